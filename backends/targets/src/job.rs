@@ -1,0 +1,107 @@
+//! What a target is given, and what it gives back.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use polc_lang::linux::Arch;
+use polc_lang::policy::{Policy, Scope};
+use polc_lang::source::Sources;
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::Ledger;
+use crate::tree::Tree;
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub policy: &'a Policy,
+    pub sources: &'a Sources,
+    pub scope: Scope,
+    pub options: &'a Options,
+    /// The tree that `--root` names.
+    pub root: Option<&'a dyn Tree>,
+    /// The tree that `--rootfs` names.
+    pub image: Option<&'a dyn Tree>,
+}
+
+/// Everything but the policy on which a build's output depends. `coverage.json` records it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    pub task: Option<String>,
+    pub tool: Option<String>,
+    /// What `--set` gave.
+    pub set: BTreeMap<String, String>,
+    /// An absolute path.
+    pub root: Option<String>,
+    pub accept_gaps: bool,
+    pub arch: Arch,
+    /// Landlock's ABI, from 1 to 6.
+    pub abi: u8,
+    pub gate: Option<SocketAddr>,
+    /// For nftables, the account whose traffic is filtered; for a rootless bundle, the account that runs it.
+    pub uid: Option<u32>,
+    /// For a rootless bundle, the group of the account that runs it.
+    pub gid: Option<u32>,
+    pub iface: Option<String>,
+    pub hook: Option<Hook>,
+    pub rootless: bool,
+    /// An absolute path.
+    pub rootfs: Option<String>,
+    pub command: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            task: None,
+            tool: None,
+            set: BTreeMap::new(),
+            root: None,
+            accept_gaps: false,
+            arch: Arch::X86_64,
+            abi: 6,
+            gate: None,
+            uid: None,
+            gid: None,
+            iface: None,
+            hook: None,
+            rootless: false,
+            rootfs: None,
+            command: vec!["/bin/sh".to_owned()],
+        }
+    }
+}
+
+polc_lang::words! {
+    /// Where a host filters the traffic of a sandbox's interface.
+    pub enum Hook { Forward = "forward", DockerUser = "docker-user" }
+}
+
+#[derive(Default)]
+#[must_use]
+pub struct Emitted {
+    /// By path within the output directory. Directories above an entry are implied.
+    pub files: BTreeMap<String, Artifact>,
+    /// Needs an entry for the default denial and for each statement in scope, for every verb that the target governs.
+    pub ledger: Ledger,
+    /// What the target takes for granted.
+    pub assumptions: Vec<String>,
+    /// What the artifact allows whatever the policy says.
+    pub baseline: Vec<String>,
+    /// Paths that must exist where the artifact is used.
+    pub requires: Vec<String>,
+    /// One sentence each, for the summary.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Artifact {
+    File(Vec<u8>),
+    Directory,
+    Link(String),
+}
+
+impl From<String> for Artifact {
+    fn from(text: String) -> Self {
+        Self::File(text.into_bytes())
+    }
+}

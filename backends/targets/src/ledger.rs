@@ -1,0 +1,101 @@
+//! A target's account of what became of each statement.
+
+use std::collections::BTreeMap;
+
+use polc_lang::policy::Verb;
+use polc_lang::region::Region;
+
+/// Something that a target has to account for. Numbers are places in the policy's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    Rule(usize),
+    Limit(usize),
+    /// The only subject without a verb.
+    Setting(usize),
+    Credential(usize),
+    Unmodelled(usize),
+    /// The denial of what nothing grants.
+    Default,
+}
+
+polc_lang::words! {
+    /// Further from the policy is greater.
+    pub enum Status {
+        Elsewhere = "elsewhere",
+        Exact = "exact",
+        Snapshot = "snapshot",
+        Stricter = "stricter",
+        Gap = "gap",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub status: Status,
+    /// A clause in lower case, without a full stop. For a gap, see its leaks.
+    pub reason: String,
+    pub leaks: Vec<Leak>,
+}
+
+/// Requests that the artifact lets through and the policy does not.
+#[derive(Clone, Debug)]
+pub struct Leak {
+    pub reason: String,
+    /// Never empty. Waivers are held against it, and the witness is taken from it. `None` where no request shows the
+    /// gap, as for a `sandbox` setting; only a waiver without a selector covers that.
+    pub requests: Option<Region>,
+    /// What would close the gap, other than a waiver or `--accept-gaps`.
+    pub ways_out: Vec<String>,
+}
+
+impl Verdict {
+    fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), leaks: Vec::new() }
+    }
+
+    pub fn exact() -> Self {
+        Self::new(Status::Exact, "enforced as written")
+    }
+
+    pub fn stricter(reason: impl Into<String>) -> Self {
+        Self::new(Status::Stricter, reason)
+    }
+
+    pub fn snapshot(reason: impl Into<String>) -> Self {
+        Self::new(Status::Snapshot, reason)
+    }
+
+    pub fn elsewhere(reason: impl Into<String>) -> Self {
+        Self::new(Status::Elsewhere, reason)
+    }
+
+    pub fn gap(reason: impl Into<String>, requests: Option<Region>, ways_out: &[&str]) -> Self {
+        let reason = reason.into();
+        let leak =
+            Leak { reason: reason.clone(), requests, ways_out: ways_out.iter().map(|way| (*way).to_owned()).collect() };
+        Self { status: Status::Gap, reason, leaks: vec![leak] }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger(BTreeMap<(Subject, Option<Verb>), Verdict>);
+
+impl Ledger {
+    /// Of several verdicts on one thing, the one furthest from the policy stands, with the leaks of all.
+    pub fn record(&mut self, subject: Subject, verb: impl Into<Option<Verb>>, verdict: Verdict) {
+        let standing =
+            self.0.entry((subject, verb.into())).or_insert_with(|| Verdict::new(verdict.status, &verdict.reason));
+        if verdict.status > standing.status {
+            (standing.status, standing.reason) = (verdict.status, verdict.reason);
+        }
+        standing.leaks.extend(verdict.leaks);
+    }
+
+    pub fn get(&self, subject: Subject, verb: impl Into<Option<Verb>>) -> Option<&Verdict> {
+        self.0.get(&(subject, verb.into()))
+    }
+
+    pub fn absorb(&mut self, other: Ledger) {
+        other.0.into_iter().for_each(|((subject, verb), verdict)| self.record(subject, verb, verdict));
+    }
+}

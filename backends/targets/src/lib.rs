@@ -1,0 +1,17 @@
+//! The targets that polc compiles a policy for. Each is one module, which turns a [`Job`] into plain data and says what
+//! became of every rule. Nothing here touches a file or the kernel.
+//!
+//! This crate is a part of the `polc` program and has no stable API of its own.
+
+pub mod job;
+pub mod ledger;
+pub mod standing;
+pub mod tree;
+
+pub mod landlock;
+
+pub mod nftables;
+
+pub mod oci;
+
+pub mod seccomp;

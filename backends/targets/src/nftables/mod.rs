@@ -1,0 +1,7 @@
+//! The `nftables` target.
+
+use crate::job::{Emitted, Job};
+
+pub fn emit(_job: &Job) -> Result<Emitted, String> {
+    Err("the nftables target is not written yet".into())
+}

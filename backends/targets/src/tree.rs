@@ -1,0 +1,23 @@
+//! A file tree to resolve paths against. Paths are absolute within it, and errors are plain sentences.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Directory,
+    File,
+    /// A device, a socket or a pipe.
+    Special,
+    /// A symbolic link, with its text.
+    Link(String),
+}
+
+/// No method follows a link, so the caller resolves every directory above a path before it asks about that path.
+/// What cannot be examined is an error, never an absence.
+pub trait Tree {
+    fn entry(&self, path: &str) -> Result<Option<Entry>, String>;
+
+    /// Sorted by name.
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String>;
+
+    /// The text of a regular file, such as `/etc/passwd`.
+    fn text(&self, path: &str) -> Result<String, String>;
+}

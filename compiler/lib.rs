@@ -1,0 +1,3 @@
+//! polc: a compiler and verifier for the sandbox policies of AI agents.
+
+pub mod formats;

@@ -1,0 +1,28 @@
+//! What a polc policy means. Nothing here touches a file, the clock or the kernel.
+//!
+//! Text becomes a syntax tree, [`resolve()`] turns that into a [`policy::Policy`], and an [`eval::Session`] answers
+//! requests with it. A [`region::Region`] is the set of requests that a rule matches; the decision and every analysis
+//! use the same ones.
+//!
+//! This crate is a part of the `polc` program and has no stable API of its own.
+
+pub mod diagnostic;
+pub mod document;
+pub mod eval;
+pub mod limits;
+pub mod linux;
+pub mod logic;
+pub mod pattern;
+pub mod policy;
+mod quantity;
+pub mod ranges;
+pub mod region;
+pub mod request;
+mod resolve;
+pub mod source;
+mod stdlib;
+mod syntax;
+pub mod text;
+pub mod value;
+
+pub use resolve::{Resolution, resolve};

@@ -1,0 +1,21 @@
+//! The stated limits on input. `docs/language.md` lists them.
+
+pub const FILE_BYTES: usize = 16 << 20;
+pub const FILES: usize = 1_000;
+pub const STATEMENTS: usize = 200_000;
+/// Targets in a whole policy, after `let` lists and braces are expanded.
+pub const TARGETS: usize = 1_000_000;
+/// Brackets within brackets, and names or helper rules defined through one another.
+pub const NESTING: usize = 64;
+pub const PATTERN_CHARACTERS: usize = 4_096;
+/// What the braces of one pattern may expand to.
+pub const ALTERNATIVES: usize = 1_024;
+/// Literals and operands in one condition.
+pub const CONDITION_TERMS: usize = 10_000;
+pub const VARIABLES: usize = 256;
+pub const COLUMNS: usize = 32;
+pub const REQUEST_BYTES: usize = 1 << 20;
+/// Items, fields and runs of 16 bytes in one computed value.
+pub const VALUE_PARTS: usize = 1 << 20;
+pub const SEARCH_STEPS: u64 = 20_000_000;
+pub const EVALUATION_STEPS: u64 = 10_000_000;

@@ -1,0 +1,19 @@
+//! The one glob language, and its reading for each kind of target. Errors are plain sentences.
+
+pub mod address;
+pub(crate) mod command;
+pub(crate) mod glob;
+pub mod host;
+mod language;
+pub mod path;
+pub mod url;
+
+pub use glob::PatternText;
+pub use language::{Language, States};
+pub(crate) use language::{Step, Steps};
+
+/// A pattern without separators, as for names and `like`.
+pub fn names(text: &PatternText) -> Result<Language, String> {
+    let alternatives = glob::expand(text, None)?;
+    Ok(Steps::either(alternatives.iter().map(|tokens| glob::steps(tokens, None))).finish())
+}

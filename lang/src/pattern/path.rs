@@ -1,0 +1,139 @@
+//! File paths and their patterns. A path here is absolute and has no `.`, `..` or empty part.
+
+use super::glob::{self, PatternText, Token};
+use super::{Language, Steps};
+
+/// The directories that relative paths and `~` start from.
+#[derive(Clone, Debug)]
+pub struct Anchors {
+    pub workspace: String,
+    pub home: String,
+}
+
+impl Anchors {
+    /// A literal path, as in a request.
+    pub fn resolve(&self, path: &str) -> Result<String, String> {
+        if path.is_empty() || path.contains('\0') {
+            return Err("a path cannot be empty or hold a NUL character".into());
+        }
+        match path.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => Ok(join(&self.home, &format!(".{rest}"))),
+            Some(_) => Err(OTHER_HOME.into()),
+            None => Ok(join(&self.workspace, path)),
+        }
+    }
+}
+
+const OTHER_HOME: &str = "`~` is the home only before `/`; write `./~name` for a file with that name";
+
+/// Where `path` leads from `directory`, going by names alone.
+pub fn join(directory: &str, path: &str) -> String {
+    let start = if path.starts_with('/') { "" } else { directory };
+    let mut parts = Vec::new();
+    for part in start.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    format!("/{}", parts.join("/"))
+}
+
+/// A path as patterns see it: each part led by a slash, so the root is empty.
+pub fn subject(path: &str) -> &str {
+    if path == "/" { "" } else { path }
+}
+
+pub fn child(directory: &str, name: &str) -> String {
+    format!("{}/{name}", subject(directory))
+}
+
+pub fn parent(path: &str) -> Option<&str> {
+    subject(path).rfind('/').map(|slash| &path[..slash.max(1)])
+}
+
+/// The path itself, then each directory above it.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| parent(path))
+}
+
+/// Whether `path` is `directory` or beneath it.
+pub fn is_within(path: &str, directory: &str) -> bool {
+    path.strip_prefix(subject(directory)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// One brace-free path pattern, which covers what it matches and everything beneath.
+#[derive(Clone, Debug)]
+pub struct PathGlob {
+    base: String,
+    /// What follows the base; `None` for a literal path.
+    rest: Option<Steps>,
+    language: Language,
+}
+
+impl PathGlob {
+    pub fn parse(text: &PatternText, anchors: &Anchors) -> Result<Vec<Self>, String> {
+        glob::expand(text, Some('/'))?.iter().map(|tokens| Self::from_tokens(tokens, anchors)).collect()
+    }
+
+    fn from_tokens(tokens: &[Token], anchors: &Anchors) -> Result<Self, String> {
+        let (start, tokens) = match tokens {
+            [] => return Err("a path cannot be empty; write \".\" for the workspace".into()),
+            [Token::Char('/'), ..] => ("/", tokens),
+            [Token::Char('~')] | [Token::Char('~'), Token::Char('/'), ..] => (&*anchors.home, &tokens[1..]),
+            [Token::Char('~'), ..] => return Err(OTHER_HOME.into()),
+            _ => (&*anchors.workspace, tokens),
+        };
+        if tokens.contains(&Token::Char('\0')) {
+            return Err("a path cannot hold a NUL character".into());
+        }
+        let mut parts: Vec<_> =
+            glob::split(tokens, '/').filter(|part| !matches!(part, [] | [Token::Char('.')])).collect();
+        if parts.contains(&&[Token::Char('.'), Token::Char('.')][..]) {
+            return Err("`..` is not allowed in a pattern; write the path that it leads to".into());
+        }
+        if parts.iter().any(|part| glob::has_inner_double_star(part)) {
+            return Err("`**` must be a whole part of a path, as in `**/*.key`".into());
+        }
+        while parts.pop_if(|part| **part == [Token::DoubleStar]).is_some() {}
+        let names: Vec<String> = parts.iter().map_while(|part| glob::literal(part)).collect();
+        let rest = &parts[names.len()..];
+        let rest = (!rest.is_empty()).then(|| rest.iter().map(|part| glob::part_steps(part, '/')).collect());
+        Ok(Self::new(join(start, &names.join("/")), rest))
+    }
+
+    fn new(base: String, rest: Option<Steps>) -> Self {
+        let language =
+            Steps::text(subject(&base)).then(rest.clone().unwrap_or_default()).then(Steps::parts('/')).finish();
+        Self { base, rest, language }
+    }
+
+    /// A literal path and everything beneath it.
+    pub fn tree(path: &str) -> Self {
+        Self::new(path.to_owned(), None)
+    }
+
+    /// The same pattern beneath another directory.
+    #[must_use]
+    pub fn moved_to(&self, base: &str) -> Self {
+        Self::new(base.to_owned(), self.rest.clone())
+    }
+
+    /// The path up to the first part with a wildcard.
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.rest.is_none()
+    }
+
+    pub fn language(&self) -> &Language {
+        &self.language
+    }
+
+    pub fn covers(&self, path: &str) -> bool {
+        self.language.matches(subject(path))
+    }
+}

@@ -1,0 +1,174 @@
+//! URLs, their patterns, and the ways in which a server may read a path.
+
+use std::fmt::Write;
+
+use super::glob::{self, PatternText, Token};
+use super::host::{self, Hosts};
+use super::{Language, Steps};
+use crate::ranges::Ranges;
+
+crate::words! {
+    pub enum Scheme { Https = "https", Http = "http" }
+}
+
+impl Scheme {
+    pub fn default_port(self) -> u16 {
+        match self {
+            Self::Https => 443,
+            Self::Http => 80,
+        }
+    }
+}
+
+pub struct UrlPattern {
+    pub scheme: Scheme,
+    pub hosts: Hosts,
+    pub ports: Option<Ranges>,
+    pub paths: Option<Language>,
+}
+
+/// The scheme, and what follows `://`.
+pub fn split_scheme(url: &str) -> Result<(Scheme, &str), String> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    match scheme.to_ascii_lowercase().as_str() {
+        "https" | "wss" => Ok((Scheme::Https, rest)),
+        "http" | "ws" => Ok((Scheme::Http, rest)),
+        _ => Err("a URL starts with `https://` or `http://`".into()),
+    }
+}
+
+impl UrlPattern {
+    pub fn parse(text: &PatternText) -> Result<Self, String> {
+        let written = text.to_string();
+        let (scheme, rest) = if written == "**" { (Scheme::Https, "**") } else { split_scheme(&written)? };
+        let start = written.len() - rest.len();
+        // A range in brackets has a slash of its own.
+        let bracket = if rest.starts_with('[') { rest.find(']').unwrap_or(0) } else { 0 };
+        let path_start = rest[bracket..].find('/').map(|slash| start + bracket + slash);
+        let (hosts, ports) = host::parse_endpoint(&text.slice(start..path_start.unwrap_or(written.len())))?;
+        let paths = path_start.map(|slash| parse_paths(&text.slice(slash..written.len()))).transpose()?;
+        Ok(Self { scheme, hosts, ports, paths })
+    }
+}
+
+/// The path of a URL pattern, from its first slash on.
+pub fn parse_paths(text: &PatternText) -> Result<Language, String> {
+    let written = text.to_string();
+    if written.split_once('?').is_some_and(|(_, after)| after.contains('=')) || written.contains('#') {
+        return Err(
+            "a URL pattern ends with its path; test the query in a condition, as in `if query.name == \"value\"`"
+                .into(),
+        );
+    }
+    let mut alternatives = Vec::new();
+    for tokens in glob::expand(text, Some('/'))? {
+        let tokens = normal_tokens(&tokens);
+        let parts: Vec<_> = glob::split(&tokens, '/').skip(1).collect();
+        if parts.iter().any(|part| matches!(glob::literal(part).as_deref(), Some("." | ".."))) {
+            return Err(
+                "`.` and `..` are removed from a path before it is matched; write the path that they lead to".into()
+            );
+        }
+        alternatives.push(parts.into_iter().map(|part| glob::part_steps(part, '/')).collect());
+    }
+    Ok(Steps::either(alternatives).finish())
+}
+
+fn normal_tokens(tokens: &[Token]) -> Vec<Token> {
+    let runs = tokens.chunk_by(|a, b| matches!((a, b), (Token::Char(_), Token::Char(_))));
+    let normal = |run: &[Token]| match glob::literal(run) {
+        Some(text) => normal_escapes(&text).chars().map(Token::Char).collect(),
+        None => run.to_vec(),
+    };
+    runs.flat_map(normal).collect()
+}
+
+fn is_unreserved(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)
+}
+
+/// Decodes the escapes that `decodes` picks, spells the others in upper case, and escapes what a URL cannot hold.
+fn recode(path: &str, decodes: fn(u8) -> bool) -> String {
+    let mut out = String::with_capacity(path.len());
+    let mut rest = path.as_bytes();
+    while let Some((&first, after)) = rest.split_first() {
+        let digit = |index: usize| after.get(index).and_then(|byte| char::from(*byte).to_digit(16));
+        let (byte, is_plain, length) = match (first, digit(0), digit(1)) {
+            (b'%', Some(high), Some(low)) => ((high * 16 + low) as u8, decodes((high * 16 + low) as u8), 3),
+            _ => (first, first.is_ascii_graphic(), 1),
+        };
+        if is_plain {
+            out.push(byte.into());
+        } else {
+            let _ = write!(out, "%{byte:02X}");
+        }
+        rest = &rest[length..];
+    }
+    out
+}
+
+fn normal_escapes(path: &str) -> String {
+    recode(path, is_unreserved)
+}
+
+/// RFC 3986, section 5.2.4.
+fn without_dot_segments(path: &str) -> String {
+    let mut kept = Vec::new();
+    let mut segments = path.split('/').skip(1).peekable();
+    while let Some(segment) = segments.next() {
+        if segment == ".." {
+            kept.pop();
+        }
+        match segment {
+            "." | ".." if segments.peek().is_some() => {}
+            "." | ".." => kept.push(""),
+            name => kept.push(name),
+        }
+    }
+    format!("/{}", kept.join("/"))
+}
+
+/// The path as it is matched and forwarded.
+pub fn normal_path(path: &str) -> String {
+    without_dot_segments(&normal_escapes(path))
+}
+
+/// Every path that a server might take this one for, the normal form first.
+pub fn readings(path: &str) -> Vec<String> {
+    let rewrites: [fn(&str) -> String; 3] = [
+        |path| path.replace("%2F", "/"),
+        |path| path.replace("%5C", "/").replace('\\', "/"),
+        |path| {
+            let mut characters: Vec<char> = path.chars().collect();
+            characters.dedup_by(|next, kept| (*kept, *next) == ('/', '/'));
+            characters.into_iter().collect()
+        },
+    ];
+    let mut forms = vec![normal_path(path), normal_escapes(path)];
+    for rewrite in rewrites {
+        forms.extend(forms.iter().map(|form| rewrite(form)).collect::<Vec<_>>());
+    }
+    distinct(forms.iter().map(|form| without_dot_segments(form)))
+}
+
+/// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
+/// Grants do not need to cover them, or no grant could name such a path.
+pub fn disguises(path: &str) -> Vec<String> {
+    let decoded = recode(path, |byte| is_unreserved(byte) || b"!$&'()*+,;=:@".contains(&byte));
+    let bare: Vec<&str> = decoded.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
+    let plain = readings(path);
+    distinct(readings(&decoded).into_iter().chain(readings(&bare.join("/"))).filter(|reading| !plain.contains(reading)))
+}
+
+fn distinct(paths: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    paths.filter(|path| seen.insert(path.clone())).collect()
+}
+
+/// The names and values of a query, decoded as a form is.
+pub fn query_pairs(query: &str) -> Vec<(String, String)> {
+    let decode =
+        |text: &str| percent_encoding::percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.map(|(name, value)| (decode(name), decode(value))).collect()
+}

@@ -1,0 +1,88 @@
+//! What a policy says about itself: assertions, tests and waivers. None of them changes a decision.
+
+use std::sync::Arc;
+
+use super::{Block, Condition, Policy, Selector};
+use crate::request::Request;
+use crate::source::{Origin, Span};
+use crate::value::{Decimal, Value};
+
+#[derive(Debug)]
+pub struct Assertion {
+    pub origin: Origin,
+    pub block: Block,
+    pub claim: Claim,
+    pub because: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Claim {
+    Answer { promise: Promise, selector: Box<Selector>, condition: Option<Condition> },
+    NoFlow { from: String, to: String },
+    Within(Arc<Policy>),
+}
+
+crate::words! {
+    pub enum Promise { Never = "never", Gated = "gated", Always = "always" }
+}
+
+#[derive(Debug)]
+pub struct Test {
+    pub block: Block,
+    pub name: String,
+    pub steps: Vec<(Span, TestStep)>,
+}
+
+#[derive(Debug)]
+pub enum TestStep {
+    Message {
+        role: String,
+        text: String,
+    },
+    Time(Decimal),
+    Role(String),
+    Agent(String),
+    /// A request that went ahead, with the approval and approver that let it, and a call's result or failure.
+    Request {
+        request: Request,
+        approved: Option<(String, String)>,
+        result: Option<Result<Value, String>>,
+    },
+    Refused(Request),
+    Expect {
+        expected: Expected,
+        request: Request,
+        because: Option<String>,
+    },
+}
+
+crate::words! {
+    pub enum Expected { Allow = "allow", Ask = "ask", Deny = "deny", Error = "error" }
+}
+
+#[derive(Debug)]
+pub struct Waiver {
+    pub origin: Origin,
+    pub block: Block,
+    pub subject: Waived,
+    pub selector: Option<Selector>,
+    pub because: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Waived {
+    /// A warning, by its name.
+    Check(String),
+    Gap(TargetName),
+}
+
+crate::words! {
+    /// What `polc build` can compile a policy for.
+    pub enum TargetName {
+        Landlock = "landlock",
+        Seccomp = "seccomp",
+        Nftables = "nftables",
+        Oci = "oci",
+        Monitor = "monitor",
+    }
+}

@@ -1,0 +1,338 @@
+//! Conditions and Datalog relations.
+//!
+//! The resolver leaves every relation argument a variable or a constant, gives each `_` a variable of its own, and makes
+//! each aggregate a literal that binds a variable. So the literals of a conjunction can be taken in any order in which
+//! their inputs are bound.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::pattern::Language;
+use crate::pattern::path::{Anchors, PathGlob};
+use crate::pattern::{self, PatternText};
+use crate::source::Span;
+use crate::value::Value;
+
+/// A place among the variables of one condition.
+pub type Variable = usize;
+
+#[derive(Debug, Default)]
+pub struct Condition {
+    pub literals: Vec<Literal>,
+    pub variable_count: usize,
+    pub uses: Uses,
+}
+
+/// What a condition reads of the request, through its helper rules too.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    /// Each value of the request, with a place where it is read.
+    pub inputs: BTreeMap<Input, Span>,
+    /// The fields of `args` and `query` that are read by name.
+    pub fields: BTreeMap<(Input, String), Span>,
+    /// The fields that some `has` tests.
+    pub tested_fields: BTreeSet<(Input, String)>,
+    /// Whether `query` is used other than by naming a field.
+    pub whole_query: bool,
+    /// Whether some request or history could make it an error. In doubt, this is true.
+    pub can_fail: bool,
+}
+
+#[derive(Debug)]
+pub struct Literal {
+    pub span: Span,
+    pub kind: LiteralKind,
+}
+
+#[derive(Debug)]
+pub enum LiteralKind {
+    Relation(RelationId, Vec<Expr>),
+    /// `shared` are the variables that it has in common with its surroundings.
+    Not {
+        literals: Vec<Literal>,
+        shared: Vec<Variable>,
+    },
+    /// `variables` are all that its alternatives read or bind.
+    Any {
+        alternatives: Vec<Vec<Literal>>,
+        variables: Vec<Variable>,
+    },
+    Compare(Expr, Comparison, Expr),
+    Bind(Expr, Expr),
+    In(Expr, Expr),
+    Text(Expr, TextPattern),
+    /// A value, and the keys that must lead on from it.
+    Has(Expr, Vec<Expr>),
+    Aggregate(Box<Aggregate>),
+}
+
+#[derive(Debug)]
+pub struct Aggregate {
+    pub result: Variable,
+    pub aggregator: Aggregator,
+    pub value: Option<Expr>,
+    pub by: Option<Expr>,
+    pub body: Vec<Literal>,
+    pub groups: Vec<Variable>,
+    /// The groups that must be bound from outside. It lists the values of the others itself.
+    pub needs: Vec<Variable>,
+}
+
+#[derive(Debug)]
+pub enum TextPattern {
+    Like(Language),
+    Matches(regex_automata::meta::Regex),
+    Under(Vec<PathGlob>),
+    /// A glob or a path that is only known when the condition is evaluated.
+    Computed(TextTest, Expr),
+}
+
+impl TextPattern {
+    /// Params in a regular expression must be escaped already.
+    pub(crate) fn compile(test: TextTest, text: &PatternText, anchors: &Anchors) -> Result<Self, String> {
+        Ok(match test {
+            TextTest::Like => Self::Like(pattern::names(text)?),
+            TextTest::Under => Self::Under(PathGlob::parse(text, anchors)?),
+            TextTest::Matches => {
+                use regex_syntax::hir::{Hir, Look};
+                let parsed = regex_syntax::parse(&text.to_string()).map_err(|error| match error {
+                    regex_syntax::Error::Parse(error) => format!("invalid regular expression: {}", error.kind()),
+                    other => {
+                        format!("invalid regular expression: {}", other.to_string().lines().last().unwrap_or_default())
+                    }
+                })?;
+                let whole = Hir::concat(vec![Hir::look(Look::Start), parsed, Hir::look(Look::End)]);
+                let regex = regex_automata::meta::Regex::builder().build_from_hir(&whole);
+                Self::Matches(
+                    regex.map_err(|_| "the regular expression is larger than the limit of 10 MiB when compiled")?,
+                )
+            }
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Constant(Value),
+    Variable(Variable),
+    Input(Input),
+    List(Vec<Expr>),
+    /// A field or an item.
+    Index(Box<Expr>, Box<Expr>),
+    Negate(Box<Expr>),
+    Binary(Box<Expr>, Arithmetic, Box<Expr>),
+    Call(Function, Vec<Expr>),
+}
+
+impl Expr {
+    pub(crate) fn operands(&self) -> Vec<&Expr> {
+        match self {
+            Self::Constant(_) | Self::Variable(_) | Self::Input(_) => Vec::new(),
+            Self::List(items) | Self::Call(_, items) => items.iter().collect(),
+            Self::Index(left, right) | Self::Binary(left, _, right) => vec![left, right],
+            Self::Negate(inner) => vec![inner],
+        }
+    }
+
+    pub(crate) fn as_variable(&self) -> Option<Variable> {
+        if let Self::Variable(variable) = self { Some(*variable) } else { None }
+    }
+
+    pub(crate) fn variables(&self) -> Vec<Variable> {
+        self.as_variable().into_iter().chain(self.operands().into_iter().flat_map(Expr::variables)).collect()
+    }
+
+    pub(crate) fn is_computable(&self, is_bound: &impl Fn(Variable) -> bool) -> bool {
+        self.as_variable().is_none_or(is_bound) && self.operands().iter().all(|operand| operand.is_computable(is_bound))
+    }
+}
+
+impl Literal {
+    /// The expressions that stand in the literal itself, not in the literals within it.
+    pub(crate) fn expressions(&self) -> Vec<&Expr> {
+        match &self.kind {
+            LiteralKind::Relation(_, arguments) => arguments.iter().collect(),
+            LiteralKind::Compare(left, _, right)
+            | LiteralKind::Bind(left, right)
+            | LiteralKind::In(left, right)
+            | LiteralKind::Text(left, TextPattern::Computed(_, right)) => vec![left, right],
+            LiteralKind::Text(subject, _) => vec![subject],
+            LiteralKind::Has(subject, keys) => std::iter::once(subject).chain(keys).collect(),
+            LiteralKind::Aggregate(aggregate) => aggregate.value.iter().chain(&aggregate.by).collect(),
+            LiteralKind::Not { .. } | LiteralKind::Any { .. } => Vec::new(),
+        }
+    }
+
+    /// The conjunctions within it.
+    pub(crate) fn parts(&self) -> Vec<&[Literal]> {
+        match &self.kind {
+            LiteralKind::Not { literals, .. } => vec![literals],
+            LiteralKind::Any { alternatives, .. } => alternatives.iter().map(Vec::as_slice).collect(),
+            LiteralKind::Aggregate(aggregate) => vec![&aggregate.body],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that it shares with the other literals of its conjunction, or could.
+    pub(crate) fn variables(&self) -> Vec<Variable> {
+        match &self.kind {
+            LiteralKind::Not { shared: variables, .. } | LiteralKind::Any { variables, .. } => variables.clone(),
+            LiteralKind::Aggregate(aggregate) => aggregate.groups.iter().copied().chain([aggregate.result]).collect(),
+            _ => self.expressions().into_iter().flat_map(Expr::variables).collect(),
+        }
+    }
+
+    /// Whether enough is bound to evaluate it, after which all its variables are. An `or` is ready only as a test;
+    /// otherwise each alternative has to be taken on its own.
+    pub(crate) fn is_ready(&self, is_bound: &impl Fn(Variable) -> bool, relations: &[Relation]) -> bool {
+        let known = |expr: &Expr| expr.is_computable(is_bound);
+        let all_bound = |variables: &[Variable]| variables.iter().all(|variable| is_bound(*variable));
+        let can_take =
+            |target: &Expr, source: &Expr| known(source) && (target.as_variable().is_some() || known(target));
+        match &self.kind {
+            LiteralKind::Relation(RelationId::Builtin(_), _) => true,
+            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                relations[*relation].modes.iter().any(|mode| mode.iter().all(|column| known(&arguments[*column])))
+            }
+            LiteralKind::Bind(left, right) => can_take(left, right) || can_take(right, left),
+            LiteralKind::In(item, list) => can_take(item, list),
+            LiteralKind::Aggregate(aggregate) => all_bound(&aggregate.needs),
+            _ => all_bound(&self.variables()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RelationId {
+    Builtin(Builtin),
+    /// A place in [`super::Policy::relations`].
+    Defined(usize),
+}
+
+#[derive(Debug, Default)]
+pub struct Relation {
+    pub name: String,
+    pub facts: Vec<Vec<Value>>,
+    pub clauses: Vec<Clause>,
+    /// A caller must bind every column of at least one of these.
+    pub modes: Vec<Vec<usize>>,
+    /// The relations, this one included, that are defined through one another. Empty unless it is recursive.
+    pub cycle: Vec<usize>,
+    pub uses: Uses,
+}
+
+#[derive(Debug)]
+pub struct Clause {
+    /// Variables and constants.
+    pub head: Vec<Expr>,
+    pub body: Condition,
+}
+
+/// The text of a `because`, with the values that it shows.
+#[derive(Debug)]
+pub struct Because {
+    pub written: String,
+    pub pieces: Vec<Expr>,
+}
+
+crate::words! {
+    pub enum Builtin {
+        Message = "message",
+        Called = "called",
+        Returned = "returned",
+        Failed = "failed",
+        Refused = "refused",
+        Approved = "approved",
+        Labeled = "labeled",
+        Author = "author",
+        Happened = "happened",
+        Edge = "edge",
+        Parent = "parent",
+        Ancestor = "ancestor",
+        Tainted = "tainted",
+        Role = "role",
+    }
+}
+
+crate::words! {
+    /// A value of the request being decided.
+    pub enum Input {
+        Arg0 = "arg0",
+        Arg1 = "arg1",
+        Arg2 = "arg2",
+        Arg3 = "arg3",
+        Arg4 = "arg4",
+        Arg5 = "arg5",
+        Args = "args",
+        Query = "query",
+        Agent = "agent",
+        Now = "now",
+    }
+}
+
+impl Input {
+    /// Which argument of a syscall it is.
+    pub fn syscall_argument(self) -> Option<usize> {
+        (self <= Self::Arg5).then_some(self as usize)
+    }
+}
+
+crate::words! {
+    pub enum Comparison {
+        Equal = "==",
+        NotEqual = "!=",
+        Less = "<",
+        AtMost = "<=",
+        Greater = ">",
+        AtLeast = ">=",
+    }
+}
+
+impl Comparison {
+    pub fn is_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    pub fn holds(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::AtLeast => order.is_ge(),
+        }
+    }
+}
+
+crate::words! {
+    pub enum Arithmetic { Add = "+", Subtract = "-", Multiply = "*", Divide = "/", And = "&" }
+}
+
+impl Arithmetic {
+    pub(crate) fn precedence(self) -> u8 {
+        match self {
+            Self::And => 0,
+            Self::Add | Self::Subtract => 1,
+            Self::Multiply | Self::Divide => 2,
+        }
+    }
+}
+
+crate::words! {
+    pub enum TextTest { Like = "like", Matches = "matches", Under = "under" }
+}
+
+crate::words! {
+    pub enum Function { Len = "len", Keys = "keys", Lower = "lower", Min = "min", Max = "max", Time = "time" }
+}
+
+crate::words! {
+    pub enum Aggregator { Count = "count", Sum = "sum", Min = "min", Max = "max", Latest = "latest", First = "first" }
+}
+
+impl Aggregator {
+    /// Whether it has a value over no rows at all.
+    pub fn is_total(self) -> bool {
+        matches!(self, Self::Count | Self::Sum)
+    }
+}

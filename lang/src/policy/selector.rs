@@ -1,0 +1,199 @@
+//! What rules, labels, limits, assertions and waivers point at, and the region of requests that it makes.
+
+use crate::pattern::host::{Hosts, LOCALHOST};
+use crate::pattern::path::PathGlob;
+use crate::pattern::url::Scheme;
+use crate::pattern::{Language, address};
+use crate::ranges::Ranges;
+use crate::region::{Field, Region};
+use crate::source::Span;
+
+crate::words! {
+    pub enum Verb {
+        Read = "read",
+        Write = "write",
+        Delete = "delete",
+        Exec = "exec",
+        Connect = "connect",
+        Http = "http",
+        Udp = "udp",
+        Listen = "listen",
+        Socket = "socket",
+        Syscall = "syscall",
+        Capability = "capability",
+        Env = "env",
+        Call = "call",
+        Run = "run",
+    }
+}
+
+impl Verb {
+    pub const FILES: [Verb; 4] = [Verb::Read, Verb::Write, Verb::Delete, Verb::Exec];
+
+    pub fn is_file(self) -> bool {
+        Self::FILES.contains(&self)
+    }
+
+    pub fn is_outbound(self) -> bool {
+        matches!(self, Verb::Connect | Verb::Http | Verb::Udp)
+    }
+}
+
+/// How a target is read where it leaves something unsaid: always so that less is possible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Narrow, and a name reaches public addresses only.
+    Grant,
+    /// An omitted port is 443, and a command is taken as spelt.
+    Narrow,
+    /// An omitted port is every port, either scheme matches, and a command is seen through its disguises.
+    Wide,
+}
+
+impl Reading {
+    pub(crate) fn of_except(self) -> Self {
+        if self == Self::Wide { Self::Narrow } else { Self::Wide }
+    }
+}
+
+#[derive(Debug)]
+pub struct Selector {
+    /// As written, with the `delete` that `write` includes.
+    pub verbs: Vec<Verb>,
+    pub targets: Vec<Target>,
+    pub except: Vec<Target>,
+    /// The requests of those verbs that it matches.
+    matched: Region,
+    /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
+    raw_connections: Region,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub span: Span,
+    pub written: String,
+    pub things: Things,
+}
+
+#[derive(Debug)]
+pub enum Things {
+    Paths(Vec<PathGlob>),
+    Endpoint(Box<Endpoint>),
+    /// Ports, syscalls or capabilities.
+    Numbers(Field, Ranges),
+    /// Tools, environment variables or commands.
+    Texts(Field, Language),
+}
+
+#[derive(Debug)]
+pub struct Endpoint {
+    pub reading: Reading,
+    pub hosts: Hosts,
+    pub ports: Ranges,
+    pub at: Option<Ranges>,
+    pub programs: Option<Vec<PathGlob>>,
+    pub scheme: Option<Scheme>,
+    pub methods: Option<Vec<String>>,
+    pub paths: Option<Language>,
+}
+
+impl Selector {
+    pub(crate) fn new(verbs: Vec<Verb>, reading: Reading, targets: Vec<Target>, except: Vec<Target>) -> Self {
+        let matched = union(&targets).without(&union(&except));
+        let mut raw_connections = Region::FALSE;
+        if verbs == [Verb::Http] && reading == Reading::Wide {
+            // An exception frees a raw connection only if it frees every request that the connection could carry.
+            let is_whole = |except: &&Endpoint| except.methods.is_none() && except.paths.is_none();
+            let freed =
+                Region::any(except.iter().filter_map(Target::endpoint).filter(is_whole).map(Endpoint::connections));
+            raw_connections =
+                Region::any(targets.iter().filter_map(Target::endpoint).map(Endpoint::connections)).without(&freed);
+        }
+        Self { verbs, targets, except, matched, raw_connections }
+    }
+
+    /// The requests of this verb that the selector matches.
+    pub fn region(&self, verb: Verb) -> &Region {
+        match (verb, &self.verbs[..]) {
+            (Verb::Http, [Verb::Connect]) => &self.matched,
+            (Verb::Connect, [Verb::Http]) => &self.raw_connections,
+            _ if self.verbs.contains(&verb) => &self.matched,
+            _ => &Region::Const(false),
+        }
+    }
+
+    pub fn concerns(&self, verb: Verb) -> bool {
+        *self.region(verb) != Region::FALSE
+    }
+
+    /// What its `except` takes out.
+    pub fn excepted(&self) -> Region {
+        union(&self.except)
+    }
+}
+
+fn union(targets: &[Target]) -> Region {
+    Region::any(targets.iter().map(Target::region))
+}
+
+impl Target {
+    pub fn region(&self) -> Region {
+        match &self.things {
+            Things::Paths(globs) => Region::paths(globs),
+            Things::Endpoint(endpoint) => endpoint.connections().and(&endpoint.requests()),
+            Things::Numbers(field, numbers) => Region::numbers(*field, numbers.clone()),
+            Things::Texts(field, texts) => Region::texts(*field, texts),
+        }
+    }
+
+    pub fn paths(&self) -> &[PathGlob] {
+        if let Things::Paths(globs) = &self.things { globs } else { &[] }
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        if let Things::Endpoint(endpoint) = &self.things { Some(endpoint) } else { None }
+    }
+}
+
+impl Endpoint {
+    /// Who connects to where, whatever is then sent.
+    fn connections(&self) -> Region {
+        let is_exactly = |field, text| Region::texts(field, &Language::literal(text));
+        let programs = self.programs.as_ref().map_or(Region::TRUE, |globs| {
+            let unknown = if self.reading == Reading::Wide { is_exactly(Field::Program, "") } else { Region::FALSE };
+            Region::any(globs.iter().map(|glob| Region::texts(Field::Program, glob.language())).chain([unknown]))
+        });
+        let within = |addresses: &Ranges| Region::numbers(Field::Address, addresses.clone());
+        let at = self.at.as_ref().map_or(Region::TRUE, within);
+        let (unnamed, localhost) = (|| is_exactly(Field::Host, ""), || is_exactly(Field::Host, LOCALHOST));
+        let loopback = || Region::any([localhost(), unnamed()]).and(&within(&address::loopback()));
+        let hosts = match (&self.hosts, self.reading) {
+            (Hosts::Any, Reading::Grant) if self.at.is_none() => {
+                Region::any([unnamed(), within(address::public()), loopback()])
+            }
+            (Hosts::Any, _) => Region::TRUE,
+            (Hosts::Localhost, Reading::Grant) => loopback(),
+            (Hosts::Localhost, _) => Region::any([localhost(), within(&address::loopback())]),
+            (Hosts::Names(names), Reading::Grant) if self.at.is_none() => named(names).and(&within(address::public())),
+            (Hosts::Names(names), _) => named(names),
+            (Hosts::Addresses(addresses), Reading::Grant) => unnamed().and(&within(addresses)),
+            (Hosts::Addresses(addresses), _) => within(addresses),
+        };
+        Region::all([Region::numbers(Field::Port, self.ports.clone()), hosts, at, programs])
+    }
+
+    fn requests(&self) -> Region {
+        let method = |method: &String| Region::texts(Field::Method, &Language::literal(method));
+        Region::all([
+            self.scheme.map_or(Region::TRUE, |scheme| Region::numbers(Field::Scheme, Ranges::one(scheme as u128))),
+            self.methods.as_ref().map_or(Region::TRUE, |methods| Region::any(methods.iter().map(method))),
+            self.paths.as_ref().map_or(Region::TRUE, |paths| Region::texts(Field::UrlPath, paths)),
+        ])
+    }
+}
+
+/// `*` matches the empty run, but a request without a name has no name to match.
+fn named(names: &Language) -> Region {
+    let region = Region::texts(Field::Host, names);
+    if names.matches("") { region.without(&Region::texts(Field::Host, &Language::literal(""))) } else { region }
+}

@@ -1,0 +1,107 @@
+//! Tool declarations, and whether a call fits one.
+
+use super::{Expr, Verb};
+use crate::pattern::Language;
+use crate::source::Origin;
+use crate::text::{self, quote};
+use crate::value::Value;
+
+#[derive(Debug)]
+pub struct Tool {
+    pub origin: Origin,
+    /// The name or pattern as written.
+    pub written: String,
+    pub names: Language,
+    pub parameters: Vec<Parameter>,
+    /// Whether `..` admits undeclared arguments.
+    pub is_open: bool,
+    pub does: Vec<Does>,
+    pub has_block: bool,
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub is_optional: bool,
+    pub argument_type: ArgumentType,
+}
+
+/// A request that each call of a tool also makes.
+#[derive(Debug)]
+pub struct Does {
+    pub verb: Verb,
+    pub method: Option<Expr>,
+    /// A string, or a list of them.
+    pub target: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ArgumentType {
+    String,
+    Int,
+    Number,
+    Bool,
+    Json,
+    Choice(Vec<String>),
+    List(Box<ArgumentType>),
+}
+
+impl ArgumentType {
+    pub(crate) const NAMED: &[(&str, ArgumentType)] = &[
+        ("string", Self::String),
+        ("int", Self::Int),
+        ("number", Self::Number),
+        ("bool", Self::Bool),
+        ("json", Self::Json),
+    ];
+
+    fn admits(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Json, _)
+            | (Self::String, Value::Text(_))
+            | (Self::Number, Value::Number(_))
+            | (Self::Bool, Value::Bool(_)) => true,
+            (Self::Int, Value::Number(number)) => number.is_integer(),
+            (Self::Choice(choices), Value::Text(text)) => choices.iter().any(|choice| **choice == **text),
+            (Self::List(item_type), Value::List(items)) => items.iter().all(|item| item_type.admits(item)),
+            _ => false,
+        }
+    }
+}
+
+impl std::fmt::Display for ArgumentType {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Choice(choices) => {
+                write!(f, "{}", choices.iter().map(|choice| quote(choice)).collect::<Vec<_>>().join(" | "))
+            }
+            Self::List(item_type) => write!(f, "[{item_type}]"),
+            _ => Self::NAMED.iter().filter(|(_, named)| named == self).try_for_each(|(name, _)| f.write_str(name)),
+        }
+    }
+}
+
+impl Tool {
+    pub fn parameter(&self, name: &str) -> Option<&Parameter> {
+        self.parameters.iter().find(|parameter| parameter.name == name)
+    }
+
+    /// Why a call with these arguments does not fit, if it does not.
+    pub fn misfit(&self, arguments: &Value) -> Option<String> {
+        let Value::Object(given) = arguments else { return Some("its arguments are not an object".into()) };
+        for Parameter { name, is_optional, argument_type } in &self.parameters {
+            match given.get(name) {
+                None if !is_optional => return Some(format!("the argument `{name}` is missing")),
+                Some(value) if !argument_type.admits(value) => {
+                    return Some(format!(
+                        "`{name}` must be {argument_type}, but is {}",
+                        text::shorten(&value.to_string(), 60)
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let undeclared = given.keys().find(|name| !self.is_open && self.parameter(name).is_none())?;
+        Some(format!("the argument `{}` is not declared", text::shorten(undeclared, 60)))
+    }
+}

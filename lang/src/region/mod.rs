@@ -1,0 +1,142 @@
+//! Sets of requests, and the search for a request in one.
+//!
+//! A region is a Boolean formula over the fields of a request. Intersections and differences stay formulas: nothing is
+//! computed until [`Region::find`] asks for a member, and then only as far as the shortest one.
+
+mod search;
+mod shape;
+mod text_search;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::logic::Logic;
+use crate::pattern::Language;
+use crate::pattern::path::PathGlob;
+use crate::ranges::Ranges;
+
+/// The search settles fields in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Field {
+    Path,
+    /// A host's name, empty for a request made to an address.
+    Host,
+    Address,
+    Port,
+    Scheme,
+    Method,
+    UrlPath,
+    /// The path of the program that makes a request, empty if it is not known.
+    Program,
+    /// A tool or an environment variable.
+    Name,
+    Command,
+    Syscall,
+    Argument(u8),
+    Capability,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Set {
+    Texts(Language),
+    Numbers(Arc<Ranges>),
+    /// Syscall arguments whose bits under the mask make one of these numbers.
+    Masked(u64, Arc<Ranges>),
+}
+
+/// "This field is in this set."
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Atom {
+    pub field: Field,
+    pub set: Set,
+}
+
+pub type Region = Logic<Atom>;
+
+/// One request, field by field. A field that is absent is empty or zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Point {
+    texts: BTreeMap<Field, String>,
+    numbers: BTreeMap<Field, u128>,
+}
+
+impl Point {
+    #[must_use]
+    pub fn with_text(mut self, field: Field, text: &str) -> Self {
+        self.texts.insert(field, text.to_owned());
+        self
+    }
+
+    #[must_use]
+    pub fn with_number(mut self, field: Field, number: impl Into<u128>) -> Self {
+        self.numbers.insert(field, number.into());
+        self
+    }
+
+    pub fn text(&self, field: Field) -> Option<&str> {
+        self.texts.get(&field).map(String::as_str)
+    }
+
+    pub fn number(&self, field: Field) -> Option<u128> {
+        self.numbers.get(&field).copied()
+    }
+
+    fn satisfies(&self, atom: &Atom) -> bool {
+        let number = || self.number(atom.field).unwrap_or(0);
+        match &atom.set {
+            Set::Texts(texts) => texts.matches(self.text(atom.field).unwrap_or("")),
+            Set::Numbers(numbers) => numbers.contains(number()),
+            Set::Masked(mask, numbers) => numbers.contains(number() & u128::from(*mask)),
+        }
+    }
+}
+
+/// The search spent its budget. This says nothing about the region, and must never be read as "empty".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OverBudget;
+
+impl fmt::Display for OverBudget {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the patterns are too intricate to compare within the limit of {} steps", crate::limits::SEARCH_STEPS)
+    }
+}
+
+impl Region {
+    pub fn texts(field: Field, texts: &Language) -> Self {
+        Self::Atom(Atom { field, set: Set::Texts(texts.clone()) })
+    }
+
+    pub fn numbers(field: Field, numbers: Ranges) -> Self {
+        if numbers.is_empty() { Self::FALSE } else { Self::Atom(Atom { field, set: Set::Numbers(Arc::new(numbers)) }) }
+    }
+
+    pub fn argument(index: u8, mask: u64, numbers: Ranges) -> Self {
+        Self::Atom(Atom { field: Field::Argument(index), set: Set::Masked(mask, Arc::new(numbers)) })
+    }
+
+    pub fn paths<'a>(globs: impl IntoIterator<Item = &'a PathGlob>) -> Self {
+        Self::any(globs.into_iter().map(|glob| Self::texts(Field::Path, glob.language())))
+    }
+
+    /// A literal path and everything beneath it.
+    pub fn tree(path: &str) -> Self {
+        Self::paths([&PathGlob::tree(path)])
+    }
+
+    pub fn contains(&self, point: &Point) -> bool {
+        self.holds(&|atom| point.satisfies(atom))
+    }
+
+    /// What is left of the region once the fields that `point` has are known.
+    #[must_use]
+    pub fn given(&self, point: &Point) -> Self {
+        let is_known = |field| point.text(field).is_some() || point.number(field).is_some();
+        self.assume(|atom| is_known(atom.field).then(|| point.satisfies(atom)))
+    }
+
+    /// A short, readable member. Fields on which nothing depends are left out of it.
+    pub fn find(&self) -> Result<Option<Point>, OverBudget> {
+        search::find(self)
+    }
+}

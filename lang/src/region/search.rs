@@ -1,0 +1,138 @@
+//! Finds a member of a region by settling one field at a time. Each way of settling a field leaves a smaller formula,
+//! and a formula that has failed once is never tried again.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Atom, Field, OverBudget, Point, Region, Set};
+use crate::logic::Logic;
+use crate::pattern::{address, host};
+use crate::ranges::{self, Ranges};
+use crate::{limits, linux};
+
+/// A region whose atoms are places in [`Search::atoms`].
+pub(super) type Formula = Logic<usize>;
+pub(super) type Found = Result<Option<Point>, OverBudget>;
+
+pub(super) struct Search<'a> {
+    pub atoms: &'a [Atom],
+    failed: HashSet<Formula>,
+    steps_left: u64,
+}
+
+pub(super) fn find(region: &Region) -> Found {
+    let mut atoms = Vec::new();
+    let mut places = HashMap::new();
+    let formula = region.substitute(&mut |atom| {
+        Formula::Atom(*places.entry(atom.clone()).or_insert_with(|| {
+            atoms.push(atom.clone());
+            atoms.len() - 1
+        }))
+    });
+    Search { atoms: &atoms, failed: HashSet::new(), steps_left: limits::SEARCH_STEPS }.solve(&formula)
+}
+
+impl Search<'_> {
+    pub fn spend(&mut self, steps: usize) -> Result<(), OverBudget> {
+        self.steps_left = self.steps_left.checked_sub(steps as u64).ok_or(OverBudget)?;
+        Ok(())
+    }
+
+    pub fn solve(&mut self, formula: &Formula) -> Found {
+        let Some(field) = formula.atoms().into_iter().map(|atom| self.atoms[*atom].field).min() else {
+            return Ok((*formula == Formula::TRUE).then(Point::default));
+        };
+        if self.failed.contains(formula) {
+            return Ok(None);
+        }
+        let found = match field {
+            Field::Address => self.settle_number(formula, field, &Ranges::all(), address::ORDINARY_PUBLIC),
+            Field::Port => self.settle_number(formula, field, &host::all_ports(), 443),
+            Field::Scheme => self.settle_number(formula, field, &Ranges::between(0, 1), 0),
+            Field::Syscall => self.settle_number(formula, field, &linux::SyscallGroup::All.members(), 0),
+            Field::Capability => {
+                self.settle_number(formula, field, &Ranges::between(0, linux::CAPABILITIES.len() as u128 - 1), 0)
+            }
+            Field::Argument(_) => self.settle_bits(formula, field, 0, u64::BITS, &mut HashSet::new()),
+            Field::Path
+            | Field::Program
+            | Field::Host
+            | Field::Method
+            | Field::UrlPath
+            | Field::Name
+            | Field::Command => self.settle_text(formula, field),
+        }?;
+        if found.is_none() {
+            self.failed.insert(formula.clone());
+        }
+        Ok(found)
+    }
+
+    /// The distinct atoms of a formula that speak of one field, in order.
+    pub fn atoms_on(&self, formula: &Formula, field: Field) -> Vec<usize> {
+        let mut atoms: Vec<usize> =
+            formula.atoms().into_iter().copied().filter(|atom| self.atoms[*atom].field == field).collect();
+        atoms.sort_unstable();
+        atoms.dedup();
+        atoms
+    }
+
+    /// Tries the usual value, then one number from each interval in which no atom changes.
+    fn settle_number(&mut self, formula: &Formula, field: Field, universe: &Ranges, usual: u128) -> Found {
+        let atoms = self.atoms;
+        let numbers = |atom: usize| match &atoms[atom].set {
+            Set::Numbers(numbers) if atoms[atom].field == field => Some(numbers),
+            _ => None,
+        };
+        let live = self.atoms_on(formula, field);
+        let boundaries =
+            live.iter().filter_map(|atom| numbers(*atom)).flat_map(|set| set.boundaries()).chain(universe.boundaries());
+        let mut candidates: Vec<u128> =
+            ranges::cut(0, u128::MAX, boundaries).into_iter().map(|(first, _)| first).collect();
+        if field == Field::Address {
+            let ipv4 = address::ipv4();
+            candidates.sort_by_key(|number| (!address::public().contains(*number), !ipv4.contains(*number)));
+        }
+        for number in [usual].into_iter().chain(candidates).filter(|number| universe.contains(*number)) {
+            self.spend(live.len())?;
+            let rest = formula.assume(|atom| numbers(*atom).map(|set| set.contains(number)));
+            if let Some(point) = self.solve(&rest)? {
+                return Ok(Some(point.with_number(field, number)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Chooses an argument's bits from the top, zero first. `value` has all but the last `open` bits chosen.
+    fn settle_bits(
+        &mut self,
+        formula: &Formula,
+        field: Field,
+        value: u64,
+        open: u32,
+        seen: &mut HashSet<(u32, Formula, Vec<u64>)>,
+    ) -> Found {
+        let atoms = self.atoms;
+        let masked = |atom: usize| match &atoms[atom].set {
+            Set::Masked(mask, numbers) if atoms[atom].field == field => Some((*mask, numbers)),
+            _ => None,
+        };
+        let highest = value | u64::MAX.checked_shr(u64::BITS - open).unwrap_or(0);
+        let rest = formula.assume(|atom| {
+            let (mask, numbers) = masked(*atom)?;
+            numbers.covers((value & mask).into(), (highest & mask).into())
+        });
+        let live = self.atoms_on(&rest, field);
+        self.spend(live.len() + 1)?;
+        if live.is_empty() {
+            return Ok(self.solve(&rest)?.map(|point| point.with_number(field, value)));
+        }
+        let chosen = live.iter().filter_map(|atom| masked(*atom)).map(|(mask, _)| value & mask).collect();
+        if !seen.insert((open, rest.clone(), chosen)) {
+            return Ok(None);
+        }
+        match self.settle_bits(&rest, field, value, open - 1, seen)? {
+            None => self.settle_bits(&rest, field, value | 1 << (open - 1), open - 1, seen),
+            found => Ok(found),
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! Requests: one literal thing that an agent wants to do.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::diagnostic::{Code, Diagnostic, known_word};
+use crate::linux::{self, Syscall};
+use crate::pattern::host::{self, LOCALHOST};
+use crate::pattern::path::{self, Anchors};
+use crate::pattern::url::{self, Scheme};
+use crate::pattern::{address, command};
+use crate::policy::Verb;
+use crate::quantity::{self, Quantity};
+use crate::region::{Field, Point};
+use crate::syntax::ast::{self, ItemKind};
+use crate::text::{Word, escape_glob, quote};
+use crate::value::Value;
+use crate::{limits, syntax};
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// `read`, `write`, `delete`, `exec` or `socket`.
+    Path(Verb, String),
+    /// `connect` or `udp`.
+    Network(Verb, Destination),
+    Http(Box<Http>),
+    Listen(u16),
+    /// The arguments are cut to the widths that the kernel reads.
+    Syscall(&'static Syscall, [u64; 6]),
+    Capability(usize),
+    Env(String),
+    Call(String, Value),
+    Run(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub name: Option<String>,
+    pub address: u128,
+    pub port: u16,
+    pub program: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Http {
+    pub method: String,
+    pub scheme: Scheme,
+    pub destination: Destination,
+    /// As it was sent: the decision considers every reading of it.
+    pub path: String,
+    pub query: Option<String>,
+}
+
+fn usual_address(name: &str) -> u128 {
+    if name == LOCALHOST { address::LOOPBACK_V4 } else { address::ORDINARY_PUBLIC }
+}
+
+fn parse_address(text: &str) -> Option<u128> {
+    let text = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text);
+    text.parse().ok().map(address::number)
+}
+
+impl Destination {
+    fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+        let (host, port) = host::split_port(text);
+        let port = port.map_or(Ok(default_port), host::parse_port)?;
+        if let Some(address) = parse_address(host) {
+            return Ok(Self { name: None, address, port, program: None });
+        }
+        let name = host::normal_name(host)?;
+        Ok(Self { address: usual_address(&name), name: Some(name), port, program: None })
+    }
+
+    fn from_point(point: &Point) -> Self {
+        let name = point.text(Field::Host).filter(|name| !name.is_empty());
+        Self {
+            name: name.map(str::to_owned),
+            address: point.number(Field::Address).unwrap_or(usual_address(name.unwrap_or_default())),
+            port: point.number(Field::Port).map_or(443, |port| port as u16),
+            program: point.text(Field::Program).filter(|program| !program.is_empty()).map(str::to_owned),
+        }
+    }
+
+    pub fn point(&self) -> Point {
+        Point::default()
+            .with_text(Field::Host, self.name.as_deref().unwrap_or_default())
+            .with_number(Field::Address, self.address)
+            .with_number(Field::Port, self.port)
+            .with_text(Field::Program, path::subject(self.program.as_deref().unwrap_or_default()))
+    }
+
+    fn host(&self) -> String {
+        match (&self.name, address::from_number(self.address)) {
+            (Some(name), _) => name.clone(),
+            (None, IpAddr::V4(address)) => address.to_string(),
+            (None, IpAddr::V6(address)) => format!("[{address}]"),
+        }
+    }
+
+    /// The `at` and `from` that follow the target.
+    fn details(&self, escape: fn(&str) -> String) -> String {
+        let is_unusual = self.name.as_deref().is_some_and(|name| self.address != usual_address(name));
+        let at = is_unusual.then(|| format!(" at \"{}\"", address::from_number(self.address)));
+        let from = self.program.as_deref().map(|program| format!(" from {}", quote(&escape(program))));
+        at.into_iter().chain(from).collect()
+    }
+}
+
+impl Http {
+    pub(crate) fn parse(method: &str, url: &str) -> Result<Self, String> {
+        if method.is_empty() || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte)) {
+            return Err(format!("`{method}` is not an HTTP method"));
+        }
+        // URL parsers disagree on these: some drop them, some end the URL there.
+        if url.contains(char::is_control) || url.ends_with(' ') {
+            return Err("a URL cannot hold a control character or end with a space".into());
+        }
+        let (scheme, rest) = url::split_scheme(url.split('#').next().unwrap_or(url))?;
+        let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
+        let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
+        if authority.contains('@') {
+            return Err("a URL cannot hold a user name or password".into());
+        }
+        let destination = Destination::parse(authority, scheme.default_port())?;
+        Ok(Self { method: method.to_ascii_uppercase(), scheme, destination, path: path.to_owned(), query })
+    }
+
+    fn origin(&self) -> String {
+        let port = Some(self.destination.port).filter(|port| *port != self.scheme.default_port());
+        format!(
+            "{}://{}{}",
+            self.scheme,
+            self.destination.host(),
+            port.map_or(String::new(), |port| format!(":{port}"))
+        )
+    }
+}
+
+impl Request {
+    /// Reads a request as tests and `polc explain` write it.
+    pub fn parse(text: &str, anchors: &Anchors) -> Result<Self, String> {
+        if text.len() > limits::REQUEST_BYTES {
+            return Err(format!("the request is longer than the limit of {} bytes", limits::REQUEST_BYTES));
+        }
+        syntax::parse_request(text).and_then(|request| Self::from_syntax(&request, anchors)).map_err(
+            |error| match error.help {
+                Some(help) => format!("{}; {help}", error.message),
+                None => error.message,
+            },
+        )
+    }
+
+    /// A request of a verb that needs nothing but a target.
+    pub(crate) fn simple(verb: Verb, target: &str, anchors: &Anchors) -> Result<Self, String> {
+        Ok(match verb {
+            Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
+                Self::Path(verb, anchors.resolve(target)?)
+            }
+            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::parse(target, 443)?),
+            Verb::Listen => Self::Listen(host::parse_port(target)?),
+            Verb::Env | Verb::Call if target.is_empty() || target.contains('\0') => {
+                return Err("a name cannot be empty or hold a NUL character".into());
+            }
+            Verb::Env => Self::Env(target.to_owned()),
+            Verb::Call => Self::Call(target.to_owned(), Value::empty_object()),
+            Verb::Run => Self::Run(target.to_owned()),
+            Verb::Http | Verb::Syscall | Verb::Capability => return Err(format!("`{verb}` needs more than a string")),
+        })
+    }
+
+    pub(crate) fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
+        let invalid = |span| move |message: String| Box::new(Diagnostic::new(Code::InvalidValue, span, message));
+        let ast::Spanned { value: target, span } = &syntax.target;
+        let verb = known_word("verb", &syntax.verb.value, syntax.verb.span)?;
+        let mut request = match (verb, &syntax.method) {
+            (Verb::Http, Some(method)) => {
+                Self::Http(Box::new(Http::parse(&method.value, target).map_err(invalid(*span))?))
+            }
+            (Verb::Syscall, _) => syscall_request(syntax)?,
+            (Verb::Capability, _) => Self::Capability(linux::capability(target).ok_or_else(|| {
+                Diagnostic::unknown("capability", target, *span, linux::CAPABILITIES.iter().copied())
+            })?),
+            _ => Self::simple(verb, target, anchors).map_err(invalid(*span))?,
+        };
+        let destination = match &mut request {
+            Self::Network(Verb::Udp, Destination { name: Some(name), .. }) if name != LOCALHOST => {
+                return Err(invalid(*span)("a `udp` request goes to an address, not to a name".into()));
+            }
+            Self::Network(Verb::Connect, destination) => Some(destination),
+            Self::Http(http) => Some(&mut http.destination),
+            Self::Call(_, arguments) => {
+                *arguments = syntax.json.clone().unwrap_or_else(Value::empty_object);
+                None
+            }
+            _ => None,
+        };
+        let Some(destination) = destination else {
+            let stray = syntax.at.as_ref().or(syntax.from.as_ref());
+            return stray.map_or(Ok(request), |stray| {
+                Err(invalid(stray.span)("`at` and `from` are for `connect` and `http`".into()))
+            });
+        };
+        if let Some(at) = &syntax.at {
+            let address = parse_address(&at.value)
+                .filter(|address| destination.name.is_some() || *address == destination.address);
+            destination.address =
+                address.ok_or_else(|| invalid(at.span)("`at` gives the one address that a name resolved to".into()))?;
+        }
+        if let Some(from) = &syntax.from {
+            destination.program = Some(anchors.resolve(&from.value).map_err(invalid(from.span))?);
+        }
+        Ok(request)
+    }
+
+    /// The request of this verb at a point that a search found. Fields that the point leaves open get a usual value.
+    pub fn from_point(verb: Verb, point: &Point) -> Self {
+        let text = |field, usual: &str| point.text(field).filter(|text| !text.is_empty()).unwrap_or(usual).to_owned();
+        let number = |field| point.number(field).unwrap_or(0);
+        match verb {
+            Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
+                Self::Path(verb, text(Field::Path, "/"))
+            }
+            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::from_point(point)),
+            Verb::Http => Self::Http(Box::new(Http {
+                method: text(Field::Method, "GET"),
+                scheme: Scheme::ALL[number(Field::Scheme) as usize],
+                destination: Destination::from_point(point),
+                path: text(Field::UrlPath, "/"),
+                query: None,
+            })),
+            Verb::Listen => Self::Listen(Destination::from_point(point).port),
+            Verb::Syscall => {
+                let arguments = std::array::from_fn(|index| number(Field::Argument(index as u8)) as u64);
+                Self::syscall(&linux::syscalls()[number(Field::Syscall) as usize], arguments)
+            }
+            Verb::Capability => Self::Capability(number(Field::Capability) as usize),
+            Verb::Env => Self::Env(text(Field::Name, "A")),
+            Verb::Call => Self::Call(text(Field::Name, "a"), Value::empty_object()),
+            Verb::Run => {
+                let words = text(Field::Command, "\0a");
+                Self::Run(words.split(command::SEPARATOR).skip(1).map(shell_quoted).collect::<Vec<_>>().join(" "))
+            }
+        }
+    }
+
+    pub fn syscall(syscall: &'static Syscall, arguments: [u64; 6]) -> Self {
+        Self::Syscall(syscall, std::array::from_fn(|index| arguments[index] & syscall.argument_mask(index)))
+    }
+
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Path(verb, _) | Self::Network(verb, _) => *verb,
+            Self::Http(_) => Verb::Http,
+            Self::Listen(_) => Verb::Listen,
+            Self::Syscall(..) => Verb::Syscall,
+            Self::Capability(_) => Verb::Capability,
+            Self::Env(_) => Verb::Env,
+            Self::Call(..) => Verb::Call,
+            Self::Run(_) => Verb::Run,
+        }
+    }
+
+    /// The selector that matches this request and as little else as a selector can.
+    pub fn as_selector(&self) -> String {
+        let target = match self {
+            Self::Path(_, text) | Self::Env(text) => quote(&escape_glob(text)),
+            Self::Network(_, destination) => {
+                format!("\"{}:{}\"{}", destination.host(), destination.port, destination.details(escape_glob))
+            }
+            Self::Http(http) => {
+                let url = http.origin() + &escape_glob(&url::normal_path(&http.path));
+                format!("{} {}{}", http.method, quote(&url), http.destination.details(escape_glob))
+            }
+            Self::Syscall(syscall, _) => syscall.name.to_owned(),
+            Self::Call(tool, _) => name_or_string(&escape_glob(tool)),
+            Self::Run(command) => quote(command),
+            Self::Listen(_) | Self::Capability(_) => return self.to_string(),
+        };
+        format!("{} {target}", self.verb())
+    }
+}
+
+fn syscall_request(syntax: &ast::Request) -> Result<Request, Box<Diagnostic>> {
+    let name = &syntax.target;
+    let known = linux::syscalls().iter().map(|syscall| syscall.name);
+    let syscall =
+        linux::syscall(&name.value).ok_or_else(|| Diagnostic::unknown("syscall", &name.value, name.span, known))?;
+    let mut arguments = [0; 6];
+    for (index, item) in
+        syntax.arguments.iter().enumerate().flat_map(|(index, items)| items.iter().map(move |item| (index, item)))
+    {
+        let invalid = |message: &str| Diagnostic::new(Code::InvalidValue, item.span, message);
+        let number = match (item.kind, Quantity::parse(&item.text)) {
+            (ItemKind::Number, Ok(Quantity::Number(number))) => quantity::whole::<i128>(number),
+            (ItemKind::Number, _) => None,
+            _ => {
+                let unknown =
+                    || Diagnostic::unknown("constant", &item.text, item.span, linux::constants().keys().copied());
+                Some((*linux::constants().get(&*item.text).ok_or_else(unknown)?).into())
+            }
+        };
+        let number = number.filter(|number| (i64::MIN.into()..=u64::MAX.into()).contains(number));
+        *arguments.get_mut(index).ok_or_else(|| invalid("a syscall has at most six arguments"))? |=
+            number.ok_or_else(|| invalid("an argument is a whole number of at most 64 bits"))? as u64;
+    }
+    Ok(Request::syscall(syscall, arguments))
+}
+
+fn name_or_string(name: &str) -> String {
+    if syntax::parse_request(&format!("call {name}")).is_ok_and(|parsed| parsed.target.value == name) {
+        name.to_owned()
+    } else {
+        quote(name)
+    }
+}
+
+/// A word as the shell must be given it.
+pub(crate) fn shell_quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ", self.verb())?;
+        match self {
+            Self::Path(_, text) | Self::Env(text) | Self::Run(text) => write!(f, "{}", quote(text)),
+            Self::Network(_, to) => write!(f, "\"{}:{}\"{}", to.host(), to.port, to.details(str::to_owned)),
+            Self::Http(http) => {
+                let url = http.origin()
+                    + &http.path
+                    + &http.query.as_ref().map_or(String::new(), |query| format!("?{query}"));
+                write!(f, "{} {}{}", http.method, quote(&url), http.destination.details(str::to_owned))
+            }
+            Self::Listen(port) => write!(f, "{port}"),
+            Self::Syscall(syscall, arguments) => {
+                let given =
+                    &arguments[..arguments.iter().rposition(|argument| *argument != 0).map_or(0, |last| last + 1)];
+                let shown: Vec<_> =
+                    given.iter().map(|n| if *n > 0xffff { format!("{n:#x}") } else { n.to_string() }).collect();
+                if shown.is_empty() {
+                    write!(f, "{}", syscall.name)
+                } else {
+                    write!(f, "{}({})", syscall.name, shown.join(", "))
+                }
+            }
+            Self::Capability(number) => write!(f, "{}", linux::CAPABILITIES[*number]),
+            Self::Call(tool, arguments) => write!(f, "{} {arguments}", name_or_string(tool)),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! From syntax trees to a policy. Each step reports what is wrong and carries on, so that one run shows every mistake.
+
+mod claims;
+mod condition;
+mod load;
+mod names;
+mod outline;
+mod relations;
+mod rules;
+mod safety;
+mod selector;
+mod settings;
+mod tools;
+mod types;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use self::load::Files;
+use self::names::Let;
+use self::outline::Outline;
+use self::types::Type;
+use crate::diagnostic::{Code, Diagnostic, known_word};
+use crate::document::{Loader, Location};
+use crate::pattern::path::Anchors;
+use crate::policy::{Policy, Relation, Tool};
+use crate::source::{FileId, Sources, Span};
+use crate::syntax::ast::Text;
+use crate::text::Word;
+
+pub struct Resolution {
+    pub sources: Sources,
+    /// In the order of their places.
+    pub diagnostics: Vec<Diagnostic>,
+    /// `None` if any diagnostic is an error.
+    pub policy: Option<Policy>,
+}
+
+/// Reads a policy and all that it imports. `settings` override params. The error is for what has no place in a file:
+/// a root that cannot be read, or a setting that fits no param.
+pub fn resolve(
+    loader: &mut dyn Loader,
+    root: &Location,
+    settings: &BTreeMap<String, String>,
+) -> Result<Resolution, String> {
+    let mut files = load::load(loader, root)?;
+    let mut diagnostics = std::mem::take(&mut files.diagnostics);
+    let mut values = std::mem::take(&mut files.pinned_params);
+    values.extend(settings.clone());
+    let policy = resolve_file(&files, FileId::ROOT, &values, &mut diagnostics)?;
+
+    diagnostics.sort();
+    diagnostics.dedup();
+    let policy = Some(policy).filter(|_| !diagnostics.iter().any(Diagnostic::is_error));
+    if let Some(known) = policy.as_ref().map(|policy| &policy.params)
+        && let Some(stray) = settings.keys().find(|name| !known.contains_key(*name))
+    {
+        let unknown = Diagnostic::unknown("param", stray, Span::default(), known.keys().map(String::as_str));
+        return Err(std::iter::once(unknown.message).chain(unknown.help).collect::<Vec<_>>().join("; "));
+    }
+    Ok(Resolution { sources: files.sources, diagnostics, policy })
+}
+
+fn resolve_file(
+    files: &Files,
+    root: FileId,
+    settings: &BTreeMap<String, String>,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Result<Policy, String> {
+    let outline = Outline::of(files, root, diagnostics);
+    let mut resolver = Resolver {
+        diagnostics,
+        outline: &outline,
+        anchors: names::anchors(settings)?,
+        params: BTreeMap::new(),
+        lets: BTreeMap::new(),
+        unresolved: BTreeSet::new(),
+        tools: Vec::new(),
+        relations: Vec::new(),
+        relation_ids: HashMap::new(),
+        column_types: Vec::new(),
+        room_for_targets: crate::limits::TARGETS,
+    };
+    resolver.bind_params(settings);
+    resolver.bind_lets();
+    resolver.declare_tools();
+    resolver.define_relations();
+    resolver.resolve_does();
+    let rules = resolver.rules();
+    Ok(Policy {
+        limits: resolver.limits(),
+        labels: resolver.labels(),
+        approvals: resolver.approvals(),
+        credentials: resolver.credentials(),
+        sandbox: resolver.sandbox(),
+        assertions: resolver.assertions(files, root, settings)?,
+        tests: resolver.tests(),
+        waivers: resolver.waivers(),
+        rules,
+        tasks: outline.tasks.iter().map(|name| name.value.clone()).collect(),
+        unmodelled: outline.files.iter().flat_map(|file| files.unmodelled[file.index()].clone()).collect(),
+        anchors: resolver.anchors,
+        params: resolver.params,
+        tools: resolver.tools,
+        relations: resolver.relations,
+    })
+}
+
+/// What is known so far. A method that returns `None` has reported why.
+struct Resolver<'a> {
+    diagnostics: &'a mut Vec<Diagnostic>,
+    outline: &'a Outline<'a>,
+    anchors: Anchors,
+    params: BTreeMap<String, String>,
+    lets: BTreeMap<&'a str, Let>,
+    /// Params and lets whose own definition is wrong.
+    unresolved: BTreeSet<&'a str>,
+    tools: Vec<Tool>,
+    relations: Vec<Relation>,
+    relation_ids: HashMap<&'a str, usize>,
+    column_types: Vec<Vec<Type>>,
+    room_for_targets: usize,
+}
+
+impl Resolver<'_> {
+    fn report<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
+        self.diagnostics.push(diagnostic);
+        None
+    }
+
+    fn error<T>(&mut self, code: Code, span: Span, message: impl Into<String>) -> Option<T> {
+        self.report(Diagnostic::new(code, span, message))
+    }
+
+    /// The value, or the sentence as an error at this place.
+    fn check<T>(&mut self, code: Code, span: Span, result: Result<T, String>) -> Option<T> {
+        result.map_or_else(|message| self.error(code, span, message), Some)
+    }
+
+    fn word<W: Word>(&mut self, what: &str, text: &Text) -> Option<W> {
+        known_word(what, &text.value, text.span).map_or_else(|unknown| self.report(*unknown), Some)
+    }
+
+    /// Reports an unknown name, unless its definition may be in something that is already reported as broken.
+    fn unknown<T>(&mut self, name: &str, diagnostic: Diagnostic) -> Option<T> {
+        if self.outline.may_lack(name) || self.unresolved.contains(name) { None } else { self.report(diagnostic) }
+    }
+}
+
+/// Like collecting into an `Option`, but goes on after a `None`, so that each item reports its own mistake.
+fn every<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,138 @@
+//! Turns pest's list of expected rules into a sentence.
+
+use std::collections::BTreeSet;
+
+use pest::error::{Error, ErrorVariant, InputLocation};
+
+use super::grammar::Rule;
+use super::scan::{self, RESERVED, Token};
+use super::tree::Placement;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::text;
+
+/// Where in the parsed text the error is.
+pub fn offset(error: &Error<Rule>) -> usize {
+    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
+    offset
+}
+
+pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagnostic {
+    let at = offset(error);
+    let ErrorVariant::ParsingError { positives, .. } = &error.variant else {
+        return Diagnostic::new(Code::TooLarge, placement.span(0..0), "this statement is nested too deeply");
+    };
+    let found = scan::tokens(source, at).next();
+    let previous = scan::tokens(source, 0).take_while(|token| token.start < at).last();
+    let here = |token: Token| placement.span(token.start..token.end());
+
+    if let Some(token) =
+        found.filter(|token| token.text.starts_with('"') && (token.text.len() == 1 || !token.text.ends_with('"')))
+    {
+        return Diagnostic::new(Code::Syntax, here(token), "this string is not closed on its line");
+    }
+    let could_end = positives.contains(&Rule::statement_end) || positives.contains(&Rule::EOI);
+    let wanted: BTreeSet<String> = positives.iter().filter_map(|rule| describe(*rule)).collect();
+    let shown = found.map_or("the end".to_owned(), |token| format!("`{}`", text::shorten(token.text, 40)));
+    let message = match previous {
+        None if positives.contains(&Rule::version) => format!("expected a statement, found {shown}"),
+        _ if wanted.is_empty() || wanted.len() > 6 || could_end => format!("unexpected {shown}"),
+        _ => format!("expected {}, found {shown}", text::list(&wanted, "or")),
+    };
+    // What is missing belongs to the unfinished line, not to the statement that follows it.
+    let is_next_statement = |token: &Token| {
+        token.starts_line && RESERVED.contains(&token.text) || {
+            previous.is_some_and(|previous| source[previous.end()..token.start].contains('\n'))
+                && RESERVED.contains(&token.text)
+        }
+    };
+    let span = found.filter(|token| !is_next_statement(token)).or(previous).map_or(placement.span(0..0), here);
+
+    let mut keywords: Vec<&str> = wanted.iter().filter_map(|word| word.strip_prefix('`')?.strip_suffix('`')).collect();
+    if positives.contains(&Rule::statement_end) || positives.contains(&Rule::version) {
+        keywords.extend(RESERVED);
+    }
+    if positives.contains(&Rule::comparison) {
+        keywords.extend(["in", "like", "matches", "under"]);
+    }
+    let slip = found.filter(Token::is_word).and_then(|token| text::nearest(token.text, keywords));
+    let help = found
+        .filter(|token| !is_next_statement(token))
+        .and_then(|token| common_mistake(token, previous, positives))
+        .or_else(|| slip.map(|keyword| format!("did you mean `{keyword}`?")))
+        .or_else(|| previous.is_none().then(|| starts(positives)).flatten())
+        .or_else(|| {
+            (could_end && !wanted.is_empty()).then(|| format!("what may come here is {}", text::list(&wanted, "or")))
+        });
+    Diagnostic { help, ..Diagnostic::new(Code::Syntax, span, message) }
+}
+
+fn starts(expected: &[Rule]) -> Option<String> {
+    expected.contains(&Rule::version).then(|| format!("a statement starts with {}", text::list(RESERVED, "or")))
+}
+
+fn common_mistake(found: Token, previous: Option<Token>, expected: &[Rule]) -> Option<String> {
+    let follows_word = previous.is_some_and(|previous| previous.end() == found.start && !previous.text.ends_with('"'));
+    let in_condition = expected.contains(&Rule::operator);
+    let help = match found.text {
+        "'" | "“" | "”" | "‘" | "’" | "`" => "strings are written in straight double quotes",
+        ";" => "statements need no `;`",
+        "and" | "&" if in_condition || previous.is_some_and(|previous| previous.text == "&") => {
+            "write a comma for \"and\""
+        }
+        "|" if in_condition => "write `or`",
+        "!" => "write `not`",
+        "when" | "where" if expected.contains(&Rule::kw_if) => "a condition starts with `if` or `unless`",
+        ":" if expected.contains(&Rule::kw_if) && !follows_word => "write `if` before a condition",
+        "/" if previous.is_none() || expected.contains(&Rule::statement_end) && !follows_word => {
+            "a comment starts with `#`"
+        }
+        "/" | "." | "~" | "*" | ":" if !in_condition && !expected.contains(&Rule::type_) => {
+            "paths, hosts and patterns are written in double quotes"
+        }
+        word if RESERVED.contains(&word) && (expected.contains(&Rule::targets) || expected.contains(&Rule::name)) => {
+            return Some(format!("`{word}` is a reserved word; a tool with that name is written \"{word}\""));
+        }
+        _ if found.text.starts_with('"') && expected.contains(&Rule::comma) => {
+            "a comma may be missing before it; HTTP methods are written in capitals"
+        }
+        _ if found.text.starts_with(|c: char| c.is_whitespace() || text::is_invisible(c)) => {
+            "this is an invisible character; replace it with a space"
+        }
+        _ => return None,
+    };
+    Some(help.to_owned())
+}
+
+fn describe(rule: Rule) -> Option<String> {
+    let description = match rule {
+        Rule::comma => "`,`",
+        Rule::colon => "`:`",
+        Rule::bar => "`|`",
+        Rule::question => "`?`",
+        Rule::equals => "`=`",
+        Rule::open_paren | Rule::arguments => "`(`",
+        Rule::close_paren => "`)`",
+        Rule::close_bracket => "`]`",
+        Rule::open_brace => "`{`",
+        Rule::close_brace => "`}`",
+        Rule::does => "`does`",
+        Rule::given => "`given`",
+        Rule::expectation => "`expect`",
+        Rule::string => "a string",
+        Rule::quantity | Rule::number | Rule::bits => "a number",
+        Rule::word | Rule::name | Rule::identifier | Rule::field => "a name",
+        Rule::method | Rule::methods => "a method such as GET",
+        Rule::selector => "a verb such as `read`",
+        Rule::targets => "a target",
+        Rule::request => "a request such as `read \"/etc/hosts\"`",
+        Rule::condition | Rule::literal => "a condition",
+        Rule::expression | Rule::operand | Rule::list => "a value",
+        Rule::comparison | Rule::operator => "an operator",
+        Rule::parameter => "an argument such as `id: string`",
+        Rule::type_ => "a type",
+        Rule::setting => "a setting",
+        Rule::json | Rule::json_object => "a JSON value",
+        _ => return format!("{rule:?}").strip_prefix("kw_").map(|keyword| format!("`{keyword}`")),
+    };
+    Some(description.to_owned())
+}

@@ -1,0 +1,23 @@
+//! The real binary, against the real kernel and the real consumers of its artifacts.
+
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+mod support;
+
+mod formats;
+
+#[cfg(target_os = "linux")]
+mod landlock;
+
+#[cfg(target_os = "linux")]
+mod nftables;
+
+#[cfg(target_os = "linux")]
+mod oci;
+
+#[cfg(target_os = "linux")]
+mod run;
+
+#[cfg(target_os = "linux")]
+mod seccomp;

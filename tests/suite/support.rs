@@ -1,0 +1,217 @@
+//! What every test needs: a scratch directory, the binary, probes, and a voice for what could not be tested.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::Value;
+
+pub const POLC: &str = env!("CARGO_BIN_EXE_polc");
+pub const NOBODY: u32 = 65_534;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// `None` if a signal ended the process.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn success(self) -> Self {
+        self.expect_code(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let is_said = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(is_said, "expected {text:?}\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+/// Runs a command to its end, with this text as its input.
+pub fn run_with_input(command: &mut Command, input: &str) -> Outcome {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let output = std::thread::scope(|threads| {
+        // A command may end without reading.
+        threads.spawn(move || stdin.write_all(input.as_bytes()).ok());
+        child.wait_with_output().unwrap()
+    });
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Outcome { code: output.status.code(), stdout, stderr }
+}
+
+pub fn run(command: &mut Command) -> Outcome {
+    run_with_input(command, "")
+}
+
+/// A directory that every account can enter, removed when the test ends.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("polc").permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap())
+    }
+
+    /// One that holds this `policy.pol`.
+    pub fn with_policy(policy: &str) -> Self {
+        let scratch = Self::new();
+        scratch.write("policy.pol", policy);
+        scratch
+    }
+
+    pub fn root(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        format!("{}/{name}", self.root())
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// A command that starts in this directory.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.root()).env("NO_COLOR", "1");
+        command
+    }
+
+    /// The same without privileges: as [`NOBODY`] if the tests run as root.
+    pub fn unprivileged(&self, program: &str) -> Command {
+        let mut command = self.command(program);
+        if is_root() {
+            use std::os::unix::process::CommandExt;
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// Gives all that is in the directory to the account of [`Self::unprivileged`].
+    pub fn hand_over(&self) {
+        if is_root() {
+            run(Command::new("chown").args(["-hR", &format!("{NOBODY}:{NOBODY}"), self.root()])).success();
+        }
+    }
+
+    /// Copies a program here, since another account may not be able to reach the build directory.
+    pub fn install(&self, program: &str, name: &str) -> String {
+        // Another thread's child could inherit a descriptor that this process held on the copy, which makes it busy.
+        run(Command::new("install").args(["-D", program, &self.path(name)])).success();
+        self.path(name)
+    }
+
+    pub fn polc(&self, arguments: &[&str]) -> Outcome {
+        run(self.command(POLC).args(arguments))
+    }
+
+    /// The decision on each request. `arguments` are those of `polc explain`, the policy among them.
+    pub fn decisions(&self, arguments: &[&str], requests: &[String]) -> Vec<String> {
+        let mut command = self.command(POLC);
+        command.args(["explain", "--format", "json"]).args(arguments).arg("-");
+        let answers = run_with_input(&mut command, &requests.join("\n")).success().stdout;
+        let decision = |line| serde_json::from_str::<Value>(line).unwrap()["decision"].as_str().unwrap().to_owned();
+        let decisions: Vec<String> = answers.lines().map(decision).collect();
+        assert_eq!(decisions.len(), requests.len());
+        decisions
+    }
+}
+
+pub fn is_root() -> bool {
+    tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
+}
+
+/// Past the test harness, which would hide what a passing test prints.
+fn say_not_run(why: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    std::io::stderr().write_all(format!("NOT RUN: {test}: {why}\n").as_bytes()).unwrap();
+}
+
+/// Whether a test can go on. If not, it says so aloud, and fails under `CI=true`.
+#[must_use]
+pub fn available(is_there: bool, what: &str) -> bool {
+    if !is_there {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing, and CI must have it");
+        say_not_run(&format!("{what} is missing"));
+    }
+    is_there
+}
+
+#[must_use]
+pub fn programs_available(programs: &[&str]) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let exists = |program: &str| std::env::split_paths(&path).any(|directory| directory.join(program).exists());
+    programs.iter().all(|program| available(exists(program), program))
+}
+
+/// A path among the corpora and schemas that are other people's, and so not in the repository.
+pub fn shared(name: &str) -> Option<PathBuf> {
+    let directory = std::env::var_os("POLC_SHARED");
+    if directory.is_none() {
+        say_not_run("POLC_SHARED is not set");
+    }
+    directory.map(|directory| Path::new(&directory).join(name))
+}
+
+/// Runs the same cases every time, unless `POLC_SEED` and `POLC_CASES` ask for others.
+pub fn seeded(cases: u32) -> TestRunner {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u32>().unwrap());
+    TestRunner::new(Config {
+        cases: setting("POLC_CASES").unwrap_or(cases),
+        rng_seed: RngSeed::Fixed(setting("POLC_SEED").unwrap_or(1).into()),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    })
+}
+
+/// The path of `tests/probes/NAME.rs`, compiled statically so that it starts in any sandbox.
+pub fn probe(name: &str) -> String {
+    static COMPILING: Mutex<()> = Mutex::new(());
+    let _only_one = COMPILING.lock();
+    let source = repository().join(format!("tests/probes/{name}.rs"));
+    let program = format!("{}/probe-{name}", env!("CARGO_TARGET_TMPDIR"));
+    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+    if modified(Path::new(&program)) < modified(&source) {
+        let staging = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let built = staging.path().join(name);
+        let flags = ["--edition=2024", "-Ctarget-feature=+crt-static", "-Cstrip=symbols", "-o"];
+        run(Command::new("rustc").args(flags).arg(&built).arg(&source)).success();
+        fs::rename(built, &program).unwrap();
+    }
+    program
+}
