@@ -1,0 +1,136 @@
+//! What the policy does with each syscall of one architecture.
+
+use std::collections::BTreeMap;
+
+use polc_lang::linux::{self, Arch, Syscall, SyscallGroup};
+use polc_lang::logic::Logic;
+use polc_lang::policy::Denial;
+use polc_lang::ranges::Ranges;
+use polc_lang::region::{Atom, Field, Point, Region, Set};
+
+use super::decide;
+use super::graph::{Action, Graph, Id};
+use crate::ledger::Subject;
+use crate::standing::Standing;
+
+pub struct Calls {
+    pub arch: Arch,
+    pub graph: Graph,
+    /// In the order of their numbers.
+    pub calls: Vec<Call>,
+}
+
+pub struct Call {
+    pub syscall: &'static Syscall,
+    pub number: u32,
+    /// The decision in the fewest instructions.
+    pub shortest: Id,
+    /// The same decision with its rules merged, where that could be done.
+    pub merged: Id,
+    /// The statements that match it for some arguments.
+    pub subjects: Vec<Subject>,
+}
+
+/// What a statement does to the calls that it matches. Of several, the least counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    Kill,
+    Errno(u16),
+    Deny,
+    Grant,
+}
+
+/// A statement, or one alternative of its region.
+struct Piece<'s> {
+    subject: Subject,
+    claim: Claim,
+    region: &'s Region,
+}
+
+/// The work that merging may take for each instruction of the chain. Merging `n` values takes about `2n log n`.
+const MERGE_EFFORT: usize = 64;
+
+impl Calls {
+    pub fn new(standing: &Standing, arch: Arch) -> Self {
+        let pieces = pieces(standing);
+        let mut by_syscall = vec![Vec::new(); linux::syscalls().len()];
+        let all = SyscallGroup::All.members();
+        for piece in &pieces {
+            syscalls_in(piece.region, &all).numbers().for_each(|index| by_syscall[index as usize].push(piece));
+        }
+
+        let mut numbered: Vec<_> =
+            linux::syscalls().iter().filter_map(|syscall| Some((syscall.number(arch)?, syscall))).collect();
+        numbered.sort_by_key(|(number, _)| *number);
+        let mut graph = Graph::default();
+        // A program is laid out from its end, so the last syscall's nodes are made first.
+        let decide = |(number, syscall): (u32, &'static Syscall)| {
+            Call::new(&mut graph, syscall, number, &by_syscall[syscall.index as usize])
+        };
+        let mut calls: Vec<Call> = numbered.into_iter().rev().map(decide).collect();
+        calls.reverse();
+        Self { arch, graph, calls }
+    }
+}
+
+impl Call {
+    fn new(graph: &mut Graph, syscall: &'static Syscall, number: u32, pieces: &[&Piece]) -> Self {
+        let point = Point::default().with_number(Field::Syscall, syscall.index);
+        let mut claims: BTreeMap<Claim, Vec<Region>> = BTreeMap::new();
+        let mut subjects = Vec::new();
+        for piece in pieces {
+            let arguments = piece.region.given(&point);
+            if arguments != Region::FALSE {
+                claims.entry(piece.claim).or_default().push(arguments);
+                subjects.push(piece.subject);
+            }
+        }
+
+        let denied = Action::Errno(syscall.default_errno());
+        let layer = |(claim, regions)| {
+            let action = match claim {
+                Claim::Kill => Action::Kill,
+                Claim::Errno(errno) => Action::Errno(errno),
+                Claim::Deny => denied,
+                Claim::Grant => Action::Allow,
+            };
+            (Region::any(regions), action)
+        };
+        let layers: Vec<_> = claims.into_iter().map(layer).collect();
+        let chain = decide::chain(graph, &layers, denied);
+        let chain_size = graph.size(chain);
+        let merged = decide::merged(graph, &layers, denied, MERGE_EFFORT * chain_size).unwrap_or(chain);
+        let shortest = if graph.size(merged) <= chain_size { merged } else { chain };
+        Self { syscall, number, shortest, merged, subjects }
+    }
+}
+
+fn pieces<'s>(standing: &'s Standing) -> Vec<Piece<'s>> {
+    let grants = standing.grants.iter().map(|part| (part, Claim::Grant));
+    let restrictions = standing.restrictions.iter().map(|part| match part.denial {
+        Some(Denial::Kill) => (part, Claim::Kill),
+        Some(Denial::Errno(errno)) => (part, Claim::Errno(errno)),
+        None => (part, Claim::Deny),
+    });
+    let mut pieces = Vec::new();
+    for (part, claim) in grants.chain(restrictions) {
+        // A rule with a condition has an alternative for each of its syscalls, and each should meet only its own.
+        let alternatives = match &part.region {
+            Logic::Any(alternatives) => alternatives,
+            whole => std::slice::from_ref(whole),
+        };
+        pieces.extend(alternatives.iter().map(|region| Piece { subject: part.subject, claim, region }));
+    }
+    pieces
+}
+
+/// At least the syscalls of which the region holds some call.
+fn syscalls_in(region: &Region, all: &Ranges) -> Ranges {
+    match region {
+        Logic::Const(false) => Ranges::default(),
+        Logic::Atom(Atom { field: Field::Syscall, set: Set::Numbers(syscalls) }) => Ranges::clone(syscalls),
+        Logic::Const(true) | Logic::Atom(_) | Logic::Not(_) => all.clone(),
+        Logic::All(parts) => parts.iter().fold(all.clone(), |kept, part| kept.intersection(&syscalls_in(part, all))),
+        Logic::Any(parts) => parts.iter().map(|part| syscalls_in(part, all)).collect(),
+    }
+}
