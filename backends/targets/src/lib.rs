@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod files;
 pub mod job;
 pub mod ledger;
 pub mod standing;

@@ -1,0 +1,110 @@
+//! The file statements of one scope, taken apart into single patterns.
+
+use std::collections::BTreeMap;
+
+use polc_lang::pattern::path::PathGlob;
+use polc_lang::policy::{Selector, Target, Verb};
+use polc_lang::region::Region;
+
+use super::Rights;
+use crate::job::Job;
+use crate::ledger::{Ledger, Subject};
+use crate::standing::Standing;
+
+/// A grant or a restriction, for all its verbs at once.
+pub(super) struct Clause {
+    pub subject: Subject,
+    pub is_grant: bool,
+    pub verbs: Rights,
+    pub excepted: Region,
+    pub has_glob_except: bool,
+}
+
+pub(super) struct Pattern<'p> {
+    /// A place in [`Clauses::clauses`].
+    pub clause: usize,
+    pub role: Role,
+    pub glob: &'p PathGlob,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Grant,
+    GrantExcept,
+    Restriction,
+    RestrictionExcept,
+}
+
+impl Role {
+    /// Whether a match can take a right away.
+    pub fn narrows(self) -> bool {
+        matches!(self, Self::Restriction | Self::GrantExcept)
+    }
+}
+
+/// A pattern covers the path under which this is filed, and all beneath it.
+#[derive(Clone, Copy)]
+pub(super) struct Hit {
+    /// A place in [`Clauses::patterns`].
+    pub pattern: usize,
+    pub verbs: Rights,
+    /// Whether the pattern reaches the path only through a link or an alias.
+    pub is_linked: bool,
+}
+
+pub(super) type Hits = BTreeMap<String, Vec<Hit>>;
+
+pub(super) struct Clauses<'p> {
+    pub clauses: Vec<Clause>,
+    pub patterns: Vec<Pattern<'p>>,
+    /// What [`Standing`] says of each statement.
+    pub ledger: Ledger,
+}
+
+impl<'p> Clauses<'p> {
+    pub fn new(job: &Job<'p>) -> Self {
+        let mut all = Self { clauses: Vec::new(), patterns: Vec::new(), ledger: Ledger::default() };
+        let mut statements: BTreeMap<(Subject, bool), (&Selector, Rights)> = BTreeMap::new();
+        for verb in Verb::FILES {
+            let standing = Standing::new(job.policy, job.scope, verb);
+            for (parts, is_grant) in [(&standing.grants, true), (&standing.restrictions, false)] {
+                // For a file verb, a part is the whole of its selector.
+                for part in parts {
+                    statements.entry((part.subject, is_grant)).or_insert((part.selector, Rights::NONE)).1 |=
+                        verb.into();
+                }
+            }
+            all.ledger.absorb(standing.ledger);
+        }
+        for ((subject, is_grant), (selector, verbs)) in statements {
+            let clause = all.clauses.len();
+            let (target, except) =
+                if is_grant { (Role::Grant, Role::GrantExcept) } else { (Role::Restriction, Role::RestrictionExcept) };
+            for (targets, role) in [(&selector.targets, target), (&selector.except, except)] {
+                all.patterns.extend(targets.iter().flat_map(Target::paths).map(|glob| Pattern { clause, role, glob }));
+            }
+            let has_glob_except = selector.except.iter().flat_map(Target::paths).any(|glob| !glob.is_literal());
+            all.clauses.push(Clause { subject, is_grant, verbs, excepted: selector.excepted(), has_glob_except });
+        }
+        all
+    }
+
+    pub fn of(&self, pattern: usize) -> &Clause {
+        &self.clauses[self.patterns[pattern].clause]
+    }
+
+    pub fn hit(&self, hits: &mut Hits, path: &str, pattern: usize, is_linked: bool) {
+        hits.entry(path.to_owned()).or_default().push(Hit { pattern, verbs: self.of(pattern).verbs, is_linked });
+    }
+
+    /// The patterns with wildcards whose role fits, by the directory in which they start.
+    pub fn globs_by_base(&self, fits: impl Fn(Role) -> bool) -> BTreeMap<&'p str, Vec<usize>> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (index, pattern) in self.patterns.iter().enumerate() {
+            if fits(pattern.role) && !pattern.glob.is_literal() {
+                groups.entry(pattern.glob.base()).or_default().push(index);
+            }
+        }
+        groups
+    }
+}

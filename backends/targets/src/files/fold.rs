@@ -1,0 +1,103 @@
+//! From the paths at which patterns start to hold, to the rights at each of them.
+
+use std::collections::BTreeMap;
+
+use polc_lang::pattern::path;
+use polc_lang::policy::Verb;
+
+use super::clauses::{Clauses, Hit, Hits, Role};
+use super::{Found, Mark, Marks, Rights};
+
+/// How many of a clause's patterns cover the current path, by name and through links.
+#[derive(Clone, Copy, Default)]
+struct Cover {
+    targets: [i32; 2],
+    excepts: [i32; 2],
+}
+
+impl Cover {
+    /// Whether the clause holds, and whether it would if links took nothing away. An `except` that is reached through
+    /// a link never frees what a restriction covers by name.
+    fn holds(self, is_grant: bool) -> [bool; 2] {
+        let [named, linked] = self.targets.map(|count| count > 0);
+        let [spared, spared_by_link] = self.excepts.map(|count| count > 0);
+        if is_grant {
+            [(named || linked) && !spared && !spared_by_link, (named || linked) && !spared]
+        } else {
+            [(named || linked && !spared_by_link) && !spared, named && !spared]
+        }
+    }
+}
+
+/// One verb at the current path.
+#[derive(Clone)]
+struct Tally {
+    covers: Vec<Cover>,
+    /// How many hold, in each of the two senses of [`Cover::holds`].
+    grants: [i32; 2],
+    restrictions: [i32; 2],
+}
+
+impl Tally {
+    /// `step` is 1 on the way into the hit's path, and -1 on the way out.
+    fn count(&mut self, clauses: &Clauses, hit: &Hit, step: i32) {
+        let (pattern, is_grant) = (&clauses.patterns[hit.pattern], clauses.of(hit.pattern).is_grant);
+        let cover = &mut self.covers[pattern.clause];
+        let before = cover.holds(is_grant);
+        match pattern.role {
+            Role::Grant | Role::Restriction => cover.targets[usize::from(hit.is_linked)] += step,
+            Role::GrantExcept | Role::RestrictionExcept => cover.excepts[usize::from(hit.is_linked)] += step,
+        }
+        let totals = if is_grant { &mut self.grants } else { &mut self.restrictions };
+        for ((total, now), before) in totals.iter_mut().zip(cover.holds(is_grant)).zip(before) {
+            *total += i32::from(now) - i32::from(before);
+        }
+    }
+
+    fn allows(&self, sense: usize) -> bool {
+        self.grants[sense] > 0 && self.restrictions[sense] == 0
+    }
+}
+
+/// One pass over the paths, parents first, in which each hit is counted in once and out once.
+pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Marks {
+    let empty = Tally { covers: vec![Cover::default(); clauses.clauses.len()], grants: [0; 2], restrictions: [0; 2] };
+    let mut tallies = Verb::FILES.map(|verb| (verb, empty.clone()));
+    let count = |tallies: &mut [(Verb, Tally)], hits: &[Hit], step| {
+        for (verb, tally) in tallies {
+            hits.iter().filter(|hit| hit.verbs.has(*verb)).for_each(|hit| tally.count(clauses, hit, step));
+        }
+    };
+
+    let mut in_order: Vec<_> = hits.iter().collect();
+    // With the separator least, nothing comes between a directory and what is beneath it.
+    in_order.sort_by_cached_key(|(path, _)| path.replace('/', "\0"));
+    let mut entered: Vec<(&str, &[Hit], Rights)> = Vec::new();
+    let mut marks = BTreeMap::new();
+    for (path, here) in in_order {
+        while let Some((_, left, _)) = entered.pop_if(|(directory, ..)| !path::is_within(path, directory)) {
+            count(&mut tallies, left, -1);
+        }
+        count(&mut tallies, here, 1);
+        let verbs_where = |holds: fn(&Tally) -> bool| -> Rights {
+            tallies.iter().filter(|(_, tally)| holds(tally)).map(|(verb, _)| *verb).collect()
+        };
+        let statements = |fits: fn(Role) -> bool| {
+            let fitting = here.iter().filter(|hit| fits(clauses.patterns[hit.pattern].role));
+            fitting.map(|hit| (clauses.of(hit.pattern).subject, hit.verbs)).collect()
+        };
+        let rights = verbs_where(|tally| tally.allows(0));
+        let mark = Mark {
+            rights,
+            above: entered.last().map_or(Rights::NONE, |(.., rights)| *rights),
+            found: Found::Unknown,
+            grants: statements(|role| role == Role::Grant),
+            restrictions: statements(Role::narrows),
+            restricted: verbs_where(|tally| tally.restrictions[0] > 0),
+            lost_to_links: verbs_where(|tally| tally.allows(1)) - rights,
+        };
+        marks.insert(path.clone(), mark);
+        entered.push((path, here, rights));
+    }
+    marks
+}

@@ -1,0 +1,98 @@
+//! Many path patterns read at once. Each step is worked out when it is first needed and then remembered, so a name
+//! costs one lookup a character however many patterns there are.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use polc_lang::limits;
+use polc_lang::pattern::{States, path};
+use polc_lang::region::OverBudget;
+
+use super::Rights;
+use super::clauses::Clauses;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct State(usize);
+
+/// The patterns that can still match, each with its progress.
+type Live = Rc<[(usize, States)]>;
+
+struct Known {
+    live: Live,
+    verbs: Rights,
+    /// Sorted by character.
+    next: Vec<(char, State)>,
+    settled: Option<(State, Rc<[usize]>)>,
+}
+
+pub(super) struct Matcher<'a> {
+    clauses: &'a Clauses<'a>,
+    known: Vec<Known>,
+    numbers: HashMap<Live, State>,
+    steps_left: u64,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(clauses: &'a Clauses<'a>) -> Self {
+        Self { clauses, known: Vec::new(), numbers: HashMap::new(), steps_left: limits::SEARCH_STEPS }
+    }
+
+    /// Each of these patterns at its own base.
+    pub fn start(&mut self, patterns: &[usize]) -> State {
+        let at_base = |pattern: &usize| {
+            let glob = self.clauses.patterns[*pattern].glob;
+            (*pattern, glob.language().advance(glob.language().start(), path::subject(glob.base())))
+        };
+        self.number(patterns.iter().map(at_base).collect())
+    }
+
+    pub fn advance(&mut self, state: State, text: &str) -> Result<State, String> {
+        text.chars().try_fold(state, |state, c| self.step(state, c))
+    }
+
+    /// At the end of a name: the state without the patterns that match there, and those patterns.
+    pub fn settle(&mut self, state: State) -> (State, Rc<[usize]>) {
+        if let Some(settled) = &self.known[state.0].settled {
+            return settled.clone();
+        }
+        let accepts = |(pattern, states): &(usize, _)| self.clauses.patterns[*pattern].glob.language().accepts(states);
+        let (matched, rest): (Vec<_>, Vec<_>) = self.known[state.0].live.iter().cloned().partition(accepts);
+        let settled = (self.number(rest.into()), matched.iter().map(|(pattern, _)| *pattern).collect());
+        self.known[state.0].settled.insert(settled).clone()
+    }
+
+    pub fn patterns(&self, state: State) -> impl Iterator<Item = usize> {
+        self.known[state.0].live.iter().map(|(pattern, _)| *pattern)
+    }
+
+    /// The verbs of the patterns that can still match.
+    pub fn verbs(&self, state: State) -> Rights {
+        self.known[state.0].verbs
+    }
+
+    fn step(&mut self, state: State, c: char) -> Result<State, String> {
+        let known = &self.known[state.0];
+        let place = match known.next.binary_search_by_key(&c, |(c, _)| *c) {
+            Ok(place) => return Ok(known.next[place].1),
+            Err(place) => place,
+        };
+        self.steps_left = self.steps_left.checked_sub(known.live.len() as u64).ok_or_else(|| OverBudget.to_string())?;
+        let text = c.to_string();
+        let moved = known.live.iter().filter_map(|(pattern, states)| {
+            let language = self.clauses.patterns[*pattern].glob.language();
+            let states = language.advance(states.clone(), &text);
+            (language.verdict(&states) != Some(false)).then_some((*pattern, states))
+        });
+        let next = self.number(moved.collect());
+        self.known[state.0].next.insert(place, (c, next));
+        Ok(next)
+    }
+
+    fn number(&mut self, live: Live) -> State {
+        *self.numbers.entry(live).or_insert_with_key(|live| {
+            let verbs = live.iter().fold(Rights::NONE, |verbs, (pattern, _)| verbs | self.clauses.of(*pattern).verbs);
+            self.known.push(Known { live: live.clone(), verbs, next: Vec::new(), settled: None });
+            State(self.known.len() - 1)
+        })
+    }
+}

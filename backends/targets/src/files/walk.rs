@@ -1,0 +1,169 @@
+//! Finds what patterns with wildcards match, going only where one of them can still match and it would matter.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+
+use polc_lang::pattern::path;
+
+use super::clauses::{Clauses, Hits, Role};
+use super::links::{Explorer, Sight};
+use super::matcher::{Matcher, State};
+use super::{Marks, Rights, nearest};
+use crate::tree::Entry;
+
+/// Directory entries that one walk may read.
+const MOST_ENTRIES: usize = 10_000_000;
+
+/// Where restrictions and exceptions have to be looked for.
+pub(super) struct Area {
+    granted: Marks,
+    /// For each directory above a grant, the verbs that are granted beneath it.
+    above: HashMap<String, Rights>,
+    /// The names that the policy spells, by directory. They are matched whether they exist or not.
+    spelt: HashMap<String, BTreeSet<String>>,
+}
+
+impl Area {
+    pub fn new<'s>(granted: Marks, spelt_paths: impl Iterator<Item = &'s str>) -> Self {
+        let mut above: HashMap<String, Rights> = HashMap::new();
+        for (path, mark) in &granted {
+            for directory in path::ancestors(path).skip(1) {
+                let beneath = above.entry(directory.to_owned()).or_default();
+                if (mark.rights - *beneath).is_empty() {
+                    break;
+                }
+                *beneath |= mark.rights;
+            }
+        }
+        let mut spelt: HashMap<String, BTreeSet<String>> = HashMap::new();
+        for path in spelt_paths {
+            for (child, directory) in path::ancestors(path).zip(path::ancestors(path).skip(1)) {
+                let name = &child[path::subject(directory).len() + 1..];
+                if !spelt.entry(directory.to_owned()).or_default().insert(name.to_owned()) {
+                    break;
+                }
+            }
+        }
+        Self { granted, above, spelt }
+    }
+
+    fn matters(&self, directory: &str, verbs: Rights) -> bool {
+        nearest(&self.granted, directory).is_some_and(|mark| mark.rights.meets(verbs))
+            || self.above.get(directory).is_some_and(|beneath| beneath.meets(verbs))
+    }
+}
+
+struct Visit {
+    path: String,
+    state: State,
+    is_directory: bool,
+    is_linked: bool,
+}
+
+struct Walk<'a, 't> {
+    clauses: &'a Clauses<'a>,
+    explorer: Option<&'a mut Explorer<'t>>,
+    /// `None` when grants are expanded. Those look everywhere, and follow no link.
+    area: Option<&'a Area>,
+    hits: &'a mut Hits,
+    matcher: Matcher<'a>,
+    /// Visits through links come last, since most of them would only repeat another.
+    pending: VecDeque<Visit>,
+    entries_left: usize,
+}
+
+/// Adds a hit for each match: those of grants without an area, and those of all other patterns with one.
+pub(super) fn expand(
+    clauses: &Clauses,
+    explorer: Option<&mut Explorer>,
+    area: Option<&Area>,
+    hits: &mut Hits,
+) -> Result<(), String> {
+    let matcher = Matcher::new(clauses);
+    let mut walk =
+        Walk { clauses, explorer, area, hits, matcher, pending: VecDeque::new(), entries_left: MOST_ENTRIES };
+    for (base, patterns) in clauses.globs_by_base(|role| (role == Role::Grant) == area.is_none()) {
+        let state = walk.matcher.start(&patterns);
+        let is_directory = walk.explorer.as_mut().map_or(Ok(false), |explorer| explorer.is_directory(base))?;
+        walk.push(Visit { path: base.to_owned(), state, is_directory, is_linked: false });
+        walk.follow(base, state, &[])?;
+    }
+    let mut seen = HashSet::new();
+    while let Some(visit) = walk.pending.pop_front() {
+        if seen.insert((visit.path.clone(), visit.state)) {
+            walk.visit(&visit)?;
+        }
+    }
+    Ok(())
+}
+
+impl Walk<'_, '_> {
+    fn push(&mut self, visit: Visit) {
+        match (self.matcher.verbs(visit.state).is_empty(), visit.is_linked) {
+            (true, _) => {}
+            (false, true) => self.pending.push_back(visit),
+            (false, false) => self.pending.push_front(visit),
+        }
+    }
+
+    fn visit(&mut self, visit: &Visit) -> Result<(), String> {
+        let inside = self.matcher.advance(visit.state, "/")?;
+        let spelt = self.area.and_then(|area| area.spelt.get(&visit.path));
+        for (name, entry) in self.children(visit, spelt)? {
+            let state = self.matcher.advance(inside, &name)?;
+            let (state, matched) = self.matcher.settle(state);
+            let is_directory = entry == Some(Entry::Directory);
+            let is_link = matches!(entry, Some(Entry::Link(_)));
+            let is_spelt = spelt.is_some_and(|names| names.contains(&name));
+            if matched.is_empty() && !is_directory && !is_link && !is_spelt {
+                continue;
+            }
+            let path = path::child(&visit.path, &name);
+            matched.iter().for_each(|pattern| self.clauses.hit(self.hits, &path, *pattern, visit.is_linked));
+            if is_link && self.area.is_some() {
+                self.follow(&path, state, &matched)?;
+            }
+            if is_directory || is_spelt {
+                self.push(Visit { path, state, is_directory, is_linked: visit.is_linked });
+            }
+        }
+        Ok(())
+    }
+
+    fn children(
+        &mut self,
+        visit: &Visit,
+        spelt: Option<&BTreeSet<String>>,
+    ) -> Result<BTreeMap<String, Option<Entry>>, String> {
+        let mut children: BTreeMap<_, _> = spelt.into_iter().flatten().map(|name| (name.clone(), None)).collect();
+        let Some(explorer) = self.explorer.as_mut().filter(|_| visit.is_directory) else { return Ok(children) };
+        if self.area.is_none_or(|area| area.matters(&visit.path, self.matcher.verbs(visit.state))) {
+            let listed = explorer.tree.list(&visit.path)?;
+            self.entries_left = self.entries_left.checked_sub(listed.len()).ok_or_else(|| {
+                format!("the patterns reach more than the limit of {MOST_ENTRIES} files under `--root`")
+            })?;
+            children.extend(listed.into_iter().map(|(name, entry)| (name, Some(entry))));
+        } else {
+            for (name, entry) in &mut children {
+                if let Sight::Entry(found) = explorer.look(&path::child(&visit.path, name))? {
+                    *entry = Some(found);
+                }
+            }
+        }
+        Ok(children)
+    }
+
+    /// If the path passes a link, the patterns that matched it cover where it leads, and the others go on there.
+    fn follow(&mut self, path: &str, state: State, matched: &[usize]) -> Result<(), String> {
+        let is_wanted = !matched.is_empty() || !self.matcher.verbs(state).is_empty();
+        let Some(explorer) = self.explorer.as_mut().filter(|_| is_wanted) else { return Ok(()) };
+        let trail = explorer.resolve(path)?;
+        for name in trail.names() {
+            matched.iter().for_each(|pattern| self.clauses.hit(self.hits, name, *pattern, true));
+        }
+        if let Some(real) = trail.real.filter(|real| real != path) {
+            let is_directory = explorer.is_directory(&real)?;
+            self.push(Visit { path: real, state, is_directory, is_linked: true });
+        }
+        Ok(())
+    }
+}
