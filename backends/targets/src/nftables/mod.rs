@@ -1,7 +1,74 @@
-//! The `nftables` target.
+//! The `nftables` target: `connect`, `udp` and `listen` as a packet filter.
 
+mod area;
+mod filter;
+mod form;
+mod leaks;
+mod ruleset;
+mod sweep;
+
+use std::collections::BTreeSet;
+
+use polc_lang::policy::{Effect, Verb};
+use polc_lang::source::Origin;
+use polc_lang::text;
+
+use self::filter::Filter;
+use self::form::Form;
+use self::ruleset::Ruleset;
 use crate::job::{Emitted, Job};
+use crate::ledger::{Ledger, Status, Subject};
 
-pub fn emit(_job: &Job) -> Result<Emitted, String> {
-    Err("the nftables target is not written yet".into())
+pub fn emit(job: &Job) -> Result<Emitted, String> {
+    let form = Form::new(job.options)?;
+    let gate = job.options.gate.map(|gate| form.reachable_gate(gate)).transpose()?;
+
+    let (mut ledger, mut shaping) = (Ledger::default(), BTreeSet::new());
+    let mut passing = |verb| {
+        Filter::new(job, &form, verb).map(|filter| {
+            ledger.absorb(filter.ledger);
+            shaping.extend(filter.shaping);
+            filter.passing
+        })
+    };
+    let (tcp, udp) = (passing(Verb::Connect)?, passing(Verb::Udp)?);
+    let listen = passing(Verb::Listen)?.iter().map(|element| element.port_range()).collect();
+
+    let origin = |subject| match subject {
+        Subject::Rule(index) => Some(&job.policy.rules[index].origin),
+        Subject::Limit(index) => Some(&job.policy.limits[index].origin),
+        Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => None,
+    };
+    let statements = shaping.into_iter().filter_map(origin);
+    let statements = statements.map(|origin| format!("{}: {}", place(job, origin), origin.summary())).collect();
+
+    Ok(Emitted {
+        assumptions: form.assumptions(gate),
+        baseline: form.baseline(gate),
+        warnings: gate.map_or_else(|| missing_gate(job, &ledger), |_| None).into_iter().collect(),
+        files: [("ruleset.nft".to_owned(), Ruleset { form, gate, tcp, udp, listen, statements }.to_string().into())]
+            .into(),
+        ledger,
+        requires: Vec::new(),
+    })
+}
+
+fn place(job: &Job, origin: &Origin) -> String {
+    format!("{}:{}", text::visible(job.sources.portable_name(origin.span.file)), job.sources.line(origin.span))
+}
+
+/// A warning about the grants that only a gate would let the sandbox use.
+fn missing_gate(job: &Job, ledger: &Ledger) -> Option<String> {
+    let rules = job.policy.rules.iter().enumerate();
+    let mut stranded = rules.filter(|(index, rule)| {
+        let is_cut = ledger.get(Subject::Rule(*index), Verb::Connect).is_some_and(|it| it.status == Status::Stricter);
+        let needs_gate = rule.selector.verbs == [Verb::Http] || is_cut && filter::has_names_or_programs(&rule.selector);
+        rule.effect == Effect::Allow && job.scope.includes(rule.block) && needs_gate
+    });
+    let first = place(job, &stranded.next()?.1.origin);
+    let others = match stranded.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!("without --gate, the ruleset opens nothing for a grant by name, program or URL ({first}{others})"))
 }
