@@ -25,13 +25,18 @@ crate::words! {
         TestFailed = "test-failed",
         Gap = "gap",
         Unmodelled = "unmodelled",
+        Ineffective = "ineffective",
         Unused = "unused",
     }
 }
 
 impl Code {
     pub fn severity(self) -> Severity {
-        if matches!(self, Code::Unmodelled | Code::Unused) { Severity::Warning } else { Severity::Error }
+        if matches!(self, Code::Unmodelled | Code::Ineffective | Code::Unused) {
+            Severity::Warning
+        } else {
+            Severity::Error
+        }
     }
 }
 
