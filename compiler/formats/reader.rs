@@ -1,0 +1,231 @@
+//! What the readers share: taking a tree apart with a report for each mistake, and collecting its translation.
+
+use std::collections::HashMap;
+
+use polc_lang::diagnostic::{Code, Diagnostic, known_word};
+use polc_lang::document::{Document, Piece};
+use polc_lang::policy::{Loss, Unmodelled, Verb};
+use polc_lang::source::{FileId, Span};
+use polc_lang::text::{self, Word};
+
+use super::yaml::{Node, Value};
+
+/// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
+const MOST_ERRORS: usize = 100;
+/// Lists multiply (every binary with every rule), so a short file could ask for any amount of work.
+const MOST_BYTES: usize = 64 << 20;
+
+/// A method that returns `None` has reported why.
+pub struct Reader<'s> {
+    source: &'s str,
+    file: FileId,
+    document: Document,
+    errors: usize,
+    spent: usize,
+}
+
+/// A key with its value.
+#[derive(Clone, Copy)]
+pub struct Entry<'n> {
+    pub name: &'n str,
+    pub key: &'n Node,
+    pub value: &'n Node,
+}
+
+/// The entries of a map with fixed keys.
+#[derive(Default)]
+pub struct Fields<'n>(Vec<Entry<'n>>);
+
+impl<'n> Fields<'n> {
+    /// A key with nothing after it is as good as absent.
+    pub fn get(&self, name: &str) -> Option<Entry<'n>> {
+        self.written(name).filter(|entry| !matches!(entry.value.value, Value::Null))
+    }
+
+    pub fn written(&self, name: &str) -> Option<Entry<'n>> {
+        self.0.iter().copied().find(|entry| entry.name == name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&'n Node> {
+        self.get(name).map(|entry| entry.value)
+    }
+}
+
+impl<'s> Reader<'s> {
+    pub fn new(source: &'s str, file: FileId) -> Self {
+        Self { source, file, document: Document::default(), errors: 0, spent: 0 }
+    }
+
+    pub fn finish(self) -> Document {
+        self.document
+    }
+
+    pub fn span(&self, node: &Node) -> Span {
+        Span::new(self.file, node.range.clone())
+    }
+
+    pub fn spelling(&self, node: &Node) -> &'s str {
+        &self.source[node.range.clone()]
+    }
+
+    pub fn report(&mut self, diagnostic: Diagnostic) {
+        self.errors += usize::from(diagnostic.is_error());
+        if self.errors <= MOST_ERRORS {
+            self.document.diagnostics.push(diagnostic);
+        }
+    }
+
+    /// How many errors there are so far. What follows only from one of them is not worth a report of its own.
+    pub fn errors(&self) -> usize {
+        self.errors
+    }
+
+    pub fn error<T>(&mut self, code: Code, node: &Node, message: impl Into<String>) -> Option<T> {
+        self.report(Diagnostic::new(code, self.span(node), message));
+        None
+    }
+
+    pub fn invalid<T>(&mut self, node: &Node, message: impl Into<String>, help: &str) -> Option<T> {
+        self.report(Diagnostic::new(Code::InvalidValue, self.span(node), message).help(help));
+        None
+    }
+
+    /// Warns of an entry that does not do what it appears to.
+    pub fn ineffective(&mut self, node: &Node, message: impl Into<String>, help: &str) {
+        self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).help(help));
+    }
+
+    /// `what` says all that the entry does, so that two entries with the same words are the same.
+    pub fn unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+        if self.spend(what.len(), node).is_none() {
+            return;
+        }
+        let span = self.span(node);
+        let message = format!("polc cannot represent {}", text::shorten(&what, 200));
+        self.report(Diagnostic::new(Code::Unmodelled, span, message).help(match loss {
+            Loss::Grant => "polc refuses requests that the tool would allow",
+            Loss::Restriction => "polc may allow requests that the tool would refuse",
+            Loss::Behaviour => "no answer depends on it, and no artifact does it",
+        }));
+        self.document.unmodelled.push(Unmodelled { span, verb, what, loss });
+    }
+
+    /// Counts work, in bytes of translation. Once it gives `None` it always does, and the caller should stop.
+    pub fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
+        if self.spent > MOST_BYTES {
+            return None;
+        }
+        self.spent += bytes;
+        if self.spent > MOST_BYTES {
+            let message = format!("the entries combine into more than the limit of {} MiB of rules", MOST_BYTES >> 20);
+            return self.error(Code::TooLarge, node, message);
+        }
+        Some(())
+    }
+
+    /// Adds what an entry means.
+    pub fn translate(&mut self, node: &Node, statements: String) {
+        if self.spend(statements.len(), node).is_some() {
+            self.document.pieces.push(Piece::Translated { statements, origin: node.range.clone() });
+        }
+    }
+
+    /// Adds statements that the author wrote in a string.
+    pub fn embed(&mut self, node: &Node, statements: &str) {
+        // The language ignores indentation, so the lines of a `|` block can be read where they stand.
+        let lines = |text| str::lines(text).map(|line| line.trim_matches(' ')).filter(|line| !line.is_empty());
+        let origin = node.range.clone();
+        let inside_quotes = origin.start + 1..origin.end.saturating_sub(1);
+        let verbatim = [origin.clone(), inside_quotes]
+            .into_iter()
+            .find(|range| self.source.get(range.clone()).is_some_and(|written| lines(written).eq(lines(statements))));
+        let quoted = || Piece::Quoted { statements: statements.to_owned(), origin };
+        self.document.pieces.push(verbatim.map_or_else(quoted, Piece::Written));
+    }
+
+    fn mismatch<T>(&mut self, node: &Node, expected: &str) -> Option<T> {
+        let (found, help) = match &node.value {
+            Value::Null if self.spelling(node) == "~" => ("nothing", Some("YAML reads a bare ~ as null; write \"~\"")),
+            Value::Null => ("nothing", None),
+            Value::Text(_) => ("a single value", None),
+            Value::List(_) => ("a list", None),
+            Value::Map(_) => ("keys with values", Some("a string that holds `: ` or starts with `{` needs quotes")),
+        };
+        let error = Diagnostic::new(Code::TypeMismatch, self.span(node), format!("expected {expected}, found {found}"));
+        self.report(Diagnostic { help: help.filter(|_| expected == A_STRING).map(str::to_owned), ..error });
+        None
+    }
+
+    pub fn text<'n>(&mut self, node: &'n Node) -> Option<&'n str> {
+        node.as_text().or_else(|| self.mismatch(node, A_STRING))
+    }
+
+    pub fn flag(&mut self, node: &Node) -> Option<bool> {
+        match node.as_text() {
+            Some("true" | "True" | "TRUE") => Some(true),
+            Some("false" | "False" | "FALSE") => Some(false),
+            _ => self.error(Code::TypeMismatch, node, "expected `true` or `false`"),
+        }
+    }
+
+    pub fn word<W: Word>(&mut self, entry: Entry) -> Option<W> {
+        let word = self.text(entry.value)?;
+        let known = known_word(&format!("`{}` value", entry.name), word, self.span(entry.value));
+        known.map_err(|unknown| self.report(*unknown)).ok()
+    }
+
+    pub fn list<'n>(&mut self, node: Option<&'n Node>) -> &'n [Node] {
+        match node.map(|node| (node, &node.value)) {
+            None => &[],
+            Some((_, Value::List(items))) => items,
+            Some((node, _)) => self.mismatch(node, "a list").unwrap_or_default(),
+        }
+    }
+
+    pub fn texts<'n>(&mut self, items: &'n [Node]) -> Vec<(&'n Node, &'n str)> {
+        items.iter().filter_map(|item| Some((item, self.text(item)?))).collect()
+    }
+
+    /// The entries of a map whose keys the author chooses.
+    pub fn entries<'n>(&mut self, node: Option<&'n Node>) -> Vec<Entry<'n>> {
+        let pairs: &[_] = match node.map(|node| (node, &node.value)) {
+            None | Some((_, Value::Null)) => &[],
+            Some((_, Value::Map(pairs))) => pairs,
+            Some((node, _)) => self.mismatch(node, "keys with values").unwrap_or_default(),
+        };
+        let mut first_places = HashMap::new();
+        let mut entries = Vec::new();
+        for (key, value) in pairs {
+            let Some(name) = self.text(key) else { continue };
+            if name == "<<" {
+                self.invalid::<()>(key, "merge keys are not read", "write the keys out, or alias the whole value");
+            } else if let Some(first) = first_places.get(name) {
+                let message = format!("the key `{}` is repeated", text::shorten(name, 80));
+                self.report(Diagnostic::new(Code::Duplicate, self.span(key), message).related(*first, "first here"));
+            } else {
+                first_places.insert(name, self.span(key));
+                entries.push(Entry { name, key, value });
+            }
+        }
+        entries
+    }
+
+    pub fn fields<'n>(&mut self, node: Option<&'n Node>, known: &[&str]) -> Fields<'n> {
+        let (fields, strays): (Vec<_>, _) =
+            self.entries(node).into_iter().partition(|entry| known.contains(&entry.name));
+        for stray in strays.iter().take(MOST_ERRORS) {
+            self.report(Diagnostic::unknown("key", stray.name, self.span(stray.key), known.iter().copied()));
+        }
+        Fields(fields)
+    }
+
+    /// Both formats are at version 1.
+    pub fn version(&mut self, node: &Node) {
+        if self.text(node).is_some_and(|version| version != "1") {
+            let message = format!("this polc reads version 1, not version {}", text::shorten(&node.to_string(), 80));
+            self.invalid::<()>(node, message, "a newer polc may read it");
+        }
+    }
+}
+
+const A_STRING: &str = "a string";
