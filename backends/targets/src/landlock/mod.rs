@@ -1,11 +1,109 @@
-//! The `landlock` target.
+//! The `landlock` target: a ruleset for files and listening ports, in the landlockconfig format.
 
 mod config;
+mod paths;
+mod ports;
+
+use std::ops::RangeInclusive;
 
 pub use config::{Config, FsRight, NetPort, NetRight, PathBeneath, Ruleset, Scoped};
+use polc_lang::pattern::Language;
+use polc_lang::policy::Verb;
+use polc_lang::region::{Field, Region};
+use polc_lang::text::{self, Word};
 
+use crate::files::{Layout, Nesting};
 use crate::job::{Emitted, Job};
+use crate::ledger::{Ledger, Subject, Verdict};
+use crate::standing::Standing;
+use paths::Paths;
 
-pub fn emit(_job: &Job) -> Result<Emitted, String> {
-    Err("the landlock target is not written yet".into())
+/// The format has no names for the rights of later ones.
+const ABIS: RangeInclusive<u8> = 1..=6;
+
+pub fn emit(job: &Job) -> Result<Emitted, String> {
+    let abi = job.options.abi;
+    if !ABIS.contains(&abi) {
+        return Err(format!("`--abi` is from {} to {}", ABIS.start(), ABIS.end()));
+    }
+    let layout = Layout::new(job)?;
+    let mut ledger = layout.ledger(Nesting::Adds)?;
+    let paths = Paths::new(&layout, job.root, abi, &mut ledger)?;
+    let warnings = [layout.warnings.clone(), paths.warnings()].concat();
+    let mut ruleset = Ruleset { handled_access_fs: paths::handled(abi), ..Ruleset::default() };
+    if abi < FsRight::Truncate.since() {
+        let root = Region::texts(Field::Path, &Language::literal(""));
+        let writing = Standing::new(job.policy, job.scope, Verb::Write);
+        let lack = Lack { verb: Verb::Write, what: "truncating a file", since: FsRight::Truncate.since() };
+        lack.record(&writing, &root.negated(), &mut ledger);
+    }
+
+    let listening = Standing::new(job.policy, job.scope, Verb::Listen);
+    let mut net_port = Vec::new();
+    if abi < NetRight::SINCE {
+        let lack = Lack { verb: Verb::Listen, what: "binding a port", since: NetRight::SINCE };
+        lack.record(&listening, &Region::TRUE, &mut ledger);
+    } else {
+        net_port.extend(ports::rule(NetRight::BindTcp, &ports::listening(&listening)));
+        net_port.extend(ports::rule(NetRight::ConnectTcp, &ports::outbound(job)));
+        ruleset.handled_access_net.extend(net_port.iter().flat_map(|rule| &rule.allowed_access));
+        net_port.retain(|rule| !rule.port.is_empty());
+    }
+    ledger.absorb(listening.ledger);
+    if abi >= Scoped::SINCE {
+        ruleset.scoped.extend(Scoped::ALL);
+    }
+
+    let config = Config { abi, ruleset: vec![ruleset], path_beneath: paths.into_rules(), net_port };
+    Ok(Emitted {
+        files: [("landlock.json".to_owned(), text::json(&config, true).into())].into(),
+        ledger,
+        assumptions: ASSUMPTIONS.map(str::to_owned).into_iter().chain(layout.assumptions()).collect(),
+        baseline: baseline(abi),
+        requires: Vec::new(),
+        warnings,
+    })
+}
+
+/// Something that an old ABI cannot refuse.
+struct Lack {
+    verb: Verb,
+    what: &'static str,
+    since: u8,
+}
+
+impl Lack {
+    /// Everything within `possible` that the policy refuses gets through.
+    fn record(&self, standing: &Standing, possible: &Region, ledger: &mut Ledger) {
+        let reason = format!("Landlock cannot refuse {} below ABI {}", self.what, self.since);
+        let way_out = format!("build with `--abi {}` or later, for a kernel that has it", self.since);
+        let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
+        let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.region));
+        for (subject, refused) in restricted.chain([(Subject::Default, &ungranted)]) {
+            let leak = refused.and(possible);
+            if leak.find() != Ok(None) {
+                ledger.record(subject, self.verb, Verdict::gap(&reason, Some(leak), &[&way_out]));
+            }
+        }
+    }
+}
+
+const ASSUMPTIONS: [&str; 6] = [
+    "changing a file's mode, owner, times or extended attributes is not a `write`",
+    "MPTCP and `listen` on an unbound socket, which pass the port rules, are not used",
+    "a readable file is not run through the loader (`ld.so FILE`), an interpreter or a copy in memory",
+    "a path that is missing when the ruleset is applied grants nothing, and cannot be created by its own grant",
+    "a rule stays with the file or directory that had its name at launch, through any rename or replacement",
+    "whatever applies the ruleset refuses a kernel that lacks its ABI, and drops directory rights from rules on files",
+];
+
+fn baseline(abi: u8) -> Vec<String> {
+    let below = |since: u8, what: &'static str| (abi < since).then_some(what);
+    let allowed = [
+        Some("looking up any path: stat, access, readlink, chdir and inotify"),
+        Some("using the descriptors that the process starts with"),
+        below(FsRight::IoctlDev.since(), "ioctl on any device that can be opened"),
+        below(Scoped::SINCE, "signals and abstract Unix sockets that reach outside the sandbox"),
+    ];
+    allowed.into_iter().flatten().map(str::to_owned).collect()
 }
