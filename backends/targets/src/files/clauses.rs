@@ -1,8 +1,9 @@
 //! The file statements of one scope, taken apart into single patterns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use polc_lang::pattern::path::PathGlob;
+use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::{Selector, Target, Verb};
 use polc_lang::region::Region;
 
@@ -87,6 +88,26 @@ impl<'p> Clauses<'p> {
             all.clauses.push(Clause { subject, is_grant, verbs, excepted: selector.excepted(), has_glob_except });
         }
         all
+    }
+
+    pub fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
+        static ROOT: LazyLock<PathGlob> = LazyLock::new(|| PathGlob::tree("/"));
+        let is_dropped = |it: &mut Pattern| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);
+        let mut dropped: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
+        for pattern in self.patterns.extract_if(.., is_dropped).filter(|it| it.glob.is_literal()) {
+            dropped.entry(pattern.glob.base()).or_default().insert(pattern.clause);
+        }
+        let inherited = self.patterns.iter().filter(|it| it.role == Role::Grant).flat_map(|kept| {
+            let clauses = path::ancestors(kept.glob.base()).filter_map(|path| dropped.get(path)).flatten();
+            clauses.map(|&clause| Pattern { clause, ..*kept })
+        });
+        self.patterns.extend(inherited.collect::<Vec<_>>());
+        if !everywhere.is_empty() {
+            self.patterns.push(Pattern { clause: self.clauses.len(), role: Role::Grant, glob: &ROOT });
+            let (subject, excepted) = (Subject::Default, Region::FALSE);
+            self.clauses.push(Clause { subject, is_grant: true, verbs: everywhere, excepted, has_glob_except: false });
+        }
+        self
     }
 
     pub fn of(&self, pattern: usize) -> &Clause {

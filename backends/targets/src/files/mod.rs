@@ -29,13 +29,13 @@ mod walk;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound;
 
-use polc_lang::pattern::path;
+use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::Verb;
 pub use rights::Rights;
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Status, Subject, Verdict};
-use crate::tree::Entry;
+use crate::tree::{Entry, Tree};
 use clauses::{Clauses, Hits, Role};
 use walk::Area;
 
@@ -97,11 +97,25 @@ impl Mark {
 
 impl<'p> Layout<'p> {
     pub fn new(job: &Job<'p>) -> Result<Self, String> {
+        Self::of(job, Clauses::new(job))
+    }
+
+    /// The layout as if the policy granted only the patterns that `keeps` picks, and `everywhere` on `/`. What is
+    /// kept still has the rights of the grants above it.
+    pub fn regranted(
+        job: &Job<'p>,
+        keeps: impl Fn(&PathGlob, Rights) -> bool,
+        everywhere: Rights,
+    ) -> Result<Self, String> {
+        Self::of(job, Clauses::new(job).regranted(keeps, everywhere))
+    }
+
+    fn of(job: &Job<'p>, clauses: Clauses<'p>) -> Result<Self, String> {
         let mut layout = Self {
             marks: Marks::new(),
             links: BTreeMap::new(),
             warnings: Vec::new(),
-            clauses: Clauses::new(job),
+            clauses,
             losses: Ledger::default(),
             has_tree: job.root.is_some(),
         };
@@ -220,6 +234,14 @@ impl<'p> Layout<'p> {
             }
         }
     }
+}
+
+/// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed place.
+pub fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, String> {
+    let mut explorer = links::Explorer::new(tree);
+    let Some(real) = explorer.resolve(path)?.real else { return Ok(None) };
+    let entry = if let links::Sight::Entry(entry) = explorer.look(&real)? { Some(entry) } else { None };
+    Ok(Some((real, entry)))
 }
 
 /// The value at a path, or else at the nearest directory above it.
