@@ -1,7 +1,90 @@
-//! The `oci` target.
+//! The `oci` target: a bundle for runc and other runtimes.
+//!
+//! File rules become mounts: `plan` decides them, `losses` accounts for them, and `root` puts them on an empty root or
+//! an image.
+
+pub mod config;
+mod kernel;
+mod losses;
+mod mounts;
+mod plan;
+mod process;
+mod root;
+mod scratch;
+mod settings;
+
+use polc_lang::text::{self, Word};
 
 use crate::job::{Emitted, Job};
+use crate::seccomp;
+use config::{Config, Linux, Namespace, NamespaceKind, Process};
+use process::Syscalls;
 
-pub fn emit(_job: &Job) -> Result<Emitted, String> {
-    Err("the oci target is not written yet".into())
+pub fn emit(job: &Job) -> Result<Emitted, String> {
+    let (seccomp, ledger) = seccomp::profile(job)?;
+    let assumptions = ASSUMPTIONS.map(str::to_owned).into();
+    let mut out = Emitted { ledger, assumptions, baseline: baseline(job), ..Emitted::default() };
+
+    let settings = settings::settle(job, &job.policy.sandbox_in(job.scope), &mut out.ledger)?;
+    let tree = root::build(job, settings.account, &mut out)?;
+    let syscalls = Syscalls::of(job);
+    if !syscalls.may_allow("execve") {
+        out.warnings
+            .push("`execve` is not granted, so the command cannot start; `import \"std/base\"` grants it".into());
+    }
+    let namespaces = NamespaceKind::ALL.iter().filter(|kind| **kind != NamespaceKind::User || job.options.rootless);
+
+    let config = Config {
+        oci_version: config::VERSION.to_owned(),
+        hostname: "sandbox".to_owned(),
+        root: tree.root,
+        process: Process {
+            terminal: false,
+            user: settings.account,
+            args: job.options.command.clone(),
+            env: process::environment(job, &mut out.ledger),
+            cwd: tree.cwd,
+            capabilities: process::capabilities(job, &syscalls, &mut out.ledger),
+            rlimits: settings.rlimits,
+            no_new_privileges: true,
+        },
+        mounts: tree.mounts,
+        linux: Linux {
+            namespaces: namespaces.map(|kind| Namespace { kind: *kind }).collect(),
+            uid_mappings: settings.uid_mappings,
+            gid_mappings: settings.gid_mappings,
+            resources: settings.resources,
+            masked_paths: kernel::MASKED.map(str::to_owned).into(),
+            readonly_paths: kernel::READ_ONLY.map(str::to_owned).into(),
+            seccomp,
+        },
+    };
+    out.files.insert("config.json".to_owned(), text::json(&config, true).into());
+    Ok(out)
+}
+
+const ASSUMPTIONS: [&str; 9] = [
+    "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",
+    "the sandbox cannot write the bundle or its image, and nothing outside replaces a mount point while it runs",
+    "the process makes no mount namespace of its own; std/base grants no syscall that could",
+    "the account's own permissions still apply, and no device opens through a bind",
+    "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
+    "a Unix socket or a named pipe inside a bind can be used, even in a read-only one",
+    "`noexec` does not stop an interpreter from reading a script, nor a program from running a copy in memory",
+    "the network namespace is empty, so the container reaches no host, granted or not, until something joins it up",
+    "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
+];
+
+fn baseline(job: &Job) -> Vec<String> {
+    let mut baseline = vec![
+        format!("reading a fresh /proc, other than {}", text::list(kernel::MASKED, "and")),
+        format!("listing /dev, and reading and writing {}", text::list(kernel::DEVICES, "and")),
+        "listing the directories that lead to a mount, and reading a mask, which is empty".to_owned(),
+        "the standard input, output and error that the runtime is given".to_owned(),
+        "HOME, which the runtime sets from the container's /etc/passwd if the bundle does not".to_owned(),
+        "the container's own loopback interface".to_owned(),
+    ];
+    baseline
+        .extend(job.image.map(|_| "reading and executing what is in the image, unless it is restricted".to_owned()));
+    baseline
 }

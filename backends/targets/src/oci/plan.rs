@@ -1,0 +1,269 @@
+//! From the marks of a layout to what is mounted where.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::pattern::path::{self, Anchors};
+use polc_lang::policy::Verb;
+use polc_lang::text::quote;
+
+use super::kernel;
+use super::scratch::Scratches;
+use crate::files::{self, Found, Layout, Rights, beneath, nearest};
+use crate::tree::{Entry, Tree};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Directory,
+    File,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// What the host has under the same name. Without a tree its shape may be unknown.
+    Host(Option<Shape>),
+    /// What the image has under the same name.
+    Image,
+    /// A private directory, which draws on the size of this scratch directory.
+    Scratch(String),
+    /// Nothing, in the place of what is there.
+    Mask(Shape),
+}
+
+/// One mount. Its rights are what the kernel allows there, and hold until a deeper one.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub content: Content,
+    pub rights: Rights,
+}
+
+pub type Places = BTreeMap<String, Place>;
+
+/// The mounts for one tree: the host's or the image's.
+pub struct Plan<'a> {
+    pub layout: &'a Layout<'a>,
+    pub places: Places,
+    /// For each path that was weighed, other than a link, the rights of the mount that comes nearest to the policy.
+    pub wanted: BTreeMap<String, Rights>,
+    /// The links that the container should have, each with its text.
+    pub links: BTreeMap<String, String>,
+    /// Mount points that the runtime will make in a directory of the host.
+    pub placeholders: BTreeSet<String>,
+    /// Masks whose shape was taken from their name.
+    pub guesses: BTreeSet<String>,
+    tree: Option<&'a dyn Tree>,
+    anchors: &'a Anchors,
+}
+
+impl<'a> Plan<'a> {
+    pub fn of_host(
+        layout: &'a Layout<'a>,
+        tree: Option<&'a dyn Tree>,
+        anchors: &'a Anchors,
+        scratches: &Scratches,
+        has_image: bool,
+    ) -> Result<Self, String> {
+        let mut plan = Self::new(layout, tree, anchors);
+        plan.links.clone_from(&layout.links);
+        let mut paths = plan.marked();
+        paths.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(Found::Unknown);
+        for path in scratches.keys() {
+            paths.entry(path.clone()).or_insert(Found::Unknown);
+        }
+        // Nothing can be bound on the root itself, so a grant there is one on each of its entries.
+        if let Some(tree) = tree.filter(|_| !has_image && !layout.rights_at("/").is_empty()) {
+            for (name, entry) in tree.list("/")? {
+                if let Entry::Link(text) = &entry {
+                    plan.links.insert(path::child("/", &name), text.clone());
+                }
+                paths.insert(path::child("/", &name), Found::Entry(entry));
+            }
+        }
+        plan.weigh(&paths, scratches)?;
+        Ok(plan)
+    }
+
+    pub fn of_image(layout: &'a Layout<'a>, image: &'a dyn Tree, anchors: &'a Anchors) -> Result<Self, String> {
+        let mut plan = Self::new(layout, Some(image), anchors);
+        plan.places.insert("/".to_owned(), Place { content: Content::Image, rights: image_rights() });
+        let mut paths = plan.marked();
+        if layout.rights_at("/") != image_rights() {
+            let entries = image.list("/")?.into_iter();
+            paths.extend(entries.map(|(name, entry)| (path::child("/", &name), Found::Entry(entry))));
+        }
+        plan.weigh(&paths, &Scratches::new())?;
+        Ok(plan)
+    }
+
+    fn new(layout: &'a Layout<'a>, tree: Option<&'a dyn Tree>, anchors: &'a Anchors) -> Self {
+        Self {
+            layout,
+            places: Places::new(),
+            wanted: BTreeMap::new(),
+            links: BTreeMap::new(),
+            placeholders: BTreeSet::new(),
+            guesses: BTreeSet::new(),
+            tree,
+            anchors,
+        }
+    }
+
+    /// What the kernel allows at a path.
+    pub fn rights_at(&self, path: &str) -> Rights {
+        nearest(&self.places, path).map_or(Rights::NONE, |place| place.rights)
+    }
+
+    fn marked(&self) -> BTreeMap<String, Found> {
+        self.layout.marks.iter().map(|(path, mark)| (path.clone(), mark.found.clone())).collect()
+    }
+
+    /// Parents come first, so each path is weighed against the mounts above it.
+    fn weigh(&mut self, paths: &BTreeMap<String, Found>, scratches: &Scratches) -> Result<(), String> {
+        for (path, found) in paths {
+            if path == "/" || kernel::owns(path) || matches!(found, Found::Entry(Entry::Link(_))) {
+                continue;
+            }
+            let wanted = self.nearest_mountable(path);
+            self.wanted.insert(path.clone(), wanted);
+            let outer = self.rights_at(path);
+            match path::ancestors(path).find(|path| scratches.contains_key(*path)) {
+                Some(kernel::SHARED_MEMORY) if wanted == outer => {}
+                Some(scratch) if scratch == path => self.start_scratch(path, wanted)?,
+                _ if wanted == outer => {}
+                Some(scratch) => self.mount(path, Content::Scratch(scratch.to_owned()), wanted),
+                None => self.change(path, found, wanted, outer)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whatever is mounted can be read, and whatever can be written can be deleted.
+    fn nearest_mountable(&self, path: &str) -> Rights {
+        let rights = self.layout.rights_at(path);
+        let marks = || path::ancestors(path).filter_map(|path| self.layout.marks.get(path));
+        let is_secret = || marks().flat_map(|mark| &mark.restrictions).any(|(_, verbs)| verbs.has(Verb::Read));
+        if !rights.has(Verb::Read) && (!rights.has(Verb::Write) || is_secret()) {
+            return Rights::NONE;
+        }
+        let is_mounted = |verb: &Verb| match verb {
+            Verb::Read => true,
+            Verb::Delete => rights.has(Verb::Write),
+            verb => rights.has(*verb),
+        };
+        Verb::FILES.into_iter().filter(is_mounted).collect()
+    }
+
+    fn change(&mut self, path: &str, found: &Found, wanted: Rights, outer: Rights) -> Result<(), String> {
+        let shape = match found {
+            Found::Missing if outer.has(Verb::Write) && !(outer - wanted).is_empty() => return self.reserve(path),
+            Found::Missing | Found::Entry(Entry::Link(_)) => return Ok(()),
+            Found::Entry(Entry::Special) if outer.is_empty() => return Ok(()),
+            // No mount option keeps a process from writing to a pipe or a socket.
+            Found::Entry(Entry::Special) => {
+                self.mount(path, Content::Mask(Shape::File), Rights::NONE);
+                return Ok(());
+            }
+            Found::Entry(Entry::Directory) => Some(Shape::Directory),
+            Found::Entry(Entry::File) => Some(Shape::File),
+            Found::Unknown => self.is_surely_directory(path).then_some(Shape::Directory),
+        };
+        let content = if wanted.is_empty() {
+            Content::Mask(shape.unwrap_or_else(|| {
+                self.guesses.insert(path.to_owned());
+                usual_shape(path)
+            }))
+        } else if self.places.contains_key("/") {
+            Content::Image
+        } else {
+            Content::Host(shape)
+        };
+        self.mount(path, content, wanted);
+        Ok(())
+    }
+
+    fn is_surely_directory(&self, path: &str) -> bool {
+        [&self.anchors.workspace, &self.anchors.home].iter().any(|anchor| path::is_within(anchor, path))
+            || beneath(&self.layout.marks, path).next().is_some()
+    }
+
+    /// Keeps the sandbox from creating a path that is missing.
+    fn reserve(&mut self, path: &str) -> Result<(), String> {
+        let mut first_missing = path;
+        for directory in path::ancestors(path).skip(1) {
+            match self.entry(directory)? {
+                None => first_missing = directory,
+                Some(Entry::Directory) => break,
+                // As with the `.git` of a work tree: a mount point cannot give way to a directory.
+                Some(Entry::File | Entry::Special | Entry::Link(_)) => {
+                    if !self.places.contains_key(directory) {
+                        self.mount(directory, Content::Host(Some(Shape::File)), self.rights_at(directory));
+                    }
+                    return Ok(());
+                }
+            }
+        }
+        // git passes over an empty directory, and would commit an empty file.
+        let is_directory =
+            first_missing != path || self.is_surely_directory(path) || path::is_within(path, &self.anchors.workspace);
+        let shape = if is_directory { Shape::Directory } else { usual_shape(path) };
+        self.placeholders.insert(first_missing.to_owned());
+        self.mount(first_missing, Content::Mask(shape), Rights::NONE);
+        Ok(())
+    }
+
+    fn start_scratch(&mut self, path: &str, rights: Rights) -> Result<(), String> {
+        let bind = nearest(&self.places, path).filter(|outer| matches!(outer.content, Content::Host(_)));
+        if let Some(bind) = bind.filter(|_| self.tree.is_some()) {
+            let parent = path::parent(path).unwrap_or("/");
+            match self.entry(path)? {
+                Some(Entry::Directory) => {}
+                None if bind.rights.has(Verb::Write) && self.entry(parent)? == Some(Entry::Directory) => {
+                    self.placeholders.insert(path.to_owned());
+                }
+                _ => {
+                    let path = quote(path);
+                    return Err(format!("the scratch directory {path} is inside a grant, so it must exist there"));
+                }
+            }
+        }
+        self.mount(path, Content::Scratch(path.to_owned()), rights);
+        Ok(())
+    }
+
+    fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
+        let real = self.tree.map(|tree| files::real(tree, path)).transpose()?;
+        Ok(real.flatten().and_then(|(_, entry)| entry))
+    }
+
+    /// Also pins each directory between the path and a writable mount above it. One that could be renamed would take
+    /// the mount along, and leave its name free.
+    fn mount(&mut self, path: &str, content: Content, rights: Rights) {
+        if let Some(outer) = nearest(&self.places, path).filter(|outer| outer.rights.has(Verb::Write)) {
+            let mut pin = outer.clone();
+            if let Content::Host(shape) = &mut pin.content {
+                *shape = Some(Shape::Directory);
+            }
+            for directory in path::ancestors(path).skip(1) {
+                if self.places.contains_key(directory) {
+                    break;
+                }
+                self.places.insert(directory.to_owned(), pin.clone());
+            }
+        }
+        self.places.insert(path.to_owned(), Place { content, rights });
+    }
+}
+
+pub fn image_rights() -> Rights {
+    [Verb::Read, Verb::Exec].into_iter().collect()
+}
+
+/// The kernel mounts no directory on a file, nor a file on a directory, so a wrong guess only stops the start.
+fn usual_shape(path: &str) -> Shape {
+    const FILES: [&str; 7] = ["config", "credentials", "gshadow", "passwd", "shadow", ".emacs", ".env"];
+    const DOTFILE_ENDINGS: [&str; 9] =
+        ["rc", "profile", "login", "logout", "shenv", "gitconfig", "credentials", "token", "pass"];
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let has_extension = name.trim_start_matches('.').contains('.') && !name.ends_with(".d");
+    let is_dotfile = name.starts_with('.') && DOTFILE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    if has_extension || is_dotfile || FILES.contains(&name) { Shape::File } else { Shape::Directory }
+}

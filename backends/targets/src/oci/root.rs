@@ -1,0 +1,241 @@
+//! The container's file tree: its mounts, and the root that they are mounted on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::pattern::path::{self, PathGlob};
+use polc_lang::policy::{Target, Verb};
+use polc_lang::text::{self, quote};
+
+use super::config::{Account, Mount, Root};
+use super::mounts::{EMPTY_FILE, Mounter};
+use super::plan::{Content, Places, Plan, Shape, image_rights};
+use super::scratch::{self, Emptied, Scratches};
+use super::{kernel, losses};
+use crate::files::{self, Found, Layout, Nesting, Rights, beneath, nearest};
+use crate::job::{Artifact, Emitted, Job};
+use crate::ledger::{Subject, Verdict};
+use crate::standing::Standing;
+use crate::tree::{Entry, Tree};
+
+const ROOTFS: &str = "rootfs";
+/// The default of the kernel's `fs.mount-max`.
+const MOST_MOUNTS: usize = 100_000;
+
+pub struct FileTree {
+    pub root: Root,
+    pub mounts: Vec<Mount>,
+    pub cwd: String,
+}
+
+/// Adds all else that it has to say to `out`.
+pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, String> {
+    let mut scratches = scratch::collect(job)?;
+    let mut places = lay_out(job, &scratches, out)?;
+    scratch::share_out(&mut scratches, &places, &mut out.ledger);
+    places.remove("/");
+
+    let image = job.options.rootfs.as_deref().filter(|_| job.image.is_some());
+    let mounts = Mounter { image: image.unwrap_or("/"), scratches: &scratches, owner }.mounts(&places);
+    if mounts.len() > MOST_MOUNTS {
+        out.warnings
+            .push(format!("the bundle has more than the {MOST_MOUNTS} mounts that `fs.mount-max` usually allows"));
+    }
+    if mounts.iter().any(|mount| mount.source == EMPTY_FILE) {
+        out.files.insert(EMPTY_FILE.to_owned(), Artifact::File(Vec::new()));
+    }
+    let sources = mounts.iter().map(|mount| &*mount.source).filter(|source| source.starts_with('/'));
+    out.requires.extend(image.into_iter().chain(sources).map(str::to_owned));
+    let root = Root { path: image.unwrap_or(ROOTFS).to_owned(), readonly: true };
+    Ok(FileTree { root, mounts, cwd: working_directory(job, &places)? })
+}
+
+fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places, String> {
+    let host = job.root.map(|tree| Emptied { tree, scratches });
+    let host = host.as_ref().map(|tree| tree as &dyn Tree);
+    let supplied = if job.image.is_some() { paths_of_std_base(job) } else { BTreeMap::new() };
+    let is_from_host = |glob: &PathGlob, verbs: Rights| {
+        let is_supplied = job.image.is_some() && (glob.covers("/") || nearest(&supplied, glob.base()).is_some());
+        !is_supplied || verbs.has(Verb::Write)
+    };
+    let layout = Layout::regranted(&Job { root: host, ..*job }, is_from_host, Rights::NONE)?;
+    let plan = Plan::of_host(&layout, host, &job.policy.anchors, scratches, job.image.is_some())?;
+
+    out.ledger.absorb(layout.ledger(Nesting::Replaces)?);
+    losses::account(&plan, job.policy, &mut out.ledger);
+    kernel::account(job, &layout, &mut out.ledger);
+    out.assumptions.extend(layout.assumptions());
+    out.warnings.extend(layout.warnings.iter().cloned());
+    warn(job, &plan, scratches, out);
+    place_links(job, &plan, out)?;
+
+    match job.image {
+        Some(tree) => on_image(job, &Emptied { tree, scratches }, plan.places, out),
+        None => {
+            make_mount_points(&plan.places, out);
+            Ok(plan.places)
+        }
+    }
+}
+
+fn is_of_std_base(job: &Job, subject: Subject) -> bool {
+    let Subject::Rule(index) = subject else { return false };
+    let file = job.sources.file(job.policy.rules[index].origin.span.file);
+    file.is_std && file.name == "std/base"
+}
+
+fn paths_of_std_base(job: &Job) -> BTreeMap<String, ()> {
+    let rules = job.policy.rules.iter().enumerate().filter(|(index, _)| is_of_std_base(job, Subject::Rule(*index)));
+    let globs = rules.flat_map(|(_, rule)| &rule.selector.targets).flat_map(Target::paths);
+    globs.map(|glob| (glob.base().to_owned(), ())).collect()
+}
+
+/// The places that are mounted on the root itself, and not within another.
+fn outermost(places: &Places) -> impl Iterator<Item = (&String, &Content)> {
+    let is_on_root = |path: &str| path::parent(path).is_none_or(|parent| nearest(places, parent).is_none());
+    let on_root = places.iter().filter(move |(path, _)| is_on_root(path) && !path::is_within(path, "/dev"));
+    on_root.map(|(path, place)| (path, &place.content))
+}
+
+fn make_mount_points(places: &Places, out: &mut Emitted) {
+    let directories = ["/proc", "/dev"].map(|path| (path, Artifact::Directory));
+    let points = outermost(places).filter_map(|(path, content)| match content {
+        Content::Host(Some(Shape::File)) | Content::Mask(Shape::File) => Some((&**path, Artifact::File(Vec::new()))),
+        // The runtime makes the last step, once it has seen whether the source is a file.
+        Content::Host(None) => path::parent(path).filter(|parent| *parent != "/").map(|it| (it, Artifact::Directory)),
+        Content::Host(Some(Shape::Directory))
+        | Content::Mask(Shape::Directory)
+        | Content::Scratch(_)
+        | Content::Image => Some((&**path, Artifact::Directory)),
+    });
+    out.files.extend(points.chain(directories).map(|(path, artifact)| (format!("{ROOTFS}{path}"), artifact)));
+}
+
+/// Adds the image's own masks to the host's places.
+fn on_image(job: &Job, image: &dyn Tree, mut places: Places, out: &mut Emitted) -> Result<Places, String> {
+    let mut lacking = Vec::new();
+    for path in outermost(&places).map(|(path, _)| &**path).chain(["/proc", "/dev"]) {
+        match files::real(image, path)? {
+            Some((real, entry)) if real == path => lacking.extend(entry.is_none().then_some(path)),
+            _ => {
+                let path = quote(path);
+                return Err(format!(
+                    "{path} passes a symbolic link in the image, so nothing can be mounted under that name"
+                ));
+            }
+        }
+    }
+    out.warnings
+        .extend(some_of(lacking).map(|paths| format!("the runtime will make mount points in the image: {paths}")));
+
+    let layout = Layout::regranted(&Job { root: Some(image), ..*job }, |_, _| false, image_rights())?;
+    let plan = Plan::of_image(&layout, image, &job.policy.anchors)?;
+    // Nothing in the image can be written, so its account of the other verbs has nothing to add.
+    let ledger = layout.ledger(Nesting::Replaces)?;
+    for verb in image_rights().verbs() {
+        for part in Standing::new(job.policy, job.scope, verb).restrictions {
+            ledger.get(part.subject, verb).into_iter().for_each(|it| out.ledger.record(part.subject, verb, it.clone()));
+        }
+    }
+    losses::account_for_image(&plan, job.policy, &mut out.ledger);
+    let uncovered: Vec<_> = plan.places.into_iter().filter(|(path, _)| nearest(&places, path).is_none()).collect();
+    places.extend(uncovered);
+    Ok(places)
+}
+
+/// A link inside a bind is there already, and one on the bundle's own root is made. Any other is lost.
+fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<(), String> {
+    let mut lost = BTreeSet::new();
+    for (link, text) in &plan.links {
+        match (nearest(&plan.places, link).map(|place| &place.content), job.image) {
+            (Some(Content::Host(_)), _) => {}
+            (None, None) => drop(out.files.insert(format!("{ROOTFS}{link}"), Artifact::Link(text.clone()))),
+            (None, Some(image)) if has_link(image, link, text)? => {}
+            (Some(_), _) | (None, Some(_)) => drop(lost.insert(&**link)),
+        }
+    }
+    let Some(links) = some_of(lost) else { return Ok(()) };
+    let reason = format!("the container lacks symbolic links that grants lead through: {links}");
+    for verb in Verb::FILES {
+        for grant in Standing::new(job.policy, job.scope, verb).grants {
+            let mut globs = grant.selector.targets.iter().flat_map(Target::paths);
+            if globs.any(|glob| nearest(&plan.links, glob.base()).is_some()) {
+                out.ledger.record(grant.subject, verb, Verdict::stricter(&reason));
+            }
+        }
+    }
+    out.warnings.push(reason);
+    Ok(())
+}
+
+fn has_link(image: &dyn Tree, link: &str, text: &str) -> Result<bool, String> {
+    let parent = path::parent(link).unwrap_or("/");
+    Ok(files::real(image, parent)? == Some((parent.to_owned(), Some(Entry::Directory)))
+        && image.entry(link)? == Some(Entry::Link(text.to_owned())))
+}
+
+/// The workspace, if the container has it or some of it.
+fn working_directory(job: &Job, places: &Places) -> Result<String, String> {
+    let mut workspace = job.policy.anchors.workspace.clone();
+    if let Some(tree) = job.root {
+        match files::real(tree, &workspace)? {
+            Some((real, Some(Entry::Directory))) => workspace = real,
+            _ if places.contains_key(&workspace) => {}
+            _ => return Ok("/".to_owned()),
+        }
+    }
+    let is_there = places.contains_key(&workspace)
+        || beneath(places, &workspace).next().is_some()
+        || nearest(places, &workspace).is_some_and(|place| matches!(place.content, Content::Host(_)));
+    Ok(if is_there { workspace } else { "/".to_owned() })
+}
+
+fn warn(job: &Job, plan: &Plan, scratches: &Scratches, out: &mut Emitted) {
+    let marks = || plan.layout.marks.iter().filter(|(path, _)| !kernel::owns(path));
+    let own_grants = || marks().filter(|(_, mark)| mark.grants.iter().any(|(grant, _)| !is_of_std_base(job, *grant)));
+    let is_in_scratch = |path: &str| path::parent(path).is_some_and(|parent| nearest(scratches, parent).is_some());
+    let missing = own_grants().filter(|(path, mark)| {
+        mark.found == Found::Missing && !mark.gained().is_empty() && !losses::is_scratch(plan, path)
+    });
+    let private = own_grants().filter(|(path, _)| is_in_scratch(path));
+    let is_written = |path: &str| {
+        plan.rights_at(path).has(Verb::Write) || beneath(&plan.places, path).any(|(_, it)| it.rights.has(Verb::Write))
+    };
+    let unwritten = scratches.iter().filter(|(path, scratch)| !scratch.settings.is_empty() && !is_written(path));
+
+    let lists = [
+        ("granted paths are missing under `--root`, and are left out", some_of(missing.map(|(path, _)| path))),
+        ("granted paths inside a scratch directory are not the host's", some_of(private.map(|(path, _)| path))),
+        ("`scratch` grants nothing, and no rule allows writing here", some_of(unwritten.map(|(path, _)| path))),
+        ("the runtime will leave empty placeholders on the host, to mount on", some_of(&plan.placeholders)),
+        (
+            "without `--root`, names decide which masks are files; a wrong guess stops the start, and for a missing \
+             path the runtime stops or leaves a placeholder on the host",
+            some_of(&plan.guesses),
+        ),
+    ];
+    out.warnings.extend(lists.into_iter().filter_map(|(what, paths)| Some(format!("{what}: {}", paths?))));
+
+    if job.root.is_none() && plan.places.values().any(|place| matches!(place.content, Content::Host(_))) {
+        let has_base = marks().flat_map(|(_, mark)| &mark.grants).any(|(grant, _)| is_of_std_base(job, *grant));
+        let base = if has_base && job.image.is_none() {
+            ", and few hosts have all of std/base's, such as /lib32 and /etc/pki"
+        } else {
+            ""
+        };
+        out.warnings.push(format!(
+            "the bundle starts only where every path under `requires` exists{base}; `--root /` fits it to this host"
+        ));
+    }
+    if job.root.is_none() && job.image.is_none() && !plan.layout.rights_at("/").is_empty() {
+        out.warnings.push("a grant on \"/\" binds nothing without `--root`".to_owned());
+    }
+}
+
+/// The first few paths, for a sentence. `None` if there are none.
+fn some_of(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    let mut paths = paths.into_iter();
+    let mut shown: Vec<String> = paths.by_ref().take(3).map(|path| quote(path.as_ref())).collect();
+    let others = paths.count();
+    shown.extend((others > 0).then(|| text::count(others, "other")));
+    (!shown.is_empty()).then(|| text::list(shown, "and"))
+}
