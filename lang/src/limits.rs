@@ -19,3 +19,7 @@ pub const REQUEST_BYTES: usize = 1 << 20;
 pub const VALUE_PARTS: usize = 1 << 20;
 pub const SEARCH_STEPS: u64 = 20_000_000;
 pub const EVALUATION_STEPS: u64 = 10_000_000;
+/// Combinations of the values of repeated query names that one condition reads.
+pub const QUERY_READINGS: usize = 1_024;
+/// Commands and redirections in one `run` request, and targets in one call's `does`.
+pub const PARTS_OF_REQUEST: usize = 4_096;

@@ -247,6 +247,28 @@ impl Request {
         Self::Syscall(syscall, std::array::from_fn(|index| arguments[index] & syscall.argument_mask(index)))
     }
 
+    /// Its fields, in their normal form. A command line has none until it is parsed.
+    pub fn point(&self) -> Point {
+        let empty = Point::default();
+        match self {
+            Self::Path(_, target) => empty.with_text(Field::Path, path::subject(target)),
+            Self::Network(_, destination) => destination.point(),
+            Self::Http(http) => (http.destination.point())
+                .with_number(Field::Scheme, http.scheme as u128)
+                .with_text(Field::Method, &http.method)
+                .with_text(Field::UrlPath, &url::normal_path(&http.path)),
+            Self::Listen(port) => empty.with_number(Field::Port, *port),
+            Self::Syscall(syscall, arguments) => (0..)
+                .zip(arguments)
+                .fold(empty.with_number(Field::Syscall, syscall.index), |point, (index, argument)| {
+                    point.with_number(Field::Argument(index), *argument)
+                }),
+            Self::Capability(number) => empty.with_number(Field::Capability, *number as u128),
+            Self::Env(name) | Self::Call(name, _) => empty.with_text(Field::Name, name),
+            Self::Run(_) => empty,
+        }
+    }
+
     pub fn verb(&self) -> Verb {
         match self {
             Self::Path(verb, _) | Self::Network(verb, _) => *verb,

@@ -98,6 +98,10 @@ impl Sources {
         &self.files[id.index()]
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = FileId> + use<> {
+        (0..self.files.len() as u32).map(FileId)
+    }
+
     /// Counted from 1.
     pub fn line(&self, span: Span) -> usize {
         self.file(span.file).line_starts.partition_point(|start| *start <= span.range().start)

@@ -79,6 +79,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, name)| name)
 }
 
+/// From 0 for nothing in common to 1 for the same text. Only the start of a long text counts.
+pub fn similarity(a: &str, b: &str) -> f64 {
+    strsim::normalized_levenshtein(&shorten(a, 200), &shorten(b, 200))
+}
+
 /// "a, b or c", with the given last word.
 pub fn list(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

@@ -71,7 +71,16 @@ fn magnitude(value: &Value) -> Option<Decimal> {
     if let Value::Number(number) | Value::Time(number) | Value::Duration(number) = value { Some(*number) } else { None }
 }
 
+/// A `sum` over no durations is 0, so beside a time or a duration 0 is a duration.
+fn beside<'v>(value: &'v Value, other: &Value) -> &'v Value {
+    static NO_TIME: Value = Value::Duration(Decimal::ZERO);
+    let is_zero = matches!(value, Value::Number(number) if number.is_zero());
+    if is_zero && matches!(other.kind(), Kind::Duration | Kind::Time) { &NO_TIME } else { value }
+}
+
 pub fn binary(left: &Value, operator: Arithmetic, right: &Value) -> Result<Value, String> {
+    let is_additive = matches!(operator, Arithmetic::Add | Arithmetic::Subtract);
+    let (left, right) = if is_additive { (beside(left, right), beside(right, left)) } else { (left, right) };
     let signature = signatures(operator).iter().find(|(a, b, _)| (*a, *b) == (left.kind(), right.kind()));
     let (.., kind) =
         signature.ok_or_else(|| format!("`{operator}` does not work on {} and {}", left.kind(), right.kind()))?;
@@ -124,6 +133,7 @@ fn mixed(left: &Value, right: &Value) -> String {
 }
 
 pub fn order(left: &Value, right: &Value) -> Result<Ordering, String> {
+    let (left, right) = (beside(left, right), beside(right, left));
     if left.kind() != right.kind() {
         return Err(mixed(left, right));
     }
@@ -132,6 +142,7 @@ pub fn order(left: &Value, right: &Value) -> Result<Ordering, String> {
 
 /// Values of two kinds are neither equal nor unequal, or `"5"` would slip past `== 5`.
 pub fn equal(left: &Value, right: &Value) -> Result<bool, String> {
+    let (left, right) = (beside(left, right), beside(right, left));
     if left.kind() == right.kind() { Ok(left == right) } else { Err(mixed(left, right)) }
 }
 

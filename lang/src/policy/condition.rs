@@ -75,6 +75,8 @@ pub struct Aggregate {
     pub groups: Vec<Variable>,
     /// The groups that must be bound from outside. It lists the values of the others itself.
     pub needs: Vec<Variable>,
+    /// The variables, as the author wrote them, over whose distinct bindings it ranges.
+    pub own: Vec<Variable>,
 }
 
 #[derive(Debug)]

@@ -323,7 +323,9 @@ impl Lowering<'_, '_> {
         if let Some(unbound) = outputs.into_iter().find(|output| !bound[*output]) {
             return self.resolver.report(safety::unbound(&self.variables, unbound, self.variables[unbound].1));
         }
-        let aggregate = Aggregate { result, aggregator: syntax.aggregator, value, by, body, groups, needs };
+        let mut own = variables_of(&body, Variable::MAX);
+        own.retain(|variable| *variable > result && !self.variables[*variable].0.is_empty());
+        let aggregate = Aggregate { result, aggregator: syntax.aggregator, value, by, body, groups, needs, own };
         self.push(Literal { span, kind: LiteralKind::Aggregate(Box::new(aggregate)) }, out);
         Some(Expr::Variable(result))
     }

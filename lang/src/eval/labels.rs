@@ -1,0 +1,65 @@
+//! The labels that an act carries into history.
+
+use super::decision::{Judge, Needs};
+use super::history::Labels;
+use super::solver::{Solver, Truth};
+use crate::policy::{Effect, NETWORK_LABELS, Policy, Scope, TRUSTED, Verb};
+use crate::region::Region;
+
+impl Judge<'_> {
+    pub fn labels(&self) -> Labels {
+        let (act, verb) = (self.act, self.act.verb());
+        let mut solver = Solver::new(self.policy, self.history, &act.inputs, self.budget);
+        let mut labels = Labels::new();
+        let mut trusted = Vec::new();
+        for label in
+            self.policy.labels.iter().filter(|label| act.scope.includes(label.block) && act.may_match(&label.selector))
+        {
+            let needs = if label.name == TRUSTED { Needs::Every } else { Needs::Any };
+            match self.truth(&mut solver, label.condition.as_ref(), needs) {
+                Truth::True(_) if label.name == TRUSTED => trusted.push(label.selector.region(verb).clone()),
+                Truth::True(_) => labels.push((label.name.clone(), None)),
+                Truth::Error(fault) => labels.push((label.name.clone(), Some(fault))),
+                Truth::False => {}
+            }
+        }
+        let untrusted = Region::any(trusted).negated();
+        if !act.readings.iter().any(|reading| reading.meets(&untrusted)) {
+            labels.push((TRUSTED.to_owned(), None));
+        } else if verb.is_outbound() {
+            labels.extend(NETWORK_LABELS.map(|label| (label.to_owned(), None)));
+        }
+        if verb == Verb::Run {
+            labels.extend(within_reach(self.policy, act.scope).into_iter().map(|label| (label, None)));
+        }
+        labels
+    }
+}
+
+/// The labels of every file and host that a command could reach unseen.
+fn within_reach(policy: &Policy, scope: Scope) -> Vec<String> {
+    let mut reached = Vec::new();
+    for verb in Verb::FILES.into_iter().chain([Verb::Socket, Verb::Connect, Verb::Http, Verb::Udp]) {
+        let rules =
+            |effect| policy.rules.iter().filter(move |rule| scope.includes(rule.block) && rule.effect == effect);
+        let denied = Region::any(
+            rules(Effect::Deny).filter(|rule| rule.condition.is_none()).map(|rule| rule.selector.region(verb).clone()),
+        );
+        let granted = Region::any(rules(Effect::Allow).map(|rule| rule.selector.region(verb).clone())).without(&denied);
+        let is_reached = |region: &Region| granted.and(region).find() != Ok(None);
+
+        let (trusted, others): (Vec<_>, Vec<_>) =
+            policy.labels.iter().filter(|label| scope.includes(label.block)).partition(|label| label.name == TRUSTED);
+        reached.extend(
+            others.into_iter().filter(|label| is_reached(label.selector.region(verb))).map(|label| label.name.clone()),
+        );
+        let trusted = trusted
+            .into_iter()
+            .filter(|label| label.condition.is_none())
+            .map(|label| label.selector.region(verb).clone());
+        if verb.is_outbound() && is_reached(&Region::any(trusted).negated()) {
+            reached.extend(NETWORK_LABELS.map(str::to_owned));
+        }
+    }
+    reached
+}

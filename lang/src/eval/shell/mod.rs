@@ -1,0 +1,364 @@
+//! What a command line would run and open. Whatever cannot be followed could be any command.
+
+mod expansion;
+mod launchers;
+mod words;
+
+use std::collections::BTreeSet;
+
+use brush_parser::ast::{
+    self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, IoFileRedirectKind as Kind,
+};
+use brush_parser::{ParserOptions, Token};
+
+pub use self::words::Words;
+
+use self::launchers::Launched;
+use self::words::Word;
+use crate::limits;
+use crate::pattern::path::{self, Anchors};
+use crate::policy::Verb;
+
+/// The parser recurses, and backtracks over parentheses, so a line that is too intricate never reaches it.
+const MOST_OPENERS: usize = 256;
+const DEEPEST: usize = 8;
+const MOST_DIRECTORIES: usize = 16;
+
+#[derive(Default)]
+pub struct Script {
+    /// Never empty: a line without a command is a command without words.
+    pub commands: Vec<Command>,
+    pub redirections: Vec<Redirection>,
+}
+
+pub struct Command {
+    pub written: String,
+    pub words: Words,
+    /// What it runs in turn, as `sh -c` does.
+    pub hidden: Vec<Words>,
+}
+
+pub struct Redirection {
+    pub verb: Verb,
+    pub written: String,
+    /// `None` if it could be any path.
+    pub paths: Option<BTreeSet<String>>,
+    is_relative: bool,
+}
+
+/// Where the shell may be; `None` for anywhere.
+type Directories = Option<BTreeSet<String>>;
+
+fn either(a: &Directories, b: &Directories) -> Directories {
+    Some(a.as_ref()?.union(b.as_ref()?).cloned().collect::<BTreeSet<_>>()).filter(|all| all.len() <= MOST_DIRECTORIES)
+}
+
+struct Reader<'a> {
+    anchors: &'a Anchors,
+    script: Script,
+    directories: Directories,
+    depth: usize,
+    /// Substitutions are parsed once for each level that they stand in.
+    bytes_left: usize,
+}
+
+pub fn read(line: &str, anchors: &Anchors) -> Script {
+    let directories = Some(BTreeSet::from([anchors.workspace.clone()]));
+    let mut reader =
+        Reader { anchors, script: Script::default(), directories, depth: 0, bytes_left: 4 * limits::REQUEST_BYTES };
+    reader.line(line);
+    if reader.script.commands.len() + reader.script.redirections.len() > limits::PARTS_OF_REQUEST {
+        reader.script = Script::default();
+        reader.unknown(line);
+    }
+    if reader.script.commands.is_empty() {
+        reader.script.commands.push(Command { written: line.to_owned(), words: Words(Vec::new()), hidden: Vec::new() });
+    }
+    reader.script
+}
+
+fn parse(line: &str) -> Option<ast::Program> {
+    const OPENERS: &[&str] = &["(", "{", "[[", "!", "if", "while", "until", "for", "case", "select", "coproc"];
+    if line.contains('\0')
+        || ["$(", "${", "$["].iter().map(|opener| line.matches(opener).count()).sum::<usize>() > MOST_OPENERS
+    {
+        return None;
+    }
+    let options = ParserOptions::default();
+    let tokens = brush_parser::uncached_tokenize_str(line, &options.tokenizer_options()).ok()?;
+    let mut open = Vec::new();
+    for token in &tokens {
+        match (token, token.to_str()) {
+            (Token::Operator(..), "(") | (_, "case") => open.push(token.to_str()),
+            (Token::Operator(..), ")") => _ = open.pop_if(|last| *last == "("),
+            (_, "esac") => _ = open.pop_if(|last| *last == "case"),
+            _ => {}
+        }
+        if open.len() > DEEPEST {
+            return None;
+        }
+    }
+    if tokens.iter().filter(|token| OPENERS.contains(&token.to_str())).count() > MOST_OPENERS {
+        return None;
+    }
+    brush_parser::parse_tokens(&tokens, &options).ok()
+}
+
+impl Reader<'_> {
+    fn unknown(&mut self, written: &str) {
+        self.script.commands.push(Command {
+            written: written.to_owned(),
+            words: Words::any_command(),
+            hidden: Vec::new(),
+        });
+        self.directories = None;
+    }
+
+    fn line(&mut self, line: &str) {
+        let is_affordable = self.depth < DEEPEST && line.len() <= self.bytes_left;
+        let Some(program) = is_affordable.then(|| parse(line)).flatten() else { return self.unknown(line) };
+        self.bytes_left -= line.len();
+        self.depth += 1;
+        program.complete_commands.iter().for_each(|list| self.list(list));
+        self.depth -= 1;
+    }
+
+    /// What follows `cd DIR &&` runs only in DIR. Anywhere else, the `cd` may have failed or not have run.
+    fn list(&mut self, list: &ast::CompoundList) {
+        for ast::CompoundListItem(chain, _) in &list.0 {
+            let mut visited = self.directories.clone();
+            let rest = chain.additional.iter().map(|next| match next {
+                ast::AndOr::And(pipeline) => (pipeline, true),
+                ast::AndOr::Or(pipeline) => (pipeline, false),
+            });
+            for (pipeline, follows_success) in std::iter::once((&chain.first, true)).chain(rest) {
+                if !follows_success {
+                    self.directories.clone_from(&visited);
+                }
+                let is_certain = follows_success && !pipeline.bang && pipeline.seq.len() == 1;
+                for command in &pipeline.seq {
+                    let before = self.directories.clone();
+                    self.command(command);
+                    visited = either(&visited, &self.directories);
+                    if !is_certain || !matches!(command, ast::Command::Simple(_)) {
+                        self.directories = either(&before, &self.directories);
+                    }
+                }
+            }
+            self.directories = visited;
+        }
+    }
+
+    fn command(&mut self, command: &ast::Command) {
+        match command {
+            ast::Command::Simple(simple) => self.simple(simple),
+            ast::Command::Compound(compound, redirections) => {
+                self.redirections(redirections.as_ref());
+                self.compound(compound);
+            }
+            ast::Command::Function(function) => {
+                // It may be called from anywhere, and it may be named `cd`.
+                self.directories = None;
+                self.redirections(function.body.1.as_ref());
+                self.compound(&function.body.0);
+            }
+            ast::Command::ExtendedTest(test, redirections) => {
+                self.redirections(redirections.as_ref());
+                self.test(&test.expr);
+            }
+        }
+    }
+
+    fn compound(&mut self, compound: &Compound) {
+        match compound {
+            Compound::Arithmetic(arithmetic) => self.arithmetic(&arithmetic.expr.value),
+            Compound::BraceGroup(ast::BraceGroupCommand { list, .. })
+            | Compound::Subshell(ast::SubshellCommand { list, .. }) => self.list(list),
+            Compound::ForClause(clause) => {
+                clause.values.iter().flatten().for_each(|value| _ = self.word(&value.value));
+                // Setting PATH and its like changes what every command in the loop does.
+                let name = &clause.variable_name;
+                if name.len() > 1 && !name.contains(char::is_lowercase) || name.ends_with("_proxy") {
+                    let assignment = self.assignment(&format!("{name}=$_"));
+                    self.script.commands.push(Command {
+                        written: format!("{name}=…"),
+                        words: Words(vec![assignment]),
+                        hidden: Vec::new(),
+                    });
+                }
+                self.repeated(&[&clause.body.list]);
+            }
+            Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
+                self.repeated(&[&clause.0, &clause.1.list])
+            }
+            Compound::CaseClause(clause) => {
+                let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
+                patterns.chain([&clause.value]).for_each(|word| _ = self.word(&word.value));
+                clause.cases.iter().filter_map(|case| case.cmd.as_ref()).for_each(|list| self.list(list));
+            }
+            Compound::IfClause(clause) => {
+                let others =
+                    clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
+                [&clause.condition, &clause.then].into_iter().chain(others).for_each(|list| self.list(list));
+            }
+            Compound::ArithmeticForClause(ast::ArithmeticForClauseCommand { body, .. }) => {
+                self.unknown(&compound.to_string());
+                self.list(&body.list);
+            }
+            Compound::Coprocess(coprocess) => {
+                self.unknown(&compound.to_string());
+                self.command(&coprocess.body);
+            }
+        }
+    }
+
+    fn repeated(&mut self, lists: &[&ast::CompoundList]) {
+        let (before, first) = (self.directories.clone(), self.script.redirections.len());
+        lists.iter().for_each(|list| self.list(list));
+        if self.directories != before {
+            self.directories = None;
+            self.script.redirections[first..]
+                .iter_mut()
+                .filter(|earlier| earlier.is_relative)
+                .for_each(|earlier| earlier.paths = None);
+        }
+    }
+
+    fn test(&mut self, test: &ast::ExtendedTestExpr) {
+        use ast::ExtendedTestExpr::{And, BinaryTest, Not, Or, Parenthesized, UnaryTest};
+        let mut pending = vec![test];
+        while let Some(test) = pending.pop() {
+            let (operator, operands) = match test {
+                And(left, right) | Or(left, right) => {
+                    pending.extend([&**left, &**right]);
+                    continue;
+                }
+                Not(inner) | Parenthesized(inner) => {
+                    pending.push(inner);
+                    continue;
+                }
+                UnaryTest(operator, operand) => (operator.to_string(), vec![operand]),
+                BinaryTest(operator, left, right) => (operator.to_string(), vec![left, right]),
+            };
+            for operand in operands {
+                self.word(&operand.value);
+                if matches!(&*operator, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v" | "-R") {
+                    self.arithmetic(&operand.value);
+                }
+            }
+        }
+    }
+
+    fn simple(&mut self, simple: &ast::SimpleCommand) {
+        let mut words: Vec<Word> =
+            simple.prefix.iter().flat_map(|prefix| &prefix.0).filter_map(|item| self.item(item, true)).collect();
+        let program = words.len();
+        words.extend(simple.word_or_name.iter().map(|word| self.word(&word.value)));
+        words.extend(simple.suffix.iter().flat_map(|suffix| &suffix.0).filter_map(|item| self.item(item, false)));
+        if words.is_empty() {
+            return;
+        }
+
+        let (outer, before) = (self.script.commands.len(), self.directories.clone());
+        let mut hidden = Vec::new();
+        for launched in launchers::launched(&words[program..]) {
+            // A wrapper may have an option to change directory.
+            if words[program]
+                .program()
+                .is_some_and(|name| name == "find" || name == "trap" || crate::pattern::command::is_wrapper(name))
+            {
+                self.directories = None;
+            }
+            match launched {
+                Launched::Script(script) => self.line(&script),
+                Launched::Command(command) => hidden.push(command),
+            }
+        }
+        hidden.extend(
+            self.script.commands.drain(outer..).flat_map(|inner| inner.hidden.into_iter().chain([inner.words])),
+        );
+        self.directories = self.after(&words[program..], before);
+        self.script.commands.push(Command { written: simple.to_string(), words: Words(words), hidden });
+    }
+
+    /// Where a command that succeeds leaves the shell.
+    fn after(&self, words: &[Word], before: Directories) -> Directories {
+        // Once the way is lost, `cd` itself may have been redefined.
+        let Some((program, arguments)) = words.split_first().filter(|_| before.is_some()) else { return before };
+        match (program.literal()?, arguments) {
+            ("cd", []) => Some(BTreeSet::from([self.anchors.home.clone()])),
+            ("cd", [Word::Literal(directory)]) if !directory.starts_with('-') => resolved(directory, &before),
+            (
+                "cd" | "pushd" | "popd" | "source" | "." | "eval" | "builtin" | "command" | "trap" | "alias" | "enable",
+                _,
+            ) => None,
+            _ => before,
+        }
+    }
+
+    fn item(&mut self, item: &Item, is_before_program: bool) -> Option<Word> {
+        match item {
+            Item::IoRedirect(redirection) => {
+                self.redirection(redirection);
+                None
+            }
+            Item::AssignmentWord(assignment, word) => {
+                if let ast::AssignmentName::ArrayElementName(_, index) = &assignment.name {
+                    self.arithmetic(index);
+                }
+                if matches!(&assignment.value, ast::AssignmentValue::Array(items) if items.iter().any(|(key, _)| key.is_some()))
+                {
+                    self.unknown(&word.value);
+                }
+                Some(if is_before_program { self.assignment(&word.value) } else { self.word(&word.value) })
+            }
+            Item::Word(word) => Some(self.word(&word.value)),
+            Item::ProcessSubstitution(_, subshell) => {
+                self.list(&subshell.list);
+                Some(Word::Literal("/dev/fd/63".into()))
+            }
+        }
+    }
+
+    fn redirections(&mut self, redirections: Option<&ast::RedirectList>) {
+        redirections.iter().flat_map(|list| &list.0).for_each(|redirection| self.redirection(redirection));
+    }
+
+    fn redirection(&mut self, redirection: &ast::IoRedirect) {
+        use ast::IoFileRedirectTarget::{Duplicate, Fd, Filename, ProcessSubstitution};
+        let (kind, target) = match redirection {
+            ast::IoRedirect::File(_, _, Fd(_)) => return,
+            ast::IoRedirect::File(_, _, Duplicate(word))
+                if word.value.chars().all(|c| c.is_ascii_digit() || c == '-') =>
+            {
+                return;
+            }
+            ast::IoRedirect::File(_, _, ProcessSubstitution(_, subshell)) => return self.list(&subshell.list),
+            ast::IoRedirect::File(_, kind, Filename(word) | Duplicate(word)) => (kind, word),
+            ast::IoRedirect::OutputAndError(word, _) => (&Kind::Write, word),
+            ast::IoRedirect::HereString(_, word) => return drop(self.word(&word.value)),
+            ast::IoRedirect::HereDocument(_, document) if document.requires_expansion => {
+                return self.here_document(&document.doc.value);
+            }
+            ast::IoRedirect::HereDocument(..) => return,
+        };
+        let verbs: &[Verb] = match kind {
+            Kind::Read | Kind::DuplicateInput => &[Verb::Read],
+            Kind::Write | Kind::Append | Kind::Clobber | Kind::DuplicateOutput => &[Verb::Write],
+            Kind::ReadAndWrite => &[Verb::Read, Verb::Write],
+        };
+        let word = self.word(&target.value);
+        let paths = word.literal().and_then(|path| resolved(path, &self.directories));
+        let is_relative = !word.literal().is_some_and(|path| path.starts_with('/'));
+        let redirection =
+            |verb: &Verb| Redirection { verb: *verb, written: target.value.clone(), paths: paths.clone(), is_relative };
+        self.script.redirections.extend(verbs.iter().map(redirection));
+    }
+}
+
+fn resolved(target: &str, directories: &Directories) -> Option<BTreeSet<String>> {
+    if target.starts_with('/') {
+        return Some(BTreeSet::from([path::join("/", target)]));
+    }
+    Some(directories.as_ref()?.iter().map(|directory| path::join(directory, target)).collect())
+}

@@ -1,0 +1,115 @@
+//! The words of a command, as far as they can be known before the shell runs it.
+
+use crate::pattern::command::SEPARATOR;
+use crate::pattern::{Language, Step, Steps};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Piece {
+    Bare(char),
+    Quoted(char),
+    /// Any text, within this word.
+    Text,
+    /// Any text, which may end this word and add others.
+    Words,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Word {
+    Literal(String),
+    /// What stands before and after the part that the shell computes.
+    Computed {
+        start: String,
+        end: String,
+        count: Count,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Count {
+    One,
+    /// A glob or braces: words that each have this start and end.
+    Alike,
+    /// Only the first word has this start.
+    Any,
+}
+
+impl Word {
+    pub const ANYTHING: Self = Self::Computed { start: String::new(), end: String::new(), count: Count::Any };
+
+    pub fn new(pieces: &[Piece]) -> Self {
+        let after =
+            |from: usize, c| pieces[from..].iter().rposition(|piece| *piece == Piece::Bare(c)).map(|at| from + at);
+        let first = |c| pieces.iter().position(|piece| *piece == Piece::Bare(c));
+        let has_alternatives = |inner: &[Piece]| {
+            inner.contains(&Piece::Bare(',')) || inner.windows(2).any(|pair| pair == [Piece::Bare('.'); 2])
+        };
+        let pair = |open, close| first(open).and_then(|start| Some((start, after(start, close)?)));
+        let single = |(at, piece): (usize, &Piece)| matches!(piece, Piece::Bare('*' | '?')).then_some((at, at));
+        // Extended globs, such as `@(a|b)`, start one character before their parenthesis.
+        let extended = pair('(', ')').map(|(start, end)| (start.saturating_sub(1), end));
+        let braces = pair('{', '}').filter(|(start, end)| has_alternatives(&pieces[*start..*end]));
+        let globs: Vec<(usize, usize)> =
+            pieces.iter().enumerate().filter_map(single).chain(pair('[', ']')).chain(extended).chain(braces).collect();
+
+        let expansions = (0..pieces.len()).filter(|at| matches!(pieces[*at], Piece::Text | Piece::Words));
+        let computed: Vec<usize> = globs.iter().flat_map(|(start, end)| [*start, *end]).chain(expansions).collect();
+        let text = |pieces: &[Piece]| {
+            pieces
+                .iter()
+                .filter_map(|piece| if let Piece::Bare(c) | Piece::Quoted(c) = piece { Some(*c) } else { None })
+                .collect()
+        };
+        let Some((first, last)) = computed.iter().min().zip(computed.iter().max()) else {
+            return Self::Literal(text(pieces));
+        };
+        let count = match (pieces.contains(&Piece::Words), globs.is_empty()) {
+            (true, _) => Count::Any,
+            (_, false) => Count::Alike,
+            (_, true) => Count::One,
+        };
+        Self::Computed { start: text(&pieces[..*first]), end: text(&pieces[last + 1..]), count }
+    }
+
+    pub fn literal(&self) -> Option<&str> {
+        if let Self::Literal(text) = self { Some(text) } else { None }
+    }
+
+    /// The name of the program that it would start.
+    pub fn program(&self) -> Option<&str> {
+        self.literal()?.rsplit('/').next()
+    }
+
+    fn steps(&self) -> Steps {
+        let led = |text: &str| Steps::of(Step::Char(SEPARATOR)).then(Steps::text(text));
+        let (start, end, count) = match self {
+            Self::Literal(text) => return led(text),
+            Self::Computed { start, end, count } => (start, end, count),
+        };
+        let one = || led(start).then(Steps::of(Step::Run(Some(SEPARATOR)))).then(Steps::text(end));
+        match count {
+            Count::One => one(),
+            Count::Alike if start.is_empty() && end.is_empty() => one().repeated(),
+            Count::Alike => one().then(one().repeated()),
+            Count::Any if start.is_empty() => Steps::parts(SEPARATOR),
+            Count::Any => led(start).then(Steps::of(Step::Run(None))),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Words(pub Vec<Word>);
+
+impl Words {
+    pub fn any_command() -> Self {
+        Self(vec![Word::ANYTHING])
+    }
+
+    /// The text that command patterns are matched against, if nothing in it is computed.
+    pub fn literal(&self) -> Option<String> {
+        self.0.iter().map(|word| Some(format!("{SEPARATOR}{}", word.literal()?))).collect()
+    }
+
+    pub fn language(&self) -> Language {
+        self.0.iter().map(Word::steps).collect::<Steps>().finish()
+    }
+}
