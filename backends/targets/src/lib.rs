@@ -3,9 +3,13 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod build;
+pub mod catalogue;
+pub mod coverage;
 pub mod files;
 pub mod job;
 pub mod ledger;
+pub mod monitor;
 pub mod standing;
 pub mod tree;
 

@@ -1,0 +1,278 @@
+//! Runs the targets of a build, and settles their accounts: which gaps are waived, which another target closes, and
+//! which stay open.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::eval::Session;
+use polc_lang::policy::{Block, Effect, Loss, Selector, TargetName, Verb, Waived};
+use polc_lang::region::Region;
+use polc_lang::request::Request;
+use polc_lang::source::{Origin, Span};
+use polc_lang::text::{self, Word};
+
+use crate::catalogue;
+use crate::coverage::{self, Account, Coverage, Entry, Kind, Terms};
+use crate::job::{Artifact, Job};
+use crate::ledger::{Leak, Ledger, Status, Subject, Verdict};
+
+pub struct Build {
+    /// `coverage.json` is among them.
+    pub files: BTreeMap<String, Artifact>,
+    pub coverage: Coverage,
+    /// An error for each open gap, and a warning for each waiver that these targets did not need.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// A statement, as the accounts see it.
+struct Item {
+    subject: Subject,
+    kind: Kind,
+    span: Option<Span>,
+    text: String,
+    block: Block,
+    verbs: Vec<Option<Verb>>,
+}
+
+pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String> {
+    let (mut files, mut terms, mut ledgers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    for target in targets {
+        let emitted = catalogue::emit(*target, job).map_err(|error| format!("{target}: {error}"))?;
+        files.extend(emitted.files);
+        ledgers.insert(*target, emitted.ledger);
+        let (assumptions, baseline, requires, warnings) =
+            (emitted.assumptions, emitted.baseline, emitted.requires, emitted.warnings);
+        terms.insert(*target, Terms { assumptions, baseline, requires, warnings });
+    }
+
+    let mut audit = Audit { job, ledgers, used_waivers: BTreeSet::new(), diagnostics: Vec::new() };
+    let rules = items(job).iter().flat_map(|item| audit.entries(item)).collect();
+    for (index, waiver) in job.policy.waivers.iter().enumerate() {
+        if let Waived::Gap(target) = waiver.subject
+            && targets.contains(&target)
+            && job.scope.includes(waiver.block)
+            && !audit.used_waivers.contains(&index)
+        {
+            let unused =
+                Diagnostic::new(Code::Unused, waiver.origin.span, format!("this build has no such gap in {target}"));
+            audit.diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
+        }
+    }
+
+    let coverage = Coverage {
+        version: coverage::VERSION,
+        options: job.options.clone(),
+        params: job.policy.params.clone(),
+        files: files.keys().cloned().collect(),
+        targets: terms,
+        rules,
+    };
+    files.insert(coverage::FILE_NAME.to_owned(), text::json(&coverage, true).into());
+    Ok(Build { files, coverage, diagnostics: audit.diagnostics })
+}
+
+fn items(job: &Job) -> Vec<Item> {
+    let policy = job.policy;
+    let item = |subject, kind, origin: &Origin, block, verbs| Item {
+        subject,
+        kind,
+        span: Some(origin.span),
+        text: origin.summary(),
+        block,
+        verbs,
+    };
+    let verbs = |selector: &Selector| selector.verbs.iter().copied().map(Some).collect();
+    let mut items = Vec::new();
+    for (index, rule) in policy.rules.iter().enumerate() {
+        items.push(item(Subject::Rule(index), Kind::Rule, &rule.origin, rule.block, verbs(&rule.selector)));
+    }
+    for (index, limit) in policy.limits.iter().enumerate() {
+        items.push(item(Subject::Limit(index), Kind::Limit, &limit.origin, limit.block, verbs(&limit.selector)));
+    }
+    for (index, setting) in policy.sandbox.iter().enumerate() {
+        items.push(item(Subject::Setting(index), Kind::Setting, &setting.origin, setting.block, vec![None]));
+    }
+    for (index, credential) in policy.credentials.iter().enumerate() {
+        items.push(item(
+            Subject::Credential(index),
+            Kind::Credential,
+            &credential.origin,
+            credential.block,
+            vec![Some(Verb::Http)],
+        ));
+    }
+    for (index, entry) in policy.unmodelled.iter().enumerate() {
+        let (subject, text) = (Subject::Unmodelled(index), text::visible(&entry.what));
+        items.push(Item {
+            subject,
+            kind: Kind::Unmodelled,
+            span: Some(entry.span),
+            text,
+            block: Block::Top,
+            verbs: vec![Some(entry.verb)],
+        });
+    }
+    items.sort_by_key(|item| item.span);
+    let (text, verbs) = ("deny what nothing grants".to_owned(), Verb::ALL.iter().copied().map(Some).collect());
+    items.push(Item { subject: Subject::Default, kind: Kind::Default, span: None, text, block: Block::Top, verbs });
+    items
+}
+
+struct Audit<'a> {
+    job: &'a Job<'a>,
+    ledgers: BTreeMap<TargetName, Ledger>,
+    used_waivers: BTreeSet<usize>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Audit<'_> {
+    fn entries(&mut self, item: &Item) -> Vec<Entry> {
+        // An `http` restriction also closes raw connections. That is listed only where a target fails to.
+        let leaks = |ledger: &Ledger| {
+            ledger.get(item.subject, Verb::Connect).is_some_and(|verdict| verdict.status == Status::Gap)
+        };
+        let raw = (item.verbs == [Some(Verb::Http)] && self.ledgers.values().any(leaks)).then_some(Some(Verb::Connect));
+        item.verbs.iter().copied().chain(raw).map(|verb| self.entry(item, verb)).collect()
+    }
+
+    fn entry(&mut self, item: &Item, verb: Option<Verb>) -> Entry {
+        let verdicts: Vec<_> = self.ledgers.keys().map(|target| (*target, self.verdict(*target, item, verb))).collect();
+        let enforces =
+            |verdict: &Verdict| matches!(verdict.status, Status::Exact | Status::Snapshot | Status::Stricter);
+        let closer = verdicts.iter().find(|(_, verdict)| enforces(verdict)).map(|(target, _)| *target);
+        let mut targets = BTreeMap::new();
+        for (target, verdict) in verdicts {
+            let mut account = Account {
+                status: verdict.status,
+                reason: verdict.reason,
+                witness: None,
+                closed_by: None,
+                waived: None,
+            };
+            if verdict.status == Status::Gap {
+                account.closed_by = closer;
+                self.settle(target, item, verb, &verdict.leaks, &mut account);
+            }
+            targets.insert(target, account);
+        }
+        let sources = self.job.sources;
+        Entry {
+            kind: item.kind,
+            file: item.span.map(|span| sources.portable_name(span.file).to_owned()),
+            line: item.span.map(|span| sources.line(span)),
+            text: text::shorten(&item.text, 400),
+            verb,
+            targets,
+        }
+    }
+
+    fn verdict(&self, target: TargetName, item: &Item, verb: Option<Verb>) -> Verdict {
+        let policy = self.job.policy;
+        if matches!(item.subject, Subject::Credential(_)) {
+            return Verdict::elsewhere("only an egress gate adds a credential, so no artifact holds one");
+        }
+        if !catalogue::governs(target, verb) {
+            return Verdict::elsewhere(format!("enforced by {}", catalogue::enforcers(verb)));
+        }
+        match (self.ledgers[&target].get(item.subject, verb), item.subject, item.block) {
+            (Some(verdict), ..) => verdict.clone(),
+            (None, Subject::Unmodelled(index), _) => match policy.unmodelled[index].loss {
+                Loss::Grant => Verdict::stricter("polc cannot represent this grant, so it is left out"),
+                Loss::Behaviour => Verdict::elsewhere("only the tool that the file was written for does this"),
+                Loss::Restriction => {
+                    Verdict::gap("polc cannot represent this restriction", None, &["restate it in the policy language"])
+                }
+            },
+            (None, _, Block::Task(task)) if !self.job.scope.includes(item.block) => {
+                Verdict::elsewhere(format!("it holds in another scope: --task {}", text::visible(&policy.tasks[task])))
+            }
+            (None, _, Block::Tool(tool)) if !self.job.scope.includes(item.block) => Verdict::elsewhere(format!(
+                "it holds in another scope: --tool {}",
+                text::visible(&policy.tools[tool].written)
+            )),
+            (None, Subject::Rule(index), _)
+                if verb.is_some_and(|verb| !policy.rules[index].selector.concerns(verb)) =>
+            {
+                Verdict::exact()
+            }
+            (None, ..) => Verdict::gap("the target gave no account of it, which is a fault in polc", None, &[]),
+        }
+    }
+
+    /// Holds the waivers against a gap, and reports it if it stays open.
+    fn settle(&mut self, target: TargetName, item: &Item, verb: Option<Verb>, leaks: &[Leak], account: &mut Account) {
+        let waivers = self.job.policy.waivers.iter().enumerate();
+        let waivers: Vec<_> = waivers
+            .filter(|(_, waiver)| waiver.subject == Waived::Gap(target) && self.job.scope.includes(waiver.block))
+            .collect();
+        let mut reasons = BTreeSet::new();
+        let mut open = None;
+        for leak in leaks {
+            let requests = leak.requests.clone().filter(|_| verb.is_some());
+            let mut left = requests.clone().unwrap_or(Region::TRUE);
+            for (index, waiver) in &waivers {
+                let accepted = match (&waiver.selector, verb.filter(|_| requests.is_some())) {
+                    (None, _) => &Region::TRUE,
+                    (Some(selector), Some(verb)) => selector.region(verb),
+                    (Some(_), None) => continue,
+                };
+                if requests.as_ref().is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
+                    self.used_waivers.insert(*index);
+                    reasons.insert(&*waiver.because);
+                    left = left.without(accepted);
+                }
+            }
+            if open.is_none() && (reasons.is_empty() || left.find() != Ok(None)) {
+                open = Some((leak, requests.and_then(|_| self.witness(verb?, &left))));
+            }
+        }
+        let Some((leak, witness)) = open else {
+            account.waived = Some(Vec::from_iter(reasons).join("; "));
+            return;
+        };
+        (account.reason, account.witness) = (leak.reason.clone(), witness);
+        if account.closed_by.is_none() {
+            let subject = match (item.span, verb) {
+                (Some(_), Some(verb)) => format!("`{verb}` as this says"),
+                (None, Some(verb)) => format!("the default denial of `{verb}`"),
+                (_, None) => "this setting".to_owned(),
+            };
+            let gap = Diagnostic::new(
+                Code::Gap,
+                item.span.unwrap_or_default(),
+                format!("{target} cannot enforce {subject}: {}", leak.reason),
+            );
+            let waiver = format!(
+                "accept it in the policy: waive gap {target}{} because \"…\"",
+                self.waiver_selector(item, verb, leak)
+            );
+            let ways = leak.ways_out.iter().cloned().chain([waiver, "build anyway: --accept-gaps".to_owned()]);
+            let help = ways.fold("the ways out:".to_owned(), |help, way| format!("{help}\n- {way}"));
+            self.diagnostics.push(Diagnostic { witness: account.witness.clone(), ..gap.help(help) });
+        }
+    }
+
+    /// The narrowest selector that is easily said and covers the leak.
+    fn waiver_selector(&self, item: &Item, verb: Option<Verb>, leak: &Leak) -> String {
+        let (Subject::Rule(index), Some(verb), Some(requests)) =
+            (item.subject, verb.filter(|verb| verb.is_file()), &leak.requests)
+        else {
+            return String::new();
+        };
+        let rule = &self.job.policy.rules[index];
+        let targets = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.targets };
+        if targets.len() > 8
+            || requests.without(&Region::any(targets.iter().map(|target| target.region()))).find() != Ok(None)
+        {
+            return String::new();
+        }
+        format!(" {verb} {}", targets.iter().map(|target| text::quote(&target.written)).collect::<Vec<_>>().join(", "))
+    }
+
+    /// A request of the region, once the evaluator has confirmed that the policy does not allow it.
+    fn witness(&self, verb: Verb, region: &Region) -> Option<String> {
+        let request = Request::from_point(verb, &region.find().ok()??);
+        (Session::new(self.job.policy, self.job.scope).decide(&request).effect != Effect::Allow)
+            .then(|| request.to_string())
+    }
+}

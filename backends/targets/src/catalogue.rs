@@ -1,0 +1,41 @@
+//! The targets, and which of them governs what.
+
+use polc_lang::policy::{TargetName, Verb};
+use polc_lang::text::{self, Word};
+
+use crate::job::{Emitted, Job};
+use crate::{landlock, monitor, nftables, oci, seccomp};
+
+pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
+    match target {
+        TargetName::Landlock => landlock::emit(job),
+        TargetName::Seccomp => seccomp::emit(job),
+        TargetName::Nftables => nftables::emit(job),
+        TargetName::Oci => oci::emit(job),
+        TargetName::Monitor => Ok(monitor::emit(job)),
+    }
+}
+
+/// Without a verb, the question is about `sandbox` settings.
+pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
+    let Some(verb) = verb else { return target == TargetName::Oci };
+    match target {
+        TargetName::Landlock => verb.is_file() || verb == Verb::Listen,
+        TargetName::Seccomp => verb == Verb::Syscall,
+        TargetName::Nftables => matches!(verb, Verb::Connect | Verb::Udp | Verb::Listen),
+        TargetName::Oci => verb.is_file() || matches!(verb, Verb::Syscall | Verb::Capability | Verb::Env),
+        TargetName::Monitor => matches!(verb, Verb::Call | Verb::Run | Verb::Http),
+    }
+}
+
+/// What would enforce a verb, as a phrase.
+pub fn enforcers(verb: Option<Verb>) -> String {
+    let targets =
+        TargetName::ALL.iter().filter(|target| governs(**target, verb)).map(|target| format!("--target {target}"));
+    let others = match verb {
+        Some(Verb::Connect | Verb::Http) => Some("an egress gate"),
+        Some(Verb::Socket) => Some("a launcher that hides other sockets"),
+        _ => None,
+    };
+    text::list(targets.chain(others.map(str::to_owned)), "or")
+}

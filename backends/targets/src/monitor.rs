@@ -1,0 +1,192 @@
+//! `monitor.json`: the whole policy in one file, with its imports, `std` and the values of its params fixed.
+//!
+//! It holds statements of the language, not compiled patterns, so it means what the policy means in every release.
+
+use std::collections::BTreeMap;
+
+use polc_lang::document::{Document, Location, Piece};
+use polc_lang::limits;
+use polc_lang::policy::{Amount, Loss, Unmodelled, Verb};
+use polc_lang::source::{FileId, Span, Wording};
+use polc_lang::text::{self, Word};
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Emitted, Job};
+use crate::ledger::{Subject, Verdict};
+
+pub const FILE_NAME: &str = "monitor.json";
+const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bundle {
+    /// The version of this format. The key also tells the file apart from other JSON.
+    polc_monitor: u32,
+    /// The scope that the build named, which holds unless a command names another.
+    pub task: Option<String>,
+    pub tool: Option<String>,
+    params: BTreeMap<String, String>,
+    /// The root comes first.
+    files: Vec<File>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: String,
+    std: bool,
+    /// For each path that it imports, a place in `files`.
+    imports: BTreeMap<String, usize>,
+    statements: Vec<Statement>,
+    unmodelled: Vec<LeftOut>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Statement {
+    line: usize,
+    text: String,
+    wording: Wording,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LeftOut {
+    line: usize,
+    verb: Verb,
+    what: String,
+    loss: Loss,
+}
+
+pub(crate) fn emit(job: &Job) -> Emitted {
+    let Job { policy, sources, options, .. } = *job;
+    let file = |id: FileId| File {
+        name: sources.portable_name(id).to_owned(),
+        std: sources.file(id).is_std,
+        imports: sources.file(id).references.iter().map(|(path, file)| (path.clone(), file.index())).collect(),
+        statements: (sources.file(id).statements.iter())
+            .map(|origin| Statement {
+                line: sources.line(origin.span),
+                text: origin.text.to_string(),
+                wording: origin.wording,
+            })
+            .collect(),
+        unmodelled: (policy.unmodelled.iter().filter(|entry| entry.span.file == id))
+            .map(|entry| LeftOut {
+                line: sources.line(entry.span),
+                verb: entry.verb,
+                what: entry.what.clone(),
+                loss: entry.loss,
+            })
+            .collect(),
+    };
+    let bundle = Bundle {
+        polc_monitor: VERSION,
+        task: options.task.clone(),
+        tool: options.tool.clone(),
+        params: policy.params.clone(),
+        files: sources.ids().map(file).collect(),
+    };
+
+    let mut emitted = Emitted {
+        files: BTreeMap::from([(FILE_NAME.to_owned(), text::json(&bundle, true).into())]),
+        assumptions: [
+            "the host submits every call, command and HTTP request before it acts, and obeys the answer",
+            "a tool does what its declaration says, and a command what its words say",
+            "paths are names: whatever opens a file resolves symbolic links before it asks",
+        ]
+        .map(str::to_owned)
+        .into(),
+        ..Emitted::default()
+    };
+    for verb in Verb::ALL.iter().copied() {
+        emitted.ledger.record(Subject::Default, verb, Verdict::exact());
+    }
+    for (index, rule) in policy.rules.iter().enumerate() {
+        rule.selector
+            .verbs
+            .iter()
+            .for_each(|verb| emitted.ledger.record(Subject::Rule(index), *verb, Verdict::exact()));
+    }
+    for (index, limit) in policy.limits.iter().enumerate() {
+        let verdict = match limit.amount {
+            Amount::Requests(_) => Verdict::exact(),
+            Amount::Bytes(_) => Verdict::elsewhere("only an egress gate sees how large a request is"),
+        };
+        emitted.ledger.record(Subject::Limit(index), limit.selector.verbs[0], verdict);
+    }
+    emitted
+}
+
+impl Bundle {
+    /// `None` if the text is something else.
+    pub fn parse(text: &str) -> Option<Result<Self, String>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            polc_monitor: u32,
+        }
+        let Versioned { polc_monitor: version } = serde_json::from_str(text).ok()?;
+        if version != VERSION {
+            return Some(Err(format!("this polc reads version {VERSION} of monitor.json, not version {version}")));
+        }
+        Some(serde_json::from_str(text).map_err(|error| error.to_string()))
+    }
+
+    pub fn location(&self, index: usize) -> Result<Location, String> {
+        let file = self.files.get(index).ok_or("a file is missing from it")?;
+        Ok(Location {
+            name: file.name.clone(),
+            identity: format!("{}/{index}", if file.std { "std" } else { "bundled" }),
+        })
+    }
+
+    /// A file as it was, with each statement on its line again.
+    pub fn document(&self, location: &Location, id: FileId) -> Result<Document, String> {
+        let index = location.identity.rsplit('/').next().and_then(|index| index.parse::<usize>().ok());
+        let file = index.and_then(|index| self.files.get(index)).ok_or("a file is missing from it")?;
+        let mut document = Document { pinned_params: self.params.clone(), ..Document::default() };
+        for (path, index) in &file.imports {
+            document.pinned_references.insert(path.clone(), self.location(*index)?);
+        }
+        let mut page = Page { text: String::new(), line_starts: vec![0] };
+        for Statement { line, text, wording } in &file.statements {
+            let origin = page.start_of(*line)?;
+            document.pieces.push(match wording {
+                Wording::Written if *line == page.line_starts.len() => Piece::Written(page.write(text)),
+                Wording::Written => Piece::Quoted { statements: text.clone(), origin },
+                Wording::Translated => Piece::Translated { statements: text.clone(), origin },
+            });
+        }
+        for LeftOut { line, verb, what, loss } in &file.unmodelled {
+            document.unmodelled.push(Unmodelled {
+                span: Span::new(id, page.start_of(*line)?),
+                verb: *verb,
+                what: what.clone(),
+                loss: *loss,
+            });
+        }
+        Ok(Document { text: page.text, ..document })
+    }
+}
+
+struct Page {
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Page {
+    fn write(&mut self, text: &str) -> std::ops::Range<usize> {
+        let start = self.text.len();
+        self.line_starts.extend(text.match_indices('\n').map(|(at, _)| start + at + 1));
+        self.text.push_str(text);
+        start..self.text.len()
+    }
+
+    fn start_of(&mut self, line: usize) -> Result<std::ops::Range<usize>, String> {
+        if !(1..=limits::FILE_BYTES).contains(&line) {
+            return Err(format!("no file has a line {line}"));
+        }
+        self.write(&"\n".repeat(line.saturating_sub(self.line_starts.len())));
+        Ok(self.line_starts[line - 1]..self.line_starts[line - 1])
+    }
+}
