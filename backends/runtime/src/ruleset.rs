@@ -1,0 +1,159 @@
+//! Applies `landlock.json` to the calling thread: all of it, or it fails.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+
+use landlock::{
+    Access, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus,
+};
+use polc_lang::pattern::path::{self, Anchors};
+use polc_lang::text::quote;
+use polc_targets::landlock::{Config, FsRight};
+
+use crate::kernel;
+
+/// Where a distribution keeps links of its own, and where they lead.
+const SYSTEM_LINKS: &[&str] = &["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/usr"];
+const SYSTEM_TARGETS: &[&str] = &["/usr", "/etc", "/run", "/lib"];
+
+fn is_within_any(target: &str, directories: &[&str]) -> bool {
+    directories.iter().any(|directory| path::is_within(target, directory))
+}
+
+fn flags<A: Access>(bits: impl IntoIterator<Item = u32>) -> BitFlags<A>
+where
+    BitFlags<A>: TryFrom<u64>,
+{
+    // The format's rights are all known to the crate, so nothing is lost.
+    BitFlags::try_from(bits.into_iter().map(|bit| 1_u64 << bit).sum()).unwrap_or(BitFlags::ALL)
+}
+
+/// Gives a sentence for each granted path that grants nothing here.
+pub fn apply(config: &Config, anchors: &Anchors) -> Result<Vec<String>, String> {
+    let abi = kernel::landlock_abi().map_err(|error| {
+        format!("this kernel cannot enforce landlock.json, since Landlock is not available: {error}")
+    })?;
+    if abi < config.abi {
+        return Err(format!(
+            "landlock.json needs Landlock ABI {}, and this kernel has {abi}; build it with --abi {abi}",
+            config.abi
+        ));
+    }
+    let refused = |error: landlock::RulesetError| format!("the kernel refused landlock.json: {error}");
+    let handled = config.handled();
+    let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset = ruleset
+        .handle_access(flags::<landlock::AccessFs>(handled.handled_access_fs.iter().map(|right| *right as u32)))
+        .map_err(refused)?;
+    if !handled.handled_access_net.is_empty() {
+        ruleset = ruleset
+            .handle_access(flags::<landlock::AccessNet>(handled.handled_access_net.iter().map(|right| *right as u32)))
+            .map_err(refused)?;
+    }
+    if !handled.scoped.is_empty() {
+        ruleset = ruleset
+            .scope(flags::<landlock::Scope>(handled.scoped.iter().map(|scope| *scope as u32)))
+            .map_err(refused)?;
+    }
+    let mut ruleset = ruleset.create().map_err(refused)?;
+
+    let opener = Opener::new(config, anchors);
+    let mut notes = Vec::new();
+    for rule in &config.path_beneath {
+        let only_reads = rule.allowed_access.iter().all(|right| {
+            matches!(
+                right,
+                FsRight::Execute | FsRight::ReadFile | FsRight::ReadDir | FsRight::IoctlDev | FsRight::Refer
+            )
+        });
+        for granted in &rule.parent {
+            let opened = opener.open(granted, only_reads).and_then(|file| Ok((file.metadata()?.is_dir(), file)));
+            match opened {
+                Ok((is_directory, file)) => {
+                    let rights = rule.allowed_access.iter().filter(|right| is_directory || right.fits_a_file());
+                    let rights = flags::<landlock::AccessFs>(rights.map(|right| *right as u32));
+                    if !rights.is_empty() {
+                        ruleset = ruleset.add_rule(PathBeneath::new(file, rights)).map_err(refused)?;
+                    }
+                }
+                Err(error) => notes.extend(why_nothing(granted, &error)?),
+            }
+        }
+    }
+    for rule in &config.net_port {
+        for port in &rule.port {
+            ruleset = ruleset
+                .add_rule(NetPort::new(*port, flags(rule.allowed_access.iter().map(|right| *right as u32))))
+                .map_err(refused)?;
+        }
+    }
+    match ruleset.restrict_self().map_err(refused)?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(notes),
+        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => {
+            Err("this kernel cannot enforce all of landlock.json".into())
+        }
+    }
+}
+
+fn why_nothing(granted: &str, error: &io::Error) -> Result<Option<String>, String> {
+    let why = match error.kind() {
+        // No system has every path that `std/base` names.
+        ErrorKind::NotFound if is_within_any(granted, SYSTEM_LINKS) => return Ok(None),
+        ErrorKind::NotFound | ErrorKind::NotADirectory => "it does not exist",
+        ErrorKind::PermissionDenied => "this account cannot reach it",
+        _ if error.raw_os_error() == Some(libc::ELOOP) => {
+            "it leads through a symbolic link; a build with --root / follows links"
+        }
+        _ => return Err(format!("cannot open {}: {error}", quote(granted))),
+    };
+    Ok(Some(format!("{} grants nothing: {why}", quote(granted))))
+}
+
+/// A rule on a link would grant what it leads to, and `./src` in a stranger's repository may lead to `~/.ssh`. So links
+/// are followed only on the way to the workspace and the home, and among the system's own files.
+struct Opener<'a> {
+    /// Each anchor with its real path, the longer first.
+    anchors: Vec<(&'a str, String)>,
+    /// Where the sandbox can make a link for its next run.
+    plantable: Vec<&'a str>,
+}
+
+fn real_path(named: &str) -> io::Result<String> {
+    Ok(std::fs::canonicalize(named)?.to_string_lossy().into_owned())
+}
+
+impl<'a> Opener<'a> {
+    fn new(config: &'a Config, anchors: &'a Anchors) -> Self {
+        let linking = config.path_beneath.iter().filter(|rule| rule.allowed_access.contains(&FsRight::MakeSym));
+        let mut opener = Self {
+            anchors: Vec::new(),
+            plantable: linking.flat_map(|rule| &rule.parent).map(String::as_str).collect(),
+        };
+        let trusted =
+            [&*anchors.workspace, &*anchors.home].into_iter().filter(|anchor| !opener.could_be_planted(anchor));
+        opener.anchors = trusted.filter_map(|anchor| Some((anchor, real_path(anchor).ok()?))).collect();
+        opener.anchors.sort_by_key(|(anchor, _)| std::cmp::Reverse(anchor.len()));
+        opener
+    }
+
+    fn could_be_planted(&self, named: &str) -> bool {
+        path::parent(named).is_some_and(|directory| is_within_any(directory, &self.plantable))
+    }
+
+    fn open(&self, granted: &str, only_reads: bool) -> io::Result<File> {
+        let anchor = self.anchors.iter().find(|(anchor, _)| *anchor != "/" && path::is_within(granted, anchor));
+        if let Some((anchor, real)) = anchor {
+            return kernel::open_without_links(&format!("{real}{}", &granted[anchor.len()..]));
+        }
+        kernel::open_without_links(granted).or_else(|error| {
+            let is_system_link =
+                error.raw_os_error() == Some(libc::ELOOP) && only_reads && is_within_any(granted, SYSTEM_LINKS);
+            if !is_system_link || self.could_be_planted(granted) {
+                return Err(error);
+            }
+            let real = real_path(granted)?;
+            if is_within_any(&real, SYSTEM_TARGETS) { kernel::open_without_links(&real) } else { Err(error) }
+        })
+    }
+}

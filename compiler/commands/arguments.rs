@@ -1,0 +1,39 @@
+//! Arguments that several commands share.
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use polc_lang::text::Word;
+
+use crate::formats::Format;
+
+pub const DEFAULT_POLICY: &str = "policy.pol";
+
+#[derive(Args)]
+pub struct Input {
+    /// Give a param a value; `workspace` and `home` are built in
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    pub set: Vec<(String, String)>,
+
+    /// Read the policy in this format, whatever its name and keys say
+    #[arg(long, value_name = "FORMAT", value_parser = word::<Format>())]
+    pub from: Option<Format>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct ScopeNames {
+    /// Add this task's block to the top level
+    #[arg(long, value_name = "NAME")]
+    pub task: Option<String>,
+
+    /// Add this tool's block to the top level
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+pub fn word<W: Word + Send + Sync>() -> impl TypedValueParser<Value = W> {
+    PossibleValuesParser::new(W::words()).try_map(|word| W::from_word(&word).ok_or("unknown word"))
+}

@@ -1,0 +1,52 @@
+//! The commands. Each gives its exit code, or a sentence on why it could not do the job.
+
+pub mod arguments;
+mod build;
+mod check;
+mod explain;
+mod run;
+
+use clap::{Parser, Subcommand};
+
+use crate::report;
+
+const FINE: u8 = 0;
+const FINDINGS: u8 = 1;
+pub const COULD_NOT: u8 = 2;
+/// `run` leaves the low codes to the command that it runs.
+const COULD_NOT_RUN: u8 = 125;
+
+/// A compiler and verifier for the sandbox policies of AI agents
+#[derive(Parser)]
+#[command(name = "polc", version, after_help = "Exit codes: 0 fine, 1 findings, 2 could not do the job.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Check),
+    Explain(explain::Explain),
+    Build(Box<build::Build>),
+    Run(run::Run),
+}
+
+pub fn dispatch() -> u8 {
+    let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
+    let failure = if is_run { COULD_NOT_RUN } else { COULD_NOT };
+    let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Check(check)) => check.run(),
+        Ok(Command::Explain(explain)) => explain.run(),
+        Ok(Command::Build(build)) => build.run(),
+        Ok(Command::Run(run)) => run.run(),
+        Err(usage) => {
+            _ = usage.print();
+            Ok(if usage.use_stderr() { failure } else { FINE })
+        }
+    };
+    outcome.unwrap_or_else(|message| {
+        report::error(&message);
+        failure
+    })
+}

@@ -1,0 +1,135 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use polc_lang::policy::TargetName;
+use polc_lang::text::{self, quote};
+use polc_targets::coverage::Coverage;
+use polc_targets::ledger::Status;
+
+use crate::disk::{self, output};
+use crate::report;
+
+const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];
+
+/// Run a command under a build's Landlock ruleset and seccomp filter
+#[derive(Args)]
+#[command(
+    after_help = "Exits as the command does; 125 if polc fails, 126 if the command cannot be started, 127 if it is not found.\n\nExample:\n  polc run --artifacts polc-out -- git status"
+)]
+pub struct Run {
+    /// The directory that `polc build` wrote
+    #[arg(long, value_name = "DIR")]
+    artifacts: PathBuf,
+
+    /// Start even if what is applied has a gap that only another artifact closes
+    #[arg(long)]
+    accept_gaps: bool,
+
+    /// Do not say what is left unenforced
+    #[arg(long, short)]
+    quiet: bool,
+
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<u8, String> {
+        let coverage = output::read_coverage(&self.artifacts)?;
+        let is_applied = |target: TargetName| APPLIED.contains(&target) && coverage.targets.contains_key(&target);
+        if !APPLIED.into_iter().any(is_applied) {
+            return Err("this build has nothing that `run` can apply; build with --target landlock,seccomp".into());
+        }
+        self.account_for_gaps(&coverage)?;
+        let others: Vec<_> = coverage.targets.keys().filter(|target| !is_applied(**target)).collect();
+        if !others.is_empty() {
+            self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
+        }
+        self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
+        self.launch(&coverage)
+    }
+
+    fn note(&self, sentence: &str) {
+        if !self.quiet {
+            report::error(sentence);
+        }
+    }
+
+    fn account_for_gaps(&self, coverage: &Coverage) -> Result<(), String> {
+        let accounts = coverage.rules.iter().flat_map(|entry| {
+            APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
+        });
+        let is_open = |closer: Option<TargetName>| closer.is_none_or(|closer| !APPLIED.contains(&closer));
+        let mut gaps = accounts.filter(|(.., account)| {
+            account.status == Status::Gap && account.waived.is_none() && is_open(account.closed_by)
+        });
+        let Some((entry, target, account)) = gaps.next() else { return Ok(()) };
+        let more =
+            Some(gaps.count()).filter(|more| *more > 0).map_or(String::new(), |more| format!(" (and {more} more)"));
+        let gap = format!(
+            "{target} has a gap at {}{more}: {}",
+            entry.place(),
+            account.witness.as_ref().unwrap_or(&account.reason)
+        );
+        if self.accept_gaps || coverage.options.accept_gaps {
+            self.note(&gap);
+            return Ok(());
+        }
+        let closer = account
+            .closed_by
+            .map_or(String::new(), |closer| format!("only {closer} closes it, which `run` does not apply; "));
+        Err(format!("{gap}\n{closer}build with --root /, or run with --accept-gaps"))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn launch(&self, coverage: &Coverage) -> Result<u8, String> {
+        use polc_lang::pattern::path::Anchors;
+        use polc_runtime::{Confinement, LaunchError};
+
+        let artifact =
+            |target, name| coverage.targets.contains_key(&target).then(|| read(&self.artifacts.join(name))).transpose();
+        let landlock =
+            artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        let landlock = landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
+        let filter = artifact(TargetName::Seccomp, "seccomp.bpf")?;
+        let (built, here) = (coverage.options.arch.to_string(), std::env::consts::ARCH);
+        if filter.is_some() && built != here {
+            return Err(format!("seccomp.bpf is for {built}, and this machine is {here}; build it with --arch {here}"));
+        }
+        let param =
+            |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
+        let confinement =
+            Confinement { landlock, filter, anchors: Anchors { workspace: param("workspace")?, home: param("home")? } };
+
+        let (program, arguments) = self.command.split_first().ok_or("a command is missing")?;
+        match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
+            LaunchError::NotConfined(message) => Err(message),
+            LaunchError::NotStarted(error) => {
+                let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+                let hint = if is_missing {
+                    ""
+                } else {
+                    "; the policy must grant read and exec on it and its loader, and the syscalls to start"
+                };
+                report::error(&format!(
+                    "cannot start {}: {}{hint}",
+                    quote(&program.to_string_lossy()),
+                    disk::reason(&error)
+                ));
+                Ok(if is_missing { 127 } else { 126 })
+            }
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn launch(&self, _coverage: &Coverage) -> Result<u8, String> {
+        Err("only Linux can enforce these artifacts".into())
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(path)
+        .map_err(|error| format!("cannot read {}: {}", quote(&path.to_string_lossy()), disk::reason(&error)))
+}

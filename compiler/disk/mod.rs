@@ -1,0 +1,11 @@
+//! Everything that reads or writes files. Errors are plain sentences.
+
+pub mod output;
+pub mod policies;
+pub mod tree;
+
+/// An I/O error without its number.
+pub fn reason(error: &std::io::Error) -> String {
+    let message = error.to_string();
+    message.split(" (os error").next().unwrap_or(&message).to_lowercase()
+}

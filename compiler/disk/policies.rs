@@ -1,0 +1,102 @@
+//! Finds and reads the files of a policy.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::document::{Document, Loader, Location};
+use polc_lang::limits;
+use polc_lang::source::{FileId, Span};
+
+use super::reason;
+use crate::formats::{self, Format};
+
+pub const EXTENSIONS: [&str; 4] = ["pol", "yaml", "yml", "json"];
+
+/// A `monitor.json` holds several files, each with some JSON around every statement.
+const MOST_BYTES: usize = 8 * limits::FILE_BYTES;
+
+pub struct Disk {
+    /// Read beforehand, since it may be a pipe.
+    pub root: Option<Vec<u8>>,
+    pub root_format: Option<Format>,
+}
+
+pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_BYTES as u64).read_to_end(&mut bytes))
+        .map_err(|error| reason(&error))?;
+    Ok(bytes)
+}
+
+/// The text without a byte-order mark and with plain line ends, or the part of it that is UTF-8.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let clean = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    str::from_utf8(bytes).map(clean).map_err(|error| clean(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
+}
+
+pub fn root_location(path: &str) -> Result<Location, String> {
+    // A pipe has no canonical name.
+    let identity =
+        Path::new(path).canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| reason(&error))?;
+    Ok(Location { name: path.to_owned(), identity: identity.to_string_lossy().into_owned() })
+}
+
+pub fn has_policy_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+/// The path without `.`, and without `..` where a name precedes it.
+fn tidy(path: &Path) -> String {
+    let mut kept = PathBuf::new();
+    for part in path.components() {
+        match (part, kept.components().next_back()) {
+            (Component::CurDir, _) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => _ = kept.pop(),
+            _ => kept.push(part),
+        }
+    }
+    kept.to_string_lossy().into_owned()
+}
+
+impl Loader for Disk {
+    /// A policy may come from a stranger, and errors quote what was read. So an import reaches policy files only.
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
+        if path.contains("://") || Path::new(path).is_absolute() || path.starts_with('~') {
+            return Err("an import is `std/…` or a path relative to the importing file".into());
+        }
+        let real = Path::new(&importer.identity).with_file_name(path).canonicalize().map_err(|error| reason(&error))?;
+        if !has_policy_extension(&real) || !real.is_file() {
+            return Err("an import is a regular file whose name ends in .pol, .yaml, .yml or .json".into());
+        }
+        Ok(Location {
+            name: tidy(&Path::new(&importer.name).with_file_name(path)),
+            identity: real.to_string_lossy().into_owned(),
+        })
+    }
+
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
+        let bytes = self.root.take().map_or_else(|| read_bytes(&location.identity), Ok)?;
+        Ok(document(&location.name, &bytes, self.root_format.take(), file))
+    }
+}
+
+pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) -> Document {
+    let refused = |text: String, code, message: String| {
+        let diagnostics = vec![Diagnostic::new(code, Span::new(file, text.len()..text.len()), message)];
+        Document { text, diagnostics, ..Document::default() }
+    };
+    if bytes.len() > limits::FILE_BYTES {
+        return refused(
+            String::new(),
+            Code::TooLarge,
+            format!("this file is larger than the limit of {} MiB", limits::FILE_BYTES >> 20),
+        );
+    }
+    match decode(bytes) {
+        Ok(text) => formats::read(name, text, format, file),
+        Err(start) => refused(start + " ", Code::Syntax, "this file is not UTF-8 text; save it as UTF-8".to_owned()),
+    }
+}

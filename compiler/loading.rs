@@ -1,0 +1,83 @@
+//! From a path on the command line to a resolved policy.
+
+use std::collections::BTreeMap;
+
+use polc_lang::Resolution;
+use polc_lang::diagnostic::Diagnostic;
+use polc_lang::document::{Document, Loader, Location};
+use polc_lang::policy::{Policy, Scope};
+use polc_lang::source::{FileId, Sources};
+use polc_lang::text::{self, quote};
+use polc_targets::monitor::Bundle;
+
+use crate::commands::arguments::{Input, ScopeNames};
+use crate::disk::policies::{self, Disk};
+use crate::report;
+
+pub struct Loaded {
+    pub resolution: Resolution,
+    /// The scope that a `monitor.json` was built for.
+    built_for: ScopeNames,
+}
+
+/// A policy without errors.
+pub struct Ready {
+    pub policy: Policy,
+    pub sources: Sources,
+    pub warnings: Vec<Diagnostic>,
+    pub scope: Scope,
+    pub names: ScopeNames,
+}
+
+struct Bundled(Bundle);
+
+impl Loader for Bundled {
+    fn locate(&mut self, _importer: &Location, _path: &str) -> Result<Location, String> {
+        Err("monitor.json does not hold it".into())
+    }
+
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
+        self.0.document(location, file)
+    }
+}
+
+pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
+    let cannot_read = |reason: String| format!("cannot read {}: {reason}", quote(path));
+    let settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
+    let bytes = policies::read_bytes(path).map_err(cannot_read)?;
+    if let Some(bundle) =
+        policies::decode(&bytes).ok().filter(|_| input.from.is_none()).and_then(|text| Bundle::parse(&text))
+    {
+        let bundle = bundle.map_err(cannot_read)?;
+        let (root, built_for) = (
+            bundle.location(0).map_err(cannot_read)?,
+            ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() },
+        );
+        return Ok(Loaded { resolution: polc_lang::resolve(&mut Bundled(bundle), &root, &settings)?, built_for });
+    }
+    let mut disk = Disk { root: Some(bytes), root_format: input.from };
+    let resolution = polc_lang::resolve(&mut disk, &policies::root_location(path).map_err(cannot_read)?, &settings)?;
+    Ok(Loaded { resolution, built_for: ScopeNames::default() })
+}
+
+impl Loaded {
+    /// Shows the errors, if there are any.
+    pub fn ready(self, names: &ScopeNames) -> Result<Ready, String> {
+        let Resolution { sources, diagnostics, policy } = self.resolution;
+        let Some(policy) = policy else {
+            let errors: Vec<Diagnostic> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
+            report::note(&report::human::diagnostics(&errors, &sources, report::Stream::Stderr));
+            return Err(format!(
+                "{} has {}",
+                quote(&sources.file(FileId::ROOT).name),
+                text::count(errors.len(), "error")
+            ));
+        };
+        let names = ScopeNames {
+            task: names.task.clone().or(self.built_for.task),
+            tool: names.tool.clone().or(self.built_for.tool),
+        };
+        let scope = policy.scope(names.task.as_deref(), names.tool.as_deref())?;
+        Ok(Ready { policy, sources, warnings: diagnostics, scope, names })
+    }
+}

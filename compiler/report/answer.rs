@@ -1,0 +1,71 @@
+//! An answer and the rules behind it, for a person.
+
+use polc_lang::eval::{Answer, Cause, Ground};
+use polc_lang::linux;
+use polc_lang::policy::{Approver, Denial, Effect, Policy};
+use polc_lang::request::Request;
+use polc_lang::source::{Origin, Sources};
+use polc_lang::text::{self, shorten, visible};
+
+use super::nearest_grant;
+
+const MOST_CAUSES: usize = 40;
+
+pub fn describe(request: &Request, answer: &Answer, policy: &Policy, sources: &Sources) -> String {
+    let shown = request.to_string();
+    let statement = |origin: &Origin| format!("{}: {}", sources.place(origin.span), shorten(&origin.summary(), 200));
+    let mut lines = vec![format!("{} {shown}", answer.effect)];
+    for cause in answer.causes.iter().take(MOST_CAUSES) {
+        let part = Some(cause.request.to_string()).filter(|part| *part != shown).map(|part| shorten(&part, 200));
+        match (&cause.ground, cause.origin(policy)) {
+            (Ground::Default { example, .. }, _) => {
+                lines.push(format!("  nothing grants {}", part.as_deref().unwrap_or("it")));
+                lines.extend(example.iter().map(|example| format!("    the shell could make that {example}")));
+                if let Some((rule, remark)) = nearest_grant::find(cause, policy) {
+                    lines.push(format!("    nearest grant: {}", statement(&rule.origin)));
+                    lines.extend(remark.map(|remark| format!("      {remark}")));
+                }
+            }
+            (_, origin) => {
+                let subject = part.map_or(String::new(), |part| format!("{part} is "));
+                lines.extend(origin.map(|origin| format!("  {subject}{} by {}", participle(cause), statement(origin))));
+                lines.extend(
+                    cause.fault.iter().map(|fault| {
+                        format!("    error at {}: {}", sources.place(fault.span), visible(&fault.message))
+                    }),
+                );
+                lines.extend(cause.because.iter().map(|because| format!("    because {}", visible(because))));
+            }
+        }
+    }
+    if answer.causes.len() > MOST_CAUSES {
+        lines.push(format!("  … and {} more", answer.causes.len() - MOST_CAUSES));
+    }
+
+    if answer.effect == Effect::Ask {
+        let name = |approver: &Approver| match approver {
+            Approver::Operator => "whoever started polc".to_owned(),
+            Approver::Named(approval) => format!("`{}`", policy.approvals[*approval].name),
+        };
+        lines.push(format!("  needs the approval of {}", text::list(answer.approvers.iter().map(name), "and")));
+    }
+    lines.extend(answer.denial.map(|denial| match denial {
+        Denial::Kill => "  the process is killed".to_owned(),
+        Denial::Errno(errno) => format!("  the call fails with {}", linux::errno_name(errno)),
+    }));
+    lines.extend(
+        nearest_grant::suggestions(answer, policy)
+            .iter()
+            .take(MOST_CAUSES)
+            .map(|line| format!("  to allow it, add: {line}")),
+    );
+    lines.join("\n") + "\n"
+}
+
+fn participle(cause: &Cause) -> &'static str {
+    match cause.effect {
+        Effect::Allow => "granted",
+        Effect::Ask => "held for approval",
+        Effect::Deny => "denied",
+    }
+}

@@ -1,0 +1,116 @@
+//! The summary of a build: what each target made of the policy, and what nothing enforces.
+
+use std::collections::BTreeMap;
+
+use polc_lang::policy::{TargetName, Verb};
+use polc_lang::text::{self, Word, shorten, visible};
+use polc_targets::catalogue;
+use polc_targets::coverage::{Account, Coverage, Entry, Kind};
+use polc_targets::ledger::Status;
+
+/// Reasons listed for each target, and places for each reason. `coverage.json` has the rest.
+const MOST_REASONS: usize = 6;
+const MOST_PLACES: usize = 3;
+
+pub fn summary(coverage: &Coverage, directory: &str) -> String {
+    let mut names: Vec<String> = coverage
+        .files
+        .iter()
+        .map(|name| name.split_once('/').map_or(name.clone(), |(top, _)| format!("{top}/")))
+        .collect();
+    names.dedup_by(|next, kept| next.trim_end_matches('/') == kept.trim_end_matches('/'));
+    let mut lines = vec![format!("Wrote {} and coverage.json to {}", names.join(", "), visible(directory))];
+    for (target, terms) in &coverage.targets {
+        lines.push(String::new());
+        lines.extend(target_lines(coverage, *target));
+        lines.extend(terms.warnings.iter().map(|warning| format!("  warning   {}", visible(warning))));
+    }
+    let left = left_out(coverage, &|_| true);
+    if !left.is_empty() {
+        lines.push("\nNot enforced by this build:".to_owned());
+        lines.extend(left.into_iter().map(|line| format!("  {line}")));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn target_lines(coverage: &Coverage, target: TargetName) -> Vec<String> {
+    let accounts = || coverage.rules.iter().filter_map(|entry| Some((entry, entry.targets.get(&target)?)));
+    // A statement counts once, with the status of its worst verb.
+    let mut worst: BTreeMap<(String, &str), Status> = BTreeMap::new();
+    for (entry, account) in accounts() {
+        let status = worst.entry((entry.place(), &entry.text)).or_insert(account.status);
+        *status = (*status).max(account.status);
+    }
+    let count = |status: &Status| (worst.values().filter(|other| *other == status).count(), *status);
+    let order = Status::ALL.iter().filter(|status| **status != Status::Elsewhere).chain([&Status::Elsewhere]);
+    let counts: Vec<String> = order
+        .map(count)
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, status)| format!("{number} {status}"))
+        .collect();
+    let mut lines = vec![format!("{target}: {}", counts.join(", "))];
+
+    let notable = accounts().filter(|(_, account)| account.status > Status::Exact);
+    let mut reasons =
+        grouped(notable.map(|(entry, account)| ((std::cmp::Reverse(account.status), reason(account)), entry)));
+    let hidden = reasons.split_off(reasons.len().min(MOST_REASONS)).len();
+    lines.extend(reasons.into_iter().map(|((status, reason), places)| format!("  {:9} {places}: {reason}", status.0)));
+    lines.extend((hidden > 0).then(|| format!("  … and {} in coverage.json", text::count(hidden, "other reason"))));
+    lines
+}
+
+fn reason(account: &Account) -> String {
+    let outcome = match (account.status, account.closed_by, &account.waived) {
+        (Status::Gap, Some(closer), _) => format!(" (closed by {closer}: deploy both)"),
+        (Status::Gap, None, Some(because)) => format!(" (waived: {})", shorten(because, 100)),
+        (Status::Gap, None, None) => " (OPEN)".to_owned(),
+        _ => String::new(),
+    };
+    visible(&(shorten(&account.reason, 200) + &outcome))
+}
+
+/// Each key with the places of its entries.
+fn grouped<'c, K: Ord>(entries: impl Iterator<Item = (K, &'c Entry)>) -> Vec<(K, String)> {
+    let mut groups: BTreeMap<K, Vec<String>> = BTreeMap::new();
+    for (key, entry) in entries {
+        let places = groups.entry(key).or_default();
+        places.extend(Some(entry.place()).filter(|place| places.last() != Some(place)));
+    }
+    let listed = |places: Vec<String>| match places.len().checked_sub(MOST_PLACES + 1) {
+        Some(1..) => format!("{} and {} more", places[..MOST_PLACES].join(", "), places.len() - MOST_PLACES),
+        _ => places.join(", "),
+    };
+    groups.into_iter().map(|(key, places)| (key, listed(places))).collect()
+}
+
+/// One line for each group of verbs, and each kind of statement, that none of the deployed targets enforces.
+pub fn left_out(coverage: &Coverage, is_deployed: &dyn Fn(TargetName) -> bool) -> Vec<String> {
+    let verbs = coverage.unenforced(is_deployed);
+    let mut by_enforcer: Vec<(String, Vec<Verb>)> = Vec::new();
+    for verb in &verbs {
+        let enforcers = catalogue::enforcers(Some(*verb));
+        match by_enforcer.iter_mut().find(|(others, _)| *others == enforcers) {
+            Some((_, verbs)) => verbs.push(*verb),
+            None => by_enforcer.push((enforcers, vec![*verb])),
+        }
+    }
+    let mut lines: Vec<String> = by_enforcer
+        .into_iter()
+        .map(|(enforcers, verbs)| format!("{}: needs {enforcers}", text::list(verbs, "and")))
+        .collect();
+
+    let why_left = |entry: &Entry| {
+        let deployed = || entry.targets.iter().filter(|(target, _)| is_deployed(**target));
+        let is_listed = entry.kind != Kind::Credential && entry.verb.is_some_and(|verb| verbs.contains(&verb));
+        if is_listed || deployed().any(|(_, account)| account.status != Status::Elsewhere) {
+            return None;
+        }
+        let (_, account) = deployed().max_by_key(|(target, _)| catalogue::governs(**target, entry.verb))?;
+        Some(visible(&account.reason))
+    };
+    let mut statements = grouped(coverage.rules.iter().filter_map(|entry| Some((why_left(entry)?, entry))));
+    let hidden = statements.split_off(statements.len().min(MOST_REASONS)).len();
+    lines.extend(statements.into_iter().map(|(reason, places)| format!("{places}: {reason}")));
+    lines.extend((hidden > 0).then(|| format!("… and {} in coverage.json", text::count(hidden, "other reason"))));
+    lines
+}

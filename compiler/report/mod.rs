@@ -1,0 +1,51 @@
+//! What people and programs are shown. Results go to stdout, and everything else to stderr.
+
+pub mod answer;
+pub mod build;
+mod excerpt;
+pub mod human;
+pub mod json;
+mod nearest_grant;
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use polc_lang::text;
+
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    fn has_colour(self) -> bool {
+        let is_terminal = match self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::Stderr => io::stderr().is_terminal(),
+        };
+        is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    }
+}
+
+/// Whether anyone is still reading. A closed pipe is no error, and does not change the exit code.
+pub fn result(text: &str) -> Result<bool, String> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(format!("cannot write the result: {}", crate::disk::reason(&error))),
+    }
+}
+
+pub fn note(text: &str) {
+    // There is nowhere left to report a failure.
+    _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn error(message: &str) {
+    note(&format!("polc: {}\n", visible_lines(message)));
+}
+
+fn visible_lines(text: &str) -> String {
+    text.lines().map(text::visible).collect::<Vec<_>>().join("\n")
+}
