@@ -47,8 +47,9 @@ impl Search<'_> {
 
         while let Some((position, end)) = queue.pop_front() {
             if position.shape.is_complete(field) {
-                let accepts =
-                    |atom: &usize| Some(language(&atoms[*atom]).accepts(states_of(&position.patterns, *atom)?));
+                let accepts = |atom: &usize| {
+                    states_of(&position.patterns, *atom).map(|states| language(&atoms[*atom]).accepts(states))
+                };
                 if let Some(point) = self.solve(&position.formula.assume(accepts))? {
                     let backwards: Vec<char> =
                         std::iter::successors(end, |at: &usize| trail[*at].0).map(|at| trail[at].1).collect();
