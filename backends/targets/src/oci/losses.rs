@@ -8,7 +8,7 @@ use polc_lang::region::{Field, Region};
 use polc_lang::text::quote;
 
 use super::kernel;
-use super::plan::{Content, Plan, Shape};
+use super::plan::{Content, Plan, Shape, image_rights};
 use crate::files::{Found, Mark, beneath, nearest};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::tree::Entry;
@@ -30,20 +30,20 @@ pub fn account(plan: &Plan, policy: &Policy, ledger: &mut Ledger) {
 
 /// For the image, which is the root and so cannot be masked itself, and in which nothing is granted or written.
 pub fn account_for_image(plan: &Plan, policy: &Policy, ledger: &mut Ledger) {
-    for (path, mark) in plan.layout.changes().filter(|(path, _)| !kernel::owns(path)) {
-        let is_hidden = plan.rights_at(path).is_empty() && mark.rights.has(Verb::Exec);
-        for (subject, verbs) in &mark.restrictions {
-            if is_hidden && verbs.has(Verb::Read) {
-                ledger.record(
-                    *subject,
-                    Verb::Read,
-                    Verdict::stricter("what is masked in the image cannot be executed"),
-                );
-            }
-            let leak = refused_by(policy, *subject, Verb::Read).and(&exactly("/"));
-            if path == "/" && leak.find() != Ok(None) {
-                ledger.record(*subject, Verb::Read, Verdict::gap("the root can be listed", Some(leak), &[]));
-            }
+    let marks = &plan.layout.marks;
+    let is_refused = |path: &&String| !(plan.layout.rights_at(path) - plan.rights_at(path)).is_empty();
+    let above_refused: BTreeSet<&str> =
+        plan.wanted.keys().filter(is_refused).flat_map(|it| path::ancestors(it)).collect();
+    let reason =
+        "in the image, an `except` frees nothing beneath its restriction, and what is masked cannot be executed";
+    for (subject, verbs) in above_refused.iter().filter_map(|path| marks.get(*path)).flat_map(|mark| &mark.restrictions)
+    {
+        (*verbs & image_rights()).verbs().for_each(|verb| ledger.record(*subject, verb, Verdict::stricter(reason)));
+    }
+    for (subject, _) in marks.get("/").into_iter().flat_map(|mark| &mark.restrictions) {
+        let leak = refused_by(policy, *subject, Verb::Read).and(&exactly("/"));
+        if leak.find() != Ok(None) {
+            ledger.record(*subject, Verb::Read, Verdict::gap("the root can be listed", Some(leak), &[]));
         }
     }
 }

@@ -171,10 +171,13 @@ impl<'a> Plan<'a> {
                 self.guesses.insert(path.to_owned());
                 usual_shape(path)
             }))
-        } else if self.places.contains_key("/") {
+        } else if !self.places.contains_key("/") {
+            Content::Host(shape)
+        } else if outer == image_rights() {
             Content::Image
         } else {
-            Content::Host(shape)
+            // The image is the root, so by now the source is behind the mount above it.
+            return Ok(());
         };
         self.mount(path, content, wanted);
         Ok(())
