@@ -1,1 +1,179 @@
-//! Tests of `oci`.
+//! The `oci` target, judged by runc and by the schema of the runtime specification.
+
+mod agreement;
+mod artifact;
+mod everyday;
+mod image;
+mod mounts;
+mod process;
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::Value;
+
+use crate::support::{self, NOBODY, Outcome, Scratch};
+
+const ROOTED: &[&str] = &["--root", "/"];
+const BASE: &str = "import \"std/base\"";
+
+/// Enough for a shell, in paths that every host has, so that a bundle starts without `--root`.
+const PORTABLE_BASE: &str = if cfg!(target_arch = "x86_64") {
+    r#"allow read, exec "/usr", "/bin", "/lib", "/lib64"  allow syscall @default"#
+} else {
+    r#"allow read, exec "/usr", "/bin", "/lib"  allow syscall @default"#
+};
+
+/// Who starts runc.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Starter {
+    Root,
+    Rootless,
+}
+
+/// Those of the wanted starters that can run a bundle here.
+fn starters_among(wanted: &[Starter]) -> Vec<Starter> {
+    if !support::programs_available(&["runc", "unshare", "setpriv"]) {
+        return Vec::new();
+    }
+    let can_start = |starter: &Starter| match starter {
+        Starter::Root => support::available(support::is_root(), "root, to start runc with,"),
+        Starter::Rootless => {
+            let unshared = support::run(Scratch::new().unprivileged("unshare").args(["--user", "--mount", "true"]));
+            support::available(unshared.code == Some(0), "a user namespace without privileges")
+        }
+    };
+    wanted.iter().copied().filter(can_start).collect()
+}
+
+fn starters() -> Vec<Starter> {
+    starters_among(&[Starter::Root, Starter::Rootless])
+}
+
+/// A policy whose workspace is the directory `w` of a scratch directory, and whose home is `home`.
+struct Site {
+    scratch: Scratch,
+    starter: Starter,
+    /// Where the bundle is written, within the scratch directory.
+    bundle: &'static str,
+    /// Shell commands that run before runc, in its mount namespace and in the workspace.
+    prelude: &'static str,
+}
+
+impl Site {
+    /// The base comes last, so that line numbers are those of `policy`.
+    fn on(base: &str, starter: Starter, policy: &str, entries: &[&str]) -> Self {
+        let site =
+            Self { scratch: Scratch::with_policy(&format!("{policy}\n{base}\n")), starter, bundle: "out", prelude: "" };
+        for directory in ["w", "home", "state"] {
+            fs::create_dir(site.scratch.path(directory)).unwrap();
+        }
+        entries.iter().for_each(|entry| site.plant(entry));
+        site
+    }
+
+    fn new(starter: Starter, policy: &str, entries: &[&str]) -> Self {
+        Self::on(BASE, starter, policy, entries)
+    }
+
+    /// An entry of the workspace is `directory/`, `link -> target` or a file. Each file is a script that says `text`.
+    fn plant(&self, entry: &str) {
+        let (name, target) = entry.split_once(" -> ").map_or((entry, None), |(name, to)| (name, Some(to)));
+        let path = self.scratch.path(&format!("w/{name}"));
+        fs::create_dir_all(&path[..path.rfind('/').unwrap()]).unwrap();
+        if let Some(target) = target {
+            symlink(target, path).unwrap();
+        } else if !name.ends_with('/') {
+            fs::write(&path, "#!/bin/sh\necho text\n").unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+    }
+
+    fn settings(&self) -> [String; 2] {
+        [("workspace", "w"), ("home", "home")].map(|(param, name)| format!("--set={param}={}", self.scratch.path(name)))
+    }
+
+    fn build(&self, flags: &[&str]) -> Outcome {
+        let mut command = self.scratch.command(support::POLC);
+        command.args(["build", "policy.pol", "--target", "oci", "--out", self.bundle]).args(self.settings());
+        if self.starter == Starter::Rootless {
+            command.arg("--rootless");
+            if support::is_root() {
+                command.args([format!("--uid={NOBODY}"), format!("--gid={NOBODY}")]);
+            }
+        }
+        support::run(command.args(flags))
+    }
+
+    /// Runs the last build, whose command reads this input. runc names the cgroup after the container.
+    fn run(&self, input: &str) -> Outcome {
+        self.scratch.hand_over();
+        let nobody = format!("setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups");
+        let (user_namespace, account): (&[&str], &str) = match (self.starter, support::is_root()) {
+            (Starter::Root, _) => (&[], ""),
+            (Starter::Rootless, true) => (&[], &nobody),
+            (Starter::Rootless, false) => {
+                (&["--user", "--map-current-user", "--keep-caps"], "setpriv --inh-caps=-all --ambient-caps=-all")
+            }
+        };
+        let script = format!("cd w\n{}\nexec {account} runc --root \"$1\" run --bundle \"$2\" \"$3\"", self.prelude);
+        let name = self.scratch.root().rsplit('/').next().unwrap();
+        let mut command = self.scratch.command("unshare");
+        command.args(user_namespace).args(["--mount", "--net", "sh", "-ec", &script, "sh"]);
+        command.args([&self.scratch.path("state"), &self.scratch.path(self.bundle), name]);
+        support::run_with_input(command.env("OUTSIDE", "1").env("LANG", "C"), input)
+    }
+
+    /// Whether each shell command succeeds, one after another in one container.
+    fn attempt(&self, commands: &[impl AsRef<str>]) -> Vec<bool> {
+        let line = |command| format!("if ({command}) </dev/null >&2; then echo yes; else echo no; fi\n");
+        let outcome = self.run(&commands.iter().map(AsRef::as_ref).map(line).collect::<String>()).success();
+        eprint!("{}", outcome.stderr);
+        let answers: Vec<bool> = outcome.stdout.lines().map(|line| line == "yes").collect();
+        assert_eq!(answers.len(), commands.len(), "{outcome:?}");
+        answers
+    }
+
+    #[track_caller]
+    fn expect(&self, expected: &[(&str, bool)]) {
+        let commands: Vec<&str> = expected.iter().map(|(command, _)| *command).collect();
+        let wrong: Vec<_> = expected.iter().zip(self.attempt(&commands)).filter(|(it, seen)| it.1 != *seen).collect();
+        assert!(wrong.is_empty(), "{:?}: ((command, expected), seen): {wrong:#?}", self.starter);
+    }
+
+    fn config(&self) -> Value {
+        self.scratch.json(&format!("{}/config.json", self.bundle))
+    }
+
+    fn coverage(&self) -> Value {
+        self.scratch.json(&format!("{}/coverage.json", self.bundle))
+    }
+
+    /// An empty verb stands for a setting, and line 0 for the default denial.
+    #[track_caller]
+    fn expect_status(&self, line: u64, verb: &str, status: &str) -> Value {
+        let coverage = self.coverage();
+        let verdict = verdict(&coverage, line, verb).unwrap_or_else(|| panic!("no entry for line {line}, {verb}"));
+        assert_eq!(verdict["status"], status, "line {line}, {verb}: {verdict}");
+        verdict.clone()
+    }
+
+    #[track_caller]
+    fn expect_warning(&self, text: &str) {
+        let warnings = self.coverage()["targets"]["oci"]["warnings"].clone();
+        assert!(warnings.as_array().unwrap().iter().any(|it| it.as_str().unwrap().contains(text)), "{warnings}");
+    }
+
+    fn requires(&self, path: &str) -> bool {
+        self.coverage()["targets"]["oci"]["requires"].as_array().unwrap().contains(&path.into())
+    }
+}
+
+fn verdict<'c>(coverage: &'c Value, line: u64, verb: &str) -> Option<&'c Value> {
+    let is_it = |rule: &&Value| {
+        let is_here =
+            if line == 0 { rule["kind"] == "default" } else { rule["file"] == "policy.pol" && rule["line"] == line };
+        is_here && rule["verb"].as_str().unwrap_or("") == verb
+    };
+    coverage["rules"].as_array().unwrap().iter().find(is_it).map(|rule| &rule["targets"]["oci"])
+}
