@@ -191,7 +191,34 @@ impl Lowering<'_, '_> {
 
     fn conjunction(&mut self, syntax: &ast::Literal) -> Option<Vec<Literal>> {
         let mut literals = Vec::new();
-        self.literal(syntax, &mut literals).map(|()| literals)
+        self.literal(syntax, &mut literals)?;
+        // Where two literals offer a variable values of different kinds, the one that binds it decides which rows are
+        // errors. That must not depend on the order in which they were written.
+        literals.sort_by_cached_key(|literal| self.outline_of(literal));
+        Some(literals)
+    }
+
+    /// A literal's form, free of anything that the order of literals or statements would change.
+    fn outline_of(&self, literal: &Literal) -> String {
+        let mut outline = match &literal.kind {
+            LiteralKind::Relation(RelationId::Defined(relation), _) => self.resolver.relations[*relation].name.clone(),
+            LiteralKind::Relation(RelationId::Builtin(builtin), _) => builtin.to_string(),
+            other => format!("{:?}", std::mem::discriminant(other)),
+        };
+        let mut pending = literal.expressions();
+        while let Some(expr) = pending.pop() {
+            pending.extend(expr.operands());
+            outline += &match expr {
+                Expr::Variable(variable) => format!(" {}", self.variables[*variable].0),
+                Expr::Constant(value) => format!(" {}", text::shorten(&value.to_string(), 100)),
+                Expr::Input(input) => format!(" {input}"),
+                _ => " (".to_owned(),
+            };
+        }
+        let mut parts: Vec<String> =
+            literal.parts().into_iter().flatten().map(|inner| self.outline_of(inner)).collect();
+        parts.sort();
+        outline + &parts.concat()
     }
 
     /// Adds the literal to `out`, after the literals that compute its aggregates and arguments.

@@ -1,0 +1,86 @@
+//! `meaning/` holds policies whose own tests say what the language means. In `mistakes/`, a comment `#~ CODE TEXT`
+//! expects that error on its line, underlining that text; any other diagnostic fails the test.
+
+use polc_lang::eval::run_tests;
+use polc_lang::policy::{Approver, Denial};
+
+use crate::{decide, files_in, policy, resolve};
+
+#[test]
+fn the_language_means_what_the_examples_say() {
+    let mut failures = Vec::new();
+    for (name, text) in files_in("meaning") {
+        let resolution = resolve(&text);
+        let found = resolution.policy.as_ref().map_or(resolution.diagnostics.clone(), run_tests);
+        failures.extend(found.iter().map(|found| {
+            format!("{name}:{}: {} {:?}", resolution.sources.line(found.span), found.message, found.witness)
+        }));
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn every_mistake_is_reported_in_one_run_at_its_place() {
+    let mut failures = Vec::new();
+    for (name, text) in files_in("mistakes") {
+        let resolution = resolve(&text);
+        for (number, line) in (1..).zip(text.lines()) {
+            let on_line = resolution.diagnostics.iter().filter(|found| resolution.sources.line(found.span) == number);
+            let found: Vec<String> =
+                on_line.map(|found| format!("{} {}", found.code, &text[found.span.range()])).collect();
+            let fits = match (line.split_once("#~ "), &found[..]) {
+                (None, []) => true,
+                (Some((_, expected)), [found]) => found == expected || found.split(' ').next() == Some(expected),
+                _ => false,
+            };
+            failures.extend((!fits).then(|| format!("{name}:{number}: {found:?}")));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_wrong_expectation_fails() {
+    let rules = "tool t(n: int) allow call t, u deny call u because \"closed\" allow call t if 1 / args.n > 0";
+    let failures = |step: &str| run_tests(&policy(&format!("{rules} test \"t\" {{ {step} }}"))).len();
+    for wrong in [
+        "allow call u",
+        "ask call u",
+        "error call u",
+        "deny call u because \"open\"",
+        "deny call t {\"n\": 0}",
+        "deny call t {}",
+    ] {
+        assert_eq!(failures(&format!("expect {wrong}")), 1, "{wrong}");
+    }
+    assert_eq!(failures("expect deny call u because \"closed\""), 0);
+}
+
+#[test]
+fn every_approval_that_applies_is_needed() {
+    let policy = policy(
+        "approval a { group \"a\" } approval b { group \"b\" } allow call t with approval by a ask call t by b ask call t",
+    );
+    assert_eq!(
+        Vec::from_iter(decide(&policy, "call t").approvers),
+        [Approver::Operator, Approver::Named(0), Approver::Named(1)]
+    );
+}
+
+#[test]
+fn a_denied_syscall_fails_in_the_strictest_way() {
+    let policy = policy("allow syscall read deny syscall write, ptrace with errno EIO deny syscall ptrace with kill");
+    let denials =
+        ["read", "open", "clone3", "write", "ptrace"].map(|name| decide(&policy, &format!("syscall {name}")).denial);
+    assert_eq!(
+        denials,
+        [None, Some(Denial::Errno(1)), Some(Denial::Errno(38)), Some(Denial::Errno(5)), Some(Denial::Kill)]
+    );
+}
+
+#[test]
+fn base_only_grants_and_protect_only_restricts() {
+    use polc_lang::policy::Effect;
+    assert!(policy("import \"std/base\"").rules.iter().all(|rule| rule.effect == Effect::Allow));
+    assert!(policy("import \"std/protect\"").rules.iter().all(|rule| rule.effect == Effect::Deny));
+}

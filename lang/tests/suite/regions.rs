@@ -1,0 +1,126 @@
+//! Patterns against a regular-expression engine, and the search against brute force.
+
+use polc_lang::logic::Logic;
+use polc_lang::pattern::PatternText;
+use polc_lang::pattern::path::{Anchors, PathGlob};
+use polc_lang::policy::Verb;
+use polc_lang::ranges::Ranges;
+use polc_lang::region::{Field, Point, Region};
+use polc_lang::request::Request;
+use proptest::prelude::*;
+use proptest::sample::select;
+use regex_automata::meta::Regex;
+
+use crate::{decide, policy, seeded};
+
+/// A part of a path pattern, and the same as a regular expression.
+const PARTS: &[(&str, &str)] = &[
+    ("/a", "/a"),
+    ("/ab", "/ab"),
+    ("/*", "/[^/]*"),
+    ("/a*", "/a[^/]*"),
+    ("/*b", "/[^/]*b"),
+    ("/?", "/[^/]"),
+    ("/[!a]", "/[^/a]"),
+    ("/[a-b]?", "/[ab][^/]"),
+    ("/{a,b/c}", "/(a|b/c)"),
+    ("/**", "(/[^/]+)*"),
+];
+
+fn pattern() -> impl Strategy<Value = (String, String)> {
+    prop::collection::vec(select(PARTS), 1..4).prop_map(|parts| parts.into_iter().unzip())
+}
+
+fn region(glob: &str) -> Region {
+    Region::paths(
+        &PathGlob::parse(&PatternText::new(glob), &Anchors { workspace: "/w".into(), home: "/h".into() }).unwrap(),
+    )
+}
+
+fn paths() -> Vec<Point> {
+    let deeper = |paths: &Vec<String>| {
+        Some(paths.iter().flat_map(|path| ["a", "b", "c", "ab", "bc"].map(|name| format!("{path}/{name}"))).collect())
+    };
+    std::iter::successors(Some(vec![String::new()]), deeper)
+        .take(4)
+        .flatten()
+        .map(|path| Point::default().with_text(Field::Path, &path))
+        .collect()
+}
+
+fn formula(atom: impl Strategy<Value = Region> + 'static) -> impl Strategy<Value = Region> {
+    atom.prop_recursive(3, 8, 3, |inner| {
+        prop_oneof![
+            (inner.clone(), inner.clone()).prop_map(|(a, b)| a.without(&b)),
+            prop::collection::vec(inner.clone(), 2..4).prop_map(Logic::all),
+            prop::collection::vec(inner, 2..3).prop_map(Logic::any),
+        ]
+    })
+}
+
+fn search_agrees(formulas: impl Strategy<Value = Region>, points: &[Point]) {
+    let empty = std::cell::Cell::new(0);
+    seeded(300)
+        .run(&formulas, |region| {
+            match region.find().unwrap() {
+                Some(found) => prop_assert!(region.contains(&found)),
+                None => {
+                    prop_assert_eq!(points.iter().find(|point| region.contains(point)), None);
+                    empty.set(empty.get() + 1);
+                }
+            }
+            Ok(())
+        })
+        .unwrap();
+    assert!(empty.get() > 0, "some regions must be empty");
+}
+
+#[test]
+fn path_patterns_match_as_regular_expressions_do() {
+    let paths = paths();
+    seeded(200)
+        .run(&pattern(), |(glob, expression)| {
+            let (region, regex) = (region(&glob), Regex::new(&format!("^{expression}(/.*)?$")).unwrap());
+            for path in &paths {
+                prop_assert_eq!(region.contains(path), regex.is_match(path.text(Field::Path).unwrap()), "{:?}", path);
+            }
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn the_search_finds_a_path_whenever_there_is_one() {
+    search_agrees(formula(pattern().prop_map(|(glob, _)| region(&glob))), &paths());
+}
+
+#[test]
+fn the_search_finds_arguments_whenever_there_are_some() {
+    let test = (0..2_u8, 1..16_u64, 0..16_u128, 0..4_u128);
+    let atom = test.prop_map(|(argument, mask, first, more)| {
+        Region::argument(argument, mask, Ranges::between(first, first + more))
+    });
+    let point = |bits: u8| {
+        Point::default().with_number(Field::Argument(0), bits & 15).with_number(Field::Argument(1), bits >> 4)
+    };
+    search_agrees(formula(atom), &Vec::from_iter((0..=255).map(point)));
+}
+
+#[test]
+fn a_witness_reads_back_as_a_request_that_gets_the_same_answer() {
+    for (verb, selector) in [
+        (Verb::Read, r#"read "./a/*/[!a-z]\"" except "**/A*""#),
+        (Verb::Connect, r#"connect "*.a.example:8000-9000" at "10.0.0.0/8" from "/usr/bin/*""#),
+        (Verb::Connect, r#"connect "[2001:db8::/32]:*" except "**:1-500""#),
+        (Verb::Http, r#"http PUT "http://**.a.example/v?/**" except "http://*.a.example""#),
+        (Verb::Udp, r#"udp "192.0.2.0/24:53""#),
+        (Verb::Syscall, "syscall @all except @default"),
+        (Verb::Call, r#"call "mcp *""#),
+        (Verb::Run, r#"run "git 'a b' * **" except "git * a""#),
+    ] {
+        let policy = policy(&format!("allow {selector}"));
+        let witness =
+            Request::from_point(verb, &policy.rules[0].selector.region(verb).find().unwrap().unwrap()).to_string();
+        assert_eq!(decide(&policy, &witness).effect, polc_lang::policy::Effect::Allow, "{selector}: {witness}");
+    }
+}
