@@ -41,7 +41,7 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     // What is missing belongs to the unfinished line, not to the statement that follows it.
     let is_next_statement = |token: &Token| {
         token.starts_line && RESERVED.contains(&token.text) || {
-            previous.is_some_and(|previous| source[previous.end()..token.start].contains('\n'))
+            previous.and_then(|previous| source.get(previous.end()..token.start)).is_some_and(|gap| gap.contains('\n'))
                 && RESERVED.contains(&token.text)
         }
     };
