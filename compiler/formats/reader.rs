@@ -115,7 +115,7 @@ impl<'s> Reader<'s> {
         if self.spent > MOST_BYTES {
             return None;
         }
-        self.spent += bytes;
+        self.spent = self.spent.saturating_add(bytes);
         if self.spent > MOST_BYTES {
             let message = format!("the entries combine into more than the limit of {} MiB of rules", MOST_BYTES >> 20);
             return self.error(Code::TooLarge, node, message);
@@ -217,6 +217,15 @@ impl<'s> Reader<'s> {
             self.report(Diagnostic::unknown("key", stray.name, self.span(stray.key), known.iter().copied()));
         }
         Fields(fields)
+    }
+
+    /// Reports the repeated keys in a value that is not looked into otherwise.
+    pub fn check_keys(&mut self, node: &Node) {
+        match &node.value {
+            Value::Null | Value::Text(_) => {}
+            Value::List(items) => items.iter().for_each(|item| self.check_keys(item)),
+            Value::Map(_) => self.entries(Some(node)).iter().for_each(|entry| self.check_keys(entry.value)),
+        }
     }
 
     /// Both formats are at version 1.

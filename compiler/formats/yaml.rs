@@ -14,6 +14,7 @@ use serde_saphyr::{
 
 /// Keys, values and lists in one file, counting what its aliases stand for.
 const MOST_NODES: usize = 2_000_000;
+const MOST_ALIASED_NODES: usize = 200_000;
 
 pub struct Node {
     /// Where it is written, which for an alias is at the anchor. Of a list or a map, the first line only.
@@ -64,13 +65,14 @@ pub fn parse(source: &str, file: FileId) -> Result<Node, Box<Diagnostic>> {
             // One list that many entries share is an ordinary use, and the other budgets bound it.
             enforce_alias_anchor_ratio: false,
         },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_NODES },
         strict_booleans: true,
         // The reader reports them, all in one run and with both places.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         // A merge drops the keys that it overrides, and neither YAML 1.2 nor OpenShell has it.
         merge_keys: MergeKeyPolicy::AsOrdinary,
         reject_unsupported_tags: true,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         with_snippet: false,
     };
     match serde_saphyr::from_str_with_options::<Spanned<Parsed>>(source, options) {
@@ -86,15 +88,32 @@ fn diagnostic(error: &Error, source: &str, file: FileId) -> Diagnostic {
     match cause {
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             Diagnostic::new(Code::TooLarge, span, "the YAML is too large or too deep once its aliases are expanded")
-                .help(format!("the limits are {MOST_NODES} values and {} levels", limits::NESTING))
+                .help(format!(
+                    "the limits are {MOST_NODES} values, {MOST_ALIASED_NODES} of them through aliases, and {} levels",
+                    limits::NESTING
+                ))
         }
         Error::MultipleDocuments { .. } => Diagnostic::new(Code::Syntax, span, "a policy file holds one YAML document"),
-        _ if source[span.range().start..].starts_with(['*', '@']) => {
-            Diagnostic::new(Code::Syntax, span, format!("invalid YAML: {message}"))
-                .help("a string that starts with `*` or `@` needs quotes")
+        _ => {
+            let invalid = Diagnostic::new(Code::Syntax, span, format!("invalid YAML: {message}"));
+            Diagnostic { help: likely_cause(source, span.range().start), ..invalid }
         }
-        _ => Diagnostic::new(Code::Syntax, span, format!("invalid YAML: {message}")),
     }
+}
+
+/// The parser often stops some way after the slip, at what the slip made of the next line.
+fn likely_cause(source: &str, offset: usize) -> Option<String> {
+    let (before, after) = source.split_at(offset);
+    if after.starts_with(['*', '@']) {
+        return Some("a string that starts with `*` or `@` needs quotes".to_owned());
+    }
+    (1..).zip(before.lines()).find_map(|(number, line)| match line.trim_start_matches([' ', '\t']) {
+        line if line.starts_with("//") => Some(format!("line {number} starts with `//`; a comment starts with `#`")),
+        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
+            Some(format!("line {number} has a no-break space where YAML needs a plain one"))
+        }
+        _ => None,
+    })
 }
 
 fn bytes(location: &Location, source: &str) -> Range<usize> {

@@ -41,6 +41,13 @@ pub fn parse(reader: &mut Reader, node: &Node, pattern: &str) -> Option<Vec<Glob
     Some(alternatives.into_iter().map(Glob).collect())
 }
 
+/// What a region search over these patterns counts as against the reader's limit. Each wildcard can double its states.
+pub fn search_cost(patterns: &str) -> usize {
+    const USUAL_WILDCARDS: usize = 6;
+    let doublings = patterns.matches(['*', '?', '[']).count().saturating_sub(USUAL_WILDCARDS);
+    (64 * patterns.len()).saturating_mul(1 << doublings.min(24))
+}
+
 struct Parser<'p> {
     rest: &'p str,
     has_placeholder: bool,

@@ -57,6 +57,7 @@ fn read_middleware(reader: &mut Reader, middleware: Entry) {
     let keys = ["middleware", "name", "order", "config", "on_error", "endpoints"];
     let fields = reader.fields(Some(middleware.value), &keys);
     reader.fields(fields.value("endpoints"), &["include", "exclude"]);
+    fields.value("config").into_iter().for_each(|config| reader.check_keys(config));
     let what = format!("the middleware {}: {}", middleware.key, middleware.value);
     reader.unmodelled(middleware.key, Verb::Http, Loss::Restriction, what);
 }

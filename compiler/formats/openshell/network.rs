@@ -84,6 +84,13 @@ impl Programs {
         }
     }
 
+    /// Whether one executable could be among both.
+    fn may_meet(&self, other: &Self) -> bool {
+        let (Self::Only(own), Self::Only(others)) = (self, other) else { return true };
+        own.iter().chain(others).any(|pattern| pattern.contains('*'))
+            || own.iter().any(|path| others.binary_search(path).is_ok())
+    }
+
     /// Going by their spelling alone, so `false` proves nothing.
     fn include(&self, other: &Self) -> bool {
         match (self, other) {
@@ -100,18 +107,22 @@ fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint,
     let Some(from) = endpoint.programs.clause() else { return Some(()) };
     let (at, mut excepts) = endpoint.destination.address_clauses();
     let mut open_ports = endpoint.destination.ports.clone();
+    let mut is_contested = false;
     for (rival, port) in rivals {
         let Some(rival_from) = rival.programs.clause() else { continue };
         let except = format!(" except \"{}:{port}\"{rival_from}", rival.destination.host);
         reader.spend(except.len() + from.len() + open_ports.len(), endpoint.node)?;
+        is_contested |= rival.programs.may_meet(endpoint.programs);
         excepts += &except;
         if rival.destination.host == endpoint.destination.host && rival.programs.include(endpoint.programs) {
             open_ports.retain(|open| open != port);
         }
     }
-    if endpoint.protocol.is_some() && !rivals.is_empty() {
-        let what = "audited requests beside an enforced endpoint";
-        endpoint.unmodelled(reader, endpoint.node, Loss::Grant, what);
+    // Once another endpoint has the connection inspected, OpenShell consults this one's rules after all.
+    let rules = endpoint.fields.get("rules").or(endpoint.fields.get("access"));
+    if let Some(rules) = rules.filter(|_| is_contested) {
+        let what = format!("what `{}: {}` adds to another endpoint's inspection", rules.name, rules.value);
+        endpoint.unmodelled(reader, rules.key, Loss::Grant, &what);
     } else if open_ports.is_empty() {
         let message = "this endpoint adds nothing, since another one inspects the same host for all of its binaries";
         reader.ineffective(endpoint.node, message, "add the requests that are needed to that endpoint's `rules`");

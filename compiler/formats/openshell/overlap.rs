@@ -8,11 +8,11 @@ use polc_lang::region::{Field, Region};
 
 use super::destination::Kind;
 use super::endpoint::{Endpoint, Protocol};
+use super::glob;
 use crate::formats::reader::Reader;
 
-/// What comparing two endpoints, and searching two patterns, count as against the reader's limit.
+/// What comparing two endpoints counts as against the reader's limit.
 const COMPARISON: usize = 16;
-const SEARCH: usize = 2_048;
 
 /// The endpoints with one host pattern and one port.
 struct Site<'e> {
@@ -140,17 +140,29 @@ fn link(reader: &mut Reader, sites: &mut [Site]) -> Option<()> {
 }
 
 fn share_a_host(reader: &mut Reader, pattern: &Endpoint, other: &Endpoint) -> Option<bool> {
-    let length = pattern.destination.host.len() + other.destination.host.len();
-    reader.spend(COMPARISON + length, other.node)?;
+    let hosts = [&*pattern.destination.host, &other.destination.host];
+    reader.spend(COMPARISON + hosts[0].len() + hosts[1].len(), other.node)?;
     Some(match (&pattern.destination.kind, &other.destination.kind) {
-        (Kind::Wildcard(names), Kind::Name) => names.matches(&other.destination.host),
+        (Kind::Wildcard(names), Kind::Name) => names.matches(hosts[1]),
         (Kind::Wildcard(_), Kind::Address) => false,
+        (Kind::Wildcard(_), Kind::Wildcard(_)) if plainly_differ(hosts) => false,
         (Kind::Wildcard(names), Kind::Wildcard(other_names)) => {
-            reader.spend(SEARCH * length, other.node)?;
+            reader.spend(glob::search_cost(&hosts.concat()), other.node)?;
             Region::texts(Field::Host, names).and(&Region::texts(Field::Host, other_names)).find() != Ok(None)
         }
         _ => true,
     })
+}
+
+/// Whether two patterns have a label that starts or ends differently, which spares most searches.
+fn plainly_differ([one, other]: [&str; 2]) -> bool {
+    let differ = |(one, other): (&str, &str)| {
+        let is_literal = |(a, b): &(u8, u8)| *a != b'*' && *b != b'*';
+        let pairs = one.bytes().zip(other.bytes()).take_while(is_literal);
+        pairs.chain(one.bytes().rev().zip(other.bytes().rev()).take_while(is_literal)).any(|(a, b)| a != b)
+    };
+    let has_only_stars = |host: &str| !host.contains(['?', '[', '{']) && !host.ends_with('.');
+    has_only_stars(one) && has_only_stars(other) && one.rsplit('.').zip(other.rsplit('.')).any(differ)
 }
 
 fn disagreement(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {

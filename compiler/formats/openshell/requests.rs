@@ -17,8 +17,6 @@ const EVERY_PATH: &str = "/**";
 const GET: &str = "GET, HEAD, WEBSOCKET";
 const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
 const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
-/// What searching two patterns counts as against the reader's limit, for each of their bytes.
-const SEARCH: usize = 512;
 
 /// Requests by method, path and query.
 struct Requests {
@@ -45,6 +43,7 @@ pub fn translate(
         for (effect, Matcher { node, .. }) in matchers {
             let loss = if effect == Effect::Allow { Loss::Grant } else { Loss::Restriction };
             reader.spend(0, node)?;
+            reader.check_keys(node);
             endpoint.unmodelled(reader, node, loss, &format!("the {protocol} rule to {effect} {node}"));
         }
         return Some(());
@@ -201,7 +200,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if self.scope == [EVERY_PATH] || paths.is_empty() {
             return Some(paths);
         }
-        self.reader.spend(SEARCH * paths.iter().chain(&self.scope).map(String::len).sum::<usize>(), node)?;
+        self.reader.spend(glob::search_cost(&(paths.concat() + &self.scope.concat())), node)?;
         let region = |paths: &[String]| {
             let languages = paths.iter().map(|path| url::parse_paths(&PatternText::new(path)).ok());
             Some(Region::any(
