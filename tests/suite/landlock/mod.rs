@@ -1,1 +1,132 @@
-//! Tests of `landlock`.
+//! The `landlock` target, judged by the kernel and by the format's schema.
+
+mod agreement;
+mod artifact;
+mod links;
+mod network;
+mod pitfalls;
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::Value;
+
+use crate::support::{self, Outcome, POLC, Scratch};
+
+const OK: i32 = 0;
+const EPERM: i32 = 1;
+const EACCES: i32 = 13;
+const EXDEV: i32 = 18;
+
+const ROOTED: &[&str] = &["--root", "/"];
+
+/// A policy whose workspace is the directory `w` of a scratch directory, and whose home is `home`.
+struct Site {
+    scratch: Scratch,
+    /// The programs that run it, where any account can reach them.
+    polc: String,
+    probe: String,
+    is_unprivileged: bool,
+}
+
+impl Site {
+    fn new(policy: &str, entries: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let probe = scratch.install(&support::probe("files"), "probe");
+        let site = Self { scratch, polc: POLC.to_owned(), probe, is_unprivileged: false };
+        site.set_policy(policy);
+        site.plant(entries);
+        site
+    }
+
+    fn unprivileged(mut self) -> Self {
+        self.polc = self.scratch.install(POLC, "polc");
+        self.is_unprivileged = true;
+        self.scratch.hand_over();
+        self
+    }
+
+    /// The probe's own grant comes last, so that line numbers are those of `policy`.
+    fn set_policy(&self, policy: &str) {
+        self.scratch.write("policy.pol", format!("{policy}\nallow read, exec \"{}\"\n", self.probe));
+    }
+
+    /// Makes the workspace afresh. An entry is `directory/`, `link -> target` or a file.
+    fn plant(&self, entries: &[&str]) {
+        let workspace = self.scratch.path("w");
+        fs::remove_dir_all(&workspace).ok();
+        fs::create_dir(&workspace).unwrap();
+        for entry in entries {
+            let (name, target) = entry.split_once(" -> ").map_or((*entry, None), |(name, to)| (name, Some(to)));
+            let path = format!("{workspace}/{name}");
+            fs::create_dir_all(&path[..path.rfind('/').unwrap()]).unwrap();
+            if let Some(target) = target {
+                symlink(target.replace("WORKSPACE", &workspace), path).unwrap();
+            } else if !name.ends_with('/') {
+                fs::write(&path, "text").unwrap();
+                fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+            }
+        }
+        if self.is_unprivileged {
+            self.scratch.hand_over();
+        }
+    }
+
+    fn settings(&self) -> [String; 2] {
+        [("workspace", "w"), ("home", "home")].map(|(param, name)| format!("--set={param}={}", self.scratch.path(name)))
+    }
+
+    fn build(&self, flags: &[&str]) -> Outcome {
+        let command = ["build", "policy.pol", "--target", "landlock"];
+        support::run(self.scratch.command(POLC).args(command).args(self.settings()).args(flags))
+    }
+
+    /// The errno of each operation of the probe, under the last build. Paths are relative to the workspace.
+    fn attempt<S: AsRef<str>>(&self, operations: &[Vec<S>]) -> Vec<i32> {
+        let mut command =
+            if self.is_unprivileged { self.scratch.unprivileged(&self.polc) } else { self.scratch.command(&self.polc) };
+        command.current_dir(self.scratch.path("w"));
+        command.args(["run", "--artifacts", &self.scratch.path("polc-out"), "--accept-gaps", "--", &self.probe]);
+        let printed = support::run(command.args(operations.iter().flatten().map(S::as_ref))).success().stdout;
+        let errnos: Vec<i32> = printed.lines().map(|line| line.parse().unwrap()).collect();
+        assert_eq!(errnos.len(), operations.len());
+        errnos
+    }
+
+    /// Each operation is its words with spaces between them.
+    #[track_caller]
+    fn expect(&self, expected: &[(&str, i32)]) {
+        let operations: Vec<Vec<&str>> = expected.iter().map(|(words, _)| words.split(' ').collect()).collect();
+        let seen: Vec<_> = expected.iter().map(|(words, _)| *words).zip(self.attempt(&operations)).collect();
+        assert_eq!(seen, expected);
+    }
+
+    fn coverage(&self) -> Value {
+        self.scratch.json("polc-out/coverage.json")
+    }
+
+    #[track_caller]
+    fn expect_status(&self, line: u64, verb: &str, status: &str) -> Value {
+        let coverage = self.coverage();
+        let verdict = verdict(&coverage, Some(line), verb);
+        assert_eq!(verdict["status"], status, "line {line}, {verb}: {verdict}");
+        verdict.clone()
+    }
+}
+
+/// What `coverage.json` says of the statement on a line of `policy.pol`, or of the default denial.
+#[track_caller]
+fn verdict<'c>(coverage: &'c Value, line: Option<u64>, verb: &str) -> &'c Value {
+    let is_it = |rule: &&Value| match line {
+        Some(line) => rule["file"] == "policy.pol" && rule["line"] == line && rule["verb"] == verb,
+        None => rule["kind"] == "default" && rule["verb"] == verb,
+    };
+    let rule = coverage["rules"].as_array().unwrap().iter().find(is_it);
+    &rule.unwrap_or_else(|| panic!("no entry for line {line:?} and {verb}"))["targets"]["landlock"]
+}
+
+#[must_use]
+fn kernel_available() -> bool {
+    let abi = support::run(std::process::Command::new(support::probe("files")).args(["abi", "6"])).success().stdout;
+    support::available(abi.trim() == "0", "Landlock ABI 6")
+}
