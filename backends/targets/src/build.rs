@@ -216,7 +216,8 @@ impl Audit<'_> {
                     (Some(selector), Some(verb)) => selector.region(verb),
                     (Some(_), None) => continue,
                 };
-                if requests.as_ref().is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
+                let is_counted = self.used_waivers.contains(index) && reasons.contains(&*waiver.because);
+                if is_counted || requests.as_ref().is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
                     self.used_waivers.insert(*index);
                     reasons.insert(&*waiver.because);
                     left = left.without(accepted);

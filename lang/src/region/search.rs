@@ -19,7 +19,26 @@ pub(super) struct Search<'a> {
     steps_left: u64,
 }
 
+/// A union of more parts than this makes every step of a search slow.
+const WIDE: usize = 64;
+
 pub(super) fn find(region: &Region) -> Found {
+    // Often a region is empty for a reason that has nothing to do with its thousands of alternatives.
+    let loose = loosened(region);
+    if loose != *region && search(&loose) == Ok(None) { Ok(None) } else { search(region) }
+}
+
+/// A superset of the region, in which wide unions hold everywhere. What stands under a negation is left as it is.
+fn loosened(region: &Region) -> Region {
+    match region {
+        Logic::Any(parts) if parts.len() > WIDE => Region::TRUE,
+        Logic::Any(parts) => Region::any(parts.iter().map(loosened)),
+        Logic::All(parts) => Region::all(parts.iter().map(loosened)),
+        Logic::Const(_) | Logic::Atom(_) | Logic::Not(_) => region.clone(),
+    }
+}
+
+fn search(region: &Region) -> Found {
     let mut atoms = Vec::new();
     let mut places = HashMap::new();
     let formula = region.substitute(&mut |atom| {
