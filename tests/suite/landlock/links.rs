@@ -125,3 +125,14 @@ fn the_usual_aliases_count_without_a_tree() {
     scratch.polc(&["build", "policy.pol", "--target", "landlock"]).success();
     assert_eq!(scratch.json("polc-out/landlock.json")["pathBeneath"][0]["parent"], json!(["/opt"]));
 }
+
+#[test]
+fn a_granted_link_cannot_itself_be_deleted() {
+    if !kernel_available() {
+        return;
+    }
+    let site = Site::new("allow write \"data\"\nallow delete \"way\"", &["data/in/f", "way -> data/in"]);
+    site.build(ROOTED).success();
+    site.expect(&[("unlink way/f", OK), ("unlink way", EACCES)]);
+    site.expect_status(2, "delete", "stricter");
+}

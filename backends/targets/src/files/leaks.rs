@@ -135,12 +135,12 @@ impl Layout<'_> {
     }
 }
 
-/// `whole` is the union of the pieces. If there are many, one of them comes first, as a cheap source of a witness.
+/// `whole` is the union of the pieces. If there are many, a few of them come first, as a cheap source of a witness.
 fn leaks(mut pieces: impl Iterator<Item = Region>, count: usize, whole: Region) -> Vec<Region> {
     match pieces.find(may_have_members) {
         None => Vec::new(),
         Some(_) if count <= FEW => vec![whole],
-        Some(first) => vec![first, whole],
+        Some(first) => vec![Region::any([first].into_iter().chain(pieces.take(FEW))), whole],
     }
 }
 

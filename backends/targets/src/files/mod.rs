@@ -31,6 +31,7 @@ use std::ops::Bound;
 
 use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::Verb;
+use polc_lang::text::quote;
 pub use rights::Rights;
 
 use crate::job::Job;
@@ -154,6 +155,7 @@ impl<'p> Layout<'p> {
         }
     }
 
+    /// With a tree there are no gaps here, and a target whose rights only add up has to split its grants.
     pub fn ledger(&self, nesting: Nesting) -> Result<Ledger, String> {
         let mut ledger = Ledger::default();
         if !self.has_tree {
@@ -164,7 +166,7 @@ impl<'p> Layout<'p> {
         for verb in Verb::FILES {
             let lost = self.marks.iter().filter(|(_, mark)| mark.lost_to_links.has(verb)).map(|(path, _)| &**path);
             self.blame_grants(&mut earlier, verb, lost, |path| {
-                let path = polc_lang::text::quote(path);
+                let path = quote(path);
                 Verdict::stricter(format!("{path} is left out, since a restricted or excepted name can lead to it"))
             });
         }
@@ -178,7 +180,7 @@ impl<'p> Layout<'p> {
             "the files are as they were under `--root`: what is made or moved later is not held against any pattern"
         } else {
             "no path that the policy names passes a symbolic link, other than /bin, /sbin, /lib, /lib32, /lib64 and \
-             /var/run; a granted one opens its target"
+             /var/run; a granted one may open its target"
         };
         vec![links.to_owned(), "no granted file is also a restricted one, by a hard link or a bind mount".to_owned()]
     }

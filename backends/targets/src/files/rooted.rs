@@ -11,7 +11,7 @@ use super::clauses::{Hits, Role};
 use super::fold::fold;
 use super::links::{Explorer, Sight, Trail};
 use super::{Found, Layout, Mark, Marks, Rights, nearest, walk};
-use crate::ledger::Verdict;
+use crate::ledger::{Ledger, Verdict};
 use crate::tree::{Entry, Tree};
 
 impl Layout<'_> {
@@ -42,7 +42,7 @@ impl Layout<'_> {
         for hit in hits.values_mut().flatten() {
             hit.verbs = hit.verbs - refused.get(&hit.pattern).copied().unwrap_or_default();
         }
-        self.marks = examined(fold(&self.clauses, &hits), &mut explorer)?;
+        self.marks = examined(fold(&self.clauses, &hits), &mut explorer, &mut self.losses)?;
 
         for ((pattern, trail), (refused, why)) in granted_links.into_iter().zip(refusals) {
             self.account_for_link(pattern, trail, refused, &why);
@@ -93,12 +93,18 @@ impl Layout<'_> {
 
 /// Says what each mark is. Nothing real is beneath a link, and a link grants nothing, so the marks at and beneath one
 /// become a single mark on it if they take a right away, and none otherwise.
-fn examined(marks: Marks, explorer: &mut Explorer) -> Result<Marks, String> {
+fn examined(marks: Marks, explorer: &mut Explorer, losses: &mut Ledger) -> Result<Marks, String> {
     let mut real = Marks::new();
     let mut on_links: BTreeMap<String, Vec<Mark>> = BTreeMap::new();
     for (path, mark) in marks {
         match explorer.look(&path)? {
-            Sight::Entry(Entry::Link(_)) => on_links.entry(path).or_default().push(mark),
+            Sight::Entry(Entry::Link(_)) => {
+                for (subject, _) in mark.grants.iter().filter(|(_, verbs)| (*verbs & mark.gained()).has(Verb::Delete)) {
+                    let reason = format!("the symbolic link {} itself cannot be deleted", quote(&path));
+                    losses.record(*subject, Verb::Delete, Verdict::stricter(reason));
+                }
+                on_links.entry(path).or_default().push(mark);
+            }
             Sight::BeneathLink(link) => on_links.entry(link).or_default().push(mark),
             Sight::Entry(entry) => drop(real.insert(path, Mark { found: Found::Entry(entry), ..mark })),
             Sight::Missing => drop(real.insert(path, Mark { found: Found::Missing, ..mark })),
