@@ -105,7 +105,37 @@ fn random_policies_agree_with_explain() {
         check(&sample);
         Ok(())
     };
-    seeded(24).run(&sample(POOL, base(), 600), agrees).unwrap();
+    seeded(16).run(&sample(POOL, base(), 250), agrees).unwrap();
+}
+
+/// Without `explain` a case is cheap, so this one tries many more.
+#[test]
+fn the_program_agrees_with_what_libseccomp_makes_of_the_profile() {
+    let pool = ["write", "mmap", "fchmod"];
+    let agrees = |sample: Sample| {
+        let built = Built::new(&sample.text(), Arch::X86_64);
+        let program = built.program();
+        let action = |(syscall, arguments): &Call| {
+            program.run(audit_arch(built.arch), syscall.number(built.arch).unwrap(), *arguments).action
+        };
+        check_profile(&built, &sample.calls, &sample.calls.iter().map(action).collect::<Vec<_>>());
+        Ok(())
+    };
+    let base = prop_oneof![Just(String::new()), Just(format!("allow syscall {}", pool.join(", ")))];
+    seeded(150).run(&sample(&pool, base, 400), agrees).unwrap();
+}
+
+/// The first test clears bits of the accumulator that the second does not need and the third does.
+#[test]
+fn a_word_is_loaded_again_after_a_mask() {
+    let rule = |kind, condition: &str| Rule { kind, targets: vec!["umask"], condition: Some(condition.to_owned()) };
+    let rules = vec![rule(Kind::Kill, "arg0 & 9 == 9"), rule(Kind::Deny, "(arg0 & 1 != 0 or arg0 & 7 != 0)")];
+    let wider =
+        vec![rule(Kind::Kill, "arg0 & 3 == 2"), rule(Kind::Errno, "arg0 & 1 != 0"), rule(Kind::Deny, "arg0 == 8")];
+    for rules in [rules, wider] {
+        let calls = (0..16).map(|mode| (linux::syscall("umask").unwrap(), [mode, 0, 0, 0, 0, 0])).collect();
+        check(&Sample { rules, base: "allow syscall umask".to_owned(), calls });
+    }
 }
 
 /// Merged, these rules would need a node for every set of flags.

@@ -127,7 +127,7 @@ fn constant() -> impl Strategy<Value = u64> {
 
 fn condition(arguments: Vec<usize>, constants: Vec<u64>) -> impl Strategy<Value = String> {
     let masks = [constants.clone(), vec![1, 0xf, 0b1010, 0xff00, 0x1_0000_0001, 0xffff_ffff_0000_0000]].concat();
-    let mask = prop_oneof![Just(u64::MAX), select(masks)];
+    let mask = prop_oneof![Just(u64::MAX), select(masks), 1..16_u64];
     let operator = select(vec!["==", "==", "!=", "<", "<=", ">", ">=", "in", "not in"]);
     let values = vec((select(constants), prop::bool::weighted(0.8)), 1..6);
     let test = (select(arguments), mask, operator, values).prop_map(|(argument, mask, operator, values)| {
@@ -171,7 +171,7 @@ pub fn sample(
     let material = (subsequence(pool.to_vec(), 3), subsequence(vec![0, 1, 2, 3, 4, 5], 1..=3), vec(constant(), 4));
     let rules_and_calls = material.prop_flat_map(move |(names, arguments, constants)| {
         let beside = |n: &u64| [*n, *n, n.wrapping_sub(1), n.wrapping_add(1), n ^ 1 << 16, n ^ 1 << 32, !n];
-        let values: Vec<u64> = constants.iter().flat_map(beside).chain([0, u64::MAX]).collect();
+        let values: Vec<u64> = constants.iter().flat_map(beside).chain(0..16).chain([u64::MAX]).collect();
         let syscalls: Vec<_> = names.iter().map(|name| linux::syscall(name).unwrap()).collect();
         let call = (select(syscalls), prop::array::uniform6(select(values)));
         (vec(rule(names, condition(arguments, constants)), 1..9), vec(call, calls).no_shrink())

@@ -94,7 +94,7 @@ fn lay_out(graph: &Graph, root: Id, numbers: &[u64]) -> Filter {
             Some(bits) => assembler.branch(Test::AnyBit, bits, arms[1].target, arms[0].target),
             None => search(&mut assembler, &arms),
         };
-        if kept_bits(*key, cases) != u32::MAX {
+        if needs_masking(*key, cases) {
             start = assembler.prepend(Instruction::And(key.mask));
         }
         past_loads.insert(id, start);
@@ -113,17 +113,16 @@ fn telling_bits(key: Key, cases: &[Case]) -> Option<u32> {
         .then(|| key.mask & !bits::value(second.first - 1, key.mask))
 }
 
-/// The bits of its word that a switch leaves in the accumulator.
-fn kept_bits(key: Key, cases: &[Case]) -> u32 {
-    if telling_bits(key, cases).is_some() { u32::MAX } else { key.mask }
+fn needs_masking(key: Key, cases: &[Case]) -> bool {
+    key.mask != u32::MAX && telling_bits(key, cases).is_none()
 }
 
-/// Whether the parent leaves all that the child looks at in the accumulator.
+/// Whether the parent leaves the child's word in the accumulator. It has to be whole, since the child may hand it on.
 fn is_loaded(graph: &Graph, parent: Id, child: Id) -> bool {
     let (Node::Switch(key, cases), Node::Switch(next, _)) = (graph.node(parent), graph.node(child)) else {
         return false;
     };
-    key.word == next.word && next.mask & !kept_bits(*key, cases) == 0
+    key.word == next.word && !needs_masking(*key, cases)
 }
 
 /// A case of a switch, ready to be jumped to.
