@@ -78,16 +78,16 @@ impl Filter {
             }
         }
 
-        if verb == Verb::Connect {
-            let mut leaks = Leaks::new(&passing, &standing.grants);
-            for part in standing.grants.iter().chain(&standing.restrictions) {
-                let gap = match (has_names_or_programs(part.selector), grants.contains_key(&part.subject)) {
-                    (false, _) => None,
-                    (true, true) => leaks.of_grant(&mut judge.plotter, part)?,
-                    (true, false) => leaks.of_restriction(&mut judge.plotter, part)?,
-                };
-                gap.into_iter().for_each(|gap| ledger.record(part.subject, verb, gap));
-            }
+        let mut leaks = None;
+        let parts = standing.grants.iter().chain(&standing.restrictions);
+        for part in parts.filter(|part| has_names_or_programs(part.selector)) {
+            let leaks = leaks.get_or_insert_with(|| Leaks::new(&passing, &standing.grants));
+            let gap = if grants.contains_key(&part.subject) {
+                leaks.of_grant(&mut judge.plotter, part)?
+            } else {
+                leaks.of_restriction(&mut judge.plotter, part)?
+            };
+            gap.into_iter().for_each(|gap| ledger.record(part.subject, verb, gap));
         }
         Ok(Self { passing, ledger, shaping })
     }

@@ -65,7 +65,8 @@ impl Form {
             "a packet carries no name, so a granted address is reached under any name that resolves to it; a name \
              that the policy restricts or excepts there is reported as a gap",
             "`localhost` resolves to loopback",
-            "a destination is judged as it stands after destination NAT in the namespace that holds the table",
+            "a destination is judged as the packet carries it: after destination NAT in the namespace that holds \
+             the table, and with `0.0.0.0` and `::` turned into loopback",
             "`listen` decides which ports take connections; binding a port is not refused",
         ];
         let particular: &[&str] = match self {
