@@ -140,11 +140,10 @@ impl Build {
             arch: self.arch,
             abi: self.abi,
             gate: self.gate,
-            uid: self.uid.or(owner.as_ref().map(MetadataExt::uid)),
-            gid: owner.map(|own| self.gid.or(self.uid).unwrap_or(own.gid())),
+            uid: self.uid,
             iface: self.iface.clone(),
             hook: self.hook,
-            rootless: self.rootless,
+            rootless: owner.map(|own| (self.uid.unwrap_or(own.uid()), self.gid.or(self.uid).unwrap_or(own.gid()))),
             rootfs: image.map(DiskTree::name),
             command: self.command.clone(),
         })

@@ -2,9 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
 mod support;
 
+mod commands;
 mod formats;
 
 #[cfg(target_os = "linux")]

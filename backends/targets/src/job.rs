@@ -37,13 +37,12 @@ pub struct Options {
     /// Landlock's ABI, from 1 to 6.
     pub abi: u8,
     pub gate: Option<SocketAddr>,
-    /// For nftables, the account whose traffic is filtered; for a rootless bundle, the account that runs it.
+    /// The account whose traffic nftables filters.
     pub uid: Option<u32>,
-    /// For a rootless bundle, the group of the account that runs it.
-    pub gid: Option<u32>,
     pub iface: Option<String>,
     pub hook: Option<Hook>,
-    pub rootless: bool,
+    /// For a rootless bundle, the user and the group of the account that runs it.
+    pub rootless: Option<(u32, u32)>,
     /// An absolute path.
     pub rootfs: Option<String>,
     pub command: Vec<String>,
@@ -61,10 +60,9 @@ impl Default for Options {
             abi: 6,
             gate: None,
             uid: None,
-            gid: None,
             iface: None,
             hook: None,
-            rootless: false,
+            rootless: None,
             rootfs: None,
             command: vec!["/bin/sh".to_owned()],
         }

@@ -32,7 +32,8 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         out.warnings
             .push("`execve` is not granted, so the command cannot start; `import \"std/base\"` grants it".into());
     }
-    let namespaces = NamespaceKind::ALL.iter().filter(|kind| **kind != NamespaceKind::User || job.options.rootless);
+    let namespaces =
+        NamespaceKind::ALL.iter().filter(|kind| **kind != NamespaceKind::User || job.options.rootless.is_some());
 
     let config = Config {
         oci_version: config::VERSION.to_owned(),

@@ -50,7 +50,7 @@ pub fn capabilities(job: &Job, syscalls: &Syscalls, ledger: &mut Ledger) -> Capa
                 None,
                 &["import \"std/protect/syscalls\", which denies such calls"],
             ),
-            None if job.options.rootless => {
+            None if job.options.rootless.is_some() => {
                 Verdict::stricter("a rootless bundle has capabilities only within its own namespaces")
             }
             None => continue,

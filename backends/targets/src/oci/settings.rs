@@ -24,17 +24,13 @@ pub struct Settings {
 }
 
 pub fn settle(job: &Job, sandbox: &Sandbox, ledger: &mut Ledger) -> Result<Settings, String> {
-    let starter = match (job.options.rootless, job.options.uid.zip(job.options.gid)) {
-        (false, _) => None,
-        (true, Some((uid, gid))) => Some(Account { uid, gid }),
-        (true, None) => return Err("a rootless bundle needs the --uid and --gid of the account that runs it".into()),
-    };
+    let starter = job.options.rootless.map(|(uid, gid)| Account { uid, gid });
     let wanted = sandbox.user.as_ref().map_or(Ok(NOBODY), |user| look_up(user, job.image.or(job.root)));
 
     for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
         let verdict = match &entry.setting {
             Setting::User(_) => user_verdict(&wanted, starter),
-            Setting::Limit(resource, _) => limit_verdict(*resource, job.options.rootless),
+            Setting::Limit(resource, _) => limit_verdict(*resource, starter.is_some()),
             Setting::Scratch { .. } | Setting::Isolation(Isolation::Native | Isolation::Container) => Verdict::exact(),
             Setting::Isolation(isolation @ (Isolation::Gvisor | Isolation::Microvm)) => Verdict::gap(
                 format!("a bundle cannot choose its runtime, so nothing makes it run under `{isolation}`"),

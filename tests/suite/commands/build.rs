@@ -1,0 +1,130 @@
+//! What is the same for every target: the accounts, gaps and their ways out, and the output directory.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, run};
+
+const NESTED_DENIAL: &str = "allow read \".\"\ndeny read \"./keys\", \"./tokens\"\n";
+
+fn account(scratch: &Scratch, line: u64, target: &str) -> Value {
+    let coverage = scratch.json("polc-out/coverage.json");
+    coverage["rules"].as_array().unwrap().iter().find(|entry| entry["line"] == line).unwrap()["targets"][target].clone()
+}
+
+fn listing(scratch: &Scratch) -> String {
+    run(scratch.command("sh").args(["-c", "find polc-out | sort; cat polc-out/*.* | cksum"])).success().stdout
+}
+
+#[test]
+fn a_gap_stops_the_build_with_a_request_and_the_ways_out() {
+    let scratch = Scratch::with_policy(NESTED_DENIAL);
+    let stopped = scratch.polc(&["build", "--target", "landlock"]).expect_code(1);
+    insta::assert_snapshot!(format!("{NESTED_DENIAL}\n{}", stopped.stderr));
+    assert!(!Path::new(&scratch.path("polc-out")).exists());
+
+    let waiver = stopped.stderr.lines().find_map(|line| line.split_once("in the policy: ")).unwrap().1;
+    scratch.write("policy.pol", format!("{NESTED_DENIAL}{waiver}"));
+    scratch.polc(&["build", "--target", "landlock"]).success().says("waived");
+}
+
+#[test]
+fn an_accepted_gap_is_still_a_gap() {
+    let scratch = Scratch::with_policy(NESTED_DENIAL);
+    scratch.polc(&["build", "--target", "landlock", "--accept-gaps"]).success().says("OPEN");
+    let account = account(&scratch, 2, "landlock");
+    assert_eq!(account["status"], "gap");
+    assert_eq!(scratch.decisions(&[], &[account["witness"].as_str().unwrap().to_owned()]), ["deny"]);
+}
+
+#[test]
+fn another_target_closes_a_gap() {
+    let scratch = Scratch::with_policy(NESTED_DENIAL);
+    scratch.polc(&["build", "--target", "landlock,seccomp,monitor"]).expect_code(1);
+    scratch.polc(&["build", "--target", "landlock,oci"]).success().says("closed by oci");
+    assert_eq!(account(&scratch, 2, "landlock")["closed_by"], "oci");
+}
+
+#[test]
+fn a_waiver_accepts_only_what_it_names() {
+    let build = |waivers: &str| {
+        Scratch::with_policy(&format!("{NESTED_DENIAL}{waivers}")).polc(&["build", "--target", "landlock"])
+    };
+    let keys = "waive gap landlock read \"./keys\" because \"none here\"\n";
+    build(keys).expect_code(1).says("read \"/workspace/tokens\"");
+    build("waive gap oci because \"another target\"").expect_code(1);
+    build("waive gap landlock write \".\" because \"another verb\"").expect_code(1);
+    build("task other { waive gap landlock because \"another scope\" }").expect_code(1);
+    build(&format!("{keys}waive gap landlock read \"./t*\" because \"nor these\"")).success();
+    build("waive gap landlock because \"all\" waive gap landlock read \"/etc\" because \"idle\"")
+        .success()
+        .says("warning[unused]");
+}
+
+#[test]
+fn every_statement_is_accounted_for_by_every_target() {
+    let scratch = Scratch::with_policy(
+        "allow read, write \"./out\"\nask write \"./out\"\nlimit call t to 1 per day\nsandbox { files 64 }\ntask other { allow read \"/\" }
+         credential c { source env \"TOKEN\" header \"Authorization: {}\" for http \"https://a.example\" }",
+    );
+    scratch
+        .polc(&["build", "--target", "landlock,seccomp,nftables", "--target", "oci,monitor"])
+        .success()
+        .says("--task other");
+    let coverage = scratch.json("polc-out/coverage.json");
+    let entries = coverage["rules"].as_array().unwrap();
+    assert_eq!(entries.len(), 3 + 2 + 1 + 1 + 1 + 1 + 14);
+    for entry in entries {
+        let accounts = entry["targets"].as_object().unwrap();
+        assert_eq!(accounts.len(), 5);
+        assert!(accounts.values().all(|account| account["status"] != "gap" && account["reason"] != ""), "{entry}");
+    }
+    assert_eq!(
+        [2, 3, 5].map(|line| account(&scratch, line, "landlock")["status"].clone()),
+        ["stricter", "elsewhere", "elsewhere"]
+    );
+}
+
+#[test]
+fn the_same_policy_gives_the_same_bytes_wherever_it_is_kept() {
+    let built = |path: &str| {
+        let scratch = Scratch::new();
+        scratch.write(path, include_str!("../../../examples/support-agent.pol"));
+        scratch.polc(&["build", &scratch.path(path), "--target", "landlock,seccomp,nftables,oci,monitor"]).success();
+        listing(&scratch)
+    };
+    assert_eq!(built("p.pol"), built("a/b/p.pol"));
+}
+
+#[test]
+fn a_failed_build_leaves_the_directory_as_it_was() {
+    let scratch = Scratch::with_policy("allow read \"./a\"");
+    scratch.polc(&["build", "--target", "landlock,oci"]).success();
+    scratch.write("polc-out/ruleset.nft", "written by hand");
+    let before = listing(&scratch);
+    for (policy, target, code) in [
+        ("allow", "landlock", 2),
+        (NESTED_DENIAL, "landlock", 1),
+        ("test \"t\" { expect allow env \"A\" }", "oci", 1),
+        ("", "nftables", 2),
+    ] {
+        scratch.write("policy.pol", policy);
+        scratch.polc(&["build", "--target", target]).expect_code(code);
+        assert_eq!(listing(&scratch), before, "{policy}");
+    }
+}
+
+#[test]
+fn a_build_replaces_the_one_before_it_and_nothing_else() {
+    let scratch = Scratch::with_policy("allow read \"./a\"");
+    scratch.polc(&["build", "--target", "landlock,oci"]).success();
+    scratch.write("polc-out/notes.txt", "mine");
+    scratch.write("polc-out/rootfs/data", "mine too");
+    scratch.polc(&["build", "--target", "monitor"]).expect_code(2).says("rootfs/data");
+    std::fs::remove_file(scratch.path("polc-out/rootfs/data")).unwrap();
+    scratch.polc(&["build", "--target", "monitor"]).success();
+    assert!(
+        listing(&scratch).starts_with("polc-out\npolc-out/coverage.json\npolc-out/monitor.json\npolc-out/notes.txt\n")
+    );
+}

@@ -1,0 +1,9 @@
+//! The commands as a user meets them.
+
+mod build;
+mod check;
+mod examples;
+mod explain;
+mod input;
+mod monitor;
+mod shell;

@@ -1,0 +1,63 @@
+//! `run` requests, judged by bash: a line in which bash runs a denied program, or makes a denied file, is never allowed.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use polc_lang::text::quote;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::support::{Scratch, programs_available, run, seeded};
+
+/// `@` is a command line within another, and `'@'` the same, quoted for a second parse.
+#[rustfmt::skip]
+const FRAMES: &[&str] = &[
+    "true; @", "true && @", "false || @", "true | @", "( @ )", "{ @; }", "! @", "if @; then :; fi", "for a in 1; do @; done",
+    "case a in a) @;; esac", "f() { @; }; f", "echo $( @ )", "echo \"$( @ )\"", "echo ${a:-$( @ )}", "echo \"${a:-$( @ )}\"",
+    "a=$( @ )", "a=(b $( @ ))", "cat <( @ )", "cat <<< \"$( @ )\"", "cat <<END\n$( @ )\nEND\ntrue", "cat <<'END'\n@\nEND\ntrue",
+    "[[ -n $( @ ) ]]", "echo $(( $( @ ) + 1 ))", "echo '@'", "eval '@'", "bash -c '@'", "sh -ec '@'", "env bash -o pipefail -c '@'",
+    "echo '@' | sh", "trap '@' EXIT", "a='@'; $a", "timeout 5 sh -c '@'", "true # a\n@", "true \\\n; @", "echo a#$( @ )",
+];
+
+#[rustfmt::skip]
+const CORES: &[&str] = &[
+    "true", "echo mark", "echo a > kept", "mark", "m'a'rk", "m\\ark", "ma\\\nrk", "\"mark\"", "$'\\x6dark'", "ma{r,}k", "bin/m?rk", "A=1 mark",
+    "command mark", "env -u A mark", "echo a | xargs mark", "find bin -exec mark ';'", "echo `mark`", "2>&1 mark", "echo a > marked",
+    "echo a >| mar'ked'", "cd bin && echo a >> ../marked", ": <> marked", "echo a >& marked", "exec 3> marked",
+];
+
+#[test]
+fn what_bash_would_do_is_never_missed() {
+    if !programs_available(&["bash"]) {
+        return;
+    }
+    let scratch =
+        Scratch::with_policy("allow run \"**\" allow read, write \"/\" deny run \"mark **\" deny write \"./marked\"");
+    scratch.write("mark.sh", format!("#!/bin/sh\n: > {}\n", scratch.path("marked")));
+    scratch.install(&scratch.path("mark.sh"), "bin/mark");
+    let (marked, workspace) = (scratch.path("marked"), format!("workspace={}", scratch.root()));
+    let line = (select(CORES), prop::collection::vec(select(FRAMES), 0..3)).prop_map(|(core, frames)| {
+        frames.into_iter().fold(core.to_owned(), |inner, frame| match frame.split_once("'@'") {
+            Some((before, after)) => format!("{before}'{}'{after}", inner.replace('\'', r"'\''")),
+            None => frame.replace('@', &inner),
+        })
+    });
+    let (allowed, caught) = (Cell::new(0), Cell::new(0));
+    seeded(8)
+        .run(&prop::collection::vec(line, 40).no_shrink(), |lines| {
+            let requests: Vec<String> = lines.iter().map(|line| format!("run {}", quote(line))).collect();
+            for (line, decision) in lines.iter().zip(scratch.decisions(&["--set", &workspace], &requests)) {
+                run(scratch
+                    .command("bash")
+                    .args(["-c", line])
+                    .env("PATH", format!("{}:/usr/bin:/bin", scratch.path("bin"))));
+                let left_a_mark = Path::new(&marked).exists() && std::fs::remove_file(&marked).is_ok();
+                prop_assert!(!left_a_mark || decision == "deny", "{line}");
+                allowed.set(allowed.get() + usize::from(decision == "allow"));
+                caught.set(caught.get() + usize::from(left_a_mark));
+            }
+            Ok(())
+        })
+        .unwrap();
+    assert!(allowed.get() > 10 && caught.get() > 100, "{allowed:?} {caught:?}");
+}
