@@ -295,7 +295,8 @@ impl Request {
             }
             Self::Syscall(syscall, _) => syscall.name.to_owned(),
             Self::Call(tool, _) => name_or_string(&escape_glob(tool)),
-            Self::Run(command) => quote(command),
+            // A literal `$` stands in single quotes, where it would still be read as the start of a param.
+            Self::Run(command) => quote(&command.replace('$', "'[$]'")),
             Self::Listen(_) | Self::Capability(_) => return self.to_string(),
         };
         format!("{} {target}", self.verb())
