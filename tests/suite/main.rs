@@ -4,6 +4,9 @@
 
 mod support;
 
+#[cfg(target_os = "linux")]
+mod workspace;
+
 mod commands;
 mod formats;
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{EACCES, EXDEV, OK, ROOTED, Site, kernel_available, verdict};
 use crate::support::{self, POLC};
+use crate::workspace::Rule;
 
 const DIRECTORIES: [&str; 5] = [".", "a", "a/b", "c", "c/d"];
 const FILES: [&str; 7] = ["f", ".env", "a/f", "a/.env", "a/b/f", "a/b/g.key", "c/f"];
@@ -19,25 +20,6 @@ const LINKS: [(&str, &str, &str); 3] = [("l", "a/b", "a/b"), ("c/k", "../a/f", "
 const PLAIN: &[&str] = &[".", ".", ".", "a", "a", "a/b", "c", "c/d", "f", ".env", "a/f", "a/b/f", "gone", "a/gone"];
 const FANCY: &[&str] = &["**/.env", "*/f", "a/*", "**/*.key", "**/b", "l", "l/f", "l/*.key", "c/k"];
 const VERBS: [&str; 4] = ["read", "write", "delete", "exec"];
-
-#[derive(Clone, Debug)]
-struct Rule {
-    effect: &'static str,
-    verbs: Vec<&'static str>,
-    target: &'static str,
-    except: Option<&'static str>,
-}
-
-impl Rule {
-    fn text(&self, target: &str) -> String {
-        let except = self.except.map(|except| format!(" except \"{except}\"")).unwrap_or_default();
-        format!("{} {} \"{target}\"{except}\n", self.effect, self.verbs.join(", "))
-    }
-
-    fn has(&self, verb: &str) -> bool {
-        self.verbs.contains(&verb) || verb == "delete" && self.verbs.contains(&"write")
-    }
-}
 
 fn policies(is_rooted: bool) -> impl Strategy<Value = Vec<Rule>> {
     let rule = move |effects: &'static [&'static str], verbs, targets: Vec<&'static str>| {
@@ -193,8 +175,8 @@ fn plant(site: &Site) {
 
 /// Returns how many operations the kernel allowed, and how many it refused.
 fn check(site: &Site, rules: &[Rule], is_rooted: bool) -> Result<(usize, usize), TestCaseError> {
-    let policy: String = rules.iter().map(|rule| rule.text(rule.target)).collect();
-    let followed = rules.iter().filter(|rule| rule.effect == "allow").map(|rule| rule.text(&resolved(rule.target)));
+    let policy: String = rules.iter().map(|rule| rule.text()).collect();
+    let followed = rules.iter().filter(|rule| rule.effect == "allow").map(|rule| rule.text_for(&resolved(rule.target)));
     site.set_policy(&policy);
     site.scratch.write("followed.pol", followed.fold(policy.clone(), |policy, rule| policy + &rule));
     plant(site);

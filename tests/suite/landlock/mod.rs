@@ -7,11 +7,11 @@ mod network;
 mod pitfalls;
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::Value;
 
 use crate::support::{self, Outcome, POLC, Scratch};
+use crate::workspace;
 
 const OK: i32 = 0;
 const EPERM: i32 = 1;
@@ -51,29 +51,18 @@ impl Site {
         self.scratch.write("policy.pol", format!("{policy}\nallow read, exec \"{}\"\n", self.probe));
     }
 
-    /// Makes the workspace afresh. An entry is `directory/`, `link -> target` or a file.
+    /// Makes the workspace afresh.
     fn plant(&self, entries: &[&str]) {
-        let workspace = self.scratch.path("w");
-        fs::remove_dir_all(&workspace).ok();
-        fs::create_dir(&workspace).unwrap();
-        for entry in entries {
-            let (name, target) = entry.split_once(" -> ").map_or((*entry, None), |(name, to)| (name, Some(to)));
-            let path = format!("{workspace}/{name}");
-            fs::create_dir_all(&path[..path.rfind('/').unwrap()]).unwrap();
-            if let Some(target) = target {
-                symlink(target.replace("WORKSPACE", &workspace), path).unwrap();
-            } else if !name.ends_with('/') {
-                fs::write(&path, "text").unwrap();
-                fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-            }
-        }
+        fs::remove_dir_all(self.scratch.path("w")).ok();
+        fs::create_dir(self.scratch.path("w")).unwrap();
+        entries.iter().for_each(|entry| workspace::plant(&self.scratch, entry, "text"));
         if self.is_unprivileged {
             self.scratch.hand_over();
         }
     }
 
     fn settings(&self) -> [String; 2] {
-        [("workspace", "w"), ("home", "home")].map(|(param, name)| format!("--set={param}={}", self.scratch.path(name)))
+        workspace::settings(&self.scratch)
     }
 
     fn build(&self, flags: &[&str]) -> Outcome {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{PORTABLE_BASE, ROOTED, Site, Starter, starters, verdict};
 use crate::support;
+use crate::workspace::Rule;
 
 const VERBS: [&str; 4] = ["read", "write", "delete", "exec"];
 const DIRECTORIES: [&str; 5] = [".", "a", "a/b", "a/b/c", "d"];
@@ -19,25 +20,6 @@ const MISSING: [&str; 8] = ["new", "a/new", "a/b/new", "a/b/c/new", "d/new", "go
 
 const EXISTING: &[&str] = &[".", ".", "a", "a", "a/b", "a/b/c", "d", "x.key", "a/g.sh", "a/b/x.key"];
 const PATTERNS: &[&str] = &["**/*.key", "*/g.sh", "**/c"];
-
-#[derive(Clone, Debug)]
-struct Rule {
-    effect: &'static str,
-    verbs: Vec<&'static str>,
-    target: &'static str,
-    except: Option<&'static str>,
-}
-
-impl Rule {
-    fn text(&self) -> String {
-        let except = self.except.map(|except| format!(" except \"{except}\"")).unwrap_or_default();
-        format!("{} {} \"{}\"{except}\n", self.effect, self.verbs.join(", "), self.target)
-    }
-
-    fn has_wildcard(&self) -> bool {
-        self.except.into_iter().chain([self.target]).any(|pattern| pattern.contains('*'))
-    }
-}
 
 /// A bundle that was built without a tree does not start if a path that it binds is missing.
 fn policies(is_rooted: bool) -> impl Strategy<Value = Vec<Rule>> {

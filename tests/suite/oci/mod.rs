@@ -8,11 +8,11 @@ mod mounts;
 mod process;
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::Value;
 
 use crate::support::{self, NOBODY, Outcome, Scratch};
+use crate::workspace;
 
 const ROOTED: &[&str] = &["--root", "/"];
 const BASE: &str = "import \"std/base\"";
@@ -76,21 +76,13 @@ impl Site {
         Self::on(BASE, starter, policy, entries)
     }
 
-    /// An entry of the workspace is `directory/`, `link -> target` or a file. Each file is a script that says `text`.
+    /// Each file is a script that says `text`.
     fn plant(&self, entry: &str) {
-        let (name, target) = entry.split_once(" -> ").map_or((entry, None), |(name, to)| (name, Some(to)));
-        let path = self.scratch.path(&format!("w/{name}"));
-        fs::create_dir_all(&path[..path.rfind('/').unwrap()]).unwrap();
-        if let Some(target) = target {
-            symlink(target, path).unwrap();
-        } else if !name.ends_with('/') {
-            fs::write(&path, "#!/bin/sh\necho text\n").unwrap();
-            fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        }
+        workspace::plant(&self.scratch, entry, "#!/bin/sh\necho text\n");
     }
 
     fn settings(&self) -> [String; 2] {
-        [("workspace", "w"), ("home", "home")].map(|(param, name)| format!("--set={param}={}", self.scratch.path(name)))
+        workspace::settings(&self.scratch)
     }
 
     fn build(&self, flags: &[&str]) -> Outcome {
