@@ -1,10 +1,10 @@
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use polc_lang::policy::TargetName;
 use polc_lang::text::{self, quote};
-use polc_targets::coverage::Coverage;
+use polc_targets::coverage::{Account, Coverage, Kind};
 use polc_targets::ledger::Status;
 
 use crate::disk::{self, output};
@@ -47,6 +47,19 @@ impl Run {
             self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
         }
         self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
+        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
+        if !settings.is_empty() {
+            let settings = text::list(settings.iter().map(|entry| &entry.text), "and");
+            self.note(&format!("not enforced: {}", text::visible(&text::shorten(&settings, 400))));
+        }
+        if let Some(root) = coverage.options.root.as_ref().filter(|root| *root != "/")
+            && is_applied(TargetName::Landlock)
+        {
+            self.note(&format!(
+                "landlock.json was fitted to the files under {}; if `/` is another tree, restrictions may not hold",
+                quote(root)
+            ));
+        }
         self.launch(&coverage)
     }
 
@@ -61,18 +74,24 @@ impl Run {
             APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
         });
         let is_open = |closer: Option<TargetName>| closer.is_none_or(|closer| !APPLIED.contains(&closer));
-        let mut gaps = accounts.filter(|(.., account)| {
-            account.status == Status::Gap && account.waived.is_none() && is_open(account.closed_by)
-        });
-        let Some((entry, target, account)) = gaps.next() else { return Ok(()) };
-        let more =
-            Some(gaps.count()).filter(|more| *more > 0).map_or(String::new(), |more| format!(" (and {more} more)"));
+        let gaps: Vec<_> = accounts
+            .filter(|(.., account)| {
+                account.status == Status::Gap && account.waived.is_none() && is_open(account.closed_by)
+            })
+            .collect();
+        // A build's `--accept-gaps` accepts what it listed as open, and not what it said another artifact closes.
+        let is_accepted =
+            |account: &Account| self.accept_gaps || coverage.options.accept_gaps && account.closed_by.is_none();
+        let Some((entry, target, account)) = gaps.iter().min_by_key(|(.., account)| is_accepted(account)) else {
+            return Ok(());
+        };
+        let more = if gaps.len() > 1 { format!(" (and {} more)", gaps.len() - 1) } else { String::new() };
         let gap = format!(
             "{target} has a gap at {}{more}: {}",
             entry.place(),
-            account.witness.as_ref().unwrap_or(&account.reason)
+            text::visible(account.witness.as_ref().unwrap_or(&account.reason))
         );
-        if self.accept_gaps || coverage.options.accept_gaps {
+        if is_accepted(account) {
             self.note(&gap);
             return Ok(());
         }
@@ -87,8 +106,9 @@ impl Run {
         use polc_lang::pattern::path::Anchors;
         use polc_runtime::{Confinement, LaunchError};
 
-        let artifact =
-            |target, name| coverage.targets.contains_key(&target).then(|| read(&self.artifacts.join(name))).transpose();
+        let artifact = |target, name| {
+            coverage.targets.contains_key(&target).then(|| output::read(&self.artifacts.join(name))).transpose()
+        };
         let landlock =
             artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
         let landlock = landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
@@ -99,8 +119,10 @@ impl Run {
         }
         let param =
             |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
-        let confinement =
-            Confinement { landlock, filter, anchors: Anchors { workspace: param("workspace")?, home: param("home")? } };
+        let anchors = Anchors { workspace: param("workspace")?, home: param("home")? };
+        let sources = [polc_targets::coverage::FILE_NAME, "landlock.json", "seccomp.bpf"];
+        let sources = sources.map(|name| self.artifacts.join(name)).into();
+        let confinement = Confinement { landlock, filter, anchors, sources };
 
         let (program, arguments) = self.command.split_first().ok_or("a command is missing")?;
         match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
@@ -126,10 +148,4 @@ impl Run {
     fn launch(&self, _coverage: &Coverage) -> Result<u8, String> {
         Err("only Linux can enforce these artifacts".into())
     }
-}
-
-#[cfg(target_os = "linux")]
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path)
-        .map_err(|error| format!("cannot read {}: {}", quote(&path.to_string_lossy()), disk::reason(&error)))
 }

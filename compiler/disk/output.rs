@@ -10,10 +10,21 @@ use polc_targets::job::Artifact;
 
 use super::reason;
 
+fn cannot_read(path: &Path, reason: &str) -> String {
+    format!("cannot read {}: {reason}", quote(&path.to_string_lossy()))
+}
+
+/// A file of a build. A pipe or a device in its place, or a link to one, might never end.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let bytes = fs::metadata(path).and_then(|metadata| {
+        if metadata.is_file() { fs::read(path) } else { Err(io::Error::other("it is not a regular file")) }
+    });
+    bytes.map_err(|error| cannot_read(path, &reason(&error)))
+}
+
 pub fn read_coverage(directory: &Path) -> Result<Coverage, String> {
     let path = directory.join(coverage::FILE_NAME);
-    let coverage = fs::read_to_string(&path).map_err(|error| reason(&error)).and_then(|text| Coverage::parse(&text));
-    coverage.map_err(|reason| format!("cannot read {}: {reason}", quote(&path.to_string_lossy())))
+    Coverage::parse(&String::from_utf8_lossy(&read(&path)?)).map_err(|reason| cannot_read(&path, &reason))
 }
 
 pub fn write(directory: &Path, files: &BTreeMap<String, Artifact>) -> Result<(), String> {

@@ -157,6 +157,10 @@ fn a_gap_that_only_another_artifact_closes_stops_it() {
     project.build(&["--target", "landlock,oci"]).success();
     project.sh("true").expect_code(125).says("only oci closes it");
     project.run(&["--accept-gaps", "--", "true"]).success().says("has a gap");
+    project.build(&["--target", "landlock,oci", "--accept-gaps"]).success().says("closed by oci");
+    project.sh("true").expect_code(125).says("only oci closes it");
+    project.build(&["--target", "landlock", "--accept-gaps"]).success().says("OPEN");
+    project.sh("true").success().says("has a gap");
     project.build(&["--target", "landlock", "--root", "/"]).success();
     project.refuses("cat handbook/refunds");
 }
@@ -180,4 +184,25 @@ fn a_granted_link_does_not_lead_out() {
     symlink("real", project.0.path("work")).unwrap();
     project.sh("cat handbook/refunds").success();
     project.refuses("cat src/id");
+}
+
+#[test]
+fn it_says_what_else_will_not_hold() {
+    let Some(project) = Project::new(EXAMPLE) else { return };
+    let (artifacts, tree) = (project.0.path("polc-out"), project.0.path("tree"));
+    project.0.write("tree/f", "");
+    std::fs::create_dir(project.0.path("tree/usr")).unwrap();
+    let cases: [(String, &[&str], &str); 3] = [
+        ("sandbox { memory 1GiB isolation microvm }".into(), &[], "not enforced: sandbox { memory 1GiB } and"),
+        (format!("allow write \"{artifacts}\""), &[], "can rewrite"),
+        (String::new(), &["--root", &tree], "was fitted to"),
+    ];
+    project.build(&["--target", "landlock", "--root", "/"]).success();
+    let control = project.sh("true").success().stderr;
+    for (rules, flags, note) in cases {
+        project.0.write("policy.pol", format!("import \"std/base\" {rules}"));
+        project.build(&[&["--target", "landlock"], flags].concat()).success();
+        project.sh("true").says(note);
+        assert!(!control.contains(note), "{control}");
+    }
 }
