@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::eval::Session;
-use polc_lang::policy::{Block, Effect, Loss, Selector, TargetName, Verb, Waived};
+use polc_lang::policy::{Block, Effect, Loss, Selector, TargetName, Verb};
 use polc_lang::region::Region;
 use polc_lang::request::Request;
 use polc_lang::source::{Origin, Span};
@@ -15,6 +15,11 @@ use crate::catalogue;
 use crate::coverage::{self, Account, Coverage, Entry, Kind, Terms};
 use crate::job::{Artifact, Job};
 use crate::ledger::{Leak, Ledger, Status, Subject, Verdict};
+use crate::waivers::Waivers;
+
+/// For the open gaps, and again for the closed ones. Confirming a witness reads every rule, so without a limit n gaps
+/// would cost n².
+const MOST_WITNESSES: usize = 100;
 
 pub struct Build {
     /// `coverage.json` is among them.
@@ -45,16 +50,14 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
         terms.insert(*target, Terms { assumptions, baseline, requires, warnings });
     }
 
-    let mut audit = Audit { job, ledgers, used_waivers: BTreeSet::new(), diagnostics: Vec::new() };
+    let waivers = targets.iter().map(|target| (*target, Waivers::new(job, *target))).collect();
+    let mut audit =
+        Audit { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], diagnostics: Vec::new() };
     let rules = items(job).iter().flat_map(|item| audit.entries(item)).collect();
-    for (index, waiver) in job.policy.waivers.iter().enumerate() {
-        if let Waived::Gap(target) = waiver.subject
-            && targets.contains(&target)
-            && job.scope.includes(waiver.block)
-            && !audit.used_waivers.contains(&index)
-        {
-            let unused =
-                Diagnostic::new(Code::Unused, waiver.origin.span, format!("this build has no such gap in {target}"));
+    for (target, waivers) in &audit.waivers {
+        for index in waivers.all().difference(&audit.used_waivers) {
+            let span = job.policy.waivers[*index].origin.span;
+            let unused = Diagnostic::new(Code::Unused, span, format!("this build has no such gap in {target}"));
             audit.diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
         }
     }
@@ -121,7 +124,10 @@ fn items(job: &Job) -> Vec<Item> {
 struct Audit<'a> {
     job: &'a Job<'a>,
     ledgers: BTreeMap<TargetName, Ledger>,
+    waivers: BTreeMap<TargetName, Waivers>,
     used_waivers: BTreeSet<usize>,
+    /// How many have been sought for open gaps, and for closed ones.
+    witnesses: [usize; 2],
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -201,37 +207,46 @@ impl Audit<'_> {
 
     /// Holds the waivers against a gap, and reports it if it stays open.
     fn settle(&mut self, target: TargetName, item: &Item, verb: Option<Verb>, leaks: &[Leak], account: &mut Account) {
-        let waivers = self.job.policy.waivers.iter().enumerate();
-        let waivers: Vec<_> = waivers
-            .filter(|(_, waiver)| waiver.subject == Waived::Gap(target) && self.job.scope.includes(waiver.block))
-            .collect();
+        let policy = self.job.policy;
+        let near = self.waivers[&target].near(match item.subject {
+            Subject::Rule(index) => Some(&policy.rules[index].selector),
+            Subject::Limit(index) => Some(&policy.limits[index].selector),
+            Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => None,
+        });
         let mut reasons = BTreeSet::new();
         let mut open = None;
         for leak in leaks {
-            let requests = leak.requests.clone().filter(|_| verb.is_some());
-            let mut left = requests.clone().unwrap_or(Region::TRUE);
-            for (index, waiver) in &waivers {
+            let requests = leak.requests.as_ref().filter(|_| verb.is_some());
+            let mut waived = Vec::new();
+            for index in &near {
+                let waiver = &policy.waivers[*index];
                 let accepted = match (&waiver.selector, verb.filter(|_| requests.is_some())) {
                     (None, _) => &Region::TRUE,
                     (Some(selector), Some(verb)) => selector.region(verb),
                     (Some(_), None) => continue,
                 };
                 let is_counted = self.used_waivers.contains(index) && reasons.contains(&*waiver.because);
-                if is_counted || requests.as_ref().is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
+                if is_counted || requests.is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
                     self.used_waivers.insert(*index);
                     reasons.insert(&*waiver.because);
-                    left = left.without(accepted);
+                    waived.push(accepted.clone());
                 }
             }
+            let left = requests.unwrap_or(&Region::TRUE).without(&Region::any(waived));
             if open.is_none() && (reasons.is_empty() || left.find() != Ok(None)) {
-                open = Some((leak, requests.and_then(|_| self.witness(verb?, &left))));
+                open = Some((leak, requests.map(|_| left)));
             }
         }
-        let Some((leak, witness)) = open else {
+        let Some((leak, left)) = open else {
             account.waived = Some(Vec::from_iter(reasons).join("; "));
             return;
         };
-        (account.reason, account.witness) = (leak.reason.clone(), witness);
+        account.reason.clone_from(&leak.reason);
+        let sought = &mut self.witnesses[usize::from(account.closed_by.is_some())];
+        if let Some((verb, left)) = verb.zip(left).filter(|_| *sought < MOST_WITNESSES) {
+            *sought += 1;
+            account.witness = self.witness(verb, &left);
+        }
         if account.closed_by.is_none() {
             let subject = match (item.span, verb) {
                 (Some(_), Some(verb)) => format!("`{verb}` as this says"),

@@ -10,8 +10,10 @@ pub mod files;
 pub mod job;
 pub mod ledger;
 pub mod monitor;
+mod phrase;
 pub mod standing;
 pub mod tree;
+mod waivers;
 
 pub mod landlock;
 

@@ -128,3 +128,43 @@ fn a_build_replaces_the_one_before_it_and_nothing_else() {
         listing(&scratch).starts_with("polc-out\npolc-out/coverage.json\npolc-out/monitor.json\npolc-out/notes.txt\n")
     );
 }
+
+#[test]
+fn a_target_does_not_close_a_gap_that_it_has_too() {
+    let build = |policy| Scratch::with_policy(policy).polc(&["build", "--target", "landlock,oci"]);
+    build("allow read \"/srv\" except \"/srv/version\"").success().says("closed by oci");
+    build("allow read \"/proc\" except \"/proc/version\"").expect_code(1).says("read \"/proc/version\"");
+    build("allow read \"/proc\" except \"/proc/version\" allow read \"/proc/version\"").success();
+}
+
+#[test]
+fn each_of_many_gaps_finds_its_own_waiver() {
+    let pair = |number| {
+        format!(
+            "deny read \"d{number}/x\" waive gap landlock read \"d{number}\" because \"none\"
+             deny connect \"h{number}.example\" waive gap nftables connect \"h{number}.example\" because \"none\"\n"
+        )
+    };
+    let policy = format!("allow read \".\" allow connect \"**\"\n{}", (0..300).map(pair).collect::<String>());
+    let build = |policy: &str| Scratch::with_policy(policy).polc(&["build", "--target", "landlock,nftables"]);
+    assert!(!build(&policy).success().stderr.contains("unused"));
+    build(&format!("{policy}deny read \"d300\" deny connect \"h300.example\"")).expect_code(1).says("2 gaps");
+}
+
+#[test]
+fn only_the_first_gaps_get_a_witness() {
+    let denials: String = (0..150).map(|number| format!("deny read \"d{number}\"\n")).collect();
+    let scratch = Scratch::with_policy(&format!("allow read \".\"\n{denials}"));
+    scratch.polc(&["build", "--target", "landlock"]).expect_code(1).says("150 gaps");
+    scratch.polc(&["build", "--target", "landlock", "--accept-gaps"]).success();
+    assert_eq!(scratch.read("polc-out/coverage.json").matches("\"witness\"").count(), 100);
+}
+
+#[test]
+fn a_pipe_in_the_place_of_the_accounts_is_not_read() {
+    let scratch = Scratch::with_policy("");
+    run(scratch.command("sh").args(["-c", "mkdir polc-out; mkfifo pipe; ln -s ../pipe polc-out/coverage.json"]))
+        .success();
+    scratch.polc(&["build", "--target", "monitor"]).expect_code(2).says("in the way");
+    scratch.polc(&["run", "--artifacts", "polc-out", "--", "true"]).expect_code(125).says("not a regular file");
+}

@@ -126,3 +126,12 @@ fn options_that_make_no_sense_are_refused() {
         refused(&["--iface", name], "not the name of one interface");
     }
 }
+
+#[test]
+fn a_capability_that_gets_around_the_ruleset_is_warned_of() {
+    for (capability, is_warned_of) in [("NET_ADMIN", true), ("NET_RAW", true), ("NET_BIND_SERVICE", false)] {
+        let scratch = crate::support::Scratch::with_policy(&format!("allow capability {capability}"));
+        let summary = scratch.polc(&["build", "--target", "nftables"]).success().stdout;
+        assert_eq!(summary.contains("get around the ruleset"), is_warned_of, "{summary}");
+    }
+}

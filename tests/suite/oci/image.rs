@@ -71,3 +71,22 @@ fn a_link_in_the_image_cannot_move_a_grant() {
     site.plant("../image/data -> opt");
     site.build(IMAGE).expect_code(2).says("symbolic link in the image");
 }
+
+#[test]
+fn an_except_in_the_image_is_a_gap_until_it_is_denied() {
+    if !support::programs_available(&["busybox"]) {
+        return;
+    }
+    let grant = "allow read \"/\" except \"/opt/vault\", \"/opt/absent\"";
+    for starter in starters() {
+        let site = with_image(starter, grant, &[]);
+        site.build(&["--rootfs", "image", "--target", "landlock"]).expect_code(1);
+        site.build(&["--rootfs", "image", "--accept-gaps"]).success();
+        assert_eq!(site.expect_status(1, "read", "gap")["witness"], "read \"/opt/vault\"");
+        site.expect(&[("grep -q text /opt/vault/f", true)]);
+
+        let site = with_image(starter, &format!("{grant}\ndeny read \"/opt/vault\""), &[]);
+        site.build(IMAGE).success();
+        site.expect(&[("grep -q text /opt/open/f", true), ("grep -q text /opt/vault/f", false)]);
+    }
+}

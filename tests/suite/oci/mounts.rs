@@ -169,6 +169,8 @@ fn each_gap_stops_the_build_and_is_real() {
             ("allow read, write \".\"\ndeny delete \"./d\"", 2, "delete", "rm d/f"),
             ("allow read, write \".\"\ndeny write \"./link\"", 2, "write", "! echo >>link && rm link && echo >link"),
             ("deny read \"/proc/cpuinfo\"", 1, "read", "grep -q . /proc/cpuinfo"),
+            ("deny read \"/**/environ\"", 1, "read", "grep -q . /proc/1/environ"),
+            ("allow read \"/proc\" except \"/proc/version\"", 1, "read", "grep -q . /proc/version"),
         ] {
             let site = Site::new(starter, policy, &["d/f", "link -> d/f"]);
             site.build(ROOTED).expect_code(1);

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use polc_lang::pattern::path;
 use polc_lang::policy::Verb;
-use polc_lang::text::{self, Word, quote};
+use polc_lang::text::{Word, quote};
 
 use super::FsRight::{self, *};
 use super::PathBeneath;
 use crate::files::{Found, Layout, Mark};
 use crate::ledger::{Ledger, Verdict};
+use crate::phrase::some_paths;
 use crate::tree::{Entry, Tree};
 
 /// Rights that are granted together, and split around the same holes.
@@ -238,9 +239,7 @@ pub(super) fn handled(abi: u8) -> BTreeSet<FsRight> {
     FsRight::ALL.iter().copied().filter(|right| right.since() <= abi).collect()
 }
 
-fn warning<'p>(mut paths: impl Iterator<Item = &'p str>, state: &str) -> Option<String> {
-    let mut shown: Vec<String> = paths.by_ref().take(3).map(quote).collect();
-    let (first, others) = (shown.len(), paths.count());
-    shown.extend((others > 0).then(|| text::count(others, "other path")));
-    (first > 0).then(|| format!("{} {} {state}", text::list(shown, "and"), if first == 1 { "is" } else { "are" }))
+fn warning<'p>(paths: impl Iterator<Item = &'p str>, state: &str) -> Option<String> {
+    let paths: Vec<&str> = paths.collect();
+    Some(format!("{} {} {state}", some_paths(&paths)?, if paths.len() == 1 { "is" } else { "are" }))
 }

@@ -9,7 +9,9 @@ mod sweep;
 
 use std::collections::BTreeSet;
 
+use polc_lang::linux;
 use polc_lang::policy::{Effect, Verb};
+use polc_lang::region::{Field, Point};
 use polc_lang::source::Origin;
 use polc_lang::text;
 
@@ -18,6 +20,8 @@ use self::form::Form;
 use self::ruleset::Ruleset;
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Status, Subject};
+use crate::phrase::some_of;
+use crate::standing::Standing;
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     let form = Form::new(job.options)?;
@@ -45,7 +49,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     Ok(Emitted {
         assumptions: form.assumptions(gate),
         baseline: form.baseline(gate),
-        warnings: gate.map_or_else(|| missing_gate(job, &ledger), |_| None).into_iter().collect(),
+        warnings: gate.map_or_else(|| missing_gate(job, &ledger), |_| None).into_iter().chain(bypass(job)).collect(),
         files: [("ruleset.nft".to_owned(), Ruleset { form, gate, tcp, udp, listen, statements }.to_string().into())]
             .into(),
         ledger,
@@ -71,4 +75,15 @@ fn missing_gate(job: &Job, ledger: &Ledger) -> Option<String> {
         count => format!(" and {count} more"),
     };
     Some(format!("without --gate, the ruleset opens nothing for a grant by name, program or URL ({first}{others})"))
+}
+
+/// A warning if the policy itself grants what the first assumption rules out.
+fn bypass(job: &Job) -> Option<String> {
+    let allowed = Standing::new(job.policy, job.scope, Verb::Capability).allowed();
+    let granted = (0_u128..).zip(linux::CAPABILITIES).filter(|(number, name)| {
+        ["NET_ADMIN", "NET_RAW"].contains(name)
+            && allowed.contains(&Point::default().with_number(Field::Capability, *number))
+    });
+    let names = some_of(granted.map(|(_, name)| name.to_string()), "capability")?;
+    Some(format!("the policy grants {names}, with which a process can get around the ruleset"))
 }

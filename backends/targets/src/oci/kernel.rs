@@ -27,6 +27,13 @@ pub const MASKED: [&str; 10] = [
     "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
 ];
 
+/// Files of /proc that a policy might hide by their name alone.
+#[rustfmt::skip]
+const WELL_KNOWN: [&str; 12] = [
+    "/proc/1/cmdline", "/proc/1/environ", "/proc/1/maps", "/proc/1/mem", "/proc/1/mountinfo", "/proc/1/status",
+    "/proc/self/environ", "/proc/cpuinfo", "/proc/kallsyms", "/proc/meminfo", "/proc/modules", "/proc/version",
+];
+
 /// The parts of /proc that steer the host. They stay read-only under a runtime that does not keep /proc so.
 pub const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
@@ -72,16 +79,36 @@ pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
 
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
     let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(&MASKED))]);
-    // A pattern such as `/**/.env` could match here in name only.
-    let is_aimed_here = |glob: &PathGlob| owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev");
     for (verb, open) in [(Verb::Read, readable), (Verb::Write, trees(&DEVICES))] {
-        for part in Standing::new(job.policy, job.scope, verb).restrictions {
-            let aimed = part.selector.targets.iter().flat_map(Target::paths).filter(|glob| is_aimed_here(glob));
-            let leak = Region::paths(aimed).without(&part.selector.excepted()).and(&open);
+        let standing = Standing::new(job.policy, job.scope, verb);
+        let allowed = standing.allowed();
+        let restricted = standing
+            .restrictions
+            .iter()
+            .map(|part| (part.subject, named_here(&part.selector.targets).without(&part.selector.excepted())));
+        let excepted = standing.grants.iter().map(|part| {
+            let targets = Region::any(part.selector.targets.iter().map(Target::region));
+            (part.subject, named_here(&part.selector.except).and(&targets).without(&allowed))
+        });
+        for (subject, refused) in restricted.chain(excepted) {
+            let leak = refused.and(&open);
             if leak != Region::FALSE && leak.find() != Ok(None) {
                 let reason = "every container has /proc and the standard devices, and no mask is put on them";
-                ledger.record(part.subject, verb, Verdict::gap(reason, Some(leak), &[]));
+                ledger.record(subject, verb, Verdict::gap(reason, Some(leak), &[]));
             }
         }
     }
+}
+
+/// What the targets match in /proc and /dev. A pattern such as `/**/.env` matches there in name only, so one that
+/// starts above them counts for the well-known files that it covers.
+fn named_here(targets: &[Target]) -> Region {
+    let of_glob = |glob: &PathGlob| {
+        if owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev") {
+            return Region::paths([glob]);
+        }
+        let known = DEVICES.iter().chain(&WELL_KNOWN).filter(|path| glob.base() == "/" && glob.covers(path));
+        Region::any(known.map(|path| Region::tree(path)))
+    };
+    Region::any(targets.iter().flat_map(Target::paths).map(of_glob))
 }

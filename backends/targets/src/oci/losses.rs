@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use polc_lang::pattern::{Language, path};
-use polc_lang::policy::{Effect, Policy, Verb};
+use polc_lang::policy::{Effect, Policy, Rule, Verb};
 use polc_lang::region::{Field, Region};
 use polc_lang::text::quote;
 
 use super::kernel;
-use super::plan::{Content, Plan, Shape, image_rights};
-use crate::files::{Found, Mark, beneath, nearest};
+use super::plan::{Content, Places, Plan, Shape, image_rights};
+use crate::files::{Found, Layout, Mark, beneath, nearest};
+use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::tree::Entry;
 
@@ -46,6 +47,34 @@ pub fn account_for_image(plan: &Plan, policy: &Policy, ledger: &mut Ledger) {
             ledger.record(*subject, Verb::Read, Verdict::gap("the root can be listed", Some(leak), &[]));
         }
     }
+}
+
+/// All of an image is open unless it is restricted, so the `except` of a grant closes nothing there. The job's tree is
+/// the image, and `places` are all the mounts.
+pub fn account_for_excepts_in_image(job: &Job, places: &Places, ledger: &mut Ledger) -> Result<(), String> {
+    let has_except = |rule: &Rule| rule.effect == Effect::Allow && !rule.selector.except.is_empty();
+    if !job.policy.rules.iter().any(|rule| has_except(rule) && rule.selector.verbs.iter().any(|verb| verb.is_file())) {
+        return Ok(());
+    }
+    let layout = Layout::new(job)?;
+    for (path, mark) in layout.changes().filter(|(path, _)| !kernel::owns(path)) {
+        let shown = nearest(places, path).filter(|place| place.content == Content::Image);
+        let Some(place) = shown.filter(|_| matches!(mark.found, Found::Entry(Entry::Directory | Entry::File))) else {
+            continue;
+        };
+        for (subject, verbs) in &mark.restrictions {
+            if !matches!(subject, Subject::Rule(index) if has_except(&job.policy.rules[*index])) {
+                continue;
+            }
+            for verb in (*verbs & mark.lost() & place.rights).verbs() {
+                let granted = beneath(&layout.marks, path).filter(|(_, mark)| mark.rights.has(verb));
+                let leak = Region::tree(path).without(&Region::any(granted.map(|(path, _)| Region::tree(path))));
+                let reason = format!("{} is in the image, where only a restriction closes a path", quote(path));
+                ledger.record(*subject, verb, Verdict::gap(reason, Some(leak), &["`deny` it as well"]));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn is_scratch(plan: &Plan, path: &str) -> bool {

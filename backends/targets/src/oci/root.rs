@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::{Target, Verb};
-use polc_lang::text::{self, quote};
+use polc_lang::text::quote;
 
 use super::config::{Account, Mount, Root};
 use super::mounts::{EMPTY_FILE, Mounter};
@@ -14,6 +14,7 @@ use super::{kernel, losses};
 use crate::files::{self, Found, Layout, Nesting, Rights, beneath, nearest};
 use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Subject, Verdict};
+use crate::phrase::some_paths;
 use crate::standing::Standing;
 use crate::tree::{Entry, Tree};
 
@@ -125,7 +126,7 @@ fn on_image(job: &Job, image: &dyn Tree, mut places: Places, out: &mut Emitted) 
         }
     }
     out.warnings
-        .extend(some_of(lacking).map(|paths| format!("the runtime will make mount points in the image: {paths}")));
+        .extend(some_paths(lacking).map(|paths| format!("the runtime will make mount points in the image: {paths}")));
 
     let layout = Layout::regranted(&Job { root: Some(image), ..*job }, |_, _| false, image_rights())?;
     let plan = Plan::of_image(&layout, image, &job.policy.anchors)?;
@@ -139,6 +140,7 @@ fn on_image(job: &Job, image: &dyn Tree, mut places: Places, out: &mut Emitted) 
     losses::account_for_image(&plan, job.policy, &mut out.ledger);
     let uncovered: Vec<_> = plan.places.into_iter().filter(|(path, _)| nearest(&places, path).is_none()).collect();
     places.extend(uncovered);
+    losses::account_for_excepts_in_image(&Job { root: Some(image), ..*job }, &places, &mut out.ledger)?;
     Ok(places)
 }
 
@@ -153,7 +155,7 @@ fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<(), String> 
             (Some(_), _) | (None, Some(_)) => drop(lost.insert(&**link)),
         }
     }
-    let Some(links) = some_of(lost) else { return Ok(()) };
+    let Some(links) = some_paths(lost) else { return Ok(()) };
     let reason = format!("the container lacks symbolic links that grants lead through: {links}");
     for verb in Verb::FILES {
         for grant in Standing::new(job.policy, job.scope, verb).grants {
@@ -203,14 +205,14 @@ fn warn(job: &Job, plan: &Plan, scratches: &Scratches, out: &mut Emitted) {
     let unwritten = scratches.iter().filter(|(path, scratch)| !scratch.settings.is_empty() && !is_written(path));
 
     let lists = [
-        ("granted paths are missing under `--root`, and are left out", some_of(missing.map(|(path, _)| path))),
-        ("granted paths inside a scratch directory are not the host's", some_of(private.map(|(path, _)| path))),
-        ("`scratch` grants nothing, and no rule allows writing here", some_of(unwritten.map(|(path, _)| path))),
-        ("the runtime will leave empty placeholders on the host, to mount on", some_of(&plan.placeholders)),
+        ("granted paths are missing under `--root`, and are left out", some_paths(missing.map(|(path, _)| path))),
+        ("granted paths inside a scratch directory are not the host's", some_paths(private.map(|(path, _)| path))),
+        ("`scratch` grants nothing, and no rule allows writing here", some_paths(unwritten.map(|(path, _)| path))),
+        ("the runtime will leave empty placeholders on the host, to mount on", some_paths(&plan.placeholders)),
         (
             "without `--root`, names decide which masks are files; a wrong guess stops the start, and for a missing \
              path the runtime stops or leaves a placeholder on the host",
-            some_of(&plan.guesses),
+            some_paths(&plan.guesses),
         ),
     ];
     out.warnings.extend(lists.into_iter().filter_map(|(what, paths)| Some(format!("{what}: {}", paths?))));
@@ -229,13 +231,4 @@ fn warn(job: &Job, plan: &Plan, scratches: &Scratches, out: &mut Emitted) {
     if job.root.is_none() && job.image.is_none() && !plan.layout.rights_at("/").is_empty() {
         out.warnings.push("a grant on \"/\" binds nothing without `--root`".to_owned());
     }
-}
-
-/// The first few paths, for a sentence. `None` if there are none.
-fn some_of(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let mut paths = paths.into_iter();
-    let mut shown: Vec<String> = paths.by_ref().take(3).map(|path| quote(path.as_ref())).collect();
-    let others = paths.count();
-    shown.extend((others > 0).then(|| text::count(others, "other")));
-    (!shown.is_empty()).then(|| text::list(shown, "and"))
 }

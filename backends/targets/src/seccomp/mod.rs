@@ -22,6 +22,7 @@ pub use profile::Profile;
 
 use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
+use crate::phrase::some_of;
 use crate::standing::Standing;
 use calls::{Call, Calls};
 use graph::Action;
@@ -78,10 +79,8 @@ fn account_for(left_out: &[&Call], ledger: &mut Ledger) {
     }
 }
 
-fn left_out_of_profile<'a>(mut names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    let mut shown: Vec<String> = names.by_ref().take(5).map(|name| format!("`{name}`")).collect();
-    shown.extend((names.len() > 0).then(|| text::count(names.len(), "other syscall")));
-    let names = text::list(shown, "and");
+fn left_out_of_profile<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names = some_of(names.map(|name| format!("`{name}`")), "syscall").unwrap_or_default();
     format!("the OCI profile holds at most {MOST_COMPARISONS} comparisons of arguments, so it always denies {names}")
 }
 
