@@ -74,7 +74,22 @@ fn translate_list(
             let help = "`~` is the home and `.` the workspace; statements under `rules` can use params";
             reader.ineffective(node, "`$` is plain text in a list, and nothing is filled in", help);
         }
+        check_one_item(reader, node, target, verb(target));
         reader.translate(node, format!("{effect} {} {}", verb(target), quote(&without_params(target))));
+    }
+}
+
+/// YAML joins lines that lack their `-` into one string, and a rule on that would match none of them.
+fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
+    let spelling = reader.spelling(node);
+    if spelling.starts_with(['"', '\'']) {
+        return;
+    }
+    let help = "start each item with `- ` at the same indentation, or put quotes around one that is meant so";
+    if spelling.trim().contains('\n') || target.contains('\n') {
+        reader.invalid::<()>(node, "YAML reads these lines as one item", help);
+    } else if target.contains(", ") && verb != "run" {
+        reader.invalid::<()>(node, "without `[` and `]`, YAML reads this as one item", help);
     }
 }
 

@@ -139,6 +139,10 @@ impl<'s> Reader<'s> {
         let verbatim = [origin.clone(), inside_quotes]
             .into_iter()
             .find(|range| self.source.get(range.clone()).is_some_and(|written| lines(written).eq(lines(statements))));
+        if verbatim.is_none() && self.spelling(node).trim().contains('\n') && statements.lines().any(has_comment) {
+            let message = "YAML joins these lines, so a comment would hide the statements after it";
+            self.invalid::<()>(node, message, "write them as a `|` block");
+        }
         let quoted = || Piece::Quoted { statements: statements.to_owned(), origin };
         self.document.pieces.push(verbatim.map_or_else(quoted, Piece::Written));
     }
@@ -235,6 +239,11 @@ impl<'s> Reader<'s> {
             self.invalid::<()>(node, message, "a newer polc may read it");
         }
     }
+}
+
+/// Whether a line of the language has a `#` outside its strings.
+fn has_comment(line: &str) -> bool {
+    line.replace(r"\\", "").replace("\\\"", "").split('"').step_by(2).any(|outside| outside.contains('#'))
 }
 
 const A_STRING: &str = "a string";

@@ -141,8 +141,9 @@ impl<'a> Judge<'a> {
             if queries.len() * values.len() > limits::QUERY_READINGS {
                 return None;
             }
-            self.budget.spend(queries.len() * values.len()).ok()?;
             let choices = queries.len();
+            let copied = choices * (values.len() - 1) * queries[0].len();
+            self.budget.spend(choices * values.len() + copied).ok()?;
             queries.extend((1..values.len()).flat_map(|_| queries.clone()).collect::<Vec<_>>());
             for (place, query) in queries.iter_mut().enumerate() {
                 query.insert(name.clone(), values[place / choices].clone());

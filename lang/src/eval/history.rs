@@ -25,7 +25,7 @@ impl History {
         self.insert(relation, Row::of(values));
     }
 
-    fn insert(&mut self, relation: Builtin, row: Row) {
+    pub fn insert(&mut self, relation: Builtin, row: Row) {
         Rc::make_mut(self.relations.entry(relation).or_default()).insert(row);
     }
 

@@ -22,9 +22,10 @@ use self::acts::{Act, Expansion};
 use self::decision::Judge;
 use self::history::{History, Labels};
 use self::solver::{Budget, Inputs};
+use self::table::Row;
 use crate::policy::{Amount, Approver, Builtin, Denial, Effect, Input, Limit, Policy, Scope, Verb};
 use crate::request::Request;
-use crate::source::Origin;
+use crate::source::{Origin, Span};
 use crate::value::{Decimal, Value};
 
 #[derive(Clone, Debug)]
@@ -207,13 +208,18 @@ impl<'p> Session<'p> {
         let (relation, value) = match outcome {
             None => return,
             Some(Ok(Value::Text(text))) => {
-                (Builtin::Returned, crate::syntax::parse_json(text).unwrap_or_else(|| Value::text(text)))
+                (Builtin::Returned, crate::syntax::parse_json(text).unwrap_or_else(|| Ok(Value::text(text))))
             }
-            Some(Ok(value)) => (Builtin::Returned, value.clone()),
-            Some(Err(text)) => (Builtin::Failed, Value::text(text)),
+            Some(Ok(value)) => (Builtin::Returned, Ok(value.clone())),
+            Some(Err(text)) => (Builtin::Failed, Ok(Value::text(text))),
         };
-        let event = self.new_event(&labels);
-        self.history.state(relation, [event, Value::text(tool), arguments.clone(), value]);
+        let mut row = Row::of([self.new_event(&labels), Value::text(tool), arguments.clone()]);
+        // As mere text it would have no fields, and a rule that looks for one would pass over it.
+        if let Err(why) = &value {
+            row.fail(Span::default(), &format!("the JSON that `{tool}` returned cannot be read: {why}"));
+        }
+        row.values.push(value.ok());
+        self.history.insert(relation, row);
     }
 }
 

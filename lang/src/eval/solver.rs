@@ -94,7 +94,8 @@ impl<'a> Solver<'a> {
         wanted: Wanted,
     ) -> Result<Vec<Row>, Spent> {
         if self.depth == DEEPEST {
-            return Err(Spent);
+            // Relations may be left half computed, so nothing more may be evaluated.
+            self.budget.spend(usize::MAX)?;
         }
         self.depth += 1;
         let rows = self.search(literals, given, wanted);
@@ -257,7 +258,7 @@ impl<'a> Solver<'a> {
             }
             let mut compared =
                 items.iter().filter(|member| !is_written_null(item, &value) && !is_written_null(list, member));
-            compared.try_fold(false, |_, member| operations::equal(&value, member))
+            compared.try_fold(false, |is_found, member| Ok(operations::equal(&value, member)? || is_found))
         }))
     }
 
@@ -276,7 +277,7 @@ impl<'a> Solver<'a> {
         let matches = |pattern: &TextPattern| {
             Ok(match pattern {
                 TextPattern::Like(language) => {
-                    self.budget.spend(subject.len() * language.size() / 256)?;
+                    self.budget.spend((subject.len() + 64) * language.size() / 256)?;
                     Ok(language.matches(&subject))
                 }
                 TextPattern::Matches(regex) => Ok(regex.is_match(&*subject)),
@@ -348,6 +349,10 @@ pub(super) fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
 /// The row once these variables and constants have met the columns of `found`, unless that makes it false.
 pub(super) fn unified(row: &Row, arguments: &[Expr], found: &Row, span: Span) -> Option<Row> {
     let mut row = Row { values: row.values.clone(), fault: row.fault.clone().or_else(|| found.fault.clone()) };
+    // A fault from history has no place in the policy until a literal reads it.
+    if let Some(fault) = row.fault.as_mut().filter(|fault| fault.span == Span::default()) {
+        fault.span = span;
+    }
     for (argument, value) in arguments.iter().zip(&found.values) {
         let Some(value) = value else { continue };
         match (plain_value(argument, &row), argument) {

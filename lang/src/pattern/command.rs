@@ -21,10 +21,39 @@ pub fn is_wrapper(program: &str) -> bool {
     WRAPPERS.contains(&program) || WRAPPERS_WITH_OPERAND.contains(&program)
 }
 
+pub(crate) fn takes_operand(program: &str) -> bool {
+    WRAPPERS_WITH_OPERAND.contains(&program)
+}
+
+pub(crate) fn wrappers() -> impl Iterator<Item = &'static str> {
+    WRAPPERS.iter().chain(WRAPPERS_WITH_OPERAND).copied()
+}
+
 /// The commands that a pattern spells out, as a grant reads it.
 pub fn exact(text: &PatternText, home: &str) -> Result<Language, String> {
-    let command = |words: Vec<Vec<Token>>| words.iter().map(|word| glob::part_steps(word, SEPARATOR)).collect();
+    let command = |words: Vec<Vec<Token>>| {
+        first_word(&words[0]).then(words[1..].iter().map(|word| glob::part_steps(word, SEPARATOR)).collect())
+    };
     Ok(Steps::either(alternatives(text, home)?.into_iter().map(command)).finish())
+}
+
+/// A wildcard in a program's name does not match `=`, or `python* **` would grant `python=1 rm x`.
+fn first_word(word: &[Token]) -> Steps {
+    // An assignment starts with a variable's name, which `./bin/*` cannot.
+    let mut start = word.iter().map_while(|token| if let Token::Char(c) = token { Some(*c) } else { None });
+    let is_path = start.find(|c| !c.is_ascii_alphanumeric() && *c != '_').is_some_and(|c| !"[+".contains(c));
+    if is_path || word == [Token::DoubleStar] || word.contains(&Token::Char('=')) {
+        return glob::part_steps(word, SEPARATOR);
+    }
+    let excluded = Ranges::one('='.into()).union(&Ranges::one(SEPARATOR.into()));
+    let one_of = |class: &Ranges| Steps::of(Step::Class(Arc::new(class.without(&excluded))));
+    let step = |token: &Token| match token {
+        Token::Char(c) => Steps::of(Step::Char(*c)),
+        Token::Class(class) => one_of(class),
+        Token::Star => one_of(&Ranges::all()).repeated(),
+        Token::DoubleStar => one_of(&Ranges::all()).repeated().then(Steps::parts(SEPARATOR)),
+    };
+    Steps::of(Step::Char(SEPARATOR)).then(word.iter().map(step).collect())
 }
 
 /// The same commands behind assignments and wrappers, in any directory, and with options between their words.

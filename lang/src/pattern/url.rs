@@ -39,6 +39,15 @@ pub fn split_scheme(url: &str) -> Result<(Scheme, &str), String> {
 
 impl UrlPattern {
     pub fn parse(text: &PatternText) -> Result<Self, String> {
+        Self::read(text, &[normal_escapes])
+    }
+
+    /// As a restriction reads it: `%40` in its path also stands for `@`.
+    pub(crate) fn parse_widely(text: &PatternText) -> Result<Self, String> {
+        Self::read(text, &[normal_escapes, fewest_escapes])
+    }
+
+    fn read(text: &PatternText, spellings: &[Spelling]) -> Result<Self, String> {
         let written = text.to_string();
         let (scheme, rest) = if written == "**" { (Scheme::Https, "**") } else { split_scheme(&written)? };
         let start = written.len() - rest.len();
@@ -46,13 +55,19 @@ impl UrlPattern {
         let bracket = if rest.starts_with('[') { rest.find(']').unwrap_or(0) } else { 0 };
         let path_start = rest[bracket..].find('/').map(|slash| start + bracket + slash);
         let (hosts, ports) = host::parse_endpoint(&text.slice(start..path_start.unwrap_or(written.len())))?;
-        let paths = path_start.map(|slash| parse_paths(&text.slice(slash..written.len()))).transpose()?;
+        let paths = path_start.map(|slash| spelt_paths(&text.slice(slash..written.len()), spellings)).transpose()?;
         Ok(Self { scheme, hosts, ports, paths })
     }
 }
 
 /// The path of a URL pattern, from its first slash on.
 pub fn parse_paths(text: &PatternText) -> Result<Language, String> {
+    spelt_paths(text, &[normal_escapes])
+}
+
+type Spelling = fn(&str) -> String;
+
+fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, String> {
     let written = text.to_string();
     if written.split_once('?').is_some_and(|(_, after)| after.contains('=')) || written.contains('#') {
         return Err(
@@ -61,8 +76,12 @@ pub fn parse_paths(text: &PatternText) -> Result<Language, String> {
         );
     }
     let mut alternatives = Vec::new();
-    for tokens in glob::expand(text, Some('/'))? {
-        let tokens = normal_tokens(&tokens);
+    let spelt = |tokens: Vec<Token>| {
+        let mut forms: Vec<_> = spellings.iter().map(|spelling| respelt(&tokens, *spelling)).collect();
+        forms.dedup();
+        forms
+    };
+    for tokens in glob::expand(text, Some('/'))?.into_iter().flat_map(spelt) {
         let parts: Vec<_> = glob::split(&tokens, '/').skip(1).collect();
         if parts.iter().any(|part| matches!(glob::literal(part).as_deref(), Some("." | ".."))) {
             return Err(
@@ -74,10 +93,10 @@ pub fn parse_paths(text: &PatternText) -> Result<Language, String> {
     Ok(Steps::either(alternatives).finish())
 }
 
-fn normal_tokens(tokens: &[Token]) -> Vec<Token> {
+fn respelt(tokens: &[Token], spelling: Spelling) -> Vec<Token> {
     let runs = tokens.chunk_by(|a, b| matches!((a, b), (Token::Char(_), Token::Char(_))));
     let normal = |run: &[Token]| match glob::literal(run) {
-        Some(text) => normal_escapes(&text).chars().map(Token::Char).collect(),
+        Some(text) => spelling(&text).chars().map(Token::Char).collect(),
         None => run.to_vec(),
     };
     runs.flat_map(normal).collect()
@@ -111,6 +130,11 @@ fn normal_escapes(path: &str) -> String {
     recode(path, is_unreserved)
 }
 
+/// Keeps only the escapes whose character would change how the URL is taken apart.
+fn fewest_escapes(path: &str) -> String {
+    recode(path, |byte| byte.is_ascii_graphic() && !b"%/\\?#".contains(&byte))
+}
+
 /// RFC 3986, section 5.2.4.
 fn without_dot_segments(path: &str) -> String {
     let mut kept = Vec::new();
@@ -135,13 +159,17 @@ pub fn normal_path(path: &str) -> String {
 
 /// Every path that a server might take this one for, the normal form first.
 pub fn readings(path: &str) -> Vec<String> {
-    let rewrites: [fn(&str) -> String; 3] = [
+    let rewrites: [fn(&str) -> String; 4] = [
         |path| path.replace("%2F", "/"),
         |path| path.replace("%5C", "/").replace('\\', "/"),
         |path| {
             let mut characters: Vec<char> = path.chars().collect();
             characters.dedup_by(|next, kept| (*kept, *next) == ('/', '/'));
             characters.into_iter().collect()
+        },
+        // A server that drops `;parameters` goes up at `..;`.
+        |path| {
+            path.split('/').map(|part| if part.starts_with("..;") { ".." } else { part }).collect::<Vec<_>>().join("/")
         },
     ];
     let mut forms = vec![normal_path(path), normal_escapes(path)];
@@ -154,7 +182,7 @@ pub fn readings(path: &str) -> Vec<String> {
 /// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
 /// Grants do not need to cover them, or no grant could name such a path.
 pub fn disguises(path: &str) -> Vec<String> {
-    let decoded = recode(path, |byte| is_unreserved(byte) || b"!$&'()*+,;=:@".contains(&byte));
+    let decoded = fewest_escapes(path);
     let bare: Vec<&str> = decoded.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
     let plain = readings(path);
     distinct(readings(&decoded).into_iter().chain(readings(&bare.join("/"))).filter(|reading| !plain.contains(reading)))

@@ -75,6 +75,7 @@ fn resolve_file(
         lets: BTreeMap::new(),
         unresolved: BTreeSet::new(),
         tools: Vec::new(),
+        tool_index: tools::Index::default(),
         relations: Vec::new(),
         relation_ids: HashMap::new(),
         column_types: Vec::new(),
@@ -115,6 +116,7 @@ struct Resolver<'a> {
     /// Params and lets whose own definition is wrong.
     unresolved: BTreeSet<&'a str>,
     tools: Vec<Tool>,
+    tool_index: tools::Index,
     relations: Vec<Relation>,
     relation_ids: HashMap<&'a str, usize>,
     column_types: Vec<Vec<Type>>,

@@ -31,8 +31,9 @@ impl Template {
         self.joined(|text| text.replace("[$]", "$"), str::to_owned)
     }
 
+    /// `.` takes line breaks too, or one would carry any text past `.*secret.*`.
     pub fn regex(&self) -> PatternText {
-        PatternText::new(&self.joined(str::to_owned, regex_syntax::escape))
+        PatternText::new(&format!("(?s){}", self.joined(str::to_owned, regex_syntax::escape)))
     }
 
     pub fn glob(&self) -> PatternText {

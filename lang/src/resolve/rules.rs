@@ -11,17 +11,23 @@ use crate::region::{Field, Point, Region};
 use crate::source::Origin;
 use crate::syntax::ast::{self, Item, StatementKind, Text, With};
 
+/// Each unknown name is compared with every known one, and more errors than this would only bury the first.
+const MOST_ERRORS: usize = 200;
+
 impl<'a> Resolver<'a> {
     /// Resolves each statement that applies in a block, and keeps what `resolve` makes of it.
     pub(super) fn scoped<T>(
         &mut self,
         mut resolve: impl FnMut(&mut Self, Block, &'a Origin, &'a StatementKind) -> Option<T>,
     ) -> Vec<T> {
-        self.outline
-            .scoped
-            .iter()
-            .filter_map(|(block, statement)| resolve(self, *block, &statement.origin, &statement.kind))
-            .collect()
+        let mut resolved = Vec::new();
+        for (block, statement) in &self.outline.scoped {
+            if self.diagnostics.get(MOST_ERRORS).is_some_and(Diagnostic::is_error) {
+                break;
+            }
+            resolved.extend(resolve(self, *block, &statement.origin, &statement.kind));
+        }
+        resolved
     }
 
     pub(super) fn rules(&mut self) -> Vec<Rule> {

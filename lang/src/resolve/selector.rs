@@ -264,7 +264,8 @@ fn endpoint(text: &PatternText, shared: &Shared) -> Result<Things, String> {
 }
 
 fn url(text: &PatternText, shared: &Shared) -> Result<Things, String> {
-    let UrlPattern { scheme, hosts, ports, paths } = UrlPattern::parse(text)?;
+    let parse = if shared.reading == Reading::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
+    let UrlPattern { scheme, hosts, ports, paths } = parse(text)?;
     let endpoint = shared.endpoint(hosts, ports, scheme.default_port());
     Ok(Things::Endpoint(Box::new(Endpoint {
         scheme: (shared.reading != Reading::Wide).then_some(scheme),

@@ -1,14 +1,21 @@
 //! Tool declarations, and whether a condition reads only what its request has.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Resolver, every};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::pattern::{self, Language};
-use crate::policy::{Does, Input, Parameter, Selector, Tool, Uses, Verb};
+use crate::policy::{Does, Input, Parameter, Selector, Target, Things, Tool, Uses, Verb};
 use crate::region::{Field, Point, Region};
 use crate::source::Span;
 use crate::syntax::ast;
+
+/// The places of the declarations, so that a rule on one tool is not held against them all.
+#[derive(Default)]
+pub struct Index {
+    by_name: HashMap<String, Vec<usize>>,
+    patterns: Vec<usize>,
+}
 
 /// Whether two sets of names meet. A search that runs out of budget says that they do.
 fn overlap(region: &Region, names: &Language) -> bool {
@@ -39,11 +46,16 @@ impl Resolver<'_> {
                 is_optional: syntax.is_optional,
                 argument_type: syntax.argument_type.clone(),
             };
+            let names = names.unwrap_or_else(|| Language::literal(&name.value));
+            match names.as_literal() {
+                Some(name) => self.tool_index.by_name.entry(name).or_default().push(self.tools.len()),
+                None => self.tool_index.patterns.push(self.tools.len()),
+            }
             // A broken declaration keeps its place, since blocks are numbered by it.
             self.tools.push(Tool {
                 origin: (*origin).clone(),
                 written: text.map_or_else(|| name.value.clone(), |text| text.to_string()),
-                names: names.unwrap_or_else(|| Language::literal(&name.value)),
+                names,
                 parameters: parameters.iter().map(parameter).collect(),
                 is_open: *is_open,
                 does: Vec::new(),
@@ -99,7 +111,19 @@ impl Resolver<'_> {
 
     /// The declarations of the tools that a selector matches.
     pub(super) fn tools_matching(&self, selector: &Selector) -> Vec<usize> {
-        (0..self.tools.len()).filter(|index| overlap(selector.region(Verb::Call), &self.tools[*index].names)).collect()
+        let Index { by_name, patterns } = &self.tool_index;
+        let name =
+            |target: &Target| if let Things::Texts(_, names) = &target.things { names.as_literal() } else { None };
+        let mut places: Vec<usize> = match selector.targets.iter().map(name).collect::<Option<Vec<_>>>() {
+            Some(names) => {
+                names.iter().filter_map(|name| by_name.get(name)).flatten().chain(patterns).copied().collect()
+            }
+            None => (0..self.tools.len()).collect(),
+        };
+        places.sort_unstable();
+        places.dedup();
+        places.retain(|place| overlap(selector.region(Verb::Call), &self.tools[*place].names));
+        places
     }
 
     /// Whether requests of this verb have every value that a condition reads.
@@ -120,7 +144,7 @@ impl Resolver<'_> {
 
     pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[usize]) -> Option<()> {
         let Some(read_at) = uses.inputs.get(&Input::Args) else { return Some(()) };
-        let check = |target: &crate::policy::Target| {
+        let check = |target: &Target| {
             let region = target.region();
             if tools.iter().any(|tool| overlap(&region, &self.tools[*tool].names)) {
                 return Some(());

@@ -10,13 +10,15 @@ use super::tree::{Cursor, Lowered, Node, Placement};
 use crate::source::FileId;
 use crate::value::{Decimal, Value};
 
-/// The value, if the whole text is JSON.
-pub fn parse_json(text: &str) -> Option<Value> {
+/// `None` unless the whole text is JSON, or may be. An error says why no value can stand for it.
+pub fn parse_json(text: &str) -> Option<Result<Value, String>> {
     if scan::too_deep(text).is_some() {
-        return None;
+        let message = format!("it is nested deeper than the limit of {}", crate::limits::NESTING);
+        return text.trim_start().starts_with(['[', '{']).then_some(Err(message));
     }
     let pairs = Grammar::parse(Rule::lone_json, text).ok()?;
-    value(&Cursor::new(pairs, Placement::At(FileId::ROOT, 0)).required().children().required()).ok()
+    let json = Cursor::new(pairs, Placement::At(FileId::ROOT, 0)).required().children().required();
+    Some(value(&json).map_err(|error| error.message))
 }
 
 pub fn value(json: &Node) -> Lowered<Value> {

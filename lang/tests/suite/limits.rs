@@ -80,3 +80,35 @@ fn nest_every_opener() {
         }
     }
 }
+
+#[test]
+fn a_command_line_with_too_many_parts_could_be_any_command() {
+    let policy = policy("allow run \"**\" allow write \".\" deny run \"rm **\"");
+    let effect = |line: String| decide(&policy, &format!("run {}", quote(&line))).effect;
+    let lines = |count: usize| {
+        [
+            format!("{}a", "env ".repeat(count)),
+            format!("sh -c '{}'", "a \"$b\";".repeat(count)),
+            format!("cd {} && :{}", "a".repeat(10 * count), " >a".repeat(count)),
+        ]
+    };
+    assert_eq!(lines(5).map(effect), [Effect::Allow; 3]);
+    assert_eq!(lines(10_000).map(effect), [Effect::Deny; 3]);
+}
+
+#[test]
+fn copies_of_a_query_count_as_work() {
+    let policy = policy("allow http \"https://a.example\" if len(query) > 0");
+    let answer = |names: usize| {
+        let query: String = (0..names).map(|name| format!("a{name}=1&")).collect();
+        decide(&policy, &format!("http GET \"https://a.example/?{query}{}\"", "z=1&".repeat(1_000)))
+    };
+    assert_eq!(answer(3).effect, Effect::Allow);
+    assert!(answer(20_000).causes[0].fault.is_some());
+}
+
+#[test]
+fn a_flood_of_mistakes_is_cut_short() {
+    let resolution = resolve(&(0..1_000).map(|n| format!("allow read name{n}\n")).collect::<String>());
+    assert!(resolution.policy.is_none() && (100..300).contains(&resolution.diagnostics.len()));
+}

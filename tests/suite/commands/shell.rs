@@ -17,6 +17,7 @@ const FRAMES: &[&str] = &[
     "a=$( @ )", "a=(b $( @ ))", "cat <( @ )", "cat <<< \"$( @ )\"", "cat <<END\n$( @ )\nEND\ntrue", "cat <<'END'\n@\nEND\ntrue",
     "[[ -n $( @ ) ]]", "echo $(( $( @ ) + 1 ))", "echo '@'", "eval '@'", "bash -c '@'", "sh -ec '@'", "env bash -o pipefail -c '@'",
     "echo '@' | sh", "trap '@' EXIT", "a='@'; $a", "timeout 5 sh -c '@'", "true # a\n@", "true \\\n; @", "echo a#$( @ )",
+    "a=sh; \"$a\" -c '@'", ". <(echo '@')", "cat <<END $( @ )\nEND\ntrue", "cat <<END\nEND\\\n\n@\nEND", "time -- eval '@'",
 ];
 
 #[rustfmt::skip]
@@ -24,6 +25,7 @@ const CORES: &[&str] = &[
     "true", "echo mark", "echo a > kept", "mark", "m'a'rk", "m\\ark", "ma\\\nrk", "\"mark\"", "$'\\x6dark'", "ma{r,}k", "bin/m?rk", "A=1 mark",
     "command mark", "env -u A mark", "echo a | xargs mark", "find bin -exec mark ';'", "echo `mark`", "2>&1 mark", "echo a > marked",
     "echo a >| mar'ked'", "cd bin && echo a >> ../marked", ": <> marked", "echo a >& marked", "exec 3> marked",
+    "echo mark | xargs -I % env %", "test -v 'a[$(mark)]'",
 ];
 
 #[test]

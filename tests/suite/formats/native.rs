@@ -105,8 +105,7 @@ fn rules_with_escapes_or_folds_are_read_by_value() {
     let json = r#"{"rules": "allow call a\nallow call \"b\" # allow call c"}"#;
     Policy::named("policy.json", json).decides("allow call a\nallow call b\ndeny call c");
     Policy::named("policy.json", json.replace("call a", "cal a")).reports(&["1:11 unknown-name `cal`"]);
-    // Folding joins the lines, so the comment takes the second with it.
-    Policy::new("rules: >\n  allow call a #\n  allow call b\n").decides("allow call a\ndeny call b");
+    Policy::new("rules: >\n  allow call a,\n  b\n").decides("allow call a\nallow call b");
     // What only a reader may say stays closed to the author, however the text is quoted.
     Policy::new(r#"rules: "deny connect \"a.example\" from \"/bin/a\"""#).reports(&["1 misplaced grants only"]);
 }
@@ -186,4 +185,18 @@ fn the_examples_in_the_docs_are_clean() {
             Policy::new(example).reports(&[]);
         }
     }
+}
+
+#[test]
+fn lines_that_yaml_joins_cannot_lose_a_restriction() {
+    for items in ["./a\n    ./b", "- ./a\n      - ./b", "|\n    ./a", "./a, ./b"] {
+        let found = Policy::new(&format!("filesystem:\n  read: .\n  deny:\n    {items}\n")).diagnostics();
+        assert!(found.len() == 1 && found[0]["message"].as_str().unwrap().contains("as one item"), "{items} {found:?}");
+    }
+    Policy::new("filesystem:\n  read: .\n  deny: './a, b'\n").reports(&[]).decides("deny read \"./a, b\"");
+
+    let rules = |style: &str, first: &str| Policy::new(&format!("rules: {style}\n  {first}\n  deny read \"./a\"\n"));
+    rules(">", "allow read \".\" # all").reports(&["2 invalid-value a comment would hide"]);
+    rules("|", "allow read \".\" # all").reports(&[]).decides("deny read \"./a\"");
+    rules(">", "allow read \".\", \"/#\"").reports(&[]).decides("deny read \"./a\"\nallow read \"./b\"");
 }

@@ -72,7 +72,9 @@ impl Reader<'_> {
                     out.extend(escape.chars().skip(1).filter(|c| *c != '\n').map(Piece::Quoted))
                 }
                 WordPiece::DoubleQuotedSequence(inner) => self.expand(written, inner, true, out),
-                WordPiece::TildeExpansion(TildeExpr::Home) => out.extend(self.anchors.home.chars().map(Piece::Quoted)),
+                WordPiece::TildeExpansion(TildeExpr::Home) if !self.may_set_directories => {
+                    out.extend(self.anchors.home.chars().map(Piece::Quoted))
+                }
                 WordPiece::TildeExpansion(_) => out.push(Piece::Text),
                 WordPiece::AnsiCQuotedText(text) => {
                     // A shell without `$'…'` ends the string at an escaped quote, and runs what follows.

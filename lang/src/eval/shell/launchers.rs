@@ -3,73 +3,244 @@
 use super::words::{Count, Word, Words};
 use crate::pattern::command;
 
-const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
+const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
 /// They hand the value of `-c` to a shell.
 const WITH_COMMAND_OPTION: &[&str] = &["flock", "runuser", "script", "su"];
+/// Without a program to run, they start a shell that reads its input.
+const SHELL_BY_DEFAULT: &[&str] = &["chroot", "nsenter", "pkexec", "runuser", "unshare"];
+const OTHER_LAUNCHERS: &[&str] = &[".", "doas", "env", "eval", "find", "source", "sudo", "trap", "watch", "xargs"];
+const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 
 pub enum Launched {
     Script(String),
     Command(Words),
 }
 
-fn anything() -> Vec<Launched> {
-    vec![Launched::Command(Words::any_command())]
-}
-
 /// What a command runs in turn. `words` start at its program.
 pub fn launched(words: &[Word]) -> Vec<Launched> {
-    let is_wrapped = words.first().and_then(Word::program).is_some_and(command::is_wrapper);
-    // A wrapper's options are not known, so any later word may be the program.
-    let starts = 0..if is_wrapped { words.len() } else { words.len().min(1) };
-    let mut found = Vec::new();
-    for start in starts {
-        found.extend(
-            words[start].program().map(|program| launched_by(program, &words[start + 1..])).unwrap_or_default(),
-        );
-        if found.len() > crate::limits::NESTING {
-            return anything();
-        }
+    let mut search = Search { found: Vec::new(), steps_left: crate::limits::NESTING };
+    if search.command(words).is_none() {
+        search.found.push(Launched::Command(Words::any_command()));
     }
-    found
+    search.found
 }
 
-fn launched_by(program: &str, arguments: &[Word]) -> Vec<Launched> {
-    let is_option = |word: &&Word| word.literal().is_some_and(|text| text.starts_with('-'));
-    match program {
-        "eval" => script(arguments.strip_prefix(&[Word::Literal("--".into())]).unwrap_or(arguments)),
-        "trap" | "watch" => arguments
-            .iter()
-            .filter(|word| !is_option(word))
-            .flat_map(|word| script(std::slice::from_ref(word)))
-            .collect(),
-        "env" => option_value(arguments, 'S', "--split-string")
-            .map(|(value, rest)| script(&[&[Word::Literal("env".into()), value], rest].concat()))
-            .unwrap_or_default(),
-        "xargs" => {
-            let is_replacing = arguments
-                .iter()
-                .filter_map(Word::literal)
-                .any(|text| ["-I", "-i", "--replace"].iter().any(|option| text.starts_with(option)));
-            let filled = |word: &Word| if is_replacing { filled_in(word) } else { word.clone() };
-            let words =
-                [Word::Literal("xargs".into())].into_iter().chain(arguments.iter().map(filled)).chain([Word::ANYTHING]);
-            vec![Launched::Command(Words(words.collect()))]
+/// Whether a builtin of bash takes an argument for arithmetic or for a variable with a subscript, which can run commands.
+pub fn evaluates_argument(words: &[Word]) -> bool {
+    let skipped = words.iter().take_while(|word| matches!(word.literal(), Some("builtin" | "command"))).count();
+    let Some((program, arguments)) = words[skipped..].split_first() else { return false };
+    let may_have_subscript = |word: &Word| match word.start().split_once('=') {
+        Some((name, _)) => name.contains('['),
+        None => word.literal().is_none_or(|name| name.contains('[')),
+    };
+    match program.literal().unwrap_or_default() {
+        "let" => true,
+        "declare" | "local" | "typeset" if has_option(arguments, &['i', 'n', 'a', 'A']) => true,
+        "declare" | "local" | "typeset" | "read" | "unset" => arguments.iter().any(may_have_subscript),
+        "printf" => arguments.first().is_some_and(|first| first.start().starts_with("-v")),
+        "test" | "[" => {
+            arguments.windows(2).any(|pair| pair[0].literal() == Some("-v") && may_have_subscript(&pair[1]))
         }
-        "find" => {
-            let actions =
-                arguments.split(|word| matches!(word.literal(), Some("-exec" | "-execdir" | "-ok" | "-okdir"))).skip(1);
-            let command = |action: &[Word]| {
-                action.iter().take_while(|word| !matches!(word.literal(), Some(";" | "+"))).map(filled_in).collect()
-            };
-            let with_inner = |words: Vec<Word>| launched(&words).into_iter().chain([Launched::Command(Words(words))]);
-            actions.map(command).flat_map(with_inner).collect()
-        }
-        _ if SHELLS.contains(&program) => shell(arguments),
-        _ if WITH_COMMAND_OPTION.contains(&program) => {
-            option_value(arguments, 'c', "--command").map(|(value, _)| script(&[value])).unwrap_or_default()
-        }
-        _ => Vec::new(),
+        _ => false,
     }
+}
+
+/// A method that gives `None` has met something that could run any command.
+struct Search {
+    found: Vec<Launched>,
+    /// Each step may read all the words.
+    steps_left: usize,
+}
+
+impl Search {
+    fn step(&mut self) -> Option<()> {
+        self.steps_left.checked_sub(1).map(|left| self.steps_left = left)
+    }
+
+    fn command(&mut self, words: &[Word]) -> Option<()> {
+        // The parser leaves here what follows the keyword `time`, as in `time -- make`.
+        if words.first().is_some_and(|first| first.start().starts_with('-')) {
+            return None;
+        }
+        self.wrapped(words, 0)
+    }
+
+    /// Follows the launchers from the word at `start` on.
+    fn wrapped(&mut self, words: &[Word], start: usize) -> Option<()> {
+        let is_wrapped = words.first().and_then(Word::program).is_some_and(command::is_wrapper);
+        let last_program = last_program(words).unwrap_or(words.len());
+        // A wrapper's options are not known, so any later word may be the program.
+        for (at, word) in words.iter().enumerate().take(if is_wrapped { words.len() } else { 1 }).skip(start) {
+            let is_operand = at > 0 && words[at - 1].program().is_some_and(command::takes_operand);
+            let is_likely = at <= last_program && !is_operand;
+            match word.program() {
+                Some("!") if is_likely => return None,
+                Some(program) if is_launcher(program) => {
+                    self.step()?;
+                    self.launcher(program, &words[at..], is_likely)?;
+                }
+                None if is_likely && may_be_launcher(word) => return None,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    /// `is_likely` is false for a word that is more probably an argument, as in `sudo ls script`.
+    fn launcher(&mut self, program: &str, words: &[Word], is_likely: bool) -> Option<()> {
+        let arguments = &words[1..];
+        let last_program = last_program(words);
+        let own = &words[..last_program.unwrap_or(words.len())];
+        let is_no_option = |at: &usize| {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-=.".contains(c);
+            !words[*at].literal().is_some_and(|text| text.starts_with('-') && text.chars().all(is_plain))
+        };
+        match program {
+            "eval" => self.script(arguments.strip_prefix(&[Word::Literal("--".into())]).unwrap_or(arguments)),
+            "trap" => (1..words.len()).filter(is_no_option).try_for_each(|at| self.script(&words[at..=at])),
+            // It joins its arguments for a shell, from wherever its options end.
+            "watch" => (1..words.len().min(own.len() + 1))
+                .filter(is_no_option)
+                .try_for_each(|start| self.script(&words[start..])),
+            "." | "source" => {
+                let file = arguments.iter().find(|word| word.literal() != Some("--"));
+                (!is_likely || !file.is_some_and(may_be_stream)).then_some(())
+            }
+            "env" => option_values(arguments, 'S', "--split-string")
+                .try_for_each(|(value, rest)| self.script(&[&[Word::Literal("env".into()), value], rest].concat())),
+            // Its input may replace any part of the command.
+            "xargs" if has_option(own, &['I', 'i', 'J']) || own.iter().any(|word| word.start().starts_with("--r")) => {
+                None
+            }
+            "xargs" => {
+                let words = [words, &[Word::ANYTHING]].concat();
+                self.found.push(Launched::Command(Words(words.clone())));
+                self.wrapped(&words, 1)
+            }
+            "find" => self.find(arguments),
+            "sudo" | "doas" => {
+                let is_shell_option = |word: &Word| matches!(word.literal(), Some("--shell" | "--login"));
+                let wants_shell = has_option(own, &['s', 'i']) || own.iter().any(is_shell_option);
+                (!wants_shell || last_program.is_some()).then_some(())
+            }
+            _ if SHELLS.contains(&program) => self.shell(arguments),
+            _ => {
+                let mut scripts = option_values(arguments, 'c', "--command").peekable();
+                if WITH_COMMAND_OPTION.contains(&program) && scripts.peek().is_some() {
+                    return scripts.try_for_each(|(value, _)| self.script(&[value]));
+                }
+                let starts_shell =
+                    matches!(program, "script" | "su") || SHELL_BY_DEFAULT.contains(&program) && last_program.is_none();
+                (!starts_shell || !is_likely).then_some(())
+            }
+        }
+    }
+
+    fn inner(&mut self, words: Vec<Word>) -> Option<()> {
+        self.step()?;
+        let followed = self.command(&words);
+        self.found.push(Launched::Command(Words(words)));
+        followed
+    }
+
+    /// The words, joined and parsed again.
+    fn script(&mut self, words: &[Word]) -> Option<()> {
+        self.step()?;
+        let texts: Vec<&str> = words.iter().map(Word::literal).collect::<Option<_>>()?;
+        self.found.push(Launched::Script(texts.join(" ")));
+        Some(())
+    }
+
+    fn find(&mut self, arguments: &[Word]) -> Option<()> {
+        let last_end = arguments.iter().rposition(|word| word.may_be(";") || word.may_be("+"));
+        for (at, word) in arguments.iter().enumerate() {
+            let may_be_action = FIND_ACTIONS.iter().any(|action| word.may_be(action));
+            let rest = &arguments[at + 1..];
+            match word {
+                Word::Computed { count: Count::Any, .. } => return None,
+                Word::Computed { count: Count::Alike, .. } if may_be_action => return None,
+                _ if !may_be_action || last_end.is_none_or(|end| end <= at + 1) => {}
+                _ if rest[0].start().starts_with('-') => {}
+                _ => {
+                    let ends = |at: &usize| match rest[*at].literal() {
+                        Some("+") => *at > 0 && rest[at - 1].literal() == Some("{}"),
+                        text => text == Some(";"),
+                    };
+                    let length = (0..rest.len()).find(ends).unwrap_or(rest.len());
+                    self.inner(rest[..length].iter().map(filled_in).collect())?;
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn shell(&mut self, arguments: &[Word]) -> Option<()> {
+        let (mut has_command, mut reads_input) = (false, false);
+        let mut words = arguments.iter();
+        while let Some(word) = words.next() {
+            match word.literal()?.strip_prefix(['-', '+']) {
+                Some("-version" | "-help") if !has_command => return Some(()),
+                Some("-rcfile" | "-init-file") => _ = words.next().filter(|file| !may_be_stream(file))?,
+                Some("" | "-") if has_command => return self.script(std::slice::from_ref(words.next()?)),
+                Some(long) if long.starts_with("-c") || long.starts_with("-init-c") => return None,
+                Some(long) if long.starts_with('-') => {}
+                Some(letters) => {
+                    has_command |= letters.contains('c');
+                    reads_input |= letters.contains('s');
+                    letters.matches(['o', 'O']).for_each(|_| _ = words.next());
+                }
+                // dash reads its input after the command.
+                None if has_command => return self.script(std::slice::from_ref(word)).filter(|()| !reads_input),
+                // A script in a file is a program like any other.
+                None => return (!reads_input && !may_be_stream(word)).then_some(()),
+            }
+        }
+        None
+    }
+}
+
+fn launchers() -> impl Iterator<Item = &'static str> {
+    [SHELLS, WITH_COMMAND_OPTION, SHELL_BY_DEFAULT, OTHER_LAUNCHERS].into_iter().flatten().copied()
+}
+
+fn is_launcher(program: &str) -> bool {
+    launchers().any(|launcher| launcher == program)
+}
+
+/// A wrapper counts, since it may run a launcher.
+fn may_be_launcher(word: &Word) -> bool {
+    let Word::Computed { start, end, .. } = word else { return false };
+    let end = end.rsplit_once('/').map_or(&**end, |(_, name)| name);
+    !start.starts_with('-')
+        && !start.contains('=')
+        && launchers().chain(command::wrappers()).any(|name| name.ends_with(end))
+}
+
+/// The place of the first word that cannot be a wrapper, or an option, value, operand or assignment of one.
+fn last_program(words: &[Word]) -> Option<usize> {
+    let (mut may_be_value, mut may_be_operand) = (false, false);
+    words.iter().position(|word| {
+        match word.program() {
+            Some(name) if command::is_wrapper(name) => may_be_operand |= command::takes_operand(name),
+            _ if word.start().starts_with(['-', '+']) || word.start().is_empty() && word.program().is_none() => {
+                may_be_value = true;
+            }
+            _ if std::mem::take(&mut may_be_value) || word.start().contains('=') => {}
+            _ => return !std::mem::take(&mut may_be_operand),
+        }
+        false
+    })
+}
+
+fn has_option(words: &[Word], letters: &[char]) -> bool {
+    let mut options = words.iter().filter_map(|word| word.start().strip_prefix('-'));
+    options.any(|option| !option.starts_with('-') && option.contains(letters))
+}
+
+/// Whether a script with this path may be the input, or another open descriptor.
+fn may_be_stream(path: &Word) -> bool {
+    ["/dev/", "/proc/"].iter().any(|directory| path.start().starts_with(directory))
+        || path.program().is_none_or(|name| name == "stdin" || name.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// `{}` stands for a name that the program finds.
@@ -82,16 +253,10 @@ fn filled_in(word: &Word) -> Word {
     }
 }
 
-/// The words, joined and parsed again.
-fn script(words: &[Word]) -> Vec<Launched> {
-    let texts: Option<Vec<&str>> = words.iter().map(Word::literal).collect();
-    texts.map_or_else(anything, |texts| vec![Launched::Script(texts.join(" "))])
-}
-
-/// The value of an option in any of its spellings, and the words after it.
-fn option_value<'w>(arguments: &'w [Word], short: char, long: &str) -> Option<(Word, &'w [Word])> {
-    arguments.iter().enumerate().find_map(|(at, word)| {
-        let text = word.literal()?;
+/// Each value of an option in any of its spellings, and the words after it.
+fn option_values<'w>(arguments: &'w [Word], short: char, long: &str) -> impl Iterator<Item = (Word, &'w [Word])> {
+    arguments.iter().enumerate().filter_map(move |(at, word)| {
+        let text = word.start();
         let attached = match text.strip_prefix("--") {
             Some(_) => {
                 let (name, value) = text.split_once('=').unwrap_or((text, ""));
@@ -100,33 +265,12 @@ fn option_value<'w>(arguments: &'w [Word], short: char, long: &str) -> Option<(W
             None => text.strip_prefix('-')?.split_once(short)?.1,
         };
         let rest = &arguments[at + 1..];
-        if attached.is_empty() {
+        if word.literal().is_none() {
+            Some((Word::ANYTHING, rest))
+        } else if attached.is_empty() {
             rest.split_first().map(|(value, rest)| (value.clone(), rest))
         } else {
             Some((Word::Literal(attached.to_owned()), rest))
         }
     })
-}
-
-fn shell(arguments: &[Word]) -> Vec<Launched> {
-    let (mut has_command, mut reads_input) = (false, false);
-    let mut words = arguments.iter();
-    while let Some(word) = words.next() {
-        let Some(text) = word.literal() else { return anything() };
-        match text.strip_prefix(['-', '+']) {
-            Some("-version" | "-help") => return Vec::new(),
-            Some("-rcfile" | "-init-file") => _ = words.next(),
-            Some(long) if long.starts_with('-') => {}
-            Some(letters) => {
-                has_command |= letters.contains('c');
-                reads_input |= letters.contains('s');
-                letters.matches(['o', 'O']).for_each(|_| _ = words.next());
-            }
-            None if has_command => return vec![Launched::Script(text.to_owned())],
-            None if reads_input || text.starts_with("/dev/") || text.starts_with("/proc/") => break,
-            // A script in a file is a program like any other.
-            None => return Vec::new(),
-        }
-    }
-    anything()
 }

@@ -2,6 +2,7 @@
 
 mod expansion;
 mod launchers;
+mod parsing;
 mod words;
 
 use std::collections::BTreeSet;
@@ -9,20 +10,20 @@ use std::collections::BTreeSet;
 use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, IoFileRedirectKind as Kind,
 };
-use brush_parser::{ParserOptions, Token};
 
 pub use self::words::Words;
 
 use self::launchers::Launched;
+use self::parsing::parse;
 use self::words::Word;
 use crate::limits;
 use crate::pattern::path::{self, Anchors};
 use crate::policy::Verb;
 
-/// The parser recurses, and backtracks over parentheses, so a line that is too intricate never reaches it.
-const MOST_OPENERS: usize = 256;
 const DEEPEST: usize = 8;
 const MOST_DIRECTORIES: usize = 16;
+/// Each redirection copies the name of its directory.
+const LONGEST_DIRECTORY: usize = 1_024;
 
 #[derive(Default)]
 pub struct Script {
@@ -60,15 +61,25 @@ struct Reader<'a> {
     depth: usize,
     /// Substitutions are parsed once for each level that they stand in.
     bytes_left: usize,
+    /// Commands and redirections so far, those of inner shells included.
+    parts: usize,
+    may_set_directories: bool,
 }
 
 pub fn read(line: &str, anchors: &Anchors) -> Script {
     let directories = Some(BTreeSet::from([anchors.workspace.clone()]));
-    let mut reader =
-        Reader { anchors, script: Script::default(), directories, depth: 0, bytes_left: 4 * limits::REQUEST_BYTES };
+    let mut reader = Reader {
+        anchors,
+        script: Script::default(),
+        directories,
+        depth: 0,
+        bytes_left: 4 * limits::REQUEST_BYTES,
+        parts: 0,
+        may_set_directories: may_set_directories(line),
+    };
     reader.line(line);
-    if reader.script.commands.len() + reader.script.redirections.len() > limits::PARTS_OF_REQUEST {
-        reader.script = Script::default();
+    if reader.parts > limits::PARTS_OF_REQUEST {
+        (reader.script, reader.parts) = (Script::default(), 0);
         reader.unknown(line);
     }
     if reader.script.commands.is_empty() {
@@ -77,37 +88,26 @@ pub fn read(line: &str, anchors: &Anchors) -> Script {
     reader.script
 }
 
-fn parse(line: &str) -> Option<ast::Program> {
-    const OPENERS: &[&str] = &["(", "{", "[[", "!", "if", "while", "until", "for", "case", "select", "coproc"];
-    if line.contains('\0')
-        || ["$(", "${", "$["].iter().map(|opener| line.matches(opener).count()).sum::<usize>() > MOST_OPENERS
-    {
-        return None;
-    }
-    let options = ParserOptions::default();
-    let tokens = brush_parser::uncached_tokenize_str(line, &options.tokenizer_options()).ok()?;
-    let mut open = Vec::new();
-    for token in &tokens {
-        match (token, token.to_str()) {
-            (Token::Operator(..), "(") | (_, "case") => open.push(token.to_str()),
-            (Token::Operator(..), ")") => _ = open.pop_if(|last| *last == "("),
-            (_, "esac") => _ = open.pop_if(|last| *last == "case"),
-            _ => {}
-        }
-        if open.len() > DEEPEST {
-            return None;
-        }
-    }
-    if tokens.iter().filter(|token| OPENERS.contains(&token.to_str())).count() > MOST_OPENERS {
-        return None;
-    }
-    brush_parser::parse_tokens(&tokens, &options).ok()
+/// Whether the line names one of the variables that steer `~` and `cd`, other than to read it.
+fn may_set_directories(line: &str) -> bool {
+    let unquoted = line.replace("\\\n", "").replace(['\'', '"', '\\'], "").replace("${", "$");
+    let mut names = unquoted.split(|c: char| !c.is_ascii_alphanumeric() && !"_$".contains(c));
+    names.any(|name| matches!(name, "HOME" | "CDPATH"))
 }
 
 impl Reader<'_> {
+    /// Counts parts, and says whether they are within the limit. Past it, the rest of the line is of no interest.
+    fn has_room(&mut self, parts: usize) -> bool {
+        self.parts += parts;
+        self.parts <= limits::PARTS_OF_REQUEST
+    }
+
     fn unknown(&mut self, written: &str) {
+        if !self.has_room(1) {
+            return;
+        }
         self.script.commands.push(Command {
-            written: written.to_owned(),
+            written: written[..written.floor_char_boundary(limits::PATTERN_CHARACTERS)].to_owned(),
             words: Words::any_command(),
             hidden: Vec::new(),
         });
@@ -179,6 +179,7 @@ impl Reader<'_> {
                 // Setting PATH and its like changes what every command in the loop does.
                 let name = &clause.variable_name;
                 if name.len() > 1 && !name.contains(char::is_lowercase) || name.ends_with("_proxy") {
+                    self.parts += 1;
                     let assignment = self.assignment(&format!("{name}=$_"));
                     self.script.commands.push(Command {
                         written: format!("{name}=…"),
@@ -255,7 +256,7 @@ impl Reader<'_> {
         let program = words.len();
         words.extend(simple.word_or_name.iter().map(|word| self.word(&word.value)));
         words.extend(simple.suffix.iter().flat_map(|suffix| &suffix.0).filter_map(|item| self.item(item, false)));
-        if words.is_empty() {
+        if words.is_empty() || !self.has_room(1) {
             return;
         }
 
@@ -271,13 +272,16 @@ impl Reader<'_> {
             }
             match launched {
                 Launched::Script(script) => self.line(&script),
-                Launched::Command(command) => hidden.push(command),
+                Launched::Command(command) => hidden.extend(self.has_room(1).then_some(command)),
             }
         }
         hidden.extend(
             self.script.commands.drain(outer..).flat_map(|inner| inner.hidden.into_iter().chain([inner.words])),
         );
         self.directories = self.after(&words[program..], before);
+        if launchers::evaluates_argument(&words[program..]) {
+            self.unknown(&simple.to_string());
+        }
         self.script.commands.push(Command { written: simple.to_string(), words: Words(words), hidden });
     }
 
@@ -286,8 +290,11 @@ impl Reader<'_> {
         // Once the way is lost, `cd` itself may have been redefined.
         let Some((program, arguments)) = words.split_first().filter(|_| before.is_some()) else { return before };
         match (program.literal()?, arguments) {
+            ("cd", _) if self.may_set_directories => None,
             ("cd", []) => Some(BTreeSet::from([self.anchors.home.clone()])),
-            ("cd", [Word::Literal(directory)]) if !directory.starts_with('-') => resolved(directory, &before),
+            ("cd", [Word::Literal(directory)]) if !directory.starts_with('-') => {
+                resolved(directory, &before).filter(|all| all.iter().all(|one| one.len() <= LONGEST_DIRECTORY))
+            }
             (
                 "cd" | "pushd" | "popd" | "source" | "." | "eval" | "builtin" | "command" | "trap" | "alias" | "enable",
                 _,
@@ -329,7 +336,7 @@ impl Reader<'_> {
         let (kind, target) = match redirection {
             ast::IoRedirect::File(_, _, Fd(_)) => return,
             ast::IoRedirect::File(_, _, Duplicate(word))
-                if word.value.chars().all(|c| c.is_ascii_digit() || c == '-') =>
+                if word.value.strip_suffix('-').unwrap_or(&word.value).chars().all(|c| c.is_ascii_digit()) =>
             {
                 return;
             }
@@ -347,6 +354,9 @@ impl Reader<'_> {
             Kind::Write | Kind::Append | Kind::Clobber | Kind::DuplicateOutput => &[Verb::Write],
             Kind::ReadAndWrite => &[Verb::Read, Verb::Write],
         };
+        if !self.has_room(verbs.len()) {
+            return;
+        }
         let word = self.word(&target.value);
         let paths = word.literal().and_then(|path| resolved(path, &self.directories));
         let is_relative = !word.literal().is_some_and(|path| path.starts_with('/'));

@@ -76,7 +76,25 @@ impl Word {
 
     /// The name of the program that it would start.
     pub fn program(&self) -> Option<&str> {
-        self.literal()?.rsplit('/').next()
+        match self {
+            Self::Literal(text) => text.rsplit('/').next(),
+            Self::Computed { end, count: Count::One, .. } => end.rsplit_once('/').map(|(_, name)| name),
+            Self::Computed { .. } => None,
+        }
+    }
+
+    /// The text that it surely starts with.
+    pub fn start(&self) -> &str {
+        let (Self::Literal(start) | Self::Computed { start, .. }) = self;
+        start
+    }
+
+    pub fn may_be(&self, text: &str) -> bool {
+        match self {
+            Self::Literal(literal) => literal == text,
+            Self::Computed { count: Count::Any, .. } => true,
+            Self::Computed { start, end, .. } => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        }
     }
 
     fn steps(&self) -> Steps {
