@@ -24,7 +24,7 @@ pub fn parse(line: &str) -> Option<ast::Program> {
         matches!((&three[0], three[0].to_str()), (Token::Operator(..), "<<" | "<<-"))
             && !is_plain_document(three[1].to_str(), three[2].to_str())
     };
-    if tokens.windows(3).any(is_doubtful) {
+    if tokens.windows(3).any(is_doubtful) || tokens.windows(2).any(names_descriptor) {
         return None;
     }
     let mut open = Vec::new();
@@ -43,6 +43,14 @@ pub fn parse(line: &str) -> Option<ast::Program> {
         return None;
     }
     brush_parser::parse_tokens(&tokens, &options).ok()
+}
+
+/// To bash, `{name}>file` is a redirection that sets a variable. The parser takes `{name}` for a word.
+fn names_descriptor(pair: &[Token]) -> bool {
+    let inner = pair[0].to_str().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let name = inner.and_then(|inner| inner.split('[').next()).filter(|name| !name.is_empty());
+    matches!(&pair[1], Token::Operator(operator, _) if operator.starts_with(['<', '>']))
+        && name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 /// The tokenizer loses commands, panics or loops if the tag is empty, or if a substitution starts or ends between a
