@@ -10,6 +10,7 @@ use polc_lang::policy::TargetName;
 use polc_lang::{eval, text};
 use polc_targets::job::{Hook, Job, Options};
 use polc_targets::tree::Tree;
+use polc_targets::verify::{self, Output};
 
 use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
 use super::{FINDINGS, FINE};
@@ -35,11 +36,18 @@ pub struct Build {
     #[arg(long, value_name = "DIR", default_value = "polc-out")]
     out: String,
 
+    #[command(flatten)]
+    deployment: Deployment,
+}
+
+/// The flags on which artifacts depend. `verify` takes them too.
+#[derive(Args)]
+pub struct Deployment {
     /// Resolve paths against this file tree, usually /
     #[arg(long, value_name = "DIR")]
     root: Option<String>,
 
-    /// Write the artifacts even if they allow what the policy does not
+    /// Go on even if a target cannot help allowing what the policy does not
     #[arg(long)]
     accept_gaps: bool,
 
@@ -47,15 +55,15 @@ pub struct Build {
     scope: ScopeNames,
 
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
 
-    /// The architecture of the seccomp filter
-    #[arg(long, default_value = "x86_64", value_parser = word::<Arch>(), help_heading = "Targets")]
-    arch: Arch,
+    /// The architecture of the seccomp filter [default: x86_64]
+    #[arg(long, value_parser = word::<Arch>(), help_heading = "Targets")]
+    arch: Option<Arch>,
 
-    /// The Landlock ABI of the oldest kernel that will enforce the ruleset
-    #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u8).range(1..=6), help_heading = "Targets")]
-    abi: u8,
+    /// The Landlock ABI of the oldest kernel that will enforce the ruleset [default: 6]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=6), help_heading = "Targets")]
+    abi: Option<u8>,
 
     /// The egress gate through which names are reached
     #[arg(long, value_name = "ADDR:PORT", help_heading = "Targets")]
@@ -85,15 +93,15 @@ pub struct Build {
     #[arg(long, value_name = "DIR", help_heading = "Targets")]
     rootfs: Option<String>,
 
-    /// What the OCI bundle runs
-    #[arg(last = true, value_name = "COMMAND", default_value = "/bin/sh")]
+    /// What the OCI bundle runs [default: /bin/sh]
+    #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 
 impl Build {
     pub fn run(self) -> Result<u8, String> {
-        let ready = loading::load(&self.policy, &self.input)?.ready(&self.scope)?;
-        let Ready { policy, sources, scope, .. } = &ready;
+        let ready = loading::load(&self.policy, &self.deployment.input)?.ready(&self.deployment.scope)?;
+        let Ready { policy, sources, .. } = &ready;
         let stop = |errors: &[Diagnostic], noun| {
             report::note(&human::diagnostics(errors, sources, Stream::Stderr));
             report::error(&format!("nothing was written, because of {}", text::count(errors.len(), noun)));
@@ -104,18 +112,23 @@ impl Build {
             return stop(&errors, "error");
         }
 
-        let [root, image] =
-            [&self.root, &self.rootfs].map(|directory| directory.as_deref().map(DiskTree::open).transpose());
-        let (root, image) = (root?, image?);
-        let options = self.options(&ready, root.as_ref(), image.as_ref())?;
-        let [root, image] = [&root, &image].map(|tree| tree.as_ref().map(|tree| tree as &dyn Tree));
-        let job = Job { policy, sources, scope: *scope, options: &options, root, image };
+        let mut options = Options::default();
+        self.deployment.apply(&mut options)?;
+        let trees = Trees::settle(&mut options, &ready)?;
+        let job = trees.job(&ready, &options);
         let build = polc_targets::build::build(&job, &BTreeSet::from_iter(self.target.iter().copied()))?;
 
         let (gaps, unused): (Vec<_>, Vec<_>) =
             build.diagnostics.into_iter().partition(|diagnostic| diagnostic.code == Code::Gap);
-        if !gaps.is_empty() && !self.accept_gaps {
+        if !gaps.is_empty() && !options.accept_gaps {
             return stop(&gaps, "gap");
+        }
+        let report = verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, place: None })?;
+        if !report.findings.is_empty() {
+            report::note(&report::verify::Outcome { report: &report, options: &options, sources }.human());
+            return Err(
+                "nothing was written, because the artifacts did not pass verification; that is a fault in polc".into(),
+            );
         }
         output::write(Path::new(&self.out), &build.files)?;
         report::note(&human::diagnostics(&unused, sources, Stream::Stderr));
@@ -127,25 +140,59 @@ impl Build {
         }
         report::result(&report::build::summary(&build.coverage, &self.out)).map(|_| FINE)
     }
+}
 
-    fn options(&self, ready: &Ready, root: Option<&DiskTree>, image: Option<&DiskTree>) -> Result<Options, String> {
-        let owner = self.rootless.then(|| tempfile::tempfile().and_then(|file| file.metadata())).transpose();
-        let owner = owner.map_err(|error| format!("cannot tell who is building: {}", disk::reason(&error)))?;
-        Ok(Options {
-            task: ready.names.task.clone(),
-            tool: ready.names.tool.clone(),
-            set: self.input.set.iter().cloned().collect(),
-            root: root.map(DiskTree::name),
-            accept_gaps: self.accept_gaps,
-            arch: self.arch,
-            abi: self.abi,
-            gate: self.gate,
-            uid: self.uid,
-            iface: self.iface.clone(),
-            hook: self.hook,
-            rootless: owner.map(|own| (self.uid.unwrap_or(own.uid()), self.gid.or(self.uid).unwrap_or(own.gid()))),
-            rootfs: image.map(DiskTree::name),
-            command: self.command.clone(),
-        })
+impl Deployment {
+    /// Overrides the options that a flag names.
+    pub fn apply(&self, options: &mut Options) -> Result<(), String> {
+        fn set<T: Clone>(option: &mut Option<T>, flag: &Option<T>) {
+            *option = flag.clone().or(option.take());
+        }
+        set(&mut options.task, &self.scope.task);
+        set(&mut options.tool, &self.scope.tool);
+        set(&mut options.root, &self.root);
+        set(&mut options.rootfs, &self.rootfs);
+        set(&mut options.gate, &self.gate);
+        options.set.extend(self.input.set.iter().cloned());
+        options.accept_gaps = self.accept_gaps;
+        options.arch = self.arch.unwrap_or(options.arch);
+        options.abi = self.abi.unwrap_or(options.abi);
+        if self.uid.is_some() || self.iface.is_some() {
+            (options.uid, options.iface, options.hook) = (self.uid, self.iface.clone(), self.hook);
+        }
+        if self.rootless {
+            let own = tempfile::tempfile().and_then(|file| file.metadata());
+            let own = own.map_err(|error| format!("cannot tell who is building: {}", disk::reason(&error)))?;
+            options.rootless = Some((self.uid.unwrap_or(own.uid()), self.gid.or(self.uid).unwrap_or(own.gid())));
+        }
+        if !self.command.is_empty() {
+            options.command.clone_from(&self.command);
+        }
+        Ok(())
+    }
+}
+
+/// What `--root` and `--rootfs` name.
+pub struct Trees([Option<DiskTree>; 2]);
+
+impl Trees {
+    /// Also gives the options the trees' absolute names.
+    pub fn open(options: &mut Options) -> Result<Self, String> {
+        let [root, image] =
+            [&options.root, &options.rootfs].map(|name| name.as_deref().map(DiskTree::open).transpose());
+        let trees = [root?, image?];
+        [options.root, options.rootfs] = trees.each_ref().map(|tree| tree.as_ref().map(DiskTree::name));
+        Ok(Self(trees))
+    }
+
+    /// The same, and gives the options the scope in which the policy was loaded.
+    pub fn settle(options: &mut Options, ready: &Ready) -> Result<Self, String> {
+        ScopeNames { task: options.task, tool: options.tool } = ready.names.clone();
+        Self::open(options)
+    }
+
+    pub fn job<'a>(&'a self, ready: &'a Ready, options: &'a Options) -> Job<'a> {
+        let [root, image] = self.0.each_ref().map(|tree| tree.as_ref().map(|tree| tree as &dyn Tree));
+        Job { policy: &ready.policy, sources: &ready.sources, scope: ready.scope, options, root, image }
     }
 }

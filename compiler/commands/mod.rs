@@ -5,6 +5,7 @@ mod build;
 mod check;
 mod explain;
 mod run;
+mod verify;
 
 use clap::{Parser, Subcommand};
 
@@ -29,6 +30,7 @@ enum Command {
     Check(check::Check),
     Explain(explain::Explain),
     Build(Box<build::Build>),
+    Verify(Box<verify::Verify>),
     Run(run::Run),
 }
 
@@ -39,6 +41,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Check(check)) => check.run(),
         Ok(Command::Explain(explain)) => explain.run(),
         Ok(Command::Build(build)) => build.run(),
+        Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),
         Err(usage) => {
             _ = usage.print();

@@ -1,5 +1,6 @@
 //! Everything that reads or writes files. Errors are plain sentences.
 
+pub mod artifacts;
 pub mod output;
 pub mod policies;
 pub mod tree;

@@ -6,6 +6,7 @@ mod excerpt;
 pub mod human;
 pub mod json;
 mod nearest_grant;
+pub mod verify;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 

@@ -21,6 +21,9 @@ use crate::waivers::Waivers;
 /// would cost n².
 const MOST_WITNESSES: usize = 100;
 
+/// Of a statement in `coverage.json`, in characters.
+pub(crate) const LONGEST_TEXT: usize = 400;
+
 pub struct Build {
     /// `coverage.json` is among them.
     pub files: BTreeMap<String, Artifact>,
@@ -30,13 +33,13 @@ pub struct Build {
 }
 
 /// A statement, as the accounts see it.
-struct Item {
-    subject: Subject,
-    kind: Kind,
-    span: Option<Span>,
-    text: String,
-    block: Block,
-    verbs: Vec<Option<Verb>>,
+pub(crate) struct Item {
+    pub subject: Subject,
+    pub kind: Kind,
+    pub span: Option<Span>,
+    pub text: String,
+    pub block: Block,
+    pub verbs: Vec<Option<Verb>>,
 }
 
 pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String> {
@@ -74,7 +77,7 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
     Ok(Build { files, coverage, diagnostics: audit.diagnostics })
 }
 
-fn items(job: &Job) -> Vec<Item> {
+pub(crate) fn items(job: &Job) -> Vec<Item> {
     let policy = job.policy;
     let item = |subject, kind, origin: &Origin, block, verbs| Item {
         subject,
@@ -166,7 +169,7 @@ impl Audit<'_> {
             kind: item.kind,
             file: item.span.map(|span| sources.portable_name(span.file).to_owned()),
             line: item.span.map(|span| sources.line(span)),
-            text: text::shorten(&item.text, 400),
+            text: text::shorten(&item.text, LONGEST_TEXT),
             verb,
             targets,
         }

@@ -13,6 +13,7 @@ pub mod monitor;
 mod phrase;
 pub mod standing;
 pub mod tree;
+pub mod verify;
 mod waivers;
 
 pub mod landlock;

@@ -17,6 +17,12 @@ use crate::ledger::{Subject, Verdict};
 pub const FILE_NAME: &str = "monitor.json";
 const VERSION: u32 = 1;
 
+pub(crate) const ASSUMPTIONS: [&str; 3] = [
+    "the host submits every call, command and HTTP request before it acts, and obeys the answer",
+    "a tool does what its declaration says, and a command what its words say",
+    "paths are names: whatever opens a file resolves symbolic links before it asks",
+];
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bundle {
@@ -90,13 +96,7 @@ pub(crate) fn emit(job: &Job) -> Emitted {
 
     let mut emitted = Emitted {
         files: BTreeMap::from([(FILE_NAME.to_owned(), text::json(&bundle, true).into())]),
-        assumptions: [
-            "the host submits every call, command and HTTP request before it acts, and obeys the answer",
-            "a tool does what its declaration says, and a command what its words say",
-            "paths are names: whatever opens a file resolves symbolic links before it asks",
-        ]
-        .map(str::to_owned)
-        .into(),
+        assumptions: ASSUMPTIONS.map(str::to_owned).into(),
         ..Emitted::default()
     };
     for verb in Verb::ALL.iter().copied() {

@@ -7,7 +7,7 @@ use polc_lang::pattern::path;
 use crate::tree::{Entry, Tree};
 
 /// Links that most systems have, each with its target.
-pub(super) const ALIASES: [(&str, &str); 6] = [
+pub(crate) const ALIASES: [(&str, &str); 6] = [
     ("/bin", "/usr/bin"),
     ("/sbin", "/usr/sbin"),
     ("/lib", "/usr/lib"),
@@ -23,7 +23,7 @@ const MOST_LINKS: usize = 40;
 const PER_PROCESS: [&str; 2] = ["/proc/self", "/proc/thread-self"];
 
 /// The other name of a path that is within either end of an alias.
-pub(super) fn alias(name: &str) -> Option<String> {
+pub(crate) fn alias(name: &str) -> Option<String> {
     let mut ends = ALIASES.into_iter().flat_map(|(link, target)| [(link, target), (target, link)]);
     ends.find(|(from, _)| path::is_within(name, from)).map(|(from, to)| format!("{to}{}", &name[from.len()..]))
 }

@@ -20,7 +20,7 @@
 mod clauses;
 mod fold;
 mod leaks;
-mod links;
+pub(crate) mod links;
 mod matcher;
 mod rights;
 mod rooted;
@@ -176,13 +176,7 @@ impl<'p> Layout<'p> {
     }
 
     pub fn assumptions(&self) -> Vec<String> {
-        let links = if self.has_tree {
-            "the files are as they were under `--root`: what is made or moved later is not held against any pattern"
-        } else {
-            "no path that the policy names passes a symbolic link, other than /bin, /sbin, /lib, /lib32, /lib64 and \
-             /var/run; a granted one may open its target"
-        };
-        vec![links.to_owned(), "no granted file is also a restricted one, by a hard link or a bind mount".to_owned()]
+        assumptions(self.has_tree)
     }
 
     fn place_by_name(&mut self) -> Result<(), String> {
@@ -236,6 +230,16 @@ impl<'p> Layout<'p> {
             }
         }
     }
+}
+
+pub(crate) fn assumptions(has_tree: bool) -> Vec<String> {
+    let links = if has_tree {
+        "the files are as they were under `--root`: what is made or moved later is not held against any pattern"
+    } else {
+        "no path that the policy names passes a symbolic link, other than /bin, /sbin, /lib, /lib32, /lib64 and \
+         /var/run; a granted one may open its target"
+    };
+    vec![links.to_owned(), "no granted file is also a restricted one, by a hard link or a bind mount".to_owned()]
 }
 
 /// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed place.

@@ -19,7 +19,7 @@ use crate::standing::Standing;
 use paths::Paths;
 
 /// The format has no names for the rights of later ones.
-const ABIS: RangeInclusive<u8> = 1..=6;
+pub(crate) const ABIS: RangeInclusive<u8> = 1..=6;
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     let abi = job.options.abi;
@@ -88,7 +88,7 @@ impl Lack {
     }
 }
 
-const ASSUMPTIONS: [&str; 6] = [
+pub(crate) const ASSUMPTIONS: [&str; 6] = [
     "changing a file's mode, owner, times or extended attributes is not a `write`",
     "MPTCP and `listen` on an unbound socket, which pass the port rules, are not used",
     "a readable file is not run through the loader (`ld.so FILE`), an interpreter or a copy in memory",
@@ -97,7 +97,7 @@ const ASSUMPTIONS: [&str; 6] = [
     "whatever applies the ruleset refuses a kernel that lacks its ABI, and drops directory rights from rules on files",
 ];
 
-fn baseline(abi: u8) -> Vec<String> {
+pub(crate) fn baseline(abi: u8) -> Vec<String> {
     let below = |since: u8, what: &'static str| (abi < since).then_some(what);
     let allowed = [
         Some("looking up any path: stat, access, readlink, chdir and inotify"),

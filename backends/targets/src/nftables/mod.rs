@@ -2,7 +2,7 @@
 
 mod area;
 mod filter;
-mod form;
+pub(crate) mod form;
 mod leaks;
 mod ruleset;
 mod sweep;

@@ -102,7 +102,7 @@ pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
 
 /// What the targets match in /proc and /dev. A pattern such as `/**/.env` matches there in name only, so one that
 /// starts above them counts for the well-known files that it covers.
-fn named_here(targets: &[Target]) -> Region {
+pub fn named_here(targets: &[Target]) -> Region {
     let of_glob = |glob: &PathGlob| {
         if owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev") {
             return Region::paths([glob]);

@@ -4,14 +4,14 @@
 //! an image.
 
 pub mod config;
-mod kernel;
+pub(crate) mod kernel;
 mod losses;
 mod mounts;
 mod plan;
-mod process;
+pub(crate) mod process;
 mod root;
-mod scratch;
-mod settings;
+pub(crate) mod scratch;
+pub(crate) mod settings;
 
 use polc_lang::text::{self, Word};
 
@@ -64,7 +64,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     Ok(out)
 }
 
-const ASSUMPTIONS: [&str; 9] = [
+pub(crate) const ASSUMPTIONS: [&str; 9] = [
     "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",
     "the sandbox cannot write the bundle or its image, and nothing outside replaces a mount point while it runs",
     "the process makes no mount namespace of its own; std/base grants no syscall that could",
@@ -76,7 +76,7 @@ const ASSUMPTIONS: [&str; 9] = [
     "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
 ];
 
-fn baseline(job: &Job) -> Vec<String> {
+pub(crate) fn baseline(job: &Job) -> Vec<String> {
     let mut baseline = vec![
         format!("reading a fresh /proc, other than {}", text::list(kernel::MASKED, "and")),
         format!("listing /dev, and reading and writing {}", text::list(kernel::DEVICES, "and")),

@@ -12,7 +12,7 @@ use crate::standing::Standing;
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Capabilities that get around the mounts, each with the syscalls through which it does.
-const AROUND_MOUNTS: &[(&str, &[&str])] = &[
+pub const AROUND_MOUNTS: &[(&str, &[&str])] = &[
     ("SYS_ADMIN", &["mount", "umount2", "mount_setattr", "move_mount", "open_tree", "open_tree_attr", "fsopen"]),
     ("DAC_READ_SEARCH", &["open_by_handle_at"]),
     ("SYS_MODULE", &["init_module", "finit_module"]),

@@ -15,7 +15,7 @@ use crate::tree::{Entry, Tree};
 
 /// tmpfs rounds a size up to whole pages, and takes a size of 0 for no limit.
 pub const PAGE: u64 = 4096;
-const SHARED_MEMORY_BYTES: u64 = 64 << 20;
+pub const SHARED_MEMORY_BYTES: u64 = 64 << 20;
 
 /// By real path.
 pub type Scratches = BTreeMap<String, Scratch>;

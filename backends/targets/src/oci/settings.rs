@@ -9,10 +9,10 @@ use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::tree::{Entry, Tree};
 
-const NOBODY: Account = Account { uid: 65_534, gid: 65_534 };
+pub const NOBODY: Account = Account { uid: 65_534, gid: 65_534 };
 const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
 /// The kernel's `PID_MAX_LIMIT`, above which it refuses a value for `pids.max`.
-const MOST_PROCESSES: u64 = 1 << 22;
+pub const MOST_PROCESSES: u64 = 1 << 22;
 
 pub struct Settings {
     /// As the container sees it.

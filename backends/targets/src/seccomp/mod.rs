@@ -10,7 +10,7 @@ mod decide;
 mod filter;
 mod graph;
 mod listing;
-mod profile;
+pub(crate) mod profile;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,7 +97,7 @@ fn nothing_starts(calls: &Calls) -> Option<String> {
     }
 }
 
-const ASSUMPTIONS: [&str; 6] = [
+pub(crate) const ASSUMPTIONS: [&str; 6] = [
     "the kernel is Linux 4.14 or later, and the filter is loaded for every thread before untrusted code runs",
     "a rule is about one syscall and its registers: not about memory that they point to, nor another syscall that \
      does the same job",
@@ -108,7 +108,7 @@ const ASSUMPTIONS: [&str; 6] = [
     "under seccomp.json, the runtime refuses other entry points in its own way, which may kill only the thread",
 ];
 
-fn baseline(arch: Arch) -> Vec<String> {
+pub(crate) fn baseline(arch: Arch) -> Vec<String> {
     let everywhere = [
         "calls that the vDSO answers without entering the kernel, such as clock_gettime, gettimeofday and getrandom",
         "the operations of an io_uring ring, if the policy grants io_uring_setup or the process is handed a ring",

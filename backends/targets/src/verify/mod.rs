@@ -1,0 +1,147 @@
+//! Reads artifacts back, and proves them against the policy and against what `coverage.json` says of them.
+//!
+//! Nothing here calls an emitter or shares its lowering. A reader works out what the bytes allow, and tells an
+//! [`audit::Audit`] where that departs from the policy. `gaps` then settles what the target cannot help letting
+//! through, and `accounts` checks the rest of `coverage.json`.
+
+mod accounts;
+mod audit;
+mod diagram;
+mod files;
+mod gaps;
+mod landlock;
+mod monitor;
+mod nftables;
+mod oci;
+mod seccomp;
+
+use std::collections::BTreeMap;
+
+use polc_lang::policy::TargetName;
+use polc_lang::source::Span;
+use polc_lang::text::{self, Word};
+
+use crate::coverage::{self, Coverage};
+use crate::job::{Artifact, Job};
+use accounts::Claims;
+use audit::Audit;
+
+/// What a build left in a directory.
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    pub files: &'a BTreeMap<String, Artifact>,
+    pub coverage: &'a Coverage,
+    /// Where the directory is within `--root`, if it is. No snapshot can include it.
+    pub place: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// Each artifact that was read, with its target.
+    pub artifacts: Vec<(&'static str, TargetName)>,
+    pub findings: Vec<Finding>,
+    /// For each target, how many entries of `coverage.json` have a gap that is excused in each way.
+    pub gaps: BTreeMap<(TargetName, Excuse), usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    Waived,
+    ClosedBy(TargetName),
+    Accepted,
+}
+
+polc_lang::words! {
+    pub enum Kind {
+        /// The artifact allows more than the policy or the baseline.
+        Widens = "widens",
+        /// It refuses what `coverage.json` promises, or refuses in another way than the policy says.
+        Narrows = "narrows",
+        /// `coverage.json` is wrong, or does not match the directory.
+        Misstates = "misstates",
+        Unproved = "unproved",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub artifact: &'static str,
+    pub kind: Kind,
+    pub message: String,
+    pub witness: Option<Witness>,
+    /// The statements concerned.
+    pub rules: Vec<Span>,
+}
+
+/// A request that the evaluator has answered.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub request: String,
+    pub policy: String,
+    pub artifact: String,
+}
+
+/// The entries of an output directory that belong to a target.
+pub fn names(target: TargetName) -> &'static [&'static str] {
+    match target {
+        TargetName::Landlock => &[landlock::FILE],
+        TargetName::Seccomp => &[seccomp::PROGRAM, seccomp::PROFILE, seccomp::LISTING],
+        TargetName::Nftables => &[nftables::FILE],
+        TargetName::Oci => &[oci::FILE, oci::ROOTFS, oci::EMPTY],
+        TargetName::Monitor => &[crate::monitor::FILE_NAME],
+    }
+}
+
+/// The options in force are those of the job; `output.coverage.options` is not read. An error means that a tree could
+/// not be examined, or that the options make no sense.
+pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
+    let claims = Claims::new(job, output.coverage);
+    let mut report = Report::default();
+    let mut audits = Vec::new();
+    for &target in output.coverage.targets.keys() {
+        let mut audit = Audit::new(job, output, &claims, target);
+        match target {
+            TargetName::Landlock => landlock::verify(&mut audit)?,
+            TargetName::Seccomp => seccomp::verify(&mut audit),
+            TargetName::Nftables => nftables::verify(&mut audit)?,
+            TargetName::Oci => oci::verify(&mut audit)?,
+            TargetName::Monitor => monitor::verify(&mut audit),
+        }
+        accounts::check(&mut audit);
+        report.artifacts.extend(audit.read.iter().map(|name| (*name, target)));
+        audits.push(audit);
+    }
+    report.gaps = gaps::settle(&mut audits);
+    report.findings.extend(audits.into_iter().flat_map(|audit| audit.findings));
+
+    let misstated = stray_files(output).into_iter().chain(claims.mismatches.iter().cloned());
+    report.findings.extend(misstated.take(audit::MOST_FINDINGS).map(|(message, span)| Finding {
+        artifact: coverage::FILE_NAME,
+        kind: Kind::Misstates,
+        message,
+        witness: None,
+        rules: span.into_iter().collect(),
+    }));
+    report.findings.sort_by_key(|finding| finding.kind);
+    Ok(report)
+}
+
+fn stray_files(Output { files, coverage, .. }: Output) -> Vec<(String, Option<Span>)> {
+    let mut messages = Vec::new();
+    if coverage.targets.is_empty() {
+        messages.push("it lists no target".to_owned());
+    }
+    for name in coverage.files.iter().filter(|name| !files.contains_key(*name)) {
+        messages.push(format!("it lists {}, which is not an artifact in the directory", text::quote(name)));
+    }
+    let is_listed = |name: &str| coverage.files.iter().any(|listed| listed.split('/').next() == Some(name));
+    for target in TargetName::ALL {
+        // A runtime may make a root of its own beside a bundle, so only files count.
+        let present =
+            names(*target).iter().filter(|name| files.get(**name).is_some_and(|it| *it != Artifact::Directory));
+        for name in present.filter(|name| !coverage.targets.contains_key(target) || !is_listed(name)) {
+            messages.push(format!("it leaves out {name}, which is in the directory"));
+        }
+    }
+    messages.into_iter().map(|message| (message, None)).collect()
+}

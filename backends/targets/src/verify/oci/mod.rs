@@ -1,0 +1,30 @@
+//! `config.json` with its root, as a runtime applies it.
+
+mod mounts;
+mod process;
+mod tree;
+
+use super::audit::Audit;
+use super::{Kind, accounts, seccomp};
+use crate::oci::config::{self, Config};
+use crate::{files, oci};
+
+pub const FILE: &str = "config.json";
+pub const ROOTFS: &str = "rootfs";
+pub const EMPTY: &str = "empty";
+
+pub fn verify(audit: &mut Audit) -> Result<(), String> {
+    let config: Option<Config> = audit.json(FILE);
+    let assumptions =
+        oci::ASSUMPTIONS.map(str::to_owned).into_iter().chain(files::assumptions(audit.job.root.is_some()));
+    accounts::check_terms(audit, assumptions.collect(), oci::baseline(audit.job));
+    process::delegate(audit);
+    let Some(config) = config else { return Ok(()) };
+    if config.oci_version != config::VERSION {
+        audit.report(Kind::Unproved, format!("it is not of version {} of the specification", config::VERSION));
+    }
+    tree::verify(audit, &config)?;
+    process::verify(audit, &config)?;
+    seccomp::verify_profile(audit, &config.linux.seccomp);
+    Ok(())
+}

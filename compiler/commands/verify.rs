@@ -1,0 +1,116 @@
+use std::path::Path;
+
+use clap::Args;
+use polc_lang::policy::TargetName;
+use polc_lang::text;
+use polc_targets::coverage;
+use polc_targets::job::Options;
+use polc_targets::verify::{self, Finding, Kind, Output, Report};
+
+use super::arguments::{Input, ScopeNames, word};
+use super::build::{Deployment, Trees};
+use super::{FINDINGS, FINE};
+use crate::disk::{artifacts, output};
+use crate::loading::{self, Ready};
+use crate::report::{self, verify::flags};
+
+polc_lang::words! {
+    enum Format { Human = "human", Json = "json" }
+}
+
+/// Read artifacts back, and prove them against the policy
+#[derive(Args)]
+#[command(after_help = "An option that is not given is taken from coverage.json. If the artifacts hold only with its \
+                        --set, --task, --tool, --root, --rootfs or --gate, repeat that flag here.\n\n\
+                        Example:\n  polc verify policy.pol polc-out --set workspace=\"$PWD\"")]
+pub struct Verify {
+    policy: String,
+
+    /// What `polc build` wrote
+    #[arg(value_name = "DIR")]
+    directory: String,
+
+    /// Targets that must be among the artifacts, separated by commas
+    #[arg(long, value_delimiter = ',', value_parser = word::<TargetName>())]
+    target: Vec<TargetName>,
+
+    #[arg(long, default_value = "human", value_parser = word::<Format>())]
+    format: Format,
+
+    #[command(flatten)]
+    deployment: Deployment,
+}
+
+impl Verify {
+    pub fn run(self) -> Result<u8, String> {
+        let directory = Path::new(&self.directory);
+        let (coverage, files) = (output::read_coverage(directory)?, artifacts::read(directory)?);
+        let output = Output { files: &files, coverage: &coverage, place: None };
+        let claimed = Options { accept_gaps: false, ..coverage.options.clone() };
+        let (ready, options, mut report) = self.attempt(claimed.clone(), output)?;
+
+        let mut misstate = |message| {
+            let artifact = coverage::FILE_NAME;
+            report.findings.push(Finding {
+                artifact,
+                kind: Kind::Misstates,
+                message,
+                witness: None,
+                rules: Vec::new(),
+            });
+        };
+        for target in self.target.iter().filter(|target| !coverage.targets.contains_key(target)) {
+            misstate(format!("it does not list the target {target}"));
+        }
+        if coverage.params != ready.policy.params {
+            misstate("its `params` are not those in force".to_owned());
+        }
+        if report.findings.is_empty() {
+            report.findings = self.unconfirmed(claimed, &options, output)?;
+        }
+
+        let outcome = report::verify::Outcome { report: &report, options: &options, sources: &ready.sources };
+        report::result(&match self.format {
+            Format::Human => outcome.human(),
+            Format::Json => text::json(&outcome.json(), false),
+        })?;
+        Ok(if report.findings.is_empty() { FINE } else { FINDINGS })
+    }
+
+    /// Verifies with these options wherever no flag overrides them.
+    fn attempt(&self, mut options: Options, output: Output) -> Result<(Ready, Options, Report), String> {
+        self.deployment.apply(&mut options)?;
+        let input = Input { set: options.set.clone().into_iter().collect(), from: self.deployment.input.from };
+        let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
+        let ready = loading::load(&self.policy, &input)?.ready(&names)?;
+        let trees = Trees::settle(&mut options, &ready)?;
+        let real = Path::new(&self.directory).canonicalize().ok();
+        let within = real.as_ref().zip(options.root.as_ref()).and_then(|(real, root)| real.strip_prefix(root).ok());
+        let place = within.map(|within| format!("/{}", within.to_string_lossy()));
+        let report = verify::verify(&trees.job(&ready, &options), Output { place: place.as_deref(), ..output })?;
+        Ok((ready, options, report))
+    }
+
+    /// Some options change what the policy allows, so whoever edits an artifact could edit those to match. They are
+    /// believed only if the artifacts allow nothing too much without them.
+    fn unconfirmed(&self, claimed: Options, in_force: &Options, output: Output) -> Result<Vec<Finding>, String> {
+        let Options { set, task, tool, root, rootfs, gate, .. } = Options::default();
+        let doubted = Options { set, task, tool, root, rootfs, gate, ..claimed };
+        let mut confirmed = doubted.clone();
+        self.deployment.apply(&mut confirmed)?;
+        Trees::open(&mut confirmed)?;
+        let given = flags(&confirmed);
+        let missing: Vec<String> = flags(in_force).into_iter().filter(|flag| !given.contains(flag)).collect();
+        if missing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (.., report) = self.attempt(doubted, output)?;
+        let advice = format!(
+            "it holds only with options that coverage.json claims; if they are right, repeat them: {}. Without them, ",
+            missing.join(" ")
+        );
+        let widening =
+            report.findings.into_iter().find(|finding| matches!(finding.kind, Kind::Widens | Kind::Unproved));
+        Ok(widening.map(|finding| Finding { message: advice + &finding.message, ..finding }).into_iter().collect())
+    }
+}
