@@ -24,3 +24,6 @@ mod run;
 
 #[cfg(target_os = "linux")]
 mod seccomp;
+
+#[cfg(target_os = "linux")]
+mod verify;

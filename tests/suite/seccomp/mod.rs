@@ -1,7 +1,7 @@
 //! The `seccomp` target: its files, its account of them and its limits. The submodules judge the filters.
 
 mod agreement;
-mod interpreter;
+pub mod interpreter;
 mod kernel;
 mod policies;
 mod runtime;

@@ -44,9 +44,9 @@ impl<'p> Outbound<'p> {
             plane(diagram, &region, Names::Of(&Point::default()))
         };
         let (granted, restricted) = (union(&standing.grants), union(&standing.restrictions));
-        let closed = [restricted, packet::destined(diagram, unreachable)];
-        let closed = diagram.any(&closed);
-        Self { verb, standing, restricted, passing: diagram.without(granted, closed) }
+        let reachable = packet::destined(diagram, &unreachable.complement());
+        let granted = diagram.all(&[granted, reachable]);
+        Self { verb, standing, restricted, passing: diagram.without(granted, restricted) }
     }
 }
 

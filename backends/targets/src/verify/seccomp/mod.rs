@@ -3,6 +3,8 @@
 mod bpf;
 mod profile;
 
+use std::collections::BTreeSet;
+
 use polc_lang::linux::{self, Arch, ENOSYS, Syscall};
 use polc_lang::policy::{Denial, Verb};
 use polc_lang::ranges::Ranges;
@@ -35,9 +37,9 @@ const LARGEST_ERRNO: u32 = 4095;
 /// Where `struct seccomp_data` is among a diagram's variables.
 #[derive(Clone, Copy)]
 enum Data {
-    /// Small for conditions that pair values of two arguments.
-    ByArgument,
-    /// Small for conditions that pair their bits.
+    /// Each argument whole, in this place.
+    ByArgument([u16; 6]),
+    /// Small for conditions that pair the bits of two arguments.
     ByBit,
 }
 
@@ -47,9 +49,21 @@ impl Data {
     const ARGUMENTS: Bits = Self::NUMBER.then(6 * 64);
     const POINTER: Bits = Self::ARGUMENTS.then(64);
 
+    /// An argument that is tested under many masks comes late, so that its flags need not be remembered.
+    fn suited_to(standing: &Standing) -> Self {
+        let mut masks: [BTreeSet<u64>; 6] = Default::default();
+        for atom in standing.grants.iter().chain(&standing.restrictions).flat_map(|part| part.region.atoms()) {
+            if let (Field::Argument(index), Set::Masked(mask, _)) = (atom.field, &atom.set) {
+                masks[usize::from(index)].insert(*mask);
+            }
+        }
+        let rank = |index: usize| (masks[index].len(), index);
+        Self::ByArgument(std::array::from_fn(|own| (0..6).filter(|other| rank(*other) < rank(own)).count() as u16))
+    }
+
     fn argument(self, index: u16) -> Bits {
         match self {
-            Self::ByArgument => Bits::new(Self::ARGUMENTS.first + 64 * index, 64),
+            Self::ByArgument(places) => Bits::new(Self::ARGUMENTS.first + 64 * places[usize::from(index)], 64),
             Self::ByBit => Bits { first: Self::ARGUMENTS.first + index, width: 64, stride: 6 },
         }
     }
@@ -138,7 +152,7 @@ impl Proof<'_> {
     }
 
     /// The policy's action for each value of a syscall's registers, and the statements that match some.
-    fn wanted(&mut self, syscall: &Syscall) -> (Node, Vec<(Subject, Option<Denial>)>) {
+    fn wanted(&mut self, syscall: &Syscall) -> (Node, Vec<Subject>) {
         let standing = self.standing;
         let mut matching = |parts: &[Part]| -> Vec<_> {
             let each = parts.iter().map(|part| (part.denial, part.subject, self.arguments_of(&part.region, syscall)));
@@ -158,7 +172,7 @@ impl Proof<'_> {
             let action = self.diagram.leaf(action);
             wanted = self.diagram.choose(matched, action, wanted);
         }
-        (wanted, grants.iter().chain(&restrictions).map(|(denial, subject, _)| (*subject, *denial)).collect())
+        (wanted, grants.iter().chain(&restrictions).map(|(_, subject, _)| *subject).collect())
     }
 
     /// Of several mismatches, one that widens is kept.
@@ -182,7 +196,7 @@ fn prove(audit: &mut Audit, attempt: impl Fn(&mut Proof, &Audit) -> Result<(), S
         let outcome = attempt(&mut proof, audit);
         proof.diagram.checked((data, proof.mismatches, outcome))
     };
-    let proved = in_order(Data::ByArgument).or_else(|_| in_order(Data::ByBit));
+    let proved = in_order(Data::suited_to(&standing)).or_else(|_| in_order(Data::ByBit));
     let Some((data, mismatches, outcome)) = audit.understood(proved) else { return };
     for Mismatch { syscall, input, found, wanted } in mismatches {
         let kind = if is_wider(found, wanted) { Kind::Widens } else { Kind::Narrows };

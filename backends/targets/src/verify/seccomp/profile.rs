@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use polc_lang::linux::{self, Arch, ENOSYS, EPERM};
 use polc_lang::policy::{Denial, Verb};
 use polc_lang::ranges::Ranges;
+use polc_lang::region::{Field, Point, Region};
 use polc_lang::text::{self, Word};
 
 use super::{ALLOW, KILL_PROCESS, Proof, answer, errno, prove};
@@ -84,12 +85,15 @@ fn compare(proof: &mut Proof, audit: &Audit, profile: &Profile, default: u32) ->
 
         // A syscall that does not fit a profile is always denied, if coverage.json owns up to it.
         let (wanted, statements) = proof.wanted(syscall);
-        let can_kill = statements.iter().any(|(_, denial)| *denial == Some(Denial::Kill));
+        let can_kill = {
+            let call = Point::default().with_number(Field::Syscall, syscall.index);
+            let mut kills = proof.standing.restrictions.iter().filter(|part| part.denial == Some(Denial::Kill));
+            kills.any(|part| part.region.given(&call) != Region::FALSE)
+        };
         let refused = proof.diagram.leaf(errno(syscall.default_errno()));
         let is_denied = can_kill && proof.diagram.constant(found) == Some(KILL_PROCESS)
             || found == refused && proof.diagram.difference(found, wanted, |_, wanted| wanted == KILL_PROCESS) == NO;
-        if !is_denied || statements.iter().any(|(subject, _)| audit.claimed(*subject, Verb::Syscall) < Status::Stricter)
-        {
+        if !is_denied || statements.iter().any(|subject| audit.claimed(*subject, Verb::Syscall) < Status::Stricter) {
             proof.compare(Some(syscall), found, wanted);
         }
     }
