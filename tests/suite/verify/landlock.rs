@@ -76,13 +76,13 @@ fn with_a_root_the_tree_is_read_again() {
     built.with_json(FILE, granting("read_file", "/w/sub")).shows("widens", "read \"/w/sub/c.key\"");
     built.with_json(FILE, granting("read_file", "/w/way")).shows("widens", "read \"/w/sub/c.key\"");
     built.with_json(FILE, granting("read_file", "/w/hidden")).shows("widens", "read \"/w/secret\"");
-    built.with_json(FILE, dropping("/w/sub/b")).shows("narrows", "read \"/w/sub/b\"");
     built.run(&[]).expect_code(1).says("repeat them: --root");
 }
 
 #[test]
 fn the_output_directory_is_no_part_of_a_snapshot() {
     let built = Built::new("allow read \"/\"\ndeny read \"/secret\"\n", "--target landlock --root .");
+    built.with_json(FILE, dropping("/policy.pol")).shows("narrows", "read \"/policy.pol\"");
     built.scratch.write("later", "text");
     built.verify().shows("narrows", "read \"/later\"");
 }

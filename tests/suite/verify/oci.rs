@@ -76,7 +76,7 @@ fn the_process_gets_nothing_further() {
     with("/process/capabilities/bounding", json!(["CAP_CHOWN", "CAP_NET_RAW"])).shows("widens", "capability NET_RAW");
     with("/process/capabilities/ambient", json!([])).shows("narrows", "capability CHOWN");
     with("/process/env", json!(["LD_PRELOAD=/work/x"])).shows("widens", "env \"LD_PRELOAD\"");
-    with("/linux/seccomp/syscalls/0/names", json!(["execve", "read", "ptrace"])).shows("widens", "syscall ptrace");
+    with("/linux/seccomp/syscalls/1/names", json!(["execve", "read", "ptrace"])).shows("widens", "syscall ptrace");
     for (pointer, value, text) in [
         ("/process/user/uid", json!(0), "1000:1000"),
         ("/process/noNewPrivileges", json!(false), "privileges"),
