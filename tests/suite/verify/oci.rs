@@ -127,3 +127,9 @@ fn no_random_mount_or_flag_can_be_dropped() {
     };
     seeded(40).run(&(0..100_usize, 0..10_usize), mutate).unwrap();
 }
+
+#[test]
+fn rules_on_what_the_container_gets_afresh_raise_no_false_alarm() {
+    Built::new("allow read \"/w\"\ndeny write \"/dev/absent\"\n", "--target landlock,oci,nftables --abi 2");
+    Built::new("allow read \"/proc/b/c\"\nallow write \"/proc/[ab]\"\n", "--target oci --root .");
+}

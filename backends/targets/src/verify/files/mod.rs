@@ -264,6 +264,8 @@ impl Comparison<'_, '_> {
                     let name = name.map_or(&*path, |(_, name)| name);
                     match (sight, surely.itself.has(verb)) {
                         (Sight::Link | Sight::Nowhere, _) | (Sight::File, true) => {}
+                        // A wildcard matched nothing in a directory that the sandbox gets afresh.
+                        (Sight::Unknown, _) if self.ground.has_tree() && !grant.target.is_literal => {}
                         (Sight::Missing, _) => {
                             let is_gained = path::parent(&path).is_none_or(|it| !self.rules.at(it).allows(verb));
                             if is_gained && starts_here(grant.target.by_name) {

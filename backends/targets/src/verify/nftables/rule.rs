@@ -54,8 +54,12 @@ impl<'t> Cursor<'t> {
     }
 }
 
+type Equality = (Bits, u128);
+/// The first number and the last.
+type Span = (u128, u128);
+
 /// Each expression with its field, and what a packet must be to have that field.
-const SELECTORS: [(&str, Bits, &[(Bits, u128)]); 16] = [
+const SELECTORS: [(&str, Bits, &[Equality]); 16] = [
     ("ip daddr", IPV4, &[(IS_IPV6, 0)]),
     ("ip6 daddr", IPV6, &[(IS_IPV6, 1)]),
     ("ip6 hoplimit", HOP_LIMIT, &[(IS_IPV6, 1)]),
@@ -173,7 +177,7 @@ impl<'t> Reader<'_, 't> {
 
     /// Elements that differ only in their first field make one part of the diagram.
     fn elements(&mut self, fields: &[Bits], elements: &[Statement], has_intervals: bool) -> Option<Node> {
-        let mut groups: BTreeMap<Vec<(u128, u128)>, Vec<(u128, u128)>> = BTreeMap::new();
+        let mut groups: BTreeMap<Vec<Span>, Vec<Span>> = BTreeMap::new();
         for element in elements {
             let mut cursor = Cursor(&element.tokens);
             let mut spans = Vec::new();

@@ -112,7 +112,7 @@ impl Access for OfImage<'_> {
 pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
     let mut places = mounts::read(audit, &config.mounts);
     root(audit, config, &places);
-    kernel_paths(audit, config);
+    let contested = kernel_paths(audit, config);
     let scratches = scratches(audit)?;
     private_directories(audit, &places, &scratches);
 
@@ -137,9 +137,9 @@ pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
 
     let shown = |place: &Place| if place.content == Content::Image { place.possibly } else { exposed(place) };
     audit.open = places.iter().map(|(path, place)| (path.clone(), shown(place))).collect();
-    audit
-        .open
-        .extend(DEVICES.iter().chain(&MASKED).chain(&["/proc"]).map(|path| ((*path).to_owned(), of_kernel(path))));
+    audit.open.extend(
+        DEVICES.iter().chain(&MASKED).chain(&["/proc"]).map(|path| ((*path).to_owned(), of_kernel(path) & contested)),
+    );
     Ok(())
 }
 
@@ -169,7 +169,8 @@ fn root(audit: &mut Audit, config: &Config, places: &Places) {
     }
 }
 
-fn kernel_paths(audit: &mut Audit, config: &Config) {
+/// Gives the verbs for which the policy speaks against the baseline.
+fn kernel_paths(audit: &mut Audit, config: &Config) -> Rights {
     let lists = [
         ("maskedPaths", &config.linux.masked_paths, &MASKED[..]),
         ("readonlyPaths", &config.linux.readonly_paths, &READ_ONLY),
@@ -184,6 +185,7 @@ fn kernel_paths(audit: &mut Audit, config: &Config) {
     }
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
     let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(&MASKED))]);
+    let mut contested = Rights::NONE;
     for (verb, open) in [(Verb::Read, readable), (Verb::Write, trees(&DEVICES))] {
         let standing = audit.standing(verb);
         let ungranted = standing.allowed().negated();
@@ -193,11 +195,13 @@ fn kernel_paths(audit: &mut Audit, config: &Config) {
         });
         for (part, targets, refused) in restricted.chain(excepted) {
             let refused = Region::all([kernel::named_here(targets), refused, open.clone()]);
-            if refused != Region::FALSE {
+            if refused != Region::FALSE && refused.find() != Ok(None) {
+                contested |= verb.into();
                 audit.gaps.push(Gap::anywhere(part.subject, verb, "every container has /proc and /dev", refused));
             }
         }
     }
+    contested
 }
 
 fn scratches(audit: &Audit) -> Result<Scratches, String> {
