@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use clap::Args;
@@ -109,8 +110,9 @@ impl Verify {
             "it holds only with options that coverage.json claims; if they are right, repeat them: {}. Without them, ",
             missing.join(" ")
         );
-        let widening =
-            report.findings.into_iter().find(|finding| matches!(finding.kind, Kind::Widens | Kind::Unproved));
-        Ok(widening.map(|finding| Finding { message: advice + &finding.message, ..finding }).into_iter().collect())
+        let mut shown = BTreeSet::new();
+        let widening = report.findings.into_iter().filter(|it| matches!(it.kind, Kind::Widens | Kind::Unproved));
+        let firsts = widening.filter(|finding| shown.insert(finding.artifact));
+        Ok(firsts.map(|finding| Finding { message: format!("{advice}{}", finding.message), ..finding }).collect())
     }
 }
