@@ -1,5 +1,6 @@
 //! What polc has to say about a place in a policy.
 
+use crate::analysis::Witness;
 use crate::source::Span;
 use crate::text::{self, Word};
 
@@ -24,15 +25,36 @@ crate::words! {
         Conflict = "conflict",
         TestFailed = "test-failed",
         Gap = "gap",
+        DeadAllow = "dead-allow",
+        DeadAsk = "dead-ask",
+        Unsatisfiable = "unsatisfiable",
+        UnreachableTool = "unreachable-tool",
+        ApprovalBypass = "approval-bypass",
+        AssertionFailed = "assertion-failed",
+        Unproved = "unproved",
+        /// This one and all after it are warnings.
         Unmodelled = "unmodelled",
         Ineffective = "ineffective",
+        Redundant = "redundant",
+        Trifecta = "trifecta",
+        UnguardedIrreversible = "unguarded-irreversible",
+        ReadableSecret = "readable-secret",
+        WritableConfig = "writable-config",
+        WritableProgram = "writable-program",
+        InternalNetwork = "internal-network",
+        Interpreter = "interpreter",
+        NarrowDeny = "narrow-deny",
+        UnguardedLookup = "unguarded-lookup",
+        DangerousPrivilege = "dangerous-privilege",
+        ExecWithoutRead = "exec-without-read",
+        NearMiss = "near-miss",
         Unused = "unused",
     }
 }
 
 impl Code {
     pub fn severity(self) -> Severity {
-        if matches!(self, Code::Unmodelled | Code::Ineffective | Code::Unused) {
+        if self >= Code::Unmodelled {
             Severity::Warning
         } else {
             Severity::Error
@@ -50,11 +72,23 @@ pub struct Diagnostic {
     pub related: Vec<(Span, String)>,
     /// A request that shows the finding.
     pub witness: Option<String>,
+    pub circumstances: Box<Circumstances>,
+}
+
+/// Where and after what a witness shows its finding.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Circumstances {
+    pub task: Option<String>,
+    pub tool: Option<String>,
+    /// Each as it follows `given` in a test.
+    pub given: Vec<String>,
+    /// The steps through the dependency graph that lead to it.
+    pub path: Vec<String>,
 }
 
 impl Diagnostic {
     pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
-        Self { span, code, message: message.into(), help: None, related: Vec::new(), witness: None }
+        Self { span, code, message: message.into(), help: None, related: Vec::new(), witness: None, circumstances: Box::default() }
     }
 
     /// A name that is not one of `known`. The help gives the nearest, or all of them if they are few.
@@ -84,6 +118,22 @@ impl Diagnostic {
     #[must_use]
     pub fn related(mut self, span: Span, label: impl Into<String>) -> Self {
         self.related.push((span, label.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn shown_by<'w>(mut self, witness: impl Into<Option<&'w Witness>>) -> Self {
+        if let Some(Witness { request, task, tool, given }) = witness.into() {
+            self.witness = Some(request.to_string());
+            (self.circumstances.task, self.circumstances.tool) = (task.clone(), tool.clone());
+            self.circumstances.given = given.iter().map(ToString::to_string).collect();
+        }
+        self
+    }
+
+    #[must_use]
+    pub fn along(mut self, path: Vec<String>) -> Self {
+        self.circumstances.path = path;
         self
     }
 

@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod analysis;
 pub mod diagnostic;
 pub mod document;
 pub mod eval;

@@ -41,6 +41,11 @@ impl<A: Clone> Logic<A> {
     }
 
     #[must_use]
+    pub fn or(&self, other: &Self) -> Self {
+        Self::any([self.clone(), other.clone()])
+    }
+
+    #[must_use]
     pub fn without(&self, other: &Self) -> Self {
         self.and(&other.negated())
     }

@@ -6,6 +6,7 @@ mod aggregate;
 mod decision;
 mod history;
 mod labels;
+mod matching;
 pub(crate) mod operations;
 mod relations;
 mod shell;
@@ -15,6 +16,7 @@ mod testing;
 
 use std::collections::BTreeSet;
 
+pub(crate) use self::shell::{launchers_language, literal_words};
 pub use self::table::Fault;
 pub use self::testing::run_tests;
 

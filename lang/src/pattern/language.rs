@@ -104,6 +104,22 @@ impl Language {
         self.0.iter().map_while(|step| if let Step::Char(c) = step { Some(*c) } else { None }).collect()
     }
 
+    /// The text that every match ends with.
+    pub fn literal_suffix(&self) -> String {
+        let after = |(at, step): (usize, &Step)| match step {
+            Step::Char(_) => 0,
+            Step::Fork(offset) | Step::Jump(offset) => at.wrapping_add_signed(*offset).max(at + 1),
+            Step::Class(_) | Step::Run(_) => at + 1,
+        };
+        Self(self.0[self.0.iter().enumerate().map(after).max().unwrap_or(0)..].into()).literal_prefix()
+    }
+
+    /// Each match of this one, followed by each match of the other.
+    #[must_use]
+    pub fn followed_by(&self, next: &Language) -> Self {
+        Self(self.0.iter().chain(next.0.iter()).cloned().collect())
+    }
+
     /// The only string that matches, if the pattern is plain text.
     pub fn as_literal(&self) -> Option<String> {
         self.0.iter().all(|step| matches!(step, Step::Char(_))).then(|| self.literal_prefix())

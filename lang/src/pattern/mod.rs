@@ -6,10 +6,12 @@ pub(crate) mod glob;
 pub mod host;
 mod language;
 pub mod path;
+mod regex;
 pub mod url;
 
 pub use glob::PatternText;
 pub use language::{Language, States};
+pub use regex::Regex;
 pub(crate) use language::{Step, Steps};
 
 /// A pattern without separators, as for names and `like`.

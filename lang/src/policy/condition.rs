@@ -82,7 +82,7 @@ pub struct Aggregate {
 #[derive(Debug)]
 pub enum TextPattern {
     Like(Language),
-    Matches(regex_automata::meta::Regex),
+    Matches(pattern::Regex),
     Under(Vec<PathGlob>),
     /// A glob or a path that is only known when the condition is evaluated.
     Computed(TextTest, Expr),
@@ -94,20 +94,7 @@ impl TextPattern {
         Ok(match test {
             TextTest::Like => Self::Like(pattern::names(text)?),
             TextTest::Under => Self::Under(PathGlob::parse(text, anchors)?),
-            TextTest::Matches => {
-                use regex_syntax::hir::{Hir, Look};
-                let parsed = regex_syntax::parse(&text.to_string()).map_err(|error| match error {
-                    regex_syntax::Error::Parse(error) => format!("invalid regular expression: {}", error.kind()),
-                    other => {
-                        format!("invalid regular expression: {}", other.to_string().lines().last().unwrap_or_default())
-                    }
-                })?;
-                let whole = Hir::concat(vec![Hir::look(Look::Start), parsed, Hir::look(Look::End)]);
-                let regex = regex_automata::meta::Regex::builder().build_from_hir(&whole);
-                Self::Matches(
-                    regex.map_err(|_| "the regular expression is larger than the limit of 10 MiB when compiled")?,
-                )
-            }
+            TextTest::Matches => Self::Matches(pattern::Regex::new(&text.to_string())?),
         })
     }
 }

@@ -68,14 +68,14 @@ pub struct Selector {
     raw_connections: Region,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Target {
     pub span: Span,
     pub written: String,
     pub things: Things,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Things {
     Paths(Vec<PathGlob>),
     Endpoint(Box<Endpoint>),
@@ -85,7 +85,7 @@ pub enum Things {
     Texts(Field, Language),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Endpoint {
     pub reading: Reading,
     pub hosts: Hosts,
@@ -102,12 +102,8 @@ impl Selector {
         let matched = union(&targets).without(&union(&except));
         let mut raw_connections = Region::FALSE;
         if verbs == [Verb::Http] && reading == Reading::Wide {
-            // An exception frees a raw connection only if it frees every request that the connection could carry.
-            let is_whole = |except: &&Endpoint| except.methods.is_none() && except.paths.is_none();
-            let freed =
-                Region::any(except.iter().filter_map(Target::endpoint).filter(is_whole).map(Endpoint::connections));
-            raw_connections =
-                Region::any(targets.iter().filter_map(Target::endpoint).map(Endpoint::connections)).without(&freed);
+            raw_connections = Region::any(targets.iter().map(Target::raw_connections))
+                .without(&Region::any(except.iter().map(Target::freed_connections)));
         }
         Self { verbs, targets, except, matched, raw_connections }
     }
@@ -124,6 +120,20 @@ impl Selector {
 
     pub fn concerns(&self, verb: Verb) -> bool {
         *self.region(verb) != Region::FALSE
+    }
+
+    /// The requests of a verb that concerns it which one of its targets names, before any `except`.
+    pub fn named_by(&self, target: &Target, verb: Verb) -> Region {
+        if self.is_raw(verb) { target.raw_connections() } else { target.region() }
+    }
+
+    /// The requests of such a verb which one of its exceptions takes out.
+    pub fn freed_by(&self, except: &Target, verb: Verb) -> Region {
+        if self.is_raw(verb) { except.freed_connections() } else { except.region() }
+    }
+
+    fn is_raw(&self, verb: Verb) -> bool {
+        verb == Verb::Connect && self.verbs == [Verb::Http]
     }
 
     /// What its `except` takes out.
@@ -144,6 +154,16 @@ impl Target {
             Things::Numbers(field, numbers) => Region::numbers(*field, numbers.clone()),
             Things::Texts(field, texts) => Region::texts(*field, texts),
         }
+    }
+
+    fn raw_connections(&self) -> Region {
+        self.endpoint().map_or(Region::FALSE, Endpoint::connections)
+    }
+
+    /// An exception frees a raw connection only if it frees every request that the connection could carry.
+    fn freed_connections(&self) -> Region {
+        let is_whole = |except: &&Endpoint| except.methods.is_none() && except.paths.is_none();
+        self.endpoint().filter(is_whole).map_or(Region::FALSE, Endpoint::connections)
     }
 
     pub fn paths(&self) -> &[PathGlob] {

@@ -35,6 +35,23 @@ pub enum Field {
     Syscall,
     Argument(u8),
     Capability,
+    /// Any string at all.
+    Text,
+    /// One of some numbered cases.
+    Case,
+    /// Something that an analysis varies beside the request's own fields. It takes the values that the other field does.
+    Extra(u32, &'static Field),
+}
+
+impl Field {
+    pub(crate) const OF_TARGETS: &[Field] = {
+        use Field::*;
+        &[Path, Host, Address, Port, Scheme, Method, UrlPath, Program, Name, Command]
+    };
+
+    fn domain(self) -> Field {
+        if let Field::Extra(_, like) = self { *like } else { self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +97,11 @@ impl Point {
 
     pub fn number(&self, field: Field) -> Option<u128> {
         self.numbers.get(&field).copied()
+    }
+
+    /// Whether the atom holds, if the point has its field.
+    pub(crate) fn decides(&self, atom: &Atom) -> Option<bool> {
+        (self.text(atom.field).is_some() || self.number(atom.field).is_some()).then(|| self.satisfies(atom))
     }
 
     fn satisfies(&self, atom: &Atom) -> bool {
@@ -131,12 +153,15 @@ impl Region {
     /// What is left of the region once the fields that `point` has are known.
     #[must_use]
     pub fn given(&self, point: &Point) -> Self {
-        let is_known = |field| point.text(field).is_some() || point.number(field).is_some();
-        self.assume(|atom| is_known(atom.field).then(|| point.satisfies(atom)))
+        self.assume(|atom| point.decides(atom))
     }
 
     /// A short, readable member. Fields on which nothing depends are left out of it.
     pub fn find(&self) -> Result<Option<Point>, OverBudget> {
-        search::find(self)
+        self.find_within(crate::limits::SEARCH_STEPS)
+    }
+
+    pub(crate) fn find_within(&self, steps: u64) -> Result<Option<Point>, OverBudget> {
+        search::find(self, steps)
     }
 }

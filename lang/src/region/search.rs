@@ -7,7 +7,7 @@ use super::{Atom, Field, OverBudget, Point, Region, Set};
 use crate::logic::Logic;
 use crate::pattern::{address, host};
 use crate::ranges::{self, Ranges};
-use crate::{limits, linux};
+use crate::linux;
 
 /// A region whose atoms are places in [`Search::atoms`].
 pub(super) type Formula = Logic<usize>;
@@ -22,10 +22,10 @@ pub(super) struct Search<'a> {
 /// A union of more parts than this makes every step of a search slow.
 const WIDE: usize = 64;
 
-pub(super) fn find(region: &Region) -> Found {
+pub(super) fn find(region: &Region, steps: u64) -> Found {
     // Often a region is empty for a reason that has nothing to do with its thousands of alternatives.
     let loose = loosened(region);
-    if loose != *region && search(&loose) == Ok(None) { Ok(None) } else { search(region) }
+    if loose != *region && search(&loose, steps) == Ok(None) { Ok(None) } else { search(region, steps) }
 }
 
 /// A superset of the region, in which wide unions hold everywhere. What stands under a negation is left as it is.
@@ -38,7 +38,7 @@ fn loosened(region: &Region) -> Region {
     }
 }
 
-fn search(region: &Region) -> Found {
+fn search(region: &Region, steps: u64) -> Found {
     let mut atoms = Vec::new();
     let mut places = HashMap::new();
     let formula = region.substitute(&mut |atom| {
@@ -47,7 +47,7 @@ fn search(region: &Region) -> Found {
             atoms.len() - 1
         }))
     });
-    Search { atoms: &atoms, failed: HashSet::new(), steps_left: limits::SEARCH_STEPS }.solve(&formula)
+    Search { atoms: &atoms, failed: HashSet::new(), steps_left: steps }.solve(&formula)
 }
 
 impl Search<'_> {
@@ -63,7 +63,7 @@ impl Search<'_> {
         if self.failed.contains(formula) {
             return Ok(None);
         }
-        let found = match field {
+        let found = match field.domain() {
             Field::Address => self.settle_number(formula, field, &Ranges::all(), address::ORDINARY_PUBLIC),
             Field::Port => self.settle_number(formula, field, &host::all_ports(), 443),
             Field::Scheme => self.settle_number(formula, field, &Ranges::between(0, 1), 0),
@@ -71,6 +71,7 @@ impl Search<'_> {
             Field::Capability => {
                 self.settle_number(formula, field, &Ranges::between(0, linux::CAPABILITIES.len() as u128 - 1), 0)
             }
+            Field::Case | Field::Extra(..) => self.settle_number(formula, field, &Ranges::all(), 0),
             Field::Argument(_) => self.settle_bits(formula, field, 0, u64::BITS, &mut HashSet::new()),
             Field::Path
             | Field::Program
@@ -78,6 +79,7 @@ impl Search<'_> {
             | Field::Method
             | Field::UrlPath
             | Field::Name
+            | Field::Text
             | Field::Command => self.settle_text(formula, field),
         }?;
         if found.is_none() {
@@ -107,7 +109,7 @@ impl Search<'_> {
             live.iter().filter_map(|atom| numbers(*atom)).flat_map(|set| set.boundaries()).chain(universe.boundaries());
         let mut candidates: Vec<u128> =
             ranges::cut(0, u128::MAX, boundaries).into_iter().map(|(first, _)| first).collect();
-        if field == Field::Address {
+        if field.domain() == Field::Address {
             let ipv4 = address::ipv4();
             candidates.sort_by_key(|number| (!address::public().contains(*number), !ipv4.contains(*number)));
         }

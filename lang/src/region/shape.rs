@@ -25,7 +25,7 @@ pub(super) fn alphabet(field: Field) -> Ranges {
         Field::Host => of(&[('a', 'z'), ('0', '9'), ('-', '.'), ('_', '_')]),
         Field::Method => of(&[('A', 'Z'), ('-', '-'), ('_', '_')]),
         Field::UrlPath => of(&[('!', '"'), ('$', '>'), ('@', '~')]),
-        Field::Command => of(&[('\0', '\u{d7ff}'), ('\u{e000}', char::MAX)]),
+        Field::Command | Field::Text => of(&[('\0', '\u{d7ff}'), ('\u{e000}', char::MAX)]),
         _ => of(&[('\u{1}', '\u{d7ff}'), ('\u{e000}', char::MAX)]),
     }
 }
@@ -69,7 +69,7 @@ impl Shape {
     pub fn is_complete(self, field: Field) -> bool {
         match self {
             Shape::Plain => true,
-            Shape::Empty => matches!(field, Field::Path | Field::Program | Field::Host),
+            Shape::Empty => matches!(field, Field::Path | Field::Program | Field::Host | Field::Text),
             Shape::AfterSeparator => matches!(field, Field::UrlPath | Field::Command),
             Shape::OneDot | Shape::TwoDots | Shape::Zero | Shape::Digits | Shape::Hex => false,
         }

@@ -37,7 +37,7 @@ fn states_of(patterns: &[(usize, States)], atom: usize) -> Option<&States> {
 impl Search<'_> {
     pub(super) fn settle_text(&mut self, formula: &Formula, field: Field) -> Found {
         let atoms = self.atoms;
-        let alphabet = shape::alphabet(field);
+        let alphabet = shape::alphabet(field.domain());
         let started = self.atoms_on(formula, field).into_iter().map(|atom| (atom, language(&atoms[atom]).start()));
         let start = Rc::new(self.position(formula, field, started.collect(), Shape::Empty));
         let mut seen = HashSet::from([start.clone()]);
@@ -46,7 +46,7 @@ impl Search<'_> {
         let mut queue = VecDeque::from([(start, None)]);
 
         while let Some((position, end)) = queue.pop_front() {
-            if position.shape.is_complete(field) {
+            if position.shape.is_complete(field.domain()) {
                 let accepts = |atom: &usize| {
                     states_of(&position.patterns, *atom).map(|states| language(&atoms[*atom]).accepts(states))
                 };
@@ -63,7 +63,7 @@ impl Search<'_> {
                 || position.patterns.iter().flat_map(|(atom, states)| language(&atoms[*atom]).waiting(states));
             let cost = waiting().count() + position.patterns.len() + 8;
             for c in distinguished_characters(waiting(), field, &alphabet) {
-                let Some(shape) = position.shape.step(field, c) else { continue };
+                let Some(shape) = position.shape.step(field.domain(), c) else { continue };
                 self.spend(cost)?;
                 let moved =
                     position.patterns.iter().map(|(atom, states)| (*atom, language(&atoms[*atom]).step(states, c)));
@@ -92,7 +92,7 @@ fn readability(c: char) -> (usize, bool, char) {
 
 /// One character from each group that the waiting steps treat alike, the most readable first.
 fn distinguished_characters<'a>(waiting: impl Iterator<Item = &'a Step>, field: Field, alphabet: &Ranges) -> Vec<char> {
-    let mut named: BTreeSet<char> = shape::landmarks(field).chars().collect();
+    let mut named: BTreeSet<char> = shape::landmarks(field.domain()).chars().collect();
     let mut classes = HashSet::new();
     for step in waiting {
         match step {

@@ -15,18 +15,6 @@ use crate::syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
 use crate::text::Word;
 use crate::value;
 
-/// The warnings that a waiver may name.
-#[rustfmt::skip]
-const WARNINGS: &[&str] = &[
-    "dangerous-privilege", "exec-without-read", "ineffective", "internal-network", "interpreter", "narrow-deny",
-    "near-miss", "readable-secret", "redundant", "trifecta", "unbounded-rule", "unguarded-irreversible",
-    "unguarded-lookup", "unmodelled", "unused", "writable-config", "writable-program",
-];
-
-/// Errors that an author might try to waive, beyond those that have a [`Code`].
-const ERRORS: &[&str] =
-    &["approval-bypass", "assertion-failed", "dead-allow", "dead-ask", "unproved", "unreachable-tool", "unsatisfiable"];
-
 impl Resolver<'_> {
     /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.
     pub(super) fn assertions(
@@ -167,18 +155,17 @@ impl Resolver<'_> {
     }
 
     fn warning(&mut self, name: &Text) -> Option<Waived> {
-        if WARNINGS.contains(&&*name.value) {
+        let warnings = Code::ALL.iter().filter(|code| code.severity() == Severity::Warning).map(|code| code.word());
+        if warnings.clone().any(|warning| warning == name.value) {
             Some(Waived::Check(name.value.clone()))
-        } else if ERRORS.contains(&&*name.value)
-            || Code::from_word(&name.value).is_some_and(|code| code.severity() == Severity::Error)
-        {
+        } else if Code::from_word(&name.value).is_some() {
             self.error(
                 Code::InvalidValue,
                 name.span,
                 format!("`{}` is an error, and a waiver cannot silence an error", name.value),
             )
         } else {
-            self.report(Diagnostic::unknown("warning", &name.value, name.span, WARNINGS.iter().copied()))
+            self.report(Diagnostic::unknown("warning", &name.value, name.span, warnings))
         }
     }
 }

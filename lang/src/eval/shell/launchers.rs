@@ -1,7 +1,8 @@
 //! Programs that are given a command to run. Patterns see through plain wrappers themselves; these need a parser.
 
 use super::words::{Count, Word, Words};
-use crate::pattern::command;
+use crate::pattern::command::{self, SEPARATOR};
+use crate::pattern::{Language, Step, Steps};
 
 const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
 /// They hand the value of `-c` to a shell.
@@ -23,6 +24,31 @@ pub fn launched(words: &[Word]) -> Vec<Launched> {
         search.found.push(Launched::Command(Words::any_command()));
     }
     search.found
+}
+
+/// At least every literal command for which [`launched`] finds anything. Analyses take no other to start one.
+pub fn language() -> Language {
+    let any = || Steps::parts(SEPARATOR);
+    let rest_of_word = || Steps::of(Step::Run(Some(SEPARATOR)));
+    let one_of = |texts: &[&str]| Steps::either(texts.iter().map(|text| Steps::text(text)));
+    let word = |start: Steps| Steps::of(Step::Char(SEPARATOR)).then(start);
+    let program = |names: &[&str]| word(rest_of_word().then(Steps::text("/")).optional().then(one_of(names)));
+    let option = || word(one_of(&["-", "+"])).then(rest_of_word());
+    let digits = Steps::of(Step::Class(std::sync::Arc::new(crate::ranges::Ranges::between('0'.into(), '9'.into())))).repeated();
+    let stream = Steps::either([
+        word(one_of(&["/dev/", "/proc/"])).then(rest_of_word()),
+        word(rest_of_word().then(Steps::text("/")).optional().then(Steps::either([Steps::text("stdin"), digits]))),
+    ]);
+    let always = [WITH_COMMAND_OPTION, SHELL_BY_DEFAULT, &["!", "eval", "trap", "watch", "xargs"]].concat();
+    let launcher = Steps::either([
+        program(&[SHELLS, &[".", "source"]].concat()).then(Steps::either([option(), stream]).then(any()).optional()),
+        program(&always).then(any()),
+        program(&["doas", "env", "sudo", "time"]).then(any()).then(option()).then(any()),
+        program(&["find"]).then(any()).then(word(one_of(&FIND_ACTIONS))).then(any()),
+    ]);
+    let assignment = word(rest_of_word()).then(Steps::text("=")).then(rest_of_word());
+    let wrapped = program(&Vec::from_iter(command::wrappers())).then(any()).optional().then(launcher);
+    assignment.repeated().then(Steps::either([wrapped, option().then(any())])).finish()
 }
 
 /// Whether a builtin of bash takes an argument for arithmetic or for a variable with a subscript, which can run commands.

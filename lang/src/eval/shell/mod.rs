@@ -11,6 +11,7 @@ use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, IoFileRedirectKind as Kind,
 };
 
+pub use self::launchers::language as launchers_language;
 pub use self::words::Words;
 
 use self::launchers::Launched;
@@ -86,6 +87,12 @@ pub fn read(line: &str, anchors: &Anchors) -> Script {
         reader.script.commands.push(Command { written: line.to_owned(), words: Words(Vec::new()), hidden: Vec::new() });
     }
     reader.script
+}
+
+/// The words of a line that is one literal command and nothing else, as patterns see them.
+pub fn literal_words(line: &str, anchors: &Anchors) -> Option<String> {
+    let Script { commands, redirections } = read(line, anchors);
+    commands[0].words.literal().filter(|_| commands.len() == 1 && redirections.is_empty())
 }
 
 /// Whether the line names one of the variables that steer `~` and `cd`, other than to read it.

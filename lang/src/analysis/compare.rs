@@ -1,0 +1,61 @@
+//! What one policy allows that another does not.
+
+use super::fact::Formula;
+use super::form;
+use super::model::{Model, Part};
+use super::witness::{Outcome, Witness};
+use crate::policy::{Does, Effect, Tool, Verb};
+use crate::text::Word;
+
+/// Requests that a grant lets through, and to which the other policy gives a stricter answer.
+pub struct Excess<'a> {
+    pub grant: Part<'a>,
+    /// Never [`Outcome::None`].
+    pub outcome: Outcome,
+}
+
+impl<'a> Model<'a> {
+    /// One for each target of a grant that goes beyond the other policy, in the scopes given. Both share a vocabulary.
+    pub fn beyond(&self, other: &Model, scopes: &Formula) -> Vec<Excess<'a>> {
+        let mut found: Vec<Excess> = Vec::new();
+        let mut reported = std::collections::HashSet::new();
+        for verb in Verb::ALL.iter().copied() {
+            for grant in self.view(verb, None).parts.iter().filter(|part| part.effect == Effect::Allow) {
+                if reported.contains(&std::ptr::from_ref(grant.target)) {
+                    continue;
+                }
+                let outcomes = [Effect::Ask, Effect::Allow].into_iter().map(|effect| self.exceeds(other, grant, verb, effect, scopes));
+                let mut outcomes: Vec<Outcome> = outcomes.filter(|outcome| !matches!(outcome, Outcome::None)).collect();
+                outcomes.sort_by_key(|outcome| !matches!(outcome, Outcome::Found(_)));
+                if let Some(outcome) = outcomes.into_iter().next() {
+                    reported.insert(std::ptr::from_ref(grant.target));
+                    found.push(Excess { grant: Part::clone(grant), outcome });
+                }
+            }
+        }
+        found
+    }
+
+    /// Where a grant gives this answer or a looser one, and the other policy a stricter one.
+    fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> Outcome {
+        let near = Some(grant.target);
+        let here = self.at_most(&self.view(verb, near).granting(|part| part.is_of(grant.target)), near, effect);
+        // What a tool does under both policies is compared with the other requests of its verb.
+        let is_new = |tool: &Tool, does: &Does| !self.declares(tool, does, other);
+        let there = other.at_most_doing(&other.view(verb, near), near, effect, is_new);
+        let confirms = |witness: &Witness| witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect;
+        self.show(verb, &Formula::all([scopes.clone(), here, there.negated()]), &confirms)
+    }
+
+    /// Whether this policy has the tool do the same as the other does, in the same scope.
+    fn declares(&self, tool: &Tool, does: &Does, other: &Model) -> bool {
+        let shape = |does: &Does| (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target));
+        let near = |model: &Model| model.declarations(Some(&tool.target()));
+        let blocks = |model: &Model| -> Vec<_> {
+            let tools = near(model).into_iter().map(|tool| &model.policy.tools[tool]);
+            tools.filter(|tool| tool.has_block).map(|tool| tool.names.clone()).collect()
+        };
+        let mut own = near(self).into_iter().map(|own| &self.policy.tools[own]).filter(|own| own.names == tool.names);
+        own.any(|own| own.does.iter().any(|own| shape(own) == shape(does))) && blocks(self) == blocks(other)
+    }
+}

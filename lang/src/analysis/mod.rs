@@ -1,0 +1,28 @@
+//! Questions about all requests at once.
+//!
+//! A [`Model`] turns a policy into [`Formula`]s over the request, its scope, its arguments and its history. They are
+//! exact for patterns and for comparisons of one value with constants. Any other literal is an unknown that may be true,
+//! false or an error. So a formula admits at least what can really happen: "nothing satisfies it" is a proof, and
+//! anything found is only a candidate until the evaluator has replayed it.
+
+mod calls;
+mod compare;
+mod fact;
+mod form;
+mod guards;
+mod history;
+mod index;
+mod launching;
+mod lower;
+mod model;
+mod past;
+mod solve;
+mod witness;
+
+pub use compare::Excess;
+pub use fact::{Formula, Truth};
+pub use form::Vocabulary;
+pub use index::Index;
+pub use model::{Model, Part, Source, View};
+pub use past::Past;
+pub use witness::{Given, Outcome, Witness};

@@ -1,0 +1,282 @@
+//! A policy's answers as formulas. The scope is a part of them, so one search covers every task and tool.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::fact::{Fact, Formula, Root, Slot, Truth};
+use super::form::{Former, Vocabulary};
+use super::index::Index;
+use super::launching::launches;
+use crate::pattern::{self, PatternText};
+use crate::policy::{Amount, Block, Comparison, Effect, Label, Policy, Rule, Scope, Selector, Target, Verb};
+use crate::region::Region;
+use crate::source::Origin;
+use crate::text::Word;
+
+pub struct Model<'a> {
+    pub policy: &'a Policy,
+    pub(super) vocabulary: &'a Vocabulary,
+    pub(super) former: Former<'a>,
+    verbs: Vec<OnceCell<Parts<'a>>>,
+    /// For a rule and a verb: when its guard holds, and what its exceptions take out.
+    shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
+    pub(super) declarations: OnceCell<Index<usize>>,
+    /// How many searches have run out of budget.
+    pub(super) exhausted: Cell<u32>,
+}
+
+struct Parts<'a> {
+    index: Index<usize>,
+    entries: Vec<(Source, &'a Target, OnceCell<Rc<Part<'a>>>)>,
+}
+
+/// A place in the policy's rules or limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source {
+    Rule(usize),
+    Limit(usize),
+}
+
+/// What one target of a rule or a limit does to the requests of one verb.
+#[derive(Clone)]
+pub struct Part<'a> {
+    pub source: Source,
+    pub origin: &'a Origin,
+    pub target: &'a Target,
+    pub effect: Effect,
+    /// Whether it is a grant `with approval`.
+    pub needs_approval: bool,
+    /// It is in scope, and its selector matches.
+    pub matches: Formula,
+    /// It matches, and its guard holds.
+    pub holds: Formula,
+    /// It matches, and its guard is an error.
+    pub fails: Formula,
+}
+
+/// The parts that decide the requests of one verb near some target. Its formulas say nothing of other requests.
+#[derive(Clone)]
+pub struct View<'a> {
+    pub verb: Verb,
+    pub parts: Vec<Rc<Part<'a>>>,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
+        Self {
+            policy,
+            vocabulary,
+            former: Former::new(policy, vocabulary),
+            verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
+            shared: RefCell::default(),
+            declarations: OnceCell::new(),
+            exhausted: Cell::new(0),
+        }
+    }
+
+    fn statement(&self, source: Source) -> (&'a Origin, Block, &'a Selector, Option<&'a Rule>) {
+        match source {
+            Source::Rule(rule) => {
+                let rule = &self.policy.rules[rule];
+                (&rule.origin, rule.block, &rule.selector, Some(rule))
+            }
+            Source::Limit(limit) => {
+                let limit = &self.policy.limits[limit];
+                (&limit.origin, limit.block, &limit.selector, None)
+            }
+        }
+    }
+
+    fn parts(&self, verb: Verb) -> &Parts<'a> {
+        self.verbs[verb as usize].get_or_init(|| {
+            let mut parts = Parts { index: Index::default(), entries: Vec::new() };
+            let rules = (0..self.policy.rules.len()).map(Source::Rule);
+            for source in rules.chain((0..self.policy.limits.len()).map(Source::Limit)) {
+                let (_, _, selector, _) = self.statement(source);
+                for target in selector.targets.iter().filter(|_| selector.concerns(verb)) {
+                    let insert = if verb == Verb::Connect { Index::insert_whole } else { Index::insert };
+                    insert(&mut parts.index, target, parts.entries.len());
+                    parts.entries.push((source, target, OnceCell::new()));
+                }
+            }
+            parts
+        })
+    }
+
+    /// Without a target, it decides every request of the verb.
+    pub fn view(&self, verb: Verb, near: Option<&Target>) -> View<'a> {
+        let Parts { index, entries } = self.parts(verb);
+        let part = |entry: usize| {
+            let (source, target, part) = &entries[entry];
+            part.get_or_init(|| Rc::new(self.part(*source, target, verb, None))).clone()
+        };
+        View { verb, parts: index.near(near, verb == Verb::Connect).into_iter().map(part).collect() }
+    }
+
+    /// What a target would do, or would do without one of its statement's exceptions.
+    pub fn part(&self, source: Source, target: &'a Target, verb: Verb, dropped: Option<usize>) -> Part<'a> {
+        let (origin, block, selector, rule) = self.statement(source);
+        let effect = rule.map_or(Effect::Deny, |rule| rule.effect);
+        let permits = effect == Effect::Allow;
+        let cached = self.shared.borrow().get(&(source, verb)).cloned();
+        let (truth, mut freed) = cached.unwrap_or_else(|| {
+            let truth = match (source, rule) {
+                (Source::Limit(limit), _) => self.is_past(limit, verb),
+                (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
+            };
+            let shared = (truth, Formula::of(&freed(selector, verb, None)));
+            self.shared.borrow_mut().insert((source, verb), shared.clone());
+            shared
+        });
+        let named = selector.named_by(target, verb);
+        let matched = if verb == Verb::Run {
+            matched_commands(&named, &self::freed(selector, verb, dropped), permits)
+        } else {
+            if dropped.is_some() {
+                freed = Formula::of(&self::freed(selector, verb, dropped));
+            }
+            Formula::of(&named).without(&freed)
+        };
+        let matches = self.block(block).and(&matched);
+        Part {
+            source,
+            origin,
+            target,
+            effect,
+            needs_approval: permits && rule.is_some_and(|rule| rule.approver.is_some()),
+            holds: matches.and(&truth.yes),
+            fails: matches.and(&truth.error()),
+            matches,
+        }
+    }
+
+    fn is_past(&self, limit: usize, verb: Verb) -> Truth {
+        let limit = &self.policy.limits[limit];
+        let selector = &limit.selector;
+        let is_past = match limit.amount {
+            _ if verb == Verb::Connect && selector.verbs == [Verb::Http] => Formula::TRUE,
+            Amount::Bytes(_) => Formula::FALSE,
+            Amount::Requests(0) => Formula::TRUE,
+            Amount::Requests(most) => {
+                let counted = self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
+                let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
+                Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most.into())
+            }
+        };
+        Truth { no: is_past.negated(), yes: is_past }
+    }
+
+    /// The scopes that include a block.
+    pub fn block(&self, block: Block) -> Formula {
+        match block {
+            Block::Top => Formula::TRUE,
+            Block::Task(task) => self.task(Some(task)),
+            Block::Tool(tool) => Formula::Atom(Fact::Runner(self.policy.tools[tool].names.clone())),
+        }
+    }
+
+    /// The scopes with this task, or with none.
+    pub fn task(&self, task: Option<usize>) -> Formula {
+        Formula::Atom(Fact::Task(task.map(|task| (*self.policy.tasks[task]).into())))
+    }
+
+    /// The scopes with this tool's block, or those in which the agent itself acts.
+    pub fn runner(&self, tool: Option<usize>) -> Formula {
+        let any_tool = || pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Fact::Runner(any)));
+        tool.map_or_else(|| any_tool().negated(), |tool| self.block(Block::Tool(tool)))
+    }
+
+    /// That the request is made in this scope.
+    pub fn scope(&self, scope: Scope) -> Formula {
+        self.task(scope.task).and(&self.runner(scope.tool))
+    }
+
+    /// What a formula on this policy's blocks says of one scope. The result no longer speaks of scopes.
+    pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
+        let (task, names) = (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
+        formula.rewritten(&mut |fact| match fact {
+            Fact::Task(this) => Some(Formula::Const(this.as_deref() == task)),
+            Fact::Runner(these) => Some(Formula::Const(Some(these) == names)),
+            _ => None,
+        })
+    }
+
+    /// The requests of a verb that one target of a selector matches, read as a grant's is or as a restriction's.
+    pub fn selected(&self, selector: &Selector, target: &Target, verb: Verb, permits: bool) -> Formula {
+        match (selector.named_by(target, verb), freed(selector, verb, None)) {
+            _ if !selector.concerns(verb) => Formula::FALSE,
+            (named, freed) if verb == Verb::Run => matched_commands(&named, &freed, permits),
+            (named, freed) => Formula::of(&named.without(&freed)),
+        }
+    }
+
+    /// The requests that one target of a label surely marks if it `permits`, as `trusted` does, and otherwise may mark.
+    pub fn labelled(&self, label: &Label, target: &Target, verb: Verb, permits: bool) -> Formula {
+        let truth = self.guard(&label.selector, label.condition.as_ref(), verb, permits);
+        let holds = if permits { truth.yes } else { truth.no.negated() };
+        Formula::all([self.block(label.block), self.selected(&label.selector, target, verb, permits), holds])
+    }
+}
+
+fn freed(selector: &Selector, verb: Verb, dropped: Option<usize>) -> Region {
+    let kept = selector.except.iter().enumerate().filter(|(place, _)| Some(*place) != dropped);
+    Region::any(kept.map(|(_, except)| selector.freed_by(except, verb)))
+}
+
+/// A grant never sees what a command starts in turn, but its `except` does.
+fn matched_commands(named: &Region, freed: &Region, permits: bool) -> Formula {
+    let matched = named.without(freed);
+    if permits { Formula::of(&matched).without(&launches(freed)) } else { Formula::of(&matched).or(&launches(&matched)) }
+}
+
+impl<'a> View<'a> {
+    fn any(&self, formula: impl Fn(&Part) -> Option<Formula>) -> Formula {
+        Formula::any(self.parts.iter().filter_map(|part| formula(part)))
+    }
+
+    /// Some grant applies.
+    pub fn granted(&self) -> Formula {
+        self.any(|part| (part.effect == Effect::Allow).then(|| part.holds.clone()))
+    }
+
+    /// A denial, a limit or an error refuses it, whatever is granted.
+    pub fn denied(&self) -> Formula {
+        self.any(|part| Some(if part.effect == Effect::Deny { part.holds.or(&part.fails) } else { part.fails.clone() }))
+    }
+
+    pub fn asked(&self) -> Formula {
+        self.any(|part| (part.effect == Effect::Ask).then(|| part.holds.clone()))
+    }
+
+    /// The rules give this answer or a looser one. For a call, see also [`Model::at_most`].
+    pub fn at_most(&self, effect: Effect) -> Formula {
+        let plain = |part: &Part| (part.effect == Effect::Allow && !part.needs_approval).then(|| part.holds.clone());
+        match effect {
+            Effect::Allow => self.any(plain).without(&self.denied()).without(&self.asked()),
+            Effect::Ask => self.granted().without(&self.denied()),
+            Effect::Deny => Formula::TRUE,
+        }
+    }
+
+    /// The same with fewer grants. The others can still deny, by an error.
+    #[must_use]
+    pub fn granting(&self, is_kept: impl Fn(&Part) -> bool) -> Self {
+        let kept = |part: &Rc<Part<'a>>| match part.effect != Effect::Allow || is_kept(part) {
+            true => Some(part.clone()),
+            false => (part.fails != Formula::FALSE).then(|| Rc::new(Part { holds: Formula::FALSE, ..Part::clone(part) })),
+        };
+        Self { verb: self.verb, parts: self.parts.iter().filter_map(kept).collect() }
+    }
+
+    #[must_use]
+    pub fn without(&self, is_dropped: impl Fn(&Part) -> bool) -> Self {
+        Self { verb: self.verb, parts: self.parts.iter().filter(|part| !is_dropped(part)).cloned().collect() }
+    }
+}
+
+impl Part<'_> {
+    pub fn is_of(&self, target: &Target) -> bool {
+        std::ptr::eq(self.target, target)
+    }
+}
