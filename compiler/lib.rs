@@ -1,8 +1,10 @@
 //! polc: a compiler and verifier for the sandbox policies of AI agents.
 
+mod checks;
 mod commands;
 mod disk;
 mod formats;
+mod graph;
 mod loading;
 mod report;
 

@@ -63,7 +63,7 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
 impl Loaded {
     /// Shows the errors, if there are any.
     pub fn ready(self, names: &ScopeNames) -> Result<Ready, String> {
-        let Resolution { sources, diagnostics, policy } = self.resolution;
+        let Resolution { sources, diagnostics, policy, .. } = self.resolution;
         let Some(policy) = policy else {
             let errors: Vec<Diagnostic> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
             report::note(&report::human::diagnostics(&errors, &sources, report::Stream::Stderr));

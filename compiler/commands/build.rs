@@ -4,16 +4,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use clap::Args;
-use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::diagnostic::{Code, Diagnostic, Severity};
 use polc_lang::linux::Arch;
 use polc_lang::policy::TargetName;
-use polc_lang::{eval, text};
+use polc_lang::text;
 use polc_targets::job::{Hook, Job, Options};
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
 
 use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
 use super::{FINDINGS, FINE};
+use crate::checks;
 use crate::disk::tree::DiskTree;
 use crate::disk::{self, output};
 use crate::loading::{self, Ready};
@@ -107,7 +108,7 @@ impl Build {
             report::error(&format!("nothing was written, because of {}", text::count(errors.len(), noun)));
             Ok(FINDINGS)
         };
-        let errors = eval::run_tests(policy);
+        let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
         if !errors.is_empty() {
             return stop(&errors, "error");
         }
@@ -134,7 +135,7 @@ impl Build {
         report::note(&human::diagnostics(&unused, sources, Stream::Stderr));
         if !ready.warnings.is_empty() {
             report::note(&format!(
-                "polc: `polc check` has {} on this policy\n",
+                "polc: reading this policy gave {}; `polc check` shows them\n",
                 text::count(ready.warnings.len(), "warning")
             ));
         }

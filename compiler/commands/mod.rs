@@ -4,6 +4,7 @@ pub mod arguments;
 mod build;
 mod check;
 mod explain;
+mod graph;
 mod run;
 mod verify;
 
@@ -29,6 +30,7 @@ struct Cli {
 enum Command {
     Check(check::Check),
     Explain(explain::Explain),
+    Graph(graph::Graph),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
     Run(run::Run),
@@ -40,6 +42,7 @@ pub fn dispatch() -> u8 {
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.run(),
         Ok(Command::Explain(explain)) => explain.run(),
+        Ok(Command::Graph(graph)) => graph.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),

@@ -1,6 +1,7 @@
 //! Everything that reads or writes files. Errors are plain sentences.
 
 pub mod artifacts;
+pub mod discovery;
 pub mod output;
 pub mod policies;
 pub mod tree;

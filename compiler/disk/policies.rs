@@ -49,7 +49,7 @@ pub fn has_policy_extension(path: &Path) -> bool {
 }
 
 /// The path without `.`, and without `..` where a name precedes it.
-fn tidy(path: &Path) -> String {
+pub fn tidy(path: &Path) -> String {
     let mut kept = PathBuf::new();
     for part in path.components() {
         match (part, kept.components().next_back()) {

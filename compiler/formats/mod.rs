@@ -34,6 +34,49 @@ pub fn read(name: &str, text: String, format: Option<Format>, file: FileId) -> D
     Document { text, ..document }
 }
 
+/// Whether a YAML or JSON file that nobody named looks like a policy. One that does not parse is judged by how its lines
+/// start, so that a broken policy is not passed over.
+pub fn is_policy(text: &str) -> bool {
+    const TELLING: &[&str] = &[
+        "filesystem_policy",
+        "network_policies",
+        "filesystem",
+        "network",
+        "tools",
+        "commands",
+        "syscalls",
+        "capabilities",
+    ];
+    if !TELLING.iter().chain(&["rules"]).any(|key| text.contains(key)) {
+        return false;
+    }
+    let known = |key: &str| {
+        let keys = || openshell::KEYS.iter().chain(native::KEYS).copied();
+        keys().any(|known| known == key) || text::nearest(key, keys()).is_some()
+    };
+    let keys: Vec<(String, bool)> = match yaml::parse(text, FileId::ROOT).map(|root| root.value) {
+        Ok(Value::Map(entries)) => {
+            let is_telling = |key: &str, value: &Node| match value.value {
+                Value::Map(_) => TELLING.contains(&key),
+                _ => key == "rules" && value.as_text().is_some(),
+            };
+            entries
+                .iter()
+                .filter_map(|(key, value)| key.as_text().map(|key| (key.to_owned(), is_telling(key, value))))
+                .collect()
+        }
+        Ok(_) => Vec::new(),
+        Err(_) => {
+            let top = text
+                .lines()
+                .filter(|line| line.starts_with(char::is_alphabetic))
+                .filter_map(|line| line.split_once(':'));
+            top.map(|(key, _)| (key.to_owned(), TELLING.contains(&key))).collect()
+        }
+    };
+    keys.iter().any(|(_, is_telling)| *is_telling) && 2 * keys.iter().filter(|(key, _)| known(key)).count() > keys.len()
+}
+
 /// The format that most keys belong to, or nearly do, so that a misspelt key is reported in the right format's terms.
 fn by_keys(root: &Node) -> Format {
     let Value::Map(entries) = &root.value else { return Format::Native };

@@ -130,6 +130,11 @@ impl<'s> Reader<'s> {
         }
     }
 
+    /// Adds what the tool does by default, at the entry that comes nearest to asking for it.
+    pub fn imply(&mut self, node: &Node, statements: String) {
+        self.document.pieces.push(Piece::Implied { statements, origin: node.range.clone() });
+    }
+
     /// Adds statements that the author wrote in a string.
     pub fn embed(&mut self, node: &Node, statements: &str) {
         // The language ignores indentation, so the lines of a `|` block can be read where they stand.

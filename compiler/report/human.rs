@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
-use polc_lang::diagnostic::Diagnostic;
+use polc_lang::diagnostic::{Circumstances, Diagnostic};
 use polc_lang::source::{FileId, Sources, Span};
 use polc_lang::text;
 
@@ -48,6 +48,23 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
     out
 }
 
+/// The path to a finding and the request that shows it, as lines that are safe to print.
+pub fn evidence(diagnostic: &Diagnostic) -> Vec<String> {
+    const MOST_STEPS: usize = 24;
+    let Circumstances { task, tool, given, path } = &*diagnostic.circumstances;
+    let mut lines: Vec<String> = path.iter().take(MOST_STEPS).map(|step| format!("path:    {step}")).collect();
+    let flags = [("task", task), ("tool", tool)]
+        .into_iter()
+        .filter_map(|(flag, name)| Some(format!("--{flag} {}", name.as_ref()?)));
+    lines.extend(flags.reduce(|task, tool| format!("{task} {tool}")).map(|flags| format!("scope:   {flags}")));
+    for steps in given.chunk_by(|one, other| one == other).take(MOST_STEPS) {
+        let times = if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() };
+        lines.push(format!("given:   {}{times}", text::shorten(&steps[0], 400)));
+    }
+    lines.extend(diagnostic.witness.as_ref().map(|witness| format!("request: {}", text::shorten(witness, 400))));
+    lines.iter().map(|line| text::visible(line)).collect()
+}
+
 impl Drawn {
     fn new(diagnostic: &Diagnostic, sources: &Sources) -> Self {
         let mut files: BTreeMap<FileId, Vec<(Span, Option<String>)>> = BTreeMap::new();
@@ -69,14 +86,11 @@ impl Drawn {
         };
         let own =
             drawn([vec![(diagnostic.span, None)], files.remove(&diagnostic.span.file).unwrap_or_default()].concat());
-        let witness = diagnostic
-            .witness
-            .as_ref()
-            .map(|witness| format!("\nrequest: {}", text::visible(&text::shorten(witness, 400))));
+        let evidence: String = evidence(diagnostic).iter().map(|line| format!("\n{line}")).collect();
         Self {
             code: Some(format!("{}[{}]", diagnostic.code.severity(), diagnostic.code)),
             severity: if diagnostic.is_error() { miette::Severity::Error } else { miette::Severity::Warning },
-            message: text::visible(&text::shorten(&diagnostic.message, 1_000)) + &witness.unwrap_or_default(),
+            message: text::visible(&text::shorten(&diagnostic.message, 1_000)) + &evidence,
             help: diagnostic.help.as_deref().map(|help| visible_lines(&text::shorten(help, 4_000))),
             other_files: files.into_values().map(drawn).collect(),
             ..own

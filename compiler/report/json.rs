@@ -1,10 +1,11 @@
 //! The JSON that scripts read. Keys may be added, and never change.
 
-use polc_lang::diagnostic::{Code, Diagnostic, Severity};
+use polc_lang::diagnostic::{Circumstances, Code, Diagnostic, Severity};
 use polc_lang::eval::{Answer, Cause};
 use polc_lang::linux;
 use polc_lang::policy::{Approver, Denial, Effect, Policy};
 use polc_lang::source::{Sources, Span};
+use polc_lang::text;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -14,33 +15,48 @@ pub struct Diagnostics {
 
 #[derive(Serialize)]
 pub struct Finding {
-    code: Code,
-    severity: Severity,
-    message: String,
+    pub code: Code,
+    pub severity: Severity,
+    pub message: String,
     #[serde(flatten)]
-    place: Place,
+    pub place: Place,
     witness: Option<String>,
-    help: Option<String>,
-    related: Vec<Related>,
-}
-
-#[derive(Serialize)]
-struct Related {
-    message: String,
     #[serde(flatten)]
-    place: Place,
+    circumstances: Circumstances,
+    pub help: Option<String>,
+    pub related: Vec<Related>,
+    /// The witness and its circumstances, for a person.
+    #[serde(skip)]
+    pub evidence: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Place {
-    file: String,
-    line: usize,
-    column: usize,
+pub struct Related {
+    pub message: String,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+#[derive(Serialize, Clone, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub end_line: usize,
+    /// Just past the end.
+    pub end_column: usize,
 }
 
 impl Place {
     fn new(span: Span, sources: &Sources) -> Self {
-        Self { file: sources.file(span.file).name.clone(), line: sources.line(span), column: sources.column(span) }
+        let end = Span::new(span.file, span.range().end..span.range().end);
+        Self {
+            file: sources.file(span.file).name.clone(),
+            line: sources.line(span),
+            column: sources.column(span),
+            end_line: sources.line(end),
+            end_column: sources.column(end),
+        }
     }
 }
 
@@ -54,9 +70,22 @@ impl Finding {
             message: diagnostic.message.clone(),
             place: Place::new(diagnostic.span, sources),
             witness: diagnostic.witness.clone(),
+            circumstances: (*diagnostic.circumstances).clone(),
+            evidence: super::human::evidence(diagnostic),
             help: diagnostic.help.clone(),
             related: diagnostic.related.iter().map(related).collect(),
         }
+    }
+
+    /// All that it says, as plain lines that are safe to print.
+    pub fn in_full(&self) -> String {
+        let help = self.help.iter().flat_map(|help| help.lines()).map(|line| format!("help: {}", text::visible(line)));
+        [text::visible(&self.message)]
+            .into_iter()
+            .chain(self.evidence.clone())
+            .chain(help)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 

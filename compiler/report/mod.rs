@@ -3,9 +3,12 @@
 pub mod answer;
 pub mod build;
 mod excerpt;
+pub mod github;
+pub mod graph;
 pub mod human;
 pub mod json;
 mod nearest_grant;
+pub mod sarif;
 pub mod verify;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -16,12 +19,16 @@ use polc_lang::text;
 pub enum Stream {
     Stdout,
     Stderr,
+    #[cfg(test)]
+    File,
 }
 
 impl Stream {
     fn has_colour(self) -> bool {
         let is_terminal = match self {
             Self::Stdout => io::stdout().is_terminal(),
+            #[cfg(test)]
+            Self::File => false,
             Self::Stderr => io::stderr().is_terminal(),
         };
         is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())

@@ -54,11 +54,7 @@ crate::words! {
 
 impl Code {
     pub fn severity(self) -> Severity {
-        if self >= Code::Unmodelled {
-            Severity::Warning
-        } else {
-            Severity::Error
-        }
+        if self >= Code::Unmodelled { Severity::Warning } else { Severity::Error }
     }
 }
 
@@ -88,7 +84,15 @@ pub struct Circumstances {
 
 impl Diagnostic {
     pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
-        Self { span, code, message: message.into(), help: None, related: Vec::new(), witness: None, circumstances: Box::default() }
+        Self {
+            span,
+            code,
+            message: message.into(),
+            help: None,
+            related: Vec::new(),
+            witness: None,
+            circumstances: Box::default(),
+        }
     }
 
     /// A name that is not one of `known`. The help gives the nearest, or all of them if they are few.

@@ -43,6 +43,8 @@ pub enum Piece {
     Quoted { statements: String, origin: Range<usize> },
     /// What an entry of another format means.
     Translated { statements: String, origin: Range<usize> },
+    /// What another tool does though no entry asks for it.
+    Implied { statements: String, origin: Range<usize> },
 }
 
 /// Finds and reads files. Errors are plain sentences.

@@ -34,6 +34,10 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
+    pub fn contains(self, other: Span) -> bool {
+        self.file == other.file && self.start <= other.start && other.end <= self.end
+    }
+
     pub fn to(self, last: Span) -> Span {
         Span { end: last.end.max(self.end), ..self }
     }
@@ -63,6 +67,8 @@ pub enum Wording {
     /// A reader of another format. Its statements may put `from` on a restriction or an `except`, which other tools
     /// can say and the language cannot.
     Translated,
+    /// The same reader, for what its tool does by default. No check reports such a statement.
+    Implied,
 }
 
 pub struct SourceFile {

@@ -79,6 +79,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, name)| name)
 }
 
+/// Whether two texts differ in case alone, or by one character or one swap of neighbours.
+pub fn is_one_typo(a: &str, b: &str) -> bool {
+    a != b && strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 1
+}
+
 /// From 0 for nothing in common to 1 for the same text. Only the start of a long text counts.
 pub fn similarity(a: &str, b: &str) -> f64 {
     strsim::normalized_levenshtein(&shorten(a, 200), &shorten(b, 200))
@@ -92,6 +97,16 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -
         Some((last, [])) => last.clone(),
         Some((last, rest)) => format!("{} {conjunction} {last}", rest.join(", ")),
     }
+}
+
+/// "a, b, c and 2 other paths". `None` if there are no items.
+pub fn some_of(items: impl IntoIterator<Item = String>, noun: &str) -> Option<String> {
+    const MOST_NAMED: usize = 3;
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(MOST_NAMED).collect();
+    let others = items.count();
+    shown.extend((others > 0).then(|| count(others, &format!("other {noun}"))));
+    (!shown.is_empty()).then(|| list(shown, "and"))
 }
 
 /// "1 rule", "2 rules".

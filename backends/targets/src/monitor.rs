@@ -154,6 +154,7 @@ impl Bundle {
             document.pieces.push(match wording {
                 Wording::Written if *line == page.line_starts.len() => Piece::Written(page.write(text)),
                 Wording::Written => Piece::Quoted { statements: text.clone(), origin },
+                Wording::Implied => Piece::Implied { statements: text.clone(), origin },
                 Wording::Translated => Piece::Translated { statements: text.clone(), origin },
             });
         }

@@ -44,7 +44,7 @@ polc_lang::words! {
 
 /// What no entry asks for is placed at `version`.
 pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies: &[Entry]) {
-    reader.translate(version, DEFAULTS.to_owned());
+    reader.imply(version, DEFAULTS.to_owned());
     let network = top.get("network_policies").filter(|_| !network_policies.is_empty());
     read_files(reader, top.get("filesystem_policy"), version, network.map(|network| network.key));
 
@@ -69,17 +69,17 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
     // Each writable directory, with the entry that makes it so and the words for that.
     let mut writable = HashMap::new();
     if let Some(node) = workdir {
-        reader.translate(node, format!("{READ_WRITE} \".\""));
+        reader.imply(node, format!("{READ_WRITE} \".\""));
         writable.insert(USUAL_WORKDIR, (node, "this makes the working directory writable, which is usually /sandbox"));
     }
     if let Some(node) = network {
         let is_unlisted = |wanted: &&str| !read_only.iter().chain(&read_write).any(|(_, path)| path == wanted);
         let readable: Vec<String> = BASELINE_READ_ONLY.into_iter().filter(is_unlisted).map(quote).collect();
         if !readable.is_empty() {
-            reader.translate(node, format!("{READ_ONLY} {}", readable.join(", ")));
+            reader.imply(node, format!("{READ_ONLY} {}", readable.join(", ")));
         }
         if is_unlisted(&BASELINE_READ_WRITE) {
-            reader.translate(node, format!("{READ_WRITE} {}", quote(BASELINE_READ_WRITE)));
+            reader.imply(node, format!("{READ_WRITE} {}", quote(BASELINE_READ_WRITE)));
             writable.insert(BASELINE_READ_WRITE, (node, "any network policy makes /tmp writable"));
         }
     }
@@ -107,7 +107,7 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
     }
     let has_no_paths = read_only.is_empty() && writable.is_empty() && network.is_none() && reader.errors() == errors;
     if let Some(section) = section.filter(|_| has_no_paths) {
-        reader.translate(section.key, format!("{READ_WRITE} \"/\""));
+        reader.imply(section.key, format!("{READ_WRITE} \"/\""));
         let message = "with no paths at all, OpenShell applies no Landlock ruleset and every file is open";
         reader.ineffective(section.key, message, "list the paths that the sandbox needs");
     }

@@ -18,7 +18,11 @@ fn is_named(names: &Language) -> Formula {
 impl Tool {
     /// Its calls, as the target of a selector.
     pub fn target(&self) -> Target {
-        Target { span: self.origin.span, written: self.written.clone(), things: Things::Texts(Field::Name, self.names.clone()) }
+        Target {
+            span: self.origin.span,
+            written: self.written.clone(),
+            things: Things::Texts(Field::Name, self.names.clone()),
+        }
     }
 }
 
@@ -35,7 +39,8 @@ impl<'a> Model<'a> {
 
     pub(super) fn declared(&self, selector: &Selector) -> Formula {
         // The resolver lets a condition read arguments only if each target matches some declaration.
-        let is_literal = |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.as_literal().is_some());
+        let is_literal =
+            |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.as_literal().is_some());
         if selector.targets.iter().all(is_literal) {
             return Formula::TRUE;
         }
@@ -69,9 +74,25 @@ impl<'a> Model<'a> {
         Slot::argument(name).is_present()
     }
 
+    /// Whether more than an argument's presence bears on the formula.
+    pub fn tests_value_of(&self, formula: &Formula, name: &str) -> bool {
+        let argument = Slot::argument(name);
+        let is_test = |fact: &&Fact| {
+            fact.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps)) && !matches!(fact, Fact::Is(..))
+        };
+        let mut is_read = |form: &Form| Slot::of(form).as_ref() == Some(&argument);
+        formula.facts().iter().any(is_test)
+            || self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_read))
+    }
+
     /// The whole answer to a request near the target is this one or looser.
     pub fn at_most(&self, view: &View, near: Option<&Target>, effect: Effect) -> Formula {
         self.at_most_doing(view, near, effect, |_, _| true)
+    }
+
+    /// The same for the requests that one target of a grant lets through.
+    pub fn through(&self, grant: &Target, verb: Verb, effect: Effect) -> Formula {
+        self.at_most(&self.view(verb, Some(grant)).granting(|part| part.is_of(grant)), Some(grant), effect)
     }
 
     /// The same, as if tools did only what `counts` picks.
@@ -87,7 +108,11 @@ impl<'a> Model<'a> {
         };
         match effect {
             Effect::Deny => Formula::TRUE,
-            _ => Formula::all([view.at_most(effect), self.fits(view.verb, near), self.each_declaration(view.verb, near, deeds)]),
+            _ => Formula::all([
+                view.at_most(effect),
+                self.fits(view.verb, near),
+                self.each_declaration(view.verb, near, deeds),
+            ]),
         }
     }
 
@@ -131,7 +156,9 @@ impl<'a> Model<'a> {
         let unknown_program = Point::default().with_text(Field::Program, "");
         let one = |slot: &Slot| {
             let derived = answer.substitute(&mut |fact| match fact {
-                Fact::Field(atom) => unknown_program.decides(atom).map_or_else(|| slot.derived(verb, fact.clone()), Formula::Const),
+                Fact::Field(atom) => {
+                    unknown_program.decides(atom).map_or_else(|| slot.derived(verb, fact.clone()), Formula::Const)
+                }
                 Fact::Exists(_) => slot.derived(verb, fact.clone()),
                 other => of_the_call(other),
             });
@@ -153,7 +180,9 @@ fn of_the_call(fact: &Fact) -> Formula {
 
 fn with_method(answer: &Formula, method: &Form) -> Option<Formula> {
     let point = Point::default().with_text(Field::Method, &method.as_text()?.to_ascii_uppercase());
-    Some(answer.rewritten(&mut |fact| if let Fact::Field(atom) = fact { point.decides(atom).map(Formula::Const) } else { None }))
+    Some(answer.rewritten(&mut |fact| {
+        if let Fact::Field(atom) = fact { point.decides(atom).map(Formula::Const) } else { None }
+    }))
 }
 
 fn has_type(slot: &Slot, argument_type: &ArgumentType) -> Formula {
@@ -163,9 +192,9 @@ fn has_type(slot: &Slot, argument_type: &ArgumentType) -> Formula {
         ArgumentType::Number => slot.is(&[Sort::Number]),
         ArgumentType::Bool => slot.is(&[Sort::False, Sort::True]),
         ArgumentType::Json => slot.is_present(),
-        ArgumentType::Choice(choices) => {
-            slot.is(&[Sort::Text]).and(&Formula::any(choices.iter().map(|choice| slot.text_in(&Language::literal(choice)))))
-        }
+        ArgumentType::Choice(choices) => slot
+            .is(&[Sort::Text])
+            .and(&Formula::any(choices.iter().map(|choice| slot.text_in(&Language::literal(choice))))),
         ArgumentType::List(item_type) => {
             let item = slot.child(None);
             slot.is(&[Sort::List]).and(&item.is_present().negated().or(&has_type(&item, item_type)))

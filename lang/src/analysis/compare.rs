@@ -24,7 +24,9 @@ impl<'a> Model<'a> {
                 if reported.contains(&std::ptr::from_ref(grant.target)) {
                     continue;
                 }
-                let outcomes = [Effect::Ask, Effect::Allow].into_iter().map(|effect| self.exceeds(other, grant, verb, effect, scopes));
+                let outcomes = [Effect::Ask, Effect::Allow]
+                    .into_iter()
+                    .map(|effect| self.exceeds(other, grant, verb, effect, scopes));
                 let mut outcomes: Vec<Outcome> = outcomes.filter(|outcome| !matches!(outcome, Outcome::None)).collect();
                 outcomes.sort_by_key(|outcome| !matches!(outcome, Outcome::Found(_)));
                 if let Some(outcome) = outcomes.into_iter().next() {
@@ -39,17 +41,20 @@ impl<'a> Model<'a> {
     /// Where a grant gives this answer or a looser one, and the other policy a stricter one.
     fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> Outcome {
         let near = Some(grant.target);
-        let here = self.at_most(&self.view(verb, near).granting(|part| part.is_of(grant.target)), near, effect);
+        let here = self.through(grant.target, verb, effect);
         // What a tool does under both policies is compared with the other requests of its verb.
         let is_new = |tool: &Tool, does: &Does| !self.declares(tool, does, other);
         let there = other.at_most_doing(&other.view(verb, near), near, effect, is_new);
-        let confirms = |witness: &Witness| witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect;
+        let confirms = |witness: &Witness| {
+            witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect
+        };
         self.show(verb, &Formula::all([scopes.clone(), here, there.negated()]), &confirms)
     }
 
     /// Whether this policy has the tool do the same as the other does, in the same scope.
     fn declares(&self, tool: &Tool, does: &Does, other: &Model) -> bool {
-        let shape = |does: &Does| (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target));
+        let shape =
+            |does: &Does| (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target));
         let near = |model: &Model| model.declarations(Some(&tool.target()));
         let blocks = |model: &Model| -> Vec<_> {
             let tools = near(model).into_iter().map(|tool| &model.policy.tools[tool]);

@@ -153,12 +153,15 @@ impl Form {
     }
 
     pub fn with_variables(&self, values: &HashMap<usize, Form>) -> Self {
-        self.rewritten(&mut |form| if let Self::Variable(variable) = form { values.get(variable).cloned() } else { None })
+        self.rewritten(&mut |form| {
+            if let Self::Variable(variable) = form { values.get(variable).cloned() } else { None }
+        })
     }
 
     /// The same for most forms that differ only in the order of literals and the names of variables.
     pub fn canonical(&self) -> Self {
-        let blind = |form: &Form| form.rewritten(&mut |form| matches!(form, Self::Variable(_)).then_some(Self::Variable(0)));
+        let blind =
+            |form: &Form| form.rewritten(&mut |form| matches!(form, Self::Variable(_)).then_some(Self::Variable(0)));
         let ordered = self.sorted(&blind);
         let mut numbers = HashMap::new();
         for variable in ordered.variables() {
@@ -243,7 +246,9 @@ impl<'a> Former<'a> {
             LiteralKind::Relation(RelationId::Defined(relation), _) if within.cycle.contains(relation) => {
                 Head::Recursive(self.name_in_cycle(*relation))
             }
-            LiteralKind::Relation(RelationId::Defined(relation), _) => Head::Defined(self.definition(*relation, within.label)),
+            LiteralKind::Relation(RelationId::Defined(relation), _) => {
+                Head::Defined(self.definition(*relation, within.label))
+            }
             LiteralKind::Not { literals, .. } => return Form::node(Head::Not, [self.all(literals, within)]),
             LiteralKind::Any { alternatives, .. } => {
                 return Form::node(Head::Any, alternatives.iter().map(|literals| self.all(literals, within)));
@@ -281,9 +286,9 @@ impl<'a> Former<'a> {
                 match pattern {
                     TextPattern::Like(language) => known(Pattern::Texts(language.clone())),
                     TextPattern::Under(globs) => known(Pattern::Paths(Region::paths(globs))),
-                    TextPattern::Matches(regex) => {
-                        known(regex.language().map_or_else(|| Pattern::Opaque(regex.source().to_owned()), Pattern::Texts))
-                    }
+                    TextPattern::Matches(regex) => known(
+                        regex.language().map_or_else(|| Pattern::Opaque(regex.source().to_owned()), Pattern::Texts),
+                    ),
                     TextPattern::Computed(test, _) => Head::Computed(*test),
                 }
             }
@@ -315,7 +320,8 @@ impl<'a> Former<'a> {
             (self.name_in_cycle(*member), facts, clauses)
         };
         let (facts, clauses) = rows(relation);
-        let number = self.vocabulary.definitions.number(Definition { facts, clauses, cycle: distinct(cycle.iter().map(named)) });
+        let number =
+            self.vocabulary.definitions.number(Definition { facts, clauses, cycle: distinct(cycle.iter().map(named)) });
         self.definitions.borrow_mut().insert((relation, label), number);
         number
     }

@@ -31,7 +31,8 @@ impl Model<'_> {
                 // Reading the arguments of a tool that is not declared is an error. A helper rule may hide the read.
                 let marked = Form::node(Head::Set, [form, Form::Constant(Value::Null)]);
                 let no = Lowering::new(self.vocabulary, true).unknown(&[marked]);
-                let is_one_test = matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
+                let is_one_test =
+                    matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
                 return truth.or_else(&declared, if is_one_test { &Truth::ERROR } else { &no });
             }
         }
@@ -78,10 +79,14 @@ impl Model<'_> {
         let mut is_lookup = |form: &Form| {
             let is_used = |variable: usize| form.variables().filter(|other| *other == variable).count() > 1;
             let results = form.descendants().filter_map(|part| match (part.head()?, part.parts()) {
-                (Head::Builtin(crate::policy::Builtin::Returned), [.., result @ Form::Variable(variable)]) => Some((result, *variable)),
+                (Head::Builtin(crate::policy::Builtin::Returned), [.., result @ Form::Variable(variable)]) => {
+                    Some((result, *variable))
+                }
                 _ => None,
             });
-            let has_field = |result: &Form| form.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result);
+            let has_field = |result: &Form| {
+                form.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result)
+            };
             matches!(form.head(), Some(Head::Clause | Head::All))
                 && results.collect::<Vec<_>>().into_iter().any(|(result, variable)| {
                     has_field(result) || is_used(variable) && condition.uses.inputs.contains_key(&Input::Args)
@@ -101,7 +106,10 @@ fn of_syscalls(selector: &Selector, condition: &Condition, rest: impl Fn() -> Tr
     for syscall in linux::syscalls() {
         if selector.region(Verb::Syscall).contains(&Point::default().with_number(Field::Syscall, syscall.index)) {
             let bounds = condition.bounds(syscall);
-            match groups.iter_mut().find(|(surely, possibly, _)| (surely, possibly) == (&bounds.surely, &bounds.possibly)) {
+            match groups
+                .iter_mut()
+                .find(|(surely, possibly, _)| (surely, possibly) == (&bounds.surely, &bounds.possibly))
+            {
                 Some((.., members)) => members.push(Ranges::one(syscall.index)),
                 None => groups.push((bounds.surely, bounds.possibly, vec![Ranges::one(syscall.index)])),
             }

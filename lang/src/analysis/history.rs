@@ -17,15 +17,24 @@ const MOST_REPEATS: usize = 200;
 
 impl Model<'_> {
     /// The witness as it is, or with the history that it needs, if `confirms` accepts either.
-    pub(super) fn with_history(&self, witness: &Witness, solution: &Solution, confirms: &dyn Fn(&Witness) -> bool) -> Option<Witness> {
+    pub(super) fn with_history(
+        &self,
+        witness: &Witness,
+        solution: &Solution,
+        confirms: &dyn Fn(&Witness) -> bool,
+    ) -> Option<Witness> {
         if confirms(witness) {
             return Some(witness.clone());
         }
-        let number = |variable: &Variable| if let Variable::Unknown(unknown, 0) = variable { Some(*unknown) } else { None };
-        let true_unknowns: BTreeSet<usize> = solution.fields.numbered.keys().filter(|variable| solution.is_set(variable)).filter_map(number).collect();
+        let number =
+            |variable: &Variable| if let Variable::Unknown(unknown, 0) = variable { Some(*unknown) } else { None };
+        let true_unknowns: BTreeSet<usize> =
+            solution.fields.numbered.keys().filter(|variable| solution.is_set(variable)).filter_map(number).collect();
         let mut longer = witness.clone();
         for unknown in true_unknowns {
-            longer.given.extend(self.vocabulary.unknowns.get(unknown).parts().iter().filter_map(|literal| self.step(literal, witness)));
+            longer.given.extend(
+                self.vocabulary.unknowns.get(unknown).parts().iter().filter_map(|literal| self.step(literal, witness)),
+            );
         }
         let counts = solution.fields.slots.iter().filter(|slot| matches!(slot.root, Root::Counter(_)));
         let repeats = counts.filter_map(|slot| usize::try_from(solution.amount(slot)?).ok()).max().unwrap_or(0);
@@ -37,10 +46,15 @@ impl Model<'_> {
     /// An event that makes a literal true.
     fn step(&self, literal: &Form, witness: &Witness) -> Option<Given> {
         let text = |column: usize| literal.parts().get(column).and_then(Form::as_text).map(str::to_owned);
-        let call = |result| Some(Given::Request { request: Request::Call(text(1)?, Value::empty_object()), tool: None, result });
+        let call = |result| {
+            Some(Given::Request { request: Request::Call(text(1)?, Value::empty_object()), tool: None, result })
+        };
         match literal.head()? {
             Head::Builtin(Builtin::Role) => text(0).map(Given::Role),
-            Head::Builtin(Builtin::Message) => Some(Given::Message { role: text(1).unwrap_or_else(|| "user".into()), text: text(2).unwrap_or_default() }),
+            Head::Builtin(Builtin::Message) => Some(Given::Message {
+                role: text(1).unwrap_or_else(|| "user".into()),
+                text: text(2).unwrap_or_default(),
+            }),
             Head::Builtin(Builtin::Called) => call(None),
             Head::Builtin(Builtin::Returned) => call(Some(Ok(Value::empty_object()))),
             Head::Builtin(Builtin::Failed) => call(Some(Err(text(3).unwrap_or_default()))),
@@ -55,10 +69,14 @@ impl Model<'_> {
         let mut choices = Vec::new();
         for label in self.policy.labels.iter().filter(|label| label.name == name) {
             let (verb, target) = (label.selector.verbs[0], label.selector.targets.first()?);
-            choices.push((verb, Some(target), self.labelled(label, target, verb, name == TRUSTED).and(&self.fits(verb, Some(target)))));
+            choices.push((
+                verb,
+                Some(target),
+                self.labelled(label, target, verb, name == TRUSTED).and(&self.fits(verb, Some(target))),
+            ));
         }
         for verb in Verb::ALL.iter().copied().filter(|verb| verb.is_outbound() && NETWORK_LABELS.contains(&name)) {
-            choices.push((verb, None, self.trusted(verb).negated()));
+            choices.push((verb, None, self.marked(name, verb, None)));
         }
         [Effect::Ask, Effect::Deny].into_iter().find_map(|effect| {
             choices.iter().find_map(|(verb, near, labelled)| {
@@ -67,11 +85,5 @@ impl Model<'_> {
                 Some(Given::Request { request: found.request, tool: found.tool, result: None })
             })
         })
-    }
-
-    /// The requests of a verb that are surely labelled `trusted`.
-    pub fn trusted(&self, verb: Verb) -> Formula {
-        let labels = self.policy.labels.iter().filter(|label| label.name == TRUSTED && label.selector.concerns(verb));
-        Formula::any(labels.flat_map(|label| label.selector.targets.iter().map(move |target| self.labelled(label, target, verb, true))))
     }
 }

@@ -46,7 +46,9 @@ fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
         Things::Paths(globs) => globs.iter().map(|glob| format!("{}/", path::subject(glob.base())).into()).collect(),
         Things::Endpoint(endpoint) => endpoint_keys(endpoint, is_whole),
         Things::Numbers(_, numbers) if numbers.iter().count() <= 4 => range_keys(numbers),
-        Things::Texts(Field::Name, names) if names.as_literal().is_some() => vec![(names.literal_prefix() + "\0").into()],
+        Things::Texts(Field::Name, names) if names.as_literal().is_some() => {
+            vec![(names.literal_prefix() + "\0").into()]
+        }
         // A restriction on commands sees past wrappers, so it has no prefix and is near every grant, as it must be.
         Things::Texts(_, texts) => vec![texts.literal_prefix().into()],
         Things::Numbers(..) => vec![Vec::new()],
@@ -61,7 +63,9 @@ fn endpoint_keys(endpoint: &Endpoint, is_whole: bool) -> Vec<Vec<u8>> {
             let mut key: Vec<u8> = [NAMED].into_iter().chain(names.literal_suffix().bytes().rev()).collect();
             if names.as_literal().is_some() {
                 key.push(0);
-                key.extend(endpoint.paths.iter().filter(|_| !is_whole).flat_map(|paths| paths.literal_prefix().into_bytes()));
+                key.extend(
+                    endpoint.paths.iter().filter(|_| !is_whole).flat_map(|paths| paths.literal_prefix().into_bytes()),
+                );
             }
             vec![key]
         }
@@ -74,6 +78,7 @@ fn endpoint_keys(endpoint: &Endpoint, is_whole: bool) -> Vec<Vec<u8>> {
 
 /// The leading hex digits that each range's numbers share.
 fn range_keys(numbers: &Ranges) -> Vec<Vec<u8>> {
-    let key = |(first, last): (u128, u128)| format!("#{first:032x}")[..=(first ^ last).leading_zeros() as usize / 4].into();
+    let key =
+        |(first, last): (u128, u128)| format!("#{first:032x}")[..=(first ^ last).leading_zeros() as usize / 4].into();
     numbers.iter().map(key).collect()
 }

@@ -29,7 +29,8 @@ impl<'a> Lowering<'a> {
 
     pub fn conjunction(&mut self, literals: &[Form]) -> Truth {
         self.depth += 1;
-        let truth = Truth::all(components(literals).iter().map(|component| self.component(component)).collect::<Vec<_>>());
+        let truth =
+            Truth::all(components(literals).iter().map(|component| self.component(component)).collect::<Vec<_>>());
         self.depth -= 1;
         truth
     }
@@ -63,7 +64,8 @@ impl<'a> Lowering<'a> {
             Some(Head::Builtin(builtin)) => *builtin != Builtin::Returned && literal.parts().iter().all(is_checked),
             Some(Head::Labelled(_, labelling)) => {
                 let is_unguarded = |label: &usize| self.vocabulary.labels.get(*label).2.is_none();
-                literal.parts().iter().all(is_checked) && self.vocabulary.labellings.get(*labelling).iter().all(is_unguarded)
+                literal.parts().iter().all(is_checked)
+                    && self.vocabulary.labellings.get(*labelling).iter().all(is_unguarded)
             }
             _ => false,
         }
@@ -88,7 +90,9 @@ impl<'a> Lowering<'a> {
     fn literal(&mut self, literal: &Form) -> Option<Truth> {
         Some(match (literal.head()?, literal.parts()) {
             (Head::Not, [body]) => self.conjunction(body.parts()).negated(),
-            (Head::Any, bodies) => Truth::any(bodies.iter().map(|body| self.conjunction(body.parts())).collect::<Vec<_>>()),
+            (Head::Any, bodies) => {
+                Truth::any(bodies.iter().map(|body| self.conjunction(body.parts())).collect::<Vec<_>>())
+            }
             (Head::Compare(comparison), [left, right]) => compare(left, *comparison, right)?,
             (Head::Bind, [left, right]) => compare(left, Comparison::Equal, right)?,
             (Head::In, [item, Form::Constant(Value::List(members))]) => {
@@ -98,7 +102,8 @@ impl<'a> Lowering<'a> {
             (Head::Pattern(pattern), [subject]) => text_test(subject, &self.vocabulary.patterns.get(*pattern))?,
             (Head::Has, [subject, keys @ ..]) => {
                 let subject = Slot::of(subject)?;
-                let field = keys.iter().try_fold(subject.clone(), |slot, key| Some(slot.child(Some(key.as_text()?))))?;
+                let field =
+                    keys.iter().try_fold(subject.clone(), |slot, key| Some(slot.child(Some(key.as_text()?))))?;
                 Truth::when(&subject.is_present(), &field.is_present())
             }
             (Head::Defined(definition), arguments) => self.helper(*definition, arguments)?,
@@ -110,7 +115,8 @@ impl<'a> Lowering<'a> {
     fn helper(&mut self, definition: usize, arguments: &[Form]) -> Option<Truth> {
         let definition = self.vocabulary.definitions.get(definition);
         let is_wildcard = |argument: &Form| matches!(argument, Form::Variable(_));
-        let wildcards = std::collections::BTreeSet::from_iter(arguments.iter().filter(|argument| is_wildcard(argument)));
+        let wildcards =
+            std::collections::BTreeSet::from_iter(arguments.iter().filter(|argument| is_wildcard(argument)));
         let given: Vec<_> = arguments.iter().enumerate().filter(|(_, argument)| !is_wildcard(argument)).collect();
         // In a join, `null` is a value like any other, and not the literal that anything may be compared with.
         let null = Form::Constant(Value::Null);
@@ -126,7 +132,10 @@ impl<'a> Lowering<'a> {
         match given[..] {
             _ if definition.facts.is_empty() => {}
             [(column, argument)] => {
-                rows.push(one_of(argument, &definition.facts.iter().map(|fact| fact[column].clone()).collect::<Vec<_>>())?);
+                rows.push(one_of(
+                    argument,
+                    &definition.facts.iter().map(|fact| fact[column].clone()).collect::<Vec<_>>(),
+                )?);
             }
             _ => {
                 for fact in &definition.facts {
@@ -140,8 +149,12 @@ impl<'a> Lowering<'a> {
             let (mut values, mut agreements) = (HashMap::new(), Vec::new());
             for (column, argument) in &given {
                 match &head.parts()[*column] {
-                    Form::Variable(variable) if !values.contains_key(variable) => _ = values.insert(*variable, (*argument).clone()),
-                    other => agreements.push(Form::node(Head::Bind, [other.with_variables(&values), (*argument).clone()])),
+                    Form::Variable(variable) if !values.contains_key(variable) => {
+                        _ = values.insert(*variable, (*argument).clone())
+                    }
+                    other => {
+                        agreements.push(Form::node(Head::Bind, [other.with_variables(&values), (*argument).clone()]))
+                    }
                 }
             }
             self.spend(body.descendants().count() / 4)?;
@@ -159,7 +172,11 @@ pub fn components(literals: &[Form]) -> Vec<Vec<Form>> {
         literal.variables().for_each(|variable| _ = groups.union(place, *first_with.entry(variable).or_insert(place)));
     }
     let mut components = vec![Vec::new(); literals.len()];
-    groups.into_labeling().into_iter().zip(literals).for_each(|(group, literal)| components[group].push(literal.clone()));
+    groups
+        .into_labeling()
+        .into_iter()
+        .zip(literals)
+        .for_each(|(group, literal)| components[group].push(literal.clone()));
     components.retain(|component| !component.is_empty());
     components
 }
@@ -176,7 +193,8 @@ fn definition_in(literals: &[Form]) -> Option<(usize, usize, &Form)> {
         .map(|(place, variable, side)| (place, variable, &literals[place].parts()[side]))
         .filter(|(.., value)| value.variables().next().is_none())
         .collect();
-    let is_plain = |value: &Form| matches!(value, Form::Constant(value) if *value != Value::Null) || Slot::of(value).is_some();
+    let is_plain =
+        |value: &Form| matches!(value, Form::Constant(value) if *value != Value::Null) || Slot::of(value).is_some();
     let is_alone = |variable| ground.iter().filter(|(_, other, _)| *other == variable).count() == 1;
     ground.iter().copied().find(|(_, variable, value)| is_plain(value) && is_alone(*variable))
 }
@@ -231,7 +249,9 @@ fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
     for member in members {
         match member {
             Value::Text(text) => texts.push(slot.text_in(&Language::literal(text))),
-            Value::Number(number) if !may_be_a_span(&slot, member) => numbers.push(slot.amount(Comparison::Equal, *number)),
+            Value::Number(number) if !may_be_a_span(&slot, member) => {
+                numbers.push(slot.amount(Comparison::Equal, *number))
+            }
             Value::Null => equal.push(slot.holds(Some(member))?),
             Value::Bool(_) => {
                 equal.push(slot.holds(Some(member))?);
@@ -240,7 +260,9 @@ fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
             _ => return None,
         }
     }
-    for (sort, tests) in [(Sort::Text, texts), (Sort::Number, numbers)].into_iter().filter(|(_, tests)| !tests.is_empty()) {
+    for (sort, tests) in
+        [(Sort::Text, texts), (Sort::Number, numbers)].into_iter().filter(|(_, tests)| !tests.is_empty())
+    {
         equal.push(slot.is(&[sort]).and(&Formula::any(tests)));
         comparable.push(slot.is(&[sort]));
     }

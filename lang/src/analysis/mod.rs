@@ -16,6 +16,7 @@ mod launching;
 mod lower;
 mod model;
 mod past;
+mod reads;
 mod solve;
 mod witness;
 
@@ -25,4 +26,5 @@ pub use form::Vocabulary;
 pub use index::Index;
 pub use model::{Model, Part, Source, View};
 pub use past::Past;
+pub use reads::Reads;
 pub use witness::{Given, Outcome, Witness};

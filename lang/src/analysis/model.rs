@@ -9,7 +9,9 @@ use super::form::{Former, Vocabulary};
 use super::index::Index;
 use super::launching::launches;
 use crate::pattern::{self, PatternText};
-use crate::policy::{Amount, Block, Comparison, Effect, Label, Policy, Rule, Scope, Selector, Target, Verb};
+use crate::policy::{
+    Amount, Block, Comparison, Effect, Label, NETWORK_LABELS, Policy, Rule, Scope, Selector, TRUSTED, Target, Verb,
+};
 use crate::region::Region;
 use crate::source::Origin;
 use crate::text::Word;
@@ -21,6 +23,8 @@ pub struct Model<'a> {
     verbs: Vec<OnceCell<Parts<'a>>>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
+    /// By name and verb: places in the labels, and among their targets.
+    labels: RefCell<HashMap<(String, Verb), Rc<Index<(usize, usize)>>>>,
     pub(super) declarations: OnceCell<Index<usize>>,
     /// How many searches have run out of budget.
     pub(super) exhausted: Cell<u32>,
@@ -70,6 +74,7 @@ impl<'a> Model<'a> {
             former: Former::new(policy, vocabulary),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
             shared: RefCell::default(),
+            labels: RefCell::default(),
             declarations: OnceCell::new(),
             exhausted: Cell::new(0),
         }
@@ -109,13 +114,13 @@ impl<'a> Model<'a> {
         let Parts { index, entries } = self.parts(verb);
         let part = |entry: usize| {
             let (source, target, part) = &entries[entry];
-            part.get_or_init(|| Rc::new(self.part(*source, target, verb, None))).clone()
+            part.get_or_init(|| Rc::new(self.part(*source, target, verb, &[]))).clone()
         };
         View { verb, parts: index.near(near, verb == Verb::Connect).into_iter().map(part).collect() }
     }
 
-    /// What a target would do, or would do without one of its statement's exceptions.
-    pub fn part(&self, source: Source, target: &'a Target, verb: Verb, dropped: Option<usize>) -> Part<'a> {
+    /// What a target would do, or would do without some of its statement's exceptions.
+    pub fn part(&self, source: Source, target: &'a Target, verb: Verb, dropped: &[usize]) -> Part<'a> {
         let (origin, block, selector, rule) = self.statement(source);
         let effect = rule.map_or(Effect::Deny, |rule| rule.effect);
         let permits = effect == Effect::Allow;
@@ -125,7 +130,7 @@ impl<'a> Model<'a> {
                 (Source::Limit(limit), _) => self.is_past(limit, verb),
                 (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
             };
-            let shared = (truth, Formula::of(&freed(selector, verb, None)));
+            let shared = (truth, Formula::of(&freed(selector, verb, &[])));
             self.shared.borrow_mut().insert((source, verb), shared.clone());
             shared
         });
@@ -133,7 +138,7 @@ impl<'a> Model<'a> {
         let matched = if verb == Verb::Run {
             matched_commands(&named, &self::freed(selector, verb, dropped), permits)
         } else {
-            if dropped.is_some() {
+            if !dropped.is_empty() {
                 freed = Formula::of(&self::freed(selector, verb, dropped));
             }
             Formula::of(&named).without(&freed)
@@ -159,7 +164,8 @@ impl<'a> Model<'a> {
             Amount::Bytes(_) => Formula::FALSE,
             Amount::Requests(0) => Formula::TRUE,
             Amount::Requests(most) => {
-                let counted = self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
+                let counted =
+                    self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
                 let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
                 Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most.into())
             }
@@ -183,7 +189,8 @@ impl<'a> Model<'a> {
 
     /// The scopes with this tool's block, or those in which the agent itself acts.
     pub fn runner(&self, tool: Option<usize>) -> Formula {
-        let any_tool = || pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Fact::Runner(any)));
+        let any_tool =
+            || pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Fact::Runner(any)));
         tool.map_or_else(|| any_tool().negated(), |tool| self.block(Block::Tool(tool)))
     }
 
@@ -194,7 +201,8 @@ impl<'a> Model<'a> {
 
     /// What a formula on this policy's blocks says of one scope. The result no longer speaks of scopes.
     pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
-        let (task, names) = (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
+        let (task, names) =
+            (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
         formula.rewritten(&mut |fact| match fact {
             Fact::Task(this) => Some(Formula::Const(this.as_deref() == task)),
             Fact::Runner(these) => Some(Formula::Const(Some(these) == names)),
@@ -204,11 +212,40 @@ impl<'a> Model<'a> {
 
     /// The requests of a verb that one target of a selector matches, read as a grant's is or as a restriction's.
     pub fn selected(&self, selector: &Selector, target: &Target, verb: Verb, permits: bool) -> Formula {
-        match (selector.named_by(target, verb), freed(selector, verb, None)) {
+        match (selector.named_by(target, verb), freed(selector, verb, &[])) {
             _ if !selector.concerns(verb) => Formula::FALSE,
             (named, freed) if verb == Verb::Run => matched_commands(&named, &freed, permits),
             (named, freed) => Formula::of(&named.without(&freed)),
         }
+    }
+
+    /// The requests near a target that may carry a label. For `trusted`, those that surely do.
+    pub fn marked(&self, name: &str, verb: Verb, near: Option<&Target>) -> Formula {
+        let index = self
+            .labels
+            .borrow_mut()
+            .entry((name.to_owned(), verb))
+            .or_insert_with(|| {
+                let mut index = Index::default();
+                let labels = self.policy.labels.iter().enumerate();
+                for (place, label) in labels.filter(|(_, label)| label.name == name && label.selector.concerns(verb)) {
+                    let insert = if verb == Verb::Connect { Index::insert_whole } else { Index::insert };
+                    label
+                        .selector
+                        .targets
+                        .iter()
+                        .enumerate()
+                        .for_each(|(at, target)| insert(&mut index, target, (place, at)));
+                }
+                Rc::new(index)
+            })
+            .clone();
+        let stated = Formula::any(index.near(near, verb == Verb::Connect).into_iter().map(|(label, target)| {
+            let label = &self.policy.labels[label];
+            self.labelled(label, &label.selector.targets[target], verb, name == TRUSTED)
+        }));
+        let is_implied = verb.is_outbound() && NETWORK_LABELS.contains(&name);
+        if is_implied { stated.or(&self.marked(TRUSTED, verb, near).negated()) } else { stated }
     }
 
     /// The requests that one target of a label surely marks if it `permits`, as `trusted` does, and otherwise may mark.
@@ -219,15 +256,19 @@ impl<'a> Model<'a> {
     }
 }
 
-fn freed(selector: &Selector, verb: Verb, dropped: Option<usize>) -> Region {
-    let kept = selector.except.iter().enumerate().filter(|(place, _)| Some(*place) != dropped);
+fn freed(selector: &Selector, verb: Verb, dropped: &[usize]) -> Region {
+    let kept = selector.except.iter().enumerate().filter(|(place, _)| !dropped.contains(place));
     Region::any(kept.map(|(_, except)| selector.freed_by(except, verb)))
 }
 
 /// A grant never sees what a command starts in turn, but its `except` does.
 fn matched_commands(named: &Region, freed: &Region, permits: bool) -> Formula {
     let matched = named.without(freed);
-    if permits { Formula::of(&matched).without(&launches(freed)) } else { Formula::of(&matched).or(&launches(&matched)) }
+    if permits {
+        Formula::of(&matched).without(&launches(freed))
+    } else {
+        Formula::of(&matched).or(&launches(&matched))
+    }
 }
 
 impl<'a> View<'a> {
@@ -264,7 +305,9 @@ impl<'a> View<'a> {
     pub fn granting(&self, is_kept: impl Fn(&Part) -> bool) -> Self {
         let kept = |part: &Rc<Part<'a>>| match part.effect != Effect::Allow || is_kept(part) {
             true => Some(part.clone()),
-            false => (part.fails != Formula::FALSE).then(|| Rc::new(Part { holds: Formula::FALSE, ..Part::clone(part) })),
+            false => {
+                (part.fails != Formula::FALSE).then(|| Rc::new(Part { holds: Formula::FALSE, ..Part::clone(part) }))
+            }
         };
         Self { verb: self.verb, parts: self.parts.iter().filter_map(kept).collect() }
     }
@@ -276,6 +319,10 @@ impl<'a> View<'a> {
 }
 
 impl Part<'_> {
+    pub fn rule<'p>(&self, policy: &'p Policy) -> Option<&'p Rule> {
+        if let Source::Rule(rule) = self.source { Some(&policy.rules[rule]) } else { None }
+    }
+
     pub fn is_of(&self, target: &Target) -> bool {
         std::ptr::eq(self.target, target)
     }

@@ -37,7 +37,10 @@ impl Model<'_> {
                         Some(literals) => {
                             // Putting helper rules in may bring up more that is settled.
                             let truth = Lowering::new(self.vocabulary, true).conjunction(&literals);
-                            Some(super::Truth { yes: self.assuming(&truth.yes, past), no: self.assuming(&truth.no, past) })
+                            Some(super::Truth {
+                                yes: self.assuming(&truth.yes, past),
+                                no: self.assuming(&truth.no, past),
+                            })
                         }
                     }
                 });
@@ -45,6 +48,20 @@ impl Model<'_> {
             }
             _ => None,
         })
+    }
+
+    /// Holds wherever some history would make the formula hold, and perhaps elsewhere.
+    pub fn forgetting(&self, formula: &Formula) -> Formula {
+        fn loosened(formula: &Formula, is_positive: bool) -> Formula {
+            match formula {
+                Formula::Atom(Fact::Unknown(..)) => Formula::Const(is_positive),
+                Formula::Not(inner) => loosened(inner, !is_positive).negated(),
+                Formula::All(parts) => Formula::all(parts.iter().map(|part| loosened(part, is_positive))),
+                Formula::Any(parts) => Formula::any(parts.iter().map(|part| loosened(part, is_positive))),
+                Formula::Atom(_) | Formula::Const(_) => formula.clone(),
+            }
+        }
+        loosened(formula, true)
     }
 
     /// The tools whose calls the formula's unknowns look for by name.
@@ -70,19 +87,6 @@ impl Model<'_> {
         tools
     }
 
-    /// The labels that the formula's unknowns read. `None` stands for one that is not given by name.
-    pub fn labels_read(&self, formula: &Formula) -> BTreeSet<Option<String>> {
-        let mut labels = BTreeSet::new();
-        for form in self.unknowns_in(formula) {
-            self.vocabulary.reaches(&form, &mut |part| {
-                let label = part.parts().last().filter(|_| matches!(part.head(), Some(Head::Labelled(..))));
-                labels.extend(label.map(|label| label.as_text().map(str::to_owned)));
-                false
-            });
-        }
-        labels
-    }
-
     pub(super) fn unknowns_in(&self, formula: &Formula) -> Vec<std::rc::Rc<Form>> {
         let number = |fact: &Fact| if let Fact::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
         let numbers: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
@@ -91,17 +95,20 @@ impl Model<'_> {
 }
 
 fn tool_column(literal: &Form) -> Option<&Form> {
-    matches!(literal.head()?, Head::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed)).then(|| &literal.parts()[1])
+    matches!(literal.head()?, Head::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed))
+        .then(|| &literal.parts()[1])
 }
 
 /// The tools that a literal on calls can be about, if it or the literals beside it name them.
-fn tools_of(literal: &Form, siblings: &[Form]) -> Option<Vec<String>> {
+pub(super) fn tools_of(literal: &Form, siblings: &[Form]) -> Option<Vec<String>> {
     let tool = tool_column(literal)?;
     let named = |sibling: &Form| match (sibling.head()?, sibling.parts()) {
         (Head::In, [item, Form::Constant(Value::List(names))]) if item == tool => {
             names.iter().map(|name| Form::Constant(name.clone()).as_text().map(str::to_owned)).collect()
         }
-        (Head::Bind | Head::Compare(crate::policy::Comparison::Equal), [one, other]) if one == tool || other == tool => {
+        (Head::Bind | Head::Compare(crate::policy::Comparison::Equal), [one, other])
+            if one == tool || other == tool =>
+        {
             Some(vec![one.as_text().or(other.as_text())?.to_owned()])
         }
         _ => None,
@@ -139,16 +146,22 @@ impl Settler<'_> {
                 }
                 (Head::Defined(definition), arguments, _) if self.has_no_rows(*definition, arguments) => return None,
                 (Head::Not, [body], _) => {
-                    left.extend(self.conjunction(body.parts()).map(|body| Form::node(Head::Not, [Form::node(Head::All, body)])));
+                    left.extend(
+                        self.conjunction(body.parts()).map(|body| Form::node(Head::Not, [Form::node(Head::All, body)])),
+                    );
                 }
                 (Head::Any, bodies, _) => {
                     let kept: Vec<_> = bodies.iter().filter_map(|body| self.conjunction(body.parts())).collect();
                     kept.first()?;
                     left.push(Form::node(Head::Any, kept.into_iter().map(|body| Form::node(Head::All, body))));
                 }
-                (Head::Aggregate(aggregator), [result, _, _, body, _], _) if self.conjunction(body.parts()).is_none() => {
+                (Head::Aggregate(aggregator), [result, _, _, body, _], _)
+                    if self.conjunction(body.parts()).is_none() =>
+                {
                     match (aggregator, result) {
-                        (Aggregator::Count | Aggregator::Sum, Form::Variable(result)) => _ = zeros.insert(*result, zero()),
+                        (Aggregator::Count | Aggregator::Sum, Form::Variable(result)) => {
+                            _ = zeros.insert(*result, zero())
+                        }
                         (Aggregator::Count | Aggregator::Sum, _) => left.push(literal.clone()),
                         _ => return None,
                     }
@@ -159,11 +172,16 @@ impl Settler<'_> {
         if let Some(event) = zeros.remove(&usize::MAX) {
             left.retain(|literal| *literal != Form::node(Head::Builtin(Builtin::Ancestor), [event.clone()]));
         }
-        Some(if zeros.is_empty() { left } else { left.iter().map(|literal| without_zeros(&literal.with_variables(&zeros))).collect() })
+        Some(if zeros.is_empty() {
+            left
+        } else {
+            left.iter().map(|literal| without_zeros(&literal.with_variables(&zeros))).collect()
+        })
     }
 
     fn has_no_rows(&mut self, number: usize, arguments: &[Form]) -> bool {
-        let given: Vec<Option<Form>> = arguments.iter().map(|argument| argument.as_text().map(|_| argument.clone())).collect();
+        let given: Vec<Option<Form>> =
+            arguments.iter().map(|argument| argument.as_text().map(|_| argument.clone())).collect();
         if let Some(is_empty) = self.empty.get(&(number, given.clone())) {
             return *is_empty;
         }
@@ -173,11 +191,13 @@ impl Settler<'_> {
             && definition.cycle.iter().all(|(_, facts, _)| facts.is_empty())
             && definition.clauses.iter().map(|clause| (clause, &given[..])).chain(of_cycle).all(|(clause, given)| {
                 let columns = clause.parts()[0].parts().iter().zip(given);
-                let values = columns.filter_map(|(column, value)| column.variables().next().zip(value.clone())).collect();
+                let values =
+                    columns.filter_map(|(column, value)| column.variables().next().zip(value.clone())).collect();
                 let body = clause.parts()[1].with_variables(&values);
                 // If no clause starts a cycle off, its recursive clauses derive nothing either.
                 let is_recursive = |literal: &Form| matches!(literal.head(), Some(Head::Recursive(_)));
-                !definition.cycle.is_empty() && body.parts().iter().any(is_recursive) || self.conjunction(body.parts()).is_none()
+                !definition.cycle.is_empty() && body.parts().iter().any(is_recursive)
+                    || self.conjunction(body.parts()).is_none()
             });
         self.empty.insert((number, given), is_empty);
         is_empty
@@ -199,7 +219,8 @@ fn zero() -> Form {
 /// So that `args.amount + sum … > 500` is a comparison of one value again.
 fn without_zeros(form: &Form) -> Form {
     form.rewritten(&mut |part| match (part.head()?, part.parts()) {
-        (Head::Binary(Arithmetic::Add | Arithmetic::Subtract), [rest, term]) | (Head::Binary(Arithmetic::Add), [term, rest])
+        (Head::Binary(Arithmetic::Add | Arithmetic::Subtract), [rest, term])
+        | (Head::Binary(Arithmetic::Add), [term, rest])
             if *term == zero() =>
         {
             Some(without_zeros(rest))

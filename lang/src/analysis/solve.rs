@@ -95,8 +95,12 @@ fn sample(target: &Target) -> Option<Point> {
         Things::Texts(field, texts) => texts.as_literal().map(|text| empty.with_text(*field, &text)),
         Things::Endpoint(endpoint) => match &endpoint.hosts {
             Hosts::Names(names) => {
-                let name = names.as_literal().or_else(|| names.literal_suffix().strip_prefix('.').map(|rest| format!("a.{rest}")));
-                name.map(|name| empty.with_text(Field::Host, &name).with_number(Field::Address, address::ORDINARY_PUBLIC))
+                let name = names
+                    .as_literal()
+                    .or_else(|| names.literal_suffix().strip_prefix('.').map(|rest| format!("a.{rest}")));
+                name.map(|name| {
+                    empty.with_text(Field::Host, &name).with_number(Field::Address, address::ORDINARY_PUBLIC)
+                })
             }
             _ => None,
         },
@@ -170,14 +174,22 @@ impl Fields {
             }
             Fact::Runner(names) => {
                 let field = self.field(Variable::Runner, Field::Text);
-                let nobody = if names.matches("") { Region::texts(field, &Language::literal("")) } else { Region::FALSE };
+                let nobody =
+                    if names.matches("") { Region::texts(field, &Language::literal("")) } else { Region::FALSE };
                 Region::texts(field, names).without(&nobody)
             }
             Fact::Is(slot, sorts) => self.sorts(slot, *sorts),
-            Fact::Text(slot, texts) => Region::texts(self.field(Variable::Text(slot.clone(), copy_of(slot)), Field::Text), texts),
+            Fact::Text(slot, texts) => {
+                Region::texts(self.field(Variable::Text(slot.clone(), copy_of(slot)), Field::Text), texts)
+            }
             Fact::Amount(slot, comparison, bound) => {
                 let (whole, fractions) = &self.amounts[slot];
-                let cases = compared(whole, 0, *comparison, *bound).union(&compared(fractions, whole.len(), *comparison, *bound));
+                let cases = compared(whole, 0, *comparison, *bound).union(&compared(
+                    fractions,
+                    whole.len(),
+                    *comparison,
+                    *bound,
+                ));
                 self.case(Variable::Amount(slot.clone()), cases)
             }
             Fact::Whole(slot) => self.case(Variable::Amount(slot.clone()), first(self.amounts[slot].0.len())),
@@ -186,13 +198,15 @@ impl Fields {
                     slot.root == Root::Input(Input::Args)
                         && matches!(&slot.steps[..], [Some(name)] if !names.iter().any(|known| **known == **name))
                 };
-                let others: Vec<Formula> = self.slots.iter().filter(is_other).map(|slot| slot.is_present().negated()).collect();
+                let others: Vec<Formula> =
+                    self.slots.iter().filter(is_other).map(|slot| slot.is_present().negated()).collect();
                 self.region(&Formula::all(others), 0).and(&self.case(Variable::StrayArgument, Ranges::one(0)))
             }
             Fact::Derived(slot, verb, inner) => match &**inner {
-                Fact::Field(atom) => {
-                    moved(self.field(Variable::Derived(slot.clone(), *verb, atom.field, copy_of(slot)), atom.field), atom)
-                }
+                Fact::Field(atom) => moved(
+                    self.field(Variable::Derived(slot.clone(), *verb, atom.field, copy_of(slot)), atom.field),
+                    atom,
+                ),
                 _ => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
             },
             Fact::Malformed(slot, _) => self.case(Variable::Flag(fact.clone(), copy_of(slot)), Ranges::one(1)),
@@ -200,7 +214,9 @@ impl Fields {
                 let copy = if self.query_unknowns.contains(unknown) { copy } else { 0 };
                 self.case(Variable::Unknown(*unknown, copy), Ranges::one((*truth).into()))
             }
-            Fact::Exists(inner) => Region::any((0..self.copies).map(|copy| self.region(inner, copy)).collect::<Vec<_>>()),
+            Fact::Exists(inner) => {
+                Region::any((0..self.copies).map(|copy| self.region(inner, copy)).collect::<Vec<_>>())
+            }
         }
     }
 
@@ -212,7 +228,8 @@ impl Fields {
                 rules.push(self.sorts(&slot, slot.possible()));
             }
             if let Some(parent) = slot.parent() {
-                let holder = parent.is(&[if slot.steps[parent.steps.len()].is_some() { Sort::Object } else { Sort::List }]);
+                let holder =
+                    parent.is(&[if slot.steps[parent.steps.len()].is_some() { Sort::Object } else { Sort::List }]);
                 rules.push(self.region(&slot.is_present().negated().or(&holder), 0));
             }
         }
@@ -247,7 +264,8 @@ fn first(count: usize) -> Ranges {
 
 /// The places, counted from `offset`, of the sorted numbers that compare so.
 fn compared(numbers: &[Decimal], offset: usize, comparison: Comparison, bound: Decimal) -> Ranges {
-    let (below, above) = (numbers.partition_point(|number| *number < bound), numbers.partition_point(|number| *number <= bound));
+    let (below, above) =
+        (numbers.partition_point(|number| *number < bound), numbers.partition_point(|number| *number <= bound));
     let sides = [(0, below), (below, above), (above, numbers.len())].into_iter().zip([-1, 0, 1]);
     let chosen = sides.filter(|((start, end), side)| start < end && comparison.holds(side.cmp(&0)));
     chosen.map(|((start, end), _)| ((offset + start) as u128, (offset + end - 1) as u128)).collect()
@@ -259,7 +277,9 @@ fn representatives(bounds: &BTreeSet<Decimal>) -> (Vec<Decimal>, Vec<Decimal>) {
     let mut numbers = bounds.clone();
     for bound in bounds {
         // Below the least bound, a number that is not negative reads best.
-        numbers.extend([bound.floor().checked_add(Decimal::ONE), bound.ceil().checked_sub(Decimal::ONE)].into_iter().flatten());
+        numbers.extend(
+            [bound.floor().checked_add(Decimal::ONE), bound.ceil().checked_sub(Decimal::ONE)].into_iter().flatten(),
+        );
     }
     numbers.extend(bounds.is_empty().then_some(Decimal::ONE));
     let whole = Vec::from_iter(numbers.iter().copied());
@@ -303,7 +323,10 @@ impl Solution {
         };
         let fields: BTreeSet<_> = self.fields.numbered.iter().filter_map(of_slot).collect();
         let (verb, ..) = *fields.first()?;
-        let add = |point: Point, (_, like, field): &(Verb, Field, Field)| match (self.point.text(*field), self.point.number(*field)) {
+        let add = |point: Point, (_, like, field): &(Verb, Field, Field)| match (
+            self.point.text(*field),
+            self.point.number(*field),
+        ) {
             (Some(text), _) => point.with_text(*like, text),
             (_, Some(number)) => point.with_number(*like, number),
             _ => point,

@@ -32,12 +32,19 @@ pub struct Witness {
 /// A step of the history that a witness needs.
 #[derive(Clone, Debug)]
 pub enum Given {
-    Message { role: String, text: String },
+    Message {
+        role: String,
+        text: String,
+    },
     Time(Decimal),
     Role(String),
     Agent(String),
     /// A request that went ahead, the tool in whose block it was made, and a call's result or failure.
-    Request { request: Request, tool: Option<String>, result: Option<Result<Value, String>> },
+    Request {
+        request: Request,
+        tool: Option<String>,
+        result: Option<Result<Value, String>>,
+    },
 }
 
 pub enum Outcome {
@@ -73,7 +80,8 @@ impl Witness {
     /// A session of the policy in this scope, after this history. A block that the policy lacks adds nothing.
     pub fn session<'p>(&self, policy: &'p Policy) -> Session<'p> {
         let task = policy.tasks.iter().position(|task| Some(task) == self.task.as_ref());
-        let scope = |tool: &Option<String>| Scope { task, tool: tool.as_ref().and_then(|tool| policy.tool_block(tool)) };
+        let scope =
+            |tool: &Option<String>| Scope { task, tool: tool.as_ref().and_then(|tool| policy.tool_block(tool)) };
         let mut session = Session::new(policy, scope(&None));
         for step in &self.given {
             match step {
@@ -103,11 +111,23 @@ impl Model<'_> {
     }
 
     /// The same with a history that starts so.
-    pub fn show_after(&self, start: &[Given], verb: Verb, formula: &Formula, confirms: &dyn Fn(&Witness) -> bool) -> Outcome {
+    pub fn show_after(
+        &self,
+        start: &[Given],
+        verb: Verb,
+        formula: &Formula,
+        confirms: &dyn Fn(&Witness) -> bool,
+    ) -> Outcome {
         self.search(start, verb, formula, confirms).unwrap_or_else(|spent| Outcome::Unproved(spent.to_string()))
     }
 
-    fn search(&self, start: &[Given], verb: Verb, formula: &Formula, confirms: &dyn Fn(&Witness) -> bool) -> Result<Outcome, OverBudget> {
+    fn search(
+        &self,
+        start: &[Given],
+        verb: Verb,
+        formula: &Formula,
+        confirms: &dyn Fn(&Witness) -> bool,
+    ) -> Result<Outcome, OverBudget> {
         let mut left = formula.and(&well_formed(verb));
         // What has failed its replay, though the formula may still hold there under another history.
         let mut tried = Formula::FALSE;
@@ -168,12 +188,21 @@ impl Model<'_> {
         };
         let request = match &witness.request {
             Request::Call(tool, arguments) if slots.iter().all(|slot| slot.root == Root::Input(Input::Args)) => {
-                let values = slots.iter().map(|slot| slot.holds(value_at(arguments, slot))).collect::<Option<Vec<_>>>()?;
-                let no_strays = Formula::Atom(Fact::OnlyArguments(slots.iter().filter_map(|slot| Some(slot.steps.first()?.as_deref()?.to_owned())).collect()));
+                let values =
+                    slots.iter().map(|slot| slot.holds(value_at(arguments, slot))).collect::<Option<Vec<_>>>()?;
+                let no_strays = Formula::Atom(Fact::OnlyArguments(
+                    slots.iter().filter_map(|slot| Some(slot.steps.first()?.as_deref()?.to_owned())).collect(),
+                ));
                 let has_stray = matches!(arguments, Value::Object(fields) if fields.contains_key(STRAY));
-                Some(Formula::all(values).and(&is_exactly(Field::Name, tool)).and(&if has_stray { no_strays.negated() } else { no_strays }))
+                Some(Formula::all(values).and(&is_exactly(Field::Name, tool)).and(&if has_stray {
+                    no_strays.negated()
+                } else {
+                    no_strays
+                }))
             }
-            Request::Run(line) if slots.is_empty() => Some(is_exactly(Field::Command, &crate::eval::literal_words(line, &self.policy.anchors)?)),
+            Request::Run(line) if slots.is_empty() => {
+                Some(is_exactly(Field::Command, &crate::eval::literal_words(line, &self.policy.anchors)?))
+            }
             _ => None,
         };
         Some(Formula::all(facts.iter().filter_map(in_scope)).and(&request?))
@@ -185,7 +214,8 @@ impl Model<'_> {
         let requests = match bare {
             Request::Call(ref tool, _) => {
                 let root = Slot::new(Root::Input(Input::Args));
-                let arguments = |prefers_text| value(solution, &root, 0, prefers_text).unwrap_or_else(Value::empty_object);
+                let arguments =
+                    |prefers_text| value(solution, &root, 0, prefers_text).unwrap_or_else(Value::empty_object);
                 let mut choices = vec![arguments(true), arguments(false)];
                 choices.dedup();
                 choices.into_iter().map(|arguments| Request::Call(tool.clone(), arguments)).collect()
@@ -196,18 +226,24 @@ impl Model<'_> {
             }
             Request::Run(ref outer) => {
                 let inner = (0..solution.fields.copies).filter_map(|copy| solution.text(&Variable::Launched(copy)));
-                let inner: Vec<String> = inner.map(|words| target_text(Verb::Run, &Point::default().with_text(Field::Command, words))).collect();
+                let inner: Vec<String> = inner
+                    .map(|words| target_text(Verb::Run, &Point::default().with_text(Field::Command, words)))
+                    .collect();
                 let nested = if inner.is_empty() { Vec::new() } else { launching::nestings(outer, &inner.join("; ")) };
                 // A bare shell reads any command from its input, but spelling the command out shows more.
                 let (is_bare, own) = (!outer.contains(' '), [bare.clone()]);
                 let nested = nested.into_iter().map(Request::Run);
-                let is_alike = |request: &Request| matches!(request, Request::Run(line) if line.starts_with(&format!("{outer} ")));
-                let first: Vec<Request> = nested.clone().filter(|request| is_bare && is_alike(request)).take(1).collect();
+                let is_alike =
+                    |request: &Request| matches!(request, Request::Run(line) if line.starts_with(&format!("{outer} ")));
+                let first: Vec<Request> =
+                    nested.clone().filter(|request| is_bare && is_alike(request)).take(1).collect();
                 first.into_iter().chain(own).chain(nested).collect()
             }
             other => vec![other],
         };
-        let agent = solution.text(&Variable::Text(Slot::new(Root::Input(Input::Agent)), 0)).map(|agent| Given::Agent(agent.to_owned()));
+        let agent = solution
+            .text(&Variable::Text(Slot::new(Root::Input(Input::Agent)), 0))
+            .map(|agent| Given::Agent(agent.to_owned()));
         let time = solution.amount(&Slot::new(Root::Input(Input::Now))).map(Given::Time);
         let witness = |request| Witness {
             request,
@@ -223,7 +259,11 @@ impl Form {
     /// Whether this part reads no history and no clock. What is within it may.
     fn is_of_the_request(&self) -> bool {
         use super::form::Head;
-        !matches!(self, Form::Input(Input::Now | Input::Agent | Input::Query) | Form::Node(Head::Builtin(_) | Head::Labelled(..), _))
+        !matches!(
+            self,
+            Form::Input(Input::Now | Input::Agent | Input::Query)
+                | Form::Node(Head::Builtin(_) | Head::Labelled(..), _)
+        )
     }
 }
 
@@ -244,13 +284,21 @@ fn well_formed(verb: Verb) -> Formula {
     if verb == Verb::Udp { Formula::of(&Region::texts(Field::Host, &Language::literal(""))) } else { Formula::TRUE }
 }
 
-/// Requests that have one reading only.
+/// Requests that have one reading only, and commands with no empty word.
 fn plain_requests(verb: Verb) -> Formula {
-    let any_of = |field, pattern| pattern::names(&PatternText::new(pattern)).map_or(Region::FALSE, |texts| Region::texts(field, &texts));
-    let unspecified = || Region::numbers(Field::Address, ["0.0.0.0", "::"].into_iter().filter_map(pattern::address::parse_range).collect());
+    let any_of = |field, pattern| {
+        pattern::names(&PatternText::new(pattern)).map_or(Region::FALSE, |texts| Region::texts(field, &texts))
+    };
+    let unspecified = || {
+        Region::numbers(
+            Field::Address,
+            ["0.0.0.0", "::"].into_iter().filter_map(pattern::address::parse_range).collect(),
+        )
+    };
     let odd = match verb {
         Verb::Http => any_of(Field::UrlPath, "*{%,//,;,\\}*").or(&unspecified()),
         Verb::Connect | Verb::Udp => unspecified(),
+        Verb::Run => any_of(Field::Command, "{*\0\0*,*\0}"),
         _ => Region::FALSE,
     };
     Formula::of(&odd.negated())
@@ -272,16 +320,27 @@ fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> O
         Sort::Number => Value::Number(solution.amount(slot).unwrap_or(Decimal::ONE)),
         Sort::Text => {
             let text = solution.text(&Variable::Text(slot.clone(), copy)).map(str::to_owned);
-            let malformed = [(Verb::Read, ""), (Verb::Run, "> /"), (Verb::Http, ""), (Verb::Connect, ""), (Verb::Udp, ""), (Verb::Env, "")]
-                .into_iter()
-                .find(|(verb, _)| solution.is_set(&Variable::Flag(Fact::Malformed(slot.clone(), *verb), copy)));
-            let target = malformed.map(|(_, text)| text.to_owned()).or_else(|| solution.derived(slot, copy).map(|(verb, point)| target_text(verb, &point)));
+            let malformed = [
+                (Verb::Read, ""),
+                (Verb::Run, "> /"),
+                (Verb::Http, ""),
+                (Verb::Connect, ""),
+                (Verb::Udp, ""),
+                (Verb::Env, ""),
+            ]
+            .into_iter()
+            .find(|(verb, _)| solution.is_set(&Variable::Flag(Fact::Malformed(slot.clone(), *verb), copy)));
+            let target = malformed
+                .map(|(_, text)| text.to_owned())
+                .or_else(|| solution.derived(slot, copy).map(|(verb, point)| target_text(verb, &point)));
             Value::text(if prefers_text { text.or(target) } else { target.or(text) }.as_deref().unwrap_or("a"))
         }
         Sort::List => Value::List(children().filter_map(child_value).take(1).collect()),
         Sort::Object => {
-            let named = children().filter_map(|child| Some((child.steps.last()?.as_deref()?.to_owned(), child_value(child)?)));
-            let stray = (slot.steps.is_empty() && solution.is_set(&Variable::StrayArgument)).then(|| (STRAY.to_owned(), Value::Null));
+            let named =
+                children().filter_map(|child| Some((child.steps.last()?.as_deref()?.to_owned(), child_value(child)?)));
+            let stray = (slot.steps.is_empty() && solution.is_set(&Variable::StrayArgument))
+                .then(|| (STRAY.to_owned(), Value::Null));
             Value::Object(named.chain(stray).collect::<BTreeMap<_, _>>().into())
         }
     })
@@ -295,7 +354,8 @@ fn target_text(verb: Verb, point: &Point) -> String {
 }
 
 fn query(solution: &Solution) -> Option<String> {
-    let encode = |text: &str| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string();
+    let encode =
+        |text: &str| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string();
     let mut pairs = Vec::new();
     for slot in solution.fields.slots.iter().filter(|slot| slot.is_query()) {
         for copy in 0..solution.fields.copies {

@@ -11,8 +11,13 @@ pub mod url;
 
 pub use glob::PatternText;
 pub use language::{Language, States};
-pub use regex::Regex;
 pub(crate) use language::{Step, Steps};
+pub use regex::Regex;
+
+/// A pattern on commands, as a grant reads it. `~` is not expanded.
+pub fn commands(pattern: &str) -> Result<Language, String> {
+    command::exact(&PatternText::new(pattern), "~")
+}
 
 /// A pattern without separators, as for names and `like`.
 pub fn names(text: &PatternText) -> Result<Language, String> {

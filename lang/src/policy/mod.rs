@@ -40,6 +40,8 @@ pub struct Policy {
     pub tests: Vec<Test>,
     pub waivers: Vec<Waiver>,
     pub unmodelled: Vec<Unmodelled>,
+    /// The params, lets and relations that nothing reads.
+    pub unread: Vec<(String, Span)>,
 }
 
 /// Where a statement stands. Tasks and tools are places in the policy's lists.
@@ -58,7 +60,7 @@ impl Block {
 }
 
 /// The top level, plus at most one task's block and one tool's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Scope {
     pub task: Option<usize>,
     pub tool: Option<usize>,

@@ -73,6 +73,15 @@ pub enum User {
     Named(String),
 }
 
+impl User {
+    pub fn is_root(&self) -> bool {
+        match self {
+            Self::Ids { uid, .. } => *uid == 0,
+            Self::Named(name) => name.split(':').next() == Some("root"),
+        }
+    }
+}
+
 crate::words! {
     pub enum Resource {
         /// Bytes.

@@ -3,6 +3,7 @@
 //! A region is a Boolean formula over the fields of a request. Intersections and differences stay formulas: nothing is
 //! computed until [`Region::find`] asks for a member, and then only as far as the shortest one.
 
+mod automaton;
 mod search;
 mod shape;
 mod text_search;

@@ -1,13 +1,16 @@
 //! Finds a member of a region by settling one field at a time. Each way of settling a field leaves a smaller formula,
 //! and a formula that has failed once is never tried again.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
+use super::automaton::Automaton;
 use super::{Atom, Field, OverBudget, Point, Region, Set};
+use crate::linux;
 use crate::logic::Logic;
 use crate::pattern::{address, host};
 use crate::ranges::{self, Ranges};
-use crate::linux;
 
 /// A region whose atoms are places in [`Search::atoms`].
 pub(super) type Formula = Logic<usize>;
@@ -15,6 +18,8 @@ pub(super) type Found = Result<Option<Point>, OverBudget>;
 
 pub(super) struct Search<'a> {
     pub atoms: &'a [Atom],
+    /// For the atoms on text, once the search has come to them.
+    pub automata: Vec<Option<Rc<RefCell<Automaton>>>>,
     failed: HashSet<Formula>,
     steps_left: u64,
 }
@@ -47,7 +52,8 @@ fn search(region: &Region, steps: u64) -> Found {
             atoms.len() - 1
         }))
     });
-    Search { atoms: &atoms, failed: HashSet::new(), steps_left: steps }.solve(&formula)
+    Search { atoms: &atoms, automata: vec![None; atoms.len()], failed: HashSet::new(), steps_left: steps }
+        .solve(&formula)
 }
 
 impl Search<'_> {

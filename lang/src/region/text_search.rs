@@ -3,13 +3,15 @@
 //! A pattern leaves the walk as soon as its answer is fixed, or as soon as the formula stops depending on it. That
 //! keeps twenty `**/x` patterns from multiplying each other's states.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 
+use super::automaton::Automaton;
 use super::search::{Formula, Found, Search};
 use super::shape::{self, Shape};
-use super::{Atom, Field, Set};
-use crate::pattern::{Language, States, Step};
+use super::{Field, Set};
 use crate::ranges::{self, Ranges};
 
 /// The characters that make the plainest witnesses, best first.
@@ -17,58 +19,68 @@ const READABLE: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123
 
 #[derive(PartialEq, Eq, Hash)]
 struct Position {
-    formula: Formula,
-    /// The undecided patterns, by atom, in order.
-    patterns: Vec<(usize, States)>,
+    /// A place in [`Walk::formulas`].
+    formula: usize,
+    /// The state of each of that formula's patterns.
+    states: Vec<usize>,
     shape: Shape,
 }
 
-fn language(atom: &Atom) -> &Language {
-    match &atom.set {
-        Set::Texts(language) => language,
-        Set::Numbers(_) | Set::Masked(..) => unreachable!("a text field is only ever compared with patterns"),
-    }
-}
-
-fn states_of(patterns: &[(usize, States)], atom: usize) -> Option<&States> {
-    patterns.binary_search_by_key(&atom, |(atom, _)| *atom).ok().map(|index| &patterns[index].1)
+/// What is left of the formula as patterns are decided.
+#[derive(Default)]
+struct Walk {
+    /// Each with its atoms on the field, in order.
+    formulas: Vec<(Formula, Rc<[usize]>)>,
+    places: HashMap<Formula, usize>,
+    /// By a formula and the verdicts on its patterns.
+    simplified: HashMap<(usize, Vec<Option<bool>>), usize>,
 }
 
 impl Search<'_> {
     pub(super) fn settle_text(&mut self, formula: &Formula, field: Field) -> Found {
-        let atoms = self.atoms;
-        let alphabet = shape::alphabet(field.domain());
-        let started = self.atoms_on(formula, field).into_iter().map(|atom| (atom, language(&atoms[atom]).start()));
-        let start = Rc::new(self.position(formula, field, started.collect(), Shape::Empty));
+        let (domain, mut walk) = (field.domain(), Walk::default());
+        let alphabet = shape::alphabet(domain);
+        let first = self.place(&mut walk, formula.clone(), field);
+        let states = vec![0; walk.formulas[first].1.len()];
+        let start = Rc::new(self.position(&mut walk, field, Position { formula: first, states, shape: Shape::Empty }));
         let mut seen = HashSet::from([start.clone()]);
+        let mut settled = HashSet::new();
         // Each string is stored as its last character and the place of the string before it.
         let mut trail: Vec<(Option<usize>, char)> = Vec::new();
         let mut queue = VecDeque::from([(start, None)]);
 
         while let Some((position, end)) = queue.pop_front() {
-            if position.shape.is_complete(field.domain()) {
-                let accepts = |atom: &usize| {
-                    states_of(&position.patterns, *atom).map(|states| language(&atoms[*atom]).accepts(states))
-                };
-                if let Some(point) = self.solve(&position.formula.assume(accepts))? {
+            let patterns: Vec<_> = walk.formulas[position.formula].1.iter().map(|atom| self.automaton(*atom)).collect();
+            let at = || patterns.iter().zip(position.states.iter().copied());
+            if position.shape.is_complete(domain) {
+                let verdicts = at().map(|(pattern, state)| Some(pattern.borrow().state(state).accepts)).collect();
+                let rest = self.simplify(&mut walk, field, position.formula, verdicts);
+                if settled.insert(rest)
+                    && let Some(point) = self.solve(&walk.formulas[rest].0.clone())?
+                {
                     let backwards: Vec<char> =
                         std::iter::successors(end, |at: &usize| trail[*at].0).map(|at| trail[at].1).collect();
                     return Ok(Some(point.with_text(field, &backwards.into_iter().rev().collect::<String>())));
                 }
-                if position.patterns.is_empty() {
+                if patterns.is_empty() {
                     continue;
                 }
             }
-            let waiting =
-                || position.patterns.iter().flat_map(|(atom, states)| language(&atoms[*atom]).waiting(states));
-            let cost = waiting().count() + position.patterns.len() + 8;
-            for c in distinguished_characters(waiting(), field, &alphabet) {
-                let Some(shape) = position.shape.step(field.domain(), c) else { continue };
+            let (mut named, mut classes, mut cost) = (Vec::from_iter(shape::landmarks(domain).chars()), Vec::new(), 8);
+            for (pattern, state) in at() {
+                let pattern = pattern.borrow();
+                named.extend(&pattern.state(state).named);
+                classes.extend(pattern.state(state).classes.iter().cloned());
+                cost += pattern.state(state).weight.min(8);
+            }
+            for c in distinguished_characters(named, classes, &alphabet) {
+                let Some(shape) = position.shape.step(domain, c) else { continue };
                 self.spend(cost)?;
-                let moved =
-                    position.patterns.iter().map(|(atom, states)| (*atom, language(&atoms[*atom]).step(states, c)));
-                let next = Rc::new(self.position(&position.formula, field, moved.collect(), shape));
-                if next.formula != Formula::FALSE && seen.insert(next.clone()) {
+                let states = at().map(|(pattern, state)| pattern.borrow_mut().step(state, c)).collect();
+                let next = self.position(&mut walk, field, Position { formula: position.formula, states, shape });
+                if walk.formulas[next.formula].0 != Formula::FALSE && !seen.contains(&next) {
+                    let next = Rc::new(next);
+                    seen.insert(next.clone());
                     trail.push((end, c));
                     queue.push_back((next, Some(trail.len() - 1)));
                 }
@@ -77,12 +89,43 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn position(&self, formula: &Formula, field: Field, mut patterns: Vec<(usize, States)>, shape: Shape) -> Position {
-        let formula = formula
-            .assume(|atom| states_of(&patterns, *atom).and_then(|states| language(&self.atoms[*atom]).verdict(states)));
-        let live = self.atoms_on(&formula, field);
-        patterns.retain(|(atom, _)| live.binary_search(atom).is_ok());
-        Position { formula, patterns, shape }
+    fn automaton(&mut self, atom: usize) -> Rc<RefCell<Automaton>> {
+        let Set::Texts(language) = &self.atoms[atom].set else {
+            unreachable!("a text field is only ever compared with patterns")
+        };
+        self.automata[atom].get_or_insert_with(|| Automaton::of(language)).clone()
+    }
+
+    fn place(&self, walk: &mut Walk, formula: Formula, field: Field) -> usize {
+        *walk.places.entry(formula).or_insert_with_key(|formula| {
+            walk.formulas.push((formula.clone(), self.atoms_on(formula, field).into()));
+            walk.formulas.len() - 1
+        })
+    }
+
+    fn simplify(&self, walk: &mut Walk, field: Field, formula: usize, verdicts: Vec<Option<bool>>) -> usize {
+        let key = (formula, verdicts);
+        walk.simplified.get(&key).copied().unwrap_or_else(|| {
+            let (formula, atoms) = &walk.formulas[formula];
+            let simpler = formula.assume(|atom| key.1[atoms.binary_search(atom).ok()?]);
+            let place = self.place(walk, simpler, field);
+            walk.simplified.insert(key, place);
+            place
+        })
+    }
+
+    /// The position without the patterns that are decided, and those that no longer matter.
+    fn position(&mut self, walk: &mut Walk, field: Field, position: Position) -> Position {
+        let atoms = walk.formulas[position.formula].1.clone();
+        let verdict = |(atom, state): (&usize, &usize)| self.automaton(*atom).borrow().state(*state).verdict;
+        let verdicts: Vec<Option<bool>> = atoms.iter().zip(&position.states).map(verdict).collect();
+        if verdicts.iter().all(Option::is_none) {
+            return position;
+        }
+        let formula = self.simplify(walk, field, position.formula, verdicts);
+        let states =
+            walk.formulas[formula].1.iter().map(|live| position.states[atoms.partition_point(|atom| atom < live)]);
+        Position { formula, states: states.collect(), shape: position.shape }
     }
 }
 
@@ -90,19 +133,26 @@ fn readability(c: char) -> (usize, bool, char) {
     (READABLE.find(c).unwrap_or(READABLE.len()), !c.is_ascii_graphic(), c)
 }
 
-/// One character from each group that the waiting steps treat alike, the most readable first.
-fn distinguished_characters<'a>(waiting: impl Iterator<Item = &'a Step>, field: Field, alphabet: &Ranges) -> Vec<char> {
-    let mut named: BTreeSet<char> = shape::landmarks(field.domain()).chars().collect();
-    let mut classes = HashSet::new();
-    for step in waiting {
-        match step {
-            Step::Char(c) | Step::Run(Some(c)) => drop(named.insert(*c)),
-            Step::Class(class) => drop(classes.insert(class)),
-            Step::Run(None) | Step::Fork(_) | Step::Jump(_) => {}
-        }
-    }
+/// One character from each group that the patterns treat alike, the most readable first.
+fn distinguished_characters(mut named: Vec<char>, mut classes: Vec<Arc<Ranges>>, alphabet: &Ranges) -> Vec<char> {
+    named.sort_unstable();
+    named.dedup();
     let is_possible = |c: &char| alphabet.contains((*c).into());
-    let is_free = |c: &char| is_possible(c) && !named.contains(c);
+    let is_free = |c: &char| is_possible(c) && named.binary_search(c).is_err();
+    let others = match READABLE.chars().find(is_free).filter(|_| classes.is_empty()) {
+        Some(any) => vec![any],
+        None => {
+            let mut seen = HashSet::new();
+            classes.retain(|class| seen.insert(class.clone()));
+            best_of_each_group(&classes, alphabet, is_free)
+        }
+    };
+    let mut characters: Vec<char> = named.iter().copied().filter(is_possible).chain(others).collect();
+    characters.sort_by_cached_key(|c| readability(*c));
+    characters
+}
+
+fn best_of_each_group(classes: &[Arc<Ranges>], alphabet: &Ranges, is_free: impl Fn(&char) -> bool + Copy) -> Vec<char> {
     let boundaries = classes.iter().flat_map(|class| class.boundaries()).chain(alphabet.boundaries());
     let mut best_of_group: HashMap<Vec<bool>, char> = HashMap::new();
     for (first, last) in
@@ -115,8 +165,5 @@ fn distinguished_characters<'a>(waiting: impl Iterator<Item = &'a Step>, field: 
             *best = std::cmp::min_by_key(*best, c, |c| readability(*c));
         }
     }
-    let mut characters: Vec<char> =
-        named.iter().copied().filter(is_possible).chain(best_of_group.into_values()).collect();
-    characters.sort_unstable_by_key(|c| readability(*c));
-    characters
+    best_of_group.into_values().collect()
 }

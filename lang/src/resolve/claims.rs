@@ -46,7 +46,7 @@ impl Resolver<'_> {
                     if let std::collections::hash_map::Entry::Vacant(entry) = ceilings.entry(file) {
                         let ceiling = resolve_file(files, file, settings, resolver.diagnostics)
                             .map_err(|error| failure = Some(error));
-                        entry.insert(Arc::new(ceiling.ok()?));
+                        entry.insert(Arc::new(ceiling.ok()?.0));
                     }
                     Claim::Within(ceilings[&file].clone())
                 }

@@ -139,6 +139,7 @@ impl Loading<'_> {
                 }
                 Piece::Quoted { statements, origin } => (&**statements, within(origin), Wording::Written),
                 Piece::Translated { statements, origin } => (&**statements, within(origin), Wording::Translated),
+                Piece::Implied { statements, origin } => (&**statements, within(origin), Wording::Implied),
             };
             let parsed = syntax::parse_statements(
                 text,

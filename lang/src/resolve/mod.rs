@@ -33,6 +33,8 @@ pub struct Resolution {
     pub diagnostics: Vec<Diagnostic>,
     /// `None` if any diagnostic is an error.
     pub policy: Option<Policy>,
+    /// The names of the files that are a part of the policy. A ceiling is not.
+    pub imported: Vec<String>,
 }
 
 /// Reads a policy and all that it imports. `settings` override params. The error is for what has no place in a file:
@@ -46,7 +48,12 @@ pub fn resolve(
     let mut diagnostics = std::mem::take(&mut files.diagnostics);
     let mut values = std::mem::take(&mut files.pinned_params);
     values.extend(settings.clone());
-    let policy = resolve_file(&files, FileId::ROOT, &values, &mut diagnostics)?;
+    let (policy, parts) = resolve_file(&files, FileId::ROOT, &values, &mut diagnostics)?;
+    let imported = parts
+        .into_iter()
+        .filter(|file| *file != FileId::ROOT)
+        .map(|file| files.sources.file(file).name.clone())
+        .collect();
 
     diagnostics.sort();
     diagnostics.dedup();
@@ -57,7 +64,7 @@ pub fn resolve(
         let unknown = Diagnostic::unknown("param", stray, Span::default(), known.keys().map(String::as_str));
         return Err(std::iter::once(unknown.message).chain(unknown.help).collect::<Vec<_>>().join("; "));
     }
-    Ok(Resolution { sources: files.sources, diagnostics, policy })
+    Ok(Resolution { sources: files.sources, diagnostics, policy, imported })
 }
 
 fn resolve_file(
@@ -65,7 +72,7 @@ fn resolve_file(
     root: FileId,
     settings: &BTreeMap<String, String>,
     diagnostics: &mut Vec<Diagnostic>,
-) -> Result<Policy, String> {
+) -> Result<(Policy, BTreeSet<FileId>), String> {
     let outline = Outline::of(files, root, diagnostics);
     let mut resolver = Resolver {
         diagnostics,
@@ -74,6 +81,7 @@ fn resolve_file(
         params: BTreeMap::new(),
         lets: BTreeMap::new(),
         unresolved: BTreeSet::new(),
+        mentioned: BTreeSet::new(),
         tools: Vec::new(),
         tool_index: tools::Index::default(),
         relations: Vec::new(),
@@ -87,7 +95,7 @@ fn resolve_file(
     resolver.define_relations();
     resolver.resolve_does();
     let rules = resolver.rules();
-    Ok(Policy {
+    let policy = Policy {
         limits: resolver.limits(),
         labels: resolver.labels(),
         approvals: resolver.approvals(),
@@ -96,6 +104,7 @@ fn resolve_file(
         assertions: resolver.assertions(files, root, settings)?,
         tests: resolver.tests(),
         waivers: resolver.waivers(),
+        unread: resolver.unread(),
         rules,
         tasks: outline.tasks.iter().map(|name| name.value.clone()).collect(),
         unmodelled: outline.files.iter().flat_map(|file| files.unmodelled[file.index()].clone()).collect(),
@@ -103,7 +112,8 @@ fn resolve_file(
         params: resolver.params,
         tools: resolver.tools,
         relations: resolver.relations,
-    })
+    };
+    Ok((policy, outline.files.clone()))
 }
 
 /// What is known so far. A method that returns `None` has reported why.
@@ -115,6 +125,8 @@ struct Resolver<'a> {
     lets: BTreeMap<&'a str, Let>,
     /// Params and lets whose own definition is wrong.
     unresolved: BTreeSet<&'a str>,
+    /// The params, lets and relations that something has read.
+    mentioned: BTreeSet<String>,
     tools: Vec<Tool>,
     tool_index: tools::Index,
     relations: Vec<Relation>,
@@ -124,6 +136,21 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
+    fn mention(&mut self, name: &str) {
+        if !self.mentioned.contains(name) {
+            self.mentioned.insert(name.to_owned());
+        }
+    }
+
+    fn unread(&self) -> Vec<(String, Span)> {
+        let params = self.outline.params.values().map(|(name, _)| *name);
+        let relations = self.outline.clauses.iter().map(|clause| &clause.name);
+        let mut seen = BTreeSet::new();
+        let names = params.chain(self.outline.let_names.iter().copied()).chain(relations);
+        let unread = names.filter(|name| !self.mentioned.contains(&name.value) && seen.insert(&name.value));
+        unread.map(|name| (name.value.clone(), name.span)).collect()
+    }
+
     fn report<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
         self.diagnostics.push(diagnostic);
         None

@@ -179,6 +179,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn param(&mut self, name: &str, span: Span) -> Option<String> {
+        self.mention(name);
         self.params.get(name).cloned().or_else(|| {
             let declared = self.outline.params.keys().copied().chain(BUILT_IN_PARAMS.map(|(name, _)| name));
             let unknown = Diagnostic::unknown("param", name, span, declared);
@@ -200,6 +201,9 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn expand(&mut self, items: &[Item]) -> Option<Vec<Expanded>> {
         let expand_one = |item: &Item| {
+            if self.let_named(item).is_some() {
+                self.mention(&item.text);
+            }
             self.spend_targets(self.let_named(item).map_or(0, |named| named.items.len()), item.span)?;
             match self.let_named(item) {
                 Some(named) => Some(named.items.clone()),

@@ -16,6 +16,7 @@ pub struct Outline<'a> {
     pub scoped: Vec<(Block, &'a Statement)>,
     pub params: BTreeMap<&'a str, (&'a Text, &'a Text)>,
     pub lets: BTreeMap<&'a str, (&'a [ast::Item], bool)>,
+    pub let_names: Vec<&'a Text>,
     pub tasks: Vec<&'a Text>,
     pub tools: Vec<(&'a Origin, &'a ast::Tool)>,
     pub clauses: Vec<&'a ast::Clause>,
@@ -139,6 +140,7 @@ impl<'a> Walk<'a, '_> {
                 _ = self.outline.params.insert(&name.value, (name, default))
             }
             StatementKind::Let { name, items, is_list } if self.is_new("name", name) => {
+                self.outline.let_names.push(name);
                 _ = self.outline.lets.insert(&name.value, (items, *is_list))
             }
             StatementKind::Approval { name, settings } if self.is_new("approval", name) => {

@@ -41,7 +41,7 @@ struct Loaded {
 fn load(text: &str) -> Result<Loaded, String> {
     let bundle = Bundle::parse(text).ok_or("it is not JSON with the key `polc_monitor`")??;
     let (root, names) = (bundle.location(0)?, [bundle.task.clone(), bundle.tool.clone()]);
-    let Resolution { sources, diagnostics, policy } = resolve(&mut Alone(bundle), &root, &BTreeMap::new())?;
+    let Resolution { sources, diagnostics, policy, .. } = resolve(&mut Alone(bundle), &root, &BTreeMap::new())?;
     let first_error = diagnostics.into_iter().find(|diagnostic| diagnostic.is_error());
     let policy =
         policy.ok_or_else(|| format!("it does not load: {}", first_error.map_or(String::new(), |it| it.message)))?;

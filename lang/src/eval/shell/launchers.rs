@@ -34,7 +34,8 @@ pub fn language() -> Language {
     let word = |start: Steps| Steps::of(Step::Char(SEPARATOR)).then(start);
     let program = |names: &[&str]| word(rest_of_word().then(Steps::text("/")).optional().then(one_of(names)));
     let option = || word(one_of(&["-", "+"])).then(rest_of_word());
-    let digits = Steps::of(Step::Class(std::sync::Arc::new(crate::ranges::Ranges::between('0'.into(), '9'.into())))).repeated();
+    let digits =
+        Steps::of(Step::Class(std::sync::Arc::new(crate::ranges::Ranges::between('0'.into(), '9'.into())))).repeated();
     let stream = Steps::either([
         word(one_of(&["/dev/", "/proc/"])).then(rest_of_word()),
         word(rest_of_word().then(Steps::text("/")).optional().then(Steps::either([Steps::text("stdin"), digits]))),

@@ -88,6 +88,7 @@ impl Lowering<'_, '_> {
             self.uses.inputs.entry(input).or_insert(span);
             return Some(Expr::Input(input));
         }
+        self.resolver.mention(name);
         let Some(named) = self.resolver.lets.get(name).cloned() else {
             return self.word(name, span).map(Expr::Constant);
         };
@@ -175,6 +176,7 @@ impl Lowering<'_, '_> {
         let template = match &syntax.value {
             ExprKind::String(text) => Some(resolver.template(text, syntax.span)?),
             ExprKind::Name(name) => {
+                resolver.mention(name);
                 match resolver.lets.get(&**name).filter(|named| !named.is_list).map(|named| &named.items[..]) {
                     Some([only]) if only.kind == ItemKind::String => Some(only.text.clone()),
                     _ => resolver.params.get(name).map(|value| Template::param(value)),

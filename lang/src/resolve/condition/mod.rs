@@ -281,6 +281,7 @@ impl Lowering<'_, '_> {
 
     fn relation(&mut self, name: &Text, arity: usize, span: Span) -> Option<RelationId> {
         let resolver = &mut *self.resolver;
+        resolver.mention(&name.value);
         let defined = resolver.relation_ids.get(&*name.value).map(|index| RelationId::Defined(*index));
         let Some(relation) = defined.or_else(|| Builtin::from_word(&name.value).map(RelationId::Builtin)) else {
             let known = resolver

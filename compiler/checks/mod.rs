@@ -1,0 +1,89 @@
+//! The checks. Each has one file, with the text of its page in the manual and two examples that the tests run.
+
+mod approval_bypass;
+mod assertion_failed;
+mod checker;
+mod dangerous_privilege;
+mod dead_allow;
+mod dead_ask;
+mod exec_without_read;
+mod ineffective;
+mod internal_network;
+mod interpreter;
+#[cfg(test)]
+mod manual;
+mod narrow_deny;
+mod near_miss;
+mod protected;
+mod readable_secret;
+mod redundant;
+mod test_failed;
+mod trifecta;
+mod unguarded_irreversible;
+mod unguarded_lookup;
+mod unproved;
+mod unreachable_tool;
+mod unsatisfiable;
+mod unused;
+mod waivers;
+mod writable_config;
+mod writable_program;
+
+use polc_lang::analysis::{Model, Vocabulary};
+use polc_lang::diagnostic::{Code, Diagnostic, Severity};
+use polc_lang::policy::Policy;
+use polc_lang::source::Sources;
+
+use self::checker::Checker;
+
+pub struct Check {
+    pub code: Code,
+    /// What it finds, as a phrase.
+    pub finds: &'static str,
+    /// Why that matters and what to do, in Markdown.
+    pub about: &'static str,
+    /// A policy with this finding, and the same without any.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the manual shows them"))]
+    pub examples: [&'static str; 2],
+    run: fn(&Checker),
+}
+
+/// `unused` comes last, since it reports the waivers that no other check needed.
+pub const CATALOGUE: &[Check] = &[
+    dead_allow::CHECK,
+    dead_ask::CHECK,
+    unsatisfiable::CHECK,
+    unreachable_tool::CHECK,
+    approval_bypass::CHECK,
+    assertion_failed::CHECK,
+    unproved::CHECK,
+    test_failed::CHECK,
+    redundant::CHECK,
+    trifecta::CHECK,
+    unguarded_irreversible::CHECK,
+    readable_secret::CHECK,
+    writable_config::CHECK,
+    writable_program::CHECK,
+    internal_network::CHECK,
+    interpreter::CHECK,
+    narrow_deny::CHECK,
+    unguarded_lookup::CHECK,
+    dangerous_privilege::CHECK,
+    exec_without_read::CHECK,
+    near_miss::CHECK,
+    ineffective::CHECK,
+    unused::CHECK,
+];
+
+/// Every finding of this severity or a graver one, in the order of their places. `read` are the warnings that reading the
+/// policy gave, which waivers also apply to.
+pub fn run(policy: &Policy, sources: &Sources, read: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+    let vocabulary = Vocabulary::default();
+    let model = Model::new(policy, &vocabulary);
+    let checker = Checker::new(&model, &vocabulary, sources);
+    for warning in read.into_iter().filter(|warning| warning.code.severity() >= least) {
+        checker.report(warning, &[]);
+    }
+    CATALOGUE.iter().filter(|check| check.code.severity() >= least).for_each(|check| (check.run)(&checker));
+    checker.finish()
+}

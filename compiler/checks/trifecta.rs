@@ -1,0 +1,114 @@
+use std::collections::HashSet;
+
+use polc_lang::analysis::Given;
+use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::policy::Effect;
+use polc_lang::region::OverBudget;
+use polc_lang::source::Span;
+
+use super::checker::{Checker, span_in};
+use super::{Check, assertion_failed};
+use crate::graph::flow::{Flow, Question, Spread};
+use crate::graph::reach::{Hop, Reach};
+
+pub const CHECK: Check = Check {
+    code: Code::Trifecta,
+    finds: "private data, untrusted content and a way out, with nothing in between",
+    about: "Text that an attacker wrote can tell an agent to send what it has read. The check looks for a \
+[path](../graph.md#flow) from a request labelled `private` to one labelled `outbound`, through a task that can also take in \
+something `untrusted`. The path may cross tasks through a file that one writes and another reads. A network grant is both \
+`untrusted` and `outbound` unless it is labelled `trusted`.
+
+Put an approval or a taint rule on the way out, split the work into tasks, or label a host `trusted`.",
+    examples: [
+        r#"allow read "./customers"
+allow call read_ticket, send_email
+label private read "./customers"
+label untrusted call read_ticket
+label outbound call send_email"#,
+        r#"allow read "./customers"
+allow call read_ticket, send_email
+label private read "./customers"
+label untrusted call read_ticket
+label outbound call send_email
+ask call send_email if tainted("private"), tainted("untrusted")"#,
+    ],
+    run,
+};
+
+const TAINTS: &[&str] = &["private", "untrusted"];
+
+fn run(checker: &Checker) {
+    let Some(label) = checker.policy.labels.iter().find(|label| label.name == TAINTS[0]) else { return };
+    let Some(reach) = checker.reach() else { return };
+    // A waiver closes one way, and there may be another behind it.
+    loop {
+        let waivers_before = checker.waivers.count_in_use();
+        let Some(flows) = checker.decided(label.origin.span, flows(checker, reach)) else { return };
+        for hop in flows.iter().flat_map(|(flow, untrusted)| flow.hops.iter().chain(untrusted)) {
+            _ = checker.waivers.subtract(
+                Code::Trifecta,
+                hop.grant.verb,
+                &hop.requests.and(&checker.model.scope(hop.scope)),
+            );
+        }
+        if checker.waivers.count_in_use() == waivers_before {
+            let mut seen = HashSet::new();
+            let ends = |flow: &Flow| [flow.source, flow.hops.len() - 1].map(|at| span(checker, &flow.hops[at]));
+            return flows
+                .iter()
+                .filter(|(flow, _)| seen.insert(ends(flow)))
+                .for_each(|(flow, untrusted)| report(checker, flow, untrusted));
+        }
+    }
+}
+
+/// Each with the way by which untrusted content comes to one of its tasks.
+fn flows<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<(Flow<'a>, Vec<Hop<'a>>)>, OverBudget> {
+    let exempt = |verb| checker.waivers.in_use(Code::Trifecta, verb);
+    let [private, untrusted] = [(TAINTS[0], TAINTS), (TAINTS[1], &TAINTS[1..])].map(|(from, taints)| Question {
+        from,
+        taints,
+        exempt: &exempt,
+    });
+    let flows = Spread::of(checker.graph(), reach, &private)?.flows_to("outbound", &|_| true)?;
+    if flows.is_empty() {
+        return Ok(Vec::new());
+    }
+    let untrusted = Spread::of(checker.graph(), reach, &untrusted)?;
+    let with_content = |flow: Flow<'a>| {
+        let content = flow.hops.iter().rev().find_map(|hop| untrusted.way_to(hop.scope.task))?;
+        Some((flow, content))
+    };
+    Ok(flows.into_iter().filter_map(with_content).collect())
+}
+
+fn span(checker: &Checker, hop: &Hop) -> Span {
+    span_in(&checker.policy.rules[hop.grant.rule].origin, hop.grant.target)
+}
+
+fn report(checker: &Checker, flow: &Flow, untrusted: &[Hop]) {
+    let (sink, content) = (&flow.hops[flow.hops.len() - 1], &untrusted[0]);
+    let message = "private data can leave this way, and untrusted content can ask for it";
+    let mut finding = assertion_failed::describe(
+        checker,
+        Diagnostic::new(Code::Trifecta, span(checker, sink), message),
+        flow,
+        ["private", "outbound"],
+    );
+    let taken_in = untrusted.iter().enumerate().map(|(place, hop)| {
+        checker.graph().sentence(hop.scope, hop.grant) + if place == 0 { ", which is untrusted" } else { "" }
+    });
+    finding.circumstances.path.splice(0..0, taken_in);
+    if span(checker, content) != finding.span {
+        finding = finding.related(span(checker, content), "untrusted");
+    }
+    let requests = content.requests.and(&checker.model.scope(content.scope));
+    let seen = checker
+        .witness(content.grant.verb, &requests, |answer| answer == Effect::Allow)
+        .filter(|_| content.scope.task == sink.scope.task);
+    let given: Vec<Given> =
+        seen.map(|seen| Given::Request { request: seen.request, tool: seen.tool, result: None }).into_iter().collect();
+    let witness = assertion_failed::replay(checker, flow, &given).witness();
+    checker.report(finding.help(assertion_failed::remedy(flow, TAINTS)).shown_by(witness.as_ref()), &[]);
+}
