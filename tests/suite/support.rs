@@ -1,5 +1,6 @@
 //! What every test needs: a scratch directory, the binary, probes, and a voice for what could not be tested.
 
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -197,6 +198,72 @@ pub fn seeded(cases: u32) -> TestRunner {
         max_shrink_iters: 200,
         ..Config::default()
     })
+}
+
+/// The lines of a random policy, one statement each, without the dead parts that would stop a build. A line of which
+/// nothing is left is empty. Any other error fails the test.
+pub fn buildable(policy: &str) -> Vec<String> {
+    let mut lines: Vec<String> = policy.lines().map(str::to_owned).collect();
+    let scratch = Scratch::new();
+    // A removal moves the rest of its line, and may leave an `ask` without its grant.
+    loop {
+        scratch.write("policy.pol", lines.join("\n"));
+        let report = scratch.polc(&["check", "--format", "json"]).json();
+        let mut errors: Vec<&Value> =
+            report["diagnostics"].as_array().unwrap().iter().filter(|it| it["severity"] == "error").collect();
+        if errors.is_empty() {
+            return lines;
+        }
+        errors.dedup_by_key(|error| error["line"].as_u64());
+        for error in errors {
+            let line = &mut lines[error["line"].as_u64().unwrap() as usize - 1];
+            *line = match error["code"].as_str().unwrap() {
+                "dead-allow" | "dead-ask" => without_dead_part(line, error).unwrap_or_default(),
+                "unsatisfiable" => String::new(),
+                _ => panic!("{error:#}\n{policy}"),
+            };
+        }
+    }
+}
+
+/// Takes out the target if there is another, or else the verb if there is another.
+fn without_dead_part(line: &str, error: &Value) -> Option<String> {
+    let [start, end] = ["column", "end_column"].map(|key| error[key].as_u64().unwrap() as usize - 1);
+    let unlisted = |start: usize, end: usize| {
+        let (before, after) = (&line[..start], &line[end..]);
+        let first = after.strip_prefix(", ").map(|after| format!("{before}{after}"));
+        first.or_else(|| Some(format!("{}{after}", before.strip_suffix(", ")?)))
+    };
+    unlisted(start, end).or_else(|| {
+        let verb = error["message"].as_str().unwrap().split('`').nth(1)?;
+        line[..start].find(verb).and_then(|at| unlisted(at, at + verb.len()))
+    })
+}
+
+/// Counts the random policies that restrict a part of what they grant, so that [`buildable`] cannot hollow a test out.
+#[derive(Debug, Default)]
+pub struct Carvings {
+    policies: Cell<usize>,
+    carved: Cell<usize>,
+}
+
+impl Carvings {
+    pub fn count(&self, policy: &str, requests: &[String]) {
+        let allowed = |policy: &str| {
+            let decisions = Scratch::with_policy(policy).decisions(&["policy.pol"], requests);
+            decisions.iter().filter(|decision| *decision == "allow").count()
+        };
+        let grants: Vec<&str> = policy.lines().filter(|line| line.starts_with("allow")).collect();
+        let is_carved = (1..allowed(&grants.join("\n"))).contains(&allowed(policy));
+        self.policies.set(self.policies.get() + 1);
+        self.carved.set(self.carved.get() + usize::from(is_carved));
+    }
+
+    #[track_caller]
+    pub fn expect_many(&self) {
+        println!("{self:?}");
+        assert!(self.carved.get() * 5 >= self.policies.get(), "too few restrictions inside grants");
+    }
 }
 
 /// The path of `tests/probes/NAME.rs`, compiled statically so that it starts in any sandbox.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::support::Scratch;
+use crate::support::{self, Scratch};
 
 /// An entry of the workspace is `directory/`, `link -> target` or an executable file with this content.
 pub fn plant(scratch: &Scratch, entry: &str, content: &str) {
@@ -29,6 +29,21 @@ pub struct Rule {
     pub verbs: Vec<&'static str>,
     pub target: &'static str,
     pub except: Option<&'static str>,
+}
+
+/// The rules without their dead verbs, in a policy that also grants something outside the workspace.
+pub fn buildable(rules: Vec<Rule>) -> Vec<Rule> {
+    let policy: String = rules.iter().map(Rule::text).collect();
+    let lines = support::buildable(&format!("{policy}allow read \"/usr\""));
+    let prune = |(mut rule, line): (Rule, String)| {
+        rule.verbs.retain(|verb| line.contains(verb));
+        (!rule.verbs.is_empty()).then_some(rule)
+    };
+    rules.into_iter().zip(lines).filter_map(prune).collect()
+}
+
+pub fn requests(verbs: &[&str], paths: &[&str]) -> Vec<String> {
+    verbs.iter().flat_map(|verb| paths.iter().map(move |path| format!("{verb} \"{path}\""))).collect()
 }
 
 impl Rule {

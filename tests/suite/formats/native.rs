@@ -25,7 +25,7 @@ syscalls: { allow: ["@default"], deny: [chdir] }
 capabilities: { allow: [NET_RAW, CAP_CHOWN] }
 "#,
     );
-    policy.reports(&[]).decides(
+    policy.reports(&["5 exec-without-read /opt/tools", "17 dangerous-privilege NET_RAW"]).decides(
         r#"
         allow read "src/main.rs"
         allow read "/home/agent/notes/a"
@@ -175,28 +175,30 @@ filesystem:
 }
 
 #[test]
-fn the_examples_in_the_docs_are_clean() {
-    for page in ["docs/yaml.md", "docs/openshell.md"] {
+fn the_examples_in_the_docs_get_only_the_expected_warnings() {
+    // OpenShell's files usually grant all of /etc, and have no way to deny a part of it.
+    for (page, warnings) in [("docs/yaml.md", &[][..]), ("docs/openshell.md", &["3 readable-secret /etc/shadow"])] {
         let text = std::fs::read_to_string(repository().join(page)).unwrap();
         let examples: Vec<&str> =
             text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
         assert!(!examples.is_empty(), "{page}");
         for example in examples {
-            Policy::new(example).reports(&[]);
+            Policy::new(example).reports(warnings);
         }
     }
 }
 
 #[test]
 fn lines_that_yaml_joins_cannot_lose_a_restriction() {
+    const SECRET: &str = "2 readable-secret .env";
     for items in ["./a\n    ./b", "- ./a\n      - ./b", "|\n    ./a", "./a, ./b"] {
         let found = Policy::new(&format!("filesystem:\n  read: .\n  deny:\n    {items}\n")).diagnostics();
         assert!(found.len() == 1 && found[0]["message"].as_str().unwrap().contains("as one item"), "{items} {found:?}");
     }
-    Policy::new("filesystem:\n  read: .\n  deny: './a, b'\n").reports(&[]).decides("deny read \"./a, b\"");
+    Policy::new("filesystem:\n  read: .\n  deny: './a, b'\n").reports(&[SECRET]).decides("deny read \"./a, b\"");
 
     let rules = |style: &str, first: &str| Policy::new(&format!("rules: {style}\n  {first}\n  deny read \"./a\"\n"));
     rules(">", "allow read \".\" # all").reports(&["2 invalid-value a comment would hide"]);
-    rules("|", "allow read \".\" # all").reports(&[]).decides("deny read \"./a\"");
-    rules(">", "allow read \".\", \"/#\"").reports(&[]).decides("deny read \"./a\"\nallow read \"./b\"");
+    rules("|", "allow read \".\" # all").reports(&[SECRET]).decides("deny read \"./a\"");
+    rules(">", "allow read \".\", \"/#\"").reports(&[SECRET]).decides("deny read \"./a\"\nallow read \"./b\"");
 }

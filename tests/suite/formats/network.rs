@@ -197,12 +197,14 @@ fn overlapping_endpoints_must_agree() {
             "host: a.example, port: 1, protocol: websocket, access: full",
             Some("protocol"),
         ),
-        (&full, &format!("{full}, tls: terminate"), None),
     ] {
         let conflict = key.map(|key| format!("7 conflict `{key}`"));
         preset(&[first, second]).reports(conflict.as_deref().as_slice());
         preset(&[second, first]).reports(conflict.as_deref().as_slice());
     }
+    let same = format!("{full}, tls: terminate");
+    preset(&[&full, &same]).reports(&["7 redundant granted already"]);
+    preset(&[&same, &full]).reports(&["7 redundant granted already"]);
 }
 
 #[test]

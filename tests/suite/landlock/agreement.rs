@@ -8,8 +8,8 @@ use proptest::sample::{select, subsequence};
 use serde_json::Value;
 
 use super::{EACCES, EXDEV, OK, ROOTED, Site, kernel_available, verdict};
-use crate::support::{self, POLC};
-use crate::workspace::Rule;
+use crate::support::{self, Carvings, POLC};
+use crate::workspace::{self, Rule};
 
 const DIRECTORIES: [&str; 5] = [".", "a", "a/b", "c", "c/d"];
 const FILES: [&str; 7] = ["f", ".env", "a/f", "a/.env", "a/b/f", "a/b/g.key", "c/f"];
@@ -34,10 +34,10 @@ fn policies(is_rooted: bool) -> impl Strategy<Value = Vec<Rule>> {
     let rules = move |targets: Vec<&'static str>| {
         let inner = targets.iter().copied().filter(|target| *target != ".").collect();
         let grants = proptest::collection::vec(rule(&["allow"], 2..=4, targets), 1..5);
-        let restrictions = proptest::collection::vec(rule(&["deny", "deny", "ask"], 1..=2, inner), 0..3);
+        let restrictions = proptest::collection::vec(rule(&["deny", "deny", "ask"], 1..=2, inner), 1..4);
         (grants, restrictions).prop_map(|(grants, restrictions)| [grants, restrictions].concat())
     };
-    prop_oneof![rules(PLAIN.to_vec()), rules([PLAIN, FANCY].concat())]
+    prop_oneof![rules(PLAIN.to_vec()), rules([PLAIN, FANCY].concat())].prop_map(workspace::buildable)
 }
 
 fn is_within(path: &str, directory: &str) -> bool {
@@ -229,13 +229,15 @@ fn agree(site: Site, is_rooted: bool) {
     if !kernel_available() {
         return;
     }
-    let totals = Cell::new((0, 0));
+    let (totals, carvings) = (Cell::new((0, 0)), Carvings::default());
     let outcome = support::seeded(30).run(&policies(is_rooted), |rules| {
         let (allowed, refused) = check(&site, &rules, is_rooted)?;
+        carvings.count(&rules.iter().map(Rule::text).collect::<String>(), &workspace::requests(&VERBS, &FILES));
         totals.set((totals.get().0 + allowed, totals.get().1 + refused));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    carvings.expect_many();
     let (allowed, refused) = totals.get();
     assert!(allowed * 10 > refused && refused * 10 > allowed, "{allowed} allowed and {refused} refused");
 }

@@ -75,11 +75,11 @@ fn a_gap_is_reported_only_where_something_gets_through() {
         ("allow read \"/a\"\ndeny read \"/a/b\"", 2, "gap", Some("/a/b")),
         ("allow read \"/a\"\ndeny read \"/a/b\"\ndeny read \"/a/b/c\"", 3, "gap", Some("/a/b/c")),
         ("allow read \"/a\"\ndeny read \"/a-b\", \"/ab/*\"", 2, "exact", None),
-        ("allow read \"/a/b\"\ndeny read \"/a\"", 2, "exact", None),
+        ("allow read \"/a/b\"\ntask t { deny read \"/a\" }", 2, "exact", None),
         ("allow read \"/a/b\"\ndeny read \"/a\" except \"/a/b\"", 2, "exact", None),
         ("allow read \"/a/b\"\ndeny read \"/**/x\"", 2, "gap", Some("/a/b/x")),
         ("allow read \"/a/b\"\ndeny read \"/*/c\"", 2, "exact", None),
-        ("allow read \"/a/x\"\ndeny read \"/**/x\"", 2, "exact", None),
+        ("allow read \"/a/x\"\ntask t { deny read \"/**/x\" }", 2, "exact", None),
         ("allow read \"/a/b\"\ndeny read \"/**/x\" except \"/a\"", 2, "exact", None),
         ("allow read \"/a\"\ndeny read \"/a\" except \"/a/*.md\"", 2, "stricter", None),
         ("allow read \"/a\" except \"/a/b\"", 1, "gap", Some("/a/b")),
@@ -90,7 +90,8 @@ fn a_gap_is_reported_only_where_something_gets_through() {
         ("allow read \"/a\" with approval", 1, "stricter", None),
     ] {
         let scratch = Scratch::with_policy(policy);
-        build(&scratch, &["--accept-gaps"]).success();
+        let scope: &[&str] = if policy.contains("task t") { &["--task", "t"] } else { &[] };
+        build(&scratch, &[scope, &["--accept-gaps"]].concat()).success();
         let coverage = scratch.json("polc-out/coverage.json");
         let verdict = verdict(&coverage, Some(line), "read");
         assert_eq!(verdict["status"], status, "{policy}");

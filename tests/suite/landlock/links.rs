@@ -43,7 +43,7 @@ fn a_granted_link_is_followed_unless_it_could_be_a_trick() {
         return;
     }
     let policy = "allow write \"drop\"\nallow read \"fair\"\nallow read \"drop/planted\"\nallow read \"to-vault\"\n\
-                  allow read \"loop\"\nallow read \"closed/way\"\ndeny read \"vault\", \"closed\"";
+                  allow read \"loop\"\nallow read \"closed/way\"\ntask t { deny read \"vault\", \"closed\" }";
     let entries = [
         "data/f",
         "fair -> data",
@@ -55,7 +55,7 @@ fn a_granted_link_is_followed_unless_it_could_be_a_trick() {
         "closed/way -> ../private",
     ];
     let site = Site::new(policy, &entries);
-    site.build(ROOTED).success().says("the sandbox can write");
+    site.build(&[ROOTED, &["--task", "t"]].concat()).success().says("the sandbox can write");
     site.expect(&[("read fair/f", OK), ("read private/f", EACCES), ("read to-vault/f", EACCES)]);
     site.expect_status(2, "read", "snapshot");
     (3..=6).for_each(|line| drop(site.expect_status(line, "read", "stricter")));

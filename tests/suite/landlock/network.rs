@@ -25,10 +25,10 @@ fn only_granted_ports_can_be_bound() {
     let (_servers, [granted, denied, excepted, asked, other]) = servers();
     let policy = format!(
         "allow listen {granted}, {denied}, {excepted}, {asked} except {excepted}\n\
-         deny listen {denied}\nask listen {asked}"
+         task t {{ deny listen {denied} }}\nask listen {asked}"
     );
     let site = Site::new(&policy, &[]).unprivileged();
-    site.build(&[]).success();
+    site.build(&["--task", "t"]).success();
     let listen = [granted, denied, excepted, asked, other, 0].map(|port| vec!["listen".to_owned(), port.to_string()]);
     assert_eq!(site.attempt(&listen), [EADDRINUSE, EACCES, EACCES, EACCES, EACCES, EACCES]);
     site.expect_status(2, "listen", "exact");

@@ -68,7 +68,7 @@ fn a_closed_name_at_an_open_address_is_a_gap() {
     let policies = [
         "allow connect \"**\"\ndeny connect \"evil.example\"",
         "allow connect \"192.0.2.0/24:5432\"\ndeny connect \"evil.example\"",
-        "allow connect \"192.0.2.0/24\"\nask connect \"evil.example\"",
+        "allow connect \"192.0.2.0/24\", \"evil.example\"\nask connect \"evil.example\"",
         "allow connect \"192.0.2.0/24\"\ndeny http POST \"https://evil.example/upload\"",
         "allow connect \"192.0.2.0/24\"\nlimit http \"https://evil.example\" to 5 per minute",
         "allow connect \"**\" except \"evil.example\"",

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Built;
 use super::lab::{self, Form, HOST, Lab, PORTS, SANDBOX, WORLD};
-use crate::support::{POLC, run_with_input, seeded};
+use crate::support::{Carvings, POLC, buildable, run_with_input, seeded};
 
 const ADDRESSES: &[&str] = &[
     "192.0.2.2",
@@ -76,7 +76,7 @@ fn policy() -> impl Strategy<Value = String> {
         1 => rule("udp", ADDRESSES.to_vec(), LOSSY),
         2 => select(PARTICULAR).prop_map(str::to_owned),
     ];
-    prop::collection::vec(statement, 1..10).prop_map(|lines| lines.join("\n"))
+    prop::collection::vec(statement, 1..10).prop_map(|lines| buildable(&lines.join("\n")).join("\n"))
 }
 
 /// Each request's decision, with the lines behind it.
@@ -100,12 +100,14 @@ fn packets_agree_with_explain(form: Form) {
     // The neighbour on the link comes in by the input hook, and the world by the forward hook.
     let addresses = [&WORLD[..], if form == Form::Uid { &SANDBOX } else { &HOST }].concat();
     let seen = RefCell::new(BTreeMap::new());
+    let carvings = Carvings::default();
     let outcome = seeded(24).run(&policy(), |policy| {
         let built = Built::new(&policy, &[form.flags(), &["--accept-gaps"]].concat());
         let mut lab = lab.borrow_mut();
         lab.load(form.table_place(), &built.ruleset);
         let statements: Vec<&str> = policy.lines().collect();
 
+        let mut tried = Vec::new();
         for (verb, protocol) in [("connect", "tcp"), ("udp", "udp")] {
             // Each request, with whether its packets pass and whether it has a name.
             let mut cases = Vec::new();
@@ -132,10 +134,13 @@ fn packets_agree_with_explain(form: Form) {
                 prop_assert!(is_accounted_for, "{request}: {decision} by {lines:?}, passes: {passes}, {statuses:?}");
                 *seen.borrow_mut().entry((verb, decision == "allow", *passes)).or_insert(0) += 1;
             }
+            tried.extend(requests);
         }
+        carvings.count(&policy, &tried);
         Ok(())
     });
     outcome.unwrap();
+    carvings.expect_many();
     let seen = seen.into_inner();
     println!("(verb, allowed, passes): {seen:?}");
     for verb in ["connect", "udp"] {
@@ -212,9 +217,10 @@ fn the_loaded_sets_hold_exactly_what_is_allowed_up_to_the_ends_of_the_address_sp
     };
     let requests: Vec<String> = points.iter().map(request).collect();
 
-    let allowed = Cell::new(0);
+    let (allowed, carvings) = (Cell::new(0), Carvings::default());
     let policies = prop::collection::vec(rule("udp", RANGES.to_vec(), &["allow _", "allow _", "deny _"]), 1..12);
-    let outcome = seeded(32).run(&policies.prop_map(|lines| lines.join("\n")), |policy| {
+    let outcome = seeded(32).run(&policies.prop_map(|lines| buildable(&lines.join("\n")).join("\n")), |policy| {
+        carvings.count(&policy, &requests);
         let built = Built::new(&policy, Form::Uid.flags());
         prop_assert!(built.statuses("udp").iter().all(|status| *status == "exact"));
         let listing = lab::with_ruleset(&built.ruleset, "nft -f ruleset.nft; nft -j list ruleset");
@@ -231,5 +237,6 @@ fn the_loaded_sets_hold_exactly_what_is_allowed_up_to_the_ends_of_the_address_sp
         Ok(())
     });
     outcome.unwrap();
+    carvings.expect_many();
     assert!(allowed.get() > 0);
 }

@@ -8,8 +8,8 @@ use proptest::sample::{select, subsequence};
 use serde_json::Value;
 
 use super::{PORTABLE_BASE, ROOTED, Site, Starter, starters, verdict};
-use crate::support;
-use crate::workspace::Rule;
+use crate::support::{self, Carvings};
+use crate::workspace::{self, Rule};
 
 const VERBS: [&str; 4] = ["read", "write", "delete", "exec"];
 const DIRECTORIES: [&str; 5] = [".", "a", "a/b", "a/b/c", "d"];
@@ -35,8 +35,8 @@ fn policies(is_rooted: bool) -> impl Strategy<Value = Vec<Rule>> {
             .prop_map(|(effect, verbs, target, except)| Rule { effect, verbs, target, except })
     };
     let grants = prop::collection::vec(rule(&["allow"], 2..=4, &targets), 1..5);
-    let restrictions = prop::collection::vec(rule(&["deny", "deny", "ask"], 1..=2, &inner), 0..4);
-    (grants, restrictions).prop_map(|(grants, restrictions)| [grants, restrictions].concat())
+    let restrictions = prop::collection::vec(rule(&["deny", "deny", "ask"], 1..=2, &inner), 1..5);
+    (grants, restrictions).prop_map(|(grants, restrictions)| workspace::buildable([grants, restrictions].concat()))
 }
 
 /// A verb, a path and a command that tries it, in an order in which none spoils a later one.
@@ -134,8 +134,10 @@ impl<'a> Judge<'a> {
 
 fn agree(starter: Starter, is_rooted: bool) {
     let (allowed, refused) = (Cell::new(0), Cell::new(0));
+    let carvings = Carvings::default();
     let outcome = support::seeded(12).run(&policies(is_rooted), |rules| {
         let policy: String = rules.iter().map(Rule::text).collect();
+        carvings.count(&policy, &workspace::requests(&VERBS, &FILES));
         let site = Site::on(PORTABLE_BASE, starter, &policy, &FILES);
         site.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
         let judge = Judge::new(&site, &rules);
@@ -150,6 +152,7 @@ fn agree(starter: Starter, is_rooted: bool) {
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    carvings.expect_many();
     assert!(allowed.get() * 10 > refused.get() && refused.get() * 10 > allowed.get(), "{allowed:?}, {refused:?}");
 }
 

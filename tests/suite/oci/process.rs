@@ -62,8 +62,12 @@ fn the_process_has_the_granted_capabilities_and_no_others() {
     let expected = |bits: u64| format!("{bits:016x}\n").repeat(5) + "1\n";
     for starter in starters() {
         assert_eq!(output(starter, "", SETS), expected(0));
-        let policy = "allow capability CHOWN, KILL, NET_RAW, SYS_NICE  deny capability KILL  ask capability SYS_NICE";
-        assert_eq!(output(starter, policy, SETS), expected(1 | 1 << 13));
+        let policy = "allow capability CHOWN, KILL, NET_RAW, SYS_NICE
+            ask capability SYS_NICE
+            task t { deny capability KILL }";
+        let site = Site::new(starter, policy, &[]);
+        site.build(&[ROOTED, &["--task", "t"]].concat()).success();
+        assert_eq!(site.run(SETS).success().stdout, expected(1 | 1 << 13));
 
         for (policy, overrides) in [("", false), ("allow capability DAC_OVERRIDE", true)] {
             let site = Site::new(starter, &format!("allow read, write \".\"\n{policy}"), &["f"]);

@@ -11,7 +11,7 @@ use super::interpreter::{ALLOW, ENOSYS, KILL_PROCESS, audit_arch};
 use super::policies::{Call, Kind, Rule, Sample, request, sample};
 use super::runtime::{self, Layout};
 use super::{Built, every_name};
-use crate::support::seeded;
+use crate::support::{Carvings, seeded};
 
 /// Arguments of every width, a call that aarch64 lacks, neighbours, the ends of both tables, and `clone3`.
 const POOL: &[&str] =
@@ -101,11 +101,14 @@ fn check_profile(built: &Built, calls: &[Call], expected: &[u32]) {
 
 #[test]
 fn random_policies_agree_with_explain() {
+    let carvings = Carvings::default();
     let agrees = |sample: Sample| {
+        sample.count_in(&carvings);
         check(&sample);
         Ok(())
     };
     seeded(16).run(&sample(POOL, base(), 250), agrees).unwrap();
+    carvings.expect_many();
 }
 
 /// Without `explain` a case is cheap, so this one tries many more.

@@ -8,7 +8,7 @@ use proptest::strategy::Just;
 use super::Built;
 use super::interpreter::{ALLOW, KILL_PROCESS};
 use super::policies::{Call, Sample, request, sample};
-use crate::support::{Outcome, available, probe, programs_available, run, run_with_input, seeded};
+use crate::support::{Carvings, Outcome, available, probe, programs_available, run, run_with_input, seeded};
 
 const NATIVE: Arch = if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 };
 const SIGSYS: &str = "signal 31";
@@ -79,7 +79,9 @@ fn random_policies_agree_with_explain() {
     // They change nothing outside the process, and neither the probe nor bwrap needs them.
     let pool = ["getppid", "getegid", "sched_yield", "umask", "sched_get_priority_max"];
     let base = Just(format!("allow syscall @default except {}", pool[1..].join(", ")));
+    let carvings = Carvings::default();
     let agrees = |sample: Sample| {
+        sample.count_in(&carvings);
         let sandbox = Sandbox::new(&sample.text());
         let lines: Vec<String> =
             sample.calls.iter().map(|(syscall, arguments)| call(syscall.name, arguments)).collect();
@@ -98,6 +100,7 @@ fn random_policies_agree_with_explain() {
         Ok(())
     };
     seeded(8).run(&sample(&pool, base, 100), agrees).unwrap();
+    carvings.expect_many();
 }
 
 #[test]

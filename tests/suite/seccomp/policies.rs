@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, errno};
-use crate::support::Scratch;
+use crate::support::{self, Carvings, Scratch};
 
 pub type Call = (&'static Syscall, [u64; 6]);
 
@@ -90,6 +90,20 @@ pub fn request((syscall, arguments): &Call) -> String {
 impl Sample {
     pub fn text(&self) -> String {
         self.rules.iter().map(|rule| rule.text(rule.kind)).chain([self.base.clone()]).collect()
+    }
+
+    fn buildable(mut self) -> Self {
+        let mut lines = support::buildable(&self.text());
+        self.base = lines.split_off(self.rules.len()).concat();
+        for (rule, line) in self.rules.iter_mut().zip(lines) {
+            rule.targets.retain(|name| line.split([' ', ',']).any(|word| word == *name));
+        }
+        self.rules.retain(|rule| !rule.targets.is_empty());
+        self
+    }
+
+    pub fn count_in(&self, carvings: &Carvings) {
+        carvings.count(&self.text(), &self.calls.iter().take(60).map(request).collect::<Vec<_>>());
     }
 
     /// The filter's return value for each call.
@@ -176,5 +190,5 @@ pub fn sample(
         let call = (select(syscalls), prop::array::uniform6(select(values)));
         (vec(rule(names, condition(arguments, constants)), 1..9), vec(call, calls).no_shrink())
     });
-    (rules_and_calls, base).prop_map(|((rules, calls), base)| Sample { rules, base, calls })
+    (rules_and_calls, base).prop_map(|((rules, calls), base)| Sample { rules, base, calls }.buildable())
 }

@@ -33,7 +33,10 @@ fn a_fresh_build_holds_without_flags_and_a_difference_names_its_line() {
 
 #[test]
 fn no_status_can_be_made_better() {
-    let built = Built::new(&format!("{POLICY}allow env \"PATH\"\nask read \"/srv\"\nallow read \"/opt/*\"\n"), ALL);
+    let built = Built::new(
+        &format!("{POLICY}allow env \"PATH\"\nallow read \"/srv\"\nask read \"/srv\"\nallow read \"/opt/*\"\n"),
+        ALL,
+    );
     let statuses: Vec<Value> = accounts(&mut built.json("coverage.json")).map(|it| it["status"].clone()).collect();
     let stricter: Vec<usize> = (0..statuses.len()).filter(|at| statuses[*at] == "stricter").collect();
     assert!(stricter.len() >= 8, "{statuses:?}");

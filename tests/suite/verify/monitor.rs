@@ -4,7 +4,7 @@ use super::{Built, list};
 use crate::support::seeded;
 
 const FILE: &str = "monitor.json";
-const POLICY: &str = r#"allow call search, refund
+const POLICY: &str = r#"allow call search, "refund*"
 deny call refund
 allow run "git status"
 limit call search to 5 per session
