@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use polc_lang::Resolution;
 use polc_lang::diagnostic::Diagnostic;
-use polc_lang::document::{Document, Loader, Location};
 use polc_lang::policy::{Policy, Scope};
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
@@ -29,18 +28,6 @@ pub struct Ready {
     pub names: ScopeNames,
 }
 
-struct Bundled(Bundle);
-
-impl Loader for Bundled {
-    fn locate(&mut self, _importer: &Location, _path: &str) -> Result<Location, String> {
-        Err("monitor.json does not hold it".into())
-    }
-
-    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
-        self.0.document(location, file)
-    }
-}
-
 pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     let cannot_read = |reason: String| format!("cannot read {}: {reason}", quote(path));
     let settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
@@ -48,12 +35,12 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     if let Some(bundle) =
         policies::decode(&bytes).ok().filter(|_| input.from.is_none()).and_then(|text| Bundle::parse(&text))
     {
-        let bundle = bundle.map_err(cannot_read)?;
+        let mut bundle = bundle.map_err(cannot_read)?;
         let (root, built_for) = (
             bundle.location(0).map_err(cannot_read)?,
             ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() },
         );
-        return Ok(Loaded { resolution: polc_lang::resolve(&mut Bundled(bundle), &root, &settings)?, built_for });
+        return Ok(Loaded { resolution: polc_lang::resolve(&mut bundle, &root, &settings)?, built_for });
     }
     let mut disk = Disk { root: Some(bytes), root_format: input.from };
     let resolution = polc_lang::resolve(&mut disk, &policies::root_location(path).map_err(cannot_read)?, &settings)?;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::document::{Document, Location, Piece};
+use polc_lang::document::{Document, Loader, Location, Piece};
 use polc_lang::limits;
 use polc_lang::policy::{Amount, Loss, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span, Wording};
@@ -139,9 +139,15 @@ impl Bundle {
             identity: format!("{}/{index}", if file.std { "std" } else { "bundled" }),
         })
     }
+}
+
+impl Loader for Bundle {
+    fn locate(&mut self, _importer: &Location, _path: &str) -> Result<Location, String> {
+        Err(format!("{FILE_NAME} does not hold it"))
+    }
 
     /// A file as it was, with each statement on its line again.
-    pub fn document(&self, location: &Location, id: FileId) -> Result<Document, String> {
+    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, String> {
         let index = location.identity.rsplit('/').next().and_then(|index| index.parse::<usize>().ok());
         let file = index.and_then(|index| self.files.get(index)).ok_or("a file is missing from it")?;
         let mut document = Document { pinned_params: self.params.clone(), ..Document::default() };

@@ -48,3 +48,14 @@ fn a_random_slip_in_a_statement_never_holds() {
     };
     seeded(30).run(&(0..5_usize, 0..100_usize, b'a'..=b'z'), mutate).unwrap();
 }
+
+#[test]
+fn an_import_is_never_read_from_beside_the_bundle() {
+    let built = Built::new(POLICY, "--target monitor");
+    built.scratch.write("polc-out/other.pol", "allow call other");
+    let edited =
+        String::from_utf8(built.bytes(FILE)).unwrap().replace("deny call refund", "import \\\"./other.pol\\\"");
+    built.write(FILE, edited);
+    built.verify().says("unproved", "monitor.json does not hold it");
+    built.scratch.polc(&["check", "polc-out/monitor.json"]).expect_code(1).says("monitor.json does not hold it");
+}

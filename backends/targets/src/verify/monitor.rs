@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use polc_lang::document::{Document, Loader, Location};
 use polc_lang::eval::Session;
 use polc_lang::policy::{Amount, Effect, Policy, Rule, Scope, Selector};
 use polc_lang::region::Region;
@@ -19,18 +18,6 @@ use crate::monitor::{self, Bundle};
 /// Beyond this many, the other side's rules are left out of the search for a request.
 const MOST_RIVALS: usize = 200;
 
-struct Alone(Bundle);
-
-impl Loader for Alone {
-    fn locate(&mut self, _importer: &Location, path: &str) -> Result<Location, String> {
-        Err(format!("{} is not in the file", quote(path)))
-    }
-
-    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
-        self.0.document(location, file)
-    }
-}
-
 struct Loaded {
     policy: Policy,
     sources: Sources,
@@ -39,9 +26,9 @@ struct Loaded {
 }
 
 fn load(text: &str) -> Result<Loaded, String> {
-    let bundle = Bundle::parse(text).ok_or("it is not JSON with the key `polc_monitor`")??;
+    let mut bundle = Bundle::parse(text).ok_or("it is not JSON with the key `polc_monitor`")??;
     let (root, names) = (bundle.location(0)?, [bundle.task.clone(), bundle.tool.clone()]);
-    let Resolution { sources, diagnostics, policy, .. } = resolve(&mut Alone(bundle), &root, &BTreeMap::new())?;
+    let Resolution { sources, diagnostics, policy, .. } = resolve(&mut bundle, &root, &BTreeMap::new())?;
     let first_error = diagnostics.into_iter().find(|diagnostic| diagnostic.is_error());
     let policy =
         policy.ok_or_else(|| format!("it does not load: {}", first_error.map_or(String::new(), |it| it.message)))?;
