@@ -2,6 +2,7 @@
 
 mod claims;
 mod condition;
+mod errnos;
 mod load;
 mod names;
 mod outline;

@@ -1,13 +1,10 @@
 //! `allow`, `ask`, `deny`, `limit` and `label`.
 
-use std::collections::HashMap;
-
 use super::Resolver;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::linux;
 use crate::policy::{Amount, Approver, Block, Denial, Effect, Label, Limit, Period, Reading, Rule, TRUSTED, Verb};
 use crate::quantity::{self, Quantity};
-use crate::region::{Field, Point, Region};
 use crate::source::Origin;
 use crate::syntax::ast::{self, Item, StatementKind, Text, With};
 
@@ -101,41 +98,6 @@ impl<'a> Resolver<'a> {
                 unknown.or_help(format!("declare it, as in `approval {} {{ group \"ops\" }}`", name.value)),
             )
         })
-    }
-
-    /// No call may be given two errnos.
-    fn check_errnos(&mut self, rules: &[Rule]) {
-        let with_errno: Vec<&Rule> =
-            rules.iter().filter(|rule| matches!(rule.denial, Some(Denial::Errno(_)))).collect();
-        if with_errno.iter().all(|rule| rule.denial == with_errno[0].denial) {
-            return;
-        }
-        let mut conflicts = HashMap::new();
-        for syscall in linux::syscalls() {
-            let point = Point::default().with_number(Field::Syscall, syscall.index);
-            let calls = |rule: &Rule| {
-                rule.condition.as_ref().map_or(Region::TRUE, |condition| condition.bounds(syscall).possibly)
-            };
-            let matching: Vec<_> = with_errno
-                .iter()
-                .filter(|rule| rule.selector.region(Verb::Syscall).contains(&point))
-                .map(|rule| (*rule, calls(rule)))
-                .collect();
-            for (index, (rule, calls)) in matching.iter().enumerate() {
-                let rivals = matching[..index]
-                    .iter()
-                    .filter(|(other, _)| other.denial != rule.denial && other.block.meets(rule.block));
-                if let Some((other, _)) =
-                    rivals.into_iter().find(|(_, other_calls)| calls.and(other_calls).find() != Ok(None))
-                {
-                    conflicts.entry(rule.origin.span).or_insert((syscall.name, other.origin.span));
-                }
-            }
-        }
-        for (span, (name, other)) in conflicts {
-            let error = Diagnostic::new(Code::Conflict, span, format!("`{name}` is denied with two different errnos"));
-            self.diagnostics.push(error.related(other, "the other one is here"));
-        }
     }
 
     pub(super) fn limits(&mut self) -> Vec<Limit> {

@@ -185,3 +185,17 @@ fn a_tasks_rules_are_in_its_own_filter_only() {
     built.coverage = built.scratch.json("polc-out/coverage.json");
     assert_eq!((built.actions("ptrace", [0; 6]), built.status(2).as_str()), ([ALLOW; 2], "exact"));
 }
+
+#[test]
+fn a_second_errno_is_found_among_thousands_of_rules() {
+    let rule =
+        |number: usize| format!("deny syscall ioctl if arg1 == {number} with errno {}\n", ["EIO", "EROFS"][number % 2]);
+    let rules: String = (0..5_000).map(rule).collect();
+    let explain =
+        |policy: &str| Scratch::with_policy(policy).polc(&["explain", "policy.pol", "syscall ioctl(0, 4321)"]);
+    explain(&rules).success().says("EROFS");
+    explain(&format!("{rules}deny syscall ioctl if arg1 == 4321 with errno EIO"))
+        .expect_code(2)
+        .says("two different errnos")
+        .says("has 1 error");
+}
