@@ -139,7 +139,11 @@ impl Build {
                 text::count(ready.warnings.len(), "warning")
             ));
         }
-        report::result(&report::build::summary(&build.coverage, &self.out)).map(|_| FINE)
+        // Any other exit code would say that the directory is as it was.
+        if let Err(message) = report::result(&report::build::summary(&build.coverage, &self.out)) {
+            report::error(&format!("{message}; the build is complete in {}", text::quote(&self.out)));
+        }
+        Ok(FINE)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Scratch, run};
+use crate::support::{POLC, Scratch, run};
 
 const NESTED_DENIAL: &str = "allow read \".\"\ndeny read \"./keys\", \"./tokens\"\n";
 
@@ -167,4 +167,23 @@ fn a_pipe_in_the_place_of_the_accounts_is_not_read() {
         .success();
     scratch.polc(&["build", "--target", "monitor"]).expect_code(2).says("in the way");
     scratch.polc(&["run", "--artifacts", "polc-out", "--", "true"]).expect_code(125).says("not a regular file");
+}
+
+#[test]
+fn minus_one_is_no_account_for_a_rootless_bundle() {
+    let scratch = Scratch::with_policy("");
+    let build = |uid, gid| scratch.polc(&["build", "--target", "oci", "--rootless", "--uid", uid, "--gid", gid]);
+    build("4294967295", "1000").expect_code(2).says("-1");
+    build("1000", "4294967295").expect_code(2).says("-1");
+    build("4294967294", "4294967294").success();
+}
+
+#[test]
+fn a_summary_that_cannot_be_printed_does_not_fail_a_finished_build() {
+    let scratch = Scratch::with_policy("allow call search");
+    run(scratch.command("sh").args(["-c", "\"$0\" build --target monitor >/dev/full", POLC]))
+        .success()
+        .says("cannot write the result")
+        .says("the build is complete in \"polc-out\"");
+    scratch.polc(&["verify", "policy.pol", "polc-out"]).success();
 }

@@ -25,6 +25,9 @@ pub struct Settings {
 
 pub fn settle(job: &Job, sandbox: &Sandbox, ledger: &mut Ledger) -> Result<Settings, String> {
     let starter = job.options.rootless.map(|(uid, gid)| Account { uid, gid });
+    if starter.is_some_and(|starter| starter.uid == u32::MAX || starter.gid == u32::MAX) {
+        return Err(format!("--uid and --gid cannot be {}: the kernel reads it as -1", u32::MAX));
+    }
     let wanted = sandbox.user.as_ref().map_or(Ok(NOBODY), |user| look_up(user, job.image.or(job.root)));
 
     for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
