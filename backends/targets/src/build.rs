@@ -148,7 +148,8 @@ impl Audit<'_> {
         let verdicts: Vec<_> = self.ledgers.keys().map(|target| (*target, self.verdict(*target, item, verb))).collect();
         let enforces =
             |verdict: &Verdict| matches!(verdict.status, Status::Exact | Status::Snapshot | Status::Stricter);
-        let closer = verdicts.iter().find(|(_, verdict)| enforces(verdict)).map(|(target, _)| *target);
+        let closer = (verdicts.iter().filter(|(_, verdict)| enforces(verdict)).map(|(target, _)| *target))
+            .find(|target| catalogue::may_close(self.job, *target, item.subject, verb));
         let mut targets = BTreeMap::new();
         for (target, verdict) in verdicts {
             let mut account = Account {

@@ -4,6 +4,7 @@ use polc_lang::policy::{TargetName, Verb};
 use polc_lang::text::{self, Word};
 
 use crate::job::{Emitted, Job};
+use crate::ledger::Subject;
 use crate::{landlock, monitor, nftables, oci, seccomp};
 
 pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
@@ -38,4 +39,12 @@ pub fn enforcers(verb: Option<Verb>) -> String {
         _ => None,
     };
     text::list(targets.chain(others.map(str::to_owned)), "or")
+}
+
+/// Whether a target that enforces a statement thereby closes another's gap in it. A ruleset that was resolved against
+/// `--root` has not seen what a pattern matches in an image, all of which a bundle lets be read and executed.
+pub fn may_close(job: &Job, closer: TargetName, subject: Subject, verb: Option<Verb>) -> bool {
+    let is_of_another_tree = closer == TargetName::Landlock && job.root.is_some() && job.image.is_some();
+    let may_be_in_image = subject != Subject::Default && matches!(verb, Some(Verb::Read | Verb::Exec));
+    governs(closer, verb) && !(is_of_another_tree && may_be_in_image)
 }

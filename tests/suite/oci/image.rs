@@ -90,3 +90,14 @@ fn an_except_in_the_image_is_a_gap_until_it_is_denied() {
         site.expect(&[("grep -q text /opt/open/f", true), ("grep -q text /opt/vault/f", false)]);
     }
 }
+
+#[test]
+fn a_grant_on_the_root_of_an_image_does_not_reach_all_of_dev() {
+    let site = Site::on("", Starter::Root, "allow read, exec \"/\"", &["../image/opt/f"]);
+    for flags in [IMAGE, &["--rootfs", "image", "--root", "/"]] {
+        site.build(flags).success();
+        for verb in ["read", "exec"] {
+            assert!(site.expect_status(1, verb, "stricter")["reason"].as_str().unwrap().contains("/dev"));
+        }
+    }
+}

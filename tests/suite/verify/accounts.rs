@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Built, list};
+use crate::support::Scratch;
 
 const ALL: &str = "--target landlock,seccomp,nftables,oci,monitor";
 const POLICY: &str = r#"allow read "./src"
@@ -141,4 +142,23 @@ fn damaged_artifacts_are_unproved() {
     }
     fs::File::create(built.scratch.path("polc-out/ruleset.nft")).unwrap().set_len(1 << 30).unwrap();
     built.run(&[]).expect_code(2).says("larger than the limit");
+}
+
+#[test]
+fn a_snapshot_of_the_host_closes_no_gap_in_an_image() {
+    let scratch = Scratch::with_policy("allow read \"/\" except \"/opt/*.key\"");
+    scratch.write("host/opt/notes", "");
+    scratch.write("image/opt/a.key", "");
+    let flags = "--target landlock,oci --root host --rootfs image";
+    let build: Vec<&str> = ["build"].into_iter().chain(flags.split(' ')).collect();
+    scratch.polc(&build).expect_code(1).says("read \"/opt/a.key\"");
+
+    let built = Built::in_directory(scratch, &format!("{flags} --accept-gaps"));
+    assert_eq!(built.json("coverage.json")["rules"][0]["targets"]["landlock"]["status"], "snapshot");
+    built
+        .with_json("coverage.json", |it| it["rules"][0]["targets"]["oci"]["closed_by"] = json!("landlock"))
+        .shows("misstates", "read \"/opt/a.key\"");
+
+    fs::remove_file(built.scratch.path("image/opt/a.key")).unwrap();
+    built.scratch.polc(&build).success();
 }

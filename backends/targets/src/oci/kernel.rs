@@ -37,6 +37,8 @@ const WELL_KNOWN: [&str; 12] = [
 /// The parts of /proc that steer the host. They stay read-only under a runtime that does not keep /proc so.
 pub const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
+const OWN_DEV: &str = "/dev is the container's own, with the standard devices alone, and none of them can be deleted";
+
 /// Whether the policy has no say in what is mounted at a path.
 pub fn owns(path: &str) -> bool {
     path::is_within(path, "/proc") || path::is_within(path, "/dev") && !path::is_within(path, SHARED_MEMORY)
@@ -72,9 +74,17 @@ pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
             Verdict::stricter(if path::is_within(path, "/proc") {
                 "/proc is the container's own, read-only and in part masked"
             } else {
-                "/dev is the container's own, with the standard devices alone, and none of them can be deleted"
+                OWN_DEV
             })
         });
+        // An image supplies a grant on the root, so the layout of the host does not have it.
+        if job.image.is_some() {
+            for grant in Standing::new(job.policy, job.scope, verb).grants {
+                if grant.selector.targets.iter().flat_map(Target::paths).any(|glob| glob.covers("/")) {
+                    ledger.record(grant.subject, verb, Verdict::stricter(OWN_DEV));
+                }
+            }
+        }
     }
 
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));

@@ -128,8 +128,8 @@ impl Verified {
         Self { target: audit.target, leaky, open: std::mem::take(&mut audit.open) }
     }
 
-    fn may_close(&self, target: TargetName, verb: Option<Verb>) -> bool {
-        self.target != target && catalogue::governs(self.target, verb)
+    fn may_close(&self, audit: &Audit, subject: Subject, verb: Option<Verb>) -> bool {
+        self.target != audit.target && catalogue::may_close(audit.job, self.target, subject, verb)
     }
 
     fn closes(&self, gap: &Gap, waived: &Region) -> bool {
@@ -166,7 +166,7 @@ fn settle_one(audit: &mut Audit, gap: &Gap, verified: &[Verified]) -> Result<Opt
         if waived != Region::FALSE && gap.find(&waived, None) == Ok(None) {
             return Ok(Some(Excuse::Waived));
         }
-        let mut closers = verified.iter().filter(|other| other.may_close(audit.target, gap.verb));
+        let mut closers = verified.iter().filter(|other| other.may_close(audit, gap.subject, gap.verb));
         if let Some(closer) = closers.find(|other| other.closes(gap, &waived)) {
             return Ok(Some(Excuse::ClosedBy(closer.target)));
         }
@@ -202,7 +202,7 @@ fn settle_admitted(
             continue;
         };
         let is_closer =
-            |other: &&Verified| Some(other.target) == account.closed_by && other.may_close(audit.target, verb);
+            |other: &&Verified| Some(other.target) == account.closed_by && other.may_close(audit, subject, verb);
         let excuse = (verified.iter().find(is_closer).map(|other| Excuse::ClosedBy(other.target)))
             .or((account.waived.is_some() && waived(audit, subject, verb) != Region::FALSE).then_some(Excuse::Waived))
             .or(audit.job.options.accept_gaps.then_some(Excuse::Accepted));
