@@ -5,6 +5,7 @@ mod commands;
 mod disk;
 mod formats;
 mod graph;
+mod layering;
 mod loading;
 mod report;
 

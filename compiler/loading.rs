@@ -11,6 +11,7 @@ use polc_targets::monitor::Bundle;
 
 use crate::commands::arguments::{Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
+use crate::layering::Layered;
 use crate::report;
 
 pub struct Loaded {
@@ -35,6 +36,9 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     if let Some(bundle) =
         policies::decode(&bytes).ok().filter(|_| input.from.is_none()).and_then(|text| Bundle::parse(&text))
     {
+        if !input.layer.is_empty() {
+            return Err(format!("{} is a whole policy already, and takes no --layer", quote(path)));
+        }
         let mut bundle = bundle.map_err(cannot_read)?;
         let (root, built_for) = (
             bundle.location(0).map_err(cannot_read)?,
@@ -42,8 +46,14 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
         );
         return Ok(Loaded { resolution: polc_lang::resolve(&mut bundle, &root, &settings)?, built_for });
     }
-    let mut disk = Disk { root: Some(bytes), root_format: input.from };
-    let resolution = polc_lang::resolve(&mut disk, &policies::root_location(path).map_err(cannot_read)?, &settings)?;
+    let root = policies::root_location(path).map_err(cannot_read)?;
+    let layer = |path: &String| {
+        let read = || Ok((policies::root_location(path)?, policies::read_bytes(path)?));
+        read().map_err(|reason: String| format!("cannot read {}: {reason}", quote(path)))
+    };
+    let files = input.layer.iter().map(layer).chain([Ok((root.clone(), bytes))]).collect::<Result<_, _>>()?;
+    let mut disk = Disk { root: None, root_format: None };
+    let resolution = polc_lang::resolve(&mut Layered::new(&mut disk, files, input.from)?, &root, &settings)?;
     Ok(Loaded { resolution, built_for: ScopeNames::default() })
 }
 

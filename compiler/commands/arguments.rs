@@ -8,7 +8,7 @@ use crate::formats::Format;
 
 pub const DEFAULT_POLICY: &str = "policy.pol";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Input {
     /// Give a param a value; `workspace` and `home` are built in
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
@@ -17,6 +17,10 @@ pub struct Input {
     /// Read the policy in this format, whatever its name and keys say
     #[arg(long, value_name = "FORMAT", value_parser = word::<Format>())]
     pub from: Option<Format>,
+
+    /// Put this file beneath the policy, merged as their tool would; repeat it, lowest precedence first
+    #[arg(long, value_name = "FILE")]
+    pub layer: Vec<String>,
 }
 
 #[derive(Args, Clone, Default)]

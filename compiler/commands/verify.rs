@@ -81,7 +81,7 @@ impl Verify {
     /// Verifies with these options wherever no flag overrides them.
     fn attempt(&self, mut options: Options, output: Output) -> Result<(Ready, Options, Report), String> {
         self.deployment.apply(&mut options)?;
-        let input = Input { set: options.set.clone().into_iter().collect(), from: self.deployment.input.from };
+        let input = Input { set: options.set.clone().into_iter().collect(), ..self.deployment.input.clone() };
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
         let ready = loading::load(&self.policy, &input)?.ready(&names)?;
         let trees = Trees::settle(&mut options, &ready)?;

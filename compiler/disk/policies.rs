@@ -10,7 +10,7 @@ use polc_lang::limits;
 use polc_lang::source::{FileId, Span};
 
 use super::reason;
-use crate::formats::{self, Format};
+use crate::formats::{self, Format, layers};
 
 pub const EXTENSIONS: [&str; 4] = ["pol", "yaml", "yml", "json"];
 
@@ -96,7 +96,20 @@ pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) 
         );
     }
     match decode(bytes) {
-        Ok(text) => formats::read(name, text, format, file),
+        Ok(text) => formats::read(prepared(name, text, format), file),
         Err(start) => refused(start + " ", Code::Syntax, "this file is not UTF-8 text; save it as UTF-8".to_owned()),
     }
+}
+
+/// `None` if [`document`] would refuse it.
+pub fn file(name: &str, bytes: &[u8], format: Option<Format>) -> Option<layers::File> {
+    let text = Some(bytes).filter(|bytes| bytes.len() <= limits::FILE_BYTES).and_then(|bytes| decode(bytes).ok())?;
+    Some(prepared(name, text, format))
+}
+
+fn prepared(name: &str, text: String, format: Option<Format>) -> layers::File {
+    let path = std::path::absolute(name).map_or_else(|_| name.to_owned(), |path| tidy(&path));
+    let in_home = std::env::home_dir().and_then(|home| Path::new(&path).strip_prefix(home).ok().map(tidy));
+    let place = in_home.filter(|rest| rest.starts_with('.')).map_or(path, |rest| format!("~/{rest}"));
+    layers::File { format: format.unwrap_or_else(|| formats::detect(&place, &text)), place, text }
 }

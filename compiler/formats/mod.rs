@@ -1,5 +1,6 @@
 //! Readers of the formats that a policy may come in. Each translates its file into statements of the language.
 
+pub mod layers;
 mod native;
 mod openshell;
 mod reader;
@@ -9,6 +10,7 @@ use polc_lang::document::Document;
 use polc_lang::source::FileId;
 use polc_lang::text;
 
+use self::layers::{File, Layer};
 use self::reader::Reader;
 use self::yaml::{Node, Value};
 
@@ -17,21 +19,40 @@ polc_lang::words! {
     pub enum Format { Pol = "pol", Native = "native", OpenShell = "openshell" }
 }
 
-/// `text` has no byte-order mark and no CRLF. Without a `format`, the file's `name` and keys tell.
-pub fn read(name: &str, text: String, format: Option<Format>, file: FileId) -> Document {
+impl Format {
+    /// The tool that merges several such files by rules of its own. Files of other formats just add up.
+    pub fn tool(self) -> Option<&'static str> {
+        match self {
+            Self::Pol | Self::Native | Self::OpenShell => None,
+        }
+    }
+}
+
+/// The format that a file's name and keys tell. `text` has no byte-order mark and no CRLF.
+pub fn detect(name: &str, text: &str) -> Format {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
-    let is_yaml = matches!(extension.as_deref(), Some("yaml" | "yml" | "json"));
-    if format.map_or(!is_yaml, |format| format == Format::Pol) {
-        return Document::policy(text);
+    match extension.as_deref() {
+        Some("yaml" | "yml" | "json") => yaml::parse(text, FileId::ROOT).map_or(Format::Native, |root| by_keys(&root)),
+        _ => Format::Pol,
     }
-    let mut reader = Reader::new(&text, file);
-    match yaml::parse(&text, file) {
-        Ok(root) if format.unwrap_or_else(|| by_keys(&root)) == Format::Native => native::read(&mut reader, &root),
-        Ok(root) => openshell::read(&mut reader, &root),
-        Err(error) => reader.report(*error),
+}
+
+pub fn read(file: File, id: FileId) -> Document {
+    if file.format == Format::Pol { Document::policy(file.text) } else { layers::read(&[&file], 0, id) }
+}
+
+/// There is one layer, unless the format has a [`Format::tool`].
+fn translate(format: Format, layers: &mut [Layer]) {
+    let mut alone = |read: fn(&mut Reader, &Node)| {
+        for Layer { file, reader } in layers.iter_mut() {
+            reader.parse(&file.text).into_iter().for_each(|root| read(reader, &root));
+        }
+    };
+    match format {
+        Format::Pol => {}
+        Format::Native => alone(native::read),
+        Format::OpenShell => alone(openshell::read),
     }
-    let document = reader.finish();
-    Document { text, ..document }
 }
 
 /// Whether a YAML or JSON file that nobody named looks like a policy. One that does not parse is judged by how its lines

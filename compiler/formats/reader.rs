@@ -8,7 +8,7 @@ use polc_lang::policy::{Loss, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::{self, Word};
 
-use super::yaml::{Node, Value};
+use super::yaml::{self, Node, Value};
 
 /// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
 const MOST_ERRORS: usize = 100;
@@ -58,6 +58,11 @@ impl<'s> Reader<'s> {
 
     pub fn finish(self) -> Document {
         self.document
+    }
+
+    /// The text as YAML or JSON.
+    pub fn parse(&mut self, text: &str) -> Option<Node> {
+        yaml::parse(text, self.file).map_err(|error| self.report(*error)).ok()
     }
 
     pub fn span(&self, node: &Node) -> Span {
