@@ -1,10 +1,12 @@
 //! What one policy allows that another does not.
 
+use std::collections::BTreeSet;
+
 use super::fact::Formula;
 use super::form;
-use super::model::{Model, Part};
+use super::model::{Model, Part, View};
 use super::witness::{Outcome, Witness};
-use crate::policy::{Does, Effect, Tool, Verb};
+use crate::policy::{Does, Effect, Target, Tool, Verb};
 use crate::text::Word;
 
 /// Requests that a grant lets through, and to which the other policy gives a stricter answer.
@@ -42,19 +44,36 @@ impl<'a> Model<'a> {
     fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> Outcome {
         let near = Some(grant.target);
         let here = self.through(grant.target, verb, effect);
-        // What a tool does under both policies is compared with the other requests of its verb.
-        let is_new = |tool: &Tool, does: &Does| !self.declares(tool, does, other);
-        let there = other.at_most_doing(&other.view(verb, near), near, effect, is_new);
+        let there = other.at_most_beside(self, &other.view(verb, near), near, effect);
         let confirms = |witness: &Witness| {
             witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect
         };
         self.show(verb, &Formula::all([scopes.clone(), here, there.negated()]), &confirms)
     }
 
+    /// Like [`Self::at_most`], but without what a tool does under both policies. That is compared with the other requests
+    /// of its verb, so a change there is not reported again for each tool.
+    pub fn at_most_beside(&self, other: &Model, view: &View, near: Option<&Target>, effect: Effect) -> Formula {
+        self.at_most_doing(view, near, effect, |tool, does| !other.declares(tool, does, self))
+    }
+
+    /// Equal for two declarations, of any policies, that admit the same calls and make the same requests.
+    pub fn signature(tool: &Tool) -> impl Eq + std::hash::Hash + use<> {
+        let parameters = tool
+            .parameters
+            .iter()
+            .map(|parameter| (parameter.name.clone(), parameter.is_optional, parameter.argument_type.to_string()));
+        (
+            tool.names.clone(),
+            BTreeSet::from_iter(parameters),
+            tool.is_open,
+            tool.has_block,
+            BTreeSet::from_iter(tool.does.iter().map(shape)),
+        )
+    }
+
     /// Whether this policy has the tool do the same as the other does, in the same scope.
     fn declares(&self, tool: &Tool, does: &Does, other: &Model) -> bool {
-        let shape =
-            |does: &Does| (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target));
         let near = |model: &Model| model.declarations(Some(&tool.target()));
         let blocks = |model: &Model| -> Vec<_> {
             let tools = near(model).into_iter().map(|tool| &model.policy.tools[tool]);
@@ -63,4 +82,8 @@ impl<'a> Model<'a> {
         let mut own = near(self).into_iter().map(|own| &self.policy.tools[own]).filter(|own| own.names == tool.names);
         own.any(|own| own.does.iter().any(|own| shape(own) == shape(does))) && blocks(self) == blocks(other)
     }
+}
+
+fn shape(does: &Does) -> (Verb, Option<form::Form>, form::Form) {
+    (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target))
 }

@@ -114,6 +114,9 @@ pub struct Vocabulary {
     /// What a limit counts, and over how many seconds.
     pub(super) counters: Interner<(Matched, Option<u32>)>,
     pub(super) unknowns: Interner<Form>,
+    /// The unknowns that are never an error.
+    pub(super) total: RefCell<BTreeSet<usize>>,
+    pub(super) implications: RefCell<HashMap<(usize, usize), bool>>,
 }
 
 impl Form {

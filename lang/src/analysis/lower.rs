@@ -54,6 +54,7 @@ impl<'a> Lowering<'a> {
         let number = self.vocabulary.unknowns.number(Form::node(Head::All, literals.iter().cloned()).canonical());
         let is = |truth| Formula::Atom(Fact::Unknown(number, truth));
         let can_fail = self.can_fail && !literals.iter().all(|literal| self.is_total(literal));
+        self.vocabulary.total.borrow_mut().extend((!can_fail).then_some(number));
         Truth { yes: is(true), no: if can_fail { is(false) } else { is(true).negated() } }
     }
 

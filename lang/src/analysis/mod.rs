@@ -11,12 +11,15 @@ mod fact;
 mod form;
 mod guards;
 mod history;
+mod implication;
 mod index;
 mod launching;
 mod lower;
 mod model;
 mod past;
 mod reads;
+mod scenario;
+mod sketch;
 mod solve;
 mod witness;
 

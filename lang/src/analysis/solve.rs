@@ -15,6 +15,8 @@ use crate::value::Decimal;
 
 /// Values of one repeated query name, or commands within one, that a search will consider.
 const MOST_COPIES: usize = 12;
+/// Unknowns are compared in pairs, so past this many they are taken to be unrelated.
+const MOST_RELATED: usize = 64;
 
 /// A number after a name says which value of a repeated query name, or which inner command, is meant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,9 +79,31 @@ impl Model<'_> {
         }
     }
 
+    /// What is known of the formula's unknowns: which are never an error, and which are never truer than others.
+    fn axioms(&self, formula: &Formula) -> Formula {
+        let number = |fact: &Fact| if let Fact::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
+        let unknowns: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
+        let is = |unknown: &usize, truth| Formula::Atom(Fact::Unknown(*unknown, truth));
+        let mut axioms = Vec::new();
+        for one in &unknowns {
+            axioms.extend(self.vocabulary.total.borrow().contains(one).then(|| is(one, true).or(&is(one, false))));
+            for other in unknowns.iter().filter(|other| unknowns.len() <= MOST_RELATED && *other != one) {
+                if self.vocabulary.implies(*one, *other) {
+                    axioms.extend([
+                        is(one, true).negated().or(&is(other, true)),
+                        is(other, false).negated().or(&is(one, false)),
+                    ]);
+                }
+            }
+        }
+        Formula::all(axioms)
+    }
+
     fn solve_with(&self, formula: &Formula, copies: usize) -> Result<Option<Solution>, OverBudget> {
         let mut fields = Fields::of(formula, self, copies);
-        let region = fields.region(formula, 0).and(&fields.consistency());
+        let axioms = self.axioms(formula);
+        let known = Region::all((0..copies).map(|copy| fields.region(&axioms, copy)).collect::<Vec<_>>());
+        let region = Region::all([fields.region(formula, 0), known, fields.consistency()]);
         // A policy that defeats the search once tends to do so at every rule.
         let found = region.find_within(limits::SEARCH_STEPS >> (3 * self.exhausted.get()).min(9));
         self.exhausted.set(self.exhausted.get() + u32::from(found.is_err()));
@@ -289,7 +313,7 @@ fn representatives(bounds: &BTreeSet<Decimal>) -> (Vec<Decimal>, Vec<Decimal>) {
 }
 
 impl Solution {
-    fn case(&self, variable: &Variable) -> Option<usize> {
+    pub fn case(&self, variable: &Variable) -> Option<usize> {
         self.fields.numbered.get(variable).map(|field| self.point.number(*field).unwrap_or(0) as usize)
     }
 

@@ -39,6 +39,9 @@ pub enum Given {
     Time(Decimal),
     Role(String),
     Agent(String),
+    Refused(Request),
+    /// A request that went ahead, with the approval and the account that let it.
+    Approved(Request, (String, String)),
     /// A request that went ahead, the tool in whose block it was made, and a call's result or failure.
     Request {
         request: Request,
@@ -67,6 +70,10 @@ impl fmt::Display for Given {
         match self {
             Self::Message { role, text } => write!(f, "{role} {}", quote(text)),
             Self::Time(time) => write!(f, "time \"{}\"", Value::Time(*time)),
+            Self::Refused(request) => write!(f, "refused {request}"),
+            Self::Approved(request, (approval, account)) => {
+                write!(f, "approved {request} by {approval} as {}", quote(account))
+            }
             Self::Role(role) => write!(f, "role {}", quote(role)),
             Self::Agent(agent) => write!(f, "agent {}", quote(agent)),
             Self::Request { request, result: None, .. } => write!(f, "{request}"),
@@ -87,6 +94,8 @@ impl Witness {
             match step {
                 Given::Message { role, text } => session.record_message(role, text),
                 Given::Time(time) => session.now = *time,
+                Given::Refused(request) => session.record_refusal(request),
+                Given::Approved(request, by) => session.record(request, Some(by), None),
                 Given::Role(role) => session.add_role(role),
                 Given::Agent(agent) => session.agent.clone_from(agent),
                 Given::Request { request, tool, result } => {

@@ -104,7 +104,7 @@ pub fn binary(left: &Value, operator: Arithmetic, right: &Value) -> Result<Value
     }
 }
 
-fn call(function: Function, arguments: &[Value]) -> Result<Value, String> {
+pub fn call(function: Function, arguments: &[Value]) -> Result<Value, String> {
     match (function, arguments) {
         (Function::Len, [Value::Text(text)]) => Ok(Value::Number(text.chars().count().into())),
         (Function::Len, [Value::List(items)]) => Ok(Value::Number(items.len().into())),

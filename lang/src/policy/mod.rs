@@ -1,5 +1,6 @@
 //! A resolved policy: every name bound, every pattern compiled, every condition checked.
 
+mod adoption;
 mod claims;
 mod condition;
 mod selector;

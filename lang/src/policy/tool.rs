@@ -55,6 +55,16 @@ impl ArgumentType {
         ("json", Self::Json),
     ];
 
+    pub(crate) fn example(&self) -> Value {
+        match self {
+            Self::String | Self::Json => Value::text("a"),
+            Self::Int | Self::Number => Value::Number(1.into()),
+            Self::Bool => Value::Bool(false),
+            Self::Choice(choices) => Value::text(choices.first().map_or("", String::as_str)),
+            Self::List(_) => Value::List([].into()),
+        }
+    }
+
     fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (Self::Json, _)

@@ -1,0 +1,42 @@
+//! Holds a policy to the assertions of another.
+
+use super::{Block, Claim, Literal, LiteralKind, Policy, RelationId};
+
+impl Policy {
+    /// Replaces its assertions by those of `other` at these places, whose guards keep their own helper rules. One in a
+    /// block that this policy lacks is left out. Spans in them still refer to the other policy's files.
+    pub fn adopt_assertions(&mut self, other: Policy, places: &[usize]) {
+        let offset = self.relations.len();
+        for mut relation in other.relations {
+            relation.cycle.iter_mut().for_each(|member| *member += offset);
+            relation.clauses.iter_mut().for_each(|clause| renumber(&mut clause.body.literals, offset));
+            self.relations.push(relation);
+        }
+        self.assertions.clear();
+        for (_, mut assertion) in other.assertions.into_iter().enumerate().filter(|(place, _)| places.contains(place)) {
+            let block = match assertion.block {
+                Block::Top => Some(Block::Top),
+                Block::Task(task) => self.tasks.iter().position(|own| *own == other.tasks[task]).map(Block::Task),
+                Block::Tool(tool) => self.tool_block(&other.tools[tool].written).map(Block::Tool),
+            };
+            if let Claim::Answer { condition: Some(guard), .. } = &mut assertion.claim {
+                renumber(&mut guard.literals, offset);
+            }
+            self.assertions.extend(block.map(|block| super::Assertion { block, ..assertion }));
+        }
+    }
+}
+
+fn renumber(literals: &mut [Literal], offset: usize) {
+    for literal in literals {
+        match &mut literal.kind {
+            LiteralKind::Relation(RelationId::Defined(relation), _) => *relation += offset,
+            LiteralKind::Not { literals, .. } => renumber(literals, offset),
+            LiteralKind::Any { alternatives, .. } => {
+                alternatives.iter_mut().for_each(|literals| renumber(literals, offset))
+            }
+            LiteralKind::Aggregate(aggregate) => renumber(&mut aggregate.body, offset),
+            _ => {}
+        }
+    }
+}
