@@ -15,7 +15,7 @@ pub const CHECK: Check = Check {
     finds: "a way round the approval that a tool needs",
     about: "There are two such ways. Another tool that needs no approval may call the tool from its own block. Or what the \
 tool's block grants is also allowed outside it, so the agent need not call the tool at all. The second is reported if all \
-of a target is allowed outside, or if the target names one host and more than reading is allowed there.
+of a target is allowed outside, or if the target names one host and more than reading is allowed there. Another tool's block counts as outside only if the agent chooses its requests, by `does`.
 
 Write the approval as an `ask`, which holds in every block, and keep the outer grants off the tool's targets.",
     examples: [
@@ -105,12 +105,17 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
         blocks.sort_unstable();
         blocks.dedup();
         for outside in blocks.into_iter().filter(|tool| *tool != inside.tool).map(|tool| Scope { tool, ..inside }) {
+            if outside.tool.is_some_and(|tool| !is_steered(checker, tool, verb)) {
+                continue;
+            }
             let allowed = model.in_scope(&model.at_most(&view, grant.near(), Effect::Allow), outside);
             let mut both = meant.and(&allowed);
             if !reach.unattended.contains_key(&outside) || !checker.is_possible(grant, &both) {
                 continue;
             }
-            if !checker.is_impossible(grant, &meant.without(&allowed)) {
+            // An `ask` on a few of the requests leaves the rest as open as they were.
+            let granted = model.in_scope(&view.granting(|part| !part.needs_approval).granted(), outside);
+            if !checker.is_impossible(grant, &meant.without(&granted)) {
                 both = both.and(&changes_on_one_host(grant));
                 if !checker.is_possible(grant, &both) {
                     continue;
@@ -138,6 +143,13 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
         }
     }
     false
+}
+
+/// Whether a tool's arguments say which requests of a verb it makes. Otherwise its own code does.
+fn is_steered(checker: &Checker, tool: usize, verb: Verb) -> bool {
+    let declarations = checker.model.declarations(Some(&checker.policy.tools[tool].target()));
+    let mut verbs = declarations.into_iter().flat_map(|tool| &checker.policy.tools[tool].does).map(|does| does.verb);
+    verbs.any(|done| [verb, Verb::Run, Verb::Exec].contains(&done) || done.is_outbound() && verb.is_outbound())
 }
 
 /// For a grant on one named host, the requests that do more than read.

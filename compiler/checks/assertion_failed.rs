@@ -5,7 +5,7 @@ use polc_lang::policy::{Assertion, Block, Claim, Condition, Effect, Policy, Prom
 use polc_lang::text::{Word, quote};
 
 use super::Check;
-use super::checker::{Checker, span_in};
+use super::checker::{Checker, selector, span_in};
 use crate::graph::flow::{Flow, Question, Spread};
 
 pub const CHECK: Check = Check {
@@ -17,12 +17,13 @@ pub const CHECK: Check = Check {
 |---|---|
 | `never SELECTOR [GUARD]` | every such request is denied |
 | `gated SELECTOR [GUARD]` | none is allowed without approval |
-| `always SELECTOR [GUARD]` | each is allowed without approval. Calls that do not fit their declaration are left aside; a `limit` counts against it |
+| `always SELECTOR [GUARD]` | each is allowed without approval. Calls that do not fit their declaration are left aside; a `limit` on requests counts against it, and one on bytes does not |
 | `never flow A to B` | every [path](../graph.md#flow) from a request labelled A to one labelled B has an approval or a taint rule on it |
 | `within "FILE"` | no request gets a looser answer than that policy gives it. Tasks and tools are matched by name |
 
 At the top level, `always` speaks of the top-level scope and the others of every scope. In a block they speak of that block.
-`never` and `gated` also cover the requests for which their guard is an error."#,
+`never` and `gated` also cover the requests for which their guard is an error. A flow takes a tool to make the requests that
+its block grants, and those that it `does`."#,
     examples: [
         r#"allow read "/srv"
 assert never read "/srv/keys""#,
@@ -193,17 +194,15 @@ fn prove_no_flow(checker: &Checker, assertion: &Assertion, from: &str, to: &str)
 pub fn describe(checker: &Checker, mut finding: Diagnostic, flow: &Flow, [from, to]: [&str; 2]) -> Diagnostic {
     let mut path = Vec::new();
     for (place, hop) in flow.hops.iter().enumerate() {
-        let label = [(flow.source, from), (flow.hops.len() - 1, to)]
-            .into_iter()
-            .find(|(at, _)| *at == place)
-            .map(|(_, label)| label);
+        let ends = [(flow.source, from), (flow.hops.len() - 1, to)].into_iter().filter(|(at, _)| *at == place);
+        let label = ends.map(|(_, label)| label.to_owned()).reduce(|from, to| format!("both {from} and {to}"));
         path.push(
             checker.graph().sentence(hop.scope, hop.grant)
-                + &label.map(|label| format!(", which is {label}")).unwrap_or_default(),
+                + &label.as_ref().map(|label| format!(", which is {label}")).unwrap_or_default(),
         );
         let span = span_in(&checker.policy.rules[hop.grant.rule].origin, hop.grant.target);
         if span != finding.span && finding.related.iter().all(|(other, _)| *other != span) {
-            finding = finding.related(span, label.unwrap_or("on the way"));
+            finding = finding.related(span, label.as_deref().unwrap_or("on the way"));
         }
     }
     finding.along(path)
@@ -216,7 +215,12 @@ pub fn remedy(flow: &Flow, taints: &[&str]) -> String {
     } else {
         sink.grant.verb
     };
-    let selector = format!("{verb} {}", quote(&sink.grant.target.written));
+    let selector = selector(verb, sink.grant.target);
+    if flow.source + 1 == flow.hops.len() {
+        return format!(
+            "one call takes the data and passes it on, before any taint rule sees it; add `ask {selector}`"
+        );
+    }
     if source.scope.task != sink.scope.task {
         return format!("keep the tasks' files apart, label the shared path `{}`, or add `ask {selector}`", taints[0]);
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use polc_lang::analysis::{Formula, Model, Outcome, Part, Source, View, Vocabulary, Witness};
 use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::policy::{Block, Effect, Policy, Rule, Target, Verb};
+use polc_lang::policy::{Block, Condition, Effect, Literal, Policy, Rule, Target, Verb};
 use polc_lang::region::OverBudget;
 use polc_lang::source::{FileId, Origin, Sources, Span, Wording};
 use polc_lang::text::{self, Word, quote};
@@ -83,6 +83,13 @@ pub fn quoted(target: &Target) -> String {
     quote(&text::shorten(&target.written, 120))
 }
 
+/// One target as a statement would name it.
+pub fn selector(verb: Verb, target: &Target) -> String {
+    let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
+    let methods = methods.map(|methods| methods.join(", ") + " ").unwrap_or_default();
+    format!("{verb} {methods}{}", quote(&target.written))
+}
+
 impl<'a> Checker<'a> {
     pub fn new(model: &'a Model<'a>, vocabulary: &'a Vocabulary, sources: &'a Sources) -> Self {
         let mut copies = HashMap::new();
@@ -128,6 +135,15 @@ impl<'a> Checker<'a> {
     /// Whether the author can change a statement: it is neither in `std` nor a default of another tool.
     pub fn is_own(&self, origin: &Origin) -> bool {
         !self.sources.file(origin.span.file).is_std && origin.wording != Wording::Implied
+    }
+
+    /// Whether a param may bear on a condition, so that what is constant with these settings need not be with others.
+    pub fn reads_a_param(&self, condition: &Condition) -> bool {
+        let has_one =
+            |literal: &Literal| self.sources.file(literal.span.file).text[literal.span.range()].contains("${");
+        let is_own = |name: &String| !["workspace", "home"].contains(&&**name);
+        self.policy.params.keys().any(is_own)
+            && (condition.literals.iter().any(has_one) || !self.model.reads(condition).relations.is_empty())
     }
 
     /// The author's own targets, of the rules with one of these effects.

@@ -1,4 +1,4 @@
-use polc_lang::analysis::Formula;
+use polc_lang::analysis::{Formula, Part, View};
 use polc_lang::diagnostic::Code;
 use polc_lang::policy::{Effect, Verb};
 
@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     about:
         "A `deny` always wins, so an `allow` cannot make an exception to it. The check takes each verb and target of a \
 grant, in every scope where the grant applies, and counts all restrictions together. A `connect` grant is alive while \
-some HTTP request gets through it.
+some HTTP request gets through it. A denial that a param switches on does not count.
 
 To make an exception, give the restriction an `except`. Otherwise remove the grant.",
     examples: [
@@ -24,10 +24,14 @@ allow run "aws s3 ls **""#,
 };
 
 fn run(checker: &Checker) {
+    let is_switched_on = |part: &Part| {
+        let condition = part.rule(checker.policy).and_then(|rule| rule.condition.as_ref());
+        part.holds == part.matches && condition.is_some_and(|condition| checker.reads_a_param(condition))
+    };
     for grant in checker.grants() {
         for verb in grant.verbs() {
             let verbs = if verb == Verb::Connect { &[Verb::Http, verb][..] } else { &[verb] };
-            if verbs.iter().all(|verb| is_dead(checker, grant, *verb)) {
+            if verbs.iter().all(|verb| is_dead(checker, grant, &checker.view(grant, *verb).without(is_switched_on))) {
                 report(checker, grant, verb);
             }
         }
@@ -39,8 +43,8 @@ fn granted<'a>(checker: &Checker<'a>, grant: Item<'a>, verb: Verb) -> Formula {
 }
 
 /// A grant that never applies at all is for other checks.
-pub fn is_dead<'a>(checker: &Checker<'a>, grant: Item<'a>, verb: Verb) -> bool {
-    let denied = checker.view(grant, verb).denied();
+pub fn is_dead<'a>(checker: &Checker<'a>, grant: Item<'a>, view: &View) -> bool {
+    let (verb, denied) = (view.verb, view.denied());
     if denied == Formula::FALSE {
         return false;
     }

@@ -3,7 +3,7 @@ use polc_lang::diagnostic::Code;
 use polc_lang::policy::Effect;
 
 use super::Check;
-use super::checker::{Checker, quoted};
+use super::checker::{Checker, quoted, selector};
 use super::near_miss;
 
 pub const CHECK: Check = Check {
@@ -41,7 +41,7 @@ fn run(checker: &Checker) {
         }
         let help = match names.get_or_insert_with(|| near_miss::Names::of(checker)).slip(ask) {
             Some((_, meant)) => format!("did you mean {}?", quoted(meant)),
-            None => format!("`ask` grants nothing; write `allow {verb} {} with approval`", ask.quoted()),
+            None => format!("`ask` grants nothing; write `allow {} with approval`", selector(verb, ask.target)),
         };
         let finding =
             ask.finding(Code::DeadAsk, format!("nobody will be asked: nothing grants `{verb}` of {}", ask.quoted()));

@@ -1,13 +1,13 @@
 //! The well-known secrets, configuration and syscalls, taken from `std/protect` so that there is one list of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_lang::analysis::Formula;
 use polc_lang::diagnostic::Code;
 use polc_lang::document::Location;
 use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::{Effect, Policy, Rule, Target, Things, Verb};
-use polc_lang::region::Region;
+use polc_lang::region::{Field, Point, Region};
 use polc_lang::text::{self, quote};
 
 use super::checker::{Checker, Item};
@@ -22,9 +22,11 @@ impl Checker<'_> {
             .filter(move |rule| rule.selector.verbs.contains(&verb) && rule.condition.is_none())
     }
 
-    /// Their paths. A pattern such as `**/.env` is beneath every directory, so only the one in the workspace itself counts.
+    /// Their paths. A pattern such as `**/.env` is beneath every directory, so only the one in the workspace itself
+    /// counts, and those that a grant names.
     pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Target> {
-        let targets = self.protections(verb).filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.selector.targets);
+        let rules: Vec<&Rule> = self.protections(verb).filter(|rule| is_wanted(rule)).collect();
+        let targets = rules.iter().flat_map(|rule| &rule.selector.targets);
         let written = targets.map(|target| {
             target.written.strip_prefix("**/").map_or_else(|| target.written.clone(), |name| format!("./{name}"))
         });
@@ -34,6 +36,12 @@ impl Checker<'_> {
             .collect();
         // A finding names the first few, and the short ones are the best known.
         paths.sort_by_key(|path| path.written.len());
+        let listed = Region::any(paths.iter().map(Target::region));
+        let others = Region::any(rules.iter().map(|rule| rule.selector.region(verb).clone())).without(&listed);
+        let named = self.grants().filter(|grant| grant.has(verb)).flat_map(|grant| grant.target.paths());
+        let named: BTreeSet<&str> = named.map(PathGlob::base).collect();
+        let is_protected = |base: &&str| others.contains(&Point::default().with_text(Field::Path, path::subject(base)));
+        paths.extend(named.into_iter().filter(is_protected).filter_map(|base| self.literal_path(base)));
         paths
     }
 

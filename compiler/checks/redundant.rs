@@ -113,7 +113,8 @@ fn finding_on_grant<'a>(checker: &Checker<'a>, grant: Item<'a>, others: &View) -
     if !checker.is_possible(grant, &holds)
         || grant
             .verbs()
-            .any(|verb| dead_allow::is_dead(checker, grant, if verb == Verb::Connect { Verb::Http } else { verb }))
+            .map(|verb| checker.view(grant, if verb == Verb::Connect { Verb::Http } else { verb }))
+            .any(|view| dead_allow::is_dead(checker, grant, &view))
     {
         return None;
     }

@@ -45,7 +45,7 @@ fn run(checker: &Checker) {
     loop {
         let waivers_before = checker.waivers.count_in_use();
         let Some(flows) = checker.decided(label.origin.span, flows(checker, reach)) else { return };
-        for hop in flows.iter().flat_map(|(flow, untrusted)| flow.hops.iter().chain(untrusted)) {
+        for hop in flows.iter().flat_map(|leak| leak.flow.hops.iter().chain(&leak.untrusted)) {
             _ = checker.waivers.subtract(
                 Code::Trifecta,
                 hop.grant.verb,
@@ -55,39 +55,43 @@ fn run(checker: &Checker) {
         if checker.waivers.count_in_use() == waivers_before {
             let mut seen = HashSet::new();
             let ends = |flow: &Flow| [flow.source, flow.hops.len() - 1].map(|at| span(checker, &flow.hops[at]));
-            return flows
-                .iter()
-                .filter(|(flow, _)| seen.insert(ends(flow)))
-                .for_each(|(flow, untrusted)| report(checker, flow, untrusted));
+            return flows.iter().filter(|leak| seen.insert(ends(&leak.flow))).for_each(|leak| report(checker, leak));
         }
     }
 }
 
-/// Each with the way by which untrusted content comes to one of its tasks.
-fn flows<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<(Flow<'a>, Vec<Hop<'a>>)>, OverBudget> {
+struct Leak<'a> {
+    flow: Flow<'a>,
+    /// The way by which untrusted content comes to one of its tasks.
+    untrusted: Vec<Hop<'a>>,
+    /// The labels that a taint rule would see.
+    taints: &'static [&'static str],
+}
+
+fn flows<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, OverBudget> {
     let exempt = |verb| checker.waivers.in_use(Code::Trifecta, verb);
-    let [private, untrusted] = [(TAINTS[0], TAINTS), (TAINTS[1], &TAINTS[1..])].map(|(from, taints)| Question {
-        from,
-        taints,
-        exempt: &exempt,
-    });
-    let flows = Spread::of(checker.graph(), reach, &private)?.flows_to("outbound", &|_| true)?;
-    if flows.is_empty() {
-        return Ok(Vec::new());
+    let question = |taints: &'static [&'static str]| Question { from: taints[0], taints, exempt: &exempt };
+    let content = question(&TAINTS[1..]);
+    let content = Spread::of(checker.graph(), reach, &content)?;
+    let mut leaks = Vec::new();
+    // Content that comes through a file with no label leaves no taint.
+    for (taints, is_unseen) in [(TAINTS, false), (&TAINTS[..1], true)] {
+        if reach.unattended.keys().all(|scope| content.way_to(scope.task, is_unseen).is_none()) {
+            break;
+        }
+        for flow in Spread::of(checker.graph(), reach, &question(taints))?.flows_to("outbound", &|_| true)? {
+            let untrusted = flow.hops.iter().rev().find_map(|hop| content.way_to(hop.scope.task, is_unseen));
+            leaks.extend(untrusted.map(|untrusted| Leak { flow, untrusted, taints }));
+        }
     }
-    let untrusted = Spread::of(checker.graph(), reach, &untrusted)?;
-    let with_content = |flow: Flow<'a>| {
-        let content = flow.hops.iter().rev().find_map(|hop| untrusted.way_to(hop.scope.task))?;
-        Some((flow, content))
-    };
-    Ok(flows.into_iter().filter_map(with_content).collect())
+    Ok(leaks)
 }
 
 fn span(checker: &Checker, hop: &Hop) -> Span {
     span_in(&checker.policy.rules[hop.grant.rule].origin, hop.grant.target)
 }
 
-fn report(checker: &Checker, flow: &Flow, untrusted: &[Hop]) {
+fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
     let (sink, content) = (&flow.hops[flow.hops.len() - 1], &untrusted[0]);
     let message = "private data can leave this way, and untrusted content can ask for it";
     let mut finding = assertion_failed::describe(
@@ -110,5 +114,5 @@ fn report(checker: &Checker, flow: &Flow, untrusted: &[Hop]) {
     let given: Vec<Given> =
         seen.map(|seen| Given::Request { request: seen.request, tool: seen.tool, result: None }).into_iter().collect();
     let witness = assertion_failed::replay(checker, flow, &given).witness();
-    checker.report(finding.help(assertion_failed::remedy(flow, TAINTS)).shown_by(witness.as_ref()), &[]);
+    checker.report(finding.help(assertion_failed::remedy(flow, taints)).shown_by(witness.as_ref()), &[]);
 }

@@ -1,8 +1,8 @@
 use polc_lang::diagnostic::Code;
-use polc_lang::policy::{Effect, Verb};
+use polc_lang::policy::{Block, Effect, Verb};
 
 use super::Check;
-use super::checker::{Checker, quoted, span_in};
+use super::checker::{Checker, quoted, selector, span_in};
 
 pub const CHECK: Check = Check {
     code: Code::UnguardedIrreversible,
@@ -28,8 +28,8 @@ fn run(checker: &Checker) {
                 label.selector.verbs.iter().copied().chain(label.selector.concerns(Verb::Http).then_some(Verb::Http))
             {
                 for grant in checker.grants_near(verb, target) {
-                    let labelled =
-                        checker.model.labelled(label, target, verb, false).and(&checker.unattended(grant.rule.block));
+                    let block = if matches!(label.block, Block::Tool(_)) { label.block } else { grant.rule.block };
+                    let labelled = checker.model.labelled(label, target, verb, false).and(&checker.unattended(block));
                     let requests = labelled.and(&checker.allowed_by(grant, verb));
                     let finding = |_: &_| {
                         let quoted = quoted(target);
@@ -39,7 +39,10 @@ fn run(checker: &Checker) {
                                 format!("{quoted} is irreversible, and is allowed with no approval"),
                             )
                             .related(span_in(&label.origin, target), "labelled here")
-                            .help(format!("add `ask {} {quoted}`", label.selector.verbs[0]))
+                            .help(format!(
+                                "add `ask {}`",
+                                selector(if verb.is_file() { verb } else { label.selector.verbs[0] }, target)
+                            ))
                     };
                     if !reported.contains(&grant.span())
                         && checker.report_requests(

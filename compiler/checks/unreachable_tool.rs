@@ -42,15 +42,17 @@ fn run(checker: &Checker) {
             continue;
         }
         for grant in checker.grants_near(Verb::Call, item.target) {
-            if item.rule.effect == Effect::Allow && !std::ptr::eq(item.target, grant.target) {
+            // Where the rule does not apply, the grant is as good as any other.
+            let is_bound = item.rule.block == Block::Top || item.rule.block == grant.rule.block;
+            if !is_bound || item.rule.effect == Effect::Allow && !std::ptr::eq(item.target, grant.target) {
                 continue;
             }
-            let calls = checker.permitted_by(grant, Verb::Call).and(&part.matches);
+            // Another grant of the same calls may wait for nothing.
+            let permitted = model.at_most(&checker.view(grant, Verb::Call), grant.near(), Effect::Ask);
+            let calls = Formula::all([checker.part(grant, Verb::Call).matches, part.matches.clone(), permitted]);
             let awaited = model.tools_awaited(&calls);
             let tasks: Vec<Option<usize>> = match grant.rule.block {
                 Block::Task(task) => vec![Some(task)],
-                // Where the rule does not apply, the grant is as good as any other.
-                _ if matches!(item.rule.block, Block::Task(_)) => continue,
                 _ => [None].into_iter().chain((0..checker.policy.tasks.len()).map(Some)).collect(),
             };
             let mut never = BTreeSet::new();

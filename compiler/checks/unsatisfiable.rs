@@ -11,7 +11,7 @@ pub const CHECK: Check = Check {
     finds: "a condition that can never hold",
     about: "A restriction whose condition never holds restricts nothing, and an assertion with one proves nothing. The check \
 covers the guards of rules, labels and assertions, the bodies of helper rules, and groups under `not` and `unless`. It \
-knows the types of a tool's arguments and the widths of a syscall's.
+knows the types of a tool's arguments and the widths of a syscall's. A condition that a param switches off is not reported.
 
 A comma means \"and\". Often `or` was meant, or a comparison points the wrong way.",
     examples: [
@@ -49,16 +49,21 @@ fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>
     let Some(whole) = spans().min().map(|first| spans().fold(first, Span::to)) else { return };
     let mut context = Formula::TRUE;
     let mut never_holds = false;
+    let may_be_off = checker.reads_a_param(condition);
     if let Some(selector) = selector {
         let verb = selector.verbs[0];
         let requests =
             selector.targets.iter().map(|target| Formula::of(&target.region()).and(&model.fits(verb, Some(target))));
         context = Formula::any(requests);
         let holds = context.and(&model.guard(selector, Some(condition), verb, false).yes);
-        never_holds = checker.decided(whole, model.is_possible(&holds, selector.targets.first())) == Some(false);
+        never_holds = !(may_be_off && holds == Formula::FALSE)
+            && checker.decided(whole, model.is_possible(&holds, selector.targets.first())) == Some(false);
     }
-    let parts =
-        if never_holds { Some(vec![None]) } else { checker.decided(whole, model.contradictions(condition, &context)) };
+    let parts = if never_holds {
+        Some(vec![None])
+    } else {
+        checker.decided(whole, model.contradictions(condition, &context, may_be_off))
+    };
     for part in parts.into_iter().flatten().filter(|_| !checker.sources.file(whole.file).is_std) {
         let message =
             if part.is_some() { "these literals can never hold together" } else { "this condition can never hold" };

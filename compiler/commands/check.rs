@@ -3,7 +3,7 @@ use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use polc_lang::diagnostic::{Diagnostic, Severity};
-use polc_lang::policy::Policy;
+use polc_lang::policy::{Effect, Policy};
 use polc_lang::source::FileId;
 use polc_lang::{Resolution, text};
 
@@ -101,11 +101,19 @@ impl Check {
             .collect();
         let mut is_part = vec![false; names.len()];
         for (place, name) in names.iter().enumerate().rev() {
-            is_part[place] =
-                (0..names.len()).any(|other| other != place && !is_part[other] && imports[other].contains(&**name));
+            is_part[place] = !loaded[place].as_ref().is_ok_and(|loaded| stands_alone(name, loaded))
+                && (0..names.len()).any(|other| other != place && !is_part[other] && imports[other].contains(&**name));
         }
         loaded.into_iter().zip(is_part).filter(|(_, is_part)| !is_part).map(|(loaded, _)| loaded).collect()
     }
+}
+
+/// Whether a file is a policy in its own right, whose findings an importer's rules and waivers must not hide.
+fn stands_alone(name: &str, loaded: &Resolution) -> bool {
+    loaded.policy.as_ref().is_some_and(|policy| {
+        Path::new(name).file_stem() == Path::new(DEFAULT_POLICY).file_stem()
+            || !policy.assertions.is_empty() && policy.rules.iter().any(|rule| rule.effect == Effect::Allow)
+    })
 }
 
 fn tally(diagnostics: &[Diagnostic], policy: Option<&Policy>) -> String {

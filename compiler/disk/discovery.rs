@@ -12,7 +12,10 @@ use crate::formats;
 /// In the order of their names. Only `.gitignore` files decide what is skipped, so every machine finds the same.
 pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
     let mut walk = WalkBuilder::new(directory);
-    walk.standard_filters(false).git_ignore(true).parents(true).require_git(false);
+    // As with git, a `.gitignore` above the repository has no say.
+    let is_in_repository =
+        Path::new(directory).canonicalize().is_ok_and(|real| real.ancestors().any(|above| above.join(".git").exists()));
+    walk.standard_filters(false).git_ignore(true).parents(is_in_repository).require_git(is_in_repository);
     walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| entry.file_name() != ".git");
     let mut found = Vec::new();
     for entry in walk.build() {
@@ -26,11 +29,12 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
 
 /// A link is held to the rule for imports, since errors quote what was read. What cannot be read counts, and is reported.
 fn is_policy(path: &Path) -> bool {
-    let is_regular = path.canonicalize().is_ok_and(|real| real.is_file() && policies::has_policy_extension(&real));
+    let is_pol = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"));
+    let Ok(real) = path.canonicalize() else { return is_pol };
     let looks_like_one = |bytes: Vec<u8>| {
         bytes.len() <= limits::FILE_BYTES && formats::is_policy(&policies::decode(&bytes).unwrap_or_else(|start| start))
     };
-    is_regular
-        && (path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"))
-            || policies::read_bytes(path).ok().is_none_or(looks_like_one))
+    real.is_file()
+        && policies::has_policy_extension(&real)
+        && (is_pol || policies::read_bytes(path).ok().is_none_or(looks_like_one))
 }

@@ -11,7 +11,7 @@ use super::{Edge, Grant, Graph, Kind, Link, Node};
 impl<'a> Graph<'a> {
     /// With the edges that grants make, which are all that reachability and flow need.
     pub fn of_grants(model: &'a Model<'a>) -> Self {
-        let mut graph = Self { model, nodes: DiGraph::new(), places: HashMap::new() };
+        let mut graph = Self { model, nodes: DiGraph::new(), places: HashMap::new(), grants: HashMap::new() };
         let policy = model.policy;
         let agent = graph.place(graph.node_of(Block::Top));
         for task in 0..policy.tasks.len() {
@@ -22,11 +22,13 @@ impl<'a> Graph<'a> {
             for target in &rule.selector.targets {
                 let is_connection = rule.selector.verbs == [Verb::Connect];
                 for verb in rule.selector.verbs.iter().copied().chain(is_connection.then_some(Verb::Http)) {
+                    let grant = Grant { rule: place, target, verb };
+                    graph.grants.entry(rule.block).or_default().push(grant);
                     let Some(link) = link(verb) else { continue };
                     let from = graph.place(graph.node_of(rule.block));
                     for node in graph.nodes_for(verb, target) {
                         let to = graph.place(node);
-                        graph.nodes.add_edge(from, to, Edge { link, grant: Some(Grant { rule: place, target, verb }) });
+                        graph.nodes.add_edge(from, to, Edge { link, grant: Some(grant) });
                     }
                 }
             }

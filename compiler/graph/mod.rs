@@ -15,6 +15,8 @@ pub struct Graph<'a> {
     pub model: &'a Model<'a>,
     pub nodes: DiGraph<Node, Edge<'a>>,
     places: HashMap<Node, NodeIndex>,
+    /// Also those that make no edge, since any request can have a label.
+    grants: HashMap<Block, Vec<Grant<'a>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -102,13 +104,7 @@ impl<'a> Graph<'a> {
 
     /// The grants that stand in a block, in their order.
     pub fn grants_in(&self, block: Block) -> Vec<Grant<'a>> {
-        let place = self.places.get(&self.node_of(block));
-        let edges = place.into_iter().flat_map(|place| self.nodes.edges(*place));
-        let mut grants: Vec<Grant> = edges.filter_map(|edge| edge.weight().grant).collect();
-        grants.reverse();
-        // A pattern has an edge to each tool that it matches.
-        grants.dedup_by(|one, other| std::ptr::eq(one.target, other.target) && one.verb == other.verb);
-        grants
+        self.grants.get(&block).cloned().unwrap_or_default()
     }
 
     /// The grants by which a scope differs from the one that starts it: for the agent, all of its grants.
@@ -179,6 +175,9 @@ impl<'a> Graph<'a> {
             Verb::Udp => "send datagrams to",
             Verb::Socket => "use the socket",
             Verb::Listen => "listen on",
+            Verb::Env => "read the variable",
+            Verb::Syscall => "make the syscall",
+            Verb::Capability => "use the capability",
             other => polc_lang::text::Word::word(other),
         };
         format!("{} may {action} {}", self.actor(scope), quote(&text::shorten(&grant.target.written, 120)))

@@ -7,6 +7,7 @@ mod support;
 #[cfg(target_os = "linux")]
 mod workspace;
 
+mod checks;
 mod commands;
 mod formats;
 

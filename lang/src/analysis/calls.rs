@@ -117,19 +117,57 @@ impl<'a> Model<'a> {
     }
 
     fn does(&self, tool: &Tool, does: &Does, effect: Effect) -> Formula {
-        let (target, method) = (form::expression(&does.target), does.method.as_ref().map(form::expression));
-        let answer = self.in_block_of(tool, &self.view(does.verb, None).at_most(effect));
-        let exact = match &method {
-            None => self.of_target(&answer, does.verb, &target),
-            Some(method) => with_method(&answer, method).and_then(|answer| self.of_target(&answer, does.verb, &target)),
-        };
-        exact.unwrap_or_else(|| {
+        self.of_deed(tool, does, &self.view(does.verb, None).at_most(effect)).unwrap_or_else(|| {
+            let (target, method) = (form::expression(&does.target), does.method.as_ref().map(form::expression));
             // Which request it makes is not known, nor whether the answer is the same in another policy.
             let identity = Value::text(&format!("{} {:p}", does.verb, self.policy));
             let parts = [Form::Constant(identity), target].into_iter().chain(method);
             let unknown = Lowering::new(self.vocabulary, true).unknown(&[Form::node(Head::List, parts)]);
             if effect == Effect::Allow { unknown.yes } else { unknown.yes.or(&unknown.no) }
         })
+    }
+
+    /// The calls for which a formula holds of what they do. `None` if that is computed.
+    fn of_deed(&self, tool: &Tool, does: &Does, requests: &Formula) -> Option<Formula> {
+        let mut requests = self.in_block_of(tool, requests);
+        if let Some(method) = &does.method {
+            requests = with_method(&requests, &form::expression(method))?;
+        }
+        self.of_target(&requests, does.verb, &form::expression(&does.target))
+    }
+
+    fn deeds(&self, near: Option<&Target>) -> Vec<(&'a Tool, &'a Does)> {
+        let tools = self.declarations(near).into_iter().map(|tool| &self.policy.tools[tool]);
+        tools.flat_map(|tool| tool.does.iter().map(move |does| (tool, does))).collect()
+    }
+
+    /// The calls by which a deed may carry a label, if there can be any.
+    fn marked_deed(&self, label: &str, (tool, does): (&Tool, &Does)) -> Option<Formula> {
+        let requests = Some(self.marked(label, does.verb, None)).filter(|marked| *marked != Formula::FALSE)?;
+        let has_none = |slot: Slot| slot.is(&[Sort::List]).without(&slot.child(None).is_present());
+        let is_idle = Formula::any(Slot::of(&form::expression(&does.target)).map(has_none));
+        let calls = self.of_deed(tool, does, &requests).unwrap_or(Formula::TRUE);
+        Some(is_named(&tool.names).and(&calls).without(&is_idle))
+    }
+
+    /// The calls near a target that may have the tool make a request with this label. A command may make any.
+    pub fn asking_for(&self, label: &str, near: Option<&Target>) -> Formula {
+        Formula::any(self.deeds(near).into_iter().filter_map(|(tool, does)| match does.verb {
+            Verb::Run | Verb::Exec => Some(is_named(&tool.names)),
+            _ => self.marked_deed(label, (tool, does)),
+        }))
+    }
+
+    /// The calls near a target that do something labelled `from`, and are themselves, or also do, something labelled `to`.
+    pub fn passing_on(&self, from: &str, to: &str, near: Option<&Target>) -> Formula {
+        let deeds = self.deeds(near);
+        Formula::any(deeds.iter().filter_map(|source| {
+            let taken = self.marked_deed(from, *source)?;
+            let others = deeds.iter().filter(|(_, does)| !std::ptr::eq(*does, source.1));
+            // A request has left by the time that its answer comes.
+            let itself = (!source.1.verb.is_outbound()).then(|| self.marked(to, Verb::Call, near));
+            Some(taken.and(&Formula::any(others.filter_map(|deed| self.marked_deed(to, *deed)).chain(itself))))
+        }))
     }
 
     /// A tool's requests are made in its own block if it has one, and otherwise in its caller's.

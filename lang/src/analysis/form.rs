@@ -177,7 +177,8 @@ impl Form {
     fn sorted(&self, key: &impl Fn(&Form) -> Form) -> Self {
         let Self::Node(head, parts) = self else { return self.clone() };
         let mut parts: Vec<Form> = parts.iter().map(|part| part.sorted(key)).collect();
-        if matches!(head, Head::All | Head::Any | Head::Set | Head::Bind) {
+        let is_equality = matches!(head, Head::Compare(comparison) if comparison.is_equality());
+        if is_equality || matches!(head, Head::All | Head::Any | Head::Set | Head::Bind) {
             parts.sort_by_cached_key(key);
         }
         Self::node(head.clone(), parts)

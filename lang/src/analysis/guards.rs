@@ -47,16 +47,25 @@ impl Model<'_> {
     }
 
     /// The parts of a condition that no request within `context` and no history can make true: all of it, or a group of
-    /// literals under a `not` or an `unless`.
-    pub fn contradictions(&self, condition: &Condition, context: &Formula) -> Result<Vec<Option<Span>>, OverBudget> {
-        if !self.is_possible(&context.and(&self.loosely(&condition.literals)), None)? {
+    /// literals under a `not` or an `unless`. With `may_be_off`, a part that is false by its constants alone is left out.
+    pub fn contradictions(
+        &self,
+        condition: &Condition,
+        context: &Formula,
+        may_be_off: bool,
+    ) -> Result<Vec<Option<Span>>, OverBudget> {
+        let can_hold = |literals| match self.loosely(literals) {
+            Formula::Const(false) => Ok(may_be_off),
+            holds => self.is_possible(&context.and(&holds), None),
+        };
+        if !can_hold(&condition.literals)? {
             return Ok(vec![None]);
         }
         let mut found = Vec::new();
         for literal in &condition.literals {
             if let LiteralKind::Not { literals, .. } = &literal.kind
                 && literals.len() > 1
-                && !self.is_possible(&context.and(&self.loosely(literals)), None)?
+                && !can_hold(literals)?
             {
                 found.push(Some(literal.span));
             }

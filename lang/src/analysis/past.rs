@@ -6,7 +6,7 @@ use super::fact::{Fact, Formula, Root};
 use super::form::{Form, Head, Vocabulary};
 use super::lower::Lowering;
 use super::model::Model;
-use crate::policy::{Aggregator, Arithmetic, Builtin};
+use crate::policy::{Aggregator, Arithmetic, Builtin, Input};
 use crate::value::Value;
 
 #[derive(Clone, Copy)]
@@ -50,11 +50,16 @@ impl Model<'_> {
         })
     }
 
-    /// Holds wherever some history would make the formula hold, and perhaps elsewhere.
+    /// Holds wherever some history, requester and time would make the formula hold, and perhaps elsewhere.
     pub fn forgetting(&self, formula: &Formula) -> Formula {
         fn loosened(formula: &Formula, is_positive: bool) -> Formula {
             match formula {
                 Formula::Atom(Fact::Unknown(..)) => Formula::Const(is_positive),
+                Formula::Atom(fact)
+                    if fact.slot().is_some_and(|slot| matches!(slot.root, Root::Input(Input::Agent | Input::Now))) =>
+                {
+                    Formula::Const(is_positive)
+                }
                 Formula::Not(inner) => loosened(inner, !is_positive).negated(),
                 Formula::All(parts) => Formula::all(parts.iter().map(|part| loosened(part, is_positive))),
                 Formula::Any(parts) => Formula::any(parts.iter().map(|part| loosened(part, is_positive))),
@@ -191,8 +196,9 @@ impl Settler<'_> {
             && definition.cycle.iter().all(|(_, facts, _)| facts.is_empty())
             && definition.clauses.iter().map(|clause| (clause, &given[..])).chain(of_cycle).all(|(clause, given)| {
                 let columns = clause.parts()[0].parts().iter().zip(given);
-                let values =
-                    columns.filter_map(|(column, value)| column.variables().next().zip(value.clone())).collect();
+                let variable =
+                    |column: &Form| if let Form::Variable(variable) = column { Some(*variable) } else { None };
+                let values = columns.filter_map(|(column, value)| variable(column).zip(value.clone())).collect();
                 let body = clause.parts()[1].with_variables(&values);
                 // If no clause starts a cycle off, its recursive clauses derive nothing either.
                 let is_recursive = |literal: &Form| matches!(literal.head(), Some(Head::Recursive(_)));

@@ -1,6 +1,6 @@
 //! From a solution to a request that the evaluator confirms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 
 use super::calls::value_at;
@@ -175,8 +175,10 @@ impl Model<'_> {
 
     /// All that the formula cannot tell from this request, if no history bears on it: the replay settles that.
     fn only(&self, witness: &Witness, formula: &Formula) -> Option<Formula> {
-        let facts = formula.facts();
-        let mut slots: Vec<Slot> = facts.iter().filter_map(|fact| fact.slot().cloned()).collect();
+        // Without repeats, or each round would double the formula.
+        let (mut facts, mut seen) = (formula.facts(), HashSet::new());
+        facts.retain(|fact| seen.insert(*fact));
+        let mut slots: BTreeSet<Slot> = facts.iter().filter_map(|fact| fact.slot().cloned()).collect();
         let mut is_outside = |form: &Form| {
             let fields = form.parts().iter().filter_map(Slot::of).filter(|slot| !slot.steps.is_empty());
             slots.extend(fields);
