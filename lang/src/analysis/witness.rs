@@ -145,7 +145,9 @@ impl Model<'_> {
             let untried = left.without(&tried);
             let at_rest = self.assuming(&untried, Past::Empty);
             let plain = |formula: &Formula| formula.and(&plain_requests(verb));
-            let mut preferred = vec![plain(&at_rest), plain(&untried), untried];
+            // What holds whatever the unknowns are needs no luck in its replay.
+            let surely = self.forgetting(&untried.negated()).negated();
+            let mut preferred = vec![plain(&at_rest), plain(&surely), plain(&untried), untried];
             preferred.dedup();
             preferred.retain(|formula| *formula != left);
             let solutions = preferred.iter().filter_map(|formula| self.solve(formula).ok().flatten());

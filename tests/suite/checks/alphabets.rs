@@ -174,7 +174,8 @@ pub fn arguments() -> Alphabet {
         "not has args.s",
         "(args.n < 1 or args.s like \"b*\")",
         "odd(args.n)",
-        "not fine(args.n, args.s)",
+        "not fine(args.n, \"a\")",
+        "(args.n < 1 or (has args.s, args.s != \"c\"))",
     ];
     let optional: Words = &["}", ", \"s\": \"a\"}", ", \"s\": \"b\"}", ", \"s\": \"c\"}"];
     Alphabet {
