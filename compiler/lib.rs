@@ -2,6 +2,7 @@
 
 mod checks;
 mod commands;
+mod diff;
 mod disk;
 mod formats;
 mod graph;

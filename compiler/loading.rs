@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use polc_lang::Resolution;
 use polc_lang::diagnostic::Diagnostic;
+use polc_lang::document::Location;
 use polc_lang::policy::{Policy, Scope};
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
@@ -57,7 +58,24 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     Ok(Loaded { resolution, built_for: ScopeNames::default() })
 }
 
+/// The policy that grants nothing.
+pub fn empty() -> Result<Loaded, String> {
+    let name = "nothing".to_owned();
+    let mut files = BTreeMap::from([(name.clone(), String::new())]);
+    let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new())?;
+    Ok(Loaded { resolution, built_for: ScopeNames::default() })
+}
+
 impl Loaded {
+    /// With its files named as from a directory, given with its last slash.
+    pub fn named_from(mut self, directory: &str) -> Self {
+        let names = self.resolution.sources.files.iter_mut().map(|file| &mut file.name);
+        for name in names.chain(&mut self.resolution.imported).filter(|name| name.starts_with(directory)) {
+            name.drain(..directory.len());
+        }
+        self
+    }
+
     /// Shows the errors, if there are any.
     pub fn ready(self, names: &ScopeNames) -> Result<Ready, String> {
         let Resolution { sources, diagnostics, policy, .. } = self.resolution;

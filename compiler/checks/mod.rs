@@ -75,6 +75,15 @@ pub const CATALOGUE: &[Check] = &[
     unused::CHECK,
 ];
 
+/// The assertions that fail or are unproved.
+pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
+    let vocabulary = Vocabulary::default();
+    let model = Model::new(policy, &vocabulary);
+    let checker = Checker::new(&model, &vocabulary, sources);
+    (assertion_failed::CHECK.run)(&checker);
+    checker.finish()
+}
+
 /// Every finding of this severity or a graver one, in the order of their places. `read` are the warnings that reading the
 /// policy gave, which waivers also apply to.
 pub fn run(policy: &Policy, sources: &Sources, read: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {

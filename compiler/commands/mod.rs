@@ -3,6 +3,7 @@
 pub mod arguments;
 mod build;
 mod check;
+mod diff;
 mod explain;
 mod graph;
 mod run;
@@ -30,6 +31,7 @@ struct Cli {
 enum Command {
     Check(check::Check),
     Explain(explain::Explain),
+    Diff(diff::Diff),
     Graph(graph::Graph),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
@@ -42,6 +44,7 @@ pub fn dispatch() -> u8 {
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.run(),
         Ok(Command::Explain(explain)) => explain.run(),
+        Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Graph(graph)) => graph.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),

@@ -28,7 +28,7 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
 }
 
 /// A link is held to the rule for imports, since errors quote what was read. What cannot be read counts, and is reported.
-fn is_policy(path: &Path) -> bool {
+pub fn is_policy(path: &Path) -> bool {
     let is_pol = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"));
     let Ok(real) = path.canonicalize() else { return is_pol };
     let looks_like_one = |bytes: Vec<u8>| {

@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 pub mod discovery;
+pub mod git;
 pub mod output;
 pub mod policies;
 pub mod tree;

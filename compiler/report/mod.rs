@@ -2,11 +2,13 @@
 
 pub mod answer;
 pub mod build;
+pub mod diff;
 mod excerpt;
 pub mod github;
 pub mod graph;
 pub mod human;
 pub mod json;
+mod markup;
 mod nearest_grant;
 pub mod sarif;
 pub mod verify;

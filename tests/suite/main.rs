@@ -9,6 +9,7 @@ mod workspace;
 
 mod checks;
 mod commands;
+mod diff;
 mod formats;
 
 #[cfg(target_os = "linux")]

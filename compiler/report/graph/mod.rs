@@ -1,6 +1,7 @@
 //! The dependency graph as data, and as a picture.
 
 mod picture;
+mod svg;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -40,9 +41,32 @@ pub struct Edge {
     line: Option<usize>,
     #[serde(skip)]
     is_std: bool,
+    #[serde(skip)]
+    is_new: bool,
 }
 
 impl Listing {
+    /// Marks the edges that an earlier graph lacks, or has with more in their way.
+    pub fn marked_against(mut self, earlier: &Listing) -> Self {
+        let key = |listing: &Listing, edge: &Edge| {
+            let [from, to] =
+                [edge.from, edge.to].map(|node| (listing.nodes[node].kind, listing.nodes[node].name.clone()));
+            (from, to, edge.kind, edge.verb)
+        };
+        let mut barriers: HashMap<_, Vec<(Asks, bool)>> = HashMap::new();
+        earlier
+            .edges
+            .iter()
+            .for_each(|edge| barriers.entry(key(earlier, edge)).or_default().push((edge.approval, edge.taint)));
+        for place in 0..self.edges.len() {
+            let edge = &self.edges[place];
+            let mut known = barriers.get(&key(&self, edge)).into_iter().flatten();
+            self.edges[place].is_new =
+                !known.any(|(approval, taint)| *approval <= edge.approval && *taint <= edge.taint);
+        }
+        self
+    }
+
     /// With a scope, other tasks are left out, and so are other tools' blocks if it names a tool.
     pub fn of(graph: &Graph, sources: &Sources, only: Option<Scope>) -> Self {
         let policy = graph.policy();
@@ -62,6 +86,7 @@ impl Listing {
                 file: None,
                 line: None,
                 is_std: false,
+                is_new: false,
             };
             let Some(grant) = weight.grant else {
                 let task = policy

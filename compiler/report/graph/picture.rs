@@ -17,7 +17,8 @@ pub struct Picture {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Style {
-    is_grant: bool,
+    pub is_new: bool,
+    pub is_grant: bool,
     approval: Asks,
     taint: bool,
 }
@@ -42,7 +43,12 @@ impl Listing {
                 (None, Link::Derive) => "derives",
                 (None, _) => "requires",
             };
-            let style = Style { is_grant: edge.verb.is_some(), approval: edge.approval, taint: edge.taint };
+            let style = Style {
+                is_new: edge.is_new,
+                is_grant: edge.verb.is_some(),
+                approval: edge.approval,
+                taint: edge.taint,
+            };
             arrows.entry((edge.from, to, style)).or_default().insert(word);
         }
 
@@ -72,7 +78,7 @@ impl Listing {
 }
 
 /// The text of a box, the kind of thing first.
-fn lines(kind: Kind, names: &[String]) -> Vec<String> {
+pub fn lines(kind: Kind, names: &[String]) -> Vec<String> {
     match (kind, names) {
         (Kind::Agent, _) => names.to_vec(),
         (Kind::Task | Kind::Approval | Kind::Credential | Kind::Relation, [name]) => vec![format!("{kind} {name}")],
@@ -83,7 +89,7 @@ fn lines(kind: Kind, names: &[String]) -> Vec<String> {
     }
 }
 
-fn caption(style: Style, words: &BTreeSet<&str>) -> String {
+pub fn caption(style: Style, words: &BTreeSet<&str>) -> String {
     let approval = match style.approval {
         Asks::None => None,
         Asks::Some => Some("approval for some"),
@@ -94,7 +100,7 @@ fn caption(style: Style, words: &BTreeSet<&str>) -> String {
     if barriers.is_empty() { words } else { format!("{words} ({})", barriers.join(", ")) }
 }
 
-fn colour(kind: Kind) -> &'static str {
+pub fn colour(kind: Kind) -> &'static str {
     match kind {
         Kind::Agent | Kind::Task => "#dbe7fb",
         Kind::Tool | Kind::Commands => "#e7e0f7",
@@ -106,10 +112,10 @@ fn colour(kind: Kind) -> &'static str {
     }
 }
 
-const GUARDED: &str = "#b26a00";
+pub const GUARDED: &str = "#b26a00";
 
 impl Style {
-    fn is_guarded(self) -> bool {
+    pub fn is_guarded(self) -> bool {
         self.approval != Asks::None || self.taint
     }
 }

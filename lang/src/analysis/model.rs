@@ -199,6 +199,27 @@ impl<'a> Model<'a> {
         self.task(scope.task).and(&self.runner(scope.tool))
     }
 
+    /// That the request is made with this task or none, and by this tool or the agent, whichever policy has them.
+    pub fn named_scope(&self, task: Option<&str>, tool: Option<&str>) -> Formula {
+        let runner = tool
+            .map_or_else(|| self.runner(None), |tool| Formula::Atom(Fact::Runner(pattern::Language::literal(tool))));
+        Formula::Atom(Fact::Task(task.map(Rc::from))).and(&runner)
+    }
+
+    /// The scopes that have all the blocks of that one.
+    pub fn scopes_including(&self, task: Option<&str>, tool: Option<&str>) -> Formula {
+        let names = |tool| {
+            self.policy
+                .tool_block(tool)
+                .map_or_else(|| pattern::Language::literal(tool), |block| self.policy.tools[block].names.clone())
+        };
+        let facts = task
+            .map(|task| Fact::Task(Some(task.into())))
+            .into_iter()
+            .chain(tool.map(|tool| Fact::Runner(names(tool))));
+        Formula::all(facts.map(Formula::Atom))
+    }
+
     /// What a formula on this policy's blocks says of one scope. The result no longer speaks of scopes.
     pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
         let (task, names) =

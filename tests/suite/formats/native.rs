@@ -177,7 +177,7 @@ filesystem:
 #[test]
 fn the_examples_in_the_docs_get_only_the_expected_warnings() {
     // OpenShell's files usually grant all of /etc, and have no way to deny a part of it.
-    for (page, warnings) in [("docs/yaml.md", &[][..]), ("docs/openshell.md", &["3 readable-secret /etc/shadow"])] {
+    for (page, warnings) in [("docs/yaml.md", &[] as &[&str]), ("docs/openshell.md", &[])] {
         let text = std::fs::read_to_string(repository().join(page)).unwrap();
         let examples: Vec<&str> =
             text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();

@@ -1,0 +1,91 @@
+use clap::{Args, ValueEnum};
+use polc_lang::text::quote;
+
+use super::arguments::{Input, ScopeNames};
+use super::{FINDINGS, FINE};
+use crate::diff::changed::{self, Versions};
+use crate::report::diff::{Compared, Review};
+use crate::{diff, loading, report};
+
+/// Say what a change to a policy makes possible, and impossible
+#[derive(Args)]
+#[command(
+    override_usage = "polc diff [OPTIONS] OLD NEW\n       polc diff [OPTIONS] --git REV [PATH]...",
+    after_help = "Exits with 1 if the change widens the policy, or may.\n\nExamples:\n  polc diff old.pol new.pol\n  polc diff --git origin/main --format markdown"
+)]
+pub struct Diff {
+    /// The old policy and the new one; with --git, the files or directories to look in
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+
+    /// Compare each policy that differs between this commit and the work tree
+    #[arg(long, value_name = "REV")]
+    git: Option<String>,
+
+    #[arg(long, value_enum, default_value_t)]
+    format: Output,
+
+    #[command(flatten)]
+    scope: ScopeNames,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+enum Output {
+    #[default]
+    Human,
+    Json,
+    /// A comment for a pull request
+    Markdown,
+    /// One page, with the source and the dependency graph
+    Html,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<u8, String> {
+        let versions = match (&self.git, &self.paths[..]) {
+            (Some(revision), paths) => changed::since(revision, paths, &self.input)?,
+            (None, [old, new]) => {
+                let [before, after] = [old, new].map(|path| loading::load(path, &self.input));
+                vec![Versions {
+                    names: [Some(old.clone()), Some(new.clone())],
+                    sides: [before?, after?],
+                    importers: Vec::new(),
+                }]
+            }
+            (None, _) => return Err("name the old policy and the new one, or a commit with --git".into()),
+        };
+        let mut policies: Vec<Compared> = Vec::new();
+        for Versions { names, sides, importers } in versions {
+            // An imported file's change shows in its importers. If they all hide it, it may still be deployed by itself.
+            let is_shown = |importer: &String| {
+                policies
+                    .iter()
+                    .any(|other| other.names.contains(&Some(importer.clone())) && !other.diff.changes.is_empty())
+            };
+            if importers.iter().any(is_shown) {
+                continue;
+            }
+            let [old, new] = sides.map(|side| side.ready(&ScopeNames::default()));
+            let (old, new) = (old.map_err(|error| format!("on the old side, {error}"))?, new?);
+            if old.names.task != new.names.task || old.names.tool != new.names.tool {
+                return Err(format!(
+                    "{} was built for another --task or --tool than before; compare the policies",
+                    quote(names[1].as_deref().unwrap_or_default())
+                ));
+            }
+            let diff = diff::compare(old, new, &self.scope, self.format == Output::Html)?;
+            policies.extend((importers.is_empty() || !diff.changes.is_empty()).then_some(Compared { names, diff }));
+        }
+        let review = Review::new(policies, self.git.is_some());
+        report::result(&match self.format {
+            Output::Human => review.human(),
+            Output::Json => review.json(),
+            Output::Markdown => review.markdown(),
+            Output::Html => review.html(),
+        })?;
+        Ok(if review.verdict.needs_review() { FINDINGS } else { FINE })
+    }
+}

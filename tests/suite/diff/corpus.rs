@@ -1,0 +1,85 @@
+//! Real changes to other people's policies.
+
+use std::fs;
+
+use super::{changes, diff_of, replay};
+use crate::support::{Scratch, shared};
+
+fn expected(folder: &str) -> Option<Vec<(String, String)>> {
+    let folder = shared(folder)?;
+    let table = fs::read_to_string(folder.join("EXPECTED.tsv")).unwrap();
+    let row = |line: &str| {
+        let mut columns = line.split('\t');
+        (folder.join(columns.next().unwrap()).to_str().unwrap().to_owned(), columns.next().unwrap().to_owned())
+    };
+    Some(table.lines().skip(1).map(row).collect())
+}
+
+fn copied(old: &str, new: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("old.yaml", fs::read(old).unwrap());
+    scratch.write("new.yaml", fs::read(new).unwrap());
+    scratch
+}
+
+const SIDES: [&str; 2] = ["old.yaml", "new.yaml"];
+
+#[test]
+fn history_is_as_labelled() {
+    for (pair, verdict) in expected("corpus/history").unwrap_or_default() {
+        let scratch = copied(&format!("{pair}/old.yaml"), &format!("{pair}/new.yaml"));
+        if verdict == "invalid" {
+            scratch.polc(&["diff", SIDES[0], SIDES[1]]).expect_code(2).says("new.yaml:");
+            continue;
+        }
+        let diff = diff_of(&scratch, &SIDES);
+        assert_eq!(diff["verdict"], verdict, "{pair}\n{diff:#}");
+        replay(&scratch, &diff, SIDES);
+    }
+}
+
+#[test]
+fn the_first_line_names_the_services_that_were_reopened() {
+    let Some(pair) = shared("corpus/history/11") else { return };
+    let [old, new] = SIDES.map(|side| pair.join(side).to_str().unwrap().to_owned());
+    let shown = Scratch::new().polc(&["diff", &old, &new]).expect_code(1).stdout;
+    let looser = shown.lines().next().unwrap().split("; stricter").next().unwrap();
+    assert!(
+        looser.starts_with("mixed: looser on") && looser.contains("telegram") && looser.contains("discord"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn boundaries_are_as_their_own_tests_assert() {
+    for (pair, result) in expected("corpus/boundaries").unwrap_or_default() {
+        let scratch = copied(&format!("{pair}/boundary.yaml"), &format!("{pair}/candidate.yaml"));
+        let diff = diff_of(&scratch, &SIDES);
+        let verdicts = if result == "within" { ["equivalent", "narrows"] } else { ["widens", "mixed"] };
+        assert!(verdicts.iter().any(|verdict| diff["verdict"] == *verdict), "{pair}\n{diff:#}");
+        replay(&scratch, &diff, SIDES);
+    }
+}
+
+#[test]
+fn nothing_that_is_modelled_is_unproved() {
+    let Some(corpus) = shared("corpus/openshell") else { return };
+    let entries =
+        |folder: &std::path::Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    let mut files: Vec<String> = entries(&corpus)
+        .iter()
+        .flat_map(|folder| entries(folder))
+        .map(|file| file.to_str().unwrap().to_owned())
+        .collect();
+    files.sort();
+    let scratch = Scratch::new();
+    files.retain(|file| scratch.polc(&["explain", file, "env \"A\""]).code == Some(0));
+    assert!(files.len() > 60);
+    for pair in files.windows(2) {
+        let diff = diff_of(&scratch, &[&pair[0], &pair[1]]);
+        let open = changes(&diff)
+            .iter()
+            .find(|change| change["kind"] != "unmodelled" && change["summary"].as_str().unwrap().starts_with("may "));
+        assert_eq!(open, None, "{pair:?}");
+    }
+}

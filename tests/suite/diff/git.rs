@@ -1,0 +1,157 @@
+//! `polc diff --git`, and the action and the hooks that run it.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::diff_of;
+use crate::support::{Outcome, POLC, Scratch, programs_available, repository, run};
+
+fn git(scratch: &Scratch, arguments: &[&str]) {
+    run(scratch.command("git").args(["-c", "user.name=polc", "-c", "user.email=polc@polc.example"]).args(arguments))
+        .success();
+}
+
+fn committed(files: &[(&str, &str)]) -> Option<Scratch> {
+    let scratch = Scratch::new();
+    files.iter().for_each(|(name, text)| scratch.write(name, text));
+    programs_available(&["git"]).then(|| {
+        [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "first"]]
+            .iter()
+            .for_each(|arguments| git(&scratch, arguments));
+        scratch
+    })
+}
+
+fn verdicts(diff: &Value) -> Vec<String> {
+    let row = |policy: &Value| ["old", "new", "verdict"].map(|key| policy[key].as_str().unwrap_or("-")).join(" ");
+    let mut rows: Vec<String> = diff["policies"].as_array().unwrap().iter().map(row).collect();
+    rows.sort();
+    rows
+}
+
+#[test]
+fn it_finds_what_changed_also_through_an_import() {
+    let Some(scratch) = committed(&[
+        ("a/agent.pol", "import \"../org.pol\" param secret = \"keys\" allow read \".\""),
+        ("org.pol", "deny read \"./${secret}\""),
+        ("same.pol", "allow read \".\""),
+        ("broken.pol", "allow"),
+        ("gone.pol", "allow call gone"),
+        (
+            "before.pol",
+            "# A long comment, so that git knows the file by it.\n# And another line of the same.\nallow call t",
+        ),
+        ("package.json", "{\"name\": \"a\"}"),
+    ]) else {
+        return;
+    };
+    scratch.polc(&["diff", "--git", "HEAD"]).success().says("no policy changed");
+
+    scratch.write("org.pol", "deny read \"./${secret}/old\"");
+    scratch.write("added.yaml", "tools:\n  allow: [t]\n");
+    scratch.write("package.json", "{\"name\": \"b\"}");
+    git(&scratch, &["rm", "-q", "gone.pol"]);
+    git(&scratch, &["mv", "before.pol", "after.pol"]);
+    scratch.write("after.pol", scratch.read("after.pol") + " with approval");
+    assert_eq!(
+        verdicts(&diff_of(&scratch, &["--git", "HEAD"])),
+        ["- added.yaml widens", "a/agent.pol a/agent.pol widens", "before.pol after.pol narrows", "gone.pol - narrows"]
+    );
+    assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD", "org.pol"])), ["a/agent.pol a/agent.pol widens"]);
+    let from_inside = run(scratch.command(POLC).current_dir(scratch.path("a")).args(["diff", "--git", "HEAD", "."]));
+    assert!(!from_inside.expect_code(1).says("old org.pol:1").stdout.contains("added.yaml"));
+}
+
+#[test]
+fn a_change_cannot_hide_a_policy() {
+    let Some(scratch) = committed(&[("p.yaml", "tools:\n  allow: [t]\n"), ("real.pol", "")]) else { return };
+    std::os::unix::fs::symlink("real.pol", scratch.path("link.pol")).unwrap();
+    git(&scratch, &["add", "."]);
+    git(&scratch, &["commit", "-qm", "second"]);
+    scratch.write(".gitignore", "*.yaml\n");
+    scratch.write("p.yaml", "tools:\n  allow: [t, u]\n");
+    assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD"])), ["p.yaml p.yaml widens"]);
+    scratch.write("p.yaml", "a: 1\nb: 2\ntools:\n  allow: [t, u]\n");
+    assert_eq!(scratch.polc(&["diff", "--git", "HEAD"]).expect_code(2).says("p.yaml:1").stdout, "");
+}
+
+#[test]
+fn it_says_what_it_cannot_do() {
+    let Some(scratch) = committed(&[("p.pol", "")]) else { return };
+    scratch.polc(&["diff", "--git", "nowhere"]).expect_code(2).says("no commit \"nowhere\"");
+    scratch.polc(&["diff", "--git=--output=x"]).expect_code(2).says("no commit");
+    scratch.polc(&["diff", "--git", "HEAD", "typo.pol"]).expect_code(2).says("typo.pol");
+    Scratch::new().polc(&["diff", "--git", "HEAD"]).expect_code(2).says("not a git repository");
+}
+
+/// Runs the action's script, with a `gh` that only keeps the comment.
+fn action(scratch: &Scratch, runner: &Scratch, allows_widening: &str) -> Outcome {
+    runner.write("gh.sh", "#!/bin/sh\ncp \"$5\" \"$RUNNER_TEMP/comment-$3\"\n");
+    runner.install(&runner.path("gh.sh"), "bin/gh");
+    let path = format!(
+        "{}:{}:{}",
+        runner.path("bin"),
+        Path::new(POLC).parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let settings = [
+        ("POLC_PATH", "."),
+        ("POLC_BASE", "HEAD"),
+        ("POLC_DENY_WARNINGS", "true"),
+        ("POLC_COMMENT_ON", "7"),
+        ("POLC_ALLOW_WIDENING", allows_widening),
+    ];
+    let mut command = scratch.command("bash");
+    command
+        .arg(repository().join(".github/review.sh"))
+        .envs(settings)
+        .env("PATH", path)
+        .env("RUNNER_TEMP", runner.root());
+    run(command.env("GITHUB_OUTPUT", runner.path("output")).env("GITHUB_STEP_SUMMARY", runner.path("summary")))
+}
+
+#[test]
+fn the_action_fails_on_a_widening_and_comments() {
+    let Some(scratch) = committed(&[("p.pol", "allow call t")]) else { return };
+    let runner = Scratch::new();
+    action(&scratch, &runner, "false").success();
+    assert!(runner.read("output").starts_with("verdict=equivalent\n"));
+
+    scratch.write("p.pol", "allow call t, deploy");
+    action(&scratch, &runner, "false").expect_code(1);
+    assert!(runner.read("comment-7").starts_with("## polc: widens: looser on the tool `deploy`"));
+    action(&scratch, &runner, "true").success();
+
+    scratch.write("p.pol", "allow call t deny");
+    assert_ne!(action(&scratch, &runner, "true").says("::error file=p.pol").code, Some(0));
+}
+
+#[test]
+fn the_hooks_stop_a_widening_and_a_conflict() {
+    let Some(scratch) = committed(&[("p.pol", "allow call t")]) else { return };
+    let hooks = std::fs::read_to_string(repository().join(".pre-commit-hooks.yaml")).unwrap();
+    let codes = || -> Vec<Option<i32>> {
+        let entries = hooks.lines().filter_map(|line| line.strip_prefix("  entry: polc "));
+        entries.map(|entry| scratch.polc(&entry.split(' ').collect::<Vec<_>>()).code).collect()
+    };
+    assert_eq!(codes(), [Some(0), Some(0)]);
+    scratch.write("p.pol", "allow call t, u");
+    assert_eq!(codes(), [Some(0), Some(1)]);
+    scratch.write("p.pol", "allow call t deny call t");
+    assert_eq!(codes(), [Some(1), Some(0)]);
+}
+
+#[test]
+fn actionlint_accepts_the_workflow() {
+    if !programs_available(&["actionlint"]) {
+        return;
+    }
+    let [action, workflow] = ["action.yml", ".github/workflows/policy.yml"]
+        .map(|name| (name, std::fs::read_to_string(repository().join(name)).unwrap()));
+    let Some(scratch) = committed(&[(action.0, &action.1), (workflow.0, &workflow.1)]) else { return };
+    run(&mut scratch.command("actionlint")).success();
+    // It does read the action's inputs.
+    scratch.write(workflow.0, workflow.1.replace("deny-warnings", "deny-warning"));
+    run(&mut scratch.command("actionlint")).expect_code(1);
+}
