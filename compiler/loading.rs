@@ -12,8 +12,7 @@ use polc_targets::monitor::Bundle;
 
 use crate::commands::arguments::{Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
-use crate::layering::Layered;
-use crate::report;
+use crate::{layering, report};
 
 pub struct Loaded {
     pub resolution: Resolution,
@@ -52,9 +51,9 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
         let read = || Ok((policies::root_location(path)?, policies::read_bytes(path)?));
         read().map_err(|reason: String| format!("cannot read {}: {reason}", quote(path)))
     };
-    let files = input.layer.iter().map(layer).chain([Ok((root.clone(), bytes))]).collect::<Result<_, _>>()?;
+    let files = input.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, _>>()?;
     let mut disk = Disk { root: None, root_format: None };
-    let resolution = polc_lang::resolve(&mut Layered::new(&mut disk, files, input.from)?, &root, &settings)?;
+    let resolution = layering::resolve(&mut disk, files, input.from, &settings)?;
     Ok(Loaded { resolution, built_for: ScopeNames::default() })
 }
 

@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod explain;
 mod graph;
+mod import;
 mod run;
 mod verify;
 
@@ -33,6 +34,7 @@ enum Command {
     Explain(explain::Explain),
     Diff(diff::Diff),
     Graph(graph::Graph),
+    Import(import::ImportFile),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
     Run(run::Run),
@@ -46,6 +48,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Explain(explain)) => explain.run(),
         Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Graph(graph)) => graph.run(),
+        Ok(Command::Import(import)) => import.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),

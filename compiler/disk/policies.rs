@@ -1,5 +1,6 @@
 //! Finds and reads the files of a policy.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -111,5 +112,6 @@ fn prepared(name: &str, text: String, format: Option<Format>) -> layers::File {
     let path = std::path::absolute(name).map_or_else(|_| name.to_owned(), |path| tidy(&path));
     let in_home = std::env::home_dir().and_then(|home| Path::new(&path).strip_prefix(home).ok().map(tidy));
     let place = in_home.filter(|rest| rest.starts_with('.')).map_or(path, |rest| format!("~/{rest}"));
-    layers::File { format: format.unwrap_or_else(|| formats::detect(&place, &text)), place, text }
+    let anchors = layers::anchors(&BTreeMap::new()).expect("the defaults are paths");
+    layers::File { format: format.unwrap_or_else(|| formats::detect(&place, &text)), place, text, anchors }
 }

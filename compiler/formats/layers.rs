@@ -1,6 +1,9 @@
 //! Files that their tool merges before it acts on any. Each is translated with the others in view.
 
-use polc_lang::document::Document;
+use std::collections::BTreeMap;
+
+use polc_lang::document::{Document, Location};
+use polc_lang::pattern::path::Anchors;
 use polc_lang::source::FileId;
 
 use super::Format;
@@ -12,6 +15,17 @@ pub struct File {
     pub place: String,
     pub text: String,
     pub format: Format,
+    /// For telling which of two paths lies within the other.
+    pub anchors: Anchors,
+}
+
+/// The workspace and the home that `--set` makes.
+pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, String> {
+    let mut settings = settings.clone();
+    settings.retain(|name, _| name == "workspace" || name == "home");
+    let root = Location { name: String::new(), identity: String::new() };
+    let empty = polc_lang::resolve(&mut BTreeMap::from([(String::new(), String::new())]), &root, &settings)?;
+    empty.policy.map(|policy| policy.anchors).ok_or_else(|| "the workspace or the home is not a path".to_owned())
 }
 
 /// One of the files that a reader is given, lowest precedence first. What an entry means goes to the `reader` of the layer

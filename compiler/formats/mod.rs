@@ -1,9 +1,12 @@
 //! Readers of the formats that a policy may come in. Each translates its file into statements of the language.
 
+mod claude_code;
 pub mod layers;
 mod native;
 mod openshell;
+pub mod overridden;
 mod reader;
+mod srt;
 mod yaml;
 
 use polc_lang::document::Document;
@@ -16,7 +19,7 @@ use self::yaml::{Node, Value};
 
 polc_lang::words! {
     /// What `--from` names.
-    pub enum Format { Pol = "pol", Native = "native", OpenShell = "openshell" }
+    pub enum Format { Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt" }
 }
 
 impl Format {
@@ -24,6 +27,8 @@ impl Format {
     pub fn tool(self) -> Option<&'static str> {
         match self {
             Self::Pol | Self::Native | Self::OpenShell => None,
+            Self::ClaudeCode => Some("Claude Code"),
+            Self::Srt => Some("srt"),
         }
     }
 }
@@ -32,8 +37,39 @@ impl Format {
 pub fn detect(name: &str, text: &str) -> Format {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
     match extension.as_deref() {
-        Some("yaml" | "yml" | "json") => yaml::parse(text, FileId::ROOT).map_or(Format::Native, |root| by_keys(&root)),
+        Some("yaml" | "yml" | "json") => {
+            let root = yaml::parse(text, FileId::ROOT).ok();
+            settings_format(name, text, root.as_ref()).or(root.as_ref().map(by_keys)).unwrap_or(Format::Native)
+        }
         _ => Format::Pol,
+    }
+}
+
+/// Claude Code's and srt's files are JSON. One that does not parse is judged by its words.
+fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format> {
+    let says = |words: &[&str]| root.is_none() && words.iter().all(|word| text.contains(word));
+    if claude_code::has_its_name(name) {
+        Some(Format::ClaudeCode)
+    } else if !text.trim_start().starts_with('{') {
+        None
+    } else if root.is_some_and(claude_code::is_recognised) || says(&["\"permissions\"", "\"Bash("]) {
+        Some(Format::ClaudeCode)
+    } else if root.is_some_and(srt::is_recognised) || says(&["\"allowedDomains\""]) {
+        Some(Format::Srt)
+    } else {
+        // Settings that say nothing of permissions still mean the tool's defaults.
+        let is_policy = |root| by_keys(root) != Format::Native || is_policy(text);
+        (name.ends_with("/settings.json") && !root.is_some_and(is_policy)).then_some(Format::ClaudeCode)
+    }
+}
+
+/// The place of an imported file among others for its tool, where its name tells. `None` if such files just add up.
+pub fn precedence(file: &File) -> Option<u8> {
+    match file.format {
+        Format::ClaudeCode => Some(claude_code::Source::of(file) as u8),
+        // srt reads one file, so there is no way of merging two to depart from.
+        Format::Srt => None,
+        other => other.tool().map(|_| 0),
     }
 }
 
@@ -52,6 +88,11 @@ fn translate(format: Format, layers: &mut [Layer]) {
         Format::Pol => {}
         Format::Native => alone(native::read),
         Format::OpenShell => alone(openshell::read),
+        Format::ClaudeCode => claude_code::read(layers),
+        Format::Srt => srt::read(layers),
+    }
+    if let Some(tool) = format.tool() {
+        overridden::report(layers, tool);
     }
 }
 
@@ -68,6 +109,17 @@ pub fn is_policy(text: &str) -> bool {
         "syscalls",
         "capabilities",
     ];
+    if ["\"permissions\"", "\"sandbox\"", "\"PreToolUse\"", "Domains\"", "\"allowWrite\""]
+        .iter()
+        .any(|key| text.contains(key))
+    {
+        let root = yaml::parse(text, FileId::ROOT).ok();
+        match settings_format("", text, root.as_ref()) {
+            Some(Format::ClaudeCode) => return root.as_ref().is_none_or(claude_code::has_permissions),
+            Some(_) => return true,
+            None => {}
+        }
+    }
     if !TELLING.iter().chain(&["rules"]).any(|key| text.contains(key)) {
         return false;
     }

@@ -65,6 +65,16 @@ impl<'s> Reader<'s> {
         yaml::parse(text, self.file).map_err(|error| self.report(*error)).ok()
     }
 
+    /// For a tool that refuses the comments and trailing commas that YAML would let pass.
+    pub fn parse_json(&mut self, text: &str) -> Option<Node> {
+        let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) else { return self.parse(text) };
+        let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+        let at = text.floor_char_boundary(line + error.column().saturating_sub(1));
+        let invalid = Diagnostic::new(Code::Syntax, Span::new(self.file, at..at), format!("invalid JSON: {error}"));
+        self.report(invalid.help("JSON has no comments, and no comma after the last item"));
+        None
+    }
+
     pub fn span(&self, node: &Node) -> Span {
         Span::new(self.file, node.range.clone())
     }
@@ -113,6 +123,28 @@ impl<'s> Reader<'s> {
             Loss::Behaviour => "no answer depends on it, and no artifact does it",
         }));
         self.document.unmodelled.push(Unmodelled { span, verb, what, loss });
+    }
+
+    /// The same without a warning, for an entry that has one already or changes no answer. A diff still compares it.
+    pub fn set_aside(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+        if self.spend(what.len(), node).is_some() {
+            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss });
+        }
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.document.pieces
+    }
+
+    /// Warns of a translated entry that others undo, and makes it one that no check reports.
+    pub fn overrule(&mut self, piece: usize, message: String, tool: &str) {
+        let Piece::Translated { statements, origin } = &mut self.document.pieces[piece] else { return };
+        let (statements, origin) = (std::mem::take(statements), origin.clone());
+        let warning = Diagnostic::new(Code::Ineffective, Span::new(self.file, origin.clone()), message);
+        self.document.pieces[piece] = Piece::Implied { statements, origin };
+        self.report(
+            warning.help(format!("{tool} lets no entry make an exception to a denial; narrow that, or remove this")),
+        );
     }
 
     /// Counts work, in bytes of translation. Once it gives `None` it always does, and the caller should stop.

@@ -35,6 +35,13 @@ impl Node {
     pub fn as_text(&self) -> Option<&str> {
         if let Value::Text(text) = &self.value { Some(text) } else { None }
     }
+
+    /// The key of this name in a map, and its value, unless that is null.
+    pub fn entry(&self, name: &str) -> Option<(&Node, &Node)> {
+        let Value::Map(entries) = &self.value else { return None };
+        let (key, value) = entries.iter().find(|(key, _)| key.as_text() == Some(name))?;
+        (!matches!(value.value, Value::Null)).then_some((key, value))
+    }
 }
 
 /// On one line, and the same however the file is laid out.

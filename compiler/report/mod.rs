@@ -7,6 +7,7 @@ mod excerpt;
 pub mod github;
 pub mod graph;
 pub mod human;
+pub mod import;
 pub mod json;
 mod markup;
 mod nearest_grant;

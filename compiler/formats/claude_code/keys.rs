@@ -1,0 +1,111 @@
+//! The keys of `settings.json` that bear on permissions.
+
+use polc_lang::policy::Loss::{Grant, Restriction};
+use polc_lang::policy::Verb::{Call, Connect, Http, Read, Run, Write};
+
+use crate::formats::srt::settings::Kind::{Compared, Flag, Other, Section, Text, Texts, Unmodelled, Weakens};
+use crate::formats::srt::settings::Schema;
+use crate::formats::srt::{CREDENTIAL_KEYS, FILESYSTEM_KEYS, NETWORK_KEYS, SANDBOX_KEYS};
+
+pub const SCHEMA: Schema = Schema {
+    tool: "Claude Code",
+    is_open: true,
+    keys: &[
+        (
+            "",
+            &[
+                ("permissions", Section),
+                ("sandbox", Section),
+                ("hooks", Other),
+                ("disableAllHooks", Flag),
+                ("allowManagedHooksOnly", Flag),
+                ("allowManagedPermissionRulesOnly", Flag),
+                ("disableAutoMode", Compared(Call, Restriction)),
+                ("autoMode", Compared(Call, Grant)),
+                ("enableAllProjectMcpServers", Compared(Call, Grant)),
+                ("enabledMcpjsonServers", Compared(Call, Grant)),
+                ("disabledMcpjsonServers", Compared(Call, Restriction)),
+                ("allowedMcpServers", Compared(Call, Restriction)),
+                ("deniedMcpServers", Compared(Call, Restriction)),
+                ("allowManagedMcpServersOnly", Compared(Call, Restriction)),
+                ("allowedTools", Other),
+                ("disallowedTools", Other),
+            ],
+        ),
+        (
+            "permissions",
+            &[
+                ("allow", Texts),
+                ("ask", Texts),
+                ("deny", Texts),
+                ("defaultMode", Text),
+                ("additionalDirectories", Texts),
+                ("disableBypassPermissionsMode", Compared(Call, Restriction)),
+                ("disableAutoMode", Compared(Call, Restriction)),
+                ("denyInsteadOfPrompting", Flag),
+                ("blockReadsOutsideWorkingDirectories", Flag),
+                ("blockWritesOutsideWorkingDirectories", Flag),
+                ("blockReadsExemptPaths", Unmodelled(Read, Grant)),
+                ("workingDirectoriesAsGiven", Unmodelled(Read, Grant)),
+                ("workingDirectoriesExclude", Unmodelled(Read, Restriction)),
+                ("webFetchAllowRulesSkipAsk", Weakens(Http)),
+            ],
+        ),
+        ("sandbox", SANDBOX_KEYS),
+        (
+            "sandbox",
+            &[
+                ("enabled", Flag),
+                ("autoAllowBashIfSandboxed", Flag),
+                ("allowUnsandboxedCommands", Flag),
+                ("failIfUnavailable", Compared(Run, Restriction)),
+                ("enabledPlatforms", Unmodelled(Run, Grant)),
+                ("excludedCommands", Unmodelled(Run, Grant)),
+                ("allowManagedExcludedCommandsOnly", Compared(Run, Restriction)),
+                ("allowNewRepositories", Weakens(Write)),
+                ("limits", Unmodelled(Write, Grant)),
+            ],
+        ),
+        ("sandbox.network", NETWORK_KEYS),
+        (
+            "sandbox.network",
+            &[
+                ("allowManagedDomainsOnly", Flag),
+                ("covers", Unmodelled(Http, Restriction)),
+                ("allow", Unmodelled(Http, Grant)),
+                ("ask", Unmodelled(Http, Restriction)),
+                ("deny", Unmodelled(Http, Restriction)),
+                ("trustGitOverSsh", Unmodelled(Connect, Grant)),
+            ],
+        ),
+        ("sandbox.filesystem", FILESYSTEM_KEYS),
+        (
+            "sandbox.filesystem",
+            &[
+                ("allowManagedReadPathsOnly", Flag),
+                ("allow", Unmodelled(Write, Grant)),
+                ("ask", Unmodelled(Write, Restriction)),
+                ("deny", Unmodelled(Write, Restriction)),
+            ],
+        ),
+        ("sandbox.credentials", CREDENTIAL_KEYS),
+        ("sandbox.credentials", &[("preset", Unmodelled(Read, Restriction))]),
+    ],
+};
+
+/// The tools that need no permission. What `Read` and its like may touch is for the file rules to say.
+#[rustfmt::skip]
+pub const FREE_TOOLS: &[&str] = &[
+    "Agent", "AskUserQuestion", "EnterPlanMode", "LSP", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop",
+    "TaskUpdate", "TodoWrite", "ToolSearch",
+];
+
+/// The rest of the built-in tools, and the names that earlier releases had.
+#[rustfmt::skip]
+pub const OTHER_TOOLS: &[&str] = &[
+    "Artifact", "Bash", "BashOutput", "Cd", "CronCreate", "CronDelete", "CronList", "Edit", "EnterWorktree",
+    "ExitPlanMode", "ExitWorktree", "Glob", "Grep", "KillShell", "LS", "ListMcpResourcesTool", "Monitor", "MultiEdit",
+    "NotebookEdit", "NotebookRead", "PowerShell", "PushNotification", "Read", "ReadMcpResourceTool", "RemoteTrigger",
+    "ScheduleWakeup", "SendMessage", "ShareOnboardingGuide", "Skill", "SlashCommand", "TeamCreate", "TeamDelete",
+    "TodoRead", "WebFetch", "WebSearch", "Workflow", "Write",
+];

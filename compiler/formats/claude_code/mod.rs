@@ -1,0 +1,159 @@
+//! Claude Code's `settings.json`.
+//!
+//! Two things decide there. Permission rules govern the tools, and the sandbox governs what a command does. With the
+//! sandbox off, the top level of the translation holds the permission rules. With it on, the top level is the sandbox,
+//! and each tool that runs outside it gets a block that restores its own answers. A block cannot lift a `deny`, so the
+//! sandbox's denials are exceptions to its grants.
+
+mod command;
+mod keys;
+mod mode;
+mod permissions;
+mod rules;
+mod sandbox;
+
+use polc_lang::policy::{Loss, Verb};
+use polc_lang::text::{self, quote};
+
+use self::mode::Mode;
+use self::sandbox::Sandbox;
+use super::layers::{File, Layer};
+use super::srt::settings::{self, At, Settings, in_order};
+use super::yaml::{Node, Value};
+
+/// Who a file is from, going by where it lies. A later one takes precedence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    User,
+    Project,
+    Local,
+    /// Anywhere else, as a file for `--settings` may be.
+    Other,
+    Managed,
+}
+
+impl Source {
+    pub fn of(file: &File) -> Self {
+        Self::at(&file.place)
+    }
+
+    fn at(place: &str) -> Self {
+        match place {
+            "~/.claude/settings.json" => Self::User,
+            _ if place.ends_with("/.claude/settings.json") => Self::Project,
+            _ if place.ends_with("/settings.local.json") => Self::Local,
+            _ if place.ends_with("/managed-settings.json") || place.contains("/managed-settings.d/") => Self::Managed,
+            _ => Self::Other,
+        }
+    }
+
+    /// Where a path that is relative to the file starts.
+    fn directory(self) -> &'static str {
+        if self == Self::User { "~/.claude" } else { "." }
+    }
+
+    /// Whether it comes with a repository, and so is trusted with less.
+    fn is_in_project(self) -> bool {
+        matches!(self, Self::Project | Self::Local)
+    }
+}
+
+pub fn has_its_name(place: &str) -> bool {
+    Source::at(place) != Source::Other
+}
+
+/// Whether it has a section of Claude Code's, or nearly so.
+pub fn is_recognised(root: &Node) -> bool {
+    const SECTIONS: [&str; 3] = ["permissions", "sandbox", "hooks"];
+    let Value::Map(entries) = &root.value else { return false };
+    let is_section = |key: &str| SECTIONS.iter().any(|section| key == *section || text::is_one_typo(key, section));
+    let schema = root.entry("$schema").and_then(|(_, schema)| schema.as_text());
+    schema.is_some_and(|schema| schema.contains("claude-code-settings"))
+        || entries.iter().any(|(key, _)| key.as_text().is_some_and(is_section))
+}
+
+/// Whether it says what is permitted, in words that other programs' files do not use.
+pub fn has_permissions(root: &Node) -> bool {
+    let root = At { layer: 0, key: root, node: root };
+    let lists =
+        ["permissions.allow", "permissions.ask", "permissions.deny"].into_iter().filter_map(|key| root.get(key));
+    let is_rule = |rule: &str| {
+        let tool = rule.split_once('(').map_or(rule, |(tool, _)| tool);
+        tool.starts_with("mcp__") || keys::FREE_TOOLS.contains(&tool) || keys::OTHER_TOOLS.contains(&tool)
+    };
+    let rules: Vec<&str> = lists.flat_map(At::items).filter_map(At::text).collect();
+    // Cursor's files have the same shape, with `Shell` for `Bash`.
+    let is_cursors = rules.iter().any(|rule| rule.starts_with("Shell("));
+    let telling =
+        ["permissions.defaultMode", "permissions.additionalDirectories", "sandbox.enabled", "hooks.PreToolUse"];
+    !is_cursors && (rules.into_iter().any(is_rule) || telling.into_iter().any(|key| root.get(key).is_some()))
+}
+
+pub fn read(layers: &mut [Layer]) {
+    settings::read(layers, &keys::SCHEMA, |settings| {
+        let mode = Mode::read(settings);
+        let rules = rules::read(settings);
+        let sandbox = Sandbox::read(settings, &rules, &mode);
+        permissions::translate(settings, &rules, &mode, sandbox.as_ref());
+        read_hooks(settings);
+        for (key, list) in [("allowedTools", "allow"), ("disallowedTools", "deny")] {
+            for at in settings.values(key) {
+                let help = format!("move the rules to `permissions.{list}`");
+                settings.ineffective(at, format!("`{key}` is a flag of the command, and ignored in settings"), &help);
+            }
+        }
+    });
+}
+
+/// Whether managed settings have a flag on. A file of unknown standing may be a copy of them.
+fn is_locked(settings: &Settings, key: &str) -> bool {
+    let is_managed = |at: &&At| Source::of(settings.file(**at)) >= Source::Other;
+    settings.values(key).iter().rfind(is_managed).is_some_and(|at| at.is_true())
+}
+
+/// The entries that count, given a key with which managed settings shut out all others.
+fn managed_only<'n>(settings: &mut Settings, key: &str, mut items: Vec<At<'n>>) -> Vec<At<'n>> {
+    let mut locks = Vec::new();
+    for at in settings.values(key).into_iter().filter(|at| at.is_true()) {
+        match Source::of(settings.file(at)) {
+            Source::Managed | Source::Other => locks.push(at.layer),
+            _ => settings.ineffective(at, "Claude Code reads this key in managed settings only", "move it there"),
+        }
+    }
+    if is_locked(settings, key) {
+        items.retain(|at| {
+            let counts = locks.contains(&at.layer) || Source::of(settings.file(*at)) == Source::Managed;
+            if !counts {
+                let message = format!("Claude Code ignores this entry, since managed settings have `{key}`");
+                settings.ineffective(*at, message, "only their own entries count");
+            }
+            counts
+        });
+    }
+    items
+}
+
+/// A hook on one of these events can allow a call that the rules would ask about, refuse one, or change its input.
+fn read_hooks(settings: &mut Settings) {
+    let disabled_by = settings.on("disableAllHooks").map(|at| Source::of(settings.file(at)));
+    for event in ["PreToolUse", "PermissionRequest"] {
+        let groups = settings.items(&format!("hooks.{event}"));
+        for group in managed_only(settings, "allowManagedHooksOnly", groups) {
+            let is_managed = Source::of(settings.file(group)) == Source::Managed;
+            if disabled_by.is_some_and(|source| !is_managed || source == Source::Managed) {
+                continue;
+            }
+            let matcher = group.get("matcher").and_then(At::text).filter(|matcher| !matcher.is_empty()).unwrap_or("*");
+            let Some(hooks) = group.get("hooks") else {
+                let help = r#"write {"matcher": "…", "hooks": [{"type": "command", "command": "…"}]}"#;
+                settings.invalid::<()>(group, "this entry has no `hooks`", help);
+                continue;
+            };
+            settings.reader(hooks).list(Some(hooks.node));
+            for hook in hooks.items() {
+                let what = format!("the {event} hook on {}: {}", quote(matcher), in_order(hook.node));
+                settings.unmodelled(hook, Verb::Call, Loss::Grant, what);
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What Claude Code's tools may do, by the permission rules and the mode.
+
+use polc_lang::policy::Effect;
+use polc_lang::text::quote;
+
+use super::keys::FREE_TOOLS;
+use super::mode::{Mode, Name};
+use super::rules::{Rule, Subject};
+use super::sandbox::Sandbox;
+use crate::formats::srt::settings::{Settings, except, quoted};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Bash,
+    Read,
+    Edit,
+    WebFetch,
+}
+
+/// The tools whose calls are decided by what they do.
+const TOOLS: [(&str, Family, &str); 9] = [
+    ("Bash", Family::Bash, "(command: string, ..) does run args.command"),
+    ("Read", Family::Read, "(file_path: string, ..) does read args.file_path"),
+    ("Glob", Family::Read, "(path: string, ..) does read args.path"),
+    ("Grep", Family::Read, "(path: string, ..) does read args.path"),
+    ("Edit", Family::Edit, "(file_path: string, ..) does write args.file_path"),
+    ("Write", Family::Edit, "(file_path: string, ..) does write args.file_path"),
+    ("MultiEdit", Family::Edit, "(file_path: string, ..) does write args.file_path"),
+    ("NotebookEdit", Family::Edit, "(notebook_path: string, ..) does write args.notebook_path"),
+    ("WebFetch", Family::WebFetch, "(url: string, ..) does http GET args.url"),
+];
+
+const READ_ONLY_COMMANDS: &str = r#"
+allow run "{cat,cd,diff,du,echo,grep,head,ls,pwd,stat,tail,wc,which} **", "git {diff,log,show,status} **"
+allow run "find **" except "find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **""#;
+
+/// `acceptEdits` runs these on paths in the working directories, where a relative path without `..` surely is.
+const EDITING_COMMANDS: &str = r#"allow run "{cp,mkdir,mv,rm,rmdir,sed,touch} **" except "** /**", "** **..**""#;
+
+const PROTECTED: &str = r#"write "/**/{.git,.claude,.vscode,.idea,.mcp.json,.claude.json}" except "/**/.claude/worktrees"
+    because "no rule lets Claude Code edit its own or another program's configuration unasked""#;
+
+impl Family {
+    /// The tool whose rules govern the whole family.
+    fn led_by(tool: &str) -> Option<Self> {
+        let families = [("Bash", Self::Bash), ("Read", Self::Read), ("Edit", Self::Edit), ("WebFetch", Self::WebFetch)];
+        families.into_iter().find(|(name, _)| *name == tool).map(|(_, family)| family)
+    }
+
+    fn tools(self) -> impl Iterator<Item = &'static str> {
+        TOOLS.into_iter().filter(move |(_, family, _)| *family == self).map(|(name, ..)| name)
+    }
+
+    fn everything(self) -> &'static str {
+        match self {
+            Self::Bash => r#"run "**""#,
+            Self::Read => r#"read "/""#,
+            Self::Edit => r#"write "/""#,
+            Self::WebFetch => r#"http GET "https://**:*", "http://**:*""#,
+        }
+    }
+}
+
+pub fn urls(host: &str) -> [String; 2] {
+    ["https", "http"].map(|scheme| format!("{scheme}://{host}:*"))
+}
+
+pub fn translate(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: Option<&Sandbox>) {
+    translate_defaults(settings, mode, sandbox);
+    for rule in rules {
+        statements(rule, mode, sandbox).into_iter().for_each(|statement| settings.translate(rule.at, statement));
+    }
+    let top = settings.top();
+    let limits = |family| limits(settings, family, mode);
+    let limits = [Family::Read, Family::Edit].map(|family| (family, limits(family)));
+    for (tool, family, declaration) in TOOLS {
+        let is_allowed = |rule: &Rule| {
+            rule.effect == Effect::Allow
+                && matches!(&rule.subject, Subject::Tool(name) if name == tool || Family::led_by(name) == Some(family))
+        };
+        let is_free = rules.iter().any(is_allowed);
+        let mut block = Vec::new();
+        if let Some(sandbox) = sandbox.filter(|_| family != Family::Bash) {
+            block = outside_sandbox(family, rules, mode, sandbox, is_free);
+            block.extend(limits.iter().filter(|(of, _)| *of == family).flat_map(|(_, limits)| limits.clone()));
+        } else if is_free && Family::led_by(tool).is_none() {
+            block.push(format!("allow {}", family.everything()));
+        }
+        let block = if block.is_empty() { String::new() } else { format!(" {{\n  {}\n}}", block.join("\n  ")) };
+        settings.imply(top, format!("tool {tool}{declaration}{block}"));
+    }
+    for (tool, argument) in [("Agent", "subagent_type"), ("Skill", "skill")] {
+        settings.imply(top, format!("tool {tool}({argument}?: string, ..)"));
+    }
+    if sandbox.is_none() {
+        limits.into_iter().flat_map(|(_, limits)| limits).for_each(|limit| settings.imply(mode.at, limit));
+    }
+}
+
+fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&Sandbox>) {
+    let top = settings.top();
+    let tools: Vec<&str> = TOOLS.iter().map(|(name, ..)| *name).chain(FREE_TOOLS.iter().copied()).collect();
+    settings.imply(top, format!("allow call {}{READ_ONLY_COMMANDS}", quoted(tools)));
+    let mut unnamed = vec![r#"call "*""#, Family::Bash.everything()];
+    if mode.accepts_edits() {
+        settings.imply(mode.at, EDITING_COMMANDS);
+    }
+    if sandbox.is_none() {
+        // Whatever a command does comes with the answer to that command.
+        unnamed.push(r#"read, write, exec "/""#);
+        unnamed.push(r#"connect "**:*""#);
+        let verbs = if mode.accepts_edits() { "read, write" } else { "read" };
+        settings.imply(if mode.accepts_edits() { mode.at } else { top }, format!("allow {verbs} \".\""));
+        for directory in &mode.directories {
+            settings.translate(directory.at, format!("allow {verbs} {}", quote(&directory.pattern)));
+        }
+        let process =
+            ["env \"*\"", "listen \"*\"", "socket \"/\"", "udp \"0.0.0.0/0:*\", \"[::/0]:*\"", "syscall @all"];
+        settings.imply(top, process.map(|selector| format!("allow {selector}")).join("\n"));
+    }
+    for grant in unnamed.into_iter().filter_map(|selector| mode.fallback(selector)) {
+        match mode.name {
+            Name::Bypass => settings.translate(mode.at, grant),
+            _ => settings.imply(mode.at, grant),
+        }
+    }
+}
+
+/// What a rule means at the top level.
+fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String> {
+    let effect = mode.effect(rule.effect);
+    let selectors = match (&rule.subject, rule.effect, sandbox) {
+        (Subject::Tool(tool), written, _) => match (Family::led_by(tool), written) {
+            // Only a rule that names a command stops the sandbox from approving it.
+            (Some(Family::Bash), Effect::Ask) if sandbox.is_some_and(|sandbox| sandbox.approves) => Vec::new(),
+            (Some(family), _) if sandbox.is_none() || family == Family::Bash => {
+                let calls = (written != Effect::Allow).then(|| format!("call {}", quoted(family.tools())));
+                [family.everything().to_owned()].into_iter().chain(calls).collect()
+            }
+            (_, Effect::Allow) if TOOLS.iter().any(|(name, ..)| name == tool) => Vec::new(),
+            (Some(family), _) => vec![format!("call {}", quoted(family.tools()))],
+            (None, Effect::Ask | Effect::Deny) if tool == "*" && sandbox.is_none() => {
+                let families = [Family::Bash, Family::Read, Family::Edit, Family::WebFetch];
+                families.map(Family::everything).into_iter().chain([r#"call "*""#]).map(str::to_owned).collect()
+            }
+            (None, _) => vec![format!("call {}", quote(tool))],
+        },
+        (Subject::Use(tool, condition), ..) => vec![format!("call {tool} if {condition}")],
+        (Subject::Command(pattern), ..) => vec![format!("run {}", quote(pattern))],
+        (Subject::Read(path), Effect::Deny, Some(sandbox)) => {
+            vec![format!("read, write, exec {}{}", quote(&path.pattern), except(sandbox.reopening(path)))]
+        }
+        (Subject::Read(path), Effect::Deny, None) => vec![format!("read, write {}", quote(&path.pattern))],
+        // The sandbox has these among its own grants, or has no use for them.
+        (Subject::Read(_) | Subject::Edit(_) | Subject::Domain(_), Effect::Allow, Some(_)) => Vec::new(),
+        (Subject::Read(path), ..) => vec![format!("read {}", quote(&path.pattern))],
+        (Subject::Edit(path), ..) => vec![format!("write {}", quote(&path.pattern))],
+        (Subject::Domain(host), Effect::Allow, None) => vec![format!("http GET {}", quoted(urls(host)))],
+        (Subject::Domain(host), ..) => vec![format!("connect {}", quote(host))],
+    };
+    selectors.into_iter().map(|selector| format!("{effect} {selector}")).collect()
+}
+
+/// The restrictions on a family of tools that no rule lifts.
+fn limits(settings: &Settings, family: Family, mode: &Mode) -> Vec<String> {
+    let key = if family == Family::Read { "blockReads" } else { "blockWrites" };
+    let is_confined =
+        settings.values(&format!("permissions.{key}OutsideWorkingDirectories")).iter().any(|at| at.is_true());
+    let edits = family == Family::Edit;
+    let limits = [
+        is_confined.then(|| format!("deny {}{}", family.everything(), except(mode.working_directories()))),
+        (edits && mode.name != Name::Bypass).then(|| format!("{} {PROTECTED}", mode.prompt)),
+        (edits && mode.name == Name::Plan)
+            .then(|| format!("{} write \"/\" because \"a plan must be approved first\"", mode.prompt)),
+    ];
+    limits.into_iter().flatten().collect()
+}
+
+/// The block of a tool that the sandbox does not hold: the sandbox neither opens nor closes anything for it.
+fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbox, is_free: bool) -> Vec<String> {
+    let mut free: Vec<String> = Vec::new();
+    if family == Family::Read || family == Family::Edit && mode.accepts_edits() {
+        free.extend(mode.working_directories().map(str::to_owned));
+    }
+    let mut denied = Vec::new();
+    for rule in rules {
+        match (&rule.subject, rule.effect, family) {
+            (Subject::Read(path), Effect::Allow, Family::Read) | (Subject::Edit(path), Effect::Allow, Family::Edit) => {
+                free.push(path.pattern.clone());
+            }
+            (Subject::Domain(host), Effect::Allow, Family::WebFetch) => free.extend(urls(host)),
+            (Subject::Read(path), Effect::Deny, Family::Read | Family::Edit) if !sandbox.reopening(path).is_empty() => {
+                denied.push(path);
+            }
+            _ => {}
+        }
+    }
+    let mut block = vec![format!("allow {}", family.everything())];
+    if !is_free && mode.name != Name::Bypass {
+        block.push(format!("{} {}{}", mode.prompt, family.everything(), except(free)));
+    }
+    block.extend((!denied.is_empty()).then(|| format!("deny read, write {}", quoted(denied))));
+    block
+}

@@ -1,0 +1,207 @@
+//! The entries of `permissions.allow`, `ask` and `deny`: `Tool` or `Tool(specifier)`.
+
+use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::policy::{Effect, Loss, Verb};
+use polc_lang::text::{self, Word, escape_glob, quote};
+
+use super::command::{self, Command};
+use super::keys::{FREE_TOOLS, OTHER_TOOLS};
+use super::{Source, managed_only};
+use crate::formats::srt::paths::{self, Path};
+use crate::formats::srt::settings::{At, Settings};
+
+pub struct Rule<'n> {
+    pub at: At<'n>,
+    pub effect: Effect,
+    pub subject: Subject<'n>,
+}
+
+pub enum Subject<'n> {
+    /// Every use of the tools that this pattern names.
+    Tool(String),
+    /// The uses of a tool that meet a condition.
+    Use(&'static str, String),
+    Command(String),
+    Read(Path<'n>),
+    Edit(Path<'n>),
+    /// A pattern on hosts.
+    Domain(String),
+}
+
+pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
+    let mut rules = Vec::new();
+    for effect in Effect::ALL.iter().copied() {
+        let items = settings.items(&format!("permissions.{effect}"));
+        for at in managed_only(settings, "allowManagedPermissionRulesOnly", items) {
+            let subject = at.text().and_then(|written| Entry { at, effect, written }.subject(settings));
+            rules.extend(subject.map(|subject| Rule { at, effect, subject }));
+        }
+    }
+    rules
+}
+
+#[derive(Clone, Copy)]
+struct Entry<'n> {
+    at: At<'n>,
+    effect: Effect,
+    written: &'n str,
+}
+
+impl<'n> Entry<'n> {
+    /// `None` if it means nothing, which has been reported.
+    fn subject(self, settings: &mut Settings) -> Option<Subject<'n>> {
+        let (tool, specifier) = match self.written.split_once('(') {
+            Some((tool, rest)) if let Some(specifier) = rest.strip_suffix(')') => (tool, Some(specifier)),
+            Some(_) => return self.malformed(settings, "this rule does not end with `)`"),
+            None => (self.written, None),
+        };
+        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:*".contains(c)) {
+            return self.malformed(settings, "this rule does not start with a tool's name");
+        }
+        let tool = if tool == "Task" { "Agent" } else { tool };
+        let Some(specifier) = specifier.filter(|specifier| *specifier != "*") else { return self.tool(settings, tool) };
+        let parameter = specifier.split_once(':').map(|(name, _)| name).filter(|_| !specifier.ends_with(":*"));
+        match (tool, parameter) {
+            _ if specifier.trim().is_empty() => self.malformed(settings, "this rule has nothing in its parentheses"),
+            ("Bash", Some("command")) | ("Read" | "Edit", Some("file_path")) | ("WebFetch", Some("url")) => {
+                self.ignored(settings, "a rule cannot match this argument by its name", "leave out the argument's name")
+            }
+            ("Bash", Some("run_in_background" | "dangerouslyDisableSandbox" | "timeout" | "description")) => {
+                self.unmodelled(settings, Verb::Call)
+            }
+            ("Bash", _) => self.command(settings, specifier),
+            ("Read", _) => self.path(settings, specifier, Verb::Read).map(Subject::Read),
+            ("Edit", _) => self.path(settings, specifier, Verb::Write).map(Subject::Edit),
+            ("Write" | "MultiEdit" | "NotebookEdit" | "Glob", _) => {
+                let instead = if tool == "Glob" { "Read" } else { "Edit" };
+                let help = format!("write {}", quote(&format!("{instead}({})", text::shorten(specifier, 120))));
+                self.ignored(settings, &format!("paths are only held against `{instead}` rules"), &help)
+            }
+            ("WebFetch", _) => self.domain(settings, specifier),
+            ("Agent", None) => Some(Subject::Use("Agent", named("args.subagent_type", specifier))),
+            ("Skill", _) => Some(Subject::Use("Skill", named("args.skill", specifier))),
+            _ => self.tool(settings, tool).and_then(|_| self.unmodelled(settings, Verb::Call)),
+        }
+    }
+
+    fn tool(self, settings: &mut Settings, name: &str) -> Option<Subject<'n>> {
+        let server = name.strip_prefix("mcp__").map(|rest| rest.split_once("__").map_or(rest, |(server, _)| server));
+        if self.effect == Effect::Allow && server.unwrap_or(name).contains('*') {
+            let why = "an allow rule takes a wildcard only after `mcp__SERVER__`";
+            return self.ignored(settings, why, "name the server, or the tool");
+        }
+        let known = || FREE_TOOLS.iter().chain(OTHER_TOOLS).copied();
+        if server.is_none() && !name.contains('*') && !known().any(|tool| tool == name) {
+            let help = text::nearest(name, known()).map_or_else(
+                || "a server's tool is `mcp__SERVER__TOOL`, and a command is `Bash(COMMAND)`".to_owned(),
+                |nearest| format!("did you mean `{nearest}`?"),
+            );
+            let message = format!("Claude Code has no tool `{}`, as far as polc knows", text::shorten(name, 80));
+            settings.ineffective(self.at, message, &help);
+        }
+        let is_server = name.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__") && !rest.contains('*'));
+        Some(Subject::Tool(if is_server { format!("{name}__*") } else { name.to_owned() }))
+    }
+
+    fn command(self, settings: &mut Settings, specifier: &str) -> Option<Subject<'n>> {
+        if specifier.contains(":* ") {
+            let message = "`:*` is special only at the end, so here the command must have a `:`";
+            settings.ineffective(self.at, message, "write a space before the `*`");
+        }
+        match command::translate(specifier) {
+            Command::Pattern(pattern) => Some(Subject::Command(pattern)),
+            Command::Unrepresented => self.unmodelled(settings, Verb::Run),
+            Command::Compound => {
+                // The manual does not say that a whole line is never compared, so a change must not pass for none.
+                settings.set_aside(self.at, Verb::Run, self.loss(), self.described());
+                let message = "Claude Code holds each command of a line against the rules, and this has several";
+                settings.ineffective(self.at, message, "write a rule for each command");
+                None
+            }
+        }
+    }
+
+    /// The specifier is a line of a `.gitignore`, with anchors of Claude Code's own.
+    fn path(self, settings: &mut Settings, specifier: &str, verb: Verb) -> Option<Path<'n>> {
+        const SYSTEM: [&str; 14] = [
+            "Users", "home", "root", "etc", "tmp", "usr", "var", "opt", "private", "mnt", "dev", "proc", "sys",
+            "Volumes",
+        ];
+        if specifier.starts_with('!') {
+            return self.unmodelled(settings, verb);
+        }
+        if specifier.starts_with('$') {
+            let help = "write `~/` for the home and `./` for the workspace";
+            settings.ineffective(self.at, "Claude Code does not fill in variables in a rule", help);
+        }
+        let is_one_name = |name: &str| !name.contains('/') && ![".", "..", "**"].contains(&name);
+        match paths::anchored(specifier) {
+            ("/", rest) if !rest.starts_with("//") => {
+                let directory = Source::of(settings.file(self.at)).directory();
+                if rest.split('/').nth(1).is_some_and(|first| SYSTEM.contains(&first)) {
+                    let start = if directory == "." { "the workspace" } else { directory };
+                    let message = format!("one `/` starts this path at {start}, not at the root");
+                    settings.ineffective(self.at, message, "an absolute path starts with `//`");
+                }
+                Path::new(settings, self.at, directory, rest)
+            }
+            (".", rest)
+                if is_one_name(rest.trim_end_matches('/'))
+                    || self.effect != Effect::Allow && rest.strip_suffix("/**").is_some_and(is_one_name) =>
+            {
+                Path::new(settings, self.at, ".", &format!("**/{rest}"))
+            }
+            (anchor, rest) => Path::new(settings, self.at, anchor, rest),
+        }
+    }
+
+    fn domain(self, settings: &mut Settings, specifier: &str) -> Option<Subject<'n>> {
+        let help = "write `WebFetch(domain:a.example)`, with no scheme, port or path";
+        let Some(host) = specifier.strip_prefix("domain:") else {
+            return self.ignored(settings, "a `WebFetch` rule starts with `domain:`", help);
+        };
+        let host = host.trim_end_matches('.').to_ascii_lowercase();
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && !label.contains("**")
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_*".contains(c))
+        };
+        if !host.split('.').all(is_label) {
+            return self.ignored(settings, "no host has this name", help);
+        }
+        Some(Subject::Domain(if host == "*" || host.starts_with("*.") { format!("*{host}") } else { host }))
+    }
+
+    fn malformed<T>(self, settings: &mut Settings, message: &str) -> Option<T> {
+        let reader = settings.reader(self.at);
+        let error = Diagnostic::new(Code::InvalidPattern, reader.span(self.at.node), message);
+        reader.report(error.help("write `Tool` or `Tool(specifier)`, as in `Bash(npm test)`"));
+        None
+    }
+
+    fn ignored<T>(self, settings: &mut Settings, why: &str, help: &str) -> Option<T> {
+        settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
+        None
+    }
+
+    fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
+        settings.unmodelled(self.at, verb, self.loss(), self.described());
+        None
+    }
+
+    fn loss(self) -> Loss {
+        if self.effect == Effect::Allow { Loss::Grant } else { Loss::Restriction }
+    }
+
+    fn described(self) -> String {
+        format!("permissions.{}: {}", self.effect, quote(self.written))
+    }
+}
+
+/// The condition that an argument is this name. What follows the name stands for a skill's own arguments.
+fn named(argument: &str, specifier: &str) -> String {
+    let name = specifier.strip_suffix(" *").unwrap_or(specifier);
+    let name = name.strip_suffix(":*").map_or_else(|| name.to_owned(), |prefix| format!("{prefix}*"));
+    let pattern = name.split('*').map(escape_glob).collect::<Vec<_>>().join("*");
+    format!("has {argument}, {argument} like {}", quote(&pattern))
+}

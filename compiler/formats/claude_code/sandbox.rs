@@ -1,0 +1,195 @@
+//! What a command may do in Claude Code's sandbox: its own lists, with the file and domain rules merged in.
+
+use polc_lang::pattern::path::Anchors;
+use polc_lang::policy::{Effect, Loss, Verb};
+use polc_lang::text::quote;
+
+use super::mode::{Mode, Name};
+use super::rules::{Rule, Subject};
+use super::{Source, is_locked, managed_only};
+use crate::formats::srt::network;
+use crate::formats::srt::paths::{self, Lists, Path};
+use crate::formats::srt::settings::{At, Settings, except, quoted};
+
+const OWN_SETTINGS: [&str; 2] = ["./.claude/{settings,settings.local}.json", "~/.claude/settings.json"];
+const MANAGED_DOMAINS: &str = "sandbox.network.allowManagedDomainsOnly";
+
+pub struct Sandbox<'n> {
+    /// Whether a command runs without a prompt.
+    pub approves: bool,
+    lists: Lists<'n>,
+    anchors: Anchors,
+    /// Whether settings from above the project keep it from loosening the sandbox.
+    is_required: bool,
+}
+
+impl<'n> Sandbox<'n> {
+    /// Translates it, if it is on.
+    pub fn read(settings: &mut Settings<'n, '_>, rules: &[Rule<'n>], mode: &Mode<'n>) -> Option<Self> {
+        let source = |at: &At| Source::of(settings.file(*at));
+        let escapes = settings.values("sandbox.allowUnsandboxedCommands");
+        let above_project = escapes.iter().rfind(|at| !source(at).is_in_project());
+        let is_closed = above_project.into_iter().chain(escapes.last()).any(|at| !at.is_true());
+        let is_required = is_locked(settings, MANAGED_DOMAINS)
+            || above_project.is_some_and(|at| !at.is_true() && source(at) >= Source::Other);
+        let counts = |at: &&At| at.is_true() || !is_required || !source(at).is_in_project();
+        let Some(at) = settings.values("sandbox.enabled").iter().rfind(counts).copied().filter(|at| at.is_true())
+        else {
+            warn_that_it_is_off(settings);
+            return None;
+        };
+        if !is_closed {
+            let what = "sandbox.allowUnsandboxedCommands: true, the default, by which a command can leave the sandbox";
+            settings.unmodelled(escapes.last().copied().unwrap_or(at), Verb::Run, Loss::Grant, what.to_owned());
+        }
+        let approval = settings.last("sandbox.autoAllowBashIfSandboxed");
+        let approves = approval.is_none_or(At::is_true) && mode.name != Name::Auto;
+        if approves {
+            settings.imply(approval.unwrap_or(at), r#"allow run "**""#);
+        }
+        let mut sandbox = Self { approves, lists: Lists::default(), anchors: settings.anchors().clone(), is_required };
+        network::translate_process(settings, at, "sandbox.network");
+        sandbox.translate_domains(settings, at, rules, mode);
+        sandbox.read_lists(settings);
+        match settings.on("sandbox.filesystem.disabled") {
+            Some(disabled) => settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned()),
+            None => sandbox.translate_files(settings, at, rules, mode),
+        }
+        Some(sandbox)
+    }
+
+    /// The paths in a denied one that commands can read all the same.
+    pub fn reopening(&self, denial: &Path) -> Vec<&Path<'n>> {
+        self.lists.reopening(denial, &self.anchors)
+    }
+
+    /// The entries that are not a project's, if the project is not to be heard.
+    fn unless_from_project(settings: &mut Settings, is_shut_out: bool, mut items: Vec<At<'n>>) -> Vec<At<'n>> {
+        items.retain(|at| {
+            let is_ignored = is_shut_out && Source::of(settings.file(*at)).is_in_project();
+            if is_ignored {
+                let message = "the sandbox ignores this entry, since other settings keep a project from widening it";
+                settings.ineffective(*at, message, "move it to the user's or the managed settings");
+            }
+            !is_ignored
+        });
+        items
+    }
+
+    fn translate_domains(&self, settings: &mut Settings<'n, '_>, enabled: At, rules: &[Rule<'n>], mode: &Mode) {
+        let mut is_strict = false;
+        for at in settings.values("sandbox.network.strictAllowlist") {
+            if !Source::of(settings.file(at)).is_in_project() {
+                is_strict = at.is_true();
+            } else if at.is_true() {
+                let message =
+                    "Claude Code ignores `strictAllowlist` in a project's settings, and asks about other hosts";
+                settings.ineffective(at, message, "move it to the user's or the managed settings");
+            }
+        }
+        let target = |settings: &mut Settings, at: At| {
+            let target = network::domain(at.text()?);
+            if target.is_none() {
+                settings.ineffective(at, "no host has this name", network::DOMAIN_HELP);
+            }
+            target
+        };
+        let denied = settings.items("sandbox.network.deniedDomains");
+        let denied = except(denied.into_iter().filter_map(|at| target(settings, at)).collect::<Vec<_>>());
+
+        let is_shut_out = is_strict || self.is_required;
+        let listed = settings.items("sandbox.network.allowedDomains");
+        let listed = managed_only(settings, MANAGED_DOMAINS, listed);
+        for at in Self::unless_from_project(settings, is_shut_out, listed) {
+            if let Some(target) = target(settings, at) {
+                settings.translate(at, format!("allow connect {}{denied}", quote(&target)));
+            }
+        }
+        let is_managed_only = is_locked(settings, MANAGED_DOMAINS);
+        for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
+            let source = Source::of(settings.file(rule.at));
+            if let Subject::Domain(host) = &rule.subject
+                && !(is_shut_out && source.is_in_project() || is_managed_only && source < Source::Other)
+            {
+                // The rule also speaks for `WebFetch`, so it is not needless beside an entry of `allowedDomains`.
+                settings.imply(rule.at, format!("allow connect {}{denied}", quote(&format!("{host}:*"))));
+            }
+        }
+        if !is_strict && !is_managed_only {
+            let at = settings.last("sandbox.network.deniedDomains").unwrap_or(enabled);
+            mode.fallback(&format!("connect \"**:*\"{denied}")).into_iter().for_each(|grant| settings.imply(at, grant));
+        }
+    }
+
+    fn read_lists(&mut self, settings: &mut Settings<'n, '_>) {
+        let directory = |settings: &Settings, at: At| Source::of(settings.file(at)).directory();
+        let mut list = |key: &str| -> Vec<Path> {
+            let items = settings.items(&format!("sandbox.filesystem.{key}"));
+            let items = match key {
+                "allowRead" => managed_only(settings, "sandbox.filesystem.allowManagedReadPathsOnly", items),
+                "allowWrite" => Self::unless_from_project(settings, self.is_required, items),
+                _ => items,
+            };
+            items.into_iter().filter_map(|at| paths::entry(settings, at, directory(settings, at))).collect()
+        };
+        let [deny_read, allow_read, allow_write, deny_write] =
+            ["denyRead", "allowRead", "allowWrite", "denyWrite"].map(&mut list);
+        let mut lists = Lists { deny_read, allow_read, allow_write, deny_write };
+        lists.deny_read.extend(network::translate_credentials(settings, "sandbox.credentials", directory));
+        self.lists = lists.for_any_platform(settings);
+    }
+
+    fn translate_files(&self, settings: &mut Settings<'n, '_>, enabled: At, rules: &[Rule<'n>], mode: &Mode<'n>) {
+        let Lists { deny_read, allow_read, allow_write, deny_write } = &self.lists;
+        let at = settings.last("sandbox.filesystem.denyRead").unwrap_or(enabled);
+        settings.imply(at, format!("allow read, exec \"/\"{}", except(deny_read)));
+
+        let edited = rules.iter().filter_map(|rule| match (&rule.subject, rule.effect) {
+            (Subject::Edit(path), Effect::Allow) => Some(path),
+            _ => None,
+        });
+        let merged: Vec<&Path> = edited.chain(&mode.directories).collect();
+        let reopens = |path: &Path, denial: &Path| path.reopens(denial, &self.anchors);
+        let still_denied = |path: &Path| except(deny_read.iter().filter(|d| path.may_meet(d) && !reopens(path, d)));
+        for path in allow_read.iter().filter(|path| deny_read.iter().any(|denial| reopens(path, denial))) {
+            let grant = format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path));
+            // Otherwise it matters only once the workspace is elsewhere, and must not be called needless.
+            match deny_read.iter().any(|denial| denial.covers(path)) {
+                true => settings.translate(path.at, grant),
+                false => settings.imply(path.at, grant),
+            }
+        }
+        // Linux mounts a writable path back over a denial to read.
+        for path in allow_write.iter().chain(merged.iter().copied()).filter(|path| path.is_literal()) {
+            let is_listed = allow_read.iter().any(|listed| listed.covers(path));
+            if !is_listed && deny_read.iter().any(|denial| denial.covers(path) && !path.covers(denial)) {
+                settings.imply(path.at, format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path)));
+            }
+        }
+
+        let mut read_only: Vec<String> = deny_write.iter().map(|path| path.pattern.clone()).collect();
+        read_only.extend(paths::protected(paths::USUAL_SEARCH_DEPTH, false));
+        read_only.extend(OWN_SETTINGS.map(str::to_owned));
+        let read_only = except(read_only);
+        let always = quoted(["."].into_iter().chain(paths::always_writable(&self.lists, &self.anchors)));
+        let at = settings.last("sandbox.filesystem.denyWrite").unwrap_or(enabled);
+        settings.imply(at, format!("allow write {always}{read_only}"));
+        for path in allow_write {
+            settings.translate(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+        }
+        for path in merged {
+            settings.imply(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+        }
+    }
+}
+
+fn warn_that_it_is_off(settings: &mut Settings) {
+    if !settings.values("sandbox.enabled").is_empty() {
+        return;
+    }
+    let lists = ["sandbox.network", "sandbox.filesystem", "sandbox.credentials"];
+    if let Some(at) = lists.into_iter().find_map(|key| settings.last(key)) {
+        let help = "set `sandbox.enabled`, or name the file that does with --layer";
+        settings.ineffective(at, "the sandbox is off, so its lists do nothing", help);
+    }
+}

@@ -1,0 +1,213 @@
+//! The sandbox's lists of paths, and which entry wins where two meet.
+
+use polc_lang::pattern::PatternText;
+use polc_lang::pattern::path::{self, Anchors, PathGlob};
+use polc_lang::policy::{Loss, Verb};
+use polc_lang::text::{escape_glob, quote};
+
+use super::settings::{At, Settings};
+
+/// An entry as a pattern of the language.
+#[derive(Clone)]
+pub struct Path<'n> {
+    pub at: At<'n>,
+    pub pattern: String,
+    glob: PathGlob,
+    /// One of the paths that it matches.
+    sample: String,
+}
+
+impl<'n> Path<'n> {
+    /// `rest` is a glob beneath `anchor`, which is `/`, `.` or starts with `~`. It has `*`, `?` and classes, and no braces.
+    pub fn new(settings: &mut Settings, at: At<'n>, anchor: &str, rest: &str) -> Option<Self> {
+        Self::from_parts(settings, at, anchor, rest.split('/').map(glob_part))
+    }
+
+    fn from_parts(
+        settings: &mut Settings,
+        at: At<'n>,
+        anchor: &str,
+        written: impl Iterator<Item = (String, String)>,
+    ) -> Option<Self> {
+        let anchors = settings.anchors();
+        let (mut anchor, mut parts) = (anchor.to_owned(), Vec::new());
+        for part in written.filter(|(part, _)| !["", "."].contains(&&**part)) {
+            if part.0 != ".." {
+                parts.push(part);
+            } else if parts.pop().is_none() {
+                anchor = anchors.resolve(&format!("{anchor}/..")).ok()?;
+            }
+        }
+        while parts.pop_if(|(part, _)| part == "**").is_some() {}
+        let (patterns, samples): (Vec<String>, Vec<String>) = parts.into_iter().unzip();
+        let beneath = |anchor: String, parts: Vec<String>| parts.iter().fold(anchor, |at, part| path::child(&at, part));
+        let pattern = beneath(escape_glob(&anchor), patterns);
+        let parsed = PathGlob::parse(&PatternText::new(&pattern), anchors)
+            .and_then(|mut globs| Ok((globs.swap_remove(0), anchors.resolve(&beneath(anchor, samples))?)));
+        match parsed {
+            Ok((glob, sample)) => Some(Self { at, pattern, glob, sample }),
+            Err(why) => settings.invalid(at, why, "write a path, with `*`, `?` or `**` if need be"),
+        }
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.glob.is_literal()
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        self.glob.covers(&other.sample)
+    }
+
+    pub fn contains(&self, path: &str) -> bool {
+        self.glob.covers(path)
+    }
+
+    /// Whether the two can meet, wherever the workspace may be.
+    pub fn may_meet(&self, other: &Self) -> bool {
+        let (own, others) = (self.glob.base(), other.glob.base());
+        self.is_relative() != other.is_relative() || path::is_within(own, others) || path::is_within(others, own)
+    }
+
+    fn is_relative(&self) -> bool {
+        self.pattern.starts_with('.')
+    }
+
+    /// Whether this allowance to read wins over a denial. The more specific does, and of two equal ones the allowance.
+    pub fn reopens(&self, denial: &Self, anchors: &Anchors) -> bool {
+        // An imported policy should hold when the workspace is moved to where workspaces usually are.
+        let holds_workspaces = denial.contains(&anchors.home) || ["/home", "/Users"].contains(&&*denial.pattern);
+        let crosses = !self.is_literal() && self.is_relative() == denial.is_relative() && self.may_meet(denial);
+        denial.covers(self) || !self.covers(denial) && (crosses || self.is_relative() && holds_workspaces)
+    }
+}
+
+impl AsRef<str> for Path<'_> {
+    fn as_ref(&self) -> &str {
+        &self.pattern
+    }
+}
+
+/// One part of a path as a pattern of the language, with a name that matches it.
+fn glob_part(written: &str) -> (String, String) {
+    if written == "**" {
+        return (written.to_owned(), ".".to_owned());
+    }
+    let (mut pattern, mut sample) = (String::new(), String::new());
+    let mut rest = written;
+    while let Some(c) = rest.chars().next() {
+        rest = &rest[c.len_utf8()..];
+        match c {
+            '*' if pattern.ends_with('*') => {}
+            '*' | '?' => {
+                pattern.push(c);
+                sample.push('_');
+            }
+            '[' if let Some((class, after)) = rest.split_once(']').filter(|(class, _)| !class.is_empty()) => {
+                let excluded = class.strip_prefix(['!', '^']);
+                pattern += &excluded.map_or_else(|| format!("[{class}]"), |class| format!("[!{class}]"));
+                sample.extend(if excluded.is_some() { "_" } else { class }.chars().next());
+                rest = after;
+            }
+            _ => {
+                let c =
+                    rest.chars().next().filter(|_| c == '\\').inspect(|c| rest = &rest[c.len_utf8()..]).unwrap_or(c);
+                pattern += &escape_glob(&c.to_string());
+                sample.push(c);
+            }
+        }
+    }
+    (pattern, sample)
+}
+
+/// Where a path starts, as a shell would have it, and the rest.
+pub fn anchored(written: &str) -> (&str, &str) {
+    match written.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        Some(rest) => ("~", rest),
+        None => (if written.starts_with('/') { "/" } else { "." }, written),
+    }
+}
+
+/// An entry of one of the sandbox's lists. A relative one starts at `directory`.
+pub fn entry<'n>(settings: &mut Settings, at: At<'n>, directory: &str) -> Option<Path<'n>> {
+    let literal = at.get("path").filter(|_| at.get("literal").is_some_and(At::is_true));
+    let Some(written) = literal.unwrap_or(at).text().filter(|written| !written.is_empty()) else {
+        return settings.invalid(at, "this is not a path", r#"write "PATH" or {"path": "PATH", "literal": true}"#);
+    };
+    if written.starts_with('$') {
+        let message = format!("{} does not fill in variables, so this is a name in the workspace", settings.tool);
+        settings.ineffective(at, message, "write `~` for the home and `.` for the workspace");
+    }
+    let (anchor, rest) = anchored(written);
+    let anchor = if anchor == "." { directory } else { anchor };
+    match literal {
+        None => Path::new(settings, at, anchor, rest),
+        Some(_) => Path::from_parts(settings, at, anchor, rest.split('/').map(|name| (escape_glob(name), name.into()))),
+    }
+}
+
+#[derive(Default)]
+pub struct Lists<'n> {
+    pub deny_read: Vec<Path<'n>>,
+    pub allow_read: Vec<Path<'n>>,
+    pub allow_write: Vec<Path<'n>>,
+    pub deny_write: Vec<Path<'n>>,
+}
+
+impl<'n> Lists<'n> {
+    /// Linux mounts paths, and skips the patterns that it cannot expand. Of its reading and that of macOS, the one that
+    /// allows more is kept.
+    pub fn for_any_platform(mut self, settings: &mut Settings) -> Self {
+        let mut is_skipped = |path: &Path, key: &str, verb, is_skipped: bool| {
+            if is_skipped {
+                let message = format!("on Linux the sandbox skips this pattern in `{key}`; only macOS applies it");
+                let help = match verb {
+                    Verb::Read => "start the pattern with a directory's name",
+                    _ => "list the paths themselves; a directory covers all that is beneath it",
+                };
+                settings.ineffective(path.at, message, help);
+                if key.starts_with("deny") {
+                    let what = format!("on macOS, {key}: {}", quote(&path.pattern));
+                    settings.set_aside(path.at, verb, Loss::Restriction, what);
+                }
+            }
+            is_skipped
+        };
+        let has_no_start = |path: &Path| !path.is_literal() && path.glob.base() == "/";
+        self.allow_write.iter().for_each(|path| _ = is_skipped(path, "allowWrite", Verb::Write, !path.is_literal()));
+        self.allow_read.iter().for_each(|path| _ = is_skipped(path, "allowRead", Verb::Read, has_no_start(path)));
+        self.deny_write.retain(|path| !is_skipped(path, "denyWrite", Verb::Write, !path.is_literal()));
+        self.deny_read.retain(|path| !is_skipped(path, "denyRead", Verb::Read, has_no_start(path)));
+        self
+    }
+
+    /// What is mounted back over a denial: writable paths too.
+    pub fn reopening(&self, denial: &Path, anchors: &Anchors) -> Vec<&Path<'n>> {
+        let writable = self.allow_write.iter().filter(|path| path.is_literal() && !path.covers(denial));
+        self.allow_read.iter().chain(writable).filter(|path| path.reopens(denial, anchors)).collect()
+    }
+}
+
+/// What stays read-only in the workspace, to the depth that Linux looks for it.
+pub fn protected(depth: usize, allows_git_config: bool) -> Vec<String> {
+    const FILES: &str = "{.bashrc,.bash_profile,.zshrc,.zprofile,.profile,.gitconfig,.gitmodules,.ripgreprc,.mcp.json}";
+    let config = if allows_git_config { "" } else { ",.git/config" };
+    let directories = format!("{{.vscode,.idea,.claude/commands,.claude/agents,.git/hooks{config}}}");
+    let down_to = |depth: usize, names: &str| match depth {
+        0 | 1 => format!("./{names}"),
+        _ => format!("./{{{}}}{names}", (0..depth).map(|level| "*/".repeat(level)).collect::<Vec<_>>().join(",")),
+    };
+    vec![down_to(depth, FILES), down_to(depth.saturating_sub(1), &directories)]
+}
+
+pub const USUAL_SEARCH_DEPTH: usize = 3;
+
+/// What is writable without being listed.
+pub fn always_writable(lists: &Lists, anchors: &Anchors) -> Vec<&'static str> {
+    let is_readable = |path: &&str| {
+        let path = anchors.resolve(path).unwrap_or_default();
+        let is_reopened = |denial| lists.reopening(denial, anchors).iter().any(|open| open.contains(&path));
+        lists.deny_read.iter().all(|denial| !denial.contains(&path) || is_reopened(denial))
+    };
+    let own = ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/tmp/claude"];
+    own.into_iter().chain(["~/.npm/_logs", "~/.claude/debug"].into_iter().filter(is_readable)).collect()
+}
