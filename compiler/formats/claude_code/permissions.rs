@@ -102,7 +102,7 @@ fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&San
     let tools: Vec<&str> = TOOLS.iter().map(|(name, ..)| *name).chain(FREE_TOOLS.iter().copied()).collect();
     settings.imply(top, format!("allow call {}{READ_ONLY_COMMANDS}", quoted(tools)));
     let mut unnamed = vec![r#"call "*""#, Family::Bash.everything()];
-    if mode.accepts_edits() {
+    if mode.name == Name::AcceptEdits {
         settings.imply(mode.at, EDITING_COMMANDS);
     }
     if sandbox.is_none() {
@@ -148,7 +148,8 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String
         (Subject::Use(tool, condition), ..) => vec![format!("call {tool} if {condition}")],
         (Subject::Command(pattern), ..) => vec![format!("run {}", quote(pattern))],
         (Subject::Read(path), Effect::Deny, Some(sandbox)) => {
-            vec![format!("read, write, exec {}{}", quote(&path.pattern), except(sandbox.reopening(path)))]
+            let left = path.without(&sandbox.reopening(path));
+            left.map(|left| format!("read, write, exec {left}")).into_iter().collect()
         }
         (Subject::Read(path), Effect::Deny, None) => vec![format!("read, write {}", quote(&path.pattern))],
         // The sandbox has these among its own grants, or has no use for them.

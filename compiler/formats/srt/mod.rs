@@ -10,7 +10,7 @@ use polc_lang::text::quote;
 
 use self::paths::{Lists, Path};
 use self::settings::Kind::{self, Compared, Flag, List, Other, Section, Text, Texts, Unmodelled, Weakens};
-use self::settings::{At, Schema, Settings, except, quoted};
+use self::settings::{At, Schema, Settings, quoted};
 use super::layers::Layer;
 use super::yaml::Node;
 
@@ -168,8 +168,10 @@ fn translate_files(settings: &mut Settings) {
     let (lists, anchors) = (lists.for_any_platform(settings), settings.anchors());
     settings.imply(top, r#"allow read, exec "/""#);
     for denial in &lists.deny_read {
-        let except = except(lists.reopening(denial, anchors));
-        settings.translate(denial.at, format!("deny read, exec {}{except}", quote(&denial.pattern)));
+        match denial.without(&lists.reopening(denial, anchors)) {
+            Some(left) => settings.translate(denial.at, format!("deny read, exec {left}")),
+            None => settings.ineffective(denial.at, "`allowRead` has this path too, and wins", "remove one of the two"),
+        }
     }
     for (effect, paths) in [("allow", &lists.allow_write), ("deny", &lists.deny_write)] {
         paths.iter().for_each(|path| settings.translate(path.at, format!("{effect} write {}", quote(&path.pattern))));

@@ -5,7 +5,7 @@ use polc_lang::pattern::path::{self, Anchors, PathGlob};
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
-use super::settings::{At, Settings};
+use super::settings::{At, Settings, except};
 
 /// An entry as a pattern of the language.
 #[derive(Clone)]
@@ -66,6 +66,12 @@ impl<'n> Path<'n> {
     pub fn may_meet(&self, other: &Self) -> bool {
         let (own, others) = (self.glob.base(), other.glob.base());
         self.is_relative() != other.is_relative() || path::is_within(own, others) || path::is_within(others, own)
+    }
+
+    /// As the target of a statement with an `except`, unless nothing is left.
+    pub fn without(&self, others: &[&Self]) -> Option<String> {
+        let is_left = others.iter().all(|other| other.pattern != self.pattern);
+        is_left.then(|| quote(&self.pattern) + &except(others))
     }
 
     fn is_relative(&self) -> bool {
