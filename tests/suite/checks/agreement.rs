@@ -79,7 +79,11 @@ fn conflicts_agree(alphabet: &Alphabet, rules: &[Statement]) -> Result<(), TestC
             continue;
         }
         let is_needless = || without(&|other| other == place || is_redundant(other)) == answers;
-        prop_assert!(is_dead != Some(false) || !is_needless(), "redundant {:?}{}", rule, context);
+        // Beneath an `ask`, a plain grant decides who else must approve, which the effects do not show.
+        let spares_an_approver = !rule.with_approval
+            && rules.iter().any(|other| other.with_approval)
+            && rules.iter().any(|other| other.keyword == "ask");
+        prop_assert!(is_dead != Some(false) || spares_an_approver || !is_needless(), "redundant {:?}{}", rule, context);
         if rule.except.is_some() && !grants.is_empty() {
             let mut wider = rules.to_vec();
             wider[place].except = None;
