@@ -39,6 +39,12 @@ pub struct Flow<'a> {
     pub source: usize,
 }
 
+/// A write, and a read of the same file.
+type Channel<'a> = [Hop<'a>; 2];
+
+/// Grants, and an index of their places.
+type Reads<'a> = (Vec<Grant<'a>>, Index<usize>);
+
 pub struct Spread<'s, 'a> {
     graph: &'s Graph<'a>,
     reach: &'s Reach<'a>,
@@ -51,9 +57,9 @@ pub struct Spread<'s, 'a> {
     holders: Vec<Holder>,
     /// From whom each has the data by a shortest way; `None` for a source.
     before: HashMap<Holder, Option<Holder>>,
-    channels: RefCell<HashMap<(Holder, Holder), Option<[Hop<'a>; 2]>>>,
+    channels: RefCell<HashMap<(Holder, Holder), Option<Channel<'a>>>>,
     /// What each task's scopes may read, to find what a write meets.
-    reads: RefCell<HashMap<Scope, Rc<(Vec<Grant<'a>>, Index<usize>)>>>,
+    reads: RefCell<HashMap<Scope, Rc<Reads<'a>>>>,
     is_over_budget: Cell<bool>,
 }
 
@@ -101,7 +107,7 @@ impl<'s, 'a> Spread<'s, 'a> {
             relation step(Option<Holder>, Holder);
             relation holds(Holder);
 
-            holds(holder) <-- step(_, holder);
+            holds(holder) <-- step(_from, holder);
             step(None, Holder { scope: *scope, is_tainted: true }) <-- source(scope);
             step(Some(*held), Holder { scope: *caller, ..*held }) <--
                 holds(held), calls(caller, held.scope), unattended(caller);
@@ -224,8 +230,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         self.reach.calls[&(caller.scope, callee)].iter().find_map(|hop| self.open(caller, hop.grant, &hop.requests))
     }
 
-    /// A write, and a read of the same file.
-    fn channel(&self, writer: Holder, reader: Holder) -> Option<[Hop<'a>; 2]> {
+    fn channel(&self, writer: Holder, reader: Holder) -> Option<Channel<'a>> {
         let find = || {
             let (graph, model, scope) = (self.graph, self.graph.model, reader.scope);
             let reads = self.reads.borrow_mut().entry(scope).or_insert_with(|| self.reads_of(scope).into()).clone();
@@ -267,7 +272,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         files.without(&model.assuming(&own, Past::Tainted(self.question.taints)))
     }
 
-    fn reads_of(&self, scope: Scope) -> (Vec<Grant<'a>>, Index<usize>) {
+    fn reads_of(&self, scope: Scope) -> Reads<'a> {
         let grants: Vec<Grant> =
             self.graph.grants_of(scope).into_iter().filter(|grant| grant.verb == Verb::Read).collect();
         let mut index = Index::default();

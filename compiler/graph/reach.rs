@@ -66,7 +66,7 @@ impl<'a> Reach<'a> {
             relation unattended(Scope, Option<Scope>);
 
             unattended(agent, None) <-- starts(agent);
-            unattended(callee, Some(*caller)) <-- unattended(caller, _), calls(caller, callee);
+            unattended(callee, Some(*caller)) <-- unattended(caller, _before), calls(caller, callee);
         };
         // Rows come in the order in which they were derived, so a first caller never leads round in a circle.
         let unattended = reached.unattended.into_iter().rev().collect();

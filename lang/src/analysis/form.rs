@@ -61,8 +61,11 @@ pub struct Definition {
     pub facts: Vec<Vec<Value>>,
     pub clauses: Vec<Form>,
     /// For a recursive relation: the facts and clauses of each relation in its cycle.
-    pub cycle: Vec<(Rc<str>, Vec<Vec<Value>>, Vec<Form>)>,
+    pub cycle: Vec<Member>,
 }
+
+/// A relation's name, facts and clauses.
+pub type Member = (Rc<str>, Vec<Vec<Value>>, Vec<Form>);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Pattern {
@@ -81,7 +84,9 @@ pub struct Matched {
 }
 
 /// Gives equal things one number.
-pub struct Interner<T>(RefCell<(Vec<Rc<T>>, HashMap<Rc<T>, usize>)>);
+pub struct Interner<T>(RefCell<Numbered<T>>);
+
+type Numbered<T> = (Vec<Rc<T>>, HashMap<Rc<T>, usize>);
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
