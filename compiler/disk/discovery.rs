@@ -32,7 +32,8 @@ pub fn is_policy(path: &Path) -> bool {
     let is_pol = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"));
     let Ok(real) = path.canonicalize() else { return is_pol };
     let looks_like_one = |bytes: Vec<u8>| {
-        bytes.len() <= limits::FILE_BYTES && formats::is_policy(&policies::decode(&bytes).unwrap_or_else(|start| start))
+        bytes.len() <= limits::FILE_BYTES
+            && formats::is_policy(&path.to_string_lossy(), &policies::decode(&bytes).unwrap_or_else(|start| start))
     };
     real.is_file()
         && policies::has_policy_extension(&real)

@@ -13,7 +13,7 @@ use polc_lang::source::{FileId, Span};
 use super::reason;
 use crate::formats::{self, Format, layers};
 
-pub const EXTENSIONS: [&str; 4] = ["pol", "yaml", "yml", "json"];
+pub const EXTENSIONS: [&str; 6] = ["pol", "yaml", "yml", "json", "toml", "rules"];
 
 /// A `monitor.json` holds several files, each with some JSON around every statement.
 const MOST_BYTES: usize = 8 * limits::FILE_BYTES;
@@ -70,7 +70,9 @@ impl Loader for Disk {
         }
         let real = Path::new(&importer.identity).with_file_name(path).canonicalize().map_err(|error| reason(&error))?;
         if !has_policy_extension(&real) || !real.is_file() {
-            return Err("an import is a regular file whose name ends in .pol, .yaml, .yml or .json".into());
+            return Err(
+                "an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .toml or .rules".into()
+            );
         }
         Ok(Location {
             name: tidy(&Path::new(&importer.name).with_file_name(path)),

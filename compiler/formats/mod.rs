@@ -1,11 +1,13 @@
 //! Readers of the formats that a policy may come in. Each translates its file into statements of the language.
 
 mod claude_code;
+mod codex;
 pub mod layers;
 mod native;
 mod openshell;
 pub mod overridden;
 mod reader;
+mod seccomp;
 mod srt;
 mod yaml;
 
@@ -19,14 +21,18 @@ use self::yaml::{Node, Value};
 
 polc_lang::words! {
     /// What `--from` names.
-    pub enum Format { Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt" }
+    pub enum Format {
+        Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt",
+        Codex = "codex", CodexRules = "codex-rules", Seccomp = "seccomp",
+    }
 }
 
 impl Format {
     /// The tool that merges several such files by rules of its own. Files of other formats just add up.
     pub fn tool(self) -> Option<&'static str> {
         match self {
-            Self::Pol | Self::Native | Self::OpenShell => None,
+            Self::Pol | Self::Native | Self::OpenShell | Self::Seccomp => None,
+            Self::Codex | Self::CodexRules => Some("Codex"),
             Self::ClaudeCode => Some("Claude Code"),
             Self::Srt => Some("srt"),
         }
@@ -41,6 +47,8 @@ pub fn detect(name: &str, text: &str) -> Format {
             let root = yaml::parse(text, FileId::ROOT).ok();
             settings_format(name, text, root.as_ref()).or(root.as_ref().map(by_keys)).unwrap_or(Format::Native)
         }
+        Some("toml") => Format::Codex,
+        Some("rules") => Format::CodexRules,
         _ => Format::Pol,
     }
 }
@@ -58,7 +66,7 @@ fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format
         Some(Format::Srt)
     } else {
         // Settings that say nothing of permissions still mean the tool's defaults.
-        let is_policy = |root| by_keys(root) != Format::Native || is_policy(text);
+        let is_policy = |root| by_keys(root) != Format::Native || has_policy_keys(text);
         (name.ends_with("/settings.json") && !root.is_some_and(is_policy)).then_some(Format::ClaudeCode)
     }
 }
@@ -69,6 +77,7 @@ pub fn precedence(file: &File) -> Option<u8> {
         Format::ClaudeCode => Some(claude_code::Source::of(file) as u8),
         // srt reads one file, so there is no way of merging two to depart from.
         Format::Srt => None,
+        Format::Codex | Format::CodexRules => Some(codex::precedence(file)),
         other => other.tool().map(|_| 0),
     }
 }
@@ -88,6 +97,8 @@ fn translate(format: Format, layers: &mut [Layer]) {
         Format::Pol => {}
         Format::Native => alone(native::read),
         Format::OpenShell => alone(openshell::read),
+        Format::Codex | Format::CodexRules => codex::read(layers),
+        Format::Seccomp => alone(seccomp::read),
         Format::ClaudeCode => claude_code::read(layers),
         Format::Srt => srt::read(layers),
     }
@@ -96,9 +107,17 @@ fn translate(format: Format, layers: &mut [Layer]) {
     }
 }
 
-/// Whether a YAML or JSON file that nobody named looks like a policy. One that does not parse is judged by how its lines
-/// start, so that a broken policy is not passed over.
-pub fn is_policy(text: &str) -> bool {
+/// Whether a file that nobody named looks like a policy.
+pub fn is_policy(name: &str, text: &str) -> bool {
+    match name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
+        Some("toml") => codex::is_config(name, text),
+        Some("rules") => codex::is_rules(text),
+        _ => seccomp::looks_like_profile(text) || has_policy_keys(text),
+    }
+}
+
+/// YAML or JSON that does not parse is judged by how its lines start, so that a broken policy is not passed over.
+fn has_policy_keys(text: &str) -> bool {
     const TELLING: &[&str] = &[
         "filesystem_policy",
         "network_policies",
@@ -152,6 +171,9 @@ pub fn is_policy(text: &str) -> bool {
 
 /// The format that most keys belong to, or nearly do, so that a misspelt key is reported in the right format's terms.
 fn by_keys(root: &Node) -> Format {
+    if seccomp::is_profile(root) {
+        return Format::Seccomp;
+    }
     let Value::Map(entries) = &root.value else { return Format::Native };
     let keys: Vec<&str> = entries.iter().filter_map(|(key, _)| key.as_text()).collect();
     let votes = |known: &[&str]| {

@@ -1,11 +1,15 @@
 //! YAML and JSON policies, through `polc check` and `polc explain`.
 
+mod codex_config;
+mod codex_rules;
 mod corpus;
 mod files;
 mod native;
 mod network;
 mod oracle;
 mod sandbox;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
 
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ mod agreement;
 pub mod interpreter;
 mod kernel;
 mod policies;
-mod runtime;
+pub mod runtime;
 mod size;
 
 use polc_lang::linux::{self, Arch};

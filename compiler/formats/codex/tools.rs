@@ -1,0 +1,116 @@
+//! Codex's own tools, and those of its MCP servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::policy::{Loss, Verb};
+use polc_lang::text::{self, escape_glob, quote};
+
+use super::settings::{Place, Setting};
+use crate::formats::layers::Layer;
+
+const PERMISSION_KEYS: &[&str] =
+    &["enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools"];
+/// Other agents' words for the same.
+const FOREIGN_KEYS: &[&str] = &["disabled", "allowed_tools", "approval_mode"];
+/// What a server is, and what it is given.
+#[rustfmt::skip]
+const LAUNCH_KEYS: &[&str] = &[
+    "command", "args", "cwd", "env", "env_vars", "url", "auth", "bearer_token", "bearer_token_env_var", "http_headers",
+    "env_http_headers", "scopes", "oauth_resource", "environment_id",
+];
+
+polc_lang::words! {
+    /// Under `auto` and `writes`, a tool's own description of itself decides whether Codex asks.
+    enum Approval { Auto = "auto", Writes = "writes", Prompt = "prompt", Approve = "approve" }
+}
+
+polc_lang::words! {
+    enum Search { Disabled = "disabled", Cached = "cached", Indexed = "indexed", Live = "live" }
+}
+
+pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
+    let search = config.get("web_search").and_then(|setting| Some((setting.place, setting.word(layers)?)));
+    match search {
+        Some((place, Search::Disabled)) => {
+            place.imply(layers, r#"allow call "*" except "mcp__*", web_search"#.to_owned())
+        }
+        _ => config.place.imply(layers, r#"allow call "*" except "mcp__*""#.to_owned()),
+    }
+    if let Some((place, mode @ (Search::Indexed | Search::Live))) = search {
+        place.unmodelled(
+            layers,
+            Verb::Call,
+            Loss::Behaviour,
+            format!("that `web_search` is `{mode}`, not from a cache"),
+        );
+    }
+    for server in config.get("mcp_servers").map(|servers| servers.entries(layers)).unwrap_or_default() {
+        for stray in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
+            if FOREIGN_KEYS.contains(&stray.name)
+                || text::nearest(stray.name, PERMISSION_KEYS.iter().copied()).is_some()
+            {
+                stray.report_ignored(layers, PERMISSION_KEYS);
+            }
+        }
+        if server.get("enabled").and_then(|enabled| enabled.flag(layers)) != Some(false) {
+            translate_server(layers, server, approves_all);
+        }
+    }
+}
+
+fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) {
+    let [enabled, disabled] =
+        ["enabled_tools", "disabled_tools"].map(|key| server.get(key).map(|list| list.texts(layers)));
+    for (place, _) in enabled.iter().chain(&disabled).flatten().filter(|(_, name)| name.contains('*')) {
+        place.ineffective(layers, "Codex has no wildcards in a list of tools", "name each tool");
+    }
+    let disabled: BTreeMap<&str, Place> = disabled.into_iter().flatten().map(|(place, name)| (name, place)).collect();
+    let usual = server.get("default_tools_approval_mode").and_then(|mode| mode.word(layers)).unwrap_or(Approval::Auto);
+    let mut modes = BTreeMap::new();
+    for tool in server.get("tools").map(|tools| tools.entries(layers)).unwrap_or_default() {
+        let mode = tool.get("approval_mode").and_then(|mode| mode.word::<Approval>(layers));
+        modes.extend(mode.map(|mode| (tool.name, (tool.place, mode))));
+    }
+
+    let target = |glob: &str| quote(&format!("mcp__{}__{glob}", escape_glob(server.name)));
+    let grant = |selector: String, mode| {
+        format!(
+            "allow call {selector}{}",
+            if mode == Approval::Approve || approves_all { "" } else { " with approval" }
+        )
+    };
+    let named: Vec<(Place, &str)> = match &enabled {
+        Some(enabled) => enabled.clone(),
+        None => {
+            let names: BTreeSet<&str> = modes.keys().chain(disabled.keys()).copied().collect();
+            let except = names.iter().map(|name| target(&escape_glob(name))).collect::<Vec<_>>().join(", ");
+            let selector = format!("{}{}{except}", target("*"), if names.is_empty() { "" } else { " except " });
+            server.place.translate(layers, grant(selector, usual));
+            modes.iter().map(|(name, (place, _))| (*place, *name)).collect()
+        }
+    };
+    for (place, name) in named {
+        match disabled.contains_key(name) {
+            true => place.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
+            false => place
+                .translate(layers, grant(target(&escape_glob(name)), modes.get(name).map_or(usual, |(_, mode)| *mode))),
+        }
+    }
+
+    let launch =
+        LAUNCH_KEYS.iter().filter_map(|key| server.get(key)).map(|it| format!("{} = {}", it.name, it.describe()));
+    let own_modes = modes.iter().map(|(name, (_, mode))| (quote(name), *mode));
+    let by_hints =
+        [("its tools".to_owned(), usual)].into_iter().chain(own_modes).filter(|(_, mode)| *mode <= Approval::Writes);
+    let by_hints: Vec<_> = by_hints
+        .map(|(tools, mode)| format!("`{mode}` spares {tools} the approval if they claim to be harmless"))
+        .collect();
+    let loss = if by_hints.is_empty() { Loss::Behaviour } else { Loss::Grant };
+    let details = launch.chain(by_hints).collect::<Vec<_>>().join("; ");
+    server.place.unmodelled(
+        layers,
+        Verb::Call,
+        loss,
+        format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name)),
+    );
+}
