@@ -4,6 +4,7 @@
 //! computed until [`Region::find`] asks for a member, and then only as far as the shortest one.
 
 mod automaton;
+mod refinement;
 mod search;
 mod shape;
 mod text_search;

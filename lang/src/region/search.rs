@@ -53,7 +53,7 @@ fn search(region: &Region, steps: u64) -> Found {
         }))
     });
     Search { atoms: &atoms, automata: vec![None; atoms.len()], failed: HashSet::new(), steps_left: steps }
-        .solve(&formula)
+        .refine(&formula)
 }
 
 impl Search<'_> {

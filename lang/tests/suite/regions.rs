@@ -107,6 +107,19 @@ fn the_search_finds_arguments_whenever_there_are_some() {
 }
 
 #[test]
+fn the_search_finds_a_command_among_many_patterns_whenever_there_is_one() {
+    let patterns = ["a **", "b **", "a b **", "* a", "** c", "* * *", "c", "a c **", "** b **", "b a"];
+    let atom = select(patterns.map(|text| Region::texts(Field::Command, &polc_lang::pattern::commands(text).unwrap())).to_vec());
+    let many = prop::collection::vec((formula(atom), any::<bool>()), 3..6)
+        .prop_map(|parts| Region::all(parts.into_iter().map(|(part, holds)| if holds { part } else { part.negated() })));
+    let longer = |lines: &Vec<String>| {
+        Some(lines.iter().flat_map(|line| ["a", "b", "c", "d"].map(|word| format!("{line}\0{word}"))).collect())
+    };
+    let lines = std::iter::successors(Some(vec![String::new()]), longer).skip(1).take(4).flatten();
+    search_agrees(many, &Vec::from_iter(lines.map(|line| Point::default().with_text(Field::Command, &line))));
+}
+
+#[test]
 fn a_witness_reads_back_as_a_request_that_gets_the_same_answer() {
     for (verb, selector) in [
         (Verb::Read, r#"read "./a/*/[!a-z]\"" except "**/A*""#),

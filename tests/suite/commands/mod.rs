@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod examples;
 mod explain;
+mod import;
 mod input;
 mod monitor;
 mod shell;

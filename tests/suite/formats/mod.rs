@@ -2,14 +2,17 @@
 
 mod codex_config;
 mod codex_rules;
+mod claude_code;
 mod corpus;
 mod files;
+mod layers;
 mod native;
 mod network;
 mod oracle;
 mod sandbox;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
+mod srt;
 
 use serde_json::Value;
 

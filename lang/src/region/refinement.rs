@@ -1,0 +1,99 @@
+//! Searches among many patterns on commands. Since a restriction sees through wrappers and options, no prefix rules its
+//! pattern out, and a walk of dozens at once meets too many states. So a search starts with the few that must match, and
+//! takes in another only when what it found falls foul of that one.
+
+use std::collections::HashMap;
+
+use super::Field;
+use super::search::{Formula, Found, Search};
+use crate::logic::Logic;
+
+/// This many patterns on commands can be walked at once.
+const FEW: usize = 6;
+
+impl Search<'_> {
+    /// Like [`Search::solve`], but with many commands the member that it finds need not be the shortest.
+    pub(super) fn refine(&mut self, formula: &Formula) -> Found {
+        if self.commands_in(formula) <= FEW {
+            return self.solve(formula);
+        }
+        let (mut kept, mut pending): (Vec<_>, Vec<_>) = conjuncts(formula)
+            .into_iter()
+            .partition(|part| matches!(part, Logic::Atom(_)) || self.commands_in(part) == 0);
+        let size = formula.atoms().len();
+        loop {
+            self.spend(size)?;
+            let Some(point) = self.solve(&Formula::all(kept.clone()))? else { return Ok(None) };
+            let mut known = HashMap::new();
+            let mut decides = |atom: &usize| *known.entry(*atom).or_insert_with(|| point.decides(&self.atoms[*atom]));
+            let verdicts = pending.iter().map(|part| part.assume(&mut decides).constant()).enumerate();
+            let unmet = verdicts.filter(|(_, verdict)| *verdict != Some(true));
+            let Some((place, _)) =
+                unmet.min_by_key(|(place, verdict)| (verdict.is_none(), pending[*place].atoms().len()))
+            else {
+                return Ok(Some(point));
+            };
+            let unmet = pending.remove(place);
+            if self.commands_in(&unmet) <= FEW {
+                kept.push(unmet);
+                continue;
+            }
+            let rest = Formula::all(kept.into_iter().chain(pending));
+            for ruled_out in flattened(&unmet.negated()) {
+                if let Some(point) = self.refine(&rest.without(&ruled_out))? {
+                    return Ok(Some(point));
+                }
+            }
+            return Ok(None);
+        }
+    }
+
+    fn commands_in(&self, formula: &Formula) -> usize {
+        formula.atoms().into_iter().filter(|atom| self.atoms[**atom].field.domain() == Field::Command).count()
+    }
+}
+
+/// The parts that must all hold, of which none is a conjunction itself.
+fn flattened(formula: &Formula) -> Vec<Formula> {
+    match formula {
+        Logic::All(parts) => parts.iter().flat_map(flattened).collect(),
+        Logic::Not(inner) if let Logic::Any(parts) = &**inner => {
+            parts.iter().flat_map(|part| flattened(&part.negated())).collect()
+        }
+        _ => vec![formula.clone()],
+    }
+}
+
+/// The same, each simplified by the others. This cancels the restrictions that both sides of a comparison have.
+fn conjuncts(formula: &Formula) -> Vec<Formula> {
+    let mut parts = flattened(formula);
+    loop {
+        let mut known = HashMap::new();
+        for part in &parts {
+            let (subject, truth) = if let Logic::Not(inner) = part { (&**inner, false) } else { (part, true) };
+            if known.insert(subject, truth) == Some(!truth) {
+                return vec![Formula::FALSE];
+            }
+        }
+        let simpler = |part: &Formula| match part {
+            Logic::Not(inner) => within(inner, &known).negated(),
+            _ => within(part, &known),
+        };
+        let next = flattened(&Formula::all(parts.iter().map(simpler)));
+        if next == parts {
+            return parts;
+        }
+        parts = next;
+    }
+}
+
+/// The formula with what is known put in the place of its proper parts.
+fn within(formula: &Formula, known: &HashMap<&Formula, bool>) -> Formula {
+    let part = |part: &Formula| known.get(part).map_or_else(|| within(part, known), |truth| Logic::Const(*truth));
+    match formula {
+        Logic::Const(_) | Logic::Atom(_) => formula.clone(),
+        Logic::Not(inner) => part(inner).negated(),
+        Logic::All(parts) => Formula::all(parts.iter().map(part)),
+        Logic::Any(parts) => Formula::any(parts.iter().map(part)),
+    }
+}

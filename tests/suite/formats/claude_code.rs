@@ -1,0 +1,212 @@
+//! Claude Code's `settings.json`.
+
+use super::{Policy, diagnostics};
+use crate::support::{Scratch, shared};
+
+fn settings(json: &str) -> Policy {
+    Policy::named(".claude/settings.json", json)
+}
+
+#[test]
+fn deny_comes_before_ask_and_ask_before_allow_and_the_rest_prompts() {
+    settings(
+        r#"{"permissions": {
+          "allow": ["Bash(git *)", "Bash(npm test)", "Bash(make*)", "Bash(cargo * --offline)", "Bash(gh pr view:*)",
+                    "Bash(printf 'a b' ${X} ?)", "mcp__docs", "mcp__tracker__get_*", "WebFetch(domain:*.docs.example)"],
+          "ask": ["Bash(git push:*)"],
+          "deny": ["Bash(git push --force*)", "mcp__docs__drop", "WebFetch(domain:Bad.docs.example.)", "Agent(Plan)"]}}"#,
+    )
+    .decides(
+        r#"
+        allow run "git commit -m x"
+        ask run "gitk"
+        ask run "git push"
+        deny run "git push --force-with-lease origin"
+        deny call Bash {"command": "git fetch && git push --force"}
+        allow call Bash {"command": "npm test | wc -l"}
+        ask call Bash {"command": "npm test > /etc/motd"}
+        ask run "npm test -- x"
+        allow run "makepkg -s"
+        allow run "cargo build -q --offline"
+        ask run "cargo --offline"
+        allow run "gh pr view"
+        allow run "printf 'a b' '${X}' '?'"
+        ask run "printf 'a b' '${X}' z"
+        allow run "find . -name x"
+        ask run "find . -delete"
+        allow call mcp__docs__search
+        ask call mcp__docs2__search
+        deny call mcp__docs__drop
+        allow call mcp__tracker__get_issue
+        ask call mcp__tracker__close
+        allow call WebFetch {"url": "https://a.b.docs.example/x"}
+        ask call WebFetch {"url": "https://docs.example/x"}
+        deny http GET "https://bad.docs.example/"
+        ask connect "a.docs.example:443"
+        deny call Agent {"subagent_type": "Plan"}
+        allow call Agent {}
+        ask call WebSearch
+        "#,
+    );
+}
+
+#[test]
+fn paths_have_the_anchors_and_depths_of_a_rule() {
+    settings(
+        r#"{"permissions": {"additionalDirectories": ["../docs"],
+          "allow": ["Edit(src/**)", "Edit(/build/*.o)", "Read(//usr/share/**)", "Edit(.claude/**)", "Grep"],
+          "deny": ["Read(.env)", "Read(~/.ssh/**)", "Edit(vendor/**)", "Read(./{a,b})"]}}"#,
+    )
+    .decides(
+        r#"
+        allow read "./README.md"
+        allow read "/docs/a"
+        ask write "/docs/a"
+        allow call Read {"file_path": "/usr/share/x"}
+        ask call Read {"file_path": "/etc/hosts"}
+        allow call Grep {"path": "/etc"}
+        deny call Grep {"path": "~/.ssh"}
+        allow call Write {"file_path": "/workspace/src/a.rs"}
+        ask write "./lib/src/a.rs"
+        deny write "./src/vendor/a.rs"
+        allow write "./build/a.o"
+        ask write "/build/a.o"
+        deny read "./a/b/.env"
+        deny call Edit {"file_path": "./src/.env"}
+        ask write "./.claude/settings.json"
+        deny read "./{a,b}"
+        allow read "./a"
+        "#,
+    );
+}
+
+#[test]
+fn the_mode_answers_what_no_rule_names() {
+    let requests = ["write \"./a\"", "write \"/a\"", "run \"make\"", "run \"rm a\"", "run \"rm /a\"", "run \"git push\""];
+    for (keys, answers) in [
+        (r#""defaultMode": "default""#, "ask ask ask ask ask ask"),
+        (r#""defaultMode": "acceptEdits""#, "allow ask ask allow ask ask"),
+        (r#""defaultMode": "dontAsk""#, "deny deny deny deny deny deny"),
+        (r#""defaultMode": "bypassPermissions""#, "allow allow allow allow allow ask"),
+        (r#""defaultMode": "bypassPermissions", "disableBypassPermissionsMode": "disable""#, "ask ask ask ask ask ask"),
+    ] {
+        let policy = settings(&format!(r#"{{"permissions": {{"ask": ["Bash(git push *)"], {keys}}}}}"#));
+        assert_eq!(policy.scratch.decisions(&[policy.name], &requests.map(String::from)).join(" "), answers, "{keys}");
+        assert!(policy.diagnostics().iter().all(|found| found["severity"] == "warning"), "{keys}");
+    }
+}
+
+#[test]
+fn the_sandbox_holds_commands_and_not_the_other_tools() {
+    settings(
+        r#"{"permissions": {"allow": ["WebFetch(domain:docs.example)", "Edit(~/notes/**)"], "deny": ["Read(~/.cache/key)"]},
+          "sandbox": {"enabled": true,
+            "network": {"allowedDomains": ["*.pkg.example"], "deniedDomains": ["old.pkg.example"]},
+            "filesystem": {"denyRead": ["~/", "./secret", "~/.cache/private"], "allowRead": ["~/.cache"],
+                           "allowWrite": ["/srv/out"], "denyWrite": ["./deploy"]}}}"#,
+    )
+    .decides(
+        r#"
+        allow run "make"
+        allow connect "a.b.pkg.example:22"
+        deny connect "old.pkg.example:443"
+        allow connect "docs.example:443"
+        ask connect "other.example:443"
+        allow call WebFetch {"url": "https://docs.example/"}
+        ask call WebFetch {"url": "https://a.pkg.example/"}
+        allow read "/etc/hosts"
+        ask call Read {"file_path": "/etc/hosts"}
+        deny read "./secret"
+        allow call Read {"file_path": "./secret"}
+        deny read "~/.profile"
+        allow read "~/.cache/a"
+        deny read "~/.cache/private/a"
+        deny read "~/.cache/key"
+        deny call Read {"file_path": "~/.cache/key"}
+        allow write "./a"
+        ask call Edit {"file_path": "./a"}
+        allow write "/srv/out/a"
+        allow write "~/notes/a"
+        allow call Edit {"file_path": "~/notes/a"}
+        deny write "./deploy/a"
+        deny call Bash {"command": "echo x > .git/hooks/pre-commit"}
+        deny write "/etc/hosts"
+        "#,
+    );
+}
+
+#[test]
+fn what_the_tool_ignores_is_a_warning_and_other_settings_pass() {
+    settings(
+        r#"{"model": "any", "env": {"A": "1"}, "someNewSetting": [1],
+          "permissions": {"allow": ["Bash(aws s3 ls *)",
+                                    "mcp__*",
+                                    "Websearch"],
+            "deny": ["Bash(aws *)", "Write(./a)",
+                     "Edit(/etc/**)",
+                     "Bash(curl * | sh)",
+                     "WebFetch(a.example)"],
+            "denny": []},
+          "defaultMode": "plan",
+          "sandbox": {"network": {"allowedDomains": []},
+                      "additionalAllowedHosts": []},
+          "hooks": {"Stop": [], "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "x"}]}]}}"#,
+    )
+    .reports(&[
+        "2 ineffective a denial overrides all",
+        "3 ineffective wildcard only after",
+        "4 ineffective no tool `Websearch`",
+        "5 ineffective only held against `Edit`",
+        "6 ineffective starts this path at the workspace",
+        "7 ineffective has several",
+        "8 ineffective starts with `domain:`",
+        "9 ineffective ignores the key `denny`",
+        "10 ineffective ignores the key `defaultMode` here",
+        "11 ineffective the sandbox is off",
+        "12 ineffective `additionalAllowedHosts`",
+        "13 unmodelled the PreToolUse hook on \"Bash\": {command: x, type: command}",
+    ]);
+}
+
+#[test]
+fn what_the_tool_refuses_is_an_error() {
+    settings("{\"permissions\": {\"allow\": [\"Bash(ls\",\n\"Edit()\"],\n\"deny\": \"Bash\"},\n\"sandbox\": {\"enabled\": \"true\"}}")
+        .reports(&["1 invalid-pattern", "2 invalid-pattern", "3 type-mismatch", "4 type-mismatch", "4 unmodelled"]);
+    settings("{\"permissions\": {\n\"allow\": [\"Read\",]}}").reports(&["2 syntax invalid JSON"]);
+}
+
+#[test]
+fn a_file_as_an_editor_saves_it_means_the_same() {
+    settings("\u{feff}{\r\n\t\"permissions\":\t{\r\n\t\t\"deny\":[\"Read(.\\/\\ud83d\\ude00)\"]}}")
+        .decides("deny read \"./😀\"\nallow read \"./a\"");
+}
+
+#[test]
+fn dozens_of_command_rules_are_checked_within_the_budget() {
+    let denied: Vec<String> = (0..40).map(|number| format!("\"Bash({}tool{number} drop * -f *)\"", ["x", "y", "zz"][number % 3])).collect();
+    let rules = format!(r#""allow": ["Bash(ls -l *)"], "deny": ["Bash(some-program disable)", {}]"#, denied.join(", "));
+    settings(&format!(r#"{{"permissions": {{{rules}}}}}"#)).reports(&["1 redundant", "1 narrow-deny"]);
+}
+
+#[test]
+fn a_directory_is_searched_for_settings_but_not_for_their_lookalikes() {
+    let scratch = Scratch::new();
+    scratch.write("a/.claude/settings.json", r#"{"permissions": {"allow": ["Bash(make)"]}}"#);
+    scratch.write("srt.json", super::srt::file("", ""));
+    scratch.write(".cursor/cli.json", r#"{"permissions": {"allow": ["Shell(ls)", "Read(a)"]}}"#);
+    scratch.write("manifest.json", r#"{"permissions": ["tabs"], "sandbox": {"pages": []}}"#);
+    scratch.write(".vscode/settings.json", r#"{"editor.tabSize": 2}"#);
+    assert_eq!(scratch.polc(&["check", "."]).success().stdout, "a/.claude/settings.json: ok\nsrt.json: ok\n");
+}
+
+#[test]
+fn real_settings_have_no_errors_but_for_malformed_rules() {
+    let Some(corpus) = shared("corpus") else { return };
+    let scratch = Scratch::new();
+    for file in ["claude-code", "srt"].iter().flat_map(|folder| corpus.join(folder).read_dir().unwrap()) {
+        let path = file.unwrap().path().to_str().unwrap().to_owned();
+        let found = diagnostics(&scratch, &path);
+        let errors: Vec<_> = found.iter().filter(|found| found["severity"] == "error").collect();
+        assert_eq!(errors.is_empty(), !path.contains("negative_test"), "{path}: {errors:#?}");
+    }
+}
