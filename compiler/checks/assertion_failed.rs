@@ -6,6 +6,7 @@ use polc_lang::text::{Word, quote};
 
 use super::Check;
 use super::checker::{Checker, selector, span_in};
+use crate::diff::ceiling::{self, Lapse};
 use crate::graph::flow::{Flow, Question, Spread};
 
 pub const CHECK: Check = Check {
@@ -19,7 +20,7 @@ pub const CHECK: Check = Check {
 | `gated SELECTOR [GUARD]` | none is allowed without approval |
 | `always SELECTOR [GUARD]` | each is allowed without approval. Calls that do not fit their declaration are left aside; a `limit` on requests counts against it, and one on bytes does not |
 | `never flow A to B` | every [path](../graph.md#flow) from a request labelled A to one labelled B has an approval or a taint rule on it |
-| `within "FILE"` | no request gets a looser answer than that policy gives it. Tasks and tools are matched by name |
+| `within "FILE"` | no request gets a looser answer than that policy gives it, and approvals, limits and `sandbox` settings are as strict as its own. Where it asks without `by`, any approval will do. Tasks and tools are matched by name |
 
 At the top level, `always` speaks of the top-level scope and the others of every scope. In a block they speak of that block.
 `never` and `gated` also cover the requests for which their guard is an error. A flow takes a tool to make the requests that
@@ -160,6 +161,24 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
         }
         let finding = finding.related(span_in(excess.grant.origin, excess.grant.target), "granted here");
         checker.report_shown(finding.help("narrow the grant, or have the ceiling raised"), excess.outcome);
+    }
+
+    // A pair needs two models that borrow for just as long.
+    let (own, scopes) = (Model::new(checker.policy, checker.vocabulary), checker.model.block(assertion.block));
+    let other = Model::new(ceiling, checker.vocabulary);
+    for Lapse { what, shown, origins } in ceiling::lapses(&own, &other, &scopes, checker.vocabulary) {
+        let claim = match shown {
+            Outcome::Unproved(_) => format!("it is not so that the policy {what}"),
+            _ => format!("the policy goes beyond the ceiling: it {what}"),
+        };
+        let mut finding = failure(assertion, &claim).help("state it as strictly as the ceiling does");
+        for (origins, label) in origins.into_iter().zip(["the policy says this", "the ceiling says this"]) {
+            finding.related.extend(origins.into_iter().map(|origin| (origin.span, label.to_owned())));
+        }
+        match shown {
+            Outcome::None => checker.report(finding, &[]),
+            shown => checker.report_shown(finding, shown),
+        }
     }
 }
 

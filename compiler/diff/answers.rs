@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use polc_lang::analysis::{Formula, Model, Outcome, Part, Source, View, Witness};
+use polc_lang::analysis::{Formula, Model, Outcome, Part, View, Witness};
 use polc_lang::policy::{Effect, Scope, Target, Verb};
 use polc_lang::source::{Origin, Wording};
 use polc_lang::text::Word;
@@ -35,9 +35,9 @@ struct Found {
     outcome: Outcome,
 }
 
-/// Limits that count are compared by themselves. What is left of a limit always denies.
+/// Limits that count are compared by themselves.
 pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Target>) -> View<'a> {
-    side.model.view(verb, near).without(|part| matches!(part.source, Source::Limit(_)) && part.holds != part.matches)
+    side.model.view(verb, near).uncounted()
 }
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {

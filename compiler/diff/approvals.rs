@@ -21,7 +21,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
             };
             let weaker = match (rule.approver, rule.denial) {
                 (Some(approver), _) => weaker_approval(pair, verb, part, approver),
-                (_, Some(Denial::Kill)) => no_longer_kills(pair, part),
+                (_, Some(Denial::Kill)) if !pair.is_ceiling => no_longer_kills(pair, part),
                 _ => Vec::new(),
             };
             reported.extend((!weaker.is_empty()).then_some(std::ptr::from_ref(part.target)));
@@ -59,7 +59,9 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
     let Pair { loose, strict, .. } = pair;
     let (near, wanted) = (Some(part.target), approval(strict.policy, approver));
     let (here, there) = (view(loose, verb, near), view(strict, verb, near));
-    let will_do = |approver: Approver| is_as_strict(approval(loose.policy, approver), wanted);
+    let will_do = |approver: Approver| {
+        pair.is_ceiling && wanted.is_none() || is_as_strict(approval(loose.policy, approver), wanted)
+    };
     let stand_ins =
         here.parts.iter().filter(|other| other.rule(loose.policy).and_then(|rule| rule.approver).is_some_and(will_do));
     let (needed, met): (Formula, Vec<Formula>) =

@@ -98,7 +98,7 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
 fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
     let models = [now, before].map(|policy| Model::new(policy, pair.vocabulary));
     let [loose, strict] = [&models[0], &models[1]].map(|model| Side { model, policy: model.policy });
-    let ceilings = Pair { loose, strict, scopes: pair.scopes, vocabulary: pair.vocabulary };
+    let ceilings = Pair { loose, strict, ..pair };
     [answers::weakenings, approvals::weakenings, limits::weakenings].into_iter().all(|part| part(ceilings).is_empty())
 }
 

@@ -9,7 +9,7 @@ use super::{Aspect, Pair, Weakening, phrase};
 /// Of some requests, those for which a protection still matters: all but the ones that lost their grant along with it.
 pub fn still_relevant(pair: Pair, verb: Verb, near: &Target) -> Formula {
     let [now, then] = [pair.loose, pair.strict].map(|side| view(side, verb, Some(near)).at_most(Effect::Ask));
-    pair.scopes.and(&now.or(&then.negated()))
+    pair.scopes.and(&if pair.is_ceiling { now } else { now.or(&then.negated()) })
 }
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
@@ -53,7 +53,8 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
         }
         let target = &limit.selector.targets[0];
         let what = format!("{} on {}", rate(limit), phrase::action(&[verb], target, false));
-        let summaries = [format!("no longer keeps to the limit of {what}"), format!("keeps to a limit of {what}")];
+        let lapse = if pair.is_ceiling { "does not keep" } else { "no longer keeps" };
+        let summaries = [format!("{lapse} to the limit of {what}"), format!("keeps to a limit of {what}")];
         let weakening =
             Weakening::new(Aspect::Limit, phrase::subject(verb, target), 35, summaries).strict(&limit.origin);
         let weakening = rivals.iter().take(3).fold(weakening, |weakening, other| weakening.loose(&other.origin));

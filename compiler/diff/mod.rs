@@ -5,6 +5,7 @@
 
 mod answers;
 mod approvals;
+pub mod ceiling;
 pub mod changed;
 mod claims;
 mod findings;
@@ -111,6 +112,8 @@ struct Pair<'a> {
     strict: Side<'a>,
     scopes: &'a Formula,
     vocabulary: &'a Vocabulary,
+    /// The strict side only bounds the loose one, and is not its predecessor.
+    is_ceiling: bool,
 }
 
 /// A way in which the loose side is weaker.
@@ -216,7 +219,7 @@ fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, 
     let models = [old, new].map(|side| Model::new(&side.policy, &vocabulary));
     let scopes = scopes(&models, only)?;
     let [before, after] = models.each_ref().map(|model| Side { model, policy: model.policy });
-    let widened = Pair { loose: after, strict: before, scopes: &scopes, vocabulary: &vocabulary };
+    let widened = Pair { loose: after, strict: before, scopes: &scopes, vocabulary: &vocabulary, is_ceiling: false };
     let narrowed = Pair { loose: before, strict: after, ..widened };
 
     let mut changes = Vec::new();

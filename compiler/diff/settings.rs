@@ -42,7 +42,7 @@ fn users(policy: &Policy, scope: Scope) -> Vec<User> {
     policy.sandbox_in(scope).user.into_iter().collect()
 }
 
-fn weaker_setting(pair: Pair, entry: &polc_lang::policy::SandboxSetting) -> Option<Weakening> {
+pub fn weaker_setting(pair: Pair, entry: &polc_lang::policy::SandboxSetting) -> Option<Weakening> {
     let (loose, strict) = (pair.loose.policy, pair.strict.policy);
     let scope = same_block(strict, entry.block, loose);
     let rivals =
@@ -85,7 +85,8 @@ fn weaker_setting(pair: Pair, entry: &polc_lang::policy::SandboxSetting) -> Opti
             25,
         ),
     };
-    let summaries = [format!("no longer holds the sandbox to {what}"), format!("holds the sandbox to {what}")];
+    let lapse = if pair.is_ceiling { "does not hold" } else { "no longer holds" };
+    let summaries = [format!("{lapse} the sandbox to {what}"), format!("holds the sandbox to {what}")];
     let weakening = Weakening::new(Aspect::Sandbox, "the sandbox", gravity, summaries)
         .strict(&entry.origin)
         .within(strict, entry.block);

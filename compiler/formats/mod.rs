@@ -159,11 +159,15 @@ fn has_policy_keys(text: &str) -> bool {
         }
         Ok(_) => Vec::new(),
         Err(_) => {
-            let top = text
-                .lines()
-                .filter(|line| line.starts_with(char::is_alphabetic))
-                .filter_map(|line| line.split_once(':'));
-            top.map(|(key, _)| (key.to_owned(), TELLING.contains(&key))).collect()
+            let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t', '{']).len();
+            let entries = || {
+                text.lines().filter(|line| line[indent(line)..].starts_with(|c: char| c == '"' || c.is_alphabetic()))
+            };
+            let least = entries().map(indent).min();
+            let top = entries()
+                .filter(|line| Some(indent(line)) == least)
+                .filter_map(|line| line[indent(line)..].split_once(':'));
+            top.map(|(key, _)| key.trim_matches('"')).map(|key| (key.to_owned(), TELLING.contains(&key))).collect()
         }
     };
     keys.iter().any(|(_, is_telling)| *is_telling) && 2 * keys.iter().filter(|(key, _)| known(key)).count() > keys.len()

@@ -18,6 +18,7 @@ pub struct Excess<'a> {
 
 impl<'a> Model<'a> {
     /// One for each target of a grant that goes beyond the other policy, in the scopes given. Both share a vocabulary.
+    /// The other's limits are left to the caller.
     pub fn beyond(&self, other: &Model, scopes: &Formula) -> Vec<Excess<'a>> {
         let mut found: Vec<Excess> = Vec::new();
         let mut reported = std::collections::HashSet::new();
@@ -44,7 +45,7 @@ impl<'a> Model<'a> {
     fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> Outcome {
         let near = Some(grant.target);
         let here = self.through(grant.target, verb, effect);
-        let there = other.at_most_beside(self, &other.view(verb, near), near, effect);
+        let there = other.at_most_beside(self, &other.view(verb, near).uncounted(), near, effect);
         let confirms = |witness: &Witness| {
             witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect
         };

@@ -333,6 +333,12 @@ impl<'a> View<'a> {
         Self { verb: self.verb, parts: self.parts.iter().filter_map(kept).collect() }
     }
 
+    /// Without the limits that count. Those that are left always deny.
+    #[must_use]
+    pub fn uncounted(&self) -> Self {
+        self.without(|part| matches!(part.source, Source::Limit(_)) && part.holds != part.matches)
+    }
+
     #[must_use]
     pub fn without(&self, is_dropped: impl Fn(&Part) -> bool) -> Self {
         Self { verb: self.verb, parts: self.parts.iter().filter(|part| !is_dropped(part)).cloned().collect() }

@@ -109,9 +109,12 @@ fn the_search_finds_arguments_whenever_there_are_some() {
 #[test]
 fn the_search_finds_a_command_among_many_patterns_whenever_there_is_one() {
     let patterns = ["a **", "b **", "a b **", "* a", "** c", "* * *", "c", "a c **", "** b **", "b a"];
-    let atom = select(patterns.map(|text| Region::texts(Field::Command, &polc_lang::pattern::commands(text).unwrap())).to_vec());
-    let many = prop::collection::vec((formula(atom), any::<bool>()), 3..6)
-        .prop_map(|parts| Region::all(parts.into_iter().map(|(part, holds)| if holds { part } else { part.negated() })));
+    let atom = select(
+        patterns.map(|text| Region::texts(Field::Command, &polc_lang::pattern::commands(text).unwrap())).to_vec(),
+    );
+    let many = prop::collection::vec((formula(atom), any::<bool>()), 3..6).prop_map(|parts| {
+        Region::all(parts.into_iter().map(|(part, holds)| if holds { part } else { part.negated() }))
+    });
     let longer = |lines: &Vec<String>| {
         Some(lines.iter().flat_map(|line| ["a", "b", "c", "d"].map(|word| format!("{line}\0{word}"))).collect())
     };

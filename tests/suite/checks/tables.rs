@@ -120,3 +120,31 @@ fn a_search_past_its_budget_is_unproved() {
     let hard = codes(40);
     assert!(!hard.is_empty() && hard.iter().all(|code| code == "unproved"), "{hard:?}");
 }
+
+#[test]
+fn a_ceiling_also_bounds_approvals_limits_and_the_sandbox() {
+    let approvals = r#"approval two { group "sre"  quorum 2 }"#;
+    let by_two = format!("{approvals} allow call a with approval by two");
+    for (ceiling, beyond, within) in [
+        (&*by_two, r#"approval one { group "sre" } allow call a with approval by one"#, &*by_two),
+        (&by_two, "allow call a with approval", "allow call b deny call a"),
+        ("allow call a with approval", "allow call a", &by_two),
+        ("allow call a limit call a to 5 per session", "allow call a", "allow call a limit call a to 3 per session"),
+        ("allow call a limit call a to 5 per hour", "allow call a limit call a to 9 per hour", "allow call b"),
+        (
+            r#"allow http "https://a.example" limit http "https://a.example" to 1MB per request"#,
+            r#"allow http "https://a.example""#,
+            r#"allow http "https://a.example" limit http "https://a.example" to 1KB per request"#,
+        ),
+        ("allow call a sandbox { isolation microvm }", "allow call a", "allow call a sandbox { isolation microvm }"),
+    ] {
+        let errors = |policy: &str| -> Vec<String> {
+            let scratch = Scratch::with_policy(&format!("{policy}\nassert within \"./ceiling.pol\""));
+            scratch.write("ceiling.pol", format!("{ceiling} allow call b"));
+            let found = findings(&scratch, "policy.pol");
+            found.iter().filter(|it| it["severity"] == "error").map(|it| text(it, "code").to_owned()).collect()
+        };
+        assert_eq!(errors(beyond), ["assertion-failed"], "{beyond}");
+        assert_eq!(errors(within), [""; 0], "{within}");
+    }
+}

@@ -82,7 +82,8 @@ fn paths_have_the_anchors_and_depths_of_a_rule() {
 
 #[test]
 fn the_mode_answers_what_no_rule_names() {
-    let requests = ["write \"./a\"", "write \"/a\"", "run \"make\"", "run \"rm a\"", "run \"rm /a\"", "run \"git push\""];
+    let requests =
+        ["write \"./a\"", "write \"/a\"", "run \"make\"", "run \"rm a\"", "run \"rm /a\"", "run \"git push\""];
     for (keys, answers) in [
         (r#""defaultMode": "default""#, "ask ask ask ask ask ask"),
         (r#""defaultMode": "acceptEdits""#, "allow ask ask allow ask ask"),
@@ -183,7 +184,8 @@ fn a_file_as_an_editor_saves_it_means_the_same() {
 
 #[test]
 fn dozens_of_command_rules_are_checked_within_the_budget() {
-    let denied: Vec<String> = (0..40).map(|number| format!("\"Bash({}tool{number} drop * -f *)\"", ["x", "y", "zz"][number % 3])).collect();
+    let denied: Vec<String> =
+        (0..40).map(|number| format!("\"Bash({}tool{number} drop * -f *)\"", ["x", "y", "zz"][number % 3])).collect();
     let rules = format!(r#""allow": ["Bash(ls -l *)"], "deny": ["Bash(some-program disable)", {}]"#, denied.join(", "));
     settings(&format!(r#"{{"permissions": {{{rules}}}}}"#)).reports(&["1 redundant", "1 narrow-deny"]);
 }

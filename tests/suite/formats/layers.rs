@@ -9,7 +9,10 @@ const MANAGED: &str = "managed-settings.json";
 
 fn scratch() -> Scratch {
     let scratch = Scratch::new();
-    scratch.write(USER, r#"{"permissions": {"allow": ["Bash(make)"], "deny": ["Read(/keys)"], "defaultMode": "bypassPermissions"}}"#);
+    scratch.write(
+        USER,
+        r#"{"permissions": {"allow": ["Bash(make)"], "deny": ["Read(/keys)"], "defaultMode": "bypassPermissions"}}"#,
+    );
     scratch.write(PROJECT, r#"{"permissions": {"allow": ["Bash(npm *)"], "deny": ["Read(/data)"]}}"#);
     scratch.write(LOCAL, r#"{"permissions": {"defaultMode": "default", "deny": ["Bash(npm publish)"]}}"#);
     scratch.write(MANAGED, r#"{"allowManagedPermissionRulesOnly": true, "permissions": {"allow": ["Bash(cc)"]}}"#);
@@ -80,7 +83,9 @@ fn a_policy_on_top_makes_claims_about_the_layers() {
 fn a_project_cannot_make_the_allowlist_strict_nor_widen_a_strict_one() {
     let scratch = scratch();
     let sandbox = |host: &str| {
-        format!(r#"{{"sandbox": {{"enabled": true, "network": {{"strictAllowlist": true, "allowedDomains": ["{host}"]}}}}}}"#)
+        format!(
+            r#"{{"sandbox": {{"enabled": true, "network": {{"strictAllowlist": true, "allowedDomains": ["{host}"]}}}}}}"#
+        )
     };
     scratch.write(USER, sandbox("user.example"));
     scratch.write(PROJECT, sandbox("project.example"));

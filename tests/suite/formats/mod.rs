@@ -1,8 +1,8 @@
 //! YAML and JSON policies, through `polc check` and `polc explain`.
 
+mod claude_code;
 mod codex_config;
 mod codex_rules;
-mod claude_code;
 mod corpus;
 mod files;
 mod layers;

@@ -22,7 +22,8 @@ fn settings(network: &str, filesystem: &str) -> Policy {
 
 #[test]
 fn only_listed_domains_are_reached_and_a_denial_wins() {
-    let lists = r#""allowedDomains": ["A.example", "*.b.example:443", "[::1]:80"], "deniedDomains": ["x.b.example", "*:22"]"#;
+    let lists =
+        r#""allowedDomains": ["A.example", "*.b.example:443", "[::1]:80"], "deniedDomains": ["x.b.example", "*:22"]"#;
     settings(lists, "").decides(
         r#"
         allow connect "a.example:8080"
