@@ -15,6 +15,9 @@ use crate::value::Decimal;
 
 /// Values of one repeated query name, or commands within one, that a search will consider.
 const MOST_COPIES: usize = 12;
+/// In the place of a number of copies: each [`Fact::Exists`] may be true or false, whatever the others are. That admits
+/// more than can happen, so it only serves to prove that nothing does.
+const OPAQUE: usize = 0;
 /// Unknowns are compared in pairs, so past this many they are taken to be unrelated.
 const MOST_RELATED: usize = 64;
 
@@ -73,6 +76,7 @@ impl Model<'_> {
         existentials(formula, true, &mut wanted);
         // Each of them may need a value of its own, but one value for all makes the plainest witness.
         match self.solve_with(formula, 1)? {
+            None if wanted.len() > 2 && self.solve_with(formula, OPAQUE)?.is_none() => Ok(None),
             None if wanted.len() > MOST_COPIES => self.solve_with(formula, 2)?.map(Some).ok_or(OverBudget),
             None if wanted.len() > 1 => self.solve_with(formula, wanted.len()),
             found => Ok(found),
@@ -238,6 +242,7 @@ impl Fields {
                 let copy = if self.query_unknowns.contains(unknown) { copy } else { 0 };
                 self.case(Variable::Unknown(*unknown, copy), Ranges::one((*truth).into()))
             }
+            Fact::Exists(_) if self.copies == OPAQUE => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
             Fact::Exists(inner) => {
                 Region::any((0..self.copies).map(|copy| self.region(inner, copy)).collect::<Vec<_>>())
             }

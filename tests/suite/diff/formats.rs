@@ -17,7 +17,7 @@ limit call search to 100 per minute
 task notify { allow http POST "https://chat.example/**" }
 "#;
 
-const HOSTILE: &str = r#"</td></table><script>document.title=1</script><img src=x onerror=alert(1)> `` ``` @team [a](https://b.example) \u202e\u001b"#;
+const HOSTILE: &str = r#"</td></table><script>document.title=1</script><img src=x onerror=document.title=1> `` ``` @team [a](https://b.example) \u202e\u001b"#;
 
 fn hostile() -> Scratch {
     let text = HOSTILE.replace('[', "[[]");

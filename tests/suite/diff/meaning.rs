@@ -151,7 +151,7 @@ fn conditions_on_history() {
             ),
             (
                 "deny call pay unless last(args.id, R), args.amount <= R.total",
-                "deny call pay unless last(args.id, R), has R.total",
+                "deny call pay unless last(args.id, _)",
                 "widens",
             ),
             (

@@ -172,7 +172,7 @@ fn what_the_tool_ignores_is_a_warning_and_other_settings_pass() {
 #[test]
 fn what_the_tool_refuses_is_an_error() {
     settings("{\"permissions\": {\"allow\": [\"Bash(ls\",\n\"Edit()\"],\n\"deny\": \"Bash\"},\n\"sandbox\": {\"enabled\": \"true\"}}")
-        .reports(&["1 invalid-pattern", "2 invalid-pattern", "3 type-mismatch", "4 type-mismatch", "4 unmodelled"]);
+        .reports(&["1 invalid-pattern", "2 invalid-pattern", "3 type-mismatch", "4 unmodelled", "4 type-mismatch"]);
     settings("{\"permissions\": {\n\"allow\": [\"Read\",]}}").reports(&["2 syntax invalid JSON"]);
 }
 
