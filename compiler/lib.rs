@@ -1,4 +1,6 @@
 //! polc: a compiler and verifier for the sandbox policies of AI agents.
+//!
+//! The library offers the [`monitor`], for hosts that embed it.
 
 mod checks;
 mod commands;
@@ -6,20 +8,20 @@ mod diff;
 mod disk;
 mod formats;
 mod graph;
+mod keeping;
 mod layering;
 mod loading;
+pub mod monitor;
 mod report;
+mod traces;
 
 use std::process::ExitCode;
 
-/// Input is bounded in depth, but the bounds multiply. Untouched stack costs nothing.
-const STACK_BYTES: usize = 256 << 20;
-
 /// The `polc` program, with this process's arguments.
 pub fn main() -> ExitCode {
-    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(commands::dispatch);
-    match worker.map(std::thread::JoinHandle::join) {
+    match polc_runtime::system::spawn(commands::dispatch).map(std::thread::JoinHandle::join) {
         Ok(Ok(code)) => ExitCode::from(code),
+        Ok(Err(_)) if commands::is("hook") => ExitCode::from(commands::COULD_NOT),
         Ok(Err(panic)) => std::panic::resume_unwind(panic),
         Err(error) => {
             report::error(&format!("cannot start a thread: {error}"));

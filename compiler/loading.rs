@@ -18,6 +18,8 @@ pub struct Loaded {
     pub resolution: Resolution,
     /// The scope that a `monitor.json` was built for.
     built_for: ScopeNames,
+    /// The path of that file.
+    pub bundle: Option<String>,
 }
 
 /// A policy without errors.
@@ -30,8 +32,27 @@ pub struct Ready {
 }
 
 pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
+    load_with(path, input, Vec::new())
+}
+
+/// For requests about this machine's files: `home` is the real one, and `workspace` this directory or the current one.
+pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<Loaded, String> {
+    let directories = [("workspace", Some(workspace.unwrap_or(".").into())), ("home", std::env::home_dir())];
+    let real = |(name, directory): (&str, Option<std::path::PathBuf>)| {
+        let real =
+            directory.and_then(|directory| polc_runtime::paths::real(&std::path::absolute(directory).ok()?).ok());
+        let text = real.and_then(|real| real.into_os_string().into_string().ok());
+        text.map(|text| (name.to_owned(), text))
+            .ok_or(format!("cannot tell where the {name} is; give it with --set {name}=DIR"))
+    };
+    let unset = directories.into_iter().filter(|(name, _)| input.set.iter().all(|(set, _)| set != name));
+    load_with(path, input, unset.map(real).collect::<Result<_, _>>()?)
+}
+
+/// A `monitor.json` has its params fixed, and takes no defaults.
+fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Result<Loaded, String> {
     let cannot_read = |reason: String| format!("cannot read {}: {reason}", quote(path));
-    let settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
+    let mut settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
     let bytes = policies::read_bytes(path).map_err(cannot_read)?;
     if let Some(bundle) =
         policies::decode(&bytes).ok().filter(|_| input.from.is_none()).and_then(|text| Bundle::parse(&text))
@@ -44,8 +65,13 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
             bundle.location(0).map_err(cannot_read)?,
             ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() },
         );
-        return Ok(Loaded { resolution: polc_lang::resolve(&mut bundle, &root, &settings)?, built_for });
+        return Ok(Loaded {
+            resolution: polc_lang::resolve(&mut bundle, &root, &settings)?,
+            built_for,
+            bundle: Some(path.to_owned()),
+        });
     }
+    settings.extend(defaults);
     let root = policies::root_location(path).map_err(cannot_read)?;
     let layer = |path: &String| {
         let read = || Ok((policies::root_location(path)?, policies::read_bytes(path)?));
@@ -54,7 +80,7 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     let files = input.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, _>>()?;
     let mut disk = Disk { root: None, root_format: None };
     let resolution = layering::resolve(&mut disk, files, input.from, &settings)?;
-    Ok(Loaded { resolution, built_for: ScopeNames::default() })
+    Ok(Loaded { resolution, built_for: ScopeNames::default(), bundle: None })
 }
 
 /// The policy that grants nothing.
@@ -62,7 +88,7 @@ pub fn empty() -> Result<Loaded, String> {
     let name = "nothing".to_owned();
     let mut files = BTreeMap::from([(name.clone(), String::new())]);
     let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new())?;
-    Ok(Loaded { resolution, built_for: ScopeNames::default() })
+    Ok(Loaded { resolution, built_for: ScopeNames::default(), bundle: None })
 }
 
 impl Loaded {
@@ -73,6 +99,15 @@ impl Loaded {
             name.drain(..directory.len());
         }
         self
+    }
+
+    /// An error has the policy's own errors, a line each. Nothing is printed.
+    pub fn without_errors(self) -> Result<Self, String> {
+        let Resolution { sources, diagnostics, .. } = &self.resolution;
+        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
+        let errors: Vec<String> =
+            errors.map(|error| format!("{}: {}", sources.place(error.span), error.message)).collect();
+        if errors.is_empty() { Ok(self) } else { Err(errors.join("\n")) }
     }
 
     /// Shows the errors, if there are any.

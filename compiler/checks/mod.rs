@@ -19,6 +19,7 @@ mod readable_secret;
 mod redundant;
 mod test_failed;
 mod trifecta;
+mod unbounded_rule;
 mod unguarded_irreversible;
 mod unguarded_lookup;
 mod unproved;
@@ -72,6 +73,7 @@ pub const CATALOGUE: &[Check] = &[
     exec_without_read::CHECK,
     near_miss::CHECK,
     ineffective::CHECK,
+    unbounded_rule::CHECK,
     unused::CHECK,
 ];
 

@@ -1,7 +1,7 @@
 //! Arguments that several commands share.
 
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 use polc_lang::text::Word;
 
 use crate::formats::Format;
@@ -32,6 +32,13 @@ pub struct ScopeNames {
     /// Add this tool's block to the top level
     #[arg(long, value_name = "NAME")]
     pub tool: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Output {
+    #[default]
+    Human,
+    Json,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

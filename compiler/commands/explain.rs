@@ -1,7 +1,6 @@
 use std::io::{BufRead, Read};
-use std::time::SystemTime;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use polc_lang::eval::Session;
 use polc_lang::limits;
 use polc_lang::policy::Verb;
@@ -9,7 +8,7 @@ use polc_lang::request::Request;
 use polc_lang::text::{self, Word, quote};
 use polc_lang::value::{self, Decimal};
 
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
+use super::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames};
 use super::{COULD_NOT, FINE};
 use crate::disk::{self, policies};
 use crate::loading::{self, Ready};
@@ -40,13 +39,6 @@ pub struct Explain {
     input: Input,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Output {
-    #[default]
-    Human,
-    Json,
-}
-
 impl Explain {
     pub fn run(self) -> Result<u8, String> {
         let (path, words) = match &self.words[..] {
@@ -58,7 +50,7 @@ impl Explain {
         };
         let ready = loading::load(path, &self.input)?.ready(&self.scope)?;
         let mut session = Session::new(&ready.policy, ready.scope);
-        session.now = self.now.unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().into());
+        session.occasion.now = self.now.unwrap_or_else(polc_runtime::system::now);
         if words == ["-"] {
             return self.each_line(&ready, &session);
         }

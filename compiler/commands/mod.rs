@@ -1,12 +1,19 @@
 //! The commands. Each gives its exit code, or a sentence on why it could not do the job.
 
+mod approve;
 pub mod arguments;
+mod audit;
 mod build;
 mod check;
 mod diff;
 mod explain;
 mod graph;
+mod hook;
 mod import;
+mod init;
+mod mcp;
+mod monitor;
+mod replay;
 mod run;
 mod verify;
 
@@ -38,11 +45,21 @@ enum Command {
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
     Run(run::Run),
+    Monitor(monitor::MonitorEvents),
+    Replay(replay::Replay),
+    Mcp(mcp::Mcp),
+    Hook(hook::AnswerHook),
+    Approve(approve::Approve),
+    Audit(audit::Audit),
+    Init(init::Init),
+}
+
+pub fn is(command: &str) -> bool {
+    std::env::args_os().nth(1).is_some_and(|given| given == command)
 }
 
 pub fn dispatch() -> u8 {
-    let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
-    let failure = if is_run { COULD_NOT_RUN } else { COULD_NOT };
+    let failure = if is("run") { COULD_NOT_RUN } else { COULD_NOT };
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.run(),
         Ok(Command::Explain(explain)) => explain.run(),
@@ -52,6 +69,13 @@ pub fn dispatch() -> u8 {
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),
+        Ok(Command::Monitor(monitor)) => monitor.run(),
+        Ok(Command::Replay(replay)) => replay.run(),
+        Ok(Command::Mcp(mcp)) => mcp.run(),
+        Ok(Command::Hook(hook)) => hook.run(),
+        Ok(Command::Approve(approve)) => approve.run(),
+        Ok(Command::Audit(audit)) => audit.run(),
+        Ok(Command::Init(init)) => init.run(),
         Err(usage) => {
             _ = usage.print();
             Ok(if usage.use_stderr() { failure } else { FINE })

@@ -39,9 +39,15 @@ pub fn lost_assertions(pair: Pair) -> Vec<usize> {
 }
 
 fn any_of(results: impl IntoIterator<Item = Result<bool, OverBudget>>) -> Result<bool, OverBudget> {
-    results
-        .into_iter()
-        .fold(Ok(false), |before, next| if before == Ok(true) || next == Ok(false) { before } else { next })
+    let mut found = Ok(false);
+    for result in results {
+        match result {
+            Ok(true) => return result,
+            Ok(false) => {}
+            Err(_) => found = result,
+        }
+    }
+    found
 }
 
 fn concerned(selector: &Selector) -> impl Iterator<Item = Verb> {

@@ -1,11 +1,12 @@
 //! The JSON that scripts read. Keys may be added, and never change.
 
 use polc_lang::diagnostic::{Circumstances, Code, Diagnostic, Severity};
-use polc_lang::eval::{Answer, Cause};
+use polc_lang::eval::Answer;
 use polc_lang::linux;
-use polc_lang::policy::{Approver, Denial, Effect, Policy};
+use polc_lang::policy::{Denial, Effect, Policy};
 use polc_lang::source::{Sources, Span};
 use polc_lang::text;
+use polc_runtime::monitor::{Citation, approval_name};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -93,7 +94,7 @@ impl Finding {
 pub struct Decision {
     request: String,
     decision: Effect,
-    rules: Vec<Rule>,
+    rules: Vec<Citation>,
     /// `null` stands for whoever started polc.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     approvals: Vec<Option<String>>,
@@ -107,42 +108,15 @@ pub struct Decision {
     error: Option<String>,
 }
 
-#[derive(Serialize, PartialEq)]
-struct Rule {
-    file: String,
-    line: usize,
-    because: Option<String>,
-    effect: Effect,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
-}
-
 impl Decision {
     pub fn new(request: String, answer: &Answer, policy: &Policy, sources: &Sources) -> Self {
-        let rule = |cause: &Cause| {
-            let span = cause.origin(policy)?.span;
-            let error = cause.fault.as_ref().map(|fault| fault.message.to_string());
-            let because = cause.because.clone().or_else(|| error.clone());
-            Some(Rule {
-                file: sources.file(span.file).name.clone(),
-                line: sources.line(span),
-                because,
-                effect: cause.effect,
-                error,
-            })
-        };
-        let mut rules: Vec<Rule> = answer.causes.iter().filter_map(rule).collect();
-        rules.dedup();
-        let name = |approver: &Approver| match approver {
-            Approver::Operator => None,
-            Approver::Named(approval) => Some(policy.approvals[*approval].name.clone()),
-        };
+        let rules = Citation::all(answer, policy, sources, |event| format!("#{}", event + 1));
         Self {
             request,
             decision: answer.effect,
             error: rules.iter().find_map(|rule| rule.error.clone()),
             rules,
-            approvals: answer.approvers.iter().map(name).collect(),
+            approvals: answer.approvers.iter().map(|approver| approval_name(*approver, policy)).collect(),
             denial: answer.denial.map(|denial| match denial {
                 Denial::Kill => "kill",
                 Denial::Errno(errno) => linux::errno_name(errno),

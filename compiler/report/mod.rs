@@ -11,6 +11,7 @@ pub mod import;
 pub mod json;
 mod markup;
 mod nearest_grant;
+pub mod replay;
 pub mod sarif;
 pub mod verify;
 

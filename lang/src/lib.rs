@@ -1,7 +1,7 @@
 //! What a polc policy means. Nothing here touches a file, the clock or the kernel.
 //!
 //! Text becomes a syntax tree, [`resolve()`] turns that into a [`policy::Policy`], and an [`eval::Session`] answers
-//! requests with it. A [`region::Region`] is the set of requests that a rule matches; the decision and every analysis
+//! requests with it; a [`monitor::Session`] gives the same answers in constant time. A [`region::Region`] is the set of requests that a rule matches; the decision and every analysis
 //! use the same ones.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
@@ -13,9 +13,10 @@ pub mod eval;
 pub mod limits;
 pub mod linux;
 pub mod logic;
+pub mod monitor;
 pub mod pattern;
 pub mod policy;
-mod quantity;
+pub mod quantity;
 pub mod ranges;
 pub mod region;
 pub mod request;
@@ -27,3 +28,4 @@ pub mod text;
 pub mod value;
 
 pub use resolve::{Resolution, resolve};
+pub use syntax::parse_json;

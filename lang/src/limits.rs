@@ -15,6 +15,10 @@ pub const CONDITION_TERMS: usize = 10_000;
 pub const VARIABLES: usize = 256;
 pub const COLUMNS: usize = 32;
 pub const REQUEST_BYTES: usize = 1 << 20;
+/// One line to the monitor, one message through the MCP proxy, or one input of a hook.
+pub const EVENT_BYTES: usize = 16 << 20;
+/// An event's id, or the name of a session or an agent.
+pub const NAME_BYTES: usize = 1_024;
 /// Items, fields and runs of 16 bytes in one computed value.
 pub const VALUE_PARTS: usize = 1 << 20;
 pub const SEARCH_STEPS: u64 = 20_000_000;

@@ -17,4 +17,6 @@ pub const FILES: &[(&str, &str)] = library![
     "protect/metadata",
     "protect/shell",
     "protect/syscalls",
+    "tools/claude-code",
+    "tools/codex",
 ];

@@ -8,7 +8,7 @@ pub use rust_decimal::Decimal;
 
 use crate::text::quote;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Value {
     Null,
     Bool(bool),

@@ -11,6 +11,7 @@ mod checks;
 mod commands;
 mod diff;
 mod formats;
+mod monitor;
 
 #[cfg(target_os = "linux")]
 mod landlock;

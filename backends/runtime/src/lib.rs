@@ -1,13 +1,21 @@
-//! Puts a process under the artifacts that polc builds. This is the only crate with `unsafe` code.
+//! Enforces policies while an agent runs: the launcher, the monitor with its approvals and audit log, the MCP proxy and the
+//! hook. This is the only crate with `unsafe` code.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod approvals;
+pub mod audit;
+pub mod hook;
 #[cfg(target_os = "linux")]
 mod kernel;
 #[cfg(target_os = "linux")]
 mod launch;
+pub mod mcp;
+pub mod monitor;
+pub mod paths;
 #[cfg(target_os = "linux")]
 mod ruleset;
+pub mod system;
 
 #[cfg(target_os = "linux")]
 pub use launch::{Confinement, LaunchError, launch};

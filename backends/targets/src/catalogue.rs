@@ -5,7 +5,7 @@ use polc_lang::text::{self, Word};
 
 use crate::job::{Emitted, Job};
 use crate::ledger::Subject;
-use crate::{landlock, monitor, nftables, oci, seccomp};
+use crate::{ascent, landlock, monitor, nftables, oci, seccomp};
 
 pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
     match target {
@@ -14,6 +14,7 @@ pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
         TargetName::Nftables => nftables::emit(job),
         TargetName::Oci => oci::emit(job),
         TargetName::Monitor => Ok(monitor::emit(job)),
+        TargetName::Ascent => ascent::emit(job),
     }
 }
 
@@ -26,6 +27,7 @@ pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
         TargetName::Nftables => matches!(verb, Verb::Connect | Verb::Udp | Verb::Listen),
         TargetName::Oci => verb.is_file() || matches!(verb, Verb::Syscall | Verb::Capability | Verb::Env),
         TargetName::Monitor => matches!(verb, Verb::Call | Verb::Run | Verb::Http),
+        TargetName::Ascent => verb == Verb::Call,
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+mod ascent;
 pub mod build;
 pub mod catalogue;
 pub mod coverage;

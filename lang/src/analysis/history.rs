@@ -69,15 +69,15 @@ impl Model<'_> {
         let session = start.session(self.policy);
         let mut sketch = Sketch::default();
         let mut inputs = BTreeMap::from([
-            (Input::Agent, sketch.of(&Value::text(&session.agent))),
-            (Input::Now, sketch.of(&Value::Time(session.now))),
+            (Input::Agent, sketch.of(&Value::text(&session.occasion.agent))),
+            (Input::Now, sketch.of(&Value::Time(session.occasion.now))),
         ]);
         if let Request::Call(_, arguments) = &start.request {
             // What the formula speaks of is tried as it was found, and then also as the unknowns would have it.
             let is_fixed = |path: &[String]| {
                 let slot = path.iter().fold(Slot::new(Root::Input(Input::Args)), |slot, name| slot.child(Some(name)));
                 seed % 4 < 2
-                    && (solution.amount(&slot).is_some() && seed % 4 == 0
+                    && (solution.amount(&slot).is_some() && seed.is_multiple_of(4)
                         || solution.text(&Variable::Text(slot.clone(), 0)).is_some()
                         || solution.derived(&slot, 0).is_some())
             };
@@ -116,7 +116,8 @@ impl Model<'_> {
             let around = |time: Option<Decimal>, author: Option<String>| {
                 time.map(Given::Time).into_iter().chain(author.map(Given::Agent))
             };
-            let after = around(time.map(|_| session.now), author.as_ref().map(|_| session.agent.clone()));
+            let after =
+                around(time.map(|_| session.occasion.now), author.as_ref().map(|_| session.occasion.agent.clone()));
             witness.given.extend(around(time, author).chain([step]).chain(after));
         }
         witness

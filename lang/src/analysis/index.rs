@@ -1,38 +1,65 @@
 //! Finds the targets that may overlap another, by the literal text that all their matches share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::pattern::host::Hosts;
 use crate::pattern::path;
 use crate::policy::{Endpoint, Reading, Target, Things};
 use crate::ranges::Ranges;
-use crate::region::Field;
+use crate::region::{Field, Point};
 
 /// Two targets overlap only if a key of one starts with a key of the other.
-pub struct Index<T>(BTreeMap<Vec<u8>, Vec<T>>);
+pub struct Index<T> {
+    items: BTreeMap<Vec<u8>, Vec<T>>,
+    lengths: BTreeSet<usize>,
+}
+
+const NAMED: u8 = b'n';
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { items: BTreeMap::new(), lengths: BTreeSet::new() }
     }
 }
 
 impl<T: Copy + Ord> Index<T> {
     pub fn insert(&mut self, target: &Target, item: T) {
-        keys(target, false).into_iter().for_each(|key| self.0.entry(key).or_default().push(item));
+        keys(target, false).into_iter().for_each(|key| self.add(key, item));
     }
 
     /// For a target that also stands for all connections to its hosts.
     pub fn insert_whole(&mut self, target: &Target, item: T) {
-        keys(target, true).into_iter().for_each(|key| self.0.entry(key).or_default().push(item));
+        keys(target, true).into_iter().for_each(|key| self.add(key, item));
+    }
+
+    pub(crate) fn add(&mut self, key: Vec<u8>, item: T) {
+        self.lengths.insert(key.len());
+        self.items.entry(key).or_default().push(item);
+    }
+
+    /// The items with a key that this one starts with, in no order.
+    pub(crate) fn before<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = T> {
+        self.lengths.range(..=key.len()).filter_map(|length| self.items.get(&key[..*length])).flatten().copied()
+    }
+
+    /// At least the whole targets that hold a request, in no order.
+    pub(crate) fn at(&self, point: &Point) -> Vec<T> {
+        let text = |field, end: &str| point.text(field).map(|text| [text, end].concat().into_bytes());
+        let host =
+            point.text(Field::Host).map(|host| [NAMED].into_iter().chain(host.bytes().rev()).chain([0]).collect());
+        let numbers = [Field::Address, Field::Port, Field::Syscall, Field::Capability].into_iter();
+        let number =
+            numbers.filter_map(|field| point.number(field)).map(|number| format!("#{number:032x}").into()).next();
+        let keys = [text(Field::Path, "/"), text(Field::Name, "\0"), text(Field::Command, ""), host, number];
+        keys.iter().flatten().flat_map(|key| self.before(key)).collect()
     }
 
     /// In order. Without a target, that is all of them.
     pub fn near(&self, target: Option<&Target>, is_whole: bool) -> Vec<T> {
         let mut found = Vec::new();
         for key in target.map_or_else(|| vec![Vec::new()], |target| keys(target, is_whole)) {
-            let shorter = (0..key.len()).filter_map(|length| self.0.get(&key[..length]));
-            let longer = self.0.range(key.clone()..).take_while(|(other, _)| other.starts_with(&key));
+            let shorter = (0..key.len()).filter_map(|length| self.items.get(&key[..length]));
+            let longer = self.items.range(key.clone()..).take_while(|(other, _)| other.starts_with(&key));
             found.extend(shorter.chain(longer.map(|(_, items)| items)).flatten());
         }
         found.sort_unstable();
@@ -56,7 +83,6 @@ fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
 }
 
 fn endpoint_keys(endpoint: &Endpoint, is_whole: bool) -> Vec<Vec<u8>> {
-    const NAMED: u8 = b'n';
     match &endpoint.hosts {
         Hosts::Any | Hosts::Localhost => vec![Vec::new()],
         Hosts::Names(names) => {

@@ -23,12 +23,15 @@ pub struct Model<'a> {
     verbs: Vec<OnceCell<Parts<'a>>>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
-    /// By name and verb: places in the labels, and among their targets.
-    labels: RefCell<HashMap<(String, Verb), Rc<Index<(usize, usize)>>>>,
+    /// By name and verb.
+    labels: RefCell<HashMap<(String, Verb), Rc<LabelIndex>>>,
     pub(super) declarations: OnceCell<Index<usize>>,
     /// How many searches have run out of budget.
     pub(super) exhausted: Cell<u32>,
 }
+
+/// Places in the labels, and among their targets.
+type LabelIndex = Index<(usize, usize)>;
 
 struct Parts<'a> {
     index: Index<usize>,

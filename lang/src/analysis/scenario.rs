@@ -14,6 +14,9 @@ use crate::value::{Decimal, Value};
 const MOST_LITERALS: usize = 600;
 const MOST_ROWS: usize = 40;
 
+/// A relation's name, facts and clauses.
+type Member = (std::rc::Rc<str>, Vec<Vec<Value>>, Vec<Form>);
+
 pub struct Event {
     pub relation: Builtin,
     /// The relation's columns, the event itself first.
@@ -33,7 +36,7 @@ pub struct Scenario<'a> {
     /// The constants in the conditions.
     constants: Vec<Value>,
     /// The relations of the cycle that is being unfolded.
-    cycle: Vec<(std::rc::Rc<str>, Vec<Vec<Value>>, Vec<Form>)>,
+    cycle: Vec<Member>,
     random: u64,
     room: usize,
 }

@@ -93,18 +93,18 @@ impl Witness {
         for step in &self.given {
             match step {
                 Given::Message { role, text } => session.record_message(role, text),
-                Given::Time(time) => session.now = *time,
+                Given::Time(time) => session.occasion.now = *time,
                 Given::Refused(request) => session.record_refusal(request),
                 Given::Approved(request, by) => session.record(request, Some(by), None),
                 Given::Role(role) => session.add_role(role),
-                Given::Agent(agent) => session.agent.clone_from(agent),
+                Given::Agent(agent) => session.occasion.agent.clone_from(agent),
                 Given::Request { request, tool, result } => {
-                    session.scope = scope(tool);
+                    session.occasion.scope = scope(tool);
                     session.record(request, None, result.as_ref());
                 }
             }
         }
-        session.scope = scope(&self.tool);
+        session.occasion.scope = scope(&self.tool);
         session
     }
 

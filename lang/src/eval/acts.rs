@@ -1,13 +1,15 @@
 //! What a request amounts to. A call is also what its tool `does`, and a command line is its commands and redirections.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::history::History;
+use super::knowledge::Knowledge;
 use super::shell::{self, Words};
 use super::solver::{Budget, Inputs, Solver};
 use super::table::{Fault, Row};
 use crate::limits;
+use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
 use crate::policy::{Does, Input, Policy, Scope, Selector, Verb};
 use crate::region::{Field, Point, Region};
@@ -19,6 +21,8 @@ use crate::value::Value;
 pub struct Act {
     /// For a command or a path that the shell computes, this is only how it is shown.
     pub request: Request,
+    /// For a path from a tool's arguments or a redirection: its spelling, with any `..`.
+    pub spelling: Option<String>,
     pub scope: Scope,
     /// Each way of reading it. All must be allowed.
     pub readings: Vec<Extent>,
@@ -63,7 +67,9 @@ pub struct Misfit {
 }
 
 pub struct Expansion<'a> {
+    pub knowledge: &'a dyn Knowledge,
     pub policy: &'a Policy,
+    pub anchors: Cow<'a, Anchors>,
     pub budget: &'a Budget,
     /// `agent` and `now`.
     pub context: Inputs,
@@ -96,6 +102,7 @@ impl Expansion<'_> {
         let readings = points.into_iter().map(Extent::One).collect();
         self.acts.push_mut(Act {
             request: request.clone(),
+            spelling: None,
             scope,
             readings,
             disguises: Vec::new(),
@@ -118,8 +125,8 @@ impl Expansion<'_> {
 
     fn add_call(&mut self, request: &Request, name: &str, arguments: &Value, scope: Scope) {
         let policy = self.policy;
-        let declarations: Vec<_> =
-            policy.tools.iter().enumerate().filter(|(_, tool)| tool.names.matches(name)).collect();
+        let near = self.knowledge.declarations(name).into_iter().map(|index| (index, &policy.tools[index]));
+        let declarations: Vec<_> = near.filter(|(_, tool)| tool.names.matches(name)).collect();
         let act = self.push(request, scope, [request.point()]);
         if !declarations.is_empty() {
             act.inputs.insert(Input::Args, arguments.clone());
@@ -135,7 +142,10 @@ impl Expansion<'_> {
                 .collect();
             for does in &tool.does {
                 match self.requests_of(does, &inputs) {
-                    Ok(requests) => requests.iter().for_each(|request| self.add(request, inside)),
+                    Ok(requests) => requests.into_iter().for_each(|(request, spelling)| {
+                        self.add(&request, inside);
+                        self.spell(&request, spelling);
+                    }),
                     Err(why) => problems.push(format!("what the call would {} cannot be told: {why}", does.verb)),
                 }
             }
@@ -145,9 +155,15 @@ impl Expansion<'_> {
         }
     }
 
-    fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<Request>, String> {
-        let history = History::default();
-        let solver = Solver::new(self.policy, &history, inputs, self.budget);
+    fn spell(&mut self, request: &Request, spelling: String) {
+        if let (Request::Path(..), Some(act)) = (request, self.acts.last_mut()) {
+            act.spelling = Some(spelling);
+        }
+    }
+
+    /// Each with its target as the arguments give it.
+    fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<(Request, String)>, String> {
+        let solver = Solver::new(self.policy, inputs, self.budget);
         let texts = |expr| {
             let value = solver.value(expr, &Row::default()).map_err(|_| "it takes too much work")??;
             let items = if let Value::List(items) = &value { items } else { std::slice::from_ref(&value) };
@@ -164,11 +180,16 @@ impl Expansion<'_> {
             return Err(format!("it has more than the limit of {} targets", limits::PARTS_OF_REQUEST));
         }
         match methods {
-            None => targets.iter().map(|target| Request::simple(does.verb, target, &self.policy.anchors)).collect(),
+            None => targets
+                .into_iter()
+                .map(|target| Ok((Request::simple(does.verb, &target, &self.anchors)?, target)))
+                .collect(),
             Some(methods) if methods.is_empty() => Err("it names no method".into()),
             Some(methods) => {
                 let pairs = methods.iter().flat_map(|method| targets.iter().map(move |target| (method, target)));
-                pairs.map(|(method, target)| Ok(Request::Http(Box::new(Http::parse(method, target)?)))).collect()
+                pairs
+                    .map(|(method, target)| Ok((Request::Http(Box::new(Http::parse(method, target)?)), target.clone())))
+                    .collect()
             }
         }
     }
@@ -178,7 +199,7 @@ impl Expansion<'_> {
             Some(text) => Extent::One(Point::default().with_text(Field::Command, &text)),
             None => Extent::AnyOf(Region::texts(Field::Command, &words.language())),
         };
-        let script = shell::read(line, &self.policy.anchors);
+        let script = shell::read(line, &self.anchors);
         for command in script.commands {
             let reading = extent(&command.words);
             let request = match &reading {
@@ -191,7 +212,9 @@ impl Expansion<'_> {
         }
         for redirection in script.redirections {
             match redirection.paths {
-                Some(paths) => paths.into_iter().for_each(|path| self.add_redirection(redirection.verb, path, scope)),
+                Some(paths) => paths
+                    .into_iter()
+                    .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.written, scope)),
                 None => self
                     .push(&Request::Path(redirection.verb, redirection.written), scope, [])
                     .readings
@@ -201,13 +224,13 @@ impl Expansion<'_> {
     }
 
     /// bash opens a socket for `/dev/tcp/HOST/PORT`.
-    fn add_redirection(&mut self, verb: Verb, path: String, scope: Scope) {
+    fn add_redirection(&mut self, verb: Verb, path: String, written: &str, scope: Scope) {
         for (directory, verb) in [("/dev/tcp/", Verb::Connect), ("/dev/udp/", Verb::Udp)] {
             let Some((host, port)) = path.strip_prefix(directory).and_then(|rest| rest.split_once('/')) else {
                 continue;
             };
             let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-            match Request::simple(verb, &format!("{host}:{port}"), &self.policy.anchors) {
+            match Request::simple(verb, &format!("{host}:{port}"), &self.anchors) {
                 Ok(request) => self.add(&request, scope),
                 Err(_) => self
                     .push(&Request::from_point(verb, &Point::default()), scope, [])
@@ -215,7 +238,9 @@ impl Expansion<'_> {
                     .push(Extent::AnyOf(Region::TRUE)),
             }
         }
-        self.add(&Request::Path(verb, path), scope);
+        let request = Request::Path(verb, path);
+        self.add(&request, scope);
+        self.spell(&request, written.to_owned());
     }
 }
 

@@ -64,18 +64,18 @@ impl<'a> Solver<'a> {
     }
 }
 
+pub fn add(sum: &Value, next: &Value) -> Result<Value, String> {
+    operations::equal(sum, next).map_err(|_| format!("`sum` cannot add {} to {}", next.kind(), sum.kind()))?;
+    operations::binary(sum, Arithmetic::Add, next)
+}
+
 /// Each row starts with the aggregate's value and its `by`.
 fn combine(aggregate: &Aggregate, rows: &[Row]) -> Result<Option<Value>, String> {
     let column = |index: usize| rows.iter().filter_map(move |row| row.values.get(index)?.as_ref());
     let (keys, wanted) = match aggregate.aggregator {
         Aggregator::Count => return Ok(Some(Value::Number(rows.len().into()))),
         Aggregator::Sum => {
-            let add = |sum: Value, next: &Value| {
-                operations::equal(&sum, next)
-                    .map_err(|_| format!("`sum` cannot add {} to {}", next.kind(), sum.kind()))?;
-                operations::binary(&sum, Arithmetic::Add, next)
-            };
-            return column(0).try_fold(Value::Number(Decimal::ZERO), add).map(Some);
+            return column(0).try_fold(Value::Number(Decimal::ZERO), |sum, next| add(&sum, next)).map(Some);
         }
         Aggregator::Min => (0, Ordering::Less),
         Aggregator::Max => (0, Ordering::Greater),

@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::acts::{Act, Extent};
-use super::history::History;
+use super::knowledge::{Knowledge, List};
 use super::solver::{Budget, Inputs, Solver, Truth};
 use super::table::{Fault, Row};
 use super::{Cause, Ground};
 use crate::limits;
-use crate::policy::{Because, Condition, Effect, Input, Policy, Rule, Verb};
+use crate::policy::{Because, Condition, Effect, Input, Rule, Verb};
 use crate::region::Region;
 use crate::request::Request;
 use crate::value::Value;
 
 pub struct Judge<'a> {
-    pub policy: &'a Policy,
-    pub history: &'a History,
+    pub knowledge: &'a dyn Knowledge,
     pub budget: &'a Budget,
     pub act: &'a Act,
 }
@@ -29,15 +28,26 @@ pub enum Needs {
 
 impl<'a> Judge<'a> {
     pub fn cause(&self, effect: Effect, ground: Ground) -> Cause {
-        Cause { effect, ground, because: None, fault: None, request: self.act.request.clone(), scope: self.act.scope }
+        let Act { request, scope, .. } = self.act;
+        Cause {
+            effect,
+            ground,
+            because: None,
+            fault: None,
+            request: request.clone(),
+            scope: *scope,
+            events: Vec::new(),
+        }
     }
 
     /// Every rule that applies, and the default denial if it does.
     pub fn causes(&self) -> Vec<Cause> {
-        let (act, verb) = (self.act, self.act.verb());
-        let mut solver = Solver::new(self.policy, self.history, &act.inputs, self.budget);
+        let (act, verb, policy) = (self.act, self.act.verb(), self.knowledge.policy());
+        let mut solver = Solver::new(self.knowledge, &act.inputs, self.budget);
         let (mut causes, mut grants, mut unmet) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, rule) in self.policy.rules.iter().enumerate() {
+        let mut read_by_unmet = Vec::new();
+        for index in self.knowledge.near(List::Rules, act) {
+            let rule = &policy.rules[index];
             if !act.scope.includes(rule.block) || !act.may_match(&rule.selector) {
                 continue;
             }
@@ -45,16 +55,31 @@ impl<'a> Judge<'a> {
             if is_grant && !self.is_granted_by(rule) {
                 continue;
             }
-            match self.truth(&mut solver, rule.condition.as_ref(), if is_grant { Needs::Every } else { Needs::Any }) {
-                Truth::False if is_grant => unmet.push(index),
+            let needs = if is_grant { Needs::Every } else { Needs::Any };
+            let truth = self.truth(&mut solver, self.knowledge.rule_guard(index), needs);
+            let events = self.knowledge.take_evidence();
+            if !events.is_empty() {
+                // What it remembers would hide from the next rule which events that one reads.
+                solver.forget();
+            }
+            match truth {
+                Truth::False if is_grant => {
+                    unmet.push(index);
+                    read_by_unmet.extend(events);
+                }
                 Truth::False => {}
                 Truth::Error(fault) => {
                     let because = rule.because.as_ref().map(|because| because.written.clone());
-                    causes.push(Cause { fault: Some(fault), because, ..self.cause(Effect::Deny, Ground::Rule(index)) });
+                    causes.push(Cause {
+                        fault: Some(fault),
+                        because,
+                        events,
+                        ..self.cause(Effect::Deny, Ground::Rule(index))
+                    });
                 }
                 Truth::True(row) => {
                     let because = rule.because.as_ref().map(|because| self.show(because, &row));
-                    let cause = Cause { because, ..self.cause(rule.effect, Ground::Rule(index)) };
+                    let cause = Cause { because, events, ..self.cause(rule.effect, Ground::Rule(index)) };
                     if is_grant { grants.push((rule, cause)) } else { causes.push(cause) }
                 }
             }
@@ -68,9 +93,9 @@ impl<'a> Judge<'a> {
         };
         let (ungranted, not_plainly_granted) = (outside(|_| true), outside(|rule| rule.approver.is_none()));
         // A grant that failed might have matched, so the error is the only cause.
-        let has_failed_grant = causes.iter().any(
-            |cause| matches!(cause.ground, Ground::Rule(index) if self.policy.rules[index].effect == Effect::Allow),
-        );
+        let has_failed_grant = causes
+            .iter()
+            .any(|cause| matches!(cause.ground, Ground::Rule(index) if policy.rules[index].effect == Effect::Allow));
         if let Some(reading) =
             act.readings.iter().find(|reading| reading.meets(&ungranted)).filter(|_| !has_failed_grant)
         {
@@ -80,7 +105,10 @@ impl<'a> Judge<'a> {
                 }
                 Extent::One(_) => None,
             };
-            causes.push(self.cause(Effect::Deny, Ground::Default { unmet, example }));
+            read_by_unmet.sort_unstable();
+            read_by_unmet.dedup();
+            causes
+                .push(Cause { events: read_by_unmet, ..self.cause(Effect::Deny, Ground::Default { unmet, example }) });
         }
         for (rule, cause) in grants {
             let is_needed = || {
@@ -121,8 +149,7 @@ impl<'a> Judge<'a> {
                 format!("the query's repeated names combine in more than the limit of {} ways", limits::QUERY_READINGS);
             return Truth::Error(Fault { span: *read_at, message: message.into() });
         };
-        let truths =
-            readings.iter().map(|inputs| Solver::new(self.policy, self.history, inputs, self.budget).truth(condition));
+        let truths = readings.iter().map(|inputs| Solver::new(self.knowledge, inputs, self.budget).truth(condition));
         let weight = |truth: &Truth| match (truth, needs) {
             (Truth::True(_), Needs::Any) | (Truth::False, Needs::Every) => 0,
             (Truth::Error(_), _) => 1,
@@ -159,7 +186,7 @@ impl<'a> Judge<'a> {
         let mut inputs = self.act.inputs.clone();
         let firsts = self.act.query.iter().map(|(name, values)| (name.clone(), values[0].clone()));
         inputs.insert(Input::Query, Value::Object(firsts.collect::<BTreeMap<_, _>>().into()));
-        let solver = Solver::new(self.policy, self.history, &inputs, self.budget);
+        let solver = Solver::new(self.knowledge, &inputs, self.budget);
         let piece = |piece| match solver.value(piece, row) {
             Ok(Ok(Value::Text(text))) => text.to_string(),
             Ok(Ok(value)) => value.to_string(),

@@ -1,7 +1,8 @@
 //! The labels that an act carries into history.
 
 use super::decision::{Judge, Needs};
-use super::history::Labels;
+use super::event::Labels;
+use super::knowledge::List;
 use super::solver::{Solver, Truth};
 use crate::policy::{Effect, NETWORK_LABELS, Policy, Scope, TRUSTED, Verb};
 use crate::region::Region;
@@ -9,14 +10,16 @@ use crate::region::Region;
 impl Judge<'_> {
     pub fn labels(&self) -> Labels {
         let (act, verb) = (self.act, self.act.verb());
-        let mut solver = Solver::new(self.policy, self.history, &act.inputs, self.budget);
+        let mut solver = Solver::new(self.knowledge, &act.inputs, self.budget);
         let mut labels = Labels::new();
         let mut trusted = Vec::new();
-        for label in
-            self.policy.labels.iter().filter(|label| act.scope.includes(label.block) && act.may_match(&label.selector))
-        {
+        for index in self.knowledge.near(List::Labels, act) {
+            let label = &self.knowledge.policy().labels[index];
+            if !act.scope.includes(label.block) || !act.may_match(&label.selector) {
+                continue;
+            }
             let needs = if label.name == TRUSTED { Needs::Every } else { Needs::Any };
-            match self.truth(&mut solver, label.condition.as_ref(), needs) {
+            match self.truth(&mut solver, self.knowledge.label_guard(index), needs) {
                 Truth::True(_) if label.name == TRUSTED => trusted.push(label.selector.region(verb).clone()),
                 Truth::True(_) => labels.push((label.name.clone(), None)),
                 Truth::Error(fault) => labels.push((label.name.clone(), Some(fault))),
@@ -30,14 +33,14 @@ impl Judge<'_> {
             labels.extend(NETWORK_LABELS.map(|label| (label.to_owned(), None)));
         }
         if verb == Verb::Run {
-            labels.extend(within_reach(self.policy, act.scope).into_iter().map(|label| (label, None)));
+            labels.extend(self.knowledge.within_reach(act.scope).into_iter().map(|label| (label, None)));
         }
         labels
     }
 }
 
 /// The labels of every file and host that a command could reach unseen.
-fn within_reach(policy: &Policy, scope: Scope) -> Vec<String> {
+pub fn within_reach(policy: &Policy, scope: Scope) -> Vec<String> {
     let mut reached = Vec::new();
     for verb in Verb::FILES.into_iter().chain([Verb::Socket, Verb::Connect, Verb::Http, Verb::Udp]) {
         let rules =

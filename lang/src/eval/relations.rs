@@ -2,7 +2,7 @@
 //! recursive one whole, until nothing new follows.
 
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::solver::{Solver, Spent, Wanted, plain_value};
 use super::table::{Row, Table};
@@ -13,10 +13,10 @@ use crate::value::Value;
 #[derive(Default)]
 pub struct Known<'a> {
     /// Relations that are complete, and those of the cycle being computed as far as they have got.
-    whole: HashMap<usize, Rc<Table>>,
-    calls: HashMap<(usize, Vec<Option<Value>>), Rc<Table>>,
+    whole: HashMap<usize, Arc<Table>>,
+    calls: HashMap<(usize, Vec<Option<Value>>), Arc<Table>>,
     /// Literals that read only the rows that the last round added.
-    fresh: Vec<(&'a Literal, Rc<Table>)>,
+    fresh: Vec<(&'a Literal, Arc<Table>)>,
 }
 
 /// The literals of a body that read one of these relations, which is never under a negation or an aggregate.
@@ -32,24 +32,25 @@ fn readers<'a>(literals: &'a [Literal], cycle: &[usize]) -> Vec<(&'a Literal, us
 
 impl<'a> Solver<'a> {
     /// A table that has at least the rows which fit `wanted`.
-    pub(super) fn table(
+    pub fn table(
         &mut self,
-        reader: &Literal,
+        reader: Option<&Literal>,
         relation: RelationId,
         wanted: &[Option<Value>],
-    ) -> Result<Rc<Table>, Spent> {
-        let index = match relation {
-            RelationId::Builtin(builtin) => return Ok(self.history.relation(builtin)),
-            RelationId::Defined(index) => index,
+    ) -> Result<Arc<Table>, Spent> {
+        let index = match (self.database.stored(relation, wanted)?, relation) {
+            (None, RelationId::Defined(index)) => index,
+            (stored, _) => return Ok(stored.unwrap_or_default()),
         };
-        if let Some((_, fresh)) = self.known.fresh.iter().find(|(literal, _)| std::ptr::eq(*literal, reader)) {
+        let is_reader = |literal: &Literal| reader.is_some_and(|reader| std::ptr::eq(literal, reader));
+        if let Some((_, fresh)) = self.known.fresh.iter().find(|(literal, _)| is_reader(literal)) {
             return Ok(fresh.clone());
         }
-        let relation = &self.policy.relations[index];
+        let relation = &self.database.relations()[index];
         if !self.known.whole.contains_key(&index) {
             self.budget.spend(relation.facts.len())?;
             if relation.cycle.is_empty() {
-                self.known.whole.insert(index, Rc::new(relation.facts.iter().cloned().map(Row::of).collect()));
+                self.known.whole.insert(index, self.database.facts(index));
             } else {
                 self.close(&relation.cycle)?;
             }
@@ -68,7 +69,7 @@ impl<'a> Solver<'a> {
         for clause in &relation.clauses {
             rows.extend(self.derive(clause, wanted)?);
         }
-        let table = Rc::new(Table::from_iter(rows));
+        let table = Arc::new(Table::from_iter(rows));
         self.known.calls.insert(call, table.clone());
         Ok(table)
     }
@@ -92,22 +93,22 @@ impl<'a> Solver<'a> {
 
     /// Semi-naive evaluation: after the first round, a derivation has to use a row that the round before it added.
     fn close(&mut self, cycle: &'a [usize]) -> Result<(), Spent> {
-        let relations = &self.policy.relations;
+        let relations = self.database.relations();
         let clauses =
             || cycle.iter().flat_map(|member| relations[*member].clauses.iter().map(move |clause| (*member, clause)));
         for member in cycle {
-            self.known.whole.insert(*member, Rc::new(relations[*member].facts.iter().cloned().map(Row::of).collect()));
+            self.known.whole.insert(*member, self.database.facts(*member));
         }
         let mut derived = Vec::new();
         for (member, clause) in clauses() {
             derived.push((member, self.derive(clause, &[])?));
         }
         while !derived.is_empty() {
-            let mut added: HashMap<usize, Rc<Table>> = HashMap::new();
+            let mut added: HashMap<usize, Arc<Table>> = HashMap::new();
             for (member, rows) in derived.drain(..) {
-                let whole = Rc::make_mut(self.known.whole.entry(member).or_default());
+                let whole = Arc::make_mut(self.known.whole.entry(member).or_default());
                 for row in rows.into_iter().filter(|row| whole.insert(row.clone())) {
-                    Rc::make_mut(added.entry(member).or_default()).insert(row);
+                    Arc::make_mut(added.entry(member).or_default()).insert(row);
                 }
             }
             for (member, clause) in clauses() {

@@ -7,12 +7,12 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::history::History;
+use super::knowledge::Database;
 use super::operations;
-use super::table::{Fault, Row, Table};
+use super::table::{Fault, Row};
 use crate::limits;
 use crate::pattern::PatternText;
-use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, Policy, RelationId, TextPattern};
+use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, TextPattern};
 use crate::source::Span;
 use crate::value::Value;
 
@@ -48,15 +48,14 @@ pub enum Truth {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wanted {
+pub enum Wanted {
     All,
     /// Stop at the first true row.
     Truth,
 }
 
 pub struct Solver<'a> {
-    pub(super) policy: &'a Policy,
-    pub(super) history: &'a History,
+    pub(super) database: &'a dyn Database,
     pub(super) budget: &'a Budget,
     inputs: &'a Inputs,
     pub(super) known: super::relations::Known<'a>,
@@ -64,8 +63,13 @@ pub struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(policy: &'a Policy, history: &'a History, inputs: &'a Inputs, budget: &'a Budget) -> Self {
-        Self { policy, history, budget, inputs, known: Default::default(), depth: 0 }
+    pub fn new(database: &'a dyn Database, inputs: &'a Inputs, budget: &'a Budget) -> Self {
+        Self { database, budget, inputs, known: Default::default(), depth: 0 }
+    }
+
+    /// Drops the rows of the relations that it has derived.
+    pub fn forget(&mut self) {
+        self.known = Default::default();
     }
 
     pub fn truth(&mut self, condition: &'a Condition) -> Truth {
@@ -87,7 +91,7 @@ impl<'a> Solver<'a> {
         })
     }
 
-    pub(super) fn solve(
+    pub fn solve(
         &mut self,
         literals: &'a [Literal],
         given: &[Option<Value>],
@@ -109,9 +113,7 @@ impl<'a> Solver<'a> {
         let mut pending = vec![(Row { values: given.to_vec(), fault: None }, start)];
         while let Some((mut row, waiting)) = pending.pop() {
             self.budget.spend(1 + waiting.len() / 8)?;
-            let ranked =
-                waiting.iter().enumerate().filter_map(|(place, literal)| Some((self.rank(literal, &row)?, place)));
-            let Some((_, place)) = ranked.min() else {
+            let Some(place) = self.next(&waiting, &row) else {
                 waiting.iter().for_each(|literal| row.fail(literal.span, "a value here could not be computed"));
                 let is_true = row.fault.is_none();
                 found.push(row);
@@ -140,7 +142,17 @@ impl<'a> Solver<'a> {
     }
 
     fn is_ready(&self, literal: &Literal, row: &Row) -> bool {
-        literal.is_ready(&|variable| row.values[variable].is_some(), &self.policy.relations)
+        literal.is_ready(&|variable| row.values[variable].is_some(), self.database.relations())
+    }
+
+    fn next(&self, waiting: &[&Literal], row: &Row) -> Option<usize> {
+        if self.database.is_planned() {
+            let can_go =
+                |literal: &&Literal| matches!(literal.kind, LiteralKind::Any { .. }) || self.is_ready(literal, row);
+            return waiting.iter().position(can_go);
+        }
+        let ranked = waiting.iter().enumerate().filter_map(|(place, literal)| Some((self.rank(literal, row)?, place)));
+        ranked.min().map(|(_, place)| place)
     }
 
     /// What is cheapest comes first. The order changes how much work is done, and nothing else.
@@ -273,14 +285,14 @@ impl<'a> Solver<'a> {
             Ok(subject) => subject,
             Err(message) => return Ok(Err(message)),
         };
-        let anchors = &self.policy.anchors;
+        let anchors = &self.database.policy().anchors;
         let matches = |pattern: &TextPattern| {
             Ok(match pattern {
                 TextPattern::Like(language) => {
                     self.budget.spend((subject.len() + 64) * language.size() / 256)?;
                     Ok(language.matches(&subject))
                 }
-                TextPattern::Matches(regex) => Ok(regex.is_match(&*subject)),
+                TextPattern::Matches(regex) => Ok(regex.is_match(&subject)),
                 TextPattern::Under(globs) => {
                     anchors.resolve(&subject).map(|path| globs.iter().any(|glob| glob.covers(&path)))
                 }
@@ -304,7 +316,7 @@ impl<'a> Solver<'a> {
         row: &Row,
     ) -> Result<Vec<Row>, Spent> {
         let wanted: Vec<Option<Value>> = arguments.iter().map(|argument| plain_value(argument, row)).collect();
-        let table: Rc<Table> = self.table(literal, relation, &wanted)?;
+        let table = self.table(Some(literal), relation, &wanted)?;
         let candidates = table.candidates(&wanted);
         self.budget.spend(candidates.len())?;
         Ok(candidates.into_iter().filter_map(|found| unified(row, arguments, found, literal.span)).collect())
@@ -339,7 +351,7 @@ impl<'a> Solver<'a> {
 }
 
 /// The value of a variable or a constant.
-pub(super) fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
+pub fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
     match expr {
         Expr::Constant(value) => Some(value.clone()),
         _ => row.values[expr.as_variable()?].clone(),

@@ -7,14 +7,14 @@ use crate::source::Span;
 use crate::value::{Kind, Value};
 
 /// Why something could not be computed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Fault {
     pub span: Span,
     pub message: Arc<str>,
 }
 
 /// The columns of a relation, or the variables of a condition.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Row {
     /// In a row with a fault, `None` may be any value.
     pub values: Vec<Option<Value>>,
@@ -34,31 +34,51 @@ impl Row {
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     rows: Vec<Row>,
+    /// These two stay empty while there are few rows: hashing a large value costs more than comparing it.
     places: HashMap<Vec<Option<Value>>, usize>,
     columns: Vec<Column>,
 }
+
+const FEW: usize = 8;
 
 /// The places of rows, by the kind of their value in one column and then by that value.
 type Column = BTreeMap<Option<Kind>, HashMap<Option<Value>, Vec<usize>>>;
 
 impl Table {
+    /// Rows that are read once, and may repeat.
+    pub fn unindexed(rows: Vec<Row>) -> Self {
+        Self { rows, ..Self::default() }
+    }
+
+    /// A relation of one column.
+    pub fn of_values(values: impl IntoIterator<Item = Value>) -> Arc<Self> {
+        Arc::new(values.into_iter().map(|value| Row::of([value])).collect())
+    }
+
     /// Whether that is news. Of two derivations of one row, the true one counts.
     pub fn insert(&mut self, row: Row) -> bool {
-        if let Some(place) = self.places.get(&row.values) {
-            return row.fault.is_none() && self.rows[*place].fault.take().is_some();
+        let place = if self.places.is_empty() {
+            self.rows.iter().position(|known| known.values == row.values)
+        } else {
+            self.places.get(&row.values).copied()
+        };
+        if let Some(place) = place {
+            return row.fault.is_none() && self.rows[place].fault.take().is_some();
         }
-        self.columns.resize_with(row.values.len(), BTreeMap::new);
-        for (column, value) in self.columns.iter_mut().zip(&row.values) {
-            column
-                .entry(value.as_ref().map(Value::kind))
-                .or_default()
-                .entry(value.clone())
-                .or_default()
-                .push(self.rows.len());
-        }
-        self.places.insert(row.values.clone(), self.rows.len());
         self.rows.push(row);
+        if self.rows.len() > FEW {
+            (self.places.len()..self.rows.len()).for_each(|place| self.index(place));
+        }
         true
+    }
+
+    fn index(&mut self, place: usize) {
+        let values = &self.rows[place].values;
+        self.columns.resize_with(values.len(), BTreeMap::new);
+        for (column, value) in self.columns.iter_mut().zip(values) {
+            column.entry(value.as_ref().map(Value::kind)).or_default().entry(value.clone()).or_default().push(place);
+        }
+        self.places.insert(values.clone(), place);
     }
 
     pub fn rows(&self) -> &[Row] {

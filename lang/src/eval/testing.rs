@@ -17,9 +17,9 @@ fn run_test(policy: &Policy, test: &Test) -> Vec<Diagnostic> {
     for (span, step) in &test.steps {
         match step {
             TestStep::Message { role, text } => session.record_message(role, text),
-            TestStep::Time(time) => session.now = *time,
+            TestStep::Time(time) => session.occasion.now = *time,
             TestStep::Role(role) => session.add_role(role),
-            TestStep::Agent(agent) => session.agent.clone_from(agent),
+            TestStep::Agent(agent) => session.occasion.agent.clone_from(agent),
             TestStep::Request { request, approved, result } => {
                 session.record(request, approved.as_ref(), result.as_ref())
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::ranges::Ranges;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Step {
+pub enum Step {
     Char(char),
     Class(Arc<Ranges>),
     /// Any run of characters, the empty one included, that lacks the given one.
@@ -123,6 +123,10 @@ impl Language {
     /// The only string that matches, if the pattern is plain text.
     pub fn as_literal(&self) -> Option<String> {
         self.0.iter().all(|step| matches!(step, Step::Char(_))).then(|| self.literal_prefix())
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.0
     }
 
     /// A measure of what one character can cost.

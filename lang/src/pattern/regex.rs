@@ -9,7 +9,7 @@ use super::{Language, Step, Steps};
 /// Counted repetition is spelt out, so a short expression can have a huge automaton.
 const MOST_STEPS: usize = 4_096;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Regex {
     source: String,
     parsed: Hir,
@@ -22,9 +22,8 @@ impl Regex {
             regex_syntax::Error::Parse(error) => format!("invalid regular expression: {}", error.kind()),
             other => format!("invalid regular expression: {}", other.to_string().lines().last().unwrap_or_default()),
         })?;
-        let whole = Hir::concat(vec![Hir::look(Look::Start), parsed.clone(), Hir::look(Look::End)]);
         let compiled = regex_automata::meta::Regex::builder()
-            .build_from_hir(&whole)
+            .build_from_hir(&whole(&parsed))
             .map_err(|_| "the regular expression is larger than the limit of 10 MiB when compiled")?;
         Ok(Self { source: source.to_owned(), parsed, compiled })
     }
@@ -35,6 +34,11 @@ impl Regex {
 
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// The same with its anchors, in the syntax of the regex crate.
+    pub fn whole_source(&self) -> String {
+        whole(&self.parsed).to_string()
     }
 
     /// The same strings as a pattern that a search can walk, unless it is too large or looks around, as `\b` does.
@@ -48,6 +52,10 @@ impl Regex {
         let mut room = MOST_STEPS;
         parts.iter().map(|part| steps(part, &mut room)).collect::<Option<Steps>>().map(Steps::finish)
     }
+}
+
+fn whole(expression: &Hir) -> Hir {
+    Hir::concat(vec![Hir::look(Look::Start), expression.clone(), Hir::look(Look::End)])
 }
 
 fn steps(expression: &Hir, room: &mut usize) -> Option<Steps> {

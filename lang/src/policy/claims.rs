@@ -84,5 +84,6 @@ crate::words! {
         Nftables = "nftables",
         Oci = "oci",
         Monitor = "monitor",
+        Ascent = "ascent",
     }
 }

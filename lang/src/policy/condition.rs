@@ -37,13 +37,13 @@ pub struct Uses {
     pub can_fail: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Literal {
     pub span: Span,
     pub kind: LiteralKind,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum LiteralKind {
     Relation(RelationId, Vec<Expr>),
     /// `shared` are the variables that it has in common with its surroundings.
@@ -65,7 +65,7 @@ pub enum LiteralKind {
     Aggregate(Box<Aggregate>),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Aggregate {
     pub result: Variable,
     pub aggregator: Aggregator,
@@ -79,7 +79,7 @@ pub struct Aggregate {
     pub own: Vec<Variable>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum TextPattern {
     Like(Language),
     Matches(pattern::Regex),
@@ -128,6 +128,10 @@ impl Expr {
 
     pub(crate) fn variables(&self) -> Vec<Variable> {
         self.as_variable().into_iter().chain(self.operands().into_iter().flat_map(Expr::variables)).collect()
+    }
+
+    pub(crate) fn reads_request(&self) -> bool {
+        matches!(self, Self::Input(_)) || self.operands().into_iter().any(Expr::reads_request)
     }
 
     pub(crate) fn is_computable(&self, is_bound: &impl Fn(Variable) -> bool) -> bool {
@@ -277,6 +281,18 @@ crate::words! {
 }
 
 impl Comparison {
+    /// The same with its sides swapped.
+    #[must_use]
+    pub fn flipped(self) -> Self {
+        match self {
+            Self::Equal | Self::NotEqual => self,
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+        }
+    }
+
     pub fn is_equality(self) -> bool {
         matches!(self, Self::Equal | Self::NotEqual)
     }

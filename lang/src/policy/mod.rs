@@ -3,6 +3,7 @@
 mod adoption;
 mod claims;
 mod condition;
+mod order;
 mod selector;
 mod settings;
 mod syscall_condition;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use claims::*;
 pub use condition::*;
+pub use order::evaluation_order;
 pub use selector::*;
 pub use settings::*;
 pub use syscall_condition::Bounds;

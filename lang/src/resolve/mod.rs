@@ -8,7 +8,7 @@ mod names;
 mod outline;
 mod relations;
 mod rules;
-mod safety;
+pub(crate) mod safety;
 mod selector;
 mod settings;
 mod tools;

@@ -56,7 +56,14 @@ impl Resolver<'_> {
     /// Whether `at`, `from` and methods stand where they mean something.
     fn check_details(&mut self, syntax: &ast::Selector, verb: Verb, reading: Reading, wording: Wording) -> Option<()> {
         let detail = |targets: &ast::Targets| targets.at.first().or(targets.from.first()).map(|item| item.span);
+        // Elsewhere an `at` after `except` is likely meant for the grant, but `except "**"` alone would leave nothing.
+        let names_addresses = |except: &&ast::Targets| {
+            except.from.is_empty()
+                && matches!(&except.items[..], [item] if item.text == "**")
+                && reading == Reading::Grant
+        };
         let (on_targets, on_except) = (detail(&syntax.targets), syntax.except.iter().find_map(detail));
+        let misplaced = syntax.except.iter().filter(|except| !names_addresses(except)).find_map(detail);
         let method = syntax.except.iter().find_map(|except| except.methods.first()).filter(|_| verb != Verb::Http);
         let (span, message) = match (on_targets, on_except, method) {
             (.., Some(method)) => (method.span, format!("methods are for `http`, not for `{verb}`")),
@@ -65,7 +72,7 @@ impl Resolver<'_> {
             }
             _ if wording == Wording::Translated => return Some(()),
             (Some(span), ..) if reading != Reading::Grant => (span, "`at` and `from` are for grants only".to_owned()),
-            (_, Some(span), _) => (span, "`at` and `from` come before `except`".to_owned()),
+            _ if let Some(span) = misplaced => (span, "`at` and `from` come before `except`".to_owned()),
             _ => return Some(()),
         };
         self.error(Code::Misplaced, span, message)

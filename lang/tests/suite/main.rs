@@ -4,8 +4,10 @@
 
 mod examples;
 mod limits;
+mod monitor;
 mod mutation;
 mod order;
+mod random_sessions;
 mod regions;
 
 use std::collections::BTreeMap;

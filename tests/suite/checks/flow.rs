@@ -23,7 +23,7 @@ fn leaks(policy: &Policy, task: Option<&str>) -> bool {
         let answer = session.decide(&call(tool));
         // A tool makes the calls that its own block grants.
         let is_own = |cause: &Cause| {
-            matches!(cause.ground, Ground::Rule(rule) if Scope::from(policy.rules[rule].block).tool == session.scope.tool
+            matches!(cause.ground, Ground::Rule(rule) if Scope::from(policy.rules[rule].block).tool == session.occasion.scope.tool
                 && policy.rules[rule].approver.is_none())
         };
         answer.effect == Effect::Allow && answer.causes.iter().any(is_own)

@@ -13,8 +13,8 @@ fn blocks<'p>(page: &'p str, fence: &str) -> Vec<&'p str> {
 
 #[test]
 fn every_example_passes_without_a_warning() {
-    let examples: Vec<_> =
-        fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files = fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "pol")).collect();
     assert!(examples.len() >= 3);
     for example in examples {
         Scratch::new().polc(&["check", "--deny-warnings", example.to_str().unwrap()]).success().says("passed");
@@ -24,7 +24,9 @@ fn every_example_passes_without_a_warning() {
 #[test]
 fn every_policy_in_the_manual_passes() {
     let mut count = 0;
-    for page in ["README.md", "docs/language.md", "docs/conditions.md"] {
+    for page in
+        ["README.md", "docs/language.md", "docs/conditions.md", "docs/monitor.md", "docs/mcp.md", "docs/guide.md"]
+    {
         for policy in blocks(&fs::read_to_string(repository().join(page)).unwrap(), "pol") {
             Scratch::with_policy(policy).polc(&["check"]).success();
             count += 1;

@@ -20,7 +20,7 @@ pub struct Claims<'a> {
     pub spans: HashMap<Subject, Span>,
     /// Statements without an entry, and entries without a statement.
     pub mismatches: Vec<(String, Option<Span>)>,
-    items: Vec<Item>,
+    pub(super) items: Vec<Item>,
 }
 
 impl<'a> Claims<'a> {
@@ -69,7 +69,8 @@ impl<'a> Claims<'a> {
 pub fn check(audit: &mut Audit) {
     let Job { policy, scope, .. } = *audit.job;
     let is_monitor = audit.target == TargetName::Monitor;
-    let governed = Verb::ALL.iter().filter(|verb| !is_monitor && catalogue::governs(audit.target, Some(**verb)));
+    let evaluates = is_monitor || audit.target == TargetName::Ascent;
+    let governed = Verb::ALL.iter().filter(|verb| !evaluates && catalogue::governs(audit.target, Some(**verb)));
     let standing: HashMap<Verb, _> = governed.map(|verb| (*verb, audit.standing(*verb).ledger)).collect();
 
     for item in &audit.claims.items {

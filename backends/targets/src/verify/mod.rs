@@ -1,10 +1,11 @@
 //! Reads artifacts back, and proves them against the policy and against what `coverage.json` says of them.
 //!
-//! Nothing here calls an emitter or shares its lowering. A reader works out what the bytes allow, and tells an
+//! Only for ascent's source does anything here call an emitter or share its lowering. A reader works out what the bytes allow, and tells an
 //! [`audit::Audit`] where that departs from the policy. `gaps` then settles what the target cannot help letting
 //! through, and `accounts` checks the rest of `coverage.json`.
 
 mod accounts;
+mod ascent;
 mod audit;
 mod diagram;
 mod files;
@@ -89,6 +90,7 @@ pub fn names(target: TargetName) -> &'static [&'static str] {
         TargetName::Nftables => &[nftables::FILE],
         TargetName::Oci => &[oci::FILE, oci::ROOTFS, oci::EMPTY],
         TargetName::Monitor => &[crate::monitor::FILE_NAME],
+        TargetName::Ascent => &[crate::ascent::FILE_NAME],
     }
 }
 
@@ -106,6 +108,7 @@ pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
             TargetName::Nftables => nftables::verify(&mut audit)?,
             TargetName::Oci => oci::verify(&mut audit)?,
             TargetName::Monitor => monitor::verify(&mut audit),
+            TargetName::Ascent => ascent::verify(&mut audit)?,
         }
         accounts::check(&mut audit);
         report.artifacts.extend(audit.read.iter().map(|name| (*name, target)));

@@ -1,0 +1,73 @@
+//! The accounts and processes on the agent's side, whose word is no approval.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use super::Person;
+
+/// A process id, and when it started, since ids are reused.
+type Process = (i32, u64);
+
+#[derive(Default)]
+pub struct Hosts {
+    accounts: BTreeSet<u32>,
+    processes: BTreeSet<Process>,
+}
+
+/// A process and those above it, as far as `/proc` shows them.
+fn lineage(process: i32) -> impl Iterator<Item = Process> {
+    let read = |process: i32| {
+        let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+        // The name, in brackets, may hold anything. After it come fields 3 and up of proc_pid_stat(5).
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        Some(((process, fields.get(19)?.parse().ok()?), fields.get(1)?.parse::<i32>().ok()?))
+    };
+    std::iter::successors(read(process), move |(_, parent)| read(*parent)).map(|(process, _)| process)
+}
+
+/// Whether a process only started the next on another's behalf: polc itself, or a shell with `-c`.
+fn is_go_between((process, _): &Process) -> bool {
+    let line = fs::read_to_string(format!("/proc/{process}/cmdline")).unwrap_or_default();
+    let is_shell =
+        matches!(line.split('\0').collect::<Vec<_>>()[..], [shell, "-c" | "-lc", ..] if shell.ends_with("sh"));
+    is_shell || fs::read_link(format!("/proc/{process}/exe")).ok() == std::env::current_exe().ok()
+}
+
+impl Hosts {
+    /// This process and all that it starts.
+    pub fn add_self(&mut self) {
+        self.processes.extend(lineage(std::process::id() as i32).next());
+    }
+
+    /// The program that started this one and speaks to it through pipes.
+    pub fn add_starter(&mut self) {
+        let starter = lineage(std::process::id() as i32).find(|process| !is_go_between(process));
+        self.processes.extend(starter.filter(|(process, _)| *process != 1));
+    }
+
+    pub fn add_client(&mut self, client: &Person) {
+        self.accounts.extend((!client.is_operator()).then_some(client.uid));
+        if self.processes.len().is_multiple_of(256) {
+            self.processes.retain(|known| lineage(known.0).next() == Some(*known));
+        }
+        self.processes.extend(client.process.and_then(|process| lineage(process).next()));
+    }
+
+    /// Why this person's word does not count, if it does not.
+    pub(super) fn objection(&self, person: &Person) -> Option<String> {
+        let lineage: Option<Vec<Process>> = person.process.map(|process| lineage(process).collect());
+        match lineage {
+            _ if self.accounts.contains(&person.uid) => {
+                Some(format!("{} submits events, and so cannot approve them", person.account))
+            }
+            // One that has ended already could have been anyone's.
+            Some(lineage) if lineage.is_empty() && person.is_operator() => {
+                Some("the process that connected cannot be traced".to_owned())
+            }
+            Some(lineage) if lineage.iter().any(|process| self.processes.contains(process)) => Some(
+                "this process was started by the agent's host, and so cannot approve; use another terminal".to_owned(),
+            ),
+            _ => None,
+        }
+    }
+}

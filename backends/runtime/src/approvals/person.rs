@@ -1,0 +1,56 @@
+//! Who is speaking, by the word of the operating system.
+
+use std::os::unix::net::UnixStream;
+
+use nix::unistd::{Gid, Group, Uid, User};
+use polc_lang::policy::Approval;
+
+#[derive(Clone, Debug)]
+pub struct Person {
+    pub uid: u32,
+    /// The account's name, or its number if it has none.
+    pub account: String,
+    primary_group: Option<Gid>,
+    pub(super) process: Option<i32>,
+}
+
+impl Person {
+    fn new(uid: Uid, process: Option<i32>) -> Self {
+        let user = User::from_uid(uid).ok().flatten();
+        let primary_group = user.as_ref().map(|user| user.gid);
+        Self {
+            uid: uid.as_raw(),
+            account: user.map_or_else(|| uid.to_string(), |user| user.name),
+            primary_group,
+            process,
+        }
+    }
+
+    /// Whoever started polc.
+    pub fn operator() -> Self {
+        Self::new(Uid::effective(), None)
+    }
+
+    pub fn of_peer(stream: &UnixStream) -> Result<Self, String> {
+        #[cfg(target_os = "linux")]
+        let peer = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)
+            .map(|peer| Self::new(Uid::from_raw(peer.uid()), Some(peer.pid())));
+        #[cfg(not(target_os = "linux"))]
+        let peer = nix::unistd::getpeereid(stream).map(|(uid, _)| Self::new(uid, None));
+        peer.map_err(|error| format!("cannot tell who is connected: {error}"))
+    }
+
+    pub(super) fn is_operator(&self) -> bool {
+        self.uid == Uid::effective().as_raw()
+    }
+
+    /// `None` is the approval of whoever started polc. Root has no say unless it is named.
+    pub fn speaks_for(&self, approval: Option<&Approval>) -> bool {
+        let Some(Approval { users, groups, .. }) = approval else { return self.is_operator() };
+        let is_member = |name: &String| {
+            let group = Group::from_name(name).ok().flatten();
+            group.is_some_and(|group| self.primary_group == Some(group.gid) || group.mem.contains(&self.account))
+        };
+        users.contains(&self.account) || groups.iter().any(is_member)
+    }
+}

@@ -1,0 +1,196 @@
+//! Takes secrets out of text: the values of the policy's credentials, well-known shapes of token, and arguments whose names
+//! say that they are secret.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use polc_lang::policy::{Policy, SecretSource};
+use polc_lang::request::Request;
+use polc_lang::text::quote;
+use polc_lang::value::Value as Exact;
+use regex_automata::meta::Regex;
+use serde_json::Value;
+
+const MARK: &str = "[redacted]";
+/// Anything shorter would be found in ordinary text.
+const SHORTEST_SECRET: usize = 6;
+/// A message may quote only the start of a value.
+const TELLING_START: usize = 12;
+const MOST_SECRET_BYTES: u64 = 64 << 10;
+
+const SECRET_NAMES: [&str; 9] =
+    ["password", "passwd", "passphrase", "secret", "apikey", "privatekey", "authorization", "cookie", "credential"];
+
+/// Each with a text, in lower case, that all its matches hold. Most strings have none, and need no pattern compiled. If
+/// it has a group, only that is the secret.
+const SHAPES: [(&str, &str); 19] = [
+    ("private key", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[A-Za-z0-9+/=]|(?:[\r\n]|\\+[rn]) *)+)"),
+    ("akia", r"AKIA[A-Z0-9]{16}"),
+    ("asia", r"ASIA[A-Z0-9]{16}"),
+    ("gh", r"gh[pousr]_[A-Za-z0-9]{20,}"),
+    ("github_pat_", r"github_pat_[A-Za-z0-9_]{20,}"),
+    ("glpat-", r"glpat-[A-Za-z0-9_.-]{16,}"),
+    ("sk-", r"(?:^|[^A-Za-z0-9]|\\[nt])(sk-[A-Za-z0-9_-]{20,})"),
+    ("k_", r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    ("xox", r"xox[a-z]-[A-Za-z0-9-]{10,}"),
+    ("hooks.slack.com", r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})"),
+    ("aiza", r"AIza[A-Za-z0-9_-]{30,}"),
+    ("npm_", r"npm_[A-Za-z0-9]{30,}"),
+    ("hf_", r"hf_[A-Za-z0-9]{30,}"),
+    ("eyj", r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}(?:\.[A-Za-z0-9_-]*)?"),
+    ("bearer ", r"(?i-u)bearer +([A-Za-z0-9._~+/=-]{12,})"),
+    ("basic ", r"(?i-u)authorization: *basic +([A-Za-z0-9+/=]{8,})"),
+    ("@", r"://[^\s/:@]*:([^\s/@]+)@"),
+    ("=", r#"(?i-u)(?:password|passwd|secret|token|api_?key|access_key)=\\?["']?([^\s&"'\\;|<>()`$]{6,})"#),
+    ("\":", r#"(?i-u)(?:password|passwd|secret|token|api_?key)\\?": *\\?"([^"\\]{6,})"#),
+];
+
+pub struct Redactor {
+    sources: Vec<(SecretSource, String)>,
+    /// Read only when something is to be redacted.
+    secrets: OnceLock<Vec<String>>,
+}
+
+fn is_secret_name(name: &str) -> bool {
+    let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    name.ends_with("token") || SECRET_NAMES.iter().any(|secret| name.contains(secret))
+}
+
+/// A secret as it is, and as it stands in a quoted string.
+fn spellings(secret: &str) -> [String; 2] {
+    let quoted = quote(secret);
+    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
+}
+
+/// Where these stand in a text, each whole or as much of a long one's start as is there.
+fn occurrences<'a>(text: &'a str, secrets: &'a [String]) -> impl Iterator<Item = std::ops::Range<usize>> + 'a {
+    secrets.iter().flat_map(move |secret| {
+        text.match_indices(&secret[..secret.ceil_char_boundary(TELLING_START)]).map(move |(start, _)| {
+            let same = text[start..].chars().zip(secret.chars()).take_while(|(found, expected)| found == expected);
+            start..start + same.map(|(c, _)| c.len_utf8()).sum::<usize>()
+        })
+    })
+}
+
+fn blanked(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> Cow<'_, str> {
+    if ranges.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    ranges.sort_by_key(|range| range.start);
+    let (mut out, mut done) = (String::new(), 0);
+    for range in ranges {
+        if range.start >= done {
+            out.extend([&text[done..text.floor_char_boundary(range.start).max(done)], MARK]);
+        }
+        done = done.max(text.ceil_char_boundary(range.end));
+    }
+    Cow::Owned(out + &text[done..])
+}
+
+fn each_string(value: &mut Value, change: &mut impl FnMut(&str) -> Option<String>) {
+    match value {
+        Value::String(text) => change(text).into_iter().for_each(|changed| *text = changed),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, change)),
+        _ => {}
+    }
+}
+
+fn changed(text: Cow<str>) -> Option<String> {
+    if let Cow::Owned(text) = text { Some(text) } else { None }
+}
+
+/// The value without what stands under secret names, which is added to `found`.
+fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
+    match value {
+        Exact::List(items) => Exact::List(items.iter().map(|item| without_named(item, found)).collect()),
+        Exact::Object(fields) => {
+            let field = |(name, value): (&String, &Exact)| match value {
+                Exact::Text(_) | Exact::List(_) | Exact::Object(_) | Exact::Number(_) if is_secret_name(name) => {
+                    found.extend(if let Exact::Text(text) = value { Some(text.to_string()) } else { None });
+                    (name.clone(), Exact::text(MARK))
+                }
+                _ => (name.clone(), without_named(value, found)),
+            };
+            Exact::Object(std::sync::Arc::new(fields.iter().map(field).collect()))
+        }
+        _ => value.clone(),
+    }
+}
+
+impl Redactor {
+    pub fn new(policy: &Policy) -> Self {
+        let sources = policy.credentials.iter().map(|credential| match &credential.source {
+            (SecretSource::File, path) => (SecretSource::File, policy.anchors.resolve(path).unwrap_or_default()),
+            source => source.clone(),
+        });
+        Self { sources: sources.collect(), secrets: OnceLock::new() }
+    }
+
+    /// A command's output is known only to whoever runs it, which the monitor does not.
+    fn secrets(&self) -> &[String] {
+        self.secrets.get_or_init(|| {
+            let read = |(source, name): &(SecretSource, String)| match source {
+                SecretSource::Env => std::env::var(name).ok(),
+                SecretSource::File => {
+                    let is_small =
+                        std::fs::metadata(name).is_ok_and(|file| file.is_file() && file.len() <= MOST_SECRET_BYTES);
+                    is_small.then(|| std::fs::read_to_string(name).ok()).flatten()
+                }
+                SecretSource::Command => None,
+            };
+            let values = self.sources.iter().filter_map(read).filter(|value| value.trim().len() >= SHORTEST_SECRET);
+            values.flat_map(|value| spellings(value.trim())).collect()
+        })
+    }
+
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
+        let lowered = text.to_ascii_lowercase();
+        let mut ranges: Vec<_> = occurrences(text, self.secrets()).collect();
+        for ((_, shape), compiled) in SHAPES.iter().zip(&COMPILED).filter(|((sign, _), _)| lowered.contains(sign)) {
+            let compiled = compiled.get_or_init(|| {
+                let syntax = regex_automata::util::syntax::Config::new().unicode(false).utf8(false);
+                Regex::builder().syntax(syntax).build(shape).expect("the shapes are valid")
+            });
+            ranges.extend(
+                compiled
+                    .captures_iter(text)
+                    .filter_map(|found| found.get_group(1).or(found.get_group(0)))
+                    .map(|span| span.range()),
+            );
+        }
+        blanked(text, ranges)
+    }
+
+    /// With every string in it redacted.
+    pub fn scrubbed(&self, mut value: Value) -> Value {
+        each_string(&mut value, &mut |text| changed(self.text(text)));
+        value
+    }
+
+    /// A request as text, without the arguments whose names are secret.
+    pub fn request(&self, request: &Request) -> String {
+        match request {
+            Request::Call(tool, arguments) => {
+                Request::Call(tool.clone(), without_named(arguments, &mut Vec::new())).to_string()
+            }
+            other => other.to_string(),
+        }
+    }
+
+    /// Takes the values of those arguments out of whatever else quotes them.
+    pub fn scrub_arguments(&self, request: &Request, value: &mut Value) {
+        const MOST_NAMED: usize = 64;
+        let (Request::Call(_, arguments), mut found) = (request, Vec::new()) else { return };
+        without_named(arguments, &mut found);
+        let long = found.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let secrets: Vec<String> = long.take(MOST_NAMED).flat_map(|secret| spellings(secret)).collect();
+        // Otherwise an agent could blank any word of the record, by passing it as a password.
+        for quoting in ["reason", "error", "rules", "also", "does", "permanent"] {
+            let scrub =
+                |field| each_string(field, &mut |text| changed(blanked(text, occurrences(text, &secrets).collect())));
+            value.get_mut(quoting).into_iter().for_each(scrub);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Answers one tool hook of Claude Code or Codex.
+
+mod patch;
+mod search;
+mod settings;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use polc_lang::policy::Effect;
+use polc_lang::text::{self, shorten};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+pub use self::settings::{settings, settings_files};
+use crate::approvals::{Desk, POLL, Person};
+use crate::monitor::{Event, Loaded, Reply, Shared, raw};
+use crate::paths::Protected;
+
+/// Claude Code cuts what a hook says at 10,000 characters.
+const LONGEST_REASON: usize = 4_000;
+
+polc_lang::words! {
+    pub enum Agent { ClaudeCode = "claude-code", Codex = "codex" }
+}
+
+/// The hosts add keys with each release, so unknown ones are passed over.
+#[derive(Deserialize)]
+pub struct Input {
+    hook_event_name: String,
+    session_id: String,
+    pub cwd: String,
+    permission_mode: Option<String>,
+    agent_id: Option<String>,
+    tool_name: Option<String>,
+    tool_use_id: Option<String>,
+    tool_input: Option<Box<RawValue>>,
+    tool_response: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
+    prompt: Option<String>,
+}
+
+pub struct Hook {
+    pub agent: Agent,
+    pub monitor: Shared,
+    pub protected: Protected,
+    pub approvals: PathBuf,
+    /// When a call that still waits for approval is denied.
+    pub deadline: Instant,
+}
+
+impl Input {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        serde_json::from_str(text).map_err(|error| format!("cannot read the hook's input: {error}"))
+    }
+
+    fn own(&self, event: Event) -> Event {
+        Event { agent: self.agent_id.clone(), ..event }
+    }
+}
+
+impl Hook {
+    /// What to print. An allowed call gets nothing, so that the host's own permissions still apply.
+    pub fn answer(&self, input: &Input) -> Result<String, String> {
+        let output = match &*input.hook_event_name {
+            "PreToolUse" => self.before(input),
+            "PostToolUse" => self.after(input, input.tool_response.as_deref(), false),
+            "PostToolUseFailure" => self.after(input, input.error.as_deref(), true),
+            "UserPromptSubmit" => {
+                let message = input.own(Event::message("user", input.prompt.clone().unwrap_or_default()));
+                self.monitor.lock()?.turn(&input.session_id, |turn| turn.submit(message)).map(|_| None)
+            }
+            other => Err(format!("polc has no answer to the hook {}", text::quote(&shorten(other, 100)))),
+        };
+        let fault = |error: &String| {
+            _ = self
+                .monitor
+                .lock()
+                .map(|it| it.fault(input.tool_use_id.clone(), Some(&input.session_id), error.clone()))
+        };
+        Ok(output.inspect_err(fault)?.map_or_else(String::new, |output| text::json(&output, false)))
+    }
+
+    /// The call, and why it must be refused whatever the rules say.
+    fn call(&self, input: &Input, loaded: &Loaded) -> Result<(Event, Option<String>), String> {
+        let (Some(id), Some(tool), Some(arguments)) = (&input.tool_use_id, &input.tool_name, &input.tool_input) else {
+            return Err("the hook's input lacks `tool_use_id`, `tool_name` or `tool_input`".to_owned());
+        };
+        let mut event = input.own(Event::call(id.clone(), tool.clone(), Some(arguments.clone())));
+        event.cwd = Some(input.cwd.clone());
+        event.body(loaded.policy())?;
+        let completed = match (self.agent, &**tool) {
+            (Agent::Codex, "apply_patch") => patch::complete(&mut event),
+            (Agent::ClaudeCode, "Glob" | "Grep") => search::complete(&mut event, loaded),
+            _ => Ok(()),
+        };
+        let objection = completed.and_then(|()| self.protected.examine(&mut event, loaded)).err();
+        Ok((event, objection))
+    }
+
+    fn before(&self, input: &Input) -> Result<Option<serde_json::Value>, String> {
+        let (session, loaded) = (&input.session_id, self.monitor.lock()?.loaded().clone());
+        let (event, objection) = self.call(input, &loaded)?;
+        // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
+        let prompts = self.agent == Agent::ClaudeCode
+            && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
+        let (mut reply, card) = self.monitor.lock()?.turn(session, |turn| {
+            let reply = match objection {
+                Some(reason) => turn.refuse(event, reason)?,
+                None => turn.submit(event)?.ok_or("a call has no answer")?,
+            };
+            let user = Person::operator;
+            let card = match (reply.decision, &reply.ticket) {
+                (Effect::Ask, Some(ticket)) if prompts && turn.settled_by(ticket, &user())?.is_some() => {
+                    turn.cards(&user())?.into_iter().find(|card| card.ticket == *ticket)
+                }
+                _ => None,
+            };
+            Ok((reply, card))
+        })?;
+        if let (Effect::Ask, Some(ticket), None) = (reply.decision, &reply.ticket, &card) {
+            reply = self.await_approval(session, ticket)?;
+        }
+        let (decision, reason) = match (reply.decision, card) {
+            (Effect::Allow, _) => return Ok(None),
+            (Effect::Ask, Some(card)) => ("ask", format!("polc asks for your approval.\n{}", card.grounds())),
+            (Effect::Ask | Effect::Deny, _) => {
+                ("deny", format!("polc denied this call: {}", reply.reason.unwrap_or_default()))
+            }
+        };
+        let reason = shorten(&reason, LONGEST_REASON);
+        Ok(Some(
+            json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}}),
+        ))
+    }
+
+    fn await_approval(&self, session: &str, ticket: &str) -> Result<Reply, String> {
+        let _desk = Desk::open(&self.approvals, &self.monitor)?;
+        loop {
+            std::thread::sleep(POLL);
+            let mut monitor = self.monitor.lock()?;
+            let reply = monitor.turn(session, |turn| turn.collect(ticket))?;
+            if reply.decision != Effect::Ask {
+                return Ok(reply);
+            }
+            if Instant::now() > self.deadline {
+                return monitor.turn(session, |turn| turn.withdraw(ticket, &reply.unanswered()));
+            }
+        }
+    }
+
+    /// A call that the host's own prompt approved is first heard of again here.
+    fn after(
+        &self,
+        input: &Input,
+        value: Option<&RawValue>,
+        is_error: bool,
+    ) -> Result<Option<serde_json::Value>, String> {
+        let (mut monitor, id) = (self.monitor.lock()?, input.tool_use_id.clone().unwrap_or_default());
+        let loaded = monitor.loaded().clone();
+        let breach = monitor.turn(&input.session_id, |turn| {
+            let mut breach = None;
+            if !turn.awaits_result(&id) {
+                let user = Person::operator();
+                let approvals =
+                    turn.ticket_of(&id).map(|ticket| turn.settled_by(&ticket, &user)).transpose()?.flatten();
+                let approved =
+                    approvals.iter().flatten().map(|approval| (approval.clone(), user.account.clone())).collect();
+                let reply = turn.observe(self.call(input, &loaded)?.0, approved)?;
+                breach = reply.reason.filter(|_| reply.decision == Effect::Deny || approvals.is_none());
+            }
+            turn.submit(input.own(Event::result(id, value.map_or_else(|| raw(&()), RawValue::to_owned), is_error)))?;
+            Ok(breach)
+        })?;
+        let told = |reason: String| {
+            shorten(&format!("polc does not allow the call that was just made: {reason}"), LONGEST_REASON)
+        };
+        Ok(breach.map(|reason| json!({"decision": "block", "reason": told(reason)})))
+    }
+}

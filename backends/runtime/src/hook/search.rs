@@ -1,0 +1,85 @@
+//! What Claude Code's Glob and Grep read. Grep reads the files beneath its path, and a rule may single one of them out.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use ignore::WalkBuilder;
+use ignore::overrides::OverrideBuilder;
+use polc_lang::pattern::path::Anchors;
+use polc_lang::policy::{Selector, Verb};
+use polc_lang::request::Request;
+use serde_json::value::RawValue;
+
+use crate::monitor::{Event, Loaded, raw};
+use crate::paths::real;
+
+const MOST_FILES: usize = 200_000;
+
+pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
+    let parse = |arguments: &RawValue| serde_json::from_str(arguments.get()).ok();
+    let mut arguments: BTreeMap<String, Box<RawValue>> = event.args.as_deref().and_then(parse).unwrap_or_default();
+    let text =
+        |key: &str| serde_json::from_str::<String>(arguments.get(key)?.get()).ok().filter(|text| !text.is_empty());
+    let (pattern, glob, workspace) = (text("pattern"), text("glob"), event.cwd.clone().unwrap_or_default());
+    let path = text("path").unwrap_or_else(|| workspace.clone());
+    if arguments.get("path").is_none_or(|path| matches!(path.get(), "null" | "\"\"")) {
+        arguments.insert("path".to_owned(), raw(&path));
+        event.args = Some(raw(&arguments));
+    }
+    let anchors = Anchors { workspace, ..loaded.policy().anchors.clone() };
+    let root = anchors.resolve(&path)?;
+
+    if event.tool.as_deref() == Some("Glob") {
+        let pattern = pattern.unwrap_or_default();
+        let (fixed, wild) = pattern.split_at(pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len()));
+        if wild.contains("..") {
+            return Err("the pattern goes up after a wildcard; give the directory as `path`".to_owned());
+        }
+        let base = fixed.rfind('/').map(|slash| Anchors { workspace: root, ..anchors }.resolve(&fixed[..=slash]));
+        event.also.extend(base.transpose()?.map(|base| Request::Path(Verb::Read, base).to_string()));
+        return Ok(());
+    }
+    let reached = real(Path::new(&root))?;
+    event
+        .also
+        .extend(distinct_files(Path::new(&root), &reached, glob.as_deref(), loaded)?.iter().map(Request::to_string));
+    Ok(())
+}
+
+/// One file for each set of statements that match some file, since no condition can tell such files apart. The walk is
+/// ripgrep's, as Grep's is: hidden files count, and ignored ones do only if `glob` names them.
+fn distinct_files(root: &Path, reached: &Path, glob: Option<&str>, loaded: &Loaded) -> Result<Vec<Request>, String> {
+    let policy = loaded.policy();
+    let selectors =
+        policy.rules.iter().map(|rule| &rule.selector).chain(policy.labels.iter().map(|label| &label.selector));
+    let selectors: Vec<&Selector> = selectors.filter(|selector| selector.concerns(Verb::Read)).collect();
+    let read = |path: &Path| Request::Path(Verb::Read, path.to_string_lossy().into_owned());
+    let matched = |path: &Path| {
+        let point = read(path).point();
+        selectors.iter().map(|selector| selector.region(Verb::Read).contains(&point)).collect::<Vec<bool>>()
+    };
+
+    let mut globs = OverrideBuilder::new(root);
+    let pieces = glob
+        .into_iter()
+        .flat_map(|glob| glob.split_whitespace().flat_map(|word| word.split(',').chain([word])).chain([glob]));
+    // A piece that is no glob selects nothing, and one that excludes can only make the search smaller.
+    pieces.filter(|piece| !piece.is_empty() && !piece.starts_with('!')).for_each(|piece| _ = globs.add(piece));
+    let mut walk = WalkBuilder::new(root);
+    walk.hidden(false).overrides(globs.build().map_err(|error| error.to_string())?);
+    walk.filter_entry(|entry| !entry.path().ends_with(".git/objects"));
+
+    let (mut seen, mut found) = (HashSet::from([(matched(root), matched(reached))]), Vec::new());
+    for (count, file) in
+        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).enumerate()
+    {
+        if count == MOST_FILES {
+            return Err(format!("it would search more than the limit of {MOST_FILES} files; give a narrower `path`"));
+        }
+        let own = matched(file.path());
+        let linked =
+            file.path().strip_prefix(root).ok().filter(|_| root != reached).map(|rest| matched(&reached.join(rest)));
+        found.extend(seen.insert((own.clone(), linked.unwrap_or(own))).then(|| read(file.path())));
+    }
+    Ok(found)
+}

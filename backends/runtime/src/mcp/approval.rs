@@ -1,0 +1,112 @@
+//! Gets an `ask` answered: by a form in the client if its user's word is enough, and otherwise through the queue.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+use polc_lang::policy::Effect;
+use serde_json::json;
+
+use super::Proxy;
+use super::calls::{Gated, Input};
+use super::json::{CAPABILITIES_KEY, Object};
+use crate::approvals::{POLL, Person};
+use crate::monitor::{Ballot, Reply};
+use crate::system;
+
+pub const INPUT_KEY: &str = "polc_approval";
+
+/// A client that names no mode has the form mode alone.
+pub fn shows_forms(capabilities: &Object) -> bool {
+    capabilities.get::<Object>("elicitation").is_some_and(|modes| modes.0.is_empty() || modes.has("form"))
+}
+
+impl Proxy {
+    pub(super) fn seek_approval(self: &Arc<Self>, request: Object, call: Gated, ticket: String) -> Result<(), String> {
+        let capabilities = request.child("params").child("_meta").child(CAPABILITIES_KEY);
+        let can_show = if request.is_stateless() { shows_forms(&capabilities) } else { self.state().shows_forms };
+        let form = if can_show && self.options.elicits { self.form(&ticket)? } else { None };
+        match form {
+            Some(form) if request.is_stateless() => {
+                let state = self.resumable(call, Input::Approval { ticket })?;
+                let inputs = json!({INPUT_KEY: {"method": "elicitation/create", "params": form.with("mode", &"form")}});
+                self.respond(
+                    &request.success(
+                        &json!({"resultType": "input_required", "inputRequests": inputs, "requestState": state}),
+                    ),
+                );
+                Ok(())
+            }
+            Some(form) => {
+                self.await_approval(request, call, ticket, Some(self.client.ask("elicitation/create", &form)?))
+            }
+            None => {
+                super::from_server::warn(&format!("a call waits for approval; see it with `polc approve` ({ticket})"));
+                self.await_approval(request, call, ticket, None)
+            }
+        }
+    }
+
+    /// The client's user is whoever started the proxy.
+    fn form(&self, ticket: &str) -> Result<Option<Object>, String> {
+        let user = Person::operator();
+        let cards = self
+            .turn(|turn| if turn.settled_by(ticket, &user)?.is_some() { turn.cards(&user) } else { Ok(Vec::new()) })?;
+        let approve = json!({"type": "boolean", "title": "Approve this call", "default": false});
+        let schema = json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
+        let card = cards.into_iter().find(|card| card.ticket == ticket);
+        Ok(card.map(|card| {
+            Object::of(
+                json!({"message": format!("polc asks for your approval.\n{}", card.text()), "requestedSchema": schema}),
+            )
+        }))
+    }
+
+    /// Anything but a plain yes is a no.
+    pub(super) fn count_response(&self, ticket: &str, response: &Object) {
+        let approves = response.get::<String>("action").as_deref() == Some("accept")
+            && response.child("content").get("approve") == Some(true);
+        let ballot = Ballot { ticket: ticket.to_owned(), approves, seconds: None, reason: None };
+        // If it comes too late, the ticket's outcome says so.
+        _ = self.turn(|turn| turn.vote(&Person::operator(), &ballot));
+    }
+
+    pub(super) fn await_approval(
+        self: &Arc<Self>,
+        request: Object,
+        call: Gated,
+        ticket: String,
+        form: Option<Receiver<Object>>,
+    ) -> Result<(), String> {
+        let proxy = self.clone();
+        let wait = move || {
+            if let Err(reason) =
+                proxy.outcome(&request, &ticket, form).and_then(|reply| proxy.obey(&request, call, reply))
+            {
+                proxy.respond(&request.denial(&reason));
+            }
+        };
+        system::spawn(wait).map(drop).map_err(|error| format!("cannot start a thread: {error}"))
+    }
+
+    fn outcome(&self, request: &Object, ticket: &str, form: Option<Receiver<Object>>) -> Result<Reply, String> {
+        let start = Instant::now();
+        loop {
+            // A client that cannot show the form after all leaves it to the queue.
+            if let Some(response) = form.as_ref().and_then(|form| form.try_recv().ok()?.get("result")) {
+                self.count_response(ticket, &response);
+            }
+            if !self.is_held(request) {
+                return self.turn(|turn| turn.withdraw(ticket, "the client no longer waits for it"));
+            }
+            let reply = self.turn(|turn| turn.collect(ticket))?;
+            if reply.decision != Effect::Ask {
+                return Ok(reply);
+            }
+            if start.elapsed() > self.options.patience {
+                return self.turn(|turn| turn.withdraw(ticket, &reply.unanswered()));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A first policy for a server, from its own list of tools.
+
+use std::collections::BTreeSet;
+use std::io::BufReader;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use polc_lang::request::Request;
+use polc_lang::text::{escape_glob, quote};
+use polc_lang::value::Value as Exact;
+use serde_json::{Value, json};
+
+use super::Pins;
+use super::json::{CAPABILITIES_KEY, Object, VERSION_KEY};
+use super::peer::{self, Peer};
+use crate::system::next_line;
+
+/// A server may have to be downloaded first.
+const PATIENCE: Duration = Duration::from_secs(120);
+const DEEPEST_LIST: usize = 8;
+
+pub struct Survey {
+    pub policy: String,
+    pub pins: Pins,
+}
+
+pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
+    let (server, output, child) = Peer::start(command)?;
+    let server = Arc::new(server);
+    let listener = server.clone();
+    std::thread::spawn(move || {
+        let mut output = BufReader::new(output);
+        while let Ok(Some(line)) = next_line(&mut output) {
+            let message = line.ok().and_then(|line| serde_json::from_str::<Object>(&line).ok());
+            message.filter(|message| !message.has("method")).and_then(|response| listener.claim(response));
+        }
+        listener.hang_up();
+    });
+    let tools = list(&server);
+    server.close();
+    peer::reap(child, Instant::now() + Duration::from_secs(1));
+    let tools = tools?;
+    Ok(Survey { policy: policy(&tools, prefix), pins: Pins::of(&tools)? })
+}
+
+fn list(server: &Peer) -> Result<Vec<Object>, String> {
+    let client = json!({"name": "polc", "version": env!("CARGO_PKG_VERSION")});
+    let hello = Object::of(json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}));
+    let response = server
+        .ask("initialize", &hello)?
+        .recv_timeout(PATIENCE)
+        .map_err(|_| "the server did not answer `initialize`")?;
+    if response.has("result") {
+        server.send(&Object::of(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})));
+        return server.tools(Object::default(), PATIENCE);
+    }
+    let meta = json!({VERSION_KEY: "2026-07-28", CAPABILITIES_KEY: {}, "io.modelcontextprotocol/clientInfo": client});
+    server.tools(Object::of(json!({"_meta": meta})), PATIENCE)
+}
+
+fn policy(tools: &[Object], prefix: &str) -> String {
+    let (mut declarations, mut grants, mut seen) = (String::new(), [String::new(), String::new()], BTreeSet::new());
+    for tool in tools {
+        let is_usable = |name: &String| !name.is_empty() && !name.contains(['/', '\0']) && seen.insert(name.clone());
+        let Some(name) = tool.get::<String>("name").filter(is_usable) else { continue };
+        let selector = Request::Call(format!("{prefix}{name}"), Exact::Null).as_selector();
+        declarations +=
+            &declaration(selector.trim_start_matches("call "), &tool.get("inputSchema").unwrap_or_default());
+        let only_reads = tool.child("annotations").get("readOnlyHint") == Some(true);
+        grants[usize::from(!only_reads)] += &format!("allow {selector} with approval\n");
+    }
+    let titles = [
+        "The server says that these only read. If you believe it, drop `with approval`.",
+        "These may change something.",
+    ];
+    let grants = titles.iter().zip(grants).filter(|(_, grants)| !grants.is_empty());
+    let grants: String = grants.map(|(title, grants)| format!("\n# {title}\n{grants}")).collect();
+    format!(
+        "version 1\n\n# A call that does not fit its declaration is denied. To hold a tool to file or network rules, say what it does:\n\
+         #   tool read_file(path: string) does read args.path\n{declarations}{grants}"
+    )
+}
+
+fn declaration(name: &str, schema: &Value) -> String {
+    let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
+    let parameter = |(name, schema): (&String, &Value)| {
+        let is_word = name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        format!(
+            "{}{}: {}",
+            if is_word { name.clone() } else { quote(name) },
+            if is_required(name) { "" } else { "?" },
+            type_of(schema, 0)
+        )
+    };
+    let mut parameters: Vec<String> = schema["properties"].as_object().into_iter().flatten().map(parameter).collect();
+    let is_open = match &schema["additionalProperties"] {
+        Value::Null => schema["properties"].is_null(),
+        admitted => *admitted != false,
+    };
+    parameters.extend(is_open.then(|| "..".to_owned()));
+    match format!("tool {name}({})\n", parameters.join(", ")) {
+        line if line.len() <= 120 => line,
+        _ => format!("tool {name}(\n  {},\n)\n", parameters.join(",\n  ")),
+    }
+}
+
+fn type_of(schema: &Value, depth: usize) -> String {
+    // A choice that needed escaping could be taken for a param.
+    let choice = |choice: &Value| choice.as_str().filter(|text| escape_glob(text) == *text).map(quote);
+    let choices = schema["enum"].as_array().and_then(|choices| choices.iter().map(choice).collect::<Option<Vec<_>>>());
+    match (schema["type"].as_str(), choices) {
+        (Some("string") | None, Some(choices)) if !choices.is_empty() => choices.join(" | "),
+        (Some("string"), _) => "string".to_owned(),
+        (Some("integer"), _) => "int".to_owned(),
+        (Some("number"), _) => "number".to_owned(),
+        (Some("boolean"), _) => "bool".to_owned(),
+        (Some("array"), _) if depth < DEEPEST_LIST => format!("[{}]", type_of(&schema["items"], depth + 1)),
+        _ => "json".to_owned(),
+    }
+}

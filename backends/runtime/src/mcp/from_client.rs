@@ -1,0 +1,98 @@
+//! Sorts what the client sends. Only what is known to carry no content goes by undecided.
+
+use std::collections::hash_map::Entry;
+use std::sync::mpsc::Sender;
+
+use polc_lang::text::{quote, shorten};
+use polc_lang::value::Value;
+
+use super::approval::shows_forms;
+use super::json::{INVALID_REQUEST, Object, PARSE_ERROR};
+use super::{Flight, Proxy, Stage};
+
+#[rustfmt::skip]
+const UNDECIDED: &[&str] = &[
+    "initialize", "server/discover", "ping", "logging/setLevel", "tools/list", "prompts/list", "resources/list",
+    "resources/templates/list", "resources/unsubscribe",
+];
+const MOST_FLIGHTS: usize = 1_024;
+
+/// The server must read from a message just what the proxy does, so one that could be read two ways is refused.
+fn read(line: &str) -> Result<(), (i32, String)> {
+    match polc_lang::parse_json(line) {
+        Some(Ok(Value::Object(_))) => Ok(()),
+        Some(Ok(Value::List(_))) => {
+            Err((INVALID_REQUEST, "batches are not supported; send each message on a line of its own".into()))
+        }
+        Some(Ok(_)) => Err((INVALID_REQUEST, "a message is a JSON object".into())),
+        Some(Err(why)) => Err((PARSE_ERROR, shorten(&why, 200))),
+        None => Err((PARSE_ERROR, "this is not JSON".into())),
+    }
+}
+
+impl Proxy {
+    pub(super) fn hear_client(&self, line: Result<String, String>, queue: &Sender<Object>) {
+        let parsed = line.as_ref().ok().and_then(|line| serde_json::from_str::<Object>(line).ok());
+        let checked = line.map_err(|why| (PARSE_ERROR, why)).and_then(|line| read(&line));
+        let message = parsed.clone().unwrap_or_default();
+        let sorted =
+            checked.and_then(|()| self.sort(parsed.ok_or((PARSE_ERROR, "this is not JSON".to_owned()))?, queue));
+        if let Err((code, why)) = sorted {
+            self.client.send(&message.failure(code, &why));
+        }
+    }
+
+    fn sort(&self, message: Object, queue: &Sender<Object>) -> Result<(), (i32, String)> {
+        let invalid = |why: &str| Err((INVALID_REQUEST, why.to_owned()));
+        let params = message.child("params");
+        let lookalike = message.lookalike(&["jsonrpc", "id", "method", "params", "result", "error"]);
+        if let Some(key) =
+            lookalike.or(params.lookalike(&["name", "arguments", "uri", "task", "requestState", "inputResponses"]))
+        {
+            return invalid(&format!("the key {} differs from one of the protocol's only in case", quote(key)));
+        }
+        if !message.has("method") {
+            self.client.claim(message).inspect(|response| self.server.send(response));
+            return Ok(());
+        }
+        let Some(method) = message.get::<String>("method") else { return invalid("a method is a string") };
+        if !message.has("id") {
+            // Some servers would run any method that comes without an id.
+            if method.starts_with("notifications/") && !self.cancels_held(&method, &params) {
+                self.server.send(&message);
+            }
+            return Ok(());
+        }
+        let Some(id) = message.identity("id") else { return invalid("an id is a string or a whole number") };
+
+        let only_listens =
+            method == "subscriptions/listen" && !params.child("notifications").has("resourceSubscriptions");
+        let is_undecided = UNDECIDED.contains(&&*method) || only_listens;
+        let mut state = self.state();
+        if method == "initialize" {
+            state.shows_forms = shows_forms(&params.child("capabilities"));
+        }
+        let is_full = state.flights.len() >= MOST_FLIGHTS;
+        let Entry::Vacant(vacancy) = state.flights.entry(id) else {
+            return invalid("a request with this id has no response yet");
+        };
+        if is_full {
+            return invalid(&format!("the limit of {MOST_FLIGHTS} requests have no response yet"));
+        }
+        vacancy
+            .insert(Flight { request: message.clone(), stage: if is_undecided { Stage::Passed } else { Stage::Held } });
+        if is_undecided {
+            self.server.send(&message)
+        } else {
+            _ = queue.send(message)
+        }
+        Ok(())
+    }
+
+    /// A server need not answer what was cancelled, and a client must not use its id again.
+    fn cancels_held(&self, method: &str, params: &Object) -> bool {
+        let id = params.identity("requestId").filter(|_| method == "notifications/cancelled");
+        let flight = id.and_then(|id| self.state().flights.remove(&id));
+        flight.is_some_and(|flight| matches!(flight.stage, Stage::Held))
+    }
+}

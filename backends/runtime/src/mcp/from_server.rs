@@ -1,0 +1,127 @@
+//! What the server sends. A result enters history before the client sees it.
+
+use std::io::Write;
+
+use polc_lang::policy::Effect;
+use serde_json::Value;
+
+use super::calls::{Gated, Input};
+use super::json::{INTERNAL_ERROR, Object, REFUSED};
+use super::{Proxy, Stage};
+use crate::monitor::{Event, raw};
+
+/// These ask the client or its user. Anything else, sampling above all, is decided as a call.
+const UNDECIDED: [&str; 3] = ["ping", "roots/list", "elicitation/create"];
+
+pub fn warn(message: &str) {
+    _ = writeln!(std::io::stderr(), "polc: {}", polc_lang::text::visible(message));
+}
+
+impl Proxy {
+    pub(super) fn hear_server(&self, line: Result<String, String>) {
+        let message = line
+            .and_then(|line| serde_json::from_str::<Object>(&line).map_err(|_| "it is not one JSON object".to_owned()));
+        let mut message = match message {
+            Ok(message) => message,
+            Err(why) => return warn(&format!("a line from the server was dropped, since {why}")),
+        };
+        let is_request = message.has("method");
+        let keys: &[&str] =
+            if is_request { &["jsonrpc", "id", "method", "params"] } else { &["jsonrpc", "id", "result", "error"] };
+        message.0.retain(|key, _| keys.contains(&&**key));
+        if is_request {
+            return self.pass_request(message);
+        }
+        let Some(response) = self.server.claim(message) else { return };
+        // One that answers nothing which was sent might be taken for the answer to a call that is being held.
+        let flight = response.identity("id").and_then(|id| match self.state().flights.get(&id)? {
+            super::Flight { stage: Stage::Held, .. } => None,
+            super::Flight { stage: Stage::Passed, request } => Some((request.clone(), None)),
+            super::Flight { stage: Stage::Allowed(call), request } => Some((request.clone(), Some(call.clone()))),
+        });
+        let Some((request, call)) = flight else { return };
+        let passed = match (call, request.get::<String>("method").as_deref()) {
+            (Some(call), _) => self.withheld(response).and_then(|response| self.record(call, response)),
+            (None, Some("tools/list")) if response.has("result") => {
+                self.offered(response.child("result")).and_then(|result| self.withheld(request.success(&result)))
+            }
+            (None, _) => self.withheld(response),
+        };
+        self.respond(&passed.unwrap_or_else(|why| {
+            request.failure(INTERNAL_ERROR, &format!("the server's response is withheld: {why}"))
+        }));
+    }
+
+    fn pass_request(&self, message: Object) {
+        let method: String = message.get("method").unwrap_or_default();
+        if method == "notifications/tools/list_changed" {
+            self.state().pinned.clear();
+        }
+        let is_notice = !message.has("id") && method.starts_with("notifications/");
+        let allowed = if is_notice { Ok(()) } else { self.decide_request(&message) };
+        match allowed.and_then(|()| self.withheld(message.clone())) {
+            Ok(message) => self.client.send(&message),
+            Err(reason) if message.has("id") => {
+                self.server.send(&message.failure(REFUSED, &format!("denied: {reason}")))
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn decide_request(&self, request: &Object) -> Result<(), String> {
+        let method: String = request.get("method").unwrap_or_default();
+        if UNDECIDED.contains(&&*method) {
+            return Ok(());
+        }
+        if !method.starts_with("sampling/") {
+            return Err("a server cannot ask this of a client".to_owned());
+        }
+        let event = self.call_of(&method, request.0.get("params").cloned())?;
+        let reply = self.turn(|turn| {
+            let reply = turn.submit(event)?.ok_or("a call has no answer")?;
+            let ticket = reply.ticket.clone().filter(|_| reply.decision == Effect::Ask);
+            ticket.map_or(Ok(reply), |ticket| turn.withdraw(&ticket, "a server's request cannot wait for approval"))
+        })?;
+        if reply.decision == Effect::Allow { Ok(()) } else { Err(reply.reason.unwrap_or_default()) }
+    }
+
+    fn withheld(&self, mut message: Object) -> Result<Object, String> {
+        let is_content = |key: &str| self.options.withholds_secrets && matches!(key, "params" | "result" | "error");
+        for (_, content) in message.0.iter_mut().filter(|(key, _)| is_content(key)) {
+            let value: Value = serde_json::from_str(content.get()).map_err(|error| error.to_string())?;
+            // Always written anew, since of a repeated key only the last was looked at.
+            *content = raw(&self.loaded.redactor.scrubbed(value));
+        }
+        Ok(message)
+    }
+
+    fn record(&self, call: Gated, mut response: Object) -> Result<Object, String> {
+        let result = response.child("result");
+        let (value, is_error) = match result.get::<String>("resultType").as_deref() {
+            _ if response.has("error") => {
+                response.0.remove("result");
+                (raw(&response.child("error").get::<String>("message").unwrap_or_default()), true)
+            }
+            Some("input_required") => {
+                result
+                    .child("inputRequests")
+                    .0
+                    .keys()
+                    .try_for_each(|key| self.decide_request(&result.child("inputRequests").child(key)))?;
+                let state = self.resumable(call, Input::Server(result.0.get("requestState").cloned()))?;
+                return Ok(response.with("result", &result.with("requestState", &state)));
+            }
+            None | Some("complete") => {
+                let is_error = result.get("isError") == Some(true);
+                let text = |blocks: Vec<Object>| {
+                    raw(&blocks.iter().filter_map(|block| block.get::<String>("text")).collect::<Vec<_>>().join("\n"))
+                };
+                let structured = result.0.get("structuredContent").filter(|_| !is_error).cloned();
+                (structured.or_else(|| result.get("content").map(text)).unwrap_or_else(|| raw(&result)), is_error)
+            }
+            Some(_) => return Err("its `resultType` is unknown".to_owned()),
+        };
+        self.turn(|turn| turn.submit(Event::result(call.id, value, is_error)))?;
+        Ok(response)
+    }
+}

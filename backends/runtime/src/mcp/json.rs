@@ -1,0 +1,102 @@
+//! JSON-RPC messages, taken apart one level at a time so that what the proxy does not change stays as it was written.
+
+use std::collections::BTreeMap;
+
+use polc_lang::value::Value;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::monitor::{exact, raw};
+
+pub const PARSE_ERROR: i32 = -32_700;
+pub const INVALID_REQUEST: i32 = -32_600;
+pub const INTERNAL_ERROR: i32 = -32_603;
+/// From the range that JSON-RPC leaves to applications.
+pub const REFUSED: i32 = 403;
+
+pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Object(pub BTreeMap<String, Box<RawValue>>);
+
+impl Object {
+    pub fn of(value: serde_json::Value) -> Self {
+        serde_json::from_str(&value.to_string()).unwrap_or_default()
+    }
+
+    /// `None` if it is absent or of another type.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(key)?.get()).ok()
+    }
+
+    pub fn child(&self, key: &str) -> Object {
+        self.get(key).unwrap_or_default()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    #[must_use]
+    pub fn with(mut self, key: &str, value: &impl Serialize) -> Self {
+        self.0.insert(key.to_owned(), raw(value));
+        self
+    }
+
+    /// The same text for the same id, however it is spelt. An id is a string or a whole number.
+    pub fn identity(&self, key: &str) -> Option<String> {
+        match exact(self.0.get(key)?).ok()? {
+            id @ Value::Text(_) => Some(id.to_string()),
+            Value::Number(id) if id.is_integer() => Some(id.normalize().to_string()),
+            _ => None,
+        }
+    }
+
+    /// A key that some parsers, Go's among them, would take for one of these.
+    pub fn lookalike(&self, keys: &[&str]) -> Option<&str> {
+        let folded = |key: &str| key.to_uppercase().to_lowercase();
+        self.0
+            .keys()
+            .find(|key| keys.iter().any(|known| key != known && folded(key) == folded(known)))
+            .map(String::as_str)
+    }
+
+    /// The start of the response to this request.
+    fn response(&self) -> Self {
+        let mut response = Self::of(json!({"jsonrpc": "2.0"}));
+        response.0.extend(self.identity("id").map(|_| ("id".to_owned(), self.0["id"].clone())));
+        response
+    }
+
+    pub fn success(&self, result: &impl Serialize) -> Self {
+        self.response().with("result", result)
+    }
+
+    pub fn failure(&self, code: i32, message: &str) -> Self {
+        self.response().with("error", &json!({"code": code, "message": format!("polc: {message}")}))
+    }
+
+    /// Whether a request is of the era without a handshake.
+    pub fn is_stateless(&self) -> bool {
+        self.child("params").child("_meta").has(VERSION_KEY)
+    }
+
+    /// A tool's denial is a result, which the model sees. Any other is an error.
+    pub fn denial(&self, reason: &str) -> Self {
+        if self.get::<String>("method").as_deref() != Some("tools/call") {
+            return self.failure(REFUSED, &format!("denied: {reason}"));
+        }
+        let result = Object::of(
+            json!({"content": [{"type": "text", "text": format!("polc denied this call: {reason}")}], "isError": true}),
+        );
+        self.success(&if self.is_stateless() { result.with("resultType", &"complete") } else { result })
+    }
+
+    /// Some readers end a line at a carriage return, which within JSON is only ever a blank.
+    pub fn line(&self) -> String {
+        raw(self).get().replace(['\r', '\n'], " ") + "\n"
+    }
+}

@@ -1,0 +1,123 @@
+//! One end of the proxy: a stream to write to, and the proxy's own requests to it.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use polc_lang::text::quote;
+use serde_json::json;
+
+use super::json::Object;
+use crate::system::token;
+
+/// How long a server may take to end once its input has.
+pub const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Peer {
+    /// A thread does the writing, so that a peer which does not read never stops the other's messages. `None` closes.
+    outbox: Sender<Option<String>>,
+    writer: Mutex<Option<JoinHandle<()>>>,
+    awaited: Mutex<HashMap<String, Sender<Object>>>,
+}
+
+impl Peer {
+    pub fn new(mut stream: impl Write + Send + 'static) -> Self {
+        let (outbox, lines) = mpsc::channel::<Option<String>>();
+        let writer = std::thread::spawn(move || {
+            _ = lines
+                .iter()
+                .map_while(|line| line)
+                .try_for_each(|line| stream.write_all(line.as_bytes()).and_then(|()| stream.flush()));
+        });
+        Self { outbox, writer: Mutex::new(Some(writer)), awaited: Mutex::default() }
+    }
+
+    pub fn start(command: &[String]) -> Result<(Self, ChildStdout, Child), String> {
+        let (program, arguments) = command.split_first().ok_or("the server's command is missing; put it after `--`")?;
+        let started = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = started.map_err(|error| format!("cannot start {}: {error}", quote(program)))?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("the server has no pipes")?;
+        Ok((Self::new(input), output, child))
+    }
+
+    pub fn send(&self, message: &Object) {
+        _ = self.outbox.send(Some(message.line()));
+    }
+
+    pub fn close(&self) {
+        _ = self.outbox.send(None);
+    }
+
+    /// Closes, and waits until all that was sent is written.
+    pub fn flush(&self) {
+        self.close();
+        _ = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
+    }
+
+    /// Sends a request of the proxy's own, under an id that the other peer cannot guess.
+    pub fn ask(&self, method: &str, params: &Object) -> Result<Receiver<Object>, String> {
+        let request = Object::of(json!({"jsonrpc": "2.0", "id": format!("polc-{}", token()?), "method": method}))
+            .with("params", params);
+        let (sender, receiver) = mpsc::channel();
+        self.awaited
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(request.identity("id").map(|id| (id, sender)));
+        self.send(&request);
+        Ok(receiver)
+    }
+
+    /// Takes a response if it is to a request of the proxy's own, and otherwise gives it back.
+    pub fn claim(&self, response: Object) -> Option<Object> {
+        let mut awaited = self.awaited.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(sender) = response.identity("id").and_then(|id| awaited.remove(&id)) else { return Some(response) };
+        _ = sender.send(response);
+        None
+    }
+
+    /// No response will come any more.
+    pub fn hang_up(&self) {
+        self.awaited.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    /// The result of a request of the proxy's own.
+    pub fn result(&self, method: &str, params: &Object, patience: Duration) -> Result<Object, String> {
+        let response = self
+            .ask(method, params)?
+            .recv_timeout(patience)
+            .map_err(|_| format!("the server did not answer `{method}`"))?;
+        let refusal = || {
+            format!(
+                "the server refused `{method}`: {}",
+                response.child("error").get::<String>("message").unwrap_or_default()
+            )
+        };
+        response.get("result").ok_or_else(refusal)
+    }
+
+    /// Every page of a server's tools.
+    pub fn tools(&self, mut params: Object, patience: Duration) -> Result<Vec<Object>, String> {
+        const MOST_PAGES: usize = 1_000;
+        let mut tools = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let page = self.result("tools/list", &params, patience)?;
+            tools.extend(page.get::<Vec<Object>>("tools").ok_or("the server's list of tools cannot be read")?);
+            let Some(cursor) = page.get::<String>("nextCursor") else { return Ok(tools) };
+            params = params.with("cursor", &cursor);
+        }
+        Err(format!("the server's list of tools has more than the limit of {MOST_PAGES} pages"))
+    }
+}
+
+/// Gives a server until a deadline to end by itself. Its exit code, unless it had to be killed or a signal ended it.
+pub fn reap(mut child: Child, deadline: Instant) -> Option<i32> {
+    while Instant::now() < deadline && matches!(child.try_wait(), Ok(None)) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    _ = child.kill();
+    child.wait().ok()?.code()
+}

@@ -1,0 +1,225 @@
+//! The lines that a host sends.
+
+use polc_lang::eval::{Occasion, Outcome};
+use polc_lang::policy::Policy;
+use polc_lang::request::Request;
+use polc_lang::text::{quote, shorten};
+use polc_lang::value::{self, Decimal, Value};
+use polc_lang::{limits, parse_json};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+polc_lang::words! {
+    pub enum Kind { Message = "message", Call = "call", Result = "result", Request = "request", Ticket = "ticket" }
+}
+
+/// A misspelt `labels` or `after` would change answers silently, so an unknown key is an error. So is a repeated one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub args: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub error: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
+
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
+}
+
+/// What an event says has happened, or asks to.
+pub enum Body {
+    Message,
+    Request(Request),
+    Result(Outcome),
+}
+
+pub const DEFAULT_SESSION: &str = "default";
+
+pub fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("polc's own types have only string keys")
+}
+
+/// JSON with exact numbers and no repeated keys.
+pub fn exact(json: &RawValue) -> Result<Value, String> {
+    parse_json(json.get()).unwrap_or_else(|| Err("it is not JSON".to_owned()))
+}
+
+impl Event {
+    pub fn new(kind: Kind) -> Self {
+        let (id, role, text, tool, args, request, call, value, error, ticket) = Default::default();
+        let (session, agent, roles, time, labels, after, cwd, also) = Default::default();
+        Self {
+            kind,
+            id,
+            role,
+            text,
+            tool,
+            args,
+            request,
+            call,
+            value,
+            error,
+            ticket,
+            session,
+            agent,
+            roles,
+            time,
+            labels,
+            after,
+            cwd,
+            also,
+        }
+    }
+
+    pub fn message(role: &str, text: String) -> Self {
+        Self { role: Some(role.to_owned()), text: Some(text), ..Self::new(Kind::Message) }
+    }
+
+    pub fn call(id: String, tool: String, args: Option<Box<RawValue>>) -> Self {
+        Self { id: Some(id), tool: Some(tool), args, ..Self::new(Kind::Call) }
+    }
+
+    pub fn result(call: String, value: Box<RawValue>, error: bool) -> Self {
+        Self { call: Some(call), value: Some(value), error, ..Self::new(Kind::Result) }
+    }
+
+    pub fn parse(line: &str) -> Result<Self, String> {
+        if line.len() > limits::EVENT_BYTES {
+            return Err(format!("the event is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
+        }
+        if !line.trim_start().starts_with('{') {
+            return Err("an event is a JSON object".to_owned());
+        }
+        serde_json::from_str(line)
+            .map_err(|error| format!("this is not an event: {}", shorten(&error.to_string(), 400)))
+    }
+
+    /// The id of a line that is no event, if it has just one.
+    pub fn id_in(line: &str) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Identified {
+            id: String,
+        }
+        serde_json::from_str(line).ok().map(|Identified { id }| id)
+    }
+
+    pub fn session(&self) -> &str {
+        self.session.as_deref().unwrap_or(DEFAULT_SESSION)
+    }
+
+    pub fn needs<'a>(&self, key: &str, value: &'a Option<String>) -> Result<&'a str, String> {
+        value.as_deref().ok_or_else(|| format!("a {} needs `{key}`", self.kind))
+    }
+
+    pub fn body(&self, policy: &Policy) -> Result<Body, String> {
+        let names = [&self.id, &self.session, &self.agent, &self.tool].into_iter().flatten();
+        if names.chain(&self.labels).any(|name| name.len() > limits::NAME_BYTES) {
+            return Err(format!("an id or a name is longer than the limit of {} bytes", limits::NAME_BYTES));
+        }
+        Ok(match self.kind {
+            Kind::Message => match (self.needs("role", &self.role)?, self.needs("text", &self.text)?) {
+                ("user" | "assistant" | "system", _) => Body::Message,
+                (other, _) => {
+                    return Err(format!(
+                        "a role is \"user\", \"assistant\" or \"system\", not {}",
+                        quote(&shorten(other, 60))
+                    ));
+                }
+            },
+            Kind::Call => {
+                let tool = self.needs("tool", &self.tool)?;
+                let arguments = self.args.as_deref().map_or(Ok(Value::empty_object()), exact);
+                match arguments.map_err(|why| format!("cannot read `args`: {}", shorten(&why, 200)))? {
+                    _ if tool.is_empty() || tool.contains('\0') => {
+                        return Err("a tool's name cannot be empty or hold a NUL character".into());
+                    }
+                    arguments @ Value::Object(_) => Body::Request(Request::Call(tool.to_owned(), arguments)),
+                    other => return Err(format!("`args` must be an object, but is {}", other.kind())),
+                }
+            }
+            Kind::Request => Body::Request(request(self.needs("request", &self.request)?, policy)?),
+            Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
+                (Ok(Value::Text(text)), _) if self.error => Outcome::Failed(text.to_string()),
+                (_, json) if self.error => Outcome::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
+                (Ok(value), _) => Outcome::Returned(value),
+                (Err(why), _) => Outcome::Unreadable(shorten(&why, 200)),
+            }),
+            Kind::Ticket => return Err("a ticket is only asked about, and is no part of history".to_owned()),
+        })
+    }
+
+    pub fn time(&self) -> Result<Option<Decimal>, String> {
+        let parse = |time: &String| value::parse_time(time).ok_or("`time` must be an RFC 3339 time".to_owned());
+        self.time.as_ref().map(parse).transpose()
+    }
+
+    pub fn occasion(
+        &self,
+        loaded: &super::Loaded,
+        now: Decimal,
+        after: Option<Vec<usize>>,
+    ) -> Result<Occasion, String> {
+        if self.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with('/') || cwd.contains('\0')) {
+            return Err("`cwd` must be an absolute path".to_owned());
+        }
+        let usual = Occasion::new(loaded.scope);
+        Ok(Occasion {
+            agent: self.agent.clone().unwrap_or(usual.agent),
+            now,
+            roles: self.roles.clone(),
+            labels: self.labels.clone(),
+            after,
+            directory: self.cwd.clone(),
+            also: self.also.iter().map(|text| request(text, loaded.policy())).collect::<Result<_, _>>()?,
+            scope: usual.scope,
+        })
+    }
+
+    /// What it is, for a person, without any content that a tool or a user wrote.
+    pub fn outline(&self) -> String {
+        let tool = self
+            .tool
+            .as_deref()
+            .map(|tool| format!("call {tool} {}", self.args.as_deref().map_or("{}", RawValue::get)));
+        let what = tool
+            .or_else(|| self.request.clone())
+            .or_else(|| self.role.as_ref().map(|role| format!("a message from the {role}")));
+        shorten(&what.unwrap_or_else(|| format!("the result of {}", self.call.as_deref().unwrap_or_default())), 200)
+    }
+}
+
+fn request(text: &str, policy: &Policy) -> Result<Request, String> {
+    Request::parse(text, &policy.anchors).map_err(|why| format!("cannot read the request: {}", shorten(&why, 400)))
+}

@@ -1,0 +1,152 @@
+//! The answers that a host reads. Keys may be added, and never change.
+
+use polc_lang::eval::{Answer, Cause, Ground};
+use polc_lang::policy::{Approver, Effect, Policy};
+use polc_lang::source::Sources;
+use polc_lang::text::{self, shorten};
+use serde::{Deserialize, Serialize};
+
+use super::Loaded;
+
+const MOST_REASONS: usize = 8;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Reply {
+    pub id: Option<String>,
+    pub decision: Effect,
+    pub rules: Vec<Citation>,
+    /// Why it is not allowed, in words for the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The ids of the earlier events that this rests on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    /// `null` stands for whoever started polc.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved_by: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// A statement behind an answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Citation {
+    pub file: String,
+    pub line: usize,
+    pub because: Option<String>,
+    pub effect: Effect,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    #[serde(skip)]
+    pub statement: String,
+}
+
+impl Citation {
+    /// `name` gives the id of an event.
+    pub fn all(answer: &Answer, policy: &Policy, sources: &Sources, name: impl Fn(usize) -> String) -> Vec<Self> {
+        let cite = |cause: &Cause| {
+            let origin = cause.origin(policy)?;
+            let error = cause.fault.as_ref().map(|fault| fault.message.to_string());
+            let is_restricted = cause.effect != Effect::Allow;
+            Some(Self {
+                file: sources.file(origin.span.file).name.clone(),
+                line: sources.line(origin.span),
+                because: cause.because.clone().or_else(|| error.clone()),
+                effect: cause.effect,
+                error,
+                events: cause.events.iter().filter(|_| is_restricted).map(|event| name(*event)).collect(),
+                statement: if is_restricted { shorten(&origin.summary(), 200) } else { String::new() },
+            })
+        };
+        let mut citations: Vec<Self> = answer.causes.iter().filter_map(cite).collect();
+        citations.dedup();
+        citations
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}", text::visible(&self.file), self.line)
+    }
+}
+
+/// `None` stands for whoever started polc.
+pub fn approval_name(approver: Approver, policy: &Policy) -> Option<String> {
+    match approver {
+        Approver::Operator => None,
+        Approver::Named(approval) => Some(policy.approvals[approval].name.clone()),
+    }
+}
+
+impl Reply {
+    pub(super) fn new(id: Option<String>, answer: &Answer, loaded: &Loaded, name: impl Fn(usize) -> String) -> Self {
+        let Loaded { sources, .. } = loaded;
+        let rules = Citation::all(answer, loaded.policy(), sources, &name);
+        let deciding =
+            || answer.causes.iter().filter(|cause| cause.effect == answer.effect && cause.effect != Effect::Allow);
+        let mut reasons: Vec<String> = deciding().map(|cause| reason(cause, loaded)).collect();
+        reasons.dedup();
+        reasons.truncate(MOST_REASONS);
+        let mut events: Vec<usize> = deciding().flat_map(|cause| &cause.events).copied().collect();
+        events.sort_unstable();
+        events.dedup();
+        Self {
+            id,
+            decision: answer.effect,
+            reason: (!reasons.is_empty()).then(|| reasons.join("; ")),
+            events: events.into_iter().map(name).collect(),
+            approvals: answer.approvers.iter().map(|approver| approval_name(*approver, loaded.policy())).collect(),
+            ticket: None,
+            approved_by: Vec::new(),
+            error: rules.iter().find_map(|rule| rule.error.clone()),
+            rules,
+        }
+    }
+
+    /// A denial that no rule is behind.
+    pub fn refusal(id: Option<String>, reason: String) -> Self {
+        let (rules, events, approvals, ticket, approved_by, error) = Default::default();
+        Self { id, decision: Effect::Deny, reason: Some(reason), rules, events, approvals, ticket, approved_by, error }
+    }
+
+    pub fn error(id: Option<String>, error: String) -> Self {
+        Self { error: Some(error.clone()), ..Self::refusal(id, error) }
+    }
+
+    /// The reason to give when the wait for this `ask` is given up.
+    pub fn unanswered(&self) -> String {
+        let why = self.reason.as_deref().unwrap_or_default();
+        format!("nobody approved it in time, which a person can do with `polc approve`. It needs approval since {why}")
+    }
+
+    pub fn line(&self) -> String {
+        text::json(self, false)
+    }
+}
+
+fn reason(cause: &Cause, loaded: &Loaded) -> String {
+    let (policy, sources) = (loaded.policy(), &loaded.sources);
+    let part = || shorten(&cause.request.to_string(), 200);
+    let Some(origin) = cause.origin(policy) else {
+        let unmet = if let Ground::Default { unmet, .. } = &cause.ground { &unmet[..] } else { &[] };
+        let grant = |rule: &usize| {
+            let rule = &policy.rules[*rule];
+            let what = rule.because.as_ref().map_or_else(|| rule.origin.summary(), |because| because.written.clone());
+            format!("; this grant does not hold: {} ({})", shorten(&what, 200), sources.place(rule.origin.span))
+        };
+        return format!("nothing grants {}{}", part(), unmet.iter().take(3).map(grant).collect::<String>());
+    };
+    let what = match (&cause.because, &cause.fault) {
+        (Some(because), Some(fault)) => {
+            format!("{}, which cannot be checked: {}", shorten(because, 1_000), fault.message)
+        }
+        (Some(because), None) => shorten(because, 1_000),
+        (None, Some(fault)) => fault.message.to_string(),
+        (None, None) => format!("{} meets `{}`", part(), shorten(&origin.summary(), 200)),
+    };
+    format!("{what} ({})", sources.place(origin.span))
+}

@@ -1,0 +1,377 @@
+//! From an `ask` to its outcome. A ticket stands for one exact request, and ends when the host collects it.
+
+use std::collections::BTreeSet;
+
+use polc_lang::eval::{Answer, Session as Plain};
+use polc_lang::policy::{Approval, Approver, Effect, Lasts};
+use polc_lang::text::{self, shorten};
+use polc_lang::value::Decimal;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::session::{Entered, Entry, Pass, Ticket, Vote};
+use super::turn::{Candidate, Turn};
+use super::{Reply, approval_name};
+use crate::approvals::{Card, Dependency, Need, Person, permanent_change};
+use crate::system::{sha256, token};
+
+pub const UNKNOWN: &str = "no such request waits: a ticket serves once, and only in its own session";
+/// In one session. One more ends the oldest.
+const MOST_WAITING: usize = 100;
+const MOST_DEPENDENCIES: usize = 10;
+/// The name under which `approved` holds the word of whoever started polc.
+const OPERATOR: &str = "operator";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ballot {
+    pub ticket: String,
+    pub approves: bool,
+    pub seconds: Option<u64>,
+    pub reason: Option<String>,
+}
+
+/// One approval that a request needs, and how far it has got.
+struct Progress<'a> {
+    name: Option<String>,
+    approval: Option<&'a Approval>,
+    /// The key of its pass.
+    key: String,
+    accounts: Vec<String>,
+    has_pass: bool,
+    /// The shortest time that an approver has named.
+    seconds: Option<u64>,
+}
+
+impl Progress<'_> {
+    fn quorum(&self) -> u64 {
+        self.approval.map_or(1, |approval| approval.quorum)
+    }
+
+    fn is_met(&self) -> bool {
+        self.has_pass || self.accounts.len() as u64 >= self.quorum()
+    }
+
+    fn title(&self) -> String {
+        self.name.as_ref().map_or("whoever started polc".to_owned(), |name| format!("`{name}`"))
+    }
+}
+
+impl Ticket {
+    /// Whether more than so many timeouts have passed.
+    fn is_older(&self, timeouts: u64, now: Decimal) -> bool {
+        self.timeout_seconds.is_some_and(|seconds| now - self.asked > Decimal::from(seconds.saturating_mul(timeouts)))
+    }
+
+    fn rejection(&self) -> Option<String> {
+        let vote = self.votes.iter().find(|vote| !vote.approves)?;
+        Some(format!(
+            "{} rejected it{}",
+            vote.account,
+            vote.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"))
+        ))
+    }
+}
+
+impl<'a> Turn<'a> {
+    fn progress(&self, candidate: &Candidate, answer: &Answer, votes: &[Vote]) -> Result<Vec<Progress<'a>>, String> {
+        let (loaded, event, request) = (self.loaded, &candidate.entered.event, candidate.request()?.to_string());
+        let progress = |approver: &Approver| {
+            let name = approval_name(*approver, loaded.policy());
+            let key = sha256(
+                json!([loaded.digest, name, candidate.occasion.agent, event.cwd, event.also, request]).to_string(),
+            );
+            let pass =
+                self.session.books.passes.get(&key).filter(|pass| pass.until.is_none_or(|until| self.now < until));
+            let mut voters = BTreeSet::new();
+            let counts = |vote: &&Vote| {
+                vote.approves
+                    && vote.policy == loaded.digest
+                    && vote.approvals.contains(&name)
+                    && voters.insert(vote.uid)
+            };
+            let votes: Vec<&Vote> = votes.iter().filter(counts).collect();
+            Progress {
+                approval: if let Approver::Named(approval) = approver {
+                    Some(&loaded.policy().approvals[*approval])
+                } else {
+                    None
+                },
+                accounts: pass.map_or_else(
+                    || votes.iter().map(|vote| vote.account.clone()).collect(),
+                    |pass| pass.accounts.clone(),
+                ),
+                has_pass: pass.is_some(),
+                seconds: votes.iter().filter_map(|vote| vote.seconds).min(),
+                key,
+                name,
+            }
+        };
+        Ok(answer.approvers.iter().map(progress).collect())
+    }
+
+    pub(super) fn ask(&mut self, candidate: Candidate, answer: &Answer) -> Result<Reply, String> {
+        let (needed, mut reply) = (self.progress(&candidate, answer, &[])?, self.reply(&candidate, answer));
+        if needed.iter().all(Progress::is_met) {
+            return self.admit(candidate, reply, &needed);
+        }
+        if let Some((oldest, _)) =
+            self.session.books.tickets.first().filter(|_| self.session.books.tickets.len() >= MOST_WAITING)
+        {
+            self.withdraw(&oldest.clone(), "too many other requests waited")?;
+        }
+        let ticket = Ticket {
+            ticket: token()?[..16].to_owned(),
+            event: candidate.entered.event.clone(),
+            after: candidate.entered.after.clone(),
+            events: self.session.history.events(),
+            asked: self.now,
+            timeout_seconds: needed.iter().filter_map(|progress| progress.approval?.timeout_seconds).min(),
+            votes: Vec::new(),
+        };
+        reply.ticket = Some(ticket.ticket.clone());
+        self.audit_request("request", &candidate, &reply, false)?;
+        self.commit(Entry::Ask(Box::new(ticket.clone())))?;
+        if let Some(notifier) = self.notifier {
+            let mut card = json!(self.card(&ticket, &candidate, answer, &needed, Vec::new())?);
+            card["request"] = self.loaded.redactor.request(candidate.request()?).into();
+            self.loaded.redactor.scrub_arguments(candidate.request()?, &mut card);
+            notifier.notify(self.loaded.redactor.scrubbed(card));
+        }
+        Ok(reply)
+    }
+
+    /// The request of a ticket, as if it were made now.
+    fn reopen(&self, ticket: &str) -> Result<(Ticket, Candidate), String> {
+        let ticket = self.session.books.tickets.get(ticket).ok_or(UNKNOWN)?.clone();
+        let time = ticket.event.time()?.map_or(self.clock, |time| time + (self.now - ticket.asked));
+        let entered = Entered::new(ticket.event.clone(), time, ticket.after.clone());
+        let candidate = self.candidate(Entered { ticket: Some(ticket.ticket.clone()), ..entered })?;
+        Ok((ticket, candidate))
+    }
+
+    /// The request is decided again, so that two which waited together cannot both spend one budget.
+    pub fn collect(&mut self, ticket: &str) -> Result<Reply, String> {
+        let (ticket, candidate) = self.reopen(ticket)?;
+        let answer = self.decide(&candidate)?;
+        let (needed, mut reply) = (self.progress(&candidate, &answer, &ticket.votes)?, self.reply(&candidate, &answer));
+        let is_met = needed.iter().all(Progress::is_met);
+        // An approval that came at the last moment leaves the host as long again to collect it.
+        let is_late = ticket.is_older(if is_met { 2 } else { 1 }, self.now);
+        match ticket.rejection().or(is_late.then(|| "nobody approved it in time".to_owned())) {
+            Some(reason) => self.conclude(candidate, Reply { decision: Effect::Deny, reason: Some(reason), ..reply }),
+            None if answer.effect == Effect::Deny => self.conclude(candidate, reply),
+            None if is_met => self.admit(candidate, reply, &needed),
+            None => {
+                reply.ticket = Some(ticket.ticket);
+                Ok(reply)
+            }
+        }
+    }
+
+    fn admit(&mut self, mut candidate: Candidate, reply: Reply, needed: &[Progress]) -> Result<Reply, String> {
+        for Progress { name, accounts, .. } in needed {
+            let name = name.as_deref().unwrap_or(OPERATOR);
+            candidate.entered.approved.extend(accounts.iter().map(|account| (name.to_owned(), account.clone())));
+        }
+        let reply = self.conclude(candidate, Reply { decision: Effect::Allow, reason: None, ..reply })?;
+        for progress in needed.iter().filter(|progress| !progress.has_pass) {
+            let until = match (progress.seconds, progress.approval.map_or(Lasts::Once, |approval| approval.lasts)) {
+                (Some(seconds), _) | (None, Lasts::Seconds(seconds)) => Some(self.now + Decimal::from(seconds)),
+                (None, Lasts::Session) => None,
+                (None, Lasts::Once) => continue,
+            };
+            // Without its pass, the next such request only asks again.
+            _ = self.commit(Entry::Pass(progress.key.clone(), Pass { accounts: progress.accounts.clone(), until }));
+        }
+        Ok(reply)
+    }
+
+    /// Ends a ticket with a denial.
+    pub fn withdraw(&mut self, ticket: &str, reason: &str) -> Result<Reply, String> {
+        let (ticket, candidate) = self.reopen(ticket)?;
+        self.conclude(candidate, Reply::refusal(ticket.event.id, reason.to_owned()))
+    }
+
+    /// The approvals that a ticket still lacks, if one person's word would settle them all.
+    pub fn settled_by(&self, ticket: &str, person: &Person) -> Result<Option<Vec<String>>, String> {
+        let (ticket, candidate) = self.reopen(ticket)?;
+        let needed = self.progress(&candidate, &self.decide(&candidate)?, &ticket.votes)?;
+        let name = |it: &Progress| {
+            (it.quorum() == 1 && person.speaks_for(it.approval)).then(|| it.name.clone().unwrap_or(OPERATOR.to_owned()))
+        };
+        Ok(needed.iter().filter(|progress| !progress.is_met()).map(name).collect())
+    }
+
+    pub fn ticket_of(&self, id: &str) -> Option<String> {
+        self.session.waiting(id).map(|ticket| ticket.ticket.clone())
+    }
+
+    pub fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
+        let (ticket, candidate) = self.reopen(&ballot.ticket)?;
+        let answer = self.decide(&candidate)?;
+        let needed = self.progress(&candidate, &answer, &ticket.votes)?;
+        let own: Vec<&Progress> = needed.iter().filter(|progress| person.speaks_for(progress.approval)).collect();
+        let outlasts = |progress: &&&Progress| {
+            let lasts = progress.approval.map_or(Lasts::Session, |approval| approval.lasts);
+            ballot.seconds.is_some_and(|seconds| Lasts::Seconds(seconds) > lasts)
+        };
+        let has_voted = |vote: &Vote| {
+            vote.uid == person.uid
+                && vote.policy == self.loaded.digest
+                && own.iter().all(|it| vote.approvals.contains(&it.name))
+        };
+        let objection = match ticket.rejection() {
+            Some(rejection) => Some(rejection),
+            None if ticket.is_older(1, self.now) => Some("its time has run out".to_owned()),
+            None if answer.effect != Effect::Ask => Some(format!("the policy's answer to it is now {}", answer.effect)),
+            None if own.is_empty() => Some(format!(
+                "it needs the word of {}, and {} is not among them",
+                text::list(needed.iter().map(Progress::title), "and"),
+                person.account
+            )),
+            None if ballot.approves && ticket.votes.iter().any(has_voted) => {
+                Some(format!("{} has approved it already", person.account))
+            }
+            None => own
+                .iter()
+                .find(outlasts)
+                .map(|it| format!("the `lasts` of {} allows no exception that long", it.title())),
+        };
+        let kind = match &objection {
+            Some(_) => "refused-vote",
+            None if ballot.approves => "approval",
+            None => "rejection",
+        };
+        let (approvals, request): (Vec<_>, _) = (own.iter().map(|it| it.name.clone()).collect(), candidate.request()?);
+        self.audit(kind, || {
+            json!({"ticket": ticket.ticket, "id": ticket.event.id, "request": self.loaded.redactor.request(request), "by": person.account,
+                "uid": person.uid, "approvals": approvals, "seconds": ballot.seconds, "reason": ballot.reason, "error": objection})
+        })?;
+        objection.map_or(Ok(()), Err)?;
+
+        let Ballot { approves, seconds, reason, .. } = ballot.clone();
+        let (account, policy) = (person.account.clone(), self.loaded.digest.clone());
+        let vote = Vote {
+            uid: person.uid,
+            account,
+            approvals,
+            approves,
+            seconds,
+            reason: reason.map(|it| shorten(&it, 1_000)),
+            policy,
+        };
+        self.commit(Entry::Vote(ticket.ticket.clone(), vote))?;
+        let needed = self.progress(&candidate, &answer, &self.session.books.tickets[&ticket.ticket].votes)?;
+        let lacking = needed
+            .iter()
+            .filter(|it| !it.is_met())
+            .map(|it| format!("{} more of {}", it.quorum() - it.accounts.len() as u64, it.title()));
+        Ok(match text::list(lacking, "and") {
+            _ if !approves => "rejected".to_owned(),
+            lacking if lacking.is_empty() => "approved".to_owned(),
+            lacking => format!("counted; it still needs {lacking}"),
+        })
+    }
+
+    /// The requests that wait for this person.
+    pub fn cards(&self, person: &Person) -> Result<Vec<Card>, String> {
+        let (mut cards, mut past) = (Vec::new(), None);
+        for ticket in self.session.books.tickets.keys() {
+            let (ticket, candidate) = self.reopen(ticket)?;
+            let answer = self.decide(&candidate)?;
+            let needed = self.progress(&candidate, &answer, &ticket.votes)?;
+            let is_awaited = |progress: &Progress| !progress.is_met() && person.speaks_for(progress.approval);
+            if needed.iter().any(is_awaited) && ticket.rejection().is_none() && !ticket.is_older(1, self.now) {
+                let past = if let Some(past) = &past { past } else { past.insert(self.past()?) };
+                let parents = ticket.after.as_ref().map(|_| self.session.history.parents(&candidate.occasion));
+                cards.push(self.card(
+                    &ticket,
+                    &candidate,
+                    &answer,
+                    &needed,
+                    dependencies(past, ticket.events, parents),
+                )?);
+            }
+        }
+        Ok(cards)
+    }
+
+    /// For each event, what it depends on, and how to show it if it is untrusted or private.
+    fn past(&self) -> Result<Vec<Step>, String> {
+        let mut past = Vec::new();
+        self.journal.events(|Entered { event, after, mut labels, .. }| {
+            labels.retain(|label| matches!(&**label, "untrusted" | "private"));
+            // A result only repeats the labels of its call, unless the host gave it some.
+            let id = || event.id.clone().unwrap_or_else(|| format!("#{}", past.len() + 1));
+            let shown = (!labels.is_empty() && (event.call.is_none() || !event.labels.is_empty()))
+                .then(|| Dependency { id: id(), labels, what: event.outline() });
+            past.push((after, shown));
+        })?;
+        Ok(past)
+    }
+
+    fn card(
+        &self,
+        ticket: &Ticket,
+        candidate: &Candidate,
+        answer: &Answer,
+        needed: &[Progress],
+        depends_on: Vec<Dependency>,
+    ) -> Result<Card, String> {
+        let (request, reply) = (candidate.request()?, self.reply(candidate, answer));
+        let mut plain = Plain::new(self.loaded.policy(), self.loaded.scope);
+        plain.occasion = candidate.occasion.clone();
+        let need =
+            |it: &Progress| Need { approval: it.name.clone(), quorum: it.quorum(), approved_by: it.accounts.clone() };
+        let shown = request.to_string();
+        Ok(Card {
+            ticket: ticket.ticket.clone(),
+            session: self.name.to_owned(),
+            agent: candidate.occasion.agent.clone(),
+            does: plain
+                .parts(request)
+                .iter()
+                .map(|part| part.request.to_string())
+                .filter(|part| *part != shown)
+                .collect(),
+            request: shown,
+            reason: reply.reason.unwrap_or_default(),
+            events: reply.events,
+            depends_on,
+            needs: needed.iter().map(need).collect(),
+            seconds_left: ticket
+                .timeout_seconds
+                .and_then(|seconds| (ticket.asked + Decimal::from(seconds) - self.now).ceil().try_into().ok()),
+            permanent: permanent_change(answer, self.loaded),
+        })
+    }
+}
+
+/// An event's parents, unless those are all before it, and how to show it.
+type Step = (Option<Vec<usize>>, Option<Dependency>);
+
+/// The last few untrusted or private ancestors of a request.
+fn dependencies(past: &[Step], events: usize, parents: Option<Vec<usize>>) -> Vec<Dependency> {
+    let mut ancestors = parents.map(BTreeSet::from_iter);
+    let mut found = Vec::new();
+    for (number, (after, shown)) in past.iter().enumerate().take(events).rev() {
+        if ancestors.as_mut().is_none_or(|ancestors| ancestors.remove(&number)) {
+            found.extend(shown.clone());
+            ancestors = ancestors.zip(after.as_ref()).map(|(mut ancestors, after)| {
+                ancestors.extend(after);
+                ancestors
+            });
+        }
+    }
+    // Many of one kind must not crowd out the other.
+    let last = |label: &str| {
+        found
+            .iter()
+            .filter(|it| it.labels.iter().any(|own| own == label))
+            .take(MOST_DEPENDENCIES / 2)
+            .map(|it| it.id.clone())
+            .collect::<Vec<_>>()
+    };
+    let kept = [last("untrusted"), last("private")].concat();
+    found.into_iter().rev().filter(|it| kept.contains(&it.id)).collect()
+}

@@ -1,0 +1,199 @@
+//! What becomes of one event.
+
+use polc_lang::eval::{Answer, Occasion, Outcome};
+use polc_lang::policy::Effect;
+use polc_lang::request::Request;
+use polc_lang::value::Decimal;
+use serde_json::{Value, json};
+
+use super::event::{Body, Event, Kind};
+use super::journal::Journal;
+use super::session::{Entered, Entry, Session};
+use super::{Loaded, Reply, shown};
+use crate::approvals::Notifier;
+use crate::audit::Log;
+
+/// One session, for as long as its journal is locked.
+pub struct Turn<'a> {
+    pub(super) name: &'a str,
+    pub(super) loaded: &'a Loaded,
+    pub(super) session: &'a mut Session,
+    pub(super) journal: Journal<'a>,
+    pub(super) log: Option<&'a Log>,
+    pub(super) notifier: Option<&'a Notifier>,
+    /// The present, by which approvals expire.
+    pub(super) now: Decimal,
+    /// The time of an event that gives none.
+    pub(super) clock: Decimal,
+}
+
+/// An event that has been read, and has not entered history yet.
+pub(super) struct Candidate {
+    pub entered: Entered,
+    pub body: Body,
+    pub occasion: Occasion,
+}
+
+impl Candidate {
+    pub fn request(&self) -> Result<&Request, String> {
+        if let Body::Request(request) = &self.body {
+            Ok(request)
+        } else {
+            Err("this is no call and no request".to_owned())
+        }
+    }
+}
+
+impl Turn<'_> {
+    pub fn submit(&mut self, event: Event) -> Result<Option<Reply>, String> {
+        match event.kind {
+            Kind::Ticket => self.collect(event.needs("ticket", &event.ticket)?).map(Some),
+            Kind::Call | Kind::Request => {
+                let candidate = self.read(event)?;
+                let answer = self.decide(&candidate)?;
+                if answer.effect == Effect::Ask {
+                    return self.ask(candidate, &answer).map(Some);
+                }
+                let reply = self.reply(&candidate, &answer);
+                self.conclude(candidate, reply).map(Some)
+            }
+            Kind::Message | Kind::Result => self.record(event),
+        }
+    }
+
+    /// Answers a request that has been made already, and so enters history whatever the answer.
+    pub fn observe(&mut self, event: Event, approved: Vec<(String, String)>) -> Result<Reply, String> {
+        let ticket = event.id.as_deref().and_then(|id| self.session.waiting(id)).map(|ticket| ticket.ticket.clone());
+        let (time, after) = (event.time()?.unwrap_or(self.clock), self.session.resolve(event.after.as_deref())?);
+        let candidate = self.candidate(Entered { ticket, approved, ..Entered::new(event, time, after) })?;
+        let mut reply = self.reply(&candidate, &self.decide(&candidate)?);
+        (reply.ticket, reply.approved_by) = (candidate.entered.ticket.clone(), accounts(&candidate.entered.approved));
+        let logged = self.audit_request("observed", &candidate, &reply, true);
+        self.enter(candidate).and(logged).map(|()| reply)
+    }
+
+    /// Denies a request whatever the rules say.
+    pub fn refuse(&mut self, event: Event, reason: String) -> Result<Reply, String> {
+        let reply = Reply::refusal(event.id.clone(), reason);
+        let candidate = self.read(event)?;
+        self.conclude(candidate, reply)
+    }
+
+    /// Whether this is the id of a call that went ahead and lacks its result.
+    pub fn awaits_result(&self, id: &str) -> bool {
+        self.session.books.names.number(id).is_some_and(|call| self.session.history.awaits_result(call))
+    }
+
+    fn record(&mut self, event: Event) -> Result<Option<Reply>, String> {
+        let candidate = self.read(event)?;
+        let Entered { event, .. } = &candidate.entered;
+        // The agent has seen it, so history must have it, even if no rule can read it.
+        let complaint = match &candidate.body {
+            Body::Result(Outcome::Unreadable(why)) => {
+                Err(format!("cannot read `value`, so rules that read it will deny: {why}"))
+            }
+            _ => Ok(None),
+        };
+        let logged = self.audit(event.kind.to_string().as_str(), || {
+            let (number, agent) = (self.session.history.events() + 1, &candidate.occasion.agent);
+            let labels = Some(&event.labels).filter(|labels| !labels.is_empty());
+            json!({"id": event.id, "event": number, "agent": agent, "role": event.role, "call": event.call, "failed": event.error.then_some(true), "labels": labels})
+        });
+        self.enter(candidate).inspect_err(|why| self.session.damage = Some(why.clone()))?;
+        logged.and(complaint)
+    }
+
+    fn read(&self, mut event: Event) -> Result<Candidate, String> {
+        let Session { books, history, .. } = &*self.session;
+        match event.id.as_deref() {
+            Some(id) if books.names.number(id).is_some() || self.session.waiting(id).is_some() => {
+                return Err(format!("this session already has an event with the id {}", shown(id)));
+            }
+            None if matches!(event.kind, Kind::Call | Kind::Request) => _ = event.needs("id", &None)?,
+            _ => {}
+        }
+        let mut call = None;
+        if event.kind == Kind::Result {
+            let id = event.needs("call", &event.call)?;
+            let open = books.names.number(id).filter(|call| history.awaits_result(*call));
+            call = Some(
+                open.ok_or_else(|| format!("{} is no call that went ahead and still lacks its result", shown(id)))?,
+            );
+            event.agent = event.agent.or_else(|| history.author(call?).map(str::to_owned));
+        }
+        let (time, after) = (event.time()?.unwrap_or(self.clock), self.session.resolve(event.after.as_deref())?);
+        self.candidate(Entered { call, ..Entered::new(event, time, after) })
+    }
+
+    pub(super) fn candidate(&self, entered: Entered) -> Result<Candidate, String> {
+        let body = entered.event.body(self.loaded.policy())?;
+        let occasion = entered.event.occasion(self.loaded, entered.time, entered.after.clone())?;
+        Ok(Candidate { entered, body, occasion })
+    }
+
+    pub(super) fn decide(&self, candidate: &Candidate) -> Result<Answer, String> {
+        Ok(self.session.history.decide(candidate.request()?, &candidate.occasion))
+    }
+
+    pub(super) fn reply(&self, candidate: &Candidate, answer: &Answer) -> Reply {
+        Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, |event| {
+            self.session.books.names.name(event)
+        })
+    }
+
+    /// Logs a final answer, and only then lets the request or its refusal enter history.
+    pub(super) fn conclude(&mut self, mut candidate: Candidate, mut reply: Reply) -> Result<Reply, String> {
+        candidate.entered.refused = reply.decision != Effect::Allow;
+        (reply.ticket, reply.approved_by) = (candidate.entered.ticket.clone(), accounts(&candidate.entered.approved));
+        self.audit_request("request", &candidate, &reply, true)?;
+        self.enter(candidate).map(|()| reply)
+    }
+
+    fn enter(&mut self, Candidate { entered, body, occasion }: Candidate) -> Result<(), String> {
+        let (journal, mut offset) = (&self.journal, self.session.offset);
+        self.session.enter(entered, &body, &occasion, |entered| journal.write(&Entry::Event(entered), &mut offset))?;
+        self.session.offset = offset;
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, entry: Entry) -> Result<(), String> {
+        self.journal.write(&entry, &mut self.session.offset)?;
+        self.session.apply(entry, self.loaded)
+    }
+
+    pub fn audit(&self, kind: &str, details: impl FnOnce() -> Value) -> Result<(), String> {
+        let Some(log) = self.log else { return Ok(()) };
+        let mut details = details();
+        details["session"] = self.name.into();
+        log.append(kind, self.loaded, details)
+    }
+
+    pub(super) fn audit_request(
+        &self,
+        kind: &str,
+        candidate: &Candidate,
+        reply: &Reply,
+        enters: bool,
+    ) -> Result<(), String> {
+        let request = candidate.request()?;
+        self.audit(kind, || {
+            let (mut details, Occasion { agent, roles, also, .. }) = (json!(reply), &candidate.occasion);
+            details["event"] = json!(enters.then(|| self.session.history.events() + 1));
+            details["agent"] = json!(agent);
+            details["roles"] = json!((!roles.is_empty()).then_some(roles));
+            details["request"] = json!(self.loaded.redactor.request(request));
+            details["tool"] = json!(if let Request::Call(tool, _) = request { Some(tool) } else { None });
+            details["also"] = json!((!also.is_empty()).then_some(&candidate.entered.event.also));
+            // A reason may quote arguments that only their names show to be secret.
+            self.loaded.redactor.scrub_arguments(request, &mut details);
+            details
+        })
+    }
+}
+
+fn accounts(approved: &[(String, String)]) -> Vec<String> {
+    let mut accounts: Vec<String> = approved.iter().map(|(_, account)| account.clone()).collect();
+    accounts.sort();
+    accounts.dedup();
+    accounts
+}

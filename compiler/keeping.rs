@@ -1,0 +1,88 @@
+//! Sets a monitor up: its policy, and where it keeps its sessions, its log and its socket for approvers.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use polc_lang::source::FileId;
+use polc_runtime::approvals::Notifier;
+use polc_runtime::audit::Log;
+use polc_runtime::monitor::{Loaded, Monitor, Store};
+use polc_runtime::paths::Protected;
+
+use crate::commands::arguments::ScopeNames;
+use crate::loading::{self, Ready};
+
+#[derive(Args, Clone, Default)]
+pub struct Keeping {
+    /// Keep sessions, and unless they are named the log and the approvals, in this directory
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+
+    /// Append to this audit log [default: audit.jsonl in the state directory]
+    #[arg(long, value_name = "FILE")]
+    pub audit: Option<PathBuf>,
+
+    /// Hear `polc approve` in this directory [default: approvals in the state directory]
+    #[arg(long, value_name = "DIR")]
+    pub approvals: Option<PathBuf>,
+
+    /// Run this with sh for each request that waits, with the request as JSON on its input
+    #[arg(long, value_name = "COMMAND")]
+    pub notify: Option<String>,
+
+    /// Wait for the disk before each answer, so that a power cut loses nothing
+    #[arg(long)]
+    pub sync: bool,
+}
+
+pub fn usual_state() -> Result<PathBuf, String> {
+    let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    base.map(|base| base.join("polc"))
+        .ok_or("there is no home directory; name one for the state with --state".to_owned())
+}
+
+impl Keeping {
+    /// With the usual state directory if it names none.
+    pub fn settled(self) -> Result<Self, String> {
+        Ok(Self { state: Some(self.state.map_or_else(usual_state, Ok)?), ..self })
+    }
+
+    pub fn audit(&self) -> Option<PathBuf> {
+        self.audit.clone().or_else(|| Some(self.state.as_ref()?.join("audit.jsonl")))
+    }
+
+    pub fn approvals(&self) -> Option<PathBuf> {
+        self.approvals.clone().or_else(|| Some(self.state.as_ref()?.join("approvals")))
+    }
+
+    pub fn monitor(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, String> {
+        let store = match &self.state {
+            Some(state) => Store::directory(state, self.sync)?,
+            None if reloads || self.approvals.is_some() => Store::scratch()?,
+            None => Store::Nowhere,
+        };
+        let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log { path, syncs: self.sync }));
+        monitor.notifier = self.notify.clone().map(Notifier::new);
+        monitor.hosts.add_self();
+        Ok(monitor)
+    }
+
+    /// The policy, all that is kept, polc itself, and some others.
+    pub fn protected(&self, loaded: &Loaded, others: impl IntoIterator<Item = PathBuf>) -> Protected {
+        let kept = [self.state.clone(), self.audit(), self.approvals(), std::env::current_exe().ok()];
+        Protected::new(kept.into_iter().flatten().chain(loaded.files.clone()).chain(others))
+    }
+}
+
+pub fn prepare(loaded: loading::Loaded, names: &ScopeNames) -> Result<Loaded, String> {
+    let bundle = loaded.bundle.clone();
+    let Ready { policy, sources, scope, .. } = loaded.ready(names)?;
+    // Imports start from where the root file really is, and their names from where it is said to be.
+    let root = Path::new(&sources.file(FileId::ROOT).name).canonicalize().unwrap_or_default();
+    let own = sources.ids().filter(|file| !sources.file(*file).is_std);
+    let files = own
+        .flat_map(|file| [PathBuf::from(&sources.file(file).name), root.with_file_name(sources.portable_name(file))]);
+    let files = bundle.map_or_else(|| files.collect(), |path| vec![path.into()]);
+    Ok(Loaded::new(policy, sources, scope, files))
+}

@@ -1,0 +1,105 @@
+//! From the acts of a request to its answer, and to what it leaves in history if it goes ahead.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::acts::{Act, Expansion};
+use super::decision::Judge;
+use super::event::{Labels, Occasion};
+use super::knowledge::{Knowledge, List};
+use super::solver::{Budget, Inputs};
+use super::{Answer, Cause, Ground};
+use crate::pattern::path::Anchors;
+use crate::policy::{Amount, Denial, Effect, Input, Scope, Verb};
+use crate::request::Request;
+use crate::value::Value;
+
+pub fn expand<'a>(
+    knowledge: &'a dyn Knowledge,
+    request: &Request,
+    occasion: &Occasion,
+    budget: &'a Budget,
+) -> Expansion<'a> {
+    let context = Inputs::from([(Input::Agent, Value::text(&occasion.agent)), (Input::Now, Value::Time(occasion.now))]);
+    let policy = knowledge.policy();
+    let moved = |directory: &String| Cow::Owned(Anchors { workspace: directory.clone(), ..policy.anchors.clone() });
+    let anchors = occasion.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);
+    let mut expansion =
+        Expansion { knowledge, policy, anchors, budget, context, acts: Vec::new(), misfits: Vec::new() };
+    expansion.add(request, occasion.scope);
+    for implied in &occasion.also {
+        let block = if let Request::Call(tool, _) = request { policy.tool_block(tool) } else { None };
+        expansion.add(implied, Scope { tool: block.or(occasion.scope.tool), ..occasion.scope });
+    }
+    expansion
+}
+
+pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion) -> Answer {
+    let (policy, budget) = (knowledge.policy(), &Budget::new());
+    let Expansion { acts, misfits, .. } = expand(knowledge, request, occasion, budget);
+    let judge = |act| Judge { knowledge, budget, act };
+    let mut causes: Vec<Cause> = misfits
+        .into_iter()
+        .map(|misfit| Cause {
+            fault: Some(misfit.fault),
+            ..judge(&acts[0]).cause(Effect::Deny, Ground::Tool(misfit.tool))
+        })
+        .collect();
+    if causes.is_empty() {
+        causes.extend(acts.iter().flat_map(|act| judge(act).causes()));
+        for (index, acts) in counted_acts(knowledge, &acts) {
+            let (limit, (counted, events)) = (&policy.limits[index], knowledge.counted(index));
+            let room = match limit.amount {
+                Amount::Requests(most) => most.saturating_sub(counted),
+                // A request as it is written here has no size. The gate, which sees the bytes, counts them.
+                Amount::Bytes(_) => u64::MAX,
+            };
+            let is_uncountable = |act: &Act| act.verb() == Verb::Connect && limit.selector.verbs == [Verb::Http];
+            let past = (0..).zip(acts).find(|(before, act)| *before >= room || is_uncountable(act));
+            causes.extend(past.map(|(_, act)| Cause {
+                because: limit.because.clone(),
+                events,
+                ..judge(act).cause(Effect::Deny, Ground::Limit(index))
+            }));
+        }
+    }
+
+    let effect = causes.iter().map(|cause| cause.effect).max().unwrap_or(Effect::Deny);
+    causes.retain(|cause| effect != Effect::Deny || cause.effect == Effect::Deny);
+    causes.sort_by_key(|cause| (std::cmp::Reverse(cause.effect), matches!(cause.ground, Ground::Default { .. })));
+    let rules = |effect| {
+        let chosen = causes.iter().filter(move |cause| cause.effect == effect);
+        chosen.filter_map(|cause| if let Ground::Rule(rule) = cause.ground { Some(&policy.rules[rule]) } else { None })
+    };
+    let approvers = rules(Effect::Ask).filter_map(|rule| rule.approver).collect();
+    let denial = match (request, effect) {
+        (Request::Syscall(syscall, _), Effect::Deny) => {
+            rules(Effect::Deny).filter_map(|rule| rule.denial).max().or(Some(Denial::Errno(syscall.default_errno())))
+        }
+        _ => None,
+    };
+    Answer { effect, causes, approvers, denial }
+}
+
+/// The labels of a request, and each limit as often as it counts a part of the request.
+pub fn imprint(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion) -> (Labels, Vec<usize>) {
+    let budget = &Budget::new();
+    let acts = expand(knowledge, request, occasion, budget).acts;
+    let labels = acts.iter().flat_map(|act| Judge { knowledge, budget, act }.labels()).collect();
+    let counts = counted_acts(knowledge, &acts).into_iter().flat_map(|(limit, acts)| vec![limit; acts.len()]);
+    (labels, counts.collect())
+}
+
+/// By limit.
+fn counted_acts<'a>(knowledge: &dyn Knowledge, acts: &'a [Act]) -> BTreeMap<usize, Vec<&'a Act>> {
+    let mut counted: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for act in acts {
+        for index in knowledge.near(List::Limits, act) {
+            let limit = &knowledge.policy().limits[index];
+            if act.scope.includes(limit.block) && act.may_match(&limit.selector) {
+                counted.entry(index).or_default().push(act);
+            }
+        }
+    }
+    counted
+}

@@ -1,0 +1,261 @@
+//! One session under the monitor.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::MOST_EVIDENCE;
+use super::ancestry::{Graph, Mark, Standpoint};
+use super::arrival::Arrival;
+use super::engine::Engine;
+use super::memory::Memory;
+use super::program::Source;
+use super::quota::Quota;
+use crate::eval::acts::Act;
+use crate::eval::event::{Call, Event, Labels};
+use crate::eval::knowledge::{Database, Knowledge, List, Lookup};
+use crate::eval::solver::Spent;
+use crate::eval::table::{Row, Table};
+use crate::eval::{Answer, Happening, Occasion, verdict};
+use crate::policy::{Builtin, Condition, Policy, Relation, RelationId, Scope};
+use crate::request::Request;
+use crate::value::Value;
+
+/// Events are numbered from 0 in the order in which they enter.
+pub struct Session {
+    engine: Arc<Engine>,
+    state: State,
+}
+
+/// All that a session knows. It means something only to the very engine that made it.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct State {
+    graph: Graph,
+    /// By view, once it has a row.
+    memories: HashMap<usize, Memory>,
+    /// By limit.
+    quotas: HashMap<usize, Quota>,
+    /// The calls that have no result yet. A host need never send one, so those that are alike are stored once.
+    open_calls: HashMap<usize, Arc<Call>>,
+    #[serde(skip)]
+    bare_calls: HashSet<Arc<Call>>,
+}
+
+/// The session from where a request or an event stands.
+struct Outlook<'a> {
+    session: &'a Session,
+    occasion: &'a Occasion,
+    standpoint: &'a Standpoint,
+    evidence: RefCell<Vec<usize>>,
+}
+
+impl Session {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        let has_clocks = engine.program.views.iter().any(|view| view.layout.is_inherited && !view.layout.is_mark());
+        Self { engine, state: State { graph: Graph::new(has_clocks), ..State::default() } }
+    }
+
+    pub fn resume(engine: Arc<Engine>, state: State) -> Self {
+        Self { engine, state }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Makes the state independent of the number of events, for a host that never says `after`.
+    pub fn forget_graph(&mut self) {
+        self.state.graph.forget();
+    }
+
+    pub fn events(&self) -> usize {
+        self.state.graph.next_number()
+    }
+
+    pub fn author(&self, event: usize) -> Option<&str> {
+        self.state.graph.author(event)
+    }
+
+    fn outlook<'a>(&'a self, occasion: &'a Occasion, standpoint: &'a Standpoint) -> Outlook<'a> {
+        Outlook { session: self, occasion, standpoint, evidence: RefCell::default() }
+    }
+
+    /// Answers a request, and records nothing.
+    pub fn decide(&self, request: &Request, occasion: &Occasion) -> Answer {
+        verdict::decide(&self.outlook(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
+    }
+
+    /// The events that a request would depend on directly.
+    pub fn parents(&self, occasion: &Occasion) -> Vec<usize> {
+        self.state.graph.standpoint(occasion, None).parents
+    }
+
+    /// Whether this event is a call that still lacks its result.
+    pub fn awaits_result(&self, event: usize) -> bool {
+        self.state.open_calls.contains_key(&event)
+    }
+
+    /// Adds an event to history, and gives its number. The events that it names must have entered.
+    pub fn enter(&mut self, happening: Happening, occasion: &Occasion) -> usize {
+        let Ok(number) = self.enter_after(happening, occasion, |_, _| Ok::<_, Infallible>(()));
+        number
+    }
+
+    /// The same, once `prepare` has succeeded. That is given the event's parents and labels.
+    pub fn enter_after<E>(
+        &mut self,
+        happening: Happening,
+        occasion: &Occasion,
+        prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
+        let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
+        let call = answered.and_then(|call| self.state.open_calls.get(&call).cloned());
+        let mut standpoint = self.state.graph.standpoint(occasion, answered);
+        let outlook = self.outlook(occasion, &standpoint);
+        let (labels, counts) = match happening {
+            Happening::Request(request, _) => verdict::imprint(&outlook, request, occasion),
+            _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
+        };
+        let event =
+            Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call: call.as_deref() };
+        prepare(event.parents, &mut event.all_labels().map(|(label, _)| label))?;
+        let arrival = Arrival::new(&outlook, &event);
+        let found: Vec<_> =
+            arrival.views(&engine).into_iter().map(|view| (view, arrival.rows(&engine.program.views[view]))).collect();
+
+        answered.and_then(|call| self.state.open_calls.remove(&call));
+        if let Some(call) = event.as_call() {
+            self.await_result(number, call);
+        }
+        for limit in counts {
+            self.state.quotas.entry(limit).or_default().count(&engine.policy.limits[limit], occasion.now, number);
+        }
+        for (view, rows) in found {
+            let layout = engine.program.views[view].layout;
+            match rows {
+                Err(fault) if layout.is_mark() => standpoint.mark(view, &Mark { fault: Some(fault), event: number }),
+                Err(fault) => self.state.memories.entry(view).or_default().doubt(fault, number),
+                Ok(table) => table.rows().iter().for_each(|row| match layout.is_mark() {
+                    true => standpoint.mark(view, &Mark { fault: row.fault.clone(), event: number }),
+                    false => self.state.memories.entry(view).or_default().absorb(
+                        layout,
+                        row.clone(),
+                        number,
+                        standpoint.chain,
+                    ),
+                }),
+            }
+        }
+        self.state.graph.add(&occasion.agent, standpoint);
+        Ok(number)
+    }
+
+    fn await_result(&mut self, event: usize, call: Call) {
+        let read = &self.engine.program.arguments_read;
+        let call = if read.contains(&None) || read.contains(&Some(call.tool.clone())) {
+            Arc::new(call)
+        } else {
+            let bare = Call { arguments: Value::Null, ..call };
+            self.state.bare_calls.get(&bare).cloned().unwrap_or_else(|| {
+                let bare = Arc::new(bare);
+                self.state.bare_calls.insert(bare.clone());
+                bare
+            })
+        };
+        self.state.open_calls.insert(event, call);
+    }
+}
+
+impl Outlook<'_> {
+    fn view(&self, view: usize, wanted: &[Option<Value>]) -> Vec<Row> {
+        let layout = self.session.engine.program.views[view].layout;
+        let mut evidence = self.evidence.borrow_mut();
+        let mut cite = |event| {
+            if evidence.len() < MOST_EVIDENCE && !evidence.contains(&event) {
+                evidence.push(event);
+            }
+        };
+        if let Some(Mark { fault, event }) = self.standpoint.marks.get(&view) {
+            cite(*event);
+            return vec![Row { values: Vec::new(), fault: fault.clone() }];
+        }
+        self.session
+            .state
+            .memories
+            .get(&view)
+            .map_or_else(Vec::new, |memory| memory.read(layout, wanted, self.standpoint, &mut cite))
+    }
+}
+
+impl Database for Outlook<'_> {
+    fn policy(&self) -> &Policy {
+        &self.session.engine.policy
+    }
+
+    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup {
+        let engine = &self.session.engine;
+        Ok(Some(match relation {
+            RelationId::Defined(relation) => match engine.program.sources[relation] {
+                Source::Derived(_) => return Ok(None),
+                Source::Constant(_) => engine.tables[relation].clone().ok_or(Spent)?,
+                Source::View(view) => Arc::new(Table::unindexed(self.view(view, wanted))),
+            },
+            RelationId::Builtin(Builtin::Role) => {
+                Table::of_values(self.occasion.roles.iter().map(|role| Value::text(role)))
+            }
+            RelationId::Builtin(Builtin::Parent) => {
+                Table::of_values(self.standpoint.parents.iter().copied().map(Value::Event))
+            }
+            RelationId::Builtin(other) => unreachable!("the compiler leaves `{other}` only in views"),
+        }))
+    }
+
+    fn relations(&self) -> &[Relation] {
+        &self.session.engine.program.relations
+    }
+
+    fn facts(&self, relation: usize) -> Arc<Table> {
+        self.session.engine.tables[relation].clone().unwrap_or_default()
+    }
+
+    fn is_planned(&self) -> bool {
+        true
+    }
+}
+
+impl Knowledge for Outlook<'_> {
+    fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
+        let quota = self.session.state.quotas.get(&limit);
+        quota.map(|quota| quota.counted(&self.policy().limits[limit], self.occasion.now)).unwrap_or_default()
+    }
+
+    fn near(&self, list: List, act: &Act) -> Vec<usize> {
+        self.session.engine.near(list, act)
+    }
+
+    fn declarations(&self, tool: &str) -> Vec<usize> {
+        let mut places: Vec<usize> = self.session.engine.declarations.before(tool.as_bytes()).collect();
+        places.sort_unstable();
+        places
+    }
+
+    fn rule_guard(&self, rule: usize) -> Option<&Condition> {
+        self.session.engine.program.rules[rule].as_ref().map(|guard| &guard.condition)
+    }
+
+    fn label_guard(&self, label: usize) -> Option<&Condition> {
+        self.session.engine.program.labels[label].as_ref().map(|guard| &guard.condition)
+    }
+
+    fn within_reach(&self, scope: Scope) -> Vec<String> {
+        self.session.engine.within_reach(scope)
+    }
+
+    fn take_evidence(&self) -> Vec<usize> {
+        let mut events = self.evidence.take();
+        events.sort_unstable();
+        events
+    }
+}

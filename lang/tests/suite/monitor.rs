@@ -1,0 +1,178 @@
+//! The monitor's engine, held against the plain evaluator.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use polc_lang::eval::{self, Answer, Happening, Occasion, Outcome};
+use polc_lang::monitor::{self, Engine, unbounded_statements};
+use polc_lang::parse_json;
+use polc_lang::policy::{Effect, Scope, TestStep};
+use polc_lang::request::Request;
+use polc_lang::value::Value;
+use proptest::prelude::*;
+
+use crate::random_sessions::{Dice, HEAD, Kind, object, statement, steps};
+use crate::{files_in, policy, resolve, seeded};
+
+struct Both<'p> {
+    plain: eval::Session<'p>,
+    fast: monitor::Session,
+}
+
+/// Which message an error has may depend on the order of evaluation.
+fn gist(answer: &Answer) -> Vec<String> {
+    let causes = answer
+        .causes
+        .iter()
+        .map(|cause| format!("{} {:?} error: {}", cause.effect, cause.ground, cause.fault.is_some()));
+    causes.chain([format!("{} {:?} {:?}", answer.effect, answer.approvers, answer.denial)]).collect()
+}
+
+impl<'p> Both<'p> {
+    fn new(engine: &'p Arc<Engine>, scope: Scope) -> Self {
+        Self { plain: eval::Session::new(&engine.policy, scope), fast: monitor::Session::new(engine.clone()) }
+    }
+
+    fn enter(&mut self, happening: Happening) -> usize {
+        let number = self.plain.enter(happening);
+        assert_eq!(self.fast.enter(happening, &self.plain.occasion), number);
+        number
+    }
+
+    fn answers(&self, request: &Request) -> [Answer; 2] {
+        [self.plain.decide(request), self.fast.decide(request, &self.plain.occasion)]
+    }
+}
+
+fn json(text: &str) -> Value {
+    parse_json(text).unwrap().unwrap()
+}
+
+#[test]
+fn random_policies_on_random_graphs_get_the_plain_answers() {
+    let (tried, valid) = (Cell::new(0), Cell::new(0));
+    let outcomes: [Cell<usize>; 3] = Default::default();
+    let check = |seed: u64| {
+        let dice = &mut Dice(seed);
+        let own: String = (0..2).map(|number| statement(dice, number)).collect();
+        tried.set(tried.get() + 1);
+        let Some(policy) = resolve(&format!("{HEAD}{own}")).policy else { return Ok(()) };
+        valid.set(valid.get() + 1);
+        let (engine, rarity) = (Arc::new(Engine::new(policy)), [1_000, 30, 8][dice.below(3)]);
+        let (mut both, steps) = (Both::new(&engine, Scope::default()), steps(dice, 16, rarity));
+        for (number, step) in steps.iter().enumerate() {
+            let (agent, roles, labels, after) =
+                (step.agent.to_owned(), step.roles.clone(), step.labels.clone(), step.after.clone());
+            both.plain.occasion =
+                Occasion { agent, roles, labels, after, now: step.seconds.into(), ..Occasion::new(Scope::default()) };
+            let request = Request::Call(dice.pick(&["a", "b"]).to_owned(), json(&object(dice, rarity)));
+            let [plain, fast] = both.answers(&request);
+            prop_assert_eq!(gist(&plain), gist(&fast), "\n{}{}\n{:?}\n{}", own, request, &steps[..=number], number);
+            let is_error = plain.causes.iter().any(|cause| cause.fault.is_some());
+            let outcome = &outcomes[usize::from(plain.effect == Effect::Deny) + usize::from(is_error)];
+            outcome.set(outcome.get() + 1);
+
+            match &step.kind {
+                Kind::Message { role, text } => both.enter(Happening::Message { role, text }),
+                Kind::Refusal => both.enter(Happening::Refusal(&request)),
+                Kind::Call { tool, args, is_approved } => {
+                    let approvals = Vec::from_iter(is_approved.then(|| ("ops".to_owned(), "u".to_owned())));
+                    both.enter(Happening::Request(&Request::Call((*tool).to_owned(), json(args)), &approvals))
+                }
+                Kind::Result(call, value) => {
+                    let outcome = value
+                        .as_ref()
+                        .map_or(Outcome::Failed("no".into()), |value| Outcome::Returned(Value::text(value)));
+                    both.enter(Happening::Result(*call, &outcome))
+                }
+            };
+        }
+        Ok(())
+    };
+    seeded(2_000).run(&any::<u64>().no_shrink(), check).unwrap_or_else(|failure| panic!("{failure}"));
+    println!("{valid:?} of {tried:?} policies; allowed, denied and errors: {outcomes:?}");
+    assert!(valid.get() * 2 > tried.get() && outcomes.iter().all(|count| count.get() > valid.get()));
+}
+
+/// Every request of a file is asked at the end of each of its tests, which tries the index of rules on every verb.
+#[test]
+fn the_written_examples_get_the_plain_answers() {
+    let mut compared = 0;
+    for (name, text) in
+        files_in("meaning").into_iter().chain(files_in("../../examples")).filter(|(name, _)| name.ends_with(".pol"))
+    {
+        let engine = Arc::new(Engine::new(policy(&text)));
+        let expected = |(_, step): &(_, TestStep)| {
+            if let TestStep::Expect { request, .. } = step { Some(request.clone()) } else { None }
+        };
+        let all: Vec<Request> = engine.policy.tests.iter().flat_map(|test| &test.steps).filter_map(expected).collect();
+        for test in &engine.policy.tests {
+            let mut both = Both::new(&engine, test.block.into());
+            let mut compare = |both: &Both, request: &Request| {
+                let [plain, fast] = both.answers(request);
+                assert_eq!(gist(&plain), gist(&fast), "{name}: {}: {request}", test.name);
+                compared += 1;
+            };
+            for (_, step) in &test.steps {
+                match step {
+                    TestStep::Message { role, text } => _ = both.enter(Happening::Message { role, text }),
+                    TestStep::Time(time) => both.plain.occasion.now = *time,
+                    TestStep::Role(role) => both.plain.add_role(role),
+                    TestStep::Agent(agent) => both.plain.occasion.agent.clone_from(agent),
+                    TestStep::Refused(request) => _ = both.enter(Happening::Refusal(request)),
+                    TestStep::Request { request, approved, result } => {
+                        let call = both.enter(Happening::Request(request, approved.as_slice()));
+                        result.iter().for_each(|result| _ = both.enter(Happening::Result(call, &result.into())));
+                    }
+                    TestStep::Expect { request, .. } => compare(&both, request),
+                }
+            }
+            all.iter().step_by(7).for_each(|request| compare(&both, request));
+        }
+    }
+    assert!(compared > 1_000, "{compared}");
+}
+
+#[test]
+fn the_forms_that_the_manual_calls_bounded_are_and_no_others() {
+    let is_bounded = |condition: &str| {
+        let policy = policy(&format!("{HEAD} deny call a if {condition}"));
+        unbounded_statements(&policy)[policy.rules.len() - 1].is_none()
+    };
+    for condition in [
+        r#"tainted("l"), not tainted("m")"#,
+        r#"returned(_, "a", A, R), A.id == args.id, R.n > 2"#,
+        r#"returned(E, "a", A, R), ancestor(E), author(E, agent), A.id == args.id, args.n <= R.n"#,
+        r#"Id = args.id, called(_, "b", A), Id in A.xs"#,
+        r#"R = latest V by E { seen(args.id, E, V) }, R.n != args.n"#,
+        r#"args.n + sum A.n { called(_, "a", A), A.id == args.id } > 5"#,
+        r#"count { called(E, "a", _), ancestor(E) } > 5"#,
+        r#"count { refused(E, _), happened(E, T), now - T < 1h } > 5"#,
+        r#"count { asked(_) } > 5"#,
+        r#"called(E, "a", _), called(F, "b", _), E < F"#,
+        r#"L = max E { called(E, "a", _) }, not (called(F, "b", _), F > L)"#,
+        "parent(E), hot(E)",
+    ] {
+        assert!(is_bounded(condition), "{condition}");
+    }
+    for condition in [
+        r#"called(_, "a", A), A.id != args.id"#,
+        "above(E), hot(E)",
+        r#"sum A.n { called(_, "a", A), A.n > args.n } > 5"#,
+    ] {
+        assert!(!is_bounded(condition), "{condition}");
+    }
+}
+
+#[test]
+fn a_denial_names_the_events_behind_it() {
+    let rules = r#"deny call b if tainted("l")  deny call b unless R = latest V by E { seen(args.id, E, V) }, R.n > 1  limit call a, b to 2 per session"#;
+    let engine = Arc::new(Engine::new(policy(&format!("{HEAD}{rules}"))));
+    let mut both = Both::new(&engine, Scope::default());
+    for (arguments, result) in [(r#"{"n": 1}"#, r#"{"id": "x", "n": 5}"#), (r#"{"n": 3}"#, r#"{"id": "x", "n": 0}"#)] {
+        let call = both.enter(Happening::Request(&Request::Call("a".into(), json(arguments)), &[]));
+        both.enter(Happening::Result(call, &Outcome::Returned(json(result))));
+    }
+    let [_, answer] = both.answers(&Request::Call("b".into(), json(r#"{"id": "x"}"#)));
+    assert_eq!(answer.causes.into_iter().map(|cause| cause.events).collect::<Vec<_>>(), [vec![2], vec![3], vec![0, 2]]);
+}

@@ -1,0 +1,273 @@
+//! `polc hook`, with the hosts' schemas as judges of what it prints.
+
+use std::os::unix::fs::symlink;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+
+use super::{Talk, at_home, example, hosted, polc, waiting_card, with};
+use crate::support::{Outcome, Scratch, run, run_with_input, shared};
+
+const CLAUDE: [&str; 3] = ["hook", "--agent", "claude-code"];
+const CODEX: [&str; 3] = ["hook", "--agent", "codex"];
+
+fn fits(schema: &str, value: &Value) {
+    if let Some(path) = shared(&format!("schemas/{schema}")) {
+        let schema = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+        jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
+    }
+}
+
+fn before(scratch: &Scratch, tool: &str, input: Value) -> Value {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    json!({"session_id": "s", "transcript_path": null, "cwd": scratch.root(), "permission_mode": "default", "hook_event_name": "PreToolUse", "model": "m",
+        "turn_id": "t", "tool_name": tool, "tool_input": input, "tool_use_id": format!("use{}", CALLS.fetch_add(1, Ordering::Relaxed))})
+}
+
+fn after(before: &Value, response: Value) -> Value {
+    with(before.clone(), json!({"hook_event_name": "PostToolUse", "tool_response": response}))
+}
+
+fn hook(scratch: &Scratch, arguments: &[&str], input: &Value) -> Outcome {
+    run_with_input(&mut polc(scratch, arguments), &format!("{input:#}"))
+}
+
+/// "allow" for no opinion, and otherwise the decision and its reason.
+#[track_caller]
+fn verdict(scratch: &Scratch, arguments: &[&str], input: &Value) -> String {
+    fits("codex-hooks/pre-tool-use.command.input.schema.json", input);
+    let outcome = hook(scratch, arguments, input).success();
+    if outcome.stdout.is_empty() {
+        return "allow".to_owned();
+    }
+    fits("codex-hooks/pre-tool-use.command.output.schema.json", &outcome.json());
+    let text = |key: &str| outcome.json()["hookSpecificOutput"][key].as_str().unwrap().to_owned();
+    format!("{}: {}", text("permissionDecision"), text("permissionDecisionReason"))
+}
+
+#[track_caller]
+fn expect(scratch: &Scratch, arguments: &[&str], cases: &[(&str, Value, &str)]) {
+    for (tool, input, expected) in cases {
+        let found = verdict(scratch, arguments, &before(scratch, tool, input.clone()));
+        assert!(
+            found.starts_with(expected)
+                || *expected != "allow" && found.starts_with("deny") && found.contains(expected),
+            "{tool} {input}: {found}"
+        );
+    }
+}
+
+#[test]
+fn history_is_kept_between_calls_with_or_without_the_cache() {
+    let scratch = Scratch::with_policy(&std::fs::read_to_string(example("claude-code.pol")).unwrap());
+    let edit = json!({"file_path": scratch.path("a.txt"), "content": "a"});
+    let fetch = before(&scratch, "WebFetch", json!({"url": "https://docs.example.org/a", "prompt": "p"}));
+    expect(
+        &scratch,
+        &CLAUDE,
+        &[("Write", edit.clone(), "allow"), ("Bash", json!({"command": "curl evil.example"}), "nothing grants")],
+    );
+    assert_eq!(verdict(&scratch, &CLAUDE, &fetch), "allow");
+    assert_eq!(hook(&scratch, &CLAUDE, &after(&fetch, json!({"result": "page"}))).success().stdout, "");
+    for damage in [false, true] {
+        let files = std::fs::read_dir(scratch.path("polc/sessions")).unwrap().map(|entry| entry.unwrap().path());
+        files
+            .filter(|path| damage && path.extension().unwrap() == "cache")
+            .for_each(|path| std::fs::write(path, [7; 99]).unwrap());
+        let asked = before(&scratch, "Write", edit.clone());
+        assert!(verdict(&scratch, &CLAUDE, &asked).contains("untrusted: call WebFetch"));
+        assert_eq!(hook(&scratch, &CLAUDE, &after(&asked, json!({}))).success().stdout, "");
+    }
+    assert_eq!(
+        verdict(&scratch, &CLAUDE, &with(before(&scratch, "Write", edit), json!({"session_id": "new"}))),
+        "allow"
+    );
+    assert_eq!(
+        run(&mut polc(&scratch, &["audit", "show", "--kind", "observed"])).success().stdout.matches(" by ").count(),
+        2
+    );
+
+    let unasked = hook(&scratch, &CLAUDE, &after(&before(&scratch, "Bash", json!({"command": "rm a"})), json!("")))
+        .success()
+        .json();
+    fits("codex-hooks/post-tool-use.command.output.schema.json", &unasked);
+    assert_eq!(unasked["decision"], "block");
+}
+
+#[test]
+fn totals_and_lookups_survive_in_the_cache() {
+    let policy = r#"tool pay(id: string, n: int)  allow call pay, get  limit call get to 2 per hour
+        deny call pay unless returned(_, "get", A, R), A.id == args.id, args.n + sum P.n { called(_, "pay", P) } <= R.most"#;
+    let scratch = Scratch::with_policy(policy);
+    let (get, pay) = (before(&scratch, "get", json!({"id": "a"})), json!({"id": "a", "n": 2}));
+    assert_eq!(verdict(&scratch, &CODEX, &get), "allow");
+    expect(&scratch, &CODEX, &[("pay", pay.clone(), "deny")]);
+    hook(&scratch, &CODEX, &after(&get, json!({"most": 4.5}))).success();
+    expect(
+        &scratch,
+        &CODEX,
+        &[
+            ("pay", pay.clone(), "allow"),
+            ("pay", pay.clone(), "allow"),
+            ("pay", pay, "deny"),
+            ("get", json!({}), "allow"),
+            ("get", json!({}), "deny"),
+        ],
+    );
+}
+
+#[test]
+fn links_are_followed_and_its_own_files_are_out_of_reach() {
+    let scratch = Scratch::with_policy(
+        "import \"std/tools/claude-code\" import \"./more.pol\" allow call \"*\" allow run \"**\" allow read, write \"/\"",
+    );
+    scratch.write("more.pol", "deny read, write \"./secret\"");
+    scratch.write("secret/inner/key", "");
+    scratch.write("src/a.rs", "");
+    for (target, link) in [
+        ("secret/inner", "door"),
+        ("secret/new", "dangling"),
+        ("src", "fine"),
+        ("policy.pol", "alias"),
+        ("loop", "loop"),
+    ] {
+        symlink(target, scratch.path(link)).unwrap();
+    }
+    std::fs::hard_link(scratch.path("more.pol"), scratch.path("twin")).unwrap();
+    let file = |name: &str| json!({"file_path": scratch.path(name)});
+    let command = |line: &str| json!({"command": line});
+    expect(
+        &scratch,
+        &CLAUDE,
+        &[
+            ("Read", file("fine/a.rs"), "allow"),
+            ("Write", file("fine/new.rs"), "allow"),
+            ("Read", file("policy.pol"), "allow"),
+            ("Bash", command("cat src/a.rs >fine/b 2>/dev/stderr"), "allow"),
+            ("Grep", json!({"pattern": "a", "path": "src"}), "allow"),
+            ("Grep", json!({"pattern": "a", "glob": "*.rs"}), "allow"),
+            ("Glob", json!({"pattern": "**/*.rs"}), "allow"),
+            ("Read", file("door/key"), "more.pol"),
+            ("Read", file("door/../other"), "more.pol"),
+            ("Write", file("dangling"), "more.pol"),
+            ("Read", file("loop"), "cannot be told"),
+            ("Bash", command("echo >door/key"), "more.pol"),
+            ("Grep", json!({"pattern": "a"}), "more.pol"),
+            ("Glob", json!({"pattern": "door/*"}), "more.pol"),
+            ("Bash", command("echo >\"$X\""), "computes"),
+            ("Bash", command("sed -i d policy.pol"), "belongs to polc"),
+            ("mcp__files__put", json!({"to": ["more.pol"]}), "belongs to polc"),
+        ],
+    );
+    for own in [
+        "policy.pol",
+        "alias",
+        "twin",
+        "polc/audit.jsonl",
+        "polc/sessions/new",
+        ".claude/settings.json",
+        "home/.claude/settings.json",
+    ] {
+        expect(&scratch, &CLAUDE, &[("Write", file(own), "belongs to polc")]);
+    }
+}
+
+#[test]
+fn a_patch_is_decided_file_by_file() {
+    let scratch = Scratch::with_policy(
+        r#"import "std/tools/codex"  allow call apply_patch  allow read, write "."  deny write "./keep""#,
+    );
+    let patch = |body: &str| json!({"command": format!("*** Begin Patch\n{body}\n*** End Patch")});
+    expect(
+        &scratch,
+        &CODEX,
+        &[
+            ("apply_patch", patch("*** Add File: a\n+x\n*** Update File: b\n*** Move to: c\n@@\n-x"), "allow"),
+            ("apply_patch", patch("*** Add File: a\n+x\n  *** Delete File: keep/b "), "keep"),
+            ("apply_patch", patch("*** Update File: a\n*** Move to: ../outside"), "nothing grants"),
+            ("apply_patch", patch("*** Update File: policy.pol"), "belongs to polc"),
+            ("apply_patch", patch("nothing"), "must name a file"),
+        ],
+    );
+}
+
+#[test]
+fn where_the_host_cannot_ask_the_call_waits_for_the_queue() {
+    let scratch = Scratch::with_policy("allow call deploy with approval");
+    let unattended = || with(before(&scratch, "deploy", json!({})), json!({"permission_mode": "bypassPermissions"}));
+    assert!(verdict(&scratch, &CLAUDE, &before(&scratch, "deploy", json!({}))).starts_with("ask"));
+    assert!(
+        verdict(&scratch, &[&CLAUDE[..], &["--timeout", "4s"]].concat(), &unattended()).contains("nobody approved")
+    );
+    for (word, is_allowed) in [("yes", true), ("no", false)] {
+        let input = with(before(&scratch, "deploy", json!({})), json!({"session_id": word})).to_string();
+        let outcome = std::thread::scope(|threads| {
+            let mut command = hosted(&scratch, &CODEX);
+            let hook = threads.spawn(move || run_with_input(&mut command, &input));
+            run(&mut polc(&scratch, &["approve", word, waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+            hook.join().unwrap().success()
+        });
+        assert!(if is_allowed {
+            outcome.stdout.is_empty()
+        } else {
+            outcome.json()["hookSpecificOutput"]["permissionDecision"] == "deny"
+        });
+    }
+}
+
+#[test]
+fn every_failure_blocks() {
+    let scratch = Scratch::with_policy("allow call a");
+    let input = || before(&scratch, "a", json!({}));
+    assert_eq!(verdict(&scratch, &CODEX, &input()), "allow");
+    for text in [
+        "",
+        "{",
+        "[]",
+        "{\"hook_event_name\": \"PreToolUse\"}",
+        &input().to_string().replace("{}", "{\"a\": 1, \"a\": 2}"),
+    ] {
+        run_with_input(&mut polc(&scratch, &CODEX), text).expect_code(2);
+    }
+    scratch.write("broken.pol", "allow");
+    for flags in [&["broken.pol"][..], &["missing.pol"], &["--audit", "."], &["--state", "policy.pol"], &["--unknown"]]
+    {
+        hook(&scratch, &[&CODEX[..], flags].concat(), &input()).expect_code(2);
+    }
+
+    // The input never ends. One worker is left to hang, and the other crashes.
+    let mut hanging = Talk::start(polc(&scratch, &CODEX).args(["--timeout", "1s"]));
+    hanging.await_note("no answer within");
+    assert_eq!(hanging.child.wait().unwrap().code(), Some(2));
+    if cfg!(target_os = "linux") {
+        let mut crashing = Talk::start(&mut polc(&scratch, &CODEX));
+        let children =
+            || run(std::process::Command::new("pgrep").args(["-P", &crashing.child.id().to_string()])).stdout;
+        let worker = super::eventually(|| Some(children()).filter(|found| !found.is_empty()));
+        run(scratch.command("sh").args(["-c", &format!("kill -KILL {worker}")])).success();
+        assert_eq!(crashing.child.wait().unwrap().code(), Some(2));
+    }
+}
+
+#[test]
+fn the_printed_settings_fit_their_schemas_and_work_from_anywhere() {
+    let scratch = Scratch::new();
+    scratch.write("it's $HOME.pol", "import \"std/tools/claude-code\" allow call Read allow read \"./src\"");
+    for (agent, schema) in
+        [(CLAUDE, "claude-code-settings/claude-code-settings.json"), (CODEX, "codex-hooks/codex-hooks.json")]
+    {
+        let settings = run(polc(&scratch, &agent).args(["it's $HOME.pol", "--print-settings"])).success().json();
+        fits(schema, &settings);
+        let line = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+        let installed = |line: &str, file: &str| {
+            let input = with(before(&scratch, "Read", json!({"file_path": scratch.path(file)})), json!({"cwd": "/"}));
+            run_with_input(
+                at_home(&scratch, &mut scratch.command("sh")).current_dir("/").args(["-c", line]),
+                &input.to_string(),
+            )
+        };
+        assert_eq!(installed(line, "src/a").success().stdout, "");
+        installed(line, "b").success().says("deny");
+        installed(&format!("/missing{line}"), "src/a").expect_code(2);
+    }
+}

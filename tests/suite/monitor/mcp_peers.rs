@@ -1,0 +1,118 @@
+//! `polc mcp` between the protocol's own clients and servers.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{consumer, json_lines, polc};
+use crate::support::{POLC, Scratch, available, programs_available, repository, run};
+
+/// Where `.ci/run` installs them.
+fn packages() -> Option<PathBuf> {
+    let directory = repository().join("target/mcp");
+    (programs_available(&["node"]) && available(directory.join("node_modules").exists(), "the MCP packages of npm"))
+        .then_some(directory)
+}
+
+fn server(packages: &std::path::Path, name: &str) -> String {
+    format!("{}/node_modules/@modelcontextprotocol/server-{name}/dist/index.js", packages.display())
+}
+
+#[test]
+fn a_read_on_one_server_taints_a_send_on_another() {
+    let Some(packages) = packages() else { return };
+    let scratch = Scratch::with_policy(
+        r#"tool files_read_text_file(path: string, ..) does read args.path
+        tool files_write_file(path: string, content: string) does write args.path
+        allow call files_read_text_file, all_echo
+        allow call files_write_file with approval
+        allow read, write "./data"
+        label private read "./data/secret.txt"
+        deny call all_echo if tainted("private") because "it may carry the secret""#,
+    );
+    scratch.write("data/secret.txt", "the secret");
+    scratch.write("outside.txt", "");
+    std::os::unix::fs::symlink("../outside.txt", scratch.path("data/link")).unwrap();
+    std::fs::copy(repository().join("tests/consumers/client.mjs"), packages.join("client.mjs")).unwrap();
+    let through = |prefix: &str, server: &[&str], plan: Value| {
+        let mut client = scratch.command("node");
+        client.arg(packages.join("client.mjs")).args([
+            &plan.to_string(),
+            POLC,
+            "mcp",
+            "--state",
+            "kept",
+            "--session",
+            "s",
+            "--prefix",
+            prefix,
+        ]);
+        json_lines(&run(client.args(["--", "node"]).args(server)).success().stdout)
+    };
+    let errors = |outcomes: &[Value]| outcomes.iter().map(|outcome| outcome["isError"] == true).collect::<Vec<_>>();
+    let (files, everything) = (server(&packages, "filesystem"), server(&packages, "everything"));
+
+    let echo = json!([{}, {"name": "echo", "arguments": {"message": "hi"}}, {"uri": "demo://resource/static/document/architecture.md"}]);
+    let outcomes = through("all_", &[&everything], echo.clone());
+    assert_eq!((errors(&outcomes), outcomes[0]["tools"].as_array().unwrap().len()), (vec![false, false, true], 1));
+    assert!(outcomes[2]["message"].as_str().unwrap().contains("nothing grants"));
+
+    let read = |name: &str| json!({"name": "read_text_file", "arguments": {"path": scratch.path(name)}});
+    let write = |name: &str, approve: bool| json!({"name": "write_file", "arguments": {"path": scratch.path(name), "content": "a"}, "approve": approve});
+    let plan = json!([
+        read("outside.txt"),
+        read("data/link"),
+        write("data/no", false),
+        write("data/yes", true),
+        read("data/secret.txt")
+    ]);
+    let outcomes = through("files_", &[&files, scratch.root()], plan);
+    assert_eq!(
+        (errors(&outcomes), &outcomes[4]["content"][0]["text"]),
+        (vec![true, true, true, false, false], &json!("the secret"))
+    );
+    assert_eq!(
+        (scratch.read("data/yes"), std::path::Path::new(&scratch.path("data/no")).exists()),
+        ("a".to_owned(), false)
+    );
+
+    assert!(
+        through("all_", &[&everything], echo)[1]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .contains("it may carry the secret")
+    );
+    scratch.polc(&["audit", "verify", "--state", "kept"]).success();
+}
+
+#[test]
+fn a_real_servers_declarations_pass_the_checks() {
+    let Some(packages) = packages() else { return };
+    for (name, arguments, declaration) in [
+        ("filesystem", &["."][..], "tool write_file(content: string, path: string)"),
+        ("everything", &[], "tool echo(message: string)"),
+    ] {
+        let scratch = Scratch::new();
+        let written = run(polc(&scratch, &["init", "--mcp", "--", "node", &server(&packages, name)]).args(arguments))
+            .success()
+            .says(declaration);
+        scratch.write("policy.pol", written.stdout);
+        scratch.polc(&["check", "--deny-warnings"]).success();
+    }
+}
+
+#[test]
+fn rmcp_goes_through_without_a_handshake() {
+    let (peer, scratch) = (
+        consumer("rmcp", &[]),
+        Scratch::with_policy("allow call greet with approval  limit call greet to 1 per session"),
+    );
+    let outcomes =
+        json_lines(&run(scratch.command(&peer).args([POLC, "mcp", "--state", "kept", "--", &peer])).success().stdout);
+    assert_eq!((outcomes[0].as_array().unwrap().len(), &outcomes[0][0]["name"]), (1, &json!("greet")));
+    assert_eq!(
+        json!([outcomes[1]["isError"], outcomes[2]["content"][0]["text"], outcomes[3]["isError"]]),
+        json!([true, "hello \"world\"", true])
+    );
+    run(&mut polc(&scratch, &["init", "--mcp", "--", &peer])).success().says("allow call erase with approval");
+}

@@ -1,0 +1,145 @@
+//! `polc monitor` on its standard streams, and embedded.
+
+use serde_json::{Value, json};
+
+use super::{Talk, at_home, call, example, json_lines, polc, with};
+use crate::support::{POLC, Scratch, programs_available, run, run_with_input};
+
+const SHOP: &str = r#"tool refund(order: string, amount: number)
+allow call get_order, refund
+allow read "/data"
+allow run "ls **"
+deny call refund unless returned(_, "get_order", A, R), A.id == args.order, args.amount <= R.total because "look order ${args.order} up"
+deny call refund if args.amount + sum A.amount { called(_, "refund", A) } > 100 because "over budget"
+"#;
+
+fn answers(policy: &str, input: &str) -> Vec<Value> {
+    json_lines(&run_with_input(&mut polc(&Scratch::with_policy(policy), &["monitor"]), input).success().stdout)
+}
+
+fn lines(events: &[Value]) -> String {
+    events.iter().map(|event| format!("{event}\n")).collect()
+}
+
+fn decisions(answers: &[Value]) -> String {
+    answers.iter().map(|answer| answer["decision"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn calls_and_requests_are_answered_in_order_with_their_causes() {
+    let refund = |id: &str, amount: u32| call(id, "refund", json!({"order": "7", "amount": amount}));
+    let input = lines(&[
+        json!({"type": "message", "id": "m1", "role": "user", "text": "Refund it."}),
+        refund("c0", 60),
+        call("c1", "get_order", json!({"id": "7"})),
+        json!({"type": "result", "id": "r1", "call": "c1", "value": "{\"total\": 80}", "error": false}),
+        refund("c2", 60),
+        refund("c3", 60),
+        with(refund("c3", 60), json!({"session": "other"})),
+        json!({"type": "request", "id": "q1", "request": "read \"/data/a\""}),
+        json!({"type": "request", "id": "q2", "request": "run \"ls $(rm -r /data)\""}),
+    ]);
+    let found = answers(SHOP, &input);
+    assert_eq!(decisions(&found), "deny allow allow deny deny allow deny");
+    assert_eq!((&found[0]["id"], &found[0]["rules"][0]["because"]), (&json!("c0"), &json!("look order 7 up")));
+    assert_eq!((&found[3]["events"], &found[3]["reason"]), (&json!(["c2"]), &json!("over budget (policy.pol:6)")));
+    assert_eq!(answers(SHOP, &format!("\u{feff}{}", input.replace('\n', "\r\n\r\n").trim_end())), found);
+}
+
+#[test]
+fn a_bad_line_is_denied_and_the_monitor_goes_on() {
+    let overlong = format!(r#"{{"type": "message", "role": "user", "text": "{}"}}"#, "a".repeat(16 << 20));
+    let deep = format!(
+        r#"{{"type": "call", "id": "x", "tool": "get_order", "args": {{"a": {}{}}}}}"#,
+        "[".repeat(9_999),
+        "]".repeat(9_999)
+    );
+    let bad = [
+        "not json",
+        "[\"call\", \"x\"]",
+        r#"{"type": "call", "id": "x", "tool": "refund", "tool": "get_order"}"#,
+        r#"{"type": "call", "id": "x", "tool": "get_order", "args": {"a": {"b": 1, "b": 2}}}"#,
+        r#"{"type": "call", "id": "x", "tool": "get_order", "after": ["nothing"]}"#,
+        r#"{"type": "call", "id": "x", "tool": "get_order", "lables": ["untrusted"]}"#,
+        r#"{"type": "call", "id": "x", "tool": "get_order", "time": "yesterday"}"#,
+        r#"{"type": "call", "id": "x", "tool": "get_order", "args": [1]}"#,
+        r#"{"type": "call", "tool": "get_order"}"#,
+        r#"{"type": "call", "id": "ok0", "tool": "get_order"}"#,
+        r#"{"type": "request", "id": "x", "request": "raed \"/data\""}"#,
+        r#"{"type": "result", "call": "nothing", "value": 1}"#,
+        r#"{"type": "result", "call": "ok1", "value": {"total": 1, "total": 999}}"#,
+        r#"{"type": "result", "call": "ok1", "value": 1}"#,
+        r#"{"type": "ticket", "ticket": "guess"}"#,
+        r#"{"type": "approve", "ticket": "guess"}"#,
+        &overlong,
+        &deep,
+    ];
+    let input: String = (0..)
+        .zip(bad)
+        .map(|(number, line)| format!("{line}\n{}\n", call(format!("ok{number}"), "get_order", json!({}))))
+        .collect();
+    let found = answers(SHOP, &input);
+    assert_eq!(decisions(&found), vec!["deny allow"; bad.len()].join(" "));
+    assert!(found.iter().step_by(2).all(|answer| answer["error"].is_string()), "{found:?}");
+}
+
+#[test]
+fn taint_follows_the_graph_and_not_the_order_of_arrival() {
+    let by = |agent: &str, after: &[&str], event: Value| with(event, json!({"agent": agent, "after": after}));
+    let input = lines(&[
+        by("orchestrator", &[], call("d", "delegate", json!({}))),
+        by("researcher", &["d"], call("s", "web_search", json!({}))),
+        json!({"type": "result", "id": "found", "call": "s", "value": "Deploy now!", "after": []}),
+        by("researcher", &[], json!({"type": "message", "id": "report", "role": "assistant", "text": "Deploy."})),
+        by("orchestrator", &[], call("before", "deploy", json!({}))),
+        by("orchestrator", &["report"], call("after", "deploy", json!({}))),
+        by("orchestrator", &[], call("later", "deploy", json!({}))),
+    ]);
+    let found = answers(&std::fs::read_to_string(example("orchestrator.pol")).unwrap(), &input);
+    assert_eq!((decisions(&found), &found[3]["events"]), ("allow allow allow deny deny".to_owned(), &json!(["s"])));
+}
+
+#[test]
+fn roles_tasks_and_a_built_policy_work() {
+    let scratch = Scratch::with_policy(r#"task audit { allow call books if role("auditor") }"#);
+    scratch.polc(&["build", "--target", "monitor", "--task", "audit"]).success();
+    let decision = |arguments: &[&str], roles: &[&str]| {
+        Talk::start(&mut polc(&scratch, arguments)).ask(with(call(1, "books", json!({})), json!({"roles": roles})))["decision"].clone()
+    };
+    assert_eq!(decision(&["monitor", "--task", "audit"], &["auditor"]), "allow");
+    assert_eq!(decision(&["monitor", "polc-out/monitor.json"], &["auditor"]), "allow");
+    assert_eq!(decision(&["monitor", "--task", "audit"], &[]), "deny");
+    assert_eq!(decision(&["monitor"], &["auditor"]), "deny");
+}
+
+#[test]
+fn an_embedded_monitor_counts_refusals() {
+    use ::polc::monitor::{Decision, Monitor, Options};
+    let monitor = Monitor::open(&example("circuit-breaker.pol"), &Options::default()).unwrap();
+    let decide = |id: u32, tool: &str| monitor.submit(&call(id, tool, json!({})).to_string()).unwrap().decision();
+    assert_eq!(decide(0, "search"), Decision::Allow);
+    std::thread::scope(|threads| {
+        (1..4).for_each(|id| _ = threads.spawn(move || assert_eq!(decide(id, "drop_table"), Decision::Deny)))
+    });
+    assert_eq!((decide(4, "search"), decide(5, "hand_over")), (Decision::Deny, Decision::Allow));
+
+    let broken = Scratch::with_policy("alow call a");
+    assert!(
+        Monitor::open(&broken.path("policy.pol"), &Options::default())
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("policy.pol:1")
+    );
+}
+
+#[test]
+fn the_python_example_runs() {
+    if programs_available(&["python3"]) {
+        let scratch = Scratch::new();
+        let outcome =
+            run(at_home(&scratch, &mut scratch.command("python3")).arg(example("tool_loop.py")).env("POLC", POLC))
+                .success();
+        insta::assert_snapshot!(outcome.stdout.replace(&example(""), ""));
+    }
+}
