@@ -15,13 +15,22 @@ impl ServerHandler for Greeter {
         info
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
-        let tools = ["greet", "erase"].map(|name| from_value(json!({"name": name, "inputSchema": {"type": "object"}})).unwrap());
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = ["greet", "erase"]
+            .map(|name| from_value(json!({"name": name, "inputSchema": {"type": "object"}})).unwrap());
         Ok(ListToolsResult::with_all_items(tools.into()))
     }
 
     /// Asks for a name first, so that its round of input follows the proxy's.
-    async fn call_tool(&self, call: CallToolRequestParams, _: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         if call.request_state.as_deref() == Some("asked") {
             let name = json!(call.input_responses)["who"]["content"]["name"].clone();
             return Ok(CallToolResult::success(vec![ContentBlock::text(format!("hello {name}"))]).into());
@@ -41,8 +50,13 @@ impl ClientHandler for Agreeable {
         info
     }
 
-    async fn create_elicitation(&self, form: ElicitRequestParams, _: RequestContext<RoleClient>) -> Result<ElicitResult, ErrorData> {
-        let content = if json!(form)["message"] == "Who?" { json!({"name": "world"}) } else { json!({"approve": true}) };
+    async fn create_elicitation(
+        &self,
+        form: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let content =
+            if json!(form)["message"] == "Who?" { json!({"name": "world"}) } else { json!({"approve": true}) };
         Ok(from_value(json!({"action": "accept", "content": content})).unwrap())
     }
 }

@@ -75,16 +75,27 @@ impl Row {
     }
 
     /// `in`. A `null` that is written out may be compared with anything.
-    fn each(&self, variable: Option<usize>, item: Option<Value>, items: Option<Value>, written: [bool; 2]) -> Vec<Self> {
+    fn each(
+        &self,
+        variable: Option<usize>,
+        item: Option<Value>,
+        items: Option<Value>,
+        written: [bool; 2],
+    ) -> Vec<Self> {
         let holds = match (variable, item, items) {
             (Some(variable), None, Some(Value::List(items))) => {
                 return items.iter().map(|item| self.with(variable, Some(item.clone()))).collect();
             }
             (_, Some(item), Some(Value::List(items))) => {
-                let is_free = |member: &Value| written[0] && item == Value::Null || written[1] && *member == Value::Null;
+                let is_free =
+                    |member: &Value| written[0] && item == Value::Null || written[1] && *member == Value::Null;
                 let each = items.iter().map(|it| compare(Some(item.clone()), "==", Some(it.clone()), is_free(it)));
                 let each: Vec<_> = each.collect();
-                if items.contains(&item) { Some(true) } else { (!each.contains(&None)).then(|| each.contains(&Some(true))) }
+                if items.contains(&item) {
+                    Some(true)
+                } else {
+                    (!each.contains(&None)).then(|| each.contains(&Some(true)))
+                }
             }
             _ => None,
         };
@@ -96,7 +107,9 @@ impl Row {
         for (term, value) in terms.iter().zip(&found.values).filter(|(_, value)| value.is_some()) {
             row = match (term, row.term(term)) {
                 (Term::Variable(variable), None) => row.with(*variable, value.clone()),
-                (_, known) => row.test(compare(known, "==", value.clone(), matches!(term, Term::Constant(Value::Null))))?,
+                (_, known) => {
+                    row.test(compare(known, "==", value.clone(), matches!(term, Term::Constant(Value::Null))))?
+                }
             };
         }
         Some(row)
@@ -120,7 +133,14 @@ impl Row {
     }
 
     /// `outputs` are its value and its `by`. The variables are those that it needs, its groups and its own.
-    fn aggregate(&self, name: &str, result: usize, outputs: &[Term], variables: [&[usize]; 3], rows: &[Row]) -> Vec<Self> {
+    fn aggregate(
+        &self,
+        name: &str,
+        result: usize,
+        outputs: &[Term],
+        variables: [&[usize]; 3],
+        rows: &[Row],
+    ) -> Vec<Self> {
         let [groups, own] = [1, 2].map(|list| variables[list].iter().copied().map(Term::Variable).collect::<Vec<_>>());
         if self.lacks(variables[0]) {
             return self.test(None).into_iter().collect();
@@ -131,7 +151,8 @@ impl Row {
             let key = Row { is_sure: !key.contains(&None), values: key };
             let (row, mut members) = (self.join(&groups, &key)?, BTreeMap::new());
             for member in rows.iter().filter_map(|row| row.join(&groups, &key)) {
-                *members.entry([outputs, &own].map(|terms| member.project(terms).values)).or_default() |= member.is_sure;
+                *members.entry([outputs, &own].map(|terms| member.project(terms).values)).or_default() |=
+                    member.is_sure;
             }
             if members.is_empty() && !matches!(name, "count" | "sum") {
                 return None;

@@ -111,7 +111,8 @@ impl Session {
             return Answer { decision: Decision::Deny, rules: Vec::new() };
         }
         let holding = self.holding(tool, args, |role| !matches!(role, Role::Label(_)));
-        let is_granted = |role: Role| holding.iter().any(|(number, is_sure)| *is_sure && STATEMENTS[*number].role == role);
+        let is_granted =
+            |role: Role| holding.iter().any(|(number, is_sure)| *is_sure && STATEMENTS[*number].role == role);
         let (is_plain, is_approvable) = (is_granted(Role::Allow), is_granted(Role::AllowWithApproval));
         let effect = |(number, is_sure): (&usize, &bool)| {
             let effect = match STATEMENTS[*number].role {
@@ -142,7 +143,9 @@ impl Session {
     pub fn record_call(&mut self, tool: &str, args: &serde_json::Value, approved: &[(&str, &str)]) -> usize {
         let args = Value::from_json(args);
         let mut labels: Vec<_> = self.labels.iter().map(|label| (label.clone(), true)).collect();
-        for (number, is_sure) in self.holding(tool, args.clone(), |role| matches!(role, Role::Label(_) | Role::Limit(..))) {
+        for (number, is_sure) in
+            self.holding(tool, args.clone(), |role| matches!(role, Role::Label(_) | Role::Limit(..)))
+        {
             match STATEMENTS[number].role {
                 Role::Label(label) => labels.push((label.to_owned(), is_sure)),
                 _ => self.counted.push((number, self.now)),

@@ -95,7 +95,8 @@ fn negate(operand: Option<Value>) -> Option<Value> {
 fn binary(left: Option<Value>, operator: char, right: Option<Value>) -> Option<Value> {
     use Value::{Duration, Number, Text, Time};
     let (left, right) = (left?, right?);
-    let (left, right) = if "+-".contains(operator) { (left.beside(&right), right.beside(&left)) } else { (left, right) };
+    let (left, right) =
+        if "+-".contains(operator) { (left.beside(&right), right.beside(&left)) } else { (left, right) };
     let (a, b, kind): (_, _, fn(Decimal) -> Value) = match (left, operator, right) {
         (Text(a), '+', Text(b)) => return (a.len() + b.len() <= 16 << 20).then(|| text(&format!("{a}{b}"))),
         (Number(a), _, Number(b)) | (Duration(a), '/', Duration(b)) => (a, b, Number),
@@ -124,7 +125,8 @@ fn function<const N: usize>(name: &str, arguments: [Option<Value>; N]) -> Option
         ("keys", [Value::Object(fields)]) => Some(Value::List(fields.keys().map(|key| text(key)).collect())),
         ("lower", [Value::Text(content)]) => Some(text(&content.to_lowercase())),
         ("time", [Value::Text(content)]) => {
-            let parts = jiff::fmt::temporal::Pieces::parse(&**content).ok().filter(|it| it.time_zone_annotation().is_none())?;
+            let parts =
+                jiff::fmt::temporal::Pieces::parse(&**content).ok().filter(|it| it.time_zone_annotation().is_none())?;
             let offset = parts.to_numeric_offset().unwrap_or(jiff::tz::Offset::UTC);
             let moment = offset.to_timestamp(parts.date().to_datetime(parts.time().unwrap_or_default())).ok()?;
             Decimal::try_from_i128_with_scale(moment.as_nanosecond(), 9).ok().map(Value::Time)
@@ -163,7 +165,13 @@ fn like(subject: Option<Value>, pattern: Pattern) -> Option<bool> {
 fn is_match(subject: Option<Value>, source: &'static str) -> Option<bool> {
     static COMPILED: std::sync::Mutex<BTreeMap<&str, Option<regex::Regex>>> = std::sync::Mutex::new(BTreeMap::new());
     let mut compiled = COMPILED.lock().ok()?;
-    Some(compiled.entry(source).or_insert_with(|| regex::Regex::new(source).ok()).as_ref()?.is_match(&subject?.into_text()?))
+    Some(
+        compiled
+            .entry(source)
+            .or_insert_with(|| regex::Regex::new(source).ok())
+            .as_ref()?
+            .is_match(&subject?.into_text()?),
+    )
 }
 
 fn under(subject: Option<Value>, patterns: &[Pattern]) -> Option<bool> {
@@ -216,7 +224,9 @@ impl Pattern {
         };
         let after = |at: usize, c: char| match steps.get(at)? {
             Step::Char(expected) => (*expected == c).then_some(at + 1),
-            Step::Class(ranges) => ranges.iter().any(|(first, last)| (*first..=*last).contains(&c.into())).then_some(at + 1),
+            Step::Class(ranges) => {
+                ranges.iter().any(|(first, last)| (*first..=*last).contains(&c.into())).then_some(at + 1)
+            }
             Step::Run(barred) => (*barred != Some(c)).then_some(at),
             Step::Fork(_) | Step::Jump(_) => None,
         };
