@@ -126,6 +126,8 @@ impl Reader {
                 self.call(id, name, input)?;
             } else if kind.ends_with("tool_result") {
                 self.result(&tool_use_id.unwrap_or_default(), content, is_error == Some(true))?;
+            } else if ["tool", "function", "call"].iter().any(|word| kind.to_lowercase().contains(word)) {
+                return Err(format!("a block of the type {} is unknown, and may be a call", quote(&kind)));
             } else {
                 self.say(role, text.unwrap_or_default());
             }

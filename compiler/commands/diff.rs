@@ -59,11 +59,12 @@ impl Diff {
         };
         let mut policies: Vec<Compared> = Vec::new();
         for Versions { names, sides, importers } in versions {
-            // An imported file's change shows in its importers. If they all hide it, it may still be deployed by itself.
+            // An imported file's widening shows in its importers. If they all hide it, it may still be deployed by itself.
             let is_shown = |importer: &String| {
-                policies
-                    .iter()
-                    .any(|other| other.names.contains(&Some(importer.clone())) && !other.diff.changes.is_empty())
+                policies.iter().any(|other| {
+                    other.names.contains(&Some(importer.clone()))
+                        && diff::Verdict::of(other.diff.changes.iter()).needs_review()
+                })
             };
             if importers.iter().any(is_shown) {
                 continue;
@@ -77,7 +78,12 @@ impl Diff {
                 ));
             }
             let diff = diff::compare(old, new, &self.scope, self.format == Output::Html)?;
-            policies.extend((importers.is_empty() || !diff.changes.is_empty()).then_some(Compared { names, diff }));
+            let is_listed = |importer: &String| {
+                policies.iter().any(|it| it.names.contains(&Some(importer.clone())) && !it.diff.changes.is_empty())
+            };
+            let adds_nothing = diff.changes.is_empty()
+                || importers.iter().any(is_listed) && !diff::Verdict::of(diff.changes.iter()).needs_review();
+            policies.extend((importers.is_empty() || !adds_nothing).then_some(Compared { names, diff }));
         }
         let review = Review::new(policies, self.git.is_some());
         report::result(&match self.format {

@@ -19,6 +19,8 @@ use crate::{loading, report};
 
 /// The part of the time that a call may spend waiting for approval. The rest is for saying that nobody gave it.
 const WAITING_SHARE: f64 = 0.9;
+/// More than an event may have, since a call must enter history even if its result is too long to.
+const MOST_INPUT_BYTES: usize = 16 * limits::EVENT_BYTES;
 
 /// Answer a tool hook of Claude Code or Codex; any failure blocks the call
 #[derive(Args)]
@@ -90,11 +92,11 @@ impl AnswerHook {
         let deadline = Instant::now() + Duration::from_secs(self.timeout).mul_f64(WAITING_SHARE);
         let mut bytes = Vec::new();
         std::io::stdin()
-            .take(limits::EVENT_BYTES as u64 + 1)
+            .take(MOST_INPUT_BYTES as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(|error| disk::reason(&error))?;
-        if bytes.len() > limits::EVENT_BYTES {
-            return Err(format!("the hook's input is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
+        if bytes.len() > MOST_INPUT_BYTES {
+            return Err(format!("the hook's input is longer than the limit of {} MiB", MOST_INPUT_BYTES >> 20));
         }
         let input = hook::Input::parse(&policies::decode(&bytes).map_err(|_| "the hook's input is not UTF-8 text")?)?;
         // The working directory follows the agent's `cd`, and the project's does not.

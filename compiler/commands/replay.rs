@@ -96,10 +96,13 @@ fn judge(loaded: &Arc<Loaded>, events: &[Event], now: Decimal, complain: &mut dy
         match event.kind {
             Kind::Call | Kind::Request => {
                 let observed = monitor.turn(event.session(), |turn| turn.observe(event.clone(), Vec::new()));
-                unreadable.extend(event.id.as_ref().filter(|_| observed.is_err()));
+                let key = (event.session(), event.id.as_ref());
+                _ = if observed.is_err() { unreadable.insert(key) } else { unreadable.remove(&key) };
                 replies.push(observed.unwrap_or_else(|error| Reply::error(event.id.clone(), error)));
             }
-            Kind::Message | Kind::Result if event.call.as_ref().is_none_or(|call| !unreadable.contains(call)) => {
+            Kind::Message | Kind::Result
+                if event.call.is_none() || !unreadable.contains(&(event.session(), event.call.as_ref())) =>
+            {
                 monitor.submit(event.clone()).and_then(|reply| reply.error).inspect(|why| complain(why));
             }
             Kind::Message | Kind::Result | Kind::Ticket => {}

@@ -3,7 +3,7 @@
 use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary};
 use polc_lang::source::Origin;
 
-use super::{Pair, Side, approvals, limits, settings};
+use super::{Pair, Side, approvals, deeds, limits, settings};
 
 /// Something that the ceiling demands and the policy does not.
 pub struct Lapse {
@@ -24,7 +24,11 @@ pub fn lapses<'a>(
     let [loose, strict] = [policy, ceiling].map(|model| Side { model, policy: model.policy });
     let pair = Pair { loose, strict, scopes, vocabulary, is_ceiling: true };
     let settings = strict.policy.sandbox.iter().filter_map(|entry| settings::weaker_setting(pair, entry));
-    let weakenings = approvals::weakenings(pair).into_iter().chain(limits::weakenings(pair)).chain(settings);
+    let weakenings = approvals::weakenings(pair)
+        .into_iter()
+        .chain(limits::weakenings(pair))
+        .chain(deeds::weakenings(pair))
+        .chain(settings);
     weakenings
         .map(|weakening| {
             let [what, _] = weakening.summaries;

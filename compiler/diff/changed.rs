@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use polc_lang::pattern::path;
+use polc_lang::policy::{Loss, Unmodelled, Verb};
+use polc_lang::source::{FileId, Span};
 use polc_lang::text::quote;
 
 use crate::commands::arguments::Input;
 use crate::disk::discovery;
 use crate::disk::git::Checkout;
+use crate::formats::{self, Format};
 use crate::loading::{self, Loaded};
 
 /// One policy, before and after. A side on which it does not exist has no name, and is an empty policy.
@@ -98,14 +101,31 @@ pub fn since(revision: &str, paths: &[String], input: &Input) -> Result<Vec<Vers
         let or_empty = |loaded: Option<Result<Loaded, String>>, is_fragment: bool| {
             loaded.filter(|_| !is_fragment).unwrap_or_else(loading::empty)
         };
-        versions.push(Versions {
-            names,
-            sides: [or_empty(before, is_fragment[0])?, or_empty(after, is_fragment[1])?],
-            importers,
-        });
+        let mut sides = [or_empty(before, is_fragment[0])?, or_empty(after, is_fragment[1])?];
+        note_if_lost(&names, &mut sides[0]);
+        versions.push(Versions { names, sides, importers });
     }
     versions.sort_by_key(|versions| versions.importers.len());
     Ok(versions)
+}
+
+/// A tool that no longer finds its file does not deny everything, as an empty policy does.
+fn note_if_lost(names: &[Option<String>; 2], old: &mut Loaded) {
+    let (Some(name), Some(policy)) = (&names[0], &mut old.resolution.policy) else { return };
+    // The agents look for their files by name, in a directory of their own.
+    let place = |name: &str| name.rsplit('/').take(2).map(str::to_owned).collect::<Vec<_>>();
+    let is_lost = match formats::detect(&format!("/{name}"), &old.resolution.sources.file(FileId::ROOT).text) {
+        Format::ClaudeCode | Format::Codex | Format::CodexRules => names[1].as_deref().map(place) != Some(place(name)),
+        Format::Seccomp | Format::Srt => names[1].is_none(),
+        Format::Pol | Format::Native | Format::OpenShell => false,
+    };
+    let what = format!("{name} itself, without which its tool falls back on its defaults");
+    policy.unmodelled.extend(is_lost.then_some(Unmodelled {
+        span: Span::default(),
+        verb: Verb::Call,
+        what,
+        loss: Loss::Behaviour,
+    }));
 }
 
 /// The paths as absolute ones, with the top of the repository for the root.

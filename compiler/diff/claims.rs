@@ -7,7 +7,7 @@ use polc_lang::text::Word;
 
 use super::limits::still_relevant;
 use super::settings::{is_gone, same_block};
-use super::{Aspect, Pair, Side, Weakening, answers, approvals, limits, phrase};
+use super::{Aspect, Pair, Side, Weakening, answers, approvals, limits, phrase, settings};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
@@ -106,6 +106,7 @@ fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
     let [loose, strict] = [&models[0], &models[1]].map(|model| Side { model, policy: model.policy });
     let ceilings = Pair { loose, strict, ..pair };
     [answers::weakenings, approvals::weakenings, limits::weakenings].into_iter().all(|part| part(ceilings).is_empty())
+        && before.sandbox.iter().all(|entry| settings::weaker_setting(ceilings, entry).is_none())
 }
 
 fn is_new(pair: Pair, waiver: &Waiver) -> Result<bool, OverBudget> {

@@ -8,6 +8,7 @@ mod approvals;
 pub mod ceiling;
 pub mod changed;
 mod claims;
+mod deeds;
 mod findings;
 mod limits;
 mod phrase;
@@ -224,8 +225,14 @@ fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, 
 
     let mut changes = Vec::new();
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
-        let parts =
-            [answers::weakenings, approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings];
+        let parts = [
+            answers::weakenings,
+            approvals::weakenings,
+            limits::weakenings,
+            settings::weakenings,
+            claims::weakenings,
+            deeds::weakenings,
+        ];
         changes
             .extend(parts.into_iter().flat_map(|part| part(pair)).map(|weakening| change(weakening, age, [old, new])));
     }

@@ -95,7 +95,7 @@ pub fn weaker_setting(pair: Pair, entry: &polc_lang::policy::SandboxSetting) -> 
         .take(3)
         .fold(weakening, |weakening, other| weakening.loose(&other.origin))
         .given(is_compared)
-        .filter(|_| !is_kept && !is_gone(strict, entry.block, loose))
+        .filter(|_| !is_kept)
 }
 
 fn wider_credential(pair: Pair, credential: &Credential) -> Option<Weakening> {

@@ -112,6 +112,7 @@ pub fn is_policy(name: &str, text: &str) -> bool {
     match name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
         Some("toml") => codex::is_config(name, text),
         Some("rules") => codex::is_rules(text),
+        _ if claude_code::has_its_name(&format!("/{name}")) => true,
         _ => seccomp::looks_like_profile(text) || has_policy_keys(text),
     }
 }

@@ -87,7 +87,7 @@ impl Protected {
         if let ([_], Request::Call(_, arguments)) = (&parts[..], &request) {
             strings(arguments, &mut words);
         }
-        for Part { request, spelling, is_literal } in &parts {
+        for Part { request, spellings, is_literal } in &parts {
             let Request::Path(verb, path) = request else {
                 words.extend(if let Request::Run(command) = request { command_words(command) } else { Vec::new() });
                 continue;
@@ -101,7 +101,8 @@ impl Protected {
                 };
             }
             // The kernel follows a link before it goes up from it, and a path in normal form has lost that.
-            let climbing = spelling.as_deref().filter(|spelling| spelling.contains("..")).map(&absolute);
+            let climbing =
+                spellings.iter().filter(|spelling| spelling.contains("..")).map(|spelling| absolute(spelling));
             for written in [PathBuf::from(path)].into_iter().chain(climbing) {
                 let reached = if is_stream(&written) { written.clone() } else { real(&written)? };
                 if is_change && (self.is_changed_by(&reached) || self.is_changed_by(Path::new(path))) {

@@ -62,3 +62,21 @@ fn push_literal(word: &mut String, c: char) {
         _ => word.push(c),
     }
 }
+
+/// Whether a pattern names a restricted command by another path, behind a wrapper or with options between its words. polc's
+/// restriction covers that, and Claude Code's does not.
+pub fn may_disguise(pattern: &str, restriction: &str) -> bool {
+    fn name(word: &str) -> &str {
+        word.rsplit('/').next().unwrap_or(word).trim_end_matches('*')
+    }
+    let words: Vec<&str> = pattern.split([' ', '\\']).filter(|word| !word.is_empty()).collect();
+    let restricted: Vec<&str> = restriction.split(' ').take_while(|word| *word != "**").collect();
+    let mut rest = words.iter();
+    let has_its_words =
+        restricted.iter().all(|wanted| wanted.contains('*') || rest.any(|word| name(word) == name(wanted)));
+    has_its_words
+        && words
+            .iter()
+            .zip(&restricted)
+            .any(|(word, wanted)| word != wanted && !wanted.contains('*') && !word.starts_with('*'))
+}

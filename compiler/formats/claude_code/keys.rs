@@ -1,6 +1,6 @@
 //! The keys of `settings.json` that bear on permissions.
 
-use polc_lang::policy::Loss::{Grant, Restriction};
+use polc_lang::policy::Loss::{Behaviour, Grant, Restriction};
 use polc_lang::policy::Verb::{Call, Connect, Http, Read, Run, Write};
 
 use crate::formats::srt::settings::Kind::{Compared, Flag, Other, Section, Text, Texts, Unmodelled, Weakens};
@@ -28,6 +28,13 @@ pub const SCHEMA: Schema = Schema {
                 ("allowedMcpServers", Compared(Call, Restriction)),
                 ("deniedMcpServers", Compared(Call, Restriction)),
                 ("allowManagedMcpServersOnly", Compared(Call, Restriction)),
+                // Commands that run outside every rule.
+                ("apiKeyHelper", Compared(Run, Behaviour)),
+                ("awsAuthRefresh", Compared(Run, Behaviour)),
+                ("awsCredentialExport", Compared(Run, Behaviour)),
+                ("fileSuggestion", Compared(Run, Behaviour)),
+                ("otelHeadersHelper", Compared(Run, Behaviour)),
+                ("statusLine", Compared(Run, Behaviour)),
                 ("allowedTools", Other),
                 ("disallowedTools", Other),
             ],

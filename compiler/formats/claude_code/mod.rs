@@ -12,7 +12,7 @@ mod permissions;
 mod rules;
 mod sandbox;
 
-use polc_lang::policy::{Loss, Verb};
+use polc_lang::policy::{Effect, Loss, Verb};
 use polc_lang::text::{self, quote};
 
 use self::mode::Mode;
@@ -96,6 +96,7 @@ pub fn read(layers: &mut [Layer]) {
         let sandbox = Sandbox::read(settings, &rules, &mode);
         permissions::translate(settings, &rules, &mode, sandbox.as_ref());
         read_hooks(settings);
+        compare_as_written(settings, &rules);
         for (key, list) in [("allowedTools", "allow"), ("disallowedTools", "deny")] {
             for at in settings.values(key) {
                 let help = format!("move the rules to `permissions.{list}`");
@@ -133,10 +134,45 @@ fn managed_only<'n>(settings: &mut Settings, key: &str, mut items: Vec<At<'n>>) 
     items
 }
 
+/// What changes no answer of this file's model, and still matters to a reviewer.
+fn compare_as_written(settings: &mut Settings, rules: &[rules::Rule]) {
+    // These act on other files' hooks and rules.
+    for key in ["disableAllHooks", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly"] {
+        for at in settings.values(key).into_iter().filter(|at| at.is_true()) {
+            settings.set_aside(at, Verb::Call, Loss::Behaviour, format!("`{key}`"));
+        }
+    }
+    for hooks in settings.values("hooks") {
+        let Value::Map(events) = &hooks.node.value else { continue };
+        for (key, node) in
+            events.iter().filter(|(key, _)| !DECIDING_EVENTS.contains(&key.as_text().unwrap_or_default()))
+        {
+            let what = format!("the {} hooks: {}", key.as_text().unwrap_or_default(), in_order(node));
+            settings.set_aside(At { key, node, ..hooks }, Verb::Run, Loss::Behaviour, what);
+        }
+    }
+    let commands = || {
+        rules.iter().filter_map(|rule| {
+            if let rules::Subject::Command(pattern) = &rule.subject { Some((rule, pattern)) } else { None }
+        })
+    };
+    let restrictions: Vec<&String> =
+        commands().filter(|(rule, _)| rule.effect != Effect::Allow).map(|(_, pattern)| pattern).collect();
+    for (rule, pattern) in
+        commands().filter(|(_, pattern)| restrictions.iter().any(|other| command::may_disguise(pattern, other)))
+    {
+        let what =
+            format!("{} {}, which only polc takes for a spelling of a restricted command", rule.effect, quote(pattern));
+        settings.set_aside(rule.at, Verb::Run, Loss::Behaviour, what);
+    }
+}
+
+const DECIDING_EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
+
 /// A hook on one of these events can allow a call that the rules would ask about, refuse one, or change its input.
 fn read_hooks(settings: &mut Settings) {
     let disabled_by = settings.on("disableAllHooks").map(|at| Source::of(settings.file(at)));
-    for event in ["PreToolUse", "PermissionRequest"] {
+    for event in DECIDING_EVENTS {
         let groups = settings.items(&format!("hooks.{event}"));
         for group in managed_only(settings, "allowManagedHooksOnly", groups) {
             let is_managed = Source::of(settings.file(group)) == Source::Managed;

@@ -21,8 +21,8 @@ use crate::value::Value;
 pub struct Act {
     /// For a command or a path that the shell computes, this is only how it is shown.
     pub request: Request,
-    /// For a path from a tool's arguments or a redirection: its spelling, with any `..`.
-    pub spelling: Option<String>,
+    /// For a path from a tool's arguments or a redirection: how it may be spelt, with any `..`.
+    pub spellings: Vec<String>,
     pub scope: Scope,
     /// Each way of reading it. All must be allowed.
     pub readings: Vec<Extent>,
@@ -102,7 +102,7 @@ impl Expansion<'_> {
         let readings = points.into_iter().map(Extent::One).collect();
         self.acts.push_mut(Act {
             request: request.clone(),
-            spelling: None,
+            spellings: Vec::new(),
             scope,
             readings,
             disguises: Vec::new(),
@@ -144,7 +144,7 @@ impl Expansion<'_> {
                 match self.requests_of(does, &inputs) {
                     Ok(requests) => requests.into_iter().for_each(|(request, spelling)| {
                         self.add(&request, inside);
-                        self.spell(&request, spelling);
+                        self.spell(&request, vec![spelling]);
                     }),
                     Err(why) => problems.push(format!("what the call would {} cannot be told: {why}", does.verb)),
                 }
@@ -155,9 +155,9 @@ impl Expansion<'_> {
         }
     }
 
-    fn spell(&mut self, request: &Request, spelling: String) {
+    fn spell(&mut self, request: &Request, spellings: Vec<String>) {
         if let (Request::Path(..), Some(act)) = (request, self.acts.last_mut()) {
-            act.spelling = Some(spelling);
+            act.spellings = spellings;
         }
     }
 
@@ -214,7 +214,7 @@ impl Expansion<'_> {
             match redirection.paths {
                 Some(paths) => paths
                     .into_iter()
-                    .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.written, scope)),
+                    .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.spellings, scope)),
                 None => self
                     .push(&Request::Path(redirection.verb, redirection.written), scope, [])
                     .readings
@@ -224,7 +224,7 @@ impl Expansion<'_> {
     }
 
     /// bash opens a socket for `/dev/tcp/HOST/PORT`.
-    fn add_redirection(&mut self, verb: Verb, path: String, written: &str, scope: Scope) {
+    fn add_redirection(&mut self, verb: Verb, path: String, spellings: &[String], scope: Scope) {
         for (directory, verb) in [("/dev/tcp/", Verb::Connect), ("/dev/udp/", Verb::Udp)] {
             let Some((host, port)) = path.strip_prefix(directory).and_then(|rest| rest.split_once('/')) else {
                 continue;
@@ -240,7 +240,7 @@ impl Expansion<'_> {
         }
         let request = Request::Path(verb, path);
         self.add(&request, scope);
-        self.spell(&request, written.to_owned());
+        self.spell(&request, spellings.to_vec());
     }
 }
 

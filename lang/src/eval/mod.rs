@@ -71,7 +71,7 @@ pub enum Ground {
 pub struct Part {
     pub request: Request,
     /// A path as the request spells it.
-    pub spelling: Option<String>,
+    pub spellings: Vec<String>,
     /// If not, the shell computes some of it, and `request` is only how it is shown.
     pub is_literal: bool,
 }

@@ -80,9 +80,9 @@ impl<'p> Session<'p> {
     /// The request itself, and then all that it amounts to.
     pub fn parts(&self, request: &Request) -> Vec<Part> {
         let (knowledge, budget) = (self.outlook(None), Budget::new());
-        let part = |Act { request, spelling, readings, .. }| Part {
+        let part = |Act { request, spellings, readings, .. }| Part {
             request,
-            spelling,
+            spellings,
             is_literal: readings.iter().all(|reading| matches!(reading, Extent::One(_))),
         };
         verdict::expand(&knowledge, request, &self.occasion, &budget).acts.into_iter().map(part).collect()

@@ -127,7 +127,7 @@ fn the_written_examples_get_the_plain_answers() {
                     TestStep::Expect { request, .. } => compare(&both, request),
                 }
             }
-            all.iter().step_by(7).for_each(|request| compare(&both, request));
+            all.iter().step_by(3).for_each(|request| compare(&both, request));
         }
     }
     assert!(compared > 1_000, "{compared}");
@@ -135,8 +135,10 @@ fn the_written_examples_get_the_plain_answers() {
 
 #[test]
 fn the_forms_that_the_manual_calls_bounded_are_and_no_others() {
+    let helpers = "rule latest_of(Id, N) if N = latest R.n by E { seen(Id, E, R) }
+        rule mine(R) if R = first V by E { seen(args.id, E, V) }";
     let is_bounded = |condition: &str| {
-        let policy = policy(&format!("{HEAD} deny call a if {condition}"));
+        let policy = policy(&format!("{HEAD}{helpers} deny call a if {condition}"));
         unbounded_statements(&policy)[policy.rules.len() - 1].is_none()
     };
     for condition in [
@@ -152,6 +154,7 @@ fn the_forms_that_the_manual_calls_bounded_are_and_no_others() {
         r#"called(E, "a", _), called(F, "b", _), E < F"#,
         r#"L = max E { called(E, "a", _) }, not (called(F, "b", _), F > L)"#,
         "parent(E), hot(E)",
+        "mine(R), latest_of(R.id, args.n)",
     ] {
         assert!(is_bounded(condition), "{condition}");
     }

@@ -155,3 +155,26 @@ fn actionlint_accepts_the_workflow() {
     scratch.write(workflow.0, workflow.1.replace("deny-warnings", "deny-warning"));
     run(&mut scratch.command("actionlint")).expect_code(1);
 }
+
+#[test]
+fn a_tools_file_cannot_slip_out_of_the_review() {
+    let (settings, denials) = (".claude/settings.json", r#"{"permissions": {"deny": ["Bash(rm *)"]}}"#);
+    let verdict = |before: &str, change: &dyn Fn(&Scratch)| {
+        let scratch = committed(&[(settings, before)])?;
+        change(&scratch);
+        Some(diff_of(&scratch, &["--git", "HEAD"])["verdict"].as_str()?.to_owned())
+    };
+    let unfamiliar = r#"{"permissions": {"allow": ["Bash", "Shell(ls)"]}}"#;
+    let Some(rewritten) = verdict("{}", &|scratch| scratch.write(settings, unfamiliar)) else { return };
+    assert_eq!(rewritten, "widens");
+    assert_eq!(verdict(denials, &|scratch| git(scratch, &["rm", "-q", settings])).unwrap(), "unproved");
+    assert_eq!(verdict(denials, &|scratch| git(scratch, &["mv", settings, ".claude/off.json"])).unwrap(), "unproved");
+}
+
+#[test]
+fn an_importer_that_narrows_does_not_hide_a_widening() {
+    let files = [("p.pol", r#"import "./base.pol" deny read "/a/s", "/etc""#), ("base.pol", r#"allow read "/a""#)];
+    let Some(scratch) = committed(&files) else { return };
+    scratch.write("base.pol", r#"allow read "/a/x", "/etc""#);
+    assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD"])), ["base.pol base.pol mixed", "p.pol p.pol narrows"]);
+}

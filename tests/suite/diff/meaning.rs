@@ -242,3 +242,30 @@ fn an_invalid_side_gets_no_verdict() {
         assert_eq!(scratch.polc(&[&["diff"], &sides[..]].concat()).expect_code(2).says("new.pol:2:7").stdout, "");
     }
 }
+
+#[test]
+fn protection_that_changes_no_answer_is_not_lost_unseen() {
+    let verdict = |scratch: &crate::support::Scratch, names: [&str; 2]| diff_of(scratch, &names)["verdict"].clone();
+    let labelled = r#"tool t(p: "/s" | "/x") does read args.p allow call t allow read "/" label private read "/s""#;
+    let scratch = two(labelled, &labelled.replace("does read args.p", ""));
+    assert_eq!(verdict(&scratch, ["old.pol", "new.pol"]), "unproved");
+    let scratch = two(r#"allow call a task t { sandbox { isolation microvm } }"#, "allow call a");
+    assert_eq!(verdict(&scratch, ["old.pol", "new.pol"]), "widens");
+    scratch.write("a.pol", r#"assert within "./old.pol""#);
+    scratch.write("b.pol", r#"assert within "./new.pol""#);
+    assert_eq!(verdict(&scratch, ["a.pol", "b.pol"]), "widens");
+
+    let settings = |more: &str, allowed: &str| {
+        format!(r#"{{{more} "permissions": {{"ask": ["Bash(git push *)"], "allow": [{allowed}]}}}}"#)
+    };
+    scratch.write("old.json", settings("", ""));
+    for new in [
+        settings("", r#""Bash(git -C . push *)""#),
+        settings("", r#""Bash(/usr/bin/git push *)""#),
+        settings(r#""disableAllHooks": true,"#, ""),
+        settings(r#""hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "./x"}]}]},"#, ""),
+    ] {
+        scratch.write("new.json", &new);
+        assert_eq!(verdict(&scratch, ["old.json", "new.json"]), "unproved", "{new}");
+    }
+}

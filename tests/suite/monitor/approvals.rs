@@ -136,7 +136,8 @@ fn timeouts_and_lasting_approvals_hold() {
 #[test]
 fn the_host_and_what_it_starts_cannot_approve() {
     let scratch = Scratch::with_policy(POLICY);
-    let mut piped = Talk::start(&mut polc(&scratch, &["monitor"]));
+    let wrapped = ["100", POLC, "monitor", "--state", "polc"];
+    let mut piped = Talk::start(at_home(&scratch, &mut scratch.command("timeout")).args(wrapped));
     let first = ticket(&mut piped, refund(1, 60));
     approve(&scratch, &["yes", &first]).expect_code(2).says("started by the agent's host");
     let desk = std::fs::read_dir(scratch.path("polc/approvals")).unwrap().next().unwrap().unwrap().path();
@@ -147,6 +148,10 @@ fn the_host_and_what_it_starts_cannot_approve() {
         serde_json::from_str::<Value>(&BufReader::new(&stream).lines().next().unwrap().unwrap()).unwrap()
     };
     assert!(ask(&desk, &vote)["error"].is_string() && piped.ask(&vote)["error"].is_string());
+    // Nor through another monitor that shares the session.
+    let mut other = Talk::start(&mut hosted(&scratch, &["monitor", "--state", "polc"]));
+    assert_eq!(outcome(&mut other, &first)["decision"], "ask");
+    approve(&scratch, &["yes", &first]).expect_code(2).says("started by the agent's host");
     assert_eq!(outcome(&mut piped, &first)["decision"], "ask");
 
     let served = Talk::start(&mut polc(&scratch, &["monitor", "--socket", "events.sock", "--approvals", "desks"]));

@@ -94,6 +94,11 @@ fn secrets_never_reach_the_log() {
     let mut events: Vec<_> =
         (0..).zip(texts).map(|(id, text)| call(id, "send", json!({"text": format!("kept; {text}; kept")}))).collect();
     events.push(call("known", "send", json!({"text": "kept correct \"horse\" battery", "password": "opensesame"})));
+    events.push(call(
+        "named",
+        "login",
+        json!({"user": "kept", "credentials": {"pin": "horse"}, "cookies": ["opensesame"]}),
+    ));
     events.push(json!({"type": "request", "id": "url", "request": format!("http GET \"https://api.example/kept?api_key={body}\"")}));
     let log = logged(policy, &events).read("log");
     assert!([&body[..12], "horse", "opensesame"].iter().all(|secret| !log.contains(secret)), "{log}");

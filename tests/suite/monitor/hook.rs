@@ -121,7 +121,8 @@ fn links_are_followed_and_its_own_files_are_out_of_reach() {
     let scratch = Scratch::with_policy(
         "import \"std/tools/claude-code\" import \"./more.pol\" allow call \"*\" allow run \"**\" allow read, write \"/\"",
     );
-    scratch.write("more.pol", "deny read, write \"./secret\"");
+    scratch.write("more.pol", "deny read, write \"./secret\", \"./src/deep/*.key\"");
+    scratch.write("src/deep/a.key", "");
     scratch.write("secret/inner/key", "");
     scratch.write("src/a.rs", "");
     for (target, link) in [
@@ -144,7 +145,7 @@ fn links_are_followed_and_its_own_files_are_out_of_reach() {
             ("Write", file("fine/new.rs"), "allow"),
             ("Read", file("policy.pol"), "allow"),
             ("Bash", command("cat src/a.rs >fine/b 2>/dev/stderr"), "allow"),
-            ("Grep", json!({"pattern": "a", "path": "src"}), "allow"),
+            ("Grep", json!({"pattern": "a", "path": "src/a.rs"}), "allow"),
             ("Grep", json!({"pattern": "a", "glob": "*.rs"}), "allow"),
             ("Glob", json!({"pattern": "**/*.rs"}), "allow"),
             ("Read", file("door/key"), "more.pol"),
@@ -154,6 +155,8 @@ fn links_are_followed_and_its_own_files_are_out_of_reach() {
             ("Bash", command("echo >door/key"), "more.pol"),
             ("Grep", json!({"pattern": "a"}), "more.pol"),
             ("Glob", json!({"pattern": "door/*"}), "more.pol"),
+            ("Grep", json!({"pattern": "a", "path": "src", "glob": "src/deep/*.key"}), "more.pol"),
+            ("Bash", command("cd src && echo >'../door/../../policy.pol'"), "belongs to polc"),
             ("Bash", command("echo >\"$X\""), "computes"),
             ("Bash", command("sed -i d policy.pol"), "belongs to polc"),
             ("mcp__files__put", json!({"to": ["more.pol"]}), "belongs to polc"),
@@ -270,4 +273,20 @@ fn the_printed_settings_fit_their_schemas_and_work_from_anywhere() {
         installed(line, "b").success().says("deny");
         installed(&format!("/missing{line}"), "src/a").expect_code(2);
     }
+}
+
+#[test]
+fn two_prompts_cannot_spend_one_budget() {
+    let scratch = Scratch::with_policy("allow call refund with approval  limit call refund to 1 per session");
+    expect(&scratch, &CLAUDE, &[("refund", json!({}), "ask"), ("refund", json!({}), "still wait for approval")]);
+    hook(
+        &scratch,
+        &CLAUDE,
+        &json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": "/", "prompt": "No."}),
+    )
+    .success();
+    let asked = before(&scratch, "refund", json!({}));
+    assert!(verdict(&scratch, &CLAUDE, &asked).starts_with("ask"));
+    hook(&scratch, &CLAUDE, &after(&asked, json!("a".repeat(17 << 20)))).success();
+    expect(&scratch, &CLAUDE, &[("refund", json!({}), "to 1 per session")]);
 }

@@ -186,3 +186,19 @@ fn a_server_that_ends_leaves_no_request_hanging() {
     assert!(proxy.ask(tool("look", json!({})))["error"]["message"].as_str().unwrap().contains("has ended"));
     assert_eq!(proxy.child.wait().unwrap().code(), Some(2));
 }
+
+#[test]
+fn a_result_is_recorded_wherever_it_stands() {
+    let Some(scratch) = prepared(POLICY) else { return };
+    let text = "{\"ok\": 1}";
+    for result in [
+        json!({"content": [], "structuredContent": {"ok": 1}}),
+        json!({"content": [{"type": "text", "text": text}], "structuredContent": null}),
+        json!({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": text}}]}),
+    ] {
+        let mut proxy = proxy(&scratch, &[]);
+        assert!(is_denied(&proxy.ask(tool("pay", json!({})))));
+        proxy.ask(tool("look", json!({"result": result})));
+        assert!(!is_denied(&proxy.ask(tool("pay", json!({})))), "{result}");
+    }
+}

@@ -3,6 +3,7 @@
 mod approvals;
 mod ascent;
 mod audit;
+mod guide;
 mod hook;
 mod mcp;
 mod mcp_peers;
@@ -11,6 +12,7 @@ mod protocol;
 mod random_sessions;
 mod replay;
 mod state;
+mod stored;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
@@ -97,7 +99,7 @@ fn at_home<'c>(scratch: &Scratch, command: &'c mut Command) -> &'c mut Command {
 
 /// The same under a host of its own, so that the test's other children are not on the agent's side.
 fn hosted(scratch: &Scratch, arguments: &[&str]) -> Command {
-    scratch.write("host.sh", "\"$@\"\nexit\n");
+    scratch.write("host.sh", "cat | \"$@\"\n");
     let mut command = scratch.command("sh");
     at_home(scratch, &mut command).args(["host.sh", POLC]).args(arguments);
     command

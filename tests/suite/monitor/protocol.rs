@@ -143,3 +143,19 @@ fn the_python_example_runs() {
         insta::assert_snapshot!(outcome.stdout.replace(&example(""), ""));
     }
 }
+
+#[test]
+fn taint_is_not_lost_with_a_faulty_event_or_a_waiting_one() {
+    let policy = "allow call get, send  allow call wait with approval  label private call get  deny call send if tainted(\"private\")";
+    let faulty = json!({"type": "result", "call": "unknown", "labels": ["private"]});
+    assert_eq!(
+        decisions(&answers(policy, &lines(&[call(1, "send", json!({})), faulty, call(2, "send", json!({}))]))),
+        "allow deny deny"
+    );
+    let by = |agent: &str, after: &[&str], id: &str, tool: &str| {
+        with(call(id, tool, json!({})), json!({"agent": agent, "after": after}))
+    };
+    let events =
+        [by("a", &[], "1", "get"), by("a", &[], "2", "wait"), by("b", &[], "3", "send"), by("b", &["2"], "4", "send")];
+    assert_eq!(decisions(&answers(policy, &lines(&events))), "allow ask allow deny");
+}

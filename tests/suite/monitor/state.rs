@@ -99,5 +99,5 @@ fn clients_of_two_monitors_share_one_budget() {
     crate::support::run(&mut polc(&scratch, &["monitor", "--socket", "0.sock"])).expect_code(2).says("cannot listen");
     monitors[0].signal("TERM");
     super::eventually(|| (!std::path::Path::new(&scratch.path("0.sock")).exists()).then_some(()));
-    scratch.polc(&["audit", "verify", "--state", "kept"]).success().says("124 records");
+    scratch.polc(&["audit", "verify", "--state", "kept"]).success().says("123 records");
 }

@@ -8,7 +8,7 @@ use super::Person;
 /// A process id, and when it started, since ids are reused.
 type Process = (i32, u64);
 
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Hosts {
     accounts: BTreeSet<u32>,
     processes: BTreeSet<Process>,
@@ -25,12 +25,16 @@ fn lineage(process: i32) -> impl Iterator<Item = Process> {
     std::iter::successors(read(process), move |(_, parent)| read(*parent)).map(|(process, _)| process)
 }
 
-/// Whether a process only started the next on another's behalf: polc itself, or a shell with `-c`.
+/// Whether a process only started the next on another's behalf: polc itself, a shell with `-c`, or a wrapper that
+/// handed its input on.
 fn is_go_between((process, _): &Process) -> bool {
     let line = fs::read_to_string(format!("/proc/{process}/cmdline")).unwrap_or_default();
     let is_shell =
         matches!(line.split('\0').collect::<Vec<_>>()[..], [shell, "-c" | "-lc", ..] if shell.ends_with("sh"));
-    is_shell || fs::read_link(format!("/proc/{process}/exe")).ok() == std::env::current_exe().ok()
+    let link = |process: &dyn std::fmt::Display, name: &str| fs::read_link(format!("/proc/{process}/{name}")).ok();
+    // Pipes and sockets are the only things that have no path.
+    let input = link(&"self", "fd/0").filter(|input| input.is_relative());
+    is_shell || link(process, "exe") == link(&"self", "exe") || input.is_some() && link(process, "fd/0") == input
 }
 
 impl Hosts {
@@ -54,7 +58,7 @@ impl Hosts {
     }
 
     /// Why this person's word does not count, if it does not.
-    pub(super) fn objection(&self, person: &Person) -> Option<String> {
+    pub(crate) fn objection(&self, person: &Person) -> Option<String> {
         let lineage: Option<Vec<Process>> = person.process.map(|process| lineage(process).collect());
         match lineage {
             _ if self.accounts.contains(&person.uid) => {

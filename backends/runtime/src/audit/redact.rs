@@ -6,10 +6,12 @@ use std::sync::OnceLock;
 
 use polc_lang::policy::{Policy, SecretSource};
 use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_lang::text::{quote, shorten};
 use polc_lang::value::Value as Exact;
 use regex_automata::meta::Regex;
 use serde_json::Value;
+
+use crate::monitor::QUOTED_REQUEST;
 
 const MARK: &str = "[redacted]";
 /// Anything shorter would be found in ordinary text.
@@ -100,6 +102,15 @@ fn changed(text: Cow<str>) -> Option<String> {
     if let Cow::Owned(text) = text { Some(text) } else { None }
 }
 
+fn leaves(value: &Exact, found: &mut Vec<String>) {
+    match value {
+        Exact::Text(text) => found.push(text.to_string()),
+        Exact::List(items) => items.iter().for_each(|item| leaves(item, found)),
+        Exact::Object(fields) => fields.values().for_each(|field| leaves(field, found)),
+        other => found.push(other.to_string()),
+    }
+}
+
 /// The value without what stands under secret names, which is added to `found`.
 fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
     match value {
@@ -107,7 +118,7 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
         Exact::Object(fields) => {
             let field = |(name, value): (&String, &Exact)| match value {
                 Exact::Text(_) | Exact::List(_) | Exact::Object(_) | Exact::Number(_) if is_secret_name(name) => {
-                    found.extend(if let Exact::Text(text) = value { Some(text.to_string()) } else { None });
+                    leaves(value, found);
                     (name.clone(), Exact::text(MARK))
                 }
                 _ => (name.clone(), without_named(value, found)),
@@ -186,6 +197,11 @@ impl Redactor {
         without_named(arguments, &mut found);
         let long = found.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
         let secrets: Vec<String> = long.take(MOST_NAMED).flat_map(|secret| spellings(secret)).collect();
+        if let Some(Value::String(reason)) = value.get_mut("reason").filter(|_| !found.is_empty()) {
+            let [whole, redacted] =
+                [request.to_string(), self.request(request)].map(|text| shorten(&text, QUOTED_REQUEST));
+            *reason = reason.replace(&whole, &redacted);
+        }
         // Otherwise an agent could blank any word of the record, by passing it as a password.
         for quoting in ["reason", "error", "rules", "also", "does", "permanent"] {
             let scrub =

@@ -7,6 +7,7 @@ mod settings;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use polc_lang::limits;
 use polc_lang::policy::Effect;
 use polc_lang::text::{self, shorten};
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use serde_json::value::RawValue;
 
 pub use self::settings::{settings, settings_files};
 use crate::approvals::{Desk, POLL, Person};
-use crate::monitor::{Event, Loaded, Reply, Shared, raw};
+use crate::monitor::{Event, Loaded, Reply, Shared, Turn, raw};
 use crate::paths::Protected;
 
 /// Claude Code cuts what a hook says at 10,000 characters.
@@ -69,7 +70,11 @@ impl Hook {
             "PostToolUseFailure" => self.after(input, input.error.as_deref(), true),
             "UserPromptSubmit" => {
                 let message = input.own(Event::message("user", input.prompt.clone().unwrap_or_default()));
-                self.monitor.lock()?.turn(&input.session_id, |turn| turn.submit(message)).map(|_| None)
+                // No hook tells of a prompt that was declined, but one that is still open would have kept the user from typing.
+                let record = |turn: &mut Turn| {
+                    turn.withdraw_all("the user went on without approving it").and_then(|()| turn.submit(message))
+                };
+                self.monitor.lock()?.turn(&input.session_id, record).map(|_| None)
             }
             other => Err(format!("polc has no answer to the hook {}", text::quote(&shorten(other, 100)))),
         };
@@ -87,6 +92,9 @@ impl Hook {
         let (Some(id), Some(tool), Some(arguments)) = (&input.tool_use_id, &input.tool_name, &input.tool_input) else {
             return Err("the hook's input lacks `tool_use_id`, `tool_name` or `tool_input`".to_owned());
         };
+        if arguments.get().len() > limits::EVENT_BYTES {
+            return Err(format!("the call is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
+        }
         let mut event = input.own(Event::call(id.clone(), tool.clone(), Some(arguments.clone())));
         event.cwd = Some(input.cwd.clone());
         event.body(loaded.policy())?;
@@ -106,6 +114,7 @@ impl Hook {
         let prompts = self.agent == Agent::ClaudeCode
             && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
         let (mut reply, card) = self.monitor.lock()?.turn(session, |turn| {
+            let objection = if prompts && objection.is_none() { turn.conflict(&event)? } else { objection };
             let reply = match objection {
                 Some(reason) => turn.refuse(event, reason)?,
                 None => turn.submit(event)?.ok_or("a call has no answer")?,
@@ -170,7 +179,9 @@ impl Hook {
                 let reply = turn.observe(self.call(input, &loaded)?.0, approved)?;
                 breach = reply.reason.filter(|_| reply.decision == Effect::Deny || approvals.is_none());
             }
-            turn.submit(input.own(Event::result(id, value.map_or_else(|| raw(&()), RawValue::to_owned), is_error)))?;
+            let unreadable = value.is_some_and(|value| value.get().len() > limits::EVENT_BYTES);
+            let value = value.filter(|_| !unreadable).map_or_else(|| raw(&()), RawValue::to_owned);
+            turn.submit(input.own(Event { unreadable, ..Event::result(id, value, is_error) }))?;
             Ok(breach)
         })?;
         let told = |reason: String| {

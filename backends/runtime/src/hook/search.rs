@@ -39,16 +39,25 @@ pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
         event.also.extend(base.transpose()?.map(|base| Request::Path(Verb::Read, base).to_string()));
         return Ok(());
     }
-    let reached = real(Path::new(&root))?;
-    event
-        .also
-        .extend(distinct_files(Path::new(&root), &reached, glob.as_deref(), loaded)?.iter().map(Request::to_string));
+    let (root, reached) = (Path::new(&root), real(Path::new(&root))?);
+    // ripgrep starts a glob that has a slash at its working directory, which could be either of these.
+    let mut starts = vec![root, Path::new(&anchors.workspace)];
+    starts.dedup_by(|one, other| one == other || glob.is_none());
+    for start in starts {
+        event
+            .also
+            .extend(distinct_files([root, &reached, start], glob.as_deref(), loaded)?.iter().map(Request::to_string));
+    }
     Ok(())
 }
 
 /// One file for each set of statements that match some file, since no condition can tell such files apart. The walk is
 /// ripgrep's, as Grep's is: hidden files count, and ignored ones do only if `glob` names them.
-fn distinct_files(root: &Path, reached: &Path, glob: Option<&str>, loaded: &Loaded) -> Result<Vec<Request>, String> {
+fn distinct_files(
+    [root, reached, start]: [&Path; 3],
+    glob: Option<&str>,
+    loaded: &Loaded,
+) -> Result<Vec<Request>, String> {
     let policy = loaded.policy();
     let selectors =
         policy.rules.iter().map(|rule| &rule.selector).chain(policy.labels.iter().map(|label| &label.selector));
@@ -59,7 +68,7 @@ fn distinct_files(root: &Path, reached: &Path, glob: Option<&str>, loaded: &Load
         selectors.iter().map(|selector| selector.region(Verb::Read).contains(&point)).collect::<Vec<bool>>()
     };
 
-    let mut globs = OverrideBuilder::new(root);
+    let mut globs = OverrideBuilder::new(start);
     let pieces = glob
         .into_iter()
         .flat_map(|glob| glob.split_whitespace().flat_map(|word| word.split(',').chain([word])).chain([glob]));

@@ -75,7 +75,7 @@ impl Proxy {
             .and_then(|()| self.options.protected.examine(&mut event, &self.loaded))
             .err();
         if !self.is_held(request) {
-            return Ok(());
+            return Err("it was cancelled".to_owned());
         }
         let reply = self.turn(|turn| match objection {
             Some(reason) => turn.refuse(event, reason),
@@ -130,12 +130,17 @@ impl Proxy {
 
     pub(super) fn is_held(&self, request: &Object) -> bool {
         let state = self.state();
-        !state.is_ending && request.identity("id").is_some_and(|id| state.flights.contains_key(&id))
+        !state.is_ending
+            && request
+                .identity("id")
+                .is_some_and(|id| state.flights.get(&id).is_some_and(|flight| !flight.is_cancelled))
     }
 
     fn forward(&self, request: &Object, call: Gated) {
         let mut state = self.state();
-        if let Some(flight) = request.identity("id").and_then(|id| state.flights.get_mut(&id)) {
+        if let Some(flight) =
+            request.identity("id").and_then(|id| state.flights.get_mut(&id)).filter(|flight| !flight.is_cancelled)
+        {
             flight.stage = Stage::Allowed(call);
             self.server.send(request);
         }

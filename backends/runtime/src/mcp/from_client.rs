@@ -72,15 +72,18 @@ impl Proxy {
         if method == "initialize" {
             state.shows_forms = shows_forms(&params.child("capabilities"));
         }
-        let is_full = state.flights.len() >= MOST_FLIGHTS;
+        let is_full = state.flights.values().filter(|flight| !flight.is_cancelled).count() >= MOST_FLIGHTS;
         let Entry::Vacant(vacancy) = state.flights.entry(id) else {
             return invalid("a request with this id has no response yet");
         };
         if is_full {
             return invalid(&format!("the limit of {MOST_FLIGHTS} requests have no response yet"));
         }
-        vacancy
-            .insert(Flight { request: message.clone(), stage: if is_undecided { Stage::Passed } else { Stage::Held } });
+        vacancy.insert(Flight {
+            request: message.clone(),
+            is_cancelled: false,
+            stage: if is_undecided { Stage::Passed } else { Stage::Held },
+        });
         if is_undecided {
             self.server.send(&message)
         } else {
@@ -89,10 +92,13 @@ impl Proxy {
         Ok(())
     }
 
-    /// A server need not answer what was cancelled, and a client must not use its id again.
+    /// Whether it cancels a request that the server has not seen.
     fn cancels_held(&self, method: &str, params: &Object) -> bool {
         let id = params.identity("requestId").filter(|_| method == "notifications/cancelled");
-        let flight = id.and_then(|id| self.state().flights.remove(&id));
-        flight.is_some_and(|flight| matches!(flight.stage, Stage::Held))
+        let mut state = self.state();
+        id.and_then(|id| state.flights.get_mut(&id)).is_some_and(|flight| {
+            flight.is_cancelled = true;
+            matches!(flight.stage, Stage::Held)
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use polc_lang::policy::Effect;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::calls::{Gated, Input};
 use super::json::{INTERNAL_ERROR, Object, REFUSED};
@@ -36,8 +37,8 @@ impl Proxy {
         // One that answers nothing which was sent might be taken for the answer to a call that is being held.
         let flight = response.identity("id").and_then(|id| match self.state().flights.get(&id)? {
             super::Flight { stage: Stage::Held, .. } => None,
-            super::Flight { stage: Stage::Passed, request } => Some((request.clone(), None)),
-            super::Flight { stage: Stage::Allowed(call), request } => Some((request.clone(), Some(call.clone()))),
+            super::Flight { stage: Stage::Passed, request, .. } => Some((request.clone(), None)),
+            super::Flight { stage: Stage::Allowed(call), request, .. } => Some((request.clone(), Some(call.clone()))),
         });
         let Some((request, call)) = flight else { return };
         let passed = match (call, request.get::<String>("method").as_deref()) {
@@ -113,15 +114,28 @@ impl Proxy {
             }
             None | Some("complete") => {
                 let is_error = result.get("isError") == Some(true);
-                let text = |blocks: Vec<Object>| {
-                    raw(&blocks.iter().filter_map(|block| block.get::<String>("text")).collect::<Vec<_>>().join("\n"))
-                };
-                let structured = result.0.get("structuredContent").filter(|_| !is_error).cloned();
-                (structured.or_else(|| result.get("content").map(text)).unwrap_or_else(|| raw(&result)), is_error)
+                let structured =
+                    result.0.get("structuredContent").filter(|content| !is_error && content.get() != "null");
+                (
+                    structured.cloned().or_else(|| result.get("content").map(texts)).unwrap_or_else(|| raw(&result)),
+                    is_error,
+                )
             }
             Some(_) => return Err("its `resultType` is unknown".to_owned()),
         };
         self.turn(|turn| turn.submit(Event::result(call.id, value, is_error)))?;
         Ok(response)
     }
+}
+
+/// The text of a result's blocks. Several that hold JSON would be none if they were joined, so they make a list.
+fn texts(blocks: Vec<Object>) -> Box<RawValue> {
+    let text = |block: &Object| block.get::<String>("text").or_else(|| block.child("resource").get("text"));
+    let texts: Vec<String> = blocks.iter().filter_map(text).collect();
+    let json =
+        |text: &String| RawValue::from_string(text.clone()).ok().filter(|json| json.get().starts_with(['{', '[']));
+    if texts.len() > 1 && texts.iter().any(|text| json(text).is_some()) {
+        return raw(&texts.iter().map(|text| json(text).unwrap_or_else(|| raw(text))).collect::<Vec<_>>());
+    }
+    raw(&texts.join("\n"))
 }

@@ -62,6 +62,8 @@ struct State {
 struct Flight {
     request: Object,
     stage: Stage,
+    /// It keeps its id until it has a response, which could otherwise pass for that of a later request.
+    is_cancelled: bool,
 }
 
 enum Stage {
@@ -84,7 +86,10 @@ impl Proxy {
 
     /// Sends the response to a request of the client, unless that was cancelled.
     fn respond(&self, response: &Object) {
-        if response.identity("id").is_some_and(|id| self.state().flights.remove(&id).is_some()) {
+        if response
+            .identity("id")
+            .is_some_and(|id| self.state().flights.remove(&id).is_some_and(|flight| !flight.is_cancelled))
+        {
             self.client.send(response);
         }
     }

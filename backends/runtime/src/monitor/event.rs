@@ -37,6 +37,9 @@ pub struct Event {
     pub value: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub error: bool,
+    /// The host has a result that it cannot pass on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreadable: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ticket: Option<String>,
 
@@ -78,7 +81,7 @@ pub fn exact(json: &RawValue) -> Result<Value, String> {
 
 impl Event {
     pub fn new(kind: Kind) -> Self {
-        let (id, role, text, tool, args, request, call, value, error, ticket) = Default::default();
+        let (id, role, text, tool, args, request, call, value, error, unreadable, ticket) = Default::default();
         let (session, agent, roles, time, labels, after, cwd, also) = Default::default();
         Self {
             kind,
@@ -91,6 +94,7 @@ impl Event {
             call,
             value,
             error,
+            unreadable,
             ticket,
             session,
             agent,
@@ -173,6 +177,7 @@ impl Event {
             Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
                 (Ok(Value::Text(text)), _) if self.error => Outcome::Failed(text.to_string()),
                 (_, json) if self.error => Outcome::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
+                _ if self.unreadable => Outcome::Unreadable("the host could not pass it on".to_owned()),
                 (Ok(value), _) => Outcome::Returned(value),
                 (Err(why), _) => Outcome::Unreadable(shorten(&why, 200)),
             }),

@@ -22,7 +22,7 @@ use serde_json::json;
 pub use self::event::{Body, Event, Kind, exact, raw};
 pub use self::journal::Store;
 pub use self::loaded::Loaded;
-pub use self::reply::{Citation, Reply, approval_name};
+pub use self::reply::{Citation, QUOTED_REQUEST, Reply, approval_name};
 use self::session::Session;
 pub use self::tickets::Ballot;
 pub use self::turn::Turn;
@@ -130,7 +130,17 @@ impl Monitor {
         session.last_used = Instant::now();
 
         let (now, log, notifier) = (system::now(), self.log.as_ref(), self.notifier.as_ref());
-        let mut turn = Turn { name, loaded, session, journal, log, notifier, now, clock: self.clock.unwrap_or(now) };
+        let mut turn = Turn {
+            name,
+            loaded,
+            session,
+            journal,
+            log,
+            notifier,
+            hosts: &self.hosts,
+            now,
+            clock: self.clock.unwrap_or(now),
+        };
         let outcome = work(&mut turn);
         if let Some(journal) = cache.filter(|_| turn.session.offset != start) {
             checkpoint::save(&journal, loaded, turn.session);

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Loaded;
 
 const MOST_REASONS: usize = 8;
+/// How many characters of a request a reason quotes.
+pub const QUOTED_REQUEST: usize = 200;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Reply {
@@ -130,7 +132,7 @@ impl Reply {
 
 fn reason(cause: &Cause, loaded: &Loaded) -> String {
     let (policy, sources) = (loaded.policy(), &loaded.sources);
-    let part = || shorten(&cause.request.to_string(), 200);
+    let part = || shorten(&cause.request.to_string(), QUOTED_REQUEST);
     let Some(origin) = cause.origin(policy) else {
         let unmet = if let Ground::Default { unmet, .. } = &cause.ground { &unmet[..] } else { &[] };
         let grant = |rule: &usize| {

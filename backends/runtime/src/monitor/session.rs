@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Loaded;
 use super::event::{Body, Event};
 use super::names::Names;
+use crate::approvals::Hosts;
 
 pub struct Session {
     pub history: monitor::Session,
@@ -77,6 +78,8 @@ pub struct Ticket {
     /// By the monitor's own clock, whatever the event says.
     pub asked: Decimal,
     pub timeout_seconds: Option<u64>,
+    /// Of the monitor that asked. Another that shares the session may hear the vote.
+    pub hosts: Hosts,
     pub votes: Vec<Vote>,
 }
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Answer, Session as Plain};
+use polc_lang::eval::{Answer, Happening, Session as Plain};
+use polc_lang::monitor;
 use polc_lang::policy::{Approval, Approver, Effect, Lasts};
 use polc_lang::text::{self, shorten};
 use polc_lang::value::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::session::{Entered, Entry, Pass, Ticket, Vote};
+use super::session::{Entered, Entry, Pass, Session, Ticket, Vote};
 use super::turn::{Candidate, Turn};
-use super::{Reply, approval_name};
+use super::{Event, Reply, approval_name};
 use crate::approvals::{Card, Dependency, Need, Person, permanent_change};
 use crate::system::{sha256, token};
 
@@ -122,7 +123,8 @@ impl<'a> Turn<'a> {
         let ticket = Ticket {
             ticket: token()?[..16].to_owned(),
             event: candidate.entered.event.clone(),
-            after: candidate.entered.after.clone(),
+            after: candidate.entered.after.as_ref().map(|_| self.session.history.parents(&candidate.occasion)),
+            hosts: self.hosts.clone(),
             events: self.session.history.events(),
             asked: self.now,
             timeout_seconds: needed.iter().filter_map(|progress| progress.approval?.timeout_seconds).min(),
@@ -202,6 +204,33 @@ impl<'a> Turn<'a> {
         Ok(needed.iter().filter(|progress| !progress.is_met()).map(name).collect())
     }
 
+    /// Why a call would be denied if all that waits had gone ahead, though it is not denied now. A host that asks by its own
+    /// prompt tells of an approval only after the call, too late to decide that again.
+    pub fn conflict(&self, event: &Event) -> Result<Option<String>, String> {
+        let Session { history, books, .. } = &*self.session;
+        if books.tickets.is_empty() {
+            return Ok(None);
+        }
+        let copy = postcard::to_stdvec(history.state()).and_then(|bytes| postcard::from_bytes(&bytes));
+        let mut supposed =
+            monitor::Session::resume(self.loaded.engine.clone(), copy.map_err(|error| error.to_string())?);
+        for ticket in books.tickets.keys() {
+            let (_, waiting) = self.reopen(ticket)?;
+            supposed.enter(Happening::Request(waiting.request()?, &[]), &waiting.occasion);
+        }
+        let candidate = self.candidate(Entered::new(event.clone(), self.clock, None))?;
+        let answer = supposed.decide(candidate.request()?, &candidate.occasion);
+        let is_new = answer.effect == Effect::Deny && self.decide(&candidate)?.effect != Effect::Deny;
+        let reason = Reply::new(None, &answer, self.loaded, |_| String::new()).reason.unwrap_or_default();
+        Ok(is_new.then(|| format!("counting the calls that still wait for approval, {reason}")))
+    }
+
+    /// Ends every ticket with a denial.
+    pub fn withdraw_all(&mut self, reason: &str) -> Result<(), String> {
+        let tickets: Vec<String> = self.session.books.tickets.keys().cloned().collect();
+        tickets.iter().try_for_each(|ticket| self.withdraw(ticket, reason).map(drop))
+    }
+
     pub fn ticket_of(&self, id: &str) -> Option<String> {
         self.session.waiting(id).map(|ticket| ticket.ticket.clone())
     }
@@ -220,8 +249,8 @@ impl<'a> Turn<'a> {
                 && vote.policy == self.loaded.digest
                 && own.iter().all(|it| vote.approvals.contains(&it.name))
         };
-        let objection = match ticket.rejection() {
-            Some(rejection) => Some(rejection),
+        let objection = match ticket.hosts.objection(person).or(ticket.rejection()) {
+            Some(objection) => Some(objection),
             None if ticket.is_older(1, self.now) => Some("its time has run out".to_owned()),
             None if answer.effect != Effect::Ask => Some(format!("the policy's answer to it is now {}", answer.effect)),
             None if own.is_empty() => Some(format!(
@@ -283,7 +312,7 @@ impl<'a> Turn<'a> {
             let is_awaited = |progress: &Progress| !progress.is_met() && person.speaks_for(progress.approval);
             if needed.iter().any(is_awaited) && ticket.rejection().is_none() && !ticket.is_older(1, self.now) {
                 let past = if let Some(past) = &past { past } else { past.insert(self.past()?) };
-                let parents = ticket.after.as_ref().map(|_| self.session.history.parents(&candidate.occasion));
+                let parents = ticket.after.clone();
                 cards.push(self.card(
                     &ticket,
                     &candidate,

@@ -10,7 +10,7 @@ use super::event::{Body, Event, Kind};
 use super::journal::Journal;
 use super::session::{Entered, Entry, Session};
 use super::{Loaded, Reply, shown};
-use crate::approvals::Notifier;
+use crate::approvals::{Hosts, Notifier};
 use crate::audit::Log;
 
 /// One session, for as long as its journal is locked.
@@ -21,6 +21,7 @@ pub struct Turn<'a> {
     pub(super) journal: Journal<'a>,
     pub(super) log: Option<&'a Log>,
     pub(super) notifier: Option<&'a Notifier>,
+    pub(super) hosts: &'a Hosts,
     /// The present, by which approvals expire.
     pub(super) now: Decimal,
     /// The time of an event that gives none.
@@ -57,7 +58,16 @@ impl Turn<'_> {
                 let reply = self.reply(&candidate, &answer);
                 self.conclude(candidate, reply).map(Some)
             }
-            Kind::Message | Kind::Result => self.record(event),
+            Kind::Message | Kind::Result => {
+                let (labels, agent, before) =
+                    (event.labels.clone(), event.agent.clone(), self.session.history.events());
+                let recorded = self.record(event);
+                // The agent may have seen it all the same, so its labels must not be lost with it.
+                if self.session.history.events() == before && !labels.is_empty() {
+                    _ = self.record(Event { labels, agent, ..Event::message("system", String::new()) });
+                }
+                recorded
+            }
         }
     }
 
@@ -89,7 +99,7 @@ impl Turn<'_> {
         let Entered { event, .. } = &candidate.entered;
         // The agent has seen it, so history must have it, even if no rule can read it.
         let complaint = match &candidate.body {
-            Body::Result(Outcome::Unreadable(why)) => {
+            Body::Result(Outcome::Unreadable(why)) if !event.unreadable => {
                 Err(format!("cannot read `value`, so rules that read it will deny: {why}"))
             }
             _ => Ok(None),

@@ -45,6 +45,8 @@ pub struct Redirection {
     pub written: String,
     /// `None` if it could be any path.
     pub paths: Option<BTreeSet<String>>,
+    /// Those paths with their `..` left in, if they have any.
+    pub spellings: Vec<String>,
     is_relative: bool,
 }
 
@@ -367,8 +369,20 @@ impl Reader<'_> {
         let word = self.word(&target.value);
         let paths = word.literal().and_then(|path| resolved(path, &self.directories));
         let is_relative = !word.literal().is_some_and(|path| path.starts_with('/'));
-        let redirection =
-            |verb: &Verb| Redirection { verb: *verb, written: target.value.clone(), paths: paths.clone(), is_relative };
+        let spelt = |directory: &String| {
+            let path = word.literal().filter(|path| path.contains(".."))?;
+            Some(if is_relative { format!("{directory}/{path}") } else { path.to_owned() })
+        };
+        let root = BTreeSet::from([String::new()]);
+        let directories = if is_relative { self.directories.as_ref() } else { Some(&root) };
+        let spellings: Vec<String> = directories.into_iter().flatten().filter_map(spelt).collect();
+        let redirection = |verb: &Verb| Redirection {
+            verb: *verb,
+            written: target.value.clone(),
+            paths: paths.clone(),
+            spellings: spellings.clone(),
+            is_relative,
+        };
         self.script.redirections.extend(verbs.iter().map(redirection));
     }
 }

@@ -45,6 +45,12 @@ enum Rank {
 }
 
 impl Plan<'_> {
+    /// Whether a literal that waits gives this variable its value. A relation that was asked first would list all its rows.
+    fn will_compute(&self, variable: Variable) -> bool {
+        let binds = |it: &Waiting| matches!(it.literal.kind, LiteralKind::Bind(Expr::Variable(target), _) if target == variable);
+        !self.bound.contains(&variable) && self.waiting.iter().any(binds)
+    }
+
     /// Whether a variable stands in more literals than so many, or is needed.
     pub fn is_shared(&self, variable: Variable, within: usize) -> bool {
         self.needed.contains(&variable) || self.mentions.get(&variable).is_some_and(|count| *count > within)
@@ -80,7 +86,7 @@ impl Compiler<'_> {
                     seeds.extend((seeds.len() < MOST_SEEDS).then_some(place));
                     continue;
                 }
-                let rank = self.rank(frame, waiting, &plan.bound);
+                let rank = self.rank(frame, waiting, &plan);
                 next = next.filter(|(best, _)| *best <= rank).or(Some((rank, place)));
                 if rank == Rank::Test {
                     break;
@@ -127,7 +133,8 @@ impl Compiler<'_> {
         Some((0..flags.len()).filter(|variable| flags[*variable]).collect())
     }
 
-    fn rank(&self, frame: &Frame, Waiting { literal, reach, variables }: &Waiting, bound: &Variables) -> Rank {
+    fn rank(&self, frame: &Frame, Waiting { literal, reach, variables }: &Waiting, plan: &Plan) -> Rank {
+        let bound = &plan.bound;
         let is_ready = literal.is_ready(&|variable| bound.contains(&variable), &self.policy.relations);
         let is_test = variables.is_subset(bound);
         match &literal.kind {
@@ -139,6 +146,9 @@ impl Compiler<'_> {
             LiteralKind::Not { .. } | LiteralKind::Any { .. } => Rank::NestedTest,
             LiteralKind::In(_, Expr::Constant(_)) if !is_test => Rank::Listing,
             LiteralKind::In(..) if !is_test => Rank::Lookup,
+            LiteralKind::Relation(..) if reach.reads_history() && variables.iter().any(|it| plan.will_compute(*it)) => {
+                Rank::Enumeration
+            }
             LiteralKind::Relation(relation, _) => {
                 let is_narrow = *reach == Reach::Request || matches!(relation, RelationId::Builtin(_));
                 if is_narrow || is_test || !variables.is_disjoint(bound) { Rank::Lookup } else { Rank::Listing }

@@ -1,0 +1,34 @@
+//! What a release wrote must open in every later one.
+
+use serde_json::json;
+
+use super::{Talk, call, polc};
+use crate::support::{Scratch, programs_available, repository};
+
+#[test]
+fn a_session_a_log_and_pins_of_version_1_open() {
+    let scratch = Scratch::new();
+    let stored = |name: &str| std::fs::read(repository().join("tests/stored").join(name)).unwrap();
+    let default_session = "37a8eec1ce19687d132fe29051dca629d164e2c4958ba141d5f4133a33f0688f";
+    scratch.write(&format!("kept/sessions/{default_session}.jsonl"), stored("session-1.jsonl"));
+    scratch.write("kept/audit.jsonl", stored("audit-1.jsonl"));
+    scratch.write(
+        "policy.pol",
+        r#"allow call pay if approved(_, "operator", _), returned(_, "look", _, 7), tainted("private")"#,
+    );
+    let mut monitor = Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    assert_eq!(monitor.ask(call("new", "pay", json!({})))["decision"], "allow");
+    scratch.polc(&["audit", "verify", "--state", "kept"]).success();
+
+    if programs_available(&["python3"]) {
+        scratch.write("pins.json", stored("pins-1.json"));
+        scratch.write("tools.json", r#"{"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}"#);
+        scratch.write("policy.pol", "allow call look");
+        let server = repository().join("tests/consumers/scripted_server.py");
+        let mut proxy = Talk::start(polc(&scratch, &["mcp", "--pins", "pins.json", "--", "python3"]).arg(server));
+        assert_eq!(
+            proxy.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))["result"]["tools"][0]["name"],
+            "look"
+        );
+    }
+}
