@@ -52,7 +52,7 @@ const DETAILS: &[&str] = &[
     "X#.id == args.id",
     "X#.id == args.id",
     "K# = X#.id, later(K#, args.id)",
-    "K# = args.id, K# in X#.xs",
+    "Z# = args.id, Z# in X#.xs",
     "I# in X#.xs, I# == args.id",
     "J# in args.xs, X#.id == J#",
     "X#.n > 1",
