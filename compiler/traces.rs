@@ -57,7 +57,8 @@ pub fn read(text: &str) -> Result<Vec<Result<Event, String>>, String> {
     let is_list = text.trim_start().starts_with('[');
     let is_event =
         |(_, line): (usize, &str)| serde_json::from_str(line).is_ok_and(|Start { messages }| messages.is_none());
-    if !is_list && lines().next().is_none_or(is_event) {
+    let first = lines().next().ok_or("it is empty")?;
+    if !is_list && is_event(first) {
         return Ok(lines()
             .map(|(number, line)| Event::parse(line).map_err(|why| format!("line {number}: {why}")))
             .collect());

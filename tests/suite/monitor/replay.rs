@@ -101,7 +101,13 @@ fn what_cannot_be_read_is_never_counted_as_allowed() {
             .to_string(),
     );
     scratch.polc(&["replay", "policy.pol", "call.json"]).expect_code(1).says("1 denied");
-    for text in ["{\n\"messages\": [", "[{\"type\": \"function_call\"}]", "{\"type\": \"cal\"}"] {
+    for text in [
+        "\n",
+        r#"[{"role": "assistant", "content": [{"type": "tool-call"}]}]"#,
+        "{\n\"messages\": [",
+        "[{\"type\": \"function_call\"}]",
+        "{\"type\": \"cal\"}",
+    ] {
         scratch.write("bad.json", text);
         scratch.polc(&["replay", "policy.pol", "bad.json"]).expect_code(2).says("bad.json");
     }

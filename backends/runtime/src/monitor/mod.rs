@@ -1,5 +1,6 @@
 //! The reference monitor: sessions of events under one policy, with their journals, tickets and audit log.
 
+mod cards;
 mod checkpoint;
 mod event;
 pub(crate) mod journal;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Answer, Happening, Session as Plain};
+use polc_lang::eval::{Answer, Happening};
 use polc_lang::monitor;
 use polc_lang::policy::{Approval, Approver, Effect, Lasts};
 use polc_lang::text::{self, shorten};
@@ -13,13 +13,12 @@ use serde_json::json;
 use super::session::{Entered, Entry, Pass, Session, Ticket, Vote};
 use super::turn::{Candidate, Turn};
 use super::{Event, Reply, approval_name};
-use crate::approvals::{Card, Dependency, Need, Person, permanent_change};
+use crate::approvals::Person;
 use crate::system::{sha256, token};
 
 pub const UNKNOWN: &str = "no such request waits: a ticket serves once, and only in its own session";
 /// In one session. One more ends the oldest.
 const MOST_WAITING: usize = 100;
-const MOST_DEPENDENCIES: usize = 10;
 /// The name under which `approved` holds the word of whoever started polc.
 const OPERATOR: &str = "operator";
 
@@ -32,23 +31,23 @@ pub struct Ballot {
 }
 
 /// One approval that a request needs, and how far it has got.
-struct Progress<'a> {
-    name: Option<String>,
-    approval: Option<&'a Approval>,
+pub(super) struct Progress<'a> {
+    pub name: Option<String>,
+    pub approval: Option<&'a Approval>,
     /// The key of its pass.
     key: String,
-    accounts: Vec<String>,
+    pub accounts: Vec<String>,
     has_pass: bool,
     /// The shortest time that an approver has named.
     seconds: Option<u64>,
 }
 
 impl Progress<'_> {
-    fn quorum(&self) -> u64 {
+    pub fn quorum(&self) -> u64 {
         self.approval.map_or(1, |approval| approval.quorum)
     }
 
-    fn is_met(&self) -> bool {
+    pub fn is_met(&self) -> bool {
         self.has_pass || self.accounts.len() as u64 >= self.quorum()
     }
 
@@ -59,11 +58,11 @@ impl Progress<'_> {
 
 impl Ticket {
     /// Whether more than so many timeouts have passed.
-    fn is_older(&self, timeouts: u64, now: Decimal) -> bool {
+    pub(super) fn is_older(&self, timeouts: u64, now: Decimal) -> bool {
         self.timeout_seconds.is_some_and(|seconds| now - self.asked > Decimal::from(seconds.saturating_mul(timeouts)))
     }
 
-    fn rejection(&self) -> Option<String> {
+    pub(super) fn rejection(&self) -> Option<String> {
         let vote = self.votes.iter().find(|vote| !vote.approves)?;
         Some(format!(
             "{} rejected it{}",
@@ -74,7 +73,12 @@ impl Ticket {
 }
 
 impl<'a> Turn<'a> {
-    fn progress(&self, candidate: &Candidate, answer: &Answer, votes: &[Vote]) -> Result<Vec<Progress<'a>>, String> {
+    pub(super) fn progress(
+        &self,
+        candidate: &Candidate,
+        answer: &Answer,
+        votes: &[Vote],
+    ) -> Result<Vec<Progress<'a>>, String> {
         let (loaded, event, request) = (self.loaded, &candidate.entered.event, candidate.request()?.to_string());
         let progress = |approver: &Approver| {
             let name = approval_name(*approver, loaded.policy());
@@ -143,7 +147,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The request of a ticket, as if it were made now.
-    fn reopen(&self, ticket: &str) -> Result<(Ticket, Candidate), String> {
+    pub(super) fn reopen(&self, ticket: &str) -> Result<(Ticket, Candidate), String> {
         let ticket = self.session.books.tickets.get(ticket).ok_or(UNKNOWN)?.clone();
         let time = ticket.event.time()?.map_or(self.clock, |time| time + (self.now - ticket.asked));
         let entered = Entered::new(ticket.event.clone(), time, ticket.after.clone());
@@ -301,106 +305,4 @@ impl<'a> Turn<'a> {
             lacking => format!("counted; it still needs {lacking}"),
         })
     }
-
-    /// The requests that wait for this person.
-    pub fn cards(&self, person: &Person) -> Result<Vec<Card>, String> {
-        let (mut cards, mut past) = (Vec::new(), None);
-        for ticket in self.session.books.tickets.keys() {
-            let (ticket, candidate) = self.reopen(ticket)?;
-            let answer = self.decide(&candidate)?;
-            let needed = self.progress(&candidate, &answer, &ticket.votes)?;
-            let is_awaited = |progress: &Progress| !progress.is_met() && person.speaks_for(progress.approval);
-            if needed.iter().any(is_awaited) && ticket.rejection().is_none() && !ticket.is_older(1, self.now) {
-                let past = if let Some(past) = &past { past } else { past.insert(self.past()?) };
-                let parents = ticket.after.clone();
-                cards.push(self.card(
-                    &ticket,
-                    &candidate,
-                    &answer,
-                    &needed,
-                    dependencies(past, ticket.events, parents),
-                )?);
-            }
-        }
-        Ok(cards)
-    }
-
-    /// For each event, what it depends on, and how to show it if it is untrusted or private.
-    fn past(&self) -> Result<Vec<Step>, String> {
-        let mut past = Vec::new();
-        self.journal.events(|Entered { event, after, mut labels, .. }| {
-            labels.retain(|label| matches!(&**label, "untrusted" | "private"));
-            // A result only repeats the labels of its call, unless the host gave it some.
-            let id = || event.id.clone().unwrap_or_else(|| format!("#{}", past.len() + 1));
-            let shown = (!labels.is_empty() && (event.call.is_none() || !event.labels.is_empty()))
-                .then(|| Dependency { id: id(), labels, what: event.outline() });
-            past.push((after, shown));
-        })?;
-        Ok(past)
-    }
-
-    fn card(
-        &self,
-        ticket: &Ticket,
-        candidate: &Candidate,
-        answer: &Answer,
-        needed: &[Progress],
-        depends_on: Vec<Dependency>,
-    ) -> Result<Card, String> {
-        let (request, reply) = (candidate.request()?, self.reply(candidate, answer));
-        let mut plain = Plain::new(self.loaded.policy(), self.loaded.scope);
-        plain.occasion = candidate.occasion.clone();
-        let need =
-            |it: &Progress| Need { approval: it.name.clone(), quorum: it.quorum(), approved_by: it.accounts.clone() };
-        let shown = request.to_string();
-        Ok(Card {
-            ticket: ticket.ticket.clone(),
-            session: self.name.to_owned(),
-            agent: candidate.occasion.agent.clone(),
-            does: plain
-                .parts(request)
-                .iter()
-                .map(|part| part.request.to_string())
-                .filter(|part| *part != shown)
-                .collect(),
-            request: shown,
-            reason: reply.reason.unwrap_or_default(),
-            events: reply.events,
-            depends_on,
-            needs: needed.iter().map(need).collect(),
-            seconds_left: ticket
-                .timeout_seconds
-                .and_then(|seconds| (ticket.asked + Decimal::from(seconds) - self.now).ceil().try_into().ok()),
-            permanent: permanent_change(answer, self.loaded),
-        })
-    }
-}
-
-/// An event's parents, unless those are all before it, and how to show it.
-type Step = (Option<Vec<usize>>, Option<Dependency>);
-
-/// The last few untrusted or private ancestors of a request.
-fn dependencies(past: &[Step], events: usize, parents: Option<Vec<usize>>) -> Vec<Dependency> {
-    let mut ancestors = parents.map(BTreeSet::from_iter);
-    let mut found = Vec::new();
-    for (number, (after, shown)) in past.iter().enumerate().take(events).rev() {
-        if ancestors.as_mut().is_none_or(|ancestors| ancestors.remove(&number)) {
-            found.extend(shown.clone());
-            ancestors = ancestors.zip(after.as_ref()).map(|(mut ancestors, after)| {
-                ancestors.extend(after);
-                ancestors
-            });
-        }
-    }
-    // Many of one kind must not crowd out the other.
-    let last = |label: &str| {
-        found
-            .iter()
-            .filter(|it| it.labels.iter().any(|own| own == label))
-            .take(MOST_DEPENDENCIES / 2)
-            .map(|it| it.id.clone())
-            .collect::<Vec<_>>()
-    };
-    let kept = [last("untrusted"), last("private")].concat();
-    found.into_iter().rev().filter(|it| kept.contains(&it.id)).collect()
 }
