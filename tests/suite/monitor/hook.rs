@@ -200,7 +200,7 @@ fn where_the_host_cannot_ask_the_call_waits_for_the_queue() {
     let unattended = || with(before(&scratch, "deploy", json!({})), json!({"permission_mode": "bypassPermissions"}));
     assert!(verdict(&scratch, &CLAUDE, &before(&scratch, "deploy", json!({}))).starts_with("ask"));
     assert!(
-        verdict(&scratch, &[&CLAUDE[..], &["--timeout", "4s"]].concat(), &unattended()).contains("nobody approved")
+        verdict(&scratch, &[&CLAUDE[..], &["--timeout", "15s"]].concat(), &unattended()).contains("nobody approved")
     );
     for (word, is_allowed) in [("yes", true), ("no", false)] {
         let input = with(before(&scratch, "deploy", json!({})), json!({"session_id": word})).to_string();
