@@ -35,7 +35,10 @@ pub struct Keeping {
     pub sync: bool,
 }
 
-pub fn usual_state() -> Result<PathBuf, String> {
+const AUDIT: &str = "audit.jsonl";
+const APPROVALS: &str = "approvals";
+
+fn usual_state() -> Result<PathBuf, String> {
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
     base.map(|base| base.join("polc"))
@@ -49,11 +52,19 @@ impl Keeping {
     }
 
     pub fn audit(&self) -> Option<PathBuf> {
-        self.audit.clone().or_else(|| Some(self.state.as_ref()?.join("audit.jsonl")))
+        self.audit.clone().or_else(|| Some(self.state.as_ref()?.join(AUDIT)))
     }
 
     pub fn approvals(&self) -> Option<PathBuf> {
-        self.approvals.clone().or_else(|| Some(self.state.as_ref()?.join("approvals")))
+        self.approvals.clone().or_else(|| Some(self.state.as_ref()?.join(APPROVALS)))
+    }
+
+    pub fn audit_or_usual(&self) -> Result<PathBuf, String> {
+        self.audit().map_or_else(|| Ok(usual_state()?.join(AUDIT)), Ok)
+    }
+
+    pub fn approvals_or_usual(&self) -> Result<PathBuf, String> {
+        self.approvals().map_or_else(|| Ok(usual_state()?.join(APPROVALS)), Ok)
     }
 
     pub fn monitor(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, String> {

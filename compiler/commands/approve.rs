@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use polc_lang::quantity::{Quantity, whole};
 use polc_lang::text::{self, quote, visible};
 use polc_runtime::approvals::{self, Waiting};
 
 use super::FINE;
-use super::arguments::Output;
+use super::arguments::{Output, seconds};
 use crate::keeping::Keeping;
 use crate::report;
 
@@ -62,16 +61,10 @@ enum Action {
     Always { ticket: String },
 }
 
-pub fn seconds(text: &str) -> Result<u64, &'static str> {
-    let seconds = if let Ok(Quantity::Seconds(seconds)) = Quantity::parse(text) { whole::<u32>(seconds) } else { None };
-    seconds.filter(|seconds| *seconds > 0).map(u64::from).ok_or("expected a duration, such as 30s, 10m or 2h")
-}
-
 impl Approve {
     pub fn run(self) -> Result<u8, String> {
         let keeping = Keeping { state: self.state.clone(), approvals: self.approvals.clone(), ..Keeping::default() };
-        let directory =
-            keeping.approvals().map_or_else(|| keeping.settled().map(|it| it.approvals().unwrap_or_default()), Ok)?;
+        let directory = keeping.approvals_or_usual()?;
         let told = match self.action.as_ref().unwrap_or(&Action::List) {
             Action::List => match waiting(&directory)?.iter().map(|it| self.show(it)).collect::<Vec<_>>() {
                 cards if matches!(self.format, Output::Json) => cards.concat(),

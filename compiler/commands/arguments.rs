@@ -2,7 +2,9 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use polc_lang::quantity::{Quantity, whole};
 use polc_lang::text::Word;
+use polc_lang::value::{self, Decimal};
 
 use crate::formats::Format;
 
@@ -43,6 +45,15 @@ pub enum Output {
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    let seconds = if let Ok(Quantity::Seconds(seconds)) = Quantity::parse(text) { whole::<u32>(seconds) } else { None };
+    seconds.filter(|seconds| *seconds > 0).map(u64::from).ok_or("expected a duration, such as 30s, 10m or 2h")
+}
+
+pub fn time(text: &str) -> Result<Decimal, &'static str> {
+    value::parse_time(text).ok_or("expected an RFC 3339 time")
 }
 
 pub fn word<W: Word + Send + Sync>() -> impl TypedValueParser<Value = W> {

@@ -9,7 +9,7 @@ use polc_lang::value::{self, Decimal};
 use polc_runtime::audit::{self, Head, Record, Verdict};
 use serde_json::Value;
 
-use super::arguments::{Output, word};
+use super::arguments::{Output, time, word};
 use super::{FINDINGS, FINE};
 use crate::keeping::Keeping;
 use crate::{disk, report};
@@ -77,18 +77,10 @@ struct Show {
     format: Output,
 }
 
-fn time(text: &str) -> Result<Decimal, &'static str> {
-    value::parse_time(text).ok_or("expected an RFC 3339 time")
-}
-
 impl Log {
     fn read(&self, visit: impl FnMut(&Record) -> bool) -> Result<Verdict, String> {
-        let usual = || {
-            Keeping { state: self.state.clone(), ..Keeping::default() }
-                .settled()
-                .map(|it| it.audit().unwrap_or_default())
-        };
-        let path = self.file.clone().map_or_else(usual, Ok)?;
+        let path =
+            Keeping { state: self.state.clone(), audit: self.file.clone(), ..Keeping::default() }.audit_or_usual()?;
         let read = || {
             let file = File::open(&path)?;
             // Up to where no writer was halfway, without holding writers up for the whole reading.

@@ -6,9 +6,9 @@ use polc_lang::limits;
 use polc_lang::policy::Verb;
 use polc_lang::request::Request;
 use polc_lang::text::{self, Word, quote};
-use polc_lang::value::{self, Decimal};
+use polc_lang::value::Decimal;
 
-use super::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames};
+use super::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames, time};
 use super::{COULD_NOT, FINE};
 use crate::disk::{self, policies};
 use crate::loading::{self, Ready};
@@ -29,7 +29,7 @@ pub struct Explain {
     format: Output,
 
     /// The time that conditions see, as in 2024-05-15T15:00:00Z [default: the present]
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| value::parse_time(text).ok_or("expected an RFC 3339 time"))]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     now: Option<Decimal>,
 
     #[command(flatten)]

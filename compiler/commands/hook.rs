@@ -11,8 +11,8 @@ use polc_runtime::hook::{self, Agent, Hook};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system::cannot;
 
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
-use super::{FINE, approve};
+use super::FINE;
+use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, seconds, word};
 use crate::disk::{self, policies};
 use crate::keeping::{self, Keeping};
 use crate::{loading, report};
@@ -39,7 +39,7 @@ pub struct AnswerHook {
     print_settings: bool,
 
     /// Block the call after this long, waiting for approval included; the host's own timeout must be longer
-    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = approve::seconds)]
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = seconds)]
     timeout: u64,
 
     #[arg(long, hide = true)]
@@ -107,7 +107,7 @@ impl AnswerHook {
         let mut monitor = keeping.monitor(loaded, false)?;
         monitor.is_short_lived = true;
         monitor.hosts.add_starter();
-        let approvals = keeping.approvals().unwrap_or_default();
+        let approvals = keeping.approvals_or_usual()?;
         Hook { agent: self.agent, monitor: Shared::new(monitor), protected, approvals, deadline }.answer(&input)
     }
 

@@ -8,8 +8,8 @@ use polc_runtime::mcp::{self, Options, Pins};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system;
 
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use super::{FINE, approve};
+use super::FINE;
+use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, seconds};
 use crate::disk::policies;
 use crate::keeping::{self, Keeping};
 use crate::loading;
@@ -44,7 +44,7 @@ pub struct Mcp {
     no_elicitation: bool,
 
     /// Deny a call that has waited this long for approval
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = approve::seconds)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = seconds)]
     wait: u64,
 
     #[command(flatten)]
@@ -66,9 +66,8 @@ impl Mcp {
         let keeping = self.keeping.settled()?;
         let loaded = keeping::prepare(loading::load_here(&self.policy, &self.input, None)?, &self.scope)?;
         let read_pins = |path: &PathBuf| {
-            let text = policies::read_bytes(path)
-                .and_then(|bytes| policies::decode(&bytes).map_err(|_| "it is not UTF-8 text".to_owned()));
-            text.and_then(|text| Pins::parse(&text))
+            policies::read_text(path)
+                .and_then(|text| Pins::parse(&text))
                 .map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
         };
         let options = Options {
@@ -84,7 +83,7 @@ impl Mcp {
         monitor.audit_load()?;
         monitor.hosts.add_starter();
         let monitor = Shared::new(monitor);
-        let _desk = Desk::open(&keeping.approvals().unwrap_or_default(), &monitor)?;
+        let _desk = Desk::open(&keeping.approvals_or_usual()?, &monitor)?;
         match mcp::run(monitor, &self.server, options)? {
             None | Some(0) => Ok(FINE),
             Some(code) => Err(format!("the server ended with code {code}")),

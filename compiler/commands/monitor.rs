@@ -109,7 +109,7 @@ impl MonitorEvents {
             return Desk::open(&directory, monitor).map(Some);
         }
         let can_ask = monitor.lock()?.loaded().policy().rules.iter().any(|rule| rule.approver.is_some());
-        let usual = || Desk::open(&Keeping::default().settled()?.approvals().unwrap_or_default(), monitor);
+        let usual = || Desk::open(&self.keeping.approvals_or_usual()?, monitor);
         Ok(can_ask
             .then(usual)
             .and_then(|desk| desk.inspect_err(|error| report::error(&format!("nobody can approve: {error}"))).ok()))

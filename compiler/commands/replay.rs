@@ -4,10 +4,10 @@ use std::sync::Arc;
 use clap::Args;
 use polc_lang::policy::Effect;
 use polc_lang::text::{self, quote};
-use polc_lang::value::{self, Decimal};
+use polc_lang::value::Decimal;
 use polc_runtime::monitor::{Event, Kind, Loaded, Monitor, Reply, Store};
 
-use super::arguments::{Input, Output, ScopeNames};
+use super::arguments::{Input, Output, ScopeNames, time};
 use super::{COULD_NOT, FINDINGS, FINE};
 use crate::disk::policies;
 use crate::report::replay::{Judged, Summary};
@@ -30,7 +30,7 @@ pub struct Replay {
     against: Option<String>,
 
     /// The time of events that give none, as in 2024-05-15T15:00:00Z [default: the present]
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| value::parse_time(text).ok_or("expected an RFC 3339 time"))]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     now: Option<Decimal>,
 
     #[arg(long, value_enum, default_value_t)]
@@ -54,8 +54,7 @@ impl Replay {
                 code = COULD_NOT;
                 report::error(&format!("{}: {why}", quote(trace)));
             };
-            let text = policies::read_bytes(trace)
-                .and_then(|bytes| policies::decode(&bytes).map_err(|_| "it is not UTF-8 text".to_owned()));
+            let text = policies::read_text(trace);
             let Ok(events) = text.and_then(|text| traces::read(&text)).inspect_err(|why| complain(why)) else {
                 continue;
             };

@@ -32,6 +32,11 @@ pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
+/// A file that is no policy.
+pub fn read_text(path: impl AsRef<Path>) -> Result<String, String> {
+    decode(&read_bytes(path)?).map_err(|_| "it is not UTF-8 text".to_owned())
+}
+
 /// The text without a byte-order mark and with plain line ends, or the part of it that is UTF-8.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let clean = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");

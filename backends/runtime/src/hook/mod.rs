@@ -115,15 +115,9 @@ impl Hook {
             && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
         let (mut reply, card) = self.monitor.lock()?.turn(session, |turn| {
             let objection = if prompts && objection.is_none() { turn.conflict(&event)? } else { objection };
-            let reply = match objection {
-                Some(reason) => turn.refuse(event, reason)?,
-                None => turn.submit(event)?.ok_or("a call has no answer")?,
-            };
-            let user = Person::operator;
+            let reply = turn.answer(event, objection)?;
             let card = match (reply.decision, &reply.ticket) {
-                (Effect::Ask, Some(ticket)) if prompts && turn.settled_by(ticket, &user())?.is_some() => {
-                    turn.cards(&user())?.into_iter().find(|card| card.ticket == *ticket)
-                }
+                (Effect::Ask, Some(ticket)) if prompts => turn.prompt(ticket)?,
                 _ => None,
             };
             Ok((reply, card))
@@ -148,13 +142,9 @@ impl Hook {
         let _desk = Desk::open(&self.approvals, &self.monitor)?;
         loop {
             std::thread::sleep(POLL);
-            let mut monitor = self.monitor.lock()?;
-            let reply = monitor.turn(session, |turn| turn.collect(ticket))?;
-            if reply.decision != Effect::Ask {
+            let is_out_of_time = Instant::now() > self.deadline;
+            if let Some(reply) = self.monitor.lock()?.turn(session, |turn| turn.poll(ticket, is_out_of_time))? {
                 return Ok(reply);
-            }
-            if Instant::now() > self.deadline {
-                return monitor.turn(session, |turn| turn.withdraw(ticket, &reply.unanswered()));
             }
         }
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-use polc_lang::policy::Effect;
 use serde_json::json;
 
 use super::Proxy;
@@ -49,12 +48,9 @@ impl Proxy {
 
     /// The client's user is whoever started the proxy.
     fn form(&self, ticket: &str) -> Result<Option<Object>, String> {
-        let user = Person::operator();
-        let cards = self
-            .turn(|turn| if turn.settled_by(ticket, &user)?.is_some() { turn.cards(&user) } else { Ok(Vec::new()) })?;
+        let card = self.turn(|turn| turn.prompt(ticket))?;
         let approve = json!({"type": "boolean", "title": "Approve this call", "default": false});
         let schema = json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
-        let card = cards.into_iter().find(|card| card.ticket == ticket);
         Ok(card.map(|card| {
             Object::of(
                 json!({"message": format!("polc asks for your approval.\n{}", card.text()), "requestedSchema": schema}),
@@ -99,12 +95,8 @@ impl Proxy {
             if !self.is_held(request) {
                 return self.turn(|turn| turn.withdraw(ticket, "the client no longer waits for it"));
             }
-            let reply = self.turn(|turn| turn.collect(ticket))?;
-            if reply.decision != Effect::Ask {
+            if let Some(reply) = self.turn(|turn| turn.poll(ticket, start.elapsed() > self.options.patience))? {
                 return Ok(reply);
-            }
-            if start.elapsed() > self.options.patience {
-                return self.turn(|turn| turn.withdraw(ticket, &reply.unanswered()));
             }
             std::thread::sleep(POLL);
         }

@@ -77,10 +77,7 @@ impl Proxy {
         if !self.is_held(request) {
             return Err("it was cancelled".to_owned());
         }
-        let reply = self.turn(|turn| match objection {
-            Some(reason) => turn.refuse(event, reason),
-            None => turn.submit(event)?.ok_or("a call has no answer".to_owned()),
-        })?;
+        let reply = self.turn(|turn| turn.answer(event, objection))?;
         match reply.ticket.clone().filter(|_| reply.decision == Effect::Ask) {
             Some(ticket) => self.seek_approval(request.clone(), call, ticket),
             None => self.obey(request, call, reply),

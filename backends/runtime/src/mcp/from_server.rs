@@ -79,7 +79,7 @@ impl Proxy {
         }
         let event = self.call_of(&method, request.0.get("params").cloned())?;
         let reply = self.turn(|turn| {
-            let reply = turn.submit(event)?.ok_or("a call has no answer")?;
+            let reply = turn.answer(event, None)?;
             let ticket = reply.ticket.clone().filter(|_| reply.decision == Effect::Ask);
             ticket.map_or(Ok(reply), |ticket| turn.withdraw(&ticket, "a server's request cannot wait for approval"))
         })?;

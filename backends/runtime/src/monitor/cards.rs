@@ -36,6 +36,15 @@ impl Turn<'_> {
         Ok(cards)
     }
 
+    /// What a host's own prompt shows, if the word of whoever started polc would settle the ticket.
+    pub fn prompt(&self, ticket: &str) -> Result<Option<Card>, String> {
+        let user = Person::operator();
+        if self.settled_by(ticket, &user)?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.cards(&user)?.into_iter().find(|card| card.ticket == ticket))
+    }
+
     /// For each event, what it depends on, and how to show it if it is untrusted or private.
     fn past(&self) -> Result<Vec<Step>, String> {
         let mut past = Vec::new();

@@ -158,11 +158,14 @@ impl Monitor {
     }
 
     pub fn submit(&mut self, event: Event) -> Option<Reply> {
-        let holder = event.ticket.as_ref().filter(|_| event.session.is_none()).and_then(|ticket| {
-            self.sessions.iter().find(|(_, session)| session.books.tickets.contains_key(ticket)).map(|(name, _)| name)
-        });
-        let (id, name) = (event.id.clone(), holder.map_or(event.session(), String::as_str).to_owned());
+        let holder = event.ticket.as_ref().filter(|_| event.session.is_none()).and_then(|ticket| self.holder(ticket));
+        let (id, name) = (event.id.clone(), holder.unwrap_or(event.session()).to_owned());
         self.turn(&name, |turn| turn.submit(event)).unwrap_or_else(|error| Some(self.fault(id, Some(&name), error)))
+    }
+
+    /// The session in which a ticket waits.
+    fn holder(&self, ticket: &str) -> Option<&str> {
+        self.sessions.iter().find(|(_, session)| session.books.tickets.contains_key(ticket)).map(|(name, _)| &**name)
     }
 
     /// The answer to what could not be decided.
@@ -181,8 +184,7 @@ impl Monitor {
 
     /// Gives what the approver is told.
     pub fn vote(&mut self, person: &crate::approvals::Person, ballot: &Ballot) -> Result<String, String> {
-        let holder = self.sessions.iter().find(|(_, session)| session.books.tickets.contains_key(&ballot.ticket));
-        let name = holder.map(|(name, _)| name.clone()).ok_or(tickets::UNKNOWN)?;
+        let name = self.holder(&ballot.ticket).ok_or(tickets::UNKNOWN)?.to_owned();
         self.turn(&name, |turn| turn.vote(person, ballot))
     }
 }

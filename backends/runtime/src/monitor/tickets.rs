@@ -156,7 +156,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The request is decided again, so that two which waited together cannot both spend one budget.
-    pub fn collect(&mut self, ticket: &str) -> Result<Reply, String> {
+    pub(super) fn collect(&mut self, ticket: &str) -> Result<Reply, String> {
         let (ticket, candidate) = self.reopen(ticket)?;
         let answer = self.decide(&candidate)?;
         let (needed, mut reply) = (self.progress(&candidate, &answer, &ticket.votes)?, self.reply(&candidate, &answer));
@@ -190,6 +190,15 @@ impl<'a> Turn<'a> {
             _ = self.commit(Entry::Pass(progress.key.clone(), Pass { accounts: progress.accounts.clone(), until }));
         }
         Ok(reply)
+    }
+
+    /// The outcome of a ticket, unless it still waits. If the host can wait no longer, that is a denial.
+    pub fn poll(&mut self, ticket: &str, is_out_of_time: bool) -> Result<Option<Reply>, String> {
+        match self.collect(ticket)? {
+            reply if reply.decision != Effect::Ask => Ok(Some(reply)),
+            reply if is_out_of_time => self.withdraw(ticket, &reply.unanswered()).map(Some),
+            _ => Ok(None),
+        }
     }
 
     /// Ends a ticket with a denial.

@@ -49,15 +49,7 @@ impl Turn<'_> {
     pub fn submit(&mut self, event: Event) -> Result<Option<Reply>, String> {
         match event.kind {
             Kind::Ticket => self.collect(event.needs("ticket", &event.ticket)?).map(Some),
-            Kind::Call | Kind::Request => {
-                let candidate = self.read(event)?;
-                let answer = self.decide(&candidate)?;
-                if answer.effect == Effect::Ask {
-                    return self.ask(candidate, &answer).map(Some);
-                }
-                let reply = self.reply(&candidate, &answer);
-                self.conclude(candidate, reply).map(Some)
-            }
+            Kind::Call | Kind::Request => self.answer(event, None).map(Some),
             Kind::Message | Kind::Result => {
                 let (labels, agent, before) =
                     (event.labels.clone(), event.agent.clone(), self.session.history.events());
@@ -73,7 +65,7 @@ impl Turn<'_> {
 
     /// Answers a request that has been made already, and so enters history whatever the answer.
     pub fn observe(&mut self, event: Event, approved: Vec<(String, String)>) -> Result<Reply, String> {
-        let ticket = event.id.as_deref().and_then(|id| self.session.waiting(id)).map(|ticket| ticket.ticket.clone());
+        let ticket = event.id.as_deref().and_then(|id| self.ticket_of(id));
         let (time, after) = (event.time()?.unwrap_or(self.clock), self.session.resolve(event.after.as_deref())?);
         let candidate = self.candidate(Entered { ticket, approved, ..Entered::new(event, time, after) })?;
         let mut reply = self.reply(&candidate, &self.decide(&candidate)?);
@@ -82,10 +74,19 @@ impl Turn<'_> {
         self.enter(candidate).and(logged).map(|()| reply)
     }
 
-    /// Denies a request whatever the rules say.
-    pub fn refuse(&mut self, event: Event, reason: String) -> Result<Reply, String> {
-        let reply = Reply::refusal(event.id.clone(), reason);
+    /// Answers a call or a request. With an objection it is denied, whatever the rules say.
+    pub fn answer(&mut self, event: Event, objection: Option<String>) -> Result<Reply, String> {
         let candidate = self.read(event)?;
+        let reply = match objection {
+            Some(reason) => Reply::refusal(candidate.entered.event.id.clone(), reason),
+            None => {
+                let answer = self.decide(&candidate)?;
+                if answer.effect == Effect::Ask {
+                    return self.ask(candidate, &answer);
+                }
+                self.reply(&candidate, &answer)
+            }
+        };
         self.conclude(candidate, reply)
     }
 
