@@ -46,7 +46,18 @@ pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<L
             .ok_or(format!("cannot tell where the {name} is; give it with --set {name}=DIR"))
     };
     let unset = directories.into_iter().filter(|(name, _)| input.set.iter().all(|(set, _)| set != name));
-    load_with(path, input, unset.map(real).collect::<Result<_, _>>()?)
+    let defaults: Vec<(String, String)> = unset.map(real).collect::<Result<_, _>>()?;
+    let loaded = load_with(path, input, defaults.clone())?;
+    // Under another home, `deny read "~/.ssh"` would protect nothing here.
+    let params = loaded.resolution.policy.as_ref().map(|policy| &policy.params).filter(|_| loaded.bundle.is_some());
+    match params.and_then(|params| defaults.iter().find(|(name, here)| params.get(name) != Some(here))) {
+        Some((name, here)) => Err(format!(
+            "{} was built for another {name} than {}; say which is meant with --set {name}=DIR",
+            quote(path),
+            quote(here)
+        )),
+        None => Ok(loaded),
+    }
 }
 
 /// A `monitor.json` has its params fixed, and takes no defaults.

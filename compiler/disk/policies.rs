@@ -34,7 +34,12 @@ pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
 
 /// A file that is no policy.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, String> {
-    decode(&read_bytes(path)?).map_err(|_| "it is not UTF-8 text".to_owned())
+    let bytes = read_bytes(path)?;
+    // Reading stops at that size, and a file that was cut there may still parse.
+    if bytes.len() >= MOST_BYTES {
+        return Err(format!("it must be smaller than the limit of {} MiB", MOST_BYTES >> 20));
+    }
+    decode(&bytes).map_err(|_| "it is not UTF-8 text".to_owned())
 }
 
 /// The text without a byte-order mark and with plain line ends, or the part of it that is UTF-8.

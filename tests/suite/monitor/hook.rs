@@ -290,3 +290,16 @@ fn two_prompts_cannot_spend_one_budget() {
     hook(&scratch, &CLAUDE, &after(&asked, json!("a".repeat(17 << 20)))).success();
     expect(&scratch, &CLAUDE, &[("refund", json!({}), "to 1 per session")]);
 }
+
+#[test]
+fn a_policy_that_was_built_for_another_home_is_refused() {
+    let scratch =
+        Scratch::with_policy(r#"import "std/tools/claude-code" allow call Read allow read "/" deny read "~/.ssh""#);
+    let (built, key) =
+        ([&CLAUDE[..], &["polc-out/monitor.json"]].concat(), json!({"file_path": scratch.path("home/.ssh/id")}));
+    let [workspace, home] = [format!("workspace={}", scratch.root()), format!("home={}", scratch.path("home"))];
+    scratch.polc(&["build", "--target", "monitor", "--set", &workspace]).success();
+    hook(&scratch, &built, &before(&scratch, "Read", key.clone())).expect_code(2).says("built for another home");
+    scratch.polc(&["build", "--target", "monitor", "--set", &workspace, "--set", &home]).success();
+    expect(&scratch, &built, &[("Read", key, "deny"), ("Read", json!({"file_path": scratch.path("a")}), "allow")]);
+}

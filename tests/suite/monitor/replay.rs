@@ -112,3 +112,12 @@ fn what_cannot_be_read_is_never_counted_as_allowed() {
         scratch.polc(&["replay", "policy.pol", "bad.json"]).expect_code(2).says("bad.json");
     }
 }
+
+#[test]
+fn a_trace_past_the_limit_is_refused_and_not_cut() {
+    let (scratch, allowed) = (Scratch::with_policy(POLICY), call(1, "get", json!({})).to_string() + "\n");
+    scratch.write("trace.json", &allowed);
+    scratch.polc(&["replay", "policy.pol", "trace.json"]).success();
+    scratch.write("trace.json", format!("{allowed}{}\n{}", " ".repeat(128 << 20), call(2, "erase", json!({}))));
+    scratch.polc(&["replay", "policy.pol", "trace.json"]).expect_code(2).says("limit of 128 MiB");
+}
