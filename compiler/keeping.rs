@@ -1,5 +1,7 @@
 //! Sets a monitor up: its policy, and where it keeps its sessions, its log and its socket for approvers.
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,6 +10,7 @@ use polc_runtime::approvals::Notifier;
 use polc_runtime::audit::Log;
 use polc_runtime::monitor::{Loaded, Monitor, Store};
 use polc_runtime::paths::Protected;
+use polc_runtime::system::{self, cannot};
 
 use crate::commands::arguments::ScopeNames;
 use crate::loading::{self, Ready};
@@ -51,6 +54,21 @@ impl Keeping {
         Ok(Self { state: Some(self.state.map_or_else(usual_state, Ok)?), ..self })
     }
 
+    /// With the state directory there, and open to this account.
+    pub fn made(self) -> Result<Self, String> {
+        self.state.iter().try_for_each(|state| system::create_directory(state, 0o711))?;
+        let open = |log: PathBuf| {
+            File::options().append(true).create(true).mode(0o600).open(&log).map_err(cannot("write", &log))
+        };
+        self.audit().map(open).transpose().map(|_| self)
+    }
+
+    /// All that is kept. Other monitors may keep theirs in the usual place.
+    pub fn kept(&self) -> Vec<PathBuf> {
+        let usual = usual_state().ok().filter(|usual| Some(usual) != self.state.as_ref() && usual.exists());
+        [self.state.clone(), self.audit.clone(), self.approvals.clone(), usual].into_iter().flatten().collect()
+    }
+
     pub fn audit(&self) -> Option<PathBuf> {
         self.audit.clone().or_else(|| Some(self.state.as_ref()?.join(AUDIT)))
     }
@@ -73,10 +91,28 @@ impl Keeping {
             None if reloads || self.approvals.is_some() => Store::scratch()?,
             None => Store::Nowhere,
         };
-        let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log { path, syncs: self.sync }));
-        monitor.notifier = self.notify.clone().map(Notifier::new);
+        let mut monitor = self.monitor_with(loaded, store);
         monitor.hosts.add_self();
         Ok(monitor)
+    }
+
+    /// A session that nobody shares ends with the gate, and is written down only to show approvers what led to a request.
+    pub fn monitor_of_gate(&self, loaded: Loaded, is_shared: bool, can_ask: bool) -> Result<Monitor, String> {
+        match (is_shared, can_ask) {
+            (true, _) => self.monitor(loaded, false),
+            (false, false) => Ok(self.monitor_with(loaded, Store::Nowhere)),
+            (false, true) => {
+                let mut monitor = self.monitor_with(loaded, Store::scratch()?);
+                monitor.hosts.add_self();
+                Ok(monitor)
+            }
+        }
+    }
+
+    fn monitor_with(&self, loaded: Loaded, store: Store) -> Monitor {
+        let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log { path, syncs: self.sync }));
+        monitor.notifier = self.notify.clone().map(Notifier::new);
+        monitor
     }
 
     /// The policy, all that is kept, polc itself, and some others.

@@ -4,15 +4,20 @@
 
 mod checks;
 mod commands;
+#[cfg(target_os = "linux")]
+mod confining;
 mod diff;
 mod disk;
 mod formats;
+mod gating;
 mod graph;
 mod keeping;
 mod layering;
 mod loading;
 pub mod monitor;
 mod report;
+#[cfg(target_os = "linux")]
+mod scanning;
 mod traces;
 
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ use polc_lang::document::Location;
 use polc_lang::policy::{Policy, Scope};
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
+use polc_runtime::paths::linked_repository;
 use polc_targets::monitor::Bundle;
 
 use crate::commands::arguments::{Input, ScopeNames};
@@ -60,6 +61,18 @@ pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<L
     }
 }
 
+/// The same, and `std/git` is told where the repository of a linked work tree is.
+pub fn load_for_sandbox(path: &str, input: &Input) -> Result<Loaded, String> {
+    const PARAM: &str = "git_dir";
+    let loaded = load_here(path, input, None)?;
+    let is_unset = loaded.bundle.is_none() && input.set.iter().all(|(name, _)| name != PARAM);
+    let has_preset = loaded.resolution.sources.files.iter().any(|file| file.is_std && file.name == "std/git");
+    let policy = loaded.resolution.policy.as_ref().filter(|_| is_unset && has_preset);
+    let Some(repository) = policy.and_then(|it| linked_repository(&it.anchors.workspace)) else { return Ok(loaded) };
+    let set = input.set.iter().cloned().chain([(PARAM.to_owned(), repository)]).collect();
+    load_here(path, &Input { set, ..input.clone() }, None)
+}
+
 /// A `monitor.json` has its params fixed, and takes no defaults.
 fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Result<Loaded, String> {
     let cannot_read = |reason: String| format!("cannot read {}: {reason}", quote(path));
@@ -96,9 +109,14 @@ fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Resu
 
 /// The policy that grants nothing.
 pub fn empty() -> Result<Loaded, String> {
+    of_text("", &BTreeMap::new())
+}
+
+/// A policy that is in no file.
+pub fn of_text(text: &str, params: &BTreeMap<String, String>) -> Result<Loaded, String> {
     let name = "nothing".to_owned();
-    let mut files = BTreeMap::from([(name.clone(), String::new())]);
-    let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new())?;
+    let mut files = BTreeMap::from([(name.clone(), text.to_owned())]);
+    let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, params)?;
     Ok(Loaded { resolution, built_for: ScopeNames::default(), bundle: None })
 }
 

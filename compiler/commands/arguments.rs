@@ -2,6 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use polc_lang::policy::TargetName;
 use polc_lang::quantity::{Quantity, whole};
 use polc_lang::text::Word;
 use polc_lang::value::{self, Decimal};
@@ -10,7 +11,7 @@ use crate::formats::Format;
 
 pub const DEFAULT_POLICY: &str = "policy.pol";
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Input {
     /// Give a param a value; `workspace` and `home` are built in
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
@@ -54,6 +55,11 @@ pub fn seconds(text: &str) -> Result<u64, &'static str> {
 
 pub fn time(text: &str) -> Result<Decimal, &'static str> {
     value::parse_time(text).ok_or("expected an RFC 3339 time")
+}
+
+pub fn target() -> impl TypedValueParser<Value = TargetName> {
+    PossibleValuesParser::new(TargetName::built().map(Word::word))
+        .try_map(|word| TargetName::from_word(&word).ok_or("unknown word"))
 }
 
 pub fn word<W: Word + Send + Sync>() -> impl TypedValueParser<Value = W> {

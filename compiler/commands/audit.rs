@@ -184,7 +184,10 @@ impl Show {
             fields["approved_by"].as_array().map(|names| text::list(names.iter().filter_map(Value::as_str), "and"));
         let parts = [
             field("decision").filter(|_| field("kind") == Some("request")).or(field("kind")).map(str::to_owned),
-            ["request", "file", "tool", "call", "role"].into_iter().find_map(field).map(|what| shorten(what, 200)),
+            ["request", "file", "tool", "call", "role", "name"]
+                .into_iter()
+                .find_map(field)
+                .map(|what| shorten(what, 200)),
             field("by").map(str::to_owned).or(approvers).map(|who| format!("by {who}")),
             field("reason").or(field("error")).map(|why| format!("— {}", shorten(why, 200))),
         ];

@@ -30,7 +30,7 @@ pub struct Build {
     policy: String,
 
     /// What to compile for, separated by commas
-    #[arg(long, required = true, value_delimiter = ',', value_parser = word::<TargetName>())]
+    #[arg(long, required = true, value_delimiter = ',', value_parser = super::arguments::target())]
     target: Vec<TargetName>,
 
     /// Where to write. A build that fails leaves it as it was

@@ -1,20 +1,20 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::Args;
+use polc_lang::policy::{Effect, Scope, Verb};
 use polc_lang::text::quote;
 use polc_runtime::approvals::Desk;
-use polc_runtime::mcp::{self, Options, Pins};
-use polc_runtime::monitor::Shared;
-use polc_runtime::system;
+use polc_runtime::mcp::{self, Options, Pins, Server};
+use polc_runtime::monitor::{Loaded, Shared};
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, seconds};
+use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::disk::policies;
+use crate::gating::Gating;
 use crate::keeping::{self, Keeping};
-use crate::loading;
+use crate::report;
 
-/// Stand between an MCP client and a server on stdio, and decide each call
+/// Stand between an MCP client and a server on stdio, decide each call, and confine the server
 #[derive(Args)]
 #[command(
     after_help = "The state directory is polc in $XDG_STATE_HOME or ~/.local/state, unless --state names another.\n\nExample:\n  polc mcp policy.pol --session work --prefix files_ -- mcp-server-filesystem ."
@@ -22,40 +22,32 @@ use crate::loading;
 pub struct Mcp {
     #[arg(default_value = DEFAULT_POLICY)]
     policy: String,
-
-    /// Share history with every proxy that names this session [default: a new one]
-    #[arg(long, value_name = "NAME")]
-    session: Option<String>,
-
-    /// In the policy, this stands before the server's names
+    /// In the policy, this stands before the server's names; a tool block that covers them is the server's sandbox
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     prefix: String,
-
     /// Refuse every tool that is not as this file has it; `polc init --mcp --pins` writes one
     #[arg(long, value_name = "FILE")]
     pins: Option<PathBuf>,
-
     /// Take credentials and well-known shapes of token out of what the server sends
     #[arg(long)]
     withhold_secrets: bool,
-
     /// Ask only through `polc approve`, and never by a form in the client
     #[arg(long)]
     no_elicitation: bool,
-
-    /// Deny a call that has waited this long for approval
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = seconds)]
-    wait: u64,
-
+    /// Only decide the calls, and let the server do all that this account may
+    #[arg(long)]
+    unconfined: bool,
+    /// Start the server even if something that the policy refuses would get through
+    #[arg(long, conflicts_with = "unconfined")]
+    accept_gaps: bool,
+    #[command(flatten)]
+    gating: Gating,
     #[command(flatten)]
     keeping: Keeping,
-
     #[command(flatten)]
     scope: ScopeNames,
-
     #[command(flatten)]
     input: Input,
-
     /// The server's command
     #[arg(last = true, required = true, value_name = "SERVER")]
     server: Vec<String>,
@@ -63,30 +55,93 @@ pub struct Mcp {
 
 impl Mcp {
     pub fn run(self) -> Result<u8, String> {
-        let keeping = self.keeping.settled()?;
-        let loaded = keeping::prepare(loading::load_here(&self.policy, &self.input, None)?, &self.scope)?;
+        let keeping = self.keeping.clone().settled()?;
+        let loaded = keeping::prepare(crate::loading::load_for_sandbox(&self.policy, &self.input)?, &self.scope)?;
         let read_pins = |path: &PathBuf| {
             policies::read_text(path)
                 .and_then(|text| Pins::parse(&text))
                 .map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
         };
         let options = Options {
-            session: self.session.map_or_else(|| system::token().map(|token| format!("mcp-{}", &token[..12])), Ok)?,
-            prefix: self.prefix,
+            session: self.gating.session_or_new("mcp")?,
+            prefix: self.prefix.clone(),
             pins: self.pins.as_ref().map(read_pins).transpose()?,
             withholds_secrets: self.withhold_secrets,
             elicits: !self.no_elicitation,
-            patience: Duration::from_secs(self.wait),
-            protected: keeping.protected(&loaded, self.pins),
+            patience: self.gating.patience(),
+            protected: keeping.protected(&loaded, self.pins.clone()),
         };
+        let scope = self.scope_of_server(&loaded);
         let mut monitor = keeping.monitor(loaded, false)?;
         monitor.audit_load()?;
         monitor.hosts.add_starter();
         let monitor = Shared::new(monitor);
+        let server = match scope {
+            Some(scope) => self.confine(scope, &monitor, &keeping, &options.session)?,
+            None => Server::unconfined(&self.server)?,
+        };
         let _desk = Desk::open(&keeping.approvals_or_usual()?, &monitor)?;
-        match mcp::run(monitor, &self.server, options)? {
+        match mcp::run(monitor, server, options)? {
             None | Some(0) => Ok(FINE),
             Some(code) => Err(format!("the server ended with code {code}")),
         }
+    }
+
+    /// `None` if it is not to be confined. A policy that is silent on programs would let none start.
+    fn scope_of_server(&self, loaded: &Loaded) -> Option<Scope> {
+        let policy = loaded.policy();
+        let block = policy.tool_block(&self.prefix).or_else(|| policy.tool_block(&format!("{}*", self.prefix)));
+        let scope = Scope { tool: loaded.scope.tool.or(block), ..loaded.scope };
+        let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && scope.includes(rule.block));
+        let is_about_programs = scope.tool.is_some()
+            || policy.sandbox.iter().any(|setting| scope.includes(setting.block))
+            || grants.into_iter().any(|grant| grant.selector.concerns(Verb::Syscall));
+        if !is_about_programs && !self.unconfined {
+            report::error(
+                "the server is not confined, since the policy lets no program start; import \"std/base\" to confine it",
+            );
+        }
+        (is_about_programs && !self.unconfined).then_some(scope)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn confine(&self, scope: Scope, monitor: &Shared, keeping: &Keeping, session: &str) -> Result<Server, String> {
+        use polc_runtime::sandbox::Namespaces;
+
+        use crate::confining;
+
+        let pipe = || std::io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
+        let ((reads, input), (output, writes)) = (pipe()?, pipe()?);
+        let namespaces = Namespaces::start(Some((reads.into(), writes.into())))?;
+        let loaded = monitor.lock()?.loaded().clone();
+        let read_only = self.pins.iter().chain(&self.gating.hosts).cloned().collect();
+        let sandbox = confining::plan(&loaded, scope, None, keeping, [read_only, Vec::new()], &namespaces)?;
+        if !self.accept_gaps {
+            confining::stop_at(&confining::open_gaps(&sandbox), "gap", &loaded)?;
+        }
+        sandbox.warnings().iter().for_each(|warning| report::error(warning));
+        let tool = scope.tool.map(|block| loaded.policy().tools[block].written.clone());
+        let gate = self.gating.gate(monitor, session.to_owned(), scope, tool)?;
+        let command: Vec<_> = self.server.iter().map(Into::into).collect();
+        let running = sandbox.start(namespaces, &command, gate.clone(), None)?;
+        let (kill, program, (ends, ended)) = (running.killer()?, self.server[0].clone(), std::sync::mpsc::channel());
+        let supervise = move || {
+            let code = confining::conclude(&running.wait(), &program).inspect_err(|why| report::error(why));
+            gate.summary().into_iter().for_each(|summary| report::error(&summary));
+            _ = ends.send(code.map_or(125, i32::from));
+        };
+        polc_runtime::system::spawn(supervise).map_err(|error| format!("cannot start a thread: {error}"))?;
+        let reap = move |deadline: std::time::Instant| {
+            let code = ended.recv_timeout(deadline.saturating_duration_since(std::time::Instant::now())).ok();
+            kill();
+            _ = ended.recv();
+            code
+        };
+        Ok(Server { input: Box::new(input), output: Box::new(output), reap: Box::new(reap) })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn confine(&self, _: Scope, _: &Shared, _: &Keeping, _: &str) -> Result<Server, String> {
+        Err("only Linux can confine the server; start it with --unconfined".to_owned())
     }
 }

@@ -7,12 +7,15 @@ mod build;
 mod check;
 mod diff;
 mod explain;
+mod gate;
 mod graph;
 mod hook;
 mod import;
 mod init;
 mod mcp;
 mod monitor;
+#[cfg(target_os = "linux")]
+mod promote;
 mod replay;
 mod run;
 mod verify;
@@ -44,7 +47,10 @@ enum Command {
     Import(import::ImportFile),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
-    Run(run::Run),
+    Run(Box<run::Run>),
+    #[cfg(target_os = "linux")]
+    Promote(promote::Promote),
+    Gate(gate::Gate),
     Monitor(monitor::MonitorEvents),
     Replay(replay::Replay),
     Mcp(mcp::Mcp),
@@ -69,6 +75,9 @@ pub fn dispatch() -> u8 {
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),
+        #[cfg(target_os = "linux")]
+        Ok(Command::Promote(promote)) => promote.run(),
+        Ok(Command::Gate(gate)) => gate.run(),
         Ok(Command::Monitor(monitor)) => monitor.run(),
         Ok(Command::Replay(replay)) => replay.run(),
         Ok(Command::Mcp(mcp)) => mcp.run(),

@@ -32,7 +32,7 @@ pub struct Verify {
     directory: String,
 
     /// Targets that must be among the artifacts, separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = word::<TargetName>())]
+    #[arg(long, value_delimiter = ',', value_parser = super::arguments::target())]
     target: Vec<TargetName>,
 
     #[arg(long, default_value = "human", value_parser = word::<Format>())]

@@ -19,15 +19,20 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
         .map(|name| name.split_once('/').map_or(name.clone(), |(top, _)| format!("{top}/")))
         .collect();
     names.dedup_by(|next, kept| next.trim_end_matches('/') == kept.trim_end_matches('/'));
-    let mut lines = vec![format!("Wrote {} and coverage.json to {}", names.join(", "), visible(directory))];
+    format!("Wrote {} and coverage.json to {}\n\n{}", names.join(", "), visible(directory), accounts(coverage))
+}
+
+pub fn accounts(coverage: &Coverage) -> String {
+    let mut lines = Vec::new();
     for (target, terms) in &coverage.targets {
-        lines.push(String::new());
+        lines.extend((!lines.is_empty()).then(String::new));
         lines.extend(target_lines(coverage, *target));
         lines.extend(terms.warnings.iter().map(|warning| format!("  warning   {}", visible(warning))));
     }
     let left = left_out(coverage, &|_| true);
     if !left.is_empty() {
-        lines.push("\nNot enforced by this build:".to_owned());
+        let is_run = coverage.targets.contains_key(&TargetName::Run);
+        lines.push(format!("\nNot enforced by this {}:", if is_run { "run" } else { "build" }));
         lines.extend(left.into_iter().map(|line| format!("  {line}")));
     }
     lines.join("\n") + "\n"
@@ -55,7 +60,8 @@ fn target_lines(coverage: &Coverage, target: TargetName) -> Vec<String> {
         grouped(notable.map(|(entry, account)| ((std::cmp::Reverse(account.status), reason(account)), entry)));
     let hidden = reasons.split_off(reasons.len().min(MOST_REASONS)).len();
     lines.extend(reasons.into_iter().map(|((status, reason), places)| format!("  {:9} {places}: {reason}", status.0)));
-    lines.extend((hidden > 0).then(|| format!("  … and {} in coverage.json", text::count(hidden, "other reason"))));
+    let whole = if target == TargetName::Run { "--format json" } else { "coverage.json" };
+    lines.extend((hidden > 0).then(|| format!("  … and {} in {whole}", text::count(hidden, "other reason"))));
     lines
 }
 

@@ -11,6 +11,8 @@ pub mod import;
 pub mod json;
 mod markup;
 mod nearest_grant;
+#[cfg(target_os = "linux")]
+pub mod promotion;
 pub mod replay;
 pub mod sarif;
 pub mod verify;

@@ -61,7 +61,7 @@ fn parse_address(text: &str) -> Option<u128> {
 }
 
 impl Destination {
-    fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
         let (host, port) = host::split_port(text);
         let port = port.map_or(Ok(default_port), host::parse_port)?;
         if let Some(address) = parse_address(host) {
@@ -89,7 +89,7 @@ impl Destination {
             .with_text(Field::Program, path::subject(self.program.as_deref().unwrap_or_default()))
     }
 
-    fn host(&self) -> String {
+    pub fn host(&self) -> String {
         match (&self.name, address::from_number(self.address)) {
             (Some(name), _) => name.clone(),
             (None, IpAddr::V4(address)) => address.to_string(),
@@ -107,7 +107,7 @@ impl Destination {
 }
 
 impl Http {
-    pub(crate) fn parse(method: &str, url: &str) -> Result<Self, String> {
+    pub fn parse(method: &str, url: &str) -> Result<Self, String> {
         if method.is_empty() || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte)) {
             return Err(format!("`{method}` is not an HTTP method"));
         }
@@ -267,6 +267,32 @@ impl Request {
             Self::Env(name) | Self::Call(name, _) => empty.with_text(Field::Name, name),
             Self::Run(_) => empty,
         }
+    }
+
+    pub fn destination(&self) -> Option<&Destination> {
+        match self {
+            Self::Network(_, destination) => Some(destination),
+            Self::Http(http) => Some(&http.destination),
+            _ => None,
+        }
+    }
+
+    /// The same request with another destination, if it has one.
+    #[must_use]
+    pub fn redirected(&self, change: impl FnOnce(&mut Destination)) -> Self {
+        let mut request = self.clone();
+        match &mut request {
+            Self::Network(_, destination) => change(destination),
+            Self::Http(http) => change(&mut http.destination),
+            _ => {}
+        }
+        request
+    }
+
+    /// Without the address that its name resolved to.
+    #[must_use]
+    pub fn unresolved(&self) -> Self {
+        self.redirected(|to| to.address = to.name.as_deref().map_or(to.address, usual_address))
     }
 
     pub fn verb(&self) -> Verb {

@@ -8,6 +8,7 @@ macro_rules! library {
 
 pub const FILES: &[(&str, &str)] = library![
     "base",
+    "git",
     "protect",
     "protect/agents",
     "protect/credentials",

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod support;
+mod talk;
 
 #[cfg(target_os = "linux")]
 mod workspace;

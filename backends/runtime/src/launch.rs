@@ -33,7 +33,7 @@ pub enum LaunchError {
 pub fn launch(confinement: Confinement, program: &OsStr, arguments: &[OsString], note: impl Fn(&str)) -> LaunchError {
     let mut command = Command::new(program);
     command.args(arguments);
-    if let Err(error) = kernel::give_up_new_privileges() {
+    if let Err(error) = nix::sys::prctl::set_no_new_privs() {
         return LaunchError::NotConfined(format!("cannot give up new privileges: {error}"));
     }
     if let Some(config) = &confinement.landlock {
@@ -53,7 +53,7 @@ pub fn launch(confinement: Confinement, program: &OsStr, arguments: &[OsString],
         }
     }
     if let Some(filter) = confinement.filter {
-        kernel::filter_on_exec(&mut command, filter, |error| {
+        kernel::process::filter_on_exec(&mut command, filter, |error| {
             io::Error::other(format!("the kernel refused seccomp.bpf: {error}"))
         });
     }

@@ -1,10 +1,11 @@
-//! Enforces policies while an agent runs: the launcher, the monitor with its approvals and audit log, the MCP proxy and the
+//! Enforces policies while an agent runs: the launcher, the gate, the monitor with its approvals and audit log, the MCP proxy and the
 //! hook. This is the only crate with `unsafe` code.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
 pub mod approvals;
 pub mod audit;
+pub mod gate;
 pub mod hook;
 #[cfg(target_os = "linux")]
 mod kernel;
@@ -15,6 +16,10 @@ pub mod monitor;
 pub mod paths;
 #[cfg(target_os = "linux")]
 mod ruleset;
+#[cfg(target_os = "linux")]
+pub mod sandbox;
+#[cfg(target_os = "linux")]
+pub mod stage;
 pub mod system;
 
 #[cfg(target_os = "linux")]

@@ -5,12 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use polc_lang::eval::{Part, Session};
+use polc_lang::pattern::path;
 use polc_lang::policy::Verb;
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 use polc_lang::value::Value;
 
 use crate::monitor::{Body, Event, Loaded};
+
+use crate::system::small_file;
 
 /// The kernel's own limit, from path_resolution(7).
 const MOST_LINKS: usize = 40;
@@ -149,4 +152,19 @@ fn strings(value: &Value, found: &mut Vec<String>) {
         Value::Object(fields) => fields.values().for_each(|field| strings(field, found)),
         _ => {}
     }
+}
+
+/// The real name of what exists.
+pub fn existing(path: impl AsRef<Path>) -> Option<String> {
+    fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
+}
+
+/// The repository of which the workspace is a linked work tree. A sandbox may have written the workspace's `.git`, so
+/// this is believed only if a repository outside the workspace names the workspace in turn.
+pub fn linked_repository(workspace: &str) -> Option<String> {
+    let link = path::child(workspace, ".git");
+    let own = existing(Path::new(workspace).join(small_file(&link).ok()?.strip_prefix("gitdir: ")?.trim_end()))?;
+    let back = existing(Path::new(&own).join(small_file(&path::child(&own, "gitdir")).ok()?.trim_end()))?;
+    let repository = path::parent(&own)?.strip_suffix("/worktrees")?;
+    (back == link && repository.ends_with(".git") && !path::is_within(&own, workspace)).then(|| repository.to_owned())
 }

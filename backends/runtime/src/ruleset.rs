@@ -21,7 +21,7 @@ fn is_within_any(target: &str, directories: &[&str]) -> bool {
     directories.iter().any(|directory| path::is_within(target, directory))
 }
 
-fn flags<A: Access>(bits: impl IntoIterator<Item = u32>) -> BitFlags<A>
+pub fn flags<A: Access>(bits: impl IntoIterator<Item = u32>) -> BitFlags<A>
 where
     BitFlags<A>: TryFrom<u64>,
 {

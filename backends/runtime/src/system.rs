@@ -41,6 +41,16 @@ pub fn cannot(verb: &str, path: &Path) -> impl Fn(io::Error) -> String {
     move |error| format!("cannot {verb} {}: {error}", quote(&path.to_string_lossy()))
 }
 
+/// The text of a file that holds a secret or a setting. A pipe or a device is not waited for.
+pub fn small_file(path: &str) -> Result<String, String> {
+    const MOST_BYTES: u64 = 64 << 10;
+    let cannot_read = cannot("read", Path::new(path));
+    match fs::metadata(path).map_err(&cannot_read)? {
+        file if file.is_file() && file.len() <= MOST_BYTES => fs::read_to_string(path).map_err(cannot_read),
+        _ => Err(format!("{} is no regular file of at most {} KiB", quote(path), MOST_BYTES >> 10)),
+    }
+}
+
 /// With any directories above it. Those that exist keep their modes.
 pub fn create_directory(path: &Path, mode: u32) -> Result<(), String> {
     let create = |path, mode| DirBuilder::new().recursive(true).mode(mode).create(path);
@@ -66,6 +76,20 @@ pub fn next_line(input: &mut impl BufRead) -> io::Result<Option<Result<String, S
             line => return Ok(Some(line.map(str::to_owned).map_err(|_| "the line is not UTF-8 text".to_owned()))),
         }
     }
+}
+
+/// Raises the limit on open files as far as it goes, and gives it.
+pub fn open_more_files() -> u64 {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap_or((1_024, 1_024));
+    setrlimit(RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+}
+
+/// A TCP socket with room for a burst of clients.
+pub fn listen_on(address: std::net::SocketAddr) -> io::Result<std::net::TcpListener> {
+    let listener = std::net::TcpListener::bind(address)?;
+    nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN)?;
+    Ok(listener)
 }
 
 /// Drops what was typed at the terminal and has not been read.

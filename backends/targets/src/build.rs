@@ -13,7 +13,7 @@ use polc_lang::text::{self, Word};
 
 use crate::catalogue;
 use crate::coverage::{self, Account, Coverage, Entry, Kind, Terms};
-use crate::job::{Artifact, Job};
+use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Leak, Ledger, Status, Subject, Verdict};
 use crate::waivers::Waivers;
 
@@ -43,17 +43,23 @@ pub(crate) struct Item {
 }
 
 pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String> {
+    let emit = |target: &TargetName| {
+        catalogue::emit(*target, job).map(|emitted| (*target, emitted)).map_err(|error| format!("{target}: {error}"))
+    };
+    Ok(settle(job, targets.iter().map(emit).collect::<Result<_, _>>()?))
+}
+
+pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
     let (mut files, mut terms, mut ledgers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for target in targets {
-        let emitted = catalogue::emit(*target, job).map_err(|error| format!("{target}: {error}"))?;
+    for (target, emitted) in outputs {
         files.extend(emitted.files);
-        ledgers.insert(*target, emitted.ledger);
+        ledgers.insert(target, emitted.ledger);
         let (assumptions, baseline, requires, warnings) =
             (emitted.assumptions, emitted.baseline, emitted.requires, emitted.warnings);
-        terms.insert(*target, Terms { assumptions, baseline, requires, warnings });
+        terms.insert(target, Terms { assumptions, baseline, requires, warnings });
     }
 
-    let waivers = targets.iter().map(|target| (*target, Waivers::new(job, *target))).collect();
+    let waivers = ledgers.keys().map(|target| (*target, Waivers::new(job, *target))).collect();
     let mut audit =
         Audit { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], diagnostics: Vec::new() };
     let rules = items(job).iter().flat_map(|item| audit.entries(item)).collect();
@@ -74,7 +80,7 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
         rules,
     };
     files.insert(coverage::FILE_NAME.to_owned(), text::json(&coverage, true).into());
-    Ok(Build { files, coverage, diagnostics: audit.diagnostics })
+    Build { files, coverage, diagnostics: audit.diagnostics }
 }
 
 pub(crate) fn items(job: &Job) -> Vec<Item> {
@@ -178,8 +184,8 @@ impl Audit<'_> {
 
     fn verdict(&self, target: TargetName, item: &Item, verb: Option<Verb>) -> Verdict {
         let policy = self.job.policy;
-        if matches!(item.subject, Subject::Credential(_)) {
-            return Verdict::elsewhere("only an egress gate adds a credential, so no artifact holds one");
+        if matches!(item.subject, Subject::Credential(_)) && target != TargetName::Run {
+            return Verdict::elsewhere("only `polc gate` and `polc run` add a credential, so no artifact holds one");
         }
         if !catalogue::governs(target, verb) {
             return Verdict::elsewhere(format!("enforced by {}", catalogue::enforcers(verb)));
@@ -266,7 +272,8 @@ impl Audit<'_> {
                 "accept it in the policy: waive gap {target}{} because \"…\"",
                 self.waiver_selector(item, verb, leak)
             );
-            let ways = leak.ways_out.iter().cloned().chain([waiver, "build anyway: --accept-gaps".to_owned()]);
+            let anyway = format!("{} anyway: --accept-gaps", if target == TargetName::Run { "start" } else { "build" });
+            let ways = leak.ways_out.iter().cloned().chain([waiver, anyway]);
             let help = ways.fold("the ways out:".to_owned(), |help, way| format!("{help}\n- {way}"));
             self.diagnostics.push(Diagnostic { witness: account.witness.clone(), ..gap.help(help) });
         }

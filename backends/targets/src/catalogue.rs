@@ -1,7 +1,7 @@
 //! The targets, and which of them governs what.
 
 use polc_lang::policy::{TargetName, Verb};
-use polc_lang::text::{self, Word};
+use polc_lang::text::{self};
 
 use crate::job::{Emitted, Job};
 use crate::ledger::Subject;
@@ -15,12 +15,13 @@ pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
         TargetName::Oci => oci::emit(job),
         TargetName::Monitor => Ok(monitor::emit(job)),
         TargetName::Ascent => ascent::emit(job),
+        TargetName::Run => Err("there is nothing to build; `polc run --dry-run` gives its accounts".to_owned()),
     }
 }
 
 /// Without a verb, the question is about `sandbox` settings.
 pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
-    let Some(verb) = verb else { return target == TargetName::Oci };
+    let Some(verb) = verb else { return matches!(target, TargetName::Oci | TargetName::Run) };
     match target {
         TargetName::Landlock => verb.is_file() || verb == Verb::Listen,
         TargetName::Seccomp => verb == Verb::Syscall,
@@ -28,19 +29,17 @@ pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
         TargetName::Oci => verb.is_file() || matches!(verb, Verb::Syscall | Verb::Capability | Verb::Env),
         TargetName::Monitor => matches!(verb, Verb::Call | Verb::Run | Verb::Http),
         TargetName::Ascent => verb == Verb::Call,
+        TargetName::Run => !matches!(verb, Verb::Call | Verb::Run),
     }
 }
 
 /// What would enforce a verb, as a phrase.
 pub fn enforcers(verb: Option<Verb>) -> String {
     let targets =
-        TargetName::ALL.iter().filter(|target| governs(**target, verb)).map(|target| format!("--target {target}"));
-    let others = match verb {
-        Some(Verb::Connect | Verb::Http) => Some("an egress gate"),
-        Some(Verb::Socket) => Some("a launcher that hides other sockets"),
-        _ => None,
-    };
-    text::list(targets.chain(others.map(str::to_owned)), "or")
+        TargetName::built().filter(|target| governs(*target, verb)).map(|target| format!("--target {target}"));
+    let gate = matches!(verb, Some(Verb::Connect | Verb::Http)).then_some("`polc gate`");
+    let commands = gate.into_iter().chain(governs(TargetName::Run, verb).then_some("`polc run`"));
+    text::list(targets.chain(commands.map(str::to_owned)), "or")
 }
 
 /// Whether a target that enforces a statement thereby closes another's gap in it. A ruleset that was resolved against

@@ -95,6 +95,14 @@ impl Ledger {
         self.0.get(&(subject, verb.into()))
     }
 
+    pub fn has_gap(&self) -> bool {
+        self.0.values().any(|verdict| verdict.status == Status::Gap)
+    }
+
+    pub fn reword(&mut self, change: fn(&str) -> String) {
+        self.0.values_mut().for_each(|verdict| verdict.reason = change(&verdict.reason));
+    }
+
     pub fn absorb(&mut self, other: Ledger) {
         other.0.into_iter().for_each(|((subject, verb), verdict)| self.record(subject, verb, verdict));
     }

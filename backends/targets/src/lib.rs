@@ -9,6 +9,7 @@ pub mod catalogue;
 pub mod coverage;
 pub mod files;
 pub mod job;
+pub mod launcher;
 pub mod ledger;
 pub mod monitor;
 mod phrase;

@@ -64,7 +64,8 @@ struct LeftOut {
     loss: Loss,
 }
 
-pub(crate) fn emit(job: &Job) -> Emitted {
+/// The text of the file.
+pub fn bundle(job: &Job) -> String {
     let Job { policy, sources, options, .. } = *job;
     let file = |id: FileId| File {
         name: sources.portable_name(id).to_owned(),
@@ -94,8 +95,13 @@ pub(crate) fn emit(job: &Job) -> Emitted {
         files: sources.ids().map(file).collect(),
     };
 
+    text::json(&bundle, true)
+}
+
+pub(crate) fn emit(job: &Job) -> Emitted {
+    let policy = job.policy;
     let mut emitted = Emitted {
-        files: BTreeMap::from([(FILE_NAME.to_owned(), text::json(&bundle, true).into())]),
+        files: BTreeMap::from([(FILE_NAME.to_owned(), bundle(job).into())]),
         assumptions: ASSUMPTIONS.map(str::to_owned).into(),
         ..Emitted::default()
     };
@@ -111,7 +117,7 @@ pub(crate) fn emit(job: &Job) -> Emitted {
     for (index, limit) in policy.limits.iter().enumerate() {
         let verdict = match limit.amount {
             Amount::Requests(_) => Verdict::exact(),
-            Amount::Bytes(_) => Verdict::elsewhere("only an egress gate sees how large a request is"),
+            Amount::Bytes(_) => Verdict::elsewhere("only `polc gate` and `polc run` see how large a request is"),
         };
         emitted.ledger.record(Subject::Limit(index), limit.selector.verbs[0], verdict);
     }

@@ -41,8 +41,18 @@ impl Judge<'_> {
 
 /// The labels of every file and host that a command could reach unseen.
 pub fn within_reach(policy: &Policy, scope: Scope) -> Vec<String> {
+    let hosts = labels_of_granted(policy, scope, [Verb::Connect, Verb::Http, Verb::Udp]);
+    [labels_of_files(policy, scope), hosts].concat()
+}
+
+/// The labels of every file and Unix socket that is granted.
+pub fn labels_of_files(policy: &Policy, scope: Scope) -> Vec<String> {
+    labels_of_granted(policy, scope, Verb::FILES.into_iter().chain([Verb::Socket]))
+}
+
+fn labels_of_granted(policy: &Policy, scope: Scope, verbs: impl IntoIterator<Item = Verb>) -> Vec<String> {
     let mut reached = Vec::new();
-    for verb in Verb::FILES.into_iter().chain([Verb::Socket, Verb::Connect, Verb::Http, Verb::Udp]) {
+    for verb in verbs {
         let rules =
             |effect| policy.rules.iter().filter(move |rule| scope.includes(rule.block) && rule.effect == effect);
         let denied = Region::any(

@@ -77,7 +77,7 @@ pub enum Waived {
 }
 
 crate::words! {
-    /// What `polc build` can compile a policy for.
+    /// What enforces a policy, and so can have gaps.
     pub enum TargetName {
         Landlock = "landlock",
         Seccomp = "seccomp",
@@ -85,5 +85,13 @@ crate::words! {
         Oci = "oci",
         Monitor = "monitor",
         Ascent = "ascent",
+        /// The launcher, which `polc build` does not write for.
+        Run = "run",
+    }
+}
+
+impl TargetName {
+    pub fn built() -> impl Iterator<Item = Self> + Clone {
+        <Self as crate::text::Word>::ALL.iter().copied().filter(|target| *target != Self::Run)
     }
 }

@@ -1,208 +1,134 @@
-//! `polc run --artifacts`: everyday programs under a real ruleset and filter, without privileges.
+//! `polc run`, `polc gate` and `polc promote`: real programs in real sandboxes, as root and without privileges.
 
-use std::os::unix::fs::symlink;
+mod agreement;
+mod artifacts;
+mod clients;
+mod credentials;
+mod files;
+mod git;
+mod limits;
+mod mcp;
+mod process;
+mod proxy;
+mod stage;
+mod web;
+
 use std::path::Path;
+use std::process::Command;
 
-use crate::support::{Outcome, POLC, Scratch, available, run, shared};
+use serde_json::Value;
 
-const EXAMPLE: &str = include_str!("../../../examples/support-agent.pol");
+use crate::support::{Outcome, POLC, Scratch, available, is_root, run};
+use crate::talk::{Talk, json_lines};
+use crate::workspace::plant;
 
-/// A workspace and a home with a key in it, owned by an account without privileges.
-struct Project(Scratch);
+const EVERYDAY: &str = "import \"std/protect\"\nallow read, write \".\"\n";
 
-impl Project {
-    fn new(policy: &str) -> Option<Self> {
-        let project = Self(Scratch::with_policy("allow read, exec \"/\""));
-        project.0.install(POLC, "polc");
-        project.0.write("home/.ssh/id", "the key");
-        project.0.write("home/.gitconfig", "[user]\n");
-        project.0.write("work/handbook/refunds", "be kind");
-        project.0.write("work/out/.keep", "");
-        project.build(&["--target", "landlock"]).success();
-        let is_enforced = !project.sh("true").stderr.contains("this kernel");
-        project.0.write("policy.pol", policy);
-        available(is_enforced, "Landlock ABI 6").then_some(project)
+/// A workspace `w` with a `policy.pol`, and a home with a key in it.
+struct Site {
+    scratch: Scratch,
+    is_privileged: bool,
+    polc: String,
+}
+
+impl Site {
+    /// `policy` is added to `std/base`, and `entries` are planted with the content `secret`.
+    fn of(is_privileged: bool, policy: &str, entries: &[&str]) -> Option<Self> {
+        let scratch = Scratch::new();
+        scratch.write("home/.ssh/id", "the key");
+        entries.iter().for_each(|entry| plant(&scratch, entry, "secret"));
+        let is_reached = is_privileged || run(scratch.unprivileged("test").args(["-x", POLC])).code == Some(0);
+        let polc = if is_reached { POLC.to_owned() } else { scratch.install(POLC, "polc") };
+        let site = Self { scratch, is_privileged, polc };
+        site.set_policy("");
+        let refusal = site.run(&["--dry-run"]).stderr;
+        site.set_policy(policy);
+        let is_able = !refusal.contains("user namespaces") && !refusal.contains("no Landlock");
+        available(is_able, "Landlock with user namespaces").then_some(site)
     }
 
-    fn build(&self, arguments: &[&str]) -> Outcome {
-        let [workspace, home] =
-            [("workspace", "work"), ("home", "home")].map(|(param, name)| format!("{param}={}", self.0.path(name)));
-        self.0.polc(
-            &[&["build", "--arch", std::env::consts::ARCH, "--set", &workspace, "--set", &home], arguments].concat(),
-        )
+    fn new(policy: &str, entries: &[&str]) -> Option<Self> {
+        Self::of(false, policy, entries)
     }
 
-    fn start(&self, program: &str, arguments: &[&str]) -> Outcome {
-        self.0.hand_over();
-        let mut command = self.0.unprivileged(program);
+    fn as_root(policy: &str, entries: &[&str]) -> Option<Self> {
+        available(is_root(), "root").then(|| Self::of(true, policy, entries))?
+    }
+
+    fn for_both(policy: &str, entries: &[&str]) -> impl Iterator<Item = Self> {
+        Self::new(policy, entries).into_iter().chain(Self::as_root(policy, entries))
+    }
+
+    fn set_policy(&self, policy: &str) {
+        self.scratch
+            .write("w/policy.pol", format!("import \"std/base\"\n{}\n", policy.replace("SITE", self.scratch.root())));
+    }
+
+    /// It starts in the workspace, with the site's account and home.
+    fn command(&self, program: &str) -> Command {
+        let mut command =
+            if self.is_privileged { self.scratch.command(program) } else { self.scratch.unprivileged(program) };
+        if !self.is_privileged {
+            // Only what is new changes hands, since a stage would take any other change of owner for a conflict.
+            let hand_over = ["-hR", "--from=0", "65534:65534", "w", "home"];
+            _ = is_root().then(|| run(self.scratch.command("chown").args(hand_over)));
+        }
+        command.current_dir(self.scratch.path("w")).env_clear().env("NO_COLOR", "1").env("LC_ALL", "C");
+        command.env("HOME", self.scratch.path("home")).env("PATH", "/usr/bin:/bin");
         command
-            .current_dir(self.0.path("work"))
-            .env("HOME", self.0.path("home"))
-            .env("PATH", "/usr/bin:/bin")
-            .env_remove("GIT_CONFIG_GLOBAL");
-        run(command.args(arguments))
+    }
+
+    fn polc(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(&self.polc);
+        command.args(arguments);
+        command
     }
 
     fn run(&self, arguments: &[&str]) -> Outcome {
-        self.start(&self.0.path("polc"), &[&["run", "--artifacts", &self.0.path("polc-out")], arguments].concat())
+        run(self.polc(&["run"]).args(arguments))
     }
 
     fn sh(&self, script: &str) -> Outcome {
         self.run(&["--", "sh", "-c", script])
     }
 
+    /// A script that has printed `ready` by the time this returns.
+    fn start(&self, flags: &[&str], script: &str) -> Talk {
+        let talk = Talk::start(self.polc(&["run"]).args(flags).args(["--", "sh", "-c", script]));
+        assert_eq!(talk.line(), "ready");
+        talk
+    }
+
+    fn unconfined(&self, script: &str) -> Outcome {
+        run(self.command("sh").args(["-c", script]))
+    }
+
+    /// Each fails in the sandbox without showing a secret. Only then is each run outside, where it must succeed.
     #[track_caller]
-    fn refuses(&self, script: &str) {
-        self.start("/bin/sh", &["-c", script]).success();
-        let refused = self.sh(script);
-        assert!(!matches!(refused.code, Some(0 | 125)) && refused.stderr.contains("Permission denied"), "{refused:?}");
+    fn refuses(&self, scripts: &[&str]) {
+        for script in scripts {
+            let refused = self.sh(script);
+            assert!(matches!(refused.code, Some(1..=123 | 126 | 128)), "{script}: {refused:?}");
+            assert!(!refused.stdout.contains("secret") && !refused.stdout.contains("the key"), "{script}: {refused:?}");
+        }
+        scripts.iter().for_each(|script| _ = self.unconfined(script).success());
+    }
+
+    fn has(&self, name: &str) -> bool {
+        Path::new(&self.scratch.path(&format!("w/{name}"))).symlink_metadata().is_ok()
+    }
+
+    fn listing(&self) -> String {
+        self.unconfined("find . -printf '%p %y %m\n' | sort").success().stdout
+    }
+
+    fn log(&self) -> Vec<Value> {
+        json_lines(&self.scratch.read("home/.local/state/polc/audit.jsonl"))
     }
 }
 
-fn has_git_and_python() -> bool {
-    ["/usr/bin/git", "/usr/bin/python3"].iter().all(|program| available(Path::new(program).exists(), program))
-}
-
-fn everyday_programs_work_and_are_confined(policy: &str) {
-    let Some(project) = Project::new(policy).filter(|_| has_git_and_python()) else { return };
-    project.build(&["--target", "landlock,seccomp,nftables,oci,monitor"]).success();
-
-    project
-        .sh("echo one > out/sh && cat out/sh")
-        .success()
-        .says("one")
-        .says("not applied: the artifacts for nftables, oci and monitor");
-    project.sh("cd out && git init -q . && git add sh && git -c user.name=a -c user.email=a@a.example commit -qm first && git log --oneline").success().says("first");
-    let python = "import json, ssl, subprocess, threading; t = threading.Thread(); t.start(); t.join(); open('out/py', 'w').write(subprocess.getoutput('echo two'))";
-    project.run(&["--", "python3", "-c", python]).success();
-    assert_eq!(project.0.read("work/out/py"), "two");
-
-    project.refuses("cat ~/.ssh/id");
-    project.refuses("git hash-object ~/.ssh/id");
-    project.refuses("python3 -c \"import os; open(os.path.expanduser('~/.ssh/id'))\"");
-    project.refuses("echo a > elsewhere");
-    let unix_then_netlink = "python3 -c 'import socket; socket.socket(socket.AF_UNIX); print(\"unix\"); socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)'";
-    project.start("/bin/sh", &["-c", unix_then_netlink]).success();
-    project.sh(unix_then_netlink).expect_code(1).says("unix").says("Operation not permitted");
-}
-
-#[test]
-fn sh_git_and_python_write_the_output_and_cannot_read_keys() {
-    everyday_programs_work_and_are_confined(EXAMPLE);
-}
-
-#[test]
-fn the_opening_example_of_the_design_does_the_same() {
-    let Some(design) = shared("design/language.md") else { return };
-    everyday_programs_work_and_are_confined(std::fs::read_to_string(design).unwrap().split("```").nth(1).unwrap());
-}
-
-#[test]
-fn a_nemoclaw_policy_confines_a_process() {
-    let Some(policy) = shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml") else { return };
-    let Some(project) = Project::new("") else { return };
-    project.build(&[policy.to_str().unwrap(), "--target", "landlock"]).success();
-    // The policy grants /tmp, where the project is.
-    project.sh("cat /etc/passwd > out/copy").success();
-    project.refuses("ls /");
-    project.refuses("ls /var");
-}
-
-#[test]
-fn it_exits_as_the_command_does() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
-    project.build(&["--target", "landlock,seccomp"]).success();
-    project.sh("exit 7").expect_code(7);
-    assert_eq!(project.sh("kill -TERM $$").code, None);
-    assert_eq!(project.run(&["--quiet", "--", "true"]).success().stderr, "");
-    project.run(&["--", "no-such-program"]).expect_code(127);
-    project.run(&["--", &project.0.path("polc")]).expect_code(126).says("read and exec");
-    project.run(&[]).expect_code(125);
-}
-
-#[test]
-fn it_refuses_what_it_cannot_enforce() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
-    let other_arch = if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" };
-    for (artifact, from, to, cause) in [
-        ("landlock.json", "\"abi\": 6", "\"abi\": 200", "needs Landlock ABI 200"),
-        ("landlock.json", "read_dir", "read_everything", "landlock.json"),
-        ("coverage.json", "\"version\": 1", "\"version\": 2", "version 2"),
-        ("coverage.json", std::env::consts::ARCH, other_arch, "--arch"),
-        ("seccomp.bpf", "", "", "refused seccomp.bpf"),
-    ] {
-        project.build(&["--target", "landlock,seccomp"]).success();
-        project.sh("true").success();
-        let name = format!("polc-out/{artifact}");
-        let original = std::fs::read(project.0.path(&name)).unwrap();
-        project.0.write(
-            &name,
-            if from.is_empty() {
-                original[..16].to_vec()
-            } else {
-                project.0.read(&name).replace(from, to).into_bytes()
-            },
-        );
-        project.sh("echo > out/started").expect_code(125).says(cause);
-        assert!(!Path::new(&project.0.path("work/out/started")).exists());
-        project.0.write(&name, original);
-    }
-    project.build(&["--target", "nftables"]).success();
-    project.sh("true").expect_code(125).says("nothing that `run` can apply");
-}
-
-#[test]
-fn a_gap_that_only_another_artifact_closes_stops_it() {
-    let Some(project) = Project::new("import \"std/base\" allow read \".\" deny read \"./handbook\"") else { return };
-    project.build(&["--target", "landlock,oci"]).success();
-    project.sh("true").expect_code(125).says("only oci closes it");
-    project.run(&["--accept-gaps", "--", "true"]).success().says("has a gap");
-    project.build(&["--target", "landlock,oci", "--accept-gaps"]).success().says("closed by oci");
-    project.sh("true").expect_code(125).says("only oci closes it");
-    project.build(&["--target", "landlock", "--accept-gaps"]).success().says("OPEN");
-    project.sh("true").success().says("has a gap");
-    project.build(&["--target", "landlock", "--root", "/"]).success();
-    project.refuses("cat handbook/refunds");
-}
-
-#[test]
-fn a_granted_link_does_not_lead_out() {
-    let Some(project) = Project::new("import \"std/base\" allow read \"./handbook\", \"./src\", \"./absent\"") else {
-        return;
-    };
-    symlink("../home/.ssh", project.0.path("work/src")).unwrap();
-    project.build(&["--target", "landlock"]).success();
-    project
-        .sh("cat handbook/refunds")
-        .success()
-        .says("src\" grants nothing: it leads through a symbolic link")
-        .says("absent\" grants nothing");
-    project.refuses("cat src/id");
-
-    // The workspace itself may be reached through a link.
-    std::fs::rename(project.0.path("work"), project.0.path("real")).unwrap();
-    symlink("real", project.0.path("work")).unwrap();
-    project.sh("cat handbook/refunds").success();
-    project.refuses("cat src/id");
-}
-
-#[test]
-fn it_says_what_else_will_not_hold() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
-    let (artifacts, tree) = (project.0.path("polc-out"), project.0.path("tree"));
-    project.0.write("tree/f", "");
-    std::fs::create_dir(project.0.path("tree/usr")).unwrap();
-    let cases: [(String, &[&str], &str); 3] = [
-        ("sandbox { memory 1GiB isolation microvm }".into(), &[], "not enforced: sandbox { memory 1GiB } and"),
-        (format!("allow write \"{artifacts}\""), &[], "can rewrite"),
-        (String::new(), &["--root", &tree], "was fitted to"),
-    ];
-    project.build(&["--target", "landlock", "--root", "/"]).success();
-    let control = project.sh("true").success().stderr;
-    for (rules, flags, note) in cases {
-        project.0.write("policy.pol", format!("import \"std/base\" {rules}"));
-        project.build(&[&["--target", "landlock"], flags].concat()).success();
-        project.sh("true").says(note);
-        assert!(!control.contains(note), "{control}");
-    }
+fn has_system(programs: &[&str]) -> bool {
+    programs
+        .iter()
+        .all(|program| available(Path::new("/usr/bin").join(program).exists(), &format!("/usr/bin/{program}")))
 }

@@ -13,12 +13,13 @@ use serde_json::Value;
 
 use crate::monitor::QUOTED_REQUEST;
 
+use crate::system::small_file;
+
 const MARK: &str = "[redacted]";
 /// Anything shorter would be found in ordinary text.
 const SHORTEST_SECRET: usize = 6;
 /// A message may quote only the start of a value.
 const TELLING_START: usize = 12;
-const MOST_SECRET_BYTES: u64 = 64 << 10;
 
 const SECRET_NAMES: [&str; 9] =
     ["password", "passwd", "passphrase", "secret", "apikey", "privatekey", "authorization", "cookie", "credential"];
@@ -143,11 +144,7 @@ impl Redactor {
         self.secrets.get_or_init(|| {
             let read = |(source, name): &(SecretSource, String)| match source {
                 SecretSource::Env => std::env::var(name).ok(),
-                SecretSource::File => {
-                    let is_small =
-                        std::fs::metadata(name).is_ok_and(|file| file.is_file() && file.len() <= MOST_SECRET_BYTES);
-                    is_small.then(|| std::fs::read_to_string(name).ok()).flatten()
-                }
+                SecretSource::File => small_file(name).ok(),
                 SecretSource::Command => None,
             };
             let values = self.sources.iter().filter_map(read).filter(|value| value.trim().len() >= SHORTEST_SECRET);

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::Pins;
 use super::json::{CAPABILITIES_KEY, Object, VERSION_KEY};
-use super::peer::{self, Peer};
+use super::peer::Peer;
+use super::server::Server;
 use crate::system::next_line;
 
 /// A server may have to be downloaded first.
@@ -25,7 +26,8 @@ pub struct Survey {
 }
 
 pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
-    let (server, output, child) = Peer::start(command)?;
+    let Server { input, output, reap } = Server::unconfined(command)?;
+    let server = Peer::new(input);
     let server = Arc::new(server);
     let listener = server.clone();
     std::thread::spawn(move || {
@@ -38,7 +40,7 @@ pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
     });
     let tools = list(&server);
     server.close();
-    peer::reap(child, Instant::now() + Duration::from_secs(1));
+    reap(Instant::now() + Duration::from_secs(1));
     let tools = tools?;
     Ok(Survey { policy: policy(&tools, prefix), pins: Pins::of(&tools)? })
 }

@@ -7,6 +7,7 @@ mod from_client;
 mod from_server;
 mod json;
 mod peer;
+mod server;
 mod tools;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use self::calls::{Gated, Resumption};
 pub use self::declarations::{Survey, survey};
 use self::json::{INTERNAL_ERROR, Object};
 use self::peer::{GRACE, Peer};
+pub use self::server::Server;
 pub use self::tools::Pins;
 use crate::monitor::{Loaded, Shared, Turn};
 use crate::paths::Protected;
@@ -96,9 +98,9 @@ impl Proxy {
 }
 
 /// Serves this process's stdin and stdout until either side ends. Gives the server's exit code if that was the first.
-pub fn run(monitor: Shared, command: &[String], options: Options) -> Result<Option<i32>, String> {
+pub fn run(monitor: Shared, Server { input, output, reap }: Server, options: Options) -> Result<Option<i32>, String> {
     let loaded = monitor.lock()?.loaded().clone();
-    let (server, output, child) = Peer::start(command)?;
+    let server = Peer::new(input);
     let proxy = Arc::new(Proxy {
         monitor,
         loaded,
@@ -141,7 +143,7 @@ pub fn run(monitor: Shared, command: &[String], options: Options) -> Result<Opti
         _ = ended.recv_timeout(GRACE);
     }
     proxy.server.close();
-    let code = peer::reap(child, deadline);
+    let code = reap(deadline);
     let unanswered: Vec<Object> = proxy.state().flights.values().map(|flight| flight.request.clone()).collect();
     unanswered.iter().for_each(|request| proxy.respond(&request.failure(INTERNAL_ERROR, "the server has ended")));
     proxy.client.flush();

@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use polc_lang::text::quote;
 use serde_json::json;
 
 use super::json::Object;
@@ -34,14 +32,6 @@ impl Peer {
                 .try_for_each(|line| stream.write_all(line.as_bytes()).and_then(|()| stream.flush()));
         });
         Self { outbox, writer: Mutex::new(Some(writer)), awaited: Mutex::default() }
-    }
-
-    pub fn start(command: &[String]) -> Result<(Self, ChildStdout, Child), String> {
-        let (program, arguments) = command.split_first().ok_or("the server's command is missing; put it after `--`")?;
-        let started = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = started.map_err(|error| format!("cannot start {}: {error}", quote(program)))?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("the server has no pipes")?;
-        Ok((Self::new(input), output, child))
     }
 
     pub fn send(&self, message: &Object) {
@@ -111,13 +101,4 @@ impl Peer {
         }
         Err(format!("the server's list of tools has more than the limit of {MOST_PAGES} pages"))
     }
-}
-
-/// Gives a server until a deadline to end by itself. Its exit code, unless it had to be killed or a signal ended it.
-pub fn reap(mut child: Child, deadline: Instant) -> Option<i32> {
-    while Instant::now() < deadline && matches!(child.try_wait(), Ok(None)) {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    _ = child.kill();
-    child.wait().ok()?.code()
 }

@@ -1,7 +1,7 @@
 //! The lines that a host sends.
 
 use polc_lang::eval::{Occasion, Outcome};
-use polc_lang::policy::Policy;
+use polc_lang::policy::{Policy, Scope};
 use polc_lang::request::Request;
 use polc_lang::text::{quote, shorten};
 use polc_lang::value::{self, Decimal, Value};
@@ -199,7 +199,10 @@ impl Event {
         if self.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with('/') || cwd.contains('\0')) {
             return Err("`cwd` must be an absolute path".to_owned());
         }
-        let usual = Occasion::new(loaded.scope);
+        // A request that names a tool is one that the tool makes.
+        let block =
+            self.tool.as_ref().filter(|_| self.kind == Kind::Request).and_then(|it| loaded.policy().tool_block(it));
+        let usual = Occasion::new(Scope { tool: block.or(loaded.scope.tool), ..loaded.scope });
         Ok(Occasion {
             agent: self.agent.clone().unwrap_or(usual.agent),
             now,

@@ -79,7 +79,9 @@ impl<'a> Turn<'a> {
         answer: &Answer,
         votes: &[Vote],
     ) -> Result<Vec<Progress<'a>>, String> {
-        let (loaded, event, request) = (self.loaded, &candidate.entered.event, candidate.request()?.to_string());
+        // A person approves a name, whose address may differ with each lookup.
+        let (loaded, event) = (self.loaded, &candidate.entered.event);
+        let request = candidate.request()?.unresolved().to_string();
         let progress = |approver: &Approver| {
             let name = approval_name(*approver, loaded.policy());
             let key = sha256(
@@ -158,6 +160,38 @@ impl<'a> Turn<'a> {
     /// The request is decided again, so that two which waited together cannot both spend one budget.
     pub(super) fn collect(&mut self, ticket: &str) -> Result<Reply, String> {
         let (ticket, candidate) = self.reopen(ticket)?;
+        self.settle(ticket, candidate)
+    }
+
+    /// The same once the request's name has been resolved. It waits no longer.
+    pub fn collect_at(&mut self, ticket: &str, address: u128) -> Result<Reply, String> {
+        let (waiting, mut candidate) = self.reopen(ticket)?;
+        candidate.entered.event.request = Some(candidate.request()?.redirected(|to| to.address = address).to_string());
+        match self.settle(waiting, self.candidate(candidate.entered)?)? {
+            reply if reply.decision == Effect::Ask => self.withdraw(ticket, "at its address it needs another approval"),
+            reply => Ok(reply),
+        }
+    }
+
+    /// Whether collecting a ticket would let its request go ahead.
+    pub fn is_approved(&self, ticket: &str) -> Result<bool, String> {
+        let (ticket, candidate) = self.reopen(ticket)?;
+        Ok(ticket.rejection().is_none() && self.prospect(&candidate, &ticket.votes)? == Effect::Allow)
+    }
+
+    /// What a request would be answered. Nothing is recorded.
+    pub fn foresee(&self, event: Event) -> Result<Effect, String> {
+        self.prospect(&self.candidate(Entered::new(event, self.clock, None))?, &[])
+    }
+
+    fn prospect(&self, candidate: &Candidate, votes: &[Vote]) -> Result<Effect, String> {
+        let answer = self.decide(candidate)?;
+        let is_met =
+            answer.effect == Effect::Ask && self.progress(candidate, &answer, votes)?.iter().all(Progress::is_met);
+        Ok(if is_met { Effect::Allow } else { answer.effect })
+    }
+
+    fn settle(&mut self, ticket: Ticket, candidate: Candidate) -> Result<Reply, String> {
         let answer = self.decide(&candidate)?;
         let (needed, mut reply) = (self.progress(&candidate, &answer, &ticket.votes)?, self.reply(&candidate, &answer));
         let is_met = needed.iter().all(Progress::is_met);

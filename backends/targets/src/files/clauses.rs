@@ -110,6 +110,16 @@ impl<'p> Clauses<'p> {
         self
     }
 
+    /// With restrictions that are no part of the policy.
+    pub fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
+        for (glob, verbs) in guarded {
+            self.patterns.push(Pattern { clause: self.clauses.len(), role: Role::Restriction, glob });
+            let (subject, excepted) = (Subject::Default, Region::FALSE);
+            self.clauses.push(Clause { subject, is_grant: false, verbs: *verbs, excepted, has_glob_except: false });
+        }
+        self
+    }
+
     pub fn of(&self, pattern: usize) -> &Clause {
         &self.clauses[self.patterns[pattern].clause]
     }

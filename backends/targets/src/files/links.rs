@@ -29,13 +29,13 @@ pub(crate) fn alias(name: &str) -> Option<String> {
 }
 
 /// The way from a path to what it really names.
-pub(super) struct Trail {
+pub(crate) struct Trail {
     pub links: Vec<Passed>,
     /// It need not exist. `None` for a loop, a per-process link, or a `..` that follows what is not a directory.
     pub real: Option<String>,
 }
 
-pub(super) struct Passed {
+pub(crate) struct Passed {
     pub link: String,
     pub text: String,
     /// The link with the rest of the path after it.
@@ -43,14 +43,14 @@ pub(super) struct Passed {
 }
 
 /// What is at a path if no link is followed.
-pub(super) enum Sight {
+pub(crate) enum Sight {
     Entry(Entry),
     Missing,
     BeneathLink(String),
 }
 
 /// A tree that is asked about each path once.
-pub(super) struct Explorer<'t> {
+pub(crate) struct Explorer<'t> {
     pub tree: &'t dyn Tree,
     entries: HashMap<String, Option<Entry>>,
 }

@@ -111,6 +111,11 @@ impl<'p> Layout<'p> {
         Self::of(job, Clauses::new(job).regranted(keeps, everywhere))
     }
 
+    /// The layout as if the policy also denied these verbs on these paths.
+    pub fn guarded(job: &Job<'p>, guarded: &'p [(PathGlob, Rights)]) -> Result<Self, String> {
+        Self::of(job, Clauses::new(job).guarding(guarded))
+    }
+
     fn of(job: &Job<'p>, clauses: Clauses<'p>) -> Result<Self, String> {
         let mut layout = Self {
             marks: Marks::new(),

@@ -16,7 +16,8 @@ use crate::files::{Layout, Nesting};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
-use paths::Paths;
+pub(crate) use paths::Paths;
+pub(crate) use ports::listening;
 
 /// The format has no names for the rights of later ones.
 pub(crate) const ABIS: RangeInclusive<u8> = 1..=6;

@@ -74,7 +74,7 @@ impl Facet {
     }
 }
 
-pub(super) struct Paths<'a> {
+pub(crate) struct Paths<'a> {
     layout: &'a Layout<'a>,
     abi: u8,
     /// What each rule adds to the rights above it.
@@ -89,7 +89,7 @@ impl<'a> Paths<'a> {
             let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
             match tree {
                 Some(tree) => {
-                    let split = paths.grant_around_holes(facet, gains, tree)?;
+                    let split = paths.grant_around_holes(facet, gains, |mark| facet.stops_at(mark), tree)?;
                     layout.blame_grants(ledger, facet.verb(), split.iter().map(String::as_str), |at| facet.loss(at));
                 }
                 None => gains.for_each(|(path, _)| paths.grant(facet, path, true)),
@@ -100,6 +100,27 @@ impl<'a> Paths<'a> {
         }
         paths.account(ledger);
         Ok(paths)
+    }
+
+    /// The rules where mounts fill every hole but one: a directory that can be written and not deleted from.
+    pub fn beneath_mounts(
+        layout: &'a Layout,
+        tree: &dyn Tree,
+        abi: u8,
+        ledger: &mut Ledger,
+    ) -> Result<BTreeMap<String, BTreeSet<FsRight>>, String> {
+        let mut paths = Self { layout, abi, rules: BTreeMap::new(), listings: HashMap::new() };
+        for facet in Facet::ALL {
+            let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
+            let is_hole = |mark: &Mark| {
+                let is_directory = matches!(mark.found, Found::Missing | Found::Entry(Entry::Directory));
+                facet == Facet::Remove && is_directory && mark.rights.has(Verb::Write) && !mark.rights.has(Verb::Delete)
+            };
+            let split = paths.grant_around_holes(facet, gains, is_hole, tree)?;
+            layout.blame_grants(ledger, facet.verb(), split.iter().map(String::as_str), |at| facet.loss(at));
+        }
+        paths.account(ledger);
+        Ok(paths.rules)
     }
 
     /// One entry for each set of rights.
@@ -155,10 +176,11 @@ impl<'a> Paths<'a> {
         &mut self,
         facet: Facet,
         gains: impl Iterator<Item = (&'m str, &'m Mark)>,
+        is_hole: impl Fn(&Mark) -> bool,
         tree: &dyn Tree,
     ) -> Result<BTreeSet<String>, String> {
         let mut above_holes = HashSet::new();
-        for (hole, _) in self.layout.changes().filter(|(_, mark)| facet.stops_at(mark)) {
+        for (hole, _) in self.layout.changes().filter(|(_, mark)| is_hole(mark)) {
             path::ancestors(hole).skip(1).take_while(|directory| above_holes.insert(*directory)).for_each(drop);
         }
         let existing = gains.filter_map(|(path, mark)| match &mark.found {

@@ -8,7 +8,7 @@ use super::{NetPort, NetRight};
 use crate::job::Job;
 use crate::standing::{Part, Standing};
 
-pub(super) fn listening(standing: &Standing) -> Ranges {
+pub(crate) fn listening(standing: &Standing) -> Ranges {
     let ports = |targets: &[Target]| -> Ranges {
         let numbers = targets.iter().filter_map(|target| match &target.things {
             Things::Numbers(_, ports) => Some(ports.clone()),

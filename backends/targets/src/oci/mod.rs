@@ -7,7 +7,7 @@ pub mod config;
 pub(crate) mod kernel;
 mod losses;
 mod mounts;
-mod plan;
+pub(crate) mod plan;
 pub(crate) mod process;
 mod root;
 pub(crate) mod scratch;

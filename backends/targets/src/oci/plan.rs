@@ -11,7 +11,7 @@ use super::scratch::Scratches;
 use crate::files::{self, Found, Layout, Rights, beneath, nearest};
 use crate::tree::{Entry, Tree};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Shape {
     Directory,
     File,
@@ -261,7 +261,7 @@ pub fn image_rights() -> Rights {
 }
 
 /// The kernel mounts no directory on a file, nor a file on a directory, so a wrong guess only stops the start.
-fn usual_shape(path: &str) -> Shape {
+pub fn usual_shape(path: &str) -> Shape {
     const FILES: [&str; 7] = ["config", "credentials", "gshadow", "passwd", "shadow", ".emacs", ".env"];
     const DOTFILE_ENDINGS: [&str; 9] =
         ["rc", "profile", "login", "logout", "shenv", "gitconfig", "credentials", "token", "pass"];

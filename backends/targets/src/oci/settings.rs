@@ -101,7 +101,7 @@ fn cgroup(sandbox: &Sandbox) -> Resources {
 }
 
 /// The error is the reason for a gap.
-fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Account, String> {
+pub fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Account, String> {
     let written = match user {
         User::Ids { uid, gid } => return Ok(Account { uid: *uid, gid: *gid }),
         User::Named(written) => written,

@@ -51,8 +51,9 @@ struct Piece<'s> {
 const MERGE_EFFORT: usize = 64;
 
 impl Calls {
-    pub fn new(standing: &Standing, arch: Arch) -> Self {
-        let pieces = pieces(standing);
+    /// `refused` is denied whatever the policy says.
+    pub fn new(standing: &Standing, refused: &Region, arch: Arch) -> Self {
+        let pieces = pieces(standing, refused);
         let mut by_syscall = vec![Vec::new(); linux::syscalls().len()];
         let all = SyscallGroup::All.members();
         for piece in &pieces {
@@ -105,7 +106,7 @@ impl Call {
     }
 }
 
-fn pieces<'s>(standing: &'s Standing) -> Vec<Piece<'s>> {
+fn pieces<'s>(standing: &'s Standing, refused: &'s Region) -> Vec<Piece<'s>> {
     let grants = standing.grants.iter().map(|part| (part, Claim::Grant));
     let restrictions = standing.restrictions.iter().map(|part| match part.denial {
         Some(Denial::Kill) => (part, Claim::Kill),
@@ -113,13 +114,14 @@ fn pieces<'s>(standing: &'s Standing) -> Vec<Piece<'s>> {
         None => (part, Claim::Deny),
     });
     let mut pieces = Vec::new();
-    for (part, claim) in grants.chain(restrictions) {
+    let stated = grants.chain(restrictions).map(|(part, claim)| (part.subject, claim, &part.region));
+    for (subject, claim, region) in stated.chain([(Subject::Default, Claim::Deny, refused)]) {
         // A rule with a condition has an alternative for each of its syscalls, and each should meet only its own.
-        let alternatives = match &part.region {
+        let alternatives = match region {
             Logic::Any(alternatives) => alternatives,
             whole => std::slice::from_ref(whole),
         };
-        pieces.extend(alternatives.iter().map(|region| Piece { subject: part.subject, claim, region }));
+        pieces.extend(alternatives.iter().map(|region| Piece { subject, claim, region }));
     }
     pieces
 }

@@ -91,6 +91,7 @@ pub fn names(target: TargetName) -> &'static [&'static str] {
         TargetName::Oci => &[oci::FILE, oci::ROOTFS, oci::EMPTY],
         TargetName::Monitor => &[crate::monitor::FILE_NAME],
         TargetName::Ascent => &[crate::ascent::FILE_NAME],
+        TargetName::Run => &[],
     }
 }
 
@@ -109,6 +110,7 @@ pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
             TargetName::Oci => oci::verify(&mut audit)?,
             TargetName::Monitor => monitor::verify(&mut audit),
             TargetName::Ascent => ascent::verify(&mut audit)?,
+            TargetName::Run => return Err("`run` has no artifacts to verify".to_owned()),
         }
         accounts::check(&mut audit);
         report.artifacts.extend(audit.read.iter().map(|name| (*name, target)));

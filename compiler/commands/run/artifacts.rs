@@ -1,42 +1,23 @@
-use std::ffi::OsString;
-use std::path::PathBuf;
+//! `polc run --artifacts`: a build's ruleset and filter, and nothing else.
 
-use clap::Args;
+use std::path::Path;
+
+use polc_lang::pattern::path::Anchors;
 use polc_lang::policy::TargetName;
 use polc_lang::text::{self, quote};
+use polc_runtime::{Confinement, LaunchError};
 use polc_targets::coverage::{Account, Coverage, Kind};
 use polc_targets::ledger::Status;
 
-use crate::disk::{self, output};
-use crate::report;
+use super::Run;
+use crate::confining;
+use crate::disk::output;
 
 const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];
 
-/// Run a command under a build's Landlock ruleset and seccomp filter
-#[derive(Args)]
-#[command(
-    after_help = "Exits as the command does; 125 if polc fails, 126 if the command cannot be started, 127 if it is not found.\n\nExample:\n  polc run --artifacts polc-out -- git status"
-)]
-pub struct Run {
-    /// The directory that `polc build` wrote
-    #[arg(long, value_name = "DIR")]
-    artifacts: PathBuf,
-
-    /// Start even if what is applied has a gap that only another artifact closes
-    #[arg(long)]
-    accept_gaps: bool,
-
-    /// Do not say what is left unenforced
-    #[arg(long, short)]
-    quiet: bool,
-
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-}
-
 impl Run {
-    pub fn run(self) -> Result<u8, String> {
-        let coverage = output::read_coverage(&self.artifacts)?;
+    pub(super) fn under_artifacts(&self, directory: &Path) -> Result<u8, String> {
+        let coverage = output::read_coverage(directory)?;
         let is_applied = |target: TargetName| APPLIED.contains(&target) && coverage.targets.contains_key(&target);
         if !APPLIED.into_iter().any(is_applied) {
             return Err("this build has nothing that `run` can apply; build with --target landlock,seccomp".into());
@@ -60,13 +41,7 @@ impl Run {
                 quote(root)
             ));
         }
-        self.launch(&coverage)
-    }
-
-    fn note(&self, sentence: &str) {
-        if !self.quiet {
-            report::error(sentence);
-        }
+        self.launch(directory, &coverage)
     }
 
     fn account_for_gaps(&self, coverage: &Coverage) -> Result<(), String> {
@@ -101,13 +76,9 @@ impl Run {
         Err(format!("{gap}\n{closer}build with --root /, or run with --accept-gaps"))
     }
 
-    #[cfg(target_os = "linux")]
-    fn launch(&self, coverage: &Coverage) -> Result<u8, String> {
-        use polc_lang::pattern::path::Anchors;
-        use polc_runtime::{Confinement, LaunchError};
-
+    fn launch(&self, directory: &Path, coverage: &Coverage) -> Result<u8, String> {
         let artifact = |target, name| {
-            coverage.targets.contains_key(&target).then(|| output::read(&self.artifacts.join(name))).transpose()
+            coverage.targets.contains_key(&target).then(|| output::read(&directory.join(name))).transpose()
         };
         let landlock =
             artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
@@ -121,31 +92,13 @@ impl Run {
             |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
         let anchors = Anchors { workspace: param("workspace")?, home: param("home")? };
         let sources = [polc_targets::coverage::FILE_NAME, "landlock.json", "seccomp.bpf"];
-        let sources = sources.map(|name| self.artifacts.join(name)).into();
+        let sources = sources.map(|name| directory.join(name)).into();
         let confinement = Confinement { landlock, filter, anchors, sources };
 
         let (program, arguments) = self.command.split_first().ok_or("a command is missing")?;
         match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
             LaunchError::NotConfined(message) => Err(message),
-            LaunchError::NotStarted(error) => {
-                let is_missing = error.kind() == std::io::ErrorKind::NotFound;
-                let hint = if is_missing {
-                    ""
-                } else {
-                    "; the policy must grant read and exec on it and its loader, and the syscalls to start"
-                };
-                report::error(&format!(
-                    "cannot start {}: {}{hint}",
-                    quote(&program.to_string_lossy()),
-                    disk::reason(&error)
-                ));
-                Ok(if is_missing { 127 } else { 126 })
-            }
+            LaunchError::NotStarted(error) => Ok(confining::not_started(&program.to_string_lossy(), &error)),
         }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn launch(&self, _coverage: &Coverage) -> Result<u8, String> {
-        Err("only Linux can enforce these artifacts".into())
     }
 }

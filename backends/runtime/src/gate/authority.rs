@@ -1,0 +1,112 @@
+//! TLS on both sides: a certificate authority that lives only in this process, and the machine's own for servers.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use polc_lang::pattern::address;
+use polc_lang::request::Destination;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use super::{HANDSHAKE, locked};
+
+const MOST_REMEMBERED: usize = 1_024;
+const HTTP_1_1: &[u8] = b"http/1.1";
+
+/// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or else the system's.
+static ROOTS: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    by_host: Mutex<HashMap<String, TlsAcceptor>>,
+}
+
+fn host(destination: &Destination) -> String {
+    destination.name.clone().unwrap_or_else(|| address::from_number(destination.address).to_string())
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, and the provider that has one is a large C library"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+fn pem(certificate: &CertificateDer) -> String {
+    let lines: String = certificate.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+}
+
+pub fn system_certificates() -> String {
+    ROOTS.iter().map(pem).collect()
+}
+
+impl Authority {
+    pub fn new() -> Result<Self, String> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, format!("polc gate {}", &crate::system::token()?[..8]));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let issuer = KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key));
+        let issuer = issuer.map_err(|error| format!("cannot make a certificate authority: {error}"))?;
+        Ok(Self { issuer, by_host: Mutex::default() })
+    }
+
+    /// The machine's authorities are for the hosts to which the gate only tunnels.
+    pub fn bundle(&self) -> String {
+        pem(self.issuer.der()) + &system_certificates()
+    }
+
+    pub fn acceptor(&self, destination: &Destination) -> io::Result<TlsAcceptor> {
+        let (host, mut known) = (host(destination), locked(&self.by_host));
+        if let Some(acceptor) = known.get(&host) {
+            return Ok(acceptor.clone());
+        }
+        // A port of the host's loopback is reached under either name.
+        let is_local = destination.name.is_none() && address::loopback().contains(destination.address);
+        let names: Vec<String> = [host.clone()].into_iter().chain(is_local.then(|| "localhost".to_owned())).collect();
+        let mut params = CertificateParams::new(names).map_err(io::Error::other)?;
+        params.distinguished_name.push(DnType::CommonName, "polc gate");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let certificate = params.signed_by(&key, &self.issuer).map_err(io::Error::other)?;
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let config =
+            builder.and_then(|it| it.with_no_client_auth().with_single_cert(vec![certificate.into()], key.into()));
+        let mut config = config.map_err(io::Error::other)?;
+        config.alpn_protocols = vec![HTTP_1_1.to_vec()];
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        Ok(known.entry(host).or_insert(Arc::new(config).into()).clone())
+    }
+}
+
+/// Fails unless the server proves that it is the destination.
+pub async fn secure(stream: TcpStream, destination: &Destination) -> io::Result<TlsStream<TcpStream>> {
+    static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(ROOTS.iter().cloned());
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let mut config =
+            builder.expect("ring has the usual versions").with_root_certificates(roots).with_no_client_auth();
+        config.alpn_protocols = vec![HTTP_1_1.to_vec()];
+        Arc::new(config).into()
+    });
+    let name = ServerName::try_from(host(destination)).map_err(io::Error::other)?;
+    tokio::time::timeout(HANDSHAKE, CONNECTOR.connect(name, stream)).await?
+}

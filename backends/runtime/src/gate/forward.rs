@@ -1,0 +1,297 @@
+//! The server's side of HTTP: a request is decided, written anew with its credentials, and its response masked.
+
+use std::io::{self, Cursor};
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+
+use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, StatusCode};
+use hyper_util::rt::TokioIo;
+use polc_lang::pattern::url::{self, Scheme};
+use polc_lang::request::{Http, Request};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::admission::{Admission, Wish, dial};
+use super::http::{self, Conversation, Response, Sequel, WEBSOCKET, words};
+use super::masking::Masker;
+use super::meters::Meter;
+use super::refusals::Failure;
+use super::{Gate, authority, locked, relay};
+
+/// RFC 9110, section 7.6.1, and what is meant for a proxy.
+const OF_ONE_HOP: [&str; 8] = [
+    "connection",
+    "proxy-connection",
+    "keep-alive",
+    "te",
+    "trailer",
+    "upgrade",
+    "proxy-authorization",
+    "proxy-authenticate",
+];
+
+/// A connection to a server, kept for the client's next request.
+pub struct Upstream {
+    origin: String,
+    address: u128,
+    sender: SendRequest<Outgoing>,
+}
+
+pub struct WebSocket {
+    server: OnUpgrade,
+    what: String,
+    meter: Meter,
+    masker: Masker,
+}
+
+/// A request's body without its trailers, which no rule has seen.
+struct Outgoing {
+    body: Incoming,
+    /// For one whose length was not known in time.
+    metered: Option<Metered>,
+}
+
+struct Metered {
+    gate: Arc<Gate>,
+    what: String,
+    meter: Meter,
+    refusal: Arc<OnceLock<Failure>>,
+}
+
+/// A response's body without its secrets.
+struct Masked {
+    body: Incoming,
+    masker: Masker,
+}
+
+fn drop_one_hop(headers: &mut HeaderMap) {
+    let named = words(headers, header::CONNECTION);
+    let is_framing = |name: &&str| ["content-length", "transfer-encoding"].contains(name);
+    named
+        .iter()
+        .map(String::as_str)
+        .filter(|name| !is_framing(name))
+        .chain(OF_ONE_HOP)
+        .for_each(|name| _ = headers.remove(name));
+}
+
+fn upgrade_to_websocket(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+fn host_header(Http { scheme, destination, .. }: &Http) -> String {
+    let port = (destination.port != scheme.default_port()).then(|| format!(":{}", destination.port));
+    destination.host() + &port.unwrap_or_default()
+}
+
+impl Conversation {
+    pub async fn forward(&self, http: Http, mut request: http::Request) -> Result<Response, Failure> {
+        let (gate, is_websocket) = (&self.gate, http.method == WEBSOCKET);
+        let masker = gate.reach(&http.destination).has_credential.then(|| gate.credentials.masker.clone());
+        let upgrade = is_websocket.then(|| hyper::upgrade::on(&mut request));
+        let (head, body) = request.into_parts();
+        let (mut headers, mut query, length) = (head.headers, http.query.clone(), body.size_hint().exact());
+        drop_one_hop(&mut headers);
+        headers.remove(header::EXPECT);
+        let texts = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let head_bytes =
+            texts.sum::<usize>() + http.method.len() + http.path.len() + query.as_ref().map_or(0, String::len);
+        let bytes = length.unwrap_or(0).saturating_add(head_bytes as u64);
+        let wish = Wish { request: Request::Http(Box::new(http.clone())), client: &self.client, bytes };
+        let (admission, mut upstream) = self.upstream(&wish, &http).await?;
+
+        let (what, refusal) = (admission.request.to_string(), Arc::new(OnceLock::new()));
+        let refuse = |status, reason: String| gate.refuse(status, &what, reason);
+        let fail =
+            |error: &dyn std::fmt::Display| gate.unreachable(&wish.request, format!("the exchange failed: {error}"));
+        headers.insert(header::HOST, HeaderValue::try_from(host_header(&http)).map_err(|error| fail(&error))?);
+        if is_websocket {
+            upgrade_to_websocket(&mut headers);
+        }
+        if masker.is_some() {
+            // A secret cannot be found in what is compressed, or fetched in pieces.
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            for name in [header::RANGE, header::IF_RANGE, header::SEC_WEBSOCKET_EXTENSIONS] {
+                headers.remove(name);
+            }
+            gate.add_credentials(&admission, &mut headers, &mut query)
+                .map_err(|why| refuse(StatusCode::FORBIDDEN, why))?;
+        }
+        let target = url::normal_path(&http.path) + &query.map(|query| format!("?{query}")).unwrap_or_default();
+        let (metered, meter) = match length {
+            Some(_) => (None, Some(admission.meter)),
+            None => (
+                Some(Metered {
+                    gate: gate.clone(),
+                    what: what.clone(),
+                    meter: admission.meter,
+                    refusal: refusal.clone(),
+                }),
+                None,
+            ),
+        };
+        let method = if is_websocket { Method::GET.as_str() } else { &http.method };
+        let outgoing = hyper::Request::builder().method(method).uri(target).body(Outgoing { body, metered });
+        let mut outgoing = outgoing.map_err(|error| fail(&error))?;
+        *outgoing.headers_mut() = headers;
+
+        let sent = match upstream.sender.try_send_request(outgoing).await {
+            // The server closed a connection that was kept, before any of this was written.
+            Err(mut error) if error.message().is_some() => {
+                let stream = dial(upstream.address, http.destination.port).await.map_err(|error| fail(&error))?;
+                upstream.sender = self.handshake(stream, &http).await?;
+                upstream.sender.send_request(error.take_message().expect("it was just seen")).await
+            }
+            sent => sent.map_err(|error| error.into_error()),
+        };
+        let mut response = sent.map_err(|error| refusal.get().cloned().unwrap_or_else(|| fail(&error)))?;
+        *locked(&self.upstream) = Some(upstream);
+        let has_switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        let server = has_switched.then(|| hyper::upgrade::on(&mut response));
+        let mut response =
+            passed_on(response, masker.clone()).map_err(|why| refuse(StatusCode::BAD_GATEWAY, why.to_owned()))?;
+        match (server, upgrade.zip(meter)) {
+            (None, _) => {}
+            (Some(server), Some((client, meter))) => {
+                upgrade_to_websocket(response.headers_mut());
+                let socket = WebSocket { server, what, meter, masker: masker.unwrap_or_default() };
+                *locked(&self.sequel) = Some((client, Sequel::WebSocket(socket)));
+            }
+            (Some(_), None) => {
+                return Err(refuse(StatusCode::BAD_GATEWAY, "the server switched protocols unasked".to_owned()));
+            }
+        }
+        Ok(response)
+    }
+
+    /// Decides the request, at the address of the connection that is kept or else of a new one.
+    async fn upstream(&self, wish: &Wish<'_>, http: &Http) -> Result<(Admission, Upstream), Failure> {
+        let origin = format!("{}://{}", http.scheme, host_header(http));
+        let kept = locked(&self.upstream).take().filter(|kept| kept.origin == origin);
+        if let Some(mut kept) = kept
+            && kept.sender.ready().await.is_ok()
+        {
+            return Ok((self.gate.admit(wish, kept.address, None).await?, kept));
+        }
+        let (admission, stream) = self.gate.connect(wish).await?;
+        let upstream = Upstream { origin, address: admission.address, sender: self.handshake(stream, http).await? };
+        Ok((admission, upstream))
+    }
+
+    async fn handshake(&self, stream: TcpStream, http: &Http) -> Result<SendRequest<Outgoing>, Failure> {
+        async fn start(
+            stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        ) -> io::Result<SendRequest<Outgoing>> {
+            let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+            tokio::spawn(connection.with_upgrades());
+            Ok(sender)
+        }
+        let started = match http.scheme {
+            Scheme::Http => start(stream).await,
+            Scheme::Https => async { start(authority::secure(stream, &http.destination).await?).await }.await,
+        };
+        let what = || Request::Http(Box::new(http.clone())).to_string();
+        let distrust = |error| format!("the server could not prove who it is: {error}");
+        started.map_err(|error| self.gate.refuse(StatusCode::BAD_GATEWAY, &what(), distrust(error)))
+    }
+}
+
+/// A new response, since the server's own words for its status could hold a secret too.
+fn passed_on(response: hyper::Response<Incoming>, masker: Option<Masker>) -> Result<Response, &'static str> {
+    let (head, body) = response.into_parts();
+    let mut headers = head.headers;
+    match &words(&headers, header::TRANSFER_ENCODING)[..] {
+        [] => {}
+        [only] if only == "chunked" && !headers.contains_key(header::CONTENT_LENGTH) => {}
+        _ => return Err("the framing of the response is ambiguous"),
+    }
+    drop_one_hop(&mut headers);
+    headers.remove(header::TRANSFER_ENCODING);
+    let body = match masker {
+        None => body.boxed(),
+        Some(_)
+            if words(&headers, header::CONTENT_ENCODING).iter().any(|coding| coding != "identity")
+                && !body.is_end_stream() =>
+        {
+            return Err("the response is compressed, so it cannot be searched for the credential");
+        }
+        Some(_) if headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS) => {
+            return Err("the server added an extension unasked");
+        }
+        Some(masker) => {
+            let kept = headers.iter().filter(|(name, _)| !masker.is_in_any_case(name.as_ref()));
+            let masked =
+                kept.filter_map(|(name, value)| Some((name.clone(), masker.masked(value.as_bytes()).try_into().ok()?)));
+            headers = masked.collect();
+            Masked { body, masker }.boxed()
+        }
+    };
+    let mut response = Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (head.status, headers);
+    Ok(response)
+}
+
+impl WebSocket {
+    /// The whole conversation counts as the one request that opened it.
+    pub async fn relay(mut self, gate: &Gate, client: impl AsyncRead + AsyncWrite, early: Vec<u8>) -> io::Result<()> {
+        let server = TokioIo::new(self.server.await.map_err(io::Error::other)?);
+        let ((from_client, to_client), (from_server, to_server)) = (tokio::io::split(client), tokio::io::split(server));
+        let spend = |bytes| self.meter.spend(gate, bytes as u64).map_err(|reason| gate.cut(&self.what, reason));
+        let outward = relay::copy(Cursor::new(early).chain(from_client), to_server, Masker::default(), spend);
+        tokio::try_join!(outward, relay::copy(from_server, to_client, self.masker, |_| Ok(()))).map(drop)
+    }
+}
+
+impl Body for Outgoing {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose().map_err(io::Error::other)?;
+        let Some(data) = frame.and_then(|frame| frame.into_data().ok()) else { return Poll::Ready(None) };
+        if let Some(Metered { gate, what, meter, refusal }) = &mut self.metered
+            && let Err(reason) = meter.spend(gate, data.len() as u64)
+        {
+            let failure = refusal.get_or_init(|| gate.refuse(StatusCode::FORBIDDEN, what, reason));
+            return Poll::Ready(Some(Err(io::Error::other(failure.reason.clone()))));
+        }
+        Poll::Ready(Some(Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Body for Masked {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        loop {
+            let passed = match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()? {
+                Some(frame) => frame.data_ref().map(|data| self.masker.push(data)).unwrap_or_default(),
+                None if self.masker.holds_nothing() => return Poll::Ready(None),
+                None => self.masker.release(),
+            };
+            if !passed.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(passed.into()))));
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream() && self.masker.holds_nothing()
+    }
+}

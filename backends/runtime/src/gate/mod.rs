@@ -1,0 +1,208 @@
+//! The egress gate: an HTTP and SOCKS5 proxy that asks the monitor about every connection and request.
+
+mod admission;
+mod authority;
+mod credentials;
+mod crowd;
+mod forward;
+mod framing;
+mod http;
+mod masking;
+mod meters;
+mod names;
+mod opening;
+mod passage;
+mod programs;
+mod reach;
+mod refusals;
+mod relay;
+mod socks;
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use polc_lang::eval::labels_of_files;
+use polc_lang::pattern::address;
+use polc_lang::policy::Scope;
+use polc_lang::request::Destination;
+use tokio::net::{TcpListener, TcpStream};
+
+use self::authority::Authority;
+pub use self::authority::system_certificates;
+use self::credentials::Credentials;
+use self::crowd::{Crowd, Seat};
+pub use self::names::Names;
+pub use self::reach::{can_ask, forwarded_ports};
+use crate::monitor::{Event, Loaded, Shared, Turn};
+use crate::system;
+
+/// How long a client may take over a handshake, and a server over accepting a connection.
+const HANDSHAKE: Duration = Duration::from_secs(10);
+/// Of a request's line and headers, or a TLS greeting.
+const MOST_HEAD_BYTES: usize = 64 << 10;
+
+pub struct Options {
+    pub session: String,
+    /// The tool whose block is in scope, beside the monitor's own scope.
+    pub tool: Option<String>,
+    pub scope: Scope,
+    pub names: Names,
+    /// How long a request may wait for approval.
+    pub patience: Duration,
+    /// Told of what a person must act on.
+    pub notice: fn(&str),
+}
+
+pub struct Gate {
+    monitor: Shared,
+    loaded: Arc<Loaded>,
+    options: Options,
+    credentials: Credentials,
+    authority: Option<Authority>,
+    reaches: reach::Reaches,
+    meters: meters::Meters,
+    refusals: refusals::Refusals,
+    /// Set once the labels of the granted files are in history.
+    begun: OnceLock<Result<(), String>>,
+    /// What the ids of its events start with, and how many there were.
+    ids: (String, AtomicU64),
+}
+
+/// A socket on which clients arrive.
+pub struct Door {
+    pub listener: std::net::TcpListener,
+    /// Where its connections go, for a port that stands for one of the host's. Otherwise clients say.
+    pub leads_to: Option<SocketAddr>,
+}
+
+struct Client {
+    /// The program that connected and those that started it, under each name that they have.
+    programs: Vec<String>,
+    seat: Seat,
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Gate {
+    /// Reads the credentials, whose lifetimes start now.
+    pub fn new(monitor: Shared, options: Options) -> Result<Arc<Self>, String> {
+        let loaded = monitor.lock()?.loaded().clone();
+        let policy = loaded.policy();
+        Ok(Arc::new(Self {
+            credentials: Credentials::read(policy, options.scope)?,
+            authority: reach::may_inspect(policy, options.scope).then(Authority::new).transpose()?,
+            reaches: reach::Reaches::default(),
+            meters: meters::Meters::new(policy, options.scope),
+            refusals: refusals::Refusals::default(),
+            begun: OnceLock::new(),
+            ids: (format!("gate-{}", &system::token()?[..8]), AtomicU64::new(0)),
+            monitor,
+            loaded,
+            options,
+        }))
+    }
+
+    /// What a client must trust, as PEM: the gate's own authority and then the machine's. `None` if it only tunnels.
+    pub fn certificates(&self) -> Option<String> {
+        self.authority.as_ref().map(Authority::bundle)
+    }
+
+    /// The gate cannot see which files its clients have read, so it takes them to have read all that they may.
+    pub fn begin(&self) -> Result<(), String> {
+        let begin = || {
+            let (policy, scope) = (self.loaded.policy(), self.options.scope);
+            let mut labels = if policy.labels.is_empty() { Vec::new() } else { labels_of_files(policy, scope) };
+            labels.sort();
+            labels.dedup();
+            if labels.is_empty() {
+                return Ok(());
+            }
+            self.turn(|turn| turn.submit(Event { labels, ..Event::message("system", String::new()) })).map(drop)
+        };
+        self.begun.get_or_init(begin).clone()
+    }
+
+    fn turn<T>(&self, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
+        let (mut monitor, session) = (self.monitor.lock()?, &self.options.session);
+        monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+    }
+
+    /// Adds a record to the audit log. `details` is an object.
+    pub fn audit(&self, kind: &str, mut details: serde_json::Value) -> Result<(), String> {
+        details["session"] = self.options.session.clone().into();
+        self.monitor.lock()?.audit(kind, details)
+    }
+
+    /// Serves on a thread of its own until the process ends. `processes` is the /proc in which the clients are.
+    pub fn serve(self: &Arc<Self>, doors: Vec<Door>, processes: Option<File>) -> Result<(), String> {
+        let cannot = |error: std::io::Error| format!("cannot start the gate: {error}");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let finder =
+            processes.and_then(|processes| programs::Finder::new(processes, self.loaded.policy())).map(Arc::new);
+        let crowd = Crowd::new(system::open_more_files());
+        for Door { listener, leads_to } in doors {
+            let _context = runtime.enter();
+            let listener =
+                listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)).map_err(cannot)?;
+            runtime.spawn(self.clone().attend(listener, leads_to, crowd.clone(), finder.clone()));
+        }
+        system::spawn(move || runtime.block_on(std::future::pending::<()>())).map(drop).map_err(cannot)
+    }
+
+    async fn attend(
+        self: Arc<Self>,
+        listener: TcpListener,
+        leads_to: Option<SocketAddr>,
+        crowd: Crowd,
+        finder: Option<Arc<programs::Finder>>,
+    ) {
+        loop {
+            let Ok((stream, peer)) = listener.accept().await else {
+                // Out of descriptors, until some client leaves.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let (gate, finder) = (self.clone(), finder.clone());
+            crowd.admit(peer.ip(), |seat| async move {
+                let programs = match (finder, stream.local_addr()) {
+                    (Some(finder), Ok(own)) => {
+                        let find = move || finder.programs(peer.port(), own.port());
+                        tokio::task::spawn_blocking(find).await.unwrap_or_default()
+                    }
+                    _ => Vec::new(),
+                };
+                _ = gate.converse(stream, Arc::new(Client { programs, seat }), leads_to).await;
+            });
+            // A flood of new clients must leave time for those that are here.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn converse(
+        self: Arc<Self>,
+        mut stream: TcpStream,
+        client: Arc<Client>,
+        leads_to: Option<SocketAddr>,
+    ) -> std::io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut first = [0];
+        let opened = if let Some(to) = leads_to {
+            let to = Destination { name: None, address: address::number(to.ip()), port: to.port(), program: None };
+            self.open(&client, to).await.ok().map(|passage| (stream, Vec::new(), passage))
+        } else if tokio::time::timeout(HANDSHAKE, stream.peek(&mut first)).await?? == 1 && first[0] == socks::VERSION {
+            socks::negotiate(&self, &client, &mut stream).await?.map(|passage| (stream, Vec::new(), passage))
+        } else {
+            http::serve(&self, &client, stream, None).await
+        };
+        match opened {
+            Some((stream, early, passage)) => self.pass(&client, stream, early, passage).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! From a name to its addresses.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use polc_lang::pattern::{address, host};
+use polc_lang::request::Destination;
+use polc_lang::text::quote;
+
+/// The names that `--hosts` pins.
+#[derive(Clone, Default)]
+pub struct Names(HashMap<String, Vec<u128>>);
+
+impl Names {
+    /// The format of hosts(5).
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut pinned: HashMap<_, Vec<_>> = HashMap::new();
+        for (number, line) in (1..).zip(text.lines()) {
+            let mut words = line.split('#').next().unwrap_or_default().split_whitespace().peekable();
+            let Some(first) = words.next() else { continue };
+            let address = first.parse::<IpAddr>().ok().filter(|_| words.peek().is_some());
+            let address = address.ok_or_else(|| format!("line {number} is not an address and its names"))?;
+            for name in words {
+                let name = host::normal_name(name).map_err(|why| format!("line {number}: {why}"))?;
+                pinned.entry(name).or_default().push(address::number(address));
+            }
+        }
+        Ok(Self(pinned))
+    }
+
+    /// The addresses that are known without asking anyone.
+    pub(super) fn known(&self, destination: &Destination) -> Option<Vec<u128>> {
+        match destination.name.as_deref() {
+            None => Some(vec![destination.address]),
+            Some(name) if self.0.contains_key(name) => self.0.get(name).cloned(),
+            Some(host::LOCALHOST) => Some(vec![address::LOOPBACK_V4, address::LOOPBACK_V6]),
+            Some(_) => None,
+        }
+    }
+}
+
+/// IPv4 comes first, since many machines have an IPv6 address and no route.
+pub(super) async fn look_up(name: &str) -> Result<Vec<u128>, String> {
+    let found = tokio::net::lookup_host((name, 0)).await;
+    let found = found.map_err(|error| format!("cannot resolve {}: {error}", quote(name)))?;
+    let mut addresses: Vec<IpAddr> = found.map(|found| found.ip().to_canonical()).collect();
+    addresses.sort_by_key(IpAddr::is_ipv6);
+    addresses.dedup();
+    Ok(addresses.into_iter().map(address::number).collect())
+}
+
+fn is_local(destination: &Destination) -> bool {
+    destination.name.as_deref().is_none_or(|name| name == host::LOCALHOST)
+        && address::loopback().contains(destination.address)
+}
+
+/// Whether a Host header or a TLS name means this destination.
+pub(super) fn agrees(given: &str, destination: &Destination) -> bool {
+    Destination::parse(given, destination.port).is_ok_and(|given| {
+        let is_same = given.name == destination.name && (given.name.is_some() || given.address == destination.address);
+        given.port == destination.port && (is_same || is_local(&given) && is_local(destination))
+    })
+}

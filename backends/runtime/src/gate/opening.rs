@@ -1,0 +1,56 @@
+//! Which host the first bytes of a connection are meant for.
+
+use rustls::server::Acceptor;
+
+const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+/// A handshake record, and the major version of every TLS.
+const TLS: [u8; 2] = [0x16, 0x03];
+pub const MOST_HEADERS: usize = 100;
+
+#[derive(Debug, PartialEq)]
+pub enum Opening {
+    Tls(Option<String>),
+    /// With each host that the request names.
+    Http(Vec<String>),
+    Malformed,
+    Other,
+}
+
+/// `None` if more bytes are needed.
+pub fn classify(bytes: &[u8]) -> Option<Opening> {
+    match bytes {
+        _ if TLS.starts_with(bytes) => None,
+        _ if bytes.starts_with(&TLS) => greeting(bytes),
+        _ => head(bytes),
+    }
+}
+
+fn greeting(mut bytes: &[u8]) -> Option<Opening> {
+    let mut acceptor = Acceptor::default();
+    while !bytes.is_empty() {
+        match acceptor.read_tls(&mut bytes).ok().map(|_| acceptor.accept()) {
+            Some(Ok(Some(hello))) => return Some(Opening::Tls(hello.client_hello().server_name().map(str::to_owned))),
+            Some(Ok(None)) => {}
+            Some(Err(_)) | None => return Some(Opening::Malformed),
+        }
+    }
+    None
+}
+
+fn head(bytes: &[u8]) -> Option<Opening> {
+    let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let mut request = httparse::Request::new(&mut headers);
+    let parsed = request.parse(bytes);
+    let could_be_method = |method: &&str| method.as_bytes().starts_with(bytes) || request.method == Some(*method);
+    match parsed {
+        Ok(httparse::Status::Complete(_)) => {
+            let hosts = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("host"));
+            let hosts = hosts.map(|header| String::from_utf8_lossy(header.value).into_owned());
+            let target = request.path.and_then(|target| target.parse::<hyper::Uri>().ok());
+            Some(Opening::Http(hosts.chain(target.and_then(|it| Some(it.authority()?.to_string()))).collect()))
+        }
+        Ok(httparse::Status::Partial) if request.version.is_some() || METHODS.iter().any(could_be_method) => None,
+        Err(_) if request.version.is_some() => Some(Opening::Malformed),
+        Ok(httparse::Status::Partial) | Err(_) => Some(Opening::Other),
+    }
+}

@@ -1,0 +1,126 @@
+//! What a policy says about a host and port before any request is made.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Mutex;
+
+use polc_lang::pattern::address;
+use polc_lang::pattern::host::Hosts;
+use polc_lang::policy::{Effect, Policy, Rule, Scope, Selector, Target, Verb};
+use polc_lang::region::{Field, Point, Region};
+use polc_lang::request::{Destination, Request};
+
+use super::locked;
+
+const MOST_REMEMBERED: usize = 4_096;
+/// A grant with more ports than this is reached through the proxy alone.
+const MOST_FORWARDED: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub has_grant: bool,
+    pub has_http_grant: bool,
+    /// Whether an `http` restriction or limit could apply, now or after some history.
+    pub has_http_restriction: bool,
+    pub has_credential: bool,
+}
+
+/// A name, an address and a port.
+type Key = (Option<String>, u128, u16);
+
+#[derive(Default)]
+pub struct Reaches(Mutex<HashMap<Key, Reach>>);
+
+fn rules(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Rule> + Clone {
+    policy.rules.iter().filter(move |rule| scope.includes(rule.block) && rule.selector.concerns(Verb::Http))
+}
+
+fn grants(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> + Clone {
+    rules(policy, scope).filter(|rule| rule.effect == Effect::Allow).map(|rule| &rule.selector)
+}
+
+fn is_http(selector: &&Selector) -> bool {
+    selector.verbs == [Verb::Http]
+}
+
+fn http_restrictions(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> {
+    let limits = policy.limits.iter().filter(move |limit| scope.includes(limit.block)).map(|limit| &limit.selector);
+    let restrictions = rules(policy, scope).filter(|rule| rule.effect != Effect::Allow).map(|rule| &rule.selector);
+    restrictions.chain(limits).filter(is_http)
+}
+
+fn credentials(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> {
+    policy.credentials.iter().filter(move |it| scope.includes(it.block)).flat_map(|it| &it.applies_to)
+}
+
+pub fn grants_any(policy: &Policy, scope: Scope) -> bool {
+    grants(policy, scope).next().is_some()
+}
+
+pub fn can_ask(policy: &Policy, scope: Scope) -> bool {
+    rules(policy, scope).any(|rule| rule.approver.is_some())
+}
+
+pub fn may_inspect(policy: &Policy, scope: Scope) -> bool {
+    let mut about_requests =
+        grants(policy, scope).filter(is_http).chain(http_restrictions(policy, scope)).chain(credentials(policy, scope));
+    grants_any(policy, scope) && about_requests.next().is_some()
+}
+
+fn place(destination: &Destination) -> Point {
+    let host = destination.name.as_deref().unwrap_or_default();
+    Point::default().with_text(Field::Host, host).with_number(Field::Port, destination.port)
+}
+
+impl Reaches {
+    pub fn of(&self, policy: &Policy, scope: Scope, destination: &Destination) -> Reach {
+        let mut known = locked(&self.0);
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        *known.entry((destination.name.clone(), destination.address, destination.port)).or_insert_with(|| {
+            let at_address = place(destination).with_number(Field::Address, destination.address);
+            let anywhere = if destination.name.is_some() { place(destination) } else { at_address.clone() };
+            let meets = |selector: &Selector, point| selector.region(Verb::Http).given(point) != Region::FALSE;
+            Reach {
+                has_grant: grants(policy, scope).any(|grant| meets(grant, &anywhere)),
+                has_http_grant: grants(policy, scope).filter(is_http).any(|grant| meets(grant, &anywhere)),
+                has_http_restriction: http_restrictions(policy, scope).any(|it| meets(it, &at_address)),
+                has_credential: credentials(policy, scope).any(|it| meets(it, &at_address)),
+            }
+        })
+    }
+}
+
+/// For each grant with `at` that could hold a request, an address at which it does.
+pub fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Vec<u128> {
+    let Some(point) = request.destination().map(place) else { return Vec::new() };
+    let has_at = |grant: &&Selector| grant.targets.iter().filter_map(Target::endpoint).any(|it| it.at.is_some());
+    let always = rules(policy, scope).filter(|rule| rule.effect == Effect::Deny && rule.condition.is_none());
+    let denied = || {
+        let connections = always.clone().filter(|rule| !is_http(&&rule.selector));
+        Region::any(connections.map(|rule| rule.selector.region(Verb::Http).given(&point)))
+    };
+    let open = grants(policy, scope).filter(has_at).map(|grant| grant.region(request.verb()).given(&point));
+    let found = open.filter(|open| *open != Region::FALSE).filter_map(|open| open.without(&denied()).find().ok()?);
+    found.filter_map(|point| point.number(Field::Address)).collect()
+}
+
+/// The ports of the host's loopback that grants name. A sandbox has them on its own, for clients that use no proxy.
+pub fn forwarded_ports(policy: &Policy, scope: Scope) -> BTreeSet<SocketAddr> {
+    let mut ports = BTreeSet::new();
+    for endpoint in grants(policy, scope).flat_map(|grant| &grant.targets).filter_map(Target::endpoint) {
+        let has = |loopback| match &endpoint.hosts {
+            Hosts::Localhost => true,
+            Hosts::Addresses(addresses) => addresses.contains(loopback),
+            Hosts::Any | Hosts::Names(_) => false,
+        };
+        if endpoint.ports.numbers().nth(MOST_FORWARDED).is_none() {
+            for port in endpoint.ports.numbers().map(|port| port as u16) {
+                ports.extend(has(address::LOOPBACK_V4).then(|| SocketAddr::from((Ipv4Addr::LOCALHOST, port))));
+                ports.extend(has(address::LOOPBACK_V6).then(|| SocketAddr::from((Ipv6Addr::LOCALHOST, port))));
+            }
+        }
+    }
+    ports.into_iter().take(2 * MOST_FORWARDED).collect()
+}

@@ -1,0 +1,78 @@
+//! SOCKS5 as RFC 1928 has it: `CONNECT`, with no authentication.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use hyper::StatusCode;
+use polc_lang::request::Destination;
+use polc_lang::text::quote;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::passage::Passage;
+use super::{Client, Gate, HANDSHAKE};
+
+pub const VERSION: u8 = 5;
+const NO_AUTHENTICATION: u8 = 0;
+const NO_ACCEPTABLE_METHOD: u8 = 0xff;
+const CONNECT: u8 = 1;
+const IPV4: u8 = 1;
+const NAME: u8 = 3;
+const IPV6: u8 = 4;
+
+#[derive(Clone, Copy)]
+enum Reply {
+    Succeeded = 0,
+    NotAllowed = 2,
+    HostUnreachable = 4,
+    CommandNotSupported = 7,
+}
+
+async fn fixed<const LENGTH: usize>(stream: &mut TcpStream) -> io::Result<[u8; LENGTH]> {
+    let mut bytes = [0; LENGTH];
+    stream.read_exact(&mut bytes).await.map(|_| bytes)
+}
+
+async fn counted(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; stream.read_u8().await?.into()];
+    stream.read_exact(&mut bytes).await.map(|_| bytes)
+}
+
+/// The command, and its host and port.
+async fn hear(stream: &mut TcpStream) -> io::Result<(u8, String)> {
+    stream.read_u8().await?;
+    let is_welcome = counted(stream).await?.contains(&NO_AUTHENTICATION);
+    stream.write_all(&[VERSION, if is_welcome { NO_AUTHENTICATION } else { NO_ACCEPTABLE_METHOD }]).await?;
+    let [VERSION, command, _, kind] = fixed(stream).await? else { return Err(io::ErrorKind::InvalidData.into()) };
+    let host = match kind {
+        IPV4 if is_welcome => IpAddr::from(fixed::<4>(stream).await?).to_string(),
+        IPV6 if is_welcome => IpAddr::from(fixed::<16>(stream).await?).to_string(),
+        NAME if is_welcome => String::from_utf8_lossy(&counted(stream).await?).into_owned(),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    let port = stream.read_u16().await?;
+    Ok((
+        command,
+        host.parse().map_or_else(|_| format!("{host}:{port}"), |address| SocketAddr::new(address, port).to_string()),
+    ))
+}
+
+/// The protocol has no room for a reason, which is in the log and in the list at the end.
+pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut TcpStream) -> io::Result<Option<Passage>> {
+    let (command, target) = tokio::time::timeout(HANDSHAKE, hear(stream)).await??;
+    let refuse = |reply, reason: String| {
+        gate.refuse(StatusCode::BAD_REQUEST, &format!("SOCKS to {}", quote(&target)), reason);
+        Err(reply)
+    };
+    let opened = match Destination::parse(&target, 0) {
+        _ if command != CONNECT => refuse(Reply::CommandNotSupported, "the gate only makes TCP connections".to_owned()),
+        Err(reason) => refuse(Reply::NotAllowed, reason),
+        Ok(to) => gate.open(client, to).await.map_err(|failure| match failure.status {
+            StatusCode::BAD_GATEWAY => Reply::HostUnreachable,
+            _ => Reply::NotAllowed,
+        }),
+    };
+    let reply = opened.as_ref().map_or_else(|reply| *reply, |_| Reply::Succeeded);
+    stream.write_all(&[VERSION, reply as u8, 0, IPV4, 0, 0, 0, 0, 0, 0]).await?;
+    Ok(opened.ok())
+}

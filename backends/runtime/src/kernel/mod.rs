@@ -1,0 +1,106 @@
+//! The system calls that the standard library and `nix` lack, or offer only as unsafe.
+
+#![allow(unsafe_code)]
+
+pub mod mounts;
+pub mod process;
+pub mod signals;
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+
+fn checked(result: impl Into<libc::c_long>) -> io::Result<libc::c_long> {
+    Some(result.into()).filter(|result| *result >= 0).ok_or_else(io::Error::last_os_error)
+}
+
+/// # Safety
+///
+/// `result` is what a call that opens a descriptor has just returned.
+unsafe fn opened(result: libc::c_long) -> io::Result<File> {
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    checked(result).map(|descriptor| unsafe { File::from_raw_fd(descriptor as RawFd) })
+}
+
+pub fn landlock_abi() -> io::Result<u8> {
+    const LANDLOCK_CREATE_RULESET_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the call takes a null pointer and a size of 0, and only returns a number.
+    let abi = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0_usize,
+            LANDLOCK_CREATE_RULESET_VERSION,
+        )
+    };
+    checked(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
+}
+
+fn open_path(path: &str, flags: libc::c_int) -> io::Result<File> {
+    let path = CString::new(path)?;
+    // `struct open_how`: flags, mode, resolve.
+    let how: [u64; 3] = [(libc::O_PATH | libc::O_CLOEXEC | flags) as u64, 0, libc::RESOLVE_NO_SYMLINKS];
+    // SAFETY: both pointers are valid for the call, and the size is that of `how`.
+    unsafe { opened(libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, path.as_ptr(), &how, size_of_val(&how))) }
+}
+
+/// A handle on the path, or ELOOP if any part of it is a symbolic link.
+pub fn open_without_links(path: &str) -> io::Result<File> {
+    open_path(path, 0)
+}
+
+/// The same, but a link at the end is opened itself.
+pub fn open_entry(path: &str) -> io::Result<File> {
+    open_path(path, libc::O_NOFOLLOW)
+}
+
+/// Whether a directory in the upper layer of an overlay hides all that is beneath it in the lower.
+pub fn is_opaque(directory: &Path) -> io::Result<bool> {
+    let (path, mut value) = (CString::new(directory.as_os_str().as_bytes())?, [0_u8; 1]);
+    // SAFETY: both strings end with NUL, and the size is that of `value`.
+    let length =
+        unsafe { libc::lgetxattr(path.as_ptr(), c"user.overlay.opaque".as_ptr(), value.as_mut_ptr().cast(), 1) };
+    match checked(length as libc::c_long) {
+        Err(error) if error.raw_os_error() == Some(libc::ENODATA) => Ok(false),
+        read => read.map(|_| value == *b"y"),
+    }
+}
+
+pub fn bring_up_loopback() -> io::Result<()> {
+    let socket = std::os::unix::net::UnixDatagram::unbound()?;
+    // SAFETY: all zeros is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l', b'o'].map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK) as libc::c_short;
+    // SAFETY: this request reads an `ifreq`.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+}
+
+/// One message on a socket that keeps messages apart.
+pub fn send(socket: &OwnedFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
+    let rights = [ControlMessage::ScmRights(descriptors)];
+    let rights = &rights[..usize::from(!descriptors.is_empty())];
+    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(message)], rights, MsgFlags::MSG_NOSIGNAL, None)?;
+    Ok(())
+}
+
+/// An empty message means that the other end has closed.
+pub fn receive(socket: &OwnedFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    const SCM_MAX_FD: usize = 253;
+    let (mut message, mut space) = (vec![0; 16 << 10], nix::cmsg_space!([RawFd; SCM_MAX_FD]));
+    let mut parts = [IoSliceMut::new(&mut message)];
+    let received = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let rights = received
+        .cmsgs()?
+        .filter_map(|it| if let ControlMessageOwned::ScmRights(rights) = it { Some(rights) } else { None });
+    // SAFETY: the kernel has just made these descriptors for this process.
+    let descriptors = rights.flatten().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }).collect();
+    let length = received.bytes;
+    message.truncate(length);
+    Ok((message, descriptors))
+}

@@ -1,0 +1,126 @@
+//! Starting processes, and taking from them what they may not have.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::RawFd;
+use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+
+use nix::sched::CloneFlags;
+use nix::unistd::Pid;
+
+use super::checked;
+
+/// Runs `work` as the first process of a new user and pid namespace, with only these descriptors beside the standard
+/// three. The copy has one thread and may allocate, so any other thread of this process must be at rest.
+pub fn start_in_namespaces(mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
+    let flags = (libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD) as libc::c_ulong;
+    // SAFETY: with no stack given this is a fork, and the copy never returns to code that owns what it closes.
+    unsafe {
+        let child = checked(libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize))?;
+        if child != 0 {
+            return Ok(Pid::from_raw(child as libc::pid_t));
+        }
+        kept.sort_unstable();
+        let starts = [3].into_iter().chain(kept.iter().map(|kept| kept + 1));
+        let gaps = starts.zip(kept.iter().map(|kept| kept - 1).chain([RawFd::MAX]));
+        if gaps
+            .filter(|(first, last)| first <= last)
+            .all(|(first, last)| libc::syscall(libc::SYS_close_range, first, last, 0) == 0)
+        {
+            _ = catch_unwind(AssertUnwindSafe(work));
+        }
+        libc::_exit(0)
+    }
+}
+
+/// Runs `work` in a new process that shares this one's memory, and returns once that has executed a program or ended.
+/// The caller has no other thread.
+pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
+    let mut stack = vec![0; 1 << 20];
+    let work = Box::new(|| {
+        work();
+        127
+    });
+    // SAFETY: this process waits meanwhile, and the stack is far larger than the work needs.
+    Ok(unsafe {
+        nix::sched::clone(work, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD))
+    }?)
+}
+
+pub fn close_standard_streams() {
+    // SAFETY: nothing owns these three, and the standard library takes a closed one for an empty one.
+    unsafe { libc::syscall(libc::SYS_close_range, 0, 2, 0) };
+}
+
+/// The status of a child that has ended or stopped, as waitpid(2) gives it. `nix` knows no real-time signals.
+pub fn reap(waits: bool) -> Option<(Pid, libc::c_int)> {
+    let (mut status, flags) = (0, libc::__WALL | if waits { 0 } else { libc::WNOHANG | libc::WUNTRACED });
+    // SAFETY: the pointer is to a live integer.
+    let child = unsafe { libc::waitpid(-1, &mut status, flags) };
+    (child > 0).then(|| (Pid::from_raw(child), status))
+}
+
+/// For the calling thread alone, unlike the C library's calls, which would look for threads that a copy does not have.
+pub fn change_account(uid: u32, gid: u32) -> io::Result<()> {
+    // SAFETY: the one pointer is to a list of no groups.
+    unsafe {
+        checked(libc::syscall(libc::SYS_setgroups, 0_usize, std::ptr::null::<libc::gid_t>()))?;
+        checked(libc::syscall(libc::SYS_setresgid, gid, gid, gid))?;
+        checked(libc::syscall(libc::SYS_setresuid, uid, uid, uid)).map(drop)
+    }
+}
+
+/// With none left here, not even root gains one by executing a program.
+pub fn empty_bounding_set() -> io::Result<()> {
+    // SAFETY: this option takes no pointers.
+    let drop_one =
+        |capability: libc::c_ulong| checked(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) });
+    match (0..).map(drop_one).find_map(Result::err) {
+        Some(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+pub fn drop_capabilities() -> io::Result<()> {
+    const LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+    let (header, sets) = ([LINUX_CAPABILITY_VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: this version takes a header of two words, and two sets of three.
+    checked(unsafe { libc::syscall(libc::SYS_capset, &header, &sets) }).map(drop)
+}
+
+pub fn load_filter(filter: &[u8]) -> io::Result<()> {
+    let length = u16::try_from(filter.len() / size_of::<libc::sock_filter>());
+    let length = length.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+    let program = libc::sock_fprog { len: length, filter: filter.as_ptr().cast_mut().cast() };
+    // SAFETY: the kernel only copies from the pointer, and `length` instructions are there.
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }).map(drop)
+}
+
+/// Loads the filter as the last step before `execve`, so that it need not allow what polc itself does.
+/// `on_refusal` is told if the kernel rejects it.
+pub fn filter_on_exec(command: &mut Command, filter: Vec<u8>, on_refusal: fn(io::Error) -> io::Error) {
+    // SAFETY: the command is started by `exec`, without a fork, so the closure runs in an ordinary process.
+    unsafe { command.pre_exec(move || load_filter(&filter).map_err(on_refusal)) };
+}
+
+/// A program with its arguments and variables, laid out so that executing it allocates nothing.
+pub struct Program<'a> {
+    name: &'a CString,
+    lists: [Vec<*const libc::c_char>; 2],
+}
+
+impl<'a> Program<'a> {
+    pub fn new(arguments: &'a [CString], variables: &'a [CString]) -> Option<Self> {
+        let list = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
+        Some(Self { name: arguments.first()?, lists: [arguments, variables].map(list) })
+    }
+
+    /// Searches this process's PATH, and returns only on failure.
+    pub fn execute(&self) -> io::Error {
+        // SAFETY: each list ends with a null pointer, and its strings outlive `self`.
+        unsafe { libc::execvpe(self.name.as_ptr(), self.lists[0].as_ptr(), self.lists[1].as_ptr()) };
+        io::Error::last_os_error()
+    }
+}

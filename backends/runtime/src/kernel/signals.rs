@@ -1,0 +1,45 @@
+//! What a process does with signals.
+
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+static PIPE: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn write_number(signal: libc::c_int) {
+    let (errno, byte) = (Errno::last_raw(), [signal as u8]);
+    // SAFETY: one byte is there, and `write` may be called in a handler.
+    unsafe { libc::write(PIPE.load(Ordering::Relaxed), byte.as_ptr().cast(), 1) };
+    Errno::set_raw(errno);
+}
+
+/// From now on the signal's number is written to the pipe, which must stay open until it is [`reset`].
+pub fn forward(signal: Signal, pipe: RawFd) {
+    PIPE.store(pipe, Ordering::Relaxed);
+    // SAFETY: the handler only writes.
+    _ = unsafe {
+        sigaction(signal, &SigAction::new(SigHandler::Handler(write_number), SaFlags::SA_RESTART, SigSet::empty()))
+    };
+}
+
+pub fn reset(signal: libc::c_int) {
+    // SAFETY: the default action runs no code of this program.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Takes the signal's default action.
+pub fn suffer(signal: libc::c_int) {
+    reset(signal);
+    _ = SigSet::all().thread_unblock();
+    // SAFETY: this takes no pointers.
+    unsafe { libc::raise(signal) };
+}
+
+/// Whether the signal, which is blocked, was waiting. It no longer is.
+pub fn take(signal: Signal) -> bool {
+    let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the set and the time are live, and the details may be left out.
+    unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) > 0 }
+}

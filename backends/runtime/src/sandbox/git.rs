@@ -1,0 +1,83 @@
+//! What git needs in order to work in a sandbox.
+
+use std::path::{Path, PathBuf};
+
+use polc_lang::eval::{Ground, Session};
+use polc_lang::pattern::path;
+use polc_lang::policy::{Policy, Scope, Verb};
+use polc_lang::request::Request;
+use polc_lang::text::quote;
+use polc_targets::launcher::{Files, Mount, Shape};
+
+use super::environment::Variables;
+use super::orders::{Kit, kit_directory};
+use crate::paths::{existing, linked_repository};
+use crate::system::small_file;
+
+pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
+    let is_unreachable =
+        |repository: &String| files.mount_at(workspace).is_writable() && !files.is_readable(repository);
+    let repository = quote(&linked_repository(workspace).filter(is_unreachable)?);
+    Some(format!("git will not work here, since the repository is in {repository}; `import \"std/git\"` grants it"))
+}
+
+/// The lines that say who the user is.
+fn identity(configuration: &str) -> impl Iterator<Item = &str> {
+    let mut is_user = false;
+    configuration.lines().map(str::trim).filter(move |line| {
+        is_user = if line.starts_with('[') { line.eq_ignore_ascii_case("[user]") } else { is_user };
+        let key = line.split('=').next().unwrap_or_default().trim_end().to_ascii_lowercase();
+        is_user && matches!(&*key, "name" | "email") && !line.ends_with('\\')
+    })
+}
+
+/// A pattern of gitignore(5) for a masked file, from the top of its repository.
+fn pattern(file: &str) -> Option<String> {
+    let top = path::ancestors(file).skip(1).find(|directory| Path::new(directory).join(".git").exists());
+    let named = top.map_or(file.rsplit('/').next()?, |top| &file[path::subject(top).len()..]);
+    let escaped = named.chars().flat_map(|c| (!c.is_alphanumeric() && c != '/').then_some('\\').into_iter().chain([c]));
+    (!named.contains('\n')).then(|| escaped.chain(['\n']).collect())
+}
+
+/// git stops if the user's configuration cannot be read, cannot commit without the name in it, and cannot add a masked
+/// file. So it may get a configuration of its own, which passes over those files.
+pub fn configure(policy: &Policy, scope: Scope, files: &Files, variables: &mut Variables, kit: &mut Kit) {
+    let variable = |name: &str| variables.get(name).map(PathBuf::from);
+    let shared =
+        variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config"))).map(|it| it.join("git"));
+    let shared = |name: &str| shared.as_ref().map(|directory| directory.join(name));
+    let usual = || [shared("config"), variable("HOME").map(|home| home.join(".gitconfig"))];
+    let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
+    let configurations: Vec<String> = named.into_iter().flatten().filter_map(existing).collect();
+    let is_masked = |file: &&String| files.mounts.get(*file) == Some(&Mount::Hide(Shape::File));
+    let masked = files.masks.iter().filter(is_masked).filter(|file| path::is_within(file, &policy.anchors.workspace));
+    let mut ignored: String = masked.filter_map(|file| pattern(file)).collect();
+    if ignored.is_empty() && configurations.iter().all(|file| files.is_readable(file)) {
+        return;
+    }
+
+    let is_denied = |file: &str| {
+        let causes = Session::new(policy, scope).decide(&Request::Path(Verb::Read, file.to_owned())).causes;
+        causes.iter().any(|cause| !matches!(cause.ground, Ground::Default { .. }))
+    };
+    let (mut lines, directory) = (Vec::new(), kit_directory(files));
+    for file in &configurations {
+        if files.is_readable(file) {
+            lines.push(format!("[include]\npath = {}", quote(file)));
+        } else if let Some(text) = small_file(file).ok().filter(|_| !is_denied(file)) {
+            lines.extend(identity(&text).map(|line| format!("[user]\n{line}")));
+        }
+    }
+    let is_closed = |name| shared(name).and_then(existing).is_some_and(|file| !files.is_readable(&file));
+    if is_closed("attributes") {
+        lines.push("[core]\nattributesFile = \"\"".to_owned());
+    }
+    if !ignored.is_empty() || is_closed("ignore") {
+        let own = shared("ignore").and_then(existing).filter(|file| files.is_readable(file));
+        ignored.extend(own.and_then(|file| small_file(&file).ok()));
+        lines.push(format!("[core]\nexcludesFile = {directory}/gitignore"));
+        kit.insert("gitignore".to_owned(), ignored);
+    }
+    kit.insert("gitconfig".to_owned(), lines.join("\n") + "\n");
+    variables.insert("GIT_CONFIG_GLOBAL".to_owned(), format!("{directory}/gitconfig").into());
+}

@@ -1,0 +1,187 @@
+//! `polc run`: a command in namespaces of its own, under the launcher's plan.
+//!
+//! Three processes take part. This one, the supervisor, stays outside with the gate. The sandbox's first process makes
+//! the mounts and keeps the time, and takes all others along when it ends. Its child becomes the command.
+
+mod cgroups;
+mod command;
+mod environment;
+mod git;
+mod host;
+mod init;
+mod mounts;
+mod orders;
+mod placeholders;
+mod supervisor;
+
+use std::collections::BTreeSet;
+use std::ffi::{CString, OsString};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use polc_lang::linux::Arch;
+use polc_lang::policy::{Scope, SecretSource, Verb};
+use polc_lang::text::{Word, quote};
+use polc_targets::build::Build;
+use polc_targets::files::Rights;
+use polc_targets::job::{Job, Options};
+use polc_targets::launcher::{self, Account, Machine, Plan};
+
+use self::cgroups::Cgroups;
+use self::host::Host;
+use self::orders::Orders;
+pub use self::orders::{End, Ending};
+pub(crate) use self::placeholders::is_placeholder;
+pub use self::supervisor::{Namespaces, Running};
+use crate::gate::{self, Gate};
+use crate::kernel;
+use crate::monitor::Loaded;
+use crate::stage::Stage;
+
+/// The port of the gate inside the sandbox, unless the policy has another use for it.
+const USUAL_PORT: u16 = 3128;
+
+pub struct Setting {
+    pub scope: Scope,
+    /// The newest Landlock ABI to use.
+    pub abi: Option<u8>,
+    /// What the command may not change, whatever the policy says.
+    pub read_only: Vec<PathBuf>,
+    /// What it may not read either.
+    pub hidden: Vec<PathBuf>,
+}
+
+/// A plan for this machine, with the placeholders and cgroups that it counts on.
+pub struct Sandbox<'a> {
+    loaded: &'a Loaded,
+    scope: Scope,
+    options: Options,
+    abi: u8,
+    plan: Plan,
+    host: Host,
+    cgroups: Cgroups,
+}
+
+fn own_account() -> Account {
+    Account { uid: nix::unistd::geteuid().as_raw(), gid: nix::unistd::getegid().as_raw() }
+}
+
+fn guarded(loaded: &Loaded, setting: &Setting, cgroups: &Cgroups) -> Result<Vec<(String, Rights)>, String> {
+    let policy = loaded.policy();
+    let files = policy.credentials.iter().filter(|credential| credential.source.0 == SecretSource::File);
+    let secrets = files.filter_map(|credential| policy.anchors.resolve(&credential.source.1).ok().map(PathBuf::from));
+    let hidden = setting.hidden.iter().cloned().chain(secrets).map(|path| (path, Verb::FILES.into_iter().collect()));
+    let limits = (!cgroups.held.is_empty()).then(|| PathBuf::from(cgroups::ROOT));
+    let own = setting.read_only.iter().chain(&loaded.files).cloned().chain(limits);
+    let mut guarded = BTreeSet::new();
+    for (path, rights) in hidden.chain(own.map(|path| (path, Rights::from(Verb::Write) | Verb::Delete.into()))) {
+        let absolute = std::path::absolute(&path).map_err(crate::system::cannot("find", &path))?;
+        // Under its own name too, so that no link on the way can be replaced.
+        let is_plain = absolute.components().all(|part| part != std::path::Component::ParentDir);
+        let named = if is_plain { absolute.components().collect() } else { crate::paths::real(&absolute)? };
+        let named = named.into_os_string().into_string();
+        guarded.insert((
+            named.map_err(|name| format!("the name of {} is not UTF-8", quote(&name.to_string_lossy())))?,
+            rights,
+        ));
+    }
+    // A pipe that brought the policy is no file of the host.
+    Ok(guarded.into_iter().filter(|(path, _)| !path.starts_with("/dev/fd/") && !path.starts_with("/proc/")).collect())
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn plan(loaded: &'a Loaded, setting: &Setting, namespaces: &Namespaces) -> Result<Self, String> {
+        let abi = kernel::landlock_abi().map_err(|error| {
+            format!("this kernel has no Landlock ({error}); use Linux 5.13 or later with `landlock` in its `lsm=` list, or build for `oci`")
+        })?;
+        let abi = setting.abi.map_or(abi, |wanted| wanted.min(abi));
+        let arch = Arch::from_word(std::env::consts::ARCH).ok_or("polc has no syscall table for this processor")?;
+        let cgroups = Cgroups::create(&loaded.policy().sandbox_in(setting.scope).limits, namespaces.init);
+        let guarded = guarded(loaded, setting, &cgroups)?;
+        let machine = Machine { abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
+        let (host, options) = (Host::default(), options(loaded, setting.scope, arch));
+        let plan = launcher::plan(&job(loaded, setting.scope, &options, &host), &machine)?;
+        Ok(Self { loaded, scope: setting.scope, options, abi, plan, host, cgroups })
+    }
+
+    fn job(&self) -> Job<'_> {
+        job(self.loaded, self.scope, &self.options, &self.host)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let hint = git::unreachable_repository(&self.loaded.policy().anchors.workspace, &self.plan.files);
+        self.plan.warnings.iter().cloned().chain(hint).collect()
+    }
+
+    pub fn may_have_gaps(&self) -> bool {
+        self.plan.may_have_gaps(&self.job())
+    }
+
+    pub fn accounts(&self) -> Build {
+        self.plan.accounts(&self.job())
+    }
+
+    /// The gate's own address first, then the ports that stand for the host's.
+    fn doors(&self) -> Vec<SocketAddr> {
+        let forwarded = gate::forwarded_ports(self.loaded.policy(), self.scope);
+        let is_taken = |port: &u16| {
+            forwarded.iter().any(|to| to.port() == *port)
+                || self.plan.listening.as_ref().is_some_and(|own| own.binary_search(port).is_ok())
+        };
+        let port = (USUAL_PORT..=u16::MAX).find(|port| !is_taken(port)).unwrap_or(USUAL_PORT - 1);
+        [SocketAddr::from((Ipv4Addr::LOCALHOST, port))].into_iter().chain(forwarded).collect()
+    }
+
+    /// With a stage, the host's files are left as they are.
+    pub fn start(
+        mut self,
+        namespaces: Namespaces,
+        command: &[OsString],
+        gate: Arc<Gate>,
+        stage: Option<&mut Stage>,
+    ) -> Result<Running, String> {
+        let doors = self.doors();
+        let (variables, kit) = environment::prepare(self.loaded.policy(), self.scope, &self.plan, &gate, doors[0]);
+        let overlays =
+            stage.map(|stage| stage.lay_over(&self.plan.files, &self.job())).transpose()?.unwrap_or_default();
+        namespaces.forward_signals();
+        let mut placeholders = self.host.into_placeholders();
+        placeholders.create_all(&mut self.plan.files, &overlays, self.plan.account)?;
+        self.cgroups.enter(namespaces.init)?;
+        let texts = |texts: Vec<OsString>| -> Result<Vec<CString>, String> {
+            texts.into_iter().map(|text| CString::new(text.into_vec()).map_err(|error| error.to_string())).collect()
+        };
+        let Plan { files, sockets, listening, filter, account, limits, .. } = self.plan;
+        let orders = Orders {
+            account: Some(account).filter(|account| *account != own_account()),
+            directory: std::env::current_dir()
+                .map_err(|error| format!("cannot tell the current directory: {error}"))?
+                .into(),
+            command: texts(command.to_vec())?,
+            variables: texts(variables)?,
+            abi: self.abi,
+            doors: doors.clone(),
+            files,
+            overlays,
+            kit,
+            sockets,
+            listening,
+            filter,
+            limits,
+        };
+        Ok(namespaces.order(&orders, doors, gate, (placeholders, self.cgroups)))
+    }
+}
+
+fn options(loaded: &Loaded, scope: Scope, arch: Arch) -> Options {
+    let policy = loaded.policy();
+    let (task, tool) =
+        (scope.task.map(|it| policy.tasks[it].clone()), scope.tool.map(|it| policy.tools[it].written.clone()));
+    Options { task, tool, arch, root: Some("/".to_owned()), ..Options::default() }
+}
+
+fn job<'a>(loaded: &'a Loaded, scope: Scope, options: &'a Options, host: &'a Host) -> Job<'a> {
+    Job { policy: loaded.policy(), sources: &loaded.sources, scope, options, root: Some(host), image: None }
+}

@@ -1,0 +1,76 @@
+//! What the supervisor and the sandbox's first process tell each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CString, OsString};
+use std::net::SocketAddr;
+
+use nix::sys::signal::Signal;
+use polc_lang::policy::Resource;
+use polc_targets::launcher::{Account, Files};
+use serde::{Deserialize, Serialize};
+
+use crate::stage::Overlay;
+
+/// What the supervisor passes on to the command. A terminal stops a whole group for SIGTTIN and SIGTTOU by itself.
+pub const FORWARDED: [Signal; 10] = {
+    use Signal::*;
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT]
+};
+
+/// The files that polc gives the command, by name.
+pub type Kit = BTreeMap<String, String>;
+
+pub fn kit_directory(files: &Files) -> String {
+    format!("{}/.polc", files.shared_memory)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub files: Files,
+    pub overlays: Vec<Overlay>,
+    pub kit: Kit,
+    pub sockets: BTreeSet<String>,
+    pub listening: Option<Vec<u16>>,
+    pub doors: Vec<SocketAddr>,
+    pub abi: u8,
+    pub filter: Vec<u8>,
+    /// If it is another than the supervisor's.
+    pub account: Option<Account>,
+    pub limits: BTreeMap<Resource, u64>,
+    pub directory: OsString,
+    pub command: Vec<CString>,
+    pub variables: Vec<CString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// It comes with the sandbox's /proc, and a socket for each of these doors.
+    Doors(Vec<usize>),
+    Stopped(i32),
+    Ended(Ending),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    pub end: End,
+    /// Whether some program tried to reach the network without the gate.
+    pub went_around: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum End {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    /// Something outside took the mask off this path.
+    Unmasked(String),
+    /// The sandbox was ready, and executing the command gave this errno.
+    NotStarted(i32),
+    NotConfined(String),
+}
+
+impl From<End> for Ending {
+    fn from(end: End) -> Self {
+        Self { end, went_around: false }
+    }
+}

@@ -1,0 +1,176 @@
+//! The side that stays outside: it starts the namespaces, passes signals in, runs the gate and cleans up.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, PipeWriter, Write};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
+use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+
+use super::cgroups::Cgroups;
+use super::init::{Channels, USER_NAMESPACES};
+use super::orders::{End, Ending, FORWARDED, Orders, Report};
+use super::own_account;
+use super::placeholders::Placeholders;
+use crate::gate::{Door, Gate};
+use crate::kernel::{self, process, signals};
+
+/// A sandbox that waits for its orders. It ends when this is dropped, or when the thread that started it does.
+pub struct Namespaces {
+    pub(super) init: Pid,
+    orders: Option<PipeWriter>,
+    signals: PipeWriter,
+    reports: OwnedFd,
+}
+
+pub struct Running {
+    namespaces: Namespaces,
+    addresses: Vec<SocketAddr>,
+    gate: Arc<Gate>,
+    /// They are dropped after the namespaces, when nothing uses them any more.
+    _held: (Placeholders, Cgroups),
+}
+
+/// Root keeps every id that it has, so that files have their owners. Another account may map only itself.
+fn map_accounts(init: Pid) -> io::Result<()> {
+    let (account, file) = (own_account(), |name: &str| format!("/proc/{init}/{name}"));
+    let whole = |name: &str| {
+        let own = fs::read_to_string(format!("/proc/self/{name}"))?;
+        let rows = own.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+        let same = rows.filter_map(|row| Some(format!("{0} {0} {1}\n", row.first()?, row.get(2)?)));
+        fs::write(file(name), same.collect::<String>())
+    };
+    let single = |name: &str, id: u32| fs::write(file(name), format!("{id} {id} 1\n"));
+    if account.uid != 0 || whole("uid_map").is_err() {
+        single("uid_map", account.uid)?;
+    }
+    if account.uid != 0 || whole("gid_map").is_err() {
+        fs::write(file("setgroups"), "deny").and_then(|()| single("gid_map", account.gid))?;
+    }
+    Ok(())
+}
+
+impl Namespaces {
+    /// To be called while no other thread is at work. `streams` are the command's input and output, if not polc's own.
+    pub fn start(streams: Option<(OwnedFd, OwnedFd)>) -> Result<Self, String> {
+        let start = || {
+            let ((hears_orders, orders), (hears_signals, signals)) = (io::pipe()?, io::pipe()?);
+            let (reports, tells) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+            let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
+            kept.extend(streams.iter().flat_map(|(input, output)| [input.as_raw_fd(), output.as_raw_fd()]));
+            let channels = Channels { orders: hears_orders, signals: hears_signals, reports: tells, streams };
+            // If it were ignored, no child could be waited for.
+            signals::reset(libc::SIGCHLD);
+            let init = process::start_in_namespaces(kept, || channels.serve())?;
+            let namespaces = Self { init, orders: Some(orders), signals, reports };
+            map_accounts(init).map(|()| namespaces)
+        };
+        start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {USER_NAMESPACES}"))
+    }
+
+    pub(super) fn forward_signals(&self) {
+        FORWARDED.into_iter().for_each(|signal| signals::forward(signal, self.signals.as_raw_fd()));
+    }
+
+    pub(super) fn order(
+        mut self,
+        orders: &Orders,
+        addresses: Vec<SocketAddr>,
+        gate: Arc<Gate>,
+        held: (Placeholders, Cgroups),
+    ) -> Running {
+        // If the first process has failed or gets no orders, its report says so.
+        if let (Some(mut pipe), Ok(bytes)) = (self.orders.take(), postcard::to_stdvec(orders)) {
+            _ = pipe.write_all(&bytes);
+        }
+        Running { namespaces: self, addresses, gate, _held: held }
+    }
+}
+
+impl Drop for Namespaces {
+    fn drop(&mut self) {
+        FORWARDED.into_iter().for_each(|signal| signals::reset(signal as i32));
+        _ = kill(self.init, Signal::SIGKILL);
+        while nix::sys::wait::waitpid(self.init, None) == Err(nix::errno::Errno::EINTR) {}
+    }
+}
+
+impl Running {
+    /// Gives what kills the command, from any thread.
+    pub fn killer(&self) -> Result<impl FnOnce() + Send + use<>, String> {
+        let mut pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
+        Ok(move || _ = pipe.write_all(&[Signal::SIGKILL as u8]))
+    }
+
+    /// Returns once nothing is left of the sandbox.
+    pub fn wait(self) -> Ending {
+        let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
+            .into_iter()
+            .find(|stream| tcgetpgrp(stream) == Ok(getpgrp()))
+            .and_then(|stream| stream.try_clone_to_owned().ok());
+        let ending = self.supervise(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
+        drop(self);
+        // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
+        if let Some(terminal) =
+            terminal.filter(|it| tcgetpgrp(it).is_ok_and(|group| nix::sys::signal::killpg(group, None).is_err()))
+        {
+            _ = SigSet::from(Signal::SIGTTOU).thread_block().and_then(|()| tcsetpgrp(terminal, getpgrp()));
+        }
+        ending
+    }
+
+    fn supervise(&self, has_terminal: bool) -> Result<Ending, String> {
+        let (mut doors, mut processes): (Vec<Door>, Option<File>) = (Vec::new(), None);
+        loop {
+            let sources = doors.iter().map(|door| door.listener.as_fd()).chain([self.namespaces.reports.as_fd()]);
+            let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+            if poll(&mut sources, PollTimeout::NONE).is_err() {
+                continue;
+            }
+            // Most commands never use the gate, so it starts with its first client.
+            if sources[..doors.len()].iter().any(|door| door.any() == Some(true)) {
+                self.gate.serve(std::mem::take(&mut doors), processes.take())?;
+                continue;
+            }
+            let (message, descriptors) = match kernel::receive(&self.namespaces.reports) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                received => received.map_err(|error| format!("cannot hear from the sandbox: {error}"))?,
+            };
+            match postcard::from_bytes(&message) {
+                Ok(Report::Doors(numbers)) => {
+                    let mut descriptors = descriptors.into_iter();
+                    processes = descriptors.next().map(File::from);
+                    let door = |(number, socket): (usize, OwnedFd)| Door {
+                        listener: socket.into(),
+                        leads_to: self.addresses.get(number).copied().filter(|_| number > 0),
+                    };
+                    doors = numbers.into_iter().zip(descriptors).map(door).collect();
+                }
+                // With no terminal, whoever stopped the command may wake it alone, and the gate must be there for it.
+                Ok(Report::Stopped(signal)) if signal == libc::SIGTSTP || signal == libc::SIGSTOP && has_terminal => {
+                    signals::suffer(signal);
+                    self.namespaces.forward_signals();
+                }
+                Ok(Report::Stopped(_)) => {}
+                Ok(Report::Ended(ending)) => return Ok(ending),
+                // The first process was killed, as it may be for want of memory.
+                Err(_) => return Ok(End::Signal(libc::SIGKILL).into()),
+            }
+        }
+    }
+}
+
+impl End {
+    /// Ends this process by the signal that ended the command, if one did.
+    pub fn imitate(&self) {
+        if let Self::Signal(signal) = self {
+            _ = setrlimit(Resource::RLIMIT_CORE, 0, 0).and_then(|()| nix::sys::prctl::set_dumpable(false));
+            signals::suffer(*signal);
+        }
+    }
+}

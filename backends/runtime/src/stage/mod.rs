@@ -1,0 +1,164 @@
+//! Staged output: a run writes into overlays, and a person decides later what reaches the real files.
+//!
+//! A stage is a directory with `stage.json`, the run's policy as `monitor.json`, and `N/upper` for the Nth tree.
+
+mod apply;
+mod changes;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufReader};
+use std::os::unix::fs::{MetadataExt, chown};
+use std::path::{Path, PathBuf};
+
+use polc_lang::pattern::path;
+use polc_lang::text::quote;
+use polc_targets::job::Job;
+use polc_targets::launcher::Files;
+use serde::{Deserialize, Serialize};
+
+pub use self::changes::{Change, Content};
+use crate::system::{cannot, create_directory};
+
+const MANIFEST: &str = "stage.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Overlay {
+    pub root: String,
+    pub upper: String,
+    pub work: String,
+}
+
+/// What tells one state of a file from another. The time of a change, unlike that of a write, cannot be set back.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Stamp {
+    #[serde(rename = "directory")]
+    Directory,
+    /// Inode, size, and the seconds and nanoseconds of the last change.
+    #[serde(untagged)]
+    Other(u64, u64, i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(found: &Metadata) -> Self {
+        if found.is_dir() {
+            Self::Directory
+        } else {
+            Self::Other(found.ino(), found.len(), found.ctime(), found.ctime_nsec())
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Manifest {
+    polc_stage: u32,
+    roots: Vec<String>,
+    /// All that was in those trees at the start.
+    files: BTreeMap<String, Stamp>,
+}
+
+/// No other process uses it while this lives.
+pub struct Stage {
+    pub directory: PathBuf,
+    manifest: Manifest,
+    _lock: File,
+}
+
+impl Stage {
+    fn locked(directory: &Path) -> Result<Self, String> {
+        let directory = directory.canonicalize().map_err(cannot("open", directory))?;
+        let lock = File::open(&directory).map_err(cannot("open", &directory))?;
+        lock.try_lock().map_err(|_| format!("{} is in use by another polc", quote(&directory.to_string_lossy())))?;
+        Ok(Self { directory, manifest: Manifest::default(), _lock: lock })
+    }
+
+    pub fn create(directory: &Path) -> Result<Self, String> {
+        create_directory(directory, 0o700)?;
+        let stage = Self::locked(directory)?;
+        match fs::read_dir(directory).map_err(cannot("read", directory))?.next() {
+            None => Ok(stage),
+            Some(_) => Err(format!(
+                "{} is not empty; promote or discard it, or name another",
+                quote(&directory.to_string_lossy())
+            )),
+        }
+    }
+
+    pub fn open(directory: &Path) -> Result<Self, String> {
+        let (stage, path) = (Self::locked(directory)?, directory.join(MANIFEST));
+        let read = || match serde_json::from_reader(BufReader::new(File::open(&path)?))? {
+            manifest @ Manifest { polc_stage: VERSION, .. } => Ok(manifest),
+            Manifest { polc_stage, .. } => {
+                Err(io::Error::other(format!("this polc reads version {VERSION} of it, not {polc_stage}")))
+            }
+        };
+        Ok(Self { manifest: read().map_err(cannot("read", &path))?, ..stage })
+    }
+
+    pub fn policy(&self) -> PathBuf {
+        self.directory.join(polc_targets::monitor::FILE_NAME)
+    }
+
+    fn layer(&self, number: usize, name: &str) -> PathBuf {
+        self.directory.join(format!("{number}/{name}"))
+    }
+
+    /// Makes an overlay for each tree of the host that the command can write, and notes what is in it now.
+    pub(crate) fn lay_over(&mut self, files: &Files, job: &Job) -> Result<Vec<Overlay>, String> {
+        let is_written = |named: &&String| {
+            let is_kernels = ["/dev", "/proc"].iter().any(|own| path::is_within(named, own));
+            files.mount_at(named).is_writable()
+                && !files.is_scratch(named)
+                && (!is_kernels || files.carried.iter().any(|it| path::is_within(named, it)))
+        };
+        let written: std::collections::BTreeSet<&String> =
+            files.mounts.keys().chain(&files.carried).filter(is_written).collect();
+        let mut overlays: Vec<Overlay> = Vec::new();
+        for root in written {
+            if overlays.iter().any(|outer| path::is_within(root, &outer.root)) {
+                continue;
+            }
+            let found = fs::symlink_metadata(root).map_err(cannot("examine", Path::new(root)))?;
+            if root == "/" || !found.is_dir() {
+                return Err(format!("{} cannot be staged; only a directory below `/` can", quote(root)));
+            }
+            let [upper, work] = ["upper", "work"].map(|name| self.layer(overlays.len(), name));
+            [&upper, &work].into_iter().try_for_each(|layer| create_directory(layer, 0o700))?;
+            // The top of an overlay has the upper layer's mode and owner. Only root can give it away.
+            _ = chown(&upper, Some(found.uid()), Some(found.gid()));
+            fs::set_permissions(&upper, found.permissions()).map_err(cannot("create", &upper))?;
+            let directory = self.directory.clone();
+            let mut walk = ignore::WalkBuilder::new(root);
+            walk.standard_filters(false).same_file_system(true).filter_entry(move |entry| entry.path() != directory);
+            // What cannot be examined will count as changed.
+            let stamps = walk
+                .build()
+                .flatten()
+                .filter_map(|it| Some((it.path().to_str()?.to_owned(), (&it.metadata().ok()?).into())));
+            self.manifest.files.extend(stamps);
+            let [upper, work] = [upper, work].map(|layer| layer.to_string_lossy().into_owned());
+            overlays.push(Overlay { root: root.clone(), upper, work });
+        }
+        self.manifest.polc_stage = VERSION;
+        self.manifest.roots = overlays.iter().map(|overlay| overlay.root.clone()).collect();
+        let write = |path: PathBuf, text: String| fs::write(&path, text).map_err(cannot("write", &path));
+        write(self.policy(), polc_targets::monitor::bundle(job))?;
+        write(
+            self.directory.join(MANIFEST),
+            serde_json::to_string(&self.manifest).map_err(|error| error.to_string())?,
+        )?;
+        Ok(overlays)
+    }
+
+    pub fn discard(self) -> Result<(), String> {
+        // The kernel and the command may both have left directories that their owner cannot open.
+        let mut pending = vec![self.directory.clone()];
+        while let Some(directory) = pending.pop() {
+            let entries = changes::entries(&directory).map_err(cannot("remove", &directory))?;
+            pending
+                .extend(entries.into_iter().filter(|(_, found)| found.is_dir()).map(|(name, _)| directory.join(name)));
+        }
+        fs::remove_dir_all(&self.directory).map_err(cannot("remove", &self.directory))
+    }
+}

@@ -1,0 +1,102 @@
+//! The command's account and limits, and the syscalls that no policy can give it.
+
+use std::collections::BTreeMap;
+
+use polc_lang::linux;
+use polc_lang::policy::{Isolation, Resource, Setting};
+use polc_lang::ranges::Ranges;
+use polc_lang::region::{Field, Region};
+
+use super::{Account, Machine, SOCKETS_SINCE};
+use crate::job::Job;
+use crate::landlock::Scoped;
+use crate::ledger::{Ledger, Subject, Verdict};
+use crate::oci::settings::look_up;
+
+const DELEGATE: &str = "start polc in a cgroup of its own, as `systemd-run --user --scope -p Delegate=yes` does";
+
+/// Gives the account, and the limits that no cgroup holds.
+pub fn settle(
+    job: &Job,
+    machine: &Machine,
+    ledger: &mut Ledger,
+    warnings: &mut Vec<String>,
+) -> (Account, BTreeMap<Resource, u64>) {
+    let (mut sandbox, own) = (job.policy.sandbox_in(job.scope), machine.account);
+    let wanted = sandbox.user.as_ref().map_or(Ok(own), |user| look_up(user, job.root));
+    let account = wanted.clone().ok().filter(|_| own.uid == 0).unwrap_or(own);
+    sandbox.limits.retain(|resource, _| !machine.cgroups.contains(resource));
+
+    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
+        let mut in_part = |what: &str| {
+            warnings.push(format!("with no cgroup, {what}; {DELEGATE}"));
+            Verdict::elsewhere(format!("only a cgroup holds it; here {what}"))
+        };
+        let verdict = match (&entry.setting, &wanted) {
+            (Setting::User(_), Err(reason)) => Verdict::gap(reason, None, &["give the user as numbers"]),
+            (Setting::User(_), Ok(wanted)) if *wanted != account => Verdict::gap(
+                format!("only root can start a command as another account, and this is {}:{}", own.uid, own.gid),
+                None,
+                &["start polc as that account, or as root"],
+            ),
+            (Setting::Limit(resource, _), _) if machine.cgroups.contains(resource) => Verdict::exact(),
+            (Setting::Limit(Resource::Memory, _), _) => {
+                in_part("`memory` bounds the private memory of each process, and not their sum")
+            }
+            (Setting::Limit(Resource::Cpus, thousandths), _) if thousandths % 1_000 != 0 => {
+                in_part("`cpus` is rounded up to whole processors")
+            }
+            (Setting::Limit(Resource::Processes, _), _) if account.uid == 0 => Verdict::gap(
+                "there is no cgroup to use, and the kernel counts root's processes in no other way",
+                None,
+                &["give the sandbox a `user`", DELEGATE],
+            ),
+            (Setting::Isolation(isolation), _) if *isolation > Isolation::Native => Verdict::gap(
+                format!("its isolation is `native`, which is weaker than `{isolation}`"),
+                None,
+                &["build for a target that isolates so much, such as `oci` for `container`"],
+            ),
+            (Setting::User(_) | Setting::Limit(..) | Setting::Scratch { .. } | Setting::Isolation(_), _) => {
+                Verdict::exact()
+            }
+        };
+        ledger.record(Subject::Setting(index), None, verdict);
+    }
+    warnings.dedup();
+    (account, sandbox.limits)
+}
+
+/// The calls that would get around the launcher, each with a phrase for it.
+pub fn refused_calls(abi: u8, limits: &BTreeMap<Resource, u64>) -> Vec<(Region, &'static str)> {
+    const TIOCSTI: u128 = 0x5412;
+    const TIOCLINUX: u128 = 0x541c;
+    const AF_UNIX: u128 = 1;
+    const AF_VSOCK: u128 = 40;
+    const SOCK_DGRAM: u128 = 2;
+    /// A Unix socket of this type is a datagram socket.
+    const SOCK_RAW: u128 = 3;
+    let call = |name| {
+        Region::numbers(Field::Syscall, linux::syscall(name).map(|it| Ranges::one(it.index)).unwrap_or_default())
+    };
+    let with = |name, argument, mask, values: &[u128]| {
+        call(name).and(&Region::argument(argument, mask, values.iter().map(|value| (*value, *value)).collect()))
+    };
+    let int = u64::from(u32::MAX);
+    let mut refused = vec![
+        (with("ioctl", 1, int, &[TIOCSTI, TIOCLINUX]), "typing into the terminal"),
+        (with("socket", 0, int, &[AF_VSOCK]), "AF_VSOCK, which no network namespace confines"),
+        (call("io_uring_setup"), "io_uring, which no filter sees into"),
+    ];
+    if abi < SOCKETS_SINCE {
+        // One of a datagram pair can still send to any path.
+        let sockets = with("socket", 0, int, &[AF_UNIX]).or(&with("socketpair", 1, 0xf, &[SOCK_DGRAM, SOCK_RAW]));
+        refused.push((sockets, "Unix sockets, which this Landlock ABI does not confine"));
+    }
+    if abi < Scoped::SINCE {
+        refused.push((with("kill", 0, int, &[0]), "signals to its process group, which reaches outside"));
+    }
+    if limits.contains_key(&Resource::Cpus) {
+        refused.push((call("sched_setaffinity"), "a choice of processors, by which it holds `cpus`"));
+    }
+    refused
+}

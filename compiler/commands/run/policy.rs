@@ -1,0 +1,97 @@
+//! `polc run POLICY`: the whole policy, with namespaces and a gate.
+
+use polc_lang::text::{self, quote};
+use polc_runtime::approvals::Desk;
+use polc_runtime::gate;
+use polc_runtime::monitor::{Loaded, Shared};
+use polc_runtime::sandbox::{End, Namespaces, Sandbox};
+use polc_runtime::stage::Stage;
+use serde_json::json;
+
+use super::Run;
+use crate::commands::FINE;
+use crate::commands::arguments::Output;
+use crate::keeping::{self, Keeping};
+use crate::{confining, loading, report};
+
+impl Run {
+    pub(super) fn under_policy(&self) -> Result<u8, String> {
+        let namespaces = Namespaces::start(None)?;
+        let loaded = keeping::prepare(loading::load_for_sandbox(&self.policy, &self.input)?, &self.scope)?;
+        let keeping = self.keeping()?;
+        let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
+        let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
+        let loaded = monitor.lock()?.loaded().clone();
+        let mut stage = self.stage.as_deref().filter(|_| !self.dry_run).map(Stage::create).transpose()?;
+
+        let read_only = self.gating.hosts.iter().cloned().collect();
+        let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
+        let sandbox = confining::plan(&loaded, loaded.scope, self.abi, &keeping, [read_only, hidden], &namespaces)?;
+        if self.dry_run {
+            return self.account(&sandbox, &loaded);
+        }
+        self.weigh_gaps(&sandbox, &loaded)?;
+        sandbox.warnings().iter().for_each(|warning| self.note(warning));
+
+        let gate = self.gating.gate(&monitor, self.gating.session_or_new("run")?, loaded.scope, None)?;
+        let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
+        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        gate.audit("run", json!({"file": loaded.name(), "command": words}))?;
+        // Others may be reading the session already.
+        self.gating.session.iter().try_for_each(|_| gate.begin())?;
+
+        let ending = sandbox.start(namespaces, &self.command, gate.clone(), stage.as_mut())?.wait();
+        let code = confining::conclude(&ending, words.first().map_or("", |program| program));
+        if let Err(error) = gate.audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
+            report::error(&error);
+        }
+        gate.summary().into_iter().for_each(|summary| self.note(&summary));
+        if ending.went_around {
+            self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
+        }
+        if let Some(stage) = stage {
+            match ending.end {
+                End::NotConfined(_) | End::NotStarted(_) => stage.discard()?,
+                _ => self.note(&format!(
+                    "see what was staged with: polc promote {}",
+                    quote(&stage.directory.to_string_lossy())
+                )),
+            }
+        }
+        drop(_desk);
+        ending.end.imitate();
+        code
+    }
+
+    /// An account without a home can still confine a command, so the usual directory is used only if it can be.
+    fn keeping(&self) -> Result<Keeping, String> {
+        let Keeping { state, audit, .. } = &self.keeping;
+        match self.keeping.clone().settled().and_then(Keeping::made) {
+            Err(why) if state.is_none() && self.gating.session.is_none() => {
+                if audit.is_none() && !self.dry_run {
+                    self.note(&format!("no audit log is kept: {why}"));
+                }
+                Ok(self.keeping.clone())
+            }
+            keeping => keeping,
+        }
+    }
+
+    fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
+        let gaps = confining::open_gaps(sandbox);
+        if !self.accept_gaps {
+            return confining::stop_at(&gaps, "gap", loaded);
+        }
+        gaps.iter().for_each(|gap| self.note(&format!("{}: {}", loaded.sources.place(gap.span), gap.message)));
+        Ok(())
+    }
+
+    fn account(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<u8, String> {
+        let coverage = sandbox.accounts().coverage;
+        report::result(&match self.format {
+            Output::Human => report::build::accounts(&coverage),
+            Output::Json => text::json(&coverage, true),
+        })?;
+        self.weigh_gaps(sandbox, loaded).map(|()| FINE)
+    }
+}

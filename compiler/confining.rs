@@ -1,0 +1,74 @@
+//! From a policy to a sandbox that may start, for `run` and `mcp`.
+
+use std::path::PathBuf;
+
+use polc_lang::diagnostic::{Code, Diagnostic, Severity};
+use polc_lang::policy::Scope;
+use polc_lang::text::{self, quote};
+use polc_runtime::monitor::Loaded;
+use polc_runtime::sandbox::{End, Ending, Namespaces, Sandbox, Setting};
+
+use crate::keeping::Keeping;
+use crate::report::{self, Stream, human};
+use crate::{checks, disk};
+
+/// As timeout(1) exits.
+const TIMED_OUT: u8 = 124;
+
+pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(), String> {
+    if findings.is_empty() {
+        return Ok(());
+    }
+    report::note(&human::diagnostics(findings, &loaded.sources, Stream::Stderr));
+    Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
+}
+
+/// Proves the policy again, with the real directories. `read_only` and `hidden` are beside the policy and what is kept.
+pub fn plan<'a>(
+    loaded: &'a Loaded,
+    scope: Scope,
+    abi: Option<u8>,
+    keeping: &Keeping,
+    [read_only, hidden]: [Vec<PathBuf>; 2],
+    namespaces: &Namespaces,
+) -> Result<Sandbox<'a>, String> {
+    stop_at(&checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error), "error", loaded)?;
+    let read_only = read_only.into_iter().chain(std::env::current_exe().ok()).collect();
+    let hidden = hidden.into_iter().chain(keeping.kept()).collect();
+    Sandbox::plan(loaded, &Setting { scope, abi, read_only, hidden }, namespaces)
+}
+
+pub fn open_gaps(sandbox: &Sandbox) -> Vec<Diagnostic> {
+    let findings = if sandbox.may_have_gaps() { sandbox.accounts().diagnostics } else { Vec::new() };
+    findings.into_iter().filter(|finding| finding.code == Code::Gap).collect()
+}
+
+/// Says why a command could not be started, and gives the code that a shell would.
+pub fn not_started(program: &str, error: &std::io::Error) -> u8 {
+    let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+    let hint = if is_missing {
+        ""
+    } else {
+        "; the policy must grant read and exec on it and its loader, and the syscalls to start"
+    };
+    report::error(&format!("cannot start {}: {}{hint}", quote(program), disk::reason(error)));
+    if is_missing { 127 } else { 126 }
+}
+
+/// The exit code for an ending. One that is not the command's own is explained.
+pub fn conclude(Ending { end, .. }: &Ending, program: &str) -> Result<u8, String> {
+    match end {
+        End::Code(code) => Ok(*code as u8),
+        End::Signal(signal) => Ok(128 + *signal as u8),
+        End::TimedOut => {
+            report::error("the command was killed at the policy's `timeout`");
+            Ok(TIMED_OUT)
+        }
+        End::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
+        End::Unmasked(path) => Err(format!(
+            "the command was killed, since something outside replaced {} and so took its mask off",
+            quote(path)
+        )),
+        End::NotConfined(why) => Err(why.clone()),
+    }
+}

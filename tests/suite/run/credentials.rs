@@ -1,0 +1,103 @@
+//! Secrets that the gate adds, and that the sandbox never sees.
+
+use super::web::{SECRET, Web};
+use crate::support::Outcome;
+
+fn policy(settings: &str) -> String {
+    format!(
+        r#"allow connect "*.test:*" HERE  allow env "*"  allow read "/proc"
+        credential token {{ {settings}  placeholder env "API_KEY"  for http "https://a.test:HTTPS/api/**" }}"#
+    )
+}
+
+const BEARER: &str = r#"source env "TOKEN"  header "Authorization: Bearer {}""#;
+
+#[track_caller]
+fn has_no_secret(web: &Web, outcome: &Outcome) {
+    let everything = format!("{outcome:?} {:?}", web.site.log());
+    // The middle of the secret, plain and at each alignment in base64.
+    for part in ["0123456789", "MDEyMzQ1Njc4", "MTIzNDU2Nzg5", "MjM0NTY3"] {
+        assert!(!everything.contains(part), "{part}: {everything}");
+    }
+}
+
+#[test]
+fn a_credential_goes_only_with_the_requests_that_it_is_for() {
+    let Some(web) = Web::new(&policy(BEARER)) else { return };
+    let sent = |arguments: &str| {
+        web.curl(arguments).success();
+        web.last()["headers"]["authorization"].as_str().map(str::to_owned)
+    };
+    assert_eq!(
+        sent("-H \"Authorization: Bearer $API_KEY\" https://a.test:HTTPS/api/x"),
+        Some(format!("Bearer {SECRET}"))
+    );
+    for other in [
+        "https://a.test:HTTPS/other",
+        "https://b.test:HTTPS/api/x",
+        "http://a.test:HTTP/api/x",
+        "--path-as-is https://a.test:HTTPS/api/..%2fother",
+        "-L https://a.test:HTTPS/api/redirect?https://b.test:HTTPS/api/x",
+        "-L https://a.test:HTTPS/api/redirect?/other",
+    ] {
+        assert_eq!(sent(other), None, "{other}");
+    }
+    web.set_policy(&format!("{}  deny http DELETE \"https://a.test\"", policy(BEARER)));
+    web.refuses("-X DELETE https://a.test:HTTPS/api/x", "deny http DELETE");
+}
+
+#[test]
+fn the_secret_stays_out_even_if_the_server_echoes_it() {
+    let cases = [
+        (BEARER, "Bearer s3cr3t"),
+        (r#"source file "./token"  basic "user""#, "Basic dXNlcjpzM2Ny"),
+        (r#"source command "cat ../token"  query "key""#, "/api/echo?a=1&key=s3cr3t%2F"),
+    ];
+    for (settings, sent) in cases {
+        let Some(web) = Web::new(&policy(settings)) else { return };
+        web.site.scratch.write(if settings.contains("file") { "w/token" } else { "token" }, format!("{SECRET}\r\n"));
+        let seen = web
+            .sh("curl -si 'https://a.test:HTTPS/api/echo?key=mine&a=1'; env; cat token /proc/*/environ")
+            .says("****")
+            .says(" end");
+        assert!(web.last().to_string().contains(sent), "{}", web.last());
+        has_no_secret(&web, &seen.says("API_KEY=polc-placeholder"));
+        has_no_secret(
+            &web,
+            &web.curl("--compressed https://a.test:HTTPS/api/gzip").expect_code(22).says("is compressed"),
+        );
+    }
+}
+
+#[test]
+fn a_credential_is_not_added_after_its_lifetime() {
+    for (lifetime, is_sent) in [("1h", true), ("1s", false)] {
+        let Some(web) = Web::new(&policy(&format!("{BEARER}  lifetime {lifetime}"))) else { return };
+        web.sh("sleep 1.1; curl -f https://a.test:HTTPS/api/x").success();
+        assert_eq!(web.last()["headers"]["authorization"].is_string(), is_sent);
+        assert_eq!(web.site.log().iter().any(|record| record["expired"] == true), !is_sent);
+    }
+}
+
+#[test]
+fn a_websocket_is_a_method_of_its_own_and_is_masked_too() {
+    let credential = format!("credential token {{ {BEARER}  for http \"https://a.test:HTTPS\" }}");
+    let Some(web) = Web::new(&format!(
+        "allow http WEBSOCKET \"https://a.test:HTTPS/chat\" HERE  allow http GET \"https://a.test:HTTPS\" HERE {credential}"
+    )) else {
+        return;
+    };
+    let client = r#"import http.client, os, sys
+connection = http.client.HTTPSConnection(os.environ["HTTPS_PROXY"][7:])
+connection.set_tunnel("a.test:HTTPS")
+connection.connect()
+connection.sock.send(b"GET %s HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a2V5\r\n\r\n" % sys.argv[1].encode())
+stream = connection.sock.makefile("rb")
+assert b" 101 " in list(iter(stream.readline, b"\r\n"))[0]
+for text in [b"one", b"ends"]:
+    connection.sock.send(bytes([0x81, 0x80 + len(text), 0, 0, 0, 0]) + text)
+    print(stream.read(stream.read(2)[1]))"#;
+    let seen = web.sh(&format!("python3 -c '{client}' /chat")).success().says("*** one").says("*** ends");
+    has_no_secret(&web, &seen);
+    web.sh(&format!("python3 -c '{client}' /other")).expect_code(1).says("nothing grants http WEBSOCKET");
+}

@@ -1,0 +1,57 @@
+//! The everyday case: a repository that the command may change, all but what git would run.
+
+use super::{EVERYDAY, Site, has_system};
+
+fn with_repository(site: &Site) {
+    site.scratch.write(
+        "home/.gitconfig",
+        "[user]\n\tname = A Tester\n\temail = a@a.example\n[token]\n\tvalue = hidden-token\n",
+    );
+    site.unconfined("git init -q . && git add policy.pol && git commit -qm first").success();
+}
+
+#[test]
+fn git_commits_under_std_protect_with_no_flags() {
+    for site in Site::for_both(EVERYDAY, &[".env", "sub/.env", "code"]).filter(|_| has_system(&["git"])) {
+        with_repository(&site);
+        let committed = site.sh("echo x >new && git add -A && git commit -qm second && git status --short").success();
+        assert_eq!((&*committed.stdout, &*committed.stderr), ("", ""));
+        assert_eq!(site.unconfined("git show --name-only --format=%an").stdout, "A Tester\n\ncode\nnew\n");
+        assert!(!site.sh("git config --list").success().stdout.contains("hidden-token"));
+        site.refuses(&["git config core.pager evil", "echo x >.git/hooks/pre-commit", "cat ~/.gitconfig"]);
+    }
+}
+
+#[test]
+fn a_denied_configuration_does_not_give_even_the_name() {
+    let Some(site) = Site::new(&format!("{EVERYDAY} deny read \"~/.gitconfig\""), &[]).filter(|_| has_system(&["git"]))
+    else {
+        return;
+    };
+    with_repository(&site);
+    site.sh("git status").success();
+    site.refuses(&["git config user.name"]);
+}
+
+#[test]
+fn a_linked_work_tree_works_with_std_git() {
+    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["git"])) else { return };
+    with_repository(&site);
+    site.unconfined("git worktree add -q ~/tree").success();
+    let in_tree = |script: &str| {
+        site.unconfined(&format!("cd ~/tree && {} run ../../w/policy.pol -- sh -c '{script}'", site.polc))
+    };
+    let commit = "echo x >new && git add new && git commit -qm second";
+    in_tree(commit).expect_code(128).says("import \"std/git\"");
+    site.set_policy(&format!("{EVERYDAY} import \"std/git\""));
+    in_tree(commit).success();
+    for path in
+        [".git", "../../w/.git/config", "../../w/.git/hooks/x", "../../w/.git/worktrees/tree/commondir", "../../w/x"]
+    {
+        in_tree(&format!("echo >>{path}")).expect_code(2);
+    }
+    // A `.git` that the repository does not answer to grants nothing.
+    site.unconfined("mv ~/tree ~/other && mkdir ~/tree && cp ~/other/.git ~/tree && git -C ~/other worktree repair")
+        .success();
+    in_tree("cat ../../w/.git/HEAD").expect_code(1);
+}

@@ -1,0 +1,42 @@
+//! `polc mcp` starts each server in the scope of its tools.
+
+use serde_json::json;
+
+use super::web::Web;
+use crate::talk::Talk;
+
+const POLICY: &str = r#"tool "notes_*"(..) { allow read "SITE/home/notes" }
+tool "web_*"(..) { allow http GET "http://a.test:HTTP" HERE }
+allow call "notes_*", "web_*"
+label untrusted http "http://a.test"
+deny call notes_late if tainted("untrusted") because "a page was read""#;
+
+/// Its one tool runs a command.
+const SERVER: &str = r#"import json, subprocess, sys
+for line in sys.stdin:
+    call = json.loads(line)
+    text = subprocess.getoutput(call["params"]["arguments"]["command"])
+    print(json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": {"content": [{"type": "text", "text": text}]}}), flush=True)"#;
+
+#[test]
+fn each_server_has_its_own_files_and_hosts_and_they_share_history() {
+    let Some(web) = Web::new(POLICY) else { return };
+    web.site.scratch.write("home/notes/today", "buy milk");
+    let start = |flags: &[&str]| {
+        Talk::start(web.polc("mcp").args(["--session", "s"]).args(flags).args(["--", "python3", "-c", SERVER]))
+    };
+    let call = |server: &mut Talk, tool: &str, command: &str| {
+        let params = json!({"name": tool, "arguments": {"command": web.fill(command)}});
+        server.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})).to_string()
+    };
+    let (mut notes, mut pages) = (start(&["--prefix", "notes_"]), start(&["--prefix", "web_"]));
+    let (read, fetch) = ("cat ~/notes/today", "curl -s http://a.test:HTTP/");
+    assert!(call(&mut notes, "late", read).contains("buy milk"));
+    assert!(call(&mut pages, "get", read).contains("Permission denied"));
+    assert!(call(&mut notes, "get", fetch).contains("Refused by polc"));
+    assert!(call(&mut pages, "get", fetch).contains("hello"));
+    assert!(call(&mut notes, "late", read).contains("a page was read"));
+    assert!(call(&mut start(&["--prefix", "web_", "--unconfined"]), "get", read).contains("buy milk"));
+    drop(pages.input.take());
+    assert!(pages.child.wait().unwrap().success());
+}

@@ -1,0 +1,161 @@
+//! The command's environment, signals, terminal and end.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::sync::mpsc::RecvTimeoutError;
+
+use super::{Site, has_system};
+use crate::support::run;
+use crate::talk::{PATIENCE, Talk, eventually};
+
+#[test]
+fn it_exits_as_the_command_does() {
+    for site in Site::for_both("allow read \".\"", &["script"]) {
+        assert_eq!(site.sh("echo out; echo err >&2; exit 7").expect_code(7).stderr, "err\n");
+        for signal in [15, 9, 11, 35] {
+            let status = site.polc(&["run", "--", "sh", "-c", &format!("kill -{signal} $$")]).status().unwrap();
+            assert_eq!(status.signal(), Some(signal));
+        }
+        assert_eq!(site.sh("yes | head -1").success().stderr, "");
+        site.run(&["--", "no-such-program"]).expect_code(127);
+        site.run(&["--", "./script"]).expect_code(126).says("read and exec");
+        site.run(&[]).expect_code(125);
+        site.scratch.write("w/policy.pol", "allow read, exec \"/\"");
+        site.run(&["--", "true"]).expect_code(126).says("the syscalls to start");
+    }
+}
+
+#[test]
+fn only_granted_variables_and_the_standard_streams_pass() {
+    let Some(site) = Site::new(r#"allow env "APP_*" except "APP_KEY"  allow read "/proc""#, &[]) else { return };
+    let variables = [("APP_MODE", "granted"), ("APP_KEY", "withheld"), ("OTHER", "withheld"), ("no_proxy", "withheld")];
+    let script = "env; cat /proc/*/environ; ls /proc/self/fd /proc/1/fd; ls /proc | grep -c '^[0-9]'";
+    let seen = run(site.polc(&["run", "--", "sh", "-c", script]).envs(variables)).says("APP_MODE=granted").stdout;
+    assert!(!seen.contains("withheld") && seen.contains("fd:\n0\n1\n2\n3\n"), "{seen}");
+    assert!(seen.lines().last().unwrap().parse::<u32>().unwrap() <= 4, "{seen}");
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_for_polc_or_its_group() {
+    let Some(site) = Site::new("", &[]).filter(|_| has_system(&["python3"])) else { return };
+    let script = "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, {2, 10, 15}); print(0, flush=True)\n\
+        while True: print(s.sigwait({2, 10, 15}), flush=True)";
+    let running = Talk::start(site.polc(&["run", "--", "python3", "-c", script]).process_group(0));
+    assert_eq!(running.next(), 0);
+    for (signal, target) in [(15, ""), (2, "-"), (10, ""), (10, "-"), (15, "")] {
+        site.unconfined(&format!("kill -{signal} {target}{}", running.child.id())).success();
+        assert_eq!(running.next(), signal);
+    }
+}
+
+#[test]
+fn it_stops_and_goes_on_with_the_command() {
+    let Some(site) = Site::new("", &[]) else { return };
+    let mut running = Talk::start(site.polc(&["run", "--", "cat"]).process_group(0));
+    let stat = format!("/proc/{}/stat", running.child.id());
+    for round in 0..2 {
+        assert_eq!(running.ask(round), round);
+        running.signal("TSTP");
+        eventually(|| std::fs::read_to_string(&stat).unwrap().contains(") T ").then_some(()));
+        running.signal("CONT");
+    }
+    assert_eq!(running.ask(2), 2);
+}
+
+#[test]
+fn a_terminal_works_and_cannot_be_typed_into() {
+    let Some(site) = Site::new("allow syscall @all", &[]).filter(|_| has_system(&["python3"])) else { return };
+    let driver = r#"
+import os, pty, sys
+child, terminal = pty.fork()
+if not child:
+    os.execve("/bin/bash", ["bash", "--norc"], {**os.environ, "PS1": "> "})
+def exchange(keys, expected):
+    os.write(terminal, keys.encode())
+    heard = b""
+    while expected.encode() not in heard:
+        heard += os.read(terminal, 999)
+        print(heard, file=sys.stderr)
+polc = sys.argv[1] + " run -- "
+exchange(polc + "sh -c 'stty size >/dev/tty && echo $((6*7)) >/dev/stdout; exec cat'\n", "42")
+exchange("\x1a", "Stopped")
+exchange("fg; echo $?\n", "exec cat")
+exchange("back\n", "back\r\nback")
+exchange("\x03", "> ")
+exchange("echo $?\n", "130")
+exchange(polc + "python3 -c 'import fcntl; fcntl.ioctl(0, 0x5412, b\"x\")'\n", "not permitted")
+exchange("sh -c '" + polc + "bash --norc -i; read line; echo got $line'\n", "bash-")
+exchange("exit\n", "exit\r\n")
+exchange("it\n", "got it")
+"#;
+    run(site.command("timeout").args(["60", "python3", "-c", driver, &site.polc])).success();
+}
+
+#[test]
+fn nothing_outlives_the_command_or_a_kill() {
+    for site in Site::for_both("", &[]) {
+        for is_killed in [false, true] {
+            // The output ends only when no process holds it any more.
+            let mut running = site.start(&[], "setsid sh -c 'trap \"\" TERM HUP; echo ready; sleep 1000' & read line");
+            if is_killed {
+                running.child.kill().unwrap()
+            } else {
+                running.send("")
+            }
+            assert_eq!(running.lines.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
+        }
+    }
+}
+
+#[test]
+fn no_signal_reaches_outside() {
+    let Some(site) = Site::new("", &[]) else { return };
+    let script =
+        |prefix: &str| format!("trap 'echo reached' USR1; {prefix} sh -c 'trap : USR1; kill -USR1 0'; echo done");
+    let outside = |prefix: &str| run(site.command("sh").args(["-c", &script(prefix)]).process_group(0)).stdout;
+    assert_eq!(outside(""), "reached\ndone\n");
+    for flags in ["", "--abi 5"] {
+        assert_eq!(outside(&format!("{} run {flags} --", site.polc)), "done\n");
+    }
+}
+
+#[test]
+fn it_refuses_to_start_and_names_the_cause() {
+    let Some(site) = Site::new("", &[]).filter(|_| has_system(&["unshare"])) else { return };
+    let started = "allow write \".\"";
+    for (policy, cause, way_out) in [
+        ("sandbox { isolation gvisor }", "weaker than `gvisor`", "waive gap run"),
+        ("sandbox { user 4321:4321 }", "only root can", "as that account"),
+        ("assert never write \"SITE/w/x\"", "assertion-failed", "write"),
+        ("allow reed \"x\"", "reed", "error"),
+        (
+            "credential c { source env \"ABSENT\" basic \"u\" for http \"https://a.example\" }",
+            "credential `c`",
+            "ABSENT",
+        ),
+    ] {
+        site.set_policy(&format!("{started}\n{policy}"));
+        site.sh("touch started").expect_code(125).says(cause).says(way_out);
+        assert!(!site.has("started"));
+    }
+    site.set_policy("sandbox { isolation gvisor }");
+    site.run(&["--dry-run"]).expect_code(125).says("OPEN");
+    site.run(&["--accept-gaps", "--", "true"]).success().says("weaker than");
+    site.set_policy("sandbox { isolation gvisor }  waive gap run because \"a laptop\"");
+    site.sh("true").success();
+
+    let limited = |most| {
+        format!("unshare -Ur sh -c 'echo {most} >/proc/sys/user/max_user_namespaces && {} run -- true'", site.polc)
+    };
+    site.unconfined(&limited(5)).success();
+    site.unconfined(&limited(0)).expect_code(125).says("needs user namespaces").says("--artifacts");
+}
+
+#[test]
+fn each_run_is_logged_and_an_account_without_a_home_is_told() {
+    let Some(site) = Site::new("", &[]) else { return };
+    site.sh("exit 3").expect_code(3);
+    let log = site.log();
+    assert_eq!((&log[0]["command"][2], &log[1]["code"]), (&"exit 3".into(), &3.into()));
+    run(site.polc(&["run", "--", "true"]).env("HOME", "/nonexistent")).success().says("no audit log is kept");
+    site.run(&["--state", "/nonexistent/state", "--", "true"]).expect_code(125);
+}

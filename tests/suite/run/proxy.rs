@@ -1,0 +1,152 @@
+//! `polc gate` alone, spoken to byte by byte.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use super::web::Web;
+use crate::support::run;
+use crate::talk::{PATIENCE, Talk};
+
+struct Gate {
+    web: Web,
+    process: Talk,
+    address: String,
+}
+
+impl Gate {
+    fn new(policy: &str) -> Option<Self> {
+        let web = Web::new(policy)?;
+        let process = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--ca", "gate.pem"]));
+        let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        Some(Self { web, process, address })
+    }
+
+    fn send(&self, bytes: &[u8]) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        // The gate may hang up on what is too long.
+        _ = stream.write_all(bytes);
+        stream
+    }
+
+    /// All that comes back until the gate or the server closes the connection.
+    fn exchange(&self, text: &str) -> String {
+        let mut answer = Vec::new();
+        _ = self.send(self.web.fill(text).as_bytes()).read_to_end(&mut answer);
+        String::from_utf8_lossy(&answer).into_owned()
+    }
+}
+
+#[test]
+fn it_serves_clients_that_trust_its_certificates_and_lists_its_refusals() {
+    let Some(mut gate) = Gate::new(r#"allow http GET "https://a.test:HTTPS" HERE"#) else { return };
+    let curl = |trusted, method| {
+        let arguments =
+            ["-fx", &gate.address, "--cacert", trusted, "-X", method, &gate.web.fill("https://a.test:HTTPS/")];
+        run(gate.web.site.command("curl").args(arguments))
+    };
+    curl("gate.pem", "GET").success().says("hello");
+    curl("ca.pem", "GET").expect_code(60);
+    curl("gate.pem", "PUT").expect_code(22);
+    gate.process.signal("TERM");
+    gate.process.await_note("nothing grants http PUT");
+    assert!(gate.process.child.wait().unwrap().success());
+    run(&mut gate.web.site.polc(&["audit", "verify"])).success();
+}
+
+#[test]
+fn ambiguous_framing_is_refused() {
+    let Some(gate) = Gate::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
+    let request = |headers: &str| {
+        format!("POST http://a.test:HTTP/ HTTP/1.1\r\nHost: a.test\r\n{headers}\r\n\r\n1\r\nx\r\n0\r\n\r\n")
+    };
+    let plain = request("Transfer-Encoding: chunked") + &request("Content-Length: 11");
+    assert_eq!(
+        gate.exchange(&(plain.clone() + &request("Content-Length: 11\r\nConnection: close"))).matches("200 OK").count(),
+        3
+    );
+    for headers in [
+        "Content-Length: 11\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: chunked\r\nContent-Length: 11",
+        "Content-Length: 11\r\nContent-Length: 3",
+        "Content-Length: +11",
+        "Transfer-Encoding: gzip, chunked",
+        "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding : chunked",
+        "A: b\r\n Transfer-Encoding: chunked",
+        "A: b\nContent-Length: 11",
+        "Content-Length: 11\r\nHost: b.test",
+    ] {
+        let before = gate.web.heard().len();
+        let answer = gate.exchange(&request(headers));
+        assert!(answer.starts_with("HTTP/1.1 400") && gate.web.heard().len() == before, "{headers:?}: {answer}");
+    }
+    // Also later on a connection that is kept.
+    let mut stream = gate.send(gate.web.fill(&plain).as_bytes());
+    let mut answer = Vec::new();
+    while String::from_utf8_lossy(&answer).matches("hello").count() < 2 {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap();
+        answer.extend(byte);
+    }
+    stream.write_all(gate.web.fill(&request("Transfer-Encoding: chunked\r\nContent-Length: 11")).as_bytes()).unwrap();
+    assert!(std::io::read_to_string(stream).unwrap().contains("framing is ambiguous"));
+}
+
+#[test]
+fn every_spelling_of_an_address_gets_the_same_answer() {
+    let Some(gate) = Gate::new(r#"allow connect "localhost:*"  deny connect "127.0.0.1:HTTP""#) else { return };
+    let connect = |target: &str| gate.exchange(&format!("CONNECT {target} HTTP/1.1\r\n\r\nbye\n"));
+    assert!(connect("[::ffff:127.0.0.1]:RAW").ends_with("welcome\nbye\n"));
+    for host in [
+        "127.0.0.1",
+        "[::ffff:127.0.0.1]",
+        "[::ffff:7f00:1]",
+        "2130706433",
+        "0x7f.1",
+        "127.1",
+        "0177.0.0.1",
+        "u@localhost",
+    ] {
+        assert!(connect(&format!("{host}:HTTP")).starts_with("HTTP/1.1 40"), "{host}");
+    }
+}
+
+#[test]
+fn socks_makes_connections_and_nothing_else() {
+    let Some(gate) = Gate::new(r#"allow connect "127.0.0.1:RAW""#) else { return };
+    let ask = |command: u8, port: u16| {
+        let mut answer = Vec::new();
+        _ = gate
+            .send(&[&[5, 1, 0, 5, command, 0, 1, 127, 0, 0, 1][..], &port.to_be_bytes(), b"bye\n"].concat())
+            .read_to_end(&mut answer);
+        (answer[3], String::from_utf8_lossy(&answer[12..]).into_owned())
+    };
+    assert_eq!(ask(1, gate.web.ports[2]), (0, "welcome\nbye\n".to_owned()));
+    assert_eq!([ask(1, gate.web.ports[0]).0, ask(2, gate.web.ports[2]).0, ask(3, gate.web.ports[2]).0], [2, 7, 7]);
+}
+
+#[test]
+fn where_http_rules_apply_no_other_protocol_passes() {
+    let Some(gate) = Gate::new(r#"allow connect "a.test:RAW", "b.test:RAW" HERE  deny http DELETE "https://a.test""#)
+    else {
+        return;
+    };
+    let connect = |host| gate.exchange(&format!("CONNECT {host}:RAW HTTP/1.1\r\n\r\nbye\n"));
+    assert!(connect("b.test").contains("welcome") && !connect("a.test").contains("welcome"));
+}
+
+#[test]
+fn slow_and_oversized_clients_leave_room_for_others() {
+    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
+    // With so few descriptors, the silent clients alone would use them up.
+    let script =
+        format!("ulimit -n 300 && exec {} gate --hosts ../hosts --listen 127.0.0.1:0 --ca gate.pem", web.site.polc);
+    let process = Talk::start(web.site.command("sh").args(["-c", &script]));
+    let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+    let gate = Gate { web, process, address };
+    let _slow: Vec<TcpStream> = (0..400).map(|number| gate.send(&b"GET http://a"[..number % 12])).collect();
+    let huge = gate.exchange(&format!("GET http://a.test:HTTP/ HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(1 << 20)));
+    assert!(!huge.contains("200 OK"), "{huge}");
+    assert!(gate.exchange("GET http://a.test:HTTP/ HTTP/1.1\r\nConnection: close\r\n\r\n").contains("200 OK"));
+}
