@@ -1,8 +1,8 @@
 //! What a person should know of a staged change before agreeing to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use polc_lang::eval::Session;
@@ -11,7 +11,7 @@ use polc_lang::request::Request;
 use polc_runtime::monitor::{Citation, Loaded};
 use polc_runtime::stage::{Change, Content, Stage};
 use polc_runtime::system::cannot;
-use similar::{ChangeTag, TextDiff};
+use similar::TextDiff;
 
 use crate::commands::arguments::{Input, ScopeNames};
 use crate::{keeping, loading};
@@ -35,6 +35,8 @@ pub struct Review {
 pub struct Scanner {
     /// The run's own, and `std/protect`.
     policies: [Loaded; 2],
+    /// Where a link comes or goes.
+    links: BTreeSet<PathBuf>,
 }
 
 /// `None` if it is too large.
@@ -46,7 +48,7 @@ fn bytes(content: &Option<Content>) -> Result<Option<Vec<u8>>, String> {
 }
 
 impl Scanner {
-    pub fn new(stage: &Stage) -> Result<Self, String> {
+    pub fn new(stage: &Stage, changes: &[Change]) -> Result<Self, String> {
         let own = loading::load(&stage.policy().to_string_lossy(), &Input::default())?;
         let own = keeping::prepare(own, &ScopeNames::default())?;
         let anchors = &own.policy().anchors;
@@ -55,7 +57,12 @@ impl Scanner {
                 .map(|(name, it)| (name.to_owned(), it.clone())),
         );
         let protected = keeping::prepare(loading::of_text(PROTECTED, &params)?, &ScopeNames::default())?;
-        Ok(Self { policies: [own, protected] })
+        let has_link =
+            |change: &&Change| [&change.before, &change.after].iter().any(|it| matches!(it, Some(Content::Link(_))));
+        Ok(Self {
+            policies: [own, protected],
+            links: changes.iter().filter(has_link).map(|it| it.path.clone()).collect(),
+        })
     }
 
     /// Why a path may not be changed, if it may not.
@@ -80,7 +87,17 @@ impl Scanner {
             reached.starts_with(&self.policies[0].policy().anchors.workspace)
                 && reached.to_str().is_some_and(|reached| self.protection(Verb::Write, reached).is_none())
         };
-        climbs_late || !reached.is_some_and(|reached| is_safe(&reached))
+        // The real tree does not show yet where those will lead.
+        let mut steps = link.ancestors().skip(1).map(Path::to_owned).collect::<Vec<_>>();
+        let named = link.parent().map(|directory| directory.join(target)).unwrap_or_default();
+        steps.extend(
+            named
+                .ancestors()
+                .filter_map(|step| Some(polc_runtime::paths::real(step.parent()?).ok()?.join(step.file_name()?))),
+        );
+        climbs_late
+            || steps.iter().chain(&reached).any(|step| self.links.contains(step))
+            || !reached.is_some_and(|reached| is_safe(&reached))
     }
 
     pub fn review(&self, change: &Change) -> Result<Review, String> {
@@ -94,12 +111,15 @@ impl Scanner {
             None => flag("its name is not UTF-8, so no rule can be held against it".to_owned(), false),
             Some(why) => why.into_iter().for_each(|why| flag(format!("it is protected: {why}"), true)),
         }
+        if change.path.ends_with(".git") && matches!(change.after, Some(Content::File { .. } | Content::Link(_))) {
+            flag("it tells git whose hooks and configuration to obey".to_owned(), true);
+        }
         match &change.after {
             Some(Content::Special) => flag("it is a pipe or a socket".to_owned(), false),
             Some(Content::Link(target)) if self.is_leaving(&change.path, target) => {
-                flag("it is a link that leads out of the workspace, or to a protected path".to_owned(), true);
+                flag("it is a link that may lead out of the workspace, or to a protected path".to_owned(), true);
             }
-            Some(Content::Link(_) | Content::Directory) | None => {}
+            Some(Content::Link(_) | Content::Directory { .. }) | None => {}
             Some(Content::File { .. }) => {
                 let (old, Some(new)) = (bytes(&change.before)?.unwrap_or_default(), bytes(&change.after)?) else {
                     flag(
@@ -110,10 +130,10 @@ impl Scanner {
                 };
                 let (is_text, redactor) = (!old.contains(&0) && !new.contains(&0), &self.policies[0].redactor);
                 let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
-                let difference = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&*old, &*new);
-                let added = difference.iter_all_changes().filter(|line| line.tag() == ChangeTag::Insert);
-                let added: String = added.map(|line| line.value()).collect();
-                if redactor.text(&added) != added {
+                let [before, after] = [&old, &new].map(|text| {
+                    redactor.find(text).into_iter().map(|secret| &text.as_bytes()[secret]).collect::<BTreeSet<_>>()
+                });
+                if !after.is_subset(&before) {
                     flag("it gains what looks like a secret".to_owned(), true);
                 }
                 let [old, new] = [&old, &new].map(|text| redactor.text(text));

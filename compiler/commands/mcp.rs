@@ -62,7 +62,9 @@ impl Mcp {
                 .and_then(|text| Pins::parse(&text))
                 .map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
         };
+        let scope = self.scope_of_server(&loaded);
         let options = Options {
+            sandbox: scope,
             session: self.gating.session_or_new("mcp")?,
             prefix: self.prefix.clone(),
             pins: self.pins.as_ref().map(read_pins).transpose()?,
@@ -71,7 +73,6 @@ impl Mcp {
             patience: self.gating.patience(),
             protected: keeping.protected(&loaded, self.pins.clone()),
         };
-        let scope = self.scope_of_server(&loaded);
         let mut monitor = keeping.monitor(loaded, false)?;
         monitor.audit_load()?;
         monitor.hosts.add_starter();

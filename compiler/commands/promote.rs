@@ -59,7 +59,7 @@ impl Promote {
         let changes: Vec<&Change> =
             all.iter().filter(|it| !skipped.iter().any(|path| it.path.starts_with(path))).collect();
 
-        let (scanner, mut flagged) = (Scanner::new(&stage)?, Vec::new());
+        let (scanner, mut flagged) = (Scanner::new(&stage, &all)?, Vec::new());
         for change in &changes {
             let review = scanner.review(change)?;
             report::result(&report::promotion::change(change, &review))?;

@@ -20,7 +20,10 @@ pub fn change(Change { path, before, after, .. }: &Change, review: &Review) -> S
         (Some(_), Some(_)) => "change",
     };
     let detail = match (before, after.as_ref().or(before.as_ref())) {
-        (_, Some(Content::Directory)) => ", a directory".to_owned(),
+        (Some(Content::Directory { mode: old }), Some(Content::Directory { mode })) if old != mode => {
+            format!(", mode {old:o} to {mode:o}")
+        }
+        (_, Some(Content::Directory { .. })) => ", a directory".to_owned(),
         (_, Some(Content::Link(target))) => format!(", a link to {}", quote(&target.to_string_lossy())),
         (Some(Content::File { mode: old, .. }), Some(Content::File { mode, .. })) if old != mode => {
             format!(", mode {old:o} to {mode:o}")

@@ -65,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         while head := self.rfile.read(6):
             text = bytes(byte ^ head[2 + at % 4] for at, byte in enumerate(self.rfile.read(head[1] & 0x7F)))
             answer = secret.encode() + b" " + text
-            self.wfile.write(bytes([0x81, len(answer)]) + answer)
+            self.wfile.write(bytes([0x01, 12]) + answer[:12] + bytes([0x80, len(answer) - 12]) + answer[12:])
         self.close_connection = True
 
     def git(self, path: str, query: str, body: bytes) -> None:
@@ -87,7 +87,7 @@ class Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         log({"method": self.command, "path": self.path, "headers": headers, "bytes": len(body), "port": self.client_address[1]})
         secret = headers.get("authorization", query)
-        if "upgrade" in headers:
+        if "upgrade" in headers and path == "/chat":
             self.websocket(secret)
         elif path.endswith("/echo"):
             self.start_chunks(secret, secret)

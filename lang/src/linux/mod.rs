@@ -71,8 +71,17 @@ crate::words! {
 
 impl SyscallGroup {
     pub fn members(self) -> Ranges {
-        let members = syscalls().iter().filter(|syscall| self == Self::All || syscall.is_default);
-        members.map(|syscall| (syscall.index, syscall.index)).collect()
+        static DEFAULT: LazyLock<Ranges> = LazyLock::new(|| {
+            syscalls()
+                .iter()
+                .filter(|syscall| syscall.is_default)
+                .map(|syscall| (syscall.index, syscall.index))
+                .collect()
+        });
+        match self {
+            Self::All => Ranges::between(0, syscalls().len() as u128 - 1),
+            Self::Default => DEFAULT.clone(),
+        }
     }
 }
 

@@ -61,12 +61,25 @@ fn http_rules_hold_inside_tls_on_one_kept_connection() {
         web.refuses("--path-as-is https://a.test:HTTPS/docs/..%2fadmin", "nothing grants");
         web.refuses("https://a.test:HTTPS/docs/1?debug=1", "no debugging");
         web.refuses("-H 'X-HTTP-Method-Override: DELETE' https://a.test:HTTPS/docs/1", "another request");
+        web.refuses("-H 'X_HTTP_Method_Override: DELETE' https://a.test:HTTPS/docs/1", "another request");
         web.refuses("https://impostor.test:HTTPS/docs/1", "could not prove who it is");
         let script = web.fill("curl -sf https://a.test:HTTPS/docs/1");
         run(web.polc("run").env_remove("SSL_CERT_FILE").args(["--", "sh", "-c", &script]))
             .expect_code(22)
             .says("UnknownIssuer");
     }
+}
+
+#[test]
+fn an_upgrade_is_no_way_around_the_rules_on_get() {
+    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE  deny http GET "http://a.test/vault""#) else {
+        return;
+    };
+    web.refuses("-H 'Upgrade: websocket' http://a.test:HTTP/vault", "could take it for a GET");
+    web.set_policy(r#"allow http WEBSOCKET "http://a.test:HTTP" HERE"#);
+    let answered =
+        web.curl("-H 'Upgrade: websocket' http://a.test:HTTP/vault").expect_code(22).says("opened no WebSocket");
+    assert!(!answered.stdout.contains("hello") && web.last()["path"] == "/vault");
 }
 
 #[test]

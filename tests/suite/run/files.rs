@@ -129,6 +129,28 @@ fn a_directory_that_cannot_be_searched_for_secrets_is_hidden() {
 }
 
 #[test]
+fn a_wildcard_is_found_beneath_a_directory_that_cannot_be_listed() {
+    let Some(site) = Site::new(r#"allow read "./a/b"  deny read "**/.env""#, &["a/b/.env", "a/b/other"]) else {
+        return;
+    };
+    site.unconfined("chmod 311 a").success();
+    site.sh("cat a/b/other").success();
+    site.refuses(&["cat a/b/.env"]);
+}
+
+#[test]
+fn what_cannot_be_masked_stops_the_start() {
+    let Some(site) = Site::new(r#"allow read ".", "/proc"  deny read "./.env", "/proc/meminfo""#, &[]) else { return };
+    site.refuses(&["cat /proc/meminfo"]);
+    site.unconfined(r#"name=$(printf 'caf\351') && echo secret >$name && ln -s $name .env"#).success();
+    site.sh("cat .env").expect_code(125).says("not UTF-8");
+    site.set_policy(r#"allow read "/proc"  deny read "/proc/*/environ""#);
+    site.sh("true").expect_code(125).says("own processes");
+    site.set_policy(r#"allow read "/"  deny read "/proc""#);
+    site.refuses(&["cat /proc/self/environ"]);
+}
+
+#[test]
 fn a_protected_link_and_its_target_both_hold() {
     let entries = ["dotfiles/envrc", ".envrc -> dotfiles/envrc", "real.txt", ".env -> real.txt", ".mcp.json -> absent"];
     let Some(site) = Site::new(EVERYDAY, &entries) else { return };
@@ -219,7 +241,10 @@ fn deleting_can_be_denied_alone() {
     let policy = r#"allow read, write "."  deny delete "./migrations", "./src/main""#;
     let Some(site) = Site::new(policy, &["migrations/1", "src/main", "src/other"]) else { return };
     site.sh("echo x >migrations/2 && echo x >>migrations/1 && echo x >>src/main && rm src/other").success();
-    site.refuses(&["rm migrations/1", "rm src/main", "mv migrations m"]);
+    // Nor does polc remove what the command has dressed up as a placeholder.
+    site.sh(": >src/main && chmod 1444 src/main").success();
+    site.sh("true").success();
+    site.refuses(&["rm migrations/1", "rm -f src/main", "mv migrations m"]);
 }
 
 #[test]

@@ -18,8 +18,23 @@ fn git_commits_under_std_protect_with_no_flags() {
         assert_eq!((&*committed.stdout, &*committed.stderr), ("", ""));
         assert_eq!(site.unconfined("git show --name-only --format=%an").stdout, "A Tester\n\ncode\nnew\n");
         assert!(!site.sh("git config --list").success().stdout.contains("hidden-token"));
-        site.refuses(&["git config core.pager evil", "echo x >.git/hooks/pre-commit", "cat ~/.gitconfig"]);
+        site.refuses(&[
+            "git config core.pager evil",
+            "echo x >.git/hooks/pre-commit",
+            "cat ~/.gitconfig",
+            "echo . >.git/commondir",
+        ]);
     }
+}
+
+#[test]
+fn it_says_how_to_work_beside_a_tracked_secret() {
+    let Some(site) = Site::new(EVERYDAY, &[".env.test", "code"]).filter(|_| has_system(&["git"])) else { return };
+    with_repository(&site);
+    site.unconfined("git add -A && git commit -qm second").success();
+    site.sh("echo x >code && git commit -qam third").expect_code(128).says("--skip-worktree");
+    site.unconfined("git update-index --skip-worktree .env.test").success();
+    assert_eq!(site.sh("git commit -qam third && git stash && git checkout -qb other").success().stderr, "");
 }
 
 #[test]

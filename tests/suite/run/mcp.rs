@@ -7,7 +7,8 @@ use crate::talk::Talk;
 
 const POLICY: &str = r#"tool "notes_*"(..) { allow read "SITE/home/notes" }
 tool "web_*"(..) { allow http GET "http://a.test:HTTP" HERE }
-allow call "notes_*", "web_*"
+tool extra_narrow(..) { deny read "." }
+allow call "notes_*", "web_*", "extra_*"
 label untrusted http "http://a.test"
 deny call notes_late if tainted("untrusted") because "a page was read""#;
 
@@ -37,6 +38,9 @@ fn each_server_has_its_own_files_and_hosts_and_they_share_history() {
     assert!(call(&mut pages, "get", fetch).contains("hello"));
     assert!(call(&mut notes, "late", read).contains("a page was read"));
     assert!(call(&mut start(&["--prefix", "web_", "--unconfined"]), "get", read).contains("buy milk"));
+    let mut extra = start(&["--prefix", "extra_"]);
+    assert!(call(&mut extra, "wide", "cat policy.pol").contains("extra_narrow"));
+    assert!(call(&mut extra, "narrow", "cat policy.pol").contains("not the server's sandbox"));
     drop(pages.input.take());
     assert!(pages.child.wait().unwrap().success());
 }

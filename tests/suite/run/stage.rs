@@ -23,7 +23,7 @@ impl Site {
 fn promoting_gives_the_tree_that_a_direct_run_would() {
     let script = "echo more >>edit && echo new >new && rm gone && rm -r tree && rm -r again && mkdir again && echo x >again/y \
         && rm to_directory && mkdir to_directory && echo x >to_directory/x && rm -r to_file && echo x >to_file \
-        && chmod 600 mode && touch same && mv moved there && ln -s edit link && mkdir -p a/b && cat new";
+        && chmod 600 mode && mkdir -m 700 private && touch same && mv moved there && ln -s edit link && mkdir -p a/b && cat new";
     let entries =
         ["edit", "gone", "tree/a/b", "again/x", "to_directory", "to_file/x", "mode", "same", "moved/x", ".env"];
     for (site, direct) in Site::for_both(EVERYDAY, &entries).zip(Site::for_both(EVERYDAY, &entries)) {
@@ -65,7 +65,7 @@ fn secrets_protected_paths_and_links_out_need_a_word_of_their_own() {
         .expect_code(1)
         .says("like a secret")
         .says("git runs hooks")
-        .says("leads out")
+        .says("may lead out")
         .says("a pipe");
     assert!(!shown.stdout.contains(&token) && !site.has("fine"));
     site.promote(&["--yes", "--skip", "tokn"]).expect_code(2).says("nothing is staged");
@@ -91,6 +91,21 @@ fn a_file_that_has_changed_underneath_is_refused() {
         let before = site.contents();
         site.promote(&["--yes"]).expect_code(1).says("has changed since the run began");
         assert_eq!(site.contents(), before);
+    }
+}
+
+#[test]
+fn a_flag_cannot_be_avoided_by_a_detour() {
+    for (script, finding) in [
+        ("echo 'gitdir: elsewhere' >.git", "whose hooks"),
+        ("rm current && mkdir current && ln -s ../../home current/out", "\"current/out\": it is a link"),
+        ("ln -s . self && ln -s self/.claude alias", "\"alias\": it is a link"),
+        ("sed -i s/AAAA/BBBB/ key", "like a secret"),
+    ] {
+        let Some(site) = Site::new(EVERYDAY, &["a/b/c/", "current -> a/b/c"]) else { return };
+        site.scratch.write("w/key", "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n");
+        site.staged(script).success();
+        site.promote(&["--yes"]).expect_code(1).says(finding);
     }
 }
 

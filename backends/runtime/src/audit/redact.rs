@@ -153,6 +153,11 @@ impl Redactor {
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        blanked(text, self.find(text))
+    }
+
+    /// Where the secrets in a text are.
+    pub fn find(&self, text: &str) -> Vec<std::ops::Range<usize>> {
         static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
         let lowered = text.to_ascii_lowercase();
         let mut ranges: Vec<_> = occurrences(text, self.secrets()).collect();
@@ -168,7 +173,7 @@ impl Redactor {
                     .map(|span| span.range()),
             );
         }
-        blanked(text, ranges)
+        ranges
     }
 
     /// With every string in it redacted.

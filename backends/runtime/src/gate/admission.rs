@@ -108,7 +108,10 @@ impl Gate {
 
     fn submit(&self, turn: &mut Turn, wish: &Wish, address: u128) -> Result<(Request, Reply), String> {
         let request = self.placed(turn, wish, address)?;
-        let objection = self.meter(&request).objection(self, wish.bytes);
+        // The monitor would make room by ending the oldest, which may be another client's.
+        let is_crowded = turn.is_full() && turn.foresee(self.event(&request))? == Effect::Ask;
+        let crowded = is_crowded.then(|| "too many other requests wait for approval".to_owned());
+        let objection = self.meter(&request).objection(self, wish.bytes).or(crowded);
         turn.answer(self.event(&request), objection).map(|reply| (request, reply))
     }
 

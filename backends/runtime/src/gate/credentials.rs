@@ -15,7 +15,7 @@ use polc_lang::text::quote;
 use serde_json::json;
 
 use super::admission::Admission;
-use super::masking::{self, Masker, RESERVED};
+use super::masking::{Masker, RESERVED};
 use super::{Gate, meters};
 use crate::system::small_file;
 
@@ -58,7 +58,7 @@ impl Credentials {
                 .map_err(|why| format!("cannot read the credential `{}`: {why}", credential.name))
         };
         let secrets = in_scope.map(read).collect::<Result<Vec<_>, _>>()?;
-        let masker = Masker::new(secrets.iter().flat_map(|(_, secret)| masking::forms(secret)).collect());
+        let masker = Masker::new(&secrets.iter().map(|(_, secret)| &**secret).collect::<Vec<_>>())?;
         Ok(Self { secrets, masker, since: (Instant::now(), SystemTime::now()) })
     }
 

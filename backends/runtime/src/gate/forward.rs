@@ -1,6 +1,6 @@
 //! The server's side of HTTP: a request is decided, written anew with its credentials, and its response masked.
 
-use std::io::{self, Cursor};
+use std::io::{self};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
@@ -9,12 +9,11 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::upgrade::OnUpgrade;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::TokioIo;
 use polc_lang::pattern::url::{self, Scheme};
 use polc_lang::request::{Http, Request};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::admission::{Admission, Wish, dial};
@@ -22,7 +21,8 @@ use super::http::{self, Conversation, Response, Sequel, WEBSOCKET, words};
 use super::masking::Masker;
 use super::meters::Meter;
 use super::refusals::Failure;
-use super::{Gate, authority, locked, relay};
+use super::websocket::WebSocket;
+use super::{Gate, authority, locked, reach};
 
 /// RFC 9110, section 7.6.1, and what is meant for a proxy.
 const OF_ONE_HOP: [&str; 8] = [
@@ -41,13 +41,6 @@ pub struct Upstream {
     origin: String,
     address: u128,
     sender: SendRequest<Outgoing>,
-}
-
-pub struct WebSocket {
-    server: OnUpgrade,
-    what: String,
-    meter: Meter,
-    masker: Masker,
 }
 
 /// A request's body without its trailers, which no rule has seen.
@@ -113,6 +106,10 @@ impl Conversation {
             |error: &dyn std::fmt::Display| gate.unreachable(&wish.request, format!("the exchange failed: {error}"));
         headers.insert(header::HOST, HeaderValue::try_from(host_header(&http)).map_err(|error| fail(&error))?);
         if is_websocket {
+            if reach::is_restricted_as_get(gate.loaded.policy(), gate.options.scope, &admission.request) {
+                let reason = "its server could take it for a GET, which a rule restricts; grant WEBSOCKET by name";
+                return Err(refuse(StatusCode::FORBIDDEN, reason.to_owned()));
+            }
             upgrade_to_websocket(&mut headers);
         }
         if masker.is_some() {
@@ -154,6 +151,11 @@ impl Conversation {
         let mut response = sent.map_err(|error| refusal.get().cloned().unwrap_or_else(|| fail(&error)))?;
         *locked(&self.upstream) = Some(upstream);
         let has_switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        if is_websocket && !has_switched {
+            // Its content would be that of a GET, which was not decided.
+            let status = Some(response.status()).filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY);
+            return Err(refuse(status, format!("the server answered {} and opened no WebSocket", response.status())));
+        }
         let server = has_switched.then(|| hyper::upgrade::on(&mut response));
         let mut response =
             passed_on(response, masker.clone()).map_err(|why| refuse(StatusCode::BAD_GATEWAY, why.to_owned()))?;
@@ -161,7 +163,7 @@ impl Conversation {
             (None, _) => {}
             (Some(server), Some((client, meter))) => {
                 upgrade_to_websocket(response.headers_mut());
-                let socket = WebSocket { server, what, meter, masker: masker.unwrap_or_default() };
+                let socket = WebSocket { server, what, meter, masker };
                 *locked(&self.sequel) = Some((client, Sequel::WebSocket(socket)));
             }
             (Some(_), None) => {
@@ -226,7 +228,7 @@ fn passed_on(response: hyper::Response<Incoming>, masker: Option<Masker>) -> Res
             return Err("the server added an extension unasked");
         }
         Some(masker) => {
-            let kept = headers.iter().filter(|(name, _)| !masker.is_in_any_case(name.as_ref()));
+            let kept = headers.iter().filter(|(name, _)| !masker.is_in_lower_case(name.as_str()));
             let masked =
                 kept.filter_map(|(name, value)| Some((name.clone(), masker.masked(value.as_bytes()).try_into().ok()?)));
             headers = masked.collect();
@@ -236,17 +238,6 @@ fn passed_on(response: hyper::Response<Incoming>, masker: Option<Masker>) -> Res
     let mut response = Response::new(body);
     (*response.status_mut(), *response.headers_mut()) = (head.status, headers);
     Ok(response)
-}
-
-impl WebSocket {
-    /// The whole conversation counts as the one request that opened it.
-    pub async fn relay(mut self, gate: &Gate, client: impl AsyncRead + AsyncWrite, early: Vec<u8>) -> io::Result<()> {
-        let server = TokioIo::new(self.server.await.map_err(io::Error::other)?);
-        let ((from_client, to_client), (from_server, to_server)) = (tokio::io::split(client), tokio::io::split(server));
-        let spend = |bytes| self.meter.spend(gate, bytes as u64).map_err(|reason| gate.cut(&self.what, reason));
-        let outward = relay::copy(Cursor::new(early).chain(from_client), to_server, Masker::default(), spend);
-        tokio::try_join!(outward, relay::copy(from_server, to_client, self.masker, |_| Ok(()))).map(drop)
-    }
 }
 
 impl Body for Outgoing {
@@ -283,7 +274,7 @@ impl Body for Masked {
             let passed = match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()? {
                 Some(frame) => frame.data_ref().map(|data| self.masker.push(data)).unwrap_or_default(),
                 None if self.masker.holds_nothing() => return Poll::Ready(None),
-                None => self.masker.release(),
+                None => self.masker.finish(),
             };
             if !passed.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(passed.into()))));

@@ -3,11 +3,10 @@
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::ext::ReasonPhrase;
 use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, UPGRADE};
 use hyper::upgrade::OnUpgrade;
@@ -18,14 +17,13 @@ use polc_lang::request::{Destination, Http};
 use polc_lang::text::{quote, shorten};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::forward::{Upstream, WebSocket};
+use super::forward::Upstream;
 use super::framing::Watched;
 use super::passage::Passage;
 use super::refusals::Failure;
-use super::{Client, Gate, MOST_HEAD_BYTES, locked, names};
+use super::websocket::WebSocket;
+use super::{Client, Gate, IDLE, MOST_HEAD_BYTES, locked, names};
 
-/// How long a connection may stay open with no whole request on it.
-const IDLE: Duration = Duration::from_secs(60);
 pub const WEBSOCKET: &str = "WEBSOCKET";
 /// Some servers obey these in the place of the method or the path that was decided on.
 const OVERRIDES: [&str; 5] =
@@ -67,6 +65,8 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_header_size(MOST_HEAD_BYTES).auto_date_header(false);
+    // A client that has closed its side may still be reading, or may have left and want no approval any more.
+    builder.half_close(!gate.can_ask);
     match builder.serve_connection(stream, service).with_upgrades().await {
         Err(error) if error.is_parse() => _ = gate.refuse(StatusCode::BAD_REQUEST, "a request", error.to_string()),
         _ => {}
@@ -150,8 +150,11 @@ impl Conversation {
         {
             return Err("this method is not passed on".to_owned());
         }
-        if let Some(name) = OVERRIDES.iter().find(|name| headers.contains_key(**name)) {
+        if let Some(name) = headers.keys().find(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-"))) {
             return Err(format!("the header {name} could make it another request"));
+        }
+        if is_websocket && !request.body().is_end_stream() {
+            return Err("a WebSocket is opened without a body".to_owned());
         }
         if !uri.path().starts_with('/') {
             return Err("its path does not start with `/`".to_owned());

@@ -1,90 +1,114 @@
 //! Takes secrets out of what a server sends. Each byte of one becomes a star, so no length changes.
+//!
+//! What is held back never depends on a secret. If it did, a client could have a server repeat guesses, and learn from
+//! the pauses how much of each was right.
 
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use memchr::memmem;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex_automata::meta::Regex;
 
 pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-/// So much of a secret's start tells nothing.
-const LITTLE: usize = 3;
 /// An encoded part that is shorter would be found in other text.
 const SHORTEST_PART: usize = 6;
+/// No spelling of a secret is more than this many times as long as the secret.
+const MOST_GROWTH: usize = 16;
+/// Encoders wrap base64 at 60 characters or more.
+const SHORTEST_WRAPPED_LINE: usize = 60;
 
-/// A secret as servers commonly repeat it: plain, in a URL or in JSON, and each of those anywhere within base64.
-pub fn forms(secret: &str) -> Vec<Vec<u8>> {
-    let (escaped, json) = (utf8_percent_encode(secret, RESERVED).to_string(), serde_json::json!(secret).to_string());
-    let json = &json[1..json.len() - 1];
-    let mut forms =
-        vec![secret.to_owned(), escaped.replace("%2F", "/"), escaped, json.replace('/', "\\/"), json.to_owned()];
-    for (text, before) in forms.clone().iter().flat_map(|text| (0..3).map(move |before| (text, before))) {
-        for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            // The characters at either end also depend on its neighbours.
-            let encoded = engine.encode([&[0; 2][..before], text.as_bytes()].concat());
-            let own = encoded.get((before * 8).div_ceil(6)..(before + text.len()) * 8 / 6);
-            forms.extend(own.filter(|own| own.len() >= SHORTEST_PART).map(str::to_owned));
-        }
-    }
-    forms.into_iter().map(String::into_bytes).collect()
+/// Each character as itself, or escaped for a URL or for JSON.
+fn spelt(secret: &str) -> String {
+    let spellings = |c: char| {
+        let in_url: String = c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let in_json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
+        let (escape, space) = (if "/\"\\".contains(c) { r"\\?" } else { "" }, if c == ' ' { r"|\+" } else { "" });
+        format!(r"(?:{escape}\x{{{:x}}}|(?i-u:{in_url}|{in_json}){space})", u32::from(c))
+    };
+    secret.chars().map(spellings).collect()
+}
+
+/// The text at each place within base64 of either alphabet, which may be wrapped.
+fn encoded(text: &str) -> impl Iterator<Item = String> {
+    (0..3).filter_map(|before| {
+        // The characters at either end also depend on its neighbours.
+        let whole = STANDARD_NO_PAD.encode([&[0; 2][..before], text.as_bytes()].concat());
+        let own = whole
+            .get((before * 8).div_ceil(6)..(before + text.len()) * 8 / 6)
+            .filter(|own| own.len() >= SHORTEST_PART)?;
+        let either = |c: char| if "+/".contains(c) { "[-+/_]".to_owned() } else { c.to_string() };
+        Some(own.chars().map(either).collect::<Vec<_>>().join(r"(?:\r?\n)?"))
+    })
 }
 
 #[derive(Clone, Default)]
 pub struct Masker {
-    forms: Arc<[Vec<u8>]>,
-    /// The end of the stream so far, which could be the start of a secret.
-    tail: Vec<u8>,
-    /// How much of that has been passed on all the same.
-    released: usize,
+    secrets: Option<Arc<(Regex, Vec<String>)>>,
+    /// How much of a stream's end could be the start of a secret.
+    reach: usize,
+    held: Vec<u8>,
 }
 
 impl Masker {
-    pub fn new(mut forms: Vec<Vec<u8>>) -> Self {
-        forms.sort();
-        forms.dedup();
-        Self { forms: forms.into(), ..Self::default() }
+    pub fn new(secrets: &[&str]) -> Result<Self, String> {
+        let Some(longest) = secrets.iter().map(|secret| secret.len()).max() else { return Ok(Self::default()) };
+        let mut patterns = Vec::new();
+        for secret in secrets {
+            let mut texts = vec![(*secret).to_owned(), utf8_percent_encode(secret, RESERVED).to_string()];
+            texts.dedup();
+            patterns.extend(texts.iter().flat_map(|text| encoded(text)).chain([spelt(secret)]));
+        }
+        let config = Regex::config().utf8_empty(false).nfa_size_limit(None);
+        // Its message would quote the secret.
+        let pattern =
+            Regex::builder().configure(config).build_many(&patterns).map_err(|_| "a credential is too long")?;
+        let lowered = secrets.iter().map(|secret| secret.to_ascii_lowercase()).collect();
+        Ok(Self {
+            secrets: Some(Arc::new((pattern, lowered))),
+            reach: longest.next_power_of_two() * MOST_GROWTH,
+            held: Vec::new(),
+        })
     }
 
     pub fn masked(&self, bytes: &[u8]) -> Vec<u8> {
         let mut masked = bytes.to_vec();
-        for form in self.forms.iter() {
-            memmem::find_iter(bytes, form).for_each(|start| masked[start..start + form.len()].fill(b'*'));
-        }
+        let found = self.secrets.iter().flat_map(|secrets| secrets.0.find_iter(bytes));
+        found.for_each(|secret| masked[secret.range()].fill(b'*'));
         masked
     }
 
     /// For what has lost its case, as a header's name has.
-    pub fn is_in_any_case(&self, lowered: &[u8]) -> bool {
-        self.forms
-            .iter()
-            .any(|form| form.len() <= lowered.len() && memmem::find(lowered, &form.to_ascii_lowercase()).is_some())
+    pub fn is_in_lower_case(&self, lowered: &str) -> bool {
+        self.secrets.iter().flat_map(|secrets| &secrets.1).any(|secret| lowered.contains(secret))
     }
 
-    /// What can be passed on, now that this has come.
+    /// What can be passed on, now that this has come. A line that has ended is, so that events and logs stream.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
-        self.tail.extend_from_slice(chunk);
-        let mut masked = self.masked(&self.tail);
-        let longest = self.forms.iter().map(Vec::len).max().unwrap_or(0);
-        let could_start = |start: &usize| self.forms.iter().any(|form| form.starts_with(&masked[*start..]));
-        let kept = (masked.len().saturating_sub(longest)..masked.len()).find(could_start).unwrap_or(masked.len());
-        self.tail = masked.split_off(kept);
-        let released = self.released.min(kept);
-        self.released -= released;
-        masked.split_off(released)
-    }
-
-    pub fn holds_little(&self) -> bool {
-        self.tail.len() > self.released && self.tail.len() <= LITTLE
+        self.held.extend_from_slice(chunk);
+        let mut masked = self.masked(&self.held);
+        let could_be_wrapped = |end: usize| {
+            let line = masked[..end].strip_suffix(b"\r").unwrap_or(&masked[..end]);
+            line.iter()
+                .rev()
+                .take(SHORTEST_WRAPPED_LINE)
+                .take_while(|byte| byte.is_ascii_alphanumeric() || b"+/-_*".contains(byte))
+                .count()
+                == SHORTEST_WRAPPED_LINE
+        };
+        let least = masked.len().saturating_sub(self.reach);
+        let line_end = (least..masked.len()).rfind(|end| masked[*end] == b'\n' && !could_be_wrapped(*end));
+        self.held = masked.split_off(line_end.map_or(least, |end| end + 1));
+        masked
     }
 
     pub fn holds_nothing(&self) -> bool {
-        self.tail.len() == self.released
+        self.held.is_empty()
     }
 
-    /// What is held back. If the rest of a secret follows, that is still masked.
-    pub fn release(&mut self) -> Vec<u8> {
-        self.tail[std::mem::replace(&mut self.released, self.tail.len())..].to_vec()
+    /// What was held back, at the end of the stream.
+    pub fn finish(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.held)
     }
 }
 
@@ -92,30 +116,37 @@ impl Masker {
 mod tests {
     use super::*;
 
+    const SECRET: &str = "tok/en+0123456789";
+
+    fn in_pieces(text: &str, size: usize) -> Vec<Vec<u8>> {
+        let mut masker = Masker::new(&[SECRET]).unwrap();
+        let mut pieces: Vec<_> = text.as_bytes().chunks(size).map(|chunk| masker.push(chunk)).collect();
+        pieces.push(masker.finish());
+        pieces
+    }
+
     #[test]
-    fn a_secret_is_masked_wherever_the_stream_is_cut() {
-        let secret = "tok/en+0123456789";
-        let basic = STANDARD_NO_PAD.encode(format!("user:{secret}"));
-        let text = format!("a {secret} b tok%2Fen%2B0123456789 c {basic} d tok/e");
-        let whole = Masker::new(forms(secret)).masked(text.as_bytes());
-        assert_eq!(
-            whole.escape_ascii().to_string().replace('*', ""),
-            format!("a  b  c dXNlcjp{} d tok/e", &basic[29..])
-        );
-        for size in 1..text.len() {
-            let mut masker = Masker::new(forms(secret));
-            let mut passed: Vec<u8> = text.as_bytes().chunks(size).flat_map(|chunk| masker.push(chunk)).collect();
-            passed.extend(masker.release());
-            assert_eq!(passed, whole, "in pieces of {size}");
+    fn each_spelling_is_masked_wherever_the_stream_is_cut() {
+        let mut wrapped = STANDARD_NO_PAD.encode(format!("{}{SECRET}", "!".repeat(50)));
+        wrapped.insert_str(76, "\r\n");
+        for spelling in [SECRET, "tok%2fen%2B0123456789", r"tok\/en\u002B0123456789", &wrapped] {
+            let text = format!("{} {spelling}\nthe end", "x".repeat(600));
+            for size in [1, 2, 7, 64, 1_000] {
+                let passed = String::from_utf8(in_pieces(&text, size).concat()).unwrap();
+                assert!(
+                    passed.len() == text.len() && passed.ends_with("\nthe end") && passed.matches('*').count() >= 17,
+                    "{passed}"
+                );
+            }
         }
     }
 
     #[test]
-    fn the_rest_is_masked_after_a_start_was_released() {
-        let mut masker = Masker::new(forms("secret-value"));
-        assert_eq!(masker.push(b"a se"), b"a ");
-        assert!(masker.holds_little());
-        assert_eq!(masker.release(), b"se");
-        assert_eq!(masker.push(b"cret-value!"), b"**********!");
+    fn a_right_guess_is_held_back_no_longer_than_a_wrong_one() {
+        let lengths = |guess: &str| {
+            in_pieces(&format!("a line\nno results for {guess}"), 1_000).iter().map(Vec::len).collect::<Vec<_>>()
+        };
+        assert_eq!(lengths("tok/e"), lengths("xxxxx"));
+        assert_eq!(lengths("tok/e")[0], "a line\n".len());
     }
 }

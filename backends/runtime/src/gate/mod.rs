@@ -17,6 +17,7 @@ mod reach;
 mod refusals;
 mod relay;
 mod socks;
+mod websocket;
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -41,6 +42,8 @@ use crate::system;
 
 /// How long a client may take over a handshake, and a server over accepting a connection.
 const HANDSHAKE: Duration = Duration::from_secs(10);
+/// How long a connection may stay open with no whole request on it.
+const IDLE: Duration = Duration::from_secs(60);
 /// Of a request's line and headers, or a TLS greeting.
 const MOST_HEAD_BYTES: usize = 64 << 10;
 
@@ -62,6 +65,7 @@ pub struct Gate {
     options: Options,
     credentials: Credentials,
     authority: Option<Authority>,
+    can_ask: bool,
     reaches: reach::Reaches,
     meters: meters::Meters,
     refusals: refusals::Refusals,
@@ -97,6 +101,7 @@ impl Gate {
         Ok(Arc::new(Self {
             credentials: Credentials::read(policy, options.scope)?,
             authority: reach::may_inspect(policy, options.scope).then(Authority::new).transpose()?,
+            can_ask: can_ask(policy, options.scope),
             reaches: reach::Reaches::default(),
             meters: meters::Meters::new(policy, options.scope),
             refusals: refusals::Refusals::default(),

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::admission::{Admission, Wish};
 use super::opening::{self, Opening};
 use super::refusals::Failure;
-use super::{Client, Gate, HANDSHAKE, MOST_HEAD_BYTES, http, names, relay};
+use super::{Client, Gate, HANDSHAKE, IDLE, MOST_HEAD_BYTES, http, names, relay};
 
 pub struct Passage {
     to: Destination,
@@ -118,7 +118,7 @@ impl Gate {
         to: Destination,
     ) -> io::Result<()> {
         let what = Request::Network(Verb::Connect, to.clone()).to_string();
-        let opening = timeout(HANDSHAKE, self.hear_opening(&mut stream.split().0, &mut early, &to)).await;
+        let opening = timeout(IDLE, self.hear_opening(&mut stream.split().0, &mut early, &to)).await;
         let opening = opening.unwrap_or(Ok(Opening::Malformed))?;
         let has_spoken = !early.is_empty();
         let (reader, writer) = stream.into_split();

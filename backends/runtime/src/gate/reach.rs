@@ -92,6 +92,20 @@ impl Reaches {
     }
 }
 
+/// Whether a WebSocket's opening request would get around a rule on `GET`, with no grant that names it.
+pub fn is_restricted_as_get(policy: &Policy, scope: Scope, request: &Request) -> bool {
+    let readings = super::meters::readings(request);
+    let is_avoided = |restriction: &Selector| {
+        let holds = |point: &Point| restriction.region(Verb::Http).contains(point);
+        readings.iter().any(|point| !holds(point) && holds(&point.clone().with_text(Field::Method, "GET")))
+    };
+    let names_it = |target: &Target| {
+        target.endpoint().is_some_and(|it| it.methods.is_some())
+            && readings.iter().all(|it| target.region().contains(it))
+    };
+    http_restrictions(policy, scope).any(is_avoided) && !grants(policy, scope).flat_map(|it| &it.targets).any(names_it)
+}
+
 /// For each grant with `at` that could hold a request, an address at which it does.
 pub fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Vec<u128> {
     let Some(point) = request.destination().map(place) else { return Vec::new() };

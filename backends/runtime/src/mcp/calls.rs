@@ -72,6 +72,7 @@ impl Proxy {
 
         let objection = self
             .objection(request, &params)
+            .and_then(|()| self.is_held_to_its_block(event.tool.as_deref().unwrap_or_default()))
             .and_then(|()| self.options.protected.examine(&mut event, &self.loaded))
             .err();
         if !self.is_held(request) {
@@ -81,6 +82,26 @@ impl Proxy {
         match reply.ticket.clone().filter(|_| reply.decision == Effect::Ask) {
             Some(ticket) => self.seek_approval(request.clone(), call, ticket),
             None => self.obey(request, call, reply),
+        }
+    }
+
+    /// One server has one sandbox. A tool's own restrictions hold only if they are that, or if it declares what it does.
+    fn is_held_to_its_block(&self, tool: &str) -> Result<(), String> {
+        let policy = self.loaded.policy();
+        let other =
+            policy.tool_block(tool).filter(|block| self.options.sandbox.is_some_and(|it| it.tool != Some(*block)));
+        let Some(block) = other.filter(|_| policy.declarations_of(tool).all(|it| it.does.is_empty())) else {
+            return Ok(());
+        };
+        let restrictions = policy.rules.iter().filter(|rule| rule.effect != Effect::Allow).map(|rule| rule.block);
+        let mut restricted =
+            restrictions.chain(policy.limits.iter().map(|it| it.block)).chain(policy.sandbox.iter().map(|it| it.block));
+        match restricted.any(|it| it == polc_lang::policy::Block::Tool(block)) {
+            true => {
+                Err("its block has restrictions, and is not the server's sandbox; name that with --prefix or --tool"
+                    .to_owned())
+            }
+            false => Ok(()),
         }
     }
 

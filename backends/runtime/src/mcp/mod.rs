@@ -37,6 +37,8 @@ pub struct Options {
     /// How long a call may wait for approval.
     pub patience: Duration,
     pub protected: Protected,
+    /// The scope in which the server is confined, if it is.
+    pub sandbox: Option<polc_lang::policy::Scope>,
 }
 
 struct Proxy {

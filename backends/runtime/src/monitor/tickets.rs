@@ -121,9 +121,7 @@ impl<'a> Turn<'a> {
         if needed.iter().all(Progress::is_met) {
             return self.admit(candidate, reply, &needed);
         }
-        if let Some((oldest, _)) =
-            self.session.books.tickets.first().filter(|_| self.session.books.tickets.len() >= MOST_WAITING)
-        {
+        if let Some((oldest, _)) = self.session.books.tickets.first().filter(|_| self.is_full()) {
             self.withdraw(&oldest.clone(), "too many other requests waited")?;
         }
         let ticket = Ticket {
@@ -171,6 +169,10 @@ impl<'a> Turn<'a> {
             reply if reply.decision == Effect::Ask => self.withdraw(ticket, "at its address it needs another approval"),
             reply => Ok(reply),
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.session.books.tickets.len() >= MOST_WAITING
     }
 
     /// Whether collecting a ticket would let its request go ahead.

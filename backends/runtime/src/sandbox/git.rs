@@ -21,6 +21,26 @@ pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> 
     Some(format!("git will not work here, since the repository is in {repository}; `import \"std/git\"` grants it"))
 }
 
+fn masked<'f>(workspace: &'f str, files: &'f Files) -> impl Iterator<Item = &'f String> {
+    let is_masked = |file: &&String| files.mounts.get(*file) == Some(&Mount::Hide(Shape::File));
+    files.masks.iter().filter(is_masked).filter(move |file| path::is_within(file, workspace))
+}
+
+/// In gitformat-index(5), the name of an entry that has no flags follows its length.
+pub fn tracked_secrets(workspace: &str, files: &Files) -> Option<String> {
+    let names: Vec<&str> =
+        masked(workspace, files).filter_map(|file| file.get(path::subject(workspace).len() + 1..)).collect();
+    let index =
+        Some(path::child(workspace, ".git/index")).filter(|index| !names.is_empty() && Path::new(index).is_file());
+    let index = std::fs::read(index?).ok()?;
+    let entry = |name: &str| [&(name.len() as u16).to_be_bytes(), name.as_bytes(), b"\0"].concat();
+    let tracked = names.into_iter().filter(|name| memchr::memmem::find(&index, &entry(name)).is_some());
+    let tracked = polc_lang::text::some_of(tracked.map(quote), "file")?;
+    Some(format!(
+        "git will take the masked {tracked} for changed, until `git update-index --skip-worktree` is run on each"
+    ))
+}
+
 /// The lines that say who the user is.
 fn identity(configuration: &str) -> impl Iterator<Item = &str> {
     let mut is_user = false;
@@ -49,9 +69,7 @@ pub fn configure(policy: &Policy, scope: Scope, files: &Files, variables: &mut V
     let usual = || [shared("config"), variable("HOME").map(|home| home.join(".gitconfig"))];
     let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
     let configurations: Vec<String> = named.into_iter().flatten().filter_map(existing).collect();
-    let is_masked = |file: &&String| files.mounts.get(*file) == Some(&Mount::Hide(Shape::File));
-    let masked = files.masks.iter().filter(is_masked).filter(|file| path::is_within(file, &policy.anchors.workspace));
-    let mut ignored: String = masked.filter_map(|file| pattern(file)).collect();
+    let mut ignored: String = masked(&policy.anchors.workspace, files).filter_map(|file| pattern(file)).collect();
     if ignored.is_empty() && configurations.iter().all(|file| files.is_readable(file)) {
         return;
     }

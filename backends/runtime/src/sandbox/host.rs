@@ -15,6 +15,10 @@ use crate::system::cannot;
 pub struct Host(RefCell<Placeholders>);
 
 impl Host {
+    pub fn settle(&self, files: &polc_targets::launcher::Files) {
+        self.0.borrow_mut().settle(files);
+    }
+
     pub fn into_placeholders(self) -> Placeholders {
         self.0.into_inner()
     }

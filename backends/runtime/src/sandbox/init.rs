@@ -79,14 +79,14 @@ impl Channels {
         // This process has polc's whole environment, secrets and all.
         prctl::set_dumpable(false).map_err(cannot("set up"))?;
         let usual = umask(Mode::empty());
-        mounts::make(&orders).map_err(End::NotConfined)?;
+        let watched = Watched::new(&orders).map_err(cannot("watch the sandbox"))?;
+        let processes = mounts::make(&orders).map_err(End::NotConfined)?;
         umask(usual);
         // The old one is beneath the masks.
         let directory = format!("enter {} in the sandbox", quote(&orders.directory.to_string_lossy()));
         std::env::set_current_dir(&orders.directory).map_err(cannot(&directory))?;
-        self.open_doors(&orders).map_err(cannot("open the gate"))?;
+        self.open_doors(&orders, &processes).map_err(cannot("open the gate"))?;
 
-        let watched = Watched::new(&orders).map_err(cannot("watch the sandbox"))?;
         // The command has missed these, so the supervisor's copies must be passed on.
         FORWARDED.into_iter().for_each(|signal| _ = signals::take(signal));
         let command = command::start(&orders, &inheritance)?;
@@ -94,7 +94,7 @@ impl Channels {
         self.watch(command, &watched).map_err(cannot("watch the sandbox"))
     }
 
-    fn open_doors(&self, orders: &Orders) -> io::Result<()> {
+    fn open_doors(&self, orders: &Orders, processes: &File) -> io::Result<()> {
         let mut doors = Vec::new();
         for (number, address) in orders.doors.iter().enumerate() {
             match system::listen_on(*address) {
@@ -102,7 +102,6 @@ impl Channels {
                 listener => doors.push((number, listener?)),
             }
         }
-        let processes = File::open("/proc")?;
         let descriptors = [processes.as_raw_fd()].into_iter().chain(doors.iter().map(|(_, door)| door.as_raw_fd()));
         self.report(&Report::Doors(doors.iter().map(|(number, _)| *number).collect()), &descriptors.collect::<Vec<_>>())
     }
@@ -120,7 +119,10 @@ impl Channels {
                 PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
                 PollFd::new(watched.children.as_fd(), PollFlags::POLLIN),
             ];
-            _ = poll(&mut sources, pause.unwrap_or(PollTimeout::NONE));
+            match poll(&mut sources, pause.unwrap_or(PollTimeout::NONE)) {
+                Err(nix::errno::Errno::EINTR) => continue,
+                polled => polled?,
+            };
             let [has_changed, is_signalled, _] = sources.map(|source| source.any().unwrap_or(true));
             if has_changed || last_round.elapsed() >= round {
                 last_round = Instant::now();

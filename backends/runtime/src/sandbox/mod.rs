@@ -37,6 +37,7 @@ pub(crate) use self::placeholders::is_placeholder;
 pub use self::supervisor::{Namespaces, Running};
 use crate::gate::{self, Gate};
 use crate::kernel;
+pub use crate::kernel::process::use_one_heap;
 use crate::monitor::Loaded;
 use crate::stage::Stage;
 
@@ -103,6 +104,7 @@ impl<'a> Sandbox<'a> {
         let machine = Machine { abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
         let (host, options) = (Host::default(), options(loaded, setting.scope, arch));
         let plan = launcher::plan(&job(loaded, setting.scope, &options, &host), &machine)?;
+        host.settle(&plan.files);
         Ok(Self { loaded, scope: setting.scope, options, abi, plan, host, cgroups })
     }
 
@@ -111,8 +113,9 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let hint = git::unreachable_repository(&self.loaded.policy().anchors.workspace, &self.plan.files);
-        self.plan.warnings.iter().cloned().chain(hint).collect()
+        let (workspace, files) = (&self.loaded.policy().anchors.workspace, &self.plan.files);
+        let hints = [git::unreachable_repository(workspace, files), git::tracked_secrets(workspace, files)];
+        self.plan.warnings.iter().cloned().chain(hints.into_iter().flatten()).collect()
     }
 
     pub fn may_have_gaps(&self) -> bool {

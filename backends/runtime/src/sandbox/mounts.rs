@@ -26,7 +26,8 @@ fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
     move |error| cannot(verb, Path::new(path))(error)
 }
 
-pub fn make(orders: &Orders) -> Result<(), String> {
+/// Gives the new /proc, which a mask may then cover.
+pub fn make(orders: &Orders) -> Result<File, String> {
     let Orders { files, overlays, kit, .. } = orders;
     overlays.iter().try_for_each(|overlay| lay_over(overlay).map_err(failed("stage", &overlay.root)))?;
     for (path, shape) in &files.placeholders {
@@ -37,6 +38,7 @@ pub fn make(orders: &Orders) -> Result<(), String> {
     fresh("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(|error| {
         format!("cannot mount a new /proc: {error}; a container must leave its own /proc unmasked for that")
     })?;
+    let processes = File::open("/proc").map_err(failed("open", "/proc"))?;
     if needs_kit {
         make_kit(orders).map_err(failed("fill", &kit_directory(files)))?;
     }
@@ -57,7 +59,7 @@ pub fn make(orders: &Orders) -> Result<(), String> {
     for (path, copy) in copies {
         open_without_links(path).and_then(|onto| attach(&copy, &onto)).map_err(failed("mount on", path))?;
     }
-    Ok(())
+    Ok(processes)
 }
 
 /// The layers are named by their descriptors, since a comma or a colon in a name would be read as more options.

@@ -17,6 +17,8 @@ impl Stage {
             let directory = path.parent().and_then(|directory| directory.ancestors().find(|above| above.is_dir()));
             let is_direct =
                 directory.is_some_and(|directory| directory.canonicalize().is_ok_and(|real| real == directory));
+            let is_writable = |directory| nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK);
+            directory.map(is_writable).transpose().map_err(|errno| cannot("change", path)(errno.into()))?;
             // What stands in the way of a new entry is removed by an earlier change, which is checked in its turn.
             let is_cleared = || changes.iter().any(|other| other.after.is_none() && path.starts_with(&other.path));
             let found = examine(path).map_err(cannot("examine", path))?;
@@ -36,13 +38,19 @@ fn make(Change { path, before, after, .. }: &Change) -> io::Result<()> {
     let mut temporary = tempfile::Builder::new();
     temporary.prefix(".polc-");
     match after {
-        None if *before == Some(Content::Directory) => {
+        None if matches!(before, Some(Content::Directory { .. })) => {
             // It holds something that was left out.
             fs::remove_dir(path)
                 .or_else(|error| if error.kind() == ErrorKind::DirectoryNotEmpty { Ok(()) } else { Err(error) })
         }
         None => fs::remove_file(path),
-        Some(Content::Directory) => fs::create_dir(path).map(|()| hand_over(path)),
+        Some(Content::Directory { mode }) => {
+            if before.is_none() {
+                fs::create_dir(path).map(|()| hand_over(path))?;
+            }
+            let inherited = fs::symlink_metadata(path)?.mode() & 0o2000;
+            fs::set_permissions(path, Permissions::from_mode(mode | inherited))
+        }
         Some(Content::File { source, mode }) => {
             let mut copy = temporary.tempfile_in(directory)?;
             io::copy(&mut File::open(source)?, copy.as_file_mut())?;

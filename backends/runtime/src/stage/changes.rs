@@ -18,7 +18,10 @@ const DEEPEST: usize = 2_048;
 
 #[derive(Clone, PartialEq)]
 pub enum Content {
-    Directory,
+    /// Its owner can always use it.
+    Directory {
+        mode: u32,
+    },
     /// Where its bytes are.
     File {
         source: PathBuf,
@@ -55,7 +58,7 @@ fn listed(directory: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
 
 fn content(path: &Path, found: &Metadata) -> io::Result<Content> {
     Ok(match found {
-        _ if found.is_dir() => Content::Directory,
+        _ if found.is_dir() => Content::Directory { mode: found.mode() & 0o777 | 0o700 },
         _ if found.is_file() => Content::File { source: path.to_owned(), mode: found.mode() & 0o777 },
         _ if found.is_symlink() => Content::Link(fs::read_link(path)?),
         _ => Content::Special,

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use polc_lang::pattern::PatternText;
 use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::Verb;
+use polc_lang::region::Region;
 use polc_lang::text::quote;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +15,10 @@ use crate::files::{Found, Layout, Mark, Nesting, Rights, beneath, nearest};
 use crate::job::Job;
 use crate::landlock::{FsRight, Paths};
 use crate::ledger::{Ledger, Subject, Verdict};
+use crate::oci::kernel::named_here;
 use crate::oci::plan::usual_shape;
 use crate::phrase::some_paths;
+use crate::standing::Standing;
 use crate::tree::{Entry, Tree};
 
 /// What holds at a path, and beneath it until a deeper one.
@@ -118,9 +122,11 @@ pub fn plan(
     for (path, mark) in layout.changes() {
         planner.weigh(path, mark)?;
     }
+    view.scratches.keys().filter_map(|scratch| path::parent(scratch)).for_each(|above| planner.pin(above));
     let unlisted = planner.hide_unlisted();
     planner.make_room()?;
     planner.account(ledger);
+    planner.account_for_processes(ledger);
 
     warnings.extend(layout.warnings.iter().map(|warning| at_the_start(warning)));
     warnings.extend(planner.warnings());
@@ -133,6 +139,9 @@ impl Planner<'_> {
     fn weigh(&mut self, path: &str, mark: &Mark) -> Result<(), String> {
         let (outer, wanted) = (self.files.mount_at(path), self.nearest_mount(path, mark));
         let is_narrowed = !mark.lost().is_empty();
+        if is_narrowed && path.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(format!("the name of {} is not UTF-8, so its rules cannot be applied", quote(path)));
+        }
         match (&mark.found, wanted) {
             (Found::Entry(Entry::Link(_)), _) => self.pin(path),
             // A device, a pipe and a socket take writes whatever their mount says.
@@ -209,9 +218,13 @@ impl Planner<'_> {
         // git passes over an empty directory, and would commit an empty file.
         let is_directory = path::is_within(path, &self.job.policy.anchors.workspace)
             && self.job.policy.anchors.workspace != self.job.policy.anchors.home
-            && !path.contains("/.git/config")
+            && !path.contains("/.git/co")
             || beneath(&self.layout.marks, path).any(|(_, mark)| mark.rights != mark.above);
-        let shape = if is_directory { Shape::Directory } else { usual_shape(path) };
+        let shape = match is_directory {
+            true => Shape::Directory,
+            false if path.ends_with("/.git/commondir") => Shape::File,
+            false => usual_shape(path),
+        };
         for step in missing {
             self.files.placeholders.insert(step.to_owned(), if step == path { shape } else { Shape::Directory });
         }
@@ -247,9 +260,6 @@ impl Planner<'_> {
         let used =
             files.mounts.keys().chain(files.rules.keys()).chain(&files.carried).chain(self.view.scratches.keys());
         for used in used {
-            if used.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(format!("the name of {} is not UTF-8, so its rules cannot be applied", quote(used)));
-            }
             if let Some(scratch) = path::parent(used).and_then(|directory| self.view.scratch_of(directory)) {
                 files.scratches.entry(scratch.to_owned()).or_default().directories.insert(used.clone());
             }
@@ -291,6 +301,30 @@ impl Planner<'_> {
             for (subject, verbs) in &mark.restrictions {
                 let verbs = (*verbs & mark.lost()).verbs().filter(|verb| files.mount_at(path).allows(*verb));
                 verbs.for_each(|verb| ledger.record(*subject, verb, Verdict::snapshot(&reason)));
+            }
+        }
+    }
+
+    /// What /proc shows of a process comes and goes with it, so it cannot be masked.
+    fn account_for_processes(&self, ledger: &mut Ledger) {
+        for (verb, right) in [(Verb::Read, FsRight::ReadFile), (Verb::Write, FsRight::WriteFile)] {
+            if !self.files.opens("/proc", right) || !self.files.mount_at("/proc").allows(verb) {
+                continue;
+            }
+            let own = PatternText::new("/proc/{[0-9]*,self,thread-self,net,mounts}");
+            let open = Region::paths(&PathGlob::parse(&own, &self.job.policy.anchors).unwrap_or_default());
+            let standing = Standing::new(self.job.policy, self.job.scope, verb);
+            let restricted =
+                standing.restrictions.iter().map(|it| (it.subject, named_here(&it.selector.targets).and(&it.region)));
+            let excepted = standing
+                .grants
+                .iter()
+                .map(|it| (it.subject, named_here(&it.selector.except).without(&standing.allowed())));
+            for (subject, leak) in restricted.chain(excepted).map(|(subject, refused)| (subject, refused.and(&open))) {
+                if leak != Region::FALSE && leak.find() != Ok(None) {
+                    let reason = "no mask can be put on what /proc shows of the sandbox's own processes";
+                    ledger.record(subject, verb, Verdict::gap(reason, Some(leak), &["grant single files of /proc"]));
+                }
             }
         }
     }

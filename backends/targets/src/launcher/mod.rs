@@ -150,9 +150,10 @@ fn account_for_gate(job: &Job, ledger: &mut Ledger) {
     }
 }
 
-const ASSUMPTIONS: [&str; 7] = [
+const ASSUMPTIONS: [&str; 8] = [
     "no granted file is also a restricted one, by a hard link or a bind mount",
-    "a restricted file is not given to the command as its standard input or output",
+    "a file that is a standard stream may be changed through that stream, whatever the masks and a stage say",
+    "where `delete` is granted without `write`, changing a mode or a time is not a `write`",
     "nothing outside replaces a masked path; polc ends the run when it sees that, which may be a moment late",
     "a readable file is not run through the loader (`ld.so FILE`), an interpreter or a copy in memory",
     "a granted file or directory keeps its rights through a rename, and one that replaces it has none of them",

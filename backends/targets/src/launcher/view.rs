@@ -14,7 +14,7 @@ use crate::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
 use crate::tree::{Entry, Tree};
 
 /// What git would run, or take commands from. A pattern finds these in each repository, whether they exist or not.
-const IN_EVERY_REPOSITORY: [&str; 3] = ["config", "config.worktree", "hooks"];
+const IN_EVERY_REPOSITORY: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scratch {
@@ -31,6 +31,7 @@ pub struct View<'a> {
     pub shared_memory: String,
     /// The workspace or the home, if a scratch directory would hide it and something in it is granted.
     pub carried: Vec<String>,
+    granted: Vec<String>,
     /// Directories in which a pattern could not be looked for.
     pub unlisted: RefCell<BTreeSet<String>>,
 }
@@ -57,20 +58,37 @@ impl<'a> View<'a> {
         scratches.entry(shared_memory.clone()).or_insert(usual);
 
         let grants = job.policy.rules.iter().filter(|it| it.effect == Effect::Allow && job.scope.includes(it.block));
-        let granted = grants.flat_map(|rule| &rule.selector.targets).flat_map(Target::paths);
-        let mut view = Self { host, scratches, shared_memory, carried: Vec::new(), unlisted: RefCell::default() };
+        let globs = grants.flat_map(|rule| &rule.selector.targets).flat_map(Target::paths);
+        let granted = globs.map(|glob| glob.base().to_owned()).collect();
+        let mut view =
+            Self { host, scratches, shared_memory, granted, carried: Vec::new(), unlisted: RefCell::default() };
         let mut anchors = [&job.policy.anchors.workspace, &job.policy.anchors.home];
         anchors.sort();
         for anchor in anchors {
             let is_hidden = view.is_scratch(anchor) && !view.scratches.contains_key(anchor);
             if is_hidden
-                && granted.clone().any(|glob| path::is_within(glob.base(), anchor))
+                && view.granted.iter().any(|granted| path::is_within(granted, anchor))
                 && files::real(host, anchor)? == Some((anchor.clone(), Some(Entry::Directory)))
             {
                 view.carried.push(anchor.clone());
             }
         }
         Ok(view)
+    }
+
+    /// For a directory that cannot be listed: its entries that lead to a grant.
+    fn guess(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
+        self.unlisted.borrow_mut().insert(directory.to_owned());
+        let mut entries = BTreeMap::new();
+        for granted in &self.granted {
+            let real = files::real(self.host, granted)?.map(|(real, _)| real);
+            let steps = path::ancestors(granted).chain(real.iter().flat_map(|real| path::ancestors(real)));
+            for step in steps.filter(|step| path::parent(step) == Some(directory)) {
+                let name = step.rsplit('/').next().unwrap_or(step).to_owned();
+                entries.extend(self.host.entry(step)?.map(|entry| (name, entry)));
+            }
+        }
+        Ok(entries.into_iter().collect())
     }
 
     /// The scratch directory that holds a path.
@@ -109,18 +127,13 @@ impl Tree for View<'_> {
         let is_repository = directory.ends_with("/.git");
         let mut entries = match directory {
             _ if is_repository && self.host.entry(directory)? == Some(Entry::File) => Vec::new(),
-            // The kernel's own trees are large, and only their first level has names that a pattern might mean.
-            _ if directory.starts_with("/proc/") || directory.starts_with("/sys/") => Vec::new(),
             _ if directory.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err(format!(
                     "the name of {} is not UTF-8, so no rule can be held against it",
                     quote(directory)
                 ));
             }
-            _ => self.host.list(directory).unwrap_or_else(|_| {
-                self.unlisted.borrow_mut().insert(directory.to_owned());
-                Vec::new()
-            }),
+            _ => self.host.list(directory).or_else(|_| self.guess(directory))?,
         };
         entries.retain(|(name, _)| directory != "/proc" || !name.starts_with(|c: char| c.is_ascii_digit()));
         // The `.git` of a work tree is a file that says where those are, so it stands for them.

@@ -99,6 +99,9 @@ impl Call {
         };
         let layers: Vec<_> = claims.into_iter().map(layer).collect();
         let chain = decide::chain(graph, &layers, denied);
+        if layers.first().is_none_or(|(arguments, _)| *arguments == Region::TRUE) {
+            return Self { syscall, number, shortest: chain, merged: chain, subjects };
+        }
         let chain_size = graph.size(chain);
         let merged = decide::merged(graph, &layers, denied, MERGE_EFFORT * chain_size).unwrap_or(chain);
         let shortest = if graph.size(merged) <= chain_size { merged } else { chain };

@@ -1,0 +1,91 @@
+//! A WebSocket once its server has agreed to it. The whole conversation counts as the one request that opened it.
+
+use std::io::{self, Cursor};
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+
+use super::Gate;
+use super::masking::Masker;
+use super::meters::Meter;
+
+const MOST_MESSAGE_BYTES: u64 = 16 << 20;
+/// In the first two bytes of a frame, by RFC 6455.
+const FINAL: u8 = 0x80;
+const CONTROL: u8 = 0x08;
+const LENGTH_IN_TWO_BYTES: u8 = 126;
+const LENGTH_IN_EIGHT_BYTES: u8 = 127;
+
+pub struct WebSocket {
+    pub server: OnUpgrade,
+    pub what: String,
+    pub meter: Meter,
+    pub masker: Option<Masker>,
+}
+
+impl WebSocket {
+    pub async fn relay(mut self, gate: &Gate, client: impl AsyncRead + AsyncWrite, early: Vec<u8>) -> io::Result<()> {
+        let server = TokioIo::new(self.server.await.map_err(io::Error::other)?);
+        let ((from_client, mut to_client), (mut from_server, mut to_server)) =
+            (tokio::io::split(client), tokio::io::split(server));
+        let outward = async {
+            let (mut from_client, mut chunk) = (Cursor::new(early).chain(from_client), Vec::with_capacity(8 << 10));
+            while from_client.read_buf(&mut chunk).await? > 0 {
+                self.meter.spend(gate, chunk.len() as u64).map_err(|reason| gate.cut(&self.what, reason))?;
+                to_server.write_all(&chunk).await?;
+                to_server.flush().await?;
+                chunk.clear();
+            }
+            to_server.shutdown().await
+        };
+        let inward = async {
+            match &self.masker {
+                Some(masker) => mask_messages(BufReader::new(from_server), &mut to_client, masker).await?,
+                None => _ = tokio::io::copy(&mut from_server, &mut to_client).await?,
+            }
+            to_client.shutdown().await
+        };
+        tokio::try_join!(outward, inward).map(drop)
+    }
+}
+
+/// Each message is passed on as one frame, since a secret could lie across two.
+async fn mask_messages(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    masker: &Masker,
+) -> io::Result<()> {
+    let (mut kind, mut message) = (0, Vec::new());
+    while let Ok(first) = from.read_u8().await {
+        let length = match from.read_u8().await? {
+            LENGTH_IN_TWO_BYTES => from.read_u16().await?.into(),
+            LENGTH_IN_EIGHT_BYTES => from.read_u64().await?,
+            short @ ..LENGTH_IN_TWO_BYTES => short.into(),
+            _ => return Err(io::Error::other("a server may not scramble its frames")),
+        };
+        if length.saturating_add(message.len() as u64) > MOST_MESSAGE_BYTES {
+            return Err(io::Error::other("the message is too long to search"));
+        }
+        let mut payload = vec![0; length as usize];
+        from.read_exact(&mut payload).await?;
+        let (first, payload) = if first & CONTROL != 0 {
+            (first, payload)
+        } else {
+            kind |= first;
+            message.append(&mut payload);
+            if first & FINAL == 0 {
+                continue;
+            }
+            (std::mem::take(&mut kind), std::mem::take(&mut message))
+        };
+        let length = match payload.len() {
+            short @ ..126 => vec![short as u8],
+            medium @ ..=0xffff => [&[LENGTH_IN_TWO_BYTES][..], &(medium as u16).to_be_bytes()].concat(),
+            long => [&[LENGTH_IN_EIGHT_BYTES][..], &(long as u64).to_be_bytes()].concat(),
+        };
+        to.write_all(&[&[first][..], &length, &masker.masked(&payload)].concat()).await?;
+        to.flush().await?;
+    }
+    Ok(())
+}
