@@ -5,12 +5,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod timing;
+
 use std::io::Write;
 use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use polc::monitor::{Decision, Monitor, Options};
 use serde_json::{Value, json};
+
+use timing::median;
 
 const HEAD: &str = "tool act(id: string, amount: number)  allow call look, act  label untrusted call look\n";
 const RULES: [(&str, &str); 3] = [
@@ -53,11 +57,6 @@ fn fill(monitor: &Monitor, session: &str, events: usize, text: &str) {
             submit(monitor, &event.to_string());
         }
     }
-}
-
-fn median(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64()
 }
 
 /// Each sample is a whole call: reading its line, deciding it and entering it.

@@ -1,0 +1,35 @@
+//! What the benchmarks share.
+
+#![allow(dead_code, reason = "each benchmark is a program of its own, and uses a part")]
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// In seconds.
+pub fn median(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64()
+}
+
+/// The median of each side, from rounds in which each has a turn.
+pub fn in_turns<const SIDES: usize>(rounds: usize, mut measure: impl FnMut(usize) -> Duration) -> [f64; SIDES] {
+    let mut times = [const { Vec::new() }; SIDES];
+    for _ in 0..rounds {
+        times.iter_mut().enumerate().for_each(|(side, times)| times.push(measure(side)));
+    }
+    times.map(median)
+}
+
+/// The benchmark itself, which becomes polc when it is given a command.
+pub fn polc(home: &Path) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.current_dir(home).env("HOME", home).env_remove("XDG_STATE_HOME");
+    command
+}
+
+pub fn timed(command: &mut Command) -> Duration {
+    let start = Instant::now();
+    assert!(command.stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
+    start.elapsed()
+}
