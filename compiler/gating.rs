@@ -26,6 +26,8 @@ pub struct Gating {
     /// Deny a request that has waited this long for approval
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = seconds)]
     wait: u64,
+    #[arg(skip)]
+    pub key: Option<String>,
 }
 
 impl Gating {
@@ -52,7 +54,15 @@ impl Gating {
         let names = self.hosts.as_ref().map(read).transpose()?.unwrap_or_default();
         Gate::new(
             monitor.clone(),
-            Options { session, tool, scope, names, patience: self.patience(), notice: report::error },
+            Options {
+                session,
+                tool,
+                scope,
+                names,
+                key: self.key.clone(),
+                patience: self.patience(),
+                notice: report::error,
+            },
         )
     }
 }

@@ -90,11 +90,20 @@ pub struct Deployment {
     #[arg(long, help_heading = "Targets")]
     rootless: bool,
 
-    /// An image to be the root of the OCI bundle
+    /// An unpacked image: the root of the OCI bundle, or a copy of what --image holds
     #[arg(long, value_name = "DIR", help_heading = "Targets")]
     rootfs: Option<String>,
 
-    /// What the OCI bundle runs [default: /bin/sh]
+    /// What the Compose project or the Pod is called [default: agent]
+    #[arg(long, help_heading = "Targets")]
+    name: Option<String>,
+    /// The agent's container image [default: localhost/agent]
+    #[arg(long, value_name = "REFERENCE", help_heading = "Targets")]
+    image: Option<String>,
+    /// An image that has polc, for the gate [default: localhost/polc]
+    #[arg(long, value_name = "REFERENCE", help_heading = "Targets")]
+    gate_image: Option<String>,
+    /// What the bundle or the container runs [default: /bin/sh, or the image's own command]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
@@ -158,6 +167,13 @@ impl Deployment {
         set(&mut options.root, &self.root);
         set(&mut options.rootfs, &self.rootfs);
         set(&mut options.gate, &self.gate);
+        for (option, flag) in [
+            (&mut options.name, &self.name),
+            (&mut options.image, &self.image),
+            (&mut options.gate_image, &self.gate_image),
+        ] {
+            flag.iter().for_each(|flag| option.clone_from(flag));
+        }
         options.set.extend(self.input.set.iter().cloned());
         options.accept_gaps = self.accept_gaps;
         options.arch = self.arch.unwrap_or(options.arch);

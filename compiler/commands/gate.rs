@@ -1,5 +1,6 @@
+use std::io::Write;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_runtime::approvals::Desk;
@@ -27,9 +28,15 @@ pub struct Gate {
     /// Whoever can connect here gets what the policy grants, credentials included
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:3128")]
     listen: SocketAddr,
-    /// Write the certificates that clients must trust to this file; they are new at each start
+    /// Write the certificates that clients must trust to this file; without --key they are new at each start
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    /// Keep the key of the gate's certificate authority in this file, which is made if it is missing
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Write --ca for --key, and do not listen
+    #[arg(long, requires_all = ["ca", "key"])]
+    ca_only: bool,
     #[command(flatten)]
     gating: Gating,
     #[command(flatten)]
@@ -41,7 +48,11 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(mut self) -> Result<u8, String> {
+        self.gating.key = self.key.as_deref().map(kept_key).transpose()?;
+        if let (true, Some(key), Some(path)) = (self.ca_only, &self.gating.key, &self.ca) {
+            return std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path)).map(|()| FINE);
+        }
         let trouble = |error: std::io::Error| format!("cannot listen on {}: {}", self.listen, disk::reason(&error));
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(trouble)?;
         let loaded = keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope)?;
@@ -54,11 +65,11 @@ impl Gate {
         let listener = system::listen_on(self.listen).map_err(trouble)?;
         match (gate.certificates(), &self.ca) {
             (Some(certificates), Some(path)) => std::fs::write(path, certificates).map_err(cannot("write", path))?,
-            (Some(_), None) => {
+            (Some(_), None) if self.key.is_none() => {
                 report::error("no client will trust the gate where it reads HTTPS; name a file with --ca")
             }
             (None, Some(path)) => std::fs::write(path, gate::system_certificates()).map_err(cannot("write", path))?,
-            (None, None) => {}
+            (_, None) => {}
         }
         let address = listener.local_addr().map_err(trouble)?;
         gate.begin().and_then(|()| gate.serve(vec![Door { listener, leads_to: None }], None))?;
@@ -67,4 +78,16 @@ impl Gate {
         gate.summary().into_iter().for_each(|summary| report::error(&summary));
         Ok(FINE)
     }
+}
+
+fn kept_key(path: &Path) -> Result<String, String> {
+    if !path.try_exists().map_err(cannot("read", path))? {
+        let (key, directory) = (gate::new_key()?, path.parent().unwrap_or(Path::new(".")));
+        // Only its owner can read a temporary file, and no other gate sees it half written.
+        let mut file = tempfile::NamedTempFile::new_in(directory).map_err(cannot("write", path))?;
+        file.write_all(key.as_bytes()).map_err(cannot("write", path))?;
+        file.persist_noclobber(path).map_err(|error| cannot("write", path)(error.error))?;
+    }
+    disk::policies::read_text(path)
+        .map_err(|why| format!("cannot read {}: {why}", polc_lang::text::quote(&path.to_string_lossy())))
 }

@@ -141,6 +141,6 @@ impl AnswerHook {
             "merge this into {}",
             quote(&hook::settings_files(self.agent, anchors)[0].to_string_lossy())
         ));
-        hook::settings(self.agent, &command, self.timeout)
+        Ok(hook::settings(self.agent, &command, self.timeout))
     }
 }

@@ -22,7 +22,7 @@ polc_lang::words! {
 /// Read artifacts back, and prove them against the policy
 #[derive(Args)]
 #[command(after_help = "An option that is not given is taken from coverage.json. If the artifacts hold only with its \
-                        --set, --task, --tool, --root, --rootfs or --gate, repeat that flag here.\n\n\
+                        --set, --task, --tool, --root, --rootfs, --gate, --name or images, repeat that flag here.\n\n\
                         Example:\n  polc verify policy.pol polc-out --set workspace=\"$PWD\"")]
 pub struct Verify {
     policy: String,
@@ -95,8 +95,8 @@ impl Verify {
     /// Some options change what the policy allows, so whoever edits an artifact could edit those to match. They are
     /// believed only if the artifacts allow nothing too much without them.
     fn unconfirmed(&self, claimed: Options, in_force: &Options, output: Output) -> Result<Vec<Finding>, String> {
-        let Options { set, task, tool, root, rootfs, gate, .. } = Options::default();
-        let doubted = Options { set, task, tool, root, rootfs, gate, ..claimed };
+        let Options { set, task, tool, root, rootfs, gate, name, image, gate_image, .. } = Options::default();
+        let doubted = Options { set, task, tool, root, rootfs, gate, name, image, gate_image, ..claimed };
         let mut confirmed = doubted.clone();
         self.deployment.apply(&mut confirmed)?;
         Trees::open(&mut confirmed)?;

@@ -18,7 +18,7 @@ const MOST_ENTRIES: usize = 1_000_000;
 /// Every entry that some target could have written, whatever `coverage.json` lists.
 pub fn read(directory: &Path) -> Result<BTreeMap<String, Artifact>, String> {
     let mut pending: Vec<String> =
-        TargetName::ALL.iter().flat_map(|it| verify::names(*it)).map(|it| (*it).to_owned()).collect();
+        TargetName::ALL.iter().flat_map(|it| verify::names(*it)).map(str::to_owned).collect();
     let mut files = BTreeMap::new();
     while let Some(name) = pending.pop() {
         let path = directory.join(&name);
@@ -52,7 +52,7 @@ fn entry(path: &Path, name: &str, pending: &mut Vec<String>) -> io::Result<Artif
     } else {
         // Of a file in a bundle's root, all that matters is whether it is empty.
         let mut bytes = Vec::new();
-        fs::File::open(path)?.take(if name.contains('/') { 1 } else { MOST_BYTES }).read_to_end(&mut bytes)?;
+        fs::File::open(path)?.take(if verify::is_in_root(name) { 1 } else { MOST_BYTES }).read_to_end(&mut bytes)?;
         Ok(Artifact::File(bytes))
     }
 }

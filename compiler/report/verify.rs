@@ -18,12 +18,17 @@ pub fn flags(options: &Options) -> Vec<String> {
         let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=:,+".contains(c));
         if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
     };
+    let usual = Options::default();
+    let unusual = |value: &String, usual: &String| (value != usual).then(|| value.clone());
     let valued = [
         ("task", options.task.clone()),
         ("tool", options.tool.clone()),
         ("root", options.root.clone()),
         ("rootfs", options.rootfs.clone()),
         ("gate", options.gate.map(|gate| gate.to_string())),
+        ("name", unusual(&options.name, &usual.name)),
+        ("image", unusual(&options.image, &usual.image)),
+        ("gate-image", unusual(&options.gate_image, &usual.gate_image)),
         ("arch", Some(options.arch.to_string())),
         ("abi", Some(options.abi.to_string())),
         ("iface", options.iface.clone()),
@@ -36,7 +41,7 @@ pub fn flags(options: &Options) -> Vec<String> {
         set.chain(valued).filter_map(|(flag, value)| Some(format!("--{flag} {}", word(&value?)))).collect();
     flags.extend(options.rootless.map(|_| "--rootless".to_owned()));
     flags.extend(options.accept_gaps.then(|| "--accept-gaps".to_owned()));
-    if options.command != Options::default().command {
+    if options.command != usual.command {
         flags.push(options.command.iter().fold("--".to_owned(), |line, it| format!("{line} {}", word(it))));
     }
     flags

@@ -46,7 +46,7 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
     let emit = |target: &TargetName| {
         catalogue::emit(*target, job).map(|emitted| (*target, emitted)).map_err(|error| format!("{target}: {error}"))
     };
-    Ok(settle(job, targets.iter().map(emit).collect::<Result<_, _>>()?))
+    Ok(settle(job, catalogue::with_companions(targets).iter().map(emit).collect::<Result<_, _>>()?))
 }
 
 pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
@@ -154,8 +154,8 @@ impl Audit<'_> {
         let verdicts: Vec<_> = self.ledgers.keys().map(|target| (*target, self.verdict(*target, item, verb))).collect();
         let enforces =
             |verdict: &Verdict| matches!(verdict.status, Status::Exact | Status::Snapshot | Status::Stricter);
-        let closer = (verdicts.iter().filter(|(_, verdict)| enforces(verdict)).map(|(target, _)| *target))
-            .find(|target| catalogue::may_close(self.job, *target, item.subject, verb));
+        let enforcing: Vec<_> =
+            verdicts.iter().filter(|(_, verdict)| enforces(verdict)).map(|(target, _)| *target).collect();
         let mut targets = BTreeMap::new();
         for (target, verdict) in verdicts {
             let mut account = Account {
@@ -166,7 +166,8 @@ impl Audit<'_> {
                 waived: None,
             };
             if verdict.status == Status::Gap {
-                account.closed_by = closer;
+                let closes = |closer: &TargetName| catalogue::may_close(self.job, *closer, target, item.subject, verb);
+                account.closed_by = enforcing.iter().copied().find(closes);
                 self.settle(target, item, verb, &verdict.leaks, &mut account);
             }
             targets.insert(target, account);
@@ -184,7 +185,7 @@ impl Audit<'_> {
 
     fn verdict(&self, target: TargetName, item: &Item, verb: Option<Verb>) -> Verdict {
         let policy = self.job.policy;
-        if matches!(item.subject, Subject::Credential(_)) && target != TargetName::Run {
+        if matches!(item.subject, Subject::Credential(_)) && !catalogue::adds_credentials(target) {
             return Verdict::elsewhere("only `polc gate` and `polc run` add a credential, so no artifact holds one");
         }
         if !catalogue::governs(target, verb) {

@@ -25,6 +25,7 @@ pub struct Job<'a> {
 
 /// Everything but the policy on which a build's output depends. `coverage.json` records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Options {
     pub task: Option<String>,
     pub tool: Option<String>,
@@ -46,6 +47,11 @@ pub struct Options {
     /// An absolute path.
     pub rootfs: Option<String>,
     pub command: Vec<String>,
+    /// What a Compose project or a Pod is called.
+    pub name: String,
+    /// The agent's container image, and one that has polc.
+    pub image: String,
+    pub gate_image: String,
 }
 
 impl Default for Options {
@@ -65,6 +71,9 @@ impl Default for Options {
             rootless: None,
             rootfs: None,
             command: vec!["/bin/sh".to_owned()],
+            name: "agent".to_owned(),
+            image: "localhost/agent".to_owned(),
+            gate_image: "localhost/polc".to_owned(),
         }
     }
 }

@@ -95,6 +95,10 @@ impl Ledger {
         self.0.get(&(subject, verb.into()))
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (&(Subject, Option<Verb>), &Verdict)> {
+        self.0.iter()
+    }
+
     pub fn has_gap(&self) -> bool {
         self.0.values().any(|verdict| verdict.status == Status::Gap)
     }

@@ -7,6 +7,7 @@ mod ascent;
 pub mod build;
 pub mod catalogue;
 pub mod coverage;
+pub mod export;
 pub mod files;
 pub mod job;
 pub mod launcher;
@@ -22,6 +23,7 @@ pub mod landlock;
 
 pub mod nftables;
 
+mod gvisor;
 pub mod oci;
 
 pub mod seccomp;

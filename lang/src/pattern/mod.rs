@@ -25,3 +25,15 @@ pub fn names(text: &PatternText) -> Result<Language, String> {
     let alternatives = glob::expand(text, None)?;
     Ok(Steps::either(alternatives.iter().map(|tokens| glob::steps(tokens, None))).finish())
 }
+
+/// A pattern without its braces. `None` if it has a class, or a character that would read as syntax once spelt out.
+pub fn alternatives(pattern: &str) -> Option<Vec<String>> {
+    let spelt = |token: &glob::Token| match token {
+        glob::Token::Char(c) => (!"*?[]{}".contains(*c)).then(|| c.to_string()),
+        glob::Token::Class(_) => None,
+        glob::Token::Star => Some("*".to_owned()),
+        glob::Token::DoubleStar => Some("**".to_owned()),
+    };
+    let expanded = glob::expand(&PatternText::new(pattern), None).ok()?;
+    expanded.iter().map(|tokens| tokens.iter().map(spelt).collect()).collect()
+}

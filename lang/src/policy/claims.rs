@@ -85,6 +85,18 @@ crate::words! {
         Oci = "oci",
         Monitor = "monitor",
         Ascent = "ascent",
+        Bwrap = "bwrap",
+        Gvisor = "gvisor",
+        Docker = "docker",
+        Kubernetes = "kubernetes",
+        Firecracker = "firecracker",
+        Wasi = "wasi",
+        Seatbelt = "seatbelt",
+        OpenShell = "openshell",
+        ClaudeCode = "claude-code",
+        Srt = "srt",
+        Codex = "codex",
+        Prompt = "prompt",
         /// The launcher, which `polc build` does not write for.
         Run = "run",
     }

@@ -1,4 +1,4 @@
-//! TLS on both sides: a certificate authority that lives only in this process, and the machine's own for servers.
+//! TLS on both sides: the gate's certificate authority, and the machine's own for servers.
 
 use std::collections::HashMap;
 use std::io;
@@ -53,14 +53,28 @@ pub fn system_certificates() -> String {
     ROOTS.iter().map(pem).collect()
 }
 
+/// A key for an authority that outlives its gate, as PEM.
+pub fn new_key() -> Result<String, String> {
+    KeyPair::generate().map(|key| key.serialize_pem()).map_err(|error| format!("cannot make a key: {error}"))
+}
+
+/// What a client of any gate with this key must trust.
+pub fn certificates_of(key: &str) -> Result<String, String> {
+    Authority::new(Some(key)).map(|authority| authority.bundle())
+}
+
 impl Authority {
-    pub fn new() -> Result<Self, String> {
+    /// With one key, as PEM, every authority has one name, so a client that trusts one trusts them all.
+    pub fn new(key: Option<&str>) -> Result<Self, String> {
+        let trouble = |error| format!("cannot make a certificate authority: {error}");
+        let key = key.map_or_else(KeyPair::generate, KeyPair::from_pem).map_err(trouble)?;
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, format!("polc gate {}", &crate::system::token()?[..8]));
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("polc gate {}", &crate::system::sha256(key.public_key_raw())[..8]));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key));
-        let issuer = issuer.map_err(|error| format!("cannot make a certificate authority: {error}"))?;
+        let issuer = CertifiedIssuer::self_signed(params, key).map_err(trouble)?;
         Ok(Self { issuer, by_host: Mutex::default() })
     }
 

@@ -32,7 +32,7 @@ use polc_lang::request::Destination;
 use tokio::net::{TcpListener, TcpStream};
 
 use self::authority::Authority;
-pub use self::authority::system_certificates;
+pub use self::authority::{certificates_of, new_key, system_certificates};
 use self::credentials::Credentials;
 use self::crowd::{Crowd, Seat};
 pub use self::names::Names;
@@ -53,6 +53,8 @@ pub struct Options {
     pub tool: Option<String>,
     pub scope: Scope,
     pub names: Names,
+    /// The certificate authority's, as PEM. Without one, it has a new key that never leaves the process.
+    pub key: Option<String>,
     /// How long a request may wait for approval.
     pub patience: Duration,
     /// Told of what a person must act on.
@@ -100,7 +102,9 @@ impl Gate {
         let policy = loaded.policy();
         Ok(Arc::new(Self {
             credentials: Credentials::read(policy, options.scope)?,
-            authority: reach::may_inspect(policy, options.scope).then(Authority::new).transpose()?,
+            authority: reach::may_inspect(policy, options.scope)
+                .then(|| Authority::new(options.key.as_deref()))
+                .transpose()?,
             can_ask: can_ask(policy, options.scope),
             reaches: reach::Reaches::default(),
             meters: meters::Meters::new(policy, options.scope),

@@ -5,19 +5,12 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 
 use polc_lang::policy::{Policy, Scope, SecretSource};
+use polc_targets::export::gate::{PROXIES, TRUST, placeholders};
 use polc_targets::launcher::Plan;
 
 use super::git;
 use super::orders::{Kit, kit_directory};
 use crate::gate::Gate;
-
-const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
-/// Each family of clients has a name of its own for the authorities that it trusts.
-#[rustfmt::skip]
-const TRUST: [&str; 9] = [
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
-    "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
-];
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -48,10 +41,7 @@ pub fn prepare(policy: &Policy, scope: Scope, plan: &Plan, gate: &Gate, proxy: S
         kit.insert("authorities.pem".to_owned(), certificates);
         variables.extend(TRUST.map(|name| (name.to_owned(), format!("{directory}/authorities.pem").into())));
     }
-    for credential in policy.credentials.iter().filter(|credential| scope.includes(credential.block)) {
-        let worthless = OsString::from(format!("polc-placeholder-{}", credential.name));
-        variables.extend(credential.placeholders.iter().map(|name| (name.clone(), worthless.clone())));
-    }
+    variables.extend(placeholders(policy, scope).map(|(name, value)| (name, value.into())));
     let assignment = |(name, value): (String, OsString)| [OsString::from(name + "="), value].into_iter().collect();
     (variables.into_iter().map(assignment).collect(), kit)
 }

@@ -143,6 +143,11 @@ impl<'p> Layout<'p> {
         nearest(&self.marks, path).map_or(Rights::NONE, |mark| mark.rights)
     }
 
+    /// The verbs that a restriction holds for at a path, whether or not they are granted.
+    pub fn restricted_at(&self, path: &str) -> Rights {
+        nearest(&self.marks, path).map_or(Rights::NONE, |mark| mark.restricted)
+    }
+
     /// Records the verdict on each grant of the verb that starts at or above one of the paths.
     pub fn blame_grants<'a>(
         &self,

@@ -10,6 +10,9 @@ pub struct Rights(u8);
 
 impl Rights {
     pub const NONE: Self = Self(0);
+    pub const READABLE: Self = Self(0b1);
+    /// Reading, writing and deleting.
+    pub const WRITABLE: Self = Self(0b111);
 
     pub fn has(self, verb: Verb) -> bool {
         self.meets(verb.into())

@@ -14,15 +14,16 @@ use polc_lang::pattern::host;
 use polc_lang::policy::{Resource, TargetName, Verb};
 use polc_lang::ranges::Ranges;
 use polc_lang::region::{Field, Point, Region};
-use polc_lang::text::{self, Word};
+use polc_lang::text;
 
 pub use self::files::{Files, Mount};
 pub use self::view::Scratch;
 use crate::build::{self, Build};
+use crate::export::gate;
 use crate::files::Rights;
 use crate::job::{Emitted, Job};
 use crate::landlock::{self, NetRight, Scoped};
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Ledger, Verdict};
 pub use crate::oci::config::Account;
 pub use crate::oci::plan::Shape;
 use crate::seccomp;
@@ -108,7 +109,7 @@ impl Plan {
     pub fn accounts(&self, job: &Job) -> Build {
         let mut ledger = self.ledger.clone();
         ledger.reword(view::at_the_start);
-        account_for_gate(job, &mut ledger);
+        gate::account_as_exact(job, gate::VERBS, &mut ledger);
         for (verb, loss) in [
             (Verb::Udp, "the gate carries no UDP"),
             (Verb::Capability, "the command has no capabilities, since some would undo the masks"),
@@ -133,20 +134,6 @@ impl Plan {
             ..Emitted::default()
         };
         build::settle(job, [(TargetName::Run, emitted)].into())
-    }
-}
-
-/// The gate asks the monitor, so it loses nothing.
-fn account_for_gate(job: &Job, ledger: &mut Ledger) {
-    let policy = job.policy;
-    let rules = policy.rules.iter().enumerate().map(|(index, rule)| (Subject::Rule(index), rule.block));
-    let limits = policy.limits.iter().enumerate().map(|(index, limit)| (Subject::Limit(index), limit.block));
-    let credentials = policy.credentials.iter().enumerate().map(|(index, it)| (Subject::Credential(index), it.block));
-    let in_scope = rules.chain(limits).chain(credentials).filter(|(_, block)| job.scope.includes(*block));
-    for subject in in_scope.map(|(subject, _)| subject).chain([Subject::Default]) {
-        for verb in Verb::ALL.iter().filter(|verb| matches!(verb, Verb::Connect | Verb::Http)) {
-            ledger.record(subject, *verb, Verdict::exact());
-        }
     }
 }
 

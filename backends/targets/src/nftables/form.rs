@@ -109,7 +109,7 @@ impl Form {
 }
 
 /// Linux allows more, but nft reads `*` as a wildcard and cannot quote `"`, and the name is also part of the table's.
-fn interface_name(name: &str) -> Result<String, String> {
+pub fn interface_name(name: &str) -> Result<String, String> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     if !is_plain || name.len() > LONGEST_INTERFACE_NAME || matches!(name, "" | "." | "..") {
         Err(format!(

@@ -44,6 +44,10 @@ pub fn owns(path: &str) -> bool {
     path::is_within(path, "/proc") || path::is_within(path, "/dev") && !path::is_within(path, SHARED_MEMORY)
 }
 
+pub fn is_in_proc(path: &str) -> bool {
+    path::is_within(path, "/proc")
+}
+
 pub fn mounts() -> [Mount; 3] {
     [
         Mount::fresh("/proc", FileSystem::Proc, ["ro", "nosuid", "nodev", "noexec"]),
@@ -66,7 +70,8 @@ fn rights_at(path: &str) -> Rights {
     }
 }
 
-pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
+/// `masked` are the parts of /proc that the sandbox hides.
+pub fn account(job: &Job, layout: &Layout, masked: &[&str], ledger: &mut Ledger) {
     let owned = || layout.marks.keys().map(String::as_str).filter(|path| owns(path)).chain(["/proc", "/dev"]);
     for verb in Verb::FILES {
         let lost = owned().filter(|path| (layout.rights_at(path) - rights_at(path)).has(verb));
@@ -87,8 +92,12 @@ pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
         }
     }
 
+    account_for_restrictions(job, masked, ledger);
+}
+
+pub fn account_for_restrictions(job: &Job, masked: &[&str], ledger: &mut Ledger) {
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
-    let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(&MASKED))]);
+    let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(masked))]);
     for (verb, open) in [(Verb::Read, readable), (Verb::Write, trees(&DEVICES))] {
         let standing = Standing::new(job.policy, job.scope, verb);
         let allowed = standing.allowed();
@@ -103,7 +112,7 @@ pub fn account(job: &Job, layout: &Layout, ledger: &mut Ledger) {
         for (subject, refused) in restricted.chain(excepted) {
             let leak = refused.and(&open);
             if leak != Region::FALSE && leak.find() != Ok(None) {
-                let reason = "every container has /proc and the standard devices, and no mask is put on them";
+                let reason = "the sandbox always has /proc and the standard devices, and no mask is put on them";
                 ledger.record(subject, verb, Verdict::gap(reason, Some(leak), &[]));
             }
         }

@@ -196,7 +196,7 @@ fn exactly(path: &str) -> Region {
 }
 
 /// What a statement among a mark's restrictions takes away.
-fn refused_by(policy: &Policy, subject: Subject, verb: Verb) -> Region {
+pub fn refused_by(policy: &Policy, subject: Subject, verb: Verb) -> Region {
     match subject {
         Subject::Rule(index) => match &policy.rules[index] {
             // A grant whose condition can fail restricts what it matches.

@@ -5,14 +5,15 @@
 
 pub mod config;
 pub(crate) mod kernel;
-mod losses;
+pub(crate) mod losses;
 mod mounts;
 pub(crate) mod plan;
 pub(crate) mod process;
-mod root;
+pub(crate) mod root;
 pub(crate) mod scratch;
 pub(crate) mod settings;
 
+use polc_lang::policy::Isolation;
 use polc_lang::text::{self, Word};
 
 use crate::job::{Emitted, Job};
@@ -21,11 +22,16 @@ use config::{Config, Linux, Namespace, NamespaceKind, Process};
 use process::Syscalls;
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
+    emit_for(job, Isolation::Container)
+}
+
+/// A bundle for a runtime that isolates so much.
+pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String> {
     let (seccomp, ledger) = seccomp::profile(job)?;
     let assumptions = ASSUMPTIONS.map(str::to_owned).into();
     let mut out = Emitted { ledger, assumptions, baseline: baseline(job), ..Emitted::default() };
 
-    let settings = settings::settle(job, &job.policy.sandbox_in(job.scope), &mut out.ledger)?;
+    let settings = settings::settle(job, &job.policy.sandbox_in(job.scope), provided, &mut out.ledger)?;
     let tree = root::build(job, settings.account, &mut out)?;
     let syscalls = Syscalls::of(job);
     if !syscalls.may_allow("execve") {

@@ -18,7 +18,7 @@ use crate::phrase::some_paths;
 use crate::standing::Standing;
 use crate::tree::{Entry, Tree};
 
-const ROOTFS: &str = "rootfs";
+pub const ROOTFS: &str = "rootfs";
 /// The default of the kernel's `fs.mount-max`.
 const MOST_MOUNTS: usize = 100_000;
 
@@ -50,7 +50,7 @@ pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, S
     Ok(FileTree { root, mounts, cwd: working_directory(job, &places)? })
 }
 
-fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places, String> {
+pub fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places, String> {
     let host = job.root.map(|tree| Emptied { tree, scratches });
     let host = host.as_ref().map(|tree| tree as &dyn Tree);
     let supplied = if job.image.is_some() { paths_of_std_base(job) } else { BTreeMap::new() };
@@ -63,7 +63,7 @@ fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places
 
     out.ledger.absorb(layout.ledger(Nesting::Replaces)?);
     losses::account(&plan, job.policy, &mut out.ledger);
-    kernel::account(job, &layout, &mut out.ledger);
+    kernel::account(job, &layout, &kernel::MASKED, &mut out.ledger);
     out.assumptions.extend(layout.assumptions());
     out.warnings.extend(layout.warnings.iter().cloned());
     warn(job, &plan, scratches, out);
@@ -78,7 +78,7 @@ fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places
     }
 }
 
-fn is_of_std_base(job: &Job, subject: Subject) -> bool {
+pub fn is_of_std_base(job: &Job, subject: Subject) -> bool {
     let Subject::Rule(index) = subject else { return false };
     let file = job.sources.file(job.policy.rules[index].origin.span.file);
     file.is_std && file.name == "std/base"
@@ -176,7 +176,7 @@ fn has_link(image: &dyn Tree, link: &str, text: &str) -> Result<bool, String> {
 }
 
 /// The workspace, if the container has it or some of it.
-fn working_directory(job: &Job, places: &Places) -> Result<String, String> {
+pub fn working_directory(job: &Job, places: &Places) -> Result<String, String> {
     let mut workspace = job.policy.anchors.workspace.clone();
     if let Some(tree) = job.root {
         match files::real(tree, &workspace)? {

@@ -23,7 +23,7 @@ pub struct Settings {
     pub rlimits: Vec<Rlimit>,
 }
 
-pub fn settle(job: &Job, sandbox: &Sandbox, ledger: &mut Ledger) -> Result<Settings, String> {
+pub fn settle(job: &Job, sandbox: &Sandbox, provided: Isolation, ledger: &mut Ledger) -> Result<Settings, String> {
     let starter = job.options.rootless.map(|(uid, gid)| Account { uid, gid });
     if starter.is_some_and(|starter| starter.uid == u32::MAX || starter.gid == u32::MAX) {
         return Err(format!("--uid and --gid cannot be {}: the kernel reads it as -1", u32::MAX));
@@ -34,11 +34,12 @@ pub fn settle(job: &Job, sandbox: &Sandbox, ledger: &mut Ledger) -> Result<Setti
         let verdict = match &entry.setting {
             Setting::User(_) => user_verdict(&wanted, starter),
             Setting::Limit(resource, _) => limit_verdict(*resource, starter.is_some()),
-            Setting::Scratch { .. } | Setting::Isolation(Isolation::Native | Isolation::Container) => Verdict::exact(),
-            Setting::Isolation(isolation @ (Isolation::Gvisor | Isolation::Microvm)) => Verdict::gap(
+            Setting::Scratch { .. } => Verdict::exact(),
+            Setting::Isolation(isolation) if *isolation <= provided => Verdict::exact(),
+            Setting::Isolation(isolation) => Verdict::gap(
                 format!("a bundle cannot choose its runtime, so nothing makes it run under `{isolation}`"),
                 None,
-                &[],
+                &["build for a target that isolates so much: `gvisor`, `docker`, `kubernetes` or `firecracker`"],
             ),
         };
         ledger.record(Subject::Setting(index), None, verdict);

@@ -70,7 +70,10 @@ pub fn check(audit: &mut Audit) {
     let Job { policy, scope, .. } = *audit.job;
     let is_monitor = audit.target == TargetName::Monitor;
     let evaluates = is_monitor || audit.target == TargetName::Ascent;
-    let governed = Verb::ALL.iter().filter(|verb| !evaluates && catalogue::governs(audit.target, Some(**verb)));
+    let monitored = crate::export::of(audit.target).map_or(&[][..], |export| export.monitored);
+    let governed = Verb::ALL
+        .iter()
+        .filter(|verb| !evaluates && !monitored.contains(verb) && catalogue::governs(audit.target, Some(**verb)));
     let standing: HashMap<Verb, _> = governed.map(|verb| (*verb, audit.standing(*verb).ledger)).collect();
 
     for item in &audit.claims.items {
@@ -79,7 +82,7 @@ pub fn check(audit: &mut Audit) {
                 if let Subject::Unmodelled(index) = item.subject { Some(policy.unmodelled[index].loss) } else { None };
             let is_governed = catalogue::governs(audit.target, verb)
                 && (is_monitor || scope.includes(item.block))
-                && !matches!(item.subject, Subject::Credential(_))
+                && (catalogue::adds_credentials(audit.target) || !matches!(item.subject, Subject::Credential(_)))
                 && loss != Some(Loss::Behaviour);
             match loss.filter(|_| is_governed) {
                 Some(Loss::Restriction) => {

@@ -129,7 +129,7 @@ impl Verified {
     }
 
     fn may_close(&self, audit: &Audit, subject: Subject, verb: Option<Verb>) -> bool {
-        self.target != audit.target && catalogue::may_close(audit.job, self.target, subject, verb)
+        self.target != audit.target && catalogue::may_close(audit.job, self.target, audit.target, subject, verb)
     }
 
     fn closes(&self, gap: &Gap, waived: &Region) -> bool {

@@ -1,27 +1,30 @@
 //! Reads artifacts back, and proves them against the policy and against what `coverage.json` says of them.
 //!
-//! Only for ascent's source does anything here call an emitter or share its lowering. A reader works out what the bytes allow, and tells an
-//! [`audit::Audit`] where that departs from the policy. `gaps` then settles what the target cannot help letting
-//! through, and `accounts` checks the rest of `coverage.json`.
+//! Only for ascent's source and the exports does anything here call an emitter. Any other reader works out what the
+//! bytes allow, and tells an [`audit::Audit`] where that departs from the policy. `gaps` then settles what the target
+//! cannot help letting through, and `accounts` checks the rest of `coverage.json`.
 
 mod accounts;
 mod ascent;
 mod audit;
 mod diagram;
+mod export;
 mod files;
 mod gaps;
+mod gvisor;
 mod landlock;
 mod monitor;
 mod nftables;
 mod oci;
 mod seccomp;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::policy::TargetName;
 use polc_lang::source::Span;
 use polc_lang::text::{self, Word};
 
+use crate::catalogue;
 use crate::coverage::{self, Coverage};
 use crate::job::{Artifact, Job};
 use accounts::Claims;
@@ -83,22 +86,31 @@ pub struct Witness {
 }
 
 /// The entries of an output directory that belong to a target.
-pub fn names(target: TargetName) -> &'static [&'static str] {
+pub fn names(target: TargetName) -> Vec<&'static str> {
     match target {
-        TargetName::Landlock => &[landlock::FILE],
-        TargetName::Seccomp => &[seccomp::PROGRAM, seccomp::PROFILE, seccomp::LISTING],
-        TargetName::Nftables => &[nftables::FILE],
-        TargetName::Oci => &[oci::FILE, oci::ROOTFS, oci::EMPTY],
-        TargetName::Monitor => &[crate::monitor::FILE_NAME],
-        TargetName::Ascent => &[crate::ascent::FILE_NAME],
-        TargetName::Run => &[],
+        TargetName::Landlock => vec![landlock::FILE],
+        TargetName::Seccomp => vec![seccomp::PROGRAM, seccomp::PROFILE, seccomp::LISTING],
+        TargetName::Nftables => vec![nftables::FILE],
+        TargetName::Oci => vec![oci::FILE, oci::ROOTFS, oci::EMPTY],
+        TargetName::Monitor => vec![crate::monitor::FILE_NAME],
+        TargetName::Ascent => vec![crate::ascent::FILE_NAME],
+        TargetName::Run => Vec::new(),
+        // Each of the others has a directory, since their files share names.
+        other => vec![other.word()],
     }
+}
+
+/// Whether a path of an output directory is in a bundle's root, where a runtime may make entries of its own.
+pub fn is_in_root(name: &str) -> bool {
+    let name = name.strip_prefix(crate::gvisor::DIRECTORY).unwrap_or(name);
+    name.split('/').next() == Some(oci::ROOTFS)
 }
 
 /// The options in force are those of the job; `output.coverage.options` is not read. An error means that a tree could
 /// not be examined, or that the options make no sense.
 pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
     let claims = Claims::new(job, output.coverage);
+    let bundle = gvisor::bundle(output.files);
     let mut report = Report::default();
     let mut audits = Vec::new();
     for &target in output.coverage.targets.keys() {
@@ -110,7 +122,8 @@ pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
             TargetName::Oci => oci::verify(&mut audit)?,
             TargetName::Monitor => monitor::verify(&mut audit),
             TargetName::Ascent => ascent::verify(&mut audit)?,
-            TargetName::Run => return Err("`run` has no artifacts to verify".to_owned()),
+            TargetName::Gvisor => gvisor::verify(&mut audit, &bundle)?,
+            _ => export::verify(&mut audit, crate::export::of(target).ok_or("`run` has no artifacts to verify")?)?,
         }
         accounts::check(&mut audit);
         report.artifacts.extend(audit.read.iter().map(|name| (*name, target)));
@@ -143,10 +156,21 @@ fn stray_files(Output { files, coverage, .. }: Output) -> Vec<(String, Option<Sp
     for target in TargetName::ALL {
         // A runtime may make a root of its own beside a bundle, so only files count.
         let present =
-            names(*target).iter().filter(|name| files.get(**name).is_some_and(|it| *it != Artifact::Directory));
+            names(*target).into_iter().filter(|name| files.get(*name).is_some_and(|it| *it != Artifact::Directory));
         for name in present.filter(|name| !coverage.targets.contains_key(target) || !is_listed(name)) {
             messages.push(format!("it leaves out {name}, which is in the directory"));
         }
+    }
+    // Compose and the agents read whatever else they find beside their files.
+    let is_own = |name: &str| name.contains('/') && !is_in_root(name);
+    let listed: BTreeSet<&String> = coverage.files.iter().collect();
+    for (name, _) in
+        files.iter().filter(|(name, it)| is_own(name) && **it != Artifact::Directory && !listed.contains(name))
+    {
+        messages.push(format!("it leaves out {}, which is in the directory", text::quote(name)));
+    }
+    if catalogue::with_companions(&coverage.targets.keys().copied().collect()).len() > coverage.targets.len() {
+        messages.push("it lists firecracker without the targets that come with it".to_owned());
     }
     messages.into_iter().map(|message| (message, None)).collect()
 }

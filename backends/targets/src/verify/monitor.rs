@@ -37,7 +37,7 @@ fn load(text: &str) -> Result<Loaded, String> {
 }
 
 pub fn verify(audit: &mut Audit) {
-    let (policy, options) = (audit.job.policy, audit.job.options);
+    let policy = audit.job.policy;
     for (index, limit) in policy.limits.iter().enumerate().filter(|(_, it)| matches!(it.amount, Amount::Bytes(_))) {
         let (subject, verb) = (Subject::Limit(index), Some(limit.selector.verbs[0]));
         audit.delegated.insert((subject, verb));
@@ -45,8 +45,12 @@ pub fn verify(audit: &mut Audit) {
             audit.misstated(subject, verb, "for an egress gate to enforce");
         }
     }
-    let text = audit.text(monitor::FILE_NAME);
+    verify_file(audit, monitor::FILE_NAME);
     accounts::check_terms(audit, monitor::ASSUMPTIONS.map(str::to_owned).into(), Vec::new());
+}
+
+pub fn verify_file(audit: &mut Audit, name: &'static str) {
+    let (policy, options, text) = (audit.job.policy, audit.job.options, audit.text(name));
     let Some(held) = text.and_then(|text| audit.understood(load(text))) else { return };
 
     let mut differences = statements(audit, &held.sources);
@@ -73,7 +77,7 @@ pub fn verify(audit: &mut Audit) {
     // Another statement may change an answer only after some history, so it is never taken for harmless.
     for (message, origin) in differences {
         let rules = origin.map(|origin| origin.span).into_iter().collect();
-        audit.push(Finding { artifact: monitor::FILE_NAME, kind: Kind::Unproved, message, witness: None, rules });
+        audit.push(Finding { artifact: name, kind: Kind::Unproved, message, witness: None, rules });
     }
 }
 

@@ -14,9 +14,14 @@ pub const ROOTFS: &str = "rootfs";
 pub const EMPTY: &str = "empty";
 
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
-    let config: Option<Config> = audit.json(FILE);
-    let assumptions =
-        oci::ASSUMPTIONS.map(str::to_owned).into_iter().chain(files::assumptions(audit.job.root.is_some()));
+    let config = audit.json(FILE);
+    verify_bundle(audit, config, &[])
+}
+
+/// `assumptions` are those that the target has beyond a bundle's own.
+pub fn verify_bundle(audit: &mut Audit, config: Option<Config>, assumptions: &[&str]) -> Result<(), String> {
+    let assumptions = oci::ASSUMPTIONS.iter().chain(assumptions).map(|text| (*text).to_owned());
+    let assumptions = assumptions.chain(files::assumptions(audit.job.root.is_some()));
     accounts::check_terms(audit, assumptions.collect(), oci::baseline(audit.job));
     process::delegate(audit);
     let Some(config) = config else { return Ok(()) };

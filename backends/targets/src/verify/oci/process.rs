@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use polc_lang::linux;
 use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, Resource, SandboxSetting, Setting, User, Verb};
+use polc_lang::policy::{Isolation, Resource, SandboxSetting, Setting, TargetName, User, Verb};
 use polc_lang::region::{Field, Point, Region};
 use polc_lang::request::Request;
 use polc_lang::text::{Word, quote};
@@ -68,8 +68,9 @@ fn isolation(audit: &mut Audit, Config { process, linux, .. }: &Config) {
     if process.args != audit.job.options.command {
         audit.report(Kind::Misstates, "its command is not the one in force");
     }
+    let provided = if audit.target == TargetName::Gvisor { Isolation::Gvisor } else { Isolation::Container };
     for (subject, setting) in settings(audit) {
-        if matches!(setting, Setting::Isolation(level) if *level > Isolation::Container) {
+        if matches!(setting, Setting::Isolation(level) if *level > provided) {
             audit.gaps.push(Gap::without_request(subject, None, "a bundle cannot choose its runtime"));
         }
     }

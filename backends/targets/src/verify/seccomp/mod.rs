@@ -226,14 +226,19 @@ fn prove(audit: &mut Audit, attempt: impl Fn(&mut Proof, &Audit) -> Result<(), S
 
 pub fn verify(audit: &mut Audit) {
     let arch = audit.job.options.arch;
-    if let Some(bytes) = audit.bytes(PROGRAM) {
-        prove(audit, |proof, _| program(proof, bytes, arch));
-    }
+    verify_program(audit, PROGRAM);
     if let Some(profile) = audit.json(PROFILE) {
         verify_profile(audit, &profile);
     }
     let assumptions = crate::seccomp::ASSUMPTIONS.map(str::to_owned).into();
     accounts::check_terms(audit, assumptions, crate::seccomp::baseline(arch));
+}
+
+pub fn verify_program(audit: &mut Audit, name: &'static str) {
+    let arch = audit.job.options.arch;
+    if let Some(bytes) = audit.bytes(name) {
+        prove(audit, |proof, _| program(proof, bytes, arch));
+    }
 }
 
 fn program(proof: &mut Proof, bytes: &[u8], arch: Arch) -> Result<(), String> {

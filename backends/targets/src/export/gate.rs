@@ -1,0 +1,85 @@
+//! What a sandbox is told of the egress gate, and the account of the verbs that the gate decides.
+
+use std::collections::BTreeMap;
+
+use polc_lang::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
+
+use crate::job::Job;
+use crate::ledger::{Ledger, Subject, Verdict};
+
+pub const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+
+/// Each family of clients has a name of its own for the authorities that it trusts.
+#[rustfmt::skip]
+pub const TRUST: [&str; 9] = [
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
+    "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
+];
+
+pub(crate) const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
+pub(crate) const PORT: u16 = 3128;
+/// Where a container has the certificates that it must trust.
+pub(crate) const TRUST_DIRECTORY: &str = "/etc/polc-trust";
+pub(crate) const AUTHORITIES: &str = "authorities.pem";
+/// Where the gate's container has the policy, and keeps its state and its log.
+pub(crate) const POLICY_DIRECTORY: &str = "/etc/polc";
+pub(crate) const STATE_DIRECTORY: &str = "/var/lib/polc";
+
+/// The worthless values that stand in a sandbox where clients look for a credential.
+pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (String, String)> {
+    let in_scope = policy.credentials.iter().filter(move |credential| scope.includes(credential.block));
+    in_scope.flat_map(|it| it.placeholders.iter().map(|name| (name.clone(), format!("polc-placeholder-{}", it.name))))
+}
+
+/// Whether anything could go out.
+pub(crate) fn is_needed(job: &Job) -> bool {
+    let mut in_scope = job.policy.rules.iter().filter(|rule| job.scope.includes(rule.block));
+    in_scope.any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
+}
+
+/// The variables of a container whose gate is at this host.
+pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
+    let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+    let proxies = proxies.map(|name| (name, format!("http://{host}:{PORT}")));
+    let trust = TRUST.map(|name| (name.to_owned(), format!("{TRUST_DIRECTORY}/{AUTHORITIES}")));
+    let node = ("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
+    proxies.chain(trust).chain([node]).chain(placeholders(job.policy, job.scope)).collect()
+}
+
+/// The variables from which the gate reads credentials.
+pub(crate) fn secrets<'p>(job: &Job<'p>) -> std::collections::BTreeSet<&'p str> {
+    let in_scope = job.policy.credentials.iter().filter(|credential| job.scope.includes(credential.block));
+    in_scope.filter(|it| it.source.0 == SecretSource::Env).map(|it| &*it.source.1).collect()
+}
+
+/// The command of the gate's container. The session has a fixed name, so that a restart keeps its history.
+pub(crate) fn command(job: &Job, last: [&str; 2]) -> Vec<String> {
+    let (policy, listen) = (format!("{POLICY_DIRECTORY}/monitor.json"), format!("0.0.0.0:{PORT}"));
+    let start =
+        ["polc", "gate", &policy, "--listen", &listen, "--state", STATE_DIRECTORY, "--session", &job.options.name];
+    start.into_iter().chain(last).map(str::to_owned).collect()
+}
+
+/// For verbs that the monitor decides, which loses nothing.
+pub(crate) fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger) {
+    let policy = job.policy;
+    let rules = policy.rules.iter().enumerate().map(|(index, rule)| (Subject::Rule(index), rule.block));
+    let limits = policy.limits.iter().enumerate().map(|(index, limit)| (Subject::Limit(index), limit.block));
+    let credentials = policy.credentials.iter().enumerate().map(|(index, it)| (Subject::Credential(index), it.block));
+    let in_scope = rules.chain(limits).chain(credentials).filter(|(_, block)| job.scope.includes(*block));
+    for subject in in_scope.map(|(subject, _)| subject).chain([Subject::Default]) {
+        verbs.into_iter().for_each(|verb| ledger.record(subject, verb, Verdict::exact()));
+    }
+}
+
+/// For a gate that stands alone, and so takes every client for an unknown program.
+pub(crate) fn account(job: &Job, ledger: &mut Ledger) {
+    account_as_exact(job, VERBS, ledger);
+    let has_program = |target: &Target| target.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
+    for (index, rule) in job.policy.rules.iter().enumerate().filter(|(_, rule)| job.scope.includes(rule.block)) {
+        if rule.selector.targets.iter().chain(&rule.selector.except).any(has_program) {
+            let verdict = Verdict::stricter("a gate outside the sandbox cannot tell which program connects");
+            VERBS.into_iter().for_each(|verb| ledger.record(Subject::Rule(index), verb, verdict.clone()));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The settings that make `polc hook` decide an agent's tool calls.
+
+use polc_lang::pattern::path::{self, PathGlob};
+use polc_lang::policy::{TargetName, Verb};
+use serde_json::{Map, Value, json};
+
+use super::design::{Design, rights_at};
+use super::script::word;
+use crate::files::{Layout, Rights};
+use crate::job::{Emitted, Job};
+use crate::ledger::Verdict;
+use polc_lang::text::quote;
+
+pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
+/// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
+const MARGIN_SECONDS: u64 = 30;
+pub const USUAL_SECONDS: u64 = 50;
+
+/// The value of `hooks`. Only Claude Code tells of a call that failed.
+pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) -> Value {
+    let line = command.iter().map(|it| word(it)).collect::<Vec<_>>().join(" ");
+    // Only exit code 2 blocks, and a shell that cannot find polc gives 127.
+    let hooks = json!([{"type": "command", "command": format!("{line} || exit 2"), "timeout": timeout_seconds + MARGIN_SECONDS}]);
+    let events = ["PreToolUse", "PostToolUse", "UserPromptSubmit"].into_iter();
+    let events = events.chain(hears_failures.then_some("PostToolUseFailure"));
+    events.map(|event| (event.to_owned(), json!([{"hooks": hooks}]))).collect::<Map<_, _>>().into()
+}
+
+/// An agent whose settings, and `monitor.json` with them, go into this directory of the workspace.
+pub(crate) struct Installation {
+    pub agent: TargetName,
+    pub directory: &'static str,
+}
+
+impl Installation {
+    fn directory(&self, job: &Job) -> String {
+        path::child(&job.policy.anchors.workspace, self.directory)
+    }
+
+    fn state(job: &Job) -> String {
+        path::join(&job.policy.anchors.home, ".local/state/polc")
+    }
+
+    pub fn events(&self, job: &Job) -> Value {
+        let anchors = &job.policy.anchors;
+        let policy = path::child(&self.directory(job), crate::monitor::FILE_NAME);
+        let (workspace, home) = (format!("workspace={}", anchors.workspace), format!("home={}", anchors.home));
+        let (agent, state) = (self.agent.to_string(), Self::state(job));
+        let command =
+            ["polc", "hook", &policy, "--agent", &agent, "--state", &state, "--set", &workspace, "--set", &home];
+        events(&command.map(str::to_owned), USUAL_SECONDS, self.agent == TargetName::ClaudeCode)
+    }
+
+    /// What no command may touch, or it could switch the hook off or approve its own requests.
+    pub fn guarded(&self, job: &Job) -> Vec<(PathGlob, Rights)> {
+        let changing = Rights::WRITABLE - Rights::READABLE;
+        let own = path::child(&job.policy.anchors.home, self.directory);
+        let guarded = [(self.directory(job), changing), (own, changing), (Self::state(job), Rights::WRITABLE)];
+        guarded.map(|(path, rights)| (PathGlob::tree(&path), rights)).into()
+    }
+
+    pub fn account(&self, job: &Job, layout: &Layout, design: &Design, out: &mut Emitted) -> Result<(), String> {
+        let guarded = self.guarded(job);
+
+        let is_writable = |path: &&str| rights_at(&design.places, path).has(Verb::Write);
+        if let Some(path) = guarded.iter().map(|(glob, _)| glob.base()).find(is_writable) {
+            return Err(format!(
+                "the sandbox cannot keep commands from writing {}, which the hook relies on",
+                quote(path)
+            ));
+        }
+        let why = "no command may change the agent's settings or polc's state";
+        super::places::blame_writers(layout, guarded.iter().map(|(glob, _)| glob.base()), why, &mut out.ledger);
+        layout.blame_grants(&mut out.ledger, Verb::Read, [&*Self::state(job)], |_| {
+            Verdict::stricter("no command may read polc's state")
+        });
+
+        super::gate::account_as_exact(job, VERBS, &mut out.ledger);
+        let preset = format!("std/tools/{}", self.agent);
+        if !job.sources.files.iter().any(|file| file.is_std && file.name == preset) {
+            out.warnings.push(format!(
+                "the agent's own tools run outside the sandbox; `import \"{preset}\"` holds them to the file, network and \
+                 command rules"
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,263 @@
+//! The `kubernetes` target: the agent's Pod, and the objects that must be there before it.
+
+use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use serde_json::{Value, json};
+
+use super::design::{Design, Place, items, text_of};
+use super::{Attachment, Export, container, gate, process, yaml};
+use crate::job::{Emitted, Job, Options};
+use crate::ledger::Verdict;
+use crate::oci::config::Account;
+use crate::oci::plan::Shape;
+use crate::oci::settings::NOBODY;
+
+pub const EXPORT: Export = Export {
+    documents: &["kubernetes/pod.yaml", "kubernetes/cluster.yaml"],
+    attachments: &[("kubernetes/seccomp.json", Attachment::Profile), ("kubernetes/monitor.json", Attachment::Monitor)],
+    verbs: container::VERBS,
+    monitored: &gate::VERBS,
+    has_settings: true,
+    assumptions: &[
+        "cluster.yaml is applied first, and the network plugin enforces NetworkPolicy from the Pod's start",
+        "no other NetworkPolicy selects these Pods, no other Pod has their labels, and no webhook changes them",
+        "the agent cannot reach its own node, which a NetworkPolicy does not close in every network plugin",
+        "the claim holds the granted paths under their own names, and nothing else replaces a mount point in it",
+        "seccomp.json is on every node, and a RuntimeClass that `isolation` names applies it inside its guest",
+        "the image declares no VOLUME, and the node gives the Pod no swap",
+        "history, limits and the audit log end with the gate's Pod, so the agent's is deleted with it",
+        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
+        "a Unix socket or a named pipe inside a mount can be used, even in a read-only one",
+        "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
+    ],
+    baseline: &[
+        "reading the image, a fresh /proc and /sys, and the /etc/hosts, /etc/hostname and /etc/resolv.conf of the Pod",
+        "reading and writing the standard devices, /dev/mqueue and /dev/termination-log, and reading a mask",
+        "the image's own variables, HOME and HOSTNAME, the addresses of Services, and what tells programs of the gate",
+        "the Pod's own loopback",
+    ],
+    design,
+    write,
+    read,
+};
+
+const KEY_DIRECTORY: &str = "/etc/polc-key";
+const LIMITS: [(Resource, &str, &str); 2] = [(Resource::Memory, "memory", ""), (Resource::Cpus, "cpu", "m")];
+const LONGEST_DEADLINE: u64 = i32::MAX as u64;
+
+fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
+    container::check_name(job)?;
+    let mut design = container::mounts_on_image(job, out)?;
+    let (account, user) = process::account(job);
+    let is_root = account.is_some_and(|account| account.uid == 0);
+    process::settle(job, Isolation::Microvm, &mut out.ledger, |setting| match setting {
+        Setting::User(_) if is_root => Verdict::stricter("the restricted standard forbids root, so it runs as 65534"),
+        Setting::User(_) => user.clone(),
+        Setting::Limit(Resource::Processes, _) => {
+            Verdict::gap("a Pod cannot set this limit", None, &["set the kubelet's `podPidsLimit`, and waive the gap"])
+        }
+        Setting::Limit(Resource::Files, _) => {
+            Verdict::gap("a Pod cannot set this limit", None, &["set it in the nodes' runtime, and waive the gap"])
+        }
+        Setting::Limit(..) | Setting::Scratch { .. } | Setting::Isolation(_) => Verdict::exact(),
+    });
+    design.account = account.filter(|_| !is_root).or(Some(NOBODY));
+    design.limits = container::limits(job, &[Resource::Memory, Resource::Cpus, Resource::Timeout]);
+    design.limits.entry(Resource::Timeout).and_modify(|most| *most = LONGEST_DEADLINE.min(*most));
+    gate::account(job, &mut out.ledger);
+    process::shut(job, &[Verb::Env], "a Pod inherits no variables", &mut out.ledger);
+    process::shut(job, &[Verb::Udp], "the gate carries no UDP", &mut out.ledger);
+    process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);
+    Ok(design)
+}
+
+fn labels(job: &Job, component: &str) -> Value {
+    json!({"app.kubernetes.io/instance": job.options.name, "app.kubernetes.io/component": component})
+}
+
+fn named(job: &Job, suffix: &str) -> String {
+    format!("{}-{suffix}", job.options.name)
+}
+
+fn object(version: &str, kind: &str, name: String, spec: Value) -> Value {
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// A Pod of one container, with all that the restricted standard asks for.
+fn restricted(mut container: Value, account: Option<Account>, profile: Value, volumes: Vec<Value>) -> Value {
+    container["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
+    json!({
+        "automountServiceAccountToken": false,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": account.map(|account| account.uid),
+            "runAsGroup": account.map(|account| account.gid),
+            "seccompProfile": profile,
+        },
+        "containers": [container],
+        "volumes": volumes,
+    })
+}
+
+fn mount(name: &str, path: &str, is_writable: bool) -> Value {
+    json!({"name": name, "mountPath": path, "readOnly": !is_writable})
+}
+
+/// The mounts of the agent's container, and their volumes.
+fn storage(job: &Job, design: &Design) -> (Vec<Value>, Vec<Value>) {
+    let (mut mounts, mut volumes) = (Vec::new(), std::collections::BTreeMap::new());
+    for (number, (path, place)) in design.places.iter().enumerate() {
+        let (name, within, source) = match place {
+            Place::Host(_) => {
+                let claim = json!({"persistentVolumeClaim": {"claimName": named(job, "files")}});
+                ("files".to_owned(), Some(path.trim_start_matches('/')), claim)
+            }
+            Place::Mask(Shape::File) => {
+                ("empty".to_owned(), Some("empty"), json!({"configMap": {"name": named(job, "empty")}}))
+            }
+            Place::Mask(Shape::Directory) => (format!("mask-{number}"), None, json!({"emptyDir": {}})),
+            Place::Scratch(bytes) => {
+                let size = bytes.map(|bytes| bytes.to_string());
+                (format!("scratch-{number}"), None, json!({"emptyDir": {"medium": "Memory", "sizeLimit": size}}))
+            }
+        };
+        let mut mount = mount(&name, path, place.is_writable());
+        mount["subPath"] = within.into();
+        mounts.push(mount);
+        volumes.insert(name, source);
+    }
+    if gate::is_needed(job) {
+        mounts.push(mount("trust", gate::TRUST_DIRECTORY, false));
+        volumes.insert("trust".to_owned(), json!({"configMap": {"name": named(job, "trust")}}));
+    }
+    let with_name = |(name, mut volume): (String, Value)| {
+        volume["name"] = name.into();
+        volume
+    };
+    (mounts, volumes.into_iter().map(with_name).collect())
+}
+
+fn pod(job: &Job, design: &Design) -> Value {
+    let (has_gate, (mounts, volumes)) = (gate::is_needed(job), storage(job, design));
+    // DNS is closed, since a query can carry data out. The kubelet fills this in.
+    let host = format!("$({}_SERVICE_HOST)", named(job, "gate").to_uppercase().replace('-', "_"));
+    let variables = gate::client_variables(job, &host).into_iter().filter(|_| has_gate);
+    let limit = |(resource, key, unit): (Resource, &str, &str)| {
+        design.limits.get(&resource).map(|most| (key.to_owned(), format!("{most}{unit}").into()))
+    };
+    let command = job.options.command.iter().map(|word| word.replace('$', "$$")).collect::<Vec<_>>();
+    let container = json!({
+        "name": "agent",
+        "image": job.options.image,
+        "args": (job.options.command != Options::default().command).then_some(command),
+        "workingDir": design.directory,
+        "env": variables.map(|(name, value)| json!({"name": name, "value": value})).collect::<Vec<_>>(),
+        "resources": {"limits": LIMITS.into_iter().filter_map(limit).collect::<serde_json::Map<_, _>>()},
+        "volumeMounts": mounts,
+    });
+    let profile = json!({"type": "Localhost", "localhostProfile": format!("polc/{}.json", job.options.name)});
+    let mut spec = restricted(container, design.account, profile, volumes);
+    spec["restartPolicy"] = "Never".into();
+    spec["enableServiceLinks"] = has_gate.into();
+    spec["activeDeadlineSeconds"] = design.limits.get(&Resource::Timeout).copied().into();
+    spec["runtimeClassName"] = match process::isolation(job) {
+        Isolation::Native | Isolation::Container => Value::Null,
+        Isolation::Gvisor => "gvisor".into(),
+        Isolation::Microvm => "kata".into(),
+    };
+    let mut pod = object("v1", "Pod", job.options.name.clone(), spec);
+    pod["metadata"]["labels"] = labels(job, "agent");
+    pod
+}
+
+fn network_policy(job: &Job, component: &str, ingress: Value, egress: Value) -> Value {
+    let spec = json!({
+        "podSelector": {"matchLabels": labels(job, component)},
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": ingress,
+        "egress": egress,
+    });
+    object("networking.k8s.io/v1", "NetworkPolicy", named(job, component), spec)
+}
+
+fn gate_workload(job: &Job) -> Value {
+    let secret = |name: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": named(job, "credentials"), "key": name}}});
+    let container = json!({
+        "name": "gate",
+        "image": job.options.gate_image,
+        "command": gate::command(job, ["--key", &format!("{KEY_DIRECTORY}/key.pem")]),
+        "env": gate::secrets(job).into_iter().map(secret).collect::<Vec<_>>(),
+        "ports": [{"containerPort": gate::PORT}],
+        "readinessProbe": {"tcpSocket": {"port": gate::PORT}},
+        "volumeMounts": [
+            mount("policy", gate::POLICY_DIRECTORY, false),
+            mount("key", KEY_DIRECTORY, false),
+            mount("state", gate::STATE_DIRECTORY, true),
+        ],
+    });
+    let volumes = vec![
+        json!({"name": "policy", "configMap": {"name": named(job, "policy")}}),
+        json!({"name": "key", "secret": {"secretName": named(job, "key")}}),
+        json!({"name": "state", "emptyDir": {}}),
+    ];
+    let pod = restricted(container, Some(NOBODY), json!({"type": "RuntimeDefault"}), volumes);
+    // Two gates at once would each keep a history and a count of their own.
+    let spec = json!({
+        "replicas": 1,
+        "strategy": {"type": "Recreate"},
+        "selector": {"matchLabels": labels(job, "gate")},
+        "template": {"metadata": {"labels": labels(job, "gate")}, "spec": pod},
+    });
+    object("apps/v1", "Deployment", named(job, "gate"), spec)
+}
+
+fn cluster(job: &Job) -> Value {
+    let ports = json!([{"protocol": "TCP", "port": gate::PORT}]);
+    let peer = |way: &str, component| json!([{way: [{"podSelector": {"matchLabels": labels(job, component)}}], "ports": ports}]);
+    let egress = if gate::is_needed(job) { peer("to", "gate") } else { json!([]) };
+    let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": named(job, "empty")}, "immutable": true, "data": {"empty": ""}});
+    let mut objects = vec![network_policy(job, "agent", json!([]), egress), empty];
+    if gate::is_needed(job) {
+        let service = json!({"selector": labels(job, "gate"), "ports": ports, "ipFamilies": ["IPv4"]});
+        objects.extend([
+            network_policy(job, "gate", peer("from", "agent"), json!([{}])),
+            object("v1", "Service", named(job, "gate"), service),
+            gate_workload(job),
+        ]);
+    }
+    json!({"apiVersion": "v1", "kind": "List", "items": objects})
+}
+
+fn write(job: &Job, design: &Design) -> Vec<String> {
+    vec![yaml::write(&pod(job, design)), yaml::write(&cluster(job))]
+}
+
+fn read(documents: &[&str]) -> Result<Design, String> {
+    let pod = yaml::read(documents[0])?;
+    let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
+    let volumes: std::collections::HashMap<&str, &Value> =
+        items(&spec["volumes"]).map(|it| (text_of(&it["name"]), it)).collect();
+    let place = |mount: &Value| {
+        let (name, is_writable) = (text_of(&mount["name"]), mount["readOnly"] != true);
+        let place = match name {
+            "trust" => return None,
+            "files" => Place::host(is_writable),
+            "empty" => Place::Mask(Shape::File),
+            _ if is_writable => Place::Scratch(text_of(&volumes.get(name)?["emptyDir"]["sizeLimit"]).parse().ok()),
+            _ => Place::Mask(Shape::Directory),
+        };
+        Some((text_of(&mount["mountPath"]).to_owned(), place))
+    };
+    let limit = |(resource, key, unit): (Resource, &str, &str)| {
+        Some((resource, text_of(&container["resources"]["limits"][key]).strip_suffix(unit)?.parse().ok()?))
+    };
+    let deadline = spec["activeDeadlineSeconds"].as_u64().map(|seconds| (Resource::Timeout, seconds));
+    let id = |key: &str| u32::try_from(spec["securityContext"][key].as_u64()?).ok();
+    Ok(Design {
+        places: items(&container["volumeMounts"]).filter_map(place).collect(),
+        limits: LIMITS.into_iter().filter_map(limit).chain(deadline).collect(),
+        account: id("runAsUser").zip(id("runAsGroup")).map(|(uid, gid)| Account { uid, gid }),
+        directory: text_of(&container["workingDir"]).to_owned(),
+        ..Design::default()
+    })
+}

@@ -1,0 +1,107 @@
+//! The targets that configure somebody else's sandbox.
+//!
+//! Each goes the same way: `design` fits the policy to what the tool can be told and accounts for the difference,
+//! `write` spells a [`Design`] in the tool's format, and `read` takes one back out of it for `verify`.
+
+mod bwrap;
+mod claude_code;
+mod codex;
+mod container;
+pub(crate) mod design;
+mod docker;
+pub(crate) mod firecracker;
+pub mod gate;
+pub mod hook;
+mod hosts;
+mod kubernetes;
+mod openshell;
+mod places;
+pub(crate) mod process;
+mod prompt;
+pub(crate) mod reach;
+pub(crate) mod script;
+mod seatbelt;
+mod srt;
+mod wasi;
+mod yaml;
+
+use polc_lang::policy::{TargetName, Verb};
+use polc_lang::region::Region;
+use polc_lang::text;
+
+use self::design::Design;
+use crate::job::{Artifact, Emitted, Job};
+use crate::{monitor, seccomp};
+
+pub(crate) struct Export {
+    /// The files that `write` gives and `read` takes, in their order.
+    pub documents: &'static [&'static str],
+    pub attachments: &'static [(&'static str, Attachment)],
+    pub verbs: &'static [Verb],
+    /// Those of its verbs that a polc beside the sandbox decides, with history and approvals.
+    pub monitored: &'static [Verb],
+    pub has_settings: bool,
+    pub assumptions: &'static [&'static str],
+    pub baseline: &'static [&'static str],
+    pub design: fn(&Job, &mut Emitted) -> Result<Design, String>,
+    pub write: fn(&Job, &Design) -> Vec<String>,
+    /// It may pass over what it does not expect, since `verify` also has `write` spell the result again.
+    pub read: fn(&[&str]) -> Result<Design, String>,
+}
+
+/// A file that an older target writes too, and that is verified as it is there.
+#[derive(Clone, Copy)]
+pub(crate) enum Attachment {
+    Filter,
+    Profile,
+    Monitor,
+    /// What is mounted over a masked file.
+    Empty,
+}
+
+pub(crate) fn of(target: TargetName) -> Option<&'static Export> {
+    use TargetName::*;
+    Some(match target {
+        Bwrap => &bwrap::EXPORT,
+        Docker => &docker::EXPORT,
+        Kubernetes => &kubernetes::EXPORT,
+        Firecracker => &firecracker::EXPORT,
+        Wasi => &wasi::EXPORT,
+        Seatbelt => &seatbelt::EXPORT,
+        OpenShell => &openshell::EXPORT,
+        ClaudeCode => &claude_code::EXPORT,
+        Srt => &srt::EXPORT,
+        Codex => &codex::EXPORT,
+        Prompt => &prompt::EXPORT,
+        Landlock | Seccomp | Nftables | Oci | Monitor | Ascent | Gvisor | Run => return None,
+    })
+}
+
+impl Export {
+    pub fn emit(&self, job: &Job) -> Result<(Design, Emitted), String> {
+        let owned = |texts: &[&str]| texts.iter().map(|text| (*text).to_owned()).collect();
+        let mut out =
+            Emitted { assumptions: owned(self.assumptions), baseline: owned(self.baseline), ..Emitted::default() };
+        let design = (self.design)(job, &mut out)?;
+        let documents = self.documents.iter().zip((self.write)(job, &design));
+        out.files = documents.map(|(name, text)| ((*name).to_owned(), text.into())).collect();
+        for (name, attachment) in self.attachments {
+            let artifact = match attachment {
+                Attachment::Filter => {
+                    let (program, ledger) = seccomp::program(job, &Region::FALSE)?;
+                    out.ledger.absorb(ledger);
+                    Artifact::File(program)
+                }
+                Attachment::Profile => {
+                    let (profile, ledger) = seccomp::profile(job)?;
+                    out.ledger.absorb(ledger);
+                    text::json(&profile, true).into()
+                }
+                Attachment::Monitor => monitor::bundle(job).into(),
+                Attachment::Empty => String::new().into(),
+            };
+            out.files.insert((*name).to_owned(), artifact);
+        }
+        Ok((design, out))
+    }
+}

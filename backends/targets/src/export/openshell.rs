@@ -1,0 +1,192 @@
+//! The `openshell` target: a policy for NVIDIA's OpenShell in which every rule is enforced, and none only audited.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::pattern::address;
+use polc_lang::policy::{Isolation, Setting, Verb};
+use serde_json::{Value, json};
+
+use super::design::{Design, Place, account_of, items, text_of, texts};
+use super::hosts::{self, Dialect};
+use super::places::{self, Outcome};
+use super::reach::{ANY_PATH, Door, Passage, Requests, networks};
+use super::{Export, process, yaml};
+use crate::files::{Layout, Rights};
+use crate::job::{Emitted, Job};
+use crate::ledger::Verdict;
+use crate::oci::kernel;
+
+pub const EXPORT: Export = Export {
+    documents: &["openshell/policy.yaml"],
+    attachments: &[],
+    verbs: &[Verb::Read, Verb::Write, Verb::Delete, Verb::Connect, Verb::Http, Verb::Udp],
+    monitored: &[],
+    has_settings: true,
+    assumptions: &[
+        "OpenShell acts as its source of mid-2026 says; no test runs it",
+        "no provider profile or preset is merged with this policy, and the runtime checks binaries",
+        "changing a file's mode, owner, times or extended attributes is not a `write`",
+        "OpenShell's proxy reads a request's path as the server does",
+    ],
+    baseline: &["with any network policy, reading /usr, /lib, /etc, /app, /var/log, /proc, /dev/urandom and /tmp"],
+    design,
+    write,
+    read,
+};
+
+/// What any network policy adds. /tmp is listed as read-only, or it would be writable.
+const IMPLIED: [&str; 8] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom", "/tmp"];
+const MOST_PATHS: usize = 256;
+const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
+const ANY_PROGRAM: &str = "/**";
+
+const DIALECT: Dialect = Dialect {
+    fit,
+    inspects: true,
+    wider: "OpenShell takes either scheme on a port, and a GET rule also for HEAD and a WebSocket upgrade",
+    narrower: "OpenShell has no entry for some of it that would not open more",
+};
+
+fn fit(door: Door) -> Option<Door> {
+    let labels: Vec<&str> = door.host.split('.').collect();
+    let is_taken = |(index, label): (usize, &&str)| index == 0 || *label == "*" || !label.contains('*');
+    let is_host = !door.is_wide() || labels.len() >= 3 && labels.iter().enumerate().all(is_taken);
+    let is_blocked = door.is_address() && ["127.", "169.254.", "0."].iter().any(|start| door.host.starts_with(start));
+    let is_program =
+        door.program.as_ref().is_none_or(|program| !program.contains(['*', '?', '[', ']', '{', '}', '\\']));
+    let is_port = door.port.is_some_and(|port| !CONTROL_PLANE_PORTS.contains(&port));
+    (is_host && !is_blocked && is_program && is_port).then_some(door)
+}
+
+fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
+    let mut design = Design::default();
+    hosts::design(job, &DIALECT, &mut design, &mut out.ledger);
+    process::shut(job, &[Verb::Udp], "OpenShell carries no UDP", &mut out.ledger);
+    let layout = Layout::new(job)?;
+    let implied = IMPLIED.into_iter().filter(|_| !design.doors.is_empty());
+    let baseline = places::listed(implied.map(|path| (path, Rights::READABLE)));
+    design.places = places::weigh(&layout, &baseline, |choice| {
+        let implied = if baseline.contains_key(choice.path) { Rights::READABLE } else { Rights::NONE };
+        let wanted = if choice.path == "/" { choice.wanted & Rights::READABLE } else { choice.wanted };
+        choice.outer | wanted | implied
+    });
+    if design.places.is_empty() {
+        return Err(
+            "with no path at all OpenShell opens every file; grant some, as `import \"std/base\"` does".to_owned()
+        );
+    }
+    let wider = |_: &str, _| "OpenShell's grants only add up, so it cannot close anything inside one";
+    let narrower = "OpenShell does not let / be writable, nor any path that cannot be read";
+    Outcome {
+        layout: &layout,
+        places: &design.places,
+        baseline: &baseline,
+        skips: kernel::is_in_proc,
+        wider: &wider,
+        narrower,
+    }
+    .account(job, out)?;
+    if super::design::rights_at(&design.places, "/proc") != Rights::NONE {
+        kernel::account_for_restrictions(job, &[], &mut out.ledger);
+    }
+    // A path that is listed is not added again, and OpenShell would add this one as writable.
+    let tmp = Place::Host(super::design::rights_at(&design.places, "/tmp"));
+    design.places.extend(baseline.contains_key("/tmp").then(|| ("/tmp".to_owned(), tmp)));
+    design
+        .places
+        .retain(|path, _| path == "/tmp" || !baseline.contains_key(path) || !layout.rights_at(path).is_empty());
+    if design.places.len() > MOST_PATHS {
+        return Err(format!(
+            "OpenShell takes at most {MOST_PATHS} paths, and this policy needs {}",
+            design.places.len()
+        ));
+    }
+    out.requires.extend(design.places.keys().cloned());
+    let (account, user) = process::account(job);
+    design.account = account.filter(|account| account.uid != 0 && account.gid != 0);
+    process::settle(job, Isolation::Container, &mut out.ledger, |setting| match setting {
+        Setting::User(_) if account != design.account => {
+            Verdict::gap("OpenShell refuses root's user and group", None, &[])
+        }
+        Setting::User(_) => user.clone(),
+        _ => process::left_to_starter(setting),
+    });
+    Ok(design)
+}
+
+/// In OpenShell a final `/**` does not match the directory itself.
+fn rules(all: &BTreeSet<Requests>) -> Vec<Value> {
+    let with_parent = |it: &Requests| {
+        let parent = it.path.strip_suffix(ANY_PATH).filter(|parent| !parent.is_empty());
+        parent.into_iter().chain([&*it.path]).map(|path| (it.method.clone(), path.to_owned())).collect::<Vec<_>>()
+    };
+    let spelt: BTreeSet<(String, String)> = all.iter().flat_map(with_parent).collect();
+    spelt.into_iter().map(|(method, path)| json!({"method": method, "path": path})).collect()
+}
+
+fn endpoint(door: &Door, passage: &Passage, public: &[String]) -> Value {
+    let mut endpoint =
+        json!({"host": door.host, "port": door.port, "allowed_ips": (!door.is_address()).then_some(public)});
+    if !passage.allowed.is_empty() {
+        (endpoint["protocol"], endpoint["enforcement"]) = ("rest".into(), "enforce".into());
+        endpoint["rules"] = rules(&passage.allowed).into_iter().map(|rule| json!({"allow": rule})).collect();
+        endpoint["deny_rules"] = Some(rules(&passage.refused)).filter(|rules| !rules.is_empty()).into();
+    }
+    endpoint
+}
+
+fn write(_: &Job, design: &Design) -> Vec<String> {
+    // Without this list, a name that is given exactly may resolve to a private address.
+    let public = networks(address::public());
+    let mut by_program: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
+    for (door, passage) in &design.doors {
+        let program = door.program.as_deref().unwrap_or(ANY_PROGRAM);
+        by_program.entry(program).or_default().push(endpoint(door, passage, &public));
+    }
+    let policy = |(number, (program, endpoints)): (usize, (&str, Vec<Value>))| {
+        let name = format!("polc_{}", number + 1);
+        (name.clone(), json!({"name": name, "binaries": [{"path": program}], "endpoints": endpoints}))
+    };
+    let paths = |is_writable| {
+        design
+            .places
+            .iter()
+            .filter(|(_, place)| place.is_writable() == is_writable)
+            .map(|(path, _)| path)
+            .collect::<Vec<_>>()
+    };
+    vec![yaml::write(&json!({
+        "version": 1,
+        "filesystem_policy": {"include_workdir": false, "read_only": paths(false), "read_write": paths(true)},
+        "landlock": {"compatibility": "hard_requirement"},
+        "process": design.account.map(|it| json!({"run_as_user": it.uid.to_string(), "run_as_group": it.gid.to_string()})),
+        "network_policies": by_program.into_iter().enumerate().map(policy).collect::<serde_json::Map<_, _>>(),
+    }))]
+}
+
+fn read(documents: &[&str]) -> Result<Design, String> {
+    let (policy, mut design) = (yaml::read(documents[0])?, Design::default());
+    for (key, is_writable) in [("read_only", false), ("read_write", true)] {
+        let paths = texts(&policy["filesystem_policy"][key]);
+        design.places.extend(paths.map(|path| (path.to_owned(), Place::host(is_writable))));
+    }
+    let [user, group] = ["run_as_user", "run_as_group"].map(|key| text_of(&policy["process"][key]));
+    design.account = account_of(&format!("{user}:{group}"));
+    let requests =
+        |rule: &Value| Requests { method: text_of(&rule["method"]).into(), path: text_of(&rule["path"]).into() };
+    for network in policy["network_policies"].as_object().into_iter().flat_map(|policies| policies.values()) {
+        let program =
+            Some(text_of(&network["binaries"][0]["path"]).to_owned()).filter(|program| program != ANY_PROGRAM);
+        for endpoint in items(&network["endpoints"]) {
+            let port = endpoint["port"].as_u64().and_then(|port| port.try_into().ok());
+            let allowed = items(&endpoint["rules"]).map(|rule| requests(&rule["allow"])).collect();
+            let refused = items(&endpoint["deny_rules"]).map(requests).collect();
+            let is_enforced = endpoint["protocol"] == "rest" && endpoint["enforcement"] == "enforce";
+            let passage = if is_enforced { Passage { allowed, refused }.tidied() } else { Passage::default() };
+            design
+                .doors
+                .insert(Door { host: text_of(&endpoint["host"]).into(), port, program: program.clone() }, passage);
+        }
+    }
+    Ok(design)
+}

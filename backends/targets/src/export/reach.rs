@@ -1,0 +1,189 @@
+//! Hosts and requests as other tools spell them, and the requests that each spelling lets through.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use ipnet::{Ipv4Subnets, Ipv6Subnets};
+use polc_lang::pattern::host::{self, Hosts};
+use polc_lang::pattern::path::PathGlob;
+use polc_lang::pattern::{self, PatternText, address, url};
+use polc_lang::policy::{Endpoint, Reading, Target, Things, Verb};
+use polc_lang::ranges::Ranges;
+use polc_lang::region::Region;
+use polc_lang::source::Span;
+
+/// A range of more ports than this is not spelt out.
+const MOST_PORTS: usize = 16;
+pub const ANY: &str = "*";
+pub const ANY_PATH: &str = "/**";
+
+/// Who may connect to where.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Door {
+    /// A pattern of the language, without braces or classes.
+    pub host: String,
+    /// `None` is every port.
+    pub port: Option<u16>,
+    pub program: Option<String>,
+}
+
+/// What may go through a door.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Passage {
+    /// With none, the door is not inspected and anything may.
+    pub allowed: BTreeSet<Requests>,
+    pub refused: BTreeSet<Requests>,
+}
+
+/// In either scheme. `GET` stands for `HEAD` and an upgrade too, as it does in the one tool that inspects.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Requests {
+    pub method: String,
+    pub path: String,
+}
+
+impl Requests {
+    pub fn all() -> Self {
+        Self { method: ANY.to_owned(), path: ANY_PATH.to_owned() }
+    }
+}
+
+impl Passage {
+    /// Without the paths that a final `/**` covers anyway.
+    pub fn tidied(self) -> Self {
+        let tidy = |all: BTreeSet<Requests>| {
+            let is_covered =
+                |it: &Requests| all.contains(&Requests { path: format!("{}{ANY_PATH}", it.path), ..it.clone() });
+            all.iter().filter(|it| !is_covered(it)).cloned().collect()
+        };
+        Self { allowed: tidy(self.allowed), refused: tidy(self.refused) }
+    }
+}
+
+impl Door {
+    pub fn is_address(&self) -> bool {
+        self.host.parse::<Ipv4Addr>().is_ok()
+    }
+
+    pub fn is_wide(&self) -> bool {
+        self.host.contains('*')
+    }
+
+    /// The host as the tools have it in which `*.` is any depth. They have no other wildcard, and no bare name.
+    pub fn domain(&self) -> Option<String> {
+        let name = self.host.strip_prefix("**.").unwrap_or(&self.host);
+        (name.contains('.') && !name.contains('*')).then(|| self.host.replacen("**.", "*.", 1))
+    }
+
+    pub fn of_domain(written: &str) -> Self {
+        let (host, port) = host::split_port(written);
+        let host = host.strip_prefix("*.").map_or(host.to_owned(), |parent| format!("**.{parent}"));
+        Self { host, port: port.and_then(|port| port.parse().ok()), program: None }
+    }
+
+    /// What cannot be read matches nothing.
+    fn matching(&self, reading: Reading, requests: Option<&Requests>) -> Region {
+        let Ok((hosts, None)) = host::parse_endpoint(&PatternText::new(&self.host)) else { return Region::FALSE };
+        let paths = requests.filter(|it| it.path != ANY_PATH).map(|it| url::parse_paths(&PatternText::new(&it.path)));
+        let Ok(paths) = paths.transpose() else { return Region::FALSE };
+        let methods = requests.filter(|it| it.method != ANY).map(|it| match &*it.method {
+            "GET" => ["GET", "HEAD", "WEBSOCKET"].map(str::to_owned).into(),
+            method => vec![method.to_owned()],
+        });
+        let endpoint = Endpoint {
+            reading,
+            hosts,
+            ports: self.port.map_or_else(host::all_ports, |port| Ranges::one(port.into())),
+            at: None,
+            programs: self.program.as_ref().map(|program| vec![PathGlob::tree(program)]),
+            scheme: None,
+            methods,
+            paths,
+        };
+        Target { span: Span::default(), written: String::new(), things: Things::Endpoint(endpoint.into()) }.region()
+    }
+
+    /// As an entry of a list of denials.
+    pub fn shut(&self) -> Region {
+        // A tool compares the text of a host, so an address there does not stop a name that resolves to it.
+        self.matching(if self.is_address() { Reading::Grant } else { Reading::Wide }, None)
+    }
+
+    pub fn passing(&self, passage: &Passage, verb: Verb) -> Region {
+        let union =
+            |all: &BTreeSet<Requests>| Region::any(all.iter().map(|it| self.matching(Reading::Grant, Some(it))));
+        match (passage.allowed.is_empty(), verb) {
+            (true, _) => self.matching(Reading::Grant, None),
+            (false, Verb::Http) => union(&passage.allowed).without(&union(&passage.refused)),
+            (false, _) => Region::FALSE,
+        }
+    }
+}
+
+/// The hosts that a target names, or `None` if they are not names and IPv4 addresses that can be listed.
+pub fn hosts_of(target: &Target) -> Option<Vec<String>> {
+    let (authority, _) = split(&target.written);
+    let written = host::split_port(authority).0;
+    match &target.endpoint()?.hosts {
+        Hosts::Any | Hosts::Localhost => None,
+        Hosts::Addresses(_) => written.parse::<Ipv4Addr>().ok().map(|address| vec![address.to_string()]),
+        Hosts::Names(_) => {
+            let normal = |name: String| match name.contains('*') {
+                true => name.is_ascii().then(|| name.trim_end_matches('.').to_ascii_lowercase()),
+                false => host::normal_name(&name).ok().filter(|name| name != host::LOCALHOST),
+            };
+            pattern::alternatives(written)?.into_iter().map(normal).collect()
+        }
+    }
+}
+
+/// The host and port of a target as it is written, and its path.
+fn split(written: &str) -> (&str, &str) {
+    let Ok((_, rest)) = url::split_scheme(written) else { return (written, ANY_PATH) };
+    rest.find('/').map_or((rest, ANY_PATH), |slash| rest.split_at(slash))
+}
+
+/// Empty if the target cannot be spelt out. A target for other programs than can be named has no doors.
+pub fn doors_of(target: &Target) -> Vec<Door> {
+    let Some((endpoint, hosts)) = target.endpoint().zip(hosts_of(target)) else { return Vec::new() };
+    let ports: Vec<Option<u16>> = match endpoint.ports.numbers().nth(MOST_PORTS) {
+        None => endpoint.ports.numbers().map(|port| Some(port as u16)).collect(),
+        Some(_) if endpoint.ports == host::all_ports() => vec![None],
+        Some(_) => Vec::new(),
+    };
+    let programs: Vec<Option<String>> = match &endpoint.programs {
+        None => vec![None],
+        Some(globs) => globs.iter().filter(|it| it.is_literal()).map(|it| Some(it.base().to_owned())).collect(),
+    };
+    let mut doors = Vec::new();
+    for (host, port) in hosts.iter().flat_map(|host| ports.iter().map(move |port| (host, *port))) {
+        doors.extend(programs.iter().map(|program| Door { host: host.clone(), port, program: program.clone() }));
+    }
+    doors
+}
+
+/// Those of a target whose paths have `**` at the end only, and no character that the two globs read differently.
+pub fn requests_of(target: &Target) -> BTreeSet<Requests> {
+    let is_simple = |path: &String| {
+        let inner = path.strip_suffix(ANY_PATH).unwrap_or(path);
+        !inner.contains("**") && !path.contains("//") && !inner.contains(['%', '\\', ';'])
+    };
+    let paths = pattern::alternatives(split(&target.written).1).unwrap_or_default();
+    let methods = target.endpoint().and_then(|it| it.methods.clone()).unwrap_or_else(|| vec![ANY.to_owned()]);
+    let simple = paths.into_iter().filter(|path| is_simple(path) && path.chars().all(|c| c.is_ascii_graphic()));
+    simple
+        .flat_map(|path| methods.iter().map(move |method| Requests { method: method.clone(), path: path.clone() }))
+        .collect()
+}
+
+/// The addresses as CIDR ranges.
+pub fn networks(addresses: &Ranges) -> Vec<String> {
+    let mut networks = Vec::new();
+    for (first, last) in addresses.intersection(&address::ipv4()).iter() {
+        networks.extend(Ipv4Subnets::new((first as u32).into(), (last as u32).into(), 0).map(|it| it.to_string()));
+    }
+    for (first, last) in addresses.without(&address::ipv4()).iter() {
+        networks.extend(Ipv6Subnets::new(first.into(), last.into(), 0).map(|it| it.to_string()));
+    }
+    networks
+}

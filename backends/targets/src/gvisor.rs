@@ -1,0 +1,117 @@
+//! The `gvisor` target: the `oci` target's bundle in the dialect that runsc takes, and the flags without which runsc
+//! would pass over parts of it.
+
+use polc_lang::linux::ENOSYS;
+use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use polc_lang::text;
+use serde_json::Value;
+
+use crate::export::{process, script};
+use crate::job::{Artifact, Emitted, Job};
+use crate::ledger::{Ledger, Subject, Verdict};
+use crate::oci::{self, process::Syscalls};
+use crate::standing::Standing;
+
+pub const DIRECTORY: &str = "gvisor/";
+pub const CONFIG: &str = "gvisor/config.json";
+pub const SCRIPT: &str = "gvisor/run.sh";
+pub const NETWORK: [Verb; 3] = [Verb::Connect, Verb::Http, Verb::Udp];
+
+/// runsc refuses these, and needs none: its own kernel holds a mount's options for all that is beneath it.
+const RECURSIVE: [&str; 4] = ["rro", "rnoexec", "rnosuid", "rnodev"];
+
+pub const ASSUMPTIONS: [&str; 2] = [
+    "runsc is started by run.sh, as root",
+    "a denied syscall fails with EPERM or ENOSYS whatever errno the policy names, and `kill` ends only the thread",
+];
+
+pub fn script() -> String {
+    let flags = "--oci-seccomp --network=none";
+    format!(
+        "{}{}\nexec runsc {flags} ${{RUNSC_ROOT+--root \"$RUNSC_ROOT\"}} run --bundle \"$here\" -- \"$1\"\n",
+        script::header("CONTAINER-ID"),
+        script::HERE
+    )
+}
+
+pub fn emit(job: &Job) -> Result<Emitted, String> {
+    if job.options.rootless.is_some() {
+        return Err("runsc holds no limit or account without root, so it takes no --rootless".to_owned());
+    }
+    let mut out = oci::emit_for(job, Isolation::Gvisor)?;
+    out.files =
+        std::mem::take(&mut out.files).into_iter().map(|(name, it)| (format!("{DIRECTORY}{name}"), it)).collect();
+    if let Some(Artifact::File(bytes)) = out.files.get(CONFIG) {
+        let config = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        out.files.insert(CONFIG.to_owned(), text::json(&for_runsc(config), true).into());
+    }
+    out.files.insert(SCRIPT.to_owned(), script().into());
+    out.assumptions.extend(ASSUMPTIONS.map(str::to_owned));
+    out.ledger.absorb(losses(job));
+    if job.policy.sandbox_in(job.scope).limits.contains_key(&Resource::Processes) {
+        out.warnings
+            .push("runsc's own threads count against `processes`; below some hundreds it does not start".to_owned());
+    }
+    Ok(out)
+}
+
+/// What is lost beyond a bundle's own account.
+pub fn losses(job: &Job) -> Ledger {
+    let mut ledger = Ledger::default();
+    process::shut(job, &NETWORK, "runsc is started with no network", &mut ledger);
+    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
+        if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = entry.setting {
+            ledger.record(Subject::Setting(index), None, Verdict::stricter("gVisor's own kernel counts against it"));
+        }
+    }
+    if Syscalls::of(job).may_allow("ptrace") {
+        let reason = "runsc gives ENOSYS only by leaving a call to a tracer, and `ptrace` is granted";
+        let restrictions = Standing::new(job.policy, job.scope, Verb::Syscall).restrictions;
+        for subject in restrictions.iter().map(|part| part.subject).chain([Subject::Default]) {
+            ledger.record(subject, Verb::Syscall, Verdict::gap(reason, None, &["deny `ptrace`"]));
+        }
+    }
+    ledger
+}
+
+fn each<'v>(config: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut serde_json::Map<String, Value>> {
+    config.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
+/// runsc answers every errno with EPERM, on which glibc does not fall back from `clone3`. A call that is left to a
+/// tracer fails with ENOSYS if there is none.
+pub fn for_runsc(mut config: Value) -> Value {
+    for mount in each(&mut config, "/mounts") {
+        let options = mount.get_mut("options").and_then(Value::as_array_mut);
+        options.into_iter().for_each(|options| options.retain(|option| !RECURSIVE.iter().any(|it| option == it)));
+    }
+    for rule in each(&mut config, "/linux/seccomp/syscalls") {
+        if rule.get("action").is_some_and(|action| action == "SCMP_ACT_KILL_PROCESS") {
+            rule.insert("action".to_owned(), "SCMP_ACT_KILL".into());
+        } else if rule.get("errnoRet").is_some_and(|errno| *errno == ENOSYS) {
+            rule.remove("errnoRet");
+            rule.insert("action".to_owned(), "SCMP_ACT_TRACE".into());
+        }
+    }
+    config
+}
+
+/// The bundle that means under runc what this one does under runsc.
+pub fn from_runsc(mut config: Value) -> Value {
+    for mount in each(&mut config, "/mounts").filter(|mount| mount.get("type").is_some_and(|kind| kind == "bind")) {
+        if let Some(options) = mount.get_mut("options").and_then(Value::as_array_mut) {
+            let recursive = RECURSIVE.into_iter().filter(|it| options.iter().any(|option| option == &it[1..]));
+            options.extend(recursive.map(Value::from).collect::<Vec<_>>());
+        }
+    }
+    for rule in each(&mut config, "/linux/seccomp/syscalls") {
+        match rule.get("action").and_then(Value::as_str) {
+            Some("SCMP_ACT_KILL") => _ = rule.insert("action".to_owned(), "SCMP_ACT_KILL_PROCESS".into()),
+            Some("SCMP_ACT_TRACE") => {
+                rule.extend([("action".to_owned(), "SCMP_ACT_ERRNO".into()), ("errnoRet".to_owned(), ENOSYS.into())])
+            }
+            _ => {}
+        }
+    }
+    config
+}

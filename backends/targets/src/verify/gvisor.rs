@@ -1,0 +1,26 @@
+//! The `gvisor` target's bundle, which is verified as the one that means the same under runc.
+
+use std::collections::BTreeMap;
+
+use super::audit::Audit;
+use super::{export, oci};
+use crate::gvisor;
+use crate::job::Artifact;
+
+/// The entries of the bundle, named from its own directory.
+pub fn bundle(files: &BTreeMap<String, Artifact>) -> BTreeMap<String, Artifact> {
+    let own =
+        files.iter().filter_map(|(name, it)| Some((name.strip_prefix(gvisor::DIRECTORY)?.to_owned(), it.clone())));
+    own.collect()
+}
+
+pub fn verify<'a>(audit: &mut Audit<'a>, bundle: &'a BTreeMap<String, Artifact>) -> Result<(), String> {
+    if let Some(script) = audit.text(gvisor::SCRIPT) {
+        export::expect_text(audit, gvisor::SCRIPT, script, &gvisor::script());
+    }
+    let config = audit.json(gvisor::CONFIG).map(gvisor::from_runsc);
+    let config = config.and_then(|it| audit.understood(serde_json::from_value(it).map_err(|error| error.to_string())));
+    audit.output.files = bundle;
+    export::adopt(audit, &gvisor::losses(audit.job));
+    oci::verify_bundle(audit, config, &gvisor::ASSUMPTIONS)
+}
