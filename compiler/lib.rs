@@ -18,6 +18,7 @@ pub mod monitor;
 mod report;
 #[cfg(target_os = "linux")]
 mod scanning;
+mod signoff;
 mod traces;
 
 use std::process::ExitCode;

@@ -34,7 +34,7 @@ const ESCAPES: &[&str] = &[
     "find . -exec ./CODE ';'",
 ];
 
-fn escapes() -> impl Iterator<Item = Region> {
+pub fn escapes() -> impl Iterator<Item = Region> {
     ESCAPES.iter().flat_map(|escape| {
         let words = escape.replace("CODE", "agent-code");
         let spelt = ["", "*/"].map(|directory| pattern::commands(&format!("{directory}{words}")));

@@ -35,7 +35,9 @@ use polc_lang::diagnostic::{Code, Diagnostic, Severity};
 use polc_lang::policy::Policy;
 use polc_lang::source::Sources;
 
-use self::checker::Checker;
+pub use self::checker::{Checker, Item};
+pub use self::interpreter::escapes;
+use self::waivers::Waivers;
 
 pub struct Check {
     pub code: Code,
@@ -92,9 +94,27 @@ pub fn run(policy: &Policy, sources: &Sources, read: Vec<Diagnostic>, least: Sev
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
     let checker = Checker::new(&model, &vocabulary, sources);
-    for warning in read.into_iter().filter(|warning| warning.code.severity() >= least) {
-        checker.report(warning, &[]);
-    }
-    CATALOGUE.iter().filter(|check| check.code.severity() >= least).for_each(|check| (check.run)(&checker));
+    checker.run(read, least);
     checker.finish()
+}
+
+impl Checker<'_> {
+    pub fn run(&self, read: Vec<Diagnostic>, least: Severity) {
+        for warning in read.into_iter().filter(|warning| warning.code.severity() >= least) {
+            self.report(warning, &[]);
+        }
+        CATALOGUE.iter().filter(|check| check.code.severity() >= least).for_each(|check| (check.run)(self));
+    }
+
+    /// The findings of these checks alone, so that what is unproved is known to be theirs.
+    pub fn only(self, codes: &[Code]) -> Vec<Diagnostic> {
+        CATALOGUE.iter().filter(|check| codes.contains(&check.code)).for_each(|check| (check.run)(&self));
+        self.finish()
+    }
+
+    #[must_use]
+    pub fn ignoring_waivers(mut self) -> Self {
+        self.waivers = Waivers::none(self.model);
+        self
+    }
 }

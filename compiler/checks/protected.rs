@@ -13,11 +13,15 @@ use polc_lang::text::{self, quote};
 use super::checker::{Checker, Item};
 
 impl Checker<'_> {
+    /// `std/protect`, with this policy's workspace and home.
+    pub fn protecting_policy(&self) -> Option<&Policy> {
+        self.protected.get_or_init(|| resolve(self.policy)).as_ref()
+    }
+
     /// The denials in `std/protect` of a verb that hold whatever the request's values.
     pub fn protections(&self, verb: Verb) -> impl Iterator<Item = &Rule> {
-        let policy = self.protected.get_or_init(|| resolve(self.policy));
-        policy
-            .iter()
+        self.protecting_policy()
+            .into_iter()
             .flat_map(|policy| &policy.rules)
             .filter(move |rule| rule.selector.verbs.contains(&verb) && rule.condition.is_none())
     }

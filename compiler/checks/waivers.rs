@@ -26,6 +26,10 @@ impl<'a> Waivers<'a> {
         Self { model, by_check, used: RefCell::default() }
     }
 
+    pub fn none(model: &'a Model<'a>) -> Self {
+        Self { model, by_check: HashMap::new(), used: RefCell::default() }
+    }
+
     fn of(&self, code: Code) -> impl Iterator<Item = (usize, &'a Waiver)> {
         let policy = self.model.policy;
         self.by_check.get(&code).into_iter().flatten().map(move |place| (*place, &policy.waivers[*place]))

@@ -18,6 +18,7 @@ mod monitor;
 mod promote;
 mod replay;
 mod run;
+mod signoff;
 mod verify;
 
 use clap::{Parser, Subcommand};
@@ -45,6 +46,7 @@ enum Command {
     Explain(explain::Explain),
     Diff(diff::Diff),
     Graph(graph::Graph),
+    Report(Box<signoff::Report>),
     Import(import::ImportFile),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
@@ -72,6 +74,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Explain(explain)) => explain.run(),
         Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Graph(graph)) => graph.run(),
+        Ok(Command::Report(report)) => report.run(),
         Ok(Command::Import(import)) => import.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),

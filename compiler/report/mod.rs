@@ -15,6 +15,7 @@ mod nearest_grant;
 pub mod promotion;
 pub mod replay;
 pub mod sarif;
+pub mod signoff;
 pub mod verify;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};

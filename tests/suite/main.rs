@@ -13,6 +13,7 @@ mod commands;
 mod diff;
 mod formats;
 mod monitor;
+mod report;
 
 #[cfg(target_os = "linux")]
 mod landlock;

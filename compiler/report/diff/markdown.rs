@@ -4,19 +4,10 @@ use std::fmt::Write;
 
 use super::{Review, heading, pieces, place_of};
 use crate::diff::Direction;
+use crate::report::markup::{code, fence};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST_BYTES: usize = 60_000;
-
-/// One more backtick than any run of them in the text.
-fn fence(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
-}
-
-fn code(text: &str) -> String {
-    let pad = if text.is_empty() || text.contains('`') { " " } else { "" };
-    format!("{0}{pad}{text}{pad}{0}", fence(text, 1))
-}
 
 fn sentence(text: &str) -> String {
     pieces(text).into_iter().map(|(piece, is_quoted)| if is_quoted { code(&piece) } else { piece }).collect()

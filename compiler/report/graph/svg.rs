@@ -72,7 +72,7 @@ impl Picture {
             .iter()
             .fold((0.0_f64, 0.0_f64), |(x, y), frame| (x.max(frame.x + frame.width), y.max(frame.y + frame.height)));
         let mut out = format!(
-            "<svg role=\"img\" aria-label=\"dependency graph\" width=\"{:.0}\" height=\"{:.0}\" font-family=\"monospace\" font-size=\"12\">\n",
+            "<svg role=\"img\" aria-label=\"dependency graph\" width=\"{0:.0}\" height=\"{1:.0}\" viewBox=\"0 0 {0:.0} {1:.0}\" font-family=\"monospace\" font-size=\"12\">\n",
             width + 8.0,
             height + 8.0
         );
