@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod browser;
 mod support;
 mod talk;
 
@@ -15,6 +16,8 @@ mod formats;
 mod monitor;
 mod report;
 
+#[cfg(target_os = "linux")]
+mod export;
 #[cfg(target_os = "linux")]
 mod landlock;
 

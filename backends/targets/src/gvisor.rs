@@ -20,8 +20,9 @@ pub const NETWORK: [Verb; 3] = [Verb::Connect, Verb::Http, Verb::Udp];
 /// runsc refuses these, and needs none: its own kernel holds a mount's options for all that is beneath it.
 const RECURSIVE: [&str; 4] = ["rro", "rnoexec", "rnosuid", "rnodev"];
 
-pub const ASSUMPTIONS: [&str; 2] = [
+pub const ASSUMPTIONS: [&str; 3] = [
     "runsc is started by run.sh, as root",
+    "the sandbox does not run as root, which could make files in its private /dev",
     "a denied syscall fails with EPERM or ENOSYS whatever errno the policy names, and `kill` ends only the thread",
 ];
 
@@ -78,12 +79,19 @@ fn each<'v>(config: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mu
     config.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
+/// In gVisor no device on a read-only mount can be written, not even /dev/null.
+fn is_dev(mount: &serde_json::Map<String, Value>) -> bool {
+    mount.get("destination").is_some_and(|path| path == "/dev")
+}
+
 /// runsc answers every errno with EPERM, on which glibc does not fall back from `clone3`. A call that is left to a
 /// tracer fails with ENOSYS if there is none.
 pub fn for_runsc(mut config: Value) -> Value {
     for mount in each(&mut config, "/mounts") {
+        let has_devices = is_dev(mount);
         let options = mount.get_mut("options").and_then(Value::as_array_mut);
-        options.into_iter().for_each(|options| options.retain(|option| !RECURSIVE.iter().any(|it| option == it)));
+        let is_dropped = |option: &Value| RECURSIVE.iter().any(|it| option == it) || has_devices && option == "ro";
+        options.into_iter().for_each(|options| options.retain(|option| !is_dropped(option)));
     }
     for rule in each(&mut config, "/linux/seccomp/syscalls") {
         if rule.get("action").is_some_and(|action| action == "SCMP_ACT_KILL_PROCESS") {
@@ -98,6 +106,9 @@ pub fn for_runsc(mut config: Value) -> Value {
 
 /// The bundle that means under runc what this one does under runsc.
 pub fn from_runsc(mut config: Value) -> Value {
+    for mount in each(&mut config, "/mounts").filter(|mount| is_dev(mount)) {
+        mount.get_mut("options").and_then(Value::as_array_mut).into_iter().for_each(|it| it.insert(0, "ro".into()));
+    }
     for mount in each(&mut config, "/mounts").filter(|mount| mount.get("type").is_some_and(|kind| kind == "bind")) {
         if let Some(options) = mount.get_mut("options").and_then(Value::as_array_mut) {
             let recursive = RECURSIVE.into_iter().filter(|it| options.iter().any(|option| option == &it[1..]));

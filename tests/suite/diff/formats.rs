@@ -1,7 +1,8 @@
 //! The review as people see it.
 
 use super::two;
-use crate::support::{Scratch, is_root, programs_available, run};
+use crate::browser::rendered;
+use crate::support::{Scratch, programs_available};
 
 const OLD: &str = r#"allow read "./customers"
 label private read "./customers"
@@ -70,26 +71,6 @@ fn a_long_comment_is_cut_and_says_so() {
     assert!(
         comment.len() < 65_536 && comment.contains("cut short") && comment.lines().next().unwrap().contains("184 more")
     );
-}
-
-/// The page as Chromium has parsed it, after any script has had its chance.
-fn rendered(scratch: &Scratch, page: &str) -> String {
-    scratch.write("page.html", page);
-    let mut browser = scratch.command("chromium");
-    browser.args([
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]);
-    browser.arg("--host-resolver-rules=MAP * ~NOTFOUND").args(is_root().then_some("--no-sandbox"));
-    run(browser
-        .arg(format!("--user-data-dir={}", scratch.path("profile")))
-        .args(["--dump-dom", &format!("file://{}", scratch.path("page.html"))]))
-    .success()
-    .stdout
 }
 
 #[test]

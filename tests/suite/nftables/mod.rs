@@ -1,7 +1,7 @@
 //! The nftables target, judged by `nft` and by packets between network namespaces.
 
 mod coverage;
-mod lab;
+pub mod lab;
 mod packets;
 mod random;
 mod text;

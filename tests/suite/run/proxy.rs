@@ -150,3 +150,16 @@ fn slow_and_oversized_clients_leave_room_for_others() {
     assert!(!huge.contains("200 OK"), "{huge}");
     assert!(gate.exchange("GET http://a.test:HTTP/ HTTP/1.1\r\nConnection: close\r\n\r\n").contains("200 OK"));
 }
+
+#[test]
+fn with_a_kept_key_the_certificates_are_known_before_the_gate_starts() {
+    let Some(web) = Web::new(r#"allow http GET "https://a.test:HTTPS" HERE"#) else { return };
+    run(web.polc("gate").args(["--key", "key.pem", "--ca", "early.pem", "--ca-only"])).success();
+    assert_eq!(web.site.unconfined("stat -c %a key.pem").stdout, "600\n");
+    for (key, code) in [("key.pem", 0), ("other.pem", 60)] {
+        let gate = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--key", key]));
+        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        let arguments = ["-fx", &address, "--cacert", "early.pem", &web.fill("https://a.test:HTTPS/")];
+        run(web.site.command("curl").args(arguments)).expect_code(code);
+    }
+}

@@ -1,6 +1,7 @@
 //! `polc verify`, shown by editing what a build wrote.
 
 mod accounts;
+mod export;
 mod landlock;
 mod monitor;
 mod nftables;

@@ -66,12 +66,17 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     design.places = places::weigh(&layout, &baseline, |choice| match choice.path {
         _ if !choice.is_plain() || kernel::owns(choice.path) => choice.outer,
         path if MINIMAL.contains(&path) => choice.wanted | Rights::READABLE,
+        // Codex looks for .git inside whatever is writable, and does not start if that is a file.
+        _ if !choice.may_be_directory() && choice.wanted != choice.outer => choice.wanted & Rights::READABLE,
         _ => choice.wanted,
     });
+    // Each writable path becomes a mount point, which cannot be renamed.
+    let pinned: Vec<String> = places::pinned(&design.places).into_iter().map(str::to_owned).collect();
+    design.places.extend(pinned.into_iter().map(|path| (path, Place::host(true))));
     let wider = |_: &str, verb| {
         if verb == Verb::Delete { "whatever can be written can be deleted" } else { "Codex has no way to list it" }
     };
-    let narrower = "Codex lists plain paths, and writes only what it can read";
+    let narrower = "Codex lists plain paths, and writes only in directories that it can read";
     Outcome {
         layout: &layout,
         places: &design.places,

@@ -191,7 +191,10 @@ fn account(job: &Job, dialect: &Dialect, design: &Design, verb: Verb, ledger: &m
             wanted.without(&near(&doors, &names).without(&near(&denied, &names))).find() == Ok(None)
         };
         if !grant.selector.targets.iter().all(is_kept) {
-            ledger.record(grant.subject, verb, Verdict::stricter(dialect.narrower));
+            // A `connect` grant is listed under that verb alone, also where it is its requests that are lost.
+            for verb in [verb].iter().chain(&grant.selector.verbs).filter(|it| VERBS.contains(it)) {
+                ledger.record(grant.subject, *verb, Verdict::stricter(dialect.narrower));
+            }
         }
     }
     for (door, passage) in &design.doors {

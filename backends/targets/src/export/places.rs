@@ -27,6 +27,10 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    pub fn may_be_directory(&self) -> bool {
+        matches!(self.found, Found::Unknown | Found::Missing | Found::Entry(Entry::Directory))
+    }
+
     /// These tools take such characters for a pattern, and some skip patterns.
     pub fn is_plain(&self) -> bool {
         !self.path.contains(['*', '?', '[', ']', '{', '}', '\\'])
@@ -171,4 +175,13 @@ pub fn blame_writers<'a>(
     for verb in [Verb::Write, Verb::Delete] {
         layout.blame_grants(ledger, verb, paths.clone(), |_| Verdict::stricter(why));
     }
+}
+
+/// A rule goes by name, so renaming a directory above a restricted path would take that path out from under it.
+pub fn pinned(places: &Places) -> BTreeSet<&str> {
+    let narrows = |(name, place): &(&String, &Place)| {
+        path::parent(name).is_some_and(|parent| !(rights_at(places, parent) - place.rights()).is_empty())
+    };
+    let above = places.iter().filter(narrows).flat_map(|(name, _)| path::ancestors(name));
+    above.filter(|name| rights_at(places, name).has(Verb::Delete)).collect()
 }

@@ -7,7 +7,7 @@ use polc_lang::policy::{Isolation, Verb};
 use polc_lang::text::{self, quote};
 
 use super::design::{Design, Place, Places, rights_at};
-use super::places::{self, Outcome};
+use super::places::{self, Outcome, pinned};
 use super::{Export, gate, process};
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
@@ -106,15 +106,6 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     );
     process::settle(job, Isolation::Native, &mut out.ledger, process::left_to_starter);
     Ok(Design { places, ..Design::default() })
-}
-
-/// A rule goes by name, so renaming a directory above a restricted path would take that path out from under it.
-fn pinned(places: &Places) -> BTreeSet<&str> {
-    let narrows = |(name, place): &(&String, &Place)| {
-        path::parent(name).is_some_and(|parent| !(rights_at(places, parent) - place.rights()).is_empty())
-    };
-    let above = places.iter().filter(narrows).flat_map(|(name, _)| path::ancestors(name));
-    above.filter(|name| rights_at(places, name).has(Verb::Delete)).collect()
 }
 
 fn write(job: &Job, design: &Design) -> Vec<String> {

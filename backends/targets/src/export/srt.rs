@@ -41,6 +41,9 @@ pub const EXPORT: Export = Export {
 };
 
 const TEMPORARY: &str = "/tmp/claude";
+/// The sandbox reaches its proxy through sockets in the starter's TMPDIR, which a denial of reading would hide. They
+/// are opened by name from outside, so no command may be able to replace them.
+const SOCKETS: &str = ".cache/srt-sockets";
 /// The sandbox makes these writable if they can be read.
 const LOGS: [&str; 2] = [".npm/_logs", ".claude/debug"];
 
@@ -57,7 +60,13 @@ pub fn design(job: &Job, layout: &Layout, opens_workspace: bool, out: &mut Emitt
     hosts::design(job, &DIALECT, &mut design, &mut out.ledger);
     process::shut(job, &[Verb::Udp], "the sandbox carries no UDP", &mut out.ledger);
     process::settle(job, Isolation::Native, &mut out.ledger, process::left_to_starter);
+    let sockets = (!design.doors.is_empty()).then(|| path::join(&job.policy.anchors.home, SOCKETS));
     let mut baseline = places::listed([(TEMPORARY, Rights::WRITABLE)]);
+    if let Some(sockets) = &sockets {
+        baseline.insert(sockets.clone(), Place::host(false));
+        out.baseline.push(format!("reading ~/{SOCKETS}"));
+        out.warnings.push(format!("make ~/{SOCKETS} and start it with that as TMPDIR, or its proxy is not reached"));
+    }
     // A denial wins over every allowance beneath it, so the workspace can be denied only if nothing in it is written.
     let has_writable_part = beneath(&layout.marks, workspace).any(|(_, mark)| mark.rights.has(Verb::Write));
     baseline.extend(opens_workspace.then(|| (workspace.to_owned(), Place::Host(Rights::NONE))));
@@ -66,10 +75,11 @@ pub fn design(job: &Job, layout: &Layout, opens_workspace: bool, out: &mut Emitt
             let outer = path::parent(above).map_or(Rights::NONE, |parent| rights_at(choice.above, parent));
             outer.has(Verb::Write) && !rights_at(choice.above, above).has(Verb::Write)
         };
-        let is_log = LOGS.iter().any(|log| path::is_within(choice.path, &path::join(&job.policy.anchors.home, log)));
+        let logs = LOGS.map(|log| path::join(&job.policy.anchors.home, log));
+        let is_kept = logs.iter().chain(&sockets).any(|kept| path::is_within(choice.path, kept));
         match choice.path {
             _ if !choice.is_plain() || kernel::owns(choice.path) => choice.outer,
-            _ if is_log || path::ancestors(choice.path).skip(1).any(is_denied) => choice.wanted & Rights::READABLE,
+            _ if is_kept || path::ancestors(choice.path).skip(1).any(is_denied) => choice.wanted & Rights::READABLE,
             TEMPORARY => Rights::WRITABLE,
             path if opens_workspace && path == workspace && has_writable_part => Rights::WRITABLE,
             path if opens_workspace && path == workspace => choice.wanted | Rights::READABLE,

@@ -1,0 +1,125 @@
+//! The settings of srt, Claude Code and Codex: their schemas, their hooks, and the real sandboxes' networks.
+
+use serde_json::{Value, json};
+
+use super::{ANYWAY, Site, can_start};
+use crate::support::{POLC, programs_available, run_with_input, shared};
+
+const POLICY: &str = r#"allow read, write "."
+allow connect "a.example.com:80", "**.c.example.com:80"
+deny connect "x.c.example.com:*"
+deny read, write "./key"
+allow env "PASSED""#;
+
+/// A public address, which here is on the loopback of the test's own network namespace.
+const SERVERS: &str = r#"ip route add local 11.1.1.1 dev lo
+echo '127.0.0.1 localhost' >hosts
+echo '11.1.1.1 a.example.com b.example.com y.c.example.com x.c.example.com' >>hosts
+mount --bind hosts /etc/hosts
+for port in 80 8080; do
+  busybox httpd -f -p 11.1.1.1:$port -h w & servers="$servers $!"
+  trap "kill $servers" EXIT
+  until curl -so /dev/null --noproxy '*' http://11.1.1.1:$port; do sleep 0.1; done
+done"#;
+
+fn network(target: &'static str, are_ports_kept: bool) -> Option<Site> {
+    let is_here = can_start(target) && programs_available(&["busybox", "curl", "ip"]);
+    let site = is_here.then(|| Site::new(target, POLICY, &["key", "page"]))?;
+    site.build(&["--root", "/"]).expect_code(i32::from(!are_ports_kept));
+    site.build(ANYWAY).success();
+    let fetch = |host: &str| format!("curl -sSf -m 20 http://{host}/page | grep -q secret");
+    let hosts = [
+        ("a.example.com", true),
+        ("y.c.example.com", true),
+        ("b.example.com", false),
+        ("x.c.example.com", false),
+        ("a.example.com:8080", !are_ports_kept),
+    ];
+    let commands = hosts.map(|(host, _)| fetch(host));
+    let mut expected: Vec<_> =
+        commands.iter().zip(hosts).map(|(command, (_, is_open))| (&**command, is_open)).collect();
+    expected.extend([
+        ("curl -sSf -m 20 --noproxy '*' http://11.1.1.1/page", false),
+        ("grep -q secret page", true),
+        ("grep -qs secret key ../home/.ssh/id", false),
+    ]);
+    site.expect_after(SERVERS, &expected);
+    Some(site)
+}
+
+#[test]
+fn srt_reaches_the_granted_hosts_and_reads_nothing_else() {
+    network("srt", true);
+}
+
+#[test]
+fn codex_drops_ports_which_is_a_gap() {
+    let Some(site) = network("codex", false) else { return };
+    assert!(site.expect_status(0, "connect", "gap")["reason"].as_str().unwrap().contains("drops the port"));
+    site.expect(&[
+        (r#"test -n "$PASSED" -a -z "$OUTSIDE""#, true),
+        ("echo x >new", true),
+        ("mkdir -p .codex && echo x >.codex/hooks.json", false),
+    ]);
+}
+
+#[test]
+fn a_denial_with_a_wildcard_is_spelt_out_for_srt_which_would_skip_it() {
+    let policy = "allow read, write \".\"\ndeny write \"**/*.key\"";
+    Site::new("srt", policy, &[]).build(&[]).expect_code(1).says("wildcard");
+    let Some(site) = Site::started("srt", policy, &["a/b.key", "a/c"]) else { return };
+    site.expect(&[("echo x >a/c", true), ("echo x >a/b.key", false)]);
+    site.expect_status(2, "write", "snapshot");
+}
+
+#[test]
+fn the_settings_fit_their_schemas() {
+    let Some(schemas) = shared("schemas") else { return };
+    let fits = |schema: &str, document: &Value| {
+        let schema: Value = serde_json::from_slice(&std::fs::read(schemas.join(schema)).unwrap()).unwrap();
+        let validator = jsonschema::validator_for(&schema).unwrap();
+        let errors: Vec<String> = validator.iter_errors(document).map(|error| error.to_string()).collect();
+        assert_eq!(errors, [""; 0]);
+        assert!(!validator.is_valid(&json!({"hooks": 1})));
+    };
+    let [claude, codex] = ["claude-code", "codex"].map(|target| Site::new(target, POLICY, &[]));
+    [&claude, &codex].iter().for_each(|site| _ = site.build(&["--accept-gaps"]).success());
+    fits("claude-code-settings/claude-code-settings.json", &claude.document("settings.json"));
+    fits("codex-config/config.schema.json", &toml::from_str(&codex.text("config.toml")).unwrap());
+    fits("codex-hooks/codex-hooks.json", &codex.document("hooks.json"));
+}
+
+#[test]
+fn the_installed_hook_decides_commands_and_blocks_when_polc_is_missing() {
+    for (target, directory, settings) in
+        [("claude-code", ".claude", "settings.json"), ("codex", ".codex", "hooks.json")]
+    {
+        let policy = format!(
+            "import \"std/tools/{target}\"\nallow read, write \".\"\nallow call Bash\nallow run \"git status\""
+        );
+        let site = Site::new(target, &policy, &[]);
+        site.build(&[]).success();
+        assert!(
+            !site.scratch.read("out/coverage.json").contains(".rules\""),
+            "an `allow` there would leave the sandbox"
+        );
+        site.scratch.write(&format!("w/{directory}/monitor.json"), site.text("monitor.json"));
+        let hook =
+            site.document(settings)["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap().to_owned();
+        let is_blocked = |command: &str, path: &str| {
+            let event = json!({
+                "session_id": "s", "cwd": site.scratch.path("w"), "hook_event_name": "PreToolUse", "tool_use_id": command,
+                "tool_name": "Bash", "tool_input": {"command": command},
+            });
+            let outcome = run_with_input(
+                site.scratch.command("/bin/sh").args(["-c", &hook]).env("PATH", path),
+                &event.to_string(),
+            );
+            outcome.code == Some(2) || outcome.success().stdout.contains("\"deny\"")
+        };
+        let installed = POLC.rsplit_once('/').unwrap().0;
+        let blocked =
+            [is_blocked("git status", installed), is_blocked("git push", installed), is_blocked("git status", "/none")];
+        assert_eq!(blocked, [false, true, true], "{target}");
+    }
+}

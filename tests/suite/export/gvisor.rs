@@ -1,0 +1,39 @@
+//! The `gvisor` target under runsc.
+
+use super::Site;
+
+const POLICY: &str = r#"allow read, write "."
+deny read, write "./key", "./keys"
+deny write "./kept"
+deny syscall uname
+sandbox { isolation gvisor  files 100 }"#;
+
+#[test]
+fn the_bundle_holds_in_gvisors_own_kernel() {
+    let Some(site) = Site::started("gvisor", POLICY, &["key", "keys/a", "kept", "open"]) else { return };
+
+    site.expect_after(
+        "ip link add outer type veth",
+        &[
+            ("grep -q 'Linux version 4.4' /proc/version && test $(ulimit -Hn) = 100", true),
+            ("echo >/dev/null && grep -q secret open && echo x >open && echo x >new && grep -q secret kept", true),
+            ("grep -qs secret key keys/a ../home/.ssh/id", false),
+            ("echo x >kept", false),
+            ("echo x >/dev/new", false),
+            ("echo x >keys/b", false),
+            ("test -n \"$OUTSIDE\"", false),
+            ("uname", false),
+            ("grep outer /proc/net/dev", false),
+            // glibc starts a thread only if the refused `clone3` seems not to exist.
+            ("seq 200000 | sort --parallel=2 -S 50M >/dev/null", true),
+        ],
+    );
+    assert_eq!([site.scratch.read("w/new"), site.scratch.read("w/kept")], ["x\n", "secret\n"]);
+}
+
+#[test]
+fn without_the_scripts_flag_runsc_would_pass_over_the_filter() {
+    let Some(site) = Site::started("gvisor", POLICY, &["key", "keys/a", "kept"]) else { return };
+    site.scratch.write("out/gvisor/run.sh", site.text("run.sh").replace("--oci-seccomp", ""));
+    site.expect(&[("uname", true)]);
+}

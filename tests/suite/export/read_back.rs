@@ -1,0 +1,165 @@
+//! Random policies, exported and then decided by a reader that shares no code with the export.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::accounts::{FILES, Tally, file_policies};
+use super::{ROOTED, Site};
+use crate::support::{self, seeded};
+use crate::workspace;
+
+const HOSTS: [&str; 5] = ["a.x.example", "b.x.example", "c.a.x.example", "x.example", "y.example"];
+
+fn network_policies() -> impl Strategy<Value = String> {
+    let host = || {
+        select(&["a.x.example", "b.x.example", "*.x.example", "**.x.example", "{a,b}.x.example", "a*.x.example"][..])
+    };
+    let connect = (host(), select(&["", "", ":80", ":*", ":{80,443}"][..]))
+        .prop_map(|(host, port)| format!("connect \"{host}{}\"", if port.contains('{') { ":80" } else { port }));
+    let (methods, paths) = (["", "GET ", "POST ", "GET, HEAD "], ["", "/a", "/a/**", "/*/b", "/**/b"]);
+    let http = (select(methods.to_vec()), host(), select(paths.to_vec()))
+        .prop_map(|(methods, host, path)| format!("http {methods}\"https://{host}{path}\""));
+    let selector = prop_oneof![connect, http];
+    let rule = (select(&["allow", "allow", "allow", "deny", "deny", "ask"][..]), selector);
+    prop::collection::vec(rule, 1..6).prop_map(|rules| {
+        let text: String = rules.iter().map(|(effect, selector)| format!("{effect} {selector}\n")).collect();
+        support::buildable(&format!("{text}allow read, write \".\"")).join("\n")
+    })
+}
+
+fn network_requests() -> Vec<String> {
+    let mut requests = Vec::new();
+    for host in HOSTS {
+        requests.extend([80, 443, 8443].map(|port| format!("connect \"{host}:{port}\" from \"/usr/bin/curl\"")));
+        for method in ["GET", "HEAD", "POST"] {
+            let urls = ["/", "/a", "/a/b", "/c/b", "/c/d/b"].map(|path| format!("https://{host}{path}"));
+            let urls = urls.into_iter().chain([format!("http://{host}/a"), format!("http://{host}:443/a")]);
+            requests.extend(urls.map(|url| format!("http {method} \"{url}\" from \"/usr/bin/curl\"")));
+        }
+    }
+    requests
+}
+
+fn file_requests() -> Vec<String> {
+    workspace::requests(&["read", "write", "delete"], &FILES)
+}
+
+fn by_polc(artifact: &'static str) -> impl Fn(&Site, &[String]) -> Vec<bool> {
+    move |site, requests| {
+        let [workspace, home] = workspace::settings(&site.scratch);
+        let decisions = site.scratch.decisions(&[&site.path(artifact), &workspace, &home], requests);
+        decisions.iter().map(|decision| decision == "allow").collect()
+    }
+}
+
+fn holds(
+    target: &'static str,
+    policies: impl Strategy<Value = String>,
+    requests: &[String],
+    reader: impl Fn(&Site, &[String]) -> Vec<bool>,
+) {
+    let tally = Tally::default();
+    let outcome = seeded(30).run(&(policies, any::<bool>()), |(policy, is_rooted)| {
+        let site = Site::new(target, &policy, &FILES);
+        site.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
+        tally.judge(&site, &requests.iter().cloned().zip(reader(&site, requests)).collect::<Vec<_>>())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    tally.expect_both();
+}
+
+fn round_trip(target: &'static str, artifact: &'static str) {
+    holds(target, file_policies(), &file_requests(), by_polc(artifact));
+    holds(target, network_policies(), &network_requests(), by_polc(artifact));
+}
+
+#[test]
+fn openshell() {
+    round_trip("openshell", "policy.yaml");
+}
+
+#[test]
+fn srt() {
+    round_trip("srt", "settings.json");
+}
+
+#[test]
+fn claude_code() {
+    round_trip("claude-code", "settings.json");
+}
+
+#[test]
+fn codex() {
+    round_trip("codex", "config.toml");
+}
+
+/// In a profile the last rule that matches decides.
+fn by_seatbelt(site: &Site, requests: &[String]) -> Vec<bool> {
+    let profile = site.text("profile.sb");
+    assert!(profile.contains("\n(deny default)\n"));
+    let passes = |request: &String| {
+        let (verb, name) = request.split_once(' ').unwrap();
+        let path = site.scratch.path(&format!("w/{}", name.trim_matches('"')));
+        let path =
+            if path.starts_with("/tmp/") || path.starts_with("/var/") { format!("/private{path}") } else { path };
+        let operation = match verb {
+            "read" => " file-read-data ",
+            "write" => " file-write-data ",
+            _ => " file-write-unlink ",
+        };
+        let matches = |rule: &&str| {
+            let name = rule.split('"').nth(1).unwrap_or_default();
+            rule.contains(operation)
+                && (path == name || rule.contains("(subpath") && path.starts_with(&format!("{name}/")))
+        };
+        profile.lines().rfind(matches).is_some_and(|rule| rule.starts_with("(allow"))
+    };
+    requests.iter().map(passes).collect()
+}
+
+#[test]
+fn seatbelt() {
+    holds("seatbelt", file_policies(), &file_requests(), by_seatbelt);
+}
+
+#[test]
+fn a_seatbelt_profile_opens_the_gates_port_and_no_other() {
+    let site = Site::new("seatbelt", "allow connect \"a.example\"", &[]);
+    site.build(&[]).success();
+    assert!(!site.text("profile.sb").contains("network"));
+    site.expect_status(1, "connect", "stricter");
+    site.build(&["--gate", "127.0.0.1:3128"]).success();
+    assert!(site.text("profile.sb").ends_with("\n(allow network-outbound (remote tcp \"localhost:3128\"))\n"));
+    site.build(&["--gate", "192.0.2.1:3128"]).expect_code(2).says("no host but this one");
+}
+
+#[test]
+fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
+    let policy = "allow read, write \".\"\nallow connect \"a.example\"\nallow http POST \"https://b.example/v1/**\"";
+    let site = Site::new("openshell", policy, &[]);
+    site.build(&[]).expect_code(1).says("either scheme");
+    site.build(&["--accept-gaps"]).success();
+    let document = site.document("policy.yaml");
+    let endpoint = &document["network_policies"]["polc_1"]["endpoints"][1];
+    assert_eq!([&endpoint["protocol"], &endpoint["enforcement"]], ["rest", "enforce"]);
+    assert_eq!(document["landlock"]["compatibility"], "hard_requirement");
+    site.scratch.polc(&["check", "--deny-warnings", &site.path("policy.yaml")]).success();
+
+    // The policy, with the gap that was declared and the baseline.
+    let admitted = "allow http POST \"http://b.example:443/v1/**\"\n\
+        allow read \"/etc\", \"/app\", \"/var/log\", \"/proc\", \"/tmp\"\n";
+    site.scratch.write("admitted.pol", site.scratch.read("policy.pol") + admitted);
+    let [workspace, home] = workspace::settings(&site.scratch);
+    let looser = |old: &str| -> Vec<String> {
+        let diff = site.scratch.polc(&["diff", old, &site.path("policy.yaml"), "--format", "json", &workspace, &home]);
+        let report = diff.json();
+        let changes = report["changes"].as_array().unwrap_or_else(|| panic!("{report:#}")).iter();
+        let governed = ["read", "write", "delete", "connect", "http", "udp"];
+        let is_governed = |witness: &str| governed.iter().any(|verb| witness.split(' ').next() == Some(verb));
+        let changes =
+            changes.filter(|it| it["direction"] != "narrows" && it["witness"].as_str().is_none_or(is_governed));
+        changes.map(|change| change.to_string()).collect()
+    };
+    assert_eq!(looser("admitted.pol"), [""; 0]);
+    assert!(looser("policy.pol").iter().any(|change| change.contains("http://b.example:443/v1")));
+}
