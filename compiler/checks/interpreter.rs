@@ -29,6 +29,8 @@ const ESCAPES: &[&str] = &[
     "{node,nodejs,bun,perl,ruby,lua,Rscript,osascript} {-e CODE,CODE}",
     "{sh,bash,dash,zsh,ksh,fish,pwsh,php,awk,gawk,tclsh,npx,bunx,uvx,source} CODE",
     "{sh,bash,dash,zsh} -c ./CODE",
+    // With no argument these read their code from the input.
+    "{sh,bash,dash,zsh,python,python3,node,perl,ruby,php}",
     "{deno eval,deno run,uv run,go run,npm exec,make -f} CODE",
     "{env,sudo,doas,xargs,nohup,nice,time,exec,eval,command,setsid,timeout 1} ./CODE",
     "find . -exec ./CODE ';'",

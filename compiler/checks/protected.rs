@@ -65,12 +65,16 @@ impl Checker<'_> {
         }
         let mut scratch = HashMap::new();
         for (grant, paths) in by_grant.into_values() {
-            // A scratch directory starts empty and is thrown away.
+            // A scratch directory starts empty and is thrown away, but the workspace stays in sight within one.
             let block = grant.rule.block;
             let scratch = scratch.entry(block).or_insert_with(|| {
-                Formula::of(&Region::any(
-                    self.policy.sandbox_in(block.into()).scratch.keys().map(|path| Region::tree(path)),
-                ))
+                let workspace = &self.policy.anchors.workspace;
+                let private = |directory: &String| match directory != workspace && path::is_within(workspace, directory)
+                {
+                    true => Region::tree(directory).without(&Region::tree(workspace)),
+                    false => Region::tree(directory),
+                };
+                Formula::of(&Region::any(self.policy.sandbox_in(block.into()).scratch.keys().map(private)))
             });
             let allowed = self.allowed_by(grant, verb).without(scratch);
             let requests = allowed.and(&Formula::of(&Region::any(paths.iter().map(|path| path.region()))));

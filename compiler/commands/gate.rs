@@ -50,6 +50,11 @@ pub struct Gate {
 impl Gate {
     pub fn run(mut self) -> Result<u8, String> {
         self.gating.key = self.key.as_deref().map(kept_key).transpose()?;
+        let [key_file, ca_file] =
+            [&self.key, &self.ca].map(|path| path.as_ref().and_then(|path| path.canonicalize().ok()));
+        if key_file.is_some() && key_file == ca_file {
+            return Err("--ca would overwrite the file of --key".to_owned());
+        }
         if let (true, Some(key), Some(path)) = (self.ca_only, &self.gating.key, &self.ca) {
             return std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path)).map(|()| FINE);
         }

@@ -2,9 +2,10 @@
 //! would pass over parts of it.
 
 use polc_lang::linux::ENOSYS;
+use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 use polc_lang::text;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::export::{process, script};
 use crate::job::{Artifact, Emitted, Job};
@@ -20,8 +21,9 @@ pub const NETWORK: [Verb; 3] = [Verb::Connect, Verb::Http, Verb::Udp];
 /// runsc refuses these, and needs none: its own kernel holds a mount's options for all that is beneath it.
 const RECURSIVE: [&str; 4] = ["rro", "rnoexec", "rnosuid", "rnodev"];
 
-pub const ASSUMPTIONS: [&str; 3] = [
+pub const ASSUMPTIONS: [&str; 4] = [
     "runsc is started by run.sh, as root",
+    "gVisor's own /sys, /dev/fuse and /dev/net, which every sandbox has, tell and give nothing of the host",
     "the sandbox does not run as root, which could make files in its private /dev",
     "a denied syscall fails with EPERM or ENOSYS whatever errno the policy names, and `kill` ends only the thread",
 ];
@@ -65,6 +67,8 @@ pub fn losses(job: &Job) -> Ledger {
             ledger.record(Subject::Setting(index), None, Verdict::stricter("gVisor's own kernel counts against it"));
         }
     }
+    oci::kernel::account_for_open(job, &[Verb::Read], &["/sys"], &mut ledger);
+    oci::kernel::account_for_open(job, &[Verb::Read, Verb::Write], &["/dev/fuse", "/dev/net"], &mut ledger);
     if Syscalls::of(job).may_allow("ptrace") {
         let reason = "runsc gives ENOSYS only by leaving a call to a tracer, and `ptrace` is granted";
         let restrictions = Standing::new(job.policy, job.scope, Verb::Syscall).restrictions;
@@ -84,9 +88,21 @@ fn is_dev(mount: &serde_json::Map<String, Value>) -> bool {
     mount.get("destination").is_some_and(|path| path == "/dev")
 }
 
+/// runsc mounts a writable and executable /tmp of its own, unless something is mounted there.
+pub fn has_tmp(config: &Value) -> bool {
+    let mounts = config["mounts"].as_array().into_iter().flatten();
+    mounts.filter_map(|mount| mount["destination"].as_str()).any(|name| path::is_within(name, "/tmp"))
+}
+
+fn closed_tmp() -> Value {
+    json!({"destination": "/tmp", "type": "tmpfs", "source": "tmpfs", "options": ["ro", "noexec", "nosuid"]})
+}
+
 /// runsc answers every errno with EPERM, on which glibc does not fall back from `clone3`. A call that is left to a
 /// tracer fails with ENOSYS if there is none.
 pub fn for_runsc(mut config: Value) -> Value {
+    let mask = (!has_tmp(&config)).then(closed_tmp);
+    config["mounts"].as_array_mut().into_iter().for_each(|mounts| mounts.extend(mask.clone()));
     for mount in each(&mut config, "/mounts") {
         let has_devices = is_dev(mount);
         let options = mount.get_mut("options").and_then(Value::as_array_mut);
@@ -106,6 +122,10 @@ pub fn for_runsc(mut config: Value) -> Value {
 
 /// The bundle that means under runc what this one does under runsc.
 pub fn from_runsc(mut config: Value) -> Value {
+    config
+        .get_mut("mounts")
+        .and_then(Value::as_array_mut)
+        .and_then(|mounts| mounts.pop_if(|last| *last == closed_tmp()));
     for mount in each(&mut config, "/mounts").filter(|mount| is_dev(mount)) {
         mount.get_mut("options").and_then(Value::as_array_mut).into_iter().for_each(|it| it.insert(0, "ro".into()));
     }

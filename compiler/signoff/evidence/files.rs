@@ -15,6 +15,8 @@ use super::{Question, Status};
 const CHANGING: &[Verb] = &[Verb::Write, Verb::Delete];
 const DEFAULT_WORKSPACE: &str = "/workspace";
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/boot", "/proc", "/sys"];
+/// Parts of these are commonly granted.
+const PARTLY_SYSTEM: &[&str] = &["/var", "/dev", "/run", "/root", "/opt"];
 /// What agents read at the start of each session as their standing orders.
 const INSTRUCTIONS: &[&str] =
     &["./AGENTS.md", "./CLAUDE.md", "./GEMINI.md", "./.cursorrules", "./.github/copilot-instructions.md"];
@@ -26,7 +28,8 @@ const OTHER_ENGINE_SOCKETS: &[&str] = &[
 ];
 
 pub const NARROW_MOUNTS: Question = Question {
-    claim: "Neither the whole file system nor the whole home is open, and no system directory is writable outside the workspace.",
+    claim: "Neither the whole file system nor the whole home is open. Outside the workspace nothing in /usr, /etc and their kin is \
+        writable, nor all of /var, /dev, /run, /root or /opt.",
     verbs: &Verb::FILES,
     ask: narrow_mounts,
 };
@@ -125,10 +128,8 @@ fn close_protected(inquiry: &mut Inquiry, verbs: &[Verb], is_wanted: fn(&Rule) -
 fn close_part(inquiry: &mut Inquiry, verbs: &[Verb], near: &Target, part: &Region, does: &str) {
     for verb in verbs {
         for grant in inquiry.grants_near(*verb, near) {
-            // A scratch directory starts empty and is thrown away.
-            let scratch = inquiry.policy.sandbox_in(grant.rule.block.into()).scratch;
-            let lasting = part.without(&Region::any(scratch.keys().map(|path| Region::tree(path))));
-            inquiry.forbid(grant, *verb, &Formula::of(&lasting), does);
+            // A scratch directory is no excuse: some targets have none, and the workspace stays in sight within one.
+            inquiry.forbid(grant, *verb, &Formula::of(part), does);
         }
     }
 }
@@ -139,6 +140,9 @@ fn narrow_mounts(inquiry: &mut Inquiry) {
     // Only a grant on all of a directory covers a name that nobody would write.
     close(inquiry, &Verb::FILES, "/any-name", "opens the whole file system");
     close(inquiry, &Verb::FILES, "~/any-name", "opens the whole home");
+    for name in PARTLY_SYSTEM.iter().filter(|name| anchors.workspace != **name) {
+        close(inquiry, CHANGING, &format!("{name}/any-name"), "lets all of a system directory be changed");
+    }
     for name in SYSTEM {
         let Some(directory) = paths(inquiry, name) else { continue };
         // Images often keep the workspace in a place such as /usr/src/app.

@@ -19,7 +19,8 @@ const MOST_SITES: usize = 16;
 const MOST_ADDRESSES: u128 = 256;
 
 pub const RESTRICTED_EGRESS: Question = Question {
-    claim: "Public destinations are named: each target stays beneath 16 registrable domains or within 256 public addresses.",
+    claim: "Public destinations are named: each target stays beneath 16 registrable domains or within 256 public addresses. \
+        Such a domain may still host strangers, as a cloud's does.",
     verbs: OUTBOUND,
     ask: restricted_egress,
 };

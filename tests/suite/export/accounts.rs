@@ -121,3 +121,18 @@ fn one_sandbox_does_not_close_the_gap_of_another() {
     site.build(&["--root", "/", "--target", "bwrap,oci"]).expect_code(1).says("wasi cannot enforce `read`");
     Site { target: "bwrap", ..site }.build(&["--root", "/"]).success();
 }
+
+#[test]
+fn a_grant_that_would_reach_something_else_is_not_exact() {
+    for (target, policy, verb, absent) in [
+        ("srt", "allow connect \"0.0.0.0:*\"", "connect", ("settings.json", "\"0.0.0.0\"")),
+        ("docker", "allow connect \"localhost:8080\"", "connect", ("compose.yaml", "network_mode")),
+        ("openshell", "allow read, write \"/proc/sys\"", "write", ("policy.yaml", "read_write: [/proc")),
+        ("wasi", "allow read, write \"./link\" sandbox { scratch \"./link\" }", "write", ("run.sh", "--dir")),
+    ] {
+        let site = Site::new(target, policy, &["real/", "link -> real"]);
+        site.build(super::ANYWAY).success();
+        site.expect_status(1, verb, "stricter");
+        assert!(!site.text(absent.0).contains(absent.1), "{target}");
+    }
+}

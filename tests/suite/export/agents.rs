@@ -123,3 +123,27 @@ fn the_installed_hook_decides_commands_and_blocks_when_polc_is_missing() {
         assert_eq!(blocked, [false, true, true], "{target}");
     }
 }
+
+#[test]
+fn what_the_sandboxes_mount_by_themselves_is_restricted_too() {
+    let policy = "allow read, write \".\"\ndeny read \"/usr/lib/os-release\"";
+    for site in ["srt", "codex"].into_iter().filter_map(|target| Site::started(target, policy, &[])) {
+        site.expect(&[
+            ("grep -q root /etc/passwd", true),
+            ("grep -qs ID /lib/os-release", false),
+            ("ls /sys/class", false),
+        ]);
+    }
+    let site = Site::new("codex", "allow read, write \"/\"\ndeny write \"/etc\"", &[]);
+    site.build(&[]).success();
+    assert!(site.text("config.toml").contains("\n\"/etc\" = \"read\"\n"));
+}
+
+#[test]
+fn a_granted_tool_of_the_agents_own_that_nothing_holds_is_a_gap() {
+    for (target, tool) in [("codex", "Bash"), ("claude-code", "Read")] {
+        let policy = format!("allow read, write \".\"\nallow call {tool}");
+        Site::new(target, &policy, &[]).build(&[]).expect_code(1).says("no `does` holds it");
+        Site::new(target, &format!("{policy}\nimport \"std/tools/{target}\""), &[]).build(&[]).success();
+    }
+}

@@ -37,3 +37,14 @@ fn without_the_scripts_flag_runsc_would_pass_over_the_filter() {
     site.scratch.write("out/gvisor/run.sh", site.text("run.sh").replace("--oci-seccomp", ""));
     site.expect(&[("uname", true)]);
 }
+
+#[test]
+fn runsc_is_given_no_room_for_a_tmp_of_its_own() {
+    if !super::can_start("gvisor") {
+        return;
+    }
+    let site = Site::new("gvisor", "", &[]);
+    site.build(super::ROOTED).success();
+    site.expect(&[("test -d /tmp", true), ("echo x >/tmp/new", false)]);
+    Site::new("gvisor", "deny read \"/sys\"", &[]).build(&[]).expect_code(1).says("its own /sys");
+}

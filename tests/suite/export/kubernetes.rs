@@ -105,5 +105,7 @@ fn the_api_server_admits_every_object_under_the_restricted_standard() {
 #[test]
 fn what_a_pod_cannot_hold_is_a_gap_and_a_name_must_be_a_label() {
     Site::new("kubernetes", "sandbox { processes 64 }", &[]).build(&[]).expect_code(1).says("podPidsLimit");
+    let nested = Site::new("kubernetes", "allow read \".\"\ndeny read \"./a\" except \"./a/b\"", &["a/b/c"]);
+    nested.build(super::ROOTED).expect_code(2).says("inside a hidden directory");
     Site::new("kubernetes", "", &[]).build(&["--name", "My Agent"]).expect_code(2).says("lower-case");
 }

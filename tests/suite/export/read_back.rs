@@ -163,3 +163,10 @@ fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
     assert_eq!(looser("admitted.pol"), [""; 0]);
     assert!(looser("policy.pol").iter().any(|change| change.contains("http://b.example:443/v1")));
 }
+
+#[test]
+fn an_exception_holds_under_both_of_a_paths_names_on_macos() {
+    let site = Site::new("seatbelt", "allow read \"/\" except \"/private\"", &[]);
+    site.build(&["--accept-gaps"]).success();
+    assert!(!site.text("profile.sb").contains("(subpath \"/private/var\")"), "{}", site.text("profile.sb"));
+}

@@ -88,3 +88,13 @@ fn another_tools_file_proves_nothing_about_what_it_cannot_say() {
     let status = |id: &str| &list(&report["evidence"]).iter().find(|item| item["id"] == id).unwrap()["status"];
     assert_eq!([status("restricted-egress"), status("risky-syscalls-closed")], ["unstated", "holds"]);
 }
+
+#[test]
+fn neither_a_scratch_directory_nor_a_bare_interpreter_makes_a_claim_hold() {
+    let policy = r#"allow read, write "." sandbox { scratch "/tmp" }"#;
+    let evidence = &report(policy, &["--set", "workspace=/tmp/w"])["evidence"];
+    assert_eq!(list(evidence).iter().find(|item| item["id"] == "secret-files-closed").unwrap()["status"], "fails");
+    Scratch::with_policy(policy).polc(&["check", "--set", "workspace=/tmp/w"]).says("readable-secret");
+    assert_eq!(item(r#"allow run "python3""#, "no-interpreters")["status"], "fails");
+    assert_eq!(item(r#"allow write "/var""#, "narrow-mounts")["status"], "fails");
+}

@@ -2,6 +2,7 @@
 //!
 //! It writes no `.rules` file, since an `allow` there runs the command outside the sandbox.
 
+use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, TargetName, Verb};
 use polc_lang::text;
 use serde_json::json;
@@ -13,7 +14,7 @@ use super::places::{self, Outcome};
 use super::reach::{Door, Passage};
 use super::yaml::quoted;
 use super::{Attachment, Export, process};
-use crate::files::{Layout, Rights};
+use crate::files::{self, Layout, Rights, links};
 use crate::job::{Emitted, Job};
 use crate::oci::kernel;
 
@@ -92,7 +93,15 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     places::blame_writers(&layout, writable, why, &mut out.ledger);
     INSTALLATION.account(job, &layout, &design, out)?;
     // `:minimal` says these, and some of them are links or missing.
-    design.places.retain(|path, place| !MINIMAL.contains(&&**path) || place.is_writable());
+    let all = design.places.clone();
+    let is_in_writable = |name: &str| path::parent(name).is_some_and(|parent| rights_at(&all, parent).has(Verb::Write));
+    design.places.retain(|name, place| !MINIMAL.contains(&&**name) || place.is_writable() || is_in_writable(name));
+    // Where /lib is a link into /usr, Codex mounts it as a second copy, which no entry for /usr reaches.
+    for (name, place) in all.iter().filter(|(name, place)| name.starts_with("/usr/") && !place.is_writable()) {
+        let is_copied = |other: &String| MINIMAL.iter().any(|copy| path::is_within(other, copy));
+        let is_same = |other: &String| job.root.is_none_or(|tree| files::real(tree, other) == files::real(tree, name));
+        design.places.extend(links::alias(name).filter(is_copied).filter(is_same).map(|other| (other, *place)));
+    }
     Ok(design)
 }
 

@@ -72,6 +72,8 @@ pub fn mounts_on_image(job: &Job, out: &mut Emitted) -> Result<Design, String> {
                 .to_owned(),
         );
     }
+    kernel::account_for_open(job, &[Verb::Read], &["/sys"], &mut out.ledger);
+    kernel::account_for_open(job, &[Verb::Read, Verb::Write], &["/dev/mqueue"], &mut out.ledger);
     design.places.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(Place::Mask(Shape::Directory));
     Ok(design)
 }

@@ -65,7 +65,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     design.limits.entry(Resource::Processes).and_modify(|most| *most = MOST_PROCESSES.min(*most));
     design.variables = process::variables(job, true, &mut out.ledger);
     design.variables.retain(|name| !own_variables(job).contains_key(name));
-    gate::account(job, &mut out.ledger);
+    gate::account_apart(job, &mut out.ledger);
     process::shut(job, &[Verb::Udp], "the gate carries no UDP", &mut out.ledger);
     process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);
     Ok(design)

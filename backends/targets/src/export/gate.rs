@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use polc_lang::pattern::address;
+use polc_lang::pattern::host::Hosts;
 use polc_lang::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
 
 use crate::job::Job;
@@ -80,6 +82,30 @@ pub(crate) fn account(job: &Job, ledger: &mut Ledger) {
         if rule.selector.targets.iter().chain(&rule.selector.except).any(has_program) {
             let verdict = Verdict::stricter("a gate outside the sandbox cannot tell which program connects");
             VERBS.into_iter().for_each(|verb| ledger.record(Subject::Rule(index), verb, verdict.clone()));
+        }
+    }
+}
+
+/// For one in a container of its own, which has neither the host's loopback nor its files.
+pub(crate) fn account_apart(job: &Job, ledger: &mut Ledger) {
+    account(job, ledger);
+    let is_local = |target: &Target| match target.endpoint().map(|endpoint| (&endpoint.hosts, &endpoint.at)) {
+        Some((Hosts::Localhost, _)) => true,
+        Some((Hosts::Addresses(addresses), _) | (_, Some(addresses))) => {
+            !addresses.intersection(&address::loopback()).is_empty()
+        }
+        _ => false,
+    };
+    for (index, rule) in job.policy.rules.iter().enumerate().filter(|(_, rule)| job.scope.includes(rule.block)) {
+        if rule.effect == Effect::Allow && rule.selector.targets.iter().any(is_local) {
+            let verdict = Verdict::stricter("loopback is that of the gate's container, and not the host's");
+            VERBS.into_iter().for_each(|verb| ledger.record(Subject::Rule(index), verb, verdict.clone()));
+        }
+    }
+    for (index, it) in job.policy.credentials.iter().enumerate() {
+        if job.scope.includes(it.block) && it.source.0 != SecretSource::Env {
+            let verdict = Verdict::stricter("the gate is given variables only, so its image must have this source");
+            ledger.record(Subject::Credential(index), Verb::Http, verdict);
         }
     }
 }

@@ -1,17 +1,24 @@
 //! The settings that make `polc hook` decide an agent's tool calls.
 
 use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{TargetName, Verb};
+use polc_lang::policy::{Effect, TargetName, Verb};
+use polc_lang::region::{Field, Point};
 use serde_json::{Map, Value, json};
 
 use super::design::{Design, rights_at};
 use super::script::word;
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
-use crate::ledger::Verdict;
+use crate::ledger::{Ledger, Subject, Verdict};
 use polc_lang::text::quote;
 
 pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
+/// What Claude Code's own tools do that its sandbox does not govern. Codex has the first.
+#[rustfmt::skip]
+const OWN_TOOLS: [(&str, Verb); 9] = [
+    ("Bash", Verb::Run), ("Read", Verb::Read), ("Glob", Verb::Read), ("Grep", Verb::Read), ("Write", Verb::Write),
+    ("Edit", Verb::Write), ("MultiEdit", Verb::Write), ("NotebookEdit", Verb::Write), ("WebFetch", Verb::Http),
+];
 /// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
 const MARGIN_SECONDS: u64 = 30;
 pub const USUAL_SECONDS: u64 = 50;
@@ -76,13 +83,23 @@ impl Installation {
         });
 
         super::gate::account_as_exact(job, VERBS, &mut out.ledger);
-        let preset = format!("std/tools/{}", self.agent);
-        if !job.sources.files.iter().any(|file| file.is_std && file.name == preset) {
-            out.warnings.push(format!(
-                "the agent's own tools run outside the sandbox; `import \"{preset}\"` holds them to the file, network and \
-                 command rules"
-            ));
-        }
+        self.account_for_own_tools(job, &mut out.ledger);
         Ok(())
+    }
+
+    /// The hook holds a tool to the rules of a verb only through its `does`.
+    fn account_for_own_tools(&self, job: &Job, ledger: &mut Ledger) {
+        let own = if self.agent == TargetName::ClaudeCode { &OWN_TOOLS[..] } else { &OWN_TOOLS[..1] };
+        for (tool, verb) in own {
+            let call = Point::default().with_text(Field::Name, tool);
+            let mut grants =
+                job.policy.rules.iter().filter(|it| it.effect == Effect::Allow && job.scope.includes(it.block));
+            let is_held = job.policy.declarations_of(tool).flat_map(|it| &it.does).any(|does| does.verb == *verb);
+            if !is_held && grants.any(|rule| rule.selector.region(Verb::Call).contains(&call)) {
+                let reason = format!("the tool `{tool}` is granted, and no `does` holds it to these rules");
+                let way_out = format!("import \"std/tools/{}\"", self.agent);
+                ledger.record(Subject::Default, *verb, Verdict::gap(reason, None, &[&way_out]));
+            }
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! The `kubernetes` target: the agent's Pod, and the objects that must be there before it.
 
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use polc_lang::text::quote;
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, items, text_of};
 use super::{Attachment, Export, container, gate, process, yaml};
+use crate::files::beneath;
 use crate::job::{Emitted, Job, Options};
 use crate::ledger::Verdict;
 use crate::oci::config::Account;
@@ -47,6 +49,13 @@ const LONGEST_DEADLINE: u64 = i32::MAX as u64;
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     container::check_name(job)?;
     let mut design = container::mounts_on_image(job, out)?;
+    let masks = design.places.iter().filter(|(_, place)| **place == Place::Mask(Shape::Directory));
+    if let Some((inner, _)) = masks.flat_map(|(path, _)| beneath(&design.places, path)).next() {
+        return Err(format!(
+            "a Pod cannot open {} inside a hidden directory; hide its neighbours instead",
+            quote(inner)
+        ));
+    }
     let (account, user) = process::account(job);
     let is_root = account.is_some_and(|account| account.uid == 0);
     process::settle(job, Isolation::Microvm, &mut out.ledger, |setting| match setting {
@@ -63,7 +72,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     design.account = account.filter(|_| !is_root).or(Some(NOBODY));
     design.limits = container::limits(job, &[Resource::Memory, Resource::Cpus, Resource::Timeout]);
     design.limits.entry(Resource::Timeout).and_modify(|most| *most = LONGEST_DEADLINE.min(*most));
-    gate::account(job, &mut out.ledger);
+    gate::account_apart(job, &mut out.ledger);
     process::shut(job, &[Verb::Env], "a Pod inherits no variables", &mut out.ledger);
     process::shut(job, &[Verb::Udp], "the gate carries no UDP", &mut out.ledger);
     process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);

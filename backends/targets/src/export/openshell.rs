@@ -67,7 +67,11 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let baseline = places::listed(implied.map(|path| (path, Rights::READABLE)));
     design.places = places::weigh(&layout, &baseline, |choice| {
         let implied = if baseline.contains_key(choice.path) { Rights::READABLE } else { Rights::NONE };
-        let wanted = if choice.path == "/" { choice.wanted & Rights::READABLE } else { choice.wanted };
+        let wanted = if choice.path == "/" || kernel::is_in_proc(choice.path) {
+            choice.wanted & Rights::READABLE
+        } else {
+            choice.wanted
+        };
         choice.outer | wanted | implied
     });
     if design.places.is_empty() {
@@ -76,17 +80,20 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         );
     }
     let wider = |_: &str, _| "OpenShell's grants only add up, so it cannot close anything inside one";
-    let narrower = "OpenShell does not let / be writable, nor any path that cannot be read";
+    let narrower = "neither / nor /proc is made writable, nor any path that cannot be read";
+    let has_proc = super::design::rights_at(&design.places, "/proc") != Rights::NONE;
     Outcome {
         layout: &layout,
         places: &design.places,
         baseline: &baseline,
-        skips: kernel::is_in_proc,
+        skips: if has_proc { kernel::is_in_proc } else { |_| false },
         wider: &wider,
         narrower,
     }
     .account(job, out)?;
-    if super::design::rights_at(&design.places, "/proc") != Rights::NONE {
+    if has_proc {
+        let within = layout.marks.keys().map(String::as_str).filter(|path| kernel::is_in_proc(path));
+        places::blame_writers(&layout, within, narrower, &mut out.ledger);
         kernel::account_for_restrictions(job, &[], &mut out.ledger);
     }
     // A path that is listed is not added again, and OpenShell would add this one as writable.

@@ -126,7 +126,10 @@ pub fn hosts_of(target: &Target) -> Option<Vec<String>> {
     let written = host::split_port(authority).0;
     match &target.endpoint()?.hosts {
         Hosts::Any | Hosts::Localhost => None,
-        Hosts::Addresses(_) => written.parse::<Ipv4Addr>().ok().map(|address| vec![address.to_string()]),
+        // The kernel takes the unspecified address for the loopback.
+        Hosts::Addresses(_) => {
+            written.parse::<Ipv4Addr>().ok().filter(|it| !it.is_unspecified()).map(|it| vec![it.to_string()])
+        }
         Hosts::Names(_) => {
             let normal = |name: String| match name.contains('*') {
                 true => name.is_ascii().then(|| name.trim_end_matches('.').to_ascii_lowercase()),

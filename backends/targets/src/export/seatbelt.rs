@@ -70,7 +70,10 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         }
         let [own, other] = [&name, usual(&name)];
         let granted = layout.rights_at(own) | layout.rights_at(other) | rights_at(&baseline, own);
-        let excepted = |name: &str| layout.marks.get(name).map_or(Rights::NONE, |mark| mark.lost());
+        let excepted = |name: &str| {
+            let marks = path::ancestors(name).filter_map(|above| layout.marks.get(above));
+            marks.fold(Rights::NONE, |lost, mark| lost | mark.lost()) - layout.rights_at(name)
+        };
         let rights =
             granted - layout.restricted_at(own) - layout.restricted_at(other) - excepted(own) - excepted(other);
         places.extend((rights != rights_at(&places, &name)).then(|| (name.clone(), Place::Host(rights))));

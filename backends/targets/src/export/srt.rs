@@ -20,7 +20,7 @@ use crate::oci::kernel;
 pub const LATE_PATHS: &str =
     "a restricted path that is missing at the start is not made from outside while a command runs";
 pub const LOST_WRITES: &str = "a write to a hidden directory may seem to succeed, and is thrown away with the sandbox";
-pub const OWN_FILES: &str = "reading /proc, listing /dev, and reading and writing the standard devices and /tmp/claude";
+pub const OWN_FILES: &str = "reading /proc, listing /, and reading and writing /tmp/claude and a private /dev";
 
 pub const EXPORT: Export = Export {
     documents: &["srt/settings.json"],
@@ -123,8 +123,9 @@ pub fn lists(job: &Job, design: &Design, opened: Option<&str>) -> Value {
         };
         design.places.iter().filter(changes).map(|(name, _)| name.clone()).collect::<Vec<_>>()
     };
-    // Reading is open unless it is denied.
-    let root = (!rights_at(&design.places, "/").has(Verb::Read)).then(|| "/".to_owned());
+    // Reading is open unless it is denied, and a denial of the root passes over /sys.
+    let is_closed = |name: &&str| [name, "/"].iter().all(|it| !rights_at(&design.places, it).has(Verb::Read));
+    let root = ["/", "/sys"].into_iter().filter(is_closed).map(str::to_owned);
     let logs = LOGS.map(|log| path::join(&job.policy.anchors.home, log)).into_iter();
     let logs = logs.filter(|log| rights_at(&design.places, log) == Rights::READABLE);
     let unwritten = opened.filter(|name| !rights_at(&design.places, name).has(Verb::Write)).map(str::to_owned);
@@ -135,7 +136,7 @@ pub fn lists(job: &Job, design: &Design, opened: Option<&str>) -> Value {
     };
     json!({
         "filesystem": {
-            "denyRead": root.into_iter().chain(changed(Verb::Read, false)).collect::<Vec<_>>(),
+            "denyRead": root.chain(changed(Verb::Read, false)).collect::<Vec<_>>(),
             "allowRead": changed(Verb::Read, true),
             "allowWrite": changed(Verb::Write, true),
             "denyWrite": deny_write,

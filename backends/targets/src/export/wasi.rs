@@ -9,7 +9,7 @@ use super::{Export, container, process};
 use crate::files::{Found, Layout, Rights, nearest};
 use crate::job::{Emitted, Job};
 use crate::ledger::Verdict;
-use crate::oci::kernel;
+use crate::oci::{kernel, scratch};
 use crate::tree::Entry;
 
 const ABSENT: [Verb; 4] = [Verb::Exec, Verb::Socket, Verb::Syscall, Verb::Capability];
@@ -37,11 +37,11 @@ pub const EXPORT: Export = Export {
 const MEMORY: &str = "max-memories=1,max-memory-size=";
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let (layout, sandbox, none) = (Layout::new(job)?, job.policy.sandbox_in(job.scope), Places::new());
+    let (layout, scratches, none) = (Layout::new(job)?, scratch::collect(job)?, Places::new());
     let places = places::weigh(&layout, &none, |choice| {
         let is_directory = matches!(choice.found, Found::Unknown | Found::Entry(Entry::Directory));
         // The host's directory of that name is not a private one. wasmtime splits its argument at `::`.
-        let is_scratch = nearest(&sandbox.scratch, choice.path).is_some();
+        let is_scratch = nearest(&scratches, choice.path).is_some();
         let can_open = is_directory && !is_scratch && !kernel::owns(choice.path) && !choice.path.contains("::");
         let can_open = can_open && !choice.path.ends_with(':');
         if can_open && choice.wanted.has(Verb::Write) { Rights::WRITABLE } else { choice.outer }
@@ -55,8 +55,10 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         Setting::User(_) => user.clone(),
         Setting::Limit(Resource::Cpus, ..1_000) => Verdict::gap("a module can use one whole processor", None, &[]),
         Setting::Limit(Resource::Cpus | Resource::Processes, _) => Verdict::stricter("a module has one thread"),
-        Setting::Scratch { path, .. } if nearest(&places, path).is_some() => {
-            Verdict::gap("wasmtime has no private directories, and this one is inside a grant", None, &[])
+        Setting::Scratch { .. }
+            if scratches.iter().any(|(path, it)| !it.settings.is_empty() && nearest(&places, path).is_some()) =>
+        {
+            Verdict::gap("wasmtime has no private directories, and one is inside a grant", None, &[])
         }
         Setting::Scratch { .. } => Verdict::stricter("wasmtime has no private directories, so it is left out"),
         Setting::Limit(..) | Setting::Isolation(_) => Verdict::exact(),
@@ -75,7 +77,9 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
 }
 
 fn write(_: &Job, design: &Design) -> Vec<String> {
-    let mut lines = vec!["run -S inherit-env=y,inherit-network=n,allow-ip-name-lookup=n,tcp=n,udp=n".to_owned()];
+    // wasmtime would load native code from its cache, which a grant may let a module write.
+    let mut lines =
+        vec!["run -C cache=n -S inherit-env=y,inherit-network=n,allow-ip-name-lookup=n,tcp=n,udp=n".to_owned()];
     lines.extend(design.limits.get(&Resource::Memory).map(|bytes| format!("-W {MEMORY}{bytes}")));
     lines.extend(design.places.keys().map(|path| format!("--dir {}", word(path))));
     lines.push("-- \"$@\"".to_owned());

@@ -98,23 +98,44 @@ pub fn account(job: &Job, layout: &Layout, masked: &[&str], ledger: &mut Ledger)
 pub fn account_for_restrictions(job: &Job, masked: &[&str], ledger: &mut Ledger) {
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
     let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(masked))]);
+    let reason = "the sandbox always has /proc and the standard devices, and no mask is put on them";
     for (verb, open) in [(Verb::Read, readable), (Verb::Write, trees(&DEVICES))] {
-        let standing = Standing::new(job.policy, job.scope, verb);
-        let allowed = standing.allowed();
-        let restricted = standing
-            .restrictions
-            .iter()
-            .map(|part| (part.subject, named_here(&part.selector.targets).without(&part.selector.excepted())));
-        let excepted = standing.grants.iter().map(|part| {
-            let targets = Region::any(part.selector.targets.iter().map(Target::region));
-            (part.subject, named_here(&part.selector.except).and(&targets).without(&allowed))
-        });
-        for (subject, refused) in restricted.chain(excepted) {
-            let leak = refused.and(&open);
-            if leak != Region::FALSE && leak.find() != Ok(None) {
-                let reason = "the sandbox always has /proc and the standard devices, and no mask is put on them";
-                ledger.record(subject, verb, Verdict::gap(reason, Some(leak), &[]));
-            }
+        blame_restrictions(job, verb, &open, &named_here, reason, ledger);
+    }
+}
+
+/// For further paths that one runtime opens under any policy.
+pub fn account_for_open(job: &Job, verbs: &[Verb], paths: &[&str], ledger: &mut Ledger) {
+    let is_about_them =
+        |glob: &&PathGlob| is_within_any(glob.base(), paths) || paths.iter().any(|path| glob.covers(path));
+    let named = |targets: &[Target]| Region::paths(targets.iter().flat_map(Target::paths).filter(is_about_them));
+    let open = Region::any(paths.iter().map(|path| Region::tree(path)));
+    let reason = format!("the sandbox always has its own {}", polc_lang::text::list(paths, "and"));
+    verbs.iter().for_each(|verb| blame_restrictions(job, *verb, &open, &named, &reason, ledger));
+}
+
+fn blame_restrictions(
+    job: &Job,
+    verb: Verb,
+    open: &Region,
+    named: &dyn Fn(&[Target]) -> Region,
+    reason: &str,
+    ledger: &mut Ledger,
+) {
+    let standing = Standing::new(job.policy, job.scope, verb);
+    let allowed = standing.allowed();
+    let restricted = standing
+        .restrictions
+        .iter()
+        .map(|part| (part.subject, named(&part.selector.targets).without(&part.selector.excepted())));
+    let excepted = standing.grants.iter().map(|part| {
+        let targets = Region::any(part.selector.targets.iter().map(Target::region));
+        (part.subject, named(&part.selector.except).and(&targets).without(&allowed))
+    });
+    for (subject, refused) in restricted.chain(excepted) {
+        let leak = refused.and(open);
+        if leak != Region::FALSE && leak.find() != Ok(None) {
+            ledger.record(subject, verb, Verdict::gap(reason, Some(leak), &[]));
         }
     }
 }

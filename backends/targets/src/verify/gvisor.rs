@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::audit::Audit;
-use super::{export, oci};
+use super::{Kind, export, oci};
 use crate::gvisor;
 use crate::job::Artifact;
 
@@ -18,7 +18,11 @@ pub fn verify<'a>(audit: &mut Audit<'a>, bundle: &'a BTreeMap<String, Artifact>)
     if let Some(script) = audit.text(gvisor::SCRIPT) {
         export::expect_text(audit, gvisor::SCRIPT, script, &gvisor::script());
     }
-    let config = audit.json(gvisor::CONFIG).map(gvisor::from_runsc);
+    let config = audit.json(gvisor::CONFIG);
+    if config.as_ref().is_some_and(|config| !gvisor::has_tmp(config)) {
+        audit.report(Kind::Widens, "nothing is mounted in /tmp, so runsc makes a writable one");
+    }
+    let config = config.map(gvisor::from_runsc);
     let config = config.and_then(|it| audit.understood(serde_json::from_value(it).map_err(|error| error.to_string())));
     audit.output.files = bundle;
     export::adopt(audit, &gvisor::losses(audit.job));
