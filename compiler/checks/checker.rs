@@ -194,11 +194,24 @@ impl<'a> Checker<'a> {
     }
 
     pub fn part(&self, item: Item<'a>, verb: Verb) -> Part<'a> {
-        self.model.part(Source::Rule(item.place), item.target, verb, &[])
+        self.model.part_of(Source::Rule(item.place), item.target, verb)
     }
 
     pub fn view(&self, item: Item, verb: Verb) -> View<'a> {
         self.model.view(verb, item.near())
+    }
+
+    /// The other rules and limits that may bear on a request for which this target holds.
+    pub fn neighbours(&self, item: Item, verb: Verb) -> impl Iterator<Item = Option<&'a Rule>> {
+        let mut is_own_seen = false;
+        let others = self.model.sources_beside(verb, item.target);
+        let others = others
+            .filter(move |source| *source != Source::Rule(item.place) || std::mem::replace(&mut is_own_seen, true));
+        others.map(|source| self.rule(source))
+    }
+
+    pub fn rule(&self, source: Source) -> Option<&'a Rule> {
+        if let Source::Rule(rule) = source { Some(&self.policy.rules[rule]) } else { None }
     }
 
     /// The requests that a grant lets through with no approval.

@@ -31,7 +31,11 @@ fn run(checker: &Checker) {
     for grant in checker.grants() {
         for verb in grant.verbs() {
             let verbs = if verb == Verb::Connect { &[Verb::Http, verb][..] } else { &[verb] };
-            if verbs.iter().all(|verb| is_dead(checker, grant, &checker.view(grant, *verb).without(is_switched_on))) {
+            let is_all_denied = |verb: &Verb| {
+                checker.neighbours(grant, *verb).next().is_some()
+                    && is_dead(checker, grant, &checker.model.view_of(*verb, grant.target).without(is_switched_on))
+            };
+            if verbs.iter().all(is_all_denied) {
                 report(checker, grant, verb);
             }
         }

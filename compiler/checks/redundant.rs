@@ -32,8 +32,15 @@ fn run(checker: &Checker) {
     grants.sort_by_key(|grant| grant.rule.origin.span.file != FileId::ROOT);
     let mut removed: HashSet<*const Target> = HashSet::new();
     for grant in grants {
+        let is_shared = |verb| checker.neighbours(grant, verb).flatten().any(|rule| rule.effect == Effect::Allow);
+        if grant.rule.selector.except.is_empty() && !grant.concerned().any(is_shared) {
+            continue;
+        }
         let views = |verb| {
-            let before = checker.view(grant, verb).without(|part| removed.contains(&std::ptr::from_ref(part.target)));
+            let before = checker
+                .model
+                .view_of(verb, grant.target)
+                .without(|part| removed.contains(&std::ptr::from_ref(part.target)));
             // Another approval is another answer.
             let is_alike =
                 |part: &Part| part.rule(checker.policy).is_some_and(|rule| rule.approver == grant.rule.approver);
@@ -43,7 +50,8 @@ fn run(checker: &Checker) {
         };
         let is_needless = |verb| {
             let (before, after) = views(verb);
-            changes_nothing(checker, grant, &checker.part(grant, verb).matches, &before, &after)
+            let part = checker.part(grant, verb);
+            changes_nothing(checker, grant, &part.holds.or(&part.fails), &before, &after)
         };
         if !grant.concerned().all(is_needless) || is_customary(grant) {
             continue;

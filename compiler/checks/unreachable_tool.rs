@@ -35,7 +35,7 @@ fn run(checker: &Checker) {
     let mut impossible = HashMap::new();
     let conditional = checker
         .items(&[Effect::Allow, Effect::Deny])
-        .filter(|item| item.has(Verb::Call) && item.rule.condition.is_some());
+        .filter(|item| item.has(Verb::Call) && item.rule.condition.as_ref().is_some_and(|it| it.reads_relations()));
     for item in conditional {
         let part = checker.part(item, Verb::Call);
         if model.tools_awaited(&part.holds).is_empty() {

@@ -62,7 +62,7 @@ fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>
     let parts = if never_holds {
         Some(vec![None])
     } else {
-        checker.decided(whole, model.contradictions(condition, &context, may_be_off))
+        checker.decided(whole, model.contradictions(condition, &context, may_be_off, selector.is_none()))
     };
     for part in parts.into_iter().flatten().filter(|_| !checker.sources.file(whole.file).is_std) {
         let message =

@@ -56,6 +56,10 @@ fn declarations(checker: &Checker) -> Vec<(Span, String)> {
 
     for tool in &policy.tools {
         let (target, calls) = (tool.target(), Formula::of(&tool.target().region()));
+        let mut rules = model.sources_beside(Verb::Call, &target).filter_map(|source| checker.rule(source));
+        if rules.any(|rule| rule.selector.region(Verb::Call).and(&target.region()).has_member() == Ok(true)) {
+            continue;
+        }
         let named = Formula::any(model.view(Verb::Call, Some(&target)).parts.iter().map(|part| part.matches.clone()));
         if checker.decided(tool.origin.span, model.is_possible(&calls.and(&named), Some(&target))) == Some(false) {
             unused.push((

@@ -48,7 +48,8 @@ impl Diff {
         let versions = match (&self.git, &self.paths[..]) {
             (Some(revision), paths) => changed::since(revision, paths, &self.input)?,
             (None, [old, new]) => {
-                let [before, after] = [old, new].map(|path| loading::load(path, &self.input));
+                let (before, after) =
+                    polc_runtime::system::both(|| loading::load(old, &self.input), || loading::load(new, &self.input))?;
                 vec![Versions {
                     names: [Some(old.clone()), Some(new.clone())],
                     sides: [before?, after?],

@@ -4,9 +4,10 @@
 //! restriction or an error that only the strict side has, or a declaration that differs. Only those are searched.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use polc_lang::analysis::{Formula, Model, Outcome, Part, View, Witness};
-use polc_lang::policy::{Effect, Scope, Target, Verb};
+use polc_lang::policy::{Effect, Rule, Scope, Target, Verb};
 use polc_lang::source::{Origin, Wording};
 use polc_lang::text::Word;
 
@@ -16,7 +17,9 @@ use super::{Aspect, Pair, Side, Weakening, phrase};
 const MOST_SCOPES: usize = 16;
 
 /// Some requests for which the sides may differ, and the statement that makes it so.
-struct Suspect {
+struct Suspect<'a> {
+    /// One for which all the requests hold or fail.
+    rule: Option<&'a Rule>,
     origin: Origin,
     is_loose: bool,
     target: Target,
@@ -26,8 +29,8 @@ struct Suspect {
 }
 
 /// What a suspect came to for one verb.
-struct Found {
-    suspect: std::rc::Rc<Suspect>,
+struct Found<'a> {
+    suspect: Rc<Suspect<'a>>,
     verbs: Vec<Verb>,
     /// The strict side's answer, and the loose one's.
     answers: (Effect, Effect),
@@ -44,7 +47,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found: Vec<Found> = Vec::new();
     let mut places = std::collections::HashMap::new();
     for verb in Verb::ALL.iter().copied() {
-        for suspect in suspects(pair, verb).into_iter().map(std::rc::Rc::new) {
+        for suspect in suspects(pair, verb).into_iter().map(Rc::new) {
             for new in examine(pair, verb, &suspect) {
                 // Another tool's entry may become several targets on one host, such as one for each scheme.
                 let name = if suspect.origin.wording == Wording::Written || !verb.is_outbound() {
@@ -88,18 +91,16 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     found.into_iter().map(|found| weakening(pair, found)).collect()
 }
 
-fn suspects(pair: Pair, verb: Verb) -> Vec<Suspect> {
+fn suspects(pair: Pair<'_>, verb: Verb) -> Vec<Suspect<'_>> {
     let [loose, strict] = [pair.loose, pair.strict].map(|side| view(side, verb, None));
-    let [in_loose, in_strict] =
-        [&loose, &strict].map(|view| view.parts.iter().map(|part| signature(part)).collect::<HashSet<_>>());
+
     let mut suspects = Vec::new();
-    for grant in loose.parts.iter().filter(|part| part.effect == Effect::Allow && !in_strict.contains(&signature(part)))
-    {
-        suspects.extend(by_exception(pair.strict, verb, grant, true, grant.holds.clone()));
+    for grant in only_in(&loose, &strict).filter(|part| part.effect == Effect::Allow) {
+        suspects.extend(by_exception(pair, verb, grant, true, grant.holds.clone()));
     }
-    for part in strict.parts.iter().filter(|part| !in_loose.contains(&signature(part))) {
+    for part in only_in(&strict, &loose) {
         let restricted = if part.effect == Effect::Allow { part.fails.clone() } else { part.holds.or(&part.fails) };
-        suspects.extend(by_exception(pair.loose, verb, part, false, restricted));
+        suspects.extend(by_exception(pair, verb, part, false, restricted));
     }
     for (side, other, is_loose) in
         [(pair.loose, pair.strict, true), (pair.strict, pair.loose, false)].into_iter().filter(|_| verb == Verb::Call)
@@ -113,6 +114,7 @@ fn suspects(pair: Pair, verb: Verb) -> Vec<Suspect> {
             // Unless what the tool does may differ, only a call that did not fit can have gained by its declaration.
             let gained = if does(pair.strict) { Formula::TRUE } else { fits(pair.strict).negated() };
             suspects.push(Suspect {
+                rule: None,
                 origin: tool.origin.clone(),
                 is_loose,
                 requests: Formula::of(&target.region()).and(&gained),
@@ -125,21 +127,37 @@ fn suspects(pair: Pair, verb: Verb) -> Vec<Suspect> {
     suspects
 }
 
+/// Most changes are small, so what the sides begin and end with is compared in step, and only the rest is looked up.
+fn only_in<'v, 'a>(view: &'v View<'a>, other: &'v View<'a>) -> impl Iterator<Item = &'v Rc<Part<'a>>> {
+    const FEW: usize = 8;
+    let is_same = |(one, other): &(&Rc<Part>, &Rc<Part>)| signature(one) == signature(other);
+    let rest = &view.parts[view.parts.iter().zip(&other.parts).take_while(is_same).count()..];
+    let rest = &rest[..rest.len() - rest.iter().rev().zip(other.parts.iter().rev()).take_while(is_same).count()];
+    let known = (rest.len() > FEW).then(|| other.parts.iter().map(|part| signature(part)).collect::<HashSet<_>>());
+    rest.iter().filter(move |part| match &known {
+        Some(known) => !known.contains(&signature(part)),
+        None => !other.parts.iter().any(|other| is_same(&(part, other))),
+    })
+}
+
 fn signature<'p>(part: &'p Part) -> (Effect, bool, &'p Formula, &'p Formula) {
     (part.effect, part.needs_approval, &part.holds, &part.fails)
 }
 
 /// Where the other side has the same rule with further exceptions, each of them is a change of its own.
-fn by_exception(other: Side, verb: Verb, part: &Part, is_loose: bool, requests: Formula) -> Vec<Suspect> {
+fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, requests: Formula) -> Vec<Suspect<'a>> {
+    let (own, other) = if is_loose { (pair.loose, pair.strict) } else { (pair.strict, pair.loose) };
+    let rule = part.rule(own.policy);
     let grant = (is_loose).then_some(std::ptr::from_ref(part.target));
     let suspect = |target: &Target, requests| Suspect {
+        rule,
         origin: part.origin.clone(),
         is_loose,
         target: target.clone(),
         grant,
         requests,
     };
-    let near = view(other, verb, Some(part.target));
+    let near = other.model.view_like(verb, rule, part.target).uncounted();
     let alike =
         near.parts.iter().filter(|twin| twin.effect == part.effect && twin.target.written == part.target.written);
     let rules = alike.filter_map(|twin| twin.rule(other.policy)).filter(|rule| rule.origin.wording == Wording::Written);
@@ -155,10 +173,11 @@ fn by_exception(other: Side, verb: Verb, part: &Part, is_loose: bool, requests: 
     suspects
 }
 
-fn examine(pair: Pair, verb: Verb, suspect: &std::rc::Rc<Suspect>) -> Vec<Found> {
+fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'a>> {
     let Pair { loose, strict, .. } = pair;
     let near = Some(&suspect.target);
-    let (here, there) = (view(loose, verb, near), view(strict, verb, near));
+    let [here, there] =
+        [loose, strict].map(|side| side.model.view_like(verb, suspect.rule, &suspect.target).uncounted());
     let through = here.granting(|part| suspect.grant.is_none_or(|grant| std::ptr::eq(part.target, grant)));
     let loose_gives = |effect| loose.model.at_most(&through, near, effect);
     let strict_gives = |effect| strict.model.at_most_beside(loose.model, &there, near, effect);
@@ -194,7 +213,8 @@ fn examine(pair: Pair, verb: Verb, suspect: &std::rc::Rc<Suspect>) -> Vec<Found>
                 loose.model.fits(verb, near),
                 scope_of(pair, &outcome),
             ]);
-            let is_partial = loose.model.is_possible(&named.and(&strict_gives(answers.1)), near) != Ok(false);
+            let given = strict.model.at_most_beside(loose.model, &view(strict, verb, near), near, answers.1);
+            let is_partial = loose.model.is_possible(&named.and(&given), near) != Ok(false);
             found.push(Found { suspect: suspect.clone(), verbs: vec![verb], answers, is_partial, outcome });
         }
     }

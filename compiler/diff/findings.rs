@@ -29,12 +29,15 @@ pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {
         )
     };
     let mut known: HashMap<_, usize> = HashMap::new();
-    findings(old).iter().for_each(|finding| *known.entry(key(finding, old)).or_default() += 1);
+    let found = findings(new);
+    if !found.is_empty() {
+        findings(old).iter().for_each(|finding| *known.entry(key(finding, old)).or_default() += 1);
+    }
     let mut is_new = |finding: &Diagnostic| {
         known.get_mut(&key(finding, new)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
     };
     let mut introduced: Vec<Diagnostic> =
-        findings(new).into_iter().filter(|finding| finding.code != Code::Unmodelled && is_new(finding)).collect();
+        found.into_iter().filter(|finding| finding.code != Code::Unmodelled && is_new(finding)).collect();
     introduced.sort_by_key(|finding| !finding.is_error());
     introduced.iter().map(|finding| Finding::new(finding, &new.sources)).collect()
 }

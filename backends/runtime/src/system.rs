@@ -20,6 +20,15 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work)
 }
 
+/// Does two such jobs at once.
+pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> Result<(A, B), String> {
+    std::thread::scope(|threads| {
+        let first = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(threads, first);
+        let (first, second) = (first.map_err(|error| format!("cannot start a thread: {error}"))?, second());
+        Ok((first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second))
+    })
+}
+
 /// Seconds since 1970 began.
 pub fn now() -> Decimal {
     Decimal::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64, 3)

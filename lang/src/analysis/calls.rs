@@ -92,7 +92,7 @@ impl<'a> Model<'a> {
 
     /// The same for the requests that one target of a grant lets through.
     pub fn through(&self, grant: &Target, verb: Verb, effect: Effect) -> Formula {
-        self.at_most(&self.view(verb, Some(grant)).granting(|part| part.is_of(grant)), Some(grant), effect)
+        self.at_most(&self.view_of(verb, grant).granting(|part| part.is_of(grant)), Some(grant), effect)
     }
 
     /// The same, as if tools did only what `counts` picks.

@@ -53,12 +53,14 @@ impl Model<'_> {
         condition: &Condition,
         context: &Formula,
         may_be_off: bool,
+        is_unasked: bool,
     ) -> Result<Vec<Option<Span>>, OverBudget> {
         let can_hold = |literals| match self.loosely(literals) {
             Formula::Const(false) => Ok(may_be_off),
             holds => self.is_possible(&context.and(&holds), None),
         };
-        if !can_hold(&condition.literals)? {
+        // With no variable, this asks what the caller has asked of the guard.
+        if (is_unasked || condition.variable_count > 0) && !can_hold(&condition.literals)? {
             return Ok(vec![None]);
         }
         let mut found = Vec::new();

@@ -1,7 +1,6 @@
 //! Finds the targets that may overlap another, by the literal text that all their matches share.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::trie::Trie;
 use crate::pattern::host::Hosts;
 use crate::pattern::path;
 use crate::policy::{Endpoint, Reading, Target, Things};
@@ -9,68 +8,72 @@ use crate::ranges::Ranges;
 use crate::region::{Field, Point};
 
 /// Two targets overlap only if a key of one starts with a key of the other.
-pub struct Index<T> {
-    items: BTreeMap<Vec<u8>, Vec<T>>,
-    lengths: BTreeSet<usize>,
-}
+pub struct Index<T>(Trie<T>);
 
 const NAMED: u8 = b'n';
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), lengths: BTreeSet::new() }
+        Self(Trie::default())
     }
 }
 
 impl<T: Copy + Ord> Index<T> {
     pub fn insert(&mut self, target: &Target, item: T) {
-        keys(target, false).into_iter().for_each(|key| self.add(key, item));
+        keys(target, false).iter().for_each(|key| self.add(key, item));
     }
 
     /// For a target that also stands for all connections to its hosts.
     pub fn insert_whole(&mut self, target: &Target, item: T) {
-        keys(target, true).into_iter().for_each(|key| self.add(key, item));
+        keys(target, true).iter().for_each(|key| self.add(key, item));
     }
 
-    pub(crate) fn add(&mut self, key: Vec<u8>, item: T) {
-        self.lengths.insert(key.len());
-        self.items.entry(key).or_default().push(item);
+    pub(crate) fn add(&mut self, key: &[u8], item: T) {
+        self.0.insert(key, item);
     }
 
-    /// The items with a key that this one starts with, in no order.
-    pub(crate) fn before<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = T> {
-        self.lengths.range(..=key.len()).filter_map(|length| self.items.get(&key[..*length])).flatten().copied()
+    /// Adds the items with a key that this one starts with, in no order.
+    pub(crate) fn before(&self, key: &[u8], found: &mut Vec<T>) {
+        self.0.collect(key, false, found);
     }
 
-    /// At least the whole targets that hold a request, in no order.
-    pub(crate) fn at(&self, point: &Point) -> Vec<T> {
+    /// At least the targets that hold a request, in no order.
+    pub(crate) fn at(&self, point: &Point, found: &mut Vec<T>) {
+        if self.0.is_empty() {
+            return;
+        }
         let text = |field, end: &str| point.text(field).map(|text| [text, end].concat().into_bytes());
-        let host =
-            point.text(Field::Host).map(|host| [NAMED].into_iter().chain(host.bytes().rev()).chain([0]).collect());
+        let path = point.text(Field::UrlPath).unwrap_or_default().bytes();
+        let host = point
+            .text(Field::Host)
+            .map(|host| [NAMED].into_iter().chain(host.bytes().rev()).chain([0]).chain(path).collect());
         let numbers = [Field::Address, Field::Port, Field::Syscall, Field::Capability].into_iter();
         let number =
             numbers.filter_map(|field| point.number(field)).map(|number| format!("#{number:032x}").into()).next();
-        let keys = [text(Field::Path, "/"), text(Field::Name, "\0"), text(Field::Command, ""), host, number];
-        keys.iter().flatten().flat_map(|key| self.before(key)).collect()
+        for key in
+            [text(Field::Path, "/"), text(Field::Name, "\0"), text(Field::Command, ""), host, number].iter().flatten()
+        {
+            self.before(key, found);
+        }
     }
 
     /// In order. Without a target, that is all of them.
     pub fn near(&self, target: Option<&Target>, is_whole: bool) -> Vec<T> {
+        self.near_keys(&target.map_or_else(|| vec![Vec::new()], |target| keys(target, is_whole)))
+    }
+
+    pub(crate) fn near_keys(&self, keys: &[Vec<u8>]) -> Vec<T> {
         let mut found = Vec::new();
-        for key in target.map_or_else(|| vec![Vec::new()], |target| keys(target, is_whole)) {
-            let shorter = (0..key.len()).filter_map(|length| self.items.get(&key[..length]));
-            let longer = self.items.range(key.clone()..).take_while(|(other, _)| other.starts_with(&key));
-            found.extend(shorter.chain(longer.map(|(_, items)| items)).flatten());
-        }
+        keys.iter().for_each(|key| self.0.collect(key, true, &mut found));
         found.sort_unstable();
         found.dedup();
         found
     }
 }
 
-fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
+pub(crate) fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
     match &target.things {
-        Things::Paths(globs) => globs.iter().map(|glob| format!("{}/", path::subject(glob.base())).into()).collect(),
+        Things::Paths(globs) => globs.iter().map(|glob| [path::subject(glob.base()), "/"].concat().into()).collect(),
         Things::Endpoint(endpoint) => endpoint_keys(endpoint, is_whole),
         Things::Numbers(_, numbers) if numbers.iter().count() <= 4 => range_keys(numbers),
         Things::Texts(Field::Name, names) if names.as_literal().is_some() => {

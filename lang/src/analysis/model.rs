@@ -1,13 +1,15 @@
 //! A policy's answers as formulas. The scope is a part of them, so one search covers every task and tool.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::fact::{Fact, Formula, Root, Slot, Truth};
 use super::form::{Former, Vocabulary};
-use super::index::Index;
+use super::index::{self, Index};
 use super::launching::launches;
+use super::sieve::Sieves;
 use crate::pattern::{self, PatternText};
 use crate::policy::{
     Amount, Block, Comparison, Effect, Label, NETWORK_LABELS, Policy, Rule, Scope, Selector, TRUSTED, Target, Verb,
@@ -21,6 +23,7 @@ pub struct Model<'a> {
     pub(super) vocabulary: &'a Vocabulary,
     pub(super) former: Former<'a>,
     verbs: Vec<OnceCell<Parts<'a>>>,
+    sieves: OnceCell<Sieves>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
     /// By name and verb.
@@ -33,8 +36,12 @@ pub struct Model<'a> {
 /// Places in the labels, and among their targets.
 type LabelIndex = Index<(usize, usize)>;
 
+#[derive(Default)]
 struct Parts<'a> {
     index: Index<usize>,
+    /// The same split up, if the policy has tasks. What is in no task is under `None`.
+    by_task: HashMap<Option<usize>, Index<usize>>,
+    places: HashMap<*const Target, usize>,
     entries: Vec<(Source, &'a Target, OnceCell<Rc<Part<'a>>>)>,
 }
 
@@ -76,6 +83,7 @@ impl<'a> Model<'a> {
             vocabulary,
             former: Former::new(policy, vocabulary),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
+            sieves: OnceCell::new(),
             shared: RefCell::default(),
             labels: RefCell::default(),
             declarations: OnceCell::new(),
@@ -98,13 +106,19 @@ impl<'a> Model<'a> {
 
     fn parts(&self, verb: Verb) -> &Parts<'a> {
         self.verbs[verb as usize].get_or_init(|| {
-            let mut parts = Parts { index: Index::default(), entries: Vec::new() };
+            let mut parts = Parts::default();
             let rules = (0..self.policy.rules.len()).map(Source::Rule);
             for source in rules.chain((0..self.policy.limits.len()).map(Source::Limit)) {
-                let (_, _, selector, _) = self.statement(source);
+                let (_, block, selector, rule) = self.statement(source);
                 for target in selector.targets.iter().filter(|_| selector.concerns(verb)) {
-                    let insert = if verb == Verb::Connect { Index::insert_whole } else { Index::insert };
-                    insert(&mut parts.index, target, parts.entries.len());
+                    let entry = parts.entries.len();
+                    for key in self.keys(verb, rule, target) {
+                        if !self.policy.tasks.is_empty() {
+                            parts.by_task.entry(Scope::from(block).task).or_default().add(&key, entry);
+                        }
+                        parts.index.add(&key, entry);
+                    }
+                    parts.places.insert(target, entry);
                     parts.entries.push((source, target, OnceCell::new()));
                 }
             }
@@ -112,14 +126,54 @@ impl<'a> Model<'a> {
         })
     }
 
+    fn keys(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> Vec<Vec<u8>> {
+        let sifted =
+            rule.and_then(|rule| self.sieves.get_or_init(|| Sieves::of(self.policy)).key_of_rule(rule, target));
+        sifted.map_or_else(|| index::keys(target, verb == Verb::Connect), |key| vec![key])
+    }
+
+    fn entry(&self, verb: Verb, entry: usize) -> Rc<Part<'a>> {
+        let (source, target, part) = &self.parts(verb).entries[entry];
+        part.get_or_init(|| Rc::new(self.part(*source, target, verb, &[]))).clone()
+    }
+
     /// Without a target, it decides every request of the verb.
     pub fn view(&self, verb: Verb, near: Option<&Target>) -> View<'a> {
-        let Parts { index, entries } = self.parts(verb);
-        let part = |entry: usize| {
-            let (source, target, part) = &entries[entry];
-            part.get_or_init(|| Rc::new(self.part(*source, target, verb, &[]))).clone()
-        };
-        View { verb, parts: index.near(near, verb == Verb::Connect).into_iter().map(part).collect() }
+        let entries = self.parts(verb).index.near(near, verb == Verb::Connect);
+        View { verb, parts: entries.into_iter().map(|entry| self.entry(verb, entry)).collect() }
+    }
+
+    /// A smaller view, which decides only the requests for which this target of a rule holds or fails.
+    pub fn view_of(&self, verb: Verb, target: &Target) -> View<'a> {
+        View { verb, parts: self.beside(verb, target).into_iter().map(|entry| self.entry(verb, entry)).collect() }
+    }
+
+    /// The same for a target of a rule that may be another policy's.
+    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> View<'a> {
+        let entries = self.parts(verb).index.near_keys(&self.keys(verb, rule, target));
+        View { verb, parts: entries.into_iter().map(|entry| self.entry(verb, entry)).collect() }
+    }
+
+    /// The statements of the parts of [`Self::view_of`], for which no formula is made.
+    pub fn sources_beside(&self, verb: Verb, target: &Target) -> impl Iterator<Item = Source> {
+        self.beside(verb, target).into_iter().map(move |entry| self.parts(verb).entries[entry].0)
+    }
+
+    fn beside(&self, verb: Verb, target: &Target) -> Vec<usize> {
+        let Parts { index, by_task, places, entries } = self.parts(verb);
+        let statement = places.get(&std::ptr::from_ref(target)).map(|entry| self.statement(entries[*entry].0));
+        let keys = self.keys(verb, statement.and_then(|(.., rule)| rule), target);
+        let Some((_, Block::Task(task), ..)) = statement else { return index.near_keys(&keys) };
+        let indexes = [None, Some(task)].into_iter().filter_map(|task| by_task.get(&task));
+        let mut entries: Vec<usize> = indexes.flat_map(|index| index.near_keys(&keys)).collect();
+        entries.sort_unstable();
+        entries
+    }
+
+    /// What a target of this statement does.
+    pub fn part_of(&self, source: Source, target: &'a Target, verb: Verb) -> Part<'a> {
+        let entry = self.parts(verb).places.get(&std::ptr::from_ref(target));
+        entry.map_or_else(|| self.part(source, target, verb, &[]), |entry| Part::clone(&self.entry(verb, *entry)))
     }
 
     /// What a target would do, or would do without some of its statement's exceptions.
@@ -134,7 +188,9 @@ impl<'a> Model<'a> {
                 (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
             };
             let shared = (truth, Formula::of(&freed(selector, verb, &[])));
-            self.shared.borrow_mut().insert((source, verb), shared.clone());
+            if selector.targets.len() > 1 || !selector.except.is_empty() {
+                self.shared.borrow_mut().insert((source, verb), shared.clone());
+            }
             shared
         });
         let named = selector.named_by(target, verb);
@@ -147,6 +203,8 @@ impl<'a> Model<'a> {
             Formula::of(&named).without(&freed)
         };
         let matches = self.block(block).and(&matched);
+        let condition = rule.and_then(|rule| rule.condition.as_ref());
+        let is_total = condition.is_some_and(|condition| condition.uses.typed_tests.len() == condition.literals.len());
         Part {
             source,
             origin,
@@ -154,7 +212,8 @@ impl<'a> Model<'a> {
             effect,
             needs_approval: permits && rule.is_some_and(|rule| rule.approver.is_some()),
             holds: matches.and(&truth.yes),
-            fails: matches.and(&truth.error()),
+            // Only a call that does not fit could make such a guard fail, and that is denied before any rule.
+            fails: if is_total { Formula::FALSE } else { matches.and(&truth.error()) },
             matches,
         }
     }

@@ -1,6 +1,8 @@
 //! Decides a formula by giving each thing that it speaks of a field of its own, and searching the region.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
 
 use super::fact::{Fact, Formula, Root, Slot, Sort};
 use super::model::Model;
@@ -61,18 +63,22 @@ impl Model<'_> {
     pub fn is_possible(&self, formula: &Formula, near: Option<&Target>) -> Result<bool, OverBudget> {
         if let Some(sample) = near.and_then(sample) {
             let there = formula.assume(|fact| if let Fact::Field(atom) = fact { sample.decides(atom) } else { None });
-            if self.solve(&there)?.is_some() {
+            if self.is_guessed(&there) || self.solve(&there)?.is_some() {
                 return Ok(true);
             }
         }
-        Ok(self.solve(formula)?.is_some())
+        Ok(self.is_guessed(formula) || self.solve(formula)?.is_some())
+    }
+
+    fn is_guessed(&self, formula: &Formula) -> bool {
+        formula.constant().unwrap_or_else(|| self.as_region(formula, 1).0.guess().is_some())
     }
 
     pub(super) fn solve(&self, formula: &Formula) -> Result<Option<Solution>, OverBudget> {
         if let Some(holds) = formula.constant() {
             return Ok(holds.then(|| Solution { point: Point::default(), fields: Fields::default() }));
         }
-        let mut wanted = HashSet::new();
+        let mut wanted = HashSet::default();
         existentials(formula, true, &mut wanted);
         // Each of them may need a value of its own, but one value for all makes the plainest witness.
         match self.solve_with(formula, 1)? {
@@ -103,11 +109,15 @@ impl Model<'_> {
         Formula::all(axioms)
     }
 
-    fn solve_with(&self, formula: &Formula, copies: usize) -> Result<Option<Solution>, OverBudget> {
+    fn as_region(&self, formula: &Formula, copies: usize) -> (Region, Fields) {
         let mut fields = Fields::of(formula, self, copies);
         let axioms = self.axioms(formula);
         let known = Region::all((0..copies).map(|copy| fields.region(&axioms, copy)).collect::<Vec<_>>());
-        let region = Region::all([fields.region(formula, 0), known, fields.consistency()]);
+        (Region::all([fields.region(formula, 0), known, fields.consistency()]), fields)
+    }
+
+    fn solve_with(&self, formula: &Formula, copies: usize) -> Result<Option<Solution>, OverBudget> {
+        let (region, fields) = self.as_region(formula, copies);
         // A policy that defeats the search once tends to do so at every rule.
         let found = region.find_within(limits::SEARCH_STEPS >> (3 * self.exhausted.get()).min(9));
         self.exhausted.set(self.exhausted.get() + u32::from(found.is_err()));

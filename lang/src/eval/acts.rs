@@ -90,8 +90,9 @@ impl Expansion<'_> {
             Request::Http(http) => self.add_http(request, http, scope),
             Request::Syscall(_, arguments) => {
                 let act = self.push(request, scope, [request.point()]);
-                act.inputs
-                    .extend(Input::ALL.iter().copied().zip(arguments.map(|argument| Value::Number(argument.into()))));
+                for (input, argument) in Input::ALL.iter().zip(arguments) {
+                    act.inputs.insert(*input, Value::Number((*argument).into()));
+                }
             }
             Request::Call(tool, arguments) => self.add_call(request, tool, arguments, scope),
             Request::Run(line) => self.add_run(line, scope),
@@ -131,9 +132,11 @@ impl Expansion<'_> {
         if !declarations.is_empty() {
             act.inputs.insert(Input::Args, arguments.clone());
         }
-        let inputs = act.inputs.clone();
+        let does_something = declarations.iter().any(|(_, tool)| !tool.does.is_empty());
+        let inputs = if does_something { act.inputs.clone() } else { Inputs::default() };
         // A tool without a block of its own runs where its caller does.
-        let inside = Scope { tool: policy.tool_block(name).or(scope.tool), ..scope };
+        let block = declarations.iter().find(|(_, tool)| tool.has_block).map(|(index, _)| *index);
+        let inside = Scope { tool: block.or(scope.tool), ..scope };
         for (index, tool) in declarations {
             let mut problems: Vec<String> = tool
                 .misfit(arguments)

@@ -86,6 +86,10 @@ impl<'a> Judge<'a> {
         }
 
         let outside = |kept: fn(&Rule) -> bool| {
+            // A grant is here only if it meets a reading, so with a single point it covers all.
+            if matches!(act.readings[..], [Extent::One(_)]) {
+                return Region::Const(!grants.iter().any(|(rule, _)| kept(rule)));
+            }
             Region::any(
                 grants.iter().filter(|(rule, _)| kept(rule)).map(|(rule, _)| rule.selector.region(verb).clone()),
             )
@@ -176,9 +180,8 @@ impl<'a> Judge<'a> {
                 query.insert(name.clone(), values[place / choices].clone());
             }
         }
-        let with_query = |query: BTreeMap<String, Value>| {
-            self.act.inputs.clone().into_iter().chain([(Input::Query, Value::Object(query.into()))]).collect()
-        };
+        let with_query =
+            |query: BTreeMap<String, Value>| self.act.inputs.clone().with(Input::Query, Value::Object(query.into()));
         Some(queries.into_iter().map(with_query).collect())
     }
 

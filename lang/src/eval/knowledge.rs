@@ -22,7 +22,8 @@ pub trait Database {
     }
 
     fn facts(&self, relation: usize) -> Arc<Table> {
-        Arc::new(self.relations()[relation].facts.iter().cloned().map(Row::of).collect())
+        let Relation { facts, table, .. } = &self.relations()[relation];
+        table.get_or_init(|| Arc::new(facts.iter().cloned().map(Row::of).collect())).clone()
     }
 
     /// Whether literals already stand in the order in which to take them.

@@ -4,7 +4,6 @@
 //! false wins in a conjunction whatever their order; those that can never be evaluated are passed over.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::knowledge::Database;
@@ -14,6 +13,7 @@ use crate::limits;
 use crate::pattern::PatternText;
 use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, TextPattern};
 use crate::source::Span;
+use crate::text::Word;
 use crate::value::Value;
 
 /// Negations, aggregates and helper rules within one another.
@@ -38,7 +38,20 @@ impl Budget {
 }
 
 /// The values of the request being decided.
-pub type Inputs = HashMap<Input, Value>;
+#[derive(Clone, Default)]
+pub struct Inputs([Option<Value>; Input::ALL.len()]);
+
+impl Inputs {
+    pub fn insert(&mut self, input: Input, value: Value) {
+        self.0[input as usize] = Some(value);
+    }
+
+    #[must_use]
+    pub fn with(mut self, input: Input, value: Value) -> Self {
+        self.insert(input, value);
+        self
+    }
+}
 
 /// With the binding that makes it true.
 pub enum Truth {
@@ -83,7 +96,24 @@ impl<'a> Solver<'a> {
         })
     }
 
+    /// Tests that bind nothing need no search.
+    fn truth_of_tests(&self, literals: &[Literal]) -> Result<Truth, Spent> {
+        let mut row = Row::default();
+        for literal in literals {
+            match self.test(&literal.kind, &mut row)? {
+                Ok(true) => {}
+                Ok(false) => return Ok(Truth::False),
+                Err(message) => row.fail(literal.span, &message),
+            }
+        }
+        Ok(row.fault.take().map_or(Truth::True(row), Truth::Error))
+    }
+
     fn truth_of(&mut self, literals: &'a [Literal], outside: &Row) -> Result<Truth, Spent> {
+        let is_test = |literal: &Literal| matches!(literal.kind, LiteralKind::Compare(..) | LiteralKind::Text(..));
+        if outside.values.is_empty() && literals.iter().all(is_test) {
+            return self.truth_of_tests(literals);
+        }
         let rows = self.solve(literals, &outside.values, Wanted::Truth)?;
         Ok(match rows.iter().find(|row| row.fault.is_none()) {
             Some(row) => Truth::True(row.clone()),
@@ -335,15 +365,18 @@ impl<'a> Solver<'a> {
             Expr::Constant(_) | Expr::Variable(_) => {
                 plain_value(expr, row).ok_or_else(|| "a value here could not be computed".into())
             }
-            Expr::Input(input) => self.inputs.get(input).cloned().ok_or_else(|| match input {
+            Expr::Input(input) => self.inputs.0[*input as usize].clone().ok_or_else(|| match input {
                 Input::Args => "the tool is not declared, so no condition may read its arguments".to_owned(),
                 _ => format!("this request has no `{input}`"),
             }),
+            // Taking a field costs the same however large the rest is.
+            Expr::Index(base, key) => {
+                let (base, key) = (self.compute(base, row)?, self.compute(key, row)?);
+                base.and_then(|base| operations::index(&base, &key?))
+            }
             _ => {
-                // Taking a field costs the same however large the rest is.
-                let operand = if matches!(expr, Expr::Index(..)) { Self::compute } else { Self::value };
                 let operands: Vec<_> =
-                    expr.operands().into_iter().map(|inner| operand(self, inner, row)).collect::<Result<_, _>>()?;
+                    expr.operands().into_iter().map(|inner| self.value(inner, row)).collect::<Result<_, _>>()?;
                 operands.into_iter().collect::<Result<_, _>>().and_then(|operands| operations::apply(expr, operands))
             }
         })

@@ -20,7 +20,8 @@ pub fn expand<'a>(
     occasion: &Occasion,
     budget: &'a Budget,
 ) -> Expansion<'a> {
-    let context = Inputs::from([(Input::Agent, Value::text(&occasion.agent)), (Input::Now, Value::Time(occasion.now))]);
+    let context =
+        Inputs::default().with(Input::Agent, Value::text(&occasion.agent)).with(Input::Now, Value::Time(occasion.now));
     let policy = knowledge.policy();
     let moved = |directory: &String| Cow::Owned(Anchors { workspace: directory.clone(), ..policy.anchors.clone() });
     let anchors = occasion.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);

@@ -63,7 +63,7 @@ impl<'a> Arrival<'a> {
             given[anchor] = Some(Value::Event(self.event.number));
         }
         let wanted = if view.columns.is_empty() { Wanted::Truth } else { Wanted::All };
-        let (inputs, budget) = (Inputs::new(), Budget::new());
+        let (inputs, budget) = (Inputs::default(), Budget::new());
         let rows = Solver::new(self, &inputs, &budget).solve(&view.body, &given, wanted).map_err(|Spent| Fault {
             span: Span::default(),
             message: format!("an earlier event needed more than the limit of {} steps", limits::EVALUATION_STEPS)

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::compile::compile;
 use super::program::{Program, Source, Trigger};
-use crate::analysis::Index;
+use crate::analysis::{Index, Sieves, keys};
 use crate::eval::acts::{Act, Extent};
 use crate::eval::knowledge::{Database, List};
 use crate::eval::labels::within_reach;
 use crate::eval::solver::{Budget, Inputs, Solver};
 use crate::eval::table::Table;
-use crate::policy::{Policy, RelationId, Scope, Selector, Verb};
+use crate::policy::{Block, Policy, RelationId, Scope, Selector, Target, Verb};
+use crate::request::Request;
 use crate::text::Word;
 
 pub struct Engine {
@@ -22,8 +23,9 @@ pub struct Engine {
     /// The views that an event with a trigger may give rows. Under `None`, those that any event may.
     pub(super) triggered: HashMap<Option<Trigger>, Vec<usize>>,
     pub(super) declarations: Index<usize>,
-    /// By list and verb.
-    statements: [Vec<Index<usize>>; 3],
+    /// By list.
+    statements: [Indexes; 3],
+    sieves: Sieves,
     reachable: Mutex<HashMap<Scope, Vec<String>>>,
 }
 
@@ -35,7 +37,7 @@ impl Engine {
             Source::Derived(relation) => {
                 Some(Arc::clone(facts.entry(relation).or_insert_with(|| policy.facts(relation))))
             }
-            Source::Constant(relation) => Solver::new(&policy, &Inputs::new(), &Budget::new())
+            Source::Constant(relation) => Solver::new(&policy, &Inputs::default(), &Budget::new())
                 .table(None, RelationId::Defined(relation), &[])
                 .ok(),
             Source::View(_) => None,
@@ -50,23 +52,35 @@ impl Engine {
         }
         let mut declarations = Index::default();
         for (place, tool) in policy.tools.iter().enumerate() {
-            declarations.add(tool.names.literal_prefix().into(), place);
+            declarations.add(tool.names.literal_prefix().as_bytes(), place);
         }
+        let sieves = Sieves::of(&policy);
         let statements = [
-            by_verb(policy.rules.iter().map(|rule| &rule.selector)),
-            by_verb(policy.labels.iter().map(|label| &label.selector)),
-            by_verb(policy.limits.iter().map(|limit| &limit.selector)),
+            indexes(policy.rules.iter().map(|it| (it.block, &it.selector)), |rule, target| {
+                sieves.key_of_rule(&policy.rules[rule], target)
+            }),
+            indexes(policy.labels.iter().map(|it| (it.block, &it.selector)), |_, _| None),
+            indexes(policy.limits.iter().map(|it| (it.block, &it.selector)), |_, _| None),
         ];
-        Self { policy, program, tables, triggered, declarations, statements, reachable: Mutex::default() }
+        Self { policy, program, tables, triggered, declarations, statements, sieves, reachable: Mutex::default() }
     }
 
     pub(super) fn near(&self, list: List, act: &Act) -> Vec<usize> {
-        let index = &self.statements[list as usize][act.verb() as usize];
-        let near = |extent: &Extent| match extent {
-            Extent::One(point) => index.at(point),
-            Extent::AnyOf(_) => index.near(None, true),
+        let call = if let Request::Call(tool, arguments) = &act.request {
+            self.sieves.key_of_call(tool, arguments)
+        } else {
+            None
         };
-        let mut places: Vec<usize> = act.readings.iter().chain(&act.disguises).flat_map(near).collect();
+        let (by_task, mut places) = (&self.statements[list as usize][act.verb() as usize], Vec::new());
+        for index in [0].into_iter().chain(act.scope.task.map(|task| task + 1)).filter_map(|task| by_task.get(task)) {
+            for extent in act.readings.iter().chain(&act.disguises) {
+                match (extent, &call) {
+                    (_, Some(key)) => index.before(key, &mut places),
+                    (Extent::One(point), None) => index.at(point, &mut places),
+                    (Extent::AnyOf(_), None) => places.extend(index.near(None, true)),
+                }
+            }
+        }
         places.sort_unstable();
         places.dedup();
         places
@@ -84,11 +98,23 @@ impl Engine {
     }
 }
 
-fn by_verb<'a>(selectors: impl Iterator<Item = &'a Selector>) -> Vec<Index<usize>> {
-    let mut indexes: Vec<Index<usize>> = Verb::ALL.iter().map(|_| Index::default()).collect();
-    for (place, selector) in selectors.enumerate() {
+/// By verb, then by task: first what is in none.
+type Indexes = Vec<Vec<Index<usize>>>;
+
+fn indexes<'a>(
+    statements: impl Iterator<Item = (Block, &'a Selector)>,
+    sift: impl Fn(usize, &Target) -> Option<Vec<u8>>,
+) -> Indexes {
+    let mut indexes: Indexes = Verb::ALL.iter().map(|_| Vec::new()).collect();
+    for (place, (block, selector)) in statements.enumerate() {
+        let task = Scope::from(block).task.map_or(0, |task| task + 1);
         for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
-            selector.targets.iter().for_each(|target| indexes[*verb as usize].insert_whole(target, place));
+            let by_task = &mut indexes[*verb as usize];
+            by_task.resize_with(by_task.len().max(task + 1), Index::default);
+            for target in &selector.targets {
+                let keys = sift(place, target).map_or_else(|| keys(target, *verb != Verb::Http), |key| vec![key]);
+                keys.iter().for_each(|key| by_task[task].add(key, place));
+            }
         }
     }
     indexes

@@ -236,7 +236,8 @@ impl Knowledge for Outlook<'_> {
     }
 
     fn declarations(&self, tool: &str) -> Vec<usize> {
-        let mut places: Vec<usize> = self.session.engine.declarations.before(tool.as_bytes()).collect();
+        let mut places = Vec::new();
+        self.session.engine.declarations.before(tool.as_bytes(), &mut places);
         places.sort_unstable();
         places
     }

@@ -85,7 +85,7 @@ pub(crate) fn steps(tokens: &[Token], separator: Option<char>) -> Steps {
         Token::Star => Step::Run(separator),
         Token::DoubleStar => Step::Run(None),
     };
-    tokens.iter().map(step).map(Steps::of).collect()
+    Steps::listed(tokens.iter().map(step).collect())
 }
 
 /// One part with the separator that leads it, or any number of them for `**`.

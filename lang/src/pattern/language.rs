@@ -1,5 +1,6 @@
 //! Sets of strings, as small nondeterministic automata. Matching and the region search run the same steps.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::ranges::Ranges;
@@ -28,7 +29,14 @@ impl Steps {
         Self(vec![step])
     }
 
+    pub fn listed(steps: Vec<Step>) -> Self {
+        Self(steps)
+    }
+
     pub fn then(mut self, next: Steps) -> Self {
+        if self.0.is_empty() {
+            return next;
+        }
         self.0.extend(next.0);
         self
     }
@@ -74,8 +82,24 @@ impl FromIterator<Steps> for Steps {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub struct Language(Arc<[Step]>);
+
+impl PartialEq for Language {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+/// By its characters alone, which a hasher then takes in one piece.
+impl Hash for Language {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let code = |step: &Step| if let Step::Char(c) = step { u64::from(*c) } else { 0 };
+        state.write_u64(
+            self.0.iter().fold(self.0.len() as u64, |sum, step| sum.wrapping_mul(0x100_0000_01b3) ^ code(step)),
+        );
+    }
+}
 
 /// The steps that an automaton may be at, sorted. One past the last step means that it accepts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -87,16 +111,47 @@ impl Language {
     }
 
     pub fn matches(&self, text: &str) -> bool {
+        self.after(text) == Some(true)
+    }
+
+    /// Whether some match may start with this text.
+    pub fn may_start_with(&self, text: &str) -> bool {
+        self.after(text).is_some()
+    }
+
+    /// Whether the text matches, or `None` if nothing that starts with it does.
+    fn after(&self, text: &str) -> Option<bool> {
         // Most candidates differ within the literal start, which needs no state sets.
         let mut characters = text.chars();
         let mut at = 0;
         while let Some(Step::Char(expected)) = self.0.get(at) {
-            if characters.next() != Some(*expected) {
-                return false;
+            match characters.next() {
+                None => return Some(false),
+                Some(c) if c != *expected => return None,
+                Some(_) => at += 1,
+            }
+        }
+        if self.0.len() - at < u128::BITS as usize {
+            return after_in_bits(&self.0[at..], characters.as_str());
+        }
+        let states = self.advance(self.settle(vec![at]), characters.as_str());
+        (!states.0.is_empty()).then(|| self.accepts(&states))
+    }
+
+    /// A short text that is likely to match. Each wildcard stands for `filler`, and what is optional is left out.
+    pub(crate) fn example(&self, filler: char) -> String {
+        let (mut text, mut at) = (String::new(), 0);
+        while let Some(step) = self.0.get(at) {
+            let first = |class: &Ranges| class.numbers().next().and_then(|number| char::from_u32(number as u32));
+            match step {
+                Step::Char(c) => text.push(*c),
+                Step::Class(class) if !class.contains(filler.into()) => text.extend(first(class)),
+                Step::Class(_) | Step::Run(_) => text.push(filler),
+                Step::Fork(offset) | Step::Jump(offset) => at += offset.max(&1).unsigned_abs() - 1,
             }
             at += 1;
         }
-        self.accepts(&self.advance(self.settle(vec![at]), characters.as_str()))
+        text
     }
 
     /// The text that every match starts with.
@@ -122,7 +177,11 @@ impl Language {
 
     /// The only string that matches, if the pattern is plain text.
     pub fn as_literal(&self) -> Option<String> {
-        self.0.iter().all(|step| matches!(step, Step::Char(_))).then(|| self.literal_prefix())
+        self.is_literal().then(|| self.literal_prefix())
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.0.iter().all(|step| matches!(step, Step::Char(_)))
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -202,4 +261,43 @@ impl Language {
         states.sort_unstable();
         States(states)
     }
+}
+
+/// [`Language::after`] for steps so few that a set of them fits one number, and nothing is allocated.
+fn after_in_bits(steps: &[Step], text: &str) -> Option<bool> {
+    let settle = |mut pending: u128| {
+        let mut states = 0;
+        while pending != 0 {
+            let at = pending.trailing_zeros() as usize;
+            states |= 1 << at;
+            pending |= match steps.get(at) {
+                Some(Step::Fork(offset)) => 2 << at | 1 << at.wrapping_add_signed(*offset),
+                Some(Step::Jump(offset)) => 1 << at.wrapping_add_signed(*offset),
+                Some(Step::Run(_)) => 2 << at,
+                Some(Step::Char(_) | Step::Class(_)) | None => 0,
+            };
+            pending &= !states;
+        }
+        states
+    };
+    let (mut before, mut settled) = (1, settle(1));
+    for c in text.chars() {
+        let (mut states, mut moved) = (settled, 0);
+        while states != 0 {
+            let at = states.trailing_zeros() as usize;
+            states &= states - 1;
+            moved |= match steps.get(at) {
+                Some(Step::Char(expected)) if *expected == c => 2 << at,
+                Some(Step::Class(class)) if class.contains(c.into()) => 2 << at,
+                Some(Step::Run(barred)) if *barred != Some(c) => 1 << at,
+                _ => 0,
+            };
+        }
+        match moved {
+            0 => return None,
+            _ if moved == before => {}
+            _ => (before, settled) = (moved, settle(moved)),
+        }
+    }
+    Some(settled >> steps.len() == 1)
 }

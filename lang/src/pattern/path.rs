@@ -74,7 +74,9 @@ pub struct PathGlob {
 
 impl PathGlob {
     pub fn parse(text: &PatternText, anchors: &Anchors) -> Result<Vec<Self>, String> {
-        glob::expand(text, Some('/'))?.iter().map(|tokens| Self::from_tokens(tokens, anchors)).collect()
+        let globs: Result<Box<[Self]>, _> =
+            glob::expand(text, Some('/'))?.iter().map(|tokens| Self::from_tokens(tokens, anchors)).collect();
+        globs.map(Vec::from)
     }
 
     fn from_tokens(tokens: &[Token], anchors: &Anchors) -> Result<Self, String> {

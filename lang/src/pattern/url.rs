@@ -152,13 +152,25 @@ fn without_dot_segments(path: &str) -> String {
     format!("/{}", kept.join("/"))
 }
 
+/// Most paths have nothing that a server could read in a second way.
+fn is_unambiguous(path: &str) -> bool {
+    let is_plain = |byte: u8| is_unreserved(byte) || byte == b'/';
+    path.starts_with('/') && path.bytes().all(is_plain) && !path.contains("//") && !path.contains("/.")
+}
+
 /// The path as it is matched and forwarded.
 pub fn normal_path(path: &str) -> String {
+    if is_unambiguous(path) {
+        return path.to_owned();
+    }
     without_dot_segments(&normal_escapes(path))
 }
 
 /// Every path that a server might take this one for, the normal form first.
 pub fn readings(path: &str) -> Vec<String> {
+    if is_unambiguous(path) {
+        return vec![path.to_owned()];
+    }
     let rewrites: [fn(&str) -> String; 4] = [
         |path| path.replace("%2F", "/"),
         |path| path.replace("%5C", "/").replace('\\', "/"),
@@ -182,6 +194,9 @@ pub fn readings(path: &str) -> Vec<String> {
 /// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
 /// Grants do not need to cover them, or no grant could name such a path.
 pub fn disguises(path: &str) -> Vec<String> {
+    if is_unambiguous(path) {
+        return Vec::new();
+    }
     let decoded = fewest_escapes(path);
     let bare: Vec<&str> = decoded.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
     let plain = readings(path);

@@ -5,7 +5,9 @@
 //! their inputs are bound.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
+use crate::eval::table::Table;
 use crate::pattern::Language;
 use crate::pattern::path::{Anchors, PathGlob};
 use crate::pattern::{self, PatternText};
@@ -22,6 +24,18 @@ pub struct Condition {
     pub uses: Uses,
 }
 
+impl Condition {
+    /// Without one, it depends on the request alone.
+    pub fn reads_relations(&self) -> bool {
+        fn has_one(literals: &[Literal]) -> bool {
+            literals
+                .iter()
+                .any(|it| matches!(it.kind, LiteralKind::Relation(..)) || it.parts().into_iter().any(has_one))
+        }
+        has_one(&self.literals)
+    }
+}
+
 /// What a condition reads of the request, through its helper rules too.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
@@ -35,6 +49,8 @@ pub struct Uses {
     pub whole_query: bool,
     /// Whether some request or history could make it an error. In doubt, this is true.
     pub can_fail: bool,
+    /// The places of the literals that no call can make an error, once it fits its declarations.
+    pub typed_tests: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -140,6 +156,20 @@ impl Expr {
 }
 
 impl Literal {
+    /// The argument that it tests, if it compares just one with a constant or a pattern.
+    pub(crate) fn tested_argument(&self) -> Option<&str> {
+        let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
+        | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))) = &self.kind
+        else {
+            return None;
+        };
+        if let (Expr::Input(Input::Args), Expr::Constant(Value::Text(name))) = (&**base, &**key) {
+            Some(name)
+        } else {
+            None
+        }
+    }
+
     /// The expressions that stand in the literal itself, not in the literals within it.
     pub(crate) fn expressions(&self) -> Vec<&Expr> {
         match &self.kind {
@@ -211,6 +241,8 @@ pub struct Relation {
     /// The relations, this one included, that are defined through one another. Empty unless it is recursive.
     pub cycle: Vec<usize>,
     pub uses: Uses,
+    /// The facts, once a decision has needed them.
+    pub(crate) table: OnceLock<Arc<Table>>,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! What rules, labels, limits, assertions and waivers point at, and the region of requests that it makes.
 
+use std::sync::LazyLock;
+
 use crate::pattern::host::{Hosts, LOCALHOST};
 use crate::pattern::path::PathGlob;
 use crate::pattern::url::Scheme;
@@ -178,6 +180,7 @@ impl Target {
 impl Endpoint {
     /// Who connects to where, whatever is then sent.
     fn connections(&self) -> Region {
+        static PUBLIC: LazyLock<Region> = LazyLock::new(|| Region::numbers(Field::Address, address::public().clone()));
         let is_exactly = |field, text| Region::texts(field, &Language::literal(text));
         let programs = self.programs.as_ref().map_or(Region::TRUE, |globs| {
             let unknown = if self.reading == Reading::Wide { is_exactly(Field::Program, "") } else { Region::FALSE };
@@ -188,13 +191,11 @@ impl Endpoint {
         let (unnamed, localhost) = (|| is_exactly(Field::Host, ""), || is_exactly(Field::Host, LOCALHOST));
         let loopback = || Region::any([localhost(), unnamed()]).and(&within(&address::loopback()));
         let hosts = match (&self.hosts, self.reading) {
-            (Hosts::Any, Reading::Grant) if self.at.is_none() => {
-                Region::any([unnamed(), within(address::public()), loopback()])
-            }
+            (Hosts::Any, Reading::Grant) if self.at.is_none() => Region::any([unnamed(), PUBLIC.clone(), loopback()]),
             (Hosts::Any, _) => Region::TRUE,
             (Hosts::Localhost, Reading::Grant) => loopback(),
             (Hosts::Localhost, _) => Region::any([localhost(), within(&address::loopback())]),
-            (Hosts::Names(names), Reading::Grant) if self.at.is_none() => named(names).and(&within(address::public())),
+            (Hosts::Names(names), Reading::Grant) if self.at.is_none() => named(names).and(&PUBLIC),
             (Hosts::Names(names), _) => named(names),
             (Hosts::Addresses(addresses), Reading::Grant) => unnamed().and(&within(addresses)),
             (Hosts::Addresses(addresses), _) => within(addresses),

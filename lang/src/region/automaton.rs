@@ -1,9 +1,10 @@
 //! A pattern's automaton, made deterministic only as far as searches walk it.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::pattern::{Language, States, Step};
 use crate::ranges::Ranges;
@@ -39,7 +40,7 @@ impl Automaton {
     /// Its start is state 0.
     pub fn of(language: &Language) -> Rc<RefCell<Self>> {
         let new = || {
-            let mut automaton = Self { language: language.clone(), states: Vec::new(), places: HashMap::new() };
+            let mut automaton = Self { language: language.clone(), states: Vec::new(), places: HashMap::default() };
             automaton.place(language.start());
             Rc::new(RefCell::new(automaton))
         };

@@ -4,12 +4,12 @@
 //! computed until [`Region::find`] asks for a member, and then only as far as the shortest one.
 
 mod automaton;
+mod guess;
 mod refinement;
 mod search;
 mod shape;
 mod text_search;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -76,29 +76,40 @@ pub type Region = Logic<Atom>;
 /// One request, field by field. A field that is absent is empty or zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Point {
-    texts: BTreeMap<Field, String>,
-    numbers: BTreeMap<Field, u128>,
+    texts: Vec<(Field, String)>,
+    numbers: Vec<(Field, u128)>,
+}
+
+fn set<T>(values: &mut Vec<(Field, T)>, field: Field, value: T) {
+    match values.binary_search_by_key(&field, |(field, _)| *field) {
+        Ok(place) => values[place].1 = value,
+        Err(place) => values.insert(place, (field, value)),
+    }
+}
+
+fn get<T>(values: &[(Field, T)], field: Field) -> Option<&T> {
+    values.binary_search_by_key(&field, |(field, _)| *field).ok().map(|place| &values[place].1)
 }
 
 impl Point {
     #[must_use]
     pub fn with_text(mut self, field: Field, text: &str) -> Self {
-        self.texts.insert(field, text.to_owned());
+        set(&mut self.texts, field, text.to_owned());
         self
     }
 
     #[must_use]
     pub fn with_number(mut self, field: Field, number: impl Into<u128>) -> Self {
-        self.numbers.insert(field, number.into());
+        set(&mut self.numbers, field, number.into());
         self
     }
 
     pub fn text(&self, field: Field) -> Option<&str> {
-        self.texts.get(&field).map(String::as_str)
+        get(&self.texts, field).map(String::as_str)
     }
 
     pub fn number(&self, field: Field) -> Option<u128> {
-        self.numbers.get(&field).copied()
+        get(&self.numbers, field).copied()
     }
 
     /// Whether the atom holds, if the point has its field.
@@ -165,5 +176,15 @@ impl Region {
 
     pub(crate) fn find_within(&self, steps: u64) -> Result<Option<Point>, OverBudget> {
         search::find(self, steps)
+    }
+
+    /// Quicker than [`Self::find`], where any member will do.
+    pub fn has_member(&self) -> Result<bool, OverBudget> {
+        Ok(self.guess().is_some() || self.find()?.is_some())
+    }
+
+    /// A member that is easily found, if there is such a one.
+    pub(crate) fn guess(&self) -> Option<Point> {
+        search::guess(self)
     }
 }

@@ -2,7 +2,7 @@
 //! pattern out, and a walk of dozens at once meets too many states. So a search starts with the few that must match, and
 //! takes in another only when what it found falls foul of that one.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Field;
 use super::search::{Formula, Found, Search};
@@ -24,7 +24,7 @@ impl Search<'_> {
         loop {
             self.spend(size)?;
             let Some(point) = self.solve(&Formula::all(kept.clone()))? else { return Ok(None) };
-            let mut known = HashMap::new();
+            let mut known = HashMap::default();
             let mut decides = |atom: &usize| *known.entry(*atom).or_insert_with(|| point.decides(&self.atoms[*atom]));
             let verdicts = pending.iter().map(|part| part.assume(&mut decides).constant()).enumerate();
             let unmet = verdicts.filter(|(_, verdict)| *verdict != Some(true));
@@ -68,7 +68,7 @@ fn flattened(formula: &Formula) -> Vec<Formula> {
 fn conjuncts(formula: &Formula) -> Vec<Formula> {
     let mut parts = flattened(formula);
     loop {
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         for part in &parts {
             let (subject, truth) = if let Logic::Not(inner) = part { (&**inner, false) } else { (part, true) };
             if known.insert(subject, truth) == Some(!truth) {

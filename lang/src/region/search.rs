@@ -2,8 +2,9 @@
 //! and a formula that has failed once is never tried again.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::automaton::Automaton;
 use super::{Atom, Field, OverBudget, Point, Region, Set};
@@ -22,15 +23,23 @@ pub(super) struct Search<'a> {
     pub automata: Vec<Option<Rc<RefCell<Automaton>>>>,
     failed: HashSet<Formula>,
     steps_left: u64,
+    is_guessing: bool,
 }
 
 /// A union of more parts than this makes every step of a search slow.
 const WIDE: usize = 64;
+/// For each atom.
+const STEPS_OF_A_GUESS: u64 = 32;
 
 pub(super) fn find(region: &Region, steps: u64) -> Found {
     // Often a region is empty for a reason that has nothing to do with its thousands of alternatives.
+    let region = &super::guess::without_strangers(region);
     let loose = loosened(region);
-    if loose != *region && search(&loose, steps) == Ok(None) { Ok(None) } else { search(region, steps) }
+    if loose != *region && search(&loose, Some(steps)) == Ok(None) { Ok(None) } else { search(region, Some(steps)) }
+}
+
+pub(super) fn guess(region: &Region) -> Option<Point> {
+    search(region, None).ok().flatten()
 }
 
 /// A superset of the region, in which wide unions hold everywhere. What stands under a negation is left as it is.
@@ -43,17 +52,28 @@ fn loosened(region: &Region) -> Region {
     }
 }
 
-fn search(region: &Region, steps: u64) -> Found {
+/// Without a budget, it only guesses.
+fn search(region: &Region, steps: Option<u64>) -> Found {
+    if let Some(holds) = region.constant() {
+        return Ok(holds.then(Point::default));
+    }
     let mut atoms = Vec::new();
-    let mut places = HashMap::new();
+    let mut places = HashMap::default();
     let formula = region.substitute(&mut |atom| {
         Formula::Atom(*places.entry(atom.clone()).or_insert_with(|| {
             atoms.push(atom.clone());
             atoms.len() - 1
         }))
     });
-    Search { atoms: &atoms, automata: vec![None; atoms.len()], failed: HashSet::new(), steps_left: steps }
-        .refine(&formula)
+    let (steps_left, is_guessing) = (steps.unwrap_or(STEPS_OF_A_GUESS * atoms.len() as u64), steps.is_none());
+    let mut search = Search {
+        atoms: &atoms,
+        automata: vec![None; atoms.len()],
+        failed: HashSet::default(),
+        steps_left,
+        is_guessing,
+    };
+    if is_guessing { search.solve(&formula) } else { search.refine(&formula) }
 }
 
 impl Search<'_> {
@@ -66,7 +86,7 @@ impl Search<'_> {
         let Some(field) = formula.atoms().into_iter().map(|atom| self.atoms[*atom].field).min() else {
             return Ok((*formula == Formula::TRUE).then(Point::default));
         };
-        if self.failed.contains(formula) {
+        if !self.failed.is_empty() && self.failed.contains(formula) {
             return Ok(None);
         }
         let found = match field.domain() {
@@ -78,7 +98,7 @@ impl Search<'_> {
                 self.settle_number(formula, field, &Ranges::between(0, linux::CAPABILITIES.len() as u128 - 1), 0)
             }
             Field::Case | Field::Extra(..) => self.settle_number(formula, field, &Ranges::all(), 0),
-            Field::Argument(_) => self.settle_bits(formula, field, 0, u64::BITS, &mut HashSet::new()),
+            Field::Argument(_) => self.settle_bits(formula, field, 0, u64::BITS, &mut HashSet::default()),
             Field::Path
             | Field::Program
             | Field::Host
@@ -86,7 +106,13 @@ impl Search<'_> {
             | Field::UrlPath
             | Field::Name
             | Field::Text
-            | Field::Command => self.settle_text(formula, field),
+            | Field::Command => {
+                if self.is_guessing {
+                    self.guess_text(formula, field)
+                } else {
+                    self.settle_text(formula, field)
+                }
+            }
         }?;
         if found.is_none() {
             self.failed.insert(formula.clone());

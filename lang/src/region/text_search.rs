@@ -4,9 +4,11 @@
 //! keeps twenty `**/x` patterns from multiplying each other's states.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::automaton::Automaton;
 use super::search::{Formula, Found, Search};
@@ -43,8 +45,8 @@ impl Search<'_> {
         let first = self.place(&mut walk, formula.clone(), field);
         let states = vec![0; walk.formulas[first].1.len()];
         let start = Rc::new(self.position(&mut walk, field, Position { formula: first, states, shape: Shape::Empty }));
-        let mut seen = HashSet::from([start.clone()]);
-        let mut settled = HashSet::new();
+        let mut seen = HashSet::from_iter([start.clone()]);
+        let mut settled = HashSet::default();
         // Each string is stored as its last character and the place of the string before it.
         let mut trail: Vec<(Option<usize>, char)> = Vec::new();
         let mut queue = VecDeque::from([(start, None)]);
@@ -142,7 +144,7 @@ fn distinguished_characters(mut named: Vec<char>, mut classes: Vec<Arc<Ranges>>,
     let others = match READABLE.chars().find(is_free).filter(|_| classes.is_empty()) {
         Some(any) => vec![any],
         None => {
-            let mut seen = HashSet::new();
+            let mut seen = HashSet::default();
             classes.retain(|class| seen.insert(class.clone()));
             best_of_each_group(&classes, alphabet, is_free)
         }
@@ -154,7 +156,7 @@ fn distinguished_characters(mut named: Vec<char>, mut classes: Vec<Arc<Ranges>>,
 
 fn best_of_each_group(classes: &[Arc<Ranges>], alphabet: &Ranges, is_free: impl Fn(&char) -> bool + Copy) -> Vec<char> {
     let boundaries = classes.iter().flat_map(|class| class.boundaries()).chain(alphabet.boundaries());
-    let mut best_of_group: HashMap<Vec<bool>, char> = HashMap::new();
+    let mut best_of_group: HashMap<Vec<bool>, char> = HashMap::default();
     for (first, last) in
         ranges::cut(0, char::MAX.into(), boundaries).into_iter().filter(|(first, _)| alphabet.contains(*first))
     {

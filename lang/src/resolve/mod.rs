@@ -178,5 +178,9 @@ impl Resolver<'_> {
 
 /// Like collecting into an `Option`, but goes on after a `None`, so that each item reports its own mistake.
 fn every<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
-    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+    let (items, mut is_whole) = (items.into_iter(), true);
+    // Most lists have one item, and a policy keeps hundreds of thousands.
+    let mut kept = Vec::with_capacity(items.size_hint().0);
+    items.for_each(|item| item.map_or_else(|| is_whole = false, |item| kept.push(item)));
+    is_whole.then_some(kept)
 }

@@ -109,7 +109,9 @@ impl Resolver<'_> {
         }
         let resolve_one =
             |item: &Item| every(self.expand(std::slice::from_ref(item))?.iter().map(|item| resolve(self, item)));
-        Some(every(items.iter().map(resolve_one))?.into_iter().flatten().collect())
+        let mut all: Vec<T> = every(items.iter().map(resolve_one))?.into_iter().flatten().collect();
+        all.shrink_to_fit();
+        Some(all)
     }
 
     fn check_unambiguous(&mut self, item: &Item, verb: Verb) -> Option<()> {

@@ -5,10 +5,13 @@ use std::collections::{HashMap, HashSet};
 use super::{Resolver, every};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::pattern::{self, Language};
-use crate::policy::{Does, Input, Parameter, Selector, Target, Things, Tool, Uses, Verb};
+use crate::policy::{
+    ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Selector, Target, Things, Tool, Uses, Verb,
+};
 use crate::region::{Field, Point, Region};
 use crate::source::Span;
 use crate::syntax::ast;
+use crate::value::Value;
 
 /// The places of the declarations, so that a rule on one tool is not held against them all.
 #[derive(Default)]
@@ -21,7 +24,14 @@ pub struct Index {
 fn overlap(region: &Region, names: &Language) -> bool {
     match names.as_literal() {
         Some(name) => region.contains(&Point::default().with_text(Field::Name, &name)),
-        None => region.and(&Region::texts(Field::Name, names)).find() != Ok(None),
+        None => region.and(&Region::texts(Field::Name, names)).has_member() != Ok(false),
+    }
+}
+
+fn meets(target: &Target, names: &Language) -> bool {
+    match &target.things {
+        Things::Texts(Field::Name, own) if let Some(name) = own.as_literal() => names.matches(&name),
+        _ => overlap(&target.region(), names),
     }
 }
 
@@ -122,7 +132,11 @@ impl Resolver<'_> {
         };
         places.sort_unstable();
         places.dedup();
-        places.retain(|place| overlap(selector.region(Verb::Call), &self.tools[*place].names));
+        let is_matched = |names: &Language| selector.targets.iter().any(|target| meets(target, names));
+        places.retain(|place| {
+            let names = &self.tools[*place].names;
+            if selector.except.is_empty() { is_matched(names) } else { overlap(selector.region(Verb::Call), names) }
+        });
         places
     }
 
@@ -145,8 +159,7 @@ impl Resolver<'_> {
     pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[usize]) -> Option<()> {
         let Some(read_at) = uses.inputs.get(&Input::Args) else { return Some(()) };
         let check = |target: &Target| {
-            let region = target.region();
-            if tools.iter().any(|tool| overlap(&region, &self.tools[*tool].names)) {
+            if tools.iter().any(|tool| meets(target, &self.tools[*tool].names)) {
                 return Some(());
             }
             let name = &target.written;
@@ -164,6 +177,33 @@ impl Resolver<'_> {
         };
         every(selector.targets.iter().map(check))?;
         self.check_fields(uses, tools)
+    }
+
+    /// See [`Uses::typed_tests`]. A pattern of names may also match a tool that has no declaration.
+    pub(super) fn typed_tests(&self, literals: &[Literal], selector: &Selector, tools: &[usize]) -> Vec<usize> {
+        let is_one_name = |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.is_literal());
+        if tools.is_empty() || !selector.targets.iter().all(is_one_name) {
+            return Vec::new();
+        }
+        let suits = |literal: &Literal, parameter: &Parameter| match (&literal.kind, &parameter.argument_type) {
+            _ if parameter.is_optional => false,
+            (LiteralKind::Text(..), ArgumentType::String | ArgumentType::Choice(_)) => true,
+            (
+                LiteralKind::Compare(_, how, Expr::Constant(Value::Text(_))),
+                ArgumentType::String | ArgumentType::Choice(_),
+            ) => how.is_equality(),
+            (
+                LiteralKind::Compare(_, _, Expr::Constant(Value::Number(_))),
+                ArgumentType::Int | ArgumentType::Number,
+            ) => true,
+            _ => false,
+        };
+        let is_typed = |literal: &Literal| {
+            literal.tested_argument().is_some_and(|name| {
+                tools.iter().all(|tool| self.tools[*tool].parameter(name).is_some_and(|it| suits(literal, it)))
+            })
+        };
+        (0..literals.len()).filter(|place| is_typed(&literals[*place])).collect()
     }
 
     /// Each argument that is read must be declared by every tool, or by one of them if `has` tests it.

@@ -38,7 +38,7 @@ fn condition(node: &Node, depth: usize) -> Lowered<Literal> {
             odd.error("mixing commas and `or` needs parentheses").help("write `a, (b or c)` or `(a, b) or c`"),
         ));
     }
-    let mut literals = literals.iter().map(|node| literal(node, depth)).collect::<Lowered<Vec<_>>>()?;
+    let mut literals = Vec::from(literals.iter().map(|node| literal(node, depth)).collect::<Lowered<Box<[_]>>>()?);
     Ok(match separators.first().map(Node::rule) {
         None => literals.remove(0),
         Some(Rule::comma) => node.spanned(LiteralKind::All(literals)),

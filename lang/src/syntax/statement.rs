@@ -77,11 +77,11 @@ pub fn block_name(header: &Node) -> Lowered<Text> {
 }
 
 fn items<'t>(nodes: impl IntoIterator<Item = Node<'t>>) -> Lowered<Vec<Item>> {
-    nodes.into_iter().map(|node| node.item()).collect()
+    nodes.into_iter().map(|node| node.item()).collect::<Lowered<Box<[_]>>>().map(Vec::from)
 }
 
 fn words(parts: &mut Cursor) -> Lowered<Vec<Text>> {
-    parts.separated(Rule::comma).iter().map(Node::text).collect()
+    parts.separated(Rule::comma).iter().map(Node::text).collect::<Lowered<Box<[_]>>>().map(Vec::from)
 }
 
 fn with(word: &Node, parts: &mut Cursor) -> Lowered<Spanned<With>> {

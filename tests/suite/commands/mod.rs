@@ -6,5 +6,6 @@ mod examples;
 mod explain;
 mod import;
 mod input;
+mod limits;
 mod monitor;
 mod shell;

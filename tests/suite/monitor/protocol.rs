@@ -159,3 +159,39 @@ fn taint_is_not_lost_with_a_faulty_event_or_a_waiting_one() {
         [by("a", &[], "1", "get"), by("a", &[], "2", "wait"), by("b", &[], "3", "send"), by("b", &["2"], "4", "send")];
     assert_eq!(decisions(&answers(policy, &lines(&events))), "allow ask allow deny");
 }
+
+/// Past a few rules on one tool, the monitor looks them up by an argument, and `explain` still tries them all.
+#[test]
+fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
+    let rules = |number: usize| {
+        format!(
+            "allow call fetch if args.host like \"*.s{number}.example\", args.size <= {number}\n\
+            deny call fetch if args.host == \"x.s{number}.example\"\n\
+            task t{number} {{ allow call fetch if args.host like \"t{number}.*\" }}\n"
+        )
+    };
+    let head = "tool fetch(host: string, size: int, note?: string)\nask call fetch if args.host like \"*1.example\"\n\
+        deny call fetch if has args.note, args.note == \"no\"\n";
+    let scratch = Scratch::with_policy(&(head.to_owned() + &(0..20).map(rules).collect::<String>()));
+    let hosts = ["a.s3.example", "x.s3.example", "xx.s3.example", "a.s11.example", "s3.example", "t3.a", "t4.a", ""];
+    let sized = hosts.iter().flat_map(|host| [1, 50].map(|size| json!({"host": host, "size": size})));
+    let calls: Vec<_> =
+        sized.chain([json!({"host": 1, "size": 1}), json!({"host": hosts[0], "size": 1, "note": "no"})]).collect();
+    let requests: Vec<String> = calls.iter().map(|arguments| format!("call fetch {arguments}")).collect();
+    let event = |(id, arguments)| {
+        format!("{}\n", json!({"type": "call", "id": format!("{id}"), "tool": "fetch", "args": arguments}))
+    };
+    let events: String = calls.iter().enumerate().map(event).collect();
+    let mut monitor = scratch.command(crate::support::POLC);
+    let answers = crate::support::run_with_input(monitor.args(["monitor", "--task", "t3"]), &events).success().stdout;
+    let answers: Vec<_> = crate::talk::json_lines(&answers).iter().map(|answer| answer["decision"].clone()).collect();
+    assert_eq!(json!(answers), json!(scratch.decisions(&["policy.pol", "--task", "t3"], &requests)));
+    assert!(["allow", "ask", "deny"].iter().all(|decision| answers.contains(&json!(decision))));
+
+    // The checks look them up in the same way.
+    let extra = "allow call fetch if args.host == \"x.s5.example\"\nallow call fetch if args.host like \"a*.s7.example\", args.size <= 2";
+    scratch.write("more.pol", scratch.read("policy.pol") + extra);
+    scratch.polc(&["check", "more.pol"]).expect_code(1).says("dead-allow").says("redundant");
+    scratch.write("less.pol", scratch.read("policy.pol").replace("== \"x.s3.", "== \"y.s3."));
+    scratch.polc(&["diff", "policy.pol", "less.pol"]).expect_code(1).says("x.s3.example").says("y.s3.example");
+}

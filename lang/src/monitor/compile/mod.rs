@@ -92,6 +92,10 @@ pub fn compile(policy: &Policy) -> Program {
 
 /// For each of the policy's rules and then each of its labels, why its cost grows with history, if it does.
 pub fn unbounded_statements(policy: &Policy) -> Vec<Option<Unbounded>> {
+    let conditions = policy.rules.iter().map(|it| &it.condition).chain(policy.labels.iter().map(|it| &it.condition));
+    if !conditions.flatten().any(Condition::reads_relations) {
+        return vec![None; policy.rules.len() + policy.labels.len()];
+    }
     let Program { rules, labels, .. } = compile(policy);
     rules.into_iter().chain(labels).map(|guard| guard?.unbounded).collect()
 }

@@ -82,10 +82,11 @@ impl<'a> Resolver<'a> {
             Vec::new()
         };
         lowering.enter(names::in_literal(guard))?;
-        let literals = lowering.conjunction(guard)?;
+        let mut literals = lowering.conjunction(guard)?;
+        literals.shrink_to_fit();
         let bound = lowering.check_bound(&literals, &[]);
         let because = bound.and_then(|bound| lowering.because(because, &bound));
-        let condition = Condition { literals, variable_count: lowering.variables.len(), uses: lowering.uses };
+        let mut condition = Condition { literals, variable_count: lowering.variables.len(), uses: lowering.uses };
 
         let selector = selector?;
         self.check_inputs(&condition.uses, selector.verbs[0])?;
@@ -93,6 +94,7 @@ impl<'a> Resolver<'a> {
             if condition.uses.inputs.contains_key(&Input::Args) { self.tools_matching(selector) } else { Vec::new() };
         self.check_declared(&condition.uses, selector, &tools)?;
         types::check(self, &condition, &tools)?;
+        condition.uses.typed_tests = self.typed_tests(&condition.literals, selector, &tools);
         Some((Some(condition), because?))
     }
 
