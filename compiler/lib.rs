@@ -9,6 +9,8 @@ mod confining;
 mod diff;
 mod disk;
 mod formats;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod gating;
 mod graph;
 mod keeping;
@@ -26,7 +28,7 @@ use std::process::ExitCode;
 /// The `polc` program, with this process's arguments.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if commands::is("run") {
+    if !commands::is("diff") {
         polc_runtime::sandbox::use_one_heap();
     }
     match polc_runtime::system::spawn(commands::dispatch).map(std::thread::JoinHandle::join) {

@@ -1,19 +1,14 @@
 //! The start-up of `polc run` beside bubblewrap's, and the gate beside tinyproxy.
 //!
-//! The two sides of each ratio take turns within one run. This program is also the `polc` that it starts, and the server
-//! behind the proxies.
-
-#![allow(clippy::unwrap_used)]
-
-mod timing;
+//! This program is the server behind the proxies.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use timing::{in_turns, polc, timed};
+use crate::timing::{self, in_turns, polc, timed};
 
 const DOWNLOAD_MEGABYTES: usize = 500;
 const CONNECTIONS: usize = 1_000;
@@ -28,6 +23,45 @@ fn start_up(directory: &Path) {
     commands[1].args("--unshare-all --ro-bind / / --proc /proc --dev /dev /bin/true".split(' '));
     let [own, peer] = in_turns(300, |side| timed(&mut commands[side]));
     println!("start-up     {:.1} ms, bwrap {:.1} ms: ratio {:.2}", own * 1e3, peer * 1e3, own / peer);
+}
+
+/// Each tool is told to hide every `.env` in the tree, and looks for them at each start.
+fn start_up_in_a_large_tree(directory: &Path) {
+    let workspace = directory.join("large");
+    for number in 0..100_000 {
+        let place = workspace.join(format!("a{}/b{}/c{}", number / 10_000, number / 500 % 20, number / 20 % 25));
+        std::fs::create_dir_all(&place).unwrap();
+        std::fs::write(
+            place.join(if number % 10_000 == 0 { ".env".to_owned() } else { format!("f{number}.rs") }),
+            "text",
+        )
+        .unwrap();
+    }
+    let srt = r#"{"network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": ["**/.env", "**/.env.*"], "allowWrite": ["."], "denyWrite": []}}"#;
+    let codex = r#"default_permissions = "p"
+        permissions.p.filesystem = { ":root" = "read", ":workspace_roots" = { "." = "write", "**/.env" = "deny", "**/.env.*" = "deny" } }"#;
+    // Codex refuses to set itself up beneath the directory for temporary files.
+    let settings = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let policy = "import \"std/base\"\nimport \"std/protect\"\nallow read, write \".\"\n";
+    for (name, text) in [("policy.pol", policy), ("srt.json", srt), ("config.toml", codex)] {
+        std::fs::write(settings.path().join(name), text).unwrap();
+    }
+    let mut commands = [polc(directory), Command::new("srt"), Command::new("codex")];
+    commands[0].arg("run").arg(settings.path().join("policy.pol")).arg("--");
+    commands[1].arg("--settings").arg(settings.path().join("srt.json")).arg("--");
+    commands[2].args(["sandbox", "--"]).env("CODEX_HOME", settings.path());
+    for command in &mut commands {
+        command
+            .args(["sh", "-c", "grep -q text a0/b0/c0/f1.rs && ! grep -qs text a9/b0/c0/.env"])
+            .current_dir(&workspace);
+    }
+    let [own, srt, codex] = in_turns(9, |side| timed(&mut commands[side])).map(|seconds| seconds * 1e3);
+    println!(
+        "large tree   {own:.0} ms, srt {srt:.0} ms: ratio {:.2}; Codex {codex:.0} ms: ratio {:.2}",
+        own / srt,
+        own / codex
+    );
 }
 
 /// Answers a number with as many megabytes, and zero with one byte.
@@ -89,10 +123,8 @@ impl Proxy {
         start.elapsed()
     }
 
-    fn peak_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1_024.0 / 1e6
+    fn megabytes(&self, key: &str) -> f64 {
+        timing::megabytes(&self.process.id().to_string(), key)
     }
 }
 
@@ -116,6 +148,7 @@ fn proxies(directory: &Path) {
         command
     });
     let sides = [&gate, &tinyproxy];
+    println!("idle gate    {:.0} MB", gate.megabytes("VmRSS"));
 
     let download = |side: usize| {
         let start = Instant::now();
@@ -128,7 +161,7 @@ fn proxies(directory: &Path) {
     println!("connections  {own:.0} a second, tinyproxy {peer:.0}: ratio {:.2}", own / peer);
 
     let open: Vec<TcpStream> = (0..CONNECTIONS).map(|_| gate.fetch(0)).collect();
-    println!("memory       {:.0} MB at most, with {} tunnels open", gate.peak_megabytes(), open.len());
+    println!("memory       {:.0} MB at most, with {} tunnels open", gate.megabytes("VmHWM"), open.len());
     drop(open);
 
     let stall = |_| {
@@ -148,13 +181,9 @@ fn proxies(directory: &Path) {
     );
 }
 
-fn main() -> ExitCode {
-    if std::env::args().nth(1).is_some_and(|command| command == "run" || command == "gate") {
-        return polc::main();
-    }
+pub fn run(directory: &Path) {
     polc_runtime::system::open_more_files();
-    let directory = tempfile::tempdir().unwrap();
-    start_up(directory.path());
-    proxies(directory.path());
-    ExitCode::SUCCESS
+    start_up(directory);
+    start_up_in_a_large_tree(directory);
+    proxies(directory);
 }

@@ -1,20 +1,15 @@
 //! How the cost of a decision, the memory of a session and the cost of a hook call change as a session grows.
 //!
-//! The two sides of each ratio take turns within one run. This program is also the `polc` whose hook it starts, and it
-//! measures memory in a fresh copy of itself.
-
-#![allow(clippy::unwrap_used)]
-
-mod timing;
+//! Memory is measured in a fresh copy of this program.
 
 use std::io::Write;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use polc::monitor::{Decision, Monitor, Options};
 use serde_json::{Value, json};
 
-use timing::median;
+use crate::timing::{self, median};
 
 const HEAD: &str = "tool act(id: string, amount: number)  allow call look, act  label untrusted call look\n";
 const RULES: [(&str, &str); 3] = [
@@ -85,12 +80,10 @@ fn decisions(name: &str, rule: &str) {
 }
 
 fn resident_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    (timing::megabytes("self", "VmRSS") * 1e6) as usize
 }
 
-fn memory(text_bytes: usize) {
+pub fn memory(text_bytes: usize) {
     const EVENTS: usize = 200_000;
     let (monitor, text) = (open(RULES[0].1, &Options::default()), "a".repeat(text_bytes));
     fill(&monitor, "warm", 100, &text);
@@ -100,6 +93,14 @@ fn memory(text_bytes: usize) {
         "memory  {} bytes an event under the taint rule, with texts of {text_bytes} bytes",
         (resident_bytes() - before) / EVENTS
     );
+}
+
+pub fn sessions() {
+    const SESSIONS: usize = 2_000;
+    let monitor = open(RULES[1].1, &Options::default());
+    let before = resident_bytes();
+    (0..SESSIONS).for_each(|number| fill(&monitor, &format!("s{number}"), 100, "text"));
+    println!("session {} kB for 100 events under the lookup rule", (resident_bytes() - before) / SESSIONS / 1_000);
 }
 
 fn hook() {
@@ -131,19 +132,10 @@ fn hook() {
     );
 }
 
-fn main() -> ExitCode {
-    match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        [command, ..] if command == "hook" => return polc::main(),
-        [command, bytes] if command == "memory" => memory(bytes.parse().unwrap()),
-        _ => {
-            RULES.iter().for_each(|(name, rule)| decisions(name, rule));
-            for bytes in ["10", "4000"] {
-                assert!(
-                    Command::new(std::env::current_exe().unwrap()).args(["memory", bytes]).status().unwrap().success()
-                );
-            }
-            hook();
-        }
+pub fn run(_: &std::path::Path) {
+    RULES.iter().for_each(|(name, rule)| decisions(name, rule));
+    for part in ["memory 10", "memory 4000", "sessions"] {
+        assert!(Command::new(std::env::current_exe().unwrap()).args(part.split(' ')).status().unwrap().success());
     }
-    ExitCode::SUCCESS
+    hook();
 }

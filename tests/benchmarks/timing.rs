@@ -1,7 +1,5 @@
 //! What the benchmarks share.
 
-#![allow(dead_code, reason = "each benchmark is a program of its own, and uses a part")]
-
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -32,4 +30,11 @@ pub fn timed(command: &mut Command) -> Duration {
     let start = Instant::now();
     assert!(command.stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
     start.elapsed()
+}
+
+/// A line of a process's status in /proc, such as `VmRSS`.
+pub fn megabytes(process: &str, key: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1_024.0 / 1e6
 }

@@ -49,7 +49,10 @@ fn each_policy_is_refused_for_a_limit() {
         let scratch = Scratch::new();
         scratch.write(name, &text);
         let outcome = capped(&scratch, &["check", name], "");
-        if outcome.code != Some(1) || !["limit", "max recursion depth"].iter().any(|it| outcome.stdout.contains(it)) || outcome.stdout.len() > 200_000 {
+        if outcome.code != Some(1)
+            || !["limit", "max recursion depth"].iter().any(|it| outcome.stdout.contains(it))
+            || outcome.stdout.len() > 200_000
+        {
             wrong.push(format!("{text:.60}: {:?} {:.400} {:.400}", outcome.code, outcome.stdout, outcome.stderr));
         }
     }

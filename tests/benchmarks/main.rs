@@ -1,0 +1,48 @@
+//! Measures polc beside its peers. The sides of each ratio take turns within one run.
+//!
+//! Name some of [`PARTS`] to run only those. This program is also the `polc` that they start.
+
+#![allow(clippy::unwrap_used)]
+
+mod compiler;
+mod decisions;
+mod launcher;
+mod monitor;
+mod peer;
+mod shapes;
+mod timing;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+type Part = (&'static str, fn(&Path));
+
+const PARTS: [Part; 4] = [
+    ("compiler", compiler::run),
+    ("decisions", decisions::run),
+    ("launcher", launcher::run),
+    ("monitor", monitor::run),
+];
+/// Names a file for the most memory that a command took.
+const PEAK: &str = "POLC_BENCHMARK_PEAK";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["check" | "diff" | "build" | "run" | "gate" | "hook", ..] => {
+            let code = polc::main();
+            std::env::var_os(PEAK)
+                .inspect(|file| std::fs::write(file, timing::megabytes("self", "VmHWM").to_string()).unwrap());
+            return code;
+        }
+        ["memory", bytes] => monitor::memory(bytes.parse().unwrap()),
+        ["sessions"] => monitor::sessions(),
+        ref chosen => {
+            for (name, run) in PARTS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name)) {
+                println!("\n## {name}\n");
+                run(tempfile::tempdir().unwrap().path());
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}
