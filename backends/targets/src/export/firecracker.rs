@@ -61,7 +61,8 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
     let mut in_scope = job.policy.rules.iter().filter(|rule| job.scope.includes(rule.block));
     let workspace = polc_lang::region::Region::tree(&job.policy.anchors.workspace);
     let is_written = in_scope.any(|rule| {
-        rule.effect == Effect::Allow && rule.selector.region(Verb::Write).and(&workspace).find() != Ok(None)
+        // A search that gives up leaves the drive read-only.
+        rule.effect == Effect::Allow && matches!(rule.selector.region(Verb::Write).and(&workspace).find(), Ok(Some(_)))
     });
     let drive = |name: &str, is_root, is_writable: bool| json!({"drive_id": name, "path_on_host": format!("{name}.ext4"), "is_root_device": is_root, "is_read_only": !is_writable});
     let limit = |resource, unit| design.limits.get(&resource).map(|most| most / unit);
