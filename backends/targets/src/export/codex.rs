@@ -7,7 +7,7 @@ use polc_lang::policy::{Isolation, TargetName, Verb};
 use polc_lang::text;
 use serde_json::json;
 
-use super::design::{Design, Place, rights_at, texts};
+use super::design::{Design, Place, rights_above, rights_at, texts};
 use super::hook::{self, Installation};
 use super::hosts::{self, Dialect};
 use super::places::{self, Outcome};
@@ -65,7 +65,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let layout = Layout::guarded(job, &guarded)?;
     let baseline = places::listed(MINIMAL.map(|path| (path, Rights::READABLE)));
     design.places = places::weigh(&layout, &baseline, |choice| match choice.path {
-        _ if !choice.is_plain() || kernel::owns(choice.path) => choice.outer,
+        _ if !places::is_plain(choice.path) || kernel::owns(choice.path) => choice.outer,
         path if MINIMAL.contains(&path) => choice.wanted | Rights::READABLE,
         // Codex looks for .git inside whatever is writable, and does not start if that is a file.
         _ if !choice.may_be_directory() && choice.wanted != choice.outer => choice.wanted & Rights::READABLE,
@@ -94,7 +94,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     INSTALLATION.account(job, &layout, &design, out)?;
     // `:minimal` says these, and some of them are links or missing.
     let all = design.places.clone();
-    let is_in_writable = |name: &str| path::parent(name).is_some_and(|parent| rights_at(&all, parent).has(Verb::Write));
+    let is_in_writable = |name: &str| rights_above(&all, name).has(Verb::Write);
     design.places.retain(|name, place| !MINIMAL.contains(&&**name) || place.is_writable() || is_in_writable(name));
     // Where /lib is a link into /usr, Codex mounts it as a second copy, which no entry for /usr reaches.
     for (name, place) in all.iter().filter(|(name, place)| name.starts_with("/usr/") && !place.is_writable()) {

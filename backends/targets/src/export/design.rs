@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use polc_lang::pattern::path;
 use polc_lang::policy::{Resource, Verb};
 use serde_json::Value;
 
@@ -58,6 +59,11 @@ impl Place {
 
 pub fn rights_at(places: &Places, path: &str) -> Rights {
     nearest(places, path).map_or(Rights::NONE, |place| place.rights())
+}
+
+/// What a path would have without a place of its own.
+pub fn rights_above(places: &Places, name: &str) -> Rights {
+    path::parent(name).map_or(Rights::NONE, |parent| rights_at(places, parent))
 }
 
 /// A list, or nothing if the value is something else.

@@ -64,7 +64,8 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     design.limits = container::limits(job, &[Resource::Memory, Resource::Cpus, Resource::Processes, Resource::Files]);
     design.limits.entry(Resource::Processes).and_modify(|most| *most = MOST_PROCESSES.min(*most));
     design.variables = process::variables(job, true, &mut out.ledger);
-    design.variables.retain(|name| !own_variables(job).contains_key(name));
+    let own = own_variables(job);
+    design.variables.retain(|name| !own.contains_key(name));
     gate::account_apart(job, &mut out.ledger);
     process::shut(job, &[Verb::Udp], "the gate carries no UDP", &mut out.ledger);
     process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);
@@ -72,7 +73,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
 }
 
 fn own_variables(job: &Job) -> BTreeMap<String, String> {
-    if gate::is_needed(job) { gate::client_variables(job, "gate") } else { BTreeMap::new() }
+    gate::client_variables(job, "gate")
 }
 
 /// Linux keeps 15 characters of an interface's name.

@@ -39,8 +39,11 @@ pub(crate) fn is_needed(job: &Job) -> bool {
     in_scope.any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
 }
 
-/// The variables of a container whose gate is at this host.
+/// The variables of a container whose gate, if it needs one, is at this host.
 pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
+    if !is_needed(job) {
+        return BTreeMap::new();
+    }
     let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
     let proxies = proxies.map(|name| (name, format!("http://{host}:{PORT}")));
     let trust = TRUST.map(|name| (name.to_owned(), format!("{TRUST_DIRECTORY}/{AUTHORITIES}")));

@@ -150,7 +150,7 @@ fn pod(job: &Job, design: &Design) -> Value {
     let (has_gate, (mounts, volumes)) = (gate::is_needed(job), storage(job, design));
     // DNS is closed, since a query can carry data out. The kubelet fills this in.
     let host = format!("$({}_SERVICE_HOST)", named(job, "gate").to_uppercase().replace('-', "_"));
-    let variables = gate::client_variables(job, &host).into_iter().filter(|_| has_gate);
+    let variables = gate::client_variables(job, &host).into_iter();
     let limit = |(resource, key, unit): (Resource, &str, &str)| {
         design.limits.get(&resource).map(|most| (key.to_owned(), format!("{most}{unit}").into()))
     };

@@ -52,8 +52,7 @@ fn fit(door: Door) -> Option<Door> {
     let is_taken = |(index, label): (usize, &&str)| index == 0 || *label == "*" || !label.contains('*');
     let is_host = !door.is_wide() || labels.len() >= 3 && labels.iter().enumerate().all(is_taken);
     let is_blocked = door.is_address() && ["127.", "169.254.", "0."].iter().any(|start| door.host.starts_with(start));
-    let is_program =
-        door.program.as_ref().is_none_or(|program| !program.contains(['*', '?', '[', ']', '{', '}', '\\']));
+    let is_program = door.program.as_deref().is_none_or(places::is_plain);
     let is_port = door.port.is_some_and(|port| !CONTROL_PLANE_PORTS.contains(&port));
     (is_host && !is_blocked && is_program && is_port).then_some(door)
 }

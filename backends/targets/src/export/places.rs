@@ -7,7 +7,7 @@ use polc_lang::policy::{Target, Verb};
 use polc_lang::region::Region;
 use polc_lang::text::quote;
 
-use super::design::{Place, Places, rights_at};
+use super::design::{Place, Places, rights_above, rights_at};
 use crate::files::{Found, Layout, Nesting, Rights, beneath};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -30,11 +30,11 @@ impl Choice<'_> {
     pub fn may_be_directory(&self) -> bool {
         matches!(self.found, Found::Unknown | Found::Missing | Found::Entry(Entry::Directory))
     }
+}
 
-    /// These tools take such characters for a pattern, and some skip patterns.
-    pub fn is_plain(&self) -> bool {
-        !self.path.contains(['*', '?', '[', ']', '{', '}', '\\'])
-    }
+/// These tools take such characters for a pattern, and some skip patterns.
+pub fn is_plain(path: &str) -> bool {
+    !path.contains(['*', '?', '[', ']', '{', '}', '\\'])
 }
 
 pub fn listed(paths: impl IntoIterator<Item = (impl Into<String>, Rights)>) -> Places {
@@ -179,9 +179,7 @@ pub fn blame_writers<'a>(
 
 /// A rule goes by name, so renaming a directory above a restricted path would take that path out from under it.
 pub fn pinned(places: &Places) -> BTreeSet<&str> {
-    let narrows = |(name, place): &(&String, &Place)| {
-        path::parent(name).is_some_and(|parent| !(rights_at(places, parent) - place.rights()).is_empty())
-    };
+    let narrows = |(name, place): &(&String, &Place)| !(rights_above(places, name) - place.rights()).is_empty();
     let above = places.iter().filter(narrows).flat_map(|(name, _)| path::ancestors(name));
     above.filter(|name| rights_at(places, name).has(Verb::Delete)).collect()
 }

@@ -6,7 +6,7 @@ use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, Verb};
 use polc_lang::text::{self, quote};
 
-use super::design::{Design, Place, Places, rights_at};
+use super::design::{Design, Place, Places, rights_above, rights_at};
 use super::places::{self, Outcome, pinned};
 use super::{Export, gate, process};
 use crate::files::{Layout, Rights};
@@ -123,7 +123,7 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
     .map(str::to_owned)
     .into();
     for (name, place) in &design.places {
-        let outer = path::parent(name).map_or(Rights::NONE, |parent| rights_at(&design.places, parent));
+        let outer = rights_above(&design.places, name);
         for (effect, changed) in [("allow", place.rights() - outer), ("deny", outer - place.rights())] {
             let operations: Vec<&str> =
                 OPERATIONS.iter().filter(|(verb, _)| changed.has(*verb)).map(|it| it.1).collect();

@@ -8,7 +8,7 @@ use polc_lang::ranges::Ranges;
 use polc_lang::text;
 use serde_json::{Value, json};
 
-use super::design::{Design, Place, Places, rights_at, texts};
+use super::design::{Design, Place, Places, rights_above, rights_at, texts};
 use super::hosts::{self, Dialect};
 use super::places::{self, Outcome};
 use super::reach::{Door, Passage, networks};
@@ -72,13 +72,12 @@ pub fn design(job: &Job, layout: &Layout, opens_workspace: bool, out: &mut Emitt
     baseline.extend(opens_workspace.then(|| (workspace.to_owned(), Place::Host(Rights::NONE))));
     design.places = places::weigh(layout, &baseline, |choice| {
         let is_denied = |above: &str| {
-            let outer = path::parent(above).map_or(Rights::NONE, |parent| rights_at(choice.above, parent));
-            outer.has(Verb::Write) && !rights_at(choice.above, above).has(Verb::Write)
+            rights_above(choice.above, above).has(Verb::Write) && !rights_at(choice.above, above).has(Verb::Write)
         };
         let logs = LOGS.map(|log| path::join(&job.policy.anchors.home, log));
         let is_kept = logs.iter().chain(&sockets).any(|kept| path::is_within(choice.path, kept));
         match choice.path {
-            _ if !choice.is_plain() || kernel::owns(choice.path) => choice.outer,
+            _ if !places::is_plain(choice.path) || kernel::owns(choice.path) => choice.outer,
             _ if is_kept || path::ancestors(choice.path).skip(1).any(is_denied) => choice.wanted & Rights::READABLE,
             TEMPORARY => Rights::WRITABLE,
             path if opens_workspace && path == workspace && has_writable_part => Rights::WRITABLE,
@@ -107,7 +106,7 @@ pub fn open_links(layout: &Layout, places: &mut Places) {
     for (link, text) in &layout.links {
         let target = path::join(path::parent(link).unwrap_or("/"), text);
         let is_bare = beneath(places, &target).all(|(_, place)| place.rights().has(Verb::Read));
-        let is_plain = !link.contains(['*', '?', '[', ']', '{', '}', '\\']) && !kernel::owns(link);
+        let is_plain = places::is_plain(link) && !kernel::owns(link);
         if is_plain && is_bare && rights_at(places, link).is_empty() && rights_at(places, &target).has(Verb::Read) {
             places.insert(link.clone(), Place::host(false));
         }
@@ -116,10 +115,9 @@ pub fn open_links(layout: &Layout, places: &mut Places) {
 
 /// The `filesystem` and the `network` of a design. The tool would make each of `opened` writable by itself.
 pub fn lists(job: &Job, design: &Design, opened: Option<&str>) -> Value {
-    let outer = |name: &str| path::parent(name).map_or(Rights::NONE, |parent| rights_at(&design.places, parent));
     let changed = |verb, is_gained: bool| {
         let changes = |(name, place): &(&String, &Place)| {
-            place.rights().has(verb) == is_gained && outer(name).has(verb) != is_gained
+            place.rights().has(verb) == is_gained && rights_above(&design.places, name).has(verb) != is_gained
         };
         design.places.iter().filter(changes).map(|(name, _)| name.clone()).collect::<Vec<_>>()
     };
