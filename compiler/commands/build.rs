@@ -18,7 +18,7 @@ use crate::checks;
 use crate::disk::tree::DiskTree;
 use crate::disk::{self, output};
 use crate::loading::{self, Ready};
-use crate::report::{self, Stream, human};
+use crate::report::{self, Stream, human, progress};
 
 /// Compile a policy, and account for every rule in coverage.json
 #[derive(Args)]
@@ -110,6 +110,7 @@ pub struct Deployment {
 
 impl Build {
     pub fn run(self) -> Result<u8, String> {
+        progress::step(&format!("reading {}", self.policy));
         let ready = loading::load(&self.policy, &self.deployment.input)?.ready(&self.deployment.scope)?;
         let Ready { policy, sources, .. } = &ready;
         let stop = |errors: &[Diagnostic], noun| {
@@ -117,11 +118,13 @@ impl Build {
             report::error(&format!("nothing was written, because of {}", text::count(errors.len(), noun)));
             Ok(FINDINGS)
         };
+        progress::step("checking the policy");
         let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
         if !errors.is_empty() {
             return stop(&errors, "error");
         }
 
+        progress::step("compiling");
         let mut options = Options::default();
         self.deployment.apply(&mut options)?;
         let trees = Trees::settle(&mut options, &ready)?;
@@ -133,6 +136,7 @@ impl Build {
         if !gaps.is_empty() && !options.accept_gaps {
             return stop(&gaps, "gap");
         }
+        progress::step("verifying the artifacts");
         let report = verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, place: None })?;
         if !report.findings.is_empty() {
             report::note(&report::verify::Outcome { report: &report, options: &options, sources }.human());

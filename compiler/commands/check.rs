@@ -10,7 +10,7 @@ use polc_lang::{Resolution, text};
 use super::arguments::{DEFAULT_POLICY, Input};
 use super::{COULD_NOT, FINDINGS, FINE};
 use crate::disk::discovery;
-use crate::report::{self, Stream, github, human, json, sarif};
+use crate::report::{self, Stream, github, human, json, progress, sarif};
 use crate::{checks, loading};
 
 /// Find mistakes and conflicts in a policy, prove its assertions and run its tests
@@ -58,6 +58,7 @@ impl Check {
                 }
             };
             if let Some(policy) = &policy {
+                progress::step(&format!("checking {}", sources.file(FileId::ROOT).name));
                 diagnostics = checks::run(policy, &sources, diagnostics, Severity::Warning);
             }
             if diagnostics.iter().any(|diagnostic| diagnostic.is_error() || self.deny_warnings) {
@@ -84,10 +85,14 @@ impl Check {
     }
 
     fn policies_at(&self, path: &str) -> Vec<Result<Resolution, String>> {
-        let load = |path: &str| loading::load(path, &self.input).map(|loaded| loaded.resolution);
+        let load = |path: &str| {
+            progress::step(&format!("reading {path}"));
+            loading::load(path, &self.input).map(|loaded| loaded.resolution)
+        };
         if !Path::new(path).is_dir() {
             return vec![load(path)];
         }
+        progress::step(&format!("searching {path}"));
         let names = match discovery::policies_in(path) {
             Ok(names) if names.is_empty() => return vec![Err(format!("there is no policy in {}", text::quote(path)))],
             Ok(names) => names,

@@ -5,7 +5,8 @@ use super::arguments::{Input, ScopeNames};
 use super::{FINDINGS, FINE};
 use crate::diff::changed::{self, Versions};
 use crate::report::diff::{Compared, Review};
-use crate::{diff, loading, report};
+use crate::report::{self, progress};
+use crate::{diff, loading};
 
 /// Say what a change to a policy makes possible, and impossible
 #[derive(Args)]
@@ -45,6 +46,7 @@ enum Output {
 
 impl Diff {
     pub fn run(self) -> Result<u8, String> {
+        progress::step("reading both sides");
         let versions = match (&self.git, &self.paths[..]) {
             (Some(revision), paths) => changed::since(revision, paths, &self.input)?,
             (None, [old, new]) => {
@@ -78,6 +80,7 @@ impl Diff {
                     quote(names[1].as_deref().unwrap_or_default())
                 ));
             }
+            progress::step(&format!("comparing {}", names.iter().flatten().last().map_or("", String::as_str)));
             let diff = diff::compare(old, new, &self.scope, self.format == Output::Html)?;
             let is_listed = |importer: &String| {
                 policies.iter().any(|it| it.names.contains(&Some(importer.clone())) && !it.diff.changes.is_empty())

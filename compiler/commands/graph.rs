@@ -35,6 +35,7 @@ enum Output {
 
 impl Graph {
     pub fn run(self) -> Result<u8, String> {
+        report::progress::step(&format!("drawing {}", self.policy));
         let ready = loading::load(&self.policy, &self.input)?.ready(&self.scope)?;
         let vocabulary = Vocabulary::default();
         let model = Model::new(&ready.policy, &vocabulary);

@@ -19,14 +19,32 @@ use crate::{layering, loading, report};
 #[command(after_help = "Example:\n  polc import .claude/settings.json --layer ~/.claude/settings.json >policy.pol")]
 pub struct ImportFile {
     /// A file in any supported format
-    file: String,
+    pub file: String,
 
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
+}
+
+pub struct Translation {
+    pub text: String,
+    losses: Vec<String>,
+}
+
+impl Translation {
+    pub fn report_losses(&self) {
+        self.losses.iter().for_each(|loss| report::note(&format!("not carried over: {loss}\n")));
+    }
 }
 
 impl ImportFile {
     pub fn run(self) -> Result<u8, String> {
+        let translation = self.translate()?;
+        report::result(&translation.text)?;
+        translation.report_losses();
+        Ok(FINE)
+    }
+
+    pub fn translate(&self) -> Result<Translation, String> {
         let ready = loading::load(&self.file, &self.input)?.ready(&ScopeNames::default())?;
         let sources = &ready.sources;
         if sources.file(FileId::ROOT).name != self.file {
@@ -42,9 +60,7 @@ impl ImportFile {
         if import.is_rewritten {
             import.losses.extend(differences(&model, &Model::new(&result, &vocabulary), sources));
         }
-        report::result(&import.text())?;
-        import.losses.iter().for_each(|loss| report::note(&format!("not carried over: {loss}\n")));
-        Ok(FINE)
+        Ok(Translation { text: import.text(), losses: import.losses })
     }
 
     /// The statements that a file has in the language already, with their comments and tests.

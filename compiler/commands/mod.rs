@@ -9,6 +9,7 @@ mod diff;
 mod explain;
 mod gate;
 mod graph;
+mod help;
 mod hook;
 mod import;
 mod init;
@@ -33,7 +34,8 @@ const COULD_NOT_RUN: u8 = 125;
 
 /// A compiler and verifier for the sandbox policies of AI agents
 #[derive(Parser)]
-#[command(name = "polc", version, after_help = "Exit codes: 0 fine, 1 findings, 2 could not do the job.")]
+#[command(name = "polc", version, after_help = "Exit codes: 0 fine, 1 findings, 2 could not do the job.\n\nExamples:\n  \
+                                               polc init\n  polc check\n  polc run -- git status")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -61,6 +63,8 @@ enum Command {
     Approve(approve::Approve),
     Audit(audit::Audit),
     Init(init::Init),
+    Completions(help::Completions),
+    Man(help::Man),
 }
 
 pub fn is(command: &str) -> bool {
@@ -89,6 +93,8 @@ pub fn dispatch() -> u8 {
         Ok(Command::Approve(approve)) => approve.run(),
         Ok(Command::Audit(audit)) => audit.run(),
         Ok(Command::Init(init)) => init.run(),
+        Ok(Command::Completions(completions)) => completions.run(),
+        Ok(Command::Man(man)) => man.run(),
         Err(usage) => {
             _ = usage.print();
             Ok(if usage.use_stderr() { failure } else { FINE })

@@ -40,6 +40,7 @@ enum Output {
 
 impl Report {
     pub fn run(self) -> Result<u8, String> {
+        report::progress::step(&format!("gathering the evidence on {}", self.policy));
         let mut options = Options::default();
         self.deployment.apply(&mut options)?;
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };

@@ -44,6 +44,7 @@ pub struct Verify {
 
 impl Verify {
     pub fn run(self) -> Result<u8, String> {
+        report::progress::step(&format!("verifying {}", self.directory));
         let directory = Path::new(&self.directory);
         let (coverage, files) = (output::read_coverage(directory)?, artifacts::read(directory)?);
         let output = Output { files: &files, coverage: &coverage, place: None };

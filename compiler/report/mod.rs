@@ -11,8 +11,10 @@ pub mod import;
 pub mod json;
 mod markup;
 mod nearest_grant;
+pub mod progress;
 #[cfg(target_os = "linux")]
 pub mod promotion;
+pub mod prompt;
 pub mod replay;
 pub mod sarif;
 pub mod signoff;
@@ -44,6 +46,7 @@ impl Stream {
 
 /// Whether anyone is still reading. A closed pipe is no error, and does not change the exit code.
 pub fn result(text: &str) -> Result<bool, String> {
+    let _paused = progress::pause();
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
@@ -53,6 +56,7 @@ pub fn result(text: &str) -> Result<bool, String> {
 }
 
 pub fn note(text: &str) {
+    let _paused = progress::pause();
     // There is nowhere left to report a failure.
     _ = io::stderr().write_all(text.as_bytes());
 }

@@ -1,0 +1,45 @@
+//! What is made from the description of the commands: completions and manual pages.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+use polc_runtime::system;
+
+use super::{Cli, FINE};
+use crate::report;
+
+/// Print a shell's completions for polc
+#[derive(Args)]
+#[command(after_help = "Examples:\n  polc completions bash >~/.local/share/bash-completion/completions/polc\n  \
+                        polc completions fish >~/.config/fish/completions/polc.fish")]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<u8, String> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "polc", &mut script);
+        report::result(&String::from_utf8_lossy(&script)).map(|_| FINE)
+    }
+}
+
+/// Write the manual pages, one for each command
+#[derive(Args)]
+#[command(after_help = "Example:\n  polc man ~/.local/share/man/man1")]
+pub struct Man {
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+}
+
+impl Man {
+    pub fn run(self) -> Result<u8, String> {
+        let mut command = Cli::command().disable_help_subcommand(true);
+        command.build();
+        std::fs::create_dir_all(&self.directory)
+            .and_then(|()| clap_mangen::generate_to(command, &self.directory))
+            .map_err(system::cannot("write to", &self.directory))?;
+        Ok(FINE)
+    }
+}
