@@ -37,10 +37,13 @@ pub struct Approve {
 #[derive(Subcommand)]
 enum Action {
     /// Show what waits; this is the default
+    #[command(after_help = "Example:\n  polc approve list --format json")]
     List,
     /// Show each request as it comes, and in a terminal ask about it
+    #[command(after_help = "Example:\n  polc approve watch")]
     Watch,
     /// Approve a request
+    #[command(after_help = "Example:\n  polc approve yes 3f9a --for 10m")]
     Yes {
         /// Its ticket, or the start of it
         ticket: String,
@@ -50,7 +53,9 @@ enum Action {
         seconds: Option<u64>,
     },
     /// Reject a request
+    #[command(after_help = "Example:\n  polc approve no 3f9a --reason 'not on a Friday'")]
     No {
+        /// Its ticket, or the start of it
         ticket: String,
 
         /// What the agent is told
@@ -58,7 +63,11 @@ enum Action {
         reason: Option<String>,
     },
     /// Print the change to the policy after which a request would not ask; this approves nothing
-    Always { ticket: String },
+    #[command(after_help = "Example:\n  polc approve always 3f9a")]
+    Always {
+        /// Its ticket, or the start of it
+        ticket: String,
+    },
 }
 
 impl Approve {

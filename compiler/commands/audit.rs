@@ -17,7 +17,7 @@ use crate::{disk, report};
 /// Check or read an audit log
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  polc audit verify audit.jsonl --head \"$(cat kept-elsewhere)\"\n  polc audit show --decision deny"
+    after_help = "Examples:\n  polc audit show --decision deny\n  polc audit verify"
 )]
 pub struct Audit {
     #[command(subcommand)]
@@ -26,7 +26,7 @@ pub struct Audit {
 
 #[derive(Args)]
 struct Log {
-    /// [default: audit.jsonl in the state directory]
+    /// The log [default: audit.jsonl in the state directory]
     #[arg(value_name = "LOG")]
     file: Option<PathBuf>,
 
@@ -38,6 +38,7 @@ struct Log {
 #[derive(Subcommand)]
 enum Action {
     /// Find records that were edited, removed or reordered
+    #[command(after_help = "Example:\n  polc audit verify --head \"$(cat kept-elsewhere)\"")]
     Verify {
         #[command(flatten)]
         log: Log,
@@ -47,8 +48,10 @@ enum Action {
         head: Option<Head>,
     },
     /// Print the log's head, to keep where its writer cannot reach
+    #[command(after_help = "Example:\n  polc audit head >kept-elsewhere")]
     Head(Log),
     /// Print the records that fit every filter
+    #[command(after_help = "Example:\n  polc audit show --decision deny --since 2026-01-31T09:00:00Z")]
     Show(Box<Show>),
 }
 
@@ -56,21 +59,28 @@ enum Action {
 struct Show {
     #[command(flatten)]
     log: Log,
+    /// Only this session's records
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
+    /// Only this agent's records
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Only the calls of this tool
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
+    /// Only the records of this ticket
     #[arg(long)]
     ticket: Option<String>,
-    /// Such as request, approval, rejection or policy
+    /// Only this kind of record, such as request, approval, rejection or policy
     #[arg(long)]
     kind: Option<String>,
+    /// Only the requests with this answer
     #[arg(long, value_parser = word::<Effect>())]
     decision: Option<Effect>,
+    /// Only from this RFC 3339 time on
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Decimal>,
+    /// Only up to this RFC 3339 time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Decimal>,
     #[arg(long, value_enum, default_value_t)]

@@ -14,6 +14,7 @@ use crate::report;
 #[command(after_help = "Examples:\n  polc completions bash >~/.local/share/bash-completion/completions/polc\n  \
                         polc completions fish >~/.config/fish/completions/polc.fish")]
 pub struct Completions {
+    /// The shell that will read them
     shell: Shell,
 }
 
@@ -29,6 +30,7 @@ impl Completions {
 #[derive(Args)]
 #[command(after_help = "Example:\n  polc man ~/.local/share/man/man1")]
 pub struct Man {
+    /// Where to write them
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 }

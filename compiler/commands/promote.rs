@@ -1,4 +1,3 @@
-use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -7,7 +6,7 @@ use polc_runtime::stage::{Change, Stage};
 use polc_runtime::system;
 
 use super::{FINDINGS, FINE};
-use crate::report;
+use crate::report::{self, prompt};
 use crate::scanning::{Finding, Scanner};
 
 /// Show what a run has staged, and apply it to the real files
@@ -71,7 +70,7 @@ impl Promote {
             return Ok(FINDINGS);
         }
         let amount = count(changes.len(), "change");
-        if !changes.is_empty() && !self.yes && !agrees(&amount)? {
+        if !changes.is_empty() && !self.yes && !prompt::agrees(&format!("apply {amount}?")) {
             report::error("nothing was applied; agree in a terminal, or with --yes");
             return Ok(FINDINGS);
         }
@@ -84,15 +83,4 @@ impl Promote {
         }
         Ok(FINE)
     }
-}
-
-fn agrees(amount: &str) -> Result<bool, String> {
-    if !std::io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    // What was typed before the changes were shown is no answer to them.
-    system::discard_typeahead();
-    report::note(&format!("apply {amount}? [y/N] "));
-    let answer = std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default();
-    Ok(matches!(answer.trim(), "y" | "yes"))
 }
