@@ -16,9 +16,7 @@ use crate::{disk, report};
 
 /// Check or read an audit log
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  polc audit show --decision deny\n  polc audit verify"
-)]
+#[command(after_help = "Examples:\n  polc audit show --decision deny\n  polc audit verify")]
 pub struct Audit {
     #[command(subcommand)]
     action: Action,

@@ -34,8 +34,12 @@ const COULD_NOT_RUN: u8 = 125;
 
 /// A compiler and verifier for the sandbox policies of AI agents
 #[derive(Parser)]
-#[command(name = "polc", version, after_help = "Exit codes: 0 fine, 1 findings, 2 could not do the job.\n\nExamples:\n  \
-                                               polc init\n  polc check\n  polc run -- git status")]
+#[command(
+    name = "polc",
+    version,
+    after_help = "Exit codes: 0 fine, 1 findings, 2 could not do the job.\n\nExamples:\n  \
+                                               polc init\n  polc check\n  polc run -- git status"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

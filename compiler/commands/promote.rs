@@ -12,7 +12,7 @@ use crate::scanning::{Finding, Scanner};
 /// Show what a run has staged, and apply it to the real files
 #[derive(Args)]
 #[command(
-    after_help = "Exits with 1 if there are changes and none was applied.\n\nExample:\n  polc promote ../stage --skip notes/.env"
+    after_help = "Exits with 1 if there are changes and none was applied.\n\nExample:\n  polc promote ../stage --yes --skip out/made"
 )]
 pub struct Promote {
     /// What `polc run --stage` named

@@ -40,8 +40,12 @@ impl Stream {
             Self::File => false,
             Self::Stderr => io::stderr().is_terminal(),
         };
-        is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        is_terminal && understands_escapes() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
     }
+}
+
+fn understands_escapes() -> bool {
+    std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 }
 
 /// Whether anyone is still reading. A closed pipe is no error, and does not change the exit code.

@@ -28,7 +28,7 @@ fn line() -> MutexGuard<'static, Line> {
 /// Names the work that starts now. It lasts until the next call, or until anything is printed.
 pub fn step(work: &str) {
     static DRAWING: Once = Once::new();
-    if io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb") {
+    if io::stderr().is_terminal() && super::understands_escapes() {
         line().work = Some(text::visible(work));
         DRAWING.call_once(|| _ = thread::Builder::new().spawn(draw));
     }

@@ -5,6 +5,7 @@
 mod browser;
 mod support;
 mod talk;
+mod terminal;
 
 #[cfg(target_os = "linux")]
 mod workspace;
@@ -13,6 +14,7 @@ mod checks;
 mod commands;
 mod diff;
 mod formats;
+mod manual;
 mod monitor;
 mod report;
 

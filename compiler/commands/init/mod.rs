@@ -85,7 +85,8 @@ impl Init {
     fn survey_server(&self) -> Result<u8, String> {
         let survey = mcp::survey(&self.server, self.prefix.as_deref().unwrap_or_default())?;
         if let Some(path) = &self.pins {
-            if fs::read(path).is_ok_and(|old| !old.is_empty() && !String::from_utf8_lossy(&old).contains("\"polc_pins\""))
+            if fs::read(path)
+                .is_ok_and(|old| !old.is_empty() && !String::from_utf8_lossy(&old).contains("\"polc_pins\""))
             {
                 return Err(system::cannot("write", path)(std::io::Error::other("it holds something other than pins")));
             }
@@ -113,8 +114,9 @@ fn in_the_way(name: &str) -> String {
 
 fn create(name: &str, text: &str) -> Result<(), String> {
     let cannot_write = system::cannot("write", Path::new(name));
-    let mut file = File::create_new(name)
-        .map_err(|error| if error.kind() == ErrorKind::AlreadyExists { in_the_way(name) } else { cannot_write(error) })?;
+    let mut file = File::create_new(name).map_err(|error| {
+        if error.kind() == ErrorKind::AlreadyExists { in_the_way(name) } else { cannot_write(error) }
+    })?;
     // The first half of a policy may lack its denials.
     file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(name)).map_err(cannot_write)
 }

@@ -30,7 +30,8 @@ impl Settings {
 pub fn find() -> Vec<Settings> {
     let mut by_stem: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for directory in DIRECTORIES {
-        let mut paths: Vec<PathBuf> = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()).collect();
+        let mut paths: Vec<PathBuf> =
+            fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()).collect();
         // This also puts `settings.local.json` above `settings.json`.
         paths.sort();
         for path in paths.iter().filter(|path| policies::has_policy_extension(path) && discovery::is_policy(path)) {
