@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -8,7 +9,7 @@ use polc_lang::diagnostic::{Code, Diagnostic, Severity};
 use polc_lang::linux::Arch;
 use polc_lang::policy::TargetName;
 use polc_lang::text;
-use polc_targets::job::{Hook, Job, Options};
+use polc_targets::job::{Artifact, Hook, Job, Options};
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
 
@@ -19,6 +20,8 @@ use crate::disk::tree::DiskTree;
 use crate::disk::{self, output};
 use crate::loading::{self, Ready};
 use crate::report::{self, Stream, human, progress};
+
+const DEFAULT_OUT: &str = "polc-out";
 
 /// Compile a policy, and account for every rule in coverage.json
 #[derive(Args)]
@@ -34,7 +37,7 @@ pub struct Build {
     target: Vec<TargetName>,
 
     /// Where to write. A build that fails leaves it as it was
-    #[arg(long, value_name = "DIR", default_value = "polc-out")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: String,
 
     #[command(flatten)]
@@ -144,7 +147,7 @@ impl Build {
                 "nothing was written, because the artifacts did not pass verification; that is a fault in polc".into(),
             );
         }
-        output::write(Path::new(&self.out), &build.files)?;
+        self.write(&build.files)?;
         report::note(&human::diagnostics(&unused, sources, Stream::Stderr));
         if !ready.warnings.is_empty() {
             report::note(&format!(
@@ -157,6 +160,17 @@ impl Build {
             report::error(&format!("{message}; the build is complete in {}", text::quote(&self.out)));
         }
         Ok(FINE)
+    }
+
+    fn write(&self, files: &BTreeMap<String, Artifact>) -> Result<(), String> {
+        let directory = Path::new(&self.out);
+        let is_polcs_own = self.out == DEFAULT_OUT && !directory.exists();
+        output::write(directory, files)?;
+        if is_polcs_own {
+            // Some artifacts are policies too, which `check .` and `diff --git` would take for new ones.
+            _ = std::fs::write(directory.join(".gitignore"), "*\n");
+        }
+        Ok(())
     }
 }
 

@@ -22,7 +22,7 @@ mod run;
 mod signoff;
 mod verify;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::report;
 
@@ -71,6 +71,15 @@ enum Command {
     Man(help::Man),
 }
 
+impl Cli {
+    /// With the arguments and the summary of every command. To start sooner, parsing builds only the one that is named.
+    fn described() -> clap::Command {
+        let mut command = Self::command();
+        command.build();
+        command
+    }
+}
+
 pub fn is(command: &str) -> bool {
     std::env::args_os().nth(1).is_some_and(|given| given == command)
 }
@@ -100,6 +109,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Completions(completions)) => completions.run(),
         Ok(Command::Man(man)) => man.run(),
         Err(usage) => {
+            let usage = Cli::described().try_get_matches().err().unwrap_or(usage);
             _ = usage.print();
             Ok(if usage.use_stderr() { failure } else { FINE })
         }

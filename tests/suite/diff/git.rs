@@ -178,3 +178,12 @@ fn an_importer_that_narrows_does_not_hide_a_widening() {
     scratch.write("base.pol", r#"allow read "/a/x", "/etc""#);
     assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD"])), ["base.pol base.pol mixed", "p.pol p.pol narrows"]);
 }
+
+#[test]
+fn artifacts_are_reviewed_only_where_they_would_be_committed() {
+    let Some(scratch) = committed(&[("policy.pol", "allow syscall read")]) else { return };
+    scratch.polc(&["build", "--target", "seccomp"]).success();
+    assert_eq!(diff_of(&scratch, &["--git", "HEAD"])["verdict"], "equivalent");
+    git(&scratch, &["add", "--force", "polc-out/seccomp.json"]);
+    assert_eq!(diff_of(&scratch, &["--git", "HEAD"])["verdict"], "widens");
+}

@@ -110,11 +110,14 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
-fn every_help_has_an_example_of_its_command() {
+fn every_help_has_a_summary_and_an_example_of_its_command() {
     let helps = helps(&[]);
     assert!(helps.len() > 25);
-    for help in helps {
-        assert!(examples_in(&help).iter().any(|example| example.contains(&help.name)), "{}", help.name);
+    let listing = &helps.last().unwrap().text;
+    for help in &helps {
+        let is_listed = help.name.split(' ').count() != 2 || listing.contains(help.text.lines().next().unwrap());
+        assert!(is_listed && !help.text.starts_with("Usage"), "{} has no summary", help.name);
+        assert!(examples_in(help).iter().any(|example| example.contains(&help.name)), "{}", help.name);
     }
 }
 

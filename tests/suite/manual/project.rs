@@ -17,7 +17,7 @@ task support { allow call search }
 
 const CLAUDE_SETTINGS: &str = r#"{"permissions": {"allow": ["Bash(npm test)"], "deny": ["Read(./.env)"]}}"#;
 
-const FILES: [(&str, &str); 15] = [
+const FILES: &[(&str, &str)] = &[
     ("w/policy.pol", POLICY),
     ("w/old.pol", POLICY),
     ("w/new.pol", POLICY),
@@ -30,6 +30,8 @@ const FILES: [(&str, &str); 15] = [
         "w/profile.json",
         r#"{"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{"names": ["read"], "action": "SCMP_ACT_ALLOW"}]}"#,
     ),
+    ("w/.claude/settings.json", CLAUDE_SETTINGS),
+    ("w/.claude/settings.local.json", CLAUDE_SETTINGS),
     ("w/.codex/config.toml", "sandbox_mode = \"workspace-write\"\n"),
     ("w/.codex/rules/default.rules", "prefix_rule(pattern = [\"git\", \"push\"], decision = \"prompt\")\n"),
     ("home/.codex/config.toml", "approval_policy = \"on-request\"\n"),
@@ -42,7 +44,7 @@ const FILES: [(&str, &str); 15] = [
 ];
 
 /// What a page takes as done already, by the start of its name.
-const EARLIER: [(&str, &str); 13] = [
+const EARLIER: &[(&str, &str)] = &[
     ("README.md", "rm -r ./* .claude .codex"),
     ("docs/tutorial.md", "rm -r ./* .claude .codex"),
     ("docs/audit.md", "polc run -- true"),
@@ -103,7 +105,6 @@ impl Project {
         }
         let scratch = Scratch::new();
         FILES.iter().for_each(|(name, text)| scratch.write(name, text));
-        ["w/.claude/settings.json", "w/.claude/settings.local.json"].map(|name| scratch.write(name, CLAUDE_SETTINGS));
         for (name, script) in STAND_INS.map(|name| (name, STAND_IN)).into_iter().chain([("polc", WRAPPER)]) {
             scratch.write(&format!("bin/{name}"), script);
             fs::set_permissions(scratch.path(&format!("bin/{name}")), fs::Permissions::from_mode(0o755)).unwrap();
