@@ -15,6 +15,7 @@ mod gating;
 mod graph;
 mod keeping;
 mod layering;
+mod learning;
 mod loading;
 pub mod monitor;
 mod report;

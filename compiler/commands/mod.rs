@@ -12,6 +12,7 @@ mod graph;
 mod hook;
 mod import;
 mod init;
+mod learn;
 mod mcp;
 mod monitor;
 #[cfg(target_os = "linux")]
@@ -48,6 +49,7 @@ enum Command {
     Graph(graph::Graph),
     Report(Box<signoff::Report>),
     Import(import::ImportFile),
+    Learn(learn::Learn),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
     Run(Box<run::Run>),
@@ -76,6 +78,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Graph(graph)) => graph.run(),
         Ok(Command::Report(report)) => report.run(),
         Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Learn(learn)) => learn.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),

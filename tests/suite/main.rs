@@ -22,6 +22,9 @@ mod export;
 mod landlock;
 
 #[cfg(target_os = "linux")]
+mod learn;
+
+#[cfg(target_os = "linux")]
 mod nftables;
 
 #[cfg(target_os = "linux")]

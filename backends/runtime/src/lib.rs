@@ -21,6 +21,8 @@ pub mod sandbox;
 #[cfg(target_os = "linux")]
 pub mod stage;
 pub mod system;
+#[cfg(target_os = "linux")]
+pub mod watch;
 
 #[cfg(target_os = "linux")]
 pub use launch::{Confinement, LaunchError, launch};
