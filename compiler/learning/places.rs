@@ -63,10 +63,11 @@ pub fn add<'t>(
         uses.push(Use { touch, is_old: places.first_made(&path).is_none(), path });
     }
     let temporary = TEMPORARY.map(OsString::from).into_iter().chain(temporary).filter_map(existing);
-    let temporary = temporary.collect::<BTreeSet<_>>().into_iter().filter(|it| places.can_be_scratch(it, &uses));
-    places.scratches = temporary.chain(existing(SHARED_MEMORY)).collect();
+    let (private, shared): (BTreeSet<_>, BTreeSet<_>) = temporary.partition(|it| places.can_be_scratch(it, &uses));
+    places.scratches = private.into_iter().chain(existing(SHARED_MEMORY)).collect();
 
     let (mut scratch_verbs, mut reads_processes) = (BTreeMap::<&str, BTreeSet<Verb>>::new(), false);
+    let mut granted = BTreeSet::new();
     for Use { touch, path, is_old } in &uses {
         // A sandbox has its terminal, and the sockets that it makes.
         let is_given = path == "/dev/tty" || touch.access == Access::Connect && !is_old;
@@ -80,14 +81,32 @@ pub fn add<'t>(
                 seen.add(request, Need::Settled);
             } else if verb == Verb::Read && (path == "/proc" || is_numbered(path, "/proc/")) {
                 reads_processes = true;
-            } else if is_numbered(path, "/proc/") || is_numbered(path, "/dev/pts/") {
+            } else if is_numbered(path, "/proc/") {
                 seen.add(request, Need::Barred("its name is another in each run".to_owned()));
+            } else if path == "/dev/ptmx" || path::is_within(path, "/dev/pts") {
+                let why = "a pseudo-terminal takes all of \"/dev/pts\", which holds your other terminals too";
+                seen.add(request, Need::Barred(why.to_owned()));
             } else {
-                seen.add(request, places.need(verb, path, touch.access == Access::Remove));
+                let need = places.need(verb, path, touch.access == Access::Remove);
+                if let Need::Directory(place) = &need
+                    && !standard.is_too_wide(verb, place)
+                    && standard.objection(&request).is_none()
+                {
+                    granted.insert(place.clone());
+                }
+                seen.add(request, need);
             }
         }
         if let Access::Arrive(from) = &touch.access {
             places.add_move(seen, &text(from), path);
+        }
+    }
+    for place in &granted {
+        let name = quote(&standard.anchored(place));
+        if places.first_made(place).is_some() {
+            seen.remarks.push(format!("the run made {name}, which must now exist before each start"));
+        } else if shared.contains(place) {
+            seen.remarks.push(format!("the machine's own {name} is granted, since the run needs what it found there"));
         }
     }
     for (directory, verbs) in scratch_verbs {

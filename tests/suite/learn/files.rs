@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::{Site, assert_flagged, grants, has_system};
+use crate::support::run;
 
 #[test]
 fn only_what_succeeded_is_granted_and_by_its_real_name() {
@@ -86,9 +87,21 @@ fn random_names_become_scratch_or_their_directory() {
         let learnt = site.learn(script).says("sandbox { scratch \"/tmp\" }");
         let paths = ["allow read \"./a\"", "allow read, write \"./build\"", "allow read, write \"~/.cache\""];
         assert_eq!(grants(&learnt)[..3], paths);
+        assert_flagged(&learnt, "the run made \"~/.cache\"");
         assert_eq!(site.confined(script).success().stdout, "a");
         site.refuses(&["cat unseen", "cat ~/diary", "echo x >a"]);
     }
+}
+
+#[test]
+fn no_scratch_directory_hides_what_the_run_needs() {
+    let Some(site) = Site::new(&[("temporary/input", "x")]) else { return };
+    let polc = |arguments: &[&str]| {
+        let script = ["--", "sh", "-ec", "cp $TMPDIR/input $(mktemp)"];
+        run(site.command(&site.polc).args(arguments).args(script).env("TMPDIR", site.scratch.path("temporary")))
+    };
+    assert_flagged(&site.keep(polc(&["learn", "--env", "TMPDIR"]).success()), "the machine's own");
+    polc(&["run", "../policy.pol"]).success();
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn serve() -> u16 {
 }
 
 fn network(learnt: &Outcome) -> Vec<&str> {
-    grants(learnt).into_iter().filter(|line| !line.starts_with("allow syscall socket")).collect()
+    // What a client reads in /etc, and how it asks for routes, depends on its libraries.
+    let is_incidental = |line: &str| line.starts_with("allow syscall socket") || line.starts_with("allow read \"/etc/");
+    grants(learnt).into_iter().filter(|line| !is_incidental(line)).collect()
 }
 
 #[test]
