@@ -1,9 +1,6 @@
 //! From a policy to a sandbox that may start, for `run` and `mcp`.
 
-use std::path::PathBuf;
-
-use polc_lang::diagnostic::{Code, Diagnostic, Severity};
-use polc_lang::policy::Scope;
+use polc_lang::diagnostic::{Diagnostic, Severity};
 use polc_lang::text::{self, quote};
 use polc_runtime::monitor::Loaded;
 use polc_runtime::sandbox::{End, Ending, Namespaces, Sandbox, Setting};
@@ -23,24 +20,17 @@ pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(
     Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
 }
 
-/// Proves the policy again, with the real directories. `read_only` and `hidden` are beside the policy and what is kept.
+/// Proves the policy again, with the real directories. polc itself and what it keeps are added to the setting.
 pub fn plan<'a>(
     loaded: &'a Loaded,
-    scope: Scope,
-    abi: Option<u8>,
+    mut setting: Setting,
     keeping: &Keeping,
-    [read_only, hidden]: [Vec<PathBuf>; 2],
     namespaces: &Namespaces,
 ) -> Result<Sandbox<'a>, String> {
     stop_at(&checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error), "error", loaded)?;
-    let read_only = read_only.into_iter().chain(std::env::current_exe().ok()).collect();
-    let hidden = hidden.into_iter().chain(keeping.kept()).collect();
-    Sandbox::plan(loaded, &Setting { scope, abi, read_only, hidden }, namespaces)
-}
-
-pub fn open_gaps(sandbox: &Sandbox) -> Vec<Diagnostic> {
-    let findings = if sandbox.may_have_gaps() { sandbox.accounts().diagnostics } else { Vec::new() };
-    findings.into_iter().filter(|finding| finding.code == Code::Gap).collect()
+    setting.read_only.extend(std::env::current_exe().ok());
+    setting.hidden.extend(keeping.kept());
+    Sandbox::plan(loaded, &setting, namespaces)
 }
 
 /// Says why a command could not be started, and gives the code that a shell would.

@@ -69,7 +69,7 @@ impl Keeping {
         [self.state.clone(), self.audit.clone(), self.approvals.clone(), usual].into_iter().flatten().collect()
     }
 
-    pub fn audit(&self) -> Option<PathBuf> {
+    fn audit(&self) -> Option<PathBuf> {
         self.audit.clone().or_else(|| Some(self.state.as_ref()?.join(AUDIT)))
     }
 
@@ -110,7 +110,7 @@ impl Keeping {
     }
 
     fn monitor_with(&self, loaded: Loaded, store: Store) -> Monitor {
-        let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log { path, syncs: self.sync }));
+        let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log::new(path, self.sync)));
         monitor.notifier = self.notify.clone().map(Notifier::new);
         monitor
     }

@@ -19,7 +19,7 @@
 //! 256 MiB, which costs nothing until it is used.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use polc_lang::policy::Effect;
 use polc_runtime::approvals::Desk;
@@ -44,7 +44,7 @@ pub struct Options {
     pub approvals: Option<PathBuf>,
 }
 
-/// Any number of sessions under one policy. Threads can share it.
+/// Any number of sessions under one policy. Threads can share it. Dropping it closes its log and its socket.
 pub struct Monitor {
     shared: Shared,
     _desk: Option<Desk>,
@@ -52,7 +52,12 @@ pub struct Monitor {
 
 impl Monitor {
     /// Loads a policy in any supported format, or a `monitor.json`.
-    pub fn open(policy: &str, options: &Options) -> Result<Self, Error> {
+    ///
+    /// # Errors
+    ///
+    /// If the policy cannot be read or does not resolve, or the state, the log or the socket cannot be made.
+    pub fn open(policy: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        let policy = policy.as_ref().to_str().ok_or_else(|| Error("the policy's path is not UTF-8".to_owned()))?;
         let Options { task, set, state, audit, approvals } = options.clone();
         let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
         let keeping = Keeping { state, audit, approvals, ..Keeping::default() };
@@ -73,15 +78,18 @@ impl Monitor {
     /// if it is at fault, and that is a denial.
     #[must_use]
     pub fn submit(&self, event: &str) -> Option<Answer> {
-        self.shared
-            .lock()
-            .map_or_else(|error| Some(Reply::error(None, error)), |mut monitor| monitor.submit_line(Ok(event)))
-            .map(Answer)
+        self.shared.submit_line(Ok(event)).map(Answer)
     }
 }
 
-/// What the host must do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Monitor").finish_non_exhaustive()
+    }
+}
+
+/// What the host must do. There will never be a fourth, so a `match` needs no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Decision {
     /// Go ahead.
     Allow,
@@ -110,9 +118,9 @@ impl Answer {
         self.0.reason.as_deref()
     }
 
-    /// For [`Decision::Ask`].
+    /// Only for [`Decision::Ask`].
     pub fn ticket(&self) -> Option<&str> {
-        self.0.ticket.as_deref()
+        self.0.waiting()
     }
 }
 

@@ -1,10 +1,12 @@
 use std::io::Write;
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use polc_lang::text::quote;
 use polc_runtime::approvals::Desk;
-use polc_runtime::gate::{self, Door};
+use polc_runtime::gate::{self, Door, Options};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system::{self, cannot};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -12,7 +14,7 @@ use signal_hook::iterator::Signals;
 
 use super::FINE;
 use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::gating::Gating;
+use crate::gating::{self, Gating};
 use crate::keeping::{self, Keeping};
 use crate::{disk, loading, report};
 
@@ -48,14 +50,14 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn run(mut self) -> Result<u8, String> {
-        self.gating.key = self.key.as_deref().map(kept_key).transpose()?;
+    pub fn run(self) -> Result<u8, String> {
+        let key = self.key.as_deref().map(kept_key).transpose()?;
         let [key_file, ca_file] =
             [&self.key, &self.ca].map(|path| path.as_ref().and_then(|path| path.canonicalize().ok()));
         if key_file.is_some() && key_file == ca_file {
             return Err("--ca would overwrite the file of --key".to_owned());
         }
-        if let (true, Some(key), Some(path)) = (self.ca_only, &self.gating.key, &self.ca) {
+        if let (true, Some(key), Some(path)) = (self.ca_only, &key, &self.ca) {
             return std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path)).map(|()| FINE);
         }
         let trouble = |error: std::io::Error| format!("cannot listen on {}: {}", self.listen, disk::reason(&error));
@@ -65,7 +67,7 @@ impl Gate {
         let can_ask = gate::can_ask(loaded.policy(), scope);
         let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
-        let gate = self.gating.gate(&monitor, self.gating.session_or_new("gate")?, scope, None)?;
+        let gate = gate::Gate::new(monitor.clone(), Options { key, ..self.gating.options("gate", scope)? })?;
         let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
         let listener = system::listen_on(self.listen).map_err(trouble)?;
         match (gate.certificates(), &self.ca) {
@@ -90,9 +92,14 @@ fn kept_key(path: &Path) -> Result<String, String> {
         let (key, directory) = (gate::new_key()?, path.parent().unwrap_or(Path::new(".")));
         // Only its owner can read a temporary file, and no other gate sees it half written.
         let mut file = tempfile::NamedTempFile::new_in(directory).map_err(cannot("write", path))?;
-        file.write_all(key.as_bytes()).map_err(cannot("write", path))?;
+        file.write_all(key.as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(cannot("write", path))?;
         file.persist_noclobber(path).map_err(|error| cannot("write", path)(error.error))?;
     }
-    disk::policies::read_text(path)
-        .map_err(|why| format!("cannot read {}: {why}", polc_lang::text::quote(&path.to_string_lossy())))
+    if path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o066 != 0) {
+        report::error(&format!(
+            "others can read or change {}, and so pose as any host to the gate's clients; give it mode 600",
+            quote(&path.to_string_lossy())
+        ));
+    }
+    gating::read(path, |key| Ok(key.to_owned()))
 }

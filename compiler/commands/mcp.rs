@@ -2,15 +2,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use polc_lang::policy::{Effect, Scope, Verb};
-use polc_lang::text::quote;
 use polc_runtime::approvals::Desk;
+use polc_runtime::gate;
 use polc_runtime::mcp::{self, Options, Pins, Server};
 use polc_runtime::monitor::{Loaded, Shared};
 
 use super::FINE;
 use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::disk::policies;
-use crate::gating::Gating;
+use crate::gating::{self, Gating};
 use crate::keeping::{self, Keeping};
 use crate::report;
 
@@ -57,20 +56,16 @@ impl Mcp {
     pub fn run(self) -> Result<u8, String> {
         let keeping = self.keeping.clone().settled()?;
         let loaded = keeping::prepare(crate::loading::load_for_sandbox(&self.policy, &self.input)?, &self.scope)?;
-        let read_pins = |path: &PathBuf| {
-            policies::read_text(path)
-                .and_then(|text| Pins::parse(&text))
-                .map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
-        };
         let scope = self.scope_of_server(&loaded);
+        let of_gate = self.gating.options("mcp", scope.unwrap_or(loaded.scope))?;
         let options = Options {
             sandbox: scope,
-            session: self.gating.session_or_new("mcp")?,
+            session: of_gate.session.clone(),
             prefix: self.prefix.clone(),
-            pins: self.pins.as_ref().map(read_pins).transpose()?,
+            pins: self.pins.as_deref().map(|path| gating::read(path, Pins::parse)).transpose()?,
             withholds_secrets: self.withhold_secrets,
             elicits: !self.no_elicitation,
-            patience: self.gating.patience(),
+            patience: of_gate.patience,
             protected: keeping.protected(&loaded, self.pins.clone()),
         };
         let mut monitor = keeping.monitor(loaded, false)?;
@@ -78,8 +73,8 @@ impl Mcp {
         monitor.hosts.add_starter();
         let monitor = Shared::new(monitor);
         let server = match scope {
-            Some(scope) => self.confine(scope, &monitor, &keeping, &options.session)?,
-            None => Server::unconfined(&self.server)?,
+            Some(_) => self.confine(of_gate, &monitor, &keeping)?,
+            None => Server::unconfined(&self.server, Some(&*monitor.loaded()?))?,
         };
         let _desk = Desk::open(&keeping.approvals_or_usual()?, &monitor)?;
         match mcp::run(monitor, server, options)? {
@@ -106,43 +101,35 @@ impl Mcp {
     }
 
     #[cfg(target_os = "linux")]
-    fn confine(&self, scope: Scope, monitor: &Shared, keeping: &Keeping, session: &str) -> Result<Server, String> {
-        use polc_runtime::sandbox::Namespaces;
+    fn confine(&self, of_gate: gate::Options, monitor: &Shared, keeping: &Keeping) -> Result<Server, String> {
+        use polc_runtime::sandbox::{Namespaces, Setting};
 
         use crate::confining;
 
         let pipe = || std::io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
         let ((reads, input), (output, writes)) = (pipe()?, pipe()?);
         let namespaces = Namespaces::start(Some((reads.into(), writes.into())))?;
-        let loaded = monitor.lock()?.loaded().clone();
+        let (loaded, scope) = (monitor.loaded()?, of_gate.scope);
         let read_only = self.pins.iter().chain(&self.gating.hosts).cloned().collect();
-        let sandbox = confining::plan(&loaded, scope, None, keeping, [read_only, Vec::new()], &namespaces)?;
+        let setting = Setting { scope, abi: None, read_only, hidden: Vec::new() };
+        let sandbox = confining::plan(&loaded, setting, keeping, &namespaces)?;
         if !self.accept_gaps {
-            confining::stop_at(&confining::open_gaps(&sandbox), "gap", &loaded)?;
+            confining::stop_at(&sandbox.gaps(), "gap", &loaded)?;
         }
         sandbox.warnings().iter().for_each(|warning| report::error(warning));
         let tool = scope.tool.map(|block| loaded.policy().tools[block].written.clone());
-        let gate = self.gating.gate(monitor, session.to_owned(), scope, tool)?;
-        let command: Vec<_> = self.server.iter().map(Into::into).collect();
+        let gate = gate::Gate::new(monitor.clone(), gate::Options { tool, ..of_gate })?;
+        let (command, program): (Vec<_>, _) = (self.server.iter().map(Into::into).collect(), self.server[0].clone());
         let running = sandbox.start(namespaces, &command, gate.clone(), None)?;
-        let (kill, program, (ends, ended)) = (running.killer()?, self.server[0].clone(), std::sync::mpsc::channel());
-        let supervise = move || {
-            let code = confining::conclude(&running.wait(), &program).inspect_err(|why| report::error(why));
+        Server::confined(running, (input, output), move |ending| {
+            let code = confining::conclude(&ending, &program).inspect_err(|why| report::error(why));
             gate.summary().into_iter().for_each(|summary| report::error(&summary));
-            _ = ends.send(code.map_or(125, i32::from));
-        };
-        polc_runtime::system::spawn(supervise).map_err(|error| format!("cannot start a thread: {error}"))?;
-        let reap = move |deadline: std::time::Instant| {
-            let code = ended.recv_timeout(deadline.saturating_duration_since(std::time::Instant::now())).ok();
-            kill();
-            _ = ended.recv();
-            code
-        };
-        Ok(Server { input: Box::new(input), output: Box::new(output), reap: Box::new(reap) })
+            code.map_or(125, i32::from)
+        })
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn confine(&self, _: Scope, _: &Shared, _: &Keeping, _: &str) -> Result<Server, String> {
+    fn confine(&self, _: gate::Options, _: &Shared, _: &Keeping) -> Result<Server, String> {
         Err("only Linux can confine the server; start it with --unconfined".to_owned())
     }
 }

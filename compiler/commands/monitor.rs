@@ -108,7 +108,7 @@ impl MonitorEvents {
         if let Some(directory) = self.keeping.approvals() {
             return Desk::open(&directory, monitor).map(Some);
         }
-        let can_ask = monitor.lock()?.loaded().policy().rules.iter().any(|rule| rule.approver.is_some());
+        let can_ask = monitor.loaded()?.policy().rules.iter().any(|rule| rule.approver.is_some());
         let usual = || Desk::open(&self.keeping.approvals_or_usual()?, monitor);
         Ok(can_ask
             .then(usual)

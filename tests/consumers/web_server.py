@@ -113,7 +113,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.reply(b"hello\n")
 
-    do_GET = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_DELETE = do_OPTIONS = answer
 
 
 class Server(ThreadingHTTPServer):

@@ -12,7 +12,6 @@ use polc_lang::text::quote;
 use polc_lang::value::Value;
 
 use crate::monitor::{Body, Event, Loaded};
-
 use crate::system::small_file;
 
 /// The kernel's own limit, from path_resolution(7).
@@ -69,10 +68,9 @@ impl Protected {
     }
 
     /// Adds to a call what its links make of it. An error is why it must be refused.
-    pub fn examine(&self, event: &mut Event, loaded: &Loaded) -> Result<(), String> {
+    pub(crate) fn examine(&self, event: &mut Event, loaded: &Loaded) -> Result<(), String> {
         // What cannot be read is refused when it is submitted.
-        let (Ok(Body::Request(request)), Ok(occasion)) =
-            (event.body(loaded.policy()), event.occasion(loaded, 0.into(), None))
+        let (Ok(Body::Request(request)), Ok(occasion)) = (event.body(loaded), event.occasion(loaded, 0.into(), None))
         else {
             return Ok(());
         };
@@ -155,7 +153,7 @@ fn strings(value: &Value, found: &mut Vec<String>) {
 }
 
 /// The real name of what exists.
-pub fn existing(path: impl AsRef<Path>) -> Option<String> {
+pub(crate) fn existing(path: impl AsRef<Path>) -> Option<String> {
     fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
 }
 

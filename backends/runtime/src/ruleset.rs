@@ -12,6 +12,7 @@ use polc_lang::text::quote;
 use polc_targets::landlock::{Config, FsRight};
 
 use crate::kernel;
+use crate::paths::existing;
 
 /// Where a distribution keeps links of its own, and where they lead.
 const SYSTEM_LINKS: &[&str] = &["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/usr"];
@@ -26,7 +27,7 @@ where
     BitFlags<A>: TryFrom<u64>,
 {
     // The format's rights are all known to the crate, so nothing is lost.
-    BitFlags::try_from(bits.into_iter().map(|bit| 1_u64 << bit).sum()).unwrap_or(BitFlags::ALL)
+    BitFlags::try_from(bits.into_iter().fold(0_u64, |all, bit| all | 1 << bit)).unwrap_or(BitFlags::ALL)
 }
 
 /// Gives a sentence for each granted path that grants nothing here.
@@ -119,10 +120,6 @@ struct Opener<'a> {
     plantable: Vec<&'a str>,
 }
 
-fn real_path(named: &str) -> io::Result<String> {
-    Ok(std::fs::canonicalize(named)?.to_string_lossy().into_owned())
-}
-
 impl<'a> Opener<'a> {
     fn new(config: &'a Config, anchors: &'a Anchors) -> Self {
         let linking = config.path_beneath.iter().filter(|rule| rule.allowed_access.contains(&FsRight::MakeSym));
@@ -132,7 +129,7 @@ impl<'a> Opener<'a> {
         };
         let trusted =
             [&*anchors.workspace, &*anchors.home].into_iter().filter(|anchor| !opener.could_be_planted(anchor));
-        opener.anchors = trusted.filter_map(|anchor| Some((anchor, real_path(anchor).ok()?))).collect();
+        opener.anchors = trusted.filter_map(|anchor| Some((anchor, existing(anchor)?))).collect();
         opener.anchors.sort_by_key(|(anchor, _)| std::cmp::Reverse(anchor.len()));
         opener
     }
@@ -144,7 +141,7 @@ impl<'a> Opener<'a> {
     fn open(&self, granted: &str, only_reads: bool) -> io::Result<File> {
         let anchor = self.anchors.iter().find(|(anchor, _)| *anchor != "/" && path::is_within(granted, anchor));
         if let Some((anchor, real)) = anchor {
-            return kernel::open_without_links(&format!("{real}{}", &granted[anchor.len()..]));
+            return kernel::open_without_links(format!("{real}{}", &granted[anchor.len()..]));
         }
         kernel::open_without_links(granted).or_else(|error| {
             let is_system_link =
@@ -152,8 +149,9 @@ impl<'a> Opener<'a> {
             if !is_system_link || self.could_be_planted(granted) {
                 return Err(error);
             }
-            let real = real_path(granted)?;
-            if is_within_any(&real, SYSTEM_TARGETS) { kernel::open_without_links(&real) } else { Err(error) }
+            let real = std::fs::canonicalize(granted)?;
+            let is_systems = SYSTEM_TARGETS.iter().any(|directory| real.starts_with(directory));
+            if is_systems { kernel::open_without_links(real) } else { Err(error) }
         })
     }
 }

@@ -1,14 +1,17 @@
-//! The clock, randomness, threads, lines and sockets, as the monitor's commands use them.
+//! The clock, randomness, threads, files, lines and sockets, as every part of the runtime uses them.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, BufRead, ErrorKind, Read};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use polc_lang::limits;
-use polc_lang::text::quote;
+use polc_lang::text::{quote, visible};
 use polc_lang::value::Decimal;
 use sha2::{Digest, Sha256};
 
@@ -20,11 +23,30 @@ pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work)
 }
 
-/// Does two such jobs at once.
+/// The same for work that nobody waits for.
+pub(crate) fn detach(work: impl FnOnce() + Send + 'static) -> Result<(), String> {
+    spawn(work).map(drop).map_err(no_thread)
+}
+
+fn no_thread(error: io::Error) -> String {
+    format!("cannot start a thread: {error}")
+}
+
+/// For a lock that guards nothing which a panic could leave half changed.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Tells whoever watches polc of something that no answer carries.
+pub(crate) fn warn(message: &str) {
+    _ = io::stderr().write_all(format!("polc: {}\n", visible(message)).as_bytes());
+}
+
+/// Does two jobs at once, each with such a stack.
 pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> Result<(A, B), String> {
     std::thread::scope(|threads| {
         let first = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(threads, first);
-        let (first, second) = (first.map_err(|error| format!("cannot start a thread: {error}"))?, second());
+        let (first, second) = (first.map_err(no_thread)?, second());
         Ok((first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second))
     })
 }
@@ -34,7 +56,7 @@ pub fn now() -> Decimal {
     Decimal::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64, 3)
 }
 
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
@@ -60,8 +82,25 @@ pub fn small_file(path: &str) -> Result<String, String> {
     }
 }
 
+/// Adds a whole line or nothing to a file of this length, and gives the new one.
+pub(crate) fn append(mut file: &File, length: u64, line: &[u8], syncs: bool) -> io::Result<u64> {
+    let written = file.write_all(line).and_then(|()| if syncs { file.sync_data() } else { Ok(()) });
+    written.inspect_err(|_| _ = file.set_len(length)).map(|()| length + line.len() as u64)
+}
+
+/// The parent of a process and the time at which it started, from its file of proc_pid_stat(5).
+pub(crate) fn parent_and_start(stat: &Path) -> Option<(i32, u64)> {
+    let text = String::from_utf8_lossy(&fs::read(stat).ok()?).into_owned();
+    // The name, in brackets, may hold any bytes. After it come fields 3 and up.
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    Some((fields.get(1)?.parse().ok()?, fields.get(19)?.parse().ok()?))
+}
+
 /// With any directories above it. Those that exist keep their modes.
 pub fn create_directory(path: &Path, mode: u32) -> Result<(), String> {
+    if path.is_dir() {
+        return Ok(());
+    }
     let create = |path, mode| DirBuilder::new().recursive(true).mode(mode).create(path);
     path.parent()
         .map_or(Ok(()), |above| create(above, 0o711))
@@ -70,7 +109,7 @@ pub fn create_directory(path: &Path, mode: u32) -> Result<(), String> {
 }
 
 /// The next line that is not blank, or why it is not one to read.
-pub fn next_line(input: &mut impl BufRead) -> io::Result<Option<Result<String, String>>> {
+pub(crate) fn next_line(input: &mut impl BufRead) -> io::Result<Option<Result<String, String>>> {
     loop {
         let mut bytes = Vec::new();
         if input.take(limits::EVENT_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
@@ -94,9 +133,12 @@ pub fn open_more_files() -> u64 {
     setrlimit(RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
 }
 
-/// A TCP socket with room for a burst of clients.
-pub fn listen_on(address: std::net::SocketAddr) -> io::Result<std::net::TcpListener> {
-    let listener = std::net::TcpListener::bind(address)?;
+/// A TCP socket with room for a burst of clients. Its connections inherit `TCP_NODELAY`.
+pub fn listen_on(address: SocketAddr) -> io::Result<TcpListener> {
+    // The standard library offers the option only on a stream.
+    let socket = TcpStream::from(OwnedFd::from(TcpListener::bind(address)?));
+    socket.set_nodelay(true)?;
+    let listener = TcpListener::from(OwnedFd::from(socket));
     nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN)?;
     Ok(listener)
 }
@@ -106,10 +148,15 @@ pub fn discard_typeahead() {
     _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
 }
 
-/// Listens on a Unix socket, in the place of one that nobody listens on any more.
+/// Whether nobody listens on this Unix socket any more.
+pub(crate) fn is_abandoned(socket: &Path) -> bool {
+    UnixStream::connect(socket).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+}
+
+/// Listens on a Unix socket, in the place of an abandoned one.
 pub fn listen(path: &Path) -> Result<UnixListener, String> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
-    if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+    if is_socket && is_abandoned(path) {
         fs::remove_file(path).map_err(cannot("remove", path))?;
     }
     UnixListener::bind(path).map_err(cannot("listen on", path))

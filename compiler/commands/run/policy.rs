@@ -2,9 +2,9 @@
 
 use polc_lang::text::{self, quote};
 use polc_runtime::approvals::Desk;
-use polc_runtime::gate;
+use polc_runtime::gate::{self, Gate};
 use polc_runtime::monitor::{Loaded, Shared};
-use polc_runtime::sandbox::{End, Namespaces, Sandbox};
+use polc_runtime::sandbox::{End, Namespaces, Sandbox, Setting};
 use polc_runtime::stage::Stage;
 use serde_json::json;
 
@@ -21,20 +21,21 @@ impl Run {
         let keeping = self.keeping()?;
         let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
         let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
-        let loaded = monitor.lock()?.loaded().clone();
+        let loaded = monitor.loaded()?;
         let mut stage = self.stage.as_deref().filter(|_| !self.dry_run).map(Stage::create).transpose()?;
 
         let read_only = self.gating.hosts.iter().cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
-        let sandbox = confining::plan(&loaded, loaded.scope, self.abi, &keeping, [read_only, hidden], &namespaces)?;
+        let setting = Setting { scope: loaded.scope, abi: self.abi, read_only, hidden };
+        let sandbox = confining::plan(&loaded, setting, &keeping, &namespaces)?;
         if self.dry_run {
             return self.account(&sandbox, &loaded);
         }
         self.weigh_gaps(&sandbox, &loaded)?;
         sandbox.warnings().iter().for_each(|warning| self.note(warning));
 
-        let gate = self.gating.gate(&monitor, self.gating.session_or_new("run")?, loaded.scope, None)?;
-        let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
+        let gate = Gate::new(monitor.clone(), self.gating.options("run", loaded.scope)?)?;
+        let desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
         gate.audit("run", json!({"file": loaded.name(), "command": words}))?;
         // Others may be reading the session already.
@@ -58,7 +59,7 @@ impl Run {
                 )),
             }
         }
-        drop(_desk);
+        drop(desk);
         ending.end.imitate();
         code
     }
@@ -78,7 +79,7 @@ impl Run {
     }
 
     fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
-        let gaps = confining::open_gaps(sandbox);
+        let gaps = sandbox.gaps();
         if !self.accept_gaps {
             return confining::stop_at(&gaps, "gap", loaded);
         }
@@ -87,7 +88,7 @@ impl Run {
     }
 
     fn account(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<u8, String> {
-        let coverage = sandbox.accounts().coverage;
+        let coverage = sandbox.coverage()?;
         report::result(&match self.format {
             Output::Human => report::build::accounts(&coverage),
             Output::Json => text::json(&coverage, true),

@@ -192,3 +192,20 @@ fn a_full_disk_is_a_denial() {
     scratch.polc(&["audit", "verify", "log"]).success();
     assert_eq!(scratch.read("log").matches("\"decision\":\"allow\"").count(), allowed);
 }
+
+#[test]
+fn a_writer_that_stays_notices_a_move_another_writer_and_an_edit() {
+    let scratch = Scratch::with_policy("allow call a");
+    let mut monitor = Talk::start(&mut polc(&scratch, &MONITOR));
+    let mut decide = |id: u32| monitor.ask(call(id, "a", json!({})))["decision"].clone();
+    assert_eq!(decide(1), "allow");
+    std::fs::rename(scratch.path("log"), scratch.path("old")).unwrap();
+    assert_eq!(decide(2), "allow");
+    scratch.polc(&MONITOR).success();
+    assert_eq!(decide(3), "allow");
+    scratch.polc(&["audit", "verify", "old"]).success().says("2 records");
+    scratch.polc(&["audit", "verify", "log"]).success().says("3 records");
+
+    scratch.write("log", scratch.read("log").replace("\"id\":\"3\"", "\"id\":\"9\""));
+    assert_eq!(decide(4), "deny");
+}

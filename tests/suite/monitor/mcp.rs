@@ -202,3 +202,34 @@ fn a_result_is_recorded_wherever_it_stands() {
         assert!(!is_denied(&proxy.ask(tool("pay", json!({})))), "{result}");
     }
 }
+
+#[test]
+fn a_faulty_notification_or_response_is_not_answered() {
+    let Some(scratch) = prepared(POLICY) else { return };
+    let mut proxy = proxy(&scratch, &[]);
+    proxy.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized", "Params": {}}));
+    proxy.send(json!({"jsonrpc": "2.0", "id": 7, "result": {}, "Error": {}}));
+    let answer = proxy.ask(with(request("ping", json!({})), json!({"Params": {}})));
+    assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(1), &json!(-32_600)));
+    assert_eq!(scratch.read("heard"), "");
+}
+
+#[test]
+fn tasks_are_not_offered_and_a_form_that_no_longer_counts_is_cancelled() {
+    let Some(scratch) = prepared(POLICY) else { return };
+    let mut proxy = proxy(&scratch, &[]);
+    let offer = json!({"result": {"capabilities": {"tools": {}, "tasks": {"requests": {"tools": {"call": {}}}}}}});
+    let greeting = proxy.ask(request("initialize", json!({"capabilities": {"elicitation": {}}, "arguments": offer})));
+    assert_eq!(greeting["result"]["capabilities"], json!({"tools": {}}));
+
+    let form = proxy.ask(tool("send", json!({})));
+    let yes = json!({"action": "accept", "content": {"approve": true}});
+    assert_eq!(proxy.ask(json!({"jsonrpc": "2.0", "id": form["id"], "result": yes}))["result"], json!({"content": []}));
+
+    let form = proxy.ask(tool("send", json!({})));
+    run(&mut polc(&scratch, &["approve", "no", waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+    let cancellation = proxy.next();
+    fits("2025-11-25", "CancelledNotification", &cancellation);
+    assert_eq!(cancellation["params"]["requestId"], form["id"]);
+    assert!(is_denied(&proxy.next()));
+}

@@ -115,7 +115,7 @@ fn roles_tasks_and_a_built_policy_work() {
 #[test]
 fn an_embedded_monitor_counts_refusals() {
     use ::polc::monitor::{Decision, Monitor, Options};
-    let monitor = Monitor::open(&example("circuit-breaker.pol"), &Options::default()).unwrap();
+    let monitor = Monitor::open(example("circuit-breaker.pol"), &Options::default()).unwrap();
     let decide = |id: u32, tool: &str| monitor.submit(&call(id, tool, json!({})).to_string()).unwrap().decision();
     assert_eq!(decide(0, "search"), Decision::Allow);
     std::thread::scope(|threads| {
@@ -125,12 +125,28 @@ fn an_embedded_monitor_counts_refusals() {
 
     let broken = Scratch::with_policy("alow call a");
     assert!(
-        Monitor::open(&broken.path("policy.pol"), &Options::default())
+        Monitor::open(broken.path("policy.pol"), &Options::default())
             .err()
             .unwrap()
             .to_string()
             .contains("policy.pol:1")
     );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_embedded_monitor_that_is_dropped_keeps_nothing_open() {
+    let scratch = Scratch::with_policy("allow call a");
+    let mut options = ::polc::monitor::Options::default();
+    options.state = Some(scratch.path("state").into());
+    let is_log_open = || {
+        let mut descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        descriptors.any(|it| std::fs::read_link(it.path()).is_ok_and(|file| file.starts_with(scratch.root())))
+    };
+    let monitor = ::polc::monitor::Monitor::open(scratch.path("policy.pol"), &options).unwrap();
+    assert!(is_log_open());
+    drop(monitor);
+    super::eventually(|| (!is_log_open()).then_some(()));
 }
 
 #[test]

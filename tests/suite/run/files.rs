@@ -103,6 +103,16 @@ fn a_placeholder_stays_for_as_long_as_any_run_needs_it() {
 }
 
 #[test]
+fn what_is_written_into_a_placeholder_from_outside_is_kept() {
+    let Some(site) = Site::as_root(EVERYDAY, &[]) else { return };
+    let mut running = site.start(&[], "echo ready; read line");
+    site.unconfined("echo '{\"mine\": 1}' >.mcp.json").success();
+    running.send("");
+    running.child.wait().unwrap();
+    site.unconfined("grep -q mine .mcp.json && test ! -k .mcp.json && test ! -e .vscode").success();
+}
+
+#[test]
 fn a_wildcard_holds_for_what_exists_and_says_so() {
     let Some(site) = Site::new(EVERYDAY, &["a/.env", ".env.example"]) else { return };
     site.sh("cat .env.example && mkdir b && echo x >b/.env").success();
@@ -142,12 +152,27 @@ fn a_wildcard_is_found_beneath_a_directory_that_cannot_be_listed() {
 fn what_cannot_be_masked_stops_the_start() {
     let Some(site) = Site::new(r#"allow read ".", "/proc"  deny read "./.env", "/proc/meminfo""#, &[]) else { return };
     site.refuses(&["cat /proc/meminfo"]);
-    site.unconfined(r#"name=$(printf 'caf\351') && echo secret >$name && ln -s $name .env"#).success();
-    site.sh("cat .env").expect_code(125).says("not UTF-8");
+    site.set_policy("allow read \".\"  deny read \"./\u{10ffe9}\"");
+    site.sh("true").expect_code(125).says("no mask can stand for");
     site.set_policy(r#"allow read "/proc"  deny read "/proc/*/environ""#);
     site.sh("true").expect_code(125).says("own processes");
     site.set_policy(r#"allow read "/"  deny read "/proc""#);
     site.refuses(&["cat /proc/self/environ"]);
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_masked_like_any_other() {
+    // The second is the UTF-8 of the character that stands for the last byte of the first.
+    let names = r#"a=$(printf 'caf\351'); b=$(printf 'caf\364\217\277\251'); c=$(printf '.env.\377');"#;
+    for site in Site::for_both(EVERYDAY, &[]) {
+        let plant = "mkdir -p $a/.git $b && echo open >$a/free && echo secret | tee $a/.env $b/.env $c $a/key \
+            && ln -s $a/key .env";
+        site.unconfined(&format!("{names} {plant}")).success();
+        assert_eq!(site.sh(&format!("{names} cat $a/free && echo x >$b/new")).success().stderr, "");
+        let attempts = ["cat $a/.env", "cat $b/.env", "cat $c", "cat $a/key", "echo x >$a/.git/config", "mv $a moved"];
+        let attempts = attempts.map(|attempt| format!("{names} {attempt}"));
+        site.refuses(&attempts.each_ref().map(String::as_str));
+    }
 }
 
 #[test]
@@ -245,6 +270,17 @@ fn deleting_can_be_denied_alone() {
     site.sh(": >src/main && chmod 1444 src/main").success();
     site.sh("true").success();
     site.refuses(&["rm migrations/1", "rm -f src/main", "mv migrations m"]);
+}
+
+#[test]
+fn a_grant_to_delete_changes_no_content_and_states_that_it_can_change_a_mode() {
+    let Some(site) = Site::new(r#"allow read "."  allow delete "./cache""#, &["cache/old", "cache/kept", "other"])
+    else {
+        return;
+    };
+    site.sh("rm cache/old && chmod 600 cache/kept").success();
+    site.run(&["--dry-run", "--format", "json"]).success().says("changing a mode or a time is not a `write`");
+    site.refuses(&["echo x >>cache/kept", "truncate -s 0 cache/kept", "echo x >cache/new", "chmod 600 other"]);
 }
 
 #[test]

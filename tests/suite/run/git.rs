@@ -70,3 +70,39 @@ fn a_linked_work_tree_works_with_std_git() {
         .success();
     in_tree("cat ../../w/.git/HEAD").expect_code(1);
 }
+
+#[test]
+fn a_placeholder_reads_as_an_empty_configuration_and_git_passes_over_it() {
+    let read = "python3 -c 'import json; assert json.load(open(\".mcp.json\")) == {\"mcpServers\": {}}'";
+    let add =
+        |name: &str| format!("{read} && echo x >{name} && git status --short && git add -A && git commit -qm more");
+    for site in Site::for_both(EVERYDAY, &[]).filter(|_| has_system(&["git", "python3"])) {
+        with_repository(&site);
+        let before = site.scratch.read("w/.git/info/exclude");
+        assert_eq!(site.sh(&add("inside")).success().stdout, "?? inside\n");
+        assert_eq!(site.run(&["--stage", "../home/stage", "--", "sh", "-c", &add("staged")]).stdout, "?? staged\n");
+
+        let mut running = site.start(&[], "echo ready; read line");
+        site.sh("true").success();
+        assert_eq!(site.unconfined(&add("outside")).success().stdout, "?? outside\n");
+        running.child.kill().and_then(|()| running.child.wait()).unwrap();
+        assert_eq!(site.unconfined("git status --short; git ls-files").stdout, "inside\noutside\npolicy.pol\n");
+
+        // After the kill a real one takes its place, and the next run no longer hides it.
+        site.unconfined("rm -f .mcp.json && echo {} >.mcp.json").success();
+        site.sh("true").success();
+        assert_eq!(site.scratch.read("w/.git/info/exclude"), before);
+        assert_eq!(site.unconfined("git status --short").stdout, "?? .mcp.json\n");
+    }
+}
+
+#[test]
+fn a_list_of_exclusions_that_is_a_link_is_left_alone() {
+    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["git"])) else { return };
+    with_repository(&site);
+    site.unconfined("echo kept >~/notes && ln -sf ~/notes .git/info/exclude").success();
+    let running = site.start(&[], "test -f .mcp.json && git status --short 2>/dev/null; echo ready; read line");
+    assert_eq!(site.scratch.read("home/notes"), "kept\n");
+    assert_eq!(site.unconfined("git status --short").stdout, "?? .mcp.json\n");
+    drop(running);
+}

@@ -71,3 +71,16 @@ fn root_starts_the_command_as_the_policys_user() {
     assert_eq!(site.sh("cat public >/dev/null && id -u && id -G").success().stdout, "65534\n65534\n");
     site.refuses(&["cat private"]);
 }
+
+#[test]
+fn beside_a_cgroup_there_is_no_clone3_to_leave_it_by() {
+    let Some(site) = Site::as_root("allow syscall @all", &[]).filter(|_| has_system(&["python3"])) else { return };
+    let errno = python(
+        "import ctypes as c, errno; c.CDLL(None, use_errno=True).syscall(435, 0, 0); print(errno.errorcode[c.get_errno()])",
+    );
+    assert_eq!(site.sh(&errno).stdout, "EINVAL\n");
+    site.set_policy("allow syscall @all  sandbox { memory 200MiB }");
+    if available(!site.sh("true").stderr.contains("cgroup"), "a cgroup that root can write") {
+        assert_eq!(site.sh(&errno).stdout, "ENOSYS\n");
+    }
+}

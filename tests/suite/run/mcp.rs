@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::web::Web;
+use super::web::{SECRET, Web};
 use crate::talk::Talk;
 
 const POLICY: &str = r#"tool "notes_*"(..) { allow read "SITE/home/notes" }
@@ -43,4 +43,34 @@ fn each_server_has_its_own_files_and_hosts_and_they_share_history() {
     assert!(call(&mut extra, "narrow", "cat policy.pol").contains("not the server's sandbox"));
     drop(pages.input.take());
     assert!(pages.child.wait().unwrap().success());
+}
+
+#[test]
+fn an_unconfined_server_gets_no_variable_that_holds_a_credential() {
+    let credential = r#"credential c { source env "TOKEN"  basic "u"  for http "https://a.test" }"#;
+    let Some(web) = Web::new("") else { return };
+    let variables = |policy: &str| {
+        web.set_policy(&format!("allow call look  {policy}"));
+        let mut server = Talk::start(web.polc("mcp").args(["--unconfined", "--", "python3", "-c", SERVER]));
+        let params = json!({"name": "look", "arguments": {"command": "echo $LC_ALL,$TOKEN,$COPY"}});
+        let answer = server.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}));
+        answer["result"]["content"][0]["text"].clone()
+    };
+    assert_eq!([variables(""), variables(credential)], [format!("C,{SECRET},x{SECRET}"), "C,,".to_owned()]);
+}
+
+#[test]
+fn a_server_that_outstays_its_input_is_asked_to_end_before_it_is_killed() {
+    let Some(web) = Web::new("") else { return };
+    let script = "trap 'echo asked >&2; exit' TERM; echo ready >&2; while :; do sleep 0.1; done";
+    let mut proxies = [&[][..], &["--unconfined"]]
+        .map(|flags| Talk::start(web.polc("mcp").args(flags).args(["--", "sh", "-c", script])));
+    for proxy in &mut proxies {
+        proxy.await_note("ready");
+        drop(proxy.input.take());
+    }
+    for proxy in &mut proxies {
+        proxy.await_note("asked");
+        assert!(proxy.child.wait().unwrap().success());
+    }
 }

@@ -1,6 +1,6 @@
 //! `polc gate` alone, spoken to byte by byte.
 
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use super::web::Web;
@@ -124,6 +124,10 @@ fn socks_makes_connections_and_nothing_else() {
     };
     assert_eq!(ask(1, gate.web.ports[2]), (0, "welcome\nbye\n".to_owned()));
     assert_eq!([ask(1, gate.web.ports[0]).0, ask(2, gate.web.ports[2]).0, ask(3, gate.web.ports[2]).0], [2, 7, 7]);
+    let whole = |bytes: &[u8]| BufReader::new(gate.send(bytes)).bytes().map_while(Result::ok).collect::<Vec<u8>>();
+    // A client that wants a password, and an unknown type of address.
+    assert_eq!(whole(&[5, 1, 2]), [5, 0xff]);
+    assert_eq!(whole(&[5, 1, 0, 5, 1, 0, 9])[..4], [5, 0, 5, 8]);
 }
 
 #[test]
@@ -161,5 +165,44 @@ fn with_a_kept_key_the_certificates_are_known_before_the_gate_starts() {
         let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
         let arguments = ["-fx", &address, "--cacert", "early.pem", &web.fill("https://a.test:HTTPS/")];
         run(web.site.command("curl").args(arguments)).expect_code(code);
+    }
+}
+
+#[test]
+fn a_key_that_others_can_read_gets_a_warning() {
+    let Some(web) = Web::new("") else { return };
+    let write = || run(web.polc("gate").args(["--key", "key.pem", "--ca", "gate.pem", "--ca-only"])).success();
+    assert_eq!(write().stderr, "");
+    web.site.unconfined("chmod g+r key.pem").success();
+    write().says("others can read");
+}
+
+#[test]
+fn it_does_what_http_asks_of_a_proxy() {
+    let Some(gate) = Gate::new(r#"allow http "http://a.test:HTTP", "https://a.test:HTTPS" HERE"#) else { return };
+    let options = |hops: u8| {
+        gate.exchange(&format!(
+            "OPTIONS http://a.test:HTTP/ HTTP/1.0\r\nVia: 1.1 first\r\nMax-Forwards: {hops}\r\n\r\n"
+        ))
+    };
+    assert!(options(2).contains("via: 1.1 polc\r\n"));
+    let heard = &gate.web.last()["headers"];
+    assert_eq!((&heard["max-forwards"], &heard["via"]), (&"1".into(), &"1.0 polc".into()));
+    let refusal = options(0);
+    assert!(refusal.contains(" 400 ") && refusal.contains("\ndate: ") && gate.web.heard().len() == 1, "{refusal}");
+
+    let arguments = ["-f0x", &gate.address, "--cacert", "gate.pem", &gate.web.fill("https://a.test:HTTPS/")];
+    run(gate.web.site.command("curl").args(arguments)).success().says("hello");
+}
+
+#[test]
+fn a_tunnel_carries_all_that_was_sent_with_its_head_and_after_one_side_has_ended() {
+    let Some(gate) = Gate::new(r#"allow connect "a.test:HTTP" HERE"#) else { return };
+    for length in [10, 5_000, 300_000] {
+        let request = format!("POST / HTTP/1.1\r\nContent-Length: {length}\r\n\r\n{}", "x".repeat(length));
+        let stream = gate.send(gate.web.fill(&format!("CONNECT a.test:HTTP HTTP/1.1\r\n\r\n{request}")).as_bytes());
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        assert!(std::io::read_to_string(stream).unwrap().ends_with("hello\n"));
+        assert_eq!(gate.web.last()["bytes"], length);
     }
 }

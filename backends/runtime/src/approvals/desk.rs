@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -33,13 +35,17 @@ enum Response {
     Error(String),
 }
 
-/// Its socket is removed when it is dropped.
+/// When it is dropped, its socket is removed and its thread lets go of the monitor.
 pub struct Desk {
-    pub path: PathBuf,
+    path: PathBuf,
+    is_open: Arc<AtomicBool>,
 }
 
 impl Drop for Desk {
     fn drop(&mut self) {
+        self.is_open.store(false, Ordering::SeqCst);
+        // Only a visitor wakes the thread.
+        _ = UnixStream::connect(&self.path);
         _ = fs::remove_file(&self.path);
     }
 }
@@ -48,15 +54,15 @@ impl Desk {
     pub fn open(directory: &Path, monitor: &Shared) -> Result<Self, String> {
         create_directory(directory, 0o755)?;
         sweep(directory);
-        let desk = Self { path: directory.join(format!("{}.sock", &system::token()?[..8])) };
-        let listener = system::listen(&desk.path)?;
+        let path = directory.join(format!("{}.sock", &system::token()?[..8]));
+        let (listener, is_open) = (system::listen(&path)?, Arc::new(AtomicBool::new(true)));
+        let desk = Self { path, is_open: is_open.clone() };
         // Anyone may connect: what they see and may do follows from who they are.
         fs::set_permissions(&desk.path, Permissions::from_mode(0o666)).map_err(cannot("share", &desk.path))?;
-        let (monitor, visitors) = (monitor.clone(), std::sync::Arc::new(()));
+        let (monitor, visitors) = (monitor.clone(), Arc::new(()));
         let attend = move || {
-            for stream in
-                listener.incoming().flatten().filter(|_| std::sync::Arc::strong_count(&visitors) <= MOST_VISITORS)
-            {
+            let arrivals = listener.incoming().take_while(|_| is_open.load(Ordering::SeqCst)).flatten();
+            for stream in arrivals.filter(|_| Arc::strong_count(&visitors) <= MOST_VISITORS) {
                 let (monitor, seat) = (monitor.clone(), visitors.clone());
                 _ = system::spawn(move || {
                     let response = respond(&stream, &monitor).unwrap_or_else(Response::Error);
@@ -65,8 +71,7 @@ impl Desk {
                 });
             }
         };
-        system::spawn(attend).map_err(cannot("attend", &desk.path))?;
-        Ok(desk)
+        system::detach(attend).map(|()| desk)
     }
 }
 
@@ -76,7 +81,7 @@ fn sweep(directory: &Path) {
         let is_old = fs::metadata(&path)
             .and_then(|file| file.modified())
             .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > PATIENCE));
-        if is_old && UnixStream::connect(&path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        if is_old && system::is_abandoned(&path) {
             _ = fs::remove_file(path);
         }
     }

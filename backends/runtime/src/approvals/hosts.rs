@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use super::Person;
+use crate::system::parent_and_start;
 
 /// A process id, and when it started, since ids are reused.
 type Process = (i32, u64);
@@ -17,10 +18,8 @@ pub struct Hosts {
 /// A process and those above it, as far as `/proc` shows them.
 fn lineage(process: i32) -> impl Iterator<Item = Process> {
     let read = |process: i32| {
-        let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-        // The name, in brackets, may hold anything. After it come fields 3 and up of proc_pid_stat(5).
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        Some(((process, fields.get(19)?.parse().ok()?), fields.get(1)?.parse::<i32>().ok()?))
+        let (parent, start) = parent_and_start(format!("/proc/{process}/stat").as_ref())?;
+        Some(((process, start), parent))
     };
     std::iter::successors(read(process), move |(_, parent)| read(*parent)).map(|(process, _)| process)
 }
@@ -49,7 +48,7 @@ impl Hosts {
         self.processes.extend(starter.filter(|(process, _)| *process != 1));
     }
 
-    pub fn add_client(&mut self, client: &Person) {
+    pub(crate) fn add_client(&mut self, client: &Person) {
         self.accounts.extend((!client.is_operator()).then_some(client.uid));
         if self.processes.len().is_multiple_of(256) {
             self.processes.retain(|known| lineage(known.0).next() == Some(*known));

@@ -12,7 +12,7 @@ pub use card::{Card, Dependency, Need};
 pub use desk::{Desk, Waiting, waiting};
 pub use hosts::Hosts;
 pub use notifier::Notifier;
-pub use person::Person;
+pub(crate) use person::Person;
 
 /// How often a call that waits looks at its ticket. The vote may reach another process that shares the session.
-pub const POLL: std::time::Duration = std::time::Duration::from_millis(50);
+pub(crate) const POLL: std::time::Duration = std::time::Duration::from_millis(50);

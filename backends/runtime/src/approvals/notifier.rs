@@ -5,6 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::system::warn;
+
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_RUNNING: usize = 32;
 
@@ -19,13 +21,13 @@ impl Notifier {
         Self { command, running: Arc::default() }
     }
 
-    pub fn notify(&self, card: serde_json::Value) {
+    pub(crate) fn notify(&self, card: serde_json::Value) {
         let (running, child) = (self.running.clone(), self.start(&card));
         _ = std::thread::Builder::new().spawn(move || {
             let outcome = child.and_then(finish);
             running.lock().into_iter().for_each(|mut running| *running -= 1);
             if let Err(error) = outcome {
-                _ = writeln!(std::io::stderr(), "polc: the notifier failed: {error}");
+                warn(&format!("the notifier failed: {error}"));
             }
         });
     }

@@ -1,9 +1,10 @@
 //! Appends to a log that other processes may append to as well.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use polc_lang::text;
 use polc_lang::value::Value as Moment;
@@ -12,13 +13,28 @@ use serde_json::Value;
 
 use super::chain::{self, Head, Record, VERSION};
 use crate::monitor::Loaded;
-use crate::monitor::journal::append;
-use crate::system::{self, cannot};
+use crate::system::{self, append, cannot, locked};
 
 pub struct Log {
-    pub path: PathBuf,
+    path: PathBuf,
     /// Whether each record reaches the disk itself before the answer.
-    pub syncs: bool,
+    syncs: bool,
+    kept: Mutex<Option<Opened>>,
+}
+
+/// The log's file, kept between records.
+struct Opened {
+    file: File,
+    /// Its device and inode.
+    identity: (u64, u64),
+    /// The last line that this process wrote, and the end of the log after it.
+    last: Option<(String, End)>,
+}
+
+struct End {
+    head: Head,
+    length: u64,
+    lacks_line_break: bool,
 }
 
 #[derive(Serialize)]
@@ -34,32 +50,63 @@ struct Line<'a> {
 }
 
 impl Log {
+    pub fn new(path: PathBuf, syncs: bool) -> Self {
+        Self { path, syncs, kept: Mutex::default() }
+    }
+
     /// `details` is an object. Its secrets are taken out, and so are its keys that have no value.
-    pub fn append(&self, kind: &str, loaded: &Loaded, mut details: Value) -> Result<(), String> {
+    pub(crate) fn append(&self, kind: &str, loaded: &Loaded, mut details: Value) -> Result<(), String> {
         details.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let details = loaded.redactor.scrubbed(details);
+        let (details, mut kept) = (loaded.redactor.scrubbed(details), locked(&self.kept));
+        // After a failure the file is closed, which gives up its lock.
         let write = || {
-            // Opened anew each time, so that a log which was moved away is followed by a new one.
-            let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
-            file.lock()?;
-            let (Head { seq, hash }, is_open) = head(&file)?;
-            let (time, policy) = (Moment::Time(system::now()).to_string(), &loaded.digest);
-            let line =
-                Line { polc_audit: VERSION, seq: seq.saturating_add(1), time, kind, policy, details, prev: &hash };
-            let (line, _) = chain::seal(&text::json(&line, false));
-            append(&file, [if is_open { "\n" } else { "" }, &line].concat().as_bytes(), self.syncs).map(drop)
+            let mut opened = self.lock(kept.take())?;
+            let End { head, length, lacks_line_break } = opened.end()?;
+            let (seq, time) = (head.seq.saturating_add(1), Moment::Time(system::now()).to_string());
+            let line = Line { polc_audit: VERSION, seq, time, kind, policy: &loaded.digest, details, prev: &head.hash };
+            let (line, hash) = chain::seal(&text::json(&line, false));
+            let line = if lacks_line_break { format!("\n{line}") } else { line };
+            let length = append(&opened.file, length, line.as_bytes(), self.syncs)?;
+            opened.last = Some((line, End { head: Head { seq, hash }, length, lacks_line_break: false }));
+            *kept = opened.file.unlock().ok().map(|()| opened);
+            Ok(())
         };
         write().map_err(cannot("write the audit log", &self.path))
     }
+
+    /// The file that has the log's name now, so that one which was moved away is followed by a new one.
+    fn lock(&self, kept: Option<Opened>) -> io::Result<Opened> {
+        let identity = |found: fs::Metadata| (found.dev(), found.ino());
+        let is_current = |kept: &Opened| {
+            kept.file.lock().and_then(|()| fs::metadata(&self.path)).is_ok_and(|found| identity(found) == kept.identity)
+        };
+        if let Some(kept) = kept.filter(is_current) {
+            return Ok(kept);
+        }
+        let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
+        let found = file.metadata()?;
+        if !found.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        file.lock().map(|()| Opened { file, identity: identity(found), last: None })
+    }
 }
 
-/// The last record, and whether it lacks its line break. One that a killed writer left unfinished is dropped.
-fn head(file: &File) -> io::Result<(Head, bool)> {
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+impl Opened {
+    /// A log that still ends with the very bytes that this process wrote need not be parsed and hashed again.
+    fn end(&mut self) -> io::Result<End> {
+        let is_still_last = |(line, end): &(String, End)| {
+            let mut found = vec![0; line.len() + 1];
+            let read = self.file.read_at(&mut found, end.length - line.len() as u64);
+            read.is_ok_and(|length| found[..length] == *line.as_bytes())
+        };
+        self.last.take().filter(is_still_last).map_or_else(|| read_end(&self.file), |(_, end)| Ok(end))
     }
-    let (length, mut size) = (metadata.len(), 2_048);
+}
+
+/// A record that a killed writer left unfinished is dropped.
+fn read_end(file: &File) -> io::Result<End> {
+    let (length, mut size) = (file.metadata()?.len(), 2_048);
     loop {
         let start = length.saturating_sub(size);
         let mut tail = vec![0; (length - start) as usize];
@@ -71,11 +118,15 @@ fn head(file: &File) -> io::Result<(Head, bool)> {
             }
             before => before.map_or(0, |before| before + 1),
         };
-        let (last, is_open) = (&tail[from..], !tail.ends_with(b"\n"));
+        let (last, lacks_line_break) = (&tail[from..], !tail.ends_with(b"\n"));
         return match Record::parse(last) {
-            Ok(record) => Ok((record.head, is_open)),
-            Err(_) if last.trim_ascii().is_empty() => Ok((Head::default(), false)),
-            Err(_) if is_open && chain::is_torn(last) => file.set_len(start + from as u64).and_then(|()| head(file)),
+            Ok(record) => Ok(End { head: record.head, length, lacks_line_break }),
+            Err(_) if last.trim_ascii().is_empty() => {
+                Ok(End { head: Head::default(), length, lacks_line_break: false })
+            }
+            Err(_) if lacks_line_break && chain::is_torn(last) => {
+                file.set_len(start + from as u64).and_then(|()| read_end(file))
+            }
             Err(why) => Err(io::Error::other(format!("its last line cannot be continued, since {why}"))),
         };
     }

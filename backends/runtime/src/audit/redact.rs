@@ -2,6 +2,7 @@
 //! say that they are secret.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::sync::OnceLock;
 
 use polc_lang::policy::{Policy, SecretSource};
@@ -12,7 +13,6 @@ use regex_automata::meta::Regex;
 use serde_json::Value;
 
 use crate::monitor::QUOTED_REQUEST;
-
 use crate::system::small_file;
 
 const MARK: &str = "[redacted]";
@@ -131,7 +131,7 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
 }
 
 impl Redactor {
-    pub fn new(policy: &Policy) -> Self {
+    pub(crate) fn new(policy: &Policy) -> Self {
         let sources = policy.credentials.iter().map(|credential| match &credential.source {
             (SecretSource::File, path) => (SecretSource::File, policy.anchors.resolve(path).unwrap_or_default()),
             source => source.clone(),
@@ -150,6 +150,12 @@ impl Redactor {
             let values = self.sources.iter().filter_map(read).filter(|value| value.trim().len() >= SHORTEST_SECRET);
             values.flat_map(|value| spellings(value.trim())).collect()
         })
+    }
+
+    /// Whether a variable is the source of a credential, or holds a copy of one.
+    pub(crate) fn is_credential(&self, name: &OsStr, value: &OsStr) -> bool {
+        self.sources.iter().any(|(source, named)| *source == SecretSource::Env && name == &**named)
+            || self.secrets().iter().any(|secret| value.to_string_lossy().contains(secret))
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
@@ -177,13 +183,13 @@ impl Redactor {
     }
 
     /// With every string in it redacted.
-    pub fn scrubbed(&self, mut value: Value) -> Value {
+    pub(crate) fn scrubbed(&self, mut value: Value) -> Value {
         each_string(&mut value, &mut |text| changed(self.text(text)));
         value
     }
 
     /// A request as text, without the arguments whose names are secret.
-    pub fn request(&self, request: &Request) -> String {
+    pub(crate) fn request(&self, request: &Request) -> String {
         match request {
             Request::Call(tool, arguments) => {
                 Request::Call(tool.clone(), without_named(arguments, &mut Vec::new())).to_string()
@@ -193,7 +199,7 @@ impl Redactor {
     }
 
     /// Takes the values of those arguments out of whatever else quotes them.
-    pub fn scrub_arguments(&self, request: &Request, value: &mut Value) {
+    pub(crate) fn scrub_arguments(&self, request: &Request, value: &mut Value) {
         const MOST_NAMED: usize = 64;
         let (Request::Call(_, arguments), mut found) = (request, Vec::new()) else { return };
         without_named(arguments, &mut found);

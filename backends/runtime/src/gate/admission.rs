@@ -15,7 +15,8 @@ use super::meters::Meter;
 use super::refusals::Failure;
 use super::{Client, Gate, HANDSHAKE, names, reach};
 use crate::approvals::POLL;
-use crate::monitor::{Event, Kind, Reply, Turn};
+use crate::monitor::{ABANDONED, Event, Kind, Reply, Turn};
+use crate::system::warn;
 
 /// Each that is tried is a request of its own.
 const MOST_ADDRESSES: usize = 4;
@@ -45,7 +46,7 @@ pub struct Waiting<'g> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket.take() {
-            _ = self.gate.turn(|turn| turn.withdraw(&ticket, "the client no longer waits for it"));
+            _ = self.gate.turn(|turn| turn.withdraw(&ticket, ABANDONED));
         }
     }
 }
@@ -121,12 +122,12 @@ impl Gate {
 
     /// Waits until the people have agreed. The request has not entered history by then.
     async fn approval(&self, wish: &Wish<'_>, request: &Request, reply: Reply) -> Result<Waiting<'_>, Failure> {
-        let Some(ticket) = reply.ticket.clone().filter(|_| reply.decision == Effect::Ask) else {
+        let Some(ticket) = reply.waiting().map(str::to_owned) else {
             return Err(self.refusal(request, reply));
         };
         let (mut waiting, start) = (Waiting { gate: self, ticket: Some(ticket.clone()) }, Instant::now());
         wish.client.seat.keep();
-        (self.options.notice)(&format!("a request waits for approval; see it with `polc approve` ({ticket})"));
+        warn(&format!("a request waits for approval; see it with `polc approve` ({ticket})"));
         loop {
             let is_late = start.elapsed() > self.options.patience;
             let look = |turn: &mut Turn| match turn.is_approved(&ticket)? {

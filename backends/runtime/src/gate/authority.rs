@@ -19,7 +19,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::{HANDSHAKE, locked};
+use super::HANDSHAKE;
+use crate::system::locked;
 
 const MOST_REMEMBERED: usize = 1_024;
 const HTTP_1_1: &[u8] = b"http/1.1";
@@ -102,7 +103,8 @@ impl Authority {
         let config =
             builder.and_then(|it| it.with_no_client_auth().with_single_cert(vec![certificate.into()], key.into()));
         let mut config = config.map_err(io::Error::other)?;
-        config.alpn_protocols = vec![HTTP_1_1.to_vec()];
+        // By RFC 7301, a client that offers only others is turned away.
+        config.alpn_protocols = vec![HTTP_1_1.to_vec(), b"http/1.0".to_vec()];
         if known.len() >= MOST_REMEMBERED {
             known.clear();
         }

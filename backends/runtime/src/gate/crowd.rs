@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::task::AbortHandle;
 
-use super::locked;
+use crate::system::locked;
 
 /// Connections on which nothing has been allowed yet. Each may hold the longest head, and one more ends the oldest.
 const MOST_STRANGERS: usize = 1_024;

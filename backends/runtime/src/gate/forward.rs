@@ -1,6 +1,6 @@
 //! The server's side of HTTP: a request is decided, written anew with its credentials, and its response masked.
 
-use std::io::{self};
+use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Method, StatusCode};
+use hyper::{Method, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use polc_lang::pattern::url::{self, Scheme};
 use polc_lang::request::{Http, Request};
@@ -22,7 +22,8 @@ use super::masking::Masker;
 use super::meters::Meter;
 use super::refusals::Failure;
 use super::websocket::WebSocket;
-use super::{Gate, authority, locked, reach};
+use super::{Gate, authority, reach};
+use crate::system::locked;
 
 /// RFC 9110, section 7.6.1, and what is meant for a proxy.
 const OF_ONE_HOP: [&str; 8] = [
@@ -79,6 +80,11 @@ fn upgrade_to_websocket(headers: &mut HeaderMap) {
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
+/// RFC 9110, section 7.6.3.
+fn via(received: Version) -> HeaderValue {
+    HeaderValue::from_static(if received == Version::HTTP_10 { "1.0 polc" } else { "1.1 polc" })
+}
+
 fn host_header(Http { scheme, destination, .. }: &Http) -> String {
     let port = (destination.port != scheme.default_port()).then(|| format!(":{}", destination.port));
     destination.host() + &port.unwrap_or_default()
@@ -105,6 +111,11 @@ impl Conversation {
         let fail =
             |error: &dyn std::fmt::Display| gate.unreachable(&wish.request, format!("the exchange failed: {error}"));
         headers.insert(header::HOST, HeaderValue::try_from(host_header(&http)).map_err(|error| fail(&error))?);
+        // Inside a tunnel the client speaks to the server itself, and many servers compress nothing for a proxy.
+        let is_proxy = self.origin.is_none();
+        if is_proxy {
+            headers.append(header::VIA, via(head.version));
+        }
         if is_websocket {
             if reach::is_restricted_as_get(gate.loaded.policy(), gate.options.scope, &admission.request) {
                 let reason = "its server could take it for a GET, which a rule restricts; grant WEBSOCKET by name";
@@ -151,10 +162,14 @@ impl Conversation {
         let mut response = sent.map_err(|error| refusal.get().cloned().unwrap_or_else(|| fail(&error)))?;
         *locked(&self.upstream) = Some(upstream);
         let has_switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        if is_websocket && !has_switched {
+        if is_websocket && !(has_switched && words(response.headers(), header::UPGRADE) == ["websocket"]) {
             // Its content would be that of a GET, which was not decided.
             let status = Some(response.status()).filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY);
             return Err(refuse(status, format!("the server answered {} and opened no WebSocket", response.status())));
+        }
+        if is_proxy {
+            let version = response.version();
+            response.headers_mut().append(header::VIA, via(version));
         }
         let server = has_switched.then(|| hyper::upgrade::on(&mut response));
         let mut response =

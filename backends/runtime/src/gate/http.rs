@@ -8,7 +8,7 @@ use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::ext::ReasonPhrase;
-use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, UPGRADE};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, MAX_FORWARDS, UPGRADE};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -22,7 +22,8 @@ use super::framing::Watched;
 use super::passage::Passage;
 use super::refusals::Failure;
 use super::websocket::WebSocket;
-use super::{Client, Gate, IDLE, MOST_HEAD_BYTES, locked, names};
+use super::{Client, Gate, IDLE, MOST_HEAD_BYTES, names};
+use crate::system::locked;
 
 pub const WEBSOCKET: &str = "WEBSOCKET";
 /// Some servers obey these in the place of the method or the path that was decided on.
@@ -36,7 +37,7 @@ pub struct Conversation {
     pub gate: Arc<Gate>,
     pub client: Arc<Client>,
     /// Where all its requests go. Otherwise each says, as to a proxy.
-    origin: Option<(Scheme, Destination)>,
+    pub origin: Option<(Scheme, Destination)>,
     is_ambiguous: Arc<AtomicBool>,
     pub upstream: Mutex<Option<Upstream>>,
     /// What the connection turns into once the response is sent.
@@ -64,7 +65,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
         Box::pin(async move { Ok::<_, Infallible>(conversation.respond(request).await.unwrap_or_else(refusal)) })
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_header_size(MOST_HEAD_BYTES).auto_date_header(false);
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_header_size(MOST_HEAD_BYTES);
     // A client that has closed its side may still be reading, or may have left and want no approval any more.
     builder.half_close(!gate.can_ask);
     match builder.serve_connection(stream, service).with_upgrades().await {
@@ -83,7 +84,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     }
 }
 
-pub fn text(text: String) -> BoxBody<Bytes, hyper::Error> {
+fn text(text: String) -> BoxBody<Bytes, hyper::Error> {
     Full::from(text).map_err(|never| match never {}).boxed()
 }
 
@@ -109,6 +110,15 @@ pub fn words(headers: &HeaderMap, name: hyper::header::HeaderName) -> Vec<String
     values.flat_map(|value| value.split(',').map(|word| word.trim().to_owned()).collect::<Vec<_>>()).collect()
 }
 
+/// RFC 9110, section 7.6.2.
+fn count_hop(request: &mut Request) -> Result<(), String> {
+    let is_counted = matches!(*request.method(), Method::OPTIONS | Method::TRACE);
+    let Some(value) = request.headers_mut().get_mut(MAX_FORWARDS).filter(|_| is_counted) else { return Ok(()) };
+    let left = value.to_str().ok().and_then(|text| text.parse::<u64>().ok()?.checked_sub(1));
+    *value = left.ok_or("its Max-Forwards lets it go no further")?.into();
+    Ok(())
+}
+
 impl Conversation {
     async fn respond(&self, mut request: Request) -> Result<Response, Failure> {
         let bad = |request: &Request, reason: String| {
@@ -125,6 +135,7 @@ impl Conversation {
         }
         if request.method() != Method::CONNECT {
             let http = self.read(&request).map_err(|reason| bad(&request, reason))?;
+            count_hop(&mut request).map_err(|reason| bad(&request, reason))?;
             return self.forward(http, request).await;
         }
         let to = request.uri().authority().filter(|to| self.origin.is_none() && to.port().is_some());

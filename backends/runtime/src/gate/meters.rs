@@ -10,7 +10,8 @@ use polc_lang::region::{Field, Point};
 use polc_lang::request::Request;
 use polc_lang::text::shorten;
 
-use super::{Gate, locked};
+use super::Gate;
+use crate::system::locked;
 
 /// Bytes that were sent within a period this many times shorter expire together.
 const SLICES: u32 = 100;

@@ -22,7 +22,7 @@ mod websocket;
 use std::fs::File;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use polc_lang::eval::labels_of_files;
@@ -46,6 +46,8 @@ const HANDSHAKE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(60);
 /// Of a request's line and headers, or a TLS greeting.
 const MOST_HEAD_BYTES: usize = 64 << 10;
+/// After so many new clients, those that are here have their turn.
+const MOST_IN_A_ROW: u64 = 8;
 
 pub struct Options {
     pub session: String,
@@ -57,8 +59,6 @@ pub struct Options {
     pub key: Option<String>,
     /// How long a request may wait for approval.
     pub patience: Duration,
-    /// Told of what a person must act on.
-    pub notice: fn(&str),
 }
 
 pub struct Gate {
@@ -77,7 +77,7 @@ pub struct Gate {
     ids: (String, AtomicU64),
 }
 
-/// A socket on which clients arrive.
+/// A socket on which clients arrive, from [`system::listen_on`].
 pub struct Door {
     pub listener: std::net::TcpListener,
     /// Where its connections go, for a port that stands for one of the host's. Otherwise clients say.
@@ -90,15 +90,10 @@ struct Client {
     seat: Seat,
 }
 
-/// No lock here guards anything that a panic could leave half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Gate {
     /// Reads the credentials, whose lifetimes start now.
     pub fn new(monitor: Shared, options: Options) -> Result<Arc<Self>, String> {
-        let loaded = monitor.lock()?.loaded().clone();
+        let loaded = monitor.loaded()?;
         let policy = loaded.policy();
         Ok(Arc::new(Self {
             credentials: Credentials::read(policy, options.scope)?,
@@ -138,8 +133,7 @@ impl Gate {
     }
 
     fn turn<T>(&self, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
-        let (mut monitor, session) = (self.monitor.lock()?, &self.options.session);
-        monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+        self.monitor.turn(&self.options.session, work)
     }
 
     /// Adds a record to the audit log. `details` is an object.
@@ -161,7 +155,7 @@ impl Gate {
                 listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)).map_err(cannot)?;
             runtime.spawn(self.clone().attend(listener, leads_to, crowd.clone(), finder.clone()));
         }
-        system::spawn(move || runtime.block_on(std::future::pending::<()>())).map(drop).map_err(cannot)
+        system::detach(move || runtime.block_on(std::future::pending()))
     }
 
     async fn attend(
@@ -171,7 +165,7 @@ impl Gate {
         crowd: Crowd,
         finder: Option<Arc<programs::Finder>>,
     ) {
-        loop {
+        for arrivals in 1_u64.. {
             let Ok((stream, peer)) = listener.accept().await else {
                 // Out of descriptors, until some client leaves.
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -179,17 +173,18 @@ impl Gate {
             };
             let (gate, finder) = (self.clone(), finder.clone());
             crowd.admit(peer.ip(), |seat| async move {
-                let programs = match (finder, stream.local_addr()) {
-                    (Some(finder), Ok(own)) => {
+                let programs = match finder.and_then(|finder| Some((finder, stream.local_addr().ok()?))) {
+                    Some((finder, own)) => {
                         let find = move || finder.programs(peer.port(), own.port());
                         tokio::task::spawn_blocking(find).await.unwrap_or_default()
                     }
-                    _ => Vec::new(),
+                    None => Vec::new(),
                 };
                 _ = gate.converse(stream, Arc::new(Client { programs, seat }), leads_to).await;
             });
-            // A flood of new clients must leave time for those that are here.
-            tokio::task::yield_now().await;
+            if arrivals.is_multiple_of(MOST_IN_A_ROW) {
+                tokio::task::yield_now().await;
+            }
         }
     }
 
@@ -199,19 +194,21 @@ impl Gate {
         client: Arc<Client>,
         leads_to: Option<SocketAddr>,
     ) -> std::io::Result<()> {
-        stream.set_nodelay(true)?;
-        let mut first = [0];
-        let opened = if let Some(to) = leads_to {
+        if let Some(to) = leads_to {
             let to = Destination { name: None, address: address::number(to.ip()), port: to.port(), program: None };
-            self.open(&client, to).await.ok().map(|passage| (stream, Vec::new(), passage))
-        } else if tokio::time::timeout(HANDSHAKE, stream.peek(&mut first)).await?? == 1 && first[0] == socks::VERSION {
+            let Ok(passage) = self.open(&client, to).await else { return Ok(()) };
+            return self.pass(&client, stream, Vec::new(), passage).await;
+        }
+        let first = tokio::time::timeout(HANDSHAKE, relay::first_bytes(&mut stream.split().0)).await??;
+        let is_socks = first.first() == Some(&socks::VERSION);
+        let mut stream = relay::rewind(stream, first);
+        let opened = if is_socks {
             socks::negotiate(&self, &client, &mut stream).await?.map(|passage| (stream, Vec::new(), passage))
         } else {
             http::serve(&self, &client, stream, None).await
         };
-        match opened {
-            Some((stream, early, passage)) => self.pass(&client, stream, early, passage).await,
-            None => Ok(()),
-        }
+        let Some((stream, mut early, passage)) = opened else { return Ok(()) };
+        let stream = relay::unwind(stream, &mut early)?;
+        self.pass(&client, stream, early, passage).await
     }
 }

@@ -1,7 +1,8 @@
 //! What becomes of a connection to a host and port: a tunnel, or a conversation in which each request is decided.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use hyper::StatusCode;
 use polc_lang::pattern::url::Scheme;
@@ -55,21 +56,22 @@ impl Gate {
         let ((mut from_client, to_client), (from_server, mut to_server)) = (stream.split(), server.split());
         let mut spend =
             |bytes: usize| meter.spend(self, bytes as u64).map_err(|reason| self.cut(&request.to_string(), reason));
+        let has_one_ended = AtomicBool::new(false);
         // The server may be the first to speak, so its bytes flow while the client's are awaited.
         let outward = async {
             self.hear_opening(&mut from_client, &mut early, &to).await?;
             spend(early.len())?;
             to_server.write_all(&std::mem::take(&mut early)).await?;
-            relay::pump(from_client, to_server, spend).await
+            relay::pump(from_client, to_server, &has_one_ended, spend).await
         };
-        tokio::try_join!(outward, relay::pump(from_server, to_client, |_| Ok(()))).map(drop)
+        tokio::try_join!(outward, relay::pump(from_server, to_client, &has_one_ended, |_| Ok(()))).map(drop)
     }
 
     pub(super) fn cut(&self, what: &str, reason: String) -> io::Error {
         io::Error::other(self.refuse(StatusCode::FORBIDDEN, what, reason).reason)
     }
 
-    /// Reads until the first bytes are understood, and says whether they are TLS. They may name no other host, or a
+    /// Reads until the first bytes are understood. They may name no other host, or a
     /// server that hosts many would be a way to them all.
     async fn hear_opening(
         &self,
@@ -79,7 +81,7 @@ impl Gate {
     ) -> io::Result<Opening> {
         let what = || Request::Network(Verb::Connect, to.clone()).to_string();
         if heard.is_empty() {
-            client.peek(&mut [0]).await?;
+            *heard = relay::first_bytes(client).await?;
         }
         let hear = async {
             loop {
@@ -121,8 +123,7 @@ impl Gate {
         let opening = timeout(IDLE, self.hear_opening(&mut stream.split().0, &mut early, &to)).await;
         let opening = opening.unwrap_or(Ok(Opening::Malformed))?;
         let has_spoken = !early.is_empty();
-        let (reader, writer) = stream.into_split();
-        let stream = tokio::io::join(Cursor::new(early).chain(reader), writer);
+        let stream = relay::rewind(stream, early);
         match (opening, &self.authority) {
             (Opening::Tls(_), Some(authority)) => {
                 let accepted = timeout(HANDSHAKE, authority.acceptor(&to)?.accept(stream)).await?;

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 
 use polc_lang::policy::{Policy, Target};
 
+use crate::paths::existing;
+use crate::system::parent_and_start;
+
 const MOST_ANCESTORS: usize = 256;
 
 pub struct Finder {
@@ -23,8 +26,7 @@ impl Finder {
         let programs: Vec<_> = targets.flat_map(|endpoint| endpoint.programs.iter().flatten()).collect();
         let mut aliases: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for named in programs.iter().filter(|glob| glob.is_literal()).map(|glob| glob.base()) {
-            let real = fs::canonicalize(named).ok().and_then(|real| real.into_os_string().into_string().ok());
-            real.into_iter().for_each(|real| _ = aliases.entry(real).or_default().insert(named.to_owned()));
+            existing(named).into_iter().for_each(|real| _ = aliases.entry(real).or_default().insert(named.to_owned()));
         }
         (!programs.is_empty()).then_some(Self { processes, aliases })
     }
@@ -61,9 +63,8 @@ impl Finder {
 
     fn lineage(&self, process: u32) -> Vec<String> {
         let parent = |process: &u32| {
-            let stat = fs::read(self.path(&format!("{process}/stat"))).ok()?;
-            let parent = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok();
-            parent.filter(|parent| *parent > 1)
+            let (parent, _) = parent_and_start(&self.path(&format!("{process}/stat")))?;
+            u32::try_from(parent).ok().filter(|parent| *parent > 1)
         };
         let program =
             |process| fs::read_link(self.path(&format!("{process}/exe"))).ok()?.into_os_string().into_string().ok();

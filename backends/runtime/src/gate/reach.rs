@@ -10,7 +10,7 @@ use polc_lang::policy::{Effect, Policy, Rule, Scope, Selector, Target, Verb};
 use polc_lang::region::{Field, Point, Region};
 use polc_lang::request::{Destination, Request};
 
-use super::locked;
+use crate::system::locked;
 
 const MOST_REMEMBERED: usize = 4_096;
 /// A grant with more ports than this is reached through the proxy alone.
@@ -53,7 +53,7 @@ fn credentials(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector>
     policy.credentials.iter().filter(move |it| scope.includes(it.block)).flat_map(|it| &it.applies_to)
 }
 
-pub fn grants_any(policy: &Policy, scope: Scope) -> bool {
+fn grants_any(policy: &Policy, scope: Scope) -> bool {
     grants(policy, scope).next().is_some()
 }
 

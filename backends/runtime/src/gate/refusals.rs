@@ -8,7 +8,8 @@ use polc_lang::request::Request;
 use polc_lang::text::{count, shorten, visible};
 use serde_json::json;
 
-use super::{Gate, locked};
+use super::Gate;
+use crate::system::locked;
 
 const MOST_KEPT: usize = 10;
 

@@ -1,41 +1,84 @@
 //! Moves bytes that need no understanding.
 
 use std::cell::RefCell;
-use std::io::{self, ErrorKind};
+use std::io::{self, Cursor, ErrorKind};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, ready};
 
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Chain, Join, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, WriteHalf};
 
 const CHUNK_BYTES: usize = 128 << 10;
+/// Enough for the usual head or TLS greeting.
+const FIRST_BYTES: usize = 4 << 10;
 
 thread_local! {
-    /// One for all tunnels, so that an idle one holds no buffer.
+    /// One for all connections, so that an idle one holds no buffer.
     static CHUNK: RefCell<Vec<u8>> = RefCell::new(vec![0; CHUNK_BYTES]);
 }
 
-fn unless_busy(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    result.map(Some).or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(None) } else { Err(error) })
+/// A connection whose first bytes can be read once more.
+pub type Rewound = Join<Chain<Cursor<Vec<u8>>, OwnedReadHalf>, OwnedWriteHalf>;
+
+pub fn rewind(stream: TcpStream, heard: Vec<u8>) -> Rewound {
+    let (reader, writer) = stream.into_split();
+    tokio::io::join(Cursor::new(heard).chain(reader), writer)
 }
 
-/// Copies one direction to its end. `spend` is told of the bytes before they go.
+/// The connection itself. Those of its first bytes that have not been read again are added to `early`.
+pub fn unwind(stream: Rewound, early: &mut Vec<u8>) -> io::Result<TcpStream> {
+    let (reader, writer) = stream.into_inner();
+    let (mut heard, reader) = reader.into_inner();
+    io::Read::read_to_end(&mut heard, early)?;
+    reader.reunite(writer).map_err(io::Error::other)
+}
+
+/// Hands the next bytes to `take`, and none at the end. Unlike `try_read`, this needs no second call to learn that a
+/// short read has left nothing.
+async fn receive<T>(
+    from: &mut ReadHalf<'_>,
+    most: usize,
+    mut take: impl FnMut(&[u8]) -> io::Result<T>,
+) -> io::Result<T> {
+    std::future::poll_fn(|context| {
+        CHUNK.with_borrow_mut(|chunk| {
+            let mut buffer = ReadBuf::new(&mut chunk[..most]);
+            ready!(Pin::new(&mut *from).poll_read(context, &mut buffer))?;
+            Poll::Ready(take(buffer.filled()))
+        })
+    })
+    .await
+}
+
+pub async fn first_bytes(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
+    receive(from, FIRST_BYTES, |bytes| Ok(bytes.to_vec())).await
+}
+
+/// Copies one direction to its end. `spend` is told of the bytes before they go. The two directions share
+/// `has_one_ended`, and the later leaves it to the closing of the sockets to tell of its end.
 pub async fn pump(
-    from: ReadHalf<'_>,
+    mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
+    has_one_ended: &AtomicBool,
     mut spend: impl FnMut(usize) -> io::Result<()>,
 ) -> io::Result<()> {
     loop {
-        from.readable().await?;
-        let unsent = CHUNK.with_borrow_mut(|chunk| match unless_busy(from.try_read(chunk))? {
-            None => Ok(Some(Vec::new())),
-            Some(0) => io::Result::Ok(None),
-            Some(length) => {
-                spend(length)?;
-                let sent = unless_busy(to.try_write(&chunk[..length]))?.unwrap_or(0);
-                Ok(Some(chunk[sent..length].to_vec()))
+        let pass_on = |bytes: &[u8]| {
+            if bytes.is_empty() {
+                return Ok(None);
             }
-        })?;
-        let Some(unsent) = unsent else { return to.shutdown().await };
-        to.write_all(&unsent).await?;
-        tokio::task::coop::consume_budget().await;
+            spend(bytes.len())?;
+            match to.try_write(bytes) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Some(bytes.to_vec())),
+                sent => Ok(Some(bytes[sent?..].to_vec())),
+            }
+        };
+        match receive(&mut from, CHUNK_BYTES, pass_on).await? {
+            Some(unsent) => to.write_all(&unsent).await?,
+            None if has_one_ended.swap(true, Ordering::Relaxed) => return Ok(()),
+            None => return to.shutdown().await,
+        }
     }
 }

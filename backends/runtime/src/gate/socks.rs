@@ -7,9 +7,9 @@ use hyper::StatusCode;
 use polc_lang::request::Destination;
 use polc_lang::text::quote;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::passage::Passage;
+use super::relay::Rewound;
 use super::{Client, Gate, HANDSHAKE};
 
 pub const VERSION: u8 = 5;
@@ -26,29 +26,40 @@ enum Reply {
     NotAllowed = 2,
     HostUnreachable = 4,
     CommandNotSupported = 7,
+    AddressTypeNotSupported = 8,
 }
 
-async fn fixed<const LENGTH: usize>(stream: &mut TcpStream) -> io::Result<[u8; LENGTH]> {
+async fn fixed<const LENGTH: usize>(stream: &mut Rewound) -> io::Result<[u8; LENGTH]> {
     let mut bytes = [0; LENGTH];
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }
 
-async fn counted(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+async fn counted(stream: &mut Rewound) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; stream.read_u8().await?.into()];
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }
 
+async fn answer(stream: &mut Rewound, reply: Reply) -> io::Result<()> {
+    stream.write_all(&[VERSION, reply as u8, 0, IPV4, 0, 0, 0, 0, 0, 0]).await
+}
+
 /// The command, and its host and port.
-async fn hear(stream: &mut TcpStream) -> io::Result<(u8, String)> {
+async fn hear(stream: &mut Rewound) -> io::Result<(u8, String)> {
     stream.read_u8().await?;
-    let is_welcome = counted(stream).await?.contains(&NO_AUTHENTICATION);
-    stream.write_all(&[VERSION, if is_welcome { NO_AUTHENTICATION } else { NO_ACCEPTABLE_METHOD }]).await?;
+    if !counted(stream).await?.contains(&NO_AUTHENTICATION) {
+        stream.write_all(&[VERSION, NO_ACCEPTABLE_METHOD]).await?;
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    stream.write_all(&[VERSION, NO_AUTHENTICATION]).await?;
     let [VERSION, command, _, kind] = fixed(stream).await? else { return Err(io::ErrorKind::InvalidData.into()) };
     let host = match kind {
-        IPV4 if is_welcome => IpAddr::from(fixed::<4>(stream).await?).to_string(),
-        IPV6 if is_welcome => IpAddr::from(fixed::<16>(stream).await?).to_string(),
-        NAME if is_welcome => String::from_utf8_lossy(&counted(stream).await?).into_owned(),
-        _ => return Err(io::ErrorKind::InvalidData.into()),
+        IPV4 => IpAddr::from(fixed::<4>(stream).await?).to_string(),
+        IPV6 => IpAddr::from(fixed::<16>(stream).await?).to_string(),
+        NAME => String::from_utf8_lossy(&counted(stream).await?).into_owned(),
+        _ => {
+            answer(stream, Reply::AddressTypeNotSupported).await?;
+            return Err(io::ErrorKind::Unsupported.into());
+        }
     };
     let port = stream.read_u16().await?;
     Ok((
@@ -58,7 +69,7 @@ async fn hear(stream: &mut TcpStream) -> io::Result<(u8, String)> {
 }
 
 /// The protocol has no room for a reason, which is in the log and in the list at the end.
-pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut TcpStream) -> io::Result<Option<Passage>> {
+pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io::Result<Option<Passage>> {
     let (command, target) = tokio::time::timeout(HANDSHAKE, hear(stream)).await??;
     let refuse = |reply, reason: String| {
         gate.refuse(StatusCode::BAD_REQUEST, &format!("SOCKS to {}", quote(&target)), reason);
@@ -73,6 +84,6 @@ pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut TcpStream) -> 
         }),
     };
     let reply = opened.as_ref().map_or_else(|reply| *reply, |_| Reply::Succeeded);
-    stream.write_all(&[VERSION, reply as u8, 0, IPV4, 0, 0, 0, 0, 0, 0]).await?;
+    answer(stream, reply).await?;
     Ok(opened.ok())
 }

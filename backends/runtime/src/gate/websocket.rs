@@ -13,6 +13,7 @@ use super::meters::Meter;
 const MOST_MESSAGE_BYTES: u64 = 16 << 20;
 /// In the first two bytes of a frame, by RFC 6455.
 const FINAL: u8 = 0x80;
+const OPCODE: u8 = 0x0f;
 const CONTROL: u8 = 0x08;
 const LENGTH_IN_TWO_BYTES: u8 = 126;
 const LENGTH_IN_EIGHT_BYTES: u8 = 127;
@@ -64,6 +65,11 @@ async fn mask_messages(
             short @ ..LENGTH_IN_TWO_BYTES => short.into(),
             _ => return Err(io::Error::other("a server may not scramble its frames")),
         };
+        // Joining such frames would hide from the client what section 5.4 has it fail on, and make up another kind.
+        let (continues, has_begun) = (first & OPCODE == 0, kind & OPCODE != 0);
+        if first & CONTROL == 0 && continues != has_begun {
+            return Err(io::Error::other("the frames of a message are out of order"));
+        }
         if length.saturating_add(message.len() as u64) > MOST_MESSAGE_BYTES {
             return Err(io::Error::other("the message is too long to search"));
         }
@@ -88,4 +94,21 @@ async fn mask_messages(
         to.flush().await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passed_on(frames: &[u8]) -> io::Result<Vec<u8>> {
+        let (mut passed, masker) = (Vec::new(), Masker::new(&["secret"]).unwrap());
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        runtime.block_on(mask_messages(frames, &mut passed, &masker)).map(|()| passed)
+    }
+
+    #[test]
+    fn fragments_are_joined_around_a_ping_and_only_in_order() {
+        assert_eq!(passed_on(b"\x01\x03sec\x89\x00\x80\x03ret").unwrap(), b"\x89\x00\x81\x06******");
+        assert!(passed_on(b"\x01\x03sec\x82\x03ret").is_err() && passed_on(b"\x80\x03ret").is_err());
+    }
 }

@@ -97,7 +97,7 @@ impl Hook {
         }
         let mut event = input.own(Event::call(id.clone(), tool.clone(), Some(arguments.clone())));
         event.cwd = Some(input.cwd.clone());
-        event.body(loaded.policy())?;
+        event.body(loaded)?;
         let completed = match (self.agent, &**tool) {
             (Agent::Codex, "apply_patch") => patch::complete(&mut event),
             (Agent::ClaudeCode, "Glob" | "Grep") => search::complete(&mut event, loaded),
@@ -108,7 +108,7 @@ impl Hook {
     }
 
     fn before(&self, input: &Input) -> Result<Option<serde_json::Value>, String> {
-        let (session, loaded) = (&input.session_id, self.monitor.lock()?.loaded().clone());
+        let (session, loaded) = (&input.session_id, self.monitor.loaded()?);
         let (event, objection) = self.call(input, &loaded)?;
         // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
         let prompts = self.agent == Agent::ClaudeCode
@@ -116,13 +116,10 @@ impl Hook {
         let (mut reply, card) = self.monitor.lock()?.turn(session, |turn| {
             let objection = if prompts && objection.is_none() { turn.conflict(&event)? } else { objection };
             let reply = turn.answer(event, objection)?;
-            let card = match (reply.decision, &reply.ticket) {
-                (Effect::Ask, Some(ticket)) if prompts => turn.prompt(ticket)?,
-                _ => None,
-            };
+            let card = reply.waiting().filter(|_| prompts).map(|ticket| turn.prompt(ticket)).transpose()?.flatten();
             Ok((reply, card))
         })?;
-        if let (Effect::Ask, Some(ticket), None) = (reply.decision, &reply.ticket, &card) {
+        if let (Some(ticket), None) = (reply.waiting(), &card) {
             reply = self.await_approval(session, ticket)?;
         }
         let (decision, reason) = match (reply.decision, card) {
@@ -156,9 +153,8 @@ impl Hook {
         value: Option<&RawValue>,
         is_error: bool,
     ) -> Result<Option<serde_json::Value>, String> {
-        let (mut monitor, id) = (self.monitor.lock()?, input.tool_use_id.clone().unwrap_or_default());
-        let loaded = monitor.loaded().clone();
-        let breach = monitor.turn(&input.session_id, |turn| {
+        let (loaded, id) = (self.monitor.loaded()?, input.tool_use_id.clone().unwrap_or_default());
+        let breach = self.monitor.lock()?.turn(&input.session_id, |turn| {
             let mut breach = None;
             if !turn.awaits_result(&id) {
                 let user = Person::operator();

@@ -41,27 +41,36 @@ pub fn landlock_abi() -> io::Result<u8> {
     checked(abi).map(|abi| u8::try_from(abi).unwrap_or(u8::MAX))
 }
 
-fn open_path(path: &str, flags: libc::c_int) -> io::Result<File> {
-    let path = CString::new(path)?;
+fn c_path(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+fn open_directly(path: &Path, flags: libc::c_int) -> io::Result<File> {
+    let path = c_path(path)?;
     // `struct open_how`: flags, mode, resolve.
-    let how: [u64; 3] = [(libc::O_PATH | libc::O_CLOEXEC | flags) as u64, 0, libc::RESOLVE_NO_SYMLINKS];
+    let how: [u64; 3] = [(libc::O_CLOEXEC | flags) as u64, 0, libc::RESOLVE_NO_SYMLINKS];
     // SAFETY: both pointers are valid for the call, and the size is that of `how`.
     unsafe { opened(libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, path.as_ptr(), &how, size_of_val(&how))) }
 }
 
 /// A handle on the path, or ELOOP if any part of it is a symbolic link.
-pub fn open_without_links(path: &str) -> io::Result<File> {
-    open_path(path, 0)
+pub fn open_without_links(path: impl AsRef<Path>) -> io::Result<File> {
+    open_directly(path.as_ref(), libc::O_PATH)
 }
 
 /// The same, but a link at the end is opened itself.
-pub fn open_entry(path: &str) -> io::Result<File> {
-    open_path(path, libc::O_NOFOLLOW)
+pub fn open_entry(path: impl AsRef<Path>) -> io::Result<File> {
+    open_directly(path.as_ref(), libc::O_PATH | libc::O_NOFOLLOW)
+}
+
+/// For a file that a sandbox could have replaced: no link is followed, and no pipe is waited for.
+pub fn open_to_edit(path: impl AsRef<Path>) -> io::Result<File> {
+    open_directly(path.as_ref(), libc::O_RDWR | libc::O_NONBLOCK | libc::O_NOCTTY)
 }
 
 /// Whether a directory in the upper layer of an overlay hides all that is beneath it in the lower.
 pub fn is_opaque(directory: &Path) -> io::Result<bool> {
-    let (path, mut value) = (CString::new(directory.as_os_str().as_bytes())?, [0_u8; 1]);
+    let (path, mut value) = (c_path(directory)?, [0_u8; 1]);
     // SAFETY: both strings end with NUL, and the size is that of `value`.
     let length =
         unsafe { libc::lgetxattr(path.as_ptr(), c"user.overlay.opaque".as_ptr(), value.as_mut_ptr().cast(), 1) };

@@ -1,11 +1,11 @@
 //! The mount calls of Linux 5.12, which work on descriptors, so that no link can redirect them.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 
-use super::{checked, opened};
+use super::{c_path, checked, opened};
 
 const WHOLE_TREE: libc::c_uint = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE) as libc::c_uint;
 
@@ -41,8 +41,8 @@ pub fn attach(mount: &File, onto: &File) -> io::Result<()> {
         .map(drop)
 }
 
-pub fn is_mounted_on(path: &str) -> io::Result<bool> {
-    let path = CString::new(path)?;
+pub fn is_mounted_on(path: &Path) -> io::Result<bool> {
+    let path = c_path(path)?;
     // SAFETY: all zeros is a valid `statx`.
     let mut found: libc::statx = unsafe { std::mem::zeroed() };
     // SAFETY: the path is a C string, and the call fills a `statx`.

@@ -37,9 +37,9 @@ pub fn suffer(signal: libc::c_int) {
     unsafe { libc::raise(signal) };
 }
 
-/// Whether the signal, which is blocked, was waiting. It no longer is.
-pub fn take(signal: Signal) -> bool {
+/// Whether one of these signals, which are blocked, was waiting. That one no longer is.
+pub fn take(signals: SigSet) -> bool {
     let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the set and the time are live, and the details may be left out.
-    unsafe { libc::sigtimedwait(SigSet::from(signal).as_ref(), std::ptr::null_mut(), &now) > 0 }
+    unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), &now) > 0 }
 }

@@ -1,7 +1,6 @@
 //! Gets an `ask` answered: by a form in the client if its user's word is enough, and otherwise through the queue.
 
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use serde_json::json;
@@ -9,8 +8,9 @@ use serde_json::json;
 use super::Proxy;
 use super::calls::{Gated, Input};
 use super::json::{CAPABILITIES_KEY, Object};
+use super::peer::Asked;
 use crate::approvals::{POLL, Person};
-use crate::monitor::{Ballot, Reply};
+use crate::monitor::{ABANDONED, Ballot, Reply};
 use crate::system;
 
 pub const INPUT_KEY: &str = "polc_approval";
@@ -40,7 +40,7 @@ impl Proxy {
                 self.await_approval(request, call, ticket, Some(self.client.ask("elicitation/create", &form)?))
             }
             None => {
-                super::from_server::warn(&format!("a call waits for approval; see it with `polc approve` ({ticket})"));
+                system::warn(&format!("a call waits for approval; see it with `polc approve` ({ticket})"));
                 self.await_approval(request, call, ticket, None)
             }
         }
@@ -72,28 +72,30 @@ impl Proxy {
         request: Object,
         call: Gated,
         ticket: String,
-        form: Option<Receiver<Object>>,
+        mut form: Option<Asked>,
     ) -> Result<(), String> {
         let proxy = self.clone();
-        let wait = move || {
-            if let Err(reason) =
-                proxy.outcome(&request, &ticket, form).and_then(|reply| proxy.obey(&request, call, reply))
-            {
+        system::detach(move || {
+            let outcome = proxy.outcome(&request, &ticket, &mut form);
+            // Its user would otherwise be left with a question that no longer counts.
+            form.into_iter().for_each(|open| proxy.client.cancel(open));
+            if let Err(reason) = outcome.and_then(|reply| proxy.obey(&request, call, reply)) {
                 proxy.respond(&request.denial(&reason));
             }
-        };
-        system::spawn(wait).map(drop).map_err(|error| format!("cannot start a thread: {error}"))
+        })
     }
 
-    fn outcome(&self, request: &Object, ticket: &str, form: Option<Receiver<Object>>) -> Result<Reply, String> {
+    /// The form is taken once the client has responded to it.
+    fn outcome(&self, request: &Object, ticket: &str, form: &mut Option<Asked>) -> Result<Reply, String> {
         let start = Instant::now();
         loop {
-            // A client that cannot show the form after all leaves it to the queue.
-            if let Some(response) = form.as_ref().and_then(|form| form.try_recv().ok()?.get("result")) {
-                self.count_response(ticket, &response);
+            if let Some(response) = form.as_ref().and_then(|form| form.response.try_recv().ok()) {
+                *form = None;
+                // A client that cannot show the form after all leaves it to the queue.
+                response.get("result").into_iter().for_each(|result| self.count_response(ticket, &result));
             }
             if !self.is_held(request) {
-                return self.turn(|turn| turn.withdraw(ticket, "the client no longer waits for it"));
+                return self.turn(|turn| turn.withdraw(ticket, ABANDONED));
             }
             if let Some(reply) = self.turn(|turn| turn.poll(ticket, start.elapsed() > self.options.patience))? {
                 return Ok(reply);

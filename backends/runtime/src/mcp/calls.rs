@@ -8,7 +8,7 @@ use polc_lang::request::Request;
 use serde_json::value::RawValue;
 
 use super::json::Object;
-use super::{Proxy, Stage};
+use super::{Phase, Proxy};
 use crate::monitor::{Event, Reply, exact, raw};
 use crate::system::token;
 
@@ -79,7 +79,7 @@ impl Proxy {
             return Err("it was cancelled".to_owned());
         }
         let reply = self.turn(|turn| turn.answer(event, objection))?;
-        match reply.ticket.clone().filter(|_| reply.decision == Effect::Ask) {
+        match reply.waiting().map(str::to_owned) {
             Some(ticket) => self.seek_approval(request.clone(), call, ticket),
             None => self.obey(request, call, reply),
         }
@@ -159,7 +159,7 @@ impl Proxy {
         if let Some(flight) =
             request.identity("id").and_then(|id| state.flights.get_mut(&id)).filter(|flight| !flight.is_cancelled)
         {
-            flight.stage = Stage::Allowed(call);
+            flight.phase = Phase::Allowed(call);
             self.server.send(request);
         }
     }

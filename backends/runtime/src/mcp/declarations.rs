@@ -26,9 +26,8 @@ pub struct Survey {
 }
 
 pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
-    let Server { input, output, reap } = Server::unconfined(command)?;
-    let server = Peer::new(input);
-    let server = Arc::new(server);
+    let Server { input, output, mut process } = Server::unconfined(command, None)?;
+    let server = Arc::new(Peer::new(input));
     let listener = server.clone();
     std::thread::spawn(move || {
         let mut output = BufReader::new(output);
@@ -40,7 +39,7 @@ pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
     });
     let tools = list(&server);
     server.close();
-    reap(Instant::now() + Duration::from_secs(1));
+    process.reap(Instant::now() + Duration::from_secs(1));
     let tools = tools?;
     Ok(Survey { policy: policy(&tools, prefix), pins: Pins::of(&tools)? })
 }
@@ -50,6 +49,7 @@ fn list(server: &Peer) -> Result<Vec<Object>, String> {
     let hello = Object::of(json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}));
     let response = server
         .ask("initialize", &hello)?
+        .response
         .recv_timeout(PATIENCE)
         .map_err(|_| "the server did not answer `initialize`")?;
     if response.has("result") {

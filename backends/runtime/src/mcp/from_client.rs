@@ -8,7 +8,8 @@ use polc_lang::value::Value;
 
 use super::approval::shows_forms;
 use super::json::{INVALID_REQUEST, Object, PARSE_ERROR};
-use super::{Flight, Proxy, Stage};
+use super::{Flight, Phase, Proxy};
+use crate::system::warn;
 
 #[rustfmt::skip]
 const UNDECIDED: &[&str] = &[
@@ -37,7 +38,12 @@ impl Proxy {
         let message = parsed.clone().unwrap_or_default();
         let sorted =
             checked.and_then(|()| self.sort(parsed.ok_or((PARSE_ERROR, "this is not JSON".to_owned()))?, queue));
-        if let Err((code, why)) = sorted {
+        let Err((code, why)) = sorted else { return };
+        // JSON-RPC answers neither a notification nor a response, whose id could be that of one of the client's requests.
+        let is_response = !message.has("method") && (message.has("result") || message.has("error"));
+        if is_response || message.has("method") && !message.has("id") {
+            warn(&format!("a message from the client was dropped: {why}"));
+        } else {
             self.client.send(&message.failure(code, &why));
         }
     }
@@ -82,7 +88,7 @@ impl Proxy {
         vacancy.insert(Flight {
             request: message.clone(),
             is_cancelled: false,
-            stage: if is_undecided { Stage::Passed } else { Stage::Held },
+            phase: if is_undecided { Phase::Passed } else { Phase::Held },
         });
         if is_undecided {
             self.server.send(&message)
@@ -98,7 +104,9 @@ impl Proxy {
         let mut state = self.state();
         id.and_then(|id| state.flights.get_mut(&id)).is_some_and(|flight| {
             flight.is_cancelled = true;
-            matches!(flight.stage, Stage::Held)
+            // A server need never respond to it, so it may be kept for long.
+            flight.request.0.remove("params");
+            matches!(flight.phase, Phase::Held)
         })
     }
 }

@@ -1,22 +1,17 @@
 //! What the server sends. A result enters history before the client sees it.
 
-use std::io::Write;
-
 use polc_lang::policy::Effect;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::calls::{Gated, Input};
 use super::json::{INTERNAL_ERROR, Object, REFUSED};
-use super::{Proxy, Stage};
+use super::{Flight, Phase, Proxy};
 use crate::monitor::{Event, raw};
+use crate::system::warn;
 
 /// These ask the client or its user. Anything else, sampling above all, is decided as a call.
 const UNDECIDED: [&str; 3] = ["ping", "roots/list", "elicitation/create"];
-
-pub fn warn(message: &str) {
-    _ = writeln!(std::io::stderr(), "polc: {}", polc_lang::text::visible(message));
-}
 
 impl Proxy {
     pub(super) fn hear_server(&self, line: Result<String, String>) {
@@ -36,15 +31,18 @@ impl Proxy {
         let Some(response) = self.server.claim(message) else { return };
         // One that answers nothing which was sent might be taken for the answer to a call that is being held.
         let flight = response.identity("id").and_then(|id| match self.state().flights.get(&id)? {
-            super::Flight { stage: Stage::Held, .. } => None,
-            super::Flight { stage: Stage::Passed, request, .. } => Some((request.clone(), None)),
-            super::Flight { stage: Stage::Allowed(call), request, .. } => Some((request.clone(), Some(call.clone()))),
+            Flight { phase: Phase::Held, .. } => None,
+            Flight { phase: Phase::Passed, request, .. } => Some((request.clone(), None)),
+            Flight { phase: Phase::Allowed(call), request, .. } => Some((request.clone(), Some(call.clone()))),
         });
         let Some((request, call)) = flight else { return };
         let passed = match (call, request.get::<String>("method").as_deref()) {
             (Some(call), _) => self.withheld(response).and_then(|response| self.record(call, response)),
             (None, Some("tools/list")) if response.has("result") => {
                 self.offered(response.child("result")).and_then(|result| self.withheld(request.success(&result)))
+            }
+            (None, Some("initialize")) if response.child("result").child("capabilities").has("tasks") => {
+                self.withheld(request.success(&without_tasks(response.child("result"))))
             }
             (None, _) => self.withheld(response),
         };
@@ -80,7 +78,7 @@ impl Proxy {
         let event = self.call_of(&method, request.0.get("params").cloned())?;
         let reply = self.turn(|turn| {
             let reply = turn.answer(event, None)?;
-            let ticket = reply.ticket.clone().filter(|_| reply.decision == Effect::Ask);
+            let ticket = reply.waiting().map(str::to_owned);
             ticket.map_or(Ok(reply), |ticket| turn.withdraw(&ticket, "a server's request cannot wait for approval"))
         })?;
         if reply.decision == Effect::Allow { Ok(()) } else { Err(reply.reason.unwrap_or_default()) }
@@ -126,6 +124,13 @@ impl Proxy {
         self.turn(|turn| turn.submit(Event::result(call.id, value, is_error)))?;
         Ok(response)
     }
+}
+
+/// The proxy refuses a call as a task, and a client makes none unless the server's capabilities offer it.
+fn without_tasks(result: Object) -> Object {
+    let mut capabilities = result.child("capabilities");
+    capabilities.0.remove("tasks");
+    result.with("capabilities", &capabilities)
 }
 
 /// The text of a result's blocks. Several that hold JSON would be none if they were joined, so they make a list.

@@ -12,7 +12,7 @@ mod tools;
 
 use std::collections::HashMap;
 use std::io::BufReader;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -25,7 +25,7 @@ pub use self::server::Server;
 pub use self::tools::Pins;
 use crate::monitor::{Loaded, Shared, Turn};
 use crate::paths::Protected;
-use crate::system::{self, next_line};
+use crate::system::{self, locked, next_line};
 
 pub struct Options {
     pub session: String,
@@ -65,12 +65,12 @@ struct State {
 
 struct Flight {
     request: Object,
-    stage: Stage,
+    phase: Phase,
     /// It keeps its id until it has a response, which could otherwise pass for that of a later request.
     is_cancelled: bool,
 }
 
-enum Stage {
+enum Phase {
     /// It is being decided, and the server has not seen it.
     Held,
     /// It needs no decision.
@@ -80,12 +80,11 @@ enum Stage {
 
 impl Proxy {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn turn<T>(&self, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
-        let (mut monitor, session) = (self.monitor.lock()?, &self.options.session);
-        monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+        self.monitor.turn(&self.options.session, work)
     }
 
     /// Sends the response to a request of the client, unless that was cancelled.
@@ -100,8 +99,12 @@ impl Proxy {
 }
 
 /// Serves this process's stdin and stdout until either side ends. Gives the server's exit code if that was the first.
-pub fn run(monitor: Shared, Server { input, output, reap }: Server, options: Options) -> Result<Option<i32>, String> {
-    let loaded = monitor.lock()?.loaded().clone();
+pub fn run(
+    monitor: Shared,
+    Server { input, output, mut process }: Server,
+    options: Options,
+) -> Result<Option<i32>, String> {
+    let loaded = monitor.loaded()?;
     let server = Peer::new(input);
     let proxy = Arc::new(Proxy {
         monitor,
@@ -114,7 +117,7 @@ pub fn run(monitor: Shared, Server { input, output, reap }: Server, options: Opt
     let ((queue, queued), (ends, ended)) = (mpsc::channel(), mpsc::channel());
     let start = |work: Box<dyn FnOnce(Arc<Proxy>) + Send>| {
         let proxy = proxy.clone();
-        system::spawn(move || work(proxy)).map_err(|error| format!("cannot start a thread: {error}"))
+        system::detach(move || work(proxy))
     };
 
     start(Box::new(move |proxy| {
@@ -145,7 +148,7 @@ pub fn run(monitor: Shared, Server { input, output, reap }: Server, options: Opt
         _ = ended.recv_timeout(GRACE);
     }
     proxy.server.close();
-    let code = reap(deadline);
+    let code = process.reap(deadline);
     let unanswered: Vec<Object> = proxy.state().flights.values().map(|flight| flight.request.clone()).collect();
     unanswered.iter().for_each(|request| proxy.respond(&request.failure(INTERNAL_ERROR, "the server has ended")));
     proxy.client.flush();

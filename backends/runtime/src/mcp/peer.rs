@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::json::Object;
-use crate::system::token;
+use crate::system::{locked, token};
 
 /// How long a server may take to end once its input has.
 pub const GRACE: Duration = Duration::from_secs(5);
@@ -20,6 +20,12 @@ pub struct Peer {
     outbox: Sender<Option<String>>,
     writer: Mutex<Option<JoinHandle<()>>>,
     awaited: Mutex<HashMap<String, Sender<Object>>>,
+}
+
+/// A request of the proxy's own.
+pub struct Asked {
+    id: String,
+    pub response: Receiver<Object>,
 }
 
 impl Peer {
@@ -45,25 +51,27 @@ impl Peer {
     /// Closes, and waits until all that was sent is written.
     pub fn flush(&self) {
         self.close();
-        _ = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take().map(JoinHandle::join);
+        _ = locked(&self.writer).take().map(JoinHandle::join);
     }
 
     /// Sends a request of the proxy's own, under an id that the other peer cannot guess.
-    pub fn ask(&self, method: &str, params: &Object) -> Result<Receiver<Object>, String> {
-        let request = Object::of(json!({"jsonrpc": "2.0", "id": format!("polc-{}", token()?), "method": method}))
-            .with("params", params);
-        let (sender, receiver) = mpsc::channel();
-        self.awaited
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(request.identity("id").map(|id| (id, sender)));
+    pub fn ask(&self, method: &str, params: &Object) -> Result<Asked, String> {
+        let (id, (sender, response)) = (format!("polc-{}", token()?), mpsc::channel());
+        let request = Object::of(json!({"jsonrpc": "2.0", "id": id, "method": method})).with("params", params);
+        locked(&self.awaited).extend(request.identity("id").map(|id| (id, sender)));
         self.send(&request);
-        Ok(receiver)
+        Ok(Asked { id, response })
+    }
+
+    /// A response that still comes is claimed, and dropped.
+    pub fn cancel(&self, Asked { id, .. }: Asked) {
+        let params = json!({"requestId": id});
+        self.send(&Object::of(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})));
     }
 
     /// Takes a response if it is to a request of the proxy's own, and otherwise gives it back.
     pub fn claim(&self, response: Object) -> Option<Object> {
-        let mut awaited = self.awaited.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut awaited = locked(&self.awaited);
         let Some(sender) = response.identity("id").and_then(|id| awaited.remove(&id)) else { return Some(response) };
         _ = sender.send(response);
         None
@@ -71,15 +79,16 @@ impl Peer {
 
     /// No response will come any more.
     pub fn hang_up(&self) {
-        self.awaited.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        locked(&self.awaited).clear();
     }
 
     /// The result of a request of the proxy's own.
-    pub fn result(&self, method: &str, params: &Object, patience: Duration) -> Result<Object, String> {
-        let response = self
-            .ask(method, params)?
-            .recv_timeout(patience)
-            .map_err(|_| format!("the server did not answer `{method}`"))?;
+    fn result(&self, method: &str, params: &Object, patience: Duration) -> Result<Object, String> {
+        let asked = self.ask(method, params)?;
+        let Ok(response) = asked.response.recv_timeout(patience) else {
+            self.cancel(asked);
+            return Err(format!("the server did not answer `{method}`"));
+        };
         let refusal = || {
             format!(
                 "the server refused `{method}`: {}",

@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Proxy;
-use super::from_server::warn;
 use super::json::Object;
 use crate::monitor::{exact, raw};
-use crate::system::sha256;
+use crate::system::{sha256, warn};
 
 const VERSION: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -14,7 +14,7 @@ const MOST_DEPENDENCIES: usize = 10;
 
 impl Turn<'_> {
     /// The requests that wait for this person.
-    pub fn cards(&self, person: &Person) -> Result<Vec<Card>, String> {
+    pub(crate) fn cards(&self, person: &Person) -> Result<Vec<Card>, String> {
         let (mut cards, mut past) = (Vec::new(), None);
         for ticket in self.session.books.tickets.keys() {
             let (ticket, candidate) = self.reopen(ticket)?;
@@ -37,7 +37,7 @@ impl Turn<'_> {
     }
 
     /// What a host's own prompt shows, if the word of whoever started polc would settle the ticket.
-    pub fn prompt(&self, ticket: &str) -> Result<Option<Card>, String> {
+    pub(crate) fn prompt(&self, ticket: &str) -> Result<Option<Card>, String> {
         let user = Person::operator();
         if self.settled_by(ticket, &user)?.is_none() {
             return Ok(None);

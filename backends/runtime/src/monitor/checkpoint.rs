@@ -34,7 +34,7 @@ pub fn load(journal: &Path, loaded: &Loaded) -> Option<Session> {
 pub fn save(journal: &Path, loaded: &Loaded, session: &mut Session) -> Option<()> {
     let Session { history, books, offset, .. } = session;
     history.forget_graph();
-    books.names.forget(|event| history.awaits_result(event));
+    books.ids.forget(|event| history.awaits_result(event));
     let content = postcard::to_stdvec(&(*offset, serde_json::to_string(books).ok()?, history.state())).ok()?;
     fs::write(journal.with_extension(EXTENSION), [seal(loaded, &content)?.as_bytes(), &content].concat()).ok()
 }

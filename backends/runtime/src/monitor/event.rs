@@ -1,13 +1,15 @@
 //! The lines that a host sends.
 
 use polc_lang::eval::{Occasion, Outcome};
-use polc_lang::policy::{Policy, Scope};
+use polc_lang::policy::Scope;
 use polc_lang::request::Request;
 use polc_lang::text::{quote, shorten};
 use polc_lang::value::{self, Decimal, Value};
 use polc_lang::{limits, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use super::Loaded;
 
 polc_lang::words! {
     pub enum Kind { Message = "message", Call = "call", Result = "result", Request = "request", Ticket = "ticket" }
@@ -68,7 +70,7 @@ pub enum Body {
     Result(Outcome),
 }
 
-pub const DEFAULT_SESSION: &str = "default";
+const DEFAULT_SESSION: &str = "default";
 
 pub fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("polc's own types have only string keys")
@@ -131,7 +133,7 @@ impl Event {
     }
 
     /// The id of a line that is no event, if it has just one.
-    pub fn id_in(line: &str) -> Option<String> {
+    pub(super) fn id_in(line: &str) -> Option<String> {
         #[derive(Deserialize)]
         struct Identified {
             id: String,
@@ -143,11 +145,11 @@ impl Event {
         self.session.as_deref().unwrap_or(DEFAULT_SESSION)
     }
 
-    pub fn needs<'a>(&self, key: &str, value: &'a Option<String>) -> Result<&'a str, String> {
+    pub(super) fn needs<'a>(&self, key: &str, value: &'a Option<String>) -> Result<&'a str, String> {
         value.as_deref().ok_or_else(|| format!("a {} needs `{key}`", self.kind))
     }
 
-    pub fn body(&self, policy: &Policy) -> Result<Body, String> {
+    pub(crate) fn body(&self, loaded: &Loaded) -> Result<Body, String> {
         let names = [&self.id, &self.session, &self.agent, &self.tool].into_iter().flatten();
         if names.chain(&self.labels).any(|name| name.len() > limits::NAME_BYTES) {
             return Err(format!("an id or a name is longer than the limit of {} bytes", limits::NAME_BYTES));
@@ -173,7 +175,7 @@ impl Event {
                     other => return Err(format!("`args` must be an object, but is {}", other.kind())),
                 }
             }
-            Kind::Request => Body::Request(request(self.needs("request", &self.request)?, policy)?),
+            Kind::Request => Body::Request(loaded.request(self.needs("request", &self.request)?)?),
             Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
                 (Ok(Value::Text(text)), _) if self.error => Outcome::Failed(text.to_string()),
                 (_, json) if self.error => Outcome::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
@@ -185,14 +187,14 @@ impl Event {
         })
     }
 
-    pub fn time(&self) -> Result<Option<Decimal>, String> {
+    pub(super) fn time(&self) -> Result<Option<Decimal>, String> {
         let parse = |time: &String| value::parse_time(time).ok_or("`time` must be an RFC 3339 time".to_owned());
         self.time.as_ref().map(parse).transpose()
     }
 
-    pub fn occasion(
+    pub(crate) fn occasion(
         &self,
-        loaded: &super::Loaded,
+        loaded: &Loaded,
         now: Decimal,
         after: Option<Vec<usize>>,
     ) -> Result<Occasion, String> {
@@ -210,7 +212,7 @@ impl Event {
             labels: self.labels.clone(),
             after,
             directory: self.cwd.clone(),
-            also: self.also.iter().map(|text| request(text, loaded.policy())).collect::<Result<_, _>>()?,
+            also: self.also.iter().map(|text| loaded.request(text)).collect::<Result<_, _>>()?,
             scope: usual.scope,
         })
     }
@@ -226,8 +228,4 @@ impl Event {
             .or_else(|| self.role.as_ref().map(|role| format!("a message from the {role}")));
         shorten(&what.unwrap_or_else(|| format!("the result of {}", self.call.as_deref().unwrap_or_default())), 200)
     }
-}
-
-fn request(text: &str, policy: &Policy) -> Result<Request, String> {
-    Request::parse(text, &policy.anchors).map_err(|why| format!("cannot read the request: {}", shorten(&why, 400)))
 }

@@ -1,14 +1,14 @@
 //! Where the entries of sessions are kept: one JSON object a line, written before the answer is given.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::session::{Entered, Entry};
-use crate::system::{cannot, create_directory, sha256};
+use crate::system::{self, cannot, create_directory, sha256};
 
 const VERSION: u32 = 1;
 
@@ -44,7 +44,7 @@ impl Store {
         create_directory(&path, 0o700).map(|()| Self::Directory { path, syncs })
     }
 
-    pub fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, String> {
+    pub(super) fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, String> {
         let Self::Directory { path, .. } = self else { return Ok(Journal { store: self, session, locked: None }) };
         let path = path.join(sha256(session) + ".jsonl");
         let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
@@ -53,7 +53,10 @@ impl Store {
     }
 
     /// Each entry of a scratch file, with its session.
-    pub fn scratch_entries(&self, mut visit: impl FnMut(String, Entry) -> Result<(), String>) -> Result<(), String> {
+    pub(super) fn scratch_entries(
+        &self,
+        mut visit: impl FnMut(String, Entry) -> Result<(), String>,
+    ) -> Result<(), String> {
         let Self::Scratch(file) = self else { return Ok(()) };
         let parse = |line: &[u8], _| {
             serde_json::from_slice(line).map_err(|error| error.to_string()).and_then(|(name, entry)| visit(name, entry))
@@ -81,11 +84,9 @@ fn lines(
     }
 }
 
-/// Adds a whole line or nothing, and gives the new length.
-pub(crate) fn append(mut file: &File, line: &[u8], syncs: bool) -> io::Result<u64> {
-    let start = file.seek(SeekFrom::End(0))?;
-    let written = file.write_all(line).and_then(|()| if syncs { file.sync_data() } else { Ok(()) });
-    written.inspect_err(|_| _ = file.set_len(start)).map(|()| start + line.len() as u64)
+fn append(mut file: &File, line: &[u8], syncs: bool) -> io::Result<u64> {
+    let length = file.seek(SeekFrom::End(0))?;
+    system::append(file, length, line, syncs)
 }
 
 /// A line break within JSON is only ever a blank.

@@ -1,24 +1,32 @@
 //! A policy as the monitor holds it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use polc_lang::monitor::Engine;
 use polc_lang::policy::{Policy, Scope};
+use polc_lang::request::Request;
 use polc_lang::source::{FileId, Sources};
+use polc_lang::text::shorten;
 
 use crate::audit::Redactor;
-use crate::system::sha256;
+use crate::system::{locked, sha256};
+
+const MOST_REMEMBERED: usize = 256;
+const LONGEST_REMEMBERED: usize = 1_024;
 
 pub struct Loaded {
-    pub engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     pub sources: Sources,
     pub scope: Scope,
     /// Of the text of all its files, its params and its scope.
-    pub digest: String,
+    pub(crate) digest: String,
     /// Where those files are.
     pub files: Vec<PathBuf>,
     pub redactor: Redactor,
+    /// Recent requests by their text. The gate asks about each several times, and clients repeat themselves.
+    requests: Mutex<HashMap<String, Request>>,
 }
 
 impl Loaded {
@@ -26,11 +34,33 @@ impl Loaded {
         let texts: Vec<&str> = sources.files.iter().map(|file| &*file.text).collect();
         let whole = serde_json::json!([texts, policy.params, scope.task, scope.tool]);
         let (digest, redactor) = (sha256(whole.to_string()), Redactor::new(&policy));
-        Self { engine: Arc::new(Engine::new(policy)), sources, scope, digest, files, redactor }
+        Self {
+            engine: Arc::new(Engine::new(policy)),
+            sources,
+            scope,
+            digest,
+            files,
+            redactor,
+            requests: Mutex::default(),
+        }
     }
 
     pub fn policy(&self) -> &Policy {
         &self.engine.policy
+    }
+
+    pub(super) fn request(&self, text: &str) -> Result<Request, String> {
+        let mut known = locked(&self.requests);
+        if let Some(request) = known.get(text) {
+            return Ok(request.clone());
+        }
+        let request = Request::parse(text, &self.policy().anchors);
+        let request = request.map_err(|why| format!("cannot read the request: {}", shorten(&why, 400)))?;
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        known.extend((text.len() <= LONGEST_REMEMBERED).then(|| (text.to_owned(), request.clone())));
+        Ok(request)
     }
 
     pub fn name(&self) -> &str {

@@ -3,9 +3,9 @@
 mod cards;
 mod checkpoint;
 mod event;
-pub(crate) mod journal;
+mod ids;
+mod journal;
 mod loaded;
-mod names;
 mod reply;
 pub mod server;
 mod session;
@@ -20,14 +20,16 @@ use polc_lang::text::{quote, shorten};
 use polc_lang::value::Decimal;
 use serde_json::json;
 
-pub use self::event::{Body, Event, Kind, exact, raw};
+pub(crate) use self::event::{Body, exact};
+pub use self::event::{Event, Kind, raw};
 pub use self::journal::Store;
 pub use self::loaded::Loaded;
-pub use self::reply::{Citation, QUOTED_REQUEST, Reply, approval_name};
+pub(crate) use self::reply::QUOTED_REQUEST;
+pub use self::reply::{Citation, Reply, approval_name};
 use self::session::Session;
-pub use self::tickets::Ballot;
+pub(crate) use self::tickets::{ABANDONED, Ballot};
 pub use self::turn::Turn;
-use crate::approvals::{Card, Hosts, Notifier};
+use crate::approvals::{Card, Hosts, Notifier, Person};
 use crate::audit::Log;
 use crate::system;
 
@@ -61,6 +63,28 @@ impl Shared {
     pub fn lock(&self) -> Result<MutexGuard<'_, Monitor>, String> {
         self.0.lock().map_err(|_| "the monitor has failed, and must be restarted".to_owned())
     }
+
+    pub fn loaded(&self) -> Result<Arc<Loaded>, String> {
+        self.lock().map(|monitor| monitor.loaded.clone())
+    }
+
+    /// As [`Monitor::submit_line`], and a monitor that has failed denies.
+    pub fn submit_line(&self, line: Result<&str, &String>) -> Option<Reply> {
+        match self.lock() {
+            Ok(mut monitor) => monitor.submit_line(line),
+            Err(error) => Some(Reply::error(line.ok().and_then(Event::id_in), error)),
+        }
+    }
+
+    /// As [`Monitor::turn`], and an error is logged.
+    pub(crate) fn turn<T>(
+        &self,
+        session: &str,
+        work: impl FnOnce(&mut Turn) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let mut monitor = self.lock()?;
+        monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+    }
 }
 
 fn shown(id: &str) -> String {
@@ -71,10 +95,6 @@ impl Monitor {
     pub fn new(loaded: Arc<Loaded>, store: Store, log: Option<Log>) -> Self {
         let (sessions, clock, is_short_lived, notifier, hosts) = Default::default();
         Self { loaded, store, log, sessions, clock, is_short_lived, notifier, hosts }
-    }
-
-    pub fn loaded(&self) -> &Arc<Loaded> {
-        &self.loaded
     }
 
     /// Adds a record to the audit log, if there is one.
@@ -169,21 +189,21 @@ impl Monitor {
     }
 
     /// The answer to what could not be decided.
-    pub fn fault(&self, id: Option<String>, session: Option<&str>, error: String) -> Reply {
+    pub(crate) fn fault(&self, id: Option<String>, session: Option<&str>, error: String) -> Reply {
         // It is a denial whether or not the log can take it.
         _ = self.audit("error", json!({"session": session, "id": id, "decision": "deny", "error": error}));
         Reply::error(id, error)
     }
 
     /// The requests that wait for this person.
-    pub fn cards(&mut self, person: &crate::approvals::Person) -> Vec<Card> {
+    pub(crate) fn cards(&mut self, person: &Person) -> Vec<Card> {
         let waiting = self.sessions.iter().filter(|(_, session)| !session.books.tickets.is_empty());
         let names: Vec<String> = waiting.map(|(name, _)| name.clone()).collect();
         names.iter().flat_map(|name| self.turn(name, |turn| turn.cards(person)).unwrap_or_default()).collect()
     }
 
     /// Gives what the approver is told.
-    pub fn vote(&mut self, person: &crate::approvals::Person, ballot: &Ballot) -> Result<String, String> {
+    pub(crate) fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
         let name = self.holder(&ballot.ticket).ok_or(tickets::UNKNOWN)?.to_owned();
         self.turn(&name, |turn| turn.vote(person, ballot))
     }

@@ -110,7 +110,7 @@ impl Reply {
     }
 
     /// A denial that no rule is behind.
-    pub fn refusal(id: Option<String>, reason: String) -> Self {
+    pub(crate) fn refusal(id: Option<String>, reason: String) -> Self {
         let (rules, events, approvals, ticket, approved_by, error) = Default::default();
         Self { id, decision: Effect::Deny, reason: Some(reason), rules, events, approvals, ticket, approved_by, error }
     }
@@ -119,8 +119,13 @@ impl Reply {
         Self { error: Some(error.clone()), ..Self::refusal(id, error) }
     }
 
+    /// The ticket of a request that waits. An outcome names its ticket too.
+    pub fn waiting(&self) -> Option<&str> {
+        self.ticket.as_deref().filter(|_| self.decision == Effect::Ask)
+    }
+
     /// The reason to give when the wait for this `ask` is given up.
-    pub fn unanswered(&self) -> String {
+    pub(crate) fn unanswered(&self) -> String {
         let why = self.reason.as_deref().unwrap_or_default();
         format!("nobody approved it in time, which a person can do with `polc approve`. It needs approval since {why}")
     }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
-use super::{Event, Reply, Shared};
+use super::{Reply, Shared};
 use crate::approvals::Person;
 use crate::system::{self, next_line};
 
@@ -13,11 +13,7 @@ const MOST_CLIENTS: usize = 512;
 /// Answers until the input ends.
 pub fn converse(monitor: &Shared, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
     while let Some(line) = next_line(&mut input)? {
-        let reply = match monitor.lock() {
-            Ok(mut monitor) => monitor.submit_line(line.as_deref()),
-            Err(error) => Some(Reply::error(line.ok().as_deref().and_then(Event::id_in), error)),
-        };
-        if let Some(reply) = reply {
+        if let Some(reply) = monitor.submit_line(line.as_deref()) {
             output.write_all(reply.line().as_bytes())?;
             output.flush()?;
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Loaded;
 use super::event::{Body, Event};
-use super::names::Names;
+use super::ids::Ids;
 use crate::approvals::Hosts;
 
 pub struct Session {
@@ -27,7 +27,7 @@ pub struct Session {
 /// What is kept beside history.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Books {
-    pub names: Names,
+    pub ids: Ids,
     /// The requests that wait for approval, oldest first.
     pub tickets: IndexMap<String, Ticket>,
     pub passes: BTreeMap<String, Pass>,
@@ -127,7 +127,7 @@ impl Session {
                     return Err("an event depends on a later one".to_owned());
                 }
                 let occasion = entered.event.occasion(loaded, entered.time, entered.after.clone())?;
-                let body = entered.event.body(loaded.policy())?;
+                let body = entered.event.body(loaded)?;
                 self.enter(entered, &body, &occasion, |_| Ok(()))?;
             }
             Entry::Ask(ticket) => _ = self.books.tickets.insert(ticket.ticket.clone(), *ticket),
@@ -162,7 +162,7 @@ impl Session {
             entered.labels.dedup();
             write(&entered)
         })?;
-        self.books.names.push(entered.event.id.as_deref());
+        self.books.ids.push(entered.event.id.as_deref());
         entered.ticket.and_then(|ticket| self.books.tickets.shift_remove(&ticket));
         Ok(())
     }
@@ -175,7 +175,7 @@ impl Session {
     pub fn resolve(&self, after: Option<&[String]>) -> Result<Option<Vec<usize>>, String> {
         let mut numbers = after.map(|_| Vec::new());
         for id in after.into_iter().flatten() {
-            let named = match (self.books.names.number(id), self.waiting(id)) {
+            let named = match (self.books.ids.number(id), self.waiting(id)) {
                 (Some(number), _) => Some(vec![number]),
                 (None, Some(ticket)) => ticket.after.clone(),
                 (None, None) => {

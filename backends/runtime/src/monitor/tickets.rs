@@ -17,6 +17,8 @@ use crate::approvals::Person;
 use crate::system::{sha256, token};
 
 pub const UNKNOWN: &str = "no such request waits: a ticket serves once, and only in its own session";
+/// Why a ticket is withdrawn when whoever asked has left.
+pub const ABANDONED: &str = "the client no longer waits for it";
 /// In one session. One more ends the oldest.
 const MOST_WAITING: usize = 100;
 /// The name under which `approved` holds the word of whoever started polc.
@@ -162,7 +164,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The same once the request's name has been resolved. It waits no longer.
-    pub fn collect_at(&mut self, ticket: &str, address: u128) -> Result<Reply, String> {
+    pub(crate) fn collect_at(&mut self, ticket: &str, address: u128) -> Result<Reply, String> {
         let (waiting, mut candidate) = self.reopen(ticket)?;
         candidate.entered.event.request = Some(candidate.request()?.redirected(|to| to.address = address).to_string());
         match self.settle(waiting, self.candidate(candidate.entered)?)? {
@@ -171,18 +173,18 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.session.books.tickets.len() >= MOST_WAITING
     }
 
     /// Whether collecting a ticket would let its request go ahead.
-    pub fn is_approved(&self, ticket: &str) -> Result<bool, String> {
+    pub(crate) fn is_approved(&self, ticket: &str) -> Result<bool, String> {
         let (ticket, candidate) = self.reopen(ticket)?;
         Ok(ticket.rejection().is_none() && self.prospect(&candidate, &ticket.votes)? == Effect::Allow)
     }
 
     /// What a request would be answered. Nothing is recorded.
-    pub fn foresee(&self, event: Event) -> Result<Effect, String> {
+    pub(crate) fn foresee(&self, event: Event) -> Result<Effect, String> {
         self.prospect(&self.candidate(Entered::new(event, self.clock, None))?, &[])
     }
 
@@ -229,7 +231,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The outcome of a ticket, unless it still waits. If the host can wait no longer, that is a denial.
-    pub fn poll(&mut self, ticket: &str, is_out_of_time: bool) -> Result<Option<Reply>, String> {
+    pub(crate) fn poll(&mut self, ticket: &str, is_out_of_time: bool) -> Result<Option<Reply>, String> {
         match self.collect(ticket)? {
             reply if reply.decision != Effect::Ask => Ok(Some(reply)),
             reply if is_out_of_time => self.withdraw(ticket, &reply.unanswered()).map(Some),
@@ -238,13 +240,13 @@ impl<'a> Turn<'a> {
     }
 
     /// Ends a ticket with a denial.
-    pub fn withdraw(&mut self, ticket: &str, reason: &str) -> Result<Reply, String> {
+    pub(crate) fn withdraw(&mut self, ticket: &str, reason: &str) -> Result<Reply, String> {
         let (ticket, candidate) = self.reopen(ticket)?;
         self.conclude(candidate, Reply::refusal(ticket.event.id, reason.to_owned()))
     }
 
     /// The approvals that a ticket still lacks, if one person's word would settle them all.
-    pub fn settled_by(&self, ticket: &str, person: &Person) -> Result<Option<Vec<String>>, String> {
+    pub(crate) fn settled_by(&self, ticket: &str, person: &Person) -> Result<Option<Vec<String>>, String> {
         let (ticket, candidate) = self.reopen(ticket)?;
         let needed = self.progress(&candidate, &self.decide(&candidate)?, &ticket.votes)?;
         let name = |it: &Progress| {
@@ -255,7 +257,7 @@ impl<'a> Turn<'a> {
 
     /// Why a call would be denied if all that waits had gone ahead, though it is not denied now. A host that asks by its own
     /// prompt tells of an approval only after the call, too late to decide that again.
-    pub fn conflict(&self, event: &Event) -> Result<Option<String>, String> {
+    pub(crate) fn conflict(&self, event: &Event) -> Result<Option<String>, String> {
         let Session { history, books, .. } = &*self.session;
         if books.tickets.is_empty() {
             return Ok(None);
@@ -275,16 +277,16 @@ impl<'a> Turn<'a> {
     }
 
     /// Ends every ticket with a denial.
-    pub fn withdraw_all(&mut self, reason: &str) -> Result<(), String> {
+    pub(crate) fn withdraw_all(&mut self, reason: &str) -> Result<(), String> {
         let tickets: Vec<String> = self.session.books.tickets.keys().cloned().collect();
         tickets.iter().try_for_each(|ticket| self.withdraw(ticket, reason).map(drop))
     }
 
-    pub fn ticket_of(&self, id: &str) -> Option<String> {
+    pub(crate) fn ticket_of(&self, id: &str) -> Option<String> {
         self.session.waiting(id).map(|ticket| ticket.ticket.clone())
     }
 
-    pub fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
+    pub(crate) fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
         let (ticket, candidate) = self.reopen(&ballot.ticket)?;
         let answer = self.decide(&candidate)?;
         let needed = self.progress(&candidate, &answer, &ticket.votes)?;

@@ -46,7 +46,7 @@ impl Candidate {
 }
 
 impl Turn<'_> {
-    pub fn submit(&mut self, event: Event) -> Result<Option<Reply>, String> {
+    pub(crate) fn submit(&mut self, event: Event) -> Result<Option<Reply>, String> {
         match event.kind {
             Kind::Ticket => self.collect(event.needs("ticket", &event.ticket)?).map(Some),
             Kind::Call | Kind::Request => self.answer(event, None).map(Some),
@@ -75,7 +75,7 @@ impl Turn<'_> {
     }
 
     /// Answers a call or a request. With an objection it is denied, whatever the rules say.
-    pub fn answer(&mut self, event: Event, objection: Option<String>) -> Result<Reply, String> {
+    pub(crate) fn answer(&mut self, event: Event, objection: Option<String>) -> Result<Reply, String> {
         let candidate = self.read(event)?;
         let reply = match objection {
             Some(reason) => Reply::refusal(candidate.entered.event.id.clone(), reason),
@@ -91,8 +91,8 @@ impl Turn<'_> {
     }
 
     /// Whether this is the id of a call that went ahead and lacks its result.
-    pub fn awaits_result(&self, id: &str) -> bool {
-        self.session.books.names.number(id).is_some_and(|call| self.session.history.awaits_result(call))
+    pub(crate) fn awaits_result(&self, id: &str) -> bool {
+        self.session.books.ids.number(id).is_some_and(|call| self.session.history.awaits_result(call))
     }
 
     fn record(&mut self, event: Event) -> Result<Option<Reply>, String> {
@@ -117,7 +117,7 @@ impl Turn<'_> {
     fn read(&self, mut event: Event) -> Result<Candidate, String> {
         let Session { books, history, .. } = &*self.session;
         match event.id.as_deref() {
-            Some(id) if books.names.number(id).is_some() || self.session.waiting(id).is_some() => {
+            Some(id) if books.ids.number(id).is_some() || self.session.waiting(id).is_some() => {
                 return Err(format!("this session already has an event with the id {}", shown(id)));
             }
             None if matches!(event.kind, Kind::Call | Kind::Request) => _ = event.needs("id", &None)?,
@@ -126,7 +126,7 @@ impl Turn<'_> {
         let mut call = None;
         if event.kind == Kind::Result {
             let id = event.needs("call", &event.call)?;
-            let open = books.names.number(id).filter(|call| history.awaits_result(*call));
+            let open = books.ids.number(id).filter(|call| history.awaits_result(*call));
             call = Some(
                 open.ok_or_else(|| format!("{} is no call that went ahead and still lacks its result", shown(id)))?,
             );
@@ -137,7 +137,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn candidate(&self, entered: Entered) -> Result<Candidate, String> {
-        let body = entered.event.body(self.loaded.policy())?;
+        let body = entered.event.body(self.loaded)?;
         let occasion = entered.event.occasion(self.loaded, entered.time, entered.after.clone())?;
         Ok(Candidate { entered, body, occasion })
     }
@@ -147,9 +147,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn reply(&self, candidate: &Candidate, answer: &Answer) -> Reply {
-        Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, |event| {
-            self.session.books.names.name(event)
-        })
+        Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, |event| self.session.books.ids.name(event))
     }
 
     /// Logs a final answer, and only then lets the request or its refusal enter history.
@@ -172,7 +170,7 @@ impl Turn<'_> {
         self.session.apply(entry, self.loaded)
     }
 
-    pub fn audit(&self, kind: &str, details: impl FnOnce() -> Value) -> Result<(), String> {
+    pub(crate) fn audit(&self, kind: &str, details: impl FnOnce() -> Value) -> Result<(), String> {
         let Some(log) = self.log else { return Ok(()) };
         let mut details = details();
         details["session"] = self.name.into();

@@ -18,6 +18,7 @@ use polc_lang::text::quote;
 use polc_targets::landlock::{NetRight, Scoped};
 use polc_targets::launcher::SOCKETS_SINCE;
 
+use super::names::on_disk;
 use super::orders::{End, Orders, kit_directory};
 use crate::kernel::process::{self, Program};
 use crate::kernel::{open_without_links, signals};
@@ -33,7 +34,7 @@ fn refused(error: RulesetError) -> String {
     format!("the kernel refused the Landlock ruleset: {error}")
 }
 
-fn ruleset(orders: &Orders) -> Result<RulesetCreated, String> {
+pub fn ruleset(orders: &Orders) -> Result<RulesetCreated, String> {
     // Later ones add rights for UDP, which the network namespace confines already.
     let abi = orders.abi.min(SOCKETS_SINCE);
     let handled = AccessFs::from_all(ABI::from(i32::from(abi)));
@@ -62,7 +63,7 @@ fn ruleset(orders: &Orders) -> Result<RulesetCreated, String> {
     let kit = orders.kit.keys().map(|name| (format!("{directory}/{name}"), AccessFs::ReadFile.into()));
     let tty = streams.iter().any(IsTerminal::is_terminal).then(|| ("/dev/tty".to_owned(), terminal));
     for (path, rights) in granted.chain(sockets).chain(kit).chain(tty) {
-        match open_without_links(&path) {
+        match open_without_links(on_disk(&path)) {
             Ok(file) => _ = (&mut ruleset).add_rule(PathBeneath::new(file, rights & handled)).map_err(refused)?,
             // It has gone since the plan was made, and grants nothing.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
@@ -114,12 +115,11 @@ fn limit(orders: &Orders, inheritance: &Inheritance) -> io::Result<()> {
     Ok(setrlimit(Rlimit::RLIMIT_NOFILE, files.0, files.1)?)
 }
 
-pub fn start(orders: &Orders, inheritance: &Inheritance) -> Result<Pid, End> {
+pub fn start(orders: &Orders, ruleset: RulesetCreated, filter: &[u8], inheritance: &Inheritance) -> Result<Pid, End> {
     let program = Program::new(&orders.command, &orders.variables).ok_or(End::NotStarted(libc::ENOENT))?;
-    let ruleset = Cell::new(Some(ruleset(orders).map_err(End::NotConfined)?));
+    let ruleset = Cell::new(Some(ruleset));
     let confine = || {
         let step = |what, outcome: io::Result<()>| outcome.map_err(|error| (what, error));
-        step("drop capabilities", process::empty_bounding_set())?;
         step("change the account", orders.account.map_or(Ok(()), |to| process::change_account(to.uid, to.gid)))?;
         step("set the limits", limit(orders, inheritance))?;
         step("drop capabilities", process::drop_capabilities())?;
@@ -130,7 +130,7 @@ pub fn start(orders: &Orders, inheritance: &Inheritance) -> Result<Pid, End> {
         // Rust ignores it, and that would be inherited.
         signals::reset(libc::SIGPIPE);
         step("restore the signals", inheritance.blocked.thread_set_mask().map_err(io::Error::from))?;
-        step("load the seccomp filter", process::load_filter(&orders.filter))
+        step("load the seccomp filter", process::load_filter(filter))
     };
     // Under the filter the child may be unable to write, so it leaves its failure in the memory that they share.
     let mut failure = None;

@@ -10,6 +10,8 @@ use polc_lang::text::quote;
 use polc_targets::launcher::{Files, Mount, Shape};
 
 use super::environment::Variables;
+use super::exclusions::pattern;
+use super::names;
 use super::orders::{Kit, kit_directory};
 use crate::paths::{existing, linked_repository};
 use crate::system::small_file;
@@ -28,13 +30,13 @@ fn masked<'f>(workspace: &'f str, files: &'f Files) -> impl Iterator<Item = &'f 
 
 /// In gitformat-index(5), the name of an entry that has no flags follows its length.
 pub fn tracked_secrets(workspace: &str, files: &Files) -> Option<String> {
-    let names: Vec<&str> =
+    let masked: Vec<&str> =
         masked(workspace, files).filter_map(|file| file.get(path::subject(workspace).len() + 1..)).collect();
     let index =
-        Some(path::child(workspace, ".git/index")).filter(|index| !names.is_empty() && Path::new(index).is_file());
+        Some(path::child(workspace, ".git/index")).filter(|index| !masked.is_empty() && Path::new(index).is_file());
     let index = std::fs::read(index?).ok()?;
-    let entry = |name: &str| [&(name.len() as u16).to_be_bytes(), name.as_bytes(), b"\0"].concat();
-    let tracked = names.into_iter().filter(|name| memchr::memmem::find(&index, &entry(name)).is_some());
+    let entry = |name: Vec<u8>| [&(name.len() as u16).to_be_bytes(), &name[..], b"\0"].concat();
+    let tracked = masked.into_iter().filter(|name| memchr::memmem::find(&index, &entry(names::bytes(name))).is_some());
     let tracked = polc_lang::text::some_of(tracked.map(quote), "file")?;
     Some(format!(
         "git will take the masked {tracked} for changed, until `git update-index --skip-worktree` is run on each"
@@ -51,17 +53,16 @@ fn identity(configuration: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// A pattern of gitignore(5) for a masked file, from the top of its repository.
-fn pattern(file: &str) -> Option<String> {
-    let top = path::ancestors(file).skip(1).find(|directory| Path::new(directory).join(".git").exists());
-    let named = top.map_or(file.rsplit('/').next()?, |top| &file[path::subject(top).len()..]);
-    let escaped = named.chars().flat_map(|c| (!c.is_alphanumeric() && c != '/').then_some('\\').into_iter().chain([c]));
-    (!named.contains('\n')).then(|| escaped.chain(['\n']).collect())
-}
-
 /// git stops if the user's configuration cannot be read, cannot commit without the name in it, and cannot add a masked
-/// file. So it may get a configuration of its own, which passes over those files.
-pub fn configure(policy: &Policy, scope: Scope, files: &Files, variables: &mut Variables, kit: &mut Kit) {
+/// file. So it may get a configuration of its own, which passes over those files and these placeholders.
+pub fn configure(
+    policy: &Policy,
+    scope: Scope,
+    files: &Files,
+    placeholders: &[String],
+    variables: &mut Variables,
+    kit: &mut Kit,
+) {
     let variable = |name: &str| variables.get(name).map(PathBuf::from);
     let shared =
         variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config"))).map(|it| it.join("git"));
@@ -69,7 +70,9 @@ pub fn configure(policy: &Policy, scope: Scope, files: &Files, variables: &mut V
     let usual = || [shared("config"), variable("HOME").map(|home| home.join(".gitconfig"))];
     let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
     let configurations: Vec<String> = named.into_iter().flatten().filter_map(existing).collect();
-    let mut ignored: String = masked(&policy.anchors.workspace, files).filter_map(|file| pattern(file)).collect();
+    let passed_over = masked(&policy.anchors.workspace, files).chain(placeholders);
+    let mut ignored: Vec<u8> =
+        passed_over.filter_map(|file| pattern(file)).flat_map(|line| names::bytes(&line)).collect();
     if ignored.is_empty() && configurations.iter().all(|file| files.is_readable(file)) {
         return;
     }
@@ -92,10 +95,10 @@ pub fn configure(policy: &Policy, scope: Scope, files: &Files, variables: &mut V
     }
     if !ignored.is_empty() || is_closed("ignore") {
         let own = shared("ignore").and_then(existing).filter(|file| files.is_readable(file));
-        ignored.extend(own.and_then(|file| small_file(&file).ok()));
+        ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
         lines.push(format!("[core]\nexcludesFile = {directory}/gitignore"));
         kit.insert("gitignore".to_owned(), ignored);
     }
-    kit.insert("gitconfig".to_owned(), lines.join("\n") + "\n");
+    kit.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());
     variables.insert("GIT_CONFIG_GLOBAL".to_owned(), format!("{directory}/gitconfig").into());
 }

@@ -5,8 +5,10 @@ use std::fs::{self, FileType};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use polc_targets::launcher::Files;
 use polc_targets::tree::{Entry, Tree};
 
+use super::names::{on_disk, spell};
 use super::placeholders::{Placeholders, is_placeholder};
 use crate::system::cannot;
 
@@ -15,19 +17,18 @@ use crate::system::cannot;
 pub struct Host(RefCell<Placeholders>);
 
 impl Host {
-    pub fn settle(&self, files: &polc_targets::launcher::Files) {
-        self.0.borrow_mut().settle(files);
+    pub fn settle(&self, files: &Files, workspace: &str) {
+        self.0.borrow_mut().settle(files, workspace);
     }
 
-    pub fn into_placeholders(self) -> Placeholders {
-        self.0.into_inner()
+    pub fn take_placeholders(&self) -> Placeholders {
+        self.0.take()
     }
 }
 
-/// The launcher refuses a name that is not UTF-8 once something depends on it.
 fn classify(kind: FileType, path: impl FnOnce() -> std::path::PathBuf) -> io::Result<Entry> {
     Ok(match kind {
-        _ if kind.is_symlink() => Entry::Link(fs::read_link(path())?.to_string_lossy().into_owned()),
+        _ if kind.is_symlink() => Entry::Link(spell(fs::read_link(path())?.into())),
         _ if kind.is_dir() => Entry::Directory,
         _ if kind.is_file() => Entry::File,
         _ => Entry::Special,
@@ -39,11 +40,11 @@ impl Tree for Host {
     /// made there, which stops the start.
     fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
         let examine = || {
-            let found = fs::symlink_metadata(path)?;
+            let found = fs::symlink_metadata(on_disk(path))?;
             if is_placeholder(&found) {
                 self.0.borrow_mut().share(path)?;
             }
-            classify(found.file_type(), || path.into())
+            classify(found.file_type(), || on_disk(path).into())
         };
         match examine() {
             Err(error)
@@ -61,16 +62,16 @@ impl Tree for Host {
     fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
         let list = || {
             let mut entries = Vec::new();
-            for entry in fs::read_dir(directory)? {
+            for entry in fs::read_dir(on_disk(directory))? {
                 let entry = entry?;
                 match entry.file_type().and_then(|kind| classify(kind, || entry.path())) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    kind => entries.push((entry.file_name().to_string_lossy().into_owned(), kind?)),
+                    kind => entries.push((spell(entry.file_name()), kind?)),
                 }
             }
             // A directory that can be listed and not entered tells nothing of what is deeper.
             if !entries.is_empty() {
-                fs::symlink_metadata(format!("{directory}/."))?;
+                fs::symlink_metadata(on_disk(directory).join("."))?;
             }
             entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
             io::Result::Ok(entries)
@@ -83,6 +84,6 @@ impl Tree for Host {
     }
 
     fn text(&self, path: &str) -> Result<String, String> {
-        fs::read_to_string(path).map_err(cannot("read", Path::new(path)))
+        fs::read_to_string(on_disk(path)).map_err(cannot("read", Path::new(path)))
     }
 }

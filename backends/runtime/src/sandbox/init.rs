@@ -19,7 +19,8 @@ use polc_lang::text::quote;
 
 use super::command::{self, Inheritance};
 use super::mounts;
-use super::orders::{End, Ending, FORWARDED, Orders, Report};
+use super::names::on_disk;
+use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
 use crate::kernel::{self, process, signals};
 use crate::system;
 
@@ -61,7 +62,7 @@ impl Channels {
         if let Some((input, output)) = self.streams.take() {
             nix::unistd::dup2_stdin(input).and_then(|()| nix::unistd::dup2_stdout(output)).map_err(cannot("set up"))?;
         }
-        // These are slow to make, and the supervisor is still reading the policy.
+        // Whatever needs no orders is done while the supervisor is still reading the policy.
         unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC)
             .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
             .map_err(|error| {
@@ -71,27 +72,29 @@ impl Channels {
         let inheritance =
             Inheritance { blocked, open_files: getrlimit(Rlimit::RLIMIT_NOFILE).map_err(cannot("set up"))? };
         system::open_more_files();
+        let processes = mounts::show_own_processes().map_err(End::NotConfined)?;
+        let watched = Watched::new().map_err(cannot("watch the sandbox"))?;
+        // This process keeps the capabilities that it has, and its child can get none back.
+        process::empty_bounding_set().map_err(cannot("drop capabilities"))?;
 
-        let mut bytes = Vec::new();
-        self.orders.read_to_end(&mut bytes).map_err(cannot("hear from polc"))?;
-        let orders: Orders =
-            postcard::from_bytes(&bytes).map_err(io::Error::other).map_err(cannot("hear from polc"))?;
+        let orders: Orders = orders::receive(&self.orders).map_err(cannot("hear from polc"))?;
         // This process has polc's whole environment, secrets and all.
         prctl::set_dumpable(false).map_err(cannot("set up"))?;
         let usual = umask(Mode::empty());
-        let watched = Watched::new(&orders).map_err(cannot("watch the sandbox"))?;
-        let processes = mounts::make(&orders).map_err(End::NotConfined)?;
+        mounts::make(&orders).map_err(End::NotConfined)?;
         umask(usual);
         // The old one is beneath the masks.
         let directory = format!("enter {} in the sandbox", quote(&orders.directory.to_string_lossy()));
         std::env::set_current_dir(&orders.directory).map_err(cannot(&directory))?;
         self.open_doors(&orders, &processes).map_err(cannot("open the gate"))?;
+        let ruleset = command::ruleset(&orders).map_err(End::NotConfined)?;
+        let filter: Vec<u8> = orders::receive(&self.orders).map_err(cannot("hear from polc"))?;
 
         // The command has missed these, so the supervisor's copies must be passed on.
-        FORWARDED.into_iter().for_each(|signal| _ = signals::take(signal));
-        let command = command::start(&orders, &inheritance)?;
+        while signals::take(FORWARDED.into_iter().collect()) {}
+        let command = command::start(&orders, ruleset, &filter, &inheritance)?;
         process::close_standard_streams();
-        self.watch(command, &watched).map_err(cannot("watch the sandbox"))
+        self.watch(command, &orders, &watched).map_err(cannot("watch the sandbox"))
     }
 
     fn open_doors(&self, orders: &Orders, processes: &File) -> io::Result<()> {
@@ -106,12 +109,14 @@ impl Channels {
         self.report(&Report::Doors(doors.iter().map(|(number, _)| *number).collect()), &descriptors.collect::<Vec<_>>())
     }
 
-    fn watch(&mut self, command: Pid, watched: &Watched) -> io::Result<End> {
+    fn watch(&mut self, command: Pid, orders: &Orders, watched: &Watched) -> io::Result<End> {
+        let (masks, timeout) =
+            (&orders.files.masks, orders.limits.get(&Resource::Timeout).copied().map(Duration::from_secs));
         let (start, mut last_round) = (Instant::now(), Instant::now());
-        let round = ROUND + Duration::from_micros(200) * watched.masks.len() as u32;
+        let round = ROUND + Duration::from_micros(200) * masks.len() as u32;
         loop {
-            let left = watched.timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-            let pause = left.into_iter().chain((!watched.masks.is_empty()).then_some(round)).min();
+            let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+            let pause = left.into_iter().chain((!masks.is_empty()).then_some(round)).min();
             let pause =
                 pause.map(|pause| PollTimeout::try_from(pause + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX));
             let mut sources = [
@@ -127,7 +132,7 @@ impl Channels {
             if has_changed || last_round.elapsed() >= round {
                 last_round = Instant::now();
                 if let Some(path) =
-                    watched.masks.iter().find(|path| !kernel::mounts::is_mounted_on(path).unwrap_or(false))
+                    masks.iter().find(|path| !kernel::mounts::is_mounted_on(&on_disk(path)).unwrap_or(false))
                 {
                     return Ok(End::Unmasked(path.clone()));
                 }
@@ -141,7 +146,7 @@ impl Channels {
                     _ => return Ok(End::Code(libc::WEXITSTATUS(status))),
                 }
             }
-            if watched.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+            if timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
                 return Ok(End::TimedOut);
             }
             if is_signalled {
@@ -156,7 +161,7 @@ impl Channels {
 /// A signal from the terminal, or for the whole group, has reached this process too, and so the command.
 fn pass_on(signal: Signal, command: Pid) {
     let is_in_group = getpgid(Some(command)) == getpgid(None);
-    match signals::take(signal) {
+    match signals::take(signal.into()) {
         true if is_in_group => {}
         // A command that stopped its whole group has had polc stop in turn.
         _ if signal == Signal::SIGCONT && !is_in_group => {
@@ -166,18 +171,14 @@ fn pass_on(signal: Signal, command: Pid) {
     }
 }
 
-struct Watched<'a> {
-    masks: &'a [String],
-    timeout: Option<Duration>,
+struct Watched {
     mount_table: File,
     children: SignalFd,
 }
 
-impl<'a> Watched<'a> {
-    fn new(orders: &'a Orders) -> io::Result<Self> {
+impl Watched {
+    fn new() -> io::Result<Self> {
         Ok(Self {
-            masks: &orders.files.masks,
-            timeout: orders.limits.get(&Resource::Timeout).copied().map(Duration::from_secs),
             mount_table: File::open("/proc/self/mountinfo")?,
             children: SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
         })

@@ -6,10 +6,12 @@
 mod cgroups;
 mod command;
 mod environment;
+mod exclusions;
 mod git;
 mod host;
 mod init;
 mod mounts;
+mod names;
 mod orders;
 mod placeholders;
 mod supervisor;
@@ -21,10 +23,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::linux::Arch;
-use polc_lang::policy::{Scope, SecretSource, Verb};
+use polc_lang::policy::{Scope, SecretSource, Target, Verb};
 use polc_lang::text::{Word, quote};
-use polc_targets::build::Build;
+use polc_targets::coverage::Coverage;
 use polc_targets::files::Rights;
 use polc_targets::job::{Job, Options};
 use polc_targets::launcher::{self, Account, Machine, Plan};
@@ -82,14 +85,21 @@ fn guarded(loaded: &Loaded, setting: &Setting, cgroups: &Cgroups) -> Result<Vec<
         // Under its own name too, so that no link on the way can be replaced.
         let is_plain = absolute.components().all(|part| part != std::path::Component::ParentDir);
         let named = if is_plain { absolute.components().collect() } else { crate::paths::real(&absolute)? };
-        let named = named.into_os_string().into_string();
-        guarded.insert((
-            named.map_err(|name| format!("the name of {} is not UTF-8", quote(&name.to_string_lossy())))?,
-            rights,
-        ));
+        guarded.insert((names::spell(PathBuf::into_os_string(named)), rights));
     }
     // A pipe that brought the policy is no file of the host.
     Ok(guarded.into_iter().filter(|(path, _)| !path.starts_with("/dev/fd/") && !path.starts_with("/proc/")).collect())
+}
+
+/// A rule with one of the characters that stand for bytes would miss the file that it means.
+fn check_spelling(loaded: &Loaded) -> Result<(), String> {
+    let is_plain = |target: &&Target| {
+        names::is_plain(&target.written) && target.paths().iter().all(|glob| names::is_plain(glob.base()))
+    };
+    let mut targets = loaded.policy().rules.iter().flat_map(|it| it.selector.targets.iter().chain(&it.selector.except));
+    targets.find(|target| !is_plain(target)).map_or(Ok(()), |target| {
+        Err(format!("{} holds a character past U+10FF7F, which no mask can stand for", quote(&target.written)))
+    })
 }
 
 impl<'a> Sandbox<'a> {
@@ -99,12 +109,13 @@ impl<'a> Sandbox<'a> {
         })?;
         let abi = setting.abi.map_or(abi, |wanted| wanted.min(abi));
         let arch = Arch::from_word(std::env::consts::ARCH).ok_or("polc has no syscall table for this processor")?;
+        check_spelling(loaded)?;
         let cgroups = Cgroups::create(&loaded.policy().sandbox_in(setting.scope).limits, namespaces.init);
         let guarded = guarded(loaded, setting, &cgroups)?;
         let machine = Machine { abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
         let (host, options) = (Host::default(), options(loaded, setting.scope, arch));
         let plan = launcher::plan(&job(loaded, setting.scope, &options, &host), &machine)?;
-        host.settle(&plan.files);
+        host.settle(&plan.files, &loaded.policy().anchors.workspace);
         Ok(Self { loaded, scope: setting.scope, options, abi, plan, host, cgroups })
     }
 
@@ -118,12 +129,16 @@ impl<'a> Sandbox<'a> {
         self.plan.warnings.iter().cloned().chain(hints.into_iter().flatten()).collect()
     }
 
-    pub fn may_have_gaps(&self) -> bool {
-        self.plan.may_have_gaps(&self.job())
+    /// Those that nothing has waived.
+    pub fn gaps(&self) -> Vec<Diagnostic> {
+        let job = self.job();
+        let findings = if self.plan.may_have_gaps(&job) { self.plan.accounts(&job).diagnostics } else { Vec::new() };
+        findings.into_iter().filter(|finding| finding.code == Code::Gap).collect()
     }
 
-    pub fn accounts(&self) -> Build {
-        self.plan.accounts(&self.job())
+    /// Fails if the filter cannot be compiled, as a start would.
+    pub fn coverage(&self) -> Result<Coverage, String> {
+        self.plan.filter(&self.job()).map(|_| self.plan.accounts(&self.job()).coverage)
     }
 
     /// The gate's own address first, then the ports that stand for the host's.
@@ -146,35 +161,36 @@ impl<'a> Sandbox<'a> {
         stage: Option<&mut Stage>,
     ) -> Result<Running, String> {
         let doors = self.doors();
-        let (variables, kit) = environment::prepare(self.loaded.policy(), self.scope, &self.plan, &gate, doors[0]);
         let overlays =
             stage.map(|stage| stage.lay_over(&self.plan.files, &self.job())).transpose()?.unwrap_or_default();
         namespaces.forward_signals();
-        let mut placeholders = self.host.into_placeholders();
+        let mut placeholders = self.host.take_placeholders();
         placeholders.create_all(&mut self.plan.files, &overlays, self.plan.account)?;
+        let unlisted = placeholders.hide_from_git(&self.plan.files);
+        let (variables, kit) = environment::prepare(self.loaded, self.scope, &self.plan, &unlisted, &gate, doors[0]);
         self.cgroups.enter(namespaces.init)?;
         let texts = |texts: Vec<OsString>| -> Result<Vec<CString>, String> {
             texts.into_iter().map(|text| CString::new(text.into_vec()).map_err(|error| error.to_string())).collect()
         };
-        let Plan { files, sockets, listening, filter, account, limits, .. } = self.plan;
+        let Plan { files, sockets, listening, account, limits, .. } = &mut self.plan;
         let orders = Orders {
-            account: Some(account).filter(|account| *account != own_account()),
+            account: Some(*account).filter(|account| *account != own_account()),
             directory: std::env::current_dir()
                 .map_err(|error| format!("cannot tell the current directory: {error}"))?
                 .into(),
             command: texts(command.to_vec())?,
             variables: texts(variables)?,
             abi: self.abi,
-            doors: doors.clone(),
-            files,
+            doors,
+            files: std::mem::take(files),
             overlays,
             kit,
-            sockets,
-            listening,
-            filter,
-            limits,
+            sockets: std::mem::take(sockets),
+            listening: listening.take(),
+            limits: limits.clone(),
         };
-        Ok(namespaces.order(&orders, doors, gate, (placeholders, self.cgroups)))
+        let running = namespaces.order(&orders, gate, (placeholders, std::mem::take(&mut self.cgroups)));
+        Ok(running.start_under(&self.plan.filter(&self.job())?))
     }
 }
 

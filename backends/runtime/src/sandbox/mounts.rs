@@ -11,23 +11,39 @@ use polc_lang::pattern::path;
 use polc_targets::files::nearest;
 use polc_targets::launcher::{Files, Mount, Shape};
 
+use super::names::on_disk;
 use super::orders::{Orders, kit_directory};
 use super::placeholders;
+use crate::kernel;
 use crate::kernel::mounts::{attach, copy, restrict};
-use crate::kernel::{open_entry, open_without_links};
 use crate::stage::Overlay;
 use crate::system::cannot;
 
+fn open_entry(path: &str) -> io::Result<File> {
+    kernel::open_entry(on_disk(path))
+}
+
+fn open_without_links(path: &str) -> io::Result<File> {
+    kernel::open_without_links(on_disk(path))
+}
+
 fn fresh(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Result<()> {
-    Ok(mount(Some(kind), path, Some(kind), flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options))?)
+    Ok(mount(Some(kind), &*on_disk(path), Some(kind), flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options))?)
 }
 
 fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
     move |error| cannot(verb, Path::new(path))(error)
 }
 
-/// Gives the new /proc, which a mask may then cover.
-pub fn make(orders: &Orders) -> Result<File, String> {
+/// Gives the new /proc, which a mask may cover later.
+pub fn show_own_processes() -> Result<File, String> {
+    fresh("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(|error| {
+        format!("cannot mount a new /proc: {error}; a container must leave its own /proc unmasked for that")
+    })?;
+    File::open("/proc").map_err(failed("open", "/proc"))
+}
+
+pub fn make(orders: &Orders) -> Result<(), String> {
     let Orders { files, overlays, kit, .. } = orders;
     overlays.iter().try_for_each(|overlay| lay_over(overlay).map_err(failed("stage", &overlay.root)))?;
     for (path, shape) in &files.placeholders {
@@ -35,10 +51,6 @@ pub fn make(orders: &Orders) -> Result<File, String> {
     }
     let needs_kit = !kit.is_empty() || files.mounts.values().any(|mount| matches!(mount, Mount::Hide(_)));
     make_scratches(orders, needs_kit)?;
-    fresh("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(|error| {
-        format!("cannot mount a new /proc: {error}; a container must leave its own /proc unmasked for that")
-    })?;
-    let processes = File::open("/proc").map_err(failed("open", "/proc"))?;
     if needs_kit {
         make_kit(orders).map_err(failed("fill", &kit_directory(files)))?;
     }
@@ -59,7 +71,7 @@ pub fn make(orders: &Orders) -> Result<File, String> {
     for (path, copy) in copies {
         open_without_links(path).and_then(|onto| attach(&copy, &onto)).map_err(failed("mount on", path))?;
     }
-    Ok(processes)
+    Ok(())
 }
 
 /// The layers are named by their descriptors, since a comma or a colon in a name would be read as more options.
@@ -85,7 +97,7 @@ fn make_scratches(Orders { files, .. }: &Orders, needs_kit: bool) -> Result<(), 
             scratch
                 .directories
                 .iter()
-                .try_for_each(|directory| directories.recursive(true).mode(0o777).create(directory))?;
+                .try_for_each(|directory| directories.recursive(true).mode(0o777).create(on_disk(directory)))?;
             let mut inside = carried.extract_if(.., |(anchor, _)| scratch.directories.contains(*anchor));
             inside.try_for_each(|(anchor, copy)| attach(&copy, &open_without_links(anchor)?))
         };
@@ -105,11 +117,11 @@ fn shown_within<'f>(files: &'f Files, hidden: &'f str) -> impl Iterator<Item = &
 /// A file system of polc's own: the files that the command is given, and the stand-ins for what is hidden.
 fn make_kit(Orders { files, kit, .. }: &Orders) -> io::Result<()> {
     let directory = kit_directory(files);
-    let create = |path: &str, mode| File::options().write(true).create_new(true).mode(mode).open(path);
-    fs::create_dir(&directory)?;
+    let create = |path: &str, mode| File::options().write(true).create_new(true).mode(mode).open(on_disk(path));
+    fs::create_dir(on_disk(&directory))?;
     fresh("tmpfs", &directory, MsFlags::MS_NOEXEC, "mode=711")?;
-    for (name, text) in kit {
-        io::Write::write_all(&mut create(&format!("{directory}/{name}"), 0o444)?, text.as_bytes())?;
+    for (name, content) in kit {
+        io::Write::write_all(&mut create(&format!("{directory}/{name}"), 0o444)?, content)?;
     }
     let mut passable = DirBuilder::new();
     passable.recursive(true).mode(0o111);
@@ -119,15 +131,16 @@ fn make_kit(Orders { files, kit, .. }: &Orders) -> io::Result<()> {
             Mount::Show { .. } => {}
             Mount::Hide(Shape::File) => _ = create(&stand_in, 0)?,
             Mount::Hide(Shape::Directory) if shown_within(files, hidden).next().is_none() => {
-                DirBuilder::new().mode(0o000).create(&stand_in)?
+                DirBuilder::new().mode(0o000).create(on_disk(&stand_in))?
             }
             Mount::Hide(Shape::Directory) => {
                 for inner in shown_within(files, hidden) {
                     let point = format!("{stand_in}{}", &inner[hidden.len()..]);
-                    if fs::symlink_metadata(inner)?.is_dir() {
-                        passable.create(&point)?;
+                    if fs::symlink_metadata(on_disk(inner))?.is_dir() {
+                        passable.create(on_disk(&point))?;
                     } else {
-                        passable.create(path::parent(&point).unwrap_or(&stand_in)).and_then(|()| create(&point, 0))?;
+                        passable.create(on_disk(path::parent(&point).unwrap_or(&stand_in)))?;
+                        create(&point, 0)?;
                     }
                 }
             }

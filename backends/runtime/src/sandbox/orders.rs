@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, OsString};
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 
 use nix::sys::signal::Signal;
 use polc_lang::policy::Resource;
 use polc_targets::launcher::{Account, Files};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::stage::Overlay;
@@ -18,12 +20,27 @@ pub const FORWARDED: [Signal; 10] = {
 };
 
 /// The files that polc gives the command, by name.
-pub type Kit = BTreeMap<String, String>;
+pub type Kit = BTreeMap<String, Vec<u8>>;
 
 pub fn kit_directory(files: &Files) -> String {
     format!("{}/.polc", files.shared_memory)
 }
 
+/// After its length, so that a part of a message is never taken for the whole.
+pub fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    pipe.write_all(&[&bytes.len().to_ne_bytes()[..], &bytes].concat())
+}
+
+pub fn receive<T: DeserializeOwned>(mut pipe: impl Read) -> io::Result<T> {
+    let mut length = [0; size_of::<usize>()];
+    pipe.read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::from_ne_bytes(length)];
+    pipe.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+/// The first message to the sandbox. The second is the seccomp filter.
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     pub files: Files,
@@ -33,7 +50,6 @@ pub struct Orders {
     pub listening: Option<Vec<u16>>,
     pub doors: Vec<SocketAddr>,
     pub abi: u8,
-    pub filter: Vec<u8>,
     /// If it is another than the supervisor's.
     pub account: Option<Account>,
     pub limits: BTreeMap<Resource, u64>,

@@ -14,7 +14,7 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::cgroups::Cgroups;
 use super::init::{Channels, USER_NAMESPACES};
-use super::orders::{End, Ending, FORWARDED, Orders, Report};
+use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
 use super::own_account;
 use super::placeholders::Placeholders;
 use crate::gate::{Door, Gate};
@@ -23,7 +23,7 @@ use crate::kernel::{self, process, signals};
 /// A sandbox that waits for its orders. It ends when this is dropped, or when the thread that started it does.
 pub struct Namespaces {
     pub(super) init: Pid,
-    orders: Option<PipeWriter>,
+    orders: PipeWriter,
     signals: PipeWriter,
     reports: OwnedFd,
 }
@@ -67,7 +67,7 @@ impl Namespaces {
             // If it were ignored, no child could be waited for.
             signals::reset(libc::SIGCHLD);
             let init = process::start_in_namespaces(kept, || channels.serve())?;
-            let namespaces = Self { init, orders: Some(orders), signals, reports };
+            let namespaces = Self { init, orders, signals, reports };
             map_accounts(init).map(|()| namespaces)
         };
         start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {USER_NAMESPACES}"))
@@ -77,18 +77,10 @@ impl Namespaces {
         FORWARDED.into_iter().for_each(|signal| signals::forward(signal, self.signals.as_raw_fd()));
     }
 
-    pub(super) fn order(
-        mut self,
-        orders: &Orders,
-        addresses: Vec<SocketAddr>,
-        gate: Arc<Gate>,
-        held: (Placeholders, Cgroups),
-    ) -> Running {
-        // If the first process has failed or gets no orders, its report says so.
-        if let (Some(mut pipe), Ok(bytes)) = (self.orders.take(), postcard::to_stdvec(orders)) {
-            _ = pipe.write_all(&bytes);
-        }
-        Running { namespaces: self, addresses, gate, _held: held }
+    /// If the first process has failed or gets no orders, its report says so.
+    pub(super) fn order(self, orders: &Orders, gate: Arc<Gate>, held: (Placeholders, Cgroups)) -> Running {
+        _ = orders::send(&self.orders, orders);
+        Running { namespaces: self, addresses: orders.doors.clone(), gate, _held: held }
     }
 }
 
@@ -101,10 +93,16 @@ impl Drop for Namespaces {
 }
 
 impl Running {
-    /// Gives what kills the command, from any thread.
-    pub fn killer(&self) -> Result<impl FnOnce() + Send + use<>, String> {
-        let mut pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
-        Ok(move || _ = pipe.write_all(&[Signal::SIGKILL as u8]))
+    /// The last that the first process waits for.
+    pub(super) fn start_under(self, filter: &[u8]) -> Self {
+        _ = orders::send(&self.namespaces.orders, &filter);
+        self
+    }
+
+    /// Gives what sends the command a signal, from any thread.
+    pub(crate) fn signaller(&self) -> Result<impl Fn(Signal) + use<>, String> {
+        let pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
+        Ok(move |signal: Signal| _ = (&pipe).write_all(&[signal as u8]))
     }
 
     /// Returns once nothing is left of the sandbox.

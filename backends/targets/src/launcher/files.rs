@@ -9,7 +9,7 @@ use polc_lang::region::Region;
 use polc_lang::text::quote;
 use serde::{Deserialize, Serialize};
 
-use super::view::{Scratch, View, at_the_start};
+use super::view::{Scratch, View, at_the_start, scratch_of};
 use super::{Machine, Shape};
 use crate::files::{Found, Layout, Mark, Nesting, Rights, beneath, nearest};
 use crate::job::Job;
@@ -86,8 +86,7 @@ impl Files {
     }
 
     pub fn is_scratch(&self, path: &str) -> bool {
-        let is_own = |above: &&str| self.scratches.contains_key(*above) || self.carried.iter().any(|it| it == above);
-        path::ancestors(path).find(is_own).is_some_and(|above| self.scratches.contains_key(above))
+        scratch_of(&self.scratches, &self.carried, path).is_some()
     }
 }
 
@@ -139,9 +138,6 @@ impl Planner<'_> {
     fn weigh(&mut self, path: &str, mark: &Mark) -> Result<(), String> {
         let (outer, wanted) = (self.files.mount_at(path), self.nearest_mount(path, mark));
         let is_narrowed = !mark.lost().is_empty();
-        if is_narrowed && path.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(format!("the name of {} is not UTF-8, so its rules cannot be applied", quote(path)));
-        }
         match (&mark.found, wanted) {
             (Found::Entry(Entry::Link(_)), _) => self.pin(path),
             // A device, a pipe and a socket take writes whatever their mount says.
@@ -215,11 +211,9 @@ impl Planner<'_> {
                 }
             }
         }
-        // git passes over an empty directory, and would commit an empty file.
-        let is_directory = path::is_within(path, &self.job.policy.anchors.workspace)
-            && self.job.policy.anchors.workspace != self.job.policy.anchors.home
-            && !path.contains("/.git/co")
-            || beneath(&self.layout.marks, path).any(|(_, mark)| mark.rights != mark.above);
+        // direnv would take an empty file for one to ask about, in the place of that of a directory above.
+        let is_directory =
+            path.ends_with("/.envrc") || beneath(&self.layout.marks, path).any(|(_, mark)| mark.rights != mark.above);
         let shape = match is_directory {
             true => Shape::Directory,
             false if path.ends_with("/.git/commondir") => Shape::File,

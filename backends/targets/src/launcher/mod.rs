@@ -49,7 +49,6 @@ pub struct Plan {
     pub sockets: BTreeSet<String>,
     /// The ports that it may bind, unless those are all.
     pub listening: Option<Vec<u16>>,
-    pub filter: Vec<u8>,
     pub account: Account,
     /// The limits that no cgroup holds.
     pub limits: BTreeMap<Resource, u64>,
@@ -70,30 +69,31 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, String> {
     let sockets = sockets::granted(job, &view, &files, machine.abi, &mut ledger)?;
     let (account, limits) = process::settle(job, machine, &mut ledger, &mut warnings);
 
-    let refused_calls = process::refused_calls(machine.abi, &limits);
-    let (filter, syscalls) = seccomp::program(job, &Region::any(refused_calls.iter().map(|it| it.0.clone())))?;
-    let [listening, variables] = [Verb::Listen, Verb::Env].map(|verb| Standing::new(job.policy, job.scope, verb));
+    let refused_calls = process::refused_calls(machine, &limits);
+    let [syscalls, listening, variables] =
+        [Verb::Syscall, Verb::Listen, Verb::Env].map(|verb| Standing::new(job.policy, job.scope, verb));
     let ports: Ranges = landlock::listening(&listening);
-    let plan = Plan {
+    let variables_passed = variables.allowed();
+    [syscalls.ledger, listening.ledger, variables.ledger].into_iter().for_each(|own| ledger.absorb(own));
+    Ok(Plan {
         listening: (ports != host::all_ports()).then(|| ports.numbers().map(|port| port as u16).collect()),
-        variables: variables.allowed(),
+        variables: variables_passed,
         abi: machine.abi,
         files,
         sockets,
-        filter,
         account,
         limits,
         warnings,
         refused_calls,
         ledger,
-    };
-    Ok(plan.having([syscalls, listening.ledger, variables.ledger]))
+    })
 }
 
 impl Plan {
-    fn having(mut self, ledgers: impl IntoIterator<Item = Ledger>) -> Self {
-        ledgers.into_iter().for_each(|ledger| self.ledger.absorb(ledger));
-        self
+    /// The seccomp program. Nothing else in the plan depends on it, so it can be compiled while the mounts are made.
+    pub fn filter(&self, job: &Job) -> Result<Vec<u8>, String> {
+        let refused = Region::any(self.refused_calls.iter().map(|(calls, _)| calls.clone()));
+        seccomp::program(job, &refused).map(|(filter, _)| filter)
     }
 
     pub fn passes_variable(&self, name: &str) -> bool {

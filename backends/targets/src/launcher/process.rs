@@ -67,7 +67,7 @@ pub fn settle(
 }
 
 /// The calls that would get around the launcher, each with a phrase for it.
-pub fn refused_calls(abi: u8, limits: &BTreeMap<Resource, u64>) -> Vec<(Region, &'static str)> {
+pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec<(Region, &'static str)> {
     const TIOCSTI: u128 = 0x5412;
     const TIOCLINUX: u128 = 0x541c;
     const AF_UNIX: u128 = 1;
@@ -87,13 +87,17 @@ pub fn refused_calls(abi: u8, limits: &BTreeMap<Resource, u64>) -> Vec<(Region, 
         (with("socket", 0, int, &[AF_VSOCK]), "AF_VSOCK, which no network namespace confines"),
         (call("io_uring_setup"), "io_uring, which no filter sees into"),
     ];
-    if abi < SOCKETS_SINCE {
+    if machine.abi < SOCKETS_SINCE {
         // One of a datagram pair can still send to any path.
         let sockets = with("socket", 0, int, &[AF_UNIX]).or(&with("socketpair", 1, 0xf, &[SOCK_DGRAM, SOCK_RAW]));
         refused.push((sockets, "Unix sockets, which this Landlock ABI does not confine"));
     }
-    if abi < Scoped::SINCE {
+    if machine.abi < Scoped::SINCE {
         refused.push((with("kill", 0, int, &[0]), "signals to its process group, which reaches outside"));
+    }
+    if !machine.cgroups.is_empty() {
+        // The kernel asks only for the mode of `cgroup.procs`, so neither a read-only mount nor Landlock stops it.
+        refused.push((call("clone3"), "clone3, which can start a process in another cgroup"));
     }
     if limits.contains_key(&Resource::Cpus) {
         refused.push((call("sched_setaffinity"), "a choice of processors, by which it holds `cpus`"));

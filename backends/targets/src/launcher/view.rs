@@ -41,6 +41,12 @@ pub fn at_the_start(reason: &str) -> String {
     reason.replace("under `--root`", "at the start")
 }
 
+/// The scratch directory that holds a path, unless the path is in something that is carried into that.
+pub fn scratch_of<'p>(scratches: &BTreeMap<String, Scratch>, carried: &[String], named: &'p str) -> Option<&'p str> {
+    let is_own = |above: &&str| scratches.contains_key(*above) || carried.iter().any(|it| it == above);
+    path::ancestors(named).find(is_own).filter(|above| scratches.contains_key(*above))
+}
+
 impl<'a> View<'a> {
     pub fn new(job: &Job, host: &'a dyn Tree) -> Result<Self, String> {
         let real = |named: &str| {
@@ -91,10 +97,8 @@ impl<'a> View<'a> {
         Ok(entries.into_iter().collect())
     }
 
-    /// The scratch directory that holds a path.
     pub fn scratch_of<'p>(&self, named: &'p str) -> Option<&'p str> {
-        let is_own = |above: &&str| self.scratches.contains_key(*above) || self.carried.iter().any(|it| it == above);
-        path::ancestors(named).find(is_own).filter(|above| self.scratches.contains_key(*above))
+        scratch_of(&self.scratches, &self.carried, named)
     }
 
     pub fn is_scratch(&self, named: &str) -> bool {
@@ -127,12 +131,6 @@ impl Tree for View<'_> {
         let is_repository = directory.ends_with("/.git");
         let mut entries = match directory {
             _ if is_repository && self.host.entry(directory)? == Some(Entry::File) => Vec::new(),
-            _ if directory.contains(char::REPLACEMENT_CHARACTER) => {
-                return Err(format!(
-                    "the name of {} is not UTF-8, so no rule can be held against it",
-                    quote(directory)
-                ));
-            }
             _ => self.host.list(directory).or_else(|_| self.guess(directory))?,
         };
         entries.retain(|(name, _)| directory != "/proc" || !name.starts_with(|c: char| c.is_ascii_digit()));

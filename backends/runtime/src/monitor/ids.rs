@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Names {
+pub struct Ids {
     /// How many events came before those in `ends`.
     skipped: usize,
     /// Those of the skipped events that can still be named.
@@ -27,8 +27,8 @@ fn id_at<'a>(text: &'a str, ends: &[usize], place: usize) -> &'a str {
     &text[place.checked_sub(1).map_or(0, |before| ends[before])..ends[place]]
 }
 
-impl Names {
-    /// Names the next event.
+impl Ids {
+    /// Ids the next event.
     pub fn push(&mut self, id: Option<&str>) {
         let Self { text, ends, places, hasher, .. } = self;
         text.push_str(id.unwrap_or_default());
