@@ -140,6 +140,11 @@ fn the_host_and_what_it_starts_cannot_approve() {
     let mut piped = Talk::start(at_home(&scratch, &mut scratch.command("timeout")).args(wrapped));
     let first = ticket(&mut piped, refund(1, 60));
     approve(&scratch, &["yes", &first]).expect_code(2).says("started by the agent's host");
+    // Also from beneath a program whose name is not UTF-8.
+    let script = r#"name=./$(printf 'caf\351') && ln -s /bin/sh $name && $name -c '"$0" approve yes $1; exit $?' "$@""#;
+    run(at_home(&scratch, &mut scratch.command("sh")).args(["-c", script, "sh", POLC, &first]))
+        .expect_code(2)
+        .says("started by the agent's host");
     let desk = std::fs::read_dir(scratch.path("polc/approvals")).unwrap().next().unwrap().unwrap().path();
     let vote = json!({"vote": {"ticket": first, "approves": true}});
     let ask = |path: &std::path::Path, line: &Value| {

@@ -2,8 +2,10 @@
 //!
 //! The first line names the placeholder. The pair stays for as long as that does, whichever run wrote it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use polc_lang::pattern::path;
@@ -44,7 +46,7 @@ pub fn update<'p>(workspace: &str, placeholders: Vec<&'p str>) -> Vec<&'p str> {
 /// In place, since a mask may lie on the list, and only from the first byte that changes.
 fn rewrite(mut list: &File, placeholders: &[&str]) -> io::Result<()> {
     let found = list.metadata()?;
-    if !found.is_file() || found.nlink() > 1 || found.len() > MOST_BYTES {
+    if !found.is_file() || found.nlink() > 1 {
         return Err(io::ErrorKind::InvalidData.into());
     }
     keep_trying(|| list.try_lock())?;
@@ -53,8 +55,7 @@ fn rewrite(mut list: &File, placeholders: &[&str]) -> io::Result<()> {
     if old.len() as u64 > MOST_BYTES {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let text = names::spell(std::os::unix::ffi::OsStringExt::from_vec(old.clone()));
-    let new = names::bytes(&revised(&text, placeholders));
+    let new = names::bytes(&revised(&names::spell(OsString::from_vec(old.clone())), placeholders));
     let same = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     if new != old {
         list.write_all_at(&new[same..], same as u64)?;

@@ -32,6 +32,8 @@ pub struct Running {
     namespaces: Namespaces,
     addresses: Vec<SocketAddr>,
     gate: Arc<Gate>,
+    /// The one in whose foreground polc was, before the command could take it.
+    terminal: Option<OwnedFd>,
     /// They are dropped after the namespaces, when nothing uses them any more.
     _held: (Placeholders, Cgroups),
 }
@@ -80,7 +82,11 @@ impl Namespaces {
     /// If the first process has failed or gets no orders, its report says so.
     pub(super) fn order(self, orders: &Orders, gate: Arc<Gate>, held: (Placeholders, Cgroups)) -> Running {
         _ = orders::send(&self.orders, orders);
-        Running { namespaces: self, addresses: orders.doors.clone(), gate, _held: held }
+        let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
+            .into_iter()
+            .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
+            .and_then(|stream| stream.try_clone_to_owned().ok());
+        Running { namespaces: self, addresses: orders.doors.clone(), gate, terminal, _held: held }
     }
 }
 
@@ -106,11 +112,8 @@ impl Running {
     }
 
     /// Returns once nothing is left of the sandbox.
-    pub fn wait(self) -> Ending {
-        let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
-            .into_iter()
-            .find(|stream| tcgetpgrp(stream) == Ok(getpgrp()))
-            .and_then(|stream| stream.try_clone_to_owned().ok());
+    pub fn wait(mut self) -> Ending {
+        let terminal = self.terminal.take();
         let ending = self.supervise(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
         drop(self);
         // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
