@@ -14,7 +14,7 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::cgroups::Cgroups;
 use super::init::{Channels, USER_NAMESPACES};
-use super::orders::{End, Ending, FORWARDED, Orders, Report};
+use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
 use super::own_account;
 use super::placeholders::Placeholders;
 use crate::gate::{Door, Gate};
@@ -23,7 +23,7 @@ use crate::kernel::{self, process, signals};
 /// A sandbox that waits for its orders. It ends when this is dropped, or when the thread that started it does.
 pub struct Namespaces {
     pub(super) init: Pid,
-    orders: Option<PipeWriter>,
+    orders: PipeWriter,
     signals: PipeWriter,
     reports: OwnedFd,
 }
@@ -32,6 +32,8 @@ pub struct Running {
     namespaces: Namespaces,
     addresses: Vec<SocketAddr>,
     gate: Arc<Gate>,
+    /// The one in whose foreground polc was, before the command could take it.
+    terminal: Option<OwnedFd>,
     /// They are dropped after the namespaces, when nothing uses them any more.
     _held: (Placeholders, Cgroups),
 }
@@ -67,7 +69,7 @@ impl Namespaces {
             // If it were ignored, no child could be waited for.
             signals::reset(libc::SIGCHLD);
             let init = process::start_in_namespaces(kept, || channels.serve())?;
-            let namespaces = Self { init, orders: Some(orders), signals, reports };
+            let namespaces = Self { init, orders, signals, reports };
             map_accounts(init).map(|()| namespaces)
         };
         start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {USER_NAMESPACES}"))
@@ -77,18 +79,14 @@ impl Namespaces {
         FORWARDED.into_iter().for_each(|signal| signals::forward(signal, self.signals.as_raw_fd()));
     }
 
-    pub(super) fn order(
-        mut self,
-        orders: &Orders,
-        addresses: Vec<SocketAddr>,
-        gate: Arc<Gate>,
-        held: (Placeholders, Cgroups),
-    ) -> Running {
-        // If the first process has failed or gets no orders, its report says so.
-        if let (Some(mut pipe), Ok(bytes)) = (self.orders.take(), postcard::to_stdvec(orders)) {
-            _ = pipe.write_all(&bytes);
-        }
-        Running { namespaces: self, addresses, gate, _held: held }
+    /// If the first process has failed or gets no orders, its report says so.
+    pub(super) fn order(self, orders: &Orders, gate: Arc<Gate>, held: (Placeholders, Cgroups)) -> Running {
+        _ = orders::send(&self.orders, orders);
+        let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
+            .into_iter()
+            .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
+            .and_then(|stream| stream.try_clone_to_owned().ok());
+        Running { namespaces: self, addresses: orders.doors.clone(), gate, terminal, _held: held }
     }
 }
 
@@ -101,18 +99,21 @@ impl Drop for Namespaces {
 }
 
 impl Running {
-    /// Gives what kills the command, from any thread.
-    pub fn killer(&self) -> Result<impl FnOnce() + Send + use<>, String> {
-        let mut pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
-        Ok(move || _ = pipe.write_all(&[Signal::SIGKILL as u8]))
+    /// The last that the first process waits for.
+    pub(super) fn start_under(self, filter: &[u8]) -> Self {
+        _ = orders::send(&self.namespaces.orders, &filter);
+        self
+    }
+
+    /// Gives what sends the command a signal, from any thread.
+    pub(crate) fn signaller(&self) -> Result<impl Fn(Signal) + use<>, String> {
+        let pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
+        Ok(move |signal: Signal| _ = (&pipe).write_all(&[signal as u8]))
     }
 
     /// Returns once nothing is left of the sandbox.
-    pub fn wait(self) -> Ending {
-        let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
-            .into_iter()
-            .find(|stream| tcgetpgrp(stream) == Ok(getpgrp()))
-            .and_then(|stream| stream.try_clone_to_owned().ok());
+    pub fn wait(mut self) -> Ending {
+        let terminal = self.terminal.take();
         let ending = self.supervise(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
         drop(self);
         // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
