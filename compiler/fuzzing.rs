@@ -8,9 +8,11 @@ use std::sync::{Arc, LazyLock};
 use polc_lang::Resolution;
 use polc_lang::diagnostic::Severity;
 use polc_lang::document::Location;
+use polc_lang::editing::Symbols;
 use polc_lang::eval::Session;
 use polc_lang::policy::{Scope, TargetName};
 use polc_lang::request::Request;
+use polc_lang::source::{FileId, Span};
 use polc_lang::text::Word;
 use polc_runtime::monitor::{Loaded, Monitor, Store};
 use polc_targets::coverage::{self, Coverage};
@@ -33,7 +35,7 @@ static LOADED: LazyLock<Arc<Loaded>> = LazyLock::new(|| {
     Arc::new(Loaded::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
 });
 
-/// The first line names the reader: a format, `request`, `run`, `url`, `events` or an artifact's file. The rest is its input.
+/// The first line names the reader: a format, `fmt`, `editor`, `request`, `run`, `url`, `events` or an artifact's file. The rest is its input.
 pub fn read(input: &[u8]) {
     let Some(end) = input.iter().position(|byte| *byte == b'\n') else { return };
     let (reader, bytes) = (String::from_utf8_lossy(&input[..end]), &input[end + 1..]);
@@ -45,6 +47,8 @@ pub fn read(input: &[u8]) {
         "url" => Request::parse(&format!("http GET {}", polc_lang::text::quote(&text)), &policy.anchors)
             .into_iter()
             .for_each(decide),
+        "fmt" => format(&text),
+        "editor" => edit(&text),
         "events" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
             text.lines().for_each(|line| _ = monitor.submit_line(Ok(line)));
@@ -65,6 +69,27 @@ fn read_policy(format: Format, bytes: &[u8]) {
         None => read.diagnostics,
     };
     human::diagnostics(&diagnostics, &read.sources, Stream::Stdout);
+}
+
+fn format(text: &str) {
+    if let Ok(formatted) = polc_lang::format(text) {
+        assert_eq!(polc_lang::format(&formatted).as_ref(), Ok(&formatted));
+    }
+}
+
+/// Asks what an editor would at some places in a policy, and at each of its mistakes.
+fn edit(text: &str) {
+    const MOST_PLACES: usize = 16;
+    let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
+    let mut files = BTreeMap::from([(root.name.clone(), text.to_owned())]);
+    let symbols = Symbols::read(&mut files, &root).unwrap();
+    for offset in (0..=text.len()).rev().step_by(1 + text.len() / MOST_PLACES).filter(|at| text.is_char_boundary(*at)) {
+        let cursor = Span::new(FileId::ROOT, offset..offset);
+        _ = (symbols.completions(cursor), symbols.definitions(cursor));
+    }
+    let mistakes = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap().diagnostics;
+    let own = mistakes.iter().filter(|mistake| mistake.span.file == FileId::ROOT).take(MOST_PLACES);
+    own.flat_map(|mistake| symbols.repairs(mistake)).for_each(|repair| _ = repair.applied_to(text));
 }
 
 fn job() -> Job<'static> {
@@ -117,7 +142,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         Artifact::File(bytes) => Some([name.as_bytes(), b"\n", bytes].concat()),
         _ => None,
     };
-    requests.into_iter().map(Vec::from).chain(builds().iter().flatten().filter_map(artifact)).collect()
+    let texts =
+        [format!("fmt\n{POLICY}  # é"), format!("editor\n{POLICY}\nallow read \"${{hom}}/é\"\nallow raed \".\"")];
+    let texts = texts.map(String::into_bytes);
+    requests.into_iter().map(Vec::from).chain(texts).chain(builds().iter().flatten().filter_map(artifact)).collect()
 }
 
 #[cfg(test)]

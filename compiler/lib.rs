@@ -16,6 +16,7 @@ mod graph;
 mod keeping;
 mod layering;
 mod loading;
+mod lsp;
 pub mod monitor;
 mod report;
 #[cfg(target_os = "linux")]

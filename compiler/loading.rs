@@ -103,8 +103,7 @@ fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Resu
     };
     let files = input.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, _>>()?;
     let mut disk = Disk { root: None, root_format: None };
-    let resolution = layering::resolve(&mut disk, files, input.from, &settings)?;
-    Ok(Loaded { resolution, built_for: ScopeNames::default(), bundle: None })
+    layering::resolve(&mut disk, files, input.from, &settings).map(Loaded::from)
 }
 
 /// The policy that grants nothing.
@@ -116,8 +115,13 @@ pub fn empty() -> Result<Loaded, String> {
 pub fn of_text(text: &str, params: &BTreeMap<String, String>) -> Result<Loaded, String> {
     let name = "nothing".to_owned();
     let mut files = BTreeMap::from([(name.clone(), text.to_owned())]);
-    let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, params)?;
-    Ok(Loaded { resolution, built_for: ScopeNames::default(), bundle: None })
+    polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, params).map(Loaded::from)
+}
+
+impl From<Resolution> for Loaded {
+    fn from(resolution: Resolution) -> Self {
+        Self { resolution, built_for: ScopeNames::default(), bundle: None }
+    }
 }
 
 impl Loaded {

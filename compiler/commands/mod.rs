@@ -7,11 +7,13 @@ mod build;
 mod check;
 mod diff;
 mod explain;
+mod fmt;
 mod gate;
 mod graph;
 mod hook;
 mod import;
 mod init;
+mod lsp;
 mod mcp;
 mod monitor;
 #[cfg(target_os = "linux")]
@@ -43,6 +45,7 @@ struct Cli {
 #[command(defer = true)]
 enum Command {
     Check(check::Check),
+    Fmt(fmt::Fmt),
     Explain(explain::Explain),
     Diff(diff::Diff),
     Graph(graph::Graph),
@@ -59,6 +62,7 @@ enum Command {
     Mcp(mcp::Mcp),
     Hook(hook::AnswerHook),
     Approve(approve::Approve),
+    Lsp(lsp::Lsp),
     Audit(audit::Audit),
     Init(init::Init),
 }
@@ -71,6 +75,7 @@ pub fn dispatch() -> u8 {
     let failure = if is("run") { COULD_NOT_RUN } else { COULD_NOT };
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.run(),
+        Ok(Command::Fmt(fmt)) => fmt.run(),
         Ok(Command::Explain(explain)) => explain.run(),
         Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Graph(graph)) => graph.run(),
@@ -87,6 +92,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Mcp(mcp)) => mcp.run(),
         Ok(Command::Hook(hook)) => hook.run(),
         Ok(Command::Approve(approve)) => approve.run(),
+        Ok(Command::Lsp(lsp)) => lsp.run(),
         Ok(Command::Audit(audit)) => audit.run(),
         Ok(Command::Init(init)) => init.run(),
         Err(usage) => {

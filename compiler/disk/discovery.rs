@@ -9,8 +9,12 @@ use polc_lang::text::quote;
 use super::policies;
 use crate::formats;
 
-/// In the order of their names. Only `.gitignore` files decide what is skipped, so every machine finds the same.
 pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
+    files_in(directory, |path| policies::has_policy_extension(path) && is_policy(path))
+}
+
+/// In the order of their names. Only `.gitignore` files decide what is skipped, so every machine finds the same.
+pub fn files_in(directory: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<String>, String> {
     let mut walk = WalkBuilder::new(directory);
     // As with git, a `.gitignore` above the repository has no say.
     let is_in_repository =
@@ -20,7 +24,7 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
     let mut found = Vec::new();
     for entry in walk.build() {
         let entry = entry.map_err(|error| format!("cannot search {}: {error}", quote(directory)))?;
-        if policies::has_policy_extension(entry.path()) && is_policy(entry.path()) {
+        if is_wanted(entry.path()) {
             found.push(policies::tidy(entry.path()));
         }
     }
@@ -29,7 +33,7 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
 
 /// A link is held to the rule for imports, since errors quote what was read. What cannot be read counts, and is reported.
 pub fn is_policy(path: &Path) -> bool {
-    let is_pol = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"));
+    let is_pol = policies::is_pol(path);
     let Ok(real) = path.canonicalize() else { return is_pol };
     let looks_like_one = |bytes: Vec<u8>| {
         bytes.len() <= limits::FILE_BYTES

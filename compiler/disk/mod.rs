@@ -5,6 +5,7 @@ pub mod discovery;
 pub mod git;
 pub mod output;
 pub mod policies;
+pub mod rewriting;
 pub mod tree;
 
 /// An I/O error without its number.

@@ -42,10 +42,14 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String, String> {
     decode(&bytes).map_err(|_| "it is not UTF-8 text".to_owned())
 }
 
-/// The text without a byte-order mark and with plain line ends, or the part of it that is UTF-8.
+/// The text without a byte-order mark and with plain line ends.
+pub fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The [`plain`] text, or the part of it that is UTF-8.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let clean = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    str::from_utf8(bytes).map(clean).map_err(|error| clean(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
+    str::from_utf8(bytes).map(plain).map_err(|error| plain(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
 }
 
 pub fn root_location(path: &str) -> Result<Location, String> {
@@ -57,6 +61,15 @@ pub fn root_location(path: &str) -> Result<Location, String> {
 
 pub fn has_policy_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+pub fn is_pol(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pol"))
+}
+
+/// Whether a file is read as the policy language, rather than as another format.
+pub fn is_in_the_language(path: &Path) -> bool {
+    is_pol(path) || !has_policy_extension(path)
 }
 
 /// The path without `.`, and without `..` where a name precedes it.

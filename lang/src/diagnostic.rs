@@ -101,7 +101,7 @@ impl Diagnostic {
         const FEW: usize = 16;
         let unknown = Self::new(Code::UnknownName, span, format!("unknown {what} `{}`", text::shorten(name, 80)));
         match text::nearest(name, known.clone()) {
-            Some(nearest) => unknown.help(format!("did you mean `{nearest}`?")),
+            Some(nearest) => unknown.help(did_you_mean(nearest)),
             None if (1..=FEW).contains(&known.clone().take(FEW + 1).count()) => {
                 unknown.help(format!("expected {}", text::list(known.map(|name| format!("`{name}`")), "or")))
             }
@@ -142,9 +142,19 @@ impl Diagnostic {
         self
     }
 
+    /// What its help would write in the place of a slip: a word, or a string with its quotes.
+    pub(crate) fn meant(&self) -> Option<&str> {
+        Some(self.help.as_deref()?.strip_prefix("did you mean ")?.strip_suffix('?')?.trim_matches('`'))
+    }
+
     pub fn is_error(&self) -> bool {
         self.code.severity() == Severity::Error
     }
+}
+
+/// The help for a slip. An editor offers it as a fix.
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
 }
 
 /// Reads one of an enum's words.

@@ -9,6 +9,7 @@
 pub mod analysis;
 pub mod diagnostic;
 pub mod document;
+pub mod editing;
 pub mod eval;
 pub mod limits;
 pub mod linux;
@@ -28,4 +29,4 @@ pub mod text;
 pub mod value;
 
 pub use resolve::{Resolution, resolve};
-pub use syntax::parse_json;
+pub use syntax::{format, parse_json};

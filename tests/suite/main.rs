@@ -12,6 +12,7 @@ mod workspace;
 mod checks;
 mod commands;
 mod diff;
+mod editor;
 mod formats;
 mod monitor;
 mod report;

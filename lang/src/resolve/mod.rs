@@ -16,9 +16,14 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub(crate) use self::condition::names::is_variable;
 use self::load::Files;
+pub(crate) use self::load::load;
+pub(crate) use self::names::BUILT_IN_PARAMS;
 use self::names::Let;
-use self::outline::Outline;
+pub(crate) use self::outline::Outline;
+pub(crate) use self::settings::{APPROVAL_KEYS, CREDENTIAL_KEYS, SANDBOX_KEYS};
+pub(crate) use self::tools::owner_of;
 use self::types::Type;
 use crate::diagnostic::{Code, Diagnostic, known_word};
 use crate::document::{Loader, Location};
@@ -45,7 +50,7 @@ pub fn resolve(
     root: &Location,
     settings: &BTreeMap<String, String>,
 ) -> Result<Resolution, String> {
-    let mut files = load::load(loader, root)?;
+    let mut files = load(loader, root)?;
     let mut diagnostics = std::mem::take(&mut files.diagnostics);
     let mut values = std::mem::take(&mut files.pinned_params);
     values.extend(settings.clone());

@@ -12,7 +12,7 @@ use crate::source::Span;
 use crate::syntax::ast::{Item, ItemKind};
 use crate::text::{Word, quote};
 
-const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
+pub const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
 
 /// A string with its params filled in, and marked so that they stay literal text.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Whether every variable gets a value from somewhere, and which columns of a rule its callers must bind.
 
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::linux;
 use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationId, Variable};
 use crate::source::Span;
@@ -52,7 +52,7 @@ pub fn unbound(variables: &[(String, Span)], variable: Variable, context: Span) 
         .chain(linux::constants().keys().copied());
     let help = text::nearest(name, others).filter(|_| name.len() > 2).map_or_else(
         || "a relation, `X = …` or `X in …` binds a variable; `not`, comparisons and only some alternatives of an `or` do not".to_owned(),
-        |nearest| format!("did you mean `{nearest}`?"),
+        did_you_mean,
     );
     let subject = if name.is_empty() { "this".to_owned() } else { format!("`{name}`") };
     Diagnostic::new(Code::UnboundVariable, span, format!("nothing gives {subject} a value")).help(help)

@@ -2,7 +2,7 @@
 
 use super::names::Expanded;
 use super::{Resolver, every};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::linux::{self, SyscallGroup};
 use crate::pattern::host::{self, Hosts};
 use crate::pattern::path::PathGlob;
@@ -142,10 +142,8 @@ impl Resolver<'_> {
             ItemKind::Word => {
                 let unknown =
                     Diagnostic::new(Code::UnknownName, item.span, format!("there is no `let` named `{name}`"));
-                let help = text::nearest(&name, self.lets.keys().copied()).map_or_else(
-                    || format!("{what} is written in double quotes: \"{name}\""),
-                    |nearest| format!("did you mean `{nearest}`?"),
-                );
+                let help = text::nearest(&name, self.lets.keys().copied())
+                    .map_or_else(|| format!("{what} is written in double quotes: \"{name}\""), did_you_mean);
                 self.unknown(&name, unknown.help(help))
             }
         }

@@ -12,9 +12,9 @@ use crate::syntax::ast::{self, Item, ItemKind, StatementKind, Text};
 use crate::text::Word;
 use crate::value::{self, Decimal};
 
-const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
-const CREDENTIAL_KEYS: &[&str] = &["source", "header", "basic", "query", "placeholder", "for", "lifetime"];
-const SANDBOX_KEYS: &[&str] = &["user", "memory", "cpus", "processes", "files", "timeout", "scratch", "isolation"];
+pub const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
+pub const CREDENTIAL_KEYS: &[&str] = &["source", "header", "basic", "query", "placeholder", "for", "lifetime"];
+pub const SANDBOX_KEYS: &[&str] = &["user", "memory", "cpus", "processes", "files", "timeout", "scratch", "isolation"];
 
 fn as_text(item: &Item) -> Text {
     Text { value: item.text.clone(), span: item.span }

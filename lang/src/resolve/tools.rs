@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Resolver, every};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::pattern::{self, Language};
 use crate::policy::{
     ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Selector, Target, Things, Tool, Uses, Verb,
@@ -143,12 +143,7 @@ impl Resolver<'_> {
     /// Whether requests of this verb have every value that a condition reads.
     pub(super) fn check_inputs(&mut self, uses: &Uses, verb: Verb) -> Option<()> {
         let check = |(input, span): (&Input, &Span)| {
-            let owner = match input {
-                Input::Args => Verb::Call,
-                Input::Query => Verb::Http,
-                Input::Agent | Input::Now => verb,
-                _ => Verb::Syscall,
-            };
+            let owner = owner_of(*input).unwrap_or(verb);
             let message =
                 || format!("this reads `{input}`, which a `{owner}` request has and a `{verb}` request does not");
             if owner == verb { Some(()) } else { self.error(Code::Misplaced, *span, message()) }
@@ -164,10 +159,7 @@ impl Resolver<'_> {
             }
             let name = &target.written;
             let nearest = crate::text::nearest(name, self.tools.iter().map(|tool| &*tool.written));
-            let help = nearest.map_or_else(
-                || format!("declare it, as in `tool {name}(id: string, ..)`"),
-                |nearest| format!("did you mean `{nearest}`?"),
-            );
+            let help = nearest.map_or_else(|| format!("declare it, as in `tool {name}(id: string, ..)`"), did_you_mean);
             let error = Diagnostic::new(
                 Code::UnknownName,
                 target.span,
@@ -218,6 +210,16 @@ impl Resolver<'_> {
             }
         };
         every(uses.fields.iter().filter(|((input, _), _)| *input == Input::Args).map(check)).map(drop)
+    }
+}
+
+/// The verb whose requests have this value, unless all do.
+pub fn owner_of(input: Input) -> Option<Verb> {
+    match input {
+        Input::Args => Some(Verb::Call),
+        Input::Query => Some(Verb::Http),
+        Input::Agent | Input::Now => None,
+        _ => Some(Verb::Syscall),
     }
 }
 

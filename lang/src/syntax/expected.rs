@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use super::grammar::Rule;
 use super::scan::{self, RESERVED, Token};
 use super::tree::Placement;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::text;
 
 /// Where in the parsed text the error is.
@@ -47,23 +47,27 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     };
     let span = found.filter(|token| !is_next_statement(token)).or(previous).map_or(placement.span(0..0), here);
 
-    let mut keywords: Vec<&str> = wanted.iter().filter_map(|word| word.strip_prefix('`')?.strip_suffix('`')).collect();
-    if positives.contains(&Rule::statement_end) || positives.contains(&Rule::version) {
-        keywords.extend(RESERVED);
-    }
-    if positives.contains(&Rule::comparison) {
-        keywords.extend(["in", "like", "matches", "under"]);
-    }
+    let may_start = positives.contains(&Rule::statement_end) || positives.contains(&Rule::version);
+    let keywords = keywords(positives);
+    let keywords = keywords.iter().map(String::as_str).chain(RESERVED.iter().copied().filter(|_| may_start));
     let slip = found.filter(Token::is_word).and_then(|token| text::nearest(token.text, keywords));
     let help = found
         .filter(|token| !is_next_statement(token))
         .and_then(|token| common_mistake(token, previous, positives))
-        .or_else(|| slip.map(|keyword| format!("did you mean `{keyword}`?")))
+        .or_else(|| slip.map(did_you_mean))
         .or_else(|| previous.is_none().then(|| starts(positives)).flatten())
         .or_else(|| {
             (could_end && !wanted.is_empty()).then(|| format!("what may come here is {}", text::list(&wanted, "or")))
         });
     Diagnostic { help, ..Diagnostic::new(Code::Syntax, span, message) }
+}
+
+/// The words among what is expected, other than those that start a statement.
+pub fn keywords(expected: &[Rule]) -> Vec<String> {
+    let word = |rule: &Rule| Some(describe(*rule)?.strip_prefix('`')?.strip_suffix('`')?.to_owned());
+    let tests = ["in", "like", "matches", "under"].into_iter().filter(|_| expected.contains(&Rule::comparison));
+    let words = expected.iter().filter_map(word).filter(|word| word.starts_with(char::is_alphabetic));
+    words.chain(tests.map(str::to_owned)).collect()
 }
 
 fn starts(expected: &[Rule]) -> Option<String> {

@@ -3,13 +3,18 @@
 pub mod ast;
 mod condition;
 mod expected;
+mod format;
 mod json;
+mod next;
 mod parser;
-mod scan;
+pub mod scan;
 mod statement;
+mod trace;
 mod tree;
 
+pub use format::format;
 pub use json::parse_json;
+pub use next::{Next, Slot};
 pub use parser::{parse_request, parse_statements};
 pub use scan::on_one_line;
 pub use tree::Placement;

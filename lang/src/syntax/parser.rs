@@ -5,6 +5,7 @@ use pest::Parser as _;
 use super::ast::{Request, Statement, StatementKind};
 use super::grammar::{Grammar, Rule};
 use super::scan::{self, RESERVED, Token};
+use super::trace::Trace;
 use super::tree::{Cursor, Lowered, Node, Placement};
 use super::{expected, statement};
 use crate::diagnostic::{Code, Diagnostic};
@@ -26,7 +27,19 @@ pub fn parse_statements(
         diagnostics.push(error);
         return Vec::new();
     }
-    Parser { text, offset: 0, placement, wording, room, diagnostics, errors: 0 }.statements(None)
+    Parser { text, offset: 0, placement, wording, room, diagnostics, errors: 0, trace: None }.statements(None)
+}
+
+/// Parses a whole file for how it is written, rather than for what it says.
+pub(super) fn trace(text: &str) -> (Trace<'_>, Vec<Diagnostic>) {
+    let (placement, mut trace) = (Placement::At(FileId::ROOT, 0), Trace::default());
+    let mut diagnostics = Vec::from_iter(nesting_error(text, placement));
+    if diagnostics.is_empty() {
+        let (wording, room, diagnostics) = (Wording::Written, &mut { limits::STATEMENTS }, &mut diagnostics);
+        Parser { text, offset: 0, placement, wording, room, diagnostics, errors: 0, trace: Some(&mut trace) }
+            .statements(None);
+    }
+    (trace, diagnostics)
 }
 
 pub fn parse_request(text: &str) -> Lowered<Request> {
@@ -52,6 +65,7 @@ struct Parser<'t, 'd> {
     room: &'d mut usize,
     diagnostics: &'d mut Vec<Diagnostic>,
     errors: usize,
+    trace: Option<&'d mut Trace<'t>>,
 }
 
 impl<'t> Parser<'t, '_> {
@@ -130,6 +144,7 @@ impl<'t> Parser<'t, '_> {
                 None
             }
             (Some(token), Some(_)) if token.text == "}" => {
+                self.trace.iter_mut().for_each(|trace| trace.close_block(token));
                 self.offset = token.end();
                 None
             }
@@ -157,6 +172,7 @@ impl<'t> Parser<'t, '_> {
         let placement = self.placement.shifted(self.offset);
         match Grammar::parse(rule, rest) {
             Ok(pairs) => {
+                self.trace.iter_mut().for_each(|trace| trace.item(pairs.clone(), self.offset));
                 let mut nodes = Cursor::new(pairs, placement);
                 let node = nodes.required();
                 let brace = nodes.eat(Rule::open_brace);
@@ -164,6 +180,7 @@ impl<'t> Parser<'t, '_> {
                 Some((node, brace.is_some()))
             }
             Err(error) => {
+                self.trace.iter_mut().for_each(|trace| trace.stop(rule, self.offset, &error));
                 self.report(expected::explain(&error, rest, placement));
                 self.skip_item(rule, is_in_block, self.offset + expected::offset(&error));
                 None

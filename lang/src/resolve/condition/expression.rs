@@ -1,7 +1,7 @@
 //! Lowers expressions, and computes those that are constant.
 
 use super::{Lowering, names};
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::eval::operations;
 use crate::linux;
 use crate::policy::{Because, Comparison, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
@@ -133,7 +133,7 @@ impl Lowering<'_, '_> {
                 let known = known.chain(Input::words().map(|word| word as &str)).chain(["true", "false", "null"]);
                 let help = crate::text::nearest(name, known).map_or_else(
                     || format!("text is written \"{name}\", an argument `args.{name}`, and a variable starts with a capital"),
-                    |nearest| format!("did you mean `{nearest}`?"),
+                    did_you_mean,
                 );
                 resolver.unknown(
                     name,

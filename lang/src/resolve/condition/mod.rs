@@ -4,7 +4,7 @@
 //! parts of their own, and the head belongs to the outermost one.
 
 mod expression;
-mod names;
+pub(super) mod names;
 
 use std::collections::{BTreeSet, HashMap};
 

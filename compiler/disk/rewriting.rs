@@ -1,0 +1,47 @@
+//! Changes a user's file in place, all or nothing.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use polc_lang::text::quote;
+
+use super::{policies, reason};
+
+pub struct Original<'p> {
+    path: &'p Path,
+    metadata: Metadata,
+    pub bytes: Vec<u8>,
+}
+
+impl<'p> Original<'p> {
+    /// A link may come with a stranger's repository and lead anywhere, so none is followed.
+    pub fn read(path: &'p Path) -> Result<Self, String> {
+        let metadata = path.symlink_metadata().map_err(|error| reason(&error))?;
+        if let Ok(target) = fs::read_link(path) {
+            return Err(format!("it is a link to {}; name the file itself", quote(&target.to_string_lossy())));
+        }
+        if !metadata.is_file() {
+            return Err("it is not a regular file".to_owned());
+        }
+        Ok(Self { path, metadata, bytes: policies::read_bytes(path)? })
+    }
+
+    /// The new file has the old one's mode, owner and group.
+    pub fn replace(&self, bytes: &[u8]) -> Result<(), String> {
+        if self.metadata.permissions().readonly() {
+            return Err("it is read-only".to_owned());
+        }
+        self.write(bytes).map_err(|error| reason(&error))
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::Builder::new().prefix(".polc-").tempfile_in(self.path.with_file_name("."))?;
+        file.write_all(bytes)?;
+        fchown(file.as_file(), Some(self.metadata.uid()), Some(self.metadata.gid()))?;
+        file.as_file().set_permissions(self.metadata.permissions())?;
+        file.as_file().sync_all()?;
+        file.persist(self.path).map(drop).map_err(io::Error::from)
+    }
+}

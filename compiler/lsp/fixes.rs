@@ -1,0 +1,105 @@
+//! Quick fixes. Each is tried on a copy and compared with the policy as it is, as by `polc diff`, and its title ends
+//! with the verdict.
+
+use polc_lang::editing::Repair;
+use polc_lang::source::{FileId, Span};
+use serde_json::{Value, json};
+
+use super::diagnostics::{self, SOURCE};
+use super::positions::Range;
+use super::workspace::{Buffer, Workspace};
+use super::{Answer, Question, parse};
+use crate::commands::arguments::ScopeNames;
+use crate::diff::{self, Verdict};
+use crate::loading::{Loaded, Ready};
+
+pub const KIND: &str = "quickfix";
+/// Each takes a comparison.
+const MOST_FIXES: usize = 8;
+
+pub fn actions(question: &Question) -> Answer {
+    let (workspace, lines) = (&question.workspace, parse::<Range>(&question.params["range"])?);
+    // Editors ask whenever the cursor moves.
+    let context = &question.params["context"];
+    let is_marked = context["diagnostics"].as_array().is_some_and(|all| all.iter().any(|it| it["source"] == SOURCE));
+    let is_wanted = context["only"].as_array().is_none_or(|kinds| kinds.iter().any(|kind| kind == KIND || kind == ""));
+    if !is_marked || !is_wanted || !question.buffer()?.is_in_the_language() {
+        return Ok(json!([]));
+    }
+    let buffer = question.buffer_to_edit()?;
+    let root = workspace.root_of(buffer);
+    let (symbols, resolved) = (workspace.symbols(&root)?, workspace.resolve(&root)?);
+    let (sources, file) = (&symbols.sources, buffer.among(&symbols.sources)?);
+    let mut findings = diagnostics::findings(&resolved.resolution);
+    findings.retain(|finding| {
+        let Range { start, end } = Range::of(finding.span, &resolved.resolution.sources);
+        finding.span.file == file && start.line <= lines.end.line && lines.start.line <= end.line
+    });
+
+    let trial = Trial { workspace, root: &root, buffer, file, is_sound: resolved.resolution.policy.is_some() };
+    let repairs = findings.iter().flat_map(|finding| symbols.repairs(finding).into_iter().map(move |it| (finding, it)));
+    let mut actions: Vec<Value> = Vec::new();
+    for (finding, repair) in repairs.take(MOST_FIXES) {
+        question.is_still_wanted()?;
+        let edit = |(range, text): &(std::ops::Range<usize>, String)| json!({"range": Range::of(Span::new(file, range.clone()), sources), "newText": text});
+        let edit = json!({"changes": {&buffer.uri: repair.edits.iter().map(edit).collect::<Value>()}});
+        let is_new = actions.iter().all(|action| action["edit"] != edit);
+        let Some(verdict) = is_new.then(|| trial.verdict(&repair)).flatten() else { continue };
+        actions.push(json!({
+            "title": format!("{} ({})", repair.title, consequence(verdict)),
+            "kind": KIND,
+            "diagnostics": [diagnostics::described(workspace, &resolved, finding)],
+            // An editor may apply a preferred fix without showing its title.
+            "isPreferred": verdict == Verdict::Equivalent,
+            "edit": edit,
+        }));
+    }
+    Ok(actions.into())
+}
+
+fn consequence(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Equivalent => "changes no answer",
+        Verdict::Narrows => "narrows the policy",
+        Verdict::Unproved => "may widen the policy",
+        Verdict::Widens | Verdict::Mixed => "widens the policy",
+    }
+}
+
+struct Trial<'w> {
+    workspace: &'w Workspace,
+    root: &'w str,
+    buffer: &'w Buffer,
+    file: FileId,
+    /// Whether the policy resolves as it is.
+    is_sound: bool,
+}
+
+impl Trial<'_> {
+    /// `None` if the repair would break the policy.
+    fn verdict(&self, repair: &Repair) -> Option<Verdict> {
+        let repaired = repair.applied_to(&self.buffer.text);
+        let Some(new) = self.policy_with(&repaired) else { return (!self.is_sound).then_some(Verdict::Unproved) };
+        let old = match self.is_sound {
+            true => self.policy_with(&self.buffer.text),
+            false => self.without_statement(repaired, repair).and_then(|text| self.policy_with(&text)),
+        };
+        let diff = old.and_then(|old| diff::compare(old, new, &ScopeNames::default(), false).ok());
+        // There is a note if nothing is granted. What such a file does depends on the policy that imports it.
+        let diff = diff.filter(|diff| diff.note.is_none());
+        Some(diff.map_or(Verdict::Unproved, |diff| Verdict::of(diff.changes.iter())))
+    }
+
+    /// A policy with an error means nothing, so the repaired statement is weighed against having none.
+    fn without_statement(&self, mut repaired: String, repair: &Repair) -> Option<String> {
+        let symbols = self.workspace.with_text(self.buffer, &repaired).symbols(self.root).ok()?;
+        let start = repair.edits.first()?.0.start;
+        repaired.replace_range(symbols.statement_at(Span::new(self.file, start..start + 1))?.span.range(), "");
+        Some(repaired)
+    }
+
+    fn policy_with(&self, text: &str) -> Option<Ready> {
+        let resolution = self.workspace.with_text(self.buffer, text).resolve(self.root).ok()?.resolution;
+        Loaded::from(resolution).without_errors().ok()?.ready(&ScopeNames::default()).ok()
+    }
+}
