@@ -13,7 +13,7 @@ use polc_targets::monitor::Bundle;
 
 use crate::commands::arguments::{Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
-use crate::{layering, report};
+use crate::{disk, layering, report};
 
 pub struct Loaded {
     pub resolution: Resolution,
@@ -75,7 +75,7 @@ pub fn load_for_sandbox(path: &str, input: &Input) -> Result<Loaded, String> {
 
 /// A `monitor.json` has its params fixed, and takes no defaults.
 fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Result<Loaded, String> {
-    let cannot_read = |reason: String| format!("cannot read {}: {reason}", quote(path));
+    let cannot_read = |reason: String| disk::cannot_read(path, &reason);
     let mut settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
     let bytes = policies::read_bytes(path).map_err(cannot_read)?;
     if let Some(bundle) =
@@ -99,11 +99,10 @@ fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Resu
     let root = policies::root_location(path).map_err(cannot_read)?;
     let layer = |path: &String| {
         let read = || Ok((policies::root_location(path)?, policies::read_bytes(path)?));
-        read().map_err(|reason: String| format!("cannot read {}: {reason}", quote(path)))
+        read().map_err(|reason: String| disk::cannot_read(path, &reason))
     };
     let files = input.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, _>>()?;
-    let mut disk = Disk { root: None, root_format: None };
-    layering::resolve(&mut disk, files, input.from, &settings).map(Loaded::from)
+    layering::resolve(&mut Disk::default(), files, input.from, &settings).map(Loaded::from)
 }
 
 /// The policy that grants nothing.

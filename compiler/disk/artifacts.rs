@@ -6,11 +6,11 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use polc_lang::policy::TargetName;
-use polc_lang::text::{Word, quote};
+use polc_lang::text::Word;
 use polc_targets::job::Artifact;
 use polc_targets::verify;
 
-use super::reason;
+use super::{cannot_read, reason};
 
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_ENTRIES: usize = 1_000_000;
@@ -22,14 +22,13 @@ pub fn read(directory: &Path) -> Result<BTreeMap<String, Artifact>, String> {
     let mut files = BTreeMap::new();
     while let Some(name) = pending.pop() {
         let path = directory.join(&name);
-        let cannot_read = |reason: &str| format!("cannot read {}: {reason}", quote(&path.to_string_lossy()));
         match entry(&path, &name, &mut pending) {
             Ok(artifact) => drop(files.insert(name, artifact)),
             Err(error) if error.kind() == ErrorKind::NotFound && !name.contains('/') => {}
-            Err(error) => return Err(cannot_read(&reason(&error))),
+            Err(error) => return Err(cannot_read(&path, &reason(&error))),
         }
         if files.len() + pending.len() > MOST_ENTRIES {
-            return Err(cannot_read(&format!("there are more than the limit of {MOST_ENTRIES} entries")));
+            return Err(cannot_read(&path, &format!("there are more than the limit of {MOST_ENTRIES} entries")));
         }
     }
     Ok(files)

@@ -8,11 +8,7 @@ use polc_lang::text::quote;
 use polc_targets::coverage::{self, Coverage};
 use polc_targets::job::Artifact;
 
-use super::reason;
-
-fn cannot_read(path: &Path, reason: &str) -> String {
-    format!("cannot read {}: {reason}", quote(&path.to_string_lossy()))
-}
+use super::{cannot_read, reason};
 
 /// A file of a build. A pipe or a device in its place, or a link to one, might never end.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {

@@ -18,6 +18,7 @@ pub const EXTENSIONS: [&str; 6] = ["pol", "yaml", "yml", "json", "toml", "rules"
 /// A `monitor.json` holds several files, each with some JSON around every statement.
 const MOST_BYTES: usize = 8 * limits::FILE_BYTES;
 
+#[derive(Default)]
 pub struct Disk {
     /// Read beforehand, since it may be a pipe.
     pub root: Option<Vec<u8>>,

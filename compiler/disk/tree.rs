@@ -67,11 +67,10 @@ impl Tree for DiskTree {
     }
 
     fn text(&self, path: &str) -> Result<String, String> {
-        let cannot_read = |reason: &str| format!("cannot read {}: {reason}", quote(&self.real(path).to_string_lossy()));
+        let cannot_read = |reason: &str| super::cannot_read(self.real(path), reason);
         if self.entry(path)? != Some(Entry::File) {
             return Err(cannot_read("it is not a regular file"));
         }
-        let bytes = policies::read_bytes(self.real(path)).map_err(|reason| cannot_read(&reason))?;
-        policies::decode(&bytes).map_err(|_| cannot_read("it is not UTF-8 text"))
+        policies::read_text(self.real(path)).map_err(|reason| cannot_read(&reason))
     }
 }

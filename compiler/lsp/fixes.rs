@@ -32,8 +32,9 @@ pub fn actions(question: &Question) -> Answer {
     let (sources, file) = (&symbols.sources, buffer.among(&symbols.sources)?);
     let mut findings = diagnostics::findings(&resolved.resolution);
     findings.retain(|finding| {
-        let Range { start, end } = Range::of(finding.span, &resolved.resolution.sources);
-        finding.span.file == file && start.line <= lines.end.line && lines.start.line <= end.line
+        let line = |offset| sources.line(Span::new(file, offset..offset)) - 1;
+        let std::ops::Range { start, end } = finding.span.range();
+        finding.span.file == file && line(start) <= lines.end.line && lines.start.line <= line(end)
     });
 
     let trial = Trial { workspace, root: &root, buffer, file, is_sound: resolved.resolution.policy.is_some() };

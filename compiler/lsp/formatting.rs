@@ -19,7 +19,8 @@ pub fn edits(question: &Question) -> Answer {
             split(new, if old.trim_start_matches(SPACES).is_empty() { BLANKS } else { SPACES });
         // A line break that stays is left alone, since the editor may have CRLF there.
         let (old_blanks, old_rest) = split(old, if new_rest.starts_with('\n') { SPACES } else { BLANKS });
-        let end = start.after(old_blanks);
+        // Neovim takes a last line break for one more line, unless the edit that adds it reaches past the text's end.
+        let end = start.after(old_blanks).after(if new_blanks.contains('\n') { "\n" } else { "" });
         if old_blanks != new_blanks {
             edits.push(json!({"range": Range { start, end }, "newText": new_blanks}));
         }

@@ -158,7 +158,7 @@ impl Workspace {
 
 impl Loader for &Workspace {
     fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
-        let on_disk = Disk { root: None, root_format: None }.locate(importer, path);
+        let on_disk = Disk::default().locate(importer, path);
         on_disk.map(|found| location(&found.identity)).or_else(|reason| {
             let unsaved = real(&Path::new(&importer.identity).with_file_name(path));
             let is_importable = Path::new(path).is_relative() && policies::has_policy_extension(Path::new(&unsaved));

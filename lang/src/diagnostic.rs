@@ -54,6 +54,11 @@ crate::words! {
 }
 
 impl Code {
+    /// Those that a waiver can name.
+    pub(crate) fn warnings() -> impl Iterator<Item = &'static str> + Clone {
+        Self::ALL.iter().filter(|code| code.severity() == Severity::Warning).map(|code| code.word())
+    }
+
     pub fn severity(self) -> Severity {
         if self >= Code::Unmodelled { Severity::Warning } else { Severity::Error }
     }

@@ -24,7 +24,8 @@ end
 ---@return lsp.CompletionItem[]
 local function completion_items()
   local place = vim.lsp.util.make_position_params(0, client().offset_encoding)
-  return assert(client():request_sync("textDocument/completion", place, PATIENCE_MS, 0)).result
+  local buffer = vim.api.nvim_get_current_buf()
+  return assert(client():request_sync("textDocument/completion", place, PATIENCE_MS, buffer)).result
 end
 
 ---@type table<string, fun(...): any>
@@ -55,8 +56,10 @@ function actions.diagnostics(name)
   local buffer = vim.fn.bufadd(name)
   ---@param it vim.Diagnostic
   local function described(it)
-    local is_there, marked = pcall(vim.api.nvim_buf_get_text, buffer, it.lnum, it.col, it.end_lnum, it.end_col, {})
-    return { line = it.lnum + 1, marked = is_there and marked[1] or nil, code = it.code, message = it.message }
+    -- One that is about an earlier text may lie outside this one, or within a character.
+    local is_there, lines = pcall(vim.api.nvim_buf_get_text, buffer, it.lnum, it.col, it.end_lnum, it.end_col, {})
+    local marked = is_there and lines[1] and vim.fn.strtrans(lines[1]) or nil
+    return { line = it.lnum + 1, marked = marked, code = it.code, message = it.message }
   end
   return vim.tbl_map(described, vim.diagnostic.get(buffer))
 end

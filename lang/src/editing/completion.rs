@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::{Declaration, Kind, Symbols, kind_of_argument, last_two, placeholder_at};
-use crate::diagnostic::{Code, Severity};
+use crate::diagnostic::Code;
 use crate::policy::{
-    Aggregator, ArgumentType, Builtin, Expected, Function, Input, Isolation, NETWORK_LABELS, Period, SecretSource,
-    TRUSTED, TargetName, Verb,
+    Aggregator, ArgumentType, Builtin, Expected, Function, Input, Isolation, Period, SecretSource, TargetName, Verb,
 };
-use crate::resolve::{APPROVAL_KEYS, BUILT_IN_PARAMS, CREDENTIAL_KEYS, SANDBOX_KEYS, is_variable, owner_of};
+use crate::resolve::{
+    APPROVAL_KEYS, BUILT_IN_LABELS, BUILT_IN_PARAMS, CREDENTIAL_KEYS, SANDBOX_KEYS, is_variable, owner_of,
+};
 use crate::source::Span;
 use crate::syntax::scan::{self, RESERVED, Token};
 use crate::syntax::{Next, Slot};
@@ -154,9 +155,7 @@ impl<'s> Offer<'s> {
             _ if has(Slot::Condition) || has(Slot::Value) => self.values(),
             ("", "label") | ("never", "flow") => self.labels(),
             (_, "to") if self.before.iter().any(|token| token.text == "flow") => self.labels(),
-            ("", "waive") => {
-                self.words(Kind::Constant, Code::ALL.iter().filter(|it| it.severity() == Severity::Warning))
-            }
+            ("", "waive") => self.words(Kind::Constant, Code::warnings()),
             ("waive", "gap") => self.words(Kind::Constant, TargetName::ALL),
             ("", "expect") => self.words(Kind::Keyword, Expected::ALL),
             ("", "source") => self.words(Kind::Keyword, SecretSource::ALL),
@@ -220,7 +219,7 @@ impl<'s> Offer<'s> {
 
     fn labels(&mut self) {
         self.declared(Kind::Label);
-        self.words(Kind::Label, NETWORK_LABELS.into_iter().chain([TRUSTED, "private", "irreversible"]));
+        self.words(Kind::Label, BUILT_IN_LABELS);
     }
 }
 

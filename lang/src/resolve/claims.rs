@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::load::Files;
 use super::{Resolver, every, resolve_file};
-use crate::diagnostic::{Code, Diagnostic, Severity};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::{
     Assertion, Claim, NETWORK_LABELS, Policy, Promise, Reading, TRUSTED, Test, TestStep, Waived, Waiver,
 };
@@ -14,6 +14,9 @@ use crate::source::{FileId, Origin};
 use crate::syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
 use crate::text::Word;
 use crate::value;
+
+/// The labels that mean something to the checks.
+pub const BUILT_IN_LABELS: [&str; 5] = [NETWORK_LABELS[0], NETWORK_LABELS[1], TRUSTED, "private", "irreversible"];
 
 impl Resolver<'_> {
     /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.
@@ -75,7 +78,7 @@ impl Resolver<'_> {
             StatementKind::Label { name, .. } => Some(&*name.value),
             _ => None,
         });
-        let mut known: Vec<&str> = declared.chain(NETWORK_LABELS).chain([TRUSTED, "private", "irreversible"]).collect();
+        let mut known: Vec<&str> = declared.chain(BUILT_IN_LABELS).collect();
         known.sort_unstable();
         known.dedup();
         if known.contains(&&*label.value) {
@@ -155,7 +158,7 @@ impl Resolver<'_> {
     }
 
     fn warning(&mut self, name: &Text) -> Option<Waived> {
-        let warnings = Code::ALL.iter().filter(|code| code.severity() == Severity::Warning).map(|code| code.word());
+        let warnings = Code::warnings().map(|word| word as &str);
         if warnings.clone().any(|warning| warning == name.value) {
             Some(Waived::Check(name.value.clone()))
         } else if Code::from_word(&name.value).is_some() {

@@ -34,20 +34,18 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     let wanted: BTreeSet<String> = positives.iter().filter_map(|rule| describe(*rule)).collect();
     let shown = found.map_or("the end".to_owned(), |token| format!("`{}`", text::shorten(token.text, 40)));
     let message = match previous {
-        None if positives.contains(&Rule::version) => format!("expected a statement, found {shown}"),
+        None if positives.contains(&Rule::kw_version) => format!("expected a statement, found {shown}"),
         _ if wanted.is_empty() || wanted.len() > 6 || could_end => format!("unexpected {shown}"),
         _ => format!("expected {}, found {shown}", text::list(&wanted, "or")),
     };
     // What is missing belongs to the unfinished line, not to the statement that follows it.
     let is_next_statement = |token: &Token| {
-        token.starts_line && RESERVED.contains(&token.text) || {
-            previous.and_then(|previous| source.get(previous.end()..token.start)).is_some_and(|gap| gap.contains('\n'))
-                && RESERVED.contains(&token.text)
-        }
+        let gap = previous.and_then(|previous| source.get(previous.end()..token.start));
+        RESERVED.contains(&token.text) && (token.starts_line || gap.is_some_and(|gap| gap.contains('\n')))
     };
     let span = found.filter(|token| !is_next_statement(token)).or(previous).map_or(placement.span(0..0), here);
 
-    let may_start = positives.contains(&Rule::statement_end) || positives.contains(&Rule::version);
+    let may_start = positives.contains(&Rule::statement_end) || positives.contains(&Rule::kw_version);
     let keywords = keywords(positives);
     let keywords = keywords.iter().map(String::as_str).chain(RESERVED.iter().copied().filter(|_| may_start));
     let slip = found.filter(Token::is_word).and_then(|token| text::nearest(token.text, keywords));
@@ -71,7 +69,7 @@ pub fn keywords(expected: &[Rule]) -> Vec<String> {
 }
 
 fn starts(expected: &[Rule]) -> Option<String> {
-    expected.contains(&Rule::version).then(|| format!("a statement starts with {}", text::list(RESERVED, "or")))
+    expected.contains(&Rule::kw_version).then(|| format!("a statement starts with {}", text::list(RESERVED, "or")))
 }
 
 fn common_mistake(found: Token, previous: Option<Token>, expected: &[Rule]) -> Option<String> {

@@ -39,7 +39,7 @@ impl<'t> Next<'t> {
         let block = header.iter().rfind(|it| it.role.starts_item).map_or("", |it| &text[it.start..it.end()]);
         let is_in_settings = stop.rule == Rule::setting_item;
         let slot = |rule: &Rule| match rule {
-            Rule::version | Rule::statement_end if stop.rule == Rule::statement => Some(Slot::Statement),
+            Rule::kw_version | Rule::statement_end if stop.rule == Rule::statement => Some(Slot::Statement),
             Rule::setting | Rule::close_brace if is_in_settings => Some(Slot::Setting),
             Rule::selector | Rule::request => Some(Slot::Verb),
             Rule::targets | Rule::group => Some(Slot::Target),

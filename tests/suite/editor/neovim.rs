@@ -152,6 +152,7 @@ fn completion_offers_what_fits_at_the_cursor() {
     let Some(mut editor) = Editor::with(&[("policy.pol", ""), ("names.pol", DECLARATIONS)]) else { return };
     for (text, fitting, unfitting) in [
         ("al‸", "allow", "read"),
+        ("task a { ‸", "allow", "read"),
         ("allow ‸", "connect", "allow"),
         ("allow read, ‸", "write", "connect"),
         ("allow read \".\" ‸", "except", "allow"),
@@ -243,6 +244,7 @@ fn a_fix_mends_the_text_and_says_what_it_does_to_the_policy() {
     };
     let unknown = &["unknown-name"];
     case("allow ‸raed \"./😀\"", unknown, &["Change `raed` to `read` (widens the policy)"], "allow read \"./😀\"");
+    case("‸alow call a", &["syntax"], &["Change `alow` to `allow` (widens the policy)"], "allow call a");
     case(
         "allow call a, b\n‸dney call a",
         &["syntax"],

@@ -67,7 +67,7 @@ deny  read "d"         # two
                        # goes on
 ask      read "e"# alone
 
-allow   read "f"	# tab
+allow read "f"	# tab
 allow exec "g"	# stops
 "##,
         r#"allow read "a", "b", "c"  # one
