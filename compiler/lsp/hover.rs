@@ -130,7 +130,11 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
             let gets_through = |witness: &Witness| witness.answer(policy).effect != Effect::Deny;
             model.show(*verb, &model.through(target, *verb, Effect::Ask), &gets_through)
         }
-        Effect::Ask | Effect::Deny => model.show(*verb, &holds(*verb), &|it| it.answer(policy).effect >= rule.effect),
+        Effect::Ask => {
+            let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(target)), Some(target), Effect::Ask));
+            model.show(*verb, &asked.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Ask)
+        }
+        Effect::Deny => model.show(*verb, &holds(*verb), &|it| it.answer(policy).effect == Effect::Deny),
     };
     let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, Outcome::None)) {
         Some(Outcome::Found(witness)) => {
@@ -138,8 +142,11 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
             vec![format!("for example {}: {}{after}", witness.request, witness.answer(policy).effect)]
         }
         Some(Outcome::None | Outcome::Unproved(_)) => Vec::new(),
-        None if rule.effect == Effect::Allow => vec!["no request gets through this grant".to_owned()],
-        None => vec!["no request meets this rule".to_owned()],
+        None => vec![match rule.effect {
+            Effect::Allow => "no request gets through this grant".to_owned(),
+            Effect::Ask => "nobody is asked, since all of this is denied".to_owned(),
+            Effect::Deny => "no request meets this rule".to_owned(),
+        }],
     };
     if rule.effect == Effect::Allow {
         let places = verbs.iter().flat_map(|verb| restrictions(model, target, *verb, &holds(*verb)));
@@ -154,11 +161,15 @@ fn restrictions(model: &Model, target: &Target, verb: Verb, granted: &Formula) -
     let view = model.view(verb, Some(target));
     let near = view.parts.iter().filter(|part| part.effect != Effect::Allow).take(MOST_RESTRICTIONS);
     let meeting = near.filter(|part| {
-        // For all that the model knows any command may start a restricted one, which would list each against all.
-        let named = if verb == Verb::Run { Formula::of(&part.target.region()) } else { Formula::TRUE };
-        model.is_possible(&Formula::all([granted.clone(), part.matches.clone(), named]), Some(target)) != Ok(false)
+        let both = Formula::all([granted.clone(), part.matches.clone(), spelt_out(part.target, verb)]);
+        model.is_possible(&both, Some(target)) != Ok(false)
     });
     meeting.map(|part| part.origin.span).collect()
+}
+
+/// For all that the model knows, any command may start a restricted one. This keeps to those that name it.
+fn spelt_out(restricted: &Target, verb: Verb) -> Formula {
+    if verb == Verb::Run { Formula::of(&restricted.region()) } else { Formula::TRUE }
 }
 
 /// The statement at the cursor, if targets account for it. A `sandbox` setting has no verb.

@@ -141,6 +141,10 @@ fn hover_tells_what_a_rule_does_and_what_a_build_would_say() {
 
     editor.hover("deny connect ‸\"a.example\"", &["on every port"]);
     editor.hover("task t { allow connect ‸\"a.example\" with approval }", &["in the task t", "on port 443", ": ask"]);
+    editor.hover(
+        "allow run \"git **\"\nask run ‸\"git push **\"",
+        &["Grants nothing", "for example run \"git ", ": ask"],
+    );
     editor.hover("deny call a\nallow call ‸a", &["no request gets through"]);
     editor.hover("sandbox { cpus 2  mem‸ory 1GiB }", &["exact: oci"]);
     editor.hover("tool a(b: int)\nallow call ‸a", &["tool a(b: int)", "Grants call", "exact: monitor"]);
