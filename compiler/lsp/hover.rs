@@ -134,7 +134,11 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
             let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(target)), Some(target), Effect::Ask));
             model.show(*verb, &asked.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Ask)
         }
-        Effect::Deny => model.show(*verb, &holds(*verb), &|it| it.answer(policy).effect == Effect::Deny),
+        Effect::Deny => {
+            let taken_back = holds(*verb).and(&model.view(*verb, Some(target)).granted());
+            model
+                .show(*verb, &taken_back.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Deny)
+        }
     };
     let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, Outcome::None)) {
         Some(Outcome::Found(witness)) => {
@@ -144,8 +148,8 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
         Some(Outcome::None | Outcome::Unproved(_)) => Vec::new(),
         None => vec![match rule.effect {
             Effect::Allow => "no request gets through this grant".to_owned(),
-            Effect::Ask => "nobody is asked, since all of this is denied".to_owned(),
-            Effect::Deny => "no request meets this rule".to_owned(),
+            Effect::Ask => "this meets nothing that would otherwise be allowed".to_owned(),
+            Effect::Deny => "this meets nothing that is granted".to_owned(),
         }],
     };
     if rule.effect == Effect::Allow {

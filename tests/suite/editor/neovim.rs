@@ -139,7 +139,7 @@ fn hover_tells_what_a_rule_does_and_what_a_build_would_say() {
         assert!(shown.lines().any(|line| line.trim().starts_with(status) && line.contains(target)), "{shown}");
     }
 
-    editor.hover("deny connect ‸\"a.example\"", &["on every port"]);
+    editor.hover("deny connect ‸\"a.example\"", &["on every port", "meets nothing that is granted"]);
     editor.hover("task t { allow connect ‸\"a.example\" with approval }", &["in the task t", "on port 443", ": ask"]);
     editor.hover(
         "allow run \"git **\"\nask run ‸\"git push **\"",
