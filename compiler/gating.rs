@@ -1,16 +1,15 @@
 //! Sets a gate up, for `gate`, `run` and `mcp`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use polc_lang::policy::Scope;
-use polc_lang::text::quote;
 use polc_runtime::gate::{Names, Options};
 use polc_runtime::system;
 
-use crate::commands::arguments::seconds;
-use crate::disk::policies;
+use crate::arguments::seconds;
+use crate::disk;
 
 #[derive(Args)]
 pub struct Gating {
@@ -35,17 +34,11 @@ impl Gating {
         let new = || system::token().map(|token| format!("{command}-{}", &token[..12]));
         Ok(Options {
             session: self.session.clone().map_or_else(new, Ok)?,
-            names: self.hosts.as_deref().map(|path| read(path, Names::parse)).transpose()?.unwrap_or_default(),
+            names: self.hosts.as_deref().map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default(),
             patience: self.patience(),
             scope,
             tool: None,
             key: None,
         })
     }
-}
-
-/// Reads a file that a flag names.
-pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
-    let parsed = policies::read_text(path).and_then(|text| parse(&text));
-    parsed.map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
 }

@@ -12,7 +12,7 @@ use polc_runtime::monitor::{Loaded, Monitor, Store};
 use polc_runtime::paths::Protected;
 use polc_runtime::system::{self, cannot};
 
-use crate::commands::arguments::ScopeNames;
+use crate::arguments::ScopeNames;
 use crate::loading::{self, Ready};
 
 #[derive(Args, Clone, Default)]

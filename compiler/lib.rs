@@ -2,6 +2,7 @@
 //!
 //! The library offers the [`monitor`], for hosts that embed it.
 
+mod arguments;
 mod checks;
 mod commands;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ mod keeping;
 mod layering;
 mod learning;
 mod loading;
+mod lsp;
 pub mod monitor;
 mod report;
 #[cfg(target_os = "linux")]

@@ -25,7 +25,7 @@ use polc_lang::policy::Effect;
 use polc_runtime::approvals::Desk;
 use polc_runtime::monitor::{Reply, Shared};
 
-use crate::commands::arguments::{Input, ScopeNames};
+use crate::arguments::{Input, ScopeNames};
 use crate::keeping::{self, Keeping};
 
 /// The flags of `polc monitor`, under the same names. Start from [`Options::default`].

@@ -13,7 +13,7 @@ use polc_runtime::stage::{Change, Content, Stage};
 use polc_runtime::system::cannot;
 use similar::TextDiff;
 
-use crate::commands::arguments::{Input, ScopeNames};
+use crate::arguments::{Input, ScopeNames};
 use crate::{keeping, loading};
 
 const MOST_SCANNED_BYTES: u64 = 64 << 20;

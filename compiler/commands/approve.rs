@@ -8,7 +8,7 @@ use polc_lang::text::{self, quote, visible};
 use polc_runtime::approvals::{self, Waiting};
 
 use super::FINE;
-use super::arguments::{Output, seconds};
+use crate::arguments::{Output, seconds};
 use crate::keeping::Keeping;
 use crate::report;
 

@@ -9,8 +9,8 @@ use polc_lang::value::{self, Decimal};
 use polc_runtime::audit::{self, Head, Record, Verdict};
 use serde_json::Value;
 
-use super::arguments::{Output, time, word};
 use super::{FINDINGS, FINE};
+use crate::arguments::{Output, time, word};
 use crate::keeping::Keeping;
 use crate::{disk, report};
 

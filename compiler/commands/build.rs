@@ -13,8 +13,8 @@ use polc_targets::job::{Artifact, Hook, Job, Options};
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
 
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
 use super::{FINDINGS, FINE};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
 use crate::checks;
 use crate::disk::tree::DiskTree;
 use crate::disk::{self, output};
@@ -33,7 +33,7 @@ pub struct Build {
     policy: String,
 
     /// What to compile for, separated by commas
-    #[arg(long, required = true, value_delimiter = ',', value_parser = super::arguments::target())]
+    #[arg(long, required = true, value_delimiter = ',', value_parser = crate::arguments::target())]
     target: Vec<TargetName>,
 
     /// Where to write. A build that fails leaves it as it was

@@ -7,8 +7,8 @@ use polc_lang::policy::{Effect, Policy};
 use polc_lang::source::FileId;
 use polc_lang::{Resolution, text};
 
-use super::arguments::{DEFAULT_POLICY, Input};
 use super::{COULD_NOT, FINDINGS, FINE};
+use crate::arguments::{DEFAULT_POLICY, Input};
 use crate::disk::discovery;
 use crate::report::{self, Stream, github, human, json, progress, sarif};
 use crate::{checks, loading};

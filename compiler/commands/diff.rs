@@ -1,8 +1,8 @@
 use clap::{Args, ValueEnum};
 use polc_lang::text::quote;
 
-use super::arguments::{Input, ScopeNames};
 use super::{FINDINGS, FINE};
+use crate::arguments::{Input, ScopeNames};
 use crate::diff::changed::{self, Versions};
 use crate::report::diff::{Compared, Review};
 use crate::report::{self, progress};

@@ -8,8 +8,8 @@ use polc_lang::request::Request;
 use polc_lang::text::{self, Word, quote};
 use polc_lang::value::Decimal;
 
-use super::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames, time};
 use super::{COULD_NOT, FINE};
+use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames, time};
 use crate::disk::{self, policies};
 use crate::loading::{self, Ready};
 use crate::report::{self, answer, json};

@@ -13,7 +13,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::gating::{self, Gating};
 use crate::keeping::{self, Keeping};
 use crate::{disk, loading, report};
@@ -101,5 +101,5 @@ fn kept_key(path: &Path) -> Result<String, String> {
             quote(&path.to_string_lossy())
         ));
     }
-    gating::read(path, |key| Ok(key.to_owned()))
+    crate::disk::parse(path, |key| Ok(key.to_owned()))
 }

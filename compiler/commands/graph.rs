@@ -3,7 +3,7 @@ use polc_lang::analysis::{Model, Vocabulary};
 use polc_lang::policy::Scope;
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::report::graph::Listing;
 use crate::{graph, loading, report};
 

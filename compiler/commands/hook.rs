@@ -12,7 +12,7 @@ use polc_runtime::monitor::Shared;
 use polc_runtime::system::cannot;
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames, seconds, word};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames, seconds, word};
 use crate::disk::{self, policies};
 use crate::keeping::{self, Keeping};
 use crate::{loading, report};

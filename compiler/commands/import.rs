@@ -8,7 +8,7 @@ use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
 
 use super::FINE;
-use super::arguments::{Input, ScopeNames};
+use crate::arguments::{Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
 use crate::formats::Format;
 use crate::report::import::Import;

@@ -1,20 +1,18 @@
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use polc_lang::text::quote;
 use polc_runtime::system::cannot;
 
 use super::{FINDINGS, FINE};
+use crate::disk;
 use crate::learning::{self, Seen, Standard};
 use crate::report::{self, Stream, human};
 
 /// Propose the least policy for a command that you trust, or for what an audit log allowed
 #[derive(Args)]
 #[command(after_help = "The command is NOT confined while it is watched. Exits with 1 if it fails.\n\n\
-Example:\n  polc learn --out policy.pol -- python3 -m pytest")]
+Example:\n  polc learn --out learnt.pol -- make test")]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub struct Learn {
     /// Write the policy to this new file [default: stdout, and the command's output goes to stderr]
@@ -50,7 +48,7 @@ impl Learn {
         let proposal = learning::propose(&seen, &standard, file.as_deref())?;
         report::note(&human::diagnostics(&proposal.warnings, &proposal.sources, Stream::Stderr));
         proposal.notes.iter().for_each(|note| report::error(note));
-        match file.map(|file| create(&file, &proposal.text)) {
+        match file.map(|file| disk::create(&file, &proposal.text)) {
             Some(Ok(())) => {}
             // The run may have been long, or one that cannot be repeated.
             Some(Err(why)) => {
@@ -79,12 +77,6 @@ fn vacant(path: &Path) -> Result<PathBuf, String> {
         (Some(directory), Some(name)) if absolute.symlink_metadata().is_err() => {
             Ok(directory.canonicalize().map_err(cannot("write", path))?.join(name))
         }
-        _ => Err(format!("{} exists already; move it, or choose another --out", quote(&path.to_string_lossy()))),
+        _ => Err(disk::in_the_way(path)),
     }
-}
-
-fn create(path: &Path, text: &str) -> Result<(), String> {
-    let mut file = File::create_new(path).map_err(cannot("write", path))?;
-    // Half a policy may lack its restrictions.
-    file.write_all(text.as_bytes()).inspect_err(|_| _ = std::fs::remove_file(path)).map_err(cannot("write", path))
 }

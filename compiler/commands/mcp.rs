@@ -8,7 +8,7 @@ use polc_runtime::mcp::{self, Options, Pins, Server};
 use polc_runtime::monitor::{Loaded, Shared};
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::gating::{self, Gating};
 use crate::keeping::{self, Keeping};
 use crate::report;
@@ -62,7 +62,7 @@ impl Mcp {
             sandbox: scope,
             session: of_gate.session.clone(),
             prefix: self.prefix.clone(),
-            pins: self.pins.as_deref().map(|path| gating::read(path, Pins::parse)).transpose()?,
+            pins: self.pins.as_deref().map(|path| crate::disk::parse(path, Pins::parse)).transpose()?,
             withholds_secrets: self.withhold_secrets,
             elicits: !self.no_elicitation,
             patience: of_gate.patience,

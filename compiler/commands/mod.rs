@@ -1,12 +1,12 @@
 //! The commands. Each gives its exit code, or a sentence on why it could not do the job.
 
 mod approve;
-pub mod arguments;
 mod audit;
 mod build;
 mod check;
 mod diff;
 mod explain;
+mod fmt;
 mod gate;
 mod graph;
 mod help;
@@ -14,6 +14,7 @@ mod hook;
 mod import;
 mod init;
 mod learn;
+mod lsp;
 mod mcp;
 mod monitor;
 #[cfg(target_os = "linux")]
@@ -49,13 +50,15 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    Init(init::Init),
+    Learn(learn::Learn),
+    Import(import::ImportFile),
+    Fmt(fmt::Fmt),
     Check(check::Check),
     Explain(explain::Explain),
     Diff(diff::Diff),
     Graph(graph::Graph),
     Report(Box<signoff::Report>),
-    Import(import::ImportFile),
-    Learn(learn::Learn),
     Build(Box<build::Build>),
     Verify(Box<verify::Verify>),
     Run(Box<run::Run>),
@@ -68,7 +71,7 @@ enum Command {
     Hook(hook::AnswerHook),
     Approve(approve::Approve),
     Audit(audit::Audit),
-    Init(init::Init),
+    Lsp(lsp::Lsp),
     Completions(help::Completions),
     Man(help::Man),
 }
@@ -89,13 +92,15 @@ pub fn is(command: &str) -> bool {
 pub fn dispatch() -> u8 {
     let failure = if is("run") { COULD_NOT_RUN } else { COULD_NOT };
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Init(init)) => init.run(),
+        Ok(Command::Learn(learn)) => learn.run(),
+        Ok(Command::Import(import)) => import.run(),
+        Ok(Command::Fmt(fmt)) => fmt.run(),
         Ok(Command::Check(check)) => check.run(),
         Ok(Command::Explain(explain)) => explain.run(),
         Ok(Command::Diff(diff)) => diff.run(),
         Ok(Command::Graph(graph)) => graph.run(),
         Ok(Command::Report(report)) => report.run(),
-        Ok(Command::Import(import)) => import.run(),
-        Ok(Command::Learn(learn)) => learn.run(),
         Ok(Command::Build(build)) => build.run(),
         Ok(Command::Verify(verify)) => verify.run(),
         Ok(Command::Run(run)) => run.run(),
@@ -108,7 +113,7 @@ pub fn dispatch() -> u8 {
         Ok(Command::Hook(hook)) => hook.run(),
         Ok(Command::Approve(approve)) => approve.run(),
         Ok(Command::Audit(audit)) => audit.run(),
-        Ok(Command::Init(init)) => init.run(),
+        Ok(Command::Lsp(lsp)) => lsp.run(),
         Ok(Command::Completions(completions)) => completions.run(),
         Ok(Command::Man(man)) => man.run(),
         Err(usage) => {

@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, Input, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::keeping::{self, Keeping};
 use crate::{disk, loading, report};
 

@@ -7,8 +7,8 @@ use polc_lang::text::{self, quote};
 use polc_lang::value::Decimal;
 use polc_runtime::monitor::{Event, Kind, Loaded, Monitor, Reply, Store};
 
-use super::arguments::{Input, Output, ScopeNames, time};
 use super::{COULD_NOT, FINDINGS, FINE};
+use crate::arguments::{Input, Output, ScopeNames, time};
 use crate::disk::policies;
 use crate::report::replay::{Judged, Summary};
 use crate::{keeping, loading, report, traces};

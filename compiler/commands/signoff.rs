@@ -5,8 +5,8 @@ use polc_lang::policy::TargetName;
 use polc_targets::job::Options;
 
 use super::FINE;
-use super::arguments::{DEFAULT_POLICY, ScopeNames};
 use super::build::{Deployment, Trees};
+use crate::arguments::{DEFAULT_POLICY, ScopeNames};
 use crate::report::signoff::Page;
 use crate::signoff::SignOff;
 use crate::{loading, report};
@@ -19,7 +19,7 @@ pub struct Report {
     policy: String,
 
     /// The targets to compare, separated by commas. Each is built on its own, and nothing is written
-    #[arg(long, value_delimiter = ',', value_parser = super::arguments::target())]
+    #[arg(long, value_delimiter = ',', value_parser = crate::arguments::target())]
     target: Vec<TargetName>,
 
     #[arg(long, value_enum, default_value_t)]

@@ -8,9 +8,9 @@ use polc_targets::coverage;
 use polc_targets::job::Options;
 use polc_targets::verify::{self, Finding, Kind, Output, Report};
 
-use super::arguments::{Input, ScopeNames, word};
 use super::build::{Deployment, Trees};
 use super::{FINDINGS, FINE};
+use crate::arguments::{Input, ScopeNames, word};
 use crate::disk::{artifacts, output};
 use crate::loading::{self, Ready};
 use crate::report::{self, verify::flags};
@@ -32,7 +32,7 @@ pub struct Verify {
     directory: String,
 
     /// Targets that must be among the artifacts, separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = super::arguments::target())]
+    #[arg(long, value_delimiter = ',', value_parser = crate::arguments::target())]
     target: Vec<TargetName>,
 
     #[arg(long, default_value = "human", value_parser = word::<Format>())]

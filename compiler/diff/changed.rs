@@ -8,7 +8,7 @@ use polc_lang::policy::{Loss, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::quote;
 
-use crate::commands::arguments::Input;
+use crate::arguments::Input;
 use crate::disk::discovery;
 use crate::disk::git::Checkout;
 use crate::formats::{self, Format};

@@ -23,7 +23,7 @@ use polc_lang::source::{FileId, Origin, Sources, Span};
 use polc_lang::text;
 use serde::Serialize;
 
-use crate::commands::arguments::ScopeNames;
+use crate::arguments::ScopeNames;
 use crate::graph::Graph;
 use crate::loading::Ready;
 use crate::report::graph::Listing;

@@ -31,7 +31,7 @@ pub fn obstacle(sight: &Sight, standard: &Standard) -> Option<String> {
         (Need::Barred(why), _) => why,
         (Need::Settled, _) => return None,
         (_, Request::Path(verb, target)) if standard.is_too_wide(*verb, target) => {
-            let target = quote(&standard.anchored(target));
+            let target = quote(&standard.anchors().abbreviate(target));
             return Some(format!("it would take `{verb}` on all of {target}, which reaches too far"));
         }
         (_, Request::Path(_, target)) if target.contains(char::REPLACEMENT_CHARACTER) => "its name is not UTF-8",
@@ -39,7 +39,7 @@ pub fn obstacle(sight: &Sight, standard: &Standard) -> Option<String> {
             "its name is too long for a pattern"
         }
         (_, Request::Run(command)) if command.split(' ').any(is_assignment) => "it holds the value of a variable",
-        (_, Request::Path(_, target)) if standard.holds_secret(&standard.anchored(target)) => HOLDS_SECRET,
+        (_, Request::Path(_, target)) if standard.holds_secret(&standard.anchors().abbreviate(target)) => HOLDS_SECRET,
         (_, Request::Path(..)) => return None,
         _ if standard.holds_secret(&selector(&wanted, standard)) => HOLDS_SECRET,
         _ if standard.resolve(&format!("allow {}", selector(&wanted, standard)), None).is_err() => {
@@ -126,7 +126,10 @@ impl Grants {
 
         let line = |(target, verbs): (&str, Vec<Verb>)| {
             let verbs: Vec<String> = verbs.iter().map(Verb::to_string).collect();
-            (standard.anchored(target), format!("allow {} {}\n", verbs.join(", "), standard.pattern(target)))
+            (
+                standard.anchors().abbreviate(target),
+                format!("allow {} {}\n", verbs.join(", "), standard.pattern(target)),
+            )
         };
         let files: BTreeMap<String, String> = paths.grants().into_iter().map(line).collect();
         let others = others.into_values().map(|selectors| selectors.iter().map(|it| format!("allow {it}\n")).collect());

@@ -102,7 +102,7 @@ pub fn add<'t>(
         }
     }
     for place in &granted {
-        let name = quote(&standard.anchored(place));
+        let name = quote(&standard.anchors().abbreviate(place));
         if places.first_made(place).is_some() {
             seen.remarks.push(format!("the run made {name}, which must now exist before each start"));
         } else if shared.contains(place) {
@@ -164,7 +164,7 @@ impl Places<'_> {
                 seen.add(Request::Path(verb, shared.to_owned()), Need::Itself);
             }
         } else {
-            let [start, end] = [start, end].map(|directory| quote(&self.standard.anchored(&directory)));
+            let [start, end] = [start, end].map(|directory| quote(&self.standard.anchors().abbreviate(&directory)));
             seen.remarks
                 .push(format!("moving or linking a file from {start} to {end} will fail, as between two disks"));
         }

@@ -111,7 +111,9 @@ fn replay(seen: &Seen, standard: &Standard, proposed: &Ready) -> BTreeMap<String
 /// Enough to know a request by, on one line and without what may be secret.
 fn shown(request: &Request, standard: &Standard) -> String {
     let text = match request {
-        Request::Path(verb, target) => format!("{verb} {}", quote(&standard.redacted(&standard.anchored(target)))),
+        Request::Path(verb, target) => {
+            format!("{verb} {}", quote(&standard.redacted(&standard.anchors().abbreviate(target))))
+        }
         Request::Run(command) => {
             let program = command.split([' ', '=']).next().unwrap_or_default();
             format!("run {}{}", quote(program), if program == command { "" } else { " …" })

@@ -17,11 +17,11 @@ use polc_runtime::gate::{Door, Gate, Names, Options};
 use polc_runtime::monitor::{Loaded, Monitor, Shared, Store};
 use polc_runtime::system;
 use polc_runtime::watch::{Trace, Watch, Watched};
-use polc_targets::export::gate::PROXIES;
+use polc_targets::export::gate::proxy_variables;
 
 use super::{Need, Seen, Standard, log, places};
+use crate::disk;
 use crate::loading::Ready;
-use crate::{disk, report};
 
 const OPEN_GATE: &str = r#"import "std/protect/metadata"
 allow connect "**:*" at "0.0.0.0/0", "::/0""#;
@@ -73,17 +73,13 @@ pub fn from_run(
 }
 
 fn open_gate(log: &Path, hosts: Option<&Path>, standard: &Standard) -> Result<std::sync::Arc<Gate>, String> {
-    let read = |path: &Path| {
-        let names = disk::policies::read_text(path).and_then(|text| Names::parse(&text));
-        names.map_err(|why| format!("cannot read {}: {why}", quote(&path.to_string_lossy())))
-    };
-    let names = hosts.map(read).transpose()?.unwrap_or_default();
+    let names = hosts.map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default();
     let Ready { policy, sources, scope, .. } = standard.resolve(OPEN_GATE, None)?;
-    let (loaded, log) = (Loaded::new(policy, sources, scope, Vec::new()), Log { path: log.to_owned(), syncs: false });
+    let (loaded, log) = (Loaded::new(policy, sources, scope, Vec::new()), Log::new(log.to_owned(), false));
     let (session, patience) = ("learn".to_owned(), Duration::ZERO);
     Gate::new(
         Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))),
-        Options { session, tool: None, scope, names, key: None, patience, notice: report::error },
+        Options { session, tool: None, scope, names, key: None, patience },
     )
 }
 
@@ -93,9 +89,7 @@ fn variables(passed: &[String], proxy: SocketAddr, standard: &Standard) -> Vec<O
     let mut variables: BTreeMap<String, OsString> =
         own.filter(|(name, _)| passed.contains(name) || standard.allows(&Request::Env(name.clone()))).collect();
     variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
-    let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
-    variables.extend(proxies.map(|name| (name, format!("http://{proxy}").into())));
-    variables.insert("NODE_USE_ENV_PROXY".to_owned(), "1".into());
+    variables.extend(proxy_variables(proxy).map(|(name, value)| (name, value.into())));
     variables.into_iter().map(|(name, value)| [OsString::from(name + "="), value].into_iter().collect()).collect()
 }
 

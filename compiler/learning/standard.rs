@@ -116,20 +116,9 @@ impl Standard {
         (is_deep || path::is_within(directory, workspace)) && !self.is_too_wide(verb, directory)
     }
 
-    /// A path as an author would write it, before it is escaped.
-    pub(super) fn anchored(&self, target: &str) -> String {
-        let anchors = [("~", &self.anchors().home), (".", &self.anchors().workspace)];
-        let around =
-            anchors.into_iter().filter(|(_, directory)| *directory != "/" && path::is_within(target, directory));
-        match around.max_by_key(|(_, directory)| directory.len()) {
-            Some((sign, directory)) => format!("{sign}{}", &target[directory.len()..]),
-            None => target.to_owned(),
-        }
-    }
-
     /// The string that matches this path, and nothing beside it.
     pub(super) fn pattern(&self, target: &str) -> String {
-        quote(&escape_glob(&self.anchored(target)))
+        quote(&escape_glob(&self.anchors().abbreviate(target)))
     }
 
     pub(super) fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {

@@ -68,7 +68,7 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
 pub fn suggestions(answer: &Answer, policy: &Policy) -> Vec<String> {
     let line = |cause: &Cause| match (&cause.ground, &cause.request) {
         (Ground::Default { example: None, .. }, Request::Path(verb, target)) => {
-            Some(format!("allow {verb} {}", quote(&anchored(target, policy))))
+            Some(format!("allow {verb} {}", quote(&escape_glob(&policy.anchors.abbreviate(target)))))
         }
         (Ground::Default { example: None, .. }, request) => Some(format!("allow {}", request.as_selector())),
         _ => None,
@@ -76,14 +76,4 @@ pub fn suggestions(answer: &Answer, policy: &Policy) -> Vec<String> {
     let mut lines: Vec<String> = answer.causes.iter().map(line).collect::<Option<_>>().unwrap_or_default();
     lines.dedup();
     lines
-}
-
-/// A path as an author would write it.
-fn anchored(target: &str, policy: &Policy) -> String {
-    let anchors = [(".", &policy.anchors.workspace), ("~", &policy.anchors.home)];
-    let nearest = anchors.into_iter().filter(|(_, directory)| *directory != "/" && path::is_within(target, directory));
-    match nearest.max_by_key(|(_, directory)| directory.len()) {
-        Some((sign, directory)) => format!("{sign}{}", escape_glob(&target[directory.len()..])),
-        None => escape_glob(target),
-    }
 }

@@ -13,6 +13,7 @@ mod workspace;
 mod checks;
 mod commands;
 mod diff;
+mod editor;
 mod formats;
 mod manual;
 mod monitor;

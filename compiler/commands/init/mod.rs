@@ -1,8 +1,7 @@
 mod settings;
 mod template;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -11,8 +10,9 @@ use polc_runtime::{mcp, system};
 
 use self::settings::Settings;
 use self::template::Template;
-use super::arguments::DEFAULT_POLICY;
 use super::{COULD_NOT, FINE};
+use crate::arguments::DEFAULT_POLICY;
+use crate::disk;
 use crate::report::{self, prompt};
 
 /// Write a first policy, for a kind of agent or for an MCP server
@@ -52,16 +52,17 @@ impl Init {
 
     fn start_from_template(&self) -> Result<u8, String> {
         let found = settings::find();
-        let has_policy = Path::new(DEFAULT_POLICY).symlink_metadata().is_ok();
+        let policy = Path::new(DEFAULT_POLICY);
+        let has_policy = policy.symlink_metadata().is_ok();
         // The hint about --import comes when the policy has been written, so it must work then.
         let only_imports = has_policy && self.import && self.template.is_none();
         if !only_imports {
             let template = match self.template {
                 Some(template) => template,
-                None if has_policy => return Err(in_the_way(DEFAULT_POLICY)),
+                None if has_policy => return Err(disk::in_the_way(policy)),
                 None => Template::asked()?,
             };
-            create(DEFAULT_POLICY, template.text())?;
+            disk::create(policy, template.text())?;
             report::result(&format!("wrote {DEFAULT_POLICY}: read it, make it yours, and run `polc check`\n"))?;
         }
         if self.import && found.is_empty() {
@@ -99,24 +100,11 @@ impl Init {
 /// The result stands beside the new policy and is not imported by it, since a tool's defaults grant far more.
 fn translate(settings: &Settings) -> Result<(), String> {
     let translation = settings.import().translate()?;
-    create(&settings.policy, &translation.text)?;
+    disk::create(Path::new(&settings.policy), &translation.text)?;
     translation.report_losses();
     report::result(&format!(
         "wrote {}, with the tool's own defaults spelt out: copy what you need, and compare the two with `polc diff`\n",
         text::visible(&settings.policy)
     ))
     .map(drop)
-}
-
-fn in_the_way(name: &str) -> String {
-    format!("{} is there already; move it away to start again", quote(name))
-}
-
-fn create(name: &str, text: &str) -> Result<(), String> {
-    let cannot_write = system::cannot("write", Path::new(name));
-    let mut file = File::create_new(name).map_err(|error| {
-        if error.kind() == ErrorKind::AlreadyExists { in_the_way(name) } else { cannot_write(error) }
-    })?;
-    // The first half of a policy may lack its denials.
-    file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(name)).map_err(cannot_write)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::commands::arguments::Input;
+use crate::arguments::Input;
 use crate::commands::import::ImportFile;
 use crate::disk::{discovery, policies};
 use crate::formats::Format;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames};
 use crate::gating::Gating;
 use crate::keeping::Keeping;
 

@@ -9,8 +9,8 @@ use polc_runtime::stage::Stage;
 use serde_json::json;
 
 use super::Run;
+use crate::arguments::Output;
 use crate::commands::FINE;
-use crate::commands::arguments::Output;
 use crate::keeping::{self, Keeping};
 use crate::{confining, loading, report};
 

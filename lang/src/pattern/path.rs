@@ -11,6 +11,16 @@ pub struct Anchors {
 }
 
 impl Anchors {
+    /// An absolute path as an author would write it, before it is escaped.
+    pub fn abbreviate(&self, path: &str) -> String {
+        let anchors = [("~", &self.home), (".", &self.workspace)];
+        let around = anchors.into_iter().filter(|(_, directory)| *directory != "/" && is_within(path, directory));
+        match around.max_by_key(|(_, directory)| directory.len()) {
+            Some((sign, directory)) => format!("{sign}{}", &path[directory.len()..]),
+            None => path.to_owned(),
+        }
+    }
+
     /// A literal path, as in a request.
     pub fn resolve(&self, path: &str) -> Result<String, String> {
         if path.is_empty() || path.contains('\0') {

@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use super::grammar::Rule;
 use super::scan::{self, RESERVED, Token};
 use super::tree::Placement;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::text;
 
 /// Where in the parsed text the error is.
@@ -34,31 +34,25 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     let wanted: BTreeSet<String> = positives.iter().filter_map(|rule| describe(*rule)).collect();
     let shown = found.map_or("the end".to_owned(), |token| format!("`{}`", text::shorten(token.text, 40)));
     let message = match previous {
-        None if positives.contains(&Rule::version) => format!("expected a statement, found {shown}"),
+        None if positives.contains(&Rule::kw_version) => format!("expected a statement, found {shown}"),
         _ if wanted.is_empty() || wanted.len() > 6 || could_end => format!("unexpected {shown}"),
         _ => format!("expected {}, found {shown}", text::list(&wanted, "or")),
     };
     // What is missing belongs to the unfinished line, not to the statement that follows it.
     let is_next_statement = |token: &Token| {
-        token.starts_line && RESERVED.contains(&token.text) || {
-            previous.and_then(|previous| source.get(previous.end()..token.start)).is_some_and(|gap| gap.contains('\n'))
-                && RESERVED.contains(&token.text)
-        }
+        let gap = previous.and_then(|previous| source.get(previous.end()..token.start));
+        RESERVED.contains(&token.text) && (token.starts_line || gap.is_some_and(|gap| gap.contains('\n')))
     };
     let span = found.filter(|token| !is_next_statement(token)).or(previous).map_or(placement.span(0..0), here);
 
-    let mut keywords: Vec<&str> = wanted.iter().filter_map(|word| word.strip_prefix('`')?.strip_suffix('`')).collect();
-    if positives.contains(&Rule::statement_end) || positives.contains(&Rule::version) {
-        keywords.extend(RESERVED);
-    }
-    if positives.contains(&Rule::comparison) {
-        keywords.extend(["in", "like", "matches", "under"]);
-    }
+    let may_start = positives.contains(&Rule::statement_end) || positives.contains(&Rule::kw_version);
+    let keywords = keywords(positives);
+    let keywords = keywords.iter().map(String::as_str).chain(RESERVED.iter().copied().filter(|_| may_start));
     let slip = found.filter(Token::is_word).and_then(|token| text::nearest(token.text, keywords));
     let help = found
         .filter(|token| !is_next_statement(token))
         .and_then(|token| common_mistake(token, previous, positives))
-        .or_else(|| slip.map(|keyword| format!("did you mean `{keyword}`?")))
+        .or_else(|| slip.map(did_you_mean))
         .or_else(|| previous.is_none().then(|| starts(positives)).flatten())
         .or_else(|| {
             (could_end && !wanted.is_empty()).then(|| format!("what may come here is {}", text::list(&wanted, "or")))
@@ -66,8 +60,16 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     Diagnostic { help, ..Diagnostic::new(Code::Syntax, span, message) }
 }
 
+/// The words among what is expected, other than those that start a statement.
+pub fn keywords(expected: &[Rule]) -> Vec<String> {
+    let word = |rule: &Rule| Some(describe(*rule)?.strip_prefix('`')?.strip_suffix('`')?.to_owned());
+    let tests = ["in", "like", "matches", "under"].into_iter().filter(|_| expected.contains(&Rule::comparison));
+    let words = expected.iter().filter_map(word).filter(|word| word.starts_with(char::is_alphabetic));
+    words.chain(tests.map(str::to_owned)).collect()
+}
+
 fn starts(expected: &[Rule]) -> Option<String> {
-    expected.contains(&Rule::version).then(|| format!("a statement starts with {}", text::list(RESERVED, "or")))
+    expected.contains(&Rule::kw_version).then(|| format!("a statement starts with {}", text::list(RESERVED, "or")))
 }
 
 fn common_mistake(found: Token, previous: Option<Token>, expected: &[Rule]) -> Option<String> {

@@ -14,6 +14,7 @@ fn each_kind_passes_without_a_warning_and_is_formatted() {
         scratch.polc(&["init", kind]).success().says("wrote policy.pol");
         assert!(scratch.read("policy.pol").lines().nth(1).unwrap().contains(&kind.replace('-', " ")));
         scratch.polc(&["check", "--deny-warnings"]).success();
+        scratch.polc(&["fmt", "--check"]).success();
     }
 }
 
@@ -48,11 +49,11 @@ fn each_kind_confines_a_command_as_it_is() {
 fn nothing_is_replaced() {
     let scratch = Scratch::with_policy("mine");
     for arguments in [&["init"][..], &["init", "support-agent"], &["init", "support-agent", "--import"]] {
-        scratch.polc(arguments).expect_code(2).says("there already");
+        scratch.polc(arguments).expect_code(2).says("exists already");
     }
     scratch.write(".claude/settings.json", CLAUDE_SETTINGS);
     scratch.write("claude-code.imported.pol", "mine");
-    scratch.polc(&["init", "--import"]).expect_code(2).says("there already");
+    scratch.polc(&["init", "--import"]).expect_code(2).says("exists already");
     assert_eq!([scratch.read("policy.pol"), scratch.read("claude-code.imported.pol")], ["mine", "mine"]);
 
     let scratch = Scratch::new();

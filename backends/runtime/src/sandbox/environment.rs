@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 
 use polc_lang::policy::Scope;
-use polc_targets::export::gate::{PROXIES, TRUST, placeholders};
+use polc_targets::export::gate::{TRUST, placeholders, proxy_variables};
 use polc_targets::launcher::Plan;
 
 use super::git;
@@ -35,16 +35,11 @@ pub fn prepare(
     git::configure(policy, scope, &plan.files, unlisted, &mut variables, &mut kit);
     // A client must reach the sandbox's own servers without the gate, to which `localhost` is the host.
     let has_servers = plan.listening.as_ref().is_none_or(|ports| !ports.is_empty());
-    let direct = has_servers.then(|| "localhost,127.0.0.1,::1".to_owned());
-    for (name, value) in
-        PROXIES.map(|name| (name, Some(format!("http://{proxy}")))).into_iter().chain([("NO_PROXY", direct)])
-    {
-        for name in [name.to_owned(), name.to_lowercase()] {
-            variables.remove(&name);
-            variables.extend(value.clone().map(|value| (name, value.into())));
-        }
+    for name in ["NO_PROXY", "no_proxy"] {
+        variables.remove(name);
+        variables.extend(has_servers.then(|| (name.to_owned(), "localhost,127.0.0.1,::1".into())));
     }
-    variables.insert("NODE_USE_ENV_PROXY".to_owned(), "1".into());
+    variables.extend(proxy_variables(proxy).map(|(name, value)| (name, value.into())));
     if let Some(certificates) = gate.certificates() {
         kit.insert("authorities.pem".to_owned(), certificates.into());
         variables.extend(TRUST.map(|name| (name.to_owned(), format!("{directory}/authorities.pem").into())));

@@ -70,10 +70,12 @@ pub fn configure(
     let usual = || [shared("config"), variable("HOME").map(|home| home.join(".gitconfig"))];
     let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
     let configurations: Vec<String> = named.into_iter().flatten().filter_map(existing).collect();
+    // A scratch directory stands in the place of what the host has there.
+    let is_readable = |file: &str| files.is_readable(file) && !files.is_scratch(file);
     let passed_over = masked(&policy.anchors.workspace, files).chain(placeholders);
     let mut ignored: Vec<u8> =
         passed_over.filter_map(|file| pattern(file)).flat_map(|line| names::bytes(&line)).collect();
-    if ignored.is_empty() && configurations.iter().all(|file| files.is_readable(file)) {
+    if ignored.is_empty() && configurations.iter().all(|file| is_readable(file)) {
         return;
     }
 
@@ -83,18 +85,18 @@ pub fn configure(
     };
     let (mut lines, directory) = (Vec::new(), kit_directory(files));
     for file in &configurations {
-        if files.is_readable(file) {
+        if is_readable(file) {
             lines.push(format!("[include]\npath = {}", quote(file)));
         } else if let Some(text) = small_file(file).ok().filter(|_| !is_denied(file)) {
             lines.extend(identity(&text).map(|line| format!("[user]\n{line}")));
         }
     }
-    let is_closed = |name| shared(name).and_then(existing).is_some_and(|file| !files.is_readable(&file));
+    let is_closed = |name| shared(name).and_then(existing).is_some_and(|file| !is_readable(&file));
     if is_closed("attributes") {
         lines.push("[core]\nattributesFile = \"\"".to_owned());
     }
     if !ignored.is_empty() || is_closed("ignore") {
-        let own = shared("ignore").and_then(existing).filter(|file| files.is_readable(file));
+        let own = shared("ignore").and_then(existing).filter(|file| is_readable(file));
         ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
         lines.push(format!("[core]\nexcludesFile = {directory}/gitignore"));
         kit.insert("gitignore".to_owned(), ignored);

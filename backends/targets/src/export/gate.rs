@@ -9,7 +9,7 @@ use polc_lang::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
 use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
 
-pub const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 /// Each family of clients has a name of its own for the authorities that it trusts.
 #[rustfmt::skip]
@@ -33,6 +33,13 @@ pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (Stri
     in_scope.flat_map(|it| it.placeholders.iter().map(|name| (name.clone(), format!("polc-placeholder-{}", it.name))))
 }
 
+/// The variables that lead the usual clients to a gate.
+pub fn proxy_variables(address: impl std::fmt::Display) -> impl Iterator<Item = (String, String)> {
+    let names = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+    let node = ("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
+    names.map(move |name| (name, format!("http://{address}"))).chain([node])
+}
+
 /// Whether anything could go out.
 pub(crate) fn is_needed(job: &Job) -> bool {
     let mut in_scope = job.policy.rules.iter().filter(|rule| job.scope.includes(rule.block));
@@ -44,11 +51,8 @@ pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String
     if !is_needed(job) {
         return BTreeMap::new();
     }
-    let proxies = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
-    let proxies = proxies.map(|name| (name, format!("http://{host}:{PORT}")));
     let trust = TRUST.map(|name| (name.to_owned(), format!("{TRUST_DIRECTORY}/{AUTHORITIES}")));
-    let node = ("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
-    proxies.chain(trust).chain([node]).chain(placeholders(job.policy, job.scope)).collect()
+    proxy_variables(format!("{host}:{PORT}")).chain(trust).chain(placeholders(job.policy, job.scope)).collect()
 }
 
 /// The variables from which the gate reads credentials.

@@ -1,4 +1,4 @@
-//! Arguments that several commands share.
+//! Which policy is meant, and the other arguments that several commands share.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
