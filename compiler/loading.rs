@@ -11,7 +11,7 @@ use polc_lang::text::{self, quote};
 use polc_runtime::paths::linked_repository;
 use polc_targets::monitor::Bundle;
 
-use crate::arguments::{Input, ScopeNames};
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
 use crate::{disk, layering, report};
 
@@ -77,7 +77,9 @@ pub fn load_for_sandbox(path: &str, input: &Input) -> Result<Loaded, String> {
 fn load_with(path: &str, input: &Input, defaults: Vec<(String, String)>) -> Result<Loaded, String> {
     let cannot_read = |reason: String| disk::cannot_read(path, &reason);
     let mut settings: BTreeMap<String, String> = input.set.iter().cloned().collect();
-    let bytes = policies::read_bytes(path).map_err(cannot_read)?;
+    let is_yet_to_be_written = || path == DEFAULT_POLICY && std::fs::symlink_metadata(path).is_err();
+    let bytes = policies::read_bytes(path)
+        .map_err(|reason| cannot_read(reason) + if is_yet_to_be_written() { "; `polc init` writes one" } else { "" })?;
     if let Some(bundle) =
         policies::decode(&bytes).ok().filter(|_| input.from.is_none()).and_then(|text| Bundle::parse(&text))
     {

@@ -5,7 +5,7 @@ use crate::lsp::{self, Ending};
 
 /// Serve an editor over stdin and stdout, by the Language Server Protocol
 #[derive(Args)]
-#[command(after_help = "Example:\n  polc lsp    (as the server's command in an editor's settings)")]
+#[command(after_help = "An editor starts it: give it as the server's command there.\n\nExample:\n  polc lsp")]
 pub struct Lsp {
     /// Changes nothing; some editors pass it to every server
     #[arg(long)]

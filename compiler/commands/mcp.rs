@@ -9,7 +9,7 @@ use polc_runtime::monitor::{Loaded, Shared};
 
 use super::FINE;
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::gating::{self, Gating};
+use crate::gating::Gating;
 use crate::keeping::{self, Keeping};
 use crate::report;
 

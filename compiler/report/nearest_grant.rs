@@ -1,7 +1,6 @@
 //! For a default denial: the grant that the author probably had in mind, and the line that would allow the request.
 
 use polc_lang::eval::{Answer, Cause, Ground};
-use polc_lang::pattern::path;
 use polc_lang::policy::{Block, Effect, Policy, Rule, Target, Verb};
 use polc_lang::region::Region;
 use polc_lang::request::Request;

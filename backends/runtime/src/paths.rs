@@ -153,7 +153,7 @@ fn strings(value: &Value, found: &mut Vec<String>) {
 }
 
 /// The real name of what exists.
-pub(crate) fn existing(path: impl AsRef<Path>) -> Option<String> {
+pub fn existing(path: impl AsRef<Path>) -> Option<String> {
     fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
 }
 

@@ -11,6 +11,7 @@ const CLAUDE_SETTINGS: &str = r#"{"permissions": {"allow": ["Bash(npm test)"], "
 fn each_kind_passes_without_a_warning_and_is_formatted() {
     for kind in ["coding-agent", "code-interpreter", "research-agent", "support-agent"] {
         let scratch = Scratch::new();
+        scratch.polc(&["check"]).expect_code(2).says("polc init");
         scratch.polc(&["init", kind]).success().says("wrote policy.pol");
         assert!(scratch.read("policy.pol").lines().nth(1).unwrap().contains(&kind.replace('-', " ")));
         scratch.polc(&["check", "--deny-warnings"]).success();

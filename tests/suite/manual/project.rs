@@ -51,12 +51,9 @@ const EARLIER: &[(&str, &str)] = &[
     ("docs/audit.md", "polc run -- true"),
     ("docs/openshell.md", "polc build --target openshell && cp polc-out/openshell/policy.yaml ."),
     ("docs/targets/claude-code.md", "cp \"$CHECKOUT/examples/coding-agent.pol\" policy.pol"),
-    ("docs/targets/codex.md", "true"),
-    ("docs/learn.md", "polc run -- true"),
     ("polc audit", "polc run -- true && polc audit head >kept-elsewhere"),
     ("polc completions", "mkdir -p ~/.local/share/bash-completion/completions ~/.config/fish/completions"),
     ("polc init", "rm policy.pol"),
-    ("polc learn", "polc run -- true"),
     ("polc promote", "polc run --stage ../stage -- make"),
     ("polc verify", "polc build --target landlock --set workspace=\"$PWD\""),
 ];
@@ -92,6 +89,9 @@ const WRAPPER: &str = r#"#!/bin/bash
 case "$*" in
   *--ca-only*) exec "$POLC" "$@" ;;
   gate*|"approve watch") grep -m1 -E 'listening|watching' < <("$POLC" "$@" 2>&1) ;;
+  lsp) for message in '"id":1,"method":"initialize","params":{}' '"id":2,"method":"shutdown"' '"method":"exit"'; do
+    printf 'Content-Length: %d\r\n\r\n{"jsonrpc":"2.0",%s}' $((${#message} + 18)) "$message"
+  done | "$POLC" lsp ;;
   "approve "*3f9a*) "$POLC" "$@" 2>&1 | grep 'no request' ;;
   *) exec "$POLC" "$@" ;;
 esac

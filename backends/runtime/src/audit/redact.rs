@@ -131,7 +131,7 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
 }
 
 impl Redactor {
-    pub(crate) fn new(policy: &Policy) -> Self {
+    pub fn new(policy: &Policy) -> Self {
         let sources = policy.credentials.iter().map(|credential| match &credential.source {
             (SecretSource::File, path) => (SecretSource::File, policy.anchors.resolve(path).unwrap_or_default()),
             source => source.clone(),
