@@ -18,6 +18,7 @@ mod layering;
 mod loading;
 pub mod monitor;
 mod report;
+mod review;
 #[cfg(target_os = "linux")]
 mod scanning;
 mod signoff;

@@ -65,6 +65,14 @@ impl<'a> Item<'a> {
         Verb::ALL.iter().copied().filter(move |verb| self.rule.selector.concerns(*verb))
     }
 
+    /// The strictest answer that a request can get if it escapes this restriction.
+    pub fn next_looser(self) -> Effect {
+        match self.rule.effect {
+            Effect::Deny => Effect::Ask,
+            Effect::Ask | Effect::Allow => Effect::Allow,
+        }
+    }
+
     pub fn has(self, verb: Verb) -> bool {
         self.rule.selector.verbs.contains(&verb)
     }

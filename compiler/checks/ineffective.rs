@@ -6,8 +6,9 @@ pub const CHECK: Check = Check {
     code: Code::Ineffective,
     finds: "in another tool's file, an entry that does not do what it appears to",
     about: "Other tools accept some entries and then ignore them, or let another entry undo them. polc gives the file the \
-meaning that its tool does, and reports each such entry. [The page on OpenShell](../openshell.md#what-check-reports) lists \
-those of that format.",
+meaning that its tool does, and reports each such entry. They are listed for [OpenShell](../openshell.md#what-check-reports), \
+[Claude Code](../claude-code.md#what-check-reports), [srt](../srt.md#what-check-reports), \
+[Codex](../codex.md#what-check-reports) and [seccomp profiles](../seccomp-profiles.md#what-check-reports).",
     examples: [
         "version: 1
 filesystem_policy:

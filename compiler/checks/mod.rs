@@ -7,6 +7,7 @@ mod dangerous_privilege;
 mod dead_allow;
 mod dead_ask;
 mod exec_without_read;
+mod flows;
 mod ineffective;
 mod internal_network;
 mod interpreter;
@@ -83,9 +84,7 @@ pub const CATALOGUE: &[Check] = &[
 pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
-    let checker = Checker::new(&model, &vocabulary, sources);
-    (assertion_failed::CHECK.run)(&checker);
-    checker.finish()
+    Checker::new(&model, &vocabulary, sources).only(&[Code::AssertionFailed])
 }
 
 /// Every finding of this severity or a graver one, in the order of their places. `read` are the warnings that reading the

@@ -61,7 +61,7 @@ fn run(checker: &Checker) {
         let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
         let wider = Target { things, ..item.target.clone() };
         let view = model.view(verb, Some(&wider));
-        let looser = if item.rule.effect == Effect::Deny { Effect::Ask } else { Effect::Allow };
+        let looser = item.next_looser();
         let (meant, applies) = match verb {
             // A sibling's arguments are others, and one that has rules of its own has been thought of.
             Verb::Syscall => (

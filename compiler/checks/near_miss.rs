@@ -3,7 +3,7 @@ use std::collections::{HashMap, HashSet};
 use polc_lang::analysis::Formula;
 use polc_lang::diagnostic::Code;
 use polc_lang::pattern::host::Hosts;
-use polc_lang::policy::{Effect, Target, Tool, Verb};
+use polc_lang::policy::{Target, Tool, Verb};
 use polc_lang::source::Span;
 use polc_lang::text::{self, quote};
 
@@ -145,7 +145,7 @@ fn run(checker: &Checker) {
         }
         let Some((span, meant)) = names.slip(item) else { continue };
         let written = &meant.written;
-        let looser = if item.rule.effect == Effect::Deny { Effect::Ask } else { Effect::Allow };
+        let looser = item.next_looser();
         let open = checker.model.at_most(&checker.model.view(verb, Some(meant)), Some(meant), looser);
         let missed = Formula::all([
             checker.model.block(item.rule.block),

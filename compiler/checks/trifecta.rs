@@ -4,10 +4,10 @@ use polc_lang::analysis::Given;
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::policy::Effect;
 use polc_lang::region::OverBudget;
-use polc_lang::source::Span;
 
-use super::checker::{Checker, span_in};
-use super::{Check, assertion_failed};
+use super::Check;
+use super::checker::Checker;
+use super::flows::{describe, remedy, replay, span};
 use crate::graph::flow::{Flow, Question, Spread};
 use crate::graph::reach::{Hop, Reach};
 
@@ -44,8 +44,8 @@ fn run(checker: &Checker) {
     // A waiver closes one way, and there may be another behind it.
     loop {
         let waivers_before = checker.waivers.count_in_use();
-        let Some(flows) = checker.decided(label.origin.span, flows(checker, reach)) else { return };
-        for hop in flows.iter().flat_map(|leak| leak.flow.hops.iter().chain(&leak.untrusted)) {
+        let Some(leaks) = checker.decided(label.origin.span, leaks(checker, reach)) else { return };
+        for hop in leaks.iter().flat_map(|leak| leak.flow.hops.iter().chain(&leak.untrusted)) {
             _ = checker.waivers.subtract(
                 Code::Trifecta,
                 hop.grant.verb,
@@ -55,7 +55,7 @@ fn run(checker: &Checker) {
         if checker.waivers.count_in_use() == waivers_before {
             let mut seen = HashSet::new();
             let ends = |flow: &Flow| [flow.source, flow.hops.len() - 1].map(|at| span(checker, &flow.hops[at]));
-            return flows.iter().filter(|leak| seen.insert(ends(&leak.flow))).for_each(|leak| report(checker, leak));
+            return leaks.iter().filter(|leak| seen.insert(ends(&leak.flow))).for_each(|leak| report(checker, leak));
         }
     }
 }
@@ -68,7 +68,7 @@ struct Leak<'a> {
     taints: &'static [&'static str],
 }
 
-fn flows<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, OverBudget> {
+fn leaks<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, OverBudget> {
     let exempt = |verb| checker.waivers.in_use(Code::Trifecta, verb);
     let question = |taints: &'static [&'static str]| Question { from: taints[0], taints, exempt: &exempt };
     let content = question(&TAINTS[1..]);
@@ -87,19 +87,11 @@ fn flows<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, 
     Ok(leaks)
 }
 
-fn span(checker: &Checker, hop: &Hop) -> Span {
-    span_in(&checker.policy.rules[hop.grant.rule].origin, hop.grant.target)
-}
-
 fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
     let (sink, content) = (&flow.hops[flow.hops.len() - 1], &untrusted[0]);
     let message = "private data can leave this way, and untrusted content can ask for it";
-    let mut finding = assertion_failed::describe(
-        checker,
-        Diagnostic::new(Code::Trifecta, span(checker, sink), message),
-        flow,
-        ["private", "outbound"],
-    );
+    let mut finding =
+        describe(checker, Diagnostic::new(Code::Trifecta, span(checker, sink), message), flow, ["private", "outbound"]);
     let taken_in = untrusted.iter().enumerate().map(|(place, hop)| {
         checker.graph().sentence(hop.scope, hop.grant) + if place == 0 { ", which is untrusted" } else { "" }
     });
@@ -113,6 +105,6 @@ fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
         .filter(|_| content.scope.task == sink.scope.task);
     let given: Vec<Given> =
         seen.map(|seen| Given::Request { request: seen.request, tool: seen.tool, result: None }).into_iter().collect();
-    let witness = assertion_failed::replay(checker, flow, &given).witness();
-    checker.report(finding.help(assertion_failed::remedy(flow, taints)).shown_by(witness.as_ref()), &[]);
+    let witness = replay(checker, flow, &given).witness();
+    checker.report(finding.help(remedy(flow, taints)).shown_by(witness.as_ref()), &[]);
 }

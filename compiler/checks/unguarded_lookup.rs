@@ -1,6 +1,6 @@
 use polc_lang::analysis::{Formula, Past};
 use polc_lang::diagnostic::Code;
-use polc_lang::policy::{ArgumentType, Condition, Effect, Input, Verb};
+use polc_lang::policy::{ArgumentType, Condition, Input, Verb};
 
 use super::Check;
 use super::checker::{Checker, Item};
@@ -28,7 +28,7 @@ fn run(checker: &Checker) {
     for item in checker.restrictions() {
         let Some(condition) = &item.rule.condition else { continue };
         let (model, verb) = (checker.model, item.rule.selector.verbs[0]);
-        let looser = if item.rule.effect == Effect::Deny { Effect::Ask } else { Effect::Allow };
+        let looser = item.next_looser();
         let part = checker.part(item, verb);
         let fitting = part.matches.and(&model.fits(verb, item.near()));
         let escaped = || fitting.and(&model.at_most(&checker.view(item, verb), item.near(), looser));

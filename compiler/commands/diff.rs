@@ -3,9 +3,9 @@ use polc_lang::text::quote;
 
 use super::arguments::{Input, ScopeNames};
 use super::{FINDINGS, FINE};
-use crate::diff::changed::{self, Versions};
 use crate::report::diff::{Compared, Review};
-use crate::{diff, loading, report};
+use crate::review::changed::{self, Versions};
+use crate::{diff, loading, report, review};
 
 /// Say what a change to a policy makes possible, and impossible
 #[derive(Args)]
@@ -78,7 +78,7 @@ impl Diff {
                     quote(names[1].as_deref().unwrap_or_default())
                 ));
             }
-            let diff = diff::compare(old, new, &self.scope, self.format == Output::Html)?;
+            let diff = review::compare(old, new, &self.scope, self.format == Output::Html)?;
             let is_listed = |importer: &String| {
                 policies.iter().any(|it| it.names.contains(&Some(importer.clone())) && !it.diff.changes.is_empty())
             };

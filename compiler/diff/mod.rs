@@ -6,10 +6,8 @@
 mod answers;
 mod approvals;
 pub mod ceiling;
-pub mod changed;
 mod claims;
 mod deeds;
-mod findings;
 mod limits;
 mod phrase;
 mod settings;
@@ -24,10 +22,7 @@ use polc_lang::text;
 use serde::Serialize;
 
 use crate::commands::arguments::ScopeNames;
-use crate::graph::Graph;
 use crate::loading::Ready;
-use crate::report::graph::Listing;
-use crate::report::json::Finding;
 
 polc_lang::words! {
     pub enum Verdict { Equivalent = "equivalent", Narrows = "narrows", Unproved = "unproved", Widens = "widens", Mixed = "mixed" }
@@ -55,17 +50,6 @@ polc_lang::words! {
 
 polc_lang::words! {
     pub enum Age { Old = "old", New = "new" }
-}
-
-pub struct Diff {
-    pub changes: Vec<Change>,
-    /// What `check` finds in the new policy and not in the old, and the old assertions that it breaks.
-    pub findings: Vec<Finding>,
-    pub note: Option<&'static str>,
-    /// The old side's files and the new one's.
-    pub sources: [Sources; 2],
-    /// The new policy's graph, with the edges marked that the old one lacks.
-    pub graph: Option<Listing>,
 }
 
 #[derive(Serialize)]
@@ -196,26 +180,8 @@ impl Verdict {
     }
 }
 
-pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bool) -> Result<Diff, String> {
-    follow_renamed_tasks(&mut old.policy, &new.policy);
-    let (changes, lost) = changes(&old, &new, only)?;
-
-    let rules = || old.policy.rules.iter().chain(&new.policy.rules);
-    let is_library = rules().next().is_some() && rules().all(|rule| rule.effect != Effect::Allow);
-    let note = is_library.then_some(
-        "neither side grants anything, so their restrictions change no answer; compare a policy that imports them",
-    );
-    let listing = |side: &Ready| {
-        Listing::of(&Graph::whole(&Model::new(&side.policy, &Vocabulary::default())), &side.sources, None)
-    };
-    let graph = with_graph.then(|| listing(&new).marked_against(&listing(&old)));
-    let mut findings = findings::introduced(&old, &new);
-    findings.extend(findings::broken_assertions(old.policy, &old.sources, &mut new, &lost));
-    Ok(Diff { changes, findings, note, sources: [old.sources, new.sources], graph })
-}
-
 /// With the places of the old assertions that are lost.
-fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, Vec<usize>), String> {
+pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, Vec<usize>), String> {
     let vocabulary = Vocabulary::default();
     let models = [old, new].map(|side| Model::new(&side.policy, &vocabulary));
     let scopes = scopes(&models, only)?;
@@ -259,7 +225,7 @@ fn scopes(models: &[Model; 2], only: &ScopeNames) -> Result<Formula, String> {
 }
 
 /// A task that is gone, and one that is new with the very same statements, are one task.
-fn follow_renamed_tasks(old: &mut Policy, new: &Policy) {
+pub fn follow_renamed_tasks(old: &mut Policy, new: &Policy) {
     let contents = |policy: &Policy, other: &Policy| {
         let known: HashSet<&String> = other.tasks.iter().collect();
         let rules = policy.rules.iter().map(|rule| (rule.block, &rule.origin));

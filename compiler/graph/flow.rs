@@ -65,11 +65,11 @@ pub struct Spread<'s, 'a> {
 
 impl<'s, 'a> Spread<'s, 'a> {
     pub fn of(graph: &'s Graph<'a>, reach: &'s Reach<'a>, question: &'s Question<'s>) -> Result<Self, OverBudget> {
-        Self::from(graph, reach, question, &|_| true)
+        Self::starting_in(graph, reach, question, &|_| true)
     }
 
     /// Of the data that is first read in these scopes.
-    pub fn from(
+    pub fn starting_in(
         graph: &'s Graph<'a>,
         reach: &'s Reach<'a>,
         question: &'s Question<'s>,

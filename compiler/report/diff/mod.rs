@@ -9,7 +9,8 @@ use polc_lang::text;
 use serde::Serialize;
 
 use super::json::Finding;
-use crate::diff::{Change, Diff, Direction, Line, Verdict};
+use crate::diff::{Change, Direction, Line, Verdict};
+use crate::review::Diff;
 
 /// A person is shown this many changes in each direction.
 const MOST_SHOWN: usize = 200;
