@@ -4,10 +4,11 @@ use polc_lang::policy::Effect;
 use polc_lang::text::{Word, escape_glob, quote};
 
 use super::reader::{Fields, Reader};
-use super::yaml::{Node, Value};
+use super::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
+use super::tree::{Node, Value};
 
 pub const KEYS: &[&str] =
-    &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules"];
+    &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules", "$schema"];
 
 const EFFECTS: &[&str] = &["allow", "ask", "deny"];
 /// For what is settled before the agent starts, when there is no request to ask about.
@@ -79,7 +80,7 @@ fn translate_list(
     }
 }
 
-/// YAML joins lines that lack their `-` into one string, and a rule on that would match none of them.
+/// YAML takes almost anything for a string, such as lines that lack their `-`, and a rule on that would match nothing.
 fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
     let spelling = reader.spelling(node);
     if spelling.starts_with(['"', '\'']) {
@@ -90,6 +91,11 @@ fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
         reader.invalid::<()>(node, "YAML reads these lines as one item", help);
     } else if target.contains(", ") && verb != "run" {
         reader.invalid::<()>(node, "without `[` and `]`, YAML reads this as one item", help);
+    } else if target.starts_with(CURLY_QUOTES) {
+        reader.invalid::<()>(node, "YAML reads curly quotes as a part of the item", "replace them with straight ones");
+    } else if target.contains(NO_BREAK_SPACE) {
+        let help = "replace it with a plain one, or put quotes around an item that is meant so";
+        reader.invalid::<()>(node, "YAML reads the no-break space as a part of this item", help);
     }
 }
 

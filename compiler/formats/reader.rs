@@ -1,6 +1,7 @@
 //! What the readers share: taking a tree apart with a report for each mistake, and collecting its translation.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use polc_lang::diagnostic::{Code, Diagnostic, known_word};
 use polc_lang::document::{Document, Piece};
@@ -8,7 +9,8 @@ use polc_lang::policy::{Loss, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::{self, Word};
 
-use super::yaml::{self, Node, Value};
+use super::tree::{Node, Value};
+use super::{slips, yaml};
 
 /// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
 const MOST_ERRORS: usize = 100;
@@ -60,18 +62,35 @@ impl<'s> Reader<'s> {
         self.document
     }
 
-    /// The text as YAML or JSON.
-    pub fn parse(&mut self, text: &str) -> Option<Node> {
-        yaml::parse(text, self.file).map_err(|error| self.report(*error)).ok()
+    /// The file as YAML, of which JSON is a part. The author of a `.json` file is told of a mistake in JSON's terms.
+    pub fn parse_yaml(&mut self, is_json: bool) -> Option<Node> {
+        let error = match yaml::parse(self.source, self.file) {
+            Ok(root) => return Some(root),
+            Err(error) => *error,
+        };
+        let as_json = (is_json && error.code == Code::Syntax).then(|| self.json_error()).flatten();
+        self.report(as_json.unwrap_or(error));
+        None
     }
 
     /// For a tool that refuses the comments and trailing commas that YAML would let pass.
-    pub fn parse_json(&mut self, text: &str) -> Option<Node> {
-        let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(text) else { return self.parse(text) };
-        let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-        let at = text.floor_char_boundary(line + error.column().saturating_sub(1));
+    pub fn parse_json(&mut self) -> Option<Node> {
+        let Some(error) = self.json_error() else { return self.parse_yaml(false) };
+        self.report(error);
+        None
+    }
+
+    fn json_error(&self) -> Option<Diagnostic> {
+        let error = serde_json::from_str::<serde::de::IgnoredAny>(self.source).err()?;
+        let (at, help) = slips::in_json(self.source, &error);
         let invalid = Diagnostic::new(Code::Syntax, Span::new(self.file, at..at), format!("invalid JSON: {error}"));
-        self.report(invalid.help("JSON has no comments, and no comma after the last item"));
+        Some(Diagnostic { help, ..invalid })
+    }
+
+    /// Reports a syntax error, with its likely cause.
+    pub fn malformed<T>(&mut self, range: Range<usize>, message: String) -> Option<T> {
+        let help = slips::before(self.source, range.start);
+        self.report(Diagnostic { help, ..Diagnostic::new(Code::Syntax, Span::new(self.file, range), message) });
         None
     }
 
@@ -108,6 +127,13 @@ impl<'s> Reader<'s> {
     /// Warns of an entry that does not do what it appears to.
     pub fn ineffective(&mut self, node: &Node, message: impl Into<String>, help: &str) {
         self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).help(help));
+    }
+
+    /// Warns of a name that the tool passes over. `message` is given words such as "unknown key `a`".
+    pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
+        let name = node.as_text().unwrap_or_default();
+        let unknown = Diagnostic::unknown(what, name, self.span(node), known.iter().copied());
+        self.report(Diagnostic { code: Code::Ineffective, message: message(&unknown.message), ..unknown });
     }
 
     /// `what` says all that the entry does, so that two entries with the same words are the same.
@@ -169,7 +195,9 @@ impl<'s> Reader<'s> {
 
     /// Adds what the tool does by default, at the entry that comes nearest to asking for it.
     pub fn imply(&mut self, node: &Node, statements: String) {
-        self.document.pieces.push(Piece::Implied { statements, origin: node.range.clone() });
+        if self.spend(statements.len(), node).is_some() {
+            self.document.pieces.push(Piece::Implied { statements, origin: node.range.clone() });
+        }
     }
 
     /// Adds statements that the author wrote in a string.

@@ -1,66 +1,23 @@
-//! YAML and JSON as a tree with positions. Only this file knows the YAML library.
+//! YAML and JSON as a tree. Only this file knows the YAML library.
 
 use std::fmt;
 use std::ops::Range;
 
 use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::limits;
 use polc_lang::source::{FileId, Span};
-use polc_lang::{limits, text};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{
     DuplicateKeyPolicy, Error, Location, MergeKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, Spanned,
     UserMessageFormatter,
 };
 
+use super::slips;
+use super::tree::{Node, Value};
+
 /// Keys, values and lists in one file, counting what its aliases stand for.
 const MOST_NODES: usize = 2_000_000;
 const MOST_ALIASED_NODES: usize = 200_000;
-
-pub struct Node {
-    /// Where it is written, which for an alias is at the anchor. Of a list or a map, the first line only.
-    pub range: Range<usize>,
-    pub value: Value,
-}
-
-pub enum Value {
-    Null,
-    /// Any other scalar. Numbers and booleans keep their spelling, so `1.10` is not `1.1`; the key says what is meant.
-    Text(String),
-    List(Vec<Node>),
-    /// In the order written, repeated keys included.
-    Map(Vec<(Node, Node)>),
-}
-
-impl Node {
-    pub fn as_text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
-    }
-
-    /// The key of this name in a map, and its value, unless that is null.
-    pub fn entry(&self, name: &str) -> Option<(&Node, &Node)> {
-        let Value::Map(entries) = &self.value else { return None };
-        let (key, value) = entries.iter().find(|(key, _)| key.as_text() == Some(name))?;
-        (!matches!(value.value, Value::Null)).then_some((key, value))
-    }
-}
-
-/// On one line, and the same however the file is laid out.
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        match &self.value {
-            Value::Null => f.write_str("null"),
-            Value::Text(plain) if !plain.is_empty() && plain.chars().all(is_plain) => f.write_str(plain),
-            Value::Text(other) => f.write_str(&text::quote(other)),
-            Value::List(items) => write!(f, "[{}]", items.iter().map(Node::to_string).collect::<Vec<_>>().join(", ")),
-            Value::Map(entries) => {
-                let mut entries: Vec<String> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
-                entries.sort();
-                write!(f, "{{{}}}", entries.join(", "))
-            }
-        }
-    }
-}
 
 pub fn parse(source: &str, file: FileId) -> Result<Node, Box<Diagnostic>> {
     let options = serde_saphyr::options! {
@@ -103,24 +60,12 @@ fn diagnostic(error: &Error, source: &str, file: FileId) -> Diagnostic {
         Error::MultipleDocuments { .. } => Diagnostic::new(Code::Syntax, span, "a policy file holds one YAML document"),
         _ => {
             let invalid = Diagnostic::new(Code::Syntax, span, format!("invalid YAML: {message}"));
-            Diagnostic { help: likely_cause(source, span.range().start), ..invalid }
+            let at = span.range().start;
+            let needs_quotes = source[at..].starts_with(['*', '@']);
+            let help = needs_quotes.then(|| "a string that starts with `*` or `@` needs quotes".to_owned());
+            Diagnostic { help: help.or_else(|| slips::before(source, at)), ..invalid }
         }
     }
-}
-
-/// The parser often stops some way after the slip, at what the slip made of the next line.
-fn likely_cause(source: &str, offset: usize) -> Option<String> {
-    let (before, after) = source.split_at(offset);
-    if after.starts_with(['*', '@']) {
-        return Some("a string that starts with `*` or `@` needs quotes".to_owned());
-    }
-    (1..).zip(before.lines()).find_map(|(number, line)| match line.trim_start_matches([' ', '\t']) {
-        line if line.starts_with("//") => Some(format!("line {number} starts with `//`; a comment starts with `#`")),
-        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
-            Some(format!("line {number} has a no-break space where YAML needs a plain one"))
-        }
-        _ => None,
-    })
 }
 
 fn bytes(location: &Location, source: &str) -> Range<usize> {

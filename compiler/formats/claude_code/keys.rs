@@ -28,13 +28,23 @@ pub const SCHEMA: Schema = Schema {
                 ("allowedMcpServers", Compared(Call, Restriction)),
                 ("deniedMcpServers", Compared(Call, Restriction)),
                 ("allowManagedMcpServersOnly", Compared(Call, Restriction)),
+                ("managedMcpServers", Compared(Call, Grant)),
+                ("enabledPlugins", Compared(Call, Grant)),
+                ("useAutoModeDuringPlan", Flag),
+                // Directories that are written without a prompt.
+                ("autoMemoryDirectory", Compared(Write, Grant)),
+                ("plansDirectory", Compared(Write, Grant)),
                 // Commands that run outside every rule.
                 ("apiKeyHelper", Compared(Run, Behaviour)),
                 ("awsAuthRefresh", Compared(Run, Behaviour)),
                 ("awsCredentialExport", Compared(Run, Behaviour)),
                 ("fileSuggestion", Compared(Run, Behaviour)),
+                ("gcpAuthRefresh", Compared(Run, Behaviour)),
                 ("otelHeadersHelper", Compared(Run, Behaviour)),
+                ("policyHelper", Compared(Run, Behaviour)),
+                ("processWrapper", Compared(Run, Behaviour)),
                 ("statusLine", Compared(Run, Behaviour)),
+                ("subagentStatusLine", Compared(Run, Behaviour)),
                 ("allowedTools", Other),
                 ("disallowedTools", Other),
             ],
@@ -100,19 +110,15 @@ pub const SCHEMA: Schema = Schema {
     ],
 };
 
-/// The tools that need no permission. What `Read` and its like may touch is for the file rules to say.
+/// The built-in tools that may ask, and the names that earlier releases had.
 #[rustfmt::skip]
-pub const FREE_TOOLS: &[&str] = &[
-    "Agent", "AskUserQuestion", "EnterPlanMode", "LSP", "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop",
-    "TaskUpdate", "TodoWrite", "ToolSearch",
+const OTHER_TOOLS: &[&str] = &[
+    "Artifact", "Bash", "BashOutput", "Cd", "Edit", "ExitPlanMode", "Glob", "Grep", "KillShell", "LS",
+    "ListMcpResourcesTool", "Monitor", "MultiEdit", "NotebookEdit", "NotebookRead", "PowerShell", "PushNotification",
+    "Read", "ReadMcpResourceTool", "RemoteTrigger", "ShareOnboardingGuide", "Skill", "SlashCommand", "TeamCreate",
+    "TeamDelete", "TodoRead", "WebFetch", "WebSearch", "Workflow", "Write",
 ];
 
-/// The rest of the built-in tools, and the names that earlier releases had.
-#[rustfmt::skip]
-pub const OTHER_TOOLS: &[&str] = &[
-    "Artifact", "Bash", "BashOutput", "Cd", "CronCreate", "CronDelete", "CronList", "Edit", "EnterWorktree",
-    "ExitPlanMode", "ExitWorktree", "Glob", "Grep", "KillShell", "LS", "ListMcpResourcesTool", "Monitor", "MultiEdit",
-    "NotebookEdit", "NotebookRead", "PowerShell", "PushNotification", "Read", "ReadMcpResourceTool", "RemoteTrigger",
-    "ScheduleWakeup", "SendMessage", "ShareOnboardingGuide", "Skill", "SlashCommand", "TeamCreate", "TeamDelete",
-    "TodoRead", "WebFetch", "WebSearch", "Workflow", "Write",
-];
+pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
+    super::unasked::TOOLS.iter().chain(OTHER_TOOLS).copied()
+}

@@ -11,6 +11,7 @@ mod mode;
 mod permissions;
 mod rules;
 mod sandbox;
+mod unasked;
 
 use polc_lang::policy::{Effect, Loss, Verb};
 use polc_lang::text::{self, quote};
@@ -19,7 +20,7 @@ use self::mode::Mode;
 use self::sandbox::Sandbox;
 use super::layers::{File, Layer};
 use super::srt::settings::{self, At, Settings, in_order};
-use super::yaml::{Node, Value};
+use super::tree::{Node, Value};
 
 /// Who a file is from, going by where it lies. A later one takes precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +80,7 @@ pub fn has_permissions(root: &Node) -> bool {
         ["permissions.allow", "permissions.ask", "permissions.deny"].into_iter().filter_map(|key| root.get(key));
     let is_rule = |rule: &str| {
         let tool = rule.split_once('(').map_or(rule, |(tool, _)| tool);
-        tool.starts_with("mcp__") || keys::FREE_TOOLS.contains(&tool) || keys::OTHER_TOOLS.contains(&tool)
+        tool.starts_with("mcp__") || keys::built_in_tools().any(|known| known == tool)
     };
     let rules: Vec<&str> = lists.flat_map(At::items).filter_map(At::text).collect();
     // Cursor's files have the same shape, with `Shell` for `Bash`.

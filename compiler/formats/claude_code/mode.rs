@@ -50,6 +50,10 @@ impl<'n> Mode<'n> {
             let what = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
             settings.unmodelled(at, Verb::Call, Loss::Grant, what.to_owned());
         }
+        if name == Name::Plan && settings.last("useAutoModeDuringPlan").is_none_or(At::is_true) {
+            let what = "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
+            settings.unmodelled(at, Verb::Run, Loss::Grant, what.to_owned());
+        }
         let never_asks = name == Name::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
         let items = settings.items("permissions.additionalDirectories").into_iter().filter(|at| at.text().is_some());
         let directories = items.filter_map(|at| paths::entry(settings, at, ".")).collect();

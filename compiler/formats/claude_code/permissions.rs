@@ -3,11 +3,12 @@
 use polc_lang::policy::Effect;
 use polc_lang::text::quote;
 
-use super::keys::FREE_TOOLS;
 use super::mode::{Mode, Name};
 use super::rules::{Rule, Subject};
 use super::sandbox::Sandbox;
-use crate::formats::srt::settings::{Settings, except, quoted};
+use super::unasked;
+use crate::formats::spelling::{except, quoted};
+use crate::formats::srt::settings::Settings;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
@@ -30,15 +31,13 @@ const TOOLS: [(&str, Family, &str); 9] = [
     ("WebFetch", Family::WebFetch, "(url: string, ..) does http GET args.url"),
 ];
 
-const READ_ONLY_COMMANDS: &str = r#"
-allow run "{cat,cd,diff,du,echo,grep,head,ls,pwd,stat,tail,wc,which} **", "git {diff,log,show,status} **"
-allow run "find **" except "find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **""#;
-
-/// `acceptEdits` runs these on paths in the working directories, where a relative path without `..` surely is.
-const EDITING_COMMANDS: &str = r#"allow run "{cp,mkdir,mv,rm,rmdir,sed,touch} **" except "** /**", "** **..**""#;
-
-const PROTECTED: &str = r#"write "/**/{.git,.claude,.vscode,.idea,.mcp.json,.claude.json}" except "/**/.claude/worktrees"
-    because "no rule lets Claude Code edit its own or another program's configuration unasked""#;
+fn protected() -> String {
+    format!(
+        "write \"/**/{{.git,.claude,.vscode,.idea,.mcp.json,.claude.json}}\"{}\n    \
+         because \"no rule lets Claude Code edit its own or another program's configuration unasked\"",
+        except(["/**/.claude/worktrees"].into_iter().chain(unasked::MEMORY))
+    )
+}
 
 impl Family {
     /// The tool whose rules govern the whole family.
@@ -85,6 +84,9 @@ pub fn translate(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: 
             block.extend(limits.iter().filter(|(of, _)| *of == family).flat_map(|(_, limits)| limits.clone()));
         } else if is_free && Family::led_by(tool).is_none() {
             block.push(format!("allow {}", family.everything()));
+        } else if is_free && family == Family::Bash && sandbox.is_none() {
+            // A rule for every command also passes its redirections.
+            block.push(r#"allow read, write "/""#.to_owned());
         }
         let block = if block.is_empty() { String::new() } else { format!(" {{\n  {}\n}}", block.join("\n  ")) };
         settings.imply(top, format!("tool {tool}{declaration}{block}"));
@@ -99,11 +101,11 @@ pub fn translate(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: 
 
 fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&Sandbox>) {
     let top = settings.top();
-    let tools: Vec<&str> = TOOLS.iter().map(|(name, ..)| *name).chain(FREE_TOOLS.iter().copied()).collect();
-    settings.imply(top, format!("allow call {}{READ_ONLY_COMMANDS}", quoted(tools)));
+    let tools: Vec<&str> = TOOLS.iter().map(|(name, ..)| *name).chain(unasked::TOOLS.iter().copied()).collect();
+    settings.imply(top, format!("allow call {}{}", quoted(tools), unasked::COMMANDS));
     let mut unnamed = vec![r#"call "*""#, Family::Bash.everything()];
     if mode.name == Name::AcceptEdits {
-        settings.imply(mode.at, EDITING_COMMANDS);
+        settings.imply(mode.at, unasked::EDITING_COMMANDS);
     }
     if sandbox.is_none() {
         // Whatever a command does comes with the answer to that command.
@@ -111,6 +113,7 @@ fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&San
         unnamed.push(r#"connect "**:*""#);
         let verbs = if mode.accepts_edits() { "read, write" } else { "read" };
         settings.imply(if mode.accepts_edits() { mode.at } else { top }, format!("allow {verbs} \".\""));
+        settings.imply(top, format!("allow read, write {}", quoted(unasked::MEMORY)));
         for directory in &mode.directories {
             settings.translate(directory.at, format!("allow {verbs} {}", quote(&directory.pattern)));
         }
@@ -133,6 +136,11 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String
         (Subject::Tool(tool), written, _) => match (Family::led_by(tool), written) {
             // Only a rule that names a command stops the sandbox from approving it.
             (Some(Family::Bash), Effect::Ask) if sandbox.is_some_and(|sandbox| sandbox.approves) => Vec::new(),
+            // Without a path, a restriction is on that tool alone. Only a denial of `Read` also stops the edits.
+            (Some(Family::Read), Effect::Deny) => {
+                vec![format!("call {}", quoted(["Read"].into_iter().chain(Family::Edit.tools())))]
+            }
+            (Some(Family::Read | Family::Edit), Effect::Ask | Effect::Deny) => vec![format!("call {}", quote(tool))],
             (Some(family), _) if sandbox.is_none() || family == Family::Bash => {
                 let calls = (written != Effect::Allow).then(|| format!("call {}", quoted(family.tools())));
                 [family.everything().to_owned()].into_iter().chain(calls).collect()
@@ -155,6 +163,7 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String
         // The sandbox has these among its own grants, or has no use for them.
         (Subject::Read(_) | Subject::Edit(_) | Subject::Domain(_), Effect::Allow, Some(_)) => Vec::new(),
         (Subject::Read(path), ..) => vec![format!("read {}", quote(&path.pattern))],
+        (Subject::Edit(path), Effect::Allow, None) => vec![format!("read, write {}", quote(&path.pattern))],
         (Subject::Edit(path), ..) => vec![format!("write {}", quote(&path.pattern))],
         (Subject::Domain(host), Effect::Allow, None) => vec![format!("http GET {}", quoted(urls(host)))],
         (Subject::Domain(host), ..) => vec![format!("connect {}", quote(host))],
@@ -170,7 +179,7 @@ fn limits(settings: &Settings, family: Family, mode: &Mode) -> Vec<String> {
     let edits = family == Family::Edit;
     let limits = [
         is_confined.then(|| format!("deny {}{}", family.everything(), except(mode.working_directories()))),
-        (edits && mode.name != Name::Bypass).then(|| format!("{} {PROTECTED}", mode.prompt)),
+        (edits && mode.name != Name::Bypass).then(|| format!("{} {}", mode.prompt, protected())),
         (edits && mode.name == Name::Plan)
             .then(|| format!("{} write \"/\" because \"a plan must be approved first\"", mode.prompt)),
     ];
@@ -183,10 +192,14 @@ fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbo
     if family == Family::Read || family == Family::Edit && mode.accepts_edits() {
         free.extend(mode.working_directories().map(str::to_owned));
     }
+    if family != Family::WebFetch {
+        free.extend(unasked::MEMORY.map(str::to_owned));
+    }
     let mut denied = Vec::new();
     for rule in rules {
         match (&rule.subject, rule.effect, family) {
-            (Subject::Read(path), Effect::Allow, Family::Read) | (Subject::Edit(path), Effect::Allow, Family::Edit) => {
+            (Subject::Read(path), Effect::Allow, Family::Read)
+            | (Subject::Edit(path), Effect::Allow, Family::Read | Family::Edit) => {
                 free.push(path.pattern.clone());
             }
             (Subject::Domain(host), Effect::Allow, Family::WebFetch) => free.extend(urls(host)),

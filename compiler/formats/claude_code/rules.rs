@@ -5,7 +5,7 @@ use polc_lang::policy::{Effect, Loss, Verb};
 use polc_lang::text::{self, Word, escape_glob, quote};
 
 use super::command::{self, Command};
-use super::keys::{FREE_TOOLS, OTHER_TOOLS};
+use super::keys::built_in_tools;
 use super::{Source, managed_only};
 use crate::formats::srt::paths::{self, Path};
 use crate::formats::srt::settings::{At, Settings};
@@ -37,7 +37,22 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
             rules.extend(subject.map(|subject| Rule { at, effect, subject }));
         }
     }
+    warn_if_only_edit_is_restricted(settings, &rules);
     rules
+}
+
+/// `Edit(path)` governs every tool that writes, so a bare `Edit` seems to as well.
+fn warn_if_only_edit_is_restricted(settings: &mut Settings, rules: &[Rule]) {
+    let restricts = |rule: &Rule, tool: &str| {
+        rule.effect != Effect::Allow && matches!(&rule.subject, Subject::Tool(name) if name == tool)
+    };
+    if rules.iter().any(|rule| restricts(rule, "Write")) {
+        return;
+    }
+    for rule in rules.iter().filter(|rule| restricts(rule, "Edit")) {
+        let message = "without a path this is about the tool `Edit` alone, and `Write` can still replace any file";
+        settings.ineffective(rule.at, message, "write `Edit(//**)`");
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +65,9 @@ struct Entry<'n> {
 impl<'n> Entry<'n> {
     /// `None` if it means nothing, which has been reported.
     fn subject(self, settings: &mut Settings) -> Option<Subject<'n>> {
+        if self.written.trim() != self.written {
+            return self.malformed(settings, "this rule has a blank before or after it");
+        }
         let (tool, specifier) = match self.written.split_once('(') {
             Some((tool, rest)) if let Some(specifier) = rest.strip_suffix(')') => (tool, Some(specifier)),
             Some(_) => return self.malformed(settings, "this rule does not end with `)`"),
@@ -90,9 +108,8 @@ impl<'n> Entry<'n> {
             let why = "an allow rule takes a wildcard only after `mcp__SERVER__`";
             return self.ignored(settings, why, "name the server, or the tool");
         }
-        let known = || FREE_TOOLS.iter().chain(OTHER_TOOLS).copied();
-        if server.is_none() && !name.contains('*') && !known().any(|tool| tool == name) {
-            let help = text::nearest(name, known()).map_or_else(
+        if server.is_none() && !name.contains('*') && !built_in_tools().any(|tool| tool == name) {
+            let help = text::nearest(name, built_in_tools()).map_or_else(
                 || "a server's tool is `mcp__SERVER__TOOL`, and a command is `Bash(COMMAND)`".to_owned(),
                 |nearest| format!("did you mean `{nearest}`?"),
             );
@@ -128,13 +145,32 @@ impl<'n> Entry<'n> {
             "Volumes",
         ];
         if specifier.starts_with('!') {
-            return self.unmodelled(settings, verb);
+            // It takes paths out of the other rules of its list.
+            let loss = if self.effect == Effect::Allow { Loss::Restriction } else { Loss::Grant };
+            settings.unmodelled(self.at, verb, loss, self.described());
+            return None;
+        }
+        if specifier.contains("[!") || specifier.contains("[^") {
+            return self.ignored(
+                settings,
+                "`!` and `^` do not turn a class round",
+                "list the characters that are meant",
+            );
+        }
+        let beneath =
+            ["./", "~/", "/"].into_iter().find_map(|anchor| specifier.strip_prefix(anchor)).unwrap_or(specifier);
+        if beneath.split('/').any(|part| part == "." || part == "..") {
+            let help = "write the path without them, from `./`, `~/` or `//`; the whole workspace is `./**`";
+            return self.ignored(settings, "`.` and `..` are not resolved, so it matches no file", help);
+        }
+        if ["", "/"].contains(&beneath) || specifier == "~" {
+            return self.ignored(settings, "it only says where a path starts", "end it with `/**`");
         }
         if specifier.starts_with('$') {
             let help = "write `~/` for the home and `./` for the workspace";
             settings.ineffective(self.at, "Claude Code does not fill in variables in a rule", help);
         }
-        let is_one_name = |name: &str| !name.contains('/') && ![".", "..", "**"].contains(&name);
+        let is_one_name = |name: &str| !name.contains('/') && ![".", "**"].contains(&name);
         match paths::anchored(specifier) {
             ("/", rest) if !rest.starts_with("//") => {
                 let directory = Source::of(settings.file(self.at)).directory();

@@ -7,9 +7,10 @@ use polc_lang::text::quote;
 use super::mode::{Mode, Name};
 use super::rules::{Rule, Subject};
 use super::{Source, is_locked, managed_only};
+use crate::formats::spelling::{except, quoted};
 use crate::formats::srt::network;
 use crate::formats::srt::paths::{self, Lists, Path};
-use crate::formats::srt::settings::{At, Settings, except, quoted};
+use crate::formats::srt::settings::{At, Settings};
 
 const OWN_SETTINGS: [&str; 2] = ["./.claude/{settings,settings.local}.json", "~/.claude/settings.json"];
 const MANAGED_DOMAINS: &str = "sandbox.network.allowManagedDomainsOnly";

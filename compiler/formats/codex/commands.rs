@@ -10,6 +10,7 @@ use polc_lang::text::quote;
 use super::Approvals;
 use super::rules::{Decision, PrefixRule, Rules, file_name};
 use crate::formats::layers::Layer;
+use crate::formats::spelling::{because, except, quoted};
 
 /// The exceptions grow with the square of a word's length.
 const LONGEST_EXACT: usize = 1_000;
@@ -61,8 +62,7 @@ fn translate_for(
 ) {
     let (place, spelt) = (rule.place, spelt(program, rule));
     let paths = rules.executables.get(program);
-    let because = rule.justification.map(|text| format!(" because {}", quote(&text.replace("${", "$ {"))));
-    let because = because.unwrap_or_default();
+    let because = because(rule.justification);
     let describe = || {
         let words = std::iter::once(quote(program)).chain(rule.words[1..].iter().map(quoted_set));
         let only_at = paths.map(|paths| format!(" at {}", quoted_set(paths))).unwrap_or_default();
@@ -92,14 +92,11 @@ fn translate_for(
         .filter(|(path, other)| !program.contains('/') && *path != program && other.decision < rule.decision);
     exceptions.extend(by_path.filter_map(|(path, other)| self::spelt(path, other)));
     let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { "ask" } else { "deny" };
-    let except = exceptions.iter().map(|pattern| quote(pattern)).collect::<Vec<_>>().join(", ");
-    let except = if except.is_empty() { except } else { format!(" except {except}") };
-    place.translate(layers, format!("{effect} run {}{except}{because}", quote(&pattern)));
+    place.translate(layers, format!("{effect} run {}{}{because}", quote(&pattern), except(exceptions)));
 }
 
 fn quoted_set(words: &BTreeSet<&str>) -> String {
-    let quoted = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(", ");
-    if words.len() == 1 { quoted } else { format!("[{quoted}]") }
+    if words.len() == 1 { quoted(words) } else { format!("[{}]", quoted(words)) }
 }
 
 /// The rule's pattern, if the language can write it.

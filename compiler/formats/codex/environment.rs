@@ -2,10 +2,11 @@
 
 use polc_lang::pattern::{self, PatternText};
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text::{escape_glob, quote};
+use polc_lang::text::escape_glob;
 
 use super::settings::Setting;
 use crate::formats::layers::Layer;
+use crate::formats::spelling::{except, quoted};
 
 const KEYS: &[&str] =
     &["inherit", "ignore_default_excludes", "exclude", "include_only", "filters", "set", "experimental_use_profile"];
@@ -66,13 +67,8 @@ pub fn translate(layers: &mut [Layer], config: &Setting) {
         }
         Inherit::None => granted.clear(),
     }
-    let [granted, excluded] =
-        [granted, excluded].map(|list| list.iter().map(|glob| quote(glob)).collect::<Vec<_>>().join(", "));
     if !granted.is_empty() {
-        policy.place.imply(
-            layers,
-            format!("allow env {granted}{}{excluded}", if excluded.is_empty() { "" } else { " except " }),
-        );
+        policy.place.imply(layers, format!("allow env {}{}", quoted(granted), except(excluded)));
     }
     if let Some(set) = policy.get("set").filter(|set| set.children().next().is_some()) {
         set.place.unmodelled(layers, Verb::Env, Loss::Behaviour, format!("setting the variables {}", set.describe()));

@@ -9,6 +9,7 @@ use polc_lang::text::{escape_glob, quote};
 
 use super::settings::{Place, Setting};
 use crate::formats::layers::Layer;
+use crate::formats::spelling::except;
 
 pub const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const MINIMAL: &[&str] = &["/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw"];
@@ -223,8 +224,7 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
                 .literal
                 .iter()
                 .filter(|(other, its)| is_excepted(its.access) && is_beneath(other, path, &anchors));
-            let except = beneath.map(|(other, _)| quote(&escape_glob(other))).collect::<Vec<_>>().join(", ");
-            format!("{}{}{except}", quote(&escape_glob(path)), if except.is_empty() { "" } else { " except " })
+            quote(&escape_glob(path)) + &except(beneath.map(|(other, _)| escape_glob(other)))
         };
         let statement = match entry.access {
             Access::Read => format!("allow read, exec {}", selector(|_| false)),

@@ -10,7 +10,6 @@ mod settings;
 mod starlark;
 mod tools;
 
-use polc_lang::diagnostic::Code;
 use polc_lang::pattern::path;
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text;
@@ -18,9 +17,9 @@ use polc_lang::text;
 use self::rules::Rules;
 use self::sandbox::Sandbox;
 use self::settings::{Place, Setting};
-use super::Format;
 use super::layers::{File, Layer};
-use super::yaml::{Node, Value};
+use super::tree::Node;
+use super::{Format, toml};
 
 /// The top-level keys that bear on permissions, and that no other program's settings are likely to have.
 #[rustfmt::skip]
@@ -69,23 +68,12 @@ pub fn read(layers: &mut [Layer]) {
             calls.extend(starlark::parse(reader, &file.text).map(|calls| (layer, calls)));
             continue;
         }
-        match settings::parse(&file.text) {
-            Ok(root) if is_something_else(&file.place, &Setting::new(layer, &root, &root)) => {
-                let help = "of TOML files, polc reads Codex's `config.toml` only";
-                reader.invalid::<()>(
-                    &Node { range: 0..0, value: Value::Null },
-                    "this is not a configuration of Codex",
-                    help,
-                );
-            }
-            Ok(root) => configs.push((layer, root)),
-            Err((range, message)) => {
-                reader.error::<()>(
-                    Code::Syntax,
-                    &Node { range, value: Value::Null },
-                    format!("invalid TOML: {message}"),
-                );
-            }
+        let Some(root) = toml::parse(reader, &file.text) else { continue };
+        if is_something_else(&file.place, &Setting::new(layer, &root, &root)) {
+            let help = "of TOML files, polc reads Codex's `config.toml` only";
+            reader.invalid::<()>(&Node::at(0..0), "this is not a configuration of Codex", help);
+        } else {
+            configs.push((layer, root));
         }
     }
     let mut rules = Rules::default();
@@ -94,7 +82,7 @@ pub fn read(layers: &mut [Layer]) {
     configs.iter().for_each(|config| check_places(layers, config));
     let config = configs.into_iter().reduce(Setting::beneath).map(|config| with_profile(layers, config));
 
-    let start = Node { range: 0..0, value: Value::Null };
+    let start = Node::at(0..0);
     let approvals = Approvals::read(layers, config.as_ref(), Place { layer: layers.len() - 1, node: &start });
     let asked = if approvals.asks_for_every_command { " with approval" } else { "" };
     approvals.place.imply(layers, format!("allow run \"**\"{asked}"));
@@ -103,6 +91,10 @@ pub fn read(layers: &mut [Layer]) {
 
     let Some(sandbox) = Sandbox::read(layers, config) else { return };
     files::translate(layers, &sandbox.paths);
+    if !sandbox.is_absent {
+        // The sandbox has a /dev of its own, whatever the entries say.
+        sandbox.place.imply(layers, r#"allow read, write "/dev/null""#.to_owned());
+    }
     network::translate(layers, config, &sandbox, &rules);
     if approvals.asks_to_leave_sandbox && !sandbox.is_absent {
         let grants = ["allow read, write, exec \"/\""].into_iter().chain(network::EVERYTHING);
@@ -110,6 +102,11 @@ pub fn read(layers: &mut [Layer]) {
     }
     environment::translate(layers, config);
     tools::translate(layers, config, sandbox.is_absent && approvals.never_asks);
+    for role in config.get("agents").into_iter().flat_map(Setting::children) {
+        let Some(file) = role.get("config_file") else { continue };
+        let what = format!("the settings of the subagent {}, in {}", text::quote(role.name), file.describe());
+        file.place.unmodelled(layers, Verb::Call, Loss::Grant, what);
+    }
     for setting in UNMODELLED_KEYS.iter().filter_map(|key| config.get(key)) {
         let what = format!("`{}` = {}", setting.name, setting.describe());
         setting.place.unmodelled(layers, Verb::Call, Loss::Behaviour, what);

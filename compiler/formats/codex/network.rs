@@ -10,6 +10,7 @@ use super::rules::Rules;
 use super::sandbox::Sandbox;
 use super::settings::{Place, Setting};
 use crate::formats::layers::Layer;
+use crate::formats::spelling::quoted;
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
@@ -154,8 +155,7 @@ fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_loca
             let (word, loss) = if is_allowed { ("allowed", Loss::Grant) } else { ("denied", Loss::Restriction) };
             place.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
         } else if !is_allowed {
-            let quoted: Vec<String> = patterns.iter().map(|pattern| quote(pattern)).collect();
-            place.translate(layers, format!("deny connect {}", quoted.join(", ")));
+            place.translate(layers, format!("deny connect {}", quoted(patterns)));
         } else {
             if written == "*" && mode == Mode::Limited && !reaches_local {
                 // A URL cannot name a range, so the local addresses cannot be excepted.
@@ -178,8 +178,7 @@ fn grant(patterns: &[String], mode: Mode, reaches_local: bool) -> String {
         Mode::Limited => ("http GET, HEAD, OPTIONS", &["http://", "https://"]),
     };
     let targets = |hosts: &mut dyn Iterator<Item = &str>| {
-        let on_every_port = |host| schemes.iter().map(move |scheme| quote(&format!("{scheme}{host}:*")));
-        hosts.flat_map(on_every_port).collect::<Vec<_>>().join(", ")
+        quoted(hosts.flat_map(|host| schemes.iter().map(move |scheme| format!("{scheme}{host}:*"))))
     };
     let rest = match reaches_local {
         true => ANY_ADDRESS.to_owned(),

@@ -9,7 +9,7 @@ use super::settings::Place;
 use super::starlark::Call;
 use crate::formats::layers::Layer;
 use crate::formats::reader::{Entry, Reader};
-use crate::formats::yaml::{Node, Value};
+use crate::formats::tree::{Node, Value};
 
 polc_lang::words! {
     /// The strictest last.

@@ -1,47 +1,15 @@
-//! `config.toml` as a tree with positions, and several of them merged: tables key by key, and any other value whole.
+//! The keys of `config.toml`, and several such files merged: tables key by key, and any other value whole.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 
-use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::diagnostic::Code;
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{self, Word, quote};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 use crate::formats::layers::Layer;
 use crate::formats::reader::{Entry, Reader};
-use crate::formats::yaml::{Node, Value};
-
-/// Only this function and the two below know the TOML library.
-pub fn parse(source: &str) -> Result<Node, (Range<usize>, String)> {
-    let root = DeTable::parse(source).map_err(|error| {
-        let range = error.span().unwrap_or(0..0);
-        (source.floor_char_boundary(range.start)..source.ceil_char_boundary(range.end), error.message().to_owned())
-    })?;
-    Ok(Node { range: 0..source.find('\n').unwrap_or(source.len()), value: table(root.get_ref()) })
-}
-
-fn table(entries: &DeTable) -> Value {
-    let key = |key: &Spanned<_>| Node { range: key.span(), value: Value::Text(ToString::to_string(key.get_ref())) };
-    Value::Map(entries.iter().map(|(name, value)| (key(name), node(value, name.span()))).collect())
-}
-
-fn node(value: &Spanned<DeValue>, key: Range<usize>) -> Node {
-    let scalar = |text: String| Node { range: value.span(), value: Value::Text(text) };
-    match value.get_ref() {
-        DeValue::String(text) => scalar(text.to_string()),
-        DeValue::Integer(number) => scalar(number.to_string()),
-        DeValue::Float(number) => scalar(number.to_string()),
-        DeValue::Boolean(flag) => scalar(flag.to_string()),
-        DeValue::Datetime(time) => scalar(time.to_string()),
-        DeValue::Array(items) => {
-            Node { value: Value::List(items.iter().map(|item| node(item, key.clone())).collect()), range: key }
-        }
-        DeValue::Table(entries) => Node { range: key, value: table(entries) },
-    }
-}
+use crate::formats::tree::{Node, Value};
 
 /// Where something is written.
 #[derive(Clone, Copy)]
@@ -60,10 +28,7 @@ impl Place<'_> {
     }
 
     pub fn imply(self, layers: &mut [Layer], statements: String) {
-        let reader = self.reader(layers);
-        if reader.spend(statements.len(), self.node).is_some() {
-            reader.imply(self.node, statements);
-        }
+        self.reader(layers).imply(self.node, statements);
     }
 
     pub fn ineffective(self, layers: &mut [Layer], message: impl Into<String>, help: &str) {
@@ -146,17 +111,9 @@ impl<'n> Setting<'n> {
     }
 
     pub fn report_ignored(&self, layers: &mut [Layer], known: &[&str]) {
-        let reader = self.place.reader(layers);
-        let unknown = Diagnostic::unknown("key", self.name, reader.span(self.place.node), known.iter().copied());
-        reader.report(Diagnostic {
-            code: Code::Ineffective,
-            message: format!("Codex ignores the {}", unknown.message),
-            ..unknown
-        });
-    }
-
-    pub fn as_text(&self) -> Option<&'n str> {
-        self.value.as_text()
+        self.place
+            .reader(layers)
+            .ignored_name("key", self.place.node, known, |unknown| format!("Codex ignores the {unknown}"));
     }
 
     pub fn text(&self, layers: &mut [Layer]) -> Option<&'n str> {
@@ -169,7 +126,7 @@ impl<'n> Setting<'n> {
 
     pub fn flag(&self, layers: &mut [Layer]) -> Option<bool> {
         let reader = self.place.reader(layers);
-        let flag = reader.spelling(self.value).parse().ok().filter(|_| self.as_text().is_some());
+        let flag = reader.spelling(self.value).parse().ok().filter(|_| self.value.as_text().is_some());
         flag.or_else(|| reader.error(Code::TypeMismatch, self.value, "expected `true` or `false`, without quotes"))
     }
 

@@ -7,7 +7,7 @@ use polc_lang::diagnostic::Code;
 use polc_lang::limits;
 
 use crate::formats::reader::Reader;
-use crate::formats::yaml::{Node, Value};
+use crate::formats::tree::{Node, Value};
 
 const SUBSET: &str = "polc reads calls, strings, lists, `+` and variables; write the rules out";
 
@@ -66,7 +66,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn fail<T>(&mut self, message: &str) -> Option<T> {
-        self.reader.error(Code::Syntax, &self.here(), message)
+        self.reader.malformed(self.here().range, message.to_owned())
     }
 
     fn expected<T>(&mut self, what: &str) -> Option<T> {

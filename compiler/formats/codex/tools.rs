@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text::{self, escape_glob, quote};
+use polc_lang::text::{self, quote};
 
 use super::settings::{Place, Setting};
 use crate::formats::layers::Layer;
+use crate::formats::spelling::except;
 
 const PERMISSION_KEYS: &[&str] =
     &["enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools"];
@@ -58,6 +59,12 @@ pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
     }
 }
 
+/// A server's or a tool's name as a pattern on calls. Codex puts `_` for other signs, and earlier releases kept a `-`.
+fn as_called(name: &str) -> String {
+    let sign = |c: char| !c.is_ascii_alphanumeric() && c != '-';
+    name.replace(sign, "_").replace('-', "[-_]")
+}
+
 fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) {
     let [enabled, disabled] =
         ["enabled_tools", "disabled_tools"].map(|key| server.get(key).map(|list| list.texts(layers)));
@@ -72,7 +79,7 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
         modes.extend(mode.map(|mode| (tool.name, (tool.place, mode))));
     }
 
-    let target = |glob: &str| quote(&format!("mcp__{}__{glob}", escape_glob(server.name)));
+    let target = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
     let grant = |selector: String, mode| {
         format!(
             "allow call {selector}{}",
@@ -83,8 +90,7 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
         Some(enabled) => enabled.clone(),
         None => {
             let names: BTreeSet<&str> = modes.keys().chain(disabled.keys()).copied().collect();
-            let except = names.iter().map(|name| target(&escape_glob(name))).collect::<Vec<_>>().join(", ");
-            let selector = format!("{}{}{except}", target("*"), if names.is_empty() { "" } else { " except " });
+            let selector = quote(&target("*")) + &except(names.iter().map(|name| target(&as_called(name))));
             server.place.translate(layers, grant(selector, usual));
             modes.iter().map(|(name, (place, _))| (*place, *name)).collect()
         }
@@ -92,8 +98,10 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     for (place, name) in named {
         match disabled.contains_key(name) {
             true => place.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
-            false => place
-                .translate(layers, grant(target(&escape_glob(name)), modes.get(name).map_or(usual, |(_, mode)| *mode))),
+            false => {
+                let mode = modes.get(name).map_or(usual, |(_, mode)| *mode);
+                place.translate(layers, grant(quote(&target(&as_called(name))), mode));
+            }
         }
     }
 

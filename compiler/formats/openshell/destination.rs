@@ -7,11 +7,11 @@ use polc_lang::pattern::host::{self, Hosts};
 use polc_lang::pattern::{Language, PatternText, address};
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::ranges::Ranges;
-use polc_lang::text::quote;
 
 use super::{refuse, stated, string};
 use crate::formats::reader::{Fields, Reader};
-use crate::formats::yaml::Node;
+use crate::formats::spelling::quoted;
+use crate::formats::tree::Node;
 
 /// Loopback, link-local and unspecified, which no policy can open.
 const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0", "::/127", "fe80::/10"];
@@ -73,11 +73,6 @@ impl Destination {
             Kind::Wildcard(_) | Kind::Any => Default::default(),
         }
     }
-}
-
-/// The texts as a list of the language's strings.
-pub fn quoted(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    texts.into_iter().map(|text| quote(text.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
 fn allowed_ips(reader: &mut Reader, fields: &Fields) -> Option<(Vec<String>, Ranges)> {

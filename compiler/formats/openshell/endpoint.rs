@@ -6,7 +6,7 @@ use polc_lang::text::Word;
 use super::destination::Destination;
 use super::{glob, is_set, refuse, stated, string};
 use crate::formats::reader::{Entry, Fields, Reader};
-use crate::formats::yaml::{Node, Value};
+use crate::formats::tree::{Node, Value};
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[

@@ -8,7 +8,7 @@ use polc_lang::limits;
 use polc_lang::text::escape_glob;
 
 use crate::formats::reader::Reader;
-use crate::formats::yaml::Node;
+use crate::formats::tree::Node;
 
 #[derive(Clone, PartialEq)]
 enum Token {

@@ -15,7 +15,7 @@ use polc_lang::diagnostic::Code;
 use polc_lang::policy::{Loss, Verb};
 
 use super::reader::{Entry, Fields, Reader};
-use super::yaml::Node;
+use super::tree::Node;
 
 pub const KEYS: &[&str] =
     &["version", "preset", "filesystem_policy", "landlock", "process", "network_policies", "network_middlewares"];

@@ -3,12 +3,12 @@
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
-use super::destination::quoted;
 use super::endpoint::{Access, Endpoint, Programs};
 use super::overlap::Overlaps;
 use super::{glob, is_set, refuse, requests, string};
 use crate::formats::reader::{Entry, Reader};
-use crate::formats::yaml::Node;
+use crate::formats::spelling::quoted;
+use crate::formats::tree::Node;
 
 pub fn read(reader: &mut Reader, policies: &[Entry]) -> Option<()> {
     let policies: Vec<_> = policies.iter().map(|policy| read_policy(reader, *policy)).collect();

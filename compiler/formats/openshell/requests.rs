@@ -5,12 +5,12 @@ use polc_lang::policy::{Effect, Loss};
 use polc_lang::region::{Field, Region};
 use polc_lang::text::{self, quote};
 
-use super::destination::quoted;
 use super::endpoint::{Access, Endpoint, Matcher, Protocol};
 use super::glob::{self, Glob};
 use super::{refuse, stated, string};
 use crate::formats::reader::Reader;
-use crate::formats::yaml::{Node, Value};
+use crate::formats::spelling::quoted;
+use crate::formats::tree::{Node, Value};
 
 const EVERY_PATH: &str = "/**";
 /// An upgrade is a GET on the wire, and OpenShell lets HEAD pass for one.

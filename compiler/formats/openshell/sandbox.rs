@@ -8,11 +8,11 @@ use polc_lang::text::{escape_glob, quote};
 
 use super::{is_set, refuse, stated, string};
 use crate::formats::reader::{Entry, Fields, Reader};
-use crate::formats::yaml::Node;
+use crate::formats::tree::Node;
 
 /// What any network policy adds, so that programs can start behind the proxy.
 const BASELINE_READ_ONLY: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
-const BASELINE_READ_WRITE: &str = "/tmp";
+const BASELINE_READ_WRITE: [&str; 2] = ["/tmp", "/dev/null"];
 const USUAL_WORKDIR: &str = "/sandbox";
 const USUAL_USER: &str = "sandbox";
 const MOST_PATHS: usize = 256;
@@ -78,9 +78,9 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
         if !readable.is_empty() {
             reader.imply(node, format!("{READ_ONLY} {}", readable.join(", ")));
         }
-        if is_unlisted(&BASELINE_READ_WRITE) {
-            reader.imply(node, format!("{READ_WRITE} {}", quote(BASELINE_READ_WRITE)));
-            writable.insert(BASELINE_READ_WRITE, (node, "any network policy makes /tmp writable"));
+        for path in BASELINE_READ_WRITE.into_iter().filter(is_unlisted) {
+            reader.imply(node, format!("{READ_WRITE} {}", quote(path)));
+            writable.insert(path, (node, "any network policy makes /tmp writable"));
         }
     }
     for (node, path) in &read_write {

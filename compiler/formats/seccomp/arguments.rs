@@ -9,7 +9,7 @@ use polc_lang::region::Region;
 
 use super::Keys;
 use crate::formats::reader::Reader;
-use crate::formats::yaml::Node;
+use crate::formats::tree::Node;
 
 polc_lang::words! {
     enum Operator {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::diagnostic::Code;
 use polc_lang::linux::{self, Arch};
 use polc_lang::policy::Loss;
 use polc_lang::text::{self, Word};
 
 use super::{Keys, Losses, Outcome, Rule, arguments, names};
 use crate::formats::reader::Reader;
-use crate::formats::yaml::Node;
+use crate::formats::tree::Node;
 
 /// What Docker gives a container unless told otherwise.
 #[rustfmt::skip]
@@ -155,10 +155,8 @@ impl<'n> Filter<'n> {
         let capabilities: Vec<String> = linux::CAPABILITIES.iter().map(|name| format!("CAP_{name}")).collect();
         let mut names = |key: &str, what: &str, known: Vec<&str>| {
             let names = keys.texts(reader, key);
-            for (node, name) in names.iter().filter(|(_, name)| !known.contains(name)) {
-                let unknown = Diagnostic::unknown(what, name, reader.span(node), known.iter().copied());
-                let message = format!("the {} matches no container", unknown.message);
-                reader.report(Diagnostic { code: Code::Ineffective, message, ..unknown });
+            for (node, _) in names.iter().filter(|(_, name)| !known.contains(name)) {
+                reader.ignored_name(what, node, &known, |unknown| format!("the {unknown} matches no container"));
             }
             names.into_iter().map(|(_, name)| name).collect()
         };

@@ -16,7 +16,8 @@ use polc_lang::text;
 use self::arguments::Comparison;
 use self::host::{Host, Requirements};
 use super::reader::{Entry, Reader};
-use super::yaml::{self, Node, Value};
+use super::tree::{Node, Value};
+use super::yaml;
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -147,9 +148,7 @@ impl<'n> Keys<'n> {
                 Some(name) => keys.0.push(Entry { name, ..entry }),
                 None if entry.name.to_lowercase().contains("comment") || entry.name == "$schema" => {}
                 None => {
-                    let unknown = Diagnostic::unknown("key", entry.name, reader.span(entry.key), known.iter().copied());
-                    let message = format!("runtimes ignore the {}", unknown.message);
-                    reader.report(Diagnostic { code: Code::Ineffective, message, ..unknown });
+                    reader.ignored_name("key", entry.key, known, |unknown| format!("runtimes ignore the {unknown}"));
                 }
             }
         }
@@ -197,6 +196,9 @@ impl<'n> Rule<'n> {
         let requirements = Requirements::read(reader, &keys);
         let stated = keys.required(reader, "action", node)?;
         let action = Action::read(reader, stated, &keys, ["errnoRet", "errno"])?;
+        for (node, _) in names.iter().filter(|(_, name)| *name == "write" && action.name == ActionName::Notify) {
+            reader.error::<()>(Code::InvalidValue, node, "runc refuses `SCMP_ACT_NOTIFY` for `write`");
+        }
         if names.is_empty() {
             reader.ineffective(stated.value, "this entry names no syscall", "add `names`, or remove it");
         }

@@ -11,7 +11,7 @@ use polc_lang::text::{self, quote};
 use super::arguments::{self, Calls, Comparison};
 use super::{Action, Losses, Outcome, Rule, names};
 use crate::formats::reader::Reader;
-use crate::formats::yaml::Node;
+use crate::formats::tree::Node;
 
 /// What comparing two conditions counts for, in the reader's bytes of work.
 const COMPARISON_COST: usize = 256;

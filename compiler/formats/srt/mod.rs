@@ -10,9 +10,10 @@ use polc_lang::text::quote;
 
 use self::paths::{Lists, Path};
 use self::settings::Kind::{self, Compared, Flag, List, Other, Section, Text, Texts, Unmodelled, Weakens};
-use self::settings::{At, Schema, Settings, quoted};
+use self::settings::{At, Schema, Settings};
 use super::layers::Layer;
-use super::yaml::Node;
+use super::spelling::{because, quoted};
+use super::tree::Node;
 
 /// What srt and Claude Code both have beside `network` and `filesystem`.
 pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
@@ -139,8 +140,7 @@ fn translate_domains(settings: &mut Settings) {
             };
             let reasons = settings.values("network.deniedDomainReasons");
             let reason = reasons.iter().rev().find_map(|reasons| reasons.node.entry(written)?.1.as_text());
-            let because = |reason: &str| format!(" because {}", quote(&reason.replace("${", "$ {")));
-            let because = reason.filter(|_| effect == "deny").map(because).unwrap_or_default();
+            let because = because(reason.filter(|_| effect == "deny"));
             settings.translate(at, format!("{effect} connect {}{because}", quote(&target)));
         }
     }

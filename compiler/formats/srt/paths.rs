@@ -5,7 +5,8 @@ use polc_lang::pattern::path::{self, Anchors, PathGlob};
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
-use super::settings::{At, Settings, except};
+use super::settings::{At, Settings};
+use crate::formats::spelling::except;
 
 /// An entry as a pattern of the language.
 #[derive(Clone)]

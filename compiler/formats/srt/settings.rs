@@ -4,11 +4,11 @@
 use polc_lang::diagnostic::Code;
 use polc_lang::pattern::path::Anchors;
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text::{self, quote};
+use polc_lang::text;
 
 use crate::formats::layers::{File, Layer};
 use crate::formats::reader::{Entry, Reader};
-use crate::formats::yaml::{Node, Value};
+use crate::formats::tree::{Node, Value};
 
 /// What a key holds.
 #[derive(Clone, Copy)]
@@ -53,9 +53,7 @@ pub struct Settings<'n, 's> {
 
 /// Checks every layer's keys, and lets `translate` say what they mean together.
 pub fn read(layers: &mut [Layer], schema: &Schema, translate: fn(&mut Settings)) {
-    let root = |layer: &mut Layer| layer.reader.parse_json(&layer.file.text);
-    let roots: Vec<Node> =
-        layers.iter_mut().map(|layer| root(layer).unwrap_or(Node { range: 0..0, value: Value::Null })).collect();
+    let roots: Vec<Node> = layers.iter_mut().map(|layer| layer.reader.parse_json().unwrap_or(Node::at(0..0))).collect();
     for (layer, root) in layers.iter_mut().zip(&roots) {
         schema.check(&mut layer.reader, "", root);
     }
@@ -160,15 +158,6 @@ pub fn in_order(node: &Node) -> String {
     }
 }
 
-pub fn quoted(targets: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    targets.into_iter().map(|target| quote(target.as_ref())).collect::<Vec<_>>().join(", ")
-}
-
-/// An `except` clause with a space before it, or nothing.
-pub fn except(targets: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    Some(quoted(targets)).filter(|list| !list.is_empty()).map(|list| format!(" except {list}")).unwrap_or_default()
-}
-
 impl<'n> At<'n> {
     /// What dotted keys lead to from here.
     pub fn get(self, path: &str) -> Option<Self> {
@@ -237,10 +226,7 @@ impl<'n, 's> Settings<'n, 's> {
     }
 
     pub fn imply(&mut self, at: At, statements: impl Into<String>) {
-        let statements = statements.into();
-        if self.reader(at).spend(statements.len(), at.key).is_some() {
-            self.reader(at).imply(at.key, statements);
-        }
+        self.reader(at).imply(at.key, statements.into());
     }
 
     pub fn ineffective(&mut self, at: At, message: impl Into<String>, help: &str) {

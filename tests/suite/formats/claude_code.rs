@@ -170,6 +170,19 @@ fn what_the_tool_ignores_is_a_warning_and_other_settings_pass() {
 }
 
 #[test]
+fn a_denial_that_denies_less_than_it_seems_to_is_a_warning() {
+    settings("{\"permissions\": {\"deny\": [\"Edit\",\n\"Read(../keys/**)\",\n\"Read(~/)\",\n\"Read(!a)\"]}}")
+        .reports(&[
+            "1 ineffective `Edit` alone",
+            "2 ineffective matches no file",
+            "3 ineffective where a path starts",
+            "4 unmodelled",
+        ])
+        .decides("deny call Edit {\"file_path\": \"a\"}\nask call Write {\"file_path\": \"a\"}\nask read \"~/a\"");
+    settings(r#"{"permissions": {"deny": ["Edit", "Write"]}}"#).reports(&[]);
+}
+
+#[test]
 fn what_the_tool_refuses_is_an_error() {
     settings("{\"permissions\": {\"allow\": [\"Bash(ls\",\n\"Edit()\"],\n\"deny\": \"Bash\"},\n\"sandbox\": {\"enabled\": \"true\"}}")
         .reports(&["1 invalid-pattern", "2 invalid-pattern", "3 type-mismatch", "4 unmodelled", "4 type-mismatch"]);

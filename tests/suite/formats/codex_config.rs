@@ -18,12 +18,22 @@ fn of_code(policy: &Policy, code: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_call_has_the_name_that_codex_gives_it_and_a_subagent_has_settings_of_its_own() {
+    let policy = unattended(
+        "[mcp_servers.\"my-docs.v2\"]\ncommand = \"x\"\ndefault_tools_approval_mode = \"approve\"\ndisabled_tools = [\"drop-all\"]\n\
+         [agents.helper]\nconfig_file = \"helper.toml\"",
+    );
+    policy.decides("allow call mcp__my_docs_v2__search\ndeny call mcp__my_docs_v2__drop_all");
+    assert!(of_code(&policy, "unmodelled")[1].contains("the subagent \"helper\", in helper.toml"));
+}
+
+#[test]
 fn the_three_modes() {
     unattended("sandbox_mode = \"read-only\"").reports(&[]).decides(
         r#"allow read "/etc/hosts"
            deny write "./a"
            deny connect "a.example:443"
-           allow run "make"
+           allow run "make 2>/dev/null"
            allow env "API_TOKEN""#,
     );
     let options = "[sandbox_workspace_write]\nwritable_roots = [\"~/.cache\", \"../out\"]\nexclude_slash_tmp = true";

@@ -100,6 +100,35 @@ fn what_is_not_yaml_is_refused_with_its_place() {
 }
 
 #[test]
+fn what_copying_leaves_in_a_file_is_named_in_every_format() {
+    for (name, text, old) in [
+        ("p.yaml", "tools:\n  allow: \"a\"\n  deny: [b]\n", "allow: "),
+        ("p.json", "{\"tools\": {\n\"allow\": [\"a\"]}}\n", "\"allow\": "),
+        (".claude/settings.json", "{\"permissions\": {\n\"allow\": [\"Bash\"]}}\n", "\"allow\": "),
+        ("config.toml", "model = \"a\"\nsandbox_mode = \"read-only\"\n", "sandbox_mode = "),
+        ("a.rules", "prefix_rule(\n  pattern = [\"a\"])\n", "pattern = "),
+    ] {
+        let help = |text: String| {
+            Policy::named(name, text).diagnostics().iter().map(|it| it["help"].to_string()).collect::<String>()
+        };
+        assert!(Policy::named(name, text).diagnostics().iter().all(|found| found["severity"] == "warning"));
+        assert!(help(format!("```\n{text}```\n")).contains("line 1 is the fence"), "{name}");
+        assert!(help(format!("<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> b\n")).contains("merge conflict"), "{name}");
+        assert!(help(format!("// note\n{text}")).contains("JSON has no comments"), "{name}");
+        if name != "p.json" {
+            assert!(help(text.replace(old, &format!("{}\u{a0}", old.trim_end()))).contains("no-break space"), "{name}");
+        }
+    }
+    assert!(
+        Policy::named("config.toml", "sandbox_mode = “a b”").diagnostics()[0]["help"].to_string().contains("curly")
+    );
+    Policy::new("tools:\n  deny: [“a”, b,\u{a0}c, \"“d”\"]")
+        .reports(&["2 invalid-value curly", "2 invalid-value no-break"]);
+    Policy::named("p.json", r#"{"defaultAction": "SCMP_ACT_ERRNO",}"#).reports(&["1 syntax invalid JSON"]);
+    Policy::named(".srt-settings.json", "").reports(&["1 syntax invalid JSON"]);
+}
+
+#[test]
 fn aliases_work_within_a_budget() {
     Policy::new("filesystem:\n  read: &both [a, b]\n  write: *both\n").decides("allow write \"b\"\ndeny write \"c\"");
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));

@@ -1,9 +1,12 @@
 //! YAML and JSON policies, through `polc check` and `polc explain`.
 
 mod claude_code;
+#[cfg(target_os = "linux")]
+mod claude_code_itself;
 mod codex_config;
 mod codex_rules;
 mod corpus;
+mod editors;
 mod files;
 mod layers;
 mod native;
@@ -13,6 +16,7 @@ mod sandbox;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 mod srt;
+mod traces;
 
 use serde_json::Value;
 

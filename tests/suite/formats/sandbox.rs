@@ -41,7 +41,7 @@ fn the_working_directory_is_writable_by_default_only_without_the_section() {
 #[test]
 fn a_network_policy_brings_the_baseline_but_does_not_override_read_only() {
     let policy = Policy::new(&format!("version: 1\n{NETWORK}"));
-    policy.decides("allow exec \"/usr/bin/sh\"\nallow write \"/tmp/a\"\ndeny write \"/etc/a\"\ndeny read \"/home\"");
+    policy.decides("allow exec \"/usr/bin/sh\"\nallow write \"/tmp/a\"\nallow write \"/dev/null\"\ndeny write \"/etc/a\"\ndeny read \"/home\"");
     assert_eq!(policy.lines_behind(r#"read "/var/log""#), [2]);
     Policy::new("version: 1\nnetwork_policies: {}").decides("deny read \"/usr\"\nallow read \".\"");
     Policy::new(&format!("version: 1\nfilesystem_policy: {{ read_only: [/tmp, /sandbox] }}\n{NETWORK}"))

@@ -1,0 +1,103 @@
+//! Claude Code itself, driven by a scripted model. Nobody answers its prompts, so a call goes ahead only if it is allowed.
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, available, programs_available, repository, run};
+
+/// Where `.ci/tools` installs it.
+fn program() -> Option<String> {
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    let path =
+        repository().join(format!("target/claude/node_modules/@anthropic-ai/claude-code-linux-{architecture}/claude"));
+    (programs_available(&["python3", "unshare", "ip"]) && available(path.exists(), "Claude Code"))
+        .then(|| path.display().to_string())
+}
+
+/// A line is `Read PATH`, `Write PATH`, another tool's name, or a command. Paths start at the workspace.
+fn call(line: &str, scratch: &Scratch) -> Value {
+    let path = |path: &str| match path.strip_prefix("../") {
+        Some(beside) => scratch.path(beside),
+        None => scratch.path(&format!("work/{path}")),
+    };
+    match line.split_once(' ').unwrap_or((line, "")) {
+        ("Read", file) => json!(["Read", {"file_path": path(file)}]),
+        ("Write", file) => json!(["Write", {"file_path": path(file), "content": "new"}]),
+        (tool, "") if tool.starts_with(char::is_uppercase) => json!([tool, {}]),
+        _ => json!(["Bash", {"command": line}]),
+    }
+}
+
+/// `ROOT` in a rule is the directory that holds the workspace, the home and `out`.
+#[track_caller]
+fn agree(permissions: &str, lines: &[&str]) {
+    let Some(claude) = program() else { return };
+    let scratch = Scratch::new();
+    for file in ["work/a", "work/keys/a", "work/src/keys/a", "home/a", "out/a"] {
+        scratch.write(file, "old\n");
+    }
+    scratch
+        .write("settings.json", format!(r#"{{"permissions": {{{}}}}}"#, permissions.replace("ROOT", scratch.root())));
+    let calls: Vec<Value> = lines.iter().map(|line| call(line, &scratch)).collect();
+
+    // In a network namespace of its own, it can reach the model and nothing else.
+    let mut command = scratch.command("unshare");
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("SHELL", "/bin/bash");
+    command.env("HOME", scratch.path("home")).env("TMPDIR", scratch.root()).current_dir(scratch.path("work"));
+    command.args(["-Urn", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh", "python3"]);
+    command.arg(repository().join("tests/consumers/claude_model.py")).arg(json!(calls).to_string());
+    let went_ahead = run(command.args([&claude, "--settings", &scratch.path("settings.json")])).success().json();
+
+    let requests: Vec<String> = calls.iter().map(|call| format!("call {} {}", call[0], call[1])).collect();
+    let [workspace, home] =
+        [("workspace", "work"), ("home", "home")].map(|(name, at)| format!("{name}={}", scratch.path(at)));
+    let decisions = scratch.decisions(&["settings.json", "--set", &workspace, "--set", &home], &requests);
+    let answers = lines.iter().zip(decisions).zip(went_ahead.as_array().unwrap());
+    let differing: Vec<_> =
+        answers.filter(|((_, decision), went_ahead)| **went_ahead != (decision == "allow")).collect();
+    assert!(differing.is_empty(), "{permissions}: polc's answer, and whether it went ahead: {differing:#?}");
+}
+
+#[test]
+fn the_same_commands_and_tools_need_no_rule() {
+    let commands = "cat a;cut -c1 a;base64 a;jq . a;ps;id;sleep 0;sort a;sort -o b a;rg old a;rg --pre cat old;date;date +%s;\
+                    sed -n 1p a;sed -i s/a/b/ a;git blame a;git branch;git branch -a;git branch b;git stash list;git stash;\
+                    git config --get a.b;git config a.b c;docker ps;python3 --version;python3 a;env;touch b;cat a > b;\
+                    CronList;ListAgents;Read a;Read ../out/a;Write b;Write .claude/agent-memory/a/b.md;\
+                    Write ../home/.claude/agent-memory/b.md;Write .claude/agent-memory/a/b.sh";
+    agree(r#""defaultMode": "default""#, &commands.split(';').collect::<Vec<_>>());
+}
+
+#[test]
+fn a_rule_without_a_path_governs_the_same_tools() {
+    let calls = ["Read a", "Write b", "cat a", "echo x > c", "echo x > ../out/c"];
+    for rules in [
+        r#""deny": ["Edit"]"#,
+        r#""ask": ["Edit"]"#,
+        r#""deny": ["Read"]"#,
+        r#""ask": ["Read"]"#,
+        r#""allow": ["Bash"]"#,
+    ] {
+        agree(&format!(r#""defaultMode": "acceptEdits", {rules}"#), &calls);
+    }
+}
+
+#[test]
+fn a_path_matches_the_same_files() {
+    let calls = [
+        "Read keys/a",
+        "Read src/keys/a",
+        "Read a",
+        "Read ../out/a",
+        "Read ../home/a",
+        "Write ../out/b",
+        "Write keys/b",
+    ];
+    for rules in [
+        r#""allow": ["Edit(/ROOT/out/**)", "Edit(keys/**)"], "deny": ["Read(src/keys/**)"]"#,
+        r#""allow": ["Read(//**)"], "deny": ["Read(keys/**)", "Read(~/**)"]"#,
+        r#""allow": ["Read(//**)", "Edit(../out/**)", "Edit(.)"],
+           "deny": ["Read(../out/**)", "Read(src/../keys/a)", "Read(./)", "Read(~)", "Read(~/)", "Read(//)", "Read([!b])"]"#,
+    ] {
+        agree(&format!(r#""defaultMode": "default", {rules}"#), &calls);
+    }
+}
