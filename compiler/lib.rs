@@ -21,6 +21,7 @@ mod loading;
 mod lsp;
 pub mod monitor;
 mod report;
+mod review;
 #[cfg(target_os = "linux")]
 mod scanning;
 mod signoff;

@@ -3,10 +3,10 @@ use polc_lang::text::quote;
 
 use super::{FINDINGS, FINE};
 use crate::arguments::{Input, ScopeNames};
-use crate::diff::changed::{self, Versions};
 use crate::report::diff::{Compared, Review};
 use crate::report::{self, progress};
-use crate::{diff, loading};
+use crate::review::changed::{self, Versions};
+use crate::{diff, loading, review};
 
 /// Say what a change to a policy makes possible, and impossible
 #[derive(Args)]
@@ -81,7 +81,7 @@ impl Diff {
                 ));
             }
             progress::step(&format!("comparing {}", names.iter().flatten().last().map_or("", String::as_str)));
-            let diff = diff::compare(old, new, &self.scope, self.format == Output::Html)?;
+            let diff = review::compare(old, new, &self.scope, self.format == Output::Html)?;
             let is_listed = |importer: &String| {
                 policies.iter().any(|it| it.names.contains(&Some(importer.clone())) && !it.diff.changes.is_empty())
             };

@@ -10,8 +10,9 @@ use super::positions::Range;
 use super::workspace::{Buffer, Workspace};
 use super::{Answer, Question, parse};
 use crate::arguments::ScopeNames;
-use crate::diff::{self, Verdict};
+use crate::diff::Verdict;
 use crate::loading::{Loaded, Ready};
+use crate::review;
 
 pub const KIND: &str = "quickfix";
 /// Each takes a comparison.
@@ -85,7 +86,7 @@ impl Trial<'_> {
             true => self.policy_with(&self.buffer.text),
             false => self.without_statement(repaired, repair).and_then(|text| self.policy_with(&text)),
         };
-        let diff = old.and_then(|old| diff::compare(old, new, &ScopeNames::default(), false).ok());
+        let diff = old.and_then(|old| review::compare(old, new, &ScopeNames::default(), false).ok());
         // There is a note if nothing is granted. What such a file does depends on the policy that imports it.
         let diff = diff.filter(|diff| diff.note.is_none());
         Some(diff.map_or(Verdict::Unproved, |diff| Verdict::of(diff.changes.iter())))

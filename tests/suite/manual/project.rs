@@ -48,6 +48,7 @@ const FILES: &[(&str, &str)] = &[
 const EARLIER: &[(&str, &str)] = &[
     ("README.md", "rm -r ./* .claude .codex"),
     ("docs/tutorial.md", "rm -r ./* .claude .codex"),
+    ("editors/README.md", "cp -r \"$CHECKOUT/editors\" ."),
     ("docs/audit.md", "polc run -- true"),
     ("docs/openshell.md", "polc build --target openshell && cp polc-out/openshell/policy.yaml ."),
     ("docs/targets/claude-code.md", "cp \"$CHECKOUT/examples/coding-agent.pol\" policy.pol"),

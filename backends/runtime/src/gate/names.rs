@@ -18,6 +18,10 @@ impl Names {
         for (number, line) in (1..).zip(text.lines()) {
             let mut words = line.split('#').next().unwrap_or_default().split_whitespace().peekable();
             let Some(first) = words.next() else { continue };
+            // macOS lists `fe80::1%lo0`. No destination has a zone, so such a line pins nothing.
+            if first.split_once('%').is_some_and(|(address, _)| address.parse::<std::net::Ipv6Addr>().is_ok()) {
+                continue;
+            }
             let address = first.parse::<IpAddr>().ok().filter(|_| words.peek().is_some());
             let address = address.ok_or_else(|| format!("line {number} is not an address and its names"))?;
             for name in words {
