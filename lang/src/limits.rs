@@ -15,6 +15,8 @@ pub const CONDITION_TERMS: usize = 10_000;
 pub const VARIABLES: usize = 256;
 pub const COLUMNS: usize = 32;
 pub const REQUEST_BYTES: usize = 1 << 20;
+/// A path is kept once for each way in which a server may read it.
+pub const URL_PATH_BYTES: usize = 64 << 10;
 /// One line to the monitor, one message through the MCP proxy, or one input of a hook.
 pub const EVENT_BYTES: usize = 16 << 20;
 /// An event's id, or the name of a session or an agent.

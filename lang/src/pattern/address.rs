@@ -29,9 +29,18 @@ pub fn ipv4() -> Ranges {
     Ranges::between(MAPPED, MAPPED | u128::from(u32::MAX))
 }
 
+fn without_brackets(text: &str) -> &str {
+    text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text)
+}
+
+/// One address, with or without brackets.
+pub(crate) fn parse(text: &str) -> Option<u128> {
+    without_brackets(text).parse().ok().map(number)
+}
+
 /// An address or a CIDR range, with or without brackets. Host bits are dropped.
 pub fn parse_range(text: &str) -> Option<Ranges> {
-    let text = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text);
+    let text = without_brackets(text);
     let (address, length) = text.split_once('/').map_or((text, None), |(address, length)| (address, Some(length)));
     // The standard parser refuses leading zeros, which other programs read as octal.
     let address: IpAddr = address.parse().ok()?;
@@ -58,11 +67,11 @@ pub fn public() -> &'static Ranges {
     #[rustfmt::skip]
     const NOT_PUBLIC: &[&str] = &[
         "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",
-        "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
+        "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
         // Azure's host agent, which has an address from public space.
         "168.63.129.16",
-        // Teredo and 6to4 carry an IPv4 address that may be private.
-        "2001::/32", "2002::/16",
+        // The IETF's own block holds benchmarking and Teredo. That, like 6to4, carries an IPv4 address that may be private.
+        "2001::/23", "2002::/16",
     ];
     static PUBLIC: LazyLock<Ranges> = LazyLock::new(|| ranges(&["0.0.0.0/0", "2000::/3"]).without(&ranges(NOT_PUBLIC)));
     &PUBLIC

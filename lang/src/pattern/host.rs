@@ -27,7 +27,7 @@ pub fn parse_port(text: &str) -> Result<u16, String> {
 }
 
 /// `443`, `8000-8100` or `*`.
-pub fn parse_ports(text: &str) -> Result<Ranges, String> {
+pub(crate) fn parse_ports(text: &str) -> Result<Ranges, String> {
     if text == "*" {
         return Ok(all_ports());
     }
@@ -76,9 +76,13 @@ fn parse_names(text: &PatternText) -> Result<Hosts, String> {
     {
         return Ok(Hosts::Any);
     }
-    let names: Result<Vec<Steps>, String> = alternatives.iter().map(|tokens| name_steps(tokens)).collect();
-    let names = Steps::either(names?).finish();
-    Ok(if names.as_literal().as_deref() == Some(LOCALHOST) { Hosts::Localhost } else { Hosts::Names(names) })
+    let names: Vec<Steps> = alternatives.iter().map(|tokens| name_steps(tokens)).collect::<Result<_, _>>()?;
+    match (names.contains(&Steps::text(LOCALHOST)), names.len()) {
+        (false, _) => Ok(Hosts::Names(Steps::either(names).finish())),
+        (true, 1) => Ok(Hosts::Localhost),
+        // As one name among others, a restriction on it would leave `127.0.0.1` open.
+        (true, _) => Err("`localhost` stands for the loopback addresses too, so it needs a target of its own".into()),
+    }
 }
 
 fn name_steps(tokens: &[Token]) -> Result<Steps, String> {
@@ -105,6 +109,11 @@ fn label_steps(label: &[Token]) -> Result<Steps, String> {
     }
     if glob::has_inner_double_star(label) {
         return Err("`**` must be a whole label of a host, as in `**.example.com`".into());
+    }
+    let names_foreign_letters =
+        |token: &Token| matches!(token, Token::Class(class) if class.covers(0x80, char::MAX.into()).is_none());
+    if label.iter().any(names_foreign_letters) {
+        return Err("names are matched in punycode, so a class holds only ASCII; list them in braces".into());
     }
     let stray = label
         .iter()

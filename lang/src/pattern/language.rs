@@ -17,7 +17,7 @@ pub enum Step {
 }
 
 /// An automaton being built. Jumps are relative, so pieces join without adjustment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Steps(Vec<Step>);
 
 impl Steps {
@@ -115,7 +115,7 @@ impl Language {
     }
 
     /// Whether some match may start with this text.
-    pub fn may_start_with(&self, text: &str) -> bool {
+    pub(crate) fn may_start_with(&self, text: &str) -> bool {
         self.after(text).is_some()
     }
 

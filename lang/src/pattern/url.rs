@@ -20,7 +20,7 @@ impl Scheme {
     }
 }
 
-pub struct UrlPattern {
+pub(crate) struct UrlPattern {
     pub scheme: Scheme,
     pub hosts: Hosts,
     pub ports: Option<Ranges>,
@@ -43,7 +43,7 @@ impl UrlPattern {
     }
 
     /// As a restriction reads it: `%40` in its path also stands for `@`.
-    pub(crate) fn parse_widely(text: &PatternText) -> Result<Self, String> {
+    pub fn parse_widely(text: &PatternText) -> Result<Self, String> {
         Self::read(text, &[normal_escapes, fewest_escapes])
     }
 
@@ -158,6 +158,15 @@ fn is_unambiguous(path: &str) -> bool {
     path.starts_with('/') && path.bytes().all(is_plain) && !path.contains("//") && !path.contains("/.")
 }
 
+/// Whether a stray `%` joins decoded characters into a new escape, as in `%%32%65`. Such a path has no normal form: each
+/// program that normalises it on its way takes off one more layer.
+pub(crate) fn gains_escapes(path: &str) -> bool {
+    path.contains('%') && {
+        let once = normal_escapes(path);
+        normal_escapes(&once) != once
+    }
+}
+
 /// The path as it is matched and forwarded.
 pub fn normal_path(path: &str) -> String {
     if is_unambiguous(path) {
@@ -171,24 +180,34 @@ pub fn readings(path: &str) -> Vec<String> {
     if is_unambiguous(path) {
         return vec![path.to_owned()];
     }
-    let rewrites: [fn(&str) -> String; 4] = [
+    let rewrites: [fn(&str) -> String; 6] = [
+        climbing_without_parameters,
         |path| path.replace("%2F", "/"),
         |path| path.replace("%5C", "/").replace('\\', "/"),
+        |path| if path.contains("..") { path.replace("%3B", ";") } else { path.to_owned() },
+        climbing_without_parameters,
         |path| {
             let mut characters: Vec<char> = path.chars().collect();
             characters.dedup_by(|next, kept| (*kept, *next) == ('/', '/'));
             characters.into_iter().collect()
         },
-        // A server that drops `;parameters` goes up at `..;`.
-        |path| {
-            path.split('/').map(|part| if part.starts_with("..;") { ".." } else { part }).collect::<Vec<_>>().join("/")
-        },
     ];
-    let mut forms = vec![normal_path(path), normal_escapes(path)];
-    for rewrite in rewrites {
-        forms.extend(forms.iter().map(|form| rewrite(form)).collect::<Vec<_>>());
-    }
-    distinct(forms.iter().map(|form| without_dot_segments(form)))
+    // A client sends the normal form, the path as it is, or what the WHATWG URL standard makes of its backslashes.
+    let spelt = normal_escapes(path);
+    let sent = [without_dot_segments(&spelt), without_dot_segments(&spelt.replace('\\', "/")), spelt];
+    let rewritten = |forms: Vec<String>, rewrite: fn(&str) -> String| {
+        distinct(forms.iter().cloned().chain(forms.iter().map(|form| rewrite(form))))
+    };
+    distinct(rewrites.into_iter().fold(sent.into(), rewritten).iter().map(|form| without_dot_segments(form)))
+}
+
+fn without_parameters(path: &str) -> String {
+    path.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect::<Vec<_>>().join("/")
+}
+
+/// A server that drops `;parameters` goes up at `..;`, and further up after `.;` than one that keeps them.
+fn climbing_without_parameters(path: &str) -> String {
+    if path.contains("..") { without_parameters(path) } else { path.to_owned() }
 }
 
 /// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
@@ -197,10 +216,9 @@ pub fn disguises(path: &str) -> Vec<String> {
     if is_unambiguous(path) {
         return Vec::new();
     }
-    let decoded = fewest_escapes(path);
-    let bare: Vec<&str> = decoded.split('/').map(|segment| segment.split(';').next().unwrap_or(segment)).collect();
-    let plain = readings(path);
-    distinct(readings(&decoded).into_iter().chain(readings(&bare.join("/"))).filter(|reading| !plain.contains(reading)))
+    let (decoded, plain) = (fewest_escapes(path), readings(path));
+    let bare = without_parameters(&decoded);
+    distinct(readings(&decoded).into_iter().chain(readings(&bare)).filter(|reading| !plain.contains(reading)))
 }
 
 fn distinct(paths: impl Iterator<Item = String>) -> Vec<String> {

@@ -1,7 +1,9 @@
 //! Input that would take unbounded work is refused, or denied, with its cause.
 
 use polc_lang::diagnostic::Code;
+use polc_lang::limits::URL_PATH_BYTES;
 use polc_lang::policy::Effect;
+use polc_lang::request::Http;
 use polc_lang::text::quote;
 
 use crate::{decide, policy, resolve};
@@ -105,6 +107,13 @@ fn copies_of_a_query_count_as_work() {
     };
     assert_eq!(answer(3).effect, Effect::Allow);
     assert!(answer(20_000).causes[0].fault.is_some());
+}
+
+#[test]
+fn a_path_past_the_limit_is_refused() {
+    let parse = |length: usize| Http::parse("GET", &format!("https://a.example{}", "/".repeat(length)));
+    assert!(parse(URL_PATH_BYTES).is_ok());
+    assert!(parse(URL_PATH_BYTES + 1).unwrap_err().contains("limit"));
 }
 
 #[test]
