@@ -237,7 +237,7 @@ impl<'s, 'a> Spread<'s, 'a> {
             let (grants, index) = &*reads;
             let mut writes = graph.grants_of(writer.scope).into_iter().filter(|grant| grant.verb == Verb::Write);
             writes.find_map(|write| {
-                index.near(Some(write.target), false).into_iter().find_map(|read| {
+                index.near(Some(write.target), Verb::Read).into_iter().find_map(|read| {
                     let readable =
                         self.readable(reader, grants[read]).without(&self.private_files([writer.scope, scope]));
                     // The reader's session is another, so the writer's history says nothing of it.
@@ -276,7 +276,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         let grants: Vec<Grant> =
             self.graph.grants_of(scope).into_iter().filter(|grant| grant.verb == Verb::Read).collect();
         let mut index = Index::default();
-        grants.iter().enumerate().for_each(|(place, grant)| index.insert(grant.target, place));
+        grants.iter().enumerate().for_each(|(place, grant)| index.insert(grant.target, Verb::Read, place));
         (grants, index)
     }
 

@@ -4,7 +4,8 @@ use super::fact::{Fact, Formula, Slot, Sort};
 use super::form::{self, Form, Head};
 use super::index::Index;
 use super::lower::Lowering;
-use super::model::{Model, View};
+use super::model::Model;
+use super::view::View;
 use crate::pattern::Language;
 use crate::policy::{ArgumentType, Does, Effect, Input, Selector, Target, Things, Tool, Verb};
 use crate::region::{Atom, Field, Point, Region, Set};
@@ -31,16 +32,19 @@ impl<'a> Model<'a> {
     pub fn declarations(&self, near: Option<&Target>) -> Vec<usize> {
         let index = self.declarations.get_or_init(|| {
             let mut index = Index::default();
-            self.policy.tools.iter().enumerate().for_each(|(place, tool)| index.insert(&tool.target(), place));
+            self.policy
+                .tools
+                .iter()
+                .enumerate()
+                .for_each(|(place, tool)| index.insert(&tool.target(), Verb::Call, place));
             index
         });
-        index.near(near, false)
+        index.near(near, Verb::Call)
     }
 
     pub(super) fn declared(&self, selector: &Selector) -> Formula {
         // The resolver lets a condition read arguments only if each target matches some declaration.
-        let is_literal =
-            |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.as_literal().is_some());
+        let is_literal = |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.is_literal());
         if selector.targets.iter().all(is_literal) {
             return Formula::TRUE;
         }

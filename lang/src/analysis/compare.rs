@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::fact::Formula;
 use super::form;
-use super::model::{Model, Part, View};
+use super::model::Model;
+use super::view::{Part, View};
 use super::witness::{Outcome, Witness};
 use crate::policy::{Does, Effect, Target, Tool, Verb};
 use crate::text::Word;

@@ -3,7 +3,7 @@
 use super::trie::Trie;
 use crate::pattern::host::Hosts;
 use crate::pattern::path;
-use crate::policy::{Endpoint, Reading, Target, Things};
+use crate::policy::{Endpoint, Reading, Target, Things, Verb};
 use crate::ranges::Ranges;
 use crate::region::{Field, Point};
 
@@ -19,13 +19,9 @@ impl<T> Default for Index<T> {
 }
 
 impl<T: Copy + Ord> Index<T> {
-    pub fn insert(&mut self, target: &Target, item: T) {
-        keys(target, false).iter().for_each(|key| self.add(key, item));
-    }
-
-    /// For a target that also stands for all connections to its hosts.
-    pub fn insert_whole(&mut self, target: &Target, item: T) {
-        keys(target, true).iter().for_each(|key| self.add(key, item));
+    /// The target is filed for the requests of this verb.
+    pub fn insert(&mut self, target: &Target, verb: Verb, item: T) {
+        keys(target, verb).iter().for_each(|key| self.add(key, item));
     }
 
     pub(crate) fn add(&mut self, key: &[u8], item: T) {
@@ -57,12 +53,17 @@ impl<T: Copy + Ord> Index<T> {
         }
     }
 
-    /// In order. Without a target, that is all of them.
-    pub fn near(&self, target: Option<&Target>, is_whole: bool) -> Vec<T> {
-        self.near_keys(&target.map_or_else(|| vec![Vec::new()], |target| keys(target, is_whole)))
+    /// Every item, in order.
+    pub(crate) fn all(&self) -> Vec<T> {
+        self.near_keys(&[Vec::new()])
     }
 
-    pub(crate) fn near_keys(&self, keys: &[Vec<u8>]) -> Vec<T> {
+    /// In order. Without a target, that is all of them.
+    pub fn near(&self, target: Option<&Target>, verb: Verb) -> Vec<T> {
+        target.map_or_else(|| self.all(), |target| self.near_keys(&keys(target, verb)))
+    }
+
+    pub(super) fn near_keys(&self, keys: &[Vec<u8>]) -> Vec<T> {
         let mut found = Vec::new();
         keys.iter().for_each(|key| self.0.collect(key, true, &mut found));
         found.sort_unstable();
@@ -71,12 +72,12 @@ impl<T: Copy + Ord> Index<T> {
     }
 }
 
-pub(crate) fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
+pub(super) fn keys(target: &Target, verb: Verb) -> Vec<Vec<u8>> {
     match &target.things {
         Things::Paths(globs) => globs.iter().map(|glob| [path::subject(glob.base()), "/"].concat().into()).collect(),
-        Things::Endpoint(endpoint) => endpoint_keys(endpoint, is_whole),
+        Things::Endpoint(endpoint) => endpoint_keys(endpoint, verb),
         Things::Numbers(_, numbers) if numbers.iter().count() <= 4 => range_keys(numbers),
-        Things::Texts(Field::Name, names) if names.as_literal().is_some() => {
+        Things::Texts(Field::Name, names) if names.is_literal() => {
             vec![(names.literal_prefix() + "\0").into()]
         }
         // A restriction on commands sees past wrappers, so it has no prefix and is near every grant, as it must be.
@@ -85,16 +86,16 @@ pub(crate) fn keys(target: &Target, is_whole: bool) -> Vec<Vec<u8>> {
     }
 }
 
-fn endpoint_keys(endpoint: &Endpoint, is_whole: bool) -> Vec<Vec<u8>> {
+fn endpoint_keys(endpoint: &Endpoint, verb: Verb) -> Vec<Vec<u8>> {
     match &endpoint.hosts {
         Hosts::Any | Hosts::Localhost => vec![Vec::new()],
         Hosts::Names(names) => {
             let mut key: Vec<u8> = [NAMED].into_iter().chain(names.literal_suffix().bytes().rev()).collect();
-            if names.as_literal().is_some() {
+            if names.is_literal() {
                 key.push(0);
-                key.extend(
-                    endpoint.paths.iter().filter(|_| !is_whole).flat_map(|paths| paths.literal_prefix().into_bytes()),
-                );
+                // A raw connection could carry a request for any path.
+                let paths = endpoint.paths.iter().filter(|_| verb == Verb::Http);
+                key.extend(paths.flat_map(|paths| paths.literal_prefix().into_bytes()));
             }
             vec![key]
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::index;
 use crate::pattern::Language;
 use crate::policy::{Comparison, Expr, LiteralKind, Policy, Rule, Target, TextPattern, Things, Verb};
 use crate::value::Value;
@@ -38,8 +39,13 @@ impl Sieves {
         Self(rules.into_iter().filter(|(_, rules)| rules.len() > FEW).filter_map(finest).collect())
     }
 
+    /// Where an index files a target for the requests of a verb. Only that of a rule can be sifted.
+    pub fn keys(&self, rule: Option<&Rule>, target: &Target, verb: Verb) -> Vec<Vec<u8>> {
+        rule.and_then(|rule| self.key_of_rule(rule, target)).map_or_else(|| index::keys(target, verb), |key| vec![key])
+    }
+
     /// Two rules on a tool hold for one call only if the key of one starts with that of the other.
-    pub fn key_of_rule(&self, rule: &Rule, target: &Target) -> Option<Vec<u8>> {
+    fn key_of_rule(&self, rule: &Rule, target: &Target) -> Option<Vec<u8>> {
         let tool = (!self.0.is_empty() && rule.selector.verbs == [Verb::Call]).then(|| tool_of(target))??;
         let sieve = self.0.get(&tool)?;
         demands(rule)
@@ -58,7 +64,7 @@ impl Sieves {
 impl Sieve {
     fn key_of_texts(&self, tool: &str, texts: &Language) -> Vec<u8> {
         let shared = if self.is_from_end { texts.literal_suffix() } else { texts.literal_prefix() };
-        self.key(tool, &shared, texts.as_literal().is_some())
+        self.key(tool, &shared, texts.is_literal())
     }
 
     fn key(&self, tool: &str, text: &str, is_whole: bool) -> Vec<u8> {

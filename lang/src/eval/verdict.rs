@@ -10,7 +10,7 @@ use super::knowledge::{Knowledge, List};
 use super::solver::{Budget, Inputs};
 use super::{Answer, Cause, Ground};
 use crate::pattern::path::Anchors;
-use crate::policy::{Amount, Denial, Effect, Input, Scope, Verb};
+use crate::policy::{Amount, Denial, Effect, Input, Scope};
 use crate::request::Request;
 use crate::value::Value;
 
@@ -55,8 +55,7 @@ pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion)
                 // A request as it is written here has no size. The gate, which sees the bytes, counts them.
                 Amount::Bytes(_) => u64::MAX,
             };
-            let is_uncountable = |act: &Act| act.verb() == Verb::Connect && limit.selector.verbs == [Verb::Http];
-            let past = (0..).zip(acts).find(|(before, act)| *before >= room || is_uncountable(act));
+            let past = (0..).zip(acts).find(|(before, act)| *before >= room || limit.selector.is_raw(act.verb()));
             causes.extend(past.map(|(_, act)| Cause {
                 because: limit.because.clone(),
                 events,

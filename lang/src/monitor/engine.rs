@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::compile::compile;
 use super::program::{Program, Source, Trigger};
-use crate::analysis::{Index, Sieves, keys};
+use crate::analysis::{Index, Sieves};
 use crate::eval::acts::{Act, Extent};
 use crate::eval::knowledge::{Database, List};
 use crate::eval::labels::within_reach;
 use crate::eval::solver::{Budget, Inputs, Solver};
 use crate::eval::table::Table;
-use crate::policy::{Block, Policy, RelationId, Scope, Selector, Target, Verb};
+use crate::policy::{Block, Policy, RelationId, Rule, Scope, Selector, Verb};
 use crate::request::Request;
 use crate::text::Word;
 
@@ -56,11 +56,9 @@ impl Engine {
         }
         let sieves = Sieves::of(&policy);
         let statements = [
-            indexes(policy.rules.iter().map(|it| (it.block, &it.selector)), |rule, target| {
-                sieves.key_of_rule(&policy.rules[rule], target)
-            }),
-            indexes(policy.labels.iter().map(|it| (it.block, &it.selector)), |_, _| None),
-            indexes(policy.limits.iter().map(|it| (it.block, &it.selector)), |_, _| None),
+            indexes(&sieves, policy.rules.iter().map(|it| (it.block, &it.selector, Some(it)))),
+            indexes(&sieves, policy.labels.iter().map(|it| (it.block, &it.selector, None))),
+            indexes(&sieves, policy.limits.iter().map(|it| (it.block, &it.selector, None))),
         ];
         Self { policy, program, tables, triggered, declarations, statements, sieves, reachable: Mutex::default() }
     }
@@ -77,7 +75,7 @@ impl Engine {
                 match (extent, &call) {
                     (_, Some(key)) => index.before(key, &mut places),
                     (Extent::One(point), None) => index.at(point, &mut places),
-                    (Extent::AnyOf(_), None) => places.extend(index.near(None, true)),
+                    (Extent::AnyOf(_), None) => places.extend(index.all()),
                 }
             }
         }
@@ -101,19 +99,15 @@ impl Engine {
 /// By verb, then by task: first what is in none.
 type Indexes = Vec<Vec<Index<usize>>>;
 
-fn indexes<'a>(
-    statements: impl Iterator<Item = (Block, &'a Selector)>,
-    sift: impl Fn(usize, &Target) -> Option<Vec<u8>>,
-) -> Indexes {
+fn indexes<'a>(sieves: &Sieves, statements: impl Iterator<Item = (Block, &'a Selector, Option<&'a Rule>)>) -> Indexes {
     let mut indexes: Indexes = Verb::ALL.iter().map(|_| Vec::new()).collect();
-    for (place, (block, selector)) in statements.enumerate() {
+    for (place, (block, selector, rule)) in statements.enumerate() {
         let task = Scope::from(block).task.map_or(0, |task| task + 1);
         for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
             let by_task = &mut indexes[*verb as usize];
             by_task.resize_with(by_task.len().max(task + 1), Index::default);
             for target in &selector.targets {
-                let keys = sift(place, target).map_or_else(|| keys(target, *verb != Verb::Http), |key| vec![key]);
-                keys.iter().for_each(|key| by_task[task].add(key, place));
+                sieves.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, place));
             }
         }
     }

@@ -125,7 +125,7 @@ impl Selector {
     }
 
     /// The requests of a verb that concerns it which one of its targets names, before any `except`.
-    pub fn named_by(&self, target: &Target, verb: Verb) -> Region {
+    pub(crate) fn named_by(&self, target: &Target, verb: Verb) -> Region {
         if self.is_raw(verb) { target.raw_connections() } else { target.region() }
     }
 
@@ -134,7 +134,8 @@ impl Selector {
         if self.is_raw(verb) { except.freed_connections() } else { except.region() }
     }
 
-    fn is_raw(&self, verb: Verb) -> bool {
+    /// Whether it is about HTTP requests, and the verb opens a connection that could carry any of them.
+    pub fn is_raw(&self, verb: Verb) -> bool {
         verb == Verb::Connect && self.verbs == [Verb::Http]
     }
 

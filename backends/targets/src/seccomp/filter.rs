@@ -28,6 +28,13 @@ pub struct Filter {
     pub addresses: HashMap<Id, usize>,
 }
 
+impl Filter {
+    /// As an array of `struct sock_filter`.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.instructions.iter().flat_map(|instruction| instruction.bytes()).collect()
+    }
+}
+
 /// The kernel's `AUDIT_ARCH_*`.
 fn audit_arch(arch: Arch) -> u64 {
     match arch {

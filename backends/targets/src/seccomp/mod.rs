@@ -36,10 +36,9 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     let (profile, left_out) = profile::build(&calls);
     account_for(&left_out, &mut ledger);
 
-    let program = filter.instructions.iter().flat_map(|instruction| instruction.bytes()).collect();
     let listing = listing::write(job.sources.portable_name(FileId::ROOT), &calls, &filter);
     let files = [
-        ("seccomp.bpf", Artifact::File(program)),
+        ("seccomp.bpf", Artifact::File(filter.bytes())),
         ("seccomp.json", text::json(&profile, true).into()),
         ("seccomp.txt", listing.into()),
     ];
@@ -67,7 +66,7 @@ pub(crate) fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
 pub(crate) fn program(job: &Job, refused: &Region) -> Result<(Vec<u8>, Ledger), String> {
     let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
     let filter = filter::compile(&mut Calls::new(&standing, refused, job.options.arch))?;
-    Ok((filter.instructions.iter().flat_map(|instruction| instruction.bytes()).collect(), standing.ledger))
+    Ok((filter.bytes(), standing.ledger))
 }
 
 fn decide_calls(job: &Job) -> (Calls, Ledger) {
