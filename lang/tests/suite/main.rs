@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::disallowed_methods)]
 
+mod decision;
 mod examples;
+mod indexes;
 mod limits;
 mod monitor;
 mod mutation;

@@ -62,6 +62,7 @@ fn search_agrees(formulas: impl Strategy<Value = Region>, points: &[Point]) {
     let empty = std::cell::Cell::new(0);
     seeded(300)
         .run(&formulas, |region| {
+            prop_assert_eq!(region.has_member(), region.find().map(|found| found.is_some()));
             match region.find().unwrap() {
                 Some(found) => prop_assert!(region.contains(&found)),
                 None => {
@@ -139,4 +140,63 @@ fn a_witness_reads_back_as_a_request_that_gets_the_same_answer() {
             Request::from_point(verb, &policy.rules[0].selector.region(verb).find().unwrap().unwrap()).to_string();
         assert_eq!(decide(&policy, &witness).effect, polc_lang::policy::Effect::Allow, "{selector}: {witness}");
     }
+}
+
+/// Every string of at most `length` of these characters, shortest first.
+fn strings(characters: &'static str, length: usize) -> Vec<String> {
+    let longer = |texts: &Vec<String>| {
+        Some(texts.iter().flat_map(|text| characters.chars().map(move |c| format!("{text}{c}"))).collect())
+    };
+    std::iter::successors(Some(vec![String::new()]), longer).take(length + 1).flatten().collect()
+}
+
+fn like(field: Field, glob: &str) -> Region {
+    Region::texts(field, &polc_lang::pattern::names(&PatternText::new(glob)).unwrap())
+}
+
+#[test]
+fn the_search_finds_a_shortest_text() {
+    let globs = ["", "a", "a*", "*b", "*a*", "?", "??*", "[!a]*", "*[a-b]", "[b-é]?", "{a,é}b", "*[!a-é]"];
+    let points = Vec::from_iter(strings("abcé!", 3).iter().map(|text| Point::default().with_text(Field::Text, text)));
+    let length = |point: &Point| point.text(Field::Text).unwrap_or_default().chars().count();
+    let formulas = formula(select(globs.map(|glob| like(Field::Text, glob)).to_vec()));
+    let is_shortest = |region: Region| {
+        let found = region.find().unwrap();
+        prop_assert!(found.iter().all(|found| region.contains(found)));
+        let shortest = points.iter().find(|point| region.contains(point)).map(length);
+        prop_assert!(shortest.is_none() || found.as_ref().map(length) <= shortest && found.is_some(), "{:?}", found);
+        Ok(())
+    };
+    seeded(200).run(&formulas, is_shortest).unwrap();
+}
+
+#[test]
+fn the_search_settles_several_fields_together() {
+    let within = |field, first, last| Region::numbers(field, Ranges::between(first, last));
+    let atoms = vec![
+        within(Field::Port, 0, 1),
+        within(Field::Port, 2, 443),
+        within(Field::Port, 443, 70_000),
+        within(Field::Scheme, 0, 0),
+        within(Field::Scheme, 1, 1),
+        within(Field::Case, 1, 2),
+        within(Field::Case, 2, u128::MAX),
+        Region::argument(0, 1, Ranges::one(1)),
+        like(Field::Name, "a*"),
+        like(Field::Text, "a*"),
+        like(Field::Text, "?"),
+    ];
+    let mut points = vec![Point::default()];
+    for (field, numbers) in [
+        (Field::Port, &[1_u128, 2, 443, 444][..]),
+        (Field::Scheme, &[0, 1]),
+        (Field::Case, &[0, 1, 2, 3]),
+        (Field::Argument(0), &[0, 1]),
+    ] {
+        points = points.iter().flat_map(|it| numbers.iter().map(|n| it.clone().with_number(field, *n))).collect();
+    }
+    for (field, texts) in [(Field::Name, &["a", "b"][..]), (Field::Text, &["", "a", "b", "aa"])] {
+        points = points.iter().flat_map(|it| texts.iter().map(|text| it.clone().with_text(field, text))).collect();
+    }
+    search_agrees(formula(select(atoms)), &points);
 }

@@ -1,13 +1,11 @@
 //! Both filters, interpreted, against `polc explain`.
 
-use std::collections::HashMap;
-
 use polc_lang::linux::{self, Arch};
 use polc_lang::text::Word;
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 
-use super::interpreter::{ALLOW, ENOSYS, KILL_PROCESS, audit_arch};
+use super::interpreter::{ALLOW, KILL_PROCESS, audit_arch};
 use super::policies::{Call, Kind, Rule, Sample, request, sample};
 use super::runtime::{self, Layout};
 use super::{Built, every_name};
@@ -60,26 +58,12 @@ fn check(sample: &Sample) {
 
 fn check_program(built: &Built, sample: &Sample, calls: &[Call], expected: &[u32]) {
     let (program, arch) = (built.program(), built.arch);
-    let mut known = HashMap::new();
     for (call @ (syscall, arguments), expected) in calls.iter().zip(expected) {
         let Some(number) = syscall.number(arch) else { continue };
         let run = program.run(audit_arch(arch), number, *arguments);
         assert_eq!(run.action, *expected, "seccomp.bpf on {arch}: {}", request(call));
         let has_condition = |rule: &Rule| rule.condition.is_some() && rule.targets.contains(&syscall.name);
         assert!(!run.read_an_argument || sample.rules.iter().any(has_condition), "{} is not cached", syscall.name);
-        known.insert(number, syscall.name);
-    }
-
-    let unknown = (0..1_100).chain([0x3fff_ffff, u32::MAX]).filter(|number| !known.contains_key(number));
-    unknown.for_each(|number| assert_eq!(program.run(audit_arch(arch), number, [0; 6]).action, ENOSYS, "{number}"));
-    let (i386, arm) = (0x4000_0003, 0x4000_0028);
-    let others = Arch::ALL.iter().filter(|other| **other != arch).map(|other| audit_arch(*other));
-    for number in 0..600 {
-        for other in others.clone().chain([i386, arm, 0]) {
-            assert_eq!(program.run(other, number, [0; 6]).action, KILL_PROCESS);
-        }
-        let x32 = program.run(audit_arch(arch), 0x4000_0000 + number, [0; 6]).action;
-        assert_eq!(x32, if arch == Arch::X86_64 { KILL_PROCESS } else { ENOSYS });
     }
 }
 
@@ -126,19 +110,6 @@ fn the_program_agrees_with_what_libseccomp_makes_of_the_profile() {
     };
     let base = prop_oneof![Just(String::new()), Just(format!("allow syscall {}", pool.join(", ")))];
     seeded(150).run(&sample(&pool, base, 400), agrees).unwrap();
-}
-
-/// The first test clears bits of the accumulator that the second does not need and the third does.
-#[test]
-fn a_word_is_loaded_again_after_a_mask() {
-    let rule = |kind, condition: &str| Rule { kind, targets: vec!["umask"], condition: Some(condition.to_owned()) };
-    let rules = vec![rule(Kind::Kill, "arg0 & 9 == 9"), rule(Kind::Deny, "(arg0 & 1 != 0 or arg0 & 7 != 0)")];
-    let wider =
-        vec![rule(Kind::Kill, "arg0 & 3 == 2"), rule(Kind::Errno, "arg0 & 1 != 0"), rule(Kind::Deny, "arg0 == 8")];
-    for rules in [rules, wider] {
-        let calls = (0..16).map(|mode| (linux::syscall("umask").unwrap(), [mode, 0, 0, 0, 0, 0])).collect();
-        check(&Sample { rules, base: "allow syscall umask".to_owned(), calls });
-    }
 }
 
 /// Merged, these rules would need a node for every set of flags.

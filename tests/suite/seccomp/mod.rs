@@ -1,6 +1,7 @@
 //! The `seccomp` target: its files, its account of them and its limits. The submodules judge the filters.
 
 mod agreement;
+#[path = "../../../backends/targets/tests/suite/interpreter.rs"]
 pub mod interpreter;
 mod kernel;
 mod policies;

@@ -32,7 +32,17 @@ impl Program {
         let decode = |&[c0, c1, yes, no, k0, k1, k2, k3]: &[u8; 8]| {
             (u16::from_le_bytes([c0, c1]), yes.into(), no.into(), u32::from_le_bytes([k0, k1, k2, k3]))
         };
-        Self(instructions.iter().map(decode).collect())
+        let program = Self(instructions.iter().map(decode).collect());
+        program.check_as_the_kernel_does();
+        program
+    }
+
+    /// Every jump lands inside the program, whether or not a run can reach it, and the last instruction returns.
+    fn check_as_the_kernel_does(&self) {
+        for (after, &(code, yes, no, k)) in (1..).zip(&self.0) {
+            let skipped = if code == 0x05 { k as usize } else { yes.max(no) };
+            assert!(code == 0x06 || after + skipped < self.0.len(), "instruction {} leaves the program", after - 1);
+        }
     }
 
     pub fn length(&self) -> usize {

@@ -1,0 +1,188 @@
+//! `seccomp.bpf`, interpreted, against the evaluator.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::document::Location;
+use polc_lang::eval::Session;
+use polc_lang::linux::{self, Arch};
+use polc_lang::policy::{Denial, Policy, Scope};
+use polc_lang::request::Request;
+use polc_lang::text::Word;
+use polc_targets::job::{Artifact, Job, Options};
+
+use crate::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, Program, Run, audit_arch, errno};
+
+struct Compiled {
+    text: String,
+    policy: Policy,
+    arch: Arch,
+    program: Program,
+}
+
+impl Compiled {
+    fn on(arch: Arch, text: &str) -> Result<Self, String> {
+        let mut files = BTreeMap::from([("p.pol".to_owned(), text.to_owned())]);
+        let root = Location { name: "p.pol".into(), identity: "p.pol".into() };
+        let resolution = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
+        let policy = resolution.policy.unwrap_or_else(|| panic!("{text}\n{:#?}", resolution.diagnostics));
+        let (sources, options) = (&resolution.sources, &Options { arch, ..Options::default() });
+        let job = Job { policy: &policy, sources, scope: Scope::default(), options, root: None, image: None };
+        let emitted = polc_targets::seccomp::emit(&job)?;
+        let Artifact::File(bytes) = &emitted.files["seccomp.bpf"] else { panic!("the program is a file") };
+        Ok(Self { text: text.to_owned(), policy, arch, program: Program::new(bytes) })
+    }
+
+    fn new(text: &str) -> Self {
+        Self::on(Arch::X86_64, text).unwrap()
+    }
+
+    fn run(&self, name: &str, arguments: [u64; 6]) -> Run {
+        self.program.run(audit_arch(self.arch), linux::syscall(name).unwrap().number(self.arch).unwrap(), arguments)
+    }
+
+    /// The run, once the evaluator has agreed with it.
+    #[track_caller]
+    fn judged(&self, name: &str, arguments: [u64; 6]) -> Run {
+        let request = Request::syscall(linux::syscall(name).unwrap(), arguments);
+        let expected = match Session::new(&self.policy, Scope::default()).decide(&request).denial {
+            None => ALLOW,
+            Some(Denial::Errno(number)) => errno(number.into()),
+            Some(Denial::Kill) => KILL_PROCESS,
+        };
+        let run = self.run(name, arguments);
+        assert_eq!(run.action, expected, "{name}{arguments:#x?} on {} under\n{}", self.arch, self.text);
+        run
+    }
+}
+
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, end: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % end
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
+
+/// A condition on the first two arguments, of which the kernel reads the bits under `width`.
+fn condition(dice: &mut Dice, constants: &[u64], width: u64, depth: usize) -> String {
+    if depth > 0 && dice.below(2) == 0 {
+        let [left, right] = [(); 2].map(|()| condition(dice, constants, width, depth - 1));
+        return match dice.below(3) {
+            0 => format!("(({left}) or ({right}))"),
+            1 => format!("not ({left}, {right})"),
+            _ => format!("{left}, {right}"),
+        };
+    }
+    let mask = width & dice.pick(&[u64::MAX, u64::MAX, u64::MAX, 1, 3, 6, 0b1010, 0xf, 0x3_0000_0005]);
+    let subject = format!("arg{} & {mask:#x}", dice.below(2));
+    let [a, b, c] = [(); 3].map(|()| dice.pick(constants) & mask);
+    match dice.pick(&["==", "!=", "<=", ">", "in", "not in"]) {
+        operator @ ("in" | "not in") => format!("{subject} {operator} [{a:#x}, {b:#x}, {c:#x}]"),
+        operator => format!("{subject} {operator} {a:#x}"),
+    }
+}
+
+#[test]
+fn random_rules_get_the_evaluators_answers() {
+    let (dice, mut actions) = (&mut Dice(1), BTreeSet::new());
+    let edges = [0, 1, 2, 3, 5, 6, 8, 10, 15, 0x7fff_ffff, 0xffff_ffff, 1 << 32, 0x2_0000_0004, 1 << 63, u64::MAX];
+    for case in 0..60 {
+        let (name, width) = dice.pick(&[("munmap", u64::MAX), ("munmap", u64::MAX), ("kill", 0xffff_ffff)]);
+        let constants = [(); 4].map(|()| dice.pick(&edges));
+        let endings = [("allow", ""), ("allow", ""), ("deny", ""), ("deny", " with kill"), ("deny", " with errno EIO")];
+        let mut text = dice.pick(&["", "allow syscall munmap, kill\n"]).to_owned();
+        for _ in 0..=dice.below(5) {
+            let (effect, ending) = dice.pick(&endings);
+            text += &format!("{effect} syscall {name} if {}{ending}\n", condition(dice, &constants, width, 2));
+        }
+        let compiled = Compiled::on(Arch::ALL[case % 2], &text).unwrap();
+        let beside = |n: u64| [n, n, n.wrapping_sub(1), n.wrapping_add(1), n ^ 2, n ^ 1 << 32, !n];
+        let values = constants.map(beside).concat();
+        for _ in 0..80 {
+            actions.insert(compiled.judged(name, [dice.pick(&values), dice.pick(&values), 0, 0, 0, 0]).action);
+        }
+    }
+    assert_eq!(actions, BTreeSet::from([ALLOW, EPERM, errno(5), KILL_PROCESS]));
+}
+
+#[test]
+fn each_half_of_each_argument_is_read_from_its_own_place() {
+    let wanted = |index: u64| (index + 1) << 32 | (index + 11);
+    let tests: Vec<String> = (0..6).map(|index| format!("arg{index} == {:#x}", wanted(index))).collect();
+    let compiled = Compiled::new(&format!("allow syscall getpid if {}", tests.join(", ")));
+    let arguments = [0, 1, 2, 3, 4, 5].map(wanted);
+    assert_eq!(compiled.judged("getpid", arguments).action, ALLOW);
+    for (index, bit) in (0..6).flat_map(|index| [(index, 0), (index, 32)]) {
+        let mut changed = arguments;
+        changed[index] ^= 1 << bit;
+        assert_eq!(compiled.judged("getpid", changed).action, EPERM);
+    }
+}
+
+/// The kernel skips the filter for a syscall that is allowed before any argument is read.
+#[test]
+fn every_number_is_decided_without_an_argument() {
+    for &arch in Arch::ALL {
+        let compiled = Compiled::on(arch, "allow syscall @default\ndeny syscall ptrace with kill").unwrap();
+        let action = |audit_arch, number| compiled.program.run(audit_arch, number, [0; 6]).action;
+        let known: BTreeMap<u32, &str> =
+            linux::syscalls().iter().filter_map(|syscall| Some((syscall.number(arch)?, syscall.name))).collect();
+        assert!(known.values().all(|name| !compiled.judged(name, [0; 6]).read_an_argument));
+        for number in (0..1_100).chain([0x3fff_ffff, u32::MAX]).filter(|number| !known.contains_key(number)) {
+            assert_eq!(action(audit_arch(arch), number), ENOSYS, "{number}");
+        }
+
+        let (i386, arm) = (0x4000_0003, 0x4000_0028);
+        let others = Arch::ALL.iter().filter(|other| **other != arch).map(|other| audit_arch(*other));
+        for other in others.chain([i386, arm, 0, audit_arch(arch) - 1, audit_arch(arch) + 1]) {
+            assert!((0..600).all(|number| action(other, number) == KILL_PROCESS), "{other:#x}");
+        }
+        for x32 in (0x4000_0000..0x4000_0000 + 600).chain([0x8000_0000, u32::MAX - 1]) {
+            assert_eq!(action(audit_arch(arch), x32), if arch == Arch::X86_64 { KILL_PROCESS } else { ENOSYS });
+        }
+    }
+}
+
+/// The first test clears bits of the accumulator that the second does not need and the third does.
+#[test]
+fn a_word_is_loaded_again_after_a_mask() {
+    for rules in [
+        &["arg0 & 9 == 9 with kill", "(arg0 & 1 != 0 or arg0 & 7 != 0)"][..],
+        &["arg0 & 3 == 2 with kill", "arg0 & 1 != 0 with errno EIO", "arg0 == 8"],
+    ] {
+        let denials: String = rules.iter().map(|rule| format!("deny syscall umask if {rule}\n")).collect();
+        let compiled = Compiled::new(&format!("{denials}allow syscall umask"));
+        assert!((0..16).filter(|mode| compiled.judged("umask", [*mode; 6]).action == ALLOW).count() > 1);
+    }
+}
+
+fn multiples(name: &str, step: u64, count: u64) -> String {
+    let values: Vec<String> = (1..=count).map(|n| (n * step).to_string()).collect();
+    format!("allow syscall {name} if arg0 in [{}]\n", values.join(", "))
+}
+
+#[test]
+fn a_long_list_is_searched_by_halves_and_long_jumps_arrive() {
+    let compiled = Compiled::new(&[multiples("umask", 3, 600), multiples("close", 5, 600)].concat());
+    assert!(compiled.program.long_jumps() > 2);
+    for (name, step) in [("umask", 3), ("close", 5)] {
+        for value in 0..602 * step {
+            let run = compiled.run(name, [value; 6]);
+            let is_listed = value.is_multiple_of(step) && (1..=600).contains(&(value / step));
+            assert_eq!(run.action, if is_listed { ALLOW } else { EPERM }, "{name}({value})");
+            assert!(run.executed < 28, "{name}({value}) takes {}", run.executed);
+        }
+    }
+}
+
+#[test]
+fn a_program_is_refused_only_past_the_kernels_limit() {
+    let length = |count| Compiled::on(Arch::X86_64, &multiples("umask", 3, count)).map(|it| it.program.length());
+    assert!(length(2_000).unwrap() > 2_000);
+    assert!(length(4_000).unwrap_err().contains("`umask`"));
+}

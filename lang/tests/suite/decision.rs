@@ -1,0 +1,159 @@
+//! The decision against the two sentences that define it, and what an answer says of its causes.
+
+use std::collections::BTreeSet;
+
+use polc_lang::eval::{Answer, Ground, Occasion, Session};
+use polc_lang::limits::QUERY_READINGS;
+use polc_lang::policy::{Approver, Effect, Scope};
+use polc_lang::request::Request;
+
+use crate::{decide, policy};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Guard {
+    Holds,
+    Fails,
+    Errs,
+}
+
+/// A plain grant, one with approval, an `ask` and a `deny`, each with a guard that the call can make true, false or an error.
+const FOUR_RULES: &str = r#"tool t(v: json)
+    approval first { user "a" }  approval second { user "b" }
+    allow call t if args.v[0] > 0
+    allow call t if args.v[1] > 0 with approval by first
+    ask   call t if args.v[2] > 0 by second
+    deny  call t if args.v[3] > 0"#;
+
+fn grounds(answer: &Answer) -> Vec<String> {
+    let ground = |ground: &Ground| match ground {
+        Ground::Rule(rule) => format!("rule {rule}"),
+        Ground::Limit(limit) => format!("limit {limit}"),
+        Ground::Tool(tool) => format!("tool {tool}"),
+        Ground::Default { unmet, .. } => format!("default {unmet:?}"),
+    };
+    answer.causes.iter().map(|cause| ground(&cause.ground)).collect()
+}
+
+#[test]
+fn every_mix_of_true_false_and_failing_rules_gets_the_defined_answer() {
+    use Guard::*;
+    let policy = policy(FOUR_RULES);
+    for mix in 0..81 {
+        let guards = [1, 3, 9, 27].map(|place| [Holds, Fails, Errs][mix / place % 3]);
+        let [plain, gated, ask, _] = guards;
+        let values = guards.map(|guard| ["1", "0", "\"x\""][guard as usize]);
+        let answer = decide(&policy, &format!("call t {{\"v\": [{}]}}", values.join(", ")));
+
+        let denies = |rule: &usize| guards[*rule] == Errs || (*rule, guards[*rule]) == (3, Holds);
+        let mut denials: Vec<String> = (0..4).filter(denies).map(|rule| format!("rule {rule}")).collect();
+        denials.extend(([plain, gated] == [Fails; 2]).then(|| "default [0, 1]".to_owned()));
+        // By the place of the approval, which is one less than that of its rule.
+        let asking = [gated == Holds && plain != Holds, ask == Holds];
+        let asking = (0..2).filter(|approval| denials.is_empty() && asking[*approval]);
+        let approvers: BTreeSet<Approver> = asking.clone().map(Approver::Named).collect();
+        let expected = if denials.is_empty() {
+            let mut rules: Vec<usize> = asking.rev().map(|approval| approval + 1).collect();
+            rules.extend((plain == Holds).then_some(0));
+            let effect = if approvers.is_empty() { Effect::Allow } else { Effect::Ask };
+            (effect, rules.iter().map(|rule| format!("rule {rule}")).collect())
+        } else {
+            (Effect::Deny, denials.clone())
+        };
+        assert_eq!((answer.effect, grounds(&answer)), expected, "{values:?}");
+        assert_eq!(answer.approvers, approvers, "{values:?}");
+        for cause in &answer.causes {
+            assert_eq!(cause.fault.is_some(), matches!(cause.ground, Ground::Rule(rule) if guards[rule] == Errs));
+        }
+    }
+}
+
+#[test]
+fn each_reading_of_a_request_needs_a_grant_and_one_without_approval() {
+    let effect = |rules: &str| decide(&policy(rules), r#"http GET "https://a.example/x%2Fy""#).effect;
+    let (spelt, decoded) = (r#"allow http "https://a.example/x%2Fy""#, r#"allow http "https://a.example/x/y""#);
+    assert_eq!(effect(spelt), Effect::Deny);
+    assert_eq!(effect(&format!("{spelt} {decoded}")), Effect::Allow);
+    assert_eq!(effect(&format!("{spelt} {decoded} with approval")), Effect::Ask);
+    assert_eq!(effect(&format!("{spelt} {decoded} {decoded} with approval")), Effect::Allow);
+}
+
+#[test]
+fn a_computed_word_is_refused_with_something_that_it_could_become() {
+    let policy = policy(r#"allow run "ls a""#);
+    let Ground::Default { example: Some(example), .. } = &decide(&policy, r#"run "ls $X""#).causes[0].ground else {
+        panic!("there is no example")
+    };
+    assert!(example.to_string().starts_with("run \"ls"), "{example}");
+    assert_eq!(decide(&policy, &example.to_string()).effect, Effect::Deny);
+}
+
+#[test]
+fn a_reason_shows_the_values_that_made_the_rule_apply() {
+    let policy = policy(
+        r#"tool t(who: string, n: int)
+        deny call t if W = args.who, N = args.n + 1 because "${W} has ${N}"
+        deny http "https://a.example" if Q = query.q because "not ${Q}""#,
+    );
+    let reason = |request| decide(&policy, request).causes[0].because.clone().unwrap();
+    assert_eq!(reason(r#"call t {"who": "ana", "n": 2}"#), "ana has 3");
+    assert_eq!(reason(r#"http GET "https://a.example/?q=this""#), "not this");
+}
+
+#[test]
+fn every_combination_of_repeated_query_values_is_tried() {
+    let effect =
+        |rules: &str, query: &str| decide(&policy(rules), &format!("http GET \"https://a.example/?{query}\"")).effect;
+    for (a, b) in (1..=2).flat_map(|a| (1..=3).map(move |b| (a, b))) {
+        let guard = format!(r#"http "https://a.example" if query.a == "{a}", query.b == "{b}""#);
+        let (denial, grant) = (format!("allow connect \"a.example\" deny {guard}"), format!("allow {guard}"));
+        assert_eq!(effect(&denial, "a=1&a=2&b=1&b=2&b=3"), Effect::Deny, "{guard}");
+        assert_eq!(effect(&denial, "a=1&a=2&b=4&b=5"), Effect::Allow, "{guard}");
+        assert_eq!(effect(&grant, &format!("a={a}&b={b}&b={b}&c=1&c=2")), Effect::Allow, "{guard}");
+        assert_eq!(effect(&grant, &format!("a={a}&b={b}&b=4")), Effect::Deny, "{guard}");
+    }
+}
+
+#[test]
+fn only_the_query_names_that_are_read_count_towards_the_limit() {
+    let policy = policy(r#"allow http "https://a.example" if query.a == query.b"#);
+    let fault = |[a, b, unread]: [usize; 3]| {
+        let query = ["a=1&".repeat(a), "b=1&".repeat(b), "c=1&".repeat(unread)].concat();
+        decide(&policy, &format!("http GET \"https://a.example/?{query}\"")).causes[0].fault.clone()
+    };
+    assert!(fault([32, QUERY_READINGS / 32, 2]).is_none());
+    assert!(fault([32, QUERY_READINGS / 32 + 1, 0]).unwrap().message.contains("limit"));
+}
+
+#[test]
+fn a_limit_counts_each_part_of_a_request_in_its_own_scope() {
+    let policy = policy(r#"allow run "**"  limit run "a" to 3 per session  task t { limit run "b" to 1 per session }"#);
+    let run = |line: &str| Request::Run(line.to_owned());
+    let mut session = Session::new(&policy, Scope::default());
+    assert_eq!(session.decide(&run("a; a; a; b; b")).effect, Effect::Allow);
+    assert_eq!(grounds(&session.decide(&run("a; a; a; a"))), ["limit 0"]);
+    session.record(&run("a; b; a"), None, None);
+    assert_eq!(["a", "a; a"].map(|line| session.decide(&run(line)).effect), [Effect::Allow, Effect::Deny]);
+    session.occasion.scope = policy.scope(Some("t"), None).unwrap();
+    assert_eq!(["b", "b; b"].map(|line| session.decide(&run(line)).effect), [Effect::Allow, Effect::Deny]);
+}
+
+#[test]
+fn what_a_host_adds_to_a_call_is_decided_in_the_tools_block_and_from_its_directory() {
+    let policy = policy(
+        r#"tool own() { allow read "/a" }  allow call own, other, cat  tool cat(p: string) does read args.p
+        allow read "/b""#,
+    );
+    let effect = |request: &str, occasion: Occasion| {
+        let mut session = Session::new(&policy, Scope::default());
+        session.occasion = occasion;
+        session.decide(&Request::parse(request, &policy.anchors).unwrap()).effect
+    };
+    let also = vec![Request::parse("read \"/a\"", &policy.anchors).unwrap()];
+    let reading = |scope| Occasion { also: also.clone(), ..Occasion::new(scope) };
+    assert_eq!(effect("call own", reading(Scope::default())), Effect::Allow);
+    assert_eq!(effect("call other", reading(Scope::default())), Effect::Deny);
+    assert_eq!(effect("call other", reading(policy.scope(None, Some("own")).unwrap())), Effect::Allow);
+
+    let from = |directory: &str| Occasion { directory: Some(directory.to_owned()), ..Occasion::new(Scope::default()) };
+    assert_eq!(["/b", "/c"].map(|it| effect(r#"call cat {"p": "x"}"#, from(it))), [Effect::Allow, Effect::Deny]);
+}

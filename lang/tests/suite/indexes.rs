@@ -1,0 +1,209 @@
+//! An index may offer too much, but must never leave out a statement that can match.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use polc_lang::analysis::{Model, Source, Vocabulary};
+use polc_lang::eval::{Answer, Ground, Happening, Occasion, Session};
+use polc_lang::monitor::{self, Engine};
+use polc_lang::policy::{Effect, Policy, Scope, Verb};
+use polc_lang::request::Request;
+use polc_lang::text::quote;
+
+use crate::{decide, policy};
+
+struct Family {
+    verbs: &'static [Verb],
+    selectors: &'static [&'static str],
+    requests: &'static [&'static str],
+}
+
+#[rustfmt::skip]
+const FAMILIES: &[Family] = &[
+    Family {
+        verbs: &[Verb::Read],
+        selectors: &[
+            r#"read "/""#, r#"read "/a/""#, r#"read "/a//b/.""#, r#"read "/ab""#, r#"read "/a*""#, r#"read "/**/b""#,
+            r#"read "/{a,é}/b""#, r#"read "/A""#, r#"read "/a" except "/a/b""#, r#"read "~""#, r#"read "/[a]/?""#,
+        ],
+        requests: &[
+            r#"read "/""#, r#"read "/a""#, r#"read "/a/""#, r#"read "/a/b/c""#, r#"read "/ab/../a/b""#, r#"read "/ab""#,
+            r#"read "/é/b""#, r#"read "/A/b""#, r#"read "~/b""#,
+        ],
+    },
+    Family {
+        verbs: &[Verb::Connect, Verb::Http],
+        selectors: &[
+            r#"connect "A.Example.""#, r#"connect "*.example""#, r#"connect "**.a.example""#, r#"connect "*a.example""#,
+            r#"connect "a.*""#, r#"connect "{a,b}.example""#, r#"connect "bücher.example""#, r#"connect "**""#,
+            r#"connect "localhost""#, r#"connect "127.0.0.0/8""#, r#"connect "192.0.2.0/23""#, r#"connect "192.0.2.7""#,
+            r#"connect "[::/0]""#, r#"connect "[::ffff:192.0.2.0/120]""#, r#"http "https://a.example""#,
+            r#"http GET "https://a.example/x/**""#, r#"http "https://a.example/%78/y""#, r#"http "https://a.example/%40z""#,
+            r#"http "https://*.example/x/*""#, r#"http "https://192.0.2.7/x/y""#, r#"http "https://a.example/é""#,
+            r#"http "https://a.example/x/**" except "https://a.example/x/y""#,
+        ],
+        requests: &[
+            r#"connect "a.EXAMPLE.""#, r#"connect "b.a.example""#, r#"connect "BÜCHER.example""#, r#"connect "localhost""#,
+            r#"connect "0.0.0.0""#, r#"connect "192.0.3.1""#, r#"connect "[::ffff:c000:207]""#, r#"connect "[2001:db8::1]""#,
+            r#"connect "b.example" at "192.0.2.7""#, r#"http GET "https://A.example.""#, r#"http GET "https://a.example/x""#,
+            r#"http GET "https://a.example/x%2Fy""#, r#"http GET "https://a.example//x/y""#,
+            r#"http GET "https://a.example/w/../x;p/y""#, r#"http GET "https://a.example/@z""#,
+            r#"http GET "https://a.example/%c3%a9""#, r#"http GET "https://a.example/x/y" at "192.0.2.7""#,
+            r#"http GET "https://192.0.2.7/x/y""#,
+        ],
+    },
+    Family {
+        verbs: &[Verb::Run],
+        selectors: &[r#"run "git""#, r#"run "git **""#, r#"run "git push **""#, r#"run "gi* **""#, r#"run "** push""#],
+        requests: &[
+            r#"run "git""#, r#"run "git push""#, r#"run "A=1 sudo /bin/git -C . push""#, r#"run "sh -c 'git push'""#,
+            r#"run "git $X""#,
+        ],
+    },
+    Family {
+        verbs: &[Verb::Call],
+        selectors: &["call a", "call ab", r#"call "a*""#, r#"call "*b""#, r#"call "{a,é}""#, r#"call "*" except a"#],
+        requests: &["call a", "call ab", r#"call "é""#, r#"call "A""#],
+    },
+    Family {
+        verbs: &[Verb::Listen, Verb::Syscall, Verb::Capability],
+        selectors: &[
+            "listen 15-16", "listen 16", "listen 1-65535", "syscall read", r#"syscall "*read*""#, "syscall @default",
+            "capability CHOWN", r#"capability "*""#,
+        ],
+        requests: &["listen 15", "listen 16", "syscall read", "syscall pread64", "syscall ptrace", "capability CHOWN"],
+    },
+];
+
+/// The rules that apply.
+fn rules(answer: &Answer) -> BTreeSet<usize> {
+    answer
+        .causes
+        .iter()
+        .filter_map(|cause| if let Ground::Rule(rule) = cause.ground { Some(rule) } else { None })
+        .collect()
+}
+
+/// The plain session has no index. Gives the rules that apply under it to each request.
+#[track_caller]
+fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<usize>> {
+    let engine = Arc::new(Engine::new(policy));
+    let (fast, occasion) = (monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    let applied = |request: &&str| {
+        let plain = decide(&engine.policy, request);
+        let answer = fast.decide(&Request::parse(request, &engine.policy.anchors).unwrap(), &occasion);
+        assert_eq!((answer.effect, rules(&answer)), (plain.effect, rules(&plain)), "{request}");
+        rules(&plain)
+    };
+    requests.iter().map(applied).collect()
+}
+
+/// Any two rules that apply to one request must be in each other's views.
+#[track_caller]
+fn the_analysis_misses_none(policy: &Policy, verb: Verb, together: &BTreeSet<usize>) {
+    let vocabulary = Vocabulary::default();
+    let model = Model::new(policy, &vocabulary);
+    for rule in together {
+        let beside: BTreeSet<Source> = model.sources_beside(verb, &policy.rules[*rule].selector.targets[0]).collect();
+        let missed = together.iter().find(|other| !beside.contains(&Source::Rule(**other)));
+        assert_eq!(missed, None, "beside rule {rule} of {together:?}");
+    }
+}
+
+#[test]
+fn no_spelling_of_a_target_or_a_request_hides_a_rule() {
+    for Family { verbs, selectors, requests } in FAMILIES {
+        let lines =
+            |effect: &str| selectors.iter().map(|selector| format!("{effect} {selector}\n")).collect::<String>();
+        let [grants, denials] =
+            ["allow", "deny"].map(|effect| the_monitor_misses_none(policy(&lines(effect)), requests));
+        assert_eq!(BTreeSet::from_iter(denials.iter().flatten()).len(), selectors.len(), "each matches something");
+
+        let both = policy(&(lines("allow") + &lines("deny")));
+        for (place, text) in requests.iter().enumerate() {
+            let request = Request::parse(text, &both.anchors).unwrap();
+            assert!(verbs.contains(&request.verb()));
+            // Rules that meet different readings of a request need not meet each other.
+            let holds = |rule: &usize| match request.verb() {
+                Verb::Run => !text.contains('$'),
+                verb => both.rules[*rule].selector.region(verb).contains(&request.point()),
+            };
+            let applied = grants[place].iter().copied().chain(denials[place].iter().map(|rule| selectors.len() + rule));
+            the_analysis_misses_none(&both, request.verb(), &applied.filter(holds).collect());
+        }
+    }
+}
+
+#[test]
+fn no_text_in_an_argument_hides_one_of_many_rules_on_a_tool() {
+    let texts = ["", "a", "A", "ab", "ba", "aba", "é", "aé", "éa", "ÿ", "a\0", "\0a", "a.", "a/"];
+    let others = [
+        r#"t if args.s like "{a,b}*""#,
+        r#"t if args.s like "*{a,b}""#,
+        r#"t if args.s like "a*", args.s like "*a""#,
+        r#"t if args.s != "a""#,
+        r#"t unless args.s == "a""#,
+        r#"t if (args.s == "a" or args.s == "ab")"#,
+        r#"t if args.other == "x""#,
+        r#"t if has args.maybe, args.maybe == "a""#,
+        r#"t, u if args.s == "ab""#,
+        r#""t*" if args.s == "ba""#,
+        "t",
+    ];
+    for (before, after) in [("", "*"), ("*", "")] {
+        let sifted = texts.iter().flat_map(|text| {
+            let pattern = quote(&format!("{before}{text}{after}"));
+            [format!("t if args.s == {}", quote(text)), format!("t if args.s like {pattern}")]
+        });
+        let denials: String = sifted.chain(others.map(str::to_owned)).map(|it| format!("deny call {it}\n")).collect();
+        let text = format!("tool t(s: string, other: string, maybe?: string) tool u(s: string)\n{denials}");
+        let calls = texts.map(|text| format!(r#"call t {{"s": {}, "other": "x", "maybe": "a"}}"#, quote(text)));
+        let misfits = [r#"call t {"other": "x"}"#, r#"call t {"s": 1, "other": "x"}"#];
+        let requests: Vec<&str> = calls.iter().map(String::as_str).chain(misfits).collect();
+        let analysed = policy(&text);
+        let applied = the_monitor_misses_none(policy(&text), &requests);
+        assert_eq!(BTreeSet::from_iter(applied.iter().flatten()).len(), analysed.rules.len());
+        applied.iter().for_each(|together| the_analysis_misses_none(&analysed, Verb::Call, together));
+    }
+}
+
+/// Under `==`, values of two kinds are an error. A lookup that took that for a miss would let `"1"` slip past `1`.
+#[test]
+fn history_is_looked_up_by_values_of_any_kind() {
+    let engine = Arc::new(Engine::new(policy(
+        r#"tool t(a?: json, b?: json)  allow call t
+        deny call t if called(_, "t", A), A.a == args.a, A.b == args.b"#,
+    )));
+    let call = |a: &str, b: &str| {
+        let fields = [("a", a), ("b", b)].into_iter().filter(|(_, value)| !value.is_empty());
+        let fields: Vec<String> = fields.map(|(name, value)| format!("\"{name}\": {value}")).collect();
+        Request::parse(&format!("call t {{{}}}", fields.join(", ")), &engine.policy.anchors).unwrap()
+    };
+    let values = ["1", "1.0", "2", "\"1\"", "null", ""];
+    let calls: Vec<Request> = values.iter().flat_map(|a| values.map(|b| call(a, b))).collect();
+    let gist = |answer: Answer| (answer.effect, answer.causes[0].fault.is_some());
+    let mut seen = BTreeSet::new();
+    for (first, second) in calls.iter().zip(calls.iter().cycle().step_by(7)).step_by(2) {
+        let (mut plain, mut fast) =
+            (Session::new(&engine.policy, Scope::default()), monitor::Session::new(engine.clone()));
+        for earlier in [first, second] {
+            plain.enter(Happening::Request(earlier, &[]));
+            fast.enter(Happening::Request(earlier, &[]), &plain.occasion);
+        }
+        for request in &calls {
+            let expected = gist(plain.decide(request));
+            assert_eq!(gist(fast.decide(request, &plain.occasion)), expected, "{request} after {first} and {second}");
+            seen.insert(expected);
+        }
+    }
+    assert_eq!(seen.len(), 3, "true, false and error must all occur");
+
+    // Past so many rows, a lookup that lacks one of its values stops scanning, and says that it cannot tell.
+    let (mut fast, occasion) = (monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    for number in 0..=256 {
+        assert_eq!(gist(fast.decide(&call("-1", "\"1\""), &occasion)), (Effect::Allow, false), "after {number}");
+        fast.enter(Happening::Request(&call(&number.to_string(), "1"), &[]), &occasion);
+    }
+    assert_eq!(gist(fast.decide(&call("256", "\"1\""), &occasion)), (Effect::Deny, true));
+    assert_eq!(gist(fast.decide(&call("-1", "1"), &occasion)), (Effect::Allow, false));
+}
