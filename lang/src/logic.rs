@@ -64,7 +64,7 @@ impl<A: Clone> Logic<A> {
     }
 
     /// Puts a formula in the place of each atom.
-    pub fn substitute<B: Clone>(&self, replace: &mut impl FnMut(&A) -> Logic<B>) -> Logic<B> {
+    pub(crate) fn substitute<B: Clone>(&self, replace: &mut impl FnMut(&A) -> Logic<B>) -> Logic<B> {
         match self {
             Self::Const(value) => Logic::Const(*value),
             Self::Atom(atom) => replace(atom),
@@ -76,7 +76,7 @@ impl<A: Clone> Logic<A> {
 
     /// What is left to decide once some atoms are known.
     #[must_use]
-    pub fn assume(&self, mut known: impl FnMut(&A) -> Option<bool>) -> Self {
+    pub(crate) fn assume(&self, mut known: impl FnMut(&A) -> Option<bool>) -> Self {
         self.substitute(&mut |atom| known(atom).map_or_else(|| Self::Atom(atom.clone()), Self::Const))
     }
 

@@ -10,9 +10,8 @@ mod regex;
 pub mod url;
 
 pub use glob::PatternText;
-pub use language::Step;
 pub(crate) use language::Steps;
-pub use language::{Language, States};
+pub use language::{Language, States, Step};
 pub use regex::Regex;
 
 /// A pattern on commands, as a grant reads it. `~` is not expanded.

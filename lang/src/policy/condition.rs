@@ -296,7 +296,7 @@ crate::words! {
 
 impl Input {
     /// Which argument of a syscall it is.
-    pub fn syscall_argument(self) -> Option<usize> {
+    pub(crate) fn syscall_argument(self) -> Option<usize> {
         (self <= Self::Arg5).then_some(self as usize)
     }
 }
@@ -315,7 +315,7 @@ crate::words! {
 impl Comparison {
     /// The same with its sides swapped.
     #[must_use]
-    pub fn flipped(self) -> Self {
+    pub(crate) fn flipped(self) -> Self {
         match self {
             Self::Equal | Self::NotEqual => self,
             Self::Less => Self::Greater,
@@ -325,7 +325,7 @@ impl Comparison {
         }
     }
 
-    pub fn is_equality(self) -> bool {
+    pub(crate) fn is_equality(self) -> bool {
         matches!(self, Self::Equal | Self::NotEqual)
     }
 
@@ -369,7 +369,7 @@ crate::words! {
 
 impl Aggregator {
     /// Whether it has a value over no rows at all.
-    pub fn is_total(self) -> bool {
+    pub(crate) fn is_total(self) -> bool {
         matches!(self, Self::Count | Self::Sum)
     }
 }

@@ -103,10 +103,10 @@ fn copies_of_a_query_count_as_work() {
     let policy = policy("allow http \"https://a.example\" if len(query) > 0");
     let answer = |names: usize| {
         let query: String = (0..names).map(|name| format!("a{name}=1&")).collect();
-        decide(&policy, &format!("http GET \"https://a.example/?{query}{}\"", "z=1&".repeat(1_000)))
+        decide(&policy, &format!("http GET \"https://a.example/?A=1&A=1&{query}{}\"", "z=1&".repeat(500)))
     };
     assert_eq!(answer(3).effect, Effect::Allow);
-    assert!(answer(20_000).causes[0].fault.is_some());
+    assert!(answer(11_000).causes[0].fault.is_some());
 }
 
 #[test]

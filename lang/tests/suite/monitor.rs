@@ -179,3 +179,22 @@ fn a_denial_names_the_events_behind_it() {
     let [_, answer] = both.answers(&Request::Call("b".into(), json(r#"{"id": "x"}"#)));
     assert_eq!(answer.causes.into_iter().map(|cause| cause.events).collect::<Vec<_>>(), [vec![2], vec![3], vec![0, 2]]);
 }
+
+#[test]
+fn each_cause_names_its_own_events_whether_it_is_an_error_or_a_grant_that_came_close() {
+    let engine = Arc::new(Engine::new(policy(
+        r#"tool look(n: json)  tool act()  allow call look
+        rule latest_n(N) if N = latest A.n by E { called(E, "look", A) }
+        allow call act if latest_n(N), N == 1
+        deny call act if latest_n(N), N > 1
+        deny call act if latest_n(N), 1 / (N - 2) > 0 because "it is too close""#,
+    )));
+    let mut both = Both::new(&engine, Scope::default());
+    for arguments in [r#"{"n": 1}"#, r#"{"n": 2}"#] {
+        both.enter(Happening::Request(&Request::Call("look".into(), json(arguments)), &[]));
+    }
+    let [_, answer] = both.answers(&Request::Call("act".into(), json("{}")));
+    let causes: Vec<_> =
+        answer.causes.iter().map(|it| (it.fault.is_some(), it.because.as_deref(), &it.events[..])).collect();
+    assert_eq!(causes, [(false, None, &[1][..]), (true, Some("it is too close"), &[1]), (false, None, &[1])]);
+}

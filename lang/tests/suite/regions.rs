@@ -1,11 +1,12 @@
 //! Patterns against a regular-expression engine, and the search against brute force.
 
+use polc_lang::linux::CAPABILITIES;
 use polc_lang::logic::Logic;
-use polc_lang::pattern::PatternText;
 use polc_lang::pattern::path::{Anchors, PathGlob};
+use polc_lang::pattern::{PatternText, address};
 use polc_lang::policy::Verb;
 use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Point, Region};
+use polc_lang::region::{Field, OverBudget, Point, Region};
 use polc_lang::request::Request;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -150,6 +151,10 @@ fn strings(characters: &'static str, length: usize) -> Vec<String> {
     std::iter::successors(Some(vec![String::new()]), longer).take(length + 1).flatten().collect()
 }
 
+fn within(field: Field, first: u128, last: u128) -> Region {
+    Region::numbers(field, Ranges::between(first, last))
+}
+
 fn like(field: Field, glob: &str) -> Region {
     Region::texts(field, &polc_lang::pattern::names(&PatternText::new(glob)).unwrap())
 }
@@ -172,7 +177,6 @@ fn the_search_finds_a_shortest_text() {
 
 #[test]
 fn the_search_settles_several_fields_together() {
-    let within = |field, first, last| Region::numbers(field, Ranges::between(first, last));
     let atoms = vec![
         within(Field::Port, 0, 1),
         within(Field::Port, 2, 443),
@@ -199,4 +203,90 @@ fn the_search_settles_several_fields_together() {
         points = points.iter().flat_map(|it| texts.iter().map(|text| it.clone().with_text(field, text))).collect();
     }
     search_agrees(formula(select(atoms)), &points);
+}
+
+#[test]
+fn what_a_point_knows_is_taken_out_of_a_region() {
+    let (port, path) = (within(Field::Port, 80, 80), Region::tree("/a"));
+    let both = port.and(&path);
+    assert_eq!(both.given(&Point::default()), both);
+    assert_eq!(both.given(&Point::default().with_number(Field::Port, 80_u8)), path);
+    assert_eq!(both.given(&Point::default().with_text(Field::Path, "/a/b")), port);
+    assert_eq!(both.given(&Point::default().with_text(Field::Path, "/ab")), Region::FALSE);
+}
+
+#[test]
+fn the_search_offers_only_what_a_request_can_hold() {
+    let (capabilities, copy_of_port) = (CAPABILITIES.len() as u128, Field::Extra(0, &Field::Port));
+    for (field, last) in [(Field::Capability, capabilities - 1), (Field::Scheme, 1), (copy_of_port, 65_535)] {
+        assert_eq!(within(field, last, u128::MAX).find().unwrap().unwrap().number(field), Some(last));
+        assert_eq!(within(field, last + 1, u128::MAX).find(), Ok(None));
+    }
+    for (field, glob) in [(Field::Path, "*/../*"), (Field::Host, "*..*"), (Field::Host, "*.1"), (Field::Method, "*a*")]
+    {
+        assert_eq!(like(field, glob).has_member(), Ok(false), "{glob}");
+    }
+}
+
+#[test]
+fn a_witness_is_the_plainest_member() {
+    let text = |region: Region| region.find().unwrap().unwrap().text(Field::Text).unwrap().to_owned();
+    for (glob, plainest) in [
+        ("?x", "ax"),
+        ("[!a-y]", "z"),
+        ("[!a-zA-Z]", "0"),
+        ("[\u{1}-,]", "!"),
+        ("[\u{1}\u{2}~]", "~"),
+        ("{\u{1},é,~}", "~"),
+        ("[\u{1}- ]", "\u{1}"),
+        ("[é-ü]", "é"),
+    ] {
+        assert_eq!(text(like(Field::Text, glob)), plainest, "{glob}");
+    }
+    assert_eq!(text(like(Field::Text, "?").without(&like(Field::Text, "{a,b}"))), "c");
+
+    let number = |field, region: Region| region.find().unwrap().unwrap().number(field).unwrap();
+    assert_eq!(number(Field::Port, within(Field::Port, 1, 1_000)), 443);
+    for (ranges, plainest) in [
+        (["10.0.0.0/8", "192.0.2.0/24", "2001:db8::/32"], "192.0.2.0"),
+        (["::2", "10.0.0.0/8", "2001:db8::/32"], "2001:db8::"),
+        (["::2", "10.0.0.0/8", "fd00::/8"], "10.0.0.0"),
+    ] {
+        let addresses = Region::numbers(Field::Address, ranges.into_iter().filter_map(address::parse_range).collect());
+        assert_eq!(address::from_number(number(Field::Address, addresses)).to_string(), plainest);
+    }
+    let (top, low) =
+        (Region::argument(0, 1 << 63, Ranges::one(1 << 63)), Region::argument(0, 6, Ranges::between(3, 9)));
+    assert_eq!(number(Field::Argument(0), top.and(&low)), 1 << 63 | 4);
+}
+
+fn ports(count: u128) -> impl Iterator<Item = Region> {
+    (1..=count).map(|n| within(Field::Port, 2 * n, 2 * n))
+}
+
+#[test]
+fn a_search_that_gives_up_does_not_call_the_region_empty() {
+    let past = |count| {
+        Region::all([within(Field::Port, 60_000, 60_000)].into_iter().chain(ports(count).map(|it| it.negated())))
+    };
+    assert_eq!(past(50).has_member(), Ok(true));
+    assert_eq!(past(4_000).find(), Err(OverBudget));
+    assert_eq!(past(4_000).has_member(), Err(OverBudget));
+    assert!(OverBudget.to_string().contains("limit"));
+}
+
+#[test]
+fn thousands_of_alternatives_do_not_hide_a_contradiction_beside_them() {
+    let (wide, a) = (Region::any(ports(4_000)), like(Field::Text, "a*"));
+    assert_eq!(Region::all([wide.clone(), a.clone(), like(Field::Text, "b*").or(&a.negated())]).find(), Ok(None));
+    assert_eq!(wide.and(&a).find().unwrap().unwrap().number(Field::Port), Some(2));
+}
+
+/// Each pattern doubles the states of a plain product of automata, and each flag the values of an argument.
+#[test]
+fn patterns_and_flags_do_not_multiply() {
+    let hidden = Region::any(('a'..='z').map(|name| region(&format!("/**/{name}"))));
+    assert_eq!(region("/**/z/*").without(&hidden).find(), Ok(None));
+    let flag = |bit: u32| Region::argument(0, 1 << bit, Ranges::one(1 << bit));
+    assert_eq!(Region::all([Region::any((1..60).map(flag)), flag(0), flag(0).negated()]).find(), Ok(None));
 }

@@ -186,3 +186,58 @@ fn a_program_is_refused_only_past_the_kernels_limit() {
     assert!(length(2_000).unwrap() > 2_000);
     assert!(length(4_000).unwrap_err().contains("`umask`"));
 }
+
+/// The instructions that a condition adds, beyond the plain grant.
+fn cost(name: &str, condition: &str) -> usize {
+    let length = |guard: &str| Compiled::new(&format!("allow syscall {name}{guard}")).program.length();
+    length(&format!(" if {condition}")) - length("")
+}
+
+/// Each figure is what the condition takes when it is written by hand: a load, perhaps a mask, and the comparisons.
+#[test]
+fn everyday_conditions_take_no_more_than_by_hand() {
+    for (condition, by_hand) in [
+        ("arg0 == 5", 2),
+        ("arg0 >= 5", 2),
+        ("arg0 >= 4", 2),
+        ("arg0 >= 5, arg0 <= 9", 3),
+        ("arg0 in [3, 6, 9]", 4),
+        ("arg0 & 4 != 0", 2),
+        ("arg0 & 0x14 == 0", 2),
+        ("arg0 & 0x16 >= 4", 2),
+        ("arg0 & 0x14 == 4", 3),
+        ("arg0 & 0xa in [2, 8]", 4),
+        ("arg0 & 4 != 0, arg0 & 16 != 0", 3),
+        ("(arg0 == 3 or arg0 == 4 or arg0 == 5 or arg0 == 6)", 3),
+        ("not (arg0 != 3, arg0 != 4, arg0 != 5)", 3),
+        ("((arg0 == 1, arg1 == 7) or (arg0 == 3, arg1 == 7))", 5),
+    ] {
+        assert_eq!(cost("kill", condition), by_hand, "{condition}");
+    }
+}
+
+#[test]
+fn a_rule_for_each_value_is_merged_into_one_search() {
+    let rules: String = (0..200).map(|n| format!("allow syscall ioctl if arg1 == {}\n", 3 * n)).collect();
+    let compiled = Compiled::new(&rules);
+    assert!((0..600).all(|value| compiled.run("ioctl", [value; 6]).executed < 22));
+}
+
+/// Merging takes a level of recursion for each mask.
+#[test]
+fn hundreds_of_masks_on_one_path_are_still_decided() {
+    let tests: Vec<String> = (1..=300).map(|n| format!("arg0 & {} != 0", 2 * n + 1)).collect();
+    let compiled = Compiled::new(&format!("allow syscall umask if {}", tests.join(", ")));
+    assert_eq!([0, 1, 2, 0x3fe].map(|mode| compiled.judged("umask", [mode; 6]).action), [EPERM, ALLOW, EPERM, ALLOW]);
+}
+
+/// Lone numbers would take half of a plain binary search for themselves.
+#[test]
+fn a_long_run_of_syscalls_is_found_before_scattered_ones() {
+    let on_x86 = |syscall: &&linux::Syscall| syscall.number(Arch::X86_64).is_some_and(|n| n < 250 || n % 2 == 0);
+    let names: Vec<&str> = linux::syscalls().iter().filter(on_x86).map(|syscall| syscall.name).collect();
+    let compiled = Compiled::new(&format!("allow syscall {}", names.join(", ")));
+    // The architecture's load and test, the number's load, one comparison and the return.
+    assert_eq!(compiled.judged("read", [0; 6]).executed, 5);
+    assert!(names.iter().all(|name| compiled.run(name, [0; 6]).executed <= 14));
+}
