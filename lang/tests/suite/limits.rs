@@ -1,7 +1,9 @@
 //! Input that would take unbounded work is refused, or denied, with its cause.
 
 use polc_lang::diagnostic::Code;
+use polc_lang::limits::URL_PATH_BYTES;
 use polc_lang::policy::Effect;
+use polc_lang::request::Http;
 use polc_lang::text::quote;
 
 use crate::{decide, policy, resolve};
@@ -101,10 +103,17 @@ fn copies_of_a_query_count_as_work() {
     let policy = policy("allow http \"https://a.example\" if len(query) > 0");
     let answer = |names: usize| {
         let query: String = (0..names).map(|name| format!("a{name}=1&")).collect();
-        decide(&policy, &format!("http GET \"https://a.example/?{query}{}\"", "z=1&".repeat(1_000)))
+        decide(&policy, &format!("http GET \"https://a.example/?A=1&A=1&{query}{}\"", "z=1&".repeat(500)))
     };
     assert_eq!(answer(3).effect, Effect::Allow);
-    assert!(answer(20_000).causes[0].fault.is_some());
+    assert!(answer(11_000).causes[0].fault.is_some());
+}
+
+#[test]
+fn a_path_past_the_limit_is_refused() {
+    let parse = |length: usize| Http::parse("GET", &format!("https://a.example{}", "/".repeat(length)));
+    assert!(parse(URL_PATH_BYTES).is_ok());
+    assert!(parse(URL_PATH_BYTES + 1).unwrap_err().contains("limit"));
 }
 
 #[test]
