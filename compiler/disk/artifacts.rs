@@ -8,7 +8,7 @@ use std::path::Path;
 use polc_lang::policy::TargetName;
 use polc_lang::text::{Word, quote};
 use polc_targets::job::Artifact;
-use polc_targets::verify;
+use polc_targets::{catalogue, verify};
 
 use super::reason;
 
@@ -18,7 +18,7 @@ const MOST_ENTRIES: usize = 1_000_000;
 /// Every entry that some target could have written, whatever `coverage.json` lists.
 pub fn read(directory: &Path) -> Result<BTreeMap<String, Artifact>, String> {
     let mut pending: Vec<String> =
-        TargetName::ALL.iter().flat_map(|it| verify::names(*it)).map(str::to_owned).collect();
+        TargetName::ALL.iter().flat_map(|it| catalogue::entries(*it)).map(str::to_owned).collect();
     let mut files = BTreeMap::new();
     while let Some(name) = pending.pop() {
         let path = directory.join(&name);

@@ -57,12 +57,17 @@ pub fn evidence(diagnostic: &Diagnostic) -> Vec<String> {
         .into_iter()
         .filter_map(|(flag, name)| Some(format!("--{flag} {}", name.as_ref()?)));
     lines.extend(flags.reduce(|task, tool| format!("{task} {tool}")).map(|flags| format!("scope:   {flags}")));
-    for steps in given.chunk_by(|one, other| one == other).take(MOST_STEPS) {
-        let times = if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() };
-        lines.push(format!("given:   {}{times}", text::shorten(&steps[0], 400)));
-    }
+    lines.extend(history(given).take(MOST_STEPS).map(|step| format!("given:   {step}")));
     lines.extend(diagnostic.witness.as_ref().map(|witness| format!("request: {}", text::shorten(witness, 400))));
     lines.iter().map(|line| text::visible(line)).collect()
+}
+
+/// The steps that lead up to a request, with a run of the same step as one line.
+pub(super) fn history(given: &[String]) -> impl Iterator<Item = String> {
+    given.chunk_by(|one, other| one == other).map(|steps| {
+        let times = if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() };
+        text::shorten(&steps[0], 400) + &times
+    })
 }
 
 impl Drawn {

@@ -22,7 +22,7 @@ const MOST_TERMS: usize = 20;
 
 polc_lang::words! {
     /// A status of `coverage.json`, with a waived gap told from an open one. Further from the policy is greater.
-    pub enum Standing {
+    pub enum Grade {
         Elsewhere = "elsewhere",
         Exact = "exact",
         Snapshot = "snapshot",
@@ -37,14 +37,14 @@ pub struct Comparison {
     pub options: Options,
     pub targets: Vec<Target>,
     /// For each verb, the worst that each target does with its statements and its default denial.
-    pub verbs: BTreeMap<Verb, Standings>,
+    pub verbs: BTreeMap<Verb, Grades>,
     /// The worst first.
     pub statements: Capped<Row>,
     /// The verbs that none of the built targets governs.
     pub unenforced: Vec<Verb>,
 }
 
-pub type Standings = BTreeMap<TargetName, Standing>;
+pub type Grades = BTreeMap<TargetName, Grade>;
 
 #[derive(Serialize)]
 pub struct Target {
@@ -52,7 +52,7 @@ pub struct Target {
     /// Why it cannot be built.
     pub failure: Option<String>,
     /// Statements, each by its worst verb.
-    pub counts: BTreeMap<Standing, usize>,
+    pub counts: BTreeMap<Grade, usize>,
     /// Where it is not exact, the worst first.
     pub departures: Capped<Departure>,
     pub assumptions: Capped<String>,
@@ -65,7 +65,7 @@ pub struct Target {
 /// The statements that a target departs from for one reason.
 #[derive(Serialize)]
 pub struct Departure {
-    pub status: Standing,
+    pub status: Grade,
     pub reason: String,
     pub places: Capped<String>,
     /// A request that gets through the gap at one of them.
@@ -78,10 +78,10 @@ pub struct Departure {
 pub struct Row {
     pub place: String,
     pub text: Option<String>,
-    pub targets: Standings,
+    pub targets: Grades,
 }
 
-impl Standing {
+impl Grade {
     fn of(account: &Account) -> Self {
         match account.status {
             Status::Elsewhere => Self::Elsewhere,
@@ -119,7 +119,7 @@ impl Comparison {
                 // One word for the default denial of all verbs would say too much, so it counts with its verb only.
                 if entry.kind != Kind::Default {
                     let row = *places.entry(key).or_insert_with_key(|(place, text)| {
-                        rows.push(Row { place: place.clone(), text: text.clone(), targets: Standings::new() });
+                        rows.push(Row { place: place.clone(), text: text.clone(), targets: Grades::new() });
                         rows.len() - 1
                     });
                     worsen(&mut rows[row].targets, name, account);
@@ -142,18 +142,17 @@ impl Target {
         let mut worst = HashMap::new();
         let mut reasons: BTreeMap<_, (Vec<String>, Option<&str>)> = BTreeMap::new();
         for (entry, account) in all() {
-            let standing = Standing::of(account);
-            let known = worst.entry((&entry.file, entry.line, &entry.text)).or_insert(standing);
-            *known = standing.max(*known);
-            if standing > Standing::Exact {
-                let (places, witness) =
-                    reasons.entry((Reverse(standing), &account.reason, &account.waived)).or_default();
+            let grade = Grade::of(account);
+            let known = worst.entry((&entry.file, entry.line, &entry.text)).or_insert(grade);
+            *known = grade.max(*known);
+            if grade > Grade::Exact {
+                let (places, witness) = reasons.entry((Reverse(grade), &account.reason, &account.waived)).or_default();
                 places.extend(Some(entry.place()).filter(|place| places.last() != Some(place)));
                 *witness = witness.or(account.witness.as_deref());
             }
         }
         let mut counts = BTreeMap::new();
-        worst.into_values().for_each(|standing| *counts.entry(standing).or_default() += 1);
+        worst.into_values().for_each(|grade| *counts.entry(grade).or_default() += 1);
         let terms = |pick: fn(&Terms) -> &Vec<String>| {
             let terms = built.iter().filter_map(|built| built.coverage.targets.get(&name));
             Capped::of(terms.flat_map(pick), MOST_TERMS, |term| shortened(term))
@@ -184,7 +183,7 @@ fn accounts(built: &Build, target: TargetName) -> impl Iterator<Item = (&Entry, 
     built.coverage.rules.iter().filter_map(move |entry| Some((entry, entry.targets.get(&target)?)))
 }
 
-fn worsen(standings: &mut Standings, target: TargetName, account: &Account) {
-    let standing = standings.entry(target).or_insert(Standing::Elsewhere);
-    *standing = Standing::of(account).max(*standing);
+fn worsen(grades: &mut Grades, target: TargetName, account: &Account) {
+    let grade = grades.entry(target).or_insert(Grade::Elsewhere);
+    *grade = Grade::of(account).max(*grade);
 }

@@ -51,23 +51,21 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
 
 pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
     let (mut files, mut terms, mut ledgers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for (target, emitted) in outputs {
-        files.extend(emitted.files);
-        ledgers.insert(target, emitted.ledger);
-        let (assumptions, baseline, requires, warnings) =
-            (emitted.assumptions, emitted.baseline, emitted.requires, emitted.warnings);
+    for (target, Emitted { files: own, ledger, assumptions, baseline, requires, warnings }) in outputs {
+        files.extend(own);
+        ledgers.insert(target, ledger);
         terms.insert(target, Terms { assumptions, baseline, requires, warnings });
     }
 
     let waivers = ledgers.keys().map(|target| (*target, Waivers::new(job, *target))).collect();
-    let mut audit =
-        Audit { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], diagnostics: Vec::new() };
-    let rules = items(job).iter().flat_map(|item| audit.entries(item)).collect();
-    for (target, waivers) in &audit.waivers {
-        for index in waivers.all().difference(&audit.used_waivers) {
+    let mut settlement =
+        Settlement { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], diagnostics: Vec::new() };
+    let rules = items(job).iter().flat_map(|item| settlement.entries(item)).collect();
+    for (target, waivers) in &settlement.waivers {
+        for index in waivers.all().difference(&settlement.used_waivers) {
             let span = job.policy.waivers[*index].origin.span;
             let unused = Diagnostic::new(Code::Unused, span, format!("this build has no such gap in {target}"));
-            audit.diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
+            settlement.diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
         }
     }
 
@@ -80,7 +78,7 @@ pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build
         rules,
     };
     files.insert(coverage::FILE_NAME.to_owned(), text::json(&coverage, true).into());
-    Build { files, coverage, diagnostics: audit.diagnostics }
+    Build { files, coverage, diagnostics: settlement.diagnostics }
 }
 
 pub(crate) fn items(job: &Job) -> Vec<Item> {
@@ -130,7 +128,7 @@ pub(crate) fn items(job: &Job) -> Vec<Item> {
     items
 }
 
-struct Audit<'a> {
+struct Settlement<'a> {
     job: &'a Job<'a>,
     ledgers: BTreeMap<TargetName, Ledger>,
     waivers: BTreeMap<TargetName, Waivers>,
@@ -140,7 +138,7 @@ struct Audit<'a> {
     diagnostics: Vec<Diagnostic>,
 }
 
-impl Audit<'_> {
+impl Settlement<'_> {
     fn entries(&mut self, item: &Item) -> Vec<Entry> {
         // An `http` restriction also closes raw connections. That is listed only where a target fails to.
         let leaks = |ledger: &Ledger| {
@@ -168,7 +166,7 @@ impl Audit<'_> {
             if verdict.status == Status::Gap {
                 let closes = |closer: &TargetName| catalogue::may_close(self.job, *closer, target, item.subject, verb);
                 account.closed_by = enforcing.iter().copied().find(closes);
-                self.settle(target, item, verb, &verdict.leaks, &mut account);
+                self.settle_gap(target, item, verb, &verdict.leaks, &mut account);
             }
             targets.insert(target, account);
         }
@@ -217,13 +215,16 @@ impl Audit<'_> {
     }
 
     /// Holds the waivers against a gap, and reports it if it stays open.
-    fn settle(&mut self, target: TargetName, item: &Item, verb: Option<Verb>, leaks: &[Leak], account: &mut Account) {
+    fn settle_gap(
+        &mut self,
+        target: TargetName,
+        item: &Item,
+        verb: Option<Verb>,
+        leaks: &[Leak],
+        account: &mut Account,
+    ) {
         let policy = self.job.policy;
-        let near = self.waivers[&target].near(match item.subject {
-            Subject::Rule(index) => Some(&policy.rules[index].selector),
-            Subject::Limit(index) => Some(&policy.limits[index].selector),
-            Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => None,
-        });
+        let near = self.waivers[&target].near(item.subject.selector(policy));
         let mut reasons = BTreeSet::new();
         let mut open = None;
         for leak in leaks {

@@ -1,34 +1,93 @@
-//! The targets, and which of them governs what.
+//! The one list of the targets: what each governs, what it writes, and how it is made.
 
 use std::collections::BTreeSet;
 
 use polc_lang::policy::{TargetName, Verb};
-use polc_lang::text;
+use polc_lang::text::{self, Word};
 
+use crate::export::{self, Export};
 use crate::job::{Emitted, Job};
 use crate::ledger::Subject;
-use crate::{ascent, export, gvisor, landlock, monitor, nftables, oci, seccomp};
+use crate::{ascent, gvisor, landlock, monitor, nftables, oci, seccomp};
 
-/// Each enforces a few verbs, and they are deployed on top of one another. Any other target is a whole sandbox.
-const LAYERS: [TargetName; 6] = {
-    use TargetName::*;
-    [Landlock, Seccomp, Nftables, Oci, Monitor, Ascent]
-};
+type Emit = fn(&Job) -> Result<Emitted, String>;
+
+pub(crate) struct Traits {
+    verbs: &'static [Verb],
+    /// Whether it governs the `sandbox` block.
+    has_settings: bool,
+    pub role: Role,
+}
+
+pub(crate) enum Role {
+    /// It enforces a few verbs and is deployed with others. It writes these entries of the output directory.
+    Layer(&'static [&'static str], Emit),
+    /// A whole sandbox, for which `verify` has a reader of its own.
+    Sandbox(Emit),
+    /// A whole sandbox, or a note, that `verify` reads back into its design.
+    Export(&'static Export),
+    /// `polc run`, which writes nothing.
+    Launcher,
+}
+
+pub(crate) fn of(target: TargetName) -> Traits {
+    use Verb::*;
+    let layer = |verbs: &'static [Verb], entries: &'static [&'static str], emit: Emit| Traits {
+        verbs,
+        has_settings: false,
+        role: Role::Layer(entries, emit),
+    };
+    let export =
+        |it: &'static Export| Traits { verbs: it.verbs, has_settings: it.has_settings, role: Role::Export(it) };
+    match target {
+        TargetName::Landlock => layer(&[Read, Write, Delete, Exec, Listen], &[landlock::FILE_NAME], landlock::emit),
+        TargetName::Seccomp => layer(&[Syscall], &["seccomp.bpf", "seccomp.json", "seccomp.txt"], seccomp::emit),
+        TargetName::Nftables => layer(&[Connect, Udp, Listen], &[nftables::FILE_NAME], nftables::emit),
+        TargetName::Oci => Traits {
+            verbs: &[Read, Write, Delete, Exec, Syscall, Capability, Env],
+            has_settings: true,
+            role: Role::Layer(&[oci::FILE_NAME, oci::ROOTFS, oci::EMPTY_FILE], oci::emit),
+        },
+        TargetName::Monitor => layer(&[Call, Run, Http], &[monitor::FILE_NAME], |job| Ok(monitor::emit(job))),
+        TargetName::Ascent => layer(&[Call], &[ascent::FILE_NAME], ascent::emit),
+        TargetName::Gvisor => Traits {
+            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Syscall, Capability, Env],
+            has_settings: true,
+            role: Role::Sandbox(gvisor::emit),
+        },
+        TargetName::Bwrap => export(&export::bwrap::EXPORT),
+        TargetName::Docker => export(&export::docker::EXPORT),
+        TargetName::Kubernetes => export(&export::kubernetes::EXPORT),
+        TargetName::Firecracker => export(&export::firecracker::EXPORT),
+        TargetName::Wasi => export(&export::wasi::EXPORT),
+        TargetName::Seatbelt => export(&export::seatbelt::EXPORT),
+        TargetName::OpenShell => export(&export::openshell::EXPORT),
+        TargetName::ClaudeCode => export(&export::claude_code::EXPORT),
+        TargetName::Srt => export(&export::srt::EXPORT),
+        TargetName::Codex => export(&export::codex::EXPORT),
+        TargetName::Prompt => export(&export::prompt::EXPORT),
+        TargetName::Run => Traits {
+            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Listen, Socket, Syscall, Capability, Env],
+            has_settings: true,
+            role: Role::Launcher,
+        },
+    }
+}
 
 pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
-    match target {
-        TargetName::Landlock => landlock::emit(job),
-        TargetName::Seccomp => seccomp::emit(job),
-        TargetName::Nftables => nftables::emit(job),
-        TargetName::Oci => oci::emit(job),
-        TargetName::Monitor => Ok(monitor::emit(job)),
-        TargetName::Ascent => ascent::emit(job),
-        TargetName::Gvisor => gvisor::emit(job),
-        _ => {
-            let export =
-                export::of(target).ok_or("there is nothing to build; `polc run --dry-run` gives its accounts")?;
-            Ok(export.emit(job)?.1)
-        }
+    match of(target).role {
+        Role::Layer(_, emit) | Role::Sandbox(emit) => emit(job),
+        Role::Export(export) => Ok(export.emit(job)?.1),
+        Role::Launcher => Err("there is nothing to build; `polc run --dry-run` gives its accounts".to_owned()),
+    }
+}
+
+/// The entries of an output directory that belong to a target. A sandbox has a directory, since their files share names.
+pub fn entries(target: TargetName) -> Vec<&'static str> {
+    match of(target).role {
+        Role::Layer(entries, _) => entries.to_vec(),
+        Role::Sandbox(_) | Role::Export(_) => vec![target.word()],
+        Role::Launcher => Vec::new(),
     }
 }
 
@@ -40,21 +99,8 @@ pub(crate) fn with_companions(targets: &BTreeSet<TargetName>) -> BTreeSet<Target
 
 /// Without a verb, the question is about `sandbox` settings.
 pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
-    if let Some(export) = export::of(target) {
-        return verb.map_or(export.has_settings, |verb| export.verbs.contains(&verb));
-    }
-    let Some(verb) = verb else { return matches!(target, TargetName::Oci | TargetName::Gvisor | TargetName::Run) };
-    match target {
-        TargetName::Landlock => verb.is_file() || verb == Verb::Listen,
-        TargetName::Seccomp => verb == Verb::Syscall,
-        TargetName::Nftables => matches!(verb, Verb::Connect | Verb::Udp | Verb::Listen),
-        TargetName::Oci => verb.is_file() || matches!(verb, Verb::Syscall | Verb::Capability | Verb::Env),
-        TargetName::Gvisor => governs(TargetName::Oci, Some(verb)) || gvisor::NETWORK.contains(&verb),
-        TargetName::Monitor => matches!(verb, Verb::Call | Verb::Run | Verb::Http),
-        TargetName::Ascent => verb == Verb::Call,
-        TargetName::Run => !matches!(verb, Verb::Call | Verb::Run),
-        _ => false,
-    }
+    let Traits { verbs, has_settings, .. } = of(target);
+    verb.map_or(has_settings, |verb| verbs.contains(&verb))
 }
 
 /// Whether a target comes with a gate of its own.
@@ -62,20 +108,29 @@ pub(crate) fn adds_credentials(target: TargetName) -> bool {
     matches!(target, TargetName::Run | TargetName::Docker | TargetName::Kubernetes)
 }
 
+fn is_layer(target: TargetName) -> bool {
+    matches!(of(target).role, Role::Layer(..))
+}
+
 /// What would enforce a verb, as a phrase.
 pub fn enforcers(verb: Option<Verb>) -> String {
-    let targets = LAYERS.into_iter().filter(|target| governs(*target, verb)).map(|target| format!("--target {target}"));
+    let layers = TargetName::ALL.iter().filter(|target| is_layer(**target) && governs(**target, verb));
     let gate = matches!(verb, Some(Verb::Connect | Verb::Http)).then_some("`polc gate`");
     let commands = gate.into_iter().chain(governs(TargetName::Run, verb).then_some("`polc run`"));
-    text::list(targets.chain(commands.map(str::to_owned)), "or")
+    text::list(layers.map(|target| format!("--target {target}")).chain(commands.map(str::to_owned)), "or")
 }
 
 /// Whether a target that enforces a statement thereby closes another's gap in it. Whole sandboxes are alternatives, so
 /// none closes a gap or has one closed. A ruleset that was resolved against `--root` has not seen what a pattern
 /// matches in an image, all of which a bundle lets be read and executed.
-pub fn may_close(job: &Job, closer: TargetName, leaky: TargetName, subject: Subject, verb: Option<Verb>) -> bool {
+pub(crate) fn may_close(
+    job: &Job,
+    closer: TargetName,
+    leaky: TargetName,
+    subject: Subject,
+    verb: Option<Verb>,
+) -> bool {
     let is_of_another_tree = closer == TargetName::Landlock && job.root.is_some() && job.image.is_some();
     let may_be_in_image = subject != Subject::Default && matches!(verb, Some(Verb::Read | Verb::Exec));
-    let are_layers = LAYERS.contains(&closer) && LAYERS.contains(&leaky);
-    are_layers && governs(closer, verb) && !(is_of_another_tree && may_be_in_image)
+    is_layer(closer) && is_layer(leaky) && governs(closer, verb) && !(is_of_another_tree && may_be_in_image)
 }

@@ -16,7 +16,7 @@ use crate::standing::Standing;
 pub const DIRECTORY: &str = "gvisor/";
 pub const CONFIG: &str = "gvisor/config.json";
 pub const SCRIPT: &str = "gvisor/run.sh";
-pub const NETWORK: [Verb; 3] = [Verb::Connect, Verb::Http, Verb::Udp];
+const NETWORK: [Verb; 3] = [Verb::Connect, Verb::Http, Verb::Udp];
 
 /// runsc refuses these, and needs none: its own kernel holds a mount's options for all that is beneath it.
 const RECURSIVE: [&str; 4] = ["rro", "rnoexec", "rnosuid", "rnodev"];
@@ -62,9 +62,9 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
 pub fn losses(job: &Job) -> Ledger {
     let mut ledger = Ledger::default();
     process::shut(job, &NETWORK, "runsc is started with no network", &mut ledger);
-    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
-        if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = entry.setting {
-            ledger.record(Subject::Setting(index), None, Verdict::stricter("gVisor's own kernel counts against it"));
+    for (subject, setting) in job.settings() {
+        if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = setting {
+            ledger.record(subject, None, Verdict::stricter("gVisor's own kernel counts against it"));
         }
     }
     oci::kernel::account_for_open(job, &[Verb::Read], &["/sys"], &mut ledger);
@@ -100,7 +100,7 @@ fn closed_tmp() -> Value {
 
 /// runsc answers every errno with EPERM, on which glibc does not fall back from `clone3`. A call that is left to a
 /// tracer fails with ENOSYS if there is none.
-pub fn for_runsc(mut config: Value) -> Value {
+fn for_runsc(mut config: Value) -> Value {
     let mask = (!has_tmp(&config)).then(closed_tmp);
     config["mounts"].as_array_mut().into_iter().for_each(|mounts| mounts.extend(mask.clone()));
     for mount in each(&mut config, "/mounts") {

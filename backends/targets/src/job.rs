@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use polc_lang::linux::Arch;
-use polc_lang::policy::{Policy, Scope};
+use polc_lang::policy::{Policy, Rule, Scope, Setting};
 use polc_lang::source::Sources;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Subject};
 use crate::tree::Tree;
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,20 @@ pub struct Job<'a> {
     pub root: Option<&'a dyn Tree>,
     /// The tree that `--rootfs` names.
     pub image: Option<&'a dyn Tree>,
+}
+
+impl<'a> Job<'a> {
+    /// Those of its scope.
+    pub(crate) fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
+        let (all, scope) = (self.policy.rules.iter().enumerate(), self.scope);
+        all.filter(move |(_, rule)| scope.includes(rule.block)).map(|(index, rule)| (Subject::Rule(index), rule))
+    }
+
+    /// The `sandbox` settings of its scope.
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (Subject, &'a Setting)> + use<'a> {
+        let (all, scope) = (self.policy.sandbox.iter().enumerate(), self.scope);
+        all.filter(move |(_, it)| scope.includes(it.block)).map(|(index, it)| (Subject::Setting(index), &it.setting))
+    }
 }
 
 /// Everything but the policy on which a build's output depends. `coverage.json` records it.

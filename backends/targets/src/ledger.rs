@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::Verb;
+use polc_lang::policy::{Policy, Selector, Verb};
 use polc_lang::region::Region;
 
 /// Something that a target has to account for. Numbers are places in the policy's lists.
@@ -16,6 +16,16 @@ pub enum Subject {
     Unmodelled(usize),
     /// The denial of what nothing grants.
     Default,
+}
+
+impl Subject {
+    pub(crate) fn selector(self, policy: &Policy) -> Option<&Selector> {
+        match self {
+            Self::Rule(index) => Some(&policy.rules[index].selector),
+            Self::Limit(index) => Some(&policy.limits[index].selector),
+            Self::Setting(_) | Self::Credential(_) | Self::Unmodelled(_) | Self::Default => None,
+        }
+    }
 }
 
 polc_lang::words! {

@@ -9,21 +9,17 @@ pub mod catalogue;
 pub mod coverage;
 pub mod export;
 pub mod files;
+mod gvisor;
 pub mod job;
+pub mod landlock;
 pub mod launcher;
 pub mod ledger;
 pub mod monitor;
+mod nftables;
+pub mod oci;
 mod phrase;
-pub mod standing;
+pub mod seccomp;
+mod standing;
 pub mod tree;
 pub mod verify;
 mod waivers;
-
-pub mod landlock;
-
-pub mod nftables;
-
-mod gvisor;
-pub mod oci;
-
-pub mod seccomp;

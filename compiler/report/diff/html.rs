@@ -1,4 +1,4 @@
-//! One page with the changes, the source beside them and the dependency graph. It has no script and loads nothing.
+//! One page with the changes, the source beside them and the dependency graph.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use polc_lang::text;
 
 use super::{Compared, Review, heading, pieces, place_of};
 use crate::diff::{Age, Change, Direction, Line};
-use crate::report::markup::escaped;
+use crate::report::markup::{escaped, page};
 
 /// A longer file is shown only around the lines that matter.
 const MOST_LINES: usize = 400;
@@ -29,16 +29,8 @@ impl Review {
     pub fn html(&self) -> String {
         let headline = self.headline();
         let rest = headline.split_once(": ").map_or("", |(_, rest)| rest);
-        let mut out = format!(
-            "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>polc: {verdict}</title>\n<style>\n{}</style>\n\
-             <h1><span class=\"verdict {verdict}\">{verdict}</span> {}</h1>\n",
-            include_str!("page.css"),
-            sentence(rest),
-            verdict = self.verdict,
-        );
+        let verdict = self.verdict;
+        let mut out = format!("<h1><span class=\"verdict {verdict}\">{verdict}</span> {}</h1>\n", sentence(rest));
         for (place, policy) in self.policies.iter().enumerate() {
             _ = writeln!(out, "<h2>{}: {}</h2>", sentence(&policy.title(self.is_search)), policy.verdict());
             policy.diff.note.iter().for_each(|note| _ = writeln!(out, "<p>Note: {note}.</p>"));
@@ -56,7 +48,7 @@ impl Review {
                 );
             }
         }
-        out + "</html>\n"
+        page(&format!("polc: {verdict}"), include_str!("page.css"), &out)
     }
 }
 

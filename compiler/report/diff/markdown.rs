@@ -4,20 +4,13 @@ use std::fmt::Write;
 
 use super::{Review, heading, pieces, place_of};
 use crate::diff::Direction;
-use crate::report::markup::{code, fence};
+use crate::report::markup::{code, verbatim};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST_BYTES: usize = 60_000;
 
 fn sentence(text: &str) -> String {
     pieces(text).into_iter().map(|(piece, is_quoted)| if is_quoted { code(&piece) } else { piece }).collect()
-}
-
-/// A block within a list item.
-fn block(lines: &[String]) -> String {
-    let fence = fence(&lines.concat(), 3);
-    let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    if lines.is_empty() { body } else { format!("  {fence}text\n{body}  {fence}\n") }
 }
 
 impl Review {
@@ -37,7 +30,7 @@ impl Review {
                     section.push(format!(
                         "- {}\n{}",
                         sentence(&change.sentence()),
-                        block(&[change.evidence(), rules.collect()].concat())
+                        verbatim(&[change.evidence(), rules.collect()].concat())
                     ));
                 }
                 section.extend((hidden > 0).then(|| format!("- and {hidden} more\n")));
@@ -47,7 +40,7 @@ impl Review {
                 items.push(format!(
                     "- {}\n{}",
                     code(&place_of(finding)),
-                    block(&finding.in_full().lines().map(str::to_owned).collect::<Vec<_>>())
+                    verbatim(&finding.in_full().lines().map(str::to_owned).collect::<Vec<_>>())
                 ));
             }
             items.extend(narrowings);

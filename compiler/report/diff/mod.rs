@@ -76,13 +76,7 @@ impl Change {
 
     /// The history and the request that show it.
     fn evidence(&self) -> Vec<String> {
-        let given = self.given.chunk_by(|one, other| one == other).map(|steps| {
-            format!(
-                "given {}{}",
-                steps[0],
-                if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() }
-            )
-        });
+        let given = super::human::history(&self.given).map(|step| format!("given {step}"));
         let request = self
             .witness
             .as_ref()

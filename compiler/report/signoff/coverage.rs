@@ -4,20 +4,20 @@ use polc_lang::text::Word;
 use polc_targets::job::Options;
 
 use super::page::{Cell, Line, Page, Tone};
-use crate::signoff::coverage::{Comparison, Departure, Standing, Standings, Target};
+use crate::signoff::coverage::{Comparison, Departure, Grade, Grades, Target};
 
 /// Targets in one table. More would not fit a printed page, so they go into another.
 const MOST_COLUMNS: usize = 6;
 
-fn badge(standing: Standing) -> Line {
-    let tone = match standing {
-        Standing::Elsewhere => return "–".into(),
-        Standing::Exact => Tone::Good,
-        Standing::Snapshot | Standing::Stricter => Tone::Plain,
-        Standing::Waived => Tone::Doubtful,
-        Standing::Gap => Tone::Bad,
+fn badge(grade: Grade) -> Line {
+    let tone = match grade {
+        Grade::Elsewhere => return "–".into(),
+        Grade::Exact => Tone::Good,
+        Grade::Snapshot | Grade::Stricter => Tone::Plain,
+        Grade::Waived => Tone::Doubtful,
+        Grade::Gap => Tone::Bad,
     };
-    Line::default().badge(tone, standing.word())
+    Line::default().badge(tone, grade.word())
 }
 
 impl Page {
@@ -38,7 +38,7 @@ impl Page {
             self.paragraph(Line::new("Built with ").then(Line::codes(&options)).words("."));
         }
         let built: Vec<&Target> = comparison.targets.iter().filter(|target| target.failure.is_none()).collect();
-        let verbs = comparison.verbs.iter().map(|(verb, standings)| (Line::new(verb.word()), standings));
+        let verbs = comparison.verbs.iter().map(|(verb, grades)| (Line::new(verb.word()), grades));
         self.side_by_side("Verb", &built, &verbs.collect::<Vec<_>>());
         let statements = comparison.statements.shown.iter().map(|row| {
             let line = match &row.text {
@@ -52,11 +52,11 @@ impl Page {
         comparison.targets.iter().for_each(|target| self.target(target));
     }
 
-    fn side_by_side(&mut self, subject: &str, targets: &[&Target], rows: &[(Line, &Standings)]) {
+    fn side_by_side(&mut self, subject: &str, targets: &[&Target], rows: &[(Line, &Grades)]) {
         for targets in targets.chunks(MOST_COLUMNS) {
-            let row = |(line, standings): &(Line, &Standings)| {
-                let standing = |target: &&Target| standings.get(&target.name).copied().unwrap_or(Standing::Elsewhere);
-                let cells = targets.iter().map(|target| vec![badge(standing(target))]);
+            let row = |(line, grades): &(Line, &Grades)| {
+                let grade = |target: &&Target| grades.get(&target.name).copied().unwrap_or(Grade::Elsewhere);
+                let cells = targets.iter().map(|target| vec![badge(grade(target))]);
                 [vec![line.clone()]].into_iter().chain(cells).collect::<Vec<Cell>>()
             };
             self.table(
@@ -71,7 +71,7 @@ impl Page {
         if let Some(failure) = &target.failure {
             return self.paragraph(Line::default().badge(Tone::Bad, "cannot be built").words(" ").said(failure));
         }
-        let counts = target.counts.iter().rev().map(|(standing, number)| Line::new(&format!("{number} {standing}")));
+        let counts = target.counts.iter().rev().map(|(grade, number)| Line::new(&format!("{number} {grade}")));
         self.paragraph(Line::new("Statements: ").then(Line::joined(counts, ", ")).words("."));
         let mut items: Vec<_> = target.departures.shown.iter().map(departure).collect();
         let hidden = target.departures.left_out;

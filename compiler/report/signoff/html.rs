@@ -1,19 +1,12 @@
-//! The page as one HTML file. It has no script and loads nothing.
+//! The page as one HTML file.
 
 use super::page::{Block, Cell, Line, Page, Piece};
-use crate::report::markup::escaped;
+use crate::report::markup::{escaped, page};
 
 impl Page {
     pub fn html(&self) -> String {
-        format!(
-            "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>polc report: {}</title>\n<style>\n{}</style>\n{}</html>\n",
-            escaped(&self.policy),
-            include_str!("page.css"),
-            self.blocks.iter().map(block).collect::<String>(),
-        )
+        let body: String = self.blocks.iter().map(block).collect();
+        page(&format!("polc report: {}", self.policy), include_str!("page.css"), &body)
     }
 }
 

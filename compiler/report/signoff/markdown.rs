@@ -1,7 +1,7 @@
 //! The page in GitHub's Markdown. A user's text stands only in code, where it makes no markup, link or mention.
 
 use super::page::{Block, Cell, Line, Page, Piece, Tone};
-use crate::report::markup::{code, fence};
+use crate::report::markup::{code, fence, verbatim};
 
 impl Page {
     pub fn markdown(&self) -> String {
@@ -43,11 +43,4 @@ fn line(line: &Line) -> String {
 /// A pipe ends a cell even within code. Parsers disagree on one that follows a backslash, so that one is spelt out.
 fn cell(cell: &Cell) -> String {
     cell.iter().map(line).collect::<Vec<_>>().join("; ").replace(r"\|", r"\\u007c").replace('|', r"\|")
-}
-
-/// A block within a list item.
-fn verbatim(lines: &[String]) -> String {
-    let fence = fence(&lines.concat(), 3);
-    let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    if lines.is_empty() { body } else { format!("  {fence}text\n{body}  {fence}\n") }
 }

@@ -12,7 +12,7 @@ use polc_lang::text::{self, Word};
 pub use self::page::Page;
 use self::page::{Block, Line, Tone};
 use crate::signoff::SignOff;
-use crate::signoff::coverage::Standing;
+use crate::signoff::coverage::Grade;
 use crate::signoff::evidence::Status;
 use crate::signoff::waivers::Waiver;
 
@@ -52,7 +52,7 @@ impl Page {
         };
         let targets = sign_off.coverage.targets.iter().map(|target| {
             let name = Line::new(target.name.word());
-            match (&target.failure, target.counts.get(&Standing::Gap)) {
+            match (&target.failure, target.counts.get(&Grade::Gap)) {
                 (Some(_), _) => name.words(" ").badge(Tone::Bad, "cannot be built"),
                 (None, Some(gaps)) => name.words(" ").badge(Tone::Bad, &text::count(*gaps, "open gap")),
                 (None, None) => name,

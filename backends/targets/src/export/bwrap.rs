@@ -1,5 +1,6 @@
 //! The `bwrap` target: a script with bubblewrap's arguments, and the filter that it loads.
 
+use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 
 use super::design::{Design, Place};
@@ -7,6 +8,7 @@ use super::script::{self, word};
 use super::{Attachment, Export, container, process};
 use crate::job::{Emitted, Job};
 use crate::ledger::Verdict;
+use crate::oci;
 use crate::oci::plan::Shape;
 
 pub const EXPORT: Export = Export {
@@ -18,8 +20,8 @@ pub const EXPORT: Export = Export {
     assumptions: &[
         "the sandbox cannot write these files, and nothing outside replaces a mount point while it runs",
         "the script is started with no descriptor open beyond the standard three",
-        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-        "a Unix socket or a named pipe inside a bind can be used, even in a read-only one",
+        oci::NO_MOVES_ACROSS,
+        oci::OPEN_SOCKETS,
         "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.bpf",
     ],
     baseline: &[
@@ -37,7 +39,6 @@ const EMPTY: &str = "$here/empty";
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let mut design = container::mounts(&Job { image: None, ..*job }, out)?;
     if job.root.is_none() {
-        out.warnings.retain(|warning| !warning.starts_with("the bundle"));
         out.requires.clear();
     }
     let (account, user) = process::account(job);
@@ -68,8 +69,7 @@ fn write(_: &Job, design: &Design) -> Vec<String> {
     .into();
     let mut sealed = vec!["/proc", "/dev"];
     for (path, place) in &design.places {
-        let (at, is_outermost) =
-            (word(path), polc_lang::pattern::path::ancestors(path).skip(1).all(|it| !design.places.contains_key(it)));
+        let (at, is_outermost) = (word(path), path::ancestors(path).skip(1).all(|it| !design.places.contains_key(it)));
         // A missing source then grants nothing. Within another mount, passing over it would leave the path open.
         let lenient = if is_outermost { "-try" } else { "" };
         lines.push(match place {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use polc_lang::policy::{Resource, Verb};
 
 use super::design::{Design, Place};
-use crate::job::{Artifact, Emitted, Job};
+use crate::job::{Emitted, Job};
+use crate::oci::kernel;
 use crate::oci::plan::{Content, Shape};
-use crate::oci::{kernel, root, scratch};
+use crate::oci::root::{self, Mounts};
 use crate::tree::{Entry, Tree};
 
 pub const VERBS: &[Verb] = {
@@ -34,10 +35,8 @@ impl Tree for Unseen {
 
 /// On an empty root.
 pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let mut scratches = scratch::collect(job)?;
-    let places = root::lay_out(job, &scratches, out)?;
-    scratch::share_out(&mut scratches, &places, &mut out.ledger);
-    let mut design = Design { directory: root::working_directory(job, &places)?, ..Design::default() };
+    let Mounts { places, scratches, links, working_directory, .. } = root::lay_out(job, out)?;
+    let mut design = Design { links, directory: working_directory, ..Design::default() };
     for (path, place) in places {
         let is_writable = place.rights.has(Verb::Write);
         let place = match place.content {
@@ -50,11 +49,6 @@ pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         out.requires.extend(matches!(place, Place::Host(_)).then(|| path.clone()));
         design.places.insert(path, place);
     }
-    for (name, artifact) in std::mem::take(&mut out.files) {
-        if let (Some(link), Artifact::Link(text)) = (name.strip_prefix(root::ROOTFS), artifact) {
-            design.links.insert(link.to_owned(), text);
-        }
-    }
     // These tools mask other parts of /proc than a bundle does, or none.
     kernel::account_for_restrictions(job, &[], &mut out.ledger);
     Ok(design)
@@ -62,8 +56,6 @@ pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
 
 pub fn mounts_on_image(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let mut design = mounts(&Job { image: job.image.or(Some(&Unseen)), ..*job }, out)?;
-    // These two are about a bundle's own root.
-    out.warnings.retain(|warning| !warning.contains("mount points in the image") && !warning.starts_with("the bundle"));
     if job.image.is_none() {
         out.assumptions.push("the image holds nothing that the policy restricts".to_owned());
         out.warnings.push(

@@ -9,10 +9,11 @@ use super::design::{Design, Place, account_of, items, text_of};
 use super::{Attachment, Export, container, gate, process, yaml};
 use crate::job::{Emitted, Job, Options};
 use crate::ledger::Verdict;
+use crate::oci;
 use crate::oci::config::Account;
 use crate::oci::plan::Shape;
 use crate::oci::scratch::PAGE;
-use crate::oci::settings::{MOST_PROCESSES, NOBODY};
+use crate::oci::settings::{CPU_PERIOD_MICROSECONDS, MOST_PROCESSES, NOBODY, QUOTA_PER_THOUSANDTH};
 
 pub const EXPORT: Export = Export {
     documents: &["docker/compose.yaml", "docker/docker-user.rules"],
@@ -30,8 +31,8 @@ pub const EXPORT: Export = Export {
         "nothing but the agent connects to the gate, which the host can also reach",
         "the image declares no VOLUME, and no other Compose file is merged with this one",
         "the sandbox cannot write these files, and nothing outside replaces a mount point while it runs",
-        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-        "a Unix socket or a named pipe inside a bind can be used, even in a read-only one",
+        oci::NO_MOVES_ACROSS,
+        oci::OPEN_SOCKETS,
         "a runtime that `isolation` names is installed, and applies the seccomp profile inside its guest",
         "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
     ],
@@ -47,8 +48,6 @@ pub const EXPORT: Export = Export {
 };
 
 const EMPTY: &str = "./empty";
-const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
-const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     container::check_name(job)?;

@@ -1,6 +1,7 @@
 //! The `firecracker` target: a microVM's machine, drives and network. The targets that come with it govern the verbs.
 
 use polc_lang::policy::{Effect, Isolation, Resource, Setting, TargetName, Verb};
+use polc_lang::region::Region;
 use polc_lang::text;
 use serde_json::{Value, json};
 
@@ -58,9 +59,8 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
 }
 
 fn write(job: &Job, design: &Design) -> Vec<String> {
-    let mut in_scope = job.policy.rules.iter().filter(|rule| job.scope.includes(rule.block));
-    let workspace = polc_lang::region::Region::tree(&job.policy.anchors.workspace);
-    let is_written = in_scope.any(|rule| {
+    let workspace = Region::tree(&job.policy.anchors.workspace);
+    let is_written = job.rules().any(|(_, rule)| {
         // A search that gives up leaves the drive read-only.
         rule.effect == Effect::Allow && matches!(rule.selector.region(Verb::Write).and(&workspace).find(), Ok(Some(_)))
     });

@@ -1,6 +1,6 @@
 //! What a sandbox is told of the egress gate, and the account of the verbs that the gate decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::pattern::address;
 use polc_lang::pattern::host::Hosts;
@@ -35,8 +35,7 @@ pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (Stri
 
 /// Whether anything could go out.
 pub(crate) fn is_needed(job: &Job) -> bool {
-    let mut in_scope = job.policy.rules.iter().filter(|rule| job.scope.includes(rule.block));
-    in_scope.any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
+    job.rules().any(|(_, rule)| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
 }
 
 /// The variables of a container whose gate, if it needs one, is at this host.
@@ -52,7 +51,7 @@ pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String
 }
 
 /// The variables from which the gate reads credentials.
-pub(crate) fn secrets<'p>(job: &Job<'p>) -> std::collections::BTreeSet<&'p str> {
+pub(crate) fn secrets<'p>(job: &Job<'p>) -> BTreeSet<&'p str> {
     let in_scope = job.policy.credentials.iter().filter(|credential| job.scope.includes(credential.block));
     in_scope.filter(|it| it.source.0 == SecretSource::Env).map(|it| &*it.source.1).collect()
 }
@@ -81,10 +80,10 @@ pub(crate) fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger)
 pub(crate) fn account(job: &Job, ledger: &mut Ledger) {
     account_as_exact(job, VERBS, ledger);
     let has_program = |target: &Target| target.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
-    for (index, rule) in job.policy.rules.iter().enumerate().filter(|(_, rule)| job.scope.includes(rule.block)) {
+    for (subject, rule) in job.rules() {
         if rule.selector.targets.iter().chain(&rule.selector.except).any(has_program) {
             let verdict = Verdict::stricter("a gate outside the sandbox cannot tell which program connects");
-            VERBS.into_iter().for_each(|verb| ledger.record(Subject::Rule(index), verb, verdict.clone()));
+            VERBS.into_iter().for_each(|verb| ledger.record(subject, verb, verdict.clone()));
         }
     }
 }
@@ -99,10 +98,10 @@ pub(crate) fn account_apart(job: &Job, ledger: &mut Ledger) {
         }
         _ => false,
     };
-    for (index, rule) in job.policy.rules.iter().enumerate().filter(|(_, rule)| job.scope.includes(rule.block)) {
+    for (subject, rule) in job.rules() {
         if rule.effect == Effect::Allow && rule.selector.targets.iter().any(is_local) {
             let verdict = Verdict::stricter("loopback is that of the gate's container, and not the host's");
-            VERBS.into_iter().for_each(|verb| ledger.record(Subject::Rule(index), verb, verdict.clone()));
+            VERBS.into_iter().for_each(|verb| ledger.record(subject, verb, verdict.clone()));
         }
     }
     for (index, it) in job.policy.credentials.iter().enumerate() {

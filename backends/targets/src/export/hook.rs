@@ -3,6 +3,7 @@
 use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::{Effect, TargetName, Verb};
 use polc_lang::region::{Field, Point};
+use polc_lang::text::quote;
 use serde_json::{Map, Value, json};
 
 use super::design::{Design, rights_at};
@@ -10,7 +11,6 @@ use super::script::word;
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
-use polc_lang::text::quote;
 
 pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// What Claude Code's own tools do that its sandbox does not govern. Codex has the first.
@@ -68,7 +68,6 @@ impl Installation {
 
     pub fn account(&self, job: &Job, layout: &Layout, design: &Design, out: &mut Emitted) -> Result<(), String> {
         let guarded = self.guarded(job);
-
         let is_writable = |path: &&str| rights_at(&design.places, path).has(Verb::Write);
         if let Some(path) = guarded.iter().map(|(glob, _)| glob.base()).find(is_writable) {
             return Err(format!(
@@ -92,10 +91,9 @@ impl Installation {
         let own = if self.agent == TargetName::ClaudeCode { &OWN_TOOLS[..] } else { &OWN_TOOLS[..1] };
         for (tool, verb) in own {
             let call = Point::default().with_text(Field::Name, tool);
-            let mut grants =
-                job.policy.rules.iter().filter(|it| it.effect == Effect::Allow && job.scope.includes(it.block));
+            let mut grants = job.rules().filter(|(_, rule)| rule.effect == Effect::Allow);
             let is_held = job.policy.declarations_of(tool).flat_map(|it| &it.does).any(|does| does.verb == *verb);
-            if !is_held && grants.any(|rule| rule.selector.region(Verb::Call).contains(&call)) {
+            if !is_held && grants.any(|(_, rule)| rule.selector.region(Verb::Call).contains(&call)) {
                 let reason = format!("the tool `{tool}` is granted, and no `does` holds it to these rules");
                 let way_out = format!("import \"std/tools/{}\"", self.agent);
                 ledger.record(Subject::Default, *verb, Verdict::gap(reason, None, &[&way_out]));

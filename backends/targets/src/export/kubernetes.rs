@@ -1,5 +1,7 @@
 //! The `kubernetes` target: the agent's Pod, and the objects that must be there before it.
 
+use std::collections::BTreeMap;
+
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 use polc_lang::text::quote;
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use super::{Attachment, Export, container, gate, process, yaml};
 use crate::files::beneath;
 use crate::job::{Emitted, Job, Options};
 use crate::ledger::Verdict;
+use crate::oci;
 use crate::oci::config::Account;
 use crate::oci::plan::Shape;
 use crate::oci::settings::NOBODY;
@@ -27,8 +30,8 @@ pub const EXPORT: Export = Export {
         "seccomp.json is on every node, and a RuntimeClass that `isolation` names applies it inside its guest",
         "the image declares no VOLUME, and the node gives the Pod no swap",
         "history, limits and the audit log end with the gate's Pod, so the agent's is deleted with it",
-        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-        "a Unix socket or a named pipe inside a mount can be used, even in a read-only one",
+        oci::NO_MOVES_ACROSS,
+        oci::OPEN_SOCKETS,
         "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
     ],
     baseline: &[
@@ -114,7 +117,7 @@ fn mount(name: &str, path: &str, is_writable: bool) -> Value {
 
 /// The mounts of the agent's container, and their volumes.
 fn storage(job: &Job, design: &Design) -> (Vec<Value>, Vec<Value>) {
-    let (mut mounts, mut volumes) = (Vec::new(), std::collections::BTreeMap::new());
+    let (mut mounts, mut volumes) = (Vec::new(), BTreeMap::new());
     for (number, (path, place)) in design.places.iter().enumerate() {
         let (name, within, source) = match place {
             Place::Host(_) => {
@@ -244,8 +247,7 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
 fn read(documents: &[&str]) -> Result<Design, String> {
     let pod = yaml::read(documents[0])?;
     let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
-    let volumes: std::collections::HashMap<&str, &Value> =
-        items(&spec["volumes"]).map(|it| (text_of(&it["name"]), it)).collect();
+    let volumes: BTreeMap<&str, &Value> = items(&spec["volumes"]).map(|it| (text_of(&it["name"]), it)).collect();
     let place = |mount: &Value| {
         let (name, is_writable) = (text_of(&mount["name"]), mount["readOnly"] != true);
         let place = match name {

@@ -3,29 +3,30 @@
 //! Each goes the same way: `design` fits the policy to what the tool can be told and accounts for the difference,
 //! `write` spells a [`Design`] in the tool's format, and `read` takes one back out of it for `verify`.
 
-mod bwrap;
-mod claude_code;
-mod codex;
+pub(crate) mod bwrap;
+pub(crate) mod claude_code;
+pub(crate) mod codex;
 mod container;
 pub(crate) mod design;
-mod docker;
+pub(crate) mod docker;
 pub(crate) mod firecracker;
 pub mod gate;
 pub mod hook;
 mod hosts;
-mod kubernetes;
-mod openshell;
+pub(crate) mod kubernetes;
+pub mod markdown;
+pub(crate) mod openshell;
 mod places;
 pub(crate) mod process;
-mod prompt;
+pub(crate) mod prompt;
 pub(crate) mod reach;
 pub(crate) mod script;
-mod seatbelt;
-mod srt;
-mod wasi;
+pub(crate) mod seatbelt;
+pub(crate) mod srt;
+pub(crate) mod wasi;
 mod yaml;
 
-use polc_lang::policy::{TargetName, Verb};
+use polc_lang::policy::Verb;
 use polc_lang::region::Region;
 use polc_lang::text;
 
@@ -49,7 +50,7 @@ pub(crate) struct Export {
     pub read: fn(&[&str]) -> Result<Design, String>,
 }
 
-/// A file that an older target writes too, and that is verified as it is there.
+/// A file that a layer writes too, and that is verified as it is there.
 #[derive(Clone, Copy)]
 pub(crate) enum Attachment {
     Filter,
@@ -57,24 +58,6 @@ pub(crate) enum Attachment {
     Monitor,
     /// What is mounted over a masked file.
     Empty,
-}
-
-pub(crate) fn of(target: TargetName) -> Option<&'static Export> {
-    use TargetName::*;
-    Some(match target {
-        Bwrap => &bwrap::EXPORT,
-        Docker => &docker::EXPORT,
-        Kubernetes => &kubernetes::EXPORT,
-        Firecracker => &firecracker::EXPORT,
-        Wasi => &wasi::EXPORT,
-        Seatbelt => &seatbelt::EXPORT,
-        OpenShell => &openshell::EXPORT,
-        ClaudeCode => &claude_code::EXPORT,
-        Srt => &srt::EXPORT,
-        Codex => &codex::EXPORT,
-        Prompt => &prompt::EXPORT,
-        Landlock | Seccomp | Nftables | Oci | Monitor | Ascent | Gvisor | Run => return None,
-    })
 }
 
 impl Export {

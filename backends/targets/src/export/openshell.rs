@@ -6,7 +6,7 @@ use polc_lang::pattern::address;
 use polc_lang::policy::{Isolation, Setting, Verb};
 use serde_json::{Value, json};
 
-use super::design::{Design, Place, account_of, items, text_of, texts};
+use super::design::{Design, Place, account_of, items, rights_at, text_of, texts};
 use super::hosts::{self, Dialect};
 use super::places::{self, Outcome};
 use super::reach::{ANY_PATH, Door, Passage, Requests, networks};
@@ -80,7 +80,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     }
     let wider = |_: &str, _| "OpenShell's grants only add up, so it cannot close anything inside one";
     let narrower = "neither / nor /proc is made writable, nor any path that cannot be read";
-    let has_proc = super::design::rights_at(&design.places, "/proc") != Rights::NONE;
+    let has_proc = rights_at(&design.places, "/proc") != Rights::NONE;
     Outcome {
         layout: &layout,
         places: &design.places,
@@ -96,7 +96,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         kernel::account_for_restrictions(job, &[], &mut out.ledger);
     }
     // A path that is listed is not added again, and OpenShell would add this one as writable.
-    let tmp = Place::Host(super::design::rights_at(&design.places, "/tmp"));
+    let tmp = Place::Host(rights_at(&design.places, "/tmp"));
     design.places.extend(baseline.contains_key("/tmp").then(|| ("/tmp".to_owned(), tmp)));
     design
         .places

@@ -7,7 +7,7 @@ use polc_lang::policy::{Isolation, SecretSource, Setting, Verb};
 use polc_lang::region::{Field, Point};
 
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Ledger, Verdict};
 use crate::oci::config::Account;
 use crate::oci::root::is_of_std_base;
 use crate::oci::settings::look_up;
@@ -28,8 +28,8 @@ pub fn shut(job: &Job, verbs: &[Verb], reason: &str, ledger: &mut Ledger) {
 
 /// `verdict` is asked about all but `isolation`, of which the target provides this much.
 pub fn settle(job: &Job, provided: Isolation, ledger: &mut Ledger, verdict: impl Fn(&Setting) -> Verdict) {
-    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
-        let verdict = match &entry.setting {
+    for (subject, setting) in job.settings() {
+        let verdict = match setting {
             Setting::Isolation(wanted) if *wanted <= provided => Verdict::exact(),
             Setting::Isolation(wanted) => Verdict::gap(
                 format!("its isolation is `{provided}`, which is weaker than `{wanted}`"),
@@ -38,7 +38,7 @@ pub fn settle(job: &Job, provided: Isolation, ledger: &mut Ledger, verdict: impl
             ),
             setting => verdict(setting),
         };
-        ledger.record(Subject::Setting(index), None, verdict);
+        ledger.record(subject, None, verdict);
     }
 }
 
@@ -48,8 +48,8 @@ pub fn left_to_starter(_: &Setting) -> Verdict {
 
 /// The strongest that the scope asks for.
 pub fn isolation(job: &Job) -> Isolation {
-    let in_scope = job.policy.sandbox.iter().filter(|entry| job.scope.includes(entry.block));
-    let levels = in_scope.filter_map(|it| if let Setting::Isolation(level) = it.setting { Some(level) } else { None });
+    let levels =
+        job.settings().filter_map(|(_, it)| if let Setting::Isolation(level) = it { Some(*level) } else { None });
     levels.max().unwrap_or(Isolation::Native)
 }
 

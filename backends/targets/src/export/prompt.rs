@@ -3,8 +3,8 @@
 use polc_lang::policy::{Amount, Effect, Rule, Selector, Target, Verb};
 use polc_lang::text::{self, visible};
 
-use super::Export;
 use super::design::Design;
+use super::{Export, markdown};
 use crate::job::Job;
 
 pub const EXPORT: Export = Export {
@@ -27,10 +27,7 @@ const LONGEST_TEXT: usize = 200;
 
 /// A user's text, which Markdown then leaves alone.
 fn code(text: &str) -> String {
-    let text = visible(&text::shorten(text, LONGEST_TEXT));
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, space) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
-    format!("{fence}{space}{text}{space}{fence}")
+    markdown::code(&visible(&text::shorten(text, LONGEST_TEXT)))
 }
 
 fn phrase(verb: Verb) -> Option<&'static str> {
@@ -88,7 +85,7 @@ fn write(job: &Job, _: &Design) -> Vec<String> {
     let policy = job.policy;
     let is_std = |rule: &Rule| job.sources.file(rule.origin.span.file).is_std;
     let lines = |fits: fn(&Rule) -> bool, presets: &[(&str, &str)]| {
-        let own = policy.rules.iter().filter(|rule| job.scope.includes(rule.block) && !is_std(rule) && fits(rule));
+        let own = job.rules().map(|(_, rule)| rule).filter(|rule| !is_std(rule) && fits(rule));
         let is_imported = |name: &str| job.sources.files.iter().any(|file| file.is_std && file.name.starts_with(name));
         let imported = presets.iter().filter(|(name, _)| is_imported(name)).map(|(_, what)| (*what).to_owned());
         own.filter_map(line).chain(imported).collect::<Vec<_>>()

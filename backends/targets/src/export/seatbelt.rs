@@ -11,6 +11,7 @@ use super::places::{self, Outcome, pinned};
 use super::{Export, gate, process};
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
+use crate::ledger::Verdict;
 
 pub const EXPORT: Export = Export {
     documents: &["seatbelt/profile.sb"],
@@ -94,7 +95,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         .account(job, out)?;
     let pinned = pinned(&places);
     layout.blame_grants(&mut out.ledger, Verb::Delete, pinned.iter().map(|it| usual(it)), |path| {
-        crate::ledger::Verdict::stricter(format!("{} leads to a restricted path, so it cannot be renamed", quote(path)))
+        Verdict::stricter(format!("{} leads to a restricted path, so it cannot be renamed", quote(path)))
     });
     match job.options.gate {
         Some(gate) if gate.ip().is_loopback() => gate::account(job, &mut out.ledger),

@@ -102,7 +102,7 @@ pub fn design(job: &Job, layout: &Layout, opens_workspace: bool, out: &mut Emitt
 }
 
 /// A link that a grant leads through must be seen too.
-pub fn open_links(layout: &Layout, places: &mut Places) {
+fn open_links(layout: &Layout, places: &mut Places) {
     for (link, text) in &layout.links {
         let target = path::join(path::parent(link).unwrap_or("/"), text);
         let is_bare = beneath(places, &target).all(|(_, place)| place.rights().has(Verb::Read));

@@ -40,7 +40,7 @@ use crate::tree::{Entry, Tree};
 use clauses::{Clauses, Hits, Role};
 use walk::Area;
 
-pub struct Layout<'p> {
+pub(crate) struct Layout<'p> {
     pub marks: Marks,
     /// The links that grants lead through, each with its text. A target that builds a tree of its own needs them.
     pub links: BTreeMap<String, String>,
@@ -51,10 +51,10 @@ pub struct Layout<'p> {
     has_tree: bool,
 }
 
-pub type Marks = BTreeMap<String, Mark>;
+pub(crate) type Marks = BTreeMap<String, Mark>;
 
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub(crate) struct Mark {
     pub rights: Rights,
     /// The rights in the directory that holds it.
     pub above: Rights,
@@ -70,7 +70,7 @@ pub struct Mark {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Found {
+pub(crate) enum Found {
     /// There is no tree.
     Unknown,
     Missing,
@@ -79,7 +79,7 @@ pub enum Found {
 
 /// What a target makes of a mark beneath another when it has no tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nesting {
+pub(crate) enum Nesting {
     /// The deeper one's rights stand, as with mounts.
     Replaces,
     /// Rights only add up, so a mark that takes one away is a gap.
@@ -253,7 +253,7 @@ pub(crate) fn assumptions(has_tree: bool) -> Vec<String> {
 }
 
 /// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed place.
-pub fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, String> {
+pub(crate) fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, String> {
     let mut explorer = links::Explorer::new(tree);
     let Some(real) = explorer.resolve(path)?.real else { return Ok(None) };
     let entry = if let links::Sight::Entry(entry) = explorer.look(&real)? { Some(entry) } else { None };

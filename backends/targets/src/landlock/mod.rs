@@ -19,10 +19,11 @@ use crate::standing::Standing;
 pub(crate) use paths::Paths;
 pub(crate) use ports::listening;
 
+pub(crate) const FILE_NAME: &str = "landlock.json";
 /// The format has no names for the rights of later ones.
 pub(crate) const ABIS: RangeInclusive<u8> = 1..=6;
 
-pub fn emit(job: &Job) -> Result<Emitted, String> {
+pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
     let abi = job.options.abi;
     if !ABIS.contains(&abi) {
         return Err(format!("`--abi` is from {} to {}", ABIS.start(), ABIS.end()));
@@ -57,7 +58,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
 
     let config = Config { abi, ruleset: vec![ruleset], path_beneath: paths.into_rules(), net_port };
     Ok(Emitted {
-        files: [("landlock.json".to_owned(), text::json(&config, true).into())].into(),
+        files: [(FILE_NAME.to_owned(), text::json(&config, true).into())].into(),
         ledger,
         assumptions: ASSUMPTIONS.map(str::to_owned).into_iter().chain(layout.assumptions()).collect(),
         baseline: baseline(abi),

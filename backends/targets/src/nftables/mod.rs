@@ -2,7 +2,7 @@
 
 mod area;
 mod filter;
-pub(crate) mod form;
+pub mod form;
 mod leaks;
 mod ruleset;
 mod sweep;
@@ -20,8 +20,9 @@ use self::form::Form;
 use self::ruleset::Ruleset;
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Status, Subject};
-use crate::phrase::some_of;
 use crate::standing::Standing;
+
+pub const FILE_NAME: &str = "ruleset.nft";
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     let form = Form::new(job.options)?;
@@ -50,8 +51,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         assumptions: form.assumptions(gate),
         baseline: form.baseline(gate),
         warnings: gate.map_or_else(|| missing_gate(job, &ledger), |_| None).into_iter().chain(bypass(job)).collect(),
-        files: [("ruleset.nft".to_owned(), Ruleset { form, gate, tcp, udp, listen, statements }.to_string().into())]
-            .into(),
+        files: [(FILE_NAME.to_owned(), Ruleset { form, gate, tcp, udp, listen, statements }.to_string().into())].into(),
         ledger,
         requires: Vec::new(),
     })
@@ -63,11 +63,10 @@ fn place(job: &Job, origin: &Origin) -> String {
 
 /// A warning about the grants that only a gate would let the sandbox use.
 fn missing_gate(job: &Job, ledger: &Ledger) -> Option<String> {
-    let rules = job.policy.rules.iter().enumerate();
-    let mut stranded = rules.filter(|(index, rule)| {
-        let is_cut = ledger.get(Subject::Rule(*index), Verb::Connect).is_some_and(|it| it.status == Status::Stricter);
+    let mut stranded = job.rules().filter(|(subject, rule)| {
+        let is_cut = ledger.get(*subject, Verb::Connect).is_some_and(|it| it.status == Status::Stricter);
         let needs_gate = rule.selector.verbs == [Verb::Http] || is_cut && filter::has_names_or_programs(&rule.selector);
-        rule.effect == Effect::Allow && job.scope.includes(rule.block) && needs_gate
+        rule.effect == Effect::Allow && needs_gate
     });
     let first = place(job, &stranded.next()?.1.origin);
     let others = match stranded.count() {
@@ -84,6 +83,6 @@ fn bypass(job: &Job) -> Option<String> {
         ["NET_ADMIN", "NET_RAW"].contains(name)
             && allowed.contains(&Point::default().with_number(Field::Capability, *number))
     });
-    let names = some_of(granted.map(|(_, name)| name.to_string()), "capability")?;
+    let names = text::some_of(granted.map(|(_, name)| name.to_string()), "capability")?;
     Some(format!("the policy grants {names}, with which a process can get around the ruleset"))
 }

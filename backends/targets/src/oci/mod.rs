@@ -21,7 +21,13 @@ use crate::seccomp;
 use config::{Config, Linux, Namespace, NamespaceKind, Process};
 use process::Syscalls;
 
-pub fn emit(job: &Job) -> Result<Emitted, String> {
+pub(crate) const FILE_NAME: &str = "config.json";
+pub(crate) const ROOTFS: &str = "rootfs";
+/// The file of the bundle that is bound over masked files. A device would take writes and lose them, or with `nodev`
+/// stop `git add`.
+pub(crate) const EMPTY_FILE: &str = "empty";
+
+pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
     emit_for(job, Isolation::Container)
 }
 
@@ -66,17 +72,22 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
             seccomp,
         },
     };
-    out.files.insert("config.json".to_owned(), text::json(&config, true).into());
+    out.files.insert(FILE_NAME.to_owned(), text::json(&config, true).into());
     Ok(out)
 }
+
+pub(crate) const NO_MOVES_ACROSS: &str =
+    "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it";
+pub(crate) const OPEN_SOCKETS: &str =
+    "a Unix socket or a named pipe inside a bind can be used, even in a read-only one";
 
 pub(crate) const ASSUMPTIONS: [&str; 9] = [
     "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",
     "the sandbox cannot write the bundle or its image, and nothing outside replaces a mount point while it runs",
     "the process makes no mount namespace of its own; std/base grants no syscall that could",
     "the account's own permissions still apply, and no device opens through a bind",
-    "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-    "a Unix socket or a named pipe inside a bind can be used, even in a read-only one",
+    NO_MOVES_ACROSS,
+    OPEN_SOCKETS,
     "`noexec` does not stop an interpreter from reading a script, nor a program from running a copy in memory",
     "the network namespace is empty, so the container reaches no host, granted or not, until something joins it up",
     "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",

@@ -4,14 +4,10 @@ use polc_lang::pattern::path;
 use polc_lang::policy::Verb;
 
 use super::config::{Account, FileSystem, Mount};
-use super::kernel;
 use super::plan::{Content, Place, Places, Shape};
 use super::scratch::{PAGE, Scratches};
+use super::{EMPTY_FILE, kernel};
 use crate::files::Rights;
-
-/// The file of the bundle that is bound over masked files. A device would take writes and lose them, or with `nodev`
-/// stop `git add`.
-pub const EMPTY_FILE: &str = "empty";
 
 /// Keeps a mount out of later recursive binds. If the bundle lies inside a grant, those would otherwise copy the
 /// half-built root, whose masks are not yet in place.

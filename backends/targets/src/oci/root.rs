@@ -7,18 +7,17 @@ use polc_lang::policy::{Target, Verb};
 use polc_lang::text::quote;
 
 use super::config::{Account, Mount, Root};
-use super::mounts::{EMPTY_FILE, Mounter};
+use super::mounts::Mounter;
 use super::plan::{Content, Places, Plan, Shape, image_rights};
 use super::scratch::{self, Emptied, Scratches};
-use super::{kernel, losses};
+use super::{EMPTY_FILE, ROOTFS, kernel, losses};
 use crate::files::{self, Found, Layout, Nesting, Rights, beneath, nearest};
 use crate::job::{Artifact, Emitted, Job};
-use crate::ledger::{Subject, Verdict};
+use crate::ledger::{Ledger, Subject, Verdict};
 use crate::phrase::some_paths;
 use crate::standing::Standing;
 use crate::tree::{Entry, Tree};
 
-pub const ROOTFS: &str = "rootfs";
 /// The default of the kernel's `fs.mount-max`.
 const MOST_MOUNTS: usize = 100_000;
 
@@ -28,11 +27,25 @@ pub struct FileTree {
     pub cwd: String,
 }
 
+/// The mounts of a sandbox, whichever tool makes them.
+pub struct Mounts {
+    pub places: Places,
+    pub scratches: Scratches,
+    /// The symbolic links that an empty root needs, each with its text.
+    pub links: BTreeMap<String, String>,
+    pub working_directory: String,
+    /// Those that hold only where the tool is a runtime with a bundle.
+    bundle_warnings: Vec<String>,
+}
+
 /// Adds all else that it has to say to `out`.
 pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, String> {
-    let mut scratches = scratch::collect(job)?;
-    let mut places = lay_out(job, &scratches, out)?;
-    scratch::share_out(&mut scratches, &places, &mut out.ledger);
+    let Mounts { mut places, scratches, links, working_directory, bundle_warnings } = lay_out(job, out)?;
+    out.warnings.extend(bundle_warnings);
+    out.files.extend(links.into_iter().map(|(link, text)| (format!("{ROOTFS}{link}"), Artifact::Link(text))));
+    if job.image.is_none() {
+        make_mount_points(&places, out);
+    }
     places.remove("/");
 
     let image = job.options.rootfs.as_deref().filter(|_| job.image.is_some());
@@ -47,11 +60,12 @@ pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, S
     let sources = mounts.iter().map(|mount| &*mount.source).filter(|source| source.starts_with('/'));
     out.requires.extend(image.into_iter().chain(sources).map(str::to_owned));
     let root = Root { path: image.unwrap_or(ROOTFS).to_owned(), readonly: true };
-    Ok(FileTree { root, mounts, cwd: working_directory(job, &places)? })
+    Ok(FileTree { root, mounts, cwd: working_directory })
 }
 
-pub fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Places, String> {
-    let host = job.root.map(|tree| Emptied { tree, scratches });
+pub fn lay_out(job: &Job, out: &mut Emitted) -> Result<Mounts, String> {
+    let mut scratches = scratch::collect(job)?;
+    let host = job.root.map(|tree| Emptied { tree, scratches: &scratches });
     let host = host.as_ref().map(|tree| tree as &dyn Tree);
     let supplied = if job.image.is_some() { paths_of_std_base(job) } else { BTreeMap::new() };
     let is_from_host = |glob: &PathGlob, verbs: Rights| {
@@ -59,23 +73,25 @@ pub fn lay_out(job: &Job, scratches: &Scratches, out: &mut Emitted) -> Result<Pl
         !is_supplied || verbs.has(Verb::Write)
     };
     let layout = Layout::regranted(&Job { root: host, ..*job }, is_from_host, Rights::NONE)?;
-    let plan = Plan::of_host(&layout, host, &job.policy.anchors, scratches, job.image.is_some())?;
+    let plan = Plan::of_host(&layout, host, &job.policy.anchors, &scratches, job.image.is_some())?;
 
     out.ledger.absorb(layout.ledger(Nesting::Replaces)?);
     losses::account(&plan, job.policy, &mut out.ledger);
     kernel::account(job, &layout, &kernel::MASKED, &mut out.ledger);
     out.assumptions.extend(layout.assumptions());
     out.warnings.extend(layout.warnings.iter().cloned());
-    warn(job, &plan, scratches, out);
-    place_links(job, &plan, out)?;
+    warn(job, &plan, &scratches, out);
+    let links = place_links(job, &plan, out)?;
+    let mut bundle_warnings = Vec::from_iter(unfitted(job, &plan));
 
-    match job.image {
-        Some(tree) => on_image(job, &Emptied { tree, scratches }, plan.places, out),
-        None => {
-            make_mount_points(&plan.places, out);
-            Ok(plan.places)
-        }
+    let mut places = plan.places;
+    if let Some(tree) = job.image {
+        let image = Emptied { tree, scratches: &scratches };
+        bundle_warnings.extend(missing_mount_points(&image, &places)?);
+        mask_image(job, &image, &mut places, &mut out.ledger)?;
     }
+    scratch::share_out(&mut scratches, &places, &mut out.ledger);
+    Ok(Mounts { working_directory: working_directory(job, &places)?, places, scratches, links, bundle_warnings })
 }
 
 pub fn is_of_std_base(job: &Job, subject: Subject) -> bool {
@@ -111,10 +127,10 @@ fn make_mount_points(places: &Places, out: &mut Emitted) {
     out.files.extend(points.chain(directories).map(|(path, artifact)| (format!("{ROOTFS}{path}"), artifact)));
 }
 
-/// Adds the image's own masks to the host's places.
-fn on_image(job: &Job, image: &dyn Tree, mut places: Places, out: &mut Emitted) -> Result<Places, String> {
+/// A warning of those that the image lacks. One that passes a link is an error.
+fn missing_mount_points(image: &dyn Tree, places: &Places) -> Result<Option<String>, String> {
     let mut lacking = Vec::new();
-    for path in outermost(&places).map(|(path, _)| &**path).chain(["/proc", "/dev"]) {
+    for path in outermost(places).map(|(path, _)| &**path).chain(["/proc", "/dev"]) {
         match files::real(image, path)? {
             Some((real, entry)) if real == path => lacking.extend(entry.is_none().then_some(path)),
             _ => {
@@ -125,37 +141,38 @@ fn on_image(job: &Job, image: &dyn Tree, mut places: Places, out: &mut Emitted) 
             }
         }
     }
-    out.warnings
-        .extend(some_paths(lacking).map(|paths| format!("the runtime will make mount points in the image: {paths}")));
+    Ok(some_paths(lacking).map(|paths| format!("the runtime will make mount points in the image: {paths}")))
+}
 
+/// Adds the image's own masks to the host's places.
+fn mask_image(job: &Job, image: &dyn Tree, places: &mut Places, ledger: &mut Ledger) -> Result<(), String> {
     let layout = Layout::regranted(&Job { root: Some(image), ..*job }, |_, _| false, image_rights())?;
     let plan = Plan::of_image(&layout, image, &job.policy.anchors)?;
     // Nothing in the image can be written, so its account of the other verbs has nothing to add.
-    let ledger = layout.ledger(Nesting::Replaces)?;
+    let own = layout.ledger(Nesting::Replaces)?;
     for verb in image_rights().verbs() {
         for part in Standing::new(job.policy, job.scope, verb).restrictions {
-            ledger.get(part.subject, verb).into_iter().for_each(|it| out.ledger.record(part.subject, verb, it.clone()));
+            own.get(part.subject, verb).into_iter().for_each(|it| ledger.record(part.subject, verb, it.clone()));
         }
     }
-    losses::account_for_image(&plan, job.policy, &mut out.ledger);
-    let uncovered: Vec<_> = plan.places.into_iter().filter(|(path, _)| nearest(&places, path).is_none()).collect();
+    losses::account_for_image(&plan, job.policy, ledger);
+    let uncovered: Vec<_> = plan.places.into_iter().filter(|(path, _)| nearest(places, path).is_none()).collect();
     places.extend(uncovered);
-    losses::account_for_excepts_in_image(&Job { root: Some(image), ..*job }, &places, &mut out.ledger)?;
-    Ok(places)
+    losses::account_for_excepts_in_image(&Job { root: Some(image), ..*job }, places, ledger)
 }
 
-/// A link inside a bind is there already, and one on the bundle's own root is made. Any other is lost.
-fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<(), String> {
-    let mut lost = BTreeSet::new();
+/// A link inside a bind is there already, and those on an empty root are returned. Any other is lost.
+fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<BTreeMap<String, String>, String> {
+    let (mut on_root, mut lost) = (BTreeMap::new(), BTreeSet::new());
     for (link, text) in &plan.links {
         match (nearest(&plan.places, link).map(|place| &place.content), job.image) {
             (Some(Content::Host(_)), _) => {}
-            (None, None) => drop(out.files.insert(format!("{ROOTFS}{link}"), Artifact::Link(text.clone()))),
+            (None, None) => drop(on_root.insert(link.clone(), text.clone())),
             (None, Some(image)) if has_link(image, link, text)? => {}
             (Some(_), _) | (None, Some(_)) => drop(lost.insert(&**link)),
         }
     }
-    let Some(links) = some_paths(lost) else { return Ok(()) };
+    let Some(links) = some_paths(lost) else { return Ok(on_root) };
     let reason = format!("the container lacks symbolic links that grants lead through: {links}");
     for verb in Verb::FILES {
         for grant in Standing::new(job.policy, job.scope, verb).grants {
@@ -166,7 +183,7 @@ fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<(), String> 
         }
     }
     out.warnings.push(reason);
-    Ok(())
+    Ok(on_root)
 }
 
 fn has_link(image: &dyn Tree, link: &str, text: &str) -> Result<bool, String> {
@@ -176,7 +193,7 @@ fn has_link(image: &dyn Tree, link: &str, text: &str) -> Result<bool, String> {
 }
 
 /// The workspace, if the container has it or some of it.
-pub fn working_directory(job: &Job, places: &Places) -> Result<String, String> {
+fn working_directory(job: &Job, places: &Places) -> Result<String, String> {
     let mut workspace = job.policy.anchors.workspace.clone();
     if let Some(tree) = job.root {
         match files::real(tree, &workspace)? {
@@ -217,18 +234,23 @@ fn warn(job: &Job, plan: &Plan, scratches: &Scratches, out: &mut Emitted) {
     ];
     out.warnings.extend(lists.into_iter().filter_map(|(what, paths)| Some(format!("{what}: {}", paths?))));
 
-    if job.root.is_none() && plan.places.values().any(|place| matches!(place.content, Content::Host(_))) {
-        let has_base = marks().flat_map(|(_, mark)| &mark.grants).any(|(grant, _)| is_of_std_base(job, *grant));
-        let base = if has_base && job.image.is_none() {
-            ", and few hosts have all of std/base's, such as /lib32 and /etc/pki"
-        } else {
-            ""
-        };
-        out.warnings.push(format!(
-            "the bundle starts only where every path under `requires` exists{base}; `--root /` fits it to this host"
-        ));
-    }
     if job.root.is_none() && job.image.is_none() && !plan.layout.rights_at("/").is_empty() {
         out.warnings.push("a grant on \"/\" binds nothing without `--root`".to_owned());
     }
+}
+
+/// A warning for a bundle that binds paths which polc has not seen.
+fn unfitted(job: &Job, plan: &Plan) -> Option<String> {
+    let binds = plan.places.values().any(|place| matches!(place.content, Content::Host(_)));
+    let marks = plan.layout.marks.iter().filter(|(path, _)| !kernel::owns(path));
+    let has_base = marks.flat_map(|(_, mark)| &mark.grants).any(|(grant, _)| is_of_std_base(job, *grant));
+    let base = match has_base && job.image.is_none() {
+        true => ", and few hosts have all of std/base's, such as /lib32 and /etc/pki",
+        false => "",
+    };
+    (job.root.is_none() && binds).then(|| {
+        format!(
+            "the bundle starts only where every path under `requires` exists{base}; `--root /` fits it to this host"
+        )
+    })
 }

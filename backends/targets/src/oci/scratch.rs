@@ -36,8 +36,8 @@ impl Scratch {
 
 pub fn collect(job: &Job) -> Result<Scratches, String> {
     let mut scratches = Scratches::new();
-    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
-        let Setting::Scratch { path, bytes } = &entry.setting else { continue };
+    for (subject, setting) in job.settings() {
+        let Setting::Scratch { path, bytes } = setting else { continue };
         // The grants for it are resolved too, and must not end up on the host's directory of the other name.
         let real = match job.root {
             Some(tree) => files::real(tree, path)?.map(|(real, _)| real),
@@ -47,7 +47,7 @@ pub fn collect(job: &Job) -> Result<Scratches, String> {
         let scratch = real.ok_or_else(|| format!("a bundle cannot have a scratch directory at {}", quote(path)))?;
         let scratch = scratches.entry(scratch).or_default();
         scratch.bytes = scratch.bytes.iter().chain(bytes).copied().min();
-        scratch.settings.push(Subject::Setting(index));
+        scratch.settings.push(subject);
     }
     let shared_memory = || Scratch { bytes: Some(SHARED_MEMORY_BYTES), ..Scratch::default() };
     scratches.entry(kernel::SHARED_MEMORY.to_owned()).or_insert_with(shared_memory);

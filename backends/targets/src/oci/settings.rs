@@ -6,11 +6,12 @@ use polc_lang::text::quote;
 use super::config::{Account, Cpu, DeviceRule, IdMapping, Memory, Pids, Resources, Rlimit};
 use crate::files;
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Ledger, Verdict};
 use crate::tree::{Entry, Tree};
 
 pub const NOBODY: Account = Account { uid: 65_534, gid: 65_534 };
-const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
+pub const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
+pub const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
 /// The kernel's `PID_MAX_LIMIT`, above which it refuses a value for `pids.max`.
 pub const MOST_PROCESSES: u64 = 1 << 22;
 
@@ -30,8 +31,8 @@ pub fn settle(job: &Job, sandbox: &Sandbox, provided: Isolation, ledger: &mut Le
     }
     let wanted = sandbox.user.as_ref().map_or(Ok(NOBODY), |user| look_up(user, job.image.or(job.root)));
 
-    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
-        let verdict = match &entry.setting {
+    for (subject, setting) in job.settings() {
+        let verdict = match setting {
             Setting::User(_) => user_verdict(&wanted, starter),
             Setting::Limit(resource, _) => limit_verdict(*resource, starter.is_some()),
             Setting::Scratch { .. } => Verdict::exact(),
@@ -42,7 +43,7 @@ pub fn settle(job: &Job, sandbox: &Sandbox, provided: Isolation, ledger: &mut Le
                 &["build for a target that isolates so much: `gvisor`, `docker`, `kubernetes` or `firecracker`"],
             ),
         };
-        ledger.record(Subject::Setting(index), None, verdict);
+        ledger.record(subject, None, verdict);
     }
 
     // runc refuses a user namespace without id 0, and an account without privileges can map only one id.
@@ -94,7 +95,7 @@ fn cgroup(sandbox: &Sandbox) -> Resources {
         devices: vec![DeviceRule { allow: false, access: "rwm".into() }],
         memory: limit(Resource::Memory).map(signed).map(|bytes| Memory { limit: bytes, swap: bytes }),
         cpu: limit(Resource::Cpus).map(|thousandths| Cpu {
-            quota: signed(thousandths.saturating_mul(CPU_PERIOD_MICROSECONDS / 1000)),
+            quota: signed(thousandths.saturating_mul(QUOTA_PER_THOUSANDTH)),
             period: CPU_PERIOD_MICROSECONDS,
         }),
         pids: limit(Resource::Processes).map(|most| Pids { limit: signed(most.min(MOST_PROCESSES)) }),

@@ -10,7 +10,7 @@ use super::Kind;
 use super::audit::{Audit, describe};
 use super::gaps::Gap;
 use crate::build::{self, Item};
-use crate::catalogue;
+use crate::catalogue::{self, Role};
 use crate::coverage::{Coverage, Entry};
 use crate::job::Job;
 use crate::ledger::{Status, Subject};
@@ -70,7 +70,7 @@ pub fn check(audit: &mut Audit) {
     let Job { policy, scope, .. } = *audit.job;
     let is_monitor = audit.target == TargetName::Monitor;
     let evaluates = is_monitor || audit.target == TargetName::Ascent;
-    let monitored = crate::export::of(audit.target).map_or(&[][..], |export| export.monitored);
+    let monitored = if let Role::Export(export) = catalogue::of(audit.target).role { export.monitored } else { &[] };
     let governed = Verb::ALL
         .iter()
         .filter(|verb| !evaluates && !monitored.contains(verb) && catalogue::governs(audit.target, Some(**verb)));

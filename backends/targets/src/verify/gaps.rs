@@ -141,11 +141,7 @@ impl Verified {
 /// What the policy's waivers accept of one verb, near a statement.
 fn waived(audit: &Audit, subject: Subject, verb: Option<Verb>) -> Region {
     let policy = audit.job.policy;
-    let near = audit.waivers.near(match subject {
-        Subject::Rule(index) => Some(&policy.rules[index].selector),
-        Subject::Limit(index) => Some(&policy.limits[index].selector),
-        Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => None,
-    });
+    let near = audit.waivers.near(subject.selector(policy));
     Region::any(near.into_iter().map(|index| &policy.waivers[index]).map(|waiver| match (&waiver.selector, verb) {
         (None, _) => Region::TRUE,
         (Some(selector), Some(verb)) => selector.region(verb).clone(),

@@ -19,8 +19,6 @@ use crate::landlock::{self, Config, NetRight, Scoped};
 use crate::ledger::{Status, Subject};
 use crate::standing::Part;
 
-pub const FILE: &str = "landlock.json";
-
 const MODIFY: [FsRight; 3] = [WriteFile, Truncate, IoctlDev];
 const MAKE: [FsRight; 5] = [MakeReg, MakeDir, MakeSym, MakeFifo, MakeSock];
 const REMOVE: [FsRight; 2] = [RemoveFile, RemoveDir];
@@ -85,7 +83,7 @@ impl Access for Ruleset {
 
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
     let (abi, root) = (audit.job.options.abi, audit.job.root);
-    let config: Option<Config> = audit.json(FILE);
+    let config: Option<Config> = audit.json(landlock::FILE_NAME);
     let assumptions =
         landlock::ASSUMPTIONS.map(str::to_owned).into_iter().chain(crate::files::assumptions(root.is_some()));
     accounts::check_terms(audit, assumptions.collect(), landlock::baseline(abi));

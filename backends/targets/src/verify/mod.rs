@@ -24,7 +24,7 @@ use polc_lang::policy::TargetName;
 use polc_lang::source::Span;
 use polc_lang::text::{self, Word};
 
-use crate::catalogue;
+use crate::catalogue::{self, Role};
 use crate::coverage::{self, Coverage};
 use crate::job::{Artifact, Job};
 use accounts::Claims;
@@ -85,25 +85,10 @@ pub struct Witness {
     pub artifact: String,
 }
 
-/// The entries of an output directory that belong to a target.
-pub fn names(target: TargetName) -> Vec<&'static str> {
-    match target {
-        TargetName::Landlock => vec![landlock::FILE],
-        TargetName::Seccomp => vec![seccomp::PROGRAM, seccomp::PROFILE, seccomp::LISTING],
-        TargetName::Nftables => vec![nftables::FILE],
-        TargetName::Oci => vec![oci::FILE, oci::ROOTFS, oci::EMPTY],
-        TargetName::Monitor => vec![crate::monitor::FILE_NAME],
-        TargetName::Ascent => vec![crate::ascent::FILE_NAME],
-        TargetName::Run => Vec::new(),
-        // Each of the others has a directory, since their files share names.
-        other => vec![other.word()],
-    }
-}
-
 /// Whether a path of an output directory is in a bundle's root, where a runtime may make entries of its own.
 pub fn is_in_root(name: &str) -> bool {
     let name = name.strip_prefix(crate::gvisor::DIRECTORY).unwrap_or(name);
-    name.split('/').next() == Some(oci::ROOTFS)
+    name.split('/').next() == Some(crate::oci::ROOTFS)
 }
 
 /// The options in force are those of the job; `output.coverage.options` is not read. An error means that a tree could
@@ -115,15 +100,18 @@ pub fn verify(job: &Job, output: Output) -> Result<Report, String> {
     let mut audits = Vec::new();
     for &target in output.coverage.targets.keys() {
         let mut audit = Audit::new(job, output, &claims, target);
-        match target {
-            TargetName::Landlock => landlock::verify(&mut audit)?,
-            TargetName::Seccomp => seccomp::verify(&mut audit),
-            TargetName::Nftables => nftables::verify(&mut audit)?,
-            TargetName::Oci => oci::verify(&mut audit)?,
-            TargetName::Monitor => monitor::verify(&mut audit),
-            TargetName::Ascent => ascent::verify(&mut audit)?,
-            TargetName::Gvisor => gvisor::verify(&mut audit, &bundle)?,
-            _ => export::verify(&mut audit, crate::export::of(target).ok_or("`run` has no artifacts to verify")?)?,
+        match (target, catalogue::of(target).role) {
+            (_, Role::Export(export)) => export::verify(&mut audit, export)?,
+            (TargetName::Landlock, _) => landlock::verify(&mut audit)?,
+            (TargetName::Seccomp, _) => seccomp::verify(&mut audit),
+            (TargetName::Nftables, _) => nftables::verify(&mut audit)?,
+            (TargetName::Oci, _) => oci::verify(&mut audit)?,
+            (TargetName::Monitor, _) => monitor::verify(&mut audit),
+            (TargetName::Ascent, _) => ascent::verify(&mut audit)?,
+            (TargetName::Gvisor, _) => gvisor::verify(&mut audit, &bundle)?,
+            (_, Role::Layer(..) | Role::Sandbox(_) | Role::Launcher) => {
+                return Err(format!("`{target}` has no artifacts to verify"));
+            }
         }
         accounts::check(&mut audit);
         report.artifacts.extend(audit.read.iter().map(|name| (*name, target)));
@@ -155,8 +143,9 @@ fn stray_files(Output { files, coverage, .. }: Output) -> Vec<(String, Option<Sp
     let is_listed = |name: &str| coverage.files.iter().any(|listed| listed.split('/').next() == Some(name));
     for target in TargetName::ALL {
         // A runtime may make a root of its own beside a bundle, so only files count.
-        let present =
-            names(*target).into_iter().filter(|name| files.get(*name).is_some_and(|it| *it != Artifact::Directory));
+        let present = catalogue::entries(*target)
+            .into_iter()
+            .filter(|name| files.get(*name).is_some_and(|it| *it != Artifact::Directory));
         for name in present.filter(|name| !coverage.targets.contains_key(target) || !is_listed(name)) {
             messages.push(format!("it leaves out {name}, which is in the directory"));
         }

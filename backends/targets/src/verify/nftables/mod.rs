@@ -26,8 +26,6 @@ use packet::{PORT, SOURCE_PORT};
 use table::Expected;
 use wanted::{Names, Passing, Wanted, plane};
 
-pub const FILE: &str = "ruleset.nft";
-
 /// One of `connect` and `udp`, for requests to addresses.
 struct Outbound<'p> {
     verb: Verb,
@@ -53,7 +51,7 @@ impl<'p> Outbound<'p> {
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
     let form = Form::new(audit.job.options)?;
     let gate = audit.job.options.gate.map(|gate| form.reachable_gate(gate)).transpose()?;
-    let text = audit.text(FILE);
+    let text = audit.text(crate::nftables::FILE_NAME);
     accounts::check_terms(audit, form.assumptions(gate), form.baseline(gate));
     if gate.is_some() {
         let policy = audit.job.policy;

@@ -9,12 +9,8 @@ use super::{Kind, accounts, seccomp};
 use crate::oci::config::{self, Config};
 use crate::{files, oci};
 
-pub const FILE: &str = "config.json";
-pub const ROOTFS: &str = "rootfs";
-pub const EMPTY: &str = "empty";
-
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
-    let config = audit.json(FILE);
+    let config = audit.json(oci::FILE_NAME);
     verify_bundle(audit, config, &[])
 }
 

@@ -7,11 +7,10 @@ use polc_lang::policy::{Effect, Verb};
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 
-use super::EMPTY;
 use crate::files::{Rights, beneath};
 use crate::job::Artifact;
 use crate::oci::config::{FileSystem, Mount};
-use crate::oci::kernel;
+use crate::oci::{EMPTY_FILE, kernel};
 use crate::verify::Kind;
 use crate::verify::audit::Audit;
 
@@ -147,9 +146,9 @@ fn place(audit: &mut Audit, mount: &Mount, destination: &str) -> Result<Place, S
         Content::Host
     } else if image.is_some_and(|image| source.strip_prefix(path::subject(image)) == Some(destination)) {
         Content::Image
-    } else if source == EMPTY {
-        if audit.output.files.get(EMPTY) != Some(&Artifact::File(Vec::new())) {
-            return Err(format!("`{EMPTY}` in the bundle is not an empty file"));
+    } else if source == EMPTY_FILE {
+        if audit.output.files.get(EMPTY_FILE) != Some(&Artifact::File(Vec::new())) {
+            return Err(format!("`{EMPTY_FILE}` in the bundle is not an empty file"));
         }
         Content::EmptyFile
     } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use polc_lang::linux;
 use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, Resource, SandboxSetting, Setting, TargetName, User, Verb};
+use polc_lang::policy::{Isolation, Resource, Setting, TargetName, User, Verb};
 use polc_lang::region::{Field, Point, Region};
 use polc_lang::request::Request;
 use polc_lang::text::{Word, quote};
@@ -19,14 +19,8 @@ use crate::verify::audit::Audit;
 use crate::verify::files::{Ground, Sight};
 use crate::verify::gaps::Gap;
 
-fn settings<'a>(audit: &Audit<'a>) -> Vec<(Subject, &'a Setting)> {
-    let in_scope = |(_, entry): &(usize, &SandboxSetting)| audit.job.scope.includes(entry.block);
-    let entries = audit.job.policy.sandbox.iter().enumerate().filter(in_scope);
-    entries.map(|(index, entry)| (Subject::Setting(index), &entry.setting)).collect()
-}
-
 pub fn delegate(audit: &mut Audit) {
-    for (subject, _) in settings(audit).into_iter().filter(|it| matches!(it.1, Setting::Limit(Resource::Timeout, _))) {
+    for (subject, _) in audit.job.settings().filter(|it| matches!(it.1, Setting::Limit(Resource::Timeout, _))) {
         audit.delegated.insert((subject, None));
         if audit.account(subject, None).is_some_and(|account| account.status != Status::Elsewhere) {
             audit.misstated(subject, None, "for whatever starts the runtime to enforce");
@@ -69,7 +63,7 @@ fn isolation(audit: &mut Audit, Config { process, linux, .. }: &Config) {
         audit.report(Kind::Misstates, "its command is not the one in force");
     }
     let provided = if audit.target == TargetName::Gvisor { Isolation::Gvisor } else { Isolation::Container };
-    for (subject, setting) in settings(audit) {
+    for (subject, setting) in audit.job.settings() {
         if matches!(setting, Setting::Isolation(level) if *level > provided) {
             audit.gaps.push(Gap::without_request(subject, None, "a bundle cannot choose its runtime"));
         }
@@ -145,7 +139,7 @@ fn limits(audit: &mut Audit, Config { process, linux, .. }: &Config) {
     };
     let cgroup = linux.resources.as_ref();
     let strictest = audit.job.policy.sandbox_in(audit.job.scope).limits;
-    for (subject, setting) in settings(audit) {
+    for (subject, setting) in audit.job.settings() {
         let &Setting::Limit(resource, _) = setting else { continue };
         let (found, most) = match resource {
             Resource::Timeout => continue,
@@ -176,7 +170,7 @@ fn limits(audit: &mut Audit, Config { process, linux, .. }: &Config) {
 }
 
 fn account(audit: &mut Audit, Config { process, linux, .. }: &Config) -> Result<(), String> {
-    let named = settings(audit).into_iter().filter_map(|(subject, setting)| match setting {
+    let named = audit.job.settings().filter_map(|(subject, setting)| match setting {
         Setting::User(user) => Some((subject, user)),
         _ => None,
     });

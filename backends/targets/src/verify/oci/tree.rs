@@ -8,11 +8,11 @@ use polc_lang::region::Region;
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 
-use super::ROOTFS;
 use super::mounts::{self, Content, Place, Places};
 use crate::files::{Rights, beneath, nearest};
 use crate::job::Artifact;
 use crate::ledger::{Status, Subject};
+use crate::oci::ROOTFS;
 use crate::oci::config::Config;
 use crate::oci::kernel::{self, DEVICES, MASKED, READ_ONLY, SHARED_MEMORY};
 use crate::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
@@ -207,12 +207,12 @@ fn kernel_paths(audit: &mut Audit, config: &Config) -> Rights {
 fn scratches(audit: &Audit) -> Result<Scratches, String> {
     let mut ground = Ground::new(audit.job.root, BTreeSet::new());
     let mut scratches = Scratches::new();
-    for (index, entry) in audit.job.policy.sandbox.iter().enumerate() {
-        if let (Setting::Scratch { path, bytes }, true) = (&entry.setting, audit.job.scope.includes(entry.block)) {
+    for (subject, setting) in audit.job.settings() {
+        if let Setting::Scratch { path, bytes } = setting {
             let (size, settings) =
                 scratches.entry(ground.follow(path)?.real.unwrap_or_else(|| path.clone())).or_default();
             *size = size.iter().chain(bytes).copied().min();
-            settings.push(Subject::Setting(index));
+            settings.push(subject);
         }
     }
     scratches.entry(SHARED_MEMORY.to_owned()).or_insert((Some(SHARED_MEMORY_BYTES), Vec::new()));
