@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::json::{Finding, Place};
 use crate::checks::CATALOGUE;
 
+const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
 /// `failures` are why some paths could not be checked at all.
 pub fn log(findings: &[Finding], failures: &[String]) -> String {
     let codes: Vec<Code> = findings.iter().map(|finding| finding.code).collect::<BTreeSet<_>>().into_iter().collect();
@@ -34,21 +36,30 @@ pub fn log(findings: &[Finding], failures: &[String]) -> String {
         "columnKind": "unicodeCodePoints",
         "results": findings.iter().map(result).collect::<Vec<_>>(),
     });
-    text::json(&json!({"version": "2.1.0", "runs": [run]}), true)
+    text::json(&json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}), true)
 }
 
+/// GitHub's code scanning wants all three texts of each rule.
 fn rule(code: &Code) -> Value {
-    let mut rule = json!({"id": code, "defaultConfiguration": {"level": code.severity()}});
-    if let Some(check) = CATALOGUE.iter().find(|check| check.code == *code) {
-        rule["shortDescription"] = json!({"text": check.finds});
-        rule["help"] = json!({"text": check.about, "markdown": check.about});
-    }
-    rule
+    let unreadable = format!("polc reports `{code}` as it reads a policy");
+    let check = CATALOGUE.iter().find(|check| check.code == *code);
+    let (finds, about) = check.map_or((&*unreadable, &*unreadable), |check| (check.finds, check.about));
+    json!({
+        "id": code,
+        "defaultConfiguration": {"level": code.severity()},
+        "shortDescription": message(finds),
+        "fullDescription": message(finds),
+        "help": {"text": message(about)["text"], "markdown": without_placeholders(about)},
+    })
 }
 
-/// In a message, brackets can make a link and braces a placeholder.
+/// In a plain message brackets can make a link, and a backslash could undo their escape.
 fn message(text: &str) -> Value {
-    json!({"text": text.replace('[', "\\[").replace(']', "\\]").replace('{', "{{").replace('}', "}}")})
+    json!({"text": without_placeholders(&text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]"))})
+}
+
+fn without_placeholders(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 fn location(place: &Place) -> Value {

@@ -37,8 +37,11 @@ pub fn flags(options: &Options) -> Vec<String> {
         ("gid", options.rootless.map(|(_, gid)| gid.to_string())),
     ];
     let set = options.set.iter().map(|(name, value)| ("set", Some(format!("{name}={value}"))));
-    let mut flags: Vec<String> =
-        set.chain(valued).filter_map(|(flag, value)| Some(format!("--{flag} {}", word(&value?)))).collect();
+    // Standing apart, a value that starts with a dash would be taken for a flag.
+    let flag = |(flag, value): (&str, Option<String>)| {
+        value.map(|value| format!("--{flag}{}{}", if value.starts_with('-') { '=' } else { ' ' }, word(&value)))
+    };
+    let mut flags: Vec<String> = set.chain(valued).filter_map(flag).collect();
     flags.extend(options.rootless.map(|_| "--rootless".to_owned()));
     flags.extend(options.accept_gaps.then(|| "--accept-gaps".to_owned()));
     if options.command != usual.command {

@@ -35,6 +35,8 @@ pub const EXPORT: Export = Export {
 };
 
 const EMPTY: &str = "$here/empty";
+/// bubblewrap takes 9,000, and the command has to fit in too.
+const MOST_ARGUMENTS: usize = 8_900;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let mut design = container::mounts(&Job { image: None, ..*job }, out)?;
@@ -57,10 +59,18 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let network = [Verb::Connect, Verb::Http, Verb::Udp];
     process::shut(job, &network, "the network namespace is empty; `polc run` has a gate", &mut out.ledger);
     process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);
+    let count: usize = arguments(&design).iter().filter_map(|line| shlex::split(line)).map(|words| words.len()).sum();
+    if count > MOST_ARGUMENTS {
+        return Err(format!(
+            "the mounts need {count} arguments, and bubblewrap has room for {MOST_ARGUMENTS}; grant or restrict whole \
+             directories, or use the target `oci`"
+        ));
+    }
     Ok(design)
 }
 
-fn write(_: &Job, design: &Design) -> Vec<String> {
+/// Ready for the shell, a few on each line.
+fn arguments(design: &Design) -> Vec<String> {
     let mut lines: Vec<String> = [
         "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session",
         "--proc /proc --dev /dev",
@@ -88,7 +98,11 @@ fn write(_: &Job, design: &Design) -> Vec<String> {
     // Only now, since mount points had to be made in them.
     lines.extend(sealed.into_iter().chain(["/"]).map(|path| format!("--remount-ro {}", word(path))));
     lines.push(format!("--chdir {} --seccomp 3 -- \"$@\" 3<\"$here/seccomp.bpf\"", word(&design.directory)));
-    vec![script::write(design, "COMMAND [ARGUMENT...]", &[script::HERE], "bwrap", lines)]
+    lines
+}
+
+fn write(_: &Job, design: &Design) -> Vec<String> {
+    vec![script::write(design, "COMMAND [ARGUMENT...]", &[script::HERE], "bwrap", arguments(design))]
 }
 
 fn read(documents: &[&str]) -> Result<Design, String> {

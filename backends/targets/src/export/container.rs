@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use polc_lang::policy::{Resource, Verb};
+use polc_lang::text::quote;
 
 use super::design::{Design, Place};
-use crate::job::{Emitted, Job};
+use super::{gate, process};
+use crate::job::{Emitted, Job, Options};
 use crate::oci::kernel;
 use crate::oci::plan::{Content, Shape};
 use crate::oci::root::{self, Mounts};
@@ -70,14 +72,35 @@ pub fn mounts_on_image(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     Ok(design)
 }
 
-/// It starts the names of Docker's and Kubernetes's objects.
-pub fn check_name(job: &Job) -> Result<(), String> {
-    let name = &job.options.name;
+/// Refuses the names that Docker or Kubernetes would refuse, or would read as more than a name.
+pub fn check_names(job: &Job) -> Result<(), String> {
+    let Options { name, image, gate_image, .. } = job.options;
+    // It starts the names of their objects.
     let is_label = name.starts_with(|c: char| c.is_ascii_lowercase())
         && !name.ends_with('-')
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    let error = || "--name is a lower-case letter, and then up to 39 such letters, digits and inner `-`".to_owned();
-    (is_label && name.len() <= 40).then_some(()).ok_or_else(error)
+    if !is_label || name.len() > 40 {
+        let name = quote(name);
+        return Err(format!(
+            "--name {name} is not a lower-case letter and up to 39 such letters, digits and inner `-`"
+        ));
+    }
+    for (flag, image) in [("--image", image), ("--gate-image", gate_image)] {
+        let is_reference = image.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[')
+            && image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+        if !is_reference {
+            return Err(format!("{flag} {} is not a reference such as registry.example/agent:1", quote(image)));
+        }
+    }
+    // Compose takes what follows `=` for a value, and a Secret's keys are no freer than this.
+    let placeholders = gate::placeholders(job.policy, job.scope).map(|(name, _)| name);
+    let mut variables = gate::secrets(job).into_iter().map(str::to_owned).chain(placeholders);
+    match variables.find(|name| gate::is_needed(job) && !process::is_variable_name(name)) {
+        Some(name) => {
+            Err(format!("a credential's variable has letters, digits and `_`, and cannot be {}", quote(&name)))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Those of these limits that the scope sets, each small enough to be read as a signed number after scaling.

@@ -50,7 +50,7 @@ pub const EXPORT: Export = Export {
 const EMPTY: &str = "./empty";
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    container::check_name(job)?;
+    container::check_names(job)?;
     crate::nftables::form::interface_name(&bridge(job))?;
     let mut design = container::mounts_on_image(job, out)?;
     let (account, user) = process::account(job);

@@ -7,7 +7,7 @@ use polc_lang::text::quote;
 use serde_json::{Map, Value, json};
 
 use super::design::{Design, rights_at};
-use super::script::word;
+use super::script::quoted;
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -25,7 +25,7 @@ pub const USUAL_SECONDS: u64 = 50;
 
 /// The value of `hooks`. Only Claude Code tells of a call that failed.
 pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) -> Value {
-    let line = command.iter().map(|it| word(it)).collect::<Vec<_>>().join(" ");
+    let line = command.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(" ");
     // Only exit code 2 blocks, and a shell that cannot find polc gives 127.
     let hooks = json!([{"type": "command", "command": format!("{line} || exit 2"), "timeout": timeout_seconds + MARGIN_SECONDS}]);
     let events = ["PreToolUse", "PostToolUse", "UserPromptSubmit"].into_iter();

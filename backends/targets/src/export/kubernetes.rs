@@ -27,6 +27,7 @@ pub const EXPORT: Export = Export {
         "no other NetworkPolicy selects these Pods, no other Pod has their labels, and no webhook changes them",
         "the agent cannot reach its own node, which a NetworkPolicy does not close in every network plugin",
         "the claim holds the granted paths under their own names, and nothing else replaces a mount point in it",
+        "nothing is mounted inside the claim on the node, since `readOnly` does not reach such a mount",
         "seccomp.json is on every node, and a RuntimeClass that `isolation` names applies it inside its guest",
         "the image declares no VOLUME, and the node gives the Pod no swap",
         "history, limits and the audit log end with the gate's Pod, so the agent's is deleted with it",
@@ -50,7 +51,7 @@ const LIMITS: [(Resource, &str, &str); 2] = [(Resource::Memory, "memory", ""), (
 const LONGEST_DEADLINE: u64 = i32::MAX as u64;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    container::check_name(job)?;
+    container::check_names(job)?;
     let mut design = container::mounts_on_image(job, out)?;
     let masks = design.places.iter().filter(|(_, place)| **place == Place::Mask(Shape::Directory));
     if let Some((inner, _)) = masks.flat_map(|(path, _)| beneath(&design.places, path)).next() {
@@ -58,6 +59,9 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
             "a Pod cannot open {} inside a hidden directory; hide its neighbours instead",
             quote(inner)
         ));
+    }
+    if let Some(path) = design.places.keys().find(|path| path.contains(':')) {
+        return Err(format!("a Pod cannot mount on {}, which has a colon", quote(path)));
     }
     let (account, user) = process::account(job);
     let is_root = account.is_some_and(|account| account.uid == 0);

@@ -9,7 +9,7 @@ use polc_lang::pattern::path::PathGlob;
 use polc_lang::pattern::{self, PatternText, address, url};
 use polc_lang::policy::{Endpoint, Reading, Target, Things, Verb};
 use polc_lang::ranges::Ranges;
-use polc_lang::region::Region;
+use polc_lang::region::{Field, Region};
 use polc_lang::source::Span;
 
 /// A range of more ports than this is not spelt out.
@@ -173,8 +173,16 @@ pub fn requests_of(target: &Target) -> BTreeSet<Requests> {
     };
     let paths = pattern::alternatives(split(&target.written).1).unwrap_or_default();
     let methods = target.endpoint().and_then(|it| it.methods.clone()).unwrap_or_else(|| vec![ANY.to_owned()]);
+    // The text of a target does not show that a `*` or a brace came from a param, and so is no wildcard.
+    let is_meant = |path: &String| {
+        let Some(meant) = target.endpoint().and_then(|it| it.paths.as_ref()) else { return true };
+        let meant = Region::texts(Field::UrlPath, meant);
+        url::parse_paths(&PatternText::new(path))
+            .is_ok_and(|spelt| Region::texts(Field::UrlPath, &spelt).without(&meant).find() == Ok(None))
+    };
     let simple = paths.into_iter().filter(|path| is_simple(path) && path.chars().all(|c| c.is_ascii_graphic()));
     simple
+        .filter(is_meant)
         .flat_map(|path| methods.iter().map(move |method| Requests { method: method.clone(), path: path.clone() }))
         .collect()
 }

@@ -24,12 +24,12 @@ pub const EXPORT: Export = Export {
     has_settings: true,
     assumptions: &[
         "macOS reads the profile as its own profiles suggest; the language is undocumented, and no test runs it",
-        "a path is spelt in the case that the volume has it in, and not through /System/Volumes/Data",
+        "a path is spelt in the case and the Unicode form that the volume has it in, and not through /System/Volumes/Data",
         "with --gate, that gate enforces this policy, and the command's variables name it as their proxy",
     ],
     baseline: &[
         "looking up any path, listing /, and reading /System/Library and the system's shared libraries",
-        "starting processes, signals within the sandbox, and reading sysctl values",
+        "starting processes, signalling and inspecting those of the sandbox, and reading sysctl values",
     ],
     design,
     write,
@@ -118,6 +118,10 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
         "(version 1)",
         "(deny default)",
         "(allow process-fork sysctl-read file-read-metadata)",
+        // Either of these would tell the environment of a process outside, and the default denial leaves the second open.
+        "(deny sysctl-read (sysctl-name-prefix \"kern.procargs\"))",
+        "(deny process-info* nvram* iokit-get-properties)",
+        "(allow process-info* (target same-sandbox))",
         "(allow signal (target same-sandbox))",
         "(allow file-read-data (literal \"/\"))",
     ]
@@ -145,7 +149,9 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
 
 fn read(documents: &[&str]) -> Result<Design, String> {
     let mut places = Places::new();
-    for (rule, filter) in documents[0].lines().filter_map(|line| line.split_once(" (subpath ")) {
+    // The same words after a quote are part of a path.
+    let rules = documents[0].lines().filter_map(|line| line.split_once(" (subpath "));
+    for (rule, filter) in rules.filter(|(rule, _)| !rule.contains('"')) {
         let name: String =
             serde_json::from_str(filter.trim_end_matches(')')).map_err(|_| format!("cannot read {filter}"))?;
         let is_named = |operations: &str| rule.split(' ').any(|word| operations.split(' ').next() == Some(word));

@@ -57,6 +57,11 @@ const DIALECT: Dialect = Dialect {
 /// `opens_workspace` is for a tool that makes the workspace writable by itself.
 pub fn design(job: &Job, layout: &Layout, opens_workspace: bool, out: &mut Emitted) -> Result<Design, String> {
     let (mut design, workspace) = (Design::default(), &*job.policy.anchors.workspace);
+    // The tool opens paths in these by itself, and no entry with a pattern's characters would close them again.
+    let opened = [Some(&*job.policy.anchors.home), opens_workspace.then_some(workspace)];
+    if let Some(directory) = opened.into_iter().flatten().find(|directory| !places::is_plain(directory)) {
+        return Err(format!("the sandbox would take {} for a pattern", text::quote(directory)));
+    }
     hosts::design(job, &DIALECT, &mut design, &mut out.ledger);
     process::shut(job, &[Verb::Udp], "the sandbox carries no UDP", &mut out.ledger);
     process::settle(job, Isolation::Native, &mut out.ledger, process::left_to_starter);

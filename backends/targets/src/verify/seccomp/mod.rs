@@ -18,9 +18,8 @@ use super::{Kind, accounts};
 use crate::ledger::Subject;
 use crate::standing::{Part, Standing};
 
-pub const PROGRAM: &str = "seccomp.bpf";
-pub const PROFILE: &str = "seccomp.json";
-pub const LISTING: &str = "seccomp.txt";
+const PROGRAM: &str = "seccomp.bpf";
+const PROFILE: &str = "seccomp.json";
 
 /// The `SECCOMP_RET_*` of `linux/seccomp.h`.
 const KILL_PROCESS: u32 = 0x8000_0000;
