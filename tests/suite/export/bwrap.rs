@@ -52,3 +52,14 @@ fn the_time_and_the_account_are_held_and_a_cgroups_limits_are_gaps() {
     other.sh("true").expect_code(125).says("to run as 4321:4321");
     Site::new("bwrap", "sandbox { memory 1GiB }", &[]).build(&[]).expect_code(1).says("no cgroup");
 }
+
+#[test]
+fn more_mounts_than_bubblewrap_takes_arguments_for_are_refused() {
+    let policy = |count| (0..count).map(|number| format!("allow read \"/srv/{number}\"\n")).collect::<String>();
+    Site::new("bwrap", &policy(3_000), &[]).build(&[]).expect_code(2).says("bubblewrap has room for");
+    if can_start("bwrap") {
+        let site = Site::new("bwrap", &policy(2_850), &[]);
+        site.build(&[]).success();
+        site.expect(&[("true", true)]);
+    }
+}

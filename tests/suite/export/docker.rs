@@ -15,7 +15,7 @@ credential api { source env "TOKEN"  header "Authorization: Bearer {}"  for http
 sandbox { isolation gvisor  memory 1GiB  cpus 2  processes 64  files 256 }"#;
 
 /// The project as Compose has understood it.
-pub fn configured(site: &Site) -> Option<Value> {
+fn configured(site: &Site) -> Option<Value> {
     programs_available(&["docker-compose"]).then(|| {
         let mut compose = site.scratch.command("docker-compose");
         compose.args(["--file", &site.path("compose.yaml"), "config", "--format", "json"]);

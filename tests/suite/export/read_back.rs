@@ -170,3 +170,14 @@ fn an_exception_holds_under_both_of_a_paths_names_on_macos() {
     site.build(&["--accept-gaps"]).success();
     assert!(!site.text("profile.sb").contains("(subpath \"/private/var\")"), "{}", site.text("profile.sb"));
 }
+
+/// `(deny default)` leaves `process-info*` allowed, and either it or the sysctl tells another process's environment.
+#[test]
+fn a_seatbelt_profile_hides_the_processes_outside() {
+    let site = Site::new("seatbelt", "", &[]);
+    site.build(&[]).success();
+    let profile = site.text("profile.sb");
+    let last = |operation: &str| profile.lines().rfind(|it| it.contains(operation) && !it.contains("same-sandbox"));
+    assert!(last(" process-info*").unwrap().starts_with("(deny"));
+    assert_eq!(last(" sysctl-read"), Some("(deny sysctl-read (sysctl-name-prefix \"kern.procargs\"))"));
+}

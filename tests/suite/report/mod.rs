@@ -1,7 +1,9 @@
 //! `polc report`.
 
 mod evidence;
+mod hostile;
 mod page;
+pub mod specimen;
 
 use serde_json::{Value, json};
 
