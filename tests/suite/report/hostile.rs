@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::text::quote;
+use polc_lang::text::{self, quote};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
@@ -230,12 +230,12 @@ fn in_the_summary_of_a_build_and_in_verify() {
     compare(|specimen| {
         let (policy, text) = (specimen.policy(), marked(specimen.text));
         let (out, task) = (format!("./{text}"), format!("--task={text}"));
-        let build = ["build", &policy, "--target", "landlock,oci,monitor,wasi", &task, "--out", &out];
+        let build = ["build", &policy, "--target", "landlock,monitor,bwrap", &task, "--out", &out];
         let refusal = specimen.polc(&build).expect_code(1).stderr;
         let summary = specimen.polc(&[&build[..], &["--accept-gaps", "--", &text]].concat()).success().stdout;
         let ruleset = specimen.scratch.read(&format!("{out}/landlock.json"));
         specimen.scratch.write(&format!("{out}/landlock.json"), ruleset.replace("/srv/", "/other/"));
-        specimen.scratch.write(&format!("{out}/wasi/{text}"), "");
+        specimen.scratch.write(&format!("{out}/bwrap/{text}"), "");
         let verified = formats(specimen, &["verify", &policy, &out], 1, &[("human", terminal), ("json", json)]);
         [vec![(terminal as Reader, refusal), (terminal, summary)], verified].concat()
     });
@@ -251,18 +251,16 @@ fn in_a_browser() {
         let both = [diff(specimen, &[("html", html)]), report(specimen, &[("html", html)])];
         both.concat().into_iter().map(|(_, page)| page).collect::<String>() + "<hr>"
     };
-    let (specimens, mut twins) = (HOSTILE.map(Specimen::new), BTreeMap::new());
-    let mut all = "<hr>".to_owned();
-    for specimen in &specimens {
-        all += &pages(specimen);
-        let twin: &String = twins.entry(&specimen.refused).or_insert_with(|| pages(&specimen.twin()));
-        all += twin;
-    }
-    let shown = rendered(&Scratch::new(), &all);
+    let specimens = HOSTILE.map(Specimen::new);
+    let kinds: BTreeMap<_, _> = specimens.iter().map(|specimen| (&specimen.refused, specimen)).collect();
+    let twins: Vec<Specimen> = kinds.values().map(|specimen| specimen.twin()).collect();
+    let shown =
+        rendered(&Scratch::new(), &format!("<hr>{}", twins.iter().chain(&specimens).map(pages).collect::<String>()));
     let shown: Vec<&str> = shown.split("<hr>").skip(1).collect();
-    assert_eq!(shown.len(), 2 * specimens.len() + 1);
-    for (specimen, pair) in specimens.iter().zip(shown.chunks(2)) {
-        let ((found, strings), (wanted, _)) = (html(pair[0]), html(pair[1]));
+    assert_eq!(shown.len(), twins.len() + specimens.len() + 1);
+    for (specimen, page) in specimens.iter().zip(&shown[twins.len()..]) {
+        let twin = twins.iter().position(|twin| twin.refused == specimen.refused).unwrap();
+        let ((found, strings), (wanted, _)) = (html(page), html(shown[twin]));
         expect_same(&found, &wanted, specimen.text);
         assert!(strings.iter().filter(|string| has_text(&specimen.disarmed(string))).count() > 20);
     }
@@ -277,7 +275,7 @@ fn in_an_import() {
         let policy = json!({"version": 1, "filesystem_policy": {"read_only": [places[1]], "read_write": [places[0]]}});
         let settings = json!({"permissions": {"allow": ["Bash(ls)"]}, "env": {&text: "1"}, &text: 1});
         for (format, document) in [("openshell", policy), ("claude-code", settings)] {
-            specimen.scratch.write(&file, document.to_string());
+            specimen.scratch.write(&file, text::json(&document, false));
             let imported = specimen.polc(&["import", &file, "--from", format]).success();
             specimen.scratch.write("imported", &imported.stdout);
             let requests = places.clone().map(|place| format!("write {}", quote(&place)));

@@ -49,8 +49,8 @@ const FIELDS: &[(&str, &str)] = &[
     ("decision", r#"allow udp "192.0.2.1:53" because "TEXT""#),
     ("item", r#"allow connect "a.example" from "/bin/GLOB""#),
     ("item", r#"allow http GET "https://api.example""#),
-    ("item", r#"?allow http POST "https://b.example/GLOB""#),
-    ("item", r#"?allow connect "GLOB.example""#),
+    ("item", r#"?deny http POST "https://b.example/GLOB""#),
+    ("item", r#"?deny connect "GLOB.example:1""#),
     ("item", r#"?allow connect "c.example" at "TEXT""#),
     ("item", r#"?allow udp "TEXT""#),
     ("item", r#"?allow listen "TEXT""#),
@@ -58,7 +58,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("item", r#"?allow capability "TEXT""#),
     ("item", r#"allow socket "/run/GLOB""#),
     ("item", r#"allow env "GLOB""#),
-    ("item", r#"allow run "echo ${own}""#),
+    ("item", r#"allow run "echo '${own}'""#),
     ("item", r#"allow call "GLOB", t, opens"#),
     ("tool", r#"tool "GLOB"(..) { allow read "/of/tool" }"#),
     ("parameter", r#"tool t("RAW"?: string, s?: string)"#),
@@ -109,13 +109,19 @@ const MISTAKES: [&str; 8] = [
     r#"waive interpreter because "TEXT""#,
 ];
 
+/// As it stands between the quotes of a string.
+fn quoted(text: &str) -> String {
+    let string = quote(text);
+    string[1..string.len() - 1].to_owned()
+}
+
 /// A statement with the text in its fields.
 pub fn filled(statement: &str, text: &str) -> String {
-    let (text, inner) = (marked(text), |text: &str| quote(text)[1..quote(text).len() - 1].to_owned());
+    let text = marked(text);
     (statement.trim_start_matches('?').replace("FOR", r#"for http "https://api.example""#))
-        .replace("RAW", &inner(&text))
-        .replace("TEXT", &inner(&text.replace("${", "[$]{")))
-        .replace("GLOB", &inner(&escape_glob(&text)))
+        .replace("RAW", &quoted(&text))
+        .replace("TEXT", &quoted(&text.replace("${", "[$]{")))
+        .replace("GLOB", &quoted(&escape_glob(&text)))
 }
 
 /// The policy in a directory of its own. Its files, its params and its task are named by the text too.
@@ -194,11 +200,15 @@ impl Specimen {
     /// read back, and puts the harmless one in its place.
     #[track_caller]
     pub fn disarmed(&self, string: &str) -> String {
-        let quoted = |text: &str| quote(text)[1..quote(text).len() - 1].to_owned();
         let mut spellings = BTreeSet::from([self.text.to_owned()]);
         spellings.extend([escape_glob(self.text), self.text.replace("${", "[$]{"), self.text.replace('\'', r"'\''")]);
         for _ in 0..2 {
-            spellings.extend(spellings.clone().iter().flat_map(|text| [visible(text), quoted(text)]));
+            spellings.extend(spellings.clone().iter().flat_map(|text| {
+                let as_json = serde_json::to_string(text).unwrap();
+                let as_json = as_json[1..as_json.len() - 1].to_owned();
+                // In a page, code stands for the quotes around a text, so those within it need no backslash.
+                [visible(text), quoted(text), quoted(text).replace("\\\"", "\""), as_json]
+            }));
         }
         let mut pieces = string.split(OPEN);
         let mut out = pieces.next().unwrap().to_owned();

@@ -21,7 +21,7 @@ const OWN_TOOLS: [(&str, Verb); 9] = [
 ];
 /// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
 const MARGIN_SECONDS: u64 = 30;
-pub const USUAL_SECONDS: u64 = 50;
+const USUAL_SECONDS: u64 = 50;
 
 /// The value of `hooks`. Only Claude Code tells of a call that failed.
 pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) -> Value {

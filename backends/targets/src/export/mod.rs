@@ -19,7 +19,7 @@ pub(crate) mod openshell;
 mod places;
 pub(crate) mod process;
 pub(crate) mod prompt;
-pub(crate) mod reach;
+mod reach;
 pub(crate) mod script;
 pub(crate) mod seatbelt;
 pub(crate) mod srt;

@@ -14,7 +14,7 @@ use polc_lang::source::Span;
 
 /// A range of more ports than this is not spelt out.
 const MOST_PORTS: usize = 16;
-pub const ANY: &str = "*";
+const ANY: &str = "*";
 pub const ANY_PATH: &str = "/**";
 
 /// Who may connect to where.

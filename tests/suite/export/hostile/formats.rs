@@ -1,7 +1,9 @@
 //! Every field through every target. Read as its consumer reads it, an artifact is that of a harmless text, with the
 //! hostile one in its place.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
+use std::rc::Rc;
 
 use polc_lang::policy::TargetName;
 use pulldown_cmark::{Event, Options, Parser};
@@ -22,8 +24,8 @@ fn build(specimen: &Specimen, targets: &str) -> Outcome {
 
 /// The specimens that the targets take, each built and with its built twin. They must refuse just those that `is_refused`
 /// picks, and say which text they refuse.
-fn built(targets: &str, is_refused: fn(&str) -> bool) -> Vec<[Specimen; 2]> {
-    let mut pairs = Vec::new();
+fn built(targets: &str, is_refused: fn(&str) -> bool) -> Vec<[Rc<Specimen>; 2]> {
+    let (mut pairs, mut twins) = (Vec::new(), BTreeMap::new());
     for specimen in HOSTILE.map(Specimen::new) {
         let outcome = build(&specimen, targets).expect_code(if is_refused(specimen.text) { 2 } else { 0 });
         if is_refused(specimen.text) {
@@ -35,9 +37,12 @@ fn built(targets: &str, is_refused: fn(&str) -> bool) -> Vec<[Specimen; 2]> {
         for name in names.chain(["coverage.json"]).filter(|name| !name.contains("rootfs/") && !name.ends_with(".bpf")) {
             expect_visible(&artifact(&specimen, name), name);
         }
-        let twin = specimen.twin();
-        build(&twin, targets).success();
-        pairs.push([specimen, twin]);
+        let twin = twins.entry(specimen.refused.clone()).or_insert_with(|| {
+            let twin = specimen.twin();
+            build(&twin, targets).success();
+            Rc::new(twin)
+        });
+        pairs.push([Rc::new(specimen), twin.clone()]);
     }
     pairs
 }
@@ -54,7 +59,7 @@ fn expect_alike(text: &str, found: &Value, wanted: &Value, what: &str) {
     expect_same(&format!("{found:#}"), &format!("{wanted:#}"), &format!("{what} with {text:?}"));
 }
 
-fn compare(pairs: &[[Specimen; 2]], name: &str, read: impl Fn(&Specimen, &str) -> Value) {
+fn compare(pairs: &[[Rc<Specimen>; 2]], name: &str, read: impl Fn(&Specimen, &str) -> Value) {
     for [specimen, twin] in pairs {
         expect_alike(specimen.text, &read(specimen, name), &read(twin, name), name);
     }
@@ -184,7 +189,7 @@ fn in_compose() {
 #[test]
 fn in_an_api_server() {
     let pairs = built("kubernetes", |text| text.contains(':'));
-    let renamed = |(number, it): (usize, &Specimen)| {
+    let renamed = |(number, it): (usize, &Rc<Specimen>)| {
         artifact(it, "kubernetes/pod.yaml").replace("\n  name: agent\n", &format!("\n  name: pod-{number}\n"))
     };
     let pods: Vec<String> = pairs.iter().flatten().enumerate().map(renamed).collect();
@@ -252,7 +257,7 @@ pub fn of(tokens: TokenStream) -> TokenStream {
 #[test]
 fn in_rust() {
     let (pairs, scratch) = (built("ascent", |_| false), Scratch::new());
-    let print = |it: &Specimen| {
+    let print = |it: &Rc<Specimen>| {
         let source = artifact(it, "policy.rs");
         // The rest is the same for every policy.
         let own = source.split_inclusive("\n    program.holds\n}").next().unwrap();
@@ -268,7 +273,8 @@ fn in_rust() {
     assert_eq!(programs.len(), 2 * pairs.len());
     for ([specimen, _], programs) in pairs.iter().zip(programs.chunks(2)) {
         // A regular expression has escapes of its own.
-        let tokens = |program: &str| json!(program.split('\0').filter(|it| !it.contains("(?s)")).collect::<Vec<_>>());
+        let tokens =
+            |program: &str| json!(program.split('\0').filter(|it| !it.starts_with(r"(?:\A")).collect::<Vec<_>>());
         expect_alike(specimen.text, &tokens(programs[0]), &tokens(programs[1]), "policy.rs");
     }
 }

@@ -1,5 +1,7 @@
 //! Text that a consumer would read a second time, and options that are no free text.
 
+use serde_json::json;
+
 use crate::export::{ROOTED, Site};
 use crate::report::specimen::{HOSTILE, expect_visible, filled, has_text, marked};
 use crate::support::Scratch;
@@ -43,6 +45,26 @@ fn a_params_value_does_not_become_a_pattern_of_openshells() {
     };
     assert_eq!(["a", "*", "**", "{a,b}"].map(paths), [1, 0, 0, 0]);
     site.expect_status(3, "http", "stricter");
+}
+
+#[test]
+fn a_url_reaches_openshell_as_it_is_or_not_at_all() {
+    let mut kept = 0;
+    for text in HOSTILE.into_iter().filter(|text| !text.contains('#')).chain(["a:b,c'$"]) {
+        let policy = filled("allow read \".\"\nallow http POST \"https://a.example/GLOB\"", text);
+        let site = Site::new("openshell", &policy, &[]);
+        site.build(&["--accept-gaps"]).success();
+        let rules = &site.document("policy.yaml")["network_policies"]["polc_1"]["endpoints"][0]["rules"];
+        if rules.is_null() {
+            // The path of a request ends at a question mark, so such a grant has nothing to lose.
+            site.expect_status(2, "http", if text.contains('?') { "exact" } else { "stricter" });
+        } else {
+            assert_eq!(*rules, json!([{"allow": {"method": "POST", "path": format!("/{}", marked(text))}}]));
+            assert!(!text.contains(['*', '?', '[', '{', '\\']), "{text}");
+            kept += 1;
+        }
+    }
+    assert!(kept > 0);
 }
 
 #[test]

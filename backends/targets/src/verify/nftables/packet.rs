@@ -27,9 +27,9 @@ pub const IPV6: Bits = IPV4.then(128);
 
 pub const HOOKS: [&str; 3] = ["output", "input", "forward"];
 pub const STATES: [&str; 5] = ["new", "established", "related", "invalid", "untracked"];
-pub const DIRECTIONS: [&str; 2] = ["original", "reply"];
-pub const PROTOCOLS: [(&str, u128); 5] = [("tcp", 6), ("udp", 17), ("icmp", 1), ("ipv6-icmp", 58), ("icmpv6", 58)];
-pub const ICMP_TYPES: [(&str, u128); 9] = [
+const DIRECTIONS: [&str; 2] = ["original", "reply"];
+const PROTOCOLS: [(&str, u128); 5] = [("tcp", 6), ("udp", 17), ("icmp", 1), ("ipv6-icmp", 58), ("icmpv6", 58)];
+const ICMP_TYPES: [(&str, u128); 9] = [
     ("echo-request", 128),
     ("echo-reply", 129),
     ("mld-listener-query", 130),
