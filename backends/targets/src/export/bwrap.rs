@@ -1,5 +1,6 @@
 //! The `bwrap` target: a script with bubblewrap's arguments, and the filter that it loads.
 
+use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 
 use super::design::{Design, Place};
@@ -7,6 +8,7 @@ use super::script::{self, word};
 use super::{Attachment, Export, container, process};
 use crate::job::{Emitted, Job};
 use crate::ledger::Verdict;
+use crate::oci;
 use crate::oci::plan::Shape;
 
 pub const EXPORT: Export = Export {
@@ -18,8 +20,8 @@ pub const EXPORT: Export = Export {
     assumptions: &[
         "the sandbox cannot write these files, and nothing outside replaces a mount point while it runs",
         "the script is started with no descriptor open beyond the standard three",
-        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-        "a Unix socket or a named pipe inside a bind can be used, even in a read-only one",
+        oci::NO_MOVES_ACROSS,
+        oci::OPEN_SOCKETS,
         "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.bpf",
     ],
     baseline: &[
@@ -33,11 +35,12 @@ pub const EXPORT: Export = Export {
 };
 
 const EMPTY: &str = "$here/empty";
+/// bubblewrap takes 9,000, and the command has to fit in too.
+const MOST_ARGUMENTS: usize = 8_900;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let mut design = container::mounts(&Job { image: None, ..*job }, out)?;
     if job.root.is_none() {
-        out.warnings.retain(|warning| !warning.starts_with("the bundle"));
         out.requires.clear();
     }
     let (account, user) = process::account(job);
@@ -56,10 +59,18 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let network = [Verb::Connect, Verb::Http, Verb::Udp];
     process::shut(job, &network, "the network namespace is empty; `polc run` has a gate", &mut out.ledger);
     process::shut(job, &[Verb::Capability], "all capabilities are dropped", &mut out.ledger);
+    let count: usize = arguments(&design).iter().filter_map(|line| shlex::split(line)).map(|words| words.len()).sum();
+    if count > MOST_ARGUMENTS {
+        return Err(format!(
+            "the mounts need {count} arguments, and bubblewrap has room for {MOST_ARGUMENTS}; grant or restrict whole \
+             directories, or use the target `oci`"
+        ));
+    }
     Ok(design)
 }
 
-fn write(_: &Job, design: &Design) -> Vec<String> {
+/// Ready for the shell, a few on each line.
+fn arguments(design: &Design) -> Vec<String> {
     let mut lines: Vec<String> = [
         "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session",
         "--proc /proc --dev /dev",
@@ -68,8 +79,7 @@ fn write(_: &Job, design: &Design) -> Vec<String> {
     .into();
     let mut sealed = vec!["/proc", "/dev"];
     for (path, place) in &design.places {
-        let (at, is_outermost) =
-            (word(path), polc_lang::pattern::path::ancestors(path).skip(1).all(|it| !design.places.contains_key(it)));
+        let (at, is_outermost) = (word(path), path::ancestors(path).skip(1).all(|it| !design.places.contains_key(it)));
         // A missing source then grants nothing. Within another mount, passing over it would leave the path open.
         let lenient = if is_outermost { "-try" } else { "" };
         lines.push(match place {
@@ -88,7 +98,11 @@ fn write(_: &Job, design: &Design) -> Vec<String> {
     // Only now, since mount points had to be made in them.
     lines.extend(sealed.into_iter().chain(["/"]).map(|path| format!("--remount-ro {}", word(path))));
     lines.push(format!("--chdir {} --seccomp 3 -- \"$@\" 3<\"$here/seccomp.bpf\"", word(&design.directory)));
-    vec![script::write(design, "COMMAND [ARGUMENT...]", &[script::HERE], "bwrap", lines)]
+    lines
+}
+
+fn write(_: &Job, design: &Design) -> Vec<String> {
+    vec![script::write(design, "COMMAND [ARGUMENT...]", &[script::HERE], "bwrap", arguments(design))]
 }
 
 fn read(documents: &[&str]) -> Result<Design, String> {

@@ -1,5 +1,7 @@
 //! The `kubernetes` target: the agent's Pod, and the objects that must be there before it.
 
+use std::collections::BTreeMap;
+
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 use polc_lang::text::quote;
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use super::{Attachment, Export, container, gate, process, yaml};
 use crate::files::beneath;
 use crate::job::{Emitted, Job, Options};
 use crate::ledger::Verdict;
+use crate::oci;
 use crate::oci::config::Account;
 use crate::oci::plan::Shape;
 use crate::oci::settings::NOBODY;
@@ -24,11 +27,12 @@ pub const EXPORT: Export = Export {
         "no other NetworkPolicy selects these Pods, no other Pod has their labels, and no webhook changes them",
         "the agent cannot reach its own node, which a NetworkPolicy does not close in every network plugin",
         "the claim holds the granted paths under their own names, and nothing else replaces a mount point in it",
+        "nothing is mounted inside the claim on the node, since `readOnly` does not reach such a mount",
         "seccomp.json is on every node, and a RuntimeClass that `isolation` names applies it inside its guest",
         "the image declares no VOLUME, and the node gives the Pod no swap",
         "history, limits and the audit log end with the gate's Pod, so the agent's is deleted with it",
-        "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it",
-        "a Unix socket or a named pipe inside a mount can be used, even in a read-only one",
+        oci::NO_MOVES_ACROSS,
+        oci::OPEN_SOCKETS,
         "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
     ],
     baseline: &[
@@ -47,7 +51,7 @@ const LIMITS: [(Resource, &str, &str); 2] = [(Resource::Memory, "memory", ""), (
 const LONGEST_DEADLINE: u64 = i32::MAX as u64;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    container::check_name(job)?;
+    container::check_names(job)?;
     let mut design = container::mounts_on_image(job, out)?;
     let masks = design.places.iter().filter(|(_, place)| **place == Place::Mask(Shape::Directory));
     if let Some((inner, _)) = masks.flat_map(|(path, _)| beneath(&design.places, path)).next() {
@@ -55,6 +59,9 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
             "a Pod cannot open {} inside a hidden directory; hide its neighbours instead",
             quote(inner)
         ));
+    }
+    if let Some(path) = design.places.keys().find(|path| path.contains(':')) {
+        return Err(format!("a Pod cannot mount on {}, which has a colon", quote(path)));
     }
     let (account, user) = process::account(job);
     let is_root = account.is_some_and(|account| account.uid == 0);
@@ -114,7 +121,7 @@ fn mount(name: &str, path: &str, is_writable: bool) -> Value {
 
 /// The mounts of the agent's container, and their volumes.
 fn storage(job: &Job, design: &Design) -> (Vec<Value>, Vec<Value>) {
-    let (mut mounts, mut volumes) = (Vec::new(), std::collections::BTreeMap::new());
+    let (mut mounts, mut volumes) = (Vec::new(), BTreeMap::new());
     for (number, (path, place)) in design.places.iter().enumerate() {
         let (name, within, source) = match place {
             Place::Host(_) => {
@@ -244,8 +251,7 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
 fn read(documents: &[&str]) -> Result<Design, String> {
     let pod = yaml::read(documents[0])?;
     let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
-    let volumes: std::collections::HashMap<&str, &Value> =
-        items(&spec["volumes"]).map(|it| (text_of(&it["name"]), it)).collect();
+    let volumes: BTreeMap<&str, &Value> = items(&spec["volumes"]).map(|it| (text_of(&it["name"]), it)).collect();
     let place = |mount: &Value| {
         let (name, is_writable) = (text_of(&mount["name"]), mount["readOnly"] != true);
         let place = match name {
