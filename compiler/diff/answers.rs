@@ -9,7 +9,6 @@ use std::rc::Rc;
 use polc_lang::analysis::{Formula, Model, Outcome, Part, View, Witness};
 use polc_lang::policy::{Effect, Rule, Scope, Target, Verb};
 use polc_lang::source::{Origin, Wording};
-use polc_lang::text::Word;
 
 use super::{Aspect, Pair, Side, Weakening, phrase};
 
@@ -43,11 +42,13 @@ pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Target>) -> View<'a> {
     side.model.view(verb, near).uncounted()
 }
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+/// `apart` has, for each verb, the parts of the loose side and of the strict one that may not be the other's too.
+pub fn weakenings<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening> {
     let mut found: Vec<Found> = Vec::new();
     let mut places = std::collections::HashMap::new();
-    for verb in Verb::ALL.iter().copied() {
-        for suspect in suspects(pair, verb).into_iter().map(Rc::new) {
+    for views in apart {
+        let verb = views[0].verb;
+        for suspect in suspects(pair, views).into_iter().map(Rc::new) {
             for new in examine(pair, verb, &suspect) {
                 // Another tool's entry may become several targets on one host, such as one for each scheme.
                 let name = if suspect.origin.wording == Wording::Written || !verb.is_outbound() {
@@ -91,8 +92,8 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     found.into_iter().map(|found| weakening(pair, found)).collect()
 }
 
-fn suspects(pair: Pair<'_>, verb: Verb) -> Vec<Suspect<'_>> {
-    let [loose, strict] = [pair.loose, pair.strict].map(|side| view(side, verb, None));
+fn suspects<'a>(pair: Pair<'a>, apart: &[View<'a>; 2]) -> Vec<Suspect<'a>> {
+    let (verb, [loose, strict]) = (apart[0].verb, apart.each_ref().map(View::uncounted));
 
     let mut suspects = Vec::new();
     for grant in only_in(&loose, &strict).filter(|part| part.effect == Effect::Allow) {
@@ -127,21 +128,9 @@ fn suspects(pair: Pair<'_>, verb: Verb) -> Vec<Suspect<'_>> {
     suspects
 }
 
-/// Most changes are small, so what the sides begin and end with is compared in step, and only the rest is looked up.
 fn only_in<'v, 'a>(view: &'v View<'a>, other: &'v View<'a>) -> impl Iterator<Item = &'v Rc<Part<'a>>> {
-    const FEW: usize = 8;
-    let is_same = |(one, other): &(&Rc<Part>, &Rc<Part>)| signature(one) == signature(other);
-    let rest = &view.parts[view.parts.iter().zip(&other.parts).take_while(is_same).count()..];
-    let rest = &rest[..rest.len() - rest.iter().rev().zip(other.parts.iter().rev()).take_while(is_same).count()];
-    let known = (rest.len() > FEW).then(|| other.parts.iter().map(|part| signature(part)).collect::<HashSet<_>>());
-    rest.iter().filter(move |part| match &known {
-        Some(known) => !known.contains(&signature(part)),
-        None => !other.parts.iter().any(|other| is_same(&(part, other))),
-    })
-}
-
-fn signature<'p>(part: &'p Part) -> (Effect, bool, &'p Formula, &'p Formula) {
-    (part.effect, part.needs_approval, &part.holds, &part.fails)
+    let known: HashSet<_> = other.parts.iter().map(|part| part.signature()).collect();
+    view.parts.iter().filter(move |part| !known.contains(&part.signature()))
 }
 
 /// Where the other side has the same rule with further exceptions, each of them is a change of its own.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use polc_lang::analysis::{Formula, Outcome, Part, View, Witness};
-use polc_lang::policy::{Approval, Approver, Denial, Effect, Policy, Verb};
+use polc_lang::policy::{Approval, Approver, Denial, Effect, Policy, Rule, Verb};
 use polc_lang::text::Word;
 
 use super::answers::{in_each_scope, view};
@@ -13,7 +13,8 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
     let mut reported = HashSet::new();
     for verb in Verb::ALL.iter().copied() {
-        for part in &view(pair.strict, verb, None).parts {
+        let protects = |rule: &Rule| rule.approver.is_some() || rule.denial == Some(Denial::Kill);
+        for part in &pair.strict.model.parts_where(verb, protects) {
             let Some(rule) =
                 part.rule(pair.strict.policy).filter(|_| !reported.contains(&std::ptr::from_ref(part.target)))
             else {

@@ -16,9 +16,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary, Witness};
-use polc_lang::policy::{Block, Effect, Policy};
+use polc_lang::policy::{Block, Effect, Policy, Verb};
 use polc_lang::source::{FileId, Origin, Sources, Span};
-use polc_lang::text;
+use polc_lang::text::{self, Word};
 use serde::Serialize;
 
 use crate::arguments::ScopeNames;
@@ -189,18 +189,15 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
     let widened = Pair { loose: after, strict: before, scopes: &scopes, vocabulary: &vocabulary, is_ceiling: false };
     let narrowed = Pair { loose: before, strict: after, ..widened };
 
+    let mut apart: Vec<_> = Verb::ALL.iter().map(|verb| after.model.views_apart(before.model, *verb)).collect();
     let mut changes = Vec::new();
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
-        let parts = [
-            answers::weakenings,
-            approvals::weakenings,
-            limits::weakenings,
-            settings::weakenings,
-            claims::weakenings,
-            deeds::weakenings,
-        ];
-        changes
-            .extend(parts.into_iter().flat_map(|part| part(pair)).map(|weakening| change(weakening, age, [old, new])));
+        let parts =
+            [approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings, deeds::weakenings];
+        let weakenings =
+            answers::weakenings(pair, &apart).into_iter().chain(parts.into_iter().flat_map(|part| part(pair)));
+        changes.extend(weakenings.map(|weakening| change(weakening, age, [old, new])));
+        apart.iter_mut().for_each(|views| views.reverse());
     }
     changes.extend(unmodelled(old, new, Age::Old).into_iter().chain(unmodelled(new, old, Age::New)));
     sort(&mut changes);

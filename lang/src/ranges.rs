@@ -6,7 +6,7 @@ pub struct Ranges(Vec<(u128, u128)>);
 
 impl Ranges {
     pub fn between(first: u128, last: u128) -> Self {
-        Self::from_iter([(first, last)])
+        Self(if first <= last { vec![(first, last)] } else { Vec::new() })
     }
 
     pub fn one(number: u128) -> Self {

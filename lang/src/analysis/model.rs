@@ -38,8 +38,11 @@ struct Parts<'a> {
     /// The same split up, if the policy has tasks. What is in no task is under `None`.
     by_task: HashMap<Option<usize>, Index<usize>>,
     places: HashMap<*const Target, usize>,
-    entries: Vec<(Source, &'a Target, OnceCell<Rc<Part<'a>>>)>,
+    entries: Vec<Entry<'a>>,
 }
+
+/// A target of a statement, and its part once that has been asked for.
+type Entry<'a> = (Source, &'a Target, OnceCell<Rc<Part<'a>>>);
 
 impl<'a> Model<'a> {
     pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
@@ -107,6 +110,25 @@ impl<'a> Model<'a> {
     /// Without a target, it decides every request of the verb.
     pub fn view(&self, verb: Verb, near: Option<&Target>) -> View<'a> {
         self.view_with(verb, self.parts(verb).index.near(near, verb))
+    }
+
+    /// The parts of the rules of one kind. They decide no request.
+    pub fn parts_where(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Rc<Part<'a>>> {
+        let entries = self.parts(verb).entries.iter().enumerate();
+        let wanted = entries.filter(|(_, (source, ..))| self.statement(*source).3.is_some_and(&is_wanted));
+        wanted.map(|(entry, _)| self.entry(verb, entry)).collect()
+    }
+
+    /// The whole views of two policies, less what both begin and end with. That is most of a large policy, so each such
+    /// part is made, compared and let go.
+    pub fn views_apart(&self, other: &Self, verb: Verb) -> [View<'a>; 2] {
+        let [here, there] = [self, other].map(|model| &model.parts(verb).entries);
+        let is_same = |(one, twin): &(&Entry<'a>, &Entry<'a>)| {
+            self.part(one.0, one.1, verb, &[]).signature() == other.part(twin.0, twin.1, verb, &[]).signature()
+        };
+        let start = here.iter().zip(there).take_while(is_same).count();
+        let end = here[start..].iter().rev().zip(there[start..].iter().rev()).take_while(is_same).count();
+        [(self, here), (other, there)].map(|(model, all)| model.view_with(verb, (start..all.len() - end).collect()))
     }
 
     /// A smaller view, which decides only the requests for which this target of a rule holds or fails.

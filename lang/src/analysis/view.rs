@@ -95,6 +95,11 @@ impl Part<'_> {
         if let Source::Rule(rule) = self.source { Some(&policy.rules[rule]) } else { None }
     }
 
+    /// Two parts with one signature do the same to every request.
+    pub fn signature(&self) -> (Effect, bool, &Formula, &Formula) {
+        (self.effect, self.needs_approval, &self.holds, &self.fails)
+    }
+
     pub fn is_of(&self, target: &Target) -> bool {
         std::ptr::eq(self.target, target)
     }

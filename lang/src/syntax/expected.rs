@@ -76,6 +76,7 @@ fn common_mistake(found: Token, previous: Option<Token>, expected: &[Rule]) -> O
     let follows_word = previous.is_some_and(|previous| previous.end() == found.start && !previous.text.ends_with('"'));
     let in_condition = expected.contains(&Rule::operator);
     let help = match found.text {
+        "`" if previous.is_none() => "if this is the fence of a Markdown block, remove both fences",
         "'" | "“" | "”" | "‘" | "’" | "`" => "strings are written in straight double quotes",
         ";" => "statements need no `;`",
         "and" | "&" if in_condition || previous.is_some_and(|previous| previous.text == "&") => {

@@ -28,7 +28,9 @@ pub const EXPORT: Export = Export {
         "changing a file's mode, owner, times or extended attributes is not a `write`",
         "OpenShell's proxy reads a request's path as the server does",
     ],
-    baseline: &["with any network policy, reading /usr, /lib, /etc, /app, /var/log, /proc, /dev/urandom and /tmp"],
+    baseline: &[
+        "with any network policy, reading /usr, /lib, /etc, /app, /var/log, /proc, /dev/urandom and /tmp, and writing /dev/null",
+    ],
     design,
     write,
     read,
