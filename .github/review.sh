@@ -2,6 +2,11 @@
 # The body of the action. action.yml says what the POLC_ variables hold.
 set -euo pipefail
 
+# polc's errors quote the pull request, and the runner obeys `##[command]` anywhere in a line.
+polc() {
+  { command polc "$@" 2>&1 >&3 | sed 's/##\[/## [/g' >&2; } 3>&1
+}
+
 status=0
 strictness=()
 [ "$POLC_DENY_WARNINGS" != true ] || strictness=(--deny-warnings)

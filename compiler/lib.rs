@@ -5,14 +5,12 @@
 mod arguments;
 mod checks;
 mod commands;
-#[cfg(target_os = "linux")]
-mod confining;
 mod diff;
 mod disk;
+mod finding;
 mod formats;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod gating;
 mod graph;
 mod keeping;
 mod layering;

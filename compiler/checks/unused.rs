@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use polc_lang::analysis::Formula;
 use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::policy::{Approver, Claim, Effect, NETWORK_LABELS, TRUSTED, Verb};
+use polc_lang::policy::{Approver, BUILT_IN_LABELS, Claim, Effect, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::shorten;
 
@@ -95,8 +95,7 @@ fn declarations(checker: &Checker) -> Vec<(Span, String)> {
         .flatten();
     let bodies = policy.relations.iter().flat_map(|relation| &relation.clauses).map(|clause| &clause.body);
     let mut read: BTreeSet<Option<String>> = BTreeSet::new();
-    let is_built_in =
-        |name: &str| [TRUSTED, "private", "irreversible"].contains(&name) || NETWORK_LABELS.contains(&name);
+    let is_built_in = |name: &str| BUILT_IN_LABELS.contains(&name);
     if policy.labels.iter().any(|label| !is_built_in(&label.name)) {
         read.extend(guards.chain(bodies).flat_map(|condition| model.reads(condition).labels));
         for assertion in &policy.assertions {

@@ -10,6 +10,7 @@ use polc_lang::{Resolution, text};
 use super::{COULD_NOT, FINDINGS, FINE};
 use crate::arguments::{DEFAULT_POLICY, Input};
 use crate::disk::discovery;
+use crate::finding::Finding;
 use crate::report::{self, Stream, github, human, json, progress, sarif};
 use crate::{checks, loading};
 
@@ -69,7 +70,7 @@ impl Check {
                     (&sources.file(FileId::ROOT).name, human::diagnostics(&diagnostics, &sources, Stream::Stdout));
                 report::result(&format!("{drawn}{}: {}\n", text::visible(name), tally(&diagnostics, policy.as_ref())))?;
             } else {
-                findings.extend(diagnostics.iter().map(|diagnostic| json::Finding::new(diagnostic, &sources)));
+                findings.extend(diagnostics.iter().map(|diagnostic| Finding::new(diagnostic, &sources)));
             }
         }
         // Two policies may import the same mistake.

@@ -14,7 +14,7 @@ use signal_hook::iterator::Signals;
 
 use super::FINE;
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::gating::Gating;
+use crate::commands::gating::Gating;
 use crate::keeping::{self, Keeping};
 use crate::{disk, loading, report};
 

@@ -4,7 +4,7 @@ use polc_lang::policy::Scope;
 
 use super::FINE;
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::report::graph::Listing;
+use crate::graph::listing::Listing;
 use crate::{graph, loading, report};
 
 /// Draw what may call, read, write, reach, require or derive what

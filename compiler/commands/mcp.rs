@@ -9,7 +9,7 @@ use polc_runtime::monitor::{Loaded, Shared};
 
 use super::FINE;
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
-use crate::gating::Gating;
+use crate::commands::gating::Gating;
 use crate::keeping::{self, Keeping};
 use crate::report;
 
@@ -104,7 +104,7 @@ impl Mcp {
     fn confine(&self, of_gate: gate::Options, monitor: &Shared, keeping: &Keeping) -> Result<Server, String> {
         use polc_runtime::sandbox::{Namespaces, Setting};
 
-        use crate::confining;
+        use crate::commands::confining;
 
         let pipe = || std::io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
         let ((reads, input), (output, writes)) = (pipe()?, pipe()?);

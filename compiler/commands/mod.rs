@@ -4,10 +4,13 @@ mod approve;
 mod audit;
 mod build;
 mod check;
+#[cfg(target_os = "linux")]
+mod confining;
 mod diff;
 mod explain;
 mod fmt;
 mod gate;
+mod gating;
 mod graph;
 mod help;
 mod hook;

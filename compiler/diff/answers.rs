@@ -9,6 +9,7 @@ use std::rc::Rc;
 use polc_lang::analysis::{Formula, Model, Outcome, Part, View, Witness};
 use polc_lang::policy::{Effect, Rule, Scope, Target, Verb};
 use polc_lang::source::{Origin, Wording};
+use polc_lang::text::Word;
 
 use super::{Aspect, Pair, Side, Weakening, phrase};
 
@@ -42,7 +43,11 @@ pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Target>) -> View<'a> {
     side.model.view(verb, near).uncounted()
 }
 
-/// `apart` has, for each verb, the parts of the loose side and of the strict one that may not be the other's too.
+/// For each verb, the parts of the loose side and of the strict one that may not be the other's too.
+pub fn apart(pair: Pair<'_>) -> Vec<[View<'_>; 2]> {
+    Verb::ALL.iter().map(|verb| pair.loose.model.views_apart(pair.strict.model, *verb)).collect()
+}
+
 pub fn weakenings<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening> {
     let mut found: Vec<Found> = Vec::new();
     let mut places = std::collections::HashMap::new();

@@ -105,7 +105,8 @@ fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
     let models = [now, before].map(|policy| Model::new(policy, pair.vocabulary));
     let [loose, strict] = [&models[0], &models[1]].map(|model| Side { model, policy: model.policy });
     let ceilings = Pair { loose, strict, ..pair };
-    [answers::weakenings, approvals::weakenings, limits::weakenings].into_iter().all(|part| part(ceilings).is_empty())
+    answers::weakenings(ceilings, &answers::apart(ceilings)).is_empty()
+        && [approvals::weakenings, limits::weakenings].into_iter().all(|part| part(ceilings).is_empty())
         && before.sandbox.iter().all(|entry| settings::weaker_setting(ceilings, entry).is_none())
 }
 

@@ -16,9 +16,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary, Witness};
-use polc_lang::policy::{Block, Effect, Policy, Verb};
+use polc_lang::policy::{Block, Effect, Policy};
 use polc_lang::source::{FileId, Origin, Sources, Span};
-use polc_lang::text::{self, Word};
+use polc_lang::text;
 use serde::Serialize;
 
 use crate::arguments::ScopeNames;
@@ -189,7 +189,7 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
     let widened = Pair { loose: after, strict: before, scopes: &scopes, vocabulary: &vocabulary, is_ceiling: false };
     let narrowed = Pair { loose: before, strict: after, ..widened };
 
-    let mut apart: Vec<_> = Verb::ALL.iter().map(|verb| after.model.views_apart(before.model, *verb)).collect();
+    let mut apart = answers::apart(widened);
     let mut changes = Vec::new();
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
         let parts =

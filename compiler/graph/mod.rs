@@ -2,6 +2,7 @@
 
 mod build;
 pub mod flow;
+pub mod listing;
 pub mod reach;
 
 use std::collections::HashMap;

@@ -16,7 +16,7 @@ use super::positions::Range;
 use super::transport;
 use super::workspace::{Resolved, Workspace};
 use crate::checks;
-use crate::report::json::Finding;
+use crate::finding::Finding;
 
 pub const SOURCE: &str = "polc";
 /// Keystrokes that are closer together than this are checked once.

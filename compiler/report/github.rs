@@ -2,7 +2,7 @@
 
 use polc_lang::text;
 
-use super::json::{Finding, Place};
+use crate::finding::{Finding, Place};
 
 pub fn annotations(findings: &[Finding]) -> String {
     findings.iter().map(annotation).collect()

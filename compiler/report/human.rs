@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
-use polc_lang::diagnostic::{Circumstances, Diagnostic};
+use polc_lang::diagnostic::Diagnostic;
 use polc_lang::source::{FileId, Sources, Span};
 use polc_lang::text;
 
 use super::excerpt::Excerpt;
 use super::{Stream, visible_lines};
+use crate::finding::evidence;
 
 const MOST_SHOWN: usize = 200;
 const MOST_LABELS: usize = 12;
@@ -46,28 +47,6 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
         out += &format!("… and {} more; `polc check --format json` lists them all\n\n", diagnostics.len() - MOST_SHOWN);
     }
     out
-}
-
-/// The path to a finding and the request that shows it, as lines that are safe to print.
-pub fn evidence(diagnostic: &Diagnostic) -> Vec<String> {
-    const MOST_STEPS: usize = 24;
-    let Circumstances { task, tool, given, path } = &*diagnostic.circumstances;
-    let mut lines: Vec<String> = path.iter().take(MOST_STEPS).map(|step| format!("path:    {step}")).collect();
-    let flags = [("task", task), ("tool", tool)]
-        .into_iter()
-        .filter_map(|(flag, name)| Some(format!("--{flag} {}", name.as_ref()?)));
-    lines.extend(flags.reduce(|task, tool| format!("{task} {tool}")).map(|flags| format!("scope:   {flags}")));
-    lines.extend(history(given).take(MOST_STEPS).map(|step| format!("given:   {step}")));
-    lines.extend(diagnostic.witness.as_ref().map(|witness| format!("request: {}", text::shorten(witness, 400))));
-    lines.iter().map(|line| text::visible(line)).collect()
-}
-
-/// The steps that lead up to a request, with a run of the same step as one line.
-pub(super) fn history(given: &[String]) -> impl Iterator<Item = String> {
-    given.chunk_by(|one, other| one == other).map(|steps| {
-        let times = if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() };
-        text::shorten(&steps[0], 400) + &times
-    })
 }
 
 impl Drawn {

@@ -7,8 +7,8 @@ use polc_lang::diagnostic::Code;
 use polc_lang::text;
 use serde_json::{Value, json};
 
-use super::json::{Finding, Place};
 use crate::checks::CATALOGUE;
+use crate::finding::{Finding, Place};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 

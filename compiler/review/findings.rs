@@ -7,8 +7,8 @@ use polc_lang::policy::Policy;
 use polc_lang::source::{FileId, Sources};
 
 use crate::checks;
+use crate::finding::Finding;
 use crate::loading::Ready;
-use crate::report::json::Finding;
 
 /// Findings are told apart by what they say, since lines move and files are renamed.
 pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {

@@ -9,10 +9,10 @@ use polc_lang::source::Sources;
 
 use crate::arguments::ScopeNames;
 use crate::diff::{Change, changes, follow_renamed_tasks};
+use crate::finding::Finding;
 use crate::graph::Graph;
+use crate::graph::listing::Listing;
 use crate::loading::Ready;
-use crate::report::graph::Listing;
-use crate::report::json::Finding;
 
 pub struct Diff {
     pub changes: Vec<Change>,

@@ -22,10 +22,10 @@ use self::evidence::Evidence;
 use self::radius::Radius;
 use self::waivers::Waiver;
 use crate::checks::Checker;
+use crate::finding::Finding;
 use crate::graph::Graph;
+use crate::graph::listing::Listing;
 use crate::loading::Ready;
-use crate::report::graph::Listing;
-use crate::report::json::Finding;
 
 const VERSION: u32 = 1;
 const MOST_FINDINGS: usize = 50;

@@ -10,7 +10,7 @@ use polc_targets::coverage::{Account, Coverage, Kind};
 use polc_targets::ledger::Status;
 
 use super::Run;
-use crate::confining;
+use crate::commands::confining;
 use crate::disk::output;
 
 const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames};
-use crate::gating::Gating;
+use crate::commands::gating::Gating;
 use crate::keeping::Keeping;
 
 /// Run a command inside a policy

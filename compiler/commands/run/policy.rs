@@ -11,8 +11,9 @@ use serde_json::json;
 use super::Run;
 use crate::arguments::Output;
 use crate::commands::FINE;
+use crate::commands::confining;
 use crate::keeping::{self, Keeping};
-use crate::{confining, loading, report};
+use crate::{loading, report};
 
 impl Run {
     pub(super) fn under_policy(&self) -> Result<u8, String> {

@@ -8,8 +8,8 @@ use std::fmt::Write;
 use polc_lang::text;
 use serde::Serialize;
 
-use super::json::Finding;
 use crate::diff::{Change, Direction, Line, Verdict};
+use crate::finding::Finding;
 use crate::review::Diff;
 
 /// A person is shown this many changes in each direction.
@@ -77,7 +77,7 @@ impl Change {
 
     /// The history and the request that show it.
     fn evidence(&self) -> Vec<String> {
-        let given = super::human::history(&self.given).map(|step| format!("given {step}"));
+        let given = crate::finding::history(&self.given).map(|step| format!("given {step}"));
         let request = self
             .witness
             .as_ref()

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use polc_lang::text::{self, Word};
 
-use super::Listing;
+use crate::graph::listing::Listing;
 use crate::graph::{Asks, Kind, Link};
 
 const MOST_LINES: usize = 16;

@@ -11,7 +11,7 @@ use polc_lang::text::Word;
 
 use super::{Case, Status};
 use crate::checks::{Checker, Item};
-use crate::report::human;
+use crate::finding::evidence;
 use crate::signoff::{Capped, grants, is_translated, shortened};
 
 const MOST_CASES: usize = 5;
@@ -166,7 +166,7 @@ impl<'a> Inquiry<'a> {
             message: shortened(&finding.message),
             file: span.map(|span| sources.file(span.file).name.clone()),
             line: span.map(|span| sources.line(span)),
-            lines: human::evidence(&finding),
+            lines: evidence(&finding),
             witness: finding.witness,
             circumstances: *finding.circumstances,
         });

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use super::{Declaration, Kind, Symbols, kind_of_argument, last_two, placeholder_at};
 use crate::diagnostic::Code;
+use crate::policy::BUILT_IN_LABELS;
 use crate::policy::{
     Aggregator, ArgumentType, Builtin, Expected, Function, Input, Isolation, Period, SecretSource, TargetName, Verb,
 };
-use crate::resolve::{
-    APPROVAL_KEYS, BUILT_IN_LABELS, BUILT_IN_PARAMS, CREDENTIAL_KEYS, SANDBOX_KEYS, is_variable, owner_of,
-};
+use crate::resolve::{APPROVAL_KEYS, BUILT_IN_PARAMS, CREDENTIAL_KEYS, SANDBOX_KEYS, is_variable, owner_of};
 use crate::source::Span;
 use crate::syntax::scan::{self, RESERVED, Token};
 use crate::syntax::{Next, Slot};

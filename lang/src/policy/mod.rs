@@ -175,6 +175,8 @@ pub struct Label {
 /// The label that takes [`NETWORK_LABELS`] off a network request.
 pub const TRUSTED: &str = "trusted";
 pub const NETWORK_LABELS: [&str; 2] = ["outbound", "untrusted"];
+/// The labels that mean something to the checks.
+pub const BUILT_IN_LABELS: [&str; 5] = [NETWORK_LABELS[0], NETWORK_LABELS[1], TRUSTED, "private", "irreversible"];
 
 /// An entry of another tool's file that the model cannot represent.
 #[derive(Clone, Debug)]

@@ -6,17 +6,12 @@ use std::sync::Arc;
 use super::load::Files;
 use super::{Resolver, every, resolve_file};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::policy::{
-    Assertion, Claim, NETWORK_LABELS, Policy, Promise, Reading, TRUSTED, Test, TestStep, Waived, Waiver,
-};
+use crate::policy::{Assertion, BUILT_IN_LABELS, Claim, Policy, Promise, Reading, Test, TestStep, Waived, Waiver};
 use crate::request::Request;
 use crate::source::{FileId, Origin};
 use crate::syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
 use crate::text::Word;
 use crate::value;
-
-/// The labels that mean something to the checks.
-pub const BUILT_IN_LABELS: [&str; 5] = [NETWORK_LABELS[0], NETWORK_LABELS[1], TRUSTED, "private", "irreversible"];
 
 impl Resolver<'_> {
     /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.

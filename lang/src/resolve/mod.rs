@@ -16,7 +16,6 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub(crate) use self::claims::BUILT_IN_LABELS;
 pub(crate) use self::condition::names::is_variable;
 use self::load::Files;
 pub(crate) use self::load::load;

@@ -123,8 +123,9 @@ fn the_action_fails_on_a_widening_and_comments() {
     assert!(runner.read("comment-7").starts_with("## polc: widens: looser on the tool `deploy`"));
     action(&scratch, &runner, "true").success();
 
-    scratch.write("p.pol", "allow call t deny");
-    assert_ne!(action(&scratch, &runner, "true").says("::error file=p.pol").code, Some(0));
+    scratch.write("p.pol", "allow call t deny ##[stop-commands]x");
+    let broken = action(&scratch, &runner, "true").says("::error file=p.pol").says("[stop-commands]");
+    assert!(broken.code != Some(0) && !(broken.stdout + &broken.stderr).contains("##["));
 }
 
 #[test]
