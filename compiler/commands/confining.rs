@@ -1,5 +1,7 @@
 //! From a policy to a sandbox that may start, for `run` and `mcp`.
 
+use std::path::PathBuf;
+
 use polc_lang::diagnostic::{Diagnostic, Severity};
 use polc_lang::text::{self, quote};
 use polc_runtime::monitor::Loaded;
@@ -33,13 +35,23 @@ pub fn plan<'a>(
     Sandbox::plan(loaded, &setting, namespaces)
 }
 
+/// Where a program really is, which is what a rule must name.
+fn file_of(program: &str) -> Option<PathBuf> {
+    let directories = if program.contains('/') { ".".into() } else { std::env::var_os("PATH")? };
+    std::env::split_paths(&directories).find_map(|directory| directory.join(program).canonicalize().ok())
+}
+
 /// Says why a command could not be started, and gives the code that a shell would.
 pub fn not_started(program: &str, error: &std::io::Error) -> u8 {
     let is_missing = error.kind() == std::io::ErrorKind::NotFound;
     let hint = if is_missing {
-        ""
+        String::new()
     } else {
-        "; the policy must grant read and exec on it and its loader, and the syscalls to start"
+        let file = file_of(program).map_or("it".to_owned(), |file| quote(&file.to_string_lossy()));
+        format!(
+            "; the policy must grant read and exec on {file} and its loader, and the syscalls to start. \
+             `polc learn` shows what a command needs"
+        )
     };
     report::error(&format!("cannot start {}: {}{hint}", quote(program), disk::reason(error)));
     if is_missing { 127 } else { 126 }

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 CALLS: list[tuple[str, Any]] = json.loads(sys.argv[1])
+KEY = "the-key-of-the-scripted-model"
 results: dict[str, str] = {}
 
 
@@ -37,6 +38,9 @@ def reply(calls: list[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
+        if self.headers["x-api-key"] != KEY:
+            self.send_error(401)
+            return
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         blocks = [block for message in request["messages"] for block in message["content"] if isinstance(block, dict)]
         results.update({block["tool_use_id"]: str(block["content"]) for block in blocks if "tool_use_id" in block})
@@ -52,7 +56,7 @@ threading.Thread(target=server.serve_forever, daemon=True).start()
 environment = {
     **os.environ,
     "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.server_port}",
-    "ANTHROPIC_API_KEY": "none",
+    "ANTHROPIC_API_KEY": KEY,
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
 }
 command = [*sys.argv[2:], "--print", "Go.", "--output-format", "json"]

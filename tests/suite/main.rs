@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod browser;
+mod claude_code;
 mod support;
 mod talk;
 mod terminal;

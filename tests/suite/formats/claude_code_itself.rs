@@ -2,16 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, available, programs_available, repository, run};
-
-/// Where `.ci/tools` installs it.
-fn program() -> Option<String> {
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-    let path =
-        repository().join(format!("target/claude/node_modules/@anthropic-ai/claude-code-linux-{architecture}/claude"));
-    (programs_available(&["python3", "unshare", "ip"]) && available(path.exists(), "Claude Code"))
-        .then(|| path.display().to_string())
-}
+use crate::claude_code;
+use crate::support::{Scratch, run};
 
 /// A line is `Read PATH`, `Write PATH`, another tool's name, or a command. Paths start at the workspace.
 fn call(line: &str, scratch: &Scratch) -> Value {
@@ -30,7 +22,7 @@ fn call(line: &str, scratch: &Scratch) -> Value {
 /// `ROOT` in a rule is the directory that holds the workspace, the home and `out`.
 #[track_caller]
 fn agree(permissions: &str, lines: &[&str]) {
-    let Some(claude) = program() else { return };
+    let Some(claude) = claude_code::program() else { return };
     let scratch = Scratch::new();
     for file in ["work/a", "work/keys/a", "work/src/keys/a", "home/a", "out/a"] {
         scratch.write(file, "old\n");
@@ -39,12 +31,7 @@ fn agree(permissions: &str, lines: &[&str]) {
         .write("settings.json", format!(r#"{{"permissions": {{{}}}}}"#, permissions.replace("ROOT", scratch.root())));
     let calls: Vec<Value> = lines.iter().map(|line| call(line, &scratch)).collect();
 
-    // In a network namespace of its own, it can reach the model and nothing else.
-    let mut command = scratch.command("unshare");
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("SHELL", "/bin/bash");
-    command.env("HOME", scratch.path("home")).env("TMPDIR", scratch.root()).current_dir(scratch.path("work"));
-    command.args(["-Urn", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh", "python3"]);
-    command.arg(repository().join("tests/consumers/claude_model.py")).arg(json!(calls).to_string());
+    let mut command = claude_code::scripted(&scratch, &calls);
     let went_ahead = run(command.args([&claude, "--settings", &scratch.path("settings.json")])).success().json();
 
     let requests: Vec<String> = calls.iter().map(|call| format!("call {} {}", call[0], call[1])).collect();

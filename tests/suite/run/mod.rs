@@ -1,5 +1,6 @@
 //! `polc run`, `polc gate` and `polc promote`: real programs in real sandboxes, as root and without privileges.
 
+mod agent;
 mod agreement;
 mod artifacts;
 mod clients;
