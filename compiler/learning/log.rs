@@ -124,6 +124,9 @@ fn interpret(tally: &Tally, standard: &Standard) -> Result<Seen, String> {
             }
         }
     }
+    if seen.sights.iter().any(|sight| matches!(sight.request, Request::Run(_))) {
+        seen.remarks.push("each command is copied as it was spelt, so look for passwords in them".to_owned());
+    }
     Ok(seen)
 }
 

@@ -102,7 +102,11 @@ fn replay(seen: &Seen, standard: &Standard, proposed: &Ready) -> BTreeMap<String
         match (session.decide(request).effect, standard.objection(request)) {
             (Effect::Deny, Some(objection)) => flag(&format!("left out; {objection}"), request),
             (Effect::Deny, None) => flag("left out; it was refused", request),
-            (Effect::Allow | Effect::Ask, _) => flag("this was refused at least once, and is now granted", request),
+            (Effect::Allow | Effect::Ask, _) => {
+                for part in session.parts(request) {
+                    flag("this was refused at least once, and is now granted", &part.request);
+                }
+            }
         }
     }
     flagged

@@ -66,7 +66,9 @@ fn the_calls_of_a_known_agent_are_granted_by_what_they_do() {
     monitor(&site, policy, &events);
 
     let learnt = site.keep(site.polc(&["learn", "--log", "../audit.jsonl"]).success());
-    ["./.env", "the value of a variable", "the shell computes"].iter().for_each(|text| assert_flagged(&learnt, text));
+    ["./.env", "the value of a variable", "the shell computes", "look for passwords"]
+        .iter()
+        .for_each(|text| assert_flagged(&learnt, text));
     assert!(!learnt.stdout.contains("private-"), "{learnt:?}");
     let requests = [
         r#"call Bash {"command": "git status && ls '*' >out"}"#,
@@ -77,6 +79,15 @@ fn the_calls_of_a_known_agent_are_granted_by_what_they_do() {
     ];
     let decisions = site.scratch.decisions(&["policy.pol"], &requests.map(str::to_owned));
     assert_eq!(decisions, ["allow", "allow", "deny", "deny", "deny"]);
+}
+
+#[test]
+fn a_refused_call_that_would_now_go_ahead_is_flagged_with_what_it_does() {
+    let Some(site) = Site::new(&[]) else { return };
+    let policy = r#"import "std/tools/claude-code" allow call Glob, Read allow read "." deny read "./kept""#;
+    let search = call("Glob", json!({"pattern": "*", "path": "."}));
+    monitor(&site, policy, &[search, call("Read", json!({"file_path": "kept/key"}))]);
+    assert_flagged(&site.polc(&["learn", "--log", "../audit.jsonl"]).success(), "read \"./kept/key\"");
 }
 
 #[test]
