@@ -6,7 +6,7 @@ use polc_lang::analysis::Formula;
 use polc_lang::policy::{Block, Credential, Isolation, Policy, Resource, Scope, Setting, User, Verb};
 use polc_lang::text::quote;
 
-use super::{Aspect, Pair, Weakening, names_of, phrase};
+use super::{Aspect, Pair, Weakening, phrase};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found: Vec<Weakening> =
@@ -26,11 +26,13 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     found
 }
 
-/// The scope of `other` that has the name of a block of `policy`.
+/// The scope of `other` that holds wherever a block of `policy` does.
 pub fn same_block(policy: &Policy, block: Block, other: &Policy) -> Scope {
-    let names = names_of(policy, block);
-    let task = other.tasks.iter().position(|task| Some(task) == names.task.as_ref());
-    Scope { task, tool: names.tool.and_then(|tool| other.tool_block(&tool)) }
+    let Scope { task, tool } = block.into();
+    Scope {
+        task: task.and_then(|task| other.tasks.iter().position(|name| *name == policy.tasks[task])),
+        tool: tool.and_then(|tool| other.tool_block_around(&policy.tools[tool].names)),
+    }
 }
 
 /// A block that is gone takes its settings and its assertions along, and leaves no scope in which to miss them.

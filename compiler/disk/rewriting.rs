@@ -33,6 +33,9 @@ impl<'p> Original<'p> {
         if self.metadata.permissions().readonly() {
             return Err("it is read-only".to_owned());
         }
+        if self.metadata.nlink() > 1 {
+            return Err("it has another hard link, which would keep the old text".to_owned());
+        }
         self.write(bytes).map_err(|error| reason(&error))
     }
 
@@ -41,6 +44,11 @@ impl<'p> Original<'p> {
         file.write_all(bytes)?;
         fchown(file.as_file(), Some(self.metadata.uid()), Some(self.metadata.gid()))?;
         file.as_file().set_permissions(self.metadata.permissions())?;
+        // With such a list, the mode's bits for the group are its mask, and would become the group's own.
+        #[cfg(target_os = "linux")]
+        if polc_runtime::access_list(file.path())? != polc_runtime::access_list(self.path)? {
+            return Err(io::Error::other("a new file would not have its access control list"));
+        }
         file.as_file().sync_all()?;
         file.persist(self.path).map(drop).map_err(io::Error::from)
     }

@@ -1,6 +1,7 @@
 //! Quick fixes. Each is tried on a copy and compared with the policy as it is, as by `polc diff`, and its title ends
 //! with the verdict.
 
+use polc_lang::diagnostic::Code;
 use polc_lang::editing::Repair;
 use polc_lang::source::{FileId, Span};
 use serde_json::{Value, json};
@@ -47,12 +48,15 @@ pub fn actions(question: &Question) -> Answer {
         let edit = json!({"changes": {&buffer.uri: repair.edits.iter().map(edit).collect::<Value>()}});
         let is_new = actions.iter().all(|action| action["edit"] != edit);
         let Some(verdict) = is_new.then(|| trial.verdict(&repair)).flatten() else { continue };
+        // A restriction that is idle here may hold in a policy that imports this file, and is not open.
+        let may_loosen_importers =
+            matches!(verdict, Verdict::Equivalent | Verdict::Narrows) && finding.code == Code::DeadAsk;
+        let elsewhere = if may_loosen_importers { " here, but may widen a policy that imports this" } else { "" };
+        // None is marked as preferred, since an editor may apply such a fix without showing its title.
         actions.push(json!({
-            "title": format!("{} ({})", repair.title, consequence(verdict)),
+            "title": format!("{} ({}{elsewhere})", repair.title, consequence(verdict)),
             "kind": KIND,
             "diagnostics": [diagnostics::described(workspace, &resolved, finding)],
-            // An editor may apply a preferred fix without showing its title.
-            "isPreferred": verdict == Verdict::Equivalent,
             "edit": edit,
         }));
     }

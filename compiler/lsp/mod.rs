@@ -84,8 +84,14 @@ impl Question {
 
     /// An edit of any other text than the editor's would damage it.
     fn buffer_to_edit(&self) -> Result<&Buffer, Failure> {
-        let lost = || "a change to this document may have been lost; edit it or open it again".to_owned().into();
-        Some(self.buffer()?).filter(|buffer| buffer.is_in_step).ok_or_else(lost)
+        let obstacle = match self.buffer()? {
+            Buffer { is_in_step: false, .. } => {
+                "a change to this document may have been lost; edit it or open it again"
+            }
+            Buffer { has_lone_return: true, .. } => "this document has a carriage return with no line feed; remove it",
+            buffer => return Ok(buffer),
+        };
+        Err(obstacle.to_owned().into())
     }
 
     fn position(&self) -> Result<Position, Failure> {

@@ -27,6 +27,8 @@ pub struct Buffer {
     pub text: Arc<str>,
     /// False once a message that may have changed it could not be read.
     pub is_in_step: bool,
+    /// Editors differ on whether that ends a line, so an edit could land on the wrong one.
+    pub has_lone_return: bool,
 }
 
 #[derive(Clone, Default)]
@@ -59,11 +61,12 @@ impl Buffer {
 impl Workspace {
     pub fn open(&mut self, uri: String, version: Option<i64>, text: &str) {
         let path = positions::path_of(&uri).map_or_else(|| uri.clone(), |path| real(Path::new(&path)));
+        let has_lone_return = text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
         // The editor counts a byte-order mark as a character, and in the language a space does no harm.
         let marked = text.strip_prefix('\u{feff}').filter(|_| policies::is_in_the_language(Path::new(&path)));
         let text = marked.map_or_else(|| policies::plain(text), |rest| policies::plain(&format!(" {rest}")));
         self.close(&uri);
-        self.buffers.insert(0, Buffer { uri, version, path, text: text.into(), is_in_step: true });
+        self.buffers.insert(0, Buffer { uri, version, path, text: text.into(), is_in_step: true, has_lone_return });
     }
 
     pub fn close(&mut self, uri: &str) {

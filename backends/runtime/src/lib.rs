@@ -25,4 +25,6 @@ pub mod system;
 pub mod watch;
 
 #[cfg(target_os = "linux")]
+pub use kernel::access_list;
+#[cfg(target_os = "linux")]
 pub use launch::{Confinement, LaunchError, launch};

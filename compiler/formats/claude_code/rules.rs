@@ -151,11 +151,9 @@ impl<'n> Entry<'n> {
             return None;
         }
         if specifier.contains("[!") || specifier.contains("[^") {
-            return self.ignored(
-                settings,
-                "`!` and `^` do not turn a class round",
-                "list the characters that are meant",
-            );
+            let message = "to Claude Code, `!` and `^` do not turn a class round";
+            settings.ineffective(self.at, message, "list the characters that are meant");
+            return self.unmodelled(settings, verb);
         }
         let beneath =
             ["./", "~/", "/"].into_iter().find_map(|anchor| specifier.strip_prefix(anchor)).unwrap_or(specifier);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text::{self, quote};
+use polc_lang::text::{self, Word, quote};
 
 use super::settings::{Place, Setting};
 use crate::formats::layers::Layer;
@@ -114,7 +114,13 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
         .map(|(tools, mode)| format!("`{mode}` spares {tools} the approval if they claim to be harmless"))
         .collect();
     let loss = if by_hints.is_empty() { Loss::Behaviour } else { Loss::Grant };
-    let details = launch.chain(by_hints).collect::<Vec<_>>().join("; ");
+    // Codex compares its lists with a tool's own name, so two names that are called alike are still not the same.
+    let listed = enabled.iter().flatten().map(|(_, name)| ("enabled", *name));
+    let listed = listed.chain(disabled.keys().map(|name| ("disabled", *name)));
+    let listed = listed.chain(modes.iter().map(|(name, (_, mode))| (mode.word(), *name)));
+    let respelt = listed.filter(|(_, name)| as_called(name) != *name);
+    let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
+    let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
     server.place.unmodelled(
         layers,
         Verb::Call,

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::rc::Rc;
 
+use super::fact::Fact;
 use crate::pattern::Language;
 use crate::policy::{
     Aggregator, Arithmetic, Builtin, Comparison, Expr, Function, Input, Literal, LiteralKind, Policy, RelationId,
@@ -78,7 +79,7 @@ pub enum Pattern {
 /// The requests that a statement matches in a block. `None` is the top level.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matched {
-    pub block: Option<(bool, String)>,
+    pub block: Option<Fact>,
     pub verbs: Vec<Verb>,
     pub region: Region,
 }
@@ -369,8 +370,8 @@ impl<'a> Former<'a> {
         use crate::policy::Block;
         let block = match block {
             Block::Top => None,
-            Block::Task(task) => Some((false, self.policy.tasks[task].clone())),
-            Block::Tool(tool) => Some((true, self.policy.tools[tool].written.clone())),
+            Block::Task(task) => Some(Fact::Task(Some(self.policy.tasks[task].as_str().into()))),
+            Block::Tool(tool) => Some(Fact::Runner(self.policy.tools[tool].names.clone())),
         };
         Matched { block, verbs: verbs.to_vec(), region }
     }

@@ -17,7 +17,7 @@ impl Policy {
             let block = match assertion.block {
                 Block::Top => Some(Block::Top),
                 Block::Task(task) => self.tasks.iter().position(|own| *own == other.tasks[task]).map(Block::Task),
-                Block::Tool(tool) => self.tool_block(&other.tools[tool].written).map(Block::Tool),
+                Block::Tool(tool) => self.tool_block_around(&other.tools[tool].names).map(Block::Tool),
             };
             if let Claim::Answer { condition: Some(guard), .. } = &mut assertion.claim {
                 renumber(&mut guard.literals, offset);

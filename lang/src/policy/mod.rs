@@ -19,7 +19,9 @@ pub use settings::*;
 pub use syscall_condition::Bounds;
 pub use tool::*;
 
+use crate::pattern::Language;
 use crate::pattern::path::Anchors;
+use crate::region::{Field, Region};
 use crate::source::{Origin, Span};
 use crate::text;
 
@@ -228,6 +230,16 @@ impl Policy {
     /// The declarations that a call of this tool must fit.
     pub fn declarations_of<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Tool> {
         self.tools.iter().filter(move |declared| declared.names.matches(tool))
+    }
+
+    /// The block in which every tool with one of these names runs.
+    pub fn tool_block_around(&self, names: &Language) -> Option<usize> {
+        let blocks = || self.tools.iter().enumerate().filter(|(_, tool)| tool.has_block);
+        let is_around = |(_, tool): &(usize, &Tool)| {
+            let [inner, outer] = [names, &tool.names].map(|names| Region::texts(Field::Name, names));
+            inner.without(&outer).has_member() == Ok(false)
+        };
+        blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(place, _)| place)
     }
 
     /// The block in which this tool runs. The resolver sees to it that there is at most one.

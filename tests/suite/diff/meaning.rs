@@ -89,6 +89,13 @@ fn protections() {
             ("sandbox { isolation gvisor }", "sandbox { isolation container }", "widens"),
             ("sandbox { user 5:5 }", "sandbox { user 0:0 }", "widens"),
             ("task k { sandbox { cpus 1 } }", "task k { }", "widens"),
+            (r#"tool "x*"(..) { sandbox { cpus 1 } }"#, r#"tool "x?"(..) { sandbox { cpus 1 } }"#, "widens"),
+            (
+                r#"tool "x*"(..) { sandbox { cpus 1 } }"#,
+                r#"param p = "x*" tool "${p}"(..) { sandbox { cpus 1 } }"#,
+                "widens",
+            ),
+            (r#"tool "x{a,b}"(..) { sandbox { cpus 1 } }"#, r#"tool "x[ab]"(..) { sandbox { cpus 1 } }"#, "equivalent"),
             (r#"assert never read "./b", "./c""#, r#"assert never read "./c" assert never read "./b""#, "equivalent"),
             (r#"assert never read "./b""#, r#"assert gated read "./b""#, "widens"),
             (r#"assert never read "./b""#, r#"assert never read "./b/c""#, "widens"),
@@ -233,6 +240,21 @@ fn what_is_not_modelled_is_unproved_only_if_it_changed() {
     scratch.write("c.yaml", policy("middleware: y, order: 1"));
     assert_eq!(diff_of(&scratch, &["a.yaml", "b.yaml"])["verdict"], "equivalent");
     assert_eq!(diff_of(&scratch, &["a.yaml", "c.yaml"])["verdict"], "unproved");
+}
+
+#[test]
+fn an_entry_that_its_tool_may_read_otherwise_is_never_equivalent() {
+    let codex = |name: &str| format!("[mcp_servers.db]\ncommand = \"db\"\ndisabled_tools = [\"{name}\"]");
+    let claude = |rule: &str| format!(r#"{{"permissions": {{"allow": ["Read(a)"{rule}]}}}}"#);
+    for (format, old, new) in [
+        ("codex", codex("drop_table"), codex("drop.table")),
+        ("codex", codex("drop_table"), codex("drop-table")),
+        ("claude-code", claude(""), claude(r#", "Edit(//[!a-z]*/**)""#)),
+    ] {
+        let scratch = two(&old, &new);
+        scratch.polc(&["diff", "--from", format, "old.pol", "new.pol"]).expect_code(1).says("unproved");
+        scratch.polc(&["diff", "--from", format, "new.pol", "new.pol"]).success();
+    }
 }
 
 #[test]

@@ -62,6 +62,21 @@ fn what_cannot_be_formatted_is_left_alone_and_the_rest_goes_ahead() {
     scratch.polc(&["fmt", "absent.pol"]).expect_code(2).says("no such file");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_a_new_one_could_not_stand_for_is_left_alone() {
+    if !crate::support::programs_available(&["setfacl"]) {
+        return;
+    }
+    for (making, cause) in [("ln policy.pol twin", "hard link"), ("setfacl -m u:12345:rw policy.pol", "access control")]
+    {
+        let scratch = Scratch::with_policy(UNTIDY);
+        run(scratch.command("sh").args(["-c", making])).success();
+        scratch.polc(&["fmt"]).expect_code(2).says(cause);
+        assert_eq!(scratch.read("policy.pol"), UNTIDY);
+    }
+}
+
 #[test]
 fn a_search_takes_pol_files_and_follows_no_link() {
     let scratch = Scratch::new();

@@ -308,7 +308,7 @@ fn a_fix_mends_the_text_and_says_what_it_does_to_the_policy() {
         "allow call a\nask call ‸deploy because \"x\"",
         &["dead-ask"],
         &[
-            "Remove `ask call deploy because \"x\"` (changes no answer)",
+            "Remove `ask call deploy because \"x\"` (changes no answer here, but may widen a policy that imports this)",
             "Change `ask` to `allow … with approval` (widens the policy)",
         ],
         "allow call a\nallow call deploy with approval because \"x\"",

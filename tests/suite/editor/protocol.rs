@@ -156,6 +156,14 @@ fn a_stream_that_cannot_be_followed_ends_the_server_with_the_cause() {
 }
 
 #[test]
+fn no_edit_is_made_where_editors_differ_on_the_lines() {
+    let formatted =
+        |text| Session::with_text(text).ask("textDocument/formatting", json!({"textDocument": {"uri": URI}}));
+    assert!(formatted("# a\r# b\nallow  call x\n").to_string().contains("carriage return"));
+    assert!(formatted("# a\r\n# b\r\nallow  call x\r\n").to_string().contains("newText"));
+}
+
+#[test]
 fn every_position_gets_an_answer() {
     let text =
         "\u{feff}tool é(\"😀\": [\r\ndeny call \"${😀é\" if args.\r@ alow é-😀 \"\\\n# é\ntest \"\" { given call {\"";

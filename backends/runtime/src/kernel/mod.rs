@@ -68,16 +68,27 @@ pub fn open_to_edit(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_RDWR | libc::O_NONBLOCK | libc::O_NOCTTY)
 }
 
+/// Empty if the file has no such attribute. One that is longer than `most` is an error.
+fn attribute(path: &Path, name: &std::ffi::CStr, most: usize) -> io::Result<Vec<u8>> {
+    let (path, mut value) = (c_path(path)?, vec![0_u8; most]);
+    // SAFETY: both strings end with NUL, and the size is that of `value`.
+    let length = unsafe { libc::lgetxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), most) };
+    match checked(length as libc::c_long) {
+        Err(error) if error.raw_os_error() == Some(libc::ENODATA) => Ok(Vec::new()),
+        read => read.map(|_| value[..length as usize].to_vec()),
+    }
+}
+
 /// Whether a directory in the upper layer of an overlay hides all that is beneath it in the lower.
 pub fn is_opaque(directory: &Path) -> io::Result<bool> {
-    let (path, mut value) = (c_path(directory)?, [0_u8; 1]);
-    // SAFETY: both strings end with NUL, and the size is that of `value`.
-    let length =
-        unsafe { libc::lgetxattr(path.as_ptr(), c"user.overlay.opaque".as_ptr(), value.as_mut_ptr().cast(), 1) };
-    match checked(length as libc::c_long) {
-        Err(error) if error.raw_os_error() == Some(libc::ENODATA) => Ok(false),
-        read => read.map(|_| value == *b"y"),
-    }
+    Ok(attribute(directory, c"user.overlay.opaque", 1)? == b"y")
+}
+
+/// A file's POSIX access control list as the kernel stores it, which is empty if its mode says it all.
+pub fn access_list(file: &Path) -> io::Result<Vec<u8>> {
+    const XATTR_SIZE_MAX: usize = 1 << 16;
+    attribute(file, c"system.posix_acl_access", XATTR_SIZE_MAX)
+        .or_else(|error| if error.raw_os_error() == Some(libc::EOPNOTSUPP) { Ok(Vec::new()) } else { Err(error) })
 }
 
 pub fn bring_up_loopback() -> io::Result<()> {
