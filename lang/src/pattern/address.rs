@@ -70,7 +70,7 @@ pub fn public() -> &'static Ranges {
         "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
         // Azure's host agent, which has an address from public space.
         "168.63.129.16",
-        // The IETF's own block holds benchmarking and Teredo. That, like 6to4, carries an IPv4 address that may be private.
+        // The IETF's own block, with benchmarking and Teredo, and 6to4. The last two carry any IPv4 address.
         "2001::/23", "2002::/16",
     ];
     static PUBLIC: LazyLock<Ranges> = LazyLock::new(|| ranges(&["0.0.0.0/0", "2000::/3"]).without(&ranges(NOT_PUBLIC)));

@@ -1,4 +1,4 @@
-//! `seccomp.bpf`, interpreted, against the evaluator.
+//! `seccomp.bpf` and `seccomp.json`, interpreted, against the evaluator.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,7 @@ use polc_lang::policy::{Denial, Policy, Scope};
 use polc_lang::request::Request;
 use polc_lang::text::Word;
 use polc_targets::job::{Artifact, Job, Options};
+use serde_json::Value;
 
 use crate::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, Program, Run, audit_arch, errno};
 
@@ -17,6 +18,9 @@ struct Compiled {
     policy: Policy,
     arch: Arch,
     program: Program,
+    /// `None` if some syscall did not fit it.
+    profile: Option<Value>,
+    listing: String,
 }
 
 impl Compiled {
@@ -28,8 +32,14 @@ impl Compiled {
         let (sources, options) = (&resolution.sources, &Options { arch, ..Options::default() });
         let job = Job { policy: &policy, sources, scope: Scope::default(), options, root: None, image: None };
         let emitted = polc_targets::seccomp::emit(&job)?;
-        let Artifact::File(bytes) = &emitted.files["seccomp.bpf"] else { panic!("the program is a file") };
-        Ok(Self { text: text.to_owned(), policy, arch, program: Program::new(bytes) })
+        let file = |name: &str| match &emitted.files[name] {
+            Artifact::File(bytes) => bytes.clone(),
+            other => panic!("{name} is {other:?}"),
+        };
+        let is_whole = !emitted.warnings.iter().any(|warning| warning.contains("OCI profile"));
+        let profile = is_whole.then(|| serde_json::from_slice(&file("seccomp.json")).unwrap());
+        let (program, listing) = (Program::new(&file("seccomp.bpf")), String::from_utf8(file("seccomp.txt")).unwrap());
+        Ok(Self { text: text.to_owned(), policy, arch, program, profile, listing })
     }
 
     fn new(text: &str) -> Self {
@@ -51,7 +61,32 @@ impl Compiled {
         };
         let run = self.run(name, arguments);
         assert_eq!(run.action, expected, "{name}{arguments:#x?} on {} under\n{}", self.arch, self.text);
+        if let Some(profile) = &self.profile {
+            assert_eq!(under_profile(profile, name, arguments), expected, "{name}{arguments:#x?} under {profile}");
+        }
         run
+    }
+}
+
+/// Runtimes give no order to rules that overlap, so at most one may match.
+fn under_profile(profile: &Value, name: &str, arguments: [u64; 6]) -> u32 {
+    let number = |value: &Value| value.as_u64().unwrap();
+    let holds = |test: &Value| arguments[number(&test["index"]) as usize] & number(&test["value"]) == test["valueTwo"];
+    let matches = |rule: &&Value| {
+        rule["names"].as_array().unwrap().iter().any(|it| it == name)
+            && rule["args"].as_array().into_iter().flatten().all(holds)
+    };
+    let (action, errno_number) =
+        match profile["syscalls"].as_array().unwrap().iter().filter(matches).collect::<Vec<_>>()[..] {
+            [] => (&profile["defaultAction"], &profile["defaultErrnoRet"]),
+            [rule] => (&rule["action"], &rule["errnoRet"]),
+            ref several => panic!("these overlap: {several:?}"),
+        };
+    match action.as_str().unwrap() {
+        "SCMP_ACT_ALLOW" => ALLOW,
+        "SCMP_ACT_ERRNO" => errno(number(errno_number) as u32),
+        "SCMP_ACT_KILL_PROCESS" => KILL_PROCESS,
+        other => panic!("{other} is no action"),
     }
 }
 
@@ -108,6 +143,16 @@ fn random_rules_get_the_evaluators_answers() {
         }
     }
     assert_eq!(actions, BTreeSet::from([ALLOW, EPERM, errno(5), KILL_PROCESS]));
+}
+
+#[test]
+fn a_bound_may_have_bits_that_its_mask_lacks() {
+    for (mask, bound) in [0b101, 0b1010, 0b1011].into_iter().flat_map(|mask| (1..=mask).map(move |bound| (mask, bound)))
+    {
+        let compiled = Compiled::new(&format!("allow syscall umask if arg0 & {mask} >= {bound}"));
+        assert!(compiled.profile.is_some());
+        assert!((0..16).all(|mode| (compiled.judged("umask", [mode; 6]).action == ALLOW) == (mode & mask >= bound)));
+    }
 }
 
 #[test]
@@ -170,6 +215,8 @@ fn multiples(name: &str, step: u64, count: u64) -> String {
 fn a_long_list_is_searched_by_halves_and_long_jumps_arrive() {
     let compiled = Compiled::new(&[multiples("umask", 3, 600), multiples("close", 5, 600)].concat());
     assert!(compiled.program.long_jumps() > 2);
+    let mut targets = compiled.listing.lines().filter_map(|line| Some(line.split_once("  ja    ")?.1));
+    assert!(targets.all(|at| !compiled.listing.contains(&format!("\n{at}  ret"))), "a far return is copied instead");
     for (name, step) in [("umask", 3), ("close", 5)] {
         for value in 0..602 * step {
             let run = compiled.run(name, [value; 6]);
