@@ -92,11 +92,13 @@ fn a_reason_shows_the_values_that_made_the_rule_apply() {
     let policy = policy(
         r#"tool t(who: string, n: int)
         deny call t if W = args.who, N = args.n + 1 because "${W} has ${N}"
-        deny http "https://a.example" if Q = query.q because "not ${Q}""#,
+        deny http "https://a.example" if Q = query.q because "not ${Q}"
+        allow run "a"  limit run "a" to 1 per request because "one at a time""#,
     );
     let reason = |request| decide(&policy, request).causes[0].because.clone().unwrap();
     assert_eq!(reason(r#"call t {"who": "ana", "n": 2}"#), "ana has 3");
     assert_eq!(reason(r#"http GET "https://a.example/?q=this""#), "not this");
+    assert_eq!(reason(r#"run "a; a""#), "one at a time");
 }
 
 #[test]

@@ -101,12 +101,12 @@ fn a_command_line_with_too_many_parts_could_be_any_command() {
 #[test]
 fn copies_of_a_query_count_as_work() {
     let policy = policy("allow http \"https://a.example\" if len(query) > 0");
-    let answer = |names: usize| {
+    let answer = |names: usize, repeats: usize| {
         let query: String = (0..names).map(|name| format!("a{name}=1&")).collect();
-        decide(&policy, &format!("http GET \"https://a.example/?A=1&A=1&{query}{}\"", "z=1&".repeat(500)))
+        decide(&policy, &format!("http GET \"https://a.example/?A=1&A=1&{query}{}\"", "z=1&".repeat(repeats)))
     };
-    assert_eq!(answer(3).effect, Effect::Allow);
-    assert!(answer(11_000).causes[0].fault.is_some());
+    assert_eq!([answer(3, 500).effect, answer(11_000, 1).effect], [Effect::Allow; 2]);
+    assert!(answer(11_000, 500).causes[0].fault.is_some());
 }
 
 #[test]
