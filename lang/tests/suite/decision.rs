@@ -93,7 +93,7 @@ fn a_reason_shows_the_values_that_made_the_rule_apply() {
         r#"tool t(who: string, n: int)
         deny call t if W = args.who, N = args.n + 1 because "${W} has ${N}"
         deny http "https://a.example" if Q = query.q because "not ${Q}"
-        allow run "a"  limit run "a" to 1 per request because "one at a time""#,
+        allow run "a"  limit run "a" to 1 per session because "one at a time""#,
     );
     let reason = |request| decide(&policy, request).causes[0].because.clone().unwrap();
     assert_eq!(reason(r#"call t {"who": "ana", "n": 2}"#), "ana has 3");
