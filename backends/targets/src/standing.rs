@@ -68,7 +68,7 @@ impl<'p> Standing<'p> {
             let (subject, selector) = (Subject::Limit(index), &limit.selector);
             standing.restrictions.push(Part { subject, selector, region: selector.region(verb).clone(), denial: None });
             // An `http` limit denies raw connections in the policy too.
-            let verdict = if verb == Verb::Connect && selector.verbs == [Verb::Http] {
+            let verdict = if selector.is_raw(verb) {
                 Verdict::exact()
             } else {
                 Verdict::stricter("this target cannot count, so it denies")
