@@ -28,7 +28,8 @@ pub fn actions(question: &Question) -> Answer {
     if !is_marked || !is_wanted || !question.buffer()?.is_in_the_language() {
         return Ok(json!([]));
     }
-    let buffer = question.buffer_to_edit()?;
+    // An error would pop up at each move.
+    let Ok(buffer) = question.buffer_to_edit() else { return Ok(json!([])) };
     let root = workspace.root_of(buffer);
     let (symbols, resolved) = (workspace.symbols(&root)?, workspace.resolve(&root)?);
     let (sources, file) = (&symbols.sources, buffer.among(&symbols.sources)?);

@@ -124,9 +124,8 @@ fn a_build_replaces_the_one_before_it_and_nothing_else() {
     scratch.polc(&["build", "--target", "monitor"]).expect_code(2).says("rootfs/data");
     std::fs::remove_file(scratch.path("polc-out/rootfs/data")).unwrap();
     scratch.polc(&["build", "--target", "monitor"]).success();
-    assert!(
-        listing(&scratch).starts_with("polc-out\npolc-out/coverage.json\npolc-out/monitor.json\npolc-out/notes.txt\n")
-    );
+    let left = "polc-out\npolc-out/.gitignore\npolc-out/coverage.json\npolc-out/monitor.json\npolc-out/notes.txt\n";
+    assert!(listing(&scratch).starts_with(left));
 }
 
 #[test]

@@ -66,7 +66,8 @@ fn colour_follows_the_terminal_and_no_color() {
         let Some(in_terminal) = has_colour(format!("$POLC {command}")) else { return };
         assert!(in_terminal);
         assert_eq!(has_colour(format!("NO_COLOR=1 $POLC {command}")), Some(false));
-        assert_eq!(has_colour(format!("TERM=dumb $POLC {command}")), Some(false));
+        // Where CI is set, clap takes any terminal for a log that shows colour.
+        assert_eq!(has_colour(format!("env -u CI TERM=dumb $POLC {command}")), Some(false));
         assert_eq!(has_colour(format!("$POLC {command} | cat")), Some(false));
     }
 }

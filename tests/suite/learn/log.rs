@@ -86,7 +86,8 @@ fn a_refused_call_that_would_now_go_ahead_is_flagged_with_what_it_does() {
     let Some(site) = Site::new(&[]) else { return };
     let policy = r#"import "std/tools/claude-code" allow call Glob, Read allow read "." deny read "./kept""#;
     let search = call("Glob", json!({"pattern": "*", "path": "."}));
-    monitor(&site, policy, &[search, call("Read", json!({"file_path": "kept/key"}))]);
+    let [open, kept] = ["notes", "kept/key"].map(|path| call("Read", json!({"file_path": path})));
+    monitor(&site, policy, &[search, open, kept]);
     assert_flagged(&site.polc(&["learn", "--log", "../audit.jsonl"]).success(), "read \"./kept/key\"");
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::{POLC, Scratch, programs_available, repository, run};
 
 const POLICY: &str = r#"import "std/base"
-allow read "./Makefile"
+allow read "."
 allow read, write "./out"
 tool refund(amount: number)
 allow call refund

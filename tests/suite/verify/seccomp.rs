@@ -149,7 +149,11 @@ fn a_random_flipped_bit_holds_only_if_no_call_changes() {
     let mutate = |bit: usize| {
         let mut mutant = bytes.clone();
         mutant[bit / 8] ^= 1 << (bit % 8);
-        let (verdict, mutant) = (built.with_bytes(FILE, &mutant), Program::new(&mutant));
+        let verdict = built.with_bytes(FILE, &mutant);
+        let Some(mutant) = Program::loaded(&mutant) else {
+            assert!(!verdict.has_held(), "the kernel would refuse it with bit {bit} flipped");
+            return Ok(());
+        };
         // The kernel ignores the low half of a return value that is no errno, and kills for one that it does not know.
         let meaning = |program: &Program, arch, number, registers| match program.run(arch, number, registers).action {
             action if action >> 16 == EPERM >> 16 => action,

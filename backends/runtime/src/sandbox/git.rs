@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use polc_lang::eval::{Ground, Session};
 use polc_lang::pattern::path;
-use polc_lang::policy::{Policy, Scope, Verb};
+use polc_lang::policy::{Effect, Policy, Scope, Verb};
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 use polc_targets::launcher::{Files, Mount, Shape};
@@ -81,7 +81,7 @@ pub fn configure(
 
     let is_denied = |file: &str| {
         let causes = Session::new(policy, scope).decide(&Request::Path(Verb::Read, file.to_owned())).causes;
-        causes.iter().any(|cause| !matches!(cause.ground, Ground::Default { .. }))
+        causes.iter().any(|cause| cause.effect != Effect::Allow && !matches!(cause.ground, Ground::Default { .. }))
     };
     let (mut lines, directory) = (Vec::new(), kit_directory(files));
     for file in &configurations {

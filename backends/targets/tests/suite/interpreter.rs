@@ -27,22 +27,27 @@ pub struct Run {
 impl Program {
     #[track_caller]
     pub fn new(bytes: &[u8]) -> Self {
+        Self::loaded(bytes).expect("an instruction leaves the program")
+    }
+
+    /// As the kernel demands, every jump must land inside the program, whether or not a run can reach it.
+    #[track_caller]
+    pub fn loaded(bytes: &[u8]) -> Option<Self> {
         let (instructions, rest) = bytes.as_chunks::<8>();
         assert!(rest.is_empty() && (1..=4096).contains(&instructions.len()), "{} bytes", bytes.len());
         let decode = |&[c0, c1, yes, no, k0, k1, k2, k3]: &[u8; 8]| {
             (u16::from_le_bytes([c0, c1]), yes.into(), no.into(), u32::from_le_bytes([k0, k1, k2, k3]))
         };
         let program = Self(instructions.iter().map(decode).collect());
-        program.check_as_the_kernel_does();
-        program
-    }
-
-    /// Every jump lands inside the program, whether or not a run can reach it, and the last instruction returns.
-    fn check_as_the_kernel_does(&self) {
-        for (after, &(code, yes, no, k)) in (1..).zip(&self.0) {
-            let skipped = if code == 0x05 { k as usize } else { yes.max(no) };
-            assert!(code == 0x06 || after + skipped < self.0.len(), "instruction {} leaves the program", after - 1);
-        }
+        let stays_inside = (1..).zip(&program.0).all(|(after, &(code, yes, no, k))| {
+            let skipped = match code {
+                0x05 => k as usize,
+                _ if code & 7 == 5 => yes.max(no),
+                _ => 0,
+            };
+            code == 0x06 || after + skipped < program.0.len()
+        });
+        stays_inside.then_some(program)
     }
 
     pub fn length(&self) -> usize {
