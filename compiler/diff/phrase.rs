@@ -16,6 +16,11 @@ pub fn action(verbs: &[Verb], target: &Target, is_partial: bool) -> String {
     let methods =
         endpoint.and_then(|endpoint| endpoint.methods.as_ref()).map(|methods| text::list(methods, "and") + " ");
     let doing = |verb: &Verb| match verb {
+        Verb::Read if is_partial => "reads of".to_owned(),
+        Verb::Write if is_partial => "writes to".to_owned(),
+        Verb::Delete if is_partial => "deletions of".to_owned(),
+        Verb::Exec if is_partial => "executions of".to_owned(),
+        Verb::Run if is_partial => "runs of".to_owned(),
         Verb::Read => "reading".to_owned(),
         Verb::Write => "writing".to_owned(),
         Verb::Delete => "deleting".to_owned(),

@@ -24,15 +24,21 @@ impl<A: Clone> Logic<A> {
     }
 
     fn join(parts: impl IntoIterator<Item = Self>, neutral: bool, node: fn(Arc<[Self]>) -> Self) -> Self {
-        let mut kept = Vec::new();
+        // Most have two parts at most, and those need no list.
+        let (mut first, mut second, mut rest) = (None, None, Vec::new());
         for part in parts {
             match part {
                 Self::Const(value) if value == neutral => {}
                 Self::Const(_) => return part,
-                _ => kept.push(part),
+                _ if first.is_none() => first = Some(part),
+                _ if second.is_none() => second = Some(part),
+                _ => rest.push(part),
             }
         }
-        if kept.len() > 1 { node(kept.into()) } else { kept.pop().unwrap_or(Self::Const(neutral)) }
+        match (first, second) {
+            (Some(first), Some(second)) => node([first, second].into_iter().chain(rest).collect()),
+            (only, _) => only.unwrap_or(Self::Const(neutral)),
+        }
     }
 
     #[must_use]
@@ -64,7 +70,7 @@ impl<A: Clone> Logic<A> {
     }
 
     /// Puts a formula in the place of each atom.
-    pub(crate) fn substitute<B: Clone>(&self, replace: &mut impl FnMut(&A) -> Logic<B>) -> Logic<B> {
+    pub(crate) fn substitute<'a, B: Clone>(&'a self, replace: &mut impl FnMut(&'a A) -> Logic<B>) -> Logic<B> {
         match self {
             Self::Const(value) => Logic::Const(*value),
             Self::Atom(atom) => replace(atom),
@@ -77,7 +83,23 @@ impl<A: Clone> Logic<A> {
     /// What is left to decide once some atoms are known.
     #[must_use]
     pub(crate) fn assume(&self, mut known: impl FnMut(&A) -> Option<bool>) -> Self {
-        self.substitute(&mut |atom| known(atom).map_or_else(|| Self::Atom(atom.clone()), Self::Const))
+        self.changed_by(&mut known).unwrap_or_else(|| self.clone())
+    }
+
+    /// `None` if no atom is known, so that such a part is shared and not copied.
+    fn changed_by(&self, known: &mut impl FnMut(&A) -> Option<bool>) -> Option<Self> {
+        match self {
+            Self::Const(_) => None,
+            Self::Atom(atom) => known(atom).map(Self::Const),
+            Self::Not(inner) => inner.changed_by(known).map(|inner| inner.negated()),
+            Self::All(parts) | Self::Any(parts) => {
+                let (place, changed) =
+                    parts.iter().enumerate().find_map(|(at, it)| Some((at, it.changed_by(known)?)))?;
+                let later = parts[place + 1..].iter().map(|it| it.changed_by(known).unwrap_or_else(|| it.clone()));
+                let parts = parts[..place].iter().cloned().chain([changed]).chain(later);
+                Some(if matches!(self, Self::All(_)) { Self::all(parts) } else { Self::any(parts) })
+            }
+        }
     }
 
     pub fn holds(&self, truth: &impl Fn(&A) -> bool) -> bool {
@@ -93,15 +115,16 @@ impl<A: Clone> Logic<A> {
     /// Every atom, from left to right, with repeats.
     pub fn atoms(&self) -> Vec<&A> {
         let mut atoms = Vec::new();
-        let mut pending = vec![self];
-        while let Some(formula) = pending.pop() {
-            match formula {
-                Self::Const(_) => {}
-                Self::Atom(atom) => atoms.push(atom),
-                Self::Not(inner) => pending.push(inner),
-                Self::All(parts) | Self::Any(parts) => pending.extend(parts.iter().rev()),
-            }
-        }
+        self.each_atom(&mut |atom| atoms.push(atom));
         atoms
+    }
+
+    pub(crate) fn each_atom<'a>(&'a self, visit: &mut impl FnMut(&'a A)) {
+        match self {
+            Self::Const(_) => {}
+            Self::Atom(atom) => visit(atom),
+            Self::Not(inner) => inner.each_atom(visit),
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.each_atom(visit)),
+        }
     }
 }

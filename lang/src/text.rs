@@ -13,6 +13,7 @@ pub fn is_invisible(c: char) -> bool {
 
 fn push_visible(out: &mut String, c: char) {
     match c {
+        ' '..='~' => out.push(c),
         '\n' => out.push_str("\\n"),
         '\t' => out.push_str("\\t"),
         c if is_invisible(c) => {
@@ -47,6 +48,9 @@ pub fn quote(text: &str) -> String {
 pub fn json(value: &impl serde::Serialize, pretty: bool) -> String {
     let written = if pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
     let written = written.expect("polc's own types have only string keys");
+    if written.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return written + "\n";
+    }
     written.lines().map(|line| visible(line) + "\n").collect()
 }
 

@@ -68,8 +68,8 @@ impl Value {
     /// How much there is to copy or compare, counting shared parts each time. Stops counting past `most`.
     pub(crate) fn size(&self, most: usize) -> usize {
         let mut size = 0;
-        let mut pending = vec![self];
-        while let Some(value) = pending.pop().filter(|_| size <= most) {
+        let (mut first, mut pending) = (Some(self), Vec::new());
+        while let Some(value) = first.take().or_else(|| pending.pop()).filter(|_| size <= most) {
             size += 1;
             match value {
                 Self::Text(text) => size += text.len() / 16,

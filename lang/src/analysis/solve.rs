@@ -174,7 +174,8 @@ impl Fields {
                 }
                 _ => {}
             }
-            fields.slots.extend(std::iter::successors(fact.slot().cloned(), Slot::parent));
+            let new = fact.slot().filter(|slot| !fields.slots.contains(slot));
+            fields.slots.extend(std::iter::successors(new.cloned(), Slot::parent));
         }
         fields.tasks = tasks.into_iter().collect();
         fields.amounts = bounds.into_iter().map(|(slot, bounds)| (slot, representatives(&bounds))).collect();
@@ -192,7 +193,8 @@ impl Fields {
     }
 
     fn sorts(&mut self, slot: &Slot, sorts: u16) -> Region {
-        let cases = (0..16).filter(|sort| sorts >> sort & 1 == 1).map(|sort| (sort, sort)).collect();
+        let starts = (0..16).filter(|sort| (sorts & !(sorts << 1)) >> sort & 1 == 1);
+        let cases = starts.map(|start| (start, start + u128::from((sorts >> start).trailing_ones()) - 1)).collect();
         self.case(Variable::Sort(slot.clone()), cases)
     }
 

@@ -25,8 +25,9 @@ pub fn expand<'a>(
     let policy = knowledge.policy();
     let moved = |directory: &String| Cow::Owned(Anchors { workspace: directory.clone(), ..policy.anchors.clone() });
     let anchors = occasion.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);
-    let mut expansion =
-        Expansion { knowledge, policy, anchors, budget, context, acts: Vec::new(), misfits: Vec::new() };
+    // An act is large, and most requests are one.
+    let acts = Vec::with_capacity(1);
+    let mut expansion = Expansion { knowledge, policy, anchors, budget, context, acts, misfits: Vec::new() };
     expansion.add(request, occasion.scope);
     for implied in &occasion.also {
         let block = if let Request::Call(tool, _) = request { policy.tool_block(tool) } else { None };

@@ -64,12 +64,11 @@ impl Engine {
     }
 
     pub(super) fn near(&self, list: List, act: &Act) -> Vec<usize> {
-        let call = if let Request::Call(tool, arguments) = &act.request {
-            self.sieves.key_of_call(tool, arguments)
-        } else {
-            None
-        };
         let (by_task, mut places) = (&self.statements[list as usize][act.verb() as usize], Vec::new());
+        let call = match &act.request {
+            Request::Call(tool, arguments) if !by_task.is_empty() => self.sieves.key_of_call(tool, arguments),
+            _ => None,
+        };
         for index in [0].into_iter().chain(act.scope.task.map(|task| task + 1)).filter_map(|task| by_task.get(task)) {
             for extent in act.readings.iter().chain(&act.disguises) {
                 match (extent, &call) {

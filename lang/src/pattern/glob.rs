@@ -37,6 +37,7 @@ impl PatternText {
     }
 
     pub(crate) fn push(&mut self, text: &str, is_literal: bool) {
+        self.0.reserve(text.len());
         self.0.extend(text.chars().map(|value| Character { value, is_literal }));
     }
 
@@ -47,13 +48,15 @@ impl PatternText {
             offset += c.value.len_utf8();
             bytes.start < offset && offset <= bytes.end
         };
-        Self(self.0.iter().filter(inside).copied().collect())
+        let mut part = Vec::with_capacity(self.0.len());
+        part.extend(self.0.iter().filter(inside));
+        Self(part)
     }
 }
 
 impl fmt::Display for PatternText {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|c| fmt::Write::write_char(f, c.value))
+        f.write_str(&self.0.iter().map(|c| c.value).collect::<String>())
     }
 }
 
@@ -67,7 +70,12 @@ pub(crate) enum Token {
 
 /// The text of tokens that are all plain characters.
 pub(crate) fn literal(tokens: &[Token]) -> Option<String> {
-    tokens.iter().map(|token| if let Token::Char(c) = token { Some(*c) } else { None }).collect()
+    let mut text = String::with_capacity(tokens.len());
+    for token in tokens {
+        let Token::Char(c) = token else { return None };
+        text.push(*c);
+    }
+    Some(text)
 }
 
 pub(crate) fn split(tokens: &[Token], separator: char) -> impl Iterator<Item = &[Token]> {
@@ -121,7 +129,7 @@ impl Reader<'_> {
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, String> {
-        let mut alternatives = vec![Vec::new()];
+        let mut alternatives = vec![Vec::with_capacity(if depth == 0 { self.rest.len() } else { 0 })];
         while let Some(&c) = self.rest.first().filter(|c| !(c.is_syntax('}') || depth > 0 && c.is_syntax(','))) {
             self.rest = &self.rest[1..];
             let token = match c.value {

@@ -22,7 +22,9 @@ pub(crate) struct Steps(Vec<Step>);
 
 impl Steps {
     pub fn text(text: &str) -> Self {
-        Self(text.chars().map(Step::Char).collect())
+        let mut steps = Vec::with_capacity(text.len());
+        steps.extend(text.chars().map(Step::Char));
+        Self(steps)
     }
 
     pub fn of(step: Step) -> Self {
@@ -111,6 +113,14 @@ impl Language {
     }
 
     pub fn matches(&self, text: &str) -> bool {
+        // A wildcard before plain text, as in `*.example.com`, is read from the end.
+        if let [Step::Run(barred), rest @ ..] = &*self.0
+            && rest.iter().all(|step| matches!(step, Step::Char(_)))
+        {
+            let mut characters = text.chars();
+            return rest.iter().rev().all(|step| characters.next_back().is_some_and(|c| *step == Step::Char(c)))
+                && barred.is_none_or(|barred| !characters.as_str().contains(barred));
+        }
         self.after(text) == Some(true)
     }
 
@@ -140,7 +150,7 @@ impl Language {
 
     /// A short text that is likely to match. Each wildcard stands for `filler`, and what is optional is left out.
     pub(crate) fn example(&self, filler: char) -> String {
-        let (mut text, mut at) = (String::new(), 0);
+        let (mut text, mut at) = (String::with_capacity(self.0.len()), 0);
         while let Some(step) = self.0.get(at) {
             let first = |class: &Ranges| class.numbers().next().and_then(|number| char::from_u32(number as u32));
             match step {
@@ -156,7 +166,7 @@ impl Language {
 
     /// The text that every match starts with.
     pub fn literal_prefix(&self) -> String {
-        self.0.iter().map_while(|step| if let Step::Char(c) = step { Some(*c) } else { None }).collect()
+        leading_text(&self.0)
     }
 
     /// The text that every match ends with.
@@ -166,7 +176,7 @@ impl Language {
             Step::Fork(offset) | Step::Jump(offset) => at.wrapping_add_signed(*offset).max(at + 1),
             Step::Class(_) | Step::Run(_) => at + 1,
         };
-        Self(self.0[self.0.iter().enumerate().map(after).max().unwrap_or(0)..].into()).literal_prefix()
+        leading_text(&self.0[self.0.iter().enumerate().map(after).max().unwrap_or(0)..])
     }
 
     /// Each match of this one, followed by each match of the other.
@@ -261,6 +271,13 @@ impl Language {
         states.sort_unstable();
         States(states)
     }
+}
+
+fn leading_text(steps: &[Step]) -> String {
+    let characters = steps.iter().map_while(|step| if let Step::Char(c) = step { Some(*c) } else { None });
+    let mut text = String::with_capacity(characters.clone().count());
+    text.extend(characters);
+    text
 }
 
 /// [`Language::after`] for steps so few that a set of them fits one number, and nothing is allocated.

@@ -11,7 +11,7 @@ use super::{Atom, Field, OverBudget, Point, Region, Set};
 use crate::linux;
 use crate::logic::Logic;
 use crate::pattern::{address, host};
-use crate::ranges::{self, Ranges};
+use crate::ranges::Ranges;
 
 /// A region whose atoms are places in [`Search::atoms`].
 pub(super) type Formula = Logic<usize>;
@@ -28,6 +28,8 @@ pub(super) struct Search<'a> {
 
 /// A union of more parts than this makes every step of a search slow.
 const WIDE: usize = 64;
+/// Room for so many spares a small search all regrowth.
+const USUAL_ATOMS: usize = 14;
 /// For each atom.
 const STEPS_OF_A_GUESS: u64 = 32;
 
@@ -57,10 +59,10 @@ fn search(region: &Region, steps: Option<u64>) -> Found {
     if let Some(holds) = region.constant() {
         return Ok(holds.then(Point::default));
     }
-    let mut atoms = Vec::new();
-    let mut places = HashMap::default();
+    let mut atoms = Vec::with_capacity(USUAL_ATOMS);
+    let mut places = HashMap::with_capacity_and_hasher(USUAL_ATOMS, Default::default());
     let formula = region.substitute(&mut |atom| {
-        Formula::Atom(*places.entry(atom.clone()).or_insert_with(|| {
+        Formula::Atom(*places.entry(atom).or_insert_with(|| {
             atoms.push(atom.clone());
             atoms.len() - 1
         }))
@@ -83,7 +85,9 @@ impl Search<'_> {
     }
 
     pub fn solve(&mut self, formula: &Formula) -> Found {
-        let Some(field) = formula.atoms().into_iter().map(|atom| self.atoms[*atom].field).min() else {
+        let mut first = None;
+        formula.each_atom(&mut |atom| first = first.into_iter().chain([self.atoms[*atom].field]).min());
+        let Some(field) = first else {
             return Ok((*formula == Formula::TRUE).then(Point::default));
         };
         if !self.failed.is_empty() && self.failed.contains(formula) {
@@ -122,8 +126,8 @@ impl Search<'_> {
 
     /// The distinct atoms of a formula that speak of one field, in order.
     pub fn atoms_on(&self, formula: &Formula, field: Field) -> Vec<usize> {
-        let mut atoms: Vec<usize> =
-            formula.atoms().into_iter().copied().filter(|atom| self.atoms[*atom].field == field).collect();
+        let mut atoms = Vec::new();
+        formula.each_atom(&mut |atom| atoms.extend((self.atoms[*atom].field == field).then_some(atom)));
         atoms.sort_unstable();
         atoms.dedup();
         atoms
@@ -139,8 +143,10 @@ impl Search<'_> {
         let live = self.atoms_on(formula, field);
         let boundaries =
             live.iter().filter_map(|atom| numbers(*atom)).flat_map(|set| set.boundaries()).chain(universe.boundaries());
-        let mut candidates: Vec<u128> =
-            ranges::cut(0, u128::MAX, boundaries).into_iter().map(|(first, _)| first).collect();
+        let mut candidates = Vec::with_capacity(2 * live.len() + 3);
+        candidates.extend(boundaries.chain([0]).filter(|number| *number != usual));
+        candidates.sort_unstable();
+        candidates.dedup();
         if field.domain() == Field::Address {
             let ipv4 = address::ipv4();
             candidates.sort_by_key(|number| (!address::public().contains(*number), !ipv4.contains(*number)));

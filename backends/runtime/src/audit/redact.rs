@@ -167,7 +167,11 @@ impl Redactor {
         static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
         let lowered = text.to_ascii_lowercase();
         let mut ranges: Vec<_> = occurrences(text, self.secrets()).collect();
-        for ((_, shape), compiled) in SHAPES.iter().zip(&COMPILED).filter(|((sign, _), _)| lowered.contains(sign)) {
+        let mut present = [false; 256];
+        lowered.bytes().for_each(|byte| present[usize::from(byte)] = true);
+        // Most texts lack one of a sign's bytes, which is quicker to see than that they lack the sign.
+        let has = |sign: &str| sign.bytes().all(|byte| present[usize::from(byte)]) && lowered.contains(sign);
+        for ((_, shape), compiled) in SHAPES.iter().zip(&COMPILED).filter(|((sign, _), _)| has(sign)) {
             let compiled = compiled.get_or_init(|| {
                 let syntax = regex_automata::util::syntax::Config::new().unicode(false).utf8(false);
                 Regex::builder().syntax(syntax).build(shape).expect("the shapes are valid")
