@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::{POLC, Scratch, programs_available, repository, run};
 
 const POLICY: &str = r#"import "std/base"
-allow read "."
+allow read "." waive readable-secret because "make lists the directory, which holds no secret"
 allow read, write "./out"
 tool refund(amount: number)
 allow call refund
@@ -112,6 +112,8 @@ impl Project {
             fs::set_permissions(scratch.path(&format!("bin/{name}")), fs::Permissions::from_mode(0o755)).unwrap();
         }
         let project = Self(scratch);
+        // The program's own help starts with that command.
+        let name = if name == "polc" { "polc init" } else { name };
         let earlier = EARLIER.iter().find(|(start, _)| name.starts_with(start)).map_or("", |(_, script)| script);
         let commit = "git init -q && git add . && git commit -qm Start --allow-empty && git branch origin/main";
         assert_eq!(project.fault_in(&format!("{earlier}\n{commit}"), None), None, "{name}");
