@@ -67,13 +67,10 @@ fn growth(directory: &Path, shape: &Shape) {
     let build = format!("build oldN.pol --accept-gaps --target {}", shape.target);
     let cell = |arguments: &str| {
         let mut peaks = [0.0; 3];
-        let times = [(0, 9), (1, 3), (2, 1)].map(|(size, rounds)| {
-            let [median] = in_turns(rounds, |_| {
-                let time;
-                (time, peaks[size]) = measure(directory, &arguments.replace('N', &SIZES[size].to_string()));
-                time
-            });
-            median
+        let times: [f64; 3] = in_turns(3, |size| {
+            let time;
+            (time, peaks[size]) = measure(directory, &arguments.replace('N', &SIZES[size].to_string()));
+            time
         });
         let worst = |[small, middle, large]: [f64; 3]| (middle / small).max(large / middle);
         format!("{:.2} s, ×{:.1}; {:.0} MB, ×{:.1}", times[1], worst(times), peaks[2], worst(peaks))

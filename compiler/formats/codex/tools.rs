@@ -118,7 +118,9 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     let listed = enabled.iter().flatten().map(|(_, name)| ("enabled", *name));
     let listed = listed.chain(disabled.keys().map(|name| ("disabled", *name)));
     let listed = listed.chain(modes.iter().map(|(name, (_, mode))| (mode.word(), *name)));
-    let respelt = listed.filter(|(_, name)| as_called(name) != *name);
+    // A plain name may then be covered by another's pattern, so it counts too.
+    let is_any_respelt = listed.clone().any(|(_, name)| as_called(name) != name);
+    let respelt = listed.filter(|_| is_any_respelt);
     let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
     let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
     server.place.unmodelled(

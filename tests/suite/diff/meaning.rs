@@ -249,6 +249,7 @@ fn an_entry_that_its_tool_may_read_otherwise_is_never_equivalent() {
     for (format, old, new) in [
         ("codex", codex("drop_table"), codex("drop.table")),
         ("codex", codex("drop_table"), codex("drop-table")),
+        ("codex", codex(r#"drop-table", "drop_table"#), codex("drop-table")),
         ("claude-code", claude(""), claude(r#", "Edit(//[!a-z]*/**)""#)),
     ] {
         let scratch = two(&old, &new);

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::{POLC, Scratch, programs_available, repository, run};
 
 const POLICY: &str = r#"import "std/base"
-allow read "." waive readable-secret because "make lists the directory, which holds no secret"
+allow read "."
 allow read, write "./out"
 tool refund(amount: number)
 allow call refund
@@ -14,6 +14,7 @@ ask call refund if args.amount > 100
 task deploy { allow call deploy }
 task release { allow call release }
 task support { allow call search }
+waive readable-secret because "make lists the directory, which holds no secret"
 "#;
 
 const CLAUDE_SETTINGS: &str = r#"{"permissions": {"allow": ["Bash(npm test)"], "deny": ["Read(./.env)"]}}"#;

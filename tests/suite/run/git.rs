@@ -39,13 +39,18 @@ fn it_says_how_to_work_beside_a_tracked_secret() {
 
 #[test]
 fn a_denied_configuration_does_not_give_even_the_name() {
-    let Some(site) = Site::new(&format!("{EVERYDAY} deny read \"~/.gitconfig\""), &[]).filter(|_| has_system(&["git"]))
-    else {
-        return;
-    };
+    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["git"])) else { return };
     with_repository(&site);
-    site.sh("git status").success();
-    site.refuses(&["git config user.name"]);
+    for preparation in ["true", "mv ~/.gitconfig ~/linked && ln -s linked ~/.gitconfig"] {
+        site.unconfined(preparation).success();
+        site.set_policy(EVERYDAY);
+        site.sh("git config user.name").success().says("A Tester");
+        for condition in ["", r#"if agent == "another""#] {
+            site.set_policy(&format!("{EVERYDAY} deny read \"~/.gitconfig\" {condition}"));
+            site.sh("git status").success();
+            site.refuses(&["git config user.name"]);
+        }
+    }
 }
 
 #[test]

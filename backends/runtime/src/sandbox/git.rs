@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::{Ground, Session};
 use polc_lang::pattern::path;
 use polc_lang::policy::{Effect, Policy, Scope, Verb};
 use polc_lang::request::Request;
@@ -53,6 +52,15 @@ fn identity(configuration: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether some rule could deny reading a file or ask first, whatever its condition.
+fn is_restricted(policy: &Policy, scope: Scope, file: &str) -> bool {
+    let point = Request::Path(Verb::Read, file.to_owned()).point();
+    let rules = policy.rules.iter().filter(|rule| scope.includes(rule.block) && rule.selector.concerns(Verb::Read));
+    rules
+        .filter(|rule| rule.effect != Effect::Allow || rule.approver.is_some())
+        .any(|rule| rule.selector.region(Verb::Read).contains(&point))
+}
+
 /// git stops if the user's configuration cannot be read, cannot commit without the name in it, and cannot add a masked
 /// file. So it may get a configuration of its own, which passes over those files and these placeholders.
 pub fn configure(
@@ -69,25 +77,23 @@ pub fn configure(
     let shared = |name: &str| shared.as_ref().map(|directory| directory.join(name));
     let usual = || [shared("config"), variable("HOME").map(|home| home.join(".gitconfig"))];
     let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
-    let configurations: Vec<String> = named.into_iter().flatten().filter_map(existing).collect();
+    let found = |named: PathBuf| Some((existing(&named)?, named.to_str()?.to_owned()));
+    let configurations: Vec<(String, String)> = named.into_iter().flatten().filter_map(found).collect();
     // A scratch directory stands in the place of what the host has there.
     let is_readable = |file: &str| files.is_readable(file) && !files.is_scratch(file);
     let passed_over = masked(&policy.anchors.workspace, files).chain(placeholders);
     let mut ignored: Vec<u8> =
         passed_over.filter_map(|file| pattern(file)).flat_map(|line| names::bytes(&line)).collect();
-    if ignored.is_empty() && configurations.iter().all(|file| is_readable(file)) {
+    if ignored.is_empty() && configurations.iter().all(|(file, _)| is_readable(file)) {
         return;
     }
 
-    let is_denied = |file: &str| {
-        let causes = Session::new(policy, scope).decide(&Request::Path(Verb::Read, file.to_owned())).causes;
-        causes.iter().any(|cause| cause.effect != Effect::Allow && !matches!(cause.ground, Ground::Default { .. }))
-    };
+    let may_tell = |file: &str| !is_restricted(policy, scope, file);
     let (mut lines, directory) = (Vec::new(), kit_directory(files));
-    for file in &configurations {
+    for (file, named) in &configurations {
         if is_readable(file) {
             lines.push(format!("[include]\npath = {}", quote(file)));
-        } else if let Some(text) = small_file(file).ok().filter(|_| !is_denied(file)) {
+        } else if let Some(text) = small_file(file).ok().filter(|_| may_tell(file) && may_tell(named)) {
             lines.extend(identity(&text).map(|line| format!("[user]\n{line}")));
         }
     }
