@@ -64,6 +64,7 @@ impl Keeping {
     }
 
     /// All that is kept. Other monitors may keep theirs in the usual place.
+    #[cfg(target_os = "linux")]
     pub fn kept(&self) -> Vec<PathBuf> {
         let usual = usual_state().ok().filter(|usual| Some(usual) != self.state.as_ref() && usual.exists());
         [self.state.clone(), self.audit.clone(), self.approvals.clone(), usual].into_iter().flatten().collect()

@@ -13,7 +13,7 @@ use crate::report::{self, Stream, human};
 #[derive(Args)]
 #[command(after_help = "The command is NOT confined while it is watched. Exits with 1 if it fails.\n\n\
 Example:\n  polc learn --out learnt.pol -- make test")]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Learn {
     /// Write the policy to this new file [default: stdout, and the command's output goes to stderr]
     #[arg(long, value_name = "FILE")]

@@ -18,7 +18,7 @@ use crate::keeping::Keeping;
     after_help = "Exits as the command does; 124 at the policy's timeout, 125 if polc fails, 126 if the command \
 cannot be started, 127 if it is not found.\n\nExamples:\n  polc run policy.pol -- git status\n  polc run --stage ../stage -- make"
 )]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Run {
     #[arg(default_value = DEFAULT_POLICY)]
     policy: String,
