@@ -99,7 +99,9 @@ fn nothing_is_left_running_even_if_polc_is_killed() {
 #[test]
 fn an_interrupt_ends_only_the_command() {
     let Some(site) = Site::new(&[("w/a", "")]) else { return };
-    let learnt = site.keep(site.polc(&["learn", "--", "sh", "-c", "cat a; kill -INT $PPID $$"]).expect_code(1));
+    // Tests that are started in the background inherit an ignored SIGINT.
+    let arguments = ["learn", "--", "env", "--default-signal=INT", "sh", "-c", "cat a; kill -INT $PPID $$"];
+    let learnt = site.keep(site.polc(&arguments).expect_code(1));
     assert_flagged(&learnt, "signal 2");
     assert_eq!(grants(&learnt), ["allow read \"./a\""]);
 }
