@@ -37,7 +37,7 @@ pub fn suffer(signal: libc::c_int) {
     unsafe { libc::raise(signal) };
 }
 
-/// Whether one of these signals, which are blocked, was waiting. That one no longer is.
+/// Whether one of these signals was waiting. That one no longer is.
 pub fn take(signals: SigSet) -> bool {
     let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the set and the time are live, and the details may be left out.

@@ -113,6 +113,7 @@ impl Channels {
         let (masks, timeout) =
             (&orders.files.masks, orders.limits.get(&Resource::Timeout).copied().map(Duration::from_secs));
         let (start, mut last_round) = (Instant::now(), Instant::now());
+        let mut is_stop_owed = false;
         let round = ROUND + Duration::from_micros(200) * masks.len() as u32;
         loop {
             let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
@@ -141,7 +142,11 @@ impl Channels {
             while let Some((child, status)) = process::reap(false) {
                 match status {
                     _ if child != command => {}
-                    _ if libc::WIFSTOPPED(status) => self.report(&Report::Stopped(libc::WSTOPSIG(status)), &[])?,
+                    _ if libc::WIFSTOPPED(status) => {
+                        // The supervisor's copy may come after a SIGCONT, which would have wiped this process's own.
+                        is_stop_owed |= signals::take(Signal::SIGTSTP.into());
+                        self.report(&Report::Stopped(libc::WSTOPSIG(status)), &[])?
+                    }
                     _ if libc::WIFSIGNALED(status) => return Ok(End::Signal(libc::WTERMSIG(status))),
                     _ => return Ok(End::Code(libc::WEXITSTATUS(status))),
                 }
@@ -152,7 +157,10 @@ impl Channels {
             if is_signalled {
                 let mut number = [0];
                 self.signals.read_exact(&mut number)?;
-                pass_on(Signal::try_from(i32::from(number[0]))?, command);
+                match Signal::try_from(i32::from(number[0]))? {
+                    Signal::SIGTSTP if std::mem::take(&mut is_stop_owed) => _ = signals::take(Signal::SIGTSTP.into()),
+                    signal => pass_on(signal, command),
+                }
             }
         }
     }

@@ -154,6 +154,10 @@ impl Running {
                 }
                 // With no terminal, whoever stopped the command may wake it alone, and the gate must be there for it.
                 Ok(Report::Stopped(signal)) if signal == libc::SIGTSTP || signal == libc::SIGSTOP && has_terminal => {
+                    // One that no thread has handled yet would stop polc a second time, once the handler is gone.
+                    if signals::take(Signal::SIGTSTP.into()) {
+                        self.signaller()?(Signal::SIGTSTP);
+                    }
                     signals::suffer(signal);
                     self.namespaces.forward_signals();
                 }
