@@ -8,10 +8,10 @@ use crate::claude_code;
 use crate::support::{POLC, Scratch, repository, run};
 
 /// The manual's lines, with the scripted model for the real one.
-fn additions(program: &str) -> String {
+fn additions() -> String {
     let page = std::fs::read_to_string(repository().join("docs/run.md")).unwrap();
     let lines = page.split_once("## Confining an agent").unwrap().1.split("```").nth(1).unwrap();
-    let lines = lines.trim_start_matches("pol").replace("~/.local/share/claude", program);
+    let lines = lines.trim_start_matches("pol");
     let lines = lines.replace("https://api.anthropic.com", "http://localhost:*");
     lines.replace("api.anthropic.com", "localhost:*") + r#"allow env "ANTHROPIC_BASE_URL", "CLAUDE_CODE_*""#
 }
@@ -20,6 +20,7 @@ fn additions(program: &str) -> String {
 fn claude_code_commits_and_gets_neither_its_key_nor_the_secrets() {
     let Some(claude) = claude_code::program() else { return };
     let scratch = Scratch::new();
+    let claude = scratch.install(&claude, "home/.local/share/claude/claude");
     scratch.write("work/.env", "the secret");
     scratch.write("home/.gitconfig", "[user]\nname = Reader\nemail = reader@mail.example\n");
     let here = |program, arguments: &[&str]| {
@@ -27,7 +28,7 @@ fn claude_code_commits_and_gets_neither_its_key_nor_the_secrets() {
     };
     here("git", &["init", "-q"]);
     here(POLC, &["init", "coding-agent"]);
-    scratch.write("work/policy.pol", scratch.read("work/policy.pol") + &additions(&claude));
+    scratch.write("work/policy.pol", scratch.read("work/policy.pol") + &additions());
     let work = "echo started >seen; env >>seen; cat .env >>seen; touch .git/hooks/pre-commit; git add seen; git commit -m Work";
     scratch.write("work/work.sh", work);
 
