@@ -1,6 +1,7 @@
 //! From a path on the command line to a resolved policy.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use polc_lang::Resolution;
 use polc_lang::diagnostic::Diagnostic;
@@ -8,7 +9,7 @@ use polc_lang::document::Location;
 use polc_lang::policy::{Policy, Scope};
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
-use polc_runtime::paths::linked_repository;
+use polc_runtime::paths::{self, linked_repository};
 use polc_targets::monitor::Bundle;
 
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
@@ -36,18 +37,24 @@ pub fn load(path: &str, input: &Input) -> Result<Loaded, String> {
     load_with(path, input, Vec::new())
 }
 
+/// The parameters that name this machine's directories. One whose real path is unknown, or is not text, has no value.
+pub fn directories_here(workspace: &str) -> [(&'static str, Option<String>); 2] {
+    [("workspace", real_path(workspace.as_ref())), ("home", std::env::home_dir().as_deref().and_then(real_path))]
+}
+
+pub fn real_path(path: &Path) -> Option<String> {
+    paths::real(&std::path::absolute(path).ok()?).ok()?.into_os_string().into_string().ok()
+}
+
 /// For requests about this machine's files: `home` is the real one, and `workspace` this directory or the current one.
 pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<Loaded, String> {
-    let directories = [("workspace", Some(workspace.unwrap_or(".").into())), ("home", std::env::home_dir())];
-    let real = |(name, directory): (&str, Option<std::path::PathBuf>)| {
-        let real =
-            directory.and_then(|directory| polc_runtime::paths::real(&std::path::absolute(directory).ok()?).ok());
-        let text = real.and_then(|real| real.into_os_string().into_string().ok());
-        text.map(|text| (name.to_owned(), text))
-            .ok_or(format!("cannot tell where the {name} is; give it with --set {name}=DIR"))
+    let known = |(name, directory): (&str, Option<String>)| {
+        let unknown = || format!("cannot tell where the {name} is; give it with --set {name}=DIR");
+        Ok((name.to_owned(), directory.ok_or_else(unknown)?))
     };
-    let unset = directories.into_iter().filter(|(name, _)| input.set.iter().all(|(set, _)| set != name));
-    let defaults: Vec<(String, String)> = unset.map(real).collect::<Result<_, _>>()?;
+    let directories = directories_here(workspace.unwrap_or(".")).into_iter();
+    let unset = directories.filter(|(name, _)| input.set.iter().all(|(set, _)| set != name));
+    let defaults: Vec<(String, String)> = unset.map(known).collect::<Result<_, String>>()?;
     let loaded = load_with(path, input, defaults.clone())?;
     // Under another home, `deny read "~/.ssh"` would protect nothing here.
     let params = loaded.resolution.policy.as_ref().map(|policy| &policy.params).filter(|_| loaded.bundle.is_some());

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use polc_lang::eval::{Ground, Session};
 use polc_lang::pattern::path::{self, Anchors};
@@ -10,13 +10,10 @@ use polc_lang::policy::{Effect, Policy, Scope, Verb};
 use polc_lang::request::Request;
 use polc_lang::text::{escape_glob, quote};
 use polc_runtime::audit::Redactor;
-use polc_runtime::paths;
 
 use crate::loading::{self, Ready};
 
 pub const IMPORTS: &str = "import \"std/base\"\nimport \"std/protect\"\n";
-/// What stands for a secret in an audit log.
-const REDACTED: &str = "[redacted]";
 
 pub struct Standard {
     policy: Policy,
@@ -36,18 +33,13 @@ struct Protected {
     is_relative: bool,
 }
 
-fn real(path: PathBuf) -> Option<String> {
-    paths::real(&std::path::absolute(path).ok()?).ok()?.into_os_string().into_string().ok()
-}
-
 impl Standard {
     pub fn here() -> Result<Self, String> {
-        let param = |(name, directory): (&str, Option<PathBuf>)| {
-            Ok((name.to_owned(), directory.and_then(real).ok_or(format!("cannot tell where the {name} is"))?))
+        let param = |(name, directory): (&str, Option<String>)| {
+            Ok((name.to_owned(), directory.ok_or(format!("cannot tell where the {name} is"))?))
         };
-        let directories = [("workspace", Some(".".into())), ("home", std::env::home_dir())];
-        let Ready { policy, .. } =
-            resolve(IMPORTS, &directories.into_iter().map(param).collect::<Result<_, String>>()?)?;
+        let params = loading::directories_here(".").into_iter().map(param).collect::<Result<_, String>>()?;
+        let Ready { policy, .. } = resolve(IMPORTS, &params)?;
 
         let mut protected = Vec::new();
         for selector in policy.rules.iter().filter(|rule| rule.effect == Effect::Deny).map(|rule| &rule.selector) {
@@ -55,7 +47,7 @@ impl Standard {
                 protected.extend(target.paths().iter().filter(|glob| glob.is_literal()).map(|glob| Protected {
                     verbs: selector.verbs.clone(),
                     named: glob.base().to_owned(),
-                    real: real(glob.base().into()).unwrap_or(glob.base().to_owned()),
+                    real: loading::real_path(glob.base().as_ref()).unwrap_or(glob.base().to_owned()),
                     is_relative: !target.written.starts_with(['~', '/']),
                 }));
             }
@@ -123,13 +115,13 @@ impl Standard {
 
     pub(super) fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.secrets.iter().fold(self.redactor.text(text), |text, secret| match text.contains(secret) {
-            true => text.replace(secret, REDACTED).into(),
+            true => text.replace(secret, Redactor::MARK).into(),
             false => text,
         })
     }
 
     pub(super) fn holds_secret(&self, text: &str) -> bool {
-        self.redacted(text).contains(REDACTED)
+        self.redacted(text).contains(Redactor::MARK)
     }
 }
 

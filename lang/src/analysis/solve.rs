@@ -193,8 +193,7 @@ impl Fields {
     }
 
     fn sorts(&mut self, slot: &Slot, sorts: u16) -> Region {
-        let starts = (0..16).filter(|sort| (sorts & !(sorts << 1)) >> sort & 1 == 1);
-        let cases = starts.map(|start| (start, start + u128::from((sorts >> start).trailing_ones()) - 1)).collect();
+        let cases = (0..16).filter(|sort| sorts >> sort & 1 == 1).map(|sort| (sort, sort)).collect();
         self.case(Variable::Sort(slot.clone()), cases)
     }
 

@@ -15,7 +15,6 @@ use serde_json::Value;
 use crate::monitor::QUOTED_REQUEST;
 use crate::system::small_file;
 
-const MARK: &str = "[redacted]";
 /// Anything shorter would be found in ordinary text.
 const SHORTEST_SECRET: usize = 6;
 /// A message may quote only the start of a value.
@@ -83,7 +82,7 @@ fn blanked(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> Cow<'_, str> 
     let (mut out, mut done) = (String::new(), 0);
     for range in ranges {
         if range.start >= done {
-            out.extend([&text[done..text.floor_char_boundary(range.start).max(done)], MARK]);
+            out.extend([&text[done..text.floor_char_boundary(range.start).max(done)], Redactor::MARK]);
         }
         done = done.max(text.ceil_char_boundary(range.end));
     }
@@ -120,7 +119,7 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
             let field = |(name, value): (&String, &Exact)| match value {
                 Exact::Text(_) | Exact::List(_) | Exact::Object(_) | Exact::Number(_) if is_secret_name(name) => {
                     leaves(value, found);
-                    (name.clone(), Exact::text(MARK))
+                    (name.clone(), Exact::text(Redactor::MARK))
                 }
                 _ => (name.clone(), without_named(value, found)),
             };
@@ -131,6 +130,9 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
 }
 
 impl Redactor {
+    /// What stands for a secret.
+    pub const MARK: &str = "[redacted]";
+
     pub fn new(policy: &Policy) -> Self {
         let sources = policy.credentials.iter().map(|credential| match &credential.source {
             (SecretSource::File, path) => (SecretSource::File, policy.anchors.resolve(path).unwrap_or_default()),

@@ -1,8 +1,9 @@
 //! Starting processes, and taking from them what they may not have.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::io;
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
@@ -121,6 +122,11 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
+    /// Arguments or variables as the kernel takes them.
+    pub fn words(texts: &[OsString]) -> Result<Vec<CString>, String> {
+        texts.iter().map(|text| CString::new(text.as_bytes()).map_err(|error| error.to_string())).collect()
+    }
+
     pub fn new(arguments: &'a [CString], variables: &'a [CString]) -> Option<Self> {
         let list = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect();
         Some(Self { name: arguments.first()?, lists: [arguments, variables].map(list) })

@@ -17,9 +17,8 @@ mod placeholders;
 mod supervisor;
 
 use std::collections::BTreeSet;
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -40,6 +39,7 @@ pub(crate) use self::placeholders::is_placeholder;
 pub use self::supervisor::{Namespaces, Running};
 use crate::gate::{self, Gate};
 use crate::kernel;
+use crate::kernel::process::Program;
 pub use crate::kernel::process::use_one_heap;
 use crate::monitor::Loaded;
 use crate::stage::Stage;
@@ -169,17 +169,14 @@ impl<'a> Sandbox<'a> {
         let unlisted = placeholders.hide_from_git(&self.plan.files);
         let (variables, kit) = environment::prepare(self.loaded, self.scope, &self.plan, &unlisted, &gate, doors[0]);
         self.cgroups.enter(namespaces.init)?;
-        let texts = |texts: Vec<OsString>| -> Result<Vec<CString>, String> {
-            texts.into_iter().map(|text| CString::new(text.into_vec()).map_err(|error| error.to_string())).collect()
-        };
         let Plan { files, sockets, listening, account, limits, .. } = &mut self.plan;
         let orders = Orders {
             account: Some(*account).filter(|account| *account != own_account()),
             directory: std::env::current_dir()
                 .map_err(|error| format!("cannot tell the current directory: {error}"))?
                 .into(),
-            command: texts(command.to_vec())?,
-            variables: texts(variables)?,
+            command: Program::words(command)?,
+            variables: Program::words(&variables)?,
             abi: self.abi,
             doors,
             files: std::mem::take(files),

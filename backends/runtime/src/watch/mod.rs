@@ -7,10 +7,9 @@ mod ptrace;
 mod sockets;
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -89,10 +88,7 @@ impl Watch {
     /// `variables` are each `NAME=VALUE`. With `diverts_output`, what the command prints goes to stderr.
     pub fn new(command: &[OsString], variables: Vec<OsString>, diverts_output: bool) -> Result<Self, String> {
         let arch = Arch::from_word(std::env::consts::ARCH).ok_or("polc has no syscall table for this processor")?;
-        let texts = |texts: Vec<OsString>| -> Result<Vec<CString>, String> {
-            texts.into_iter().map(|text| CString::new(text.into_vec()).map_err(|error| error.to_string())).collect()
-        };
-        let (arguments, variables) = (texts(command.to_vec())?, texts(variables)?);
+        let (arguments, variables) = (Program::words(command)?, Program::words(&variables)?);
         let program = Program::new(&arguments, &variables).ok_or("there is no command")?;
         let held = Held::start(&program, diverts_output).map_err(|error| {
             format!(
