@@ -161,6 +161,9 @@ fn no_edit_is_made_where_editors_differ_on_the_lines() {
         |text| Session::with_text(text).ask("textDocument/formatting", json!({"textDocument": {"uri": URI}}));
     assert!(formatted("# a\r# b\nallow  call x\n").to_string().contains("carriage return"));
     assert!(formatted("# a\r\n# b\r\nallow  call x\r\n").to_string().contains("newText"));
+    let fixes = |ending| Session::with_text(&format!("allow raed \".\"\n# a{ending}# b\n")).at("codeAction", 0, 7);
+    assert_eq!(fixes("\r")["result"], json!([]));
+    assert!(fixes("\r\n")["result"].to_string().contains("newText"));
 }
 
 #[test]
