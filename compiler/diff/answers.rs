@@ -207,8 +207,7 @@ fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'
                 loose.model.fits(verb, near),
                 scope_of(pair, &outcome),
             ]);
-            let given = strict.model.at_most_beside(loose.model, &view(strict, verb, near), near, answers.1);
-            let is_partial = loose.model.is_possible(&named.and(&given), near) != Ok(false);
+            let is_partial = gives_some(pair, verb, near, &named, answers.1);
             found.push(Found { suspect: suspect.clone(), verbs: vec![verb], answers, is_partial, outcome });
         }
     }
@@ -217,6 +216,16 @@ fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'
     let mut is_first = !is_shown;
     found.retain(|found| matches!(found.outcome, Outcome::Found(_)) || std::mem::take(&mut is_first));
     found
+}
+
+/// Whether the strict side may already give this answer, or a looser one, to some of the requests.
+fn gives_some(pair: Pair, verb: Verb, near: Option<&Target>, requests: &Formula, effect: Effect) -> bool {
+    let Pair { loose, strict, .. } = pair;
+    let is_met = |given: Formula| loose.model.is_possible(&requests.and(&given), near);
+    // One grant usually shows it, where the whole view of a tool could hold a formula for each of its many thousands.
+    let first = strict.model.grants_near(verb, near).next();
+    first.is_some_and(|grant| is_met(strict.model.through(grant, verb, effect)) == Ok(true))
+        || is_met(strict.model.at_most_beside(loose.model, &view(strict, verb, near), near, effect)) != Ok(false)
 }
 
 fn scope_of(pair: Pair, outcome: &Outcome) -> Formula {

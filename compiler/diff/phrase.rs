@@ -15,16 +15,13 @@ pub fn action(verbs: &[Verb], target: &Target, is_partial: bool) -> String {
     let endpoint = target.endpoint();
     let methods =
         endpoint.and_then(|endpoint| endpoint.methods.as_ref()).map(|methods| text::list(methods, "and") + " ");
+    let either = |whole: &str, part: &str| if is_partial { part } else { whole }.to_owned();
     let doing = |verb: &Verb| match verb {
-        Verb::Read if is_partial => "reads of".to_owned(),
-        Verb::Write if is_partial => "writes to".to_owned(),
-        Verb::Delete if is_partial => "deletions of".to_owned(),
-        Verb::Exec if is_partial => "executions of".to_owned(),
-        Verb::Run if is_partial => "runs of".to_owned(),
-        Verb::Read => "reading".to_owned(),
-        Verb::Write => "writing".to_owned(),
-        Verb::Delete => "deleting".to_owned(),
-        Verb::Exec => "executing".to_owned(),
+        Verb::Read => either("reading", "reads of"),
+        Verb::Write => either("writing", "writes to"),
+        Verb::Delete => either("deleting", "deletions of"),
+        Verb::Exec => either("executing", "executions of"),
+        Verb::Run => either("running", "runs of"),
         Verb::Connect if target.written.contains("://") => "raw connections to the host of".to_owned(),
         Verb::Connect => "connections to".to_owned(),
         Verb::Http => format!("{}requests to", methods.clone().unwrap_or_default()),
@@ -35,7 +32,6 @@ pub fn action(verbs: &[Verb], target: &Target, is_partial: bool) -> String {
         Verb::Capability => "use of the capability".to_owned(),
         Verb::Env => "passing in".to_owned(),
         Verb::Call => "calls of".to_owned(),
-        Verb::Run => "running".to_owned(),
     };
     let programs = endpoint
         .into_iter()

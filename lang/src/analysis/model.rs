@@ -112,6 +112,13 @@ impl<'a> Model<'a> {
         self.view_with(verb, self.parts(verb).index.near(near, verb))
     }
 
+    /// The targets of the grants in [`Self::view`], for which no formula is made.
+    pub fn grants_near(&self, verb: Verb, near: Option<&Target>) -> impl Iterator<Item = &'a Target> {
+        let Parts { index, entries, .. } = self.parts(verb);
+        let is_grant = |source| self.statement(source).3.is_some_and(|rule| rule.effect == Effect::Allow);
+        index.near(near, verb).into_iter().map(|entry| &entries[entry]).filter(move |it| is_grant(it.0)).map(|it| it.1)
+    }
+
     /// The parts of the rules of one kind. They decide no request.
     pub fn parts_where(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Rc<Part<'a>>> {
         let entries = self.parts(verb).entries.iter().enumerate();

@@ -292,3 +292,19 @@ fn protection_that_changes_no_answer_is_not_lost_unseen() {
         assert_eq!(verdict(&scratch, ["old.json", "new.json"]), "unproved", "{new}");
     }
 }
+
+#[test]
+fn a_summary_says_some_only_if_the_old_side_had_the_others() {
+    let denial = r#"deny read "./a/b""#;
+    for (frame, old, new, summary) in [
+        ("", "", r#"allow write "./a""#, r#"allows writing "./a""#),
+        ("", r#"allow write "./a/b""#, r#"allow write "./a""#, r#"allows some writes to "./a""#),
+        ("", r#"allow run "git log""#, r#"allow run "git **""#, r#"allows some runs of "git **""#),
+        ("", r#"allow delete "./b""#, r#"allow delete "./a", "./b""#, r#"allows deleting "./a""#),
+        (denial, r#"allow read "./a/b""#, r#"allow read "./a""#, r#"allows reading "./a""#),
+        (denial, r#"allow read "./a/b", "./a/c""#, r#"allow read "./a""#, r#"allows some reads of "./a""#),
+    ] {
+        let scratch = two(&format!("{frame} {old}"), &format!("{frame} {new}"));
+        assert_eq!(changes(&diff_of(&scratch, &["old.pol", "new.pol"]))[0]["summary"], summary, "{old} → {new}");
+    }
+}
