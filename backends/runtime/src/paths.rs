@@ -21,6 +21,11 @@ const MOST_WORDS: usize = 10_000;
 
 /// Where an absolute path leads, though its end or the target of a link may not exist yet.
 pub fn real(path: &Path) -> Result<PathBuf, String> {
+    follow(path, |_| {})
+}
+
+/// The same. `visit` is given the whole path as it reads at each link on the way.
+pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<PathBuf, String> {
     let parts = |path: &Path| path.components().rev().map(|part| PathBuf::from(part.as_os_str())).collect::<Vec<_>>();
     let (mut reached, mut pending, mut links) = (PathBuf::new(), parts(path), 0);
     while let Some(part) = pending.pop() {
@@ -35,6 +40,7 @@ pub fn real(path: &Path) -> Result<PathBuf, String> {
             if links > MOST_LINKS || reached.starts_with("/proc") {
                 return Err(format!("where {} leads cannot be told", quote(&path.to_string_lossy())));
             }
+            visit([&reached].into_iter().chain(pending.iter().rev()).collect());
             reached.pop();
             pending.extend(parts(&target));
         }

@@ -51,6 +51,12 @@ fn a_denied_configuration_does_not_give_even_the_name() {
             site.refuses(&["git config user.name"]);
         }
     }
+    site.unconfined("ln -s . ~/dotfiles && ln -sf dotfiles/linked ~/.gitconfig").success();
+    site.set_policy(EVERYDAY);
+    site.sh("git config user.name").success().says("A Tester");
+    site.set_policy(&format!("{EVERYDAY} deny read \"~/dotfiles/linked\""));
+    site.sh("git status").success();
+    site.refuses(&["git config user.name"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::environment::Variables;
 use super::exclusions::pattern;
 use super::names;
 use super::orders::{Kit, kit_directory};
-use crate::paths::{existing, linked_repository};
+use crate::paths::{existing, follow, linked_repository};
 use crate::system::small_file;
 
 pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
@@ -88,12 +88,16 @@ pub fn configure(
         return;
     }
 
-    let may_tell = |file: &str| !is_restricted(policy, scope, file);
+    let may_tell = |named: &str| {
+        let mut names = vec![PathBuf::from(named)];
+        let Ok(real) = follow(named.as_ref(), |name| names.push(name)) else { return false };
+        !names.iter().chain([&real]).any(|name| is_restricted(policy, scope, &name.to_string_lossy()))
+    };
     let (mut lines, directory) = (Vec::new(), kit_directory(files));
     for (file, named) in &configurations {
         if is_readable(file) {
             lines.push(format!("[include]\npath = {}", quote(file)));
-        } else if let Some(text) = small_file(file).ok().filter(|_| may_tell(file) && may_tell(named)) {
+        } else if let Some(text) = small_file(file).ok().filter(|_| may_tell(named)) {
             lines.extend(identity(&text).map(|line| format!("[user]\n{line}")));
         }
     }
