@@ -21,7 +21,7 @@ pub const CHECK: Check = Check {
 | `gated SELECTOR [GUARD]` | none is allowed without approval |
 | `always SELECTOR [GUARD]` | each is allowed without approval. Calls that do not fit their declaration are left aside; a `limit` on requests counts against it, and one on bytes does not |
 | `never flow A to B` | every [path](../graph.md#flow) from a request labelled A to one labelled B has an approval or a taint rule on it |
-| `within "FILE"` | no request gets a looser answer than that policy gives it, and approvals, limits and `sandbox` settings are as strict as its own. Where it asks without `by`, any approval will do. Tasks and tools are matched by name |
+| `within "FILE"` | no request gets a looser answer than that policy gives it, and approvals, limits and `sandbox` settings are as strict as its own. Where it asks without `by`, any approval will do. Tasks and tools are matched by name, and what would [record a session differently](../review.md#what-counts-as-looser) is `unproved` |
 
 At the top level, `always` speaks of the top-level scope and the others of every scope. In a block they speak of that block.
 `never` and `gated` also cover the requests for which their guard is an error. A flow takes a tool to make the requests that
@@ -169,7 +169,7 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
     let other = Model::new(ceiling, checker.vocabulary);
     for Lapse { what, shown, origins } in ceiling::lapses(&own, &other, &scopes, checker.vocabulary) {
         let claim = match shown {
-            Outcome::Unproved(_) => format!("it is not so that the policy {what}"),
+            Outcome::Unproved(_) => format!("the policy is within the ceiling; perhaps it {what}"),
             _ => format!("the policy goes beyond the ceiling: it {what}"),
         };
         let mut finding = failure(assertion, &claim).help("state it as strictly as the ceiling does");

@@ -1,50 +1,96 @@
-//! A tool that is no longer declared to do something. Its calls may get the same answers, and yet lose the labels and the
-//! approvers of what they did.
+//! A change in what a tool is declared to do, or in whose block. Its calls may get the same answers, and yet leave other
+//! labels in history or need other approvers.
 
 use polc_lang::analysis::Outcome;
-use polc_lang::policy::{Does, Effect, Tool, Verb};
+use polc_lang::pattern::Language;
+use polc_lang::policy::{Block, Does, Effect, Policy, Tool, Verb};
 use polc_lang::region::{Field, Region};
 
-use super::{Aspect, Pair, Weakening, phrase};
+use super::history::{self, Record, Sway};
+use super::{Aspect, Pair, Side, Weakening, phrase};
 
-pub fn weakenings(Pair { loose, strict, is_ceiling, .. }: Pair) -> Vec<Weakening> {
-    let carries_something = |does: &&Does| {
-        let is_labelled = strict.policy.labels.iter().any(|label| label.selector.concerns(does.verb));
-        let needs_approval =
-            strict.policy.rules.iter().any(|rule| rule.approver.is_some() && rule.selector.concerns(does.verb));
-        needs_approval || !is_ceiling && (is_labelled || does.verb.is_outbound() || does.verb == Verb::Run)
+pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+    lost(pair).chain(gained(pair)).collect()
+}
+
+fn lost(pair: Pair) -> impl Iterator<Item = Weakening> {
+    let Pair { loose, strict, is_ceiling, .. } = pair;
+    // A ceiling demands no labels, but its answers may rest on them.
+    let labels_matter = !is_ceiling || history::eases_both(pair, Record::Labels, Sway::Fewer);
+    let carries_something = move |verb: Verb| {
+        strict.policy.rules.iter().any(|rule| rule.approver.is_some() && rule.selector.concerns(verb))
+            || labels_matter && may_be_labelled(strict.policy, verb)
     };
-    let is_kept = |tool: &Tool, does: &Does| {
-        let covers = |other: &&Tool| {
-            other.names == tool.names || tool.names.as_literal().is_some_and(|name| other.names.matches(&name))
-        };
-        let is_same =
-            |other: &Does| (other.verb, format!("{:?}", other.target)) == (does.verb, format!("{:?}", does.target));
-        loose.policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(is_same)
-    };
-    let may_be_called = |tool: &Tool| {
+    only_in(pair, [strict, loose], carries_something).map(|(tool, verb)| {
+        let name = phrase::quoted(&tool.written);
+        let summaries = ["no longer gives", "gives"]
+            .map(|it| format!("{it} calls of {name} the labels and approvals of what they {verb}"));
+        weakening(&name, summaries).strict(&tool.origin)
+    })
+}
+
+/// A label can also be what lets a later request through.
+fn gained(pair: Pair) -> impl Iterator<Item = Weakening> {
+    let Pair { loose, strict, .. } = pair;
+    let opens = history::eases_both(pair, Record::Labels, Sway::More);
+    only_in(pair, [loose, strict], move |verb| opens && may_be_labelled(loose.policy, verb)).map(|(tool, verb)| {
+        let name = phrase::quoted(&tool.written);
+        let summaries = ["gives", "no longer gives"]
+            .map(|it| format!("{it} calls of {name} the labels of what they {verb}, which a condition may accept"));
+        weakening(&name, summaries).loose(&tool.origin)
+    })
+}
+
+fn weakening(name: &str, summaries: [String; 2]) -> Weakening {
+    let shown = Outcome::Unproved("its `does` or its block has changed".to_owned());
+    Weakening { shown, ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries) }
+}
+
+fn may_be_labelled(policy: &Policy, verb: Verb) -> bool {
+    verb.is_outbound() || verb == Verb::Run || policy.labels.iter().any(|label| label.selector.concerns(verb))
+}
+
+/// The tools that do something that matters on the first side, and not in the same way on the second.
+fn only_in<'a>(
+    pair: Pair<'a>,
+    [side, other]: [Side<'a>; 2],
+    matters: impl Fn(Verb) -> bool,
+) -> impl Iterator<Item = (&'a Tool, Verb)> {
+    let may_be_called = move |tool: &Tool| {
         let names = Region::texts(Field::Name, &tool.names);
-        let mut grants = loose.policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
+        let mut grants = pair.loose.policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
         grants.any(|rule| rule.selector.region(Verb::Call).and(&names).find() != Ok(None))
     };
-    let weakening = |tool: &Tool| {
-        let lost = tool.does.iter().filter(carries_something).find(|does| !is_kept(tool, does))?;
-        let (name, verb) = (phrase::quoted(&tool.written), lost.verb);
-        let summaries = [
-            format!("no longer gives calls of {name} the labels and approvals of what they {verb}"),
-            format!("gives calls of {name} the labels and approvals of what they {verb}"),
-        ];
-        let shown = Outcome::Unproved("its `does` has changed".to_owned());
-        Some(Weakening {
-            shown,
-            ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries).strict(&tool.origin)
+    side.policy.tools.iter().filter_map(move |tool| {
+        let mut deeds = tool.does.iter().filter(|does| matters(does.verb));
+        let changed = deeds.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
+        may_be_called(tool).then_some((tool, changed.verb))
+    })
+}
+
+fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
+    let covers = |other: &&Tool| {
+        other.names == tool.names || tool.names.as_literal().is_some_and(|name| other.names.matches(&name))
+    };
+    let shape = |does: &Does| (does.verb, format!("{:?} {:?}", does.method, does.target));
+    policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(|other| shape(other) == shape(does))
+}
+
+/// A tool without a block runs in its caller's, so one that gains or loses a block leaves or meets what stands there.
+fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Verb) -> bool {
+    let [here, there] = [loose, strict].map(|side| blocks(side, tool));
+    let has_other_blocks = |policy: &Policy, own: &[&Language]| {
+        let asks = policy.rules.iter().filter(|rule| rule.approver.is_some()).map(|rule| (rule.block, &rule.selector));
+        let labels = policy.labels.iter().map(|label| (label.block, &label.selector));
+        asks.chain(labels).any(|(block, selector)| {
+            selector.concerns(verb) && matches!(block, Block::Tool(other) if !own.contains(&&policy.tools[other].names))
         })
     };
-    strict
-        .policy
-        .tools
-        .iter()
-        .filter(|tool| !tool.does.is_empty())
-        .filter_map(|tool| weakening(tool).filter(|_| may_be_called(tool)))
-        .collect()
+    here != there && (has_other_blocks(strict.policy, &there) || !is_ceiling && has_other_blocks(loose.policy, &here))
+}
+
+/// Those in which some of the tool's calls may run.
+fn blocks<'a>(side: Side<'a>, tool: &Tool) -> Vec<&'a Language> {
+    let near = side.model.declarations(Some(&tool.target())).into_iter().map(|other| &side.policy.tools[other]);
+    near.filter(|other| other.has_block).map(|other| &other.names).collect()
 }

@@ -8,6 +8,7 @@ mod approvals;
 pub mod ceiling;
 mod claims;
 mod deeds;
+mod history;
 mod limits;
 mod phrase;
 mod settings;
@@ -192,8 +193,14 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
     let mut apart = answers::apart(widened);
     let mut changes = Vec::new();
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
-        let parts =
-            [approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings, deeds::weakenings];
+        let parts = [
+            approvals::weakenings,
+            limits::weakenings,
+            settings::weakenings,
+            claims::weakenings,
+            deeds::weakenings,
+            history::weakenings,
+        ];
         let weakenings =
             answers::weakenings(pair, &apart).into_iter().chain(parts.into_iter().flat_map(|part| part(pair)));
         changes.extend(weakenings.map(|weakening| change(weakening, age, [old, new])));

@@ -13,8 +13,10 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
         pair.strict.policy.sandbox.iter().filter_map(|entry| weaker_setting(pair, entry)).collect();
     for entry in &pair.loose.policy.sandbox {
         let users = users(pair.strict.policy, same_block(pair.loose.policy, entry.block, pair.strict.policy));
-        if matches!(&entry.setting, Setting::User(user) if user.is_root() && users.is_empty()) {
-            let summaries = ["runs as root".to_owned(), "no longer runs as root".to_owned()];
+        if let Setting::User(user) = &entry.setting
+            && let Some(privilege) = privilege(user).filter(|_| users.is_empty())
+        {
+            let summaries = [format!("runs {privilege}"), format!("no longer runs {privilege}")];
             found.push(
                 Weakening::new(Aspect::Sandbox, "the sandbox", 90, summaries)
                     .loose(&entry.origin)
@@ -24,6 +26,16 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     }
     found.extend(pair.loose.policy.credentials.iter().filter_map(|credential| wider_credential(pair, credential)));
     found
+}
+
+/// What an account has that a container's default one lacks.
+fn privilege(user: &User) -> Option<&'static str> {
+    match user {
+        _ if user.is_root() => Some("as root"),
+        User::Ids { gid: 0, .. } => Some("in root's group"),
+        User::Named(name) if name.ends_with(":root") => Some("in root's group"),
+        User::Ids { .. } | User::Named(_) => None,
+    }
 }
 
 /// The scope of `other` that holds wherever a block of `policy` does.

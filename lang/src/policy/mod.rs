@@ -105,6 +105,16 @@ pub enum Approver {
     Named(usize),
 }
 
+impl Approver {
+    /// What history calls an approval by whoever started polc.
+    pub const OPERATOR: &str = "operator";
+
+    /// As `approved` reads it.
+    pub fn name(self, policy: &Policy) -> &str {
+        if let Self::Named(approval) = self { &policy.approvals[approval].name } else { Self::OPERATOR }
+    }
+}
+
 /// What a denied syscall does. Stricter is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Denial {

@@ -88,6 +88,7 @@ fn protections() {
             ("sandbox { memory 1GiB files 8 }", "sandbox { files 8 } sandbox { memory 1024MiB }", "equivalent"),
             ("sandbox { isolation gvisor }", "sandbox { isolation container }", "widens"),
             ("sandbox { user 5:5 }", "sandbox { user 0:0 }", "widens"),
+            ("", "sandbox { user 5:0 }", "mixed"),
             ("task k { sandbox { cpus 1 } }", "task k { }", "widens"),
             (r#"tool "x*"(..) { sandbox { cpus 1 } }"#, r#"tool "x?"(..) { sandbox { cpus 1 } }"#, "widens"),
             (

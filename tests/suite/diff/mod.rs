@@ -4,6 +4,7 @@ mod brute_force;
 mod corpus;
 mod formats;
 mod git;
+mod history;
 mod meaning;
 
 use serde_json::Value;

@@ -21,8 +21,6 @@ pub const UNKNOWN: &str = "no such request waits: a ticket serves once, and only
 pub const ABANDONED: &str = "the client no longer waits for it";
 /// In one session. One more ends the oldest.
 const MOST_WAITING: usize = 100;
-/// The name under which `approved` holds the word of whoever started polc.
-const OPERATOR: &str = "operator";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ballot {
@@ -214,7 +212,7 @@ impl<'a> Turn<'a> {
 
     fn admit(&mut self, mut candidate: Candidate, reply: Reply, needed: &[Progress]) -> Result<Reply, String> {
         for Progress { name, accounts, .. } in needed {
-            let name = name.as_deref().unwrap_or(OPERATOR);
+            let name = name.as_deref().unwrap_or(Approver::OPERATOR);
             candidate.entered.approved.extend(accounts.iter().map(|account| (name.to_owned(), account.clone())));
         }
         let reply = self.conclude(candidate, Reply { decision: Effect::Allow, reason: None, ..reply })?;
@@ -250,7 +248,8 @@ impl<'a> Turn<'a> {
         let (ticket, candidate) = self.reopen(ticket)?;
         let needed = self.progress(&candidate, &self.decide(&candidate)?, &ticket.votes)?;
         let name = |it: &Progress| {
-            (it.quorum() == 1 && person.speaks_for(it.approval)).then(|| it.name.clone().unwrap_or(OPERATOR.to_owned()))
+            (it.quorum() == 1 && person.speaks_for(it.approval))
+                .then(|| it.name.clone().unwrap_or(Approver::OPERATOR.to_owned()))
         };
         Ok(needed.iter().filter(|progress| !progress.is_met()).map(name).collect())
     }

@@ -1,0 +1,71 @@
+//! Changes that give the same answers after the same history, but would record a session differently.
+
+use super::{diff_of, two};
+
+/// `§` in the frame stands for the old text, and then for the new one. The old policy must also fail as a ceiling of the
+/// new one where `is_beyond` says so.
+#[track_caller]
+fn expect(frame: &str, [old, new]: [&str; 2], verdict: &str, is_beyond: bool) {
+    let scratch = two(&frame.replace('§', old), &frame.replace('§', new));
+    let diff = diff_of(&scratch, &["old.pol", "new.pol"]);
+    assert_eq!(diff["verdict"], verdict, "{diff:#}");
+    scratch.write("policy.pol", r#"import "./new.pol" assert within "./old.pol""#);
+    let found = scratch.polc(&["check", "--format", "json"]).json();
+    let is_about_it = |finding: &serde_json::Value| finding["file"] == "policy.pol";
+    assert_eq!(found["diagnostics"].as_array().unwrap().iter().any(is_about_it), is_beyond, "{found:#}");
+}
+
+#[test]
+fn a_tool_that_gains_a_block_leaves_what_stands_in_its_callers() {
+    let frame = |inside: &str| {
+        format!(
+            r#"allow call a, b allow read "." approval s {{ user "x" }} ask read "./x"
+            tool a() {{ {inside} }} tool b(p: string) does read args.p §"#
+        )
+    };
+    expect(&frame(r#"label private read "./x""#), ["", "{ }"], "unproved", true);
+    expect(&frame(r#"ask read "./x" by s"#), ["", "{ }"], "unproved", true);
+    expect(&frame(r#"limit read "./x" to 2 per session"#), ["", "{ }"], "widens", true);
+    expect(&frame(r#"label private write "./x""#), ["", "{ }"], "equivalent", false);
+}
+
+#[test]
+fn a_tool_that_does_less_escapes_limits_and_the_labels_of_a_method() {
+    let limited = r#"allow call w allow read "./x" limit read "./x" to 2 per session tool w() §"#;
+    expect(limited, [r#"does read "./x""#, ""], "widens", true);
+    expect(limited, ["", r#"does read "./x""#], "narrows", false);
+    let posting = r#"allow call w allow http "https://a.example/**" label irreversible http POST "https://a.example/**"
+        tool w() does http "§" "https://a.example/""#;
+    expect(posting, ["POST", "GET"], "unproved", false);
+    expect(&format!(r#"{posting} ask call w if tainted("irreversible")"#), ["POST", "GET"], "unproved", true);
+}
+
+#[test]
+fn a_tool_that_does_more_is_safe_only_if_its_labels_open_nothing() {
+    let frame = |rule: &str| format!(r#"allow call w, c allow read "./x" label ok read "./x" {rule} tool w() §"#);
+    for (rule, opens) in [
+        (r#"deny call c if tainted("ok")"#, false),
+        (r#"deny call c unless tainted("ok")"#, true),
+        (r#"rule blind() if not tainted("ok") deny call c if blind()"#, true),
+        (r#"rule blind() if not tainted("ok") deny call c unless blind()"#, false),
+        (r#"allow call d if count { labeled(_, "ok") } > 2"#, true),
+    ] {
+        expect(&frame(rule), ["", r#"does read "./x""#], if opens { "unproved" } else { "narrows" }, opens);
+    }
+}
+
+#[test]
+fn the_name_of_an_approval_matters_where_a_condition_reads_it() {
+    let frame = |rule: &str| {
+        format!(r#"allow call a, b, c approval s {{ user "x" }} approval t {{ user "x" }} ask call b by s § {rule}"#)
+    };
+    let (by_s, by_t) = ("ask call a by s", "ask call a by t");
+    let (capped, unlocked) = (r#"deny call c if approved(_, "s", _)"#, r#"deny call c unless approved(_, "s", _)"#);
+    expect(&frame(capped), [by_s, by_t], "unproved", true);
+    expect(&frame(capped), [by_t, by_s], "narrows", false);
+    expect(&frame(unlocked), [by_t, by_s], "unproved", true);
+    expect(&frame(unlocked), ["", by_s], "unproved", true);
+    expect(&frame(unlocked), ["", by_t], "narrows", false);
+    expect(&frame(r#"deny call c unless approved(_, "operator", _)"#), ["", "ask call a"], "unproved", true);
+    expect(&frame(""), [by_s, by_t], "equivalent", false);
+}
