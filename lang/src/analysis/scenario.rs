@@ -270,12 +270,15 @@ impl<'a> Scenario<'a> {
                 .filter(|value| kinds[&cell].is_none_or(|kind| kind == value.kind()))
             {
                 self.sketch.set(cell, value.clone());
-                let score: usize = own
-                    .iter()
-                    .map(|(test, holds)| self.outcome(test).map_or(0, |outcome| if outcome == *holds { 3 } else { 1 }))
-                    .sum();
-                if best.as_ref().is_none_or(|(most, _)| score > *most) {
-                    best = Some((score, value));
+                // A test that cannot be evaluated is further off than one with the wrong outcome.
+                let fault = |(test, holds): &&(Form, bool)| {
+                    self.outcome(test).map_or(3, |outcome| if outcome == *holds { 0 } else { 2 })
+                };
+                let least = best.as_ref().map_or(usize::MAX, |(least, _)| *least);
+                let faults = own.iter().try_fold(0, |sum, test| Some(sum + fault(test)).filter(|sum| *sum < least));
+                best = faults.map(|faults| (faults, value)).or(best);
+                if faults == Some(0) {
+                    break;
                 }
             }
             best.into_iter().for_each(|(_, value)| self.sketch.set(cell, value));
