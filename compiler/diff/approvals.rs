@@ -48,7 +48,7 @@ fn is_as_strict(one: Option<&Approval>, other: Option<&Approval>) -> bool {
 }
 
 /// Where a part's approval is needed. A plain grant beside a grant `with approval` does away with it.
-fn needs(part: &Part, view: &View) -> Formula {
+pub fn needs(part: &Part, view: &View) -> Formula {
     if part.needs_approval {
         part.holds.without(&view.granting(|grant| !grant.needs_approval).granted())
     } else {

@@ -22,7 +22,7 @@ pub fn lapses<'a>(
     vocabulary: &'a Vocabulary,
 ) -> Vec<Lapse> {
     let [loose, strict] = [policy, ceiling].map(|model| Side { model, policy: model.policy });
-    let pair = Pair { loose, strict, scopes, vocabulary, is_ceiling: true };
+    let pair = Pair { loose, strict, scopes, sessions: scopes, vocabulary, is_ceiling: true };
     let settings = strict.policy.sandbox.iter().filter_map(|entry| settings::weaker_setting(pair, entry));
     let weakenings = approvals::weakenings(pair)
         .into_iter()

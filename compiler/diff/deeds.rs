@@ -5,23 +5,23 @@ use polc_lang::analysis::Outcome;
 use polc_lang::pattern::Language;
 use polc_lang::policy::{Block, Does, Effect, Policy, Tool, Verb};
 use polc_lang::region::{Field, Region};
+use polc_lang::text::Word;
 
-use super::history::{self, Record, Sway};
+use super::history::{bears_on, records};
+use super::readings::{Readings, Record, Sway};
 use super::{Aspect, Pair, Side, Weakening, phrase};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
-    lost(pair).chain(gained(pair)).collect()
+    let readings = Readings::of(pair);
+    lost(pair, &readings).chain(gained(pair, &readings)).collect()
 }
 
-fn lost(pair: Pair) -> impl Iterator<Item = Weakening> {
+fn lost(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
     let Pair { loose, strict, is_ceiling, .. } = pair;
     // A ceiling demands no labels, but its answers may rest on them.
-    let labels_matter = !is_ceiling || history::eases_both(pair, Record::Labels, Sway::Fewer);
-    let carries_something = move |verb: Verb| {
-        strict.policy.rules.iter().any(|rule| rule.approver.is_some() && rule.selector.concerns(verb))
-            || labels_matter && may_be_labelled(strict.policy, verb)
-    };
-    only_in(pair, [strict, loose], carries_something).map(|(tool, verb)| {
+    let is_missed =
+        move |(record, name)| !is_ceiling || record == Record::Approval || readings.eases(record, name, Sway::Fewer);
+    only_in(pair, [strict, loose], move |verb| records(strict.policy, verb).any(is_missed)).map(|(tool, verb)| {
         let name = phrase::quoted(&tool.written);
         let summaries = ["no longer gives", "gives"]
             .map(|it| format!("{it} calls of {name} the labels and approvals of what they {verb}"));
@@ -29,14 +29,15 @@ fn lost(pair: Pair) -> impl Iterator<Item = Weakening> {
     })
 }
 
-/// A label can also be what lets a later request through.
-fn gained(pair: Pair) -> impl Iterator<Item = Weakening> {
+/// A label or an approval can also be what lets a later request through.
+fn gained(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
     let Pair { loose, strict, .. } = pair;
-    let opens = history::eases_both(pair, Record::Labels, Sway::More);
-    only_in(pair, [loose, strict], move |verb| opens && may_be_labelled(loose.policy, verb)).map(|(tool, verb)| {
+    let opens = move |(record, name)| readings.eases(record, name, Sway::More);
+    only_in(pair, [loose, strict], move |verb| records(loose.policy, verb).any(opens)).map(|(tool, verb)| {
         let name = phrase::quoted(&tool.written);
-        let summaries = ["gives", "no longer gives"]
-            .map(|it| format!("{it} calls of {name} the labels of what they {verb}, which a condition may accept"));
+        let summaries = ["records", "no longer records"].map(|it| {
+            format!("{it} labels or approvals for what calls of {name} {verb}, which a condition may accept")
+        });
         weakening(&name, summaries).loose(&tool.origin)
     })
 }
@@ -44,10 +45,6 @@ fn gained(pair: Pair) -> impl Iterator<Item = Weakening> {
 fn weakening(name: &str, summaries: [String; 2]) -> Weakening {
     let shown = Outcome::Unproved("its `does` or its block has changed".to_owned());
     Weakening { shown, ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries) }
-}
-
-fn may_be_labelled(policy: &Policy, verb: Verb) -> bool {
-    verb.is_outbound() || verb == Verb::Run || policy.labels.iter().any(|label| label.selector.concerns(verb))
 }
 
 /// The tools that do something that matters on the first side, and not in the same way on the second.
@@ -61,8 +58,9 @@ fn only_in<'a>(
         let mut grants = pair.loose.policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
         grants.any(|rule| rule.selector.region(Verb::Call).and(&names).find() != Ok(None))
     };
+    let verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|verb| matters(*verb)).collect();
     side.policy.tools.iter().filter_map(move |tool| {
-        let mut deeds = tool.does.iter().filter(|does| matters(does.verb));
+        let mut deeds = tool.does.iter().filter(|does| verbs.contains(&does.verb));
         let changed = deeds.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
         may_be_called(tool).then_some((tool, changed.verb))
     })
@@ -80,10 +78,12 @@ fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
 fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Verb) -> bool {
     let [here, there] = [loose, strict].map(|side| blocks(side, tool));
     let has_other_blocks = |policy: &Policy, own: &[&Language]| {
-        let asks = policy.rules.iter().filter(|rule| rule.approver.is_some()).map(|rule| (rule.block, &rule.selector));
+        // Any rule may change what is within a command's reach.
+        let rules = policy.rules.iter().filter(|rule| rule.approver.is_some() || verb == Verb::Run);
         let labels = policy.labels.iter().map(|label| (label.block, &label.selector));
-        asks.chain(labels).any(|(block, selector)| {
-            selector.concerns(verb) && matches!(block, Block::Tool(other) if !own.contains(&&policy.tools[other].names))
+        rules.map(|rule| (rule.block, &rule.selector)).chain(labels).any(|(block, selector)| {
+            bears_on(selector, verb)
+                && matches!(block, Block::Tool(other) if !own.contains(&&policy.tools[other].names))
         })
     };
     here != there && (has_other_blocks(strict.policy, &there) || !is_ceiling && has_other_blocks(loose.policy, &here))

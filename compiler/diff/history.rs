@@ -1,122 +1,95 @@
-//! What conditions read of the history that a policy itself writes: labels, and the names of approvals.
-//!
-//! Answers are compared after one and the same history. Where the sides would record a session differently, that
-//! comparison still holds if either side gets no looser by the difference.
+//! Rules that give the same answers, and yet record other approvals or labels for a condition to read.
 
 use std::collections::{BTreeSet, HashSet};
 
-use polc_lang::analysis::Outcome;
-use polc_lang::policy::{Builtin, Effect, Expr, Literal, LiteralKind, Policy, RelationId, Rule, Verb};
+use polc_lang::analysis::{Formula, Outcome};
+use polc_lang::policy::{Effect, NETWORK_LABELS, Policy, Rule, Selector, Verb};
 use polc_lang::text::Word;
-use polc_lang::value::Value;
 
-use super::{Aspect, Pair, Side, Weakening, phrase};
+use super::answers::view;
+use super::readings::{Readings, Record, Sway};
+use super::{Aspect, Pair, Side, Weakening, approvals, phrase};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Sway {
-    More,
-    Fewer,
+pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+    let readings = Readings::of(pair);
+    let approvals = [Sway::More, Sway::Fewer].into_iter().flat_map(|sway| other_approvals(pair, &readings, sway));
+    approvals.chain(further_reach(pair, &readings)).collect()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Record<'a> {
-    Labels,
-    /// Under one name, or under any.
-    Approvals(Option<&'a str>),
+/// What a command can do unseen, or by a redirection.
+fn is_within_reach(verb: Verb) -> bool {
+    Verb::FILES.contains(&verb) || verb.is_outbound() || verb == Verb::Socket
 }
 
-/// The records of which more, or fewer, could make some answer looser.
-struct Readings<'a>(HashSet<(Record<'a>, Sway)>);
-
-impl Sway {
-    fn reversed(self) -> Self {
-        if self == Self::More { Self::Fewer } else { Self::More }
-    }
+/// Whether a statement could change what is recorded of a request.
+pub fn bears_on(selector: &Selector, verb: Verb) -> bool {
+    selector.concerns(verb) || verb == Verb::Run && selector.verbs.iter().copied().any(is_within_reach)
 }
 
-impl<'a> Readings<'a> {
-    fn of(policy: &'a Policy) -> Self {
-        let of_rules = policy.rules.iter().map(|rule| (&rule.condition, rule.effect == Effect::Allow));
-        // Whether a label eases or restricts is up to whatever reads it.
-        let of_labels = policy.labels.iter().flat_map(|label| [(&label.condition, true), (&label.condition, false)]);
-        let mut pending: Vec<(&[Literal], Sway)> = of_rules
-            .chain(of_labels)
-            .filter_map(|(condition, eases)| {
-                Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }))
-            })
-            .collect();
-        let (mut found, mut seen) = (HashSet::new(), HashSet::new());
-        while let Some((literals, sway)) = pending.pop() {
-            for literal in literals {
-                match &literal.kind {
-                    LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled | Builtin::Tainted), _) => {
-                        found.insert((Record::Labels, sway));
-                    }
-                    LiteralKind::Relation(RelationId::Builtin(Builtin::Approved), columns) => {
-                        let name =
-                            if let Expr::Constant(Value::Text(name)) = &columns[1] { Some(&**name) } else { None };
-                        found.insert((Record::Approvals(name), sway));
-                    }
-                    LiteralKind::Relation(RelationId::Defined(relation), _) if seen.insert((*relation, sway)) => {
-                        pending.extend(policy.relations[*relation].clauses.iter().map(|it| (&*it.body.literals, sway)));
-                    }
-                    LiteralKind::Not { literals, .. } => pending.push((literals, sway.reversed())),
-                    LiteralKind::Any { alternatives, .. } => {
-                        pending.extend(alternatives.iter().map(|it| (&**it, sway)))
-                    }
-                    LiteralKind::Aggregate(aggregate) => {
-                        pending.extend([Sway::More, Sway::Fewer].map(|sway| (&*aggregate.body, sway)));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        Self(found)
-    }
-
-    fn eases(&self, record: Record, sway: Sway) -> bool {
-        self.0.contains(&(record, sway))
-            || matches!(record, Record::Approvals(_)) && self.0.contains(&(Record::Approvals(None), sway))
-    }
-}
-
-pub fn eases_both(Pair { loose, strict, .. }: Pair, record: Record, sway: Sway) -> bool {
-    [loose, strict].iter().all(|side| Readings::of(side.policy).eases(record, sway))
-}
-
-/// Requests that are now recorded as approved under a name that a condition reads, or no longer are.
-pub fn weakenings(Pair { loose, strict, .. }: Pair) -> Vec<Weakening> {
-    let readings = [loose, strict].map(|side| Readings::of(side.policy));
-    let mut found = Vec::new();
-    for (sway, side, other) in [(Sway::More, loose, strict), (Sway::Fewer, strict, loose)] {
-        let names: BTreeSet<&str> = side.policy.rules.iter().filter_map(|rule| name_of(rule, side.policy)).collect();
-        for name in names {
-            let eases = readings.iter().all(|readings| readings.eases(Record::Approvals(Some(name)), sway));
-            let Some(rule) = eases.then(|| asks_only_in(side, other, name)).flatten() else { continue };
-            let name = phrase::quoted(name);
-            let [adds, drops] = ["more", "fewer"]
-                .map(|amount| format!("records {amount} requests as approved by {name}, which a condition reads"));
-            let summaries = if sway == Sway::More { [adds, drops] } else { [drops, adds] };
-            let weakening = Weakening {
-                shown: Outcome::Unproved("the rules that name it have changed".to_owned()),
-                ..Weakening::new(Aspect::Approval, format!("the approval {name}"), 42, summaries)
-            };
-            found.push(if sway == Sway::More { weakening.loose(&rule.origin) } else { weakening.strict(&rule.origin) });
-        }
-    }
-    found
+/// All that a request of this verb might leave in history.
+pub fn records(policy: &Policy, verb: Verb) -> impl Iterator<Item = (Record, &str)> {
+    let stated = policy.labels.iter().filter(move |label| bears_on(&label.selector, verb)).map(|label| &*label.name);
+    let labels = stated.chain(NETWORK_LABELS.into_iter().filter(move |_| verb.is_outbound() || verb == Verb::Run));
+    let asks = policy.rules.iter().filter(move |rule| rule.approver.is_some() && bears_on(&rule.selector, verb));
+    let approvals = asks.filter_map(|rule| name_of(rule, policy));
+    labels.map(|name| (Record::Label, name)).chain(approvals.map(|name| (Record::Approval, name)))
 }
 
 fn name_of<'a>(rule: &Rule, policy: &'a Policy) -> Option<&'a str> {
     rule.approver.map(|approver| approver.name(policy))
 }
 
-/// A rule that asks for this approval, and has no twin on the other side.
+fn other_approvals(Pair { loose, strict, .. }: Pair, readings: &Readings, sway: Sway) -> Vec<Weakening> {
+    let [side, other] = if sway == Sway::More { [loose, strict] } else { [strict, loose] };
+    let names: BTreeSet<&str> = side.policy.rules.iter().filter_map(|rule| name_of(rule, side.policy)).collect();
+    let weakening = |name: &str| {
+        // Each account that takes part is a record of its own.
+        let [own, others] = [side, other].map(|side| side.policy.approvals.iter().find(|it| it.name == name));
+        let larger = own.filter(|own| others.is_some_and(|other| own.quorum > other.quorum));
+        let origin = larger.map(|it| &it.origin).or_else(|| Some(&asks_only_in(side, other, name)?.origin))?;
+        let name = phrase::quoted(name);
+        let amounts = if sway == Sway::More { ["more", "fewer"] } else { ["fewer", "more"] };
+        let summaries = amounts.map(|amount| format!("records {amount} approvals by {name}, which a condition reads"));
+        let weakening = Weakening {
+            shown: Outcome::Unproved("its quorum or the requests that need it have changed".to_owned()),
+            ..Weakening::new(Aspect::Approval, format!("the approval {name}"), 42, summaries)
+        };
+        Some(if sway == Sway::More { weakening.loose(origin) } else { weakening.strict(origin) })
+    };
+    names.into_iter().filter(|name| readings.eases(Record::Approval, name, sway)).filter_map(weakening).collect()
+}
+
+/// A rule that needs this approval, and has no twin on the other side.
 fn asks_only_in<'a>(side: Side<'a>, other: Side<'a>, name: &str) -> Option<&'a Rule> {
     Verb::ALL.iter().find_map(|verb| {
-        let [own, others] =
-            [side, other].map(|side| side.model.parts_where(*verb, |rule| name_of(rule, side.policy) == Some(name)));
-        let known: HashSet<_> = others.iter().map(|part| part.signature()).collect();
-        own.iter().find(|part| !known.contains(&part.signature()))?.rule(side.policy)
+        let needs = |side: Side<'a>| {
+            let parts = side.model.parts_where(*verb, |rule| name_of(rule, side.policy) == Some(name)).into_iter();
+            parts.map(move |part| (approvals::needs(&part, &view(side, *verb, Some(part.target))), part))
+        };
+        let known: HashSet<Formula> = needs(other).map(|(needed, _)| needed).chain([Formula::FALSE]).collect();
+        needs(side).find(|(needed, _)| !known.contains(needed))?.1.rule(side.policy)
+    })
+}
+
+/// A command carries the labels of all that is granted and not always denied, whatever the conditions.
+fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
+    let reach = |side: Side, verb: Verb| {
+        let matched = |is_wanted: fn(&Rule) -> bool| {
+            Formula::any(side.model.parts_where(verb, is_wanted).iter().map(|part| part.matches.clone()))
+        };
+        let denied = matched(|rule| rule.effect == Effect::Deny && rule.condition.is_none());
+        matched(|rule| rule.effect == Effect::Allow).without(&denied)
+    };
+    Verb::ALL.iter().copied().filter(|verb| is_within_reach(*verb)).find_map(|verb| {
+        let opens =
+            |(record, name): &(Record, &str)| *record == Record::Label && readings.eases(*record, name, Sway::More);
+        let name = phrase::quoted(records(pair.loose.policy, verb).find(opens)?.1);
+        let further = pair.scopes.and(&reach(pair.loose, verb)).without(&reach(pair.strict, verb));
+        let summaries = ["gives", "no longer gives"]
+            .map(|it| format!("{it} commands the label {name}, which a condition may accept"));
+        (pair.loose.model.is_possible(&further, None) != Ok(false)).then(|| Weakening {
+            shown: Outcome::Unproved(format!("they are taken to {verb} more")),
+            ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
+        })
     })
 }

@@ -31,6 +31,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
         let verbs = || limit.selector.verbs.iter().copied().chain((verb == Verb::Connect).then_some(Verb::Http));
         // One limit has to count them all, since two would each have room of their own.
         let escapes = |other: Option<&Limit>| {
+            let pair = if other.is_some() { Pair { scopes: pair.sessions, ..pair } } else { pair };
             let mut escapes = Ok(false);
             for (verb, target) in
                 verbs().flat_map(|verb| limit.selector.targets.iter().map(move |target| (verb, target)))

@@ -11,6 +11,7 @@ mod deeds;
 mod history;
 mod limits;
 mod phrase;
+mod readings;
 mod settings;
 
 use std::cmp::Reverse;
@@ -97,6 +98,8 @@ struct Pair<'a> {
     loose: Side<'a>,
     strict: Side<'a>,
     scopes: &'a Formula,
+    /// With those of the other tools that share their session, and so their limits.
+    sessions: &'a Formula,
     vocabulary: &'a Vocabulary,
     /// The strict side only bounds the loose one, and is not its predecessor.
     is_ceiling: bool,
@@ -185,9 +188,17 @@ impl Verdict {
 pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, Vec<usize>), String> {
     let vocabulary = Vocabulary::default();
     let models = [old, new].map(|side| Model::new(&side.policy, &vocabulary));
+    let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
     let scopes = scopes(&models, only)?;
     let [before, after] = models.each_ref().map(|model| Side { model, policy: model.policy });
-    let widened = Pair { loose: after, strict: before, scopes: &scopes, vocabulary: &vocabulary, is_ceiling: false };
+    let widened = Pair {
+        loose: after,
+        strict: before,
+        scopes: &scopes,
+        sessions: &sessions,
+        vocabulary: &vocabulary,
+        is_ceiling: false,
+    };
     let narrowed = Pair { loose: before, strict: after, ..widened };
 
     let mut apart = answers::apart(widened);

@@ -33,7 +33,11 @@ fn privilege(user: &User) -> Option<&'static str> {
     match user {
         _ if user.is_root() => Some("as root"),
         User::Ids { gid: 0, .. } => Some("in root's group"),
-        User::Named(name) if name.ends_with(":root") => Some("in root's group"),
+        User::Named(name)
+            if name.split_once(':').is_some_and(|(_, group)| group == "root" || group.parse() == Ok(0_u32)) =>
+        {
+            Some("in root's group")
+        }
         User::Ids { .. } | User::Named(_) => None,
     }
 }

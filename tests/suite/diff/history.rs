@@ -46,6 +46,8 @@ fn a_tool_that_does_more_is_safe_only_if_its_labels_open_nothing() {
     for (rule, opens) in [
         (r#"deny call c if tainted("ok")"#, false),
         (r#"deny call c unless tainted("ok")"#, true),
+        (r#"label other call c deny call c unless tainted("other")"#, false),
+        (r#"ask read "./x" deny call c unless approved(_, _, _)"#, true),
         (r#"rule blind() if not tainted("ok") deny call c if blind()"#, true),
         (r#"rule blind() if not tainted("ok") deny call c unless blind()"#, false),
         (r#"allow call d if count { labeled(_, "ok") } > 2"#, true),
@@ -68,4 +70,39 @@ fn the_name_of_an_approval_matters_where_a_condition_reads_it() {
     expect(&frame(unlocked), ["", by_t], "narrows", false);
     expect(&frame(r#"deny call c unless approved(_, "operator", _)"#), ["", "ask call a"], "unproved", true);
     expect(&frame(""), [by_s, by_t], "equivalent", false);
+
+    let granted = "allow call d with approval by s ask call d by t";
+    expect(&frame(&format!("{granted} {unlocked}")), ["allow call d", ""], "unproved", true);
+    expect(&frame(&format!("{granted} {capped}")), ["", "allow call d"], "unproved", true);
+    let quorum = |rule: &str| format!(r#"allow call a, c {by_s} approval s {{ group "g" § }} {rule}"#);
+    expect(&quorum(unlocked), ["", "quorum 2"], "unproved", true);
+    expect(&quorum(capped), ["", "quorum 2"], "narrows", false);
+}
+
+#[test]
+fn a_command_carries_the_labels_and_approvals_of_what_is_within_its_reach() {
+    let moved = |inside: &str| {
+        format!(
+            r#"allow call a, sh, c allow run "cat x" allow read "." deny call c if tainted("private")
+            approval s {{ user "x" }} ask read "./x" tool a() {{ {inside} }} tool sh(c: string) does run args.c §"#
+        )
+    };
+    expect(&moved(r#"label private read "./x""#), ["", "{ }"], "unproved", true);
+    expect(&moved(r#"ask read "./x" by s"#), ["", "{ }"], "unproved", true);
+    expect(&moved("label private call c"), ["", "{ }"], "equivalent", false);
+
+    let frame = |word: &str| {
+        format!(r#"allow call c allow run "ls" allow read "." label ok read "./x" deny call c {word} tainted("ok") §"#)
+    };
+    let denials = [r#"deny read "./x""#, r#"deny read "./x" if agent == "a" deny read "./x" unless agent == "a""#];
+    expect(&frame("unless"), denials, "unproved", true);
+    expect(&frame("if"), denials, "equivalent", false);
+}
+
+#[test]
+fn one_tool_gains_when_the_others_leave_its_limit() {
+    let (frame, limit) = ("allow call a, b allow read \".\" tool b() { }", r#"limit read "." to 1 per session"#);
+    let scratch = two(&format!("{frame} {limit} tool a() {{ }}"), &format!("{frame} tool a() {{ {limit} }}"));
+    assert_eq!(diff_of(&scratch, &["old.pol", "new.pol", "--tool", "a"])["verdict"], "widens");
+    assert_eq!(diff_of(&scratch, &["old.pol", "old.pol", "--tool", "a"])["verdict"], "equivalent");
 }

@@ -89,6 +89,7 @@ fn protections() {
             ("sandbox { isolation gvisor }", "sandbox { isolation container }", "widens"),
             ("sandbox { user 5:5 }", "sandbox { user 0:0 }", "widens"),
             ("", "sandbox { user 5:0 }", "mixed"),
+            ("", r#"sandbox { user "nobody:0" }"#, "mixed"),
             ("task k { sandbox { cpus 1 } }", "task k { }", "widens"),
             (r#"tool "x*"(..) { sandbox { cpus 1 } }"#, r#"tool "x?"(..) { sandbox { cpus 1 } }"#, "widens"),
             (
