@@ -84,7 +84,7 @@ fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
         let opens =
             |(record, name): &(Record, &str)| *record == Record::Label && readings.eases(*record, name, Sway::More);
         let name = phrase::quoted(records(pair.loose.policy, verb).find(opens)?.1);
-        let further = pair.scopes.and(&reach(pair.loose, verb)).without(&reach(pair.strict, verb));
+        let further = pair.sessions.and(&reach(pair.loose, verb)).without(&reach(pair.strict, verb));
         let summaries = ["gives", "no longer gives"]
             .map(|it| format!("{it} commands the label {name}, which a condition may accept"));
         (pair.loose.model.is_possible(&further, None) != Ok(false)).then(|| Weakening {

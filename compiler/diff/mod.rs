@@ -98,7 +98,7 @@ struct Pair<'a> {
     loose: Side<'a>,
     strict: Side<'a>,
     scopes: &'a Formula,
-    /// With those of the other tools that share their session, and so their limits.
+    /// With those of the other tools that share their session, and so their limits and their history.
     sessions: &'a Formula,
     vocabulary: &'a Vocabulary,
     /// The strict side only bounds the loose one, and is not its predecessor.

@@ -97,6 +97,8 @@ fn a_command_carries_the_labels_and_approvals_of_what_is_within_its_reach() {
     let denials = [r#"deny read "./x""#, r#"deny read "./x" if agent == "a" deny read "./x" unless agent == "a""#];
     expect(&frame("unless"), denials, "unproved", true);
     expect(&frame("if"), denials, "equivalent", false);
+    let [old, new] = denials.map(|it| frame("unless").replace('§', &format!("tool a() {{ }} tool b() {{ {it} }}")));
+    assert_eq!(diff_of(&two(&old, &new), &["old.pol", "new.pol", "--tool", "a"])["verdict"], "unproved");
 }
 
 #[test]

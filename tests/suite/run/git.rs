@@ -57,6 +57,12 @@ fn a_denied_configuration_does_not_give_even_the_name() {
     site.set_policy(&format!("{EVERYDAY} deny read \"~/dotfiles/linked\""));
     site.sh("git status").success();
     site.refuses(&["git config user.name"]);
+
+    for (denial, name) in [("", "A Tester\n"), (r#"deny read "~/linked""#, "")] {
+        site.set_policy(&format!("{EVERYDAY} allow env \"GIT_CONFIG_GLOBAL\" {denial}"));
+        let mut command = site.polc(&["run", "--", "git", "config", "user.name"]);
+        assert_eq!(crate::support::run(command.env("GIT_CONFIG_GLOBAL", "../home/linked")).stdout, name);
+    }
 }
 
 #[test]

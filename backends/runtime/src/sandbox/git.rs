@@ -89,8 +89,9 @@ pub fn configure(
     }
 
     let may_tell = |named: &str| {
-        let mut names = vec![PathBuf::from(named)];
-        let Ok(real) = follow(named.as_ref(), |name| names.push(name)) else { return false };
+        let Ok(named) = std::path::absolute(named) else { return false };
+        let mut names = vec![named.clone()];
+        let Ok(real) = follow(&named, |name| names.push(name)) else { return false };
         !names.iter().chain([&real]).any(|name| is_restricted(policy, scope, &name.to_string_lossy()))
     };
     let (mut lines, directory) = (Vec::new(), kit_directory(files));
