@@ -3,7 +3,7 @@
 use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary};
 use polc_lang::source::Origin;
 
-use super::{Pair, Side, approvals, deeds, history, limits, settings};
+use super::{Pair, Side, approvals, history, limits, settings};
 
 /// Something that the ceiling demands and the policy does not.
 pub struct Lapse {
@@ -27,7 +27,6 @@ pub fn lapses<'a>(
     let weakenings = approvals::weakenings(pair)
         .into_iter()
         .chain(limits::weakenings(pair))
-        .chain(deeds::weakenings(pair))
         .chain(history::weakenings(pair))
         .chain(settings);
     weakenings

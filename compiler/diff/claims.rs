@@ -7,7 +7,7 @@ use polc_lang::text::Word;
 
 use super::limits::still_relevant;
 use super::settings::{is_gone, same_block};
-use super::{Aspect, Pair, Side, Weakening, answers, approvals, deeds, history, limits, phrase, settings};
+use super::{Aspect, Pair, Side, Weakening, answers, approvals, history, limits, phrase, settings};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
@@ -106,7 +106,7 @@ fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
     let [loose, strict] = [&models[0], &models[1]].map(|model| Side { model, policy: model.policy });
     let ceilings = Pair { loose, strict, ..pair };
     answers::weakenings(ceilings, &answers::apart(ceilings)).is_empty()
-        && [approvals::weakenings, limits::weakenings, deeds::weakenings, history::weakenings]
+        && [approvals::weakenings, limits::weakenings, history::weakenings]
             .into_iter()
             .all(|part| part(ceilings).is_empty())
         && before.sandbox.iter().all(|entry| settings::weaker_setting(ceilings, entry).is_none())

@@ -7,13 +7,11 @@ use polc_lang::policy::{Block, Does, Effect, Policy, Tool, Verb};
 use polc_lang::region::{Field, Region};
 use polc_lang::text::Word;
 
-use super::history::{bears_on, records};
-use super::readings::{Readings, Record, Sway};
+use super::readings::{Readings, Record, Sway, bears_on, records};
 use super::{Aspect, Pair, Side, Weakening, phrase};
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
-    let readings = Readings::of(pair);
-    lost(pair, &readings).chain(gained(pair, &readings)).collect()
+pub fn weakenings(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+    lost(pair, readings).chain(gained(pair, readings))
 }
 
 fn lost(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
@@ -76,7 +74,7 @@ fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
 
 /// A tool without a block runs in its caller's, so one that gains or loses a block leaves or meets what stands there.
 fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Verb) -> bool {
-    let [here, there] = [loose, strict].map(|side| blocks(side, tool));
+    let [here, there] = [loose, strict].map(|side| side.model.blocks(tool));
     let has_other_blocks = |policy: &Policy, own: &[&Language]| {
         // Any rule may change what is within a command's reach.
         let rules = policy.rules.iter().filter(|rule| rule.approver.is_some() || verb == Verb::Run);
@@ -87,10 +85,4 @@ fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Ve
         })
     };
     here != there && (has_other_blocks(strict.policy, &there) || !is_ceiling && has_other_blocks(loose.policy, &here))
-}
-
-/// Those in which some of the tool's calls may run.
-fn blocks<'a>(side: Side<'a>, tool: &Tool) -> Vec<&'a Language> {
-    let near = side.model.declarations(Some(&tool.target())).into_iter().map(|other| &side.policy.tools[other]);
-    near.filter(|other| other.has_block).map(|other| &other.names).collect()
 }

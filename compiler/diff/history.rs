@@ -1,42 +1,19 @@
-//! Rules that give the same answers, and yet record other approvals or labels for a condition to read.
+//! Changes that give the same answers, and yet record other approvals or labels for a condition to read.
 
 use std::collections::{BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Outcome};
-use polc_lang::policy::{Effect, NETWORK_LABELS, Policy, Rule, Selector, Verb};
+use polc_lang::policy::{Effect, Rule, Verb};
 use polc_lang::text::Word;
 
 use super::answers::view;
-use super::readings::{Readings, Record, Sway};
-use super::{Aspect, Pair, Side, Weakening, approvals, phrase};
+use super::readings::{Readings, Record, Sway, is_within_reach, name_of, records};
+use super::{Aspect, Pair, Side, Weakening, approvals, deeds, phrase};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let readings = Readings::of(pair);
     let approvals = [Sway::More, Sway::Fewer].into_iter().flat_map(|sway| other_approvals(pair, &readings, sway));
-    approvals.chain(further_reach(pair, &readings)).collect()
-}
-
-/// What a command can do unseen, or by a redirection.
-fn is_within_reach(verb: Verb) -> bool {
-    Verb::FILES.contains(&verb) || verb.is_outbound() || verb == Verb::Socket
-}
-
-/// Whether a statement could change what is recorded of a request.
-pub fn bears_on(selector: &Selector, verb: Verb) -> bool {
-    selector.concerns(verb) || verb == Verb::Run && selector.verbs.iter().copied().any(is_within_reach)
-}
-
-/// All that a request of this verb might leave in history.
-pub fn records(policy: &Policy, verb: Verb) -> impl Iterator<Item = (Record, &str)> {
-    let stated = policy.labels.iter().filter(move |label| bears_on(&label.selector, verb)).map(|label| &*label.name);
-    let labels = stated.chain(NETWORK_LABELS.into_iter().filter(move |_| verb.is_outbound() || verb == Verb::Run));
-    let asks = policy.rules.iter().filter(move |rule| rule.approver.is_some() && bears_on(&rule.selector, verb));
-    let approvals = asks.filter_map(|rule| name_of(rule, policy));
-    labels.map(|name| (Record::Label, name)).chain(approvals.map(|name| (Record::Approval, name)))
-}
-
-fn name_of<'a>(rule: &Rule, policy: &'a Policy) -> Option<&'a str> {
-    rule.approver.map(|approver| approver.name(policy))
+    deeds::weakenings(pair, &readings).chain(approvals).chain(further_reach(pair, &readings)).collect()
 }
 
 fn other_approvals(Pair { loose, strict, .. }: Pair, readings: &Readings, sway: Sway) -> Vec<Weakening> {

@@ -204,14 +204,8 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
     let mut apart = answers::apart(widened);
     let mut changes = Vec::new();
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
-        let parts = [
-            approvals::weakenings,
-            limits::weakenings,
-            settings::weakenings,
-            claims::weakenings,
-            deeds::weakenings,
-            history::weakenings,
-        ];
+        let parts =
+            [approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings, history::weakenings];
         let weakenings =
             answers::weakenings(pair, &apart).into_iter().chain(parts.into_iter().flat_map(|part| part(pair)));
         changes.extend(weakenings.map(|weakening| change(weakening, age, [old, new])));

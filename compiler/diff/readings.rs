@@ -1,11 +1,13 @@
-//! What conditions read of the history that a policy itself writes: its labels and its approvals.
+//! The labels and approvals that a policy itself writes into history, and how its conditions read them.
 //!
 //! Answers are compared after one and the same history. Where the sides would record a session differently, that
 //! comparison still holds if either side gets no looser by the difference.
 
 use std::collections::HashSet;
 
-use polc_lang::policy::{Builtin, Effect, Expr, Literal, LiteralKind, Policy, RelationId};
+use polc_lang::policy::{
+    Builtin, Effect, Expr, Literal, LiteralKind, NETWORK_LABELS, Policy, RelationId, Rule, Selector, Verb,
+};
 use polc_lang::value::Value;
 
 use super::Pair;
@@ -42,6 +44,29 @@ impl<'a> Readings<'a> {
     pub fn eases(&self, record: Record, name: &str, sway: Sway) -> bool {
         self.0.iter().all(|side| [Some(name), None].into_iter().any(|name| side.contains(&(record, name, sway))))
     }
+}
+
+/// What a command can do unseen, or by a redirection.
+pub fn is_within_reach(verb: Verb) -> bool {
+    Verb::FILES.contains(&verb) || verb.is_outbound() || verb == Verb::Socket
+}
+
+/// Whether a statement could change what is recorded of a request.
+pub fn bears_on(selector: &Selector, verb: Verb) -> bool {
+    selector.concerns(verb) || verb == Verb::Run && selector.verbs.iter().copied().any(is_within_reach)
+}
+
+/// All that a request of this verb might leave in history.
+pub fn records(policy: &Policy, verb: Verb) -> impl Iterator<Item = (Record, &str)> {
+    let stated = policy.labels.iter().filter(move |label| bears_on(&label.selector, verb)).map(|label| &*label.name);
+    let labels = stated.chain(NETWORK_LABELS.into_iter().filter(move |_| verb.is_outbound() || verb == Verb::Run));
+    let asks = policy.rules.iter().filter(move |rule| rule.approver.is_some() && bears_on(&rule.selector, verb));
+    let approvals = asks.filter_map(|rule| name_of(rule, policy));
+    labels.map(|name| (Record::Label, name)).chain(approvals.map(|name| (Record::Approval, name)))
+}
+
+pub fn name_of<'a>(rule: &Rule, policy: &'a Policy) -> Option<&'a str> {
+    rule.approver.map(|approver| approver.name(policy))
 }
 
 fn name_in(column: &Expr) -> Option<&str> {

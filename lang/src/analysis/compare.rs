@@ -7,6 +7,7 @@ use super::form;
 use super::model::Model;
 use super::view::{Part, View};
 use super::witness::{Outcome, Witness};
+use crate::pattern::Language;
 use crate::policy::{Does, Effect, Target, Tool, Verb};
 use crate::text::Word;
 
@@ -76,13 +77,17 @@ impl<'a> Model<'a> {
 
     /// Whether this policy has the tool do the same as the other does, in the same scope.
     fn declares(&self, tool: &Tool, does: &Does, other: &Model) -> bool {
-        let near = |model: &Model| model.declarations(Some(&tool.target()));
-        let blocks = |model: &Model| -> Vec<_> {
-            let tools = near(model).into_iter().map(|tool| &model.policy.tools[tool]);
-            tools.filter(|tool| tool.has_block).map(|tool| tool.names.clone()).collect()
-        };
-        let mut own = near(self).into_iter().map(|own| &self.policy.tools[own]).filter(|own| own.names == tool.names);
-        own.any(|own| own.does.iter().any(|own| shape(own) == shape(does))) && blocks(self) == blocks(other)
+        let mut own = self.tools_near(tool).filter(|own| own.names == tool.names);
+        own.any(|own| own.does.iter().any(|own| shape(own) == shape(does))) && self.blocks(tool) == other.blocks(tool)
+    }
+
+    /// Those in which some calls of a tool, which may be another policy's, would run.
+    pub fn blocks(&self, tool: &Tool) -> Vec<&'a Language> {
+        self.tools_near(tool).filter(|other| other.has_block).map(|other| &other.names).collect()
+    }
+
+    fn tools_near(&self, tool: &Tool) -> impl Iterator<Item = &'a Tool> {
+        self.declarations(Some(&tool.target())).into_iter().map(|other| &self.policy.tools[other])
     }
 }
 
