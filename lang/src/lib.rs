@@ -15,6 +15,7 @@ pub mod limits;
 pub mod linux;
 pub mod logic;
 pub mod monitor;
+pub mod number;
 pub mod pattern;
 pub mod policy;
 pub mod quantity;

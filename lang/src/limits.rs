@@ -23,6 +23,8 @@ pub const EVENT_BYTES: usize = 16 << 20;
 pub const NAME_BYTES: usize = 1_024;
 /// Items, fields and runs of 16 bytes in one computed value.
 pub const VALUE_PARTS: usize = 1 << 20;
+/// The digits of a number written without an exponent, or of each term of a fraction. Python writes no longer integer.
+pub const NUMBER_DIGITS: u64 = 4_300;
 pub const SEARCH_STEPS: u64 = 20_000_000;
 pub const EVALUATION_STEPS: u64 = 10_000_000;
 /// Combinations of the values of repeated query names that one condition reads.

@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::value::{self, Value};
+use crate::value::{Number, Value};
 
 const DURATIONS: &[(&str, u64)] = &[("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400)];
 const SIZES: &[(&str, u64)] = &[
@@ -18,9 +18,9 @@ const SIZES: &[(&str, u64)] = &[
     ("TiB", 1 << 40),
 ];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Quantity {
-    Number(Decimal),
+    Number(Number),
     Seconds(Decimal),
     Bytes(Decimal),
 }
@@ -28,23 +28,23 @@ pub enum Quantity {
 impl Quantity {
     pub fn parse(text: &str) -> Result<Self, String> {
         let too_large = || format!("`{text}` is out of range");
-        let (sign, unsigned) =
-            text.strip_prefix('-').map_or((Decimal::ONE, text), |rest| (Decimal::NEGATIVE_ONE, rest));
+        let (is_negative, unsigned) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+        let signed = |number: Number| if is_negative { -&number } else { number };
         if let Some(hex) = unsigned.strip_prefix("0x") {
             let number = u64::from_str_radix(hex, 16).map_err(|_| format!("`{text}` is not a 64-bit hex number"))?;
-            return Ok(Self::Number(sign * Decimal::from(number)));
+            return Ok(Self::Number(signed(number.into())));
         }
-        let (digits, unit) =
-            unsigned.split_at(unsigned.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(unsigned.len()));
+        let digits = unsigned.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = &unsigned[digits.len()..];
         // A file mode written 0755 would be read as decimal, and a rule on it would never match.
         if digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit()) {
             return Err(format!("`{text}` starts with 0, but there are no octal numbers; write it in decimal or hex"));
         }
-        let number = sign
-            * Decimal::from_str_exact(digits).map_err(|_| format!("`{text}` is not a number of at most 28 digits"))?;
+        let parsed = digits.replace('_', "").parse();
+        let number = signed(parsed.map_err(|why| format!("`{}` {why}", crate::text::shorten(text, 60)))?);
         let scaled = |units: &[(&str, u64)]| {
             let (_, factor) = units.iter().find(|(name, _)| *name == unit)?;
-            Some(value::multiply(number, Decimal::from(*factor)).ok_or_else(too_large))
+            Some((&number * &Number::from(*factor)).to_decimal().ok_or_else(too_large))
         };
         match (unit, scaled(DURATIONS), scaled(SIZES)) {
             ("", ..) => Ok(Self::Number(number)),
@@ -58,7 +58,8 @@ impl Quantity {
 
     pub fn value(self) -> Value {
         match self {
-            Self::Number(number) | Self::Bytes(number) => Value::Number(number),
+            Self::Number(number) => Value::Number(number),
+            Self::Bytes(bytes) => Value::Number(bytes.into()),
             Self::Seconds(seconds) => Value::Duration(seconds),
         }
     }
@@ -66,6 +67,5 @@ impl Quantity {
 
 /// The number, if it is whole and fits.
 pub fn whole<N: TryFrom<i128>>(number: Decimal) -> Option<N> {
-    let number = number.normalize();
-    (number.scale() == 0).then(|| N::try_from(number.mantissa()).ok()).flatten()
+    Number::from(number).whole()
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 pub use rust_decimal::Decimal;
 
+pub use crate::number::Number;
 use crate::text::quote;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Value {
     Null,
     Bool(bool),
-    Number(Decimal),
+    Number(Number),
     Text(Arc<str>),
     List(Arc<[Value]>),
     Object(Arc<BTreeMap<String, Value>>),
@@ -65,6 +66,11 @@ impl Value {
         if let Self::Object(fields) = self { fields.get(name) } else { None }
     }
 
+    /// The steps that arithmetic on it may take, beyond those for a small number.
+    pub(crate) fn arithmetic_cost(&self) -> usize {
+        if let Self::Number(number) = self { number.cost() } else { 0 }
+    }
+
     /// How much there is to copy or compare, counting shared parts each time. Stops counting past `most`.
     pub(crate) fn size(&self, most: usize) -> usize {
         let mut size = 0;
@@ -95,25 +101,12 @@ pub fn parse_time(text: &str) -> Option<Decimal> {
         .map(|time| time.normalize())
 }
 
-/// The exact sum. `Decimal` rounds silently when the digits run out, which shows as a lost decimal place.
-pub(crate) fn add(a: Decimal, b: Decimal) -> Option<Decimal> {
-    let (a, b) = (a.normalize(), b.normalize());
-    a.checked_add(b).filter(|sum| sum.is_zero() || sum.scale() >= a.scale().max(b.scale()))
-}
-
-/// The exact product.
-pub(crate) fn multiply(a: Decimal, b: Decimal) -> Option<Decimal> {
-    let (a, b) = (a.normalize(), b.normalize());
-    let is_exact = |product: &Decimal| !product.is_zero() && product.scale() >= a.scale() + b.scale();
-    if a.is_zero() || b.is_zero() { Some(Decimal::ZERO) } else { a.checked_mul(b).filter(is_exact) }
-}
-
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Null => write!(f, "null"),
             Self::Bool(value) => write!(f, "{value}"),
-            Self::Number(number) => write!(f, "{}", number.normalize()),
+            Self::Number(number) => write!(f, "{number}"),
             Self::Text(text) => write!(f, "{}", quote(text)),
             Self::List(items) => write!(f, "[{}]", items.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")),
             Self::Object(fields) => {

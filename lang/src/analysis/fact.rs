@@ -7,7 +7,7 @@ use crate::logic::Logic;
 use crate::pattern::Language;
 use crate::policy::{Comparison, Input, Verb};
 use crate::region::{Atom, Region};
-use crate::value::{Decimal, Value};
+use crate::value::{Number, Value};
 
 pub type Formula = Logic<Fact>;
 
@@ -25,7 +25,7 @@ pub enum Fact {
     Is(Slot, u16),
     Text(Slot, Language),
     /// How a number or a time compares with this one.
-    Amount(Slot, Comparison, Decimal),
+    Amount(Slot, Comparison, Number),
     Whole(Slot),
     /// The call has no arguments but these.
     OnlyArguments(Rc<[String]>),
@@ -142,8 +142,8 @@ impl Slot {
         Formula::Atom(Fact::Text(self.clone(), texts.clone()))
     }
 
-    pub fn amount(&self, comparison: Comparison, bound: Decimal) -> Formula {
-        Formula::Atom(Fact::Amount(self.clone(), comparison, bound))
+    pub fn amount(&self, comparison: Comparison, bound: impl Into<Number>) -> Formula {
+        Formula::Atom(Fact::Amount(self.clone(), comparison, bound.into()))
     }
 
     /// That it holds this very value. `None` for a list or an object, which a formula sees only parts of.
@@ -153,7 +153,9 @@ impl Slot {
             Some(Value::Null) => self.is(&[Sort::Null]),
             Some(Value::Bool(truth)) => self.is(&[if *truth { Sort::True } else { Sort::False }]),
             Some(Value::Text(text)) => self.is(&[Sort::Text]).and(&self.text_in(&Language::literal(text))),
-            Some(Value::Number(number)) => self.is(&[Sort::Number]).and(&self.amount(Comparison::Equal, *number)),
+            Some(Value::Number(number)) => {
+                self.is(&[Sort::Number]).and(&self.amount(Comparison::Equal, number.clone()))
+            }
             Some(_) => return None,
         })
     }

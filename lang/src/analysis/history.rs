@@ -30,7 +30,7 @@ impl Model<'_> {
         }
         let mut start = witness.clone();
         let counts = solution.fields.slots.iter().filter(|slot| matches!(slot.root, Root::Counter(_)));
-        let repeats = counts.filter_map(|slot| usize::try_from(solution.amount(slot)?).ok()).max().unwrap_or(0);
+        let repeats = counts.filter_map(|slot| solution.amount(slot)?.whole::<usize>()).max().unwrap_or(0);
         let again = Given::Request { request: witness.request.clone(), tool: witness.tool.clone(), result: None };
         start.given.extend(std::iter::repeat_n(again, repeats.min(MOST_REPEATS)));
 

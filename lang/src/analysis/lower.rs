@@ -219,7 +219,7 @@ fn compare(left: &Form, comparison: Comparison, right: &Form) -> Option<Truth> {
     let slot = Slot::of(subject)?;
     match constant {
         Value::Number(bound) if !may_be_a_span(&slot, constant) => {
-            Some(Truth::when(&slot.is(&[Sort::Number]), &slot.amount(comparison, *bound)))
+            Some(Truth::when(&slot.is(&[Sort::Number]), &slot.amount(comparison, bound.clone())))
         }
         Value::Time(bound) if slot == Slot::new(Root::Input(Input::Now)) => {
             Some(Truth::when(&Formula::TRUE, &slot.amount(comparison, *bound)))
@@ -251,7 +251,7 @@ fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
         match member {
             Value::Text(text) => texts.push(slot.text_in(&Language::literal(text))),
             Value::Number(number) if !may_be_a_span(&slot, member) => {
-                numbers.push(slot.amount(Comparison::Equal, *number))
+                numbers.push(slot.amount(Comparison::Equal, number.clone()))
             }
             Value::Null => equal.push(slot.holds(Some(member))?),
             Value::Bool(_) => {

@@ -223,7 +223,7 @@ impl<'a> Model<'a> {
                 let counted =
                     self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
                 let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
-                Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most.into())
+                Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most)
             }
         };
         Truth { no: is_past.negated(), yes: is_past }

@@ -26,7 +26,7 @@ impl Model<'_> {
         let mut settled = HashMap::new();
         formula.rewritten(&mut |fact| match (fact, past) {
             (Fact::Amount(slot, comparison, bound), Past::Empty) if matches!(slot.root, Root::Counter(_)) => {
-                Some(Formula::Const(comparison.holds(crate::value::Decimal::ZERO.cmp(bound))))
+                Some(Formula::Const(comparison.holds(crate::value::Number::ZERO.cmp(bound))))
             }
             (Fact::Unknown(unknown, truth), _) => {
                 let simpler = settled.entry(*unknown).or_insert_with(|| {

@@ -9,7 +9,7 @@ use super::sketch::{Cell, Sketch};
 use crate::eval::operations;
 use crate::policy::{Aggregator, Builtin, Comparison, Input};
 use crate::region::{Field, Region};
-use crate::value::{Decimal, Value};
+use crate::value::{Decimal, Number, Value};
 
 const MOST_LITERALS: usize = 600;
 const MOST_ROWS: usize = 40;
@@ -178,8 +178,7 @@ impl<'a> Scenario<'a> {
 
     /// One more than a number that the conditions name, or that number itself.
     fn row_count(&mut self) -> usize {
-        let whole =
-            |value: &Value| if let Value::Number(number) = value { usize::try_from(*number).ok() } else { None };
+        let whole = |value: &Value| if let Value::Number(number) = value { number.whole::<usize>() } else { None };
         let counts: Vec<usize> = self
             .constants
             .iter()
@@ -296,21 +295,21 @@ impl<'a> Scenario<'a> {
             }
         }
         let others: Vec<Value> = cells.iter().filter_map(|cell| self.sketch.leaf(*cell)).collect();
-        let numbers = |values: &[Value]| -> Vec<Decimal> {
+        let numbers = |values: &[Value]| -> Vec<Number> {
             values
                 .iter()
-                .filter_map(|value| if let Value::Number(number) = value { Some(*number) } else { None })
+                .filter_map(|value| if let Value::Number(number) = value { Some(number.clone()) } else { None })
                 .take(4)
                 .collect()
         };
-        let rests: Vec<Decimal> = numbers(&seeds)
+        let rests: Vec<Number> = numbers(&seeds)
             .iter()
-            .flat_map(|bound| numbers(&others).into_iter().filter_map(move |other| bound.checked_sub(other)))
+            .flat_map(|bound| numbers(&others).into_iter().map(move |other| bound - &other))
             .collect();
         seeds.extend(
             others.into_iter().chain(rests.into_iter().map(Value::Number)).chain(self.constants.iter().cloned()),
         );
-        seeds.extend([Value::Number(Decimal::ONE), Value::text("other"), Value::Time(Decimal::ZERO)]);
+        seeds.extend([Value::Number(Number::ONE), Value::text("other"), Value::Time(Decimal::ZERO)]);
         let now = self.inputs.get(&Input::Now).and_then(|now| self.sketch.leaf(*now));
         let now = if let Some(Value::Time(now)) = now { now } else { Decimal::ZERO };
         let has_length = tests
@@ -322,14 +321,17 @@ impl<'a> Scenario<'a> {
             if pool.len() >= MOST_VALUES {
                 break;
             }
-            let beside = |number: Decimal| {
-                [Some(number), number.checked_add(Decimal::ONE), number.checked_sub(Decimal::ONE)].into_iter().flatten()
+            let beside = |number: Number| {
+                // A request cannot hold a fraction such as 1/3.
+                let number = if number.is_decimal() { number } else { number.floor() };
+                [number.clone(), &number + &Number::ONE, &number - &Number::ONE].into_iter()
             };
+            let around = |time: Decimal| beside(time.into()).filter_map(|time| time.to_decimal());
             let moments = |time: Decimal| [Value::text(&Value::Time(time).to_string()), Value::Time(time)];
             match seed {
                 Value::Number(number) if has_length => {
-                    let lengths = beside(number)
-                        .filter_map(|length| usize::try_from(length).ok())
+                    let lengths = beside(number.clone())
+                        .filter_map(|length| length.whole::<usize>())
                         .filter(|length| *length <= 1 << 14);
                     pool.extend(lengths.flat_map(|length| {
                         [Value::text(&"a".repeat(length)), Value::List(vec![Value::text("a"); length].into())]
@@ -337,12 +339,12 @@ impl<'a> Scenario<'a> {
                     pool.extend(beside(number).map(Value::Number));
                 }
                 Value::Number(number) => pool.extend(beside(number).map(Value::Number)),
-                Value::Time(time) => pool.extend(beside(time).flat_map(moments)),
+                Value::Time(time) => pool.extend(around(time).flat_map(moments)),
                 Value::Duration(span) => pool.extend(
                     [now.checked_sub(span), now.checked_add(span)]
                         .into_iter()
                         .flatten()
-                        .flat_map(beside)
+                        .flat_map(around)
                         .flat_map(moments),
                 ),
                 Value::Bool(truth) => pool.extend([truth, !truth].map(Value::Bool)),
@@ -386,7 +388,7 @@ impl<'a> Scenario<'a> {
                 (Head::Binary(operator), [left, right]) => operations::binary(left, *operator, right).ok(),
                 (Head::Index, [base, key]) => operations::index(base, key).ok(),
                 (Head::Call(function), arguments) => operations::call(*function, arguments).ok(),
-                (Head::Negate, [Value::Number(number)]) => Some(Value::Number(-*number)),
+                (Head::Negate, [Value::Number(number)]) => Some(Value::Number(-number)),
                 (Head::List, items) => Some(Value::List(items.into())),
                 _ => None,
             },

@@ -13,7 +13,7 @@ use crate::pattern::{Language, address, path};
 use crate::policy::{Comparison, Input, Target, Things, Verb};
 use crate::ranges::Ranges;
 use crate::region::{Atom, Field, OverBudget, Point, Region};
-use crate::value::Decimal;
+use crate::value::Number;
 
 /// Values of one repeated query name, or commands within one, that a search will consider.
 const MOST_COPIES: usize = 12;
@@ -45,7 +45,7 @@ pub enum Variable {
 pub struct Fields {
     pub numbered: HashMap<Variable, Field>,
     /// The values worth trying for each number: the whole ones in order, then the others in order.
-    amounts: BTreeMap<Slot, (Vec<Decimal>, Vec<Decimal>)>,
+    amounts: BTreeMap<Slot, (Vec<Number>, Vec<Number>)>,
     tasks: Vec<std::rc::Rc<str>>,
     /// With all that lead to them.
     pub slots: BTreeSet<Slot>,
@@ -159,12 +159,12 @@ fn existentials<'f>(formula: &'f Formula, is_positive: bool, found: &mut HashSet
 impl Fields {
     fn of(formula: &Formula, model: &Model, copies: usize) -> Self {
         let mut fields = Self { copies, ..Self::default() };
-        let mut bounds: BTreeMap<Slot, BTreeSet<Decimal>> = BTreeMap::new();
+        let mut bounds: BTreeMap<Slot, BTreeSet<Number>> = BTreeMap::new();
         let mut tasks = BTreeSet::new();
         for fact in formula.facts() {
             match fact {
                 Fact::Task(task) => tasks.extend(task.clone()),
-                Fact::Amount(slot, _, bound) => _ = bounds.entry(slot.clone()).or_default().insert(*bound),
+                Fact::Amount(slot, _, bound) => _ = bounds.entry(slot.clone()).or_default().insert(bound.clone()),
                 Fact::Whole(slot) => _ = bounds.entry(slot.clone()).or_default(),
                 Fact::Unknown(unknown, _) if copies > 1 => {
                     let mut is_query = |form: &super::form::Form| *form == super::form::Form::Input(Input::Query);
@@ -178,7 +178,8 @@ impl Fields {
             fields.slots.extend(std::iter::successors(new.cloned(), Slot::parent));
         }
         fields.tasks = tasks.into_iter().collect();
-        fields.amounts = bounds.into_iter().map(|(slot, bounds)| (slot, representatives(&bounds))).collect();
+        fields.amounts =
+            bounds.into_iter().map(|(slot, bounds)| (slot.clone(), representatives(&slot, &bounds))).collect();
         fields
     }
 
@@ -223,12 +224,8 @@ impl Fields {
             }
             Fact::Amount(slot, comparison, bound) => {
                 let (whole, fractions) = &self.amounts[slot];
-                let cases = compared(whole, 0, *comparison, *bound).union(&compared(
-                    fractions,
-                    whole.len(),
-                    *comparison,
-                    *bound,
-                ));
+                let cases =
+                    compared(whole, 0, *comparison, bound).union(&compared(fractions, whole.len(), *comparison, bound));
                 self.case(Variable::Amount(slot.clone()), cases)
             }
             Fact::Whole(slot) => self.case(Variable::Amount(slot.clone()), first(self.amounts[slot].0.len())),
@@ -275,7 +272,7 @@ impl Fields {
         }
         for (slot, (whole, fractions)) in self.amounts.clone() {
             let cases = match slot.root {
-                Root::Counter(_) => compared(&whole, 0, Comparison::AtLeast, Decimal::ZERO),
+                Root::Counter(_) => compared(&whole, 0, Comparison::AtLeast, &Number::ZERO),
                 _ => first(whole.len() + fractions.len()),
             };
             rules.push(self.case(Variable::Amount(slot), cases));
@@ -303,29 +300,28 @@ fn first(count: usize) -> Ranges {
 }
 
 /// The places, counted from `offset`, of the sorted numbers that compare so.
-fn compared(numbers: &[Decimal], offset: usize, comparison: Comparison, bound: Decimal) -> Ranges {
+fn compared(numbers: &[Number], offset: usize, comparison: Comparison, bound: &Number) -> Ranges {
     let (below, above) =
-        (numbers.partition_point(|number| *number < bound), numbers.partition_point(|number| *number <= bound));
+        (numbers.partition_point(|number| number < bound), numbers.partition_point(|number| number <= bound));
     let sides = [(0, below), (below, above), (above, numbers.len())].into_iter().zip([-1, 0, 1]);
     let chosen = sides.filter(|((start, end), side)| start < end && comparison.holds(side.cmp(&0)));
     chosen.map(|((start, end), _)| ((offset + start) as u128, (offset + end - 1) as u128)).collect()
 }
 
-/// Each bound, and between and beyond them a whole number and a fraction, wherever there is one.
-fn representatives(bounds: &BTreeSet<Decimal>) -> (Vec<Decimal>, Vec<Decimal>) {
-    let half = Decimal::new(5, 1);
+/// Each bound, and between and beyond them an integer and another decimal, wherever there is one.
+fn representatives(slot: &Slot, bounds: &BTreeSet<Number>) -> (Vec<Number>, Vec<Number>) {
     let mut numbers = bounds.clone();
     for bound in bounds {
         // Below the least bound, a number that is not negative reads best.
-        numbers.extend(
-            [bound.floor().checked_add(Decimal::ONE), bound.ceil().checked_sub(Decimal::ONE)].into_iter().flatten(),
-        );
+        numbers.extend([&bound.floor() + &Number::ONE, &bound.ceil() - &Number::ONE]);
     }
-    numbers.extend(bounds.is_empty().then_some(Decimal::ONE));
-    let whole = Vec::from_iter(numbers.iter().copied());
-    numbers.extend(whole.windows(2).filter_map(|pair| pair[0].checked_add(pair[1].checked_sub(pair[0])? * half)));
-    numbers.extend(whole.last().and_then(|last| last.checked_add(half)));
-    numbers.into_iter().map(|number| number.normalize()).partition(Decimal::is_integer)
+    numbers.extend(bounds.is_empty().then_some(Number::ONE));
+    let sorted = Vec::from_iter(numbers.iter().cloned());
+    numbers.extend(sorted.windows(2).map(|pair| pair[0].decimal_before(&pair[1])));
+    numbers.extend(sorted.last().map(|last| last + &Number::scaled(5, -1)));
+    // Only a variable can hold a fraction such as 1/3: a request cannot.
+    numbers.retain(|number| number.is_decimal() || matches!(slot.root, Root::Free(_)));
+    numbers.into_iter().partition(Number::is_integer)
 }
 
 impl Solution {
@@ -350,9 +346,9 @@ impl Solution {
         Sort::ALL[self.case(&Variable::Sort(slot.clone())).unwrap_or(usual)]
     }
 
-    pub fn amount(&self, slot: &Slot) -> Option<Decimal> {
+    pub fn amount(&self, slot: &Slot) -> Option<Number> {
         let (whole, fractions) = self.fields.amounts.get(slot)?;
-        whole.iter().chain(fractions).nth(self.case(&Variable::Amount(slot.clone()))?).copied()
+        whole.iter().chain(fractions).nth(self.case(&Variable::Amount(slot.clone()))?).cloned()
     }
 
     /// The request of which a slot is the target, if the formula speaks of one.

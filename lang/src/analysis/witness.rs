@@ -16,7 +16,7 @@ use crate::policy::{Input, Policy, Scope, Verb};
 use crate::region::{Field, OverBudget, Point, Region};
 use crate::request::Request;
 use crate::text::quote;
-use crate::value::{Decimal, Value};
+use crate::value::{Decimal, Number, Value};
 
 /// Candidates that may fail their replay before a question is left open.
 const MOST_ROUNDS: usize = 12;
@@ -257,7 +257,8 @@ impl Model<'_> {
         let agent = solution
             .text(&Variable::Text(Slot::new(Root::Input(Input::Agent)), 0))
             .map(|agent| Given::Agent(agent.to_owned()));
-        let time = solution.amount(&Slot::new(Root::Input(Input::Now))).map(Given::Time);
+        let time =
+            solution.amount(&Slot::new(Root::Input(Input::Now))).and_then(|now| now.to_decimal()).map(Given::Time);
         let witness = |request| Witness {
             request,
             task: solution.task(),
@@ -330,7 +331,7 @@ fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> O
         Sort::Null => Value::Null,
         Sort::False => Value::Bool(false),
         Sort::True => Value::Bool(true),
-        Sort::Number => Value::Number(solution.amount(slot).unwrap_or(Decimal::ONE)),
+        Sort::Number => Value::Number(solution.amount(slot).unwrap_or(Number::ONE)),
         Sort::Text => {
             let text = solution.text(&Variable::Text(slot.clone(), copy)).map(str::to_owned);
             let malformed = [

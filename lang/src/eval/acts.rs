@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use super::event::Happening;
 use super::knowledge::Knowledge;
 use super::shell::{self, Words};
 use super::solver::{Budget, Inputs, Solver};
@@ -11,7 +12,7 @@ use super::table::{Fault, Row};
 use crate::limits;
 use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
-use crate::policy::{Does, Input, Policy, Scope, Selector, Verb};
+use crate::policy::{Does, Input, Policy, Scope, Selector, Verb, without_absent};
 use crate::region::{Field, Point, Region};
 use crate::request::{Http, Request};
 use crate::text::Word;
@@ -128,6 +129,8 @@ impl Expansion<'_> {
         let policy = self.policy;
         let near = self.knowledge.declarations(name).into_iter().map(|index| (index, &policy.tools[index]));
         let declarations: Vec<_> = near.filter(|(_, tool)| tool.names.matches(name)).collect();
+        let present = without_absent(arguments, declarations.iter().map(|(_, tool)| *tool));
+        let arguments = present.as_ref().unwrap_or(arguments);
         let act = self.push(request, scope, [request.point()]);
         if !declarations.is_empty() {
             act.inputs.insert(Input::Args, arguments.clone());
@@ -245,6 +248,16 @@ impl Expansion<'_> {
         self.add(&request, scope);
         self.spell(&request, spellings.to_vec());
     }
+}
+
+/// An event as history shows it: a call lacks the arguments for which `null` means absent. `copy` holds a changed call.
+pub fn as_declared<'h>(policy: &Policy, happening: Happening<'h>, copy: &'h mut Option<Request>) -> Happening<'h> {
+    if let Happening::Request(Request::Call(tool, arguments), approvals) = happening
+        && let Some(present) = without_absent(arguments, policy.declarations_of(tool))
+    {
+        return Happening::Request(copy.insert(Request::Call(tool.clone(), present)), approvals);
+    }
+    happening
 }
 
 /// The kernel takes the unspecified address for the loopback.

@@ -8,7 +8,7 @@ use super::table::{Row, Table};
 use crate::limits;
 use crate::policy::{Aggregate, Aggregator, Arithmetic, Expr};
 use crate::source::Span;
-use crate::value::{Decimal, Value};
+use crate::value::{Number, Value};
 
 impl<'a> Solver<'a> {
     pub(super) fn aggregate(&mut self, aggregate: &'a Aggregate, span: Span, row: Row) -> Result<Vec<Row>, Spent> {
@@ -53,7 +53,15 @@ impl<'a> Solver<'a> {
             row.fault.get_or_insert(fault);
             return Ok(Some(row));
         }
-        Ok(match combine(aggregate, table.rows()) {
+        let combined = match aggregate.aggregator {
+            Aggregator::Count => Ok(Some(Value::Number(table.rows().len().into()))),
+            Aggregator::Sum => self.total(table.rows())?.map(Some),
+            Aggregator::Min => best(aggregate, table.rows(), 0, Ordering::Less),
+            Aggregator::Max => best(aggregate, table.rows(), 0, Ordering::Greater),
+            Aggregator::First => best(aggregate, table.rows(), 1, Ordering::Less),
+            Aggregator::Latest => best(aggregate, table.rows(), 1, Ordering::Greater),
+        };
+        Ok(match combined {
             Ok(None) => None,
             Ok(Some(result)) => unified(&row, &[Expr::Variable(aggregate.result)], &Row::of([result]), span),
             Err(message) => {
@@ -62,6 +70,19 @@ impl<'a> Solver<'a> {
             }
         })
     }
+
+    /// The sum of the first column.
+    fn total(&self, rows: &[Row]) -> Result<Result<Value, String>, Spent> {
+        let mut sum = Value::Number(Number::ZERO);
+        for amount in rows.iter().filter_map(|row| row.values.first()?.as_ref()) {
+            self.budget.spend(sum.arithmetic_cost() + amount.arithmetic_cost())?;
+            match add(&sum, amount) {
+                Ok(next) => sum = next,
+                Err(message) => return Ok(Err(message)),
+            }
+        }
+        Ok(Ok(sum))
+    }
 }
 
 pub fn add(sum: &Value, next: &Value) -> Result<Value, String> {
@@ -69,19 +90,10 @@ pub fn add(sum: &Value, next: &Value) -> Result<Value, String> {
     operations::binary(sum, Arithmetic::Add, next)
 }
 
-/// Each row starts with the aggregate's value and its `by`.
-fn combine(aggregate: &Aggregate, rows: &[Row]) -> Result<Option<Value>, String> {
+/// The value of the row whose column `keys` is furthest in the `wanted` direction. Each row starts with the aggregate's
+/// value and its `by`.
+fn best(aggregate: &Aggregate, rows: &[Row], keys: usize, wanted: Ordering) -> Result<Option<Value>, String> {
     let column = |index: usize| rows.iter().filter_map(move |row| row.values.get(index)?.as_ref());
-    let (keys, wanted) = match aggregate.aggregator {
-        Aggregator::Count => return Ok(Some(Value::Number(rows.len().into()))),
-        Aggregator::Sum => {
-            return column(0).try_fold(Value::Number(Decimal::ZERO), |sum, next| add(&sum, next)).map(Some);
-        }
-        Aggregator::Min => (0, Ordering::Less),
-        Aggregator::Max => (0, Ordering::Greater),
-        Aggregator::First => (1, Ordering::Less),
-        Aggregator::Latest => (1, Ordering::Greater),
-    };
     let Some(first) = column(keys).next() else { return Ok(None) };
     let best = column(keys).try_fold(first, |best, key| {
         operations::order(key, best).map(|order| if order == wanted { key } else { best })

@@ -9,7 +9,7 @@ pub(crate) mod labels;
 pub(crate) mod operations;
 mod relations;
 mod session;
-mod shell;
+pub mod shell;
 pub(crate) mod solver;
 pub(crate) mod table;
 mod testing;

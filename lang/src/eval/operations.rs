@@ -4,9 +4,8 @@ use std::cmp::Ordering;
 
 use crate::limits;
 use crate::policy::{Arithmetic, Comparison, Expr, Function};
-use crate::quantity::whole;
 use crate::text::{self, quote};
-use crate::value::{self, Decimal, Kind, Value};
+use crate::value::{self, Decimal, Kind, Number, Value};
 
 pub const ORDERED: &[Kind] = &[Kind::Number, Kind::Text, Kind::Time, Kind::Duration, Kind::Event];
 
@@ -34,7 +33,7 @@ pub fn signatures(operator: Arithmetic) -> &'static [(Kind, Kind, Kind)] {
 pub fn apply(expr: &Expr, operands: Vec<Value>) -> Result<Value, String> {
     match (expr, &operands[..]) {
         (Expr::Index(..), [base, key]) => index(base, key),
-        (Expr::Negate(_), [Value::Number(number)]) => Ok(Value::Number(-*number)),
+        (Expr::Negate(_), [Value::Number(number)]) => Ok(Value::Number(-number)),
         (Expr::Negate(_), [Value::Duration(seconds)]) => Ok(Value::Duration(-*seconds)),
         (Expr::Negate(_), [other]) => Err(format!("`-` does not work on {}", other.kind())),
         (Expr::Binary(_, operator, _), [left, right]) => binary(left, *operator, right),
@@ -59,7 +58,7 @@ pub fn index(base: &Value, key: &Value) -> Result<Value, String> {
         }
         (Value::List(items), Value::Number(number)) => {
             let from_start = |at: isize| if at < 0 { items.len().checked_add_signed(at) } else { Some(at as usize) };
-            let item = whole(*number).and_then(from_start).and_then(|at| items.get(at));
+            let item = number.whole().and_then(from_start).and_then(|at| items.get(at));
             item.cloned().ok_or_else(|| format!("a list of {} has no item {key}", items.len()))
         }
         (_, Value::Text(name)) => Err(format!("{} has no field {}", base.kind(), quote(&text::shorten(name, 60)))),
@@ -67,8 +66,12 @@ pub fn index(base: &Value, key: &Value) -> Result<Value, String> {
     }
 }
 
-fn magnitude(value: &Value) -> Option<Decimal> {
-    if let Value::Number(number) | Value::Time(number) | Value::Duration(number) = value { Some(*number) } else { None }
+fn magnitude(value: &Value) -> Option<Number> {
+    match value {
+        Value::Number(number) => Some(number.clone()),
+        Value::Time(seconds) | Value::Duration(seconds) => Some((*seconds).into()),
+        _ => None,
+    }
 }
 
 /// A `sum` over no durations is 0, so beside a time or a duration 0 is a duration.
@@ -88,19 +91,22 @@ pub fn binary(left: &Value, operator: Arithmetic, right: &Value) -> Result<Value
         return bounded(Value::text(&format!("{left}{right}")));
     }
     let result = magnitude(left).zip(magnitude(right)).and_then(|(a, b)| match operator {
-        Arithmetic::Add => value::add(a, b),
-        Arithmetic::Subtract => value::add(a, -b),
-        Arithmetic::Multiply => value::multiply(a, b),
-        Arithmetic::Divide => a.checked_div(b),
-        Arithmetic::And => Some(Decimal::from(whole::<u64>(a)? & whole::<u64>(b)?)),
+        Arithmetic::Add => Some(&a + &b),
+        Arithmetic::Subtract => Some(&a - &b),
+        Arithmetic::Multiply => Some(&a * &b),
+        Arithmetic::Divide => a.checked_div(&b),
+        Arithmetic::And => Some(Number::from(a.whole::<u64>()? & b.whole::<u64>()?)),
     });
-    match (result, kind) {
-        (Some(seconds), Kind::Time) => Ok(Value::Time(seconds)),
-        (Some(seconds), Kind::Duration) => Ok(Value::Duration(seconds)),
-        (Some(number), _) => Ok(Value::Number(number)),
-        (None, _) if operator == Arithmetic::And => Err("`&` needs whole numbers from 0 to 2^64 - 1".into()),
-        (None, _) if magnitude(right).is_some_and(|number| number.is_zero()) => Err("division by zero".into()),
-        (None, _) => Err(format!("{left} {operator} {right} overflows 28 digits")),
+    let result = result.ok_or(match operator {
+        Arithmetic::And => "`&` needs whole numbers from 0 to 2^64 - 1",
+        _ => "division by zero",
+    })?;
+    let inexact = || format!("the result of `{operator}` is {kind} that does not fit in 28 decimal digits");
+    let too_long = || format!("the result of `{operator}` has more than the limit of {} digits", limits::NUMBER_DIGITS);
+    match kind {
+        Kind::Time => result.to_decimal().map(Value::Time).ok_or_else(inexact),
+        Kind::Duration => result.to_decimal().map(Value::Duration).ok_or_else(inexact),
+        _ => result.within_limit().map(Value::Number).ok_or_else(too_long),
     }
 }
 

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::acts::{Act, Extent};
+use super::acts::{Act, Extent, as_declared};
 use super::decision::{Judge, Needs};
 use super::event::{Call, Event, Happening, Labels, Occasion, Outcome};
 use super::knowledge::{Database, Knowledge, Lookup};
@@ -97,6 +97,8 @@ impl<'p> Session<'p> {
 
     /// Adds an event to history, and gives its number.
     pub fn enter(&mut self, happening: Happening) -> usize {
+        let mut copy = None;
+        let happening = as_declared(self.policy, happening, &mut copy);
         let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
         let call = answered.and_then(|call| self.events[call].call.take());
         let outlook = self.outlook(answered);

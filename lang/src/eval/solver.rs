@@ -355,7 +355,8 @@ impl<'a> Solver<'a> {
     /// The outer error ends the evaluation; the inner one belongs to this row.
     pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, Spent> {
         let value = self.compute(expr, row)?;
-        self.budget.spend(value.as_ref().map_or(0, |value| value.size(limits::VALUE_PARTS) / 16))?;
+        self.budget
+            .spend(value.as_ref().map_or(0, |value| value.size(limits::VALUE_PARTS) / 16 + value.arithmetic_cost()))?;
         Ok(value)
     }
 

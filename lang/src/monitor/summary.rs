@@ -8,7 +8,7 @@ use crate::eval::aggregate::add;
 use crate::eval::table::Row;
 use crate::policy::Comparison;
 use crate::source::Span;
-use crate::value::{self, Decimal, Value};
+use crate::value::{Number, Value};
 
 /// A payload, and the events behind it.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -40,7 +40,7 @@ impl Summary {
     fn compete(&mut self, direction: Ordering, new: Kept) -> bool {
         let class = |kept: &Kept| {
             let rank = kept.row.values[1].as_ref();
-            (kept.row.fault.is_some(), rank.map(Value::kind), rank == Some(&Value::Number(Decimal::ZERO)))
+            (kept.row.fault.is_some(), rank.map(Value::kind), rank == Some(&Value::Number(Number::ZERO)))
         };
         let mut rivals = self.0.iter().filter(|old| class(old) == class(&new));
         if let Some(best) = rivals.next() {
@@ -60,7 +60,7 @@ impl Summary {
         let (sum, events) = match self.0.first() {
             Some(old) if old.row.fault.is_some() => return false,
             Some(old) => (old.row.values[0].clone(), &old.events[old.events.len().saturating_sub(MOST_EVIDENCE - 1)..]),
-            None => (Some(Value::Number(Decimal::ZERO)), &[][..]),
+            None => (Some(Value::Number(Number::ZERO)), &[][..]),
         };
         match sum.zip(new.row.values[0].as_ref()).map(|(sum, amount)| add(&sum, amount)) {
             Some(Ok(sum)) if new.row.fault.is_none() => {
@@ -87,7 +87,7 @@ pub struct Window {
 struct Step {
     position: Option<Value>,
     /// Of this one and all before it.
-    sum: Decimal,
+    sum: Number,
     event: usize,
 }
 
@@ -96,36 +96,36 @@ impl Window {
         let position = &new.row.values[1];
         // Only a clock that goes back makes this any place but the end.
         let place = self.numbers.partition_point(|step| step.position <= *position);
-        let sums = |amount: Decimal| {
-            let later = self.numbers[place..].iter().map(|step| step.sum);
+        let sums = |amount: &Number| {
+            let later = self.numbers[place..].iter().map(|step| step.sum.clone());
             [self.sum_before(place)]
                 .into_iter()
                 .chain(later)
-                .map(|sum| value::add(sum, amount))
+                .map(|sum| (&sum + amount).within_limit())
                 .collect::<Option<Vec<_>>>()
         };
         match &new.row.values[0] {
             Some(Value::Number(amount))
                 if new.row.fault.is_none()
-                    && let Some(sums) = sums(*amount) =>
+                    && let Some(sums) = sums(amount) =>
             {
                 self.numbers
-                    .insert(place, Step { position: position.clone(), sum: Decimal::ZERO, event: new.events[0] });
+                    .insert(place, Step { position: position.clone(), sum: Number::ZERO, event: new.events[0] });
                 self.numbers[place..].iter_mut().zip(sums).for_each(|(step, sum)| step.sum = sum);
             }
             _ => self.others.insert(self.others.partition_point(|old| old.row.values[1] <= *position), new),
         }
     }
 
-    fn sum_before(&self, place: usize) -> Decimal {
-        place.checked_sub(1).map_or(Decimal::ZERO, |last| self.numbers[last].sum)
+    fn sum_before(&self, place: usize) -> Number {
+        place.checked_sub(1).map_or(Number::ZERO, |last| self.numbers[last].sum.clone())
     }
 
     /// Rows that add up to the amounts whose position compares so with the limit.
     pub fn read(&self, comparison: Comparison, limit: &Option<Value>) -> Vec<Kept> {
-        let kept = |amount: Option<Decimal>, events| {
+        let kept = |amount: Option<Number>, events| {
             let mut row = Row { values: vec![amount.map(Value::Number), limit.clone()], fault: None };
-            if amount.is_none() {
+            if row.values[0].is_none() {
                 row.fail(Span::default(), "what falls within this limit cannot be computed");
             }
             Kept { row, events }
@@ -140,7 +140,7 @@ impl Window {
         let side = |cut: usize, end: usize| if wants_earlier { 0..cut } else { cut..end };
 
         let within = side(self.numbers.partition_point(|step| is_earlier(&step.position)), self.numbers.len());
-        let sum = value::add(self.sum_before(within.end), -self.sum_before(within.start));
+        let sum = (&self.sum_before(within.end) - &self.sum_before(within.start)).within_limit();
         let events: Vec<usize> = self.numbers[within].iter().rev().take(MOST_EVIDENCE).map(|step| step.event).collect();
         let mut rest = Summary::default();
         let others = side(self.others.partition_point(|old| is_earlier(&old.row.values[1])), self.others.len());

@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use super::{Arithmetic, Comparison, Condition, Expr, Literal, LiteralKind};
 use crate::linux::Syscall;
-use crate::quantity;
 use crate::ranges::Ranges;
 use crate::region::Region;
 use crate::value::Value;
@@ -76,7 +75,7 @@ fn argument_test(literal: &Literal) -> Option<(usize, u64, Ranges)> {
 }
 
 fn word(value: &Value) -> Option<u64> {
-    if let Value::Number(number) = value { quantity::whole(*number) } else { None }
+    if let Value::Number(number) = value { number.whole() } else { None }
 }
 
 fn compared(comparison: Comparison, bound: u64, orient: fn(Ordering) -> Ordering) -> Ranges {

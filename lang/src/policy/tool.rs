@@ -91,6 +91,28 @@ impl std::fmt::Display for ArgumentType {
     }
 }
 
+impl Parameter {
+    /// Whether `null` for it means that it was left out.
+    pub fn takes_null_for_absent(&self) -> bool {
+        self.is_optional && !self.argument_type.admits(&Value::Null)
+    }
+}
+
+/// A call's arguments without each `null` that one of the tool's declarations takes for absent. `None` if there is none.
+pub(crate) fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = &'t Tool>) -> Option<Value> {
+    let Value::Object(given) = arguments else { return None };
+    if !given.values().any(|value| *value == Value::Null) {
+        return None;
+    }
+    let mut present = (**given).clone();
+    for parameter in declarations.flat_map(|tool| &tool.parameters) {
+        if parameter.takes_null_for_absent() && present.get(&parameter.name) == Some(&Value::Null) {
+            present.remove(&parameter.name);
+        }
+    }
+    (present.len() < given.len()).then(|| Value::Object(present.into()))
+}
+
 impl Tool {
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {
         self.parameters.iter().find(|parameter| parameter.name == name)

@@ -13,7 +13,7 @@ use crate::pattern::path::{self, Anchors};
 use crate::pattern::url::{self, Scheme};
 use crate::pattern::{address, command};
 use crate::policy::Verb;
-use crate::quantity::{self, Quantity};
+use crate::quantity::Quantity;
 use crate::region::{Field, Point};
 use crate::syntax::ast::{self, ItemKind};
 use crate::text::{Word, escape_glob, quote};
@@ -240,7 +240,7 @@ fn syscall_request(syntax: &ast::Request) -> Result<Request, Box<Diagnostic>> {
     {
         let invalid = |message: &str| Diagnostic::new(Code::InvalidValue, item.span, message);
         let number = match (item.kind, Quantity::parse(&item.text)) {
-            (ItemKind::Number, Ok(Quantity::Number(number))) => quantity::whole::<i128>(number),
+            (ItemKind::Number, Ok(Quantity::Number(number))) => number.whole::<i128>(),
             (ItemKind::Number, _) => None,
             _ => {
                 let unknown =

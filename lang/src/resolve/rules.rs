@@ -128,7 +128,7 @@ impl<'a> Resolver<'a> {
 
     fn amount(&mut self, item: &Item) -> Option<Amount> {
         let amount = match self.quantity(item)? {
-            Quantity::Number(count) => quantity::whole(count).map(Amount::Requests),
+            Quantity::Number(count) => count.whole().map(Amount::Requests),
             Quantity::Bytes(bytes) => quantity::whole(bytes).map(Amount::Bytes),
             Quantity::Seconds(_) => None,
         };

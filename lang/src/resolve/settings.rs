@@ -10,7 +10,7 @@ use crate::quantity::{self, Quantity};
 use crate::source::Origin;
 use crate::syntax::ast::{self, Item, ItemKind, StatementKind, Text};
 use crate::text::Word;
-use crate::value::{self, Decimal};
+use crate::value::{Decimal, Number};
 
 pub const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
 pub const CREDENTIAL_KEYS: &[&str] = &["source", "header", "basic", "query", "placeholder", "for", "lifetime"];
@@ -48,7 +48,7 @@ impl Resolver<'_> {
 
     fn count(&mut self, setting: &ast::Setting) -> Option<u64> {
         self.positive(setting, &setting.values[0], "a whole number above 0", |quantity| {
-            if let Quantity::Number(n) = quantity { Some(n) } else { None }
+            if let Quantity::Number(n) = quantity { n.to_decimal() } else { None }
         })
     }
 
@@ -262,8 +262,8 @@ impl Resolver<'_> {
             (_, Some(resource @ Resource::Cpus)) => {
                 // The kernel takes no quota under a hundredth of its period.
                 let thousandths = |quantity| match quantity {
-                    Quantity::Number(cpus) if cpus >= Decimal::new(1, 2) && cpus <= Decimal::from(100_000) => {
-                        value::multiply(cpus, Decimal::ONE_THOUSAND)
+                    Quantity::Number(cpus) if cpus >= Number::scaled(1, -2) && cpus <= Number::from(100_000) => {
+                        (&cpus * &Number::from(1_000)).to_decimal()
                     }
                     _ => None,
                 };

@@ -10,7 +10,7 @@ use super::grammar::{Grammar, Rule};
 use super::scan;
 use super::tree::{Cursor, Lowered, Node, Placement};
 use crate::source::FileId;
-use crate::value::{Decimal, Value};
+use crate::value::Value;
 
 /// Each level is read once for each level above it.
 const QUICK_DEPTH: usize = 16;
@@ -37,7 +37,7 @@ fn flawless(json: &RawValue, depth: usize) -> Option<Value> {
         b'"' => Value::text(&serde_json::from_str::<String>(text).ok()?),
         b'n' => Value::Null,
         b't' | b'f' => Value::Bool(text == "true"),
-        _ => Value::Number(number(text)?),
+        _ => Value::Number(text.parse().ok()?),
     })
 }
 
@@ -88,21 +88,11 @@ pub fn value(json: &Node) -> Lowered<Value> {
         ),
         (Rule::string, _) => Value::text(&node.text()?.value),
         (Rule::json_number, text) => {
-            Value::Number(number(text).ok_or_else(|| node.error("this number does not fit in 28 digits"))?)
+            Value::Number(text.parse().map_err(|why| node.error(format!("this number {why}")))?)
         }
         (_, "null") => Value::Null,
         (_, word) => Value::Bool(word == "true"),
     })
-}
-
-fn number(text: &str) -> Option<Decimal> {
-    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let exponent: i32 = exponent.parse().ok()?;
-    let power = match u32::try_from(exponent) {
-        Ok(exponent) => Decimal::try_from_i128_with_scale(10_i128.checked_pow(exponent)?, 0),
-        Err(_) => Decimal::try_new(1, exponent.unsigned_abs()),
-    };
-    crate::value::multiply(Decimal::from_str_exact(digits).ok()?, power.ok()?)
 }
 
 #[cfg(test)]
@@ -113,7 +103,7 @@ mod tests {
     fn the_quick_reading_is_the_grammars() {
         #[rustfmt::skip]
         let pieces = [
-            "null", "true", "false", "0", "-0", "01", "1.50", "-2E-3", "1e99", "0.1234567890123456789012345678901", "1.", "[]", "{ }",
+            "null", "true", "false", "0", "-0", "01", "1.50", "-2E-3", "1e99", "1e9999", "0.1234567890123456789012345678901", "1.", "[]", "{ }",
             r#""é""#, r#""\u00e9\n\"""#, r#""\ud800""#, r#""\x""#, "\"\t\"", "\"\u{7f}\u{2028}\"", r#""a""#, r#""\u0061""#, "",
         ];
         let deep = |depth: usize| "[".repeat(depth) + "A" + &"]".repeat(depth);

@@ -8,6 +8,7 @@ mod indexes;
 mod limits;
 mod monitor;
 mod mutation;
+mod numbers;
 mod order;
 mod random_sessions;
 mod regions;

@@ -13,7 +13,7 @@ pub fn value(value: &Value) -> String {
         Value::Null => "Value::Null".to_owned(),
         Value::Bool(truth) => format!("Value::Bool({truth})"),
         Value::Text(text) => format!("text({text:?})"),
-        Value::Number(number) => format!("Value::Number(decimal({}, {}))", number.mantissa(), number.scale()),
+        Value::Number(number) => format!("constant(\"{number}\")"),
         Value::Time(time) => format!("Value::Time(decimal({}, {}))", time.mantissa(), time.scale()),
         Value::Duration(time) => format!("Value::Duration(decimal({}, {}))", time.mantissa(), time.scale()),
         Value::Event(event) => format!("Value::Event({event})"),

@@ -8,7 +8,7 @@ use super::plan::{Plan, Waiting};
 use super::views::Reading;
 use super::{Compiler, Frame, Variables};
 use crate::policy::{Aggregate, Aggregator, Expr, LiteralKind};
-use crate::value::{Decimal, Value};
+use crate::value::{Number, Value};
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, frame: &mut Frame, aggregate: &Aggregate, bound: &Variables) -> Aggregate {
@@ -36,7 +36,7 @@ impl Compiler<'_> {
             return None;
         }
 
-        let value = aggregate.value.clone().unwrap_or(Expr::Constant(Value::Number(Decimal::ONE)));
+        let value = aggregate.value.clone().unwrap_or(Expr::Constant(Value::Number(Number::ONE)));
         let rank = aggregate.by.clone().unwrap_or_else(|| value.clone());
         let left: Vec<usize> = (0..plan.waiting.len()).filter(|place| !group.members.contains(place)).collect();
         let is_per_event =

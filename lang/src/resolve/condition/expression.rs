@@ -5,13 +5,13 @@ use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::eval::operations;
 use crate::linux;
 use crate::policy::{Because, Comparison, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
-use crate::quantity::{self, Quantity};
+use crate::quantity::Quantity;
 use crate::resolve::every;
 use crate::resolve::names::{Expanded, Template, placeholders};
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind, ItemKind, Test, Text};
 use crate::text::Word;
-use crate::value::{Decimal, Value};
+use crate::value::{Number, Value};
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
@@ -219,10 +219,9 @@ impl Lowering<'_, '_> {
             (Test::Compare(Comparison::Less), false) | (Test::Compare(Comparison::Greater), true)
         );
         let fit = |value: &Value| match value {
-            Value::Number(number) if *number < Decimal::ZERO || asks_for_negative && number.is_zero() => {
+            Value::Number(number) if *number < Number::ZERO || asks_for_negative && number.is_zero() => {
                 let width = width.filter(|_| !is_order)?;
-                let bits =
-                    quantity::whole::<i64>(*number).filter(|number| number.unsigned_abs() <= width / 2 + 1)? as u64;
+                let bits = number.whole::<i64>().filter(|number| number.unsigned_abs() <= width / 2 + 1)? as u64;
                 Some(Value::Number((bits & width).into()))
             }
             other => Some(other.clone()),

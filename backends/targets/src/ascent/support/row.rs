@@ -170,8 +170,8 @@ impl Row {
 /// Each member is a value and then its `by`, as far as the aggregate has them.
 fn combine(name: &str, members: &[Vec<Value>]) -> Option<Value> {
     match name {
-        "count" => Some(Value::Number(members.len().into())),
-        "sum" => members.iter().try_fold(Value::Number(Decimal::ZERO), |sum, member| {
+        "count" => Some(integer(members.len())),
+        "sum" => members.iter().try_fold(integer(0), |sum, member| {
             compare(Some(sum.clone()), "==", Some(member[0].clone()), false)?;
             binary(Some(sum), '+', Some(member[0].clone()))
         }),

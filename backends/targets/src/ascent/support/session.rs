@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use num_rational::BigRational;
 use rust_decimal::Decimal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,6 +99,20 @@ impl Tool {
     }
 }
 
+/// `null` for an optional argument means that it is absent, unless its type admits `null`.
+fn arguments(tool: &str, args: &serde_json::Value) -> Option<Value> {
+    let mut args = Value::from_json(args)?;
+    if let Value::Object(given) = &mut args {
+        let declarations = TOOLS.iter().filter(|declared| declared.names.matches(tool));
+        for (name, is_optional, declared) in declarations.flat_map(|declared| declared.parameters) {
+            if *is_optional && !declared.admits(&Value::Null) && given.get(*name) == Some(&Value::Null) {
+                Arc::make_mut(given).remove(*name);
+            }
+        }
+    }
+    Some(args)
+}
+
 impl Session {
     pub fn new() -> Self {
         Self { agent: "agent".to_owned(), ..Self::default() }
@@ -105,7 +120,7 @@ impl Session {
 
     /// Answers a call, and records nothing.
     pub fn decide(&self, tool: &str, args: &serde_json::Value) -> Answer {
-        let args = Value::from_json(args);
+        let args = arguments(tool, args);
         let mut declarations = TOOLS.iter().filter(|declared| declared.names.matches(tool));
         if !matches!(&args, Some(Value::Object(given)) if declarations.all(|declared| declared.admits(given))) {
             return Answer { decision: Decision::Deny, rules: Vec::new() };
@@ -141,7 +156,7 @@ impl Session {
 
     /// A call that went ahead, with each approval and approver that let it.
     pub fn record_call(&mut self, tool: &str, args: &serde_json::Value, approved: &[(&str, &str)]) -> usize {
-        let args = Value::from_json(args);
+        let args = arguments(tool, args);
         let mut labels: Vec<_> = self.labels.iter().map(|label| (label.clone(), true)).collect();
         for (number, is_sure) in
             self.holding(tool, args.clone(), |role| matches!(role, Role::Label(_) | Role::Limit(..)))

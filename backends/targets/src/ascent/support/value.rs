@@ -3,7 +3,7 @@
 enum Value {
     Null,
     Bool(bool),
-    Number(Decimal),
+    Number(BigRational),
     Text(Arc<str>),
     List(Arc<[Value]>),
     Object(Arc<BTreeMap<String, Value>>),
@@ -12,29 +12,48 @@ enum Value {
     Event(usize),
 }
 
+/// The most digits that a number may have.
+const DIGITS: usize = 4_300;
+
 impl Value {
     fn from_json(json: &serde_json::Value) -> Option<Self> {
+        Self::read(json, &|content| Some(text(content)), 0)
+    }
+
+    /// `string` reads a string, and each key starts with a tag of `tag_length` bytes.
+    fn read(json: &serde_json::Value, string: &dyn Fn(&str) -> Option<Self>, tag_length: usize) -> Option<Self> {
+        let inner = |json| Self::read(json, string, tag_length);
         Some(match json {
             serde_json::Value::Null => Self::Null,
             serde_json::Value::Bool(truth) => Self::Bool(*truth),
-            serde_json::Value::Number(number) => Self::Number(match number.to_string() {
-                digits if digits.contains('e') => Decimal::from_scientific(&digits).ok()?,
-                digits => Decimal::from_str_exact(&digits).ok()?,
-            }),
-            serde_json::Value::String(content) => text(content),
-            serde_json::Value::Array(items) => Self::List(items.iter().map(Self::from_json).collect::<Option<_>>()?),
+            serde_json::Value::Number(number) => Self::Number(exact(&number.to_string())?),
+            serde_json::Value::String(content) => string(content)?,
+            serde_json::Value::Array(items) => Self::List(items.iter().map(inner).collect::<Option<_>>()?),
             serde_json::Value::Object(fields) => {
-                let fields = fields.iter().map(|(name, field)| Some((name.clone(), Self::from_json(field)?)));
+                let fields = fields.iter().map(|(name, field)| Some((name[tag_length..].to_owned(), inner(field)?)));
                 Self::Object(Arc::new(fields.collect::<Option<_>>()?))
             }
         })
     }
 
-    /// Text that is JSON is that JSON, or an error if it is past what can be read.
+    /// Text that is JSON is that JSON, or an error if it is past what can be read. serde_json would round its numbers,
+    /// so each becomes a string first, and a tag tells it from a real string.
     fn from_text(content: &str) -> Option<Self> {
-        match serde_json::from_str(content) {
-            Ok(json) => Self::from_json(&json),
-            Err(error) if ["recursion limit", "out of range"].iter().any(|why| error.to_string().contains(why)) => None,
+        static TOKEN: std::sync::LazyLock<Result<regex::Regex, regex::Error>> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(r#""(?:[^"\\]|\\.)*"|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?(?:\s*:)?"#)
+        });
+        let tagged = TOKEN.as_ref().ok()?.replace_all(content, |token: &regex::Captures| match &token[0] {
+            string if string.starts_with('"') => format!("\"s{}", &string[1..]),
+            key if key.ends_with(':') => key.to_owned(),
+            number => format!("\"n{number}\""),
+        });
+        let untagged = |tagged: &str| match tagged.split_at_checked(1)? {
+            ("n", digits) => exact(digits).map(Self::Number),
+            (_, content) => Some(text(content)),
+        };
+        match serde_json::from_str(&tagged) {
+            Ok(json) => Self::read(&json, &untagged, 1),
+            Err(error) if error.to_string().contains("recursion limit") => None,
             Err(_) => Some(text(content)),
         }
     }
@@ -46,7 +65,7 @@ impl Value {
     /// Beside a time or a duration, 0 is a duration.
     fn beside(&self, other: &Self) -> Self {
         match (self, other) {
-            (Self::Number(zero), Self::Time(_) | Self::Duration(_)) if zero.is_zero() => Self::Duration(*zero),
+            (Self::Number(zero), Self::Time(_) | Self::Duration(_)) if *zero == BigRational::default() => Self::Duration(Decimal::ZERO),
             _ => self.clone(),
         }
     }
@@ -60,8 +79,66 @@ fn decimal(mantissa: i128, scale: u32) -> Decimal {
     Decimal::from_i128_with_scale(mantissa, scale)
 }
 
-fn whole<N: TryFrom<i128>>(number: Decimal) -> Option<N> {
-    number.is_integer().then(|| number.normalize().mantissa().try_into().ok())?
+fn integer(number: usize) -> Value {
+    Value::Number(BigRational::from_integer(number.into()))
+}
+
+/// A number of the policy: a decimal, or a fraction such as `1/3`.
+fn constant(written: &str) -> Value {
+    exact(written).or_else(|| written.parse().ok()).map_or(Value::Null, Value::Number)
+}
+
+/// A number as JSON writes it.
+fn exact(written: &str) -> Option<BigRational> {
+    let (mantissa, exponent) = written.split_once(['e', 'E']).unwrap_or((written, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = format!("{whole}{fraction}");
+    let digits = all.trim_start_matches(['-', '0']).trim_end_matches('0');
+    if digits.is_empty() {
+        return Some(BigRational::default());
+    }
+    let zeros = all.len() - all.trim_end_matches('0').len();
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) + zeros as i64 - fraction.len() as i64;
+    if (digits.len() as i64 + exponent.max(0)).max(-exponent) > DIGITS as i64 || digits.contains('/') {
+        return None;
+    }
+    let size = digits.parse::<BigRational>().ok()? * BigRational::from_integer(10.into()).pow(exponent as i32);
+    Some(if written.starts_with('-') { -size } else { size })
+}
+
+/// How many decimal places write it, if `most` are enough.
+fn places(number: &BigRational, most: usize) -> Option<usize> {
+    let ten = BigRational::from_integer(10.into());
+    let fits = |places: &usize| (ten.numer().pow(*places as u32) % number.denom()).bits() == 0;
+    let counts: Vec<usize> = (0..=most.min(number.denom().bits() as usize)).collect();
+    counts.get(counts.partition_point(|places| !fits(places))).copied()
+}
+
+/// A decimal is measured as it is written without an exponent, and any other number by its two terms.
+fn bounded(number: BigRational) -> Option<Value> {
+    let length = |term: String| term.trim_start_matches('-').len();
+    let digits = match places(&number, usize::MAX) {
+        Some(places) => length(shifted(&number, places).to_string()).max(places),
+        None => length(number.numer().to_string()).max(length(number.denom().to_string())),
+    };
+    (digits <= DIGITS).then_some(Value::Number(number))
+}
+
+fn shifted(number: &BigRational, places: usize) -> BigRational {
+    number * BigRational::from_integer(10.into()).pow(places as i32)
+}
+
+fn from_seconds(seconds: Decimal) -> BigRational {
+    BigRational::new(seconds.mantissa().into(), 10_i128.pow(seconds.scale()).into())
+}
+
+fn to_seconds(number: BigRational) -> Option<Decimal> {
+    let places = places(&number, 28)?;
+    Decimal::try_from_i128_with_scale(whole(&shifted(&number, places))?, places as u32).ok()
+}
+
+fn whole<N: TryFrom<i128>>(number: &BigRational) -> Option<N> {
+    number.is_integer().then(|| i128::try_from(number.numer()).ok()?.try_into().ok())?
 }
 
 fn list<const N: usize>(items: [Option<Value>; N]) -> Option<Value> {
@@ -71,7 +148,7 @@ fn list<const N: usize>(items: [Option<Value>; N]) -> Option<Value> {
 fn index(base: Option<Value>, key: Option<Value>) -> Option<Value> {
     match (base?, key?) {
         (Value::Object(fields), Value::Text(name)) => fields.get(&*name).cloned(),
-        (Value::List(items), Value::Number(place)) => match whole::<isize>(place)? {
+        (Value::List(items), Value::Number(place)) => match whole::<isize>(&place)? {
             place @ 0.. => items.get(place as usize).cloned(),
             from_end => items.get(items.len().checked_add_signed(from_end)?).cloned(),
         },
@@ -97,31 +174,31 @@ fn binary(left: Option<Value>, operator: char, right: Option<Value>) -> Option<V
     let (left, right) = (left?, right?);
     let (left, right) =
         if "+-".contains(operator) { (left.beside(&right), right.beside(&left)) } else { (left, right) };
-    let (a, b, kind): (_, _, fn(Decimal) -> Value) = match (left, operator, right) {
+    let time = |number| to_seconds(number).map(Time);
+    let duration = |number| to_seconds(number).map(Duration);
+    let (a, b, kind): (_, _, fn(BigRational) -> Option<Value>) = match (left, operator, right) {
         (Text(a), '+', Text(b)) => return (a.len() + b.len() <= 16 << 20).then(|| text(&format!("{a}{b}"))),
-        (Number(a), _, Number(b)) | (Duration(a), '/', Duration(b)) => (a, b, Number),
-        (Time(a), '+' | '-', Duration(b)) | (Duration(a), '+', Time(b)) => (a, b, Time),
-        (Duration(a), '+' | '-', Duration(b)) | (Time(a), '-', Time(b)) => (a, b, Duration),
-        (Duration(a), '*' | '/', Number(b)) | (Number(a), '*', Duration(b)) => (a, b, Duration),
+        (Number(a), _, Number(b)) => (a, b, bounded),
+        (Duration(a), '/', Duration(b)) => (from_seconds(a), from_seconds(b), bounded),
+        (Time(a), '+' | '-', Duration(b)) | (Duration(a), '+', Time(b)) => (from_seconds(a), from_seconds(b), time),
+        (Duration(a), '+' | '-', Duration(b)) | (Time(a), '-', Time(b)) => (from_seconds(a), from_seconds(b), duration),
+        (Duration(a), '*' | '/', Number(b)) | (Number(b), '*', Duration(a)) => (from_seconds(a), b, duration),
         _ => return None,
     };
-    let (a, b) = (a.normalize(), if operator == '-' { -b.normalize() } else { b.normalize() });
-    // A result that has lost a decimal place was rounded.
-    let result = match operator {
-        '+' | '-' => a.checked_add(b).filter(|sum| sum.is_zero() || sum.scale() >= a.scale().max(b.scale())),
-        '*' if a.is_zero() || b.is_zero() => Some(Decimal::ZERO),
-        '*' => a.checked_mul(b).filter(|product| !product.is_zero() && product.scale() >= a.scale() + b.scale()),
-        '/' => a.checked_div(b),
-        _ => Some((whole::<u64>(a)? & whole::<u64>(b)?).into()),
-    };
-    result.map(kind)
+    kind(match operator {
+        '+' => a + b,
+        '-' => a - b,
+        '*' => a * b,
+        '/' => (b != BigRational::default()).then(|| a / b)?,
+        _ => BigRational::from_integer((whole::<u64>(&a)? & whole::<u64>(&b)?).into()),
+    })
 }
 
 fn function<const N: usize>(name: &str, arguments: [Option<Value>; N]) -> Option<Value> {
     match (name, &arguments.into_iter().collect::<Option<Vec<_>>>()?[..]) {
-        ("len", [Value::Text(content)]) => Some(Value::Number(content.chars().count().into())),
-        ("len", [Value::List(items)]) => Some(Value::Number(items.len().into())),
-        ("len", [Value::Object(fields)]) => Some(Value::Number(fields.len().into())),
+        ("len", [Value::Text(content)]) => Some(integer(content.chars().count())),
+        ("len", [Value::List(items)]) => Some(integer(items.len())),
+        ("len", [Value::Object(fields)]) => Some(integer(fields.len())),
         ("keys", [Value::Object(fields)]) => Some(Value::List(fields.keys().map(|key| text(key)).collect())),
         ("lower", [Value::Text(content)]) => Some(text(&content.to_lowercase())),
         ("time", [Value::Text(content)]) => {
