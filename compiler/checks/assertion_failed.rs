@@ -25,7 +25,10 @@ pub const CHECK: Check = Check {
 
 At the top level, `always` speaks of the top-level scope and the others of every scope. In a block they speak of that block.
 `never` and `gated` also cover the requests for which their guard is an error. A flow takes a tool to make the requests that
-its block grants, and those that it `does`."#,
+its block grants, and those that it `does`.
+
+An assertion is [`unproved`](unproved.md) if an `unmodelled` entry of another tool's file could break it: a grant for `never`,
+`gated`, `flow` and `within`, and a restriction for `always` or in a ceiling."#,
     examples: [
         r#"allow read "/srv"
 assert never read "/srv/keys""#,
@@ -36,7 +39,13 @@ assert never read "/srv/keys""#,
 };
 
 fn run(checker: &Checker) {
-    checker.policy.assertions.iter().for_each(|assertion| prove(checker, assertion));
+    for assertion in &checker.policy.assertions {
+        let findings_before = checker.finding_count();
+        prove(checker, assertion);
+        if checker.finding_count() == findings_before {
+            super::possible_grants::report_doubts(checker, assertion);
+        }
+    }
 }
 
 fn prove(checker: &Checker, assertion: &Assertion) {

@@ -132,6 +132,10 @@ impl<'a> Checker<'a> {
         findings
     }
 
+    pub fn finding_count(&self) -> usize {
+        self.findings.borrow().len()
+    }
+
     pub fn graph(&self) -> &Graph<'a> {
         self.graph.get_or_init(|| Graph::of_grants(self.model))
     }

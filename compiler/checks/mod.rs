@@ -15,6 +15,7 @@ mod interpreter;
 mod manual;
 mod narrow_deny;
 mod near_miss;
+mod possible_grants;
 mod protected;
 mod readable_secret;
 mod redundant;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use polc_lang::diagnostic::{Code, Diagnostic, known_word};
 use polc_lang::document::{Document, Piece};
-use polc_lang::policy::{Loss, Unmodelled, Verb};
+use polc_lang::policy::{Loss, PossibleGrant, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::{self, Word};
 
@@ -136,26 +136,98 @@ impl<'s> Reader<'s> {
         self.report(Diagnostic { code: Code::Ineffective, message: message(&unknown.message), ..unknown });
     }
 
-    /// `what` says all that the entry does, so that two entries with the same words are the same.
+    /// Warns of an entry that polc cannot represent. `what` says all that the entry does, so that two entries with the
+    /// same words are the same. A [`Loss::Grant`] may let any request of its verb through.
     pub fn unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
-        if self.spend(what.len(), node).is_none() {
-            return;
-        }
-        let span = self.span(node);
-        let message = format!("polc cannot represent {}", text::shorten(&what, 200));
-        self.report(Diagnostic::new(Code::Unmodelled, span, message).help(match loss {
-            Loss::Grant => "polc refuses requests that the tool would allow",
-            Loss::Restriction => "polc may allow requests that the tool would refuse",
-            Loss::Behaviour => "no answer depends on it, and no artifact does it",
-        }));
-        self.document.unmodelled.push(Unmodelled { span, verb, what, loss });
+        self.warn_of_unmodelled(node, loss, &what);
+        self.set_aside(node, verb, loss, what);
     }
 
     /// The same without a warning, for an entry that has one already or changes no answer. A diff still compares it.
     pub fn set_aside(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
-        if self.spend(what.len(), node).is_some() {
+        if loss == Loss::Grant {
+            self.set_aside_grant(node, verb, what, &[any_request(verb).to_owned()]);
+        } else if self.spend(what.len(), node).is_some() {
             self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss });
         }
+    }
+
+    /// Has a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
+    pub fn compare_as_written(&mut self, path: &str, node: &Node) {
+        let what = format!("{path} = {}", self.canonical(node));
+        self.set_aside(node, Verb::Run, Loss::Behaviour, what);
+    }
+
+    /// A value on one line, whatever the layout and the order of its keys. `"1"` and `1` stay different.
+    pub fn canonical(&self, node: &Node) -> String {
+        match &node.value {
+            Value::Null => "null".to_owned(),
+            Value::Text(text) => {
+                let is_literal = text.parse::<bool>().is_ok() || text.parse::<f64>().is_ok();
+                let is_quoted = self.spelling(node).starts_with(['"', '\'']);
+                if is_literal && !is_quoted { text.clone() } else { text::quote(text) }
+            }
+            Value::List(items) => {
+                format!("[{}]", items.iter().map(|item| self.canonical(item)).collect::<Vec<_>>().join(", "))
+            }
+            Value::Map(entries) => {
+                let mut entries: Vec<_> = entries.iter().map(|(key, value)| (key.to_string(), value)).collect();
+                // The sort is stable, since the order of repeated keys decides which of them counts.
+                entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+                let entries = entries.iter().map(|(key, value)| format!("{key}: {}", self.canonical(value)));
+                format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+
+    /// Warns of a grant that polc cannot represent. `reach` are selectors that cover all that it may let through.
+    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.warn_of_unmodelled(node, Loss::Grant, &what);
+        self.set_aside_grant(node, verb, what, reach);
+    }
+
+    /// The same without a warning.
+    pub fn set_aside_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.add_unmodelled_grant(node, verb, what, reach, false);
+    }
+
+    /// The same for a grant over which the policy's denials still win.
+    pub fn set_aside_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.add_unmodelled_grant(node, verb, what, reach, true);
+    }
+
+    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String], yields: bool) {
+        if self.spend(what.len(), node).is_some() {
+            let span = self.span(node);
+            self.document.unmodelled.push(Unmodelled { span, verb, what: what.clone(), loss: Loss::Grant });
+            self.possible_grant(node, what, reach, yields);
+        }
+    }
+
+    /// Says that the tool may let more through than the model of an entry does. A diff compares that entry by its model.
+    pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields_to_denials: bool) {
+        if self.spend(what.len() + reach.iter().map(String::len).sum::<usize>(), node).is_some() {
+            let (span, selectors) = (self.span(node), reach.to_vec());
+            self.document.possible_grants.push(PossibleGrant { span, what, selectors, yields_to_denials });
+        }
+    }
+
+    /// Records an entry that is modelled here, in the words by which it would be compared as written where it is not.
+    pub fn note_modelled(&mut self, what: String) {
+        self.document.modelled.push(what);
+    }
+
+    /// The warning alone.
+    pub fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
+        if self.spent > MOST_BYTES {
+            return;
+        }
+        let message = format!("polc cannot represent {}", text::shorten(what, 200));
+        self.report(Diagnostic::new(Code::Unmodelled, self.span(node), message).help(match loss {
+            Loss::Grant => "polc refuses requests that the tool would allow",
+            Loss::Restriction => "polc may allow requests that the tool would refuse",
+            Loss::Behaviour => "no answer depends on it, and no artifact does it",
+        }));
     }
 
     pub fn pieces(&self) -> &[Piece] {
@@ -309,6 +381,30 @@ impl<'s> Reader<'s> {
             self.invalid::<()>(node, message, "a newer polc may read it");
         }
     }
+}
+
+/// A selector for every request of a verb, and of the verbs that a reader does not tell apart from it.
+fn any_request(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Read => "read, exec \"/\"",
+        Verb::Write | Verb::Delete | Verb::Exec => "read, write, exec \"/\"",
+        Verb::Connect | Verb::Http => "connect \"**\"",
+        Verb::Udp => "udp \"0.0.0.0/0\", \"::/0\"",
+        Verb::Listen => "listen \"*\"",
+        Verb::Socket => "socket \"/\"",
+        Verb::Syscall => "syscall @all",
+        Verb::Capability => "capability \"*\"",
+        Verb::Env => "env \"*\"",
+        Verb::Call => "call \"*\"",
+        Verb::Run => "run \"**\"",
+    }
+}
+
+/// Selectors for all that a program can do when nothing confines it.
+pub fn any_program() -> Vec<String> {
+    let verbs =
+        [Verb::Write, Verb::Connect, Verb::Udp, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env, Verb::Run];
+    verbs.map(|verb| any_request(verb).to_owned()).into()
 }
 
 /// Whether a line of the language has a `#` outside its strings.

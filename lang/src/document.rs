@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::diagnostic::Diagnostic;
-use crate::policy::Unmodelled;
+use crate::policy::{PossibleGrant, Unmodelled};
 use crate::source::FileId;
 
 /// A file that can be asked for.
@@ -23,6 +23,9 @@ pub struct Document {
     pub pieces: Vec<Piece>,
     pub diagnostics: Vec<Diagnostic>,
     pub unmodelled: Vec<Unmodelled>,
+    /// See [`crate::policy::Policy::modelled`].
+    pub modelled: Vec<String>,
+    pub possible_grants: Vec<PossibleGrant<String>>,
     /// Imports that were resolved when the document was written, `std` included.
     pub pinned_references: BTreeMap<String, Location>,
     /// The values that params had then. Only the root document's count.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Model, Outcome, Source, Witness};
 use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::policy::{Effect, Loss, Policy, Target, Verb, Waived};
+use polc_lang::policy::{Effect, Policy, Target, Verb, Waived};
 use polc_lang::source::Span;
 use polc_lang::text::Word;
 
@@ -137,22 +137,19 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn finish(mut self) -> (Status, Capped<Case>) {
-        // The model lacks these grants, so its proofs do not cover them. A reader gives one verb for each family.
-        let is_akin = |one: Verb, other: Verb| {
-            one == other || one.is_file() && other.is_file() || one.is_outbound() && other.is_outbound()
-        };
-        for entry in self.policy.unmodelled.iter().filter(|entry| entry.loss == Loss::Grant) {
-            if self.verbs.iter().any(|verb| is_akin(*verb, entry.verb)) {
+        // The model lacks these grants, so its proofs do not cover them.
+        for grant in &self.policy.possible_grants {
+            if self.verbs.iter().any(|verb| grant.concerns(*verb)) {
                 self.note(
                     Status::Undecided,
-                    Some(entry.span),
-                    format!("polc cannot represent a grant: {}", entry.what),
+                    Some(grant.span),
+                    format!("polc cannot represent a grant: {}", grant.what),
                 );
             }
         }
         // Another tool does not deny what its format cannot speak of: a seccomp profile closes no host.
         let mut stated = self.policy.rules.iter().flat_map(|rule| &rule.selector.verbs);
-        let is_stated = self.verbs.is_empty() || stated.any(|it| self.verbs.iter().any(|verb| is_akin(*verb, *it)));
+        let is_stated = self.verbs.is_empty() || stated.any(|it| self.verbs.iter().any(|verb| verb.is_akin_to(*it)));
         if !is_stated && is_translated(self.policy) {
             self.note(Status::Unstated, None, "the file is in another format, and has no rule on this");
         }

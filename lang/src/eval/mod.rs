@@ -18,7 +18,7 @@ pub(crate) mod verdict;
 use std::collections::BTreeSet;
 
 pub use self::event::{Happening, Occasion, Outcome};
-pub use self::labels::labels_of_files;
+pub use self::labels::{labels_of_files, within_reach};
 pub use self::session::Session;
 pub(crate) use self::shell::{launchers_language, literal_words};
 pub use self::table::Fault;

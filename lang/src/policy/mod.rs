@@ -45,6 +45,10 @@ pub struct Policy {
     pub tests: Vec<Test>,
     pub waivers: Vec<Waiver>,
     pub unmodelled: Vec<Unmodelled>,
+    /// Entries that are modelled here and need not be in another version, such as a profile that is selected. Each is in
+    /// the words of [`Unmodelled::what`], so that a diff knows it for unchanged.
+    pub modelled: Vec<String>,
+    pub possible_grants: Vec<PossibleGrant<Selector>>,
     /// The params, lets and relations that nothing reads.
     pub unread: Vec<(String, Span)>,
 }
@@ -197,6 +201,36 @@ pub struct Unmodelled {
     pub verb: Verb,
     pub what: String,
     pub loss: Loss,
+}
+
+/// An over-approximation of the requests that an unmodelled entry may let through. No answer depends on it, but no
+/// proof may rule these requests out. A reader gives the selectors as text.
+#[derive(Clone, Debug)]
+pub struct PossibleGrant<S> {
+    pub span: Span,
+    pub what: String,
+    pub selectors: Vec<S>,
+    /// Whether the policy's denials still win over it.
+    pub yields_to_denials: bool,
+}
+
+impl PossibleGrant<Selector> {
+    /// The requests of a verb that it may let through. Unlike a restriction, one on `http` opens no raw connection.
+    pub fn reach(&self, verb: Verb) -> Region {
+        let selectors = self.selectors.iter().filter(|selector| !selector.is_raw(verb));
+        Region::any(selectors.map(|selector| selector.region(verb).clone()))
+    }
+
+    pub fn concerns(&self, verb: Verb) -> bool {
+        self.selectors.iter().any(|selector| selector.concerns(verb) && !selector.is_raw(verb))
+    }
+}
+
+impl Verb {
+    /// Whether both are about files, or both about the network. A reader gives one verb for each such family.
+    pub fn is_akin_to(self, other: Verb) -> bool {
+        self == other || self.is_file() && other.is_file() || self.is_outbound() && other.is_outbound()
+    }
 }
 
 crate::words! {

@@ -6,7 +6,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{Document, Loader, Location, Piece};
-use crate::policy::Unmodelled;
+use crate::policy::{PossibleGrant, Unmodelled};
 use crate::source::{FileId, SourceFile, Sources, Span, Wording};
 use crate::syntax::ast::{Claim, Statement, StatementKind, Text};
 use crate::syntax::{self, Placement};
@@ -18,6 +18,8 @@ pub struct Files {
     /// By file.
     pub statements: Vec<Vec<Statement>>,
     pub unmodelled: Vec<Vec<Unmodelled>>,
+    pub modelled: Vec<Vec<String>>,
+    pub possible_grants: Vec<Vec<PossibleGrant<String>>>,
     pub pinned_params: BTreeMap<String, String>,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -120,6 +122,8 @@ impl Loading<'_> {
         self.files.sources.files.push(source);
         self.files.statements.push(statements);
         self.files.unmodelled.push(document.unmodelled);
+        self.files.modelled.push(document.modelled);
+        self.files.possible_grants.push(document.possible_grants);
         self.files.diagnostics.extend(document.diagnostics);
         if file == FileId::ROOT {
             self.files.pinned_params = document.pinned_params;

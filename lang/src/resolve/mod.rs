@@ -6,6 +6,7 @@ mod errnos;
 mod load;
 mod names;
 mod outline;
+mod possible_grants;
 mod relations;
 mod rules;
 pub(crate) mod safety;
@@ -114,6 +115,8 @@ fn resolve_file(
         rules,
         tasks: outline.tasks.iter().map(|name| name.value.clone()).collect(),
         unmodelled: outline.files.iter().flat_map(|file| files.unmodelled[file.index()].clone()).collect(),
+        modelled: outline.files.iter().flat_map(|file| files.modelled[file.index()].clone()).collect(),
+        possible_grants: resolver.possible_grants(files),
         anchors: resolver.anchors,
         params: resolver.params,
         tools: resolver.tools,

@@ -8,6 +8,7 @@ mod flow;
 mod graph;
 mod reports;
 mod tables;
+mod unmodelled;
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,36 @@
+//! The selectors that bound what an unmodelled entry of another tool's file may grant.
+
+use super::Resolver;
+use super::load::Files;
+use crate::policy::{PossibleGrant, Reading, Selector};
+use crate::source::{Span, Wording};
+use crate::syntax::ast::StatementKind;
+use crate::syntax::{self, Placement};
+
+impl Resolver<'_> {
+    pub(super) fn possible_grants(&mut self, files: &Files) -> Vec<PossibleGrant<Selector>> {
+        let outline = self.outline;
+        let mut resolved = Vec::new();
+        for grant in outline.files.iter().flat_map(|file| &files.possible_grants[file.index()]) {
+            resolved.push(PossibleGrant {
+                span: grant.span,
+                what: grant.what.clone(),
+                selectors: grant.selectors.iter().filter_map(|text| self.bound(text, grant.span)).collect(),
+                yields_to_denials: grant.yields_to_denials,
+            });
+        }
+        resolved
+    }
+
+    /// A selector that does not resolve is an error, as any other translated statement would be.
+    fn bound(&mut self, selector: &str, span: Span) -> Option<Selector> {
+        let (text, mut room) = (format!("allow {selector}"), crate::limits::STATEMENTS);
+        let statements =
+            syntax::parse_statements(&text, Placement::Within(span), Wording::Translated, &mut room, self.diagnostics);
+        let statement = statements.first()?;
+        let StatementKind::Decision(decision) = &statement.kind else { return None };
+        // A command is taken as spelt. Elsewhere what the selector leaves unsaid, such as a port, may be anything.
+        let is_command = decision.selector.verbs.first().is_some_and(|verb| verb.value == "run");
+        self.selector(&decision.selector, if is_command { Reading::Narrow } else { Reading::Wide }, &statement.origin)
+    }
+}
