@@ -1,19 +1,25 @@
-//! Changes that give the same answers, and yet record other approvals or labels for a condition to read.
+//! Changes that give the same answers, and yet record other approvals, labels or refusals for a condition to read.
 
 use std::collections::{BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Outcome};
-use polc_lang::policy::{Effect, Rule, Verb};
+use polc_lang::eval::within_reach;
+use polc_lang::policy::{Effect, Rule, Scope, Verb};
 use polc_lang::text::Word;
 
 use super::answers::view;
 use super::readings::{Readings, Record, Sway, is_within_reach, name_of, records};
-use super::{Aspect, Pair, Side, Weakening, approvals, deeds, phrase};
+use super::{Aspect, Pair, Side, Weakening, approvals, deeds, phrase, refusals};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let readings = Readings::of(pair);
     let approvals = [Sway::More, Sway::Fewer].into_iter().flat_map(|sway| other_approvals(pair, &readings, sway));
-    deeds::weakenings(pair, &readings).chain(approvals).chain(further_reach(pair, &readings)).collect()
+    deeds::weakenings(pair, &readings)
+        .chain(approvals)
+        .chain(further_reach(pair, &readings))
+        .chain(lost_reach(pair, &readings))
+        .chain(refusals::weakening(pair, &readings))
+        .collect()
 }
 
 fn other_approvals(Pair { loose, strict, .. }: Pair, readings: &Readings, sway: Sway) -> Vec<Weakening> {
@@ -66,6 +72,38 @@ fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
             .map(|it| format!("{it} commands the label {name}, which a condition may accept"));
         (pair.loose.model.is_possible(&further, None) != Ok(false)).then(|| Weakening {
             shown: Outcome::Unproved(format!("they are taken to {verb} more")),
+            ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
+        })
+    })
+}
+
+/// A command loses the label of a file or a host that it is no longer granted, and so may no longer hold a later request
+/// back. Whether the command really cannot reach it is up to a sandbox, which a hook or a monitor does not have.
+fn lost_reach(Pair { loose, strict, sessions, .. }: Pair, readings: &Readings) -> Option<Weakening> {
+    let is_missed = |name: &str| readings.eases(Record::Label, name, Sway::Fewer);
+    let runs = Formula::any(
+        loose.model.parts_where(Verb::Run, |rule| rule.effect == Effect::Allow).iter().map(|part| part.holds.clone()),
+    );
+    if runs == Formula::FALSE || !records(strict.policy, Verb::Run).any(|(_, name)| is_missed(name)) {
+        return None;
+    }
+    let tasks = std::iter::once(None).chain((0..loose.policy.tasks.len()).map(Some));
+    let blocks = || (0..loose.policy.tools.len()).filter(|tool| loose.policy.tools[*tool].has_block).map(Some);
+    let mut scopes = tasks.flat_map(|task| std::iter::once(None).chain(blocks()).map(move |tool| Scope { task, tool }));
+    scopes.find_map(|scope| {
+        let before = Scope {
+            task: scope.task.and_then(|task| strict.policy.tasks.iter().position(|it| *it == loose.policy.tasks[task])),
+            tool: scope.tool.and_then(|tool| strict.policy.tool_block_around(&loose.policy.tools[tool].names)),
+        };
+        let kept = within_reach(loose.policy, scope);
+        let lost = within_reach(strict.policy, before).into_iter().find(|it| !kept.contains(it) && is_missed(it))?;
+        let commands = Formula::all([sessions.clone(), loose.model.scope(scope), runs.clone()]);
+        let unlabelled = commands.without(&loose.model.marked(&lost, Verb::Run, None));
+        let name = phrase::quoted(&lost);
+        let summaries = ["no longer gives", "gives"]
+            .map(|it| format!("{it} commands the label {name}, which holds later requests back"));
+        (loose.model.is_possible(&unlabelled, None) != Ok(false)).then(|| Weakening {
+            shown: Outcome::Unproved("they are no longer granted anything that has it".to_owned()),
             ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
         })
     })

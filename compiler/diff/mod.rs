@@ -12,6 +12,8 @@ mod history;
 mod limits;
 mod phrase;
 mod readings;
+mod refusals;
+pub mod restrictions;
 mod settings;
 
 use std::cmp::Reverse;
@@ -163,11 +165,32 @@ fn names_of(policy: &Policy, block: Block) -> ScopeNames {
     }
 }
 
+impl Change {
+    /// A change to something that polc does not model.
+    pub fn unproved(subject: String, summary: String) -> Self {
+        Self {
+            direction: Direction::Unproved,
+            summary,
+            witness: None,
+            given: Vec::new(),
+            old: None,
+            new: None,
+            task: None,
+            tool: None,
+            rules: Vec::new(),
+            kind: Aspect::Unmodelled,
+            subject,
+            gravity: 0,
+        }
+    }
+}
+
 impl Verdict {
     pub fn of<'c>(changes: impl Iterator<Item = &'c Change>) -> Self {
         // A narrowing that no request shows is sure not to widen, and no more. It makes no verdict mixed.
-        let is_sure =
-            |change: &Change| change.witness.is_some() || !matches!(change.kind, Aspect::Answer | Aspect::Approval);
+        let is_sure = |change: &Change| {
+            change.witness.is_some() || !matches!(change.kind, Aspect::Answer | Aspect::Approval | Aspect::Unmodelled)
+        };
         let directions: BTreeSet<(Direction, bool)> =
             changes.map(|change| (change.direction, is_sure(change))).collect();
         match directions.first() {
@@ -206,8 +229,10 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
     for (pair, age) in [(widened, Age::New), (narrowed, Age::Old)] {
         let parts =
             [approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings, history::weakenings];
-        let weakenings =
-            answers::weakenings(pair, &apart).into_iter().chain(parts.into_iter().flat_map(|part| part(pair)));
+        let weakenings = answers::weakenings(pair, &apart)
+            .into_iter()
+            .chain(restrictions::lost_over_possible_grants(pair, &apart))
+            .chain(parts.into_iter().flat_map(|part| part(pair)));
         changes.extend(weakenings.map(|weakening| change(weakening, age, [old, new])));
         apart.iter_mut().for_each(|views| views.reverse());
     }
@@ -278,7 +303,8 @@ fn change(weakening: Weakening, loose: Age, sides: [&Ready; 2]) -> Change {
     let mut rules = Vec::new();
     for (age, origins) in ages.into_iter().zip(origins) {
         let Ready { policy, sources, .. } = sides[age as usize];
-        for origin in origins {
+        // The grants that stand for a library's importer have no text.
+        for origin in origins.into_iter().filter(|origin| !origin.text.is_empty()) {
             let at =
                 policy.rules.iter().find(|rule| rule.origin.span == origin.span && rule.origin.text == origin.text);
             let line = line(
@@ -305,25 +331,27 @@ fn change(weakening: Weakening, loose: Age, sides: [&Ready; 2]) -> Change {
 fn unmodelled(side: &Ready, other: &Ready, age: Age) -> Vec<Change> {
     let known: HashSet<_> = other.policy.unmodelled.iter().map(|entry| (entry.verb, entry.loss, &entry.what)).collect();
     let own = side.policy.unmodelled.iter().filter(|entry| !known.contains(&(entry.verb, entry.loss, &entry.what)));
-    own.map(|entry| Change {
-        direction: Direction::Unproved,
-        summary: format!(
-            "{} what polc cannot represent: {}",
-            if age == Age::New { "adds" } else { "removes" },
-            text::quote(&text::shorten(&entry.what, 400))
-        ),
-        witness: None,
-        given: Vec::new(),
-        old: None,
-        new: None,
-        task: None,
-        tool: None,
-        rules: vec![line(entry.span, &text::visible(&entry.what), None, age, &side.sources)],
-        kind: Aspect::Unmodelled,
-        subject: "entries that polc cannot represent".to_owned(),
-        gravity: 0,
-    })
-    .collect()
+    let modelled: HashSet<&String> = other.policy.modelled.iter().collect();
+    own.filter(|entry| !modelled.contains(&entry.what))
+        .map(|entry| Change {
+            direction: Direction::Unproved,
+            summary: format!(
+                "{} what polc cannot represent: {}",
+                if age == Age::New { "adds" } else { "removes" },
+                text::quote(&text::shorten(&entry.what, 400))
+            ),
+            witness: None,
+            given: Vec::new(),
+            old: None,
+            new: None,
+            task: None,
+            tool: None,
+            rules: vec![line(entry.span, &text::visible(&entry.what), None, age, &side.sources)],
+            kind: Aspect::Unmodelled,
+            subject: "entries that polc cannot represent".to_owned(),
+            gravity: 0,
+        })
+        .collect()
 }
 
 /// By direction, then each subject by its gravest change.

@@ -1,12 +1,13 @@
-//! The labels and approvals that a policy itself writes into history, and how its conditions read them.
+//! The labels, approvals and refusals that a policy itself writes into history, and how its conditions read them.
 //!
 //! Answers are compared after one and the same history. Where the sides would record a session differently, that
 //! comparison still holds if either side gets no looser by the difference.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use polc_lang::policy::{
-    Builtin, Effect, Expr, Literal, LiteralKind, NETWORK_LABELS, Policy, RelationId, Rule, Selector, Verb,
+    Aggregate, Aggregator, Builtin, Comparison, Effect, Expr, Literal, LiteralKind, NETWORK_LABELS, Policy, RelationId,
+    Rule, Selector, Verb,
 };
 use polc_lang::value::Value;
 
@@ -22,6 +23,8 @@ pub enum Sway {
 pub enum Record {
     Label,
     Approval,
+    /// Its name is that of the tool whose call was refused.
+    Refusal,
 }
 
 /// Records under one name, or under any, of which more or fewer could make some answer looser.
@@ -43,6 +46,17 @@ impl<'a> Readings<'a> {
     /// Whether both sides could get looser by it.
     pub fn eases(&self, record: Record, name: &str, sway: Sway) -> bool {
         self.0.iter().all(|side| [Some(name), None].into_iter().any(|name| side.contains(&(record, name, sway))))
+    }
+
+    /// The tools by whose further refusals both sides could get looser. `None` stands for any request.
+    pub fn easing_refusals(&self) -> BTreeSet<Option<&'a str>> {
+        let all = self.0.iter().flatten().filter(|(record, _, sway)| (*record, *sway) == (Record::Refusal, Sway::More));
+        let is_shared = |tool: Option<&'a str>| {
+            self.0
+                .iter()
+                .all(|side| [tool, None].iter().any(|tool| side.contains(&(Record::Refusal, *tool, Sway::More))))
+        };
+        all.map(|(_, tool, _)| *tool).filter(|tool| is_shared(*tool)).collect()
     }
 }
 
@@ -73,18 +87,52 @@ fn name_in(column: &Expr) -> Option<&str> {
     if let Expr::Constant(Value::Text(name)) = column { Some(name) } else { None }
 }
 
+/// The tool whose calls are the only requests that this column of `refused` accepts, beside these literals.
+fn refused_tool<'a>(column: &'a Expr, literals: &'a [Literal]) -> Option<&'a str> {
+    let is_column =
+        |expr: &Expr| matches!((expr, column), (Expr::Variable(one), Expr::Variable(other)) if one == other);
+    let equal_text = |literal: &'a Literal| match &literal.kind {
+        LiteralKind::Compare(left, Comparison::Equal, right) | LiteralKind::Bind(left, right) => {
+            [(left, right), (right, left)].into_iter().find(|(one, _)| is_column(one)).and_then(|(_, it)| name_in(it))
+        }
+        _ => None,
+    };
+    let request = name_in(column).or_else(|| literals.iter().find_map(equal_text))?;
+    let (tool, _arguments) = request.strip_prefix("call ")?.split_once(' ')?;
+    (!tool.starts_with('"')).then_some(tool)
+}
+
+/// Whether the conjunction gets truer by more rows of an aggregate or by fewer, if it is monotone in them: the aggregate
+/// is a count that is compared at once with a bound.
+fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Sway> {
+    let is_result = |expr: &Expr| matches!(expr, Expr::Variable(variable) if *variable == aggregate.result);
+    let has_lower_bound = literals.iter().find_map(|literal| match &literal.kind {
+        LiteralKind::Compare(_, Comparison::Equal | Comparison::NotEqual, _) => None,
+        LiteralKind::Compare(left, comparison, right) if is_result(left) || is_result(right) => {
+            Some(matches!(comparison, Comparison::Greater | Comparison::AtLeast) == is_result(left))
+        }
+        _ => None,
+    });
+    match has_lower_bound.filter(|_| aggregate.aggregator == Aggregator::Count)? {
+        true => Some(Sway::More),
+        // A further row could also make a further group.
+        false => (aggregate.groups.len() == aggregate.needs.len()).then_some(Sway::Fewer),
+    }
+}
+
 fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
     let of_rules = policy.rules.iter().map(|rule| (&rule.condition, rule.effect == Effect::Allow));
     // Whether a label eases or restricts is up to whatever reads it.
     let of_labels = policy.labels.iter().flat_map(|label| [(&label.condition, true), (&label.condition, false)]);
-    let mut pending: Vec<(&[Literal], Sway)> = of_rules
+    // The flag is false where only a row's error could ease. A label can be an error, and a refusal cannot.
+    let mut pending: Vec<(&[Literal], Sway, bool)> = of_rules
         .chain(of_labels)
         .filter_map(|(condition, eases)| {
-            Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }))
+            Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }, true))
         })
         .collect();
     let (mut found, mut seen) = (HashSet::new(), HashSet::new());
-    while let Some((literals, sway)) = pending.pop() {
+    while let Some((literals, sway, by_truth)) = pending.pop() {
         for literal in literals {
             match &literal.kind {
                 LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled | Builtin::Tainted), columns) => {
@@ -93,13 +141,23 @@ fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
                 LiteralKind::Relation(RelationId::Builtin(Builtin::Approved), columns) => {
                     found.insert((Record::Approval, columns.get(1).and_then(name_in), sway));
                 }
-                LiteralKind::Relation(RelationId::Defined(relation), _) if seen.insert((*relation, sway)) => {
-                    pending.extend(policy.relations[*relation].clauses.iter().map(|it| (&*it.body.literals, sway)));
+                LiteralKind::Relation(RelationId::Builtin(Builtin::Refused), columns) if by_truth => {
+                    found.insert((Record::Refusal, columns.last().and_then(|it| refused_tool(it, literals)), sway));
                 }
-                LiteralKind::Not { literals, .. } => pending.push((literals, sway.reversed())),
-                LiteralKind::Any { alternatives, .. } => pending.extend(alternatives.iter().map(|it| (&**it, sway))),
+                LiteralKind::Relation(RelationId::Defined(relation), _) if seen.insert((*relation, sway, by_truth)) => {
+                    let clauses = policy.relations[*relation].clauses.iter();
+                    pending.extend(clauses.map(|it| (&*it.body.literals, sway, by_truth)));
+                }
+                LiteralKind::Not { literals, .. } => pending.push((literals, sway.reversed(), by_truth)),
+                LiteralKind::Any { alternatives, .. } => {
+                    pending.extend(alternatives.iter().map(|it| (&**it, sway, by_truth)));
+                }
                 LiteralKind::Aggregate(aggregate) => {
-                    pending.extend([Sway::More, Sway::Fewer].map(|sway| (&*aggregate.body, sway)));
+                    let easing =
+                        truer_by(aggregate, literals).map(|it| if it == Sway::More { sway } else { sway.reversed() });
+                    for rows in [Sway::More, Sway::Fewer] {
+                        pending.push((&aggregate.body, rows, by_truth && easing.is_none_or(|easing| easing == rows)));
+                    }
                 }
                 _ => {}
             }
