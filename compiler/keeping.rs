@@ -5,7 +5,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use polc_lang::source::FileId;
+use polc_lang::diagnostic::Severity;
+use polc_lang::policy::Policy;
+use polc_lang::source::{FileId, Sources};
+use polc_lang::text;
 use polc_runtime::approvals::Notifier;
 use polc_runtime::audit::Log;
 use polc_runtime::monitor::{Loaded, Monitor, Store};
@@ -13,7 +16,9 @@ use polc_runtime::paths::Protected;
 use polc_runtime::system::{self, cannot};
 
 use crate::arguments::ScopeNames;
+use crate::checks;
 use crate::loading::{self, Ready};
+use crate::report::{self, Stream, human};
 
 #[derive(Args, Clone, Default)]
 pub struct Keeping {
@@ -40,11 +45,17 @@ pub struct Keeping {
 
 const AUDIT: &str = "audit.jsonl";
 const APPROVALS: &str = "approvals";
+const CHECKED: &str = "checked";
+
+fn state_in_home() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".local/state/polc"))
+}
 
 fn usual_state() -> Result<PathBuf, String> {
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    base.map(|base| base.join("polc"))
+    named
+        .map(|base| base.join("polc"))
+        .or_else(state_in_home)
         .ok_or("there is no home directory; name one for the state with --state".to_owned())
 }
 
@@ -64,10 +75,16 @@ impl Keeping {
     }
 
     /// All that is kept. Other monitors may keep theirs in the usual place.
-    #[cfg(target_os = "linux")]
     pub fn kept(&self) -> Vec<PathBuf> {
-        let usual = usual_state().ok().filter(|usual| Some(usual) != self.state.as_ref() && usual.exists());
-        [self.state.clone(), self.audit.clone(), self.approvals.clone(), usual].into_iter().flatten().collect()
+        let mut kept: Vec<PathBuf> =
+            [&self.state, &self.audit, &self.approvals].into_iter().flatten().cloned().collect();
+        // A process that lacks $XDG_STATE_HOME uses the one in the home directory.
+        for usual in [usual_state().ok(), state_in_home()].into_iter().flatten() {
+            if !kept.contains(&usual) {
+                kept.push(usual);
+            }
+        }
+        kept
     }
 
     fn audit(&self) -> Option<PathBuf> {
@@ -86,7 +103,30 @@ impl Keeping {
         self.approvals().map_or_else(|| Ok(usual_state()?.join(APPROVALS)), Ok)
     }
 
+    /// As [`check`], for a process that lives for one event. A policy that has passed is remembered in the state directory.
+    pub fn check_once(&self, loaded: &loading::Loaded) -> Result<(), String> {
+        // One that does not resolve is refused when it is prepared.
+        let (Some(policy), sources) = (&loaded.resolution.policy, &loaded.resolution.sources) else { return Ok(()) };
+        let (Some(state), Some(build)) = (&self.state, system::build_id()) else { return check(policy, sources) };
+        let texts: Vec<&str> = sources.files.iter().map(|file| &*file.text).collect();
+        let directory = state.join(CHECKED);
+        let record = directory.join(system::sha256(serde_json::json!([texts, policy.params]).to_string()));
+        if std::fs::read_to_string(&record).is_ok_and(|passed| passed == build) {
+            return Ok(());
+        }
+        check(policy, sources)?;
+        // Without the record, the next call only checks again.
+        _ = system::create_directory(&directory, 0o700).map(|()| std::fs::write(record, build));
+        Ok(())
+    }
+
+    /// Refuses a policy that fails [`check`].
     pub fn monitor(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, String> {
+        check(loaded.policy(), &loaded.sources)?;
+        self.monitor_of_checked(loaded, reloads)
+    }
+
+    pub fn monitor_of_checked(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, String> {
         let store = match &self.state {
             Some(state) => Store::directory(state, self.sync)?,
             None if reloads || self.approvals.is_some() => Store::scratch()?,
@@ -99,8 +139,9 @@ impl Keeping {
 
     /// A session that nobody shares ends with the gate, and is written down only to show approvers what led to a request.
     pub fn monitor_of_gate(&self, loaded: Loaded, is_shared: bool, can_ask: bool) -> Result<Monitor, String> {
+        check(loaded.policy(), &loaded.sources)?;
         match (is_shared, can_ask) {
-            (true, _) => self.monitor(loaded, false),
+            (true, _) => self.monitor_of_checked(loaded, false),
             (false, false) => Ok(self.monitor_with(loaded, Store::Nowhere)),
             (false, true) => {
                 let mut monitor = self.monitor_with(loaded, Store::scratch()?);
@@ -118,9 +159,20 @@ impl Keeping {
 
     /// The policy, all that is kept, polc itself, and some others.
     pub fn protected(&self, loaded: &Loaded, others: impl IntoIterator<Item = PathBuf>) -> Protected {
-        let kept = [self.state.clone(), self.audit(), self.approvals(), std::env::current_exe().ok()];
-        Protected::new(kept.into_iter().flatten().chain(loaded.files.clone()).chain(others))
+        let own = self.kept().into_iter().chain(std::env::current_exe().ok());
+        Protected::new(own.chain(loaded.files.clone()).chain(others))
     }
+}
+
+/// Refuses a policy in which `polc check` finds errors, and shows them.
+pub fn check(policy: &Policy, sources: &Sources) -> Result<(), String> {
+    let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
+    if errors.is_empty() {
+        return Ok(());
+    }
+    report::note(&human::diagnostics(&errors, sources, Stream::Stderr));
+    let name = text::quote(&sources.file(FileId::ROOT).name);
+    Err(format!("{name} is not enforced, because of {}", text::count(errors.len(), "error")))
 }
 
 pub fn prepare(loaded: loading::Loaded, names: &ScopeNames) -> Result<Loaded, String> {

@@ -21,6 +21,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use polc_lang::diagnostic::Severity;
 use polc_lang::policy::Effect;
 use polc_runtime::approvals::Desk;
 use polc_runtime::monitor::{Reply, Shared};
@@ -55,15 +56,22 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If the policy cannot be read or does not resolve, or the state, the log or the socket cannot be made.
+    /// If the policy cannot be read or fails `polc check`, or the state, the log or the socket cannot be made.
     pub fn open(policy: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let policy = policy.as_ref().to_str().ok_or_else(|| Error("the policy's path is not UTF-8".to_owned()))?;
         let Options { task, set, state, audit, approvals } = options.clone();
         let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
         let keeping = Keeping { state, audit, approvals, ..Keeping::default() };
         let open = || {
-            let monitor = keeping
-                .monitor(keeping::prepare(crate::loading::load(policy, &input)?.without_errors()?, &names)?, false)?;
+            let loaded = keeping::prepare(crate::loading::load(policy, &input)?.without_errors()?, &names)?;
+            let errors = crate::checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error);
+            if !errors.is_empty() {
+                let lines =
+                    errors.iter().map(|error| format!("{}: {}", loaded.sources.place(error.span), error.message));
+                return Err(lines.collect::<Vec<_>>().join("\n"));
+            }
+            loaded.redactor.run_commands();
+            let monitor = keeping.monitor_of_checked(loaded, false)?;
             monitor.audit_load()?;
             let shared = Shared::new(monitor);
             Ok(Self {

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use polc_lang::diagnostic::{Diagnostic, Severity};
+use polc_lang::diagnostic::Diagnostic;
 use polc_lang::text::{self, quote};
 use polc_runtime::monitor::Loaded;
 use polc_runtime::sandbox::{End, Ending, Namespaces, Sandbox, Setting};
 
+use crate::disk;
 use crate::keeping::Keeping;
 use crate::report::{self, Stream, human};
-use crate::{checks, disk};
 
 /// As timeout(1) exits.
 const TIMED_OUT: u8 = 124;
@@ -22,16 +22,17 @@ pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(
     Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
 }
 
-/// Proves the policy again, with the real directories. polc itself and what it keeps are added to the setting.
+/// polc itself and what it keeps are added to the setting.
 pub fn plan<'a>(
     loaded: &'a Loaded,
     mut setting: Setting,
     keeping: &Keeping,
     namespaces: &Namespaces,
 ) -> Result<Sandbox<'a>, String> {
-    stop_at(&checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error), "error", loaded)?;
     setting.read_only.extend(std::env::current_exe().ok());
-    setting.hidden.extend(keeping.kept());
+    let named = [&keeping.state, &keeping.audit, &keeping.approvals];
+    let is_in_use = |path: &PathBuf| path.exists() || named.iter().any(|named| named.as_ref() == Some(path));
+    setting.hidden.extend(keeping.kept().into_iter().filter(is_in_use));
     Sandbox::plan(loaded, &setting, namespaces)
 }
 

@@ -102,9 +102,11 @@ impl AnswerHook {
         // The working directory follows the agent's `cd`, and the project's does not.
         let project = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|_| self.agent == Agent::ClaudeCode);
         let loaded = loading::load_here(&self.policy, &self.input, Some(project.as_ref().unwrap_or(&input.cwd)))?;
-        let (loaded, keeping) = (keeping::prepare(loaded, &self.scope)?, self.keeping.settled()?);
+        let keeping = self.keeping.settled()?;
+        keeping.check_once(&loaded)?;
+        let loaded = keeping::prepare(loaded, &self.scope)?;
         let protected = keeping.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
-        let mut monitor = keeping.monitor(loaded, false)?;
+        let mut monitor = keeping.monitor_of_checked(loaded, false)?;
         monitor.is_short_lived = true;
         monitor.hosts.add_starter();
         let approvals = keeping.approvals_or_usual()?;
@@ -114,6 +116,7 @@ impl AnswerHook {
     /// With every path absolute, since the host chooses where the hook runs.
     fn settings(self) -> Result<String, String> {
         let loaded = keeping::prepare(loading::load_here(&self.policy, &self.input, None)?, &self.scope)?;
+        keeping::check(loaded.policy(), &loaded.sources)?;
         let absolute =
             |path: &Path| std::path::absolute(path).map(|path| policies::tidy(&path)).map_err(cannot("find", path));
         let program = std::env::current_exe().map_err(|error| disk::reason(&error))?;

@@ -48,7 +48,7 @@ impl MonitorEvents {
         let trouble = |error: io::Error| format!("cannot go on: {}", disk::reason(&error));
         // Caught from the start, since a reload would otherwise end the process. So would a file past its limit of size.
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).map_err(trouble)?;
-        let mut monitor = self.keeping.monitor(self.load()?, true)?;
+        let mut monitor = self.keeping.monitor_of_checked(self.load()?, true)?;
         monitor.audit_load()?;
         if self.socket.is_none() && !io::stdin().is_terminal() {
             monitor.hosts.add_starter();
@@ -85,7 +85,10 @@ impl MonitorEvents {
     }
 
     fn load(&self) -> Result<Loaded, String> {
-        keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope)
+        let loaded = keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope)?;
+        keeping::check(loaded.policy(), &loaded.sources)?;
+        loaded.redactor.run_commands();
+        Ok(loaded)
     }
 
     fn reload(&self, monitor: &Shared, desk: &mut Option<Desk>) {

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -56,7 +56,7 @@ pub fn now() -> Decimal {
     Decimal::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64, 3)
 }
 
-pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
@@ -86,6 +86,18 @@ pub fn small_file(path: &str) -> Result<String, String> {
 pub(crate) fn append(mut file: &File, length: u64, line: &[u8], syncs: bool) -> io::Result<u64> {
     let written = file.write_all(line).and_then(|()| if syncs { file.sync_data() } else { Ok(()) });
     written.inspect_err(|_| _ = file.set_len(length)).map(|()| length + line.len() as u64)
+}
+
+/// Waits until a file's content, or a directory's entries, are on the disk.
+pub(crate) fn sync(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    if file.metadata()?.is_dir() { file.sync_all() } else { file.sync_data() }
+}
+
+/// Tells this build of polc from any other, for what is remembered only to save work.
+pub fn build_id() -> Option<String> {
+    let program = std::env::current_exe().and_then(fs::metadata).ok()?;
+    Some(format!("{} {}.{}", program.size(), program.mtime(), program.mtime_nsec()))
 }
 
 /// The parent of a process and the time at which it started, from its file of proc_pid_stat(5).

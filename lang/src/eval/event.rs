@@ -59,6 +59,8 @@ pub enum Outcome {
     /// It succeeded, but this is why no value can stand for its JSON.
     Unreadable(String),
     Failed(String),
+    /// Nobody knows what it gave, or whether it succeeded.
+    Lost,
 }
 
 /// Labels, each with the fault that leaves it in doubt, if one does.
@@ -117,13 +119,13 @@ impl Event<'_> {
                 vec![row(&[Value::text(tool), arguments.clone()])]
             }
             (Builtin::Returned | Builtin::Failed, Happening::Result(_, outcome), Some(call))
-                if (relation == Builtin::Failed) == matches!(outcome, Outcome::Failed(_)) =>
+                if outcome.relations().contains(&relation) =>
             {
                 let mut row = row(&[Value::text(&call.tool), call.arguments.clone()]);
-                let value = outcome.value();
+                let value = outcome.value(&call.tool);
                 // As mere text it would have no fields, and a rule that looks for one would pass over it.
                 if let Err(why) = &value {
-                    row.fail(Span::default(), &format!("the JSON that `{}` returned cannot be read: {why}", call.tool));
+                    row.fail(Span::default(), why);
                 }
                 row.values.push(value.ok());
                 vec![row]
@@ -134,12 +136,26 @@ impl Event<'_> {
 }
 
 impl Outcome {
-    fn value(&self) -> Result<Value, String> {
+    /// The relations in which it has a row.
+    pub fn relations(&self) -> &'static [Builtin] {
         match self {
-            Self::Returned(value @ Value::Text(text)) => crate::parse_json(text).unwrap_or_else(|| Ok(value.clone())),
+            Self::Returned(_) | Self::Unreadable(_) => &[Builtin::Returned],
+            Self::Failed(_) => &[Builtin::Failed],
+            Self::Lost => &[Builtin::Returned, Builtin::Failed],
+        }
+    }
+
+    fn value(&self, tool: &str) -> Result<Value, String> {
+        let unreadable = |why: &str| format!("the JSON that `{tool}` returned cannot be read: {why}");
+        match self {
+            Self::Returned(value @ Value::Text(text)) => {
+                let json = crate::parse_json(text.strip_prefix('\u{feff}').unwrap_or(text));
+                json.unwrap_or_else(|| Ok(value.clone())).map_err(|why| unreadable(&why))
+            }
             Self::Returned(value) => Ok(value.clone()),
-            Self::Unreadable(why) => Err(why.clone()),
+            Self::Unreadable(why) => Err(unreadable(why)),
             Self::Failed(text) => Ok(Value::text(text)),
+            Self::Lost => Err(format!("a result of `{tool}` could not be recorded")),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::program::View;
-use crate::eval::event::{Event, Happening, Outcome};
+use crate::eval::event::{Event, Happening};
 use crate::eval::knowledge::{Database, Lookup};
 use crate::eval::solver::{Budget, Inputs, Solver, Spent, Wanted, plain_value};
 use crate::eval::table::{Fault, Row, Table};
@@ -42,8 +42,9 @@ impl<'a> Arrival<'a> {
                 }
             }
             Happening::Result(_, outcome) => {
-                let relation = if matches!(outcome, Outcome::Failed(_)) { Builtin::Failed } else { Builtin::Returned };
-                subjects.extend(self.event.call.map(|call| (relation, &*call.tool)));
+                if let Some(call) = self.event.call {
+                    subjects.extend(outcome.relations().iter().map(|relation| (*relation, &*call.tool)));
+                }
             }
         }
         let triggers = subjects

@@ -48,6 +48,7 @@ struct Outlook<'a> {
     occasion: &'a Occasion,
     standpoint: &'a Standpoint,
     evidence: RefCell<Vec<usize>>,
+    counts_limits: bool,
 }
 
 impl Session {
@@ -78,12 +79,18 @@ impl Session {
     }
 
     fn outlook<'a>(&'a self, occasion: &'a Occasion, standpoint: &'a Standpoint) -> Outlook<'a> {
-        Outlook { session: self, occasion, standpoint, evidence: RefCell::default() }
+        Outlook { session: self, occasion, standpoint, evidence: RefCell::default(), counts_limits: true }
     }
 
     /// Answers a request, and records nothing.
     pub fn decide(&self, request: &Request, occasion: &Occasion) -> Answer {
         verdict::decide(&self.outlook(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
+    }
+
+    /// The same as if no limit had counted anything yet.
+    pub fn decide_without_limits(&self, request: &Request, occasion: &Occasion) -> Answer {
+        let standpoint = self.state.graph.standpoint(occasion, None);
+        verdict::decide(&Outlook { counts_limits: false, ..self.outlook(occasion, &standpoint) }, request, occasion)
     }
 
     /// The events that a request would depend on directly.
@@ -110,6 +117,8 @@ impl Session {
         prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>) -> Result<(), E>,
     ) -> Result<usize, E> {
         let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
+        let mut copy = None;
+        let happening = crate::eval::acts::as_declared(&engine.policy, happening, &mut copy);
         let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
         let call = answered.and_then(|call| self.state.open_calls.get(&call).cloned());
         let mut standpoint = self.state.graph.standpoint(occasion, answered);
@@ -227,7 +236,7 @@ impl Database for Outlook<'_> {
 
 impl Knowledge for Outlook<'_> {
     fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
-        let quota = self.session.state.quotas.get(&limit);
+        let quota = self.session.state.quotas.get(&limit).filter(|_| self.counts_limits);
         quota.map(|quota| quota.counted(&self.policy().limits[limit], self.occasion.now)).unwrap_or_default()
     }
 

@@ -3,6 +3,7 @@
 mod approvals;
 mod ascent;
 mod audit;
+mod checking;
 mod guide;
 mod hook;
 mod mcp;

@@ -25,7 +25,8 @@ fn a_session_a_log_and_pins_of_version_1_open() {
         scratch.write("tools.json", r#"{"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}"#);
         scratch.write("policy.pol", "allow call look");
         let server = repository().join("tests/consumers/scripted_server.py");
-        let mut proxy = Talk::start(polc(&scratch, &["mcp", "--pins", "pins.json", "--", "python3"]).arg(server));
+        let mut proxy =
+            Talk::start(polc(&scratch, &["mcp", "--unconfined", "--pins", "pins.json", "--", "python3"]).arg(server));
         assert_eq!(
             proxy.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))["result"]["tools"][0]["name"],
             "look"

@@ -3,7 +3,8 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
-use std::sync::OnceLock;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use polc_lang::policy::{Policy, SecretSource};
 use polc_lang::request::Request;
@@ -13,7 +14,7 @@ use regex_automata::meta::Regex;
 use serde_json::Value;
 
 use crate::monitor::QUOTED_REQUEST;
-use crate::system::small_file;
+use crate::system::{locked, small_file};
 
 /// Anything shorter would be found in ordinary text.
 const SHORTEST_SECRET: usize = 6;
@@ -50,7 +51,7 @@ const SHAPES: [(&str, &str); 19] = [
 pub struct Redactor {
     sources: Vec<(SecretSource, String)>,
     /// Read only when something is to be redacted.
-    secrets: OnceLock<Vec<String>>,
+    secrets: OnceLock<Mutex<Vec<String>>>,
 }
 
 fn is_secret_name(name: &str) -> bool {
@@ -62,6 +63,15 @@ fn is_secret_name(name: &str) -> bool {
 fn spellings(secret: &str) -> [String; 2] {
     let quoted = quote(secret);
     [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
+}
+
+fn remember(secrets: &mut Vec<String>, value: &str) {
+    let secret = value.trim_start_matches('\u{feff}').trim();
+    for spelling in spellings(secret) {
+        if secret.len() >= SHORTEST_SECRET && !secrets.contains(&spelling) {
+            secrets.push(spelling);
+        }
+    }
 }
 
 /// Where these stand in a text, each whole or as much of a long one's start as is there.
@@ -141,17 +151,35 @@ impl Redactor {
         Self { sources: sources.collect(), secrets: OnceLock::new() }
     }
 
-    /// A command's output is known only to whoever runs it, which the monitor does not.
-    fn secrets(&self) -> &[String] {
-        self.secrets.get_or_init(|| {
+    fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
+        locked(self.secrets.get_or_init(|| {
             let read = |(source, name): &(SecretSource, String)| match source {
                 SecretSource::Env => std::env::var(name).ok(),
                 SecretSource::File => small_file(name).ok(),
                 SecretSource::Command => None,
             };
-            let values = self.sources.iter().filter_map(read).filter(|value| value.trim().len() >= SHORTEST_SECRET);
-            values.flat_map(|value| spellings(value.trim())).collect()
-        })
+            let mut secrets = Vec::new();
+            for value in self.sources.iter().filter_map(read) {
+                remember(&mut secrets, &value);
+            }
+            Mutex::new(secrets)
+        }))
+    }
+
+    /// Also takes out this value, which a credential's source has given.
+    pub fn add(&self, value: &str) {
+        remember(&mut self.secrets(), value);
+    }
+
+    /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise.
+    pub fn run_commands(&self) {
+        for (_, command) in self.sources.iter().filter(|(source, _)| *source == SecretSource::Command) {
+            // What it says on stderr could hold the secret.
+            let output = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).stderr(Stdio::null()).output();
+            if let Some(output) = output.ok().filter(|output| output.status.success()) {
+                self.add(&String::from_utf8_lossy(&output.stdout));
+            }
+        }
     }
 
     /// Whether a variable is the source of a credential, or holds a copy of one.
@@ -168,7 +196,7 @@ impl Redactor {
     pub fn find(&self, text: &str) -> Vec<std::ops::Range<usize>> {
         static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
         let lowered = text.to_ascii_lowercase();
-        let mut ranges: Vec<_> = occurrences(text, self.secrets()).collect();
+        let mut ranges: Vec<_> = occurrences(text, &self.secrets()).collect();
         let mut present = [false; 256];
         lowered.bytes().for_each(|byte| present[usize::from(byte)] = true);
         // Most texts lack one of a sign's bytes, which is quicker to see than that they lack the sign.

@@ -116,6 +116,7 @@ impl Hook {
         if arguments.get().len() > limits::EVENT_BYTES {
             return Err(format!("the call is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
         }
+        loaded.redactor.run_commands();
         let mut event = input.own(Event::call(id.clone(), tool.clone(), Some(arguments.clone())));
         event.cwd = Some(input.cwd.clone());
         event.body(loaded)?;
@@ -189,7 +190,7 @@ impl Hook {
                 breach = reply.reason.filter(|_| reply.decision == Effect::Deny || approvals.is_none());
             }
             let unreadable = value.is_some_and(|value| value.get().len() > limits::EVENT_BYTES);
-            let value = value.filter(|_| !unreadable).map_or_else(|| raw(&()), RawValue::to_owned);
+            let value = if unreadable { raw(&"") } else { value.map_or_else(|| raw(&()), RawValue::to_owned) };
             turn.submit(input.own(Event { unreadable, ..Event::result(id, value, is_error) }))?;
             Ok(breach)
         })?;

@@ -178,6 +178,8 @@ impl Event {
             }
             Kind::Request => Body::Request(loaded.request(self.needs("request", &self.request)?)?),
             Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
+                (_, None) if self.unreadable => Outcome::Lost,
+                _ if self.unreadable && self.error => Outcome::Lost,
                 (Ok(Value::Text(text)), _) if self.error => Outcome::Failed(text.to_string()),
                 (_, json) if self.error => Outcome::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
                 _ if self.unreadable => Outcome::Unreadable("the host could not pass it on".to_owned()),

@@ -2,6 +2,7 @@
 
 mod cards;
 mod checkpoint;
+mod commit;
 mod event;
 mod ids;
 mod journal;
@@ -20,6 +21,8 @@ use polc_lang::text::{quote, shorten};
 use polc_lang::value::Decimal;
 use serde_json::json;
 
+use self::commit::GroupCommit;
+pub use self::commit::{Commit, Durability};
 pub(crate) use self::event::{Body, exact};
 pub use self::event::{Event, Kind, raw};
 pub use self::journal::Store;
@@ -48,6 +51,10 @@ pub struct Monitor {
     pub notifier: Option<Notifier>,
     /// Who submits events, and so may not approve them.
     pub hosts: Hosts,
+    pub durability: Durability,
+    /// What has been written since the last commit, and must reach the disk.
+    unsynced: Vec<std::path::PathBuf>,
+    group: Arc<GroupCommit>,
 }
 
 /// A monitor that threads share.
@@ -82,8 +89,25 @@ impl Shared {
         session: &str,
         work: impl FnOnce(&mut Turn) -> Result<T, String>,
     ) -> Result<T, String> {
+        let (outcome, commit) = self.turn_deferred(session, work)?;
+        commit.wait().map(|()| outcome)
+    }
+
+    /// The same for a caller that waits for the disk by itself, before it acts on the outcome.
+    pub fn turn_deferred<T>(
+        &self,
+        session: &str,
+        work: impl FnOnce(&mut Turn) -> Result<T, String>,
+    ) -> Result<(T, Commit), String> {
         let mut monitor = self.lock()?;
-        monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+        let outcome =
+            monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))?;
+        Ok((outcome, monitor.commit()))
+    }
+
+    /// Adds a message or a result to a session.
+    pub fn record(&self, session: &str, event: Event) -> Result<(), String> {
+        self.turn(session, |turn| turn.submit(event)).map(drop)
     }
 }
 
@@ -93,8 +117,14 @@ fn shown(id: &str) -> String {
 
 impl Monitor {
     pub fn new(loaded: Arc<Loaded>, store: Store, log: Option<Log>) -> Self {
-        let (sessions, clock, is_short_lived, notifier, hosts) = Default::default();
-        Self { loaded, store, log, sessions, clock, is_short_lived, notifier, hosts }
+        let (sessions, clock, is_short_lived, notifier, hosts, durability, unsynced, group) = Default::default();
+        Self { loaded, store, log, sessions, clock, is_short_lived, notifier, hosts, durability, unsynced, group }
+    }
+
+    /// What the turns so far have written that must reach the disk. Wait for it without holding the monitor.
+    pub fn commit(&mut self) -> Commit {
+        let paths = std::mem::take(&mut self.unsynced);
+        if self.durability == Durability::Nothing { Commit::default() } else { self.group.add(paths) }
     }
 
     /// Adds a record to the audit log, if there is one.
@@ -161,8 +191,10 @@ impl Monitor {
             hosts: &self.hosts,
             now,
             clock: self.clock.unwrap_or(now),
+            unsynced: Vec::new(),
         };
         let outcome = work(&mut turn);
+        self.unsynced.append(&mut turn.unsynced);
         if let Some(journal) = cache.filter(|_| turn.session.offset != start) {
             checkpoint::save(&journal, loaded, turn.session);
         }

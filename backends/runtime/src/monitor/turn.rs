@@ -1,5 +1,7 @@
 //! What becomes of one event.
 
+use std::path::{Path, PathBuf};
+
 use polc_lang::eval::{Answer, Occasion, Outcome};
 use polc_lang::policy::Effect;
 use polc_lang::request::Request;
@@ -26,6 +28,8 @@ pub struct Turn<'a> {
     pub(super) now: Decimal,
     /// The time of an event that gives none.
     pub(super) clock: Decimal,
+    /// What must reach the disk before the turn is answered.
+    pub(super) unsynced: Vec<PathBuf>,
 }
 
 /// An event that has been read, and has not entered history yet.
@@ -88,6 +92,28 @@ impl Turn<'_> {
             }
         };
         self.conclude(candidate, reply)
+    }
+
+    /// How many events the session has.
+    pub fn events(&self) -> usize {
+        self.session.history.events()
+    }
+
+    /// The session's journal, if it is kept in a file.
+    pub fn journal_path(&self) -> Option<&Path> {
+        self.journal.path()
+    }
+
+    /// Makes the answer wait until this file or directory is on the disk too.
+    pub fn sync_with(&mut self, path: PathBuf) {
+        self.unsynced.push(path);
+    }
+
+    /// What the rules would now answer to a request that has gone ahead. The limits have counted it already.
+    pub fn reconsider(&self, event: Event) -> Result<Reply, String> {
+        let candidate = self.candidate(Entered::new(event, self.clock, None))?;
+        let answer = self.session.history.decide_without_limits(candidate.request()?, &candidate.occasion);
+        Ok(self.reply(&candidate, &answer))
     }
 
     /// Whether this is the id of a call that went ahead and lacks its result.
