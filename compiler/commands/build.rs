@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -9,7 +8,7 @@ use polc_lang::diagnostic::{Code, Diagnostic, Severity};
 use polc_lang::linux::Arch;
 use polc_lang::policy::TargetName;
 use polc_lang::text;
-use polc_targets::job::{Artifact, Hook, Job, Options};
+use polc_targets::job::{Hook, Job, Options};
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
 
@@ -147,7 +146,8 @@ impl Build {
                 "nothing was written, because the artifacts did not pass verification; that is a fault in polc".into(),
             );
         }
-        self.write(&build.files)?;
+        // Some artifacts are policies too, which `check .` and `diff --git` would take for new ones.
+        output::write(Path::new(&self.out), build.files, self.out == DEFAULT_OUT)?;
         report::note(&human::diagnostics(&unused, sources, Stream::Stderr));
         if !ready.warnings.is_empty() {
             report::note(&format!(
@@ -160,17 +160,6 @@ impl Build {
             report::error(&format!("{message}; the build is complete in {}", text::quote(&self.out)));
         }
         Ok(FINE)
-    }
-
-    fn write(&self, files: &BTreeMap<String, Artifact>) -> Result<(), String> {
-        let directory = Path::new(&self.out);
-        let is_polcs_own = self.out == DEFAULT_OUT && !directory.exists();
-        output::write(directory, files)?;
-        if is_polcs_own {
-            // Some artifacts are policies too, which `check .` and `diff --git` would take for new ones.
-            _ = std::fs::write(directory.join(".gitignore"), "*\n");
-        }
-        Ok(())
     }
 }
 

@@ -42,14 +42,19 @@ fn real(path: &Path) -> Result<PathBuf, String> {
 
 impl Promote {
     pub fn run(self) -> Result<u8, String> {
-        let stage = Stage::open(&self.directory)?;
         if self.discard {
-            return stage.discard().map(|()| FINE);
+            return Stage::discard_at(&self.directory).map(|()| FINE);
         }
+        let Some(mut stage) = Stage::open(&self.directory)? else {
+            return report::result("every change had been applied; removed the rest of the stage\n").map(|_| FINE);
+        };
         let all = stage.changes()?;
         let named = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, String> {
             let find = |path: &PathBuf| {
-                let real = Some(real(path)?).filter(|real| all.iter().any(|change| change.path.starts_with(real)));
+                // The command that was interrupted must work again, though a part of it is done.
+                let real = Some(real(path)?).filter(|real| {
+                    all.iter().any(|change| change.path.starts_with(real)) || stage.was_promoted_within(real)
+                });
                 real.ok_or_else(|| format!("nothing is staged at {}", quote(&path.to_string_lossy())))
             };
             paths.iter().map(find).collect()
@@ -76,7 +81,7 @@ impl Promote {
         }
         stage.apply(&changes)?;
         if changes.len() == all.len() {
-            stage.discard()?;
+            stage.remove_applied()?;
             report::result(&format!("applied {amount}\n"))?;
         } else {
             report::result(&format!("applied {amount}; the stage still holds what was skipped, until --discard\n"))?;

@@ -1,6 +1,7 @@
 //! Everything that reads or writes files. Errors are plain sentences.
 
 pub mod artifacts;
+mod atomic;
 pub mod discovery;
 pub mod git;
 pub mod output;
@@ -8,8 +9,7 @@ pub mod policies;
 pub mod rewriting;
 pub mod tree;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use polc_lang::text::quote;
@@ -25,9 +25,7 @@ pub fn parse<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> R
 
 /// Writes a policy that is not there yet. Half of one may lack its restrictions, so none is left behind.
 pub fn create(path: &Path, text: &str) -> Result<(), String> {
-    let written = File::create_new(path)
-        .and_then(|mut file| file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(path)));
-    written.map_err(|error| match error.kind() {
+    atomic::create(path, text.as_bytes()).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => in_the_way(path),
         _ => format!("cannot write {}: {}", quote(&path.to_string_lossy()), reason(&error)),
     })

@@ -1,13 +1,13 @@
 //! Changes a user's file in place, all or nothing.
 
 use std::fs::{self, Metadata};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use polc_lang::text::quote;
 
-use super::{policies, reason};
+use super::{atomic, policies, reason};
 
 pub struct Original<'p> {
     path: &'p Path,
@@ -36,12 +36,10 @@ impl<'p> Original<'p> {
         if self.metadata.nlink() > 1 {
             return Err("it has another hard link, which would keep the old text".to_owned());
         }
-        self.write(bytes).map_err(|error| reason(&error))
+        atomic::replace(self.path, bytes, |file| self.copy_ownership(file)).map_err(|error| reason(&error))
     }
 
-    fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix(".polc-").tempfile_in(self.path.with_file_name("."))?;
-        file.write_all(bytes)?;
+    fn copy_ownership(&self, file: &tempfile::NamedTempFile) -> io::Result<()> {
         fchown(file.as_file(), Some(self.metadata.uid()), Some(self.metadata.gid()))?;
         file.as_file().set_permissions(self.metadata.permissions())?;
         // With such a list, the mode's bits for the group are its mask, and would become the group's own.
@@ -49,7 +47,6 @@ impl<'p> Original<'p> {
         if polc_runtime::access_list(file.path())? != polc_runtime::access_list(self.path)? {
             return Err(io::Error::other("a new file would not have its access control list"));
         }
-        file.as_file().sync_all()?;
-        file.persist(self.path).map(drop).map_err(io::Error::from)
+        Ok(())
     }
 }

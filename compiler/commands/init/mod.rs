@@ -12,7 +12,7 @@ use self::settings::Settings;
 use self::template::Template;
 use super::{COULD_NOT, FINE};
 use crate::arguments::DEFAULT_POLICY;
-use crate::disk;
+use crate::disk::{self, rewriting::Original};
 use crate::report::{self, prompt};
 
 /// Write a first policy, for a kind of agent or for an MCP server
@@ -91,9 +91,20 @@ impl Init {
             {
                 return Err(system::cannot("write", path)(std::io::Error::other("it holds something other than pins")));
             }
-            fs::write(path, survey.pins.text()).map_err(system::cannot("write", path))?;
+            write_pins(path, &survey.pins.text())?;
         }
         report::result(&survey.policy).map(|_| FINE)
+    }
+}
+
+fn write_pins(path: &Path, text: &str) -> Result<(), String> {
+    match path.canonicalize() {
+        Ok(real) if real.is_file() => Original::read(&real)
+            .and_then(|file| file.replace(text.as_bytes()))
+            .map_err(|reason| format!("cannot write {}: {reason}", quote(&path.to_string_lossy()))),
+        _ if path.symlink_metadata().is_err() => disk::create(path, text),
+        // A pipe or a device.
+        _ => fs::write(path, text).map_err(system::cannot("write", path)),
     }
 }
 

@@ -7,6 +7,7 @@ mod clients;
 mod credentials;
 mod files;
 mod git;
+mod interrupted;
 mod limits;
 mod mcp;
 mod process;

@@ -2,17 +2,18 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
 
 use super::changes::examine;
+use super::journal::sync_directory;
 use super::{Change, Content, Stage};
 use crate::system::cannot;
 
 impl Stage {
     /// Nothing is made if any has a conflict by now, since a person may have taken long to agree. After another failure
-    /// the earlier ones stand, and the stage still holds the rest.
-    pub fn apply(&self, changes: &[&Change]) -> Result<(), String> {
+    /// the earlier ones stand, and the stage still holds the rest. On success, all is on disk.
+    pub fn apply(&mut self, changes: &[&Change]) -> Result<(), String> {
         for Change { path, before, .. } in changes.iter().copied() {
             let directory = path.parent().and_then(|directory| directory.ancestors().find(|above| above.is_dir()));
             let is_direct =
@@ -26,17 +27,29 @@ impl Stage {
                 return Err(cannot("change", path)(io::Error::other("it has changed since the run began")));
             }
         }
-        changes.iter().try_for_each(|change| make(change).map_err(cannot("change", &change.path)))
+        self.journal.record(&self.directory, changes)?;
+        for change in changes {
+            if let Err(error) = make(change, &self.journal.temporary) {
+                _ = self.journal.remove_temporary_files();
+                return Err(cannot("change", &change.path)(error));
+            }
+        }
+        // Also those that an interrupted `promote` changed.
+        self.journal.directories().into_iter().try_for_each(sync_directory)
     }
 }
 
-fn make(Change { path, before, after, .. }: &Change) -> io::Result<()> {
+/// A new entry gets its content, owner and mode under the temporary name, so it appears whole or not at all.
+fn make(Change { path, before, after, .. }: &Change, temporary: &str) -> io::Result<()> {
     let directory = path.parent().unwrap_or(Path::new("/"));
     // Root would otherwise take over the files of whoever owns the tree.
     let owner = fs::symlink_metadata(if before.is_some() { path } else { directory })?;
-    let hand_over = |made: &Path| _ = lchown(made, Some(owner.uid()), Some(owner.gid()));
-    let mut temporary = tempfile::Builder::new();
-    temporary.prefix(".polc-");
+    let temporary = directory.join(temporary);
+    let hand_over = || _ = lchown(&temporary, Some(owner.uid()), Some(owner.gid()));
+    let set_directory_mode = |path: &Path, mode: u32| {
+        let inherited = fs::symlink_metadata(path)?.mode() & 0o2000;
+        fs::set_permissions(path, Permissions::from_mode(mode | inherited))
+    };
     match after {
         None if matches!(before, Some(Content::Directory { .. })) => {
             // It holds something that was left out.
@@ -44,24 +57,25 @@ fn make(Change { path, before, after, .. }: &Change) -> io::Result<()> {
                 .or_else(|error| if error.kind() == ErrorKind::DirectoryNotEmpty { Ok(()) } else { Err(error) })
         }
         None => fs::remove_file(path),
+        Some(Content::Directory { mode }) if before.is_some() => set_directory_mode(path, *mode),
         Some(Content::Directory { mode }) => {
-            if before.is_none() {
-                fs::create_dir(path).map(|()| hand_over(path))?;
-            }
-            let inherited = fs::symlink_metadata(path)?.mode() & 0o2000;
-            fs::set_permissions(path, Permissions::from_mode(mode | inherited))
+            fs::create_dir(&temporary)?;
+            hand_over();
+            set_directory_mode(&temporary, *mode)?;
+            fs::rename(&temporary, path)
         }
         Some(Content::File { source, mode }) => {
-            let mut copy = temporary.tempfile_in(directory)?;
-            io::copy(&mut File::open(source)?, copy.as_file_mut())?;
-            hand_over(copy.path());
-            copy.as_file().set_permissions(Permissions::from_mode(*mode))?;
-            copy.persist(path).map(drop).map_err(io::Error::from)
+            let mut copy = File::options().write(true).create_new(true).mode(0o600).open(&temporary)?;
+            io::copy(&mut File::open(source)?, &mut copy)?;
+            hand_over();
+            copy.set_permissions(Permissions::from_mode(*mode))?;
+            copy.sync_all()?;
+            fs::rename(&temporary, path)
         }
         Some(Content::Link(target)) => {
-            let link = temporary.make_in(directory, |name| symlink(target, name))?;
-            hand_over(link.path());
-            link.persist(path).map_err(io::Error::from)
+            symlink(target, &temporary)?;
+            hand_over();
+            fs::rename(&temporary, path)
         }
         Some(Content::Special) => Err(io::Error::other("a pipe or a socket cannot be promoted")),
     }

@@ -99,6 +99,7 @@ impl Stage {
 
     pub(super) fn has_conflict(&self, path: &Path, found: Option<&Metadata>) -> bool {
         path.to_str().and_then(|path| self.manifest.files.get(path)).copied() != found.map(Stamp::from)
+            && !self.journal.explains(path, found)
     }
 
     fn compare(&self, upper: &Path, real: &Path, beneath: Beneath, changes: &mut Vec<Change>) -> Result<(), String> {

@@ -1,9 +1,12 @@
 //! Staged output: a run writes into overlays, and a person decides later what reaches the real files.
 //!
 //! A stage is a directory with `stage.json`, the run's policy as `monitor.json`, and `N/upper` for the Nth tree.
+//! `promote` adds its journal.
 
 mod apply;
 mod changes;
+mod journal;
+mod removal;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -12,12 +15,13 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use polc_lang::pattern::path;
-use polc_lang::text::quote;
+use polc_lang::text::{quote, visible};
 use polc_targets::job::Job;
 use polc_targets::launcher::Files;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{Change, Content};
+use self::journal::Journal;
 use crate::system::{cannot, create_directory};
 
 const MANIFEST: &str = "stage.json";
@@ -62,6 +66,7 @@ struct Manifest {
 pub struct Stage {
     pub directory: PathBuf,
     manifest: Manifest,
+    journal: Journal,
     _lock: File,
 }
 
@@ -70,7 +75,7 @@ impl Stage {
         let directory = directory.canonicalize().map_err(cannot("open", directory))?;
         let lock = File::open(&directory).map_err(cannot("open", &directory))?;
         lock.try_lock().map_err(|_| format!("{} is in use by another polc", quote(&directory.to_string_lossy())))?;
-        Ok(Self { directory, manifest: Manifest::default(), _lock: lock })
+        Ok(Self { directory, manifest: Manifest::default(), journal: Journal::default(), _lock: lock })
     }
 
     pub fn create(directory: &Path) -> Result<Self, String> {
@@ -85,15 +90,35 @@ impl Stage {
         }
     }
 
-    pub fn open(directory: &Path) -> Result<Self, String> {
+    /// Cleans up after a `promote` that was killed. `None` if that had applied everything, and the stage is gone now.
+    pub fn open(directory: &Path) -> Result<Option<Self>, String> {
         let (stage, path) = (Self::locked(directory)?, directory.join(MANIFEST));
+        if stage.is_applied() {
+            return stage.remove_applied().map(|()| None);
+        }
         let read = || match serde_json::from_reader(BufReader::new(File::open(&path)?))? {
             manifest @ Manifest { polc_stage: VERSION, .. } => Ok(manifest),
             Manifest { polc_stage, .. } => {
                 Err(io::Error::other(format!("this polc reads version {VERSION} of it, not {polc_stage}")))
             }
         };
-        Ok(Self { manifest: read().map_err(cannot("read", &path))?, ..stage })
+        let manifest = read().map_err(|error| {
+            let mut message = cannot("read", &path)(error);
+            if stage.is_remnant() {
+                let name = directory.to_string_lossy();
+                let name = visible(&shlex::try_quote(&name).unwrap_or_default());
+                message += &format!("; to remove what is left of the stage, run `polc promote {name} --discard`");
+            }
+            message
+        })?;
+        let journal = Journal::read(&stage.directory)?;
+        journal.remove_temporary_files()?;
+        Ok(Some(Self { manifest, journal, ..stage }))
+    }
+
+    /// Whether an earlier `promote` set out to change something at or beneath this path.
+    pub fn was_promoted_within(&self, path: &Path) -> bool {
+        self.journal.has_change_within(path)
     }
 
     pub fn policy(&self) -> PathBuf {
@@ -149,16 +174,5 @@ impl Stage {
             serde_json::to_string(&self.manifest).map_err(|error| error.to_string())?,
         )?;
         Ok(overlays)
-    }
-
-    pub fn discard(self) -> Result<(), String> {
-        // The kernel and the command may both have left directories that their owner cannot open.
-        let mut pending = vec![self.directory.clone()];
-        while let Some(directory) = pending.pop() {
-            let entries = changes::entries(&directory).map_err(cannot("remove", &directory))?;
-            pending
-                .extend(entries.into_iter().filter(|(_, found)| found.is_dir()).map(|(name, _)| directory.join(name)));
-        }
-        fs::remove_dir_all(&self.directory).map_err(cannot("remove", &self.directory))
     }
 }
