@@ -6,7 +6,9 @@ inputs:
     description: The directory to search for policies
     default: .
   base:
-    description: The commit to compare with. Without one, the policies are only checked
+    description: >-
+      The commit to compare with. For a pull request, the default stands for the first parent of its merge commit.
+      Without one, the policies are only checked
     default: ${{ github.event.pull_request.base.sha }}
   deny-warnings:
     description: Fail on a warning too
@@ -42,6 +44,8 @@ runs:
       env:
         POLC_PATH: ${{ inputs.path }}
         POLC_BASE: ${{ inputs.base }}
+        POLC_BASE_IS_CHOSEN: ${{ inputs.base != github.event.pull_request.base.sha }}
+        POLC_HEAD: ${{ github.event.pull_request.head.sha }}
         POLC_DENY_WARNINGS: ${{ inputs.deny-warnings }}
         POLC_ALLOW_WIDENING: ${{ inputs.allow-widening }}
         POLC_COMMENT_ON: ${{ inputs.comment == 'true' && github.event.pull_request.number || '' }}

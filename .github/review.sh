@@ -13,11 +13,45 @@ strictness=()
 polc check --format github "${strictness[@]}" -- "$POLC_PATH" || status=$?
 [ -n "$POLC_BASE" ] || exit "$status"
 
-git cat-file -e --end-of-options "$POLC_BASE" 2>/dev/null || git fetch --quiet --depth 1 --end-of-options origin "$POLC_BASE"
+# The event's base commit can be older than the one into which GitHub merged the pull request. Against the older one, a
+# pull request could bring back what the base branch has removed since. A shallow clone hides a commit's parents from
+# `HEAD^1`, so they are read from the commit itself.
+read -r first second _ <<<"$(git cat-file commit HEAD | sed -n '/^$/,$!s/^parent //p' | tr '\n' ' ')"
+is_merge_of_pull_request() {
+  [ -n "$second" ] || return 1
+  [ "$second" = "${POLC_HEAD:-}" ] && return
+  [[ ${GITHUB_EVENT_NAME:-} == pull_request && $(git rev-parse HEAD) == "${GITHUB_SHA:-}" ]]
+}
+base=$POLC_BASE
+if [ "${POLC_BASE_IS_CHOSEN:-}" != true ] && is_merge_of_pull_request; then
+  base=$first
+fi
+
+# Fetches a commit unless the repository in this directory has it, and sets `commit` to its hash.
+fetch() {
+  commit=$(git -C "$1" rev-parse --quiet --verify --end-of-options "$2^{commit}") && return
+  git -C "$1" fetch --quiet --depth 1 --no-recurse-submodules --end-of-options origin "$2" &&
+    commit=$(git -C "$1" rev-parse --verify 'FETCH_HEAD^{commit}')
+}
+
+# The commits that this commit records for the submodules that are checked out. polc reports one that stays missing.
+fetch_submodules() {
+  local entry directory
+  while IFS= read -r -d '' entry; do
+    directory=$1/${entry#*$'\t'}
+    if [ -e "$directory/.git" ] && fetch "$directory" "$(cut -f1 <<<"${entry#160000 commit }" | head -1)"; then
+      fetch_submodules "$directory" "$commit"
+    fi
+  done < <(git -C "$1" ls-tree -r -z --full-tree "$2" | grep -z '^160000 ')
+}
+
+fetch . "$base"
+base=$commit
+fetch_submodules "$(git rev-parse --show-toplevel)" "$base"
 
 # Exit code 1 is a verdict. Anything higher means that there is none, which no setting lets pass.
 review() {
-  polc diff --git="$POLC_BASE" --format "$1" -- "$POLC_PATH" >"$RUNNER_TEMP/polc-review.$2" || [ $? -eq 1 ]
+  polc diff --git="$base" --format "$1" -- "$POLC_PATH" >"$RUNNER_TEMP/polc-review.$2" || [ $? -eq 1 ]
 }
 review markdown md
 review html html
