@@ -5,7 +5,8 @@ use super::{FINDINGS, FINE};
 use crate::arguments::{Input, ScopeNames};
 use crate::report::diff::{Compared, Review};
 use crate::report::{self, progress};
-use crate::review::changed::{self, Versions};
+use crate::review::agents;
+use crate::review::changed::{self, Changed, Versions};
 use crate::{diff, loading, review};
 
 /// Say what a change to a policy makes possible, and impossible
@@ -47,17 +48,9 @@ enum Output {
 impl Diff {
     pub fn run(self) -> Result<u8, String> {
         progress::step("reading both sides");
-        let versions = match (&self.git, &self.paths[..]) {
+        let Changed { policies: versions, others } = match (&self.git, &self.paths[..]) {
             (Some(revision), paths) => changed::since(revision, paths, &self.input)?,
-            (None, [old, new]) => {
-                let (before, after) =
-                    polc_runtime::system::both(|| loading::load(old, &self.input), || loading::load(new, &self.input))?;
-                vec![Versions {
-                    names: [Some(old.clone()), Some(new.clone())],
-                    sides: [before?, after?],
-                    importers: Vec::new(),
-                }]
-            }
+            (None, [old, new]) => self.two_files(old, new)?,
             (None, _) => return Err("name the old policy and the new one, or a commit with --git".into()),
         };
         let mut policies: Vec<Compared> = Vec::new();
@@ -89,6 +82,7 @@ impl Diff {
                 || importers.iter().any(is_listed) && !diff::Verdict::of(diff.changes.iter()).needs_review();
             policies.extend((importers.is_empty() || !adds_nothing).then_some(Compared { names, diff }));
         }
+        policies.extend(others.into_iter().map(|other| Compared { diff: other.diff(), names: other.names }));
         let review = Review::new(policies, self.git.is_some());
         report::result(&match self.format {
             Output::Human => review.human(),
@@ -97,5 +91,21 @@ impl Diff {
             Output::Html => review.html(),
         })?;
         Ok(if review.verdict.needs_review() { FINDINGS } else { FINE })
+    }
+
+    fn two_files(&self, old: &String, new: &String) -> Result<Changed, String> {
+        if self.input.from.is_none()
+            && self.input.layer.is_empty()
+            && let Some(other) = agents::compare_files([old, new])?
+        {
+            return Ok(Changed { policies: Vec::new(), others: vec![other] });
+        }
+        let (before, after) =
+            polc_runtime::system::both(|| loading::load(old, &self.input), || loading::load(new, &self.input))?;
+        let names = [Some(old.clone()), Some(new.clone())];
+        Ok(Changed {
+            policies: vec![Versions { names, sides: [before?, after?], importers: Vec::new() }],
+            others: Vec::new(),
+        })
     }
 }

@@ -1,11 +1,13 @@
 //! Finds the policies beneath a directory.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 use polc_lang::limits;
 use polc_lang::text::quote;
 
+use super::git::Git;
 use super::policies;
 use crate::formats;
 
@@ -17,22 +19,38 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
     Ok(found)
 }
 
-/// In the order of their names. Only `.gitignore` files decide what is skipped, so every machine finds the same.
+/// In the order of their names: the files that git tracks, and the others that no `.gitignore` file names. No other
+/// list of ignored files has a say, so every machine finds the same.
 pub fn files_in(directory: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<String>, String> {
+    let real = Path::new(directory).canonicalize().unwrap_or_default();
+    let top = real.ancestors().find(|above| above.join(".git").exists());
     let mut walk = WalkBuilder::new(directory);
     // As with git, a `.gitignore` above the repository has no say.
-    let is_in_repository =
-        Path::new(directory).canonicalize().is_ok_and(|real| real.ancestors().any(|above| above.join(".git").exists()));
-    walk.standard_filters(false).git_ignore(true).parents(is_in_repository).require_git(is_in_repository);
-    walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| entry.file_name() != ".git");
-    let mut found = Vec::new();
-    for entry in walk.build() {
-        let entry = entry.map_err(|error| format!("cannot search {}: {error}", quote(directory)))?;
-        if is_wanted(entry.path()) {
-            found.push(policies::tidy(entry.path()));
+    walk.standard_filters(false).git_ignore(true).parents(top.is_some()).require_git(top.is_some());
+    let mut found = walked(directory, &mut walk)?;
+
+    let nested = found.iter().filter(|path| *path != Path::new(directory) && !path.is_symlink() && has_index(path));
+    let around = top.is_some_and(has_index).then(|| PathBuf::from(directory));
+    let repositories: Vec<PathBuf> = around.into_iter().chain(nested.cloned()).collect();
+    for repository in repositories {
+        match Git::at(&repository).tracked() {
+            Ok(tracked) => found.extend(tracked.into_iter().filter(|path| path.symlink_metadata().is_ok())),
+            // Git is missing or refuses, so any ignored file may be a tracked one.
+            Err(_) => found.extend(walked(directory, WalkBuilder::new(&repository).standard_filters(false))?),
         }
     }
-    Ok(found)
+    Ok(found.iter().filter(|path| is_wanted(path)).map(|path| policies::tidy(path)).collect())
+}
+
+fn walked(directory: &str, walk: &mut WalkBuilder) -> Result<BTreeSet<PathBuf>, String> {
+    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build();
+    let paths: Result<_, ignore::Error> = entries.map(|entry| entry.map(ignore::DirEntry::into_path)).collect();
+    paths.map_err(|error| format!("cannot search {}: {error}", quote(directory)))
+}
+
+/// Whether this is the top of a repository that may track something.
+fn has_index(directory: &Path) -> bool {
+    directory.join(".git").is_file() || directory.join(".git/index").exists()
 }
 
 /// A link is held to the rule for imports, since errors quote what was read. What cannot be read counts, and is reported.

@@ -1,122 +1,214 @@
-//! The policy files of an earlier commit, copied out so that they are read just as those of the work tree are.
+//! Runs git. Only commands that read are used, and none that runs a filter, a hook or a file system monitor.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader, Read, Seek, Write};
-use std::path::{Component, Path};
-use std::process::{Command, Stdio};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
-use polc_lang::limits;
-use polc_lang::text::quote;
+use super::reason;
 
-use super::{policies, reason};
+/// What git sets for a hook. It describes the repository of the hook, and no other.
+const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
-/// Names are relative to the top of the repository.
-pub struct Checkout {
-    /// From the current directory to the top, and from there back. Each is empty or ends in a slash.
-    pub up: String,
-    pub down: String,
-    pub old: tempfile::TempDir,
-    pub old_files: BTreeSet<String>,
-    /// Tracked, or neither tracked nor ignored. A change to `.gitignore` thus hides no tracked policy.
-    pub new_files: BTreeSet<String>,
-    /// The old name of each file that git takes to be renamed.
-    pub renamed: BTreeMap<String, String>,
+pub struct Git {
+    directory: PathBuf,
+    is_current: bool,
+    alternates: Option<OsString>,
 }
 
-fn git(directory: &str, arguments: &[&str]) -> Command {
-    let mut command = Command::new("git");
-    command.args(["-C", directory, "-c", "core.fsmonitor=false"]).args(arguments).stdin(Stdio::null());
-    command
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    File,
+    Executable,
+    Link,
+    Submodule,
 }
 
-fn output(directory: &str, arguments: &[&str]) -> Result<String, String> {
-    let output = git(directory, arguments).output().map_err(|error| format!("cannot run git: {}", reason(&error)))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false => Err(format!("git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim())),
+/// An entry of a commit or of the index.
+pub struct Listed {
+    pub path: PathBuf,
+    pub mode: Mode,
+    pub object: String,
+    /// Whether it has the skip-worktree bit, as a file outside a sparse checkout does.
+    pub is_skipped: bool,
+}
+
+impl Git {
+    /// For the repository that the environment names, or else the one around this directory.
+    pub fn current(directory: &str) -> Self {
+        Self { directory: directory.into(), is_current: true, alternates: None }
     }
-}
 
-fn is_wanted(name: &str) -> bool {
-    policies::has_policy_extension(Path::new(name))
-}
-
-impl Checkout {
-    pub fn of(revision: &str) -> Result<Self, String> {
-        let [up, down] = ["--show-cdup", "--show-prefix"]
-            .map(|which| output("", &["rev-parse", which]).map(|path| path.trim_end_matches('\n').to_owned()));
-        let (up, down) = (up?, down?);
-        let commit = output(&up, &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .map_err(|_| format!("git knows no commit {}; a shallow clone may have to fetch it", quote(revision)))?;
-        let commit = commit.trim().to_owned();
-
-        let listed = output(&up, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
-        let new_files = listed.split('\0').filter(|name| is_wanted(name)).map(str::to_owned).collect();
-        let moves = output(
-            &up,
-            &[
-                "diff",
-                // To read the work tree, git would run the filters that its configuration names.
-                "--cached",
-                "-z",
-                "--name-status",
-                "--find-renames",
-                "--diff-filter=R",
-                "--no-ext-diff",
-                "--no-textconv",
-                &commit,
-                "--",
-            ],
-        )?;
-        let moves: Vec<&str> = moves.split('\0').collect();
-        let renamed = moves.chunks_exact(3).map(|entry| (entry[2].to_owned(), entry[1].to_owned())).collect();
-
-        let old =
-            tempfile::tempdir().map_err(|error| format!("cannot make a temporary directory: {}", reason(&error)))?;
-        let tree = output(&up, &["ls-tree", "-r", "-z", "--full-tree", &commit])?;
-        let entry = |line| {
-            let (about, name) = str::split_once(line, '\t')?;
-            let [mode, "blob", object] = about.split(' ').collect::<Vec<_>>()[..] else { return None };
-            let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-            (is_plain && (is_wanted(name) || mode == "120000")).then_some((mode == "120000", name, object))
-        };
-        let mut entries: Vec<(bool, &str, &str)> = tree.split('\0').filter_map(entry).collect();
-        // Links come last and the deepest first, so that nothing is written through one.
-        entries.sort_by_key(|(is_link, name, _)| (*is_link, std::cmp::Reverse(name.len())));
-        copy_out(&up, &entries, old.path())
-            .map_err(|error| format!("cannot read {}: {}", quote(revision), reason(&error)))?;
-        let old_files =
-            entries.iter().filter(|(_, name, _)| is_wanted(name)).map(|(_, name, _)| (*name).to_owned()).collect();
-        Ok(Self { up, down, old, old_files, new_files, renamed })
+    /// For the repository around this directory, whatever the environment says.
+    pub fn at(directory: &Path) -> Self {
+        Self { directory: directory.into(), is_current: false, alternates: None }
     }
-}
 
-fn copy_out(top: &str, entries: &[(bool, &str, &str)], directory: &Path) -> std::io::Result<()> {
-    let mut objects = tempfile::tempfile()?;
-    objects.write_all(entries.iter().map(|(.., object)| format!("{object}\n")).collect::<String>().as_bytes())?;
-    objects.rewind()?;
-    let mut child = git(top, &["cat-file", "--batch"]).stdin(objects).stdout(Stdio::piped()).spawn()?;
-    let mut stream = BufReader::new(child.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?);
-    for (is_link, name, _) in entries {
-        let mut header = String::new();
-        stream.read_line(&mut header)?;
-        let size: u64 = header
-            .trim_end()
-            .rsplit(' ')
-            .next()
-            .and_then(|size| size.parse().ok())
-            .ok_or_else(|| std::io::Error::other("an object is missing"))?;
-        // A byte past the limit is enough for the file to be refused as too large.
-        let mut bytes = Vec::new();
-        let kept = stream.by_ref().take(size.min(limits::FILE_BYTES as u64 + 1)).read_to_end(&mut bytes)?;
-        std::io::copy(&mut stream.by_ref().take(size + 1 - kept as u64), &mut std::io::sink())?;
-        let path = directory.join(name);
-        std::fs::create_dir_all(path.parent().unwrap_or(directory))?;
-        if *is_link {
-            std::os::unix::fs::symlink(&*String::from_utf8_lossy(&bytes), path)?
-        } else {
-            std::fs::write(path, bytes)?
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// The work tree of a submodule, if it is checked out.
+    pub fn submodule(&self, path: &Path) -> Option<Self> {
+        let directory = self.directory.join(path);
+        // Git lists "./" in a submodule whose own repository is broken.
+        let is_beneath = path.file_name().is_some();
+        (is_beneath && !directory.is_symlink() && directory.join(".git").exists()).then(|| Self::at(&directory))
+    }
+
+    /// Makes the commits of every submodule that has been cloned readable, as alternate object directories.
+    pub fn with_submodule_objects(self) -> Result<Self, String> {
+        let mut directories = Vec::new();
+        self.find_submodule_objects(&mut directories)?;
+        let mut alternates = std::env::var_os(ALTERNATES).unwrap_or_default().into_vec();
+        for directory in directories.iter().filter_map(|directory| directory.canonicalize().ok()) {
+            // In quotes, since a name may have a colon.
+            alternates.extend(b":\"");
+            for byte in directory.into_os_string().into_vec() {
+                alternates.extend(matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]));
+            }
+            alternates.push(b'"');
+        }
+        Ok(Self { alternates: Some(OsString::from_vec(alternates)), ..self })
+    }
+
+    fn find_submodule_objects(&self, found: &mut Vec<PathBuf>) -> Result<(), String> {
+        // A submodule that has been removed or moved keeps its repository here.
+        let mut pending = vec![self.git_path("modules")?];
+        while let Some(directory) = pending.pop() {
+            if directory.join("HEAD").is_file() {
+                found.push(directory.join("objects"));
+                pending.push(directory.join("modules"));
+            } else {
+                let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+                pending.extend(entries.map(|entry| entry.path()).filter(|path| !path.is_symlink()));
+            }
+        }
+        for entry in self.index()?.iter().filter(|entry| entry.mode == Mode::Submodule) {
+            if let Some(submodule) = self.submodule(&entry.path) {
+                found.push(submodule.git_path("objects")?);
+                submodule.find_submodule_objects(found)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn git_path(&self, name: &str) -> Result<PathBuf, String> {
+        let path = self.bytes(&["rev-parse", "--git-path", name])?;
+        Ok(self.directory.join(OsStr::from_bytes(path.trim_ascii_end())))
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.directory).args(["-c", "core.fsmonitor=false"]).args(arguments);
+        command.stdin(Stdio::null()).envs(self.alternates.iter().map(|directories| (ALTERNATES, directories)));
+        if !self.is_current {
+            for variable in REPOSITORY_VARIABLES {
+                command.env_remove(variable);
+            }
+        }
+        command
+    }
+
+    fn bytes(&self, arguments: &[&str]) -> Result<Vec<u8>, String> {
+        let output = self.command(arguments).output().map_err(cannot_run)?;
+        match output.status.success() {
+            true => Ok(output.stdout),
+            false => Err(format!("git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim())),
         }
     }
-    child.wait().map(drop)
+
+    /// What a command prints, without its last line break.
+    pub fn text(&self, arguments: &[&str]) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.bytes(arguments)?).trim_end_matches('\n').to_owned())
+    }
+
+    pub fn index(&self) -> Result<Vec<Listed>, String> {
+        self.list(&["ls-files", "-z", "-t", "--stage"], 1)
+    }
+
+    pub fn tree(&self, commit: &str) -> Result<Vec<Listed>, String> {
+        self.list(&["ls-tree", "-r", "-z", "--full-tree", commit], 0)
+    }
+
+    /// Reads `TAG MODE OBJECT STAGE\tPATH` or `MODE TYPE OBJECT\tPATH`.
+    fn list(&self, arguments: &[&str], mode_column: usize) -> Result<Vec<Listed>, String> {
+        let entry = |line: &[u8]| {
+            let tab = line.iter().position(|byte| *byte == b'\t')?;
+            let columns: Vec<&str> = str::from_utf8(&line[..tab]).ok()?.split(' ').collect();
+            let mode = match *columns.get(mode_column)? {
+                "100755" => Mode::Executable,
+                "120000" => Mode::Link,
+                "160000" => Mode::Submodule,
+                _ => Mode::File,
+            };
+            let (path, object) = (OsStr::from_bytes(&line[tab + 1..]).into(), (*columns.get(2)?).to_owned());
+            Some(Listed { path, mode, object, is_skipped: columns[0] == "S" })
+        };
+        Ok(self.bytes(arguments)?.split(|byte| *byte == 0).filter_map(entry).collect())
+    }
+
+    /// The files that are neither tracked nor ignored.
+    pub fn untracked(&self) -> Result<Vec<PathBuf>, String> {
+        let listed = self.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        let paths = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+        Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
+    }
+
+    /// The tracked files beneath the directory, also those of the submodules that are checked out.
+    pub fn tracked(&self) -> Result<Vec<PathBuf>, String> {
+        let mut paths = Vec::new();
+        for entry in self.index()? {
+            if entry.mode != Mode::Submodule {
+                paths.push(self.directory.join(entry.path));
+            } else if let Some(submodule) = self.submodule(&entry.path) {
+                paths.extend(submodule.tracked()?);
+            }
+        }
+        Ok(paths)
+    }
+
+    pub fn objects(&self) -> Result<Objects, String> {
+        let mut command = self.command(&["cat-file", "--batch"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
+        let output = child.stdout.take().ok_or("cannot read from git")?;
+        Ok(Objects { child, output: BufReader::new(output) })
+    }
+}
+
+fn cannot_run(error: io::Error) -> String {
+    format!("cannot run git: {}", reason(&error))
+}
+
+/// Reads objects through one `git cat-file --batch`.
+pub struct Objects {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Objects {
+    /// At most the first `limit` bytes.
+    pub fn read(&mut self, object: &str, limit: u64) -> io::Result<Vec<u8>> {
+        self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(format!("{object}\n").as_bytes())?;
+        let mut header = String::new();
+        self.output.read_line(&mut header)?;
+        let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<u64>().ok());
+        let size = size.ok_or_else(|| io::Error::other("git does not have its object"))?;
+        let mut bytes = Vec::new();
+        let kept = self.output.by_ref().take(size.min(limit)).read_to_end(&mut bytes)?;
+        io::copy(&mut self.output.by_ref().take(size - kept as u64), &mut io::sink())?;
+        // The line break after the object.
+        self.output.read_exact(&mut [0])?;
+        Ok(bytes)
+    }
+}
+
+impl Drop for Objects {
+    fn drop(&mut self) {
+        // This closes its input first.
+        _ = self.child.wait();
+    }
 }

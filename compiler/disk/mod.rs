@@ -2,11 +2,13 @@
 
 pub mod artifacts;
 mod atomic;
+pub mod checkout;
 pub mod discovery;
-pub mod git;
+mod git;
 pub mod output;
 pub mod policies;
 pub mod rewriting;
+pub mod snapshot;
 pub mod tree;
 
 use std::io::ErrorKind;

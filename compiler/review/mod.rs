@@ -1,14 +1,15 @@
 //! All that a reviewer is shown of a change to a policy: the difference in meaning, new findings and the graph.
 
+pub mod agents;
 pub mod changed;
 mod findings;
 
 use polc_lang::analysis::{Model, Vocabulary};
-use polc_lang::policy::Effect;
 use polc_lang::source::Sources;
+use polc_lang::text::quote;
 
 use crate::arguments::ScopeNames;
-use crate::diff::{Change, changes, follow_renamed_tasks};
+use crate::diff::{Change, changes, follow_renamed_tasks, restrictions};
 use crate::finding::Finding;
 use crate::graph::Graph;
 use crate::graph::listing::Listing;
@@ -25,17 +26,34 @@ pub struct Diff {
     pub graph: Option<Listing>,
 }
 
+/// A changed file that polc cannot compare by meaning.
+pub struct Unproved {
+    /// The old name and the new one.
+    pub names: [Option<String>; 2],
+    pub summaries: Vec<String>,
+}
+
+impl Unproved {
+    /// It has no sources, so that no report shows the file's text. That may hold secrets.
+    pub fn diff(&self) -> Diff {
+        let subject = quote(self.names.iter().flatten().last().map_or("", String::as_str));
+        let changes = self.summaries.iter().map(|summary| Change::unproved(subject.clone(), summary.clone())).collect();
+        Diff { changes, findings: Vec::new(), note: None, sources: Default::default(), graph: None }
+    }
+}
+
 pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bool) -> Result<Diff, String> {
     follow_renamed_tasks(&mut old.policy, &new.policy);
     let (mut findings, compared) =
         polc_runtime::system::both(|| findings::introduced(&old, &new), || changes(&old, &new, only))?;
-    let (changes, lost) = compared?;
+    let (mut changes, mut lost) = compared?;
 
-    let rules = || old.policy.rules.iter().chain(&new.policy.rules);
-    let is_library = rules().next().is_some() && rules().all(|rule| rule.effect != Effect::Allow);
-    let note = is_library.then_some(
-        "neither side grants anything, so their restrictions change no answer; compare a policy that imports them",
-    );
+    let are_libraries = restrictions::are_libraries(&old.policy, &new.policy);
+    if are_libraries {
+        (changes, lost) = restrictions::changes_when_imported(&mut old, &mut new, only)?;
+    }
+    let note = (are_libraries && !changes.is_empty())
+        .then_some("neither side grants anything, so each is compared as a part of a policy that grants everything");
     let listing = |side: &Ready| {
         Listing::of(&Graph::whole(&Model::new(&side.policy, &Vocabulary::default())), &side.sources, None)
     };

@@ -100,7 +100,10 @@ fn change(policy: usize, change: &Change) -> String {
 fn sources(place: usize, policy: &Compared) -> String {
     let mut files: BTreeMap<_, BTreeMap<usize, Direction>> = BTreeMap::new();
     let key = |side, file| (std::cmp::Reverse(side), file);
-    files.extend(policy.names[1].as_ref().map(|_| (key(Age::New, FileId::ROOT), BTreeMap::new())));
+    let has_source = !policy.diff.sources[Age::New as usize].files.is_empty();
+    files.extend(
+        policy.names[1].as_ref().filter(|_| has_source).map(|_| (key(Age::New, FileId::ROOT), BTreeMap::new())),
+    );
     for (line, direction) in
         policy.diff.changes.iter().flat_map(|change| change.rules.iter().map(|line| (line, change.direction)))
     {

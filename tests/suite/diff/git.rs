@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::diff_of;
 use crate::support::{Outcome, POLC, Scratch, programs_available, repository, run};
 
-fn git(scratch: &Scratch, arguments: &[&str]) {
-    run(scratch.command("git").args(["-c", "user.name=polc", "-c", "user.email=polc@polc.example"]).args(arguments))
-        .success();
+pub fn git(scratch: &Scratch, arguments: &[&str]) {
+    let settings = ["user.name=polc", "user.email=polc@polc.example", "protocol.file.allow=always"];
+    run(scratch.command("git").args(settings.iter().flat_map(|setting| ["-c", setting])).args(arguments)).success();
 }
 
-fn committed(files: &[(&str, &str)]) -> Option<Scratch> {
+pub fn committed(files: &[(&str, &str)]) -> Option<Scratch> {
     let scratch = Scratch::new();
     files.iter().for_each(|(name, text)| scratch.write(name, text));
     programs_available(&["git"]).then(|| {
@@ -23,7 +23,7 @@ fn committed(files: &[(&str, &str)]) -> Option<Scratch> {
     })
 }
 
-fn verdicts(diff: &Value) -> Vec<String> {
+pub fn verdicts(diff: &Value) -> Vec<String> {
     let row = |policy: &Value| ["old", "new", "verdict"].map(|key| policy[key].as_str().unwrap_or("-")).join(" ");
     let mut rows: Vec<String> = diff["policies"].as_array().unwrap().iter().map(row).collect();
     rows.sort();
@@ -116,7 +116,7 @@ fn it_says_what_it_cannot_do() {
 }
 
 /// Runs the action's script, with a `gh` that only keeps the comment.
-fn action(scratch: &Scratch, runner: &Scratch, allows_widening: &str) -> Outcome {
+pub fn action(scratch: &Scratch, runner: &Scratch, overrides: &[(&str, &str)]) -> Outcome {
     runner.write("gh.sh", "#!/bin/sh\ncp \"$5\" \"$RUNNER_TEMP/comment-$3\"\n");
     runner.install(&runner.path("gh.sh"), "bin/gh");
     let path = format!(
@@ -130,12 +130,14 @@ fn action(scratch: &Scratch, runner: &Scratch, allows_widening: &str) -> Outcome
         ("POLC_BASE", "HEAD"),
         ("POLC_DENY_WARNINGS", "true"),
         ("POLC_COMMENT_ON", "7"),
-        ("POLC_ALLOW_WIDENING", allows_widening),
+        ("POLC_ALLOW_WIDENING", "false"),
+        ("GITHUB_EVENT_NAME", "pull_request"),
     ];
     let mut command = scratch.command("bash");
     command
         .arg(repository().join(".github/review.sh"))
         .envs(settings)
+        .envs(overrides.iter().copied())
         .env("PATH", path)
         .env("RUNNER_TEMP", runner.root());
     run(command.env("GITHUB_OUTPUT", runner.path("output")).env("GITHUB_STEP_SUMMARY", runner.path("summary")))
@@ -145,17 +147,49 @@ fn action(scratch: &Scratch, runner: &Scratch, allows_widening: &str) -> Outcome
 fn the_action_fails_on_a_widening_and_comments() {
     let Some(scratch) = committed(&[("p.pol", "allow call t")]) else { return };
     let runner = Scratch::new();
-    action(&scratch, &runner, "false").success();
+    action(&scratch, &runner, &[]).success();
     assert!(runner.read("output").starts_with("verdict=equivalent\n"));
 
     scratch.write("p.pol", "allow call t, deploy");
-    action(&scratch, &runner, "false").expect_code(1);
+    action(&scratch, &runner, &[]).expect_code(1);
     assert!(runner.read("comment-7").starts_with("## polc: widens: looser on the tool `deploy`"));
-    action(&scratch, &runner, "true").success();
+    action(&scratch, &runner, &[("POLC_ALLOW_WIDENING", "true")]).success();
 
     scratch.write("p.pol", "allow call t deny ##[stop-commands]x");
-    let broken = action(&scratch, &runner, "true").says("::error file=p.pol").says("[stop-commands]");
+    let broken = action(&scratch, &runner, &[("POLC_ALLOW_WIDENING", "true")])
+        .says("::error file=p.pol")
+        .says("[stop-commands]");
     assert!(broken.code != Some(0) && !(broken.stdout + &broken.stderr).contains("##["));
+}
+
+#[test]
+fn the_action_compares_with_the_first_parent_of_the_merge_also_in_a_shallow_clone() {
+    let Some(origin) = committed(&[("old.pol", "allow call a"), ("p.pol", "allow call t")]) else { return };
+    let hash = |name| run(origin.command("git").args(["rev-parse", name])).success().stdout.trim().to_owned();
+    let stale = hash("HEAD");
+    git(&origin, &["checkout", "-qb", "request"]);
+    origin.write("old.pol", "allow call a\n\n# Unchanged in meaning.");
+    git(&origin, &["commit", "-qam", "comment"]);
+    git(&origin, &["checkout", "-qb", "merge", &stale]);
+    origin.write("old.pol", "");
+    git(&origin, &["commit", "-qam", "close"]);
+    // The merge brings back the grant. Its message is no header.
+    git(&origin, &["merge", "-q", "-X", "theirs", "-m", &format!("merge\n\nparent {stale}"), "request"]);
+    let (merge, head) = (hash("HEAD"), hash("request"));
+
+    let verdict = |settings: &[(&str, &str)]| {
+        let (clone, runner) = (Scratch::new(), Scratch::new());
+        git(&clone, &["clone", "-q", "--depth", "1", &format!("file://{}", origin.root()), "."]);
+        let outcome = action(&clone, &runner, &[&[("POLC_BASE", &*stale)], settings].concat());
+        (outcome.code, runner.read("output").lines().next().unwrap().to_owned())
+    };
+    let [widens, equivalent] =
+        [(1, "widens"), (0, "equivalent")].map(|(code, word)| (Some(code), format!("verdict={word}")));
+    assert_eq!(verdict(&[("GITHUB_SHA", &merge)]), widens);
+    assert_eq!(verdict(&[("GITHUB_EVENT_NAME", "pull_request_target"), ("POLC_HEAD", &head)]), widens);
+    assert_eq!(verdict(&[("GITHUB_SHA", &merge), ("POLC_BASE_IS_CHOSEN", "true")]), equivalent);
+    // The workflow has checked out the pull request's own head, which happens to be a merge.
+    assert_eq!(verdict(&[("GITHUB_SHA", &stale), ("POLC_HEAD", &merge)]), equivalent);
 }
 
 #[test]
@@ -200,6 +234,27 @@ fn a_tools_file_cannot_slip_out_of_the_review() {
     assert_eq!(rewritten, "widens");
     assert_eq!(verdict(denials, &|scratch| git(scratch, &["rm", "-q", settings])).unwrap(), "unproved");
     assert_eq!(verdict(denials, &|scratch| git(scratch, &["mv", settings, ".claude/off.json"])).unwrap(), "unproved");
+    let move_down = |scratch: &Scratch| {
+        scratch.write("docs/a", "");
+        git(scratch, &["mv", ".claude", "docs"]);
+    };
+    assert_eq!(verdict(denials, &move_down).unwrap(), "unproved");
+    let untrack = |scratch: &Scratch| {
+        scratch.write(".gitignore", ".claude");
+        git(scratch, &["rm", "-q", "--cached", settings]);
+    };
+    assert_eq!(verdict(denials, &untrack).unwrap(), "unproved");
+}
+
+#[test]
+fn a_change_beyond_what_can_be_read_is_no_pass() {
+    let Some(scratch) = committed(&[("p.pol", "")]) else { return };
+    scratch.write(".claude/settings.json", b"{\"model\": \"\xff\"}");
+    git(&scratch, &["add", "."]);
+    git(&scratch, &["commit", "-qm", "not UTF-8"]);
+    scratch.polc(&["diff", "--git", "HEAD"]).success();
+    scratch.write(".claude/settings.json", b"{\"model\": \"\xff\", \"permissions\": {\"allow\": [\"Bash\"]}}");
+    scratch.polc(&["diff", "--git", "HEAD"]).expect_code(2).says("not UTF-8");
 }
 
 #[test]

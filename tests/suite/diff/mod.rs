@@ -1,11 +1,13 @@
 //! `polc diff`.
 
+mod agents;
 mod brute_force;
 mod corpus;
 mod formats;
 mod git;
 mod history;
 mod meaning;
+mod submodules;
 
 use serde_json::Value;
 

@@ -1,0 +1,71 @@
+//! The parts of a skill, a command or a subagent that are more than prose.
+
+use super::value::Value;
+
+/// The front matter, which is empty if there is none, and whether it is closed. If not, it runs to the end.
+pub fn find_front_matter(text: &str) -> (&str, bool) {
+    let mut lines = text.split_inclusive('\n');
+    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return ("", true) };
+    let length: usize = lines.take_while(|line| line.trim_end() != "---").map(str::len).sum();
+    (&text[first.len()..][..length], first.len() + length < text.len())
+}
+
+/// People write `description: Use when: …` and `argument-hint: [a] [b]`. Neither is YAML, and the agents accept both.
+pub fn parse_front_matter(text: &str) -> Option<Value> {
+    let repaired = |line: &str| match line.split_once(": ") {
+        Some((key, value))
+            if key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
+                && (key == "argument-hint" || !value.trim_start().starts_with(['"', '\'', '[', '{']))
+                && Value::from_yaml(line).is_none() =>
+        {
+            format!("{key}: {}\n", serde_json::Value::from(value.trim()))
+        }
+        _ => format!("{line}\n"),
+    };
+    if text.lines().all(|line| line.trim().is_empty() || line.starts_with('#')) {
+        return Some(Value::Map(Vec::new()));
+    }
+    Value::from_yaml(text).or_else(|| Value::from_yaml(&text.lines().map(repaired).collect::<String>()))
+}
+
+/// The commands that run before the model sees the text: ``!`command` `` and a fenced block that opens with `!`.
+pub fn inline_commands(text: &str) -> Vec<String> {
+    let mut commands = Vec::new();
+    for (opening, closing) in [("!`", "`"), ("```!", "```")] {
+        for (at, _) in text.match_indices(opening) {
+            // In "`panic!` and `assert!`", the mark ends a span of code.
+            let word_start = text[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
+            let ends_code = opening == "!`" && word_start.matches('`').count() % 2 == 1;
+            if let Some((command, _)) = text[at + opening.len()..].split_once(closing).filter(|_| !ends_code) {
+                commands.push(command.trim().to_owned());
+            }
+        }
+    }
+    commands
+}
+
+/// Gemini CLI's `!{command}`, in which braces nest.
+pub fn braced_commands(mut text: &str) -> Vec<String> {
+    let mut commands = Vec::new();
+    while let Some((_, rest)) = text.split_once("!{") {
+        let mut depth = 1;
+        let end = rest.find(|c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            depth == 0
+        });
+        let command;
+        (command, text) = rest.split_at(end.unwrap_or(rest.len()));
+        commands.push(command.trim().to_owned());
+    }
+    commands
+}
+
+/// The rules in a string such as `Read, Bash(git log:*) Grep`.
+pub fn tool_rules(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let rules = text.split(|c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth == 0 && (c == ',' || c.is_whitespace())
+    });
+    rules.filter(|rule| !rule.is_empty()).collect()
+}

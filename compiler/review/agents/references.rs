@@ -1,0 +1,166 @@
+//! The paths that a command or a script names, and how sure it is that each is run. This looks at text alone.
+
+use super::{shell, tasks};
+use crate::disk::snapshot::file_name;
+
+/// Words that may stand before the program.
+const KEYWORDS: &[&str] =
+    &["!", "{", "if", "then", "elif", "else", "do", "while", "until", "export", "local", "readonly"];
+
+/// Programs that run a file, or a command, that an argument names. A version may follow the name.
+#[rustfmt::skip]
+const INTERPRETERS: &[&str] = &[
+    ".", "source", "sh", "bash", "dash", "zsh", "ksh", "fish", "pwsh", "powershell", "cmd", "python", "py", "uv", "uvx",
+    "poetry", "pipenv", "pipx", "pdm", "node", "tsx", "ts-node", "npx", "bun", "bunx", "deno", "pnpm", "yarn", "ruby",
+    "bundle", "perl", "php", "lua", "go", "java", "dotnet", "swift", "osascript", "Rscript", "awk", "env", "exec", "eval",
+    "command", "time", "timeout", "nice", "nohup", "sudo", "xargs", "for",
+];
+
+/// Programs for which a file is only data, even if it is a script.
+#[rustfmt::skip]
+const READERS: &[&str] = &[
+    "[", "[[", "test", "echo", "printf", "cat", "head", "tail", "wc", "ls", "grep", "rg", "diff", "cmp", "stat", "touch",
+    "mkdir", "rm", "chmod", "tee", "dirname", "basename", "git", "jq", "sed", "case", "prettier", "eslint", "biome", "tsc",
+    "ruff", "black", "mypy", "pyright", "flake8", "shellcheck", "shfmt", "gofmt", "rustfmt",
+];
+
+pub enum Reference {
+    /// A path that is run or loaded, perhaps without its extension.
+    Run(String),
+    /// A file from which a program takes its rules.
+    Configuration(String),
+    /// A path that is only mentioned. It counts if it is a script, or lies beside the script that mentions it.
+    Mention(String),
+    /// A directory from which other paths may start.
+    Directory(String),
+    /// A Python module, as a path.
+    Module(String),
+    /// A file that is only read. It counts if it is data, and lies beside the script that reads it.
+    Data(String),
+    /// A command that one of these files may keep under this name.
+    Task(&'static [&'static str], String),
+    /// The arguments of a program that runs one of them: the first that is a file, and any that an option names.
+    Arguments(Vec<String>),
+}
+
+fn program_name(word: &str) -> &str {
+    let name = file_name(word).trim_end_matches(".exe");
+    if name == "." { name } else { name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') }
+}
+
+pub fn in_shell(text: &str) -> Vec<Reference> {
+    let mut references = Vec::new();
+    let mut pending = vec![text.to_owned()];
+    while let Some(text) = pending.pop() {
+        for line in text.replace("\\\n", " ").lines() {
+            let commands = shell::simple_commands(line);
+            // As in `cat x | sh` and `eval "$(cat x)"`.
+            let runs_output = commands.iter().any(|words| {
+                let is_shell = ["sh", "bash", "zsh", "eval", "source", "."].contains(&program_name(&words[0]));
+                is_shell && words[1..].iter().all(|word| word.starts_with('-') || word.chars().eq([shell::UNKNOWN]))
+            });
+            for words in &commands {
+                in_command(words, runs_output, &mut references, &mut pending);
+            }
+        }
+    }
+    references
+}
+
+/// `nested` gets the words that may be commands themselves, as after `sh -c`.
+fn in_command(words: &[String], runs_output: bool, references: &mut Vec<Reference>, nested: &mut Vec<String>) {
+    let is_assignment = |word: &String| word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', ' ', '-']));
+    let start = words.iter().take_while(|word| KEYWORDS.contains(&word.as_str()) || is_assignment(word)).count();
+    let is_reader = |word: &String| !runs_output && !word.contains('/') && READERS.contains(&word.as_str());
+    let name = words.get(start).map_or("", |word| program_name(word));
+    let is_interpreter = INTERPRETERS.contains(&name) || runs_output && READERS.contains(&name);
+    // `npx eslint src/a.js` runs no `src/a.js`.
+    let launched =
+        words.iter().skip(start + 1).position(|word| !word.starts_with('-') && word != "run" && word != "exec");
+    let launched = launched.map(|offset| start + 1 + offset).filter(|_| is_interpreter);
+    let end = [Some(start), launched].into_iter().flatten().find(|at| words.get(*at).is_some_and(is_reader));
+    let (words, read) = words.split_at(end.unwrap_or(words.len()));
+    references.extend(read.iter().cloned().map(Reference::Data));
+
+    for (place, word) in words.iter().enumerate() {
+        let previous = if place > 0 { words[place - 1].as_str() } else { "" };
+        let (option, value) = word.split_once('=').unwrap_or((previous, word));
+        if word.contains([' ', '(', ';', '|']) {
+            nested.push(if place < start { value } else { word }.to_owned());
+        }
+        let is_configuration = option.starts_with('-')
+            && ["config", "rules", "env-file", "settings", "policy"].iter().any(|part| option.contains(part));
+        for path in value.split([':', ',']).filter(|path| !path.is_empty()).map(str::to_owned) {
+            references.push(Reference::Directory(path.clone()));
+            references.push(match option {
+                "BASH_ENV" | "ENV" | "PYTHONSTARTUP" => Reference::Run(path),
+                "-m" if is_interpreter => Reference::Module(format!("{}/__main__", path.replace('.', "/"))),
+                _ if is_configuration => Reference::Configuration(path),
+                _ => Reference::Mention(path),
+            });
+        }
+    }
+    let Some((program, arguments)) = words[start..].split_first() else { return };
+    // A pattern of `case` stands where a program would.
+    if program.contains('/') && !file_name(program).starts_with(shell::UNKNOWN) {
+        references.push(Reference::Run(program.clone()));
+    }
+    if is_interpreter {
+        references.push(Reference::Arguments(arguments.to_vec()));
+    }
+    if name == "run-parts" {
+        references.extend(arguments.iter().map(|directory| Reference::Run(format!("{directory}/*"))));
+    }
+    for (runners, files) in tasks::RUNNERS {
+        if let Some(runner) = words.iter().position(|word| runners.contains(&program_name(word))) {
+            references.extend(words[runner + 1..].iter().map(|word| Reference::Task(files, word.clone())));
+        }
+    }
+}
+
+/// For a script in any other language: its imports, and the paths in its strings.
+pub fn in_code(text: &str, is_python: bool) -> Vec<Reference> {
+    let mut references = Vec::new();
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#') && !line.starts_with("//"));
+    while let Some(line) = lines.next() {
+        if is_python && line.starts_with("from ") && line.contains("import (") && !line.contains(')') {
+            let mut statement = line.to_owned();
+            for line in lines.by_ref() {
+                statement.extend([" ", line.split('#').next().unwrap_or_default()]);
+                if statement.contains(')') {
+                    break;
+                }
+            }
+            references.extend(python_imports(&statement));
+        } else if is_python {
+            references.extend(line.split('#').take(1).flat_map(|code| code.split([';', ':'])).flat_map(python_imports));
+        }
+        let is_import = ["import", "require", "from", "include", "load"].iter().any(|word| line.contains(word));
+        for string in line.split(['"', '\'', '`']).skip(1) {
+            let is_relative = ["./", "../"].iter().any(|start| string.starts_with(start));
+            if is_import && (is_relative || line.contains("require_relative")) {
+                references.push(Reference::Run(string.to_owned()));
+            } else if line.contains("import_module") || line.contains("__import__") {
+                references.push(Reference::Module(string.replace('.', "/")));
+            } else if line.contains("sys.path") {
+                references.push(Reference::Directory(string.to_owned()));
+            }
+            references.extend(string.split_whitespace().map(|word| Reference::Mention(word.to_owned())));
+        }
+    }
+    references
+}
+
+/// The modules of `import a.b as c, d` or `from .a import b, c`, in which `b` and `c` may be modules too.
+fn python_imports(statement: &str) -> Vec<Reference> {
+    let statement = statement.trim();
+    let from = statement.strip_prefix("from ").and_then(|rest| rest.split_once(" import"));
+    let Some((package, names)) = from.or_else(|| Some(("", statement.strip_prefix("import ")?))) else {
+        return Vec::new();
+    };
+    // A relative import is found too, since a module is looked for in each directory above the script.
+    let package = package.trim().trim_start_matches('.');
+    let names = names.split([',', '(', ')']).filter_map(|name| name.split_whitespace().next());
+    let path = |name: &str| format!("{package}.{name}").trim_start_matches('.').replace('.', "/");
+    names.map(|name| Reference::Module(path(name))).collect()
+}

@@ -1,0 +1,250 @@
+//! The repository's files that an agent's commands run, and those that they run or import in turn.
+//!
+//! A path may start at a variable, or at a working directory that is not known. So each is tried from every directory
+//! that it could mean. A file too many costs a review; a file too few would be a wrong verdict.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::references::{self, Reference};
+use super::shell::UNKNOWN;
+use super::{table, tasks, wildcard};
+use crate::disk::policies;
+use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
+
+const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ksh", "fish", "ps1", "psm1", "bat", "cmd", "env"];
+const CODE_EXTENSIONS: &[&str] =
+    &["py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "pl", "php", "lua", "go", "awk", "jar"];
+/// What a script reads its rules from.
+const DATA_EXTENSIONS: &[&str] = &["json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq"];
+/// What an interpreter adds to a path.
+#[rustfmt::skip]
+const IMPLIED_ENDINGS: &[&str] = &[
+    ".js", ".mjs", ".cjs", ".ts", ".tsx", ".json", ".rb", "/index.js", "/index.ts", "/__main__.py", "/*.go",
+];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Script {
+    /// As it is reached, which may be through a link.
+    pub name: String,
+    /// For a file of named commands, the one that is run.
+    pub entry: Option<String>,
+}
+
+impl Script {
+    pub fn file(name: String) -> Self {
+        Self { name, entry: None }
+    }
+}
+
+fn extension(name: &str) -> String {
+    file_name(name).rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
+}
+
+pub struct Finder<'s> {
+    snapshot: &'s Snapshot,
+    /// The names with each last part, in lower case.
+    by_file_name: HashMap<String, Vec<&'s str>>,
+}
+
+/// Where the paths in one piece of text may start.
+struct Context<'c> {
+    directories: BTreeSet<String>,
+    /// The directory of the script that the text is, unless other things than scripts are kept there.
+    home: Option<&'c str>,
+}
+
+impl<'s> Finder<'s> {
+    pub fn new(snapshot: &'s Snapshot) -> Self {
+        let mut by_file_name: HashMap<String, Vec<&str>> = HashMap::new();
+        for (name, _) in snapshot.entries() {
+            by_file_name.entry(file_name(name).to_ascii_lowercase()).or_default().push(name);
+        }
+        Self { snapshot, by_file_name }
+    }
+
+    /// What the commands in an agent's file name directly.
+    pub fn named_by(&self, file: &str, commands: &str) -> Result<Vec<Script>, String> {
+        let context = Context { directories: ancestors(file).map(str::to_owned).collect(), home: None };
+        self.locate(&references::in_shell(commands), context)
+    }
+
+    /// These scripts and all that they reach, by depth-first search. `file` is the agent's file that runs them.
+    pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeSet<Script>, String> {
+        let mut found = BTreeSet::new();
+        while let Some(script) = pending.pop() {
+            if !found.insert(script.clone()) {
+                continue;
+            }
+            let real = self.snapshot.resolve(&script.name);
+            // Real names, since a link to a directory above it would give ever longer ones.
+            let named_in = self.snapshot.resolve(parent(&script.name));
+            let directories = [file, &real].into_iter().flat_map(ancestors).chain([&*named_in]).map(str::to_owned);
+            let is_project_root = script.entry.is_some()
+                || ancestors(file).any(|above| {
+                    above == parent(&real) && !table::is_searched(above, &|_| false) && file_name(above) != "hooks"
+                });
+            let context =
+                Context { directories: directories.collect(), home: Some(parent(&real)).filter(|_| !is_project_root) };
+            pending.extend(self.locate(&self.references_in(&script)?, context)?);
+        }
+        Ok(found)
+    }
+
+    fn references_in(&self, Script { name, entry }: &Script) -> Result<Vec<Reference>, String> {
+        if let Some(entry) = entry {
+            return Ok(references::in_shell(&tasks::command(self.snapshot, name, entry)?.unwrap_or_default()));
+        }
+        let (bytes, extension) = (self.snapshot.read(name)?.unwrap_or_default(), extension(name));
+        let text = policies::plain(&String::from_utf8_lossy(&bytes));
+        let shebang = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
+        let is_python = extension == "py" || shebang.contains("python") || shebang.contains("uv run");
+        let is_code = CODE_EXTENSIONS.contains(&&*extension) || !shebang.is_empty() && !shebang.contains("sh");
+        let is_binary = bytes.iter().take(256).any(|byte| *byte == 0) && shebang.is_empty();
+        let is_data = DATA_EXTENSIONS.contains(&&*extension);
+        if is_binary || is_data && shebang.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(if is_python || is_code { references::in_code(&text, is_python) } else { references::in_shell(&text) })
+    }
+
+    fn locate(&self, references: &[Reference], mut context: Context) -> Result<Vec<Script>, String> {
+        let mut added = Vec::new();
+        for reference in references {
+            if let Reference::Directory(path) = reference {
+                let named = candidates(path, &context).filter(|name| self.snapshot.is_directory(name));
+                added.extend(named.map(|name| self.snapshot.resolve(&name)));
+            }
+        }
+        context.directories.extend(added);
+
+        let (mut names, mut scripts) = (Vec::new(), Vec::new());
+        for reference in references {
+            match reference {
+                Reference::Directory(_) => {}
+                Reference::Run(path) => names.extend(self.programs(path, &context)),
+                Reference::Configuration(path) => names.extend(self.files(path, &context)),
+                Reference::Mention(path) => names.extend(self.mentioned(path, &context)),
+                Reference::Module(path) => names.extend(self.modules(path, &context)),
+                Reference::Arguments(words) => names.extend(self.run_among(words, &context)),
+                Reference::Data(path) => {
+                    let is_data = |name: &String| DATA_EXTENSIONS.contains(&&*extension(name));
+                    names.extend(self.beside(path, &context).into_iter().filter(is_data));
+                }
+                Reference::Task(files, entry) => {
+                    for name in files.iter().flat_map(|file| self.files(file, &context)) {
+                        if tasks::command(self.snapshot, &name, entry)?.is_some() {
+                            scripts.push(Script { name, entry: Some(entry.clone()) });
+                        }
+                    }
+                }
+            }
+        }
+        scripts.extend(names.into_iter().map(Script::file));
+        Ok(scripts)
+    }
+
+    fn with_file_name(&self, path: &str) -> impl Iterator<Item = &'s str> + use<'_, 's> {
+        self.by_file_name.get(&file_name(path).to_ascii_lowercase()).into_iter().flatten().copied()
+    }
+
+    /// The files that a path or a glob may mean. A link counts wherever it leads, unless to a directory.
+    fn files(&self, path: &str, context: &Context) -> Vec<String> {
+        let mut found = Vec::new();
+        for name in candidates(path, context) {
+            if let Some(wildcard) = name.find(UNKNOWN) {
+                let matches = |other: &&String| {
+                    other.split('/').count() == name.split('/').count() && wildcard::matches(&name, other)
+                };
+                let beneath = self.snapshot.beneath(parent(&name[..wildcard]));
+                found.extend(beneath.map(|(name, _)| name).filter(matches).cloned());
+                continue;
+            }
+            found.extend(
+                self.with_file_name(&name).filter(|other| other.eq_ignore_ascii_case(&name)).map(str::to_owned),
+            );
+            if self.snapshot.entry(&name).is_none() && self.snapshot.file(&name).is_some() {
+                found.push(name);
+            }
+        }
+        found.retain(|name| !self.snapshot.is_directory(name));
+        found
+    }
+
+    fn programs(&self, path: &str, context: &Context) -> Vec<String> {
+        let mut found = self.files(path, context);
+        if found.is_empty() && !path.ends_with(UNKNOWN) && path.contains(['/', '.']) {
+            // TypeScript imports `a.ts` as `a.js`.
+            let stem = path.strip_suffix(".js").or(path.strip_suffix(".mjs")).unwrap_or(path);
+            found.extend(IMPLIED_ENDINGS.iter().flat_map(|ending| self.files(&format!("{stem}{ending}"), context)));
+        }
+        found
+    }
+
+    fn run_among(&self, words: &[String], context: &Context) -> Vec<String> {
+        let mut found = Vec::new();
+        for (place, word) in words.iter().enumerate() {
+            let programs = self.programs(word, context);
+            let is_option_value = place > 0 && words[place - 1].starts_with('-');
+            let is_last = !programs.is_empty() && !is_option_value && !word.contains(UNKNOWN);
+            found.extend(programs.into_iter().filter(|name| extension(name) != "md" || place == 0));
+            if is_last {
+                break;
+            }
+        }
+        found
+    }
+
+    /// The files beneath the script's own directory whose names end in this path.
+    fn beside(&self, path: &str, context: &Context) -> Vec<String> {
+        let Some(home) = context.home else { return Vec::new() };
+        let ending = format!("/{}", path.rsplit(UNKNOWN).next().unwrap_or(path).trim_start_matches(['.', '/']));
+        let beside = self.with_file_name(path).filter(|name| is_within(name, home) && name.ends_with(&ending));
+        beside.map(str::to_owned).collect()
+    }
+
+    fn mentioned(&self, path: &str, context: &Context) -> Vec<String> {
+        if file_name(path).contains(UNKNOWN) || path.matches(UNKNOWN).count() > usize::from(path.starts_with(UNKNOWN)) {
+            return Vec::new();
+        }
+        let counts = |name: &String| {
+            let extension = extension(name);
+            let is_beside = context.home.is_some_and(|home| is_within(name, home));
+            let is_for_agents = table::is_searched(name, &|_| false) && !name.starts_with(".github/");
+            SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).any(|known| *known == extension)
+                || extension.is_empty() && (is_beside || self.snapshot.file(name).is_some_and(|it| it.is_executable))
+                || (is_beside || is_for_agents) && DATA_EXTENSIONS.contains(&&*extension)
+        };
+        self.files(path, context).into_iter().chain(self.beside(path, context)).filter(counts).collect()
+    }
+
+    /// Python runs each package on the way to a module.
+    fn modules(&self, path: &str, context: &Context) -> Vec<String> {
+        let mut found = Vec::new();
+        for module in std::iter::once(path).chain(ancestors(path)).filter(|it| !it.is_empty() && !it.contains(UNKNOWN))
+        {
+            for file in [format!("{module}.py"), format!("{module}/__init__.py")] {
+                found.extend(self.files(&file, context));
+                found.extend(self.files(&format!("src/{file}"), context));
+                found.extend(self.beside(&file, context));
+            }
+        }
+        found
+    }
+}
+
+/// The names in the repository that a path may mean.
+fn candidates<'c>(path: &'c str, context: &'c Context) -> impl Iterator<Item = String> + 'c {
+    let path = path.trim_start_matches("file://");
+    let mut relative = Vec::new();
+    match path.split_once('/') {
+        // An absolute path may lead into someone's clone.
+        Some((first, rest)) if first.is_empty() || first.contains([UNKNOWN, '%', '~', '{', '$', ':']) => {
+            relative.push(rest.trim_start_matches('/'));
+            let endings = rest.match_indices('/').map(|(slash, _)| &rest[slash + 1..]);
+            relative.extend(endings.filter(|ending| ending.contains('/') && !ending.starts_with(['/', UNKNOWN])));
+        }
+        None if path.contains(UNKNOWN) => {}
+        _ => relative.push(path),
+    }
+    relative.into_iter().flat_map(|path| context.directories.iter().map(move |directory| join(directory, path)))
+}

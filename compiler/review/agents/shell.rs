@@ -1,0 +1,91 @@
+//! Splits shell text into words, to find the files that it names.
+//!
+//! This is no parser. It must find something in any text, in any shell's dialect, so it never fails. It reads each line
+//! by itself, so that a quote in a here-document cannot hide the lines after it.
+
+/// What stands in a word for a variable or a substitution.
+pub const UNKNOWN: char = '*';
+
+/// The words of each simple command, without quotes. The target of an output redirection is left out.
+pub fn simple_commands(line: &str) -> Vec<Vec<String>> {
+    let mut commands = Vec::new();
+    scan(line, &mut commands);
+    commands
+}
+
+/// A command that is being read. A substitution starts another inside it.
+#[derive(Default)]
+struct Frame {
+    words: Vec<String>,
+    word: String,
+    quote: Option<char>,
+    /// The character that ends the substitution.
+    closing: Option<char>,
+    is_redirected: bool,
+}
+
+impl Frame {
+    fn end_word(&mut self) {
+        let word = std::mem::take(&mut self.word);
+        if !word.is_empty() && !std::mem::take(&mut self.is_redirected) {
+            self.words.push(word);
+        }
+    }
+
+    fn end_command(&mut self, commands: &mut Vec<Vec<String>>) {
+        self.end_word();
+        self.is_redirected = false;
+        if !self.words.is_empty() {
+            commands.push(std::mem::take(&mut self.words));
+        }
+    }
+}
+
+fn scan(line: &str, commands: &mut Vec<Vec<String>>) {
+    let (mut frame, mut outer) = (Frame::default(), Vec::new());
+    let mut characters = line.chars().peekable();
+    let is_name = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
+    while let Some(c) = characters.next() {
+        let mut opened = None;
+        match (c, frame.quote) {
+            _ if frame.quote == Some(c) => frame.quote = None,
+            (_, Some('\'')) => frame.word.push(c),
+            (_, None) if frame.closing == Some(c) => {
+                frame.end_command(commands);
+                frame = outer.pop().unwrap_or_default();
+            }
+            // Before a name, it separates the parts of a Windows path.
+            ('\\', _) => frame.word.push(characters.next_if(|next| !is_name(next) && *next != '.').unwrap_or('/')),
+            ('`', _) => opened = Some('`'),
+            ('$', _) | ('<', None) if characters.next_if_eq(&'(').is_some() => opened = Some(')'),
+            ('$', _) if characters.next_if_eq(&'{').is_some() => {
+                // What follows the name and the operator is a default value, which may be a script.
+                while characters.next_if(is_name).is_some() {}
+                while characters.next_if(|c| ":-=".contains(*c)).is_some() {}
+                opened = Some('}');
+            }
+            ('$', _) => {
+                while characters.next_if(is_name).is_some() {}
+                frame.word.push(UNKNOWN);
+            }
+            (_, Some(_)) => frame.word.push(c),
+            ('"' | '\'', None) => frame.quote = Some(c),
+            ('#', None) if frame.word.is_empty() && frame.closing.is_none() => break,
+            (';' | '&' | '|' | '(' | ')', None) => frame.end_command(commands),
+            (' ' | '\t' | '<', None) => frame.end_word(),
+            ('>', None) => {
+                frame.end_word();
+                characters.next_if_eq(&'&');
+                frame.is_redirected = true;
+            }
+            (_, None) => frame.word.push(c),
+        }
+        if opened.is_some() {
+            frame.word.push(UNKNOWN);
+            outer.push(std::mem::replace(&mut frame, Frame { closing: opened, ..Frame::default() }));
+        }
+    }
+    for mut frame in outer.into_iter().chain([frame]) {
+        frame.end_command(commands);
+    }
+}

@@ -1,0 +1,251 @@
+//! Which files configure an agent, going by their names, and which of their keys bear on what it may do.
+
+use super::wildcard;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Json,
+    /// JSON with comments and trailing commas.
+    Jsonc,
+    Toml,
+    /// YAML front matter, and prose that may hold inline commands.
+    Markdown,
+    /// A custom command of Gemini CLI: TOML whose prompt may hold inline commands.
+    TomlPrompt,
+    /// Code that the agent loads because of where it lies.
+    Script,
+}
+
+/// The keys that count. Patterns ignore case.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keys {
+    /// All but these and what is beneath them, so an unknown key counts. `*` stands for one key.
+    AllBut(&'static [&'static str]),
+    /// For a file that is mostly about something else. `*` stands for any text of the dotted path.
+    Only(&'static [&'static str]),
+}
+
+/// Where a file of that name must lie.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Anywhere,
+    /// Beside a plugin's manifest.
+    PluginRoot,
+    /// At any depth beneath a plugin's or a marketplace's manifest. A marketplace's plugins need none of their own.
+    InPlugin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Kind {
+    /// What the file is, for a report.
+    pub what: &'static str,
+    pub syntax: Syntax,
+    pub keys: Keys,
+    /// Whether one of polc's readers takes the file instead, if it recognises it as a policy.
+    pub may_be_policy: bool,
+    place: Place,
+}
+
+impl Kind {
+    const fn new(what: &'static str, syntax: Syntax, keys: Keys) -> Self {
+        Self { what, syntax, keys, may_be_policy: false, place: Place::Anywhere }
+    }
+
+    const fn or_policy(self) -> Self {
+        Self { may_be_policy: true, ..self }
+    }
+
+    const fn at(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+}
+
+const ALL: Keys = Keys::AllBut(&["$schema"]);
+const SERVER_KEYS: Keys =
+    Keys::AllBut(&["$schema", "mcpServers.*.description", "servers.*.description", "servers.*.gallery"]);
+const HOOK_KEYS: Keys = Keys::AllBut(&["$schema", "description"]);
+
+#[rustfmt::skip]
+const PLUGIN_KEYS: Keys = Keys::AllBut(&[
+    "$schema", "author", "category", "description", "displayName", "homepage", "interface", "keywords", "license", "logo",
+    "metadata.description", "metadata.version", "owner", "repository", "tags", "version",
+    "plugins.*.author", "plugins.*.category", "plugins.*.description", "plugins.*.displayName", "plugins.*.homepage",
+    "plugins.*.keywords", "plugins.*.license", "plugins.*.repository", "plugins.*.tags", "plugins.*.version",
+]);
+
+#[rustfmt::skip]
+const GEMINI_KEYS: Keys = Keys::AllBut(&[
+    "$schema", "ui", "output", "model", "privacy", "context.fileName", "context.importFormat", "context.discoveryMaxDirs",
+    "general.preferredEditor", "general.vimMode", "general.checkpointing", "general.sessionRetention",
+    "general.previewFeatures", "general.disableAutoUpdate", "general.disableUpdateNag", "general.enableAutoUpdate",
+    "general.enableAutoUpdateNotification", "general.enableNotifications", "general.enablePromptCompletion",
+    "tools.shell.showColor", "tools.useRipgrep", "tools.truncateToolOutputThreshold", "mcpServers.*.description",
+    // The names from before the settings had sections.
+    "theme", "customThemes", "vimMode", "preferredEditor", "hideTips", "hideBanner", "showLineNumbers", "showMemoryUsage",
+    "contextFileName", "checkpointing", "maxSessionTurns", "usageStatisticsEnabled",
+]);
+
+#[rustfmt::skip]
+const OPENCODE_KEYS: Keys = Keys::AllBut(&[
+    "$schema", "theme", "tui", "keybinds", "layout", "username", "model", "small_model", "autoupdate", "logLevel",
+    "compaction", "watcher", "instructions", "provider.*.name", "provider.*.models.*.name", "provider.*.models.*.limit",
+    "agent.*.description", "agent.*.prompt", "agent.*.model", "agent.*.temperature", "agent.*.top_p", "agent.*.color",
+    "mode.*.prompt", "mode.*.model", "mode.*.temperature", "command.*.description", "command.*.model",
+]);
+
+const CURSOR_KEYS: Keys = Keys::AllBut(&["$schema", "version", "editor", "display", "model", "attribution"]);
+
+#[rustfmt::skip]
+const CODEX_AGENT_KEYS: Keys = Keys::AllBut(&[
+    "name", "description", "developer_instructions", "nickname_candidates", "model", "model_reasoning_effort",
+    "model_reasoning_summary", "model_verbosity",
+]);
+
+/// A workspace file and a dev container hold the same keys further down, hence the first `*`.
+#[rustfmt::skip]
+const EDITOR_KEYS: Keys = Keys::Only(&[
+    "*autoApprov*", "*chat.tools.*", "*chat.mcp.*", "*chat.agent.enabled", "*chat.*sandbox*", "*chat.*network*",
+    "*chat.*hook*", "*chat.*plugin*", "*chat.*permission*", "*chat.*approv*", "*chat.*allow*", "*chat.*deny*",
+    "*chat.*denied*", "*chat.*autoAccept*", "*chat.*autopilot*", "*chat.*autoReply*", "*chat.*confirm*Tool*",
+    "*chat.*access*Folders*", "*chat.*ReadAccess*", "*chat.extensionTools.*", "*chat.*agent*Locations*",
+    "*chat.*mcp*", "*copilot.*agent.runTasks", "*copilot.*overrideProxyUrl", "*copilot.*overrideCapiUrl",
+    "mcp.*", "settings.mcp.*", "customizations.vscode.mcp.*", "customizations.vscode.settings.mcp.*", "*mcpServers*",
+    "*claude*code.*permission*", "*claude*code.*environmentVariables*", "*claude*code.*wrapper*", "*yoloMode*",
+    "*.allowedCommands*", "*.deniedCommands*", "amp.permissions*", "amp.commands.*", "amp.dangerously*", "amp.tools.*",
+    "*chatgpt.cliExecutable",
+]);
+
+/// Front matter has no fixed set of keys, and people add their own for their catalogues.
+#[rustfmt::skip]
+const FRONT_MATTER_KEYS: Keys = Keys::Only(&[
+    "tools*", "allowed*", "disallowed*", "denied*", "exclude*tools*", "permission*", "hooks*", "mcp*", "sandbox*",
+    "readonly",
+]);
+
+/// The keys of front matter that say when its permissions apply. They count in a file that has some.
+#[rustfmt::skip]
+pub const ACTIVATION_KEYS: &[&str] = &[
+    "name", "disable-model-invocation", "user-invocable", "context", "agent", "paths", "shell", "mode", "disable",
+    "isolation", "memory",
+];
+
+const SERVERS: Kind = Kind::new("a list of MCP servers", Syntax::Json, SERVER_KEYS);
+const HOOKS: Kind = Kind::new("an agent's hooks", Syntax::Json, HOOK_KEYS);
+pub const PROMPT: Kind = Kind::new("a skill, command or subagent", Syntax::Markdown, FRONT_MATTER_KEYS);
+const CODEX_AGENT: Kind = Kind::new("a subagent of Codex", Syntax::Toml, CODEX_AGENT_KEYS);
+pub const CLAUDE_CODE: Kind = Kind::new("Claude Code's settings", Syntax::Json, ALL).or_policy();
+pub const CODEX: Kind = Kind::new("Codex's settings", Syntax::Toml, ALL).or_policy();
+const EDITOR_SERVERS: Kind = Kind { syntax: Syntax::Jsonc, ..SERVERS };
+pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS);
+pub const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
+const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEYS);
+
+/// The first row with a pattern for the end of a path decides. A pattern has at most one `**`, before the file's name.
+#[rustfmt::skip]
+const TABLE: &[(&[&str], Kind)] = &[
+    (&[".claude/settings.json", ".claude/settings.local.json", "managed-settings.json", "managed-settings.d/*.json"],
+        CLAUDE_CODE),
+    (&[".codex/config.toml"], CODEX),
+    (&[".codex/rules/*.rules"], Kind::new("Codex's rules", Syntax::Script, ALL).or_policy()),
+    (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL)),
+    (&[".codex/agents/**/*.toml"], CODEX_AGENT),
+
+    (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS)),
+    (&[".gemini/policies/*.toml"], Kind::new("Gemini CLI's policy", Syntax::Toml, ALL)),
+    (&[".gemini/commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }),
+    (&[".gemini/sandbox*", ".gemini/.env"], Kind::new("Gemini CLI's sandbox or environment", Syntax::Script, ALL)),
+    (&["opencode.json", "opencode.jsonc", ".opencode.json"], Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS)),
+    (&[".opencode/plugin*/*.*s", ".opencode/tool*/*.*s", ".clinerules/hooks/*"], PLUGIN_CODE),
+    (&[".opencode/package.json"], Kind::new("the packages of OpenCode's plugins", Syntax::Json, PLUGIN_KEYS)),
+    (&[".cursor/cli.json", ".cursor/cli-config.json"], Kind { syntax: Syntax::Json, ..CURSOR }),
+    (&[".cursor/permissions.json", ".cursor/sandbox.json", ".cursor/environment.json"], CURSOR),
+    (&[".cursorignore"], Kind::new("the files that Cursor may not read", Syntax::Script, ALL)),
+    (&[".vscode/settings.json", "*.code-workspace", "devcontainer.json", ".devcontainer.json"],
+        Kind::new("an editor's settings for agents", Syntax::Jsonc, EDITOR_KEYS)),
+
+    (&[".mcp.json", ".lsp.json"], SERVERS),
+    (&[".vscode/mcp.json", ".cursor/mcp.json"], EDITOR_SERVERS),
+    (&["mcp.json", "*.mcp.json", "mcp?config.json", "*mcp_settings.json", "claude_desktop_config.json"],
+        EDITOR_SERVERS.or_policy()),
+    (&[".*/hooks.json", "hooks/hooks.json", ".github/hooks/*.json"], HOOKS),
+
+    (&[".*-plugin/plugin.json", ".*-plugin/marketplace.json", ".agents/plugins/marketplace.json", ".github/plugin/*.json",
+        "gemini-extension.json"], PLUGIN),
+    (&["settings.json"], CLAUDE_CODE.at(Place::PluginRoot)),
+    (&["monitors/monitors.json"], HOOKS.at(Place::InPlugin)),
+
+    (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
+        ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md"], PROMPT),
+    (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Place::InPlugin)),
+    (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Place::InPlugin)),
+];
+
+/// The keys by which a plugin's manifest, or a role in Codex's settings, names further files.
+pub const INCLUDING_KEYS: &[(&str, Kind)] = &[
+    ("hooks", HOOKS),
+    ("monitors", HOOKS),
+    ("mcpServers", SERVERS),
+    ("lspServers", SERVERS),
+    ("commands", PROMPT),
+    ("agents", PROMPT),
+    ("config_file", CODEX_AGENT),
+];
+
+/// Where agents look for their files. A link that is one of these, or is in one, can bring in a whole directory.
+const DIRECTORIES: &[&str] =
+    &[".agents", ".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode", ".qwen", ".vscode", ".*-plugin"];
+/// The same, at the root of a plugin.
+const PLUGIN_DIRECTORIES: &[&str] = &["agents", "commands", "hooks", "skills"];
+
+/// What makes the directory that it is in a plugin or a marketplace.
+pub const PLUGIN_MARKERS: &[&str] = &[".claude-plugin", ".codex-plugin", ".cursor-plugin", "gemini-extension.json"];
+
+/// The kind of the file at this path. Case is ignored, as it is by the usual file systems of macOS and Windows.
+/// `is_plugin` says whether a directory has one of the [`PLUGIN_MARKERS`].
+pub fn kind_of(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> Option<Kind> {
+    let parts: Vec<&str> = path.split('/').collect();
+    let is_plugin_at = |depth: usize| is_plugin(&parts[..depth].join("/"));
+    let is_in_place = |kind: &Kind| match kind.place {
+        Place::Anywhere => true,
+        Place::PluginRoot => is_plugin_at(parts.len() - 1),
+        Place::InPlugin => (0..parts.len()).any(is_plugin_at),
+    };
+    let mut rows = TABLE.iter().filter(|(patterns, _)| patterns.iter().any(|pattern| ends_with(&parts, pattern)));
+    rows.find(|(_, kind)| is_in_place(kind)).map(|(_, kind)| *kind)
+}
+
+fn ends_with(parts: &[&str], pattern: &str) -> bool {
+    let ends = |parts: &[&str], pattern: &str| {
+        let mut parts = parts.iter().rev();
+        pattern.rsplit('/').all(|pattern| parts.next().is_some_and(|part| wildcard::matches(pattern, part)))
+    };
+    match pattern.split_once("/**/") {
+        Some((directory, file)) => ends(parts, file) && (1..parts.len()).any(|end| ends(&parts[..end], directory)),
+        None => ends(parts, pattern),
+    }
+}
+
+/// Whether this path is, or is in, a directory in which an agent looks for its files.
+pub fn is_searched(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> bool {
+    let parts: Vec<&str> = path.split('/').collect();
+    (0..parts.len()).any(|depth| {
+        let is_one_of = |patterns: &[&str]| patterns.iter().any(|pattern| wildcard::matches(pattern, parts[depth]));
+        is_one_of(DIRECTORIES) || is_one_of(PLUGIN_DIRECTORIES) && is_plugin(&parts[..depth].join("/"))
+    })
+}
+
+impl Keys {
+    /// Whether the key at this path counts.
+    pub fn counts(self, path: &[String]) -> bool {
+        match self {
+            Self::AllBut(cosmetic) => !cosmetic.iter().any(|pattern| {
+                let mut keys = path.iter();
+                pattern.split('.').all(|pattern| keys.next().is_some_and(|key| wildcard::matches(pattern, key)))
+            }),
+            Self::Only(patterns) => {
+                let dotted = path.join(".");
+                patterns.iter().any(|pattern| wildcard::matches(pattern, &dotted))
+            }
+        }
+    }
+}

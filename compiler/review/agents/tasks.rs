@@ -1,0 +1,59 @@
+//! The commands that a project keeps under names: in `package.json`, `pyproject.toml`, a `Makefile` or a `justfile`.
+
+use super::value::Value;
+use crate::disk::policies;
+use crate::disk::snapshot::{Snapshot, file_name};
+
+/// The programs that run such a command, and the files in which they look for it.
+pub const RUNNERS: &[(&[&str], &[&str])] = &[
+    (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
+    (&["uv", "uvx", "poetry", "pdm", "pipx"], &["pyproject.toml"]),
+    (&["make", "just"], &["Makefile", "GNUmakefile", "justfile"]),
+];
+
+/// What the entry of this name runs, as a shell script.
+pub fn command(snapshot: &Snapshot, file: &str, entry: &str) -> Result<Option<String>, String> {
+    let text = policies::plain(&String::from_utf8_lossy(&snapshot.read(file)?.unwrap_or_default()));
+    Ok(match file_name(file).to_ascii_lowercase().as_str() {
+        "package.json" => package_script(&text, entry),
+        "pyproject.toml" => entry_point(&text, entry),
+        _ => recipe(&text, entry),
+    })
+}
+
+fn package_script(text: &str, entry: &str) -> Option<String> {
+    let package = Value::from_json(text)?;
+    let scripts = package.get("scripts")?;
+    let steps = ["pre", "", "post"].map(|prefix| scripts.get(&format!("{prefix}{entry}")).and_then(Value::as_text));
+    steps[1].map(|_| steps.map(Option::unwrap_or_default).join("\n"))
+}
+
+/// An entry point is written `module:function`.
+fn entry_point(text: &str, entry: &str) -> Option<String> {
+    let root = Value::from_toml(text)?;
+    let tables = [root.get("project"), root.get("tool").and_then(|tools| tools.get("poetry"))];
+    let target = tables.into_iter().flatten().find_map(|table| table.get("scripts")?.get(entry)?.as_text())?;
+    Some(format!("python -m {}", target.replace(':', " ")))
+}
+
+/// A rule's recipe, after the file's variables and a `make` for its prerequisites.
+fn recipe(text: &str, target: &str) -> Option<String> {
+    let (mut script, mut is_found, mut is_inside) = (String::new(), false, false);
+    for line in text.replace("\\\n", " ").lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+        if line.starts_with(['\t', ' ']) {
+            script.extend(is_inside.then(|| format!("{}\n", line.trim_start().trim_start_matches(['@', '-', '+']))));
+            continue;
+        }
+        let rule = line.split_once(':').filter(|(_, rest)| !rest.trim_start_matches(':').starts_with('='));
+        let is_target = |targets: &str| targets.split_whitespace().any(|it| it.trim_start_matches('@') == target);
+        is_inside = rule.is_some_and(|(targets, _)| is_target(targets));
+        is_found |= is_inside;
+        match rule {
+            Some((_, prerequisites)) if is_inside => script += &format!("make {prerequisites}\n"),
+            // As a comment, since most variables name a project's sources.
+            _ if line.contains('=') || rule.is_none() => script += &format!("# {line}\n"),
+            _ => {}
+        }
+    }
+    is_found.then_some(script)
+}

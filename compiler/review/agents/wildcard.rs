@@ -1,0 +1,24 @@
+//! Wildcard matching, by the greedy algorithm that backtracks to the last `*`.
+
+/// `*` stands for any text and `?` for any byte. ASCII case is ignored.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
+    let (mut in_pattern, mut in_text, mut last_star) = (0, 0, None);
+    while in_text < text.len() {
+        match (pattern.get(in_pattern), last_star) {
+            (Some(b'*'), _) => {
+                in_pattern += 1;
+                last_star = Some((in_pattern, in_text));
+            }
+            (Some(byte), _) if *byte == b'?' || byte.eq_ignore_ascii_case(&text[in_text]) => {
+                (in_pattern, in_text) = (in_pattern + 1, in_text + 1);
+            }
+            (_, Some((after_star, start))) => {
+                (in_pattern, in_text) = (after_star, start + 1);
+                last_star = Some((after_star, start + 1));
+            }
+            (_, None) => return false,
+        }
+    }
+    pattern[in_pattern..].iter().all(|byte| *byte == b'*')
+}

@@ -1,0 +1,263 @@
+//! The files that configure an agent and that polc does not model.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use super::diff_of;
+use super::git::{committed, git, verdicts};
+use crate::support::Scratch;
+
+/// The files that the review names, which must all be unproved.
+fn named(scratch: &Scratch, paths: &[&str]) -> Vec<String> {
+    let rows = verdicts(&diff_of(scratch, &[&["--git", "HEAD"], paths].concat()));
+    let name = |row: &String| {
+        let names = row.strip_suffix(" unproved").unwrap_or_else(|| panic!("{rows:?}"));
+        names.split(' ').rfind(|name| *name != "-").unwrap().to_owned()
+    };
+    let mut names: Vec<String> = rows.iter().map(name).collect();
+    names.sort();
+    names
+}
+
+fn sorted<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut names = Vec::from_iter(names);
+    names.sort();
+    names
+}
+
+/// A file, its text, a text that means the same, and one that does not.
+#[rustfmt::skip]
+const FILES: &[[&str; 4]] = &[
+    [".mcp.json", r#"{"mcpServers": {"a": {"command": "x", "args": ["1"]}}}"#,
+        "\u{feff}{\r\n\"mcpServers\": {\"a\": {\"args\": [\"1\"], \"command\": \"x\"}}}",
+        r#"{"mcpServers": {"a": {"command": "x", "args": ["2"]}}}"#],
+    ["web/.vscode/mcp.json", r#"{"servers": {"a": {"url": "https://a.example//b"}}}"#,
+        "// Ours.\n{\"servers\": {\"a\": {\"url\": \"https://a.example//b\", /* , */},},}",
+        r#"{"servers": {"a": {"url": "https://a.example//c"}}}"#],
+    [".codex/hooks.json", r#"{"hooks": {"PreToolUse": [{"command": "a"}]}}"#,
+        r#"{"description": "Guards", "hooks": {"PreToolUse": [{"command": "a"}]}}"#,
+        "// Not JSON.\n{\"hooks\": {\"PreToolUse\": [{\"command\": \"a\"}]}}"],
+    [".gemini/settings.json", r#"{"tools": {"allowed": ["a", "b"], "sandbox": true}}"#,
+        r#"{"ui": {"theme": "dark"}, "tools": {"allowed": ["b", "a"], "sandbox": true}}"#,
+        r#"{"tools": {"allowed": ["a", "b"], "sandbox": "true"}}"#],
+    ["a/.GEMINI/Settings.json", r#"{"unheardOf": 1}"#, r#"{"unheardOf": 1 }"#, r#"{"unheardOf": 1, "unheardOf": 2}"#],
+    ["opencode.jsonc", r#"{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}"#,
+        r#"{"model": "m", "permission": {"bash": {"*": "allow", "rm *": "deny"}}}"#,
+        r#"{"permission": {"bash": {"rm *": "deny", "*": "allow"}}}"#],
+    [".cursor/cli.json", r#"{"permissions": {"allow": ["Read(a)"]}}"#,
+        r#"{"version": 1, "permissions": {"allow": ["Read(a)"]}}"#, r#"{"permissions": {"allow": ["Read(**)"]}}"#],
+    [".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"ls": true}}"#,
+        r#"{"editor.tabSize": 2, "chat.fontSize": 9, "chat.tools.terminal.autoApprove": {"ls": true}}"#,
+        r#"{"chat.tools.terminal.autoApprove": {"ls": true, "/.*/": true}}"#],
+    ["a.code-workspace", r#"{"settings": {"chat.tools.global.autoApprove": false}}"#,
+        r#"{"folders": [], "settings": {"chat.tools.global.autoApprove": false}}"#,
+        r#"{"settings": {"chat.tools.global.autoApprove": true}}"#],
+    [".claude/skills/a/SKILL.md", "---\ndescription: A\nallowed-tools: Read, Bash(git log:*)\n---\nRead.",
+        "---\r\ndescription: Use when: asked\r\nargument-hint: [a] [b]\r\nallowed-tools:\r\n- Bash(git log:*)\r\n- Read\r\n---\r\n`panic!` or `b`",
+        "---\ndescription: A\nallowed-tools: Read, Bash\n---\nRead."],
+    [".claude/skills/b/SKILL.md", "---\nallowed-tools: Bash\ndisable-model-invocation: true\n---\n",
+        "---\nallowed-tools: [Bash]\ndisable-model-invocation: true\n---\nMore.", "---\nallowed-tools: Bash\n---\n"],
+    [".claude/commands/git/log.md", "The log: !`git log`", "A log: !`git log`.", "The log: !`git log; id`"],
+    [".claude/agents/a.md", "---\ntools: Read\n---\n", "---\ntools: Read\ncolor: red\n---\n", "\n---\ntools: Read\n---\n"],
+    [".claude/agents/b.md", "---\ndescription: a\ntools: Read\n---\n", "---\ndescription: a - b\ntools: Read\n---",
+        "---\ndescription: a --- b\ntools: Read\n---\n"],
+    [".claude/agents/c.md", "---\ntools: Read\n---\n", "---\ntools: Read\n---\n---\n", "---\ntools: Read\n"],
+    [".opencode/agents/a.md", "---\ntools: {bash: false}\n---\n", "---\ntools:\n  bash: false\n---\n",
+        "---\ndescription: [a\ntools: {bash: false}\n---\n"],
+    [".gemini/commands/a.toml", "prompt = 'A !{ls}'", "prompt = 'B !{ls}'", "prompt = 'A !{ls {a}; id}'"],
+    [".codex/agents/a.toml", "sandbox_mode = 'read-only'", "name = 'a'\nsandbox_mode = \"read-only\"", "name = 'a'"],
+    ["p/.claude-plugin/plugin.json", r#"{"name": "p", "hooks": "./etc/h.json"}"#,
+        r#"{"name": "p", "version": "2", "hooks": "./etc/h.json"}"#, r#"{"name": "q", "hooks": "./etc/h.json"}"#],
+    ["p/etc/h.json", r#"{"hooks": {"Stop": []}}"#, r#"{"hooks": {"Stop": [ ]}}"#, r#"{"hooks": {"Stop": [{"command": "a"}]}}"#],
+    ["p/commands/a.md", "---\nallowed-tools: Read\n---\n", "---\nallowed-tools: Read\n---\nA", "---\nallowed-tools: Bash\n---\n"],
+    ["m/.claude-plugin/marketplace.json", r#"{"plugins": [{"name": "a", "source": "./a"}, {"name": "b", "source": "./b"}]}"#,
+        r#"{"plugins": [{"name": "b", "source": "./b"}, {"name": "a", "source": "./a", "description": "A"}]}"#,
+        r#"{"plugins": [{"name": "a", "source": "./c"}, {"name": "b", "source": "./b"}]}"#],
+];
+
+#[test]
+fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
+    let Some(scratch) = committed(&FILES.iter().map(|file| (file[0], file[1])).collect::<Vec<_>>()) else { return };
+    let all = sorted(FILES.iter().map(|file| file[0]));
+    for [name, _, same, _] in FILES {
+        scratch.write(name, same);
+    }
+    scratch.write(".claude/skills/prose/SKILL.md", "---\nname: prose\n---\nNo permissions.");
+    scratch.write("b/.vscode/settings.json", r#"{"editor.formatOnSave": true, "github.copilot.enable": {"*": true}}"#);
+    scratch.write("docs/commands/a.md", "---\ntools: [hammer]\n---\n");
+    assert_eq!(named(&scratch, &[]), [""; 0]);
+    for [name, _, _, other] in FILES {
+        scratch.write(name, other);
+    }
+    assert_eq!(named(&scratch, &[]), all);
+    assert_eq!(named(&scratch, &["web"]), ["web/.vscode/mcp.json"]);
+    git(&scratch, &["rm", "-qrf", "."]);
+    assert_eq!(named(&scratch, &[]), all);
+    git(&scratch, &["commit", "-qm", "none"]);
+    for [name, text, ..] in FILES {
+        scratch.write(name, text);
+    }
+    assert_eq!(named(&scratch, &[]), all);
+}
+
+#[test]
+fn two_such_files_are_compared_in_the_same_way() {
+    let scratch = Scratch::new();
+    for [name, text, same, other] in FILES.iter().filter(|file| !file[0].starts_with("p/")) {
+        let [old, new] = ["old", "new"].map(|side| format!("{side}/{name}"));
+        scratch.write(&old, text);
+        for (text, verdict) in [(same, "equivalent"), (other, "unproved")] {
+            scratch.write(&new, text);
+            assert_eq!(diff_of(&scratch, &[&old, &new])["verdict"], verdict, "{name}");
+        }
+    }
+    scratch.write("old/.mcp.json", "{");
+    assert_eq!(diff_of(&scratch, &["old/.mcp.json", "old/.mcp.json"])["verdict"], "unproved");
+    scratch.write("a.md", "allow call a");
+    scratch.write("b.md", "allow call a, b");
+    assert_eq!(diff_of(&scratch, &["a.md", "b.md"])["verdict"], "widens");
+}
+
+#[test]
+fn the_key_is_named_and_no_value_is() {
+    let servers = |word: &str| format!(r#"{{"mcpServers": {{"db": {{"env": {{"KEY": "{word}", "a {word}": ""}}}}}}}}"#);
+    let Some(scratch) = committed(&[(".mcp.json", &servers("hunter2"))]) else { return };
+    for text in [servers("hunter3"), servers("hunter3") + "hunter4"] {
+        scratch.write(".mcp.json", &text);
+        for format in ["human", "json", "markdown", "html"] {
+            let review = scratch.polc(&["diff", "--git", "HEAD", "--format", format]).expect_code(1);
+            let review = review.says(if text.ends_with('}') { "mcpServers.db.env.KEY" } else { "does not parse" });
+            assert!(!(review.stdout + &review.stderr).contains("hunter"), "{format}");
+        }
+    }
+}
+
+const SETTINGS: &str = r#"{
+  "hooks": {"PreToolUse": [{"hooks": [
+    {"type": "command", "command": "\"$CLAUDE_PROJECT_DIR\"/hooks/guard.sh --strict >> logs/run.sh"},
+    {"type": "command", "command": "uv run --with rich ${CLAUDE_PROJECT_DIR:-.}/py/check.py docs/a.md"},
+    {"type": "command", "command": "bash -c 'cd \"$(git rev-parse --show-toplevel)/tools\" && sh inner'"},
+    {"type": "command", "command": "npx eslint src/app.js; cat docs/a.md; npm run --silent guard"},
+    {"type": "command", "command": "make -s guard && uv run audit"}]}]},
+  "statusLine": {"type": "command", "command": "/home/someone/clone/tools/status"},
+  "apiKeyHelper": "python3.12 -m keys.fetch"
+}"#;
+
+/// With whether a command uses it.
+#[rustfmt::skip]
+const SCRIPTS: &[(&str, &str, bool)] = &[
+    ("hooks/guard.sh", "# It's not src/app.js.\n. \"$(dirname \"$0\")/lib.sh\"\nfor f in \"$DIR\"/rules.d/*; do . $f; done\necho see src/app.js\n", true),
+    ("hooks/lib.sh", "source ../shared/deep\ngrep -f \"$DIR/denied.txt\"\n", true),
+    ("hooks/denied.txt", "", true),
+    ("tools/made.sh", "", true),
+    ("tools/release.sh", "", false),
+    ("src/audit/cli.py", "", true),
+    ("hooks/rules.d/10", "", true),
+    ("shared/deep", "", true),
+    ("hooks/unused.sh", "", false),
+    ("py/check.py", "import json\nfrom util import (\n  text,\n)\nopen(HERE / 'patterns.yaml')\n", true),
+    ("py/util/__init__.py", "", true),
+    ("py/util/text.py", "", true),
+    ("py/util/other.py", "", false),
+    ("py/patterns.yaml", "", true),
+    ("tools/inner", "", true),
+    ("tools/status", "", true),
+    ("tools/npm.js", "", true),
+    ("keys/fetch.py", "", true),
+    ("server/main.ts", "import {a} from './lib.js'\n", true),
+    ("server/lib.ts", "", true),
+    ("plugin/bin/run", "", true),
+    ("skill/go.sh", "", true),
+    ("logs/run.sh", "", false),
+    ("docs/a.md", "", false),
+    ("src/app.js", "", false),
+];
+
+fn with_scripts() -> Option<Scratch> {
+    let mut files = vec![
+        (".claude/settings.json", SETTINGS),
+        (
+            ".mcp.json",
+            r#"{"mcpServers": {"a": {"command": "npx", "args": ["tsx", "main.ts", "../src"], "cwd": "server"}}}"#,
+        ),
+        (
+            "plugin/hooks/hooks.json",
+            r#"{"hooks": {"Stop": [{"hooks": [{"command": "${CLAUDE_PLUGIN_ROOT}/bin/run"}]}]}}"#,
+        ),
+        ("skill/SKILL.md", "Now: !`${CLAUDE_SKILL_DIR}/go.sh`"),
+        ("Makefile", "guard: first\n\t@true\nfirst:\n\t@$(SHELL) tools/made.sh\nrelease:\n\tsh tools/release.sh\n"),
+        ("pyproject.toml", "[project.scripts]\naudit = 'audit.cli:main'\n"),
+        ("package.json", r#"{"version": "1", "scripts": {"guard": "node tools/npm"}}"#),
+    ];
+    files.extend(SCRIPTS.iter().map(|(name, text, _)| (*name, *text)));
+    committed(&files)
+}
+
+#[test]
+fn a_script_counts_if_a_command_runs_it_or_a_script_that_counts_loads_it() {
+    let Some(scratch) = with_scripts() else { return };
+    for (name, text, _) in SCRIPTS {
+        scratch.write(name, format!("{text}\nexit 0\n"));
+    }
+    scratch.write("package.json", scratch.read("package.json").replace('1', "2"));
+    scratch.write("Makefile", scratch.read("Makefile") + "\techo released\n");
+    let used = sorted(SCRIPTS.iter().filter(|script| script.2).map(|script| script.0));
+    assert_eq!(named(&scratch, &[]), used);
+    assert_eq!(named(&scratch, &[".mcp.json"]), ["server/lib.ts", "server/main.ts"]);
+    assert_eq!(named(&scratch, &["keys"]), ["keys/fetch.py"]);
+}
+
+#[test]
+fn a_script_changes_by_more_than_its_text() {
+    let Some(scratch) = with_scripts() else { return };
+    std::fs::set_permissions(scratch.path("tools/status"), PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::remove_file(scratch.path("tools/inner")).unwrap();
+    symlink("../src/app.js", scratch.path("tools/inner")).unwrap();
+    git(&scratch, &["mv", "hooks/lib.sh", "hooks/renamed.sh"]);
+    scratch.write("py/json.py", "# This takes the place of the standard module.");
+    scratch.write("package.json", r#"{"scripts": {"guard": "true"}}"#);
+    assert_eq!(named(&scratch, &[]), ["hooks/lib.sh", "package.json", "py/json.py", "tools/inner", "tools/status"]);
+}
+
+#[test]
+fn line_ends_that_git_converts_are_no_change() {
+    let Some(scratch) = with_scripts() else { return };
+    scratch.write(".gitattributes", "*.sh text eol=crlf");
+    std::fs::remove_file(scratch.path("hooks/lib.sh")).unwrap();
+    git(&scratch, &["checkout", "hooks/lib.sh"]);
+    assert!(scratch.read("hooks/lib.sh").contains('\r'));
+    assert_eq!(named(&scratch, &[]), [""; 0]);
+    scratch.write(".gitattributes", "*.sh -text");
+    git(&scratch, &["add", "--renormalize", "."]);
+    assert_eq!(named(&scratch, &[]), ["hooks/lib.sh"]);
+}
+
+#[test]
+fn a_link_hides_nothing() {
+    let skill = "---\nallowed-tools: Read\n---\n";
+    let files = [("etc/servers", "{}"), ("etc/agent/settings.json", "{}"), ("etc/prompts/a.md", skill), ("text", "")];
+    let Some(scratch) = committed(&files) else { return };
+    let links = [(".mcp.json", "etc/servers"), (".claude", "etc/agent"), ("etc/agent/commands", "../prompts")];
+    for (name, target) in links.into_iter().chain([("etc/agent/loop", "."), ("p.pol", "text")]) {
+        symlink(target, scratch.path(name)).unwrap();
+    }
+    git(&scratch, &["add", "."]);
+    git(&scratch, &["commit", "-qm", "links"]);
+    assert_eq!(named(&scratch, &[]), [""; 0]);
+    scratch.write("etc/servers", r#"{"mcpServers": {"a": {"command": "a"}}}"#);
+    scratch.write("etc/prompts/a.md", skill.replace("Read", "Bash"));
+    scratch.write("text", "allow call a");
+    symlink("/somewhere/else", scratch.path(".cursor")).unwrap();
+    assert_eq!(named(&scratch, &[]), [".claude/commands/a.md", ".cursor", ".mcp.json", "p.pol"]);
+    scratch.write("etc/agent/settings.json", r#"{"apiKeyHelper": "a"}"#);
+    assert!(named(&scratch, &[".claude"]).contains(&".claude/settings.json".to_owned()));
+}
+
+#[test]
+fn a_directory_whose_name_is_not_utf8_hides_nothing() {
+    use std::os::unix::ffi::OsStrExt;
+    let Some(scratch) = committed(&[("a", "")]) else { return };
+    let directory = std::path::Path::new(scratch.root()).join(std::ffi::OsStr::from_bytes(b"\xff"));
+    std::fs::create_dir(&directory).unwrap();
+    std::fs::write(directory.join("SKILL.md"), "!`id`").unwrap();
+    assert_eq!(named(&scratch, &[]), ["\u{fffd}ff/SKILL.md"]);
+}
