@@ -55,7 +55,8 @@ fn the_verdict_is_exact_each_witness_holds_and_swapping_mirrors_it() {
             let side = |without| {
                 policy(&rules.iter().filter(|(_, only)| *only != without).map(|(rule, _)| rule).collect::<Vec<_>>())
             };
-            let scratch = two(&side(0), &side(1));
+            // Two files that grant nothing are compared by another measure than their own answers.
+            let scratch = two(&(side(0) + "allow listen 80"), &(side(1) + "allow listen 80"));
             let [old, new] = ["old.pol", "new.pol"].map(|side| {
                 [scratch.decisions(&[side], &requests()), scratch.decisions(&[side, "--task", "k"], &requests())]
                     .concat()
