@@ -68,14 +68,25 @@ impl<'a> Model<'a> {
                 let omitted = if parameter.is_optional { slot.is_present().negated() } else { Formula::FALSE };
                 omitted.or(&has_type(&slot, &parameter.argument_type))
             });
-            let names = || tool.parameters.iter().map(|parameter| parameter.name.clone()).collect();
-            Formula::all(parameters.chain((!tool.is_open).then(|| Formula::Atom(Fact::OnlyArguments(names())))))
+            let fits = self.as_sent(&Formula::all(parameters), Some(&[tool.target()]));
+            if tool.is_open { fits } else { fits.and(&self.has_no_others(tool)) }
         })
+    }
+
+    /// A call has only the arguments of this declaration, once those are gone that another takes for absent.
+    fn has_no_others(&self, tool: &Tool) -> Formula {
+        let targets = [tool.target()];
+        let near =
+            self.declarations(Some(&targets[0])).into_iter().flat_map(|other| &self.policy.tools[other].parameters);
+        let others = near.filter(|it| it.takes_null_for_absent() && tool.parameter(&it.name).is_none());
+        let are_absent = Formula::all(others.clone().map(|it| Slot::argument(&it.name).is_present().negated()));
+        let names = tool.parameters.iter().chain(others).map(|parameter| parameter.name.clone()).collect();
+        Formula::Atom(Fact::OnlyArguments(names)).and(&self.as_sent(&are_absent, Some(&targets)))
     }
 
     /// That a call has this argument.
     pub fn has_argument(&self, name: &str) -> Formula {
-        Slot::argument(name).is_present()
+        self.as_sent(&Slot::argument(name).is_present(), None)
     }
 
     /// Whether more than an argument's presence bears on the formula.
@@ -126,7 +137,7 @@ impl<'a> Model<'a> {
             // Which request it makes is not known, nor whether the answer is the same in another policy.
             let identity = Value::text(&format!("{} {:p}", does.verb, self.policy));
             let parts = [Form::Constant(identity), target].into_iter().chain(method);
-            let unknown = Lowering::new(self.vocabulary, true).unknown(&[Form::node(Head::List, parts)]);
+            let unknown = Lowering::new(&self.former, true).unknown(&[Form::node(Head::List, parts)]);
             if effect == Effect::Allow { unknown.yes } else { unknown.yes.or(&unknown.no) }
         })
     }

@@ -127,7 +127,12 @@ impl Slot {
     }
 
     pub fn is(&self, sorts: &[Sort]) -> Formula {
-        match bits(sorts) & self.possible() {
+        self.is_among(bits(sorts))
+    }
+
+    /// The same for a set of sorts as bits.
+    pub fn is_among(&self, sorts: u16) -> Formula {
+        match sorts & self.possible() {
             0 => Formula::FALSE,
             sorts if sorts == self.possible() => Formula::TRUE,
             sorts => Formula::Atom(Fact::Is(self.clone(), sorts)),

@@ -7,10 +7,11 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use super::fact::Fact;
+use super::nulls::{Difference, Optionals};
 use crate::pattern::Language;
 use crate::policy::{
-    Aggregator, Arithmetic, Builtin, Comparison, Expr, Function, Input, Literal, LiteralKind, Policy, RelationId,
-    TextPattern, TextTest, Verb,
+    Aggregator, Arithmetic, Builtin, Comparison, Conversion, Expr, Function, Input, Literal, LiteralKind, Policy,
+    RelationId, TextPattern, TextTest, Verb,
 };
 use crate::region::Region;
 use crate::value::Value;
@@ -31,6 +32,9 @@ pub enum Head {
     All,
     Any,
     Set,
+    /// A conjunction whose meaning depends on the policy's optional arguments, with their place in
+    /// [`Vocabulary::optionals`].
+    AllUnder(usize),
     Not,
     Builtin(Builtin),
     /// `labeled` or `tainted`, with the place of its labels' statements in [`Vocabulary::labellings`].
@@ -48,13 +52,14 @@ pub enum Head {
     Pattern(usize),
     Computed(TextTest),
     Has,
-    /// Its result, value, order, body and groups.
+    /// Its result, value, order, body, hidden variables and groups.
     Aggregate(Aggregator),
     List,
     Index,
     Negate,
     Binary(Arithmetic),
     Call(Function),
+    Convert(Conversion),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -120,6 +125,7 @@ pub struct Vocabulary {
     /// What a limit counts, and over how many seconds.
     pub(super) counters: Interner<(Matched, Option<u32>)>,
     pub(super) unknowns: Interner<Form>,
+    pub(super) optionals: Interner<Optionals>,
     /// The unknowns that are never an error.
     pub(super) total: RefCell<BTreeSet<usize>>,
     pub(super) implications: RefCell<HashMap<(usize, usize), bool>>,
@@ -216,7 +222,8 @@ impl Vocabulary {
 /// Makes the forms of one policy.
 pub struct Former<'a> {
     policy: &'a Policy,
-    vocabulary: &'a Vocabulary,
+    pub vocabulary: &'a Vocabulary,
+    optionals: Difference,
     definitions: RefCell<HashMap<(usize, bool), usize>>,
     labellings: RefCell<HashMap<Option<String>, usize>>,
 }
@@ -231,11 +238,17 @@ struct Within<'a> {
 
 impl<'a> Former<'a> {
     pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
-        Self { policy, vocabulary, definitions: RefCell::default(), labellings: RefCell::default() }
+        let optionals = Difference::of(policy, vocabulary);
+        Self { policy, vocabulary, optionals, definitions: RefCell::default(), labellings: RefCell::default() }
     }
 
     pub fn conjunction(&self, literals: &[Literal]) -> Form {
         self.all(literals, Within::default())
+    }
+
+    /// The form by which a conjunction is known in every policy.
+    pub fn identity(&self, conjunction: &Form) -> Form {
+        self.optionals.marked(conjunction.canonical(), self.vocabulary)
     }
 
     fn all(&self, literals: &[Literal], within: Within) -> Form {
@@ -271,6 +284,7 @@ impl<'a> Former<'a> {
                     optional(&aggregate.value),
                     optional(&aggregate.by),
                     self.all(&aggregate.body, within),
+                    Form::node(Head::Set, aggregate.hidden.iter().copied().map(Form::Variable)),
                     Form::node(Head::Set, groups),
                 ];
                 return Form::node(Head::Aggregate(aggregate.aggregator), parts);
@@ -348,7 +362,7 @@ impl<'a> Former<'a> {
             let is_wanted = |name| label.name == name || label.name == TRUSTED && NETWORK_LABELS.contains(&name);
             if name.is_none_or(is_wanted) {
                 let within = Within { cycle: &[], label: true };
-                let guard = label.condition.as_ref().map(|guard| self.all(&guard.literals, within).canonical());
+                let guard = label.condition.as_ref().map(|guard| self.identity(&self.all(&guard.literals, within)));
                 let mut is_recursive = |form: &Form| matches!(form.head(), Some(Head::Recursive(_)));
                 reads_labels |= guard.as_ref().is_some_and(|guard| self.vocabulary.reaches(guard, &mut is_recursive));
                 let excepted = label.selector.excepted();
@@ -391,6 +405,7 @@ pub fn expression(expr: &Expr) -> Form {
         Expr::Negate(_) => Head::Negate,
         Expr::Binary(_, operator, _) => Head::Binary(*operator),
         Expr::Call(function, _) => Head::Call(*function),
+        Expr::Convert(conversion, _) => Head::Convert(*conversion),
     };
     Form::node(head, expr.operands().into_iter().map(expression))
 }

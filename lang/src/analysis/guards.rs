@@ -19,18 +19,19 @@ impl Model<'_> {
     pub fn guard(&self, selector: &Selector, condition: Option<&Condition>, verb: Verb, permits: bool) -> Truth {
         let Some(condition) = condition else { return Truth::TRUE };
         let form = self.former.conjunction(&condition.literals);
-        let lowering = || Lowering::new(self.vocabulary, condition.uses.can_fail);
+        let lowering = || Lowering::new(&self.former, condition.uses.can_fail);
         let reads = |input| condition.uses.inputs.contains_key(&input);
         if condition.uses.inputs.keys().any(|input| input.syscall_argument().is_some()) {
             return of_syscalls(selector, condition, || lowering().unknown(form.parts()));
         }
-        let truth = lowering().conjunction(form.parts());
+        let mut truth = lowering().conjunction(form.parts());
         if reads(Input::Args) {
+            truth = self.truth_as_sent(&truth, Some(&selector.targets));
             let declared = self.declared(selector);
             if declared != Formula::TRUE {
                 // Reading the arguments of a tool that is not declared is an error. A helper rule may hide the read.
                 let marked = Form::node(Head::Set, [form, Form::Constant(Value::Null)]);
-                let no = Lowering::new(self.vocabulary, true).unknown(&[marked]);
+                let no = Lowering::new(&self.former, true).unknown(&[marked]);
                 let is_one_test =
                     matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
                 return truth.or_else(&declared, if is_one_test { &Truth::ERROR } else { &no });
@@ -81,7 +82,7 @@ impl Model<'_> {
             literals.iter().flat_map(Literal::variables).map(|variable| (variable, Form::Free(variable))).collect();
         let form = self.former.conjunction(literals);
         let [tied, loose] = [form.clone(), form.with_variables(&free)]
-            .map(|form| Lowering::new(self.vocabulary, true).conjunction(form.parts()).yes);
+            .map(|form| Lowering::new(&self.former, true).conjunction(form.parts()).yes);
         if free.is_empty() { tied } else { tied.and(&loose) }
     }
 

@@ -21,7 +21,7 @@ impl Vocabulary {
         known.unwrap_or_else(|| {
             let mut prover = Prover { vocabulary: self, steps_left: MOST_STEPS, fresh: 1 << 20, depth: 0 };
             let [given, wanted] = [one, other].map(|unknown| prover.renamed(&self.unknowns.get(unknown)));
-            let holds = prover.follows(given.parts(), wanted.parts());
+            let holds = given.head() == wanted.head() && prover.follows(given.parts(), wanted.parts());
             self.implications.borrow_mut().insert((one, other), holds);
             holds
         })

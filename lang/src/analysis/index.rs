@@ -95,7 +95,12 @@ fn endpoint_keys(endpoint: &Endpoint, verb: Verb) -> Vec<Vec<u8>> {
                 key.push(0);
                 // A raw connection could carry a request for any path.
                 let paths = endpoint.paths.iter().filter(|_| verb == Verb::Http);
-                key.extend(paths.flat_map(|paths| paths.literal_prefix().into_bytes()));
+                let mut prefix = paths.map(|paths| paths.literal_prefix()).collect::<String>().into_bytes();
+                if let Some(separators) = &endpoint.separators {
+                    let other = separators.readings.literal_prefix();
+                    prefix.truncate(prefix.iter().zip(other.as_bytes()).take_while(|(a, b)| a == b).count());
+                }
+                key.extend(prefix);
             }
             vec![key]
         }

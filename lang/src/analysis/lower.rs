@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use petgraph::unionfind::UnionFind;
 
 use super::fact::{Fact, Formula, Root, Slot, Sort, Truth};
-use super::form::{Form, Head, Pattern, Vocabulary};
+use super::form::{Form, Former, Head, Pattern, Vocabulary};
 use crate::eval::operations;
-use crate::pattern::Language;
-use crate::policy::{Builtin, Comparison, Input, Verb};
+use crate::pattern::{self, Language, PatternText};
+use crate::policy::{Builtin, Comparison, Input, TextTest, Verb};
 use crate::value::Value;
 
 /// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
 const MOST_TERMS: usize = 20_000;
 
 pub struct Lowering<'a> {
+    former: &'a Former<'a>,
     vocabulary: &'a Vocabulary,
     /// Whether the resolver found that the condition could be an error at all.
     can_fail: bool,
@@ -23,8 +24,8 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(vocabulary: &'a Vocabulary, can_fail: bool) -> Self {
-        Self { vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
+    pub fn new(former: &'a Former<'a>, can_fail: bool) -> Self {
+        Self { former, vocabulary: former.vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
     }
 
     pub fn conjunction(&mut self, literals: &[Form]) -> Truth {
@@ -51,7 +52,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn unknown(&self, literals: &[Form]) -> Truth {
-        let number = self.vocabulary.unknowns.number(Form::node(Head::All, literals.iter().cloned()).canonical());
+        let number =
+            self.vocabulary.unknowns.number(self.former.identity(&Form::node(Head::All, literals.iter().cloned())));
         let is = |truth| Formula::Atom(Fact::Unknown(number, truth));
         let can_fail = self.can_fail && !literals.iter().all(|literal| self.is_total(literal));
         self.vocabulary.total.borrow_mut().extend((!can_fail).then_some(number));
@@ -101,6 +103,9 @@ impl<'a> Lowering<'a> {
                 one_of(item, members)?
             }
             (Head::Pattern(pattern), [subject]) => text_test(subject, &self.vocabulary.patterns.get(*pattern))?,
+            (Head::Computed(TextTest::Like), [subject, Form::Constant(Value::Text(glob))]) => {
+                text_test(subject, &Pattern::Texts(pattern::names(&PatternText::escaped(glob)).ok()?))?
+            }
             (Head::Has, [subject, keys @ ..]) => {
                 let subject = Slot::of(subject)?;
                 let field =

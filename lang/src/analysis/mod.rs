@@ -17,6 +17,7 @@ mod labels;
 mod launching;
 mod lower;
 mod model;
+mod nulls;
 mod past;
 mod reads;
 mod scenario;

@@ -36,7 +36,8 @@ impl Model<'_> {
                         Some(literals) if literals == form.parts() => None,
                         Some(literals) => {
                             // Putting helper rules in may bring up more that is settled.
-                            let truth = Lowering::new(self.vocabulary, true).conjunction(&literals);
+                            let truth = Lowering::new(&self.former, true).conjunction(&literals);
+                            let truth = self.truth_as_sent(&truth, None);
                             Some(super::Truth {
                                 yes: self.assuming(&truth.yes, past),
                                 no: self.assuming(&truth.no, past),
@@ -160,7 +161,7 @@ impl Settler<'_> {
                     kept.first()?;
                     left.push(Form::node(Head::Any, kept.into_iter().map(|body| Form::node(Head::All, body))));
                 }
-                (Head::Aggregate(aggregator), [result, _, _, body, _], _)
+                (Head::Aggregate(aggregator), [result, _, _, body, ..], _)
                     if self.conjunction(body.parts()).is_none() =>
                 {
                     match (aggregator, result) {

@@ -20,12 +20,12 @@ pub struct Reads {
 
 impl Model<'_> {
     pub fn reads(&self, condition: &Condition) -> Reads {
-        let mut reads = Reads::default();
+        let mut reads = Reads { relations: condition.uses.inlined.clone(), ..Reads::default() };
         let mut pending: Vec<&Literal> = condition.literals.iter().collect();
         while let Some(literal) = pending.pop() {
             pending.extend(literal.parts().into_iter().flatten());
             if let LiteralKind::Relation(RelationId::Defined(relation), _) = literal.kind {
-                reads.relations.insert(relation);
+                reads.relations.insert(self.policy.relations[relation].copy_of.unwrap_or(relation));
             }
         }
         for part in self.former.conjunction(&condition.literals).descendants() {

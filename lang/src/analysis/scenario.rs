@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::form::{Form, Head, Pattern, Vocabulary};
 use super::sketch::{Cell, Sketch};
 use crate::eval::operations;
-use crate::policy::{Aggregator, Builtin, Comparison, Input};
+use crate::pattern::{self, PatternText};
+use crate::policy::{Aggregator, Builtin, Comparison, Conversion, Input, TextTest};
 use crate::region::{Field, Region};
 use crate::value::{Decimal, Number, Value};
 
@@ -134,7 +135,7 @@ impl<'a> Scenario<'a> {
                 let (_, facts, clauses) = self.cycle.iter().find(|(member, ..)| member == name)?.clone();
                 return self.row(&facts, &clauses, arguments, frame, adds);
             }
-            (Head::Aggregate(aggregator), [result, value, _, body, groups]) => {
+            (Head::Aggregate(aggregator), [result, value, _, body, _, groups]) => {
                 let result = self.cell(result, frame);
                 groups.parts().iter().for_each(|group| _ = self.cell(group, frame));
                 let rows = if *aggregator == Aggregator::Count { self.row_count() } else { 1 };
@@ -158,6 +159,11 @@ impl<'a> Scenario<'a> {
             (Head::Bind, [left, right]) if is_place(left) && is_place(right) => {
                 let (left, right) = (self.cell(left, frame), self.cell(right, frame));
                 self.sketch.join(left, right);
+            }
+            (Head::In, [pair, Form::Node(Head::Convert(Conversion::Numbered), list)]) => {
+                let (pair, list) = (self.cell(pair, frame), self.cell(&list[0], frame));
+                let item = self.sketch.part(pair, &Value::Number(Number::ZERO));
+                self.sketch.push(list, item);
             }
             (Head::In, [item, list]) if is_place(item) && is_place(list) && !matches!(list, Form::Constant(_)) => {
                 let (item, list) = (self.cell(item, frame), self.cell(list, frame));
@@ -374,7 +380,12 @@ impl<'a> Scenario<'a> {
                 }
                 Pattern::Opaque(source) => crate::pattern::Regex::new(source).ok().map(|regex| regex.is_match(text)),
             },
-            (Head::Computed(_), [Value::Text(text), Value::Text(pattern)]) => Some(text == pattern),
+            (Head::Computed(test), [Value::Text(text), Value::Text(glob)]) => {
+                match (test, PatternText::escaped(glob)) {
+                    (TextTest::Like, glob) => pattern::names(&glob).ok().map(|texts| texts.matches(text)),
+                    (_, glob) => Some(glob.to_string() == **text),
+                }
+            }
             _ => None,
         }
     }
@@ -389,6 +400,7 @@ impl<'a> Scenario<'a> {
                 (Head::Index, [base, key]) => operations::index(base, key).ok(),
                 (Head::Call(function), arguments) => operations::call(*function, arguments).ok(),
                 (Head::Negate, [Value::Number(number)]) => Some(Value::Number(-number)),
+                (Head::Convert(conversion), [value]) => operations::convert(*conversion, value).ok(),
                 (Head::List, items) => Some(Value::List(items.into())),
                 _ => None,
             },

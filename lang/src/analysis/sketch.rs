@@ -153,17 +153,7 @@ impl Sketch {
                 Value::Object(fields.iter().map(field).collect::<BTreeMap<_, _>>().into())
             }
             Content::List(items) if depth > 0 => {
-                // Equal items would count as one.
-                let item =
-                    |(place, cell): (usize, &Cell)| match self.value_within(*cell, depth - 1, &format!("a{place}")) {
-                        Value::Object(fields) if items.len() > 1 => Value::Object(
-                            BTreeMap::from_iter(
-                                [("n".to_owned(), Value::Number(place.into()))].into_iter().chain((*fields).clone()),
-                            )
-                            .into(),
-                        ),
-                        other => other,
-                    };
+                let item = |(place, cell): (usize, &Cell)| self.value_within(*cell, depth - 1, &format!("a{place}"));
                 Value::List(items.iter().enumerate().map(item).collect())
             }
             _ => self.leaf(cell).unwrap_or_else(|| Value::text(usual)),

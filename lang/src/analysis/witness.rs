@@ -14,7 +14,7 @@ use crate::eval::{Answer, Session};
 use crate::pattern::{self, Language, PatternText};
 use crate::policy::{Input, Policy, Scope, Verb};
 use crate::region::{Field, OverBudget, Point, Region};
-use crate::request::Request;
+use crate::request::{Http, Request};
 use crate::text::quote;
 use crate::value::{Decimal, Number, Value};
 
@@ -235,7 +235,13 @@ impl Model<'_> {
             }
             Request::Http(mut http) => {
                 http.query = query(solution);
-                vec![Request::Http(http)]
+                // The search picks the path that is sent apart from its reading, so spellings of that are tried too.
+                let reading =
+                    solution.point.text(Field::UrlPath).filter(|reading| *reading != http.path).unwrap_or_default();
+                let slashes = reading.rmatch_indices('/').filter(|(at, _)| *at > 0).take(4);
+                let spellings = slashes.map(|(at, _)| format!("{}%2F{}", &reading[..at], &reading[at + 1..]));
+                let paths = std::iter::once(http.path.clone()).chain(spellings);
+                paths.map(|path| Request::Http(Box::new(Http { path, ..Http::clone(&http) }))).collect()
             }
             Request::Run(ref outer) => {
                 let inner = (0..solution.fields.copies).filter_map(|copy| solution.text(&Variable::Launched(copy)));

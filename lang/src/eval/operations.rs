@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::limits;
-use crate::policy::{Arithmetic, Comparison, Expr, Function};
+use crate::policy::{Arithmetic, Comparison, Conversion, Expr, Function};
 use crate::text::{self, quote};
 use crate::value::{self, Decimal, Kind, Number, Value};
 
@@ -38,7 +38,31 @@ pub fn apply(expr: &Expr, operands: Vec<Value>) -> Result<Value, String> {
         (Expr::Negate(_), [other]) => Err(format!("`-` does not work on {}", other.kind())),
         (Expr::Binary(_, operator, _), [left, right]) => binary(left, *operator, right),
         (Expr::Call(function, _), _) => call(*function, &operands),
+        (Expr::Convert(conversion, _), [value]) => convert(*conversion, value),
         _ => bounded(Value::List(operands.into())),
+    }
+}
+
+pub fn convert(conversion: Conversion, value: &Value) -> Result<Value, String> {
+    match (conversion, value) {
+        (Conversion::Escaped, _) => Ok(escaped(value)),
+        (Conversion::Numbered, Value::List(items)) => {
+            let pair =
+                |(position, item): (usize, &Value)| Value::List([item.clone(), Value::Number(position.into())].into());
+            Ok(Value::List(items.iter().enumerate().map(pair).collect()))
+        }
+        (Conversion::Numbered, other) => Err(format!("`in` needs a list, but this is {}", other.kind())),
+    }
+}
+
+fn escaped(value: &Value) -> Value {
+    match value {
+        Value::Text(text) => Value::text(&crate::pattern::glob::escape(text)),
+        Value::List(items) => Value::List(items.iter().map(escaped).collect()),
+        Value::Object(fields) => Value::Object(std::sync::Arc::new(
+            fields.iter().map(|(name, field)| (name.clone(), escaped(field))).collect(),
+        )),
+        other => other.clone(),
     }
 }
 

@@ -330,9 +330,7 @@ impl<'a> Solver<'a> {
             })
         };
         let TextPattern::Computed(test, source) = pattern else { return matches(pattern) };
-        // A directory that comes from a request or a result is a name, and must not act as a glob.
-        let as_pattern = if *test == crate::policy::TextTest::Under { PatternText::literal } else { PatternText::new };
-        match text(source)?.and_then(|source| TextPattern::compile(*test, &as_pattern(&source), anchors)) {
+        match text(source)?.and_then(|source| TextPattern::compile(*test, &PatternText::escaped(&source), anchors)) {
             Ok(compiled) => matches(&compiled),
             Err(message) => Ok(Err(message)),
         }

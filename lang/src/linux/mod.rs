@@ -36,6 +36,21 @@ impl Syscall {
         u64::MAX >> (64 - self.widths.get(argument).unwrap_or(&64))
     }
 
+    /// Whether an argument is a 32-bit `int` whose negative values have a meaning: a process group, a priority or `AT_FDCWD`.
+    pub fn is_signed(&self, argument: usize) -> bool {
+        let signed: &[usize] = match self.name {
+            "kill" | "wait4" | "statx" | "open_tree" => &[0],
+            "setpriority" => &[2],
+            "perf_event_open" => &[1, 2, 3],
+            "symlinkat" => &[1],
+            "linkat" | "renameat" | "renameat2" | "move_mount" => &[0, 2],
+            "stat" | "fstat" | "lstat" | "ustat" | "cachestat" | "creat" | "shmat" => &[],
+            name if name.ends_with("at") || name.ends_with("at2") => &[0],
+            _ => &[],
+        };
+        signed.contains(&argument)
+    }
+
     /// libc falls back from `clone3` to `clone` only on ENOSYS.
     pub fn default_errno(&self) -> u16 {
         if self.name == "clone3" { ENOSYS } else { EPERM }

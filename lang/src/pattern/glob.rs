@@ -23,7 +23,26 @@ impl Character {
     }
 }
 
+/// In a computed glob, this noncharacter makes the next character literal text.
+const ESCAPE: char = '\u{fdd0}';
+
+/// A part of a computed glob that matches only this text, wherever in the glob it stands.
+pub(crate) fn escape(text: &str) -> String {
+    let escaped = |c: char| (c.is_ascii_punctuation() || c == ESCAPE).then_some(ESCAPE).into_iter().chain([c]);
+    text.chars().flat_map(escaped).collect()
+}
+
 impl PatternText {
+    /// A computed glob, in which text from outside the policy is escaped.
+    pub fn escaped(glob: &str) -> Self {
+        let (mut characters, mut rest) = (Vec::new(), glob.chars());
+        while let Some(first) = rest.next() {
+            let escaped = if first == ESCAPE { rest.next() } else { None };
+            characters.push(Character { value: escaped.unwrap_or(first), is_literal: escaped.is_some() });
+        }
+        Self(characters)
+    }
+
     pub fn new(glob: &str) -> Self {
         let mut text = Self::default();
         text.push(glob, false);

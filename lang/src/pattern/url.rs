@@ -25,6 +25,15 @@ pub(crate) struct UrlPattern {
     pub hosts: Hosts,
     pub ports: Option<Ranges>,
     pub paths: Option<Language>,
+    pub separators: Option<SpeltSeparators>,
+}
+
+/// The part of a pattern that spells out a separator which servers read in several ways, such as `%2F`. It also matches
+/// the other readings of a path that it matches, and of no other path.
+#[derive(Clone, Debug)]
+pub struct SpeltSeparators {
+    pub sent: Language,
+    pub readings: Language,
 }
 
 /// The scheme, and what follows `://`.
@@ -39,15 +48,15 @@ pub fn split_scheme(url: &str) -> Result<(Scheme, &str), String> {
 
 impl UrlPattern {
     pub fn parse(text: &PatternText) -> Result<Self, String> {
-        Self::read(text, &[normal_escapes])
+        Self::read(text, &[normal_escapes], true)
     }
 
     /// As a restriction reads it: `%40` in its path also stands for `@`.
     pub fn parse_widely(text: &PatternText) -> Result<Self, String> {
-        Self::read(text, &[normal_escapes, fewest_escapes])
+        Self::read(text, &[normal_escapes, fewest_escapes], false)
     }
 
-    fn read(text: &PatternText, spellings: &[Spelling]) -> Result<Self, String> {
+    fn read(text: &PatternText, spellings: &[Spelling], permits: bool) -> Result<Self, String> {
         let written = text.to_string();
         let (scheme, rest) = if written == "**" { (Scheme::Https, "**") } else { split_scheme(&written)? };
         let start = written.len() - rest.len();
@@ -55,9 +64,42 @@ impl UrlPattern {
         let bracket = if rest.starts_with('[') { rest.find(']').unwrap_or(0) } else { 0 };
         let path_start = rest[bracket..].find('/').map(|slash| start + bracket + slash);
         let (hosts, ports) = host::parse_endpoint(&text.slice(start..path_start.unwrap_or(written.len())))?;
-        let paths = path_start.map(|slash| spelt_paths(&text.slice(slash..written.len()), spellings)).transpose()?;
-        Ok(Self { scheme, hosts, ports, paths })
+        let path = path_start.map(|slash| text.slice(slash..written.len()));
+        let paths = path.as_ref().map(|path| spelt_paths(path, spellings)).transpose()?;
+        let separators = path.and_then(|path| SpeltSeparators::of(&path, permits));
+        Ok(Self { scheme, hosts, ports, paths, separators })
     }
+}
+
+impl SpeltSeparators {
+    /// A restriction catches a request by any one reading, so it needs none of this. A literal one has it all the same,
+    /// so that it covers the whole of an equal grant.
+    fn of(path: &PatternText, permits: bool) -> Option<Self> {
+        let written = path.to_string();
+        if !written.contains(['%', '\\', '{']) && !written.contains("//") {
+            return None;
+        }
+        let (mut sent, mut readings) = (Vec::new(), Vec::new());
+        for tokens in glob::expand(path, Some('/')).ok()? {
+            let mut forms = vec![respelt(&tokens, normal_escapes)];
+            for rewrite in [decoded_slashes as Spelling, decoded_backslashes, merged_slashes] {
+                for form in forms.clone() {
+                    let rewritten = respelt(&form, rewrite);
+                    forms.extend((!forms.contains(&rewritten)).then_some(rewritten));
+                }
+            }
+            if forms.len() > 1 && (permits || glob::literal(&tokens).is_some()) {
+                sent.push(steps(&forms[0]));
+                readings.extend(forms[1..].iter().map(|form| steps(form)));
+            }
+        }
+        (!sent.is_empty())
+            .then(|| Self { sent: Steps::either(sent).finish(), readings: Steps::either(readings).finish() })
+    }
+}
+
+fn steps(tokens: &[Token]) -> Steps {
+    glob::split(tokens, '/').skip(1).map(|part| glob::part_steps(part, '/')).collect()
 }
 
 /// The path of a URL pattern, from its first slash on.
@@ -88,7 +130,7 @@ fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, S
                 "`.` and `..` are removed from a path before it is matched; write the path that they lead to".into()
             );
         }
-        alternatives.push(parts.into_iter().map(|part| glob::part_steps(part, '/')).collect());
+        alternatives.push(steps(&tokens));
     }
     Ok(Steps::either(alternatives).finish())
 }
@@ -182,16 +224,12 @@ pub fn readings(path: &str) -> Vec<String> {
     }
     let rewrites: [fn(&str) -> String; 7] = [
         climbing_without_parameters,
-        |path| path.replace("%2F", "/"),
-        |path| path.replace("%5C", "/").replace('\\', "/"),
+        decoded_slashes,
+        decoded_backslashes,
         without_authority,
         |path| if path.contains("..") { path.replace("%3B", ";") } else { path.to_owned() },
         climbing_without_parameters,
-        |path| {
-            let mut characters: Vec<char> = path.chars().collect();
-            characters.dedup_by(|next, kept| (*kept, *next) == ('/', '/'));
-            characters.into_iter().collect()
-        },
+        merged_slashes,
     ];
     // A client sends the normal form, the path as it is, or what the WHATWG URL standard makes of its backslashes.
     let spelt = normal_escapes(path);
@@ -200,6 +238,25 @@ pub fn readings(path: &str) -> Vec<String> {
         distinct(forms.iter().cloned().chain(forms.iter().map(|form| rewrite(form))))
     };
     distinct(rewrites.into_iter().fold(sent.into(), rewritten).iter().map(|form| without_dot_segments(form)))
+}
+
+/// Whether a path in its normal form has a separator that servers read in several ways.
+pub(crate) fn has_ambiguous_separator(path: &str) -> bool {
+    path.contains("//") || path.contains(['%', '\\']) && ["%2F", "%5C", "\\"].iter().any(|it| path.contains(it))
+}
+
+fn decoded_slashes(path: &str) -> String {
+    path.replace("%2F", "/")
+}
+
+fn decoded_backslashes(path: &str) -> String {
+    path.replace("%5C", "/").replace('\\', "/")
+}
+
+fn merged_slashes(path: &str) -> String {
+    let mut characters: Vec<char> = path.chars().collect();
+    characters.dedup_by(|next, kept| (*kept, *next) == ('/', '/'));
+    characters.into_iter().collect()
 }
 
 /// A server that resolves the path as a reference, as `new URL(path, base)` does, takes the `a` of `//a/b` for a host.

@@ -4,7 +4,7 @@
 //! each aggregate a literal that binds a variable. So the literals of a conjunction can be taken in any order in which
 //! their inputs are bound.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use crate::eval::table::Table;
@@ -51,6 +51,40 @@ pub struct Uses {
     pub can_fail: bool,
     /// The places of the literals that no call can make an error, once it fits its declarations.
     pub typed_tests: Vec<usize>,
+    /// Whether it reads a built-in relation.
+    pub(crate) reads_history: bool,
+    pub(crate) has_computed_pattern: bool,
+    pub(crate) escapes: Escapes,
+    /// The helper rules whose bodies stand in its own aggregates.
+    pub(crate) inlined: BTreeSet<usize>,
+}
+
+/// The constants in which a param's value would read as glob syntax, each with that value escaped. They are found by
+/// their address, since the author may have written an equal string as a pattern.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Escapes(BTreeMap<usize, (Arc<str>, Arc<str>)>);
+
+impl Escapes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, constant: &Arc<str>, glob: Arc<str>) {
+        self.0.insert(constant.as_ptr().addr(), (constant.clone(), glob));
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    /// A constant as a glob.
+    pub fn apply(&self, value: &Value) -> Value {
+        match value {
+            Value::Text(text) if let Some((_, glob)) = self.0.get(&text.as_ptr().addr()) => Value::Text(glob.clone()),
+            Value::List(items) => Value::List(items.iter().map(|item| self.apply(item)).collect()),
+            _ => value.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +127,8 @@ pub struct Aggregate {
     pub needs: Vec<Variable>,
     /// The variables, as the author wrote them, over whose distinct bindings it ranges.
     pub own: Vec<Variable>,
+    /// The variables of inlined helper rules that do not tell its rows apart.
+    pub hidden: Vec<Variable>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,7 +136,7 @@ pub enum TextPattern {
     Like(Language),
     Matches(pattern::Regex),
     Under(Vec<PathGlob>),
-    /// A glob or a path that is only known when the condition is evaluated.
+    /// A glob or a path that is only known when the condition is evaluated. See [`PatternText::escaped`].
     Computed(TextTest, Expr),
 }
 
@@ -126,6 +162,16 @@ pub enum Expr {
     Negate(Box<Expr>),
     Binary(Box<Expr>, Arithmetic, Box<Expr>),
     Call(Function, Vec<Expr>),
+    Convert(Conversion, Box<Expr>),
+}
+
+/// A function that only the resolver applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Conversion {
+    /// From a list to the list of its pairs `[ITEM, POSITION]`.
+    Numbered,
+    /// From a value to one whose strings are globs that match only themselves.
+    Escaped,
 }
 
 impl Expr {
@@ -134,7 +180,7 @@ impl Expr {
             Self::Constant(_) | Self::Variable(_) | Self::Input(_) => Vec::new(),
             Self::List(items) | Self::Call(_, items) => items.iter().collect(),
             Self::Index(left, right) | Self::Binary(left, _, right) => vec![left, right],
-            Self::Negate(inner) => vec![inner],
+            Self::Negate(inner) | Self::Convert(_, inner) => vec![inner],
         }
     }
 
@@ -243,6 +289,49 @@ pub struct Relation {
     pub uses: Uses,
     /// The facts, once a decision has needed them.
     pub(crate) table: OnceLock<Arc<Table>>,
+    pub(crate) merges: Merges,
+    /// The places of its copies that take or give patterns.
+    pub(crate) specialised: HashMap<Specialisation, usize>,
+    /// For such a copy, the place of the relation that the author wrote.
+    pub copy_of: Option<usize>,
+}
+
+/// What one row of a relation may stand for several of.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Merges {
+    pub items: bool,
+    pub events: bool,
+}
+
+impl Merges {
+    pub fn absorb(&mut self, other: Self) {
+        self.items |= other.items;
+        self.events |= other.events;
+    }
+}
+
+/// Where text comes from. Only the policy's own is glob syntax.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Provenance {
+    /// The request or history.
+    Outside,
+    Mixed,
+    Policy,
+}
+
+/// A way of calling a helper rule that takes or gives patterns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Specialisation {
+    /// For each column that the caller binds, where its text comes from.
+    pub inputs: Vec<Option<Provenance>>,
+    /// The columns that the caller also needs as globs.
+    pub outputs: Vec<usize>,
+}
+
+impl Specialisation {
+    pub fn mixed_inputs(&self) -> impl Iterator<Item = usize> {
+        (0..self.inputs.len()).filter(|column| self.inputs[*column] == Some(Provenance::Mixed))
+    }
 }
 
 #[derive(Debug)]

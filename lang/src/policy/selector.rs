@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::pattern::host::{Hosts, LOCALHOST};
 use crate::pattern::path::PathGlob;
-use crate::pattern::url::Scheme;
+use crate::pattern::url::{Scheme, SpeltSeparators};
 use crate::pattern::{Language, address};
 use crate::ranges::Ranges;
 use crate::region::{Field, Region};
@@ -97,6 +97,7 @@ pub struct Endpoint {
     pub scheme: Option<Scheme>,
     pub methods: Option<Vec<String>>,
     pub paths: Option<Language>,
+    pub separators: Option<SpeltSeparators>,
 }
 
 impl Selector {
@@ -206,10 +207,13 @@ impl Endpoint {
 
     fn requests(&self) -> Region {
         let method = |method: &String| Region::texts(Field::Method, &Language::literal(method));
+        let other_readings = self.separators.as_ref().map_or(Region::FALSE, |SpeltSeparators { sent, readings }| {
+            Region::texts(Field::SentPath, sent).and(&Region::texts(Field::UrlPath, readings))
+        });
         Region::all([
             self.scheme.map_or(Region::TRUE, |scheme| Region::numbers(Field::Scheme, Ranges::one(scheme as u128))),
             self.methods.as_ref().map_or(Region::TRUE, |methods| Region::any(methods.iter().map(method))),
-            self.paths.as_ref().map_or(Region::TRUE, |paths| Region::texts(Field::UrlPath, paths)),
+            self.paths.as_ref().map_or(Region::TRUE, |paths| Region::texts(Field::UrlPath, paths).or(&other_readings)),
         ])
     }
 }

@@ -28,7 +28,10 @@ pub enum Field {
     Port,
     Scheme,
     Method,
+    /// One reading of a URL's path.
     UrlPath,
+    /// The path of which that is a reading, if it has a separator that servers read in several ways.
+    SentPath,
     /// The path of the program that makes a request, empty if it is not known.
     Program,
     /// A tool or an environment variable.
@@ -48,11 +51,15 @@ pub enum Field {
 impl Field {
     pub(crate) const OF_TARGETS: &[Field] = {
         use Field::*;
-        &[Path, Host, Address, Port, Scheme, Method, UrlPath, Program, Name, Command]
+        &[Path, Host, Address, Port, Scheme, Method, UrlPath, SentPath, Program, Name, Command]
     };
 
     fn domain(self) -> Field {
-        if let Field::Extra(_, like) = self { *like } else { self }
+        match self {
+            Field::Extra(_, like) => like.domain(),
+            Field::SentPath => Field::UrlPath,
+            _ => self,
+        }
     }
 }
 

@@ -108,6 +108,7 @@ impl Search<'_> {
             | Field::Host
             | Field::Method
             | Field::UrlPath
+            | Field::SentPath
             | Field::Name
             | Field::Text
             | Field::Command => {

@@ -125,7 +125,8 @@ impl Request {
                 method: text(Field::Method, "GET"),
                 scheme: Scheme::ALL[number(Field::Scheme) as usize],
                 destination: Destination::from_point(point),
-                path: text(Field::UrlPath, "/"),
+                path: (point.text(Field::SentPath).filter(|sent| url::has_ambiguous_separator(sent)))
+                    .map_or_else(|| text(Field::UrlPath, "/"), str::to_owned),
                 query: None,
             })),
             Verb::Listen => Self::Listen(Destination::from_point(point).port),
@@ -153,10 +154,14 @@ impl Request {
         match self {
             Self::Path(_, target) => empty.with_text(Field::Path, path::subject(target)),
             Self::Network(_, destination) => destination.point(),
-            Self::Http(http) => (http.destination.point())
-                .with_number(Field::Scheme, http.scheme as u128)
-                .with_text(Field::Method, &http.method)
-                .with_text(Field::UrlPath, &url::normal_path(&http.path)),
+            Self::Http(http) => {
+                let path = url::normal_path(&http.path);
+                let point = (http.destination.point())
+                    .with_number(Field::Scheme, http.scheme as u128)
+                    .with_text(Field::Method, &http.method)
+                    .with_text(Field::UrlPath, &path);
+                if url::has_ambiguous_separator(&path) { point.with_text(Field::SentPath, &path) } else { point }
+            }
             Self::Listen(port) => empty.with_number(Field::Port, *port),
             Self::Syscall(syscall, arguments) => (0..)
                 .zip(arguments)

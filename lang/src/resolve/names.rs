@@ -31,6 +31,13 @@ impl Template {
         self.joined(|text| text.replace("[$]", "$"), str::to_owned)
     }
 
+    /// The same as a computed glob, if a param's value has to be escaped there.
+    pub fn escaped(&self) -> Option<String> {
+        let has_syntax =
+            self.0.iter().any(|(text, is_param)| *is_param && text.contains(['*', '?', '[', ']', '{', '}', ',']));
+        has_syntax.then(|| self.joined(|text| text.replace("[$]", "$"), crate::pattern::glob::escape))
+    }
+
     /// `.` takes line breaks too, or one would carry any text past `.*secret.*`.
     pub fn regex(&self) -> PatternText {
         PatternText::new(&format!("(?s){}", self.joined(str::to_owned, regex_syntax::escape)))

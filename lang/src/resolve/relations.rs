@@ -2,13 +2,13 @@
 
 use petgraph::graphmap::DiGraphMap;
 
-use super::condition::LoweredClause;
+use super::condition::{LoweredClause, counting};
 use super::safety::Binder;
 use super::types::Type;
 use super::{Resolver, every};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::limits;
-use crate::policy::{Builtin, Function, Relation, Uses};
+use crate::policy::{Builtin, Condition, Function, Merges, Relation, Uses};
 use crate::source::Span;
 use crate::syntax::ast::{self, Expr, ExprKind, Literal, LiteralKind, Text};
 use crate::text::{self, Word};
@@ -143,7 +143,7 @@ impl<'a> Resolver<'a> {
     fn define_stratum(&mut self, stratum: &[usize], is_recursive: bool, clauses: &[Vec<&ast::Clause>]) {
         let mut uses = Uses::default();
         for &relation in stratum {
-            let mut column_types = self.facts(relation, &clauses[relation]);
+            let mut column_types = self.facts(relation, &clauses[relation], &mut uses);
             let rules = clauses[relation].iter().filter_map(|clause| Some((&clause.head, clause.body.as_ref()?)));
             let lowered: Vec<LoweredClause> = rules.filter_map(|(head, body)| self.clause(head, body)).collect();
             let modes = if is_recursive {
@@ -166,14 +166,42 @@ impl<'a> Resolver<'a> {
             self.relations[relation].modes = modes.unwrap_or_else(|| vec![Vec::new()]);
             self.relations[relation].cycle = if is_recursive { stratum.to_vec() } else { Vec::new() };
         }
-        stratum.iter().for_each(|relation| self.relations[*relation].uses = uses.clone());
+        let mut merges = Merges::default();
+        for &relation in stratum {
+            self.relations[relation].uses = uses.clone();
+        }
+        for clause in stratum.iter().flat_map(|relation| &self.relations[*relation].clauses) {
+            merges.absorb(counting::merges(clause, &self.relations));
+        }
+        for &relation in stratum {
+            self.relations[relation].merges = merges;
+        }
+        if is_recursive && uses.has_computed_pattern {
+            self.escape_recursive_patterns(stratum, &uses);
+        }
+    }
+
+    /// Each clause is analysed beside the others as they were written, and only then are they replaced.
+    fn escape_recursive_patterns(&mut self, stratum: &[usize], uses: &Uses) {
+        let mut bodies = Vec::new();
+        for &relation in stratum {
+            for place in 0..self.relations[relation].clauses.len() {
+                let Condition { literals, variable_count, .. } = &self.relations[relation].clauses[place].body;
+                let mut body =
+                    Condition { literals: literals.clone(), variable_count: *variable_count, uses: uses.clone() };
+                bodies.extend(self.escape_patterns(&mut body).map(|()| (relation, place, body)));
+            }
+        }
+        for (relation, place, body) in bodies {
+            self.relations[relation].clauses[place].body = body;
+        }
     }
 
     /// Stores the relation's facts, and gives the types of their columns.
-    fn facts(&mut self, relation: usize, clauses: &[&ast::Clause]) -> Option<Vec<Type>> {
+    fn facts(&mut self, relation: usize, clauses: &[&ast::Clause], uses: &mut Uses) -> Option<Vec<Type>> {
         let mut types: Option<Vec<Type>> = None;
         for fact in clauses.iter().filter(|clause| clause.body.is_none()) {
-            let Some(row) = every(fact.head.iter().map(|column| self.constant(column))) else { continue };
+            let Some(row) = every(fact.head.iter().map(|column| self.constant(column, uses))) else { continue };
             let found: Vec<Type> = row.iter().map(Type::of).collect();
             let expected = types.get_or_insert_with(|| found.clone());
             for ((expected, found), column) in expected.iter_mut().zip(&found).zip(&fact.head) {

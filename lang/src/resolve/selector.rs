@@ -258,6 +258,7 @@ impl Shared {
             scheme: None,
             methods: self.methods.clone(),
             paths: None,
+            separators: None,
         }
     }
 }
@@ -272,11 +273,12 @@ fn endpoint(text: &PatternText, shared: &Shared) -> Result<Things, String> {
 
 fn url(text: &PatternText, shared: &Shared) -> Result<Things, String> {
     let parse = if shared.reading == Reading::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
-    let UrlPattern { scheme, hosts, ports, paths } = parse(text)?;
+    let UrlPattern { scheme, hosts, ports, paths, separators } = parse(text)?;
     let endpoint = shared.endpoint(hosts, ports, scheme.default_port());
     Ok(Things::Endpoint(Box::new(Endpoint {
         scheme: (shared.reading != Reading::Wide).then_some(scheme),
         paths,
+        separators,
         ..endpoint
     })))
 }

@@ -5,8 +5,8 @@ use super::tools::no_such_argument;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::eval::operations;
 use crate::policy::{
-    Aggregate, Aggregator, ArgumentType, Builtin, Condition, Expr, Function, Input, Literal, LiteralKind, RelationId,
-    TextPattern,
+    Aggregate, Aggregator, ArgumentType, Builtin, Condition, Conversion, Expr, Function, Input, Literal, LiteralKind,
+    RelationId, TextPattern,
 };
 use crate::source::Span;
 use crate::text::{self, quote};
@@ -318,6 +318,12 @@ impl Checker<'_, '_> {
                     );
                 }
                 Type::common(results.into_iter())
+            }
+            Expr::Convert(Conversion::Escaped, _) => operands[0].clone(),
+            Expr::Convert(Conversion::Numbered, _) => {
+                require(&operands[0], &[Kind::List], "`in`", span)?;
+                // Only the item of a pair is ever checked.
+                Type::List(Box::new(Type::List(Box::new(operands[0].item()))))
             }
             Expr::Call(function, _) => call(*function, &operands, span)?,
         })

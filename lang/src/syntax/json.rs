@@ -61,6 +61,9 @@ fn by_grammar(text: &str) -> Option<Result<Value, String>> {
         let message = format!("it is nested deeper than the limit of {}", crate::limits::NESTING);
         return text.trim_start().starts_with(['[', '{']).then_some(Err(message));
     }
+    if matches!(text.trim(), "NaN" | "Infinity" | "-Infinity") {
+        return None;
+    }
     let pairs = Grammar::parse(Rule::lone_json, text).ok()?;
     let json = Cursor::new(pairs, Placement::At(FileId::ROOT, 0)).required().children().required();
     Some(value(&json).map_err(|error| error.message))
@@ -91,7 +94,9 @@ pub fn value(json: &Node) -> Lowered<Value> {
             Value::Number(text.parse().map_err(|why| node.error(format!("this number {why}")))?)
         }
         (_, "null") => Value::Null,
-        (_, word) => Value::Bool(word == "true"),
+        (_, word @ ("true" | "false")) => Value::Bool(word == "true"),
+        // Python writes these. As mere text, the object around them would seem to have no fields.
+        (_, word) => return Err(node.error(format!("`{word}` is not a number in JSON"))),
     })
 }
 

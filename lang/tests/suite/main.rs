@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::disallowed_methods)]
 
+mod comparisons;
 mod decision;
 mod examples;
 mod indexes;

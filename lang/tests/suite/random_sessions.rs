@@ -28,6 +28,8 @@ rule later(A, C) if next(A, B), later(B, C)
 rule big(N) if N > 2
 rule seen(Id, E, R) if returned(E, _, _, R), has R.id, Id = R.id
 rule asked(Id) if called(_, "a", A), Id = A.id
+rule listed(X) if called(_, _, A), X in A.xs
+rule listed(X) if X in args.xs, X != "z"
 rule hot(E) if labeled(E, "l")
 rule hot(E) if edge(F, E), hot(F), author(F, W), author(E, W)
 rule calm(E) if not labeled(E, "m")
@@ -94,6 +96,9 @@ const PLAIN: &[&str] = &[
     r#"ancestor(P#), not author(P#, agent), (refused(P#, _) or message(P#, _, "go"))"#,
     r#"S# = max M# { message(M#, "user", _) }, count { refused(Q#, _), Q# > S# } >= 1"#,
     "args.n > 1",
+    "count { listed(_) } >= 3",
+    "count { U# in args.xs, next(U#, _) } >= 2",
+    r#"count { called(_, "a", A#), (U# in A#.xs or U# in args.xs) } >= 4"#,
 ];
 
 fn about_an_event(dice: &mut Dice) -> String {
@@ -190,7 +195,7 @@ pub fn object(dice: &mut Dice, rarity: usize) -> String {
     let fields = [
         field("id", &["\"x\"", "\"y\"", "\"z\""], &["", "7", "null"]),
         field("n", &["0", "1", "2", "3", "2.5"], &["", "\"3\""]),
-        field("xs", &["[]", "[\"x\"]", "[\"y\", \"z\"]"], &["", "\"x\"", "[1]"]),
+        field("xs", &["[]", "[\"x\"]", "[\"y\", \"z\"]", "[\"x\", \"x\"]"], &["", "\"x\"", "[1]"]),
     ];
     format!("{{{}}}", fields.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

@@ -17,7 +17,38 @@ use crate::support::{Scratch, run_with_input};
 
 const TEXT_RULES: &str = r#"
 deny call a if has args.id, (args.id matches "(?i)X|\"\\}" or args.id under "~/a*" or args.id like "*/\\n y"), args.n == 2.5
+
+tool pay(amounts: [number], note?: string)
+allow call pay, measure
+rule paid(X) if called(_, "pay", A), X in A.amounts
+deny call pay if sum X { X in args.amounts } + sum X { paid(X) } > 100
+ask call pay if has args.note or (called(_, "pay", A), has A.note)
+ask call pay if returned(_, "measure", _, R), R.long / 3 * 3 == 1e40 + 1, R.tiny > 0, R.tiny < 2.2e-308, 1h / 8 == 450s
 "#;
+
+/// Steps about equal items, `null` and long numbers, each call with its answer.
+fn exact_steps() -> Vec<(Value, Option<&'static str>)> {
+    let call = |tool: &str, args: Value, answer| {
+        (json!({"type": "call", "tool": tool, "args": args, "seconds": 0}), Some(answer))
+    };
+    let start = || (json!({"type": "start"}), None);
+    let result = |text: &str| (json!({"type": "result", "call": 0, "error": false, "value": text}), None);
+    let measured = |long: &str, answer| {
+        let value = result(&format!(r#"{{"long": {long}, "tiny": 5e-324}}"#));
+        [start(), call("measure", json!({}), "allow"), value, call("pay", json!({"amounts": []}), answer)]
+    };
+    let mut steps = vec![
+        start(),
+        call("pay", json!({"amounts": [20, 20], "note": null}), "allow"),
+        call("pay", json!({"amounts": [20, 20]}), "allow"),
+        call("pay", json!({"amounts": [10, 10], "note": "a"}), "ask"),
+        call("pay", json!({"amounts": [1e-300]}), "deny"),
+    ];
+    steps.extend(measured("10000000000000000000000000000000000000001", "ask"));
+    steps.extend(measured("10000000000000000000000000000000000000002", "allow"));
+    steps.extend(measured("NaN", "deny"));
+    steps
+}
 
 fn resolve(text: &str) -> polc_lang::Resolution {
     let (mut files, name) = (BTreeMap::from([("policy.pol".to_owned(), text.to_owned())]), "policy.pol".to_owned());
@@ -64,6 +95,10 @@ fn the_compiled_program_is_a_second_opinion() {
         places.sort();
         assert_eq!(json!([found[0], places]), *expected, "call {number} under\n{policy}");
     }
+
+    let (steps, expected): (Vec<Value>, Vec<_>) = exact_steps().into_iter().unzip();
+    let found: Vec<Value> = answers("random", &steps).into_iter().map(|answer| answer[0].clone()).collect();
+    assert_eq!(found, expected.into_iter().flatten().collect::<Vec<_>>());
 
     let Some((corpus, rows)) = super::replay::airline_runs() else { return };
     let mut runs: Vec<&str> = rows.iter().map(|row| &*row[0]).collect();

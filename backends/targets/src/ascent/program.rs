@@ -226,7 +226,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
             },
             LiteralKind::Aggregate(_) if self.is_in_recursion => self.give_up(chain),
             LiteralKind::Aggregate(aggregate) => {
-                let Aggregate { result, aggregator, value, by, body, groups, needs, own } = &**aggregate;
+                let Aggregate { result, aggregator, value, by, body, groups, needs, own, .. } = &**aggregate;
                 let (rows, outputs) = (self.nested(chain, body, bound)?, terms(value.iter().chain(by)));
                 chain.step(&format!(
                     "aggregate(\"{aggregator}\", {result}, {outputs}, [&{needs:?}, &{groups:?}, &{own:?}], &{rows})"

@@ -1,7 +1,7 @@
 //! Values, expressions and patterns as Rust. A user's text only ever stands in a literal, which `{:?}` escapes.
 
 use polc_lang::pattern::{Language, Step};
-use polc_lang::policy::{ArgumentType, Expr, Input};
+use polc_lang::policy::{ArgumentType, Conversion, Expr, Input};
 use polc_lang::value::Value;
 
 pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
@@ -37,6 +37,9 @@ pub fn expression(expr: &Expr, row: &str) -> String {
         Expr::Input(_) => "None::<Value>".to_owned(),
         Expr::List(items) => format!("list([{}])", list(items, inner)),
         Expr::Index(base, key) => format!("index({}, {})", inner(base), inner(key)),
+        Expr::Convert(Conversion::Numbered, items) => format!("numbered({})", inner(items)),
+        // Only a computed pattern reads it, which is an error here.
+        Expr::Convert(Conversion::Escaped, text) => inner(text),
         Expr::Negate(operand) => format!("negate({})", inner(operand)),
         Expr::Binary(left, operator, right) => format!("binary({}, '{operator}', {})", inner(left), inner(right)),
         Expr::Call(function, arguments) => format!("function(\"{function}\", [{}])", list(arguments, inner)),

@@ -99,6 +99,7 @@ impl Door {
             scheme: None,
             methods,
             paths,
+            separators: None,
         };
         Target { span: Span::default(), written: String::new(), things: Things::Endpoint(endpoint.into()) }.region()
     }

@@ -64,6 +64,7 @@ impl Compiler<'_> {
             by: aggregate.by.as_ref().map(|_| Expr::Variable(read_rank)),
             body,
             own: vec![serial],
+            hidden: Vec::new(),
             groups: aggregate.groups.clone(),
             needs: aggregate.needs.clone(),
             result: aggregate.result,

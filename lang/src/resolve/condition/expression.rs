@@ -4,21 +4,24 @@ use super::{Lowering, names};
 use crate::diagnostic::{Code, Diagnostic, did_you_mean};
 use crate::eval::operations;
 use crate::linux;
-use crate::policy::{Because, Comparison, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
+use crate::policy::{Because, Conversion, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
 use crate::quantity::Quantity;
 use crate::resolve::every;
 use crate::resolve::names::{Expanded, Template, placeholders};
 use crate::source::Span;
-use crate::syntax::ast::{self, ExprKind, ItemKind, Test, Text};
+use crate::syntax::ast::{self, ExprKind, ItemKind, Text};
 use crate::text::Word;
-use crate::value::{Number, Value};
+use crate::value::Value;
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
         let span = syntax.span;
         self.count_term(span)?;
         let expr = match &syntax.value {
-            ExprKind::String(text) => Expr::Constant(Value::text(&self.resolver.template(text, span)?.plain())),
+            ExprKind::String(text) => {
+                let template = self.resolver.template(text, span)?;
+                Expr::Constant(self.text(&template))
+            }
             ExprKind::Quantity(text) => {
                 Expr::Constant(self.resolver.check(Code::InvalidValue, span, Quantity::parse(text))?.value())
             }
@@ -56,11 +59,29 @@ impl Lowering<'_, '_> {
         self.folded(expr, span)
     }
 
+    /// A string as a value. Should it become a pattern, its params have to stay literal text.
+    fn text(&mut self, template: &Template) -> Value {
+        let plain = template.plain().into();
+        if let Some(glob) = template.escaped() {
+            self.uses.escapes.insert(&plain, glob.into());
+        }
+        Value::Text(plain)
+    }
+
     fn folded(&mut self, expr: Expr, span: Span) -> Option<Expr> {
         let constant = |operand: &&Expr| if let Expr::Constant(value) = operand { Some(value.clone()) } else { None };
         match expr.operands().iter().map(constant).collect::<Option<Vec<Value>>>() {
             Some(operands) if !matches!(expr, Expr::Constant(_) | Expr::Variable(_) | Expr::Input(_)) => {
-                self.resolver.check(Code::TypeMismatch, span, operations::apply(&expr, operands)).map(Expr::Constant)
+                let escapes = &mut self.uses.escapes;
+                let globs = (!escapes.is_empty()).then(|| operands.iter().map(|it| escapes.apply(it)).collect());
+                let value = operations::apply(&expr, operands);
+                if let (Ok(Value::Text(plain)), Some(Ok(Value::Text(glob)))) =
+                    (&value, globs.map(|globs| operations::apply(&expr, globs)))
+                    && *plain != glob
+                {
+                    escapes.insert(plain, glob);
+                }
+                self.resolver.check(Code::TypeMismatch, span, value).map(Expr::Constant)
             }
             _ => Some(expr),
         }
@@ -111,7 +132,7 @@ impl Lowering<'_, '_> {
                 self.word(&text, item.span)
             }
             // A bare word in a `let` is a tool's name.
-            ItemKind::Word | ItemKind::String => Some(Value::text(&text)),
+            ItemKind::Word | ItemKind::String => Some(self.text(&item.text)),
         }
     }
 
@@ -121,7 +142,10 @@ impl Lowering<'_, '_> {
             ("true" | "false", ..) => Some(Value::Bool(name == "true")),
             ("null", ..) => Some(Value::Null),
             (_, Some(number), _) => Some(Value::Number((*number).into())),
-            (_, _, Some(value)) => Some(Value::text(value)),
+            (_, _, Some(value)) => {
+                let template = Template::param(value);
+                Some(self.text(&template))
+            }
             _ if names::is_constant(name) => {
                 let unknown = Diagnostic::unknown("constant", name, span, linux::constants().keys().copied());
                 resolver.report(unknown.or_help("write its number, or give a variable a small letter in its name"))
@@ -197,45 +221,12 @@ impl Lowering<'_, '_> {
             ),
             (None, _) => {
                 self.uses.can_fail = true;
-                Some(TextPattern::Computed(test, self.expression(syntax, out)?))
+                self.uses.has_computed_pattern = true;
+                // All of it is literal text until `escape_patterns` has found the policy's own parts.
+                let source = Box::new(self.expression(syntax, out)?);
+                Some(TextPattern::Computed(test, Expr::Convert(Conversion::Escaped, source)))
             }
         }
-    }
-
-    /// A syscall's argument is an unsigned number, so a negative constant that it is tested against becomes the bits
-    /// that the kernel would see.
-    pub(super) fn fit_to_argument(&mut self, left: Expr, test: Test, right: Expr, span: Span) -> Option<(Expr, Expr)> {
-        let (argument, constant, is_mirrored) = match (&left, &right) {
-            (argument, Expr::Constant(constant)) => (argument, constant, false),
-            (Expr::Constant(constant), argument) => (argument, constant, true),
-            _ => return Some((left, right)),
-        };
-        let Some((index, _)) = argument.masked_argument() else { return Some((left, right)) };
-        let mut widths = self.syscalls.iter().map(|syscall| syscall.argument_mask(index));
-        let width = widths.next().filter(|first| widths.all(|width| width == *first));
-        let is_order = matches!(test, Test::Compare(comparison) if !comparison.is_equality());
-        let asks_for_negative = matches!(
-            (test, is_mirrored),
-            (Test::Compare(Comparison::Less), false) | (Test::Compare(Comparison::Greater), true)
-        );
-        let fit = |value: &Value| match value {
-            Value::Number(number) if *number < Number::ZERO || asks_for_negative && number.is_zero() => {
-                let width = width.filter(|_| !is_order)?;
-                let bits = number.whole::<i64>().filter(|number| number.unsigned_abs() <= width / 2 + 1)? as u64;
-                Some(Value::Number((bits & width).into()))
-            }
-            other => Some(other.clone()),
-        };
-        let fitted = match constant {
-            Value::List(items) => items.iter().map(fit).collect::<Option<_>>().map(Value::List),
-            other => fit(other),
-        };
-        let Some(fitted) = fitted.map(Expr::Constant) else {
-            let error =
-                Diagnostic::new(Code::TypeMismatch, span, "a syscall's arguments are unsigned, so nothing is below 0");
-            return self.resolver.report(error.help("write the bits, such as 0xffffffff for an `int` that is -1"));
-        };
-        Some(if is_mirrored { (fitted, right) } else { (left, fitted) })
     }
 
     /// `bound` says which variables the condition binds.

@@ -3,7 +3,10 @@
 //! A variable belongs to the outermost part in which it stands directly. A `not (…)`, an `unless` and an aggregate are
 //! parts of their own, and the head belongs to the outermost one.
 
+mod arguments;
+pub(super) mod counting;
 mod expression;
+mod globs;
 pub(super) mod names;
 
 use std::collections::{BTreeSet, HashMap};
@@ -34,6 +37,8 @@ struct Lowering<'r, 'a> {
     parts: Vec<Part>,
     uses: Uses,
     terms: usize,
+    /// See [`Aggregate::hidden`].
+    hidden: BTreeSet<Variable>,
 }
 
 #[derive(Default)]
@@ -59,6 +64,7 @@ impl<'a> Resolver<'a> {
             parts: Vec::new(),
             uses: Uses::default(),
             terms: 0,
+            hidden: BTreeSet::new(),
         }
     }
 
@@ -94,6 +100,7 @@ impl<'a> Resolver<'a> {
             if condition.uses.inputs.contains_key(&Input::Args) { self.tools_matching(selector) } else { Vec::new() };
         self.check_declared(&condition.uses, selector, &tools)?;
         types::check(self, &condition, &tools)?;
+        self.escape_patterns(&mut condition)?;
         condition.uses.typed_tests = self.typed_tests(&condition.literals, selector, &tools);
         Some((Some(condition), because?))
     }
@@ -117,11 +124,13 @@ impl<'a> Resolver<'a> {
         Some(LoweredClause { clause, column_types, variables })
     }
 
-    /// A column of a `fact`.
-    pub(super) fn constant(&mut self, syntax: &ast::Expr) -> Option<Value> {
+    /// A column of a `fact`. What it uses is added to `uses`.
+    pub(super) fn constant(&mut self, syntax: &ast::Expr, uses: &mut Uses) -> Option<Value> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
-        match lowering.expression(syntax, &mut Vec::new())? {
+        let column = lowering.expression(syntax, &mut Vec::new())?;
+        uses.escapes.absorb(&lowering.uses.escapes);
+        match column {
             Expr::Constant(value) => Some(value),
             _ => self.report(
                 Diagnostic::new(Code::InvalidValue, syntax.span, "a fact holds only constants")
@@ -247,7 +256,14 @@ impl Lowering<'_, '_> {
             }
             ast::LiteralKind::Test(left, test, right) => {
                 let (left, right) = (self.expression(left, out), self.expression(right, out));
-                let (left, right) = self.fit_to_argument(left?, *test, right?, syntax.span)?;
+                let (left, right) = (left?, right?);
+                if let Test::Compare(comparison) = test
+                    && let Some(kind) = self.signed_comparison(&left, *comparison, &right, syntax.span)?
+                {
+                    self.push(Literal { span: syntax.span, kind }, out);
+                    return Some(());
+                }
+                let (left, right) = self.fit_to_argument(left, *test, right, syntax.span)?;
                 match test {
                     Test::Compare(comparison) => LiteralKind::Compare(left, *comparison, right),
                     Test::In => LiteralKind::In(left, right),
@@ -308,6 +324,7 @@ impl Lowering<'_, '_> {
             );
         }
         self.uses.can_fail |= columns.iter().any(|column| column.kind().is_none());
+        self.uses.reads_history |= defined.is_none();
         match relation {
             RelationId::Defined(index) => self.uses.absorb(&resolver.relations[index].uses, span),
             RelationId::Builtin(Builtin::Labeled | Builtin::Tainted) => {
@@ -338,6 +355,9 @@ impl Lowering<'_, '_> {
             let mut body = self.conjunction(&syntax.body)?;
             let [value, by] = [&syntax.value, &syntax.by]
                 .map(|part| part.as_ref().map_or(Some(None), |part| self.argument(part, &mut body).map(Some)));
+            if syntax.aggregator.is_total() {
+                self.count_each(syntax.aggregator, &mut body, result)?;
+            }
             Some((body, value?, by?))
         });
         self.parts.pop();
@@ -355,7 +375,9 @@ impl Lowering<'_, '_> {
         }
         let mut own = variables_of(&body, Variable::MAX);
         own.retain(|variable| *variable > result && !self.variables[*variable].0.is_empty());
-        let aggregate = Aggregate { result, aggregator: syntax.aggregator, value, by, body, groups, needs, own };
+        let (hidden, own) = own.into_iter().partition(|variable| self.hidden.contains(variable));
+        let aggregate =
+            Aggregate { result, aggregator: syntax.aggregator, value, by, body, groups, needs, own, hidden };
         self.push(Literal { span, kind: LiteralKind::Aggregate(Box::new(aggregate)) }, out);
         Some(Expr::Variable(result))
     }
@@ -420,5 +442,8 @@ impl Uses {
         self.tested_fields.extend(other.tested_fields.iter().cloned());
         self.whole_query |= other.whole_query;
         self.can_fail |= other.can_fail;
+        self.reads_history |= other.reads_history;
+        self.has_computed_pattern |= other.has_computed_pattern;
+        self.escapes.absorb(&other.escapes);
     }
 }

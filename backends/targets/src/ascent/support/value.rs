@@ -40,9 +40,13 @@ impl Value {
     /// so each becomes a string first, and a tag tells it from a real string.
     fn from_text(content: &str) -> Option<Self> {
         static TOKEN: std::sync::LazyLock<Result<regex::Regex, regex::Error>> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(r#""(?:[^"\\]|\\.)*"|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?(?:\s*:)?"#)
+            regex::Regex::new(r#""(?:[^"\\]|\\.)*"|-?(?:NaN|Infinity|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)(?:\s*:)?"#)
         });
-        let tagged = TOKEN.as_ref().ok()?.replace_all(content, |token: &regex::Captures| match &token[0] {
+        let json = content.strip_prefix('\u{feff}').unwrap_or(content);
+        if matches!(json.trim().trim_start_matches('-'), "NaN" | "Infinity") {
+            return Some(text(content));
+        }
+        let tagged = TOKEN.as_ref().ok()?.replace_all(json, |token: &regex::Captures| match &token[0] {
             string if string.starts_with('"') => format!("\"s{}", &string[1..]),
             key if key.ends_with(':') => key.to_owned(),
             number => format!("\"n{number}\""),
@@ -143,6 +147,13 @@ fn whole<N: TryFrom<i128>>(number: &BigRational) -> Option<N> {
 
 fn list<const N: usize>(items: [Option<Value>; N]) -> Option<Value> {
     items.into_iter().collect::<Option<_>>().map(Value::List)
+}
+
+/// Each item of a list with its position.
+fn numbered(items: Option<Value>) -> Option<Value> {
+    let Value::List(items) = items? else { return None };
+    let pair = |(position, item): (usize, &Value)| Value::List([item.clone(), integer(position)].into());
+    Some(Value::List(items.iter().enumerate().map(pair).collect()))
 }
 
 fn index(base: Option<Value>, key: Option<Value>) -> Option<Value> {
