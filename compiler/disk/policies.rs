@@ -123,15 +123,66 @@ pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) 
         );
     }
     match decode(bytes) {
-        Ok(text) => formats::read(prepared(name, text, format), file),
+        Ok(text) => {
+            let prepared = prepared(name, text, format);
+            match unloaded_rules(name, bytes, &prepared, file) {
+                None => formats::read(prepared, file),
+                Some(reason) => without_rules(prepared, reason, file),
+            }
+        }
         Err(start) => refused(start + " ", Code::Syntax, "this file is not UTF-8 text; save it as UTF-8".to_owned()),
     }
 }
 
-/// `None` if [`document`] would refuse it.
+/// `None` if [`document`] would refuse it, or read none of it.
 pub fn file(name: &str, bytes: &[u8], format: Option<Format>) -> Option<layers::File> {
     let text = Some(bytes).filter(|bytes| bytes.len() <= limits::FILE_BYTES).and_then(|bytes| decode(bytes).ok())?;
-    Some(prepared(name, text, format))
+    Some(prepared(name, text, format)).filter(|file| unloaded_rules(name, bytes, file, FileId::ROOT).is_none())
+}
+
+/// Why Codex does not load a rules file, where its decoded text does not show that.
+fn unloaded_rules(name: &str, bytes: &[u8], file: &layers::File, id: FileId) -> Option<Diagnostic> {
+    if file.format != Format::CodexRules {
+        return None;
+    }
+    let first_line = Span::new(id, 0..file.text.find('\n').unwrap_or(file.text.len()));
+    let has_lone_return = bytes.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
+    let (code, (message, help)) = match why_rules_are_skipped(&file.place, Path::new(name).is_symlink()) {
+        Some(reason) => (Code::Ineffective, reason),
+        None if bytes.starts_with("\u{feff}".as_bytes()) => {
+            let message = "Codex cannot parse a rules file with a byte-order mark, and then applies no rules at all";
+            (Code::Syntax, (message, "save it as UTF-8 without the mark"))
+        }
+        None if has_lone_return => (
+            Code::Syntax,
+            ("Codex does not end a line at a carriage return alone", "save it with LF or CRLF line ends"),
+        ),
+        None => return None,
+    };
+    Some(Diagnostic::new(code, first_line, message).help(help))
+}
+
+/// Why Codex passes over a rules file, and what to do about it. It loads the regular files `rules/*.rules`.
+fn why_rules_are_skipped(place: &str, is_link: bool) -> Option<(&'static str, &'static str)> {
+    if is_link && place.rsplit('/').nth(1) == Some("rules") {
+        let help = "put the file itself here, or make the whole `rules` directory a link";
+        return Some(("Codex skips a rules file that is a symbolic link, so none of these rules holds", help));
+    }
+    let (_, within) = place.rsplit_once("/.codex/")?;
+    let is_misplaced = match within.split('/').collect::<Vec<_>>()[..] {
+        ["rules", name] => !name.ends_with(".rules"),
+        [_] | [_, _] | ["rules", ..] => true,
+        // Codex keeps whole work trees and plugins further down.
+        _ => false,
+    };
+    let message = "Codex loads only `.codex/rules/*.rules`, so none of these rules holds";
+    is_misplaced.then_some((message, "move or rename the file"))
+}
+
+/// The file with the meaning of an empty one.
+fn without_rules(mut file: layers::File, reason: Diagnostic, id: FileId) -> Document {
+    let text = std::mem::take(&mut file.text);
+    Document { text, diagnostics: vec![reason], ..formats::read(file, id) }
 }
 
 fn prepared(name: &str, text: String, format: Option<Format>) -> layers::File {

@@ -19,6 +19,11 @@ pub fn parse(reader: &mut Reader, source: &str) -> Option<Node> {
     }
 }
 
+/// As much as can be made out, for telling whose file it is.
+pub fn parse_leniently(source: &str) -> Node {
+    Node { range: 0..0, value: table(DeTable::parse_recoverable(source).0.get_ref()) }
+}
+
 fn table(entries: &DeTable) -> Value {
     let key = |key: &Spanned<_>| Node { range: key.span(), value: Value::Text(ToString::to_string(key.get_ref())) };
     Value::Map(entries.iter().map(|(name, value)| (key(name), node(value, name.span()))).collect())

@@ -10,6 +10,7 @@ use polc_lang::text::quote;
 use super::Approvals;
 use super::rules::{Decision, PrefixRule, Rules, file_name};
 use crate::formats::layers::Layer;
+use crate::formats::reader::any_program;
 use crate::formats::spelling::{because, except, quoted};
 
 /// The exceptions grow with the square of a word's length.
@@ -34,6 +35,10 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
             if !related.iter().any(overrules) {
                 is_overruled = false;
                 translate_for(layers, rules, (program, rule), related, approvals);
+            } else if rule.decision == Decision::Allow {
+                // In the words that it has when it is in force, so that a diff sees only the stricter rule come.
+                let what = unsandboxed(&describe(rules, program, rule));
+                rule.place.reader(layers).set_aside_grant(rule.place.node, Verb::Run, what, &[]);
             }
         }
         if is_overruled {
@@ -46,6 +51,16 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
         }
     }
     Some(())
+}
+
+fn describe(rules: &Rules, program: &str, rule: &PrefixRule) -> String {
+    let words = std::iter::once(quote(program)).chain(rule.words[1..].iter().map(quoted_set));
+    let only_at = rules.executables.get(program).map(|paths| format!(" at {}", quoted_set(paths))).unwrap_or_default();
+    format!("[{}]{only_at}", words.collect::<Vec<_>>().join(", "))
+}
+
+fn unsandboxed(prefix: &str) -> String {
+    format!("that commands which start {prefix} run outside the sandbox, unasked")
 }
 
 fn covers(wide: &PrefixRule, narrow: &PrefixRule) -> bool {
@@ -63,16 +78,11 @@ fn translate_for(
     let (place, spelt) = (rule.place, spelt(program, rule));
     let paths = rules.executables.get(program);
     let because = because(rule.justification);
-    let describe = || {
-        let words = std::iter::once(quote(program)).chain(rule.words[1..].iter().map(quoted_set));
-        let only_at = paths.map(|paths| format!(" at {}", quoted_set(paths))).unwrap_or_default();
-        format!("[{}]{only_at}", words.collect::<Vec<_>>().join(", "))
-    };
+    let describe = || describe(rules, program, rule);
     if rule.decision == Decision::Allow {
         // As a default, since the checks would take it for needless beside the grant of every command.
         spelt.into_iter().for_each(|pattern| place.imply(layers, format!("allow run {}{because}", quote(&pattern))));
-        let what = format!("that commands which start {} run outside the sandbox, unasked", describe());
-        return place.unmodelled(layers, Verb::Run, Loss::Grant, what);
+        return place.unmodelled_grant(layers, Verb::Run, unsandboxed(&describe()), &any_program());
     }
     let Some(pattern) = spelt else {
         let what = format!("the decision `{}` for commands that start {}", rule.decision, describe());
@@ -92,6 +102,9 @@ fn translate_for(
         .filter(|(path, other)| !program.contains('/') && *path != program && other.decision < rule.decision);
     exceptions.extend(by_path.filter_map(|(path, other)| self::spelt(path, other)));
     let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { "ask" } else { "deny" };
+    // In a script with a redirection, a variable or a substitution, and behind `xargs` or `eval`, Codex sees no command.
+    let what = "that Codex applies its rules only to the commands of a script that is made of plain words".to_owned();
+    place.possible_grant(layers, what, &[format!("run {}", quote(&pattern))]);
     place.translate(layers, format!("{effect} run {}{}{because}", quote(&pattern), except(exceptions)));
 }
 

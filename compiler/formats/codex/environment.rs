@@ -57,20 +57,23 @@ pub fn translate(layers: &mut [Layer], config: &Setting) {
     }
     let [mut granted, excluded] =
         [included, excluded].map(|list| list.into_iter().filter(|it| !it.is_empty()).map(glob).collect::<Vec<_>>());
+    let wanted: Vec<_> = granted.iter().filter_map(|glob| pattern::names(&PatternText::new(glob)).ok()).collect();
+    let is_included = |name: &&str| wanted.iter().any(|names| names.matches(name));
     match policy.get("inherit").and_then(|inherit| inherit.word(layers)).unwrap_or(Inherit::All) {
         Inherit::All => {}
-        Inherit::Core => {
-            let wanted: Vec<_> =
-                granted.iter().filter_map(|glob| pattern::names(&PatternText::new(glob)).ok()).collect();
-            let names = CORE.iter().filter(|name| wanted.iter().any(|names| names.matches(name)));
-            granted = names.map(|name| (*name).to_owned()).collect();
-        }
+        Inherit::Core => granted = CORE.iter().copied().filter(is_included).map(str::to_owned).collect(),
         Inherit::None => granted.clear(),
     }
     if !granted.is_empty() {
         policy.place.imply(layers, format!("allow env {}{}", quoted(granted), except(excluded)));
     }
     if let Some(set) = policy.get("set").filter(|set| set.children().next().is_some()) {
+        // Codex sets them after the exclusions, and before `include_only`.
+        let names = set.children().map(|variable| variable.name).filter(|name| !name.is_empty()).filter(is_included);
+        let names = quoted(names.map(escape_glob));
+        if !names.is_empty() {
+            set.place.imply(layers, format!("allow env {names}"));
+        }
         set.place.unmodelled(layers, Verb::Env, Loss::Behaviour, format!("setting the variables {}", set.describe()));
     }
 }

@@ -95,11 +95,12 @@ impl<'n> Paths<'n> {
         for setting in table.entries(layers) {
             if setting.name == "glob_scan_max_depth" {
                 let what = format!("that on Linux, globs that deny reach a depth of {} only", setting.describe());
-                setting.place.unmodelled(layers, Verb::Read, Loss::Grant, what);
+                // What such a glob misses is declared where it is translated.
+                setting.place.unmodelled_grant(layers, Verb::Read, what, &[]);
                 continue;
             }
             let leaves = match setting.is_table() {
-                true => setting.children().map(|leaf| (leaf.name, leaf)).collect(),
+                true => setting.entries(layers).into_iter().map(|leaf| (leaf.name, leaf)).collect(),
                 false => vec![(".", setting)],
             };
             for (subpath, leaf) in leaves {
@@ -115,8 +116,12 @@ impl<'n> Paths<'n> {
         let access = |entry: Option<&Entry>| entry.map(|entry| entry.access);
         if let Some(entry) = variable.or(usual).filter(|_| access(variable) != access(usual)) {
             let right = access(variable).map_or("no right of its own".to_owned(), |access| format!("`{access}`"));
-            let loss = if access(variable) == Some(Access::Write) { Loss::Grant } else { Loss::Behaviour };
-            entry.place.unmodelled(layers, Verb::Write, loss, format!("that `$TMPDIR`, unlike /tmp, gets {right}"));
+            let (verb, loss) = match access(variable) {
+                Some(Access::Write) => (Verb::Write, Loss::Grant),
+                Some(Access::Read) => (Verb::Read, Loss::Grant),
+                _ => (Verb::Write, Loss::Behaviour),
+            };
+            entry.place.unmodelled(layers, verb, loss, format!("that `$TMPDIR`, unlike /tmp, gets {right}"));
         }
         for ((key, subpath), entry) in std::mem::take(&mut self.written) {
             self.expand_entry(layers, key, subpath, entry);
@@ -146,6 +151,7 @@ impl<'n> Paths<'n> {
             _ if key.starts_with(':') => {
                 let help = "it knows `:root`, `:minimal`, `:workspace_roots`, `:tmpdir` and `:slash_tmp`";
                 place.ineffective(layers, format!("Codex ignores the unknown path {}", quote(key)), help);
+                place.set_aside(layers, format!("`{}` on {} in {}", entry.access, quote(subpath), quote(key)));
                 return None;
             }
             _ if key.starts_with('/') || key == "~" || key.starts_with("~/") => only(key),
@@ -162,8 +168,12 @@ impl<'n> Paths<'n> {
             let Some(path) = resolve(".", &format!("{base}/{subpath}")) else {
                 let what =
                     format!("`{}` on {}, which is above the home", entry.access, quote(&format!("{key}/{subpath}")));
-                let loss = if entry.access == Access::Write { Loss::Grant } else { Loss::Restriction };
-                place.unmodelled(layers, Verb::Write, loss, what);
+                let (verb, loss) = match entry.access {
+                    Access::Write => (Verb::Write, Loss::Grant),
+                    Access::Read => (Verb::Read, Loss::Grant),
+                    Access::Deny | Access::None => (Verb::Write, Loss::Restriction),
+                };
+                place.unmodelled(layers, verb, loss, what);
                 continue;
             };
             let has_glob = is_glob(subpath) || is_glob(key);
@@ -211,7 +221,7 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
         let part = |part: &str| if part == "**" { part.to_owned() } else { part.replace("**", "*") };
         let glob = written.split('/').map(part).collect::<Vec<_>>().join("/").replace("[^", "[!").replace('$', "[$]");
         match PathGlob::parse(&PatternText::new(&glob), &anchors) {
-            Ok(_) => place.translate(layers, format!("deny read, write, exec {}", quote(&glob))),
+            Ok(_) => translate_denied_glob(layers, paths, *place, &glob, &anchors)?,
             Err(_) => {
                 place.unmodelled(layers, Verb::Read, Loss::Restriction, format!("the denial of {}", quote(written)))
             }
@@ -242,5 +252,42 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
             false => entry.place.translate(layers, statement),
         }
     }
+    Some(())
+}
+
+/// Codex lists the files that match when a command starts, and hides those. It hides no directory, and no later file.
+fn translate_denied_glob(
+    layers: &mut [Layer],
+    paths: &Paths,
+    place: Place,
+    glob: &str,
+    anchors: &Anchors,
+) -> Option<()> {
+    let (glob, inside_directories) = match glob.strip_suffix("/**").or(glob.strip_suffix("/**/*")) {
+        Some(directory) => (format!("{directory}/*"), None),
+        None => (glob.to_owned(), Some(format!("{glob}/*"))),
+    };
+    place.translate(layers, format!("deny read, write, exec {}{}", quote(&glob), except(inside_directories)));
+
+    // A later file has the rights that the other entries give it.
+    let entries = paths.literal.len();
+    place.reader(layers).spend(entries.saturating_mul(entries + 64), place.node)?;
+    let base = glob.split('/').take_while(|part| !is_glob(part) && !part.contains('{')).collect::<Vec<_>>().join("/");
+    let resolved = |path: &str| anchors.resolve(if path.is_empty() { "/" } else { path }).unwrap_or_default();
+    let base = resolved(&base);
+    let entries: Vec<_> = paths.literal.iter().map(|(path, entry)| (path, resolved(path), entry.access)).collect();
+    let mut reach = Vec::new();
+    for (verbs, granting) in [("read, exec", &[Access::Read, Access::Write][..]), ("write", &[Access::Write])] {
+        let grants = || entries.iter().filter(|(_, _, access)| granting.contains(access)).map(|(_, path, _)| path);
+        if grants().any(|path| path::is_within(path, &base) || path::is_within(&base, path)) {
+            let closed = entries.iter().filter(|(_, closed, _)| !grants().any(|path| path::is_within(path, closed)));
+            reach.push(format!("{verbs} {}{}", quote(&glob), except(closed.map(|(path, ..)| escape_glob(path)))));
+        }
+    }
+    place.possible_grant(
+        layers,
+        format!("that {} hides only the files that exist when a command starts", quote(&glob)),
+        &reach,
+    );
     Some(())
 }

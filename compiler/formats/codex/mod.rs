@@ -4,24 +4,27 @@ mod commands;
 mod environment;
 mod files;
 mod network;
+mod recognition;
 mod rules;
 mod sandbox;
 mod settings;
 mod starlark;
 mod tools;
+mod unmodelled;
 
 use polc_lang::pattern::path;
-use polc_lang::policy::{Loss, Verb};
 use polc_lang::text;
 
+pub use self::recognition::{is_config, is_rules};
 use self::rules::Rules;
 use self::sandbox::Sandbox;
 use self::settings::{Place, Setting};
 use super::layers::{File, Layer};
+use super::reader::any_program;
 use super::tree::Node;
 use super::{Format, toml};
 
-/// The top-level keys that bear on permissions, and that no other program's settings are likely to have.
+/// The top-level keys that bear on permissions, and that few other programs' settings have.
 #[rustfmt::skip]
 const TELLING_KEYS: &[&str] = &[
     "approval_policy", "approvals_reviewer", "default_permissions", "sandbox_mode", "sandbox_workspace_write",
@@ -30,34 +33,13 @@ const TELLING_KEYS: &[&str] = &[
 /// Where the machine's files are, and the user's.
 const DIRECTORIES: [&str; 2] = ["/etc/codex", "~/.codex"];
 const OTHER_KEYS: &[&str] = &["permissions", "mcp_servers", "web_search"];
-/// They start programs outside the sandbox, add tools, or change who approves and whose settings count.
-const UNMODELLED_KEYS: &[&str] = &["apps", "auto_review", "hooks", "notify", "plugins", "projects"];
-/// Without them no hook runs.
-const UNMODELLED_FEATURES: &[&str] = &["hooks", "codex_hooks"];
-/// A command that gives a token, and where the conversation is sent.
-const UNMODELLED_OF_PROVIDER: &[&str] = &["auth", "base_url"];
-
-/// Whether a TOML file that nobody named is Codex's. One that does not parse is judged by how its lines start.
-pub fn is_config(place: &str, text: &str) -> bool {
-    let is_telling = |line: &str| {
-        TELLING_KEYS.contains(&line.trim_matches(['[', ' ']).split([' ', '=', '.', ']']).next().unwrap_or(""))
-    };
-    match place.rsplit('/').take(2).collect::<Vec<_>>()[..] {
-        ["config.toml", ".codex"] => true,
-        // An administrator's limits, and the definitions of subagents, share some keys.
-        ["requirements.toml", ..] | [_, "agents"] => false,
-        _ => text.lines().any(is_telling),
-    }
-}
-
-/// udev, Snort and Firebase have `.rules` files too.
-pub fn is_rules(text: &str) -> bool {
-    let calls = |line: &str, function| {
-        line.trim_start().strip_prefix(function).is_some_and(|rest| rest.trim_start().starts_with('('))
-    };
-    text.lines()
-        .any(|line| ["prefix_rule", "network_rule", "host_executable"].iter().any(|function| calls(line, *function)))
-}
+/// Codex drops these from a project's file, so that a repository cannot choose where credentials go.
+#[rustfmt::skip]
+const IGNORED_IN_PROJECTS: &[&str] = &[
+    "apps_mcp_product_sku", "chatgpt_base_url", "experimental_realtime_webrtc_call_base_url",
+    "experimental_realtime_ws_base_url", "model_provider", "model_providers", "notify", "openai_base_url", "otel",
+    "profile", "profiles", "responses_api_metadata",
+];
 
 /// The machine's files lie beneath the user's, and those beneath a project's. In each, rules come after settings.
 pub fn precedence(file: &File) -> u8 {
@@ -73,18 +55,26 @@ pub fn read(layers: &mut [Layer]) {
             continue;
         }
         let Some(root) = toml::parse(reader, &file.text) else { continue };
-        if is_something_else(&file.place, &Setting::new(layer, &root, &root)) {
+        if recognition::is_something_else(&file.place, &root) {
             let help = "of TOML files, polc reads Codex's `config.toml` only";
             reader.invalid::<()>(&Node::at(0..0), "this is not a configuration of Codex", help);
         } else {
-            configs.push((layer, root));
+            configs.push((layer, *file, root));
         }
     }
     let mut rules = Rules::default();
     calls.iter().for_each(|(layer, calls)| rules.add(layers, *layer, calls));
-    let configs: Vec<Setting> = configs.iter().map(|(layer, root)| Setting::new(*layer, root, root)).collect();
-    configs.iter().for_each(|config| check_places(layers, config));
-    let config = configs.into_iter().reduce(Setting::beneath).map(|config| with_profile(layers, config));
+    let (mut settings, mut hooks) = (Vec::new(), Vec::new());
+    for (layer, file, root) in &configs {
+        let mut config = Setting::new(*layer, &file.text, root, root);
+        if recognition::is_of_project(&file.place) {
+            drop_ignored_keys(layers, &mut config);
+        }
+        check_places(layers, &config);
+        hooks.extend(config.remove("hooks"));
+        settings.push(config);
+    }
+    let config = settings.into_iter().reduce(Setting::beneath);
 
     let start = Node::at(0..0);
     let approvals = Approvals::read(layers, config.as_ref(), Place { layer: layers.len() - 1, node: &start });
@@ -106,35 +96,22 @@ pub fn read(layers: &mut [Layer]) {
     }
     if approvals.asks_to_leave_sandbox && !sandbox.is_absent {
         let grants = ["allow read, write, exec \"/\""].into_iter().chain(network::EVERYTHING);
+        let grants = grants.chain(["allow syscall @all"]);
         approvals.place.imply(layers, grants.map(|grant| format!("{grant} with approval\n")).collect());
     }
     environment::translate(layers, config);
     tools::translate(layers, config, sandbox.is_absent && approvals.never_asks);
-    for role in config.get("agents").into_iter().flat_map(Setting::children) {
-        let Some(file) = role.get("config_file") else { continue };
-        let what = format!("the settings of the subagent {}, in {}", text::quote(role.name), file.describe());
-        file.place.unmodelled(layers, Verb::Call, Loss::Grant, what);
-    }
-    let providers = config.get("model_providers").into_iter().flat_map(Setting::children);
-    let tables = [(String::new(), config, UNMODELLED_KEYS)].into_iter();
-    let tables = (tables.chain(config.get("features").map(|it| ("features.".to_owned(), it, UNMODELLED_FEATURES))))
-        .chain(
-            providers.map(|it| (format!("model_providers.{}.", text::visible(it.name)), it, UNMODELLED_OF_PROVIDER)),
-        );
-    for (prefix, table, keys) in tables {
-        for setting in keys.iter().filter_map(|key| table.get(key)) {
-            let what = format!("`{prefix}{}` = {}", setting.name, setting.describe());
-            setting.place.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
-        }
-    }
+    check_profile(layers, config);
+    unmodelled::report(layers, config, &hooks);
+    unmodelled::compare_the_rest(layers, config, &mut Vec::new());
 }
 
-/// Any TOML is a configuration that grants Codex's defaults, so one that was named by mistake must not pass for one.
-fn is_something_else(place: &str, root: &Setting) -> bool {
-    let known = || TELLING_KEYS.iter().chain(OTHER_KEYS).chain(&["model", "sandbox"]).copied();
-    let is_known = |key: &Setting| known().any(|name| name == key.name) || text::nearest(key.name, known()).is_some();
-    let has_none = root.children().next().is_some() && !root.children().any(is_known);
-    place.ends_with("/requirements.toml") || has_none && !place.ends_with("config.toml")
+fn drop_ignored_keys(layers: &mut [Layer], config: &mut Setting) {
+    for setting in IGNORED_IN_PROJECTS.iter().filter_map(|key| config.remove(key)) {
+        let message = format!("Codex ignores `{}` in a project's file", setting.name);
+        setting.ignored(layers, message, "it counts only in the user's or the machine's `config.toml`");
+        unmodelled::compare_the_rest(layers, &setting, &mut vec![setting.name]);
+    }
 }
 
 /// Reports the keys that were meant to restrict something and that Codex does not read where they stand.
@@ -170,28 +147,16 @@ fn check_nested(layers: &mut [Layer], table: &Setting) {
     }
 }
 
-/// Earlier releases chose among `[profiles]` with `profile`.
-fn with_profile<'n>(layers: &mut [Layer], config: Setting<'n>) -> Setting<'n> {
-    let Some(choice) = config.get("profile") else { return config };
-    let help = "move that profile's settings to the top level; polc reads them as earlier releases did";
-    choice.place.ineffective(layers, "Codex 0.177 refuses to start with `profile` set", help);
-    match choice
-        .text(layers)
-        .and_then(|name| config.get("profiles")?.get(name))
-        .filter(|table| table.is_table())
-        .cloned()
-    {
-        Some(profile) => config.beneath(profile),
-        None => config,
-    }
+/// Earlier releases chose among `[profiles]` with `profile`. In those, the profile can undo any setting.
+fn check_profile(layers: &mut [Layer], config: &Setting) {
+    let Some(choice) = config.get("profile") else { return };
+    let help = "move that profile's settings to the top level; polc does not apply them";
+    choice.ignored(layers, "Codex 0.177 refuses to start with `profile` set", help);
+    choice.place.possible_grant(layers, format!("the profile {}", choice.spell(false)), &any_program());
 }
 
 polc_lang::words! {
     enum ApprovalPolicy { OnRequest = "on-request", OnFailure = "on-failure", Never = "never", Untrusted = "untrusted" }
-}
-
-polc_lang::words! {
-    enum Reviewer { User = "user", Model = "auto_review", Guardian = "guardian_subagent" }
 }
 
 /// When Codex turns to its user. Where it may not, it refuses.
@@ -205,14 +170,7 @@ struct Approvals<'n> {
 
 impl<'n> Approvals<'n> {
     fn read(layers: &mut [Layer], config: Option<&Setting<'n>>, start: Place<'n>) -> Self {
-        let setting = |name| config.and_then(|config| config.get(name));
-        if let Some(reviewer) = setting("approvals_reviewer")
-            .filter(|it| it.word(layers).is_some_and(|who: Reviewer| who != Reviewer::User))
-        {
-            let what = "that a model gives the approvals in the user's place".to_owned();
-            reviewer.place.unmodelled(layers, Verb::Run, Loss::Behaviour, what);
-        }
-        let stated = setting("approval_policy");
+        let stated = config.and_then(|config| config.get("approval_policy"));
         let policy = stated.filter(|stated| !stated.is_table()).and_then(|stated| stated.word(layers));
         let never_asks = policy == Some(ApprovalPolicy::Never);
         let mut approvals = Self {
@@ -241,7 +199,9 @@ impl<'n> Approvals<'n> {
                 .refuse(layers, "a table here without `granular.sandbox_approval`, `.rules` and `.mcp_elicitations`");
         };
         granular.check_keys(layers, &keys);
-        let [sandbox, rules, _, permissions, skills] = keys.map(|key| granular.switched_on(layers, key).is_some());
+        let [sandbox, rules, permissions, skills] =
+            ["sandbox_approval", "rules", "request_permissions", "skill_approval"]
+                .map(|key| granular.switched_on(layers, key).is_some());
         (self.asks_for_rules, self.asks_to_leave_sandbox) = (rules, sandbox || permissions || skills);
         Some(())
     }

@@ -54,6 +54,7 @@ pub fn normal_host(written: &str) -> String {
 /// Rules without a configuration are read as if the proxy were on.
 pub fn translate_rules(layers: &mut [Layer], rules: &Rules) {
     translate_hosts(layers, &rules.hosts, Mode::Full, false);
+    note_udp_relay(layers, &rules.hosts);
 }
 
 /// Says whether commands reach the network through the proxy.
@@ -84,6 +85,10 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
         places
             .chain(rules.hosts.values().map(|(place, _)| *place))
             .for_each(|place| place.ineffective(layers, message, help));
+        for (host, (place, is_allowed)) in &rules.hosts {
+            let decision = if *is_allowed { "allows" } else { "denies" };
+            place.set_aside(layers, format!("the `network_rule` that {decision} {}", quote(host)));
+        }
         sandbox.network.into_iter().for_each(|place| place.translate(layers, EVERYTHING.join("\n")));
         return false;
     }
@@ -105,6 +110,10 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
             .map(&mut switch);
     let mode = setting("mode").and_then(|mode| mode.word(layers)).unwrap_or(Mode::Full);
     translate_hosts(layers, &hosts, mode, local.is_some());
+    let is_off = |name| setting(name).and_then(Setting::peek) == Some("false");
+    if mode == Mode::Full && !is_off("enable_socks5") && !is_off("enable_socks5_udp") {
+        note_udp_relay(layers, &hosts);
+    }
     local
         .into_iter()
         .for_each(|place| place.imply(layers, "allow listen \"*\"\nallow connect \"localhost:*\"".to_owned()));
@@ -123,15 +132,19 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
     }
     let exposing =
         ["dangerously_allow_non_loopback_proxy", "proxy_url", "socks_url"].into_iter().filter(|_| exposed.is_some());
-    for setting in ["mitm", "enable_socks5", "enable_socks5_udp", "allow_upstream_proxy"]
-        .into_iter()
-        .chain(exposing)
-        .filter_map(setting)
-    {
+    for setting in ["mitm", "allow_upstream_proxy"].into_iter().chain(exposing).filter_map(setting) {
         let what = format!("the proxy's `{}` = {}", setting.name, setting.describe());
         setting.place.unmodelled(layers, Verb::Connect, Loss::Behaviour, what);
     }
     true
+}
+
+/// A `udp` rule takes no names, so the hosts that the relay reaches may have any address.
+fn note_udp_relay(layers: &mut [Layer], hosts: &Hosts) {
+    if let Some((place, _)) = hosts.values().find(|(_, is_allowed)| *is_allowed) {
+        let what = "that the proxy relays UDP to the allowed hosts, unless `enable_socks5_udp` is false".to_owned();
+        place.possible_grant(layers, what, &[r#"udp "0.0.0.0/0", "::/0""#.to_owned()]);
+    }
 }
 
 /// Codex's `*.` is any depth, and its `**.` the name itself too.
@@ -150,12 +163,13 @@ fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_loca
         let mut patterns = patterns(written);
         let name = written.trim_start_matches("**.").trim_start_matches("*.");
         let is_valid = |pattern: &String| host::parse_endpoint(&PatternText::new(pattern)).is_ok();
+        let (word, loss) = if is_allowed { ("allowed", Loss::Grant) } else { ("denied", Loss::Restriction) };
         if written == "*" && !is_allowed {
             place.refuse::<()>(layers, "to deny `*`; whatever is not allowed is denied already");
         } else if written.contains('/') {
             place.ineffective(layers, "this is not a host, so it matches none", "write the name alone");
+            place.set_aside(layers, format!("the {word} host {}", quote(written)));
         } else if written != "*" && (name.contains(['*', '?', '[', '{', '$']) || !patterns.iter().all(is_valid)) {
-            let (word, loss) = if is_allowed { ("allowed", Loss::Grant) } else { ("denied", Loss::Restriction) };
             place.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
         } else if !is_allowed {
             place.translate(layers, format!("deny connect {}", quoted(patterns)));
@@ -163,12 +177,8 @@ fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_loca
             if written == "*" && mode == Mode::Limited && !reaches_local {
                 // A URL cannot name a range, so the local addresses cannot be excepted.
                 patterns = vec!["**.*".to_owned()];
-                place.unmodelled(
-                    layers,
-                    Verb::Http,
-                    Loss::Grant,
-                    "requests to any public address by number".to_owned(),
-                );
+                let reach = [r#"http GET, HEAD, OPTIONS "https://**:*", "http://**:*""#.to_owned()];
+                place.unmodelled_grant(layers, Verb::Http, "requests to any public address by number".into(), &reach);
             }
             place.translate(layers, grant(&patterns, mode, reaches_local));
         }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_lang::diagnostic::{Code, Diagnostic};
+use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{self, quote};
 
 use super::settings::Place;
 use super::starlark::Call;
 use crate::formats::layers::Layer;
 use crate::formats::reader::{Entry, Reader};
+use crate::formats::spelling::quoted;
 use crate::formats::tree::{Node, Value};
 
 polc_lang::words! {
@@ -37,6 +39,8 @@ pub struct Rules<'n> {
     pub prefixes: Vec<PrefixRule<'n>>,
     /// The only paths that count as a program of this name.
     pub executables: HashMap<&'n str, BTreeSet<&'n str>>,
+    /// How often `host_executable` names each program.
+    declarations: HashMap<&'n str, usize>,
     /// For each host, whether the last rule allows it.
     pub hosts: BTreeMap<String, (Place<'n>, bool)>,
 }
@@ -97,6 +101,31 @@ pub fn file_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
+/// Codex compares each word with one argument, letter for letter. An option's value may well hold a space or a `*`.
+fn warn_of_literal_words(reader: &mut Reader, rule: &PrefixRule) {
+    let mut follows_option = false;
+    for (position, alternatives) in rule.words.iter().enumerate() {
+        for word in alternatives {
+            let parts: Vec<&str> = word.split_whitespace().collect();
+            let is_value = follows_option && !word.starts_with('-') || parts.first().is_some_and(|it| it.contains('='));
+            let is_path = word.starts_with('/') || word.contains('\\');
+            let is_program_with_space =
+                position == 0 && is_path && !word.contains(" -") && !file_name(word).contains(' ');
+            let shown = quote(&text::shorten(word, 80));
+            if parts.len() > 1 && !is_value && !is_program_with_space {
+                let message = format!("Codex takes {shown} for one argument, spaces included");
+                let help = format!("give each word a string of its own: [{}]", text::shorten(&quoted(&parts), 200));
+                reader.ineffective(rule.place.node, message, &help);
+            } else if word.contains('*') && (!is_value || rule.decision != Decision::Allow && parts.len() == 1) {
+                let message = format!("Codex has no wildcards, so the `*` in {shown} matches only a `*`");
+                let help = "a pattern matches any further words already; list other alternatives in brackets";
+                reader.ineffective(rule.place.node, message, help);
+            }
+        }
+        follows_option = alternatives.iter().any(|word| word.starts_with('-'));
+    }
+}
+
 impl<'n> Rules<'n> {
     pub fn add(&mut self, layers: &mut [Layer], layer: usize, calls: &'n [Call]) {
         let reader = &mut layers[layer].reader;
@@ -139,12 +168,9 @@ impl<'n> Rules<'n> {
         if words.is_empty() {
             return if reader.errors() == errors { refuse(reader, pattern, "an empty pattern") } else { None };
         }
-        self.prefixes.push(PrefixRule {
-            place: Place { layer, node: pattern },
-            words,
-            decision: decision?,
-            justification,
-        });
+        let rule = PrefixRule { place: Place { layer, node: pattern }, words, decision: decision?, justification };
+        warn_of_literal_words(reader, &rule);
+        self.prefixes.push(rule);
         Some(arguments)
     }
 
@@ -183,7 +209,13 @@ impl<'n> Rules<'n> {
         if let Some((node, _)) = paths.iter().find(|(_, path)| !path.starts_with('/') || file_name(path) != name) {
             return refuse(reader, node, "a path that is not absolute, or does not end in `name`");
         }
-        self.executables.insert(name, paths.into_iter().map(|(_, path)| path).collect());
+        let paths: BTreeSet<&str> = paths.into_iter().map(|(_, path)| path).collect();
+        // It also bears on the rules of files that are not in view. A later one for this name replaces it.
+        let earlier = self.declarations.entry(name).or_default();
+        let what = format!("`host_executable` {} for {}: [{}]", *earlier + 1, quote(name), quoted(&paths));
+        *earlier += 1;
+        reader.set_aside(node, Verb::Run, Loss::Behaviour, what);
+        self.executables.insert(name, paths);
         Some(())
     }
 
@@ -202,7 +234,9 @@ impl<'n> Rules<'n> {
         }
         match decision {
             Decision::Prompt => {
-                reader.ineffective(stated.value, "Codex ignores a `network_rule` that prompts", "remove it")
+                reader.ineffective(stated.value, "Codex ignores a `network_rule` that prompts", "remove it");
+                let what = format!("the `network_rule` that prompts for {}", quote(&host));
+                reader.set_aside(node, Verb::Connect, Loss::Behaviour, what);
             }
             _ => _ = self.hosts.insert(host, (Place { layer, node }, decision == Decision::Allow)),
         }

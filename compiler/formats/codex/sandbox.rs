@@ -13,7 +13,7 @@ pub const WORKSPACE_WRITE_KEYS: &[&str] =
 const PROFILE_KEYS: &[&str] = &["description", "extends", "workspace_roots", "filesystem", "network"];
 
 polc_lang::words! {
-    enum Mode { ReadOnly = "read-only", WorkspaceWrite = "workspace-write", FullAccess = "danger-full-access" }
+    pub enum Mode { ReadOnly = "read-only", WorkspaceWrite = "workspace-write", FullAccess = "danger-full-access" }
 }
 
 const BUILT_IN: [(&str, Mode); 3] =
@@ -47,7 +47,7 @@ impl<'n> Sandbox<'n> {
         let mut overruled = |setting: Option<&Setting>, by: &str| {
             if let Some(setting) = setting {
                 let message = format!("Codex ignores `{}`, since {by} selects the sandbox", setting.name);
-                setting.place.ineffective(layers, message, "use either `sandbox_mode` or permission profiles");
+                setting.ignored(layers, message, "use either `sandbox_mode` or permission profiles");
             }
         };
         // The highest layer that sets one of the two decides, and within a layer the profile does.

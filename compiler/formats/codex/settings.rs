@@ -1,11 +1,14 @@
 //! The keys of `config.toml`, and several such files merged: tables key by key, and any other value whole.
+//!
+//! Reading a value marks it as handled. Whatever is left unmarked in the end is compared as written.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 
 use polc_lang::diagnostic::Code;
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text::{self, Word, quote};
+use polc_lang::text::{Word, quote};
 
 use crate::formats::layers::Layer;
 use crate::formats::reader::{Entry, Reader};
@@ -39,6 +42,20 @@ impl Place<'_> {
         self.reader(layers).unmodelled(self.node, verb, loss, what);
     }
 
+    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, reach: &[String]) {
+        self.reader(layers).unmodelled_grant(self.node, verb, what, reach);
+    }
+
+    /// For what Codex lets through in spite of the statements that it is modelled by, denials included.
+    pub fn possible_grant(self, layers: &mut [Layer], what: String, reach: &[String]) {
+        self.reader(layers).possible_grant(self.node, what, reach, false);
+    }
+
+    /// Has a diff compare an entry that the model leaves out, without a warning.
+    pub fn set_aside(self, layers: &mut [Layer], what: String) {
+        self.reader(layers).set_aside(self.node, Verb::Run, Loss::Behaviour, what);
+    }
+
     pub fn refuse<T>(self, layers: &mut [Layer], what: &str) -> Option<T> {
         self.reader(layers).error(Code::InvalidValue, self.node, format!("Codex refuses {what}"))
     }
@@ -51,18 +68,24 @@ pub struct Setting<'n> {
     /// Of its key, in the highest layer that has it.
     pub place: Place<'n>,
     value: &'n Node,
+    /// The text of that layer.
+    source: &'n str,
     children: BTreeMap<&'n str, Setting<'n>>,
+    /// Whether the value is modelled or is part of an unmodelled entry. Copies share it.
+    is_handled: Rc<Cell<bool>>,
 }
 
 impl<'n> Setting<'n> {
-    pub fn new(layer: usize, key: &'n Node, value: &'n Node) -> Self {
+    pub fn new(layer: usize, source: &'n str, key: &'n Node, value: &'n Node) -> Self {
         let entries: &[_] = if let Value::Map(entries) = &value.value { entries } else { &[] };
-        let children = entries.iter().map(|(key, value)| Self::new(layer, key, value)).map(|child| (child.name, child));
+        let children = entries.iter().map(|(key, value)| Self::new(layer, source, key, value));
         Self {
             name: key.as_text().unwrap_or_default(),
             place: Place { layer, node: key },
             value,
-            children: children.collect(),
+            source,
+            children: children.map(|child| (child.name, child)).collect(),
+            is_handled: Rc::default(),
         }
     }
 
@@ -85,7 +108,25 @@ impl<'n> Setting<'n> {
     }
 
     pub fn get(&self, name: &str) -> Option<&Self> {
+        // A table that is looked into is understood even if it is empty. Its keys have marks of their own.
+        if self.is_table() {
+            self.is_handled.set(true);
+        }
         self.children.get(name)
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Self> {
+        self.children.remove(name)
+    }
+
+    pub fn is_handled(&self) -> bool {
+        self.is_handled.get()
+    }
+
+    /// Warns that Codex ignores this. The model does too, so it is compared as written.
+    pub fn ignored(&self, layers: &mut [Layer], message: impl Into<String>, help: &str) {
+        self.is_handled.set(false);
+        self.place.ineffective(layers, message, help);
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Self> {
@@ -101,6 +142,7 @@ impl<'n> Setting<'n> {
                 format!("`{}` is a table", self.name),
             );
         }
+        self.is_handled.set(true);
         self.children().collect()
     }
 
@@ -117,14 +159,36 @@ impl<'n> Setting<'n> {
     }
 
     pub fn text(&self, layers: &mut [Layer]) -> Option<&'n str> {
-        self.place.reader(layers).text(self.value)
+        self.is_handled.set(true);
+        self.string(layers, self.value)
+    }
+
+    fn string(&self, layers: &mut [Layer], node: &'n Node) -> Option<&'n str> {
+        let reader = self.place.reader(layers);
+        let text = reader.text(node)?;
+        if self.is_string(node) {
+            Some(text)
+        } else {
+            reader.error(Code::TypeMismatch, node, "expected a string, in quotes")
+        }
+    }
+
+    fn is_string(&self, scalar: &Node) -> bool {
+        self.source[scalar.range.clone()].starts_with(['"', '\''])
+    }
+
+    /// The text of a scalar, for a look that does not model it.
+    pub fn peek(&self) -> Option<&'n str> {
+        self.value.as_text()
     }
 
     pub fn word<W: Word>(&self, layers: &mut [Layer]) -> Option<W> {
+        self.is_handled.set(true);
         self.place.reader(layers).word(Entry { name: self.name, key: self.place.node, value: self.value })
     }
 
     pub fn flag(&self, layers: &mut [Layer]) -> Option<bool> {
+        self.is_handled.set(true);
         let reader = self.place.reader(layers);
         let flag = reader.spelling(self.value).parse().ok().filter(|_| self.value.as_text().is_some());
         flag.or_else(|| reader.error(Code::TypeMismatch, self.value, "expected `true` or `false`, without quotes"))
@@ -136,26 +200,52 @@ impl<'n> Setting<'n> {
     }
 
     pub fn texts(&self, layers: &mut [Layer]) -> Vec<(Place<'n>, &'n str)> {
-        let reader = self.place.reader(layers);
-        let items = reader.list(Some(self.value));
-        reader.texts(items).into_iter().map(|(node, text)| (Place { node, ..self.place }, text)).collect()
+        self.is_handled.set(true);
+        let items = self.place.reader(layers).list(Some(self.value));
+        items.iter().filter_map(|node| Some((Place { node, ..self.place }, self.string(layers, node)?))).collect()
     }
 
-    /// On one line, and the same however the files are laid out. What may be a secret is there as a digest.
+    /// The whole value, for the text of an unmodelled entry.
     pub fn describe(&self) -> String {
-        let described = match self.is_table() {
-            true => {
-                let child = |child: &Self| format!("{} = {}", quote(child.name), child.describe());
-                format!("{{{}}}", self.children().map(child).collect::<Vec<_>>().join(", "))
-            }
-            false => self.value.to_string(),
-        };
-        if !["env", "set", "http_headers", "bearer_token"].contains(&self.name) {
-            return described;
-        }
-        let mut digest = DefaultHasher::new();
-        described.hash(&mut digest);
-        let names = self.children().map(|child| text::visible(child.name) + ", ").collect::<String>();
-        format!("{{{names}digest {:016x}}}", digest.finish())
+        self.mark_all();
+        self.spell(false)
     }
+
+    fn mark_all(&self) {
+        self.is_handled.set(true);
+        for child in self.children() {
+            child.mark_all();
+        }
+    }
+
+    /// The value on one line, whatever the layout and the order of keys. A string that may be a secret is a digest.
+    pub fn spell(&self, is_within_secret: bool) -> String {
+        let is_secret = is_within_secret || may_hold_secret(self.name);
+        match &self.value.value {
+            Value::Map(_) => {
+                let entry = |child: &Self| format!("{} = {}", spell_key(child.name), child.spell(is_secret));
+                format!("{{{}}}", self.children().map(entry).collect::<Vec<_>>().join(", "))
+            }
+            Value::List(items) => {
+                let item = |node| Self::new(self.place.layer, self.source, self.place.node, node).spell(is_secret);
+                format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(", "))
+            }
+            Value::Text(literal) if !self.is_string(self.value) => literal.clone(),
+            Value::Text(text) if is_secret => format!("digest {:.32}", polc_runtime::system::sha256(text)),
+            Value::Text(text) => quote(text),
+            Value::Null => String::new(),
+        }
+    }
+}
+
+pub fn may_hold_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["env", "set", "query_params"].contains(&&*key)
+        || ["credential", "header", "key", "password", "secret", "token"].iter().any(|word| key.contains(word))
+}
+
+/// As TOML writes it, so that a dot in a key is not taken for nesting.
+pub fn spell_key(key: &str) -> String {
+    let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_bare { key.to_owned() } else { quote(key) }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use polc_lang::pattern::{PatternText, host, url};
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{self, Word, quote};
 
 use super::settings::{Place, Setting};
 use crate::formats::layers::Layer;
+use crate::formats::reader::any_program;
 use crate::formats::spelling::except;
 
 const PERMISSION_KEYS: &[&str] =
@@ -80,11 +82,13 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     }
 
     let target = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
-    let grant = |selector: String, mode| {
-        format!(
-            "allow call {selector}{}",
-            if mode == Approval::Approve || approves_all { "" } else { " with approval" }
-        )
+    let mut reach = server_reach(server);
+    let mut grant = |selector: String, mode| {
+        if mode <= Approval::Writes {
+            reach.push(format!("call {selector}"));
+        }
+        let approval = if mode == Approval::Approve || approves_all { "" } else { " with approval" };
+        format!("allow call {selector}{approval}")
     };
     let named: Vec<(Place, &str)> = match &enabled {
         Some(enabled) => enabled.clone(),
@@ -113,7 +117,6 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     let by_hints: Vec<_> = by_hints
         .map(|(tools, mode)| format!("`{mode}` spares {tools} the approval if they claim to be harmless"))
         .collect();
-    let loss = if by_hints.is_empty() { Loss::Behaviour } else { Loss::Grant };
     // Codex compares its lists with a tool's own name, so two names that are called alike are still not the same.
     let listed = enabled.iter().flatten().map(|(_, name)| ("enabled", *name));
     let listed = listed.chain(disabled.keys().map(|name| ("disabled", *name)));
@@ -123,10 +126,20 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     let respelt = listed.filter(|_| is_any_respelt);
     let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
     let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
-    server.place.unmodelled(
-        layers,
-        Verb::Call,
-        loss,
-        format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name)),
-    );
+    let what = format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name));
+    server.place.unmodelled_grant(layers, Verb::Call, what, &reach);
+}
+
+/// A server that is only a URL gets requests from Codex. Any other is a program, which may do anything.
+fn server_reach(server: &Setting) -> Vec<String> {
+    let starts_program = ["command", "http_headers_helper"].iter().any(|key| server.get(key).is_some());
+    let Some(address) = server.get("url").and_then(Setting::peek).filter(|_| !starts_program) else {
+        return any_program();
+    };
+    let authority = url::split_scheme(address).ok().and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+    let is_plain = |authority: &&str| {
+        !authority.contains(['@', '\\', '%', '$', '*', '{'])
+            && host::parse_endpoint(&PatternText::new(authority)).is_ok()
+    };
+    vec![format!("connect {}", quote(authority.filter(is_plain).unwrap_or("**")))]
 }

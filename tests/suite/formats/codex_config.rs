@@ -24,7 +24,7 @@ fn a_call_has_the_name_that_codex_gives_it_and_a_subagent_has_settings_of_its_ow
          [agents.helper]\nconfig_file = \"helper.toml\"",
     );
     policy.decides("allow call mcp__my_docs_v2__search\ndeny call mcp__my_docs_v2__drop_all");
-    assert!(of_code(&policy, "unmodelled")[1].contains("the subagent \"helper\", in helper.toml"));
+    assert!(of_code(&policy, "unmodelled")[1].contains("the subagent \"helper\", in \"helper.toml\""));
 }
 
 #[test]
@@ -85,9 +85,11 @@ secret = "deny"
 "docs/drafts/**" = "write"
 ".agents" = "write"
 "**/*.env" = "deny"
+"keys/*" = "deny"
+"**/vault" = "deny"
 "#;
 
-const FILES: [(&str, &str); 10] = [
+const FILES: [(&str, &str); 13] = [
     ("a", "rw"),
     ("secret/a", ""),
     ("secret/open/a", "rw"),
@@ -98,6 +100,9 @@ const FILES: [(&str, &str); 10] = [
     (".aws/a", "r"),
     (".agents/a", "rw"),
     ("sub/b.env", ""),
+    ("keys/a", ""),
+    ("keys/old/a", "rw"),
+    ("vault/a", "rw"),
 ];
 
 #[test]

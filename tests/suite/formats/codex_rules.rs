@@ -132,7 +132,12 @@ fn a_prefix_is_exact() {
            allow run "sudo visudo"
            deny read "/etc/hosts""#,
     );
-    policy.reports(&["7 unmodelled [\"git\", \"status\"] run outside the sandbox", "7 unmodelled \"mirror\""]);
+    policy.reports(&[
+        "7 unmodelled [\"git\", \"status\"] run outside the sandbox",
+        "7 unmodelled \"mirror\"",
+        "11 ineffective no wildcards",
+        "11 ineffective one argument",
+    ]);
     assert_eq!(policy.lines_behind("run \"git push -f\""), [6]);
 }
 
