@@ -14,9 +14,12 @@ use crate::formats::spelling::quoted;
 use crate::formats::tree::Node;
 
 /// Loopback, link-local and unspecified, which no policy can open.
-const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0", "::/127", "fe80::/10"];
+pub const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0", "::/127", "fe80::/10"];
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
+
+/// The names of the machine that runs the sandbox. They may resolve to a link-local address, whatever `allowed_ips` says.
+pub const GATEWAY_NAMES: [&str; 3] = ["host.openshell.internal", "host.containers.internal", "host.docker.internal"];
 
 static BLOCKED: LazyLock<Ranges> =
     LazyLock::new(|| ALWAYS_BLOCKED.into_iter().filter_map(address::parse_range).collect());
@@ -30,7 +33,7 @@ pub enum Kind {
 }
 
 pub struct Destination {
-    /// As a target of the language spells it.
+    /// As a target of the language spells it. A final dot is kept, since OpenShell compares hosts as text.
     pub host: String,
     pub kind: Kind,
     /// Sorted, and only those that can be reached.
@@ -59,6 +62,25 @@ impl Destination {
     /// `host:port` for each port.
     pub fn authorities(&self) -> impl Iterator<Item = String> {
         self.ports.iter().map(|port| format!("{}:{port}", self.host))
+    }
+
+    pub fn has_final_dot(&self) -> bool {
+        self.host.ends_with('.')
+    }
+
+    /// Whether a request that spells its host like this gets here. `name` has no final dot.
+    pub fn matches(&self, name: &str) -> bool {
+        match &self.kind {
+            Kind::Name | Kind::Address => self.host == name,
+            Kind::Wildcard(names) => !self.has_final_dot() && names.matches(name),
+            Kind::Any => true,
+        }
+    }
+
+    /// `host:port` for each of the gateway's names that lead here.
+    pub fn gateway_authorities(&self) -> Vec<String> {
+        let names = GATEWAY_NAMES.into_iter().filter(|name| self.matches(name));
+        names.flat_map(|name| self.ports.iter().map(move |port| format!("{name}:{port}"))).collect()
     }
 
     /// The `at` of a grant, and the `except` that goes with it. Each starts with a space, or is empty.
@@ -122,7 +144,14 @@ fn read_host(
         (Ok(IpAddr::V6(ip)), _) => Some((format!("[{ip}]"), Kind::Address)),
         _ if written.contains('*') => wildcard(reader, node, lowered),
         (_, Ok(name)) if name == host::LOCALHOST => never(reader, "OpenShell always blocks loopback", blocked_help),
-        (_, Ok(name)) if written.is_ascii() => Some((name, Kind::Name)),
+        (_, Ok(name)) if written.is_ascii() => Some((name + if written.ends_with('.') { "." } else { "" }, Kind::Name)),
+        // The resolver takes `134744072` and `0x8.8.8.8` for addresses.
+        _ if written.starts_with(|c: char| c.is_ascii_digit())
+            && lowered.chars().all(|c| c.is_ascii_hexdigit() || ".x".contains(c)) =>
+        {
+            reader.unmodelled(node, Verb::Connect, Loss::Grant, format!("the address {node}, which is oddly spelt"));
+            None
+        }
         _ => never(reader, "no request has this host", "write a name in ASCII or one address, with no scheme or port"),
     }
 }
@@ -157,6 +186,7 @@ fn ports(reader: &mut Reader, endpoint: &Node, fields: &Fields, is_public_only: 
         }
         (_, Some(port)) if !listed.iter().any(|other| other.as_text() == port.as_text()) => {
             reader.ineffective(port, "`port` is ignored when there is a list of `ports`", "add it to the list");
+            reader.compare_as_written("the ignored `port` of an endpoint", port);
             listed
         }
         _ => listed,

@@ -1,6 +1,5 @@
 //! One endpoint as it is written, checked as OpenShell checks it.
 
-use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::Word;
 
 use super::destination::Destination;
@@ -13,10 +12,11 @@ const KEYS: &[&str] = &[
     "host", "port", "ports", "allowed_ips", "path", "protocol", "tls", "enforcement", "access", "rules", "deny_rules",
     "allow_encoded_slash",
 ];
-const CREDENTIAL_FLAGS: &[&str] =
+pub const CREDENTIAL_FLAGS: &[&str] =
     &["request_body_credential_rewrite", "websocket_credential_rewrite", "allow_uninspected_credentials"];
-const CREDENTIAL_SETTINGS: &[&str] = &["credential_binding", "credential_signing", "signing_service", "signing_region"];
-const PARSER_SETTINGS: &[&str] =
+pub const CREDENTIAL_SETTINGS: &[&str] =
+    &["credential_binding", "credential_signing", "signing_service", "signing_region"];
+pub const PARSER_SETTINGS: &[&str] =
     &["persisted_queries", "graphql_persisted_queries", "graphql_max_body_bytes", "json_rpc", "mcp"];
 const MATCHER_KEYS: &[&str] =
     &["method", "path", "query", "command", "operation_type", "operation_name", "fields", "tool", "params"];
@@ -68,7 +68,9 @@ pub struct Matcher<'n> {
 }
 
 pub struct Endpoint<'n> {
+    /// Where to report it.
     pub node: &'n Node,
+    pub whole: &'n Node,
     pub fields: Fields<'n>,
     pub programs: &'n Programs,
     pub destination: Destination,
@@ -76,6 +78,7 @@ pub struct Endpoint<'n> {
     pub path: Option<Vec<glob::Glob>>,
     /// Never `tcp`, which is the same as none.
     pub protocol: Option<Protocol>,
+    pub is_explicit_tcp: bool,
     pub skips_tls: bool,
     pub is_enforced: bool,
     pub allows_encoded_slash: bool,
@@ -113,6 +116,8 @@ impl<'n> Endpoint<'n> {
             destination: destination.filter(|_| reader.errors() == errors)?,
             node: fields.value("host").unwrap_or(node),
             protocol: protocol.filter(|protocol| *protocol != Protocol::Tcp),
+            is_explicit_tcp: protocol == Some(Protocol::Tcp),
+            whole: node,
             skips_tls: tls == Some(Tls::Skip),
             fields,
             programs,
@@ -130,6 +135,12 @@ impl<'n> Endpoint<'n> {
         self.protocol.filter(|_| self.is_enforced && !self.skips_tls)
     }
 
+    /// The entries that claim to hold some requests back. `access: full` does not.
+    pub fn limits(&self) -> impl Iterator<Item = Entry<'n>> {
+        let access = self.access.filter(|(_, access)| *access != Access::Full).map(|_| "access");
+        access.into_iter().chain(["rules", "deny_rules"]).filter_map(|key| self.fields.get(key))
+    }
+
     pub fn written_path(&self) -> &'n str {
         self.fields.value("path").and_then(Node::as_text).unwrap_or_default()
     }
@@ -139,28 +150,28 @@ impl<'n> Endpoint<'n> {
         self.written_path().chars().filter(|c| *c != '*').count()
     }
 
-    /// Reports an entry that the model cannot hold, with all that tells it from the same entry elsewhere.
-    pub fn unmodelled(&self, reader: &mut Reader, node: &Node, loss: Loss, what: &str) {
-        let place = self.destination.authorities().collect::<Vec<_>>().join(", ");
-        let programs = match self.programs {
-            Programs::Any => "any program".to_owned(),
-            Programs::Only(programs) if programs.is_empty() => "no program".to_owned(),
-            Programs::Only(programs) => programs.join(", "),
-        };
-        reader.unmodelled(node, Verb::Http, loss, format!("{what} on {place}{} for {programs}", self.written_path()));
+    /// The URL paths for which OpenShell may choose this endpoint's parser and `enforcement`.
+    pub fn routes(&self) -> Vec<String> {
+        match &self.path {
+            Some(globs) => globs.iter().filter_map(glob::Glob::route).collect(),
+            None => vec![glob::EVERY_PATH.to_owned()],
+        }
     }
 
-    /// Reports the settings for credentials and for reading bodies.
-    pub fn report_settings(&self, reader: &mut Reader) {
-        let flags = CREDENTIAL_FLAGS.iter().filter(|key| is_set(reader, &self.fields, key)).collect::<Vec<_>>();
-        let credentials = flags.into_iter().chain(CREDENTIAL_SETTINGS).map(|key| (key, Loss::Behaviour));
-        let reads_bodies = self.inspection().is_some_and(|protocol| protocol != Protocol::Rest);
-        let parsing = PARSER_SETTINGS.iter().map(|key| (key, if reads_bodies { Loss::Grant } else { Loss::Behaviour }));
-        for (key, loss) in credentials.chain(parsing) {
-            if let Some(entry) = stated(&self.fields, key) {
-                self.unmodelled(reader, entry.key, loss, &format!("`{key}: {}`", entry.value));
-            }
+    /// Whether its `path` may have a request in common with the other's, in the choice of a parser.
+    pub fn shares_route(&self, reader: &mut Reader, other: &Self) -> Option<bool> {
+        let routes = [self.routes(), other.routes()];
+        if self.written_path() == other.written_path() || routes.iter().any(|routes| *routes == [glob::EVERY_PATH]) {
+            return Some(true);
         }
+        // Most paths differ before their first wildcard, which spares the search.
+        let is_literal = |(a, b): &(u8, u8)| !b"*?[{\\".contains(a) && !b"*?[{\\".contains(b);
+        if self.written_path().bytes().zip(other.written_path().bytes()).take_while(is_literal).any(|(a, b)| a != b) {
+            return Some(false);
+        }
+        reader.spend(glob::search_cost(&routes.concat().concat()), self.node)?;
+        let regions = glob::region(&routes[0]).zip(glob::region(&routes[1]));
+        Some(regions.is_none_or(|(one, other)| one.and(&other).find() != Ok(None)))
     }
 }
 

@@ -5,10 +5,14 @@
 
 use polc_lang::diagnostic::Code;
 use polc_lang::limits;
+use polc_lang::pattern::{PatternText, url};
+use polc_lang::region::{Field, Region};
 use polc_lang::text::escape_glob;
 
 use crate::formats::reader::Reader;
 use crate::formats::tree::Node;
+
+pub const EVERY_PATH: &str = "/**";
 
 #[derive(Clone, PartialEq)]
 enum Token {
@@ -46,6 +50,12 @@ pub fn search_cost(patterns: &str) -> usize {
     const USUAL_WILDCARDS: usize = 6;
     let doublings = patterns.matches(['*', '?', '[']).count().saturating_sub(USUAL_WILDCARDS);
     (64 * patterns.len()).saturating_mul(1 << doublings.min(24))
+}
+
+/// The requests whose URL has one of these paths, which are in polc's terms.
+pub fn region(paths: &[String]) -> Option<Region> {
+    let region = |path: &String| Some(Region::texts(Field::UrlPath, &url::parse_paths(&PatternText::new(path)).ok()?));
+    Some(Region::any(paths.iter().map(region).collect::<Option<Vec<_>>>()?))
 }
 
 struct Parser<'p> {

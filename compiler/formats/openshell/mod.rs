@@ -3,6 +3,7 @@
 //! Grants are narrowed with `except`, and only `deny_rules` become a `deny`, so that importing one of these files
 //! takes nothing from another file's grants unless its author asked for that.
 
+mod ambiguity;
 mod destination;
 mod endpoint;
 mod glob;
@@ -10,6 +11,7 @@ mod network;
 mod overlap;
 mod requests;
 mod sandbox;
+mod unmodelled;
 
 use polc_lang::diagnostic::Code;
 use polc_lang::policy::{Loss, Verb};
@@ -36,8 +38,9 @@ pub fn read(reader: &mut Reader, root: &Node) {
             sandbox::read(reader, &top, version.map_or(root, |version| version.key), &policies);
         }
     }
-    network::read(reader, &policies);
-    for middleware in reader.entries(top.value("network_middlewares")) {
+    let middlewares = reader.entries(top.value("network_middlewares"));
+    network::read(reader, &policies, !middlewares.is_empty());
+    for middleware in middlewares {
         read_middleware(reader, middleware);
     }
 }
@@ -50,6 +53,7 @@ fn check_preset(reader: &mut Reader, preset: Entry, top: &Fields) {
     for section in ["filesystem_policy", "landlock", "process"].into_iter().filter_map(|key| top.get(key)) {
         let message = format!("a preset's `{}` is ignored", section.name);
         reader.ineffective(section.key, message, "a preset adds network policies only; move this to the base policy");
+        reader.compare_as_written(section.name, section.value);
     }
 }
 
@@ -58,7 +62,7 @@ fn read_middleware(reader: &mut Reader, middleware: Entry) {
     let fields = reader.fields(Some(middleware.value), &keys);
     reader.fields(fields.value("endpoints"), &["include", "exclude"]);
     fields.value("config").into_iter().for_each(|config| reader.check_keys(config));
-    let what = format!("the middleware {}: {}", middleware.key, middleware.value);
+    let what = format!("the middleware {}: {}", middleware.key, reader.canonical(middleware.value));
     reader.unmodelled(middleware.key, Verb::Http, Loss::Restriction, what);
 }
 

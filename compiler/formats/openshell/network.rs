@@ -3,23 +3,32 @@
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
-use super::endpoint::{Access, Endpoint, Programs};
+use super::destination::GATEWAY_NAMES;
+use super::endpoint::{Endpoint, Programs};
 use super::overlap::Overlaps;
+use super::unmodelled::{at_gateway, may_be_directory};
 use super::{glob, is_set, refuse, requests, string};
 use crate::formats::reader::{Entry, Reader};
 use crate::formats::spelling::quoted;
 use crate::formats::tree::Node;
 
-pub fn read(reader: &mut Reader, policies: &[Entry]) -> Option<()> {
+pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Option<()> {
     let policies: Vec<_> = policies.iter().map(|policy| read_policy(reader, *policy)).collect();
     let mut endpoints = Vec::new();
     for (programs, nodes) in &policies {
-        endpoints.extend(nodes.iter().filter_map(|node| Endpoint::read(reader, node, programs)));
+        for node in *nodes {
+            match Endpoint::read(reader, node, programs) {
+                Some(endpoint) => endpoints.push(endpoint),
+                None => set_aside_unreachable(reader, node, programs),
+            }
+        }
     }
     let overlaps = Overlaps::new(reader, &endpoints)?;
     for endpoint in &endpoints {
         overlaps.check(reader, endpoint)?;
         endpoint.report_settings(reader);
+        endpoint.set_aside_idle_entries(reader, has_middleware);
+        endpoint.note_bypasses(reader, &overlaps);
         let rivals = overlaps.rivals(reader, endpoint)?;
         match endpoint.inspection() {
             Some(protocol) => requests::translate(reader, endpoint, protocol, &rivals)?,
@@ -27,6 +36,15 @@ pub fn read(reader: &mut Reader, policies: &[Entry]) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// The gateway's names are the exception: OpenShell does not read `allowed_ips` for them.
+fn set_aside_unreachable(reader: &mut Reader, endpoint: &Node, programs: &Programs) {
+    let host = endpoint.entry("host").and_then(|(_, host)| host.as_text()).unwrap_or_default();
+    let names = GATEWAY_NAMES.into_iter().filter(|name| host.is_empty() || name.eq_ignore_ascii_case(host));
+    let reach: Vec<String> = names.filter_map(|name| at_gateway("connect", &[format!("{name}:*")], programs)).collect();
+    let what = format!("the endpoint {endpoint} for {}", programs.describe());
+    reader.set_aside_grant_under_denials(endpoint, Verb::Connect, what, &reach);
 }
 
 fn read_policy<'n>(reader: &mut Reader, policy: Entry<'n>) -> (Programs, &'n [Node]) {
@@ -66,11 +84,14 @@ fn read_binary(reader: &mut Reader, binary: &Node) -> Option<Vec<String>> {
     if patterns.is_empty() {
         let help = "OpenShell compares the absolute, resolved path of the executable, such as /usr/bin/curl";
         reader.ineffective(node, "no program has this path", help);
+        reader.compare_as_written("the `path` of a binary", node);
     }
     // In the language a path covers all that is beneath it, and here what `*` matches may well be a directory.
-    if patterns.iter().any(|pattern| pattern.ends_with("/*") && !pattern.ends_with("/**/*")) {
-        let what = format!("that {} stops short of programs in subdirectories", quote(written));
+    let what = format!("that {} stops short of programs in subdirectories", quote(written));
+    if patterns.iter().any(|pattern| pattern.ends_with("/*") && may_be_directory(pattern)) {
         reader.unmodelled(node, Verb::Connect, Loss::Restriction, what);
+    } else if patterns.iter().any(|pattern| may_be_directory(pattern)) {
+        reader.set_aside(node, Verb::Connect, Loss::Behaviour, what);
     }
     Some(patterns)
 }
@@ -85,7 +106,7 @@ impl Programs {
     }
 
     /// Whether one executable could be among both.
-    fn may_meet(&self, other: &Self) -> bool {
+    pub fn may_meet(&self, other: &Self) -> bool {
         let (Self::Only(own), Self::Only(others)) = (self, other) else { return true };
         own.iter().chain(others).any(|pattern| pattern.contains('*'))
             || own.iter().any(|path| others.binary_search(path).is_ok())
@@ -107,29 +128,26 @@ fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint,
     let Some(from) = endpoint.programs.clause() else { return Some(()) };
     let (at, mut excepts) = endpoint.destination.address_clauses();
     let mut open_ports = endpoint.destination.ports.clone();
-    let mut is_contested = false;
+    let mut contenders = Vec::new();
     for (rival, port) in rivals {
         let Some(rival_from) = rival.programs.clause() else { continue };
         let except = format!(" except \"{}:{port}\"{rival_from}", rival.destination.host);
         reader.spend(except.len() + from.len() + open_ports.len(), endpoint.node)?;
-        is_contested |= rival.programs.may_meet(endpoint.programs);
+        contenders.extend(rival.programs.may_meet(endpoint.programs).then_some(*rival));
         excepts += &except;
         if rival.destination.host == endpoint.destination.host && rival.programs.include(endpoint.programs) {
             open_ports.retain(|open| open != port);
         }
     }
-    // Once another endpoint has the connection inspected, OpenShell consults this one's rules after all.
-    let rules = endpoint.fields.get("rules").or(endpoint.fields.get("access"));
-    if let Some(rules) = rules.filter(|_| is_contested) {
-        let what = format!("what `{}: {}` adds to another endpoint's inspection", rules.name, rules.value);
-        endpoint.unmodelled(reader, rules.key, Loss::Grant, &what);
-    } else if open_ports.is_empty() {
+    let is_reported = !contenders.is_empty() && endpoint.report_contest(reader, &contenders);
+    if !is_reported && open_ports.is_empty() {
         let message = "this endpoint adds nothing, since another one inspects the same host for all of its binaries";
         reader.ineffective(endpoint.node, message, "add the requests that are needed to that endpoint's `rules`");
     }
     if !open_ports.is_empty() {
         let targets = quoted(open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host)));
         reader.translate(endpoint.node, format!("allow connect {targets}{at}{from}{excepts}"));
+        endpoint.note_gateway(reader, endpoint.node, None);
     }
     Some(())
 }
@@ -142,9 +160,7 @@ fn warn_of_idle_rules(reader: &mut Reader, endpoint: &Endpoint) {
     } else {
         ("under `enforcement: audit`, which is the default", "set `enforcement: enforce`")
     };
-    // `access: full` claims no more than is true.
-    let access = endpoint.access.filter(|(_, access)| *access != Access::Full).map(|_| "access");
-    for entry in access.into_iter().chain(["rules", "deny_rules"]).filter_map(|key| endpoint.fields.get(key)) {
+    for entry in endpoint.limits() {
         reader.ineffective(entry.key, format!("every request gets past `{}` {why}", entry.name), help);
     }
 }

@@ -1,14 +1,14 @@
 //! Endpoints that can match the same host and port. They must agree on how the connection is handled, and one that
 //! inspects requests takes over from those that do not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::region::{Field, Region};
 
 use super::destination::Kind;
-use super::endpoint::{Endpoint, Protocol};
-use super::glob;
+use super::endpoint::Endpoint;
+use super::{ambiguity, glob};
 use crate::formats::reader::Reader;
 
 /// What comparing two endpoints counts as against the reader's limit.
@@ -18,11 +18,14 @@ const COMPARISON: usize = 16;
 struct Site<'e> {
     port: u16,
     first: &'e Endpoint<'e>,
-    /// The first with a `protocol` for each `path`.
-    parsers: HashMap<&'e str, &'e Endpoint<'e>>,
+    /// Those that compete to handle requests, by the specificity of their `path`. Of equal ones, only the first.
+    handlers: HashMap<usize, Vec<&'e Endpoint<'e>>>,
+    known_handlers: HashSet<(&'e str, Vec<(&'static str, String)>)>,
     inspecting: Vec<&'e Endpoint<'e>>,
-    /// Those of them whose rules are on bodies, not on methods and paths.
-    reading_bodies: Vec<&'e Endpoint<'e>>,
+    /// Those of them that have a `path`, and so can be more specific than another.
+    routed: Vec<&'e Endpoint<'e>>,
+    /// Whether its endpoints belong to several policies.
+    is_shared: bool,
     /// The sites that share a host with it, itself included.
     neighbours: Vec<usize>,
 }
@@ -39,9 +42,18 @@ impl<'e> Overlaps<'e> {
             for &port in &endpoint.destination.ports {
                 let place = *places.entry((&*endpoint.destination.host, port)).or_insert(sites.len());
                 if place == sites.len() {
-                    let (parsers, inspecting, reading_bodies) = Default::default();
+                    let (handlers, known_handlers, inspecting, routed, is_shared) = Default::default();
                     let neighbours = vec![place];
-                    sites.push(Site { port, first: endpoint, parsers, inspecting, reading_bodies, neighbours });
+                    sites.push(Site {
+                        port,
+                        first: endpoint,
+                        handlers,
+                        known_handlers,
+                        inspecting,
+                        routed,
+                        is_shared,
+                        neighbours,
+                    });
                 }
                 sites[place].add(endpoint);
             }
@@ -58,13 +70,7 @@ impl<'e> Overlaps<'e> {
     /// Reports the first earlier endpoint that this one disagrees with, for which OpenShell refuses the whole policy.
     pub fn check(&self, reader: &mut Reader, endpoint: &'e Endpoint<'e>) -> Option<()> {
         reader.spend(self.near(endpoint).count() * COMPARISON, endpoint.node)?;
-        let conflict = self.near(endpoint).find_map(|site| {
-            let parser = site.parsers.get(endpoint.written_path()).copied();
-            let mut earlier =
-                parser.into_iter().chain([site.first]).filter(|other| std::ptr::from_ref(*other) < endpoint);
-            earlier.find_map(|other| Some((other, site.port, disagreement(endpoint, other)?)))
-        });
-        if let Some((other, port, key)) = conflict {
+        if let Some((other, port, key)) = self.conflict(reader, endpoint) {
             let message = format!("two endpoints can match the same host on port {port}, but differ in `{key}`");
             let error = Diagnostic::new(Code::Conflict, reader.span(endpoint.node), message)
                 .help("OpenShell refuses such a policy, whatever the binaries; give both the same value");
@@ -73,30 +79,65 @@ impl<'e> Overlaps<'e> {
         Some(())
     }
 
-    /// The endpoints, each with a port, that take requests away from this one.
+    fn conflict(
+        &self,
+        reader: &mut Reader,
+        endpoint: &'e Endpoint<'e>,
+    ) -> Option<(&'e Endpoint<'e>, u16, &'static str)> {
+        let is_earlier = |other: &&Endpoint| std::ptr::from_ref(*other) < endpoint;
+        for site in self.near(endpoint) {
+            if let Some(key) = ambiguity::of_connection(endpoint, site.first).filter(|_| is_earlier(&site.first)) {
+                return Some((site.first, site.port, key));
+            }
+            let handlers = site.handlers.get(&endpoint.specificity()).filter(|_| ambiguity::handles_requests(endpoint));
+            for other in handlers.into_iter().flatten().copied().take_while(is_earlier) {
+                reader.spend(COMPARISON, endpoint.node)?;
+                if endpoint.shares_route(reader, other)?
+                    && let Some(key) = ambiguity::of_requests(endpoint, other)
+                {
+                    return Some((other, site.port, key));
+                }
+            }
+        }
+        None
+    }
+
+    /// The inspecting endpoints, each with a port, that handle some of this one's requests in its place.
     pub fn rivals(&self, reader: &mut Reader, endpoint: &'e Endpoint<'e>) -> Option<Vec<(&'e Endpoint<'e>, u16)>> {
         let mut rivals = Vec::new();
         for site in self.near(endpoint) {
             let is_raw = endpoint.inspection().is_none();
-            let candidates = if is_raw { &site.inspecting } else { &site.reading_bodies };
+            let candidates = if is_raw { &site.inspecting } else { &site.routed };
             reader.spend(candidates.len() * COMPARISON, endpoint.node)?;
             let takes_over = |other: &&&Endpoint| is_raw || other.specificity() > endpoint.specificity();
             rivals.extend(candidates.iter().filter(takes_over).map(|other| (*other, site.port)));
         }
         Some(rivals)
     }
+
+    /// Whether an endpoint with a host's name or pattern inspects some connection that this one matches too.
+    pub fn meets_inspected_name(&self, endpoint: &'e Endpoint<'e>) -> bool {
+        let has_name = |site: &Site| matches!(site.first.destination.kind, Kind::Name | Kind::Wildcard(_));
+        self.near(endpoint).any(|site| has_name(site) && !site.inspecting.is_empty())
+    }
+
+    /// Whether another policy has an endpoint that can match the same host and port.
+    pub fn meets_other_policy(&self, endpoint: &'e Endpoint<'e>) -> bool {
+        self.near(endpoint).any(|site| site.is_shared || !std::ptr::eq(site.first.programs, endpoint.programs))
+    }
 }
 
 impl<'e> Site<'e> {
     fn add(&mut self, endpoint: &'e Endpoint<'e>) {
-        if endpoint.protocol.is_some() {
-            self.parsers.entry(endpoint.written_path()).or_insert(endpoint);
+        self.is_shared |= !std::ptr::eq(self.first.programs, endpoint.programs);
+        if ambiguity::handles_requests(endpoint)
+            && self.known_handlers.insert((endpoint.written_path(), ambiguity::request_settings(endpoint)))
+        {
+            self.handlers.entry(endpoint.specificity()).or_default().push(endpoint);
         }
-        if let Some(protocol) = endpoint.inspection() {
+        if endpoint.inspection().is_some() {
             self.inspecting.push(endpoint);
-            if !matches!(protocol, Protocol::Rest | Protocol::WebSocket) {
-                self.reading_bodies.push(endpoint);
-            }
+            self.routed.extend(endpoint.path.is_some().then_some(endpoint));
         }
     }
 
@@ -104,7 +145,7 @@ impl<'e> Site<'e> {
     fn literal_end(&self) -> &'e str {
         let host = &*self.first.destination.host;
         match host.rfind(['*', '?', ']', '}']).filter(|_| self.is_pattern()) {
-            Some(last) => host[last..].split_once('.').map_or("", |(_, labels)| labels.trim_end_matches('.')),
+            Some(last) => host[last..].split_once('.').map_or("", |(_, labels)| labels),
             None => host,
         }
     }
@@ -143,7 +184,12 @@ fn share_a_host(reader: &mut Reader, pattern: &Endpoint, other: &Endpoint) -> Op
     let hosts = [&*pattern.destination.host, &other.destination.host];
     reader.spend(COMPARISON + hosts[0].len() + hosts[1].len(), other.node)?;
     Some(match (&pattern.destination.kind, &other.destination.kind) {
-        (Kind::Wildcard(names), Kind::Name) => names.matches(hosts[1]),
+        (Kind::Wildcard(_), Kind::Name | Kind::Wildcard(_))
+            if pattern.destination.has_final_dot() != other.destination.has_final_dot() =>
+        {
+            false
+        }
+        (Kind::Wildcard(names), Kind::Name) => names.matches(hosts[1].trim_end_matches('.')),
         (Kind::Wildcard(_), Kind::Address) => false,
         (Kind::Wildcard(_), Kind::Wildcard(_)) if plainly_differ(hosts) => false,
         (Kind::Wildcard(names), Kind::Wildcard(other_names)) => {
@@ -163,16 +209,4 @@ fn plainly_differ([one, other]: [&str; 2]) -> bool {
     };
     let has_only_stars = |host: &str| !host.contains(['?', '[', '{']) && !host.ends_with('.');
     has_only_stars(one) && has_only_stars(other) && one.rsplit('.').zip(other.rsplit('.')).any(differ)
-}
-
-fn disagreement(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
-    let compete = one.protocol.is_some() && other.protocol.is_some() && one.written_path() == other.written_path();
-    let differences = [
-        ("tls", one.skips_tls != other.skips_tls),
-        ("allowed_ips", one.destination.allowed_ips != other.destination.allowed_ips),
-        ("protocol", compete && one.protocol != other.protocol),
-        ("enforcement", compete && one.is_enforced != other.is_enforced),
-        ("allow_encoded_slash", compete && one.allows_encoded_slash != other.allows_encoded_slash),
-    ];
-    differences.into_iter().find(|(_, differs)| *differs).map(|(key, _)| key)
 }

@@ -1,18 +1,17 @@
 //! The rules of an endpoint that inspects requests and enforces what it finds.
 
-use polc_lang::pattern::{PatternText, url};
 use polc_lang::policy::{Effect, Loss};
-use polc_lang::region::{Field, Region};
+use polc_lang::region::Region;
 use polc_lang::text::{self, quote};
 
 use super::endpoint::{Access, Endpoint, Matcher, Protocol};
-use super::glob::{self, Glob};
+use super::glob::{self, EVERY_PATH, Glob};
 use super::{refuse, stated, string};
 use crate::formats::reader::Reader;
 use crate::formats::spelling::quoted;
 use crate::formats::tree::{Node, Value};
 
-const EVERY_PATH: &str = "/**";
+const INFERENCE_HOST: &str = "inference.local";
 /// An upgrade is a GET on the wire, and OpenShell lets HEAD pass for one.
 const GET: &str = "GET, HEAD, WEBSOCKET";
 const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
@@ -27,7 +26,7 @@ struct Requests {
     condition: String,
 }
 
-/// `rivals` are the endpoints that parse some of this one's paths as another protocol.
+/// `rivals` are the endpoints with a more specific `path`.
 pub fn translate(
     reader: &mut Reader,
     endpoint: &Endpoint,
@@ -37,25 +36,41 @@ pub fn translate(
     let allowing = endpoint.rules.iter().map(|matcher| (Effect::Allow, matcher));
     let matchers = allowing.chain(endpoint.deny_rules.iter().map(|matcher| (Effect::Deny, matcher)));
     if !matches!(protocol, Protocol::Rest | Protocol::WebSocket) {
+        // OpenShell's rules tell `MCP` from `mcp`.
+        let protocol = endpoint.fields.value("protocol").and_then(Node::as_text).unwrap_or_default();
         if let Some((node, access)) = endpoint.access {
-            endpoint.unmodelled(reader, node, Loss::Grant, &format!("{access} access by {protocol}"));
+            endpoint.unmodelled_grant(
+                reader,
+                node,
+                &format!("{access} access by {protocol}"),
+                endpoint.body_requests(),
+            );
         }
+        let reach = endpoint.body_requests();
         for (effect, Matcher { node, .. }) in matchers {
-            let loss = if effect == Effect::Allow { Loss::Grant } else { Loss::Restriction };
             reader.spend(0, node)?;
             reader.check_keys(node);
-            endpoint.unmodelled(reader, node, loss, &format!("the {protocol} rule to {effect} {node}"));
+            let what = format!("the {protocol} rule to {effect} {node}");
+            if effect == Effect::Allow {
+                endpoint.unmodelled_grant(reader, node, &what, reach.clone());
+            } else {
+                endpoint.unmodelled(reader, node, Loss::Restriction, &what);
+            }
         }
+        endpoint.note_gateway(reader, endpoint.node, Some(("", &endpoint.routes())));
         return Some(());
     }
 
+    endpoint.report_laxer_parsers(reader, rivals)?;
     let mut translation = Translation::new(reader, endpoint, rivals)?;
     if let Some((node, access)) = endpoint.access {
         translation.access(node, access);
     }
     for (effect, matcher) in matchers {
         translation.reader.spend(0, matcher.node)?;
-        translation.matcher(effect, matcher);
+        if translation.matcher(effect, matcher).is_none() {
+            endpoint.set_aside(translation.reader, matcher.node, &format!("the rule to {effect} {}", matcher.node));
+        }
     }
     if let Some(entry) = endpoint.fields.get("protocol").filter(|_| translation.is_websocket && !translation.has_frames)
     {
@@ -80,9 +95,10 @@ struct Translation<'r, 's, 'e> {
 impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, rivals: &[(&Endpoint, u16)]) -> Option<Self> {
         let (at, mut excepts) = endpoint.destination.address_clauses();
-        for (rival, port) in rivals {
+        // Only GraphQL refuses what its own rules do not allow. Under MCP and JSON-RPC, any endpoint's rules count.
+        for (rival, port) in rivals.iter().filter(|(rival, _)| rival.protocol == Some(Protocol::GraphQl)) {
             let Some(from) = rival.programs.clause() else { continue };
-            for route in rival.path.iter().flatten().filter_map(Glob::route) {
+            for route in rival.path.iter().flatten().filter_map(Glob::url_path) {
                 let except =
                     format!(" except {}{from}", quote(&format!("https://{}:{port}{route}", rival.destination.host)));
                 reader.spend(except.len(), endpoint.node)?;
@@ -117,6 +133,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: String::new() });
     }
 
+    /// `None` if the rule is neither translated nor reported as unmodelled.
     fn matcher(&mut self, effect: Effect, matcher: &Matcher) -> Option<()> {
         let Matcher { node, fields } = matcher;
         let has_any = |keys: &[&str]| keys.iter().find_map(|key| stated(fields, key));
@@ -130,6 +147,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if let Some(entry) = graphql.or(has_any(&["command"])) {
             let message = format!("`{}` is ignored under this protocol", entry.name);
             self.reader.ineffective(entry.key, message, "remove it, or change the `protocol`");
+            self.endpoint.set_aside(self.reader, entry.key, &format!("the ignored `{}: {}`", entry.name, entry.value));
         }
 
         let errors = self.reader.errors();
@@ -152,9 +170,12 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if self.is_websocket && method == TEXT_FRAME {
             return self.frames(effect, node, paths == [EVERY_PATH] && condition.is_empty());
         }
-        self.has_frames |= method == "*" && effect == Effect::Allow;
+        if self.is_websocket && method == "*" && effect == Effect::Allow {
+            self.has_frames = true;
+            self.endpoint.set_aside(self.reader, node, &format!("the frames that the rule {node} allows"));
+        }
         let methods = self.methods(method_node, method, effect)?;
-        let paths = self.within_scope(node, effect, paths)?;
+        let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
         self.emit(node, effect, &Requests { methods, paths, condition });
         Some(())
     }
@@ -196,18 +217,12 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     }
 
     /// A request has to match both the rule's path and the endpoint's, and a target has room for one.
-    fn within_scope(&mut self, node: &Node, effect: Effect, paths: Vec<String>) -> Option<Vec<String>> {
+    fn within_scope(&mut self, node: &Node, effect: Effect, methods: &str, paths: Vec<String>) -> Option<Vec<String>> {
         if self.scope == [EVERY_PATH] || paths.is_empty() {
             return Some(paths);
         }
         self.reader.spend(glob::search_cost(&(paths.concat() + &self.scope.concat())), node)?;
-        let region = |paths: &[String]| {
-            let languages = paths.iter().map(|path| url::parse_paths(&PatternText::new(path)).ok());
-            Some(Region::any(
-                languages.map(|paths| Some(Region::texts(Field::UrlPath, &paths?))).collect::<Option<Vec<_>>>()?,
-            ))
-        };
-        let regions = region(&paths).zip(region(&self.scope));
+        let regions = glob::region(&paths).zip(glob::region(&self.scope));
         let is_empty = |combine: fn(&Region, &Region) -> Region| {
             regions.as_ref().is_some_and(|(rule, scope)| combine(rule, scope).find() == Ok(None))
         };
@@ -221,13 +236,24 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             None
         } else {
             let what = format!("the part of the rule to {effect} {node} that is within the endpoint's path");
-            self.endpoint.unmodelled(self.reader, node, Loss::Grant, &what);
-            (effect == Effect::Deny).then_some(paths)
+            let reach = self.endpoint.requests(methods, &paths);
+            if effect == Effect::Allow {
+                self.endpoint.unmodelled_grant(self.reader, node, &what, reach);
+                return None;
+            }
+            // The model denies all of the rule's path, which is more than OpenShell does.
+            self.endpoint.unmodelled_bypass(self.reader, node, &what, reach);
+            Some(paths)
         }
     }
 
     fn emit(&mut self, node: &Node, effect: Effect, Requests { methods, paths, condition }: &Requests) -> Option<()> {
         let from = self.from.as_ref().filter(|_| !paths.is_empty())?;
+        let destination = &self.endpoint.destination;
+        // The language ignores a final dot, so this would also deny the usual spelling, for which OpenShell does not.
+        if effect == Effect::Deny && destination.has_final_dot() {
+            return Some(());
+        }
         // The proxy looks at the first bytes, whatever the port. A restriction covers both schemes by itself.
         let schemes: &[&str] = if effect == Effect::Allow { &["https", "http"] } else { &["https"] };
         let mut urls = Vec::new();
@@ -242,7 +268,11 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
             let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
             let slash = if refuses_slash { " except \"https://**/**%2F**\"" } else { "" };
+            self.endpoint.note_gateway(self.reader, node, Some((methods, paths)));
             format!("{head}{}{from}{}{slash}{condition}", self.at, self.excepts)
+        } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
+            // The proxy answers that host before it reads any rule.
+            format!("{head}{from} except \"https://{INFERENCE_HOST}\"{condition}")
         } else {
             format!("{head}{from}{condition}")
         };

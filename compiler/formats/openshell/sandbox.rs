@@ -13,7 +13,7 @@ use crate::formats::tree::Node;
 /// What any network policy adds, so that programs can start behind the proxy.
 const BASELINE_READ_ONLY: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
 const BASELINE_READ_WRITE: [&str; 2] = ["/tmp", "/dev/null"];
-const USUAL_WORKDIR: &str = "/sandbox";
+const WORKDIR: &str = "/sandbox";
 const USUAL_USER: &str = "sandbox";
 const MOST_PATHS: usize = 256;
 
@@ -39,6 +39,13 @@ allow syscall unshare, clone if arg0 & CLONE_NEWUSER == 0
 allow syscall seccomp if arg0 != SECCOMP_SET_MODE_FILTER
 "#;
 
+/// The proxy answers this host before it consults the policy, and passes these requests to the gateway's model provider.
+const INFERENCE: &str = r#"
+allow http POST "https://inference.local/v1/{chat/completions,completions,embeddings,messages,responses}",
+    "https://inference.local/model/*/invoke"
+allow http GET "https://inference.local/v1/models/**"
+"#;
+
 polc_lang::words! {
     enum Compatibility { BestEffort = "best_effort", HardRequirement = "hard_requirement" }
 }
@@ -46,12 +53,17 @@ polc_lang::words! {
 /// What no entry asks for is placed at `version`.
 pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies: &[Entry]) {
     reader.imply(version, DEFAULTS.to_owned());
+    reader.imply(version, INFERENCE.to_owned());
     let network = top.get("network_policies").filter(|_| !network_policies.is_empty());
     read_files(reader, top.get("filesystem_policy"), version, network.map(|network| network.key));
 
     // Whether a weaker kernel will do is for polc's own commands to say, so the mode changes no rule.
     let landlock = reader.fields(top.value("landlock"), &["compatibility"]);
-    stated(&landlock, "compatibility").and_then(|mode| reader.word::<Compatibility>(mode));
+    if let Some(mode) = stated(&landlock, "compatibility")
+        && reader.word(mode) == Some(Compatibility::HardRequirement)
+    {
+        reader.compare_as_written("landlock.compatibility", mode.value);
+    }
 
     let process = reader.fields(top.value("process"), &["run_as_user", "run_as_group"]);
     read_user(reader, &process);
@@ -70,8 +82,8 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
     // Each writable directory, with the entry that makes it so and the words for that.
     let mut writable = HashMap::new();
     if let Some(node) = workdir {
-        reader.imply(node, format!("{READ_WRITE} \".\""));
-        writable.insert(USUAL_WORKDIR, (node, "this makes the working directory writable, which is usually /sandbox"));
+        reader.imply(node, format!("{READ_WRITE} {}", quote(WORKDIR)));
+        writable.insert(WORKDIR, (node, "this makes the working directory, /sandbox, writable"));
     }
     if let Some(node) = network {
         let is_unlisted = |wanted: &&str| !read_only.iter().chain(&read_write).any(|(_, path)| path == wanted);

@@ -147,6 +147,7 @@ fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
 
     // The policy, with the gap that was declared and the baseline.
     let admitted = "allow http POST \"http://b.example:443/v1/**\"\n\
+        allow http GET, POST \"https://inference.local\"\n\
         allow read \"/etc\", \"/app\", \"/var/log\", \"/proc\", \"/tmp\"\n";
     site.scratch.write("admitted.pol", site.scratch.read("policy.pol") + admitted);
     let [workspace, home] = workspace::settings(&site.scratch);
@@ -158,7 +159,8 @@ fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
         let is_governed = |witness: &str| governed.iter().any(|verb| witness.split(' ').next() == Some(verb));
         let changes =
             changes.filter(|it| it["direction"] != "narrows" && it["witness"].as_str().is_none_or(is_governed));
-        changes.map(|change| change.to_string()).collect()
+        // The language has no setting for a kernel without Landlock.
+        changes.map(|change| change.to_string()).filter(|change| !change.contains("hard_requirement")).collect()
     };
     assert_eq!(looser("admitted.pol"), [""; 0]);
     assert!(looser("policy.pol").iter().any(|change| change.contains("http://b.example:443/v1")));

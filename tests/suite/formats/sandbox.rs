@@ -34,7 +34,7 @@ fn the_working_directory_is_writable_by_default_only_without_the_section() {
         ("filesystem_policy: { include_workdir: true }", "allow"),
     ] {
         Policy::new(&format!("version: 1\n{section}"))
-            .decides(&format!("{decision} write \"./a\"\ndeny read \"/etc\""));
+            .decides(&format!("{decision} write \"/sandbox/a\"\ndeny write \"./a\"\ndeny read \"/etc\""));
     }
 }
 
@@ -43,7 +43,7 @@ fn a_network_policy_brings_the_baseline_but_does_not_override_read_only() {
     let policy = Policy::new(&format!("version: 1\n{NETWORK}"));
     policy.decides("allow exec \"/usr/bin/sh\"\nallow write \"/tmp/a\"\nallow write \"/dev/null\"\ndeny write \"/etc/a\"\ndeny read \"/home\"");
     assert_eq!(policy.lines_behind(r#"read "/var/log""#), [2]);
-    Policy::new("version: 1\nnetwork_policies: {}").decides("deny read \"/usr\"\nallow read \".\"");
+    Policy::new("version: 1\nnetwork_policies: {}").decides("deny read \"/usr\"\nallow read \"/sandbox\"");
     Policy::new(&format!("version: 1\nfilesystem_policy: {{ read_only: [/tmp, /sandbox] }}\n{NETWORK}"))
         .reports(&[])
         .decides("allow read \"/tmp/a\"\ndeny write \"/tmp/a\"\ndeny write \"/sandbox/a\"");
@@ -112,7 +112,7 @@ fn a_full_policy_supplies_what_openshell_leaves_open_and_a_preset_nothing() {
         allow syscall clone(0x11)
         allow syscall unshare(CLONE_NEWNS)
         allow syscall seccomp(2)
-        allow write "./a""#;
+        allow write "/sandbox/a""#;
     let closed = r#"
         deny syscall memfd_create
         deny syscall ptrace

@@ -30,6 +30,7 @@ pub const EXPORT: Export = Export {
     ],
     baseline: &[
         "with any network policy, reading /usr, /lib, /etc, /app, /var/log, /proc, /dev/urandom and /tmp, and writing /dev/null",
+        "requests to https://inference.local, which OpenShell passes to its gateway's model provider whatever the policy says",
     ],
     design,
     write,
@@ -146,10 +147,18 @@ fn endpoint(door: &Door, passage: &Passage, public: &[String]) -> Value {
 fn write(_: &Job, design: &Design) -> Vec<String> {
     // Without this list, a name that is given exactly may resolve to a private address.
     let public = networks(address::public());
+    let plain: Vec<&Door> = design.doors.iter().filter(|(_, it)| it.allowed.is_empty()).map(|(door, _)| door).collect();
     let mut by_program: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
     for (door, passage) in &design.doors {
         let program = door.program.as_deref().unwrap_or(ANY_PROGRAM);
-        by_program.entry(program).or_default().push(endpoint(door, passage, &public));
+        let mut endpoint = endpoint(door, passage, &public);
+        // OpenShell refuses an inspected endpoint that overlaps a plain one, unless its `path` is more specific.
+        let may_overlap =
+            |other: &&Door| other.port == door.port && (other.host == door.host || other.is_wide() || door.is_wide());
+        if !passage.allowed.is_empty() && plain.iter().any(may_overlap) {
+            endpoint["path"] = ANY_PATH.into();
+        }
+        by_program.entry(program).or_default().push(endpoint);
     }
     let policy = |(number, (program, endpoints)): (usize, (&str, Vec<Value>))| {
         let name = format!("polc_{}", number + 1);
