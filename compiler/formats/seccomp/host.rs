@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::diagnostic::Code;
 use polc_lang::linux::{self, Arch};
-use polc_lang::policy::Loss;
+use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{self, Word};
 
-use super::{Keys, Losses, Outcome, Rule, arguments, names};
+use super::{Action, Keys, Losses, Outcome, Rule, arguments, names};
 use crate::formats::reader::Reader;
 use crate::formats::tree::Node;
 
@@ -52,28 +52,47 @@ impl<'n> Host<'n> {
                 "Docker refuses a profile with both `architectures` and `archMap`",
             );
         }
+        // Each with the architecture that it is listed for, if any.
+        let mut written: Vec<_> = listed.iter().map(|&(node, name)| (node, name, None)).collect();
         for item in mapped {
             let keys = Keys::read(reader, Some(item), &["architecture", "subArchitectures"]);
-            listed.extend(keys.value("architecture").and_then(|node| Some((node, reader.text(node)?))));
-            listed.extend(keys.texts(reader, "subArchitectures"));
+            let main = keys.value("architecture").and_then(|node| Some((node, reader.text(node)?)));
+            for (node, name) in main.into_iter().chain(keys.texts(reader, "subArchitectures")) {
+                listed.push((node, name));
+                written.push((node, name, Some(main.map_or("", |(_, name)| name))));
+            }
         }
         for (node, _) in listed.iter().filter(|(_, name)| !name.starts_with("SCMP_ARCH_")) {
             reader.invalid::<()>(node, "runc does not know this architecture", "write it like `SCMP_ARCH_X86_64`");
         }
         let is_listed = |arch: &Arch| listed.iter().any(|(_, name)| *name == names_of(*arch).1);
         let arch = Arch::ALL.iter().copied().find(is_listed).unwrap_or(Arch::X86_64);
+        let (_, native, own_entry_points) = names_of(arch);
+        for (node, name, main) in written {
+            if main.is_some_and(|main| main != native) || name != native && !own_entry_points.contains(&name) {
+                let under = main.filter(|main| *main != name).map(|main| format!(" under {}", text::quote(main)));
+                let what = format!("the architecture {}{}", text::quote(name), under.unwrap_or_default());
+                reader.set_aside(node, Verb::Syscall, Loss::Behaviour, what);
+            }
+        }
         let is_entry_point = |name: &str| Arch::ALL.iter().any(|arch| names_of(*arch).2.contains(&name));
         let entry_points = listed.iter().filter(|(_, name)| is_entry_point(name)).map(|&(node, name)| (name, node));
         Self { arch, entry_points: entry_points.collect() }
     }
 
     /// Records all that the profile says of other hosts and entry points, so that a change there is not missed.
-    pub fn leave_out_others(&self, rules: &[Rule<'n>], losses: &mut Losses<'n>) {
+    pub fn leave_out_others(&self, reader: &mut Reader, rules: &[Rule<'n>], default: Action, losses: &mut Losses<'n>) {
+        let theirs = describe(rules.iter(), names::is_of_other_architectures);
+        let has_foreign_name = |rule: &&Rule| rule.names.iter().any(|(_, name)| names::is_of_other_architectures(name));
         if let Some(node) = self.entry_points.values().min_by_key(|node| node.range.start) {
-            let theirs = describe(rules.iter(), names::is_of_other_architectures);
             let names = text::list(self.entry_points.keys(), "and");
             let separator = if theirs.is_empty() { "" } else { ", with their own syscalls: " };
-            losses.add(node, Loss::Grant, format!("calls through {names}{separator}{theirs}"));
+            let open = may_be_allowed(rules, default, names::of_other_architectures());
+            let calls = known_syscalls(open.into_iter().flat_map(names::counterparts));
+            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), &calls);
+        } else if let Some(rule) = rules.iter().find(has_foreign_name) {
+            let what = format!("the syscalls of other architectures: {theirs}");
+            reader.set_aside(rule.node, Verb::Syscall, Loss::Behaviour, what);
         }
         let conditional = || rules.iter().filter(|rule| !rule.requirements.is_empty());
         if let Some(first) = conditional().next() {
@@ -83,7 +102,10 @@ impl<'n> Host<'n> {
                  these entries differ: {}",
                 describe(conditional(), |_| true)
             );
-            losses.add(first.node, Loss::Grant, what);
+            // Another host may get a grant that this one lacks, or lack a denial that this one gets.
+            let loosening = conditional().filter(|rule| rule.requirements.hold(arch) != rule.action.may_allow());
+            let names = loosening.flat_map(|rule| &rule.names).map(|(_, name)| *name);
+            losses.add_grant(first.node, what, &known_syscalls(may_be_allowed(rules, default, names)));
         }
         // A filter for the other architecture is built from the same statements.
         for (rule, &other) in conditional().flat_map(|rule| Arch::ALL.iter().map(move |arch| (rule, arch))) {
@@ -97,6 +119,22 @@ impl<'n> Host<'n> {
             }
         }
     }
+}
+
+/// Those of the names that some call may get through under, on some host.
+fn may_be_allowed<'a>(rules: &[Rule], default: Action, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let named_by = |is_wanted: fn(&Rule) -> bool| -> BTreeSet<&str> {
+        rules.iter().filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.names).map(|(_, name)| *name).collect()
+    };
+    let granted = named_by(|rule| rule.action.may_allow());
+    let always_decided = named_by(|rule| rule.comparisons.is_empty() && rule.requirements.is_empty());
+    names.filter(|name| granted.contains(name) || default.may_allow() && !always_decided.contains(name)).collect()
+}
+
+/// As a selector lists them.
+fn known_syscalls<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let known: BTreeSet<&str> = names.into_iter().filter(|name| linux::syscall(name).is_some()).collect();
+    Vec::from_iter(known).join(", ")
 }
 
 /// The same however the entries are ordered or split.

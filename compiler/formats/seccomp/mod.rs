@@ -98,7 +98,6 @@ pub fn read(reader: &mut Reader, root: &Node) {
         reader.error::<()>(Code::InvalidValue, stated.value, "runc refuses `SCMP_ACT_NOTIFY` as the default action");
     }
     let mut losses = Losses::default();
-    losses.of_action(stated.value, default, "by default");
     for entry in ["flags", "listenerPath", "listenerMetadata"].into_iter().filter_map(|key| top.get(key)) {
         let values =
             if entry.name == "flags" { reader.list(Some(entry.value)) } else { std::slice::from_ref(entry.value) };
@@ -106,31 +105,44 @@ pub fn read(reader: &mut Reader, root: &Node) {
             losses.add(node, Loss::Behaviour, format!("`{}` {}", entry.name, text::quote(value)));
         }
     }
-    host.leave_out_others(&rules, &mut losses);
+    host.leave_out_others(reader, &rules, default, &mut losses);
     let applying: Vec<&Rule> = rules.iter().filter(|rule| rule.requirements.hold(host.arch)).collect();
     precedence::translate(reader, &applying, (stated.value, default), &mut losses);
-    for (what, (node, loss)) in losses.0 {
-        reader.unmodelled(node, Verb::Syscall, loss, what);
+    for (what, (node, loss, calls)) in losses.0 {
+        if loss == Loss::Grant {
+            let reach = calls.map(|calls| format!("syscall {calls}"));
+            reader.unmodelled_grant(node, Verb::Syscall, what, reach.as_slice());
+        } else {
+            reader.unmodelled(node, Verb::Syscall, loss, what);
+        }
     }
 }
 
-/// What cannot be represented, once each however often the profile says it.
+/// What cannot be represented, once each however often the profile says it. A grant has the syscalls that it may allow.
 #[derive(Default)]
-struct Losses<'n>(BTreeMap<String, (&'n Node, Loss)>);
+struct Losses<'n>(BTreeMap<String, (&'n Node, Loss, Option<String>)>);
 
 impl<'n> Losses<'n> {
     fn add(&mut self, node: &'n Node, loss: Loss, what: String) {
-        self.0.entry(what).or_insert((node, loss));
+        self.0.entry(what).or_insert((node, loss, None));
     }
 
-    fn of_action(&mut self, node: &'n Node, action: Action, calls: &str) {
-        let loss = match action.name {
-            ActionName::Trace | ActionName::Notify => Loss::Grant,
-            ActionName::Trap => Loss::Behaviour,
-            ActionName::Errno if action.outcome() != Outcome::Errno(action.number) => Loss::Behaviour,
-            _ => return,
-        };
-        self.add(node, loss, format!("{action} {calls}"));
+    /// `calls` is what follows `syscall` in a selector, or is empty.
+    fn add_grant(&mut self, node: &'n Node, what: String, calls: &str) {
+        self.0.entry(what).or_insert_with(|| (node, Loss::Grant, (!calls.is_empty()).then(|| calls.to_owned())));
+    }
+
+    /// `calls` selects those that get the action, and `words` says the same.
+    fn of_action(&mut self, node: &'n Node, action: Action, words: &str, calls: &str) {
+        let what = format!("{action} {words}");
+        match action.name {
+            ActionName::Trace | ActionName::Notify => self.add_grant(node, what, calls),
+            ActionName::Trap => self.add(node, Loss::Behaviour, what),
+            ActionName::Errno if action.outcome() != Outcome::Errno(action.number) => {
+                self.add(node, Loss::Behaviour, what)
+            }
+            _ => {}
+        }
     }
 }
 
@@ -140,6 +152,7 @@ struct Keys<'n>(Vec<Entry<'n>>);
 impl<'n> Keys<'n> {
     fn read(reader: &mut Reader, node: Option<&'n Node>, known: &[&'static str]) -> Self {
         let mut keys = Self(Vec::new());
+        let mut strays = Vec::new();
         for entry in reader.entries(node) {
             // Unicode folds these two into ASCII.
             let folded = entry.name.replace('\u{17f}', "s").replace('\u{212a}', "k");
@@ -148,11 +161,23 @@ impl<'n> Keys<'n> {
                     reader.error::<()>(Code::Duplicate, entry.key, format!("the key `{name}` is repeated"));
                 }
                 Some(name) => keys.0.push(Entry { name, ..entry }),
-                None if entry.name.to_lowercase().contains("comment") || entry.name == "$schema" => {}
+                None if is_cosmetic(entry.name) => {}
                 None => {
-                    reader.ignored_name("key", entry.key, known, |unknown| format!("runtimes ignore the {unknown}"));
+                    if !entry.name.to_lowercase().contains("comment") {
+                        reader
+                            .ignored_name("key", entry.key, known, |unknown| format!("runtimes ignore the {unknown}"));
+                    }
+                    strays.push(entry);
                 }
             }
+        }
+        // Another runtime may read them. Below the top, what they bear on is the object in which they stand.
+        if known == KEYS {
+            for stray in strays {
+                reader.compare_as_written(&text::quote(stray.name), stray.value);
+            }
+        } else if let Some(object) = node.filter(|_| !strays.is_empty()) {
+            reader.compare_as_written("an object with an unknown key", object);
         }
         keys
     }
@@ -181,6 +206,10 @@ impl<'n> Keys<'n> {
         let message = || format!("`{name}` is a decimal number from 0 to {most}, without quotes");
         number.or_else(|| reader.error(Code::InvalidValue, node, message()))
     }
+}
+
+fn is_cosmetic(key: &str) -> bool {
+    ["comment", "comments", "schema"].contains(&key.to_lowercase().trim_matches(['_', '$', '#']))
 }
 
 impl<'n> Rule<'n> {
@@ -237,12 +266,18 @@ impl Action {
         if podman != docker {
             let message = format!("Docker ignores `{name_key}`, and returns errno {} here", docker.number);
             reader.ineffective(node, message, &format!("set `{number_key}` to {number}; polc reads it as Podman does"));
+            reader.set_aside(node, Verb::Syscall, Loss::Behaviour, format!("that Docker has {docker} for {podman}"));
         }
         Some(podman)
     }
 
     fn new(name: ActionName, number: u16) -> Self {
         Self { name, number: if matches!(name, ActionName::Errno | ActionName::Trace) { number } else { 0 } }
+    }
+
+    /// A tracer or a listener can let the call go ahead.
+    fn may_allow(self) -> bool {
+        matches!(self.name, ActionName::Allow | ActionName::Log | ActionName::Trace | ActionName::Notify)
     }
 
     fn outcome(self) -> Outcome {

@@ -23,3 +23,45 @@ const NAMES: &[&str] = &[
 pub fn is_of_other_architectures(name: &str) -> bool {
     NAMES.contains(&name)
 }
+
+pub fn of_other_architectures() -> impl Iterator<Item = &'static str> {
+    NAMES.iter().copied()
+}
+
+/// The 64-bit syscalls whose work one of these does. It may also give a name that no syscall has.
+#[rustfmt::skip]
+pub fn counterparts(name: &str) -> Vec<&str> {
+    match name {
+        "socketcall" => vec![
+            "accept", "accept4", "bind", "connect", "getpeername", "getsockname", "getsockopt", "listen", "recvfrom",
+            "recvmmsg", "recvmsg", "sendmmsg", "sendmsg", "sendto", "setsockopt", "shutdown", "socket", "socketpair",
+        ],
+        "ipc" => vec![
+            "msgctl", "msgget", "msgrcv", "msgsnd", "semctl", "semget", "semop", "semtimedop", "shmat", "shmctl",
+            "shmdt", "shmget",
+        ],
+        "_llseek" => vec!["lseek"],
+        "_newselect" => vec!["select"],
+        "arm_fadvise64_64" | "fadvise64_64" => vec!["fadvise64"],
+        "arm_sync_file_range" | "sync_file_range2" => vec!["sync_file_range"],
+        "fstatat64" => vec!["newfstatat"],
+        "mmap2" => vec!["mmap"],
+        "nice" => vec!["setpriority"],
+        "readdir" => vec!["getdents"],
+        "recv" => vec!["recvfrom"],
+        "send" => vec!["sendto"],
+        "sgetmask" | "sigprocmask" | "ssetmask" => vec!["rt_sigprocmask"],
+        "sigaction" | "signal" => vec!["rt_sigaction"],
+        "sigpending" => vec!["rt_sigpending"],
+        "sigreturn" => vec!["rt_sigreturn"],
+        "sigsuspend" => vec!["rt_sigsuspend"],
+        "stime" => vec!["settimeofday"],
+        "ugetrlimit" => vec!["getrlimit"],
+        "umount" => vec!["umount2"],
+        "waitpid" => vec!["wait4"],
+        _ => {
+            let stem = ["_time64", "64", "32"].iter().find_map(|suffix| name.strip_suffix(suffix));
+            vec![stem.unwrap_or(name).trim_start_matches("old")]
+        }
+    }
+}

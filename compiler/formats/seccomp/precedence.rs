@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::linux::{self, EPERM, Syscall};
-use polc_lang::policy::Loss;
+use polc_lang::policy::{Loss, Verb};
 use polc_lang::region::Region;
 use polc_lang::text::{self, quote};
 
@@ -26,7 +26,7 @@ struct Case<'n> {
 pub fn translate<'n>(
     reader: &mut Reader,
     rules: &[&Rule<'n>],
-    (default_node, default): (&Node, Action),
+    (default_node, default): (&'n Node, Action),
     losses: &mut Losses<'n>,
 ) -> Option<()> {
     let mut by_name: BTreeMap<&str, Vec<Case>> = BTreeMap::new();
@@ -37,7 +37,7 @@ pub fn translate<'n>(
             by_name.entry(text).or_default().extend(alternatives.iter().map(case));
         }
     }
-    let mut decided = Vec::new();
+    let (mut decided, mut wholly_decided) = (Vec::new(), Vec::new());
     for (name, cases) in &by_name {
         let Some(syscall) = linux::syscall(name) else {
             report_unknown(reader, name, cases, losses)?;
@@ -48,8 +48,14 @@ pub fn translate<'n>(
             decision.translate(cases, default_node)?;
             decided.push(*name);
         }
+        if cases.iter().any(|case| case.action != default && case.comparisons.is_empty()) {
+            wholly_decided.push(*name);
+        }
     }
-    let except = if decided.is_empty() { String::new() } else { format!(" except {}", decided.join(", ")) };
+    let all_but =
+        |names: &[&str]| if names.is_empty() { String::new() } else { format!(" except {}", names.join(", ")) };
+    losses.of_action(default_node, default, "by default", &format!("@all{}", all_but(&wholly_decided)));
+    let except = all_but(&decided);
     match default.outcome() {
         Outcome::Allow => reader.translate(default_node, Outcome::Allow.statement(&format!("@all{except}"))),
         // That is the language's own denial, except for `clone3`.
@@ -73,6 +79,10 @@ fn report_unknown<'n>(reader: &mut Reader, name: &str, cases: &[Case<'n>], losse
         Some(meant) => {
             let message = format!("no syscall is named {shown}, so runtimes skip it");
             reader.ineffective(cases[0].name, message, &format!("did you mean `{meant}`?"));
+            for case in cases {
+                let what = format!("the misspelt syscall {}: {}", quote(name), case.describe());
+                reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
+            }
         }
         None => {
             for case in cases {
@@ -106,7 +116,7 @@ impl<'n> Decision<'_, '_, 'n> {
             let is_usual = name == "clone3" && first.action.outcome() == Outcome::Errno(self.syscall.default_errno());
             let add = if is_usual { Reader::imply } else { Reader::translate };
             add(self.reader, first.name, first.action.outcome().statement(name));
-            self.losses.of_action(first.name, first.action, &format!("for `{name}`"));
+            self.losses.of_action(first.name, first.action, &format!("for `{name}`"), name);
             let is_overruled = |case: &&Case| {
                 let only_narrows = case.action.outcome() == Outcome::Allow && !case.comparisons.is_empty();
                 case.action.outcome() != first.action.outcome() || only_narrows
@@ -124,7 +134,7 @@ impl<'n> Decision<'_, '_, 'n> {
             let entries = Vec::from_iter(seen).join("; ");
             let what =
                 format!("what libseccomp makes of the entries for `{name}`, which it can merge wrongly: {entries}");
-            self.losses.add(added[0].name, Loss::Grant, what);
+            self.losses.add_grant(added[0].name, what, name);
         }
         for case in added {
             self.note_losses(case);
@@ -138,7 +148,8 @@ impl<'n> Decision<'_, '_, 'n> {
                 for (rival, _) in &rivals {
                     let both = format!("{}, or {}", rival.describe(), case.describe());
                     let what = format!("which libseccomp prefers for a `{name}` that fits both: {both}");
-                    self.losses.add(case.name, Loss::Grant, what);
+                    let may_allow = case.action.may_allow() || rival.action.may_allow();
+                    self.losses.add_grant(case.name, what, if may_allow { name } else { "" });
                 }
                 if let Some(selector) = self.remainder(calls, &rivals) {
                     self.reader.translate(case.name, outcome.statement(&selector));
@@ -191,7 +202,7 @@ impl<'n> Decision<'_, '_, 'n> {
 
     fn note_losses(&mut self, case: &Case<'n>) {
         let (name, condition) = (self.syscall.name, arguments::describe(&case.comparisons));
-        self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"));
+        self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"), name);
         let is_grant = case.action.outcome() == Outcome::Allow;
         if is_grant == (self.default.outcome() == Outcome::Allow) {
             return;
@@ -202,7 +213,7 @@ impl<'n> Decision<'_, '_, 'n> {
                 if is_grant { "pass" } else { "escape" },
                 case.describe()
             );
-            self.losses.add(comparison.node, Loss::Grant, what);
+            self.losses.add_grant(comparison.node, what, name);
         }
     }
 
@@ -210,5 +221,8 @@ impl<'n> Decision<'_, '_, 'n> {
         let message = format!("this entry for `{}` has no effect: {}", self.syscall.name, case.describe());
         let warning = Diagnostic::new(Code::Ineffective, self.reader.span(case.name), message).help(help);
         self.reader.report(warning.related(self.reader.span(rival.name), "this one decides"));
+        // Runtimes and versions of libseccomp differ in which of the two they keep.
+        let what = format!("the overruled entry for `{}`: {}", self.syscall.name, case.describe());
+        self.reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
     }
 }
