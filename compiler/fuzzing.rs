@@ -52,7 +52,7 @@ pub fn read(input: &[u8]) {
         "editor" => edit(&text),
         "events" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
-            text.lines().for_each(|line| _ = monitor.submit_line(Ok(line)));
+            text.lines().for_each(|line| _ = monitor.submit_line(line));
         }
         "trace" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);

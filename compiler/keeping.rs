@@ -11,7 +11,7 @@ use polc_lang::source::{FileId, Sources};
 use polc_lang::text;
 use polc_runtime::approvals::Notifier;
 use polc_runtime::audit::Log;
-use polc_runtime::monitor::{Loaded, Monitor, Store};
+use polc_runtime::monitor::{Durability, Loaded, Monitor, Store};
 use polc_runtime::paths::Protected;
 use polc_runtime::system::{self, cannot};
 
@@ -38,7 +38,11 @@ pub struct Keeping {
     #[arg(long, value_name = "COMMAND")]
     pub notify: Option<String>,
 
-    /// Wait for the disk before each answer, so that a power cut loses nothing
+    /// Never wait for the disk; a power cut may then reset a limit or lose what a condition reads
+    #[arg(long, conflicts_with = "sync")]
+    pub no_sync: bool,
+
+    /// Also wait for the disk for events and audit records on which no rule depends
     #[arg(long)]
     pub sync: bool,
 }
@@ -46,6 +50,7 @@ pub struct Keeping {
 const AUDIT: &str = "audit.jsonl";
 const APPROVALS: &str = "approvals";
 const CHECKED: &str = "checked";
+const SOCKETS: &str = "sockets";
 
 fn state_in_home() -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(".local/state/polc"))
@@ -62,7 +67,20 @@ fn usual_state() -> Result<PathBuf, String> {
 impl Keeping {
     /// With the usual state directory if it names none.
     pub fn settled(self) -> Result<Self, String> {
-        Ok(Self { state: Some(self.state.map_or_else(usual_state, Ok)?), ..self })
+        Ok(Self { state: Some(self.state_or_usual()?), ..self })
+    }
+
+    /// For a monitor on this socket, whose clients outlive it. If no state directory is named, it has one of its own within
+    /// the usual one, since the clients of other sockets may use the same names for their sessions.
+    pub fn settled_for_socket(self, socket: &Path) -> Result<Self, String> {
+        if self.state.is_some() {
+            return Ok(self);
+        }
+        let socket = std::path::absolute(socket).map_err(cannot("find", socket))?;
+        let socket = polc_runtime::paths::real(&socket).unwrap_or(socket);
+        let state = usual_state()?.join(SOCKETS).join(&system::sha256(socket.as_os_str().as_encoded_bytes())[..16]);
+        let (audit, approvals) = (self.audit_or_usual()?, self.approvals_or_usual()?);
+        Ok(Self { state: Some(state), audit: Some(audit), approvals: Some(approvals), ..self })
     }
 
     /// With the state directory there, and open to this account.
@@ -93,6 +111,10 @@ impl Keeping {
 
     pub fn approvals(&self) -> Option<PathBuf> {
         self.approvals.clone().or_else(|| Some(self.state.as_ref()?.join(APPROVALS)))
+    }
+
+    pub fn state_or_usual(&self) -> Result<PathBuf, String> {
+        self.state.clone().map_or_else(usual_state, Ok)
     }
 
     pub fn audit_or_usual(&self) -> Result<PathBuf, String> {
@@ -128,7 +150,7 @@ impl Keeping {
 
     pub fn monitor_of_checked(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, String> {
         let store = match &self.state {
-            Some(state) => Store::directory(state, self.sync)?,
+            Some(state) => Store::directory(state, !self.no_sync)?,
             None if reloads || self.approvals.is_some() => Store::scratch()?,
             None => Store::Nowhere,
         };
@@ -153,6 +175,11 @@ impl Keeping {
 
     fn monitor_with(&self, loaded: Loaded, store: Store) -> Monitor {
         let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log::new(path, self.sync)));
+        monitor.durability = match (self.no_sync, self.sync) {
+            (true, _) => Durability::Nothing,
+            (_, true) => Durability::Everything,
+            _ => Durability::Needed,
+        };
         monitor.notifier = self.notify.clone().map(Notifier::new);
         monitor
     }

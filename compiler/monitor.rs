@@ -43,6 +43,8 @@ pub struct Options {
     pub audit: Option<PathBuf>,
     /// Where `polc approve` reaches this monitor. Without this or `state`, nobody can approve.
     pub approvals: Option<PathBuf>,
+    /// Never wait for the disk. A power cut may then reset a limit, or lose what a condition reads.
+    pub no_sync: bool,
 }
 
 /// Any number of sessions under one policy. Threads can share it. Dropping it closes its log and its socket.
@@ -59,9 +61,9 @@ impl Monitor {
     /// If the policy cannot be read or fails `polc check`, or the state, the log or the socket cannot be made.
     pub fn open(policy: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let policy = policy.as_ref().to_str().ok_or_else(|| Error("the policy's path is not UTF-8".to_owned()))?;
-        let Options { task, set, state, audit, approvals } = options.clone();
+        let Options { task, set, state, audit, approvals, no_sync } = options.clone();
         let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
-        let keeping = Keeping { state, audit, approvals, ..Keeping::default() };
+        let keeping = Keeping { state, audit, approvals, no_sync, ..Keeping::default() };
         let open = || {
             let loaded = keeping::prepare(crate::loading::load(policy, &input)?.without_errors()?, &names)?;
             let errors = crate::checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error);
@@ -71,7 +73,8 @@ impl Monitor {
                 return Err(lines.collect::<Vec<_>>().join("\n"));
             }
             loaded.redactor.run_commands();
-            let monitor = keeping.monitor_of_checked(loaded, false)?;
+            let mut monitor = keeping.monitor_of_checked(loaded, false)?;
+            monitor.resume_tickets()?;
             monitor.audit_load()?;
             let shared = Shared::new(monitor);
             Ok(Self {
@@ -86,7 +89,7 @@ impl Monitor {
     /// if it is at fault, and that is a denial.
     #[must_use]
     pub fn submit(&self, event: &str) -> Option<Answer> {
-        self.shared.submit_line(Ok(event)).map(Answer)
+        self.shared.submit_line(event).map(Answer)
     }
 }
 

@@ -1,11 +1,9 @@
-use std::io::Read;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use polc_lang::limits;
 use polc_lang::text::quote;
 use polc_runtime::hook::{self, Agent, Hook};
 use polc_runtime::monitor::Shared;
@@ -19,8 +17,6 @@ use crate::{loading, report};
 
 /// The part of the time that a call may spend waiting for approval. The rest is for saying that nobody gave it.
 const WAITING_SHARE: f64 = 0.9;
-/// More than an event may have, since a call must enter history even if its result is too long to.
-const MOST_INPUT_BYTES: usize = 16 * limits::EVENT_BYTES;
 
 /// Answer a tool hook of Claude Code or Codex; any failure blocks the call
 #[derive(Args)]
@@ -70,9 +66,7 @@ impl AnswerHook {
     fn supervise(&self) -> Result<String, String> {
         let blocked =
             |error: std::io::Error| format!("the call is blocked, since the hook failed: {}", disk::reason(&error));
-        let mut command = Command::new(std::env::current_exe().map_err(blocked)?);
-        command.args(["hook", "--worker"]).args(std::env::args_os().skip(2)).stdout(Stdio::piped());
-        let mut worker = command.spawn().map_err(blocked)?;
+        let mut worker = self.start_worker().map_err(blocked)?;
         let (pipe, (sender, receiver)) = (worker.stdout.take(), mpsc::channel());
         std::thread::Builder::new()
             .spawn(move || sender.send(pipe.and_then(|pipe| std::io::read_to_string(pipe).ok())))
@@ -88,21 +82,41 @@ impl AnswerHook {
         }
     }
 
+    fn start_worker(&self) -> std::io::Result<Child> {
+        let worker = std::env::current_exe().and_then(|program| {
+            let arguments = std::env::args_os().skip(2);
+            Command::new(program).args(["hook", "--worker"]).args(arguments).stdout(Stdio::piped()).spawn()
+        });
+        // No worker will note that the event is lost.
+        if worker.is_err()
+            && let Ok(state) = self.keeping.state_or_usual()
+            && let (_, Some(note)) = hook::receive(std::io::stdin(), &state)
+        {
+            note.keep();
+        }
+        worker
+    }
+
     fn answer(self) -> Result<String, String> {
         let deadline = Instant::now() + Duration::from_secs(self.timeout).mul_f64(WAITING_SHARE);
-        let mut bytes = Vec::new();
-        std::io::stdin()
-            .take(MOST_INPUT_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| disk::reason(&error))?;
-        if bytes.len() > MOST_INPUT_BYTES {
-            return Err(format!("the hook's input is longer than the limit of {} MiB", MOST_INPUT_BYTES >> 20));
+        // A file past its limit of size is then an error like any other, and leaves no half line.
+        _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
+        let keeping = self.keeping.clone().settled()?;
+        let (bytes, note) = hook::receive(std::io::stdin(), &keeping.state_or_usual()?);
+        let output = bytes.and_then(|bytes| self.decide(&bytes, &keeping, deadline));
+        match note {
+            Some(note) if output.is_ok() => note.cancel(),
+            Some(note) => note.keep(),
+            None => {}
         }
-        let input = hook::Input::parse(&policies::decode(&bytes).map_err(|_| "the hook's input is not UTF-8 text")?)?;
+        output
+    }
+
+    fn decide(&self, bytes: &[u8], keeping: &Keeping, deadline: Instant) -> Result<String, String> {
+        let input = hook::Input::parse(&policies::decode(bytes).map_err(|_| "the hook's input is not UTF-8 text")?)?;
         // The working directory follows the agent's `cd`, and the project's does not.
         let project = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|_| self.agent == Agent::ClaudeCode);
         let loaded = loading::load_here(&self.policy, &self.input, Some(project.as_ref().unwrap_or(&input.cwd)))?;
-        let keeping = self.keeping.settled()?;
         keeping.check_once(&loaded)?;
         let loaded = keeping::prepare(loaded, &self.scope)?;
         let protected = keeping.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
@@ -126,7 +140,7 @@ impl AnswerHook {
         };
         add("agent", Some(self.agent.to_string()));
         add("timeout", Some(format!("{}s", self.timeout)));
-        let (Keeping { state, audit, approvals, notify, sync }, anchors) =
+        let (Keeping { state, audit, approvals, notify, sync, no_sync }, anchors) =
             (self.keeping.settled()?, &loaded.policy().anchors);
         let layers = self.input.layer.iter().map(|layer| ("layer", Some(layer.into())));
         for (flag, path) in [("state", state), ("audit", audit), ("approvals", approvals)].into_iter().chain(layers) {
@@ -140,6 +154,7 @@ impl AnswerHook {
         add("task", self.scope.task);
         add("tool", self.scope.tool);
         command.extend(sync.then(|| "--sync".to_owned()));
+        command.extend(no_sync.then(|| "--no-sync".to_owned()));
         report::error(&format!(
             "merge this into {}",
             quote(&hook::settings_files(self.agent, anchors)[0].to_string_lossy())

@@ -18,13 +18,13 @@ use crate::{disk, loading, report};
 /// Decide live events: one JSON object a line in, one answer a line out
 #[derive(Args)]
 #[command(
-    after_help = "SIGHUP reloads the policy. Without --state, sessions end with the process.\n\nExample:\n  echo '{\"type\": \"call\", \"id\": \"c1\", \"tool\": \"search\", \"args\": {}}' | polc monitor policy.pol"
+    after_help = "SIGHUP reloads the policy. With --socket, state and log are kept in polc in $XDG_STATE_HOME or ~/.local/state, unless --state names another directory. With neither, sessions end with the process.\n\nExample:\n  echo '{\"type\": \"call\", \"id\": \"c1\", \"tool\": \"search\", \"args\": {}}' | polc monitor policy.pol"
 )]
 pub struct MonitorEvents {
     #[arg(default_value = DEFAULT_POLICY)]
     policy: String,
 
-    /// Serve any number of clients on this Unix socket, in the place of stdin and stdout
+    /// Serve any number of clients of this account on this Unix socket, in the place of stdin and stdout
     #[arg(long, value_name = "PATH")]
     socket: Option<PathBuf>,
 
@@ -44,18 +44,22 @@ enum Cue {
 }
 
 impl MonitorEvents {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(mut self) -> Result<u8, String> {
+        if let Some(socket) = &self.socket {
+            self.keeping = self.keeping.settled_for_socket(socket)?;
+        }
         let trouble = |error: io::Error| format!("cannot go on: {}", disk::reason(&error));
         // Caught from the start, since a reload would otherwise end the process. So would a file past its limit of size.
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).map_err(trouble)?;
         let mut monitor = self.keeping.monitor_of_checked(self.load()?, true)?;
         monitor.audit_load()?;
+        monitor.resume_tickets()?;
         if self.socket.is_none() && !io::stdin().is_terminal() {
             monitor.hosts.add_starter();
         }
         let monitor = Shared::new(monitor);
         let mut desk = self.desk(&monitor)?;
-        let listener = self.socket.as_deref().map(system::listen).transpose()?;
+        let listener = self.socket.as_deref().map(|path| system::listen(path, 0o600)).transpose()?;
 
         let (cue, cues) = mpsc::channel();
         let (served, ended) = (monitor.clone(), cue.clone());

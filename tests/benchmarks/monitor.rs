@@ -112,7 +112,7 @@ fn hook() {
         let input = json!({"hook_event_name": event, "session_id": session, "cwd": directory.path(), "tool_name": "act",
             "tool_input": {"id": "a", "amount": 1}, "tool_use_id": format!("use{id}"), "tool_response": "done"});
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["hook", "--agent", "claude-code", "--state", "state"]).current_dir(directory.path());
+        command.args(["hook", "--agent", "claude-code", "--state", "state", "--no-sync"]).current_dir(directory.path());
         let start = Instant::now();
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();

@@ -3,8 +3,8 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -60,11 +60,29 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
+pub(crate) fn random<const LENGTH: usize>() -> Result<[u8; LENGTH], String> {
+    let mut bytes = [0; LENGTH];
+    getrandom::fill(&mut bytes).map_err(|error| format!("cannot get random numbers: {error}"))?;
+    Ok(bytes)
+}
+
 /// 32 hex digits that nobody can guess.
 pub fn token() -> Result<String, String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| format!("cannot get random numbers: {error}"))?;
-    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
+    random().map(|bytes| format!("{:032x}", u128::from_ne_bytes(bytes)))
+}
+
+/// A path as one word of a command that a person can paste, in any directory.
+pub(crate) fn shell_word(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
+}
+
+/// The names in a directory that are text. One that is missing has none.
+pub(crate) fn file_names(directory: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?.filter_map(|entry| entry.map(|it| it.file_name().into_string().ok()).transpose()).collect(),
+    }
 }
 
 /// "cannot VERB PATH: why".
@@ -122,18 +140,37 @@ pub fn create_directory(path: &Path, mode: u32) -> Result<(), String> {
 
 /// The next line that is not blank, or why it is not one to read.
 pub(crate) fn next_line(input: &mut impl BufRead) -> io::Result<Option<Result<String, String>>> {
+    next_line_or(input, |_| {})
+}
+
+/// The same. `unreadable` is given all of a line that is not one to read, piece by piece.
+pub(crate) fn next_line_or(
+    input: &mut impl BufRead,
+    mut unreadable: impl FnMut(&[u8]),
+) -> io::Result<Option<Result<String, String>>> {
     loop {
         let mut bytes = Vec::new();
         if input.take(limits::EVENT_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(None);
         }
         if bytes.len() > limits::EVENT_BYTES && !bytes.ends_with(b"\n") {
-            input.skip_until(b'\n')?;
+            while !bytes.is_empty() {
+                unreadable(&bytes);
+                let has_ended = bytes.ends_with(b"\n");
+                bytes.clear();
+                if !has_ended {
+                    input.take(64 << 10).read_until(b'\n', &mut bytes)?;
+                }
+            }
             return Ok(Some(Err(format!("the line is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20))));
         }
         match str::from_utf8(&bytes).map(|line| line.trim_start_matches('\u{feff}').trim_ascii()) {
             Ok("") => {}
-            line => return Ok(Some(line.map(str::to_owned).map_err(|_| "the line is not UTF-8 text".to_owned()))),
+            Ok(line) => return Ok(Some(Ok(line.to_owned()))),
+            Err(_) => {
+                unreadable(&bytes);
+                return Ok(Some(Err("the line is not UTF-8 text".to_owned())));
+            }
         }
     }
 }
@@ -165,11 +202,22 @@ pub(crate) fn is_abandoned(socket: &Path) -> bool {
     UnixStream::connect(socket).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
 }
 
-/// Listens on a Unix socket, in the place of an abandoned one.
-pub fn listen(path: &Path) -> Result<UnixListener, String> {
+/// Listens on a Unix socket with this mode, in the place of an abandoned one.
+pub fn listen(path: &Path, mode: u32) -> Result<UnixListener, String> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
     if is_socket && is_abandoned(path) {
         fs::remove_file(path).map_err(cannot("remove", path))?;
     }
-    UnixListener::bind(path).map_err(cannot("listen on", path))
+    let open = || {
+        use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
+        let unbound = socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::empty(), None)?;
+        // Unlike the original, a copy is closed on exec, on every system.
+        let listener = unbound.try_clone()?;
+        socket::bind(listener.as_raw_fd(), &UnixAddr::new(path)?)?;
+        // Nobody can connect before it listens.
+        fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+        socket::listen(&listener, Backlog::MAXCONN)?;
+        Ok(UnixListener::from(listener))
+    };
+    open().map_err(cannot("listen on", path))
 }

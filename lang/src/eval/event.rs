@@ -13,6 +13,8 @@ pub struct Occasion {
     pub agent: String,
     /// Seconds since 1970 began.
     pub now: Decimal,
+    /// What to add to `now` to undo the jumps of the clock. The monitor's limits count by that time.
+    pub clock_skew: Decimal,
     pub roles: Vec<String>,
     /// What the host attaches to an event.
     pub labels: Vec<String>,
@@ -31,6 +33,7 @@ impl Occasion {
             scope,
             agent,
             now: Decimal::ZERO,
+            clock_skew: Decimal::ZERO,
             roles: Vec::new(),
             labels: Vec::new(),
             after: None,

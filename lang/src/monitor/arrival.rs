@@ -10,7 +10,7 @@ use crate::eval::knowledge::{Database, Lookup};
 use crate::eval::solver::{Budget, Inputs, Solver, Spent, Wanted, plain_value};
 use crate::eval::table::{Fault, Row, Table};
 use crate::limits;
-use crate::policy::{Builtin, Policy, Relation, RelationId};
+use crate::policy::{Builtin, Literal, LiteralKind, Policy, Relation, RelationId};
 use crate::request::Request;
 use crate::source::Span;
 use crate::text::Word;
@@ -26,6 +26,14 @@ pub struct Arrival<'a> {
 impl<'a> Arrival<'a> {
     pub fn new(past: &'a dyn Database, event: &'a Event<'a>) -> Self {
         Self { past, event, tables: Default::default() }
+    }
+
+    /// Gives a relation a doubtful row about the event, in the place of its own. Labels are kept beside it.
+    pub fn suppose(&self, relation: Builtin, columns: &[Option<Value>], fault: &Fault) {
+        let values = [&[Some(Value::Event(self.event.number))][..], columns].concat();
+        let mut rows = if relation == Builtin::Labeled { self.event.rows(relation) } else { Vec::new() };
+        rows.push(Row { values, fault: Some(fault.clone()) });
+        _ = self.tables[relation as usize].set(Arc::new(rows.into_iter().collect()));
     }
 
     /// The views to which the event may give rows.
@@ -75,6 +83,20 @@ impl<'a> Arrival<'a> {
             fault: row.fault,
         };
         Ok(rows.into_iter().map(columns).collect())
+    }
+}
+
+impl Engine {
+    /// Whether some condition reads when an earlier event happened.
+    pub fn reads_event_times(&self) -> bool {
+        fn reads(literals: &[Literal]) -> bool {
+            literals.iter().any(|literal| {
+                matches!(literal.kind, LiteralKind::Relation(RelationId::Builtin(Builtin::Happened), _))
+                    || literal.parts().into_iter().any(reads)
+            })
+        }
+        let mut clauses = self.program.relations.iter().flat_map(|relation| &relation.clauses);
+        self.program.views.iter().any(|view| reads(&view.body)) || clauses.any(|clause| reads(&clause.body.literals))
     }
 }
 

@@ -8,6 +8,7 @@ mod ancestry;
 mod arrival;
 mod compile;
 mod engine;
+mod lost;
 mod memory;
 mod program;
 mod quota;
@@ -17,6 +18,7 @@ mod summary;
 
 pub use compile::unbounded_statements;
 pub use engine::Engine;
+pub use lost::Lost;
 pub use program::Unbounded;
 pub use session::{Session, State};
 

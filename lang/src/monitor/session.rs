@@ -9,6 +9,7 @@ use super::MOST_EVIDENCE;
 use super::ancestry::{Graph, Mark, Standpoint};
 use super::arrival::Arrival;
 use super::engine::Engine;
+use super::lost::{self, Losses, Lost};
 use super::memory::Memory;
 use super::program::Source;
 use super::quota::Quota;
@@ -16,11 +17,11 @@ use crate::eval::acts::Act;
 use crate::eval::event::{Call, Event, Labels};
 use crate::eval::knowledge::{Database, Knowledge, List, Lookup};
 use crate::eval::solver::Spent;
-use crate::eval::table::{Row, Table};
-use crate::eval::{Answer, Happening, Occasion, verdict};
+use crate::eval::table::{Fault, Row, Table};
+use crate::eval::{Answer, Happening, Occasion, Outcome, verdict};
 use crate::policy::{Builtin, Condition, Policy, Relation, RelationId, Scope};
 use crate::request::Request;
-use crate::value::Value;
+use crate::value::{Decimal, Value};
 
 /// Events are numbered from 0 in the order in which they enter.
 pub struct Session {
@@ -40,6 +41,7 @@ pub struct State {
     open_calls: HashMap<usize, Arc<Call>>,
     #[serde(skip)]
     bare_calls: HashSet<Arc<Call>>,
+    losses: Losses,
 }
 
 /// The session from where a request or an event stands.
@@ -105,16 +107,17 @@ impl Session {
 
     /// Adds an event to history, and gives its number. The events that it names must have entered.
     pub fn enter(&mut self, happening: Happening, occasion: &Occasion) -> usize {
-        let Ok(number) = self.enter_after(happening, occasion, |_, _| Ok::<_, Infallible>(()));
+        let Ok(number) = self.enter_after(happening, occasion, |_, _, _| Ok::<_, Infallible>(()));
         number
     }
 
-    /// The same, once `prepare` has succeeded. That is given the event's parents and labels.
+    /// The same, once `prepare` has succeeded. That is given the event's parents and labels, and whether a later answer
+    /// may depend on it.
     pub fn enter_after<E>(
         &mut self,
         happening: Happening,
         occasion: &Occasion,
-        prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>) -> Result<(), E>,
+        prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>, bool) -> Result<(), E>,
     ) -> Result<usize, E> {
         let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
         let mut copy = None;
@@ -129,17 +132,23 @@ impl Session {
         };
         let event =
             Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call: call.as_deref() };
-        prepare(event.parents, &mut event.all_labels().map(|(label, _)| label))?;
         let arrival = Arrival::new(&outlook, &event);
         let found: Vec<_> =
             arrival.views(&engine).into_iter().map(|view| (view, arrival.rows(&engine.program.views[view]))).collect();
 
-        answered.and_then(|call| self.state.open_calls.remove(&call));
+        let is_needed = !counts.is_empty() || self.is_needed(&event, &standpoint, &found);
+        prepare(event.parents, &mut event.all_labels().map(|(label, _)| label), is_needed)?;
+
+        if let Some(call) = answered {
+            self.state.open_calls.remove(&call);
+            self.recover(&Lost::Result(call));
+        }
         if let Some(call) = event.as_call() {
             self.await_result(number, call);
         }
         for limit in counts {
-            self.state.quotas.entry(limit).or_default().count(&engine.policy.limits[limit], occasion.now, number);
+            let time = occasion.now + occasion.clock_skew;
+            self.state.quotas.entry(limit).or_default().count(&engine.policy.limits[limit], time, number);
         }
         for (view, rows) in found {
             let layout = engine.program.views[view].layout;
@@ -159,6 +168,101 @@ impl Session {
         }
         self.state.graph.add(&occasion.agent, standpoint);
         Ok(number)
+    }
+
+    /// Whether some condition could tell if the event were missing.
+    fn is_needed(&self, event: &Event, standpoint: &Standpoint, found: &[(usize, Result<Table, Fault>)]) -> bool {
+        let Engine { program, triggered, .. } = &*self.engine;
+        // That a message or a result gives no row is something that a condition has read in it, too.
+        let has_content = matches!(event.happening, Happening::Message { .. } | Happening::Result(..));
+        let is_read = found.iter().any(|(view, rows)| {
+            let is_marked = standpoint.marks.get(view).is_some_and(|mark| mark.fault.is_none());
+            !is_marked && (has_content || !rows.as_ref().is_ok_and(|table| table.rows().is_empty()))
+        });
+        // Without its call, a result is refused.
+        let is_result_read = |tool: &String| {
+            let triggers = [Builtin::Returned, Builtin::Failed].map(|it| [(it, None), (it, Some(tool.clone()))]);
+            triggers.into_iter().flatten().any(|trigger| triggered.contains_key(&Some(trigger)))
+        };
+        // It may hand what another agent has seen on to its own.
+        let is_link = || {
+            let previous = event.number.checked_sub(1).and_then(|previous| self.author(previous));
+            (event.occasion.after.is_some() || previous.is_some_and(|agent| agent != event.occasion.agent))
+                && program.views.iter().any(|view| view.layout.is_inherited)
+        };
+        is_read
+            || matches!(event.happening, Happening::Request(Request::Call(tool, _), _) if is_result_read(tool))
+            || is_link()
+    }
+
+    /// The calls that still lack their results, in order.
+    pub fn open_calls(&self) -> Vec<usize> {
+        let mut calls: Vec<usize> = self.state.open_calls.keys().copied().collect();
+        calls.sort_unstable();
+        calls
+    }
+
+    /// Makes an event an error for each condition that would have read it, until it enters after all. `has_labels` says
+    /// that the host may have attached any label to it.
+    pub fn lose(&mut self, lost: Lost, has_labels: bool, occasion: &Occasion) {
+        let (happening, answered) = match &lost {
+            Lost::Result(call) if !self.awaits_result(*call) => return,
+            Lost::Result(call) => (Happening::Result(*call, &Outcome::Lost), Some(*call)),
+            Lost::Message { .. } => (Happening::Message { role: "", text: "" }, None),
+        };
+        let call = answered.map(|call| &*self.state.open_calls[&call]);
+        let fault = lost::fault(&call.map_or("a message could not be recorded".to_owned(), |call| {
+            format!("a result of `{}` could not be recorded", call.tool)
+        }));
+        let (number, standpoint) = (self.events(), self.state.graph.standpoint(occasion, answered));
+        let labels = call.map_or_else(Labels::new, |call| call.labels.clone());
+        let event = Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call };
+        let outlook = self.outlook(occasion, &standpoint);
+        let arrival = Arrival::new(&outlook, &event);
+        arrival.suppose(Builtin::Author, &[answered.and_then(|call| self.author(call)).map(Value::text)], &fault);
+        if let Lost::Message { role, .. } = &lost {
+            arrival.suppose(Builtin::Message, &[role.as_deref().map(Value::text), None], &fault);
+        }
+        if has_labels {
+            arrival.suppose(Builtin::Labeled, &[None], &fault);
+        }
+
+        let mut rows = Vec::new();
+        for (place, view) in self.engine.program.views.iter().enumerate() {
+            let anything = |fault| vec![Row { values: vec![None; view.columns.len()], fault: Some(fault) }];
+            for row in arrival.rows(view).map_or_else(anything, |table| table.rows().to_vec()) {
+                // A mark that follows from the call's labels is one that the call has left already.
+                if row.fault.is_none() && view.layout.is_mark() && call.is_some() {
+                    continue;
+                }
+                // The event has no number, so it may be before or after any other.
+                let values = row.values.into_iter().map(|value| value.filter(|it| *it != Value::Event(number)));
+                rows.push((place, Row { values: values.collect(), fault: Some(fault.clone()) }));
+            }
+        }
+        self.state.losses.last = Some(number);
+        self.state.losses.add(lost, rows, &self.engine.program.views);
+    }
+
+    /// Whether some condition would have read an event that is still lost.
+    pub fn has_losses(&self) -> bool {
+        !self.state.losses.is_empty()
+    }
+
+    /// For a lost message that has entered after all.
+    pub fn recover(&mut self, lost: &Lost) {
+        self.state.losses.remove(lost, &self.engine.program.views);
+    }
+
+    /// Any number of events of any kind are missing. What history lacks is then an error and never false, and each limit
+    /// is used up, until its period has passed from this time.
+    pub fn add_gap(&mut self, time: Decimal) {
+        self.state.losses.gap = Some(time);
+        self.state.losses.last = Some(self.events());
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.state.losses.gap.is_some()
     }
 
     fn await_result(&mut self, event: usize, call: Call) {
@@ -190,11 +294,11 @@ impl Outlook<'_> {
             cite(*event);
             return vec![Row { values: Vec::new(), fault: fault.clone() }];
         }
-        self.session
-            .state
-            .memories
-            .get(&view)
-            .map_or_else(Vec::new, |memory| memory.read(layout, wanted, self.standpoint, &mut cite))
+        let State { memories, losses, .. } = &self.session.state;
+        let mut rows =
+            memories.get(&view).map_or_else(Vec::new, |memory| memory.read(layout, wanted, self.standpoint, &mut cite));
+        rows.extend(losses.read(view, layout, wanted, self.standpoint));
+        rows
     }
 }
 
@@ -213,6 +317,16 @@ impl Database for Outlook<'_> {
             },
             RelationId::Builtin(Builtin::Role) => {
                 Table::of_values(self.occasion.roles.iter().map(|role| Value::text(role)))
+            }
+            // Right after a loss, the parent may be the lost event.
+            RelationId::Builtin(Builtin::Parent) if self.session.state.losses.last == Some(self.session.events()) => {
+                let fault = Some(lost::fault("the event before this one could not be recorded"));
+                let parents = self.standpoint.parents.iter().copied().chain([self.session.events()]);
+                Arc::new(
+                    parents
+                        .map(|event| Row { values: vec![Some(Value::Event(event))], fault: fault.clone() })
+                        .collect(),
+                )
             }
             RelationId::Builtin(Builtin::Parent) => {
                 Table::of_values(self.standpoint.parents.iter().copied().map(Value::Event))
@@ -236,8 +350,13 @@ impl Database for Outlook<'_> {
 
 impl Knowledge for Outlook<'_> {
     fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
-        let quota = self.session.state.quotas.get(&limit).filter(|_| self.counts_limits);
-        quota.map(|quota| quota.counted(&self.policy().limits[limit], self.occasion.now)).unwrap_or_default()
+        let (State { quotas, losses, .. }, statement) = (&self.session.state, &self.policy().limits[limit]);
+        let now = self.occasion.now + self.occasion.clock_skew;
+        match quotas.get(&limit) {
+            _ if !self.counts_limits => (0, Vec::new()),
+            _ if losses.may_have_spent(statement, now) => (u64::MAX, Vec::new()),
+            quota => quota.map(|quota| quota.counted(statement, now)).unwrap_or_default(),
+        }
     }
 
     fn near(&self, list: List, act: &Act) -> Vec<usize> {

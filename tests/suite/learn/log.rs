@@ -30,7 +30,7 @@ fn what_a_log_allowed_is_granted_and_what_it_refused_is_not() {
     let Some(site) = Site::new(&[]) else { return };
     let policy = r#"allow read "/" except "./docs/private"
         allow connect "**.example"
-        allow call search, pay, wipe
+        allow call search, pay
         limit call search to 1 per session
         ask call pay
         deny call wipe"#;

@@ -209,3 +209,19 @@ fn a_writer_that_stays_notices_a_move_another_writer_and_an_edit() {
     scratch.write("log", scratch.read("log").replace("\"id\":\"3\"", "\"id\":\"9\""));
     assert_eq!(decide(4), "deny");
 }
+
+#[test]
+fn a_credential_that_is_replaced_in_its_file_stays_out_of_the_log() {
+    let scratch = Scratch::with_policy(
+        r#"allow call a  allow http GET "https://api.example"
+        credential key { source file "./key"  header "X-Key: {}"  for http "https://api.example" }"#,
+    );
+    let workspace = format!("workspace={}", scratch.root());
+    let mut monitor = Talk::start(polc(&scratch, &MONITOR).args(["--set", &workspace]));
+    for secret in ["first of its kind", "another in its place"] {
+        scratch.write("key", secret);
+        monitor.ask(call(secret.len(), "a", json!({"text": format!("kept {secret}")})));
+        assert!(!scratch.read("log").contains(secret));
+    }
+    assert_eq!(scratch.read("log").matches("kept [redacted]").count(), 2);
+}

@@ -4,8 +4,13 @@ mod approvals;
 mod ascent;
 mod audit;
 mod checking;
+#[cfg(target_os = "linux")]
+mod clock;
+mod durability;
 mod guide;
 mod hook;
+mod losses;
+mod lost_at_random;
 mod mcp;
 mod mcp_peers;
 mod protocol;
@@ -52,6 +57,12 @@ fn with(mut event: Value, more: Value) -> Value {
 
 fn example(name: &str) -> String {
     repository().join("examples").join(name).to_str().unwrap().to_owned()
+}
+
+/// The journal of the only session in a state directory.
+fn journal_in(scratch: &Scratch, state: &str) -> std::path::PathBuf {
+    let files = std::fs::read_dir(scratch.path(&format!("{state}/sessions"))).unwrap();
+    files.map(|entry| entry.unwrap().path()).find(|path| path.extension().unwrap() == "jsonl").unwrap()
 }
 
 /// The first request that waits for the test's own account.

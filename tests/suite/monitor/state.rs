@@ -15,7 +15,7 @@ fn pay(monitor: &mut Talk, id: &str) -> Value {
 }
 
 fn journal(scratch: &Scratch) -> std::path::PathBuf {
-    std::fs::read_dir(scratch.path("kept/sessions")).unwrap().next().unwrap().unwrap().path()
+    super::journal_in(scratch, "kept")
 }
 
 #[test]
@@ -42,12 +42,12 @@ fn a_damaged_journal_denies() {
     );
     let whole = std::fs::read_to_string(journal(&scratch)).unwrap();
     std::fs::remove_file(journal(&scratch)).unwrap();
-    assert!(pay(&mut monitor, "c")["error"].as_str().unwrap().contains("cut short"));
+    assert!(pay(&mut monitor, "c")["reason"].as_str().unwrap().contains("history was lost"));
     for (from, to, complaint) in
-        [("\"time\"", "\"tim", "damaged"), ("\"polc_session\":1", "\"polc_session\":2", "version 2")]
+        [("\"data\"", "\"dat", "history was lost"), ("\"polc_session\":2", "\"polc_session\":3", "version 3")]
     {
         std::fs::write(journal(&scratch), whole.replacen(from, to, 1)).unwrap();
-        assert!(pay(&mut start(), "c")["error"].as_str().unwrap().contains(complaint));
+        assert!(pay(&mut start(), "c")["reason"].as_str().unwrap().contains(complaint));
     }
 }
 

@@ -14,7 +14,7 @@ fn a_session_a_log_and_pins_of_version_1_open() {
     scratch.write("kept/audit.jsonl", stored("audit-1.jsonl"));
     scratch.write(
         "policy.pol",
-        r#"allow call pay if approved(_, "operator", _), returned(_, "look", _, 7), tainted("private")"#,
+        r#"allow call look  allow call pay if approved(_, "operator", _), returned(_, "look", _, 7), tainted("private")"#,
     );
     let mut monitor = Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
     assert_eq!(monitor.ask(call("new", "pay", json!({})))["decision"], "allow");
@@ -32,4 +32,25 @@ fn a_session_a_log_and_pins_of_version_1_open() {
             "look"
         );
     }
+}
+
+#[test]
+fn a_session_of_version_1_keeps_its_budget_its_open_call_and_its_ticket() {
+    let scratch = Scratch::with_policy(
+        r#"allow call pay, look  allow call wire with approval  limit call pay to 2 per session
+        allow call ship if returned(_, "look", A, true), A.id == "7""#,
+    );
+    let shop = "8d9001d32c6a703d95921a77115050f33dd823d3f1730bd35215dcbecad6dc20";
+    let stored = std::fs::read(repository().join("tests/stored/session-1-waiting.jsonl")).unwrap();
+    scratch.write(&format!("kept/sessions/{shop}.jsonl"), stored);
+    let start = || Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    let in_shop = |event| super::with(event, json!({"session": "shop"}));
+
+    let mut monitor = start();
+    assert_eq!(monitor.ask(json!({"type": "ticket", "ticket": "d402d30ee2278179"}))["decision"], "ask");
+    monitor.send(in_shop(json!({"type": "result", "call": "l1", "value": true})));
+    assert_eq!(monitor.ask(in_shop(call("p2", "pay", json!({}))))["decision"], "allow");
+    monitor = start();
+    assert_eq!(monitor.ask(in_shop(call("p3", "pay", json!({}))))["events"], json!(["p1", "p2"]));
+    assert_eq!(monitor.ask(in_shop(call("s", "ship", json!({}))))["decision"], "allow");
 }

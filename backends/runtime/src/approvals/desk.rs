@@ -1,8 +1,8 @@
 //! The socket on which a monitor hears approvers, and how `polc approve` speaks to it: one line each way.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -55,10 +55,9 @@ impl Desk {
         create_directory(directory, 0o755)?;
         sweep(directory);
         let path = directory.join(format!("{}.sock", &system::token()?[..8]));
-        let (listener, is_open) = (system::listen(&path)?, Arc::new(AtomicBool::new(true)));
-        let desk = Self { path, is_open: is_open.clone() };
         // Anyone may connect: what they see and may do follows from who they are.
-        fs::set_permissions(&desk.path, Permissions::from_mode(0o666)).map_err(cannot("share", &desk.path))?;
+        let (listener, is_open) = (system::listen(&path, 0o666)?, Arc::new(AtomicBool::new(true)));
+        let desk = Self { path, is_open: is_open.clone() };
         let (monitor, visitors) = (monitor.clone(), Arc::new(()));
         let attend = move || {
             let arrivals = listener.incoming().take_while(|_| is_open.load(Ordering::SeqCst)).flatten();
@@ -80,7 +79,7 @@ fn sweep(directory: &Path) {
     for path in sockets(directory).unwrap_or_default() {
         let is_old = fs::metadata(&path)
             .and_then(|file| file.modified())
-            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > PATIENCE));
+            .is_ok_and(|time| time.elapsed().unwrap_or_else(|ahead| ahead.duration()) > PATIENCE);
         if is_old && system::is_abandoned(&path) {
             _ = fs::remove_file(path);
         }
@@ -108,8 +107,7 @@ fn respond(stream: &UnixStream, monitor: &Shared) -> Result<Response, String> {
         .and_then(|()| BufReader::new(stream.take(MOST_QUERY_BYTES)).read_line(&mut line))
         .map_err(|error| error.to_string())?;
     let query = serde_json::from_str(&line).map_err(|error| error.to_string())?;
-    let mut monitor = monitor.lock()?;
-    match (query, objection) {
+    monitor.durably(|monitor| match (query, objection) {
         (Query::Vote(ballot), Some(objection)) => {
             monitor.audit(
                 "refused-vote",
@@ -120,7 +118,7 @@ fn respond(stream: &UnixStream, monitor: &Shared) -> Result<Response, String> {
         (Query::List, Some(objection)) => Err(objection),
         (Query::Vote(ballot), None) => monitor.vote(&person, &ballot).map(Response::Counted),
         (Query::List, None) => Ok(Response::Waiting(monitor.cards(&person))),
-    }
+    })
 }
 
 /// `None` if the monitor has ended.

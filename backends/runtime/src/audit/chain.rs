@@ -79,11 +79,14 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Whether a last line without its line break is the start of a record, as a writer that was killed leaves it.
+/// Whether a last line without its line break is the start of a record, as a writer that was killed leaves it. After a
+/// power cut, zeros may stand for the rest.
 pub fn is_torn(line: &[u8]) -> bool {
+    let written = line.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    let (line, has_zeros) = (&line[..written], written < line.len());
     let start = b"{\"polc_audit\":";
     let is_unfinished = serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof());
-    is_unfinished && line.iter().zip(start).all(|(found, expected)| found == expected)
+    (is_unfinished || has_zeros) && line.iter().zip(start).all(|(found, expected)| found == expected)
 }
 
 #[derive(Default)]

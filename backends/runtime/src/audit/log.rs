@@ -3,8 +3,9 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use polc_lang::text;
 use polc_lang::value::Value as Moment;
@@ -19,6 +20,8 @@ pub struct Log {
     path: PathBuf,
     /// Whether each record reaches the disk itself before the answer.
     syncs: bool,
+    /// Whether this process has begun the file, and has not synced its directory since.
+    is_new: AtomicBool,
     kept: Mutex<Option<Opened>>,
 }
 
@@ -51,25 +54,35 @@ struct Line<'a> {
 
 impl Log {
     pub fn new(path: PathBuf, syncs: bool) -> Self {
-        Self { path, syncs, kept: Mutex::default() }
+        Self { path, syncs, is_new: AtomicBool::new(false), kept: Mutex::default() }
+    }
+
+    /// What must be synced for the records so far to be on the disk. `may_be_new` asks for the directory in any case.
+    pub(crate) fn paths_to_sync(&self, may_be_new: bool) -> impl Iterator<Item = PathBuf> {
+        let is_new = self.is_new.swap(false, Ordering::Relaxed) || may_be_new;
+        let path = if is_new { fs::canonicalize(&self.path).ok() } else { None };
+        let directory = path.and_then(|path| path.parent().map(PathBuf::from));
+        [self.path.clone()].into_iter().chain(directory)
     }
 
     /// `details` is an object. Its secrets are taken out, and so are its keys that have no value.
     pub(crate) fn append(&self, kind: &str, loaded: &Loaded, mut details: Value) -> Result<(), String> {
         details.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        loaded.redactor.refresh();
         let (details, mut kept) = (loaded.redactor.scrubbed(details), locked(&self.kept));
         // After a failure the file is closed, which gives up its lock.
         let write = || {
             let mut opened = self.lock(kept.take())?;
-            let End { head, length, lacks_line_break } = opened.end()?;
+            let End { head, length, lacks_line_break } = opened.end(&self.path)?;
             let (seq, time) = (head.seq.saturating_add(1), Moment::Time(system::now()).to_string());
             let line = Line { polc_audit: VERSION, seq, time, kind, policy: &loaded.digest, details, prev: &head.hash };
             let (line, hash) = chain::seal(&text::json(&line, false));
             let line = if lacks_line_break { format!("\n{line}") } else { line };
-            let length = append(&opened.file, length, line.as_bytes(), self.syncs)?;
+            self.is_new.fetch_or(length == 0, Ordering::Relaxed);
+            let length = append(&opened.file, length, line.as_bytes(), false)?;
             opened.last = Some((line, End { head: Head { seq, hash }, length, lacks_line_break: false }));
             *kept = opened.file.unlock().ok().map(|()| opened);
-            Ok(())
+            if self.syncs { self.paths_to_sync(false).try_for_each(|path| system::sync(&path)) } else { Ok(()) }
         };
         write().map_err(cannot("write the audit log", &self.path))
     }
@@ -94,18 +107,18 @@ impl Log {
 
 impl Opened {
     /// A log that still ends with the very bytes that this process wrote need not be parsed and hashed again.
-    fn end(&mut self) -> io::Result<End> {
+    fn end(&mut self, path: &Path) -> io::Result<End> {
         let is_still_last = |(line, end): &(String, End)| {
             let mut found = vec![0; line.len() + 1];
             let read = self.file.read_at(&mut found, end.length - line.len() as u64);
             read.is_ok_and(|length| found[..length] == *line.as_bytes())
         };
-        self.last.take().filter(is_still_last).map_or_else(|| read_end(&self.file), |(_, end)| Ok(end))
+        self.last.take().filter(is_still_last).map_or_else(|| read_end(&self.file, path), |(_, end)| Ok(end))
     }
 }
 
-/// A record that a killed writer left unfinished is dropped.
-fn read_end(file: &File) -> io::Result<End> {
+/// A record that a kill or a power cut left unfinished is dropped.
+fn read_end(file: &File, path: &Path) -> io::Result<End> {
     let (length, mut size) = (file.metadata()?.len(), 2_048);
     loop {
         let start = length.saturating_sub(size);
@@ -125,9 +138,15 @@ fn read_end(file: &File) -> io::Result<End> {
                 Ok(End { head: Head::default(), length, lacks_line_break: false })
             }
             Err(_) if lacks_line_break && chain::is_torn(last) => {
-                file.set_len(start + from as u64).and_then(|()| read_end(file))
+                file.set_len(start + from as u64).and_then(|()| read_end(file, path))
             }
-            Err(why) => Err(io::Error::other(format!("its last line cannot be continued, since {why}"))),
+            Err(why) => {
+                let log = system::shell_word(path);
+                Err(io::Error::other(format!(
+                    "its last line cannot be continued, since {why}. To keep it and begin a new log, run: mv {log} {log}.damaged-{}",
+                    system::now().trunc()
+                )))
+            }
         };
     }
 }

@@ -153,17 +153,27 @@ impl Redactor {
 
     fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
         locked(self.secrets.get_or_init(|| {
-            let read = |(source, name): &(SecretSource, String)| match source {
-                SecretSource::Env => std::env::var(name).ok(),
-                SecretSource::File => small_file(name).ok(),
-                SecretSource::Command => None,
-            };
             let mut secrets = Vec::new();
-            for value in self.sources.iter().filter_map(read) {
+            for value in self.values() {
                 remember(&mut secrets, &value);
             }
             Mutex::new(secrets)
         }))
+    }
+
+    fn values(&self) -> impl Iterator<Item = String> {
+        self.sources.iter().filter_map(|(source, name)| match source {
+            SecretSource::Env => std::env::var(name).ok(),
+            SecretSource::File => small_file(name).ok(),
+            SecretSource::Command => None,
+        })
+    }
+
+    /// Adds what the credentials' files hold now, since a secret may be replaced at any time.
+    pub(crate) fn refresh(&self) {
+        for value in self.values() {
+            self.add(&value);
+        }
     }
 
     /// Also takes out this value, which a credential's source has given.

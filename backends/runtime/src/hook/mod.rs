@@ -1,6 +1,7 @@
 //! Answers one tool hook of Claude Code or Codex.
 
 mod patch;
+mod receiving;
 mod search;
 mod settings;
 
@@ -15,8 +16,9 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+pub use self::receiving::receive;
 pub use self::settings::{settings, settings_files};
-use crate::approvals::{Desk, POLL, Person};
+use crate::approvals::{Desk, POLL};
 use crate::monitor::{Event, Loaded, Reply, Shared, Turn, exact, raw};
 use crate::paths::Protected;
 
@@ -95,7 +97,7 @@ impl Hook {
                 let record = |turn: &mut Turn| {
                     turn.withdraw_all("the user went on without approving it").and_then(|()| turn.submit(message))
                 };
-                self.monitor.lock()?.turn(&input.session_id, record).map(|_| None)
+                self.turn(&input.session_id, record).map(|_| None)
             }
             other => Err(format!("polc has no answer to the hook {}", text::quote(&shorten(other, 100)))),
         };
@@ -106,6 +108,10 @@ impl Hook {
                 .map(|it| it.fault(input.tool_use_id.clone(), Some(&input.session_id), error.clone()))
         };
         Ok(output.inspect_err(fault)?.map_or_else(String::new, |output| text::json(&output, false)))
+    }
+
+    fn turn<T>(&self, session: &str, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
+        self.monitor.durably(|monitor| monitor.turn(session, work))
     }
 
     /// The call, and why it must be refused whatever the rules say.
@@ -137,7 +143,7 @@ impl Hook {
         // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
         let prompts = self.agent == Agent::ClaudeCode
             && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
-        let (mut reply, card) = self.monitor.lock()?.turn(session, |turn| {
+        let (mut reply, card) = self.turn(session, |turn| {
             let objection = if prompts && objection.is_none() { turn.conflict(&event)? } else { objection };
             let reply = turn.answer(event, objection)?;
             let card = reply.waiting().filter(|_| prompts).map(|ticket| turn.prompt(ticket)).transpose()?.flatten();
@@ -164,7 +170,7 @@ impl Hook {
         loop {
             std::thread::sleep(POLL);
             let is_out_of_time = Instant::now() > self.deadline;
-            if let Some(reply) = self.monitor.lock()?.turn(session, |turn| turn.poll(ticket, is_out_of_time))? {
+            if let Some(reply) = self.turn(session, |turn| turn.poll(ticket, is_out_of_time))? {
                 return Ok(reply);
             }
         }
@@ -178,17 +184,9 @@ impl Hook {
         is_error: bool,
     ) -> Result<Option<serde_json::Value>, String> {
         let (loaded, id) = (self.monitor.loaded()?, input.tool_use_id.clone().unwrap_or_default());
-        let breach = self.monitor.lock()?.turn(&input.session_id, |turn| {
-            let mut breach = None;
-            if !turn.awaits_result(&id) {
-                let user = Person::operator();
-                let approvals =
-                    turn.ticket_of(&id).map(|ticket| turn.settled_by(&ticket, &user)).transpose()?.flatten();
-                let approved =
-                    approvals.iter().flatten().map(|approval| (approval.clone(), user.account.clone())).collect();
-                let reply = turn.observe(self.call(input, &loaded)?.0, approved)?;
-                breach = reply.reason.filter(|_| reply.decision == Effect::Deny || approvals.is_none());
-            }
+        let breach = self.turn(&input.session_id, |turn| {
+            let breach =
+                if turn.awaits_result(&id) { None } else { turn.observe_prompted(self.call(input, &loaded)?.0)? };
             let unreadable = value.is_some_and(|value| value.get().len() > limits::EVENT_BYTES);
             let value = if unreadable { raw(&"") } else { value.map_or_else(|| raw(&()), RawValue::to_owned) };
             turn.submit(input.own(Event { unreadable, ..Event::result(id, value, is_error) }))?;

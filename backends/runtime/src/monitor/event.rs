@@ -70,7 +70,7 @@ pub enum Body {
     Result(Outcome),
 }
 
-const DEFAULT_SESSION: &str = "default";
+pub const DEFAULT_SESSION: &str = "default";
 
 /// Not for an object whose keys come from outside, since serde_json refuses one that starts with a key of its own.
 pub fn raw(value: &impl Serialize) -> Box<RawValue> {
@@ -211,6 +211,7 @@ impl Event {
         Ok(Occasion {
             agent: self.agent.clone().unwrap_or(usual.agent),
             now,
+            clock_skew: usual.clock_skew,
             roles: self.roles.clone(),
             labels: self.labels.clone(),
             after,

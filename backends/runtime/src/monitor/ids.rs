@@ -47,7 +47,8 @@ impl Ids {
     /// An event without an id is named by its place in the session, from 1.
     pub fn name(&self, number: usize) -> String {
         let id = number.checked_sub(self.skipped).map(|place| id_at(&self.text, &self.ends, place));
-        id.filter(|id| !id.is_empty()).map_or_else(|| format!("#{}", number + 1), str::to_owned)
+        let carried = || self.carried.iter().find(|(_, its)| **its == number).map(|(id, _)| &**id);
+        id.or_else(carried).filter(|id| !id.is_empty()).map_or_else(|| format!("#{}", number + 1), str::to_owned)
     }
 
     /// Forgets the ids of all events but some.

@@ -1,97 +1,148 @@
-//! Where the entries of sessions are kept: one JSON object a line, written before the answer is given.
+//! The entries of a session: one JSON object a line, written before the answer is given.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::cipher::Cipher;
+use super::clock::Reading;
+use super::head::Head;
 use super::session::{Entered, Entry};
-use crate::system::{self, cannot, create_directory, sha256};
+use super::store::Store;
+use crate::system::{self, cannot};
 
-const VERSION: u32 = 1;
+/// Version 1 has its entries and the session's name in clear. Such a journal goes on with entries of version 2.
+const VERSION: u32 = 2;
+/// Enough to reach the random nonce at the end of a line.
+const TAIL_BYTES: usize = 24;
+/// Enough to reach an entry's type, in either version.
+const START_BYTES: usize = 48;
 
-pub enum Store {
-    /// The policy never changes, and nothing survives.
-    Nowhere,
-    /// A file without a name, for all sessions. It serves a reload, and ends with the process.
-    Scratch(File),
-    /// A file for each session, which processes share under a lock.
-    Directory { path: PathBuf, syncs: bool },
+#[derive(Serialize, Deserialize)]
+struct Header {
+    polc_session: u32,
+    session: String,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header<'a> {
-    polc_session: u32,
-    session: std::borrow::Cow<'a, str>,
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    /// The session's name, the clocks and the entry. It is encrypted for its offset, so a line that has moved is damaged.
+    data: &'a str,
+}
+
+pub struct Record {
+    pub session: String,
+    /// Version 1 has none.
+    pub clock: Option<Reading>,
+    pub entry: Entry,
+}
+
+/// How much of a journal has been read.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub offset: u64,
+    /// The bytes before the offset, which show whether the journal is still the same one.
+    tail: [u8; TAIL_BYTES],
+}
+
+impl Position {
+    fn pass(&mut self, line: &[u8]) {
+        self.offset += line.len() as u64;
+        let last = &line[line.len().saturating_sub(TAIL_BYTES)..];
+        self.tail.rotate_left(last.len());
+        self.tail[TAIL_BYTES - last.len()..].copy_from_slice(last);
+    }
 }
 
 /// One session's entries. No other process adds to them while this lives.
 pub struct Journal<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     session: &'a str,
     locked: Option<(File, PathBuf)>,
+    pub head: Option<Head>,
 }
 
-impl Store {
-    pub fn scratch() -> Result<Self, String> {
-        tempfile::tempfile().map(Self::Scratch).map_err(cannot("create a file in", &std::env::temp_dir()))
-    }
-
-    pub fn directory(state: &Path, syncs: bool) -> Result<Self, String> {
-        let path = state.join("sessions");
-        create_directory(&path, 0o700).map(|()| Self::Directory { path, syncs })
-    }
-
-    pub(super) fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, String> {
-        let Self::Directory { path, .. } = self else { return Ok(Journal { store: self, session, locked: None }) };
-        let path = path.join(sha256(session) + ".jsonl");
-        let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
-        let file = file.and_then(|file| file.lock().map(|()| file)).map_err(cannot("open", &path))?;
-        Ok(Journal { store: self, session, locked: Some((file, path)) })
-    }
-
-    /// Each entry of a scratch file, with its session.
-    pub(super) fn scratch_entries(
-        &self,
-        mut visit: impl FnMut(String, Entry) -> Result<(), String>,
-    ) -> Result<(), String> {
-        let Self::Scratch(file) = self else { return Ok(()) };
-        let parse = |line: &[u8], _| {
-            serde_json::from_slice(line).map_err(|error| error.to_string()).and_then(|(name, entry)| visit(name, entry))
-        };
-        lines(file, 0, parse).map(drop)
-    }
-}
-
-/// Visits each whole line with the offset of its start, and gives the offset after the last.
-fn lines(
-    mut file: &File,
-    mut offset: u64,
-    mut visit: impl FnMut(&[u8], u64) -> Result<(), String>,
-) -> Result<u64, String> {
-    file.seek(SeekFrom::Start(offset)).map_err(|error| error.to_string())?;
+/// Visits each whole line from an offset on. Gives what follows the last, which a writer did not finish.
+fn lines(mut file: &File, offset: u64, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Vec<u8>> {
+    file.seek(SeekFrom::Start(offset))?;
     let (mut reader, mut line) = (BufReader::new(file), Vec::new());
     loop {
         line.clear();
-        reader.read_until(b'\n', &mut line).map_err(|error| error.to_string())?;
+        reader.read_until(b'\n', &mut line)?;
         if !line.ends_with(b"\n") {
-            return Ok(offset);
+            return Ok(line);
         }
-        visit(&line, offset)?;
-        offset += line.len() as u64;
+        visit(&line)?;
     }
 }
 
-fn append(mut file: &File, line: &[u8], syncs: bool) -> io::Result<u64> {
-    let length = file.seek(SeekFrom::End(0))?;
-    system::append(file, length, line, syncs)
+fn json_line(value: &impl Serialize) -> Vec<u8> {
+    (serde_json::to_string(value).expect("polc's own types have only string keys") + "\n").into()
 }
 
-/// A line break within JSON is only ever a blank.
-fn line(value: &impl Serialize) -> Vec<u8> {
-    (serde_json::to_string(value).expect("polc's own types have only string keys").replace('\n', " ") + "\n").into()
+/// `None` if the line is damaged.
+fn decode(line: &[u8], offset: u64, cipher: &Cipher) -> Option<Record> {
+    let Ok(Line { data, .. }) = serde_json::from_slice(line) else {
+        return Some(Record { session: String::new(), clock: None, entry: serde_json::from_slice(line).ok()? });
+    };
+    let (session, clock, entry) = cipher.decrypt_json(&offset.to_le_bytes(), data)?;
+    Some(Record { session, clock, entry })
+}
+
+/// Whether a line, or the start of one, is an entry of this type.
+pub fn has_type(line: &[u8], kind: &str) -> bool {
+    let start = String::from_utf8_lossy(&line[..line.len().min(START_BYTES)]);
+    start.contains(&format!("{{\"type\":\"{kind}")) || start.starts_with(&format!("{{\"{kind}\""))
+}
+
+/// The name of the session whose journal this is.
+pub fn session_of(path: &Path, cipher: &Cipher) -> Option<String> {
+    let line = BufReader::new(File::open(path).ok()?).lines().next()?.ok()?;
+    match serde_json::from_str(&line).ok()? {
+        Header { polc_session: 1, session } => Some(session),
+        Header { session, .. } => cipher.decrypt_json(&[], &session),
+    }
+}
+
+impl Store {
+    pub(super) fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, String> {
+        let Self::Directory(directory, _) = self else {
+            return Ok(Journal { store: self, session, locked: None, head: None });
+        };
+        let path = directory.journal(session);
+        let open = || {
+            let mut options = OpenOptions::new();
+            let file = match options.read(true).append(true).mode(0o600).open(&path) {
+                // To delete a journal is to end its session.
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    Head::remove(&path);
+                    options.create(true).open(&path)?
+                }
+                file => file?,
+            };
+            file.lock()?;
+            Ok((file, Head::read(&path)?))
+        };
+        let (file, head) = open().map_err(cannot("open", &path))?;
+        Ok(Journal { store: self, session, locked: Some((file, path)), head })
+    }
+
+    /// Each entry of a scratch file.
+    pub(super) fn scratch_records(&self, mut visit: impl FnMut(Record) -> Result<(), String>) -> Result<(), String> {
+        let Self::Scratch(file, cipher) = self else { return Ok(()) };
+        let mut offset = 0;
+        let parse = |line: &[u8]| {
+            let record = decode(line, offset, cipher).ok_or_else(|| io::Error::other("it is damaged"))?;
+            offset += line.len() as u64;
+            visit(record).map_err(io::Error::other)
+        };
+        lines(file, 0, parse).map(drop).map_err(cannot("read a file in", &std::env::temp_dir()))
+    }
 }
 
 impl Journal<'_> {
@@ -99,58 +150,112 @@ impl Journal<'_> {
         self.locked.as_ref().map(|(_, path)| &**path)
     }
 
-    /// Visits the entries that others have added since an offset, and gives the new one.
-    pub fn read(&self, offset: u64, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Result<u64, String> {
-        let Some((file, path)) = &self.locked else { return Ok(offset) };
-        let length = file.metadata().map_err(cannot("read", path))?.len();
-        if length == offset {
-            return Ok(offset);
-        }
-        let parse = |line: &[u8], offset: u64| match offset {
-            0 => match serde_json::from_slice(line).map_err(|error| error.to_string())? {
-                Header { polc_session: VERSION, .. } => Ok(()),
-                Header { polc_session, .. } => {
-                    Err(format!("this polc reads version {VERSION} of it, not version {polc_session}"))
-                }
-            },
-            _ => visit(
-                serde_json::from_slice(line)
-                    .map_err(|error| format!("the line at byte {offset} is damaged: {error}"))?,
-            ),
+    /// Whether the journal still has what was read up to this position.
+    pub fn continues(&self, position: &Position) -> bool {
+        let (Some((file, _)), Some(start)) = (&self.locked, position.offset.checked_sub(TAIL_BYTES as u64)) else {
+            return true;
         };
-        let end = if length < offset { Err("it has been cut short".to_owned()) } else { lines(file, offset, parse) };
-        let end = end.map_err(|why| cannot("restore the session from", path)(io::Error::other(why)))?;
-        // Whoever wrote part of a line was killed before it could answer.
-        if end < length {
-            file.set_len(end).map_err(cannot("repair", path))?;
-        }
-        Ok(end)
+        let mut found = [0; TAIL_BYTES];
+        file.read_exact_at(&mut found, start).is_ok() && found == position.tail
+    }
+
+    /// Visits the entries that others have added since a position, and moves it past them. A damaged line is `None`.
+    /// Gives the start of a line that its writer did not finish.
+    pub fn read(
+        &self,
+        position: &mut Position,
+        mut visit: impl FnMut(Option<Record>) -> Result<(), String>,
+    ) -> Result<Vec<u8>, String> {
+        let (Some((file, path)), Store::Directory(_, cipher)) = (&self.locked, self.store) else {
+            return Ok(Vec::new());
+        };
+        let start = position.offset;
+        let parse = |line: &[u8]| {
+            let visited = match position.offset {
+                0 => match serde_json::from_slice(line) {
+                    Ok(Header { polc_session: 1..=VERSION, .. }) => Ok(()),
+                    Ok(Header { polc_session, .. }) => {
+                        Err(format!("this polc reads up to version {VERSION} of it, not version {polc_session}"))
+                    }
+                    Err(_) => visit(None),
+                },
+                offset => visit(decode(line, offset, cipher)),
+            };
+            position.pass(line);
+            visited.map_err(io::Error::other)
+        };
+        lines(file, start, parse).map_err(|error| {
+            let why = cannot("restore the session from", path)(error);
+            format!(
+                "{why}. To end the session and forget its history, run: rm {}.*",
+                system::shell_word(&path.with_extension(""))
+            )
+        })
+    }
+
+    /// Visits all entries of the session, in whichever file they are.
+    pub fn read_all(
+        &self,
+        position: &mut Position,
+        mut visit: impl FnMut(Option<Record>) -> Result<(), String>,
+    ) -> Result<Vec<u8>, String> {
+        self.store
+            .scratch_records(|record| if record.session == self.session { visit(Some(record)) } else { Ok(()) })?;
+        self.read(position, visit)
     }
 
     /// Every event of the session so far.
     pub fn events(&self, mut visit: impl FnMut(Entered)) -> Result<(), String> {
-        let mut visit = |entry| {
-            if let Entry::Event(entered) = entry {
+        let visit = |record: Option<Record>| {
+            if let Some(Record { entry: Entry::Event(entered), .. }) = record {
                 visit(entered);
             }
             Ok(())
         };
-        self.store.scratch_entries(|name, entry| if name == self.session { visit(entry) } else { Ok(()) })?;
-        self.read(0, visit).map(drop)
+        self.read_all(&mut Position::default(), visit).map(drop)
     }
 
-    /// Moves the offset past what it has written.
-    pub fn write(&self, entry: &Entry<impl Serialize>, offset: &mut u64) -> Result<(), String> {
+    /// Drops all that follows a position.
+    pub fn truncate(&self, position: &Position) -> Result<(), String> {
+        let Some((file, path)) = &self.locked else { return Ok(()) };
+        file.set_len(position.offset).map_err(cannot("repair", path))
+    }
+
+    /// Adds an entry, and moves the position past it. `is_needed` says whether some later answer may depend on it.
+    pub fn write<E: Serialize + std::borrow::Borrow<Entered>>(
+        &mut self,
+        entry: &Entry<E>,
+        clock: Option<Reading>,
+        is_needed: bool,
+        position: &mut Position,
+    ) -> Result<(), String> {
+        let (kind, session) = (entry.kind(), self.session);
+        let encode = |cipher: &Cipher, offset: u64| {
+            let data = cipher.encrypt_json(&offset.to_le_bytes(), &(session, clock, entry))?;
+            Ok::<_, String>(json_line(&Line { kind, data: &data }))
+        };
         match (self.store, &self.locked) {
-            (Store::Directory { syncs, .. }, Some((file, path))) => {
-                let header =
-                    (*offset == 0).then(|| line(&Header { polc_session: VERSION, session: self.session.into() }));
-                let bytes = [header.unwrap_or_default(), line(entry)].concat();
-                *offset = append(file, &bytes, *syncs).map_err(cannot("write", path))?;
+            (Store::Directory(_, cipher), Some((file, path))) => {
+                let mut bytes = Vec::new();
+                if position.offset == 0 {
+                    bytes = json_line(&Header { polc_session: VERSION, session: cipher.encrypt_json(&[], &session)? });
+                }
+                bytes.extend(encode(cipher, position.offset + bytes.len() as u64)?);
+                let length = system::append(file, position.offset, &bytes, false).map_err(cannot("write", path))?;
+                if is_needed {
+                    let head = Head::after(self.head, length, kind == "result");
+                    head.write(path)
+                        .inspect_err(|_| _ = file.set_len(position.offset))
+                        .map_err(cannot("write", path))?;
+                    self.head = Some(head);
+                }
+                position.pass(&bytes);
             }
-            (Store::Scratch(file), _) => {
-                append(file, &line(&(self.session, entry)), false)
-                    .map_err(cannot("write a file in", &std::env::temp_dir()))?;
+            (Store::Scratch(file, cipher), _) => {
+                let (mut file, directory): (&File, _) = (file, std::env::temp_dir());
+                let length = file.seek(SeekFrom::End(0)).map_err(cannot("write a file in", &directory))?;
+                system::append(file, length, &encode(cipher, length)?, false)
+                    .map_err(cannot("write a file in", &directory))?;
             }
             _ => {}
         }

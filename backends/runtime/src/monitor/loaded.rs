@@ -25,6 +25,7 @@ pub struct Loaded {
     /// Where those files are.
     pub files: Vec<PathBuf>,
     pub redactor: Redactor,
+    pub(super) reads_event_times: bool,
     /// Recent requests by their text. The gate asks about each several times, and clients repeat themselves.
     requests: Mutex<HashMap<String, Request>>,
 }
@@ -34,8 +35,10 @@ impl Loaded {
         let texts: Vec<&str> = sources.files.iter().map(|file| &*file.text).collect();
         let whole = serde_json::json!([texts, policy.params, scope.task, scope.tool]);
         let (digest, redactor) = (sha256(whole.to_string()), Redactor::new(&policy));
+        let engine = Arc::new(Engine::new(policy));
         Self {
-            engine: Arc::new(Engine::new(policy)),
+            reads_event_times: engine.reads_event_times(),
+            engine,
             sources,
             scope,
             digest,

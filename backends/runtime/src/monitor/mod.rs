@@ -2,39 +2,54 @@
 
 mod cards;
 mod checkpoint;
+mod cipher;
+mod clock;
 mod commit;
 mod event;
+mod head;
 mod ids;
 mod journal;
 mod loaded;
+mod loss;
+mod recovery;
 mod reply;
+mod salvage;
 pub mod server;
 mod session;
+mod shared;
+mod store;
 mod tickets;
 mod turn;
+mod waiting;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use polc_lang::text::{quote, shorten};
 use polc_lang::value::Decimal;
 use serde_json::json;
 
+use self::clock::Reading;
 use self::commit::GroupCommit;
 pub use self::commit::{Commit, Durability};
 pub(crate) use self::event::{Body, exact};
 pub use self::event::{Event, Kind, raw};
-pub use self::journal::Store;
 pub use self::loaded::Loaded;
+pub use self::loss::LossNote;
+use self::loss::Unrecorded;
+pub(crate) use self::loss::{Loss, Subject};
 pub(crate) use self::reply::QUOTED_REQUEST;
 pub use self::reply::{Citation, Reply, approval_name};
+pub(crate) use self::salvage::{Members, Salvage};
 use self::session::Session;
+pub use self::shared::Shared;
+pub use self::store::{StateDirectory, Store};
 pub(crate) use self::tickets::{ABANDONED, Ballot};
 pub use self::turn::Turn;
 use crate::approvals::{Card, Hosts, Notifier, Person};
 use crate::audit::Log;
-use crate::system;
 
 /// A session that can be restored leaves memory after this long.
 const IDLE: Duration = Duration::from_secs(3_600);
@@ -52,63 +67,12 @@ pub struct Monitor {
     /// Who submits events, and so may not approve them.
     pub hosts: Hosts,
     pub durability: Durability,
+    indexes_tickets: bool,
+    /// The losses that the store could not take, each with its session.
+    unsaved: Vec<(String, Loss)>,
     /// What has been written since the last commit, and must reach the disk.
-    unsynced: Vec<std::path::PathBuf>,
+    unsynced: Vec<PathBuf>,
     group: Arc<GroupCommit>,
-}
-
-/// A monitor that threads share.
-#[derive(Clone)]
-pub struct Shared(Arc<Mutex<Monitor>>);
-
-impl Shared {
-    pub fn new(monitor: Monitor) -> Self {
-        Self(Arc::new(Mutex::new(monitor)))
-    }
-
-    /// After a panic a session may be half changed, so nothing more is answered.
-    pub fn lock(&self) -> Result<MutexGuard<'_, Monitor>, String> {
-        self.0.lock().map_err(|_| "the monitor has failed, and must be restarted".to_owned())
-    }
-
-    pub fn loaded(&self) -> Result<Arc<Loaded>, String> {
-        self.lock().map(|monitor| monitor.loaded.clone())
-    }
-
-    /// As [`Monitor::submit_line`], and a monitor that has failed denies.
-    pub fn submit_line(&self, line: Result<&str, &String>) -> Option<Reply> {
-        match self.lock() {
-            Ok(mut monitor) => monitor.submit_line(line),
-            Err(error) => Some(Reply::error(line.ok().and_then(Event::id_in), error)),
-        }
-    }
-
-    /// As [`Monitor::turn`], and an error is logged.
-    pub(crate) fn turn<T>(
-        &self,
-        session: &str,
-        work: impl FnOnce(&mut Turn) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let (outcome, commit) = self.turn_deferred(session, work)?;
-        commit.wait().map(|()| outcome)
-    }
-
-    /// The same for a caller that waits for the disk by itself, before it acts on the outcome.
-    pub fn turn_deferred<T>(
-        &self,
-        session: &str,
-        work: impl FnOnce(&mut Turn) -> Result<T, String>,
-    ) -> Result<(T, Commit), String> {
-        let mut monitor = self.lock()?;
-        let outcome =
-            monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))?;
-        Ok((outcome, monitor.commit()))
-    }
-
-    /// Adds a message or a result to a session.
-    pub fn record(&self, session: &str, event: Event) -> Result<(), String> {
-        self.turn(session, |turn| turn.submit(event)).map(drop)
-    }
 }
 
 fn shown(id: &str) -> String {
@@ -117,12 +81,25 @@ fn shown(id: &str) -> String {
 
 impl Monitor {
     pub fn new(loaded: Arc<Loaded>, store: Store, log: Option<Log>) -> Self {
-        let (sessions, clock, is_short_lived, notifier, hosts, durability, unsynced, group) = Default::default();
-        Self { loaded, store, log, sessions, clock, is_short_lived, notifier, hosts, durability, unsynced, group }
+        Self {
+            loaded,
+            store,
+            log,
+            sessions: HashMap::new(),
+            clock: None,
+            is_short_lived: false,
+            notifier: None,
+            hosts: Hosts::default(),
+            durability: Durability::default(),
+            indexes_tickets: false,
+            unsaved: Vec::new(),
+            unsynced: Vec::new(),
+            group: Arc::default(),
+        }
     }
 
     /// What the turns so far have written that must reach the disk. Wait for it without holding the monitor.
-    pub fn commit(&mut self) -> Commit {
+    fn commit(&mut self) -> Commit {
         let paths = std::mem::take(&mut self.unsynced);
         if self.durability == Durability::Nothing { Commit::default() } else { self.group.add(paths) }
     }
@@ -139,85 +116,147 @@ impl Monitor {
     /// Goes on with another policy and the same histories. After an error nothing has changed.
     pub fn reload(&mut self, loaded: Loaded) -> Result<(), String> {
         let mut sessions = HashMap::new();
-        self.store.scratch_entries(|name, entry| {
-            sessions.entry(name).or_insert_with(|| Session::new(&loaded)).apply(entry, &loaded)
+        self.store.scratch_records(|record| {
+            let session = sessions.entry(record.session.clone()).or_insert_with(|| Session::new(&loaded));
+            session.replay(Some(record), &loaded)
         })?;
+        // What a journal lacks is found again, and recorded, at the session's next turn.
         for (name, old) in &self.sessions {
             let session = sessions.entry(name.clone()).or_insert_with(|| Session::new(&loaded));
-            session.offset = self.store.open(name)?.read(0, |entry| session.apply(entry, &loaded))?;
-            let is_cut = session.offset < old.offset;
-            session.damage = old.damage.clone().or(is_cut.then(|| "its journal has been cut short".to_owned()));
+            let journal = self.store.open(name)?;
+            session.catch_up(&journal, &loaded, Reading::now())?;
+            if !journal.continues(&old.position) {
+                session.position = old.position;
+            }
         }
         self.log.as_ref().map_or(Ok(()), |log| log.append("policy", &loaded, json!({"file": loaded.name()})))?;
         (self.loaded, self.sessions) = (Arc::new(loaded), sessions);
         Ok(())
     }
 
-    /// Does some work on a session that is up to date, while no other process can change it.
+    /// Does some work on a session that is up to date, while no other process can change it. It does not wait for the
+    /// disk, as [`Shared`] does.
     pub fn turn<T>(&mut self, name: &str, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
         let (loaded, journal) = (&*self.loaded, self.store.open(name)?);
-        let cache = journal.path().filter(|_| self.is_short_lived).map(std::path::Path::to_owned);
+        let is_cached = self.is_short_lived && journal.path().is_some();
         if !self.sessions.contains_key(name) {
             if journal.path().is_some() && self.sessions.len().is_multiple_of(256) {
-                self.sessions.retain(|_, it| {
-                    it.last_used.elapsed() < IDLE || it.damage.is_some() || !it.books.tickets.is_empty()
-                });
+                self.sessions.retain(|_, it| it.last_used.elapsed() < IDLE || !it.books.tickets.is_empty());
             }
-            let restored = cache.as_ref().and_then(|journal| checkpoint::load(journal, loaded));
+            let restored = is_cached.then(|| checkpoint::load(&journal, loaded)).flatten();
             // A process for each event would otherwise fill the log with loads of one policy.
-            if let (Some(log), Some(_), None) = (&self.log, &cache, &restored) {
+            if let (Some(log), true, None) = (&self.log, is_cached, &restored) {
                 log.append("policy", loaded, json!({"file": loaded.name(), "session": name}))?;
             }
             self.sessions.insert(name.to_owned(), restored.unwrap_or_else(|| Session::new(loaded)));
         }
         let session = self.sessions.get_mut(name).expect("it was just added");
-        if let Some(damage) = &session.damage {
-            return Err(format!("this session has lost a part of its history: {damage}"));
-        }
-        let (start, mut applied) = (session.offset, 0);
-        let read = journal.read(start, |entry| session.apply(entry, loaded).inspect(|()| applied += 1));
-        // Reading on from the same place would apply those entries twice.
-        session.offset = read.inspect_err(|why| session.damage = (applied > 0).then(|| why.clone()))?;
+        let (cached, reading) = (session.position, Reading::now());
+        let missing = match session.catch_up(&journal, loaded, reading) {
+            Ok(missing) => missing,
+            Err(error) => {
+                self.sessions.remove(name);
+                return Err(error);
+            }
+        };
         session.last_used = Instant::now();
 
-        let (now, log, notifier) = (system::now(), self.log.as_ref(), self.notifier.as_ref());
+        let (start, had_head, had_tickets) =
+            (session.position, journal.head.is_some(), !session.books.tickets.is_empty());
         let mut turn = Turn {
             name,
             loaded,
             session,
             journal,
-            log,
-            notifier,
+            log: self.log.as_ref(),
+            notifier: self.notifier.as_ref(),
             hosts: &self.hosts,
-            now,
-            clock: self.clock.unwrap_or(now),
-            unsynced: Vec::new(),
+            now: reading.time(),
+            clock: self.clock.unwrap_or(reading.time()),
+            is_needed: self.durability == Durability::Everything,
+            unsaved: &mut self.unsaved,
+            unsynced: &mut self.unsynced,
         };
+        turn.record_missing(missing)?;
         let outcome = work(&mut turn);
-        self.unsynced.append(&mut turn.unsynced);
-        if let Some(journal) = cache.filter(|_| turn.session.offset != start) {
-            checkpoint::save(&journal, loaded, turn.session);
+        if turn.session.position != start {
+            turn.sync_if_needed(!had_head);
+            if self.indexes_tickets && (had_tickets || !turn.session.books.tickets.is_empty()) {
+                turn.update_index();
+            }
+        }
+        if is_cached && turn.session.position != cached {
+            checkpoint::save(&turn.journal, loaded, turn.session);
         }
         outcome
     }
 
     /// Takes one line of the protocol. A message or a result has no answer unless it is at fault.
-    pub fn submit_line(&mut self, line: Result<&str, &String>) -> Option<Reply> {
-        match line.map_err(String::clone).and_then(Event::parse) {
+    pub fn submit_line(&mut self, line: &str) -> Option<Reply> {
+        match Event::parse(line) {
             Ok(event) => self.submit(event),
-            Err(error) => Some(self.fault(line.ok().and_then(Event::id_in), None, error)),
+            Err(error) => Some(self.reject(&Salvage::of(line.as_bytes()), error)),
         }
+    }
+
+    /// The answer to a line that is no event. If it was meant as a message or a result, that is lost.
+    fn reject(&mut self, line: &Salvage, error: String) -> Reply {
+        for object in line.objects() {
+            let Some(unrecorded) = Unrecorded::salvaged(object) else { continue };
+            for name in self.sessions_meant(object) {
+                let lose = |turn: &mut Turn| {
+                    turn.lose(&unrecorded);
+                    Ok(())
+                };
+                if self.turn(&name, lose).is_err() {
+                    loss::postpone(&self.store, &mut self.unsaved, &name, unrecorded.loss(false));
+                }
+            }
+        }
+        self.fault(line.objects().first().and_then(|object| object.text("id")), None, error)
+    }
+
+    /// If a line's `session` is misspelt or cut off, the call that it answers may still tell.
+    fn sessions_meant(&self, line: &Members) -> Vec<String> {
+        if let Some(name) = line.text("session") {
+            return vec![name];
+        }
+        let call = line.text("call");
+        let awaiting =
+            self.sessions.iter().filter(|(_, session)| call.as_ref().is_some_and(|id| session.awaits_result(id)));
+        let names: Vec<String> = awaiting.map(|(name, _)| name.clone()).collect();
+        let default = event::DEFAULT_SESSION.to_owned();
+        if names.is_empty() || line.is_complete && names.contains(&default) { vec![default] } else { names }
     }
 
     pub fn submit(&mut self, event: Event) -> Option<Reply> {
         let holder = event.ticket.as_ref().filter(|_| event.session.is_none()).and_then(|ticket| self.holder(ticket));
-        let (id, name) = (event.id.clone(), holder.unwrap_or(event.session()).to_owned());
-        self.turn(&name, |turn| turn.submit(event)).unwrap_or_else(|error| Some(self.fault(id, Some(&name), error)))
+        let (id, name) = (event.id.clone(), holder.unwrap_or_else(|| event.session().to_owned()));
+        self.submit_to(&name, event).unwrap_or_else(|error| Some(self.fault(id, Some(&name), error)))
+    }
+
+    fn submit_to(&mut self, name: &str, event: Event) -> Result<Option<Reply>, String> {
+        let mut event = Some(event);
+        let outcome = self.turn(name, |turn| event.take().map_or(Ok(None), |event| turn.submit(event)));
+        // The event is still here if the session could not be opened.
+        if let Some(unrecorded) = event.as_ref().and_then(Unrecorded::of) {
+            loss::postpone(&self.store, &mut self.unsaved, name, unrecorded.loss(false));
+        }
+        outcome
     }
 
     /// The session in which a ticket waits.
-    fn holder(&self, ticket: &str) -> Option<&str> {
-        self.sessions.iter().find(|(_, session)| session.books.tickets.contains_key(ticket)).map(|(name, _)| &**name)
+    fn holder(&mut self, ticket: &str) -> Option<String> {
+        let find = |sessions: &HashMap<String, Session>| {
+            sessions
+                .iter()
+                .find(|(_, session)| session.books.tickets.contains_key(ticket))
+                .map(|(name, _)| name.clone())
+        };
+        find(&self.sessions).or_else(|| {
+            self.restore_waiting();
+            find(&self.sessions)
+        })
     }
 
     /// The answer to what could not be decided.
@@ -229,6 +268,7 @@ impl Monitor {
 
     /// The requests that wait for this person.
     pub(crate) fn cards(&mut self, person: &Person) -> Vec<Card> {
+        self.restore_waiting();
         let waiting = self.sessions.iter().filter(|(_, session)| !session.books.tickets.is_empty());
         let names: Vec<String> = waiting.map(|(name, _)| name.clone()).collect();
         names.iter().flat_map(|name| self.turn(name, |turn| turn.cards(person)).unwrap_or_default()).collect()
@@ -236,7 +276,7 @@ impl Monitor {
 
     /// Gives what the approver is told.
     pub(crate) fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
-        let name = self.holder(&ballot.ticket).ok_or(tickets::UNKNOWN)?.to_owned();
+        let name = self.holder(&ballot.ticket).ok_or(tickets::UNKNOWN)?;
         self.turn(&name, |turn| turn.vote(person, ballot))
     }
 }

@@ -1,24 +1,36 @@
 //! The line protocol, on a pair of streams or on a socket.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
-use super::{Reply, Shared};
+use super::shared::Pending;
+use super::{Reply, Salvage, Shared};
 use crate::approvals::Person;
-use crate::system::{self, next_line};
+use crate::system::{self, next_line_or};
 
 const MOST_CLIENTS: usize = 512;
 
-/// Answers until the input ends.
-pub fn converse(monitor: &Shared, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
-    while let Some(line) = next_line(&mut input)? {
-        if let Some(reply) = monitor.submit_line(line.as_deref()) {
+/// Answers until the input ends. Lines that have arrived together share one sync.
+pub fn converse(monitor: &Shared, input: impl Read, mut output: impl Write) -> io::Result<()> {
+    let (mut input, mut pending) = (BufReader::new(input), Vec::new());
+    loop {
+        let mut salvage = Salvage::default();
+        let answer = match next_line_or(&mut input, |bytes| salvage.feed(bytes))? {
+            Some(Ok(line)) => monitor.answer(&line, |monitor| monitor.submit_line(&line)),
+            Some(Err(error)) => monitor.answer("", |monitor| Some(monitor.reject(&salvage, error))),
+            None => return Ok(()),
+        };
+        pending.push(answer);
+        let next = input.buffer().trim_ascii_start();
+        if !pending[0].is_ready() && next.starts_with(b"{") && next.contains(&b'\n') {
+            continue;
+        }
+        for reply in pending.drain(..).filter_map(Pending::wait) {
             output.write_all(reply.line().as_bytes())?;
             output.flush()?;
         }
     }
-    Ok(())
 }
 
 /// Gives each client a thread, so that one which stops reading holds up nobody else.
@@ -43,7 +55,7 @@ pub fn serve(monitor: &Shared, listener: &UnixListener) {
         let (monitor, seat) = (monitor.clone(), clients.clone());
         // A client that gets no thread finds its connection closed.
         _ = system::spawn(move || {
-            _ = converse(&monitor, BufReader::new(&stream), &stream);
+            _ = converse(&monitor, &stream, &stream);
             drop(seat);
         });
     }

@@ -1,27 +1,36 @@
 //! A session, and the entries that change it. Replaying its entries rebuilds it, under any policy.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use indexmap::IndexMap;
 use polc_lang::eval::{Happening, Occasion};
-use polc_lang::monitor;
+use polc_lang::monitor::{self, Lost};
+use polc_lang::text::Word;
 use polc_lang::value::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::Loaded;
-use super::event::{Body, Event};
+use super::clock::{Reading, seconds};
+use super::event::{Body, Event, Kind};
 use super::ids::Ids;
+use super::journal::Position;
 use crate::approvals::Hosts;
+use crate::system::sha256;
 
 pub struct Session {
     pub history: monitor::Session,
     pub books: Books,
-    /// How much of its journal has been read.
-    pub offset: u64,
+    pub position: Position,
     pub last_used: Instant,
-    /// Set once a message or a result was lost, after which no answer could be trusted.
-    pub damage: Option<String>,
+    /// Whether its journal has a damaged line that no gap has yet been recorded for.
+    pub is_skipping: bool,
+    /// The clocks at its last turn.
+    pub clock: Option<Reading>,
+    /// If conditions read the times of events: the skew of the clock by which `history` has them. When the clock jumps,
+    /// the session is replayed with all its times moved along.
+    pub frame: Option<i64>,
 }
 
 /// What is kept beside history.
@@ -40,6 +49,33 @@ pub enum Entry<E = Entered> {
     Ask(Box<Ticket>),
     Vote(String, Vote),
     Pass(String, Pass),
+    /// Messages and results that happened, and could not be recorded.
+    Lost {
+        events: Vec<Lost>,
+        has_labels: bool,
+    },
+    /// Entries of which nothing is known are missing, after so many events.
+    Gap {
+        events: usize,
+    },
+}
+
+impl<E: Borrow<Entered>> Entry<E> {
+    /// What its line says of it in clear.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Event(entered) => {
+                let Entered { event, .. } = entered.borrow();
+                let is_report = matches!(event.kind, Kind::Message | Kind::Result);
+                if is_report && !event.labels.is_empty() { "labelled" } else { event.kind.word() }
+            }
+            Self::Ask(_) => "ask",
+            Self::Vote(..) => "vote",
+            Self::Pass(..) => "pass",
+            Self::Lost { .. } => "lost",
+            Self::Gap { .. } => "gap",
+        }
+    }
 }
 
 /// An event that is part of history.
@@ -116,7 +152,52 @@ impl Entered {
 impl Session {
     pub fn new(loaded: &Loaded) -> Self {
         let history = monitor::Session::new(loaded.engine.clone());
-        Self { history, books: Books::default(), offset: 0, last_used: Instant::now(), damage: None }
+        let (books, position, is_skipping, clock) = Default::default();
+        let frame = loaded.reads_event_times.then_some(0);
+        Self { history, books, position, last_used: Instant::now(), is_skipping, clock, frame }
+    }
+
+    /// Moves the session's clock on. If the wall clock has gone back, no approval lasts longer for that.
+    pub fn advance(&mut self, reading: Reading) {
+        let earlier = self.clock.replace(reading);
+        let Some((setback, is_exact)) = earlier.and_then(|earlier| reading.setback(&earlier)) else { return };
+        self.books.passes.retain(|_, pass| pass.until.is_none());
+        for ticket in self.books.tickets.values_mut() {
+            if let Some(timeout) = ticket.timeout_seconds {
+                // An unknown time has passed, which may be all that the ticket had.
+                let unknown = if is_exact { 0 } else { timeout.saturating_mul(2).saturating_add(1) };
+                ticket.asked -= setback + Decimal::from(unknown);
+            }
+        }
+    }
+
+    fn skew(&self) -> i64 {
+        self.clock.map_or(0, |reading| reading.skew)
+    }
+
+    /// For a time that the wall clock gave at the session's last reading.
+    fn corrected(&self, occasion: Occasion) -> Occasion {
+        let frame = self.frame.unwrap_or(self.skew());
+        if (frame, self.skew()) == (0, 0) {
+            return occasion;
+        }
+        Occasion { now: occasion.now + seconds(self.skew() - frame), clock_skew: seconds(frame), ..occasion }
+    }
+
+    pub fn occasion(&self, entered: &Entered, loaded: &Loaded) -> Result<Occasion, String> {
+        let occasion = entered.event.occasion(loaded, entered.time, entered.after.clone())?;
+        let is_of_our_clock = entered.event.time.is_none() || self.clock.is_some_and(|it| it.is_near(entered.time));
+        Ok(if is_of_our_clock { self.corrected(occasion) } else { occasion })
+    }
+
+    fn present(&self, loaded: &Loaded) -> Occasion {
+        let now = self.clock.map_or(Decimal::ZERO, |reading| reading.time());
+        self.corrected(Occasion { now, ..Occasion::new(loaded.scope) })
+    }
+
+    /// Whether this is the id of a call that went ahead and lacks its result.
+    pub fn awaits_result(&self, id: &str) -> bool {
+        self.books.ids.number(id).is_some_and(|call| self.history.awaits_result(call))
     }
 
     /// Applies an entry from a journal.
@@ -126,26 +207,38 @@ impl Session {
                 if entered.after.iter().flatten().chain(&entered.call).any(|event| *event >= self.history.events()) {
                     return Err("an event depends on a later one".to_owned());
                 }
-                let occasion = entered.event.occasion(loaded, entered.time, entered.after.clone())?;
+                let occasion = self.occasion(&entered, loaded)?;
                 let body = entered.event.body(loaded)?;
-                self.enter(entered, &body, &occasion, |_| Ok(()))?;
+                self.enter(entered, &body, &occasion, |_, _| Ok(()))?;
             }
             Entry::Ask(ticket) => _ = self.books.tickets.insert(ticket.ticket.clone(), *ticket),
             Entry::Vote(ticket, vote) => {
                 self.books.tickets.get_mut(&ticket).ok_or("a vote has no ticket")?.votes.push(vote)
             }
             Entry::Pass(key, pass) => _ = self.books.passes.insert(key, pass),
+            Entry::Lost { events, has_labels } => {
+                let occasion = self.present(loaded);
+                for lost in events {
+                    self.history.lose(lost, has_labels, &occasion);
+                }
+            }
+            Entry::Gap { .. } => {
+                let Occasion { now, clock_skew, .. } = self.present(loaded);
+                self.history.add_gap(now + clock_skew);
+                // One may have been rejected since, or have served already.
+                self.books.tickets.clear();
+            }
         }
         Ok(())
     }
 
-    /// Adds an event to history, once `write` has stored it.
+    /// Adds an event to history, once `write` has stored it. That is told whether a later answer may depend on it.
     pub fn enter(
         &mut self,
         mut entered: Entered,
         body: &Body,
         occasion: &Occasion,
-        write: impl FnOnce(&Entered) -> Result<(), String>,
+        write: impl FnOnce(&Entered, bool) -> Result<(), String>,
     ) -> Result<(), String> {
         let (approved, event) = (entered.approved.clone(), &entered.event);
         let (role, text) = (event.role.clone().unwrap_or_default(), event.text.clone().unwrap_or_default());
@@ -155,13 +248,20 @@ impl Session {
             Body::Request(request) => Happening::Request(request, &approved),
             Body::Result(outcome) => Happening::Result(entered.call.ok_or("a result has no call")?, outcome),
         };
-        self.history.enter_after(happening, occasion, |parents, labels| {
+        self.history.enter_after(happening, occasion, |parents, labels, is_needed| {
             entered.after = entered.after.as_ref().map(|_| parents.to_vec());
             entered.labels = labels.map(str::to_owned).collect();
             entered.labels.sort();
             entered.labels.dedup();
-            write(&entered)
+            write(&entered, is_needed || entered.ticket.is_some())
         })?;
+        if matches!(body, Body::Message) && self.history.has_losses() {
+            for key in [Some(&text), entered.event.id.as_ref()].into_iter().flatten().map(sha256) {
+                for role in [None, Some(role.clone())] {
+                    self.history.recover(&Lost::Message { role, key: Some(key.clone()) });
+                }
+            }
+        }
         self.books.ids.push(entered.event.id.as_deref());
         entered.ticket.and_then(|ticket| self.books.tickets.shift_remove(&ticket));
         Ok(())

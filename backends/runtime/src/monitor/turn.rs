@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::{Answer, Occasion, Outcome};
+use polc_lang::eval::{Answer, Ground, Occasion, Outcome};
 use polc_lang::policy::Effect;
 use polc_lang::request::Request;
 use polc_lang::value::Decimal;
@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 use super::event::{Body, Event, Kind};
 use super::journal::Journal;
+use super::loss::{Loss, Unrecorded};
 use super::session::{Entered, Entry, Session};
 use super::{Loaded, Reply, shown};
-use crate::approvals::{Hosts, Notifier};
+use crate::approvals::{Hosts, Notifier, Person};
 use crate::audit::Log;
 
 /// One session, for as long as its journal is locked.
@@ -28,8 +29,11 @@ pub struct Turn<'a> {
     pub(super) now: Decimal,
     /// The time of an event that gives none.
     pub(super) clock: Decimal,
+    /// Whether it has written something that a later answer may depend on.
+    pub(super) is_needed: bool,
+    pub(super) unsaved: &'a mut Vec<(String, Loss)>,
     /// What must reach the disk before the turn is answered.
-    pub(super) unsynced: Vec<PathBuf>,
+    pub(super) unsynced: &'a mut Vec<PathBuf>,
 }
 
 /// An event that has been read, and has not entered history yet.
@@ -55,12 +59,10 @@ impl Turn<'_> {
             Kind::Ticket => self.collect(event.needs("ticket", &event.ticket)?).map(Some),
             Kind::Call | Kind::Request => self.answer(event, None).map(Some),
             Kind::Message | Kind::Result => {
-                let (labels, agent, before) =
-                    (event.labels.clone(), event.agent.clone(), self.session.history.events());
+                let (unrecorded, before) = (Unrecorded::of(&event), self.events());
                 let recorded = self.record(event);
-                // The agent may have seen it all the same, so its labels must not be lost with it.
-                if self.session.history.events() == before && !labels.is_empty() {
-                    _ = self.record(Event { labels, agent, ..Event::message("system", String::new()) });
+                if let Some(unrecorded) = unrecorded.filter(|_| self.events() == before) {
+                    self.lose(&unrecorded);
                 }
                 recorded
             }
@@ -76,6 +78,15 @@ impl Turn<'_> {
         (reply.ticket, reply.approved_by) = (candidate.entered.ticket.clone(), accounts(&candidate.entered.approved));
         let logged = self.audit_request("observed", &candidate, &reply, true);
         self.enter(candidate).and(logged).map(|()| reply)
+    }
+
+    /// The same for a call that the host's own prompt may have approved. Gives the reason, if it should not have been made.
+    pub(crate) fn observe_prompted(&mut self, call: Event) -> Result<Option<String>, String> {
+        let (user, ticket) = (Person::operator(), call.id.as_deref().and_then(|id| self.ticket_of(id)));
+        let approvals = ticket.map(|ticket| self.settled_by(&ticket, &user)).transpose()?.flatten();
+        let approved = approvals.iter().flatten().map(|approval| (approval.clone(), user.account.clone())).collect();
+        let reply = self.observe(call, approved)?;
+        Ok(reply.reason.filter(|_| reply.decision == Effect::Deny || approvals.is_none()))
     }
 
     /// Answers a call or a request. With an objection it is denied, whatever the rules say.
@@ -109,6 +120,16 @@ impl Turn<'_> {
         self.unsynced.push(path);
     }
 
+    /// `is_first` says that nothing has depended on the journal so far, so its name may not be on the disk.
+    pub(super) fn sync_if_needed(&mut self, is_first: bool) {
+        let Some(journal) = self.journal.path().filter(|_| self.is_needed) else { return };
+        self.unsynced.push(journal.to_owned());
+        self.unsynced.extend(journal.parent().filter(|_| is_first).map(Path::to_owned));
+        if let Some(log) = self.log {
+            self.unsynced.extend(log.paths_to_sync(is_first));
+        }
+    }
+
     /// What the rules would now answer to a request that has gone ahead. The limits have counted it already.
     pub fn reconsider(&self, event: Event) -> Result<Reply, String> {
         let candidate = self.candidate(Entered::new(event, self.clock, None))?;
@@ -118,10 +139,10 @@ impl Turn<'_> {
 
     /// Whether this is the id of a call that went ahead and lacks its result.
     pub(crate) fn awaits_result(&self, id: &str) -> bool {
-        self.session.books.ids.number(id).is_some_and(|call| self.session.history.awaits_result(call))
+        self.session.awaits_result(id)
     }
 
-    fn record(&mut self, event: Event) -> Result<Option<Reply>, String> {
+    pub(super) fn record(&mut self, event: Event) -> Result<Option<Reply>, String> {
         let candidate = self.read(event)?;
         let Entered { event, .. } = &candidate.entered;
         // The agent has seen it, so history must have it, even if no rule can read it.
@@ -136,7 +157,7 @@ impl Turn<'_> {
             let labels = Some(&event.labels).filter(|labels| !labels.is_empty());
             json!({"id": event.id, "event": number, "agent": agent, "role": event.role, "call": event.call, "failed": event.error.then_some(true), "labels": labels})
         });
-        self.enter(candidate).inspect_err(|why| self.session.damage = Some(why.clone()))?;
+        self.enter(candidate)?;
         logged.and(complaint)
     }
 
@@ -164,7 +185,7 @@ impl Turn<'_> {
 
     pub(super) fn candidate(&self, entered: Entered) -> Result<Candidate, String> {
         let body = entered.event.body(self.loaded)?;
-        let occasion = entered.event.occasion(self.loaded, entered.time, entered.after.clone())?;
+        let occasion = self.session.occasion(&entered, self.loaded)?;
         Ok(Candidate { entered, body, occasion })
     }
 
@@ -173,7 +194,13 @@ impl Turn<'_> {
     }
 
     pub(super) fn reply(&self, candidate: &Candidate, answer: &Answer) -> Reply {
-        Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, |event| self.session.books.ids.name(event))
+        let name = |event| self.session.books.ids.name(event);
+        let mut reply = Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, name);
+        let is_limited = answer.causes.iter().any(|cause| matches!(cause.ground, Ground::Limit(_)));
+        if let Some(reason) = reply.reason.as_mut().filter(|_| is_limited && self.session.history.has_gap()) {
+            *reason += "; a part of this session's history was lost, and may have used the limit up";
+        }
+        reply
     }
 
     /// Logs a final answer, and only then lets the request or its refusal enter history.
@@ -185,14 +212,19 @@ impl Turn<'_> {
     }
 
     fn enter(&mut self, Candidate { entered, body, occasion }: Candidate) -> Result<(), String> {
-        let (journal, mut offset) = (&self.journal, self.session.offset);
-        self.session.enter(entered, &body, &occasion, |entered| journal.write(&Entry::Event(entered), &mut offset))?;
-        self.session.offset = offset;
+        let (clock, mut position) = (self.session.clock, self.session.position);
+        let (journal, turn_is_needed) = (&mut self.journal, &mut self.is_needed);
+        self.session.enter(entered, &body, &occasion, |entered, is_needed| {
+            *turn_is_needed |= is_needed;
+            journal.write(&Entry::Event(entered), clock, *turn_is_needed, &mut position)
+        })?;
+        self.session.position = position;
         Ok(())
     }
 
     pub(super) fn commit(&mut self, entry: Entry) -> Result<(), String> {
-        self.journal.write(&entry, &mut self.session.offset)?;
+        self.is_needed = true;
+        self.journal.write(&entry, self.session.clock, true, &mut self.session.position)?;
         self.session.apply(entry, self.loaded)
     }
 

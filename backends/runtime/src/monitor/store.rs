@@ -1,0 +1,58 @@
+//! Where the sessions of a monitor are kept.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::cipher::Cipher;
+use crate::system::{cannot, create_directory, sha256};
+
+pub enum Store {
+    /// The policy never changes, and nothing survives.
+    Nowhere,
+    /// A file without a name, for all sessions. It serves a reload, and ends with the process.
+    Scratch(File, Cipher),
+    /// A journal for each session, which processes share under a lock.
+    Directory(StateDirectory, Cipher),
+}
+
+/// The names of the files in a state directory. Those of a session start with the SHA-256 of its name.
+pub struct StateDirectory(PathBuf);
+
+impl Store {
+    pub fn scratch() -> Result<Self, String> {
+        let file = tempfile::tempfile().map_err(cannot("create a file in", &std::env::temp_dir()))?;
+        Ok(Self::Scratch(file, Cipher::ephemeral()?))
+    }
+
+    /// `syncs` says whether a new key must reach the disk.
+    pub fn directory(state: &Path, syncs: bool) -> Result<Self, String> {
+        let directory = StateDirectory::new(state);
+        create_directory(&directory.sessions(), 0o700)?;
+        create_directory(&directory.lost(), 0o700)?;
+        Ok(Self::Directory(directory, Cipher::kept_in(&state.join("sessions.key"), syncs)?))
+    }
+}
+
+impl StateDirectory {
+    pub fn new(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    pub(super) fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    pub(super) fn journal(&self, session: &str) -> PathBuf {
+        self.sessions().join(sha256(session) + ".jsonl")
+    }
+
+    /// Holds an empty file for each event that has yet to be recorded, or recorded as lost.
+    pub(super) fn lost(&self) -> PathBuf {
+        self.0.join("lost")
+    }
+
+    /// Holds an empty file for each session in which a request waits for approval.
+    pub(super) fn waiting(&self) -> PathBuf {
+        self.0.join("waiting")
+    }
+}

@@ -1,0 +1,152 @@
+//! What is kept by default, when it reaches the disk, and what the disk then shows.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+
+use serde_json::{Value, json};
+
+use super::{Talk, at_home, call, hosted, json_lines, polc, waiting_card, with};
+use crate::support::{POLC, Scratch, programs_available, run, run_with_input};
+
+const BUDGET: &str = "allow call pay, look  limit call pay to 100 per session";
+
+/// The syncs of a command, each by the end of its path, and its writes to stdout as `answer`.
+fn traced(scratch: &Scratch, arguments: &[&str], input: &str) -> Vec<String> {
+    let mut command = scratch.command("strace");
+    at_home(scratch, &mut command).args(["-fyo", "trace", "-e", "trace=fsync,fdatasync,write", POLC]).args(arguments);
+    run_with_input(&mut command, input).success();
+    let step = |line: &str| match line.split_once("sync(") {
+        Some((_, rest)) => rest.split('>').next()?.rsplit(['/', '.']).next().map(str::to_owned),
+        None => line.contains("write(1<").then(|| "answer".to_owned()),
+    };
+    scratch.read("trace").replace("audit.jsonl", "log").replace(".jsonl", ".journal").lines().filter_map(step).collect()
+}
+
+#[test]
+fn only_what_a_rule_depends_on_is_synced_and_before_its_answer() {
+    if !programs_available(&["strace"]) {
+        return;
+    }
+    let scratch = Scratch::with_policy(BUDGET);
+    let trace = |flags: &[&str], ids: std::ops::Range<u32>, tool: &str| {
+        let input: String = ids.map(|id| format!("{}\n", call(id, tool, json!({})))).collect();
+        traced(&scratch, &[&["monitor", "--state", "polc"], flags].concat(), &input).join(" ")
+    };
+    assert!(trace(&[], 0..1, "look").starts_with("key polc "));
+    assert_eq!(trace(&[], 1..2, "look"), "answer");
+    assert_eq!(trace(&[], 2..3, "pay"), "polc log sessions journal answer");
+    assert_eq!(trace(&[], 3..6, "pay"), "log journal answer answer answer");
+    assert_eq!(trace(&["--no-sync"], 6..7, "pay"), "answer");
+    assert!(trace(&["--sync"], 7..8, "look").ends_with("journal answer"));
+
+    for (id, (flags, is_synced)) in [(&[][..], true), (&["--sync"], true), (&["--no-sync"], false)].iter().enumerate() {
+        let input = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": scratch.root(),
+            "tool_name": "pay", "tool_use_id": id.to_string(), "tool_input": {}});
+        let steps = traced(&scratch, &[&["hook", "--agent", "codex"], *flags].concat(), &input.to_string());
+        assert_eq!(steps.contains(&"journal".to_owned()), *is_synced, "{steps:?}");
+    }
+}
+
+#[test]
+fn a_monitor_on_a_socket_keeps_its_state_and_its_socket_to_itself() {
+    let scratch = Scratch::with_policy("allow call pay  limit call pay to 1 per session");
+    for (id, socket, expected) in [(1, "events", "allow"), (2, "./events", "deny"), (1, "other", "allow")] {
+        let mut command = scratch.command("sh");
+        at_home(&scratch, &mut command).args(["-c", "umask 0; exec \"$0\" monitor --socket $1", POLC, socket]);
+        let monitor = Talk::start(&mut command);
+        monitor.await_note("listening");
+        assert_eq!(std::fs::metadata(scratch.path(socket)).unwrap().permissions().mode() & 0o777, 0o600);
+        let stream = UnixStream::connect(scratch.path(socket)).unwrap();
+        writeln!(&stream, "{}", call(id, "pay", json!({}))).unwrap();
+        let answer = BufReader::new(&stream).lines().next().unwrap().unwrap();
+        assert_eq!(json_lines(&answer)[0]["decision"], expected);
+    }
+    run(&mut polc(&scratch, &["audit", "verify"])).success().says("6 records");
+}
+
+#[test]
+fn a_request_that_waits_is_listed_after_a_restart_and_only_under_its_own_policy() {
+    let scratch = Scratch::with_policy("allow call wire with approval");
+    scratch.write("other.pol", "allow call \"*\" with approval");
+    let start = |policy: &str| {
+        let mut monitor = Talk::start(&mut hosted(&scratch, &["monitor", policy, "--state", "polc"]));
+        assert!(monitor.ask("{}")["error"].is_string());
+        monitor
+    };
+    let stop = |mut monitor: Talk| {
+        drop(monitor.input.take());
+        monitor.child.wait().unwrap();
+    };
+    let mut first = start("policy.pol");
+    let ticket = first.ask(with(call(1, "wire", json!({})), json!({"session": "shop"})))["ticket"].clone();
+    stop(first);
+    let other = start("other.pol");
+    run(&mut polc(&scratch, &["approve"])).success().says("nothing waits");
+    stop(other);
+
+    scratch.write("policy.pol", "allow call wire with approval  allow call look");
+    let second = start("policy.pol");
+    assert_eq!(waiting_card(&scratch)["ticket"], ticket);
+    run(&mut polc(&scratch, &["approve", "yes", ticket.as_str().unwrap()])).success();
+    stop(second);
+    let mut third = start("policy.pol");
+    assert_eq!(third.ask(json!({"type": "ticket", "ticket": ticket}))["decision"], "allow");
+    run(&mut polc(&scratch, &["approve"])).success().says("nothing waits");
+    assert_eq!(std::fs::read_dir(scratch.path("polc/waiting")).unwrap().count(), 0);
+}
+
+#[test]
+fn no_secret_is_on_the_disk_in_clear_and_rules_still_read_it() {
+    let policy = r#"tool post(text: string)
+        allow call fetch, post, probe  allow call sign with approval
+        deny call post if returned(_, "fetch", _, R), args.text in R.found
+        deny call probe if returned(_, "fetch", _, R), Found in R.found, Found like "ghp_*9"
+        allow http GET "https://one.example", "https://two.example"
+        credential one { source env "FIRST"  header "X-Key: {}"  for http "https://one.example" }
+        credential two { source command "cat second"  header "X-Key: {}"  for http "https://two.example" }"#;
+    let scratch = Scratch::with_policy(policy);
+    let secrets = ["purple-monkey-dishwasher", "orange-badger-toaster", "ghp_abcdefghijklmnopqrstuvwxyz0123456789"];
+    scratch.write("second", format!("{}\n", secrets[1]));
+    let hook = |event: &str, id: &str, tool: &str, input: Value| {
+        let input = json!({"hook_event_name": event, "session_id": "s", "cwd": scratch.root(), "permission_mode": "default",
+            "tool_name": tool, "tool_use_id": id, "tool_input": input, "tool_response": {"found": secrets}, "prompt": secrets.join(" ")});
+        let mut command = polc(&scratch, &["hook", "--agent", "claude-code"]);
+        run_with_input(command.env("FIRST", secrets[0]), &input.to_string()).success().stdout
+    };
+    hook("UserPromptSubmit", "", "", json!({}));
+    assert_eq!(hook("PreToolUse", "early", "probe", json!({})), "");
+    for event in ["PreToolUse", "PostToolUse"] {
+        hook(event, "f", "fetch", json!({}));
+    }
+    assert!(hook("PreToolUse", "s", "sign", json!({"with": secrets})).contains("\"ask\""));
+    for (id, secret) in secrets.iter().enumerate() {
+        assert!(hook("PreToolUse", &id.to_string(), "post", json!({"text": secret})).contains("\"deny\""));
+        let found = run(scratch.command("grep").args(["-rlF", secret, "polc"]));
+        assert_eq!((found.code, &*found.stdout), (Some(1), ""));
+        std::fs::remove_file(super::journal_in(&scratch, "polc").with_extension("cache")).unwrap();
+    }
+    assert!(hook("PreToolUse", "late", "probe", json!({})).contains("\"deny\""));
+    assert_eq!(hook("PreToolUse", "plain", "post", json!({"text": "ghp_zyxwvutsrqponmlkjihgfedcba0123456789"})), "");
+}
+
+#[test]
+fn a_damaged_log_or_key_names_the_command_that_recovers() {
+    for file in ["polc/audit.jsonl", "polc/sessions.key"] {
+        let scratch = Scratch::with_policy("allow call pay, look  limit call pay to 1 per session");
+        let submit = |id: u32, tool: &str| {
+            run_with_input(&mut polc(&scratch, &["monitor", "--state", "polc"]), &call(id, tool, json!({})).to_string())
+        };
+        submit(1, "pay").success().says("\"allow\"");
+        scratch.write("polc/audit.jsonl", scratch.read("polc/audit.jsonl") + "{\"polc_au\0\0\0\0");
+        submit(2, "look").success().says("\"allow\"");
+        run(&mut polc(&scratch, &["audit", "verify"])).success();
+
+        scratch.write(file, scratch.read(file) + "rubbish\n");
+        let refusal = submit(3, "look").expect_code(2).stderr;
+        run(scratch.command("sh").args(["-c", refusal.split_once("run: ").unwrap().1])).success();
+        assert_eq!(submit(4, "look").success().json()["decision"], "allow");
+        assert_eq!(submit(5, "pay").success().json()["decision"], "deny");
+        run(&mut polc(&scratch, &["audit", "verify"])).success();
+    }
+}

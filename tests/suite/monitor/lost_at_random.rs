@@ -1,0 +1,72 @@
+//! A session that has lost its last event, held against one that has it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use polc_lang::document::Location;
+use polc_lang::eval::{Happening, Occasion, Outcome};
+use polc_lang::monitor::{Engine, Lost, Session};
+use polc_lang::policy::{Effect, Scope};
+use polc_lang::request::Request;
+use polc_lang::value::Value;
+
+use super::random_sessions::{Dice, HEAD, Kind, object, statement, steps};
+
+fn engine(text: String) -> Option<Arc<Engine>> {
+    let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
+    let mut files = BTreeMap::from([(root.name.clone(), text)]);
+    let resolution = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
+    resolution.policy.map(|policy| Arc::new(Engine::new(policy)))
+}
+
+#[test]
+fn a_lost_event_allows_nothing_that_the_event_itself_would_deny() {
+    let (mut denied, mut allowed) = (0, 0);
+    for seed in 0..400 {
+        let dice = &mut Dice(seed);
+        let own = statement(dice, 0);
+        let Some(engine) = engine(format!("{HEAD}{own}")) else { continue };
+        let call =
+            |tool: &str, args: &str| Request::parse(&format!("call {tool} {args}"), &engine.policy.anchors).unwrap();
+        let mut whole = Session::new(engine.clone());
+        let history = steps(dice, 10, 1_000);
+        let enter = |session: &mut Session, place: usize| {
+            let step = &history[place];
+            let occasion =
+                Occasion { now: place.into(), labels: step.labels.clone(), ..Occasion::new(Scope::default()) };
+            match &step.kind {
+                Kind::Message { role, text } => session.enter(Happening::Message { role, text }, &occasion),
+                Kind::Refusal => session.enter(Happening::Refusal(&call("c", "{}")), &occasion),
+                Kind::Call { tool, args, .. } => session.enter(Happening::Request(&call(tool, args), &[]), &occasion),
+                Kind::Result(answered, value) => {
+                    let returned = value.as_ref().map(|value| Outcome::Returned(Value::text(value)));
+                    let outcome = returned.unwrap_or(Outcome::Failed("no".to_owned()));
+                    session.enter(Happening::Result(*answered, &outcome), &occasion)
+                }
+            }
+        };
+        for (place, step) in history.iter().enumerate() {
+            enter(&mut whole, place);
+            let lost = match &step.kind {
+                Kind::Message { role, .. } => Lost::Message { role: Some(role.to_string()), key: None },
+                Kind::Result(answered, _) => Lost::Result(*answered),
+                Kind::Refusal | Kind::Call { .. } => continue,
+            };
+            let mut lossy = Session::new(engine.clone());
+            for earlier in 0..place {
+                enter(&mut lossy, earlier);
+            }
+            let occasion = Occasion { now: place.into(), ..Occasion::new(Scope::default()) };
+            lossy.lose(lost, !step.labels.is_empty(), &occasion);
+            for tool in ["a", "b"] {
+                let request = call(tool, &object(dice, 1_000));
+                let [truth, found] = [&whole, &lossy].map(|session| session.decide(&request, &occasion));
+                let is_sure = truth.causes.iter().all(|cause| cause.fault.is_none());
+                assert!(!is_sure || found.effect >= truth.effect, "{own}\n{request}\n{:?}", &history[..=place]);
+                denied += usize::from(truth.effect == Effect::Deny);
+                allowed += usize::from(found.effect == Effect::Allow);
+            }
+        }
+    }
+    assert!(denied > 100 && allowed > 100, "{denied} denied, {allowed} allowed");
+}
