@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use polc_lang::text::quote;
 use polc_runtime::approvals::Desk;
-use polc_runtime::gate::{self, Door, Options};
+use polc_runtime::gate::{self, Door, Options, Users};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system::{self, cannot};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -27,9 +27,12 @@ unless --state names another.\n\nExample:\n  polc gate policy.pol --listen 127.0
 pub struct Gate {
     #[arg(default_value = DEFAULT_POLICY)]
     policy: String,
-    /// Whoever can connect here gets what the policy grants, credentials included
+    /// Another machine that can connect here gets what the policy grants, credentials included
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:3128")]
     listen: SocketAddr,
+    /// Also serve this account of this machine: a name, a number or `any` [default: only the gate's own]
+    #[arg(long, value_name = "USER")]
+    allow_user: Vec<String>,
     /// Write the certificates that clients must trust to this file; without --key they are new at each start
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -61,13 +64,14 @@ impl Gate {
             return std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path)).map(|()| FINE);
         }
         let trouble = |error: std::io::Error| format!("cannot listen on {}: {}", self.listen, disk::reason(&error));
+        let users = Users::own_and(&self.allow_user)?;
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(trouble)?;
         let loaded = keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope)?;
         let (keeping, scope) = (self.keeping.settled()?.made()?, loaded.scope);
         let can_ask = gate::can_ask(loaded.policy(), scope);
         let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
-        let gate = gate::Gate::new(monitor.clone(), Options { key, ..self.gating.options("gate", scope)? })?;
+        let gate = gate::Gate::new(monitor.clone(), Options { key, users, ..self.gating.options("gate", scope)? })?;
         let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
         let listener = system::listen_on(self.listen).map_err(trouble)?;
         match (gate.certificates(), &self.ca) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use polc_lang::policy::Scope;
-use polc_runtime::gate::{Names, Options};
+use polc_runtime::gate::{Names, Options, Users};
 use polc_runtime::system;
 
 use crate::arguments::seconds;
@@ -29,7 +29,7 @@ impl Gating {
         Duration::from_secs(self.wait)
     }
 
-    /// For a gate with no tool and no kept key. The name of a new session starts with that of the command.
+    /// For a gate in a sandbox, with no tool and no kept key. The name of a new session starts with that of the command.
     pub fn options(&self, command: &str, scope: Scope) -> Result<Options, String> {
         let new = || system::token().map(|token| format!("{command}-{}", &token[..12]));
         Ok(Options {
@@ -39,6 +39,7 @@ impl Gating {
             scope,
             tool: None,
             key: None,
+            users: Users::Any,
         })
     }
 }

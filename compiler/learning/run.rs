@@ -13,7 +13,7 @@ use polc_lang::policy::Verb;
 use polc_lang::request::{Destination, Request};
 use polc_lang::text::quote;
 use polc_runtime::audit::Log;
-use polc_runtime::gate::{Door, Gate, Names, Options};
+use polc_runtime::gate::{Door, Gate, Names, Options, Users};
 use polc_runtime::monitor::{Loaded, Monitor, Shared, Store};
 use polc_runtime::system;
 use polc_runtime::watch::{Trace, Watch, Watched};
@@ -79,7 +79,7 @@ fn open_gate(log: &Path, hosts: Option<&Path>, standard: &Standard) -> Result<st
     let (session, patience) = ("learn".to_owned(), Duration::ZERO);
     Gate::new(
         Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))),
-        Options { session, tool: None, scope, names, key: None, patience },
+        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any },
     )
 }
 

@@ -2,6 +2,7 @@
 
 use super::web::{SECRET, Web};
 use crate::support::Outcome;
+use crate::talk::Talk;
 
 fn policy(settings: &str) -> String {
     format!(
@@ -70,12 +71,34 @@ fn the_secret_stays_out_even_if_the_server_echoes_it() {
 }
 
 #[test]
-fn a_credential_is_not_added_after_its_lifetime() {
-    for (lifetime, is_sent) in [("1h", true), ("1s", false)] {
-        let Some(web) = Web::new(&policy(&format!("{BEARER}  lifetime {lifetime}"))) else { return };
-        web.sh("sleep 1.1; curl -f https://a.test:HTTPS/api/x").success();
-        assert_eq!(web.last()["headers"]["authorization"].is_string(), is_sent);
-        assert_eq!(web.site.log().iter().any(|record| record["expired"] == true), !is_sent);
+fn an_expired_credential_is_read_again_or_its_request_is_refused() {
+    let request = "curl -sS --fail-with-body -H 'Authorization: mine' https://a.test:HTTPS/api/echo";
+    for (source, lifetime, renewed) in [
+        (r#"env "TOKEN""#, "1h", Some(SECRET)),
+        (r#"env "TOKEN""#, "1s", None),
+        (r#"file "../token""#, "1s", Some("second-value")),
+        (r#"command "cat SITE/token""#, "1s", Some("second-value")),
+        (r#"command "cat SITE/once""#, "1s", None),
+        // The sandbox can write both of these.
+        (r#"command "sh SITE/w/token.sh""#, "1s", None),
+        (r#"command "sh token.sh""#, "1s", None),
+    ] {
+        let settings = format!(r#"source {source}  header "Authorization: Bearer {{}}"  lifetime {lifetime}"#);
+        let Some(web) = Web::new(&policy(&settings)) else { return };
+        for (name, text) in [("token", "first-value"), ("once", "first-value"), ("w/token.sh", "echo first-value")] {
+            web.site.scratch.write(name, text);
+        }
+        let script = web.fill(&format!("echo ready; read go; sleep 1.1; {request}"));
+        let mut sandbox = Talk::start(web.polc("run").args(["--", "sh", "-c", &script]));
+        assert_eq!(sandbox.line(), "ready");
+        web.site.scratch.write("token", "second-value");
+        web.site.scratch.write("once", "");
+        sandbox.send("go");
+        let seen: String = sandbox.lines.iter().collect();
+        let sent = web.heard().pop().map(|request| request["headers"]["authorization"].clone());
+        assert_eq!(sent, renewed.map(|secret| format!("Bearer {secret}").into()), "{source}: {seen}");
+        assert_eq!(seen.contains("has expired"), renewed.is_none(), "{source}: {seen}");
+        assert!(!seen.contains("second-value"), "{seen}");
     }
 }
 

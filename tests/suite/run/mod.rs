@@ -13,6 +13,7 @@ mod mcp;
 mod process;
 mod proxy;
 mod stage;
+mod tunnels;
 mod web;
 
 use std::path::Path;

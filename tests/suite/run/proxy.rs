@@ -4,7 +4,7 @@ use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use super::web::Web;
-use crate::support::run;
+use crate::support::{available, is_root, run};
 use crate::talk::{PATIENCE, Talk};
 
 struct Gate {
@@ -16,7 +16,9 @@ struct Gate {
 impl Gate {
     fn new(policy: &str) -> Option<Self> {
         let web = Web::new(policy)?;
-        let process = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--ca", "gate.pem"]));
+        // The tests may run as root, and the gate does not.
+        let flags = ["--listen", "127.0.0.1:0", "--ca", "gate.pem", "--allow-user", "root"];
+        let process = Talk::start(web.polc("gate").args(flags));
         let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
         Some(Self { web, process, address })
     }
@@ -111,6 +113,45 @@ fn no_request_is_hidden_in_another() {
 }
 
 #[test]
+fn a_form_names_no_other_method_where_rules_tell_methods_apart() {
+    let policy = r#"allow http POST "http://a.test:HTTP" HERE  allow http "http://b.test:HTTP" HERE"#;
+    let Some(gate) = Gate::new(policy) else { return };
+    let part = "--b\r\nContent-Disposition: form-data; name=\"_method\"\r\n\r\nDELETE\r\n--b--\r\n";
+    for (host, kind, body, is_refused) in [
+        ("a.test", "application/x-www-form-urlencoded", "_method=DELETE", true),
+        ("a.test", "application/x-www-form-urlencoded", "a=1&%5fm%65thod=DELETE", true),
+        ("a.test", "multipart/form-data; boundary=b", part, true),
+        ("a.test", "application/x-www-form-urlencoded", "payment_method=card&a=_method", false),
+        ("a.test", "text/plain", "_method=DELETE", false),
+        ("b.test", "application/x-www-form-urlencoded", "_method=DELETE", false),
+    ] {
+        let headers = format!("Connection: close\r\nContent-Type: {kind}\r\nContent-Length: {}", body.len());
+        let answer = gate.exchange(&format!("POST http://{host}:HTTP/ HTTP/1.1\r\n{headers}\r\n\r\n{body}"));
+        assert!(answer.contains(if is_refused { "another request" } else { "200 OK" }), "{body}: {answer}");
+    }
+}
+
+#[test]
+fn on_this_machine_only_the_owner_is_served_unless_another_account_is_named() {
+    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
+    if !available(is_root(), "root") {
+        return;
+    }
+    for (flags, serves_root) in [(&[][..], false), (&["--allow-user", "root"], true), (&["--allow-user", "any"], true)]
+    {
+        let gate = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--ca", "gate.pem"]).args(flags));
+        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        for scheme in ["http", "socks5h"] {
+            let arguments = ["-sx", &format!("{scheme}://{address}"), &web.fill("http://a.test:HTTP/")];
+            run(web.site.command("curl").args(arguments)).success().says("hello");
+            let of_root = run(web.site.scratch.command("curl").env_clear().args(arguments));
+            assert_eq!(of_root.stdout.contains("hello"), serves_root, "{of_root:?}");
+            assert_eq!(of_root.stdout.contains("--allow-user 0"), !serves_root && scheme == "http");
+        }
+    }
+}
+
+#[test]
 fn every_spelling_of_an_address_gets_the_same_answer() {
     let Some(gate) = Gate::new(r#"allow connect "localhost:*"  deny connect "127.0.0.1:HTTP""#) else { return };
     let connect = |target: &str| gate.exchange(&format!("CONNECT {target} HTTP/1.1\r\n\r\nbye\n"));
@@ -161,8 +202,10 @@ fn where_http_rules_apply_no_other_protocol_passes() {
 fn slow_and_oversized_clients_leave_room_for_others() {
     let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
     // With so few descriptors, the silent clients alone would use them up.
-    let script =
-        format!("ulimit -n 300 && exec {} gate --hosts ../hosts --listen 127.0.0.1:0 --ca gate.pem", web.site.polc);
+    let script = format!(
+        "ulimit -n 300 && exec {} gate --hosts ../hosts --listen 127.0.0.1:0 --ca gate.pem --allow-user root",
+        web.site.polc
+    );
     let process = Talk::start(web.site.command("sh").args(["-c", &script]));
     let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
     let gate = Gate { web, process, address };

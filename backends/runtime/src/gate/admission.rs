@@ -12,6 +12,7 @@ use polc_lang::request::{Destination, Request};
 use tokio::net::TcpStream;
 
 use super::meters::Meter;
+use super::recheck::Recheck;
 use super::refusals::Failure;
 use super::{Client, Gate, HANDSHAKE, names, reach};
 use crate::approvals::POLL;
@@ -35,6 +36,7 @@ pub struct Admission {
     pub id: Option<String>,
     pub address: u128,
     pub meter: Meter,
+    pub recheck: Recheck,
 }
 
 /// A ticket that is withdrawn if its client leaves.
@@ -58,7 +60,7 @@ impl Wish<'_> {
 }
 
 impl Gate {
-    fn event(&self, request: &Request) -> Event {
+    pub(super) fn event(&self, request: &Request) -> Event {
         let id = format!("{}-{}", self.ids.0, self.ids.1.fetch_add(1, Ordering::Relaxed));
         let (id, request, tool) = (Some(id), Some(request.to_string()), self.options.tool.clone());
         Event { id, request, tool, ..Event::new(Kind::Request) }
@@ -67,6 +69,22 @@ impl Gate {
     /// An error of the monitor is a denial.
     fn decide<T>(&self, wish: &Wish, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, Failure> {
         self.begin().and_then(|()| self.turn(work)).map_err(|error| self.denied(&wish.request, error))
+    }
+
+    /// The same for a decision that enters history. Other clients are served while it reaches the disk, and share the sync.
+    async fn commit<T>(
+        &self,
+        wish: &Wish<'_>,
+        work: impl FnOnce(&mut Turn) -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let deny = |error| self.denied(&wish.request, error);
+        let decided = self.begin().and_then(|()| self.monitor.turn_deferred(&self.options.session, work));
+        let (outcome, commit) = decided.map_err(deny)?;
+        if commit.is_pending() {
+            let synced = tokio::task::spawn_blocking(move || commit.wait()).await;
+            synced.unwrap_or_else(|error| Err(error.to_string())).map_err(deny)?;
+        }
+        Ok(outcome)
     }
 
     /// The request at an address, as made by whichever of the client's programs fares best.
@@ -154,33 +172,44 @@ impl Gate {
     ) -> Result<Admission, Failure> {
         let mut approved = match approved {
             Some(approved) => approved,
-            None => match self.decide(wish, |turn| self.submit(turn, wish, address))? {
-                (request, reply) if reply.decision == Effect::Allow => {
-                    return self.admitted(wish, address, request, reply);
+            None => match self.commit(wish, |turn| Ok((self.submit(turn, wish, address)?, turn.events()))).await? {
+                ((request, reply), events) if reply.decision == Effect::Allow => {
+                    return self.admitted(wish, address, request, reply, events);
                 }
-                (request, reply) => self.approval(wish, &request, reply).await?,
+                ((request, reply), _) => self.approval(wish, &request, reply).await?,
             },
         };
         let ticket = approved.ticket.take().unwrap_or_default();
-        let (request, reply) = self.decide(wish, |turn| {
-            let request = self.placed(turn, wish, address)?;
-            let reply = match self.meter(&request).objection(self, wish.bytes) {
-                Some(reason) => turn.withdraw(&ticket, &reason)?,
-                None => turn.collect_at(&ticket, address)?,
-            };
-            Ok((request, reply))
-        })?;
-        self.admitted(wish, address, request, reply)
+        let (request, reply, events) = self
+            .commit(wish, |turn| {
+                let request = self.placed(turn, wish, address)?;
+                let reply = match self.meter(&request).objection(self, wish.bytes) {
+                    Some(reason) => turn.withdraw(&ticket, &reason)?,
+                    None => turn.collect_at(&ticket, address)?,
+                };
+                Ok((request, reply, turn.events()))
+            })
+            .await?;
+        self.admitted(wish, address, request, reply, events)
     }
 
-    fn admitted(&self, wish: &Wish, address: u128, request: Request, reply: Reply) -> Result<Admission, Failure> {
+    /// `events` is how many history had once the request had entered.
+    fn admitted(
+        &self,
+        wish: &Wish,
+        address: u128,
+        request: Request,
+        reply: Reply,
+        events: usize,
+    ) -> Result<Admission, Failure> {
         if reply.decision != Effect::Allow {
             return Err(self.refusal(&request, reply));
         }
         let mut meter = self.meter(&request);
         meter.spend(self, wish.bytes).map_err(|reason| self.denied(&request, reason))?;
         wish.client.seat.keep();
-        Ok(Admission { request, id: reply.id, address, meter })
+        let recheck = Recheck::new(self, &request, &reply, events);
+        Ok(Admission { request, id: reply.id, address, meter, recheck })
     }
 
     async fn resolve(&self, wish: &Wish<'_>) -> Result<(Vec<u128>, Option<Waiting<'_>>), Failure> {

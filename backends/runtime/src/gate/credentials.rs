@@ -1,65 +1,70 @@
 //! The secrets that the gate adds to requests, which its clients never see.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::utf8_percent_encode;
 use polc_lang::pattern::url;
-use polc_lang::policy::{Credential, Injection, Policy, Scope, SecretSource, Verb};
+use polc_lang::policy::{Credential, Injection, Scope, SecretSource, Verb};
 use polc_lang::region::Region;
 use polc_lang::text::quote;
 use serde_json::json;
+use tokio::sync::Mutex;
 
 use super::admission::Admission;
 use super::masking::{Masker, RESERVED};
-use super::{Gate, meters};
+use super::{Gate, meters, renewal};
+use crate::monitor::Loaded;
 use crate::system::small_file;
 
+/// How long a request waits for a credential to be read again.
+const RENEWAL: Duration = Duration::from_secs(60);
+
 pub struct Credentials {
-    /// Each with its place in the policy's list.
-    secrets: Vec<(usize, String)>,
+    /// Each with its place in the policy's list. Its lock is held while it is read again, so that happens once.
+    secrets: Vec<(usize, Mutex<Secret>)>,
     pub masker: Masker,
-    /// One clock stops while the machine sleeps, and the other can be set back.
+}
+
+struct Secret {
+    value: String,
+    /// When it was read. One clock stops while the machine sleeps, and the other can be set back.
     since: (Instant, SystemTime),
 }
 
-fn secret(credential: &Credential, policy: &Policy) -> Result<String, String> {
+/// A credential's present value, which the audit log will hide. Its command, if it has one, starts in this directory.
+pub(crate) fn read_secret(credential: &Credential, loaded: &Loaded, directory: &Path) -> Result<String, String> {
     let (source, name) = &credential.source;
     let text = match source {
         SecretSource::Env => std::env::var(name).map_err(|_| format!("the variable {} is not set", quote(name)))?,
-        SecretSource::File => small_file(&policy.anchors.resolve(name)?)?,
+        SecretSource::File => small_file(&loaded.policy().anchors.resolve(name)?)?,
         SecretSource::Command => {
             // What it says on stderr could hold the secret.
-            let output = Command::new("sh").args(["-c", name]).stdin(Stdio::null()).stderr(Stdio::null()).output();
-            let output = output.map_err(|error| format!("cannot start sh: {error}"))?;
+            let mut command = Command::new("sh");
+            command.args(["-c", name]).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::null());
+            let output = command.output().map_err(|error| format!("cannot start sh: {error}"))?;
             let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success());
             text.ok_or_else(|| format!("its command failed, or printed no text ({})", output.status))?
         }
     };
-    match text.trim_start_matches('\u{feff}').trim() {
-        secret if secret.is_empty() || secret.contains(char::is_control) => {
-            Err("it is not one line of text".to_owned())
-        }
-        secret => Ok(secret.to_owned()),
-    }
+    loaded.redactor.add(&text);
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
-impl Credentials {
-    pub fn read(policy: &Policy, scope: Scope) -> Result<Self, String> {
-        let in_scope = policy.credentials.iter().enumerate().filter(|(_, it)| scope.includes(it.block));
-        let read = |(place, credential): (usize, &Credential)| {
-            let secret = secret(credential, policy);
-            secret
-                .map(|it| (place, it))
-                .map_err(|why| format!("cannot read the credential `{}`: {why}", credential.name))
-        };
-        let secrets = in_scope.map(read).collect::<Result<Vec<_>, _>>()?;
-        let masker = Masker::new(&secrets.iter().map(|(_, secret)| &**secret).collect::<Vec<_>>())?;
-        Ok(Self { secrets, masker, since: (Instant::now(), SystemTime::now()) })
+impl Secret {
+    fn read(credential: &Credential, loaded: &Loaded, directory: &Path, masker: &Masker) -> Result<Self, String> {
+        let since = (Instant::now(), SystemTime::now());
+        let value = read_secret(credential, loaded, directory)?;
+        if value.is_empty() || value.contains(char::is_control) {
+            return Err("it is not one line of text".to_owned());
+        }
+        masker.add(&credential.name, &value)?;
+        Ok(Self { value, since })
     }
 
     fn has_expired(&self, credential: &Credential) -> bool {
@@ -68,13 +73,47 @@ impl Credentials {
     }
 }
 
+impl Credentials {
+    pub fn read(loaded: &Loaded, scope: Scope) -> Result<Self, String> {
+        let (mut secrets, masker) = (Vec::new(), Masker::default());
+        for (place, credential) in
+            loaded.policy().credentials.iter().enumerate().filter(|(_, it)| scope.includes(it.block))
+        {
+            let secret = Secret::read(credential, loaded, Path::new("."), &masker)
+                .map_err(|why| format!("cannot read the credential `{}`: {why}", credential.name))?;
+            secrets.push((place, Mutex::new(secret)));
+        }
+        Ok(Self { secrets, masker })
+    }
+}
+
 impl Gate {
     pub fn holds_secret(&self, value: &OsStr) -> bool {
-        self.credentials.masker.masked(value.as_encoded_bytes()) != value.as_encoded_bytes()
+        !self.credentials.masker.find(value.as_encoded_bytes()).is_empty()
+    }
+
+    /// It knows the credentials of the gate's scope, also once they are read again.
+    pub(crate) fn masker(&self) -> Masker {
+        self.credentials.masker.clone()
+    }
+
+    async fn read_again(&self, place: usize) -> Result<Secret, String> {
+        let (loaded, masker) = (self.loaded.clone(), self.masker());
+        let read = tokio::task::spawn_blocking(move || {
+            let (policy, credential) = (loaded.policy(), &loaded.policy().credentials[place]);
+            let directory = match &credential.source {
+                (SecretSource::Env, _) => return Err("a variable cannot be read again; restart polc".to_owned()),
+                (SecretSource::File, _) => ".",
+                (SecretSource::Command, command) => renewal::safe_directory(command, policy)?,
+            };
+            Secret::read(credential, &loaded, Path::new(directory), &masker)
+        });
+        let read = tokio::time::timeout(RENEWAL, read).await.map_err(|_| "its command takes too long")?;
+        read.map_err(|error| error.to_string())?
     }
 
     /// Adds those that are for the request however a server reads its path, in the place of what the client sent.
-    pub(super) fn add_credentials(
+    pub(super) async fn add_credentials(
         &self,
         Admission { request, id, .. }: &Admission,
         headers: &mut HeaderMap,
@@ -86,13 +125,16 @@ impl Gate {
             if !covered.contains(&request.point()) || !meters::readings(request).iter().all(|it| covered.contains(it)) {
                 continue;
             }
-            let has_expired = self.credentials.has_expired(credential);
-            self.audit(
-                "credential",
-                json!({"id": id, "name": credential.name, "expired": has_expired.then_some(true)}),
-            )?;
+            let mut secret = secret.lock().await;
+            let has_expired = secret.has_expired(credential);
+            if has_expired {
+                let expired = |why| format!("the credential `{}` has expired, and {why}", credential.name);
+                *secret = self.read_again(*place).await.map_err(expired)?;
+            }
+            let record = json!({"id": id, "name": credential.name, "renewed": has_expired.then_some(true)});
+            self.audit("credential", record)?;
+            let secret = &secret.value;
             let (name, value) = match &credential.injection {
-                _ if has_expired => continue,
                 (Injection::Basic, user) => {
                     (AUTHORIZATION.as_str(), format!("Basic {}", STANDARD.encode(format!("{user}:{secret}"))))
                 }

@@ -20,6 +20,8 @@ use super::admission::{Admission, Wish, dial};
 use super::http::{self, Conversation, Response, Sequel, WEBSOCKET, words};
 use super::masking::Masker;
 use super::meters::Meter;
+use super::method_field::MethodField;
+use super::recheck::Recheck;
 use super::refusals::Failure;
 use super::websocket::WebSocket;
 use super::{Gate, authority, reach};
@@ -47,14 +49,14 @@ pub struct Upstream {
 /// A request's body without its trailers, which no rule has seen.
 struct Outgoing {
     body: Incoming,
-    /// For one whose length was not known in time.
-    metered: Option<Metered>,
-}
-
-struct Metered {
     gate: Arc<Gate>,
     what: String,
-    meter: Meter,
+    recheck: Arc<Recheck>,
+    /// For one whose length was not known in time.
+    meter: Option<Meter>,
+    /// For a form that could name another method.
+    form: Option<MethodField>,
+    /// Why it was cut off, if it was.
     refusal: Arc<OnceLock<Failure>>,
 }
 
@@ -134,23 +136,30 @@ impl Conversation {
                 headers.remove(name);
             }
             gate.add_credentials(&admission, &mut headers, &mut query)
+                .await
                 .map_err(|why| refuse(StatusCode::FORBIDDEN, why))?;
         }
         let target = url::normal_path(&http.path) + &query.map(|query| format!("?{query}")).unwrap_or_default();
-        let (metered, meter) = match length {
+        // History may have grown while the connection was made.
+        let recheck = Arc::new(admission.recheck);
+        if let Some(reason) = recheck.objection(gate) {
+            return Err(refuse(StatusCode::FORBIDDEN, reason));
+        }
+        let (meter_of_body, meter) = match length {
             Some(_) => (None, Some(admission.meter)),
-            None => (
-                Some(Metered {
-                    gate: gate.clone(),
-                    what: what.clone(),
-                    meter: admission.meter,
-                    refusal: refusal.clone(),
-                }),
-                None,
-            ),
+            None => (Some(admission.meter), None),
+        };
+        let body = Outgoing {
+            body,
+            gate: gate.clone(),
+            what: what.clone(),
+            recheck: recheck.clone(),
+            meter: meter_of_body,
+            form: MethodField::of(&http.method, &headers).filter(|_| gate.reach(&http.destination).names_methods),
+            refusal: refusal.clone(),
         };
         let method = if is_websocket { Method::GET.as_str() } else { &http.method };
-        let outgoing = hyper::Request::builder().method(method).uri(target).body(Outgoing { body, metered });
+        let outgoing = hyper::Request::builder().method(method).uri(target).body(body);
         let mut outgoing = outgoing.map_err(|error| fail(&error))?;
         *outgoing.headers_mut() = headers;
 
@@ -182,7 +191,7 @@ impl Conversation {
             (None, _) => {}
             (Some(server), Some((client, meter))) => {
                 upgrade_to_websocket(response.headers_mut());
-                let socket = WebSocket { server, what, meter, masker };
+                let socket = WebSocket { server, what, meter, recheck, masker };
                 *locked(&self.sequel) = Some((client, Sequel::WebSocket(socket)));
             }
             (Some(_), None) => {
@@ -266,9 +275,12 @@ impl Body for Outgoing {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context)).transpose().map_err(io::Error::other)?;
         let Some(data) = frame.and_then(|frame| frame.into_data().ok()) else { return Poll::Ready(None) };
-        if let Some(Metered { gate, what, meter, refusal }) = &mut self.metered
-            && let Err(reason) = meter.spend(gate, data.len() as u64)
-        {
+        let Self { gate, what, recheck, meter, form, refusal, .. } = &mut *self;
+        let objection = recheck
+            .objection(gate)
+            .or_else(|| form.as_mut()?.objection(&data))
+            .or_else(|| meter.as_mut()?.spend(gate, data.len() as u64).err());
+        if let Some(reason) = objection {
             let failure = refusal.get_or_init(|| gate.refuse(StatusCode::FORBIDDEN, what, reason));
             return Poll::Ready(Some(Err(io::Error::other(failure.reason.clone()))));
         }

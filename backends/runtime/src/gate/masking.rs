@@ -3,7 +3,9 @@
 //! What is held back never depends on a secret. If it did, a client could have a server repeat guesses, and learn from
 //! the pauses how much of each was right.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -15,6 +17,8 @@ pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remo
 const SHORTEST_PART: usize = 6;
 /// No spelling of a secret is more than this many times as long as the secret.
 const MOST_GROWTH: usize = 16;
+/// How many values of one credential are masked, once it has been read again.
+const MOST_VALUES: usize = 8;
 /// Encoders wrap base64 at 60 characters or more.
 const SHORTEST_WRAPPED_LINE: usize = 60;
 
@@ -43,45 +47,79 @@ fn encoded(text: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// Each clone follows a stream of its own. All of them share the secrets, also those that are added later.
 #[derive(Clone, Default)]
 pub struct Masker {
-    secrets: Option<Arc<(Regex, Vec<String>)>>,
-    /// How much of a stream's end could be the start of a secret.
-    reach: usize,
+    secrets: Arc<RwLock<Secrets>>,
     held: Vec<u8>,
 }
 
+#[derive(Default)]
+struct Secrets {
+    /// The latest values of each credential, by its name.
+    values: BTreeMap<String, VecDeque<String>>,
+    pattern: Option<Regex>,
+    /// How much of a stream's end could be the start of a secret.
+    reach: usize,
+}
+
 impl Masker {
+    #[cfg(any(fuzzing, test))]
     pub fn new(secrets: &[&str]) -> Result<Self, String> {
-        let Some(longest) = secrets.iter().map(|secret| secret.len()).max() else { return Ok(Self::default()) };
+        let masker = Self::default();
+        secrets.iter().try_for_each(|secret| masker.add(secret, secret)).map(|()| masker)
+    }
+
+    fn secrets(&self) -> RwLockReadGuard<'_, Secrets> {
+        self.secrets.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Masks this value of a credential from now on, beside its last few.
+    pub fn add(&self, credential: &str, secret: &str) -> Result<(), String> {
+        let mut secrets = self.secrets.write().unwrap_or_else(PoisonError::into_inner);
+        let values = secrets.values.entry(credential.to_owned()).or_default();
+        if values.iter().any(|value| value == secret) {
+            return Ok(());
+        }
+        values.truncate(MOST_VALUES - 1);
+        values.push_front(secret.to_owned());
         let mut patterns = Vec::new();
-        for secret in secrets {
-            let mut texts = vec![(*secret).to_owned(), utf8_percent_encode(secret, RESERVED).to_string()];
+        for secret in secrets.values.values().flatten() {
+            let mut texts = vec![secret.clone(), utf8_percent_encode(secret, RESERVED).to_string()];
             texts.dedup();
             patterns.extend(texts.iter().flat_map(|text| encoded(text)).chain([spelt(secret)]));
         }
+        // The first pattern that matches wins, and one secret may be the start of another.
+        patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.len()));
         let config = Regex::config().utf8_empty(false).nfa_size_limit(None);
         // Its message would quote the secret.
         let pattern =
             Regex::builder().configure(config).build_many(&patterns).map_err(|_| "a credential is too long")?;
-        let lowered = secrets.iter().map(|secret| secret.to_ascii_lowercase()).collect();
-        Ok(Self {
-            secrets: Some(Arc::new((pattern, lowered))),
-            reach: longest.next_power_of_two() * MOST_GROWTH,
-            held: Vec::new(),
-        })
+        secrets.pattern = Some(pattern);
+        secrets.reach = secrets.reach.max(secret.len().next_power_of_two() * MOST_GROWTH);
+        Ok(())
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.secrets().pattern.is_some()
+    }
+
+    /// Where the secrets are, in order.
+    pub fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        self.secrets().pattern.iter().flat_map(|pattern| pattern.find_iter(bytes)).map(|found| found.range()).collect()
     }
 
     pub fn masked(&self, bytes: &[u8]) -> Vec<u8> {
         let mut masked = bytes.to_vec();
-        let found = self.secrets.iter().flat_map(|secrets| secrets.0.find_iter(bytes));
-        found.for_each(|secret| masked[secret.range()].fill(b'*'));
+        for secret in self.find(bytes) {
+            masked[secret].fill(b'*');
+        }
         masked
     }
 
     /// For what has lost its case, as a header's name has.
     pub fn is_in_lower_case(&self, lowered: &str) -> bool {
-        self.secrets.iter().flat_map(|secrets| &secrets.1).any(|secret| lowered.contains(secret))
+        self.secrets().values.values().flatten().any(|secret| lowered.contains(&secret.to_ascii_lowercase()))
     }
 
     /// What can be passed on, now that this has come. A line that has ended is, so that events and logs stream.
@@ -97,7 +135,7 @@ impl Masker {
                 .count()
                 == SHORTEST_WRAPPED_LINE
         };
-        let least = masked.len().saturating_sub(self.reach);
+        let least = masked.len().saturating_sub(self.secrets().reach);
         let line_end = (least..masked.len()).rfind(|end| masked[*end] == b'\n' && !could_be_wrapped(*end));
         self.held = masked.split_off(line_end.map_or(least, |end| end + 1));
         masked

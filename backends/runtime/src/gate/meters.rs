@@ -1,40 +1,39 @@
 //! Limits in bytes, which count what clients send.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::time::Instant;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use polc_lang::pattern::url;
-use polc_lang::policy::{Amount, Period, Policy, Scope};
+use polc_lang::policy::{Amount, Block, Limit, Period, Policy, Scope, Target};
 use polc_lang::region::{Field, Point};
 use polc_lang::request::Request;
 use polc_lang::text::shorten;
+use serde_json::json;
 
 use super::Gate;
-use crate::system::locked;
+use super::byte_counts::Store;
+use crate::system::sha256;
 
-/// Bytes that were sent within a period this many times shorter expire together.
-const SLICES: u32 = 100;
+/// While a connection goes on sending, its count is synced this often.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Meters(Vec<Allowance>);
+pub struct Meters {
+    allowances: Vec<Allowance>,
+    store: Store,
+}
 
 struct Allowance {
     limit: usize,
     bytes: u64,
-    spent: Mutex<Spent>,
-}
-
-#[derive(Default)]
-struct Spent {
-    total: u64,
-    /// The first and the last moment of each slice, with its bytes.
-    slices: VecDeque<(Instant, Instant, u64)>,
+    /// What its count is stored under.
+    key: String,
 }
 
 /// The allowances that one request or tunnel draws on.
 pub struct Meter {
     allowances: Vec<usize>,
     sent: u64,
+    last_sync: Option<Instant>,
 }
 
 /// Each way in which a server might read the request. A restriction must hold for any, and a credential for all.
@@ -44,65 +43,116 @@ pub fn readings(request: &Request) -> Vec<Point> {
     paths.map(|path| request.point().with_text(Field::UrlPath, &path)).collect()
 }
 
+/// The same for a limit that has moved or got another amount, so that an edit of the policy keeps its count.
+fn key(limit: &Limit, policy: &Policy) -> String {
+    let written = |targets: &[Target]| targets.iter().map(|it| it.written.clone()).collect::<Vec<_>>();
+    let methods: Vec<_> = limit.selector.targets.iter().filter_map(Target::endpoint).map(|it| &it.methods).collect();
+    let block = match limit.block {
+        Block::Top => String::new(),
+        Block::Task(task) => format!("task {}", policy.tasks[task]),
+        Block::Tool(tool) => format!("tool {}", policy.tools[tool].written),
+    };
+    let (selector, period) = (&limit.selector, limit.period.to_string());
+    let verbs: Vec<String> = selector.verbs.iter().map(ToString::to_string).collect();
+    sha256(json!([block, verbs, methods, written(&selector.targets), written(&selector.except), period]).to_string())
+}
+
 impl Meters {
-    pub fn new(policy: &Policy, scope: Scope) -> Self {
-        let in_scope = policy.limits.iter().enumerate().filter(|(_, limit)| scope.includes(limit.block));
-        let allowances = in_scope.filter_map(|(limit, it)| match it.amount {
-            Amount::Bytes(bytes) => Some(Allowance { limit, bytes, spent: Mutex::default() }),
-            Amount::Requests(_) => None,
-        });
-        Self(allowances.collect())
+    /// `journal` gives the file of the session's history, if it has one. The counts are kept beside it.
+    pub fn new(
+        policy: &Policy,
+        scope: Scope,
+        journal: impl FnOnce() -> Result<Option<PathBuf>, String>,
+    ) -> Result<Self, String> {
+        let mut allowances: Vec<Allowance> = Vec::new();
+        for (index, limit) in policy.limits.iter().enumerate().filter(|(_, limit)| scope.includes(limit.block)) {
+            let Amount::Bytes(bytes) = limit.amount else { continue };
+            let mut key = key(limit, policy);
+            // Two limits that share a count would each add the same bytes to it.
+            while allowances.iter().any(|other| other.key == key) {
+                key.push('+');
+            }
+            allowances.push(Allowance { limit: index, bytes, key });
+        }
+        let needs_store = allowances.iter().any(|it| policy.limits[it.limit].period != Period::Request);
+        let store = match if needs_store { journal()? } else { None } {
+            Some(journal) => Store::File(journal.with_extension("bytes")),
+            None => Store::Memory(Instant::now(), Default::default()),
+        };
+        Ok(Self { allowances, store })
     }
 }
 
 impl Gate {
     pub(super) fn meter(&self, request: &Request) -> Meter {
-        let points = if self.meters.0.is_empty() { Vec::new() } else { readings(request) };
+        let points = if self.meters.allowances.is_empty() { Vec::new() } else { readings(request) };
         let counts = |allowance: &Allowance| {
             let counted = self.loaded.policy().limits[allowance.limit].selector.region(request.verb());
             points.iter().any(|point| counted.contains(point))
         };
-        let allowances = self.meters.0.iter().enumerate().filter(|(_, allowance)| counts(allowance));
-        Meter { allowances: allowances.map(|(place, _)| place).collect(), sent: 0 }
+        let allowances = self.meters.allowances.iter().enumerate().filter(|(_, allowance)| counts(allowance));
+        Meter { allowances: allowances.map(|(place, _)| place).collect(), sent: 0, last_sync: None }
     }
 }
 
 impl Meter {
     /// Why so many more bytes may not be sent, if they may not.
     pub fn objection(&self, gate: &Gate, bytes: u64) -> Option<String> {
-        self.allowances.iter().map(|place| &gate.meters.0[*place]).find_map(|allowance| {
-            let (limit, mut spent) = (&gate.loaded.policy().limits[allowance.limit], locked(&allowance.spent));
-            let has_expired = |(_, last, _): &mut (_, Instant, _)| {
-                limit.period.seconds().is_some_and(|seconds| last.elapsed().as_secs() >= seconds.into())
-            };
-            while let Some((.., bytes)) = spent.slices.pop_front_if(has_expired) {
-                spent.total -= bytes;
-            }
-            let before = if limit.period == Period::Request { self.sent } else { spent.total };
-            (before.saturating_add(bytes) > allowance.bytes).then(|| {
-                let stated = || format!("it would send more than `{}`", shorten(&limit.origin.summary(), 200));
-                format!(
-                    "{} ({})",
-                    limit.because.clone().unwrap_or_else(stated),
-                    gate.loaded.sources.place(limit.origin.span)
-                )
-            })
-        })
+        self.count(gate, bytes, false).err()
     }
 
     pub fn spend(&mut self, gate: &Gate, bytes: u64) -> Result<(), String> {
-        self.objection(gate, bytes).map_or(Ok(()), Err)?;
+        if self.allowances.is_empty() || bytes == 0 {
+            return Ok(());
+        }
+        self.count(gate, bytes, true)?;
         self.sent = self.sent.saturating_add(bytes);
-        for allowance in self.allowances.iter().map(|place| &gate.meters.0[*place]) {
-            let (period, now) = (gate.loaded.policy().limits[allowance.limit].period, Instant::now());
-            let mut spent = locked(&allowance.spent);
-            spent.total = spent.total.saturating_add(bytes);
-            let Some(seconds) = period.seconds() else { continue };
-            match spent.slices.back_mut().filter(|(first, ..)| ((now - *first) * SLICES).as_secs() < seconds.into()) {
-                Some((_, last, sum)) => (*last, *sum) = (now, *sum + bytes),
-                None => spent.slices.push_back((now, now, bytes)),
-            }
+        if let Store::File(path) = &gate.meters.store
+            && self.last_sync.is_none_or(|last| last.elapsed() >= SYNC_INTERVAL)
+        {
+            gate.turn(|turn| {
+                turn.sync_with(path.clone());
+                Ok(())
+            })?;
+            self.last_sync = Some(Instant::now());
         }
         Ok(())
+    }
+
+    /// Holds the bytes against each limit, and if they are being spent adds them to the counts.
+    fn count(&self, gate: &Gate, bytes: u64, spends: bool) -> Result<(), String> {
+        let allowances = self.allowances.iter().map(|place| &gate.meters.allowances[*place]);
+        let limits = allowances.map(|allowance| (allowance, &gate.loaded.policy().limits[allowance.limit]));
+        let (per_request, shared): (Vec<_>, Vec<_>) = limits.partition(|(_, limit)| limit.period == Period::Request);
+        let check = |before: u64, allowance: &Allowance, limit: &Limit| {
+            if before.saturating_add(bytes) <= allowance.bytes {
+                return Ok(());
+            }
+            let stated = || format!("it would send more than `{}`", shorten(&limit.origin.summary(), 200));
+            let place = gate.loaded.sources.place(limit.origin.span);
+            Err(format!("{} ({place})", limit.because.clone().unwrap_or_else(stated)))
+        };
+        for (allowance, limit) in per_request {
+            check(self.sent, allowance, limit)?;
+        }
+        if shared.is_empty() {
+            return Ok(());
+        }
+        let period = |limit: &Limit| limit.period.seconds().map(|seconds| u64::from(seconds) * 1_000);
+        gate.meters.store.update(spends, |counts, now| {
+            for (allowance, limit) in &shared {
+                let count = counts.entry(allowance.key.clone()).or_default();
+                if let Some(period) = period(limit) {
+                    count.expire(period, now);
+                }
+                check(count.total, allowance, limit)?;
+            }
+            if spends {
+                for (allowance, limit) in &shared {
+                    counts.entry(allowance.key.clone()).or_default().add(bytes, period(limit), now);
+                }
+            }
+            Ok(())
+        })
     }
 }

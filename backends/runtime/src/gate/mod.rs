@@ -2,6 +2,7 @@
 
 mod admission;
 mod authority;
+mod byte_counts;
 mod credentials;
 mod crowd;
 mod forward;
@@ -11,13 +12,17 @@ pub(crate) mod fuzzing;
 mod http;
 mod masking;
 mod meters;
+mod method_field;
 mod names;
 mod opening;
 mod passage;
+mod peers;
 mod programs;
 mod reach;
+mod recheck;
 mod refusals;
 mod relay;
+mod renewal;
 mod socks;
 mod websocket;
 
@@ -31,13 +36,17 @@ use polc_lang::eval::labels_of_files;
 use polc_lang::pattern::address;
 use polc_lang::policy::Scope;
 use polc_lang::request::Destination;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 
 use self::authority::Authority;
 pub use self::authority::{certificates_of, new_key, system_certificates};
 use self::credentials::Credentials;
+pub(crate) use self::credentials::read_secret;
 use self::crowd::{Crowd, Seat};
+pub(crate) use self::masking::Masker;
 pub use self::names::Names;
+pub use self::peers::Users;
 pub use self::reach::{can_ask, forwarded_ports};
 use crate::monitor::{Event, Loaded, Shared, Turn};
 use crate::system;
@@ -61,6 +70,7 @@ pub struct Options {
     pub key: Option<String>,
     /// How long a request may wait for approval.
     pub patience: Duration,
+    pub users: Users,
 }
 
 pub struct Gate {
@@ -71,6 +81,8 @@ pub struct Gate {
     authority: Option<Authority>,
     can_ask: bool,
     reaches: reach::Reaches,
+    /// Places in the policy's rules.
+    conditional_rules: Vec<usize>,
     meters: meters::Meters,
     refusals: refusals::Refusals,
     /// Set once the labels of the granted files are in history.
@@ -98,13 +110,16 @@ impl Gate {
         let loaded = monitor.loaded()?;
         let policy = loaded.policy();
         Ok(Arc::new(Self {
-            credentials: Credentials::read(policy, options.scope)?,
+            credentials: Credentials::read(&loaded, options.scope)?,
             authority: reach::may_inspect(policy, options.scope)
                 .then(|| Authority::new(options.key.as_deref()))
                 .transpose()?,
             can_ask: can_ask(policy, options.scope),
             reaches: reach::Reaches::default(),
-            meters: meters::Meters::new(policy, options.scope),
+            conditional_rules: reach::conditional_rules(policy, options.scope),
+            meters: meters::Meters::new(policy, options.scope, || {
+                monitor.turn(&options.session, |turn| Ok(turn.journal_path().map(Into::into)))
+            })?,
             refusals: refusals::Refusals::default(),
             begun: OnceLock::new(),
             ids: (format!("gate-{}", &system::token()?[..8]), AtomicU64::new(0)),
@@ -174,9 +189,16 @@ impl Gate {
                 continue;
             };
             let (gate, finder) = (self.clone(), finder.clone());
+            // At once, since a socket that has been closed has no account.
+            let Ok(own) = stream.local_addr() else { continue };
+            let objection = self.options.users.objection(peer, own);
             crowd.admit(peer.ip(), |seat| async move {
-                let programs = match finder.and_then(|finder| Some((finder, stream.local_addr().ok()?))) {
-                    Some((finder, own)) => {
+                if let Some(reason) = objection {
+                    _ = tokio::time::timeout(HANDSHAKE, gate.turn_away(stream, reason)).await;
+                    return;
+                }
+                let programs = match finder {
+                    Some(finder) => {
                         let find = move || finder.programs(peer.port(), own.port());
                         tokio::task::spawn_blocking(find).await.unwrap_or_default()
                     }
@@ -188,6 +210,17 @@ impl Gate {
                 tokio::task::yield_now().await;
             }
         }
+    }
+
+    /// Refuses a client whatever it asks for.
+    async fn turn_away(&self, mut stream: TcpStream, reason: String) -> std::io::Result<()> {
+        let failure = self.refuse(hyper::StatusCode::FORBIDDEN, "a connection", reason);
+        let first = relay::first_bytes(&mut stream.split().0).await?;
+        if first.first() == Some(&socks::VERSION) {
+            return stream.write_all(&[socks::VERSION, socks::NO_ACCEPTABLE_METHOD]).await;
+        }
+        http::serve_refusal(relay::rewind(stream, first), failure).await;
+        Ok(())
     }
 
     async fn converse(

@@ -64,7 +64,48 @@ fn head(bytes: &[u8]) -> Option<Opening> {
 
 fn first_line(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let line = bytes.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
-    line.split(|byte| byte.is_ascii_whitespace() || *byte == 0x0b)
+    line.split(|byte| is_blank(*byte))
+}
+
+/// Follows the first line of what was taken for another protocol, whose client may be waiting for an answer. It may also be
+/// a request line with an unusual method that comes in pieces, and then its Host header would go unchecked.
+pub struct FirstLine {
+    /// The line's latest bytes, until it has ended.
+    latest: Option<Vec<u8>>,
+}
+
+impl FirstLine {
+    pub fn after(opening: &Opening, heard: &[u8]) -> Self {
+        Self { latest: (*opening == Opening::Other && !heard.starts_with(PREFACE)).then(Vec::new) }
+    }
+
+    /// Takes the connection's next bytes, and says whether the line has come to a word that starts with `HTTP/`.
+    pub fn turns_out_http(&mut self, bytes: &[u8]) -> bool {
+        const VERSION: &[u8] = b" HTTP/";
+        let Some(latest) = &mut self.latest else { return false };
+        for &byte in bytes {
+            match byte {
+                // Servers skip empty lines before a request.
+                _ if latest.is_empty() && is_blank(byte) => continue,
+                b'\n' => {
+                    self.latest = None;
+                    return false;
+                }
+                _ => latest.push(if is_blank(byte) { b' ' } else { byte.to_ascii_uppercase() }),
+            }
+            if latest.len() > VERSION.len() {
+                latest.remove(0);
+            }
+            if latest == VERSION {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+fn is_blank(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || byte == 0x0b
 }
 
 #[cfg(test)]

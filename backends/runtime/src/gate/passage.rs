@@ -15,9 +15,11 @@ use tokio::net::tcp::ReadHalf;
 use tokio::time::timeout;
 
 use super::admission::{Admission, Wish};
-use super::opening::{self, Opening};
+use super::opening::{self, FirstLine, Opening};
 use super::refusals::Failure;
 use super::{Client, Gate, HANDSHAKE, IDLE, MOST_HEAD_BYTES, http, names, relay};
+
+const UNREADABLE: &str = "its TLS greeting or HTTP head cannot be read";
 
 pub struct Passage {
     to: Destination,
@@ -50,21 +52,33 @@ impl Gate {
         mut early: Vec<u8>,
         Passage { to, tunnel }: Passage,
     ) -> io::Result<()> {
-        let Some((Admission { request, mut meter, .. }, mut server)) = tunnel else {
+        let Some((Admission { request, mut meter, recheck, .. }, mut server)) = tunnel else {
             return self.inspect(client, stream, early, to).await;
         };
         let ((mut from_client, to_client), (from_server, mut to_server)) = (stream.split(), server.split());
-        let mut spend =
-            |bytes: usize| meter.spend(self, bytes as u64).map_err(|reason| self.cut(&request.to_string(), reason));
+        let cut = |reason| self.cut(&request.to_string(), reason);
+        let still_allowed = || recheck.objection(self).map_or(Ok(()), |reason| Err(cut(reason)));
         let has_one_ended = AtomicBool::new(false);
         // The server may be the first to speak, so its bytes flow while the client's are awaited.
         let outward = async {
-            self.hear_opening(&mut from_client, &mut early, &to).await?;
-            spend(early.len())?;
+            let opening = self.hear_opening(&mut from_client, &mut early, &to).await?;
+            let mut first_line = FirstLine::after(&opening, &early);
+            let mut may_send = |bytes: &[u8]| {
+                if first_line.turns_out_http(bytes) {
+                    return Err(cut(UNREADABLE.to_owned()));
+                }
+                still_allowed()?;
+                meter.spend(self, bytes.len() as u64).map_err(cut)
+            };
+            may_send(&early)?;
             to_server.write_all(&std::mem::take(&mut early)).await?;
-            relay::pump(from_client, to_server, &has_one_ended, spend).await
+            relay::pump(from_client, to_server, &has_one_ended, may_send).await
         };
-        tokio::try_join!(outward, relay::pump(from_server, to_client, &has_one_ended, |_| Ok(()))).map(drop)
+        let inward = relay::pump(from_server, to_client, &has_one_ended, |_| still_allowed());
+        tokio::select! {
+            ended = async { tokio::try_join!(outward, inward) } => ended.map(drop),
+            refusal = recheck.refusal(self) => refusal.map(drop),
+        }
     }
 
     pub(super) fn cut(&self, what: &str, reason: String) -> io::Error {
@@ -101,7 +115,7 @@ impl Gate {
             Opening::Http(hosts) => ("Host header", &hosts[..]),
             Opening::Other => ("", &[][..]),
             Opening::Malformed => {
-                return Err(self.cut(&what(), "its TLS greeting or HTTP head cannot be read".to_owned()));
+                return Err(self.cut(&what(), UNREADABLE.to_owned()));
             }
         };
         match given.iter().find(|given| !names::agrees(given, to)) {

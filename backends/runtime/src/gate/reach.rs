@@ -23,6 +23,8 @@ pub struct Reach {
     /// Whether an `http` restriction or limit could apply, now or after some history.
     pub has_http_restriction: bool,
     pub has_credential: bool,
+    /// Whether some rule or limit tells one method from another.
+    pub names_methods: bool,
 }
 
 /// A name, an address and a port.
@@ -41,6 +43,18 @@ fn grants(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> + Cl
 
 fn is_http(selector: &&Selector) -> bool {
     selector.verbs == [Verb::Http]
+}
+
+fn has_methods(selector: &Selector) -> bool {
+    let targets = selector.targets.iter().chain(&selector.except);
+    targets.filter_map(Target::endpoint).any(|endpoint| endpoint.methods.is_some())
+}
+
+/// The places of the rules on connections and requests that have a condition.
+pub fn conditional_rules(policy: &Policy, scope: Scope) -> Vec<usize> {
+    let is_conditional =
+        |rule: &Rule| rule.condition.is_some() && scope.includes(rule.block) && rule.selector.concerns(Verb::Http);
+    policy.rules.iter().enumerate().filter(|(_, rule)| is_conditional(rule)).map(|(place, _)| place).collect()
 }
 
 fn http_restrictions(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> {
@@ -87,6 +101,8 @@ impl Reaches {
                 has_http_grant: grants(policy, scope).filter(is_http).any(|grant| meets(grant, &anywhere)),
                 has_http_restriction: http_restrictions(policy, scope).any(|it| meets(it, &at_address)),
                 has_credential: credentials(policy, scope).any(|it| meets(it, &at_address)),
+                names_methods: (grants(policy, scope).chain(http_restrictions(policy, scope)))
+                    .any(|it| has_methods(it) && meets(it, &anywhere)),
             }
         })
     }

@@ -56,20 +56,20 @@ pub async fn first_bytes(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
     receive(from, FIRST_BYTES, |bytes| Ok(bytes.to_vec())).await
 }
 
-/// Copies one direction to its end. `spend` is told of the bytes before they go. The two directions share
+/// Copies one direction to its end. `may_send` sees the bytes before they go. The two directions share
 /// `has_one_ended`, and the later leaves it to the closing of the sockets to tell of its end.
 pub async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     has_one_ended: &AtomicBool,
-    mut spend: impl FnMut(usize) -> io::Result<()>,
+    mut may_send: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     loop {
         let pass_on = |bytes: &[u8]| {
             if bytes.is_empty() {
                 return Ok(None);
             }
-            spend(bytes.len())?;
+            may_send(bytes)?;
             match to.try_write(bytes) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Some(bytes.to_vec())),
                 sent => Ok(Some(bytes[sent?..].to_vec())),

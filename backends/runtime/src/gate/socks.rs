@@ -14,7 +14,7 @@ use super::{Client, Gate, HANDSHAKE};
 
 pub const VERSION: u8 = 5;
 const NO_AUTHENTICATION: u8 = 0;
-const NO_ACCEPTABLE_METHOD: u8 = 0xff;
+pub const NO_ACCEPTABLE_METHOD: u8 = 0xff;
 const CONNECT: u8 = 1;
 const IPV4: u8 = 1;
 const NAME: u8 = 3;

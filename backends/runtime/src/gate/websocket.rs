@@ -1,6 +1,7 @@
 //! A WebSocket once its server has agreed to it. The whole conversation counts as the one request that opened it.
 
 use std::io::{self, Cursor};
+use std::sync::Arc;
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -9,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use super::Gate;
 use super::masking::Masker;
 use super::meters::Meter;
+use super::recheck::Recheck;
 
 const MOST_MESSAGE_BYTES: u64 = 16 << 20;
 /// In the first two bytes of a frame, by RFC 6455.
@@ -22,6 +24,7 @@ pub struct WebSocket {
     pub server: OnUpgrade,
     pub what: String,
     pub meter: Meter,
+    pub recheck: Arc<Recheck>,
     pub masker: Option<Masker>,
 }
 
@@ -33,7 +36,9 @@ impl WebSocket {
         let outward = async {
             let (mut from_client, mut chunk) = (Cursor::new(early).chain(from_client), Vec::with_capacity(8 << 10));
             while from_client.read_buf(&mut chunk).await? > 0 {
-                self.meter.spend(gate, chunk.len() as u64).map_err(|reason| gate.cut(&self.what, reason))?;
+                let objection = self.recheck.objection(gate);
+                let spent = objection.map_or_else(|| self.meter.spend(gate, chunk.len() as u64), Err);
+                spent.map_err(|reason| gate.cut(&self.what, reason))?;
                 to_server.write_all(&chunk).await?;
                 to_server.flush().await?;
                 chunk.clear();
@@ -47,7 +52,10 @@ impl WebSocket {
             }
             to_client.shutdown().await
         };
-        tokio::try_join!(outward, inward).map(drop)
+        tokio::select! {
+            ended = async { tokio::try_join!(outward, inward) } => ended.map(drop),
+            refusal = self.recheck.refusal(gate) => refusal.map(drop),
+        }
     }
 }
 

@@ -1,0 +1,94 @@
+//! The bytes that a session has sent under each limit: in memory, or in a file that its gates share.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::system::{cannot, locked};
+
+const VERSION: u32 = 1;
+/// Bytes that were sent within a period this many times shorter expire together.
+const SLICES: u64 = 100;
+
+/// A sliding-window counter. Times are in milliseconds, and in a file since 1970 began.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Count {
+    pub total: u64,
+    /// The first and the last moment of each slice, with its bytes.
+    slices: VecDeque<(u64, u64, u64)>,
+}
+
+impl Count {
+    pub fn expire(&mut self, period: u64, now: u64) {
+        // If the clock is set back, what was counted lasts that much longer.
+        while let Some((.., bytes)) = self.slices.pop_front_if(|(_, last, _)| now.saturating_sub(*last) >= period) {
+            self.total = self.total.saturating_sub(bytes);
+        }
+    }
+
+    pub fn add(&mut self, bytes: u64, period: Option<u64>, now: u64) {
+        self.total = self.total.saturating_add(bytes);
+        let Some(period) = period else { return };
+        match self.slices.back_mut().filter(|(first, ..)| now.saturating_sub(*first) < period / SLICES) {
+            Some((_, last, sum)) => (*last, *sum) = (now.max(*last), sum.saturating_add(bytes)),
+            None => self.slices.push_back((now, now, bytes)),
+        }
+    }
+}
+
+pub type Counts = BTreeMap<String, Count>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    polc_bytes: u32,
+    limits: Counts,
+}
+
+pub enum Store {
+    /// Its times count from this start, by a clock that cannot be set.
+    Memory(Instant, Mutex<Counts>),
+    File(PathBuf),
+}
+
+impl Store {
+    /// No other gate changes the counts meanwhile. `work` is given the time too, and they are saved only if it succeeds.
+    pub fn update(&self, saves: bool, work: impl FnOnce(&mut Counts, u64) -> Result<(), String>) -> Result<(), String> {
+        let path = match self {
+            Self::Memory(start, counts) => return work(&mut locked(counts), start.elapsed().as_millis() as u64),
+            Self::File(path) => path,
+        };
+        let (file, length, mut limits) = read(path).map_err(cannot("read the session's byte counts in", path))?;
+        work(&mut limits, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)?;
+        if !saves {
+            return Ok(());
+        }
+        let write = || {
+            let mut text = serde_json::to_vec(&Stored { polc_bytes: VERSION, limits })?;
+            // One write replaces all of the old text, so a kill cannot leave a part of it.
+            text.resize(text.len().max(length), b' ');
+            file.write_all_at(&text, 0)
+        };
+        write().map_err(cannot("write", path))
+    }
+}
+
+/// The locked file, its length and its counts.
+fn read(path: &Path) -> io::Result<(File, usize, Counts)> {
+    let mut file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    file.lock()?;
+    let mut text = Vec::new();
+    if file.read_to_end(&mut text)? == 0 {
+        return Ok((file, 0, Counts::new()));
+    }
+    match serde_json::from_slice(&text) {
+        Ok(Stored { polc_bytes: VERSION, limits }) => Ok((file, text.len(), limits)),
+        _ => Err(io::Error::other("it is damaged or of a later version; remove it to count from zero")),
+    }
+}

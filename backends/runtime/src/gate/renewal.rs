@@ -1,0 +1,47 @@
+//! Whether a credential's command may be run again. It runs outside the sandbox, which has been at work since the first
+//! time and may have changed whatever the policy lets it write.
+
+use std::path::{Path, PathBuf};
+
+use polc_lang::policy::{Effect, Policy, Verb};
+use polc_lang::region::Region;
+use polc_lang::request::Request;
+use polc_lang::text::quote;
+
+use crate::paths;
+
+/// The directory to start the command in. That is not the current one if the sandbox can write there, since programs such
+/// as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox can write.
+pub fn safe_directory(command: &str, policy: &Policy) -> Result<&'static str, String> {
+    let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Write));
+    let writable = Region::any(grants.clone().map(|grant| grant.selector.region(Verb::Write).clone()));
+    let is_writable = |path: &Path| {
+        let mut spellings = Vec::new();
+        let real = paths::follow(path, |link| spellings.push(link));
+        let is_granted =
+            |path: &PathBuf| writable.contains(&Request::Path(Verb::Write, path.to_string_lossy().into()).point());
+        real.as_ref().map_or(true, is_granted) || spellings.iter().any(is_granted)
+    };
+
+    let current = std::env::current_dir().map_err(|error| format!("the current directory is unknown: {error}"))?;
+    let mut globs = grants.flat_map(|grant| &grant.selector.targets).flat_map(|target| target.paths());
+    let is_exposed = is_writable(&current) || globs.any(|glob| Path::new(glob.base()).starts_with(&current));
+    let start = if is_exposed { Path::new("/") } else { &current };
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+
+    let unquoted = command.replace(['"', '\'', '\\'], "");
+    let pieces = unquoted.split(|c: char| c.is_whitespace() || "=;()<>|&`".contains(c)).map(str::to_owned);
+    for word in pieces.chain(shlex::split(command).into_iter().flatten()).filter(|word| !word.is_empty()) {
+        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
+        let mut files =
+            vec![in_home.map_or_else(|| start.join(&word), |rest| Path::new(&policy.anchors.home).join(rest))];
+        if !word.contains('/') {
+            files.extend(std::env::split_paths(&search_path).map(|directory| start.join(directory).join(&word)));
+        }
+        let is_computed = word.contains('/') && !word.contains("://") && in_home.unwrap_or(&word).contains(['$', '*']);
+        if is_computed || files.iter().any(|file| (file.is_file() || file.is_dir()) && is_writable(file)) {
+            return Err(format!("its command is not run again, since the sandbox may have changed {}", quote(&word)));
+        }
+    }
+    Ok(if is_exposed { "/" } else { "." })
+}

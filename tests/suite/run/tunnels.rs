@@ -1,0 +1,160 @@
+//! Connections that stay open while history grows, between gates that share a session and servers that the test plays.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use crate::support::{POLC, Scratch};
+use crate::talk::{PATIENCE, Talk};
+
+const GRANTS: &str = r#"allow connect "127.0.0.1:SINK", "127.0.0.1:SOURCE"
+label private connect "127.0.0.1:SOURCE"
+"#;
+
+struct Lab {
+    scratch: Scratch,
+    sink: TcpListener,
+    source: TcpListener,
+}
+
+struct Gate {
+    process: Talk,
+    address: String,
+}
+
+/// The client's end and the server's.
+type Ends = (TcpStream, TcpStream);
+
+fn read_head(stream: &mut TcpStream) -> String {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        stream.read_exact(&mut byte).unwrap();
+        head.extend(byte);
+    }
+    String::from_utf8(head).unwrap()
+}
+
+/// Whether a text that the client sends reaches the server, rather than the end of the connection.
+fn carries((client, server): &mut Ends, text: &str) -> bool {
+    _ = client.write_all(text.as_bytes());
+    server
+        .read_exact(&mut vec![0; text.len()])
+        .inspect_err(|error| assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock))
+        .is_ok()
+}
+
+impl Lab {
+    fn new(rules: &str) -> Self {
+        let [sink, source] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let lab = Self { scratch: Scratch::new(), sink, source };
+        lab.scratch.write("policy.pol", lab.fill(&format!("{GRANTS}{rules}")));
+        lab
+    }
+
+    fn fill(&self, text: &str) -> String {
+        let [sink, source] = [&self.sink, &self.source].map(|it| it.local_addr().unwrap().port().to_string());
+        text.replace("SINK", &sink).replace("SOURCE", &source)
+    }
+
+    fn gate(&self) -> Gate {
+        let flags = ["gate", "--listen", "127.0.0.1:0", "--ca", "gate.pem", "--state", "kept", "--session", "s"];
+        let process = Talk::start(self.scratch.command(POLC).args(flags));
+        let note = process.notes.recv_timeout(PATIENCE).unwrap();
+        Gate { address: note.strip_prefix("polc: listening on ").expect(&note).to_owned(), process }
+    }
+
+    fn connect(&self, gate: &Gate, server: &TcpListener, opening: &[u8]) -> Ends {
+        let mut client = TcpStream::connect(&gate.address).unwrap();
+        client.write_all(opening).unwrap();
+        let server = server.accept().unwrap().0;
+        for end in [&client, &server] {
+            end.set_read_timeout(Some(PATIENCE)).unwrap();
+        }
+        (client, server)
+    }
+
+    fn tunnel(&self, gate: &Gate, server: &TcpListener) -> Ends {
+        let opening = format!("CONNECT {} HTTP/1.1\r\n\r\n", server.local_addr().unwrap());
+        let mut ends = self.connect(gate, server, opening.as_bytes());
+        assert!(read_head(&mut ends.0).contains(" 200 "));
+        ends
+    }
+
+    /// One of each kind of connection to the sink, each ready for data.
+    fn every_kind(&self, gate: &Gate) -> [Ends; 4] {
+        let port = self.sink.local_addr().unwrap().port().to_be_bytes();
+        let socks = self.connect(gate, &self.sink, &[&[5, 1, 0, 5, 1, 0, 1, 127, 0, 0, 1][..], &port].concat());
+        let request = |method: &str, headers: &str| {
+            let head = self.fill(&format!("{method} http://127.0.0.1:SINK/ HTTP/1.1\r\n{headers}\r\n\r\n"));
+            let mut ends = self.connect(gate, &self.sink, head.as_bytes());
+            read_head(&mut ends.1);
+            ends
+        };
+        let upgrade = "Connection: upgrade\r\nUpgrade: websocket";
+        let mut websocket = request("GET", upgrade);
+        websocket.1.write_all(format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\n\r\n").as_bytes()).unwrap();
+        read_head(&mut websocket.0);
+        [self.tunnel(gate, &self.sink), socks, websocket, request("PUT", "Content-Length: 1000")]
+    }
+}
+
+#[test]
+fn nothing_more_goes_out_once_history_from_another_process_denies_it_or_asks() {
+    for (rule, stays_open) in [
+        (r#"deny connect "127.0.0.1:SINK" if tainted("private")"#, false),
+        (r#"ask connect "127.0.0.1:SINK" if tainted("private")"#, false),
+        // The limit has counted these four already, and neither closes them nor hides the `ask`.
+        (
+            r#"ask connect "127.0.0.1:SINK" if tainted("private")  limit connect "127.0.0.1:SINK" to 4 per session"#,
+            false,
+        ),
+        (
+            r#"label other connect "other.example"  deny connect "127.0.0.1:SINK" if tainted("other")
+            limit connect "127.0.0.1:SINK" to 4 per session"#,
+            true,
+        ),
+    ] {
+        let lab = Lab::new(rule);
+        let (gate, other) = (lab.gate(), lab.gate());
+        let mut connections = lab.every_kind(&gate);
+        assert!(connections.iter_mut().all(|ends| carries(ends, "\0before\n")), "{rule}");
+        lab.tunnel(&other, &lab.source);
+        assert_eq!(connections.each_mut().map(|ends| carries(ends, "after")), [stays_open; 4], "{rule}");
+    }
+}
+
+#[test]
+fn a_silent_tunnel_is_closed_too() {
+    let lab = Lab::new(r#"deny connect "127.0.0.1:SINK" if tainted("private")"#);
+    let gate = lab.gate();
+    let (mut client, _server) = lab.tunnel(&gate, &lab.sink);
+    lab.tunnel(&gate, &lab.source);
+    assert_eq!(client.read(&mut [0]).unwrap(), 0);
+    gate.process.signal("TERM");
+    gate.process.await_note("it was cut off");
+}
+
+#[test]
+fn the_bytes_of_a_session_are_counted_across_gates_and_restarts() {
+    let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
+    let sends = |gate: &Gate, bytes| carries(&mut lab.tunnel(gate, &lab.sink), &"\0".repeat(bytes));
+    let (first, second) = (lab.gate(), lab.gate());
+    assert!(sends(&first, 500) && sends(&second, 500) && !sends(&first, 100));
+    drop((first, second));
+    let restarted = lab.gate();
+    assert!(!sends(&restarted, 25) && sends(&restarted, 24));
+}
+
+#[test]
+fn a_request_line_in_pieces_does_not_avoid_the_check_of_its_host() {
+    let lab = Lab::new("");
+    let gate = lab.gate();
+    for (start, rest, passes) in [
+        ("PROPFIND /", " HTTP/1.1\r\nHost: other.example\r\n\r\n", false),
+        ("GET  / HT", "TP/1.1\r\nHost: other.example\r\n\r\n", false),
+        ("PING", "\r\nSET a HTTP/1.1\r\n", true),
+    ] {
+        let mut ends = lab.tunnel(&gate, &lab.sink);
+        assert!(carries(&mut ends, start));
+        assert_eq!(carries(&mut ends, rest), passes, "{start}");
+    }
+}
