@@ -21,7 +21,14 @@ def main() -> None:
         arguments = params.get("arguments", {})
         for extra in arguments.get("also_send", []):
             send(extra)
-        if "verbatim" in arguments:
+        if "exit" in arguments:
+            return
+        if "bytes" in arguments:
+            # Each character stands for one byte.
+            text = arguments["bytes"].replace("ID", json.dumps(message["id"])).replace("HUGE", "x" * (17 << 20))
+            sys.stdout.buffer.write(text.encode("latin-1") + b"\n")
+            sys.stdout.buffer.flush()
+        elif "verbatim" in arguments:
             print(f'{{"jsonrpc": "2.0", "id": {json.dumps(message["id"])}, {arguments["verbatim"]}}}', flush=True)
         elif message["method"] == "tools/list":
             send({"id": message["id"], "result": json.loads(Path("tools.json").read_text())})

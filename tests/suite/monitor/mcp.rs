@@ -1,5 +1,8 @@
 //! `polc mcp` on the wire, before a server that does as it is told and logs what reaches it.
 
+mod answers;
+mod arguments;
+
 use serde_json::{Value, json};
 
 use super::{Talk, hosted, polc, waiting_card, with};
@@ -25,7 +28,7 @@ fn prepared(policy: &str) -> Option<Scratch> {
 }
 
 fn proxy(scratch: &Scratch, flags: &[&str]) -> Talk {
-    Talk::start(hosted(scratch, &["mcp"]).args(flags).args(["--", "python3", &server()]))
+    Talk::start(hosted(scratch, &["mcp", "--unconfined"]).args(flags).args(["--", "python3", &server()]))
 }
 
 fn request(method: &str, params: Value) -> Value {
@@ -182,7 +185,7 @@ fn secrets_in_results_are_withheld_on_request() {
 #[test]
 fn a_server_that_ends_leaves_no_request_hanging() {
     let scratch = Scratch::with_policy(POLICY);
-    let mut proxy = Talk::start(&mut polc(&scratch, &["mcp", "--", "sh", "-c", "read line; exit 3"]));
+    let mut proxy = Talk::start(&mut polc(&scratch, &["mcp", "--unconfined", "--", "sh", "-c", "read line; exit 3"]));
     assert!(proxy.ask(tool("look", json!({})))["error"]["message"].as_str().unwrap().contains("has ended"));
     assert_eq!(proxy.child.wait().unwrap().code(), Some(2));
 }
@@ -292,7 +295,8 @@ fn the_json_librarys_own_key_is_refused_and_the_proxy_goes_on() {
     let odd = r#"{"tasks": {}, "$serde_json::private::RawValue": "1"}"#;
     for result in [odd.to_owned(), format!(r#"{{"capabilities": {odd}}}"#)] {
         let arguments = json!({"verbatim": format!(r#""result": {result}"#)});
-        assert!(is_denied(&proxy.ask(tool("look", arguments.clone()))));
+        // The proxy need not look into a tool's own fields.
+        assert_eq!(is_denied(&proxy.ask(tool("look", arguments.clone()))), result == odd);
         assert!(is_denied(&proxy.ask(request("initialize", json!({"arguments": arguments})))));
     }
     let asking = request("initialize", json!({"capabilities": "ODD"})).to_string().replace("\"ODD\"", odd);

@@ -66,11 +66,12 @@ fn a_read_on_one_server_taints_a_send_on_another() {
         write("data/yes", true),
         read("data/secret.txt")
     ]);
-    let outcomes = through("files_", &[&files, scratch.root()], plan);
+    let outcomes = through("files_", &[&files, &scratch.path("data")], plan);
     assert_eq!(
         (errors(&outcomes), &outcomes[4]["content"][0]["text"]),
         (vec![true, true, true, false, false], &json!("the secret"))
     );
+    assert!(outcomes[..2].iter().all(|outcome| outcome.to_string().contains("nothing grants read")));
     assert_eq!(
         (scratch.read("data/yes"), std::path::Path::new(&scratch.path("data/no")).exists()),
         ("a".to_owned(), false)
@@ -99,6 +100,34 @@ fn a_real_servers_declarations_pass_the_checks() {
         scratch.write("policy.pol", written.stdout);
         scratch.polc(&["check", "--deny-warnings"]).success();
     }
+}
+
+#[test]
+fn the_policy_that_init_writes_lets_the_filesystem_server_work_in_its_directory_alone() {
+    let Some(packages) = packages() else { return };
+    let scratch = Scratch::new();
+    for name in ["w/notes.txt", "w/.env", "beside/notes.txt"] {
+        scratch.write(name, format!("in {name}"));
+    }
+    let path = format!("{}/node_modules/.bin:{}", packages.display(), std::env::var("PATH").unwrap());
+    let mut init = polc(&scratch, &["init", "--mcp", "--", "mcp-server-filesystem", "."]);
+    scratch.write("w/tools.pol", run(init.current_dir(scratch.path("w")).env("PATH", &path)).success().stdout);
+
+    std::fs::copy(repository().join("tests/consumers/client.mjs"), packages.join("first-client.mjs")).unwrap();
+    let read = |path: &str| json!({"name": "read_text_file", "arguments": {"path": path}, "approve": true});
+    let write = json!({"name": "write_file", "arguments": {"path": "new.txt", "content": "a"}, "approve": true});
+    let plan = json!([read("notes.txt"), write, read(".env"), read(&scratch.path("beside/notes.txt"))]);
+    let errors = |flags: &[&str]| {
+        let mut client = scratch.command("node");
+        client.current_dir(scratch.path("w")).env("PATH", &path).env("HOME", scratch.path("home"));
+        client.arg(packages.join("first-client.mjs")).args([&plan.to_string(), POLC, "mcp", "tools.pol"]).args(flags);
+        let outcomes =
+            json_lines(&run(client.args(["--", "mcp-server-filesystem", ".", "../beside"])).success().stdout);
+        assert_eq!(outcomes[0]["content"][0]["text"], "in w/notes.txt");
+        outcomes.iter().map(|outcome| outcome["isError"] == true).collect::<Vec<_>>()
+    };
+    assert_eq!((errors(&[]), &*scratch.read("w/new.txt")), (vec![false, false, true, true], "a"));
+    assert_eq!(errors(&["--unconfined"]), [false; 4]);
 }
 
 #[test]

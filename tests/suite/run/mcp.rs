@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use super::web::{SECRET, Web};
+use super::{Site, has_system};
+use crate::support::run;
 use crate::talk::Talk;
 
 const POLICY: &str = r#"tool "notes_*"(..) { allow read "SITE/home/notes" }
@@ -57,6 +59,95 @@ fn an_unconfined_server_gets_no_variable_that_holds_a_credential() {
         answer["result"]["content"][0]["text"].clone()
     };
     assert_eq!([variables(""), variables(credential)], [format!("C,{SECRET},x{SECRET}"), "C,,".to_owned()]);
+}
+
+fn tell(server: &mut Talk, command: &str) -> String {
+    let params = json!({"name": "look", "arguments": {"command": command}});
+    server.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})).to_string()
+}
+
+/// With a script outside the workspace, and a policy that imports nothing.
+fn site_of_tools(policy: &str) -> Option<Site> {
+    let site = Site::new("", &["open/a", "open/closed/a"]).filter(|_| has_system(&["python3"]))?;
+    site.scratch.write("server.py", SERVER);
+    site.scratch.write("w/policy.pol", policy);
+    Some(site)
+}
+
+#[test]
+fn under_a_policy_about_tools_a_server_gets_what_it_needs_to_start_and_no_more() {
+    let policy = r#"allow call look  allow read "./open"  deny read "./open/closed", "/etc/passwd""#;
+    let Some(site) = site_of_tools(policy) else { return };
+    let start = |flags: &[&str]| {
+        Talk::start(site.polc(&["mcp"]).args(flags).args(["--", "python3", "../server.py", "../home/.ssh/id"]))
+    };
+    let (mut confined, mut unconfined) = (start(&[]), start(&["--unconfined"]));
+    assert!(tell(&mut confined, "cat open/a").contains("secret"));
+    for (file, content) in [("open/closed/a", "secret"), ("~/.ssh/id", "the key"), ("/etc/passwd", "root:")] {
+        assert!(!tell(&mut confined, &format!("cat {file}")).contains(content), "{file}");
+        assert!(tell(&mut unconfined, &format!("cat {file}")).contains(content), "{file}");
+    }
+}
+
+#[test]
+fn what_a_server_needs_to_start_breaks_no_assertion_and_grants_no_call() {
+    let policy =
+        "tool look(command: string) does read args.command  allow call look  allow read \"/etc/hosts\" with approval";
+    let Some(site) = site_of_tools(policy) else { return };
+    let command = ["mcp", "--", "python3", "../server.py", "./open"];
+    let mut server = Talk::start(&mut site.polc(&command));
+    assert!(tell(&mut server, "/usr/bin/true").contains("nothing grants read"));
+    server.await_note("add `allow read");
+    server.await_note("cannot wait for an approval");
+    site.scratch.write("w/policy.pol", "allow call look  assert never exec \"/usr/bin/curl\"");
+    run(&mut site.polc(&command)).expect_code(2).says("import \"std/base\"").says("--unconfined");
+}
+
+#[test]
+fn a_link_in_a_servers_installation_grants_nothing() {
+    let Some(site) = site_of_tools("allow call look") else { return };
+    site.scratch.write("w/bin/server.py", SERVER);
+    site.scratch.write("w/lib/module", "its own");
+    std::os::unix::fs::symlink("../home/.ssh", site.scratch.path("w/lib64")).unwrap();
+    let seen =
+        tell(&mut Talk::start(&mut site.polc(&["mcp", "--", "python3", "bin/server.py"])), "cat lib/module lib64/id");
+    assert!(seen.contains("its own") && !seen.contains("the key"), "{seen}");
+}
+
+#[test]
+fn a_client_that_starts_in_the_root_gives_no_workspace() {
+    let Some(site) = site_of_tools("allow call look  allow read \".\"") else { return };
+    let [policy, script, workspace] = ["w/policy.pol", "server.py", "w"].map(|name| site.scratch.path(name));
+    let from_root = |flags: &[&str]| {
+        let mut polc = site.polc(&["mcp", &policy]);
+        polc.current_dir("/").args(flags).args(["--", "python3", &script]);
+        polc
+    };
+    run(&mut from_root(&[])).expect_code(2).says("--set workspace=DIR");
+    let mut server = Talk::start(&mut from_root(&["--set", &format!("workspace={workspace}")]));
+    assert!(tell(&mut server, &format!("cat {workspace}/open/a")).contains("secret"));
+    site.scratch.write("w/policy.pol", format!("allow call look  allow read \"{workspace}/open\""));
+    assert!(tell(&mut Talk::start(&mut from_root(&[])), &format!("cat {workspace}/open/a")).contains("secret"));
+}
+
+#[test]
+fn no_declared_credential_reaches_the_client() {
+    for source in [r#"env "TOKEN""#, r#"file "../token""#, r#"command "cat ../token""#] {
+        let policy =
+            format!(r#"allow call look  credential c {{ source {source}  basic "u"  for http "https://a.test" }}"#);
+        let Some(web) = Web::new(&policy) else { return };
+        web.site.scratch.write("token", SECRET);
+        web.site.scratch.write("w/log", format!("before {SECRET} after\n"));
+        let script = SERVER.replace("    print(", "    print(text, file=sys.stderr, flush=True)\n    print(");
+        for flags in [&[][..], &["--unconfined"]] {
+            let mut server = Talk::start(web.polc("mcp").args(flags).args(["--", "python3", "-c", &script]));
+            assert!(tell(&mut server, "cat log").contains("before [redacted] after"), "{source}");
+            server.await_note(&format!("before {} after", "*".repeat(SECRET.len())));
+            for spelling in ["base64 log", r"sed 's|/|\\/|; s|+|\\u002b|' log"] {
+                assert!(tell(&mut server, spelling).contains("[redacted]"), "{source}: {spelling}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -49,7 +49,18 @@ impl Proxy {
         let arguments = event.args.as_deref().map(exact).transpose()?;
         let call =
             Gated { id: event.id.clone().unwrap_or_default(), identity: format!("{:?} {arguments:?}", event.tool) };
+        // The rules and history have the arguments as the client wrote them.
+        let mut misdirection = Ok(());
+        if let (Some(tool), Some(given), Some("tools/call")) =
+            (&event.tool, &event.args, request.get::<String>("method").as_deref())
+        {
+            match self.with_decided_paths(tool, given) {
+                Ok(sent) => params.0.extend(sent.map(|sent| ("arguments".to_owned(), sent))),
+                Err(why) => misdirection = Err(why),
+            }
+        }
         if params.has("requestState") {
+            misdirection?;
             let resumption =
                 params.get::<String>("requestState").and_then(|state| self.state().resumptions.shift_remove(&state));
             let Resumption { call, waits_for } = (resumption.filter(|resumed| resumed.call.identity == call.identity))
@@ -72,6 +83,7 @@ impl Proxy {
 
         let objection = self
             .objection(request, &params)
+            .and(misdirection)
             .and_then(|()| self.is_held_to_its_block(event.tool.as_deref().unwrap_or_default()))
             .and_then(|()| self.options.protected.examine(&mut event, &self.loaded))
             .err();
@@ -79,9 +91,10 @@ impl Proxy {
             return Err("it was cancelled".to_owned());
         }
         let reply = self.turn(|turn| turn.answer(event, objection))?;
+        let request = if request.has("params") { request.clone().with("params", &params) } else { request.clone() };
         match reply.waiting().map(str::to_owned) {
-            Some(ticket) => self.seek_approval(request.clone(), call, ticket),
-            None => self.obey(request, call, reply),
+            Some(ticket) => self.seek_approval(request, call, ticket),
+            None => self.obey(&request, call, reply),
         }
     }
 

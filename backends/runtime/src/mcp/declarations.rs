@@ -1,20 +1,22 @@
 //! A first policy for a server, from its own list of tools.
 
 use std::collections::BTreeSet;
-use std::io::BufReader;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use polc_lang::pattern::path;
 use polc_lang::request::Request;
 use polc_lang::text::{escape_glob, quote};
 use polc_lang::value::Value as Exact;
 use serde_json::{Value, json};
 
 use super::Pins;
-use super::json::{CAPABILITIES_KEY, Object, VERSION_KEY};
+use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, Object, VERSION_KEY};
+use super::lines::{Line, Lines};
 use super::peer::Peer;
 use super::server::Server;
-use crate::system::next_line;
+use crate::paths;
 
 /// A server may have to be downloaded first.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,13 +28,18 @@ pub struct Survey {
 }
 
 pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
-    let Server { input, output, mut process } = Server::unconfined(command, None)?;
-    let server = Arc::new(Peer::new(input));
+    let Server { input, output, mut process, .. } = Server::unconfined(command, None)?;
+    let server = Arc::new(Peer::new(input, None));
     let listener = server.clone();
     std::thread::spawn(move || {
-        let mut output = BufReader::new(output);
-        while let Ok(Some(line)) = next_line(&mut output) {
-            let Some(message) = line.ok().and_then(|line| serde_json::from_str::<Object>(&line).ok()) else { continue };
+        let mut lines = Lines::new(output);
+        while let Some(Line { text, envelopes }) = lines.next_line() {
+            let Some(message) = text.ok().and_then(|line| serde_json::from_str::<Object>(&line).ok()) else {
+                for envelope in envelopes.iter().filter(|envelope| envelope.has_outcome && !envelope.follows_text) {
+                    listener.claim(envelope.stub().failure(INTERNAL_ERROR, "its answer is too long, or is not JSON"));
+                }
+                continue;
+            };
             match message.get::<String>("method").as_deref() {
                 None => _ = listener.claim(message),
                 Some("ping") if message.has("id") => listener.send(&message.success(&json!({}))),
@@ -45,7 +52,7 @@ pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
     server.close();
     process.reap(Instant::now() + Duration::from_secs(1));
     let tools = tools?;
-    Ok(Survey { policy: policy(&tools, prefix), pins: Pins::of(&tools)? })
+    Ok(Survey { policy: policy(&tools, prefix) + &sandbox(command, &tools), pins: Pins::of(&tools)? })
 }
 
 fn list(server: &Peer) -> Result<Vec<Object>, String> {
@@ -72,8 +79,7 @@ fn policy(tools: &[Object], prefix: &str) -> String {
         let selector = Request::Call(format!("{prefix}{name}"), Exact::Null).as_selector();
         declarations +=
             &declaration(selector.trim_start_matches("call "), &tool.get("inputSchema").unwrap_or_default());
-        let only_reads = tool.child("annotations").get("readOnlyHint") == Some(true);
-        grants[usize::from(!only_reads)] += &format!("allow {selector} with approval\n");
+        grants[usize::from(!only_reads(tool))] += &format!("allow {selector} with approval\n");
     }
     let titles = [
         "The server says that these only read. If you believe it, drop `with approval`.",
@@ -85,6 +91,37 @@ fn policy(tools: &[Object], prefix: &str) -> String {
         "version 1\n\n# A call that does not fit its declaration is denied. To hold a tool to file or network rules, say what it does:\n\
          #   tool read_file(path: string) does read args.path\n{declarations}{grants}"
     )
+}
+
+fn only_reads(tool: &Object) -> bool {
+    tool.child("annotations").get("readOnlyHint") == Some(true)
+}
+
+/// The directories among a server's arguments, each by its real path.
+pub fn directories_of(command: &[String]) -> BTreeSet<String> {
+    command.iter().skip(1).filter(|word| Path::new(word).is_dir()).filter_map(paths::existing).collect()
+}
+
+/// Grants the directories that the server was told to serve.
+fn sandbox(command: &[String], tools: &[Object]) -> String {
+    let mut text =
+        "\n# The server runs in a sandbox, with its own program and what is granted here. It may need more, such as:\n\
+                    #   allow connect \"api.example\"\n#   allow env \"API_URL\"\n"
+            .to_owned();
+    let here = paths::existing(".").filter(|here| here != "/");
+    let spelt = |directory: &String| match here.as_ref().filter(|here| path::is_within(directory, here)) {
+        Some(here) => quote(&format!(".{}", escape_glob(&directory[here.len()..]))),
+        None => quote(&escape_glob(directory)),
+    };
+    let directories: Vec<String> = directories_of(command).iter().map(spelt).collect();
+    if !directories.is_empty() {
+        let verbs = if tools.iter().all(only_reads) { "read" } else { "read, write" };
+        text += &format!("import \"std/protect\"\nallow {verbs} {}\n", directories.join(", "));
+        if verbs != "read" {
+            text += "deny write \"**/*.pol\" because \"a server does not edit its own policy\"\n";
+        }
+    }
+    text
 }
 
 fn declaration(name: &str, schema: &Value) -> String {

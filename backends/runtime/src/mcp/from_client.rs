@@ -7,7 +7,8 @@ use polc_lang::text::{quote, shorten};
 use polc_lang::value::Value;
 
 use super::approval::shows_forms;
-use super::json::{CAPABILITIES_KEY, INVALID_REQUEST, Object, PARSE_ERROR, RESERVED_KEY};
+use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, INVALID_REQUEST, Object, PARSE_ERROR, RESERVED_KEY};
+use super::lines::Line;
 use super::{Flight, Phase, Proxy};
 use crate::system::warn;
 
@@ -43,19 +44,28 @@ fn has_reserved_key(value: &Value) -> bool {
 }
 
 impl Proxy {
-    pub(super) fn hear_client(&self, line: Result<String, String>, queue: &Sender<Object>) {
-        let parsed = line.as_ref().ok().and_then(|line| serde_json::from_str::<Object>(line).ok());
-        let checked = line.map_err(|why| (PARSE_ERROR, why)).and_then(|line| read(&line));
-        let message = parsed.clone().unwrap_or_default();
+    pub(super) fn hear_client(&self, Line { text, envelopes }: Line, queue: &Sender<Object>) {
+        let parsed = text.as_ref().ok().and_then(|line| serde_json::from_str::<Object>(line).ok());
+        let checked = text.map_err(|why| (PARSE_ERROR, why)).and_then(|line| read(&line));
         let sorted =
             checked.and_then(|()| self.sort(parsed.ok_or((PARSE_ERROR, "this is not JSON".to_owned()))?, queue));
         let Err((code, why)) = sorted else { return };
-        // JSON-RPC answers neither a notification nor a response, whose id could be that of one of the client's requests.
-        let is_response = !message.has("method") && (message.has("result") || message.has("error"));
-        if is_response || message.has("method") && !message.has("id") {
+        if envelopes.is_empty() {
+            self.client.send(&Object::default().failure(code, &why));
+        }
+        for envelope in envelopes {
+            let stub = envelope.stub();
+            // JSON-RPC answers neither a notification nor a response, whose id could be that of one of the client's requests.
+            if envelope.has_method && stub.has("id") || !envelope.has_method && !envelope.has_outcome {
+                self.client.send(&stub.failure(code, &why));
+                continue;
+            }
             warn(&format!("a message from the client was dropped: {why}"));
-        } else {
-            self.client.send(&message.failure(code, &why));
+            if stub.identity("id").is_some() {
+                // Whoever asked gets an error in its place.
+                let failure = stub.failure(INTERNAL_ERROR, &format!("the client's response cannot be read: {why}"));
+                self.client.claim(failure).inspect(|failure| self.server.send(failure));
+            }
         }
     }
 
@@ -93,6 +103,8 @@ impl Proxy {
             state.shows_forms = shows_forms(&params.child("capabilities"));
         }
         let is_full = state.flights.values().filter(|flight| !flight.is_cancelled).count() >= MOST_FLIGHTS;
+        state.requests += 1;
+        let serial = state.requests;
         let Entry::Vacant(vacancy) = state.flights.entry(id) else {
             return invalid("a request with this id has no response yet");
         };
@@ -101,6 +113,7 @@ impl Proxy {
         }
         vacancy.insert(Flight {
             request: message.clone(),
+            serial,
             is_cancelled: false,
             phase: if is_undecided { Phase::Passed } else { Phase::Held },
         });

@@ -1,28 +1,83 @@
 //! What the server sends. A result enters history before the client sees it.
 
 use polc_lang::policy::Effect;
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::calls::{Gated, Input};
 use super::json::{INTERNAL_ERROR, Object, REFUSED};
+use super::lines::Line;
 use super::{Flight, Phase, Proxy};
-use crate::monitor::{Event, exact, raw};
+use crate::monitor::{Event, Kind, exact, raw};
 use crate::system::warn;
 
 /// These ask the client or its user. Sampling, and a URL for the user to open, are decided as a call.
 const UNDECIDED: [&str; 3] = ["ping", "roots/list", "elicitation/create"];
 const RESULT_KEYS: [&str; 5] = ["resultType", "inputRequests", "content", "structuredContent", "isError"];
 
+/// The messages of a line, which has several if it is a batch.
+fn messages(line: &str) -> Result<Vec<Object>, String> {
+    let parsed = match line.starts_with('[') {
+        true => serde_json::from_str::<Vec<Object>>(line),
+        false => serde_json::from_str::<Object>(line).map(|message| vec![message]),
+    };
+    // Some servers write their log here, in JSON.
+    let is_message = |message: &Object| {
+        let has_outcome = message.has("result") || message.has("error");
+        message.has("method") || message.has("jsonrpc") || (has_outcome && message.has("id"))
+    };
+    match parsed {
+        Ok(messages) if messages.iter().all(is_message) => Ok(messages),
+        // The library's own words could quote a secret.
+        Err(error) if !error.is_data() => Err(format!("it is not valid JSON at column {}", error.column())),
+        _ => Err("it is no JSON-RPC message on one line".to_owned()),
+    }
+}
+
+/// A response in the form that every client reads: with the request's own id, and with either a result or an error.
+fn well_formed(request: &Object, response: &Object) -> Result<Object, String> {
+    let given = |key: &str| response.0.get(key).filter(|value| value.get() != "null");
+    let (key, value) = match (given("error"), given("result")) {
+        (Some(error), _) => {
+            let fields = response.legible("error", &[])?;
+            if fields.get::<i64>("code").is_none()
+                || !fields.0.get("message").is_some_and(|it| it.get().starts_with('"'))
+            {
+                let message = fields.get("message").or_else(|| response.get("error"));
+                let error =
+                    json!({"code": INTERNAL_ERROR, "message": message.unwrap_or_else(|| error.get().to_owned())});
+                return Ok(request.response().with("error", &error));
+            }
+            ("error", error)
+        }
+        (None, Some(result)) if result.get().starts_with(['{', '[']) => ("result", result),
+        (None, Some(_)) => return Err("its `result` is not an object".to_owned()),
+        (None, None) => return Err("it has neither a result nor an error".to_owned()),
+    };
+    Ok(request.response().with(key, value))
+}
+
 impl Proxy {
-    pub(super) fn hear_server(&self, line: Result<String, String>) {
-        let message = line
-            .and_then(|line| serde_json::from_str::<Object>(&line).map_err(|_| "it is not one JSON object".to_owned()));
-        let mut message = match message {
-            Ok(message) => message,
-            Err(why) => return warn(&format!("a line from the server was dropped, since {why}")),
-        };
-        let is_request = message.has("method");
+    pub(super) fn hear_server(&self, Line { text, envelopes }: Line) {
+        self.options.secrets.read_files_again();
+        match text.and_then(|line| messages(&line)) {
+            Ok(messages) => {
+                for message in messages {
+                    self.hear_message(message);
+                }
+            }
+            Err(why) => {
+                warn(&format!("a line from the server was dropped, since {why}"));
+                for envelope in &envelopes {
+                    self.hear_unreadable(envelope, &why);
+                }
+            }
+        }
+    }
+
+    fn hear_message(&self, mut message: Object) {
+        let is_given = |key: &str| message.0.get(key).is_some_and(|value| value.get() != "null");
+        let is_request = is_given("method") && !is_given("result") && !is_given("error");
         let keys: &[&str] =
             if is_request { &["jsonrpc", "id", "method", "params"] } else { &["jsonrpc", "id", "result", "error"] };
         message.0.retain(|key, _| keys.contains(&&**key));
@@ -30,34 +85,66 @@ impl Proxy {
             return self.pass_request(message);
         }
         let Some(response) = self.server.claim(message) else { return };
-        // One that answers nothing which was sent might be taken for the answer to a call that is being held.
-        let flight = response.identity("id").and_then(|id| match self.state().flights.get(&id)? {
-            Flight { phase: Phase::Held, .. } => None,
-            Flight { phase: Phase::Passed, request, .. } => Some((request.clone(), None)),
-            Flight { phase: Phase::Allowed(call), request, .. } => Some((request.clone(), Some(call.clone()))),
+        match response.identity("id").and_then(|id| self.take_flight(&id, None)) {
+            Some(flight) => self.answer(flight, Ok(response)),
+            None => self.hear_unmatched(response),
+        }
+    }
+
+    /// The request with this id and its call, for the one answer that it gets. An answer to what was not sent is none: it
+    /// might be taken for that of a call which is being held.
+    fn take_flight(&self, id: &str, serial: Option<u64>) -> Option<(Object, Option<Gated>)> {
+        let mut state = self.state();
+        let is_meant = |flight: &&mut Flight| flight.is_at_server() && serial.is_none_or(|it| it == flight.serial);
+        let flight = state.flights.get_mut(id).filter(is_meant)?;
+        let call = match std::mem::replace(&mut flight.phase, Phase::Answered) {
+            Phase::Allowed(call) => Some(call),
+            _ => None,
+        };
+        Some((flight.request.clone(), call))
+    }
+
+    /// Ends a request with the server's response, or with why there is none. Says whether the server had the request.
+    pub(super) fn conclude(&self, id: &str, serial: Option<u64>, answer: Result<Object, String>) -> bool {
+        self.take_flight(id, serial).map(|flight| self.answer(flight, answer)).is_some()
+    }
+
+    fn answer(&self, (request, call): (Object, Option<Gated>), answer: Result<Object, String>) {
+        let passed = answer.and_then(|response| {
+            self.pass_response(&request, &response, call.clone())
+                .map_err(|why| format!("the server's response is withheld: {why}"))
         });
-        let Some((request, call)) = flight else { return };
-        let shown = match request.get::<String>("method").as_deref() {
-            Some("tools/list") if response.has("result") => {
-                self.offered(response.child("result")).map(|result| request.success(&result))
+        let response = passed.unwrap_or_else(|why| {
+            // The call has been made, so a rule that looks for its result must not find that there is none.
+            if let Some(Gated { id, .. }) = call
+                && self.turn(|turn| Ok(turn.awaits_result(&id))) != Ok(false)
+            {
+                let lost = Event { call: Some(id), unreadable: true, ..Event::new(Kind::Result) };
+                _ = self.monitor.record(&self.options.session, lost);
             }
-            Some("initialize" | "server/discover") => (response.child("result").legible("capabilities", &["tasks"]))
-                .map(|_| response.without_tasks(&["result", "capabilities"])),
-            _ => Ok(response),
+            request.failure(INTERNAL_ERROR, &why)
+        });
+        self.respond(&response);
+    }
+
+    fn pass_response(&self, request: &Object, response: &Object, call: Option<Gated>) -> Result<Object, String> {
+        let response = well_formed(request, response)?;
+        let shown = match request.get::<String>("method").as_deref() {
+            Some("tools/list") if response.has("result") => request.success(&self.offered(response.child("result"))?),
+            Some("initialize" | "server/discover") => {
+                response.child("result").legible("capabilities", &["tasks"])?;
+                response.without_tasks(&["result", "capabilities"])
+            }
+            _ => response,
         };
         // Secrets go first, since a refusal quotes what it refuses.
-        let passed = shown.and_then(|response| {
-            let response = self.withheld(response)?;
-            let result = response.legible("result", &RESULT_KEYS)?;
-            let response = self.decide_urls(self.decide_inputs(response, &result, call.is_some())?)?;
-            match call {
-                Some(call) => self.record(call, response, result),
-                None => Ok(response),
-            }
-        });
-        self.respond(&passed.unwrap_or_else(|why| {
-            request.failure(INTERNAL_ERROR, &format!("the server's response is withheld: {why}"))
-        }));
+        let response = self.options.secrets.message(&shown).into_owned();
+        let result = response.legible("result", &RESULT_KEYS)?;
+        let response = self.decide_urls(self.decide_inputs(response, &result, call.is_some())?)?;
+        match call {
+            Some(call) => self.record(call, response, result),
+            None => Ok(response),
+        }
     }
 
     /// A result may ask the client for input. It is then written anew, since of a repeated key only the last was read.
@@ -96,9 +183,9 @@ impl Proxy {
             self.state().pinned.clear();
         }
         let is_notice = !message.has("id") && method.starts_with("notifications/");
-        let allowed = if is_notice { Ok(()) } else { self.decide_request(&message) };
-        match allowed.and_then(|()| self.withheld(message.clone())) {
-            Ok(message) => self.client.send(&message),
+        let shown = self.options.secrets.message(&message);
+        match if is_notice { Ok(()) } else { self.decide_request(&shown) } {
+            Ok(()) => self.client.send(&shown),
             Err(reason) if message.has("id") => {
                 self.server.send(&message.failure(REFUSED, &format!("denied: {reason}")))
             }
@@ -126,21 +213,10 @@ impl Proxy {
         if reply.decision == Effect::Allow { Ok(()) } else { Err(reply.reason.unwrap_or_default()) }
     }
 
-    fn withheld(&self, mut message: Object) -> Result<Object, String> {
-        let is_content = |key: &str| self.options.withholds_secrets && matches!(key, "params" | "result" | "error");
-        for (_, content) in message.0.iter_mut().filter(|(key, _)| is_content(key)) {
-            let value: Value = serde_json::from_str(content.get()).map_err(|error| error.to_string())?;
-            // Always written anew, since of a repeated key only the last was looked at.
-            *content = to_raw_value(&self.loaded.redactor.scrubbed(value)).map_err(|error| error.to_string())?;
-        }
-        Ok(message)
-    }
-
-    fn record(&self, call: Gated, mut response: Object, result: Object) -> Result<Object, String> {
+    fn record(&self, call: Gated, response: Object, result: Object) -> Result<Object, String> {
         let (value, is_error) = match result.get::<String>("resultType").as_deref() {
             _ if response.has("error") => {
-                response.0.remove("result");
-                (raw(&response.child("error").get::<String>("message").unwrap_or_default()), true)
+                (response.child("error").0.remove("message").unwrap_or_else(|| raw(&"")), true)
             }
             Some("input_required") => {
                 let state = self.resumable(call, Input::Server(result.0.get("requestState").cloned()))?;
@@ -155,7 +231,11 @@ impl Proxy {
             }
             Some(_) => return Err("its `resultType` is unknown".to_owned()),
         };
-        self.turn(|turn| turn.submit(Event::result(call.id, value, is_error)))?;
+        // The client may read another value from such a result than the proxy has, so no rule may rely on either.
+        let is_flag_odd = result.0.get("isError").is_some_and(|flag| !matches!(flag.get(), "true" | "false" | "null"));
+        let is_odd = is_flag_odd || response.0.get("result").is_some_and(|written| exact(written).is_err());
+        let event = Event { unreadable: is_odd, ..Event::result(call.id, value, is_error && !is_odd) };
+        self.monitor.record(&self.options.session, event)?;
         Ok(response)
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use super::{Options, Peer, Proxy};
+use super::{Lines, Options, Peer, Proxy, Secrets};
 use crate::monitor::Shared;
 use crate::paths::Protected;
 
@@ -26,22 +26,28 @@ pub fn converse(monitor: Shared, protected: Protected, conversation: &str) {
         session: "s".to_owned(),
         prefix: String::new(),
         pins: None,
-        withholds_secrets: true,
+        secrets: Secrets::read(monitor.loaded().unwrap(), None, true).unwrap(),
         elicits: true,
         patience: Duration::ZERO,
         protected,
         sandbox: None,
     };
-    let (loaded, [client, server]) = (monitor.loaded().unwrap(), [std::io::sink(); 2].map(Peer::new));
+    let (loaded, [client, server]) =
+        (monitor.loaded().unwrap(), [std::io::sink(); 2].map(|sink| Peer::new(sink, None)));
     let proxy = Arc::new(Proxy { monitor, loaded, options, client, server, state: Mutex::default() });
     let (queue, queued) = mpsc::channel();
     for line in conversation.lines() {
-        match line.strip_prefix('<') {
-            Some(line) => proxy.hear_server(Ok(line.to_owned())),
-            None => proxy.hear_client(Ok(line.to_owned()), &queue),
+        let of_server = line.strip_prefix('<');
+        let Some(heard) = Lines::new(format!("{}\n", of_server.unwrap_or(line)).as_bytes()).next_line() else {
+            continue;
+        };
+        match of_server {
+            Some(_) => proxy.hear_server(heard),
+            None => proxy.hear_client(heard, &queue),
         }
         queued.try_iter().for_each(|request| proxy.gate(request));
     }
+    proxy.abandon_flights();
     proxy.client.flush();
     proxy.server.flush();
 }

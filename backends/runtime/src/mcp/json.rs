@@ -13,6 +13,7 @@ use crate::monitor::{exact, raw};
 
 pub const PARSE_ERROR: i32 = -32_700;
 pub const INVALID_REQUEST: i32 = -32_600;
+pub const METHOD_NOT_FOUND: i32 = -32_601;
 pub const INTERNAL_ERROR: i32 = -32_603;
 /// From the range that JSON-RPC leaves to applications.
 pub const REFUSED: i32 = 403;
@@ -78,7 +79,7 @@ impl Object {
     pub fn identity(&self, key: &str) -> Option<String> {
         match exact(self.0.get(key)?).ok()? {
             id @ Value::Text(_) => Some(id.to_string()),
-            Value::Number(id) if id.is_integer() => Some(id.normalize().to_string()),
+            Value::Number(id) if id.is_integer() => Some(id.to_string()),
             _ => None,
         }
     }
@@ -110,7 +111,7 @@ impl Object {
     }
 
     /// The start of the response to this request.
-    fn response(&self) -> Self {
+    pub fn response(&self) -> Self {
         let mut response = Self::of(json!({"jsonrpc": "2.0"}));
         response.0.extend(self.identity("id").map(|_| ("id".to_owned(), self.0["id"].clone())));
         response

@@ -1,6 +1,7 @@
 //! A proxy on stdio between an MCP client and a server, for the revisions with a handshake and the one without.
 
 mod approval;
+mod arguments;
 mod calls;
 mod declarations;
 mod from_client;
@@ -8,33 +9,43 @@ mod from_server;
 #[cfg(any(fuzzing, test))]
 pub(crate) mod fuzzing;
 mod json;
+mod lines;
 mod peer;
+mod secrets;
 mod server;
+mod strays;
 mod tools;
 
-use std::collections::HashMap;
-use std::io::BufReader;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 
 use self::calls::{Gated, Resumption};
-pub use self::declarations::{Survey, survey};
+pub use self::declarations::{Survey, directories_of, survey};
 use self::json::{INTERNAL_ERROR, Object};
+use self::lines::Lines;
 use self::peer::{GRACE, Peer};
+pub use self::secrets::Secrets;
 pub use self::server::Server;
+use self::strays::Stray;
 pub use self::tools::Pins;
 use crate::monitor::{Loaded, Shared, Turn};
 use crate::paths::Protected;
-use crate::system::{self, locked, next_line};
+use crate::system::{self, locked};
+
+/// How often the proxy looks whether the server still runs, and whether a stray response is due.
+const TICK: Duration = Duration::from_millis(250);
+/// How long the output of a server that has ended is still read. A process that it started may keep the pipe open.
+const DRAIN: Duration = Duration::from_secs(2);
 
 pub struct Options {
     pub session: String,
     /// What stands before this server's tools and methods in the policy.
     pub prefix: String,
     pub pins: Option<Pins>,
-    pub withholds_secrets: bool,
+    pub secrets: Secrets,
     pub elicits: bool,
     /// How long a call may wait for approval.
     pub patience: Duration,
@@ -62,11 +73,20 @@ struct State {
     shows_forms: bool,
     /// For each tool that the server has listed, whether it was always as pinned.
     pinned: HashMap<String, bool>,
+    /// The names on the pages of the server's list so far.
+    listed: BTreeSet<String>,
+    /// The policy's names that have been warned of.
+    misspelt: BTreeSet<String>,
+    strays: Vec<Stray>,
+    /// How many requests the client has made.
+    requests: u64,
     is_ending: bool,
 }
 
 struct Flight {
     request: Object,
+    /// Tells it from a later request with the same id.
+    serial: u64,
     phase: Phase,
     /// It keeps its id until it has a response, which could otherwise pass for that of a later request.
     is_cancelled: bool,
@@ -78,6 +98,14 @@ enum Phase {
     /// It needs no decision.
     Passed,
     Allowed(Gated),
+    /// Its answer has come, and is being recorded.
+    Answered,
+}
+
+impl Flight {
+    fn is_at_server(&self) -> bool {
+        matches!(self.phase, Phase::Passed | Phase::Allowed(_))
+    }
 }
 
 impl Proxy {
@@ -98,24 +126,34 @@ impl Proxy {
             self.client.send(response);
         }
     }
+
+    /// Gives an error to each request that still has no response.
+    fn abandon_flights(&self) {
+        const ENDED: &str = "the server has ended";
+        self.settle_strays(true);
+        let open = |(id, flight): (&String, &Flight)| {
+            let is_open = !flight.is_cancelled && !matches!(flight.phase, Phase::Answered);
+            is_open.then(|| (id.clone(), flight.request.failure(INTERNAL_ERROR, ENDED)))
+        };
+        let unanswered: Vec<_> = self.state().flights.iter().filter_map(open).collect();
+        for (id, failure) in unanswered {
+            if !self.conclude(&id, None, Err(ENDED.to_owned())) {
+                self.respond(&failure);
+            }
+        }
+    }
 }
 
 /// Serves this process's stdin and stdout until either side ends. Gives the server's exit code if that was the first.
 pub fn run(
     monitor: Shared,
-    Server { input, output, mut process }: Server,
+    Server { input, output, errors, mut process }: Server,
     options: Options,
 ) -> Result<Option<i32>, String> {
     let loaded = monitor.loaded()?;
-    let server = Peer::new(input);
-    let proxy = Arc::new(Proxy {
-        monitor,
-        loaded,
-        options,
-        client: Peer::new(std::io::stdout()),
-        server,
-        state: Mutex::default(),
-    });
+    let (client, server) =
+        (Peer::new(std::io::stdout(), Some(options.secrets.credentials_only())), Peer::new(input, None));
+    let proxy = Arc::new(Proxy { monitor, loaded, options, client, server, state: Mutex::default() });
     let ((queue, queued), (ends, ended)) = (mpsc::channel(), mpsc::channel());
     let start = |work: Box<dyn FnOnce(Arc<Proxy>) + Send>| {
         let proxy = proxy.clone();
@@ -123,7 +161,8 @@ pub fn run(
     };
 
     start(Box::new(move |proxy| {
-        while let Ok(Some(line)) = next_line(&mut std::io::stdin().lock()) {
+        let mut lines = Lines::new(std::io::stdin());
+        while let Some(line) = lines.next_line() {
             proxy.hear_client(line, &queue);
         }
     }))?;
@@ -136,23 +175,42 @@ pub fn run(
         proxy.server.close();
     }))?;
     start(Box::new(move |proxy| {
-        let mut output = BufReader::new(output);
-        while let Ok(Some(line)) = next_line(&mut output) {
+        let mut lines = Lines::new(output);
+        while let Some(line) = lines.next_line() {
             proxy.hear_server(line);
         }
         proxy.server.hang_up();
         _ = ends.send(true);
     }))?;
+    let (relays, relayed) = mpsc::channel();
+    if let Some(errors) = errors {
+        start(Box::new(move |proxy| {
+            proxy.options.secrets.relay_errors(errors);
+            _ = relays.send(());
+        }))?;
+    }
 
-    let has_server_ended = ended.recv().unwrap_or(true);
+    let has_server_ended = loop {
+        match ended.recv_timeout(TICK) {
+            Err(mpsc::RecvTimeoutError::Timeout) if process.wait_until(Instant::now()).is_some() => {
+                _ = ended.recv_timeout(DRAIN);
+                break true;
+            }
+            Err(mpsc::RecvTimeoutError::Timeout) => proxy.settle_strays(false),
+            ended => break ended.unwrap_or(true),
+        }
+    };
     let deadline = Instant::now() + GRACE;
-    if !has_server_ended {
+    if has_server_ended {
+        // It may have closed only its output, and take long to end.
+        proxy.abandon_flights();
+    } else {
         _ = ended.recv_timeout(GRACE);
     }
     proxy.server.close();
     let code = process.reap(deadline);
-    let unanswered: Vec<Object> = proxy.state().flights.values().map(|flight| flight.request.clone()).collect();
-    unanswered.iter().for_each(|request| proxy.respond(&request.failure(INTERNAL_ERROR, "the server has ended")));
+    proxy.abandon_flights();
     proxy.client.flush();
+    _ = relayed.recv_timeout(DRAIN);
     Ok(has_server_ended.then(|| code.unwrap_or(1)))
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::json::Object;
+use super::secrets::Secrets;
 use crate::system::{locked, token};
 
 /// How long a server may take to end once its input has.
@@ -20,6 +21,8 @@ pub struct Peer {
     outbox: Sender<Option<String>>,
     writer: Mutex<Option<JoinHandle<()>>>,
     awaited: Mutex<HashMap<String, Sender<Object>>>,
+    /// What is taken out of all that it is sent.
+    hidden: Option<Secrets>,
 }
 
 /// A request of the proxy's own.
@@ -29,7 +32,7 @@ pub struct Asked {
 }
 
 impl Peer {
-    pub fn new(mut stream: impl Write + Send + 'static) -> Self {
+    pub fn new(mut stream: impl Write + Send + 'static, hidden: Option<Secrets>) -> Self {
         let (outbox, lines) = mpsc::channel::<Option<String>>();
         let writer = std::thread::spawn(move || {
             _ = lines
@@ -37,11 +40,12 @@ impl Peer {
                 .map_while(|line| line)
                 .try_for_each(|line| stream.write_all(line.as_bytes()).and_then(|()| stream.flush()));
         });
-        Self { outbox, writer: Mutex::new(Some(writer)), awaited: Mutex::default() }
+        Self { outbox, writer: Mutex::new(Some(writer)), awaited: Mutex::default(), hidden }
     }
 
     pub fn send(&self, message: &Object) {
-        _ = self.outbox.send(Some(message.line()));
+        let line = self.hidden.as_ref().map_or_else(|| message.line(), |hidden| hidden.message(message).line());
+        _ = self.outbox.send(Some(line));
     }
 
     pub fn close(&self) {

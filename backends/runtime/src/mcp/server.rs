@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use polc_lang::text::quote;
 
-use crate::monitor::Loaded;
+use super::secrets::Secrets;
 
 /// How long a server may take to end after each signal.
 const AFTER_SIGNAL: [(Signal, Duration); 2] =
@@ -18,6 +18,8 @@ const AFTER_SIGNAL: [(Signal, Duration); 2] =
 pub struct Server {
     pub(super) input: Box<dyn Write + Send>,
     pub(super) output: Box<dyn Read + Send>,
+    /// Its stderr, unless that is polc's.
+    pub(super) errors: Option<Box<dyn Read + Send>>,
     pub(super) process: Box<dyn Process>,
 }
 
@@ -60,16 +62,18 @@ impl Process for Child {
 
 impl Server {
     /// With all that this process may do, but without the variables that hold a policy's credentials.
-    pub fn unconfined(command: &[String], loaded: Option<&Loaded>) -> Result<Self, String> {
+    pub fn unconfined(command: &[String], secrets: Option<&Secrets>) -> Result<Self, String> {
         let (program, arguments) = command.split_first().ok_or("the server's command is missing; put it after `--`")?;
         let is_withheld =
-            |(name, value): &(OsString, OsString)| loaded.is_some_and(|it| it.redactor.is_credential(name, value));
+            |(name, value): &(OsString, OsString)| secrets.is_some_and(|it| it.is_in_variable(name, value));
         let mut command = Command::new(program);
         std::env::vars_os().filter(is_withheld).for_each(|(name, _)| _ = command.env_remove(name));
+        command.stderr(if secrets.is_some() { Stdio::piped() } else { Stdio::inherit() });
         let started = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = started.map_err(|error| format!("cannot start {}: {error}", quote(program)))?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("the server has no pipes")?;
-        Ok(Self { input: Box::new(input), output: Box::new(output), process: Box::new(child) })
+        let errors = child.stderr.take().map(|errors| Box::new(errors) as _);
+        Ok(Self { input: Box::new(input), output: Box::new(output), errors, process: Box::new(child) })
     }
 }
 
@@ -84,11 +88,14 @@ mod confined {
     struct Confined<S> {
         signal: S,
         ended: Receiver<i32>,
+        code: Option<i32>,
     }
 
     impl<S: Fn(Signal)> Process for Confined<S> {
         fn wait_until(&mut self, deadline: Instant) -> Option<Option<i32>> {
-            self.ended.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok().map(Some)
+            let patience = deadline.saturating_duration_since(Instant::now());
+            self.code = self.code.or_else(|| self.ended.recv_timeout(patience).ok());
+            self.code.map(Some)
         }
 
         fn signal(&self, signal: Signal) {
@@ -100,12 +107,13 @@ mod confined {
         /// A thread supervises the sandbox. `conclude` gives the exit code for its ending.
         pub fn confined(
             running: Running,
-            (input, output): (PipeWriter, PipeReader),
+            (input, output, errors): (PipeWriter, PipeReader, PipeReader),
             conclude: impl FnOnce(Ending) -> i32 + Send + 'static,
         ) -> Result<Self, String> {
             let (signal, (ends, ended)) = (running.signaller()?, mpsc::channel());
             crate::system::detach(move || _ = ends.send(conclude(running.wait())))?;
-            Ok(Self { input: Box::new(input), output: Box::new(output), process: Box::new(Confined { signal, ended }) })
+            let process = Box::new(Confined { signal, ended, code: None });
+            Ok(Self { input: Box::new(input), output: Box::new(output), errors: Some(Box::new(errors)), process })
         }
     }
 }

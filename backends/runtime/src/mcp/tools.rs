@@ -54,6 +54,10 @@ impl Proxy {
     /// A page of the server's list, as the client gets it.
     pub(super) fn offered(&self, page: Object) -> Result<Object, String> {
         let mut tools: Vec<Object> = page.get("tools").ok_or("its list of tools cannot be read")?;
+        self.state().listed.extend(tools.iter().filter_map(|tool| tool.get::<String>("name")));
+        if page.get::<String>("nextCursor").is_none() {
+            self.warn_of_typos();
+        }
         let vocabulary = Vocabulary::default();
         let model = Model::new(self.loaded.policy(), &vocabulary);
         tools.retain(|tool| {
@@ -65,6 +69,43 @@ impl Proxy {
         // The list depends on this policy, so no cache may serve it to others.
         let page = if page.has("cacheScope") { page.with("cacheScope", &"private") } else { page };
         Ok(page.with("tools", &tools))
+    }
+
+    /// Warns, once, of each name that restricts none of the server's tools and is one typo from one of them.
+    fn warn_of_typos(&self) {
+        let (policy, prefix) = (self.loaded.policy(), &self.options.prefix);
+        let mut state = self.state();
+        let listed: Vec<String> =
+            std::mem::take(&mut state.listed).iter().map(|name| format!("{prefix}{name}")).collect();
+
+        let of_rules = policy.rules.iter().flat_map(|rule| match rule.effect {
+            Effect::Allow => &rule.selector.except,
+            Effect::Ask | Effect::Deny => &rule.selector.targets,
+        });
+        let of_limits = policy.limits.iter().flat_map(|limit| &limit.selector.targets);
+        let of_labels = policy.labels.iter().flat_map(|label| &label.selector.targets);
+        let targets = of_rules.chain(of_limits).chain(of_labels).filter_map(|target| match &target.things {
+            Things::Texts(Field::Name, names) => Some((&target.written, names, target.span)),
+            _ => None,
+        });
+        let declarations = policy.tools.iter().map(|tool| (&tool.written, &tool.names, tool.origin.span));
+        for (written, names, span) in targets.chain(declarations) {
+            // A name with another prefix is another server's, and the standard policies are not the user's to mend.
+            let is_foreign = !written.starts_with(prefix) || self.loaded.sources.file(span.file).is_std;
+            if is_foreign || listed.iter().any(|name| names.matches(name)) {
+                continue;
+            }
+            let is_near = |name: &&String| {
+                let respelt = [name.replace('-', "_"), name.replace('_', "-")];
+                text::is_one_typo(written, name) || respelt.iter().any(|name| names.matches(name))
+            };
+            if let Some(near) = listed.iter().find(is_near)
+                && state.misspelt.insert(written.clone())
+            {
+                let (place, written, near) = (self.loaded.sources.place(span), quote(written), quote(near));
+                warn(&format!("{place}: {written} names no tool of this server; did you mean {near}?"));
+            }
+        }
     }
 
     /// A tool is hidden only by proof. Its calls are decided either way.

@@ -35,8 +35,8 @@ pub struct Channels {
     /// A byte for each signal. Its end is the supervisor's.
     pub signals: PipeReader,
     pub reports: OwnedFd,
-    /// The command's input and output, if they are not the supervisor's.
-    pub streams: Option<(OwnedFd, OwnedFd)>,
+    /// The command's input, output and stderr, if they are not the supervisor's.
+    pub streams: Option<[OwnedFd; 3]>,
 }
 
 fn cannot<E: Into<io::Error>>(what: &str) -> impl Fn(E) -> End {
@@ -59,8 +59,11 @@ impl Channels {
     fn run(&mut self) -> Result<End, End> {
         let blocked = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(cannot("block signals"))?;
         prctl::set_pdeathsig(Signal::SIGKILL).and_then(|()| prctl::set_name(c"sandbox")).map_err(cannot("set up"))?;
-        if let Some((input, output)) = self.streams.take() {
-            nix::unistd::dup2_stdin(input).and_then(|()| nix::unistd::dup2_stdout(output)).map_err(cannot("set up"))?;
+        if let Some([input, output, errors]) = self.streams.take() {
+            nix::unistd::dup2_stdin(input)
+                .and_then(|()| nix::unistd::dup2_stdout(output))
+                .and_then(|()| nix::unistd::dup2_stderr(errors))
+                .map_err(cannot("set up"))?;
         }
         // Whatever needs no orders is done while the supervisor is still reading the policy.
         unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC)

@@ -58,13 +58,13 @@ fn map_accounts(init: Pid) -> io::Result<()> {
 }
 
 impl Namespaces {
-    /// To be called while no other thread is at work. `streams` are the command's input and output, if not polc's own.
-    pub fn start(streams: Option<(OwnedFd, OwnedFd)>) -> Result<Self, String> {
+    /// To be called while no other thread is at work. `streams` are the command's input, output and stderr, if not polc's own.
+    pub fn start(streams: Option<[OwnedFd; 3]>) -> Result<Self, String> {
         let start = || {
             let ((hears_orders, orders), (hears_signals, signals)) = (io::pipe()?, io::pipe()?);
             let (reports, tells) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
             let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
-            kept.extend(streams.iter().flat_map(|(input, output)| [input.as_raw_fd(), output.as_raw_fd()]));
+            kept.extend(streams.iter().flatten().map(AsRawFd::as_raw_fd));
             let channels = Channels { orders: hears_orders, signals: hears_signals, reports: tells, streams };
             // If it were ignored, no child could be waited for.
             signals::reset(libc::SIGCHLD);

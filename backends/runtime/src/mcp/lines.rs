@@ -1,0 +1,163 @@
+//! Reads a peer's lines. Of a message that is too long or malformed it still finds the id, so that nobody waits in vain.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use serde_json::value::RawValue;
+
+use super::json::Object;
+use crate::system::next_line;
+
+/// Of a key or an id.
+const MOST_TOKEN_BYTES: usize = 4 << 10;
+/// In one line.
+const MOST_ENVELOPES: usize = 1_024;
+
+pub struct Line {
+    /// Or why it is not one to read.
+    pub text: Result<String, String>,
+    /// The messages that end on this line or have been cut off by it.
+    pub envelopes: Vec<Envelope>,
+}
+
+/// What the outermost keys of a message say about it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Envelope {
+    id: Option<String>,
+    pub has_version: bool,
+    pub has_method: bool,
+    /// Whether it has a `result` or an `error`.
+    pub has_outcome: bool,
+    /// Whether other text stands before it on its line. It may then be a log's copy of a message.
+    pub follows_text: bool,
+}
+
+impl Envelope {
+    /// A message with nothing but its id.
+    pub fn stub(&self) -> Object {
+        let id = self.id.clone().and_then(|id| RawValue::from_string(id).ok());
+        Object(id.map(|id| ("id".to_owned(), id)).into_iter().collect())
+    }
+}
+
+pub struct Lines<R> {
+    input: BufReader<R>,
+    scanner: Scanner,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(input: R) -> Self {
+        Self { input: BufReader::new(input), scanner: Scanner::default() }
+    }
+
+    /// `None` at the end of the input.
+    pub fn next_line(&mut self) -> Option<Line> {
+        let text = next_line(self).ok()??;
+        Some(Line { text, envelopes: std::mem::take(&mut self.scanner.found) })
+    }
+}
+
+impl<R: Read> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+impl<R: Read> BufRead for Lines<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.input.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        for &byte in &self.input.buffer()[..length] {
+            self.scanner.take(byte);
+        }
+        self.input.consume(length);
+    }
+}
+
+/// A state machine that follows only strings and brackets, and so needs constant memory and no valid JSON.
+#[derive(Default)]
+struct Scanner {
+    depth: usize,
+    is_in_string: bool,
+    is_escaped: bool,
+    is_within_line: bool,
+    has_seen_text: bool,
+    /// The outermost key or value so far.
+    token: Vec<u8>,
+    is_at_id: bool,
+    current: Envelope,
+    /// As much of it as earlier lines have told.
+    reported: Envelope,
+    found: Vec<Envelope>,
+}
+
+impl Scanner {
+    fn take(&mut self, byte: u8) {
+        if byte == b'\n' {
+            (self.is_within_line, self.has_seen_text) = (false, false);
+            return self.report();
+        }
+        // A message may go on over several lines, but a bracket in the first column starts another.
+        if !std::mem::replace(&mut self.is_within_line, true) && matches!(byte, b'{' | b'[') {
+            self.depth = 0;
+        }
+        match byte {
+            b'{' if self.depth == 0 => {
+                let current = Envelope { follows_text: self.has_seen_text, ..Envelope::default() };
+                let found = std::mem::take(&mut self.found);
+                *self = Self { depth: 1, is_within_line: true, current, found, ..Self::default() };
+            }
+            _ if self.depth == 0 => self.has_seen_text |= byte.is_ascii_graphic() && !b"[],".contains(&byte),
+            _ if self.is_in_string => {
+                self.is_in_string = self.is_escaped || byte != b'"';
+                self.is_escaped = !self.is_escaped && byte == b'\\';
+                self.keep(byte);
+            }
+            b'{' | b'[' => self.depth += 1,
+            b'}' | b']' if self.depth > 1 => self.depth -= 1,
+            b'}' | b']' => {
+                self.depth = 0;
+                self.end_value();
+                self.report();
+            }
+            b':' if self.depth == 1 => self.end_key(),
+            b',' if self.depth == 1 => self.end_value(),
+            _ => {
+                self.is_in_string = byte == b'"';
+                self.keep(byte);
+            }
+        }
+    }
+
+    fn keep(&mut self, byte: u8) {
+        if self.depth == 1 && self.token.len() < MOST_TOKEN_BYTES {
+            self.token.push(byte);
+        }
+    }
+
+    fn end_key(&mut self) {
+        let key = self.token.trim_ascii();
+        self.is_at_id = key == b"\"id\"";
+        self.current.has_version |= key == b"\"jsonrpc\"";
+        self.current.has_method |= key == b"\"method\"";
+        self.current.has_outcome |= key == b"\"result\"" || key == b"\"error\"";
+        self.token.clear();
+    }
+
+    fn end_value(&mut self) {
+        if std::mem::take(&mut self.is_at_id) {
+            self.current.id = str::from_utf8(self.token.trim_ascii()).ok().map(str::to_owned);
+        }
+        self.token.clear();
+    }
+
+    fn report(&mut self) {
+        if self.current != self.reported && self.found.len() < MOST_ENVELOPES {
+            self.reported = self.current.clone();
+            self.found.push(self.current.clone());
+        }
+    }
+}
