@@ -11,9 +11,26 @@ use super::git::Git;
 use super::policies;
 use crate::formats;
 
+const SETTINGS_DIRECTORIES: [&str; 2] = [".claude", ".codex"];
+
 pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
+    let is_linked_settings =
+        |path: &Path| SETTINGS_DIRECTORIES.iter().any(|name| path.ends_with(name)) && path.is_symlink();
+    let names = files_in(directory, |path| policies::has_policy_extension(path) || is_linked_settings(path))?;
+    let (links, names): (Vec<String>, Vec<String>) =
+        names.into_iter().partition(|name| is_linked_settings(Path::new(name)));
+    let real = |path: &Path| path.canonicalize().ok();
+    let targets: Vec<(&String, PathBuf)> =
+        links.iter().filter_map(|link| Some((link, real(Path::new(link))?))).collect();
     let mut found = Vec::new();
-    for name in files_in(directory, policies::has_policy_extension)? {
+    for name in names {
+        // An agent finds it through the link, and that name says whose it is.
+        let linked = targets.iter().find_map(|(link, target)| {
+            let place = real(&Path::new(&name).with_file_name("."))?.join(Path::new(&name).file_name()?);
+            let linked = policies::tidy(&Path::new(link).join(place.strip_prefix(target).ok()?));
+            formats::is_policy(&linked, "").then_some(linked)
+        });
+        let name = linked.unwrap_or(name);
         found.extend(is_policy(Path::new(&name))?.then_some(name));
     }
     Ok(found)

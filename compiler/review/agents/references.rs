@@ -81,6 +81,12 @@ fn in_command(words: &[String], runs_output: bool, references: &mut Vec<Referenc
     let end = [Some(start), launched].into_iter().flatten().find(|at| words.get(*at).is_some_and(is_reader));
     let (words, read) = words.split_at(end.unwrap_or(words.len()));
     references.extend(read.iter().cloned().map(Reference::Data));
+    // With `-f`, these take their program or their patterns from a file.
+    if read.first().is_some_and(|reader| ["grep", "rg", "jq", "sed"].contains(&reader.as_str())) {
+        let is_file_option = |word: &str| word.starts_with('-') && (word.ends_with('f') || word.ends_with("file"));
+        let options = read.windows(2).filter(|pair| is_file_option(&pair[0]));
+        references.extend(options.map(|pair| Reference::Configuration(pair[1].clone())));
+    }
 
     for (place, word) in words.iter().enumerate() {
         let previous = if place > 0 { words[place - 1].as_str() } else { "" };

@@ -64,8 +64,16 @@ impl<'s> Finder<'s> {
 
     /// What the commands in an agent's file name directly.
     pub fn named_by(&self, file: &str, commands: &str) -> Result<Vec<Script>, String> {
-        let context = Context { directories: ancestors(file).map(str::to_owned).collect(), home: None };
-        self.locate(&references::in_shell(commands), context)
+        let references = references::in_shell(commands);
+        let context = |home| Context { directories: ancestors(file).map(str::to_owned).collect(), home };
+        let scripts = self.locate(&references, context(None))?;
+        // A command may pass its script a data file that lies beside it.
+        let homes: BTreeSet<&str> = scripts.iter().map(|script| parent(&script.name)).collect();
+        let mut all = scripts.clone();
+        for home in homes.into_iter().filter(|home| !ancestors(file).any(|above| above == *home)) {
+            all.extend(self.locate(&references, context(Some(home)))?);
+        }
+        Ok(all)
     }
 
     /// These scripts and all that they reach, by depth-first search. `file` is the agent's file that runs them.

@@ -191,7 +191,8 @@ fn normalised(kind: Kind, key: &str, value: &Value) -> Value {
 
 /// Some keys are commands or URLs, which may hold a secret. So may a long word with digits in it.
 fn is_printable(key: &str) -> bool {
-    let is_like_token = key.len() >= 16 && key.bytes().filter(u8::is_ascii_digit).count() >= 2;
+    let mut words = key.split(['-', '_', '.']);
+    let is_like_token = words.any(|word| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 2);
     key.len() <= 80 && !is_like_token && key.chars().all(|c| c.is_alphanumeric() || "-_.$@".contains(c))
 }
 

@@ -88,6 +88,15 @@ fn files_that_import_each_other_are_still_checked() {
 }
 
 #[test]
+fn settings_behind_a_linked_directory_are_checked_under_the_name_that_their_agent_uses() {
+    let scratch = Scratch::with_policy("");
+    scratch.write("etc/settings.json", "{\"model\": ");
+    scratch.polc(&["check", "."]).success();
+    std::os::unix::fs::symlink("etc", scratch.path(".claude")).unwrap();
+    assert_eq!(files_with_findings(&scratch, "."), [".claude/settings.json"]);
+}
+
+#[test]
 fn a_link_to_nothing_is_reported_and_one_to_another_kind_of_file_is_not_read() {
     let scratch = Scratch::with_policy("");
     scratch.write("notes.txt", "not for the log");

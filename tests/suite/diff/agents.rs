@@ -133,11 +133,11 @@ fn the_key_is_named_and_no_value_is() {
 
 const SETTINGS: &str = r#"{
   "hooks": {"PreToolUse": [{"hooks": [
-    {"type": "command", "command": "\"$CLAUDE_PROJECT_DIR\"/hooks/guard.sh --strict >> logs/run.sh"},
+    {"type": "command", "command": "\"$CLAUDE_PROJECT_DIR\"/hooks/guard.sh --strict hooks/given.txt >> logs/run.sh"},
     {"type": "command", "command": "uv run --with rich ${CLAUDE_PROJECT_DIR:-.}/py/check.py docs/a.md"},
     {"type": "command", "command": "bash -c 'cd \"$(git rev-parse --show-toplevel)/tools\" && sh inner'"},
     {"type": "command", "command": "npx eslint src/app.js; cat docs/a.md; npm run --silent guard"},
-    {"type": "command", "command": "make -s guard && uv run audit"}]}]},
+    {"type": "command", "command": "make -s guard && uv run audit | jq -ef filter/a.jq"}]}]},
   "statusLine": {"type": "command", "command": "/home/someone/clone/tools/status"},
   "apiKeyHelper": "python3.12 -m keys.fetch"
 }"#;
@@ -148,6 +148,8 @@ const SCRIPTS: &[(&str, &str, bool)] = &[
     ("hooks/guard.sh", "# It's not src/app.js.\n. \"$(dirname \"$0\")/lib.sh\"\nfor f in \"$DIR\"/rules.d/*; do . $f; done\necho see src/app.js\n", true),
     ("hooks/lib.sh", "source ../shared/deep\ngrep -f \"$DIR/denied.txt\"\n", true),
     ("hooks/denied.txt", "", true),
+    ("hooks/given.txt", "", true),
+    ("filter/a.jq", "", true),
     ("tools/made.sh", "", true),
     ("tools/release.sh", "", false),
     ("src/audit/cli.py", "", true),

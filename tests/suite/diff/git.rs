@@ -258,6 +258,15 @@ fn a_change_beyond_what_can_be_read_is_no_pass() {
 }
 
 #[test]
+fn a_rules_file_that_becomes_a_link_loses_its_rules() {
+    let (name, rules) = (".codex/rules/a.rules", "prefix_rule(pattern = [\"rm\"], decision = \"forbidden\")\n");
+    let Some(scratch) = committed(&[(name, rules), ("copy.rules", rules)]) else { return };
+    std::fs::remove_file(scratch.path(name)).unwrap();
+    std::os::unix::fs::symlink("../../copy.rules", scratch.path(name)).unwrap();
+    scratch.polc(&["diff", "--git", "HEAD"]).expect_code(1).says(name);
+}
+
+#[test]
 fn an_importer_that_narrows_does_not_hide_a_widening() {
     let files = [("p.pol", r#"import "./base.pol" deny read "/a/s", "/etc""#), ("base.pol", r#"allow read "/a""#)];
     let Some(scratch) = committed(&files) else { return };
