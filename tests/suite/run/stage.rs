@@ -118,3 +118,18 @@ fn a_stage_in_use_is_not_promoted() {
     running.child.wait().unwrap();
     site.promote(&["--yes"]).success();
 }
+
+#[test]
+fn a_stage_of_the_first_version_is_promoted() {
+    use std::os::unix::fs::MetadataExt;
+    let scratch = crate::support::Scratch::new();
+    scratch.write("out/a", "old");
+    scratch.write("stage/0/upper/a", "new");
+    scratch.write("stage/monitor.json", include_str!("../../stored/monitor-1.json"));
+    let (out, old) = (scratch.path("out"), std::fs::metadata(scratch.path("out/a")).unwrap());
+    let stamp = [old.ino() as i64, 3, old.ctime(), old.ctime_nsec()];
+    let files = format!(r#"{{"{out}":"directory","{out}/a":{stamp:?}}}"#);
+    scratch.write("stage/stage.json", format!(r#"{{"polc_stage":1,"roots":["{out}"],"files":{files}}}"#));
+    scratch.polc(&["promote", "stage", "--yes", "--accept", "out/a"]).success().says("applied 1 change");
+    assert_eq!(scratch.read("out/a"), "new");
+}
