@@ -149,6 +149,12 @@ impl Calls {
             }
         }
         let region = Region::all(narrowed.iter().map(|test| Region::argument(test.index, test.mask, test.numbers())));
-        Some(Self { condition: conjunction(&narrowed), region })
+        // libseccomp orders every argument as unsigned. The language does so for a masked one.
+        let written = |test: &Comparison| {
+            let is_order = !matches!(test.operator, Operator::Equal | Operator::NotEqual | Operator::MaskedEqual);
+            let mask = if is_order && syscall.is_signed(test.index.into()) { " & 0xffffffff " } else { " " };
+            test.to_string().replacen(' ', mask, 1)
+        };
+        Some(Self { condition: narrowed.iter().map(written).collect::<Vec<_>>().join(", "), region })
     }
 }
