@@ -172,11 +172,6 @@ impl Number {
         !matches!(self.0, Repr::Fraction(_))
     }
 
-    /// Itself, since a number is always in its normal form.
-    pub fn normalize(&self) -> &Self {
-        self
-    }
-
     /// How many digits it has without an exponent. For a fraction, those of its longer term.
     pub fn digits(&self) -> u64 {
         match &self.0 {
