@@ -63,6 +63,8 @@ pub fn disguised(text: &PatternText, home: &str) -> Result<Language, String> {
         let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
             (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),
             (0, _) => program(glob::steps(without_directory(word), Some(SEPARATOR))),
+            // A `**` matches the options too.
+            _ if words[index - 1] == [Token::DoubleStar] => glob::part_steps(word, SEPARATOR),
             _ => options().then(glob::part_steps(word, SEPARATOR)),
         };
         words.iter().enumerate().map(word_steps).collect()
@@ -75,7 +77,20 @@ pub fn disguised(text: &PatternText, home: &str) -> Result<Language, String> {
         Steps::either([assignment, wrapper(WRAPPERS), wrapper(WRAPPERS_WITH_OPERAND).then(any_word()).then(options())])
             .repeated()
     });
-    Ok(LEAD.clone().then(Steps::either(alternatives(text, home)?.into_iter().map(command))).finish())
+    Ok(LEAD.clone().then(factored(alternatives(text, home)?.into_iter().map(command).collect())).finish())
+}
+
+/// Any of these sequences, with their common start and end written once. A search of the automaton would otherwise have to
+/// tell apart the copies of a final `**`, which doubles its states with each alternative.
+fn factored(sequences: Vec<Vec<Steps>>) -> Steps {
+    let Some(first) = sequences.first() else { return Steps::either([]) };
+    let shortest = sequences.iter().map(Vec::len).min().unwrap_or(0);
+    let start = (0..shortest).take_while(|at| sequences.iter().all(|other| other[*at] == first[*at])).count();
+    let is_common = |back: &usize| sequences.iter().all(|other| other[other.len() - back] == first[first.len() - back]);
+    let end = (1..=shortest - start).take_while(is_common).count();
+    let joined = |steps: &[Steps]| steps.iter().cloned().collect::<Steps>();
+    let middles = sequences.iter().map(|sequence| joined(&sequence[start..sequence.len() - end]));
+    joined(&first[..start]).then(Steps::either(middles)).then(joined(&first[first.len() - end..]))
 }
 
 /// `/usr/bin/git` is `git`, but `/tmp/*` is not every program.

@@ -17,9 +17,13 @@ impl Search<'_> {
         if self.commands_in(formula) <= FEW {
             return self.solve(formula);
         }
+        // A few grants start with plain text, which keeps the walk of every restriction short.
+        let is_atom = |part: &Formula| matches!(part, Logic::Atom(_));
+        let is_few =
+            |part: &Formula| matches!(part, Logic::Any(parts) if parts.len() <= FEW && parts.iter().all(is_atom));
         let (mut kept, mut pending): (Vec<_>, Vec<_>) = conjuncts(formula)
             .into_iter()
-            .partition(|part| matches!(part, Logic::Atom(_)) || self.commands_in(part) == 0);
+            .partition(|part| is_atom(part) || is_few(part) || self.commands_in(part) == 0);
         let size = formula.atoms().len();
         loop {
             self.spend(size)?;
