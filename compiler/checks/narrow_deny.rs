@@ -1,3 +1,5 @@
+mod options;
+
 use polc_lang::analysis::Formula;
 use polc_lang::diagnostic::Code;
 use polc_lang::linux;
@@ -22,9 +24,13 @@ pub const CHECK: Check = Check {
 |---|---|---|
 | `"*.a.example"` | `x.y.a.example` | `"**.a.example"` |
 | `"git push"`, `"git push *"` | `git push origin main` | `"git push **"` |
+| `"git push --force **"` | `git push origin --force` | `"git push ** --force **"` |
+| `"rm ** -rf **"` | `rm -fr a`, `rm -r -f a` | `"rm ** {-rf,-fr,-r ** -f,-f ** -r} **"` |
 | `"*.key"` | `./sub/a.key` | `"**/*.key"` |
 | `"https://a.example/admin/*"` with no method | `/admin/a/b` | `"https://a.example/admin/**"` |
-| `clone`, `execve`, `unlink`, … | `clone3`, `execveat`, `unlinkat`, … | both |"#,
+| `clone`, `execve`, `unlink`, … | `clone3`, `execveat`, `unlinkat`, … | both |
+
+polc does not know every name that a program has for an option, so restrict `-f` beside `--force`."#,
     examples: [
         r#"allow run "git **"
 ask run "git push *""#,
@@ -57,43 +63,57 @@ const SIBLINGS: &[&[&str]] = &[
 
 fn run(checker: &Checker) {
     for item in checker.restrictions() {
-        let Some((things, advice)) = wider(checker, item) else { continue };
-        let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
-        let wider = Target { things, ..item.target.clone() };
-        let view = model.view(verb, Some(&wider));
-        let looser = item.next_looser();
-        let (meant, applies) = match verb {
-            // A sibling's arguments are others, and one that has rules of its own has been thought of.
-            Verb::Syscall => (
-                Formula::of(&wider.region()),
-                Formula::any(
-                    view.parts.iter().filter(|part| part.effect != Effect::Allow).map(|part| part.matches.clone()),
-                )
-                .negated(),
-            ),
-            _ => (
-                Formula::of(&wider.region().without(&selector.excepted())),
-                model.guard(selector, item.rule.condition.as_ref(), verb, false).yes,
-            ),
-        };
-        // A grant that names no more than what is missed is an exception that the author made.
-        let is_broad = |part: &polc_lang::analysis::Part| {
-            verb == Verb::Syscall
-                || model.is_possible(&Formula::of(&part.target.region().and(&item.target.region())), None) != Ok(false)
-        };
-        let missed =
-            Formula::all([model.block(item.rule.block), meant, applies, view.granting(is_broad).at_most(looser)]);
-        checker.report_requests(Code::NarrowDeny, item, (verb, &missed, looser), |left| {
-            let finding =
-                item.finding(Code::NarrowDeny, format!("{} is narrower than it looks", item.quoted())).help(advice);
-            checker.involving(
-                finding,
-                view.parts.iter().filter(|part| part.effect == Effect::Allow),
-                left,
-                "the rest is granted here",
-            )
-        });
+        // The advice on options includes that on further words.
+        let is_reported = other_options(item).is_some_and(|missed| report(checker, item, missed));
+        if let Some(missed) = wider(checker, item).filter(|_| !is_reported) {
+            report(checker, item, missed);
+        }
     }
+}
+
+/// Another tool's rules cannot say that an option may stand anywhere.
+fn other_options(item: Item) -> Option<(Things, String)> {
+    let is_written_command = item.has(Verb::Run) && item.rule.origin.wording == Wording::Written;
+    let (commands, advice) = is_written_command.then(|| options::missed(&item.target.written))??;
+    Some((Things::Texts(Field::Command, commands), advice))
+}
+
+/// Says whether any of the things gets a looser answer.
+fn report(checker: &Checker, item: Item, (things, advice): (Things, String)) -> bool {
+    let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
+    let wider = Target { things, ..item.target.clone() };
+    let view = model.view(verb, Some(&wider));
+    let looser = item.next_looser();
+    let (meant, applies) = match verb {
+        // A sibling's arguments are others, and one that has rules of its own has been thought of.
+        Verb::Syscall => (
+            Formula::of(&wider.region()),
+            Formula::any(
+                view.parts.iter().filter(|part| part.effect != Effect::Allow).map(|part| part.matches.clone()),
+            )
+            .negated(),
+        ),
+        _ => (
+            Formula::of(&wider.region().without(&selector.excepted())),
+            model.guard(selector, item.rule.condition.as_ref(), verb, false).yes,
+        ),
+    };
+    // A grant that names no more than what is missed is an exception that the author made.
+    let is_broad = |part: &polc_lang::analysis::Part| {
+        verb == Verb::Syscall
+            || model.is_possible(&Formula::of(&part.target.region().and(&item.target.region())), None) != Ok(false)
+    };
+    let missed = Formula::all([model.block(item.rule.block), meant, applies, view.granting(is_broad).at_most(looser)]);
+    checker.report_requests(Code::NarrowDeny, item, (verb, &missed, looser), |left| {
+        let finding =
+            item.finding(Code::NarrowDeny, format!("{} is narrower than it looks", item.quoted())).help(advice);
+        checker.involving(
+            finding,
+            view.parts.iter().filter(|part| part.effect == Effect::Allow),
+            left,
+            "the rest is granted here",
+        )
+    })
 }
 
 fn glob(text: &str) -> Option<Language> {

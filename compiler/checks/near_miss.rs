@@ -1,3 +1,6 @@
+mod conditions;
+mod pasted;
+
 use std::collections::{HashMap, HashSet};
 
 use polc_lang::analysis::Formula;
@@ -17,6 +20,12 @@ pub const CHECK: Check = Check {
 restricted tools, hosts, paths, variables and commands with those that are granted or declared, and reports a difference of \
 one character, or of case, where the granted name is still allowed. It also reports an HTTP method that is one typo from a \
 standard one, and `$HOME` in a path, which polc does not expand.
+
+In a condition, it reports a label, a tool, an approval or a role that is one typo from one that the policy has elsewhere.
+
+It reports pasted text that means something else in a restriction or in a condition's string: a name such as `app/[id]`, where \
+a pattern needs `app/[[]id]`, and the no-break spaces, dashes, quotes and invisible characters of a word processor. Write such a \
+character as an escape, as in `\\u2013`, if you mean it.
 
 Correct the spelling.",
     examples: [
@@ -121,6 +130,8 @@ impl Names {
 }
 
 fn run(checker: &Checker) {
+    conditions::run(checker);
+    pasted::run(checker);
     let names = Names::of(checker);
     for item in checker.restrictions() {
         let verb = item.rule.selector.verbs[0];
