@@ -186,8 +186,8 @@ impl Keeping {
 
     /// The policy, all that is kept, polc itself, and some others.
     pub fn protected(&self, loaded: &Loaded, others: impl IntoIterator<Item = PathBuf>) -> Protected {
-        let own = self.kept().into_iter().chain(std::env::current_exe().ok());
-        Protected::new(own.chain(loaded.files.clone()).chain(others))
+        let own = std::env::current_exe().into_iter().chain(loaded.files.clone()).chain(others);
+        Protected::new(own).with_state(self.kept())
     }
 }
 

@@ -6,9 +6,10 @@ use std::path::Path;
 use polc_lang::Resolution;
 use polc_lang::diagnostic::Diagnostic;
 use polc_lang::document::Location;
-use polc_lang::policy::{Policy, Scope};
+use polc_lang::policy::{self, Does, Effect, Expr, Policy, Scope, Target};
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text::{self, quote};
+use polc_runtime::hook::Agent;
 use polc_runtime::paths::{self, linked_repository};
 use polc_targets::monitor::Bundle;
 
@@ -56,6 +57,10 @@ pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<L
     let unset = directories.filter(|(name, _)| input.set.iter().all(|(set, _)| set != name));
     let defaults: Vec<(String, String)> = unset.map(known).collect::<Result<_, String>>()?;
     let loaded = load_with(path, input, defaults.clone())?;
+    let is_in_root = defaults.iter().any(|(name, here)| name == "workspace" && here == "/");
+    if is_in_root && loaded.resolution.policy.as_ref().is_some_and(grants_in_workspace) {
+        return Err("the workspace would be `/`, the whole machine; say which is meant with --set workspace=DIR".into());
+    }
     // Under another home, `deny read "~/.ssh"` would protect nothing here.
     let params = loaded.resolution.policy.as_ref().map(|policy| &policy.params).filter(|_| loaded.bundle.is_some());
     match params.and_then(|params| defaults.iter().find(|(name, here)| params.get(name) != Some(here))) {
@@ -66,6 +71,12 @@ pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<L
         )),
         None => Ok(loaded),
     }
+}
+
+fn grants_in_workspace(policy: &Policy) -> bool {
+    let is_relative = |target: &Target| !target.paths().is_empty() && !target.written.starts_with(['/', '~']);
+    let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
+    grants.any(|rule| rule.selector.targets.iter().any(is_relative) || rule.origin.text.contains("${workspace}"))
 }
 
 /// The same, and `std/git` is told where the repository of a linked work tree is.
@@ -126,6 +137,18 @@ pub fn of_text(text: &str, params: &BTreeMap<String, String>) -> Result<Loaded, 
     polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, params).map(Loaded::from)
 }
 
+/// Whether two `does` clauses apply the same verb to the same argument.
+fn is_same_use(one: &Does, other: &Does) -> bool {
+    let argument = |does: &Does| match &does.target {
+        Expr::Index(base, key) => match (&**base, &**key) {
+            (Expr::Input(policy::Input::Args), Expr::Constant(name)) => Some(name.clone()),
+            _ => None,
+        },
+        _ => None,
+    };
+    one.verb == other.verb && argument(one) == argument(other)
+}
+
 impl From<Resolution> for Loaded {
     fn from(resolution: Resolution) -> Self {
         Self { resolution, built_for: ScopeNames::default(), bundle: None }
@@ -140,6 +163,39 @@ impl Loaded {
             name.drain(..directory.len());
         }
         self
+    }
+
+    /// Adds what `std/tools/AGENT` declares and the policy does not, so that the policy's file, network and command rules
+    /// govern the agent's tools. Unlike an import, this leaves the policy free to declare a tool of the same name.
+    pub fn with_tools_of(mut self, agent: Agent) -> Result<Self, String> {
+        let Resolution { sources, policy: Some(policy), .. } = &mut self.resolution else { return Ok(self) };
+        let name = format!("std/tools/{agent}");
+        let mut standard = of_text(&format!("import {}", quote(&name)), &BTreeMap::new())?.resolution;
+        let (Some(file), Some(implied)) = (standard.sources.files.pop(), standard.policy) else {
+            return Err(format!("cannot read {name}"));
+        };
+        let is_imported = sources.files.iter().any(|file| file.is_std && file.name == name);
+        let (mut tools, mut labels) = (implied.tools, implied.labels);
+        for tool in &mut tools {
+            let declared: Vec<&Does> = policy.declarations_of(&tool.written).flat_map(|own| &own.does).collect();
+            tool.does.retain(|does| !declared.iter().any(|own| is_same_use(own, does)));
+        }
+        tools.retain(|tool| !tool.does.is_empty());
+        if is_imported && tools.is_empty() {
+            return Ok(self);
+        }
+        sources.files.push(file);
+        let file = sources.ids().last().unwrap_or_default();
+        let origins = tools.iter_mut().map(|tool| &mut tool.origin);
+        for origin in origins.chain(labels.iter_mut().map(|label| &mut label.origin)) {
+            origin.span.file = file;
+        }
+        for target in labels.iter_mut().flat_map(|label| &mut label.selector.targets) {
+            target.span.file = file;
+        }
+        policy.tools.append(&mut tools);
+        policy.labels.append(&mut labels);
+        Ok(self)
     }
 
     /// An error has the policy's own errors, a line each. Nothing is printed.

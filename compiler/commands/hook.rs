@@ -118,7 +118,7 @@ impl AnswerHook {
         let project = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|_| self.agent == Agent::ClaudeCode);
         let loaded = loading::load_here(&self.policy, &self.input, Some(project.as_ref().unwrap_or(&input.cwd)))?;
         keeping.check_once(&loaded)?;
-        let loaded = keeping::prepare(loaded, &self.scope)?;
+        let loaded = keeping::prepare(loaded.with_tools_of(self.agent)?, &self.scope)?;
         let protected = keeping.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
         let mut monitor = keeping.monitor_of_checked(loaded, false)?;
         monitor.is_short_lived = true;

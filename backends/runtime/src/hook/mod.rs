@@ -131,7 +131,7 @@ impl Hook {
             (Agent::Codex, "Bash") => patch::complete_command(&mut event),
             (Agent::Codex, "view_image") => patch::plain(&text_argument(&event, "path").unwrap_or_default()).map(drop),
             (Agent::ClaudeCode, "Glob" | "Grep") => search::complete(&mut event, loaded),
-            _ => Ok(()),
+            _ => crate::paths::restrict_undeclared_tool(&mut event, loaded),
         };
         let objection = completed.and_then(|()| self.protected.examine(&mut event, loaded)).err();
         Ok((event, objection))

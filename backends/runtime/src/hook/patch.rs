@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use polc_lang::eval::shell;
 use polc_lang::limits;
-use polc_lang::pattern::path::join;
+use polc_lang::pattern::path::{Anchors, join};
 use polc_lang::policy::Verb;
 use polc_lang::request::Request;
 use polc_lang::text::quote;
@@ -18,6 +19,7 @@ const HEADERS: [(&str, &[Verb]); 4] = [
     ("*** Delete File:", &[Verb::Delete]),
     (MOVE, &[Verb::Write]),
 ];
+const PROGRAMS: [&str; 2] = ["apply_patch", "applypatch"];
 const MOVE: &str = "*** Move to:";
 
 /// Codex takes a path for a part of a URL, from which tabs and line breaks are dropped.
@@ -28,21 +30,66 @@ pub fn plain(name: &str) -> Result<&str, String> {
     }
 }
 
-/// Codex applies a patch itself if a command is `apply_patch <<END`, which may follow a `cd`.
+/// Codex applies a patch itself if a command is `apply_patch <<END`, and otherwise offers `apply_patch` as a program.
 pub fn complete_command(event: &mut Event) -> Result<(), String> {
     let command = text_argument(event, "command").unwrap_or_default();
-    let start = ["apply_patch", "applypatch"].iter().filter_map(|name| command.find(name)).min();
-    match start.filter(|_| command.contains("*** Begin Patch")) {
-        None => Ok(()),
-        Some(at) if command[..at].trim().is_empty() => complete(event),
-        // Whatever stands before it could change the directory.
-        Some(_) => Err("a patch must be the whole command, with nothing before `apply_patch`".to_owned()),
+    let has_patch = command.contains("*** Begin Patch") && PROGRAMS.iter().any(|name| command.contains(name));
+    if !has_patch && !runs_patch_program(&command) {
+        return Ok(());
     }
+    // Anything else in the command could change the directory, or the text of the patch.
+    let patch = sole_patch(command.trim()).ok_or(
+        "a patch must be the whole command: `apply_patch <<'END'`, the patch and `END`, with nothing around them",
+    )?;
+    add_files(event, &patch)
+}
+
+/// For questions about a command in which no directory matters.
+fn no_anchors() -> Anchors {
+    Anchors { workspace: "/".to_owned(), home: "/".to_owned() }
+}
+
+fn runs_patch_program(command: &str) -> bool {
+    shell::read(command, &no_anchors())
+        .commands
+        .iter()
+        .any(|command| [&command.words].into_iter().chain(&command.hidden).any(|words| words.runs_one_of(&PROGRAMS)))
+}
+
+/// The patch, if the command is one `apply_patch` with a literal here-document or argument.
+fn sole_patch(command: &str) -> Option<String> {
+    let rest = PROGRAMS.iter().find_map(|name| command.strip_prefix(name))?.trim_start_matches([' ', '\t']);
+    let Some(document) = rest.strip_prefix("<<") else {
+        let words = shell::literal_words(command, &no_anchors())?;
+        let [_, _, patch] = words.split('\0').collect::<Vec<_>>()[..] else { return None };
+        return Some(patch.to_owned());
+    };
+    let (written_tag, body) = document.strip_prefix('-').unwrap_or(document).split_once('\n')?;
+    let quoted = ['\'', '"'].iter().find_map(|mark| written_tag.trim().strip_prefix(*mark)?.strip_suffix(*mark));
+    let tag = quoted.unwrap_or(written_tag.trim());
+    let (patch, last_line) = body.rsplit_once('\n')?;
+    let is_end = |line: &str| line.trim_start_matches('\t').trim_end() == tag;
+    let is_computed = |line: &str| {
+        let is_header = line.trim_start().starts_with("***");
+        line.contains("$(")
+            || line.contains('`')
+            || line.ends_with('\\')
+            || is_header && line.contains(['$', '\\'])
+            || line.starts_with('$')
+    };
+    let is_plain = tag.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+        && is_end(last_line)
+        && !patch.lines().any(|line| is_end(line) || quoted.is_none() && is_computed(line));
+    is_plain.then(|| patch.to_owned())
+}
+
+pub fn complete(event: &mut Event) -> Result<(), String> {
+    let patch = text_argument(event, "command").ok_or("the patch must be a string under `command`")?;
+    add_files(event, &patch)
 }
 
 /// Codex is lenient with blanks, so every line that could be a header is taken for one.
-pub fn complete(event: &mut Event) -> Result<(), String> {
-    let patch = text_argument(event, "command").ok_or("the patch must be a string under `command`")?;
+fn add_files(event: &mut Event, patch: &str) -> Result<(), String> {
     let (mut touched, mut last) = (Vec::new(), None::<[&str; 2]>);
     for line in patch.lines().map(str::trim_start) {
         for (header, verbs) in HEADERS {

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use ignore::WalkBuilder;
-use ignore::overrides::OverrideBuilder;
 use polc_lang::pattern::path::Anchors;
 use polc_lang::policy::{Selector, Verb};
 use polc_lang::request::Request;
@@ -12,8 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::monitor::{Event, Loaded, raw};
 use crate::paths::real;
-
-const MOST_FILES: usize = 200_000;
+use crate::paths::walk::{Walk, is_blank};
 
 pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
     let parse = |arguments: &RawValue| serde_json::from_str(arguments.get()).ok();
@@ -54,25 +51,7 @@ pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
     Ok(())
 }
 
-/// To JavaScript, a byte-order mark is one too.
-fn is_blank(c: char) -> bool {
-    c.is_whitespace() || c == '\u{feff}'
-}
-
-/// Grep ends a pattern at a blank, and at a comma outside braces. Its releases differ in the details, so all count.
-fn patterns(glob: &str) -> impl Iterator<Item = &str> {
-    let outside_braces = |word| {
-        let mut depth = 0_usize;
-        str::split(word, move |c| {
-            depth = (depth + usize::from(c == '{')).saturating_sub((c == '}').into());
-            c == ',' && depth == 0
-        })
-    };
-    glob.split(is_blank).flat_map(move |word| word.split(',').chain(outside_braces(word)).chain([word])).chain([glob])
-}
-
-/// One file for each set of statements that match some file, since no condition can tell such files apart. The walk is
-/// ripgrep's, as Grep's is: hidden files count, and ignored ones do only if `glob` names them.
+/// One file for each set of statements that match some file, since no condition can tell such files apart.
 fn distinct_files(
     [root, reached, start]: [&Path; 3],
     glob: Option<&str>,
@@ -88,22 +67,11 @@ fn distinct_files(
         selectors.iter().map(|selector| selector.region(Verb::Read).contains(&point)).collect::<Vec<bool>>()
     };
 
-    let mut globs = OverrideBuilder::new(start);
-    let pieces = glob.into_iter().flat_map(patterns);
-    // A piece that is no glob selects nothing, and one that excludes can only make the search smaller.
-    pieces.filter(|piece| !piece.is_empty() && !piece.starts_with('!')).for_each(|piece| _ = globs.add(piece));
-    let mut walk = WalkBuilder::new(root);
-    walk.hidden(false)
-        .add_custom_ignore_filename(".rgignore")
-        .overrides(globs.build().map_err(|error| error.to_string())?);
-    walk.filter_entry(|entry| !entry.path().ends_with(".git/objects"));
-
     let (mut seen, mut found) = (HashSet::from([(matched(root), matched(reached))]), Vec::new());
-    for (count, file) in
-        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).enumerate()
-    {
-        if count == MOST_FILES {
-            return Err(format!("it would search more than the limit of {MOST_FILES} files; give a narrower `path`"));
+    for file in Walk::of_grep_tool(glob).entries(root, start, |_| true)? {
+        let file = file?;
+        if !file.file_type().is_some_and(|kind| kind.is_file()) {
+            continue;
         }
         let own = matched(file.path());
         let linked =

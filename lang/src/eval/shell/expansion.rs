@@ -4,7 +4,7 @@ use brush_parser::ParserOptions;
 use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
 
 use super::words::{Piece, Word};
-use super::{DEEPEST, Reader};
+use super::{DEEPEST, Form, Reader};
 
 impl Reader<'_> {
     pub(super) fn word(&mut self, written: &str) -> Word {
@@ -112,6 +112,7 @@ impl Reader<'_> {
                 }
                 WordPiece::ParameterExpansion(_) => {
                     if !is_inert(source) {
+                        self.record(Form::Unparsed, [source]);
                         self.unknown(source);
                     }
                     // zsh needs no braces around a subscript, and reads `$#name` as a length.
@@ -132,12 +133,15 @@ impl Reader<'_> {
                 }
                 // Backslashes in backquotes are removed before the command is parsed.
                 WordPiece::BackquotedCommandSubstitution(_) if source.contains('\\') => {
+                    self.record(Form::Unparsed, [source]);
                     self.unknown(source);
                     out.push(computed);
                 }
                 WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
                     let outside = self.directories.clone();
+                    self.recording.substitutions += 1;
                     self.line(line);
+                    self.recording.substitutions -= 1;
                     self.directories = outside;
                     out.push(computed);
                 }
@@ -147,7 +151,7 @@ impl Reader<'_> {
 }
 
 /// The word parser backtracks over nested and unclosed brackets, at a cost that doubles with each.
-fn is_shallow(written: &str) -> bool {
+pub(super) fn is_shallow(written: &str) -> bool {
     let starts = ["$(", "${", "$["].iter().filter_map(|opener| written.find(opener));
     let Some(start) = starts.min() else { return true };
     let mut depth: usize = 0;

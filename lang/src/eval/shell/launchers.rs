@@ -5,7 +5,7 @@ use super::words::{Count, Word, Words};
 use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
 
-const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
+pub const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
 /// They hand the value of `-c` to a shell.
 const WITH_COMMAND_OPTION: &[&str] = &["flock", "runuser", "script", "su"];
 /// Without a program to run, they start a shell that reads its input.

@@ -2,8 +2,12 @@
 
 mod builtins;
 mod expansion;
+mod globbing;
+mod invocations;
 mod launchers;
 mod parsing;
+mod recording;
+mod substitution;
 mod words;
 
 use std::collections::BTreeSet;
@@ -12,11 +16,13 @@ use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, IoFileRedirectKind as Kind,
 };
 
+pub use self::invocations::{Environment, Form, Invocation, UNKNOWN, command_lines, invocations};
 pub use self::launchers::language as launchers_language;
 pub use self::words::Words;
 
 use self::launchers::Launched;
 use self::parsing::parse;
+use self::recording::Recording;
 use self::words::Word;
 use crate::limits;
 use crate::pattern::path::{self, Anchors};
@@ -68,19 +74,11 @@ struct Reader<'a> {
     /// Commands and redirections so far, those of inner shells included.
     parts: usize,
     may_set_directories: bool,
+    recording: Recording,
 }
 
 pub fn read(line: &str, anchors: &Anchors) -> Script {
-    let directories = Some(BTreeSet::from([anchors.workspace.clone()]));
-    let mut reader = Reader {
-        anchors,
-        script: Script::default(),
-        directories,
-        depth: 0,
-        bytes_left: 4 * limits::REQUEST_BYTES,
-        parts: 0,
-        may_set_directories: may_set_directories(line),
-    };
+    let mut reader = Reader::new(line, anchors);
     reader.line(line);
     if reader.parts > limits::PARTS_OF_REQUEST {
         (reader.script, reader.parts) = (Script::default(), 0);
@@ -105,7 +103,20 @@ fn may_set_directories(line: &str) -> bool {
     names.any(|name| matches!(name, "HOME" | "CDPATH"))
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(line: &str, anchors: &'a Anchors) -> Self {
+        Self {
+            anchors,
+            script: Script::default(),
+            directories: Some(BTreeSet::from([anchors.workspace.clone()])),
+            depth: 0,
+            bytes_left: 4 * limits::REQUEST_BYTES,
+            parts: 0,
+            may_set_directories: may_set_directories(line),
+            recording: Recording::default(),
+        }
+    }
+
     /// Counts parts, and says whether they are within the limit. Past it, the rest of the line is of no interest.
     fn has_room(&mut self, parts: usize) -> bool {
         self.parts += parts;
@@ -126,7 +137,10 @@ impl Reader<'_> {
 
     fn line(&mut self, line: &str) {
         let is_affordable = self.depth < DEEPEST && line.len() <= self.bytes_left;
-        let Some(program) = is_affordable.then(|| parse(line)).flatten() else { return self.unknown(line) };
+        let Some(program) = is_affordable.then(|| parse(line)).flatten() else {
+            self.record(Form::Unparsed, [line]);
+            return self.unknown(line);
+        };
         self.bytes_left -= line.len();
         self.depth += 1;
         program.complete_commands.iter().for_each(|list| self.list(list));
@@ -168,6 +182,7 @@ impl Reader<'_> {
             }
             ast::Command::Function(function) => {
                 // It may be called from anywhere, and it may be named `cd`.
+                self.recording.has_function = true;
                 self.directories = None;
                 self.redirections(function.body.1.as_ref());
                 self.compound(&function.body.0);
@@ -186,6 +201,7 @@ impl Reader<'_> {
             | Compound::Subshell(ast::SubshellCommand { list, .. }) => self.list(list),
             Compound::ForClause(clause) => {
                 clause.values.iter().flatten().for_each(|value| _ = self.word(&value.value));
+                self.record(Form::Values, clause.values.iter().flatten().map(|value| &*value.value));
                 // Setting PATH and its like changes what every command in the loop does.
                 let name = &clause.variable_name;
                 if name.len() > 1 && !name.contains(char::is_lowercase) || name.ends_with("_proxy") {
@@ -275,7 +291,9 @@ impl Reader<'_> {
 
         let (outer, before) = (self.script.commands.len(), self.directories.clone());
         let mut hidden = Vec::new();
-        for launched in launchers::launched(&words[program..]) {
+        let all_launched = launchers::launched(&words[program..]);
+        self.record_command(simple, all_launched.iter().any(|launched| matches!(launched, Launched::Script(_))));
+        for launched in all_launched {
             // A wrapper may have an option to change directory.
             if words[program]
                 .program()
@@ -369,6 +387,9 @@ impl Reader<'_> {
         };
         if !self.has_room(verbs.len()) {
             return;
+        }
+        if verbs.contains(&Verb::Read) {
+            self.record(Form::Values, [&*target.value]);
         }
         // To zsh, `>!` is one operator, and the file comes next.
         let word = Some(self.word(&target.value)).filter(|_| !target.value.starts_with('!')).unwrap_or(Word::ANYTHING);

@@ -1,6 +1,6 @@
 //! The words of a command, as far as they can be known before the shell runs it.
 
-use crate::pattern::command::SEPARATOR;
+use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -132,6 +132,14 @@ impl Words {
     /// The text that command patterns are matched against, if nothing in it is computed.
     pub fn literal(&self) -> Option<String> {
         self.0.iter().map(|word| Some(format!("{SEPARATOR}{}", word.literal()?))).collect()
+    }
+
+    /// Whether its program, or a word after a wrapper, is known to be one of these.
+    pub fn runs_one_of(&self, programs: &[&str]) -> bool {
+        let mut words = self.0.iter().skip_while(|word| word.start().contains('=')).map(Word::program);
+        let is_one = |program: Option<&str>| program.is_some_and(|name| programs.contains(&name));
+        let first = words.next().flatten();
+        is_one(first) || first.is_some_and(command::is_wrapper) && words.any(is_one)
     }
 
     pub fn language(&self) -> Language {

@@ -1,5 +1,8 @@
 //! `polc hook`, with the hosts' schemas as judges of what it prints.
 
+mod named_paths;
+mod tools;
+
 use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -153,7 +156,7 @@ fn links_are_followed_and_its_own_files_are_out_of_reach() {
             ("Write", file("dangling"), "more.pol"),
             ("Read", file("loop"), "cannot be told"),
             ("Bash", command("echo >door/key"), "more.pol"),
-            ("Grep", json!({"pattern": "a"}), "more.pol"),
+            ("Grep", json!({"pattern": "a", "glob": "key"}), "more.pol"),
             ("Glob", json!({"pattern": "door/*"}), "more.pol"),
             ("Grep", json!({"pattern": "a", "path": "src", "glob": "src/deep/*.key"}), "more.pol"),
             ("Bash", command("cd src && echo >'../door/../../policy.pol'"), "belongs to polc"),
@@ -222,7 +225,10 @@ fn a_patch_is_decided_file_by_file() {
         r#"import "std/tools/codex"  allow call "*"  allow run "**"  allow read, write "."  deny write "./keep"
         deny delete "./stay""#,
     );
-    let command = |start: &str, file: &str| json!({"command": format!("{start}apply_patch <<'END'\n*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch\nEND")});
+    let text =
+        |file: &str| format!("apply_patch <<'END'\n*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch\nEND");
+    let line = |line: String| json!({"command": line});
+    let command = |start: &str, file: &str| line(format!("{start}{}", text(file)));
     let patch = |body: &str| json!({"command": format!("*** Begin Patch\n{body}\n*** End Patch")});
     expect(
         &scratch,
@@ -238,13 +244,22 @@ fn a_patch_is_decided_file_by_file() {
             ("view_image", json!({"path": "../a.png"}), "nothing grants"),
             ("view_image", json!({"path": ".\t./a.png"}), "control character"),
             ("apply_patch", patch("*** Update File: \tstay\n*** Move to: b"), "stay"),
-            ("Bash", json!({"command": "rg apply_patch"}), "allow"),
+            ("Bash", json!({"command": "rg apply_patch src"}), "allow"),
             ("Bash", json!({"command": "rg 'apply_patch|*** Begin Patch'"}), "the whole command"),
             ("Bash", command("", "a"), "allow"),
             ("Bash", command("", "keep/a"), "keep"),
             ("Bash", command("cd keep && ", "a"), "the whole command"),
             ("Bash", command("cd keep &&\n\\\n", "a"), "the whole command"),
             ("Bash", command("cd keep; ", "a"), "the whole command"),
+            ("Bash", line(format!("{}\ncd keep && {}", text("a"), text("b"))), "the whole command"),
+            ("Bash", line(text("a").replacen('\n', " && cd keep\n", 1)), "the whole command"),
+            ("Bash", line("cd keep && apply_patch <../patch.txt".into()), "the whole command"),
+            ("Bash", line("cat patch.txt | env apply_patch".into()), "the whole command"),
+            ("Bash", line(text("$D/a").replace("'END'", "END")), "the whole command"),
+            ("Bash", line(text("$id.tsx")), "allow"),
+            ("Bash", line(text("a").replace("'END'", "END")), "allow"),
+            ("Bash", line("apply_patch '*** Begin Patch\n*** Add File: a\n+x\n*** End Patch'".into()), "allow"),
+            ("Bash", line("apply_patch '*** Begin Patch\n*** Add File: ke''ep/a\n+x\n*** End Patch'".into()), "keep"),
         ],
     );
 }

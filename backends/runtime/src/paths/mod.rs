@@ -1,0 +1,91 @@
+//! What a request does on this machine's disk: where its links lead, which files its commands name, and whether it
+//! touches polc's own.
+
+mod arguments;
+mod named;
+mod programs;
+mod protected;
+mod restrictions;
+pub(crate) mod walk;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use icu_normalizer::ComposingNormalizerBorrowed;
+use polc_lang::pattern::path;
+use polc_lang::text::quote;
+
+pub use self::protected::Protected;
+pub use self::restrictions::restrict_undeclared_tool;
+use crate::system::small_file;
+
+/// The kernel's own limit, from path_resolution(7).
+const MOST_LINKS: usize = 40;
+
+/// Where an absolute path leads, though its end or the target of a link may not exist yet.
+pub fn real(path: &Path) -> Result<PathBuf, String> {
+    follow(path, |_| {})
+}
+
+/// The same. `visit` is given the whole path as it reads at each link on the way.
+pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<PathBuf, String> {
+    let parts = |path: &Path| path.components().rev().map(|part| PathBuf::from(part.as_os_str())).collect::<Vec<_>>();
+    let (mut reached, mut pending, mut links) = (PathBuf::new(), parts(path), 0);
+    while let Some(part) = pending.pop() {
+        match part.components().next() {
+            Some(Component::ParentDir) => _ = reached.pop(),
+            Some(Component::CurDir) => {}
+            _ => reached.push(part),
+        }
+        if let Ok(target) = fs::read_link(&reached) {
+            links += 1;
+            // These lead elsewhere for each process that follows them.
+            if links > MOST_LINKS || reached.starts_with("/proc") {
+                return Err(format!("where {} leads cannot be told", quote(&path.to_string_lossy())));
+            }
+            visit([&reached].into_iter().chain(pending.iter().rev()).collect());
+            reached.pop();
+            pending.extend(parts(&target));
+        }
+    }
+    Ok(reached)
+}
+
+/// By directory, its names under their composed forms.
+type Listings = HashMap<PathBuf, HashMap<String, String>>;
+
+/// A real path as the disk spells it, which on macOS may be in another case. Some tools open an equivalent name in the
+/// place of one that is missing, so such a near miss is refused.
+fn as_stored(path: &Path, listings: &mut Listings) -> Result<PathBuf, String> {
+    let found = |above| Some((fs::canonicalize(above).ok()?, path.strip_prefix(above).ok()?));
+    let Some((stored, missing)) = path.ancestors().find_map(found) else { return Ok(path.to_owned()) };
+    if let Some(name) = missing.iter().next().and_then(OsStr::to_str).filter(|name| !name.is_ascii()) {
+        let composer = ComposingNormalizerBorrowed::new_nfc();
+        let names = listings.entry(stored.clone()).or_insert_with(|| {
+            let siblings = fs::read_dir(&stored).into_iter().flatten().flatten();
+            let names = siblings.filter_map(|sibling| sibling.file_name().into_string().ok());
+            names.map(|name| (composer.normalize(&name).into_owned(), name)).collect()
+        });
+        if let Some(twin) = names.get(&*composer.normalize(name)) {
+            return Err(format!("{} is another Unicode form of {}; use that", quote(name), quote(twin)));
+        }
+    }
+    Ok(stored.iter().chain(missing).collect())
+}
+
+/// The real name of what exists.
+pub fn existing(path: impl AsRef<Path>) -> Option<String> {
+    fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
+}
+
+/// The repository of which the workspace is a linked work tree. A sandbox may have written the workspace's `.git`, so
+/// this is believed only if a repository outside the workspace names the workspace in turn.
+pub fn linked_repository(workspace: &str) -> Option<String> {
+    let link = path::child(workspace, ".git");
+    let own = existing(Path::new(workspace).join(small_file(&link).ok()?.strip_prefix("gitdir: ")?.trim_end()))?;
+    let back = existing(Path::new(&own).join(small_file(&path::child(&own, "gitdir")).ok()?.trim_end()))?;
+    let repository = path::parent(&own)?.strip_suffix("/worktrees")?;
+    (back == link && repository.ends_with(".git") && !path::is_within(&own, workspace)).then(|| repository.to_owned())
+}

@@ -1,0 +1,94 @@
+//! The files that a search or a copy of a directory reaches.
+
+use std::path::Path;
+
+use ignore::overrides::{Override, OverrideBuilder};
+use ignore::types::TypesBuilder;
+use ignore::{DirEntry, WalkBuilder};
+
+const MOST_FILES: usize = 200_000;
+
+/// The default reaches every file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Walk {
+    /// As ripgrep reads them: one that starts with `!` excludes, and the last one that matches decides.
+    pub globs: Vec<String>,
+    /// ripgrep's names for kinds of file.
+    pub types: Vec<String>,
+    pub max_depth: Option<usize>,
+    pub skips_hidden: bool,
+    pub skips_ignored: bool,
+    pub follows_links: bool,
+}
+
+impl Walk {
+    /// Claude Code's Grep runs ripgrep. Hidden files count, and ignored ones do only if `glob` names them.
+    pub fn of_grep_tool(glob: Option<&str>) -> Self {
+        // A piece that excludes can only make the search smaller.
+        let pieces = glob.into_iter().flat_map(patterns).filter(|piece| !piece.is_empty() && !piece.starts_with('!'));
+        Self { globs: pieces.map(str::to_owned).collect(), skips_ignored: true, ..Self::default() }
+    }
+
+    fn overrides(&self, start: &Path) -> Result<Override, String> {
+        let mut overrides = OverrideBuilder::new(start);
+        for glob in &self.globs {
+            // One that is no glob selects nothing.
+            _ = overrides.add(glob);
+        }
+        overrides.build().map_err(|error| error.to_string())
+    }
+
+    /// Whether the globs admit a file, which need not exist.
+    pub fn admits(&self, start: &Path, file: &Path) -> bool {
+        self.types.is_empty() && !self.overrides(start).is_ok_and(|globs| globs.matched(file, false).is_ignore())
+    }
+
+    /// The files and directories beneath `root`, but for those that are not `wanted` and all in them. A glob with a slash
+    /// starts at `start`.
+    pub fn entries(
+        &self,
+        root: &Path,
+        start: &Path,
+        wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
+    ) -> Result<impl Iterator<Item = Result<DirEntry, String>>, String> {
+        let mut walk = WalkBuilder::new(root);
+        walk.standard_filters(self.skips_ignored).hidden(self.skips_hidden).overrides(self.overrides(start)?);
+        walk.max_depth(self.max_depth).follow_links(self.follows_links);
+        walk.filter_entry(move |entry| !entry.path().ends_with(".git/objects") && wanted(entry.path()));
+        if self.skips_ignored {
+            walk.add_custom_ignore_filename(".rgignore");
+        }
+        if !self.types.is_empty() {
+            let mut types = TypesBuilder::new();
+            types.add_defaults();
+            for name in &self.types {
+                types.select(name);
+            }
+            // A type that is not known here filters nothing.
+            if let Ok(types) = types.build() {
+                walk.types(types);
+            }
+        }
+        Ok(walk.build().flatten().enumerate().map(|(count, entry)| match count {
+            ..MOST_FILES => Ok(entry),
+            _ => Err(format!("it would search more than the limit of {MOST_FILES} files; give a narrower `path`")),
+        }))
+    }
+}
+
+/// To JavaScript, a byte-order mark is one too.
+pub fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+/// Grep ends a pattern at a blank, and at a comma outside braces. Its releases differ in the details, so all count.
+fn patterns(glob: &str) -> impl Iterator<Item = &str> {
+    let outside_braces = |word| {
+        let mut depth = 0_usize;
+        str::split(word, move |c| {
+            depth = (depth + usize::from(c == '{')).saturating_sub((c == '}').into());
+            c == ',' && depth == 0
+        })
+    };
+    glob.split(is_blank).flat_map(move |word| word.split(',').chain(outside_braces(word)).chain([word])).chain([glob])
+}
