@@ -102,7 +102,7 @@ fn translate_for(
         .filter(|(path, other)| !program.contains('/') && *path != program && other.decision < rule.decision);
     exceptions.extend(by_path.filter_map(|(path, other)| self::spelt(path, other)));
     let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { "ask" } else { "deny" };
-    // In a script with a redirection, a variable or a substitution, and behind `xargs` or `eval`, Codex sees no command.
+    // Codex sees no command in a script with a redirection or a substitution, nor behind `xargs` or `eval`.
     let what = "that Codex applies its rules only to the commands of a script that is made of plain words".to_owned();
     place.possible_grant(layers, what, &[format!("run {}", quote(&pattern))]);
     place.translate(layers, format!("{effect} run {}{}{because}", quote(&pattern), except(exceptions)));

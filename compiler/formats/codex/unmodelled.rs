@@ -27,7 +27,7 @@ polc_lang::words! {
     enum Reviewer { User = "user", Model = "auto_review", Guardian = "guardian_subagent" }
 }
 
-/// Has a diff compare each value in `setting` that is neither handled nor cosmetic. `path` are the keys that lead to it.
+/// Has a diff compare each value in `setting` that is neither handled nor cosmetic. `path` leads to it.
 pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &mut Vec<&'n str>) {
     for child in setting.children() {
         path.push(child.name);

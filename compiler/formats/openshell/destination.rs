@@ -18,7 +18,7 @@ pub const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 
-/// The names of the machine that runs the sandbox. They may resolve to a link-local address, whatever `allowed_ips` says.
+/// The names of the host machine. They may resolve to a link-local address, whatever `allowed_ips` says.
 pub const GATEWAY_NAMES: [&str; 3] = ["host.openshell.internal", "host.containers.internal", "host.docker.internal"];
 
 static BLOCKED: LazyLock<Ranges> =

@@ -39,7 +39,7 @@ allow syscall unshare, clone if arg0 & CLONE_NEWUSER == 0
 allow syscall seccomp if arg0 != SECCOMP_SET_MODE_FILTER
 "#;
 
-/// The proxy answers this host before it consults the policy, and passes these requests to the gateway's model provider.
+/// The proxy answers this host before it consults the policy, and passes these requests to a model provider.
 const INFERENCE: &str = r#"
 allow http POST "https://inference.local/v1/{chat/completions,completions,embeddings,messages,responses}",
     "https://inference.local/model/*/invoke"

@@ -131,7 +131,7 @@ impl Endpoint<'_> {
         }
     }
 
-    /// Has a diff compare what changes no answer in this file alone. A preset or a setting of the runtime can make it count.
+    /// Has a diff compare what changes no answer in this file alone. A preset or the runtime can make it count.
     pub fn set_aside_idle_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
         let place = self.destination.authorities().collect::<Vec<_>>().join(", ") + self.written_path();
         let record = |reader: &mut Reader, node: &Node, what: String, is_idle: bool| {
@@ -155,8 +155,9 @@ impl Endpoint<'_> {
         Some(())
     }
 
-    /// Reports what an endpoint that enforces nothing does to a connection that `rivals` have inspected: OpenShell consults
-    /// its rules after all, and forwards any request for which it picks an audited endpoint. Says whether there is any.
+    /// Reports what an endpoint that enforces nothing does to a connection that `rivals` have inspected: OpenShell
+    /// consults its rules after all, and forwards any request for which it picks an audited endpoint.
+    /// Says whether it reported anything.
     pub fn report_contest(&self, reader: &mut Reader, rivals: &[&Endpoint]) -> bool {
         let rules = self.fields.get("rules").or(self.fields.get("access"));
         let Some(entry) = rules.or(self.fields.get("protocol").filter(|_| self.protocol.is_some())) else {
@@ -196,7 +197,7 @@ impl Endpoint<'_> {
         Some(())
     }
 
-    /// Notes the requests that get past the denials and exceptions of the model, which takes hosts and programs more widely.
+    /// Notes the requests that get past the restrictions of the model, which takes hosts and programs more widely.
     pub fn note_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
         let note = |reader: &mut Reader, why: &str, reach: Option<String>| {
             if let Some(reach) = reach {
