@@ -51,7 +51,7 @@ impl Checker<'_> {
 
     pub fn literal_path(&self, written: &str) -> Option<Target> {
         let things = Things::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
-        Some(Target { span: Default::default(), written: written.to_owned(), things })
+        Some(Target { span: Default::default(), written: written.to_owned(), things, is_direct: false })
     }
 
     /// One finding for each grant that allows some of these paths. `describe` is given their names.

@@ -84,7 +84,7 @@ fn never_called(
         if never.insert(tool.clone()) {
             let (_, awaited) = known.entry(tool.clone()).or_insert_with(|| {
                 let things = Things::Texts(Field::Name, Language::literal(&tool));
-                let target = Target { span: Default::default(), written: tool.clone(), things };
+                let target = Target { span: Default::default(), written: tool.clone(), things, is_direct: false };
                 let permitted = model.at_most(&model.view(Verb::Call, Some(&target)), Some(&target), Effect::Ask);
                 let calls = permitted.and(&Formula::of(&target.region()));
                 (calls.clone(), model.tools_awaited(&calls))

@@ -102,7 +102,7 @@ fn paths(inquiry: &mut Inquiry, pattern: &str) -> Option<Target> {
     let globs = PathGlob::parse(&PatternText::new(pattern), &inquiry.policy.anchors);
     let undecided = |why| inquiry.note(Status::Undecided, None, format!("cannot ask about {}: {why}", quote(pattern)));
     let things = Things::Paths(globs.map_err(undecided).ok()?);
-    Some(Target { span: Span::default(), written: pattern.to_owned(), things })
+    Some(Target { span: Span::default(), written: pattern.to_owned(), things, is_direct: false })
 }
 
 fn close(inquiry: &mut Inquiry, verbs: &[Verb], pattern: &str, does: &str) {

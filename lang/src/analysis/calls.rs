@@ -23,6 +23,7 @@ impl Tool {
             span: self.origin.span,
             written: self.written.clone(),
             things: Things::Texts(Field::Name, self.names.clone()),
+            is_direct: false,
         }
     }
 }

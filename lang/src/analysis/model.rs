@@ -189,7 +189,7 @@ impl<'a> Model<'a> {
         });
         let named = selector.named_by(target, verb);
         let matched = if verb == Verb::Run {
-            matched_commands(&named, &self::freed(selector, verb, dropped), permits)
+            matched_commands(target, &named, &self::freed(selector, verb, dropped), permits)
         } else {
             if !dropped.is_empty() {
                 freed = Formula::of(&self::freed(selector, verb, dropped));
@@ -233,7 +233,7 @@ impl<'a> Model<'a> {
     pub fn selected(&self, selector: &Selector, target: &Target, verb: Verb, permits: bool) -> Formula {
         match (selector.named_by(target, verb), freed(selector, verb, &[])) {
             _ if !selector.concerns(verb) => Formula::FALSE,
-            (named, freed) if verb == Verb::Run => matched_commands(&named, &freed, permits),
+            (named, freed) if verb == Verb::Run => matched_commands(target, &named, &freed, permits),
             (named, freed) => Formula::of(&named.without(&freed)),
         }
     }
@@ -245,10 +245,12 @@ fn freed(selector: &Selector, verb: Verb, dropped: &[usize]) -> Region {
 }
 
 /// A grant never sees what a command starts in turn, but its `except` does.
-fn matched_commands(named: &Region, freed: &Region, permits: bool) -> Formula {
+fn matched_commands(target: &Target, named: &Region, freed: &Region, permits: bool) -> Formula {
     let matched = named.without(freed);
     if permits {
         Formula::of(&matched).without(&launches(freed))
+    } else if target.is_direct {
+        Formula::of(&matched)
     } else {
         Formula::of(&matched).or(&launches(&matched))
     }

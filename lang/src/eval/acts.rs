@@ -56,8 +56,10 @@ impl Act {
 
     /// Whether a restriction, a limit or a label with this selector may concern it.
     pub fn may_match(&self, selector: &Selector) -> bool {
-        selector.concerns(self.verb())
-            && self.readings.iter().chain(&self.disguises).any(|extent| extent.meets(selector.region(self.verb())))
+        let verb = self.verb();
+        selector.concerns(verb)
+            && (self.readings.iter().any(|extent| extent.meets(selector.region(verb)))
+                || self.disguises.iter().any(|extent| extent.meets(selector.disguised_region(verb))))
     }
 }
 

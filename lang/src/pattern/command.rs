@@ -100,15 +100,15 @@ fn without_directory(word: &[Token]) -> &[Token] {
     if is_plain { name } else { word }
 }
 
-fn rest_of_word() -> Steps {
+pub(super) fn rest_of_word() -> Steps {
     Steps::of(Step::Run(Some(SEPARATOR)))
 }
 
-fn any_word() -> Steps {
+pub(super) fn any_word() -> Steps {
     Steps::of(Step::Char(SEPARATOR)).then(rest_of_word())
 }
 
-fn program(name: Steps) -> Steps {
+pub(super) fn program(name: Steps) -> Steps {
     Steps::of(Step::Char(SEPARATOR)).then(rest_of_word().then(Steps::text("/")).optional()).then(name)
 }
 
@@ -119,7 +119,7 @@ fn options() -> Steps {
     option.then(any_word().optional()).repeated()
 }
 
-fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, String> {
+pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, String> {
     let word = |tokens: &[Token]| match tokens {
         [Token::Char('~')] | [Token::Char('~'), Token::Char('/'), ..] => {
             home.chars().map(Token::Char).chain(tokens[1..].iter().cloned()).collect()

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub(crate) mod command;
+pub(crate) mod direct;
 pub(crate) mod glob;
 pub mod host;
 mod language;

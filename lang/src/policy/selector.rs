@@ -68,6 +68,8 @@ pub struct Selector {
     matched: Region,
     /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
     raw_connections: Region,
+    /// The part of `matched` that is also held against what a request may be in disguise.
+    disguised: Region,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +77,8 @@ pub struct Target {
     pub span: Span,
     pub written: String,
     pub things: Things,
+    /// Whether it is a command's pattern with `^`, which does not see what a command starts in turn.
+    pub is_direct: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +112,12 @@ impl Selector {
             raw_connections = Region::any(targets.iter().map(Target::raw_connections))
                 .without(&Region::any(except.iter().map(Target::freed_connections)));
         }
-        Self { verbs, targets, except, matched, raw_connections }
+        let disguised = if targets.iter().all(|target| !target.is_direct) {
+            matched.clone()
+        } else {
+            Region::any(targets.iter().filter(|it| !it.is_direct).map(Target::region)).without(&union(&except))
+        };
+        Self { verbs, targets, except, matched, raw_connections, disguised }
     }
 
     /// The requests of this verb that the selector matches.
@@ -119,6 +128,11 @@ impl Selector {
             _ if self.verbs.contains(&verb) => &self.matched,
             _ => &Region::Const(false),
         }
+    }
+
+    /// The same for what a request may be in disguise, such as the command that `sh -c` starts.
+    pub(crate) fn disguised_region(&self, verb: Verb) -> &Region {
+        if self.verbs.contains(&verb) { &self.disguised } else { self.region(verb) }
     }
 
     pub fn concerns(&self, verb: Verb) -> bool {

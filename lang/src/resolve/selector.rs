@@ -7,7 +7,7 @@ use crate::linux::{self, SyscallGroup};
 use crate::pattern::host::{self, Hosts};
 use crate::pattern::path::PathGlob;
 use crate::pattern::url::UrlPattern;
-use crate::pattern::{self, PatternText, address, command};
+use crate::pattern::{self, PatternText, address, command, direct};
 use crate::policy::{Endpoint, Reading, Selector, Target, Things, Verb};
 use crate::ranges::Ranges;
 use crate::region::Field;
@@ -96,9 +96,15 @@ impl Resolver<'_> {
         };
         let unambiguous = every(syntax.items.iter().map(|item| self.check_unambiguous(item, verb)));
         let targets = self.list(&syntax.items, |resolver, item| {
-            let things = resolver.things(item, &shared)?;
+            let marked = direct::strip_marker(&item.text.glob()).filter(|_| verb == Verb::Run);
+            let things = match &marked {
+                Some(text) => resolver.direct_command(text, item, reading)?,
+                None => resolver.things(item, &shared)?,
+            };
             resolver.spend_targets(weight(&things), item.span)?;
-            Some(Target { span: item.span, written: item.text.glob().to_string(), things })
+            let is_direct = marked.is_some();
+            let written = marked.unwrap_or_else(|| item.text.glob()).to_string();
+            Some(Target { span: item.span, written, things, is_direct })
         });
         at.and(programs).and(unambiguous).and(targets)
     }
@@ -184,6 +190,17 @@ impl Resolver<'_> {
             }
         };
         self.check(Code::InvalidPattern, item.span, things)
+    }
+
+    /// `text` is what follows the `^` of a command's pattern.
+    fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Reading) -> Option<Things> {
+        let commands = match reading {
+            Reading::Wide => direct::restricted(text, &self.anchors.home),
+            Reading::Grant | Reading::Narrow => {
+                Err("`^` is for restrictions; this matches as it is spelt anyway".into())
+            }
+        };
+        self.check(Code::InvalidPattern, item.span, commands.map(|commands| Things::Texts(Field::Command, commands)))
     }
 
     fn syscalls(&mut self, item: &Expanded) -> Option<Ranges> {

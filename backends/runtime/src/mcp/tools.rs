@@ -115,6 +115,7 @@ impl Proxy {
             span: Default::default(),
             things: Things::Texts(Field::Name, Language::literal(&written)),
             written,
+            is_direct: false,
         };
         let through = model.at_most(&model.view(Verb::Call, Some(&target)), Some(&target), Effect::Ask);
         let calls = Formula::all([model.scope(self.loaded.scope), Formula::of(&target.region()), through]);

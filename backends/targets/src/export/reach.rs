@@ -101,7 +101,13 @@ impl Door {
             paths,
             separators: None,
         };
-        Target { span: Span::default(), written: String::new(), things: Things::Endpoint(endpoint.into()) }.region()
+        Target {
+            span: Span::default(),
+            written: String::new(),
+            things: Things::Endpoint(endpoint.into()),
+            is_direct: false,
+        }
+        .region()
     }
 
     /// As an entry of a list of denials.
