@@ -2,10 +2,11 @@
 //!
 //! A proof speaks of the model. Where an unmodelled entry could break the claim in the tool itself, it is `unproved`.
 
-use polc_lang::analysis::{Formula, Model};
+use polc_lang::analysis::{Formula, Model, View};
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::policy::{
-    Assertion, Claim, Condition, Effect, Loss, Policy, PossibleGrant, Promise, Selector, Target, Unmodelled, Verb,
+    Assertion, Claim, Condition, Effect, GrantKind, Loss, Policy, PossibleGrant, Promise, Selector, Target, Unmodelled,
+    Verb,
 };
 use polc_lang::source::Span;
 use polc_lang::text::{self, Word};
@@ -20,7 +21,7 @@ type Grant = PossibleGrant<Selector>;
 /// For an assertion that holds in the model.
 pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
     let (model, policy) = (checker.model, checker.policy);
-    let grants = policy.possible_grants.iter();
+    let grants = beyond_the_model(policy);
     let of_grant = |grant: &Grant| (grant.span, grant.what.clone());
     let of_entry = |entry: &Unmodelled| (entry.span, entry.what.clone());
     let entries: Vec<(Span, String)> = match &assertion.claim {
@@ -34,7 +35,9 @@ pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
             .map(of_grant)
             .take(MOST_NAMED)
             .collect(),
-        Claim::NoFlow { from, to } if grants.len() > 0 && may_meet(model, from) && may_meet(model, to) => {
+        Claim::NoFlow { from, to }
+            if grants.clone().next().is_some() && may_meet(model, from) && may_meet(model, to) =>
+        {
             grants.filter(|grant| may_carry(model, grant, [from, to])).map(of_grant).take(MOST_NAMED).collect()
         }
         Claim::NoFlow { .. } => Vec::new(),
@@ -64,6 +67,15 @@ pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
     checker.report(finding, &[]);
 }
 
+fn beyond_the_model(policy: &Policy) -> impl Iterator<Item = &Grant> + Clone {
+    policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed)
+}
+
+/// The requests that some rule keeps from a grant that yields to denials.
+fn held_back(view: &View, grant: &Grant) -> Formula {
+    if grant.kind == GrantKind::BuiltIn { view.denied().or(&view.asked()) } else { view.denied() }
+}
+
 fn restrictions(policy: &Policy) -> impl Iterator<Item = &Unmodelled> {
     policy.unmodelled.iter().filter(|entry| entry.loss == Loss::Restriction)
 }
@@ -79,7 +91,7 @@ fn let_through(model: &Model, grant: &Grant, verb: Verb, near: Option<&Target>) 
     if reach == Formula::FALSE || !grant.yields_to_denials {
         return reach;
     }
-    reach.without(&model.view(verb, near).denied())
+    reach.without(&held_back(&model.view(verb, near), grant))
 }
 
 fn may_break_answer(
@@ -91,6 +103,10 @@ fn may_break_answer(
 ) -> bool {
     let verbs = Verb::ALL.iter().copied().filter(|verb| selector.concerns(*verb));
     verbs.flat_map(|verb| selector.targets.iter().map(move |target| (verb, target))).any(|(verb, target)| {
+        if verb == Verb::Run && grant.kind == GrantKind::BuiltIn {
+            return may_run_directly(model, grant, selector, target)
+                && is_possible(model, &model.guard(selector, guard, verb, false).no.negated());
+        }
         let mut passing = let_through(model, grant, verb, Some(target));
         if verb == Verb::Call && grant.yields_to_denials && does_any_of(model, target, grant) {
             // The call itself is granted, and only what its tool does holds it back.
@@ -105,6 +121,17 @@ fn may_break_answer(
     })
 }
 
+/// Whether a built-in grant may run a command that a target names. One pattern at a time keeps each search small.
+fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &Target) -> bool {
+    let commands = grant.selectors.iter().filter(|reach| reach.concerns(Verb::Run));
+    commands.flat_map(|reach| reach.targets.iter().map(move |one| (reach, one))).any(|(reach, one)| {
+        let both = one.region().and(&target.region());
+        let left = || Formula::of(&both.without(&reach.excepted()).without(&selector.excepted()));
+        both.find() != Ok(None)
+            && is_possible(model, &left().without(&held_back(&model.view(Verb::Run, Some(one)), grant)))
+    })
+}
+
 /// Whether a tool near the target makes requests of a verb that the grant reaches.
 fn does_any_of(model: &Model, target: &Target, grant: &Grant) -> bool {
     let tools = model.declarations(Some(target)).into_iter().map(|tool| &model.policy.tools[tool]);
@@ -116,7 +143,7 @@ fn may_meet(model: &Model, label: &str) -> bool {
     Verb::ALL.iter().copied().any(|verb| {
         let marked = model.marked(label, verb, None);
         let passing = || {
-            let possible = model.policy.possible_grants.iter().map(|grant| let_through(model, grant, verb, None));
+            let possible = beyond_the_model(model.policy).map(|grant| let_through(model, grant, verb, None));
             Formula::any(possible.chain([model.view(verb, None).at_most(Effect::Ask)]))
         };
         marked != Formula::FALSE && is_possible(model, &marked.and(&passing()))
@@ -127,6 +154,8 @@ fn may_meet(model: &Model, label: &str) -> bool {
 fn may_carry(model: &Model, grant: &Grant, labels: [&str; 2]) -> bool {
     Verb::ALL.iter().copied().filter(|verb| grant.concerns(*verb)).any(|verb| {
         let is_step = matches!(verb, Verb::Run | Verb::Call) || verb.is_file() && !model.policy.tasks.is_empty();
+        // The model has commands and calls like those that are built in, so they are no new step.
+        let is_step = is_step && grant.kind != GrantKind::BuiltIn;
         let ends = Formula::any(labels.map(|label| model.marked(label, verb, None)));
         is_possible(model, &let_through(model, grant, verb, None).and(if is_step { &Formula::TRUE } else { &ends }))
     })
@@ -139,7 +168,8 @@ fn may_exceed(model: &Model, grant: &Grant, ceiling: &Model, is_shared: bool) ->
     }
     Verb::ALL.iter().copied().filter(|verb| grant.concerns(*verb)).any(|verb| {
         let view = ceiling.view(verb, None).uncounted();
-        let held = if is_shared { view.denied() } else { ceiling.at_most(&view, None, Effect::Allow).negated() };
+        let held =
+            if is_shared { held_back(&view, grant) } else { ceiling.at_most(&view, None, Effect::Allow).negated() };
         is_possible(model, &let_through(model, grant, verb, None).and(&held))
     })
 }

@@ -15,6 +15,7 @@ mod readings;
 mod refusals;
 pub mod restrictions;
 mod settings;
+mod subsumed;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -237,6 +238,9 @@ pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Chang
         apart.iter_mut().for_each(|views| views.reverse());
     }
     changes.extend(unmodelled(old, new, Age::Old).into_iter().chain(unmodelled(new, old, Age::New)));
+    if changes.iter().all(|change| change.direction != Direction::Widens) {
+        changes.extend(subsumed::weakenings(widened).into_iter().map(|found| change(found, Age::New, [old, new])));
+    }
     sort(&mut changes);
     Ok((changes, claims::lost_assertions(widened)))
 }

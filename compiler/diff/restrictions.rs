@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use polc_lang::analysis::{Formula, Outcome, Part, View};
-use polc_lang::policy::{Effect, Policy, Verb};
+use polc_lang::policy::{Effect, GrantKind, Policy, Verb};
 use polc_lang::source::{Origin, Span, Wording};
 
 use super::answers::view;
@@ -55,7 +55,12 @@ pub fn changes_when_imported(
 /// The restrictions that only the strict side has, and that held back something which the loose side may grant.
 pub(super) fn lost_over_possible_grants<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening> {
     let loose = pair.loose;
-    let grants: Vec<_> = loose.policy.possible_grants.iter().filter(|grant| grant.yields_to_denials).collect();
+    let grants: Vec<_> = loose
+        .policy
+        .possible_grants
+        .iter()
+        .filter(|grant| grant.yields_to_denials && grant.kind != GrantKind::Subsumed)
+        .collect();
     let mut found = Vec::new();
     let mut reported = HashSet::new();
     for [kept, before] in apart.iter().filter(|[view, _]| grants.iter().any(|grant| grant.concerns(view.verb))) {

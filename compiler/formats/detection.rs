@@ -24,23 +24,62 @@ pub fn detect(name: &str, text: &str) -> Format {
     }
 }
 
-/// Claude Code's and srt's files are JSON. One that does not parse is judged by its words.
+/// Whether a file is another program's, and has nothing of a policy either.
+pub fn is_foreign(name: &str, text: &str) -> bool {
+    is_another_programs(name) && !has_policy_keys(text)
+}
+
+/// Whether its place tells that a JSON file is another program's, whatever keys it shares with Claude Code's or srt's.
+fn is_another_programs(name: &str) -> bool {
+    #[rustfmt::skip]
+    const DIRECTORIES: &[&str] = &[
+        ".augment", ".codebuddy", ".codex", ".continue", ".copilot", ".cursor", ".devin", ".factory", ".gemini", ".junie",
+        ".kiro", ".opencode", ".qoder", ".qwen", ".trae", ".vscode", ".windsurf", ".zed",
+    ];
+    const NAMES: &[&str] = &["hooks.json", "manifest.json", "opencode.json", "package.json"];
+    let mut parts = name.rsplit('/');
+    let (file, directory) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    file.ends_with(".json") && (NAMES.contains(&file) || DIRECTORIES.contains(&directory) && !file.contains("claude"))
+}
+
+/// Claude Code's and srt's files are JSON.
 fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format> {
-    let says = |words: &[&str]| root.is_none() && words.iter().all(|word| text.contains(word));
+    if name.ends_with("srt-settings.json") {
+        return Some(Format::Srt);
+    }
+    if is_another_programs(name) {
+        return None;
+    }
     if claude_code::has_its_name(name) {
+        return Some(Format::ClaudeCode);
+    }
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let by_content = match root {
+        None => by_words(text),
+        Some(root) if claude_code::may_be_settings(root) => Some(Format::ClaudeCode),
+        Some(root) => (srt::required_lists_in(root) > 0 && srt::has_mostly_its_keys(root)).then_some(Format::Srt),
+    };
+    // Settings that say nothing of permissions still mean the tool's defaults. An editor's have keys such as `a.b`.
+    let is_editors = |root: &Node| matches!(&root.value, Value::Map(entries) if has_mostly_dotted_keys(entries));
+    let is_other = |root| by_keys(root) != Format::Native || has_policy_keys(text) || is_editors(root);
+    by_content
+        .or_else(|| (name.ends_with("/settings.json") && !root.is_some_and(is_other)).then_some(Format::ClaudeCode))
+}
+
+fn has_mostly_dotted_keys(entries: &[(Node, Node)]) -> bool {
+    let is_dotted = |key: &str| key.contains('.') && !key.starts_with("permissions.") && !key.starts_with("sandbox.");
+    2 * entries.iter().filter(|(key, _)| key.as_text().is_some_and(is_dotted)).count() > entries.len()
+}
+
+/// For settings that do not parse, so that they are not passed over.
+fn by_words(text: &str) -> Option<Format> {
+    let says = |words: [&str; 2]| words.iter().all(|word| text.contains(word));
+    if says(["\"permissions\"", "\"Bash("]) {
         Some(Format::ClaudeCode)
-    } else if name.ends_with("srt-settings.json") {
-        Some(Format::Srt)
-    } else if !text.trim_start().starts_with('{') {
-        None
-    } else if root.is_some_and(claude_code::is_recognised) || says(&["\"permissions\"", "\"Bash("]) {
-        Some(Format::ClaudeCode)
-    } else if root.is_some_and(srt::is_recognised) || says(&["\"allowedDomains\""]) {
-        Some(Format::Srt)
     } else {
-        // Settings that say nothing of permissions still mean the tool's defaults.
-        let is_policy = |root| by_keys(root) != Format::Native || has_policy_keys(text);
-        (name.ends_with("/settings.json") && !root.is_some_and(is_policy)).then_some(Format::ClaudeCode)
+        says(["\"allowedDomains\"", "\"filesystem\""]).then_some(Format::Srt)
     }
 }
 
@@ -49,8 +88,23 @@ pub fn is_policy(name: &str, text: &str) -> bool {
     match extension(name).as_deref() {
         Some("toml") => codex::is_config(name, text),
         Some("rules") => codex::is_rules(text),
+        _ if is_another_programs(name) => seccomp::looks_like_profile(text) || has_policy_keys(text),
         _ if claude_code::has_its_name(&format!("/{name}")) => true,
-        _ => seccomp::looks_like_profile(text) || has_policy_keys(text),
+        _ => seccomp::looks_like_profile(text) || is_plainly_settings(text) || has_policy_keys(text),
+    }
+}
+
+fn is_plainly_settings(text: &str) -> bool {
+    const WORDS: [&str; 5] = ["\"permissions\"", "\"sandbox\"", "\"PreToolUse\"", "Domains\"", "\"allowWrite\""];
+    if !text.trim_start().starts_with('{') || !WORDS.iter().any(|word| text.contains(word)) {
+        return false;
+    }
+    match yaml::parse(text, FileId::ROOT) {
+        Ok(root) => {
+            claude_code::is_plainly_settings(&root)
+                || srt::required_lists_in(&root) > 1 && srt::has_mostly_its_keys(&root)
+        }
+        Err(_) => by_words(text).is_some(),
     }
 }
 
@@ -66,17 +120,6 @@ fn has_policy_keys(text: &str) -> bool {
         "syscalls",
         "capabilities",
     ];
-    if ["\"permissions\"", "\"sandbox\"", "\"PreToolUse\"", "Domains\"", "\"allowWrite\""]
-        .iter()
-        .any(|key| text.contains(key))
-    {
-        let root = yaml::parse(text, FileId::ROOT).ok();
-        match settings_format("", text, root.as_ref()) {
-            Some(Format::ClaudeCode) => return root.as_ref().is_none_or(claude_code::has_permissions),
-            Some(_) => return true,
-            None => {}
-        }
-    }
     if !TELLING.iter().chain(&["rules"]).any(|key| text.contains(key)) {
         return false;
     }
@@ -86,7 +129,10 @@ fn has_policy_keys(text: &str) -> bool {
     };
     let keys: Vec<(String, bool)> = match yaml::parse(text, FileId::ROOT).map(|root| root.value) {
         Ok(Value::Map(entries)) => {
-            let is_telling = |key: &str, value: &Node| match value.value {
+            let is_telling = |key: &str, value: &Node| match &value.value {
+                Value::Map(inner) if native::KEYS.contains(&key) => {
+                    TELLING.contains(&key) && native::may_be_section(inner)
+                }
                 Value::Map(_) => TELLING.contains(&key),
                 _ => key == "rules" && value.as_text().is_some(),
             };

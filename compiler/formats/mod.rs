@@ -63,6 +63,11 @@ pub fn read(file: File, id: FileId) -> Document {
 fn translate(format: Format, layers: &mut [Layer]) {
     let mut alone = |read: fn(&mut Reader, &Node)| {
         for Layer { file, reader } in layers.iter_mut() {
+            if format == Format::Native && detection::is_foreign(&file.place, &file.text) {
+                let help = "polc reads the settings of Claude Code, srt and Codex; if this is one of those, say so with --from";
+                reader.invalid::<()>(&Node::at(0..0), "this is another program's file, which polc cannot read", help);
+                continue;
+            }
             let is_json = detection::extension(&file.place).is_some_and(|extension| extension == "json");
             let root =
                 if is_json && format == Format::Seccomp { reader.parse_json() } else { reader.parse_yaml(is_json) };

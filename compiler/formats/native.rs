@@ -1,7 +1,7 @@
 //! The native short form: lists of targets, with `rules` for everything else.
 
 use polc_lang::policy::Effect;
-use polc_lang::text::{Word, escape_glob, quote};
+use polc_lang::text::{self, Word, escape_glob, quote};
 
 use super::reader::{Fields, Reader};
 use super::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
@@ -22,6 +22,13 @@ const SECTIONS: [(&str, &str, &[&str]); 5] = [
     ("syscalls", "syscall", FIXED_EFFECTS),
     ("capabilities", "capability", FIXED_EFFECTS),
 ];
+
+/// Whether these may be the entries of a section. Other programs have a `tools` or a `network` too.
+pub fn may_be_section(entries: &[(Node, Node)]) -> bool {
+    let known = || EFFECTS.iter().chain(&["read", "write", "exec", "egress", "listen"]);
+    let is_known = |key: &str| known().any(|known| key == *known || text::is_one_typo(key, known));
+    entries.is_empty() || entries.iter().any(|(key, _)| key.as_text().is_some_and(is_known))
+}
 
 pub fn read(reader: &mut Reader, root: &Node) {
     let top = reader.fields(Some(root), KEYS);

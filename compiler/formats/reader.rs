@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use polc_lang::diagnostic::{Code, Diagnostic, known_word};
 use polc_lang::document::{Document, Piece};
-use polc_lang::policy::{Loss, PossibleGrant, Unmodelled, Verb};
+use polc_lang::policy::{GrantKind, Loss, PossibleGrant, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::{self, Word};
 
@@ -206,9 +206,30 @@ impl<'s> Reader<'s> {
 
     /// Says that the tool may let more through than the model of an entry does. A diff compares that entry by its model.
     pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields_to_denials: bool) {
+        self.add_possible_grant(node, what, reach, yields_to_denials, GrantKind::Entry);
+    }
+
+    /// Says what the tool may let through by itself, unless a rule denies it or asks about it.
+    pub fn built_in_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::BuiltIn);
+    }
+
+    /// For grants that look redundant in the model and may not be in the tool. A diff reports one that is new, or that
+    /// reaches further than the old one with the same `what`.
+    pub fn subsumed_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::Subsumed);
+    }
+
+    fn add_possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields: bool, kind: GrantKind) {
         if self.spend(what.len() + reach.iter().map(String::len).sum::<usize>(), node).is_some() {
             let (span, selectors) = (self.span(node), reach.to_vec());
-            self.document.possible_grants.push(PossibleGrant { span, what, selectors, yields_to_denials });
+            self.document.possible_grants.push(PossibleGrant {
+                span,
+                what,
+                selectors,
+                yields_to_denials: yields,
+                kind,
+            });
         }
     }
 

@@ -30,6 +30,11 @@ impl Node {
         if let Value::Text(text) = &self.value { Some(text) } else { None }
     }
 
+    /// The items of a list. Any other value has none.
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
     /// The key of this name in a map, and its value, unless that is null.
     pub fn entry(&self, name: &str) -> Option<(&Node, &Node)> {
         let Value::Map(entries) = &self.value else { return None };

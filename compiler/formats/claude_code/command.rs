@@ -16,6 +16,7 @@ pub fn translate(specifier: &str) -> Command {
     let mut characters = text.chars().peekable();
     while let Some(c) = characters.next() {
         match (quote, c) {
+            (_, '*') if is_prefix => push_literal(&mut word, c),
             (_, '*') if word.ends_with("**") => {}
             (_, '*') => word += "**",
             (Some(open), _) if c == open => {
@@ -59,25 +60,31 @@ pub fn translate(specifier: &str) -> Command {
 fn push_literal(word: &mut String, c: char) {
     match c {
         '$' | '*' | '?' | '[' | '{' | '}' => word.extend(['[', c, ']']),
-        ' ' | '\t' | '\n' | '\'' | '"' | '\\' | '|' | '&' | ';' | '<' | '>' => word.extend(['\\', c]),
+        ' ' | '\t' | '\n' | '\'' | '"' | '\\' | '|' | '&' | ';' | '<' | '>' | '^' => word.extend(['\\', c]),
         _ => word.push(c),
     }
 }
 
-/// Whether a pattern names a restricted command by another path, behind a wrapper or with options between its words. polc's
-/// restriction covers that, and Claude Code's does not.
-pub fn may_disguise(pattern: &str, restriction: &str) -> bool {
-    fn name(word: &str) -> &str {
-        word.rsplit('/').next().unwrap_or(word).trim_end_matches('*')
+/// Patterns that cover all that an allow rule may run beyond its own pattern. The rule matches text, so a word that the
+/// shell computes can become anything, and a wildcard can lie within one quoted word.
+pub fn beyond_pattern(specifier: &str) -> Vec<String> {
+    const KEYWORDS: [&str; 9] = ["!", "case", "do", "elif", "else", "if", "then", "until", "while"];
+    let text = specifier.strip_suffix(":*").unwrap_or(specifier);
+    let is_one_command = matches!(translate(specifier), Command::Pattern(_));
+    let has_inner_wildcard = text.trim_end_matches('*').contains('*') && specifier.ends_with('*');
+    if is_one_command && !has_inner_wildcard && !text.contains(['$', '`', '?', '[', '{']) {
+        return Vec::new();
     }
-    let words: Vec<&str> = pattern.split([' ', '\\']).filter(|word| !word.is_empty()).collect();
-    let restricted: Vec<&str> = restriction.split(' ').take_while(|word| *word != "**").collect();
-    let mut rest = words.iter();
-    let has_its_words =
-        restricted.iter().all(|wanted| wanted.contains('*') || rest.any(|word| name(word) == name(wanted)));
-    has_its_words
-        && words
-            .iter()
-            .zip(&restricted)
-            .any(|(word, wanted)| word != wanted && !wanted.contains('*') && !word.starts_with('*'))
+    if text.contains('`') || text.contains("$(") || !is_one_command && text.contains(['(', '{']) {
+        return vec!["**".to_owned()];
+    }
+    let known_start = |command: &str| {
+        let words = command.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
+        let mut words = words.peekable();
+        words.peek()?;
+        let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "-_./=:@+%~,".contains(c));
+        Some(words.take_while(is_plain).chain(["**"]).collect::<Vec<_>>().join(" "))
+    };
+    let commands = if is_one_command { vec![text] } else { text.split(['|', '&', ';', '\n']).collect() };
+    commands.into_iter().filter_map(known_start).collect()
 }

@@ -1,67 +1,91 @@
-//! The keys of `settings.json` that bear on permissions.
+//! What becomes of each key of `settings.json`. One that is not here is compared as written.
 
-use polc_lang::policy::Loss::{Behaviour, Grant, Restriction};
-use polc_lang::policy::Verb::{Call, Connect, Http, Read, Run, Write};
+use polc_lang::policy::Loss::{Grant, Restriction};
+use polc_lang::policy::Verb::{Connect, Http, Read, Write};
 
-use crate::formats::srt::settings::Kind::{Compared, Flag, Other, Section, Text, Texts, Unmodelled, Weakens};
-use crate::formats::srt::settings::Schema;
+use super::{Source, schema};
+use crate::formats::srt::keys::Kind::{
+    self, Compared, ComparedByEntry, Cosmetic, Modelled, Runs, RunsEach, Section, Unmodelled, Weakens,
+};
+use crate::formats::srt::keys::Schema;
 use crate::formats::srt::{CREDENTIAL_KEYS, FILESYSTEM_KEYS, NETWORK_KEYS, SANDBOX_KEYS};
+
+/// They choose the model, the look of the terminal, and what is kept or signed.
+#[rustfmt::skip]
+const COSMETIC_KEYS: &[(&str, Kind)] = &[
+    ("alwaysThinkingEnabled", Cosmetic), ("attribution", Cosmetic), ("cleanupPeriodDays", Cosmetic),
+    ("companyAnnouncements", Cosmetic), ("editorMode", Cosmetic), ("effortLevel", Cosmetic),
+    ("feedbackSurveyRate", Cosmetic), ("includeCoAuthoredBy", Cosmetic), ("language", Cosmetic), ("model", Cosmetic),
+    ("preferredNotifChannel", Cosmetic), ("prefersReducedMotion", Cosmetic), ("showThinkingSummaries", Cosmetic),
+    ("showTurnDuration", Cosmetic), ("spinnerTipsEnabled", Cosmetic), ("spinnerVerbs", Cosmetic),
+    ("syntaxHighlightingDisabled", Cosmetic), ("terminalProgressBarEnabled", Cosmetic), ("theme", Cosmetic),
+    ("tui", Cosmetic), ("verbose", Cosmetic),
+];
 
 pub const SCHEMA: Schema = Schema {
     tool: "Claude Code",
+    types: schema::SETTINGS,
+    refusal: |file| match Source::of(file) {
+        Source::Managed => "Claude Code does not apply it",
+        _ => "Claude Code drops the whole file, with its denials",
+    },
     is_open: true,
     keys: &[
+        ("", COSMETIC_KEYS),
         (
             "",
             &[
                 ("permissions", Section),
                 ("sandbox", Section),
-                ("hooks", Other),
-                ("disableAllHooks", Flag),
-                ("allowManagedHooksOnly", Flag),
-                ("allowManagedPermissionRulesOnly", Flag),
-                ("disableAutoMode", Compared(Call, Restriction)),
-                ("autoMode", Compared(Call, Grant)),
-                ("enableAllProjectMcpServers", Compared(Call, Grant)),
-                ("enabledMcpjsonServers", Compared(Call, Grant)),
-                ("disabledMcpjsonServers", Compared(Call, Restriction)),
-                ("allowedMcpServers", Compared(Call, Restriction)),
-                ("deniedMcpServers", Compared(Call, Restriction)),
-                ("allowManagedMcpServersOnly", Compared(Call, Restriction)),
-                ("managedMcpServers", Compared(Call, Grant)),
-                ("enabledPlugins", Compared(Call, Grant)),
-                ("useAutoModeDuringPlan", Flag),
-                // Directories that are written without a prompt.
-                ("autoMemoryDirectory", Compared(Write, Grant)),
-                ("plansDirectory", Compared(Write, Grant)),
-                // Commands that run outside every rule.
-                ("apiKeyHelper", Compared(Run, Behaviour)),
-                ("awsAuthRefresh", Compared(Run, Behaviour)),
-                ("awsCredentialExport", Compared(Run, Behaviour)),
-                ("fileSuggestion", Compared(Run, Behaviour)),
-                ("gcpAuthRefresh", Compared(Run, Behaviour)),
-                ("otelHeadersHelper", Compared(Run, Behaviour)),
-                ("policyHelper", Compared(Run, Behaviour)),
-                ("processWrapper", Compared(Run, Behaviour)),
-                ("statusLine", Compared(Run, Behaviour)),
-                ("subagentStatusLine", Compared(Run, Behaviour)),
-                ("allowedTools", Other),
-                ("disallowedTools", Other),
+                ("hooks", Modelled),
+                ("env", ComparedByEntry),
+                ("disableAllHooks", Compared),
+                ("allowManagedHooksOnly", Compared),
+                ("allowManagedPermissionRulesOnly", Compared),
+                ("disableAutoMode", Compared),
+                ("autoMode", Compared),
+                ("useAutoModeDuringPlan", Compared),
+                ("disabledMcpjsonServers", ComparedByEntry),
+                ("allowedMcpServers", Compared),
+                ("deniedMcpServers", ComparedByEntry),
+                ("allowManagedMcpServersOnly", Compared),
+                ("managedMcpServers", Compared),
+                ("autoMemoryDirectory", Compared),
+                ("plansDirectory", Compared),
+                ("allowedTools", Compared),
+                ("disallowedTools", Compared),
+                ("enableAllProjectMcpServers", Runs),
+                ("enabledMcpjsonServers", RunsEach),
+                ("enabledPlugins", RunsEach),
+                ("apiKeyHelper", Runs),
+                ("awsAuthRefresh", Runs),
+                ("awsCredentialExport", Runs),
+                ("customHeadersHelper", Runs),
+                ("fileSuggestion", Runs),
+                ("gcpAuthRefresh", Runs),
+                ("otelHeadersHelper", Runs),
+                ("policyHelper", Runs),
+                ("policyHelpers", Runs),
+                ("processWrapper", Runs),
+                ("proxyAuthHelper", Runs),
+                ("statusLine", Runs),
+                ("subagentStatusLine", Runs),
             ],
         ),
         (
             "permissions",
             &[
-                ("allow", Texts),
-                ("ask", Texts),
-                ("deny", Texts),
-                ("defaultMode", Text),
-                ("additionalDirectories", Texts),
-                ("disableBypassPermissionsMode", Compared(Call, Restriction)),
-                ("disableAutoMode", Compared(Call, Restriction)),
-                ("denyInsteadOfPrompting", Flag),
-                ("blockReadsOutsideWorkingDirectories", Flag),
-                ("blockWritesOutsideWorkingDirectories", Flag),
+                ("allow", Modelled),
+                ("ask", Modelled),
+                ("deny", Modelled),
+                ("defaultMode", Modelled),
+                ("additionalDirectories", Modelled),
+                ("disableBypassPermissionsMode", Compared),
+                ("disableAutoMode", Compared),
+                ("denyInsteadOfPrompting", Modelled),
+                ("blockReadsOutsideWorkingDirectories", Modelled),
+                ("blockFileToolReadsOutsideWorkingDirectories", Unmodelled(Read, Restriction)),
+                ("blockWritesOutsideWorkingDirectories", Modelled),
                 ("blockReadsExemptPaths", Unmodelled(Read, Grant)),
                 ("workingDirectoriesAsGiven", Unmodelled(Read, Grant)),
                 ("workingDirectoriesExclude", Unmodelled(Read, Restriction)),
@@ -72,13 +96,13 @@ pub const SCHEMA: Schema = Schema {
         (
             "sandbox",
             &[
-                ("enabled", Flag),
-                ("autoAllowBashIfSandboxed", Flag),
-                ("allowUnsandboxedCommands", Flag),
-                ("failIfUnavailable", Compared(Run, Restriction)),
-                ("enabledPlatforms", Unmodelled(Run, Grant)),
-                ("excludedCommands", Unmodelled(Run, Grant)),
-                ("allowManagedExcludedCommandsOnly", Compared(Run, Restriction)),
+                ("enabled", Modelled),
+                ("autoAllowBashIfSandboxed", Modelled),
+                ("allowUnsandboxedCommands", Modelled),
+                ("failIfUnavailable", Compared),
+                ("enabledPlatforms", Modelled),
+                ("excludedCommands", Modelled),
+                ("allowManagedExcludedCommandsOnly", Compared),
                 ("allowNewRepositories", Weakens(Write)),
                 ("limits", Unmodelled(Write, Grant)),
             ],
@@ -87,7 +111,8 @@ pub const SCHEMA: Schema = Schema {
         (
             "sandbox.network",
             &[
-                ("allowManagedDomainsOnly", Flag),
+                ("strictAllowlist", Modelled),
+                ("allowManagedDomainsOnly", Compared),
                 ("covers", Unmodelled(Http, Restriction)),
                 ("allow", Unmodelled(Http, Grant)),
                 ("ask", Unmodelled(Http, Restriction)),
@@ -99,9 +124,10 @@ pub const SCHEMA: Schema = Schema {
         (
             "sandbox.filesystem",
             &[
-                ("allowManagedReadPathsOnly", Flag),
+                ("allowManagedReadPathsOnly", Compared),
                 ("allow", Unmodelled(Write, Grant)),
-                ("ask", Unmodelled(Write, Restriction)),
+                // It can turn a denial into a prompt.
+                ("ask", Unmodelled(Write, Grant)),
                 ("deny", Unmodelled(Write, Restriction)),
             ],
         ),

@@ -1,6 +1,7 @@
 //! What happens to a request that no rule names.
 
 use polc_lang::policy::{Effect, Loss, Verb};
+use polc_lang::text::Word;
 
 use super::Source;
 use crate::formats::srt::paths::{self, Path};
@@ -10,7 +11,6 @@ polc_lang::words! {
     pub enum Name {
         Default = "default",
         Manual = "manual",
-        Delegate = "delegate",
         AcceptEdits = "acceptEdits",
         Plan = "plan",
         Auto = "auto",
@@ -18,6 +18,11 @@ polc_lang::words! {
         Bypass = "bypassPermissions",
     }
 }
+
+pub const AUTO_BY_DEFAULT: &str =
+    "the mode `auto`, in which a terminal session starts unless `permissions.defaultMode` is set";
+/// What the classifier of `auto` may let through.
+pub const CLASSIFIED: [&str; 4] = [r#"call "*""#, r#"run "**""#, r#"read, write "/""#, r#"http GET "https://**:*""#];
 
 pub struct Mode<'n> {
     pub name: Name,
@@ -27,6 +32,8 @@ pub struct Mode<'n> {
     pub prompt: Effect,
     /// The working directories beside the workspace.
     pub directories: Vec<Path<'n>>,
+    /// Whether no file names a mode, so that a session in a terminal starts in `auto`.
+    pub may_start_in_auto: bool,
 }
 
 impl<'n> Mode<'n> {
@@ -34,13 +41,11 @@ impl<'n> Mode<'n> {
         let (mut name, mut at) = (Name::Default, settings.top());
         let mut may_plan = false;
         for stated in settings.values("permissions.defaultMode") {
-            let entry = crate::formats::reader::Entry { name: "defaultMode", key: stated.key, value: stated.node };
-            let Some(wanted) = stated.text().and_then(|_| settings.reader(stated).word::<Name>(entry)) else {
-                continue;
-            };
+            let Some(wanted) = stated.text().and_then(Name::from_word) else { continue };
             let lock = lock(settings, wanted);
             if let Some(lock) = lock {
-                settings.ineffective(stated, format!("`{lock}` rules this mode out"), "choose another");
+                let message = format!("`{lock}` rules this mode out");
+                settings.ignored(stated, "permissions.defaultMode", message, "choose another");
             }
             // Newer releases pass over a project's `auto` and `bypassPermissions`. What allows more is kept.
             let may_be_passed_over = Source::of(settings.file(stated)).is_in_project()
@@ -52,18 +57,25 @@ impl<'n> Mode<'n> {
         }
         if name == Name::Auto {
             let what = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
-            settings.unmodelled(at, Verb::Call, Loss::Grant, what.to_owned());
+            let reader = settings.reader(at);
+            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
+            reader.set_aside_grant_under_denials(at.key, Verb::Call, what.to_owned(), &CLASSIFIED.map(str::to_owned));
         }
         let mut during_plan = settings.values("useAutoModeDuringPlan");
         during_plan.retain(|at| at.is_true() || Source::of(settings.file(*at)) != Source::Project);
         if may_plan && during_plan.pop().is_none_or(At::is_true) {
             let what = "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
-            settings.unmodelled(at, Verb::Run, Loss::Grant, what.to_owned());
+            let reader = settings.reader(at);
+            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
+            reader.set_aside_grant_under_denials(at.key, Verb::Run, what.to_owned(), &[r#"run "**""#.to_owned()]);
         }
         let never_asks = name == Name::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
         let items = settings.items("permissions.additionalDirectories").into_iter().filter(|at| at.text().is_some());
         let directories = items.filter_map(|at| paths::entry(settings, at, ".")).collect();
-        Self { name, at, prompt: if never_asks { Effect::Deny } else { Effect::Ask }, directories }
+        let may_start_in_auto = settings.values("permissions.defaultMode").is_empty()
+            && !never_asks
+            && lock(settings, Name::Auto).is_none();
+        Self { name, at, prompt: if never_asks { Effect::Deny } else { Effect::Ask }, directories, may_start_in_auto }
     }
 
     pub fn working_directories(&self) -> impl Iterator<Item = &str> {

@@ -79,15 +79,16 @@ pub fn translate(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: 
     let limits = |family| limits(settings, family, mode);
     let limits = [Family::Read, Family::Edit].map(|family| (family, limits(family)));
     for (tool, family, declaration) in TOOLS {
-        let is_allowed = |rule: &Rule| {
-            rule.effect == Effect::Allow
-                && matches!(&rule.subject, Subject::Tool(name) if name == tool || Family::led_by(name) == Some(family))
-        };
-        let is_free = rules.iter().any(is_allowed);
+        let is_allowed = |tool: &str| rules.iter().any(|rule| rule.allows_tool(tool));
+        let is_free = is_allowed(tool) || family == Family::Read && is_allowed("Read");
         let mut block = Vec::new();
         if let Some(sandbox) = sandbox.filter(|_| family != Family::Bash) {
-            block = outside_sandbox(family, rules, mode, sandbox, is_free);
+            block = own_answers(family, rules, mode, is_free);
+            block.extend(outside_sandbox(family, rules, mode, sandbox));
             block.extend(limits.iter().filter(|(of, _)| *of == family).flat_map(|(_, limits)| limits.clone()));
+        } else if !is_free && family == Family::Edit && is_allowed("Edit") {
+            // The top level has every write for the tool `Edit`, which is not this one.
+            block = own_answers(family, rules, mode, is_free);
         } else if is_free && Family::led_by(tool).is_none() {
             block.push(format!("allow {}", family.everything()));
         } else if is_free && family == Family::Bash && sandbox.is_none() {
@@ -111,7 +112,7 @@ fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&San
     settings.imply(top, format!("allow call {}{}", quoted(tools), unasked::COMMANDS));
     let mut unnamed = vec![r#"call "*""#, Family::Bash.everything()];
     if mode.name == Name::AcceptEdits {
-        settings.imply(mode.at, unasked::EDITING_COMMANDS);
+        settings.imply(mode.at, unasked::editing_commands());
     }
     if sandbox.is_none() {
         // Whatever a command does comes with the answer to that command.
@@ -160,7 +161,8 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String
             (None, _) => vec![format!("call {}", quote(tool))],
         },
         (Subject::Use(tool, condition), ..) => vec![format!("call {tool} if {condition}")],
-        (Subject::Command(pattern), ..) => vec![format!("run {}", quote(pattern))],
+        (Subject::Command(pattern), Effect::Allow, _) => vec![format!("run {}", quote(pattern))],
+        (Subject::Command(pattern), ..) => vec![format!("run {}", quote(&format!("^{pattern}")))],
         (Subject::Read(_), Effect::Deny, Some(sandbox)) => {
             let left = sandbox.held(rule).and_then(|path| path.without(&sandbox.reopening(path)));
             left.map(|left| format!("read, write, exec {left}")).into_iter().collect()
@@ -169,8 +171,8 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<String
             sandbox.held(rule).iter().map(|path| format!("write {}", quote(&path.pattern))).collect()
         }
         (Subject::Read(path), Effect::Deny, None) => vec![format!("read, write {}", quote(&path.pattern))],
-        // The sandbox has these among its own grants, or has no use for them.
-        (Subject::Read(_) | Subject::Edit(_) | Subject::Domain(_), Effect::Allow, Some(_)) => Vec::new(),
+        // The sandbox has the grants among its own, or has no use for them. It asks a command nothing.
+        (Subject::Read(_) | Subject::Edit(_) | Subject::Domain(_), Effect::Allow | Effect::Ask, Some(_)) => Vec::new(),
         (Subject::Read(path), ..) => vec![format!("read {}", quote(&path.pattern))],
         (Subject::Edit(path), Effect::Allow, None) => vec![format!("read, write {}", quote(&path.pattern))],
         (Subject::Edit(path), ..) => vec![format!("write {}", quote(&path.pattern))],
@@ -195,8 +197,8 @@ fn limits(settings: &Settings, family: Family, mode: &Mode) -> Vec<String> {
     limits.into_iter().flatten().collect()
 }
 
-/// The block of a tool that the sandbox does not hold: the sandbox neither opens nor closes anything for it.
-fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbox, is_free: bool) -> Vec<String> {
+/// The start of a tool's block, after which no grant of the top level adds anything.
+fn own_answers(family: Family, rules: &[Rule], mode: &Mode, is_free: bool) -> Vec<String> {
     let mut free: Vec<String> = Vec::new();
     if family == Family::Read || family == Family::Edit && mode.accepts_edits() {
         free.extend(mode.working_directories().map(str::to_owned));
@@ -204,23 +206,12 @@ fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbo
     if family != Family::WebFetch {
         free.extend(unasked::MEMORY.map(str::to_owned));
     }
-    let mut denied = Vec::new();
-    for rule in rules {
-        let is_wider = |path: &Path| sandbox.held(rule).is_none_or(|held| held.pattern != path.pattern);
-        match (&rule.subject, rule.effect, family) {
-            (Subject::Read(path), Effect::Allow, Family::Read)
-            | (Subject::Edit(path), Effect::Allow, Family::Read | Family::Edit) => {
+    for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
+        match (&rule.subject, family) {
+            (Subject::Read(path), Family::Read) | (Subject::Edit(path), Family::Read | Family::Edit) => {
                 free.push(path.pattern.clone());
             }
-            (Subject::Domain(host), Effect::Allow, Family::WebFetch) => free.extend(urls(host)),
-            (Subject::Read(path), Effect::Deny, Family::Read | Family::Edit)
-                if is_wider(path) || !sandbox.reopening(path).is_empty() =>
-            {
-                denied.push(format!("deny read, write {}", quote(&path.pattern)));
-            }
-            (Subject::Edit(path), Effect::Deny, Family::Edit) if is_wider(path) => {
-                denied.push(format!("deny write {}", quote(&path.pattern)));
-            }
+            (Subject::Domain(host), Family::WebFetch) => free.extend(urls(host)),
             _ => {}
         }
     }
@@ -228,6 +219,26 @@ fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbo
     if !is_free && mode.name != Name::Bypass {
         block.push(format!("{} {}{}", mode.prompt, family.everything(), except(free)));
     }
-    block.extend(denied);
     block
+}
+
+/// The restrictions that hold a tool outside the sandbox, and do not hold a command inside it.
+fn outside_sandbox(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbox) -> Vec<String> {
+    let restriction = |rule: &Rule| {
+        let is_wider = |path: &Path| sandbox.held(rule).is_none_or(|held| held.pattern != path.pattern);
+        let (verbs, target) = match (&rule.subject, rule.effect, family) {
+            (Subject::Read(path), Effect::Deny, Family::Read | Family::Edit)
+                if is_wider(path) || !sandbox.reopening(path).is_empty() =>
+            {
+                ("read, write", &path.pattern)
+            }
+            (Subject::Edit(path), Effect::Deny, Family::Edit) if is_wider(path) => ("write", &path.pattern),
+            (Subject::Read(path), Effect::Ask, Family::Read) => ("read", &path.pattern),
+            (Subject::Edit(path), Effect::Ask, Family::Edit) => ("write", &path.pattern),
+            (Subject::Domain(host), Effect::Ask, Family::WebFetch) => ("connect", host),
+            _ => return None,
+        };
+        Some(format!("{} {verbs} {}", mode.effect(rule.effect), quote(target)))
+    };
+    rules.iter().filter_map(restriction).collect()
 }

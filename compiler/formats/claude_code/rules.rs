@@ -18,6 +18,13 @@ pub struct Rule<'n> {
     pub for_commands: Option<Path<'n>>,
 }
 
+impl Rule<'_> {
+    /// Whether it allows every use of this tool.
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        self.effect == Effect::Allow && matches!(&self.subject, Subject::Tool(name) if name == tool)
+    }
+}
+
 pub enum Subject<'n> {
     /// Every use of the tools that this pattern names.
     Tool(String),
@@ -33,9 +40,11 @@ pub enum Subject<'n> {
 pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
     let mut rules = Vec::new();
     for effect in Effect::ALL.iter().copied() {
-        let items = settings.items(&format!("permissions.{effect}"));
-        for at in managed_only(settings, "allowManagedPermissionRulesOnly", items) {
-            let subject = at.text().and_then(|written| Entry { at, effect, written }.subject(settings));
+        let list = format!("permissions.{effect}");
+        let items = settings.items(&list);
+        for at in managed_only(settings, "allowManagedPermissionRulesOnly", &list, items) {
+            let written = settings.reader(at).text(at.node);
+            let subject = written.and_then(|written| Entry { at, effect, written }.subject(settings));
             let for_commands = subject.as_ref().and_then(|subject| for_commands(settings, at, subject));
             rules.extend(subject.map(|subject| Rule { at, effect, subject, for_commands }));
         }
@@ -86,6 +95,9 @@ impl<'n> Entry<'n> {
             Some(_) => return self.malformed(settings, "this rule does not end with `)`"),
             None => (self.written, None),
         };
+        if specifier.is_some_and(has_unclear_parentheses) {
+            return self.malformed(settings, "this rule has an escaped parenthesis, and others that do not pair up");
+        }
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:*".contains(c)) {
             return self.malformed(settings, "this rule does not start with a tool's name");
         }
@@ -101,6 +113,9 @@ impl<'n> Entry<'n> {
                 self.unmodelled(settings, Verb::Call)
             }
             ("Bash", _) => self.command(settings, specifier),
+            ("Read" | "Edit", _) if specifier.contains(":*") => {
+                self.ignored(settings, "`:*` is for commands only", "end a path with `*` or `/**`")
+            }
             ("Read", _) => self.path(settings, specifier, Verb::Read).map(Subject::Read),
             ("Edit", _) => self.path(settings, specifier, Verb::Write).map(Subject::Edit),
             ("Write" | "MultiEdit" | "NotebookEdit" | "Glob", _) => {
@@ -143,17 +158,38 @@ impl<'n> Entry<'n> {
             let message = "`:*` is special only at the end, so here the command must have a `:`";
             settings.ineffective(self.at, message, "write a space before the `*`");
         }
+        let reach = || Vec::from_iter(command::beyond_pattern(specifier).iter().map(|it| format!("run {}", quote(it))));
+        let reader = settings.reader(self.at);
         match command::translate(specifier) {
-            Command::Pattern(pattern) => Some(Subject::Command(pattern)),
-            Command::Unrepresented => self.unmodelled(settings, Verb::Run),
+            Command::Pattern(pattern) if self.effect == Effect::Allow => {
+                let reach = reach();
+                if !reach.is_empty() {
+                    reader.built_in_grant(
+                        self.at.node,
+                        &format!("all the text that matches {}", self.described()),
+                        &reach,
+                    );
+                }
+                return Some(Subject::Command(pattern));
+            }
+            // The same words in other quotes get past a restriction that has some.
+            Command::Pattern(pattern) if !specifier.contains(['"', '\'']) => return Some(Subject::Command(pattern)),
+            Command::Pattern(_) | Command::Unrepresented => {
+                reader.warn_of_unmodelled(self.at.node, self.loss(), &self.described());
+            }
             Command::Compound => {
-                // The manual does not say that a whole line is never compared, so a change must not pass for none.
-                settings.set_aside(self.at, Verb::Run, self.loss(), self.described());
                 let message = "Claude Code holds each command of a line against the rules, and this has several";
-                settings.ineffective(self.at, message, "write a rule for each command");
-                None
+                reader.ineffective(self.at.node, message, "write a rule for each command");
             }
         }
+        // An allow rule also matches a whole line that is spelt just like it.
+        match self.effect {
+            Effect::Allow => reader.set_aside_grant_under_denials(self.at.node, Verb::Run, self.described(), &reach()),
+            Effect::Ask | Effect::Deny => {
+                reader.set_aside(self.at.node, Verb::Run, Loss::Restriction, self.described())
+            }
+        }
+        None
     }
 
     /// The specifier is a line of a `.gitignore`, with anchors of Claude Code's own.
@@ -232,12 +268,25 @@ impl<'n> Entry<'n> {
     }
 
     fn ignored<T>(self, settings: &mut Settings, why: &str, help: &str) -> Option<T> {
-        settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
+        let list = format!("permissions.{}", self.effect);
+        settings.ignored(self.at, &list, format!("Claude Code ignores this rule: {why}"), help);
         None
     }
 
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
-        settings.unmodelled(self.at, verb, self.loss(), self.described());
+        if self.effect == Effect::Allow && verb == Verb::Call {
+            let tool = self.written.split('(').next().unwrap_or_default();
+            let reader = settings.reader(self.at);
+            reader.warn_of_unmodelled(self.at.node, Loss::Grant, &self.described());
+            reader.set_aside_grant_under_denials(
+                self.at.node,
+                verb,
+                self.described(),
+                &[format!("call {}", quote(tool))],
+            );
+        } else {
+            settings.unmodelled(self.at, verb, self.loss(), self.described());
+        }
         None
     }
 
@@ -248,6 +297,13 @@ impl<'n> Entry<'n> {
     fn described(self) -> String {
         format!("permissions.{}: {}", self.effect, quote(self.written))
     }
+}
+
+/// Claude Code skips a rule whose last parenthesis is escaped, or that has an escaped one beside unpaired ones.
+fn has_unclear_parentheses(specifier: &str) -> bool {
+    let text = specifier.replace(r"\\", "");
+    let plain = text.replace(r"\(", "").replace(r"\)", "");
+    text.ends_with('\\') || plain != text && plain.matches('(').count() != plain.matches(')').count()
 }
 
 /// The condition that an argument is this name. What follows the name stands for a skill's own arguments.

@@ -1,23 +1,27 @@
 //! What a command may do in Claude Code's sandbox: its own lists, with the file and domain rules merged in.
 
 use polc_lang::pattern::path::Anchors;
-use polc_lang::policy::{Effect, Loss, Verb};
+use polc_lang::policy::{Effect, Verb};
 use polc_lang::text::quote;
 
 use super::mode::{Mode, Name};
 use super::rules::{Rule, Subject};
 use super::{Source, is_locked, managed_only, on_despite_project};
 use crate::formats::spelling::{except, quoted};
-use crate::formats::srt::network;
 use crate::formats::srt::paths::{self, Lists, Path};
 use crate::formats::srt::settings::{At, Settings};
+use crate::formats::srt::{as_written, network, outside_sandbox};
 
 const OWN_SETTINGS: [&str; 2] = ["./.claude/{settings,settings.local}.json", "~/.claude/settings.json"];
+const ALLOWED_DOMAINS: &str = "sandbox.network.allowedDomains";
+const DENIED_DOMAINS: &str = "sandbox.network.deniedDomains";
 const MANAGED_DOMAINS: &str = "sandbox.network.allowManagedDomainsOnly";
 
 pub struct Sandbox<'n> {
     /// Whether a command runs without a prompt.
     pub approves: bool,
+    /// Whether some command may run outside it.
+    pub has_way_out: bool,
     holds_files: bool,
     lists: Lists<'n>,
     anchors: Anchors,
@@ -35,14 +39,28 @@ impl<'n> Sandbox<'n> {
         let is_required = is_locked(settings, MANAGED_DOMAINS)
             || above_project.is_some_and(|at| !at.is_true() && source(at) >= Source::Other);
         let counts = |at: &&At| at.is_true() || !is_required || !source(at).is_in_project();
-        let Some(at) = settings.values("sandbox.enabled").iter().rfind(counts).copied().filter(|at| at.is_true())
-        else {
+        let enabled = settings.values("sandbox.enabled").iter().rfind(counts).copied().filter(|at| at.is_true());
+        settings.compare_unless_in_use("sandbox", enabled.is_some());
+        let Some(at) = enabled else {
             warn_that_it_is_off(settings);
             return None;
         };
+        // So that turning it on is no more than its answers show.
+        settings.reader(at).note_modelled("sandbox.enabled: false".to_owned());
+        let mut ways_out = Vec::new();
         if !is_closed {
             let what = "sandbox.allowUnsandboxedCommands: true, the default, by which a command can leave the sandbox";
-            settings.unmodelled(escapes.last().copied().unwrap_or(at), Verb::Run, Loss::Grant, what.to_owned());
+            ways_out.push((escapes.last().copied().unwrap_or(at), what.to_owned()));
+        }
+        for at in settings.items("sandbox.excludedCommands") {
+            ways_out.push((at, as_written::described(settings.reader(at), "sandbox.excludedCommands", at.node)));
+        }
+        for at in settings.values("sandbox.enabledPlatforms") {
+            ways_out.push((at, as_written::described(settings.reader(at), "sandbox.enabledPlatforms", at.node)));
+        }
+        let has_way_out = !ways_out.is_empty();
+        for (at, what) in ways_out {
+            settings.reader(at).unmodelled_grant(at.key, Verb::Run, what, &outside_sandbox());
         }
         let approval = settings.last("sandbox.autoAllowBashIfSandboxed");
         let approves = approval.is_none_or(At::is_true) && mode.name != Name::Auto;
@@ -51,12 +69,17 @@ impl<'n> Sandbox<'n> {
         }
         let (lists, anchors) = (Lists::default(), settings.anchors().clone());
         let disabled = on_despite_project(settings, "sandbox.filesystem.disabled");
-        let mut sandbox = Self { approves, holds_files: disabled.is_none(), lists, anchors, is_required };
+        let mut sandbox = Self { approves, has_way_out, holds_files: disabled.is_none(), lists, anchors, is_required };
         network::translate_process(settings, at, "sandbox.network");
         sandbox.translate_domains(settings, at, rules, mode);
         sandbox.read_lists(settings);
         match disabled {
-            Some(disabled) => settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned()),
+            Some(disabled) => {
+                settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
+                paths::note_writable(settings, disabled, ["/"]);
+                // Newer releases pass over this key in a project's file, and then the lists count.
+                settings.compare_unless_in_use("sandbox.filesystem", false);
+            }
             None => sandbox.translate_files(settings, at, rules, mode),
         }
         Some(sandbox)
@@ -73,12 +96,17 @@ impl<'n> Sandbox<'n> {
     }
 
     /// The entries that are not a project's, if the project is not to be heard.
-    fn unless_from_project(settings: &mut Settings, is_shut_out: bool, mut items: Vec<At<'n>>) -> Vec<At<'n>> {
+    fn unless_from_project(
+        settings: &mut Settings,
+        is_shut_out: bool,
+        list: &str,
+        mut items: Vec<At<'n>>,
+    ) -> Vec<At<'n>> {
         items.retain(|at| {
             let is_ignored = is_shut_out && Source::of(settings.file(*at)).is_in_project();
             if is_ignored {
                 let message = "the sandbox ignores this entry, since other settings keep a project from widening it";
-                settings.ineffective(*at, message, "move it to the user's or the managed settings");
+                settings.ignored(*at, list, message, "move it to the user's or the managed settings");
             }
             !is_ignored
         });
@@ -93,25 +121,29 @@ impl<'n> Sandbox<'n> {
             } else if at.is_true() {
                 let message =
                     "Claude Code ignores `strictAllowlist` in a project's settings, and asks about other hosts";
-                settings.ineffective(at, message, "move it to the user's or the managed settings");
+                let help = "move it to the user's or the managed settings";
+                settings.ignored(at, "sandbox.network.strictAllowlist", message, help);
             }
         }
-        let target = |settings: &mut Settings, at: At| {
+        let target = |settings: &mut Settings, list: &str, at: At| {
             let target = network::domain(at.text()?);
             if target.is_none() {
-                settings.ineffective(at, "no host has this name", network::DOMAIN_HELP);
+                settings.ignored(at, list, "no host has this name", network::DOMAIN_HELP);
             }
             target
         };
-        let denied = settings.items("sandbox.network.deniedDomains");
-        let denied = except(denied.into_iter().filter_map(|at| target(settings, at)).collect::<Vec<_>>());
+        let denied = settings.items(DENIED_DOMAINS);
+        let denied =
+            except(denied.into_iter().filter_map(|at| target(settings, DENIED_DOMAINS, at)).collect::<Vec<_>>());
 
         let is_shut_out = is_strict || self.is_required;
-        let listed = settings.items("sandbox.network.allowedDomains");
-        let listed = managed_only(settings, MANAGED_DOMAINS, listed);
-        for at in Self::unless_from_project(settings, is_shut_out, listed) {
-            if let Some(target) = target(settings, at) {
+        let listed = settings.items(ALLOWED_DOMAINS);
+        let listed = managed_only(settings, MANAGED_DOMAINS, ALLOWED_DOMAINS, listed);
+        let mut allowed = Vec::new();
+        for at in Self::unless_from_project(settings, is_shut_out, ALLOWED_DOMAINS, listed) {
+            if let Some(target) = target(settings, ALLOWED_DOMAINS, at) {
                 settings.translate(at, format!("allow connect {}{denied}", quote(&target)));
+                allowed.push(target);
             }
         }
         let is_managed_only = is_locked(settings, MANAGED_DOMAINS);
@@ -122,10 +154,12 @@ impl<'n> Sandbox<'n> {
             {
                 // The rule also speaks for `WebFetch`, so it is not needless beside an entry of `allowedDomains`.
                 settings.imply(rule.at, format!("allow connect {}{denied}", quote(&format!("{host}:*"))));
+                allowed.push(format!("{host}:*"));
             }
         }
+        network::note_addresses(settings, settings.last(ALLOWED_DOMAINS).unwrap_or(enabled), &allowed, &denied);
         if !is_strict && !is_managed_only {
-            let at = settings.last("sandbox.network.deniedDomains").unwrap_or(enabled);
+            let at = settings.last(DENIED_DOMAINS).unwrap_or(enabled);
             mode.fallback(&format!("connect \"**:*\"{denied}")).into_iter().for_each(|grant| settings.imply(at, grant));
         }
     }
@@ -133,10 +167,11 @@ impl<'n> Sandbox<'n> {
     fn read_lists(&mut self, settings: &mut Settings<'n, '_>) {
         let directory = |settings: &Settings, at: At| Source::of(settings.file(at)).directory();
         let mut list = |key: &str| -> Vec<Path> {
-            let items = settings.items(&format!("sandbox.filesystem.{key}"));
+            let list = format!("sandbox.filesystem.{key}");
+            let items = settings.items(&list);
             let items = match key {
-                "allowRead" => managed_only(settings, "sandbox.filesystem.allowManagedReadPathsOnly", items),
-                "allowWrite" => Self::unless_from_project(settings, self.is_required, items),
+                "allowRead" => managed_only(settings, "sandbox.filesystem.allowManagedReadPathsOnly", &list, items),
+                "allowWrite" => Self::unless_from_project(settings, self.is_required, &list, items),
                 _ => items,
             };
             items.into_iter().filter_map(|at| paths::entry(settings, at, directory(settings, at))).collect()
@@ -180,7 +215,11 @@ impl<'n> Sandbox<'n> {
         read_only.extend(paths::protected(paths::USUAL_SEARCH_DEPTH, false));
         read_only.extend(OWN_SETTINGS.map(str::to_owned));
         let read_only = except(read_only);
-        let always = quoted(["."].into_iter().chain(paths::always_writable(&self.lists, &self.anchors)));
+        let mut writable: Vec<&str> = paths::always_writable(&self.lists, &self.anchors);
+        writable.insert(0, ".");
+        let always = quoted(&writable);
+        writable.extend(merged.iter().filter(|path| path.is_literal()).map(|path| &*path.pattern));
+        self.lists.note_what_linux_lets_through(settings, enabled, &writable, paths::USUAL_SEARCH_DEPTH);
         let at = settings.last("sandbox.filesystem.denyWrite").unwrap_or(enabled);
         settings.imply(at, format!("allow write {always}{read_only}"));
         for path in allow_write {

@@ -16,14 +16,47 @@ allow run "{base64,basename,cal,cat,cd,cmp,column,comm,cut,df,diff,dirname,du,ec
     "{pwd,readlink,realpath,rev,seq,sha1sum,sha256sum,sleep,stat,strings,tac,tail,test,tr,true,tsort,type,uname} **",
     "{unexpand,uptime,wc,which,whoami} **", "docker {images,inspect,logs,ps} **", "{node,python,python3} --version",
     "{arch,date,fd,history,hostname,ifconfig,lsof,rg,sort,ss,tree,uniq}", "{fd,file,printf,rg,sort,tree} [!-]*",
-    "rg [!-]* [!-]*", "date +*", "sed -n [0-9]p [!-]*",
+    "rg [!-]* [!-]*", "date +*", "sed -n {[0-9],[0-9][,][0-9]}p [!-]*", "sort -{n,r,rn,u} [!-]*",
     "git {blame,cat-file,describe,diff,for-each-ref,log,ls-files,merge-base,rev-list,rev-parse,shortlog,show,status} **",
     "git {branch,ls-remote,reflog,remote,tag}", "git branch {-a,-r,-vv,--list,--show-current}", "git grep [!-]*",
     "git {remote -v,stash list,stash show,tag -l,worktree list,config --get [!-]*}"
 allow run "find **" except "find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **""#;
 
-/// `acceptEdits` runs these on paths in the working directories, where a relative path without `..` surely is.
-pub const EDITING_COMMANDS: &str = r#"allow run "{cp,mkdir,mv,rm,rmdir,sed,touch} **" except "** /**", "** **..**""#;
+/// Selectors that cover the other commands that it takes for read-only. It knows each option of these programs.
+#[rustfmt::skip]
+pub const OTHER_COMMANDS: [&str; 7] = [
+    r#"run "{[[],arch,fd,fdfind,file,help,history,lsof,man,printf,rg,ss,tput,tree,uniq} **"
+        except "** {-x,-X,--exec*,--pre*} **""#,
+    r#"run "{date,hostname,ifconfig} -* **", "sort **" except "{date,hostname,sort} ** {-o*,-s*,--output*,--set*} **""#,
+    r#"run "sed {-n,-E,-e,-r} **" except "sed ** {-i*,--in-place*} **""#,
+    r#"run "git {branch,tag} -* **" except "git * ** {-d,-D,-m,-M,-c,-C,-f,-s,-u,--delete,--move,--copy,--force} **""#,
+    r#"run "git {grep,ls-remote,reflog show,remote show,stash list,stash show,worktree list,config --get} **""#,
+    r#"run "claude {-h,--help}", "node -v", "ip addr""#,
+    r#"run "xargs {echo,grep,head,printf,tail,wc} **""#,
+];
+
+/// `acceptEdits` runs these on paths in the working directories.
+pub const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";
+
+/// Their uses on paths that surely are in the workspace: relative ones, or up to two absolute ones, without `..`.
+pub fn editing_commands() -> String {
+    let absolute = "{,-* }{,'${workspace}'/* }'${workspace}'/*";
+    format!(
+        r#"allow run "{EDITING_PROGRAMS} **" except "** /**", "** **..**"
+allow run "{EDITING_PROGRAMS} {absolute}" except "** **..**""#
+    )
+}
 
 /// The notes of subagents, which are read and written in every mode.
 pub const MEMORY: [&str; 2] = ["./.claude/agent-memory{,-local}/**/*.md", "~/.claude/agent-memory/**/*.md"];
+
+/// The variables that an allowed command may set.
+#[rustfmt::skip]
+pub const HARMLESS_VARIABLES: &[&str] = &[
+    "ANTHROPIC_API_KEY", "BLOCKSIZE", "BLOCK_SIZE", "CGO_ENABLED", "CHARSET", "CI", "CLICOLOR", "CLICOLOR_FORCE",
+    "COLORTERM", "COLUMNS", "DEBIAN_FRONTEND", "FORCE_COLOR", "GCC_COLORS", "GIT_TERMINAL_PROMPT", "GO111MODULE",
+    "GOARCH", "GOEXPERIMENT", "GOOS", "GREP_COLOR", "GREP_COLORS", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE",
+    "LC_TIME", "LINES", "LSCOLORS", "LS_COLORS", "NODE_ENV", "NO_COLOR", "PYTEST_DEBUG",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "RUST_BACKTRACE", "RUST_LOG",
+    "TERM", "TIME_STYLE", "TZ",
+];

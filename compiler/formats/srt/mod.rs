@@ -1,16 +1,21 @@
 //! The settings of sandbox-runtime (srt), with the meaning that its source gives them.
 
+pub mod as_written;
+pub mod keys;
 pub mod network;
 pub mod paths;
+pub mod schema;
 pub mod settings;
+pub mod types;
 
 use polc_lang::policy::Loss::{Behaviour, Grant, Restriction};
 use polc_lang::policy::Verb::{Connect, Env, Exec, Http, Socket, Syscall, Write};
 use polc_lang::text::quote;
 
+use self::keys::Kind::{self, Compared, ComparedByEntry, Cosmetic, Modelled, Opens, Section, Unmodelled, Weakens};
+use self::keys::Schema;
 use self::paths::{Lists, Path};
-use self::settings::Kind::{self, Compared, Flag, List, Other, Section, Text, Texts, Unmodelled, Weakens};
-use self::settings::{At, Schema, Settings};
+use self::settings::{At, Settings};
 use super::layers::Layer;
 use super::spelling::{because, quoted};
 use super::tree::Node;
@@ -20,7 +25,7 @@ pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
     ("network", Section),
     ("filesystem", Section),
     ("credentials", Section),
-    ("ignoreViolations", Other),
+    ("ignoreViolations", ComparedByEntry),
     ("enableWeakerNestedSandbox", Weakens(Syscall)),
     ("allowNestedUserNamespaces", Weakens(Syscall)),
     ("enableWeakerNetworkIsolation", Weakens(Connect)),
@@ -28,25 +33,30 @@ pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
     ("ripgrep", Unmodelled(Exec, Behaviour)),
     ("bwrapPath", Unmodelled(Exec, Behaviour)),
     ("socatPath", Unmodelled(Exec, Behaviour)),
+    ("windows", Compared),
 ];
 pub const NETWORK_KEYS: &[(&str, Kind)] = &[
-    ("allowedDomains", Texts),
-    ("deniedDomains", Texts),
-    ("strictAllowlist", Flag),
-    ("allowUnixSockets", Texts),
-    ("allowAllUnixSockets", Flag),
-    ("allowLocalBinding", Flag),
-    ("allowLocalPorts", Texts),
+    ("allowedDomains", Modelled),
+    ("deniedDomains", Modelled),
+    ("allowUnixSockets", Modelled),
+    ("allowAllUnixSockets", Modelled),
+    ("allowLocalBinding", Modelled),
+    ("allowLocalPorts", Modelled),
     ("allowMachLookup", Unmodelled(Socket, Grant)),
     ("httpProxyPort", Unmodelled(Connect, Grant)),
     ("socksProxyPort", Unmodelled(Connect, Grant)),
     ("tlsTerminate", Unmodelled(Http, Behaviour)),
 ];
-pub const FILESYSTEM_KEYS: &[(&str, Kind)] =
-    &[("denyRead", List), ("allowRead", List), ("allowWrite", List), ("denyWrite", List), ("disabled", Flag)];
+pub const FILESYSTEM_KEYS: &[(&str, Kind)] = &[
+    ("denyRead", Modelled),
+    ("allowRead", Modelled),
+    ("allowWrite", Modelled),
+    ("denyWrite", Modelled),
+    ("disabled", Modelled),
+];
 pub const CREDENTIAL_KEYS: &[(&str, Kind)] = &[
-    ("files", List),
-    ("envVars", List),
+    ("files", Modelled),
+    ("envVars", Modelled),
     ("allowPlaintextInject", Weakens(Http)),
     ("awsPairs", Unmodelled(Env, Behaviour)),
     ("sigv4", Unmodelled(Http, Behaviour)),
@@ -54,27 +64,30 @@ pub const CREDENTIAL_KEYS: &[(&str, Kind)] = &[
 
 const SCHEMA: Schema = Schema {
     tool: "srt",
+    types: schema::SETTINGS,
+    refusal: |_| "srt refuses to start",
     is_open: false,
     keys: &[
         ("", SANDBOX_KEYS),
         (
             "",
             &[
-                ("default", Text),
-                ("mandatoryDenySearchDepth", Text),
-                ("allowPty", Weakens(Write)),
+                ("default", Modelled),
+                ("mandatoryDenySearchDepth", Modelled),
+                ("allowPty", Opens(Write, r#"read, write "/dev/{ptmx,ttys*}""#)),
                 ("seccomp", Unmodelled(Syscall, Behaviour)),
                 ("javaAgentJarPath", Unmodelled(Exec, Behaviour)),
-                ("windows", Compared(Exec, Behaviour)),
-                ("git", Other),
+                ("git", Compared),
             ],
         ),
         ("network", NETWORK_KEYS),
         (
             "network",
             &[
-                ("default", Text),
-                ("deniedDomainReasons", Other),
+                // Its only value is what polc assumes.
+                ("default", Modelled),
+                ("strictAllowlist", Compared),
+                ("deniedDomainReasons", Cosmetic),
                 ("deniedResolvedAddresses", Unmodelled(Connect, Restriction)),
                 ("allowRead", Unmodelled(Http, Grant)),
                 ("allowWrite", Unmodelled(Http, Grant)),
@@ -85,18 +98,19 @@ const SCHEMA: Schema = Schema {
                 ("mitmProxy", Unmodelled(Connect, Behaviour)),
                 ("parentProxy", Unmodelled(Connect, Behaviour)),
                 ("allowPlaintextHeaderSet", Weakens(Http)),
-                ("stripResponseHeaders", Compared(Http, Behaviour)),
+                ("stripResponseHeaders", ComparedByEntry),
                 ("refuseOpaqueTunnels", Unmodelled(Connect, Restriction)),
-                ("requireHostMatch", Compared(Http, Restriction)),
-                ("ambiguousRequestTarget", Compared(Http, Restriction)),
+                ("requireHostMatch", Compared),
+                ("ambiguousRequestTarget", Compared),
             ],
         ),
         ("filesystem", FILESYSTEM_KEYS),
-        ("filesystem", &[("default", Text), ("allowGitConfig", Flag)]),
+        ("filesystem", &[("default", Modelled), ("allowGitConfig", Modelled)]),
         ("credentials", CREDENTIAL_KEYS),
     ],
 };
 
+/// The lists that every file has.
 const REQUIRED: [&str; 5] = [
     "network.allowedDomains",
     "network.deniedDomains",
@@ -105,10 +119,15 @@ const REQUIRED: [&str; 5] = [
     "filesystem.denyWrite",
 ];
 
-/// The native form has `network` and `filesystem` too, with other keys in them.
-pub fn is_recognised(root: &Node) -> bool {
-    let has = |path: &str| At { layer: 0, key: root, node: root }.get(path).is_some();
-    REQUIRED.into_iter().any(has)
+/// How many of those it has. The native form has `network` and `filesystem` too, with other keys in them.
+pub fn required_lists_in(root: &Node) -> usize {
+    REQUIRED.into_iter().filter(|path| At { layer: 0, key: root, node: root }.get(path).is_some()).count()
+}
+
+pub fn has_mostly_its_keys(root: &Node) -> bool {
+    let (known, members) = (SCHEMA.types.keys(), types::members(root));
+    let keys = || members.iter().map(|(name, ..)| name).filter(|name| !name.starts_with(['$', '_', '/', '#']));
+    2 * keys().filter(|name| known.contains(name)).count() >= keys().count()
 }
 
 pub fn read(layers: &mut [Layer]) {
@@ -126,7 +145,13 @@ pub fn read(layers: &mut [Layer]) {
     });
 }
 
+/// Selectors for what a command can do once it is out of the sandbox. Which commands run is for the rules to say.
+pub fn outside_sandbox() -> Vec<String> {
+    super::reader::any_program().into_iter().filter(|selector| !selector.starts_with("run ")).collect()
+}
+
 fn translate_domains(settings: &mut Settings) {
+    let mut allowed = Vec::new();
     for (effect, key) in [("allow", "network.allowedDomains"), ("deny", "network.deniedDomains")] {
         for at in settings.items(key) {
             let Some(written) = at.text() else { continue };
@@ -142,8 +167,15 @@ fn translate_domains(settings: &mut Settings) {
             let reason = reasons.iter().rev().find_map(|reasons| reasons.node.entry(written)?.1.as_text());
             let because = because(reason.filter(|_| effect == "deny"));
             settings.translate(at, format!("{effect} connect {}{because}", quote(&target)));
+            allowed.extend((effect == "allow").then_some(target));
         }
     }
+    let refused = settings.items("network.deniedResolvedAddresses").into_iter().filter_map(At::text);
+    let refused: Vec<&str> =
+        refused.filter(|range| polc_lang::pattern::address::parse_range(range).is_some()).collect();
+    let except = if refused.is_empty() { String::new() } else { format!(r#" except "**:*" at {}"#, quoted(refused)) };
+    let top = settings.top();
+    network::note_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, &except);
 }
 
 fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
@@ -169,6 +201,7 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
 
     let disabled = settings.last("filesystem.disabled");
     if let Some(disabled) = disabled.filter(|at| at.is_true()) {
+        paths::note_writable(settings, disabled, ["/"]);
         settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
         for path in lists.deny_read.iter().chain(&lists.deny_write) {
             settings.ineffective(path.at, "with `filesystem.disabled`, srt denies no path", "remove one of the two");
@@ -187,28 +220,21 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
         paths.iter().for_each(|path| settings.translate(path.at, format!("{effect} write {}", quote(&path.pattern))));
     }
 
-    let [default, own_default] = ["default", "filesystem.default"].map(|key| default(settings, key));
-    if let Some((at, true)) = default {
-        settings.unmodelled(at, Syscall, Grant, "default: allow".to_owned());
+    let [default, own_default] = ["default", "filesystem.default"].map(|key| settings.last(key));
+    let allows = |at: &At| at.text() == Some("allow");
+    if let Some(at) = default.filter(allows) {
+        settings.reader(at).unmodelled_grant(at.key, Syscall, "default: allow".to_owned(), &outside_sandbox());
     }
-    if let Some((at, true)) = own_default.or(default).filter(|_| disabled.is_none()) {
+    if let Some(at) = own_default.or(default).filter(allows).filter(|_| disabled.is_none()) {
+        paths::note_writable(settings, at, ["/"]);
         return settings.translate(at, r#"allow write "/""#.to_owned());
     }
-    let depth = settings.last("mandatoryDenySearchDepth").and_then(|at| {
-        let depth = at.text()?.parse().ok().filter(|depth| (1..=10).contains(depth));
-        depth.or_else(|| settings.invalid(at, "srt refuses this depth", "write a number from 1 to 10"))
-    });
+    let depth = settings.last("mandatoryDenySearchDepth").and_then(|at| at.text()?.parse::<f64>().ok());
+    let depth = depth.map_or(paths::USUAL_SEARCH_DEPTH, |depth| depth.clamp(1.0, 10.0) as usize);
     let allows_git_config = settings.on("filesystem.allowGitConfig").is_some();
-    let protected = paths::protected(depth.unwrap_or(paths::USUAL_SEARCH_DEPTH), allows_git_config);
-    settings.imply(top, format!("allow write {}", quoted(paths::always_writable(&lists, anchors))));
-    settings.imply(top, format!("deny write {} because \"srt always protects these\"", quoted(protected)));
-}
-
-/// Whether it allows what no list names.
-fn default<'n>(settings: &mut Settings<'n, '_>, key: &str) -> Option<(At<'n>, bool)> {
-    let at = settings.last(key)?;
-    match at.text()? {
-        word @ ("allow" | "deny") => Some((at, word == "allow")),
-        _ => settings.invalid(at, "srt refuses this value", "write \"allow\" or \"deny\""),
-    }
+    let always_writable = paths::always_writable(&lists, anchors);
+    settings.imply(top, format!("allow write {}", quoted(&always_writable)));
+    let protected = quoted(paths::protected(depth, allows_git_config));
+    settings.imply(top, format!("deny write {protected} because \"srt always protects these\""));
+    lists.note_what_linux_lets_through(settings, top, &always_writable, depth);
 }

@@ -1,12 +1,15 @@
 //! The sandbox's domains, sockets and credentials.
 
-use std::net::Ipv6Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
+use super::as_written;
 use super::paths::{self, Path};
-use super::settings::{At, Settings, in_order};
+use super::settings::{At, Settings};
+use super::types::joined;
+use crate::formats::spelling::quoted;
 
 /// An entry as a `connect` target with its ports. `None` for what no request can have.
 pub fn domain(written: &str) -> Option<String> {
@@ -35,6 +38,7 @@ pub fn translate_process(settings: &mut Settings, at: At, network: &str) {
     settings.imply(at, r#"allow env "*""#);
     if let Some(all) = settings.on(&format!("{network}.allowAllUnixSockets")) {
         settings.translate(all, r#"allow socket "/""#.to_owned());
+        settings.reader(all).subsumed_grant(all.key, "allowAllUnixSockets, which opens sockets on Linux too", &[]);
     }
     // srt's filter is only there to close Unix sockets, which `socket` stands for.
     settings.imply(at, "allow syscall @all");
@@ -49,10 +53,33 @@ pub fn translate_process(settings: &mut Settings, at: At, network: &str) {
         settings.imply(binding, "allow listen \"*\"\nallow connect \"localhost:*\"");
     }
     for port in settings.items(&format!("{network}.allowLocalPorts")) {
-        match port.text().and_then(|port| port.parse::<u16>().ok()).filter(|port| *port > 0) {
-            Some(number) => settings.translate(port, format!("allow connect \"localhost:{number}\"")),
-            None => _ = settings.invalid::<()>(port, "this is not a port", "write a number from 1 to 65535"),
+        if let Some(number) = port.text().and_then(|port| port.parse::<f64>().ok()) {
+            settings.translate(port, format!("allow connect \"localhost:{}\"", (number as u16).max(1)));
         }
+    }
+}
+
+/// Records the addresses that the allowed targets reach and the model does not tell. `except` is a clause, or empty.
+pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], except: &str) {
+    const PRIVATE: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
+    let is_loopback = |target: &&String| ["localhost:", "127.", "[::1]"].iter().any(|it| target.starts_with(it));
+    let is_name = |target: &&String| {
+        !is_loopback(target)
+            && !target.starts_with('[')
+            && target.split(':').next().is_some_and(|host| host.parse::<Ipv4Addr>().is_err())
+    };
+    let reader = settings.reader(at);
+    // With `allowLocalBinding` the model has the host's loopback already, as macOS does. Linux needs these entries.
+    let loopback = allowed.iter().filter(is_loopback).map(|target| format!("connect {}", quote(target)));
+    reader.subsumed_grant(
+        at.key,
+        "that on Linux only an allowed domain opens the host's loopback",
+        &Vec::from_iter(loopback),
+    );
+    let names: Vec<&String> = allowed.iter().filter(is_name).collect();
+    if !names.is_empty() {
+        let reach = format!("connect {} at {}{except}", quoted(names), quoted(PRIVATE));
+        reader.built_in_grant(at.key, "that an allowed name may resolve to a private address", &[reach]);
     }
 }
 
@@ -62,29 +89,24 @@ pub fn translate_credentials<'n>(
     section: &str,
     directory: impl Fn(&Settings, At) -> &'static str,
 ) -> Vec<Path<'n>> {
-    const DETAILS: [&str; 7] =
-        ["mode", "extract", "onExtractNoMatch", "decode", "maskClaims", "maskDuplicates", "injectHosts"];
     let mut denied = Vec::new();
     for (list, key, verb) in [("files", "path", Verb::Read), ("envVars", "name", Verb::Env)] {
         for item in settings.items(&format!("{section}.{list}")) {
-            settings.reader(item).fields(Some(item.node), &[&[key][..], &DETAILS].concat());
-            let name = item.get(key).and_then(|name| Some((name, name.text()?)));
-            match (name, item.get("mode").and_then(At::text)) {
-                (Some((_, name)), Some("deny")) if verb == Verb::Env => {
-                    settings.translate(item, format!("deny env {}", quote(&escape_glob(name))));
-                }
-                (Some((path, _)), Some("deny")) => {
-                    let directory = directory(settings, item);
-                    denied.extend(paths::entry(settings, path, directory));
-                }
-                (Some(_), Some("mask")) => {
-                    let what = format!("{section}.{list}: {}", in_order(item.node));
-                    settings.unmodelled(item, verb, Loss::Restriction, what);
-                }
-                _ => {
-                    let help = format!(r#"write {{"{key}": "…", "mode": "deny"}}, or the mode "mask""#);
-                    settings.invalid::<()>(item, format!("a credential needs a `{key}` and a `mode`"), &help);
-                }
+            let (place, Some(name)) = (joined(section, list), item.get(key)) else { continue };
+            settings.reader(item).check_keys(item.node);
+            let what = as_written::described(settings.reader(item), &place, item.node);
+            if item.get("mode").and_then(At::text) != Some("deny") {
+                settings.unmodelled(item, verb, Loss::Restriction, what);
+                continue;
+            }
+            if item.members().any(|(other, _)| other != key && other != "mode") {
+                settings.set_aside(item, verb, Loss::Behaviour, what);
+            }
+            if verb == Verb::Read {
+                let directory = directory(settings, item);
+                denied.extend(paths::entry(settings, name, directory));
+            } else if let Some(name) = name.text().filter(|name| !name.is_empty()) {
+                settings.translate(item, format!("deny env {}", quote(&escape_glob(name))));
             }
         }
     }

@@ -6,7 +6,7 @@ use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::{escape_glob, quote};
 
 use super::settings::{At, Settings};
-use crate::formats::spelling::except;
+use crate::formats::spelling::{except, quoted};
 
 /// An entry as a pattern of the language.
 #[derive(Clone)]
@@ -156,11 +156,14 @@ pub fn anchored(written: &str) -> (&str, &str) {
 /// An entry of one of the sandbox's lists. A relative one starts at `directory`.
 pub fn entry<'n>(settings: &mut Settings, at: At<'n>, directory: &str) -> Option<Path<'n>> {
     let literal = at.get("path").filter(|_| at.get("literal").is_some_and(At::is_true));
-    let Some(written) = literal.unwrap_or(at).text().filter(|written| !written.is_empty()) else {
-        return settings.invalid(at, "this is not a path", r#"write "PATH" or {"path": "PATH", "literal": true}"#);
-    };
+    let written = literal.unwrap_or(at).text()?;
+    if written.is_empty() {
+        settings.compare(at, "a list of paths");
+        return None;
+    }
     if written.starts_with('$') {
-        let message = format!("{} does not fill in variables, so this is a name in the workspace", settings.tool);
+        let message =
+            format!("{} does not fill in variables, so this is a name in the workspace", settings.schema.tool);
         settings.ineffective(at, message, "write `~` for the home and `.` for the workspace");
     }
     let (anchor, rest) = anchored(written);
@@ -223,11 +226,41 @@ impl<'n> Lists<'n> {
         self
     }
 
+    /// Linux mounts the paths that exist when a command starts. `writable` are the paths that are so without being listed.
+    pub fn note_what_linux_lets_through(&self, settings: &mut Settings, at: At, writable: &[&str], depth: usize) {
+        let listed = self.allow_write.iter().filter(|path| path.is_literal()).map(Path::as_ref);
+        note_writable(settings, at, listed.chain(writable.iter().copied()));
+
+        let (literal, expanded): (Vec<&Path>, _) = self.deny_read.iter().partition(|path| path.is_literal());
+        for path in expanded {
+            let what =
+                format!("that on Linux {} hides only the files that exist as a command starts", quote(&path.pattern));
+            let reach = format!("read, exec {}{}", quote(&path.pattern), except(&literal));
+            settings.reader(path.at).possible_grant(path.at.node, what, &[reach], false);
+        }
+
+        let workspace = &settings.anchors().workspace;
+        let is_within =
+            |path: &Path| path.is_relative() || path.contains(workspace) || path.sample.starts_with(workspace);
+        if depth > 1 && (writable.contains(&".") || self.allow_write.iter().any(is_within)) {
+            let kept = self.deny_write.iter().map(|path| path.pattern.clone()).chain(protected(1, false));
+            let reach = format!("write {}{}", quoted(protected(depth, false)), except(kept));
+            let what = "that on Linux a command can create a protected name in a subdirectory".to_owned();
+            settings.reader(at).possible_grant(at.key, what, &[reach], false);
+        }
+    }
+
     /// What is mounted back over a denial: writable paths too.
     pub fn reopening(&self, denial: &Path, anchors: &Anchors) -> Vec<&Path<'n>> {
         let writable = self.allow_write.iter().filter(|path| path.is_literal() && !path.covers(denial));
         self.allow_read.iter().chain(writable).filter(|path| path.reopens(denial, anchors)).collect()
     }
+}
+
+/// The model also grants the wildcards in `allowWrite`, as macOS does. A path beneath one is still news to Linux.
+pub fn note_writable<'p>(settings: &mut Settings, at: At, paths: impl IntoIterator<Item = &'p str>) {
+    let reach = [format!("write {}", quoted(paths))];
+    settings.reader(at).subsumed_grant(at.key, "that on Linux only a path without a wildcard is writable", &reach);
 }
 
 /// What stays read-only in the workspace, to the depth that Linux looks for it.

@@ -1,41 +1,16 @@
 //! JSON settings in several files, of which the lists add up and the last single value holds. Claude Code's sandbox is
 //! srt, so the two formats share this and the modules beside it.
 
-use polc_lang::diagnostic::Code;
+use polc_lang::diagnostic::Diagnostic;
 use polc_lang::pattern::path::Anchors;
 use polc_lang::policy::{Loss, Verb};
-use polc_lang::text;
 
+use super::as_written;
+use super::keys::{Kind, Schema, parts};
+use super::types::{joined, members};
 use crate::formats::layers::{File, Layer};
-use crate::formats::reader::{Entry, Reader};
-use crate::formats::tree::{Node, Value};
-
-/// What a key holds.
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Section,
-    Flag,
-    Text,
-    Texts,
-    List,
-    /// Nothing that polc needs to look into.
-    Other,
-    /// A flag that weakens the sandbox in a way that no rule can say.
-    Weakens(Verb),
-    /// Anything else that no rule can say.
-    Unmodelled(Verb, Loss),
-    /// The same, for a setting that changes no answer of polc's. Only a comparison of two files has a use for it.
-    Compared(Verb, Loss),
-}
-
-/// What is known of a format's keys.
-pub struct Schema {
-    pub tool: &'static str,
-    /// By section, in which dots lead further down. The top level is the empty one.
-    pub keys: &'static [(&'static str, &'static [(&'static str, Kind)])],
-    /// Whether the top level also holds settings that have nothing to do with permissions.
-    pub is_open: bool,
-}
+use crate::formats::reader::Reader;
+use crate::formats::tree::Node;
 
 /// A value in one of the layers. An item of a list is its own `key`.
 #[derive(Clone, Copy)]
@@ -48,114 +23,27 @@ pub struct At<'n> {
 pub struct Settings<'n, 's> {
     layers: &'n mut [Layer<'s>],
     roots: &'n [Node],
-    pub tool: &'static str,
+    pub schema: &'n Schema,
 }
 
 /// Checks every layer's keys, and lets `translate` say what they mean together.
 pub fn read(layers: &mut [Layer], schema: &Schema, translate: fn(&mut Settings)) {
-    let roots: Vec<Node> = layers.iter_mut().map(|layer| layer.reader.parse_json().unwrap_or(Node::at(0..0))).collect();
-    for (layer, root) in layers.iter_mut().zip(&roots) {
-        schema.check(&mut layer.reader, "", root);
-    }
-    translate(&mut Settings { layers, roots: &roots, tool: schema.tool });
-}
-
-impl Schema {
-    fn section(&self, name: &str) -> impl Iterator<Item = (&'static str, Kind)> + Clone {
-        self.keys.iter().filter(move |(section, _)| *section == name).flat_map(|(_, keys)| keys.iter().copied())
-    }
-
-    fn check(&self, reader: &mut Reader, section: &str, node: &Node) {
-        for entry in reader.entries(Some(node)) {
-            let (path, value) = (joined(section, entry.name), entry.value);
-            match self.section(section).find(|(name, _)| *name == entry.name).map(|(_, kind)| kind) {
-                None => self.report_stray(reader, section, entry),
-                Some(Kind::Section) => self.check(reader, &path, value),
-                Some(Kind::Flag) => _ = flag(reader, value),
-                Some(Kind::Text) => _ = reader.text(value),
-                Some(Kind::Texts) => {
-                    let items = reader.list(Some(value));
-                    reader.texts(items);
-                }
-                Some(Kind::List) => _ = reader.list(Some(value)),
-                Some(Kind::Other) => {}
-                Some(Kind::Weakens(verb)) => {
-                    if flag(reader, value) == Some(true) {
-                        reader.unmodelled(entry.key, verb, Loss::Grant, format!("{path}: true"));
-                    }
-                }
-                Some(Kind::Unmodelled(verb, loss)) => {
-                    described(&path, entry).for_each(|(node, what)| reader.unmodelled(node, verb, loss, what));
-                }
-                Some(Kind::Compared(verb, loss)) => {
-                    described(&path, entry).for_each(|(node, what)| reader.set_aside(node, verb, loss, what));
-                }
+    let mut roots = Vec::new();
+    for Layer { file, reader } in layers.iter_mut() {
+        let root = reader.parse_json();
+        if let Some(root) = &root {
+            for fault in schema.types.faults(reader, "", root) {
+                reader.report(refused(schema, file, fault));
             }
+            schema.read(reader, "", root);
         }
+        roots.push(root.unwrap_or(Node::at(0..0)));
     }
-
-    fn report_stray(&self, reader: &mut Reader, section: &str, entry: Entry) {
-        let name = text::shorten(entry.name, 80);
-        let ignored = format!("{} ignores the key `{name}`", self.tool);
-        let is_open = self.is_open && section.is_empty();
-        let homes = self.keys.iter().filter(|(_, keys)| keys.iter().any(|(key, _)| *key == entry.name));
-        let mut homes: Vec<String> = homes.map(|(home, _)| format!("`{}`", joined(home, &name))).collect();
-        // A key such as "sandbox.enabled" is how the tools' own manuals name a place.
-        if entry.name.rsplit_once('.').is_some_and(|(home, _)| self.section(&joined(section, home)).next().is_some()) {
-            homes.push("one object inside another".to_owned());
-        }
-        // The tools accept such a file, so these are warnings.
-        if !homes.is_empty() {
-            let help = format!("write it as {}", text::list(homes, "or"));
-            reader.ineffective(entry.key, format!("{ignored} here"), &help);
-        } else if let Some(meant) = text::nearest(entry.name, self.section(section).map(|(key, _)| key))
-            .filter(|meant| !is_open || text::is_one_typo(meant, entry.name))
-        {
-            reader.ineffective(entry.key, ignored, &format!("did you mean `{meant}`?"));
-        } else if !is_open && !entry.name.starts_with(['$', '_', '/', '#']) {
-            let help = "a release newer than polc knows may read it; otherwise remove it";
-            reader.ineffective(entry.key, format!("{ignored}, as far as polc knows"), help);
-            let path = joined(section, entry.name);
-            described(&path, entry).for_each(|(node, what)| reader.set_aside(node, Verb::Call, Loss::Grant, what));
-        }
-    }
+    translate(&mut Settings { layers, roots: &roots, schema });
 }
 
-fn joined(section: &str, key: &str) -> String {
-    if section.is_empty() { key.to_owned() } else { format!("{section}.{key}") }
-}
-
-fn flag(reader: &mut Reader, node: &Node) -> Option<bool> {
-    if reader.spelling(node).starts_with('"') {
-        return reader.error(Code::TypeMismatch, node, "expected `true` or `false`, without quotes");
-    }
-    reader.flag(node)
-}
-
-/// Each item of a list by itself, so that neither their order nor their files matter.
-fn described<'n>(path: &str, entry: Entry<'n>) -> impl Iterator<Item = (&'n Node, String)> {
-    let parts = match &entry.value.value {
-        Value::List(items) => items.iter().map(|item| (item, item)).collect(),
-        _ => vec![(entry.key, entry.value)],
-    };
-    parts.into_iter().map(move |(place, value)| (place, format!("{path}: {}", in_order(value))))
-}
-
-/// The same however a file orders its keys and lists. Only a command's `args` have an order that means something.
-pub fn in_order(node: &Node) -> String {
-    let sorted = |mut parts: Vec<String>| {
-        parts.sort();
-        parts.join(", ")
-    };
-    let entry = |(key, value): &(Node, Node)| match key.as_text() {
-        Some("args") => format!("{key}: {value}"),
-        _ => format!("{key}: {}", in_order(value)),
-    };
-    match &node.value {
-        Value::Null | Value::Text(_) => node.to_string(),
-        Value::List(items) => format!("[{}]", sorted(items.iter().map(in_order).collect())),
-        Value::Map(entries) => format!("{{{}}}", sorted(entries.iter().map(entry).collect())),
-    }
+fn refused(schema: &Schema, file: &File, fault: Diagnostic) -> Diagnostic {
+    Diagnostic { message: format!("{}, or {}", fault.message, (schema.refusal)(file)), ..fault }
 }
 
 impl<'n> At<'n> {
@@ -176,8 +64,11 @@ impl<'n> At<'n> {
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let items = if let Value::List(items) = &self.node.value { &items[..] } else { &[] };
-        items.iter().map(move |node| At { key: node, node, ..self })
+        self.node.items().iter().map(move |node| At { key: node, node, ..self })
+    }
+
+    pub fn members(self) -> impl Iterator<Item = (&'n str, Self)> {
+        members(self.node).into_iter().map(move |(name, key, node)| (name, At { key, node, ..self }))
     }
 }
 
@@ -185,6 +76,10 @@ impl<'n> At<'n> {
 impl<'n, 's> Settings<'n, 's> {
     fn root(&self, layer: usize) -> At<'n> {
         At { layer, key: &self.roots[layer], node: &self.roots[layer] }
+    }
+
+    pub fn roots(&self) -> Vec<At<'n>> {
+        (0..self.roots.len()).map(|layer| self.root(layer)).collect()
     }
 
     /// Where the defaults go that no key asks for.
@@ -231,6 +126,44 @@ impl<'n, 's> Settings<'n, 's> {
 
     pub fn ineffective(&mut self, at: At, message: impl Into<String>, help: &str) {
         self.reader(at).ineffective(at.key, message, help);
+    }
+
+    /// Warns of an entry under `path` that the tool passes over. Another release may obey it, so a diff compares it.
+    pub fn ignored(&mut self, at: At, path: &str, message: impl Into<String>, help: &str) {
+        self.ineffective(at, message, help);
+        self.compare(at, path);
+    }
+
+    pub fn compare(&mut self, at: At, path: &str) {
+        as_written::compare(self.reader(at), path, at.node);
+    }
+
+    /// Has a diff compare the modelled keys of a section while they are out of use, as another file can change that.
+    pub fn compare_unless_in_use(&mut self, section: &str, is_in_use: bool) {
+        let schema = self.schema;
+        for (name, kind) in schema.section(section) {
+            let path = joined(section, name);
+            if kind == Kind::Section {
+                self.compare_unless_in_use(&path, is_in_use);
+            }
+            for at in self.values(&path).into_iter().filter(|_| kind == Kind::Modelled) {
+                let reader = self.reader(at);
+                for (path, node) in parts(&path, at.node) {
+                    let what = as_written::described(reader, &path, node);
+                    if is_in_use {
+                        reader.note_modelled(what);
+                    } else {
+                        reader.set_aside(node, Verb::Run, Loss::Behaviour, what);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Reports an error for which the tool does not use the file.
+    pub fn refuse(&mut self, at: At, fault: Diagnostic) {
+        let error = refused(self.schema, self.file(at), fault);
+        self.reader(at).report(error);
     }
 
     pub fn unmodelled(&mut self, at: At, verb: Verb, loss: Loss, what: String) {

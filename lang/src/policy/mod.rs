@@ -212,6 +212,17 @@ pub struct PossibleGrant<S> {
     pub selectors: Vec<S>,
     /// Whether the policy's denials still win over it.
     pub yields_to_denials: bool,
+    pub kind: GrantKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrantKind {
+    /// It comes of an entry in the file.
+    Entry,
+    /// The tool makes it by itself. `ask` rules win over it too, and it starts no other command.
+    BuiltIn,
+    /// The model has it, but within a grant that is wider than the tool's. Only a diff needs it.
+    Subsumed,
 }
 
 impl PossibleGrant<Selector> {

@@ -17,6 +17,7 @@ impl Resolver<'_> {
                 what: grant.what.clone(),
                 selectors: grant.selectors.iter().filter_map(|text| self.bound(text, grant.span)).collect(),
                 yields_to_denials: grant.yields_to_denials,
+                kind: grant.kind,
             });
         }
         resolved
@@ -31,6 +32,8 @@ impl Resolver<'_> {
         let StatementKind::Decision(decision) = &statement.kind else { return None };
         // A command is taken as spelt. Elsewhere what the selector leaves unsaid, such as a port, may be anything.
         let is_command = decision.selector.verbs.first().is_some_and(|verb| verb.value == "run");
-        self.selector(&decision.selector, if is_command { Reading::Narrow } else { Reading::Wide }, &statement.origin)
+        // Read widely, a `from` would also match a program that is not known.
+        let is_narrow = is_command || !decision.selector.targets.from.is_empty();
+        self.selector(&decision.selector, if is_narrow { Reading::Narrow } else { Reading::Wide }, &statement.origin)
     }
 }

@@ -285,8 +285,7 @@ fn protection_that_changes_no_answer_is_not_lost_unseen() {
     };
     scratch.write("old.json", settings("", ""));
     for new in [
-        settings("", r#""Bash(git -C . push *)""#),
-        settings("", r#""Bash(/usr/bin/git push *)""#),
+        settings("", r#""Bash(git log *)""#),
         settings(r#""disableAllHooks": true,"#, ""),
         settings(r#""hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "./x"}]}]},"#, ""),
     ] {

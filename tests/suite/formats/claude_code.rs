@@ -165,7 +165,7 @@ fn what_the_tool_ignores_is_a_warning_and_other_settings_pass() {
         "10 ineffective ignores the key `defaultMode` here",
         "11 ineffective the sandbox is off",
         "12 ineffective `additionalAllowedHosts`",
-        "13 unmodelled the PreToolUse hook on \"Bash\": {command: x, type: command}",
+        "13 unmodelled the PreToolUse hook on \"Bash\": {command: \"x\", type: \"command\"}",
     ]);
 }
 
@@ -244,5 +244,21 @@ fn a_command_in_the_sandbox_is_held_only_to_a_denial_as_it_is_written() {
            deny call Edit {"file_path": "./a.pem"}
            allow read "./a.key"
            deny call Read {"file_path": "./a.key"}"#,
+    );
+}
+
+#[test]
+fn with_the_sandbox_on_an_ask_rule_is_for_the_tools_alone() {
+    settings(r#"{"sandbox": {"enabled": true}, "permissions": {"defaultMode": "acceptEdits", "ask": ["Edit(/a)"]}}"#)
+        .decides("allow write \"./a\"\nask call Write {\"file_path\": \"a\"}\nallow call Write {\"file_path\": \"b\"}");
+}
+
+#[test]
+fn accepting_edits_covers_absolute_paths_in_the_workspace() {
+    settings(r#"{"permissions": {"defaultMode": "acceptEdits"}}"#).decides(
+        r#"allow run "rm -f /workspace/a"
+           allow run "cp /workspace/a /workspace/b"
+           ask run "cp /workspace/a /b"
+           ask run "rm /workspace/../a""#,
     );
 }

@@ -95,3 +95,44 @@ fn a_path_matches_the_same_files() {
         agree(&format!(r#""defaultMode": "default", {rules}"#), &calls);
     }
 }
+
+#[test]
+fn a_restriction_sees_past_the_same_disguises() {
+    let rules = r#""defaultMode": "default", "allow": ["Bash"],
+        "deny": ["Bash(git push *)", "Bash(/usr/bin/touch *)", "Bash(mkdir b*:*)"]"#;
+    let commands = "git push;git -C . push;sh -c 'git push';eval git push;busybox git push;A=1 env -i git push;\
+                    timeout -s KILL 5 git push;/usr/bin/git push;touch b;/usr/bin/touch b;mkdir bc";
+    agree(rules, &commands.split(';').collect::<Vec<_>>());
+}
+
+#[test]
+fn a_grant_of_the_tool_edit_is_not_one_of_write() {
+    agree(r#""defaultMode": "default", "allow": ["Edit"]"#, &["Write b"]);
+}
+
+#[test]
+fn check_refuses_exactly_the_files_that_claude_code_drops() {
+    let Some(claude) = claude_code::program() else { return };
+    let bad_hook = json!([{"hooks": [{"type": "command"}]}]);
+    for extra in [
+        json!({}),
+        json!({"verbose": "true"}),
+        json!({"tui": "wide"}),
+        json!({"theme": 1, "env": {"A": 1}, "disableArtifact": null}),
+        json!({"statusLine": {"command": "true"}}),
+        json!({"sandbox": {"network": {"allowLocalPorts": ["80"]}}}),
+        json!({"hooks": {"PreToolUse": bad_hook}}),
+        json!({"hooks": {"Stop": bad_hook, "Unknown": []}}),
+        json!({"old": {"PreToolUse": bad_hook}}),
+    ] {
+        let scratch = Scratch::new();
+        let mut settings = extra.clone();
+        settings["permissions"] = json!({"deny": ["Read(a)"]});
+        scratch.write("work/.claude/settings.json", settings.to_string());
+        scratch.write("work/a", "old\n");
+        scratch.write("home/a", "old\n");
+        let mut command = claude_code::scripted(&scratch, &[call("Read a", &scratch)]);
+        let is_dropped = run(command.arg(&claude)).success().json() == json!([true]);
+        assert_eq!(scratch.polc(&["check", "work/.claude/settings.json"]).code != Some(0), is_dropped, "{extra}");
+    }
+}

@@ -74,8 +74,8 @@ fn files_with_no_order_or_no_common_tool_are_refused() {
 #[test]
 fn a_policy_on_top_makes_claims_about_the_layers() {
     let scratch = scratch();
-    scratch.write("policy.pol", "assert never run \"npm publish\"");
-    scratch.polc(&["check", "--layer", PROJECT]).expect_code(1).says("assertion-failed");
+    scratch.write("policy.pol", "assert never read \"./data\"");
+    scratch.polc(&["check", "--layer", LOCAL]).expect_code(1).says("assertion-failed");
     scratch.polc(&["check", "--layer", PROJECT, "--layer", LOCAL]).success();
 }
 

@@ -15,6 +15,7 @@ mod oracle;
 mod sandbox;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
+mod settings_review;
 mod soundness;
 mod srt;
 mod traces;

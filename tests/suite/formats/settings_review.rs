@@ -1,0 +1,180 @@
+//! What `diff` and assertions make of the parts of Claude Code's and srt's settings that the model does not have.
+
+use serde_json::{Value, json};
+
+use crate::support::Scratch;
+
+const PLACE: &str = ".claude/settings.json";
+
+fn diff(name: &str, old: &str, new: &str) -> Value {
+    let scratch = Scratch::new();
+    let [before, after] = ["old", "new"].map(|side| format!("{side}/{name}"));
+    scratch.write(&before, old);
+    scratch.write(&after, new);
+    scratch.polc(&["diff", &before, &after, "--format", "json"]).json()
+}
+
+#[track_caller]
+fn verdicts(name: &str, table: &[(Value, Value, &str)]) {
+    for (old, new, verdict) in table {
+        let found = diff(name, &old.to_string(), &new.to_string());
+        assert_eq!(found["verdict"], *verdict, "{old} to {new}: {found:#}");
+    }
+}
+
+/// Each line is `proved`, `unproved` or `assertion-failed`, then what follows `assert`.
+#[track_caller]
+fn assertions(name: &str, settings: &Value, table: &str) {
+    let scratch = Scratch::new();
+    scratch.write(name, settings.to_string());
+    let lines: Vec<(&str, &str)> = table.lines().filter_map(|line| line.trim().split_once(' ')).collect();
+    let claims: String = lines.iter().map(|(_, claim)| format!("assert {claim}\n")).collect();
+    scratch.write("claims.pol", format!("{claims}import \"./{name}\"\n"));
+    let report = scratch.polc(&["check", "claims.pol", "--format", "json"]).json();
+    for (index, (expected, claim)) in lines.iter().enumerate() {
+        let is_here = |found: &&Value| found["file"] == "claims.pol" && found["line"] == index + 1;
+        let found = report["diagnostics"].as_array().unwrap().iter().find(is_here);
+        assert_eq!(found.map_or("proved", |it| it["code"].as_str().unwrap()), *expected, "{claim}: {report:#}");
+    }
+}
+
+fn rules(permissions: Value) -> Value {
+    json!({ "permissions": permissions })
+}
+
+#[test]
+fn a_key_that_is_not_modelled_or_cosmetic_is_compared_as_written() {
+    let hook =
+        |extra: Value| json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "a", "x": extra}]}]}});
+    let sandbox_off = |domains: Value| json!({"sandbox": {"network": {"allowedDomains": domains}}});
+    verdicts(
+        PLACE,
+        &[
+            (json!({}), json!({"env": {"A": "1"}}), "unproved"),
+            (json!({}), json!({"allowedMcpServers": []}), "unproved"),
+            (json!({"future": {"a": false}}), json!({"future": {"a": "false"}}), "unproved"),
+            (json!({"future": {"a.b": 1}}), json!({"future": {"a": {"b": 1}}}), "unproved"),
+            (json!({"future": [1, 2]}), json!({"future": [2, 1]}), "unproved"),
+            (hook(json!(1)), hook(json!(2)), "unproved"),
+            (json!({}), rules(json!({"_future": 1})), "unproved"),
+            (rules(json!({"deny": ["Write(a)"]})), json!({}), "unproved"),
+            (sandbox_off(json!([])), sandbox_off(json!(["a.example"])), "unproved"),
+            (json!({}), json!({"model": "any", "env": {}, "//": "a note", "hooks": {"Stop": []}}), "equivalent"),
+        ],
+    );
+    let reordered = diff(PLACE, r#"{"future": {"a": 1, "b": [2]}}"#, "{\"future\":{\"b\":[ 2 ],\n\"a\":1}}");
+    assert_eq!(reordered["verdict"], "equivalent");
+}
+
+#[test]
+fn a_review_names_a_variable_and_not_its_value() {
+    let hook = json!({"type": "http", "url": "https://me:hunter2@a.example", "headers": {"A": "hunter2"}});
+    let new = json!({"env": {"TOKEN": "hunter2"}, "hooks": {"Stop": [{"hooks": [hook]}]}});
+    let review = diff(PLACE, r#"{"env": {"TOKEN": "other"}}"#, &new.to_string()).to_string();
+    assert!(review.contains("env.TOKEN") && review.contains("Stop hook") && !review.contains("hunter2"), "{review}");
+}
+
+#[test]
+fn a_rule_that_only_the_model_finds_redundant_is_no_equivalent_change() {
+    let allow = |list: Value| rules(json!({"allow": list}));
+    let sandboxed = |list: Value| json!({"permissions": {"allow": list}, "sandbox": {"enabled": true}});
+    let bypass = |list: Value| rules(json!({"defaultMode": "bypassPermissions", "allow": list}));
+    let pushes = |list: Value| rules(json!({"deny": ["Bash(git push *)"], "allow": list}));
+    verdicts(
+        PLACE,
+        &[
+            (json!({}), allow(json!(["Bash(git log:*)"])), "unproved"),
+            (sandboxed(json!([])), sandboxed(json!(["Bash(curl *)"])), "unproved"),
+            (bypass(json!([])), bypass(json!(["Edit(//srv/**)"])), "unproved"),
+            (rules(json!({"defaultMode": "default"})), json!({}), "unproved"),
+            (allow(json!(["Edit"])), allow(json!(["Edit", "Write"])), "widens"),
+            (pushes(json!([])), pushes(json!(["Bash(git -C . push)"])), "widens"),
+            (allow(json!(["Bash(git *)"])), allow(json!(["Bash(git *)", "Bash(git log *)"])), "equivalent"),
+            (allow(json!(["Bash(git *)"])), allow(json!(["Bash(git log *)"])), "narrows"),
+            (allow(json!(["Bash(make *)", "Edit(src/**)"])), json!({}), "narrows"),
+            (json!({}), rules(json!({"deny": ["Bash(rm *)", "Read(.env)"]})), "narrows"),
+        ],
+    );
+    let srt = |filesystem: &str| serde_json::from_str::<Value>(&super::srt::file("", filesystem)).unwrap();
+    verdicts(
+        "srt.json",
+        &[
+            (srt(r#""allowWrite": ["/srv/*"]"#), srt(r#""allowWrite": ["/srv/a"]"#), "unproved"),
+            (srt(r#""allowWrite": ["/srv"]"#), srt(r#""allowWrite": ["/srv/a"]"#), "narrows"),
+            (srt(""), srt(r#""denyRead": ["./**/.env"]"#), "narrows"),
+            (srt(""), srt(r#""_future": 1"#), "unproved"),
+        ],
+    );
+}
+
+#[test]
+fn no_proof_rules_out_what_claude_code_lets_through() {
+    let permissions =
+        json!({"defaultMode": "dontAsk", "allow": ["Bash(npm test *)", "Edit(src/**)"], "deny": ["Read(.env)"]});
+    assertions(
+        PLACE,
+        &rules(permissions.clone()),
+        r#"proved never run "curl **"
+           proved never run "git push **"
+           proved never read "./.env"
+           proved never write "./docs"
+           proved never connect "other.example"
+           unproved never run "timeout **"
+           unproved never run "NODE_ENV=production **"
+           proved never connect "10.0.0.0/8"
+           unproved never run "xargs **"
+           unproved never run "rg -i **"
+           unproved never write "./SRC"
+           unproved never call Skill"#,
+    );
+    let sandboxed = |excluded: Value| {
+        let sandbox = json!({"enabled": true, "allowUnsandboxedCommands": false, "excludedCommands": excluded});
+        json!({"permissions": permissions, "sandbox": sandbox})
+    };
+    assertions(PLACE, &sandboxed(json!([])), r#"proved never connect "other.example""#);
+    assertions(PLACE, &sandboxed(json!(["npm *"])), r#"unproved never connect "other.example""#);
+    let helper = json!({"permissions": permissions, "apiKeyHelper": "./key.sh"});
+    assertions(PLACE, &helper, r#"unproved never connect "other.example""#);
+
+    let asks = json!({"ask": ["Edit(deploy/**)"]});
+    assertions(PLACE, &rules(asks), "proved gated write \"./deploy\"\nunproved gated run \"make **\"");
+    assertions(PLACE, &rules(json!({"defaultMode": "default"})), r#"proved gated run "make **""#);
+}
+
+#[test]
+fn no_proof_rules_out_what_srt_lets_through_on_linux() {
+    let lists = r#""allowWrite": ["."], "denyRead": ["./*.key", "~/.ssh"]"#;
+    assertions(
+        "srt.json",
+        &serde_json::from_str(&super::srt::file(r#""allowedDomains": ["a.example"]"#, lists)).unwrap(),
+        r#"proved never connect "b.example"
+           proved never read "~/.ssh"
+           proved never write "./.mcp.json"
+           unproved never connect "10.0.0.0/8"
+           unproved never read "./*.key"
+           unproved never write "./a/.mcp.json""#,
+    );
+}
+
+#[test]
+fn a_file_is_not_taken_for_claude_codes_by_one_shared_key() {
+    let scratch = Scratch::new();
+    let others = [
+        (".cursor/cli.json", json!({"permissions": {"allow": ["Read(a)"]}})),
+        (".gemini/settings.json", json!({"hooks": {"SessionStart": []}, "tools": {"allowed": ["a"]}})),
+        (".vscode/settings.json", json!({"editor.tabSize": 2})),
+        (".codex/hooks.json", json!({"hooks": {"PreToolUse": []}})),
+        ("opencode.json", json!({"permissions": [{"action": "shell", "effect": "allow"}]})),
+        ("capability.json", json!({"identifier": "main", "permissions": ["core:default"]})),
+        ("app.json", json!({"name": "a", "port": 1, "sandbox": {"enabled": true}})),
+        ("proxy.json", json!({"name": "a", "port": 1, "network": {"allowedDomains": []}})),
+        ("dotnet-tools.json", json!({"version": 1, "isRoot": true, "tools": {"a": {}}})),
+    ];
+    for (name, content) in others {
+        scratch.write(name, content.to_string());
+        let outcome = scratch.polc(&["explain", name, "call Agent"]);
+        assert_ne!(outcome.code, Some(0), "{name}");
+    }
+    scratch.write("team.json", rules(json!({"allow": ["Bash(make)"]})).to_string());
+    assert_eq!(scratch.polc(&["check", "."]).success().stdout, "team.json: ok\n");
+}
