@@ -4,6 +4,8 @@ pub enum Command {
     Pattern(String),
     /// It has `|`, `&&` or `;`, at which commands are split before any rule sees them.
     Compound,
+    /// It has no wildcard but a final `:*`, and a space at either end or two in a row, which a command must have too.
+    Padded,
     /// It has a redirection or an empty word.
     Unrepresented,
 }
@@ -49,6 +51,10 @@ pub fn translate(specifier: &str) -> Command {
     }
     if has_empty_word || words.is_empty() {
         return Command::Unrepresented;
+    }
+    let is_padded = text.trim() != text || text.contains("  ") && !text.contains(['"', '\'']);
+    if is_padded && (is_prefix || !text.contains('*')) {
+        return Command::Padded;
     }
     // The spaces around a wildcard are text to match, so only a last one that is also the only one can stand for no word.
     let may_vanish = is_prefix || words.iter().filter(|word| word.contains("**")).count() == 1;

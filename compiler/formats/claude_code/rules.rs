@@ -177,6 +177,11 @@ impl<'n> Entry<'n> {
             Command::Pattern(_) | Command::Unrepresented => {
                 reader.warn_of_unmodelled(self.at.node, self.loss(), &self.described());
             }
+            Command::Padded => {
+                let message =
+                    "Claude Code takes the extra space in this rule for text, so the usual command does not match";
+                reader.ineffective(self.at.node, message, "remove the space, as in `Bash(rm:*)` or `Bash(rm *)`");
+            }
             Command::Compound => {
                 let message = "Claude Code holds each command of a line against the rules, and this has several";
                 reader.ineffective(self.at.node, message, "write a rule for each command");

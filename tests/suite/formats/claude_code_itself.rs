@@ -99,7 +99,7 @@ fn a_path_matches_the_same_files() {
 #[test]
 fn a_restriction_sees_past_the_same_disguises() {
     let rules = r#""defaultMode": "default", "allow": ["Bash"],
-        "deny": ["Bash(git push *)", "Bash(/usr/bin/touch *)", "Bash(mkdir b*:*)"]"#;
+        "deny": ["Bash(git push *)", "Bash(/usr/bin/touch *)", "Bash(mkdir b*:*)", "Bash(mkdir :*)", "Bash(touch b )"]"#;
     let commands = "git push;git -C . push;sh -c 'git push';eval git push;busybox git push;A=1 env -i git push;\
                     timeout -s KILL 5 git push;/usr/bin/git push;touch b;/usr/bin/touch b;mkdir bc";
     agree(rules, &commands.split(';').collect::<Vec<_>>());
