@@ -96,7 +96,7 @@ fn a_command_carries_the_labels_and_approvals_of_what_is_within_its_reach() {
     };
     let denials = [r#"deny read "./x""#, r#"deny read "./x" if agent == "a" deny read "./x" unless agent == "a""#];
     expect(&frame("unless"), denials, "unproved", true);
-    expect(&frame("if"), denials, "equivalent", false);
+    expect(&frame("if"), denials, "narrows", false);
     let [old, new] = denials.map(|it| frame("unless").replace('§', &format!("tool a() {{ }} tool b() {{ {it} }}")));
     assert_eq!(diff_of(&two(&old, &new), &["old.pol", "new.pol", "--tool", "a"])["verdict"], "unproved");
 }
@@ -107,4 +107,71 @@ fn one_tool_gains_when_the_others_leave_its_limit() {
     let scratch = two(&format!("{frame} {limit} tool a() {{ }}"), &format!("{frame} tool a() {{ {limit} }}"));
     assert_eq!(diff_of(&scratch, &["old.pol", "new.pol", "--tool", "a"])["verdict"], "widens");
     assert_eq!(diff_of(&scratch, &["old.pol", "old.pol", "--tool", "a"])["verdict"], "equivalent");
+}
+
+#[test]
+fn a_further_refusal_is_safe_only_if_no_condition_is_eased_by_it() {
+    let frame = |rule: &str| format!("allow call search, fetch, escalate tool fetch(n: int) {rule} §");
+    let (unlocked, by_search) = (
+        "deny call escalate unless refused(_, _)",
+        r#"deny call escalate unless refused(_, R), R == "call search {}""#,
+    );
+    for (rule, restriction, opens) in [
+        (unlocked, "deny call search", true),
+        (unlocked, "ask call search", true),
+        (unlocked, "limit call search to 3 per session", true),
+        (unlocked, "deny call fetch if args.n > 3", true),
+        (by_search, "deny call search", true),
+        (by_search, "deny call fetch", false),
+        ("deny call escalate if count { refused(_, _) } < 2", "deny call search", true),
+        ("deny call escalate if count { refused(_, _) } == 2", "deny call search", true),
+        ("rule stuck() if refused(_, _) ask call escalate unless stuck()", "deny call search", true),
+        ("deny call escalate if refused(_, _)", "deny call search", false),
+        ("deny call escalate if count { refused(_, _) } >= 5", "deny call search", false),
+        ("deny call escalate unless 5 > count { refused(_, _) }", "deny call search", false),
+    ] {
+        expect(&frame(rule), ["", restriction], if opens { "unproved" } else { "narrows" }, opens);
+    }
+    expect(&frame(unlocked), ["", "deny call other"], "equivalent", false);
+}
+
+#[test]
+fn a_denial_takes_a_call_out_of_history_only_as_the_agent_could_have_itself() {
+    let frame = r#"allow call lookup, send label private call lookup deny call send if tainted("private") §"#;
+    expect(frame, ["", "deny call lookup"], "narrows", false);
+}
+
+#[test]
+fn a_denial_that_takes_a_label_from_commands_needs_a_review() {
+    let frame = |grant: &str| {
+        format!(
+            r#"allow call send allow read "." {grant} label private read "./customers", "./staff"
+            deny call send if tainted("private") §"#
+        )
+    };
+    let (commands, both) = (r#"allow run "cat **""#, r#"deny read "./customers", "./staff""#);
+    expect(&frame(commands), ["", both], "unproved", true);
+    expect(&frame(commands), ["", r#"deny read "./customers""#], "narrows", false);
+    expect(&frame(""), ["", both], "narrows", false);
+    expect(&frame(&format!(r#"{commands} label private run "**""#)), ["", both], "narrows", false);
+}
+
+#[test]
+fn files_that_grant_nothing_are_compared_as_a_policy_would_import_them() {
+    let verdict = |old: &str, new: &str| diff_of(&two(old, new), &["old.pol", "new.pol"])["verdict"].clone();
+    for restriction in [
+        r#"deny read "~/.ssh""#,
+        r#"deny connect "192.0.2.0/24""#,
+        r#"deny connect "10.0.0.0/8""#,
+        r#"ask http POST "https://a.example/**""#,
+        r#"deny udp "[2001:db8::1]:53""#,
+        r#"ask run "git push **""#,
+        "deny syscall ptrace",
+        "limit call pay to 2 per session",
+    ] {
+        let (with, without) = (format!("deny listen 22 {restriction}"), "deny listen 22");
+        assert_eq!(verdict(&with, without), "widens", "{restriction}");
+        assert_eq!(verdict(without, &with), "narrows", "{restriction}");
+        assert_eq!(verdict(&with, &format!("{restriction} deny listen 22")), "equivalent", "{restriction}");
+    }
 }
