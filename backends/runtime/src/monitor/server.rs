@@ -1,7 +1,7 @@
 //! The line protocol, on a pair of streams or on a socket.
 
 use std::io::{self, BufReader, Read, Write};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 
 use super::shared::Pending;
@@ -33,6 +33,20 @@ pub fn converse(monitor: &Shared, input: impl Read, mut output: impl Write) -> i
     }
 }
 
+/// A client that has gone gets no answers, but the messages and results that it had sent must still be read.
+struct BestEffort<'a>(&'a UnixStream);
+
+impl Write for BestEffort<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        _ = self.0.write_all(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Gives each client a thread, so that one which stops reading holds up nobody else.
 pub fn serve(monitor: &Shared, listener: &UnixListener) {
     let clients = Arc::new(());
@@ -55,7 +69,7 @@ pub fn serve(monitor: &Shared, listener: &UnixListener) {
         let (monitor, seat) = (monitor.clone(), clients.clone());
         // A client that gets no thread finds its connection closed.
         _ = system::spawn(move || {
-            _ = converse(&monitor, &stream, &stream);
+            _ = converse(&monitor, &stream, BestEffort(&stream));
             drop(seat);
         });
     }
