@@ -237,3 +237,16 @@ fn a_call_that_a_prompt_approved_counts_even_if_its_result_is_lost() {
     hook(&scratch, &hook_input(&scratch, "UserPromptSubmit", "", "")).success();
     hook(&scratch, &hook_input(&scratch, "PreToolUse", "second", "pay")).success().says("to 1 per session");
 }
+
+#[test]
+fn a_lost_report_of_a_call_that_history_lacks_may_have_been_anything() {
+    for (is_recorded, expected) in [(false, "ship7 ship8 chat mail pay"), (true, "")] {
+        let scratch = Scratch::with_policy(POLICY);
+        let report = hook_input(&scratch, "PostToolUse", "i", "inspect");
+        if is_recorded {
+            hook(&scratch, &report).success();
+        }
+        with_broken_policy(&scratch, &report);
+        assert_eq!(denied_by_hook(&scratch), expected);
+    }
+}

@@ -177,15 +177,7 @@ impl Turn<'_> {
             self.journal.truncate(&self.session.position)?;
         }
         if missing.has_gap {
-            self.commit(Entry::Gap { events: self.events() })?;
-            self.session.is_skipping = false;
-            let files =
-                self.journal.path().map(|path| system::shell_word(&path.with_extension(""))).unwrap_or_default();
-            system::warn(&format!(
-                "a session's journal was damaged or cut short, so its limits and conditions on history deny. \
-                 To forget its history, stop what uses it and run: rm {files}.*"
-            ));
-            self.audit("lost", || serde_json::json!({"error": "the journal was damaged or cut short"}))?;
+            self.record_gap("the journal was damaged or cut short")?;
         } else if missing.lacks_results {
             let events = self.session.history.open_calls().into_iter().map(Lost::Result).collect();
             self.commit_lost(events, false)?;
@@ -199,6 +191,25 @@ impl Turn<'_> {
             self.unsaved.remove(place);
         }
         Ok(())
+    }
+
+    /// For events of which nothing is known.
+    fn record_gap(&mut self, why: &str) -> Result<(), String> {
+        self.commit(Entry::Gap { events: self.events() })?;
+        self.session.is_skipping = false;
+        let files = self.journal.path().map(|path| system::shell_word(&path.with_extension(""))).unwrap_or_default();
+        system::warn(&format!(
+            "{why}, so this session's limits and conditions on history deny. \
+             To forget its history, stop what uses it and run: rm {files}.*"
+        ));
+        self.audit("lost", || serde_json::json!({"error": why}))
+    }
+
+    /// Whether the journal has the result that a loss names. Its writer may have failed only after recording it.
+    fn has_result(&self, loss: &Loss) -> Result<bool, String> {
+        let mut is_found = false;
+        self.journal.events(|entered| is_found |= loss.key.is_some() && entered.event.call.map(sha256) == loss.key)?;
+        Ok(is_found)
     }
 
     /// The agent may have seen the event all the same. Its labels enter history, and the rest is an error.
@@ -238,6 +249,9 @@ impl Turn<'_> {
             Subject::Message => vec![Lost::Message { role: None, key: loss.key.clone() }],
             role => vec![Lost::Message { role: Some(role.to_string()), key: loss.key.clone() }],
         };
+        if events.is_empty() && loss.subject == Subject::Call && !self.has_result(loss)? {
+            return self.record_gap("a call was made that could not be recorded");
+        }
         // No rule reads a result whose call never went ahead, but its labels count.
         if events.is_empty() && loss.has_labels {
             events.push(Lost::Message { role: Some(Subject::System.to_string()), key: None });
