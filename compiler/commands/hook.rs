@@ -122,6 +122,7 @@ impl AnswerHook {
         let protected = keeping.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
         let mut monitor = keeping.monitor_of_checked(loaded, false)?;
         monitor.is_short_lived = true;
+        monitor.redact_command_credentials(&input.session_id)?;
         monitor.hosts.add_starter();
         let approvals = keeping.approvals_or_usual()?;
         Hook { agent: self.agent, monitor: Shared::new(monitor), protected, approvals, deadline }.answer(&input)

@@ -150,3 +150,52 @@ fn a_damaged_log_or_key_names_the_command_that_recovers() {
         run(&mut polc(&scratch, &["audit", "verify"])).success();
     }
 }
+
+#[test]
+fn the_hook_runs_a_source_command_once_in_a_session_and_redacts_its_value_in_each_call() {
+    let scratch = Scratch::with_policy(
+        r#"allow call note  allow call sign with approval  allow http GET "https://one.example", "https://two.example"
+        credential one { source command "echo >>runs; cat value"  header "X-Key: {}"  for http "https://one.example" }
+        credential two { source env "PIN"  header "X-Key: {}"  for http "https://two.example" }"#,
+    );
+    let secret = "orange-badger-\"toaster\"-\u{e9}";
+    scratch.write("value", format!("{secret}\n"));
+    let hook = |session: &str, event: &str, id: usize, tool: &str, text: &str| {
+        let input = json!({"hook_event_name": event, "session_id": session, "cwd": scratch.root(), "permission_mode": "default",
+            "tool_name": tool, "tool_use_id": id.to_string(), "tool_input": {"text": text}, "prompt": "go on"});
+        let mut command = polc(&scratch, &["hook", "--agent", "claude-code"]);
+        run_with_input(command.env("PIN", "zq9x"), &input.to_string()).success();
+    };
+    hook("s", "PreToolUse", 0, "note", "kept zq9x");
+    hook("s", "PreToolUse", 1, "sign", &format!("kept {secret}"));
+    // It logs the waiting call again, as withdrawn.
+    hook("s", "UserPromptSubmit", 2, "", "");
+    hook("s", "PreToolUse", 3, "other", &format!("\u{e9}{secret} {}", secret.repeat(40)));
+    assert_eq!(scratch.read("runs"), "\n");
+    assert!(scratch.read("polc/audit.jsonl").matches("kept [redacted]").count() >= 3);
+    assert_eq!(run(scratch.command("grep").args(["-rE", "orange-badger|kept zq9x", "polc"])).stdout, "");
+    hook("next", "PreToolUse", 0, "note", "");
+    assert_eq!(scratch.read("runs"), "\n\n");
+}
+
+#[test]
+fn a_result_counts_even_if_its_client_left_without_reading_an_answer() {
+    let scratch = Scratch::with_policy(r#"allow call look, ship  deny call ship if returned(_, "look", _, "broken")"#);
+    let monitor = Talk::start(&mut polc(&scratch, &["monitor", "--socket", "events"]));
+    monitor.await_note("listening");
+    let connect = || UnixStream::connect(scratch.path("events")).unwrap();
+    let ask = |event: Value| {
+        let (mut stream, mut line) = (connect(), String::new());
+        stream.write_all(format!("{event}\n").as_bytes()).unwrap();
+        BufReader::new(stream).read_line(&mut line).unwrap();
+        json_lines(&line)[0]["decision"].clone()
+    };
+    assert_eq!([ask(call("l", "look", json!({}))), ask(call("s", "ship", json!({})))], ["allow"; 2]);
+    let mut leaving = connect();
+    leaving.shutdown(std::net::Shutdown::Read).unwrap();
+    let result = json!({"type": "result", "call": "l", "value": "broken"});
+    leaving.write_all(format!("{}\n{result}\n", call("unread", "ship", json!({}))).as_bytes()).unwrap();
+    drop(leaving);
+    super::eventually(|| scratch.read("polc/audit.jsonl").contains("\"kind\":\"result\"").then_some(()));
+    assert_eq!(ask(call("late", "ship", json!({}))), "deny");
+}

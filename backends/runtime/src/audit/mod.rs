@@ -4,11 +4,13 @@
 //! before it, and its `seq` counts from 1.
 
 mod chain;
+mod fingerprint;
 mod log;
 mod redact;
 
 #[cfg(any(fuzzing, test))]
 pub(crate) use chain::seal;
 pub use chain::{Head, Record, Verdict, read};
+pub use fingerprint::Fingerprint;
 pub use log::Log;
 pub use redact::Redactor;

@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, mpsc};
+use std::time::{Duration, Instant};
 
 use polc_lang::policy::{Policy, SecretSource};
 use polc_lang::request::Request;
@@ -13,11 +14,12 @@ use polc_lang::value::Value as Exact;
 use regex_automata::meta::Regex;
 use serde_json::Value;
 
+use super::Fingerprint;
 use crate::monitor::QUOTED_REQUEST;
-use crate::system::{locked, small_file};
+use crate::system::{detach, locked, small_file, warn};
 
-/// Anything shorter would be found in ordinary text.
-const SHORTEST_SECRET: usize = 6;
+/// For all `source command`s together. One may wait for a person to unlock something.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
 /// A message may quote only the start of a value.
 const TELLING_START: usize = 12;
 
@@ -52,6 +54,8 @@ pub struct Redactor {
     sources: Vec<(SecretSource, String)>,
     /// Read only when something is to be redacted.
     secrets: OnceLock<Mutex<Vec<String>>>,
+    /// Of secrets that another process has read.
+    fingerprints: OnceLock<Vec<Fingerprint>>,
 }
 
 fn is_secret_name(name: &str) -> bool {
@@ -68,7 +72,7 @@ fn spellings(secret: &str) -> [String; 2] {
 fn remember(secrets: &mut Vec<String>, value: &str) {
     let secret = value.trim_start_matches('\u{feff}').trim();
     for spelling in spellings(secret) {
-        if secret.len() >= SHORTEST_SECRET && !secrets.contains(&spelling) {
+        if secret.len() >= Redactor::SHORTEST_SECRET && !secrets.contains(&spelling) {
             secrets.push(spelling);
         }
     }
@@ -142,13 +146,15 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
 impl Redactor {
     /// What stands for a secret.
     pub const MARK: &str = "[redacted]";
+    /// In bytes. Anything shorter would be found in ordinary text.
+    pub(crate) const SHORTEST_SECRET: usize = 4;
 
     pub fn new(policy: &Policy) -> Self {
         let sources = policy.credentials.iter().map(|credential| match &credential.source {
             (SecretSource::File, path) => (SecretSource::File, policy.anchors.resolve(path).unwrap_or_default()),
             source => source.clone(),
         });
-        Self { sources: sources.collect(), secrets: OnceLock::new() }
+        Self { sources: sources.collect(), secrets: OnceLock::new(), fingerprints: OnceLock::new() }
     }
 
     fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
@@ -181,15 +187,35 @@ impl Redactor {
         remember(&mut self.secrets(), value);
     }
 
-    /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise.
-    pub fn run_commands(&self) {
-        for (_, command) in self.sources.iter().filter(|(source, _)| *source == SecretSource::Command) {
+    /// Each `source command`.
+    pub(crate) fn commands(&self) -> Vec<&str> {
+        self.sources.iter().filter(|(source, _)| *source == SecretSource::Command).map(|(_, text)| &**text).collect()
+    }
+
+    /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise. Gives
+    /// their fingerprints.
+    pub fn run_commands(&self) -> Vec<Fingerprint> {
+        let (deadline, mut values) = (Instant::now() + COMMAND_TIMEOUT, Vec::new());
+        for text in self.commands() {
             // What it says on stderr could hold the secret.
-            let output = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).stderr(Stdio::null()).output();
-            if let Some(output) = output.ok().filter(|output| output.status.success()) {
-                self.add(&String::from_utf8_lossy(&output.stdout));
+            let (mut command, (sender, receiver)) = (Command::new("sh"), mpsc::channel());
+            command.args(["-c", text]).stdin(Stdio::null()).stderr(Stdio::null());
+            _ = detach(move || _ = sender.send(command.output()));
+            match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Ok(output)) if output.status.success() => {
+                    let value = String::from_utf8_lossy(&output.stdout);
+                    self.add(&value);
+                    remember(&mut values, &value);
+                }
+                _ => warn("a credential's `source command` failed or took too long, so its value cannot be redacted"),
             }
         }
+        values.iter().map(|value| Fingerprint::of(value)).collect()
+    }
+
+    /// Also takes the secrets with these fingerprints out of records. Only the first call counts.
+    pub(crate) fn recognize(&self, fingerprints: Vec<Fingerprint>) {
+        _ = self.fingerprints.set(fingerprints);
     }
 
     /// Whether a variable is the source of a credential, or holds a copy of one.
@@ -228,6 +254,13 @@ impl Redactor {
 
     /// With every string in it redacted.
     pub(crate) fn scrubbed(&self, mut value: Value) -> Value {
+        // A fingerprint finds only a whole secret. Once that is known, a string that quotes its start is redacted too.
+        for fingerprint in self.fingerprints.get().into_iter().flatten() {
+            each_string(&mut value, &mut |text| {
+                self.add(fingerprint.find_in(text)?);
+                None
+            });
+        }
         each_string(&mut value, &mut |text| changed(self.text(text)));
         value
     }
@@ -247,7 +280,7 @@ impl Redactor {
         const MOST_NAMED: usize = 64;
         let (Request::Call(_, arguments), mut found) = (request, Vec::new()) else { return };
         without_named(arguments, &mut found);
-        let long = found.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let long = found.iter().filter(|secret| secret.len() >= Redactor::SHORTEST_SECRET);
         let secrets: Vec<String> = long.take(MOST_NAMED).flat_map(|secret| spellings(secret)).collect();
         if let Some(Value::String(reason)) = value.get_mut("reason").filter(|_| !found.is_empty()) {
             let [whole, redacted] =

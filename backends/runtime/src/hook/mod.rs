@@ -33,7 +33,7 @@ polc_lang::words! {
 #[derive(Deserialize)]
 pub struct Input {
     hook_event_name: String,
-    session_id: String,
+    pub session_id: String,
     pub cwd: String,
     permission_mode: Option<String>,
     agent_id: Option<String>,
@@ -122,7 +122,6 @@ impl Hook {
         if arguments.get().len() > limits::EVENT_BYTES {
             return Err(format!("the call is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
         }
-        loaded.redactor.run_commands();
         let mut event = input.own(Event::call(id.clone(), tool.clone(), Some(arguments.clone())));
         event.cwd = Some(input.cwd.clone());
         event.body(loaded)?;

@@ -5,6 +5,7 @@ mod checkpoint;
 mod cipher;
 mod clock;
 mod commit;
+mod credentials;
 mod event;
 mod head;
 mod ids;
