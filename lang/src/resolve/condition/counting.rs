@@ -59,6 +59,24 @@ fn is_constant(literal: &Literal, relations: &[Relation]) -> bool {
     }
 }
 
+/// Whether the literal takes apart a list that the policy does not write out, itself or through a rule on the request.
+fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
+    match &literal.kind {
+        LiteralKind::In(_, list) => !matches!(list, Expr::Constant(_) | Expr::List(_)),
+        LiteralKind::Relation(RelationId::Defined(relation), _) => {
+            let Relation { merges, uses, cycle, .. } = &relations[*relation];
+            merges.items && !uses.inputs.is_empty() && cycle.is_empty()
+        }
+        _ => false,
+    }
+}
+
+/// Whether the literal is a helper rule or an aggregate in which a list's items could be looked up.
+fn is_lookup(literal: &Literal, relations: &[Relation]) -> bool {
+    matches!(literal.kind, LiteralKind::Relation(RelationId::Defined(_), _) | LiteralKind::Aggregate(_))
+        && !takes_items(literal, relations)
+}
+
 /// The variables to which the literal can give a value.
 fn outputs(literal: &Literal, relations: &[Relation]) -> Vec<Variable> {
     match &literal.kind {
@@ -82,9 +100,11 @@ fn outputs(literal: &Literal, relations: &[Relation]) -> Vec<Variable> {
 }
 
 /// Which literal of a conjunction gives each variable its value: the first as written, with constants last. To every
-/// other literal the variable is bound, so there `in` is a test.
+/// other literal the variable is bound, so there `in` is a test, unless that first literal is a lookup.
 struct Binders {
     places: BTreeMap<Variable, usize>,
+    /// For a variable that a lookup binds, the first later list that it is an item of.
+    lists: BTreeMap<Variable, usize>,
     ranks: Vec<(bool, usize, Reverse<usize>)>,
 }
 
@@ -94,17 +114,20 @@ impl Binders {
         let ranks: Vec<_> = literals.iter().map(rank).collect();
         let mut order: Vec<usize> = (0..literals.len()).collect();
         order.sort_by_key(|place| ranks[*place]);
-        let mut places = BTreeMap::new();
+        let (mut places, mut lists) = (BTreeMap::new(), BTreeMap::new());
         for place in order {
             for variable in outputs(&literals[place], relations).into_iter().filter(|it| !given.contains(it)) {
-                places.entry(variable).or_insert(place);
+                let first = *places.entry(variable).or_insert(place);
+                if is_lookup(&literals[first], relations) && takes_items(&literals[place], relations) {
+                    lists.entry(variable).or_insert(place);
+                }
             }
         }
-        Self { places, ranks }
+        Self { places, lists, ranks }
     }
 
     /// A backward slice: the literals from which these variables get their values, each with those that it binds.
-    fn sources(&self, literals: &[Literal], wanted: &Variables) -> BTreeMap<usize, Variables> {
+    fn sources(&self, literals: &[Literal], wanted: &Variables, relations: &[Relation]) -> BTreeMap<usize, Variables> {
         let is_equality = |literal: &&Literal| match &literal.kind {
             LiteralKind::Compare(_, comparison, _) => *comparison == crate::policy::Comparison::Equal,
             kind => matches!(kind, LiteralKind::Bind(..)),
@@ -121,18 +144,25 @@ impl Binders {
             let is_sibling = |other: &Variable| self.places.get(other) == Some(&place);
             pending.extend(literal.variables().into_iter().filter(|other| !is_sibling(other)));
             // An equality with an earlier value looks this row up by it.
-            let is_earlier =
-                |other: &&Variable| self.places.get(*other).is_some_and(|it| self.ranks[*it] < self.ranks[place]);
+            let is_earlier = |other: usize| {
+                self.ranks[other] < self.ranks[place]
+                    || is_lookup(literal, relations) && takes_items(&literals[other], relations)
+            };
             let keys = equalities.iter().filter(|sides| sides.iter().any(is_sibling));
-            pending.extend(keys.flatten().filter(is_earlier));
+            pending.extend(keys.flatten().filter(|key| self.places.get(*key).is_some_and(|it| is_earlier(*it))));
+            for (&key, &list) in self.lists.iter().filter(|(key, _)| is_sibling(key)) {
+                sources.entry(list).or_default().insert(key);
+                pending.extend(literals[list].variables());
+            }
         }
         sources
     }
 
     /// The variables that are bound when the literal at `place` is taken.
     fn before(&self, place: usize, given: &Variables) -> Variables {
-        let others = self.places.iter().filter(|(_, binder)| **binder != place).map(|(variable, _)| *variable);
-        others.chain(given.iter().copied()).collect()
+        let is_other =
+            |variable: &&Variable| [&self.places, &self.lists].iter().all(|it| it.get(*variable) != Some(&place));
+        self.places.keys().filter(is_other).chain(given).copied().collect()
     }
 }
 
@@ -141,12 +171,6 @@ fn may_repeat(list: &Expr) -> bool {
         Expr::Constant(Value::List(items)) => BTreeSet::from_iter(items.iter()).len() < items.len(),
         _ => true,
     }
-}
-
-/// Whether two events that give a helper rule the same row count twice. A result that is read beside a key is a lookup,
-/// and repeating a lookup must not add to a sum.
-fn counts_each_event(relation: Builtin, columns: usize) -> bool {
-    relation != Builtin::Returned || columns == 1
 }
 
 /// What the rows of a clause may merge.
@@ -159,7 +183,7 @@ pub(in crate::resolve) fn merges(clause: &Clause, relations: &[Relation]) -> Mer
         merges: &mut Merges,
     ) {
         let binders = Binders::of(literals, given, relations);
-        for (place, bound) in binders.sources(literals, wanted) {
+        for (place, bound) in binders.sources(literals, wanted, relations) {
             match &literals[place].kind {
                 LiteralKind::In(_, list) => merges.items |= may_repeat(list),
                 LiteralKind::Relation(RelationId::Builtin(_), _) => merges.events = true,
@@ -187,6 +211,14 @@ impl Lowering<'_, '_> {
         result: Variable,
     ) -> Option<()> {
         let mut counting = Counting { aggregator, items: Vec::new(), taken: Variables::new() };
+        // With no variable of its own, `count { X in LIST }` can only ask how often the list has that item.
+        if let [Literal { span, kind: LiteralKind::In(item, list) }] = &body[..]
+            && may_repeat(list)
+            && body[0].variables().iter().all(|variable| *variable < result)
+        {
+            *body = self.each_item(item, list, *span, &mut counting)?.1;
+            return Some(());
+        }
         let own = (result..self.variables.len()).collect();
         self.separate(body, &(0..result).collect(), &own, None, &mut counting).map(drop)
     }
@@ -201,7 +233,7 @@ impl Lowering<'_, '_> {
         counting: &mut Counting,
     ) -> Option<Found> {
         let binders = Binders::of(literals, given, &self.resolver.relations);
-        let mut sources = binders.sources(literals, wanted);
+        let mut sources = binders.sources(literals, wanted, &self.resolver.relations);
         let mut found = Found::default();
         for (place, mut literal) in std::mem::take(literals).into_iter().enumerate() {
             let Some(bound) = sources.remove(&place) else {
@@ -211,12 +243,8 @@ impl Lowering<'_, '_> {
             let (span, before) = (literal.span, binders.before(place, given));
             match &mut literal.kind {
                 LiteralKind::In(item, list) if may_repeat(list) => {
-                    let pair = self.numbered_item(list, span, counting)?;
-                    let numbered = Expr::Convert(Conversion::Numbered, Box::new(list.clone()));
-                    let first = Expr::Constant(Value::Number(Number::ZERO));
-                    let value = Expr::Index(Box::new(Expr::Variable(pair)), Box::new(first));
-                    self.push(Literal { span, kind: LiteralKind::In(Expr::Variable(pair), numbered) }, literals);
-                    self.push(Literal { span, kind: LiteralKind::Bind(item.clone(), value) }, literals);
+                    let (pair, numbered) = self.each_item(item, list, span, counting)?;
+                    literals.extend(numbered);
                     found.distinguishing.insert(pair);
                     found.has_repeats = true;
                     continue;
@@ -232,7 +260,7 @@ impl Lowering<'_, '_> {
                     *variables = variables_of(alternatives.iter().flatten(), Variable::MAX);
                 }
                 LiteralKind::Relation(RelationId::Builtin(builtin), arguments) => {
-                    if let Some(helper) = helper.filter(|helper| counts_each_event(*builtin, helper.columns)) {
+                    if let Some(helper) = helper.filter(|helper| self.counts_each_event(*builtin, arguments, *helper)) {
                         let hides_event = arguments[0].as_variable().is_some_and(|event| event >= helper.first_own);
                         found.has_repeats |= hides_event && counting.aggregator == Aggregator::Sum;
                         found.distinguishing.extend(arguments.iter().filter_map(Expr::as_variable));
@@ -256,6 +284,31 @@ impl Lowering<'_, '_> {
             literals.sort_by_cached_key(|literal| self.outline_of(literal));
         }
         Some(found)
+    }
+
+    /// Whether two events that give a helper rule the same row count twice. A result that is read beside a key is a lookup,
+    /// and repeating a lookup must not add to a sum.
+    fn counts_each_event(&self, relation: Builtin, arguments: &[Expr], helper: Helper) -> bool {
+        let value = arguments.last().and_then(Expr::as_variable);
+        let is_unread = value.is_some_and(|value| value >= helper.first_own && self.variables[value].0 == "_");
+        relation != Builtin::Returned || helper.columns == 1 || is_unread
+    }
+
+    /// The variable for an item with its position, and the literals that take the place of `item in list`.
+    fn each_item(
+        &mut self,
+        item: &Expr,
+        list: &Expr,
+        span: Span,
+        counting: &mut Counting,
+    ) -> Option<(Variable, Vec<Literal>)> {
+        let (pair, mut literals) = (self.numbered_item(list, span, counting)?, Vec::new());
+        let numbered = Expr::Convert(Conversion::Numbered, Box::new(list.clone()));
+        let first = Expr::Constant(Value::Number(Number::ZERO));
+        let value = Expr::Index(Box::new(Expr::Variable(pair)), Box::new(first));
+        self.push(Literal { span, kind: LiteralKind::In(Expr::Variable(pair), numbered) }, &mut literals);
+        self.push(Literal { span, kind: LiteralKind::Bind(item.clone(), value) }, &mut literals);
+        Some((pair, literals))
     }
 
     fn numbered_item(&mut self, list: &Expr, span: Span, counting: &mut Counting) -> Option<Variable> {
