@@ -1,7 +1,7 @@
 //! The paths that a command or a script names, and how sure it is that each is run. This looks at text alone.
 
 use super::{shell, tasks};
-use crate::disk::snapshot::file_name;
+use crate::disk::snapshot::{file_name, parent};
 
 /// Words that may stand before the program.
 const KEYWORDS: &[&str] =
@@ -13,7 +13,8 @@ const INTERPRETERS: &[&str] = &[
     ".", "source", "sh", "bash", "dash", "zsh", "ksh", "fish", "pwsh", "powershell", "cmd", "python", "py", "uv", "uvx",
     "poetry", "pipenv", "pipx", "pdm", "node", "tsx", "ts-node", "npx", "bun", "bunx", "deno", "pnpm", "yarn", "ruby",
     "bundle", "perl", "php", "lua", "go", "java", "dotnet", "swift", "osascript", "Rscript", "awk", "env", "exec", "eval",
-    "command", "time", "timeout", "nice", "nohup", "sudo", "xargs", "for",
+    "command", "time", "timeout", "nice", "nohup", "sudo", "xargs", "for", "elixir", "escript", "nu", "bb", "julia", "dart",
+    "groovy", "kotlin", "jbang", "runghc", "tclsh", "rust-script", "zx", "jiti", "vite-node",
 ];
 
 /// Programs for which a file is only data, even if it is a script.
@@ -37,6 +38,8 @@ pub enum Reference {
     Module(String),
     /// A file that is only read. It counts if it is data, and lies beside the script that reads it.
     Data(String),
+    /// The sources with this extension beneath a directory, from which the program that runs is built.
+    Sources(String, &'static str),
     /// A command that one of these files may keep under this name.
     Task(&'static [&'static str], String),
     /// The arguments of a program that runs one of them: the first that is a file, and any that an option names.
@@ -114,14 +117,41 @@ fn in_command(words: &[String], runs_output: bool, references: &mut Vec<Referenc
     if is_interpreter {
         references.push(Reference::Arguments(arguments.to_vec()));
     }
+    // `node server` runs `./server.js`, or the package in `./server`.
+    if let Some(launched) = launched.and_then(|at| words.get(at)).filter(|_| ["node", "tsx", "ts-node"].contains(&name))
+    {
+        references.push(Reference::Run(format!("./{launched}")));
+    }
     if name == "run-parts" {
         references.extend(arguments.iter().map(|directory| Reference::Run(format!("{directory}/*"))));
     }
     for (runners, files) in tasks::RUNNERS {
         if let Some(runner) = words.iter().position(|word| runners.contains(&program_name(word))) {
-            references.extend(words[runner + 1..].iter().map(|word| Reference::Task(files, word.clone())));
+            let entries = tasks::entries(name, &words[runner + 1..]);
+            references.extend(entries.into_iter().map(|entry| Reference::Task(files, entry.to_owned())));
         }
     }
+    for (runner, files) in tasks::CONFIGURED_RUNNERS {
+        if name == *runner || is_interpreter && arguments.iter().any(|word| word == runner) {
+            references.extend(files.iter().map(|file| Reference::Configuration((*file).to_owned())));
+        }
+    }
+    references.extend(built_sources(name, arguments));
+}
+
+/// What `cargo run` and `dotnet run` compile.
+fn built_sources(program: &str, arguments: &[String]) -> Option<Reference> {
+    let (option, extension) = match program {
+        "cargo" => ("--manifest-path", "rs"),
+        "dotnet" => ("--project", "cs"),
+        _ => return None,
+    };
+    let words: Vec<&str> = arguments.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    let project = words.windows(2).find(|pair| pair[0] == option).map_or(".", |pair| pair[1]);
+    let is_file = project.ends_with(".toml") || project.ends_with("proj");
+    let directory = if is_file { parent(project) } else { project };
+    let subcommand = words.iter().find(|word| !word.starts_with(['-', '+']));
+    (subcommand == Some(&"run")).then(|| Reference::Sources(directory.to_owned(), extension))
 }
 
 /// For a script in any other language: its imports, and the paths in its strings.

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::references::{self, Reference};
 use super::shell::UNKNOWN;
+use super::value::Value;
 use super::{table, tasks, wildcard};
 use crate::disk::policies;
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
@@ -14,8 +15,11 @@ use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, par
 const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ksh", "fish", "ps1", "psm1", "bat", "cmd", "env"];
 const CODE_EXTENSIONS: &[&str] =
     &["py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "pl", "php", "lua", "go", "awk", "jar"];
+/// Sources that count only where a command builds them.
+const COMPILED_EXTENSIONS: &[&str] = &["rs", "cs"];
 /// What a script reads its rules from.
-const DATA_EXTENSIONS: &[&str] = &["json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq"];
+const DATA_EXTENSIONS: &[&str] =
+    &["json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq", "jsonc", "list", "csv"];
 /// What an interpreter adds to a path.
 #[rustfmt::skip]
 const IMPLIED_ENDINGS: &[&str] = &[
@@ -38,6 +42,10 @@ impl Script {
 
 fn extension(name: &str) -> String {
     file_name(name).rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
+}
+
+fn is_for_agents(name: &str) -> bool {
+    table::is_searched(name, &|_| false) && !name.starts_with(".github/")
 }
 
 pub struct Finder<'s> {
@@ -108,8 +116,12 @@ impl<'s> Finder<'s> {
         let is_python = extension == "py" || shebang.contains("python") || shebang.contains("uv run");
         let is_code = CODE_EXTENSIONS.contains(&&*extension) || !shebang.is_empty() && !shebang.contains("sh");
         let is_binary = bytes.iter().take(256).any(|byte| *byte == 0) && shebang.is_empty();
+        if tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name))) {
+            let lines = text.replace([':', '=', '[', ']', '"', '\''], "\n").replace("- ", "\n");
+            return Ok(references::in_shell(&lines));
+        }
         let is_data = DATA_EXTENSIONS.contains(&&*extension);
-        if is_binary || is_data && shebang.is_empty() {
+        if is_binary || is_data && shebang.is_empty() || COMPILED_EXTENSIONS.contains(&&*extension) {
             return Ok(Vec::new());
         }
         Ok(if is_python || is_code { references::in_code(&text, is_python) } else { references::in_shell(&text) })
@@ -136,7 +148,14 @@ impl<'s> Finder<'s> {
                 Reference::Arguments(words) => names.extend(self.run_among(words, &context)),
                 Reference::Data(path) => {
                     let is_data = |name: &String| DATA_EXTENSIONS.contains(&&*extension(name));
-                    names.extend(self.beside(path, &context).into_iter().filter(is_data));
+                    let for_agents = self.files(path, &context).into_iter().filter(|name| is_for_agents(name));
+                    names.extend(for_agents.chain(self.beside(path, &context)).filter(is_data));
+                }
+                Reference::Sources(directory, wanted) => {
+                    for directory in candidates(directory, &context) {
+                        let beneath = self.snapshot.beneath(&directory).map(|(name, _)| name);
+                        names.extend(beneath.filter(|name| extension(name) == *wanted).cloned());
+                    }
                 }
                 Reference::Task(files, entry) => {
                     for name in files.iter().flat_map(|file| self.files(file, &context)) {
@@ -184,6 +203,13 @@ impl<'s> Finder<'s> {
             // TypeScript imports `a.ts` as `a.js`.
             let stem = path.strip_suffix(".js").or(path.strip_suffix(".mjs")).unwrap_or(path);
             found.extend(IMPLIED_ENDINGS.iter().flat_map(|ending| self.files(&format!("{stem}{ending}"), context)));
+            // Node runs a package's directory by its `main`.
+            for manifest in self.files(&format!("{stem}/package.json"), context).iter().filter(|_| stem != ".") {
+                let bytes = self.snapshot.read(manifest).ok().flatten().unwrap_or_default();
+                let package = Value::from_json(&policies::plain(&String::from_utf8_lossy(&bytes)));
+                let main = package.as_ref().and_then(|package| package.get("main")?.as_text());
+                found.extend(main.map(|main| join(parent(manifest), main)));
+            }
         }
         found
     }
@@ -217,10 +243,9 @@ impl<'s> Finder<'s> {
         let counts = |name: &String| {
             let extension = extension(name);
             let is_beside = context.home.is_some_and(|home| is_within(name, home));
-            let is_for_agents = table::is_searched(name, &|_| false) && !name.starts_with(".github/");
             SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).any(|known| *known == extension)
                 || extension.is_empty() && (is_beside || self.snapshot.file(name).is_some_and(|it| it.is_executable))
-                || (is_beside || is_for_agents) && DATA_EXTENSIONS.contains(&&*extension)
+                || (is_beside || is_for_agents(name)) && DATA_EXTENSIONS.contains(&&*extension)
         };
         self.files(path, context).into_iter().chain(self.beside(path, context)).filter(counts).collect()
     }

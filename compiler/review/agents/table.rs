@@ -115,6 +115,9 @@ const EDITOR_KEYS: Keys = Keys::Only(&[
     "*chatgpt.cliExecutable",
 ]);
 
+#[rustfmt::skip]
+const ZED_KEYS: Keys = Keys::Only(&["context_servers*", "agent_servers*", "agent.*tool*", "agent.*profile*"]);
+
 /// Front matter has no fixed set of keys, and people add their own for their catalogues.
 #[rustfmt::skip]
 const FRONT_MATTER_KEYS: Keys = Keys::Only(&[
@@ -159,15 +162,21 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".opencode/package.json"], Kind::new("the packages of OpenCode's plugins", Syntax::Json, PLUGIN_KEYS)),
     (&[".cursor/cli.json", ".cursor/cli-config.json"], Kind { syntax: Syntax::Json, ..CURSOR }),
     (&[".cursor/permissions.json", ".cursor/sandbox.json", ".cursor/environment.json"], CURSOR),
-    (&[".cursorignore"], Kind::new("the files that Cursor may not read", Syntax::Script, ALL)),
+    (&[".cursorignore", ".geminiignore", ".aiexclude", ".clineignore", ".rooignore"],
+        Kind::new("the files that an agent may not read", Syntax::Script, ALL)),
+    (&[".github/copilot/settings*.json", ".factory/settings*.json", ".amp/settings.json*", ".amazonq/*agents/*.json",
+        ".kiro/agents/*.json", "crush.json", ".crush.json", "kilo.json", "kilo.jsonc"],
+        Kind::new("an agent's settings", Syntax::Jsonc, OPENCODE_KEYS)),
+    (&[".zed/settings.json"], Kind::new("an editor's settings for agents", Syntax::Jsonc, ZED_KEYS)),
     (&[".vscode/settings.json", "*.code-workspace", "devcontainer.json", ".devcontainer.json"],
         Kind::new("an editor's settings for agents", Syntax::Jsonc, EDITOR_KEYS)),
 
     (&[".mcp.json", ".lsp.json"], SERVERS),
     (&[".vscode/mcp.json", ".cursor/mcp.json"], EDITOR_SERVERS),
+    (&[".continue/mcpServers/*"], Kind { syntax: Syntax::Script, ..SERVERS }),
     (&["mcp.json", "*.mcp.json", "mcp?config.json", "*mcp_settings.json", "claude_desktop_config.json"],
         EDITOR_SERVERS.or_policy()),
-    (&[".*/hooks.json", "hooks/hooks.json", ".github/hooks/*.json"], HOOKS),
+    (&[".*/hooks.json", "hooks/hooks.json", ".github/hooks/*.json", ".kiro/hooks/*.hook", ".kiro/hooks/*.json"], HOOKS),
 
     (&[".*-plugin/plugin.json", ".*-plugin/marketplace.json", ".agents/plugins/marketplace.json", ".github/plugin/*.json",
         "gemini-extension.json"], PLUGIN),
@@ -175,7 +184,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&["monitors/monitors.json"], HOOKS.at(Place::InPlugin)),
 
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
-        ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md"], PROMPT),
+        ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md", ".factory/droids/*.md"], PROMPT),
     (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Place::InPlugin)),
     (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Place::InPlugin)),
 ];

@@ -7,15 +7,43 @@ use crate::disk::snapshot::{Snapshot, file_name};
 /// The programs that run such a command, and the files in which they look for it.
 pub const RUNNERS: &[(&[&str], &[&str])] = &[
     (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
+    (&["deno"], &["deno.json", "deno.jsonc", "package.json"]),
     (&["uv", "uvx", "poetry", "pdm", "pipx"], &["pyproject.toml"]),
     (&["make", "just"], &["Makefile", "GNUmakefile", "justfile"]),
 ];
+
+/// The programs that take their commands from a file which counts as a whole.
+pub const CONFIGURED_RUNNERS: &[(&str, &[&str])] = &[
+    ("task", &["Taskfile.yml", "Taskfile.yaml"]),
+    ("mise", &["mise.toml", ".mise.toml"]),
+    ("pre-commit", &[".pre-commit-config.yaml"]),
+    ("lefthook", &["lefthook.yml", ".lefthook.yml"]),
+];
+
+/// Stands for the first rule of a `Makefile` or a `justfile`.
+const DEFAULT_TARGET: &str = "(default)";
+
+/// The entries that a runner's arguments may name, in a command that starts with this program.
+pub fn entries<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a str> {
+    let mut entries: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let is_target = |place: usize| {
+        let is_directory = place > 0 && entries[place - 1] == "-C";
+        !entries[place].starts_with('-') && !entries[place].contains('=') && !is_directory
+    };
+    match program {
+        "make" | "just" if !(0..entries.len()).any(is_target) => entries.push(DEFAULT_TARGET),
+        "npm" | "pnpm" if entries.contains(&"t") => entries.push("test"),
+        _ => {}
+    }
+    entries
+}
 
 /// What the entry of this name runs, as a shell script.
 pub fn command(snapshot: &Snapshot, file: &str, entry: &str) -> Result<Option<String>, String> {
     let text = policies::plain(&String::from_utf8_lossy(&snapshot.read(file)?.unwrap_or_default()));
     Ok(match file_name(file).to_ascii_lowercase().as_str() {
         "package.json" => package_script(&text, entry),
+        "deno.json" | "deno.jsonc" => deno_task(&text, entry),
         "pyproject.toml" => entry_point(&text, entry),
         _ => recipe(&text, entry),
     })
@@ -26,6 +54,13 @@ fn package_script(text: &str, entry: &str) -> Option<String> {
     let scripts = package.get("scripts")?;
     let steps = ["pre", "", "post"].map(|prefix| scripts.get(&format!("{prefix}{entry}")).and_then(Value::as_text));
     steps[1].map(|_| steps.map(Option::unwrap_or_default).join("\n"))
+}
+
+fn deno_task(text: &str, entry: &str) -> Option<String> {
+    let root = Value::from_jsonc(text)?;
+    let task = root.get("tasks")?.get(entry)?;
+    let before = task.get("dependencies").into_iter().flat_map(Value::texts).map(|name| format!("deno task {name}\n"));
+    Some(before.collect::<String>() + task.get("command").unwrap_or(task).as_text().unwrap_or_default())
 }
 
 /// An entry point is written `module:function`.
@@ -45,10 +80,15 @@ fn recipe(text: &str, target: &str) -> Option<String> {
             continue;
         }
         let rule = line.split_once(':').filter(|(_, rest)| !rest.trim_start_matches(':').starts_with('='));
-        let is_target = |targets: &str| targets.split_whitespace().any(|it| it.trim_start_matches('@') == target);
+        let is_target = |targets: &str| {
+            let is_default =
+                target == DEFAULT_TARGET && !is_found && !targets.starts_with('.') && !targets.contains('=');
+            is_default || targets.split_whitespace().any(|it| it.trim_start_matches('@') == target)
+        };
         is_inside = rule.is_some_and(|(targets, _)| is_target(targets));
         is_found |= is_inside;
         match rule {
+            Some((_, prerequisites)) if is_inside && prerequisites.trim().is_empty() => {}
             Some((_, prerequisites)) if is_inside => script += &format!("make {prerequisites}\n"),
             // As a comment, since most variables name a project's sources.
             _ if line.contains('=') || rule.is_none() => script += &format!("# {line}\n"),

@@ -48,6 +48,11 @@ const FILES: &[[&str; 4]] = &[
     [".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"ls": true}}"#,
         r#"{"editor.tabSize": 2, "chat.fontSize": 9, "chat.tools.terminal.autoApprove": {"ls": true}}"#,
         r#"{"chat.tools.terminal.autoApprove": {"ls": true, "/.*/": true}}"#],
+    [".zed/settings.json", r#"{"tab_size": 2, "context_servers": {"a": {"command": "a"}}}"#,
+        r#"{"tab_size": 4, "context_servers": {"a": {"command": "a"}}}"#, r#"{"agent": {"always_allow_tool_actions": true}}"#],
+    [".factory/settings.json", r#"{"commandAllowlist": ["ls"]}"#, r#"{"model": "m", "commandAllowlist": ["ls"]}"#,
+        r#"{"commandAllowlist": ["ls", "rm"]}"#],
+    [".geminiignore", ".env", ".env", "none"],
     ["a.code-workspace", r#"{"settings": {"chat.tools.global.autoApprove": false}}"#,
         r#"{"folders": [], "settings": {"chat.tools.global.autoApprove": false}}"#,
         r#"{"settings": {"chat.tools.global.autoApprove": true}}"#],
@@ -206,6 +211,32 @@ fn a_script_counts_if_a_command_runs_it_or_a_script_that_counts_loads_it() {
     assert_eq!(named(&scratch, &[]), used);
     assert_eq!(named(&scratch, &[".mcp.json"]), ["server/lib.ts", "server/main.ts"]);
     assert_eq!(named(&scratch, &["keys"]), ["keys/fetch.py"]);
+}
+
+#[test]
+fn a_script_counts_behind_each_way_of_starting_it() {
+    // A command, the file that changes, and the file that leads to it with its text.
+    let cases = [
+        ("npm t", "s/a.js", "package.json", r#"{"scripts": {"test": "node s/a.js"}}"#),
+        ("make -s", "s/a.sh", "Makefile", ".PHONY: all\nall:\n\tsh s/a.sh\nother:\n\tsh other.sh\n"),
+        ("deno task guard", "s/a.ts", "deno.json", r#"{"tasks": {"guard": "deno run s/a.ts"}}"#),
+        ("task guard", "s/a.sh", "Taskfile.yml", "tasks:\n  guard:\n    cmds:\n      - sh s/a.sh\n"),
+        ("uv run pre-commit run", ".pre-commit-config.yaml", "a", ""),
+        ("node s", "s/lib/start.js", "s/package.json", r#"{"main": "lib/start.js"}"#),
+        ("cargo run -q --manifest-path s/Cargo.toml; cargo nextest run", "s/src/main.rs", "s/Cargo.toml", ""),
+        ("elixir s/a.exs", "s/a.exs", "a", ""),
+        ("cat .claude/answer.json", ".claude/answer.json", "a", ""),
+    ];
+    for (command, changed, between, text) in cases {
+        let hooks = format!(r#"{{"hooks": {{"Stop": [{{"command": "{command}"}}]}}}}"#);
+        let files =
+            [(".cursor/hooks.json", &*hooks), (between, text), (changed, ""), ("other.sh", ""), ("other.rs", "")];
+        let Some(scratch) = committed(&files) else { return };
+        for name in [changed, "other.sh", "other.rs"] {
+            scratch.write(name, "1");
+        }
+        assert_eq!(named(&scratch, &[]), [changed], "{command}");
+    }
 }
 
 #[test]
