@@ -94,10 +94,7 @@ fn the_installed_hook_decides_commands_and_blocks_when_polc_is_missing() {
     for (target, directory, settings) in
         [("claude-code", ".claude", "settings.json"), ("codex", ".codex", "hooks.json")]
     {
-        let policy = format!(
-            "import \"std/tools/{target}\"\nallow read, write \".\"\nallow call Bash\nallow run \"git status\""
-        );
-        let site = Site::new(target, &policy, &[]);
+        let site = Site::new(target, "allow read, write \".\"\nallow call Bash\nallow run \"git status\"", &[]);
         site.build(&[]).success();
         assert!(
             !site.scratch.read("out/coverage.json").contains(".rules\""),
@@ -141,9 +138,8 @@ fn what_the_sandboxes_mount_by_themselves_is_restricted_too() {
 
 #[test]
 fn a_granted_tool_of_the_agents_own_that_nothing_holds_is_a_gap() {
-    for (target, tool) in [("codex", "Bash"), ("claude-code", "Read")] {
-        let policy = format!("allow read, write \".\"\nallow call {tool}");
-        Site::new(target, &policy, &[]).build(&[]).expect_code(1).says("no `does` holds it");
-        Site::new(target, &format!("{policy}\nimport \"std/tools/{target}\""), &[]).build(&[]).success();
-    }
+    let build =
+        |tool: &str| Site::new("claude-code", &format!("allow read, write \".\"\nallow call {tool}"), &[]).build(&[]);
+    build("PowerShell").expect_code(1).says("no `does` holds it");
+    build("Read").success();
 }

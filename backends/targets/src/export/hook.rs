@@ -13,15 +13,7 @@ use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 
 pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
-/// What each agent's own tools do that its sandbox may not govern.
-#[rustfmt::skip]
-const CLAUDE_TOOLS: &[(&str, Verb)] = &[
-    ("Bash", Verb::Run), ("Monitor", Verb::Run), ("Read", Verb::Read), ("Glob", Verb::Read), ("Grep", Verb::Read),
-    ("Write", Verb::Write), ("Edit", Verb::Write), ("MultiEdit", Verb::Write), ("NotebookEdit", Verb::Write),
-    ("WebFetch", Verb::Http),
-];
-const CODEX_TOOLS: &[(&str, Verb)] = &[("Bash", Verb::Run), ("view_image", Verb::Read)];
-/// Those of Claude Code that no declaration describes: they take another language, or paths under several keys.
+/// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
 const UNDESCRIBED: &[(&str, Verb)] = &[("PowerShell", Verb::Run), ("Artifact", Verb::Read), ("Workflow", Verb::Read)];
 /// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
 const MARGIN_SECONDS: u64 = 30;
@@ -88,14 +80,15 @@ impl Installation {
         });
 
         super::gate::account_as_exact(job, VERBS, &mut out.ledger);
-        self.account_for_own_tools(job, &mut out.ledger);
+        if self.agent == TargetName::ClaudeCode {
+            Self::account_for_own_tools(job, &mut out.ledger);
+        }
         Ok(())
     }
 
     /// The hook holds a tool to the rules of a verb only through its `does`.
-    fn account_for_own_tools(&self, job: &Job, ledger: &mut Ledger) {
-        let own = if self.agent == TargetName::ClaudeCode { [CLAUDE_TOOLS, UNDESCRIBED] } else { [CODEX_TOOLS, &[]] };
-        for own @ (tool, verb) in own.into_iter().flatten() {
+    fn account_for_own_tools(job: &Job, ledger: &mut Ledger) {
+        for (tool, verb) in UNDESCRIBED {
             let call = Point::default().with_text(Field::Name, tool);
             let rules =
                 || job.rules().map(|(_, rule)| rule).filter(|it| it.selector.region(Verb::Call).contains(&call));
@@ -103,10 +96,7 @@ impl Installation {
             let is_held = job.policy.declarations_of(tool).flat_map(|it| &it.does).any(|does| does.verb == *verb);
             if !is_held && !is_denied && rules().any(|rule| rule.effect == Effect::Allow) {
                 let reason = format!("the tool `{tool}` is granted, and no `does` holds it to these rules");
-                let way_out = match UNDESCRIBED.contains(own) {
-                    true => format!("add `deny call {tool}`"),
-                    false => format!("import \"std/tools/{}\"", self.agent),
-                };
+                let way_out = format!("add `deny call {tool}`");
                 ledger.record(Subject::Default, *verb, Verdict::gap(reason, None, &[&way_out]));
             }
         }
