@@ -100,6 +100,10 @@ impl<'w> Parsed<'w> {
         self.options.iter().any(|(given, _)| list.split(' ').any(|listed| is_meant(given, listed)))
     }
 
+    fn has_exactly(&self, option: &str) -> bool {
+        self.options.iter().any(|(given, _)| given == option)
+    }
+
     fn values_of(&self, list: &'static str) -> impl Iterator<Item = &'w str> {
         self.options.iter().filter(move |(name, _)| is_listed(list, name)).filter_map(|(_, value)| *value)
     }
@@ -271,10 +275,12 @@ impl Usage {
             |word: &&str| name == "git add" && (word.contains(['*', '?', '[', '\\']) || word.starts_with(':'));
         let starts_here = match name {
             "find" => words.first().is_none_or(|first| first.starts_with(['-', '(', '!'])),
-            _ if program.operands == Operands::PatternFirst || name == "git add" => parsed.operands.is_empty(),
+            "git add" => parsed.operands.is_empty(),
+            _ if program.operands == Operands::PatternFirst => !self.names_file_to_search(&parsed),
             _ => false,
         };
-        if walk.is_some() && (starts_here || parsed.operands.iter().any(is_pathspec)) {
+        let searches_pipe = name == "rg" && call.piped.is_some() && call.wrappers == 0 && !parsed.has("-f --file");
+        if walk.is_some() && (starts_here && !searches_pipe || parsed.operands.iter().any(is_pathspec)) {
             self.add(".", Shape::Word, Access::Read, walk.as_ref());
         }
 
@@ -283,6 +289,16 @@ impl Usage {
             self.add_all(texts, Shape::Code, access);
             self.add_all(&call.input, Shape::Code, access);
         }
+        if program.operands == Operands::Interpreter && !call.is_script_parsed {
+            self.add_all(call.piped.iter().flatten(), Shape::Code, access);
+        }
+    }
+
+    /// After a long option that takes a value and is not known to, the pattern seems to be a file, but none exists.
+    fn names_file_to_search(&self, parsed: &Parsed) -> bool {
+        let may_lack_value = parsed.options.iter().any(|(name, value)| name.starts_with("--") && value.is_none());
+        let is_file = |word: &&str| word.contains(UNKNOWN) || self.directories[0].join(word).exists();
+        parsed.operands.iter().any(|word| !may_lack_value || is_file(word))
     }
 
     /// Takes the destination of a copy or a move from its operands.
@@ -320,6 +336,8 @@ impl Usage {
             }
             ("git grep", _) => parsed.has("--no-index --no-exclude-standard"),
             ("find", _) => call.is_forwarded || parsed.has("-exec -execdir -ok -okdir"),
+            ("rg", _) => call.is_forwarded || !parsed.has_exactly("--files"),
+            ("tar", _) => !is_unpacking(&call.words),
             (_, Recursion::With(letters)) => {
                 parsed.has("--archive --dereference-recursive --recursive")
                     || parsed.values_of("-d --directories").any(|action| action == "recurse")
@@ -333,6 +351,14 @@ impl Usage {
             _ => walk_with_filters(name, parsed),
         })
     }
+}
+
+/// Whether tar's first argument tells it to extract or to list.
+fn is_unpacking(words: &[String]) -> bool {
+    let Some(mode) = words.iter().skip_while(|word| program_name(word) != "tar").nth(1) else { return false };
+    let letters = mode.strip_prefix('-').unwrap_or(mode);
+    is_listed("--extract --list", mode)
+        || letters.contains(['t', 'x']) && letters.chars().all(|c| "Jfjptvxz".contains(c))
 }
 
 /// `--include` and `--exclude` as GNU grep reads them: the last that matches decides, and the first sets the default.

@@ -69,6 +69,13 @@ pub const UNKNOWN_PROGRAM: Program = Program {
 const READER: Program = Program { access: Access::Read, operands: Operands::Paths, ..UNKNOWN_PROGRAM };
 const GIT_READER: Program = Program { writes_with: "--output", ..READER };
 const SEARCHER: Program = Program { operands: Operands::PatternFirst, path_options: "-f", ..READER };
+const GREP: Program = Program {
+    names: "egrep fgrep grep zgrep",
+    recursion: Recursion::With("rR"),
+    text_options: "-A -B -C -D -d -e -m --after-context --before-context --binary-files --context --devices --directories \
+        --include --label --max-count --regexp",
+    ..SEARCHER
+};
 const COPIER: Program = Program { operands: Operands::Sources, path_options: "-t", ..READER };
 
 const PROGRAMS: &[Program] = &[
@@ -89,16 +96,14 @@ const PROGRAMS: &[Program] = &[
         operands: Operands::Unknown,
         ..READER
     },
-    Program {
-        names: "egrep fgrep grep zgrep",
-        recursion: Recursion::With("rR"),
-        text_options: "-A -B -C -D -d -e -m --directories --include --regexp",
-        ..SEARCHER
-    },
+    GREP,
+    Program { names: "rgrep", recursion: Recursion::Always, ..GREP },
     Program {
         names: "rg",
         recursion: Recursion::Always,
-        text_options: "-A -B -C -E -M -T -d -e -g -j -m -r -t --glob --iglob --max-depth --regexp --replace --type",
+        text_options: "-A -B -C -E -M -T -d -e -g -j -m -r -t --after-context --before-context --color --colors --context \
+            --encoding --engine --glob --iglob --max-columns --max-count --max-depth --max-filesize --regexp --replace \
+            --sort --sortr --threads --type --type-not",
         writes_with: "--pre",
         ..SEARCHER
     },
@@ -123,7 +128,7 @@ const PROGRAMS: &[Program] = &[
     },
     Program { names: "mv", access: Access::Delete, recursion: Recursion::Always, ..COPIER },
     Program { names: "7z tar", recursion: Recursion::Always, ..UNKNOWN_PROGRAM },
-    Program { names: "zip", recursion: Recursion::With("rR"), ..UNKNOWN_PROGRAM },
+    Program { names: "gzip zip", recursion: Recursion::With("rR"), ..UNKNOWN_PROGRAM },
     Program { names: "mkdir tee touch", access: Access::Create, text_options: "-m", ..READER },
     Program { names: "rm rmdir shred unlink", access: Access::Delete, recursion: Recursion::With("rR"), ..READER },
     Program {

@@ -54,6 +54,8 @@ pub struct Invocation {
     pub wrappers: usize,
     /// Its here-documents and here-strings.
     pub input: Vec<String>,
+    /// Set if it reads from a pipe, to as much of the text as the line shows.
+    pub piped: Option<Vec<String>>,
     /// Whether its output or its arguments may become the arguments of another command.
     pub is_forwarded: bool,
     /// Whether it is given a script, as `sh -c` is, whose commands are invocations of their own.
@@ -111,13 +113,14 @@ pub fn invocations(line: &str, anchors: &Anchors, environment: &dyn Environment)
     };
     // Where the reader has lost track, the shell may be in any directory that the line has entered.
     let mut visited = BTreeSet::from([anchors.workspace.clone()]);
-    let mut found = Vec::new();
+    let mut found: Vec<Invocation> = Vec::new();
     for written in reader.recording.commands.unwrap_or_default() {
+        let piped = written.is_piped.then(|| found.last().map(Invocation::output).unwrap_or_default());
         for directory in written.directories.clone().unwrap_or_else(|| visited.clone()) {
             expander.directory = directory;
             for invocation in expander.command(&written)? {
                 visited.extend(invocation.entered_directory(&anchors.home));
-                found.push(invocation);
+                found.push(Invocation { piped: piped.clone(), ..invocation });
             }
         }
         if visited.len() > MOST_VISITED {
@@ -151,6 +154,15 @@ fn count_wrappers(words: &[String]) -> usize {
 }
 
 impl Invocation {
+    /// What it prints, if that is written in the line.
+    fn output(&self) -> Vec<String> {
+        match self.words[self.wrappers..].split_first().map(|(program, rest)| (base_name(program), rest)) {
+            Some(("echo" | "printf", arguments)) => arguments.to_vec(),
+            Some(("cat", _)) => self.input.clone(),
+            _ => Vec::new(),
+        }
+    }
+
     fn takes_names_from_input(&self) -> bool {
         let mut programs = self.words.iter().take(self.wrappers + 1).map(|word| base_name(word));
         let is_bare_shell = match &self.words[self.wrappers..] {
@@ -216,6 +228,7 @@ impl Expander<'_> {
             wrappers: count_wrappers(&words),
             words,
             input,
+            piped: None,
             is_forwarded: written.is_forwarded,
             is_script_parsed: written.is_script_parsed,
         };
@@ -224,6 +237,11 @@ impl Expander<'_> {
     }
 
     fn assign(&mut self, word: &str) {
-        self.variables.extend(as_assignment(word).map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let Some((name, value)) = as_assignment(word) else { return };
+        let value = match value.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{}{rest}", self.anchors.home),
+            _ => value.to_owned(),
+        };
+        self.variables.insert(name.to_owned(), value);
     }
 }

@@ -160,8 +160,9 @@ impl<'a> Reader<'a> {
                     self.directories.clone_from(&visited);
                 }
                 let is_certain = follows_success && !pipeline.bang && pipeline.seq.len() == 1;
-                for command in &pipeline.seq {
+                for (place, command) in pipeline.seq.iter().enumerate() {
                     let before = self.directories.clone();
+                    self.recording.is_next_piped = place > 0 && matches!(command, ast::Command::Simple(_));
                     self.command(command);
                     visited = either(&visited, &self.directories);
                     if !is_certain || !matches!(command, ast::Command::Simple(_)) {
@@ -280,6 +281,7 @@ impl<'a> Reader<'a> {
     }
 
     fn simple(&mut self, simple: &ast::SimpleCommand) {
+        let is_piped = std::mem::take(&mut self.recording.is_next_piped);
         let mut words: Vec<Word> =
             simple.prefix.iter().flat_map(|prefix| &prefix.0).filter_map(|item| self.item(item, true)).collect();
         let program = words.len();
@@ -292,7 +294,8 @@ impl<'a> Reader<'a> {
         let (outer, before) = (self.script.commands.len(), self.directories.clone());
         let mut hidden = Vec::new();
         let all_launched = launchers::launched(&words[program..]);
-        self.record_command(simple, all_launched.iter().any(|launched| matches!(launched, Launched::Script(_))));
+        let is_script_parsed = all_launched.iter().any(|launched| matches!(launched, Launched::Script(_)));
+        self.record_command(simple, is_script_parsed, is_piped);
         for launched in all_launched {
             // A wrapper may have an option to change directory.
             if words[program]

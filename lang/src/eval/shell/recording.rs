@@ -1,6 +1,6 @@
 //! Keeps the commands of a line as they are written, for a caller that wants to expand their words.
 
-use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item};
+use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind as Kind};
 
 use super::{Directories, Form, Reader};
 
@@ -12,6 +12,8 @@ pub struct Recording {
     pub substitutions: usize,
     /// Whether a function was defined, which may have the name of any program.
     pub has_function: bool,
+    /// Whether the simple command that is about to be read follows a `|`.
+    pub is_next_piped: bool,
 }
 
 pub struct WrittenCommand {
@@ -24,11 +26,14 @@ pub struct WrittenCommand {
     pub directories: Directories,
     pub is_forwarded: bool,
     pub is_script_parsed: bool,
+    pub is_piped: bool,
 }
 
 impl Reader<'_> {
     pub(super) fn record<'w>(&mut self, form: Form, words: impl IntoIterator<Item = &'w str>) {
-        let Recording { commands: Some(commands), substitutions, has_function } = &mut self.recording else { return };
+        let Recording { commands: Some(commands), substitutions, has_function, .. } = &mut self.recording else {
+            return;
+        };
         commands.push(WrittenCommand {
             form,
             assignments: Vec::new(),
@@ -38,13 +43,15 @@ impl Reader<'_> {
             directories: self.directories.clone(),
             is_forwarded: *substitutions > 0 || *has_function,
             is_script_parsed: false,
+            is_piped: false,
         });
     }
 
-    pub(super) fn record_command(&mut self, simple: &ast::SimpleCommand, is_script_parsed: bool) {
+    pub(super) fn record_command(&mut self, simple: &ast::SimpleCommand, is_script_parsed: bool, is_piped: bool) {
         self.record(Form::Command, simple.word_or_name.iter().map(|word| &*word.value));
         let Some(command) = self.recording.commands.as_mut().and_then(|commands| commands.last_mut()) else { return };
         command.is_script_parsed = is_script_parsed;
+        command.is_piped = is_piped;
         let before = simple.prefix.iter().flat_map(|prefix| &prefix.0).map(|item| (item, true));
         let after = simple.suffix.iter().flat_map(|suffix| &suffix.0).map(|item| (item, false));
         for (item, is_before_program) in before.chain(after) {
@@ -55,6 +62,10 @@ impl Reader<'_> {
                 Item::IoRedirect(ast::IoRedirect::HereString(_, word)) => command.here_strings.push(word.value.clone()),
                 Item::IoRedirect(ast::IoRedirect::HereDocument(_, document)) => {
                     command.here_documents.push((document.doc.value.clone(), document.requires_expansion));
+                }
+                Item::IoRedirect(ast::IoRedirect::File(Some(0), ..)) => command.is_piped = false,
+                Item::IoRedirect(ast::IoRedirect::File(None, kind, _)) => {
+                    command.is_piped &= !matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput);
                 }
                 Item::IoRedirect(_) => {}
             }

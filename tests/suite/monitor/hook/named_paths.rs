@@ -83,6 +83,12 @@ fn a_command_that_would_print_a_denied_file_is_denied() {
         "sed 'r .env' src/main.c",
         "awk 'BEGIN { getline a <\".env\"; print a }'",
         "tar cf - src",
+        "cd src && grep -r --context 1 made",
+        "cd src && grep -r --max-c 1 made",
+        "cd src && echo made | grep -r -f -",
+        "d=~; cd $d; cat .ssh/id",
+        "echo 'cat .env' | sh",
+        "cat <<END | sh\ncat .env\nEND",
     ];
     for line in lines {
         let mut bash = scratch.command("bash");
@@ -169,6 +175,39 @@ fn prose_patterns_and_other_files_are_no_restricted_paths() {
         "for n in {1..3}; do echo $n; done",
     ];
     expect_all(&project(), &lines, "allow");
+}
+
+#[test]
+fn a_directory_counts_only_if_its_files_are_opened() {
+    let scratch = project();
+    let closed = [
+        "git log | rg fix 2>/dev/null",
+        "rg --files | rg main",
+        "rg --color never main src",
+        "grep -r --line-number main src/lib",
+        "tar -xzf a.tgz -C src",
+    ];
+    expect_all(&scratch, &closed, "allow");
+    let opened = [
+        "rg --color never src",
+        "git log | rg made </dev/null",
+        "echo made | rg -f -",
+        "true | xargs rg made",
+        "rg --files | xargs cat",
+        "rgrep made",
+        "gzip -rc src",
+        "tar -cfout.tar src",
+    ];
+    expect_all(&scratch, &opened, "deny");
+}
+
+#[test]
+fn a_restriction_grants_no_named_path() {
+    let scratch = Scratch::with_policy(
+        r#"allow call Bash  allow run "cat **"  allow read "./src"  deny read "./*.txt" if tainted("untrusted")"#,
+    );
+    expect_all(&scratch, &["cat b.md"], "allow");
+    expect(&scratch, &CLAUDE, &[("Bash", json!({"command": "cat a.txt"}), "nothing grants")]);
 }
 
 #[test]
