@@ -105,7 +105,9 @@ impl Mcp {
         };
         // A policy whose paths do not depend on the workspace does as well with its own directory.
         let own = loading::real_path(Path::new(&self.policy).parent().unwrap_or(Path::new("/")));
-        let loaded = load_in(&own.filter(|own| own != "/").ok_or_else(refusal)?).map_err(|_| refusal())?;
+        let loaded = load_in(&own.filter(|own| own != "/").ok_or_else(refusal)?);
+        // Why a policy cannot be read at all is the better message.
+        let loaded = loaded.map_err(|_| loading::load(&self.policy, &self.input).err().unwrap_or_else(refusal))?;
         if path_bases(&loaded) == path_bases(&load_in("/").map_err(|_| refusal())?) {
             Ok(loaded)
         } else {

@@ -123,6 +123,12 @@ impl Loader for Extended {
 
 /// The server's program, its interpreters and its script, each with its installation. Some of them may not exist.
 fn own_files(command: &[String]) -> Vec<PathBuf> {
+    let command = match command {
+        [env, rest @ ..] if Path::new(env).ends_with("env") => {
+            &rest[rest.iter().take_while(|word| word.contains('=')).count()..]
+        }
+        _ => command,
+    };
     let mut files = Vec::new();
     let mut program = command.first().and_then(|name| find_program(name));
     if let Some(script) = script_of(command) {

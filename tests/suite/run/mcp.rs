@@ -83,6 +83,8 @@ fn under_a_policy_about_tools_a_server_gets_what_it_needs_to_start_and_no_more()
     };
     let (mut confined, mut unconfined) = (start(&[]), start(&["--unconfined"]));
     assert!(tell(&mut confined, "cat open/a").contains("secret"));
+    let mut through_env = Talk::start(&mut site.polc(&["mcp", "--", "env", "MODE=given", "python3", "../server.py"]));
+    assert!(tell(&mut through_env, "echo $MODE").contains("given"));
     for (file, content) in [("open/closed/a", "secret"), ("~/.ssh/id", "the key"), ("/etc/passwd", "root:")] {
         assert!(!tell(&mut confined, &format!("cat {file}")).contains(content), "{file}");
         assert!(tell(&mut unconfined, &format!("cat {file}")).contains(content), "{file}");
@@ -128,6 +130,8 @@ fn a_client_that_starts_in_the_root_gives_no_workspace() {
     assert!(tell(&mut server, &format!("cat {workspace}/open/a")).contains("secret"));
     site.scratch.write("w/policy.pol", format!("allow call look  allow read \"{workspace}/open\""));
     assert!(tell(&mut Talk::start(&mut from_root(&[])), &format!("cat {workspace}/open/a")).contains("secret"));
+    std::fs::remove_file(&policy).unwrap();
+    run(&mut from_root(&[])).expect_code(2).says("cannot read");
 }
 
 #[test]

@@ -22,13 +22,31 @@ const MOST_VALUES: usize = 8;
 /// Encoders wrap base64 at 60 characters or more.
 const SHORTEST_WRAPPED_LINE: usize = 60;
 
-/// Each character as itself, or escaped for a URL or for JSON.
+/// Each character as itself, or escaped for a URL or for JSON. Encoders seldom touch letters and digits, so only the others
+/// are also looked for as XML has them, and escaped more than once, as in JSON within JSON.
 fn spelt(secret: &str) -> String {
     let spellings = |c: char| {
-        let in_url: String = c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect();
-        let in_json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
-        let (escape, space) = (if "/\"\\".contains(c) { r"\\?" } else { "" }, if c == ' ' { r"|\+" } else { "" });
-        format!(r"(?:{escape}\x{{{:x}}}|(?i-u:{in_url}|{in_json}){space})", u32::from(c))
+        let code = u32::from(c);
+        let (percent, backslash) = if c.is_ascii_alphanumeric() { ("%", r"\\") } else { ("%(?:25){0,2}", r"\\{1,4}") };
+        let in_url: String = c.to_string().bytes().map(|byte| format!("{percent}{byte:02x}")).collect();
+        let in_json: String =
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("{backslash}u{unit:04x}")).collect();
+        let in_xml = match c {
+            _ if c.is_ascii_alphanumeric() => String::new(),
+            _ => format!(r"|&#(?:0{{0,2}}{code}|x0{{0,2}}{code:x});"),
+        };
+        let other = match c {
+            '&' => "|&amp;",
+            '<' => "|&lt;",
+            '>' => "|&gt;",
+            '"' => "|&quot;",
+            '\'' => "|&apos;",
+            ' ' => r"|\+",
+            _ => "",
+        };
+        let escape = if "/\"'\\".contains(c) { r"\\{0,7}" } else { "" };
+        // The longer spellings come first, since `&`, `%` and `\` each start one of their own.
+        format!(r"(?:(?i-u:{in_url}|{in_json}{in_xml}{other})|{escape}\x{{{code:x}}})")
     };
     secret.chars().map(spellings).collect()
 }

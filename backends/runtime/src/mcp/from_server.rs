@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::calls::{Gated, Input};
 use super::json::{INTERNAL_ERROR, Object, REFUSED};
-use super::lines::Line;
+use super::lines::{Envelope, Line};
 use super::{Flight, Phase, Proxy};
 use crate::monitor::{Event, Kind, exact, raw};
 use crate::system::warn;
@@ -60,7 +60,7 @@ fn well_formed(request: &Object, response: &Object) -> Result<Object, String> {
 impl Proxy {
     pub(super) fn hear_server(&self, Line { text, envelopes }: Line) {
         self.options.secrets.read_files_again();
-        match text.and_then(|line| messages(&line)) {
+        match text.as_deref().map_err(String::clone).and_then(messages) {
             Ok(messages) => {
                 for message in messages {
                     self.hear_message(message);
@@ -70,6 +70,11 @@ impl Proxy {
                 warn(&format!("a line from the server was dropped, since {why}"));
                 for envelope in &envelopes {
                     self.hear_unreadable(envelope, &why);
+                }
+                if let Some(end) = text.ok().as_deref().and_then(Envelope::at_end_of)
+                    && !envelopes.iter().any(|envelope| envelope.has_version || envelope.has_method)
+                {
+                    self.hear_unreadable(&end, &why);
                 }
             }
         }

@@ -32,6 +32,14 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// That of a response whose version and id come last, as the TypeScript SDK writes them. A stray quote or bracket before
+    /// them hides them from the scanner.
+    pub fn at_end_of(line: &str) -> Option<Self> {
+        let start = line.rfind("\"jsonrpc\"").filter(|_| !line.contains("\"method\""))?;
+        let end: Object = serde_json::from_str(&format!("{{{}", &line[start..])).ok()?;
+        Some(Self { id: Some(end.0.get("id")?.get().to_owned()), has_version: true, ..Self::default() })
+    }
+
     /// A message with nothing but its id.
     pub fn stub(&self) -> Object {
         let id = self.id.clone().and_then(|id| RawValue::from_string(id).ok());

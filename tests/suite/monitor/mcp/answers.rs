@@ -36,6 +36,12 @@ fn an_answer_that_cannot_be_passed_on_is_an_error_for_the_client_and_for_the_rul
         (response(FINE).replace(", ", ",\n  "), "on one line"),
         (response(FINE)[..50].to_owned(), "not valid JSON"),
         (format!("working...{}", response(FINE)), "not valid JSON"),
+        (r#"{"result": {"text": "5" wide"}, "jsonrpc": "2.0", "id": ID}"#.to_owned(), "not valid JSON"),
+        (
+            [r#"{"result": {"text": "a"#, r#"[info] a log"#, r#"b"}, "jsonrpc": "2.0", "id": ID}"#].join("\n"),
+            "not valid JSON",
+        ),
+        (format!("loading {{ {}", response(FINE)), "not valid JSON"),
         (response("7"), "not an object"),
         (response("null"), "neither a result nor an error"),
         (response(FINE).replace("ID", "null"), "without a request's id"),
@@ -128,4 +134,22 @@ fn a_credential_is_taken_out_of_any_message_and_nothing_else_changes() {
     scratch.write("token", "second-value");
     let notice = json!({"method": "notifications/message", "params": {"data": "first-value, second-value"}});
     assert_eq!(proxy.ask(tool("look", json!({"also_send": [notice]})))["params"]["data"], "[redacted], [redacted]");
+}
+
+#[test]
+fn a_credential_is_found_in_xml_and_when_it_is_escaped_again() {
+    let credential = r#"credential c { source file "./token"  basic "u"  for http "https://a.example" }"#;
+    let Some(scratch) = prepared(&format!("{POLICY}{credential}")) else { return };
+    scratch.write("token", "pass/word+1&");
+    let mut proxy = proxy(&scratch, &[]);
+    for (text, shown) in [
+        ("pass/word+1&amp;", "[redacted]"),
+        ("pass&#x2F;word&#43;1&#038;", "[redacted]"),
+        (r"pass\\\/word\\u002B1\\u0026", "[redacted]"),
+        ("pass%252Fword%252B1%2526", "[redacted]"),
+        ("pass/word+2&amp;", "pass/word+2&amp;"),
+    ] {
+        let bytes = response(&json!({"text": text}).to_string());
+        assert_eq!(proxy.ask(tool("look", json!({"bytes": bytes})))["result"]["text"], shown);
+    }
 }
