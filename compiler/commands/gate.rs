@@ -66,12 +66,25 @@ impl Gate {
         let trouble = |error: std::io::Error| format!("cannot listen on {}: {}", self.listen, disk::reason(&error));
         let users = Users::own_and(&self.allow_user)?;
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(trouble)?;
-        let loaded = keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope)?;
+        let loaded = loading::load(&self.policy, &self.input)?;
+        // A `monitor.json` was built for the sandbox's own directories.
+        let is_unset = |name: &&str| loaded.bundle.is_none() && self.input.set.iter().all(|(set, _)| set != name);
+        let unset_params: Vec<_> = ["workspace", "home"].into_iter().filter(is_unset).collect();
+        let loaded = keeping::prepare(loaded, &self.scope)?;
+        for name in unset_params.iter().filter(|_| self.gating.session.is_some()) {
+            if gate::reads_paths_in(loaded.policy(), loaded.scope, &loaded.policy().params[*name]) {
+                return Err(format!(
+                    "a network rule looks for paths of the {name} in the session's history; say where that is with --set \
+                     {name}=DIR"
+                ));
+            }
+        }
         let (keeping, scope) = (self.keeping.settled()?.made()?, loaded.scope);
         let can_ask = gate::can_ask(loaded.policy(), scope);
         let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
-        let gate = gate::Gate::new(monitor.clone(), Options { key, users, ..self.gating.options("gate", scope)? })?;
+        let options = Options { key, users, unset_params, ..self.gating.options("gate", scope)? };
+        let gate = gate::Gate::new(monitor.clone(), options)?;
         let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
         let listener = system::listen_on(self.listen).map_err(trouble)?;
         match (gate.certificates(), &self.ca) {

@@ -40,6 +40,7 @@ impl Gating {
             tool: None,
             key: None,
             users: Users::Any,
+            unset_params: Vec::new(),
         })
     }
 }

@@ -79,7 +79,7 @@ fn open_gate(log: &Path, hosts: Option<&Path>, standard: &Standard) -> Result<st
     let (session, patience) = ("learn".to_owned(), Duration::ZERO);
     Gate::new(
         Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))),
-        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any },
+        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any, unset_params: Vec::new() },
     )
 }
 

@@ -152,6 +152,34 @@ fn on_this_machine_only_the_owner_is_served_unless_another_account_is_named() {
 }
 
 #[test]
+fn a_credentials_command_is_run_again_only_where_the_sandbox_is_known_not_to_write() {
+    for (grant, script, is_set, renewed) in [
+        ("", "w/token.sh", false, true),
+        (r#"allow write ".""#, "w/token.sh", false, false),
+        (r#"allow write "~/bin""#, "home/bin/token.sh", false, false),
+        (r#"allow write ".""#, "w/token.sh", true, false),
+        (r#"allow write ".""#, "token.sh", true, true),
+    ] {
+        let Some(web) = Web::new("") else { return };
+        let path = web.site.scratch.path(script);
+        let policy = format!(
+            r#"{grant}  allow http "http://127.0.0.1:HTTP"
+            credential c {{ source command "sh {path}"  basic "u"  for http "http://127.0.0.1:HTTP"  lifetime 1s }}"#
+        );
+        web.site.scratch.write("w/alone.pol", web.fill(&policy));
+        web.site.scratch.write(script, "echo first-value");
+        let mut gate = web.polc("gate");
+        gate.args(["alone.pol", "--listen", "127.0.0.1:0", "--ca", "gate.pem"]);
+        gate.args(is_set.then(|| format!("--set=workspace={}", web.site.scratch.path("w"))));
+        let gate = Talk::start(&mut gate);
+        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let answer = run(web.site.command("curl").args(["-sx", &address, &web.fill("http://127.0.0.1:HTTP/")]));
+        answer.says(if renewed { "hello" } else { "is not run again" });
+    }
+}
+
+#[test]
 fn every_spelling_of_an_address_gets_the_same_answer() {
     let Some(gate) = Gate::new(r#"allow connect "localhost:*"  deny connect "127.0.0.1:HTTP""#) else { return };
     let connect = |target: &str| gate.exchange(&format!("CONNECT {target} HTTP/1.1\r\n\r\nbye\n"));

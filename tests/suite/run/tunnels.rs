@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::support::{POLC, Scratch};
+use crate::support::{POLC, Scratch, run};
 use crate::talk::{PATIENCE, Talk};
 
 const GRANTS: &str = r#"allow connect "127.0.0.1:SINK", "127.0.0.1:SOURCE"
@@ -120,6 +120,25 @@ fn nothing_more_goes_out_once_history_from_another_process_denies_it_or_asks() {
         lab.tunnel(&other, &lab.source);
         assert_eq!(connections.each_mut().map(|ends| carries(ends, "after")), [stays_open; 4], "{rule}");
     }
+}
+
+#[test]
+fn a_gate_that_looks_for_paths_in_a_shared_history_must_be_told_where_they_start() {
+    let deny = r#"allow call open  deny connect "127.0.0.1:SINK" if"#;
+    for (name, condition) in [
+        ("workspace", r#"called(_, "open", A), A.path under "./private""#),
+        ("home", r#"opened()  rule opened() if called(_, "open", A), A.path under "~/private""#),
+    ] {
+        let lab = Lab::new(&format!("{deny} {condition}"));
+        let gate = || {
+            let mut gate = lab.scratch.command(POLC);
+            gate.args(["gate", "--listen", "127.0.0.1:0", "--state", "kept", "--session", "s"]);
+            gate
+        };
+        run(&mut gate()).expect_code(2).says(&format!("--set {name}=DIR"));
+        Talk::start(gate().arg(format!("--set={name}=/srv/agent"))).await_note("listening on");
+    }
+    Lab::new(&format!(r#"{deny} called(_, "open", A), A.path under "/srv/private""#)).gate();
 }
 
 #[test]

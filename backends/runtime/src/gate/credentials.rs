@@ -98,13 +98,13 @@ impl Gate {
     }
 
     async fn read_again(&self, place: usize) -> Result<Secret, String> {
-        let (loaded, masker) = (self.loaded.clone(), self.masker());
+        let (loaded, masker, unset) = (self.loaded.clone(), self.masker(), self.options.unset_params.clone());
         let read = tokio::task::spawn_blocking(move || {
             let (policy, credential) = (loaded.policy(), &loaded.policy().credentials[place]);
             let directory = match &credential.source {
                 (SecretSource::Env, _) => return Err("a variable cannot be read again; restart polc".to_owned()),
                 (SecretSource::File, _) => ".",
-                (SecretSource::Command, command) => renewal::safe_directory(command, policy)?,
+                (SecretSource::Command, command) => renewal::safe_directory(command, policy, &unset)?,
             };
             Secret::read(credential, &loaded, Path::new(directory), &masker)
         });

@@ -23,6 +23,7 @@ mod recheck;
 mod refusals;
 mod relay;
 mod renewal;
+mod shared_paths;
 mod socks;
 mod websocket;
 
@@ -48,6 +49,7 @@ pub(crate) use self::masking::Masker;
 pub use self::names::Names;
 pub use self::peers::Users;
 pub use self::reach::{can_ask, forwarded_ports};
+pub use self::shared_paths::reads_paths_in;
 use crate::monitor::{Event, Loaded, Shared, Turn};
 use crate::system;
 
@@ -71,6 +73,8 @@ pub struct Options {
     /// How long a request may wait for approval.
     pub patience: Duration,
     pub users: Users,
+    /// Those of the params `workspace` and `home` that only stand in for the sandbox's real directories.
+    pub unset_params: Vec<&'static str>,
 }
 
 pub struct Gate {

@@ -11,8 +11,9 @@ use polc_lang::text::quote;
 use crate::paths;
 
 /// The directory to start the command in. That is not the current one if the sandbox can write there, since programs such
-/// as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox can write.
-pub fn safe_directory(command: &str, policy: &Policy) -> Result<&'static str, String> {
+/// as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox can write,
+/// or if it is not known where the sandbox can.
+pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> Result<&'static str, String> {
     let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Write));
     let writable = Region::any(grants.clone().map(|grant| grant.selector.region(Verb::Write).clone()));
     let is_writable = |path: &Path| {
@@ -24,8 +25,17 @@ pub fn safe_directory(command: &str, policy: &Policy) -> Result<&'static str, St
     };
 
     let current = std::env::current_dir().map_err(|error| format!("the current directory is unknown: {error}"))?;
-    let mut globs = grants.flat_map(|grant| &grant.selector.targets).flat_map(|target| target.paths());
-    let is_exposed = is_writable(&current) || globs.any(|glob| Path::new(glob.base()).starts_with(&current));
+    let globs = grants.flat_map(|grant| &grant.selector.targets).flat_map(|target| target.paths());
+    let has_grant_in = |directory: &Path| globs.clone().any(|glob| Path::new(glob.base()).starts_with(directory));
+    for (name, directory) in [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)] {
+        if unset_params.contains(&name) && has_grant_in(Path::new(directory)) {
+            return Err(format!(
+                "its command is not run again, since the sandbox can write in its {name}; tell the gate where that is \
+                 with --set {name}=DIR"
+            ));
+        }
+    }
+    let is_exposed = is_writable(&current) || has_grant_in(&current);
     let start = if is_exposed { Path::new("/") } else { &current };
     let search_path = std::env::var_os("PATH").unwrap_or_default();
 
