@@ -13,9 +13,9 @@ pub struct Finding {
     pub message: String,
     #[serde(flatten)]
     pub place: Place,
-    witness: Option<String>,
+    pub witness: Option<String>,
     #[serde(flatten)]
-    circumstances: Circumstances,
+    pub circumstances: Circumstances,
     pub help: Option<String>,
     pub related: Vec<Related>,
     /// The witness and its circumstances, for a person.

@@ -14,6 +14,7 @@ mod phrase;
 mod readings;
 mod refusals;
 pub mod restrictions;
+pub mod secrets;
 mod settings;
 mod subsumed;
 
@@ -27,6 +28,7 @@ use polc_lang::text;
 use serde::Serialize;
 
 use crate::arguments::ScopeNames;
+use crate::formats;
 use crate::loading::Ready;
 
 polc_lang::words! {
@@ -338,7 +340,11 @@ fn unmodelled(side: &Ready, other: &Ready, age: Age) -> Vec<Change> {
     let modelled: HashSet<&String> = other.policy.modelled.iter().collect();
     own.filter(|entry| !modelled.contains(&entry.what))
         .map(|entry| Change {
-            direction: Direction::Unproved,
+            direction: if formats::can_only_narrow(&entry.what, age == Age::New) {
+                Direction::Narrows
+            } else {
+                Direction::Unproved
+            },
             summary: format!(
                 "{} what polc cannot represent: {}",
                 if age == Age::New { "adds" } else { "removes" },

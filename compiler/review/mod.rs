@@ -9,7 +9,7 @@ use polc_lang::source::Sources;
 use polc_lang::text::quote;
 
 use crate::arguments::ScopeNames;
-use crate::diff::{Change, changes, follow_renamed_tasks, restrictions};
+use crate::diff::{Change, changes, follow_renamed_tasks, restrictions, secrets};
 use crate::finding::Finding;
 use crate::graph::Graph;
 use crate::graph::listing::Listing;
@@ -58,6 +58,9 @@ pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bo
         Listing::of(&Graph::whole(&Model::new(&side.policy, &Vocabulary::default())), &side.sources, None)
     };
     let graph = with_graph.then(|| listing(&new).marked_against(&listing(&old)));
+    let settings = [&old, &new].map(secrets::settings_files);
     findings.extend(findings::broken_assertions(old.policy, &old.sources, &mut new, &lost));
-    Ok(Diff { changes, findings, note, sources: [old.sources, new.sources], graph })
+    let mut diff = Diff { changes, findings, note, sources: [old.sources, new.sources], graph };
+    secrets::redact(&mut diff, &settings);
+    Ok(diff)
 }

@@ -1,5 +1,7 @@
 //! The entries of `permissions.allow`, `ask` and `deny`: `Tool` or `Tool(specifier)`.
 
+use std::collections::BTreeSet;
+
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::policy::{Effect, Loss, Verb};
 use polc_lang::text::{self, Word, escape_glob, quote};
@@ -7,6 +9,7 @@ use polc_lang::text::{self, Word, escape_glob, quote};
 use super::command::{self, Command};
 use super::keys::built_in_tools;
 use super::{Source, managed_only};
+use crate::formats::spelling::quoted;
 use crate::formats::srt::paths::{self, Path};
 use crate::formats::srt::settings::{At, Settings};
 
@@ -51,6 +54,11 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
     }
     warn_if_only_edit_is_restricted(settings, &rules);
     rules
+}
+
+/// Whether an unmodelled entry is a rule of this list, other than an exception to the list's other rules.
+pub fn is_plain_rule(what: &str, effect: Effect) -> bool {
+    what.starts_with(&format!("permissions.{effect}: \"")) && !what.contains("(!")
 }
 
 /// The path goes into the sandbox's lists as it is written, so there a bare name is only the one in the workspace.
@@ -204,9 +212,17 @@ impl<'n> Entry<'n> {
             "Volumes",
         ];
         if specifier.starts_with('!') {
-            // It takes paths out of the other rules of its list.
+            // It takes paths out of the earlier rules of its list, and a later one can put them back.
+            let items = settings.items(&format!("permissions.{}", self.effect));
+            let later = items.iter().skip_while(|at| !std::ptr::eq(at.node, self.at.node)).skip(1);
+            let tool = if verb == Verb::Read { "Read(" } else { "Edit(" };
+            let later: BTreeSet<&str> = later.filter_map(|at| at.text()).filter(|it| it.starts_with(tool)).collect();
+            let mut what = self.described();
+            if !later.is_empty() {
+                what += &format!(", before {}", quoted(later));
+            }
             let loss = if self.effect == Effect::Allow { Loss::Restriction } else { Loss::Grant };
-            settings.unmodelled(self.at, verb, loss, self.described());
+            settings.unmodelled(self.at, verb, loss, what);
             return None;
         }
         if specifier.contains("[!") || specifier.contains("[^") {

@@ -59,8 +59,11 @@ fn describe(rules: &Rules, program: &str, rule: &PrefixRule) -> String {
     format!("[{}]{only_at}", words.collect::<Vec<_>>().join(", "))
 }
 
+/// How the unmodelled entry for an `allow` rule starts.
+pub const ALLOW_RULE: &str = "that commands which start ";
+
 fn unsandboxed(prefix: &str) -> String {
-    format!("that commands which start {prefix} run outside the sandbox, unasked")
+    format!("{ALLOW_RULE}{prefix} run outside the sandbox, unasked")
 }
 
 fn covers(wide: &PrefixRule, narrow: &PrefixRule) -> bool {

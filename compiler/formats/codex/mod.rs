@@ -15,6 +15,7 @@ mod unmodelled;
 use polc_lang::pattern::path;
 use polc_lang::text;
 
+pub use self::commands::ALLOW_RULE;
 pub use self::recognition::{is_config, is_rules};
 use self::rules::Rules;
 use self::sandbox::Sandbox;
@@ -100,7 +101,12 @@ pub fn read(layers: &mut [Layer]) {
         approvals.place.imply(layers, grants.map(|grant| format!("{grant} with approval\n")).collect());
     }
     environment::translate(layers, config);
-    tools::translate(layers, config, sandbox.is_absent && approvals.never_asks);
+    let is_unchecked = sandbox.is_absent && approvals.never_asks;
+    tools::translate(layers, config, is_unchecked);
+    // The model allows every command anyway, so no answer shows that this last prompt is gone.
+    let what = "that with full access and `never`, Codex does not ask about the commands that it takes for dangerous";
+    let reach = Vec::from_iter(is_unchecked.then(|| r#"run "**""#.to_owned()));
+    approvals.place.reader(layers).subsumed_grant(approvals.place.node, what, &reach);
     check_profile(layers, config);
     unmodelled::report(layers, config, &hooks);
     unmodelled::compare_the_rest(layers, config, &mut Vec::new());

@@ -12,6 +12,7 @@ use polc_lang::text::{Word, quote};
 
 use crate::formats::layers::Layer;
 use crate::formats::reader::{Entry, Reader};
+use crate::formats::secrets::{digest_if_secret, holds_secrets};
 use crate::formats::tree::{Node, Value};
 
 /// Where something is written.
@@ -220,7 +221,7 @@ impl<'n> Setting<'n> {
 
     /// The value on one line, whatever the layout and the order of keys. A string that may be a secret is a digest.
     pub fn spell(&self, is_within_secret: bool) -> String {
-        let is_secret = is_within_secret || may_hold_secret(self.name);
+        let is_secret = is_within_secret || holds_secrets(self.name);
         match &self.value.value {
             Value::Map(_) => {
                 let entry = |child: &Self| format!("{} = {}", spell_key(child.name), child.spell(is_secret));
@@ -231,17 +232,10 @@ impl<'n> Setting<'n> {
                 format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(", "))
             }
             Value::Text(literal) if !self.is_string(self.value) => literal.clone(),
-            Value::Text(text) if is_secret => format!("digest {:.32}", polc_runtime::system::sha256(text)),
-            Value::Text(text) => quote(text),
+            Value::Text(text) => digest_if_secret(text, is_secret).unwrap_or_else(|| quote(text)),
             Value::Null => String::new(),
         }
     }
-}
-
-pub fn may_hold_secret(key: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    ["env", "set", "query_params"].contains(&&*key)
-        || ["credential", "header", "key", "password", "secret", "token"].iter().any(|word| key.contains(word))
 }
 
 /// As TOML writes it, so that a dot in a key is not taken for nesting.

@@ -4,9 +4,10 @@ use polc_lang::document::Piece;
 use polc_lang::policy::{Loss, Verb};
 use polc_lang::text::quote;
 
-use super::settings::{Setting, may_hold_secret, spell_key};
+use super::settings::{Setting, spell_key};
 use crate::formats::layers::Layer;
 use crate::formats::reader::any_program;
+use crate::formats::secrets::holds_secrets;
 
 /// The only keys whose change a diff passes over: the choice of model, appearance, descriptions and timeouts.
 /// `*` stands for any one name.
@@ -38,7 +39,7 @@ pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &
         return;
     }
     let keys: Vec<String> = path.iter().map(|key| spell_key(key)).collect();
-    let what = format!("{} = {}", keys.join("."), setting.spell(path.iter().any(|key| may_hold_secret(key))));
+    let what = format!("{} = {}", keys.join("."), setting.spell(path.iter().any(|key| holds_secrets(key))));
     let reader = setting.place.reader(layers);
     if !setting.is_handled() {
         reader.set_aside(setting.place.node, Verb::Run, Loss::Behaviour, what);

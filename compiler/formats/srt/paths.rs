@@ -192,6 +192,9 @@ pub fn entry<'n>(settings: &mut Settings, at: At<'n>, directory: &str) -> Option
     Path::from_parts(settings, at, anchor, names.into_iter().map(|name| glob_part(name, Dialect::Sandbox)))
 }
 
+/// How the unmodelled entry for a denial that Linux skips starts.
+pub const DENIAL_ON_MACOS: &str = "on macOS, ";
+
 #[derive(Default)]
 pub struct Lists<'n> {
     pub deny_read: Vec<Path<'n>>,
@@ -213,7 +216,7 @@ impl<'n> Lists<'n> {
                 };
                 settings.ineffective(path.at, message, help);
                 if key.starts_with("deny") {
-                    let what = format!("on macOS, {key}: {}", quote(&path.pattern));
+                    let what = format!("{DENIAL_ON_MACOS}{key}: {}", quote(&path.pattern));
                     settings.set_aside(path.at, verb, Loss::Restriction, what);
                 }
             }

@@ -97,10 +97,6 @@ impl Kind {
     }
 }
 
-pub fn is_string(reader: &Reader, node: &Node) -> bool {
-    Kind::of(reader, node) == Kind::Text
-}
-
 /// The entries of an object as JavaScript reads it: of a repeated key, the last.
 pub fn members(node: &Node) -> Vec<(&str, &Node, &Node)> {
     let Value::Map(entries) = &node.value else { return Vec::new() };

@@ -67,11 +67,73 @@ fn a_key_that_is_not_modelled_or_cosmetic_is_compared_as_written() {
 }
 
 #[test]
-fn a_review_names_a_variable_and_not_its_value() {
-    let hook = json!({"type": "http", "url": "https://me:hunter2@a.example", "headers": {"A": "hunter2"}});
-    let new = json!({"env": {"TOKEN": "hunter2"}, "hooks": {"Stop": [{"hooks": [hook]}]}});
-    let review = diff(PLACE, r#"{"env": {"TOKEN": "other"}}"#, &new.to_string()).to_string();
-    assert!(review.contains("env.TOKEN") && review.contains("Stop hook") && !review.contains("hunter2"), "{review}");
+fn no_format_of_a_review_shows_a_secret() {
+    let hooks = json!([
+        {"type": "http", "url": "https://me:hunter2@a.example", "headers": {"A": "hunter2"}},
+        {"type": "command", "command": "notify --api-key hunter2hunter2"},
+    ]);
+    let allow = [
+        "Bash(curl:*)",
+        "Bash(curl -H 'X-Api-Key: hunter2hunter2' https://a.example)",
+        "Bash(wget --header 'Authorization: Bearer hunter2hunter2' https://a.example)",
+        "Bash(deploy ghp_hunter2hunter2hunter2hunter2)",
+        "Bash(git clone https://hunter2hunter2@a.example/r)",
+    ];
+    let claude =
+        json!({"env": {"DB": "hunter2"}, "hooks": {"Stop": [{"hooks": hooks}]}, "permissions": {"allow": allow}});
+    let codex = "[mcp_servers.db]\ncommand = 'serve'\nargs = [\n'--token',\n'hunter2hunter2']\n\
+                 env.DB = '''\nhunter2\n'''\n[mcp_servers.web]\nurl = 'https://a.example/?key=hunter2hunter2'\n";
+    for (name, old, new, shown) in [
+        (PLACE, r#"{"env": {"DB": "old hunter2"}}"#, &*format!("{claude:#}"), ["env.DB", "notify --api-key", "deploy"]),
+        (".codex/config.toml", "[shell_environment_policy.set]\nA = 'hunter2'\n", codex, ["DB", "serve", "--token"]),
+    ] {
+        let scratch = Scratch::new();
+        let [before, after] = ["old", "new"].map(|side| format!("{side}/{name}"));
+        scratch.write(&before, old);
+        scratch.write(&after, new);
+        for format in ["human", "json", "markdown", "html"] {
+            let review = scratch.polc(&["diff", &before, &after, "--format", format]).stdout;
+            assert!(shown.iter().all(|word| review.contains(word)) && !review.contains("hunter2"), "{review}");
+        }
+    }
+    let helper = |key: &str| json!({"apiKeyHelper": format!("login --token {key}")});
+    verdicts(PLACE, &[(helper("hunter2hunter2"), helper("hunter3hunter3"), "unproved")]);
+}
+
+#[test]
+fn a_new_denial_or_a_dropped_allow_rule_narrows_even_if_it_is_not_modelled() {
+    let list = |name: &str, entries: &[&str]| rules(json!({ name: entries }));
+    let denials = list("deny", &["Write(.env)", "Bash(curl * | sh)", "Bash(echo * > /etc/*)"]);
+    let grants = list("allow", &["Write(src/**)", "Bash(cd a && make)"]);
+    let excepting = list("deny", &["Read(*.env)", "Read(!a.env)"]);
+    verdicts(
+        PLACE,
+        &[
+            (json!({}), denials.clone(), "narrows"),
+            (denials, json!({}), "unproved"),
+            (grants.clone(), json!({}), "narrows"),
+            (json!({}), grants, "unproved"),
+            (list("deny", &["Read(*.env)"]), excepting.clone(), "unproved"),
+            (list("deny", &["Read(!a.env)", "Read(*.env)"]), excepting, "unproved"),
+        ],
+    );
+    let allowing = |program: &str| format!("prefix_rule(pattern = ['{program}'], decision = 'allow')\n");
+    let (one, both) = (allowing("ls"), allowing("ls") + &allowing("make"));
+    assert_eq!(diff("a.rules", &both, &one)["verdict"], "narrows");
+    assert_eq!(diff("a.rules", &one, &both)["verdict"], "unproved");
+    let [open, closed] = ["", r#""denyWrite": ["**/*.pem"]"#].map(|lists| super::srt::file("", lists));
+    assert_eq!(diff("srt.json", &open, &closed)["verdict"], "narrows");
+    assert_eq!(diff("srt.json", &closed, &open)["verdict"], "unproved");
+}
+
+#[test]
+fn ending_codexs_prompts_under_full_access_is_no_equivalent_change() {
+    let config = |mode: &str, policy: &str| format!("sandbox_mode = '{mode}'\napproval_policy = '{policy}'\n");
+    let unchecked = config("danger-full-access", "never");
+    let verdict = |old: &str, new: &str| diff(".codex/config.toml", old, new)["verdict"].clone();
+    assert_eq!(verdict(&config("danger-full-access", "on-request"), &unchecked), "unproved");
+    assert_eq!(verdict(&unchecked, &format!("{unchecked}model = 'any'\n")), "equivalent");
+    assert_eq!(verdict(&unchecked, &config("workspace-write", "never")), "narrows");
 }
 
 #[test]
