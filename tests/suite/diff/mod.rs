@@ -6,6 +6,7 @@ mod corpus;
 mod formats;
 mod git;
 mod history;
+mod leaves;
 mod meaning;
 mod submodules;
 
