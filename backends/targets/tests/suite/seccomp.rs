@@ -260,7 +260,7 @@ fn everyday_conditions_take_no_more_than_by_hand() {
         ("not (arg0 != 3, arg0 != 4, arg0 != 5)", 3),
         ("((arg0 == 1, arg1 == 7) or (arg0 == 3, arg1 == 7))", 5),
     ] {
-        assert_eq!(cost("kill", condition), by_hand, "{condition}");
+        assert_eq!(cost("dup2", condition), by_hand, "{condition}");
     }
 }
 
