@@ -48,7 +48,7 @@ pub struct Conversation {
 }
 
 pub enum Sequel {
-    Passage(Passage),
+    Passage(Box<Passage>),
     WebSocket(WebSocket),
 }
 
@@ -79,7 +79,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     let parts = upgrade.await.ok()?.downcast::<TokioIo<Watched<S>>>().ok()?;
     let (stream, early) = (parts.io.into_inner().stream, parts.read_buf.to_vec());
     match sequel {
-        Sequel::Passage(passage) => Some((stream, early, passage)),
+        Sequel::Passage(passage) => Some((stream, early, *passage)),
         Sequel::WebSocket(socket) => {
             _ = socket.relay(gate, stream, early).await;
             None
@@ -152,7 +152,7 @@ impl Conversation {
         let to = to.ok_or_else(|| "CONNECT takes a host and a port, and only at the proxy".to_owned());
         let to = to.and_then(|to| Destination::parse(to.as_str(), 443)).map_err(|reason| bad(&request, reason))?;
         let passage = self.gate.open(&self.client, to).await?;
-        *locked(&self.sequel) = Some((hyper::upgrade::on(&mut request), Sequel::Passage(passage)));
+        *locked(&self.sequel) = Some((hyper::upgrade::on(&mut request), Sequel::Passage(Box::new(passage))));
         Ok(Response::new(text(String::new())))
     }
 
