@@ -281,7 +281,11 @@ impl Usage {
         };
         let searches_pipe = name == "rg" && call.piped.is_some() && call.wrappers == 0 && !parsed.has("-f --file");
         if walk.is_some() && (starts_here && !searches_pipe || parsed.operands.iter().any(is_pathspec)) {
-            self.add(".", Shape::Word, Access::Read, walk.as_ref());
+            // With no path, or one from the top such as `:/`, git takes the whole work tree.
+            let is_whole =
+                name == "git add" && (starts_here || parsed.operands.iter().any(|word| word.starts_with(':')));
+            let top = self.repository().filter(|_| is_whole).map(|top| top.to_string_lossy().into_owned());
+            self.add(top.as_deref().unwrap_or("."), Shape::Word, Access::Read, walk.as_ref());
         }
 
         if matches!(program.operands, Operands::Unknown | Operands::Interpreter) && !call.is_script_parsed {
@@ -329,8 +333,8 @@ impl Usage {
             !written.starts_with(top) || real(&written).is_ok_and(|path| !path.starts_with(top))
         };
         let is_recursive = match (name, program.recursion) {
-            // git otherwise keeps to the files that it tracks or does not ignore.
-            ("git add", _) => parsed.has("-f --force"),
+            ("git add", _) => !parsed.has_exactly("-u") || parsed.has("-f --force"),
+            // git otherwise keeps to the files that it tracks.
             ("git diff", _) => {
                 parsed.has("--no-index") || self.repository().is_none() || parsed.operands.iter().any(is_outside)
             }
@@ -348,6 +352,7 @@ impl Usage {
         is_recursive.then(|| match name {
             "find" => walk_of_find(&call.words),
             "rg" => walk_of_ripgrep(parsed),
+            "git add" => Walk { keeps_to_new_files: !parsed.has("-f --force"), ..Walk::default() },
             _ => walk_with_filters(name, parsed),
         })
     }
@@ -395,6 +400,7 @@ fn walk_of_ripgrep(parsed: &Parsed) -> Walk {
         skips_hidden: unrestricted < 2 && !parsed.has("--hidden") && !parsed.values.contains(&"-."),
         skips_ignored: unrestricted == 0 && !parsed.has("--no-ignore"),
         follows_links: parsed.has("-L --follow"),
+        keeps_to_new_files: false,
     }
 }
 

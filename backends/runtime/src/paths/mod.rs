@@ -2,6 +2,7 @@
 //! touches polc's own.
 
 mod arguments;
+pub(crate) mod git_index;
 mod named;
 mod programs;
 mod protected;

@@ -12,6 +12,7 @@ use polc_lang::request::Request;
 use polc_lang::value::Value;
 
 use super::arguments::{Argument, Shape};
+use super::git_index;
 use super::named::{Collector, Evidence, NamedPath};
 use super::programs::Access;
 use super::walk::Walk;
@@ -93,7 +94,8 @@ impl<'p> Restrictions<'p> {
         }
         for entry in walk.entries(&path.reached, &path.directory, is_near)? {
             let entry = entry?;
-            if entry.file_type().is_some_and(|kind| kind.is_file()) {
+            let is_known_to_git = || self.restricts_reading(entry.path()) && git_index::is_tracked(entry.path());
+            if entry.file_type().is_some_and(|kind| kind.is_file()) && !(walk.keeps_to_new_files && is_known_to_git()) {
                 self.add_if_restricted(Verb::Read, entry.path(), None);
                 if let Some(target) = follows_links.then(|| entry.path().canonicalize().ok()).flatten() {
                     self.add_if_restricted(Verb::Read, &target, None);
@@ -101,6 +103,11 @@ impl<'p> Restrictions<'p> {
             }
         }
         Ok(())
+    }
+
+    fn restricts_reading(&self, path: &Path) -> bool {
+        let point = Request::Path(Verb::Read, path.to_string_lossy().into_owned()).point();
+        self.rules.iter().any(|rule| rule.selector.region(Verb::Read).contains(&point))
     }
 
     /// A rule that also matches `unless_covered` does not count.

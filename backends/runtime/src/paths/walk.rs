@@ -19,6 +19,8 @@ pub struct Walk {
     pub skips_hidden: bool,
     pub skips_ignored: bool,
     pub follows_links: bool,
+    /// As `git add` finds new files: those that git neither ignores nor tracks. The caller leaves the tracked ones out.
+    pub keeps_to_new_files: bool,
 }
 
 impl Walk {
@@ -54,7 +56,11 @@ impl Walk {
         let mut walk = WalkBuilder::new(root);
         walk.standard_filters(self.skips_ignored).hidden(self.skips_hidden).overrides(self.overrides(start)?);
         walk.max_depth(self.max_depth).follow_links(self.follows_links);
-        walk.filter_entry(move |entry| !entry.path().ends_with(".git/objects") && wanted(entry.path()));
+        if self.keeps_to_new_files {
+            walk.parents(true).git_ignore(true).git_exclude(true).git_global(true);
+        }
+        let unsearched = if self.keeps_to_new_files { ".git" } else { ".git/objects" };
+        walk.filter_entry(move |entry| !entry.path().ends_with(unsearched) && wanted(entry.path()));
         if self.skips_ignored {
             walk.add_custom_ignore_filename(".rgignore");
         }

@@ -12,7 +12,7 @@ use super::environment::Variables;
 use super::exclusions::pattern;
 use super::names;
 use super::orders::{Kit, kit_directory};
-use crate::paths::{existing, follow, linked_repository};
+use crate::paths::{existing, follow, git_index, linked_repository};
 use crate::system::small_file;
 
 pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
@@ -27,15 +27,13 @@ fn masked<'f>(workspace: &'f str, files: &'f Files) -> impl Iterator<Item = &'f 
     files.masks.iter().filter(is_masked).filter(move |file| path::is_within(file, workspace))
 }
 
-/// In gitformat-index(5), the name of an entry that has no flags follows its length.
 pub fn tracked_secrets(workspace: &str, files: &Files) -> Option<String> {
     let masked: Vec<&str> =
         masked(workspace, files).filter_map(|file| file.get(path::subject(workspace).len() + 1..)).collect();
     let index =
         Some(path::child(workspace, ".git/index")).filter(|index| !masked.is_empty() && Path::new(index).is_file());
     let index = std::fs::read(index?).ok()?;
-    let entry = |name: Vec<u8>| [&(name.len() as u16).to_be_bytes(), &name[..], b"\0"].concat();
-    let tracked = masked.into_iter().filter(|name| memchr::memmem::find(&index, &entry(names::bytes(name))).is_some());
+    let tracked = masked.into_iter().filter(|name| git_index::has_entry(&index, &names::bytes(name)));
     let tracked = polc_lang::text::some_of(tracked.map(quote), "file")?;
     Some(format!(
         "git will take the masked {tracked} for changed, until `git update-index --skip-worktree` is run on each"

@@ -166,7 +166,7 @@ fn prose_patterns_and_other_files_are_no_restricted_paths() {
         "rg main src",
         "jq .env src/main.c",
         "git diff -- . ':!.env'",
-        "git add . && git status",
+        "git add src/lib && git add -u && git status",
         "curl https://a.example/.env",
         "cd src/lib && cat vault",
         "git -C src/lib log vault",
@@ -241,4 +241,17 @@ fn any_tool_that_does_run_is_held_alike() {
 fn an_expansion_past_the_limit_is_refused() {
     let line = format!("cat {}", "{a,b}".repeat(40));
     expect(&project(), &CLAUDE, &[("Bash", json!({"command": line}), "more than the limit")]);
+}
+
+#[test]
+fn git_adds_no_denied_file_that_is_new_to_it() {
+    let (scratch, lines) = (project(), ["git add . && git diff --cached", "git add -A", "cd src/lib && git add :/"]);
+    scratch.write(".gitignore", "/home\n/polc\n/vault\n/notes\n.env.local\n");
+    expect_all(&scratch, &lines, "deny");
+    scratch.write(".git/info/exclude", "/.env\n");
+    expect_all(&scratch, &lines, "allow");
+
+    scratch.write(".git/info/exclude", "");
+    run(scratch.command("git").args(["add", ".env"])).success();
+    expect_all(&scratch, &lines, "allow");
 }
