@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 
-use crate::support::{POLC, Scratch, run};
-use crate::talk::{PATIENCE, Talk};
+use crate::support::{POLC, Scratch, programs_available, run};
+use crate::talk::{PATIENCE, Talk, eventually};
 
 const GRANTS: &str = r#"allow connect "127.0.0.1:SINK", "127.0.0.1:SOURCE"
 label private connect "127.0.0.1:SOURCE"
@@ -56,8 +57,12 @@ impl Lab {
     }
 
     fn gate(&self) -> Gate {
+        self.start_gate(&mut self.scratch.command(POLC))
+    }
+
+    fn start_gate(&self, polc: &mut Command) -> Gate {
         let flags = ["gate", "--listen", "127.0.0.1:0", "--ca", "gate.pem", "--state", "kept", "--session", "s"];
-        let process = Talk::start(self.scratch.command(POLC).args(flags));
+        let process = Talk::start(polc.args(flags));
         let note = process.notes.recv_timeout(PATIENCE).unwrap();
         Gate { address: note.strip_prefix("polc: listening on ").expect(&note).to_owned(), process }
     }
@@ -161,6 +166,55 @@ fn the_bytes_of_a_session_are_counted_across_gates_and_restarts() {
     drop((first, second));
     let restarted = lab.gate();
     assert!(!sends(&restarted, 25) && sends(&restarted, 24));
+}
+
+#[test]
+fn a_new_count_of_bytes_is_synced_with_its_directory_and_so_are_the_last_bytes() {
+    if !programs_available(&["strace"]) {
+        return;
+    }
+    let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
+    // With `-D` the gate itself is the child, and so ends with the test.
+    let flags = ["-Dfyo", "trace", "-e", "trace=fsync,fdatasync,pwrite64", POLC];
+    let gate = lab.start_gate(lab.scratch.command("strace").args(flags));
+    let since_last_count = || {
+        let trace = lab.scratch.read("trace");
+        let is_count = |line: &str| line.contains("pwrite64(") && line.contains(".bytes>");
+        Vec::from_iter(trace.lines().rev().take_while(|line| !is_count(line))).join("\n")
+    };
+    let mut ends = lab.tunnel(&gate, &lab.sink);
+    assert!(carries(&mut ends, "\0"));
+    let synced = since_last_count();
+    assert!(synced.contains(".bytes>") && synced.contains("/sessions>"), "{synced}");
+    for _ in 0..2 {
+        assert!(carries(&mut ends, "\0"));
+        eventually(|| since_last_count().contains(".bytes>").then_some(()));
+    }
+}
+
+#[test]
+fn a_jump_of_the_clock_does_not_reset_a_count_of_bytes() {
+    const TWO_HOURS: i64 = 7_200_000;
+    for (clocks, has_expired) in [(&["wall"][..], false), (&["wall", "monotonic"], true)] {
+        let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per hour"#);
+        let gate = lab.gate();
+        let sends = || carries(&mut lab.tunnel(&gate, &lab.sink), &"\0".repeat(1_000));
+        assert!(sends());
+        // As if the count had been saved when these clocks showed two hours less.
+        let mut files = std::fs::read_dir(lab.scratch.path("kept/sessions")).unwrap().map(|it| it.unwrap().path());
+        let path = files.find(|path| path.extension().is_some_and(|it| it == "bytes")).unwrap();
+        let mut stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let set_back = |time: &mut serde_json::Value| *time = (time.as_i64().unwrap() - TWO_HOURS).into();
+        for clock in clocks {
+            set_back(&mut stored["clock"][clock]);
+        }
+        for count in stored["limits"].as_object_mut().unwrap().values_mut() {
+            set_back(&mut count["slices"][0][0]);
+            set_back(&mut count["slices"][0][1]);
+        }
+        std::fs::write(path, stored.to_string()).unwrap();
+        assert_eq!(sends(), has_expired);
+    }
 }
 
 #[test]

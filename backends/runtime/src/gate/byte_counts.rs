@@ -6,10 +6,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use crate::monitor::Reading;
 use crate::system::{cannot, locked};
 
 const VERSION: u32 = 1;
@@ -26,7 +27,6 @@ pub struct Count {
 
 impl Count {
     pub fn expire(&mut self, period: u64, now: u64) {
-        // If the clock is set back, what was counted lasts that much longer.
         while let Some((.., bytes)) = self.slices.pop_front_if(|(_, last, _)| now.saturating_sub(*last) >= period) {
             self.total = self.total.saturating_sub(bytes);
         }
@@ -49,6 +49,8 @@ pub type Counts = BTreeMap<String, Count>;
 struct Stored {
     polc_bytes: u32,
     limits: Counts,
+    /// When the counts were saved, so that a jump of the clock since then can be undone.
+    clock: Reading,
 }
 
 pub enum Store {
@@ -64,13 +66,14 @@ impl Store {
             Self::Memory(start, counts) => return work(&mut locked(counts), start.elapsed().as_millis() as u64),
             Self::File(path) => path,
         };
-        let (file, length, mut limits) = read(path).map_err(cannot("read the session's byte counts in", path))?;
-        work(&mut limits, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)?;
+        let (file, length, mut stored) = read(path).map_err(cannot("read the session's byte counts in", path))?;
+        stored.clock = Reading::now().after(&stored.clock);
+        work(&mut stored.limits, stored.clock.steady_time())?;
         if !saves {
             return Ok(());
         }
         let write = || {
-            let mut text = serde_json::to_vec(&Stored { polc_bytes: VERSION, limits })?;
+            let mut text = serde_json::to_vec(&stored)?;
             // One write replaces all of the old text, so a kill cannot leave a part of it.
             text.resize(text.len().max(length), b' ');
             file.write_all_at(&text, 0)
@@ -80,15 +83,15 @@ impl Store {
 }
 
 /// The locked file, its length and its counts.
-fn read(path: &Path) -> io::Result<(File, usize, Counts)> {
+fn read(path: &Path) -> io::Result<(File, usize, Stored)> {
     let mut file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
     file.lock()?;
     let mut text = Vec::new();
     if file.read_to_end(&mut text)? == 0 {
-        return Ok((file, 0, Counts::new()));
+        return Ok((file, 0, Stored { polc_bytes: VERSION, limits: Counts::new(), clock: Reading::now() }));
     }
     match serde_json::from_slice(&text) {
-        Ok(Stored { polc_bytes: VERSION, limits }) => Ok((file, text.len(), limits)),
+        Ok(stored @ Stored { polc_bytes: VERSION, .. }) => Ok((file, text.len(), stored)),
         _ => Err(io::Error::other("it is damaged or of a later version; remove it to count from zero")),
     }
 }

@@ -9,12 +9,13 @@ use polc_lang::region::{Field, Point};
 use polc_lang::request::Request;
 use polc_lang::text::shorten;
 use serde_json::json;
+use tokio::sync::oneshot;
 
 use super::Gate;
 use super::byte_counts::Store;
-use crate::system::sha256;
+use crate::system::{sha256, warn};
 
-/// While a connection goes on sending, its count is synced this often.
+/// A connection's first bytes are synced before they go out, and the later ones within this time.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Meters {
@@ -33,7 +34,8 @@ struct Allowance {
 pub struct Meter {
     allowances: Vec<usize>,
     sent: u64,
-    last_sync: Option<Instant>,
+    is_synced_once: bool,
+    pending_sync: Option<oneshot::Sender<()>>,
 }
 
 /// Each way in which a server might read the request. A restriction must hold for any, and a credential for all.
@@ -91,8 +93,32 @@ impl Gate {
             points.iter().any(|point| counted.contains(point))
         };
         let allowances = self.meters.allowances.iter().enumerate().filter(|(_, allowance)| counts(allowance));
-        Meter { allowances: allowances.map(|(place, _)| place).collect(), sent: 0, last_sync: None }
+        Meter {
+            allowances: allowances.map(|(place, _)| place).collect(),
+            sent: 0,
+            is_synced_once: false,
+            pending_sync: None,
+        }
     }
+}
+
+/// Syncs the counts after [`SYNC_INTERVAL`], or as soon as the returned sender is dropped. That is closed before the sync starts.
+fn sync_soon(gate: &Gate, path: PathBuf) -> oneshot::Sender<()> {
+    let (monitor, session) = (gate.monitor.clone(), gate.options.session.clone());
+    let (sender, dropped) = oneshot::channel();
+    tokio::spawn(async move {
+        _ = tokio::time::timeout(SYNC_INTERVAL, dropped).await;
+        tokio::task::spawn_blocking(move || {
+            let synced = monitor.turn(&session, |turn| {
+                turn.sync_with(path);
+                Ok(())
+            });
+            if let Err(error) = synced {
+                warn(&error);
+            }
+        });
+    });
+    sender
 }
 
 impl Meter {
@@ -107,14 +133,19 @@ impl Meter {
         }
         self.count(gate, bytes, true)?;
         self.sent = self.sent.saturating_add(bytes);
-        if let Store::File(path) = &gate.meters.store
-            && self.last_sync.is_none_or(|last| last.elapsed() >= SYNC_INTERVAL)
-        {
+        let Store::File(path) = &gate.meters.store else { return Ok(()) };
+        if !self.is_synced_once {
             gate.turn(|turn| {
                 turn.sync_with(path.clone());
+                // The file may be new.
+                if let Some(directory) = path.parent() {
+                    turn.sync_with(directory.to_owned());
+                }
                 Ok(())
             })?;
-            self.last_sync = Some(Instant::now());
+            self.is_synced_once = true;
+        } else if self.pending_sync.as_ref().is_none_or(oneshot::Sender::is_closed) {
+            self.pending_sync = Some(sync_soon(gate, path.clone()));
         }
         Ok(())
     }

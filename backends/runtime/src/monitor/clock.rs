@@ -55,6 +55,11 @@ impl Reading {
         seconds(self.wall)
     }
 
+    /// Milliseconds since 1970 began, with every jump undone.
+    pub fn steady_time(&self) -> u64 {
+        self.wall.saturating_add(self.skew).try_into().unwrap_or_default()
+    }
+
     pub fn is_near(&self, time: Decimal) -> bool {
         (seconds(self.wall - SAME_CLOCK)..=seconds(self.wall + SAME_CLOCK)).contains(&time)
     }

@@ -32,7 +32,7 @@ use polc_lang::text::{quote, shorten};
 use polc_lang::value::Decimal;
 use serde_json::json;
 
-use self::clock::Reading;
+pub(crate) use self::clock::Reading;
 use self::commit::GroupCommit;
 pub use self::commit::{Commit, Durability};
 pub(crate) use self::event::{Body, exact};
