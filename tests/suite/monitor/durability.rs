@@ -179,6 +179,27 @@ fn the_hook_runs_a_source_command_once_in_a_session_and_redacts_its_value_in_eac
 }
 
 #[test]
+fn the_hook_runs_a_source_command_again_after_a_failure_and_after_its_lifetime() {
+    let scratch = Scratch::with_policy(
+        r#"allow call note  allow http GET "https://one.example"
+        credential one { source command "cat value"  header "X-Key: {}"  for http "https://one.example"  lifetime 1s }"#,
+    );
+    let note = |id: &str, text: &str| {
+        let input = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": scratch.root(),
+            "tool_name": "note", "tool_use_id": id, "tool_input": {"text": text}});
+        run_with_input(&mut polc(&scratch, &["hook", "--agent", "claude-code"]), &input.to_string()).success();
+    };
+    note("1", "before the login");
+    scratch.write("value", "first-badger");
+    note("2", "one first-badger");
+    scratch.write("value", "second-badger");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    note("3", "both first-badger second-badger");
+    let log = scratch.read("polc/audit.jsonl");
+    assert!(log.contains("both [redacted] [redacted]") && !log.contains("badger"), "{log}");
+}
+
+#[test]
 fn a_result_counts_even_if_its_client_left_without_reading_an_answer() {
     let scratch = Scratch::with_policy(r#"allow call look, ship  deny call ship if returned(_, "look", _, "broken")"#);
     let monitor = Talk::start(&mut polc(&scratch, &["monitor", "--socket", "events"]));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::system::sha256;
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
     length: usize,
     checksum: u8,

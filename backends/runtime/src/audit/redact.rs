@@ -193,9 +193,9 @@ impl Redactor {
     }
 
     /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise. Gives
-    /// their fingerprints.
-    pub fn run_commands(&self) -> Vec<Fingerprint> {
-        let (deadline, mut values) = (Instant::now() + COMMAND_TIMEOUT, Vec::new());
+    /// their fingerprints, and whether any command failed.
+    pub fn run_commands(&self) -> (Vec<Fingerprint>, bool) {
+        let (deadline, mut values, mut has_failed) = (Instant::now() + COMMAND_TIMEOUT, Vec::new(), false);
         for text in self.commands() {
             // What it says on stderr could hold the secret.
             let (mut command, (sender, receiver)) = (Command::new("sh"), mpsc::channel());
@@ -207,10 +207,13 @@ impl Redactor {
                     self.add(&value);
                     remember(&mut values, &value);
                 }
-                _ => warn("a credential's `source command` failed or took too long, so its value cannot be redacted"),
+                _ => {
+                    warn("a credential's `source command` failed or took too long, so its value cannot be redacted");
+                    has_failed = true;
+                }
             }
         }
-        values.iter().map(|value| Fingerprint::of(value)).collect()
+        (values.iter().map(|value| Fingerprint::of(value)).collect(), has_failed)
     }
 
     /// Also takes the secrets with these fingerprints out of records. Only the first call counts.

@@ -15,8 +15,6 @@ use crate::audit::Redactor;
 use crate::gate::{Gate, Masker, read_secret};
 use crate::monitor::{Loaded, raw};
 
-/// Anything shorter would be found in the protocol's own words.
-const SHORTEST_SECRET: usize = 4;
 /// Of the server's stderr, at once.
 const MOST_LINE_BYTES: u64 = 64 << 10;
 
@@ -41,7 +39,7 @@ impl Secrets {
         let policy = self.loaded.policy();
         for credential in policy.credentials.iter().filter(|credential| is_wanted(credential)) {
             match read_secret(credential, &self.loaded, Path::new(".")) {
-                Ok(value) if value.len() >= SHORTEST_SECRET => self.masker.add(&credential.name, &value)?,
+                Ok(value) if value.len() >= Redactor::SHORTEST_SECRET => self.masker.add(&credential.name, &value)?,
                 _ => {}
             }
         }
@@ -56,7 +54,7 @@ impl Secrets {
     /// Whether a variable is the source of a credential, or holds a copy of one.
     pub(super) fn is_in_variable(&self, name: &OsStr, value: &OsStr) -> bool {
         self.loaded.redactor.is_credential(name, value)
-            || self.masker.find(value.as_encoded_bytes()).iter().any(|found| found.len() >= SHORTEST_SECRET)
+            || self.masker.find(value.as_encoded_bytes()).iter().any(|found| found.len() >= Redactor::SHORTEST_SECRET)
     }
 
     /// For polc's own messages, in which only the credentials are looked for.
@@ -70,7 +68,9 @@ impl Secrets {
 
     pub(super) fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let (mut kept, mut done) = (String::new(), 0);
-        for found in self.masker.find(text.as_bytes()).into_iter().filter(|found| found.len() >= SHORTEST_SECRET) {
+        for found in
+            self.masker.find(text.as_bytes()).into_iter().filter(|found| found.len() >= Redactor::SHORTEST_SECRET)
+        {
             kept.extend([&text[done..found.start], Redactor::MARK]);
             done = found.end;
         }
