@@ -100,8 +100,13 @@ impl<'w> Parsed<'w> {
         self.options.iter().any(|(given, _)| list.split(' ').any(|listed| is_meant(given, listed)))
     }
 
-    fn has_exactly(&self, option: &str) -> bool {
-        self.options.iter().any(|(given, _)| given == option)
+    /// Whether it has ripgrep's `--files`, where that cannot be the value of the option before it.
+    fn lists_files_only(&self) -> bool {
+        let Some(place) = self.options.iter().position(|(name, _)| name == "--files") else { return false };
+        self.options[..place].last().is_none_or(|(name, value)| {
+            let is_flag = name.starts_with("--no-") || is_listed("--follow --hidden --null --unrestricted", name);
+            value.is_some() || !name.starts_with("--") || is_flag
+        })
     }
 
     fn values_of(&self, list: &'static str) -> impl Iterator<Item = &'w str> {
@@ -340,7 +345,7 @@ impl Usage {
             }
             ("git grep", _) => parsed.has("--no-index --no-exclude-standard"),
             ("find", _) => call.is_forwarded || parsed.has("-exec -execdir -ok -okdir"),
-            ("rg", _) => call.is_forwarded || !parsed.has_exactly("--files"),
+            ("rg", _) => call.is_forwarded || !parsed.lists_files_only(),
             ("tar", _) => !is_unpacking(&call.words),
             (_, Recursion::With(letters)) => {
                 parsed.has("--archive --dereference-recursive --recursive")
@@ -361,7 +366,8 @@ impl Usage {
 /// Whether tar's first argument tells it to extract or to list.
 fn is_unpacking(words: &[String]) -> bool {
     let Some(mode) = words.iter().skip_while(|word| program_name(word) != "tar").nth(1) else { return false };
-    let letters = mode.strip_prefix('-').unwrap_or(mode);
+    // After a dash, what follows `f` is the archive's name.
+    let letters = mode.strip_prefix('-').map_or(&**mode, |letters| letters.split('f').next().unwrap_or_default());
     is_listed("--extract --list", mode)
         || letters.contains(['t', 'x']) && letters.chars().all(|c| "Jfjptvxz".contains(c))
 }

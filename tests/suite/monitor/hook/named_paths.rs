@@ -183,6 +183,7 @@ fn a_directory_counts_only_if_its_files_are_opened() {
     let closed = [
         "git log | rg fix 2>/dev/null",
         "rg --files | rg main",
+        "rg --hidden --files",
         "rg --color never main src",
         "grep -r --line-number main src/lib",
         "tar -xzf a.tgz -C src",
@@ -197,6 +198,8 @@ fn a_directory_counts_only_if_its_files_are_opened() {
         "rgrep made",
         "gzip -rc src",
         "tar -cfout.tar src",
+        "tar -fx -c src",
+        "rg --context-separator --files made",
     ];
     expect_all(&scratch, &opened, "deny");
 }
