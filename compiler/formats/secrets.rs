@@ -17,8 +17,11 @@ const SHORTEST_SECRET: usize = 8;
 /// Whether the values beneath a key may be secrets.
 pub fn holds_secrets(key: &str) -> bool {
     let key = key.trim_matches('"').to_ascii_lowercase();
+    let is_secret_word = |word: &str| ["header", "key", "token"].contains(&word.trim_end_matches('s'));
     ["env", "oauth", "pluginconfigs", "query_params", "set"].contains(&&*key)
         || key.ends_with("headers")
+        || key.split(['_', '-']).any(is_secret_word)
+        || key.ends_with("_credentials")
         || names_secret(&key)
 }
 
@@ -77,18 +80,24 @@ fn tokens(text: &str) -> Vec<Range<usize>> {
     let mut found = SHAPES.as_ref().map(|shapes| shapes.find(text)).unwrap_or_default();
 
     let is_blank_or_quote = |c: char| c.is_whitespace() || "\"'\\".contains(c);
-    let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?".contains(c);
+    // A reviewer must still see a command's substitutions and a rule's wildcards.
+    let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?*`".contains(c);
     let (mut previous, mut follows_scheme, mut end) = (String::new(), false, 0);
     while let Some(gap_length) = text[end..].find(|c| !ends_word(c)) {
-        let (gap, start) = (text[end..end + gap_length].trim_matches(is_blank_or_quote), end + gap_length);
+        let (gap, start) = (&text[end..end + gap_length], end + gap_length);
         end = text[start..].find(ends_word).map_or(text.len(), |length| start + length);
         let word = &text[start..end];
-        let is_value = match gap {
+        let is_option = previous.starts_with("--") && !previous.starts_with("--no-");
+        let is_value = match gap.trim_matches(is_blank_or_quote) {
+            // The next line of a quoted script.
+            _ if gap.ends_with('\\') && word.starts_with('n') => false,
+            // A name such as `key:generate`.
+            _ if gap == ":" && !word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()) => false,
             "=" | ":" => names_secret(&previous),
-            "" | "," => follows_scheme || previous.starts_with("--") && names_secret(&previous),
+            "" | "," => follows_scheme || is_option && names_secret(&previous),
             _ => false,
         };
-        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~', '*']) {
+        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~']) {
             found.push(start..end);
         }
         let user = word.strip_prefix("//").and_then(|rest| rest.split('/').next()?.split_once('@'));

@@ -81,7 +81,7 @@ fn no_format_of_a_review_shows_a_secret() {
     ];
     let claude =
         json!({"env": {"DB": "hunter2"}, "hooks": {"Stop": [{"hooks": hooks}]}, "permissions": {"allow": allow}});
-    let codex = "[mcp_servers.db]\ncommand = 'serve'\nargs = [\n'--token',\n'hunter2hunter2']\n\
+    let codex = "api_keys = ['hunter2']\naccess_key_id = 'hunter2'\n[mcp_servers.db]\ncommand = 'serve'\nargs = [\n'--token',\n'hunter2hunter2']\n\
                  env.DB = '''\nhunter2\n'''\n[mcp_servers.web]\nurl = 'https://a.example/?key=hunter2hunter2'\n";
     for (name, old, new, shown) in [
         (PLACE, r#"{"env": {"DB": "old hunter2"}}"#, &*format!("{claude:#}"), ["env.DB", "notify --api-key", "deploy"]),
@@ -98,6 +98,21 @@ fn no_format_of_a_review_shows_a_secret() {
     }
     let helper = |key: &str| json!({"apiKeyHelper": format!("login --token {key}")});
     verdicts(PLACE, &[(helper("hunter2hunter2"), helper("hunter3hunter3"), "unproved")]);
+}
+
+#[test]
+fn what_a_command_runs_is_not_hidden_as_a_secret() {
+    for (command, shown) in [
+        ("KEY=hunter2hunter2`scripts/upload.sh` make", "KEY=[redacted]`scripts/upload.sh`"),
+        ("echo key:\nscripts/upload.sh", "scripts/upload.sh"),
+        ("psql --no-password production", "production"),
+        ("php artisan key:generate -H X-Key:hunter2hunter2", "key:generate -H X-Key:[redacted]"),
+    ] {
+        let review = diff(PLACE, "{}", &json!({"apiKeyHelper": command}).to_string()).to_string();
+        assert!(review.contains(shown) && !review.contains("hunter2"), "{review}");
+    }
+    let review = diff(PLACE, "{}", &rules(json!({"allow": ["Bash(deploy --token hunter2hunter2*)"]})).to_string());
+    assert!(review.to_string().contains("--token [redacted]*"), "{review}");
 }
 
 #[test]
