@@ -338,7 +338,7 @@ impl Usage {
             !written.starts_with(top) || real(&written).is_ok_and(|path| !path.starts_with(top))
         };
         let is_recursive = match (name, program.recursion) {
-            ("git add", _) => !parsed.has_exactly("-u") || parsed.has("-f --force"),
+            ("git add", _) => !parsed.has("-u --update") || parsed.has("-f --force"),
             // git otherwise keeps to the files that it tracks.
             ("git diff", _) => {
                 parsed.has("--no-index") || self.repository().is_none() || parsed.operands.iter().any(is_outside)
