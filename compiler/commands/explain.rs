@@ -11,6 +11,7 @@ use polc_lang::value::Decimal;
 use super::{COULD_NOT, FINE};
 use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeNames, time};
 use crate::disk::{self, policies};
+use crate::formats::claude_code_answer::{self, Explanation};
 use crate::loading::{self, Ready};
 use crate::report::{self, answer, json};
 
@@ -37,10 +38,14 @@ pub struct Explain {
 
     #[command(flatten)]
     input: Input,
+
+    /// Whether the policy is a `monitor.json`, whose answers are those of the monitor.
+    #[arg(skip)]
+    is_bundle: bool,
 }
 
 impl Explain {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(mut self) -> Result<u8, String> {
         let (path, words) = match &self.words[..] {
             [first, request @ ..] if !request.is_empty() && Verb::from_word(first).is_none() => (&**first, request),
             [only] if !only.contains(' ') && only != "-" => {
@@ -48,7 +53,9 @@ impl Explain {
             }
             request => (DEFAULT_POLICY, request),
         };
-        let ready = loading::load(path, &self.input)?.ready(&self.scope)?;
+        let loaded = loading::load(path, &self.input)?;
+        self.is_bundle = loaded.bundle.is_some();
+        let ready = loaded.ready(&self.scope)?;
         let mut session = Session::new(&ready.policy, ready.scope);
         session.occasion.now = self.now.unwrap_or_else(polc_runtime::system::now);
         if words == ["-"] {
@@ -60,10 +67,14 @@ impl Explain {
     }
 
     fn answer(&self, request: &Request, Ready { policy, sources, .. }: &Ready, session: &Session) -> String {
-        let decided = session.decide(request);
+        let explained = if claude_code_answer::is_settings(policy) && !self.is_bundle {
+            claude_code_answer::explain(policy, session, request)
+        } else {
+            Explanation::from(session.decide(request))
+        };
         match self.format {
-            Output::Human => answer::describe(request, &decided, policy, sources),
-            Output::Json => text::json(&json::Decision::new(request.to_string(), &decided, policy, sources), false),
+            Output::Human => answer::describe(request, &explained, policy, sources),
+            Output::Json => text::json(&json::Decision::new(request.to_string(), &explained, policy, sources), false),
         }
     }
 

@@ -21,6 +21,7 @@ use polc_lang::document::Document;
 use polc_lang::policy::Effect;
 use polc_lang::source::FileId;
 
+pub use self::claude_code::answer as claude_code_answer;
 pub use self::detection::{detect, is_policy};
 use self::layers::{File, Layer};
 use self::reader::Reader;

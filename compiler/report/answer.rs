@@ -1,6 +1,6 @@
 //! An answer and the rules behind it, for a person.
 
-use polc_lang::eval::{Answer, Cause, Ground};
+use polc_lang::eval::{Cause, Ground};
 use polc_lang::linux;
 use polc_lang::policy::{Approver, Denial, Effect, Policy};
 use polc_lang::request::Request;
@@ -8,10 +8,12 @@ use polc_lang::source::{Origin, Sources};
 use polc_lang::text::{self, shorten, visible};
 
 use super::nearest_grant;
+use crate::formats::claude_code_answer::{Explanation, Remark};
 
 const MOST_CAUSES: usize = 40;
 
-pub fn describe(request: &Request, answer: &Answer, policy: &Policy, sources: &Sources) -> String {
+pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sources: &Sources) -> String {
+    let Explanation { answer, built_in, possible } = explained;
     let shown = request.to_string();
     let statement = |origin: &Origin| format!("{}: {}", sources.place(origin.span), shorten(&origin.summary(), 200));
     let mut lines = vec![format!("{} {shown}", answer.effect)];
@@ -41,6 +43,9 @@ pub fn describe(request: &Request, answer: &Answer, policy: &Policy, sources: &S
     if answer.causes.len() > MOST_CAUSES {
         lines.push(format!("  … and {} more", answer.causes.len() - MOST_CAUSES));
     }
+    let remark = |Remark { span, why }: &Remark| format!("{}: {}", sources.place(*span), visible(&shorten(why, 200)));
+    lines.extend(built_in.iter().map(|it| format!("  granted by Claude Code itself, under {}", remark(it))));
+    lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
 
     if answer.effect == Effect::Ask {
         let name = |approver: &Approver| match approver {

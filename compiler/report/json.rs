@@ -1,6 +1,5 @@
 //! The JSON that scripts read. Keys may be added, and never change.
 
-use polc_lang::eval::Answer;
 use polc_lang::linux;
 use polc_lang::policy::{Denial, Effect, Policy};
 use polc_lang::source::Sources;
@@ -8,6 +7,7 @@ use polc_runtime::monitor::{Citation, approval_name};
 use serde::Serialize;
 
 use crate::finding::Finding;
+use crate::formats::claude_code_answer::{Explanation, Remark};
 
 #[derive(Serialize)]
 pub struct Diagnostics {
@@ -19,6 +19,9 @@ pub struct Decision {
     request: String,
     decision: Effect,
     rules: Vec<Citation>,
+    /// Why the tool whose settings these are may allow it all the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    may_allow: Vec<Citation>,
     /// `null` stands for whoever started polc.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     approvals: Vec<Option<String>>,
@@ -33,13 +36,25 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub fn new(request: String, answer: &Answer, policy: &Policy, sources: &Sources) -> Self {
-        let rules = Citation::all(answer, policy, sources, |event| format!("#{}", event + 1));
+    pub fn new(request: String, explained: &Explanation, policy: &Policy, sources: &Sources) -> Self {
+        let Explanation { answer, built_in, possible } = explained;
+        let cite = |Remark { span, why }: &Remark| Citation {
+            file: sources.file(span.file).name.clone(),
+            line: sources.line(*span),
+            because: Some(why.clone()),
+            effect: Effect::Allow,
+            error: None,
+            events: Vec::new(),
+            statement: String::new(),
+        };
+        let mut rules = Citation::all(answer, policy, sources, |event| format!("#{}", event + 1));
+        rules.extend(built_in.iter().map(cite));
         Self {
             request,
             decision: answer.effect,
             error: rules.iter().find_map(|rule| rule.error.clone()),
             rules,
+            may_allow: possible.iter().map(cite).collect(),
             approvals: answer.approvers.iter().map(|approver| approval_name(*approver, policy)).collect(),
             denial: answer.denial.map(|denial| match denial {
                 Denial::Kill => "kill",
@@ -56,6 +71,7 @@ impl Decision {
             request: line,
             decision: Effect::Deny,
             rules: Vec::new(),
+            may_allow: Vec::new(),
             approvals: Vec::new(),
             denial: None,
             suggestion: None,

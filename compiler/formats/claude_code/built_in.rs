@@ -9,6 +9,14 @@ use super::{Source, unasked};
 use crate::formats::spelling::except;
 use crate::formats::srt::settings::Settings;
 
+// The descriptions by which `answer` knows these grants.
+pub const SKILLS: &str = "the skills that need no permission";
+pub const READ_ONLY: &str = "all the commands that Claude Code takes for read-only";
+pub const ACCEPTED_PATHS: &str = "all the absolute paths that `acceptEdits` accepts";
+pub const WRAPPERS: &str = "an allowed command behind a wrapper such as `timeout`";
+/// Ends the description of a grant that is exactly a rule's path in its other cases.
+pub const IGNORES_CASE: &str = "ignores case";
+
 /// Which sites it fetches unasked changes with each release. None has a name that is reserved for examples or local use.
 const DOCUMENTATION: &str = r#"http GET "https://**.*"
     except "https://**.{example,internal,invalid,local,localhost,test}:*", "https://{,**.}example.{com,net,org}:*"
@@ -19,9 +27,9 @@ const DOCUMENTATION: &str = r#"http GET "https://**.*"
 pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     let top = settings.top();
     let reader = settings.reader(top);
-    reader.built_in_grant(top.key, "the skills that need no permission", &["call Skill".to_owned()]);
+    reader.built_in_grant(top.key, SKILLS, &["call Skill".to_owned()]);
     let commands = unasked::OTHER_COMMANDS.map(str::to_owned);
-    reader.built_in_grant(top.key, "all the commands that Claude Code takes for read-only", &commands);
+    reader.built_in_grant(top.key, READ_ONLY, &commands);
     let restricts_fetching = |rule: &Rule| {
         rule.effect != Effect::Allow
             && matches!(&rule.subject, Subject::Tool(name) if name == "WebFetch" || name == "*")
@@ -36,11 +44,7 @@ pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     if mode.name == Name::AcceptEdits {
         let start = if mode.directories.is_empty() { "'${workspace}'" } else { "{/,**..}" };
         let reach = [format!(r#"run "{} ** {start}** **" except "** / **""#, unasked::EDITING_PROGRAMS)];
-        settings.reader(mode.at).built_in_grant(
-            mode.at.key,
-            "all the absolute paths that `acceptEdits` accepts",
-            &reach,
-        );
+        settings.reader(mode.at).built_in_grant(mode.at.key, ACCEPTED_PATHS, &reach);
     }
     note_wrappers(settings, rules);
     for rule in rules {
@@ -63,7 +67,7 @@ fn note_wrappers(settings: &mut Settings, rules: &[Rule]) {
         }
     }
     let top = settings.top();
-    settings.reader(top).built_in_grant(top.key, "an allowed command behind a wrapper such as `timeout`", &reach);
+    settings.reader(top).built_in_grant(top.key, WRAPPERS, &reach);
 }
 
 fn note_path(settings: &mut Settings, rule: &Rule) {
@@ -90,12 +94,16 @@ fn note_path(settings: &mut Settings, rule: &Rule) {
     if rule.effect == Effect::Allow && in_any_case != *path {
         let is_too_long = in_any_case.chars().count() > polc_lang::limits::PATTERN_CHARACTERS;
         let reach = format!("{verbs} {}{}", quote(if is_too_long { "/" } else { &in_any_case }), except([path]));
-        reader.built_in_grant(rule.at.node, &format!("that {} ignores case", quote(written)), &[reach]);
+        let is_exact = !is_too_long
+            && in_any_case.matches('?').count() == path.matches('?').count()
+            && path.chars().all(|c| c.to_uppercase().len() == 1 && c.to_lowercase().len() == 1);
+        let does = if is_exact { IGNORES_CASE } else { "may match in another case" };
+        reader.built_in_grant(rule.at.node, &format!("that {} {does}", quote(written)), &[reach]);
     }
 }
 
 /// A path pattern with both cases of each letter.
-fn in_any_case(pattern: &str) -> String {
+pub fn in_any_case(pattern: &str) -> String {
     let other_case = |c: char| if c.is_lowercase() { c.to_uppercase().next() } else { c.to_lowercase().next() };
     let mut result = String::new();
     let mut characters = pattern.chars();

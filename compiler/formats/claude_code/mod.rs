@@ -5,10 +5,12 @@
 //! and each tool that runs outside it gets a block that restores its own answers. A block cannot lift a `deny`, so the
 //! sandbox's denials are exceptions to its grants.
 
+pub mod answer;
 mod built_in;
 mod command;
 mod hooks;
 mod keys;
+mod matched_form;
 mod mode;
 mod permissions;
 mod recognition;

@@ -1,5 +1,7 @@
 //! What Claude Code does with no rule and no prompt, as seen by running it.
 
+use super::matched_form::is_number;
+
 /// What `Read` and its like may touch is for the file rules to say.
 #[rustfmt::skip]
 pub const TOOLS: &[&str] = &[
@@ -34,6 +36,44 @@ pub const OTHER_COMMANDS: [&str; 7] = [
     r#"run "claude {-h,--help}", "node -v", "ip addr""#,
     r#"run "xargs {echo,grep,head,printf,tail,wc} **""#,
 ];
+
+/// The operands of a command among those others that is known to need no rule.
+pub fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
+    let are_lines = |script: &str| script.strip_suffix('p').is_some_and(|lines| lines.splitn(2, ',').all(is_number));
+    match words {
+        ["rg", rest @ ..] => operands(rest, &["-F", "-c", "-i", "-l", "-n", "-v", "-w"]),
+        ["git", "grep", rest @ ..] => operands(rest, &["-i", "-l", "-n", "-w"]),
+        ["sort", rest @ ..] => operands(rest, &["-n", "-r", "-u"]),
+        ["tree", "-L", depth, rest @ ..] if is_number(depth) => operands(rest, &["-a", "-d"]),
+        ["tree", rest @ ..] => operands(rest, &["-a", "-d"]),
+        ["file", rest @ ..] => operands(rest, &["-b"]),
+        ["sed", "-n", script, rest @ ..] if are_lines(script) => operands(rest, &[]),
+        ["uniq", "-c" | "-d" | "-u"] | ["date", "-u"] | ["hostname", "-f"] | ["node", "-v"] | ["ip", "addr"] => {
+            Some(Vec::new())
+        }
+        ["git", "branch", "-v"] | ["git", "tag", "--list"] => Some(Vec::new()),
+        _ => None,
+    }
+}
+
+/// The operands of a command that `acceptEdits` is known to run if they are in the workspace.
+pub fn edited_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
+    match words {
+        ["cp" | "rmdir" | "touch", rest @ ..] => operands(rest, &[]),
+        ["mkdir", rest @ ..] => operands(rest, &["-p", "-v"]),
+        ["rm", rest @ ..] => operands(rest, &["-f", "-r", "-rf"]),
+        _ => None,
+    }
+}
+
+/// `None` if there is any other option than these.
+fn operands<'w>(words: &[&'w str], options: &[&str]) -> Option<Vec<&'w str>> {
+    let others = words.iter().copied().filter(|word| !options.contains(word));
+    others.map(|word| (!word.starts_with('-')).then_some(word)).collect()
+}
+
+/// The built-in skills that are known to need no permission.
+pub const SKILLS: [&str; 3] = ["code-review", "init", "simplify"];
 
 /// `acceptEdits` runs these on paths in the working directories.
 pub const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";

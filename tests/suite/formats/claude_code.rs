@@ -262,3 +262,43 @@ fn accepting_edits_covers_absolute_paths_in_the_workspace() {
            ask run "rm /workspace/../a""#,
     );
 }
+
+#[test]
+fn explain_cites_what_the_tool_allows_by_itself_and_says_what_it_may() {
+    let policy = settings(
+        r#"{"permissions": {"defaultMode": "default", "ask": ["Bash(rg -U *)"],
+          "allow": ["Bash(npm test)",
+                    "Edit(src/**)", "Edit(v[a-c]/**)"]}}"#,
+    );
+    let explain = |request| policy.scratch.polc(&["explain", policy.name, request]).success();
+    explain("run \"nice npm test\"").says("allow run").says("run \"npm test\" is granted by .claude/settings.json:2");
+    explain("write \"./SRC/a\"").says("allow write").says("itself, under .claude/settings.json:3");
+    explain("write \"./Vz/a\"").says("ask write").says("Claude Code may allow it");
+    explain("run \"rg -z a\"").says("ask run").says("Claude Code may allow it");
+    for request in ["run \"rg -U a\"", "run \"rg -z a && make\""] {
+        assert!(!explain(request).says("ask run").stdout.contains("may allow"), "{request}");
+    }
+    let json = |request| policy.scratch.polc(&["explain", "--format", "json", policy.name, request]).success().json();
+    assert_eq!(json("write \"./SRC/a\"")["rules"][0]["line"], 3);
+    assert_eq!(json("write \"./Vz/a\"")["may_allow"][0]["line"], 3);
+
+    // polc enforces a policy that imports the settings, and grants none of this.
+    policy.scratch.write("policy.pol", "import \"./.claude/settings.json\"");
+    let requests = ["run \"npm test\"", "run \"nice npm test\"", "write \"./SRC/a\""].map(String::from);
+    assert_eq!(policy.scratch.decisions(&["policy.pol"], &requests), ["allow", "ask", "ask"]);
+}
+
+#[test]
+fn with_the_sandbox_on_only_the_tools_ignore_case() {
+    for (mode, otherwise) in [("default", "ask"), ("dontAsk", "deny")] {
+        let rules = r#""allow": ["Edit(~/notes/**)"], "deny": ["Edit(~/notes/old/**)"]"#;
+        settings(&format!(
+            r#"{{"sandbox": {{"enabled": true}}, "permissions": {{"defaultMode": "{mode}", {rules}}}}}"#
+        ))
+        .decides(&format!(
+            r#"allow call Write {{"file_path": "~/NOTES/a"}}
+                   {otherwise} call Write {{"file_path": "~/NOTES/old/a"}}
+                   deny write "~/NOTES/a""#
+        ));
+    }
+}

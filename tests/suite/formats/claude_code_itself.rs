@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::claude_code;
 use crate::support::{Scratch, run};
 
-/// A line is `Read PATH`, `Write PATH`, another tool's name, or a command. Paths start at the workspace.
+/// A line is `Read PATH`, `Write PATH`, another tool's name with any JSON, or a command. Paths start at the workspace.
 fn call(line: &str, scratch: &Scratch) -> Value {
     let path = |path: &str| match path.strip_prefix("../") {
         Some(beside) => scratch.path(beside),
@@ -14,12 +14,13 @@ fn call(line: &str, scratch: &Scratch) -> Value {
     match line.split_once(' ').unwrap_or((line, "")) {
         ("Read", file) => json!(["Read", {"file_path": path(file)}]),
         ("Write", file) => json!(["Write", {"file_path": path(file), "content": "new"}]),
+        (tool, json) if json.starts_with('{') => json!([tool, serde_json::from_str::<Value>(json).unwrap()]),
         (tool, "") if tool.starts_with(char::is_uppercase) => json!([tool, {}]),
         _ => json!(["Bash", {"command": line}]),
     }
 }
 
-/// `ROOT` in a rule is the directory that holds the workspace, the home and `out`.
+/// `ROOT` in a rule or a line is the directory that holds the workspace, the home and `out`.
 #[track_caller]
 fn agree(permissions: &str, lines: &[&str]) {
     let Some(claude) = claude_code::program() else { return };
@@ -29,10 +30,15 @@ fn agree(permissions: &str, lines: &[&str]) {
     }
     scratch
         .write("settings.json", format!(r#"{{"permissions": {{{}}}}}"#, permissions.replace("ROOT", scratch.root())));
-    let calls: Vec<Value> = lines.iter().map(|line| call(line, &scratch)).collect();
+    let calls: Vec<Value> = lines.iter().map(|line| call(&line.replace("ROOT", scratch.root()), &scratch)).collect();
 
     let mut command = claude_code::scripted(&scratch, &calls);
-    let went_ahead = run(command.args([&claude, "--settings", &scratch.path("settings.json")])).success().json();
+    command.args([&claude, "--settings", &scratch.path("settings.json")]);
+    if calls.iter().any(|call| call[0] == "Glob") {
+        // It offers the tools that search only on request.
+        command.arg("--tools=Glob,Grep");
+    }
+    let went_ahead = run(&mut command).success().json();
 
     let requests: Vec<String> = calls.iter().map(|call| format!("call {} {}", call[0], call[1])).collect();
     let [workspace, home] =
@@ -103,6 +109,61 @@ fn a_restriction_sees_past_the_same_disguises() {
     let commands = "git push;git -C . push;sh -c 'git push';eval git push;busybox git push;A=1 env -i git push;\
                     timeout -s KILL 5 git push;/usr/bin/git push;touch b;/usr/bin/touch b;mkdir bc";
     agree(rules, &commands.split(';').collect::<Vec<_>>());
+}
+
+#[test]
+fn a_grant_sees_past_the_same_wrappers() {
+    let wrappers = "timeout 5;timeout 1.5s;timeout -s KILL -k1 5;timeout --signal=INT --foreground 5;timeout .5;timeout 7;\
+                    nice;nice -n -5;nice -5;nice -n5;nohup;stdbuf -oL -e0;stdbuf -o L;command -p;builtin;noglob;env;sudo;\
+                    xargs;LANG=C CI=1;LANG=a/b;TZ=Europe/Paris;LANG=\"C\";OTHER=1;LANG=C nice timeout 5;timeout 5 LANG=C;\
+                    /usr/bin/timeout 5";
+    let mut lines: Vec<String> = wrappers.split(';').map(|wrapper| format!("{wrapper} git init")).collect();
+    let others = "nice git gc;nice git init && CI=1 git init;nice git init && nice git gc;nice git init > b;nice git add src/*;\
+                  nice git add b;xargs git add a;xargs git add b;xargs -0 git add a;timeout 5 cat a;LANG=C git status;\
+                  nice cat a;LANG=C timeout 5 git status";
+    lines.extend(others.split(';').map(str::to_owned));
+    let rules =
+        r#""allow": ["Bash(git init)", "Bash(git add *)"], "ask": ["Bash(timeout 7 *)"], "deny": ["Bash(git add b)"]"#;
+    for mode in ["default", "dontAsk"] {
+        agree(&format!(r#""defaultMode": "{mode}", {rules}"#), &lines.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_search_without_a_path_starts_in_the_same_directory() {
+    let calls = [
+        r#"Glob {"pattern": "*"}"#,
+        r#"Glob {"pattern": "ROOT/work/src/*"}"#,
+        r#"Glob {"pattern": "ROOT/out/*"}"#,
+        r#"Grep {"pattern": "old"}"#,
+        r#"Grep {"pattern": "old", "path": ""}"#,
+        r#"Grep {"pattern": "old", "path": "ROOT/out"}"#,
+    ];
+    agree(r#""defaultMode": "default""#, &calls);
+    agree(r#""defaultMode": "default", "deny": ["Grep"]"#, &calls);
+}
+
+#[test]
+fn a_grant_and_the_restrictions_within_it_ignore_case() {
+    let calls = "Write SRC/b;Write LIB/b;Write SRC/KEYS/b;Write SRC/q/b;Write SRC/.GIT/b;Write ../WORK/src/b;\
+                 Read ../home/A;Read ../home/B;echo x > SRC/c";
+    let rules = r#""allow": ["Edit(src/**)", "Read(~/a)"], "ask": ["Edit(src/Q/**)"], "deny": ["Edit(src/keys/**)"]"#;
+    for mode in ["default", "dontAsk"] {
+        agree(&format!(r#""defaultMode": "{mode}", {rules}"#), &calls.split(';').collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn the_same_options_skills_and_edits_need_no_rule() {
+    let lines = r#"rg -F -c -i -l -n -v -w old a;rg -z old a;rg -i old ../out/a;rg -i old keys/a;git grep -i -l -n -w old;
+        sort -n -r -u a;sort -k1 a;tree -L 2 -a -d;tree -a src;file -b a;sed -n 10,20p a;uniq -c;uniq -d;uniq -u;uniq -c a;
+        date -u;hostname -f;node -v;ip addr;git branch -v;git tag --list;Skill {"skill": "init"};
+        Skill {"skill": "simplify"};Skill {"skill": "code-review"};Skill {"skill": "update-config"};
+        cp a ROOT/work/b;cp ROOT/work/b c;mv b ROOT/work/i;touch d ROOT/work/e f;mkdir -p -v ROOT/work/g h;rmdir h ROOT/work/g;
+        rm -rf d ROOT/work/e;rm -r -f f ROOT/work/c;cp a ROOT/out/b;touch c ROOT/workshop;touch c ROOT/work/.git/a;
+        nice touch b"#;
+    let rules = r#""defaultMode": "acceptEdits", "deny": ["Read(./keys/a)"]"#;
+    agree(rules, &lines.split(';').map(str::trim).collect::<Vec<_>>());
 }
 
 #[test]

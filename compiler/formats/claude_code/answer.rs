@@ -1,0 +1,254 @@
+//! Claude Code's own answer to a request, where it allows more than the model of its settings.
+//!
+//! The model leaves these grants out, because they would make every proof slow. They replace only the answer to what no
+//! rule names, so a rule that denies or asks always wins.
+
+use std::collections::BTreeMap;
+
+use polc_lang::eval::{Answer, Cause, Ground, Session, shell};
+use polc_lang::pattern::PatternText;
+use polc_lang::pattern::path::{self, PathGlob};
+use polc_lang::policy::{Effect, GrantKind, Policy, PossibleGrant, Rule, Scope, Selector, Target, Verb};
+use polc_lang::region::{Field, Point};
+use polc_lang::request::Request;
+use polc_lang::source::{FileId, Span, Wording};
+use polc_lang::value::Value;
+
+use super::built_in::{self, in_any_case};
+use super::{matched_form, unasked};
+
+type Grant = PossibleGrant<Selector>;
+
+/// An answer, with what the tool adds to the rules.
+pub struct Explanation {
+    pub answer: Answer,
+    /// Why the tool allows what no rule grants.
+    pub built_in: Vec<Remark>,
+    /// Why the tool may allow it, though the answer is `ask` or `deny`.
+    pub possible: Vec<Remark>,
+}
+
+#[derive(PartialEq)]
+pub struct Remark {
+    pub span: Span,
+    pub why: String,
+}
+
+impl From<Answer> for Explanation {
+    fn from(answer: Answer) -> Self {
+        Self { answer, built_in: Vec::new(), possible: Vec::new() }
+    }
+}
+
+/// Whether the policy is Claude Code's settings and nothing else. One that imports them is for polc to enforce.
+pub fn is_settings(policy: &Policy) -> bool {
+    policy.possible_grants.iter().any(|grant| grant.what == built_in::WRAPPERS && grant.span.file == FileId::ROOT)
+        && policy.rules.iter().all(|rule| rule.origin.wording != Wording::Written)
+}
+
+pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explanation {
+    let searched = matched_form::with_search_path(request);
+    let request = searched.as_ref().unwrap_or(request);
+    let mut explained = Explanation::from(session.decide(request));
+    let Explanation { answer, built_in, possible } = &mut explained;
+    if answer.effect == Effect::Allow {
+        return explained;
+    }
+    let tool = Tool { policy, session, commands: commands(request, policy) };
+    // A denial does not list the parts that would ask, so it can be lifted only where nothing asks.
+    if answer.effect == Effect::Ask || policy.rules.iter().all(|rule| rule.approver.is_none()) {
+        for cause in std::mem::take(&mut answer.causes) {
+            if !tool.is_unnamed(&cause) {
+                answer.causes.push(cause);
+            } else if let Some(granted) = tool.behind_wrappers(&cause) {
+                answer.causes.extend(granted);
+            } else if let Some(remark) = tool.exact_grant(&cause) {
+                if !built_in.contains(&remark) {
+                    built_in.push(remark);
+                }
+            } else {
+                answer.causes.push(cause);
+            }
+        }
+        answer.causes.sort_by_key(|cause| std::cmp::Reverse(cause.effect));
+        answer.effect = answer.causes.first().map_or(Effect::Allow, |cause| cause.effect);
+    }
+    match answer.effect {
+        Effect::Allow => answer.approvers.clear(),
+        Effect::Ask => {}
+        Effect::Deny => {
+            answer.causes.retain(|cause| cause.effect == Effect::Deny);
+            built_in.clear();
+        }
+    }
+    *possible = tool.possible_grants(answer);
+    explained
+}
+
+/// The commands of a request, by the text under which a cause shows them.
+fn commands(request: &Request, policy: &Policy) -> BTreeMap<String, Vec<shell::Command>> {
+    let line = match request {
+        Request::Run(line) => Some(&**line),
+        _ => argument(request, "Bash", "command"),
+    };
+    let mut commands: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for command in line.into_iter().flat_map(|line| shell::read(line, &policy.anchors).commands) {
+        let shown = point(&command)
+            .map_or_else(|| Request::Run(command.written.clone()), |point| Request::from_point(Verb::Run, &point));
+        commands.entry(shown.to_string()).or_default().push(command);
+    }
+    commands
+}
+
+fn point(command: &shell::Command) -> Option<Point> {
+    Some(Point::default().with_text(Field::Command, &command.words.literal()?))
+}
+
+fn argument<'r>(request: &'r Request, tool: &str, name: &str) -> Option<&'r str> {
+    let Request::Call(called, Value::Object(arguments)) = request else { return None };
+    if let Some(Value::Text(text)) = arguments.get(name).filter(|_| called == tool) { Some(text) } else { None }
+}
+
+/// Whether a rule is the mode's answer to what no rule names. In a tool's block, that is a restriction on all but the free
+/// paths, among which are always the notes of subagents.
+fn is_fallback(rule: &Rule) -> bool {
+    match rule.effect {
+        Effect::Allow => rule.approver.is_some(),
+        _ => {
+            rule.because.is_none() && rule.selector.except.iter().any(|free| unasked::MEMORY.contains(&&*free.written))
+        }
+    }
+}
+
+struct Tool<'a> {
+    policy: &'a Policy,
+    session: &'a Session<'a>,
+    commands: BTreeMap<String, Vec<shell::Command>>,
+}
+
+impl Tool<'_> {
+    fn decide(&self, request: &Request, scope: Scope) -> Answer {
+        let mut session = self.session.clone();
+        session.occasion.scope = scope;
+        session.decide(request)
+    }
+
+    fn rule(&self, cause: &Cause) -> Option<&Rule> {
+        if let Ground::Rule(rule) = cause.ground { Some(&self.policy.rules[rule]) } else { None }
+    }
+
+    /// Whether it holds a request back only because no rule names that request.
+    fn is_unnamed(&self, cause: &Cause) -> bool {
+        matches!(cause.ground, Ground::Default { .. }) || self.rule(cause).is_some_and(is_fallback)
+    }
+
+    /// The grants of the command behind the wrappers, if they hold for each place where the line has this command.
+    fn behind_wrappers(&self, cause: &Cause) -> Option<Vec<Cause>> {
+        let mut grants = Vec::new();
+        for command in self.commands.get(&cause.request.to_string())? {
+            let is_expanded = command.words.literal().is_none() && command.written.contains(['$', '`']);
+            let inner = matched_form::unwrapped(&command.written).filter(|_| !is_expanded)?;
+            let counts = |rule: &Rule| match rule.origin.wording {
+                Wording::Implied => inner.keeps_read_only && unasked::COMMANDS.contains(&*rule.origin.text),
+                _ => !inner.gains_arguments || rule.selector.targets.iter().any(|it| it.written.ends_with("**")),
+            };
+            // Its redirections are parts of their own, with their own answers.
+            grants = self.decide(&Request::Run(inner.command.to_owned()), cause.scope).causes;
+            grants.retain(|cause| cause.request.verb() == Verb::Run);
+            if grants.iter().any(|cause| cause.effect != Effect::Allow) {
+                return None;
+            }
+            grants.retain(|cause| self.rule(cause).is_some_and(counts));
+            grants.first()?;
+        }
+        Some(grants)
+    }
+
+    /// The built-in possible grants that reach the request of a cause.
+    fn reaching(&self, cause: &Cause) -> impl Iterator<Item = &Grant> {
+        let verb = cause.request.verb();
+        let point = match &cause.request {
+            Request::Run(_) => self.commands.get(&cause.request.to_string()).and_then(|all| point(all.first()?)),
+            Request::Path(_, path) if self.is_restricted_in_any_case(verb, path, cause.scope) => None,
+            other => Some(other.point()),
+        };
+        let grants = self.policy.possible_grants.iter().filter(|grant| grant.kind == GrantKind::BuiltIn);
+        grants.filter(move |grant| point.as_ref().is_some_and(|point| grant.reach(verb).contains(point)))
+    }
+
+    fn exact_grant(&self, cause: &Cause) -> Option<Remark> {
+        // Only with the sandbox on has `Read` a block. A path outside such a block is then the sandbox's, which minds case.
+        let is_sandboxed = self.policy.tool_block("Read").is_some() && cause.scope.tool.is_none();
+        self.reaching(cause).find_map(|grant| {
+            let why = match &*grant.what {
+                built_in::SKILLS => argument(&cause.request, "Skill", "skill")
+                    .filter(|skill| unasked::SKILLS.contains(skill))
+                    .map(|_| "this skill needs no permission"),
+                built_in::READ_ONLY => self.only_reads(cause).then_some("these options only read"),
+                built_in::ACCEPTED_PATHS => self.edits_workspace(cause).then_some("`acceptEdits` covers these paths"),
+                what => what.strip_prefix("that ").filter(|it| it.ends_with(built_in::IGNORES_CASE) && !is_sandboxed),
+            };
+            why.map(|why| Remark { span: grant.span, why: why.to_owned() })
+        })
+    }
+
+    /// The words of a literal command, unless the line changes directory, so that its paths are not known.
+    fn words(&self, cause: &Cause) -> Option<Vec<&str>> {
+        let moves = self.commands.values().flatten().any(|command| command.words.runs_one_of(&["cd", "pushd", "popd"]));
+        let command = self.commands.get(&cause.request.to_string()).filter(|_| !moves)?.first()?;
+        command.words.0.iter().map(|word| word.literal()).collect()
+    }
+
+    fn only_reads(&self, cause: &Cause) -> bool {
+        let Some(words) = self.words(cause) else { return false };
+        unasked::read_operands(&words).is_some_and(|paths| paths.iter().all(|path| self.is_free(Verb::Read, path)))
+    }
+
+    fn edits_workspace(&self, cause: &Cause) -> bool {
+        let Some(words) = self.words(cause) else { return false };
+        unasked::edited_operands(&words).is_some_and(|paths| paths.iter().all(|path| self.is_free(Verb::Write, path)))
+    }
+
+    /// Whether an operand is in the workspace, and Claude Code's own tools may use it unasked.
+    fn is_free(&self, verb: Verb, operand: &str) -> bool {
+        let workspace = &self.policy.anchors.workspace;
+        let path = path::join(workspace, operand);
+        let scope =
+            Scope { task: None, tool: self.policy.tool_block(if verb == Verb::Read { "Read" } else { "Edit" }) };
+        !operand.contains("..")
+            && path::is_within(&path, workspace)
+            && (verb == Verb::Read || path != *workspace)
+            && !self.is_restricted_in_any_case(verb, &path, scope)
+            && self.decide(&Request::Path(verb, path), scope).effect == Effect::Allow
+    }
+
+    /// Restrictions ignore case just as grants do.
+    fn is_restricted_in_any_case(&self, verb: Verb, path: &str, scope: Scope) -> bool {
+        let point = Request::Path(verb, path.to_owned()).point();
+        let may_cover = |target: &Target| {
+            let globs = PathGlob::parse(&PatternText::new(&in_any_case(&target.written)), &self.policy.anchors);
+            globs.ok().is_none_or(|globs| globs.iter().any(|glob| glob.covers(path)))
+        };
+        self.policy.rules.iter().any(|rule| {
+            rule.effect != Effect::Allow
+                && !is_fallback(rule)
+                && scope.includes(rule.block)
+                && rule.selector.concerns(verb)
+                && !rule.selector.excepted().contains(&point)
+                && rule.selector.targets.iter().any(may_cover)
+        })
+    }
+
+    /// Empty unless a possible grant reaches each part that is held back, and no rule holds any.
+    fn possible_grants(&self, answer: &Answer) -> Vec<Remark> {
+        let mut remarks = Vec::new();
+        for cause in answer.causes.iter().filter(|cause| cause.effect != Effect::Allow) {
+            let Some(grant) = self.reaching(cause).next().filter(|_| self.is_unnamed(cause)) else { return Vec::new() };
+            let remark = Remark { span: grant.span, why: format!("polc cannot represent {}", grant.what) };
+            if !remarks.contains(&remark) {
+                remarks.push(remark);
+            }
+        }
+        remarks
+    }
+}
