@@ -67,6 +67,9 @@ fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
             let Relation { merges, uses, cycle, .. } = &relations[*relation];
             merges.items && !uses.inputs.is_empty() && cycle.is_empty()
         }
+        LiteralKind::Any { alternatives, .. } => {
+            alternatives.iter().all(|literals| literals.iter().any(|inner| takes_items(inner, relations)))
+        }
         _ => false,
     }
 }
