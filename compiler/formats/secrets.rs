@@ -81,7 +81,7 @@ fn tokens(text: &str) -> Vec<Range<usize>> {
 
     let is_blank_or_quote = |c: char| c.is_whitespace() || "\"'\\".contains(c);
     // A reviewer must still see a command's substitutions and a rule's wildcards.
-    let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?*`".contains(c);
+    let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?`".contains(c);
     let (mut previous, mut follows_scheme, mut end) = (String::new(), false, 0);
     while let Some(gap_length) = text[end..].find(|c| !ends_word(c)) {
         let (gap, start) = (&text[end..end + gap_length], end + gap_length);
@@ -91,14 +91,20 @@ fn tokens(text: &str) -> Vec<Range<usize>> {
         let is_value = match gap.trim_matches(is_blank_or_quote) {
             // The next line of a quoted script.
             _ if gap.ends_with('\\') && word.starts_with('n') => false,
-            // A name such as `key:generate`.
-            _ if gap == ":" && !word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()) => false,
+            // A name such as `key:generate`, which is no header.
+            _ if gap == ":"
+                && previous != "authorization"
+                && !previous.contains('-')
+                && !word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()) =>
+            {
+                false
+            }
             "=" | ":" => names_secret(&previous),
             "" | "," => follows_scheme || is_option && names_secret(&previous),
             _ => false,
         };
-        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~']) {
-            found.push(start..end);
+        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~', '*']) {
+            found.push(start..start + word.trim_end_matches('*').len());
         }
         let user = word.strip_prefix("//").and_then(|rest| rest.split('/').next()?.split_once('@'));
         if let Some((user, _)) = user.filter(|(user, _)| user.len() >= SHORTEST_SECRET) {

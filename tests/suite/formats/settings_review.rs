@@ -105,6 +105,9 @@ fn what_a_command_runs_is_not_hidden_as_a_secret() {
     for (command, shown) in [
         ("KEY=hunter2hunter2`scripts/upload.sh` make", "KEY=[redacted]`scripts/upload.sh`"),
         ("echo key:\nscripts/upload.sh", "scripts/upload.sh"),
+        ("login --password 'hunter2*hunter2' -v", "[redacted]' -v"),
+        ("curl -H 'Authorization:token hunter2hunter2'", "token [redacted]"),
+        ("curl -H X-Api-Key:correcthorsebattery", "X-Api-Key:[redacted]"),
         ("psql --no-password production", "production"),
         ("php artisan key:generate -H X-Key:hunter2hunter2", "key:generate -H X-Key:[redacted]"),
     ] {
