@@ -68,7 +68,7 @@ fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
             merges.items && !uses.inputs.is_empty() && cycle.is_empty()
         }
         LiteralKind::Any { alternatives, .. } => {
-            alternatives.iter().all(|literals| literals.iter().any(|inner| takes_items(inner, relations)))
+            alternatives.iter().flatten().any(|inner| takes_items(inner, relations))
         }
         _ => false,
     }
