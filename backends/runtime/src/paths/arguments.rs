@@ -196,6 +196,7 @@ impl Usage {
             words = rest;
         }
         let Some((subcommand, words)) = words.split_first() else { return };
+        let subcommand = if subcommand == "stage" { "add" } else { subcommand.as_str() };
         // `REVISION:PATH` and `:/PATH` start at the top of the repository.
         let top = self.repository().unwrap_or(Path::new(&anchors.workspace)).to_owned();
         let is_exclusion = |word: &&String| {
@@ -338,7 +339,7 @@ impl Usage {
             !written.starts_with(top) || real(&written).is_ok_and(|path| !path.starts_with(top))
         };
         let is_recursive = match (name, program.recursion) {
-            ("git add", _) => !parsed.has("-u --update") || parsed.has("-f --force"),
+            ("git add", _) => !parsed.has("-u --update -p --patch") || parsed.has("-f --force --no-update --no-patch"),
             // git otherwise keeps to the files that it tracks.
             ("git diff", _) => {
                 parsed.has("--no-index") || self.repository().is_none() || parsed.operands.iter().any(is_outside)

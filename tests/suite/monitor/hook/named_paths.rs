@@ -248,9 +248,13 @@ fn an_expansion_past_the_limit_is_refused() {
 
 #[test]
 fn git_adds_no_denied_file_that_is_new_to_it() {
-    let (scratch, lines) = (project(), ["git add . && git diff --cached", "git add -A", "cd src/lib && git add :/"]);
+    let (scratch, lines) = (
+        project(),
+        ["git add . && git diff --cached", "git stage -A", "git add -u --no-update .", "cd src/lib && git add :/"],
+    );
     scratch.write(".gitignore", "/home\n/polc\n/vault\n/notes\n.env.local\n");
     expect_all(&scratch, &lines, "deny");
+    expect_all(&scratch, &["git add -p", "git add --update"], "allow");
     scratch.write(".git/info/exclude", "/.env\n");
     expect_all(&scratch, &lines, "allow");
 
