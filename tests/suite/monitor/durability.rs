@@ -156,6 +156,7 @@ fn the_hook_runs_a_source_command_once_in_a_session_and_redacts_its_value_in_eac
     let scratch = Scratch::with_policy(
         r#"allow call note  allow call sign with approval  allow http GET "https://one.example", "https://two.example"
         credential one { source command "echo >>runs; cat value"  header "X-Key: {}"  for http "https://one.example" }
+        credential failing { source command "false"  header "X-Other: {}"  for http "https://two.example" }
         credential two { source env "PIN"  header "X-Key: {}"  for http "https://two.example" }"#,
     );
     let secret = "orange-badger-\"toaster\"-\u{e9}";

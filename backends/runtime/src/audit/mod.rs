@@ -13,4 +13,5 @@ pub(crate) use chain::seal;
 pub use chain::{Head, Record, Verdict, read};
 pub use fingerprint::Fingerprint;
 pub use log::Log;
+pub(crate) use redact::COMMAND_TIMEOUT;
 pub use redact::Redactor;

@@ -19,7 +19,7 @@ use crate::monitor::QUOTED_REQUEST;
 use crate::system::{detach, locked, small_file, warn};
 
 /// For all `source command`s together. One may wait for a person to unlock something.
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
 /// A message may quote only the start of a value.
 const TELLING_START: usize = 12;
 
@@ -192,28 +192,32 @@ impl Redactor {
         self.sources.iter().filter(|(source, _)| *source == SecretSource::Command).map(|(_, text)| &**text).collect()
     }
 
-    /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise. Gives
-    /// their fingerprints, and whether any command failed.
-    pub fn run_commands(&self) -> (Vec<Fingerprint>, bool) {
-        let (deadline, mut values, mut has_failed) = (Instant::now() + COMMAND_TIMEOUT, Vec::new(), false);
+    /// Adds the credentials with a `source command`, for a process that does not run those commands otherwise.
+    pub fn run_commands(&self) {
+        let deadline = Instant::now() + COMMAND_TIMEOUT;
         for text in self.commands() {
-            // What it says on stderr could hold the secret.
-            let (mut command, (sender, receiver)) = (Command::new("sh"), mpsc::channel());
-            command.args(["-c", text]).stdin(Stdio::null()).stderr(Stdio::null());
-            _ = detach(move || _ = sender.send(command.output()));
-            match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(Ok(output)) if output.status.success() => {
-                    let value = String::from_utf8_lossy(&output.stdout);
-                    self.add(&value);
-                    remember(&mut values, &value);
-                }
-                _ => {
-                    warn("a credential's `source command` failed or took too long, so its value cannot be redacted");
-                    has_failed = true;
-                }
+            self.run_command(text, deadline);
+        }
+    }
+
+    /// Gives the fingerprints of the value, unless the command fails or outlasts the deadline.
+    pub(crate) fn run_command(&self, text: &str, deadline: Instant) -> Option<Vec<Fingerprint>> {
+        // What it says on stderr could hold the secret.
+        let (mut command, (sender, receiver)) = (Command::new("sh"), mpsc::channel());
+        command.args(["-c", text]).stdin(Stdio::null()).stderr(Stdio::null());
+        _ = detach(move || _ = sender.send(command.output()));
+        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Ok(output)) if output.status.success() => {
+                let (value, mut forms) = (String::from_utf8_lossy(&output.stdout), Vec::new());
+                self.add(&value);
+                remember(&mut forms, &value);
+                Some(forms.iter().map(|form| Fingerprint::of(form)).collect())
+            }
+            _ => {
+                warn("a credential's `source command` failed or took too long, so its value cannot be redacted");
+                None
             }
         }
-        (values.iter().map(|value| Fingerprint::of(value)).collect(), has_failed)
     }
 
     /// Also takes the secrets with these fingerprints out of records. Only the first call counts.

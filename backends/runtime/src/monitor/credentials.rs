@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Monitor;
 use super::store::Store;
-use crate::audit::Fingerprint;
+use crate::audit::{COMMAND_TIMEOUT, Fingerprint};
 
 /// Of the file's format. It is part of the context of encryption, so a file of another version is written anew.
 const VERSION: u32 = 1;
@@ -20,11 +20,12 @@ const QUICK_FAILURE: Duration = Duration::from_secs(5);
 const RETRY_SECONDS: u64 = 300;
 const MOST_OLD_VALUES: usize = 16;
 
+/// Of one command.
 #[derive(Default, Serialize, Deserialize)]
 struct Known {
     /// The oldest first.
     fingerprints: Vec<Fingerprint>,
-    /// While the commands need not be run again, in seconds since 1970 began.
+    /// While the command need not be run again, in seconds since 1970 began.
     valid: Range<u64>,
 }
 
@@ -44,30 +45,37 @@ impl Monitor {
         };
         let (path, context) = (path.with_extension("fingerprints"), serde_json::json!([VERSION, commands]).to_string());
         let text = fs::read_to_string(&path).unwrap_or_default();
-        let mut known: Known = cipher.decrypt_json(context.as_bytes(), &text).unwrap_or_default();
+        let mut known: Vec<Known> = cipher.decrypt_json(context.as_bytes(), &text).unwrap_or_default();
+        known.resize_with(commands.len(), Known::default);
         // Without the file, the next process only runs the commands again.
         let save =
-            |known: &Known| _ = cipher.encrypt_json(context.as_bytes(), known).map(|text| fs::write(&path, text));
+            |known: &Vec<Known>| _ = cipher.encrypt_json(context.as_bytes(), known).map(|text| fs::write(&path, text));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        if !known.valid.contains(&now) {
+        let deadline = Instant::now() + COMMAND_TIMEOUT;
+        for (index, command) in commands.iter().enumerate() {
+            if known[index].valid.contains(&now) {
+                continue;
+            }
             // A command that outlasts the hook's timeout must not block every later call too.
-            known.valid = now..now + RETRY_SECONDS;
+            known[index].valid = now..now + RETRY_SECONDS;
             save(&known);
-            let start = Instant::now();
-            let (fingerprints, has_failed) = redactor.run_commands();
-            let credentials = self.loaded.policy().credentials.iter().filter(|it| it.source.0 == SecretSource::Command);
-            let seconds = match has_failed {
-                true if start.elapsed() < QUICK_FAILURE => 0,
-                true => RETRY_SECONDS,
-                false => credentials.filter_map(|it| it.lifetime_seconds).min().unwrap_or(u64::MAX),
-            };
-            known.valid = now..now.saturating_add(seconds);
-            known.fingerprints.retain(|old| !fingerprints.contains(old));
-            known.fingerprints.drain(..known.fingerprints.len().saturating_sub(MOST_OLD_VALUES));
-            known.fingerprints.extend(fingerprints);
+            let (start, Known { fingerprints, valid }) = (Instant::now(), &mut known[index]);
+            match redactor.run_command(command, deadline) {
+                Some(new) => {
+                    let credentials = self.loaded.policy().credentials.iter();
+                    let own = credentials.filter(|it| it.source.0 == SecretSource::Command && it.source.1 == **command);
+                    let lifetime = own.filter_map(|it| it.lifetime_seconds).min().unwrap_or(u64::MAX);
+                    valid.end = now.saturating_add(lifetime);
+                    fingerprints.retain(|old| !new.contains(old));
+                    fingerprints.drain(..fingerprints.len().saturating_sub(MOST_OLD_VALUES));
+                    fingerprints.extend(new);
+                }
+                None if start.elapsed() < QUICK_FAILURE && Instant::now() < deadline => valid.end = now,
+                None => {}
+            }
             save(&known);
         }
-        redactor.recognize(known.fingerprints);
+        redactor.recognize(known.into_iter().flat_map(|it| it.fingerprints).collect());
         Ok(())
     }
 }
