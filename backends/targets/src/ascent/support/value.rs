@@ -40,7 +40,9 @@ impl Value {
     /// so each becomes a string first, and a tag tells it from a real string.
     fn from_text(content: &str) -> Option<Self> {
         static TOKEN: std::sync::LazyLock<Result<regex::Regex, regex::Error>> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(r#""(?:[^"\\]|\\.)*"|-?(?:NaN|Infinity|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)(?:\s*:)?"#)
+            regex::Regex::new(
+                r#""(?:[^"\\]|\\.)*"|-?(?:NaN|Infinity|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)(?:\s*:)?"#,
+            )
         });
         let json = content.strip_prefix('\u{feff}').unwrap_or(content);
         if matches!(json.trim().trim_start_matches('-'), "NaN" | "Infinity") {
@@ -69,7 +71,9 @@ impl Value {
     /// Beside a time or a duration, 0 is a duration.
     fn beside(&self, other: &Self) -> Self {
         match (self, other) {
-            (Self::Number(zero), Self::Time(_) | Self::Duration(_)) if *zero == BigRational::default() => Self::Duration(Decimal::ZERO),
+            (Self::Number(zero), Self::Time(_) | Self::Duration(_)) if *zero == BigRational::default() => {
+                Self::Duration(Decimal::ZERO)
+            }
             _ => self.clone(),
         }
     }
