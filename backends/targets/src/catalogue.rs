@@ -40,7 +40,9 @@ pub(crate) fn of(target: TargetName) -> Traits {
     let export =
         |it: &'static Export| Traits { verbs: it.verbs, has_settings: it.has_settings, role: Role::Export(it) };
     match target {
-        TargetName::Landlock => layer(&[Read, Write, Delete, Exec, Listen], &[landlock::FILE_NAME], landlock::emit),
+        TargetName::Landlock => {
+            layer(&[Read, Write, Delete, Exec, Listen], &[landlock::FILE_NAME, landlock::POLICY_FILE], landlock::emit)
+        }
         TargetName::Seccomp => layer(&[Syscall], &["seccomp.bpf", "seccomp.json", "seccomp.txt"], seccomp::emit),
         TargetName::Nftables => layer(&[Connect, Udp, Listen], &[nftables::FILE_NAME], nftables::emit),
         TargetName::Oci => Traits {

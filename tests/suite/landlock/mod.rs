@@ -72,6 +72,8 @@ impl Site {
 
     /// The errno of each operation of the probe, under the last build. Paths are relative to the workspace.
     fn attempt<S: AsRef<str>>(&self, operations: &[Vec<S>]) -> Vec<i32> {
+        // Without this file, `polc run` applies landlock.json alone, as another loader would.
+        fs::remove_file(self.scratch.path("polc-out/launcher.json")).ok();
         let mut command =
             if self.is_unprivileged { self.scratch.unprivileged(&self.polc) } else { self.scratch.command(&self.polc) };
         command.current_dir(self.scratch.path("w"));

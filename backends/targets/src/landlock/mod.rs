@@ -20,6 +20,8 @@ pub(crate) use paths::Paths;
 pub(crate) use ports::listening;
 
 pub(crate) const FILE_NAME: &str = "landlock.json";
+/// The whole policy, in the format of `monitor.json`, for `polc run --artifacts` to enforce as written.
+pub const POLICY_FILE: &str = "launcher.json";
 /// The format has no names for the rights of later ones.
 pub(crate) const ABIS: RangeInclusive<u8> = 1..=6;
 
@@ -57,8 +59,9 @@ pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
     }
 
     let config = Config { abi, ruleset: vec![ruleset], path_beneath: paths.into_rules(), net_port };
+    let files = [(FILE_NAME, text::json(&config, true)), (POLICY_FILE, crate::monitor::bundle(job))];
     Ok(Emitted {
-        files: [(FILE_NAME.to_owned(), text::json(&config, true).into())].into(),
+        files: files.map(|(name, text)| (name.to_owned(), text.into())).into(),
         ledger,
         assumptions: ASSUMPTIONS.map(str::to_owned).into_iter().chain(layout.assumptions()).collect(),
         baseline: baseline(abi),

@@ -83,6 +83,7 @@ impl Access for Ruleset {
 
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
     let (abi, root) = (audit.job.options.abi, audit.job.root);
+    super::monitor::verify_file(audit, landlock::POLICY_FILE);
     let config: Option<Config> = audit.json(landlock::FILE_NAME);
     let assumptions =
         landlock::ASSUMPTIONS.map(str::to_owned).into_iter().chain(crate::files::assumptions(root.is_some()));
