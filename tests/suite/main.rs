@@ -35,6 +35,9 @@ mod nftables;
 mod oci;
 
 #[cfg(target_os = "linux")]
+mod packaging;
+
+#[cfg(target_os = "linux")]
 mod run;
 
 #[cfg(target_os = "linux")]

@@ -26,9 +26,6 @@ use crate::system;
 
 /// How often the masks are looked at. A mask that is removed is noticed at once, but not one that is moved.
 const ROUND: Duration = Duration::from_millis(200);
-pub const USER_NAMESPACES: &str = "polc run needs user namespaces: see the sysctls user.max_user_namespaces and \
-    kernel.apparmor_restrict_unprivileged_userns, or in a container its seccomp profile. Without them, build for \
-    `landlock,seccomp` and use `polc run --artifacts`";
 
 pub struct Channels {
     pub orders: PipeReader,
@@ -69,7 +66,7 @@ impl Channels {
         unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC)
             .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
             .map_err(|error| {
-                End::NotConfined(format!("cannot make namespaces: {}; {USER_NAMESPACES}", error.desc()))
+                End::NotConfined(format!("cannot make namespaces: {}; {}", error.desc(), super::restricted::advice()))
             })?;
         kernel::bring_up_loopback().map_err(cannot("bring up the sandbox's loopback"))?;
         let inheritance =

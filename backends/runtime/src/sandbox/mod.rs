@@ -14,6 +14,7 @@ mod mounts;
 mod names;
 mod orders;
 mod placeholders;
+pub mod restricted;
 mod supervisor;
 
 use std::collections::BTreeSet;

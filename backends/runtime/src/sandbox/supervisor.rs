@@ -13,7 +13,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::cgroups::Cgroups;
-use super::init::{Channels, USER_NAMESPACES};
+use super::init::Channels;
 use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
 use super::own_account;
 use super::placeholders::Placeholders;
@@ -72,7 +72,7 @@ impl Namespaces {
             let namespaces = Self { init, orders, signals, reports };
             map_accounts(init).map(|()| namespaces)
         };
-        start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {USER_NAMESPACES}"))
+        start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {}", super::restricted::advice()))
     }
 
     pub(super) fn forward_signals(&self) {
