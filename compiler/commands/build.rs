@@ -24,9 +24,7 @@ const DEFAULT_OUT: &str = "polc-out";
 
 /// Compile a policy, and account for every rule in coverage.json
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  polc build policy.pol --target landlock,seccomp --set workspace=\"$PWD\" --set home=\"$HOME\""
-)]
+#[command(after_help = "Example:\n  polc build policy.pol --target landlock,seccomp --here")]
 pub struct Build {
     #[arg(default_value = DEFAULT_POLICY)]
     policy: String,
@@ -50,6 +48,10 @@ pub struct Deployment {
     #[arg(long, value_name = "DIR")]
     root: Option<String>,
 
+    /// Fit the build to this machine, this directory and your home: --root / with those two params set
+    #[arg(long, conflicts_with = "root")]
+    here: bool,
+
     /// Go on even if a target cannot help allowing what the policy does not
     #[arg(long)]
     accept_gaps: bool,
@@ -58,7 +60,7 @@ pub struct Deployment {
     scope: ScopeNames,
 
     #[command(flatten)]
-    pub input: Input,
+    input: Input,
 
     /// The architecture of the seccomp filter [default: x86_64]
     #[arg(long, value_parser = word::<Arch>(), help_heading = "Targets")]
@@ -113,22 +115,22 @@ pub struct Deployment {
 impl Build {
     pub fn run(self) -> Result<u8, String> {
         progress::step(&format!("reading {}", self.policy));
-        let ready = loading::load(&self.policy, &self.deployment.input)?.ready(&self.deployment.scope)?;
+        let mut options = Options::default();
+        self.deployment.apply(&mut options)?;
+        let ready = loading::load(&self.policy, &self.deployment.input(&options))?.ready(&self.deployment.scope)?;
         let Ready { policy, sources, .. } = &ready;
-        let stop = |errors: &[Diagnostic], noun| {
+        let stop = |errors: &[Diagnostic], count, noun| {
             report::note(&human::diagnostics(errors, sources, Stream::Stderr));
-            report::error(&format!("nothing was written, because of {}", text::count(errors.len(), noun)));
+            report::error(&format!("nothing was written, because of {}", text::count(count, noun)));
             Ok(FINDINGS)
         };
         progress::step("checking the policy");
         let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
         if !errors.is_empty() {
-            return stop(&errors, "error");
+            return stop(&errors, errors.len(), "error");
         }
 
         progress::step("compiling");
-        let mut options = Options::default();
-        self.deployment.apply(&mut options)?;
         let trees = Trees::settle(&mut options, &ready)?;
         let job = trees.job(&ready, &options);
         let build = polc_targets::build::build(&job, &BTreeSet::from_iter(self.target.iter().copied()))?;
@@ -136,7 +138,7 @@ impl Build {
         let (gaps, unused): (Vec<_>, Vec<_>) =
             build.diagnostics.into_iter().partition(|diagnostic| diagnostic.code == Code::Gap);
         if !gaps.is_empty() && !options.accept_gaps {
-            return stop(&gaps, "gap");
+            return stop(&gaps, build.open_gaps, "gap");
         }
         progress::step("verifying the artifacts");
         let report = verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, place: None })?;
@@ -181,6 +183,10 @@ impl Deployment {
         ] {
             flag.iter().for_each(|flag| option.clone_from(flag));
         }
+        if self.here {
+            options.root = Some("/".to_owned());
+            options.set.extend(self.directories_here()?);
+        }
         options.set.extend(self.input.set.iter().cloned());
         options.accept_gaps = self.accept_gaps;
         options.arch = self.arch.unwrap_or(options.arch);
@@ -197,6 +203,24 @@ impl Deployment {
             options.command.clone_from(&self.command);
         }
         Ok(())
+    }
+
+    /// How to read the policy under these options.
+    pub fn input(&self, options: &Options) -> Input {
+        Input { set: options.set.clone().into_iter().collect(), ..self.input.clone() }
+    }
+
+    /// The params that `--here` stands for, unless `--set` gives them.
+    fn directories_here(&self) -> Result<Vec<(String, String)>, String> {
+        let mut params = Vec::new();
+        for (name, directory) in loading::directories_here(".") {
+            if self.input.set.iter().all(|(set, _)| set != name) {
+                let directory = directory.filter(|directory| (name, &**directory) != ("workspace", "/"));
+                let unknown = || format!("--here cannot tell where the {name} is; give it with --set {name}=DIR");
+                params.push((name.to_owned(), directory.ok_or_else(unknown)?));
+            }
+        }
+        Ok(params)
     }
 }
 

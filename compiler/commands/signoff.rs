@@ -44,7 +44,7 @@ impl Report {
         let mut options = Options::default();
         self.deployment.apply(&mut options)?;
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
-        let ready = loading::load(&self.policy, &self.deployment.input)?.ready(&names)?;
+        let ready = loading::load(&self.policy, &self.deployment.input(&options))?.ready(&names)?;
         let trees = Trees::settle(&mut options, &ready)?;
         let sign_off = SignOff::of(&ready, &trees.job(&ready, &options), &BTreeSet::from_iter(self.target));
         report::result(&match self.format {

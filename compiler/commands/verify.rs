@@ -10,7 +10,7 @@ use polc_targets::verify::{self, Finding, Kind, Output, Report};
 
 use super::build::{Deployment, Trees};
 use super::{FINDINGS, FINE};
-use crate::arguments::{Input, ScopeNames, word};
+use crate::arguments::{ScopeNames, word};
 use crate::disk::{artifacts, output};
 use crate::loading::{self, Ready};
 use crate::report::{self, verify::flags};
@@ -82,7 +82,7 @@ impl Verify {
     /// Verifies with these options wherever no flag overrides them.
     fn attempt(&self, mut options: Options, output: Output) -> Result<(Ready, Options, Report), String> {
         self.deployment.apply(&mut options)?;
-        let input = Input { set: options.set.clone().into_iter().collect(), ..self.deployment.input.clone() };
+        let input = self.deployment.input(&options);
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
         let ready = loading::load(&self.policy, &input)?.ready(&names)?;
         let trees = Trees::settle(&mut options, &ready)?;

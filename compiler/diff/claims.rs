@@ -20,7 +20,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     for waiver in &pair.loose.policy.waivers {
         let name = match &waiver.subject {
             Waived::Check(check) => format!("the check {check}"),
-            Waived::Gap(target) => format!("a gap in {target}"),
+            Waived::Gap(target, _) => format!("a gap in {target}"),
         };
         let summaries =
             [format!("waives {name}, because {}", phrase::quoted(&waiver.because)), format!("waives less of {name}")];
@@ -123,7 +123,7 @@ fn is_new(pair: Pair, waiver: &Waiver) -> Result<bool, OverBudget> {
     let verbs: Vec<Option<Verb>> =
         waiver.selector.as_ref().map_or(vec![None], |selector| concerned(selector).map(Some).collect());
     any_of(verbs.into_iter().map(|verb| {
-        let known = pair.strict.policy.waivers.iter().filter(|other| other.subject == waiver.subject);
+        let known = pair.strict.policy.waivers.iter().filter(|other| other.subject.includes(&waiver.subject));
         let before = Formula::any(known.map(|other| accepted(pair.strict.model, other, verb)));
         pair.loose.model.is_possible(&pair.scopes.and(&accepted(pair.loose.model, waiver, verb)).without(&before), None)
     }))

@@ -12,12 +12,14 @@ pub struct Outcome<'a> {
     pub sources: &'a Sources,
 }
 
+/// Text as a word that a shell reads back unchanged.
+pub(super) fn word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=:,+".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
+}
+
 /// The options as flags that a shell reads back unchanged.
 pub fn flags(options: &Options) -> Vec<String> {
-    let word = |text: &str| {
-        let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=:,+".contains(c));
-        if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
-    };
     let usual = Options::default();
     let unusual = |value: &String, usual: &String| (value != usual).then(|| value.clone());
     let valued = [
@@ -74,8 +76,11 @@ impl Outcome<'_> {
     fn names(&self) -> impl Iterator<Item = (&'static str, Vec<(Excuse, usize)>)> {
         let gaps = |own| self.report.gaps.iter().filter(move |((target, _), _)| *target == own);
         let artifacts = self.report.artifacts.iter();
-        let artifacts =
-            artifacts.map(move |(name, own)| (*name, gaps(*own).map(|((_, how), count)| (*how, *count)).collect()));
+        let artifacts = artifacts.map(move |(name, own)| {
+            // That file is the policy itself, so the target's gaps are not its own.
+            let gaps = gaps(*own).filter(|_| *name != polc_targets::landlock::POLICY_FILE);
+            (*name, gaps.map(|((_, how), count)| (*how, *count)).collect())
+        });
         artifacts.chain([(polc_targets::coverage::FILE_NAME, Vec::new())])
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use polc_lang::policy::{self, Block, Waived};
+use polc_lang::policy::{self, Block, GapsIn, Waived};
 use polc_lang::text::Word;
 use polc_targets::job::Job;
 use serde::Serialize;
@@ -33,7 +33,7 @@ pub fn list(job: &Job, idle: &[&policy::Waiver], coverage: &Comparison) -> Vec<W
         let span = waiver.origin.span;
         let (waives, target, is_needed) = match &waiver.subject {
             Waived::Check(name) => (name.clone(), None, Some(!idle.contains(&(span, waiver.block)))),
-            Waived::Gap(target) => {
+            Waived::Gap(target, _) => {
                 let built = coverage.targets.iter().find(|built| built.name == *target && built.failure.is_none());
                 let judge = built.filter(|_| job.scope.includes(waiver.block));
                 ("gap".to_owned(), Some(target.word()), judge.map(|built| !built.idle_waivers.contains(&span)))
@@ -44,6 +44,12 @@ pub fn list(job: &Job, idle: &[&policy::Waiver], coverage: &Comparison) -> Vec<W
             let targets: Vec<&str> = selector.targets.iter().map(|target| &*target.written).collect();
             super::shortened(&format!("{} {}", verbs.join(", "), targets.join(", ")))
         });
+        let requests = match &waiver.subject {
+            Waived::Gap(_, GapsIn::Setting(key)) => Some(format!("setting {key}")),
+            Waived::Gap(_, GapsIn::Default(verb)) => Some(format!("default {verb}")),
+            Waived::Gap(_, GapsIn::Unmodelled(verb)) => Some(format!("unmodelled {verb}")),
+            Waived::Gap(_, GapsIn::Anything) | Waived::Check(_) => requests,
+        };
         Waiver {
             statement: Statement::of(&waiver.origin, job.sources),
             waives,

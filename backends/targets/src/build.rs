@@ -13,7 +13,9 @@ use polc_lang::text::{self, Word};
 
 use crate::catalogue;
 use crate::coverage::{self, Account, Coverage, Entry, Kind, Terms};
+use crate::gaps::OpenGaps;
 use crate::job::{Artifact, Emitted, Job};
+use crate::landlock;
 use crate::ledger::{Leak, Ledger, Status, Subject, Verdict};
 use crate::waivers::Waivers;
 
@@ -28,8 +30,10 @@ pub struct Build {
     /// `coverage.json` is among them.
     pub files: BTreeMap<String, Artifact>,
     pub coverage: Coverage,
-    /// An error for each open gap, and a warning for each waiver that these targets did not need.
+    /// An error for each cause of open gaps, and a warning for each waiver that these targets did not need.
     pub diagnostics: Vec<Diagnostic>,
+    /// How many gaps those errors stand for.
+    pub open_gaps: usize,
 }
 
 /// A statement, as the accounts see it.
@@ -51,21 +55,22 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
 
 pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
     let (mut files, mut terms, mut ledgers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for (target, Emitted { files: own, ledger, assumptions, baseline, requires, warnings }) in outputs {
+    for (target, Emitted { files: own, ledger, assumptions, baseline, requires, warnings, losses }) in outputs {
         files.extend(own);
         ledgers.insert(target, ledger);
-        terms.insert(target, Terms { assumptions, baseline, requires, warnings });
+        terms.insert(target, Terms { assumptions, baseline, requires, warnings, losses });
     }
 
     let waivers = ledgers.keys().map(|target| (*target, Waivers::new(job, *target))).collect();
-    let mut settlement =
-        Settlement { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], diagnostics: Vec::new() };
-    let rules = items(job).iter().flat_map(|item| settlement.entries(item)).collect();
+    let (items, open) = (items(job), OpenGaps::default());
+    let mut settlement = Settlement { job, ledgers, waivers, used_waivers: BTreeSet::new(), witnesses: [0; 2], open };
+    let rules = items.iter().flat_map(|item| settlement.entries(item)).collect();
+    let mut diagnostics = settlement.open.diagnostics(job);
     for (target, waivers) in &settlement.waivers {
         for index in waivers.all().difference(&settlement.used_waivers) {
             let span = job.policy.waivers[*index].origin.span;
             let unused = Diagnostic::new(Code::Unused, span, format!("this build has no such gap in {target}"));
-            settlement.diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
+            diagnostics.push(unused.help("remove the waiver, unless a build with other options needs it"));
         }
     }
 
@@ -78,7 +83,7 @@ pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build
         rules,
     };
     files.insert(coverage::FILE_NAME.to_owned(), text::json(&coverage, true).into());
-    Build { files, coverage, diagnostics: settlement.diagnostics }
+    Build { files, coverage, diagnostics, open_gaps: settlement.open.count() }
 }
 
 pub(crate) fn items(job: &Job) -> Vec<Item> {
@@ -135,11 +140,11 @@ struct Settlement<'a> {
     used_waivers: BTreeSet<usize>,
     /// How many have been sought for open gaps, and for closed ones.
     witnesses: [usize; 2],
-    diagnostics: Vec<Diagnostic>,
+    open: OpenGaps<'a>,
 }
 
-impl Settlement<'_> {
-    fn entries(&mut self, item: &Item) -> Vec<Entry> {
+impl<'a> Settlement<'a> {
+    fn entries(&mut self, item: &'a Item) -> Vec<Entry> {
         // An `http` restriction also closes raw connections. That is listed only where a target fails to.
         let leaks = |ledger: &Ledger| {
             ledger.get(item.subject, Verb::Connect).is_some_and(|verdict| verdict.status == Status::Gap)
@@ -148,7 +153,7 @@ impl Settlement<'_> {
         item.verbs.iter().copied().chain(raw).map(|verb| self.entry(item, verb)).collect()
     }
 
-    fn entry(&mut self, item: &Item, verb: Option<Verb>) -> Entry {
+    fn entry(&mut self, item: &'a Item, verb: Option<Verb>) -> Entry {
         let verdicts: Vec<_> = self.ledgers.keys().map(|target| (*target, self.verdict(*target, item, verb))).collect();
         let enforces =
             |verdict: &Verdict| matches!(verdict.status, Status::Exact | Status::Snapshot | Status::Stricter);
@@ -167,6 +172,9 @@ impl Settlement<'_> {
                 let closes = |closer: &TargetName| catalogue::may_close(self.job, *closer, target, item.subject, verb);
                 account.closed_by = enforcing.iter().copied().find(closes);
                 self.settle_gap(target, item, verb, &verdict.leaks, &mut account);
+            }
+            if target == TargetName::Landlock {
+                landlock::admit_bypass(self.job, item.subject, verb, &mut account);
             }
             targets.insert(target, account);
         }
@@ -218,84 +226,45 @@ impl Settlement<'_> {
     fn settle_gap(
         &mut self,
         target: TargetName,
-        item: &Item,
+        item: &'a Item,
         verb: Option<Verb>,
         leaks: &[Leak],
         account: &mut Account,
     ) {
         let policy = self.job.policy;
-        let near = self.waivers[&target].near(item.subject.selector(policy));
         let mut reasons = BTreeSet::new();
-        let mut open = None;
+        let mut open = Vec::new();
         for leak in leaks {
             let requests = leak.requests.as_ref().filter(|_| verb.is_some());
             let mut waived = Vec::new();
-            for index in &near {
-                let waiver = &policy.waivers[*index];
-                let accepted = match (&waiver.selector, verb.filter(|_| requests.is_some())) {
-                    (None, _) => &Region::TRUE,
-                    (Some(selector), Some(verb)) => selector.region(verb),
-                    (Some(_), None) => continue,
-                };
-                let is_counted = self.used_waivers.contains(index) && reasons.contains(&*waiver.because);
-                if is_counted || requests.is_none_or(|requests| requests.and(accepted).find() != Ok(None)) {
-                    self.used_waivers.insert(*index);
-                    reasons.insert(&*waiver.because);
-                    waived.push(accepted.clone());
+            for (index, accepted) in self.waivers[&target].accepting(policy, item.subject, verb, requests.is_some()) {
+                let because = &*policy.waivers[index].because;
+                let is_counted = self.used_waivers.contains(&index) && reasons.contains(because);
+                if is_counted || requests.is_none_or(|requests| requests.and(&accepted).find() != Ok(None)) {
+                    self.used_waivers.insert(index);
+                    reasons.insert(because);
+                    waived.push(accepted);
                 }
             }
+            let is_untouched = waived.is_empty();
             let left = requests.unwrap_or(&Region::TRUE).without(&Region::any(waived));
-            if open.is_none() && (reasons.is_empty() || left.find() != Ok(None)) {
-                open = Some((leak, requests.map(|_| left)));
+            if is_untouched || left.has_member() != Ok(false) {
+                open.push(Leak { requests: requests.map(|_| left), ..leak.clone() });
             }
         }
-        let Some((leak, left)) = open else {
+        let Some(first) = open.first() else {
             account.waived = Some(Vec::from_iter(reasons).join("; "));
             return;
         };
-        account.reason.clone_from(&leak.reason);
+        account.reason.clone_from(&first.reason);
         let sought = &mut self.witnesses[usize::from(account.closed_by.is_some())];
-        if let Some((verb, left)) = verb.zip(left).filter(|_| *sought < MOST_WITNESSES) {
+        if let Some((verb, left)) = verb.zip(first.requests.as_ref()).filter(|_| *sought < MOST_WITNESSES) {
             *sought += 1;
-            account.witness = self.witness(verb, &left);
+            account.witness = self.witness(verb, left);
         }
-        if account.closed_by.is_none() {
-            let subject = match (item.span, verb) {
-                (Some(_), Some(verb)) => format!("`{verb}` as this says"),
-                (None, Some(verb)) => format!("the default denial of `{verb}`"),
-                (_, None) => "this setting".to_owned(),
-            };
-            let gap = Diagnostic::new(
-                Code::Gap,
-                item.span.unwrap_or_default(),
-                format!("{target} cannot enforce {subject}: {}", leak.reason),
-            );
-            let waiver = format!(
-                "accept it in the policy: waive gap {target}{} because \"…\"",
-                self.waiver_selector(item, verb, leak)
-            );
-            let anyway = format!("{} anyway: --accept-gaps", if target == TargetName::Run { "start" } else { "build" });
-            let ways = leak.ways_out.iter().cloned().chain([waiver, anyway]);
-            let help = ways.fold("the ways out:".to_owned(), |help, way| format!("{help}\n- {way}"));
-            self.diagnostics.push(Diagnostic { witness: account.witness.clone(), ..gap.help(help) });
+        for leak in open.iter().filter(|_| account.closed_by.is_none()) {
+            self.open.add(target, item, verb, leak, account.witness.as_deref().filter(|_| leak.cause == first.cause));
         }
-    }
-
-    /// The narrowest selector that is easily said and covers the leak.
-    fn waiver_selector(&self, item: &Item, verb: Option<Verb>, leak: &Leak) -> String {
-        let (Subject::Rule(index), Some(verb), Some(requests)) =
-            (item.subject, verb.filter(|verb| verb.is_file()), &leak.requests)
-        else {
-            return String::new();
-        };
-        let rule = &self.job.policy.rules[index];
-        let targets = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.targets };
-        if targets.len() > 8
-            || requests.without(&Region::any(targets.iter().map(|target| target.region()))).find() != Ok(None)
-        {
-            return String::new();
-        }
-        format!(" {verb} {}", targets.iter().map(|target| text::quote(&target.written)).collect::<Vec<_>>().join(", "))
     }
 
     /// A request of the region, once the evaluator has confirmed that the policy does not allow it.

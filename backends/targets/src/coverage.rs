@@ -28,6 +28,8 @@ pub struct Terms {
     pub baseline: Vec<String>,
     pub requires: Vec<String>,
     pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<String>,
 }
 
 polc_lang::words! {

@@ -112,6 +112,8 @@ pub struct Emitted {
     pub requires: Vec<String>,
     /// One sentence each, for the summary.
     pub warnings: Vec<String>,
+    /// What stops working because the artifact is stricter than the policy, if the target can say so in a few sentences.
+    pub losses: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use polc_lang::policy::{Policy, Selector, Verb};
 use polc_lang::region::Region;
+use polc_lang::source::Origin;
 
 /// Something that a target has to account for. Numbers are places in the policy's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +20,15 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// That of a rule or a limit.
+    pub(crate) fn origin(self, policy: &Policy) -> Option<&Origin> {
+        match self {
+            Self::Rule(index) => Some(&policy.rules[index].origin),
+            Self::Limit(index) => Some(&policy.limits[index].origin),
+            Self::Setting(_) | Self::Credential(_) | Self::Unmodelled(_) | Self::Default => None,
+        }
+    }
+
     pub(crate) fn selector(self, policy: &Policy) -> Option<&Selector> {
         match self {
             Self::Rule(index) => Some(&policy.rules[index].selector),
@@ -50,12 +60,26 @@ pub struct Verdict {
 /// Requests that the artifact lets through and the policy does not.
 #[derive(Clone, Debug)]
 pub struct Leak {
+    pub cause: Cause,
     pub reason: String,
     /// Never empty. Waivers are held against it, and the witness is taken from it. `None` where no request shows the
-    /// gap, as for a `sandbox` setting; only a waiver without a selector covers that.
+    /// gap, as for a `sandbox` setting; a waiver then has to name the whole statement.
     pub requests: Option<Region>,
     /// What would close the gap, other than a waiver or `--accept-gaps`.
     pub ways_out: Vec<String>,
+}
+
+/// The leaks of one target that have the same cause are reported together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// A wildcard can match inside a grant.
+    Wildcard,
+    /// A plain path is restricted inside a grant.
+    InsideGrant,
+    /// A limit of the target that keeps paths open, whichever they are.
+    Limit(&'static str),
+    /// It has no other name than the leak's reason.
+    Other(String),
 }
 
 impl Verdict {
@@ -81,9 +105,17 @@ impl Verdict {
 
     pub fn gap(reason: impl Into<String>, requests: Option<Region>, ways_out: &[&str]) -> Self {
         let reason = reason.into();
-        let leak =
-            Leak { reason: reason.clone(), requests, ways_out: ways_out.iter().map(|way| (*way).to_owned()).collect() };
+        let ways_out = ways_out.iter().map(|way| (*way).to_owned()).collect();
+        let leak = Leak { cause: Cause::Other(reason.clone()), reason: reason.clone(), requests, ways_out };
         Self { status: Status::Gap, reason, leaks: vec![leak] }
+    }
+
+    #[must_use]
+    pub fn caused_by(mut self, cause: &Cause) -> Self {
+        for leak in &mut self.leaks {
+            leak.cause = cause.clone();
+        }
+        self
     }
 }
 

@@ -9,6 +9,7 @@ pub mod catalogue;
 pub mod coverage;
 pub mod export;
 pub mod files;
+mod gaps;
 mod gvisor;
 pub mod job;
 pub mod landlock;

@@ -4,10 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::pattern::host::Hosts;
 use polc_lang::pattern::path;
-use polc_lang::policy::{Selector, Target, TargetName, Things, Waived};
+use polc_lang::policy::{Effect, GapsIn, Policy, Selector, Target, TargetName, Things, Verb, Waived, Waiver};
+use polc_lang::region::Region;
+use polc_lang::text::{Word, quote};
 
 use crate::files::beneath;
 use crate::job::Job;
+use crate::ledger::{Leak, Subject};
+
+/// Beyond this many targets, a suggested waiver names them all without asking which of them leak.
+const MOST_SIFTED: usize = 20;
 
 /// Places in the policy's list of waivers, by the [`keys`] of their targets.
 pub struct Waivers(BTreeMap<String, Vec<usize>>);
@@ -16,7 +22,7 @@ impl Waivers {
     pub fn new(job: &Job, target: TargetName) -> Self {
         let mut filed: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, waiver) in job.policy.waivers.iter().enumerate() {
-            if waiver.subject == Waived::Gap(target) && job.scope.includes(waiver.block) {
+            if matches!(waiver.subject, Waived::Gap(own, _) if own == target) && job.scope.includes(waiver.block) {
                 keys(waiver.selector.as_ref()).into_iter().for_each(|key| filed.entry(key).or_default().push(index));
             }
         }
@@ -27,14 +33,125 @@ impl Waivers {
         self.near(None)
     }
 
+    /// The waivers that accept some of a statement's gap, each with the requests that it accepts. `has_requests` is
+    /// false for a gap that no request shows, which a waiver accepts wholly or not at all.
+    pub fn accepting(
+        &self,
+        policy: &Policy,
+        subject: Subject,
+        verb: Option<Verb>,
+        has_requests: bool,
+    ) -> Vec<(usize, Region)> {
+        let near = self.near(subject.selector(policy)).into_iter();
+        let each = near.map(|index| (index, accepted(&policy.waivers[index], policy, subject, verb, has_requests)));
+        each.filter(|(_, accepted)| *accepted != Region::FALSE).collect()
+    }
+
+    /// What they accept together.
+    pub fn waived(&self, policy: &Policy, subject: Subject, verb: Option<Verb>, has_requests: bool) -> Region {
+        Region::any(self.accepting(policy, subject, verb, has_requests).into_iter().map(|(_, accepted)| accepted))
+    }
+
     /// At least those that overlap what a statement with this selector matches or excepts.
-    pub fn near(&self, selector: Option<&Selector>) -> BTreeSet<usize> {
+    fn near(&self, selector: Option<&Selector>) -> BTreeSet<usize> {
         let mut near = BTreeSet::new();
         for key in keys(selector) {
             near.extend(path::ancestors(&key).filter_map(|above| self.0.get(above)).flatten());
             near.extend(beneath(&self.0, &key).flat_map(|(_, waivers)| waivers));
         }
         near
+    }
+}
+
+fn accepted(waiver: &Waiver, policy: &Policy, subject: Subject, verb: Option<Verb>, has_requests: bool) -> Region {
+    let Waived::Gap(_, gaps) = &waiver.subject else { return Region::FALSE };
+    let is_of = |named: Verb| verb == Some(named) || (named, verb) == (Verb::Write, Some(Verb::Delete));
+    Region::Const(match (gaps, &waiver.selector, verb) {
+        (GapsIn::Anything, None, _) => true,
+        (GapsIn::Anything, Some(selector), Some(verb)) if has_requests => return selector.region(verb).clone(),
+        (GapsIn::Anything, Some(selector), Some(verb)) => subject.selector(policy).is_some_and(|own| {
+            selector.concerns(verb) && own.region(verb).without(selector.region(verb)).find() == Ok(None)
+        }),
+        (GapsIn::Anything, Some(_), None) => false,
+        (GapsIn::Setting(key), ..) => {
+            matches!(subject, Subject::Setting(at) if policy.sandbox[at].setting.key() == *key)
+        }
+        (GapsIn::Default(named), ..) => subject == Subject::Default && is_of(*named),
+        (GapsIn::Unmodelled(named), ..) => matches!(subject, Subject::Unmodelled(_)) && is_of(*named),
+    })
+}
+
+/// The verbs of a statement's leaks as a policy would write them: `write` includes `delete`.
+pub fn written_verbs(leaks: &[(Option<Verb>, Leak)]) -> BTreeSet<Verb> {
+    let mut verbs: BTreeSet<Verb> = leaks.iter().filter_map(|(verb, _)| *verb).collect();
+    if verbs.contains(&Verb::Write) {
+        verbs.remove(&Verb::Delete);
+    }
+    verbs
+}
+
+/// Waivers that accept these leaks of a statement, and the gaps of no other. There may be none.
+pub fn suggest(policy: &Policy, target: TargetName, subject: Subject, leaks: &[(Option<Verb>, Leak)]) -> Vec<String> {
+    let each_verb = |kind: &str| written_verbs(leaks).iter().map(|verb| format!("{kind} {verb}")).collect();
+    let names: Vec<String> = match subject {
+        Subject::Setting(index) => vec![format!("setting {}", policy.sandbox[index].setting.key())],
+        Subject::Default => each_verb("default"),
+        Subject::Unmodelled(_) => each_verb("unmodelled"),
+        Subject::Rule(_) | Subject::Limit(_) | Subject::Credential(_) => {
+            selector_for(policy, subject, leaks).into_iter().collect()
+        }
+    };
+    names.iter().map(|name| format!("waive gap {target} {name} because \"…\"")).collect()
+}
+
+/// The part of a statement's selector that leaks. `None` if the leaks go beyond it.
+fn selector_for(policy: &Policy, subject: Subject, leaks: &[(Option<Verb>, Leak)]) -> Option<String> {
+    let selector = subject.selector(policy)?;
+    let is_grant = matches!(subject, Subject::Rule(index) if policy.rules[index].effect == Effect::Allow);
+    let verb = selector.verbs[0];
+    // The raw connections of an `http` statement are not among the requests of its targets.
+    let requests: Option<Vec<Region>> = leaks
+        .iter()
+        .map(|(own, leak)| leak.requests.clone().filter(|_| verb.is_file() || *own == Some(verb)))
+        .collect();
+    let (mut targets, mut except): (Vec<&Target>, Vec<&Target>) =
+        (selector.targets.iter().collect(), selector.except.iter().collect());
+    if let Some(requests) = requests.map(Region::any) {
+        let is_within = |targets: &[&Target]| {
+            !matches!(requests.without(&Region::any(targets.iter().map(|it| it.region()))).find(), Ok(Some(_)))
+        };
+        if is_grant && !except.is_empty() && is_within(&except) {
+            targets = std::mem::take(&mut except);
+        } else if !is_within(&targets) {
+            return None;
+        }
+        if (2..=MOST_SIFTED).contains(&targets.len()) {
+            targets.retain(|target| requests.and(&target.region()).has_member() != Ok(false));
+        }
+        except.retain(|spared| !is_grant && requests.and(&spared.region()).has_member() == Ok(false));
+    }
+
+    let verbs = if verb.is_file() { written_verbs(leaks) } else { [verb].into() };
+    let verbs: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
+    let mut text = format!("{} {}", verbs.join(", "), listed(&targets, verb));
+    for alike in except.chunk_by(|one, next| methods(one) == methods(next)) {
+        text += &format!(" except {}", listed(alike, verb));
+    }
+    Some(text)
+}
+
+fn methods(target: &Target) -> Option<&Vec<String>> {
+    target.endpoint()?.methods.as_ref()
+}
+
+/// Targets that have the same methods, as a selector lists them.
+fn listed(targets: &[&Target], verb: Verb) -> String {
+    let is_bare = matches!(verb, Verb::Syscall | Verb::Capability);
+    let items: Vec<String> =
+        targets.iter().map(|it| if is_bare { it.written.clone() } else { quote(&it.written) }).collect();
+    match targets.first().and_then(|first| methods(first)) {
+        Some(methods) => format!("{} {}", methods.join(", "), items.join(", ")),
+        None => items.join(", "),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Condition, Policy, Selector};
+use super::{Block, Condition, Policy, Selector, Verb};
 use crate::request::Request;
 use crate::source::{Origin, Span};
 use crate::value::{Decimal, Value};
@@ -73,7 +73,28 @@ pub struct Waiver {
 pub enum Waived {
     /// A warning, by its name.
     Check(String),
-    Gap(TargetName),
+    Gap(TargetName, GapsIn),
+}
+
+impl Waived {
+    /// Whether a waiver of this is also one of the other, selectors aside.
+    pub fn includes(&self, other: &Self) -> bool {
+        self == other
+            || matches!((self, other), (Self::Gap(own, GapsIn::Anything), Self::Gap(target, _)) if own == target)
+    }
+}
+
+/// Names what has no selector of its own, so that a waiver can accept its gap alone.
+#[derive(Debug, PartialEq)]
+pub enum GapsIn {
+    /// The waiver's selector, if it has one, says which requests.
+    Anything,
+    /// A `sandbox` setting, by its key.
+    Setting(&'static str),
+    /// The denial of what nothing grants.
+    Default(Verb),
+    /// The restrictions in another tool's file that polc cannot represent.
+    Unmodelled(Verb),
 }
 
 crate::words! {

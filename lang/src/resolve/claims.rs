@@ -4,14 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::load::Files;
-use super::{Resolver, every, resolve_file};
+use super::{Resolver, SANDBOX_KEYS, every, resolve_file};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::policy::{Assertion, BUILT_IN_LABELS, Claim, Policy, Promise, Reading, Test, TestStep, Waived, Waiver};
+use crate::policy::{
+    Assertion, BUILT_IN_LABELS, Claim, GapsIn, Policy, Promise, Reading, Test, TestStep, Waived, Waiver,
+};
 use crate::request::Request;
 use crate::source::{FileId, Origin};
 use crate::syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
 use crate::text::Word;
 use crate::value;
+
+/// What a waiver of a gap can name in the place of a verb.
+const GAP_KINDS: [&str; 3] = ["setting", "default", "unmodelled"];
 
 impl Resolver<'_> {
     /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.
@@ -140,16 +145,41 @@ impl Resolver<'_> {
     pub(super) fn waivers(&mut self) -> Vec<Waiver> {
         self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Waiver { is_gap, subject, selector, because } = kind else { return None };
-            let subject =
-                if *is_gap { resolver.word("target", subject).map(Waived::Gap) } else { resolver.warning(subject) };
-            let selector = selector
-                .as_ref()
+            let kind = |selector: &&ast::Selector| GAP_KINDS.contains(&&*selector.verbs[0].value);
+            let named = selector.as_ref().filter(|_| *is_gap).filter(kind);
+            let subject = if *is_gap {
+                let gaps = named.map_or(Some(GapsIn::Anything), |named| resolver.gaps_in(named));
+                resolver.word("target", subject).zip(gaps).map(|(target, gaps)| Waived::Gap(target, gaps))
+            } else {
+                resolver.warning(subject)
+            };
+            let selector = (selector.as_ref().filter(|_| named.is_none()))
                 .map_or(Some(None), |selector| resolver.selector(selector, Reading::Wide, origin).map(Some));
             let reason = resolver.reason(Some(because))?.filter(|reason| !reason.trim().is_empty());
             let because =
                 reason.or_else(|| resolver.error(Code::InvalidValue, because.span, "a waiver must say why"))?;
             Some(Waiver { origin: origin.clone(), block, subject: subject?, selector: selector?, because })
         })
+    }
+
+    /// `setting KEY`, `default VERB` and `unmodelled VERB` have the form of a selector.
+    fn gaps_in(&mut self, syntax: &ast::Selector) -> Option<GapsIn> {
+        let (kind, targets) = (&*syntax.verbs[0].value, &syntax.targets);
+        let is_plain = syntax.except.is_empty() && targets.at.is_empty() && targets.from.is_empty();
+        let ([_], [item], true) = (&syntax.verbs[..], &targets.items[..], is_plain) else {
+            return self.error(Code::InvalidValue, syntax.span, format!("`{kind}` takes one word here"));
+        };
+        let word = Text { value: item.text.clone(), span: item.span };
+        match kind {
+            "default" => self.word("verb", &word).map(GapsIn::Default),
+            "unmodelled" => self.word("verb", &word).map(GapsIn::Unmodelled),
+            _ => match SANDBOX_KEYS.iter().copied().find(|key| *key == word.value) {
+                Some(key) => Some(GapsIn::Setting(key)),
+                None => {
+                    self.report(Diagnostic::unknown("setting", &word.value, word.span, SANDBOX_KEYS.iter().copied()))
+                }
+            },
+        }
     }
 
     fn warning(&mut self, name: &Text) -> Option<Waived> {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::support::{POLC, Scratch, run};
 
 const NESTED_DENIAL: &str = "allow read \".\"\ndeny read \"./keys\", \"./tokens\"\n";
+const WILDCARDS: &str = "allow read \".\"\ndeny read \"./*.key\", \"./*.token\"\n";
 
 fn account(scratch: &Scratch, line: u64, target: &str) -> Value {
     let coverage = scratch.json("polc-out/coverage.json");
@@ -19,14 +20,14 @@ fn listing(scratch: &Scratch) -> String {
 
 #[test]
 fn a_gap_stops_the_build_with_a_request_and_the_ways_out() {
-    let scratch = Scratch::with_policy(NESTED_DENIAL);
-    let stopped = scratch.polc(&["build", "--target", "landlock"]).expect_code(1);
-    insta::assert_snapshot!(format!("{NESTED_DENIAL}\n{}", stopped.stderr));
+    let scratch = Scratch::with_policy(WILDCARDS);
+    let stopped = scratch.polc(&["build", "--target", "bwrap"]).expect_code(1);
+    insta::assert_snapshot!(format!("{WILDCARDS}\n{}", stopped.stderr));
     assert!(!Path::new(&scratch.path("polc-out")).exists());
 
     let waiver = stopped.stderr.lines().find_map(|line| line.split_once("in the policy: ")).unwrap().1;
-    scratch.write("policy.pol", format!("{NESTED_DENIAL}{waiver}"));
-    scratch.polc(&["build", "--target", "landlock"]).success().says("waived");
+    scratch.write("policy.pol", format!("{WILDCARDS}{waiver}"));
+    scratch.polc(&["build", "--target", "bwrap"]).success().says("waived");
 }
 
 #[test]
@@ -40,24 +41,24 @@ fn an_accepted_gap_is_still_a_gap() {
 
 #[test]
 fn another_target_closes_a_gap() {
-    let scratch = Scratch::with_policy(NESTED_DENIAL);
-    scratch.polc(&["build", "--target", "landlock,seccomp,monitor"]).expect_code(1);
-    scratch.polc(&["build", "--target", "landlock,oci"]).success().says("closed by oci");
-    assert_eq!(account(&scratch, 2, "landlock")["closed_by"], "oci");
+    let scratch = Scratch::with_policy(WILDCARDS);
+    scratch.polc(&["build", "--target", "oci,seccomp,monitor"]).expect_code(1);
+    scratch.polc(&["build", "--target", "landlock,oci"]).success().says("closed by landlock");
+    assert_eq!(account(&scratch, 2, "oci")["closed_by"], "landlock");
 }
 
 #[test]
 fn a_waiver_accepts_only_what_it_names() {
-    let build = |waivers: &str| {
-        Scratch::with_policy(&format!("{NESTED_DENIAL}{waivers}")).polc(&["build", "--target", "landlock"])
-    };
-    let keys = "waive gap landlock read \"./keys\" because \"none here\"\n";
-    build(keys).expect_code(1).says("read \"/workspace/tokens\"");
-    build("waive gap oci because \"another target\"").expect_code(1);
-    build("waive gap landlock write \".\" because \"another verb\"").expect_code(1);
-    build("task other { waive gap landlock because \"another scope\" }").expect_code(1);
-    build(&format!("{keys}waive gap landlock read \"./t*\" because \"nor these\"")).success();
-    build("waive gap landlock because \"all\" waive gap landlock read \"/etc\" because \"idle\"")
+    let build =
+        |waivers: &str| Scratch::with_policy(&format!("{WILDCARDS}{waivers}")).polc(&["build", "--target", "oci"]);
+    let keys = "waive gap oci read \"./*.key\" because \"none here\"\n";
+    build(keys).expect_code(1).says("read \"/workspace/.token\"");
+    build("waive gap landlock because \"another target\"").expect_code(1);
+    build("waive gap oci write \".\" because \"another verb\"").expect_code(1);
+    build("waive gap oci default read because \"another statement\"").expect_code(1);
+    build("task other { waive gap oci because \"another scope\" }").expect_code(1);
+    build(&format!("{keys}waive gap oci read \"./*.t*\" because \"nor these\"")).success();
+    build("waive gap oci because \"all\" waive gap oci read \"/etc\" because \"idle\"")
         .success()
         .says("warning[unused]");
 }
@@ -78,7 +79,8 @@ fn every_statement_is_accounted_for_by_every_target() {
     for entry in entries {
         let accounts = entry["targets"].as_object().unwrap();
         assert_eq!(accounts.len(), 5);
-        assert!(accounts.values().all(|account| account["status"] != "gap" && account["reason"] != ""), "{entry}");
+        let is_open = |account: &Value| account["status"] == "gap" && account["closed_by"].is_null();
+        assert!(accounts.values().all(|account| !is_open(account) && account["reason"] != ""), "{entry}");
     }
     assert_eq!(
         [2, 3, 5].map(|line| account(&scratch, line, "landlock")["status"].clone()),
@@ -105,7 +107,7 @@ fn a_failed_build_leaves_the_directory_as_it_was() {
     let before = listing(&scratch);
     for (policy, target, code) in [
         ("allow", "landlock", 2),
-        (NESTED_DENIAL, "landlock", 1),
+        (WILDCARDS, "oci", 1),
         ("test \"t\" { expect allow env \"A\" }", "oci", 1),
         ("", "nftables", 2),
     ] {
@@ -130,10 +132,14 @@ fn a_build_replaces_the_one_before_it_and_nothing_else() {
 
 #[test]
 fn a_target_does_not_close_a_gap_that_it_has_too() {
-    let build = |policy| Scratch::with_policy(policy).polc(&["build", "--target", "landlock,oci"]);
-    build("allow read \"/srv\" except \"/srv/version\"").success().says("closed by oci");
-    build("allow read \"/proc\" except \"/proc/version\"").expect_code(1).says("read \"/proc/version\"");
-    build("allow read \"/proc\" except \"/proc/version\" allow read \"/proc/version\"").success();
+    let closer = |policy| {
+        let scratch = Scratch::with_policy(policy);
+        scratch.polc(&["build", "--target", "landlock,oci", "--accept-gaps"]).success();
+        assert_eq!(account(&scratch, 1, "landlock")["status"], "gap");
+        account(&scratch, 1, "landlock")["closed_by"].take()
+    };
+    assert_eq!(closer("allow read \"/srv\" except \"/srv/version\""), "oci");
+    assert_eq!(closer("allow read \"/proc\" except \"/proc/version\""), Value::Null);
 }
 
 #[test]
@@ -147,14 +153,15 @@ fn each_of_many_gaps_finds_its_own_waiver() {
     let policy = format!("allow read \".\" allow connect \"**\"\n{}", (0..300).map(pair).collect::<String>());
     let build = |policy: &str| Scratch::with_policy(policy).polc(&["build", "--target", "landlock,nftables"]);
     assert!(!build(&policy).success().stderr.contains("unused"));
-    build(&format!("{policy}deny read \"d300\" deny connect \"h300.example\"")).expect_code(1).says("2 gaps");
+    build(&format!("{policy}deny connect \"h300.example\"")).expect_code(1).says("1 gap");
+    build(&format!("{policy}deny read \"d300\"")).success().says("can be read or listed (because of policy.pol:602)");
 }
 
 #[test]
 fn only_the_first_gaps_get_a_witness() {
-    let denials: String = (0..150).map(|number| format!("deny read \"d{number}\"\n")).collect();
+    let denials: String = (0..150).map(|number| format!("deny read \"d{number}.*\"\n")).collect();
     let scratch = Scratch::with_policy(&format!("allow read \".\"\n{denials}"));
-    scratch.polc(&["build", "--target", "landlock"]).expect_code(1).says("150 gaps");
+    scratch.polc(&["build", "--target", "oci"]).expect_code(1).says("150 gaps").says("… and 138 others");
     scratch.polc(&["build", "--target", "landlock", "--accept-gaps"]).success();
     assert_eq!(scratch.read("polc-out/coverage.json").matches("\"witness\"").count(), 100);
 }

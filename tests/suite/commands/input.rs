@@ -74,7 +74,7 @@ fn control_and_direction_characters_are_shown_escaped() {
         &["check", "\u{1b}[2J"],
         &["explain", request],
         &["explain", request, "--format", "json"],
-        &["build", "--target", "landlock"],
+        &["build", "--target", "openshell"],
     ] {
         let outcome = scratch.polc(arguments);
         let shown = outcome.stdout + &outcome.stderr;

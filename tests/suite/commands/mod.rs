@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod examples;
 mod explain;
+mod gaps;
 mod help;
 mod import;
 mod init;

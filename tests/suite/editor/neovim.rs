@@ -132,7 +132,7 @@ fn hover_tells_what_a_rule_does_and_what_a_build_would_say() {
         .hover(&policy.replace("deny", "de‸ny"), &["Denies read", "for example read \"/workspace/src/keys\": deny"]);
     assert!(!shown.contains("seccomp"), "{shown}");
     editor.act(json!(["command", "write"]));
-    for (target, status) in [("landlock", "gap"), ("oci", "exact")] {
+    for (target, status) in [("openshell", "gap"), ("oci", "exact")] {
         editor.scratch.polc(&["build", "policy.pol", "--accept-gaps", "--target", target, "--out", target]).success();
         let coverage = editor.scratch.json(&format!("{target}/coverage.json"));
         assert_eq!(coverage["rules"][1]["targets"][target]["status"], status);

@@ -112,6 +112,7 @@ fn explain(site: &Site, file: &str) -> Answers {
 struct Judge<'a> {
     rules: &'a [Rule],
     is_rooted: bool,
+    accepts_gaps: bool,
     coverage: Value,
     answers: Answers,
     /// The answers if each granted link were replaced by its target.
@@ -135,14 +136,9 @@ impl Judge<'_> {
 
     fn may_allow(&self, verb: &'static str, path: &str) -> bool {
         let is_cause = |rule: &Rule, is_named| if rule.effect == "allow" { rule.except.is_some() } else { is_named };
-        let is_glob = |rule: &Rule, is_named| {
-            is_cause(rule, is_named) && [Some(rule.target), rule.except].iter().flatten().any(|it| it.contains('*'))
-        };
-        let is_later_match = || {
-            MISSING.contains(&path) && ["snapshot", "stricter"].iter().any(|it| self.reports(verb, path, it, is_glob))
-        };
-        self.through_links[&(verb, path.to_owned())].0
-            || if self.is_rooted { is_later_match() } else { self.reports(verb, path, "gap", is_cause) }
+        // With a tree, only a later match of a wildcard can get through.
+        let may_leak = self.accepts_gaps && (!self.is_rooted || MISSING.contains(&path));
+        self.through_links[&(verb, path.to_owned())].0 || may_leak && self.reports(verb, path, "gap", is_cause)
     }
 
     fn may_refuse(&self, verb: &'static str, path: &str) -> bool {
@@ -162,6 +158,8 @@ impl Judge<'_> {
         let around = || everything().filter(|other| is_within(other, anchor));
         let is_lost = |verb, other| self.allows(verb, parent(other)) && !self.allows(verb, other);
         self.rules.iter().any(is_fancy)
+            // Without a tree, a grant that has a hole is left out whole.
+            || !self.is_rooted && !self.accepts_gaps
             || around().any(|other| !self.allows(verb, other))
             || verb == "exec" && !self.allows("read", path)
             || verb == "write" && around().any(|other| is_lost("read", other) || is_lost("exec", other))
@@ -174,15 +172,16 @@ fn plant(site: &Site) {
 }
 
 /// Returns how many operations the kernel allowed, and how many it refused.
-fn check(site: &Site, rules: &[Rule], is_rooted: bool) -> Result<(usize, usize), TestCaseError> {
+fn check(site: &Site, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), TestCaseError> {
+    let (is_rooted, accepts_gaps) = (flags.contains(&"--root"), flags.contains(&"--accept-gaps"));
     let policy: String = rules.iter().map(|rule| rule.text()).collect();
     let followed = rules.iter().filter(|rule| rule.effect == "allow").map(|rule| rule.text_for(&resolved(rule.target)));
     site.set_policy(&policy);
     site.scratch.write("followed.pol", followed.fold(policy.clone(), |policy, rule| policy + &rule));
     plant(site);
-    site.build(if is_rooted { ROOTED } else { &["--accept-gaps"] }).success();
+    site.build(flags).success();
     let (answers, through_links) = (explain(site, "policy.pol"), explain(site, "followed.pol"));
-    let judge = Judge { rules, is_rooted, coverage: site.coverage(), answers, through_links };
+    let judge = Judge { rules, is_rooted, accepts_gaps, coverage: site.coverage(), answers, through_links };
 
     let trials = trials();
     let errnos = site.attempt(&trials.iter().map(|trial| vec![trial.operation, trial.operand]).collect::<Vec<_>>());
@@ -225,13 +224,13 @@ fn check(site: &Site, rules: &[Rule], is_rooted: bool) -> Result<(usize, usize),
     Ok((allowed, errnos.len() - allowed))
 }
 
-fn agree(site: Site, is_rooted: bool) {
+fn agree(site: Site, flags: &[&str]) {
     if !kernel_available() {
         return;
     }
     let (totals, carvings) = (Cell::new((0, 0)), Carvings::default());
-    let outcome = support::seeded(30).run(&policies(is_rooted), |rules| {
-        let (allowed, refused) = check(&site, &rules, is_rooted)?;
+    let outcome = support::seeded(30).run(&policies(flags.contains(&"--root")), |rules| {
+        let (allowed, refused) = check(&site, &rules, flags)?;
         carvings.count(&rules.iter().map(Rule::text).collect::<String>(), &workspace::requests(&VERBS, &FILES));
         totals.set((totals.get().0 + allowed, totals.get().1 + refused));
         Ok(())
@@ -244,20 +243,20 @@ fn agree(site: Site, is_rooted: bool) {
 
 #[test]
 fn without_a_tree() {
-    agree(Site::new("", &[]), false);
+    agree(Site::new("", &[]), &[]);
 }
 
 #[test]
 fn with_a_tree() {
-    agree(Site::new("", &[]), true);
+    agree(Site::new("", &[]), ROOTED);
 }
 
 #[test]
-fn without_a_tree_unprivileged() {
-    agree(Site::new("", &[]).unprivileged(), false);
+fn without_a_tree_unprivileged_and_with_gaps() {
+    agree(Site::new("", &[]).unprivileged(), &["--accept-gaps"]);
 }
 
 #[test]
-fn with_a_tree_unprivileged() {
-    agree(Site::new("", &[]).unprivileged(), true);
+fn with_a_tree_unprivileged_and_with_gaps() {
+    agree(Site::new("", &[]).unprivileged(), &["--root", "/", "--accept-gaps"]);
 }

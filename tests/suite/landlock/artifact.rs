@@ -100,12 +100,14 @@ fn a_gap_is_reported_only_where_something_gets_through() {
 }
 
 #[test]
-fn a_waiver_has_to_cover_every_grant_that_a_wildcard_meets() {
+fn a_waiver_keeps_only_the_grants_in_which_it_covers_every_wildcard() {
     let grants: String = (0..2_000).map(|number| format!("allow read \"p{number}\"\n")).collect();
     let denials: String = (0..20).map(|number| format!("deny read \"**/x{number}\"\n")).collect();
-    for (waived, code) in [("**/x*", 0), ("p0", 1)] {
+    for (waived, granted) in [("**/x*", 2_000), ("p0", 1)] {
         let waiver = format!("waive gap landlock read \"{waived}\" because \"none exist\"");
-        build(&Scratch::with_policy(&format!("{grants}{denials}{waiver}")), &[]).expect_code(code);
+        let scratch = Scratch::with_policy(&format!("{grants}{denials}{waiver}"));
+        build(&scratch, &[]).success();
+        assert_eq!(scratch.read("polc-out/landlock.json").matches("/workspace/p").count(), granted);
     }
 }
 

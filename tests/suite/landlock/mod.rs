@@ -2,6 +2,7 @@
 
 mod agreement;
 mod artifact;
+mod holes;
 mod links;
 mod network;
 mod pitfalls;

@@ -4,14 +4,15 @@ use super::{EACCES, EXDEV, OK, ROOTED, Site, kernel_available};
 use crate::support;
 
 #[test]
-fn a_restriction_inside_a_grant_stops_the_build_or_holds() {
+fn a_restriction_inside_a_grant_holds_unless_its_gap_is_accepted() {
     if !kernel_available() {
         return;
     }
     for restricted in ["SOUL.md", "*.md"] {
         let policy = format!("allow read, write \".\"\ndeny write \"{restricted}\"");
         let site = Site::new(&policy, &["SOUL.md", "notes", "src/main"]);
-        site.build(&[]).expect_code(1).says("--root");
+        site.build(&[]).success().says("--here");
+        site.expect(&[("read SOUL.md", OK), ("append SOUL.md", EACCES)]);
         site.build(&["--accept-gaps"]).success();
         site.expect_status(2, "write", "gap");
         site.expect(&[("append SOUL.md", OK)]);
@@ -38,7 +39,7 @@ fn a_split_directory_can_be_listed_unless_a_denied_directory_is_beneath_it() {
         return;
     }
     let entries = ["a/.env", "a/f", "b/private/f", "b/c/f"];
-    let site = Site::new("allow read \"a\"\nallow read \"b\"\ndeny read \"**/.env\", \"b/private\"", &entries);
+    let site = Site::new("allow read \"a\"\nallow read \"b\"\ndeny read \"a/.env\", \"b/private\"", &entries);
     site.build(ROOTED).success();
     site.expect(&[("list a", OK), ("read a/f", OK), ("read a/.env", EACCES)]);
     site.expect(&[("list b", EACCES), ("list b/c", OK), ("list b/private", EACCES)]);
@@ -175,8 +176,9 @@ fn each_abi_enforces_what_it_can_and_reports_the_rest() {
         let gap_below = |first| if abi < first { "gap" } else { "exact" };
         site.expect_status(2, "write", if abi < 2 { "stricter" } else { "exact" });
         site.expect_status(3, "listen", gap_below(4));
-        assert_eq!(super::verdict(&site.coverage(), None, "write")["status"], gap_below(3));
-        assert_eq!(super::verdict(&site.coverage(), None, "listen")["status"], gap_below(4));
+        for (verb, first) in [("write", 3), ("listen", 4)] {
+            assert_eq!(super::verdict(&site.coverage(), None, verb)["closed_by"] == "run", abi >= first);
+        }
     }
     for abi in ["0", "7"] {
         Site::new("", &[]).build(&["--abi", abi]).expect_code(2).says("--abi");

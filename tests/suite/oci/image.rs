@@ -80,7 +80,7 @@ fn an_except_in_the_image_is_a_gap_until_it_is_denied() {
     let grant = "allow read \"/\" except \"/opt/vault\", \"/opt/absent\"";
     for starter in starters() {
         let site = with_image(starter, grant, &[]);
-        site.build(&["--rootfs", "image", "--target", "landlock"]).expect_code(1);
+        site.build(&["--rootfs", "image", "--target", "landlock"]).success().says("closed by landlock");
         site.build(&["--rootfs", "image", "--accept-gaps"]).success();
         assert_eq!(site.expect_status(1, "read", "gap")["witness"], "read \"/opt/vault\"");
         site.expect(&[("grep -q text /opt/vault/f", true)]);

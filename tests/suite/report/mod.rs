@@ -54,9 +54,9 @@ fn targets_stand_side_by_side_with_every_waiver() {
         waive gap wasi because "the key is a test key"
         waive gap srt because "it is not built"
         waive interpreter because "nothing needs this""#;
-    let report = report(policy, &["--target", "bwrap,landlock,wasi,firecracker"]);
+    let report = report(policy, &["--target", "bwrap,openshell,wasi,firecracker"]);
     let denial = list(&report["coverage"]["statements"]["shown"]).iter().find(|row| row["place"] == "policy.pol:2");
-    let standings = ["landlock", "wasi", "bwrap"].map(|target| &denial.unwrap()["targets"][target]);
+    let standings = ["openshell", "wasi", "bwrap"].map(|target| &denial.unwrap()["targets"][target]);
     assert_eq!(standings, ["gap", "waived", "exact"]);
     assert!(report["coverage"]["targets"].to_string().contains("it needs --iface"));
     let needed: Vec<&Value> = list(&report["waivers"]).iter().map(|waiver| &waiver["is_needed"]).collect();

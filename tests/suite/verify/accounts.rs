@@ -101,7 +101,7 @@ fn a_waiver_covers_the_gap_and_nothing_else() {
 
 #[test]
 fn a_gap_is_closed_only_by_an_artifact_that_holds() {
-    let built = Built::new(HOLE, "--target landlock,oci");
+    let built = Built::new(HOLE, "--target landlock,oci --accept-gaps");
     built.run(&[]).success().says("1 gap closed by oci");
     let unmask = |it: &mut Value| list(&mut it["mounts"]).retain(|mount| mount["source"] != "empty");
     let verdict = built.with_json("config.json", unmask);
@@ -124,9 +124,20 @@ fn an_option_that_widens_must_be_repeated() {
         built.run(&[]).expect_code(1).says(&format!("repeat them: {flag}."));
     }
     let built = Built::new(&policy, "--target landlock,seccomp --task quiet --arch aarch64 --abi 5");
-    built.run(&[]).success().says("--task quiet --arch aarch64 --abi 5");
+    built.run(&["--task", "quiet"]).success().says("--task quiet --arch aarch64 --abi 5");
     built.run(&["--arch", "x86_64"]).expect_code(1);
     built.run(&["--target", "oci"]).expect_code(1).says("does not list the target oci");
+}
+
+#[test]
+fn the_launchers_policy_is_the_policy() {
+    let built = Built::new(HOLE, "--target landlock");
+    built.with_text("launcher.json", "src/.env", "src/.other").shows("widens", SECRET);
+    let hide =
+        |it: &mut Value| accounts(it).filter(|it| it["status"] == "gap").for_each(|it| it["status"] = json!("exact"));
+    built.with_json("coverage.json", hide).says("misstates", "default denial of `write`");
+    fs::remove_file(built.scratch.path("polc-out/launcher.json")).unwrap();
+    built.verify().says("unproved", "missing");
 }
 
 #[test]
@@ -154,7 +165,6 @@ fn a_snapshot_of_the_host_closes_no_gap_in_an_image() {
     scratch.polc(&build).expect_code(1).says("read \"/opt/a.key\"");
 
     let built = Built::in_directory(scratch, &format!("{flags} --accept-gaps"));
-    assert_eq!(built.json("coverage.json")["rules"][0]["targets"]["landlock"]["status"], "snapshot");
     built
         .with_json("coverage.json", |it| it["rules"][0]["targets"]["oci"]["closed_by"] = json!("landlock"))
         .shows("misstates", "read \"/opt/a.key\"");

@@ -80,8 +80,25 @@ fn with_a_root_the_tree_is_read_again() {
 }
 
 #[test]
+fn a_right_on_a_directory_in_which_a_wildcard_could_match_later_is_shown() {
+    let scratch = Scratch::with_policy("allow read \"/w\", \"/v\"\ndeny read \"/w/sub/**/key\", \"/way/key?\"\n");
+    ["w/sub/in/a", "v/b"].into_iter().for_each(|name| scratch.write(name, "text"));
+    symlink("v", scratch.path("way")).unwrap();
+    let built = Built::in_directory(scratch, "--target landlock --root .");
+    built.with_json(FILE, granting("read_file", "/w/sub/in")).shows("widens", "read \"/w/sub/in/key\"");
+    built.with_json(FILE, granting("read_dir", "/w")).shows("widens", "read \"/w/sub/key\"");
+    built.with_json(FILE, granting("read_file", "/v")).shows("widens", "read \"/way/keya\"");
+
+    let built = Built::new("allow read \"/w\"\ndeny read \"/w/key\"\n", "--target landlock");
+    let whole = |it: &mut Value| it["pathBeneath"] = json!([{"allowedAccess": ["read_file"], "parent": ["/w"]}]);
+    built.with_json(FILE, whole).shows("widens", "read \"/w/key\"");
+}
+
+#[test]
 fn the_output_directory_is_no_part_of_a_snapshot() {
-    let built = Built::new("allow read \"/\"\ndeny read \"/secret\"\n", "--target landlock --root .");
+    let scratch = Scratch::with_policy("allow read \"/\"\ndeny read \"/secret\"\n");
+    scratch.write("secret", "text");
+    let built = Built::in_directory(scratch, "--target landlock --root .");
     built.with_json(FILE, dropping("/policy.pol")).shows("narrows", "read \"/policy.pol\"");
     built.scratch.write("later", "text");
     built.verify().shows("narrows", "read \"/later\"");

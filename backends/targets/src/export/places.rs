@@ -10,7 +10,7 @@ use polc_lang::text::quote;
 use super::design::{Place, Places, rights_above, rights_at};
 use crate::files::{Found, Layout, Nesting, Rights, beneath};
 use crate::job::{Emitted, Job};
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Cause, Ledger, Subject, Verdict};
 use crate::oci::losses::refused_by;
 use crate::standing::Standing;
 use crate::tree::Entry;
@@ -113,7 +113,8 @@ impl Outcome<'_> {
     }
 
     fn gap(&self, path: &str, verb: Verb, requests: Option<Region>) -> Verdict {
-        Verdict::gap(format!("{} stays open: {}", quote(path), (self.wider)(path, verb)), requests, &[])
+        let why = (self.wider)(path, verb);
+        Verdict::gap(format!("{} stays open: {why}", quote(path)), requests, &[]).caused_by(&Cause::Limit(why))
     }
 
     /// Nothing is at a missing path, and a link is as open as its target, unless the sandbox can put something there.

@@ -9,10 +9,10 @@ use polc_lang::region::Region;
 use super::clauses::Role;
 use super::links::{ALIASES, alias};
 use super::matcher::{Matcher, State};
-use super::{Layout, Nesting, Rights, beneath, nearest};
-use crate::ledger::{Ledger, Verdict};
+use super::{Layout, Rights, beneath, nearest};
+use crate::ledger::{Cause, Ledger, Verdict};
 
-const ROOT: &str = "build with `--root DIR`, to hold it against the files that are there now";
+const ROOT: &str = "build with `--here` or `--root DIR`, to hold it against the files that are there now";
 const MOUNTS: &str = "add a target that masks by mounts, such as `oci`";
 
 /// Beyond this many places, a search for a witness among all of them at once is slow.
@@ -21,28 +21,31 @@ const FEW: usize = 8;
 /// What the artifact really allows at each path and beneath it, until a deeper one.
 type Open = BTreeMap<String, Rights>;
 
+/// The patterns of grants, by the directory in which they start.
+pub(super) type Grants = BTreeMap<String, Vec<usize>>;
+
 /// Open places in which the same patterns can still match.
-struct Cells {
+pub(super) struct Cells {
     each: Vec<Region>,
     all: Region,
 }
 
+impl Cells {
+    pub fn new(each: Vec<Region>) -> Self {
+        Self { all: Region::any(each.iter().cloned()), each }
+    }
+}
+
 /// Where one clause may leak, for one verb.
 #[derive(Default)]
-struct Suspects<'a> {
-    literals: Vec<usize>,
-    globs: Vec<(usize, &'a Cells)>,
+pub(super) struct Suspects<'a> {
+    pub literals: Vec<usize>,
+    pub globs: Vec<(usize, &'a Cells)>,
 }
 
 impl Layout<'_> {
-    pub(super) fn record_leaks(&self, nesting: Nesting, ledger: &mut Ledger) -> Result<(), String> {
-        let open = self.open(nesting);
-        let mut grants: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for (index, pattern) in self.clauses.patterns.iter().enumerate() {
-            if pattern.role == Role::Grant {
-                grants.entry(pattern.glob.base().to_owned()).or_default().push(index);
-            }
-        }
+    pub(super) fn record_leaks(&self, ledger: &mut Ledger) -> Result<(), String> {
+        let (open, grants) = (self.open(), self.grants_by_base());
         let mut matcher = Matcher::new(&self.clauses);
         let globs = self.clauses.globs_by_base(Role::narrows);
         let starts: Vec<_> = globs.iter().map(|(base, patterns)| (*base, matcher.start(patterns))).collect();
@@ -70,22 +73,54 @@ impl Layout<'_> {
                     suspects.entry(pattern.clause).or_default().literals.push(index);
                 }
             }
-            for (clause, suspects) in suspects {
-                for verdict in self.gaps(clause, verb, &suspects, &grants) {
-                    ledger.record(self.clauses.clauses[clause].subject, verb, verdict);
-                }
-            }
+            self.record_suspects(suspects, verb, &grants, ledger);
         }
         Ok(())
     }
 
-    /// A path is open if either of its names is.
-    fn open(&self, nesting: Nesting) -> Open {
-        let mut named = Open::new();
-        for (path, mark) in &self.marks {
-            let kept = if nesting == Nesting::Adds { open_at(&named, path) } else { Rights::NONE };
-            named.insert(path.clone(), mark.rights | kept);
+    pub(super) fn grants_by_base(&self) -> Grants {
+        let mut grants = Grants::new();
+        for (index, pattern) in self.clauses.patterns.iter().enumerate() {
+            if pattern.role == Role::Grant {
+                grants.entry(pattern.glob.base().to_owned()).or_default().push(index);
+            }
         }
+        grants
+    }
+
+    /// `suspects` are filed by clause.
+    pub(super) fn record_suspects(
+        &self,
+        suspects: BTreeMap<usize, Suspects>,
+        verb: Verb,
+        grants: &Grants,
+        ledger: &mut Ledger,
+    ) {
+        for (clause, suspects) in suspects {
+            for verdict in self.gaps(clause, verb, &suspects, grants) {
+                ledger.record(self.clauses.clauses[clause].subject, verb, verdict);
+            }
+        }
+    }
+
+    /// What a pattern matches and the policy refuses. An `except` refuses only what no other grant allows.
+    pub(super) fn refused(&self, pattern: usize, verb: Verb, grants: &Grants) -> Region {
+        let matched = |pattern: usize| Region::paths([self.clauses.patterns[pattern].glob]);
+        let clause = self.clauses.of(pattern);
+        if !clause.is_grant {
+            return matched(pattern).without(&clause.excepted);
+        }
+        let base = self.clauses.patterns[pattern].glob.base();
+        let near = path::ancestors(base).filter_map(|path| grants.get(path));
+        let near = near.chain(beneath(grants, base).map(|(_, patterns)| patterns)).flatten();
+        let others = near.filter(|other| self.clauses.of(**other).verbs.has(verb));
+        let allowed = others.map(|other| matched(*other).without(&self.clauses.of(*other).excepted));
+        matched(pattern).without(&Region::any(allowed))
+    }
+
+    /// A path is open if either of its names is.
+    fn open(&self) -> Open {
+        let named: Open = self.marks.iter().map(|(path, mark)| (path.clone(), mark.rights)).collect();
         let ends = ALIASES.into_iter().flat_map(|(link, target)| [link, target].map(str::to_owned));
         let paths = named.keys().flat_map(|path| [Some(path.clone()), alias(path)]).flatten().chain(ends);
         let under_either_name = |path: String| {
@@ -95,27 +130,9 @@ impl Layout<'_> {
         paths.map(under_either_name).collect()
     }
 
-    fn gaps(
-        &self,
-        clause: usize,
-        verb: Verb,
-        suspects: &Suspects,
-        grants: &BTreeMap<String, Vec<usize>>,
-    ) -> Vec<Verdict> {
+    fn gaps(&self, clause: usize, verb: Verb, suspects: &Suspects, grants: &Grants) -> Vec<Verdict> {
         let clause = &self.clauses.clauses[clause];
-        let matched = |pattern: usize| Region::paths([self.clauses.patterns[pattern].glob]);
-        // What a pattern matches and the policy refuses. An `except` refuses only what no other grant allows.
-        let refused = |pattern: usize| {
-            if !clause.is_grant {
-                return matched(pattern).without(&clause.excepted);
-            }
-            let base = self.clauses.patterns[pattern].glob.base();
-            let near = path::ancestors(base).filter_map(|path| grants.get(path));
-            let near = near.chain(beneath(grants, base).map(|(_, patterns)| patterns)).flatten();
-            let others = near.filter(|other| self.clauses.of(**other).verbs.has(verb));
-            let allowed = others.map(|other| matched(*other).without(&self.clauses.of(*other).excepted));
-            matched(pattern).without(&Region::any(allowed))
-        };
+        let refused = |pattern: usize| self.refused(pattern, verb, grants);
         let what = if clause.is_grant { "an `except`" } else { "a restriction" };
 
         let literals: Vec<Region> = suspects.literals.iter().map(|pattern| refused(*pattern)).collect();
@@ -123,14 +140,16 @@ impl Layout<'_> {
         let reason = format!("this target cannot enforce {what} inside a grant");
         let literal_gaps = leaks(literals.iter().cloned(), literals.len(), whole)
             .into_iter()
-            .map(|leak| Verdict::gap(&reason, Some(leak), &[ROOT, MOUNTS]));
+            .map(|leak| Verdict::gap(&reason, Some(leak), &[ROOT, MOUNTS]).caused_by(&Cause::InsideGrant));
 
         let globs: Vec<_> = suspects.globs.iter().map(|(pattern, cells)| (refused(*pattern), *cells)).collect();
         let pieces = globs.iter().flat_map(|(refused, cells)| cells.each.iter().map(|cell| refused.and(cell)));
         let count = globs.iter().map(|(_, cells)| cells.each.len()).sum();
         let whole = Region::any(globs.iter().map(|(refused, cells)| refused.and(&cells.all)));
         let reason = format!("{what} with a wildcard can match inside a grant, and this target takes only real paths");
-        let glob_gaps = leaks(pieces, count, whole).into_iter().map(|leak| Verdict::gap(&reason, Some(leak), &[ROOT]));
+        let glob_gaps = leaks(pieces, count, whole)
+            .into_iter()
+            .map(|leak| Verdict::gap(&reason, Some(leak), &[ROOT]).caused_by(&Cause::Wildcard));
         literal_gaps.chain(glob_gaps).collect()
     }
 }
@@ -184,8 +203,5 @@ fn cells_by_state(
             groups.entry(state).or_default().push(cell);
         }
     }
-    Ok(groups
-        .into_iter()
-        .map(|(state, each)| (state, Cells { all: Region::any(each.iter().cloned()), each }))
-        .collect())
+    Ok(groups.into_iter().map(|(state, each)| (state, Cells::new(each))).collect())
 }

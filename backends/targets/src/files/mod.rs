@@ -19,6 +19,7 @@
 
 mod clauses;
 mod fold;
+mod holes;
 mod leaks;
 pub(crate) mod links;
 mod matcher;
@@ -38,6 +39,7 @@ use crate::job::Job;
 use crate::ledger::{Ledger, Status, Subject, Verdict};
 use crate::tree::{Entry, Tree};
 use clauses::{Clauses, Hits, Role};
+pub(crate) use holes::Holes;
 use walk::Area;
 
 pub(crate) struct Layout<'p> {
@@ -77,12 +79,12 @@ pub(crate) enum Found {
     Entry(Entry),
 }
 
-/// What a target makes of a mark beneath another when it has no tree.
+/// What a target makes of a mark beneath another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Nesting {
     /// The deeper one's rights stand, as with mounts.
     Replaces,
-    /// Rights only add up, so a mark that takes one away is a gap.
+    /// Rights only add up, so the target asks [`Holes`] where it can give them, and what then gets through.
     Adds,
 }
 
@@ -168,8 +170,8 @@ impl<'p> Layout<'p> {
     /// With a tree there are no gaps here, and a target whose rights only add up has to split its grants.
     pub fn ledger(&self, nesting: Nesting) -> Result<Ledger, String> {
         let mut ledger = Ledger::default();
-        if !self.has_tree {
-            self.record_leaks(nesting, &mut ledger)?;
+        if !self.has_tree && nesting == Nesting::Replaces {
+            self.record_leaks(&mut ledger)?;
         }
         let mut earlier = self.clauses.ledger.clone();
         earlier.absorb(self.losses.clone());
@@ -180,7 +182,7 @@ impl<'p> Layout<'p> {
                 Verdict::stricter(format!("{path} is left out, since a restricted or excepted name can lead to it"))
             });
         }
-        self.record_globs(&earlier, &mut ledger);
+        self.record_globs(nesting, &earlier, &mut ledger);
         ledger.absorb(earlier);
         Ok(ledger)
     }
@@ -218,7 +220,7 @@ impl<'p> Layout<'p> {
         Area::new(fold::fold(&self.clauses, &sure), hits.keys().map(String::as_str).chain(bases).chain(other_names))
     }
 
-    fn record_globs(&self, earlier: &Ledger, ledger: &mut Ledger) {
+    fn record_globs(&self, nesting: Nesting, earlier: &Ledger, ledger: &mut Ledger) {
         const MATCHED: &str = "a wildcard stands for what it matched under `--root`";
         let marked: HashSet<Subject> =
             self.marks.values().flat_map(|mark| &mark.restrictions).map(|(subject, _)| *subject).collect();
@@ -227,6 +229,7 @@ impl<'p> Layout<'p> {
             for verb in clause.verbs.verbs() {
                 let stricter = earlier.get(clause.subject, verb).filter(|verdict| verdict.status == Status::Stricter);
                 let verdict = match (self.has_tree, pattern.role, stricter) {
+                    (true, role, _) if role.narrows() && nesting == Nesting::Adds => continue,
                     // `stricter` alone would hide that a later match is not restricted.
                     (true, _, Some(stricter)) => Verdict::stricter(format!("{}; {MATCHED}", stricter.reason)),
                     (true, _, None) => Verdict::snapshot(MATCHED),

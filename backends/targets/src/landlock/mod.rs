@@ -1,6 +1,8 @@
 //! The `landlock` target: a ruleset for files and listening ports, in the landlockconfig format.
 
+mod bypasses;
 mod config;
+mod losses;
 mod paths;
 mod ports;
 
@@ -8,14 +10,15 @@ use std::ops::RangeInclusive;
 
 pub use config::{Config, FsRight, NetPort, NetRight, PathBeneath, Ruleset, Scoped};
 use polc_lang::pattern::Language;
-use polc_lang::policy::Verb;
+use polc_lang::policy::{TargetName, Verb};
 use polc_lang::region::{Field, Region};
 use polc_lang::text::{self, Word};
 
-use crate::files::{Layout, Nesting};
+use crate::files::{Holes, Layout, Nesting};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
+pub(crate) use bypasses::{admit_bypass, bypass};
 pub(crate) use paths::Paths;
 pub(crate) use ports::listening;
 
@@ -32,7 +35,9 @@ pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
     }
     let layout = Layout::new(job)?;
     let mut ledger = layout.ledger(Nesting::Adds)?;
-    let paths = Paths::new(&layout, job.root, abi, &mut ledger)?;
+    let mut holes = Holes::new(job, &layout, TargetName::Landlock)?;
+    let paths = Paths::new(&layout, &mut holes, job.root, abi, &mut ledger)?;
+    let losses = losses::sentences(job, &layout, &mut holes, &paths.withheld)?;
     let warnings = [layout.warnings.clone(), paths.warnings()].concat();
     let mut ruleset = Ruleset { handled_access_fs: paths::handled(abi), ..Ruleset::default() };
     if abi < FsRight::Truncate.since() {
@@ -67,6 +72,7 @@ pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
         baseline: baseline(abi),
         requires: Vec::new(),
         warnings,
+        losses,
     })
 }
 
@@ -93,10 +99,7 @@ impl Lack {
     }
 }
 
-pub(crate) const ASSUMPTIONS: [&str; 6] = [
-    "changing a file's mode, owner, times or extended attributes is not a `write`",
-    "MPTCP, TCP Fast Open and `listen` on an unbound socket, which can pass the port rules, are not used",
-    "a readable file is not run through the loader (`ld.so FILE`), an interpreter or a copy in memory",
+pub(crate) const ASSUMPTIONS: [&str; 3] = [
     "a path that is missing when the ruleset is applied grants nothing, and cannot be created by its own grant",
     "a rule stays with the file or directory that had its name at launch, through any rename or replacement",
     "whatever applies the ruleset refuses a kernel that lacks its ABI, and drops directory rights from rules on files",
@@ -107,6 +110,8 @@ pub(crate) fn baseline(abi: u8) -> Vec<String> {
     let allowed = [
         Some("looking up any path: stat, access, readlink, chdir, inotify and getxattr"),
         Some("ioctl on any file but a device, such as setting its inode flags"),
+        Some("running a readable file through the loader (`ld.so FILE`), an interpreter or a copy in memory"),
+        Some("connecting to any port with MPTCP, or on some kernels with TCP Fast Open"),
         Some("using the descriptors that the process starts with"),
         below(FsRight::IoctlDev.since(), "ioctl on any device that the account may open, granted or not"),
         below(Scoped::SINCE, "signals and abstract Unix sockets that reach outside the sandbox"),

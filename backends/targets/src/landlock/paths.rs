@@ -1,5 +1,5 @@
 //! The rules on paths. Landlock's rights only add up along a path, so a grant with a hole in it becomes one rule for
-//! each neighbour of the hole, which takes a tree to list.
+//! each neighbour of the hole, which takes a tree to list. Without a tree, such a grant is left out.
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -10,14 +10,14 @@ use polc_lang::text::{Word, quote};
 
 use super::FsRight::{self, *};
 use super::PathBeneath;
-use crate::files::{Found, Layout, Mark};
+use crate::files::{Found, Holes, Layout, Mark};
 use crate::ledger::{Ledger, Verdict};
 use crate::phrase::some_paths;
 use crate::tree::{Entry, Tree};
 
 /// Rights that are granted together, and split around the same holes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Facet {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Facet {
     Read,
     List,
     Modify,
@@ -51,15 +51,38 @@ impl Facet {
         }
     }
 
-    /// Whether no directory above the mark can have these rights.
-    fn stops_at(self, mark: &Mark) -> bool {
-        let lost = mark.lost();
+    /// The verbs whose restriction beneath a directory keeps these rights from it.
+    pub fn stopped_by(self, has_tree: bool) -> &'static [Verb] {
         match self {
-            Self::List => lost.has(Verb::Read) && mark.found == Found::Entry(Entry::Directory),
+            Self::Read | Self::List => &[Verb::Read],
             // The kernel does not ask what a rename within one directory gains. With these rights, a restricted file
             // could take its neighbour's name, and the next launch would grant it.
-            Self::Create => lost.has(Verb::Write) || lost.has(Verb::Read) || lost.has(Verb::Exec),
-            Self::Read | Self::Modify | Self::Remove | Self::Run => lost.has(self.verb()),
+            Self::Create if has_tree => &[Verb::Write, Verb::Read, Verb::Exec],
+            Self::Create | Self::Modify => &[Verb::Write],
+            Self::Remove => &[Verb::Delete],
+            Self::Run => &[Verb::Exec],
+        }
+    }
+
+    /// Whether no directory above the mark can have these rights. What is missing may become a directory.
+    fn stops_at(self, mark: &Mark) -> bool {
+        let may_be_listed = matches!(mark.found, Found::Missing | Found::Entry(Entry::Directory));
+        self.stopped_by(true).iter().any(|verb| mark.lost().has(*verb)) && (self != Self::List || may_be_listed)
+    }
+
+    /// Whether a rule on a single file can give these rights.
+    pub fn is_on_files(self) -> bool {
+        matches!(self, Self::Read | Self::Modify | Self::Run)
+    }
+
+    pub fn participle(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::List => "listed",
+            Self::Modify => "changed",
+            Self::Create => "created",
+            Self::Remove => "deleted",
+            Self::Run => "executed",
         }
     }
 
@@ -80,25 +103,56 @@ pub(crate) struct Paths<'a> {
     /// What each rule adds to the rights above it.
     rules: BTreeMap<String, BTreeSet<FsRight>>,
     listings: HashMap<String, Vec<(String, Entry)>>,
+    /// Those of the rules that are, or may be, on directories.
+    directories: HashSet<String>,
+    /// The directories that go without rights which the policy gives them.
+    pub(super) withheld: BTreeMap<Facet, BTreeSet<String>>,
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(layout: &'a Layout, tree: Option<&dyn Tree>, abi: u8, ledger: &mut Ledger) -> Result<Self, String> {
-        let mut paths = Self { layout, abi, rules: BTreeMap::new(), listings: HashMap::new() };
+    fn empty(layout: &'a Layout, abi: u8) -> Self {
+        let (rules, listings, directories, withheld) = Default::default();
+        Self { layout, abi, rules, listings, directories, withheld }
+    }
+
+    pub fn new(
+        layout: &'a Layout,
+        holes: &mut Holes,
+        tree: Option<&dyn Tree>,
+        abi: u8,
+        ledger: &mut Ledger,
+    ) -> Result<Self, String> {
+        let mut paths = Self::empty(layout, abi);
         for facet in Facet::ALL {
-            let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
-            match tree {
-                Some(tree) => {
-                    let split = paths.grant_around_holes(facet, gains, |mark| facet.stops_at(mark), tree)?;
-                    layout.blame_grants(ledger, facet.verb(), split.iter().map(String::as_str), |at| facet.loss(at));
+            let mut has_obstacle = |directory: &str| -> Result<bool, String> {
+                let granted = layout.rights_at(directory);
+                for verb in facet.stopped_by(tree.is_some()).iter().filter(|verb| granted.has(**verb)) {
+                    if !holes.obstacles(directory, *verb, 1)?.is_empty() {
+                        return Ok(true);
+                    }
                 }
-                None => gains.for_each(|(path, _)| paths.grant(facet, path, true)),
-            }
+                Ok(false)
+            };
+            let withheld = match tree {
+                Some(tree) => {
+                    let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
+                    paths.grant_around_holes(facet, gains, |mark| facet.stops_at(mark), &mut has_obstacle, tree)?
+                }
+                None => paths.grant_whole(facet, &mut has_obstacle)?,
+            };
+            layout.blame_grants(ledger, facet.verb(), withheld.iter().map(String::as_str), |at| match tree {
+                Some(_) => facet.loss(at),
+                None => Verdict::stricter(format!("{} is left out, since something in it is restricted", quote(at))),
+            });
+            paths.withheld.insert(facet, withheld);
         }
         if tree.is_some() {
             paths.account_for_tree(ledger);
         }
         paths.account(ledger);
+        for verb in Verb::FILES {
+            holes.record_gaps(&paths.directories_with(verb), verb, ledger)?;
+        }
         Ok(paths)
     }
 
@@ -109,14 +163,14 @@ impl<'a> Paths<'a> {
         abi: u8,
         ledger: &mut Ledger,
     ) -> Result<BTreeMap<String, BTreeSet<FsRight>>, String> {
-        let mut paths = Self { layout, abi, rules: BTreeMap::new(), listings: HashMap::new() };
+        let mut paths = Self::empty(layout, abi);
         for facet in Facet::ALL {
             let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
             let is_hole = |mark: &Mark| {
                 let is_directory = matches!(mark.found, Found::Missing | Found::Entry(Entry::Directory));
                 facet == Facet::Remove && is_directory && mark.rights.has(Verb::Write) && !mark.rights.has(Verb::Delete)
             };
-            let split = paths.grant_around_holes(facet, gains, is_hole, tree)?;
+            let split = paths.grant_around_holes(facet, gains, is_hole, |_| Ok(false), tree)?;
             layout.blame_grants(ledger, facet.verb(), split.iter().map(String::as_str), |at| facet.loss(at));
         }
         paths.account(ledger);
@@ -137,7 +191,8 @@ impl<'a> Paths<'a> {
         let writable = |found: Found| {
             gains().filter(move |(_, mark)| mark.gained().has(Verb::Write) && mark.found == found).map(|(path, _)| path)
         };
-        let replaceable = gains().map(|(path, _)| path).filter(|path| self.rules.contains_key(*path));
+        let granted = self.marks_where(|_, mark| !mark.gained().is_empty() || !mark.grants.is_empty());
+        let replaceable = granted.filter(|path| self.rules.contains_key(*path));
         [
             warning(writable(Found::Missing), "missing under `--root`, and Landlock can grant only what exists"),
             warning(
@@ -168,7 +223,37 @@ impl<'a> Paths<'a> {
         let rights: Vec<_> = facet.rights().iter().copied().filter(fits).collect();
         if rights.first().is_some_and(|right| !self.holds_above(path, *right)) {
             self.rules.entry(path.to_owned()).or_default().extend(rights);
+            if may_be_directory {
+                self.directories.insert(path.to_owned());
+            }
         }
+    }
+
+    fn directories_with(&self, verb: Verb) -> BTreeSet<&str> {
+        let rights = || Facet::ALL.into_iter().filter(|facet| facet.verb() == verb).map(|facet| facet.rights()[0]);
+        let holding = self.rules.iter().filter(|(_, held)| rights().any(|right| held.contains(&right)));
+        holding.map(|(path, _)| &**path).filter(|path| self.directories.contains(*path)).collect()
+    }
+
+    /// Without a tree, a grant is given whole or not at all. Returns those that are left out.
+    fn grant_whole(
+        &mut self,
+        facet: Facet,
+        mut has_obstacle: impl FnMut(&str) -> Result<bool, String>,
+    ) -> Result<BTreeSet<String>, String> {
+        let (layout, verb, mut left_out) = (self.layout, facet.verb(), BTreeSet::new());
+        for (path, mark) in layout.marks.iter().filter(|(_, mark)| mark.rights.has(verb)) {
+            let starts_here = mark.gained().has(verb) || mark.grants.iter().any(|(_, verbs)| verbs.has(verb));
+            if !starts_here || self.holds_above(path, facet.rights()[0]) {
+                continue;
+            }
+            if has_obstacle(path)? {
+                left_out.insert(path.clone());
+            } else {
+                self.grant(facet, path, true);
+            }
+        }
+        Ok(left_out)
     }
 
     /// Returns the directories that had to go without the rights, parents first.
@@ -177,6 +262,7 @@ impl<'a> Paths<'a> {
         facet: Facet,
         gains: impl Iterator<Item = (&'m str, &'m Mark)>,
         is_hole: impl Fn(&Mark) -> bool,
+        mut has_obstacle: impl FnMut(&str) -> Result<bool, String>,
         tree: &dyn Tree,
     ) -> Result<BTreeSet<String>, String> {
         let mut above_holes = HashSet::new();
@@ -194,7 +280,9 @@ impl<'a> Paths<'a> {
                 // A rule on a link would grant its target.
                 Entry::Link(_) => {}
                 Entry::File | Entry::Special => self.grant(facet, &path, false),
-                Entry::Directory if !above_holes.contains(&*path) => self.grant(facet, &path, true),
+                Entry::Directory if !above_holes.contains(&*path) && !has_obstacle(&path)? => {
+                    self.grant(facet, &path, true)
+                }
                 Entry::Directory => {
                     let listing = match self.listings.entry(path.clone()) {
                         Occupied(known) => known.into_mut(),
@@ -249,7 +337,11 @@ impl<'a> Paths<'a> {
             &|path, mark| path != "/" && mark.found != Found::Missing && !self.holds_above(path, RemoveFile),
             "a granted path itself cannot be deleted, only what is beneath it",
         );
-        blame(Verb::Exec, &|_, mark| !mark.rights.has(Verb::Read), "a file that cannot be read cannot be executed");
+        blame(
+            Verb::Exec,
+            &|path, mark| !mark.rights.has(Verb::Read) || mark.found != Found::Missing && !self.holds(path, ReadFile),
+            "a file that cannot be read cannot be executed",
+        );
         if self.abi < Refer.since() {
             blame(Verb::Write, &|_, _| true, "ABI 1 refuses every move or link between directories");
         }

@@ -53,7 +53,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         warnings: gate.map_or_else(|| missing_gate(job, &ledger), |_| None).into_iter().chain(bypass(job)).collect(),
         files: [(FILE_NAME.to_owned(), Ruleset { form, gate, tcp, udp, listen, statements }.to_string().into())].into(),
         ledger,
-        requires: Vec::new(),
+        ..Emitted::default()
     })
 }
 

@@ -49,8 +49,8 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         ledger,
         assumptions: ASSUMPTIONS.map(str::to_owned).into(),
         baseline: baseline(calls.arch),
-        requires: Vec::new(),
         warnings: nothing_starts(&calls).into_iter().chain(left_out).collect(),
+        ..Emitted::default()
     })
 }
 

@@ -13,6 +13,7 @@ use super::audit::{Audit, describe};
 use super::{Excuse, Kind};
 use crate::catalogue;
 use crate::files::{Rights, beneath};
+use crate::landlock;
 use crate::ledger::{Status, Subject};
 
 /// How often one search may be told that its answer lies in a hole.
@@ -138,21 +139,10 @@ impl Verified {
     }
 }
 
-/// What the policy's waivers accept of one verb, near a statement.
-fn waived(audit: &Audit, subject: Subject, verb: Option<Verb>) -> Region {
-    let policy = audit.job.policy;
-    let near = audit.waivers.near(subject.selector(policy));
-    Region::any(near.into_iter().map(|index| &policy.waivers[index]).map(|waiver| match (&waiver.selector, verb) {
-        (None, _) => Region::TRUE,
-        (Some(selector), Some(verb)) => selector.region(verb).clone(),
-        (Some(_), None) => Region::FALSE,
-    }))
-}
-
 /// `None` if the gap is empty, or has become a finding.
 fn settle_one(audit: &mut Audit, gap: &Gap, verified: &[Verified]) -> Result<Option<Excuse>, OverBudget> {
     let is_spoken = !matches!(gap.open, Open::Unspeakable);
-    let waived = waived(audit, gap.subject, gap.verb.filter(|_| is_spoken));
+    let waived = audit.waivers.waived(audit.job.policy, gap.subject, gap.verb, is_spoken);
     let account = audit.account(gap.subject, gap.verb).filter(|account| account.status == Status::Gap);
     let is_accepted = audit.job.options.accept_gaps;
     if is_accepted && account.is_some_and(|account| account.waived.is_none() && account.closed_by.is_none()) {
@@ -199,8 +189,13 @@ fn settle_admitted(
         };
         let is_closer =
             |other: &&Verified| Some(other.target) == account.closed_by && other.may_close(audit, subject, verb);
+        let is_bypass = (audit.target, subject, account.closed_by)
+            == (TargetName::Landlock, Subject::Default, Some(TargetName::Run))
+            && verb.is_some_and(|verb| landlock::bypass(audit.job, verb).is_some());
+        let is_waived = || audit.waivers.waived(audit.job.policy, subject, verb, true) != Region::FALSE;
         let excuse = (verified.iter().find(is_closer).map(|other| Excuse::ClosedBy(other.target)))
-            .or((account.waived.is_some() && waived(audit, subject, verb) != Region::FALSE).then_some(Excuse::Waived))
+            .or(is_bypass.then_some(Excuse::ClosedBy(TargetName::Run)))
+            .or((account.waived.is_some() && is_waived()).then_some(Excuse::Waived))
             .or(audit.job.options.accept_gaps.then_some(Excuse::Accepted));
         excused.extend(excuse.map(|excuse| (subject, verb, excuse)));
         if excuse.is_none() {

@@ -44,7 +44,7 @@ impl Ruleset {
         let writes = if needs_all { here(&MODIFY) && makes } else { here(&MODIFY) || makes };
         let runs = here(&[Execute]) && (!needs_all || here(&[ReadFile]));
         let (replaces, deletes) = (!needs_all && above(&MAKE), above(&REMOVE) || needs_all && path == "/");
-        let reads = here(if sight == Sight::Missing { &[ReadFile] } else { &[ReadFile, ReadDir] });
+        let reads = here(if sight == Sight::Missing && needs_all { &[ReadFile] } else { &[ReadFile, ReadDir] });
         let beneath = [reads, writes, here(&REMOVE) && moves, runs];
         let (itself, beneath) = match sight {
             Sight::Unknown | Sight::Missing => ([reads, writes || replaces, deletes, runs], beneath),
@@ -88,6 +88,11 @@ pub fn verify(audit: &mut Audit) -> Result<(), String> {
     let assumptions =
         landlock::ASSUMPTIONS.map(str::to_owned).into_iter().chain(crate::files::assumptions(root.is_some()));
     accounts::check_terms(audit, assumptions.collect(), landlock::baseline(abi));
+    for verb in [Verb::Write, Verb::Listen] {
+        if let Some(how) = landlock::bypass(audit.job, verb) {
+            audit.derive(Subject::Default, verb, Status::Gap, how);
+        }
+    }
     let Some(config) = config else { return Ok(()) };
 
     let handled = config.handled();

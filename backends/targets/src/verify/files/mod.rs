@@ -2,7 +2,8 @@
 //!
 //! A pattern covers everything beneath what it matches, and so does a rule or a mount. Between the paths that either
 //! side names, then, only a wildcard can change an answer. Those paths are compared one by one. With a tree, each
-//! match of a wildcard joins them; without, what a wildcard can match beneath each is searched as a region.
+//! match of a wildcard joins them; without, what a wildcard can match beneath each is searched as a region. For
+//! rules that only add up it is searched with a tree as well, since such a rule holds for files that are made later.
 
 mod automaton;
 mod ground;
@@ -79,6 +80,8 @@ struct Comparison<'c, 'a> {
     /// The paths at which the artifact and the policy both allow a verb, by the wildcards that go on beneath them.
     exposed: BTreeMap<(Verb, Progress), Vec<String>>,
     reported: BTreeSet<(String, Verb)>,
+    /// Where each base of a wildcard that takes rights away leads in the tree, with that base.
+    bases: BTreeSet<(String, &'a str)>,
 }
 
 pub fn compare<'a, A: Access>(audit: &mut Audit<'a>, ground: &mut Ground<'a>, access: &A) -> Result<(), String> {
@@ -87,8 +90,16 @@ pub fn compare<'a, A: Access>(audit: &mut Audit<'a>, ground: &mut Ground<'a>, ac
     // A wildcard's base need not exist, and with a tree its matches stand for it.
     let bases = rules.globs.keys().copied().filter(|_| !ground.has_tree());
     let nodes = spelt.chain(bases).map(str::to_owned).collect();
-    let mut comparison =
-        Comparison { audit, way: A::WAY, ground, rules, nodes, exposed: BTreeMap::new(), reported: BTreeSet::new() };
+    let mut comparison = Comparison {
+        audit,
+        way: A::WAY,
+        ground,
+        rules,
+        nodes,
+        exposed: BTreeMap::new(),
+        reported: BTreeSet::new(),
+        bases: BTreeSet::new(),
+    };
     let open = access.paths().map(|path| (path.to_owned(), access.possibly(path, Sight::Unknown).all())).collect();
     if comparison.ground.has_tree() {
         comparison.survey(&open)?;
@@ -103,7 +114,11 @@ pub fn compare<'a, A: Access>(audit: &mut Audit<'a>, ground: &mut Ground<'a>, ac
     }
     if !comparison.ground.has_tree() {
         comparison.wildcards(&nodes);
+        comparison.wildcard_grants_are_lost();
         comparison.aliases(access, &nodes);
+    } else if A::WAY == Way::Rules {
+        comparison.expose_bases(access, &nodes)?;
+        comparison.wildcards(&nodes);
     }
     Ok(())
 }
@@ -163,7 +178,8 @@ impl Comparison<'_, '_> {
             return;
         }
         if self.is_allowed(spot) {
-            for progress in covers.beneath.iter().filter(|_| !self.ground.has_tree()) {
+            let is_exposed = !self.ground.has_tree() || self.way == Way::Rules && open.beneath.has(verb);
+            for progress in covers.beneath.iter().filter(|_| is_exposed) {
                 self.exposed.entry((verb, *progress)).or_default().push(path.to_owned());
             }
             return;
@@ -293,7 +309,29 @@ impl Comparison<'_, '_> {
         Ok(())
     }
 
-    /// Without a tree, no artifact can follow a wildcard.
+    /// A wildcard may start between the paths that are compared, or reach them under another name.
+    fn expose_bases(&mut self, access: &impl Access, nodes: &BTreeSet<String>) -> Result<(), String> {
+        for (real, base) in std::mem::take(&mut self.bases) {
+            let renamed = nodes.iter().filter(|node| real != base && path::is_within(node, &real));
+            for node in renamed.chain([&real]) {
+                let name = if *node == real {
+                    base.to_owned()
+                } else {
+                    format!("{base}{}", &node[path::subject(&real).len()..])
+                };
+                let sight = self.ground.sight(node)?;
+                let verbs = access.possibly(node, sight).beneath;
+                for progress in self.rules.at(&name).beneath {
+                    for verb in verbs.verbs() {
+                        self.exposed.entry((verb, progress)).or_default().push(name.clone());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// No artifact can follow a wildcard.
     fn wildcards(&mut self, nodes: &Rc<BTreeSet<String>>) {
         const REASON: &str = "a wildcard can match inside a grant, and this target takes only real paths";
         for ((verb, progress), tops) in std::mem::take(&mut self.exposed) {
@@ -312,6 +350,9 @@ impl Comparison<'_, '_> {
                 self.audit.gaps.push(Gap { subject, verb: Some(verb), reason: REASON, refused, open });
             }
         }
+    }
+
+    fn wildcard_grants_are_lost(&mut self) {
         for pattern in 0..self.rules.patterns.len() {
             if self.rules.is_granting(pattern) && !self.rules.patterns[pattern].glob.is_literal() {
                 self.derive_for(pattern, Status::Stricter, "a wildcard grants nothing without `--root`");

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use polc_lang::pattern::path;
 use polc_lang::policy::Verb;
 
-use super::Comparison;
 use super::automaton::Progress;
 use super::ground::Sight;
+use super::{Comparison, Way};
 use crate::files::{Rights, nearest};
 use crate::ledger::Status;
 
@@ -37,7 +37,8 @@ impl Comparison<'_, '_> {
                 }
                 let (glob, way) =
                     (self.rules.patterns[index].glob, self.ground.follow(self.rules.patterns[index].glob.base())?);
-                if !glob.is_literal() || is_granting && !way.links.is_empty() {
+                let narrows = !self.rules.widens(index);
+                if !glob.is_literal() && !(narrows && self.way == Way::Rules) || is_granting && !way.links.is_empty() {
                     self.derive_for(index, Status::Snapshot, "it stands for what was under `--root`");
                 }
                 let Some(real) = way.real.filter(|_| !is_granting || self.may_follow(index, &way.links)) else {
@@ -46,6 +47,7 @@ impl Comparison<'_, '_> {
                 if glob.is_literal() {
                     self.found(index, &real, glob.base());
                 } else {
+                    self.bases.extend(narrows.then(|| (real.clone(), glob.base())));
                     globs.entry((real, glob.base())).or_default().push(index);
                 }
             }

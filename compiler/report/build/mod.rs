@@ -1,4 +1,6 @@
-//! The summary of a build: what each target made of the policy, and what nothing enforces.
+//! What each target made of each statement, and what nothing enforces.
+
+mod summary;
 
 use std::collections::BTreeMap;
 
@@ -7,20 +9,11 @@ use polc_lang::text::{self, Word, shorten, visible};
 use polc_targets::catalogue;
 use polc_targets::coverage::{Account, Coverage, Entry, Kind};
 use polc_targets::ledger::Status;
+pub use summary::summary;
 
 /// Reasons listed for each target, and places for each reason. `coverage.json` has the rest.
 const MOST_REASONS: usize = 6;
 const MOST_PLACES: usize = 3;
-
-pub fn summary(coverage: &Coverage, directory: &str) -> String {
-    let mut names: Vec<String> = coverage
-        .files
-        .iter()
-        .map(|name| name.split_once('/').map_or(name.clone(), |(top, _)| format!("{top}/")))
-        .collect();
-    names.dedup_by(|next, kept| next.trim_end_matches('/') == kept.trim_end_matches('/'));
-    format!("Wrote {} and coverage.json to {}\n\n{}", names.join(", "), visible(directory), accounts(coverage))
-}
 
 pub fn accounts(coverage: &Coverage) -> String {
     let mut lines = Vec::new();
@@ -67,6 +60,7 @@ fn target_lines(coverage: &Coverage, target: TargetName) -> Vec<String> {
 
 fn reason(account: &Account) -> String {
     let outcome = match (account.status, account.closed_by, &account.waived) {
+        (Status::Gap, Some(TargetName::Run), _) => " (closed by `polc run --artifacts`)".to_owned(),
         (Status::Gap, Some(closer), _) => format!(" (closed by {closer}: deploy both)"),
         (Status::Gap, None, Some(because)) => format!(" (waived: {})", shorten(because, 100)),
         (Status::Gap, None, None) => " (OPEN)".to_owned(),
@@ -91,20 +85,26 @@ fn grouped<'c, K: Ord>(entries: impl Iterator<Item = (K, &'c Entry)>) -> Vec<(K,
 
 /// One line for each group of verbs, and each kind of statement, that none of the deployed targets enforces.
 pub fn left_out(coverage: &Coverage, is_deployed: &dyn Fn(TargetName) -> bool) -> Vec<String> {
-    let verbs = coverage.unenforced(is_deployed);
+    [verbs_left_out(&coverage.unenforced(is_deployed)), statements_left_out(coverage, is_deployed)].concat()
+}
+
+fn verbs_left_out(verbs: &[Verb]) -> Vec<String> {
     let mut by_enforcer: Vec<(String, Vec<Verb>)> = Vec::new();
-    for verb in &verbs {
+    for verb in verbs {
         let enforcers = catalogue::enforcers(Some(*verb));
         match by_enforcer.iter_mut().find(|(others, _)| *others == enforcers) {
             Some((_, verbs)) => verbs.push(*verb),
             None => by_enforcer.push((enforcers, vec![*verb])),
         }
     }
-    let mut lines: Vec<String> = by_enforcer
+    by_enforcer
         .into_iter()
         .map(|(enforcers, verbs)| format!("{}: needs {enforcers}", text::list(verbs, "and")))
-        .collect();
+        .collect()
+}
 
+fn statements_left_out(coverage: &Coverage, is_deployed: &dyn Fn(TargetName) -> bool) -> Vec<String> {
+    let verbs = coverage.unenforced(is_deployed);
     let why_left = |entry: &Entry| {
         let deployed = || entry.targets.iter().filter(|(target, _)| is_deployed(**target));
         let is_listed = entry.kind != Kind::Credential && entry.verb.is_some_and(|verb| verbs.contains(&verb));
@@ -116,7 +116,7 @@ pub fn left_out(coverage: &Coverage, is_deployed: &dyn Fn(TargetName) -> bool) -
     };
     let mut statements = grouped(coverage.rules.iter().filter_map(|entry| Some((why_left(entry)?, entry))));
     let hidden = statements.split_off(statements.len().min(MOST_REASONS)).len();
-    lines.extend(statements.into_iter().map(|(reason, places)| format!("{places}: {reason}")));
+    let mut lines: Vec<_> = statements.into_iter().map(|(reason, places)| format!("{places}: {reason}")).collect();
     lines.extend((hidden > 0).then(|| format!("… and {} in coverage.json", text::count(hidden, "other reason"))));
     lines
 }
