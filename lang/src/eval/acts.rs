@@ -29,6 +29,8 @@ pub struct Act {
     pub readings: Vec<Extent>,
     /// What restrictions, and the `except` of a grant, also take it for.
     pub disguises: Vec<Extent>,
+    /// For a command: whether it may run any number of times, and the same for each of its disguises.
+    pub repetition: (bool, Vec<bool>),
     pub inputs: Inputs,
     pub query: BTreeMap<String, Vec<Value>>,
 }
@@ -60,6 +62,14 @@ impl Act {
         selector.concerns(verb)
             && (self.readings.iter().any(|extent| extent.meets(selector.region(verb)))
                 || self.disguises.iter().any(|extent| extent.meets(selector.disguised_region(verb))))
+    }
+
+    /// How often a limit that may concern it counts it. `None` if there is no bound.
+    pub fn times(&self, selector: &Selector) -> Option<usize> {
+        let ((is_repeated, of_disguises), region) = (&self.repetition, selector.disguised_region(self.verb()));
+        let launched = self.disguises.iter().zip(of_disguises).filter(|(extent, _)| extent.meets(region));
+        let launched: Vec<bool> = launched.map(|(_, is_repeated)| *is_repeated).collect();
+        (!is_repeated && !launched.contains(&true)).then_some(launched.len().max(1))
     }
 }
 
@@ -110,6 +120,7 @@ impl Expansion<'_> {
             scope,
             readings,
             disguises: Vec::new(),
+            repetition: (false, Vec::new()),
             inputs: self.context.clone(),
             query: BTreeMap::new(),
         })
@@ -216,7 +227,8 @@ impl Expansion<'_> {
             };
             let act = self.push(&request, scope, []);
             act.readings.push(reading);
-            act.disguises.extend(command.hidden.iter().map(extent));
+            act.disguises.extend(command.hidden.iter().map(|hidden| extent(&hidden.words)));
+            act.repetition = (command.is_repeated, command.hidden.iter().map(|hidden| hidden.is_repeated).collect());
         }
         for redirection in script.redirections {
             match redirection.paths {

@@ -14,6 +14,8 @@ use crate::policy::{Amount, Denial, Effect, Input, Scope};
 use crate::request::Request;
 use crate::value::Value;
 
+const UNCOUNTABLE: &str = "a limit cannot count a command in a loop or a function, or under `xargs`, `find`, `watch` or `trap`; write each run out";
+
 pub fn expand<'a>(
     knowledge: &'a dyn Knowledge,
     request: &Request,
@@ -56,9 +58,12 @@ pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion)
                 // A request as it is written here has no size. The gate, which sees the bytes, counts them.
                 Amount::Bytes(_) => u64::MAX,
             };
-            let past = (0..).zip(acts).find(|(before, act)| *before >= room || limit.selector.is_raw(act.verb()));
-            causes.extend(past.map(|(_, act)| Cause {
-                because: limit.because.clone(),
+            let past = (0..).zip(&acts).find(|(before, (act, _))| *before >= room || limit.selector.is_raw(act.verb()));
+            let past = past.map(|(_, (act, _))| (*act, limit.because.clone()));
+            let endless = acts.iter().find(|(_, is_endless)| *is_endless);
+            let endless = endless.map(|(act, _)| (*act, Some(UNCOUNTABLE.to_owned())));
+            causes.extend(past.or(endless).map(|(act, because)| Cause {
+                because,
                 events,
                 ..judge(act).cause(Effect::Deny, Ground::Limit(index))
             }));
@@ -91,14 +96,16 @@ pub fn imprint(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion
     (labels, counts.collect())
 }
 
-/// By limit.
-fn counted_acts<'a>(knowledge: &dyn Knowledge, acts: &'a [Act]) -> BTreeMap<usize, Vec<&'a Act>> {
+/// By limit, each act as often as it counts, with whether it may be repeated without a bound.
+fn counted_acts<'a>(knowledge: &dyn Knowledge, acts: &'a [Act]) -> BTreeMap<usize, Vec<(&'a Act, bool)>> {
     let mut counted: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for act in acts {
         for index in knowledge.near(List::Limits, act) {
             let limit = &knowledge.policy().limits[index];
             if act.scope.includes(limit.block) && act.may_match(&limit.selector) {
-                counted.entry(index).or_default().push(act);
+                let times = act.times(&limit.selector);
+                let each = std::iter::repeat_n((act, times.is_none()), times.unwrap_or(1));
+                counted.entry(index).or_default().extend(each);
             }
         }
     }

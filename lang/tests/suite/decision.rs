@@ -141,6 +141,37 @@ fn a_limit_counts_each_part_of_a_request_in_its_own_scope() {
 }
 
 #[test]
+fn a_limit_counts_what_a_shell_launches_and_refuses_what_it_cannot_count() {
+    let policy = policy(r#"allow run "**"  limit run "a **" to 2 per session"#);
+    let run = |line: &str| Request::Run(line.to_owned());
+    let mut session = Session::new(&policy, Scope::default());
+    for line in [
+        "sh -c 'a; a; a'",
+        "a; sh -c 'a; sh -c a'",
+        "for n in 1 2 3; do a; done",
+        "while b; do sh -c a; done",
+        "sh -c 'until a; do b; done'",
+        "f() { a; }; f; f; f",
+        "b | xargs -n1 a",
+        "find . -exec a {} ';'",
+        "watch a",
+    ] {
+        assert_eq!(grounds(&session.decide(&run(line))), ["limit 0"], "{line}");
+    }
+    for line in [
+        "sh -c 'a; a'",
+        "for n in $(a); do b; done; a",
+        "sh -c 'for n in 1 2 3; do b; done; a'",
+        "a | xargs b",
+        "a find",
+    ] {
+        assert_eq!(session.decide(&run(line)).effect, Effect::Allow, "{line}");
+    }
+    session.record(&run("sh -c 'a; a'"), None, None);
+    assert_eq!(session.decide(&run("a")).effect, Effect::Deny);
+}
+
+#[test]
 fn what_a_host_adds_to_a_call_is_decided_in_the_tools_block_and_from_its_directory() {
     let policy = policy(
         r#"tool own() { allow read "/a" }  allow call own, other, cat  tool cat(p: string) does read args.p

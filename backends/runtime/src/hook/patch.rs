@@ -50,10 +50,12 @@ fn no_anchors() -> Anchors {
 }
 
 fn runs_patch_program(command: &str) -> bool {
-    shell::read(command, &no_anchors())
-        .commands
-        .iter()
-        .any(|command| [&command.words].into_iter().chain(&command.hidden).any(|words| words.runs_one_of(&PROGRAMS)))
+    shell::read(command, &no_anchors()).commands.iter().any(|command| {
+        [&command.words]
+            .into_iter()
+            .chain(command.hidden.iter().map(|it| &it.words))
+            .any(|words| words.runs_one_of(&PROGRAMS))
+    })
 }
 
 /// The patch, if the command is one `apply_patch` with a literal here-document or argument.

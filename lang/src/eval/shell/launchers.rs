@@ -36,6 +36,11 @@ pub fn launched(words: &[Word]) -> Vec<Launched> {
     search.found
 }
 
+/// Whether a command may run what it launches any number of times.
+pub fn may_repeat(words: &[Word]) -> bool {
+    words.iter().any(|word| matches!(word.program(), Some("find" | "trap" | "watch" | "xargs")))
+}
+
 /// At least every literal command for which [`launched`] finds anything. Analyses take no other to start one.
 pub fn language() -> Language {
     let any = || Steps::parts(SEPARATOR);

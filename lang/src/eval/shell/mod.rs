@@ -44,7 +44,28 @@ pub struct Command {
     pub written: String,
     pub words: Words,
     /// What it runs in turn, as `sh -c` does.
-    pub hidden: Vec<Words>,
+    pub hidden: Vec<Hidden>,
+    /// Whether it may run any number of times, as in a loop or a function.
+    pub is_repeated: bool,
+}
+
+pub struct Hidden {
+    pub words: Words,
+    /// Whether one run of the outer command may run it any number of times.
+    pub is_repeated: bool,
+}
+
+impl Command {
+    fn new(written: String, words: Words) -> Self {
+        Self { written, words, hidden: Vec::new(), is_repeated: false }
+    }
+
+    /// It and what it runs, as parts of a command that launches it.
+    fn into_hidden(self) -> impl Iterator<Item = Hidden> {
+        let Self { words, hidden, is_repeated, .. } = self;
+        let inner = hidden.into_iter().map(move |it| Hidden { is_repeated: is_repeated || it.is_repeated, ..it });
+        inner.chain([Hidden { words, is_repeated }])
+    }
 }
 
 pub struct Redirection {
@@ -85,7 +106,7 @@ pub fn read(line: &str, anchors: &Anchors) -> Script {
         reader.unknown(line);
     }
     if reader.script.commands.is_empty() {
-        reader.script.commands.push(Command { written: line.to_owned(), words: Words(Vec::new()), hidden: Vec::new() });
+        reader.script.commands.push(Command::new(line.to_owned(), Words(Vec::new())));
     }
     reader.script
 }
@@ -127,11 +148,8 @@ impl<'a> Reader<'a> {
         if !self.has_room(1) {
             return;
         }
-        self.script.commands.push(Command {
-            written: written[..written.floor_char_boundary(limits::PATTERN_CHARACTERS)].to_owned(),
-            words: Words::any_command(),
-            hidden: Vec::new(),
-        });
+        let written = written[..written.floor_char_boundary(limits::PATTERN_CHARACTERS)].to_owned();
+        self.script.commands.push(Command::new(written, Words::any_command()));
         self.directories = None;
     }
 
@@ -185,8 +203,10 @@ impl<'a> Reader<'a> {
                 // It may be called from anywhere, and it may be named `cd`.
                 self.recording.has_function = true;
                 self.directories = None;
+                let first = self.script.commands.len();
                 self.redirections(function.body.1.as_ref());
                 self.compound(&function.body.0);
+                self.mark_repeated(first);
             }
             ast::Command::ExtendedTest(test, redirections) => {
                 self.redirections(redirections.as_ref());
@@ -208,11 +228,7 @@ impl<'a> Reader<'a> {
                 if name.len() > 1 && !name.contains(char::is_lowercase) || name.ends_with("_proxy") {
                     self.parts += 1;
                     let assignment = self.assignment(&format!("{name}=$_"));
-                    self.script.commands.push(Command {
-                        written: format!("{name}=…"),
-                        words: Words(vec![assignment]),
-                        hidden: Vec::new(),
-                    });
+                    self.script.commands.push(Command::new(format!("{name}=…"), Words(vec![assignment])));
                 }
                 if builtins::is_evaluated(name) {
                     self.unknown(name);
@@ -234,7 +250,7 @@ impl<'a> Reader<'a> {
             }
             Compound::ArithmeticForClause(ast::ArithmeticForClauseCommand { body, .. }) => {
                 self.unknown(&compound.to_string());
-                self.list(&body.list);
+                self.repeated(&[&body.list]);
             }
             Compound::Coprocess(coprocess) => {
                 self.unknown(&compound.to_string());
@@ -243,9 +259,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Marks the commands from this place on.
+    fn mark_repeated(&mut self, first: usize) {
+        for command in &mut self.script.commands[first..] {
+            command.is_repeated = true;
+        }
+    }
+
     fn repeated(&mut self, lists: &[&ast::CompoundList]) {
         let (before, first) = (self.directories.clone(), self.script.redirections.len());
+        let first_command = self.script.commands.len();
         lists.iter().for_each(|list| self.list(list));
+        self.mark_repeated(first_command);
         if self.directories != before {
             self.directories = None;
             self.script.redirections[first..]
@@ -306,17 +331,22 @@ impl<'a> Reader<'a> {
             }
             match launched {
                 Launched::Script(script) => self.line(&script),
-                Launched::Command(command) => hidden.extend(self.has_room(1).then_some(command)),
+                Launched::Command(words) => {
+                    hidden.extend(self.has_room(1).then_some(Hidden { words, is_repeated: false }))
+                }
             }
         }
-        hidden.extend(
-            self.script.commands.drain(outer..).flat_map(|inner| inner.hidden.into_iter().chain([inner.words])),
-        );
+        hidden.extend(self.script.commands.drain(outer..).flat_map(Command::into_hidden));
+        if launchers::may_repeat(&words[program..]) {
+            for inner in &mut hidden {
+                inner.is_repeated = true;
+            }
+        }
         self.directories = self.after(&words[program..], before);
         if builtins::evaluates_word(&words, program) || is_two_commands_to_dash(simple) {
             self.unknown(&simple.to_string());
         }
-        self.script.commands.push(Command { written: simple.to_string(), words: Words(words), hidden });
+        self.script.commands.push(Command { hidden, ..Command::new(simple.to_string(), Words(words)) });
     }
 
     /// Where a command that succeeds leaves the shell.
