@@ -19,6 +19,7 @@ mod possible_grants;
 mod protected;
 mod readable_secret;
 mod redundant;
+mod repeated_item;
 mod test_failed;
 mod trifecta;
 mod unbounded_rule;
@@ -76,6 +77,7 @@ pub const CATALOGUE: &[Check] = &[
     dangerous_privilege::CHECK,
     exec_without_read::CHECK,
     near_miss::CHECK,
+    repeated_item::CHECK,
     ineffective::CHECK,
     unbounded_rule::CHECK,
     unused::CHECK,

@@ -48,6 +48,7 @@ crate::words! {
         DangerousPrivilege = "dangerous-privilege",
         ExecWithoutRead = "exec-without-read",
         NearMiss = "near-miss",
+        RepeatedItem = "repeated-item",
         UnboundedRule = "unbounded-rule",
         Unused = "unused",
     }

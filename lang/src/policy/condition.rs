@@ -184,15 +184,15 @@ impl Expr {
         }
     }
 
-    pub(crate) fn as_variable(&self) -> Option<Variable> {
+    pub fn as_variable(&self) -> Option<Variable> {
         if let Self::Variable(variable) = self { Some(*variable) } else { None }
     }
 
-    pub(crate) fn variables(&self) -> Vec<Variable> {
+    pub fn variables(&self) -> Vec<Variable> {
         self.as_variable().into_iter().chain(self.operands().into_iter().flat_map(Expr::variables)).collect()
     }
 
-    pub(crate) fn reads_request(&self) -> bool {
+    pub fn reads_request(&self) -> bool {
         matches!(self, Self::Input(_)) || self.operands().into_iter().any(Expr::reads_request)
     }
 
@@ -217,7 +217,7 @@ impl Literal {
     }
 
     /// The expressions that stand in the literal itself, not in the literals within it.
-    pub(crate) fn expressions(&self) -> Vec<&Expr> {
+    pub fn expressions(&self) -> Vec<&Expr> {
         match &self.kind {
             LiteralKind::Relation(_, arguments) => arguments.iter().collect(),
             LiteralKind::Compare(left, _, right)
@@ -232,7 +232,7 @@ impl Literal {
     }
 
     /// The conjunctions within it.
-    pub(crate) fn parts(&self) -> Vec<&[Literal]> {
+    pub fn parts(&self) -> Vec<&[Literal]> {
         match &self.kind {
             LiteralKind::Not { literals, .. } => vec![literals],
             LiteralKind::Any { alternatives, .. } => alternatives.iter().map(Vec::as_slice).collect(),
@@ -242,7 +242,7 @@ impl Literal {
     }
 
     /// The variables that it shares with the other literals of its conjunction, or could.
-    pub(crate) fn variables(&self) -> Vec<Variable> {
+    pub fn variables(&self) -> Vec<Variable> {
         match &self.kind {
             LiteralKind::Not { shared: variables, .. } | LiteralKind::Any { variables, .. } => variables.clone(),
             LiteralKind::Aggregate(aggregate) => aggregate.groups.iter().copied().chain([aggregate.result]).collect(),
@@ -404,7 +404,7 @@ crate::words! {
 impl Comparison {
     /// The same with its sides swapped.
     #[must_use]
-    pub(crate) fn flipped(self) -> Self {
+    pub fn flipped(self) -> Self {
         match self {
             Self::Equal | Self::NotEqual => self,
             Self::Less => Self::Greater,
@@ -458,7 +458,7 @@ crate::words! {
 
 impl Aggregator {
     /// Whether it has a value over no rows at all.
-    pub(crate) fn is_total(self) -> bool {
+    pub fn is_total(self) -> bool {
         matches!(self, Self::Count | Self::Sum)
     }
 }
