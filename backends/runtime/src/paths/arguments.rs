@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use polc_lang::eval::shell::{Form, Invocation, UNKNOWN};
 use polc_lang::pattern::path::Anchors;
 
-use super::programs::{self, Access, DIRECTORY_OPTIONS, Operands, Program, Recursion, TEXT_OPTIONS, is_listed};
-use super::real;
+use super::git::Storing;
+use super::options::Parsed;
+use super::programs::{self, Access, DIRECTORY_OPTIONS, Operands, Program, Recursion, is_listed};
 use super::walk::Walk;
+use super::{pathspecs, real};
 
 /// The one in which a command starts, and the last ones that its options name.
 const MOST_DIRECTORIES: usize = 8;
@@ -34,84 +36,8 @@ pub struct Usage {
     /// Where a relative path may start.
     pub directories: Vec<PathBuf>,
     pub arguments: Vec<Argument>,
-}
-
-/// A program's arguments, split as getopt_long(3) would split them.
-#[derive(Default)]
-struct Parsed<'w> {
-    /// Each with its value, if it is known to take one or has one after `=`.
-    options: Vec<(String, Option<&'w str>)>,
-    operands: Vec<&'w str>,
-    /// The values that may be paths, and the words of options that may have one attached.
-    values: Vec<&'w str>,
-    /// Values that are no paths, unless their option was itself the value of an unknown option before it.
-    doubtful: Vec<&'w str>,
-}
-
-impl<'w> Parsed<'w> {
-    fn new(program: &Program, words: &'w [String]) -> Self {
-        let mut parsed = Self::default();
-        let mut words = words.iter().map(String::as_str);
-        let mut may_be_value = false;
-        while let Some(word) = words.next() {
-            let left = words.clone();
-            let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-            if word == "--" {
-                parsed.operands.extend(words.by_ref());
-            } else if !word.starts_with('-') || word == "-" {
-                parsed.operands.push(word);
-            } else if is_listed(TEXT_OPTIONS, name) || is_listed(program.text_options, name) {
-                parsed.options.push((name.to_owned(), value.or_else(|| words.next())));
-            } else if word.starts_with("--") || program.names == "find" {
-                parsed.options.push((name.to_owned(), value));
-                parsed.values.extend(value);
-            } else {
-                parsed.add_short_options(program, word, &mut words);
-            }
-            let taken = left.clone().next().filter(|_| left.len() > words.len() && word != "--");
-            parsed.doubtful.extend(taken.filter(|_| may_be_value));
-            let is_short_of_diff = word.starts_with('-') && is_listed(program.names, "diff");
-            may_be_value = taken.is_none() && value.is_none() && (word.starts_with("--") || is_short_of_diff);
-        }
-        parsed
-    }
-
-    fn add_short_options(&mut self, program: &Program, word: &'w str, later: &mut impl Iterator<Item = &'w str>) {
-        for (at, letter) in word.char_indices().skip(1).take_while(|(_, letter)| letter.is_ascii_alphanumeric()) {
-            let option = format!("-{letter}");
-            let is_path = is_listed(program.path_options, &option);
-            if is_path || is_listed(program.text_options, &option) {
-                let value = Some(&word[at + 1..]).filter(|attached| !attached.is_empty()).or_else(|| later.next());
-                self.values.extend(value.filter(|_| is_path));
-                self.options.push((option, value));
-                return;
-            }
-            self.options.push((option, None));
-        }
-        self.values.push(word);
-    }
-
-    /// Whether it has one of these options. A long one may be abbreviated, or have more after it.
-    fn has(&self, list: &str) -> bool {
-        let is_meant = |given: &str, listed: &str| {
-            let is_long = given.starts_with("--") && listed.starts_with("--");
-            given == listed || is_long && (given.starts_with(listed) || given.len() > 2 && listed.starts_with(given))
-        };
-        self.options.iter().any(|(given, _)| list.split(' ').any(|listed| is_meant(given, listed)))
-    }
-
-    /// Whether it has ripgrep's `--files`, where that cannot be the value of the option before it.
-    fn lists_files_only(&self) -> bool {
-        let Some(place) = self.options.iter().position(|(name, _)| name == "--files") else { return false };
-        self.options[..place].last().is_none_or(|(name, value)| {
-            let is_flag = name.starts_with("--no-") || is_listed("--follow --hidden --null --unrestricted", name);
-            value.is_some() || !name.starts_with("--") || is_flag
-        })
-    }
-
-    fn values_of(&self, list: &'static str) -> impl Iterator<Item = &'w str> {
-        self.options.iter().filter(move |(name, _)| is_listed(list, name)).filter_map(|(_, value)| *value)
-    }
+    /// See [`super::git::has_usual_pathspecs`].
+    has_usual_pathspecs: bool,
 }
 
 /// The name of a program, unless its directory shows that it may be any other.
@@ -121,8 +47,9 @@ fn program_name(word: &str) -> &str {
 }
 
 impl Usage {
-    pub fn of(invocation: &Invocation, anchors: &Anchors) -> Self {
-        let mut usage = Self { directories: vec![PathBuf::from(&invocation.directory)], arguments: Vec::new() };
+    pub fn of(invocation: &Invocation, anchors: &Anchors, has_usual_pathspecs: bool) -> Self {
+        let directories = vec![PathBuf::from(&invocation.directory)];
+        let mut usage = Self { directories, arguments: Vec::new(), has_usual_pathspecs };
         let (wrappers, words) = invocation.words.split_at(invocation.wrappers);
         match invocation.form {
             Form::Values => usage.add_all(&invocation.words, Shape::Word, Access::Input),
@@ -199,10 +126,13 @@ impl Usage {
         let subcommand = if subcommand == "stage" { "add" } else { subcommand.as_str() };
         // `REVISION:PATH` and `:/PATH` start at the top of the repository.
         let top = self.repository().unwrap_or(Path::new(&anchors.workspace)).to_owned();
-        let is_exclusion = |word: &&String| {
-            [":!", ":^", ":(exclude"].iter().any(|magic| word.starts_with(magic))
-                && !self.directories[0].join(word).exists()
-        };
+        if let Some(storing) = Storing::of(subcommand, words) {
+            let top = self.repository().map(Path::to_owned);
+            for (root, walk) in storing.walks(&self.directories[0], top.as_deref(), self.has_usual_pathspecs) {
+                self.add(&root.to_string_lossy(), Shape::Word, Access::Read, Some(&walk));
+            }
+        }
+        let is_exclusion = |word: &&String| pathspecs::is_exclusion(word) && !self.directories[0].join(word).exists();
         let words: Vec<String> = words.iter().filter(|word| !is_exclusion(word)).cloned().collect();
         let program = programs::git_subcommand(subcommand);
         let parsed = Parsed::new(&program, &words);
@@ -276,22 +206,15 @@ impl Usage {
         for operand in &parsed.operands {
             self.add(operand, Shape::Word, access, walk.as_ref());
         }
-        // Without a path these start where they are, and git matches a pattern against all that is there.
-        let is_pathspec =
-            |word: &&str| name == "git add" && (word.contains(['*', '?', '[', '\\']) || word.starts_with(':'));
+        // Without a path these start where they are.
         let starts_here = match name {
             "find" => words.first().is_none_or(|first| first.starts_with(['-', '(', '!'])),
-            "git add" => parsed.operands.is_empty(),
             _ if program.operands == Operands::PatternFirst => !self.names_file_to_search(&parsed),
             _ => false,
         };
         let searches_pipe = name == "rg" && call.piped.is_some() && call.wrappers == 0 && !parsed.has("-f --file");
-        if walk.is_some() && (starts_here && !searches_pipe || parsed.operands.iter().any(is_pathspec)) {
-            // With no path, or one from the top such as `:/`, git takes the whole work tree.
-            let is_whole =
-                name == "git add" && (starts_here || parsed.operands.iter().any(|word| word.starts_with(':')));
-            let top = self.repository().filter(|_| is_whole).map(|top| top.to_string_lossy().into_owned());
-            self.add(top.as_deref().unwrap_or("."), Shape::Word, Access::Read, walk.as_ref());
+        if walk.is_some() && starts_here && !searches_pipe {
+            self.add(".", Shape::Word, Access::Read, walk.as_ref());
         }
 
         if matches!(program.operands, Operands::Unknown | Operands::Interpreter) && !call.is_script_parsed {
@@ -339,7 +262,6 @@ impl Usage {
             !written.starts_with(top) || real(&written).is_ok_and(|path| !path.starts_with(top))
         };
         let is_recursive = match (name, program.recursion) {
-            ("git add", _) => !parsed.has("-u --update -p --patch") || parsed.has("-f --force --no-update --no-patch"),
             // git otherwise keeps to the files that it tracks.
             ("git diff", _) => {
                 parsed.has("--no-index") || self.repository().is_none() || parsed.operands.iter().any(is_outside)
@@ -358,7 +280,6 @@ impl Usage {
         is_recursive.then(|| match name {
             "find" => walk_of_find(&call.words),
             "rg" => walk_of_ripgrep(parsed),
-            "git add" => Walk { keeps_to_new_files: !parsed.has("-f --force"), ..Walk::default() },
             _ => walk_with_filters(name, parsed),
         })
     }
@@ -407,7 +328,7 @@ fn walk_of_ripgrep(parsed: &Parsed) -> Walk {
         skips_hidden: unrestricted < 2 && !parsed.has("--hidden") && !parsed.values.contains(&"-."),
         skips_ignored: unrestricted == 0 && !parsed.has("--no-ignore"),
         follows_links: parsed.has("-L --follow"),
-        keeps_to_new_files: false,
+        ..Walk::default()
     }
 }
 

@@ -2,8 +2,11 @@
 //! touches polc's own.
 
 mod arguments;
+mod git;
 pub(crate) mod git_index;
 mod named;
+mod options;
+mod pathspecs;
 mod programs;
 mod protected;
 mod restrictions;
@@ -81,11 +84,17 @@ pub fn existing(path: impl AsRef<Path>) -> Option<String> {
     fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
 }
 
+/// The directory that a work tree's `.git` names, if that is a file.
+fn linked_git_directory(top: &Path) -> Option<PathBuf> {
+    let link = small_file(top.join(".git").to_str()?).ok()?;
+    Some(top.join(link.strip_prefix("gitdir: ")?.trim_end()))
+}
+
 /// The repository of which the workspace is a linked work tree. A sandbox may have written the workspace's `.git`, so
 /// this is believed only if a repository outside the workspace names the workspace in turn.
 pub fn linked_repository(workspace: &str) -> Option<String> {
     let link = path::child(workspace, ".git");
-    let own = existing(Path::new(workspace).join(small_file(&link).ok()?.strip_prefix("gitdir: ")?.trim_end()))?;
+    let own = existing(linked_git_directory(Path::new(workspace))?)?;
     let back = existing(Path::new(&own).join(small_file(&path::child(&own, "gitdir")).ok()?.trim_end()))?;
     let repository = path::parent(&own)?.strip_suffix("/worktrees")?;
     (back == link && repository.ends_with(".git") && !path::is_within(&own, workspace)).then(|| repository.to_owned())

@@ -1,6 +1,6 @@
 //! The paths that a command, or a tool without a declaration, names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use polc_lang::value::Value;
 use super::arguments::{Argument, Shape, Usage};
 use super::programs::Access;
 use super::walk::Walk;
-use super::{Listings, as_stored, real};
+use super::{Listings, as_stored, git, real};
 
 const LONGEST_PATH: usize = 4_096;
 const MOST_STRINGS: usize = 10_000;
@@ -75,6 +75,8 @@ pub struct Collector<'a> {
     directory: &'a str,
     seen: HashSet<(PathBuf, Shape, Access, Option<Walk>)>,
     listings: Listings,
+    /// Where each directory that holds one of the paths leads.
+    parents: HashMap<PathBuf, PathBuf>,
     pub paths: Vec<NamedPath>,
     /// Whether a command is `polc audit`, which prints the log without naming it.
     pub shows_log: bool,
@@ -82,19 +84,21 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(anchors: &'a Anchors, directory: &'a str) -> Self {
-        let (seen, listings, paths, shows_log) = Default::default();
-        Self { anchors, directory, seen, listings, paths, shows_log }
+        let (seen, listings, parents, paths, shows_log) = Default::default();
+        Self { anchors, directory, seen, listings, parents, paths, shows_log }
     }
 
     pub fn add_command_line(&mut self, line: &str) -> Result<(), String> {
         let start = Anchors { workspace: self.directory.to_owned(), home: self.anchors.home.clone() };
-        for invocation in shell::invocations(line, &start, &Machine)? {
+        let invocations = shell::invocations(line, &start, &Machine)?;
+        let has_usual_pathspecs = git::has_usual_pathspecs(line, &invocations);
+        for invocation in invocations {
             if let (Form::Command, [program, subcommand, ..]) =
                 (invocation.form, &invocation.words[invocation.wrappers..])
             {
                 self.shows_log |= Path::new(program).ends_with("polc") && subcommand == "audit";
             }
-            let Usage { directories, arguments } = Usage::of(&invocation, self.anchors);
+            let Usage { directories, arguments, .. } = Usage::of(&invocation, self.anchors, has_usual_pathspecs);
             for directory in &directories {
                 for argument in &arguments {
                     self.add(argument, directory)?;
@@ -188,7 +192,8 @@ impl<'a> Collector<'a> {
             return;
         }
         let is_like_path = text.contains(['/', '.']) && !text.contains(char::is_whitespace) && !text.starts_with('-');
-        let evidence = match (fs::symlink_metadata(&path).is_ok(), shape) {
+        let kind = fs::symlink_metadata(&path).ok().map(|file| file.file_type());
+        let evidence = match (kind.is_some(), shape) {
             (true, Shape::Code) if !is_like_path => Evidence::Coincidence,
             (true, _) => Evidence::Certain,
             (false, Shape::Code) if text.contains('/') && path.parent().is_some_and(Path::is_dir) => Evidence::Spelling,
@@ -199,10 +204,25 @@ impl<'a> Collector<'a> {
             (false, _) => Evidence::None,
         };
         let written = join("/", &path.to_string_lossy());
-        let reached = real(&path).unwrap_or_else(|_| PathBuf::from(&written));
-        let reached = as_stored(&reached, &mut self.listings).unwrap_or(reached);
+        let reached = match (path.parent(), path.file_name()) {
+            // A glob gives many files of one directory. Elsewhere the disk may spell a name in another case.
+            (Some(parent), Some(name)) if cfg!(target_os = "linux") && kind.is_some_and(|kind| kind.is_file()) => {
+                if !self.parents.contains_key(parent) {
+                    let reached = self.follow(parent);
+                    self.parents.insert(parent.to_owned(), reached);
+                }
+                self.parents[parent].join(name)
+            }
+            _ => self.follow(&path),
+        };
         let walk = argument.walk.clone().filter(|_| reached.is_dir());
         self.paths.push(NamedPath { written, reached, directory: directory.to_owned(), evidence, access, walk });
+    }
+
+    /// Where a path leads, as far as that can be told.
+    fn follow(&mut self, path: &Path) -> PathBuf {
+        let reached = real(path).unwrap_or_else(|_| join("/", &path.to_string_lossy()).into());
+        as_stored(&reached, &mut self.listings).unwrap_or(reached)
     }
 }
 

@@ -12,7 +12,7 @@ use polc_lang::request::Request;
 use polc_lang::value::Value;
 
 use super::arguments::{Argument, Shape};
-use super::git_index;
+use super::git_index::Indexes;
 use super::named::{Collector, Evidence, NamedPath};
 use super::programs::Access;
 use super::walk::Walk;
@@ -27,6 +27,7 @@ pub struct Restrictions<'p> {
     rules: Vec<&'p Rule>,
     /// For each request that was added, its verb and the statements that match it. Others like it get the same answer.
     seen: HashSet<(Verb, Vec<bool>)>,
+    indexes: Indexes,
     pub requests: Vec<String>,
 }
 
@@ -40,7 +41,7 @@ impl<'p> Restrictions<'p> {
                 && rule.selector.verbs[0].is_file()
         };
         let rules = policy.rules.iter().filter(restricts).collect();
-        Self { policy, rules, seen: HashSet::new(), requests: Vec::new() }
+        Self { policy, rules, seen: HashSet::new(), indexes: Indexes::default(), requests: Vec::new() }
     }
 
     pub fn add(&mut self, path: &NamedPath) -> Result<(), String> {
@@ -94,8 +95,12 @@ impl<'p> Restrictions<'p> {
         }
         for entry in walk.entries(&path.reached, &path.directory, is_near)? {
             let entry = entry?;
-            let is_known_to_git = || self.restricts_reading(entry.path()) && git_index::is_tracked(entry.path());
-            if entry.file_type().is_some_and(|kind| kind.is_file()) && !(walk.keeps_to_new_files && is_known_to_git()) {
+            if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+                continue;
+            }
+            let is_passed_over =
+                walk.skips_tracked && (!self.restricts_reading(entry.path()) || self.indexes.is_tracked(entry.path()));
+            if !is_passed_over {
                 self.add_if_restricted(Verb::Read, entry.path(), None);
                 if let Some(target) = follows_links.then(|| entry.path().canonicalize().ok()).flatten() {
                     self.add_if_restricted(Verb::Read, &target, None);

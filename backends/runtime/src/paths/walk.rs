@@ -6,6 +6,8 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::TypesBuilder;
 use ignore::{DirEntry, WalkBuilder};
 
+use super::pathspecs::{Pathspec, Selection};
+
 const MOST_FILES: usize = 200_000;
 
 /// The default reaches every file.
@@ -19,8 +21,11 @@ pub struct Walk {
     pub skips_hidden: bool,
     pub skips_ignored: bool,
     pub follows_links: bool,
-    /// As `git add` finds new files: those that git neither ignores nor tracks. The caller leaves the tracked ones out.
-    pub keeps_to_new_files: bool,
+    /// Whether it passes over what git ignores, and over nothing else that ripgrep would.
+    pub skips_git_ignored: bool,
+    /// Whether it passes over git's repository and the files that git tracks. The caller leaves the latter out.
+    pub skips_tracked: bool,
+    pub pathspecs: Vec<Pathspec>,
 }
 
 impl Walk {
@@ -42,7 +47,9 @@ impl Walk {
 
     /// Whether the globs admit a file, which need not exist.
     pub fn admits(&self, start: &Path, file: &Path) -> bool {
-        self.types.is_empty() && !self.overrides(start).is_ok_and(|globs| globs.matched(file, false).is_ignore())
+        self.types.is_empty()
+            && Selection::new(&self.pathspecs).has_file(file)
+            && !self.overrides(start).is_ok_and(|globs| globs.matched(file, false).is_ignore())
     }
 
     /// The files and directories beneath `root`, but for those that are not `wanted` and all in them. A glob with a slash
@@ -56,11 +63,15 @@ impl Walk {
         let mut walk = WalkBuilder::new(root);
         walk.standard_filters(self.skips_ignored).hidden(self.skips_hidden).overrides(self.overrides(start)?);
         walk.max_depth(self.max_depth).follow_links(self.follows_links);
-        if self.keeps_to_new_files {
+        if self.skips_git_ignored {
             walk.parents(true).git_ignore(true).git_exclude(true).git_global(true);
         }
-        let unsearched = if self.keeps_to_new_files { ".git" } else { ".git/objects" };
-        walk.filter_entry(move |entry| !entry.path().ends_with(unsearched) && wanted(entry.path()));
+        let unsearched = if self.skips_tracked { ".git" } else { ".git/objects" };
+        let selection = Selection::new(&self.pathspecs);
+        walk.filter_entry(move |entry| {
+            let (path, is_directory) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+            !path.ends_with(unsearched) && wanted(path) && (is_directory || selection.has_file(path))
+        });
         if self.skips_ignored {
             walk.add_custom_ignore_filename(".rgignore");
         }

@@ -262,3 +262,83 @@ fn git_adds_no_denied_file_that_is_new_to_it() {
     run(scratch.command("git").args(["add", ".env"])).success();
     expect_all(&scratch, &lines, "allow");
 }
+
+/// git is the judge: a line is denied just if it stores a secret.
+#[test]
+fn git_is_refused_what_would_store_a_denied_file() {
+    let lines = [
+        "git stash",
+        "git stash -u",
+        "git stash -a -- src/ignored",
+        "git stash -u -- src ':!src/app'",
+        "git stash --include-untracked -m src/lib",
+        "git stash push --incl --mess src/lib",
+        "git stash save -u src/lib",
+        "git stash push -u src/lib",
+        "git stash -u -- . ':!*.env*' ':!vault'",
+        "git stash --all -- . ':!.env' ':!src/app' ':!vault'",
+        "cd src/lib && git stash -u",
+        "git stash show -u",
+        "git add '*.c'",
+        "git add '*.[ch]' 'src/*/vault'",
+        "git add '*.local'",
+        "git add 'src/a*'",
+        "git add ':(glob)src/*'",
+        "git add ':(glob)**/.env'",
+        "git add ':(icase)VAULT'",
+        "git add . ':!.env'",
+        "git add . ':!.env' ':^src/app' ':(exclude)vault/'",
+        "git add . ':!.env/' ':^src/app' ':(exclude)vault'",
+        "git add . ':!**/.env*' ':!vault'",
+        "git add . ':(glob,exclude)**/.env*' ':!vault'",
+        "git add . ':!*.env*' ':!door'",
+        "git add ':!*.env*' ':!vault'",
+        "git add src ':!*.local'",
+        "git add -f src ':!*.local'",
+        "cd src && git add :/ ':!.env' ':!app' ':/!vault'",
+        "cd src && git add :/ ':!../.env' ':!app' ':(top,exclude)vault'",
+        "cd src && git add '../*.env'",
+        "git add -A --chmod +x",
+        "git --glob-pathspecs add . ':!*.env*' ':!vault'",
+        "export GIT_NOGLOB_PATHSPECS=1; git add . ':!*.env*' ':!vault'",
+    ];
+    for line in lines {
+        let scratch = Scratch::with_policy(
+            r#"allow call Bash  allow run "**"  deny read "**/.env*" except "**/.env.example"  deny read "./vault""#,
+        );
+        for secret in [".env", "src/app/.env.local", "src/ignored/.env", "vault/key"] {
+            scratch.write(secret, SECRET);
+        }
+        for plain in [".env.example", "src/main.c", "src/lib/vault"] {
+            scratch.write(plain, "plain");
+        }
+        symlink("vault", scratch.path("door")).unwrap();
+        scratch.write(".gitignore", "ignored\n/polc\n");
+        let bash = |script: &str| run(at_home(&scratch, &mut scratch.command("bash")).args(["-c", script]));
+        bash("git init -q && git config user.name a && git config user.email a@a.example && git add .gitignore && git commit -qm a")
+            .success();
+        let answer = verdict(&scratch, &CLAUDE, &before(&scratch, "Bash", json!({"command": line})));
+        bash(line);
+        let is_stored = bash("git cat-file --batch-all-objects --batch | tr -cd 'a-z-'").stdout.contains(SECRET);
+        assert_eq!(answer.starts_with("deny"), is_stored, "{line}: {answer}");
+    }
+}
+
+#[test]
+fn a_tracked_file_is_found_in_each_kind_of_index() {
+    for (format, version) in [("sha1", "2"), ("sha1", "4"), ("sha256", "3"), ("sha256", "4")] {
+        let scratch = Scratch::with_policy(r#"allow call Bash  allow run "**"  deny read "**/*.key""#);
+        let git = |arguments: &[&str]| run(scratch.command("git").args(arguments)).success();
+        let long = format!("a/{}.txt", "n".repeat(200));
+        for name in [&*long, "a/one.key", "a/one.txt", "a/two.key"] {
+            scratch.write(name, "");
+        }
+        git(&["init", "-q", "--object-format", format]);
+        git(&["add", &long, "a/one.key"]);
+        git(&["add", "-N", "a/one.txt"]);
+        git(&["update-index", "--index-version", version]);
+        expect_all(&scratch, &["git add a"], "deny");
+        git(&["add", "a/two.key"]);
+        expect_all(&scratch, &["git add a"], "allow");
+    }
+}
