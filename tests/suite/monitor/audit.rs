@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::random_sessions::Dice;
-use super::{Talk, at_home, call, json_lines, polc, with};
-use crate::support::{POLC, Scratch, available, programs_available, run, run_with_input};
+use super::{Talk, call, can_unshare, json_lines, polc, unshared, with};
+use crate::support::{Scratch, programs_available, run, run_with_input};
 
 const MONITOR: [&str; 3] = ["monitor", "--audit", "log"];
 
@@ -172,18 +172,13 @@ fn an_unfinished_line_is_dropped_but_a_foreign_file_is_left_alone() {
 #[test]
 fn a_full_disk_is_a_denial() {
     let scratch = Scratch::with_policy("allow call a  limit call a to 1000 per session");
-    let unshare = |script: &str| {
-        let mut command = scratch.command("unshare");
-        at_home(&scratch, &mut command).args(["--map-root-user", "--mount", "sh", "-c", script, "sh", POLC]);
-        command
-    };
-    if !programs_available(&["unshare"]) || !available(run(&mut unshare("true")).code == Some(0), "a user namespace") {
+    if !can_unshare(&scratch) {
         return;
     }
     let script =
         "mkdir small && mount -t tmpfs -o size=16k none small && \"$1\" monitor --audit small/log; cp small/log log";
     let input: String = (0..100).map(|id| format!("{}\n", call(id, "a", json!({})))).collect();
-    let answers = json_lines(&run_with_input(&mut unshare(script), &input).success().stdout);
+    let answers = json_lines(&run_with_input(&mut unshared(&scratch, script), &input).success().stdout);
     let allowed = answers.iter().take_while(|answer| answer["decision"] == "allow").count();
     assert!(
         (1..100).contains(&allowed)

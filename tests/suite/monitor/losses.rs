@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, call, eventually, journal_in, json_lines, polc, with};
-use crate::support::{Outcome, POLC, Scratch, available, programs_available, run, run_with_input};
+use super::{Talk, call, can_unshare, eventually, journal_in, json_lines, polc, unshared, with};
+use crate::support::{Outcome, Scratch, run, run_with_input};
 
 const POLICY: &str = r#"tool ship(order: string)
 allow call inspect, ship, pay, chat, ping, mail
@@ -149,12 +149,7 @@ fn a_monitor_that_runs_finds_what_another_has_recovered_from() {
 #[test]
 fn a_result_that_meets_a_full_disk_is_an_error_after_a_restart() {
     let scratch = Scratch::with_policy(POLICY);
-    let unshare = |script: &str| {
-        let mut command = scratch.command("unshare");
-        at_home(&scratch, &mut command).args(["--map-root-user", "--mount", "sh", "-c", script, "sh", POLC]);
-        command
-    };
-    if !programs_available(&["unshare"]) || !available(run(&mut unshare("true")).code == Some(0), "a user namespace") {
+    if !can_unshare(&scratch) {
         return;
     }
     scratch.write("call", inspect("i").to_string());
@@ -165,7 +160,7 @@ fn a_result_that_meets_a_full_disk_is_an_error_after_a_restart() {
             "mkdir -p small && mount -t tmpfs -o size=64k,nr_inodes=32 none small && \"$1\" monitor --state small/s <call &&
             {{ cat /dev/zero >small/filler; {fill} \"$1\" monitor --state small/s --approvals desks <result; }}; rm -rf polc; cp -r small/s polc"
         );
-        let answers = json_lines(&run(&mut unshare(&script)).success().stdout);
+        let answers = json_lines(&run(&mut unshared(&scratch, &script)).success().stdout);
         assert!(answers[1]["error"].as_str().unwrap().contains("No space"), "{answers:?}");
         assert_eq!(denied_by(&mut start(&scratch)), "ship7");
     }

@@ -24,7 +24,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{POLC, Scratch, repository, run};
+use crate::support::{POLC, Scratch, available, programs_available, repository, run};
 use crate::talk::{Talk, eventually, json_lines};
 
 /// `polc`, with the scratch directory for its home.
@@ -44,6 +44,18 @@ fn hosted(scratch: &Scratch, arguments: &[&str]) -> Command {
     let mut command = scratch.command("sh");
     at_home(scratch, &mut command).args(["host.sh", POLC]).args(arguments);
     command
+}
+
+/// A shell with mounts and a network of its own, in which `$1` is `polc`.
+fn unshared(scratch: &Scratch, script: &str) -> Command {
+    let mut command = scratch.command("unshare");
+    at_home(scratch, &mut command).args(["--map-root-user", "--mount", "--net", "sh", "-c", script, "sh", POLC]);
+    command
+}
+
+fn can_unshare(scratch: &Scratch) -> bool {
+    programs_available(&["unshare"])
+        && available(run(&mut unshared(scratch, "true")).code == Some(0), "a user namespace")
 }
 
 fn call(id: impl ToString, tool: &str, args: Value) -> Value {

@@ -4,6 +4,7 @@ mod patch;
 mod receiving;
 mod search;
 mod settings;
+mod transcript;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -37,6 +38,7 @@ pub struct Input {
     pub cwd: String,
     permission_mode: Option<String>,
     agent_id: Option<String>,
+    transcript_path: Option<PathBuf>,
     tool_name: Option<String>,
     tool_use_id: Option<String>,
     tool_input: Option<Box<RawValue>>,
@@ -86,11 +88,8 @@ impl Hook {
     pub fn answer(&self, input: &Input) -> Result<String, String> {
         let output = match &*input.hook_event_name {
             "PreToolUse" => self.before(input),
-            "PostToolUse" => {
-                let response = input.tool_response.as_deref();
-                self.after(input, response, response.is_some_and(is_failure))
-            }
-            "PostToolUseFailure" => self.after(input, input.error.as_deref(), true),
+            "PostToolUse" => self.after(input, input.tool_response.as_deref(), self.has_failed(input)),
+            "PostToolUseFailure" => self.after(input, input.error.as_deref(), Some(true)),
             "UserPromptSubmit" => {
                 let message = input.own(Event::message("user", input.prompt.clone().unwrap_or_default()));
                 // No hook tells of a prompt that was declined, but one that is still open would have kept the user from typing.
@@ -108,6 +107,14 @@ impl Hook {
                 .map(|it| it.fault(input.tool_use_id.clone(), Some(&input.session_id), error.clone()))
         };
         Ok(output.inspect_err(fault)?.map_or_else(String::new, |output| text::json(&output, false)))
+    }
+
+    /// For a call that the host reports as done. `None` if that cannot be told.
+    fn has_failed(&self, input: &Input) -> Option<bool> {
+        if self.agent == Agent::Codex && input.tool_name.as_deref() == Some("Bash") {
+            return transcript::has_failed(input.transcript_path.as_deref()?, input.tool_use_id.as_deref()?);
+        }
+        Some(input.tool_response.as_deref().is_some_and(is_failure))
     }
 
     fn turn<T>(&self, session: &str, work: impl FnOnce(&mut Turn) -> Result<T, String>) -> Result<T, String> {
@@ -180,7 +187,7 @@ impl Hook {
         &self,
         input: &Input,
         value: Option<&RawValue>,
-        is_error: bool,
+        has_failed: Option<bool>,
     ) -> Result<Option<serde_json::Value>, String> {
         let (loaded, id) = (self.monitor.loaded()?, input.tool_use_id.clone().unwrap_or_default());
         let breach = self.turn(&input.session_id, |turn| {
@@ -188,7 +195,11 @@ impl Hook {
                 if turn.awaits_result(&id) { None } else { turn.observe_prompted(self.call(input, &loaded)?.0)? };
             let unreadable = value.is_some_and(|value| value.get().len() > limits::EVENT_BYTES);
             let value = if unreadable { raw(&"") } else { value.map_or_else(|| raw(&()), RawValue::to_owned) };
-            turn.submit(input.own(Event { unreadable, ..Event::result(id, value, is_error) }))?;
+            let result = match has_failed {
+                Some(has_failed) => Event { unreadable, ..Event::result(id, value, has_failed) },
+                None => Event { unreadable: true, value: None, ..Event::result(id, value, false) },
+            };
+            turn.submit(input.own(result))?;
             Ok(breach)
         })?;
         let told = |reason: String| {

@@ -1,5 +1,6 @@
 //! `polc hook`, with the hosts' schemas as judges of what it prints.
 
+mod codex;
 mod named_paths;
 mod tools;
 
