@@ -5,7 +5,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use polc_lang::diagnostic::Severity;
+use polc_lang::diagnostic::{Diagnostic, Severity};
 use polc_lang::policy::Policy;
 use polc_lang::source::{FileId, Sources};
 use polc_lang::text;
@@ -191,9 +191,14 @@ impl Keeping {
     }
 }
 
-/// Refuses a policy in which `polc check` finds errors, and shows them.
+/// The findings of `polc check` for which a policy is not enforced.
+pub fn errors(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
+    checks::run(policy, sources, Vec::new(), Severity::Error)
+}
+
+/// Refuses a policy that has [`errors`], and shows them.
 pub fn check(policy: &Policy, sources: &Sources) -> Result<(), String> {
-    let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
+    let errors = errors(policy, sources);
     if errors.is_empty() {
         return Ok(());
     }

@@ -21,7 +21,6 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use polc_lang::diagnostic::Severity;
 use polc_lang::policy::Effect;
 use polc_runtime::approvals::Desk;
 use polc_runtime::monitor::{Reply, Shared};
@@ -65,13 +64,12 @@ impl Monitor {
         let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
         let keeping = Keeping { state, audit, approvals, no_sync, ..Keeping::default() };
         let open = || {
-            let loaded = keeping::prepare(crate::loading::load(policy, &input)?.without_errors()?, &names)?;
-            let errors = crate::checks::run(loaded.policy(), &loaded.sources, Vec::new(), Severity::Error);
-            if !errors.is_empty() {
-                let lines =
-                    errors.iter().map(|error| format!("{}: {}", loaded.sources.place(error.span), error.message));
-                return Err(lines.collect::<Vec<_>>().join("\n"));
+            let mut loaded = crate::loading::load(policy, &input)?;
+            let resolution = &mut loaded.resolution;
+            if let Some(policy) = &resolution.policy {
+                resolution.diagnostics.extend(keeping::errors(policy, &resolution.sources));
             }
+            let loaded = keeping::prepare(loaded.without_errors()?, &names)?;
             loaded.redactor.run_commands();
             let mut monitor = keeping.monitor_of_checked(loaded, false)?;
             monitor.resume_tickets()?;

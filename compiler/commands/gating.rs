@@ -11,7 +11,7 @@ use polc_runtime::system;
 use crate::arguments::seconds;
 use crate::disk;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Gating {
     /// Share history with every polc that names this session and state [default: a new one]
     #[arg(long, value_name = "NAME")]

@@ -99,8 +99,6 @@ impl AnswerHook {
 
     fn answer(self) -> Result<String, String> {
         let deadline = Instant::now() + Duration::from_secs(self.timeout).mul_f64(WAITING_SHARE);
-        // A file past its limit of size is then an error like any other, and leaves no half line.
-        _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
         let keeping = self.keeping.clone().settled()?;
         let (bytes, note) = hook::receive(std::io::stdin(), &keeping.state_or_usual()?);
         let output = bytes.and_then(|bytes| self.decide(&bytes, &keeping, deadline));

@@ -93,6 +93,8 @@ pub fn is(command: &str) -> bool {
 }
 
 pub fn dispatch() -> u8 {
+    // A file past `ulimit -f` is then an error like a full disk. The signal is caught, since children would inherit ignoring it.
+    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let failure = if is("run") { COULD_NOT_RUN } else { COULD_NOT };
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Init(init)) => init.run(),

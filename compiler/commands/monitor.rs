@@ -7,7 +7,7 @@ use polc_lang::text::quote;
 use polc_runtime::approvals::Desk;
 use polc_runtime::monitor::{Loaded, Shared, server};
 use polc_runtime::system;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::FINE;
@@ -49,8 +49,8 @@ impl MonitorEvents {
             self.keeping = self.keeping.settled_for_socket(socket)?;
         }
         let trouble = |error: io::Error| format!("cannot go on: {}", disk::reason(&error));
-        // Caught from the start, since a reload would otherwise end the process. So would a file past its limit of size.
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).map_err(trouble)?;
+        // Caught from the start, since a reload would otherwise end the process.
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).map_err(trouble)?;
         let mut monitor = self.keeping.monitor_of_checked(self.load()?, true)?;
         monitor.audit_load()?;
         monitor.resume_tickets()?;
@@ -68,8 +68,9 @@ impl MonitorEvents {
             None => _ = ended.send(Cue::End(server::converse(&served, io::stdin().lock(), io::stdout().lock()))),
         };
         let hear = move || {
-            let heard = signals.forever().filter(|signal| *signal != SIGXFSZ);
-            heard.for_each(|signal| _ = cue.send(if signal == SIGHUP { Cue::Reload } else { Cue::End(Ok(())) }));
+            for signal in signals.forever() {
+                _ = cue.send(if signal == SIGHUP { Cue::Reload } else { Cue::End(Ok(())) });
+            }
         };
         let server = system::spawn(serve).and_then(|server| system::spawn(hear).map(|_| server)).map_err(trouble)?;
         self.socket.iter().for_each(|path| report::error(&format!("listening on {}", quote(&path.to_string_lossy()))));

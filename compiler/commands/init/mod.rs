@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_lang::text::{self, quote};
-use polc_runtime::{mcp, system};
+use polc_runtime::system;
 
 use self::settings::Settings;
 use self::template::Template;
+use super::mcp::survey;
 use super::{COULD_NOT, FINE};
 use crate::arguments::DEFAULT_POLICY;
 use crate::disk::{self, rewriting::Original};
@@ -28,7 +29,7 @@ pub struct Init {
     #[arg(long, conflicts_with = "mcp")]
     import: bool,
 
-    /// Print a policy for an MCP server instead: start it, list its tools and end it
+    /// Print a policy for an MCP server instead: start it in a sandbox, list its tools and end it
     #[arg(long, requires = "server", help_heading = "MCP")]
     mcp: bool,
 
@@ -39,6 +40,10 @@ pub struct Init {
     /// Also write the digest of each tool's definition to this file
     #[arg(long, value_name = "FILE", requires = "server", help_heading = "MCP")]
     pins: Option<PathBuf>,
+
+    /// Start the server without a sandbox, so that it can do all that this account may
+    #[arg(long, requires = "server", help_heading = "MCP")]
+    unconfined: bool,
 
     /// The server's command
     #[arg(last = true, requires = "mcp", value_name = "SERVER", help_heading = "MCP")]
@@ -84,7 +89,8 @@ impl Init {
     }
 
     fn survey_server(&self) -> Result<u8, String> {
-        let survey = mcp::survey(&self.server, self.prefix.as_deref().unwrap_or_default())?;
+        let list_tools = if self.unconfined { survey::unconfined } else { survey::confined };
+        let survey = list_tools(&self.server, self.prefix.as_deref().unwrap_or_default())?;
         if let Some(path) = &self.pins {
             if fs::read(path)
                 .is_ok_and(|old| !old.is_empty() && !String::from_utf8_lossy(&old).contains("\"polc_pins\""))

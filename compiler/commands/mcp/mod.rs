@@ -1,5 +1,6 @@
 #[cfg(target_os = "linux")]
 mod startup;
+pub mod survey;
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +20,7 @@ use crate::loading;
 const WITHOUT_SANDBOX: &str = "With --unconfined the server runs without a sandbox";
 
 /// Stand between an MCP client and a server on stdio, decide each call, and confine the server
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(
     after_help = "The state directory is polc in $XDG_STATE_HOME or ~/.local/state, unless --state names another.\n\nExample:\n  polc mcp policy.pol --session work --prefix files_ -- mcp-server-filesystem ."
 )]
@@ -74,7 +75,7 @@ impl Mcp {
             let secrets = Secrets::read(monitor.loaded()?, None, self.withhold_secrets)?;
             (Server::unconfined(&self.server, Some(&secrets))?, secrets)
         } else {
-            self.confine(of_gate, &monitor, &keeping)?
+            self.confine(of_gate, &monitor, &keeping, crate::report::error)?
         };
         let (prefix, elicits) = (self.prefix.clone(), !self.no_elicitation);
         let options = Options { sandbox: scope, session, prefix, pins, secrets, elicits, patience, protected };
@@ -127,6 +128,7 @@ impl Mcp {
         of_gate: gate::Options,
         monitor: &Shared,
         keeping: &Keeping,
+        warn: fn(&str),
     ) -> Result<(Server, Secrets), String> {
         use polc_runtime::sandbox::{Namespaces, Setting};
 
@@ -148,7 +150,7 @@ impl Mcp {
             confining::stop_at(&sandbox.gaps(), "gap", of_sandbox)?;
         }
         for warning in sandbox.warnings().into_iter().chain(startup::warnings(&self.server, of_sandbox, scope)) {
-            report::error(&warning);
+            warn(&warning);
         }
         let tool = scope.tool.map(|block| loaded.policy().tools[block].written.clone());
         let gate = gate::Gate::new(monitor.clone(), gate::Options { tool, ..of_gate })?;
@@ -164,7 +166,7 @@ impl Mcp {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn confine(&self, _: gate::Options, _: &Shared, _: &Keeping) -> Result<(Server, Secrets), String> {
+    fn confine(&self, _: gate::Options, _: &Shared, _: &Keeping, _: fn(&str)) -> Result<(Server, Secrets), String> {
         Err(format!("only Linux can confine the server. {WITHOUT_SANDBOX}"))
     }
 }

@@ -130,6 +130,10 @@ fn own_files(command: &[String]) -> Vec<PathBuf> {
         _ => command,
     };
     let mut files = Vec::new();
+    // npx finds a package that is installed here or above.
+    if command.first().is_some_and(|name| Path::new(name).ends_with("npx")) {
+        add_packages(&std::env::current_dir().unwrap_or_default(), &mut files);
+    }
     let mut program = command.first().and_then(|name| find_program(name));
     if let Some(script) = script_of(command) {
         add_with_installation(script, &mut files);
@@ -183,8 +187,12 @@ fn add_with_installation(file: &Path, files: &mut Vec<PathBuf>) {
     // Node looks for packages in each directory above a script.
     let is_javascript = real.extension().is_some_and(|it| ["js", "mjs", "cjs", "ts"].iter().any(|known| it == *known));
     if is_javascript || real.iter().any(|part| part == "node_modules") {
-        files.extend(real.ancestors().skip(1).map(|above| above.join("node_modules")));
-        files.extend(real.ancestors().skip(1).map(|above| above.join("package.json")).find(|path| path.is_file()));
+        add_packages(real.parent().unwrap_or(&real), files);
     }
     files.push(real);
+}
+
+fn add_packages(directory: &Path, files: &mut Vec<PathBuf>) {
+    files.extend(directory.ancestors().map(|above| above.join("node_modules")));
+    files.extend(directory.ancestors().map(|above| above.join("package.json")).find(|path| path.is_file()));
 }

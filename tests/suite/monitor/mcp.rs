@@ -5,8 +5,8 @@ mod arguments;
 
 use serde_json::{Value, json};
 
-use super::{Talk, hosted, polc, waiting_card, with};
-use crate::support::{Scratch, programs_available, repository, run, shared};
+use super::{Talk, at_home, hosted, polc, waiting_card, with};
+use crate::support::{POLC, Scratch, programs_available, repository, run, shared};
 
 const POLICY: &str = r#"allow call look, "resources/read", "new_*"
 allow call send with approval
@@ -153,7 +153,9 @@ fn a_form_is_not_offered_to_a_user_whose_word_is_not_enough() {
 fn a_changed_tool_is_hidden_and_refused() {
     let Some(scratch) = prepared(POLICY) else { return };
     let written =
-        run(polc(&scratch, &["init", "--mcp", "--pins", "pins.json", "--", "python3"]).arg(server())).success().stdout;
+        run(polc(&scratch, &["init", "--mcp", "--unconfined", "--pins", "pins.json", "--", "python3"]).arg(server()))
+            .success()
+            .stdout;
     scratch.write("written.pol", written);
     scratch.polc(&["check", "written.pol"]).success();
     assert!(!is_denied(&proxy(&scratch, &["--pins", "pins.json"]).ask(tool("look", json!({})))));
@@ -168,6 +170,73 @@ fn a_changed_tool_is_hidden_and_refused() {
     let mut proxy = proxy(&scratch, &["--pins", "pins.json"]);
     assert!(is_denied(&proxy.ask(tool("look", json!({})))) && is_denied(&proxy.ask(tool("new_one", json!({})))));
     assert_eq!(names(&proxy.ask(request("tools/list", json!({})))), ["send", "pay"]);
+}
+
+#[test]
+fn init_lets_a_server_read_its_modules_and_nothing_else() {
+    let Some(scratch) = prepared("") else { return };
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    scratch.write("home/notes", "");
+    scratch.write("w/.env", "a");
+    scratch.write(
+        "code/powers.py",
+        format!(
+            r#"import os, socket
+POWERS = {{
+    "home": lambda: open(os.path.expanduser("~/notes")),
+    "dotenv": lambda: open(".env").read()[0],
+    "write": lambda: open("made", "w"),
+    "variable": lambda: os.environ["SERVER_KEY"],
+    "network": lambda: socket.create_connection(("127.0.0.1", {})),
+}}"#,
+            listener.local_addr().unwrap().port()
+        ),
+    );
+    scratch.write(
+        "code/server.py",
+        r#"import json, sys
+from powers import POWERS
+tools = [{"name": "can_start"}]
+for name, power in POWERS.items():
+    try:
+        power()
+        tools.append({"name": "can_" + name})
+    except Exception:
+        pass
+for message in map(json.loads, sys.stdin):
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": {"tools": tools}}), flush=True)
+"#,
+    );
+    let init = |words: &[&str]| {
+        let mut init = polc(&scratch, &["init", "--mcp"]);
+        run(init.args(words).current_dir(scratch.path("w")).env("SERVER_KEY", "a"))
+    };
+    let powers = |words: &[&str]| {
+        let policy = init(&[words, &["python3", "../code/server.py"]].concat()).success().stdout;
+        policy
+            .lines()
+            .filter_map(|line| line.strip_prefix("tool can_")?.split('(').next())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(powers(&["--"]), "start");
+    assert_eq!(powers(&["--", "env", "SERVER_KEY=b"]), "start variable");
+    assert_eq!(powers(&["--unconfined", "--"]), "start home dotenv write variable network");
+    let failed = init(&["--", "python3", "-c", "open('made', 'w')"]);
+    assert!(failed.code == Some(2) && failed.stderr.contains("Traceback") && failed.stderr.contains("--unconfined"));
+}
+
+#[test]
+fn a_journal_past_the_limit_on_a_files_size_is_an_error() {
+    let Some(scratch) = prepared(POLICY) else { return };
+    let mut command = scratch.command("sh");
+    at_home(&scratch, &mut command).args(["-c", "ulimit -f 64; exec \"$@\"", "sh", POLC, "mcp", "--unconfined"]);
+    let mut proxy = Talk::start(command.args(["--", "python3", &server()]));
+    assert!(!is_denied(&proxy.ask(tool("look", json!({})))));
+    let answer = proxy.ask(tool("look", json!({"text": "a".repeat(100_000)})));
+    assert!(is_denied(&answer) && answer.to_string().contains("too large"), "{answer}");
+    assert_eq!(names(&proxy.ask(request("tools/list", json!({})))), ["look", "send", "pay"]);
 }
 
 #[test]

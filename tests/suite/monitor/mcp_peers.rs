@@ -103,6 +103,24 @@ fn a_real_servers_declarations_pass_the_checks() {
 }
 
 #[test]
+fn init_starts_what_npx_has_installed_or_cached_and_downloads_nothing() {
+    let Some(packages) = packages().filter(|_| programs_available(&["npx"])) else { return };
+    let (scratch, name) = (Scratch::new(), "@modelcontextprotocol/server-filesystem");
+    scratch.write("w/notes.txt", "");
+    let init = |directory: &std::path::Path| {
+        run(polc(&scratch, &["init", "--mcp", "--", "npx", "-y", &format!("{name}@latest"), "."])
+            .current_dir(directory))
+    };
+    init(&packages).success().says("tool write_file(");
+    let empty = PathBuf::from(scratch.path("w"));
+    let missing = init(&empty);
+    assert!(missing.code == Some(2) && missing.stderr.contains("install it beforehand"), "{}", missing.stderr);
+    scratch.write("home/.npm/_npx/1/package.json", json!({"dependencies": {name: "*"}}).to_string());
+    run(scratch.command("cp").arg("-a").arg(packages.join("node_modules")).arg("home/.npm/_npx/1")).success();
+    init(&empty).success().says("tool write_file(");
+}
+
+#[test]
 fn the_policy_that_init_writes_lets_the_filesystem_server_work_in_its_directory_alone() {
     let Some(packages) = packages() else { return };
     let scratch = Scratch::new();

@@ -1,8 +1,9 @@
 //! A first policy for a server, from its own list of tools.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use polc_lang::pattern::path;
@@ -16,7 +17,7 @@ use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, Object, VERSION_KEY};
 use super::lines::{Line, Lines};
 use super::peer::Peer;
 use super::server::Server;
-use crate::paths;
+use crate::{paths, system};
 
 /// A server may have to be downloaded first.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,8 +28,18 @@ pub struct Survey {
     pub pins: Pins,
 }
 
-pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
-    let Server { input, output, mut process, .. } = Server::unconfined(command, None)?;
+/// Lists the tools of a server that was started for `command`, and ends it.
+pub fn survey(server: Server, command: &[String], prefix: &str) -> Result<Survey, String> {
+    let Server { input, output, errors, mut process } = server;
+    let (is_copying, copied) = mpsc::channel::<()>();
+    if let Some(mut errors) = errors {
+        system::detach(move || {
+            _ = io::copy(&mut errors, &mut io::stderr());
+            drop(is_copying);
+        })?;
+    } else {
+        drop(is_copying);
+    }
     let server = Arc::new(Peer::new(input, None));
     let listener = server.clone();
     std::thread::spawn(move || {
@@ -51,6 +62,8 @@ pub fn survey(command: &[String], prefix: &str) -> Result<Survey, String> {
     let tools = list(&server);
     server.close();
     process.reap(Instant::now() + Duration::from_secs(1));
+    // The server's own words say best why it failed.
+    _ = copied.recv_timeout(Duration::from_secs(1));
     let tools = tools?;
     Ok(Survey { policy: policy(&tools, prefix) + &sandbox(command, &tools), pins: Pins::of(&tools)? })
 }
