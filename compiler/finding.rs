@@ -6,6 +6,8 @@ use polc_lang::source::{Sources, Span};
 use polc_lang::text;
 use serde::Serialize;
 
+use crate::formats::secrets::Redaction;
+
 #[derive(Serialize)]
 pub struct Finding {
     pub code: Code,
@@ -54,7 +56,17 @@ impl Place {
 }
 
 impl Finding {
-    pub fn new(diagnostic: &Diagnostic, sources: &Sources) -> Self {
+    /// Without the secrets of another tool's settings.
+    pub fn all(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<Self> {
+        if diagnostics.is_empty() {
+            return Vec::new();
+        }
+        let redaction = Redaction::of(sources);
+        diagnostics.iter().map(|diagnostic| Self::unredacted(&redaction.diagnostic(diagnostic), sources)).collect()
+    }
+
+    /// With any secret that the diagnostic quotes, as suits an editor, which shows the file itself.
+    pub fn unredacted(diagnostic: &Diagnostic, sources: &Sources) -> Self {
         let related =
             |(span, message): &(Span, String)| Related { message: message.clone(), place: Place::new(*span, sources) };
         Self {

@@ -15,6 +15,7 @@ use polc_targets::monitor::Bundle;
 
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames};
 use crate::disk::policies::{self, Disk};
+use crate::formats::secrets::Redaction;
 use crate::{disk, layering, report};
 
 pub struct Loaded {
@@ -201,10 +202,14 @@ impl Loaded {
     /// An error has the policy's own errors, a line each. Nothing is printed.
     pub fn without_errors(self) -> Result<Self, String> {
         let Resolution { sources, diagnostics, .. } = &self.resolution;
-        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
-        let errors: Vec<String> =
-            errors.map(|error| format!("{}: {}", sources.place(error.span), error.message)).collect();
-        if errors.is_empty() { Ok(self) } else { Err(errors.join("\n")) }
+        let errors: Vec<&Diagnostic> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
+        if errors.is_empty() {
+            return Ok(self);
+        }
+        let redaction = Redaction::of(sources);
+        let line =
+            |error: &Diagnostic| format!("{}: {}", sources.place(error.span), redaction.diagnostic(error).message);
+        Err(errors.into_iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 
     /// Shows the errors, if there are any.

@@ -70,7 +70,7 @@ impl Check {
                     (&sources.file(FileId::ROOT).name, human::diagnostics(&diagnostics, &sources, Stream::Stdout));
                 report::result(&format!("{drawn}{}: {}\n", text::visible(name), tally(&diagnostics, policy.as_ref())))?;
             } else {
-                findings.extend(diagnostics.iter().map(|diagnostic| Finding::new(diagnostic, &sources)));
+                findings.extend(Finding::all(&diagnostics, &sources));
             }
         }
         // Two policies may import the same mistake.

@@ -22,13 +22,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary, Witness};
-use polc_lang::policy::{Block, Effect, Policy};
+use polc_lang::policy::{Block, Effect, Narrowing, Policy, Unmodelled};
 use polc_lang::source::{FileId, Origin, Sources, Span};
 use polc_lang::text;
 use serde::Serialize;
 
 use crate::arguments::ScopeNames;
-use crate::formats;
 use crate::loading::Ready;
 
 polc_lang::words! {
@@ -338,30 +337,16 @@ fn unmodelled(side: &Ready, other: &Ready, age: Age) -> Vec<Change> {
     let known: HashSet<_> = other.policy.unmodelled.iter().map(|entry| (entry.verb, entry.loss, &entry.what)).collect();
     let own = side.policy.unmodelled.iter().filter(|entry| !known.contains(&(entry.verb, entry.loss, &entry.what)));
     let modelled: HashSet<&String> = other.policy.modelled.iter().collect();
-    own.filter(|entry| !modelled.contains(&entry.what))
-        .map(|entry| Change {
-            direction: if formats::can_only_narrow(&entry.what, age == Age::New) {
-                Direction::Narrows
-            } else {
-                Direction::Unproved
-            },
-            summary: format!(
-                "{} what polc cannot represent: {}",
-                if age == Age::New { "adds" } else { "removes" },
-                text::quote(&text::shorten(&entry.what, 400))
-            ),
-            witness: None,
-            given: Vec::new(),
-            old: None,
-            new: None,
-            task: None,
-            tool: None,
+    let (verb, narrowing) = if age == Age::New { ("adds", Narrowing::Added) } else { ("removes", Narrowing::Removed) };
+    let change = |entry: &Unmodelled| {
+        let summary = format!("{verb} what polc cannot represent: {}", text::quote(&text::shorten(&entry.what, 400)));
+        Change {
+            direction: if entry.narrows_if == Some(narrowing) { Direction::Narrows } else { Direction::Unproved },
             rules: vec![line(entry.span, &text::visible(&entry.what), None, age, &side.sources)],
-            kind: Aspect::Unmodelled,
-            subject: "entries that polc cannot represent".to_owned(),
-            gravity: 0,
-        })
-        .collect()
+            ..Change::unproved("entries that polc cannot represent".to_owned(), summary)
+        }
+    };
+    own.filter(|entry| !modelled.contains(&entry.what)).map(change).collect()
 }
 
 /// By direction, then each subject by its gravest change.

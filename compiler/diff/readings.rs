@@ -89,8 +89,7 @@ fn name_in(column: &Expr) -> Option<&str> {
 
 /// The tool whose calls are the only requests that this column of `refused` accepts, beside these literals.
 fn refused_tool<'a>(column: &'a Expr, literals: &'a [Literal]) -> Option<&'a str> {
-    let is_column =
-        |expr: &Expr| matches!((expr, column), (Expr::Variable(one), Expr::Variable(other)) if one == other);
+    let is_column = |expr: &Expr| is_same_variable(expr, column);
     let equal_text = |literal: &'a Literal| match &literal.kind {
         LiteralKind::Compare(left, Comparison::Equal, right) | LiteralKind::Bind(left, right) => {
             [(left, right), (right, left)].into_iter().find(|(one, _)| is_column(one)).and_then(|(_, it)| name_in(it))
@@ -120,20 +119,62 @@ fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Sway> {
     }
 }
 
+/// The event of a literal that holds only for a request that went ahead, or for its result.
+fn event_that_went_ahead(literal: &Literal) -> Option<&Expr> {
+    use Builtin::{Approved, Called, Failed, Labeled, Returned};
+    match &literal.kind {
+        LiteralKind::Relation(RelationId::Builtin(Called | Returned | Failed | Approved | Labeled), columns) => {
+            columns.first()
+        }
+        _ => None,
+    }
+}
+
+/// Whether a literal can find a refusal among other events, and none beside it says what kind of event is meant.
+fn finds_event_of_any_kind(literal: &Literal, literals: &[Literal]) -> bool {
+    use Builtin::{Ancestor, Author, Edge, Happened, Message, Parent, Refused};
+    let events = match &literal.kind {
+        LiteralKind::Relation(RelationId::Builtin(Edge), columns) => &columns[..],
+        LiteralKind::Relation(RelationId::Builtin(Ancestor | Parent | Author | Happened), columns) => &columns[..1],
+        _ => return false,
+    };
+    let has_kind = |event: &Expr| {
+        literals.iter().any(|other| {
+            let of_kind = match &other.kind {
+                LiteralKind::Relation(RelationId::Builtin(Message | Refused), columns) => columns.first(),
+                _ => event_that_went_ahead(other),
+            };
+            of_kind.is_some_and(|it| is_same_variable(it, event))
+        })
+    };
+    !events.iter().all(has_kind)
+}
+
+fn is_same_variable(one: &Expr, other: &Expr) -> bool {
+    matches!((one, other), (Expr::Variable(one), Expr::Variable(other)) if one == other)
+}
+
 fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
     let of_rules = policy.rules.iter().map(|rule| (&rule.condition, rule.effect == Effect::Allow));
     // Whether a label eases or restricts is up to whatever reads it.
     let of_labels = policy.labels.iter().flat_map(|label| [(&label.condition, true), (&label.condition, false)]);
-    // The flag is false where only a row's error could ease. A label can be an error, and a refusal cannot.
-    let mut pending: Vec<(&[Literal], Sway, bool)> = of_rules
+    // The first flag is false where only a row's error could ease. A label can be an error, and a refusal cannot. The second
+    // is true within a negation or an aggregate that may be about an event from outside it.
+    let mut pending: Vec<(&[Literal], Sway, bool, bool)> = of_rules
         .chain(of_labels)
         .filter_map(|(condition, eases)| {
-            Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }, true))
+            Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }, true, false))
         })
         .collect();
     let (mut found, mut seen) = (HashSet::new(), HashSet::new());
-    while let Some((literals, sway, by_truth)) = pending.pop() {
+    // A refusal also shows as an event that is there, and lacks what a request that went ahead has.
+    let (mut finds_any_event, mut tests_for_absence) = (false, false);
+    while let Some((literals, sway, by_truth, is_nested)) = pending.pop() {
         for literal in literals {
+            if by_truth {
+                finds_any_event |= sway == Sway::More && finds_event_of_any_kind(literal, literals);
+                tests_for_absence |= sway == Sway::Fewer && is_nested && event_that_went_ahead(literal).is_some();
+            }
             match &literal.kind {
                 LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled | Builtin::Tainted), columns) => {
                     found.insert((Record::Label, columns.last().and_then(name_in), sway));
@@ -144,24 +185,36 @@ fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
                 LiteralKind::Relation(RelationId::Builtin(Builtin::Refused), columns) if by_truth => {
                     found.insert((Record::Refusal, columns.last().and_then(|it| refused_tool(it, literals)), sway));
                 }
-                LiteralKind::Relation(RelationId::Defined(relation), _) if seen.insert((*relation, sway, by_truth)) => {
+                LiteralKind::Relation(RelationId::Defined(relation), _)
+                    if seen.insert((*relation, sway, by_truth, is_nested)) =>
+                {
                     let clauses = policy.relations[*relation].clauses.iter();
-                    pending.extend(clauses.map(|it| (&*it.body.literals, sway, by_truth)));
+                    pending.extend(clauses.map(|it| (&*it.body.literals, sway, by_truth, is_nested)));
                 }
-                LiteralKind::Not { literals, .. } => pending.push((literals, sway.reversed(), by_truth)),
+                LiteralKind::Not { literals, shared } => {
+                    pending.push((literals, sway.reversed(), by_truth, is_nested || !shared.is_empty()));
+                }
                 LiteralKind::Any { alternatives, .. } => {
-                    pending.extend(alternatives.iter().map(|it| (&**it, sway, by_truth)));
+                    pending.extend(alternatives.iter().map(|it| (&**it, sway, by_truth, is_nested)));
                 }
                 LiteralKind::Aggregate(aggregate) => {
                     let easing =
                         truer_by(aggregate, literals).map(|it| if it == Sway::More { sway } else { sway.reversed() });
                     for rows in [Sway::More, Sway::Fewer] {
-                        pending.push((&aggregate.body, rows, by_truth && easing.is_none_or(|easing| easing == rows)));
+                        pending.push((
+                            &aggregate.body,
+                            rows,
+                            by_truth && easing.is_none_or(|easing| easing == rows),
+                            true,
+                        ));
                     }
                 }
                 _ => {}
             }
         }
+    }
+    if finds_any_event && tests_for_absence {
+        found.insert((Record::Refusal, None, Sway::More));
     }
     found
 }

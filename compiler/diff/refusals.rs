@@ -1,4 +1,4 @@
-//! A stricter answer adds a refusal to history, and a condition on `refused` may let a later request through for it.
+//! A stricter answer adds a refusal to history, and a condition that sees it may let a later request through for it.
 
 use polc_lang::analysis::{Formula, Outcome};
 use polc_lang::pattern::Language;
@@ -14,7 +14,7 @@ pub fn weakening(pair: Pair, readings: &Readings) -> Option<Weakening> {
     let requests = tool.map_or("requests".to_owned(), |tool| format!("calls of {}", phrase::quoted(tool)));
     let summaries = ["more", "fewer"].map(|amount| format!("refuses {amount} {requests}"));
     Some(Weakening {
-        shown: Outcome::Unproved("a condition on `refused` can let a later request through for that".to_owned()),
+        shown: Outcome::Unproved("a condition that sees refusals can let a later request through for that".to_owned()),
         ..Weakening::new(Aspect::Answer, "refused requests", 48, summaries)
     })
 }

@@ -12,7 +12,7 @@ use polc_lang::text::quote;
 
 use super::git::{Git, Listed, Mode, Objects};
 use super::snapshot::{self, Entry, Snapshot};
-use super::{cannot_read, reason};
+use super::{cannot_read, reason, temporary};
 
 /// `PATH_MAX` on Linux.
 const MOST_LINK_BYTES: u64 = 4_096;
@@ -31,7 +31,7 @@ pub struct Checkout {
     pub renamed: BTreeMap<String, String>,
     /// The submodules that changed and that one side cannot read, with each side's commit. Neither side has their files.
     pub unreadable: BTreeMap<String, [Option<String>; 2]>,
-    _copies: Vec<tempfile::TempDir>,
+    _copies: Vec<temporary::Directory>,
 }
 
 impl Checkout {

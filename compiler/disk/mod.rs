@@ -9,6 +9,7 @@ pub mod output;
 pub mod policies;
 pub mod rewriting;
 pub mod snapshot;
+mod temporary;
 pub mod tree;
 
 use std::io::ErrorKind;

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use polc_lang::limits;
 
 use super::git::Objects;
-use super::{cannot_read, policies, reason};
+use super::{cannot_read, policies, reason, temporary};
 
 /// As on Linux.
 const MOST_LINKS: usize = 40;
@@ -138,9 +138,9 @@ impl Snapshot {
     }
 
     /// Copies out the files that may be policies, so that they are read just as those of a work tree are.
-    pub(super) fn copy_policies(&self) -> Result<tempfile::TempDir, String> {
+    pub(super) fn copy_policies(&self) -> Result<temporary::Directory, String> {
         let cannot_copy = |error: io::Error| format!("cannot write to a temporary directory: {}", reason(&error));
-        let directory = tempfile::tempdir().map_err(cannot_copy)?;
+        let directory = temporary::Directory::new().map_err(cannot_copy)?;
         let mut entries: BTreeMap<_, _> = self.policy_files_and_links().collect();
         // Or a link to another kind of file would look like a link to nothing.
         let named = entries.keys().filter(|name| policies::has_policy_extension(Path::new(name)));

@@ -18,7 +18,6 @@ mod tree;
 mod yaml;
 
 use polc_lang::document::Document;
-use polc_lang::policy::Effect;
 use polc_lang::source::FileId;
 
 pub use self::claude_code::answer as claude_code_answer;
@@ -55,15 +54,6 @@ pub fn precedence(file: &File) -> Option<u8> {
         Format::Srt => None,
         Format::Codex | Format::CodexRules => Some(codex::precedence(file)),
         other => other.tool().map(|_| 0),
-    }
-}
-
-/// Whether it can only narrow to add, or else to remove, the unmodelled entry with these words.
-pub fn can_only_narrow(what: &str, is_added: bool) -> bool {
-    if is_added {
-        claude_code::is_plain_rule(what, Effect::Deny) || what.starts_with(srt::paths::DENIAL_ON_MACOS)
-    } else {
-        claude_code::is_plain_rule(what, Effect::Allow) || what.starts_with(codex::ALLOW_RULE)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use polc_lang::diagnostic::{Code, Diagnostic, known_word};
 use polc_lang::document::{Document, Piece};
-use polc_lang::policy::{GrantKind, Loss, PossibleGrant, Unmodelled, Verb};
+use polc_lang::policy::{GrantKind, Loss, Narrowing, PossibleGrant, Unmodelled, Verb};
 use polc_lang::source::{FileId, Span};
 use polc_lang::text::{self, Word};
 
@@ -148,7 +148,16 @@ impl<'s> Reader<'s> {
         if loss == Loss::Grant {
             self.set_aside_grant(node, verb, what, &[any_request(verb).to_owned()]);
         } else if self.spend(what.len(), node).is_some() {
-            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss });
+            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, narrows_if: None });
+        }
+    }
+
+    /// Says of the entries that `note` sets aside by which change to them the tool can only get stricter.
+    pub fn narrowing(&mut self, narrows_if: Option<Narrowing>, note: impl FnOnce(&mut Self)) {
+        let earlier = self.document.unmodelled.len();
+        note(self);
+        for entry in &mut self.document.unmodelled[earlier..] {
+            entry.narrows_if = narrows_if;
         }
     }
 
@@ -199,7 +208,13 @@ impl<'s> Reader<'s> {
     fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String], yields: bool) {
         if self.spend(what.len(), node).is_some() {
             let span = self.span(node);
-            self.document.unmodelled.push(Unmodelled { span, verb, what: what.clone(), loss: Loss::Grant });
+            self.document.unmodelled.push(Unmodelled {
+                span,
+                verb,
+                what: what.clone(),
+                loss: Loss::Grant,
+                narrows_if: None,
+            });
             self.possible_grant(node, what, reach, yields);
         }
     }

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use polc_lang::diagnostic::Diagnostic;
 use polc_lang::document::Location;
-use polc_lang::source::FileId;
+use polc_lang::source::{FileId, SourceFile, Sources, Wording};
 use polc_runtime::audit::Redactor;
+use serde::de::IgnoredAny;
 
 use super::tree::{Node, Value};
-use super::{detection, toml, yaml};
+use super::{Format, detection, toml, yaml};
 
 /// A shorter word after an option such as `--key` is hardly a secret.
 const SHORTEST_SECRET: usize = 8;
+/// A shorter value could be a part of any word of a message.
+const SHORTEST_QUOTED: usize = 6;
 
 /// Whether the values beneath a key may be secrets.
 pub fn holds_secrets(key: &str) -> bool {
@@ -44,12 +48,140 @@ pub fn redacted(text: &str) -> String {
 }
 
 /// A settings file without its secrets. Each line keeps its number.
-pub fn redacted_file(name: &str, text: &str) -> String {
+pub fn redacted_file(file: &SourceFile) -> String {
+    blanked(&file.text, secrets_in(file))
+}
+
+/// Whether a file is another tool's settings, or may be. It need not parse.
+pub fn is_settings(file: &SourceFile) -> bool {
+    let name = format!("/{}", file.name);
+    match detection::detect(&name, &file.text) {
+        // Only `--from` can make it another format.
+        Format::Pol => {
+            !file.is_std
+                && detection::extension(&name).is_none_or(|extension| extension != "pol")
+                && file.statements.iter().all(|statement| statement.wording != Wording::Written)
+        }
+        Format::Native => !detection::is_policy(&name, &file.text),
+        format => format.tool().is_some(),
+    }
+}
+
+/// The secrets in a policy's files. Each report of diagnostics takes them out by this.
+pub struct Redaction<'s> {
+    sources: &'s Sources,
+    /// For each file that is another tool's settings, where its secrets are.
+    secrets: BTreeMap<FileId, Vec<Range<usize>>>,
+}
+
+impl<'s> Redaction<'s> {
+    pub fn of(sources: &'s Sources) -> Self {
+        let settings = sources.ids().filter(|id| is_settings(sources.file(*id)));
+        Self { sources, secrets: settings.map(|id| (id, secrets_in(sources.file(id)))).collect() }
+    }
+
+    /// They may overlap.
+    pub fn secrets(&self, file: FileId) -> &[Range<usize>] {
+        self.secrets.get(&file).map_or(&[], Vec::as_slice)
+    }
+
+    /// Without any token, and without the secret values that it points at.
+    pub fn diagnostic(&self, diagnostic: &Diagnostic) -> Diagnostic {
+        let mut shown = diagnostic.clone();
+        if self.secrets.is_empty() {
+            return shown;
+        }
+        let (source, span) = (&self.sources.file(diagnostic.span.file).text, diagnostic.span.range());
+        let overlapping =
+            self.secrets(diagnostic.span.file).iter().filter(|it| it.start < span.end && span.start < it.end);
+        let values = overlapping.filter_map(|secret| Some(source.get(secret.clone())?.trim_matches(['"', '\''])));
+        let values: Vec<&str> = values.filter(|value| value.len() >= SHORTEST_QUOTED).collect();
+
+        let Diagnostic { message, help, related, witness, circumstances, .. } = &mut shown;
+        let labels = related.iter_mut().map(|(_, label)| label);
+        let steps = circumstances.path.iter_mut().chain(&mut circumstances.given);
+        for text in std::iter::once(message).chain(help).chain(witness).chain(labels).chain(steps) {
+            let mut found = tokens(text);
+            for value in &values {
+                found.extend(text.match_indices(*value).map(|(at, _)| at..at + value.len()));
+            }
+            *text = blanked(text, found);
+        }
+        shown
+    }
+}
+
+fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
     let is_toml = detection::extension(name).is_some_and(|extension| extension == "toml");
-    let as_yaml = if is_toml { None } else { yaml::parse(text, FileId::ROOT).ok() };
+    let as_yaml =
+        || yaml::parse(text, FileId::ROOT).ok().filter(|root| !is_toml && matches!(root.value, Value::Map(_)));
     let mut secrets = tokens(text);
-    find_values(&as_yaml.unwrap_or_else(|| toml::parse_leniently(text)), false, &mut secrets);
-    blanked(text, secrets)
+    // YAML takes some broken JSON, and gives it other keys than were meant.
+    let is_broken_json = text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_err();
+    match toml::parse_quietly(text).or_else(as_yaml).filter(|_| !is_broken_json) {
+        Some(root) => find_values(&root, false, &mut secrets),
+        None => find_values_leniently(text, &mut secrets),
+    }
+    secrets
+}
+
+/// For JSON or TOML that does not parse: each string or word that follows a key which holds secrets, or is in its value.
+fn find_values_leniently(text: &str, found: &mut Vec<Range<usize>>) {
+    let ends_word = |c: char| c.is_whitespace() || "\"'{}[],:=".contains(c);
+    // Whether each open bracket holds secrets, and whether the table and the key before the position do.
+    let (mut open, mut in_table, mut after_key) = (Vec::new(), false, false);
+    let (mut at, mut has_value) = (0, false);
+    while let Some(c) = text[at..].chars().next() {
+        let rest = &text[at..];
+        let line_length = || rest.find('\n').unwrap_or(rest.len());
+        let is_secret = in_table || after_key || open.last() == Some(&true);
+        let mut length = c.len_utf8();
+        match c {
+            '[' if open.is_empty() && (at == 0 || text[..at].ends_with('\n')) => {
+                length = line_length();
+                (in_table, after_key) = (rest[..length].split(['[', '.', ']']).any(holds_secrets), false);
+            }
+            '{' | '[' => {
+                open.push(is_secret);
+                after_key = false;
+            }
+            '}' | ']' => {
+                open.pop();
+                after_key = false;
+            }
+            ',' => after_key = false,
+            '\n' if has_value => after_key = false,
+            _ if c == '"' || c == '\'' || !ends_word(c) => {
+                length = if ends_word(c) { string_length(rest, c) } else { rest.find(ends_word).unwrap_or(rest.len()) };
+                let next = rest[length..].trim_start_matches([' ', '\t']);
+                let is_key = next.starts_with([':', '=']) && (ends_word(c) || !is_secret || next[1..].starts_with(' '));
+                has_value = is_secret && !is_key;
+                if has_value {
+                    found.push(at..at + length);
+                }
+                let may_be_key = !next.starts_with([',', ']', '}', '\n']);
+                after_key |=
+                    may_be_key && rest[..length].trim_matches(['\'', '"', ':', ' ']).split('.').any(holds_secrets);
+            }
+            _ => {}
+        }
+        at += length;
+    }
+}
+
+/// The length of the string that `text` starts with. One that is not closed ends with its line.
+fn string_length(text: &str, quote: char) -> usize {
+    let mut is_escaped = false;
+    for (at, c) in text.char_indices().skip(1) {
+        if c == '\n' {
+            return at;
+        }
+        if c == quote && !is_escaped {
+            return at + 1;
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    text.len()
 }
 
 fn find_values(node: &Node, is_secret: bool, found: &mut Vec<Range<usize>>) {

@@ -19,6 +19,11 @@ pub fn parse(reader: &mut Reader, source: &str) -> Option<Node> {
     }
 }
 
+/// `None` if it is not TOML.
+pub fn parse_quietly(source: &str) -> Option<Node> {
+    DeTable::parse(source).ok().map(|root| Node { range: 0..0, value: table(root.get_ref()) })
+}
+
 /// As much as can be made out, for telling whose file it is.
 pub fn parse_leniently(source: &str) -> Node {
     Node { range: 0..0, value: table(DeTable::parse_recoverable(source).0.get_ref()) }

@@ -151,7 +151,7 @@ fn mention(sources: &Sources, path: &str) -> Span {
 pub fn described(workspace: &Workspace, resolved: &Resolved, finding: &Diagnostic) -> Value {
     let sources = &resolved.resolution.sources;
     let mut entry = entry(Range::of(finding.span, sources), finding.code.severity(), "");
-    entry["message"] = Finding::new(finding, sources).in_full().into();
+    entry["message"] = Finding::unredacted(finding, sources).in_full().into();
     entry["code"] = json!(finding.code);
     entry["relatedInformation"] = related(workspace, resolved, finding.related.iter().map(|(at, label)| (*at, label)));
     entry

@@ -4,19 +4,27 @@ use polc_lang::eval::{Cause, Ground};
 use polc_lang::linux;
 use polc_lang::policy::{Approver, Denial, Effect, Policy};
 use polc_lang::request::Request;
-use polc_lang::source::{Origin, Sources};
+use polc_lang::source::{Origin, Sources, Wording};
 use polc_lang::text::{self, shorten, visible};
 
 use super::nearest_grant;
 use crate::formats::claude_code_answer::{Explanation, Remark};
+use crate::formats::secrets;
 
 const MOST_CAUSES: usize = 40;
 
 pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sources: &Sources) -> String {
     let Explanation { answer, built_in, possible } = explained;
     let shown = request.to_string();
-    let statement = |origin: &Origin| format!("{}: {}", sources.place(origin.span), shorten(&origin.summary(), 200));
-    let mut lines = vec![format!("{} {shown}", answer.effect)];
+    let statement = |origin: &Origin| {
+        let summary = origin.summary();
+        let summary = if origin.wording == Wording::Written { summary } else { secrets::redacted(&summary) };
+        format!("{}: {}", sources.place(origin.span), shorten(&summary, 200))
+    };
+    let remark = |Remark { span, why }: &Remark| format!("{}: {}", sources.place(*span), visible(&shorten(why, 200)));
+    let mut lines = vec![format!("{} {shown}", explained.decision())];
+    lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
+    lines.extend(explained.otherwise().map(|effect| format!("  if it does not, the answer is {effect}:")));
     for cause in answer.causes.iter().take(MOST_CAUSES) {
         let part = Some(cause.request.to_string()).filter(|part| *part != shown).map(|part| shorten(&part, 200));
         match (&cause.ground, cause.origin(policy)) {
@@ -43,9 +51,7 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
     if answer.causes.len() > MOST_CAUSES {
         lines.push(format!("  … and {} more", answer.causes.len() - MOST_CAUSES));
     }
-    let remark = |Remark { span, why }: &Remark| format!("{}: {}", sources.place(*span), visible(&shorten(why, 200)));
     lines.extend(built_in.iter().map(|it| format!("  granted by Claude Code itself, under {}", remark(it))));
-    lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
 
     if answer.effect == Effect::Ask {
         let name = |approver: &Approver| match approver {

@@ -6,6 +6,9 @@ use std::ops::Range;
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 use polc_lang::source::{Sources, Span};
 use polc_lang::text;
+use polc_runtime::audit::Redactor;
+
+use crate::formats::secrets::Redaction;
 
 /// Lines shown of one span.
 const MOST_LINES: usize = 4;
@@ -24,7 +27,7 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The spans are in one file, and there is at least one.
-    pub fn new(sources: &Sources, spans: &[Span]) -> Self {
+    pub fn new(sources: &Sources, spans: &[Span], redaction: &Redaction) -> Self {
         let file = sources.file(spans[0].file);
         let line_of = |offset| sources.line(Span::new(spans[0].file, offset..offset));
         let clipped = |span: &Span| {
@@ -43,6 +46,8 @@ impl Excerpt {
         for number in numbers {
             let line = file.line_range(number);
             excerpt.lines.push((excerpt.text.len(), number));
+            let on_line = |secret: &&Range<usize>| secret.start < line.end && line.start < secret.end;
+            let secrets: Vec<_> = redaction.secrets(spans[0].file).iter().filter(on_line).collect();
             let is_near = |at: usize| line.len() <= 2 * REACH || ends.iter().any(|end| end.abs_diff(at) < REACH);
             for (at, c) in
                 file.text[line.clone()].char_indices().map(|(at, c)| (line.start + at, c)).chain([(line.end, '\n')])
@@ -55,6 +60,9 @@ impl Excerpt {
                 match c {
                     '\n' => excerpt.text.push(c),
                     _ if !is_near(at) => excerpt.text.extend((!excerpt.text.ends_with('…')).then_some('…')),
+                    _ if secrets.iter().any(|secret| secret.contains(&at)) => {
+                        excerpt.text.extend((!excerpt.text.ends_with(Redactor::MARK)).then_some(Redactor::MARK));
+                    }
                     '\t' => excerpt.text.push(c),
                     _ => excerpt.text.push_str(&text::visible(c.encode_utf8(&mut [0; 4]))),
                 }

@@ -11,6 +11,7 @@ use polc_lang::text;
 use super::excerpt::Excerpt;
 use super::{Stream, visible_lines};
 use crate::finding::evidence;
+use crate::formats::secrets::Redaction;
 
 const MOST_SHOWN: usize = 200;
 const MOST_LABELS: usize = 12;
@@ -27,6 +28,10 @@ struct Drawn {
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream) -> String {
+    if diagnostics.is_empty() {
+        return String::new();
+    }
+    let redaction = Redaction::of(sources);
     let theme = if stream.has_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_links(false);
     let mut out = String::new();
@@ -37,7 +42,8 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
         let room = &mut room[usize::from(diagnostic.is_error())];
         if *room > 0 {
             *room -= 1;
-            if handler.render_report(&mut out, &Drawn::new(diagnostic, sources)).is_err() {
+            let diagnostic = &redaction.diagnostic(diagnostic);
+            if handler.render_report(&mut out, &Drawn::new(diagnostic, sources, &redaction)).is_err() {
                 out += &format!("{}: {}\n", sources.place(diagnostic.span), text::visible(&diagnostic.message));
             }
             out.push('\n');
@@ -50,14 +56,14 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
 }
 
 impl Drawn {
-    fn new(diagnostic: &Diagnostic, sources: &Sources) -> Self {
+    fn new(diagnostic: &Diagnostic, sources: &Sources, redaction: &Redaction) -> Self {
         let mut files: BTreeMap<FileId, Vec<(Span, Option<String>)>> = BTreeMap::new();
         for (span, label) in diagnostic.related.iter().take(MOST_LABELS) {
             files.entry(span.file).or_default().push((*span, Some(text::visible(label))));
         }
         let drawn = |labels: Vec<(Span, Option<String>)>| {
             let (spans, labels): (Vec<Span>, _) = labels.into_iter().unzip();
-            let (message, excerpt) = ("in another file".to_owned(), Excerpt::new(sources, &spans));
+            let (message, excerpt) = ("in another file".to_owned(), Excerpt::new(sources, &spans, redaction));
             Self {
                 code: None,
                 severity: miette::Severity::Advice,

@@ -19,9 +19,12 @@ pub struct Decision {
     request: String,
     decision: Effect,
     rules: Vec<Citation>,
-    /// Why the tool whose settings these are may allow it all the same.
+    /// Why the tool whose settings these are may allow it, if `rules` do not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     may_allow: Vec<Citation>,
+    /// The answer where that tool does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    otherwise: Option<Effect>,
     /// `null` stands for whoever started polc.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     approvals: Vec<Option<String>>,
@@ -51,7 +54,8 @@ impl Decision {
         rules.extend(built_in.iter().map(cite));
         Self {
             request,
-            decision: answer.effect,
+            decision: explained.decision(),
+            otherwise: explained.otherwise(),
             error: rules.iter().find_map(|rule| rule.error.clone()),
             rules,
             may_allow: possible.iter().map(cite).collect(),
@@ -72,6 +76,7 @@ impl Decision {
             decision: Effect::Deny,
             rules: Vec::new(),
             may_allow: Vec::new(),
+            otherwise: None,
             approvals: Vec::new(),
             denial: None,
             suggestion: None,

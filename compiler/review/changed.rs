@@ -180,6 +180,7 @@ fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old:
         verb: Verb::Call,
         what,
         loss: Loss::Behaviour,
+        narrows_if: None,
     }));
 }
 

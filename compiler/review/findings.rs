@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use polc_lang::diagnostic::{Code, Diagnostic, Severity};
 use polc_lang::policy::Policy;
-use polc_lang::source::{FileId, Sources};
+use polc_lang::source::{FileId, Sources, Span};
 
 use crate::checks;
 use crate::finding::Finding;
+use crate::formats::secrets::Redaction;
 use crate::loading::Ready;
 
 /// Findings are told apart by what they say, since lines move and files are renamed.
@@ -39,7 +40,7 @@ pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {
     let mut introduced: Vec<Diagnostic> =
         found.into_iter().filter(|finding| finding.code != Code::Unmodelled && is_new(finding)).collect();
     introduced.sort_by_key(|finding| !finding.is_error());
-    introduced.iter().map(|finding| Finding::new(finding, &new.sources)).collect()
+    Finding::all(&introduced, &new.sources)
 }
 
 /// Holds the new policy to the old assertions that it has dropped. That uses both up.
@@ -53,7 +54,13 @@ pub fn broken_assertions(old: Policy, old_sources: &Sources, new: &mut Ready, lo
         checks::assertions(&new.policy, &new.sources).into_iter().filter(|failure| spans.contains(&failure.span));
     let of_the_old = |failure: Diagnostic| {
         let message = format!("the old policy asserted this, and in the new one {}", failure.message);
-        Finding::new(&Diagnostic { message, related: Vec::new(), ..failure }, old_sources)
+        Diagnostic { message, related: Vec::new(), ..failure }
     };
-    failures.map(of_the_old).collect()
+    // The witnesses come from the new policy's files.
+    let redaction = Redaction::of(&new.sources);
+    let without_secrets = |failure: Diagnostic| Diagnostic {
+        span: failure.span,
+        ..redaction.diagnostic(&Diagnostic { span: Span::default(), ..failure })
+    };
+    Finding::all(&failures.map(of_the_old).map(without_secrets).collect::<Vec<_>>(), old_sources)
 }

@@ -44,14 +44,14 @@ impl Unproved {
 
 pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bool) -> Result<Diff, String> {
     follow_renamed_tasks(&mut old.policy, &new.policy);
-    let (mut findings, compared) =
-        polc_runtime::system::both(|| findings::introduced(&old, &new), || changes(&old, &new, only))?;
-    let (mut changes, mut lost) = compared?;
-
     let are_libraries = restrictions::are_libraries(&old.policy, &new.policy);
-    if are_libraries {
-        (changes, lost) = restrictions::changes_when_imported(&mut old, &mut new, only)?;
-    }
+    let (mut findings, compared) = if are_libraries {
+        (findings::introduced(&old, &new), restrictions::changes_when_imported(&mut old, &mut new, only))
+    } else {
+        polc_runtime::system::both(|| findings::introduced(&old, &new), || changes(&old, &new, only))?
+    };
+    let (changes, lost) = compared?;
+
     let note = (are_libraries && !changes.is_empty())
         .then_some("neither side grants anything, so each is compared as a part of a policy that grants everything");
     let listing = |side: &Ready| {

@@ -23,6 +23,7 @@ use self::radius::Radius;
 use self::waivers::Waiver;
 use crate::checks::Checker;
 use crate::finding::Finding;
+use crate::formats::secrets::Redaction;
 use crate::graph::Graph;
 use crate::graph::listing::Listing;
 use crate::loading::Ready;
@@ -99,7 +100,8 @@ impl SignOff {
         let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
         let is_drawn = grants.map(|rule| rule.selector.targets.len()).sum::<usize>() <= MOST_GRAPHED_TARGETS;
         let coverage = Comparison::of(job, targets, errors);
-        let finding = |finding: &Diagnostic| Finding::new(finding, sources);
+        let redaction = Redaction::of(sources);
+        let finding = |finding: &Diagnostic| Finding::unredacted(&redaction.diagnostic(finding), sources);
         Self {
             version: VERSION,
             polc: env!("CARGO_PKG_VERSION"),

@@ -57,6 +57,9 @@ environment = {
     **os.environ,
     "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.server_port}",
     "ANTHROPIC_API_KEY": KEY,
+    # The model refuses to be a proxy, so a fetch that goes ahead ends there.
+    "HTTPS_PROXY": f"http://127.0.0.1:{server.server_port}",
+    "NO_PROXY": "127.0.0.1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
 }
 command = [*sys.argv[2:], "--print", "Go.", "--output-format", "json"]

@@ -145,7 +145,11 @@ impl Scratch {
         let mut command = self.command(POLC);
         command.args(["explain", "--format", "json"]).args(arguments).arg("-");
         let answers = run_with_input(&mut command, &requests.join("\n")).success().stdout;
-        let decision = |line| serde_json::from_str::<Value>(line).unwrap()["decision"].as_str().unwrap().to_owned();
+        // Where another tool only may allow a request, this is the answer by its rules.
+        let decision = |line| {
+            let answer: Value = serde_json::from_str(line).unwrap();
+            answer.get("otherwise").unwrap_or(&answer["decision"]).as_str().unwrap().to_owned()
+        };
         let decisions: Vec<String> = answers.lines().map(decision).collect();
         assert_eq!(decisions.len(), requests.len());
         decisions

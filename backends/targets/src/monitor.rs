@@ -176,6 +176,8 @@ impl Loader for Bundle {
                 verb: *verb,
                 what: what.clone(),
                 loss: *loss,
+                // The format does not keep it, so a diff takes any change to the entry for unproved.
+                narrows_if: None,
             });
         }
         Ok(Document { text: page.text, ..document })

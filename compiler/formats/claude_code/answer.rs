@@ -15,7 +15,8 @@ use polc_lang::source::{FileId, Span, Wording};
 use polc_lang::value::Value;
 
 use super::built_in::{self, in_any_case};
-use super::{matched_form, unasked};
+use super::{matched_form, mode, unasked};
+use crate::formats::secrets;
 
 type Grant = PossibleGrant<Selector>;
 
@@ -24,8 +25,20 @@ pub struct Explanation {
     pub answer: Answer,
     /// Why the tool allows what no rule grants.
     pub built_in: Vec<Remark>,
-    /// Why the tool may allow it, though the answer is `ask` or `deny`.
+    /// Why the tool may allow it, though the rules ask or deny.
     pub possible: Vec<Remark>,
+}
+
+impl Explanation {
+    /// The loosest answer that the tool may give.
+    pub fn decision(&self) -> Effect {
+        if self.possible.is_empty() { self.answer.effect } else { Effect::Allow }
+    }
+
+    /// The answer where the tool does not allow what it only may.
+    pub fn otherwise(&self) -> Option<Effect> {
+        (!self.possible.is_empty()).then_some(self.answer.effect)
+    }
 }
 
 #[derive(PartialEq)]
@@ -81,7 +94,7 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
             built_in.clear();
         }
     }
-    *possible = tool.possible_grants(answer);
+    *possible = tool.possible_grants(request, answer);
     explained
 }
 
@@ -110,10 +123,11 @@ fn argument<'r>(request: &'r Request, tool: &str, name: &str) -> Option<&'r str>
 }
 
 /// Whether a rule is the mode's answer to what no rule names. In a tool's block, that is a restriction on all but the free
-/// paths, among which are always the notes of subagents.
+/// paths, among which are always the notes of subagents, or on the requests to all but the free hosts.
 fn is_fallback(rule: &Rule) -> bool {
     match rule.effect {
         Effect::Allow => rule.approver.is_some(),
+        _ if rule.selector.verbs.contains(&Verb::Http) => rule.origin.wording == Wording::Implied,
         _ => {
             rule.because.is_none() && rule.selector.except.iter().any(|free| unasked::MEMORY.contains(&&*free.written))
         }
@@ -164,7 +178,14 @@ impl Tool<'_> {
         Some(grants)
     }
 
-    /// The built-in possible grants that reach the request of a cause.
+    /// Whether a cause is about what a command does in the sandbox, to which Claude Code adds nothing.
+    fn is_sandboxed(&self, cause: &Cause) -> bool {
+        let verb = cause.request.verb();
+        // Only with the sandbox on has `Read` a block.
+        self.policy.tool_block("Read").is_some() && cause.scope.tool.is_none() && (verb.is_file() || verb.is_outbound())
+    }
+
+    /// The possible grants that reach the request of a cause, among those over which the rules win.
     fn reaching(&self, cause: &Cause) -> impl Iterator<Item = &Grant> {
         let verb = cause.request.verb();
         let point = match &cause.request {
@@ -172,21 +193,29 @@ impl Tool<'_> {
             Request::Path(_, path) if self.is_restricted_in_any_case(verb, path, cause.scope) => None,
             other => Some(other.point()),
         };
-        let grants = self.policy.possible_grants.iter().filter(|grant| grant.kind == GrantKind::BuiltIn);
-        grants.filter(move |grant| point.as_ref().is_some_and(|point| grant.reach(verb).contains(point)))
+        let grants =
+            self.policy.possible_grants.iter().filter(|it| it.yields_to_denials && it.kind != GrantKind::Subsumed);
+        // What an entry for the sandbox adds is the exception.
+        let is_sandboxed = self.is_sandboxed(cause);
+        let grants = grants.filter(move |it| !is_sandboxed || it.kind == GrantKind::Entry && it.what != mode::AUTO);
+        // A command that the shell computes has no point.
+        let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.targets).any(|it| it.written == "**");
+        grants.filter(move |grant| match &point {
+            Some(point) => grant.reach(verb).contains(point),
+            None => verb == Verb::Run && takes_any(grant),
+        })
     }
 
     fn exact_grant(&self, cause: &Cause) -> Option<Remark> {
-        // Only with the sandbox on has `Read` a block. A path outside such a block is then the sandbox's, which minds case.
-        let is_sandboxed = self.policy.tool_block("Read").is_some() && cause.scope.tool.is_none();
         self.reaching(cause).find_map(|grant| {
             let why = match &*grant.what {
                 built_in::SKILLS => argument(&cause.request, "Skill", "skill")
                     .filter(|skill| unasked::SKILLS.contains(skill))
                     .map(|_| "this skill needs no permission"),
+                built_in::DOCUMENTATION => Some("`WebFetch` reads this documentation site unasked"),
                 built_in::READ_ONLY => self.only_reads(cause).then_some("these options only read"),
                 built_in::ACCEPTED_PATHS => self.edits_workspace(cause).then_some("`acceptEdits` covers these paths"),
-                what => what.strip_prefix("that ").filter(|it| it.ends_with(built_in::IGNORES_CASE) && !is_sandboxed),
+                what => what.strip_prefix("that ").filter(|it| it.ends_with(built_in::IGNORES_CASE)),
             };
             why.map(|why| Remark { span: grant.span, why: why.to_owned() })
         })
@@ -239,12 +268,32 @@ impl Tool<'_> {
         })
     }
 
+    /// The classifier that may answer a prompt in the place of a person. It gets each prompt that no `ask` rule forces.
+    fn classifier(&self, cause: &Cause) -> Option<&Grant> {
+        let is_the_modes = |rule: &Rule| rule.origin.wording == Wording::Implied && rule.because.is_some();
+        if cause.effect != Effect::Ask || !self.is_unnamed(cause) && !self.rule(cause).is_some_and(is_the_modes) {
+            return None;
+        }
+        self.policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed).find(|grant| {
+            [mode::AUTO, mode::AUTO_BY_DEFAULT].contains(&&*grant.what)
+                || grant.what == mode::AUTO_DURING_PLAN && cause.request.verb() == Verb::Run
+        })
+    }
+
     /// Empty unless a possible grant reaches each part that is held back, and no rule holds any.
-    fn possible_grants(&self, answer: &Answer) -> Vec<Remark> {
+    fn possible_grants(&self, request: &Request, answer: &Answer) -> Vec<Remark> {
+        // A hook sees only the tools that its matcher names.
+        let applies = |grant: &&Grant| {
+            grant.what != built_in::HOOK
+                || request.verb() != Verb::Call
+                || grant.reach(Verb::Call).contains(&request.point())
+        };
         let mut remarks = Vec::new();
         for cause in answer.causes.iter().filter(|cause| cause.effect != Effect::Allow) {
-            let Some(grant) = self.reaching(cause).next().filter(|_| self.is_unnamed(cause)) else { return Vec::new() };
-            let remark = Remark { span: grant.span, why: format!("polc cannot represent {}", grant.what) };
+            let reaching = || self.reaching(cause).find(applies).filter(|_| self.is_unnamed(cause));
+            let Some(grant) = self.classifier(cause).or_else(reaching) else { return Vec::new() };
+            let remark =
+                Remark { span: grant.span, why: format!("polc cannot represent {}", secrets::redacted(&grant.what)) };
             if !remarks.contains(&remark) {
                 remarks.push(remark);
             }

@@ -6,23 +6,29 @@ use polc_lang::text::quote;
 use super::mode::{AUTO_BY_DEFAULT, CLASSIFIED, Mode, Name};
 use super::rules::{Rule, Subject};
 use super::{Source, unasked};
-use crate::formats::spelling::except;
+use crate::formats::spelling::{except, quoted};
 use crate::formats::srt::settings::Settings;
 
 // The descriptions by which `answer` knows these grants.
 pub const SKILLS: &str = "the skills that need no permission";
+pub const DOCUMENTATION: &str = "the documentation sites that `WebFetch` reads unasked";
+pub const HOOK: &str = "which calls a hook approves";
 pub const READ_ONLY: &str = "all the commands that Claude Code takes for read-only";
 pub const ACCEPTED_PATHS: &str = "all the absolute paths that `acceptEdits` accepts";
 pub const WRAPPERS: &str = "an allowed command behind a wrapper such as `timeout`";
 /// Ends the description of a grant that is exactly a rule's path in its other cases.
 pub const IGNORES_CASE: &str = "ignores case";
 
-/// Which sites it fetches unasked changes with each release. None has a name that is reserved for examples or local use.
-const DOCUMENTATION: &str = r#"http GET "https://**.*"
-    except "https://**.{example,internal,invalid,local,localhost,test}:*", "https://{,**.}example.{com,net,org}:*"
-    except "http://**:*", "http://localhost:*", "https://localhost:*"
-    except "https://**:*" at "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
+/// A selector for the documentation sites, at public addresses.
+fn documentation_sites() -> String {
+    let urls = unasked::DOCUMENTATION_SITES.iter().flat_map(|site| match site.split_once('/') {
+        Some((host, path)) => vec![format!("https://{host}:*/{path}"), format!("https://{host}:*/{path}/**")],
+        None => vec![format!("https://{site}:*")],
+    });
+    let private = r#""0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
         "192.168.0.0/16", "::/127", "fc00::/7", "fe80::/10""#;
+    format!(r#"http GET {} except "https://**:*", "http://**:*" at {private}"#, quoted(urls))
+}
 
 pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     let top = settings.top();
@@ -35,8 +41,7 @@ pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
             && matches!(&rule.subject, Subject::Tool(name) if name == "WebFetch" || name == "*")
     };
     if !rules.iter().any(restricts_fetching) {
-        let what = "the documentation sites that `WebFetch` reads unasked, unless a rule restricts that tool";
-        reader.built_in_grant(top.key, what, &[DOCUMENTATION.to_owned()]);
+        reader.built_in_grant(top.key, DOCUMENTATION, &[documentation_sites()]);
     }
     if mode.may_start_in_auto {
         reader.built_in_grant(top.key, AUTO_BY_DEFAULT, &CLASSIFIED.map(str::to_owned));

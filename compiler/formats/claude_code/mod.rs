@@ -25,7 +25,6 @@ use polc_lang::text::quote;
 
 use self::mode::Mode;
 pub use self::recognition::{is_plainly_settings, may_be_settings};
-pub use self::rules::is_plain_rule;
 use self::sandbox::Sandbox;
 use super::layers::{File, Layer};
 use super::reader::any_program;

@@ -21,6 +21,9 @@ polc_lang::words! {
 
 pub const AUTO_BY_DEFAULT: &str =
     "the mode `auto`, in which a terminal session starts unless `permissions.defaultMode` is set";
+pub const AUTO: &str = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
+pub const AUTO_DURING_PLAN: &str =
+    "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
 /// What the classifier of `auto` may let through.
 pub const CLASSIFIED: [&str; 4] = [r#"call "*""#, r#"run "**""#, r#"read, write "/""#, r#"http GET "https://**:*""#];
 
@@ -56,7 +59,7 @@ impl<'n> Mode<'n> {
             }
         }
         if name == Name::Auto {
-            let what = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
+            let what = AUTO;
             let reader = settings.reader(at);
             reader.warn_of_unmodelled(at.key, Loss::Grant, what);
             reader.set_aside_grant_under_denials(at.key, Verb::Call, what.to_owned(), &CLASSIFIED.map(str::to_owned));
@@ -64,7 +67,7 @@ impl<'n> Mode<'n> {
         let mut during_plan = settings.values("useAutoModeDuringPlan");
         during_plan.retain(|at| at.is_true() || Source::of(settings.file(*at)) != Source::Project);
         if may_plan && during_plan.pop().is_none_or(At::is_true) {
-            let what = "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
+            let what = AUTO_DURING_PLAN;
             let reader = settings.reader(at);
             reader.warn_of_unmodelled(at.key, Loss::Grant, what);
             reader.set_aside_grant_under_denials(at.key, Verb::Run, what.to_owned(), &[r#"run "**""#.to_owned()]);

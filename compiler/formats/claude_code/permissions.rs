@@ -1,5 +1,7 @@
 //! What Claude Code's tools may do, by the permission rules and the mode.
 
+use std::collections::BTreeSet;
+
 use polc_lang::policy::Effect;
 use polc_lang::text::quote;
 
@@ -59,6 +61,15 @@ impl Family {
             Self::WebFetch => r#"http GET "https://**:*", "http://**:*""#,
         }
     }
+}
+
+/// Selectors for the calls of a tool, and for what they do.
+pub fn requests_of(tool: &str) -> Vec<String> {
+    let families =
+        TOOLS.iter().filter(|(name, ..)| tool == "*" || *name == tool).map(|(_, family, _)| family.everything());
+    let redirections = ["*", "Bash"].contains(&tool).then_some(r#"read, write "/""#);
+    let selectors: BTreeSet<&str> = families.chain(redirections).collect();
+    selectors.into_iter().map(str::to_owned).chain([format!("call {}", quote(tool))]).collect()
 }
 
 pub fn urls(host: &str) -> [String; 2] {

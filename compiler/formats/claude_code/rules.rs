@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::policy::{Effect, Loss, Verb};
+use polc_lang::policy::{Effect, Loss, Narrowing, Verb};
 use polc_lang::text::{self, Word, escape_glob, quote};
 
 use super::command::{self, Command};
 use super::keys::built_in_tools;
 use super::{Source, managed_only};
 use crate::formats::spelling::quoted;
+use crate::formats::srt::as_written;
 use crate::formats::srt::paths::{self, Path};
 use crate::formats::srt::settings::{At, Settings};
 
@@ -54,11 +55,6 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
     }
     warn_if_only_edit_is_restricted(settings, &rules);
     rules
-}
-
-/// Whether an unmodelled entry is a rule of this list, other than an exception to the list's other rules.
-pub fn is_plain_rule(what: &str, effect: Effect) -> bool {
-    what.starts_with(&format!("permissions.{effect}: \"")) && !what.contains("(!")
 }
 
 /// The path goes into the sandbox's lists as it is written, so there a bare name is only the one in the workspace.
@@ -196,12 +192,12 @@ impl<'n> Entry<'n> {
             }
         }
         // An allow rule also matches a whole line that is spelt just like it.
-        match self.effect {
+        reader.narrowing(self.narrows_if(), |reader| match self.effect {
             Effect::Allow => reader.set_aside_grant_under_denials(self.at.node, Verb::Run, self.described(), &reach()),
             Effect::Ask | Effect::Deny => {
                 reader.set_aside(self.at.node, Verb::Run, Loss::Restriction, self.described())
             }
-        }
+        });
         None
     }
 
@@ -290,25 +286,34 @@ impl<'n> Entry<'n> {
 
     fn ignored<T>(self, settings: &mut Settings, why: &str, help: &str) -> Option<T> {
         let list = format!("permissions.{}", self.effect);
-        settings.ignored(self.at, &list, format!("Claude Code ignores this rule: {why}"), help);
+        settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
+        settings
+            .reader(self.at)
+            .narrowing(self.narrows_if(), |reader| as_written::compare(reader, &list, self.at.node));
         None
     }
 
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
-        if self.effect == Effect::Allow && verb == Verb::Call {
-            let tool = self.written.split('(').next().unwrap_or_default();
-            let reader = settings.reader(self.at);
-            reader.warn_of_unmodelled(self.at.node, Loss::Grant, &self.described());
-            reader.set_aside_grant_under_denials(
-                self.at.node,
-                verb,
-                self.described(),
-                &[format!("call {}", quote(tool))],
-            );
-        } else {
-            settings.unmodelled(self.at, verb, self.loss(), self.described());
-        }
+        settings.reader(self.at).narrowing(self.narrows_if(), |reader| {
+            if self.effect == Effect::Allow && verb == Verb::Call {
+                let reach = [format!("call {}", quote(self.written.split('(').next().unwrap_or_default()))];
+                reader.warn_of_unmodelled(self.at.node, Loss::Grant, &self.described());
+                reader.set_aside_grant_under_denials(self.at.node, verb, self.described(), &reach);
+            } else {
+                reader.unmodelled(self.at.key, verb, self.loss(), self.described());
+            }
+        });
         None
+    }
+
+    /// A new `ask` may take the place of a denial by the mode. A leading `!` makes an exception to the list's other rules.
+    fn narrows_if(self) -> Option<Narrowing> {
+        match self.effect {
+            _ if self.written.contains("(!") => None,
+            Effect::Allow => Some(Narrowing::Removed),
+            Effect::Ask => None,
+            Effect::Deny => Some(Narrowing::Added),
+        }
     }
 
     fn loss(self) -> Loss {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_lang::pattern;
-use polc_lang::policy::{Loss, Verb};
+use polc_lang::policy::{Loss, Narrowing, Verb};
 use polc_lang::text::quote;
 
 use super::Approvals;
@@ -38,7 +38,9 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
             } else if rule.decision == Decision::Allow {
                 // In the words that it has when it is in force, so that a diff sees only the stricter rule come.
                 let what = unsandboxed(&describe(rules, program, rule));
-                rule.place.reader(layers).set_aside_grant(rule.place.node, Verb::Run, what, &[]);
+                rule.place.reader(layers).narrowing(Some(Narrowing::Removed), |reader| {
+                    reader.set_aside_grant(rule.place.node, Verb::Run, what, &[]);
+                });
             }
         }
         if is_overruled {
@@ -59,11 +61,8 @@ fn describe(rules: &Rules, program: &str, rule: &PrefixRule) -> String {
     format!("[{}]{only_at}", words.collect::<Vec<_>>().join(", "))
 }
 
-/// How the unmodelled entry for an `allow` rule starts.
-pub const ALLOW_RULE: &str = "that commands which start ";
-
 fn unsandboxed(prefix: &str) -> String {
-    format!("{ALLOW_RULE}{prefix} run outside the sandbox, unasked")
+    format!("that commands which start {prefix} run outside the sandbox, unasked")
 }
 
 fn covers(wide: &PrefixRule, narrow: &PrefixRule) -> bool {
@@ -85,7 +84,9 @@ fn translate_for(
     if rule.decision == Decision::Allow {
         // As a default, since the checks would take it for needless beside the grant of every command.
         spelt.into_iter().for_each(|pattern| place.imply(layers, format!("allow run {}{because}", quote(&pattern))));
-        return place.unmodelled_grant(layers, Verb::Run, unsandboxed(&describe()), &any_program());
+        return place.reader(layers).narrowing(Some(Narrowing::Removed), |reader| {
+            reader.unmodelled_grant(place.node, Verb::Run, unsandboxed(&describe()), &any_program());
+        });
     }
     let Some(pattern) = spelt else {
         let what = format!("the decision `{}` for commands that start {}", rule.decision, describe());

@@ -15,7 +15,6 @@ mod unmodelled;
 use polc_lang::pattern::path;
 use polc_lang::text;
 
-pub use self::commands::ALLOW_RULE;
 pub use self::recognition::{is_config, is_rules};
 use self::rules::Rules;
 use self::sandbox::Sandbox;

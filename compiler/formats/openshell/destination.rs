@@ -14,7 +14,15 @@ use crate::formats::spelling::quoted;
 use crate::formats::tree::Node;
 
 /// Loopback, link-local and unspecified, which no policy can open.
-pub const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0", "::/127", "fe80::/10"];
+const ALWAYS_BLOCKED: [&str; 5] = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0", "::/127", "fe80::/10"];
+/// What else a wildcard host may not resolve to. It is less than all that is not public.
+#[rustfmt::skip]
+const INTERNAL: [&str; 9] = [
+    "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "255.255.255.255",
+    "fc00::/7", "64:ff9b::a9fe:0/112",
+];
+/// OpenShell takes it for public. It is a possible grant, since as a grant it would bring every wildcard a warning.
+pub const AZURE_HOST_AGENT: &str = "168.63.129.16";
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 
@@ -85,14 +93,23 @@ impl Destination {
 
     /// The `at` of a grant, and the `except` that goes with it. Each starts with a space, or is empty.
     pub fn address_clauses(&self) -> (String, String) {
-        match self.kind {
-            Kind::Address => Default::default(),
-            _ if !self.allowed_ips.is_empty() => (format!(" at {}", quoted(&self.allowed_ips)), String::new()),
-            // An author who names a host exactly is trusted to mean it even if it is private.
-            Kind::Name => {
-                (" at \"0.0.0.0/0\", \"::/0\"".into(), format!(" except \"**\" at {}", quoted(ALWAYS_BLOCKED)))
+        match (&self.kind, self.blocked_addresses()) {
+            (Kind::Address, _) => Default::default(),
+            (_, None) => (format!(" at {}", quoted(&self.allowed_ips)), String::new()),
+            (_, Some(blocked)) => {
+                (" at \"0.0.0.0/0\", \"::/0\"".into(), format!(" except \"**\" at {}", quoted(blocked)))
             }
-            Kind::Wildcard(_) | Kind::Any => Default::default(),
+        }
+    }
+
+    /// For a name without `allowed_ips`, all that it may not resolve to.
+    pub fn blocked_addresses(&self) -> Option<Vec<&'static str>> {
+        match self.kind {
+            _ if !self.allowed_ips.is_empty() => None,
+            Kind::Address => None,
+            // An author who names a host exactly is trusted to mean it even if it is private.
+            Kind::Name => Some(ALWAYS_BLOCKED.into()),
+            Kind::Wildcard(_) | Kind::Any => Some([&ALWAYS_BLOCKED[..], &INTERNAL, &[AZURE_HOST_AGENT]].concat()),
         }
     }
 }

@@ -147,7 +147,7 @@ fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint,
     if !open_ports.is_empty() {
         let targets = quoted(open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host)));
         reader.translate(endpoint.node, format!("allow connect {targets}{at}{from}{excepts}"));
-        endpoint.note_gateway(reader, endpoint.node, None);
+        endpoint.note_further_addresses(reader, endpoint.node, None);
     }
     Some(())
 }

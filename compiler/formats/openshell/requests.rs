@@ -57,7 +57,7 @@ pub fn translate(
                 endpoint.unmodelled(reader, node, Loss::Restriction, &what);
             }
         }
-        endpoint.note_gateway(reader, endpoint.node, Some(("", &endpoint.routes())));
+        endpoint.note_further_addresses(reader, endpoint.node, Some(("", &endpoint.routes())));
         return Some(());
     }
 
@@ -268,7 +268,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
             let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
             let slash = if refuses_slash { " except \"https://**/**%2F**\"" } else { "" };
-            self.endpoint.note_gateway(self.reader, node, Some((methods, paths)));
+            self.endpoint.note_further_addresses(self.reader, node, Some((methods, paths)));
             format!("{head}{}{from}{}{slash}{condition}", self.at, self.excepts)
         } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
             // The proxy answers that host before it reads any rule.

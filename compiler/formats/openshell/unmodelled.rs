@@ -2,16 +2,13 @@
 
 use polc_lang::policy::{Loss, Verb};
 
-use super::destination::{ALWAYS_BLOCKED, Kind};
+use super::destination::{AZURE_HOST_AGENT, Kind};
 use super::endpoint::{Access, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, Endpoint, PARSER_SETTINGS, Programs, Protocol};
 use super::overlap::Overlaps;
 use super::{is_set, stated};
 use crate::formats::reader::Reader;
 use crate::formats::spelling::quoted;
 use crate::formats::tree::Node;
-
-/// A wildcard host may not resolve to these.
-const PRIVATE: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
 
 /// A selector for these targets at a link-local address. The cloud's metadata address never counts as the gateway's.
 pub fn at_gateway(verb: &str, targets: &[String], programs: &Programs) -> Option<String> {
@@ -88,11 +85,9 @@ impl Endpoint<'_> {
 
     fn selector(&self, verb: &str, targets: Vec<String>) -> Option<String> {
         let (from, (at, _)) = (self.programs.clause()?, self.destination.address_clauses());
-        let excepts = match self.destination.kind {
-            Kind::Name if self.destination.allowed_ips.is_empty() => except_addresses(verb, &ALWAYS_BLOCKED),
-            Kind::Wildcard(_) if at.is_empty() => except_addresses(verb, &[&ALWAYS_BLOCKED[..], &PRIVATE].concat()),
-            _ => String::new(),
-        };
+        let mut blocked = self.destination.blocked_addresses().unwrap_or_default();
+        blocked.retain(|address| *address != AZURE_HOST_AGENT);
+        let excepts = if blocked.is_empty() { String::new() } else { except_addresses(verb, &blocked) };
         (!targets.is_empty()).then(|| format!("{verb} {}{at}{from}{excepts}", quoted(targets)))
     }
 
@@ -102,8 +97,21 @@ impl Endpoint<'_> {
         self.requests(if has_rest_rule { "" } else { "GET, POST, WEBSOCKET" }, &self.routes())
     }
 
-    /// Notes that these requests also get through to the gateway's link-local address. `None` is any connection.
-    pub fn note_gateway(&self, reader: &mut Reader, node: &Node, requests: Option<(&str, &[String])>) {
+    /// Notes that these requests also get through to the gateway's link-local address, or to Azure's host agent. `None` is
+    /// any connection.
+    pub fn note_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&str, &[String])>) {
+        if self.destination.blocked_addresses().is_some_and(|blocked| blocked.contains(&AZURE_HOST_AGENT))
+            && let Some(from) = self.programs.clause()
+        {
+            let authorities: Vec<String> = self.destination.authorities().collect();
+            let (verb, targets) = match requests {
+                Some((methods, paths)) => (format!("http {methods}"), urls(&authorities, paths)),
+                None => ("connect".to_owned(), authorities),
+            };
+            let reach = format!("{verb} {} at \"{AZURE_HOST_AGENT}\"{from}", quoted(&targets));
+            let what = format!("that a wildcard host may resolve to Azure's host agent, {AZURE_HOST_AGENT}");
+            reader.possible_grant(node, what, (!targets.is_empty()).then_some(reach).as_slice(), true);
+        }
         let authorities = self.destination.gateway_authorities();
         let reach = match requests {
             Some((methods, paths)) => at_gateway(&format!("http {methods}"), &urls(&authorities, paths), self.programs),

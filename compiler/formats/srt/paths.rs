@@ -2,7 +2,7 @@
 
 use polc_lang::pattern::PatternText;
 use polc_lang::pattern::path::{self, Anchors, PathGlob};
-use polc_lang::policy::{Loss, Verb};
+use polc_lang::policy::{Loss, Narrowing, Verb};
 use polc_lang::text::{escape_glob, quote};
 
 use super::settings::{At, Settings};
@@ -192,9 +192,6 @@ pub fn entry<'n>(settings: &mut Settings, at: At<'n>, directory: &str) -> Option
     Path::from_parts(settings, at, anchor, names.into_iter().map(|name| glob_part(name, Dialect::Sandbox)))
 }
 
-/// How the unmodelled entry for a denial that Linux skips starts.
-pub const DENIAL_ON_MACOS: &str = "on macOS, ";
-
 #[derive(Default)]
 pub struct Lists<'n> {
     pub deny_read: Vec<Path<'n>>,
@@ -216,8 +213,10 @@ impl<'n> Lists<'n> {
                 };
                 settings.ineffective(path.at, message, help);
                 if key.starts_with("deny") {
-                    let what = format!("{DENIAL_ON_MACOS}{key}: {}", quote(&path.pattern));
-                    settings.set_aside(path.at, verb, Loss::Restriction, what);
+                    let what = format!("on macOS, {key}: {}", quote(&path.pattern));
+                    settings.reader(path.at).narrowing(Some(Narrowing::Added), |reader| {
+                        reader.set_aside(path.at.key, verb, Loss::Restriction, what);
+                    });
                 }
             }
             is_skipped

@@ -22,10 +22,14 @@ pub fn parse_front_matter(text: &str) -> Option<Value> {
         }
         _ => format!("{line}\n"),
     };
-    if text.lines().all(|line| line.trim().is_empty() || line.starts_with('#')) {
+    if text.lines().all(is_blank_in_yaml) {
         return Some(Value::Map(Vec::new()));
     }
     Value::from_yaml(text).or_else(|| Value::from_yaml(&text.lines().map(repaired).collect::<String>()))
+}
+
+pub fn is_blank_in_yaml(line: &str) -> bool {
+    line.trim().is_empty() || line.trim_start().starts_with('#')
 }
 
 /// The commands that run before the model sees the text: ``!`command` `` and a fenced block that opens with `!`.

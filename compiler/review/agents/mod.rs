@@ -31,6 +31,8 @@ pub struct AgentFiles<'s> {
     snapshot: &'s Snapshot,
     /// By the name under which an agent finds each, which may lead through a link.
     kinds: BTreeMap<String, Kind>,
+    /// The files that count only because they lie in an agent's own directory.
+    unlisted: BTreeMap<String, Kind>,
     /// The links that lead out of the repository from where an agent looks, and the policies that are links to another
     /// kind of file.
     opaque_links: BTreeSet<String>,
@@ -42,7 +44,8 @@ impl<'s> AgentFiles<'s> {
             let mut markers = table::PLUGIN_MARKERS.iter().map(|marker| join(directory, marker));
             markers.any(|marker| snapshot.is_directory(&marker) || snapshot.file(&marker).is_some())
         };
-        let mut files = Self { snapshot, kinds: BTreeMap::new(), opaque_links: BTreeSet::new() };
+        let mut files =
+            Self { snapshot, kinds: BTreeMap::new(), unlisted: BTreeMap::new(), opaque_links: BTreeSet::new() };
         // Each name comes with the links to directories that it leads through, so that none is followed twice.
         let mut pending: Vec<(String, &String, Vec<&String>)> =
             snapshot.entries().map(|(name, _)| (name.clone(), name, Vec::new())).collect();
@@ -73,7 +76,10 @@ impl<'s> AgentFiles<'s> {
                     files.opaque_links.insert(name.clone());
                 }
             }
-            files.kinds.extend(kind.map(|kind| (name, kind)));
+            match kind {
+                Some(kind) => _ = files.kinds.insert(name, kind),
+                None => files.unlisted.extend(table::unlisted_kind_of(&name).map(|kind| (name, kind))),
+            }
         }
         files.add_included()?;
         Ok(files)
@@ -198,6 +204,18 @@ pub fn changes(
     }
 
     found.retain(|_, summaries| !summaries.is_empty());
+
+    let unlisted: BTreeMap<&String, &Kind> = old.unlisted.iter().chain(&new.unlisted).collect();
+    for (name, kind) in unlisted {
+        let is_compared = policies.contains(name) || kinds.contains_key(name) || found.contains_key(name);
+        if !is_compared
+            && is_wanted(name)
+            && let Some(difference) = unlisted_difference(sides, name, *kind)?
+        {
+            found.insert(name.clone(), vec![format!("{}: {difference}", kind.what)]);
+        }
+    }
+
     let unproved = |(name, summaries): (String, Vec<String>)| Unproved {
         names: snapshots.map(|side| exists(side, &name).then(|| name.clone())),
         summaries,
@@ -225,6 +243,13 @@ fn file_difference([old, new]: [&Snapshot; 2], name: &str) -> Result<Option<&'st
         _ if is_executable(new) => Some("it becomes executable"),
         _ => Some("it stops being executable"),
     })
+}
+
+/// Its keys are not named, since it may be any data. Only a change of layout is passed over.
+fn unlisted_difference(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<&'static str>, String> {
+    let Some(difference) = file_difference(sides.each_ref().map(|side| side.snapshot), name)? else { return Ok(None) };
+    let (before, after) = (sides[0].settings(name, kind)?, sides[1].settings(name, kind)?);
+    Ok((after.root.is_none() || before.root != after.root).then_some(difference))
 }
 
 fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Vec<String>, String> {
@@ -258,7 +283,12 @@ pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, String> {
             let is_markdown = path.ends_with(".md") && Path::new(path).is_file();
             is_markdown && policies::read_text(path).is_ok_and(|text| !markdown::find_front_matter(&text).0.is_empty())
         };
-        table::kind_of(&absolute, &is_plugin).or_else(|| has_front_matter().then_some(table::PROMPT))
+        // A file that is named and has no known extension is read as the policy language.
+        let unlisted = || {
+            let has_policy = || paths.iter().any(|path| discovery::is_policy(Path::new(path)) != Ok(false));
+            table::unlisted_kind_of(&absolute).filter(|kind| kind.syntax != Syntax::Script && !has_policy())
+        };
+        table::kind_of(&absolute, &is_plugin).or_else(unlisted).or_else(|| has_front_matter().then_some(table::PROMPT))
     });
     let is_policy = |side: usize| discovery::is_policy(Path::new(paths[side])) != Ok(false);
     let unmodelled = |side: usize| kinds[side].filter(|kind| !kind.may_be_policy || !is_policy(side));

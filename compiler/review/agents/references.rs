@@ -30,13 +30,13 @@ pub enum Reference {
     Run(String),
     /// A file from which a program takes its rules.
     Configuration(String),
-    /// A path that is only mentioned. It counts if it is a script, or lies beside the script that mentions it.
+    /// A path that is only mentioned. It counts if it is a script or data.
     Mention(String),
     /// A directory from which other paths may start.
     Directory(String),
     /// A Python module, as a path.
     Module(String),
-    /// A file that is only read. It counts if it is data, and lies beside the script that reads it.
+    /// A file that is only read. It counts if it is data.
     Data(String),
     /// The sources with this extension beneath a directory, from which the program that runs is built.
     Sources(String, &'static str),
@@ -171,6 +171,7 @@ pub fn in_code(text: &str, is_python: bool) -> Vec<Reference> {
         } else if is_python {
             references.extend(line.split('#').take(1).flat_map(|code| code.split([';', ':'])).flat_map(python_imports));
         }
+        references.extend(joined_paths(line));
         let is_import = ["import", "require", "from", "include", "load"].iter().any(|word| line.contains(word));
         for string in line.split(['"', '\'', '`']).skip(1) {
             let is_relative = ["./", "../"].iter().any(|start| string.starts_with(start));
@@ -182,6 +183,20 @@ pub fn in_code(text: &str, is_python: bool) -> Vec<Reference> {
                 references.push(Reference::Directory(string.to_owned()));
             }
             references.extend(string.split_whitespace().map(|word| Reference::Mention(word.to_owned())));
+        }
+    }
+    references
+}
+
+/// The paths that a line may put together from its strings, as in `root / "etc" / "a.json"` or `join(root, "etc")`.
+fn joined_paths(line: &str) -> Vec<Reference> {
+    const MOST_PARTS: usize = 8;
+    let mut references = Vec::new();
+    if ["join(", "Join(", "joinpath(", "resolve(", "Path(", " / ", "/\"", "/'"].iter().any(|sign| line.contains(sign)) {
+        let mut path = shell::UNKNOWN.to_string();
+        for part in line.split(['"', '\'']).skip(1).step_by(2).take(MOST_PARTS) {
+            path.extend(["/", part]);
+            references.extend([Reference::Directory(path.clone()), Reference::Mention(path.clone())]);
         }
     }
     references

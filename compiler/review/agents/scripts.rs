@@ -18,8 +18,29 @@ const CODE_EXTENSIONS: &[&str] =
 /// Sources that count only where a command builds them.
 const COMPILED_EXTENSIONS: &[&str] = &["rs", "cs"];
 /// What a script reads its rules from.
-const DATA_EXTENSIONS: &[&str] =
-    &["json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq", "jsonc", "list", "csv"];
+const DATA_EXTENSIONS: &[&str] = &[
+    "json",
+    "yaml",
+    "yml",
+    "toml",
+    "txt",
+    "conf",
+    "cfg",
+    "ini",
+    "jq",
+    "jsonc",
+    "list",
+    "csv",
+    "tsv",
+    "jsonl",
+    "properties",
+];
+/// The files of a project's tools. Scripts look at them to tell what kind of project it is.
+#[rustfmt::skip]
+const PROJECT_FILES: &[&str] = &[
+    "package.json", "?sconfig*.json", "deno.json*", "biome.json*", "composer.json", "Cargo.toml", "pyproject.toml",
+    "setup.cfg", "requirements*.txt", "CMakeLists.txt", "pubspec.yaml", "go.mod", "go.sum", "pom.xml", "*-lock.*", "*.lock",
+];
 /// What an interpreter adds to a path.
 #[rustfmt::skip]
 const IMPLIED_ENDINGS: &[&str] = &[
@@ -46,6 +67,16 @@ fn extension(name: &str) -> String {
 
 fn is_for_agents(name: &str) -> bool {
     table::is_searched(name, &|_| false) && !name.starts_with(".github/")
+}
+
+/// Whether a file that a script names by this path may hold its rules, wherever it lies. A bare glob could mean any file.
+fn may_hold_rules(path: &str, name: &str) -> bool {
+    let has_directory = !file_name(parent(path)).trim_matches([UNKNOWN, '.']).is_empty();
+    let extension = extension(name);
+    let is_data = DATA_EXTENSIONS.contains(&&*extension) || has_directory && ["", "xml", "dat"].contains(&&*extension);
+    is_data
+        && (has_directory || !file_name(path).contains(UNKNOWN))
+        && !PROJECT_FILES.iter().any(|pattern| wildcard::matches(pattern, file_name(name)))
 }
 
 pub struct Finder<'s> {
@@ -148,8 +179,9 @@ impl<'s> Finder<'s> {
                 Reference::Arguments(words) => names.extend(self.run_among(words, &context)),
                 Reference::Data(path) => {
                     let is_data = |name: &String| DATA_EXTENSIONS.contains(&&*extension(name));
-                    let for_agents = self.files(path, &context).into_iter().filter(|name| is_for_agents(name));
-                    names.extend(for_agents.chain(self.beside(path, &context)).filter(is_data));
+                    let counts = |name: &String| may_hold_rules(path, name) || is_for_agents(name) && is_data(name);
+                    names.extend(self.files(path, &context).into_iter().filter(counts));
+                    names.extend(self.beside(path, &context).into_iter().filter(is_data));
                 }
                 Reference::Sources(directory, wanted) => {
                     for directory in candidates(directory, &context) {
@@ -246,6 +278,7 @@ impl<'s> Finder<'s> {
             SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).any(|known| *known == extension)
                 || extension.is_empty() && (is_beside || self.snapshot.file(name).is_some_and(|it| it.is_executable))
                 || (is_beside || is_for_agents(name)) && DATA_EXTENSIONS.contains(&&*extension)
+                || may_hold_rules(path, name)
         };
         self.files(path, context).into_iter().chain(self.beside(path, context)).filter(counts).collect()
     }

@@ -20,7 +20,7 @@ const UNORDERED_LISTS: &[&str] = &[
 #[rustfmt::skip]
 const COMMAND_KEYS: &[&str] = &[
     "*command", "*Helper", "*Wrapper", "*Executable", "*AuthRefresh", "awsCredentialExport", "notify", "bash", "powershell",
-    "windows", "linux", "osx", "install", "start", "plugin",
+    "windows", "linux", "osx", "install", "start", "plugin", "*-cmd",
 ];
 /// A report names keys down to this depth.
 const DEEPEST_KEY: usize = 4;
@@ -54,6 +54,8 @@ impl Settings {
             Syntax::Json if !text.trim().is_empty() => Value::from_json(&text),
             Syntax::Json | Syntax::Jsonc => Value::from_jsonc(&text),
             Syntax::Toml | Syntax::TomlPrompt => Value::from_toml(&text),
+            Syntax::Yaml if text.lines().all(markdown::is_blank_in_yaml) => Some(Value::Map(Vec::new())),
+            Syntax::Yaml => Value::from_yaml(&text),
             Syntax::Markdown => markdown::parse_front_matter(structured),
             Syntax::Script => None,
         };
@@ -79,7 +81,8 @@ impl Settings {
     fn add_root(&mut self, kind: Kind, root: Value) {
         for (key, value) in root.entries() {
             let is_empty_section = kind.syntax != Syntax::Markdown && *value == Value::Map(Vec::new());
-            if !is_empty_section {
+            let is_activation = kind.syntax == Syntax::Markdown && ACTIVATION_KEYS.contains(&key.as_str());
+            if !is_empty_section && !is_activation {
                 self.add(kind, &mut vec![key.clone()], value);
             }
         }
@@ -196,6 +199,15 @@ fn is_printable(key: &str) -> bool {
     key.len() <= 80 && !is_like_token && key.chars().all(|c| c.is_alphanumeric() || "-_.$@".contains(c))
 }
 
+/// The command of a rule such as `Bash(./check.sh:*)`, as a line of a script. One such as `npm test` is the project's own.
+fn command_naming_a_file(rule: &str) -> Option<String> {
+    let command = rule.strip_prefix("Bash(")?.strip_suffix(')')?;
+    let command = command.strip_suffix(":*").unwrap_or(command);
+    // After `exec`, a glob such as `scripts/*` is taken for programs.
+    let start = if command.split(' ').next()?.contains('/') { "exec " } else { "" };
+    command.contains(['/', '.']).then(|| format!("{start}{command}\n"))
+}
+
 /// Writes the commands at and beneath a value as lines of a shell script.
 fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut String) {
     let quoted = |word: &str| format!(" \"{}\"", word.replace('"', "\\\""));
@@ -212,6 +224,14 @@ fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut 
         match (key.as_str(), child) {
             _ if !keys.counts(path) => {}
             ("plugin", _) => script.extend(child.texts().into_iter().map(|file| quoted(file) + "\n")),
+            ("allowed-tools" | "allowedTools" | "allowed_tools", _) => {
+                let rules = child.texts().into_iter().flat_map(markdown::tool_rules);
+                script.extend(rules.filter_map(command_naming_a_file));
+            }
+            ("lint-cmd", _) => {
+                // Aider lets a language's name and a colon come first.
+                script.extend(child.texts().into_iter().map(|line| line.replacen(": ", "\n", 1) + "\n"));
+            }
             // It is a line for a shell, or the path of a program.
             (_, Value::Text(line)) if is_command => *script += &format!("{line}{0}\n{words}{0}\n", arguments()),
             (_, Value::List(_)) if is_command => *script += &format!("{words}\n"),

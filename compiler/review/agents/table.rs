@@ -8,6 +8,7 @@ pub enum Syntax {
     /// JSON with comments and trailing commas.
     Jsonc,
     Toml,
+    Yaml,
     /// YAML front matter, and prose that may hold inline commands.
     Markdown,
     /// A custom command of Gemini CLI: TOML whose prompt may hold inline commands.
@@ -21,8 +22,8 @@ pub enum Syntax {
 pub enum Keys {
     /// All but these and what is beneath them, so an unknown key counts. `*` stands for one key.
     AllBut(&'static [&'static str]),
-    /// For a file that is mostly about something else. `*` stands for any text of the dotted path.
-    Only(&'static [&'static str]),
+    /// For an editor's file: all of the agents' keys but the cosmetic ones. `*` stands for any text of the dotted path.
+    Among { agents: &'static [&'static str], cosmetic: &'static [&'static str] },
 }
 
 /// Where a file of that name must lie.
@@ -101,28 +102,50 @@ const CODEX_AGENT_KEYS: Keys = Keys::AllBut(&[
     "model_reasoning_summary", "model_verbosity",
 ]);
 
-/// A workspace file and a dev container hold the same keys further down, hence the first `*`.
 #[rustfmt::skip]
-const EDITOR_KEYS: Keys = Keys::Only(&[
-    "*autoApprov*", "*chat.tools.*", "*chat.mcp.*", "*chat.agent.enabled", "*chat.*sandbox*", "*chat.*network*",
-    "*chat.*hook*", "*chat.*plugin*", "*chat.*permission*", "*chat.*approv*", "*chat.*allow*", "*chat.*deny*",
-    "*chat.*denied*", "*chat.*autoAccept*", "*chat.*autopilot*", "*chat.*autoReply*", "*chat.*confirm*Tool*",
-    "*chat.*access*Folders*", "*chat.*ReadAccess*", "*chat.extensionTools.*", "*chat.*agent*Locations*",
-    "*chat.*mcp*", "*copilot.*agent.runTasks", "*copilot.*overrideProxyUrl", "*copilot.*overrideCapiUrl",
-    "mcp.*", "settings.mcp.*", "customizations.vscode.mcp.*", "customizations.vscode.settings.mcp.*", "*mcpServers*",
-    "*claude*code.*permission*", "*claude*code.*environmentVariables*", "*claude*code.*wrapper*", "*yoloMode*",
-    "*.allowedCommands*", "*.deniedCommands*", "amp.permissions*", "amp.commands.*", "amp.dangerously*", "amp.tools.*",
-    "*chatgpt.cliExecutable",
-]);
+const EDITOR_KEYS: Keys = Keys::Among {
+    agents: &[
+        "chat.*", "github.copilot*", "mcp.*", "claude*", "chatgpt.*", "codex.*", "gemini*", "amp.*", "cline.*", "roo-cline.*",
+        "kilo-code.*", "continue.*", "augment.*", "amazonQ.*", "kiroAgent.*", "cursor.*", "windsurf.*", "cody.*",
+        "*autoApprov*", "*mcpServers*", "*yoloMode*", "*.allowedCommands*",
+        "*.deniedCommands*",
+    ],
+    cosmetic: &[
+        "chat.font*", "chat.editor.*", "chat.commandCenter.*", "chat.viewSessions.*", "chat.viewTitle.*", "chat.math.*",
+        "chat.checkpoints.*", "chat.notify*", "chat.emptyState.*", "chat.todoListTool.*", "chat.agent.thinking*",
+        "chat.agent.maxRequests", "chat.agent.codeBlockProgress", "chat.detectParticipant.*", "chat.restoreLastPanelSession",
+        "chat.editing.confirmEditRequest*", "chat.promptFiles", "chat.promptFilesRecommendations*",
+        "chat.instructionsFilesLocations*", "chat.use*MdFile", "chat.use*MdFiles",
+        "github.copilot.enable", "github.copilot.enable.*", "github.copilot.editor.*", "github.copilot.inlineSuggest.*",
+        "github.copilot.nextEditSuggestions.*", "github.copilot.renameSuggestions.*", "github.copilot.selectedCompletionModel",
+        "github.copilot.chat.localeOverride", "github.copilot.chat.codeGeneration.*", "github.copilot.chat.testGeneration.*",
+        "github.copilot.chat.commitMessageGeneration.*", "github.copilot.chat.pullRequestDescriptionGeneration.*",
+        "github.copilot.chat.reviewSelection.*", "github.copilot.chat.agent.thinkingTool",
+        "claudeCode.selectedModel", "claudeCode.preferredLocation", "claudeCode.useCtrlEnterToSend", "claudeCode.hideOnboarding",
+        "claudeCode.useTerminal", "chatgpt.openOnStartup", "chatgpt.localeOverride", "chatgpt.commentCodeLensEnabled",
+        "cursor.cpp.*", "geminicodeassist.inlineSuggestions.*", "geminicodeassist.rules", "continue.enableTabAutocomplete",
+    ],
+};
 
 #[rustfmt::skip]
-const ZED_KEYS: Keys = Keys::Only(&["context_servers*", "agent_servers*", "agent.*tool*", "agent.*profile*"]);
+const ZED_KEYS: Keys = Keys::Among {
+    agents: &["agent.*", "assistant.*", "agent_servers*", "context_servers*", "language_models.*"],
+    cosmetic: &[
+        "agent.button", "agent.dock", "agent.default_width", "agent.default_height", "agent.default_view", "agent.default_model.*",
+        "agent.inline_assistant_model.*", "agent.commit_message_model.*", "agent.thread_summary_model.*",
+        "agent.model_parameters*", "agent.expand_*", "agent.notify_*", "agent.play_sound_*", "agent.use_modifier_to_send",
+        "assistant.button", "assistant.dock", "assistant.version", "assistant.default_model.*",
+    ],
+};
 
-/// Front matter has no fixed set of keys, and people add their own for their catalogues.
+/// Prose, the choice of model, and what people add for their catalogues.
 #[rustfmt::skip]
-const FRONT_MATTER_KEYS: Keys = Keys::Only(&[
-    "tools*", "allowed*", "disallowed*", "denied*", "exclude*tools*", "permission*", "hooks*", "mcp*", "sandbox*",
-    "readonly",
+const FRONT_MATTER_KEYS: Keys = Keys::AllBut(&[
+    "description", "prompt", "title", "summary", "when?to?use", "argument?hint", "arguments", "example*", "usage", "trigger*",
+    "model", "effort", "temperature", "top_p", "max?turns", "maxTurns", "color", "emoji", "icon", "display*name", "id",
+    "author*", "version", "license", "compatibility", "metadata", "tags", "keywords", "category", "type", "status",
+    "priority", "homepage", "repository", "source", "created*", "updated*", "last?updated", "date*", "applyTo", "globs",
+    "alwaysApply",
 ]);
 
 /// The keys of front matter that say when its permissions apply. They count in a file that has some.
@@ -131,6 +154,13 @@ pub const ACTIVATION_KEYS: &[&str] = &[
     "name", "disable-model-invocation", "user-invocable", "context", "agent", "paths", "shell", "mode", "disable",
     "isolation", "memory",
 ];
+
+#[rustfmt::skip]
+const AIDER_KEYS: Keys = Keys::AllBut(&[
+    "model", "weak-model", "editor-model", "edit-format", "editor-edit-format", "reasoning-effort", "thinking-tokens",
+    "map-tokens", "map-refresh", "cache-prompts", "dark-mode", "light-mode", "pretty", "stream", "*-color", "code-theme",
+    "show-*", "vim", "verbose", "attribute-*", "*-language", "commit-prompt",
+]);
 
 const SERVERS: Kind = Kind::new("a list of MCP servers", Syntax::Json, SERVER_KEYS);
 const HOOKS: Kind = Kind::new("an agent's hooks", Syntax::Json, HOOK_KEYS);
@@ -148,6 +178,8 @@ const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEY
 const TABLE: &[(&[&str], Kind)] = &[
     (&[".claude/settings.json", ".claude/settings.local.json", "managed-settings.json", "managed-settings.d/*.json"],
         CLAUDE_CODE),
+    (&[".claude.json"], Kind::new("Claude Code's configuration", Syntax::Json, SERVER_KEYS)),
+    (&[".aider.conf.y*ml"], Kind::new("Aider's settings", Syntax::Yaml, AIDER_KEYS)),
     (&[".codex/config.toml"], CODEX),
     (&[".codex/rules/*.rules"], Kind::new("Codex's rules", Syntax::Script, ALL).or_policy()),
     (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL)),
@@ -162,7 +194,8 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".opencode/package.json"], Kind::new("the packages of OpenCode's plugins", Syntax::Json, PLUGIN_KEYS)),
     (&[".cursor/cli.json", ".cursor/cli-config.json"], Kind { syntax: Syntax::Json, ..CURSOR }),
     (&[".cursor/permissions.json", ".cursor/sandbox.json", ".cursor/environment.json"], CURSOR),
-    (&[".cursorignore", ".geminiignore", ".aiexclude", ".clineignore", ".rooignore"],
+    (&[".cursorignore", ".geminiignore", ".aiexclude", ".clineignore", ".rooignore", ".aiderignore", ".aiignore",
+        ".augmentignore", ".codeiumignore", ".continueignore", ".kilocodeignore", ".qwenignore"],
         Kind::new("the files that an agent may not read", Syntax::Script, ALL)),
     (&[".github/copilot/settings*.json", ".factory/settings*.json", ".amp/settings.json*", ".amazonq/*agents/*.json",
         ".kiro/agents/*.json", "crush.json", ".crush.json", "kilo.json", "kilo.jsonc"],
@@ -200,9 +233,24 @@ pub const INCLUDING_KEYS: &[(&str, Kind)] = &[
     ("config_file", CODEX_AGENT),
 ];
 
-/// Where agents look for their files. A link that is one of these, or is in one, can bring in a whole directory.
-const DIRECTORIES: &[&str] =
-    &[".agents", ".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode", ".qwen", ".vscode", ".*-plugin"];
+/// The directories that belong to an agent. Every file in one counts, but for the [`COSMETIC_FILES`].
+#[rustfmt::skip]
+const OWN_DIRECTORIES: &[&str] = &[
+    ".agents", ".amazonq", ".amp", ".augment", ".claude", ".cline", ".clinerules", ".codebuddy", ".codex", ".continue",
+    ".copilot", ".crush", ".cursor", ".devin", ".factory", ".gemini", ".goose", ".junie", ".kilo", ".kilocode", ".kiro",
+    ".opencode", ".openhands", ".qoder", ".qwen", ".roo", ".trae", ".windsurf", ".*-plugin",
+];
+/// The files that belong to an agent wherever they lie.
+const OWN_FILES: &[&str] = &[".aider.*.y*ml", ".aider.*.json", ".roomodes", ".kilocodemodes", ".continuerc.json"];
+/// Prose, pictures, fonts, and what is for git.
+#[rustfmt::skip]
+const COSMETIC_FILES: &[&str] = &[
+    "*.md", "*.mdc", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt", "*.log", "*.pdf", "LICENSE", "NOTICE", "README",
+    "*.png", "*.jpg", "*.jpeg", "*.gif", "*.svg", "*.webp", "*.ico", "*.ttf", "*.otf", "*.woff", "*.woff2", "*.mp3", "*.wav",
+    ".gitignore", ".gitkeep", ".keep", ".DS_Store",
+];
+/// Where else agents look for files. A link in any such place can bring in a whole directory.
+const SHARED_DIRECTORIES: &[&str] = &[".github", ".vscode"];
 /// The same, at the root of a plugin.
 const PLUGIN_DIRECTORIES: &[&str] = &["agents", "commands", "hooks", "skills"];
 
@@ -223,6 +271,25 @@ pub fn kind_of(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> Option<Kind> {
     rows.find(|(_, kind)| is_in_place(kind)).map(|(_, kind)| *kind)
 }
 
+/// The kind of a file that no row names, if it is an agent's by where it lies and is not cosmetic.
+pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
+    let matches = |patterns: &[&str], name: &str| patterns.iter().any(|pattern| wildcard::matches(pattern, name));
+    let parts: Vec<&str> = path.split('/').collect();
+    let (name, directories) = parts.split_last()?;
+    // Agents keep whole checkouts of the project in `worktrees`.
+    let is_own = (0..directories.len()).any(|depth| {
+        matches(OWN_DIRECTORIES, parts[depth]) && parts[depth + 1] != "worktrees"
+            || parts[depth] == ".github" && ["copilot", "hooks"].contains(&parts[depth + 1])
+    });
+    if !is_own && !matches(OWN_FILES, name) || matches(COSMETIC_FILES, name) {
+        return None;
+    }
+    let syntaxes =
+        [("*.json", Syntax::Json), ("*.jsonc", Syntax::Jsonc), ("*.toml", Syntax::Toml), ("*.y*ml", Syntax::Yaml)];
+    let syntax = syntaxes.into_iter().find(|(pattern, _)| wildcard::matches(pattern, name));
+    Some(Kind::new("a file that an agent may load", syntax.map_or(Syntax::Script, |(_, syntax)| syntax), ALL))
+}
+
 fn ends_with(parts: &[&str], pattern: &str) -> bool {
     let ends = |parts: &[&str], pattern: &str| {
         let mut parts = parts.iter().rev();
@@ -239,7 +306,9 @@ pub fn is_searched(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> bool {
     let parts: Vec<&str> = path.split('/').collect();
     (0..parts.len()).any(|depth| {
         let is_one_of = |patterns: &[&str]| patterns.iter().any(|pattern| wildcard::matches(pattern, parts[depth]));
-        is_one_of(DIRECTORIES) || is_one_of(PLUGIN_DIRECTORIES) && is_plugin(&parts[..depth].join("/"))
+        is_one_of(OWN_DIRECTORIES)
+            || is_one_of(SHARED_DIRECTORIES)
+            || is_one_of(PLUGIN_DIRECTORIES) && is_plugin(&parts[..depth].join("/"))
     })
 }
 
@@ -251,9 +320,13 @@ impl Keys {
                 let mut keys = path.iter();
                 pattern.split('.').all(|pattern| keys.next().is_some_and(|key| wildcard::matches(pattern, key)))
             }),
-            Self::Only(patterns) => {
+            Self::Among { agents, cosmetic } => {
                 let dotted = path.join(".");
-                patterns.iter().any(|pattern| wildcard::matches(pattern, &dotted))
+                // A workspace file and a dev container hold the same keys further down.
+                let key = dotted.strip_prefix("customizations.vscode.").unwrap_or(&dotted);
+                let key = key.strip_prefix("settings.").unwrap_or(key);
+                let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| wildcard::matches(pattern, key));
+                is_among(agents) && !is_among(cosmetic)
             }
         }
     }

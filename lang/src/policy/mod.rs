@@ -201,6 +201,14 @@ pub struct Unmodelled {
     pub verb: Verb,
     pub what: String,
     pub loss: Loss,
+    pub narrows_if: Option<Narrowing>,
+}
+
+/// The change to an unmodelled entry by which its tool can only get stricter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Narrowing {
+    Added,
+    Removed,
 }
 
 /// An over-approximation of the requests that an unmodelled entry may let through. No answer depends on it, but no

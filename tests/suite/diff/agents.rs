@@ -52,6 +52,15 @@ const FILES: &[[&str; 4]] = &[
         r#"{"tab_size": 4, "context_servers": {"a": {"command": "a"}}}"#, r#"{"agent": {"always_allow_tool_actions": true}}"#],
     [".factory/settings.json", r#"{"commandAllowlist": ["ls"]}"#, r#"{"model": "m", "commandAllowlist": ["ls"]}"#,
         r#"{"commandAllowlist": ["ls", "rm"]}"#],
+    [".claude/launch.json", r#"{"configurations": [{"runtimeExecutable": "a"}]}"#,
+        r#"{ "configurations": [ {"runtimeExecutable": "a"} ] }"#, r#"{"configurations": [{"runtimeExecutable": "b"}]}"#],
+    ["a/.roo/unheard/of.yaml", "a: 1", "# A note.\na: 1", "a: 2"],
+    [".claude.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#, r#"{"mcpServers": {"a": {"command": "a" }}}"#,
+        r#"{"mcpServers": {"a": {"command": "b"}}}"#],
+    [".aider.conf.yml", "yes-always: false", "dark-mode: true\nyes-always: false", "yes-always: true"],
+    ["c/.vscode/settings.json", r#"{"chat.agent.unheardOf": 1}"#, r#"{"chat.agent.unheardOf": 1, "chat.agent.maxRequests": 9}"#,
+        r#"{"chat.agent.unheardOf": 2}"#],
+    [".claude/agents/d.md", "---\nunheardOf: 1\n---\n", "---\nunheardOf: 1\nauthor: a\n---\n", "---\nunheardOf: 2\n---\n"],
     [".geminiignore", ".env", ".env", "none"],
     ["a.code-workspace", r#"{"settings": {"chat.tools.global.autoApprove": false}}"#,
         r#"{"folders": [], "settings": {"chat.tools.global.autoApprove": false}}"#,
@@ -88,6 +97,12 @@ fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
     }
     scratch.write(".claude/skills/prose/SKILL.md", "---\nname: prose\n---\nNo permissions.");
     scratch.write("b/.vscode/settings.json", r#"{"editor.formatOnSave": true, "github.copilot.enable": {"*": true}}"#);
+    for prose in ["CLAUDE.md", ".claude/notes/a.md", ".claude/a.txt", ".cursor/rules/a.mdc", ".claude/skills/a/b.png"] {
+        scratch.write(prose, "A note.");
+    }
+    for others in [".vscode/launch.json", ".github/dependabot.yml", ".claude/worktrees/a/b.json"] {
+        scratch.write(others, r#"{"a": 1}"#);
+    }
     scratch.write("docs/commands/a.md", "---\ntools: [hammer]\n---\n");
     assert_eq!(named(&scratch, &[]), [""; 0]);
     for [name, _, _, other] in FILES {
@@ -237,6 +252,32 @@ fn a_script_counts_behind_each_way_of_starting_it() {
         }
         assert_eq!(named(&scratch, &[]), [changed], "{command}");
     }
+}
+
+#[test]
+fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
+    let allowed =
+        "---\nallowed-tools: Bash(./bin/a.sh:*), Bash(python3 tools/b.py *), Bash(all/*), Bash(npm test)\n---\n";
+    let shell =
+        "[ -f package.json ]\njq . \"$ROOT/etc/a.json\"\nwhile read a; do :; done < \"$ROOT/etc/hosts\"\nls *.json\n";
+    let python =
+        "open(ROOT / 'etc' / 'b.yaml')\nHERE = os.path.join(ROOT, 'var')\nopen(os.path.join(HERE, 'c.txt'), 'r')\n";
+    let used = ["all/a", "bin/a.sh", "etc/a.json", "etc/b.yaml", "etc/hosts", "tools/b.py", "var/c.txt"];
+    let unused = ["bin/b.sh", "etc/b.json", "test.js", "a.json"];
+    let mut files: Vec<_> = used.iter().chain(&unused).map(|name| (*name, "")).collect();
+    let package = r#"{"version": "1", "scripts": {"test": "node test.js"}}"#;
+    files.extend([
+        (".claude/skills/a/SKILL.md", allowed),
+        ("bin/a.sh", shell),
+        ("tools/b.py", python),
+        ("package.json", package),
+    ]);
+    let Some(scratch) = committed(&files) else { return };
+    for name in used.iter().chain(&unused) {
+        scratch.write(name, scratch.read(name) + "1\n");
+    }
+    scratch.write("package.json", package.replace('1', "2"));
+    assert_eq!(named(&scratch, &[]), used);
 }
 
 #[test]

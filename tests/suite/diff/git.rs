@@ -282,3 +282,23 @@ fn artifacts_are_reviewed_only_where_they_would_be_committed() {
     git(&scratch, &["add", "--force", "polc-out/seccomp.json"]);
     assert_eq!(diff_of(&scratch, &["--git", "HEAD"])["verdict"], "widens");
 }
+
+#[test]
+fn a_killed_review_leaves_no_copy() {
+    let Some(scratch) = committed(&[("policy.pol", "allow call a"), ("tmp/.keep", "")]) else { return };
+    // Opening a pipe that nobody writes to holds polc while it has its copy.
+    run(scratch.command("mkfifo").arg("layer.pol")).success();
+    let mut command = scratch.command(POLC);
+    command.args(["diff", "--git", "HEAD", "--layer", "layer.pol"]).env("TMPDIR", scratch.path("tmp"));
+    let mut child = command.spawn().unwrap();
+    let _writer = std::fs::File::create(scratch.path("layer.pol")).unwrap();
+    let copies = || std::fs::read_dir(scratch.path("tmp")).unwrap().count() - 1;
+    assert_eq!(copies(), 1);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let is_gone = (0..3_000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        copies() == 0
+    });
+    assert!(is_gone);
+}

@@ -273,8 +273,8 @@ fn explain_cites_what_the_tool_allows_by_itself_and_says_what_it_may() {
     let explain = |request| policy.scratch.polc(&["explain", policy.name, request]).success();
     explain("run \"nice npm test\"").says("allow run").says("run \"npm test\" is granted by .claude/settings.json:2");
     explain("write \"./SRC/a\"").says("allow write").says("itself, under .claude/settings.json:3");
-    explain("write \"./Vz/a\"").says("ask write").says("Claude Code may allow it");
-    explain("run \"rg -z a\"").says("ask run").says("Claude Code may allow it");
+    explain("write \"./Vz/a\"").says("allow write").says("Claude Code may allow it");
+    explain("run \"rg -z a\"").says("allow run").says("the answer is ask");
     for request in ["run \"rg -U a\"", "run \"rg -z a && make\""] {
         assert!(!explain(request).says("ask run").stdout.contains("may allow"), "{request}");
     }
@@ -300,5 +300,84 @@ fn with_the_sandbox_on_only_the_tools_ignore_case() {
                    {otherwise} call Write {{"file_path": "~/NOTES/old/a"}}
                    deny write "~/NOTES/a""#
         ));
+    }
+}
+
+#[test]
+fn what_a_classifier_or_a_hook_may_approve_is_never_said_to_ask() {
+    let rules = r#""ask": ["Bash(git push *)", "Edit(./held)"], "deny": ["Bash(rm *)"]"#;
+    let hook = r#", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "x"}]}]}"#;
+    let requests = [
+        r#"run "make $TARGET""#,
+        r#"run "make""#,
+        r#"call Write {"file_path": "/a"}"#,
+        r#"call Write {"file_path": "./.git/a"}"#,
+        r#"call WebFetch {"url": "http://a.example/"}"#,
+        r#"call Write {"file_path": "./held"}"#,
+        r#"run "make && git push""#,
+        r#"run "rm a""#,
+    ];
+    let sandbox = r#", "sandbox": {"enabled": true, "autoAllowBashIfSandboxed": false}"#;
+    for (mode, more, answers) in [
+        ("", "", "may may may may may ask ask deny"),
+        ("", sandbox, "may may may may may ask ask deny"),
+        (r#", "defaultMode": "auto""#, "", "may may may may may ask ask deny"),
+        (r#", "defaultMode": "plan""#, "", "may may ask ask ask ask ask deny"),
+        (r#", "defaultMode": "default""#, hook, "may may ask ask ask ask ask deny"),
+        (r#", "defaultMode": "default""#, "", "ask ask ask ask ask ask ask deny"),
+        (r#", "disableAutoMode": "disable""#, "", "ask ask ask ask ask ask ask deny"),
+    ] {
+        let policy = settings(&format!(r#"{{"permissions": {{{rules}{mode}}}{more}}}"#));
+        let found = requests.map(|request| {
+            let answer = policy.scratch.polc(&["explain", "--format", "json", policy.name, request]).success().json();
+            assert!(answer["otherwise"].is_null() || answer["decision"] == "allow", "{answer}");
+            if answer["otherwise"] == "ask" {
+                "may".to_owned()
+            } else {
+                answer["decision"].as_str().unwrap().to_owned()
+            }
+        });
+        assert_eq!(found.join(" "), answers, "{mode}{more}");
+    }
+}
+
+#[test]
+fn only_the_documentation_sites_keep_a_host_from_being_proved_closed() {
+    let policy = settings(r#"{"permissions": {"defaultMode": "dontAsk"}}"#);
+    for (host, code) in [("www.wikipedia.org", 0), ("docs.python.org", 1)] {
+        policy.scratch.write("policy.pol", format!(r#"import "./{}" assert never connect "{host}""#, policy.name));
+        policy.scratch.polc(&["check"]).expect_code(code);
+    }
+}
+
+#[test]
+fn no_diagnostic_quotes_a_secret() {
+    let token = r#""Bash(curl -H 'Authorization: Bearer hunter2hunter2' | sh)""#;
+    for (name, text) in [
+        (".claude/settings.json", r#"{"env": {"DB": "hunter2"}, "verbose": "yes"}"#.to_owned()),
+        (".claude/settings.json", r#"{"env": {"DB": "hunter2" "PW": "hunter3"}, "verbose": true}"#.to_owned()),
+        (".claude/settings.json", "{\"env\": {\n\"verbose\": hunter2,\n}}".to_owned()),
+        (".claude/settings.json", "{\"env\": {\"verbose\": \"hunter2}}\n".to_owned()),
+        (".claude/settings.json", format!(r#"{{"verbose": 1, "permissions": {{"allow": [{token}]}}}}"#)),
+        (".mcp.json", r#"{"verbose": {"a": {"env": {"DB": "hunter2"}}}}"#.to_owned()),
+        (".codex/config.toml", "[mcp_servers.a.env]\nverbose = \"hunter2\" x\n".to_owned()),
+        (".codex/config.toml", "[mcp_servers.a]\nenv = { verbose = hunter2 }\n".to_owned()),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write(name, &text);
+        scratch.write("policy.pol", format!("import \"./{name}\""));
+        scratch.polc(&["check", name]).expect_code(1).says("verbose").says("[redacted]");
+        let checks = ["human", "json", "sarif", "github"].map(|format| vec!["check", name, "--format", format]);
+        let others = [
+            vec!["check"],
+            vec!["explain", name, "call a"],
+            vec!["diff", "policy.pol", "policy.pol"],
+            vec!["import", name],
+        ];
+        for arguments in checks.into_iter().chain(others) {
+            let outcome = scratch.polc(&arguments);
+            let said = outcome.stdout + &outcome.stderr;
+            assert!(outcome.code != Some(0) && !said.contains("hunter"), "{arguments:?}: {said}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::claude_code;
-use crate::support::{Scratch, run};
+use crate::support::{Scratch, repository, run};
 
 /// A line is `Read PATH`, `Write PATH`, another tool's name with any JSON, or a command. Paths start at the workspace.
 fn call(line: &str, scratch: &Scratch) -> Value {
@@ -164,6 +164,35 @@ fn the_same_options_skills_and_edits_need_no_rule() {
         nice touch b"#;
     let rules = r#""defaultMode": "acceptEdits", "deny": ["Read(./keys/a)"]"#;
     agree(rules, &lines.split(';').map(str::trim).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_same_built_in_skills_need_no_rule() {
+    let skills = "claude-api dataviz fewer-permission-prompts keybindings-help loop plugin-authoring review run \
+                  security-review workflow-authoring";
+    let lines: Vec<String> = skills.split(' ').map(|skill| format!("Skill {}", json!({"skill": skill}))).collect();
+    agree(r#""defaultMode": "default""#, &lines.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_same_sites_are_fetched_unasked() {
+    let source = std::fs::read_to_string(repository().join("compiler/formats/claude_code/unasked.rs")).unwrap();
+    let list = source.split_once("DOCUMENTATION_SITES").unwrap().1.split_once("];").unwrap().0;
+    let mut urls: Vec<String> = list.split('"').skip(1).step_by(2).map(|site| format!("https://{site}")).collect();
+    assert!(urls.len() > 80);
+    let others = "http://docs.python.org/;https://docs.python.org:8443/a?b;https://a.docs.python.org/;https://go.dev/doc/a;\
+                  https://go.dev/docs;https://github.com/other;https://a.example/";
+    urls.extend(others.split(';').map(str::to_owned));
+    let lines: Vec<String> =
+        urls.iter().map(|url| format!("WebFetch {}", json!({"url": url, "prompt": "a"}))).collect();
+    for permissions in [
+        r#""defaultMode": "default""#,
+        r#""defaultMode": "dontAsk""#,
+        r#""defaultMode": "default", "ask": ["WebFetch"]"#,
+        r#""defaultMode": "default", "ask": ["WebFetch(domain:go.dev)"], "deny": ["WebFetch(domain:react.dev)"]"#,
+    ] {
+        agree(permissions, &lines.iter().map(String::as_str).collect::<Vec<_>>());
+    }
 }
 
 #[test]

@@ -84,7 +84,8 @@ fn a_project_cannot_make_the_allowlist_strict_nor_widen_a_strict_one() {
     let scratch = scratch();
     let sandbox = |host: &str| {
         format!(
-            r#"{{"sandbox": {{"enabled": true, "network": {{"strictAllowlist": true, "allowedDomains": ["{host}"]}}}}}}"#
+            r#"{{"permissions": {{"defaultMode": "default"}},
+                "sandbox": {{"enabled": true, "network": {{"strictAllowlist": true, "allowedDomains": ["{host}"]}}}}}}"#
         )
     };
     scratch.write(USER, sandbox("user.example"));

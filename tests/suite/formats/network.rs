@@ -403,3 +403,25 @@ fn what_openshell_refuses_is_an_error() {
         preset(&[endpoint]).reports(&[&format!("6 {expected}")]);
     }
 }
+
+#[test]
+fn a_wildcard_host_reaches_all_but_the_ranges_that_openshell_calls_internal() {
+    preset(&[r#"host: "*.a.example", port: 443"#]).decides(
+        r#"allow connect "b.a.example:443" at "224.0.0.1"
+           allow connect "b.a.example:443" at "2002:a00:1::"
+           allow connect "b.a.example:443" at "0.0.0.1"
+           deny connect "b.a.example:443" at "10.0.0.1"
+           deny connect "b.a.example:443" at "198.18.0.1"
+           deny connect "b.a.example:443" at "127.0.0.1""#,
+    );
+}
+
+#[test]
+fn no_proof_keeps_a_wildcard_host_from_azures_host_agent() {
+    let policy = preset(&[r#"host: "*.a.example", port: 443"#]);
+    for (address, code) in [("168.63.129.16", 1), ("10.0.0.1", 0)] {
+        let text = format!(r#"import "./{}" assert never connect "{address}""#, policy.name);
+        policy.scratch.write("policy.pol", text);
+        policy.scratch.polc(&["check"]).expect_code(code);
+    }
+}
