@@ -1,6 +1,7 @@
 //! From a policy to a sandbox that may start, for `run` and `mcp`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use polc_lang::diagnostic::Diagnostic;
 use polc_lang::text::{self, quote};
@@ -22,18 +23,20 @@ pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(
     Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
 }
 
-/// polc itself and what it keeps are added to the setting.
+/// Adds polc itself and what it keeps.
+pub fn with_own_files(mut setting: Setting, keeping: &Keeping) -> Setting {
+    setting.read_only.extend(std::env::current_exe().ok());
+    setting.hidden.extend(keeping.kept());
+    setting
+}
+
 pub fn plan<'a>(
-    loaded: &'a Loaded,
-    mut setting: Setting,
+    loaded: &'a Arc<Loaded>,
+    setting: Setting,
     keeping: &Keeping,
     namespaces: &Namespaces,
 ) -> Result<Sandbox<'a>, String> {
-    setting.read_only.extend(std::env::current_exe().ok());
-    let named = [&keeping.state, &keeping.audit, &keeping.approvals];
-    let is_in_use = |path: &PathBuf| path.exists() || named.iter().any(|named| named.as_ref() == Some(path));
-    setting.hidden.extend(keeping.kept().into_iter().filter(is_in_use));
-    Sandbox::plan(loaded, &setting, namespaces)
+    Sandbox::plan(loaded, &with_own_files(setting, keeping), namespaces)
 }
 
 /// Where a program really is, which is what a rule must name.
@@ -68,10 +71,10 @@ pub fn conclude(Ending { end, .. }: &Ending, program: &str) -> Result<u8, String
             Ok(TIMED_OUT)
         }
         End::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
-        End::Unmasked(path) => Err(format!(
-            "the command was killed, since something outside replaced {} and so took its mask off",
-            quote(path)
-        )),
+        End::SupervisorDied => {
+            Err("the sandbox's supervisor was killed, and the command with it; nothing was let through after that"
+                .into())
+        }
         End::NotConfined(why) => Err(why.clone()),
     }
 }

@@ -29,5 +29,5 @@ mod syntax;
 pub mod text;
 pub mod value;
 
-pub use resolve::{Resolution, resolve};
+pub use resolve::{BUILT_IN_PARAMS, Resolution, resolve};
 pub use syntax::{format, parse_json};

@@ -1,7 +1,7 @@
 //! Sets of numbers: ports, addresses, characters, syscalls.
 
 /// Inclusive ranges, kept sorted, disjoint and non-adjacent, so that equal sets compare equal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Ranges(Vec<(u128, u128)>);
 
 impl Ranges {

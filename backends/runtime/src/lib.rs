@@ -15,6 +15,8 @@ mod kernel;
 mod launch;
 pub mod mcp;
 pub mod monitor;
+#[cfg(target_os = "linux")]
+mod names;
 pub mod paths;
 #[cfg(target_os = "linux")]
 mod ruleset;
@@ -22,6 +24,8 @@ mod ruleset;
 pub mod sandbox;
 #[cfg(target_os = "linux")]
 pub mod stage;
+#[cfg(target_os = "linux")]
+mod supervisor;
 pub mod system;
 #[cfg(target_os = "linux")]
 pub mod watch;

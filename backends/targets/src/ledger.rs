@@ -7,7 +7,7 @@ use polc_lang::region::Region;
 use polc_lang::source::Origin;
 
 /// Something that a target has to account for. Numbers are places in the policy's lists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Subject {
     Rule(usize),
     Limit(usize),

@@ -31,7 +31,7 @@ pub struct Bundle {
     /// The scope that the build named, which holds unless a command names another.
     pub task: Option<String>,
     pub tool: Option<String>,
-    params: BTreeMap<String, String>,
+    pub params: BTreeMap<String, String>,
     /// The root comes first.
     files: Vec<File>,
 }

@@ -142,7 +142,7 @@ impl Mcp {
             Namespaces::start(Some([reads.into(), writes.into(), complains.into()])).map_err(or_unconfined)?;
         let (loaded, scope) = (monitor.loaded()?, of_gate.scope);
         let startable = startup::with_what_starts(&self.server, &loaded, scope).map_err(or_unconfined)?;
-        let of_sandbox = startable.as_ref().unwrap_or(&loaded);
+        let of_sandbox = &startable.map_or_else(|| loaded.clone(), Into::into);
         let read_only = self.pins.iter().chain(&self.gating.hosts).cloned().collect();
         let setting = Setting { scope, abi: None, read_only, hidden: Vec::new() };
         let sandbox = confining::plan(of_sandbox, setting, keeping, &namespaces).map_err(or_unconfined)?;
@@ -159,7 +159,7 @@ impl Mcp {
         let running = sandbox.start(namespaces, &command, gate.clone(), None)?;
         let server = Server::confined(running, (input, output, errors), move |ending| {
             let code = confining::conclude(&ending, &program).inspect_err(|why| report::error(why));
-            gate.summary().into_iter().for_each(|summary| report::error(&summary));
+            ending.refusals.into_iter().chain(gate.summary()).for_each(|summary| report::error(&summary));
             code.map_or(125, i32::from)
         })?;
         Ok((server, secrets))

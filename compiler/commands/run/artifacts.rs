@@ -1,15 +1,17 @@
-//! `polc run --artifacts`: a build's ruleset and filter, and nothing else.
+//! `polc run --artifacts`: a build's policy under the supervisor, or else its ruleset and filter as any loader would apply them.
 
 use std::path::Path;
 
-use polc_lang::pattern::path::Anchors;
+use polc_lang::pattern::path::{self, Anchors};
 use polc_lang::policy::TargetName;
 use polc_lang::text::{self, quote};
 use polc_runtime::{Confinement, LaunchError};
 use polc_targets::coverage::{Account, Coverage, Kind};
+use polc_targets::landlock;
 use polc_targets::ledger::Status;
 
 use super::Run;
+use super::launcher::refuse_other_directories;
 use crate::commands::confining;
 use crate::disk::output;
 
@@ -17,16 +19,16 @@ const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];
 
 impl Run {
     pub(super) fn under_artifacts(&self, directory: &Path) -> Result<u8, String> {
+        if directory.join(landlock::POLICY_FILE).exists() {
+            return self.under_launcher(directory);
+        }
         let coverage = output::read_coverage(directory)?;
         let is_applied = |target: TargetName| APPLIED.contains(&target) && coverage.targets.contains_key(&target);
         if !APPLIED.into_iter().any(is_applied) {
             return Err("this build has nothing that `run` can apply; build with --target landlock,seccomp".into());
         }
         self.account_for_gaps(&coverage)?;
-        let others: Vec<_> = coverage.targets.keys().filter(|target| !is_applied(**target)).collect();
-        if !others.is_empty() {
-            self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
-        }
+        self.note_other_artifacts(&coverage);
         self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
         let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
         if !settings.is_empty() {
@@ -44,6 +46,13 @@ impl Run {
         self.launch(directory, &coverage)
     }
 
+    pub(super) fn note_other_artifacts(&self, coverage: &Coverage) {
+        let others: Vec<_> = coverage.targets.keys().filter(|target| !APPLIED.contains(target)).collect();
+        if !others.is_empty() {
+            self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
+        }
+    }
+
     fn account_for_gaps(&self, coverage: &Coverage) -> Result<(), String> {
         let accounts = coverage.rules.iter().flat_map(|entry| {
             APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
@@ -55,8 +64,11 @@ impl Run {
             })
             .collect();
         // A build's `--accept-gaps` accepts what it listed as open, and not what it said another artifact closes.
-        let is_accepted =
-            |account: &Account| self.accept_gaps || coverage.options.accept_gaps && account.closed_by.is_none();
+        // What Landlock never governs is closed by the supervisor, for which this build has no policy.
+        let is_accepted = |account: &Account| match account.closed_by {
+            None => self.accept_gaps || coverage.options.accept_gaps,
+            Some(closer) => self.accept_gaps || closer == TargetName::Run,
+        };
         let Some((entry, target, account)) = gaps.iter().min_by_key(|(.., account)| is_accepted(account)) else {
             return Ok(());
         };
@@ -82,7 +94,8 @@ impl Run {
         };
         let landlock =
             artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
-        let landlock = landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
+        let landlock: Option<landlock::Config> =
+            landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
         let filter = artifact(TargetName::Seccomp, "seccomp.bpf")?;
         let (built, here) = (coverage.options.arch.to_string(), std::env::consts::ARCH);
         if filter.is_some() && built != here {
@@ -91,6 +104,10 @@ impl Run {
         let param =
             |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
         let anchors = Anchors { workspace: param("workspace")?, home: param("home")? };
+        if let Some(config) = &landlock {
+            let granted = || config.path_beneath.iter().flat_map(|rule| &rule.parent);
+            refuse_other_directories(&anchors, |here| granted().any(|granted| path::is_within(here, granted)))?;
+        }
         let sources = [polc_targets::coverage::FILE_NAME, "landlock.json", "seccomp.bpf"];
         let sources = sources.map(|name| directory.join(name)).into();
         let confinement = Confinement { landlock, filter, anchors, sources };

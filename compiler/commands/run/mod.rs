@@ -1,6 +1,8 @@
 #[cfg(target_os = "linux")]
 mod artifacts;
 #[cfg(target_os = "linux")]
+mod launcher;
+#[cfg(target_os = "linux")]
 mod policy;
 
 use std::ffi::OsString;
@@ -40,7 +42,7 @@ pub struct Run {
     /// Use no later Landlock ABI than this, as an older kernel would
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     abi: Option<u8>,
-    /// Apply only the Landlock ruleset and the seccomp filter of this build, with no namespaces and no gate
+    /// Enforce this build's file, socket, port, variable and syscall rules, with no namespaces and no gate
     #[arg(long, value_name = "DIR", conflicts_with_all = ["policy", "dry_run", "stage", "abi", "Gating", "Keeping", "ScopeNames", "Input"])]
     artifacts: Option<PathBuf>,
     #[command(flatten)]
@@ -68,6 +70,14 @@ impl Run {
     fn note(&self, sentence: &str) {
         if !self.quiet {
             crate::report::error(sentence);
+        }
+    }
+
+    /// Each line says that it is polc's, since they follow the command's own.
+    #[cfg(target_os = "linux")]
+    fn note_each_line<'s>(&self, summaries: impl IntoIterator<Item = &'s String>) {
+        for line in summaries.into_iter().flat_map(|summary| summary.lines()) {
+            self.note(line);
         }
     }
 

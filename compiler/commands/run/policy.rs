@@ -47,7 +47,7 @@ impl Run {
         if let Err(error) = gate.audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
             report::error(&error);
         }
-        gate.summary().into_iter().for_each(|summary| self.note(&summary));
+        self.note_each_line(ending.refusals.iter().chain(&gate.summary()));
         if ending.went_around {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
         }
@@ -66,7 +66,7 @@ impl Run {
     }
 
     /// An account without a home can still confine a command, so the usual directory is used only if it can be.
-    fn keeping(&self) -> Result<Keeping, String> {
+    pub(super) fn keeping(&self) -> Result<Keeping, String> {
         let Keeping { state, audit, .. } = &self.keeping;
         match self.keeping.clone().settled().and_then(Keeping::made) {
             Err(why) if state.is_none() && self.gating.session.is_none() => {
@@ -79,7 +79,7 @@ impl Run {
         }
     }
 
-    fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
+    pub(super) fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
         let gaps = sandbox.gaps();
         if !self.accept_gaps {
             return confining::stop_at(&gaps, "gap", loaded);

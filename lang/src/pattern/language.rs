@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::ranges::Ranges;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Step {
     Char(char),
     Class(Arc<Ranges>),
@@ -17,7 +17,7 @@ pub enum Step {
 }
 
 /// An automaton being built. Jumps are relative, so pieces join without adjustment.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Steps(Vec<Step>);
 
 impl Steps {
@@ -69,6 +69,35 @@ impl Steps {
         Self(vec![Step::Char(separator), Step::Run(None)]).optional()
     }
 
+    /// Matches the [`fold_case`] of each text that this one matches.
+    pub fn case_folded(&self) -> Self {
+        let fold = |step: &Step| match step {
+            Step::Char(c) => Step::Char(fold_case(*c)),
+            Step::Class(class) => {
+                let capitals = ('A'..='Z').filter(|c| class.contains((*c).into()));
+                let small = capitals.map(|c| Ranges::one(fold_case(c).into()));
+                Step::Class(Arc::new(small.chain([Ranges::clone(class)]).collect()))
+            }
+            Step::Run(_) | Step::Fork(_) | Step::Jump(_) => step.clone(),
+        };
+        Self(self.0.iter().map(fold).collect())
+    }
+
+    /// The longest text that every match contains.
+    pub fn required_text(&self) -> String {
+        let (mut runs, mut optional_until) = (vec![String::new()], 0);
+        for (at, step) in self.0.iter().enumerate() {
+            match (step, runs.last_mut()) {
+                (Step::Char(c), Some(run)) if at >= optional_until => run.push(*c),
+                _ => runs.push(String::new()),
+            }
+            if let Step::Fork(offset) | Step::Jump(offset) = step {
+                optional_until = optional_until.max(at.wrapping_add_signed(*offset));
+            }
+        }
+        runs.into_iter().max_by_key(String::len).unwrap_or_default()
+    }
+
     pub fn finish(self) -> Language {
         Language(self.0.into())
     }
@@ -78,13 +107,22 @@ impl Steps {
     }
 }
 
+/// Simple case folding: one character for all that differ from it only in case.
+pub fn fold_case(c: char) -> char {
+    if c.is_ascii() {
+        c.to_ascii_lowercase()
+    } else {
+        c.to_uppercase().flat_map(char::to_lowercase).next().unwrap_or(c)
+    }
+}
+
 impl FromIterator<Steps> for Steps {
     fn from_iter<I: IntoIterator<Item = Steps>>(pieces: I) -> Self {
         pieces.into_iter().fold(Self::default(), Self::then)
     }
 }
 
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Language(Arc<[Step]>);
 
 impl PartialEq for Language {
@@ -106,6 +144,12 @@ impl Hash for Language {
 /// The steps that an automaton may be at, sorted. One past the last step means that it accepts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct States(Vec<usize>);
+
+impl States {
+    pub(crate) fn is_subset(&self, other: &Self) -> bool {
+        self.0.iter().all(|state| other.0.contains(state))
+    }
+}
 
 impl Language {
     pub fn literal(text: &str) -> Self {

@@ -1,6 +1,7 @@
 //! File paths and their patterns. A path here is absolute and has no `.`, `..` or empty part.
 
 use super::glob::{self, PatternText, Token};
+use super::language::fold_case;
 use super::{Language, Steps};
 
 /// The directories that relative paths and `~` start from.
@@ -73,8 +74,13 @@ pub fn is_within(path: &str, directory: &str) -> bool {
     path.strip_prefix(subject(directory)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// The path as a file system that ignores case compares it.
+pub fn case_folded(path: &str) -> String {
+    path.chars().map(fold_case).collect()
+}
+
 /// One brace-free path pattern, which covers what it matches and everything beneath.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct PathGlob {
     base: String,
     /// What follows the base; `None` for a literal path.
@@ -147,5 +153,28 @@ impl PathGlob {
 
     pub fn covers(&self, path: &str) -> bool {
         self.language.matches(subject(path))
+    }
+
+    /// Whether the pattern singles this path out as a directory above a match: `**/.git/hooks` does so for each `.git`,
+    /// and not for the directories that only its `**` matches.
+    pub fn leads_through(&self, path: &str) -> bool {
+        if !is_within(path, &self.base) {
+            return is_within(&self.base, path);
+        }
+        let inside = |directory: &str| self.language.advance(self.language.start(), &child(directory, ""));
+        // No name is a NUL, so only a `**` matches this many of them.
+        let anywhere = format!("{}{}", subject(&self.base), "/\0".repeat(self.language.size()));
+        !self.is_literal() && !inside(path).is_subset(&inside(&anywhere))
+    }
+
+    /// A text that every match contains after the base. Looking for it is quicker than matching.
+    pub fn required_text(&self) -> String {
+        self.rest.as_ref().map(Steps::required_text).unwrap_or_default()
+    }
+
+    /// Covers the [`case_folded`] form of each path that this one covers.
+    #[must_use]
+    pub fn case_folded(&self) -> Self {
+        Self::new(case_folded(&self.base), self.rest.as_ref().map(Steps::case_folded))
     }
 }

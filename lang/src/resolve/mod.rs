@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub(crate) use self::condition::names::is_variable;
 use self::load::Files;
 pub(crate) use self::load::load;
-pub(crate) use self::names::BUILT_IN_PARAMS;
+pub use self::names::BUILT_IN_PARAMS;
 use self::names::Let;
 pub(crate) use self::outline::Outline;
 pub(crate) use self::settings::{APPROVAL_KEYS, CREDENTIAL_KEYS, SANDBOX_KEYS};

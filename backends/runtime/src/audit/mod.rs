@@ -7,6 +7,7 @@ mod chain;
 mod fingerprint;
 mod log;
 mod redact;
+mod summary;
 
 #[cfg(any(fuzzing, test))]
 pub(crate) use chain::seal;
@@ -15,3 +16,4 @@ pub use fingerprint::Fingerprint;
 pub use log::Log;
 pub(crate) use redact::COMMAND_TIMEOUT;
 pub use redact::Redactor;
+pub(crate) use summary::Summary;

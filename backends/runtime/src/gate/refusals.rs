@@ -3,15 +3,13 @@
 use std::sync::Mutex;
 
 use hyper::StatusCode;
-use indexmap::IndexMap;
 use polc_lang::request::Request;
-use polc_lang::text::{count, shorten, visible};
+use polc_lang::text::shorten;
 use serde_json::json;
 
 use super::Gate;
+use crate::audit::Summary;
 use crate::system::locked;
-
-const MOST_KEPT: usize = 10;
 
 #[derive(Clone)]
 pub struct Failure {
@@ -20,14 +18,7 @@ pub struct Failure {
 }
 
 #[derive(Default)]
-pub struct Refusals(Mutex<List>);
-
-#[derive(Default)]
-struct List {
-    /// How often each request was refused for each reason.
-    kept: IndexMap<(String, String), usize>,
-    others: usize,
-}
+pub struct Refusals(Mutex<Summary>);
 
 impl Gate {
     /// For a denial that the monitor has logged.
@@ -50,33 +41,12 @@ impl Gate {
     }
 
     fn listed(&self, what: &str, failure: Failure) -> Failure {
-        let shown = |text, most| visible(&shorten(&self.loaded.redactor.text(text), most));
-        let key = (shown(what, 120), shown(&failure.reason, 300));
-        let mut list = locked(&self.refusals.0);
-        if list.kept.len() < MOST_KEPT || list.kept.contains_key(&key) {
-            *list.kept.entry(key).or_default() += 1;
-        } else {
-            list.others += 1;
-        }
+        locked(&self.refusals.0).add(&self.loaded.redactor, what, &failure.reason);
         failure
     }
 
     /// A few lines on what was refused, if anything was.
     pub fn summary(&self) -> Option<String> {
-        let List { kept, others } = &*locked(&self.refusals.0);
-        let total = kept.values().sum::<usize>() + others;
-        let mut lines = vec![format!("the gate refused {}", count(total, "request"))];
-        for ((what, reason), times) in kept {
-            let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
-            lines.push(if reason.contains(what) {
-                format!("  {reason}{times}")
-            } else {
-                format!("  {what}: {reason}{times}")
-            });
-        }
-        lines.extend(
-            (*others > 0).then(|| format!("  and {others} more, which `polc audit show --decision deny` lists")),
-        );
-        (total > 0).then(|| lines.join("\n"))
+        locked(&self.refusals.0).lines("the gate")
     }
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod mounts;
+pub mod notify;
 pub mod process;
 pub mod signals;
 
@@ -63,9 +64,9 @@ pub fn open_entry(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_PATH | libc::O_NOFOLLOW)
 }
 
-/// For a file that a sandbox could have replaced: no link is followed, and no pipe is waited for.
-pub fn open_to_edit(path: impl AsRef<Path>) -> io::Result<File> {
-    open_directly(path.as_ref(), libc::O_RDWR | libc::O_NONBLOCK | libc::O_NOCTTY)
+/// A path that leads to the very file of a descriptor.
+pub fn path_of(file: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// Empty if the file has no such attribute. One that is longer than `most` is an error.

@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
 
-use super::{c_path, checked, opened};
+use super::{checked, opened};
 
 const WHOLE_TREE: libc::c_uint = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE) as libc::c_uint;
 
@@ -39,15 +38,4 @@ pub fn attach(mount: &File, onto: &File) -> io::Result<()> {
     // SAFETY: both paths are C strings.
     checked(unsafe { libc::syscall(libc::SYS_move_mount, mount.as_raw_fd(), empty, onto.as_raw_fd(), empty, flags) })
         .map(drop)
-}
-
-pub fn is_mounted_on(path: &Path) -> io::Result<bool> {
-    let path = c_path(path)?;
-    // SAFETY: all zeros is a valid `statx`.
-    let mut found: libc::statx = unsafe { std::mem::zeroed() };
-    // SAFETY: the path is a C string, and the call fills a `statx`.
-    checked(unsafe {
-        libc::syscall(libc::SYS_statx, libc::AT_FDCWD, path.as_ptr(), libc::AT_SYMLINK_NOFOLLOW, 0, &mut found)
-    })?;
-    Ok(found.stx_attributes & libc::STATX_ATTR_MOUNT_ROOT as u64 != 0)
 }

@@ -13,10 +13,10 @@ use nix::unistd::Pid;
 
 use super::checked;
 
-/// Runs `work` as the first process of a new user and pid namespace, with only these descriptors beside the standard
-/// three. The copy has one thread and may allocate, so any other thread of this process must be at rest.
-pub fn start_in_namespaces(mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
-    let flags = (libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD) as libc::c_ulong;
+/// Runs `work` in a copy of this process, in these new namespaces, with only these descriptors beside the standard three.
+/// The copy has one thread and may allocate, so any other thread of this process must be at rest.
+pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
+    let flags = (namespaces.bits() | libc::SIGCHLD) as libc::c_ulong;
     // SAFETY: with no stack given this is a fork, and the copy never returns to code that owns what it closes.
     unsafe {
         let child = checked(libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize))?;
@@ -36,23 +36,17 @@ pub fn start_in_namespaces(mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Res
     }
 }
 
-/// Runs `work` in a new process that shares this one's memory, and returns once that has executed a program or ended.
-/// The caller has no other thread.
+/// Runs `work` in a new process that shares this one's memory and descriptors, and returns once that has executed a program
+/// or ended.
 pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
     let mut stack = vec![0; 1 << 20];
     let work = Box::new(|| {
         work();
         127
     });
-    // SAFETY: this process waits meanwhile, and the stack is far larger than the work needs.
-    Ok(unsafe {
-        nix::sched::clone(work, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD))
-    }?)
-}
-
-pub fn close_standard_streams() {
-    // SAFETY: nothing owns these three, and the standard library takes a closed one for an empty one.
-    unsafe { libc::syscall(libc::SYS_close_range, 0, 2, 0) };
+    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_FILES | CloneFlags::CLONE_VFORK;
+    // SAFETY: this thread, whose thread-local storage the child uses, waits meanwhile. The stack is far larger than the work needs.
+    Ok(unsafe { nix::sched::clone(work, &mut stack, flags, Some(libc::SIGCHLD)) }?)
 }
 
 /// The status of a child that has ended or stopped, as waitpid(2) gives it. `nix` knows no real-time signals.
@@ -84,26 +78,32 @@ pub fn empty_bounding_set() -> io::Result<()> {
     }
 }
 
-pub fn drop_capabilities() -> io::Result<()> {
+/// `kept` has a bit for each of the first 32 that stays if the thread has it.
+pub fn drop_capabilities(kept: u32) -> io::Result<()> {
     const LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
-    let (header, sets) = ([LINUX_CAPABILITY_VERSION_3, 0], [0_u32; 6]);
-    // SAFETY: this version takes a header of two words, and two sets of three.
-    checked(unsafe { libc::syscall(libc::SYS_capset, &header, &sets) }).map(drop)
+    let (header, mut sets) = ([LINUX_CAPABILITY_VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: this version takes a header of two words, and two sets of three: effective, permitted and inheritable.
+    unsafe {
+        checked(libc::syscall(libc::SYS_capget, &header, &mut sets))?;
+        checked(libc::syscall(libc::SYS_capset, &header, &[sets[0] & kept, sets[1] & kept, 0, 0, 0, 0])).map(drop)
+    }
 }
 
-pub fn load_filter(filter: &[u8]) -> io::Result<()> {
+/// Gives what seccomp(2) returns for these flags.
+pub fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
     let length = u16::try_from(filter.len() / size_of::<libc::sock_filter>());
     let length = length.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
     let program = libc::sock_fprog { len: length, filter: filter.as_ptr().cast_mut().cast() };
     // SAFETY: the kernel only copies from the pointer, and `length` instructions are there.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) }).map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+        .map(|it| it as RawFd)
 }
 
 /// Loads the filter as the last step before `execve`, so that it need not allow what polc itself does.
 /// `on_refusal` is told if the kernel rejects it.
 pub fn filter_on_exec(command: &mut Command, filter: Vec<u8>, on_refusal: fn(io::Error) -> io::Error) {
     // SAFETY: the command is started by `exec`, without a fork, so the closure runs in an ordinary process.
-    unsafe { command.pre_exec(move || load_filter(&filter).map_err(on_refusal)) };
+    unsafe { command.pre_exec(move || load_filter(&filter, 0).map(drop).map_err(on_refusal)) };
 }
 
 /// A program with its arguments and variables, laid out so that executing it allocates nothing.

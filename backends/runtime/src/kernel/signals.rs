@@ -1,6 +1,7 @@
 //! What a process does with signals.
 
 use std::os::fd::RawFd;
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::errno::Errno;
@@ -22,6 +23,19 @@ pub fn forward(signal: Signal, pipe: RawFd) {
     _ = unsafe {
         sigaction(signal, &SigAction::new(SigHandler::Handler(write_number), SaFlags::SA_RESTART, SigSet::empty()))
     };
+}
+
+/// From now on [`interrupt`] makes a call in which this thread waits fail with EINTR.
+pub fn allow_interruption() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: the handler does nothing.
+    _ = unsafe { sigaction(Signal::SIGURG, &action) }.and_then(|_| SigSet::from(Signal::SIGURG).thread_unblock());
+}
+
+pub fn interrupt(thread: &std::thread::JoinHandle<()>) {
+    // SAFETY: a thread's id is valid for as long as there is a handle to join it with.
+    unsafe { libc::pthread_kill(thread.as_pthread_t() as libc::pthread_t, libc::SIGURG) };
 }
 
 pub fn reset(signal: libc::c_int) {

@@ -6,38 +6,33 @@ use polc_lang::pattern::path;
 use polc_lang::policy::{Effect, Policy, Scope, Verb};
 use polc_lang::request::Request;
 use polc_lang::text::quote;
-use polc_targets::launcher::{Files, Mount, Shape};
+use polc_targets::launcher::{Files, Plan, Protected};
 
 use super::environment::Variables;
-use super::exclusions::pattern;
-use super::names;
-use super::orders::{Kit, kit_directory};
-use crate::paths::{existing, follow, git_index, linked_repository};
+use super::orders::Kit;
+use crate::names::{self, on_disk};
+use crate::paths::{existing, follow, linked_repository};
 use crate::system::small_file;
 
 pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
     let is_unreachable =
-        |repository: &String| files.mount_at(workspace).is_writable() && !files.is_readable(repository);
+        |repository: &String| files.rules.allows(Verb::Write, workspace) && !files.is_readable(repository);
     let repository = quote(&linked_repository(workspace).filter(is_unreachable)?);
     Some(format!("git will not work here, since the repository is in {repository}; `import \"std/git\"` grants it"))
 }
 
-fn masked<'f>(workspace: &'f str, files: &'f Files) -> impl Iterator<Item = &'f String> {
-    let is_masked = |file: &&String| files.mounts.get(*file) == Some(&Mount::Hide(Shape::File));
-    files.masks.iter().filter(is_masked).filter(move |file| path::is_within(file, workspace))
-}
-
-pub fn tracked_secrets(workspace: &str, files: &Files) -> Option<String> {
-    let masked: Vec<&str> =
-        masked(workspace, files).filter_map(|file| file.get(path::subject(workspace).len() + 1..)).collect();
-    let index =
-        Some(path::child(workspace, ".git/index")).filter(|index| !masked.is_empty() && Path::new(index).is_file());
-    let index = std::fs::read(index?).ok()?;
-    let tracked = masked.into_iter().filter(|name| git_index::has_entry(&index, &names::bytes(name)));
-    let tracked = polc_lang::text::some_of(tracked.map(quote), "file")?;
-    Some(format!(
-        "git will take the masked {tracked} for changed, until `git update-index --skip-worktree` is run on each"
-    ))
+/// Lines of gitignore(5). Outside any work tree they hold for the name, since one may yet be made. git refuses to add even a
+/// tracked file in an ignored directory, so only the files in one are ignored.
+fn ignoring(Protected { path, is_directory }: &Protected, files: &Files) -> Option<String> {
+    let top = path::ancestors(path::parent(path)?).find(|directory| on_disk(directory).join(".git").exists());
+    let named = top.map_or(path.rsplit('/').next()?, |top| &path[path::subject(top).len()..]);
+    let is_special = |c: &char| c.is_ascii() && !c.is_alphanumeric() && !"/.".contains(*c);
+    let escaped: String = named.chars().flat_map(|c| is_special(&c).then_some('\\').into_iter().chain([c])).collect();
+    let has_entries = || std::fs::read_dir(on_disk(path)).is_ok_and(|mut entries| entries.next().is_some());
+    (!path.contains('\n')).then(|| match *is_directory && files.is_readable(path) && has_entries() {
+        true => format!("{escaped}/**\n!{escaped}/**/\n"),
+        false => format!("{escaped}\n"),
+    })
 }
 
 /// The lines of one section that set one of these keys.
@@ -66,13 +61,13 @@ fn is_restricted(policy: &Policy, scope: Scope, file: &str) -> bool {
         .any(|rule| rule.selector.region(Verb::Read).contains(&point))
 }
 
-/// git stops if the user's configuration cannot be read, cannot commit without the name in it, and cannot add a masked
-/// file. So it may get a configuration of its own, which passes over those files and these placeholders.
+/// git stops if the user's configuration cannot be read, and cannot commit without the name in it. It also stops half way at
+/// an untracked file that it cannot read or remove. So it may get a configuration of its own in `directory`, which ignores those.
 pub fn configure(
     policy: &Policy,
     scope: Scope,
-    files: &Files,
-    placeholders: &[String],
+    Plan { files, protected, .. }: &Plan,
+    directory: Option<&str>,
     variables: &mut Variables,
     kit: &mut Kit,
 ) {
@@ -86,12 +81,17 @@ pub fn configure(
     let configurations: Vec<(String, String)> = named.into_iter().flatten().filter_map(found).collect();
     // A scratch directory stands in the place of what the host has there.
     let is_readable = |file: &str| files.is_readable(file) && !files.is_scratch(file);
-    let passed_over = masked(&policy.anchors.workspace, files).chain(placeholders);
     let mut ignored: Vec<u8> =
-        passed_over.filter_map(|file| pattern(file)).flat_map(|line| names::bytes(&line)).collect();
+        protected.iter().filter_map(|it| ignoring(it, files)).flat_map(|lines| names::bytes(&lines)).collect();
     if ignored.is_empty() && configurations.iter().all(|(file, _)| is_readable(file)) {
         return;
     }
+    let Some(directory) = directory else {
+        if !configurations.iter().all(|(file, _)| is_readable(file)) {
+            variables.insert("GIT_CONFIG_GLOBAL".to_owned(), "/dev/null".into());
+        }
+        return;
+    };
 
     let may_tell = |named: &str| {
         let Ok(named) = std::path::absolute(named) else { return false };
@@ -99,7 +99,7 @@ pub fn configure(
         let Ok(real) = follow(&named, |name| names.push(name)) else { return false };
         !names.iter().chain([&real]).any(|name| is_restricted(policy, scope, &name.to_string_lossy()))
     };
-    let (mut lines, directory) = (Vec::new(), kit_directory(files));
+    let mut lines = Vec::new();
     let mut excludes = None;
     for (file, named) in &configurations {
         let text = small_file(file).ok().filter(|_| is_readable(file) || may_tell(named)).unwrap_or_default();
@@ -117,7 +117,7 @@ pub fn configure(
     if !ignored.is_empty() || excludes.is_some() || is_closed("ignore") {
         let own = excludes.or_else(|| shared("ignore")).and_then(existing).filter(|file| is_readable(file));
         ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
-        lines.push(format!("[core]\nexcludesFile = {directory}/gitignore"));
+        lines.push(format!("[core]\nexcludesFile = {}", quote(&format!("{directory}/gitignore"))));
         kit.insert("gitignore".to_owned(), ignored);
     }
     kit.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());

@@ -1,30 +1,15 @@
 //! The machine's own file tree, as the launcher plans against it.
 
-use std::cell::RefCell;
 use std::fs::{self, FileType};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use polc_targets::launcher::Files;
 use polc_targets::tree::{Entry, Tree};
 
-use super::names::{on_disk, spell};
-use super::placeholders::{Placeholders, is_placeholder};
+use crate::names::{on_disk, spell};
 use crate::system::cannot;
 
-/// It takes a share in each placeholder that it comes across, so that the run which made it does not remove it.
-#[derive(Default)]
-pub struct Host(RefCell<Placeholders>);
-
-impl Host {
-    pub fn settle(&self, files: &Files, workspace: &str) {
-        self.0.borrow_mut().settle(files, workspace);
-    }
-
-    pub fn take_placeholders(&self) -> Placeholders {
-        self.0.take()
-    }
-}
+pub struct Host;
 
 fn classify(kind: FileType, path: impl FnOnce() -> std::path::PathBuf) -> io::Result<Entry> {
     Ok(match kind {
@@ -36,16 +21,9 @@ fn classify(kind: FileType, path: impl FnOnce() -> std::path::PathBuf) -> io::Re
 }
 
 impl Tree for Host {
-    /// What this account cannot look up, the command cannot either. If it could change that, no placeholder can be
-    /// made there, which stops the start.
+    /// What this account cannot look up, the command cannot either.
     fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
-        let examine = || {
-            let found = fs::symlink_metadata(on_disk(path))?;
-            if is_placeholder(&found) {
-                self.0.borrow_mut().share(path)?;
-            }
-            classify(found.file_type(), || on_disk(path).into())
-        };
+        let examine = || classify(fs::symlink_metadata(on_disk(path))?.file_type(), || on_disk(path).into());
         match examine() {
             Err(error)
                 if matches!(
@@ -68,10 +46,6 @@ impl Tree for Host {
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
                     kind => entries.push((spell(entry.file_name()), kind?)),
                 }
-            }
-            // A directory that can be listed and not entered tells nothing of what is deeper.
-            if !entries.is_empty() {
-                fs::symlink_metadata(on_disk(directory).join("."))?;
             }
             entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
             io::Result::Ok(entries)

@@ -1,51 +1,55 @@
-//! `polc run`: a command in namespaces of its own, under the launcher's plan.
+//! `polc run`: a command under the launcher's plan, in namespaces of its own or without any.
 //!
-//! Three processes take part. This one, the supervisor, stays outside with the gate. The sandbox's first process makes
-//! the mounts and keeps the time, and takes all others along when it ends. Its child becomes the command.
+//! Three processes take part. This one stays outside, with the gate and the log. The sandbox's first process makes the
+//! mounts, keeps the time and is the [supervisor](crate::supervisor). Its child becomes the command.
 
 mod cgroups;
 mod command;
 mod environment;
-mod exclusions;
 mod git;
 mod host;
 mod init;
+mod landlock;
 mod mounts;
-mod names;
 mod orders;
-mod placeholders;
+mod parent;
+mod refusals;
 pub mod restricted;
-mod supervisor;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use polc_lang::diagnostic::{Code, Diagnostic};
 use polc_lang::linux::Arch;
-use polc_lang::policy::{Scope, SecretSource, Target, Verb};
+use polc_lang::policy::{Resource, Scope, SecretSource, Target, Verb};
 use polc_lang::text::{Word, quote};
 use polc_targets::coverage::Coverage;
 use polc_targets::files::Rights;
 use polc_targets::job::{Job, Options};
-use polc_targets::launcher::{self, Account, Machine, Plan};
+use polc_targets::launcher::{self, Account, Machine, Mode, Plan};
+use polc_targets::ledger::Subject;
+use tempfile::TempDir;
 
 use self::cgroups::Cgroups;
+use self::environment::Network;
 use self::host::Host;
-use self::orders::Orders;
 pub use self::orders::{End, Ending};
-pub(crate) use self::placeholders::is_placeholder;
-pub use self::supervisor::{Namespaces, Running};
+use self::orders::{Kit, Orders};
+pub use self::parent::{Namespaces, Running};
+use self::refusals::{Log, Refusals};
 use crate::gate::{self, Gate};
-use crate::kernel;
 use crate::kernel::process::Program;
 use crate::monitor::Loaded;
 use crate::stage::Stage;
+use crate::{kernel, names, supervisor};
 
 /// The port of the gate inside the sandbox, unless the policy has another use for it.
 const USUAL_PORT: u16 = 3128;
+/// Of the records on what the supervisor refused.
+const AUDIT_KIND: &str = "sandbox";
 
 pub struct Setting {
     pub scope: Scope,
@@ -57,14 +61,14 @@ pub struct Setting {
     pub hidden: Vec<PathBuf>,
 }
 
-/// A plan for this machine, with the placeholders and cgroups that it counts on.
+/// A plan for this machine, with the cgroups that it counts on.
 pub struct Sandbox<'a> {
-    loaded: &'a Loaded,
+    loaded: &'a Arc<Loaded>,
     scope: Scope,
     options: Options,
     abi: u8,
+    threads: usize,
     plan: Plan,
-    host: Host,
     cgroups: Cgroups,
 }
 
@@ -98,35 +102,62 @@ fn check_spelling(loaded: &Loaded) -> Result<(), String> {
     };
     let mut targets = loaded.policy().rules.iter().flat_map(|it| it.selector.targets.iter().chain(&it.selector.except));
     targets.find(|target| !is_plain(target)).map_or(Ok(()), |target| {
-        Err(format!("{} holds a character past U+10FF7F, which no mask can stand for", quote(&target.written)))
+        Err(format!(
+            "{} holds a character past U+10FF7F, which polc keeps for the bytes of names that are not UTF-8",
+            quote(&target.written)
+        ))
     })
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn plan(loaded: &'a Loaded, setting: &Setting, namespaces: &Namespaces) -> Result<Self, String> {
+    pub fn plan(loaded: &'a Arc<Loaded>, setting: &Setting, namespaces: &Namespaces) -> Result<Self, String> {
+        let (threads, mut limits) = (supervisor::threads(), loaded.policy().sandbox_in(setting.scope).limits);
+        limits.entry(Resource::Processes).and_modify(|most| *most = most.saturating_add(threads as u64));
+        Self::new(loaded, setting, Mode::Namespaces, None, threads, Cgroups::create(&limits, namespaces.init))
+    }
+
+    /// `gate` is the one that the build names, to whose port Landlock may narrow connections.
+    pub fn plan_without_namespaces(
+        loaded: &'a Arc<Loaded>,
+        setting: &Setting,
+        mode: Mode,
+        gate: Option<SocketAddr>,
+    ) -> Result<Self, String> {
+        Self::new(loaded, setting, mode, gate, supervisor::threads(), Cgroups::default())
+    }
+
+    fn new(
+        loaded: &'a Arc<Loaded>,
+        setting: &Setting,
+        mode: Mode,
+        gate: Option<SocketAddr>,
+        threads: usize,
+        cgroups: Cgroups,
+    ) -> Result<Self, String> {
         let abi = kernel::landlock_abi().map_err(|error| {
-            format!("this kernel has no Landlock ({error}); use Linux 5.13 or later with `landlock` in its `lsm=` list, or build for `oci`")
+            format!("this kernel has no Landlock ({error}); use Linux 5.14 or later with `landlock` in its `lsm=` list, or build for `oci`")
         })?;
         let abi = setting.abi.map_or(abi, |wanted| wanted.min(abi));
         let arch = Arch::from_word(std::env::consts::ARCH).ok_or("polc has no syscall table for this processor")?;
         check_spelling(loaded)?;
-        let cgroups = Cgroups::create(&loaded.policy().sandbox_in(setting.scope).limits, namespaces.init);
         let guarded = guarded(loaded, setting, &cgroups)?;
-        let machine = Machine { abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
-        let (host, options) = (Host::default(), options(loaded, setting.scope, arch));
-        let plan = launcher::plan(&job(loaded, setting.scope, &options, &host), &machine)?;
-        host.settle(&plan.files, &loaded.policy().anchors.workspace);
-        Ok(Self { loaded, scope: setting.scope, options, abi, plan, host, cgroups })
+        let machine = Machine { mode, abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
+        let options = Options { gate, ..options(loaded, setting.scope, arch) };
+        let plan = launcher::plan(&job(loaded, setting.scope, &options), &machine)?;
+        Ok(Self { loaded, scope: setting.scope, options, abi, threads, plan, cgroups })
     }
 
     fn job(&self) -> Job<'_> {
-        job(self.loaded, self.scope, &self.options, &self.host)
+        job(self.loaded, self.scope, &self.options)
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let (workspace, files) = (&self.loaded.policy().anchors.workspace, &self.plan.files);
-        let hints = [git::unreachable_repository(workspace, files), git::tracked_secrets(workspace, files)];
-        self.plan.warnings.iter().cloned().chain(hints.into_iter().flatten()).collect()
+        let hint = git::unreachable_repository(&self.loaded.policy().anchors.workspace, &self.plan.files);
+        self.plan.warnings.iter().cloned().chain(hint).collect()
+    }
+
+    pub fn denies_syscalls_by_default(&self) -> bool {
+        self.plan.denies_syscalls_by_default
     }
 
     /// Those that nothing has waived.
@@ -163,30 +194,96 @@ impl<'a> Sandbox<'a> {
         let doors = self.doors();
         let overlays =
             stage.map(|stage| stage.lay_over(&self.plan.files, &self.job())).transpose()?.unwrap_or_default();
-        namespaces.forward_signals();
-        let mut placeholders = self.host.take_placeholders();
-        placeholders.create_all(&mut self.plan.files, &overlays, self.plan.account)?;
-        let unlisted = placeholders.hide_from_git(&self.plan.files);
-        let (variables, kit) = environment::prepare(self.loaded, self.scope, &self.plan, &unlisted, &gate, doors[0]);
+        let directory = orders::kit_directory(&self.plan.files);
+        let (variables, kit) = self.environment(&Network::Gate(&gate, doors[0]), Some(&directory));
+        self.give(&directory, &kit);
         self.cgroups.enter(namespaces.init)?;
-        let Plan { files, sockets, listening, account, limits, .. } = &mut self.plan;
-        let orders = Orders {
+        let orders = Orders { doors, overlays, kit, ..self.orders(command, &variables)? };
+        let auditor = gate.clone();
+        // It is refused whether or not the log can take it.
+        let log = Box::new(move |details| _ = auditor.audit(AUDIT_KIND, details));
+        self.launch(namespaces, &orders, Some(gate), log, None)
+    }
+
+    /// With `has_outer_gate`, the command gets the variables that name a gate beside it. `log` takes the kind and the details of
+    /// each record.
+    pub fn start_without_namespaces(
+        mut self,
+        first: Namespaces,
+        command: &[OsString],
+        has_outer_gate: bool,
+        log: impl Fn(&str, serde_json::Value) + Send + 'static,
+    ) -> Result<Running, String> {
+        let network = if has_outer_gate { Network::OuterGate } else { Network::Direct };
+        let temporary = self.temporary_directory();
+        let directory = temporary.as_ref().and_then(|it| it.path().to_str());
+        let (mut variables, kit) = self.environment(&network, directory);
+        if let Some(directory) = directory {
+            match kit.iter().try_for_each(|(name, content)| std::fs::write(Path::new(directory).join(name), content)) {
+                Ok(()) => self.give(directory, &kit),
+                Err(_) => (variables, _) = self.environment(&network, None),
+            }
+        }
+        let orders = self.orders(command, &variables)?;
+        let log = Box::new(move |details| log(AUDIT_KIND, details));
+        self.launch(first, &orders, None, log, temporary.filter(|_| !kit.is_empty()))
+    }
+
+    /// For the files that the command is given. It is never in the workspace.
+    fn temporary_directory(&self) -> Option<TempDir> {
+        let candidates = [std::env::temp_dir(), "/dev/shm".into()].into_iter().filter_map(|it| it.canonicalize().ok());
+        let mut outside = candidates.filter(|it| !it.starts_with(&self.loaded.policy().anchors.workspace));
+        outside.find_map(|parent| tempfile::Builder::new().prefix("polc-").tempdir_in(parent).ok())
+    }
+
+    fn give(&mut self, directory: &str, kit: &Kit) {
+        if !kit.is_empty() {
+            self.plan.files.grant(directory, Rights::READABLE);
+            self.plan.files.rules.restrict(directory, Rights::WRITABLE - Rights::READABLE);
+        }
+    }
+
+    /// Those that need no namespaces. They take their parts out of the plan.
+    fn orders(&mut self, command: &[OsString], variables: &[OsString]) -> Result<Orders, String> {
+        let (policy, sources) = (self.loaded.policy(), &self.loaded.sources);
+        let is_of_git = |index: &usize| {
+            let file = sources.file(policy.rules[*index].origin.span.file);
+            file.is_std && ["std/protect/git", "std/git"].contains(&&*file.name)
+        };
+        let Plan { files, sockets, listening, connecting, account, limits, .. } = &mut self.plan;
+        Ok(Orders {
             account: Some(*account).filter(|account| *account != own_account()),
             directory: std::env::current_dir()
                 .map_err(|error| format!("cannot tell the current directory: {error}"))?
                 .into(),
             command: Program::words(command)?,
-            variables: Program::words(&variables)?,
+            variables: Program::words(variables)?,
             abi: self.abi,
-            doors,
+            threads: self.threads,
+            of_git: (0..policy.rules.len()).filter(is_of_git).map(Subject::Rule).collect(),
             files: std::mem::take(files),
-            overlays,
-            kit,
             sockets: std::mem::take(sockets),
             listening: listening.take(),
+            connecting: connecting.take(),
             limits: limits.clone(),
-        };
-        let running = namespaces.order(&orders, gate, (placeholders, std::mem::take(&mut self.cgroups)));
+            doors: Vec::new(),
+            overlays: Vec::new(),
+            kit: Kit::new(),
+        })
+    }
+
+    fn launch(
+        mut self,
+        first: Namespaces,
+        orders: &Orders,
+        gate: Option<Arc<Gate>>,
+        log: Log,
+        temporary: Option<TempDir>,
+    ) -> Result<Running, String> {
+        first.forward_signals();
+        let refusals =
+            Refusals::new(self.loaded.clone(), self.scope, self.options.arch, self.plan.refused_calls(), log);
+        let running = first.order(orders, gate, refusals, (std::mem::take(&mut self.cgroups), temporary));
         Ok(running.start_under(&self.plan.filter(&self.job())?))
     }
 }
@@ -198,6 +295,6 @@ fn options(loaded: &Loaded, scope: Scope, arch: Arch) -> Options {
     Options { task, tool, arch, root: Some("/".to_owned()), ..Options::default() }
 }
 
-fn job<'a>(loaded: &'a Loaded, scope: Scope, options: &'a Options, host: &'a Host) -> Job<'a> {
-    Job { policy: loaded.policy(), sources: &loaded.sources, scope, options, root: Some(host), image: None }
+fn job<'a>(loaded: &'a Loaded, scope: Scope, options: &'a Options) -> Job<'a> {
+    Job { policy: loaded.policy(), sources: &loaded.sources, scope, options, root: Some(&Host), image: None }
 }

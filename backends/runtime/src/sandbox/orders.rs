@@ -1,4 +1,4 @@
-//! What the supervisor and the sandbox's first process tell each other.
+//! What polc and the sandbox's first process tell each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, OsString};
@@ -8,12 +8,14 @@ use std::net::SocketAddr;
 use nix::sys::signal::Signal;
 use polc_lang::policy::Resource;
 use polc_targets::launcher::{Account, Files};
+use polc_targets::ledger::Subject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::stage::Overlay;
+use crate::supervisor::Refusal;
 
-/// What the supervisor passes on to the command. A terminal stops a whole group for SIGTTIN and SIGTTOU by itself.
+/// What polc passes on to the command. A terminal stops a whole group for SIGTTIN and SIGTTOU by itself.
 pub const FORWARDED: [Signal; 10] = {
     use Signal::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT]
@@ -22,6 +24,7 @@ pub const FORWARDED: [Signal; 10] = {
 /// The files that polc gives the command, by name.
 pub type Kit = BTreeMap<String, Vec<u8>>;
 
+/// In a mount namespace.
 pub fn kit_directory(files: &Files) -> String {
     format!("{}/.polc", files.shared_memory)
 }
@@ -48,9 +51,14 @@ pub struct Orders {
     pub kit: Kit,
     pub sockets: BTreeSet<String>,
     pub listening: Option<Vec<u16>>,
+    pub connecting: Option<Vec<u16>>,
+    /// The statements of `std/protect/git`.
+    pub of_git: BTreeSet<Subject>,
+    /// The supervisor's.
+    pub threads: usize,
     pub doors: Vec<SocketAddr>,
     pub abi: u8,
-    /// If it is another than the supervisor's.
+    /// If it is another than polc's.
     pub account: Option<Account>,
     pub limits: BTreeMap<Resource, u64>,
     pub directory: OsString,
@@ -63,6 +71,7 @@ pub enum Report {
     /// It comes with the sandbox's /proc, and a socket for each of these doors.
     Doors(Vec<usize>),
     Stopped(i32),
+    Refused(Refusal),
     Ended(Ending),
 }
 
@@ -71,6 +80,8 @@ pub struct Ending {
     pub end: End,
     /// Whether some program tried to reach the network without the gate.
     pub went_around: bool,
+    /// A few lines on what the supervisor refused.
+    pub refusals: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,8 +89,8 @@ pub enum End {
     Code(i32),
     Signal(i32),
     TimedOut,
-    /// Something outside took the mask off this path.
-    Unmasked(String),
+    /// The first process was killed, and the command with it.
+    SupervisorDied,
     /// The sandbox was ready, and executing the command gave this errno.
     NotStarted(i32),
     NotConfined(String),
@@ -87,6 +98,6 @@ pub enum End {
 
 impl From<End> for Ending {
     fn from(end: End) -> Self {
-        Self { end, went_around: false }
+        Self { end, went_around: false, refusals: None }
     }
 }

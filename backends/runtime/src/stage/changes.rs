@@ -10,7 +10,6 @@ use polc_lang::text::quote;
 
 use super::{Stage, Stamp};
 use crate::kernel::is_opaque;
-use crate::sandbox::is_placeholder;
 use crate::system::cannot;
 
 /// Each level is a frame on the stack, and no path that the kernel takes has more.
@@ -173,4 +172,10 @@ enum Beneath {
     Merged,
     /// One whose other entries go.
     Replaced,
+}
+
+/// A stage that release 0.1.0 made holds stand-ins for missing protected paths, which are marked by their sticky bit.
+fn is_placeholder(found: &Metadata) -> bool {
+    found.mode() & (libc::S_ISVTX | 0o022) == libc::S_ISVTX
+        && (found.is_dir() || found.is_file() && found.len() < 64 && found.mode() & 0o200 == 0)
 }

@@ -133,7 +133,7 @@ impl Stage {
     pub(crate) fn lay_over(&mut self, files: &Files, job: &Job) -> Result<Vec<Overlay>, String> {
         let is_written = |named: &&String| {
             let is_kernels = ["/dev", "/proc"].iter().any(|own| path::is_within(named, own));
-            files.mount_at(named).is_writable()
+            files.mount_at(named).writable
                 && !files.is_scratch(named)
                 && (!is_kernels || files.carried.iter().any(|it| path::is_within(named, it)))
         };

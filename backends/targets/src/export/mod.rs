@@ -70,7 +70,7 @@ impl Export {
         for (name, attachment) in self.attachments {
             let artifact = match attachment {
                 Attachment::Filter => {
-                    let (program, ledger) = seccomp::program(job, &[])?;
+                    let (program, ledger) = seccomp::program(job, &polc_lang::region::Region::FALSE, &[])?;
                     out.ledger.absorb(ledger);
                     Artifact::File(program)
                 }

@@ -28,7 +28,7 @@ pub(super) struct Pattern<'p> {
     pub glob: &'p PathGlob,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Role {
     Grant,
     GrantExcept,

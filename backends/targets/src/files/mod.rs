@@ -25,6 +25,7 @@ pub(crate) mod links;
 mod matcher;
 mod rights;
 mod rooted;
+mod rules;
 mod walk;
 
 use std::collections::{BTreeMap, HashSet};
@@ -34,6 +35,7 @@ use polc_lang::pattern::path::{self, PathGlob};
 use polc_lang::policy::Verb;
 use polc_lang::text::quote;
 pub use rights::Rights;
+pub use rules::{Decision, FileRules};
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Status, Subject, Verdict};
@@ -51,6 +53,8 @@ pub(crate) struct Layout<'p> {
     /// What following links, or not following them, has cost.
     losses: Ledger,
     has_tree: bool,
+    /// Where patterns hold only through a link.
+    linked: Hits,
 }
 
 pub(crate) type Marks = BTreeMap<String, Mark>;
@@ -126,6 +130,7 @@ impl<'p> Layout<'p> {
             clauses,
             losses: Ledger::default(),
             has_tree: job.root.is_some(),
+            linked: Hits::new(),
         };
         match job.root {
             Some(tree) => layout.place_in(tree)?,
@@ -173,18 +178,24 @@ impl<'p> Layout<'p> {
         if !self.has_tree && nesting == Nesting::Replaces {
             self.record_leaks(&mut ledger)?;
         }
-        let mut earlier = self.clauses.ledger.clone();
-        earlier.absorb(self.losses.clone());
+        let earlier = self.ledger_by_name();
+        self.record_globs(nesting, &earlier, &mut ledger);
+        ledger.absorb(earlier);
+        Ok(ledger)
+    }
+
+    /// What is lost even where each request is decided by its name, so that wildcards hold as they are written.
+    pub fn ledger_by_name(&self) -> Ledger {
+        let mut ledger = self.clauses.ledger.clone();
+        ledger.absorb(self.losses.clone());
         for verb in Verb::FILES {
             let lost = self.marks.iter().filter(|(_, mark)| mark.lost_to_links.has(verb)).map(|(path, _)| &**path);
-            self.blame_grants(&mut earlier, verb, lost, |path| {
+            self.blame_grants(&mut ledger, verb, lost, |path| {
                 let path = quote(path);
                 Verdict::stricter(format!("{path} is left out, since a restricted or excepted name can lead to it"))
             });
         }
-        self.record_globs(nesting, &earlier, &mut ledger);
-        ledger.absorb(earlier);
-        Ok(ledger)
+        ledger
     }
 
     pub fn assumptions(&self) -> Vec<String> {

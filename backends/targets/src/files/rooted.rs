@@ -43,6 +43,8 @@ impl Layout<'_> {
             hit.verbs = hit.verbs - refused.get(&hit.pattern).copied().unwrap_or_default();
         }
         self.marks = examined(fold(&self.clauses, &hits), &mut explorer, &mut self.losses)?;
+        hits.values_mut().for_each(|here| here.retain(|hit| hit.is_linked));
+        self.linked = hits;
 
         for ((pattern, trail), (refused, why)) in granted_links.into_iter().zip(refusals) {
             self.account_for_link(pattern, trail, refused, &why);

@@ -20,7 +20,7 @@ use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
 pub(crate) use bypasses::{admit_bypass, bypass};
 pub(crate) use paths::Paths;
-pub(crate) use ports::listening;
+pub(crate) use ports::{listening, outbound};
 
 pub(crate) const FILE_NAME: &str = "landlock.json";
 /// The whole policy, in the format of `monitor.json`, for `polc run --artifacts` to enforce as written.

@@ -23,7 +23,7 @@ pub(crate) fn listening(standing: &Standing) -> Ranges {
 }
 
 /// The gate's port, or else those of the grants that need no approval and no history.
-pub(super) fn outbound(job: &Job) -> Ranges {
+pub(crate) fn outbound(job: &Job) -> Ranges {
     if let Some(gate) = job.options.gate {
         return Ranges::one(gate.port().into());
     }

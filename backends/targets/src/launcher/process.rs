@@ -9,7 +9,7 @@ use polc_lang::region::{Field, Region};
 
 use super::{Account, Machine, SOCKETS_SINCE};
 use crate::job::Job;
-use crate::landlock::{FsRight, Scoped};
+use crate::landlock::Scoped;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::oci::settings::look_up;
 use crate::seccomp::Refusal;
@@ -74,7 +74,8 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     const FIOASYNC: u128 = 0x5452;
     const F_SETFL: u128 = 4;
     const O_ASYNC: u64 = 0x2000;
-    const O_ACCMODE: u64 = 3;
+    const PR_SET_DUMPABLE: u128 = 4;
+    const SECCOMP_FILTER_FLAG_NEW_LISTENER: u64 = 8;
     const PRIO_PGRP: u128 = 1;
     const IOPRIO_WHO_PGRP: u128 = 2;
     const AF_UNIX: u128 = 1;
@@ -85,6 +86,7 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     let call = |name| {
         Region::numbers(Field::Syscall, linux::syscall(name).map(|it| Ranges::one(it.index)).unwrap_or_default())
     };
+    let any_call = |names: &[&'static str]| Region::any(names.iter().map(|name| call(*name)));
     let with = |name, argument, mask, values: &[u128]| {
         call(name).and(&Region::argument(argument, mask, values.iter().map(|value| (*value, *value)).collect()))
     };
@@ -94,17 +96,15 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     let priorities = of_own_group("setpriority", PRIO_PGRP).or(&of_own_group("ioprio_set", IOPRIO_WHO_PGRP));
     let mut refused = vec![
         (with("ioctl", 1, int, &[TIOCSTI, TIOCLINUX]), "typing into the terminal"),
-        (with("socket", 0, int, &[AF_VSOCK]), "AF_VSOCK, which no network namespace confines"),
+        (with("socket", 0, int, &[AF_VSOCK]), "AF_VSOCK, which neither a network namespace nor Landlock confines"),
         (call("io_uring_setup"), "io_uring, which no filter sees into"),
         (priorities, "the priority of its process group, which reaches outside"),
-        (call("setns"), "setns, since a mask holds only in its own namespace"),
+        (
+            any_call(&["setns", "chroot", "open_tree", "open_tree_attr", "fsmount", "open_by_handle_at"]),
+            "the calls that give a file another name or none, such as setns and chroot",
+        ),
+        (all_set("seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER), "a second seccomp supervisor"),
     ];
-    let opens_for_ioctl = machine.abi < FsRight::IoctlDev.since();
-    if opens_for_ioctl {
-        // Landlock asks for no right where a file is opened neither to read nor to write.
-        let opens = all_set("open", 1, O_ACCMODE).or(&all_set("openat", 2, O_ACCMODE));
-        refused.push((opens, "opening a device only for ioctl, which this Landlock ABI does not confine"));
-    }
     if machine.abi < SOCKETS_SINCE {
         // One of a datagram pair can still send to any path.
         let sockets = with("socket", 0, int, &[AF_UNIX]).or(&with("socketpair", 1, 0xf, &[SOCK_DGRAM, SOCK_RAW]));
@@ -123,11 +123,24 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     if limits.contains_key(&Resource::Cpus) {
         refused.push((call("sched_setaffinity"), "a choice of processors, by which it holds `cpus`"));
     }
-    let unseen = opens_for_ioctl.then(|| Refusal {
-        calls: call("openat2"),
-        // Programs then fall back on openat.
-        denial: Some(Denial::Errno(linux::ENOSYS)),
-        what: "openat2, whose flags no filter sees",
-    });
-    refused.into_iter().map(|(calls, what)| Refusal { calls, denial: None, what }).chain(unseen).collect()
+    let answered = [
+        // Programs fall back on the older calls.
+        (
+            any_call(&["openat2", "setxattrat", "removexattrat", "file_setattr"]),
+            linux::ENOSYS,
+            "openat2 and the newest calls on attributes, as an older kernel does",
+        ),
+        (
+            any_call(&["landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"]),
+            linux::ENOSYS,
+            "a further Landlock ruleset, which would not hold for what the supervisor opens",
+        ),
+        (
+            with("prctl", 0, int, &[PR_SET_DUMPABLE]).and(&with("prctl", 1, u64::MAX, &[0])),
+            0,
+            "PR_SET_DUMPABLE, which would keep the supervisor from reading a path",
+        ),
+    ];
+    let answered = answered.map(|(calls, errno, what)| Refusal { calls, denial: Some(Denial::Errno(errno)), what });
+    refused.into_iter().map(|(calls, what)| Refusal { calls, denial: None, what }).chain(answered).collect()
 }

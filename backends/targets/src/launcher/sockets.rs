@@ -1,4 +1,4 @@
-//! The Unix sockets of the host that the command may connect to. Each is granted singly, so no restriction needs a mask.
+//! The Unix sockets of the host that the command may connect to. Each is granted singly.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use super::view::View;
 use super::{Files, SOCKETS_SINCE};
 use crate::files::links::Explorer;
 use crate::job::Job;
-use crate::ledger::{Ledger, Verdict};
+use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
 use crate::tree::{Entry, Tree};
 
@@ -50,7 +50,7 @@ pub fn granted(
         );
         for glob in grant.selector.targets.iter().flat_map(Target::paths) {
             let trail = explorer.resolve(glob.base())?;
-            let could_be_planted = trail.links.iter().any(|passed| files.is_replaceable(&passed.link));
+            let could_be_planted = trail.links.iter().any(|passed| files.rules.allows(Verb::Write, &passed.link));
             let Some(real) = trail.real.filter(|_| !could_be_planted) else {
                 let reason = format!("the symbolic link in {} is not followed", quote(glob.base()));
                 ledger.record(grant.subject, Verb::Socket, Verdict::stricter(reason));
@@ -58,9 +58,9 @@ pub fn granted(
             };
             for socket in special_files(view, &real, &glob.moved_to(&real))? {
                 let named = path::join(glob.base(), &format!(".{}", &socket[path::subject(&real).len()..]));
-                let is_allowed =
-                    holds(&grant.region, &named) && !holds(&restricted, &named) && !holds(&restricted, &socket);
-                if is_allowed && files.mount_at(&socket) != super::Mount::Hide(super::Shape::Directory) {
+                let is_polcs_own = files.rules.decide(&socket).restriction(Verb::Read) == Some(Subject::Default);
+                let is_restricted = is_polcs_own || holds(&restricted, &named) || holds(&restricted, &socket);
+                if holds(&grant.region, &named) && !is_restricted {
                     sockets.insert(socket);
                 }
             }

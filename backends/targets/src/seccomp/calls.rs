@@ -59,8 +59,9 @@ struct Piece<'s> {
 const MERGE_EFFORT: usize = 64;
 
 impl Calls {
-    pub fn new(standing: &Standing, refused: &[Refusal], arch: Arch) -> Self {
-        let pieces = pieces(standing, refused);
+    pub fn new(standing: &Standing, granted: &Region, refused: &[Refusal], arch: Arch) -> Self {
+        let mut pieces = pieces(standing, refused);
+        pieces.push(Piece { subject: Subject::Default, claim: Claim::Grant, region: granted });
         let mut by_syscall = vec![Vec::new(); linux::syscalls().len()];
         let all = SyscallGroup::All.members();
         for piece in &pieces {

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::linux::Arch;
 use polc_lang::policy::Verb;
+use polc_lang::region::Region;
 use polc_lang::source::FileId;
 use polc_lang::text;
 pub use profile::Profile;
@@ -62,16 +63,16 @@ pub(crate) fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
     Ok((profile, ledger))
 }
 
-/// The bytes of a filter that also denies some calls of its own, and the account of the policy's part in it.
-pub(crate) fn program(job: &Job, refused: &[Refusal]) -> Result<(Vec<u8>, Ledger), String> {
+/// The bytes of a filter that also grants and denies some calls of its own, and the account of the policy's part in it.
+pub(crate) fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, Ledger), String> {
     let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
-    let filter = filter::compile(&mut Calls::new(&standing, refused, job.options.arch))?;
+    let filter = filter::compile(&mut Calls::new(&standing, granted, refused, job.options.arch))?;
     Ok((filter.bytes(), standing.ledger))
 }
 
 fn decide_calls(job: &Job) -> (Calls, Ledger) {
     let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
-    (Calls::new(&standing, &[], job.options.arch), standing.ledger)
+    (Calls::new(&standing, &Region::FALSE, &[], job.options.arch), standing.ledger)
 }
 
 fn account_for(left_out: &[&Call], ledger: &mut Ledger) {

@@ -1,4 +1,4 @@
-//! The side that stays outside: it starts the namespaces, passes signals in, runs the gate and cleans up.
+//! The side that stays outside: it starts the first process, passes signals in, runs the gate and cleans up.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, PipeWriter, Write};
@@ -7,22 +7,27 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use tempfile::TempDir;
 
 use super::cgroups::Cgroups;
 use super::init::Channels;
 use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
 use super::own_account;
-use super::placeholders::Placeholders;
+use super::refusals::Refusals;
 use crate::gate::{Door, Gate};
 use crate::kernel::{self, process, signals};
 
 /// A sandbox that waits for its orders. It ends when this is dropped, or when the thread that started it does.
 pub struct Namespaces {
     pub(super) init: Pid,
+    /// Whether the first process stays for what the command has left in the background.
+    is_left_running: bool,
+    has_namespaces: bool,
     orders: PipeWriter,
     signals: PipeWriter,
     reports: OwnedFd,
@@ -31,11 +36,12 @@ pub struct Namespaces {
 pub struct Running {
     namespaces: Namespaces,
     addresses: Vec<SocketAddr>,
-    gate: Arc<Gate>,
+    gate: Option<Arc<Gate>>,
+    refusals: Refusals,
     /// The one in whose foreground polc was, before the command could take it.
     terminal: Option<OwnedFd>,
     /// They are dropped after the namespaces, when nothing uses them any more.
-    _held: (Placeholders, Cgroups),
+    _held: (Cgroups, Option<TempDir>),
 }
 
 /// Root keeps every id that it has, so that files have their owners. Another account may map only itself.
@@ -60,19 +66,28 @@ fn map_accounts(init: Pid) -> io::Result<()> {
 impl Namespaces {
     /// To be called while no other thread is at work. `streams` are the command's input, output and stderr, if not polc's own.
     pub fn start(streams: Option<[OwnedFd; 3]>) -> Result<Self, String> {
-        let start = || {
-            let ((hears_orders, orders), (hears_signals, signals)) = (io::pipe()?, io::pipe()?);
-            let (reports, tells) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-            let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
-            kept.extend(streams.iter().flatten().map(AsRawFd::as_raw_fd));
-            let channels = Channels { orders: hears_orders, signals: hears_signals, reports: tells, streams };
-            // If it were ignored, no child could be waited for.
-            signals::reset(libc::SIGCHLD);
-            let init = process::start_in_namespaces(kept, || channels.serve())?;
-            let namespaces = Self { init, orders, signals, reports };
-            map_accounts(init).map(|()| namespaces)
-        };
-        start().map_err(|error: io::Error| format!("cannot make namespaces: {error}; {}", super::restricted::advice()))
+        let started = Self::fork(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID, streams);
+        started
+            .and_then(|it| map_accounts(it.init).map(|()| it))
+            .map_err(|error| format!("cannot make namespaces: {error}; {}", super::restricted::advice()))
+    }
+
+    /// The same, for a sandbox that has no namespaces.
+    pub fn start_without() -> Result<Self, String> {
+        Self::fork(CloneFlags::empty(), None).map_err(|error| format!("cannot start a process: {error}"))
+    }
+
+    fn fork(namespaces: CloneFlags, streams: Option<[OwnedFd; 3]>) -> io::Result<Self> {
+        let ((hears_orders, orders), (hears_signals, signals)) = (io::pipe()?, io::pipe()?);
+        let (reports, tells) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+        let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
+        kept.extend(streams.iter().flatten().map(AsRawFd::as_raw_fd));
+        let has_namespaces = !namespaces.is_empty();
+        let channels = Channels { has_namespaces, signals: hears_signals, reports: tells.into(), streams };
+        // If it were ignored, no child could be waited for.
+        signals::reset(libc::SIGCHLD);
+        let init = process::fork(namespaces, kept, || channels.serve(hears_orders))?;
+        Ok(Self { init, is_left_running: false, has_namespaces, orders, signals, reports })
     }
 
     pub(super) fn forward_signals(&self) {
@@ -80,21 +95,29 @@ impl Namespaces {
     }
 
     /// If the first process has failed or gets no orders, its report says so.
-    pub(super) fn order(self, orders: &Orders, gate: Arc<Gate>, held: (Placeholders, Cgroups)) -> Running {
+    pub(super) fn order(
+        self,
+        orders: &Orders,
+        gate: Option<Arc<Gate>>,
+        refusals: Refusals,
+        held: (Cgroups, Option<TempDir>),
+    ) -> Running {
         _ = orders::send(&self.orders, orders);
         let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
             .into_iter()
             .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
             .and_then(|stream| stream.try_clone_to_owned().ok());
-        Running { namespaces: self, addresses: orders.doors.clone(), gate, terminal, _held: held }
+        Running { namespaces: self, addresses: orders.doors.clone(), gate, refusals, terminal, _held: held }
     }
 }
 
 impl Drop for Namespaces {
     fn drop(&mut self) {
         FORWARDED.into_iter().for_each(|signal| signals::reset(signal as i32));
-        _ = kill(self.init, Signal::SIGKILL);
-        while nix::sys::wait::waitpid(self.init, None) == Err(nix::errno::Errno::EINTR) {}
+        if !self.is_left_running {
+            _ = kill(self.init, Signal::SIGKILL);
+            while nix::sys::wait::waitpid(self.init, None) == Err(nix::errno::Errno::EINTR) {}
+        }
     }
 }
 
@@ -111,10 +134,13 @@ impl Running {
         Ok(move |signal: Signal| _ = (&pipe).write_all(&[signal as u8]))
     }
 
-    /// Returns once nothing is left of the sandbox.
+    /// In namespaces, it returns once nothing is left of the sandbox.
     pub fn wait(mut self) -> Ending {
         let terminal = self.terminal.take();
-        let ending = self.supervise(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
+        let ending = self.attend(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
+        let ending = Ending { refusals: self.refusals.finish(matches!(ending.end, End::Code(0))), ..ending };
+        self.namespaces.is_left_running =
+            !self.namespaces.has_namespaces && matches!(ending.end, End::Code(_) | End::Signal(_));
         drop(self);
         // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
         if let Some(terminal) =
@@ -125,7 +151,7 @@ impl Running {
         ending
     }
 
-    fn supervise(&self, has_terminal: bool) -> Result<Ending, String> {
+    fn attend(&mut self, has_terminal: bool) -> Result<Ending, String> {
         let (mut doors, mut processes): (Vec<Door>, Option<File>) = (Vec::new(), None);
         loop {
             let sources = doors.iter().map(|door| door.listener.as_fd()).chain([self.namespaces.reports.as_fd()]);
@@ -134,8 +160,10 @@ impl Running {
                 continue;
             }
             // Most commands never use the gate, so it starts with its first client.
-            if sources[..doors.len()].iter().any(|door| door.any() == Some(true)) {
-                self.gate.serve(std::mem::take(&mut doors), processes.take())?;
+            if sources[..doors.len()].iter().any(|door| door.any() == Some(true))
+                && let Some(gate) = &self.gate
+            {
+                gate.serve(std::mem::take(&mut doors), processes.take())?;
                 continue;
             }
             let (message, descriptors) = match kernel::receive(&self.namespaces.reports) {
@@ -162,9 +190,10 @@ impl Running {
                     self.namespaces.forward_signals();
                 }
                 Ok(Report::Stopped(_)) => {}
+                Ok(Report::Refused(refusal)) => self.refusals.add(refusal),
                 Ok(Report::Ended(ending)) => return Ok(ending),
                 // The first process was killed, as it may be for want of memory.
-                Err(_) => return Ok(End::Signal(libc::SIGKILL).into()),
+                Err(_) => return Ok(End::SupervisorDied.into()),
             }
         }
     }

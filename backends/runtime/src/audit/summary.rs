@@ -1,0 +1,50 @@
+//! The list of refusals that ends a run.
+
+use indexmap::IndexMap;
+use polc_lang::text::{count, shorten, visible};
+
+use super::Redactor;
+
+const MOST_KEPT: usize = 10;
+
+#[derive(Default)]
+pub struct Summary {
+    /// How often each request was refused for each reason.
+    kept: IndexMap<(String, String), usize>,
+    others: usize,
+}
+
+impl Summary {
+    pub fn add(&mut self, redactor: &Redactor, request: &str, reason: &str) {
+        let shown = |text, most| visible(&shorten(&redactor.text(text), most));
+        let key = (shown(request, 120), shown(reason, 300));
+        // A new reason is worth a line, however many requests share an earlier one.
+        let is_new_reason = self.kept.len() < 2 * MOST_KEPT && self.kept.keys().all(|(_, reason)| *reason != key.1);
+        if self.kept.len() < MOST_KEPT || is_new_reason || self.kept.contains_key(&key) {
+            *self.kept.entry(key).or_default() += 1;
+        } else {
+            self.others += 1;
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.kept.values().sum::<usize>() + self.others
+    }
+
+    /// `None` if nothing was refused.
+    pub fn lines(&self, who: &str) -> Option<String> {
+        let mut lines = vec![format!("{who} refused {}", count(self.total(), "request"))];
+        for ((what, reason), times) in &self.kept {
+            let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
+            lines.push(if reason.contains(what) {
+                format!("  {reason}{times}")
+            } else {
+                format!("  {what}: {reason}{times}")
+            });
+        }
+        if self.others > 0 {
+            lines.push(format!("  and {} more, which `polc audit show --decision deny` lists", self.others));
+        }
+        (self.total() > 0).then(|| lines.join("\n"))
+    }
+}

@@ -1,0 +1,108 @@
+//! seccomp user notification, as seccomp_unotify(2) describes it.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::checked;
+
+/// `_IOW('!', 4, __u64)`, since Linux 6.6.
+const SECCOMP_IOCTL_NOTIF_SET_FLAGS: u32 = 0x4008_2104;
+const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
+
+pub type Notification = libc::seccomp_notif;
+
+/// Loads a filter for the calling thread, and gives the number of its listener.
+pub fn load_filter(filter: &[u8]) -> io::Result<RawFd> {
+    // Since Linux 5.19, only a fatal signal ends the wait for a call that the supervisor has taken on.
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    match super::process::load_filter(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => super::process::load_filter(filter, flags),
+        loaded => loaded,
+    }
+}
+
+pub struct Listener(OwnedFd);
+
+impl Listener {
+    /// `number` is what [`load_filter`] gave a process that shares this one's descriptors.
+    pub fn take(number: RawFd) -> Self {
+        // SAFETY: the kernel made the descriptor for that call, and nothing else owns it.
+        let listener = Self(unsafe { OwnedFd::from_raw_fd(number) });
+        // The caller and the supervisor then take turns on one processor. An older kernel is only slower.
+        // SAFETY: this request takes its flags by value.
+        unsafe { libc::ioctl(number, SECCOMP_IOCTL_NOTIF_SET_FLAGS as _, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) };
+        listener
+    }
+
+    /// `None` once no process is left under the filter.
+    pub fn receive(&self) -> Option<Notification> {
+        loop {
+            // SAFETY: all zeros is a valid `seccomp_notif`, and the kernel wants no other.
+            let mut notification: Notification = unsafe { std::mem::zeroed() };
+            // SAFETY: this request fills a `seccomp_notif`.
+            if unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification) } == 0 {
+                return Some(notification);
+            }
+            // The caller was interrupted, or it was the last.
+            let mut source = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+            if poll(&mut source, PollTimeout::ZERO).is_ok() && source[0].revents()?.contains(PollFlags::POLLHUP) {
+                return None;
+            }
+        }
+    }
+
+    /// Whether the caller still waits.
+    pub fn is_waiting(&self, id: u64) -> bool {
+        // SAFETY: this request reads a `u64`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
+    }
+
+    /// It fails only if the caller has gone.
+    fn send(&self, response: libc::seccomp_notif_resp) {
+        // SAFETY: this request reads a `seccomp_notif_resp`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    }
+
+    /// With an errno of 0 the call returns 0.
+    pub fn answer(&self, id: u64, errno: i32) {
+        self.send(libc::seccomp_notif_resp { id, val: 0, error: -errno, flags: 0 });
+    }
+
+    /// The kernel runs the call itself, and reads its arguments from the caller's memory anew.
+    pub fn let_continue(&self, id: u64) {
+        self.send(libc::seccomp_notif_resp {
+            id,
+            val: 0,
+            error: 0,
+            flags: libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+        });
+    }
+
+    /// The call returns a copy of the descriptor, or else the reason why the caller cannot have one.
+    pub fn answer_with_file(&self, id: u64, file: BorrowedFd, closes_on_exec: bool) {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: this request reads a `seccomp_notif_addfd`.
+        if let Err(error) =
+            checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
+        {
+            self.answer(id, error.raw_os_error().unwrap_or(libc::EIO));
+        }
+    }
+}
+
+/// A copy of another process's descriptor.
+pub fn copy_descriptor(process: i32, number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: neither call takes a pointer, and each gives a new descriptor.
+    unsafe {
+        let handle = super::opened(libc::syscall(libc::SYS_pidfd_open, process, 0))?;
+        super::opened(libc::syscall(libc::SYS_pidfd_getfd, handle.as_raw_fd(), number, 0)).map(OwnedFd::from)
+    }
+}

@@ -1,0 +1,150 @@
+//! What the supervisor refused, put into words for the audit log and for the list at the end.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use polc_lang::linux::{self, Arch};
+use polc_lang::policy::{Effect, Scope, Verb};
+use polc_lang::region::Region;
+use polc_lang::request::Request;
+use polc_lang::text::quote;
+use polc_targets::launcher;
+use polc_targets::ledger::Subject;
+use serde_json::{Value, json};
+
+use crate::audit::Summary;
+use crate::monitor::Loaded;
+use crate::supervisor::{Cause, Refusal};
+
+/// The log is outside the sandbox's limits, and a command can be refused in a loop.
+const MOST_LOGGED: usize = 10_000;
+
+pub type Log = Box<dyn Fn(Value) + Send>;
+
+pub struct Refusals {
+    loaded: Arc<Loaded>,
+    scope: Scope,
+    arch: Arch,
+    /// The calls that the launcher refuses under any policy, each with a phrase for them.
+    own_calls: Vec<(Region, &'static str)>,
+    /// Worked out for a verb at its first refusal.
+    restrictions: BTreeMap<Verb, Vec<(Region, Subject)>>,
+    log: Log,
+    summary: Summary,
+    /// How many of its requests were those with which glibc asks for the machine's addresses, and does without.
+    probes: usize,
+}
+
+impl Refusals {
+    pub fn new(
+        loaded: Arc<Loaded>,
+        scope: Scope,
+        arch: Arch,
+        own_calls: Vec<(Region, &'static str)>,
+        log: Log,
+    ) -> Self {
+        Self {
+            loaded,
+            scope,
+            arch,
+            own_calls,
+            restrictions: BTreeMap::new(),
+            log,
+            summary: Summary::default(),
+            probes: 0,
+        }
+    }
+
+    pub fn add(&mut self, refusal: Refusal) {
+        let (what, shown, reason) = match refusal {
+            Refusal::File { verb, path, cause } => {
+                let shown = format!("{verb} {}", quote(&self.loaded.policy().anchors.abbreviate(&path)));
+                (Request::Path(verb, path).to_string(), Some(shown), self.reason(cause))
+            }
+            Refusal::Listen(port) => (Request::Listen(port).to_string(), None, self.reason_for(&Request::Listen(port))),
+            Refusal::Syscall { number, arguments } => {
+                let Some(syscall) = linux::syscalls().iter().find(|it| it.number(self.arch) == Some(number)) else {
+                    return;
+                };
+                let request = Request::syscall(syscall, arguments);
+                let is_for_routes =
+                    arguments[0] as i32 == libc::AF_NETLINK && arguments[2] as i32 == libc::NETLINK_ROUTE;
+                self.probes += usize::from(syscall.name == "socket" && is_for_routes);
+                (request.to_string(), Some(format!("syscall {}", syscall.name)), self.reason_for(&request))
+            }
+            Refusal::NoAccessToMemory => (
+                "a call on a file".to_owned(),
+                None,
+                "the kernel lets polc read no path from that process; see kernel.yama.ptrace_scope, or in a container \
+                 allow process_vm_readv"
+                    .to_owned(),
+            ),
+            Refusal::NoAccessToSocket => (
+                "bind or listen".to_owned(),
+                None,
+                "polc cannot examine the socket; in a container, allow pidfd_getfd".to_owned(),
+            ),
+        };
+        if self.summary.total() < MOST_LOGGED {
+            (self.log)(json!({"request": what, "decision": "deny", "reason": reason}));
+        }
+        self.summary.add(&self.loaded.redactor, &shown.unwrap_or(what), &reason);
+    }
+
+    fn reason_for(&mut self, request: &Request) -> String {
+        let (verb, point) = (request.verb(), request.point());
+        let restrictions = self
+            .restrictions
+            .entry(verb)
+            .or_insert_with(|| launcher::restrictions(self.loaded.policy(), self.scope, verb));
+        let restriction =
+            restrictions.iter().find(|(requests, _)| requests.contains(&point)).map(|(_, subject)| *subject);
+        let own = self.own_calls.iter().find(|(calls, _)| verb == Verb::Syscall && calls.contains(&point));
+        match (restriction, own) {
+            (Some(subject), _) => self.statement(subject),
+            (None, Some((_, what))) => format!("polc always refuses {what}"),
+            (None, None) => self.reason(Cause::NoGrant),
+        }
+    }
+
+    fn reason(&self, cause: Cause) -> String {
+        match cause {
+            Cause::NoGrant => "no rule allows it".to_owned(),
+            Cause::Restricted(subject) => self.statement(subject),
+            Cause::LeadsToRestricted(subject) => format!("it leads to a path that is {}", self.statement(subject)),
+            Cause::GitSetting(setting) => format!(
+                "under std/protect/git a new repository takes only settings that are known to run no command, and not {setting}"
+            ),
+        }
+    }
+
+    fn statement(&self, subject: Subject) -> String {
+        let (policy, sources) = (self.loaded.policy(), &self.loaded.sources);
+        match subject {
+            Subject::Rule(index) => {
+                let rule = &policy.rules[index];
+                let because = rule.because.as_ref().map_or(String::new(), |because| format!(": {}", because.written));
+                let is_plain =
+                    rule.effect == Effect::Deny && (rule.condition.is_none() || rule.selector.concerns(Verb::Syscall));
+                let caveat = if is_plain { "" } else { " (a sandbox cannot ask, or evaluate a condition)" };
+                format!("denied by {}{caveat}{because}", sources.place(rule.origin.span))
+            }
+            Subject::Limit(index) => {
+                format!("denied by {} (a sandbox cannot count)", sources.place(policy.limits[index].origin.span))
+            }
+            Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => {
+                "one of polc's own files".to_owned()
+            }
+        }
+    }
+
+    /// A few lines on what was refused, if anything was that could matter.
+    pub fn finish(&self, has_succeeded: bool) -> Option<String> {
+        if let Some(more @ 1..) = self.summary.total().checked_sub(MOST_LOGGED) {
+            (self.log)(
+                json!({"decision": "deny", "reason": format!("{more} further refusals have no record of their own")}),
+            );
+        }
+        self.summary.lines("the sandbox").filter(|_| !has_succeeded || self.summary.total() > self.probes)
+    }
+}

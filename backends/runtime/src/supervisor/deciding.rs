@@ -1,0 +1,127 @@
+//! Holds the rules against a resolved name, and reports what they refuse.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use polc_lang::pattern::path;
+use polc_lang::policy::Verb;
+use polc_lang::text::shorten;
+use polc_targets::files::{Decision, FileRules, Rights};
+use rustix::fs::{FileType, OFlags, Stat};
+use rustix::io::Errno;
+
+use super::resolving::{Names, Object, kind};
+use super::{Cause, Refusal, Result, Supervisor};
+
+/// A report has to fit one message.
+const LONGEST_REPORTED: usize = 2_000;
+
+/// The `f_type` of the file systems that tell case apart unless a directory has the casefold flag: ext4, tmpfs, F2FS,
+/// Btrfs, XFS, overlayfs and procfs.
+const CASE_SENSITIVE: [u32; 7] = [0xef53, 0x0102_1994, 0xf2f5_2010, 0x9123_683e, 0x5846_5342, 0x794c_7630, 0x9fa0];
+const FS_CASEFOLD_FL: u32 = 0x4000_0000;
+
+/// A standard stream. What the command can do with it already, it may also do through /dev/stdout and the like.
+pub struct Stream {
+    identity: (u64, u64),
+    pub rights: Rights,
+}
+
+impl Stream {
+    fn of(stream: BorrowedFd) -> io::Result<Self> {
+        let (found, mode) = (rustix::fs::fstat(stream)?, rustix::fs::fcntl_getfl(stream)?);
+        let verbs: &[Verb] = match mode & (OFlags::ACCMODE | OFlags::PATH) {
+            _ if kind(&found) == FileType::Directory => return Err(io::Error::other("one of them is a directory")),
+            OFlags::RDONLY => &[Verb::Read],
+            OFlags::WRONLY => &[Verb::Write],
+            OFlags::RDWR => &[Verb::Read, Verb::Write],
+            _ => &[],
+        };
+        Ok(Self { identity: (found.st_dev, found.st_ino), rights: verbs.iter().copied().collect() })
+    }
+}
+
+/// Input, output and stderr.
+pub fn standard_streams() -> io::Result<Vec<Stream>> {
+    [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()].into_iter().map(Stream::of).collect()
+}
+
+/// A grant goes by the real path alone, and a restriction by any name.
+fn decide_by(rules: &FileRules, names: &Names) -> Decision {
+    let mut decision = rules.decide(&names.real);
+    for alias in &names.aliases {
+        decision.restrictions.extend(rules.decide(alias).restrictions);
+    }
+    decision
+}
+
+impl Supervisor {
+    pub(super) fn decide(&self, names: &Names) -> Decision {
+        let mut decision = decide_by(&self.rules.files, names);
+        let aliases = names.aliases.iter().map(|alias| path::case_folded(alias)).collect();
+        let folded = decide_by(&self.folded, &Names { real: path::case_folded(&names.real), aliases });
+        if !(decision.allowed() - folded.allowed()).is_empty() && self.may_ignore_case(&names.real) {
+            decision.granted = decision.granted & folded.granted;
+            decision.restrictions.extend(folded.restrictions);
+        }
+        decision
+    }
+
+    /// Whether another spelling of the path could be the same file.
+    pub(super) fn may_ignore_case(&self, real: &str) -> bool {
+        let mut above = path::ancestors(real).skip(1);
+        let Some(directory) = above.find_map(|it| self.anchors.open_directory(it, OFlags::RDONLY).ok()) else {
+            return true;
+        };
+        !rustix::fs::fstatfs(&directory).is_ok_and(|found| CASE_SENSITIVE.contains(&(found.f_type as u32)))
+            || rustix::fs::ioctl_getflags(&directory).is_ok_and(|flags| flags.bits() & FS_CASEFOLD_FL != 0)
+    }
+
+    pub(super) fn rights_as_stream(&self, found: &Stat) -> Rights {
+        let same = self.streams.iter().filter(|stream| stream.identity == (found.st_dev, found.st_ino));
+        same.fold(Rights::NONE, |all, stream| all | stream.rights)
+    }
+
+    pub(super) fn refuse(&self, verb: Verb, names: &Names, cause: Cause) -> Errno {
+        (self.report)(Refusal::File { verb, path: shorten(&names.real, LONGEST_REPORTED), cause });
+        Errno::ACCESS
+    }
+
+    pub(super) fn require_of(&self, decision: &Decision, verb: Verb, names: &Names) -> Result<()> {
+        match decision.restriction(verb) {
+            Some(subject) => Err(self.refuse(verb, names, Cause::Restricted(subject))),
+            None if decision.granted.has(verb) => Ok(()),
+            // Programs look for their settings in many places, and Landlock tells of no such refusal either.
+            None if verb == Verb::Read => Err(Errno::ACCESS),
+            None => Err(self.refuse(verb, names, Cause::NoGrant)),
+        }
+    }
+
+    /// With `is_for_new_repository`, the statements of `std/protect/git` do not count.
+    pub(super) fn require(&self, verb: Verb, names: &Names, is_for_new_repository: bool) -> Result<()> {
+        let mut decision = self.decide(names);
+        if is_for_new_repository {
+            decision.restrictions.retain(|(subject, _)| !self.rules.of_git.contains(subject));
+        }
+        self.require_of(&decision, verb, names)
+    }
+
+    pub(super) fn require_of_object(&self, verb: Verb, object: &Object, is_for_new_repository: bool) -> Result<()> {
+        match &object.names {
+            None => Ok(()),
+            Some(_) if object.is_open && self.rights_as_stream(&object.found).has(verb) => Ok(()),
+            Some(names) => self.require(verb, names, is_for_new_repository),
+        }
+    }
+
+    /// The statement that a link at this name would get around.
+    pub(super) fn restriction_through(&self, names: &Names) -> Option<polc_targets::ledger::Subject> {
+        let folded = || self.folded.restriction_through(&path::case_folded(&names.real));
+        let own = self.rules.files.restriction_through(&names.real);
+        own.or_else(|| folded().filter(|_| self.may_ignore_case(&names.real)))
+    }
+
+    pub(super) fn varies_within(&self, directory: &str) -> bool {
+        self.folded.varies_within(&path::case_folded(directory))
+    }
+}

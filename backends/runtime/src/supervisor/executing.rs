@@ -1,0 +1,60 @@
+//! `execve`, which no supervisor can perform for its caller.
+//!
+//! The path is decided and the call continues, within Landlock's rules and the mounts. Another thread may change the path
+//! meanwhile, and a script may name any interpreter. So the program that really runs is decided too, at the next call of
+//! its process. That is before its loader opens a library.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use polc_lang::policy::Verb;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::caller::{Caller, Named};
+use super::resolving::{Object, kind};
+use super::{Answer, Result};
+use crate::system::locked;
+
+/// For each process that has called `execve`: the thread that did, and the program that it ran until then.
+#[derive(Default)]
+pub struct Started(Mutex<HashMap<i32, (i32, String)>>);
+
+impl Caller<'_> {
+    fn may_run(&self, program: &Object) -> Result<()> {
+        self.supervisor.require_of_object(Verb::Exec, program, false)?;
+        self.supervisor.require_of_object(Verb::Read, program, false)
+    }
+
+    pub fn execute(&self, named: Named) -> Result<Answer> {
+        let _held = self.supervisor.hold_names();
+        let program = self.object(named)?;
+        if kind(&program.found) == FileType::Directory {
+            return Err(Errno::ACCESS);
+        }
+        self.may_run(&program)?;
+        let (process, earlier) = (self.process()?, self.link("exe")?);
+        locked(&self.supervisor.started.0).insert(process, (self.thread, earlier));
+        Ok(Answer::Continue)
+    }
+
+    /// Kills a process that has come to run what it may not. After `execve`, its one thread has the process's number.
+    pub fn check_program(&self) -> Result<()> {
+        let (started, anchors) = (&self.supervisor.started.0, &self.supervisor.anchors);
+        let Some((thread, earlier)) = locked(started).get(&self.thread).cloned() else { return Ok(()) };
+        let has_changed = self.link("exe")? != earlier;
+        if has_changed {
+            let program = anchors.object_behind(anchors.processes(), &format!("{}/exe", self.thread));
+            program
+                .and_then(|it| self.may_run(&it))
+                .inspect_err(|_| _ = kill(Pid::from_raw(self.thread), Signal::SIGKILL))?;
+        }
+        // Otherwise another thread's `execve` may still be under way.
+        if has_changed || thread == self.thread {
+            locked(started).remove(&self.thread);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Tells whether a git configuration is one that makes git run no command. It accepts only the plain form that git itself
+//! writes, and only the settings that `init`, `clone` and their usual users set.
+
+#[rustfmt::skip]
+const INERT: &[(&str, &[&str])] = &[
+    ("core", &[
+        "repositoryformatversion", "filemode", "bare", "logallrefupdates", "ignorecase", "precomposeunicode", "symlinks",
+        "autocrlf", "eol", "longpaths", "quotepath", "sparsecheckout", "sparsecheckoutcone",
+    ]),
+    ("extensions", &["objectformat", "refstorage"]),
+    ("remote", &["url", "fetch", "tagopt", "mirror", "promisor", "partialclonefilter"]),
+    ("branch", &["remote", "merge", "rebase"]),
+    ("user", &["name", "email"]),
+    ("init", &["defaultbranch"]),
+    ("gc", &["auto"]),
+    ("maintenance", &["auto"]),
+    ("advice", &["detachedhead"]),
+    ("submodule", &["active"]),
+];
+
+/// These run a program unless they are `false`.
+const INERT_IF_FALSE: [&str; 3] = ["commit.gpgsign", "tag.gpgsign", "core.fsmonitor"];
+
+/// The name of a section from its header, as in `[core]` or `[remote "origin"]`.
+fn section_of(header: &str) -> Option<String> {
+    let inside = header.strip_prefix('[')?.strip_suffix(']')?;
+    let (name, subsection) = inside.split_once(' ').unwrap_or((inside, "\"\""));
+    let is_plain = !subsection.strip_prefix('"')?.strip_suffix('"')?.contains(['"', '\\']);
+    (is_plain && name.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| name.to_ascii_lowercase())
+}
+
+/// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since it
+/// may hold anything.
+pub fn first_unknown_setting(text: &str) -> Option<String> {
+    const UNUSUAL: &str = "a line that git does not write";
+    let (mut section, mut fetches_lazily, mut has_other_url) = (String::new(), false, false);
+    for line in text.split('\n').map(|line| line.trim_matches([' ', '\t'])).filter(|line| !line.is_empty()) {
+        if line.contains(|c: char| c.is_control() && c != '\t' || c == '\\') {
+            return Some(UNUSUAL.to_owned());
+        }
+        if let Some(name) = section_of(line) {
+            section = name;
+            continue;
+        }
+        let setting = line.split_once(" = ").filter(|(key, _)| key.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        let Some((key, value)) = setting.map(|(key, value)| (key.to_ascii_lowercase(), value.replace('"', ""))) else {
+            return Some(UNUSUAL.to_owned());
+        };
+        let name = format!("{section}.{key}");
+        let is_listed = INERT.iter().any(|(listed, keys)| *listed == section && keys.contains(&&*key));
+        // `helper::address` names a program, and a leading dash would be an option of ssh.
+        let is_plain = !value.contains("::") && !value.trim_start().starts_with('-') || key == "tagopt";
+        if !(is_listed && is_plain || INERT_IF_FALSE.contains(&&*name) && value == "false") {
+            return Some(name);
+        }
+        // Any git command may fetch a partial clone's objects. From a local path that would run another repository's settings.
+        fetches_lazily |= key == "promisor" || key == "partialclonefilter";
+        has_other_url |= name == "remote.url" && !["https://", "http://"].iter().any(|it| value.starts_with(it));
+        if fetches_lazily && has_other_url {
+            return Some("remote.promisor".to_owned());
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_unknown_setting;
+
+    const CLONED: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[remote \"origin\"]\n\
+        \turl = https://git.example/a.git\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n";
+
+    #[test]
+    fn only_inert_settings_in_the_plain_form_pass() {
+        for more in ["", "\tpromisor = true\n", "[user]\n\tname = A B\n[commit]\n\tgpgSign = false\n"] {
+            assert_eq!(first_unknown_setting(&format!("{CLONED}{more}")), None, "{more}");
+        }
+        for more in [
+            "[core]\n\tfsmonitor = ./x\n",
+            "[include]\n\tpath = ../x\n",
+            "[core] pager = x\n",
+            "[core]\n\tbare = a\\\n[user]\n\tpager = x\n",
+            "[core]\n\tbare = a\r\tpager = x\n",
+            "[remote \"a\"] [core \"\"]\n\tbare = x\n",
+            "\turl = ext::sh x\n",
+            "\turl = \"-oProxyCommand=x\"\n",
+            "\tuploadpack = x\n",
+            "\turl = ../other\n\tpromisor = true\n",
+            "[commit]\n\tgpgsign = true\n",
+        ] {
+            assert!(first_unknown_setting(&format!("{CLONED}{more}")).is_some(), "{more}");
+        }
+    }
+}

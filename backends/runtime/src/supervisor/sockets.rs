@@ -1,0 +1,68 @@
+//! `bind`, which makes a file for a Unix socket, and `listen`, which binds any port for a socket that has none.
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+
+use nix::sys::socket::{self, AddressFamily, Backlog, SockaddrLike, SockaddrStorage, UnixAddr};
+use nix::sys::stat::{Mode, umask};
+use polc_lang::policy::Verb;
+use rustix::io::Errno;
+
+use super::caller::Caller;
+use super::{Answer, Refusal, Result, errno};
+use crate::kernel::notify::copy_descriptor;
+use crate::names::{on_disk, spell};
+
+impl Caller<'_> {
+    fn socket(&self, number: i32) -> Result<OwnedFd> {
+        copy_descriptor(self.process()?, number).map_err(|error| match errno(error) {
+            Errno::PERM | Errno::NOSYS => {
+                (self.supervisor.report)(Refusal::NoAccessToSocket);
+                Errno::ACCESS
+            }
+            other => other,
+        })
+    }
+
+    pub fn bind(&self, number: i32, address: u64, length: u32) -> Result<Answer> {
+        let address = self.bytes(address, (length as usize).min(size_of::<libc::sockaddr_un>()))?;
+        let path = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes());
+        let Some(path) = path.and_then(|rest| rest.split(|byte| *byte == 0).next()).filter(|path| !path.is_empty())
+        else {
+            // Landlock decides the port, and lets the command itself make no file.
+            return Ok(Answer::Continue);
+        };
+        // The current directory and the umask are those of all the supervisor's threads.
+        let (socket, _held) = (self.socket(number)?, self.supervisor.hold_names_alone());
+        let entry = self.entry(libc::AT_FDCWD, &spell(OsString::from_vec(path.into())))?;
+        if entry.found.is_some() {
+            return Err(Errno::ADDRINUSE);
+        }
+        self.supervisor.require(Verb::Write, &entry.names, false)?;
+        // Programs tell their clients what `getsockname` gives, so the whole path is used if it fits.
+        let address = UnixAddr::new(&*on_disk(&entry.names.real))
+            .or_else(|_| nix::unistd::fchdir(&entry.directory).and_then(|()| UnixAddr::new(&entry.leaf)))
+            .map_err(errno)?;
+        let own = umask(Mode::from_bits_truncate(self.umask()?));
+        let bound = socket::bind(socket.as_raw_fd(), &address);
+        umask(own);
+        bound.map(|()| Answer::Done).map_err(errno)
+    }
+
+    pub fn listen(&self, number: i32, backlog: i32) -> Result<Answer> {
+        let socket = TcpListener::from(self.socket(number)?);
+        let address: SockaddrStorage = socket::getsockname(socket.as_raw_fd()).map_err(errno)?;
+        let has_port = matches!(address.family(), Some(AddressFamily::Inet | AddressFamily::Inet6));
+        let port = has_port.then(|| socket.local_addr()).transpose().map_err(errno)?.map(|address| address.port());
+        let is_granted = |port: &u16| self.supervisor.rules.listening.as_ref().is_none_or(|ports| ports.contains(port));
+        if let Some(port) = port.filter(|port| !is_granted(port)) {
+            (self.supervisor.report)(Refusal::Listen(port));
+            return Err(Errno::ACCESS);
+        }
+        socket::listen(&socket, Backlog::new(backlog).unwrap_or(Backlog::MAXALLOWABLE))
+            .map(|()| Answer::Done)
+            .map_err(errno)
+    }
+}
