@@ -34,6 +34,7 @@ fn attempt(operation: &str, mut next: impl FnMut() -> String) -> io::Result<()> 
         "list" => fs::read_dir(operand).map(drop),
         "append" => OpenOptions::new().append(true).open(operand).map(drop),
         "create" => OpenOptions::new().write(true).create_new(true).open(operand).map(drop),
+        "chmod" => fs::set_permissions(operand, std::os::unix::fs::PermissionsExt::from_mode(0o700)),
         "mkdir" => fs::create_dir(operand),
         "unlink" => fs::remove_file(operand),
         "rmdir" => fs::remove_dir(operand),

@@ -1,9 +1,12 @@
 //! `polc run --artifacts`: everyday programs under a real ruleset and filter, without privileges.
 
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use super::has_system;
 use crate::support::{Outcome, POLC, Scratch, available, run, shared};
+use crate::talk::eventually;
 
 const EXAMPLE: &str = include_str!("../../../examples/support-agent.pol");
 
@@ -30,6 +33,12 @@ impl Project {
         self.0.polc(
             &[&["build", "--arch", std::env::consts::ARCH, "--set", &workspace, "--set", &home], arguments].concat(),
         )
+    }
+
+    /// As for a loader that knows only `landlock.json`.
+    fn build_without_policy(&self, arguments: &[&str]) {
+        self.build(arguments).success();
+        std::fs::remove_file(self.0.path("polc-out/launcher.json")).unwrap();
     }
 
     fn start(&self, program: &str, arguments: &[&str]) -> Outcome {
@@ -129,9 +138,15 @@ fn it_refuses_what_it_cannot_enforce() {
         ("landlock.json", "read_dir", "read_everything", "landlock.json"),
         ("coverage.json", "\"version\": 1", "\"version\": 2", "version 2"),
         ("coverage.json", std::env::consts::ARCH, other_arch, "--arch"),
+        ("launcher.json", "", "", "cannot read"),
+        ("launcher.json", "\"polc_monitor\": 1", "\"polc_monitor\": 2", "version 2"),
         ("seccomp.bpf", "", "", "refused seccomp.bpf"),
     ] {
-        project.build(&["--target", "landlock,seccomp"]).success();
+        if artifact == "launcher.json" {
+            project.build(&["--target", "landlock"]).success();
+        } else {
+            project.build_without_policy(&["--target", "landlock,seccomp"]);
+        }
         project.sh("true").success();
         let name = format!("polc-out/{artifact}");
         let original = std::fs::read(project.0.path(&name)).unwrap();
@@ -152,17 +167,103 @@ fn it_refuses_what_it_cannot_enforce() {
 }
 
 #[test]
-fn a_gap_that_only_another_artifact_closes_stops_it() {
+fn a_ruleset_with_a_gap_is_applied_alone_only_with_a_word_of_it() {
     let Some(project) = Project::new("import \"std/base\" allow read \".\" deny read \"./handbook\"") else { return };
-    project.build(&["--target", "landlock,oci"]).success();
-    project.sh("true").expect_code(125).says("only oci closes it");
-    project.run(&["--accept-gaps", "--", "true"]).success().says("has a gap");
-    project.build(&["--target", "landlock,oci", "--accept-gaps"]).success().says("closed by oci");
-    project.sh("true").expect_code(125).says("only oci closes it");
-    project.build(&["--target", "landlock", "--accept-gaps"]).success().says("OPEN");
-    project.sh("true").success().says("has a gap");
-    project.build(&["--target", "landlock", "--root", "/"]).success();
+    project.build(&["--target", "landlock", "--accept-gaps"]).success();
+    project.sh("ls out").success();
     project.refuses("cat handbook/refunds");
+    project.build_without_policy(&["--target", "landlock", "--accept-gaps"]);
+    project.sh("cat handbook/refunds").success().says("has a gap");
+}
+
+#[test]
+fn the_starting_policy_works_with_no_flags_in_whichever_directory_it_starts() {
+    let Some(project) = Project::new("").filter(|_| has_git_and_python() && has_system(&["cc"])) else { return };
+    project.0.write("home/.gitconfig", "[user]\nname = A Tester\nemail = a@a.example\n");
+    let polc = project.0.path("polc");
+    let set_up =
+        format!("git init -q && echo secret >.env && {polc} init && {polc} build --target landlock && cp -r . ../copy");
+    project.start("/bin/sh", &["-c", &set_up]).success();
+    for directory in ["work", "copy"] {
+        let confined = |script: &str| {
+            project.start(
+                "/bin/sh",
+                &["-c", &format!("cd ../{directory} && {polc} run --artifacts polc-out -- sh -c '{script}'")],
+            )
+        };
+        let work = "echo \"int main(){}\" >m.c && sed -i s/main/main/ m.c && cc m.c && ./a.out && git add -A && git commit -qm x";
+        confined(&format!("{work} && git log --format=%an && echo done >/dev/null")).success().says("A Tester");
+        for script in [
+            "cat .env",
+            "true >.git/hooks/pre-commit",
+            "true >.mcp.json",
+            "true >polc-out/launcher.json",
+            "rm -r polc-out",
+        ] {
+            let refused = confined(script).says("the sandbox refused");
+            assert!(refused.code != Some(0) && !refused.stdout.contains("secret"), "{refused:?}");
+        }
+    }
+}
+
+#[test]
+fn a_build_for_one_directory_refuses_to_leave_another_unprotected() {
+    let Some(project) = Project::new("") else { return };
+    project
+        .0
+        .write("policy.pol", format!("import \"std/base\" allow read \"{}\" deny read \"./out\"", project.0.root()));
+    let elsewhere = |directory| {
+        let command = format!(
+            "cd {directory} && {} run --artifacts {} -- true",
+            project.0.path("polc"),
+            project.0.path("polc-out")
+        );
+        project.start("/bin/sh", &["-c", &command])
+    };
+    project.build(&["--target", "landlock"]).success();
+    elsewhere("handbook").success();
+    elsewhere("/").success();
+    elsewhere("../home").expect_code(125).says("--here");
+    project.build_without_policy(&["--target", "landlock", "--accept-gaps"]);
+    elsewhere("../home").expect_code(125).says("--here");
+}
+
+#[test]
+fn variables_and_ports_are_those_that_the_policy_grants() {
+    let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [granted, other] = ports.map(|listener| listener.local_addr().unwrap().port());
+    let policy = format!(
+        "import \"std/base\" allow env \"OPEN\", \"TOKEN\" allow listen {granted}
+        credential api {{ source env \"TOKEN\"  header \"Authorization: {{}}\"  for http \"https://api.example\" }}"
+    );
+    let Some(project) = Project::new(&policy).filter(|_| has_git_and_python()) else { return };
+    project.build(&["--target", "landlock"]).success();
+    let command =
+        format!("OPEN=1 CLOSED=1 TOKEN=made-up {} run --artifacts ../polc-out -- env", project.0.path("polc"));
+    let variables = project.start("/bin/sh", &["-c", &command]).success().stdout;
+    assert!(
+        variables.contains("OPEN=1") && !variables.contains("CLOSED") && !variables.contains("made-up"),
+        "{variables}"
+    );
+    let listen = |bind: &str| format!("python3 -c 'import socket; s = socket.socket(); {bind} s.listen()'");
+    project.sh(&listen(&format!("s.bind((\"127.0.0.1\", {granted}));"))).success();
+    project.refuses(&listen(&format!("s.bind((\"127.0.0.1\", {other}));")));
+    // This would take any port, on every address, so its control stays in a network namespace.
+    project.sh(&listen("")).expect_code(1).says("listen 0: no rule allows it");
+    project.start("/bin/sh", &["-c", &format!("unshare -Un {}", listen(""))]).success();
+}
+
+#[test]
+fn what_the_command_leaves_in_the_background_stays_supervised() {
+    let Some(project) = Project::new("import \"std/base\" allow read, write \".\" deny write \"./late\"") else {
+        return;
+    };
+    project.build(&["--target", "landlock"]).success();
+    project
+        .sh("(until test -e go; do sleep 0.01; done; true >late; echo $? >next; mv next done) >/dev/null 2>&1 &")
+        .success();
+    project.0.write("work/go", "");
+    assert_eq!(eventually(|| std::fs::read_to_string(project.0.path("work/done")).ok()), "2\n");
 }
 
 #[test]
@@ -172,6 +273,9 @@ fn a_granted_link_does_not_lead_out() {
     };
     symlink("../home/.ssh", project.0.path("work/src")).unwrap();
     project.build(&["--target", "landlock"]).success();
+    project.sh("cat handbook/refunds").success();
+    project.refuses("cat src/id");
+    project.build_without_policy(&["--target", "landlock"]);
     project
         .sh("cat handbook/refunds")
         .success()
@@ -187,7 +291,7 @@ fn a_granted_link_does_not_lead_out() {
 }
 
 #[test]
-fn it_says_what_else_will_not_hold() {
+fn it_says_what_will_not_hold_under_a_ruleset_alone() {
     let Some(project) = Project::new(EXAMPLE) else { return };
     let (artifacts, tree) = (project.0.path("polc-out"), project.0.path("tree"));
     project.0.write("tree/f", "");
@@ -197,11 +301,11 @@ fn it_says_what_else_will_not_hold() {
         (format!("allow write \"{artifacts}\""), &[], "can rewrite"),
         (String::new(), &["--root", &tree], "was fitted to"),
     ];
-    project.build(&["--target", "landlock", "--root", "/"]).success();
+    project.build_without_policy(&["--target", "landlock", "--root", "/"]);
     let control = project.sh("true").success().stderr;
     for (rules, flags, note) in cases {
         project.0.write("policy.pol", format!("import \"std/base\" {rules}"));
-        project.build(&[&["--target", "landlock"], flags].concat()).success();
+        project.build_without_policy(&[&["--target", "landlock"], flags].concat());
         project.sh("true").says(note);
         assert!(!control.contains(note), "{control}");
     }

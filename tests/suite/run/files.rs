@@ -1,4 +1,4 @@
-//! What the command can do to files: the traps of masking by mounts, and the faults of other sandboxes.
+//! What the command can do to files: the rules as they are written, and the faults of other sandboxes.
 
 use std::os::unix::net::UnixListener;
 
@@ -10,7 +10,7 @@ const RENAME: &str = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'";
 #[test]
 fn a_grant_opens_only_what_it_names() {
     for site in
-        Site::for_both(r#"allow read "./src", "./one"  allow read, write "./out""#, &["src/a", "one", "other", "out/"])
+        Site::for_all(r#"allow read "./src", "./one"  allow read, write "./out""#, &["src/a", "one", "other", "out/"])
     {
         site.sh("cat src/a one && echo x >out/x && mv out/x out/y && rm out/y").success();
         site.refuses(&[
@@ -32,7 +32,7 @@ fn a_denial_inside_a_grant_holds_and_a_write_to_it_fails() {
         deny read, write "./priv" except "./priv/open"  deny read "./secret.txt"  deny write "./notes", "**/*.key"
         deny exec "./downloads""#;
     let entries = ["priv/x", "priv/open/y", "secret.txt", "notes/n", "a/b/c.key", "downloads/", "free"];
-    for site in Site::for_both(policy, &entries) {
+    for site in Site::for_all(policy, &entries) {
         site.unconfined("cp /bin/true downloads/ && cp /bin/true .").success();
         site.sh("cat free notes/n a/b/c.key priv/open/y && echo x >priv/open/z && echo x >downloads/new && ./true")
             .success();
@@ -48,94 +48,87 @@ fn a_denial_inside_a_grant_holds_and_a_write_to_it_fails() {
             "echo x >notes/m",
             "chmod 600 notes/n",
             "echo x >a/b/c.key",
-            "rm secret.txt",
+            "mv secret.txt moved",
         ]);
     }
 }
 
 #[test]
-fn no_directory_above_a_mask_can_be_moved_and_other_renames_still_work() {
+fn no_directory_that_holds_a_protected_name_can_be_moved_and_other_renames_still_work() {
     let entries = [".git/hooks/", ".git/objects/o", "a/b/.env", "a/b/file", "d/sub/"];
-    for site in Site::for_both(EVERYDAY, &entries).filter(|_| has_system(&["python3"])) {
+    for site in Site::for_all(EVERYDAY, &entries).filter(|_| has_system(&["python3"])) {
         site.sh(&format!("{RENAME} a/b/file d/sub/file && {RENAME} .git/objects/o a/o && {RENAME} d e")).success();
+        site.refuses(&[
+            "mkdir -p new/hooks && python3 -c 'import os; os.rename(\"new\", \"e/.git\")'",
+            "ln -s .. a/.git",
+        ]);
         site.refuses(&["mv .git g && mkdir -p .git/hooks", &format!("{RENAME} a/b a/c"), &format!("{RENAME} a z")]);
     }
 }
 
 #[test]
-fn a_missing_protected_path_cannot_be_created_and_nothing_is_left() {
+fn a_missing_protected_path_cannot_be_created_and_polc_creates_nothing() {
     let policy = format!("{EVERYDAY} deny write \"./deep/er/file\"");
-    for site in Site::for_both(&policy, &[".git/HEAD"]) {
+    for site in Site::for_all(&policy, &[".git/HEAD", ".git/info/exclude"]) {
         let before = site.listing();
-        let attempts = [
-            "echo x >.mcp.json",
-            "rmdir .mcp.json",
-            "mkdir -p .vscode/x",
-            "mkdir -p .git/hooks/x",
-            "touch deep/er/file/x",
-        ];
-        attempts.iter().for_each(|attempt| assert!(matches!(site.sh(attempt).code, Some(1 | 2)), "{attempt}"));
-        assert_eq!(site.listing(), before);
-
         let mut killed = site.start(&[], "echo ready; read line");
-        killed.child.kill().and_then(|()| killed.child.wait()).unwrap();
-        assert!(site.has(".mcp.json"));
-        site.sh("true").success();
         assert_eq!(site.listing(), before);
+        killed.child.kill().and_then(|()| killed.child.wait()).unwrap();
+        assert_eq!((site.listing(), site.scratch.read("w/.git/info/exclude")), (before, "secret".to_owned()));
 
-        site.sh("echo x >deep/er/other").success();
-        assert!(site.has("deep/er/other") && !site.has("deep/er/file"));
-        site.unconfined("test ! -k deep && echo x >.mcp.json").success();
+        site.sh("test ! -e .mcp.json && mkdir -p deep/er && echo x >deep/er/other").success();
+        site.refuses(&[
+            "echo x >.mcp.json",
+            "mkdir .vscode",
+            "mkdir .git/hooks",
+            "mkfifo deep/er/file",
+            "ln -s x .envrc",
+        ]);
     }
 }
 
 #[test]
-fn a_placeholder_stays_for_as_long_as_any_run_needs_it() {
+fn a_wildcard_holds_for_what_is_made_during_the_run() {
+    for site in Site::for_all(EVERYDAY, &[".env.example"]) {
+        site.sh("cat .env.example && mkdir -p b n/.git/hooks && echo x >b/other").success();
+        site.refuses(&[
+            "echo x >b/.env",
+            "mv b/other b/.env.local",
+            "mkdir -p m/.git/hooks && echo x >m/.git/hooks/pre-commit",
+        ]);
+        let mut running =
+            site.start(&[], "echo ready; read line; cat c/other >/dev/null; echo $?; cat c/.env; echo $?");
+        site.unconfined("mkdir c && echo x | tee c/other c/.env").success();
+        running.send("");
+        assert_eq!([running.line(), running.line()], ["0", "1"]);
+    }
     let Some(site) = Site::new(EVERYDAY, &[]) else { return };
-    let script = "echo ready; read line; echo x >.mcp.json; echo $?";
-    let [mut first, mut second] = [(); 2].map(|()| site.start(&[], script));
-    for run in [&mut first, &mut second] {
-        assert!(site.has(".mcp.json"));
-        assert_ne!(run.ask(""), 0);
-        assert!(run.child.wait().unwrap().success());
-    }
-    assert!(!site.has(".mcp.json"));
-}
-
-#[test]
-fn what_is_written_into_a_placeholder_from_outside_is_kept() {
-    let Some(site) = Site::as_root(EVERYDAY, &[]) else { return };
-    let mut running = site.start(&[], "echo ready; read line");
-    site.unconfined("echo '{\"mine\": 1}' >.mcp.json").success();
-    running.send("");
-    running.child.wait().unwrap();
-    site.unconfined("grep -q mine .mcp.json && test ! -k .mcp.json && test ! -e .vscode").success();
-}
-
-#[test]
-fn a_wildcard_holds_for_what_exists_and_says_so() {
-    let Some(site) = Site::new(EVERYDAY, &["a/.env", ".env.example"]) else { return };
-    site.sh("cat .env.example && mkdir b && echo x >b/.env").success();
-    site.refuses(&["cat a/.env", "cat b/.env"]);
     let accounts = site.run(&["--dry-run", "--format", "json"]).success().json();
-    let status = |text: &str| {
-        let rules = accounts["rules"].as_array().unwrap().iter();
-        rules
-            .filter(|it| it["text"].as_str().unwrap().contains(text))
-            .map(|it| it["targets"]["run"]["status"].clone())
-            .next()
-            .unwrap()
-    };
-    assert_eq!([status("\"**/.env\""), status("./.mcp.json"), status("deny connect")], ["snapshot", "exact", "exact"]);
-    site.run(&["--dry-run"]).success().says("snapshot").says("call: needs");
+    let mut denials =
+        accounts["rules"].as_array().unwrap().iter().filter(|it| it["text"].as_str().unwrap().contains("**/.env"));
+    assert!(denials.clone().count() > 3 && denials.all(|it| it["targets"]["run"]["status"] == "exact"));
 }
 
 #[test]
-fn a_directory_that_cannot_be_searched_for_secrets_is_hidden() {
-    let Some(site) = Site::new(EVERYDAY, &["locked/deep/.env", "listed/deep/.env"]) else { return };
-    site.unconfined("chmod 0 locked && chmod 400 listed").success();
-    site.sh("true").success().says("cannot look into them");
-    site.refuses(&["chmod 755 locked; cat locked/deep/.env", "chmod 755 listed; cat listed/deep/.env"]);
+fn a_directory_that_could_not_be_searched_at_the_start_keeps_its_secrets() {
+    for site in Site::for_all(EVERYDAY, &["locked/deep/.env", "locked/deep/other", "listed/deep/.env"]) {
+        site.unconfined("chmod 0 locked && chmod 400 listed").success();
+        let rename = format!("{RENAME} locked moved");
+        site.sh(&rename).expect_code(1);
+        site.sh("chmod 755 locked; cat locked/deep/other").success();
+        site.refuses(&["cat locked/deep/.env", "chmod 755 listed; cat listed/deep/.env", &rename]);
+    }
+}
+
+#[test]
+fn packages_that_ship_a_dotenv_can_be_installed_and_removed_but_not_read() {
+    for site in Site::for_all(EVERYDAY, &["node_modules/old/.env"]) {
+        site.sh("mkdir node_modules/new && echo x >node_modules/new/.env && mv node_modules/new node_modules/.new")
+            .success();
+        site.refuses(&["cat node_modules/old/.env", "mv node_modules/old/.env node_modules/old/plain"]);
+        site.sh("rm -rf node_modules").success();
+        assert!(!site.has("node_modules"));
+    }
 }
 
 #[test]
@@ -149,19 +142,24 @@ fn a_wildcard_is_found_beneath_a_directory_that_cannot_be_listed() {
 }
 
 #[test]
-fn what_cannot_be_masked_stops_the_start() {
-    let Some(site) = Site::new(r#"allow read ".", "/proc"  deny read "./.env", "/proc/meminfo""#, &[]) else { return };
-    site.refuses(&["cat /proc/meminfo"]);
-    site.set_policy("allow read \".\"  deny read \"./\u{10ffe9}\"");
-    site.sh("true").expect_code(125).says("no mask can stand for");
-    site.set_policy(r#"allow read "/proc"  deny read "/proc/*/environ""#);
-    site.sh("true").expect_code(125).says("own processes");
-    site.set_policy(r#"allow read "/"  deny read "/proc""#);
-    site.refuses(&["cat /proc/self/environ"]);
+fn rules_hold_in_proc_and_the_supervisor_is_out_of_reach_there() {
+    for site in Site::for_all(r#"allow read, write "/proc"  deny read "/proc/meminfo", "/proc/*/maps""#, &[]) {
+        site.sh("grep -q '^Name:.grep' /proc/self/status && grep -q '^Name:.grep' /proc/thread-self/status").success();
+        site.refuses(&["cat /proc/meminfo", "cat /proc/self/maps", "cat /proc/$$/task/$$/maps"]);
+        for file in ["environ", "mem", "fd/3", "task/$PPID/environ"] {
+            site.sh(&format!("exec 3</proc/$PPID/{file}")).expect_code(2).says("Permission denied");
+        }
+    }
 }
 
 #[test]
-fn a_name_that_is_not_utf8_is_masked_like_any_other() {
+fn a_rule_with_a_character_that_stands_for_a_byte_stops_the_start() {
+    let Some(site) = Site::new("allow read \".\"  deny read \"./\u{10ffe9}\"", &[]) else { return };
+    site.sh("true").expect_code(125).says("not UTF-8");
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_decided_like_any_other() {
     // The second is the UTF-8 of the character that stands for the last byte of the first.
     let names = r#"a=$(printf 'caf\351'); b=$(printf 'caf\364\217\277\251'); c=$(printf '.env.\377');"#;
     for site in Site::for_both(EVERYDAY, &[]) {
@@ -191,21 +189,7 @@ fn a_granted_link_that_the_command_could_have_made_leads_nowhere() {
 }
 
 #[test]
-fn the_run_ends_if_something_outside_replaces_a_masked_file() {
-    let Some(site) = Site::new(EVERYDAY, &[".env", "other"]) else { return };
-    for replace in ["echo new >next && mv next .env", "mv .env old && echo new >.env"] {
-        let mut running = site.start(&[], "echo ready; read line; echo still; read line; cat .env");
-        site.unconfined("echo new >next && mv next other").success();
-        running.send("");
-        assert_eq!(running.line(), "still");
-        site.unconfined(replace).success();
-        running.await_note("took its mask off");
-        assert_eq!(running.child.wait().unwrap().code(), Some(125));
-    }
-}
-
-#[test]
-fn neither_the_current_directory_nor_a_descriptor_sees_beneath_a_mask() {
+fn neither_the_current_directory_nor_a_descriptor_gets_around_a_denial() {
     let Some(site) = Site::new(r#"allow read ".", "/proc"  deny read "./priv""#, &["priv/x"]) else { return };
     let polc =
         format!("{} run {} --set workspace={}", site.polc, site.scratch.path("w/policy.pol"), site.scratch.path("w"));
@@ -217,7 +201,7 @@ fn neither_the_current_directory_nor_a_descriptor_sees_beneath_a_mask() {
 }
 
 #[test]
-fn no_capability_is_left_to_undo_a_mask_even_in_a_new_namespace() {
+fn no_capability_is_left_to_undo_the_sandbox_even_in_a_new_namespace() {
     let policy =
         r#"allow syscall @all  allow capability SYS_ADMIN  allow read, write ".", "/proc"  deny read "./priv""#;
     let open_tree = "python3 -c 'import ctypes, os; tree = ctypes.CDLL(None).syscall(428, -100, b\".\", 1); \
@@ -262,48 +246,69 @@ fn scratch_directories_are_empty_private_and_bounded() {
 }
 
 #[test]
+fn what_is_granted_beneath_a_scratch_directory_is_the_hosts() {
+    let policy = r#"allow read, write "SITE", ".", "SITE/out"  allow read "SITE/data", "~/notes"
+        sandbox { scratch "SITE" 1MiB }"#;
+    for site in Site::for_both(policy, &["../data/f", "../home/notes", "../out/"]) {
+        _ = run(site.scratch.command("chmod").args(["-R", "a+w", "out", "data"]));
+        site.sh("cd && cat notes ../data/f && test ! -e .ssh && echo x >lost && echo x >../out/kept").success();
+        assert!(site.has("../out/kept") && !site.has("../home/lost"));
+        // The grant of the scratch directory is none of what the host has there.
+        site.refuses(&["echo x >>../data/f", "echo x >>~/notes"]);
+    }
+}
+
+#[test]
+fn a_missing_scratch_directory_is_not_made_in_the_tree() {
+    let Some(site) = Site::new(r#"allow read, write "."  sandbox { scratch "./build" }"#, &[]) else { return };
+    site.sh("true").expect_code(125).says("mkdir");
+    assert!(!site.has("build"));
+    site.unconfined("mkdir build").success();
+    site.sh("echo x >build/lost").success();
+}
+
+#[test]
 fn deleting_can_be_denied_alone() {
     let policy = r#"allow read, write "."  deny delete "./migrations", "./src/main""#;
-    let Some(site) = Site::new(policy, &["migrations/1", "src/main", "src/other"]) else { return };
-    site.sh("echo x >migrations/2 && echo x >>migrations/1 && echo x >>src/main && rm src/other").success();
-    // Nor does polc remove what the command has dressed up as a placeholder.
-    site.sh(": >src/main && chmod 1444 src/main").success();
-    site.sh("true").success();
-    site.refuses(&["rm migrations/1", "rm -f src/main", "mv migrations m"]);
+    for site in Site::for_all(policy, &["migrations/1", "src/main", "src/other", "top"]) {
+        site.sh("echo x >migrations/2 && echo x >>migrations/1 && echo x >>src/main && rm src/other top").success();
+        site.refuses(&["rm migrations/1", "echo x >new && mv new src/main", "rm -f src/main", "mv migrations m"]);
+    }
 }
 
 #[test]
-fn a_grant_to_delete_changes_no_content_and_states_that_it_can_change_a_mode() {
-    let Some(site) = Site::new(r#"allow read "."  allow delete "./cache""#, &["cache/old", "cache/kept", "other"])
-    else {
-        return;
-    };
-    site.sh("rm cache/old && chmod 600 cache/kept").success();
-    site.run(&["--dry-run", "--format", "json"]).success().says("changing a mode or a time is not a `write`");
-    site.refuses(&["echo x >>cache/kept", "truncate -s 0 cache/kept", "echo x >cache/new", "chmod 600 other"]);
+fn a_grant_to_delete_changes_neither_content_nor_mode() {
+    for site in Site::for_all(r#"allow read "."  allow delete "./cache""#, &["cache/old", "cache/kept"]) {
+        site.sh("rm cache/old").success();
+        site.refuses(&["echo x >>cache/kept", "truncate -s 0 cache/kept", "echo x >cache/new", "chmod 600 cache/kept"]);
+    }
 }
 
 #[test]
-fn it_says_what_became_of_a_missing_grant_and_of_one_on_a_file() {
-    let Some(site) = Site::new(r#"allow write "./docs/specs", "./settings.json""#, &["settings.json"]) else { return };
-    site.sh("echo x >settings.json").success().says("do not exist").says("docs/specs").says("only in place");
-    assert_eq!(site.run(&["--quiet", "--", "true"]).success().stderr, "");
+fn a_granted_path_in_the_workspace_can_be_made_and_replaced() {
+    for site in Site::for_all(r#"allow read, write "./build", "./*.log", "~/absent""#, &["other"]) {
+        let script = "mkdir build && rm -r build && mkdir build && echo x >build/a && mv build/a a.log && cat a.log";
+        site.sh(script).success().says("do not exist").says("absent");
+        assert_eq!(site.run(&["--quiet", "--", "true"]).success().stderr, "");
+        site.refuses(&["cat other", "mv a.log a.txt", "mv other b.log", "mkdir elsewhere"]);
+    }
 }
 
 #[test]
 fn a_unix_socket_needs_a_grant_of_its_own() {
     let policy = r#"allow read, write "."  allow socket "./run"  deny socket "./run/denied""#;
-    let Some(site) = Site::new(policy, &["run/"]).filter(|_| has_system(&["python3"])) else { return };
-    let _listeners = ["run/granted", "run/denied", "other"]
-        .map(|name| UnixListener::bind(site.scratch.path(&format!("w/{name}"))).unwrap());
-    let connect = |name| format!("python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{name}\")'");
-    site.refuses(&[&connect("run/denied"), &connect("other")]);
-    let older = |script: &str| run(&mut site.polc(&["run", "--abi", "8", "--", "sh", "-c", script]));
-    older(&connect("other")).expect_code(1).says("not permitted");
-    older("python3 -c 'import socket; socket.socketpair(type=socket.SOCK_DGRAM)'").expect_code(1);
-    older("python3 -c 'import socket; socket.socketpair()'").success();
-    let has_sockets = !site.run(&["--dry-run"]).stdout.contains("below Landlock ABI 9");
-    if available(has_sockets, "Landlock ABI 9") {
-        site.sh(&connect("run/granted")).success();
+    for site in Site::for_all(policy, &["run/"]).filter(|_| has_system(&["python3"])) {
+        let _listeners = ["run/granted", "run/denied", "other"]
+            .map(|name| UnixListener::bind(site.scratch.path(&format!("w/{name}"))).unwrap());
+        let connect = |name| format!("python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{name}\")'");
+        site.refuses(&[&connect("run/denied"), &connect("other")]);
+        let accounts = run(&mut site.polc(&["run", "--dry-run"])).stdout;
+        if available(!accounts.contains("below Landlock ABI 9"), "Landlock ABI 9") {
+            site.sh(&connect("run/granted")).success();
+        }
+        let older = |script: &str| run(&mut site.polc(&["run", "--abi", "8", "--", "sh", "-c", script]));
+        older(&connect("other")).expect_code(1).says("not permitted");
+        older("python3 -c 'import socket; socket.socketpair(type=socket.SOCK_DGRAM)'").expect_code(1);
+        older("python3 -c 'import socket; socket.socketpair()'").success();
     }
 }

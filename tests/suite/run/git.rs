@@ -12,9 +12,17 @@ fn with_repository(site: &Site) {
 
 #[test]
 fn git_commits_under_std_protect_with_no_flags() {
-    for site in Site::for_both(EVERYDAY, &[".env", "sub/.env", "code"]).filter(|_| has_system(&["git"])) {
+    for site in Site::for_all(EVERYDAY, &[".env", "sub/.env", "code"]).filter(|_| has_system(&["git"])) {
         with_repository(&site);
-        let committed = site.sh("echo x >new && git add -A && git commit -qm second && git status --short").success();
+        let committed = site
+            .run(&[
+                "--quiet",
+                "--",
+                "sh",
+                "-c",
+                "echo x >new && git add -A && git commit -qm second && git status --short",
+            ])
+            .success();
         assert_eq!((&*committed.stdout, &*committed.stderr), ("", ""));
         assert_eq!(site.unconfined("git show --name-only --format=%an").stdout, "A Tester\n\ncode\nnew\n");
         assert!(!site.sh("git config --list").success().stdout.contains("hidden-token"));
@@ -38,13 +46,13 @@ fn the_users_own_list_of_ignored_files_counts_if_it_may_be_read() {
 }
 
 #[test]
-fn it_says_how_to_work_beside_a_tracked_secret() {
+fn git_works_beside_a_tracked_secret() {
     let Some(site) = Site::new(EVERYDAY, &[".env.test", "code"]).filter(|_| has_system(&["git"])) else { return };
     with_repository(&site);
-    site.unconfined("git add -A && git commit -qm second").success();
-    site.sh("echo x >code && git commit -qam third").expect_code(128).says("--skip-worktree");
-    site.unconfined("git update-index --skip-worktree .env.test").success();
-    assert_eq!(site.sh("git commit -qam third && git stash && git checkout -qb other").success().stderr, "");
+    // git reads a file that is no older than its index.
+    site.unconfined("touch -d 2001-01-01 .env.test && git add -A && git commit -qm second").success();
+    let script = "echo x >code && git commit -qam third && echo y >code && git stash -q && git checkout -qb other";
+    assert_eq!(site.sh(script).success().stderr, "");
 }
 
 #[test]
@@ -99,37 +107,67 @@ fn a_linked_work_tree_works_with_std_git() {
 }
 
 #[test]
-fn a_placeholder_reads_as_an_empty_configuration_and_git_passes_over_it() {
-    let read = "python3 -c 'import json; assert json.load(open(\".mcp.json\")) == {\"mcpServers\": {}}'";
-    let add =
-        |name: &str| format!("{read} && echo x >{name} && git status --short && git add -A && git commit -qm more");
-    for site in Site::for_both(EVERYDAY, &[]).filter(|_| has_system(&["git", "python3"])) {
+fn stash_and_clean_pass_over_what_is_protected() {
+    let entries = [".env", ".mcp.json", ".claude/settings.json", ".claude/hooks/a", ".idea/", "code"];
+    for site in Site::for_all(EVERYDAY, &entries).filter(|_| has_system(&["git"])) {
         with_repository(&site);
-        let before = site.scratch.read("w/.git/info/exclude");
-        assert_eq!(site.sh(&add("inside")).success().stdout, "?? inside\n");
-        assert_eq!(site.run(&["--stage", "../home/stage", "--", "sh", "-c", &add("staged")]).stdout, "?? staged\n");
-
-        let mut running = site.start(&[], "echo ready; read line");
-        site.sh("true").success();
-        assert_eq!(site.unconfined(&add("outside")).success().stdout, "?? outside\n");
-        running.child.kill().and_then(|()| running.child.wait()).unwrap();
-        assert_eq!(site.unconfined("git status --short; git ls-files").stdout, "inside\noutside\npolicy.pol\n");
-
-        // After the kill a real one takes its place, and the next run no longer hides it.
-        site.unconfined("rm -f .mcp.json && echo {} >.mcp.json").success();
-        site.sh("true").success();
-        assert_eq!(site.scratch.read("w/.git/info/exclude"), before);
-        assert_eq!(site.unconfined("git status --short").stdout, "?? .mcp.json\n");
+        site.unconfined("git add code .claude/hooks && git commit -qm second").success();
+        let before = site.listing();
+        site.sh("echo x >code && echo x >new && git stash -u && mkdir d && echo x >d/f && git clean -fd").success();
+        assert_eq!(site.unconfined("git stash show -u --name-only").stdout, "code\nnew\n");
+        let outside_git = |listing: &str| listing.lines().filter(|it| !it.starts_with("./.git/")).collect::<String>();
+        assert_eq!(outside_git(&site.listing()), outside_git(&before));
+        site.unconfined("echo more >>.claude/hooks/a").success();
+        site.sh("git add .claude/hooks/a").success();
     }
 }
 
 #[test]
-fn a_list_of_exclusions_that_is_a_link_is_left_alone() {
-    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["git"])) else { return };
-    with_repository(&site);
-    site.unconfined("echo kept >~/notes && ln -sf ~/notes .git/info/exclude").success();
-    let running = site.start(&[], "test -f .mcp.json && git status --short 2>/dev/null; echo ready; read line");
-    assert_eq!(site.scratch.read("home/notes"), "kept\n");
-    assert_eq!(site.unconfined("git status --short").stdout, "?? .mcp.json\n");
-    drop(running);
+fn a_repository_can_be_cloned_and_made_but_given_no_command_to_run() {
+    let policy = format!("{EVERYDAY} allow read \"~/origin\"");
+    for site in Site::for_all(&policy, &[]).filter(|_| has_system(&["git"])) {
+        with_repository(&site);
+        site.unconfined("git clone -q --bare . ~/origin && mkdir empty").success();
+        site.sh(
+            "cd empty && git clone -q ~/origin . && git config user.name Other && git commit -q --allow-empty -m x",
+        )
+        .success();
+        assert_eq!(
+            site.unconfined("cd empty && git config core.filemode && git log -1 --format=%an").stdout,
+            "true\nOther\n"
+        );
+        site.sh("git init -q a && mv a b && rm -rf b").success();
+        let in_new = |(number, script)| format!("git init -q n{number} && cd n{number} && {script}");
+        let attempts = [
+            "git config core.fsmonitor ./run",
+            "echo '[include] path = x' >>.git/config",
+            "echo x >.git/hooks/pre-commit",
+            "mv .git/hooks/pre-commit.sample .git/hooks/pre-commit",
+            "mv .git g && echo '[include] path = x' >>g/config && mv g .git",
+            "ln .git/config other",
+            "rm -r .git/hooks && ln -s .. .git/hooks",
+        ];
+        for attempt in attempts.into_iter().enumerate().map(in_new) {
+            assert!(matches!(site.sh(&attempt).code, Some(1..=4)), "{attempt}");
+            site.unconfined(&format!("mkdir -p control && cd control && {attempt}")).success();
+        }
+        // What the command still has open is no longer the configuration.
+        let late = "git init -q l && cd l/.git && cp config lock && exec 3>>lock && mv lock config && echo late >&3";
+        site.sh(&format!("{late} && ! grep late config")).success();
+        // An earlier run's repository is like any other, and so is a new one under the policy's own rule.
+        site.refuses(&["git -C empty config user.name Third"]);
+        site.set_policy(&format!("{EVERYDAY} deny write \"**/.git/config\""));
+        site.refuses(&["git init -q own"]);
+    }
+}
+
+#[test]
+fn git_in_another_terminal_does_not_disturb_the_command() {
+    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["git"])) {
+        with_repository(&site);
+        let mut running = site.start(&[], "echo ready; read line; git remote; echo x >>.git/config; echo $?");
+        site.unconfined("git remote add elsewhere ../elsewhere").success();
+        running.send("");
+        assert_eq!([running.line(), running.line()], ["elsewhere", "2"]);
+    }
 }

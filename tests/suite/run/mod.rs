@@ -12,7 +12,9 @@ mod limits;
 mod mcp;
 mod process;
 mod proxy;
+mod races;
 mod stage;
+mod supervisor;
 mod tunnels;
 mod web;
 
@@ -31,6 +33,8 @@ const EVERYDAY: &str = "import \"std/protect\"\nallow read, write \".\"\n";
 struct Site {
     scratch: Scratch,
     is_privileged: bool,
+    /// If not, the policy is built, and run from its artifacts.
+    has_namespaces: bool,
     polc: String,
 }
 
@@ -42,7 +46,7 @@ impl Site {
         entries.iter().for_each(|entry| plant(&scratch, entry, "secret"));
         let is_reached = is_privileged || run(scratch.unprivileged("test").args(["-x", POLC])).code == Some(0);
         let polc = if is_reached { POLC.to_owned() } else { scratch.install(POLC, "polc") };
-        let site = Self { scratch, is_privileged, polc };
+        let site = Self { scratch, is_privileged, has_namespaces: true, polc };
         site.set_policy("");
         let refusal = site.run(&["--dry-run"]).stderr;
         site.set_policy(policy);
@@ -62,9 +66,29 @@ impl Site {
         Self::new(policy, entries).into_iter().chain(Self::as_root(policy, entries))
     }
 
+    /// As root and without privileges, with and without namespaces.
+    fn for_all(policy: &str, entries: &[&str]) -> impl Iterator<Item = Self> {
+        Self::for_both(policy, entries).chain(Self::for_both(policy, entries).map(Self::without_namespaces))
+    }
+
+    fn without_namespaces(self) -> Self {
+        let site = Self { has_namespaces: false, ..self };
+        site.build();
+        site
+    }
+
+    fn build(&self) {
+        self.scratch
+            .polc(&["build", "w/policy.pol", "--target", "landlock", "--accept-gaps", "--out", "out"])
+            .success();
+    }
+
     fn set_policy(&self, policy: &str) {
         self.scratch
             .write("w/policy.pol", format!("import \"std/base\"\n{}\n", policy.replace("SITE", self.scratch.root())));
+        if !self.has_namespaces {
+            self.build();
+        }
     }
 
     /// It starts in the workspace, with the site's account and home.
@@ -87,8 +111,12 @@ impl Site {
         command
     }
 
+    fn polc_run(&self) -> Command {
+        self.polc(if self.has_namespaces { &["run"] } else { &["run", "--artifacts", "../out"] })
+    }
+
     fn run(&self, arguments: &[&str]) -> Outcome {
-        run(self.polc(&["run"]).args(arguments))
+        run(self.polc_run().args(arguments))
     }
 
     fn sh(&self, script: &str) -> Outcome {
@@ -97,7 +125,7 @@ impl Site {
 
     /// A script that has printed `ready` by the time this returns.
     fn start(&self, flags: &[&str], script: &str) -> Talk {
-        let talk = Talk::start(self.polc(&["run"]).args(flags).args(["--", "sh", "-c", script]));
+        let talk = Talk::start(self.polc_run().args(flags).args(["--", "sh", "-c", script]));
         assert_eq!(talk.line(), "ready");
         talk
     }

@@ -155,6 +155,11 @@ impl FileRules {
         self.within(directory).any(|it| it.role.narrows() && it.verbs.has(verb))
     }
 
+    /// Whether a wildcard can give something beneath a directory a verb that the directory lacks.
+    pub fn widens_within(&self, directory: &str, verb: Verb) -> bool {
+        self.within(directory).any(|it| !it.role.narrows() && !it.glob.is_literal() && it.verbs.has(verb))
+    }
+
     /// A statement that keeps a path beneath this one from being written. A link here would choose what is there.
     pub fn restriction_through(&self, path: &str) -> Option<Subject> {
         let mut narrowing = self.within(path).filter(|it| it.role.narrows() && it.verbs.has(Verb::Write));

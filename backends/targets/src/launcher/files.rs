@@ -104,8 +104,9 @@ pub fn plan(
     let existing = layout.marks.iter().filter(|(_, mark)| is_granted_here(mark));
     let grants = existing.map(|(path, mark)| (path.clone(), starting_at(mark))).collect();
     let mut planner = Planner { job, view, layout: &layout, grants, files };
-    planner.widen_for_wildcards()?;
-    planner.widen_to_workspace()?;
+    let wildcards = planner.wildcard_grants();
+    planner.widen_for_wildcards(&wildcards)?;
+    planner.widen_to_workspace(&wildcards)?;
     planner.choose_landlock_rules();
     planner.choose_mounts();
     planner.fill_scratches()?;
@@ -144,14 +145,25 @@ impl Planner<'_> {
         *self.grants.entry(directory.to_owned()).or_default() |= verbs;
     }
 
+    /// Where wildcards decide what is granted: those of a grant, and those that are excepted from a restriction over one.
+    fn wildcard_grants(&self) -> Vec<(String, Rights)> {
+        let mut bases: Vec<_> =
+            self.files.rules.wildcard_grants().map(|(base, verbs)| (base.to_owned(), verbs)).collect();
+        for (path, mark) in &self.layout.marks {
+            let restricted = mark.grants.iter().flat_map(|(_, verbs)| (*verbs - mark.rights).verbs());
+            let freed: Rights = restricted.filter(|verb| self.files.rules.widens_within(path, *verb)).collect();
+            bases.extend((!freed.is_empty()).then(|| (path.clone(), freed)));
+        }
+        bases
+    }
+
     /// A wildcard can match anything beneath its base.
-    fn widen_for_wildcards(&mut self) -> Result<(), String> {
-        let bases: Vec<_> = self.files.rules.wildcard_grants().map(|(base, verbs)| (base.to_owned(), verbs)).collect();
-        for (base, verbs) in bases {
-            let beyond_plain_grants = verbs - self.layout.rights_at(&base);
+    fn widen_for_wildcards(&mut self, wildcards: &[(String, Rights)]) -> Result<(), String> {
+        for (base, verbs) in wildcards {
+            let beyond_plain_grants = *verbs - self.layout.rights_at(base);
             self.files.supervises_reads |= beyond_plain_grants.meets(decided_by_landlock());
-            if self.is_real_directory(&base)? {
-                self.widen(&base, beyond_plain_grants);
+            if self.is_real_directory(base)? {
+                self.widen(base, beyond_plain_grants);
             }
         }
         Ok(())
@@ -159,7 +171,7 @@ impl Planner<'_> {
 
     /// A Landlock rule stays with an inode. So that a granted path in the workspace can be made, removed and replaced, the
     /// rule is on the workspace, and the supervisor goes by the name.
-    fn widen_to_workspace(&mut self) -> Result<(), String> {
+    fn widen_to_workspace(&mut self, wildcards: &[(String, Rights)]) -> Result<(), String> {
         let workspace = &self.job.policy.anchors.workspace;
         let (mut granted, mut replaceable) = (Rights::NONE, Rights::NONE);
         for (_, mark) in files::beneath(&self.layout.marks, workspace) {
@@ -168,8 +180,8 @@ impl Planner<'_> {
                 replaceable |= mark.gained();
             }
         }
-        for (_, verbs) in self.files.rules.wildcard_grants().filter(|(base, _)| path::is_within(base, workspace)) {
-            (granted, replaceable) = (granted | verbs, replaceable | verbs);
+        for (_, verbs) in wildcards.iter().filter(|(base, _)| path::is_within(base, workspace)) {
+            (granted, replaceable) = (granted | *verbs, replaceable | *verbs);
         }
         let is_narrowed = |(path, verbs): (&String, &Rights)| {
             (*verbs & decided_by_landlock()).verbs().any(|verb| self.files.rules.narrows_within(path, verb))
@@ -203,7 +215,8 @@ impl Planner<'_> {
         let is_mounted = |(path, mark): &(&str, &Mark)| {
             let can_be_mounted_on = matches!(mark.found, Found::Entry(Entry::Directory | Entry::File));
             let may_be_removed = mark.found == Found::Entry(Entry::File) && mark.rights.has(Verb::Delete);
-            mark.lost().has(Verb::Exec) && can_be_mounted_on && !may_be_removed && !self.view.is_scratch(path)
+            let is_lost = mark.lost().has(Verb::Exec) && !self.files.rules.widens_within(path, Verb::Exec);
+            is_lost && can_be_mounted_on && !may_be_removed && !self.view.is_scratch(path)
         };
         let not_executable: BTreeSet<&str> = self.layout.changes().filter(is_mounted).map(|(path, _)| path).collect();
         let mut paths: BTreeSet<&str> = self.grants.keys().chain(&self.view.carried).map(String::as_str).collect();
