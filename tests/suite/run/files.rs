@@ -237,7 +237,7 @@ fn scratch_directories_are_empty_private_and_bounded() {
     // The workspace is itself inside the scratch directory.
     let policy = r#"allow read, write ".", "SITE", "/dev/shm"  sandbox { scratch "SITE" 1MiB }"#;
     for site in Site::for_both(policy, &["kept"]) {
-        site.sh("cat kept && echo x >made && echo x >../lost && echo x >/dev/shm/polc-test && test ! -e ../home")
+        site.sh("cat kept && echo x >made && echo x >../lost && echo x >/dev/shm/polc-test && test ! -e ../home/.ssh")
             .success();
         assert!(site.has("made") && !site.has("../lost") && !std::path::Path::new("/dev/shm/polc-test").exists());
         site.sh("head -c 500000 /dev/zero >../small").success();

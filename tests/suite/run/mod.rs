@@ -78,9 +78,7 @@ impl Site {
     }
 
     fn build(&self) {
-        self.scratch
-            .polc(&["build", "w/policy.pol", "--target", "landlock", "--accept-gaps", "--out", "out"])
-            .success();
+        self.scratch.polc(&["build", "w/policy.pol", "--target", "landlock", "--out", "out"]).success();
     }
 
     fn set_policy(&self, policy: &str) {

@@ -44,13 +44,15 @@ fn handed_over(file: OwnedFd, flags: OFlags) -> Answer {
 impl Caller<'_> {
     pub fn open(&self, at: At, flags: u32, mode: u32) -> Result<Answer> {
         let flags = (OFlags::from_bits_retain(flags) & KNOWN) | OFlags::NOCTTY;
+        let (path, _held) = (self.path(at)?, self.supervisor.hold_names());
+        let creates_with_slash = flags.contains(OFlags::CREATE) && path.ends_with('/');
         let follow = match flags {
-            _ if flags.contains(OFlags::CREATE | OFlags::EXCL) => Follow::Never,
+            _ if flags.contains(OFlags::CREATE | OFlags::EXCL) || creates_with_slash => Follow::Never,
             _ if flags.contains(OFlags::NOFOLLOW) => Follow::BeforeSlash,
             _ => Follow::Always,
         };
-        let (path, _held) = (self.path(at)?, self.supervisor.hold_names());
         match self.resolve(at.directory, &path, follow)? {
+            Resolved::Entry(entry) if creates_with_slash && entry.leaf.as_os_str() != "." => Err(Errno::ISDIR),
             Resolved::Descriptor(object) => self.open_again(object, flags),
             Resolved::Entry(entry) if flags.contains(OFlags::TMPFILE) => self.open_unnamed(&entry, flags, mode),
             Resolved::Entry(entry) if entry.found.is_none() => self.create(&entry, flags, mode),

@@ -224,8 +224,10 @@ impl Planner<'_> {
         for path in paths {
             let (outer, verbs) = (self.files.mount_at(path), self.grants.get(path).copied().unwrap_or_default());
             let is_carried = self.view.carried.iter().any(|carried| carried == path);
+            // A device takes writes on a read-only mount, and /dev/ptmx works only on that of its directory.
+            let is_special = self.layout.marks.get(path).is_some_and(|mark| mark.found == Found::Entry(Entry::Special));
             let wanted = Mount {
-                writable: changes_files(verbs) || outer.writable && !is_carried,
+                writable: changes_files(verbs) && !is_special || outer.writable && !is_carried,
                 executable: verbs.has(Verb::Exec) || outer.executable && !not_executable.contains(path),
             };
             if wanted != outer {
