@@ -6,7 +6,7 @@ use std::sync::Arc;
 use polc_lang::diagnostic::Diagnostic;
 use polc_lang::text::{self, quote};
 use polc_runtime::monitor::Loaded;
-use polc_runtime::sandbox::{End, Ending, Namespaces, Sandbox, Setting};
+use polc_runtime::sandbox::{End, Ending, Init, Sandbox, Setting};
 
 use crate::disk;
 use crate::keeping::Keeping;
@@ -34,9 +34,9 @@ pub fn plan<'a>(
     loaded: &'a Arc<Loaded>,
     setting: Setting,
     keeping: &Keeping,
-    namespaces: &Namespaces,
+    init: &Init,
 ) -> Result<Sandbox<'a>, String> {
-    Sandbox::plan(loaded, &with_own_files(setting, keeping), namespaces)
+    Sandbox::plan(loaded, &with_own_files(setting, keeping), init)
 }
 
 /// Where a program really is, which is what a rule must name.

@@ -130,7 +130,7 @@ impl Mcp {
         keeping: &Keeping,
         warn: fn(&str),
     ) -> Result<(Server, Secrets), String> {
-        use polc_runtime::sandbox::{Namespaces, Setting};
+        use polc_runtime::sandbox::{Init, Setting};
 
         use crate::commands::confining;
         use crate::report;
@@ -138,14 +138,13 @@ impl Mcp {
         let or_unconfined = |why: String| format!("{why}. {WITHOUT_SANDBOX}");
         let pipe = || std::io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
         let ((reads, input), (output, writes), (errors, complains)) = (pipe()?, pipe()?, pipe()?);
-        let namespaces =
-            Namespaces::start(Some([reads.into(), writes.into(), complains.into()])).map_err(or_unconfined)?;
+        let init = Init::in_namespaces(Some([reads.into(), writes.into(), complains.into()])).map_err(or_unconfined)?;
         let (loaded, scope) = (monitor.loaded()?, of_gate.scope);
         let startable = startup::with_what_starts(&self.server, &loaded, scope).map_err(or_unconfined)?;
         let of_sandbox = &startable.map_or_else(|| loaded.clone(), Into::into);
         let read_only = self.pins.iter().chain(&self.gating.hosts).cloned().collect();
         let setting = Setting { scope, abi: None, read_only, hidden: Vec::new() };
-        let sandbox = confining::plan(of_sandbox, setting, keeping, &namespaces).map_err(or_unconfined)?;
+        let sandbox = confining::plan(of_sandbox, setting, keeping, &init).map_err(or_unconfined)?;
         if !self.accept_gaps {
             confining::stop_at(&sandbox.gaps(), "gap", of_sandbox)?;
         }
@@ -156,7 +155,7 @@ impl Mcp {
         let gate = gate::Gate::new(monitor.clone(), gate::Options { tool, ..of_gate })?;
         let secrets = Secrets::read(loaded.clone(), Some((&gate, scope)), self.withhold_secrets)?;
         let (command, program): (Vec<_>, _) = (self.server.iter().map(Into::into).collect(), self.server[0].clone());
-        let running = sandbox.start(namespaces, &command, gate.clone(), None)?;
+        let running = sandbox.start(init, &command, gate.clone(), None)?;
         let server = Server::confined(running, (input, output, errors), move |ending| {
             let code = confining::conclude(&ending, &program).inspect_err(|why| report::error(why));
             ending.refusals.into_iter().chain(gate.summary()).for_each(|summary| report::error(&summary));

@@ -9,7 +9,7 @@ use polc_lang::policy::{Effect, TargetName, Verb};
 use polc_lang::text::{self, quote};
 use polc_runtime::monitor::{Loaded, Shared};
 use polc_runtime::paths::{self, linked_repository};
-use polc_runtime::sandbox::{Namespaces, Sandbox, Setting};
+use polc_runtime::sandbox::{Init, Sandbox, Setting};
 use polc_targets::coverage;
 use polc_targets::landlock::POLICY_FILE;
 use polc_targets::launcher::Mode;
@@ -25,7 +25,7 @@ use crate::{loading, report};
 
 impl Run {
     pub(super) fn under_launcher(&self, directory: &Path) -> Result<u8, String> {
-        let first = Namespaces::start_without()?;
+        let init = Init::without_namespaces()?;
         // A container has the policy alone. Its runtime has set up the network and the limits, and keeps the output.
         let has_coverage = directory.join(coverage::FILE_NAME).exists();
         let coverage = has_coverage.then(|| output::read_coverage(directory)).transpose()?;
@@ -62,7 +62,7 @@ impl Run {
         audit("run", json!({"file": directory.join(POLICY_FILE).to_string_lossy(), "command": words}))?;
         let (log, has_outer_gate) = (audit.clone(), gate.is_some() || !has_coverage);
         let log = move |kind: &str, details| _ = log(kind, details);
-        let ending = sandbox.start_without_namespaces(first, &self.command, has_outer_gate, log)?.wait();
+        let ending = sandbox.start_without_namespaces(init, &self.command, has_outer_gate, log)?.wait();
         let code = confining::conclude(&ending, words.first().map_or("", |program| program));
         if let Err(error) = audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
             report::error(&error);

@@ -4,7 +4,7 @@ use polc_lang::text::{self, quote};
 use polc_runtime::approvals::Desk;
 use polc_runtime::gate::{self, Gate};
 use polc_runtime::monitor::{Loaded, Shared};
-use polc_runtime::sandbox::{End, Namespaces, Sandbox, Setting};
+use polc_runtime::sandbox::{End, Init, Sandbox, Setting};
 use polc_runtime::stage::Stage;
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::{loading, report};
 
 impl Run {
     pub(super) fn under_policy(&self) -> Result<u8, String> {
-        let namespaces = Namespaces::start(None)?;
+        let init = Init::in_namespaces(None)?;
         let loaded = keeping::prepare(loading::load_for_sandbox(&self.policy, &self.input)?, &self.scope)?;
         let keeping = self.keeping()?;
         let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
@@ -28,7 +28,7 @@ impl Run {
         let read_only = self.gating.hosts.iter().cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
         let setting = Setting { scope: loaded.scope, abi: self.abi, read_only, hidden };
-        let sandbox = confining::plan(&loaded, setting, &keeping, &namespaces)?;
+        let sandbox = confining::plan(&loaded, setting, &keeping, &init)?;
         if self.dry_run {
             return self.account(&sandbox, &loaded);
         }
@@ -42,7 +42,7 @@ impl Run {
         // Others may be reading the session already.
         self.gating.session.iter().try_for_each(|_| gate.begin())?;
 
-        let ending = sandbox.start(namespaces, &self.command, gate.clone(), stage.as_mut())?.wait();
+        let ending = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
         let code = confining::conclude(&ending, words.first().map_or("", |program| program));
         if let Err(error) = gate.audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
             report::error(&error);

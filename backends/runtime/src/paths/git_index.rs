@@ -58,10 +58,6 @@ fn take_number(bytes: &mut &[u8]) -> Option<usize> {
     }
 }
 
-pub(crate) fn has_entry(index: &[u8], name: &[u8]) -> bool {
-    names(index).contains(name)
-}
-
 /// The tracked names of each work tree that was asked about, by its top.
 #[derive(Default)]
 pub(super) struct Indexes(HashMap<PathBuf, HashSet<Vec<u8>>>);

@@ -38,7 +38,7 @@ use self::environment::Network;
 use self::host::Host;
 pub use self::orders::{End, Ending};
 use self::orders::{Kit, Orders};
-pub use self::parent::{Namespaces, Running};
+pub use self::parent::{Init, Running};
 use self::refusals::{Log, Refusals};
 use crate::gate::{self, Gate};
 use crate::kernel::process::Program;
@@ -110,10 +110,10 @@ fn check_spelling(loaded: &Loaded) -> Result<(), String> {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn plan(loaded: &'a Arc<Loaded>, setting: &Setting, namespaces: &Namespaces) -> Result<Self, String> {
+    pub fn plan(loaded: &'a Arc<Loaded>, setting: &Setting, init: &Init) -> Result<Self, String> {
         let (threads, mut limits) = (supervisor::threads(), loaded.policy().sandbox_in(setting.scope).limits);
         limits.entry(Resource::Processes).and_modify(|most| *most = most.saturating_add(threads as u64));
-        Self::new(loaded, setting, Mode::Namespaces, None, threads, Cgroups::create(&limits, namespaces.init))
+        Self::new(loaded, setting, Mode::Namespaces, None, threads, Cgroups::create(&limits, init.pid))
     }
 
     /// `gate` is the one that the build names, to whose port Landlock may narrow connections.
@@ -186,7 +186,7 @@ impl<'a> Sandbox<'a> {
     /// With a stage, the host's files are left as they are.
     pub fn start(
         mut self,
-        namespaces: Namespaces,
+        init: Init,
         command: &[OsString],
         gate: Arc<Gate>,
         stage: Option<&mut Stage>,
@@ -197,19 +197,19 @@ impl<'a> Sandbox<'a> {
         let directory = orders::kit_directory(&self.plan.files);
         let (variables, kit) = self.environment(&Network::Gate(&gate, doors[0]), Some(&directory));
         self.give(&directory, &kit);
-        self.cgroups.enter(namespaces.init)?;
+        self.cgroups.enter(init.pid)?;
         let orders = Orders { doors, overlays, kit, ..self.orders(command, &variables)? };
         let auditor = gate.clone();
         // It is refused whether or not the log can take it.
         let log = Box::new(move |details| _ = auditor.audit(AUDIT_KIND, details));
-        self.launch(namespaces, &orders, Some(gate), log, None)
+        self.launch(init, &orders, Some(gate), log, None)
     }
 
     /// With `has_outer_gate`, the command gets the variables that name a gate beside it. `log` takes the kind and the details of
     /// each record.
     pub fn start_without_namespaces(
         mut self,
-        first: Namespaces,
+        init: Init,
         command: &[OsString],
         has_outer_gate: bool,
         log: impl Fn(&str, serde_json::Value) + Send + 'static,
@@ -226,7 +226,7 @@ impl<'a> Sandbox<'a> {
         }
         let orders = self.orders(command, &variables)?;
         let log = Box::new(move |details| log(AUDIT_KIND, details));
-        self.launch(first, &orders, None, log, temporary.filter(|_| !kit.is_empty()))
+        self.launch(init, &orders, None, log, temporary.filter(|_| !kit.is_empty()))
     }
 
     /// For the files that the command is given. It is never in the workspace.
@@ -274,16 +274,16 @@ impl<'a> Sandbox<'a> {
 
     fn launch(
         mut self,
-        first: Namespaces,
+        init: Init,
         orders: &Orders,
         gate: Option<Arc<Gate>>,
         log: Log,
         temporary: Option<TempDir>,
     ) -> Result<Running, String> {
-        first.forward_signals();
+        init.forward_signals();
         let refusals =
             Refusals::new(self.loaded.clone(), self.scope, self.options.arch, self.plan.refused_calls(), log);
-        let running = first.order(orders, gate, refusals, (std::mem::take(&mut self.cgroups), temporary));
+        let running = init.order(orders, gate, refusals, (std::mem::take(&mut self.cgroups), temporary));
         Ok(running.start_under(&self.plan.filter(&self.job())?))
     }
 }

@@ -22,9 +22,9 @@ use super::refusals::Refusals;
 use crate::gate::{Door, Gate};
 use crate::kernel::{self, process, signals};
 
-/// A sandbox that waits for its orders. It ends when this is dropped, or when the thread that started it does.
-pub struct Namespaces {
-    pub(super) init: Pid,
+/// A sandbox's first process, which waits for its orders. It ends when this is dropped, or when polc does.
+pub struct Init {
+    pub(super) pid: Pid,
     /// Whether the first process stays for what the command has left in the background.
     is_left_running: bool,
     has_namespaces: bool,
@@ -34,7 +34,7 @@ pub struct Namespaces {
 }
 
 pub struct Running {
-    namespaces: Namespaces,
+    init: Init,
     addresses: Vec<SocketAddr>,
     gate: Option<Arc<Gate>>,
     refusals: Refusals,
@@ -63,17 +63,17 @@ fn map_accounts(init: Pid) -> io::Result<()> {
     Ok(())
 }
 
-impl Namespaces {
+impl Init {
     /// To be called while no other thread is at work. `streams` are the command's input, output and stderr, if not polc's own.
-    pub fn start(streams: Option<[OwnedFd; 3]>) -> Result<Self, String> {
+    pub fn in_namespaces(streams: Option<[OwnedFd; 3]>) -> Result<Self, String> {
         let started = Self::fork(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID, streams);
         started
-            .and_then(|it| map_accounts(it.init).map(|()| it))
+            .and_then(|it| map_accounts(it.pid).map(|()| it))
             .map_err(|error| format!("cannot make namespaces: {error}; {}", super::restricted::advice()))
     }
 
     /// The same, for a sandbox that has no namespaces.
-    pub fn start_without() -> Result<Self, String> {
+    pub fn without_namespaces() -> Result<Self, String> {
         Self::fork(CloneFlags::empty(), None).map_err(|error| format!("cannot start a process: {error}"))
     }
 
@@ -86,8 +86,8 @@ impl Namespaces {
         let channels = Channels { has_namespaces, signals: hears_signals, reports: tells.into(), streams };
         // If it were ignored, no child could be waited for.
         signals::reset(libc::SIGCHLD);
-        let init = process::fork(namespaces, kept, || channels.serve(hears_orders))?;
-        Ok(Self { init, is_left_running: false, has_namespaces, orders, signals, reports })
+        let pid = process::fork(namespaces, kept, || channels.serve(hears_orders))?;
+        Ok(Self { pid, is_left_running: false, has_namespaces, orders, signals, reports })
     }
 
     pub(super) fn forward_signals(&self) {
@@ -107,16 +107,16 @@ impl Namespaces {
             .into_iter()
             .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
             .and_then(|stream| stream.try_clone_to_owned().ok());
-        Running { namespaces: self, addresses: orders.doors.clone(), gate, refusals, terminal, _held: held }
+        Running { init: self, addresses: orders.doors.clone(), gate, refusals, terminal, _held: held }
     }
 }
 
-impl Drop for Namespaces {
+impl Drop for Init {
     fn drop(&mut self) {
         FORWARDED.into_iter().for_each(|signal| signals::reset(signal as i32));
         if !self.is_left_running {
-            _ = kill(self.init, Signal::SIGKILL);
-            while nix::sys::wait::waitpid(self.init, None) == Err(nix::errno::Errno::EINTR) {}
+            _ = kill(self.pid, Signal::SIGKILL);
+            while nix::sys::wait::waitpid(self.pid, None) == Err(nix::errno::Errno::EINTR) {}
         }
     }
 }
@@ -124,13 +124,13 @@ impl Drop for Namespaces {
 impl Running {
     /// The last that the first process waits for.
     pub(super) fn start_under(self, filter: &[u8]) -> Self {
-        _ = orders::send(&self.namespaces.orders, &filter);
+        _ = orders::send(&self.init.orders, &filter);
         self
     }
 
     /// Gives what sends the command a signal, from any thread.
     pub(crate) fn signaller(&self) -> Result<impl Fn(Signal) + use<>, String> {
-        let pipe = self.namespaces.signals.try_clone().map_err(|error| error.to_string())?;
+        let pipe = self.init.signals.try_clone().map_err(|error| error.to_string())?;
         Ok(move |signal: Signal| _ = (&pipe).write_all(&[signal as u8]))
     }
 
@@ -139,8 +139,7 @@ impl Running {
         let terminal = self.terminal.take();
         let ending = self.attend(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
         let ending = Ending { refusals: self.refusals.finish(matches!(ending.end, End::Code(0))), ..ending };
-        self.namespaces.is_left_running =
-            !self.namespaces.has_namespaces && matches!(ending.end, End::Code(_) | End::Signal(_));
+        self.init.is_left_running = !self.init.has_namespaces && matches!(ending.end, End::Code(_) | End::Signal(_));
         drop(self);
         // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
         if let Some(terminal) =
@@ -154,7 +153,7 @@ impl Running {
     fn attend(&mut self, has_terminal: bool) -> Result<Ending, String> {
         let (mut doors, mut processes): (Vec<Door>, Option<File>) = (Vec::new(), None);
         loop {
-            let sources = doors.iter().map(|door| door.listener.as_fd()).chain([self.namespaces.reports.as_fd()]);
+            let sources = doors.iter().map(|door| door.listener.as_fd()).chain([self.init.reports.as_fd()]);
             let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
             if poll(&mut sources, PollTimeout::NONE).is_err() {
                 continue;
@@ -166,7 +165,7 @@ impl Running {
                 gate.serve(std::mem::take(&mut doors), processes.take())?;
                 continue;
             }
-            let (message, descriptors) = match kernel::receive(&self.namespaces.reports) {
+            let (message, descriptors) = match kernel::receive(&self.init.reports) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 received => received.map_err(|error| format!("cannot hear from the sandbox: {error}"))?,
             };
@@ -187,7 +186,7 @@ impl Running {
                         self.signaller()?(Signal::SIGTSTP);
                     }
                     signals::suffer(signal);
-                    self.namespaces.forward_signals();
+                    self.init.forward_signals();
                 }
                 Ok(Report::Stopped(_)) => {}
                 Ok(Report::Refused(refusal)) => self.refusals.add(refusal),
