@@ -54,7 +54,8 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
     lines.extend((!lines.is_empty()).then(String::new));
     lines.push(format!("Wrote {} and coverage.json to {}", names.join(", "), visible(directory)));
     if has_landlock {
-        lines.push(format!("Run a command inside it: polc run --artifacts {} -- COMMAND", visible(&word(directory))));
+        let path = word(&format!("{}{directory}", if directory.starts_with('-') { "./" } else { "" }));
+        lines.push(format!("Run a command inside it: polc run --artifacts {} -- COMMAND", visible(&path)));
         if let Some(workspace) =
             coverage.params.get("workspace").filter(|_| !coverage.options.set.contains_key("workspace"))
         {
@@ -110,6 +111,9 @@ fn not_enforced(coverage: &Coverage, has_landlock: bool) -> Vec<String> {
     let mut lines = verbs_left_out(&verbs);
     if lines.len() > MOST_GROUPS {
         lines = vec![format!("{}: coverage.json says what would enforce each", text::list(verbs, "and"))];
+    }
+    if has_landlock {
+        lines.push("exec, for a readable file that is run through an interpreter or `ld.so`".to_owned());
     }
     lines.extend(statements_left_out(coverage, &|_| true));
     lines

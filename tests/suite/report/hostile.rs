@@ -230,7 +230,7 @@ fn in_the_summary_of_a_build_and_in_verify() {
     compare(|specimen| {
         let (policy, text) = (specimen.policy(), marked(specimen.text));
         let (out, task) = (format!("./{text}"), format!("--task={text}"));
-        let build = ["build", &policy, "--target", "landlock,monitor,bwrap", &task, "--out", &out];
+        let build = ["build", &policy, "--target", "landlock,monitor,bwrap", "--abi=2", &task, "--out", &out];
         let refusal = specimen.polc(&build).expect_code(1).stderr;
         let summary = specimen.polc(&[&build[..], &["--accept-gaps", "--", &text]].concat()).success().stdout;
         let ruleset = specimen.scratch.read(&format!("{out}/landlock.json"));
