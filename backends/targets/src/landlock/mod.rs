@@ -19,7 +19,7 @@ use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
 pub(crate) use bypasses::{admit_bypass, bypass};
-pub(crate) use paths::Paths;
+use paths::Paths;
 pub(crate) use ports::{listening, outbound};
 
 pub(crate) const FILE_NAME: &str = "landlock.json";

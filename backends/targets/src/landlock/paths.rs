@@ -97,7 +97,7 @@ impl Facet {
     }
 }
 
-pub(crate) struct Paths<'a> {
+pub(super) struct Paths<'a> {
     layout: &'a Layout<'a>,
     abi: u8,
     /// What each rule adds to the rights above it.
@@ -106,15 +106,10 @@ pub(crate) struct Paths<'a> {
     /// Those of the rules that are, or may be, on directories.
     directories: HashSet<String>,
     /// The directories that go without rights which the policy gives them.
-    pub(super) withheld: BTreeMap<Facet, BTreeSet<String>>,
+    pub withheld: BTreeMap<Facet, BTreeSet<String>>,
 }
 
 impl<'a> Paths<'a> {
-    fn empty(layout: &'a Layout, abi: u8) -> Self {
-        let (rules, listings, directories, withheld) = Default::default();
-        Self { layout, abi, rules, listings, directories, withheld }
-    }
-
     pub fn new(
         layout: &'a Layout,
         holes: &mut Holes,
@@ -122,7 +117,8 @@ impl<'a> Paths<'a> {
         abi: u8,
         ledger: &mut Ledger,
     ) -> Result<Self, String> {
-        let mut paths = Self::empty(layout, abi);
+        let (rules, listings, directories, withheld) = Default::default();
+        let mut paths = Self { layout, abi, rules, listings, directories, withheld };
         for facet in Facet::ALL {
             let mut has_obstacle = |directory: &str| -> Result<bool, String> {
                 let granted = layout.rights_at(directory);
@@ -134,10 +130,7 @@ impl<'a> Paths<'a> {
                 Ok(false)
             };
             let withheld = match tree {
-                Some(tree) => {
-                    let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
-                    paths.grant_around_holes(facet, gains, |mark| facet.stops_at(mark), &mut has_obstacle, tree)?
-                }
+                Some(tree) => paths.grant_around_holes(facet, &mut has_obstacle, tree)?,
                 None => paths.grant_whole(facet, &mut has_obstacle)?,
             };
             layout.blame_grants(ledger, facet.verb(), withheld.iter().map(String::as_str), |at| match tree {
@@ -154,27 +147,6 @@ impl<'a> Paths<'a> {
             holes.record_gaps(&paths.directories_with(verb), verb, ledger)?;
         }
         Ok(paths)
-    }
-
-    /// The rules where mounts fill every hole but one: a directory that can be written and not deleted from.
-    pub fn beneath_mounts(
-        layout: &'a Layout,
-        tree: &dyn Tree,
-        abi: u8,
-        ledger: &mut Ledger,
-    ) -> Result<BTreeMap<String, BTreeSet<FsRight>>, String> {
-        let mut paths = Self::empty(layout, abi);
-        for facet in Facet::ALL {
-            let gains = layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
-            let is_hole = |mark: &Mark| {
-                let is_directory = matches!(mark.found, Found::Missing | Found::Entry(Entry::Directory));
-                facet == Facet::Remove && is_directory && mark.rights.has(Verb::Write) && !mark.rights.has(Verb::Delete)
-            };
-            let split = paths.grant_around_holes(facet, gains, is_hole, |_| Ok(false), tree)?;
-            layout.blame_grants(ledger, facet.verb(), split.iter().map(String::as_str), |at| facet.loss(at));
-        }
-        paths.account(ledger);
-        Ok(paths.rules)
     }
 
     /// One entry for each set of rights.
@@ -257,18 +229,17 @@ impl<'a> Paths<'a> {
     }
 
     /// Returns the directories that had to go without the rights, parents first.
-    fn grant_around_holes<'m>(
+    fn grant_around_holes(
         &mut self,
         facet: Facet,
-        gains: impl Iterator<Item = (&'m str, &'m Mark)>,
-        is_hole: impl Fn(&Mark) -> bool,
         mut has_obstacle: impl FnMut(&str) -> Result<bool, String>,
         tree: &dyn Tree,
     ) -> Result<BTreeSet<String>, String> {
         let mut above_holes = HashSet::new();
-        for (hole, _) in self.layout.changes().filter(|(_, mark)| is_hole(mark)) {
+        for (hole, _) in self.layout.changes().filter(|(_, mark)| facet.stops_at(mark)) {
             path::ancestors(hole).skip(1).take_while(|directory| above_holes.insert(*directory)).for_each(drop);
         }
+        let gains = self.layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
         let existing = gains.filter_map(|(path, mark)| match &mark.found {
             Found::Entry(entry) => Some((path.to_owned(), entry.clone())),
             Found::Missing | Found::Unknown => None,
