@@ -132,12 +132,12 @@ fn a_shell_runs_under_the_standard_library() {
         return;
     }
     let policy = "import \"std/base\"\nimport \"std/protect\"\nallow read \".\"\nallow read, write \"out\"";
-    let site = Site::new(policy, &["src/main", ".env", ".env.example", "out/", "../home/.ssh/id"]);
+    let site = Site::new(policy, &["src/main", ".env", ".env.example", "out/copy", "../home/.ssh/id"]);
     site.build(ROOTED).success();
     site.expect(&[("read .env.example", OK), ("read .env", EACCES), ("read ../home/.ssh/id", EACCES)]);
-    let script = "cat w/src/main > w/out/copy 2>/dev/null";
+    let script = "cat w/src/main >> w/out/copy 2>/dev/null";
     site.scratch.polc(&["run", "--artifacts", "polc-out", "--", "/bin/sh", "-c", script]).success();
-    assert_eq!(site.scratch.read("w/out/copy"), "text");
+    assert_eq!(site.scratch.read("w/out/copy"), "texttext");
 }
 
 #[test]
