@@ -9,6 +9,7 @@ use polc_lang::linux::Arch;
 use polc_lang::policy::TargetName;
 use polc_lang::text;
 use polc_targets::job::{Hook, Job, Options};
+use polc_targets::oci::launch::Launcher;
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
 
@@ -107,6 +108,9 @@ pub struct Deployment {
     /// An image that has polc, for the gate [default: localhost/polc]
     #[arg(long, value_name = "REFERENCE", help_heading = "Targets")]
     gate_image: Option<String>,
+    /// Start the container's command through polc, which enforces file rules by name [default: this polc]
+    #[arg(long, value_name = "POLC", require_equals = true, help_heading = "Targets")]
+    launcher: Option<Option<String>>,
     /// What the bundle or the container runs [default: /bin/sh, or the image's own command]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -131,6 +135,9 @@ impl Build {
         }
 
         progress::step("compiling");
+        if let Some(launcher) = &mut options.launcher {
+            launcher.output = disk::launcher::output_name(Path::new(&self.out));
+        }
         let trees = Trees::settle(&mut options, &ready)?;
         let job = trees.job(&ready, &options);
         let build = polc_targets::build::build(&job, &BTreeSet::from_iter(self.target.iter().copied()))?;
@@ -198,6 +205,12 @@ impl Deployment {
             let own = tempfile::tempfile().and_then(|file| file.metadata());
             let own = own.map_err(|error| format!("cannot tell who is building: {}", disk::reason(&error)))?;
             options.rootless = Some((self.uid.unwrap_or(own.uid()), self.gid.or(self.uid).unwrap_or(own.gid())));
+        }
+        // Which program is the launcher is never taken from coverage.json, since it holds all the file rules.
+        if self.launcher.is_some() || options.launcher.is_some() {
+            let output = options.launcher.take().and_then(|launcher| launcher.output);
+            options.launcher =
+                Some(Launcher { output, ..disk::launcher::find(self.launcher.clone().flatten().as_deref())? });
         }
         if !self.command.is_empty() {
             options.command.clone_from(&self.command);

@@ -5,6 +5,7 @@ mod atomic;
 pub mod checkout;
 pub mod discovery;
 mod git;
+pub mod launcher;
 pub mod output;
 pub mod policies;
 pub mod rewriting;

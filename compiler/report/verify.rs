@@ -45,6 +45,7 @@ pub fn flags(options: &Options) -> Vec<String> {
     };
     let mut flags: Vec<String> = set.chain(valued).filter_map(flag).collect();
     flags.extend(options.rootless.map(|_| "--rootless".to_owned()));
+    flags.extend(options.launcher.iter().map(|launcher| format!("--launcher={}", word(&launcher.program))));
     flags.extend(options.accept_gaps.then(|| "--accept-gaps".to_owned()));
     if options.command != usual.command {
         flags.push(options.command.iter().fold("--".to_owned(), |line, it| format!("{line} {}", word(it))));

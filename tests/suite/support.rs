@@ -73,7 +73,12 @@ pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("polc").permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap())
+        Self::within(std::env::temp_dir())
+    }
+
+    pub fn within(directory: impl AsRef<Path>) -> Self {
+        let mode = fs::Permissions::from_mode(0o755);
+        Self(tempfile::Builder::new().prefix("polc").permissions(mode).tempdir_in(directory).unwrap())
     }
 
     /// One that holds this `policy.pol`.

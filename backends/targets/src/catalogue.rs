@@ -46,14 +46,14 @@ pub(crate) fn of(target: TargetName) -> Traits {
         TargetName::Seccomp => layer(&[Syscall], &["seccomp.bpf", "seccomp.json", "seccomp.txt"], seccomp::emit),
         TargetName::Nftables => layer(&[Connect, Udp, Listen], &[nftables::FILE_NAME], nftables::emit),
         TargetName::Oci => Traits {
-            verbs: &[Read, Write, Delete, Exec, Syscall, Capability, Env],
+            verbs: &[Read, Write, Delete, Exec, Socket, Syscall, Capability, Env],
             has_settings: true,
-            role: Role::Layer(&[oci::FILE_NAME, oci::ROOTFS, oci::EMPTY_FILE], oci::emit),
+            role: Role::Layer(&[oci::FILE_NAME, oci::ROOTFS, oci::EMPTY_FILE, oci::LAUNCHER_POLICY], oci::emit),
         },
         TargetName::Monitor => layer(&[Call, Run, Http], &[monitor::FILE_NAME], |job| Ok(monitor::emit(job))),
         TargetName::Ascent => layer(&[Call], &[ascent::FILE_NAME], ascent::emit),
         TargetName::Gvisor => Traits {
-            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Syscall, Capability, Env],
+            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Socket, Syscall, Capability, Env],
             has_settings: true,
             role: Role::Sandbox(gvisor::emit),
         },

@@ -1,13 +1,17 @@
 //! The `gvisor` target: the `oci` target's bundle in the dialect that runsc takes, and the flags without which runsc
 //! would pass over parts of it.
 
+use std::collections::BTreeMap;
+
 use polc_lang::linux::ENOSYS;
 use polc_lang::pattern::path;
 use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 use polc_lang::text;
 use serde_json::{Value, json};
 
+use crate::export::design::{text_of, texts};
 use crate::export::{process, script};
+use crate::files::nearest;
 use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::oci::{self, process::Syscalls};
@@ -28,30 +32,42 @@ pub const ASSUMPTIONS: [&str; 4] = [
     "the sandbox does not run as root, which could make files in its private /dev",
     LOOSE_DENIALS,
 ];
+pub const NO_LAUNCHER: &str = "gVisor has no Landlock, so it takes no --launcher";
 pub const LOOSE_DENIALS: &str =
     "a denied syscall fails with EPERM or ENOSYS whatever errno the policy names, and `kill` ends only the thread";
 
-pub fn script() -> String {
+/// It stops if a mount point in a writable bind is missing, since runsc would make it on the host.
+pub fn script(config: &Value) -> String {
+    let mut script = script::header("CONTAINER-ID") + script::HERE + "\n";
+    let mounts = || config["mounts"].as_array().into_iter().flatten();
+    let is_host = |mount: &Value| mount["source"] == mount["destination"];
+    let is_writable_bind = |mount: &Value| is_host(mount) && !texts(&mount["options"]).any(|option| option == "ro");
+    let places: BTreeMap<String, bool> =
+        mounts().map(|mount| (text_of(&mount["destination"]).to_owned(), is_writable_bind(mount))).collect();
+    for point in mounts().filter(|mount| !is_host(mount)).map(|mount| text_of(&mount["destination"])) {
+        if path::parent(point).and_then(|parent| nearest(&places, parent)) == Some(&true) {
+            script += &format!("ls -d {} >/dev/null\n", script::word(point));
+        }
+    }
     let flags = "--oci-seccomp --network=none";
-    format!(
-        "{}{}\nexec runsc {flags} ${{RUNSC_ROOT+--root \"$RUNSC_ROOT\"}} run --bundle \"$here\" -- \"$1\"\n",
-        script::header("CONTAINER-ID"),
-        script::HERE
-    )
+    script + &format!("exec runsc {flags} ${{RUNSC_ROOT+--root \"$RUNSC_ROOT\"}} run --bundle \"$here\" -- \"$1\"\n")
 }
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     if job.options.rootless.is_some() {
         return Err("runsc holds no limit or account without root, so it takes no --rootless".to_owned());
     }
+    if job.options.launcher.is_some() {
+        return Err(NO_LAUNCHER.to_owned());
+    }
     let mut out = oci::emit_for(job, Isolation::Gvisor)?;
     out.files =
         std::mem::take(&mut out.files).into_iter().map(|(name, it)| (format!("{DIRECTORY}{name}"), it)).collect();
     if let Some(Artifact::File(bytes)) = out.files.get(CONFIG) {
-        let config = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
-        out.files.insert(CONFIG.to_owned(), text::json(&for_runsc(config), true).into());
+        let config = for_runsc(serde_json::from_slice(bytes).map_err(|error| error.to_string())?);
+        out.files.insert(CONFIG.to_owned(), text::json(&config, true).into());
+        out.files.insert(SCRIPT.to_owned(), script(&config).into());
     }
-    out.files.insert(SCRIPT.to_owned(), script().into());
     out.assumptions.extend(ASSUMPTIONS.map(str::to_owned));
     out.ledger.absorb(losses(job));
     if job.policy.sandbox_in(job.scope).limits.contains_key(&Resource::Processes) {
@@ -107,6 +123,12 @@ fn closed_tmp() -> Value {
 }
 
 fn for_runsc(mut config: Value) -> Value {
+    // Of two mounts on one path runsc may show either, so only the last is kept.
+    if let Some(mounts) = config["mounts"].as_array_mut() {
+        mounts.reverse();
+        mounts.dedup_by(|earlier, later| earlier["destination"] == later["destination"]);
+        mounts.reverse();
+    }
     let mask = (!has_tmp(&config)).then(closed_tmp);
     config["mounts"].as_array_mut().into_iter().for_each(|mounts| mounts.extend(mask.clone()));
     for mount in each(&mut config, "/mounts") {

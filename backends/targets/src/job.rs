@@ -9,6 +9,7 @@ use polc_lang::source::Sources;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Ledger, Subject};
+use crate::oci::launch::Launcher;
 use crate::tree::Tree;
 
 #[derive(Clone, Copy)]
@@ -66,6 +67,9 @@ pub struct Options {
     /// The agent's container image, and one that has polc.
     pub image: String,
     pub gate_image: String,
+    /// The polc through which a container starts its command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launcher: Option<Launcher>,
 }
 
 impl Default for Options {
@@ -88,6 +92,7 @@ impl Default for Options {
             name: "agent".to_owned(),
             image: "localhost/agent".to_owned(),
             gate_image: "localhost/polc".to_owned(),
+            launcher: None,
         }
     }
 }

@@ -55,13 +55,8 @@ impl Tally {
             let bears = |line: u64| {
                 if line == 0 { !is_granted(&answer) } else { is_behind(line) || text(line).contains("except") }
             };
-            let is_later = request.ends_with("new\"");
             let admits = |(line, of, account): &(u64, String, Value)| match has_passed {
-                true => {
-                    of == verb
-                        && bears(*line)
-                        && (account["status"] == "gap" || is_later && account["status"] == "snapshot")
-                }
+                true => of == verb && bears(*line) && account["status"] == "gap",
                 false => account["status"] != "exact" && (of == verb || verb == "http" && of == "connect"),
             };
             let is_right = *has_passed == (answer["decision"] == "allow") || accounts.iter().any(admits);
@@ -94,7 +89,8 @@ fn a_target_that_isolates_less_than_the_policy_asks_has_a_gap() {
         let mut is_held = true;
         for level in levels {
             let site = Site::new(target, &format!("sandbox {{ isolation {level} }}\nallow read, write \".\""), &[]);
-            site.build(&[]).expect_code(i32::from(!is_held));
+            // OpenShell has a gap in the default denial of `write` under any policy.
+            site.build(&[]).expect_code(i32::from(!is_held || target == "openshell"));
             site.build(&["--accept-gaps"]).success();
             site.expect_status(1, "", if is_held { "exact" } else { "gap" });
             is_held &= level != provided;
@@ -108,7 +104,7 @@ fn every_example_builds_for_every_target_with_an_account_of_each_statement() {
         let path = entry.unwrap().path();
         let Some(policy) = path.to_str().filter(|name| name.ends_with(".pol")) else { continue };
         let scratch = crate::support::Scratch::new();
-        let targets = TARGETS.into_iter().filter(|target| *target != "openshell").collect::<Vec<_>>().join(",");
+        let targets = TARGETS.join(",");
         scratch.polc(&["build", policy, "--target", &targets, "--iface=tap0", "--accept-gaps"]).success();
         assert!(!scratch.read("polc-out/coverage.json").contains("a fault in polc"), "{policy}");
         scratch.polc(&["verify", policy, "polc-out", "--accept-gaps"]).success();

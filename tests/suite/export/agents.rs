@@ -67,9 +67,36 @@ fn codex_drops_ports_which_is_a_gap() {
 fn a_denial_with_a_wildcard_is_spelt_out_for_srt_which_would_skip_it() {
     let policy = "allow read, write \".\"\ndeny write \"**/*.key\"";
     Site::new("srt", policy, &[]).build(&[]).expect_code(1).says("wildcard");
-    let Some(site) = Site::started("srt", policy, &["a/b.key", "a/c"]) else { return };
-    site.expect(&[("echo x >a/c", true), ("echo x >a/b.key", false)]);
-    site.expect_status(2, "write", "snapshot");
+    let Some(site) = can_start("srt").then(|| Site::new("srt", policy, &["a/b.key", "a/c"])) else { return };
+    site.build(ANYWAY).success();
+    site.expect(&[("echo x >a/c", true), ("echo x >a/b.key", false), ("echo x >new.key", true)]);
+    site.expect_status(2, "write", "gap");
+}
+
+#[test]
+fn no_sandbox_leaves_anything_in_the_project() {
+    let policy = "import \"std/protect\"\nallow read, write \".\"";
+    for target in ["bwrap", "gvisor", "srt", "codex"].into_iter().filter(|target| can_start(target)) {
+        let site = Site::new(target, policy, &["f", ".env"]);
+        site.build(ANYWAY).success();
+        site.expect(&[("grep -q secret f", true), ("grep -qs secret .env", false)]);
+        assert_eq!(std::fs::read_dir(site.scratch.path("w")).unwrap().count(), 2, "{target}");
+        std::fs::remove_file(site.scratch.path("w/.env")).unwrap();
+        site.sh("true");
+        assert_eq!(std::fs::read_dir(site.scratch.path("w")).unwrap().count(), 1, "{target}");
+    }
+}
+
+#[test]
+fn codex_relays_no_udp_and_a_wildcard_under_claude_code_may_lead_to_a_private_address() {
+    let site = Site::new("codex", "allow connect \"a.example:*\"", &[]);
+    site.build(&[]).success();
+    let config: Value = toml::from_str(&site.text("config.toml")).unwrap();
+    assert_eq!(config["permissions"]["polc"]["network"]["enable_socks5_udp"], false);
+    let build =
+        |host| Site::new("claude-code", &format!("allow read, write \".\"\nallow connect \"{host}\""), &[]).build(&[]);
+    build("a.example").success();
+    build("**.a.example").expect_code(1).says("private address");
 }
 
 #[test]

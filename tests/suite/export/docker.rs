@@ -53,6 +53,19 @@ fn with_nothing_to_reach_there_is_no_gate_and_no_network() {
 }
 
 #[test]
+fn a_mask_on_a_path_that_polc_has_not_seen_stops_the_build() {
+    for target in ["docker", "kubernetes"] {
+        let site = Site::new(target, "allow read, write \".\"\ndeny read, write \"./key\"", &["key"]);
+        site.build(&[]).expect_code(1).says("leaves an empty one");
+        site.build(super::ROOTED).success();
+        site.build(&["--launcher"]).success();
+        if let Some(project) = (target == "docker").then(|| configured(&site)).flatten() {
+            assert!(project["services"]["agent"]["entrypoint"].as_array().unwrap().contains(&json!("--artifacts")));
+        }
+    }
+}
+
+#[test]
 fn the_profile_holds_under_runc() {
     if !programs_available(&["runc", "unshare"]) || !available(is_root(), "root, to start runc with,") {
         return;

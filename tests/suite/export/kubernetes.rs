@@ -81,6 +81,9 @@ fn the_api_server_admits_every_object_under_the_restricted_standard() {
     objects.push(
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "gate"}, "spec": template["spec"]}).to_string(),
     );
+    let launched = Site::new("kubernetes", &POLICY.replace("LEVEL", "container"), &[]);
+    launched.build(&["--launcher", "--name", "launched"]).success();
+    objects.push(launched.text("pod.yaml"));
     let admitted = objects.len();
     let controls = [("runAsNonRoot: true", "runAsNonRoot: false"), ("workingDir", "workDir")];
     objects.extend(controls.map(|(old, new)| sites[0].text("pod.yaml").replace(old, new)));

@@ -167,6 +167,17 @@ fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
 }
 
 #[test]
+fn openshell_admits_truncation_and_lists_only_what_an_image_is_known_to_have() {
+    let site = Site::new("openshell", "allow read \".\"", &["../image/lib32/", "../image/usr/"]);
+    site.build(&[]).expect_code(1).says("truncating");
+    let lists = |flags: &[&str], path: &str| {
+        site.build(&[flags, &["--accept-gaps"]].concat()).success();
+        site.document("policy.yaml")["filesystem_policy"]["read_only"].as_array().unwrap().contains(&path.into())
+    };
+    assert_eq!([lists(&[], "/usr"), lists(&[], "/lib32"), lists(&["--root", "image"], "/lib32")], [true, false, true]);
+}
+
+#[test]
 fn an_exception_holds_under_both_of_a_paths_names_on_macos() {
     let site = Site::new("seatbelt", "allow read \"/\" except \"/private\"", &[]);
     site.build(&["--accept-gaps"]).success();

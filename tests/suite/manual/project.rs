@@ -51,7 +51,7 @@ const EARLIER: &[(&str, &str)] = &[
     ("docs/tutorial.md", "rm -r ./* .claude .codex"),
     ("editors/README.md", "cp -r \"$CHECKOUT/editors\" ."),
     ("docs/audit.md", "polc run -- true"),
-    ("docs/openshell.md", "polc build --target openshell && cp polc-out/openshell/policy.yaml ."),
+    ("docs/openshell.md", "polc build --target openshell --accept-gaps && cp polc-out/openshell/policy.yaml ."),
     ("docs/targets/claude-code.md", "cp \"$CHECKOUT/examples/coding-agent.pol\" policy.pol"),
     ("polc audit", "polc run -- true && polc audit head >kept-elsewhere"),
     ("polc completions", "mkdir -p ~/.local/share/bash-completion/completions ~/.config/fish/completions"),

@@ -177,7 +177,7 @@ impl Lab {
         }
     }
 
-    fn pid(&self, place: Place) -> String {
+    pub fn pid(&self, place: Place) -> String {
         self.probes[place as usize].0.id().to_string()
     }
 

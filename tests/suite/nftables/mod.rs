@@ -4,6 +4,7 @@ mod coverage;
 pub mod lab;
 mod packets;
 mod random;
+mod resolver;
 mod text;
 
 use serde_json::Value;

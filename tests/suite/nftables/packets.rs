@@ -6,7 +6,7 @@ use super::lab::{Form, HOST, INTERFACE, LOOPBACK, Lab, Place, Probe, SANDBOX, en
 const SERVERS: [&str; 2] = ["192.0.2.2", "[2001:db8::2]"];
 
 fn enforce(lab: &Lab, form: Form, policy: &str) {
-    lab.load(form.table_place(), &Built::new(policy, form.flags()).ruleset);
+    lab.load(form.table_place(), &Built::new(policy, &[form.flags(), &["--accept-gaps"]].concat()).ruleset);
 }
 
 #[test]
@@ -46,7 +46,10 @@ fn the_gate_is_the_only_way_to_a_name() {
         // Under --uid, the lab's servers on the host would be the sandbox's own.
         let addresses = if form == Form::Uid { SERVERS } else { HOST };
         for gate in addresses.map(|address| format!("{address}:8000")) {
-            lab.load(form.table_place(), &Built::new(policy, &[form.flags(), &["--gate", &gate]].concat()).ruleset);
+            lab.load(
+                form.table_place(),
+                &Built::new(policy, &[form.flags(), &["--gate", &gate, "--accept-gaps"]].concat()).ruleset,
+            );
             let agent = lab.at(form.agent_place());
             agent.expect(&format!("tcp {gate}"), "open");
             agent.expect(&format!("udp {gate}"), "refused");

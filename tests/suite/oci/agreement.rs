@@ -104,12 +104,9 @@ impl<'a> Judge<'a> {
     }
 
     fn may_allow(&self, verb: &'static str, path: &'static str) -> bool {
-        let is_later_match =
-            || MISSING.contains(&path) && self.reports(verb, path, &["snapshot", "stricter"], Rule::has_wildcard);
         self.allows(verb, path)
             || self.reports(verb, path, &["gap"], |_| true)
             || verb == "read" && self.has_status(0, verb, &["gap"]) && self.may_allow("write", path)
-            || is_later_match()
     }
 
     /// `stricter` is no licence: there must also be a cause that the manual lists. A gap hides other losses.

@@ -15,10 +15,10 @@ allow call refund if args.amount > 0
 limit call refund to 5 per session
 assert never read "~/.ssh""#;
 
-const GIT: &str = "git -c user.name=test -c user.email=test@example.org";
+pub const GIT: &str = "git -c user.name=test -c user.email=test@example.org";
 
 /// The container has the system's programs, and not those of the test's own PATH.
-fn programs_available() -> bool {
+pub fn programs_available() -> bool {
     ["/usr/bin/git", "/usr/bin/python3"].iter().all(|program| support::available(Path::new(program).exists(), program))
 }
 
@@ -55,18 +55,17 @@ fn git_commits_in_a_protected_workspace() {
         let site = Site::new(starter, policy, &["f", ".env", "app/.env.local", ".env.example", "../home/.ssh/key"]);
         site.scratch.write("w/.gitignore", ".env\n.env.local\n");
         support::run(site.scratch.command("git").args(["init", "-q", "w"])).success();
-        // The second build finds the placeholders of the first run.
-        for round in ["first", "second"] {
-            site.build(ROOTED).success();
-            site.expect(&[
-                (&format!("echo >>f && git add -A && {GIT} commit -qm {round}"), true),
-                ("test \"$(git ls-files | xargs)\" = '.env.example .gitignore f'", true),
-                ("grep -q text .env.example && touch ~/new app/new && rm app/new", true),
-                ("grep -q . .env || grep -q . app/.env.local || grep -q . ~/.ssh/key", false),
-                ("touch .git/hooks/pre-commit || echo >>.git/config || mv .git other", false),
-                ("echo >.mcp.json || mkdir -p .vscode/x || echo >>~/.bashrc || touch ~/.ssh/new", false),
-            ]);
-            support::run(site.scratch.command("chown").args(["-hR", "--reference=/proc/self/", "."])).success();
-        }
+        site.build(ROOTED).expect_code(1).says("--launcher");
+        site.build(&["--root", "/", "--accept-gaps"]).success();
+        site.expect(&[
+            (&format!("echo >>f && git add -A && {GIT} commit -qm first"), true),
+            ("test \"$(git ls-files | xargs)\" = '.env.example .gitignore f'", true),
+            ("grep -q text .env.example && touch ~/new app/new && rm app/new", true),
+            ("grep -q . .env || grep -q . app/.env.local || grep -q . ~/.ssh/key", false),
+            ("touch .git/hooks/pre-commit || echo >>.git/config || mv .git other", false),
+            ("touch ~/.ssh/new", false),
+        ]);
+        assert_eq!(site.entries("w"), [".env", ".env.example", ".git", ".gitignore", "app", "f"]);
+        assert_eq!(site.entries("home"), [".ssh", "new"]);
     }
 }

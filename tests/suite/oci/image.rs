@@ -5,7 +5,7 @@ use crate::support;
 
 const IMAGE: &[&str] = &["--rootfs", "image"];
 
-fn with_image(starter: Starter, policy: &str, entries: &[&str]) -> Site {
+pub fn with_image(starter: Starter, policy: &str, entries: &[&str]) -> Site {
     let site = Site::new(starter, policy, entries);
     let busybox = support::run(site.scratch.command("sh").args(["-c", "command -v busybox"])).success().stdout;
     site.scratch.install(busybox.trim(), "image/usr/bin/busybox");

@@ -4,8 +4,10 @@ mod agreement;
 mod artifact;
 mod everyday;
 mod image;
+mod launcher;
 mod mounts;
 mod process;
+mod sockets;
 
 use std::fs;
 
@@ -63,8 +65,17 @@ struct Site {
 impl Site {
     /// The base comes last, so that line numbers are those of `policy`.
     fn on(base: &str, starter: Starter, policy: &str, entries: &[&str]) -> Self {
-        let site =
-            Self { scratch: Scratch::with_policy(&format!("{policy}\n{base}\n")), starter, bundle: "out", prelude: "" };
+        Self::within(Scratch::new(), starter, &format!("{policy}\n{base}\n"), entries)
+    }
+
+    /// For a whole policy that makes /tmp a scratch directory.
+    fn outside_tmp(starter: Starter, policy: &str, entries: &[&str]) -> Self {
+        Self::within(Scratch::within("/var/tmp"), starter, policy, entries)
+    }
+
+    fn within(scratch: Scratch, starter: Starter, policy: &str, entries: &[&str]) -> Self {
+        scratch.write("policy.pol", policy);
+        let site = Self { scratch, starter, bundle: "out", prelude: "" };
         for directory in ["w", "home", "state"] {
             fs::create_dir(site.scratch.path(directory)).unwrap();
         }
@@ -131,6 +142,14 @@ impl Site {
         let commands: Vec<&str> = expected.iter().map(|(command, _)| *command).collect();
         let wrong: Vec<_> = expected.iter().zip(self.attempt(&commands)).filter(|(it, seen)| it.1 != *seen).collect();
         assert!(wrong.is_empty(), "{:?}: ((command, expected), seen): {wrong:#?}", self.starter);
+    }
+
+    /// The names in a directory of the scratch directory, sorted.
+    fn entries(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.scratch.path(directory)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
     }
 
     fn config(&self) -> Value {

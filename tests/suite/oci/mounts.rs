@@ -1,4 +1,4 @@
-//! File rules under runc: binds, masks, pins, placeholders and scratch directories.
+//! File rules under runc: binds, masks, pins, missing paths and scratch directories.
 
 use std::path::Path;
 
@@ -92,24 +92,28 @@ fn a_bundle_inside_a_grant_shows_no_second_copy_of_it() {
 }
 
 #[test]
-fn a_missing_restricted_path_cannot_be_created() {
-    let policy = r#"allow read, write ".", "~"
-deny write "./.envrc", "./a/b/c", "./.git/hooks", "~/.bashrc""#;
+fn a_restricted_path_beneath_a_file_stays_missing() {
     for starter in starters() {
-        let site = Site::new(starter, policy, &[".git"]);
+        let site = Site::new(starter, "allow read, write \".\"\ndeny write \"./.git/hooks\"", &[".git"]);
         site.build(ROOTED).success();
-        site.expect_warning("placeholders on the host");
         site.expect_status(2, "write", "snapshot");
-        site.expect_status(1, "write", "stricter");
-        site.expect(&[
-            ("echo >.other && mkdir -p b/b/c && echo >>.git && echo >\"$HOME/.other\"", true),
-            ("echo >.envrc || touch .envrc/f || rmdir .envrc || mv .envrc x", false),
-            ("mkdir -p a/b/c || mv a x", false),
-            ("rm -f .git || mv .git x", false),
-            ("echo >\"$HOME/.bashrc\"", false),
-        ]);
-        assert!(Path::new(&site.scratch.path("w/.envrc")).is_dir());
-        assert_eq!(site.scratch.read("home/.bashrc"), "");
+        site.expect(&[("echo >.other && echo >>.git", true), ("rm -f .git || mv .git x", false)]);
+    }
+}
+
+#[test]
+fn a_mount_point_that_has_gone_stops_the_start_and_is_not_made() {
+    let policy = r#"allow read, write "."  deny read, write "./x.key", "./vault"  sandbox { scratch "./cache" }"#;
+    for (starter, flags) in starters().into_iter().flat_map(|starter| [(starter, ROOTED), (starter, &[])]) {
+        let site = Site::on(PORTABLE_BASE, starter, policy, &["x.key", "vault/", "cache/"]);
+        site.build(flags).success();
+        site.run("true").success();
+        for name in ["x.key", "vault", "cache"] {
+            let [here, away] = [format!("w/{name}"), "away".to_owned()].map(|name| site.scratch.path(&name));
+            std::fs::rename(&here, &away).unwrap();
+            assert!(site.run("true").code != Some(0) && site.entries("w").len() == 2, "{name}");
+            std::fs::rename(&away, &here).unwrap();
+        }
     }
 }
 
@@ -168,6 +172,9 @@ fn each_gap_stops_the_build_and_is_real() {
             ("allow write \"./d\"", 0, "read", "grep -q text d/f"),
             ("allow read, write \".\"\ndeny delete \"./d\"", 2, "delete", "rm d/f"),
             ("allow read, write \".\"\ndeny write \"./link\"", 2, "write", "! echo >>link && rm link && echo >link"),
+            ("allow read, write \".\"\ndeny write \"./a/gone\"", 2, "write", "mkdir a && echo >a/gone"),
+            ("allow read, write \".\"\ndeny write \"**/f\"", 2, "write", "! echo >>d/f && echo >f"),
+            ("allow read, write \".\" except \"./gone\"", 1, "write", "echo >gone"),
             ("deny read \"/proc/cpuinfo\"", 1, "read", "grep -q . /proc/cpuinfo"),
             ("deny read \"/**/environ\"", 1, "read", "grep -q . /proc/1/environ"),
             ("allow read \"/proc\" except \"/proc/version\"", 1, "read", "grep -q . /proc/version"),
@@ -198,7 +205,7 @@ fn what_a_mount_cannot_allow_alone_is_refused() {
 #[test]
 fn a_grant_on_the_root_binds_its_entries() {
     for starter in starters() {
-        let site = Site::new(starter, r#"allow read "/"  deny read "./secret""#, &["f", "secret"]);
+        let site = Site::new(starter, r#"allow read "/"  allow socket "/"  deny read "./secret""#, &["f", "secret"]);
         site.build(ROOTED).success();
         site.expect(&[("grep -q text f && ls /var /etc", true), ("grep -q . secret || touch new || ./f", false)]);
     }

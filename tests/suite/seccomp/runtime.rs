@@ -67,3 +67,15 @@ pub fn compile(profile: &Value, arch: Arch, layout: Layout) -> Program {
     file.read_to_end(&mut bytes).unwrap();
     Program::new(&bytes)
 }
+
+#[test]
+fn a_denial_of_clone3_that_would_stop_every_thread_is_warned_of() {
+    for (denial, is_warned) in
+        [("", false), ("with errno ENOSYS", false), ("with errno EPERM", true), ("with kill", true)]
+    {
+        let scratch =
+            crate::support::Scratch::with_policy(&format!("import \"std/base\"\ndeny syscall clone3 {denial}"));
+        scratch.polc(&["build", "--target", "seccomp"]).success();
+        assert_eq!(scratch.read("polc-out/coverage.json").contains("can start no thread"), is_warned, "{denial}");
+    }
+}

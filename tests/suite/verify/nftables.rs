@@ -6,6 +6,7 @@ const POLICY: &str = r#"allow connect "192.0.2.0/24:5432", "[2001:db8::/32]:443"
 deny connect "192.0.2.9"
 allow udp "192.0.2.53:53"
 allow listen 8080
+waive gap nftables udp "127.0.0.11:53" because "containers start with --dns"
 "#;
 const FORMS: [&str; 4] = ["", " --uid 1000", " --iface agent0", " --iface agent0 --hook docker-user"];
 const TCP: &str = "ip daddr . tcp dport @tcp4 accept";

@@ -59,7 +59,9 @@ fn a_mount_that_allows_more_or_less_is_shown() {
     built.with_json(FILE, option("/srv", "rshared")).says("unproved", "rshared");
     built.with_json(FILE, option("/tmp", "size=2097152")).says("widens", "more than its size");
     built.with_json(FILE, |it| mount(it, "/srv")["source"] = json!("/etc")).shows("widens", "read \"/etc\"");
-    built.with_json(FILE, |it| drop(take(it, "/work/.env"))).shows("widens", "read \"/work/.env\"");
+    built.with_json(FILE, |it| drop(take(it, "/work/.env"))).says("unproved", "makes it on the host");
+    let unmask = |it: &mut Value| list(&mut it["mounts"]).retain(|mount| mount["source"] != "empty");
+    built.with_json(FILE, unmask).shows("widens", "read \"/work/.env\"");
     built.with_json(FILE, |it| drop(take(it, "/work/.git"))).shows("widens", "write \"/work/.git/hooks\"");
     built.with_json(FILE, |it| drop(take(it, "/srv"))).shows("narrows", "read \"/srv\"");
     let over_the_masks = |it: &mut Value| {

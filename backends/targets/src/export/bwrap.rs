@@ -6,7 +6,8 @@ use polc_lang::policy::{Isolation, Resource, Setting, Verb};
 use super::design::{Design, Place};
 use super::script::{self, word};
 use super::{Attachment, Export, container, process};
-use crate::job::{Emitted, Job};
+use crate::files::nearest;
+use crate::job::{Emitted, Job, Options};
 use crate::ledger::Verdict;
 use crate::oci;
 use crate::oci::plan::Shape;
@@ -39,7 +40,8 @@ const EMPTY: &str = "$here/empty";
 const MOST_ARGUMENTS: usize = 8_900;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let mut design = container::mounts(&Job { image: None, ..*job }, out)?;
+    let options = Options { launcher: None, ..job.options.clone() };
+    let mut design = container::mounts(&Job { image: None, options: &options, ..*job }, out)?;
     if job.root.is_none() {
         out.requires.clear();
     }
@@ -82,6 +84,11 @@ fn arguments(design: &Design) -> Vec<String> {
         let (at, is_outermost) = (word(path), path::ancestors(path).skip(1).all(|it| !design.places.contains_key(it)));
         // A missing source then grants nothing. Within another mount, passing over it would leave the path open.
         let lenient = if is_outermost { "-try" } else { "" };
+        // bubblewrap would make a missing mount point in the host's directory, but it stops at a missing source.
+        let outer = path::parent(path).and_then(|parent| nearest(&design.places, parent));
+        if outer == Some(&Place::host(true)) && !matches!(place, Place::Host(_)) {
+            lines.push(format!("--ro-bind {at} {at}"));
+        }
         lines.push(match place {
             Place::Host(_) if place.is_writable() => format!("--bind{lenient} {at} {at}"),
             Place::Host(_) => format!("--ro-bind{lenient} {at} {at}"),

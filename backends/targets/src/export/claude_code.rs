@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 
 use super::design::Design;
 use super::hook::{self, Installation};
+use super::reach::Door;
 use super::{Attachment, Export, srt};
 use crate::files::Layout;
 use crate::job::{Emitted, Job};
+use crate::ledger::{Subject, Verdict};
 
 pub const EXPORT: Export = Export {
     documents: &["claude-code/settings.json"],
@@ -38,9 +40,12 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     let layout = Layout::guarded(job, &guarded)?;
     let design = srt::design(job, &layout, true, out)?;
     INSTALLATION.account(job, &layout, &design, out)?;
-    if !design.doors.is_empty() {
-        out.warnings
-            .push("Claude Code has no setting that keeps a granted name from resolving to a private address".into());
+    let reason = "Claude Code has no setting that keeps a granted name from resolving to a private address";
+    if design.doors.keys().any(Door::is_wide) {
+        let reason = format!("{reason}, and anyone may own a name that a wildcard matches");
+        out.ledger.record(Subject::Default, Verb::Connect, Verdict::gap(reason, None, &["grant each name in full"]));
+    } else if !design.doors.is_empty() {
+        out.warnings.push(reason.to_owned());
     }
     Ok(design)
 }

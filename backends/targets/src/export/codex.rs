@@ -124,6 +124,8 @@ fn write(job: &Job, design: &Design) -> Vec<String> {
         config += &format!("{} = \"{}\"\n", quoted(path), access.map_or("deny", |(word, _)| word));
     }
     config += &format!("\n[permissions.polc.network]\nenabled = {}\n", !design.doors.is_empty());
+    // The proxy would relay UDP to the listed hosts.
+    config += "enable_socks5_udp = false\n";
     config.extend((!design.doors.is_empty()).then_some("\n[permissions.polc.network.domains]\n"));
     let allowed = design.doors.keys().map(|door| (door, "allow"));
     for (door, word) in allowed.chain(design.denied.iter().map(|door| (door, "deny"))) {

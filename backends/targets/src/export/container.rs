@@ -10,14 +10,16 @@ use super::design::{Design, Place};
 use super::{gate, process};
 use crate::gvisor;
 use crate::job::{Emitted, Job, Options};
+use crate::ledger::Verdict;
 use crate::oci::kernel;
+use crate::oci::launch::Launcher;
 use crate::oci::plan::{Content, Shape};
 use crate::oci::root::{self, Mounts};
 use crate::tree::{Entry, Tree};
 
 pub const VERBS: &[Verb] = {
     use Verb::*;
-    &[Read, Write, Delete, Connect, Http, Udp, Syscall, Capability, Env]
+    &[Read, Write, Delete, Connect, Http, Udp, Socket, Syscall, Capability, Env]
 };
 
 /// An image that polc has not been shown.
@@ -39,7 +41,15 @@ impl Tree for Unseen {
 
 /// On an empty root.
 pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let Mounts { places, scratches, links, working_directory, .. } = root::lay_out(job, out)?;
+    let mounts = root::lay_out(job, out)?;
+    Ok(design_of(job, mounts, out))
+}
+
+fn design_of(
+    job: &Job,
+    Mounts { places, scratches, links, working_directory, .. }: Mounts,
+    out: &mut Emitted,
+) -> Design {
     let mut design = Design { links, directory: working_directory, ..Design::default() };
     for (path, place) in places {
         let is_writable = place.rights.has(Verb::Write);
@@ -55,12 +65,29 @@ pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     }
     // These tools mask other parts of /proc than a bundle does, or none.
     kernel::account_for_restrictions(job, &[], &mut out.ledger);
-    Ok(design)
+    design
 }
 
-pub fn mounts_on_image(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let mut design = mounts(&Job { image: job.image.or(Some(&Unseen)), ..*job }, out)?;
-    if job.image.is_none() {
+/// `makes_sources` is for a tool that makes the source of a bind if it is missing. Each makes a missing mount point.
+pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<Design, String> {
+    let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, out)?;
+    for (path, subject, verbs) in &mounts.unseen {
+        if makes_sources || !matches!(mounts.places[path].content, Content::Host(_)) {
+            let reason = "polc cannot tell whether a restricted path exists, and a mount on a missing one leaves an \
+                          empty one among the host's files";
+            for verb in verbs.verbs() {
+                let way_out = "build with `--root DIR`, to hold it against the files that are there now";
+                out.ledger.record(*subject, verb, Verdict::gap(reason, None, &[way_out]));
+            }
+        }
+    }
+    let mut design = design_of(job, mounts, out);
+    if let Some(launcher) = &job.options.launcher {
+        if process::wants_gvisor(job) {
+            return Err(gvisor::NO_LAUNCHER.to_owned());
+        }
+        out.requires.extend(launcher.binds().into_values().map(str::to_owned));
+    } else if job.image.is_none() {
         out.assumptions.push("the image holds nothing that the policy restricts".to_owned());
         out.warnings.push(
             "a restriction holds for what is mounted, and the image is not examined; `--rootfs DIR` holds the policy \
@@ -81,6 +108,13 @@ pub fn mounts_on_image(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     }
     design.places.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(Place::Mask(Shape::Directory));
     Ok(design)
+}
+
+/// What the container runs in the place of its image's entry point, and after that.
+pub fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Option<&'j [String]>) {
+    let Options { launcher, command, .. } = job.options;
+    let is_given = launcher.is_some() || *command != Options::default().command;
+    (launcher.as_ref().map(Launcher::command), is_given.then_some(command))
 }
 
 /// Refuses the names that Docker or Kubernetes would refuse, or would read as more than a name.

@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 
 use super::design::{Design, Place, account_of, items, text_of};
 use super::{Attachment, Export, container, gate, process, yaml};
-use crate::job::{Emitted, Job, Options};
+use crate::job::{Emitted, Job};
 use crate::ledger::Verdict;
-use crate::oci;
 use crate::oci::config::Account;
 use crate::oci::plan::Shape;
 use crate::oci::scratch::PAGE;
 use crate::oci::settings::{CPU_PERIOD_MICROSECONDS, MOST_PROCESSES, NOBODY, QUOTA_PER_THOUSANDTH};
+use crate::oci::{self, launch};
 
 pub const EXPORT: Export = Export {
     documents: &["docker/compose.yaml", "docker/docker-user.rules"],
     attachments: &[
         ("docker/seccomp.json", Attachment::Profile),
         ("docker/monitor.json", Attachment::Monitor),
+        ("docker/launcher.json", Attachment::LauncherPolicy),
         ("docker/empty", Attachment::Empty),
     ],
     verbs: container::VERBS,
@@ -54,7 +55,7 @@ const EMPTY: &str = "./empty";
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     container::check_names(job)?;
     crate::nftables::form::interface_name(&bridge(job))?;
-    let mut design = container::mounts_on_image(job, out)?;
+    let mut design = container::mounts_on_image(job, false, out)?;
     let (account, user) = process::account(job);
     process::settle(job, Isolation::Microvm, &mut out.ledger, |setting| match setting {
         Setting::User(_) => user.clone(),
@@ -130,11 +131,17 @@ fn agent(job: &Job, design: &Design) -> Value {
     };
     let mut variables = unused_proxies(design);
     variables.extend(own_variables(job));
-    let volumes =
-        design.places.iter().map(|(path, place)| volume(path, *place, runtime)).chain(has_gate.then_some(trust));
+    let mut volumes: Vec<Value> = design.places.iter().map(|(path, place)| volume(path, *place, runtime)).collect();
+    volumes.extend(has_gate.then_some(trust));
+    if let Some(launcher) = &job.options.launcher {
+        let binds = launcher.binds().into_iter().chain([(launch::policy_path(), "./launcher.json")]);
+        volumes.extend(binds.map(|(path, source)| bind(source, &path, false, runtime)));
+    }
+    let (entry_point, command) = container::entry_point_and_command(job);
     json!({
         "image": job.options.image,
-        "command": (job.options.command != Options::default().command).then_some(&job.options.command),
+        "entrypoint": entry_point,
+        "command": command,
         "working_dir": design.directory,
         "user": design.account.map(|Account { uid, gid }| format!("{uid}:{gid}")),
         "runtime": runtime,
@@ -150,7 +157,7 @@ fn agent(job: &Job, design: &Design) -> Value {
         "pids_limit": limit(Resource::Processes),
         "ulimits": limit(Resource::Files).map(|most| json!({"nofile": {"soft": most, "hard": most}})),
         "environment": environment(design.variables.iter().map(String::as_str), variables),
-        "volumes": volumes.collect::<Vec<_>>(),
+        "volumes": volumes,
         "network_mode": (!has_gate).then_some("none"),
         "networks": has_gate.then_some(["inside"]),
         "depends_on": has_gate.then(|| json!({"gate": {"condition": "service_healthy", "restart": true}})),
@@ -216,6 +223,7 @@ fn read(documents: &[&str]) -> Result<Design, String> {
     let place = |volume: &Value| {
         let is_writable = volume["read_only"] != true;
         let place = match text_of(&volume["type"]) {
+            _ if launch::is_inside(text_of(&volume["target"])) => return None,
             "bind" if volume["source"] == EMPTY => Place::Mask(Shape::File),
             "bind" => Place::host(is_writable),
             "tmpfs" if is_writable => Place::Scratch(volume["tmpfs"]["size"].as_u64()),

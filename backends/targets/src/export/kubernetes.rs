@@ -9,16 +9,21 @@ use serde_json::{Value, json};
 use super::design::{Design, Place, items, text_of};
 use super::{Attachment, Export, container, gate, process, yaml};
 use crate::files::beneath;
-use crate::job::{Emitted, Job, Options};
+use crate::job::{Emitted, Job};
+use crate::landlock;
 use crate::ledger::Verdict;
-use crate::oci;
 use crate::oci::config::Account;
 use crate::oci::plan::Shape;
 use crate::oci::settings::NOBODY;
+use crate::oci::{self, launch};
 
 pub const EXPORT: Export = Export {
     documents: &["kubernetes/pod.yaml", "kubernetes/cluster.yaml"],
-    attachments: &[("kubernetes/seccomp.json", Attachment::Profile), ("kubernetes/monitor.json", Attachment::Monitor)],
+    attachments: &[
+        ("kubernetes/seccomp.json", Attachment::Profile),
+        ("kubernetes/monitor.json", Attachment::Monitor),
+        ("kubernetes/launcher.json", Attachment::LauncherPolicy),
+    ],
     verbs: container::VERBS,
     monitored: &gate::VERBS,
     has_settings: true,
@@ -55,7 +60,7 @@ const LONGEST_DEADLINE: u64 = i32::MAX as u64;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     container::check_names(job)?;
-    let mut design = container::mounts_on_image(job, out)?;
+    let mut design = container::mounts_on_image(job, true, out)?;
     let masks = design.places.iter().filter(|(_, place)| **place == Place::Mask(Shape::Directory));
     if let Some((inner, _)) = masks.flat_map(|(path, _)| beneath(&design.places, path)).next() {
         return Err(format!(
@@ -126,12 +131,10 @@ fn mount(name: &str, path: &str, is_writable: bool) -> Value {
 /// The mounts of the agent's container, and their volumes.
 fn storage(job: &Job, design: &Design) -> (Vec<Value>, Vec<Value>) {
     let (mut mounts, mut volumes) = (Vec::new(), BTreeMap::new());
+    let claim = json!({"persistentVolumeClaim": {"claimName": named(job, "files")}});
     for (number, (path, place)) in design.places.iter().enumerate() {
         let (name, within, source) = match place {
-            Place::Host(_) => {
-                let claim = json!({"persistentVolumeClaim": {"claimName": named(job, "files")}});
-                ("files".to_owned(), Some(path.trim_start_matches('/')), claim)
-            }
+            Place::Host(_) => ("files".to_owned(), Some(path.trim_start_matches('/')), claim.clone()),
             Place::Mask(Shape::File) => {
                 ("empty".to_owned(), Some("empty"), json!({"configMap": {"name": named(job, "empty")}}))
             }
@@ -150,6 +153,16 @@ fn storage(job: &Job, design: &Design) -> (Vec<Value>, Vec<Value>) {
         mounts.push(mount("trust", gate::TRUST_DIRECTORY, false));
         volumes.insert("trust".to_owned(), json!({"configMap": {"name": named(job, "trust")}}));
     }
+    if let Some(launcher) = &job.options.launcher {
+        let programs = launcher.binds().into_iter().map(|(path, source)| ("files", path, source));
+        for (name, path, source) in programs.chain([("launcher", launch::policy_path(), landlock::POLICY_FILE)]) {
+            let mut mount = mount(name, &path, false);
+            mount["subPath"] = source.trim_start_matches('/').into();
+            mounts.push(mount);
+        }
+        volumes.insert("files".to_owned(), claim);
+        volumes.insert("launcher".to_owned(), json!({"configMap": {"name": named(job, "launcher")}}));
+    }
     let with_name = |(name, mut volume): (String, Value)| {
         volume["name"] = name.into();
         volume
@@ -165,11 +178,13 @@ fn pod(job: &Job, design: &Design) -> Value {
     let limit = |(resource, key, unit): (Resource, &str, &str)| {
         design.limits.get(&resource).map(|most| (key.to_owned(), format!("{most}{unit}").into()))
     };
-    let command = job.options.command.iter().map(|word| word.replace('$', "$$")).collect::<Vec<_>>();
+    let (entry_point, command) = container::entry_point_and_command(job);
+    let escaped = |words: &[String]| words.iter().map(|word| word.replace('$', "$$")).collect::<Vec<_>>();
     let container = json!({
         "name": "agent",
         "image": job.options.image,
-        "args": (job.options.command != Options::default().command).then_some(command),
+        "command": entry_point.as_deref().map(escaped),
+        "args": command.map(escaped),
         "workingDir": design.directory,
         "env": variables.map(|(name, value)| json!({"name": name, "value": value})).collect::<Vec<_>>(),
         "resources": {"limits": LIMITS.into_iter().filter_map(limit).collect::<serde_json::Map<_, _>>()},
@@ -262,6 +277,7 @@ fn read(documents: &[&str]) -> Result<Design, String> {
         let (name, is_writable) = (text_of(&mount["name"]), mount["readOnly"] != true);
         let place = match name {
             "trust" => return None,
+            _ if launch::is_inside(text_of(&mount["mountPath"])) => return None,
             "files" => Place::host(is_writable),
             "empty" => Place::Mask(Shape::File),
             _ if is_writable => Place::Scratch(text_of(&volumes.get(name)?["emptyDir"]["sizeLimit"]).parse().ok()),

@@ -31,6 +31,7 @@ use polc_lang::text;
 
 use self::design::Design;
 use crate::job::{Artifact, Emitted, Job};
+use crate::oci::launch;
 use crate::{gvisor, monitor, seccomp};
 
 pub(crate) struct Export {
@@ -55,6 +56,8 @@ pub(crate) enum Attachment {
     Filter,
     Profile,
     Monitor,
+    /// `launcher.json`, which is written only with `--launcher`.
+    LauncherPolicy,
     /// What is mounted over a masked file.
     Empty,
 }
@@ -65,6 +68,9 @@ impl Export {
         let mut out =
             Emitted { assumptions: owned(self.assumptions), baseline: owned(self.baseline), ..Emitted::default() };
         let design = (self.design)(job, &mut out)?;
+        if self.verbs.contains(&Verb::Syscall) {
+            out.warnings.extend(seccomp::threads_cannot_start(job));
+        }
         let documents = self.documents.iter().zip((self.write)(job, &design));
         out.files = documents.map(|(name, text)| ((*name).to_owned(), text.into())).collect();
         for (name, attachment) in self.attachments {
@@ -86,6 +92,13 @@ impl Export {
                     }
                 }
                 Attachment::Monitor => monitor::bundle(job).into(),
+                Attachment::LauncherPolicy => {
+                    launch::settle(job, &mut out);
+                    if job.options.launcher.is_none() {
+                        continue;
+                    }
+                    launch::policy(job, true)?.into()
+                }
                 Attachment::Empty => String::new().into(),
             };
             out.files.insert((*name).to_owned(), artifact);

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::address;
+use polc_lang::pattern::{Language, address};
 use polc_lang::policy::{Isolation, Setting, Verb};
+use polc_lang::region::{Field, Region};
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, account_of, items, rights_at, text_of, texts};
@@ -13,8 +14,10 @@ use super::reach::{ANY_PATH, Door, Passage, Requests, networks};
 use super::{Export, process, yaml};
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
-use crate::ledger::Verdict;
+use crate::ledger::{Ledger, Subject, Verdict};
 use crate::oci::kernel;
+use crate::oci::root::is_of_std_base;
+use crate::standing::Standing;
 
 pub const EXPORT: Export = Export {
     documents: &["openshell/policy.yaml"],
@@ -39,6 +42,14 @@ pub const EXPORT: Export = Export {
 
 /// What any network policy adds. /tmp is listed as read-only, or it would be writable.
 const IMPLIED: [&str; 8] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom", "/tmp"];
+/// The paths of `std/base` that every image has. OpenShell does not start if a listed one is missing.
+#[rustfmt::skip]
+const IN_EVERY_IMAGE: [&str; 16] = [
+    "/usr", "/bin", "/sbin", "/lib", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/dev/null",
+    "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems",
+];
+/// Listed if nothing else is, since OpenShell would then open every file.
+const HARMLESS: &str = "/dev/null";
 const MOST_PATHS: usize = 256;
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 const ANY_PROGRAM: &str = "/**";
@@ -66,7 +77,12 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     process::shut(job, &[Verb::Udp], "OpenShell carries no UDP", &mut out.ledger);
     let layout = Layout::new(job)?;
     let implied = IMPLIED.into_iter().filter(|_| !design.doors.is_empty());
-    let baseline = places::listed(implied.map(|path| (path, Rights::READABLE)));
+    let mut baseline = places::listed(implied.map(|path| (path, Rights::READABLE)));
+    let may_be_missing = |path: &str| {
+        let grants = layout.marks.get(path).map_or(&[][..], |mark| &mark.grants);
+        let is_of_base = !grants.is_empty() && grants.iter().all(|(grant, _)| is_of_std_base(job, *grant));
+        job.root.is_none() && is_of_base && !IN_EVERY_IMAGE.contains(&path)
+    };
     design.places = places::weigh(&layout, &baseline, |choice| {
         let implied = if baseline.contains_key(choice.path) { Rights::READABLE } else { Rights::NONE };
         let wanted = if choice.path == "/" || kernel::is_in_proc(choice.path) {
@@ -74,15 +90,22 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         } else {
             choice.wanted
         };
-        choice.outer | wanted | implied
+        choice.outer | implied | if may_be_missing(choice.path) { Rights::NONE } else { wanted }
     });
     if design.places.is_empty() {
-        return Err(
-            "with no path at all OpenShell opens every file; grant some, as `import \"std/base\"` does".to_owned()
-        );
+        baseline = places::listed([(HARMLESS, Rights::READABLE)]);
+        design.places.clone_from(&baseline);
+        out.baseline.push(format!("reading {HARMLESS}"));
+        out.warnings.push("no file is granted, so no program will start; `import \"std/base\"` grants some".to_owned());
     }
+    if layout.marks.keys().any(|path| may_be_missing(path) && rights_at(&design.places, path).is_empty()) {
+        let warning = "the paths of std/base that an image may lack are left out, since a missing one stops the \
+                       start; `--root DIR` lists those of an unpacked image";
+        out.warnings.push(warning.to_owned());
+    }
+    account_for_truncation(job, &mut out.ledger);
     let wider = |_: &str, _| "OpenShell's grants only add up, so it cannot close anything inside one";
-    let narrower = "neither / nor /proc is made writable, nor any path that cannot be read";
+    let narrower = "an image may lack it, or it is / or /proc and written, or it cannot be read";
     let has_proc = rights_at(&design.places, "/proc") != Rights::NONE;
     Outcome {
         layout: &layout,
@@ -101,9 +124,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     // A path that is listed is not added again, and OpenShell would add this one as writable.
     let tmp = Place::Host(rights_at(&design.places, "/tmp"));
     design.places.extend(baseline.contains_key("/tmp").then(|| ("/tmp".to_owned(), tmp)));
-    design
-        .places
-        .retain(|path, _| path == "/tmp" || !baseline.contains_key(path) || !layout.rights_at(path).is_empty());
+    design.places.retain(|path, _| path == "/tmp" || !IMPLIED.contains(&&**path) || !layout.rights_at(path).is_empty());
     if design.places.len() > MOST_PATHS {
         return Err(format!(
             "OpenShell takes at most {MOST_PATHS} paths, and this policy needs {}",
@@ -121,6 +142,20 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
         _ => process::left_to_starter(setting),
     });
     Ok(design)
+}
+
+fn account_for_truncation(job: &Job, ledger: &mut Ledger) {
+    let reason = "OpenShell before 0.1 applies Landlock ABI 2, which cannot refuse truncating a file";
+    let way_out = "run it with OpenShell 0.1 or later, and waive the gap";
+    let standing = Standing::new(job.policy, job.scope, Verb::Write);
+    let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
+    let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.region));
+    for (subject, refused) in restricted.chain([(Subject::Default, &ungranted)]) {
+        let leak = refused.without(&Region::texts(Field::Path, &Language::literal("")));
+        if leak.find() != Ok(None) {
+            ledger.record(subject, Verb::Write, Verdict::gap(reason, Some(leak), &[way_out]));
+        }
+    }
 }
 
 /// In OpenShell a final `/**` does not match the directory itself.

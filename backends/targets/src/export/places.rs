@@ -12,6 +12,7 @@ use crate::files::{Found, Layout, Nesting, Rights, beneath};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Cause, Ledger, Subject, Verdict};
 use crate::oci::losses::refused_by;
+use crate::oci::uncreated;
 use crate::standing::Standing;
 use crate::tree::Entry;
 
@@ -109,7 +110,8 @@ impl Outcome<'_> {
             });
             self.blame_patterns(job, verb, &ungranted, &mut out.ledger);
         }
-        Ok(())
+        let writable = self.places.iter().map(|(path, place)| (path.clone(), place.is_writable()));
+        uncreated::account(job, writable.collect(), &mut out.ledger)
     }
 
     fn gap(&self, path: &str, verb: Verb, requests: Option<Region>) -> Verdict {

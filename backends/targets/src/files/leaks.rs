@@ -11,6 +11,7 @@ use super::links::{ALIASES, alias};
 use super::matcher::{Matcher, State};
 use super::{Layout, Rights, beneath, nearest};
 use crate::ledger::{Cause, Ledger, Verdict};
+use crate::oci::uncreated;
 
 const ROOT: &str = "build with `--here` or `--root DIR`, to hold it against the files that are there now";
 const MOUNTS: &str = "add a target that masks by mounts, such as `oci`";
@@ -147,9 +148,11 @@ impl Layout<'_> {
         let count = globs.iter().map(|(_, cells)| cells.each.len()).sum();
         let whole = Region::any(globs.iter().map(|(refused, cells)| refused.and(&cells.all)));
         let reason = format!("{what} with a wildcard can match inside a grant, and this target takes only real paths");
+        // With a tree, a new match could still be written.
+        let way_out = if verb == Verb::Write { uncreated::RUN } else { ROOT };
         let glob_gaps = leaks(pieces, count, whole)
             .into_iter()
-            .map(|leak| Verdict::gap(&reason, Some(leak), &[ROOT]).caused_by(&Cause::Wildcard));
+            .map(|leak| Verdict::gap(&reason, Some(leak), &[way_out]).caused_by(&Cause::Wildcard));
         literal_gaps.chain(glob_gaps).collect()
     }
 }

@@ -85,6 +85,7 @@ impl Form {
             Self::Interface(..) => &[
                 "all the sandbox's traffic enters the host's IP stack by an interface of exactly this name; for a \
                  port of a bridge, that is the bridge",
+                "nothing on the host relays for the sandbox from behind the interface, as Docker's resolver does",
                 "traffic between the ports of one bridge is seen only where br_netfilter passes it to the IP hooks",
             ],
         };

@@ -8,21 +8,25 @@ mod ruleset;
 mod sweep;
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use polc_lang::linux;
+use polc_lang::pattern::{Language, address};
 use polc_lang::policy::{Effect, Verb};
-use polc_lang::region::{Field, Point};
+use polc_lang::ranges::Ranges;
+use polc_lang::region::{Field, Point, Region};
 use polc_lang::source::Origin;
 use polc_lang::text;
 
 use self::filter::Filter;
 use self::form::Form;
 use self::ruleset::Ruleset;
-use crate::job::{Emitted, Job};
-use crate::ledger::{Ledger, Status, Subject};
+use crate::job::{Emitted, Hook, Job};
+use crate::ledger::{Ledger, Status, Subject, Verdict};
 use crate::standing::Standing;
 
 pub const FILE_NAME: &str = "ruleset.nft";
+const DOCKER_RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 11);
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     let form = Form::new(job.options)?;
@@ -38,6 +42,8 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     };
     let (tcp, udp) = (passing(Verb::Connect)?, passing(Verb::Udp)?);
     let listen = passing(Verb::Listen)?.iter().map(|element| element.port_range()).collect();
+
+    account_for_docker_resolver(job, &form, &mut ledger);
 
     let origin = |subject| match subject {
         Subject::Rule(index) => Some(&job.policy.rules[index].origin),
@@ -55,6 +61,23 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         ledger,
         ..Emitted::default()
     })
+}
+
+/// Docker answers DNS on the container's own loopback. If the host's resolver is on the host's loopback, as under
+/// systemd-resolved, the daemon passes each query on from the host's namespace, and no packet crosses the interface.
+pub(crate) fn account_for_docker_resolver(job: &Job, form: &Form, ledger: &mut Ledger) {
+    if !matches!(form, Form::Interface(_, Hook::DockerUser)) {
+        return;
+    }
+    let address = Region::numbers(Field::Address, Ranges::one(address::number(DOCKER_RESOLVER.into())));
+    let queries = address.and(&Region::numbers(Field::Port, Ranges::one(53)));
+    let by_address = queries.and(&Region::texts(Field::Host, &Language::literal("")));
+    let leak = by_address.without(&Standing::new(job.policy, job.scope, Verb::Udp).allowed());
+    if leak.find() != Ok(None) {
+        let reason = "Docker's resolver can pass DNS queries on from the host, where the ruleset does not see them";
+        let way_out = "start each container with `--dns ADDRESS`, whose queries cross the interface, and waive the gap";
+        ledger.record(Subject::Default, Verb::Udp, Verdict::gap(reason, Some(leak), &[way_out]));
+    }
 }
 
 fn place(job: &Job, origin: &Origin) -> String {

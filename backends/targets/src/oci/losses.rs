@@ -11,7 +11,7 @@ use super::kernel;
 use super::plan::{Content, Places, Plan, Shape, image_rights};
 use crate::files::{Found, Layout, Mark, beneath, nearest};
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Cause, Ledger, Subject, Verdict};
 use crate::tree::Entry;
 
 pub fn account(plan: &Plan, policy: &Policy, ledger: &mut Ledger) {
@@ -70,7 +70,12 @@ pub fn account_for_excepts_in_image(job: &Job, places: &Places, ledger: &mut Led
                 let granted = beneath(&layout.marks, path).filter(|(_, mark)| mark.rights.has(verb));
                 let leak = Region::tree(path).without(&Region::any(granted.map(|(path, _)| Region::tree(path))));
                 let reason = format!("{} is in the image, where only a restriction closes a path", quote(path));
-                ledger.record(*subject, verb, Verdict::gap(reason, Some(leak), &["`deny` it as well"]));
+                ledger.record(
+                    *subject,
+                    verb,
+                    Verdict::gap(reason, Some(leak), &["`deny` it as well"])
+                        .caused_by(&Cause::Limit("in the image, only a restriction closes a path")),
+                );
             }
         }
     }
@@ -104,13 +109,14 @@ fn refusals(plan: &Plan, verb: Verb, ledger: &mut Ledger) {
 fn refusal(plan: &Plan, path: &str, verb: Verb) -> Option<&'static str> {
     let rights = plan.layout.rights_at(path);
     let found = plan.layout.marks.get(path).map(|mark| &mark.found).filter(|_| !is_scratch(plan, path));
-    let is_missing = found == Some(&Found::Missing) || plan.placeholders.contains(path);
+    let is_missing = found == Some(&Found::Missing);
     Some(match (verb, found) {
         _ if path == "/" => "cannot be bound: `--root` binds its entries instead, and `--rootfs` takes its place",
         (Verb::Write, _) if is_missing => "was missing under `--root`, and cannot be created",
         (Verb::Read | Verb::Exec | Verb::Delete, _) if is_missing && !rights.has(Verb::Write) => return None,
         _ if is_missing => "was missing under `--root`",
         (_, Some(Found::Entry(Entry::Special))) => "is a device, a pipe or a socket, and is not bound",
+        _ if plan.places.contains_key(path) && !plan.wanted.contains_key(path) => "is a refused socket, and is masked",
         (Verb::Delete, _) if !rights.has(Verb::Write) => "cannot be written, so nothing in it can be deleted",
         _ => "may not be read, and a mount that hides it allows nothing else",
     })
@@ -135,6 +141,7 @@ fn replaceable_link(plan: &Plan, policy: &Policy, link: &str, mark: &Mark, ledge
                 let leak = refused_by(policy, *subject, verb).and(&Region::tree(link));
                 let leak = (leak.find() != Ok(None)).then_some(leak);
                 Verdict::gap(&reason, leak, &["put what the link leads to in its place"])
+                    .caused_by(&Cause::Limit("no mount holds a symbolic link in place"))
             } else {
                 Verdict::snapshot(format!("{} stands for what it led to under `--root`", quote(link)))
             };
@@ -146,7 +153,8 @@ fn replaceable_link(plan: &Plan, policy: &Policy, link: &str, mark: &Mark, ledge
 fn unread_writes(plan: &Plan, ledger: &mut Ledger) {
     for top in plan.wanted.keys().filter(|path| starts_leak(plan, path, Verb::Read)) {
         let reason = format!("{} may be written and not read, and a writable mount can always be read", quote(top));
-        let leak = Verdict::gap(reason, Some(leak_from(plan, top, Verb::Read)), &["grant `read` there as well"]);
+        let leak = Verdict::gap(reason, Some(leak_from(plan, top, Verb::Read)), &["grant `read` there as well"])
+            .caused_by(&Cause::Limit("a writable mount can always be read"));
         ledger.record(Subject::Default, Verb::Read, leak);
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod config;
 pub(crate) mod kernel;
+pub mod launch;
 pub(crate) mod losses;
 mod mounts;
 pub(crate) mod plan;
@@ -12,6 +13,8 @@ pub(crate) mod process;
 pub(crate) mod root;
 pub(crate) mod scratch;
 pub(crate) mod settings;
+pub(crate) mod sockets;
+pub(crate) mod uncreated;
 
 use polc_lang::policy::Isolation;
 use polc_lang::text::{self, Word};
@@ -26,9 +29,13 @@ pub(crate) const ROOTFS: &str = "rootfs";
 /// The file of the bundle that is bound over masked files. A device would take writes and lose them, or with `nodev`
 /// stop `git add`.
 pub(crate) const EMPTY_FILE: &str = "empty";
+/// What the container has as `launcher.json`. Beside a bundle, that name is the `landlock` target's.
+pub(crate) const LAUNCHER_POLICY: &str = "oci-launcher.json";
 
 pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
-    emit_for(job, Isolation::Container)
+    let mut out = emit_for(job, Isolation::Container)?;
+    launch::settle(job, &mut out);
+    Ok(out)
 }
 
 /// A bundle for a runtime that isolates so much.
@@ -44,6 +51,7 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
         out.warnings
             .push("`execve` is not granted, so the command cannot start; `import \"std/base\"` grants it".into());
     }
+    out.warnings.extend(seccomp::threads_cannot_start(job));
     let namespaces =
         NamespaceKind::ALL.iter().filter(|kind| **kind != NamespaceKind::User || job.options.rootless.is_some());
 
@@ -54,7 +62,7 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
         process: Process {
             terminal: false,
             user: settings.account,
-            args: job.options.command.clone(),
+            args: process::arguments(job),
             env: process::environment(job, &mut out.ledger),
             cwd: tree.cwd,
             capabilities: process::capabilities(job, &syscalls, &mut out.ledger),
@@ -79,7 +87,7 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
 pub(crate) const NO_MOVES_ACROSS: &str =
     "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it";
 pub(crate) const OPEN_SOCKETS: &str =
-    "a Unix socket or a named pipe inside a bind can be used, even in a read-only one";
+    "outside /run and /tmp, a bind holds no Unix socket that the policy does not name, and no named pipe";
 
 pub(crate) const ASSUMPTIONS: [&str; 9] = [
     "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",

@@ -4,7 +4,7 @@ use polc_lang::pattern::path;
 use polc_lang::policy::Verb;
 
 use super::config::{Account, FileSystem, Mount};
-use super::plan::{Content, Place, Places, Shape};
+use super::plan::{self, Content, Place, Places, Shape};
 use super::scratch::{PAGE, Scratches};
 use super::{EMPTY_FILE, kernel};
 use crate::files::Rights;
@@ -21,7 +21,11 @@ pub struct Mounter<'a> {
 
 impl Mounter<'_> {
     pub fn mounts(&self, places: &Places) -> Vec<Mount> {
-        let mounts = places.iter().map(|(path, place)| self.mount(path, place));
+        let mounts = places.iter().flat_map(|(path, place)| {
+            // A runtime would make a missing mount point in the host's directory, but it stops at a missing source.
+            let is_checked = !matches!(place.content, Content::Host(_)) && plan::is_in_writable_bind(places, path);
+            is_checked.then(|| bind(path, path, Rights::NONE)).into_iter().chain([self.mount(path, place)])
+        });
         let (in_dev, others): (Vec<_>, Vec<_>) = mounts.partition(|mount| path::is_within(&mount.destination, "/dev"));
         // The runtime binds within /proc, so that cannot be unbindable, and comes after every recursive bind instead.
         others.into_iter().chain(kernel::mounts()).chain(in_dev).collect()
@@ -49,7 +53,7 @@ impl Mounter<'_> {
 }
 
 /// The recursive options reach mounts beneath the source. The plain ones hold where a runtime ignores those.
-fn bind(destination: &str, source: &str, rights: Rights) -> Mount {
+pub fn bind(destination: &str, source: &str, rights: Rights) -> Mount {
     let flags = flags(rights).flat_map(|flag| [flag.to_owned(), format!("r{flag}")]);
     let options = ["rbind", UNBINDABLE].map(str::to_owned).into_iter().chain(flags).collect();
     Mount { destination: destination.to_owned(), kind: FileSystem::Bind, source: source.to_owned(), options }

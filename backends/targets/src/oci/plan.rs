@@ -8,7 +8,9 @@ use polc_lang::text::quote;
 
 use super::kernel;
 use super::scratch::Scratches;
+use super::sockets::{self, Bound};
 use crate::files::{self, Found, Layout, Rights, beneath, nearest};
+use crate::job::Job;
 use crate::tree::{Entry, Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -46,23 +48,20 @@ pub struct Plan<'a> {
     pub wanted: BTreeMap<String, Rights>,
     /// The links that the container should have, each with its text.
     pub links: BTreeMap<String, String>,
-    /// Mount points that the runtime will make in a directory of the host.
-    pub placeholders: BTreeSet<String>,
     /// Masks whose shape was taken from their name.
     pub guesses: BTreeSet<String>,
+    /// Whether a launcher enforces the restrictions, so that a mount never takes a right away.
+    only_adds: bool,
     tree: Option<&'a dyn Tree>,
     anchors: &'a Anchors,
 }
 
 impl<'a> Plan<'a> {
-    pub fn of_host(
-        layout: &'a Layout<'a>,
-        tree: Option<&'a dyn Tree>,
-        anchors: &'a Anchors,
-        scratches: &Scratches,
-        has_image: bool,
-    ) -> Result<Self, String> {
-        let mut plan = Self::new(layout, tree, anchors);
+    /// The job's root is the host's tree.
+    pub fn of_host(job: &Job<'a>, layout: &'a Layout<'a>, scratches: &Scratches) -> Result<Self, String> {
+        let (tree, has_image) = (job.root, job.image.is_some());
+        let mut plan =
+            Self { only_adds: job.options.launcher.is_some(), ..Self::new(layout, tree, &job.policy.anchors) };
         plan.links.clone_from(&layout.links);
         let mut paths = plan.marked();
         paths.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(Found::Unknown);
@@ -79,6 +78,11 @@ impl<'a> Plan<'a> {
             }
         }
         plan.weigh(&paths, scratches)?;
+        if !plan.only_adds {
+            for socket in sockets::refused_within(job, &bound(&plan.places))? {
+                plan.mount(&socket, Content::Mask(Shape::File), Rights::NONE);
+            }
+        }
         Ok(plan)
     }
 
@@ -100,8 +104,8 @@ impl<'a> Plan<'a> {
             places: Places::new(),
             wanted: BTreeMap::new(),
             links: BTreeMap::new(),
-            placeholders: BTreeSet::new(),
             guesses: BTreeSet::new(),
+            only_adds: false,
             tree,
             anchors,
         }
@@ -122,9 +126,11 @@ impl<'a> Plan<'a> {
             if path == "/" || kernel::owns(path) || matches!(found, Found::Entry(Entry::Link(_))) {
                 continue;
             }
-            let wanted = self.nearest_mountable(path);
-            self.wanted.insert(path.clone(), wanted);
             let outer = self.rights_at(path);
+            let is_private = scratches.contains_key(path);
+            let wanted =
+                self.nearest_mountable(path) | if self.only_adds && !is_private { outer } else { Rights::NONE };
+            self.wanted.insert(path.clone(), wanted);
             match path::ancestors(path).find(|path| scratches.contains_key(*path)) {
                 Some(kernel::SHARED_MEMORY) if wanted == outer => {}
                 Some(scratch) if scratch == path => self.start_scratch(path, wanted)?,
@@ -154,9 +160,11 @@ impl<'a> Plan<'a> {
 
     fn change(&mut self, path: &str, found: &Found, wanted: Rights, outer: Rights) -> Result<(), String> {
         let shape = match found {
-            Found::Missing if outer.has(Verb::Write) && !(outer - wanted).is_empty() => return self.reserve(path),
+            Found::Missing if outer.has(Verb::Write) && !(outer - wanted).is_empty() => {
+                return self.pin_file_above(path);
+            }
             Found::Missing | Found::Entry(Entry::Link(_)) => return Ok(()),
-            Found::Entry(Entry::Special) if outer.is_empty() => return Ok(()),
+            Found::Entry(Entry::Special) if outer.is_empty() || self.only_adds => return Ok(()),
             // No mount option keeps a process from writing to a pipe or a socket.
             Found::Entry(Entry::Special) => {
                 self.mount(path, Content::Mask(Shape::File), Rights::NONE);
@@ -188,45 +196,28 @@ impl<'a> Plan<'a> {
             || beneath(&self.layout.marks, path).next().is_some()
     }
 
-    /// Keeps the sandbox from creating a path that is missing.
-    fn reserve(&mut self, path: &str) -> Result<(), String> {
-        let mut first_missing = path;
-        for directory in path::ancestors(path).skip(1) {
-            match self.entry(directory)? {
-                None => first_missing = directory,
+    /// Nothing is mounted on a missing path, since the runtime would make it on the host. But one beneath a file, as
+    /// with the `.git` of a work tree, stays missing if that file is a mount point.
+    fn pin_file_above(&mut self, path: &str) -> Result<(), String> {
+        for above in path::ancestors(path).skip(1) {
+            match self.entry(above)? {
+                None => {}
                 Some(Entry::Directory) => break,
-                // As with the `.git` of a work tree: a mount point cannot give way to a directory.
                 Some(Entry::File | Entry::Special | Entry::Link(_)) => {
-                    if !self.places.contains_key(directory) {
-                        self.mount(directory, Content::Host(Some(Shape::File)), self.rights_at(directory));
+                    if !self.places.contains_key(above) {
+                        self.mount(above, Content::Host(Some(Shape::File)), self.rights_at(above));
                     }
-                    return Ok(());
+                    break;
                 }
             }
         }
-        // git passes over an empty directory, and would commit an empty file.
-        let is_directory =
-            first_missing != path || self.is_surely_directory(path) || path::is_within(path, &self.anchors.workspace);
-        let shape = if is_directory { Shape::Directory } else { usual_shape(path) };
-        self.placeholders.insert(first_missing.to_owned());
-        self.mount(first_missing, Content::Mask(shape), Rights::NONE);
         Ok(())
     }
 
     fn start_scratch(&mut self, path: &str, rights: Rights) -> Result<(), String> {
-        let bind = nearest(&self.places, path).filter(|outer| matches!(outer.content, Content::Host(_)));
-        if let Some(bind) = bind.filter(|_| self.tree.is_some()) {
-            let parent = path::parent(path).unwrap_or("/");
-            match self.entry(path)? {
-                Some(Entry::Directory) => {}
-                None if bind.rights.has(Verb::Write) && self.entry(parent)? == Some(Entry::Directory) => {
-                    self.placeholders.insert(path.to_owned());
-                }
-                _ => {
-                    let path = quote(path);
-                    return Err(format!("the scratch directory {path} is inside a grant, so it must exist there"));
-                }
-            }
+        let is_in_bind = nearest(&self.places, path).is_some_and(|outer| matches!(outer.content, Content::Host(_)));
+        if is_in_bind && self.tree.is_some() && self.entry(path)? != Some(Entry::Directory) {
+            return Err(format!("the scratch directory {} is inside a grant, so it must exist there", quote(path)));
         }
         self.mount(path, Content::Scratch(path.to_owned()), rights);
         Ok(())
@@ -254,6 +245,16 @@ impl<'a> Plan<'a> {
         }
         self.places.insert(path.to_owned(), Place { content, rights });
     }
+}
+
+pub fn bound(places: &Places) -> Bound {
+    places.iter().map(|(path, place)| (path.clone(), matches!(place.content, Content::Host(_)))).collect()
+}
+
+/// Whether a runtime that finds no mount point at a path would make one on the host.
+pub fn is_in_writable_bind(places: &Places, path: &str) -> bool {
+    let outer = path::parent(path).and_then(|parent| nearest(places, parent));
+    outer.is_some_and(|outer| matches!(outer.content, Content::Host(_)) && outer.rights.has(Verb::Write))
 }
 
 pub fn image_rights() -> Rights {

@@ -5,6 +5,7 @@ use polc_lang::policy::Verb;
 use polc_lang::region::{Field, Point, Region};
 
 use super::config::Capabilities;
+use super::launch::Launcher;
 use crate::job::Job;
 use crate::ledger::{Ledger, Verdict};
 use crate::standing::Standing;
@@ -68,6 +69,11 @@ pub fn capabilities(job: &Job, syscalls: &Syscalls, ledger: &mut Ledger) -> Capa
         inheritable: granted.clone(),
         ambient: granted,
     }
+}
+
+/// The command, after the launcher's words if there is one.
+pub fn arguments(job: &Job) -> Vec<String> {
+    job.options.launcher.iter().flat_map(Launcher::command).chain(job.options.command.clone()).collect()
 }
 
 pub fn environment(job: &Job, ledger: &mut Ledger) -> Vec<String> {

@@ -7,10 +7,10 @@ use polc_lang::policy::{Target, Verb};
 use polc_lang::text::quote;
 
 use super::config::{Account, Mount, Root};
-use super::mounts::Mounter;
-use super::plan::{Content, Places, Plan, Shape, image_rights};
+use super::mounts::{self, Mounter};
+use super::plan::{self, Content, Places, Plan, Shape, image_rights};
 use super::scratch::{self, Emptied, Scratches};
-use super::{EMPTY_FILE, ROOTFS, kernel, losses};
+use super::{EMPTY_FILE, LAUNCHER_POLICY, ROOTFS, kernel, launch, losses, sockets, uncreated};
 use crate::files::{self, Found, Layout, Nesting, Rights, beneath, nearest};
 use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -34,13 +34,15 @@ pub struct Mounts {
     /// The symbolic links that an empty root needs, each with its text.
     pub links: BTreeMap<String, String>,
     pub working_directory: String,
+    /// Without a tree, the statements that need a mount inside a writable bind, by its path.
+    pub unseen: Vec<(String, Subject, Rights)>,
     /// Those that hold only where the tool is a runtime with a bundle.
     bundle_warnings: Vec<String>,
 }
 
 /// Adds all else that it has to say to `out`.
 pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, String> {
-    let Mounts { mut places, scratches, links, working_directory, bundle_warnings } = lay_out(job, out)?;
+    let Mounts { mut places, scratches, links, working_directory, bundle_warnings, .. } = lay_out(job, out)?;
     out.warnings.extend(bundle_warnings);
     out.files.extend(links.into_iter().map(|(link, text)| (format!("{ROOTFS}{link}"), Artifact::Link(text))));
     if job.image.is_none() {
@@ -49,7 +51,15 @@ pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, S
     places.remove("/");
 
     let image = job.options.rootfs.as_deref().filter(|_| job.image.is_some());
-    let mounts = Mounter { image: image.unwrap_or("/"), scratches: &scratches, owner }.mounts(&places);
+    let mut mounts = Mounter { image: image.unwrap_or("/"), scratches: &scratches, owner }.mounts(&places);
+    if let Some(launcher) = &job.options.launcher {
+        let binds = launcher.binds().into_iter().chain([(launch::policy_path(), LAUNCHER_POLICY)]);
+        for (path, source) in binds {
+            out.files.extend(image.is_none().then(|| (format!("{ROOTFS}{path}"), Artifact::File(Vec::new()))));
+            mounts.push(mounts::bind(&path, source, image_rights()));
+        }
+        out.files.insert(LAUNCHER_POLICY.to_owned(), launch::policy(job, false)?.into());
+    }
     if mounts.len() > MOST_MOUNTS {
         out.warnings
             .push(format!("the bundle has more than the {MOST_MOUNTS} mounts that `fs.mount-max` usually allows"));
@@ -72,26 +82,49 @@ pub fn lay_out(job: &Job, out: &mut Emitted) -> Result<Mounts, String> {
         let is_supplied = job.image.is_some() && (glob.covers("/") || nearest(&supplied, glob.base()).is_some());
         !is_supplied || verbs.has(Verb::Write)
     };
-    let layout = Layout::regranted(&Job { root: host, ..*job }, is_from_host, Rights::NONE)?;
-    let plan = Plan::of_host(&layout, host, &job.policy.anchors, &scratches, job.image.is_some())?;
+    let on_host = Job { root: host, ..*job };
+    let layout = Layout::regranted(&on_host, is_from_host, Rights::NONE)?;
+    let plan = Plan::of_host(&on_host, &layout, &scratches)?;
+    if let Some(launcher) = &job.options.launcher {
+        launcher.check(job, &layout)?;
+    }
 
     out.ledger.absorb(layout.ledger(Nesting::Replaces)?);
     losses::account(&plan, job.policy, &mut out.ledger);
     kernel::account(job, &layout, &kernel::MASKED, &mut out.ledger);
+    let writable = plan.places.iter().map(|(path, place)| (path.clone(), place.rights.has(Verb::Write)));
+    uncreated::account(&on_host, writable.collect(), &mut out.ledger)?;
+    sockets::account(job, &plan::bound(&plan.places), &mut out.ledger);
     out.assumptions.extend(layout.assumptions());
     out.warnings.extend(layout.warnings.iter().cloned());
     warn(job, &plan, &scratches, out);
     let links = place_links(job, &plan, out)?;
     let mut bundle_warnings = Vec::from_iter(unfitted(job, &plan));
 
+    let mut unseen = Vec::new();
+    for (path, mark) in layout.changes().filter(|(path, _)| job.root.is_none() && plan.places.contains_key(*path)) {
+        if plan::is_in_writable_bind(&plan.places, path) {
+            unseen.extend(mark.restrictions.iter().map(|(it, verbs)| (path.to_owned(), *it, *verbs & mark.lost())));
+        }
+    }
+
     let mut places = plan.places;
     if let Some(tree) = job.image {
         let image = Emptied { tree, scratches: &scratches };
         bundle_warnings.extend(missing_mount_points(&image, &places)?);
-        mask_image(job, &image, &mut places, &mut out.ledger)?;
+        if job.options.launcher.is_none() {
+            mask_image(job, &image, &mut places, &mut out.ledger)?;
+        }
     }
     scratch::share_out(&mut scratches, &places, &mut out.ledger);
-    Ok(Mounts { working_directory: working_directory(job, &places)?, places, scratches, links, bundle_warnings })
+    Ok(Mounts {
+        working_directory: working_directory(job, &places)?,
+        places,
+        scratches,
+        links,
+        unseen,
+        bundle_warnings,
+    })
 }
 
 pub fn is_of_std_base(job: &Job, subject: Subject) -> bool {
@@ -225,10 +258,8 @@ fn warn(job: &Job, plan: &Plan, scratches: &Scratches, out: &mut Emitted) {
         ("granted paths are missing under `--root`, and are left out", some_paths(missing.map(|(path, _)| path))),
         ("granted paths inside a scratch directory are not the host's", some_paths(private.map(|(path, _)| path))),
         ("`scratch` grants nothing, and no rule allows writing here", some_paths(unwritten.map(|(path, _)| path))),
-        ("the runtime will leave empty placeholders on the host, to mount on", some_paths(&plan.placeholders)),
         (
-            "without `--root`, names decide which masks are files; a wrong guess stops the start, and for a missing \
-             path the runtime stops or leaves a placeholder on the host",
+            "without `--root`, names decide which masks are files, and a wrong guess or a missing path stops the start",
             some_paths(&plan.guesses),
         ),
     ];

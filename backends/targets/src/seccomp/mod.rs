@@ -15,14 +15,15 @@ pub(crate) mod profile;
 pub(crate) use self::calls::Refusal;
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::linux::Arch;
-use polc_lang::policy::Verb;
-use polc_lang::region::Region;
+use polc_lang::linux::{self, Arch, ENOSYS};
+use polc_lang::policy::{Denial, Verb};
+use polc_lang::region::{Field, Point, Region};
 use polc_lang::source::FileId;
 use polc_lang::text;
 pub use profile::Profile;
 
 use crate::job::{Artifact, Emitted, Job};
+use crate::launcher::NEEDED_SYSCALLS;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::phrase::some_of;
 use crate::standing::Standing;
@@ -50,16 +51,20 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         ledger,
         assumptions: ASSUMPTIONS.map(str::to_owned).into(),
         baseline: baseline(calls.arch),
-        warnings: nothing_starts(&calls).into_iter().chain(left_out).collect(),
+        warnings: nothing_starts(&calls).into_iter().chain(threads_cannot_start(job)).chain(left_out).collect(),
         ..Emitted::default()
     })
 }
 
-/// The `linux.seccomp` object of a bundle, and the account of that filter alone.
+/// The `linux.seccomp` object of a container, and the account of that filter alone. A launcher gets the calls that it
+/// needs, and loads the policy's own filter for the command.
 pub(crate) fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
     let (calls, mut ledger) = decide_calls(job);
-    let (profile, left_out) = profile::build(&calls);
+    let (mut profile, left_out) = profile::build(&calls);
     account_for(&left_out, &mut ledger);
+    if job.options.launcher.is_some() {
+        profile.allow(NEEDED_SYSCALLS);
+    }
     Ok((profile, ledger))
 }
 
@@ -103,6 +108,20 @@ fn nothing_starts(calls: &Calls) -> Option<String> {
     } else {
         None
     }
+}
+
+/// glibc tries `clone3` first, and falls back to `clone` only if that gives ENOSYS.
+pub(crate) fn threads_cannot_start(job: &Job) -> Option<String> {
+    let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
+    let call = |name| Some(Point::default().with_number(Field::Syscall, linux::syscall(name)?.index));
+    let (clone, clone3) = (call("clone")?, call("clone3")?);
+    let mut refusals = standing.restrictions.iter().filter(|part| part.region.given(&clone3) != Region::FALSE);
+    let is_final = refusals.any(|part| part.denial.is_some_and(|denial| denial != Denial::Errno(ENOSYS)));
+    (is_final && standing.allowed().given(&clone) != Region::FALSE).then(|| {
+        "`clone3` is denied with something other than ENOSYS, so glibc can start no thread; deny it with errno ENOSYS, \
+         which in a profile is \"errnoRet\": 38"
+            .to_owned()
+    })
 }
 
 pub(crate) const ASSUMPTIONS: [&str; 6] = [

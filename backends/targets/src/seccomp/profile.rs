@@ -23,6 +23,17 @@ pub struct Profile {
     pub syscalls: Vec<Rule>,
 }
 
+impl Profile {
+    /// Allows these syscalls whatever their arguments, and whatever it said of them.
+    pub(super) fn allow(&mut self, names: &[&str]) {
+        for rule in &mut self.syscalls {
+            rule.names.retain(|name| !names.contains(&name.as_str()));
+        }
+        self.syscalls.retain(|rule| !rule.names.is_empty());
+        self.syscalls.push(rule(((Cube::default(), Action::Allow), names.to_vec())));
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rule {

@@ -10,7 +10,7 @@ use polc_lang::text::{self, quote};
 
 use super::audit::Audit;
 use super::gaps::Gap;
-use super::{Kind, accounts, monitor, seccomp};
+use super::{Kind, accounts, monitor, oci, seccomp};
 use crate::export::design::{Design, Place, rights_at};
 use crate::export::{Attachment, Export, process};
 use crate::files::nearest;
@@ -46,6 +46,8 @@ pub fn verify(audit: &mut Audit, export: &Export) -> Result<(), String> {
             Attachment::Filter => seccomp::verify_program(audit, name),
             Attachment::Profile => verify_profile(audit, name),
             Attachment::Monitor => monitor::verify_file(audit, name),
+            Attachment::LauncherPolicy if audit.job.options.launcher.is_none() => {}
+            Attachment::LauncherPolicy => oci::launch::verify_policy(audit, name, true),
             Attachment::Empty if audit.bytes(name).is_none_or(<[u8]>::is_empty) => {}
             Attachment::Empty => audit.report(Kind::Unproved, "it is not empty"),
         }

@@ -15,10 +15,10 @@ pub fn bundle(files: &BTreeMap<String, Artifact>) -> BTreeMap<String, Artifact> 
 }
 
 pub fn verify<'a>(audit: &mut Audit<'a>, bundle: &'a BTreeMap<String, Artifact>) -> Result<(), String> {
-    if let Some(script) = audit.text(gvisor::SCRIPT) {
-        export::expect_text(audit, gvisor::SCRIPT, script, &gvisor::script());
+    let (script, config) = (audit.text(gvisor::SCRIPT), audit.json(gvisor::CONFIG));
+    if let Some((script, config)) = script.zip(config.as_ref()) {
+        export::expect_text(audit, gvisor::SCRIPT, script, &gvisor::script(config));
     }
-    let config = audit.json(gvisor::CONFIG);
     if config.as_ref().is_some_and(|config| !gvisor::has_tmp(config)) {
         audit.report(Kind::Widens, "nothing is mounted in /tmp, so runsc makes a writable one");
     }

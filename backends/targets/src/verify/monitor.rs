@@ -50,8 +50,14 @@ pub fn verify(audit: &mut Audit) {
 }
 
 pub fn verify_file(audit: &mut Audit, name: &'static str) {
-    let (policy, options, text) = (audit.job.policy, audit.job.options, audit.text(name));
-    let Some(held) = text.and_then(|text| audit.understood(load(text))) else { return };
+    if let Some(text) = audit.text(name) {
+        verify_text(audit, name, text);
+    }
+}
+
+pub fn verify_text(audit: &mut Audit, name: &'static str, text: &str) {
+    let (policy, options) = (audit.job.policy, audit.job.options);
+    let Some(held) = audit.understood(load(text)) else { return };
 
     let mut differences = statements(audit, &held.sources);
     let shown = |name: Option<&String>| name.map_or("none".to_owned(), |name| quote(name));

@@ -17,9 +17,9 @@ use super::audit::Audit;
 use super::diagram::{Diagram, Input, NO, Node};
 use super::gaps::{Gap, Open};
 use super::landlock::ports_in as ports;
-use super::{Kind, accounts};
+use super::{Kind, accounts, export};
 use crate::job::Hook;
-use crate::ledger::{Status, Subject};
+use crate::ledger::{Ledger, Status, Subject};
 use crate::nftables::form::Form;
 use crate::standing::{Part, Standing};
 use packet::{PORT, SOURCE_PORT};
@@ -60,6 +60,9 @@ pub fn verify(audit: &mut Audit) -> Result<(), String> {
         let needs_gate = rules.chain(limits).filter(|(_, selector)| has_names(selector) || is_for_any_host(selector));
         audit.delegated.extend(needs_gate.map(|(subject, _)| (subject, Some(Verb::Connect))));
     }
+    let mut ledger = Ledger::default();
+    crate::nftables::account_for_docker_resolver(audit.job, &form, &mut ledger);
+    export::adopt(audit, &ledger);
     let Some(text) = text else { return Ok(()) };
 
     let mut diagram = Diagram::new();

@@ -1,5 +1,6 @@
 //! `config.json` with its root, as a runtime applies it.
 
+pub mod launch;
 mod mounts;
 mod process;
 mod tree;
@@ -11,7 +12,12 @@ use crate::{files, oci};
 
 pub fn verify(audit: &mut Audit) -> Result<(), String> {
     let config = audit.json(oci::FILE_NAME);
-    verify_bundle(audit, config, &[])
+    if audit.job.options.launcher.is_none() {
+        return verify_bundle(audit, config, &[]);
+    }
+    verify_bundle(audit, config, &oci::launch::ASSUMPTIONS)?;
+    launch::verify_policy(audit, oci::LAUNCHER_POLICY, false);
+    Ok(())
 }
 
 /// `assumptions` are those that the target has beyond a bundle's own.

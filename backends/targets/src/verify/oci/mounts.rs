@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::pattern::path;
-use polc_lang::policy::{Effect, Verb};
+use polc_lang::policy::{Effect, TargetName, Verb};
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 
-use crate::files::{Rights, beneath};
+use crate::files::{Rights, beneath, nearest};
 use crate::job::Artifact;
 use crate::oci::config::{FileSystem, Mount};
 use crate::oci::{EMPTY_FILE, kernel};
@@ -101,6 +101,17 @@ pub fn read(audit: &mut Audit, mounts: &[Mount]) -> Places {
         };
         let place = place.map_err(|reason| format!("in the mount on {}: {reason}", quote(&mount.destination)));
         let Some(place) = audit.understood(place) else { continue };
+        let is_writable_bind = |outer: &Place| outer.content == Content::Host && outer.possibly.has(Verb::Write);
+        let is_unchecked = place.content != Content::Host && !places.contains_key(&destination);
+        if audit.target == TargetName::Gvisor {
+            // Its script checks the mount points.
+            if places.contains_key(&destination) {
+                audit.report(Kind::Unproved, format!("runsc may show either mount on {}", quote(&destination)));
+            }
+        } else if is_unchecked && nearest(&places, &destination).is_some_and(is_writable_bind) {
+            let message = format!("if {} is missing, the runtime makes it on the host", quote(&destination));
+            audit.report(Kind::Unproved, message);
+        }
         let hidden: Vec<String> = beneath(&places, &destination).map(|(path, _)| path.clone()).collect();
         hidden.iter().for_each(|path| _ = places.remove(path));
         places.insert(destination, place);

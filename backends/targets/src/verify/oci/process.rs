@@ -11,7 +11,7 @@ use polc_lang::text::{Word, quote};
 
 use crate::ledger::{Status, Subject};
 use crate::oci::config::{Account, Capabilities, Config, IdMapping, NamespaceKind};
-use crate::oci::process::AROUND_MOUNTS;
+use crate::oci::process::{AROUND_MOUNTS, arguments};
 use crate::oci::settings::{MOST_PROCESSES, NOBODY};
 use crate::tree::Tree;
 use crate::verify::Kind;
@@ -59,7 +59,7 @@ fn isolation(audit: &mut Audit, Config { process, linux, .. }: &Config) {
         (path::is_within(&path::join("/", &process.cwd), "/dev/fd"), "it starts in /dev/fd"),
     ];
     faults.into_iter().filter(|(is_so, _)| *is_so).for_each(|(_, fault)| audit.report(Kind::Widens, fault));
-    if process.args != audit.job.options.command {
+    if process.args != arguments(audit.job) {
         audit.report(Kind::Misstates, "its command is not the one in force");
     }
     let provided = if audit.target == TargetName::Gvisor { Isolation::Gvisor } else { Isolation::Container };

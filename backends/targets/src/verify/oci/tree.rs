@@ -8,16 +8,19 @@ use polc_lang::region::Region;
 use polc_lang::request::Request;
 use polc_lang::text::quote;
 
+use super::launch;
 use super::mounts::{self, Content, Place, Places};
 use crate::files::{Rights, beneath, nearest};
-use crate::job::Artifact;
-use crate::ledger::{Status, Subject};
-use crate::oci::ROOTFS;
+use crate::job::{Artifact, Job};
+use crate::ledger::{Ledger, Status, Subject};
 use crate::oci::config::Config;
 use crate::oci::kernel::{self, DEVICES, MASKED, READ_ONLY, SHARED_MEMORY};
-use crate::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
+use crate::oci::scratch::{self, Emptied, PAGE, SHARED_MEMORY_BYTES};
+use crate::oci::{ROOTFS, sockets, uncreated};
+use crate::tree::Tree;
 use crate::verify::Kind;
 use crate::verify::audit::Audit;
+use crate::verify::export;
 use crate::verify::files::{self, Access, Extent, Ground, Sight, Way};
 use crate::verify::gaps::Gap;
 
@@ -73,6 +76,10 @@ impl Access for Mounted<'_> {
     }
 
     fn possibly(&self, path: &str, sight: Sight) -> Extent {
+        // Nothing is there to use. That a restricted one can be created is a gap, which is derived apart.
+        if sight == Sight::Missing && !self.places.contains_key(path) {
+            return Extent::default();
+        }
         extent(self.places, path, sight, nearest(self.places, path).map_or(Rights::NONE, exposed))
     }
 
@@ -110,9 +117,15 @@ impl Access for OfImage<'_> {
 }
 
 pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
+    if audit.job.options.launcher.is_some() {
+        root(audit, config, &config.mounts.iter().map(|mount| (mount.destination.clone(), ())).collect());
+        kernel_lists(audit, config);
+        return launch::verify_mounts(audit, config);
+    }
     let mut places = mounts::read(audit, &config.mounts);
     root(audit, config, &places);
-    let contested = kernel_paths(audit, config);
+    kernel_lists(audit, config);
+    let contested = kernel_paths(audit);
     let scratches = scratches(audit)?;
     private_directories(audit, &places, &scratches);
 
@@ -134,6 +147,7 @@ pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
     }
     files::compare(audit, &mut host, &Mounted { places: &places, scratches: &scratches })?;
     pins(audit, &places);
+    sockets_and_new_names(audit, &places)?;
 
     let shown = |place: &Place| if place.content == Content::Image { place.possibly } else { exposed(place) };
     audit.open = places.iter().map(|(path, place)| (path.clone(), shown(place))).collect();
@@ -144,7 +158,7 @@ pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
 }
 
 /// The bundle's own root holds mount points and links, and nothing to read.
-fn root(audit: &mut Audit, config: &Config, places: &Places) {
+fn root<T>(audit: &mut Audit, config: &Config, places: &BTreeMap<String, T>) {
     let (files, image) = (audit.output.files, audit.job.options.rootfs.as_deref());
     if config.root.path != image.unwrap_or(ROOTFS) || !config.root.readonly {
         audit.report(Kind::Widens, format!("its root is not {}, read-only", quote(image.unwrap_or(ROOTFS))));
@@ -169,8 +183,23 @@ fn root(audit: &mut Audit, config: &Config, places: &Places) {
     }
 }
 
-/// Gives the verbs for which the policy speaks against the baseline.
-fn kernel_paths(audit: &mut Audit, config: &Config) -> Rights {
+/// Holds the sockets, and the names that can still be created, against the mounts that the bundle really has.
+fn sockets_and_new_names(audit: &mut Audit, places: &Places) -> Result<(), String> {
+    let each = |is_so: fn(&Place) -> bool| places.iter().map(|(path, it)| (path.clone(), is_so(it))).collect();
+    let (bound, mut ledger) = (each(|place| place.content == Content::Host), Ledger::default());
+    let scratches = scratch::collect(audit.job)?;
+    let host = audit.job.root.map(|tree| Emptied { tree, scratches: &scratches });
+    let on_host = Job { root: host.as_ref().map(|tree| tree as &dyn Tree), ..*audit.job };
+    for socket in sockets::refused_within(&on_host, &bound)? {
+        audit.allows(&Request::Path(Verb::Socket, socket));
+    }
+    sockets::account(audit.job, &bound, &mut ledger);
+    uncreated::account(&on_host, each(|place| place.possibly.has(Verb::Write)), &mut ledger)?;
+    export::adopt(audit, &ledger);
+    Ok(())
+}
+
+fn kernel_lists(audit: &mut Audit, config: &Config) {
     let lists = [
         ("maskedPaths", &config.linux.masked_paths, &MASKED[..]),
         ("readonlyPaths", &config.linux.readonly_paths, &READ_ONLY),
@@ -183,6 +212,10 @@ fn kernel_paths(audit: &mut Audit, config: &Config) -> Rights {
             audit.report(Kind::Unproved, format!("`{key}` has {}, which some runtimes ignore", quote(path)));
         }
     }
+}
+
+/// Gives the verbs for which the policy speaks against the baseline.
+fn kernel_paths(audit: &mut Audit) -> Rights {
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
     let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(&MASKED))]);
     let mut contested = Rights::NONE;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use polc_lang::linux::{self, Arch, ENOSYS, EPERM};
-use polc_lang::policy::{Denial, Verb};
+use polc_lang::policy::{Denial, TargetName, Verb};
 use polc_lang::ranges::Ranges;
 use polc_lang::region::{Field, Point, Region};
 use polc_lang::text::{self, Word};
 
 use super::{ALLOW, KILL_PROCESS, Proof, answer, errno, prove};
+use crate::launcher::NEEDED_SYSCALLS;
 use crate::ledger::Status;
 use crate::seccomp::profile::{Architecture, Comparison, Operator, Profile, ProfileAction, Rule};
 use crate::verify::Kind;
@@ -68,6 +69,7 @@ fn compare(proof: &mut Proof, audit: &Audit, profile: &Profile, default: u32) ->
         }
     }
 
+    let has_launcher = audit.job.options.launcher.is_some() && audit.target != TargetName::Seccomp;
     let mut outcome = Ok(());
     for syscall in linux::syscalls().iter().filter(|syscall| syscall.number(audit.job.options.arch).is_some()) {
         let (mut found, mut covered) = (proof.diagram.leaf(default), NO);
@@ -81,6 +83,14 @@ fn compare(proof: &mut Proof, audit: &Audit, profile: &Profile, default: u32) ->
             }
             covered = proof.diagram.any(&[matched, covered]);
             found = proof.diagram.choose(matched, action, found);
+        }
+
+        // The launcher's own filter decides these for the command, and the launcher cannot start without them.
+        if has_launcher && NEEDED_SYSCALLS.contains(&syscall.name) {
+            if proof.diagram.constant(found) != Some(ALLOW) {
+                outcome = Err(format!("it refuses `{}`, which the launcher needs", syscall.name));
+            }
+            continue;
         }
 
         // A syscall that does not fit a profile is always denied, if coverage.json owns up to it.

@@ -1,0 +1,120 @@
+//! Unix sockets. One that is inside a bind can be connected to, even if the bind is read-only.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_lang::pattern::path::{self, PathGlob};
+use polc_lang::policy::{Target, Verb};
+use polc_lang::region::{Field, Point, Region};
+
+use super::process::Syscalls;
+use crate::files::links::{self, Explorer, Sight};
+use crate::files::{beneath, nearest};
+use crate::job::Job;
+use crate::ledger::{Ledger, Subject, Verdict};
+use crate::standing::Standing;
+use crate::tree::{Entry, Tree};
+
+/// Where a host's services and a user's session keep their sockets.
+const USUAL_DIRECTORIES: [&str; 4] = ["/run", "/var/run", "/run/user", "/tmp"];
+
+/// Whether the sandbox sees the host's files at each path and beneath it, until a deeper one.
+pub type Bound = BTreeMap<String, bool>;
+
+fn is_bound(bound: &Bound, path: &str) -> bool {
+    nearest(bound, path) == Some(&true)
+}
+
+/// Those that the job's tree has within the binds, and that a restriction or an `except` refuses, by real path.
+pub fn refused_within(job: &Job, bound: &Bound) -> Result<BTreeSet<String>, String> {
+    let mut sockets = BTreeSet::new();
+    let Some(tree) = job.root else { return Ok(sockets) };
+    let standing = Standing::new(job.policy, job.scope, Verb::Socket);
+    let (mut explorer, allowed) = (Explorer::new(tree), standing.allowed());
+    for (_, glob, refused) in refusals(&standing, &allowed) {
+        let Some(real) = explorer.resolve(glob.base())?.real else { continue };
+        let Sight::Entry(entry) = explorer.look(&real)? else { continue };
+        for socket in special_files(tree, (real.clone(), entry), &glob.moved_to(&real), bound)? {
+            let name = path::join(glob.base(), &format!(".{}", &socket[path::subject(&real).len()..]));
+            if refused.contains(&Point::default().with_text(Field::Path, &name)) {
+                sockets.insert(socket);
+            }
+        }
+    }
+    Ok(sockets)
+}
+
+/// Each pattern of a restriction or of a grant's `except`, with what it refuses.
+fn refusals<'p>(standing: &Standing<'p>, allowed: &Region) -> Vec<(Subject, &'p PathGlob, Region)> {
+    let restricted = standing.restrictions.iter().map(|it| (it.subject, &it.selector.targets, it.region.clone()));
+    let excepted = standing.grants.iter().map(|it| (it.subject, &it.selector.except, allowed.negated()));
+    let mut refusals = Vec::new();
+    for (subject, targets, refused) in restricted.chain(excepted) {
+        let globs = targets.iter().flat_map(Target::paths);
+        refusals.extend(globs.map(|glob| (subject, glob, Region::paths([glob]).and(&refused))));
+    }
+    refusals
+}
+
+/// At and beneath a real path, within the binds and wherever the pattern can still match. No link is followed.
+fn special_files(tree: &dyn Tree, top: (String, Entry), glob: &PathGlob, bound: &Bound) -> Result<Vec<String>, String> {
+    let (language, mut found, mut pending) = (glob.language(), Vec::new(), vec![top]);
+    while let Some((path, entry)) = pending.pop() {
+        if entry == Entry::Special && is_bound(bound, &path) {
+            found.push(path);
+        } else if entry == Entry::Directory
+            && (is_bound(bound, &path) || beneath(bound, &path).any(|(_, is_bound)| *is_bound))
+            && language.verdict(&language.advance(language.start(), path::subject(&path))) != Some(false)
+        {
+            pending.extend(tree.list(&path)?.into_iter().map(|(name, entry)| (path::child(&path, &name), entry)));
+        }
+    }
+    Ok(found)
+}
+
+/// What is within the binds, at and beneath a path.
+fn bound_within(bound: &Bound, directory: &str) -> Region {
+    let tops = [directory].into_iter().chain(beneath(bound, directory).map(|(path, _)| &**path));
+    Region::any(tops.filter(|top| is_bound(bound, top)).map(|top| {
+        let hidden = beneath(bound, top).filter(|(_, is_bound)| !**is_bound);
+        Region::tree(top).without(&Region::any(hidden.map(|(path, _)| Region::tree(path))))
+    }))
+}
+
+/// With a tree, the sockets of [`refused_within`] are taken to be masked.
+pub fn account(job: &Job, bound: &Bound, ledger: &mut Ledger) {
+    const VERB: Verb = Verb::Socket;
+    let standing = Standing::new(job.policy, job.scope, VERB);
+    for grant in &standing.grants {
+        if grant.selector.targets.iter().flat_map(Target::paths).any(|glob| !is_bound(bound, glob.base())) {
+            ledger.record(grant.subject, VERB, Verdict::stricter("a socket is there only inside a bound directory"));
+        }
+    }
+    let (allowed, syscalls) = (standing.allowed(), Syscalls::of(job));
+    if ["connect", "sendto", "sendmsg", "sendmmsg"].iter().any(|call| syscalls.may_allow(call)) {
+        for (subject, glob, refused) in refusals(&standing, &allowed) {
+            let is_reached = |base: &str| Region::paths([&glob.moved_to(base)]).and(&bound_within(bound, base));
+            let leak = refused.and(&bound_within(bound, glob.base()));
+            let leak = if links::alias(glob.base()).is_some_and(|other| is_reached(&other).find() != Ok(None)) {
+                refused
+            } else {
+                leak
+            };
+            if job.root.is_some() && (leak.find() != Ok(None) || bound.contains_key(glob.base())) {
+                ledger.record(subject, VERB, Verdict::snapshot("it masks the sockets that were under `--root`"));
+            } else if job.root.is_none() && leak.find() != Ok(None) {
+                let way_out = "build with `--root DIR`, to mask the sockets that are there now";
+                let reason = "a socket inside a bind can be connected to";
+                ledger.record(subject, VERB, Verdict::gap(reason, Some(leak), &[way_out]));
+            }
+        }
+        for directory in USUAL_DIRECTORIES.into_iter().filter(|directory| is_bound(bound, directory)) {
+            let leak = bound_within(bound, directory).without(&allowed);
+            if leak.find() != Ok(None) {
+                let reason = "the host's /run or /tmp is bound, and its services keep their sockets there";
+                let way_out = "grant only what is needed inside it, or make it a `scratch` directory";
+                ledger.record(Subject::Default, VERB, Verdict::gap(reason, Some(leak), &[way_out]));
+            }
+        }
+    }
+    ledger.absorb(standing.ledger);
+}
