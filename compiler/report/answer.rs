@@ -14,7 +14,7 @@ use crate::formats::secrets;
 const MOST_CAUSES: usize = 40;
 
 pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sources: &Sources) -> String {
-    let Explanation { answer, built_in, possible } = explained;
+    let Explanation { answer, built_in, possible, .. } = explained;
     let shown = request.to_string();
     let statement = |origin: &Origin| {
         let summary = origin.summary();

@@ -40,7 +40,7 @@ pub struct Decision {
 
 impl Decision {
     pub fn new(request: String, explained: &Explanation, policy: &Policy, sources: &Sources) -> Self {
-        let Explanation { answer, built_in, possible } = explained;
+        let Explanation { answer, built_in, possible, .. } = explained;
         let cite = |Remark { span, why }: &Remark| Citation {
             file: sources.file(span.file).name.clone(),
             line: sources.line(*span),

@@ -27,17 +27,19 @@ pub struct Explanation {
     pub built_in: Vec<Remark>,
     /// Why the tool may allow it, though the rules ask or deny.
     pub possible: Vec<Remark>,
+    /// Whether it may only in a mode that is chosen when the session starts.
+    depends_on_mode: bool,
 }
 
 impl Explanation {
-    /// The loosest answer that the tool may give.
+    /// The loosest answer that the tool may give under these settings. A mode that they do not choose is no part of them.
     pub fn decision(&self) -> Effect {
-        if self.possible.is_empty() { self.answer.effect } else { Effect::Allow }
+        self.otherwise().map_or(self.answer.effect, |_| Effect::Allow)
     }
 
-    /// The answer where the tool does not allow what it only may.
+    /// The answer where the tool does not allow what the settings only may.
     pub fn otherwise(&self) -> Option<Effect> {
-        (!self.possible.is_empty()).then_some(self.answer.effect)
+        (!self.possible.is_empty() && !self.depends_on_mode).then_some(self.answer.effect)
     }
 }
 
@@ -49,7 +51,7 @@ pub struct Remark {
 
 impl From<Answer> for Explanation {
     fn from(answer: Answer) -> Self {
-        Self { answer, built_in: Vec::new(), possible: Vec::new() }
+        Self { answer, built_in: Vec::new(), possible: Vec::new(), depends_on_mode: false }
     }
 }
 
@@ -63,7 +65,7 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
     let searched = matched_form::with_search_path(request);
     let request = searched.as_ref().unwrap_or(request);
     let mut explained = Explanation::from(session.decide(request));
-    let Explanation { answer, built_in, possible } = &mut explained;
+    let Explanation { answer, built_in, possible, depends_on_mode } = &mut explained;
     if answer.effect == Effect::Allow {
         return explained;
     }
@@ -94,7 +96,15 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
             built_in.clear();
         }
     }
-    *possible = tool.possible_grants(request, answer);
+    let grants = tool.possible_grants(request, answer);
+    *depends_on_mode = grants.iter().any(|grant| grant.what == mode::AUTO_BY_DEFAULT);
+    for grant in grants {
+        let remark =
+            Remark { span: grant.span, why: format!("polc cannot represent {}", secrets::redacted(&grant.what)) };
+        if !possible.contains(&remark) {
+            possible.push(remark);
+        }
+    }
     explained
 }
 
@@ -281,23 +291,19 @@ impl Tool<'_> {
     }
 
     /// Empty unless a possible grant reaches each part that is held back, and no rule holds any.
-    fn possible_grants(&self, request: &Request, answer: &Answer) -> Vec<Remark> {
+    fn possible_grants(&self, request: &Request, answer: &Answer) -> Vec<&Grant> {
         // A hook sees only the tools that its matcher names.
         let applies = |grant: &&Grant| {
             grant.what != built_in::HOOK
                 || request.verb() != Verb::Call
                 || grant.reach(Verb::Call).contains(&request.point())
         };
-        let mut remarks = Vec::new();
-        for cause in answer.causes.iter().filter(|cause| cause.effect != Effect::Allow) {
-            let reaching = || self.reaching(cause).find(applies).filter(|_| self.is_unnamed(cause));
-            let Some(grant) = self.classifier(cause).or_else(reaching) else { return Vec::new() };
-            let remark =
-                Remark { span: grant.span, why: format!("polc cannot represent {}", secrets::redacted(&grant.what)) };
-            if !remarks.contains(&remark) {
-                remarks.push(remark);
-            }
-        }
-        remarks
+        let possible = |cause: &Cause| {
+            let (classifier, is_chosen) = (self.classifier(cause), |it: &&Grant| it.what != mode::AUTO_BY_DEFAULT);
+            let reaching = || self.reaching(cause).filter(applies).find(is_chosen).filter(|_| self.is_unnamed(cause));
+            classifier.filter(is_chosen).or_else(reaching).or(classifier)
+        };
+        let held_back = answer.causes.iter().filter(|cause| cause.effect != Effect::Allow);
+        held_back.map(possible).collect::<Option<_>>().unwrap_or_default()
     }
 }

@@ -304,7 +304,7 @@ fn with_the_sandbox_on_only_the_tools_ignore_case() {
 }
 
 #[test]
-fn what_a_classifier_or_a_hook_may_approve_is_never_said_to_ask() {
+fn what_the_files_classifier_or_hook_may_approve_is_never_said_to_ask() {
     let rules = r#""ask": ["Bash(git push *)", "Edit(./held)"], "deny": ["Bash(rm *)"]"#;
     let hook = r#", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "x"}]}]}"#;
     let requests = [
@@ -319,8 +319,9 @@ fn what_a_classifier_or_a_hook_may_approve_is_never_said_to_ask() {
     ];
     let sandbox = r#", "sandbox": {"enabled": true, "autoAllowBashIfSandboxed": false}"#;
     for (mode, more, answers) in [
-        ("", "", "may may may may may ask ask deny"),
-        ("", sandbox, "may may may may may ask ask deny"),
+        ("", "", "mode mode mode mode mode ask ask deny"),
+        ("", hook, "may may mode mode mode ask ask deny"),
+        (r#", "defaultMode": "auto""#, sandbox, "may may may may may ask ask deny"),
         (r#", "defaultMode": "auto""#, "", "may may may may may ask ask deny"),
         (r#", "defaultMode": "plan""#, "", "may may ask ask ask ask ask deny"),
         (r#", "defaultMode": "default""#, hook, "may may ask ask ask ask ask deny"),
@@ -333,6 +334,8 @@ fn what_a_classifier_or_a_hook_may_approve_is_never_said_to_ask() {
             assert!(answer["otherwise"].is_null() || answer["decision"] == "allow", "{answer}");
             if answer["otherwise"] == "ask" {
                 "may".to_owned()
+            } else if answer["may_allow"].is_array() && answer["decision"] == "ask" {
+                "mode".to_owned()
             } else {
                 answer["decision"].as_str().unwrap().to_owned()
             }
