@@ -10,6 +10,7 @@ mod launcher;
 mod monitor;
 mod peer;
 mod shapes;
+mod supervisor;
 mod timing;
 
 use std::path::Path;
@@ -21,11 +22,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn(&Path));
 
-const PARTS: [Part; 4] = [
+const PARTS: [Part; 5] = [
     ("compiler", compiler::run),
     ("decisions", decisions::run),
     ("launcher", launcher::run),
     ("monitor", monitor::run),
+    ("supervisor", supervisor::run),
 ];
 /// Names a file for the most memory that a command took.
 const PEAK: &str = "POLC_BENCHMARK_PEAK";
