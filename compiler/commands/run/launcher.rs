@@ -34,8 +34,9 @@ impl Run {
         let loaded = monitor.loaded()?;
 
         let has_seccomp = coverage.as_ref().is_some_and(|it| it.targets.contains_key(&TargetName::Seccomp));
+        let trusts_links = coverage.as_ref().is_some_and(|it| it.options.root.is_some());
         let (mode, gate) = (
-            Mode::Artifacts { narrows_ports: has_coverage, has_seccomp },
+            Mode::Artifacts { narrows_ports: has_coverage, has_seccomp, trusts_links },
             coverage.as_ref().and_then(|it| it.options.gate),
         );
         let setting = Setting {

@@ -273,7 +273,7 @@ fn a_granted_link_does_not_lead_out() {
     };
     symlink("../home/.ssh", project.0.path("work/src")).unwrap();
     project.build(&["--target", "landlock"]).success();
-    project.sh("cat handbook/refunds").success();
+    project.sh("cat handbook/refunds").success().says("leads out of the workspace");
     project.refuses("cat src/id");
     project.build_without_policy(&["--target", "landlock"]);
     project

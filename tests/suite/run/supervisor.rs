@@ -86,6 +86,17 @@ signal.setitimer(0, 0)";
 }
 
 #[test]
+fn a_file_is_closed_when_the_command_has_closed_it() {
+    let script = "
+import fcntl, os
+for _ in range(3000):
+    file = os.open('lock', os.O_CREAT); fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB); os.close(file)";
+    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
+        site.run(&["--", "python3", "-c", script]).success();
+    }
+}
+
+#[test]
 fn the_callers_own_streams_terminal_and_sockets_work() {
     let policy = format!("{EVERYDAY} allow read, write \"/dev/ptmx\", \"/dev/pts\", \"/dev/tty\"");
     let script = "

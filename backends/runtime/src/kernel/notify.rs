@@ -1,7 +1,7 @@
 //! seccomp user notification, as seccomp_unotify(2) describes it.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -81,19 +81,18 @@ impl Listener {
     }
 
     /// The call returns a copy of the descriptor, or else the reason why the caller cannot have one.
-    pub fn answer_with_file(&self, id: u64, file: BorrowedFd, closes_on_exec: bool) {
-        let request = libc::seccomp_notif_addfd {
-            id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-        };
+    ///
+    /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's `close`
+    /// would then release no lock, and a program that it has just written would be busy.
+    pub fn answer_with_file(&self, id: u64, file: OwnedFd, closes_on_exec: bool) {
+        let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+        let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
         // SAFETY: this request reads a `seccomp_notif_addfd`.
-        if let Err(error) =
-            checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
-        {
-            self.answer(id, error.raw_os_error().unwrap_or(libc::EIO));
+        let added = checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) });
+        drop(file);
+        match added {
+            Ok(number) => self.send(libc::seccomp_notif_resp { id, val: number, error: 0, flags: 0 }),
+            Err(error) => self.answer(id, error.raw_os_error().unwrap_or(libc::EIO)),
         }
     }
 }

@@ -102,8 +102,11 @@ pub fn rulesets(orders: &Orders, streams: &[Stream]) -> Result<Rulesets, String>
     let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
     for (descriptor, stream) in [input.as_fd(), output.as_fd(), errors.as_fd()].into_iter().zip(streams) {
         for (layer, rights) in layers.iter_mut().zip([access(stream.rights), own_access("/", stream.rights)]) {
-            // A pipe takes no rule, and needs none.
-            _ = layer.add_rule(PathBeneath::new(descriptor, rights & handled & on_files));
+            let rights = rights & handled & on_files;
+            if !rights.is_empty() {
+                // A pipe takes no rule, and needs none.
+                _ = layer.add_rule(PathBeneath::new(descriptor, rights));
+            }
         }
     }
     let [of_supervisor, of_command] = layers;
@@ -112,8 +115,7 @@ pub fn rulesets(orders: &Orders, streams: &[Stream]) -> Result<Rulesets, String>
 
 /// For the calling thread, and those that it starts.
 pub fn enforce(ruleset: RulesetCreated) -> io::Result<()> {
-    match ruleset.restrict_self() {
-        Ok(status) if status.ruleset == RulesetStatus::FullyEnforced && status.no_new_privs => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    let status = ruleset.restrict_self().map_err(io::Error::other)?;
+    let is_whole = status.ruleset == RulesetStatus::FullyEnforced && status.no_new_privs;
+    if is_whole { Ok(()) } else { Err(io::Error::other("the kernel enforces only a part of it")) }
 }

@@ -135,7 +135,7 @@ impl<'a> Sandbox<'a> {
         cgroups: Cgroups,
     ) -> Result<Self, String> {
         let abi = kernel::landlock_abi().map_err(|error| {
-            format!("this kernel has no Landlock ({error}); use Linux 5.14 or later with `landlock` in its `lsm=` list, or build for `oci`")
+            format!("this kernel has no Landlock ({error}); use Linux 5.13 or later with `landlock` in its `lsm=` list, or build for `oci`")
         })?;
         let abi = setting.abi.map_or(abi, |wanted| wanted.min(abi));
         let arch = Arch::from_word(std::env::consts::ARCH).ok_or("polc has no syscall table for this processor")?;

@@ -87,7 +87,11 @@ impl Caller<'_> {
 
     pub fn remove(&self, at: At, flags: u32) -> Result<Answer> {
         let (supervisor, _held) = (self.supervisor, self.supervisor.hold_names());
-        let entry = self.entry_at(at)?;
+        let path = self.path(at)?;
+        let entry = self.entry(at.directory, &path)?;
+        if entry.is_dot() && flags == AtFlags::REMOVEDIR.bits() && path.trim_end_matches('/').ends_with("..") {
+            return Err(Errno::NOTEMPTY);
+        }
         supervisor.may_remove(&entry)?;
         done(rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::from_bits_retain(flags)))
     }
@@ -100,8 +104,15 @@ impl Caller<'_> {
         let paths = (self.path(from)?, self.path(to)?);
         let (supervisor, _held) = (self.supervisor, self.supervisor.hold_names_alone());
         let (from, to) = (self.entry(from.directory, &paths.0)?, self.entry(to.directory, &paths.1)?);
-        if from.found.is_some() && to.found.is_some() && flags == RenameFlags::NOREPLACE {
+        // The kernel gives these before it asks for any permission.
+        if flags == RenameFlags::NOREPLACE
+            && !from.is_dot()
+            && (to.is_dot() || from.found.is_some() && to.found.is_some())
+        {
             return Err(Errno::EXIST);
+        }
+        if from.is_dot() || to.is_dot() {
+            return Err(Errno::BUSY);
         }
         if flags.is_empty() && supervisor.is_protected_config_of_new_repository(&to.names) {
             return done(supervisor.install_git_config(&from, &to));

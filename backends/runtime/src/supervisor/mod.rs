@@ -22,7 +22,7 @@ mod sockets;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use polc_lang::policy::Verb;
@@ -181,7 +181,7 @@ impl Supervisor {
         match answer {
             Ok(Answer::Done) => listener.answer(id, 0),
             Ok(Answer::Continue) => listener.let_continue(id),
-            Ok(Answer::File { file, closes_on_exec }) => listener.answer_with_file(id, file.as_fd(), closes_on_exec),
+            Ok(Answer::File { file, closes_on_exec }) => listener.answer_with_file(id, file, closes_on_exec),
             Ok(Answer::Later) => {}
             Err(errno) => listener.answer(id, errno.raw_os_error()),
         }

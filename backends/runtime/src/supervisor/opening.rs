@@ -52,7 +52,7 @@ impl Caller<'_> {
             _ => Follow::Always,
         };
         match self.resolve(at.directory, &path, follow)? {
-            Resolved::Entry(entry) if creates_with_slash && entry.leaf.as_os_str() != "." => Err(Errno::ISDIR),
+            Resolved::Entry(entry) if creates_with_slash && !entry.is_dot() => Err(Errno::ISDIR),
             Resolved::Descriptor(object) => self.open_again(object, flags),
             Resolved::Entry(entry) if flags.contains(OFlags::TMPFILE) => self.open_unnamed(&entry, flags, mode),
             Resolved::Entry(entry) if entry.found.is_none() => self.create(&entry, flags, mode),

@@ -204,6 +204,11 @@ impl Names {
 }
 
 impl Entry {
+    /// Whether the path ended in `.` or `..`, and so names no entry that could be made, moved or removed.
+    pub fn is_dot(&self) -> bool {
+        self.leaf.as_os_str() == "."
+    }
+
     pub fn into_object(self) -> Result<Object> {
         let handle = open_in(&self.directory, &self.leaf, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())?;
         Ok(Object { found: rustix::fs::fstat(&handle)?, handle, names: Some(self.names), is_open: false })

@@ -55,6 +55,8 @@ pub(crate) struct Layout<'p> {
     has_tree: bool,
     /// Where patterns hold only through a link.
     linked: Hits,
+    /// A directory out of which no granted link is followed.
+    distrusted: Option<&'p str>,
 }
 
 pub(crate) type Marks = BTreeMap<String, Mark>;
@@ -104,7 +106,7 @@ impl Mark {
 
 impl<'p> Layout<'p> {
     pub fn new(job: &Job<'p>) -> Result<Self, String> {
-        Self::of(job, Clauses::new(job))
+        Self::of(job, Clauses::new(job), true)
     }
 
     /// The layout as if the policy granted only the patterns that `keeps` picks, and `everywhere` on `/`. What is
@@ -114,15 +116,24 @@ impl<'p> Layout<'p> {
         keeps: impl Fn(&PathGlob, Rights) -> bool,
         everywhere: Rights,
     ) -> Result<Self, String> {
-        Self::of(job, Clauses::new(job).regranted(keeps, everywhere))
+        Self::of(job, Clauses::new(job).regranted(keeps, everywhere), true)
     }
 
     /// The layout as if the policy also denied these verbs on these paths.
     pub fn guarded(job: &Job<'p>, guarded: &'p [(PathGlob, Rights)]) -> Result<Self, String> {
-        Self::of(job, Clauses::new(job).guarding(guarded))
+        Self::guarded_with_links(job, guarded, true)
     }
 
-    fn of(job: &Job<'p>, clauses: Clauses<'p>) -> Result<Self, String> {
+    /// The same. Without `trusts_links`, no grant follows a link out of the workspace.
+    pub fn guarded_with_links(
+        job: &Job<'p>,
+        guarded: &'p [(PathGlob, Rights)],
+        trusts_links: bool,
+    ) -> Result<Self, String> {
+        Self::of(job, Clauses::new(job).guarding(guarded), trusts_links)
+    }
+
+    fn of(job: &Job<'p>, clauses: Clauses<'p>, trusts_links: bool) -> Result<Self, String> {
         let mut layout = Self {
             marks: Marks::new(),
             links: BTreeMap::new(),
@@ -131,6 +142,7 @@ impl<'p> Layout<'p> {
             losses: Ledger::default(),
             has_tree: job.root.is_some(),
             linked: Hits::new(),
+            distrusted: (!trusts_links).then_some(&*job.policy.anchors.workspace),
         };
         match job.root {
             Some(tree) => layout.place_in(tree)?,

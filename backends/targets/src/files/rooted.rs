@@ -63,6 +63,16 @@ impl Layout<'_> {
         if let Some(link) = trail.links.iter().map(|passed| &*passed.link).find(is_writable) {
             return (clause.verbs, format!("{} is in a directory that the sandbox can write", quote(link)));
         }
+        let leads_out = |directory: &str| {
+            trail.links.iter().any(|passed| path::is_within(&passed.link, directory))
+                && !path::is_within(real, directory)
+        };
+        if self.distrusted.is_some_and(leads_out) {
+            return (
+                clause.verbs,
+                "it leads out of the workspace, and the build had no `--here` or `--root`".to_owned(),
+            );
+        }
         if clause.excepted.contains(&Point::default().with_text(Field::Path, path::subject(written))) {
             return (clause.verbs, "the grant excepts it".to_owned());
         }

@@ -7,8 +7,8 @@ use polc_lang::policy::Verb;
 use polc_lang::text::quote;
 use serde::{Deserialize, Serialize};
 
-use super::Machine;
 use super::view::{Scratch, View, at_the_start, scratch_of};
+use super::{Machine, Mode};
 use crate::files::{self, FileRules, Found, Layout, Mark, Rights, nearest};
 use crate::job::Job;
 use crate::landlock::FsRight;
@@ -91,7 +91,11 @@ pub fn plan(
 ) -> Result<(Files, Vec<Protected>), String> {
     let in_sight = machine.guarded.iter().filter(|(path, _)| !view.is_scratch(path));
     let guarded: Vec<_> = in_sight.map(|(path, rights)| (PathGlob::tree(path), *rights)).collect();
-    let layout = Layout::guarded(job, &guarded)?;
+    let layout = Layout::guarded_with_links(
+        job,
+        &guarded,
+        !matches!(machine.mode, Mode::Artifacts { trusts_links: false, .. }),
+    )?;
     ledger.absorb(layout.ledger_by_name());
     let files = Files {
         rules: layout.rules(view)?,

@@ -60,6 +60,8 @@ pub enum Mode {
         narrows_ports: bool,
         /// Whether syscalls are denied by default even if nothing could start then.
         has_seccomp: bool,
+        /// Whether a grant follows a link out of the workspace. In a stranger's repository, `./src` may lead to `~/.ssh`.
+        trusts_links: bool,
     },
 }
 
@@ -120,7 +122,7 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, String> {
     let listed = |ports: Ranges| (ports != host::all_ports()).then(|| ports.numbers().map(|it| it as u16).collect());
     let (connecting, denies_syscalls_by_default) = match machine.mode {
         Mode::Namespaces => (None, true),
-        Mode::Artifacts { narrows_ports, has_seccomp } => {
+        Mode::Artifacts { narrows_ports, has_seccomp, .. } => {
             let execve = linux::syscall("execve").map(|execve| Request::Syscall(execve, [0; 6]).point());
             let can_start = execve.is_some_and(|execve| syscalls.allowed().contains(&execve));
             (narrows_ports.then(|| listed(landlock::outbound(job))).flatten(), has_seccomp || can_start)
