@@ -27,7 +27,9 @@ pub fn run(home: &Path) {
     for (name, text) in [("policy.pol", POLICY), ("program.c", PROGRAM), (".env", "secret")] {
         std::fs::write(workspace.join(name), text).unwrap();
     }
-    let set_up = "cp -r /usr/include . && tar -cf include.tar include && find include | wc -l";
+    // Sandlock cannot unpack a symbolic link.
+    let set_up =
+        "cp -r /usr/include . && find include -type l -delete && tar -cf include.tar include && find include | wc -l";
     let entries = Command::new("sh").args(["-c", set_up]).current_dir(&workspace).output().unwrap().stdout;
     println!("{} entries", String::from_utf8_lossy(&entries).trim());
 

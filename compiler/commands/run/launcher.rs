@@ -78,12 +78,17 @@ impl Run {
         let rules = || policy.rules.iter().filter(|rule| scope.includes(rule.block));
         let has_rules = |verb| rules().any(|rule| rule.selector.verbs.contains(&verb));
         let connects = rules().any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http));
+        let scratches = policy.sandbox_in(scope).scratch.into_iter().map(|(path, _)| quote(&path));
+        let settings = match text::some_of(scratches, "path") {
+            Some(paths) => format!("`sandbox` settings, so the command shares {paths} with the whole machine"),
+            None => "`sandbox` settings".to_owned(),
+        };
         let unenforced = [
             (connects, "hosts (a granted port is open to all)"),
             (true, "udp"),
             (!denies_syscalls_by_default, "the default denial of syscalls"),
             (has_rules(Verb::Call) || has_rules(Verb::Run), "`call` and `run` rules"),
-            (policy.sandbox.iter().any(|it| scope.includes(it.block)), "`sandbox` settings"),
+            (policy.sandbox.iter().any(|it| scope.includes(it.block)), &settings),
         ];
         let unenforced = unenforced.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what);
         self.note(&format!("not enforced: {}", text::list(unenforced, "and")));

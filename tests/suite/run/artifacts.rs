@@ -122,6 +122,9 @@ fn it_exits_as_the_command_does() {
     let Some(project) = Project::new(EXAMPLE) else { return };
     project.build(&["--target", "landlock,seccomp"]).success();
     project.sh("exit 7").expect_code(7);
+    let with_descriptor =
+        format!("{} run --artifacts ../polc-out -- sh -c 'cat <&5' 5<handbook/refunds", project.0.path("polc"));
+    project.start("/bin/sh", &["-c", &with_descriptor]).success().says("be kind");
     assert_eq!(project.sh("kill -TERM $$").code, None);
     assert_eq!(project.run(&["--quiet", "--", "true"]).success().stderr, "");
     project.run(&["--", "no-such-program"]).expect_code(127);
@@ -251,6 +254,19 @@ fn variables_and_ports_are_those_that_the_policy_grants() {
     // This would take any port, on every address, so its control stays in a network namespace.
     project.sh(&listen("")).expect_code(1).says("listen 0: no rule allows it");
     project.start("/bin/sh", &["-c", &format!("unshare -Un {}", listen(""))]).success();
+}
+
+#[test]
+fn no_other_protocol_reaches_a_port_that_is_not_granted() {
+    let Some(project) = Project::new("allow read, exec \"/\"").filter(|_| has_git_and_python()) else { return };
+    project.build(&["--target", "landlock"]).success();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("(\"127.0.0.1\", {})", server.local_addr().unwrap().port());
+    let connect = |protocol| format!("python3 -c 'import socket; socket.socket(proto={protocol}).connect({address})'");
+    project.refuses(&connect(0));
+    if available(project.start("/bin/sh", &["-c", &connect(262)]).code == Some(0), "MPTCP") {
+        project.sh(&connect(262)).expect_code(1).says("MPTCP");
+    }
 }
 
 #[test]

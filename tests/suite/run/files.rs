@@ -94,6 +94,7 @@ fn a_wildcard_holds_for_what_is_made_during_the_run() {
         site.refuses(&[
             "echo x >b/.env",
             "mv b/other b/.env.local",
+            "echo x >.env~",
             "mkdir -p m/.git/hooks && echo x >m/.git/hooks/pre-commit",
         ]);
         let mut running =

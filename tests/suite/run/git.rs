@@ -136,7 +136,9 @@ fn a_repository_can_be_cloned_and_made_but_given_no_command_to_run() {
             site.unconfined("cd empty && git config core.filemode && git log -1 --format=%an").stdout,
             "true\nOther\n"
         );
-        site.sh("git init -q a && mv a b && rm -rf b").success();
+        site.sh("git init -q a && mv a b && mkdir c && mv b/.git c && git -C c sparse-checkout set d && rm -rf b c")
+            .success();
+        site.sh("git worktree add -q tree && git worktree remove tree && git branch -m tree renamed").success();
         let in_new = |(number, script)| format!("git init -q n{number} && cd n{number} && {script}");
         let attempts = [
             "git config core.fsmonitor ./run",
@@ -169,5 +171,23 @@ fn git_in_another_terminal_does_not_disturb_the_command() {
         site.unconfined("git remote add elsewhere ../elsewhere").success();
         running.send("");
         assert_eq!([running.line(), running.line()], ["elsewhere", "2"]);
+    }
+}
+
+#[test]
+fn nothing_else_leads_git_outside_to_another_configuration() {
+    for site in Site::for_all(EVERYDAY, &["sub/.git"]).filter(|_| has_system(&["git"])) {
+        with_repository(&site);
+        // The lock is that of a git in another terminal.
+        site.unconfined("git worktree add -q ~/tree && touch .git/config.lock own").success();
+        site.refuses(&[
+            "echo x >>.git/config.lock",
+            "ln .git/config.lock mine",
+            "mv own .git/config.lock",
+            "rm .git/config.lock",
+            "echo x >.git/worktrees/tree/commondir",
+            "echo x >HEAD",
+            "mv sub old",
+        ]);
     }
 }

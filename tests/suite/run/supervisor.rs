@@ -1,7 +1,7 @@
 //! The supervisor acts for the command. What it allows must behave as the kernel does, and what it refuses must be told.
 
 use super::{EVERYDAY, Site, has_system};
-use crate::support::{Outcome, run};
+use crate::support::{Outcome, probe, run};
 
 /// Seeded operations on awkward paths. It prints the result of each, and then the tree.
 const OPERATIONS: &str = r#"
@@ -127,6 +127,10 @@ fn a_descriptor_gives_no_more_than_its_name() {
         for change in changes {
             site.refuses(&[&with(".mcp.json", "O_RDONLY", change.to_owned())]);
         }
+        // FS_IOC_SETFLAGS, with FS_NODUMP_FL added.
+        let flag =
+            "import fcntl; b = bytearray(8); fcntl.ioctl(f, 0x80086601, b); b[0] |= 64; fcntl.ioctl(f, 0x40086602, b)";
+        site.refuses(&[&with(".mcp.json", "O_RDONLY", flag.to_owned())]);
         let (read, link) =
             ("open(f\"/dev/fd/{f}\")", "os.link(f\"/dev/fd/{f}\", \"l\", src_dir_fd=0, follow_symlinks=True)");
         site.refuses(&[&with(".env", "O_PATH", read.to_owned()), &with(".env", "O_PATH", link.to_owned())]);
@@ -143,13 +147,34 @@ fn a_descriptor_gives_no_more_than_its_name() {
 #[test]
 fn a_denied_program_is_not_run_as_an_interpreter() {
     for site in Site::for_all(r#"allow read, write, exec "."  deny read, exec "./tool""#, &[]) {
-        site.unconfined(
-            "cp /bin/echo tool && cp tool open && for i in tool open; do echo '#!'$i >by-$i; chmod +x by-$i; done",
-        )
-        .success();
-        assert_eq!(site.sh("./by-open").success().stdout, "./by-open\n");
-        let refused = site.sh("./by-tool");
-        assert!(refused.code != Some(0) && refused.stdout.is_empty(), "{refused:?}");
+        // The probe is static, so it opens nothing before it prints.
+        let set_up = "for i in tool open; do cp ../probe $i; echo \"#!$i read\" >by-$i; chmod +x by-$i; done";
+        site.scratch.install(&probe("files"), "probe");
+        site.unconfined(set_up).success();
+        assert_eq!(site.sh("./by-open").success().stdout, "0\n");
+        assert_eq!(site.sh("./by-tool").expect_code(126).says("exec \"./tool\": denied").stdout, "");
+    }
+}
+
+#[test]
+fn an_open_for_which_the_command_has_no_descriptor_left_changes_nothing() {
+    let script = "
+import errno, os, resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+for name, flags in ('kept', os.O_TRUNC), ('lock', os.O_CREAT | os.O_EXCL):
+    try: os.open(name, os.O_WRONLY | flags)
+    except OSError as error: print(errno.errorcode[error.errno])";
+    for site in Site::for_all(EVERYDAY, &["kept"]).filter(|_| has_system(&["python3"])) {
+        assert_eq!(site.run(&["--", "python3", "-c", script]).success().stdout, "EMFILE\nEMFILE\n");
+        assert!(site.scratch.read("w/kept") == "secret" && !site.has("lock"));
+    }
+}
+
+#[test]
+fn a_granted_directory_outside_the_workspace_does_not_take_its_rights_along() {
+    for site in Site::for_all(r#"allow write "~/d"  allow read "~/d/open""#, &["../home/d/open/f"]) {
+        site.sh("cat ~/d/open/f").success();
+        site.refuses(&["cd ~/d && mv open closed; cat closed/f"]);
     }
 }
 
@@ -169,6 +194,10 @@ fn the_command_can_neither_reach_nor_replace_its_supervisor() {
         assert_eq!(site.sh(&call(&format!("syscall({number}, 1, 8, None)"))).success().stdout, "-1 1\n");
         assert_eq!(site.sh(&call(&format!("syscall({number}, 1, 0, None)"))).success().stdout, "-1 14\n");
         site.sh("kill -KILL $PPID; echo x >still").success();
+        let limit =
+            |process| format!("python3 -c 'import resource as r; r.prlimit({process}, r.RLIMIT_FSIZE, (9, 9))'");
+        site.sh(&limit("0".to_owned())).success();
+        site.sh(&limit("'$PPID'".to_owned())).expect_code(1);
     }
 }
 

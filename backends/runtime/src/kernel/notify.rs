@@ -65,9 +65,9 @@ impl Listener {
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
     }
 
-    /// With an errno of 0 the call returns 0.
-    pub fn answer(&self, id: u64, errno: i32) {
-        self.send(libc::seccomp_notif_resp { id, val: 0, error: -errno, flags: 0 });
+    /// The call returns the value, unless the errno is other than 0.
+    pub fn answer(&self, id: u64, value: i64, errno: i32) {
+        self.send(libc::seccomp_notif_resp { id, val: value, error: -errno, flags: 0 });
     }
 
     /// The kernel runs the call itself, and reads its arguments from the caller's memory anew.
@@ -80,20 +80,15 @@ impl Listener {
         });
     }
 
-    /// The call returns a copy of the descriptor, or else the reason why the caller cannot have one.
+    /// Gives the caller a copy of the descriptor, and tells its number there. The call still waits for its answer.
     ///
     /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's `close`
     /// would then release no lock, and a program that it has just written would be busy.
-    pub fn answer_with_file(&self, id: u64, file: OwnedFd, closes_on_exec: bool) {
+    pub fn add_file(&self, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
         let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
         // SAFETY: this request reads a `seccomp_notif_addfd`.
-        let added = checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) });
-        drop(file);
-        match added {
-            Ok(number) => self.send(libc::seccomp_notif_resp { id, val: number, error: 0, flags: 0 }),
-            Err(error) => self.answer(id, error.raw_os_error().unwrap_or(libc::EIO)),
-        }
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
     }
 }
 

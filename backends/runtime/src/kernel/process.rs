@@ -36,6 +36,14 @@ pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -
     }
 }
 
+/// Those beyond the standard three that polc was started with. Its own are all closed on `execve`.
+pub fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
+    let names = crate::system::file_names("/proc/self/fd".as_ref())?;
+    // SAFETY: this request takes no pointer, and fails for a descriptor that is not open.
+    let is_inherited = |number: &RawFd| *number > 2 && unsafe { libc::fcntl(*number, libc::F_GETFD) } == 0;
+    Ok(names.iter().filter_map(|name| name.parse().ok()).filter(is_inherited).collect())
+}
+
 /// Runs `work` in a new process that shares this one's memory and descriptors, and returns once that has executed a program
 /// or ended.
 pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {

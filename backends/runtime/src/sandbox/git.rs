@@ -35,6 +35,11 @@ fn ignoring(Protected { path, is_directory }: &Protected, files: &Files) -> Opti
     })
 }
 
+/// As git-config(1) quotes it.
+fn as_value(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
 /// The lines of one section that set one of these keys.
 fn settings<'c>(configuration: &'c str, section: &'c str, keys: &'c [&str]) -> impl Iterator<Item = &'c str> {
     let mut is_within = false;
@@ -105,7 +110,7 @@ pub fn configure(
         let text = small_file(file).ok().filter(|_| is_readable(file) || may_tell(named)).unwrap_or_default();
         excludes = excludes_file(&text, Path::new(&policy.anchors.home)).or(excludes);
         if is_readable(file) {
-            lines.push(format!("[include]\npath = {}", quote(file)));
+            lines.push(format!("[include]\npath = {}", as_value(file)));
         } else {
             lines.extend(settings(&text, "[user]", &["name", "email"]).map(|line| format!("[user]\n{line}")));
         }
@@ -117,7 +122,7 @@ pub fn configure(
     if !ignored.is_empty() || excludes.is_some() || is_closed("ignore") {
         let own = excludes.or_else(|| shared("ignore")).and_then(existing).filter(|file| is_readable(file));
         ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
-        lines.push(format!("[core]\nexcludesFile = {}", quote(&format!("{directory}/gitignore"))));
+        lines.push(format!("[core]\nexcludesFile = {}", as_value(&format!("{directory}/gitignore"))));
         kit.insert("gitignore".to_owned(), ignored);
     }
     kit.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());

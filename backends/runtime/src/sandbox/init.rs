@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, Read};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource as Rlimit, getrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getpgid};
 use polc_lang::policy::{Resource, Verb};
 use polc_lang::text::quote;
@@ -31,6 +32,8 @@ const KEPT_WITHOUT_NAMESPACES: u32 = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10
 
 pub struct Channels {
     pub has_namespaces: bool,
+    /// The descriptors beyond the standard three that the command gets.
+    pub inherited: Vec<RawFd>,
     /// A byte for each signal. Its end is polc's.
     pub signals: PipeReader,
     pub reports: Arc<OwnedFd>,
@@ -54,7 +57,10 @@ impl Channels {
             _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
             while process::reap(true).is_some() {}
         }
-        _ = report(&self.reports, &Report::Ended(Ending { went_around, ..end.into() }), &[]);
+        while process::reap(false).is_some() {}
+        let has_left_processes =
+            waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) != Err(nix::errno::Errno::ECHILD);
+        _ = report(&self.reports, &Report::Ended(Ending { went_around, has_left_processes, ..end.into() }), &[]);
         // Without namespaces, what the command has left in the background goes on, and needs its supervisor.
         while process::reap(true).is_some() {}
     }
@@ -106,7 +112,10 @@ impl Channels {
         let command = command::start(&orders, &supervisor, rulesets.of_command, &filter, &inheritance)?;
         // This process has polc's whole environment, secrets and all.
         prctl::set_dumpable(false).map_err(cannot("set up"))?;
-        // They are replaced, not closed, so that no file which the supervisor opens becomes its stderr.
+        for descriptor in self.inherited.drain(..) {
+            _ = nix::unistd::close(descriptor);
+        }
+        // These are replaced, not closed, so that no file which the supervisor opens becomes its stderr.
         nix::unistd::dup2_stdin(&self.signals)
             .and_then(|()| nix::unistd::dup2_stdout(&self.signals))
             .and_then(|()| nix::unistd::dup2_stderr(&self.signals))

@@ -80,6 +80,8 @@ pub struct Ending {
     pub end: End,
     /// Whether some program tried to reach the network without the gate.
     pub went_around: bool,
+    /// Whether processes that the command started are still there, which they can be only without namespaces.
+    pub has_left_processes: bool,
     /// A few lines on what the supervisor refused.
     pub refusals: Option<String>,
 }
@@ -98,6 +100,6 @@ pub enum End {
 
 impl From<End> for Ending {
     fn from(end: End) -> Self {
-        Self { end, went_around: false, refusals: None }
+        Self { end, went_around: false, has_left_processes: false, refusals: None }
     }
 }

@@ -27,7 +27,6 @@ pub struct Init {
     pub(super) pid: Pid,
     /// Whether the first process stays for what the command has left in the background.
     is_left_running: bool,
-    has_namespaces: bool,
     orders: PipeWriter,
     signals: PipeWriter,
     reports: OwnedFd,
@@ -41,7 +40,7 @@ pub struct Running {
     /// The one in whose foreground polc was, before the command could take it.
     terminal: Option<OwnedFd>,
     /// They are dropped after the namespaces, when nothing uses them any more.
-    _held: (Cgroups, Option<TempDir>),
+    held: (Cgroups, Option<TempDir>),
 }
 
 /// Root keeps every id that it has, so that files have their owners. Another account may map only itself.
@@ -74,7 +73,8 @@ impl Init {
 
     /// The same, for a sandbox that has no namespaces.
     pub fn without_namespaces() -> Result<Self, String> {
-        Self::fork(CloneFlags::empty(), None).map_err(|error| format!("cannot start a process: {error}"))
+        Self::fork(CloneFlags::empty(), None)
+            .map_err(|error| format!("cannot start the supervisor, which needs /proc: {error}"))
     }
 
     fn fork(namespaces: CloneFlags, streams: Option<[OwnedFd; 3]>) -> io::Result<Self> {
@@ -83,11 +83,13 @@ impl Init {
         let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
         kept.extend(streams.iter().flatten().map(AsRawFd::as_raw_fd));
         let has_namespaces = !namespaces.is_empty();
-        let channels = Channels { has_namespaces, signals: hears_signals, reports: tells.into(), streams };
+        let inherited = if has_namespaces { Vec::new() } else { process::inherited_descriptors()? };
+        kept.extend(&inherited);
+        let channels = Channels { has_namespaces, inherited, signals: hears_signals, reports: tells.into(), streams };
         // If it were ignored, no child could be waited for.
         signals::reset(libc::SIGCHLD);
         let pid = process::fork(namespaces, kept, || channels.serve(hears_orders))?;
-        Ok(Self { pid, is_left_running: false, has_namespaces, orders, signals, reports })
+        Ok(Self { pid, is_left_running: false, orders, signals, reports })
     }
 
     pub(super) fn forward_signals(&self) {
@@ -107,7 +109,7 @@ impl Init {
             .into_iter()
             .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
             .and_then(|stream| stream.try_clone_to_owned().ok());
-        Running { init: self, addresses: orders.doors.clone(), gate, refusals, terminal, _held: held }
+        Running { init: self, addresses: orders.doors.clone(), gate, refusals, terminal, held }
     }
 }
 
@@ -139,7 +141,11 @@ impl Running {
         let terminal = self.terminal.take();
         let ending = self.attend(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
         let ending = Ending { refusals: self.refusals.finish(matches!(ending.end, End::Code(0))), ..ending };
-        self.init.is_left_running = !self.init.has_namespaces && matches!(ending.end, End::Code(_) | End::Signal(_));
+        if ending.has_left_processes {
+            self.init.is_left_running = true;
+            // They still need git's configuration.
+            _ = self.held.1.take().map(TempDir::keep);
+        }
         drop(self);
         // A shell inside may have taken the terminal, and cannot name polc's group to give it back.
         if let Some(terminal) =

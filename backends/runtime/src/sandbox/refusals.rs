@@ -75,8 +75,8 @@ impl Refusals {
             Refusal::NoAccessToMemory => (
                 "a call on a file".to_owned(),
                 None,
-                "the kernel lets polc read no path from that process; see kernel.yama.ptrace_scope, or in a container \
-                 allow process_vm_readv"
+                "the kernel lets polc read no path from that process, as when its program is unreadable; else see \
+                 kernel.yama.ptrace_scope, or in a container allow process_vm_readv"
                     .to_owned(),
             ),
             Refusal::NoAccessToSocket => (
@@ -112,6 +112,7 @@ impl Refusals {
             Cause::NoGrant => "no rule allows it".to_owned(),
             Cause::Restricted(subject) => self.statement(subject),
             Cause::LeadsToRestricted(subject) => format!("it leads to a path that is {}", self.statement(subject)),
+            Cause::OutsideSandbox => "it is a device or a stream of the host's".to_owned(),
             Cause::GitSetting(setting) => format!(
                 "under std/protect/git a new repository takes only settings that are known to run no command, and not {setting}"
             ),

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use super::caller::{Caller, Named};
 use super::resolving::kind;
-use super::{Answer, Result, errno};
+use super::{Answer, Cause, Result, errno};
 use crate::kernel::path_of;
 
 const XATTR_SIZE_MAX: u64 = 1 << 16;
@@ -48,7 +48,17 @@ impl Caller<'_> {
             object.names.as_ref().is_some_and(|it| supervisor.part_of_new_repository(it).is_some());
         supervisor.require_of_object(Verb::Write, &object, is_in_new_repository && !is_content)?;
         if let Some(names) = &object.names {
-            supervisor.keep_git_file(Verb::Write, names, &object.found)?;
+            let what = kind(&object.found);
+            let is_device = matches!(what, FileType::CharacterDevice | FileType::BlockDevice)
+                && !names.real.starts_with("/dev/pts/");
+            if is_device && !is_content && !matches!(attribute, Attribute::Time(..)) {
+                return Err(supervisor.refuse(Verb::Write, names, Cause::OutsideSandbox));
+            }
+            if is_content {
+                supervisor.keep_content_for_git(names, what)?
+            } else {
+                supervisor.keep_for_git(Verb::Write, names, what)?
+            }
         }
 
         let (handle, (descriptors, number)) = (&object.handle, supervisor.anchors.through(&object.handle));

@@ -105,9 +105,10 @@ impl Caller<'_> {
         self.status(["Umask"], 8).map(|[umask]| umask as u32)
     }
 
-    /// The signals that wait for it or its process, and that it has not blocked.
-    pub fn pending_signals(&self) -> Result<u64> {
-        self.status(["SigPnd", "ShdPnd", "SigBlk"], 16).map(|[own, shared, blocked]| (own | shared) & !blocked)
+    /// Whether a signal that it has not blocked waits for it, and whether one waits for its process.
+    pub fn pending_signals(&self) -> Result<[bool; 2]> {
+        let [own, shared, blocked] = self.status(["SigPnd", "ShdPnd", "SigBlk"], 16)?;
+        Ok([own, shared].map(|signals| signals & !blocked != 0))
     }
 
     /// The device number of its controlling terminal, or 0.

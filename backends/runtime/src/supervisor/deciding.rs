@@ -10,7 +10,7 @@ use polc_targets::files::{Decision, FileRules, Rights};
 use rustix::fs::{FileType, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::resolving::{Names, Object, kind};
+use super::resolving::{Names, Object, is_at, kind};
 use super::{Cause, Refusal, Result, Supervisor};
 
 /// A report has to fit one message.
@@ -110,6 +110,14 @@ impl Supervisor {
         match &object.names {
             None => Ok(()),
             Some(_) if object.is_open && self.rights_as_stream(&object.found).has(verb) => Ok(()),
+            // Under a stage or a scratch directory, the name of a stream is that of another file.
+            Some(names)
+                if object.is_open
+                    && !self.rights_as_stream(&object.found).is_empty()
+                    && !is_at(&names.real, &object.found) =>
+            {
+                Err(self.refuse(verb, names, Cause::OutsideSandbox))
+            }
             Some(names) => self.require(verb, names, is_for_new_repository),
         }
     }

@@ -8,7 +8,7 @@ use rustix::fs::{AtFlags, Dir, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::caller::{At, Caller, Named};
-use super::repositories::Part;
+use super::repositories::{Part, is_config_lock};
 use super::resolving::{Entry, Names, kind};
 use super::{Answer, Cause, Result, Supervisor};
 use crate::names::{on_disk, spell};
@@ -33,7 +33,7 @@ impl Caller<'_> {
         let is_for_hooks = supervisor.part_of_new_repository(&entry.names) == Some(Part::Hooks);
         supervisor.require(Verb::Write, &entry.names, is_for_hooks)?;
         rustix::fs::mkdirat(&entry.directory, &entry.leaf, self.mode_in(&entry.directory, mode)?)?;
-        supervisor.note_if_repository(&entry);
+        supervisor.note_if_of_git(&entry);
         Ok(Answer::Done)
     }
 
@@ -80,19 +80,25 @@ impl Caller<'_> {
             }
             return Err(Errno::XDEV);
         }
-        supervisor.keep_git_file(Verb::Write, names, &source.found)?;
+        supervisor.keep_content_for_git(names, kind(&source.found))?;
         let (descriptors, number) = supervisor.anchors.through(&source.handle);
         done(rustix::fs::linkat(descriptors, number, &entry.directory, &entry.leaf, AtFlags::SYMLINK_FOLLOW))
     }
 
     pub fn remove(&self, at: At, flags: u32) -> Result<Answer> {
-        let (supervisor, _held) = (self.supervisor, self.supervisor.hold_names());
-        let path = self.path(at)?;
+        let (supervisor, path) = (self.supervisor, self.path(at)?);
+        // Another thread must not remove the command's own lock meanwhile, or this would remove the next one's.
+        let _held = if is_config_lock(&path) {
+            (None, Some(supervisor.hold_names_alone()))
+        } else {
+            (Some(supervisor.hold_names()), None)
+        };
         let entry = self.entry(at.directory, &path)?;
         if entry.is_dot() && flags == AtFlags::REMOVEDIR.bits() && path.trim_end_matches('/').ends_with("..") {
             return Err(Errno::NOTEMPTY);
         }
         supervisor.may_remove(&entry)?;
+        supervisor.forget_lock(&entry);
         done(rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::from_bits_retain(flags)))
     }
 
@@ -114,8 +120,8 @@ impl Caller<'_> {
         if from.is_dot() || to.is_dot() {
             return Err(Errno::BUSY);
         }
-        if flags.is_empty() && supervisor.is_protected_config_of_new_repository(&to.names) {
-            return done(supervisor.install_git_config(&from, &to));
+        if let Some(installed) = flags.is_empty().then(|| supervisor.install_git_config(&from, &to)).flatten() {
+            return done(installed);
         }
         supervisor.may_move(&from, &to)?;
         if flags == RenameFlags::EXCHANGE {
@@ -135,7 +141,7 @@ impl Supervisor {
     pub(super) fn may_remove(&self, entry: &Entry) -> Result<()> {
         let found = entry.found.ok_or(Errno::NOENT)?;
         self.require(Verb::Delete, &entry.names, self.part_of_new_repository(&entry.names).is_some())?;
-        self.keep_git_file(Verb::Delete, &entry.names, &found)
+        self.keep_for_git(Verb::Delete, &entry.names, kind(&found))
     }
 
     /// A link may not stand for a directory above a protected name.
@@ -151,20 +157,23 @@ impl Supervisor {
         self.may_remove(from)?;
         let what = kind(&from.found.ok_or(Errno::NOENT)?);
         self.may_arrive(what, &from.names, &to.names, false)?;
+        self.keep_lock(&to.names)?;
 
+        // A repository that the run made may move as a whole, if its `.git` keeps that name.
+        let kept =
+            if to.names.real.ends_with("/.git") { from.names.real.trim_end_matches("/.git") } else { &from.names.real };
+        let is_with_repository =
+            |names: &Names| self.part_of_new_repository(names).is_some() && names.real[kept.len()..].contains("/.git/");
         let mut directories =
             Vec::from_iter((what == FileType::Directory).then(|| (from.names.clone(), to.names.clone())));
         while let Some((old, new)) = directories.pop() {
             if !self.varies_within(&old.real) && !self.varies_within(&new.real) {
                 continue;
             }
-            // A repository that the run made may move as a whole.
-            let is_with_repository = |names: &Names| {
-                self.part_of_new_repository(names).is_some() && names.real[from.names.real.len()..].contains("/.git/")
-            };
             for (name, what) in self.list(&old.real)? {
                 let (old, new) = (old.child(&name), new.child(&name));
                 self.require(Verb::Delete, &old, is_with_repository(&old))?;
+                self.keep_for_git(Verb::Delete, &old, what)?;
                 self.may_arrive(what, &old, &new, is_with_repository(&old))?;
                 if what == FileType::Directory {
                     directories.push((old, new));

@@ -1,8 +1,8 @@
 //! `execve`, which no supervisor can perform for its caller.
 //!
-//! The path is decided and the call continues, within Landlock's rules and the mounts. Another thread may change the path
-//! meanwhile, and a script may name any interpreter. So the program that really runs is decided too, at the next call of
-//! its process. That is before its loader opens a library.
+//! The program and its interpreters are decided and the call continues, within Landlock's rules and the mounts. Another thread
+//! may change the path meanwhile. So the program that really runs is decided too, at the next call of its process. That is
+//! before its loader opens a library.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -10,13 +10,17 @@ use std::sync::Mutex;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use polc_lang::policy::Verb;
-use rustix::fs::FileType;
+use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::caller::{Caller, Named};
-use super::resolving::{Object, kind};
-use super::{Answer, Result};
+use super::resolving::{Follow, Object, kind};
+use super::{Answer, Refusal, Result, program};
+use crate::names::spell;
 use crate::system::locked;
+
+/// The program, as many scripts as the kernel follows, and a loader.
+const LONGEST_CHAIN: usize = 7;
 
 /// For each process that has called `execve`: the thread that did, and the program that it ran until then.
 #[derive(Default)]
@@ -30,11 +34,16 @@ impl Caller<'_> {
 
     pub fn execute(&self, named: Named) -> Result<Answer> {
         let _held = self.supervisor.hold_names();
-        let program = self.object(named)?;
-        if kind(&program.found) == FileType::Directory {
-            return Err(Errno::ACCESS);
+        let mut next = self.object(named)?;
+        for _ in 0..LONGEST_CHAIN {
+            if kind(&next.found) != FileType::RegularFile {
+                return Err(Errno::ACCESS);
+            }
+            self.may_run(&next)?;
+            let file = self.supervisor.anchors.reopen(&next.handle, OFlags::RDONLY | OFlags::NONBLOCK);
+            let Some(interpreter) = file.ok().and_then(|file| program::interpreter(&file.into())) else { break };
+            next = self.object_at(libc::AT_FDCWD, &spell(interpreter), Follow::Always)?;
         }
-        self.may_run(&program)?;
         let (process, earlier) = (self.process()?, self.link("exe")?);
         locked(&self.supervisor.started.0).insert(process, (self.thread, earlier));
         Ok(Answer::Continue)
@@ -44,7 +53,12 @@ impl Caller<'_> {
     pub fn check_program(&self) -> Result<()> {
         let (started, anchors) = (&self.supervisor.started.0, &self.supervisor.anchors);
         let Some((thread, earlier)) = locked(started).get(&self.thread).cloned() else { return Ok(()) };
-        let has_changed = self.link("exe")? != earlier;
+        let now = self.link("exe").inspect_err(|errno| {
+            if *errno == Errno::ACCESS {
+                (self.supervisor.report)(Refusal::NoAccessToMemory);
+            }
+        });
+        let has_changed = now? != earlier;
         if has_changed {
             let program = anchors.object_behind(anchors.processes(), &format!("{}/exe", self.thread));
             program

@@ -5,13 +5,19 @@
 const INERT: &[(&str, &[&str])] = &[
     ("core", &[
         "repositoryformatversion", "filemode", "bare", "logallrefupdates", "ignorecase", "precomposeunicode", "symlinks",
-        "autocrlf", "eol", "longpaths", "quotepath", "sparsecheckout", "sparsecheckoutcone",
+        "autocrlf", "eol", "longpaths", "quotepath", "sparsecheckout", "sparsecheckoutcone", "sharedrepository",
     ]),
-    ("extensions", &["objectformat", "refstorage"]),
-    ("remote", &["url", "fetch", "tagopt", "mirror", "promisor", "partialclonefilter"]),
+    ("extensions", &["objectformat", "refstorage", "worktreeconfig"]),
+    ("remote", &["url", "pushurl", "fetch", "tagopt", "mirror", "promisor", "partialclonefilter"]),
     ("branch", &["remote", "merge", "rebase"]),
     ("user", &["name", "email"]),
     ("init", &["defaultbranch"]),
+    ("pull", &["rebase", "ff"]),
+    ("push", &["default", "autosetupremote"]),
+    ("fetch", &["prune"]),
+    ("receive", &["denynonfastforwards"]),
+    ("index", &["sparse"]),
+    ("color", &["ui"]),
     ("gc", &["auto"]),
     ("maintenance", &["auto"]),
     ("advice", &["detachedhead"]),
@@ -48,8 +54,10 @@ pub fn first_unknown_setting(text: &str) -> Option<String> {
         };
         let name = format!("{section}.{key}");
         let is_listed = INERT.iter().any(|(listed, keys)| *listed == section && keys.contains(&&*key));
-        // `helper::address` names a program, and a leading dash would be an option of ssh.
-        let is_plain = !value.contains("::") && !value.trim_start().starts_with('-') || key == "tagopt";
+        // `helper::address` and an unknown scheme name a program, and a leading dash would be an option of ssh.
+        let scheme = value.split_once("://").map(|(scheme, _)| scheme);
+        let is_known = scheme.is_none_or(|scheme| ["https", "http", "ssh", "git", "file"].contains(&scheme));
+        let is_plain = is_known && !value.contains("::") && (key == "tagopt" || !value.trim_start().starts_with('-'));
         if !(is_listed && is_plain || INERT_IF_FALSE.contains(&&*name) && value == "false") {
             return Some(name);
         }
@@ -84,6 +92,7 @@ mod tests {
             "[remote \"a\"] [core \"\"]\n\tbare = x\n",
             "\turl = ext::sh x\n",
             "\turl = \"-oProxyCommand=x\"\n",
+            "\turl = other://a.example\n",
             "\tuploadpack = x\n",
             "\turl = ../other\n\tpromisor = true\n",
             "[commit]\n\tgpgsign = true\n",

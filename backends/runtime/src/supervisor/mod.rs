@@ -16,13 +16,15 @@ mod executing;
 pub mod filter;
 mod git_config;
 mod opening;
+mod program;
 mod repositories;
 mod resolving;
 mod sockets;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::RawFd;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use polc_lang::policy::Verb;
@@ -70,10 +72,12 @@ pub enum Refusal {
 pub enum Cause {
     NoGrant,
     Restricted(Subject),
-    /// A link or a `.git` file there would choose what is at a path that this restricts.
+    /// What is there, such as a link or a `.git` file, would choose what is at a path that this restricts.
     LeadsToRestricted(Subject),
     /// The `config` of a new repository may not have this line.
     GitSetting(String),
+    /// It is the host's, though the command may write to it: a device, or a standard stream beneath a stage.
+    OutsideSandbox,
 }
 
 /// What the supervisor enforces.
@@ -89,10 +93,8 @@ pub struct Rules {
 enum Answer {
     Done,
     Continue,
-    File {
-        file: OwnedFd,
-        closes_on_exec: bool,
-    },
+    /// It is the caller's already.
+    Descriptor(i64),
     /// Another thread will answer.
     Later,
 }
@@ -179,11 +181,11 @@ impl Supervisor {
     fn reply(&self, id: u64, answer: Result<Answer>) {
         let listener = self.listener.wait();
         match answer {
-            Ok(Answer::Done) => listener.answer(id, 0),
+            Ok(Answer::Done) => listener.answer(id, 0, 0),
+            Ok(Answer::Descriptor(number)) => listener.answer(id, number, 0),
             Ok(Answer::Continue) => listener.let_continue(id),
-            Ok(Answer::File { file, closes_on_exec }) => listener.answer_with_file(id, file, closes_on_exec),
             Ok(Answer::Later) => {}
-            Err(errno) => listener.answer(id, errno.raw_os_error()),
+            Err(errno) => listener.answer(id, 0, errno.raw_os_error()),
         }
     }
 

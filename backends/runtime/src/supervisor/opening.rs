@@ -1,63 +1,94 @@
 //! `open`, for a caller.
 
 use std::os::fd::OwnedFd;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use polc_lang::policy::Verb;
-use polc_targets::files::Rights;
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::caller::{At, Caller};
-use super::resolving::{Entry, Follow, Object, Resolved, kind, open_in};
+use super::resolving::{Entry, Follow, Object, Resolved, is_planted, kind, open_in};
 use super::{Answer, Result, errno};
-use crate::kernel::signals;
 
 /// The flags that the kernel knows. `open` ignores the others, and `openat2` would refuse them.
 const KNOWN: OFlags = OFlags::from_bits_retain(0o37_777_703);
-/// The kernel turns it into EINTR, or starts the call again after the handler.
-const ERESTARTSYS: i32 = 512;
-/// How often a caller that waits for the other end of a FIFO is looked at.
-const PATIENCE: Duration = Duration::from_millis(10);
+/// How often a call starts over because its file came, went or became a link meanwhile.
+const MOST_ATTEMPTS: usize = 100;
 /// `/dev/tty`, which is another device for each session.
 const CONTROLLING_TERMINAL: (u32, u32) = (5, 0);
 const PSEUDO_TERMINALS: u32 = 136;
 
-fn verbs_of(flags: OFlags) -> Rights {
-    let access = flags & OFlags::ACCMODE;
-    let reads = (access != OFlags::WRONLY).then_some(Verb::Read);
-    reads
-        .into_iter()
-        .chain((access != OFlags::RDONLY || flags.contains(OFlags::TRUNC)).then_some(Verb::Write))
-        .collect()
+fn writes(flags: OFlags) -> bool {
+    flags & OFlags::ACCMODE != OFlags::RDONLY || flags.contains(OFlags::TRUNC)
+}
+
+/// Writing comes first, since only that is reported where it lacks a grant.
+fn verbs_of(flags: OFlags) -> impl Iterator<Item = Verb> {
+    let reads = flags & OFlags::ACCMODE != OFlags::WRONLY;
+    writes(flags).then_some(Verb::Write).into_iter().chain(reads.then_some(Verb::Read))
 }
 
 fn waits_for_other_end(found: FileType, flags: OFlags) -> bool {
     found == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) && flags & OFlags::ACCMODE != OFlags::RDWR
 }
 
-fn handed_over(file: OwnedFd, flags: OFlags) -> Answer {
-    Answer::File { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) }
+/// Those with which a file that exists is opened. Where it can be, it is truncated only once the caller has it.
+pub fn for_existing(flags: OFlags) -> OFlags {
+    let is_for_writing = flags & OFlags::ACCMODE == OFlags::WRONLY || flags & OFlags::ACCMODE == OFlags::RDWR;
+    flags - OFlags::CREATE - if is_for_writing { OFlags::TRUNC } else { OFlags::empty() }
 }
 
 impl Caller<'_> {
     pub fn open(&self, at: At, flags: u32, mode: u32) -> Result<Answer> {
-        let flags = (OFlags::from_bits_retain(flags) & KNOWN) | OFlags::NOCTTY;
-        let (path, _held) = (self.path(at)?, self.supervisor.hold_names());
+        let (path, flags) = (self.path(at)?, (OFlags::from_bits_retain(flags) & KNOWN) | OFlags::NOCTTY);
+        if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
+            return Err(Errno::INVAL);
+        }
+        let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let creates_with_slash = flags.contains(OFlags::CREATE) && path.ends_with('/');
         let follow = match flags {
-            _ if flags.contains(OFlags::CREATE | OFlags::EXCL) || creates_with_slash => Follow::Never,
+            _ if is_exclusive || creates_with_slash => Follow::Never,
             _ if flags.contains(OFlags::NOFOLLOW) => Follow::BeforeSlash,
             _ => Follow::Always,
         };
-        match self.resolve(at.directory, &path, follow)? {
-            Resolved::Entry(entry) if creates_with_slash && !entry.is_dot() => Err(Errno::ISDIR),
-            Resolved::Descriptor(object) => self.open_again(object, flags),
-            Resolved::Entry(entry) if flags.contains(OFlags::TMPFILE) => self.open_unnamed(&entry, flags, mode),
-            Resolved::Entry(entry) if entry.found.is_none() => self.create(&entry, flags, mode),
-            Resolved::Entry(entry) => self.open_existing(entry, flags, mode),
+        let mut attempts = 1..MOST_ATTEMPTS;
+        loop {
+            let _held = self.supervisor.hold_names();
+            let opened = match self.resolve(at.directory, &path, follow)? {
+                Resolved::Entry(entry) if creates_with_slash && !entry.is_dot() => Err(Errno::ISDIR),
+                Resolved::Descriptor(object) => return self.open_again(object, flags),
+                Resolved::Entry(entry) if flags.contains(OFlags::TMPFILE) => {
+                    return self.open_unnamed(&entry, flags, mode);
+                }
+                Resolved::Entry(Entry { found: None, .. }) if !flags.contains(OFlags::CREATE) => {
+                    return Err(Errno::NOENT);
+                }
+                Resolved::Entry(entry @ Entry { found: None, .. }) => self.create(&entry, flags, mode),
+                Resolved::Entry(_) if is_exclusive => return Err(Errno::EXIST),
+                Resolved::Entry(entry) => self.open_existing(entry, flags),
+            };
+            let has_changed = match opened {
+                Err(Errno::EXIST) => !is_exclusive,
+                Err(Errno::NOENT) => flags.contains(OFlags::CREATE),
+                Err(Errno::LOOP) => follow == Follow::Always,
+                _ => false,
+            };
+            if !has_changed || attempts.next().is_none() {
+                return opened;
+            }
         }
+    }
+
+    /// It fails if the caller has no room for a descriptor, and has then truncated nothing.
+    pub fn hand_over(&self, file: OwnedFd, flags: OFlags) -> Result<Answer> {
+        let number =
+            self.supervisor.listener.wait().add_file(self.id, &file, flags.contains(OFlags::CLOEXEC)).map_err(errno)?;
+        if (flags - for_existing(flags)).contains(OFlags::TRUNC)
+            && kind(&rustix::fs::fstat(&file)?) == FileType::RegularFile
+        {
+            rustix::fs::ftruncate(&file, 0)?;
+        }
+        Ok(Answer::Descriptor(number))
     }
 
     /// Where a directory has a default ACL, the kernel goes by that and not by the umask.
@@ -68,20 +99,22 @@ impl Caller<'_> {
         Ok(Mode::from_bits_retain(if masked != mode && has_default_acl() { mode } else { masked }))
     }
 
+    /// EEXIST if something has come meanwhile, since that is not what was decided.
     fn create(&self, entry: &Entry, flags: OFlags, mode: u32) -> Result<Answer> {
-        if !flags.contains(OFlags::CREATE) {
-            return Err(Errno::NOENT);
-        }
         let (supervisor, mode) = (self.supervisor, self.mode_in(&entry.directory, mode)?);
-        if let Some(file) = supervisor.create_empty_git_config(entry, mode)? {
-            return Ok(handed_over(file, flags));
-        }
-        for verb in (verbs_of(flags) | Verb::Write.into()).verbs() {
-            supervisor.require(verb, &entry.names, supervisor.is_sample_hook(&entry.names))?;
-        }
-        let file = open_in(&entry.directory, &entry.leaf, flags, mode)?;
-        supervisor.note_if_repository(entry);
-        Ok(handed_over(file, flags))
+        let flags = flags - OFlags::TRUNC;
+        let file = if !flags.contains(OFlags::EXCL) && supervisor.is_empty_git_config(entry) {
+            supervisor.require(Verb::Write, &entry.names, true)?;
+            open_in(&entry.directory, &entry.leaf, OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL, mode)?
+        } else {
+            for verb in verbs_of(flags | OFlags::TRUNC) {
+                supervisor.require(verb, &entry.names, supervisor.may_create_in_new_repository(&entry.names))?;
+            }
+            open_in(&entry.directory, &entry.leaf, flags | OFlags::EXCL, mode)?
+        };
+        supervisor.note_if_of_git(entry);
+        self.hand_over(file, flags)
+            .inspect_err(|_| _ = rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::empty()))
     }
 
     /// `O_TMPFILE`. The kernel calls such a file `#` and its inode.
@@ -89,47 +122,49 @@ impl Caller<'_> {
         let handle = open_in(&directory.directory, &directory.leaf, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
         // Its content is the caller's own until it is linked, and that is decided then.
         self.supervisor.require(Verb::Write, &directory.names.child("#"), false)?;
-        Ok(handed_over(open_in(&handle, ".".as_ref(), flags, self.mode_in(&handle, mode)?)?, flags))
+        self.hand_over(open_in(&handle, ".".as_ref(), flags, self.mode_in(&handle, mode)?)?, flags)
     }
 
-    fn open_existing(&self, entry: Entry, mut flags: OFlags, mode: u32) -> Result<Answer> {
-        let (supervisor, found, verbs) = (self.supervisor, entry.found.ok_or(Errno::NOENT)?, verbs_of(flags));
+    fn open_existing(&self, entry: Entry, flags: OFlags) -> Result<Answer> {
+        let (supervisor, found) = (self.supervisor, entry.found.ok_or(Errno::NOENT)?);
+        let what = kind(&found);
         // The kernel gives these before it asks for any permission.
-        match kind(&found) {
-            _ if flags.contains(OFlags::CREATE | OFlags::EXCL) => return Err(Errno::EXIST),
-            FileType::Directory if verbs.has(Verb::Write) || flags.contains(OFlags::CREATE) => {
-                return Err(Errno::ISDIR);
-            }
+        match what {
+            FileType::Directory if writes(flags) || flags.contains(OFlags::CREATE) => return Err(Errno::ISDIR),
             FileType::Directory => {}
             _ if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
             FileType::Symlink => return Err(Errno::LOOP),
+            _ if flags.contains(OFlags::CREATE) && is_planted(&entry.directory, &found)? => return Err(Errno::ACCESS),
             _ => {}
         }
         let device = (rustix::fs::major(found.st_rdev), rustix::fs::minor(found.st_rdev));
-        if kind(&found) == FileType::CharacterDevice
+        if what == FileType::CharacterDevice
             && device == CONTROLLING_TERMINAL
             && let Some(own) = self.own_terminal()?
         {
-            return self.open_existing(self.entry(libc::AT_FDCWD, &own)?, flags, mode);
+            return self.open_existing(self.entry(libc::AT_FDCWD, &own)?, flags);
         }
 
         let mut decision = supervisor.decide(&entry.names);
-        // If the file goes meanwhile, only a caller that may write may make it anew.
-        if !decision.allowed().has(Verb::Write) {
-            flags -= OFlags::CREATE;
-        }
         decision.granted |= supervisor.rights_as_stream(&found);
-        for verb in verbs.verbs() {
+        for verb in verbs_of(flags) {
             supervisor.require_of(&decision, verb, &entry.names)?;
         }
-        if verbs.has(Verb::Write) {
-            supervisor.keep_git_file(Verb::Write, &entry.names, &found)?;
+        if writes(flags) {
+            supervisor.keep_content_for_git(&entry.names, what)?;
         }
-        if waits_for_other_end(kind(&found), flags) {
-            return self.open_fifo(entry.into_object()?.handle, flags);
+        if waits_for_other_end(what, flags) {
+            return self.open_later(entry.into_object()?.handle, flags);
         }
-        let mode = if flags.contains(OFlags::CREATE) { self.mode_in(&entry.directory, mode)? } else { Mode::empty() };
-        Ok(handed_over(open_in(&entry.directory, &entry.leaf, flags, mode)?, flags))
+        // This thread must not wait: not for a lease, nor for a FIFO that has taken the file's place.
+        let is_hurried = what == FileType::RegularFile && !flags.contains(OFlags::NONBLOCK)
+            || what == FileType::Directory && !flags.intersects(OFlags::NONBLOCK | OFlags::DIRECTORY);
+        let hurry = if is_hurried { OFlags::NONBLOCK } else { OFlags::empty() };
+        match open_in(&entry.directory, &entry.leaf, for_existing(flags) | hurry, Mode::empty()) {
+            Err(Errno::AGAIN) if is_hurried => self.open_later(entry.into_object()?.handle, flags),
+            Ok(file) if is_hurried => rustix::fs::fcntl_setfl(&file, flags).and_then(|()| self.hand_over(file, flags)),
+            opened => self.hand_over(opened?, flags),
+        }
     }
 
     /// The path of the caller's controlling terminal, if that is another than the supervisor's.
@@ -150,47 +185,15 @@ impl Caller<'_> {
         if flags.contains(OFlags::TMPFILE) {
             return Err(Errno::OPNOTSUPP);
         }
-        for verb in verbs_of(flags).verbs() {
+        for verb in verbs_of(flags) {
             self.supervisor.require_of_object(verb, &object, false)?;
         }
-        if let Some(names) = object.names.as_ref().filter(|_| verbs_of(flags).has(Verb::Write)) {
-            self.supervisor.keep_git_file(Verb::Write, names, &object.found)?;
+        if let Some(names) = object.names.as_ref().filter(|_| writes(flags)) {
+            self.supervisor.keep_content_for_git(names, kind(&object.found))?;
         }
         if object.names.is_some() && waits_for_other_end(kind(&object.found), flags) {
-            return self.open_fifo(object.handle, flags);
+            return self.open_later(object.handle, flags);
         }
-        Ok(handed_over(self.supervisor.anchors.reopen(&object.handle, flags - OFlags::CREATE)?, flags))
-    }
-
-    /// One thread waits in `open`. Another interrupts it when the caller has a signal to handle, or has gone.
-    fn open_fifo(&self, handle: OwnedFd, flags: OFlags) -> Result<Answer> {
-        let (supervisor, id, thread) = (self.supervisor.clone(), self.id, self.thread);
-        let watch = move || {
-            let (caller, opener, (sender, receiver)) =
-                (Caller { supervisor: &supervisor, id, thread }, supervisor.clone(), mpsc::channel());
-            let opening = supervisor.spawn(move || {
-                signals::allow_interruption();
-                _ = sender.send(opener.anchors.reopen(&handle, flags - OFlags::CREATE));
-            });
-            let mut earlier_signals = 0;
-            let opened = opening.map_err(errno).and_then(|opening| {
-                loop {
-                    match receiver.recv_timeout(PATIENCE) {
-                        Ok(Err(Errno::INTR)) => break Err(Errno::from_raw_os_error(ERESTARTSYS)),
-                        Ok(opened) => break opened,
-                        Err(RecvTimeoutError::Disconnected) => break Err(Errno::IO),
-                        Err(RecvTimeoutError::Timeout) => {}
-                    }
-                    // A signal that another of its threads could take would have gone by the second look.
-                    let signals = caller.pending_signals().unwrap_or(u64::MAX);
-                    if signals & earlier_signals != 0 || !supervisor.listener.wait().is_waiting(id) {
-                        signals::interrupt(&opening);
-                    }
-                    earlier_signals = signals;
-                }
-            });
-            supervisor.reply(id, opened.map(|file| handed_over(file, flags)));
-        };
-        self.supervisor.spawn(watch).map(|_| Answer::Later).map_err(errno)
+        self.hand_over(self.supervisor.anchors.reopen(&object.handle, for_existing(flags))?, flags)
     }
 }

@@ -63,6 +63,10 @@ pub fn kind(found: &Stat) -> FileType {
     FileType::from_raw_mode(found.st_mode)
 }
 
+pub fn is_at(path: &str, file: &Stat) -> bool {
+    rustix::fs::lstat(&*on_disk(path)).is_ok_and(|found| (found.st_dev, found.st_ino) == (file.st_dev, file.st_ino))
+}
+
 /// Follows no link.
 pub fn open_in(directory: impl AsFd, path: &std::path::Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
     rustix::fs::openat2(directory, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS)
@@ -169,10 +173,7 @@ impl Anchors {
             _ if !name.starts_with('/') => None,
             Some(former) if former.starts_with("/memfd:") && found.st_nlink == 0 => None,
             // A file may also be called so. Then the name leads to it.
-            Some(former)
-                if !rustix::fs::lstat(&*on_disk(&name))
-                    .is_ok_and(|it| (it.st_dev, it.st_ino) == (found.st_dev, found.st_ino)) =>
-            {
+            Some(former) if !is_at(&name, &found) => {
                 Some(Names { real: former.to_owned(), aliases: vec![name.clone()] })
             }
             _ => Some(Names::of(name, Vec::new())),
@@ -255,15 +256,15 @@ impl Caller<'_> {
             Named::Descriptor(number) => behind(number),
             Named::Path { at, follows, may_be_empty } => match self.path(at)? {
                 path if path.is_empty() && may_be_empty => behind(at.directory),
-                path => match self.resolve(
-                    at.directory,
-                    &path,
-                    if follows { Follow::Always } else { Follow::BeforeSlash },
-                )? {
-                    Resolved::Entry(entry) => entry.into_object(),
-                    Resolved::Descriptor(object) => Ok(object),
-                },
+                path => self.object_at(at.directory, &path, if follows { Follow::Always } else { Follow::BeforeSlash }),
             },
+        }
+    }
+
+    pub fn object_at(&self, directory: i32, path: &str, follow: Follow) -> Result<Object> {
+        match self.resolve(directory, path, follow)? {
+            Resolved::Entry(entry) => entry.into_object(),
+            Resolved::Descriptor(object) => Ok(object),
         }
     }
 
@@ -316,7 +317,9 @@ impl Caller<'_> {
                     {
                         return anchors.object_behind(directory.as_fd(), leaf).map(Resolved::Descriptor);
                     }
-                    may_follow(&directory, &link)?;
+                    if is_planted(&directory, &link)? {
+                        return Err(Errno::ACCESS);
+                    }
                     trimmed.len()
                 }
             };
@@ -347,11 +350,12 @@ impl Caller<'_> {
     }
 }
 
-/// The kernel's `fs.protected_symlinks`: in a directory such as /tmp, another account's link is not followed.
-fn may_follow(directory: &OwnedFd, link: &Stat) -> Result<()> {
-    if link.st_uid == nix::unistd::geteuid().as_raw() {
-        return Ok(());
+/// Whether it is another account's, in a directory such as /tmp. Under the usual `fs.protected_*` sysctls, the kernel follows no
+/// such link, and opens no such file with `O_CREAT`.
+pub fn is_planted(directory: &OwnedFd, found: &Stat) -> Result<bool> {
+    if found.st_uid == nix::unistd::geteuid().as_raw() {
+        return Ok(false);
     }
     let (directory, shared) = (rustix::fs::fstat(directory)?, libc::S_ISVTX | libc::S_IWOTH);
-    if directory.st_mode & shared == shared && directory.st_uid != link.st_uid { Err(Errno::ACCESS) } else { Ok(()) }
+    Ok(directory.st_mode & shared == shared && directory.st_uid != found.st_uid)
 }

@@ -53,16 +53,23 @@ impl Caller<'_> {
 
     pub fn listen(&self, number: i32, backlog: i32) -> Result<Answer> {
         let socket = TcpListener::from(self.socket(number)?);
+        self.check_port(&socket)?;
+        socket::listen(&socket, Backlog::new(backlog).unwrap_or(Backlog::MAXALLOWABLE)).map_err(errno)?;
+        // A socket that has lost its port, as after a failed `connect`, still tells the old one, and has now got another.
+        self.check_port(&socket).inspect_err(|_| _ = socket::shutdown(socket.as_raw_fd(), socket::Shutdown::Both))?;
+        Ok(Answer::Done)
+    }
+
+    fn check_port(&self, socket: &TcpListener) -> Result<()> {
         let address: SockaddrStorage = socket::getsockname(socket.as_raw_fd()).map_err(errno)?;
-        let has_port = matches!(address.family(), Some(AddressFamily::Inet | AddressFamily::Inet6));
-        let port = has_port.then(|| socket.local_addr()).transpose().map_err(errno)?.map(|address| address.port());
-        let is_granted = |port: &u16| self.supervisor.rules.listening.as_ref().is_none_or(|ports| ports.contains(port));
-        if let Some(port) = port.filter(|port| !is_granted(port)) {
+        if !matches!(address.family(), Some(AddressFamily::Inet | AddressFamily::Inet6)) {
+            return Ok(());
+        }
+        let port = socket.local_addr().map_err(errno)?.port();
+        if self.supervisor.rules.listening.as_ref().is_some_and(|ports| !ports.contains(&port)) {
             (self.supervisor.report)(Refusal::Listen(port));
             return Err(Errno::ACCESS);
         }
-        socket::listen(&socket, Backlog::new(backlog).unwrap_or(Backlog::MAXALLOWABLE))
-            .map(|()| Answer::Done)
-            .map_err(errno)
+        Ok(())
     }
 }

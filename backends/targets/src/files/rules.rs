@@ -124,15 +124,19 @@ impl FileRules {
     }
 
     pub fn decide(&self, path: &str) -> Decision {
-        let covers = |it: &&Pattern| it.glob.is_literal() || path.contains(&it.required_text) && it.glob.covers(path);
-        let matched: Vec<&Pattern> = self.at_or_above(path).filter(covers).collect();
+        let covers = |it: &Pattern| it.glob.is_literal() || path.contains(&it.required_text) && it.glob.covers(path);
+        let near: Vec<&Pattern> = self.at_or_above(path).collect();
         let mut decision = Decision::default();
-        for pattern in &matched {
-            let excepts = |role| matched.iter().filter(move |it| it.role == role && it.clause == pattern.clause);
+        for pattern in &near {
+            let excepts =
+                |role| near.iter().filter(move |it| it.role == role && it.clause == pattern.clause && covers(it));
+            // An `except` that is reached through a link never frees what a restriction covers by name.
+            let is_freed = || excepts(Role::RestrictionExcept).any(|it| pattern.is_linked || !it.is_linked);
             match pattern.role {
-                Role::Grant if excepts(Role::GrantExcept).next().is_none() => decision.granted |= pattern.verbs,
-                // An `except` that is reached through a link never frees what a restriction covers by name.
-                Role::Restriction if !excepts(Role::RestrictionExcept).any(|it| pattern.is_linked || !it.is_linked) => {
+                Role::Grant if covers(pattern) && excepts(Role::GrantExcept).next().is_none() => {
+                    decision.granted |= pattern.verbs
+                }
+                Role::Restriction if covers(pattern) && !is_freed() => {
                     decision.restrictions.push((pattern.subject, pattern.verbs))
                 }
                 Role::Grant | Role::Restriction | Role::GrantExcept | Role::RestrictionExcept => {}

@@ -191,7 +191,12 @@ impl Planner<'_> {
             (*verbs & decided_by_landlock()).verbs().any(|verb| self.files.rules.narrows_within(path, verb))
         };
         let is_needed = (replaceable - self.layout.rights_at(workspace)).meets(decided_by_landlock());
-        self.files.supervises_reads |= is_needed || self.grants.iter().any(is_narrowed);
+        // Anywhere, a rule would follow what is moved.
+        let can_move = self
+            .layout
+            .changes()
+            .any(|(_, mark)| mark.gained().meets(decided_by_landlock()) && mark.above.has(Verb::Delete));
+        self.files.supervises_reads |= is_needed || can_move || self.grants.iter().any(is_narrowed);
 
         let mut verbs = (granted - decided_by_landlock()) | (replaceable & Verb::Exec.into());
         if self.files.supervises_reads {

@@ -7,7 +7,7 @@ use polc_lang::policy::{Denial, Isolation, Resource, Setting};
 use polc_lang::ranges::Ranges;
 use polc_lang::region::{Field, Region};
 
-use super::{Account, Machine, SOCKETS_SINCE};
+use super::{Account, Machine, Mode, SOCKETS_SINCE};
 use crate::job::Job;
 use crate::landlock::Scoped;
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -71,6 +71,19 @@ pub fn settle(
 pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec<Refusal> {
     const TIOCSTI: u128 = 0x5412;
     const TIOCLINUX: u128 = 0x541c;
+    /// FS_IOC_SETFLAGS, FS_IOC_SETVERSION and ext4's own, each in two widths, then FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY and
+    /// FS_IOC_SET_ENCRYPTION_POLICY.
+    const SET_INODE_FLAGS: [u128; 9] = [
+        0x4008_6602,
+        0x4004_6602,
+        0x4008_7602,
+        0x4004_7602,
+        0x4008_6604,
+        0x4004_6604,
+        0x401c_5820,
+        0x4080_6685,
+        0x800c_6613,
+    ];
     const FIOASYNC: u128 = 0x5452;
     const F_SETFL: u128 = 4;
     const O_ASYNC: u64 = 0x2000;
@@ -79,6 +92,11 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     const PRIO_PGRP: u128 = 1;
     const IOPRIO_WHO_PGRP: u128 = 2;
     const AF_UNIX: u128 = 1;
+    const AF_INET: [u128; 2] = [2, 10];
+    const AF_SMC: u128 = 43;
+    const MSG_FASTOPEN: u64 = 0x2000_0000;
+    /// SOCK_STREAM and SOCK_SEQPACKET.
+    const CONNECTED: [u128; 2] = [1, 5];
     const AF_VSOCK: u128 = 40;
     const SOCK_DGRAM: u128 = 2;
     /// A Unix socket of this type is a datagram socket.
@@ -97,6 +115,7 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
     let mut refused = vec![
         (with("ioctl", 1, int, &[TIOCSTI, TIOCLINUX]), "typing into the terminal"),
         (with("socket", 0, int, &[AF_VSOCK]), "AF_VSOCK, which neither a network namespace nor Landlock confines"),
+        (with("ioctl", 1, int, &SET_INODE_FLAGS), "setting an inode's flags, for which reading it would be enough"),
         (call("io_uring_setup"), "io_uring, which no filter sees into"),
         (priorities, "the priority of its process group, which reaches outside"),
         (
@@ -105,6 +124,23 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
         ),
         (all_set("seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER), "a second seccomp supervisor"),
     ];
+    // In a pid namespace, only the supervisor is not the command's own.
+    let of_first = with("prlimit64", 0, int, &[1]);
+    let of_others = if machine.mode == Mode::Namespaces {
+        of_first
+    } else {
+        call("prlimit64").without(&with("prlimit64", 0, int, &[0]))
+    };
+    refused.push((of_others.without(&with("prlimit64", 2, u64::MAX, &[0])), "setting another process's limits"));
+    if let Mode::Artifacts { narrows_ports: true, .. } = machine.mode {
+        let connected = with("socket", 0, int, &AF_INET).and(&with("socket", 1, 0xf, &CONNECTED));
+        let is_tcp = with("socket", 1, 0xf, &CONNECTED[..1]).and(&with("socket", 2, int, &[0, 6]));
+        let fast_open =
+            [("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)].map(|(name, flags)| all_set(name, flags, MSG_FASTOPEN));
+        let others =
+            Region::any([connected.without(&is_tcp), with("socket", 0, int, &[AF_SMC])].into_iter().chain(fast_open));
+        refused.push((others, "MPTCP, SCTP, SMC and TCP Fast Open, which Landlock's rules on ports may not see"));
+    }
     if machine.abi < SOCKETS_SINCE {
         // One of a datagram pair can still send to any path.
         let sockets = with("socket", 0, int, &[AF_UNIX]).or(&with("socketpair", 1, 0xf, &[SOCK_DGRAM, SOCK_RAW]));
