@@ -5,13 +5,16 @@ use std::path::Path;
 
 use clap::Args;
 use polc_lang::diagnostic::{Code, Diagnostic, Severity};
+use polc_lang::eval::Session;
 use polc_lang::linux::Arch;
-use polc_lang::policy::TargetName;
+use polc_lang::pattern::path;
+use polc_lang::policy::{Effect, TargetName, Verb};
+use polc_lang::request::Request;
 use polc_lang::text;
 use polc_targets::job::{Hook, Job, Options};
-use polc_targets::oci::launch::Launcher;
 use polc_targets::tree::Tree;
 use polc_targets::verify::{self, Output};
+use polc_targets::{catalogue, coverage};
 
 use super::{FINDINGS, FINE};
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeNames, word};
@@ -135,9 +138,8 @@ impl Build {
         }
 
         progress::step("compiling");
-        if let Some(launcher) = &mut options.launcher {
-            launcher.output = disk::launcher::output_name(Path::new(&self.out));
-        }
+        options.output = output::real_name(Path::new(&self.out))
+            .filter(|directory| options.launcher.is_some() || self.is_exposed(directory, &ready));
         let trees = Trees::settle(&mut options, &ready)?;
         let job = trees.job(&ready, &options);
         let build = polc_targets::build::build(&job, &BTreeSet::from_iter(self.target.iter().copied()))?;
@@ -169,6 +171,20 @@ impl Build {
             report::error(&format!("{message}; the build is complete in {}", text::quote(&self.out)));
         }
         Ok(FINE)
+    }
+
+    /// Whether a sandbox of this build could write the directory. `polc run` guards a Landlock build by itself.
+    fn is_exposed(&self, directory: &str, ready: &Ready) -> bool {
+        let is_sandbox = |it: &TargetName| *it != TargetName::Landlock && catalogue::governs(*it, Some(Verb::Write));
+        let workspace = &ready.policy.anchors.workspace;
+        let within = loading::real_path(workspace.as_ref())
+            .filter(|real| path::is_within(directory, real))
+            .map(|real| path::join(workspace, &format!(".{}", &directory[path::subject(&real).len()..])));
+        let is_writable = |name: &str| {
+            let request = Request::Path(Verb::Write, path::child(name, coverage::FILE_NAME));
+            Session::new(&ready.policy, ready.scope).decide(&request).effect == Effect::Allow
+        };
+        self.target.iter().any(is_sandbox) && (is_writable(directory) || within.as_deref().is_some_and(is_writable))
     }
 }
 
@@ -208,9 +224,7 @@ impl Deployment {
         }
         // Which program is the launcher is never taken from coverage.json, since it holds all the file rules.
         if self.launcher.is_some() || options.launcher.is_some() {
-            let output = options.launcher.take().and_then(|launcher| launcher.output);
-            options.launcher =
-                Some(Launcher { output, ..disk::launcher::find(self.launcher.clone().flatten().as_deref())? });
+            options.launcher = Some(disk::launcher::find(self.launcher.clone().flatten().as_deref())?);
         }
         if !self.command.is_empty() {
             options.command.clone_from(&self.command);

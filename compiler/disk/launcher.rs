@@ -34,7 +34,7 @@ pub fn find(program: Option<&str>) -> Result<Launcher, String> {
             None => {}
         }
     }
-    Ok(Launcher { program, loader, libraries, output: None })
+    Ok(Launcher { program, loader, libraries })
 }
 
 fn real_name(path: &Path) -> Result<String, String> {
@@ -43,11 +43,4 @@ fn real_name(path: &Path) -> Result<String, String> {
         return Err(cannot_read(path, "it is not a regular file"));
     }
     real.into_os_string().into_string().map_err(|_| cannot_read(path, "its name is not UTF-8"))
-}
-
-/// The real name of a directory that may not exist yet.
-pub fn output_name(directory: &Path) -> Option<String> {
-    let directory = std::path::absolute(directory).ok()?;
-    let (existing, real) = directory.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)))?;
-    Some(polc_lang::pattern::path::join(real.to_str()?, directory.strip_prefix(existing).ok()?.to_str()?))
 }

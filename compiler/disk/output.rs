@@ -29,6 +29,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     bytes.map_err(|error| cannot_read(path, &reason(&error)))
 }
 
+/// The real name of a directory that may not exist yet.
+pub fn real_name(directory: &Path) -> Option<String> {
+    let directory = std::path::absolute(directory).ok()?;
+    let (existing, real) = directory.ancestors().find_map(|above| Some((above, above.canonicalize().ok()?)))?;
+    Some(polc_lang::pattern::path::join(real.to_str()?, directory.strip_prefix(existing).ok()?.to_str()?))
+}
+
 pub fn read_coverage(directory: &Path) -> Result<Coverage, String> {
     let path = directory.join(coverage::FILE_NAME);
     if !path.exists() && !staging_directories(directory).is_empty() {

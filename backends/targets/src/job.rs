@@ -70,6 +70,9 @@ pub struct Options {
     /// The polc through which a container starts its command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launcher: Option<Launcher>,
+    /// The real name of the directory that the build is written to, if a sandbox has to be kept from writing it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 impl Default for Options {
@@ -93,6 +96,7 @@ impl Default for Options {
             image: "localhost/agent".to_owned(),
             gate_image: "localhost/polc".to_owned(),
             launcher: None,
+            output: None,
         }
     }
 }

@@ -13,8 +13,10 @@ use crate::report::verify::word;
 /// Lines under one heading. `coverage.json` has the rest.
 const MOST_LINES: usize = 5;
 
-/// `polc run --artifacts` enforces these from `launcher.json`, though no target governs them.
-const LAUNCHED: [Verb; 2] = [Verb::Env, Verb::Socket];
+/// `polc run --artifacts` enforces these from `launcher.json`, whether or not a target governs them.
+const LAUNCHED: [Verb; 5] = [Verb::Exec, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env];
+/// The targets that take `--launcher`.
+const CONTAINERS: [TargetName; 3] = [TargetName::Oci, TargetName::Docker, TargetName::Kubernetes];
 
 pub fn summary(coverage: &Coverage, directory: &str) -> String {
     let mut lines = Vec::new();
@@ -30,8 +32,11 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
     section("With any loader but polc, landlock.json refuses more than the policy does:", landlock_losses(coverage));
     let gaps = departures(coverage, |_, _, account| account.status == Status::Gap && !is_bypass(account));
     section("Gets through, though the policy refuses it:", gaps);
+    // std/base names the system's files of many distributions, so some are always missing or links.
     let snapshots = departures(coverage, |entry, target, account| {
-        account.status == Status::Snapshot && !is_told(coverage, entry, target)
+        account.status == Status::Snapshot
+            && entry.file.as_deref() != Some("std/base")
+            && !is_told(coverage, entry, target)
     });
     section("Holds only for the files that are there now:", snapshots);
     // That a granted path itself cannot be deleted holds in nearly every build, and stops nobody.
@@ -107,12 +112,14 @@ fn departures(coverage: &Coverage, fits: impl Fn(&Entry, TargetName, &Account) -
 fn not_enforced(coverage: &Coverage, has_landlock: bool) -> Vec<String> {
     const MOST_GROUPS: usize = 3;
     let mut verbs = coverage.unenforced(|_| true);
-    verbs.retain(|verb| !has_landlock || !LAUNCHED.contains(verb));
+    let has_container = CONTAINERS.iter().any(|target| coverage.targets.contains_key(target));
+    let is_launched = has_landlock || has_container && coverage.options.launcher.is_some();
+    verbs.retain(|verb| !is_launched || !LAUNCHED.contains(verb));
     let mut lines = verbs_left_out(&verbs);
     if lines.len() > MOST_GROUPS {
         lines = vec![format!("{}: coverage.json says what would enforce each", text::list(verbs, "and"))];
     }
-    if has_landlock {
+    if is_launched {
         lines.push("exec, for a readable file that is run through an interpreter or `ld.so`".to_owned());
     }
     lines.extend(statements_left_out(coverage, &|_| true));

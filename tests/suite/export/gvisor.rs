@@ -73,3 +73,15 @@ fn docker_and_kubernetes_are_fitted_to_runsc_too() {
         }
     }
 }
+
+#[test]
+fn a_pipe_of_the_host_needs_no_mask() {
+    if !super::can_start("gvisor") {
+        return;
+    }
+    let site = Site::new("gvisor", "allow read, write \".\"", &["open"]);
+    crate::support::run(site.scratch.command("mkfifo").arg("w/pipe")).success();
+    site.build(super::ROOTED).success();
+    assert!(!site.text("config.json").contains("w/pipe"));
+    site.expect(&[("true <>open", true), ("true <>pipe", false)]);
+}

@@ -178,6 +178,27 @@ fn openshell_admits_truncation_and_lists_only_what_an_image_is_known_to_have() {
 }
 
 #[test]
+fn one_waiver_accepts_what_openshell_does_not_see_and_no_other_gap() {
+    let policy = "allow read, write \".\"\ndeny write \"~/.ssh\", \"/etc/shadow\"";
+    let waiver = "waive gap openshell default write because \"…\"";
+    let refused = Site::new("openshell", policy, &[]).build(&[]).expect_code(1).says("mode").says(waiver);
+    assert_eq!(refused.stderr.matches("waive gap").count(), 1);
+    Site::new("openshell", &format!("{policy}\n{waiver}"), &[]).build(&[]).success();
+    let with_wildcard = format!("{policy}\n{waiver}\ndeny write \"**/.env\"");
+    Site::new("openshell", &with_wildcard, &[]).build(&[]).expect_code(1).says("wildcard");
+}
+
+#[test]
+fn a_build_inside_a_writable_grant_is_read_only_or_is_warned_of() {
+    for (target, said) in [("bwrap", "holds this build"), ("docker", "holds this build"), ("srt", "can rewrite")] {
+        let site = Site::new(target, "allow read, write \".\"", &[]);
+        site.polc(&["build", "policy.pol", "--out", "w/out"], &["--accept-gaps"]).success().says(said);
+        site.polc(&["verify", "policy.pol", "w/out"], &["--accept-gaps"]).success();
+        assert!(!site.build(&["--accept-gaps"]).success().stdout.contains(said));
+    }
+}
+
+#[test]
 fn an_exception_holds_under_both_of_a_paths_names_on_macos() {
     let site = Site::new("seatbelt", "allow read \"/\" except \"/private\"", &[]);
     site.build(&["--accept-gaps"]).success();

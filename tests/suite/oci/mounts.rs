@@ -257,3 +257,20 @@ fn scratch_named_through_a_link_is_not_the_hosts_directory() {
         assert!(!Path::new(&site.scratch.path("w/real/new")).exists());
     }
 }
+
+#[test]
+fn a_bundle_inside_a_writable_grant_cannot_be_rewritten() {
+    for starter in starters() {
+        for flags in [ROOTED, &[]] {
+            let site = Site::on(PORTABLE_BASE, starter, "allow read, write \".\"", &[]);
+            let site = Site { bundle: "w/build/out", ..site };
+            site.build(flags).success().says("holds this build");
+            site.expect(&[
+                ("echo >new && echo >build/new && test -s build/out/config.json", true),
+                ("echo >>build/out/config.json || mv build/out other || mv build other", false),
+            ]);
+        }
+    }
+    let site = Site { bundle: "w", ..Site::new(Starter::Root, "allow read, write \".\"", &[]) };
+    site.build(ROOTED).success().says("can rewrite this build");
+}

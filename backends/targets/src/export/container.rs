@@ -41,7 +41,7 @@ impl Tree for Unseen {
 
 /// On an empty root.
 pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
-    let mounts = root::lay_out(job, out)?;
+    let mounts = root::lay_out(job, false, out)?;
     Ok(design_of(job, mounts, out))
 }
 
@@ -70,7 +70,7 @@ fn design_of(
 
 /// `makes_sources` is for a tool that makes the source of a bind if it is missing. Each makes a missing mount point.
 pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<Design, String> {
-    let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, out)?;
+    let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, process::wants_gvisor(job), out)?;
     for (path, subject, verbs) in &mounts.unseen {
         if makes_sources || !matches!(mounts.places[path].content, Content::Host(_)) {
             let reason = "polc cannot tell whether a restricted path exists, and a mount on a missing one leaves an \

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::design::{Design, Place, items, text_of};
 use super::{Attachment, Export, container, gate, process, yaml};
 use crate::files::beneath;
-use crate::job::{Emitted, Job};
+use crate::job::{Emitted, Job, Options};
 use crate::landlock;
 use crate::ledger::Verdict;
 use crate::oci::config::Account;
@@ -60,7 +60,9 @@ const LONGEST_DEADLINE: u64 = i32::MAX as u64;
 
 fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     container::check_names(job)?;
-    let mut design = container::mounts_on_image(job, true, out)?;
+    // A Pod's files are those of its claim, and the build is not among them.
+    let options = Options { output: None, ..job.options.clone() };
+    let mut design = container::mounts_on_image(&Job { options: &options, ..*job }, true, out)?;
     let masks = design.places.iter().filter(|(_, place)| **place == Place::Mask(Shape::Directory));
     if let Some((inner, _)) = masks.flat_map(|(path, _)| beneath(&design.places, path)).next() {
         return Err(format!(

@@ -14,6 +14,7 @@ use super::reach::{ANY_PATH, Door, Passage, Requests, networks};
 use super::{Export, process, yaml};
 use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
+use crate::landlock;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::oci::kernel;
 use crate::oci::root::is_of_std_base;
@@ -28,7 +29,6 @@ pub const EXPORT: Export = Export {
     assumptions: &[
         "OpenShell acts as its source of mid-2026 says; no test runs it",
         "no provider profile or preset is merged with this policy, and the runtime checks binaries",
-        "changing a file's mode, owner, times or extended attributes is not a `write`",
         "OpenShell's proxy reads a request's path as the server does",
     ],
     baseline: &[
@@ -103,7 +103,7 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
                        start; `--root DIR` lists those of an unpacked image";
         out.warnings.push(warning.to_owned());
     }
-    account_for_truncation(job, &mut out.ledger);
+    account_for_unseen_writes(job, &mut out.ledger);
     let wider = |_: &str, _| "OpenShell's grants only add up, so it cannot close anything inside one";
     let narrower = "an image may lack it, or it is / or /proc and written, or it cannot be read";
     let has_proc = rights_at(&design.places, "/proc") != Rights::NONE;
@@ -144,17 +144,18 @@ fn design(job: &Job, out: &mut Emitted) -> Result<Design, String> {
     Ok(design)
 }
 
-fn account_for_truncation(job: &Job, ledger: &mut Ledger) {
-    let reason = "OpenShell before 0.1 applies Landlock ABI 2, which cannot refuse truncating a file";
-    let way_out = "run it with OpenShell 0.1 or later, and waive the gap";
+/// No list of paths refuses these, so they are one gap, in the default denial, and one waiver accepts them alone.
+fn account_for_unseen_writes(job: &Job, ledger: &mut Ledger) {
+    let reason = "OpenShell cannot refuse changing a file's mode, owner or times, nor before 0.1 truncating it";
     let standing = Standing::new(job.policy, job.scope, Verb::Write);
-    let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
-    let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.region));
-    for (subject, refused) in restricted.chain([(Subject::Default, &ungranted)]) {
-        let leak = refused.without(&Region::texts(Field::Path, &Language::literal("")));
-        if leak.find() != Ok(None) {
-            ledger.record(subject, Verb::Write, Verdict::gap(reason, Some(leak), &[way_out]));
-        }
+    let leak = Region::any([standing.allowed(), Region::texts(Field::Path, &Language::literal(""))]).negated();
+    if leak.find() != Ok(None) {
+        ledger.record(Subject::Default, Verb::Write, Verdict::gap(reason, Some(leak), &[]));
+    }
+    for restriction in &standing.restrictions {
+        let mut verdict = Verdict::exact();
+        verdict.reason += landlock::BUT_FOR_DEFAULT;
+        ledger.record(restriction.subject, Verb::Write, verdict);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::files::{Found, Layout, Nesting, Rights, beneath};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Cause, Ledger, Subject, Verdict};
 use crate::oci::losses::refused_by;
-use crate::oci::uncreated;
+use crate::oci::{output, uncreated};
 use crate::standing::Standing;
 use crate::tree::Entry;
 
@@ -83,6 +83,7 @@ impl Outcome<'_> {
         out.ledger.absorb(layout.ledger(Nesting::Replaces)?);
         out.assumptions.extend(layout.assumptions());
         out.warnings.extend(layout.warnings.iter().cloned());
+        out.warnings.extend(output::warning(job, |directory| rights_at(self.places, directory).has(Verb::Write)));
         let paths = layout.marks.keys().chain(self.places.keys()).chain(self.baseline.keys());
         let cuts: BTreeMap<String, ()> = paths.map(|path| (path.clone(), ())).collect();
         let weighed = || cuts.keys().filter(|path| !(self.skips)(path) && !layout.links.contains_key(*path));

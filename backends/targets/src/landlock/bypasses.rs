@@ -11,6 +11,9 @@ use crate::job::Job;
 use crate::ledger::{Status, Subject};
 use crate::standing::{Part, Standing};
 
+/// Follows the reason of a restriction that is otherwise exact.
+pub(crate) const BUT_FOR_DEFAULT: &str = ", but for the gap in the default denial";
+
 /// How requests of the verb get past the ruleset. `None` if none do, or if the policy refuses none.
 pub(crate) fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
     let standing = || Standing::new(job.policy, job.scope, verb);
@@ -43,7 +46,7 @@ pub(crate) fn admit_bypass(job: &Job, subject: Subject, verb: Option<Verb>, acco
             }
         },
         Subject::Rule(index) if job.policy.rules[index].effect == Effect::Allow => {}
-        _ if account.status == Status::Exact => account.reason += ", but for the gap in the default denial",
+        _ if account.status == Status::Exact => account.reason += BUT_FOR_DEFAULT,
         _ => {}
     }
 }

@@ -18,7 +18,7 @@ use crate::files::{Holes, Layout, Nesting};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
-pub(crate) use bypasses::{admit_bypass, bypass};
+pub(crate) use bypasses::{BUT_FOR_DEFAULT, admit_bypass, bypass};
 use paths::Paths;
 pub(crate) use ports::{listening, outbound};
 

@@ -39,8 +39,6 @@ pub struct Launcher {
     pub loader: Option<String>,
     /// By the name under which the loader looks for each.
     pub libraries: BTreeMap<String, String>,
-    /// The directory that the build was written to.
-    pub output: Option<String>,
 }
 
 pub fn inside(name: &str) -> String {
@@ -91,7 +89,7 @@ impl Launcher {
 /// What the launcher's policy has beyond the job's: it closes the build to the command, and opens a gate's certificates.
 fn added_statements(job: &Job, has_gate: bool) -> Vec<Value> {
     let mut statements = Vec::new();
-    if let Some(output) = job.options.launcher.as_ref().and_then(|launcher| launcher.output.as_ref()) {
+    if let Some(output) = &job.options.output {
         let pattern = output.replace(['*', '[', ']', '{', '}', '$', '\\'], "?");
         statements.push(format!("deny write {} because \"the next start reads this build\"", quote(&pattern)));
     }

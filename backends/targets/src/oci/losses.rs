@@ -116,7 +116,9 @@ fn refusal(plan: &Plan, path: &str, verb: Verb) -> Option<&'static str> {
         (Verb::Read | Verb::Exec | Verb::Delete, _) if is_missing && !rights.has(Verb::Write) => return None,
         _ if is_missing => "was missing under `--root`",
         (_, Some(Found::Entry(Entry::Special))) => "is a device, a pipe or a socket, and is not bound",
-        _ if plan.places.contains_key(path) && !plan.wanted.contains_key(path) => "is a refused socket, and is masked",
+        _ if plan.places.contains_key(path) && !plan.wanted.contains_key(path) => {
+            "is a pipe or a refused socket, and is masked"
+        }
         (Verb::Delete, _) if !rights.has(Verb::Write) => "cannot be written, so nothing in it can be deleted",
         _ => "may not be read, and a mount that hides it allows nothing else",
     })

@@ -8,6 +8,7 @@ pub(crate) mod kernel;
 pub mod launch;
 pub(crate) mod losses;
 mod mounts;
+pub(crate) mod output;
 pub(crate) mod plan;
 pub(crate) mod process;
 pub(crate) mod root;
@@ -45,7 +46,7 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
     let mut out = Emitted { ledger, assumptions, baseline: baseline(job), ..Emitted::default() };
 
     let settings = settings::settle(job, &job.policy.sandbox_in(job.scope), provided, &mut out.ledger)?;
-    let tree = root::build(job, settings.account, &mut out)?;
+    let tree = root::build(job, settings.account, provided == Isolation::Gvisor, &mut out)?;
     let syscalls = Syscalls::of(job);
     if !syscalls.may_allow("execve") {
         out.warnings
@@ -87,7 +88,7 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
 pub(crate) const NO_MOVES_ACROSS: &str =
     "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it";
 pub(crate) const OPEN_SOCKETS: &str =
-    "outside /run and /tmp, a bind holds no Unix socket that the policy does not name, and no named pipe";
+    "a bind holds no named pipe and no ungranted Unix socket, other than those that the build masked under `--root`";
 
 pub(crate) const ASSUMPTIONS: [&str; 9] = [
     "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",

@@ -58,7 +58,12 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// The job's root is the host's tree.
-    pub fn of_host(job: &Job<'a>, layout: &'a Layout<'a>, scratches: &Scratches) -> Result<Self, String> {
+    pub fn of_host(
+        job: &Job<'a>,
+        layout: &'a Layout<'a>,
+        scratches: &Scratches,
+        is_gvisor: bool,
+    ) -> Result<Self, String> {
         let (tree, has_image) = (job.root, job.image.is_some());
         let mut plan =
             Self { only_adds: job.options.launcher.is_some(), ..Self::new(layout, tree, &job.policy.anchors) };
@@ -79,7 +84,7 @@ impl<'a> Plan<'a> {
         }
         plan.weigh(&paths, scratches)?;
         if !plan.only_adds {
-            for socket in sockets::refused_within(job, &bound(&plan.places))? {
+            for socket in sockets::refused_within(job, &bound(&plan.places), is_gvisor)? {
                 plan.mount(&socket, Content::Mask(Shape::File), Rights::NONE);
             }
         }
@@ -230,7 +235,7 @@ impl<'a> Plan<'a> {
 
     /// Also pins each directory between the path and a writable mount above it. One that could be renamed would take
     /// the mount along, and leave its name free.
-    fn mount(&mut self, path: &str, content: Content, rights: Rights) {
+    pub fn mount(&mut self, path: &str, content: Content, rights: Rights) {
         if let Some(outer) = nearest(&self.places, path).filter(|outer| outer.rights.has(Verb::Write)) {
             let mut pin = outer.clone();
             if let Content::Host(shape) = &mut pin.content {

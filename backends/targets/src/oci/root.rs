@@ -10,7 +10,7 @@ use super::config::{Account, Mount, Root};
 use super::mounts::{self, Mounter};
 use super::plan::{self, Content, Places, Plan, Shape, image_rights};
 use super::scratch::{self, Emptied, Scratches};
-use super::{EMPTY_FILE, LAUNCHER_POLICY, ROOTFS, kernel, launch, losses, sockets, uncreated};
+use super::{EMPTY_FILE, LAUNCHER_POLICY, ROOTFS, kernel, launch, losses, output, sockets, uncreated};
 use crate::files::{self, Found, Layout, Nesting, Rights, beneath, nearest};
 use crate::job::{Artifact, Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -41,8 +41,8 @@ pub struct Mounts {
 }
 
 /// Adds all else that it has to say to `out`.
-pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, String> {
-    let Mounts { mut places, scratches, links, working_directory, bundle_warnings, .. } = lay_out(job, out)?;
+pub fn build(job: &Job, owner: Account, is_gvisor: bool, out: &mut Emitted) -> Result<FileTree, String> {
+    let Mounts { mut places, scratches, links, working_directory, bundle_warnings, .. } = lay_out(job, is_gvisor, out)?;
     out.warnings.extend(bundle_warnings);
     out.files.extend(links.into_iter().map(|(link, text)| (format!("{ROOTFS}{link}"), Artifact::Link(text))));
     if job.image.is_none() {
@@ -73,7 +73,7 @@ pub fn build(job: &Job, owner: Account, out: &mut Emitted) -> Result<FileTree, S
     Ok(FileTree { root, mounts, cwd: working_directory })
 }
 
-pub fn lay_out(job: &Job, out: &mut Emitted) -> Result<Mounts, String> {
+pub fn lay_out(job: &Job, is_gvisor: bool, out: &mut Emitted) -> Result<Mounts, String> {
     let mut scratches = scratch::collect(job)?;
     let host = job.root.map(|tree| Emptied { tree, scratches: &scratches });
     let host = host.as_ref().map(|tree| tree as &dyn Tree);
@@ -84,7 +84,7 @@ pub fn lay_out(job: &Job, out: &mut Emitted) -> Result<Mounts, String> {
     };
     let on_host = Job { root: host, ..*job };
     let layout = Layout::regranted(&on_host, is_from_host, Rights::NONE)?;
-    let plan = Plan::of_host(&on_host, &layout, &scratches)?;
+    let mut plan = Plan::of_host(&on_host, &layout, &scratches, is_gvisor)?;
     if let Some(launcher) = &job.options.launcher {
         launcher.check(job, &layout)?;
     }
@@ -108,6 +108,7 @@ pub fn lay_out(job: &Job, out: &mut Emitted) -> Result<Mounts, String> {
         }
     }
 
+    output::guard(job, &mut plan, out);
     let mut places = plan.places;
     if let Some(tree) = job.image {
         let image = Emptied { tree, scratches: &scratches };

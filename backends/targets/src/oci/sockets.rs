@@ -1,4 +1,4 @@
-//! Unix sockets. One that is inside a bind can be connected to, even if the bind is read-only.
+//! Unix sockets and named pipes. One that is inside a bind can be used, even if the bind is read-only.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,10 +12,12 @@ use crate::files::{beneath, nearest};
 use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
-use crate::tree::{Entry, Tree};
+use crate::tree::Entry;
 
 /// Where a host's services and a user's session keep their sockets.
 const USUAL_DIRECTORIES: [&str; 4] = ["/run", "/var/run", "/run/user", "/tmp"];
+/// These are large, and no program makes a socket or a pipe in them.
+const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr", "/sys"];
 
 /// Whether the sandbox sees the host's files at each path and beneath it, until a deeper one.
 pub type Bound = BTreeMap<String, bool>;
@@ -24,8 +26,9 @@ fn is_bound(bound: &Bound, path: &str) -> bool {
     nearest(bound, path) == Some(&true)
 }
 
-/// Those that the job's tree has within the binds, and that a restriction or an `except` refuses, by real path.
-pub fn refused_within(job: &Job, bound: &Bound) -> Result<BTreeSet<String>, String> {
+/// The sockets and pipes that the job's tree has within the binds, and on which `socket` is refused, by real path.
+/// gVisor opens none of the host's, and hangs on a masked pipe, so there only those that a rule names are sought.
+pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, String> {
     let mut sockets = BTreeSet::new();
     let Some(tree) = job.root else { return Ok(sockets) };
     let standing = Standing::new(job.policy, job.scope, Verb::Socket);
@@ -33,14 +36,56 @@ pub fn refused_within(job: &Job, bound: &Bound) -> Result<BTreeSet<String>, Stri
     for (_, glob, refused) in refusals(&standing, &allowed) {
         let Some(real) = explorer.resolve(glob.base())?.real else { continue };
         let Sight::Entry(entry) = explorer.look(&real)? else { continue };
-        for socket in special_files(tree, (real.clone(), entry), &glob.moved_to(&real), bound)? {
+        let moved = glob.moved_to(&real);
+        let language = moved.language();
+        let list = |path: &str| match language.verdict(&language.advance(language.start(), path::subject(path))) {
+            Some(false) => Ok(Vec::new()),
+            _ => tree.list(path),
+        };
+        for socket in special_files((real.clone(), entry), bound, list)? {
             let name = path::join(glob.base(), &format!(".{}", &socket[path::subject(&real).len()..]));
-            if refused.contains(&Point::default().with_text(Field::Path, &name)) {
+            if refused.contains(&point(&name)) {
                 sockets.insert(socket);
             }
         }
     }
+
+    if is_gvisor {
+        return Ok(sockets);
+    }
+    let mut granted = vec![allowed];
+    // A grant may name its sockets through a link, such as /var/run.
+    for glob in standing.grants.iter().flat_map(|grant| &grant.selector.targets).flat_map(Target::paths) {
+        let real = explorer.resolve(glob.base())?.real.filter(|real| real != glob.base());
+        granted.extend(real.map(|real| Region::paths([&glob.moved_to(&real)])));
+    }
+    let granted = Region::any(granted);
+    for top in searched_binds(job, bound) {
+        let Sight::Entry(entry) = explorer.look(top)? else { continue };
+        // No rule asks for this search, so a directory that cannot be listed stops no build.
+        let found = special_files((top.to_owned(), entry), bound, |path| Ok(tree.list(path).unwrap_or_default()))?;
+        sockets.extend(found.into_iter().filter(|socket| !granted.contains(&point(socket))));
+    }
     Ok(sockets)
+}
+
+fn point(path: &str) -> Point {
+    Point::default().with_text(Field::Path, path)
+}
+
+/// The outermost binds that are searched for what no rule names. The usual directories are a gap instead, as is a
+/// grant of `/`, which has them.
+fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
+    let reading = Standing::new(job.policy, job.scope, Verb::Read);
+    let mut granted = reading.grants.iter().flat_map(|grant| &grant.selector.targets).flat_map(Target::paths);
+    if granted.any(|glob| glob.covers("/")) {
+        return Vec::new();
+    }
+    let is_searched = |top: &&str| {
+        !USUAL_DIRECTORIES.contains(top) && !SYSTEM_DIRECTORIES.iter().any(|system| path::is_within(top, system))
+    };
+    let is_outermost = |top: &&str| is_bound(bound, top) && !path::parent(top).is_some_and(|it| is_bound(bound, it));
+    bound.keys().map(String::as_str).filter(is_outermost).filter(is_searched).collect()
 }
 
 /// Each pattern of a restriction or of a grant's `except`, with what it refuses.
@@ -55,17 +100,20 @@ fn refusals<'p>(standing: &Standing<'p>, allowed: &Region) -> Vec<(Subject, &'p 
     refusals
 }
 
-/// At and beneath a real path, within the binds and wherever the pattern can still match. No link is followed.
-fn special_files(tree: &dyn Tree, top: (String, Entry), glob: &PathGlob, bound: &Bound) -> Result<Vec<String>, String> {
-    let (language, mut found, mut pending) = (glob.language(), Vec::new(), vec![top]);
+/// At and beneath a real path, within the binds. No link is followed.
+fn special_files(
+    top: (String, Entry),
+    bound: &Bound,
+    list: impl Fn(&str) -> Result<Vec<(String, Entry)>, String>,
+) -> Result<Vec<String>, String> {
+    let (mut found, mut pending) = (Vec::new(), vec![top]);
     while let Some((path, entry)) = pending.pop() {
         if entry == Entry::Special && is_bound(bound, &path) {
             found.push(path);
         } else if entry == Entry::Directory
             && (is_bound(bound, &path) || beneath(bound, &path).any(|(_, is_bound)| *is_bound))
-            && language.verdict(&language.advance(language.start(), path::subject(&path))) != Some(false)
         {
-            pending.extend(tree.list(&path)?.into_iter().map(|(name, entry)| (path::child(&path, &name), entry)));
+            pending.extend(list(&path)?.into_iter().map(|(name, entry)| (path::child(&path, &name), entry)));
         }
     }
     Ok(found)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_lang::pattern::path;
-use polc_lang::policy::{Setting, Target, Verb};
+use polc_lang::policy::{Setting, Target, TargetName, Verb};
 use polc_lang::region::Region;
 use polc_lang::request::Request;
 use polc_lang::text::quote;
@@ -190,7 +190,7 @@ fn sockets_and_new_names(audit: &mut Audit, places: &Places) -> Result<(), Strin
     let scratches = scratch::collect(audit.job)?;
     let host = audit.job.root.map(|tree| Emptied { tree, scratches: &scratches });
     let on_host = Job { root: host.as_ref().map(|tree| tree as &dyn Tree), ..*audit.job };
-    for socket in sockets::refused_within(&on_host, &bound)? {
+    for socket in sockets::refused_within(&on_host, &bound, audit.target == TargetName::Gvisor)? {
         audit.allows(&Request::Path(Verb::Socket, socket));
     }
     sockets::account(audit.job, &bound, &mut ledger);

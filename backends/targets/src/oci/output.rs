@@ -1,0 +1,39 @@
+//! The build's own directory. A sandbox that could write it could rewrite what the next start obeys.
+
+use polc_lang::pattern::path;
+use polc_lang::policy::Verb;
+use polc_lang::text::quote;
+
+use super::plan::{self, Content, Plan, Shape, image_rights};
+use crate::files::{beneath, nearest};
+use crate::job::{Emitted, Job};
+use crate::ledger::Verdict;
+
+/// `None` if no sandbox can write it, or if the sandbox's files are those of another tree.
+fn directory<'j>(job: &Job<'j>) -> Option<&'j str> {
+    job.options.output.as_deref().filter(|_| job.options.root.as_deref().is_none_or(|root| root == "/"))
+}
+
+/// Mounts it read-only, unless the policy means something in it to be written.
+pub fn guard(job: &Job, plan: &mut Plan, out: &mut Emitted) {
+    let Some(directory) = directory(job).filter(|_| job.options.launcher.is_none()) else { return };
+    let rights = plan.rights_at(directory);
+    let holds_work = path::is_within(&job.policy.anchors.workspace, directory)
+        || beneath(&plan.places, directory).any(|(_, place)| place.rights.has(Verb::Write));
+    if rights.has(Verb::Write) && plan::is_in_writable_bind(&plan.places, directory) && !holds_work {
+        plan.mount(directory, Content::Host(Some(Shape::Directory)), rights & image_rights());
+        for verb in [Verb::Write, Verb::Delete] {
+            plan.layout.blame_grants(&mut out.ledger, verb, [directory], |_| {
+                Verdict::stricter(format!("{} holds this build, so it is read-only", quote(directory)))
+            });
+        }
+    }
+    let is_bound = nearest(&plan.places, directory).is_some_and(|it| matches!(it.content, Content::Host(_)));
+    out.warnings.extend(warning(job, |directory| is_bound && plan.rights_at(directory).has(Verb::Write)));
+}
+
+/// For an artifact that leaves the directory open.
+pub fn warning(job: &Job, is_writable: impl Fn(&str) -> bool) -> Option<String> {
+    let directory = quote(directory(job).filter(|directory| is_writable(directory))?);
+    Some(format!("the sandbox can rewrite this build in {directory}; choose an --out that it cannot write"))
+}
