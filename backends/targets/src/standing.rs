@@ -82,6 +82,11 @@ impl<'p> Standing<'p> {
         let union = |parts: &[Part]| Region::any(parts.iter().map(|part| part.region.clone()));
         union(&self.grants).without(&union(&self.restrictions))
     }
+
+    /// What the default denial refuses.
+    pub fn ungranted(&self) -> Region {
+        Region::any(self.grants.iter().map(|part| part.region.clone())).negated()
+    }
 }
 
 fn bounds(selector: &Selector, condition: Option<&Condition>, verb: Verb) -> Bounds {

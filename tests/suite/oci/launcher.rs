@@ -121,9 +121,12 @@ fn a_launcher_that_could_not_hold_is_refused() {
     Site::on("", Starter::Root, "allow read \".\"", &[]).build(&["--launcher"]).expect_code(2).says("execve");
 }
 
-/// The agent's container of an export: its mounts as source, destination and whether each is read-only, its command
-/// and its variables. The claim of a Pod is taken to be the host's root.
-fn container_of(site: &Site, target: &str) -> (Vec<(String, String, bool)>, Vec<Value>, Vec<Value>) {
+/// A source, a destination and whether it is read-only.
+type Bind = (String, String, bool);
+
+/// The agent's container of an export: its mounts, its command and its variables.
+/// The claim of a Pod is taken to be the host's root.
+fn container_of(site: &Site, target: &str) -> (Vec<Bind>, Vec<Value>, Vec<Value>) {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let list = |value: &Value| value.as_array().unwrap().clone();
     let document =

@@ -88,7 +88,7 @@ impl Lack {
     fn record(&self, standing: &Standing, possible: &Region, ledger: &mut Ledger) {
         let reason = format!("Landlock cannot refuse {} below ABI {}", self.what, self.since);
         let way_out = format!("build with `--abi {}` or later, for a kernel that has it", self.since);
-        let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
+        let ungranted = standing.ungranted();
         let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.region));
         for (subject, refused) in restricted.chain([(Subject::Default, &ungranted)]) {
             let leak = refused.and(possible);

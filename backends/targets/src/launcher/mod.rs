@@ -45,8 +45,8 @@ pub const NEEDED_SYSCALLS: &[&str] = &[
     "mremap", "munmap", "newfstatat", "open", "openat", "openat2", "pidfd_getfd", "pidfd_open", "pipe2", "poll", "ppoll", "prctl",
     "pread64", "prlimit64", "process_vm_readv", "read", "readlink", "readlinkat", "recvmsg", "removexattr", "renameat",
     "renameat2", "rseq", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "rt_sigtimedwait", "sched_getaffinity", "sched_yield",
-    "seccomp", "sendmsg", "set_robust_list", "set_tid_address", "setxattr", "sigaltstack", "signalfd4", "socketpair",
-    "statfs", "statx", "symlinkat", "tgkill", "umask", "unlinkat", "utimensat", "wait4", "write",
+    "seccomp", "sendmsg", "set_robust_list", "set_tid_address", "setxattr", "shutdown", "sigaltstack", "signalfd4",
+    "socketpair", "statfs", "statx", "symlinkat", "tgkill", "umask", "unlinkat", "utimensat", "wait4", "waitid", "write",
 ];
 
 /// What a command is confined with.

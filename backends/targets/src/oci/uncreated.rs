@@ -28,7 +28,7 @@ pub fn account(job: &Job, mut writable: BTreeMap<String, bool>, ledger: &mut Led
     }
 
     let standing = Standing::new(job.policy, job.scope, Verb::Write);
-    let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
+    let ungranted = standing.ungranted();
     let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.selector.targets, &part.region));
     let excepted = standing.grants.iter().map(|part| (part.subject, &part.selector.except, &ungranted));
     for (subject, targets, refused) in restricted.chain(excepted) {

@@ -154,7 +154,7 @@ pub fn verify(audit: &mut Audit) -> Result<(), String> {
 
 fn ungoverned(audit: &mut Audit, verb: Verb, possible: &Region, reason: &'static str) {
     let standing = audit.standing(verb);
-    let ungranted = Region::any(standing.grants.iter().map(|part| part.region.clone())).negated();
+    let ungranted = standing.ungranted();
     let refused =
         standing.restrictions.iter().map(|part| (part.subject, &part.region)).chain([(Subject::Default, &ungranted)]);
     audit.gaps.extend(refused.map(|(subject, region)| Gap::anywhere(subject, verb, reason, region.and(possible))));

@@ -38,7 +38,8 @@ impl Comparison<'_, '_> {
                 let (glob, way) =
                     (self.rules.patterns[index].glob, self.ground.follow(self.rules.patterns[index].glob.base())?);
                 let narrows = !self.rules.widens(index);
-                if !glob.is_literal() && !(narrows && self.way == Way::Rules) || is_granting && !way.links.is_empty() {
+                let holds_for_later_files = glob.is_literal() || narrows && self.way == Way::Rules;
+                if !holds_for_later_files || is_granting && !way.links.is_empty() {
                     self.derive_for(index, Status::Snapshot, "it stands for what was under `--root`");
                 }
                 let Some(real) = way.real.filter(|_| !is_granting || self.may_follow(index, &way.links)) else {
