@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use polc_lang::eval::shell::{Form, Invocation, UNKNOWN};
 use polc_lang::pattern::path::Anchors;
 
-use super::git::Storing;
+use super::git::{PathspecMode, Storing};
 use super::options::Parsed;
 use super::programs::{self, Access, DIRECTORY_OPTIONS, Operands, Program, Recursion, is_listed};
 use super::walk::Walk;
@@ -36,8 +36,7 @@ pub struct Usage {
     /// Where a relative path may start.
     pub directories: Vec<PathBuf>,
     pub arguments: Vec<Argument>,
-    /// See [`super::git::has_usual_pathspecs`].
-    has_usual_pathspecs: bool,
+    pathspec_mode: PathspecMode,
 }
 
 /// The name of a program, unless its directory shows that it may be any other.
@@ -47,9 +46,9 @@ fn program_name(word: &str) -> &str {
 }
 
 impl Usage {
-    pub fn of(invocation: &Invocation, anchors: &Anchors, has_usual_pathspecs: bool) -> Self {
+    pub fn of(invocation: &Invocation, anchors: &Anchors, pathspec_mode: PathspecMode) -> Self {
         let directories = vec![PathBuf::from(&invocation.directory)];
-        let mut usage = Self { directories, arguments: Vec::new(), has_usual_pathspecs };
+        let mut usage = Self { directories, arguments: Vec::new(), pathspec_mode };
         let (wrappers, words) = invocation.words.split_at(invocation.wrappers);
         match invocation.form {
             Form::Values => usage.add_all(&invocation.words, Shape::Word, Access::Input),
@@ -128,7 +127,7 @@ impl Usage {
         let top = self.repository().unwrap_or(Path::new(&anchors.workspace)).to_owned();
         if let Some(storing) = Storing::of(subcommand, words) {
             let top = self.repository().map(Path::to_owned);
-            for (root, walk) in storing.walks(&self.directories[0], top.as_deref(), self.has_usual_pathspecs) {
+            for (root, walk) in storing.walks(&self.directories[0], top.as_deref(), self.pathspec_mode) {
                 self.add(&root.to_string_lossy(), Shape::Word, Access::Read, Some(&walk));
             }
         }

@@ -15,12 +15,31 @@ const SETTINGS: [&str; 7] =
 /// Where its value is the next word, that word looks like a pathspec.
 const WITH_VALUE: [&str; 3] = ["--chmod", "--message", "--pathspec-from-file"];
 
-/// Whether nothing in a command line or in the environment changes what a pathspec means.
-pub fn has_usual_pathspecs(line: &str, invocations: &[Invocation]) -> bool {
-    let is_setting = |text: &str| SETTINGS.iter().any(|setting| text.contains(setting));
-    !is_setting(line)
-        && !invocations.iter().flat_map(|invocation| &invocation.words).any(|word| is_setting(word))
-        && !std::env::vars_os().any(|(name, _)| is_setting(&name.to_string_lossy()))
+/// How git reads a pathspec, going by a command line and the environment.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PathspecMode {
+    Usual,
+    /// Only a plain path means what it spells.
+    Unusual,
+    IgnoresCase,
+}
+
+impl PathspecMode {
+    pub fn of(line: &str, invocations: &[Invocation]) -> Self {
+        let mentions = |settings: &[&str]| {
+            let is_setting = |text: &str| settings.iter().any(|setting| text.contains(setting));
+            is_setting(line)
+                || invocations.iter().flat_map(|invocation| &invocation.words).any(|word| is_setting(word))
+                || std::env::vars_os().any(|(name, _)| is_setting(&name.to_string_lossy()))
+        };
+        if !mentions(&SETTINGS) {
+            Self::Usual
+        } else if mentions(&["--icase-pathspecs", "GIT_ICASE_PATHSPECS"]) {
+            Self::IgnoresCase
+        } else {
+            Self::Unusual
+        }
+    }
 }
 
 /// A command that may store files which git does not track yet.
@@ -41,6 +60,12 @@ impl<'w> Storing<'w> {
         let parsed = Parsed::new(&programs::git_subcommand(subcommand), words);
         let new_files = Walk { skips_git_ignored: true, skips_tracked: true, ..Walk::default() };
         let walk = match action {
+            "add"
+                if words.first().is_some_and(|first| first == "-n" || first == "--dry-run")
+                    && !parsed.has("--no-dry-run") =>
+            {
+                return None;
+            }
             "add" if parsed.has("-f --force") => Walk::default(),
             "add" if !parsed.has("-u --update -p --patch") || parsed.has("--no-update --no-patch") => new_files,
             "push" | "save" if parsed.has("-a --all") => Walk { skips_git_ignored: false, ..new_files },
@@ -58,11 +83,11 @@ impl<'w> Storing<'w> {
     }
 
     /// Where it looks for files, and for which. `top` is that of the work tree.
-    pub fn walks(&self, directory: &Path, top: Option<&Path>, has_usual_pathspecs: bool) -> Vec<(PathBuf, Walk)> {
+    pub fn walks(&self, directory: &Path, top: Option<&Path>, mode: PathspecMode) -> Vec<(PathBuf, Walk)> {
         let resolved = |path: &Path| real(path).unwrap_or_else(|_| path.to_owned());
         let directory = resolved(directory);
         let top = top.map_or_else(|| directory.clone(), resolved);
-        let parse = |word: &str| Pathspec::parse(word, &directory, &top).filter(|_| has_usual_pathspecs);
+        let parse = |word: &str| Pathspec::parse(word, &directory, &top).filter(|_| mode == PathspecMode::Usual);
         let (excluding, selecting): (Vec<&str>, Vec<&str>) =
             self.words.iter().partition(|word| pathspecs::is_exclusion(word));
         let exclusions: Vec<Pathspec> = excluding.into_iter().filter_map(parse).collect();
@@ -75,7 +100,7 @@ impl<'w> Storing<'w> {
         }
         let of_word = |word: &str| match parse(word) {
             Some(pathspec) => (pathspec.base.clone(), walk(Some(pathspec))),
-            None if pathspecs::is_plain(word) => (PathBuf::from(word), walk(None)),
+            None if mode != PathspecMode::IgnoresCase && pathspecs::is_plain(word) => (PathBuf::from(word), walk(None)),
             None => (top.clone(), walk(None)),
         };
         selecting.into_iter().map(of_word).collect()

@@ -91,14 +91,14 @@ impl<'a> Collector<'a> {
     pub fn add_command_line(&mut self, line: &str) -> Result<(), String> {
         let start = Anchors { workspace: self.directory.to_owned(), home: self.anchors.home.clone() };
         let invocations = shell::invocations(line, &start, &Machine)?;
-        let has_usual_pathspecs = git::has_usual_pathspecs(line, &invocations);
+        let pathspec_mode = git::PathspecMode::of(line, &invocations);
         for invocation in invocations {
             if let (Form::Command, [program, subcommand, ..]) =
                 (invocation.form, &invocation.words[invocation.wrappers..])
             {
                 self.shows_log |= Path::new(program).ends_with("polc") && subcommand == "audit";
             }
-            let Usage { directories, arguments, .. } = Usage::of(&invocation, self.anchors, has_usual_pathspecs);
+            let Usage { directories, arguments, .. } = Usage::of(&invocation, self.anchors, pathspec_mode);
             for directory in &directories {
                 for argument in &arguments {
                     self.add(argument, directory)?;

@@ -80,7 +80,8 @@ impl Pathspec {
             None => (text, ""),
         };
         let is_doubtful = DOUBTFUL.iter().any(|it| pattern.contains(it))
-            || pattern.starts_with('/')
+            // git matches the rest after the literal start, so that `a**` passes slashes too.
+            || magic.is_glob && pattern.split('/').any(|part| part != "**" && part.contains("**"))
             || pattern.ends_with(['/', '.'])
             || magic.is_literal && magic.ignores_case;
         // From the top, git takes a name as it is, so that `./a` matches nothing.
@@ -88,9 +89,11 @@ impl Pathspec {
             && (literal.starts_with('/')
                 || ["./", "//"].iter().any(|it| literal.contains(it))
                 || literal.ends_with('.'));
-        if is_doubtful || is_untidy {
+        let may_leave_base = pattern.starts_with('/') || pattern.split('/').any(|part| part == "..");
+        if is_untidy || may_leave_base || is_doubtful && magic.excludes {
             return None;
         }
+        let pattern = if is_doubtful { "" } else { pattern };
         let base = PathBuf::from(join(if magic.is_from_top { top } else { directory }.to_str()?, literal));
         // git follows no link within the work tree, but an absolute name may reach that tree through one.
         let base = if magic.excludes { base } else { real(&base).ok()? };

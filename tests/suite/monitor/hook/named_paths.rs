@@ -299,6 +299,12 @@ fn git_is_refused_what_would_store_a_denied_file() {
         "cd src && git add :/ ':!../.env' ':!app' ':(top,exclude)vault'",
         "cd src && git add '../*.env'",
         "git add -A --chmod +x",
+        "git add ':(glob)sr**'",
+        "git add 'src/lib/[!a]*'",
+        "git add 'src/lib/*/../../app'",
+        "git --icase-pathspecs add VAULT",
+        "git add --dry-run .",
+        "git add -n --no-dry-run .",
         "git --glob-pathspecs add . ':!*.env*' ':!vault'",
         "export GIT_NOGLOB_PATHSPECS=1; git add . ':!*.env*' ':!vault'",
     ];
