@@ -14,7 +14,7 @@ use crate::policy::{Amount, Denial, Effect, Input, Scope};
 use crate::request::Request;
 use crate::value::Value;
 
-const UNCOUNTABLE: &str = "a limit cannot count a command in a loop or a function, or under `xargs`, `find`, `watch` or `trap`; write each run out";
+const UNCOUNTABLE: &str = "a limit cannot count a command in a loop, a function or a script that polc cannot read, or under `xargs`, `find`, `watch` or `trap`; write each run out";
 
 pub fn expand<'a>(
     knowledge: &'a dyn Knowledge,

@@ -155,6 +155,11 @@ fn a_limit_counts_what_a_shell_launches_and_refuses_what_it_cannot_count() {
         "b | xargs -n1 a",
         "find . -exec a {} ';'",
         "watch a",
+        "eval \"a; a; a $n\"",
+        "echo 'a; a; a' | sh",
+        "select n in 1; do a; done",
+        "b | xargs -I{} a {}",
+        "b | xargs -I{} {}",
     ] {
         assert_eq!(grounds(&session.decide(&run(line))), ["limit 0"], "{line}");
     }
@@ -163,6 +168,8 @@ fn a_limit_counts_what_a_shell_launches_and_refuses_what_it_cannot_count() {
         "for n in $(a); do b; done; a",
         "sh -c 'for n in 1 2 3; do b; done; a'",
         "a | xargs b",
+        "a | xargs -I{} b {}",
+        "echo $((n + 1))",
         "a find",
     ] {
         assert_eq!(session.decide(&run(line)).effect, Effect::Allow, "{line}");

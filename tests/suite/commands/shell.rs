@@ -24,7 +24,7 @@ const CORES: &[&str] = &[
     "true", "echo mark", "echo a > kept", "mark", "m'a'rk", "m\\ark", "ma\\\nrk", "\"mark\"", "$'\\x6dark'", "ma{r,}k", "bin/m?rk", "A=1 mark",
     "command mark", "env -u A mark", "echo a | xargs mark", "find bin -exec mark ';'", "echo `mark`", "2>&1 mark", "echo a > marked",
     "echo a >| mar'ked'", "cd bin && echo a >> ../marked", ": <> marked", "echo a >& marked", "exec 3> marked",
-    "echo mark | xargs -I % env %", "test -v 'a[$(mark)]'",
+    "echo mark | xargs -I % env %", "echo mark | xargs -I{} env {}", "echo ar | xargs -I {} env m{}k", "test -v 'a[$(mark)]'",
 ];
 
 #[rustfmt::skip]

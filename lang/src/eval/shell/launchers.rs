@@ -25,13 +25,15 @@ const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 pub enum Launched {
     Script(String),
     Command(Words),
+    /// Any commands, any number of times.
+    Unknown,
 }
 
 /// What a command runs in turn. `words` start at its program.
 pub fn launched(words: &[Word]) -> Vec<Launched> {
     let mut search = Search { found: Vec::new(), steps_left: crate::limits::NESTING };
     if search.command(words).is_none() {
-        search.found.push(Launched::Command(Words::any_command()));
+        search.found.push(Launched::Unknown);
     }
     search.found
 }
@@ -138,6 +140,9 @@ impl Search {
             "strace" => {
                 let may_be_pipe = |file: Word| file.start().is_empty() || file.start().starts_with(['|', '!']);
                 (!option_values(own, 'o', "--output").any(|(file, _)| may_be_pipe(file))).then_some(())
+            }
+            "xargs" if let Some(command) = command_with_braces(arguments) => {
+                self.inner(command.iter().map(filled_in).collect())
             }
             // Its input may replace any part of the command.
             "xargs" if has_option(own, &['I', 'i', 'J']) || own.iter().any(|word| word.start().starts_with("--r")) => {
@@ -317,6 +322,18 @@ fn has_option(words: &[Word], letters: &[char]) -> bool {
 fn may_be_stream(path: &Word) -> bool {
     ["/dev/", "/proc/"].iter().any(|directory| path.start().starts_with(directory))
         || path.program().is_none_or(|name| name == "stdin" || name.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// The command after `xargs -I{}`, if every word is literal and no other option bears on how it is filled in.
+fn command_with_braces(arguments: &[Word]) -> Option<&[Word]> {
+    let texts: Vec<&str> = arguments.iter().map(Word::literal).collect::<Option<_>>()?;
+    let flags = texts.iter().take_while(|text| ["-0", "-r", "-t"].contains(text)).count();
+    let start = match texts[flags..] {
+        ["-I{}", ..] => flags + 1,
+        ["-I", "{}", ..] => flags + 2,
+        _ => return None,
+    };
+    texts.get(start).filter(|program| !program.starts_with('-')).map(|_| &arguments[start..])
 }
 
 /// `{}` stands for a name that the program finds.

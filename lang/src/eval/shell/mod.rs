@@ -157,7 +157,9 @@ impl<'a> Reader<'a> {
         let is_affordable = self.depth < DEEPEST && line.len() <= self.bytes_left;
         let Some(program) = is_affordable.then(|| parse(line)).flatten() else {
             self.record(Form::Unparsed, [line]);
-            return self.unknown(line);
+            let first = self.script.commands.len();
+            self.unknown(line);
+            return self.mark_repeated(first);
         };
         self.bytes_left -= line.len();
         self.depth += 1;
@@ -331,9 +333,9 @@ impl<'a> Reader<'a> {
             }
             match launched {
                 Launched::Script(script) => self.line(&script),
-                Launched::Command(words) => {
-                    hidden.extend(self.has_room(1).then_some(Hidden { words, is_repeated: false }))
-                }
+                _ if !self.has_room(1) => {}
+                Launched::Command(words) => hidden.push(Hidden { words, is_repeated: false }),
+                Launched::Unknown => hidden.push(Hidden { words: Words::any_command(), is_repeated: true }),
             }
         }
         hidden.extend(self.script.commands.drain(outer..).flat_map(Command::into_hidden));
