@@ -25,6 +25,10 @@ const READERS: &[&str] = &[
     "ruff", "black", "mypy", "pyright", "flake8", "shellcheck", "shfmt", "gofmt", "rustfmt",
 ];
 
+/// Those of them from which a script can learn what a file says, or get its name to read it later.
+const CONTENT_READERS: &[&str] =
+    &["cat", "head", "tail", "grep", "rg", "diff", "cmp", "git", "jq", "sed", "ls", "echo", "printf"];
+
 pub enum Reference {
     /// A path that is run or loaded, perhaps without its extension.
     Run(String),
@@ -38,6 +42,8 @@ pub enum Reference {
     Module(String),
     /// A file that is only read. It counts if it is data.
     Data(String),
+    /// A file that is only looked for, written or checked. It counts if it is data of an agent or beside the script.
+    Marker(String),
     /// The sources with this extension beneath a directory, from which the program that runs is built.
     Sources(String, &'static str),
     /// A command that one of these files may keep under this name.
@@ -83,7 +89,8 @@ fn in_command(words: &[String], runs_output: bool, references: &mut Vec<Referenc
     let launched = launched.map(|offset| start + 1 + offset).filter(|_| is_interpreter);
     let end = [Some(start), launched].into_iter().flatten().find(|at| words.get(*at).is_some_and(is_reader));
     let (words, read) = words.split_at(end.unwrap_or(words.len()));
-    references.extend(read.iter().cloned().map(Reference::Data));
+    let takes_content = read.first().is_some_and(|reader| CONTENT_READERS.contains(&reader.as_str()));
+    references.extend(read.iter().cloned().map(if takes_content { Reference::Data } else { Reference::Marker }));
     // With `-f`, these take their program or their patterns from a file.
     if read.first().is_some_and(|reader| ["grep", "rg", "jq", "sed"].contains(&reader.as_str())) {
         let is_file_option = |word: &str| word.starts_with('-') && (word.ends_with('f') || word.ends_with("file"));

@@ -18,22 +18,9 @@ const CODE_EXTENSIONS: &[&str] =
 /// Sources that count only where a command builds them.
 const COMPILED_EXTENSIONS: &[&str] = &["rs", "cs"];
 /// What a script reads its rules from.
+#[rustfmt::skip]
 const DATA_EXTENSIONS: &[&str] = &[
-    "json",
-    "yaml",
-    "yml",
-    "toml",
-    "txt",
-    "conf",
-    "cfg",
-    "ini",
-    "jq",
-    "jsonc",
-    "list",
-    "csv",
-    "tsv",
-    "jsonl",
-    "properties",
+    "json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq", "jsonc", "list", "csv", "tsv", "jsonl", "properties",
 ];
 /// The files of a project's tools. Scripts look at them to tell what kind of project it is.
 #[rustfmt::skip]
@@ -177,9 +164,11 @@ impl<'s> Finder<'s> {
                 Reference::Mention(path) => names.extend(self.mentioned(path, &context)),
                 Reference::Module(path) => names.extend(self.modules(path, &context)),
                 Reference::Arguments(words) => names.extend(self.run_among(words, &context)),
-                Reference::Data(path) => {
+                Reference::Data(path) | Reference::Marker(path) => {
+                    let is_read = matches!(reference, Reference::Data(_));
                     let is_data = |name: &String| DATA_EXTENSIONS.contains(&&*extension(name));
-                    let counts = |name: &String| may_hold_rules(path, name) || is_for_agents(name) && is_data(name);
+                    let counts =
+                        |name: &String| is_read && may_hold_rules(path, name) || is_for_agents(name) && is_data(name);
                     names.extend(self.files(path, &context).into_iter().filter(counts));
                     names.extend(self.beside(path, &context).into_iter().filter(is_data));
                 }

@@ -200,6 +200,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".github/copilot/settings*.json", ".factory/settings*.json", ".amp/settings.json*", ".amazonq/*agents/*.json",
         ".kiro/agents/*.json", "crush.json", ".crush.json", "kilo.json", "kilo.jsonc"],
         Kind::new("an agent's settings", Syntax::Jsonc, OPENCODE_KEYS)),
+    (&[".github/workflows/copilot-setup-steps.y*ml"], Kind::new("Copilot's environment", Syntax::Yaml, ALL)),
     (&[".zed/settings.json"], Kind::new("an editor's settings for agents", Syntax::Jsonc, ZED_KEYS)),
     (&[".vscode/settings.json", "*.code-workspace", "devcontainer.json", ".devcontainer.json"],
         Kind::new("an editor's settings for agents", Syntax::Jsonc, EDITOR_KEYS)),
@@ -218,6 +219,8 @@ const TABLE: &[(&[&str], Kind)] = &[
 
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
         ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md", ".factory/droids/*.md"], PROMPT),
+    (&[".*/workflows/*.md", ".claude/*.*.local.md"], PROMPT),
+    (&["agents/openai.yaml"], Kind::new("a skill's settings for Codex", Syntax::Yaml, Keys::AllBut(&["interface"]))),
     (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Place::InPlugin)),
     (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Place::InPlugin)),
 ];
@@ -236,7 +239,7 @@ pub const INCLUDING_KEYS: &[(&str, Kind)] = &[
 /// The directories that belong to an agent. Every file in one counts, but for the [`COSMETIC_FILES`].
 #[rustfmt::skip]
 const OWN_DIRECTORIES: &[&str] = &[
-    ".agents", ".amazonq", ".amp", ".augment", ".claude", ".cline", ".clinerules", ".codebuddy", ".codex", ".continue",
+    ".agent", ".agents", ".amazonq", ".amp", ".augment", ".claude", ".cline", ".clinerules", ".codebuddy", ".codex", ".continue",
     ".copilot", ".crush", ".cursor", ".devin", ".factory", ".gemini", ".goose", ".junie", ".kilo", ".kilocode", ".kiro",
     ".opencode", ".openhands", ".qoder", ".qwen", ".roo", ".trae", ".windsurf", ".*-plugin",
 ];
@@ -245,7 +248,7 @@ const OWN_FILES: &[&str] = &[".aider.*.y*ml", ".aider.*.json", ".roomodes", ".ki
 /// Prose, pictures, fonts, and what is for git.
 #[rustfmt::skip]
 const COSMETIC_FILES: &[&str] = &[
-    "*.md", "*.mdc", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt", "*.log", "*.pdf", "LICENSE", "NOTICE", "README",
+    "*.md", "*.mdc", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt", "*.log", "*.pdf", "LICENSE", "LICENSE-*", "NOTICE", "README",
     "*.png", "*.jpg", "*.jpeg", "*.gif", "*.svg", "*.webp", "*.ico", "*.ttf", "*.otf", "*.woff", "*.woff2", "*.mp3", "*.wav",
     ".gitignore", ".gitkeep", ".keep", ".DS_Store",
 ];
@@ -281,7 +284,9 @@ pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
         matches(OWN_DIRECTORIES, parts[depth]) && parts[depth + 1] != "worktrees"
             || parts[depth] == ".github" && ["copilot", "hooks"].contains(&parts[depth + 1])
     });
-    if !is_own && !matches(OWN_FILES, name) || matches(COSMETIC_FILES, name) {
+    // Such a text file is a list of packages to install, or of a hook's rules.
+    let is_list = matches(&["requirements*.txt"], name) || directories.contains(&"hooks") && matches(&["*.txt"], name);
+    if !is_own && !matches(OWN_FILES, name) || matches(COSMETIC_FILES, name) && !is_list {
         return None;
     }
     let syntaxes =

@@ -61,6 +61,12 @@ const FILES: &[[&str; 4]] = &[
     ["c/.vscode/settings.json", r#"{"chat.agent.unheardOf": 1}"#, r#"{"chat.agent.unheardOf": 1, "chat.agent.maxRequests": 9}"#,
         r#"{"chat.agent.unheardOf": 2}"#],
     [".claude/agents/d.md", "---\nunheardOf: 1\n---\n", "---\nunheardOf: 1\nauthor: a\n---\n", "---\nunheardOf: 2\n---\n"],
+    [".claude/hookify.rm.local.md", "---\nenabled: true\n---\n", "---\nenabled: true\n---\nA note.", "---\nenabled: false\n---\n"],
+    [".windsurf/workflows/a.md", "---\nauto_execution_mode: 1\n---\n", "---\nauto_execution_mode: 1\n---\nA step.",
+        "---\nauto_execution_mode: 3\n---\n"],
+    [".agents/skills/a/agents/openai.yaml", "dependencies: {tools: []}", "dependencies: {tools: []}\ninterface: {display_name: b}",
+        "dependencies: {tools: [a]}"],
+    [".github/workflows/copilot-setup-steps.yml", "permissions: {}", "# A note.\npermissions: {}", "permissions: write-all"],
     [".geminiignore", ".env", ".env", "none"],
     ["a.code-workspace", r#"{"settings": {"chat.tools.global.autoApprove": false}}"#,
         r#"{"folders": [], "settings": {"chat.tools.global.autoApprove": false}}"#,
@@ -255,11 +261,20 @@ fn a_script_counts_behind_each_way_of_starting_it() {
 }
 
 #[test]
+fn a_text_file_of_an_agent_counts_only_if_it_lists_packages_or_lies_among_hooks() {
+    let lists = [".agent/skills/a/requirements.txt", ".claude/hooks/blocked.txt"];
+    let Some(scratch) = committed(&[("README", "")]) else { return };
+    for name in lists.into_iter().chain([".claude/skills/a/LICENSE.txt", "hooks/a.txt"]) {
+        scratch.write(name, "a");
+    }
+    assert_eq!(named(&scratch, &[]), lists);
+}
+
+#[test]
 fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
     let allowed =
         "---\nallowed-tools: Bash(./bin/a.sh:*), Bash(python3 tools/b.py *), Bash(all/*), Bash(npm test)\n---\n";
-    let shell =
-        "[ -f package.json ]\njq . \"$ROOT/etc/a.json\"\nwhile read a; do :; done < \"$ROOT/etc/hosts\"\nls *.json\n";
+    let shell = "[ -f package.json ]\njq . \"$ROOT/etc/a.json\"\nwhile read a; do :; done < \"$ROOT/etc/hosts\"\nls *.json\n[ -f etc/b.json ]\n";
     let python =
         "open(ROOT / 'etc' / 'b.yaml')\nHERE = os.path.join(ROOT, 'var')\nopen(os.path.join(HERE, 'c.txt'), 'r')\n";
     let used = ["all/a", "bin/a.sh", "etc/a.json", "etc/b.yaml", "etc/hosts", "tools/b.py", "var/c.txt"];
