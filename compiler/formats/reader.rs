@@ -161,6 +161,16 @@ impl<'s> Reader<'s> {
         }
     }
 
+    /// Says of the possible grants that `note` adds that they are only for a command line which has the words of this text.
+    pub fn for_lines_like(&mut self, text: &str, note: impl FnOnce(&mut Self)) {
+        let earlier = self.document.possible_grants.len();
+        note(self);
+        for grant in &mut self.document.possible_grants[earlier..] {
+            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            grant.needed_words = words.map(str::to_owned).collect();
+        }
+    }
+
     /// Has a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
     pub fn compare_as_written(&mut self, path: &str, node: &Node) {
         let what = format!("{path} = {}", self.canonical(node));
@@ -244,6 +254,7 @@ impl<'s> Reader<'s> {
                 selectors,
                 yields_to_denials: yields,
                 kind,
+                needed_words: Vec::new(),
             });
         }
     }

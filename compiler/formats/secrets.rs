@@ -31,7 +31,7 @@ pub fn holds_secrets(key: &str) -> bool {
 
 /// `name` is in lower case.
 fn names_secret(name: &str) -> bool {
-    ["authorization", "credential", "key", "token"].iter().any(|ending| name.ends_with(ending))
+    ["authorization", "credential", "key", "token", "_pass", "_pwd"].iter().any(|ending| name.ends_with(ending))
         || ["passwd", "password", "secret"].iter().any(|word| name.contains(word))
 }
 
@@ -128,6 +128,8 @@ fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
 /// For JSON or TOML that does not parse: each string or word that follows a key which holds secrets, or is in its value.
 fn find_values_leniently(text: &str, found: &mut Vec<Range<usize>>) {
     let ends_word = |c: char| c.is_whitespace() || "\"'{}[],:=".contains(c);
+    let is_line_start =
+        |before: &str| before.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
     // Whether each open bracket holds secrets, and whether the table and the key before the position do.
     let (mut open, mut in_table, mut after_key) = (Vec::new(), false, false);
     let (mut at, mut has_value) = (0, false);
@@ -137,7 +139,7 @@ fn find_values_leniently(text: &str, found: &mut Vec<Range<usize>>) {
         let is_secret = in_table || after_key || open.last() == Some(&true);
         let mut length = c.len_utf8();
         match c {
-            '[' if open.is_empty() && (at == 0 || text[..at].ends_with('\n')) => {
+            '[' if open.is_empty() && is_line_start(&text[..at]) => {
                 length = line_length();
                 (in_table, after_key) = (rest[..length].split(['[', '.', ']']).any(holds_secrets), false);
             }
@@ -160,8 +162,10 @@ fn find_values_leniently(text: &str, found: &mut Vec<Range<usize>>) {
                     found.push(at..at + length);
                 }
                 let may_be_key = !next.starts_with([',', ']', '}', '\n']);
-                after_key |=
-                    may_be_key && rest[..length].trim_matches(['\'', '"', ':', ' ']).split('.').any(holds_secrets);
+                let key = rest[..length].trim_matches(|c: char| !c.is_alphanumeric());
+                // A misplaced bracket may have put a variable outside its `env`.
+                let is_variable = is_key && key.contains(char::is_uppercase) && !key.contains(char::is_lowercase);
+                after_key |= is_variable || may_be_key && key.split('.').any(holds_secrets);
             }
             _ => {}
         }
@@ -215,14 +219,25 @@ fn tokens(text: &str) -> Vec<Range<usize>> {
     // A reviewer must still see a command's substitutions and a rule's wildcards.
     let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?`".contains(c);
     let (mut previous, mut follows_scheme, mut end) = (String::new(), false, 0);
+    // The last program whose options for a password are known, and whether the word before is curl's user.
+    let (mut client, mut follows_user) = ("", false);
     while let Some(gap_length) = text[end..].find(|c| !ends_word(c)) {
         let (gap, start) = (&text[end..end + gap_length], end + gap_length);
         end = text[start..].find(ends_word).map_or(text.len(), |length| start + length);
         let word = &text[start..end];
+        if ["curl", "mariadb", "mysql", "mysqladmin", "mysqldump"].contains(&word) {
+            client = word;
+        } else if gap.contains(['\n', ')', ';', '|']) {
+            client = "";
+        }
+        if !["", "curl"].contains(&client) && word.starts_with("-p") && word.len() >= 2 + SHORTEST_SECRET {
+            found.push(start + 2..start + word.trim_end_matches('*').len());
+        }
         let is_option = previous.starts_with("--") && !previous.starts_with("--no-");
         let is_value = match gap.trim_matches(is_blank_or_quote) {
             // The next line of a quoted script.
             _ if gap.ends_with('\\') && word.starts_with('n') => false,
+            ":" if follows_user => true,
             // A name such as `key:generate`, which is no header.
             _ if gap == ":"
                 && previous != "authorization"
@@ -242,6 +257,7 @@ fn tokens(text: &str) -> Vec<Range<usize>> {
         if let Some((user, _)) = user.filter(|(user, _)| user.len() >= SHORTEST_SECRET) {
             found.push(start + 2..start + 2 + user.len());
         }
+        follows_user = client == "curl" && ["-u", "--user"].contains(&&*previous);
         previous = word.to_ascii_lowercase();
         follows_scheme = is_value && ["basic", "bearer", "token"].contains(&&*previous);
     }

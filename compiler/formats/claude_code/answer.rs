@@ -108,14 +108,17 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
     explained
 }
 
+fn command_line(request: &Request) -> Option<&str> {
+    match request {
+        Request::Run(line) => Some(line),
+        _ => argument(request, "Bash", "command"),
+    }
+}
+
 /// The commands of a request, by the text under which a cause shows them.
 fn commands(request: &Request, policy: &Policy) -> BTreeMap<String, Vec<shell::Command>> {
-    let line = match request {
-        Request::Run(line) => Some(&**line),
-        _ => argument(request, "Bash", "command"),
-    };
     let mut commands: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for command in line.into_iter().flat_map(|line| shell::read(line, &policy.anchors).commands) {
+    for command in command_line(request).into_iter().flat_map(|line| shell::read(line, &policy.anchors).commands) {
         let shown = point(&command)
             .map_or_else(|| Request::Run(command.written.clone()), |point| Request::from_point(Verb::Run, &point));
         commands.entry(shown.to_string()).or_default().push(command);
@@ -292,11 +295,14 @@ impl Tool<'_> {
 
     /// Empty unless a possible grant reaches each part that is held back, and no rule holds any.
     fn possible_grants(&self, request: &Request, answer: &Answer) -> Vec<&Grant> {
-        // A hook sees only the tools that its matcher names.
+        let line = command_line(request).unwrap_or_default();
+        let unquoted = line.replace("\\\n", "").replace(['"', '\'', '\\'], "");
         let applies = |grant: &&Grant| {
-            grant.what != built_in::HOOK
-                || request.verb() != Verb::Call
-                || grant.reach(Verb::Call).contains(&request.point())
+            // A hook sees only the tools that its matcher names.
+            let is_other_tool = grant.what == built_in::HOOK
+                && request.verb() == Verb::Call
+                && !grant.reach(Verb::Call).contains(&request.point());
+            !is_other_tool && grant.needed_words.iter().all(|word| unquoted.contains(word))
         };
         let possible = |cause: &Cause| {
             let (classifier, is_chosen) = (self.classifier(cause), |it: &&Grant| it.what != mode::AUTO_BY_DEFAULT);

@@ -135,13 +135,7 @@ fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_activ
     if is_active && DECIDING_EVENTS.contains(&event) {
         let calls = [r#"call "*""#.to_owned()];
         reader.unmodelled_grant(hook.node, Verb::Call, what, &[any_program(), calls.into()].concat());
-        // Any other matcher than a list of names is a regular expression.
-        let is_list = matcher
-            .split('|')
-            .all(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-        let tools = if is_list { matcher } else { "*" }.split('|');
-        let reach: Vec<String> = tools.flat_map(super::permissions::requests_of).collect();
-        reader.built_in_grant(hook.node, super::built_in::HOOK, &reach);
+        reader.built_in_grant(hook.node, super::built_in::HOOK, &super::permissions::requests_matching(matcher));
     } else if is_active && !own_reach.is_empty() {
         reader.set_aside_grant(hook.node, Verb::Run, what, &own_reach);
     } else {

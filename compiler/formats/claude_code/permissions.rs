@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use polc_lang::pattern::Regex;
 use polc_lang::policy::Effect;
 use polc_lang::text::quote;
 
@@ -63,13 +64,22 @@ impl Family {
     }
 }
 
-/// Selectors for the calls of a tool, and for what they do.
-pub fn requests_of(tool: &str) -> Vec<String> {
-    let families =
-        TOOLS.iter().filter(|(name, ..)| tool == "*" || *name == tool).map(|(_, family, _)| family.everything());
-    let redirections = ["*", "Bash"].contains(&tool).then_some(r#"read, write "/""#);
-    let selectors: BTreeSet<&str> = families.chain(redirections).collect();
-    selectors.into_iter().map(str::to_owned).chain([format!("call {}", quote(tool))]).collect()
+/// Selectors for the calls that a hook's matcher may select, and for what they do.
+pub fn requests_matching(matcher: &str) -> Vec<String> {
+    let has_only = |signs: &str| matcher.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
+    // Any other matcher than a list of names is a regular expression. With these signs, JavaScript reads it as polc does.
+    let is_list = has_only("_|") && !matcher.split('|').any(str::is_empty);
+    let expression = if is_list { matcher.to_owned() } else { format!(".*({matcher}).*") };
+    let expression = Regex::new(&expression).ok().filter(|_| has_only("_|-.*+^$()"));
+    let mut selectors = BTreeSet::new();
+    for (name, family, _) in TOOLS {
+        if expression.as_ref().is_none_or(|expression| expression.is_match(name)) {
+            selectors.insert(family.everything());
+            selectors.extend((family == Family::Bash).then_some(r#"read, write "/""#));
+        }
+    }
+    let calls = if is_list { matcher } else { "*" }.split('|').map(|tool| format!("call {}", quote(tool)));
+    selectors.into_iter().map(str::to_owned).chain(calls).collect()
 }
 
 pub fn urls(host: &str) -> [String; 2] {

@@ -168,11 +168,8 @@ impl<'n> Entry<'n> {
             Command::Pattern(pattern) if self.effect == Effect::Allow => {
                 let reach = reach();
                 if !reach.is_empty() {
-                    reader.built_in_grant(
-                        self.at.node,
-                        &format!("all the text that matches {}", self.described()),
-                        &reach,
-                    );
+                    let what = format!("all the text that matches {}", self.described());
+                    reader.for_lines_like(specifier, |reader| reader.built_in_grant(self.at.node, &what, &reach));
                 }
                 return Some(Subject::Command(pattern));
             }
@@ -193,7 +190,9 @@ impl<'n> Entry<'n> {
         }
         // An allow rule also matches a whole line that is spelt just like it.
         reader.narrowing(self.narrows_if(), |reader| match self.effect {
-            Effect::Allow => reader.set_aside_grant_under_denials(self.at.node, Verb::Run, self.described(), &reach()),
+            Effect::Allow => reader.for_lines_like(specifier, |reader| {
+                reader.set_aside_grant_under_denials(self.at.node, Verb::Run, self.described(), &reach());
+            }),
             Effect::Ask | Effect::Deny => {
                 reader.set_aside(self.at.node, Verb::Run, Loss::Restriction, self.described())
             }

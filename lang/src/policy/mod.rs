@@ -221,6 +221,8 @@ pub struct PossibleGrant<S> {
     /// Whether the policy's denials still win over it.
     pub yields_to_denials: bool,
     pub kind: GrantKind,
+    /// For a rule that matches a command line as text, the words without which a line cannot match.
+    pub needed_words: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

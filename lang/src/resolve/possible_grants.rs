@@ -18,6 +18,7 @@ impl Resolver<'_> {
                 selectors: grant.selectors.iter().filter_map(|text| self.bound(text, grant.span)).collect(),
                 yields_to_denials: grant.yields_to_denials,
                 kind: grant.kind,
+                needed_words: grant.needed_words.clone(),
             });
         }
         resolved

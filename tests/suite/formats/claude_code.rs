@@ -345,6 +345,41 @@ fn what_the_files_classifier_or_hook_may_approve_is_never_said_to_ask() {
 }
 
 #[test]
+fn a_rule_or_a_hook_for_something_else_leaves_the_answer_as_it_is() {
+    let rules = r#""allow": ["Bash(git commit -m \"$(cat notes)\")", "Bash(rm $OLD)", "Bash(make a && make b)"]"#;
+    let policy = settings(&format!(r#"{{"permissions": {{"defaultMode": "default", {rules}}}}}"#));
+    for (line, answer) in [
+        ("rm -rf src", "ask"),
+        ("make c", "ask"),
+        ("git commit -m $A", "ask"),
+        ("rm $OLD", "allow"),
+        ("make a && make b", "allow"),
+        (r#"git commit -m \"$(cat notes)\""#, "allow"),
+    ] {
+        policy
+            .scratch
+            .polc(&["explain", policy.name, &format!(r#"run "{line}""#)])
+            .says(&format!("{answer} run \"{}", &line[..2]));
+    }
+    for (matcher, answer) in [
+        ("mcp__.*", "ask"),
+        ("^(Edit|Write)$", "ask"),
+        ("as", "ask"),
+        ("as.", "allow"),
+        ("*", "allow"),
+        ("Edit, Bash", "allow"),
+    ] {
+        let hooks = format!(r#"[{{"matcher": "{matcher}", "hooks": [{{"type": "command", "command": "x"}}]}}]"#);
+        let policy = settings(&format!(
+            r#"{{"permissions": {{"defaultMode": "default"}}, "hooks": {{"PreToolUse": {hooks}}}}}"#
+        ));
+        let found =
+            policy.scratch.polc(&["explain", "--format", "json", policy.name, r#"run "make""#]).success().json();
+        assert_eq!(found["decision"], answer, "{matcher}");
+    }
+}
+
+#[test]
 fn only_the_documentation_sites_keep_a_host_from_being_proved_closed() {
     let policy = settings(r#"{"permissions": {"defaultMode": "dontAsk"}}"#);
     for (host, code) in [("www.wikipedia.org", 0), ("docs.python.org", 1)] {
@@ -362,6 +397,9 @@ fn no_diagnostic_quotes_a_secret() {
         (".claude/settings.json", "{\"env\": {\n\"verbose\": hunter2,\n}}".to_owned()),
         (".claude/settings.json", "{\"env\": {\"verbose\": \"hunter2}}\n".to_owned()),
         (".claude/settings.json", format!(r#"{{"verbose": 1, "permissions": {{"allow": [{token}]}}}}"#)),
+        (".claude/settings.json", r#"{“env”: {“verbose”: “hunter2”}}"#.to_owned()),
+        (".claude/settings.json", r#"{"env": {}, "verbose": true, "DB": "hunter2"}}"#.to_owned()),
+        (".codex/config.toml", "  [mcp_servers.a.env]\n  verbose = \"hunter2\n".to_owned()),
         (".mcp.json", r#"{"verbose": {"a": {"env": {"DB": "hunter2"}}}}"#.to_owned()),
         (".codex/config.toml", "[mcp_servers.a.env]\nverbose = \"hunter2\" x\n".to_owned()),
         (".codex/config.toml", "[mcp_servers.a]\nenv = { verbose = hunter2 }\n".to_owned()),
