@@ -66,7 +66,7 @@ const FILES: &[[&str; 4]] = &[
         "---\nauto_execution_mode: 3\n---\n"],
     [".agents/skills/a/agents/openai.yaml", "dependencies: {tools: []}", "dependencies: {tools: []}\ninterface: {display_name: b}",
         "dependencies: {tools: [a]}"],
-    [".github/workflows/copilot-setup-steps.yml", "permissions: {}", "# A note.\npermissions: {}", "permissions: write-all"],
+    [".github/workflows/copilot-setup-steps.yml", "permissions: read-all", "# A note.\npermissions: read-all", "permissions: write-all"],
     [".geminiignore", ".env", ".env", "none"],
     ["a.code-workspace", r#"{"settings": {"chat.tools.global.autoApprove": false}}"#,
         r#"{"folders": [], "settings": {"chat.tools.global.autoApprove": false}}"#,
