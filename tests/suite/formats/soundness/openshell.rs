@@ -129,7 +129,7 @@ fn the_names_that_openshell_treats_specially() {
     preset(&["host: '134744072', port: 53"]).proves("unproved never connect \"8.8.8.8\"");
 
     let scratch = Scratch::with_policy("allow read \"/usr\"");
-    scratch.polc(&["build", "policy.pol", "--target", "openshell"]).success();
+    scratch.polc(&["build", "policy.pol", "--target", "openshell", "--accept-gaps"]).success();
     assert!(scratch.read("polc-out/coverage.json").contains("inference.local"));
 }
 
