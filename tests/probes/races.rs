@@ -43,9 +43,9 @@ fn main() {
 
     let swap = |turn: usize| match &*kind {
         "path" => in_memory.store(names[turn], Relaxed),
-        // SAFETY: both paths are C strings.
         "link" => {
-            _ = unsafe { syscall(RENAMEAT2, AT_FDCWD, c"way".as_ptr(), AT_FDCWD, c"other".as_ptr(), RENAME_EXCHANGE) }
+            // SAFETY: both paths are C strings.
+            unsafe { syscall(RENAMEAT2, AT_FDCWD, c"way".as_ptr(), AT_FDCWD, c"other".as_ptr(), RENAME_EXCHANGE) };
         }
         // The path leads through `..` of a directory that keeps moving.
         "directory" => _ = fs::rename(["moved", "free/moved"][turn], ["free/moved", "moved"][turn]),

@@ -78,7 +78,7 @@ impl Run {
         let rules = || policy.rules.iter().filter(|rule| scope.includes(rule.block));
         let has_rules = |verb| rules().any(|rule| rule.selector.verbs.contains(&verb));
         let connects = rules().any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http));
-        let scratches = policy.sandbox_in(scope).scratch.into_iter().map(|(path, _)| quote(&path));
+        let scratches = policy.sandbox_in(scope).scratch.into_keys().map(|path| quote(&path));
         let settings = match text::some_of(scratches, "path") {
             Some(paths) => format!("`sandbox` settings, so the command shares {paths} with the whole machine"),
             None => "`sandbox` settings".to_owned(),
