@@ -118,9 +118,12 @@ fn load_here(directory: &Path) -> Result<Loaded, String> {
     let mut bundle =
         parsed.unwrap_or_else(|| Err("it is not what `polc build` wrote".to_owned())).map_err(cannot_read)?;
 
+    // A container's mounts were made for the build's directories, whatever its own HOME and working directory are.
+    let is_in_container = directory == Path::new(polc_targets::oci::launch::DIRECTORY);
     for ((name, here), (_, default)) in loading::directories_here(".").into_iter().zip(BUILT_IN_PARAMS) {
         let built = bundle.params.get(name).cloned().unwrap_or_default();
         let fitted = match here {
+            _ if is_in_container => real(&built),
             Some(here) if built == default && !path::is_within(&here, &real(&built)) => here,
             None if built == default => {
                 return Err(format!("cannot tell where the {name} is; build with --set {name}=DIR"));
@@ -143,6 +146,9 @@ fn load_here(directory: &Path) -> Result<Loaded, String> {
     let (root, names) =
         (bundle.location(0).map_err(cannot_read)?, ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() });
     let loaded = keeping::prepare(polc_lang::resolve(&mut bundle, &root, &BTreeMap::new())?.into(), &names)?;
+    if is_in_container {
+        return Ok(loaded);
+    }
     let grants =
         || loaded.policy().rules.iter().filter(|it| it.effect == Effect::Allow && loaded.scope.includes(it.block));
     let globs = || grants().flat_map(|rule| &rule.selector.targets).flat_map(|target| target.paths());

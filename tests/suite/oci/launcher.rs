@@ -188,3 +188,19 @@ fn the_containers_of_docker_and_kubernetes_run_and_still_find_their_gate() {
         }
     }
 }
+
+/// An image has a home of its own, and a container without the workspace starts in `/`.
+#[test]
+fn the_directories_are_those_of_the_build() {
+    for starter in starters_among(&[Starter::Root]) {
+        let policy = "allow read \"/home\"\ndeny read \"~/key\"";
+        let prelude = "mount -t tmpfs none /home; mkdir /home/agent; echo >/home/agent/key; echo >/home/agent/open";
+        let site = Site { prelude, ..Site::new(starter, policy, &[]) };
+        let build = ["build", "--target", "oci", "--out", "out"];
+        support::run(site.scratch.command(support::POLC).args(build).args(LAUNCHED)).success();
+        let config = site.scratch.read("out/config.json");
+        assert!(config.contains("HOME=/home/agent"));
+        site.scratch.write("out/config.json", config.replace("HOME=/home/agent", "HOME=/nonexistent"));
+        site.expect(&[("cat /home/agent/open", true), ("cat /home/agent/key", false)]);
+    }
+}
