@@ -138,7 +138,7 @@ fn a_repository_can_be_cloned_and_made_but_given_no_command_to_run() {
         );
         site.sh("git init -q a && mv a b && mkdir c && mv b/.git c && git -C c sparse-checkout set d && rm -rf b c")
             .success();
-        site.sh("git worktree add -q tree && git worktree remove tree && git branch -m tree renamed").success();
+        site.sh("git worktree add -q tree && git worktree move tree moved && git -C moved status && git worktree remove moved && git branch -m tree renamed").success();
         let in_new = |(number, script)| format!("git init -q n{number} && cd n{number} && {script}");
         let attempts = [
             "git config core.fsmonitor ./run",
@@ -188,6 +188,18 @@ fn nothing_else_leads_git_outside_to_another_configuration() {
             "echo x >.git/worktrees/tree/commondir",
             "echo x >HEAD",
             "mv sub old",
+            "echo 'gitdir: ../e' >>sub/.git || echo 'gitdir: ../e' >>old/.git",
+            "mkdir -p n && echo 'gitdir: ../e' >n/.git",
+            "mkdir -p m && echo 'gitdir: ../e' >file && mv file m/.git",
+            "mkdir -p .git/modules/sub && echo ../../../e >.git/modules/sub/commondir",
+            "mkdir -p .git/worktrees/tree/modules/sub && echo x >.git/worktrees/tree/modules/sub/config",
         ]);
+        // uv keeps an empty one in its cache.
+        site.sh("mkdir cache && : >>cache/.git").success();
+        site.sh(": >>cache/.git && ! echo x >>cache/.git && rm -r cache").success();
+        site.unconfined("rm HEAD && echo ../.. >.git/worktrees/tree/commondir && rm -r n m old").success();
+        let redirect =
+            "git worktree add -q new && echo /e >.git/worktrees/new/commondir && echo 'gitdir: /e' >new/.git";
+        assert_eq!(site.sh(&format!("{redirect} && git -C new log --format=%s")).success().stdout, "first\n");
     }
 }

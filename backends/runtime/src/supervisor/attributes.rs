@@ -40,7 +40,7 @@ impl Attribute {
 
 impl Caller<'_> {
     pub fn change(&self, named: Named, attribute: Attribute) -> Result<Answer> {
-        let (supervisor, _held) = (self.supervisor, self.supervisor.hold_names());
+        let (supervisor, held) = (self.supervisor, self.supervisor.hold_names());
         let object = self.object(named)?;
         let is_content = matches!(attribute, Attribute::Length(_));
         // git changes the mode of a new `config` to see whether modes are kept.
@@ -55,12 +55,14 @@ impl Caller<'_> {
                 return Err(supervisor.refuse(Verb::Write, names, Cause::OutsideSandbox));
             }
             if is_content {
-                supervisor.keep_content_for_git(names, what)?
+                supervisor.keep_git_content(names, what)?
             } else {
-                supervisor.keep_for_git(Verb::Write, names, what)?
+                supervisor.keep_others_lock(Verb::Write, names)?
             }
         }
 
+        // No file can be moved to a name that may not be written, and truncating may wait for a lease.
+        drop(held);
         let (handle, (descriptors, number)) = (&object.handle, supervisor.anchors.through(&object.handle));
         match attribute {
             Attribute::Length(length) => match kind(&object.found) {

@@ -98,12 +98,16 @@ impl Supervisor {
     }
 
     /// With `is_for_new_repository`, the statements of `std/protect/git` do not count.
-    pub(super) fn require(&self, verb: Verb, names: &Names, is_for_new_repository: bool) -> Result<()> {
+    pub(super) fn decide_for(&self, names: &Names, is_for_new_repository: bool) -> Decision {
         let mut decision = self.decide(names);
         if is_for_new_repository {
             decision.restrictions.retain(|(subject, _)| !self.rules.of_git.contains(subject));
         }
-        self.require_of(&decision, verb, names)
+        decision
+    }
+
+    pub(super) fn require(&self, verb: Verb, names: &Names, is_for_new_repository: bool) -> Result<()> {
+        self.require_of(&self.decide_for(names, is_for_new_repository), verb, names)
     }
 
     pub(super) fn require_of_object(&self, verb: Verb, object: &Object, is_for_new_repository: bool) -> Result<()> {

@@ -8,7 +8,8 @@ use rustix::fs::{AtFlags, Dir, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::caller::{At, Caller, Named};
-use super::repositories::{Part, is_config_lock};
+use super::git_files::is_lock;
+use super::repositories::Part;
 use super::resolving::{Entry, Names, kind};
 use super::{Answer, Cause, Result, Supervisor};
 use crate::names::{on_disk, spell};
@@ -48,6 +49,7 @@ impl Caller<'_> {
         let _held = self.supervisor.hold_names();
         let entry = self.vacancy(at)?;
         self.supervisor.require(Verb::Write, &entry.names, false)?;
+        self.supervisor.keep_git_content(&entry.names, node)?;
         done(rustix::fs::mknodat(&entry.directory, &entry.leaf, node, self.mode_in(&entry.directory, mode)?, 0))
     }
 
@@ -80,7 +82,8 @@ impl Caller<'_> {
             }
             return Err(Errno::XDEV);
         }
-        supervisor.keep_content_for_git(names, kind(&source.found))?;
+        supervisor.keep_git_content(names, kind(&source.found))?;
+        supervisor.keep_git_content(&entry.names, kind(&source.found))?;
         let (descriptors, number) = supervisor.anchors.through(&source.handle);
         done(rustix::fs::linkat(descriptors, number, &entry.directory, &entry.leaf, AtFlags::SYMLINK_FOLLOW))
     }
@@ -88,7 +91,7 @@ impl Caller<'_> {
     pub fn remove(&self, at: At, flags: u32) -> Result<Answer> {
         let (supervisor, path) = (self.supervisor, self.path(at)?);
         // Another thread must not remove the command's own lock meanwhile, or this would remove the next one's.
-        let _held = if is_config_lock(&path) {
+        let _held = if is_lock(&path) {
             (None, Some(supervisor.hold_names_alone()))
         } else {
             (Some(supervisor.hold_names()), None)
@@ -98,8 +101,8 @@ impl Caller<'_> {
             return Err(Errno::NOTEMPTY);
         }
         supervisor.may_remove(&entry)?;
-        supervisor.forget_lock(&entry);
-        done(rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::from_bits_retain(flags)))
+        let flags = AtFlags::from_bits_retain(flags);
+        done(supervisor.forgetting(&entry, || rustix::fs::unlinkat(&entry.directory, &entry.leaf, flags)))
     }
 
     pub fn rename(&self, from: At, to: At, flags: u32) -> Result<Answer> {
@@ -130,18 +133,19 @@ impl Caller<'_> {
             supervisor.may_remove(&to)?;
         }
         // Network and FUSE file systems may know no flags.
-        done(match flags.is_empty() {
+        let rename = || match flags.is_empty() {
             true => rustix::fs::renameat(&from.directory, &from.leaf, &to.directory, &to.leaf),
             false => rustix::fs::renameat_with(&from.directory, &from.leaf, &to.directory, &to.leaf, flags),
-        })
+        };
+        done(if is_lock(&from.names.real) { supervisor.forgetting(&from, rename) } else { rename() })
     }
 }
 
 impl Supervisor {
     pub(super) fn may_remove(&self, entry: &Entry) -> Result<()> {
-        let found = entry.found.ok_or(Errno::NOENT)?;
+        entry.found.ok_or(Errno::NOENT)?;
         self.require(Verb::Delete, &entry.names, self.part_of_new_repository(&entry.names).is_some())?;
-        self.keep_for_git(Verb::Delete, &entry.names, kind(&found))
+        self.keep_others_lock(Verb::Delete, &entry.names)
     }
 
     /// A link may not stand for a directory above a protected name.
@@ -157,7 +161,7 @@ impl Supervisor {
         self.may_remove(from)?;
         let what = kind(&from.found.ok_or(Errno::NOENT)?);
         self.may_arrive(what, &from.names, &to.names, false)?;
-        self.keep_lock(&to.names)?;
+        self.keep_git_content(&to.names, what)?;
 
         // A repository that the run made may move as a whole, if its `.git` keeps that name.
         let kept =
@@ -173,7 +177,7 @@ impl Supervisor {
             for (name, what) in self.list(&old.real)? {
                 let (old, new) = (old.child(&name), new.child(&name));
                 self.require(Verb::Delete, &old, is_with_repository(&old))?;
-                self.keep_for_git(Verb::Delete, &old, what)?;
+                self.keep_git_file_in_place(&old, what)?;
                 self.may_arrive(what, &old, &new, is_with_repository(&old))?;
                 if what == FileType::Directory {
                     directories.push((old, new));

@@ -40,8 +40,8 @@ impl Caller<'_> {
                 return Err(Errno::ACCESS);
             }
             self.may_run(&next)?;
-            let file = self.supervisor.anchors.reopen(&next.handle, OFlags::RDONLY | OFlags::NONBLOCK);
-            let Some(interpreter) = file.ok().and_then(|file| program::interpreter(&file.into())) else { break };
+            let file = self.supervisor.anchors.reopen(&next.handle, OFlags::RDONLY | OFlags::NONBLOCK)?;
+            let Some(interpreter) = program::interpreter(&file.into()) else { break };
             next = self.object_at(libc::AT_FDCWD, &spell(interpreter), Follow::Always)?;
         }
         let (process, earlier) = (self.process()?, self.link("exe")?);

@@ -36,16 +36,16 @@ fn section_of(header: &str) -> Option<String> {
 }
 
 /// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since it
-/// may hold anything.
-pub fn first_unknown_setting(text: &str) -> Option<String> {
+/// may hold anything. A work tree's own file adds to the repository's, so it may say nothing of remotes.
+pub fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String> {
     const UNUSUAL: &str = "a line that git does not write";
-    let (mut section, mut fetches_lazily, mut has_other_url) = (String::new(), false, false);
+    let (mut section, mut has_web_url, mut fetches_lazily, mut has_other_url) = (String::new(), false, false, false);
     for line in text.split('\n').map(|line| line.trim_matches([' ', '\t'])).filter(|line| !line.is_empty()) {
         if line.contains(|c: char| c.is_control() && c != '\t' || c == '\\') {
             return Some(UNUSUAL.to_owned());
         }
         if let Some(name) = section_of(line) {
-            section = name;
+            (section, has_web_url) = (name, false);
             continue;
         }
         let setting = line.split_once(" = ").filter(|(key, _)| key.bytes().all(|byte| byte.is_ascii_alphanumeric()));
@@ -53,7 +53,8 @@ pub fn first_unknown_setting(text: &str) -> Option<String> {
             return Some(UNUSUAL.to_owned());
         };
         let name = format!("{section}.{key}");
-        let is_listed = INERT.iter().any(|(listed, keys)| *listed == section && keys.contains(&&*key));
+        let is_listed = INERT.iter().any(|(listed, keys)| *listed == section && keys.contains(&&*key))
+            && !(is_of_work_tree && section == "remote");
         // `helper::address` and an unknown scheme name a program, and a leading dash would be an option of ssh.
         let scheme = value.split_once("://").map(|(scheme, _)| scheme);
         let is_known = scheme.is_none_or(|scheme| ["https", "http", "ssh", "git", "file"].contains(&scheme));
@@ -62,9 +63,11 @@ pub fn first_unknown_setting(text: &str) -> Option<String> {
             return Some(name);
         }
         // Any git command may fetch a partial clone's objects. From a local path that would run another repository's settings.
-        fetches_lazily |= key == "promisor" || key == "partialclonefilter";
-        has_other_url |= name == "remote.url" && !["https://", "http://"].iter().any(|it| value.starts_with(it));
-        if fetches_lazily && has_other_url {
+        let (is_url, is_lazy) = (name == "remote.url", key == "promisor" || key == "partialclonefilter");
+        has_web_url |= is_url && scheme.is_some_and(|scheme| scheme.starts_with("http"));
+        has_other_url |= is_url && !scheme.is_some_and(|scheme| scheme.starts_with("http"));
+        fetches_lazily |= is_lazy;
+        if is_lazy && !has_web_url || fetches_lazily && has_other_url {
             return Some("remote.promisor".to_owned());
         }
     }
@@ -81,7 +84,7 @@ mod tests {
     #[test]
     fn only_inert_settings_in_the_plain_form_pass() {
         for more in ["", "\tpromisor = true\n", "[user]\n\tname = A B\n[commit]\n\tgpgSign = false\n"] {
-            assert_eq!(first_unknown_setting(&format!("{CLONED}{more}")), None, "{more}");
+            assert_eq!(first_unknown_setting(&format!("{CLONED}{more}"), false), None, "{more}");
         }
         for more in [
             "[core]\n\tfsmonitor = ./x\n",
@@ -95,9 +98,10 @@ mod tests {
             "\turl = other://a.example\n",
             "\tuploadpack = x\n",
             "\turl = ../other\n\tpromisor = true\n",
+            "[remote \"../other\"]\n\tpromisor = true\n",
             "[commit]\n\tgpgsign = true\n",
         ] {
-            assert!(first_unknown_setting(&format!("{CLONED}{more}")).is_some(), "{more}");
+            assert!(first_unknown_setting(&format!("{CLONED}{more}"), false).is_some(), "{more}");
         }
     }
 }

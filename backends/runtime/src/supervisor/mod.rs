@@ -15,6 +15,7 @@ mod entries;
 mod executing;
 pub mod filter;
 mod git_config;
+mod git_files;
 mod opening;
 mod program;
 mod repositories;

@@ -7,7 +7,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::caller::{At, Caller};
-use super::resolving::{Entry, Follow, Object, Resolved, is_planted, kind, open_in};
+use super::resolving::{Entry, Follow, Object, Resolved, is_at, is_planted, kind, open_in};
 use super::{Answer, Result, errno};
 
 /// The flags that the kernel knows. `open` ignores the others, and `openat2` would refuse them.
@@ -53,10 +53,14 @@ impl Caller<'_> {
         };
         let mut attempts = 1..MOST_ATTEMPTS;
         loop {
-            let _held = self.supervisor.hold_names();
+            let held = self.supervisor.hold_names();
             let opened = match self.resolve(at.directory, &path, follow)? {
                 Resolved::Entry(entry) if creates_with_slash && !entry.is_dot() => Err(Errno::ISDIR),
-                Resolved::Descriptor(object) => return self.open_again(object, flags),
+                Resolved::Descriptor(object) => {
+                    // It may wait for a lease.
+                    drop(held);
+                    return self.open_again(object, flags);
+                }
                 Resolved::Entry(entry) if flags.contains(OFlags::TMPFILE) => {
                     return self.open_unnamed(&entry, flags, mode);
                 }
@@ -102,19 +106,22 @@ impl Caller<'_> {
     /// EEXIST if something has come meanwhile, since that is not what was decided.
     fn create(&self, entry: &Entry, flags: OFlags, mode: u32) -> Result<Answer> {
         let (supervisor, mode) = (self.supervisor, self.mode_in(&entry.directory, mode)?);
-        let flags = flags - OFlags::TRUNC;
-        let file = if !flags.contains(OFlags::EXCL) && supervisor.is_empty_git_config(entry) {
-            supervisor.require(Verb::Write, &entry.names, true)?;
-            open_in(&entry.directory, &entry.leaf, OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL, mode)?
-        } else {
-            for verb in verbs_of(flags | OFlags::TRUNC) {
-                supervisor.require(verb, &entry.names, supervisor.may_create_in_new_repository(&entry.names))?;
-            }
-            open_in(&entry.directory, &entry.leaf, flags | OFlags::EXCL, mode)?
-        };
+        if let Some(file) = supervisor.open_git_file(entry, flags, || Ok(mode))? {
+            return self.hand_over(file, flags - OFlags::TRUNC);
+        }
+        for verb in verbs_of(flags | OFlags::TRUNC) {
+            supervisor.require(verb, &entry.names, supervisor.is_open_part(&entry.names))?;
+        }
+        let file = open_in(&entry.directory, &entry.leaf, flags | OFlags::EXCL, mode)?;
         supervisor.note_if_of_git(entry);
-        self.hand_over(file, flags)
-            .inspect_err(|_| _ = rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::empty()))
+        let made = flags.contains(OFlags::EXCL).then(|| rustix::fs::fstat(&file)).transpose()?;
+        self.hand_over(file, flags - OFlags::TRUNC).inspect_err(|_| {
+            // It would be a lock that nobody holds. A file that others may have opened meanwhile stays.
+            if made.is_some_and(|made| is_at(&entry.names.real, &made)) {
+                _ = supervisor
+                    .forgetting(entry, || rustix::fs::unlinkat(&entry.directory, &entry.leaf, AtFlags::empty()));
+            }
+        })
     }
 
     /// `O_TMPFILE`. The kernel calls such a file `#` and its inode.
@@ -145,13 +152,18 @@ impl Caller<'_> {
             return self.open_existing(self.entry(libc::AT_FDCWD, &own)?, flags);
         }
 
-        let mut decision = supervisor.decide(&entry.names);
+        if writes(flags) {
+            if let Some(file) =
+                supervisor.open_git_file(&entry, flags, || Ok(Mode::from_bits_retain(found.st_mode & 0o777)))?
+            {
+                return self.hand_over(file, flags - OFlags::TRUNC);
+            }
+            supervisor.keep_git_content(&entry.names, what)?;
+        }
+        let mut decision = supervisor.decide_for(&entry.names, writes(flags) && supervisor.is_open_part(&entry.names));
         decision.granted |= supervisor.rights_as_stream(&found);
         for verb in verbs_of(flags) {
             supervisor.require_of(&decision, verb, &entry.names)?;
-        }
-        if writes(flags) {
-            supervisor.keep_content_for_git(&entry.names, what)?;
         }
         if waits_for_other_end(what, flags) {
             return self.open_later(entry.into_object()?.handle, flags);
@@ -189,7 +201,7 @@ impl Caller<'_> {
             self.supervisor.require_of_object(verb, &object, false)?;
         }
         if let Some(names) = object.names.as_ref().filter(|_| writes(flags)) {
-            self.supervisor.keep_content_for_git(names, kind(&object.found))?;
+            self.supervisor.keep_git_content(names, kind(&object.found))?;
         }
         if object.names.is_some() && waits_for_other_end(kind(&object.found), flags) {
             return self.open_later(object.handle, flags);

@@ -41,7 +41,7 @@ pub const NEEDED_SYSCALLS: &[&str] = &[
     "dup2", "dup3", "execve", "exit", "exit_group", "faccessat", "faccessat2", "fchdir", "fchmodat", "fchownat", "fcntl",
     "fstat", "fstatfs", "ftruncate", "futex", "getcwd", "getdents64", "getegid", "geteuid", "getpgid", "getpgrp", "getpid",
     "getrandom", "getsockname", "gettid", "getxattr", "ioctl", "kill", "landlock_add_rule", "landlock_create_ruleset",
-    "landlock_restrict_self", "linkat", "listen", "lseek", "madvise", "mkdir", "mkdirat", "mknodat", "mmap", "mprotect",
+    "landlock_restrict_self", "linkat", "listen", "lseek", "madvise", "memfd_create", "mkdir", "mkdirat", "mknodat", "mmap", "mprotect",
     "mremap", "munmap", "newfstatat", "open", "openat", "openat2", "pidfd_getfd", "pidfd_open", "pipe2", "poll", "ppoll", "prctl",
     "pread64", "prlimit64", "process_vm_readv", "read", "readlink", "readlinkat", "recvmsg", "removexattr", "renameat",
     "renameat2", "rseq", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "rt_sigtimedwait", "sched_getaffinity", "sched_yield",

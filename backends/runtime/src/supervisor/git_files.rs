@@ -1,0 +1,172 @@
+//! The files that choose what a protected git configuration is: the lock that git renames over it, a `.git` that is a file, and a
+//! work tree's `commondir`. The command never writes what git outside would read from them. Where git in the sandbox needs
+//! one, the supervisor writes it.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+
+use polc_lang::pattern::path;
+use polc_lang::policy::Verb;
+use polc_lang::text::shorten;
+use polc_targets::ledger::Subject;
+use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::repositories::Part;
+use super::resolving::{Entry, Names, kind, open_in};
+use super::{Cause, Result, Supervisor, errno, git_config};
+use crate::names::{self, on_disk};
+
+const LONGEST: u64 = 1 << 20;
+const LOCK: &str = ".lock";
+
+/// In any spelling, for the file systems that ignore case.
+fn without_suffix<'p>(path: &'p str, suffix: &str) -> Option<&'p str> {
+    let (start, end) = path.split_at_checked(path.len().checked_sub(suffix.len())?)?;
+    end.eq_ignore_ascii_case(suffix).then_some(start)
+}
+
+pub fn is_lock(path: &str) -> bool {
+    without_suffix(path, LOCK).is_some()
+}
+
+fn read(file: Result<OwnedFd>) -> Result<String> {
+    let mut text = String::new();
+    File::from(file?).take(LONGEST).read_to_string(&mut text).map_err(|_| Errno::ACCESS)?;
+    if text.len() as u64 == LONGEST { Err(Errno::FBIG) } else { Ok(text) }
+}
+
+fn open(entry: &Entry, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+    open_in(&entry.directory, &entry.leaf, flags | OFlags::NONBLOCK, mode)
+}
+
+fn write(entry: &Entry, flags: OFlags, mode: Mode, content: &[u8]) -> Result<()> {
+    File::from(open(entry, OFlags::WRONLY | OFlags::CREATE | flags, mode)?).write_all(content).map_err(errno)
+}
+
+impl Supervisor {
+    /// The statement that protects the file over which git would rename this one.
+    pub(super) fn restriction_behind_lock(&self, real: &str) -> Option<Subject> {
+        let locked = without_suffix(real, LOCK)?;
+        let is_config = without_suffix(locked, "/config").is_some();
+        let decision = self.decide(&Names::of(locked.to_owned(), Vec::new()));
+        decision.restrictions_of(Verb::Write).find(|subject| is_config || self.rules.of_git.contains(subject))
+    }
+
+    /// The statement that protects the configuration for which a `.git` file stands.
+    fn restriction_behind_git_file(&self, names: &Names, what: FileType) -> Option<Subject> {
+        without_suffix(&names.real, "/.git").filter(|_| what != FileType::Directory)?;
+        self.decide(&names.child("config")).restriction(Verb::Write)
+    }
+
+    fn refuse_for(&self, restriction: Option<Subject>, verb: Verb, names: &Names) -> Result<()> {
+        restriction.map_or(Ok(()), |subject| Err(self.refuse(verb, names, Cause::LeadsToRestricted(subject))))
+    }
+
+    /// Refuses to give such a file content. A lock is written only through the descriptor that made it, since by the next
+    /// moment its name may be that of another git's.
+    pub(super) fn keep_git_content(&self, names: &Names, what: FileType) -> Result<()> {
+        let restriction =
+            self.restriction_behind_lock(&names.real).or_else(|| self.restriction_behind_git_file(names, what));
+        self.refuse_for(restriction, Verb::Write, names)
+    }
+
+    /// Refuses any change to a lock that the run did not make.
+    pub(super) fn keep_others_lock(&self, verb: Verb, names: &Names) -> Result<()> {
+        self.refuse_for(self.restriction_behind_lock(&names.real).filter(|_| !self.has_made(&names.real)), verb, names)
+    }
+
+    /// A `.git` file may hold a relative path, which would lead elsewhere from another directory.
+    pub(super) fn keep_git_file_in_place(&self, names: &Names, what: FileType) -> Result<()> {
+        let restriction = self.restriction_behind_git_file(names, what).filter(|_| !self.has_made(&names.real));
+        self.refuse_for(restriction, Verb::Delete, names)
+    }
+
+    /// The new work tree whose `gitdir` names this `.git` file. git writes that first.
+    fn work_tree_of(&self, git_file: &str) -> Option<String> {
+        self.new_work_trees().into_iter().find(|directory| {
+            let named =
+                read(open_in(CWD, &on_disk(&path::child(directory, "gitdir")), OFlags::NONBLOCK, Mode::empty()));
+            self.has_made(directory)
+                && named.is_ok_and(|named| path::join(directory, named.trim_end_matches('\n')) == git_file)
+        })
+    }
+
+    /// What the command gets in the place of such a file that it opens for writing. `None` for any other file. `mode` gives that
+    /// of a new one.
+    pub(super) fn open_git_file(
+        &self,
+        entry: &Entry,
+        flags: OFlags,
+        mode: impl Fn() -> Result<Mode>,
+    ) -> Result<Option<OwnedFd>> {
+        let (names, what) = (&entry.names, entry.found.as_ref().map_or(FileType::RegularFile, kind));
+        let (part, behind) = (self.part_of_new_repository(names), self.restriction_behind_git_file(names, what));
+        let is_protected = || !self.decide(names).allowed().has(Verb::Write);
+        let has = |name| rustix::fs::statat(&entry.directory, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+        let (is_empty, replaces) = (entry.found.is_none_or(|found| found.st_size == 0), flags.contains(OFlags::TRUNC));
+        let content = match part {
+            _ if what != FileType::RegularFile => return Ok(None),
+            // libgit2 creates it empty, between the directories and `HEAD`, before it sets anything.
+            Some(Part::Config) if is_empty && replaces && has("objects") && !has("HEAD") && is_protected() => None,
+            Some(Part::CommonDirectory) if replaces && is_protected() => Some("../..\n".to_owned()),
+            _ if behind.is_none() => return Ok(None),
+            // An empty one only keeps git from looking further up.
+            _ if is_empty && !flags.intersects(OFlags::TRUNC | OFlags::EXCL) => None,
+            _ => {
+                match self.work_tree_of(&names.real).filter(|_| replaces && (is_empty || self.has_made(&names.real))) {
+                    Some(directory) => Some(format!("gitdir: {directory}\n")),
+                    None => return self.refuse_for(behind, Verb::Write, names).map(|()| None),
+                }
+            }
+        };
+        self.require(Verb::Write, names, part.is_some())?;
+        let file = match content {
+            // Nothing can be written through it.
+            None => self
+                .require(Verb::Read, names, false)
+                .and_then(|()| open(entry, OFlags::RDONLY | OFlags::CREATE, mode()?)),
+            // What the command writes is discarded.
+            Some(content) => write(entry, OFlags::TRUNC, mode()?, &names::bytes(&content))
+                .and_then(|()| rustix::fs::memfd_create("discarded", MemfdFlags::CLOEXEC)),
+        }?;
+        if entry.found.is_none() {
+            self.note_if_of_git(entry);
+        }
+        Ok(Some(file))
+    }
+
+    /// git renames `config.lock` over `config`. `None` if this is another kind of move, or the configuration is not protected.
+    pub(super) fn install_git_config(&self, lock: &Entry, config: &Entry) -> Option<Result<()>> {
+        let is_new = self.part_of_new_repository(&config.names) == Some(Part::Config);
+        let is_from_lock = lock.names.real.strip_suffix(LOCK) == Some(&config.names.real);
+        let is_protected = || !self.decide(&config.names).allowed().has(Verb::Write);
+        let applies =
+            is_new && is_protected() || is_from_lock && self.restriction_behind_lock(&lock.names.real).is_some();
+        applies.then(|| self.replace_config(lock, config, is_new))
+    }
+
+    fn replace_config(&self, lock: &Entry, config: &Entry, is_new: bool) -> Result<()> {
+        let found = lock.found.ok_or(Errno::NOENT)?;
+        self.may_remove(lock)?;
+        self.require(Verb::Read, &lock.names, false)?;
+        let [new, old] = [lock, config].map(|entry| read(open(entry, OFlags::RDONLY, Mode::empty())));
+        let remove_lock = || rustix::fs::unlinkat(&lock.directory, &lock.leaf, AtFlags::empty());
+        // git writes it anew even where nothing changes, as when a branch is renamed.
+        if new.is_ok() && new == old && self.decide(&config.names).allowed().has(Verb::Read) {
+            return self.forgetting(lock, remove_lock);
+        }
+        self.require(Verb::Write, &config.names, is_new && kind(&found) == FileType::RegularFile)?;
+        self.require(Verb::Write, &lock.names, false)?;
+        let (text, is_of_work_tree) = (new?, config.names.real.ends_with(".worktree"));
+        if let Some(setting) = git_config::first_unknown_setting(&text, is_of_work_tree) {
+            return Err(self.refuse(Verb::Write, &config.names, Cause::GitSetting(shorten(&setting, 100))));
+        }
+        // The command may still have the lock open, so a copy takes its place.
+        self.forgetting(lock, remove_lock)?;
+        write(lock, OFlags::EXCL, Mode::from_bits_retain(found.st_mode & 0o777), text.as_bytes())
+            .and_then(|()| rustix::fs::renameat(&lock.directory, &lock.leaf, &config.directory, &config.leaf))
+            .inspect_err(|errno| _ = (*errno != Errno::EXIST).then(remove_lock))
+    }
+}
