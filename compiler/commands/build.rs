@@ -126,15 +126,15 @@ impl Build {
         self.deployment.apply(&mut options)?;
         let ready = loading::load(&self.policy, &self.deployment.input(&options))?.ready(&self.deployment.scope)?;
         let Ready { policy, sources, .. } = &ready;
-        let stop = |errors: &[Diagnostic], count, noun| {
-            report::note(&human::diagnostics(errors, sources, Stream::Stderr));
+        let stop = |errors: &[Diagnostic], remark: &str, count, noun| {
+            report::note(&(human::diagnostics(errors, sources, Stream::Stderr) + remark));
             report::error(&format!("nothing was written, because of {}", text::count(count, noun)));
             Ok(FINDINGS)
         };
         progress::step("checking the policy");
         let errors = checks::run(policy, sources, Vec::new(), Severity::Error);
         if !errors.is_empty() {
-            return stop(&errors, errors.len(), "error");
+            return stop(&errors, "", errors.len(), "error");
         }
 
         progress::step("compiling");
@@ -147,7 +147,12 @@ impl Build {
         let (gaps, unused): (Vec<_>, Vec<_>) =
             build.diagnostics.into_iter().partition(|diagnostic| diagnostic.code == Code::Gap);
         if !gaps.is_empty() && !options.accept_gaps {
-            return stop(&gaps, build.open_gaps, "gap");
+            return stop(
+                &gaps,
+                &report::build::baselines_beside_open_defaults(&build.coverage),
+                build.open_gaps,
+                "gap",
+            );
         }
         progress::step("verifying the artifacts");
         let report = verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, place: None })?;

@@ -31,6 +31,22 @@ pub fn accounts(coverage: &Coverage) -> String {
     lines.join("\n") + "\n"
 }
 
+/// Whoever accepts a gap in the default denial should know what else that target allows under any policy. A build that stops
+/// writes no `coverage.json` to say so.
+pub fn baselines_beside_open_defaults(coverage: &Coverage) -> String {
+    let is_open =
+        |account: &Account| account.status == Status::Gap && account.closed_by.is_none() && account.waived.is_none();
+    let mut text = String::new();
+    for (target, terms) in coverage.targets.iter().filter(|(_, terms)| !terms.baseline.is_empty()) {
+        let mut defaults = coverage.rules.iter().filter(|entry| entry.kind == Kind::Default);
+        if defaults.any(|entry| entry.targets.get(target).is_some_and(is_open)) {
+            text += &format!("Under any policy, {target} also allows:\n");
+            text.extend(terms.baseline.iter().map(|allowed| format!("  {}\n", visible(allowed))));
+        }
+    }
+    text
+}
+
 fn target_lines(coverage: &Coverage, target: TargetName) -> Vec<String> {
     let accounts = || coverage.rules.iter().filter_map(|entry| Some((entry, entry.targets.get(&target)?)));
     // A statement counts once, with the status of its worst verb.

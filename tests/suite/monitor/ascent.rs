@@ -175,6 +175,6 @@ fn what_it_cannot_decide_is_accounted_for() {
     let scratch = Scratch::with_policy(
         "tool edit(path: string) does write args.path\nallow call edit\nallow call look\nallow write \"./out\"",
     );
-    scratch.polc(&["build", "--target", "ascent"]).success().says("stricter");
+    scratch.polc(&["build", "--target", "ascent"]).success().says("Refused, though the policy allows it");
     assert!(scratch.read("polc-out/coverage.json").contains("denies such tools"));
 }
