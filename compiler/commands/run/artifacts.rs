@@ -11,7 +11,7 @@ use polc_targets::landlock;
 use polc_targets::ledger::Status;
 
 use super::Run;
-use super::launcher::refuse_other_directories;
+use super::fitting::refuse_other_directories;
 use crate::commands::confining;
 use crate::disk::output;
 

@@ -1,6 +1,8 @@
 #[cfg(target_os = "linux")]
 mod artifacts;
 #[cfg(target_os = "linux")]
+mod fitting;
+#[cfg(target_os = "linux")]
 mod launcher;
 #[cfg(target_os = "linux")]
 mod policy;
@@ -70,14 +72,6 @@ impl Run {
     fn note(&self, sentence: &str) {
         if !self.quiet {
             crate::report::error(sentence);
-        }
-    }
-
-    /// Each line says that it is polc's, since they follow the command's own.
-    #[cfg(target_os = "linux")]
-    fn note_each_line<'s>(&self, summaries: impl IntoIterator<Item = &'s String>) {
-        for line in summaries.into_iter().flat_map(|summary| summary.lines()) {
-            self.note(line);
         }
     }
 

@@ -1,12 +1,14 @@
 //! `polc run POLICY`: the whole policy, with namespaces and a gate.
 
+use std::borrow::Cow;
+
 use polc_lang::text::{self, quote};
 use polc_runtime::approvals::Desk;
 use polc_runtime::gate::{self, Gate};
 use polc_runtime::monitor::{Loaded, Shared};
-use polc_runtime::sandbox::{End, Init, Sandbox, Setting};
+use polc_runtime::sandbox::{End, Ending, Init, Sandbox, Setting};
 use polc_runtime::stage::Stage;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Run;
 use crate::arguments::Output;
@@ -37,17 +39,13 @@ impl Run {
 
         let gate = Gate::new(monitor.clone(), self.gating.options("run", loaded.scope)?)?;
         let desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
-        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
-        gate.audit("run", json!({"file": loaded.name(), "command": words}))?;
+        gate.audit("run", json!({"file": loaded.name(), "command": self.words()}))?;
         // Others may be reading the session already.
         self.gating.session.iter().try_for_each(|_| gate.begin())?;
 
         let ending = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
-        let code = confining::conclude(&ending, words.first().map_or("", |program| program));
-        if let Err(error) = gate.audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
-            report::error(&error);
-        }
-        self.note_each_line(ending.refusals.iter().chain(&gate.summary()));
+        let code = self.conclude(&ending, |kind, details| gate.audit(kind, details));
+        self.note_each_line(gate.summary().as_deref());
         if ending.went_around {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
         }
@@ -65,6 +63,31 @@ impl Run {
         code
     }
 
+    pub(super) fn words(&self) -> Vec<Cow<'_, str>> {
+        self.command.iter().map(|word| word.to_string_lossy()).collect()
+    }
+
+    /// Logs the exit, lists what the sandbox refused, and gives the exit code.
+    pub(super) fn conclude(
+        &self,
+        ending: &Ending,
+        audit: impl Fn(&str, Value) -> Result<(), String>,
+    ) -> Result<u8, String> {
+        let code = confining::conclude(ending, self.words().first().map_or("", |program| program));
+        if let Err(error) = audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
+            report::error(&error);
+        }
+        self.note_each_line(ending.refusals.as_deref());
+        code
+    }
+
+    /// Each line says that it is polc's, since they follow the command's own.
+    fn note_each_line(&self, summary: Option<&str>) {
+        for line in summary.unwrap_or_default().lines() {
+            self.note(line);
+        }
+    }
+
     /// An account without a home can still confine a command, so the usual directory is used only if it can be.
     pub(super) fn keeping(&self) -> Result<Keeping, String> {
         let Keeping { state, audit, .. } = &self.keeping;
@@ -79,7 +102,7 @@ impl Run {
         }
     }
 
-    pub(super) fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
+    fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
         let gaps = sandbox.gaps();
         if !self.accept_gaps {
             return confining::stop_at(&gaps, "gap", loaded);

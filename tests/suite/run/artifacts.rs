@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use super::has_system;
-use crate::support::{Outcome, POLC, Scratch, available, run, shared};
+use crate::support::{Outcome, POLC, Scratch, available, is_root, run, shared};
 use crate::talk::eventually;
 
 const EXAMPLE: &str = include_str!("../../../examples/support-agent.pol");
@@ -229,6 +229,25 @@ fn a_build_for_one_directory_refuses_to_leave_another_unprotected() {
     elsewhere("../home").expect_code(125).says("--here");
     project.build_without_policy(&["--target", "landlock", "--accept-gaps"]);
     elsewhere("../home").expect_code(125).says("--here");
+}
+
+#[test]
+fn a_project_beneath_the_default_workspace_is_still_the_workspace() {
+    let Some(project) = Project::new("import \"std/base\" allow read \".\" deny read \"./out\"") else { return };
+    if !available(is_root(), "root") || !has_system(&["bwrap"]) {
+        return;
+    }
+    project.0.polc(&["build", "--target", "landlock"]).success();
+    let system = "--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev";
+    let list = |directory| {
+        let mut command = project.0.command("bwrap");
+        command.args(system.split(' ')).args(["--bind", project.0.root(), "/workspace", "--chdir", "/workspace/work"]);
+        run(command
+            .args(["../polc", "run", "--artifacts", "../polc-out", "--", "/bin/ls", directory])
+            .env("HOME", "/workspace/home"))
+    };
+    list("handbook").success().says("refunds");
+    list("out").expect_code(2).says("Permission denied");
 }
 
 #[test]
