@@ -154,7 +154,7 @@ fn a_repository_can_be_cloned_and_made_but_given_no_command_to_run() {
             site.unconfined(&format!("mkdir -p control && cd control && {attempt}")).success();
         }
         // What the command still has open is no longer the configuration.
-        let late = "git init -q l && cd l/.git && cp config lock && exec 3>>lock && mv lock config && echo late >&3";
+        let late = "git init -q l && cd l/.git && exec 3>config.lock && echo [user] >&3 && mv config.lock config && echo late >&3";
         site.sh(&format!("{late} && ! grep late config")).success();
         // An earlier run's repository is like any other, and so is a new one under the policy's own rule.
         site.refuses(&["git -C empty config user.name Third"]);
@@ -201,5 +201,27 @@ fn nothing_else_leads_git_outside_to_another_configuration() {
         let redirect =
             "git worktree add -q new && echo /e >.git/worktrees/new/commondir && echo 'gitdir: /e' >new/.git";
         assert_eq!(site.sh(&format!("{redirect} && git -C new log --format=%s")).success().stdout, "first\n");
+    }
+}
+
+#[test]
+fn no_configuration_comes_in_from_a_place_where_the_command_could_write_it() {
+    for site in Site::for_all(&format!("{EVERYDAY} allow read, write \"SITE\""), &[]).filter(|_| has_system(&["git"])) {
+        with_repository(&site);
+        site.sh("mkdir ~/plain && echo x >~/plain/f && mv ~/plain .").success();
+        let attempts = [
+            "git init -q ~/a && git -C ~/a config core.fsmonitor x && mv ~/a a",
+            "git init -q b && mv b ~/b && git -C ~/b config core.fsmonitor x && mv ~/b b",
+            "mkdir ~/c && echo 'gitdir: ../e' >~/c/.git && mv ~/c c",
+            "git clone -q . ~/d && git -C ~/d worktree add -q $PWD/d",
+            "git clone -q . e && git -C e worktree add -q $PWD/f",
+            "mkdir -p .git/remotes && echo 'URL: ./e' >.git/remotes/origin",
+        ];
+        for attempt in attempts {
+            let refused = site.sh(attempt).says("the sandbox refused");
+            assert_ne!(refused.code, Some(0), "{attempt}");
+            site.unconfined(&format!("rm -rf ~/[a-d] [a-f] && {attempt} && rm -rf ~/[a-d] [a-f] .git/remotes"))
+                .success();
+        }
     }
 }

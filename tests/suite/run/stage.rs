@@ -102,7 +102,8 @@ fn a_flag_cannot_be_avoided_by_a_detour() {
         ("ln -s . self && ln -s self/.claude alias", "\"alias\": it is a link"),
         ("sed -i s/AAAA/BBBB/ key", "like a secret"),
     ] {
-        let Some(site) = Site::new(EVERYDAY, &["a/b/c/", "current -> a/b/c"]) else { return };
+        // Without `std/protect`, so that the sandbox itself refuses none of them.
+        let Some(site) = Site::new(r#"allow read, write ".""#, &["a/b/c/", "current -> a/b/c"]) else { return };
         site.scratch.write("w/key", "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n");
         site.staged(script).success();
         site.promote(&["--yes"]).expect_code(1).says(finding);

@@ -77,6 +77,11 @@ impl Supervisor {
             || rustix::fs::ioctl_getflags(&directory).is_ok_and(|flags| flags.bits() & FS_CASEFOLD_FL != 0)
     }
 
+    /// For writing.
+    pub(super) fn is_restricted(&self, names: &Names) -> bool {
+        self.decide(names).restriction(Verb::Write).is_some()
+    }
+
     pub(super) fn rights_as_stream(&self, found: &Stat) -> Rights {
         let same = self.streams.iter().filter(|stream| stream.identity == (found.st_dev, found.st_ino));
         same.fold(Rights::NONE, |all, stream| all | stream.rights)

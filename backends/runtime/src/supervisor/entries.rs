@@ -163,11 +163,15 @@ impl Supervisor {
         self.may_arrive(what, &from.names, &to.names, false)?;
         self.keep_git_content(&to.names, what)?;
 
-        // A repository that the run made may move as a whole, if its `.git` keeps that name.
+        // A repository that the run made may move as a whole, if its `.git` keeps that name and it comes from
+        // where its settings were checked.
         let kept =
             if to.names.real.ends_with("/.git") { from.names.real.trim_end_matches("/.git") } else { &from.names.real };
-        let is_with_repository =
-            |names: &Names| self.part_of_new_repository(names).is_some() && names.real[kept.len()..].contains("/.git/");
+        let is_with_repository = |names: &Names| {
+            self.part_of_new_repository(names).is_some()
+                && names.real[kept.len()..].contains("/.git/")
+                && self.is_restricted(names)
+        };
         let mut directories =
             Vec::from_iter((what == FileType::Directory).then(|| (from.names.clone(), to.names.clone())));
         while let Some((old, new)) = directories.pop() {
@@ -177,7 +181,7 @@ impl Supervisor {
             for (name, what) in self.list(&old.real)? {
                 let (old, new) = (old.child(&name), new.child(&name));
                 self.require(Verb::Delete, &old, is_with_repository(&old))?;
-                self.keep_git_file_in_place(&old, what)?;
+                self.may_carry_git_file(&old, &new, what)?;
                 self.may_arrive(what, &old, &new, is_with_repository(&old))?;
                 if what == FileType::Directory {
                     directories.push((old, new));

@@ -77,10 +77,23 @@ impl Supervisor {
         self.refuse_for(self.restriction_behind_lock(&names.real).filter(|_| !self.has_made(&names.real)), verb, names)
     }
 
-    /// A `.git` file may hold a relative path, which would lead elsewhere from another directory.
-    pub(super) fn keep_git_file_in_place(&self, names: &Names, what: FileType) -> Result<()> {
-        let restriction = self.restriction_behind_git_file(names, what).filter(|_| !self.has_made(&names.real));
-        self.refuse_for(restriction, Verb::Delete, names)
+    /// For an entry of a directory that moves. A `.git` file from before the run may hold a relative path, which would then lead
+    /// elsewhere, and one from an unprotected place may hold anything.
+    pub(super) fn may_carry_git_file(&self, old: &Names, new: &Names, what: FileType) -> Result<()> {
+        match self.restriction_behind_git_file(old, what) {
+            Some(_) if self.has_made(&old.real) => Ok(()),
+            Some(subject) => self.refuse_for(Some(subject), Verb::Delete, old),
+            None => self.keep_git_content(new, what),
+        }
+    }
+
+    /// Whether git outside would find only protected settings from a work tree's directory. A repository that the run made could
+    /// be replaced by a link.
+    fn is_of_protected_repository(&self, directory: &str) -> bool {
+        let repository = path::join(directory, "../..");
+        let files = [(directory, "commondir"), (directory, "config"), (&repository, "config"), (&repository, "hooks")];
+        let is_protected = |(above, name)| self.is_restricted(&Names::of(path::child(above, name), Vec::new()));
+        !self.has_made(&repository) && files.into_iter().all(is_protected)
     }
 
     /// The new work tree whose `gitdir` names this `.git` file. git writes that first.
@@ -88,8 +101,9 @@ impl Supervisor {
         self.new_work_trees().into_iter().find(|directory| {
             let named =
                 read(open_in(CWD, &on_disk(&path::child(directory, "gitdir")), OFlags::NONBLOCK, Mode::empty()));
-            self.has_made(directory)
-                && named.is_ok_and(|named| path::join(directory, named.trim_end_matches('\n')) == git_file)
+            named.is_ok_and(|named| path::join(directory, named.trim_end_matches('\n')) == git_file)
+                && self.has_made(directory)
+                && self.is_of_protected_repository(directory)
         })
     }
 
@@ -103,7 +117,7 @@ impl Supervisor {
     ) -> Result<Option<OwnedFd>> {
         let (names, what) = (&entry.names, entry.found.as_ref().map_or(FileType::RegularFile, kind));
         let (part, behind) = (self.part_of_new_repository(names), self.restriction_behind_git_file(names, what));
-        let is_protected = || !self.decide(names).allowed().has(Verb::Write);
+        let is_protected = || self.is_restricted(names);
         let has = |name| rustix::fs::statat(&entry.directory, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
         let (is_empty, replaces) = (entry.found.is_none_or(|found| found.st_size == 0), flags.contains(OFlags::TRUNC));
         let content = match part {
@@ -139,15 +153,13 @@ impl Supervisor {
 
     /// git renames `config.lock` over `config`. `None` if this is another kind of move, or the configuration is not protected.
     pub(super) fn install_git_config(&self, lock: &Entry, config: &Entry) -> Option<Result<()>> {
-        let is_new = self.part_of_new_repository(&config.names) == Some(Part::Config);
         let is_from_lock = lock.names.real.strip_suffix(LOCK) == Some(&config.names.real);
-        let is_protected = || !self.decide(&config.names).allowed().has(Verb::Write);
-        let applies =
-            is_new && is_protected() || is_from_lock && self.restriction_behind_lock(&lock.names.real).is_some();
-        applies.then(|| self.replace_config(lock, config, is_new))
+        let is_protected = is_from_lock && self.restriction_behind_lock(&lock.names.real).is_some();
+        is_protected.then(|| self.replace_config(lock, config))
     }
 
-    fn replace_config(&self, lock: &Entry, config: &Entry, is_new: bool) -> Result<()> {
+    fn replace_config(&self, lock: &Entry, config: &Entry) -> Result<()> {
+        let is_new = self.part_of_new_repository(&config.names) == Some(Part::Config);
         let found = lock.found.ok_or(Errno::NOENT)?;
         self.may_remove(lock)?;
         self.require(Verb::Read, &lock.names, false)?;
