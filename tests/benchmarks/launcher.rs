@@ -48,7 +48,7 @@ fn start_up_in_a_large_tree(directory: &Path) {
         std::fs::write(settings.path().join(name), text).unwrap();
     }
     let mut commands = [polc(directory), Command::new("srt"), Command::new("codex")];
-    commands[0].arg("run").arg(settings.path().join("policy.pol")).arg("--");
+    commands[0].args(["run", "--quiet"]).arg(settings.path().join("policy.pol")).arg("--");
     commands[1].arg("--settings").arg(settings.path().join("srt.json")).arg("--");
     commands[2].args(["sandbox", "--"]).env("CODEX_HOME", settings.path());
     for command in &mut commands {
