@@ -141,7 +141,7 @@ impl<'s> AgentFiles<'s> {
         });
         for (name, kind) in self.kinds.iter().map(|(name, kind)| (name, *kind)).chain(recognised) {
             let direct = match kind.syntax {
-                Syntax::Script if kind == table::PLUGIN_CODE => vec![Script::file(name.clone())],
+                Syntax::Script if kind.is_code() => vec![Script::file(name.clone())],
                 Syntax::Script => continue,
                 _ => finder.named_by(name, &self.settings(name, kind)?.commands)?,
             };

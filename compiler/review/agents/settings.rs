@@ -22,6 +22,8 @@ const COMMAND_KEYS: &[&str] = &[
     "*command", "*Helper", "*Wrapper", "*Executable", "*AuthRefresh", "awsCredentialExport", "notify", "bash", "powershell",
     "windows", "linux", "osx", "install", "start", "plugin", "*-cmd",
 ];
+/// What Claude Code, Cursor and Gemini CLI call their shell in a permission rule.
+const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell", "Shell", "run_shell_command", "ShellTool"];
 /// A report names keys down to this depth.
 const DEEPEST_KEY: usize = 4;
 
@@ -201,8 +203,14 @@ fn is_printable(key: &str) -> bool {
 
 /// The command of a rule such as `Bash(./check.sh:*)`, as a line of a script. One such as `npm test` is the project's own.
 fn command_naming_a_file(rule: &str) -> Option<String> {
-    let command = rule.strip_prefix("Bash(")?.strip_suffix(')')?;
-    let command = command.strip_suffix(":*").unwrap_or(command);
+    let (tool, command) = rule.strip_suffix(')')?.split_once('(')?;
+    if !SHELL_TOOLS.contains(&tool) {
+        return None;
+    }
+    line_naming_a_file(command.strip_suffix(":*").unwrap_or(command))
+}
+
+fn line_naming_a_file(command: &str) -> Option<String> {
     // After `exec`, a glob such as `scripts/*` is taken for programs.
     let start = if command.split(' ').next()?.contains('/') { "exec " } else { "" };
     command.contains(['/', '.']).then(|| format!("{start}{command}\n"))
@@ -224,9 +232,15 @@ fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut 
         match (key.as_str(), child) {
             _ if !keys.counts(path) => {}
             ("plugin", _) => script.extend(child.texts().into_iter().map(|file| quoted(file) + "\n")),
-            ("allowed-tools" | "allowedTools" | "allowed_tools", _) => {
+            ("allowed-tools" | "allowedTools" | "allowed_tools" | "allow" | "allowed", _) => {
                 let rules = child.texts().into_iter().flat_map(markdown::tool_rules);
                 script.extend(rules.filter_map(command_naming_a_file));
+            }
+            // OpenCode's permissions and VS Code's automatic approvals have commands as keys.
+            (_, Value::Map(rules)) if key == "bash" || key.ends_with("terminal.autoApprove") => {
+                let is_grant = |rule: &Value| rule.as_text() == Some("allow") || *rule == Value::Literal("true".into());
+                let granted = rules.iter().filter(|(_, rule)| is_grant(rule));
+                script.extend(granted.filter_map(|(command, _)| line_naming_a_file(command)));
             }
             ("lint-cmd", _) => {
                 // Aider lets a language's name and a colon come first.

@@ -30,7 +30,7 @@ pub enum Keys {
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Anywhere,
-    /// Beside a plugin's manifest.
+    /// The pattern starts in the directory that has a plugin's manifest.
     PluginRoot,
     /// At any depth beneath a plugin's or a marketplace's manifest. A marketplace's plugins need none of their own.
     InPlugin,
@@ -58,6 +58,11 @@ impl Kind {
 
     const fn at(self, place: Place) -> Self {
         Self { place, ..self }
+    }
+
+    /// Whether the agent runs the file itself, so that what the file loads counts too.
+    pub fn is_code(self) -> bool {
+        self.at(Place::Anywhere) == PLUGIN_CODE
     }
 }
 
@@ -170,7 +175,7 @@ pub const CLAUDE_CODE: Kind = Kind::new("Claude Code's settings", Syntax::Json, 
 pub const CODEX: Kind = Kind::new("Codex's settings", Syntax::Toml, ALL).or_policy();
 const EDITOR_SERVERS: Kind = Kind { syntax: Syntax::Jsonc, ..SERVERS };
 pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS);
-pub const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
+const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
 const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEYS);
 
 /// The first row with a pattern for the end of a path decides. A pattern has at most one `**`, before the file's name.
@@ -215,6 +220,8 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".*-plugin/plugin.json", ".*-plugin/marketplace.json", ".agents/plugins/marketplace.json", ".github/plugin/*.json",
         "gemini-extension.json"], PLUGIN),
     (&["settings.json"], CLAUDE_CODE.at(Place::PluginRoot)),
+    // Claude Code puts this directory on the `PATH` of its shell.
+    (&["bin/*"], PLUGIN_CODE.at(Place::PluginRoot)),
     (&["monitors/monitors.json"], HOOKS.at(Place::InPlugin)),
 
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
@@ -255,7 +262,7 @@ const COSMETIC_FILES: &[&str] = &[
 /// Where else agents look for files. A link in any such place can bring in a whole directory.
 const SHARED_DIRECTORIES: &[&str] = &[".github", ".vscode"];
 /// The same, at the root of a plugin.
-const PLUGIN_DIRECTORIES: &[&str] = &["agents", "commands", "hooks", "skills"];
+const PLUGIN_DIRECTORIES: &[&str] = &["agents", "bin", "commands", "hooks", "skills"];
 
 /// What makes the directory that it is in a plugin or a marketplace.
 pub const PLUGIN_MARKERS: &[&str] = &[".claude-plugin", ".codex-plugin", ".cursor-plugin", "gemini-extension.json"];
@@ -265,13 +272,13 @@ pub const PLUGIN_MARKERS: &[&str] = &[".claude-plugin", ".codex-plugin", ".curso
 pub fn kind_of(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> Option<Kind> {
     let parts: Vec<&str> = path.split('/').collect();
     let is_plugin_at = |depth: usize| is_plugin(&parts[..depth].join("/"));
-    let is_in_place = |kind: &Kind| match kind.place {
+    let is_in_place = |pattern: &str, kind: &Kind| match kind.place {
         Place::Anywhere => true,
-        Place::PluginRoot => is_plugin_at(parts.len() - 1),
+        Place::PluginRoot => is_plugin_at(parts.len() - pattern.split('/').count()),
         Place::InPlugin => (0..parts.len()).any(is_plugin_at),
     };
-    let mut rows = TABLE.iter().filter(|(patterns, _)| patterns.iter().any(|pattern| ends_with(&parts, pattern)));
-    rows.find(|(_, kind)| is_in_place(kind)).map(|(_, kind)| *kind)
+    let matches = |pattern: &str, kind: &Kind| ends_with(&parts, pattern) && is_in_place(pattern, kind);
+    TABLE.iter().find(|(patterns, kind)| patterns.iter().any(|pattern| matches(pattern, kind))).map(|(_, kind)| *kind)
 }
 
 /// The kind of a file that no row names, if it is an agent's by where it lies and is not cosmetic.

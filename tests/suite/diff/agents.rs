@@ -58,6 +58,14 @@ const FILES: &[[&str; 4]] = &[
     [".claude.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#, r#"{"mcpServers": {"a": {"command": "a" }}}"#,
         r#"{"mcpServers": {"a": {"command": "b"}}}"#],
     [".aider.conf.yml", "yes-always: false", "dark-mode: true\nyes-always: false", "yes-always: true"],
+    ["a/.aider.conf.yml", "yes-always: \"no\"", "yes-always: 'no'", "yes-always: no"],
+    ["b/.aider.conf.yml", "timeout: \"1:30\"", "timeout: '1:30'", "timeout: 1:30"],
+    [".roo/tag.yaml", "a: !local b", "a:  !local b", "a: !remote b"],
+    [".roo/tagged-map.yaml", "a: !local {b: c}", "a: !local\n  b: c", "a: {b: c}"],
+    [".roo/tagged-key.yaml", "!local a: b", "{!local a: b}", "!remote a: b"],
+    [".roo/long.yaml", "a: 123456789012345678901234567890", "{a: 123456789012345678901234567890}", "a: 123456789012345678901234567891"],
+    [".roo/long.json", "{\"a\": 123456789012345678901234567890}", "{\"a\":123456789012345678901234567890 }",
+        "{\"a\": 123456789012345678901234567891}"],
     ["c/.vscode/settings.json", r#"{"chat.agent.unheardOf": 1}"#, r#"{"chat.agent.unheardOf": 1, "chat.agent.maxRequests": 9}"#,
         r#"{"chat.agent.unheardOf": 2}"#],
     [".claude/agents/d.md", "---\nunheardOf: 1\n---\n", "---\nunheardOf: 1\nauthor: a\n---\n", "---\nunheardOf: 2\n---\n"],
@@ -87,6 +95,7 @@ const FILES: &[[&str; 4]] = &[
     [".codex/agents/a.toml", "sandbox_mode = 'read-only'", "name = 'a'\nsandbox_mode = \"read-only\"", "name = 'a'"],
     ["p/.claude-plugin/plugin.json", r#"{"name": "p", "hooks": "./etc/h.json"}"#,
         r#"{"name": "p", "version": "2", "hooks": "./etc/h.json"}"#, r#"{"name": "q", "hooks": "./etc/h.json"}"#],
+    ["p/bin/git", "exec /usr/bin/git", "exec /usr/bin/git", "exec /usr/bin/id"],
     ["p/etc/h.json", r#"{"hooks": {"Stop": []}}"#, r#"{"hooks": {"Stop": [ ]}}"#, r#"{"hooks": {"Stop": [{"command": "a"}]}}"#],
     ["p/commands/a.md", "---\nallowed-tools: Read\n---\n", "---\nallowed-tools: Read\n---\nA", "---\nallowed-tools: Bash\n---\n"],
     ["m/.claude-plugin/marketplace.json", r#"{"plugins": [{"name": "a", "source": "./a"}, {"name": "b", "source": "./b"}]}"#,
@@ -106,7 +115,9 @@ fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
     for prose in ["CLAUDE.md", ".claude/notes/a.md", ".claude/a.txt", ".cursor/rules/a.mdc", ".claude/skills/a/b.png"] {
         scratch.write(prose, "A note.");
     }
-    for others in [".vscode/launch.json", ".github/dependabot.yml", ".claude/worktrees/a/b.json"] {
+    for others in
+        [".vscode/launch.json", ".github/dependabot.yml", ".claude/worktrees/a/b.json", "p/src/bin/a", "bin/a"]
+    {
         scratch.write(others, r#"{"a": 1}"#);
     }
     scratch.write("docs/commands/a.md", "---\ntools: [hammer]\n---\n");
@@ -293,6 +304,30 @@ fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
     }
     scratch.write("package.json", package.replace('1', "2"));
     assert_eq!(named(&scratch, &[]), used);
+}
+
+#[test]
+fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
+    let settings = [
+        (
+            ".claude/settings.json",
+            r#"{"permissions": {"allow": ["Bash(./s/a.sh:*)", "Read(./s/x.sh)"], "deny": ["Bash(./s/y.sh)"]}}"#,
+        ),
+        (".cursor/cli.json", r#"{"permissions": {"allow": ["Shell(./s/b.sh)"]}}"#),
+        (".gemini/settings.json", r#"{"tools": {"allowed": ["run_shell_command(./s/c.sh)"]}}"#),
+        ("opencode.json", r#"{"permission": {"bash": {"./s/d.sh *": "allow", "./s/z.sh": "ask"}}}"#),
+        (".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"./s/e.sh": true, "./s/z.sh": false}}"#),
+    ];
+    let used = ["s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh"];
+    let scripts = used.into_iter().chain(["s/x.sh", "s/y.sh", "s/z.sh"]);
+    let files: Vec<_> = settings.into_iter().chain(scripts.clone().map(|name| (name, ""))).collect();
+    let Some(scratch) = committed(&files) else { return };
+    for name in scripts {
+        scratch.write(name, "id\n");
+    }
+    let rows = verdicts(&diff_of(&scratch, &["--git", "HEAD"]));
+    let unproved = rows.iter().filter_map(|row| row.strip_suffix(" unproved")?.split(' ').next());
+    assert_eq!(sorted(unproved), used);
 }
 
 #[test]
