@@ -9,22 +9,23 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use polc_core::document::Location;
+use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::policy::{Effect, Scope};
+use polc_core::request::Request;
+use polc_monitor::{Engine, Session};
+use serde_json::{Value, json};
+
 use crate::peer;
 use crate::shapes::{self, Shape};
 use crate::timing::in_turns;
-use polc_lang::document::Location;
-use polc_lang::eval::{Happening, Occasion, Outcome};
-use polc_lang::monitor::{Engine, Session};
-use polc_lang::policy::{Effect, Scope};
-use polc_lang::request::Request;
-use serde_json::{Value, json};
 
 const SIZES: [usize; 2] = [10, 10_000];
 const NOW: &str = "2024-05-15T15:00:00Z";
 
 fn engine(policy: &str) -> Arc<Engine> {
     let (name, mut files) = ("p.pol".to_owned(), BTreeMap::from([("p.pol".to_owned(), policy.to_owned())]));
-    let resolution = polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new());
+    let resolution = polc_core::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new());
     Arc::new(Engine::new(resolution.unwrap().policy.unwrap()))
 }
 
@@ -91,9 +92,9 @@ struct Replay {
 }
 
 fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
-    let occasion = Occasion { now: polc_lang::value::parse_time(NOW).unwrap(), ..Occasion::new(Scope::default()) };
+    let occasion = Occasion { now: polc_syntax::value::parse_time(NOW).unwrap(), ..Occasion::new(Scope::default()) };
     let (mut session, mut open, mut history) = (Session::new(engine.clone()), HashMap::new(), Vec::new());
-    let exact = |value: &Value| polc_lang::parse_json(&value.to_string()).unwrap().unwrap();
+    let exact = |value: &Value| polc_syntax::parse_json(&value.to_string()).unwrap().unwrap();
     for message in run["messages"].as_array().unwrap() {
         for call in message["tool_calls"].as_array().into_iter().flatten() {
             let tool = call["function"]["name"].as_str().unwrap();

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use polc_lang::Resolution;
-use polc_lang::document::Location;
-use polc_lang::policy::Scope;
+use polc_core::Resolution;
+use polc_core::document::Location;
+use polc_core::policy::Scope;
 
 use crate::hook::{Agent, Hook, Input};
 use crate::monitor::{Loaded, Monitor, Shared, Store};
@@ -24,7 +24,7 @@ label private call look  deny call Bash if tainted("private"), returned(_, "look
 static LOADED: LazyLock<Arc<Loaded>> = LazyLock::new(|| {
     let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
     let mut files = BTreeMap::from([(root.name.clone(), POLICY.to_owned())]);
-    let Resolution { policy, sources, .. } = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
+    let Resolution { policy, sources, .. } = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
     Arc::new(Loaded::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
 });
 

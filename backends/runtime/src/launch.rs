@@ -7,8 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use polc_lang::pattern::path::Anchors;
-use polc_lang::text::quote;
+use polc_core::pattern::path::Anchors;
+use polc_syntax::text::quote;
 use polc_targets::landlock::Config;
 
 use crate::{kernel, ruleset};

@@ -7,8 +7,8 @@ use landlock::{
     Access, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetStatus,
 };
-use polc_lang::pattern::path::{self, Anchors};
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, Anchors};
+use polc_syntax::text::quote;
 use polc_targets::landlock::{Config, FsRight};
 
 use crate::kernel;

@@ -10,9 +10,9 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use polc_lang::limits;
-use polc_lang::text::{quote, visible};
-use polc_lang::value::Decimal;
+use polc_syntax::limits;
+use polc_syntax::text::{quote, visible};
+use polc_syntax::value::Decimal;
 use sha2::{Digest, Sha256};
 
 /// Input is bounded in depth, but the bounds multiply. Untouched stack costs nothing.

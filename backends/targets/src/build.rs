@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::eval::Session;
-use polc_lang::policy::{Block, Effect, Loss, Selector, TargetName, Verb};
-use polc_lang::region::Region;
-use polc_lang::request::Request;
-use polc_lang::source::{Origin, Span};
-use polc_lang::text::{self, Word};
+use polc_core::eval::Session;
+use polc_core::policy::{Block, Effect, Loss, Selector, TargetName, Verb};
+use polc_core::region::Region;
+use polc_core::request::Request;
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::{Origin, Span};
+use polc_syntax::text::{self, Word};
 
 use crate::catalogue;
 use crate::coverage::{self, Account, Coverage, Entry, Kind, Terms};
@@ -24,7 +24,7 @@ use crate::waivers::Waivers;
 const MOST_WITNESSES: usize = 100;
 
 /// Of a statement in `coverage.json`, in characters.
-pub(crate) const LONGEST_TEXT: usize = 400;
+pub const LONGEST_TEXT: usize = 400;
 
 pub struct Build {
     /// `coverage.json` is among them.
@@ -37,7 +37,7 @@ pub struct Build {
 }
 
 /// A statement, as the accounts see it.
-pub(crate) struct Item {
+pub struct Item {
     pub subject: Subject,
     pub kind: Kind,
     pub span: Option<Span>,
@@ -53,7 +53,7 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, String>
     Ok(settle(job, catalogue::with_companions(targets).iter().map(emit).collect::<Result<_, _>>()?))
 }
 
-pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
+pub fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
     let (mut files, mut terms, mut ledgers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     for (target, Emitted { files: own, ledger, assumptions, baseline, requires, warnings, losses }) in outputs {
         files.extend(own);
@@ -86,7 +86,7 @@ pub(crate) fn settle(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build
     Build { files, coverage, diagnostics, open_gaps: settlement.open.count() }
 }
 
-pub(crate) fn items(job: &Job) -> Vec<Item> {
+pub fn items(job: &Job) -> Vec<Item> {
     let policy = job.policy;
     let item = |subject, kind, origin: &Origin, block, verbs| Item {
         subject,

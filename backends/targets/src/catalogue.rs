@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::policy::{TargetName, Verb};
-use polc_lang::text::{self, Word};
+use polc_core::policy::{TargetName, Verb};
+use polc_syntax::text::{self, Word};
 
 use crate::export::{self, Export};
 use crate::job::{Emitted, Job};
@@ -12,14 +12,14 @@ use crate::{ascent, gvisor, landlock, monitor, nftables, oci, seccomp};
 
 type Emit = fn(&Job) -> Result<Emitted, String>;
 
-pub(crate) struct Traits {
+pub struct Traits {
     verbs: &'static [Verb],
     /// Whether it governs the `sandbox` block.
     has_settings: bool,
     pub role: Role,
 }
 
-pub(crate) enum Role {
+pub enum Role {
     /// It enforces a few verbs and is deployed with others. It writes these entries of the output directory.
     Layer(&'static [&'static str], Emit),
     /// A whole sandbox, for which `verify` has a reader of its own.
@@ -30,7 +30,7 @@ pub(crate) enum Role {
     Launcher,
 }
 
-pub(crate) fn of(target: TargetName) -> Traits {
+pub fn of(target: TargetName) -> Traits {
     use Verb::*;
     let layer = |verbs: &'static [Verb], entries: &'static [&'static str], emit: Emit| Traits {
         verbs,
@@ -76,7 +76,7 @@ pub(crate) fn of(target: TargetName) -> Traits {
     }
 }
 
-pub(crate) fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
+pub fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
     match of(target).role {
         Role::Layer(_, emit) | Role::Sandbox(emit) => emit(job),
         Role::Export(export) => Ok(export.emit(job)?.1),
@@ -94,7 +94,7 @@ pub fn entries(target: TargetName) -> Vec<&'static str> {
 }
 
 /// These targets, and those without which one of them is not whole.
-pub(crate) fn with_companions(targets: &BTreeSet<TargetName>) -> BTreeSet<TargetName> {
+pub fn with_companions(targets: &BTreeSet<TargetName>) -> BTreeSet<TargetName> {
     let companions = targets.contains(&TargetName::Firecracker).then_some(export::firecracker::COMPANIONS);
     targets.iter().copied().chain(companions.into_iter().flatten()).collect()
 }
@@ -106,7 +106,7 @@ pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
 }
 
 /// Whether a target comes with a gate of its own.
-pub(crate) fn adds_credentials(target: TargetName) -> bool {
+pub fn adds_credentials(target: TargetName) -> bool {
     matches!(target, TargetName::Run | TargetName::Docker | TargetName::Kubernetes)
 }
 
@@ -125,13 +125,7 @@ pub fn enforcers(verb: Option<Verb>) -> String {
 /// Whether a target that enforces a statement thereby closes another's gap in it. Whole sandboxes are alternatives, so
 /// none closes a gap or has one closed. A ruleset that was resolved against `--root` has not seen what a pattern
 /// matches in an image, all of which a bundle lets be read and executed.
-pub(crate) fn may_close(
-    job: &Job,
-    closer: TargetName,
-    leaky: TargetName,
-    subject: Subject,
-    verb: Option<Verb>,
-) -> bool {
+pub fn may_close(job: &Job, closer: TargetName, leaky: TargetName, subject: Subject, verb: Option<Verb>) -> bool {
     let is_of_another_tree = closer == TargetName::Landlock && job.root.is_some() && job.image.is_some();
     let may_be_in_image = subject != Subject::Default && matches!(verb, Some(Verb::Read | Verb::Exec));
     is_layer(closer) && is_layer(leaky) && governs(closer, verb) && !(is_of_another_tree && may_be_in_image)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::{TargetName, Verb};
+use polc_core::policy::{TargetName, Verb};
 use serde::{Deserialize, Serialize};
 
 use crate::job::Options;
@@ -32,7 +32,7 @@ pub struct Terms {
     pub losses: Vec<String>,
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Kind {
         Rule = "rule",
         Limit = "limit",
@@ -98,7 +98,7 @@ impl Entry {
     /// `policy.pol:3`, safe to print.
     pub fn place(&self) -> String {
         match (&self.file, self.line) {
-            (Some(file), Some(line)) => format!("{}:{line}", polc_lang::text::visible(file)),
+            (Some(file), Some(line)) => format!("{}:{line}", polc_syntax::text::visible(file)),
             _ => "the default denial".to_owned(),
         }
     }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::policy::{TargetName, Verb};
-use polc_lang::text::{self, Word};
+use polc_core::policy::{TargetName, Verb};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::text::{self, Word};
 
 use crate::job::Job;
 use crate::ledger::{Cause, Leak, Subject};
@@ -14,7 +14,7 @@ use crate::{build::Item, waivers};
 const MOST_WAIVERS: usize = 12;
 
 #[derive(Default)]
-pub(crate) struct OpenGaps<'i> {
+pub struct OpenGaps<'i> {
     groups: Vec<Group<'i>>,
     places: BTreeMap<(TargetName, Cause), usize>,
 }

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::linux::ENOSYS;
-use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, Resource, Setting, Verb};
-use polc_lang::text;
+use polc_core::linux::ENOSYS;
+use polc_core::pattern::path;
+use polc_core::policy::{Isolation, Resource, Setting, Verb};
+use polc_syntax::text;
 use serde_json::{Value, json};
 
 use crate::export::design::{text_of, texts};

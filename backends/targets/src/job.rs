@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use polc_lang::linux::Arch;
-use polc_lang::policy::{Policy, Rule, Scope, Setting};
-use polc_lang::source::Sources;
+use polc_core::linux::Arch;
+use polc_core::policy::{Policy, Rule, Scope, Setting};
+use polc_syntax::source::Sources;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Ledger, Subject};
@@ -26,13 +26,13 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// Those of its scope.
-    pub(crate) fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
+    pub fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
         let (all, scope) = (self.policy.rules.iter().enumerate(), self.scope);
         all.filter(move |(_, rule)| scope.includes(rule.block)).map(|(index, rule)| (Subject::Rule(index), rule))
     }
 
     /// The `sandbox` settings of its scope.
-    pub(crate) fn settings(&self) -> impl Iterator<Item = (Subject, &'a Setting)> + use<'a> {
+    pub fn settings(&self) -> impl Iterator<Item = (Subject, &'a Setting)> + use<'a> {
         let (all, scope) = (self.policy.sandbox.iter().enumerate(), self.scope);
         all.filter(move |(_, it)| scope.includes(it.block)).map(|(index, it)| (Subject::Setting(index), &it.setting))
     }
@@ -101,7 +101,7 @@ impl Default for Options {
     }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     /// Where a host filters the traffic of a sandbox's interface.
     pub enum Hook { Forward = "forward", DockerUser = "docker-user" }
 }

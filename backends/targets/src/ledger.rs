@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::{Policy, Selector, Verb};
-use polc_lang::region::Region;
-use polc_lang::source::Origin;
+use polc_core::policy::{Policy, Selector, Verb};
+use polc_core::region::Region;
+use polc_syntax::source::Origin;
 
 /// Something that a target has to account for. Numbers are places in the policy's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -21,7 +21,7 @@ pub enum Subject {
 
 impl Subject {
     /// That of a rule or a limit.
-    pub(crate) fn origin(self, policy: &Policy) -> Option<&Origin> {
+    pub fn origin(self, policy: &Policy) -> Option<&Origin> {
         match self {
             Self::Rule(index) => Some(&policy.rules[index].origin),
             Self::Limit(index) => Some(&policy.limits[index].origin),
@@ -29,7 +29,7 @@ impl Subject {
         }
     }
 
-    pub(crate) fn selector(self, policy: &Policy) -> Option<&Selector> {
+    pub fn selector(self, policy: &Policy) -> Option<&Selector> {
         match self {
             Self::Rule(index) => Some(&policy.rules[index].selector),
             Self::Limit(index) => Some(&policy.limits[index].selector),
@@ -38,7 +38,7 @@ impl Subject {
     }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     /// Further from the policy is greater.
     pub enum Status {
         Elsewhere = "elsewhere",

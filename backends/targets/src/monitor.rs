@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::document::{Document, Loader, Location, Piece};
-use polc_lang::limits;
-use polc_lang::policy::{Amount, Loss, Unmodelled, Verb};
-use polc_lang::source::{FileId, Span, Wording};
-use polc_lang::text::{self, Word};
+use polc_core::document::{Document, Loader, Location, Piece};
+use polc_core::policy::{Amount, Loss, Unmodelled, Verb};
+use polc_syntax::limits;
+use polc_syntax::source::{FileId, Span, Wording};
+use polc_syntax::text::{self, Word};
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Emitted, Job};
@@ -17,7 +17,7 @@ use crate::ledger::{Subject, Verdict};
 pub const FILE_NAME: &str = "monitor.json";
 const VERSION: u32 = 1;
 
-pub(crate) const ASSUMPTIONS: [&str; 3] = [
+pub const ASSUMPTIONS: [&str; 3] = [
     "the host submits every call, command and HTTP request before it acts, and obeys the answer",
     "a tool does what its declaration says, and a command what its words say",
     "paths are names: whatever opens a file resolves symbolic links before it asks",
@@ -98,7 +98,7 @@ pub fn bundle(job: &Job) -> String {
     text::json(&bundle, true)
 }
 
-pub(crate) fn emit(job: &Job) -> Emitted {
+pub fn emit(job: &Job) -> Emitted {
     let policy = job.policy;
     let mut emitted = Emitted {
         files: BTreeMap::from([(FILE_NAME.to_owned(), bundle(job).into())]),

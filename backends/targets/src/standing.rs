@@ -1,9 +1,9 @@
 //! The policy as a target sees it that can neither ask nor see history: what is allowed whatever has happened.
 
-use polc_lang::linux;
-use polc_lang::policy::{Bounds, Condition, Denial, Effect, Policy, Scope, Selector, Verb};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Point, Region};
+use polc_core::linux;
+use polc_core::policy::{Bounds, Condition, Denial, Effect, Policy, Scope, Selector, Verb};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Point, Region};
 
 use crate::ledger::{Ledger, Subject, Verdict};
 

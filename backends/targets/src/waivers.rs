@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::host::Hosts;
-use polc_lang::pattern::path;
-use polc_lang::policy::{Effect, GapsIn, Policy, Selector, Target, TargetName, Things, Verb, Waived, Waiver};
-use polc_lang::region::Region;
-use polc_lang::text::{Word, quote};
+use polc_core::pattern::host::Hosts;
+use polc_core::pattern::path;
+use polc_core::policy::{Effect, GapsIn, Policy, Selector, Target, TargetName, Things, Verb, Waived, Waiver};
+use polc_core::region::Region;
+use polc_syntax::text::{Word, quote};
 
 use crate::files::beneath;
 use crate::job::Job;

@@ -1,6 +1,6 @@
 //! What the analyses prove of two policies, where the evaluator reads a request other than as it is written.
 
-use polc_lang::analysis::{Formula, Model, Outcome, Vocabulary};
+use polc_solver::{Formula, Model, Outcome, Vocabulary};
 
 use crate::policy;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Answer, Ground, Occasion, Session};
-use polc_lang::limits::QUERY_READINGS;
-use polc_lang::policy::{Approver, Effect, Scope};
-use polc_lang::request::Request;
+use polc_core::eval::{Answer, Ground, Occasion, Session};
+use polc_core::policy::{Approver, Effect, Scope};
+use polc_core::request::Request;
+use polc_syntax::limits::QUERY_READINGS;
 
 use crate::{decide, policy};
 

@@ -1,8 +1,8 @@
 //! `meaning/` holds policies whose own tests say what the language means. In `mistakes/`, a comment `#~ CODE TEXT`
 //! expects that error on its line, underlining that text; any other diagnostic fails the test.
 
-use polc_lang::eval::run_tests;
-use polc_lang::policy::{Approver, Denial};
+use polc_core::eval::run_tests;
+use polc_core::policy::{Approver, Denial};
 
 use crate::{decide, files_in, policy, resolve};
 
@@ -80,7 +80,7 @@ fn a_denied_syscall_fails_in_the_strictest_way() {
 
 #[test]
 fn base_only_grants_and_protect_only_restricts() {
-    use polc_lang::policy::Effect;
+    use polc_core::policy::Effect;
     assert!(policy("import \"std/base\"").rules.iter().all(|rule| rule.effect == Effect::Allow));
     assert!(policy("import \"std/protect\"").rules.iter().all(|rule| rule.effect == Effect::Deny));
 }

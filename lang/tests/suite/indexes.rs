@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use polc_lang::analysis::{Model, Source, Vocabulary};
-use polc_lang::eval::{Answer, Ground, Happening, Occasion, Session};
-use polc_lang::monitor::{self, Engine};
-use polc_lang::policy::{Effect, Policy, Scope, Verb};
-use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_core::eval::{Answer, Ground, Happening, Occasion, Session};
+use polc_core::policy::{Effect, Policy, Scope, Verb};
+use polc_core::request::Request;
+use polc_monitor::Engine;
+use polc_solver::{Model, Source, Vocabulary};
+use polc_syntax::text::quote;
 
 use crate::{decide, policy};
 
@@ -88,7 +88,7 @@ fn rules(answer: &Answer) -> BTreeSet<usize> {
 #[track_caller]
 fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<usize>> {
     let engine = Arc::new(Engine::new(policy));
-    let (fast, occasion) = (monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    let (fast, occasion) = (polc_monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
     let applied = |request: &&str| {
         let plain = decide(&engine.policy, request);
         let answer = fast.decide(&Request::parse(request, &engine.policy.anchors).unwrap(), &occasion);
@@ -185,7 +185,7 @@ fn history_is_looked_up_by_values_of_any_kind() {
     let mut seen = BTreeSet::new();
     for (first, second) in calls.iter().zip(calls.iter().cycle().step_by(7)).step_by(2) {
         let (mut plain, mut fast) =
-            (Session::new(&engine.policy, Scope::default()), monitor::Session::new(engine.clone()));
+            (Session::new(&engine.policy, Scope::default()), polc_monitor::Session::new(engine.clone()));
         for earlier in [first, second] {
             plain.enter(Happening::Request(earlier, &[]));
             fast.enter(Happening::Request(earlier, &[]), &plain.occasion);
@@ -199,7 +199,7 @@ fn history_is_looked_up_by_values_of_any_kind() {
     assert_eq!(seen.len(), 3, "true, false and error must all occur");
 
     // Past so many rows, a lookup that lacks one of its values stops scanning, and says that it cannot tell.
-    let (mut fast, occasion) = (monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    let (mut fast, occasion) = (polc_monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
     for number in 0..=256 {
         assert_eq!(gist(fast.decide(&call("-1", "\"1\""), &occasion)), (Effect::Allow, false), "after {number}");
         fast.enter(Happening::Request(&call(&number.to_string(), "1"), &[]), &occasion);

@@ -1,10 +1,10 @@
 //! Input that would take unbounded work is refused, or denied, with its cause.
 
-use polc_lang::diagnostic::Code;
-use polc_lang::limits::URL_PATH_BYTES;
-use polc_lang::policy::Effect;
-use polc_lang::request::Http;
-use polc_lang::text::quote;
+use polc_core::policy::Effect;
+use polc_core::request::Http;
+use polc_syntax::diagnostic::Code;
+use polc_syntax::limits::URL_PATH_BYTES;
+use polc_syntax::text::quote;
 
 use crate::{decide, policy, resolve};
 

@@ -16,16 +16,16 @@ mod regions;
 
 use std::collections::BTreeMap;
 
-use polc_lang::Resolution;
-use polc_lang::document::Location;
-use polc_lang::eval::{Answer, Session};
-use polc_lang::policy::{Policy, Scope};
-use polc_lang::request::Request;
+use polc_core::Resolution;
+use polc_core::document::Location;
+use polc_core::eval::{Answer, Session};
+use polc_core::policy::{Policy, Scope};
+use polc_core::request::Request;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn resolve(text: &str) -> Resolution {
     let mut files = BTreeMap::from([("p.pol".to_owned(), text.to_owned())]);
-    polc_lang::resolve(&mut files, &Location { name: "p.pol".into(), identity: "p.pol".into() }, &BTreeMap::new())
+    polc_core::resolve(&mut files, &Location { name: "p.pol".into(), identity: "p.pol".into() }, &BTreeMap::new())
         .unwrap()
 }
 
@@ -41,7 +41,7 @@ fn decide(policy: &Policy, request: &str) -> Answer {
 
 /// The name and text of each file in a directory beside this one.
 fn files_in(directory: &str) -> Vec<(String, String)> {
-    let entries = std::fs::read_dir(format!("{}/tests/{directory}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let entries = std::fs::read_dir(format!("{}/{directory}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut files: Vec<_> = entries
         .map(|entry| entry.unwrap().path())
         .map(|path| (path.display().to_string(), std::fs::read_to_string(path).unwrap()))

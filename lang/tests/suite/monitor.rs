@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use polc_lang::eval::{self, Answer, Happening, Occasion, Outcome};
-use polc_lang::monitor::{self, Engine, unbounded_statements};
-use polc_lang::parse_json;
-use polc_lang::policy::{Effect, Scope, TestStep};
-use polc_lang::request::Request;
-use polc_lang::value::Value;
+use polc_core::eval::{self, Answer, Happening, Occasion, Outcome};
+use polc_core::policy::{Effect, Scope, TestStep};
+use polc_core::request::Request;
+use polc_monitor::{Engine, unbounded_statements};
+use polc_syntax::parse_json;
+use polc_syntax::value::Value;
 use proptest::prelude::*;
 
 use crate::random_sessions::{Dice, HEAD, Kind, object, statement, steps};
@@ -16,7 +16,7 @@ use crate::{files_in, policy, resolve, seeded};
 
 struct Both<'p> {
     plain: eval::Session<'p>,
-    fast: monitor::Session,
+    fast: polc_monitor::Session,
 }
 
 /// Which message an error has may depend on the order of evaluation.
@@ -30,7 +30,7 @@ fn gist(answer: &Answer) -> Vec<String> {
 
 impl<'p> Both<'p> {
     fn new(engine: &'p Arc<Engine>, scope: Scope) -> Self {
-        Self { plain: eval::Session::new(&engine.policy, scope), fast: monitor::Session::new(engine.clone()) }
+        Self { plain: eval::Session::new(&engine.policy, scope), fast: polc_monitor::Session::new(engine.clone()) }
     }
 
     fn enter(&mut self, happening: Happening) -> usize {

@@ -22,7 +22,7 @@ fn damaged_policies_are_diagnosed() {
                 characters.splice(at..characters.len().min(at + removed), inserted.unwrap_or_default().chars());
             }
             let resolution = resolve(&String::from_iter(characters));
-            let failures = resolution.policy.iter().flat_map(polc_lang::eval::run_tests);
+            let failures = resolution.policy.iter().flat_map(polc_core::eval::run_tests);
             prop_assert_eq!(resolution.policy.is_none(), resolution.diagnostics.iter().any(|found| found.is_error()));
             for found in failures.chain(resolution.diagnostics.iter().cloned()) {
                 prop_assert!(

@@ -1,7 +1,7 @@
 //! Numbers, held against `BigRational` and against the standard library's doubles.
 
 use num_rational::BigRational;
-use polc_lang::number::{Number, ParseError};
+use polc_syntax::number::{Number, ParseError};
 use proptest::prelude::*;
 
 use crate::seeded;

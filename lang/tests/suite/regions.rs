@@ -1,13 +1,13 @@
 //! Patterns against a regular-expression engine, and the search against brute force.
 
-use polc_lang::linux::CAPABILITIES;
-use polc_lang::logic::Logic;
-use polc_lang::pattern::path::{Anchors, PathGlob};
-use polc_lang::pattern::{PatternText, address};
-use polc_lang::policy::Verb;
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, OverBudget, Point, Region};
-use polc_lang::request::Request;
+use polc_core::linux::CAPABILITIES;
+use polc_core::logic::Logic;
+use polc_core::pattern::path::{Anchors, PathGlob};
+use polc_core::pattern::{PatternText, address};
+use polc_core::policy::Verb;
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, OverBudget, Point, Region};
+use polc_core::request::Request;
 use proptest::prelude::*;
 use proptest::sample::select;
 use regex_automata::meta::Regex;
@@ -112,7 +112,7 @@ fn the_search_finds_arguments_whenever_there_are_some() {
 fn the_search_finds_a_command_among_many_patterns_whenever_there_is_one() {
     let patterns = ["a **", "b **", "a b **", "* a", "** c", "* * *", "c", "a c **", "** b **", "b a"];
     let atom = select(
-        patterns.map(|text| Region::texts(Field::Command, &polc_lang::pattern::commands(text).unwrap())).to_vec(),
+        patterns.map(|text| Region::texts(Field::Command, &polc_core::pattern::commands(text).unwrap())).to_vec(),
     );
     let many = prop::collection::vec((formula(atom), any::<bool>()), 3..6).prop_map(|parts| {
         Region::all(parts.into_iter().map(|(part, holds)| if holds { part } else { part.negated() }))
@@ -139,7 +139,7 @@ fn a_witness_reads_back_as_a_request_that_gets_the_same_answer() {
         let policy = policy(&format!("allow {selector}"));
         let witness =
             Request::from_point(verb, &policy.rules[0].selector.region(verb).find().unwrap().unwrap()).to_string();
-        assert_eq!(decide(&policy, &witness).effect, polc_lang::policy::Effect::Allow, "{selector}: {witness}");
+        assert_eq!(decide(&policy, &witness).effect, polc_core::policy::Effect::Allow, "{selector}: {witness}");
     }
 }
 
@@ -156,7 +156,7 @@ fn within(field: Field, first: u128, last: u128) -> Region {
 }
 
 fn like(field: Field, glob: &str) -> Region {
-    Region::texts(field, &polc_lang::pattern::names(&PatternText::new(glob)).unwrap())
+    Region::texts(field, &polc_core::pattern::names(&PatternText::new(glob)).unwrap())
 }
 
 #[test]

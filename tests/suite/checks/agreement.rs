@@ -1,6 +1,6 @@
 //! Findings on random policies, against asking the evaluator about every request, scope and history.
 
-use polc_lang::policy::Effect;
+use polc_core::policy::Effect;
 use proptest::prelude::*;
 use serde_json::Value;
 

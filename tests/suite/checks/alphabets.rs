@@ -1,8 +1,8 @@
 //! Random policies over a few patterns and literals, with a request for every case that those can tell apart.
 
-use polc_lang::eval::Session;
-use polc_lang::policy::Effect;
-use polc_lang::request::Request;
+use polc_core::eval::Session;
+use polc_core::policy::Effect;
+use polc_core::request::Request;
 use proptest::prelude::*;
 use proptest::sample::select;
 

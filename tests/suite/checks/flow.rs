@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Cause, Ground, Session};
-use polc_lang::policy::{Effect, Policy, Scope};
-use polc_lang::request::Request;
+use polc_core::eval::{Cause, Ground, Session};
+use polc_core::policy::{Effect, Policy, Scope};
+use polc_core::request::Request;
 use proptest::prelude::*;
 use proptest::sample::select;
 

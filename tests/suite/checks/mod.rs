@@ -12,9 +12,9 @@ mod unmodelled;
 
 use std::collections::BTreeMap;
 
-use polc_lang::document::Location;
-use polc_lang::eval::Session;
-use polc_lang::policy::{Effect, Policy, TestStep};
+use polc_core::document::Location;
+use polc_core::eval::Session;
+use polc_core::policy::{Effect, Policy, TestStep};
 use serde_json::Value;
 
 use crate::support::Scratch;
@@ -40,7 +40,7 @@ fn resolved(policy: &str) -> Policy {
     let name = "policy.pol".to_owned();
     let mut files = BTreeMap::from([(name.clone(), policy.to_owned())]);
     let resolution =
-        polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new()).unwrap();
+        polc_core::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new()).unwrap();
     resolution.policy.unwrap_or_else(|| panic!("{policy}\n{:#?}", resolution.diagnostics))
 }
 

@@ -1,7 +1,7 @@
 //! The policies in `cases/`. Each is written as a diff: without its `+` lines it has just the findings that `#!` marks, and
 //! without its `-` lines it has none.
 
-use polc_lang::policy::Effect;
+use polc_core::policy::Effect;
 use serde_json::Value;
 
 use super::{findings, line, replay, text};

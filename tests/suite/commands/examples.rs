@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use polc_lang::policy::TargetName;
+use polc_core::policy::TargetName;
 
 use crate::support::{Scratch, repository, shared};
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 use proptest::prelude::*;
 use proptest::sample::select;
 

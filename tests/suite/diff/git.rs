@@ -86,7 +86,7 @@ fn no_new_file_is_passed_over_in_silence() {
     std::os::unix::fs::symlink("../s.txt", &settings).unwrap();
     review().expect_code(2).says("another kind of file");
     std::fs::remove_file(&settings).unwrap();
-    std::fs::write(&settings, "{}".to_owned() + &" ".repeat(polc_lang::limits::FILE_BYTES)).unwrap();
+    std::fs::write(&settings, "{}".to_owned() + &" ".repeat(polc_syntax::limits::FILE_BYTES)).unwrap();
     review().expect_code(2).says("limit");
     std::fs::remove_file(&settings).unwrap();
     std::fs::write(Path::new(scratch.root()).join(std::ffi::OsStr::from_bytes(b"\xff.pol")), "allow call t").unwrap();

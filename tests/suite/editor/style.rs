@@ -98,12 +98,13 @@ fn files_in(directory: &Path, extension: &str) -> Vec<PathBuf> {
 #[test]
 fn the_standard_library_and_the_page_on_style_are_formatted() {
     let scratch = Scratch::with_policy(&super::blocks(&repository().join("docs/editor.md"), "pol")[0]);
-    scratch.polc(&["fmt", "--check", "policy.pol", repository().join("lang/std").to_str().unwrap()]).success();
+    scratch.polc(&["fmt", "--check", "policy.pol", repository().join("lang/core/std").to_str().unwrap()]).success();
     scratch.polc(&["check"]).success();
 }
 
 fn policies() -> Vec<String> {
-    let files = ["examples", "lang/std", "lang/tests/meaning"].map(|name| files_in(&repository().join(name), "pol"));
+    let files =
+        ["examples", "lang/core/std", "lang/tests/meaning"].map(|name| files_in(&repository().join(name), "pol"));
     let pages = files_in(&repository().join("docs"), "md");
     let files = files.into_iter().flatten().map(|path| fs::read_to_string(path).unwrap());
     files.chain(pages.iter().flat_map(|page| super::blocks(page, "pol"))).collect()

@@ -176,7 +176,7 @@ fn the_same_built_in_skills_need_no_rule() {
 
 #[test]
 fn the_same_sites_are_fetched_unasked() {
-    let source = std::fs::read_to_string(repository().join("compiler/formats/claude_code/unasked.rs")).unwrap();
+    let source = std::fs::read_to_string(repository().join("compiler/formats/src/claude_code/unasked.rs")).unwrap();
     let list = source.split_once("DOCUMENTATION_SITES").unwrap().1.split_once("];").unwrap().0;
     let mut urls: Vec<String> = list.split('"').skip(1).step_by(2).map(|site| format!("https://{site}")).collect();
     assert!(urls.len() > 80);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 use serde_json::Value;
 
 use super::{Policy, diagnostics};

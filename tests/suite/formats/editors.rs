@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use polc_lang::policy::{Builtin, Function, Injection, Input, Isolation, Period, Resource, Verb};
-use polc_lang::text::Word;
+use polc_core::policy::{Builtin, Function, Injection, Input, Isolation, Period, Resource, Verb};
+use polc_syntax::text::Word;
 use serde_json::{Value, json};
 
 use super::Policy;
@@ -62,7 +62,7 @@ fn strings_and_comments(text: &str) -> String {
 #[test]
 fn strings_and_comments_are_where_the_language_has_them() {
     let files =
-        ["examples", "lang/std", "lang/tests/meaning"].map(|directory| files_beneath(directory, "pol")).concat();
+        ["examples", "lang/core/std", "lang/tests/meaning"].map(|directory| files_beneath(directory, "pol")).concat();
     let mut texts: Vec<String> = files.iter().map(read).collect();
     assert!(texts.len() > 30);
     let corners = r##"allow call "a#b", "c\\" # it's "open
@@ -90,7 +90,7 @@ fn strings_and_comments_are_where_the_language_has_them() {
 
 #[test]
 fn every_word_of_the_language_is_known_to_the_grammar() {
-    let pest = include_str!("../../../lang/src/syntax/grammar.pest");
+    let pest = include_str!("../../../lang/syntax/src/grammar.pest");
     // Of the literals, the words are those in lower case. The one letter is that of an exponent.
     let is_word = |literal: &&str| literal.len() > 1 && literal.chars().all(|c| c.is_ascii_lowercase());
     let rules = pest.lines().filter(|line| !line.starts_with("//"));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::linux::{self, Arch};
-use polc_lang::text::Word;
+use polc_core::linux::{self, Arch};
+use polc_syntax::text::Word;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

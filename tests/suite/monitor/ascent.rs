@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Arc;
 
-use polc_lang::document::Location;
-use polc_lang::eval::{Happening, Occasion, Outcome};
-use polc_lang::monitor::{Engine, Session};
-use polc_lang::policy::Scope;
-use polc_lang::request::Request;
+use polc_core::document::Location;
+use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::policy::Scope;
+use polc_core::request::Request;
+use polc_monitor::{Engine, Session};
 use serde_json::{Value, json};
 
 use super::random_sessions::{Dice, HEAD, Kind, statement, steps};
@@ -50,9 +50,9 @@ fn exact_steps() -> Vec<(Value, Option<&'static str>)> {
     steps
 }
 
-fn resolve(text: &str) -> polc_lang::Resolution {
+fn resolve(text: &str) -> polc_core::Resolution {
     let (mut files, name) = (BTreeMap::from([("policy.pol".to_owned(), text.to_owned())]), "policy.pol".to_owned());
-    polc_lang::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new()).unwrap()
+    polc_core::resolve(&mut files, &Location { identity: name.clone(), name }, &BTreeMap::new()).unwrap()
 }
 
 /// The source, which `verify` accepts only as it is.
@@ -128,7 +128,7 @@ fn transcript(text: &str) -> Vec<Value> {
 
 /// The steps of many sessions, and the engine's decision and rules for each call.
 fn random_runs(policy: &str) -> (Vec<Value>, Vec<Value>) {
-    let polc_lang::Resolution { policy, sources, .. } = resolve(policy);
+    let polc_core::Resolution { policy, sources, .. } = resolve(policy);
     let (engine, mut lines, mut expected) = (Arc::new(Engine::new(policy.unwrap())), Vec::new(), Vec::new());
     for seed in 0..60 {
         let mut session = Session::new(engine.clone());
@@ -151,7 +151,7 @@ fn random_runs(policy: &str) -> (Vec<Value>, Vec<Value>) {
                     json!({"type": "refusal"})
                 }
                 Kind::Result(call, value) => {
-                    let returned = value.as_ref().map(|value| Outcome::Returned(polc_lang::value::Value::text(value)));
+                    let returned = value.as_ref().map(|value| Outcome::Returned(polc_syntax::value::Value::text(value)));
                     session.enter(Happening::Result(call, &returned.unwrap_or(Outcome::Failed("no".into()))), &occasion);
                     json!({"type": "result", "call": call, "error": value.is_none(), "value": value})
                 }

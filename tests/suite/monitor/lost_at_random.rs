@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use polc_lang::document::Location;
-use polc_lang::eval::{Happening, Occasion, Outcome};
-use polc_lang::monitor::{Engine, Lost, Session};
-use polc_lang::policy::{Effect, Scope};
-use polc_lang::request::Request;
-use polc_lang::value::Value;
+use polc_core::document::Location;
+use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::policy::{Effect, Scope};
+use polc_core::request::Request;
+use polc_monitor::{Engine, Lost, Session};
+use polc_syntax::value::Value;
 
 use super::random_sessions::{Dice, HEAD, Kind, object, statement, steps};
 
 fn engine(text: String) -> Option<Arc<Engine>> {
     let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
     let mut files = BTreeMap::from([(root.name.clone(), text)]);
-    let resolution = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
+    let resolution = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
     resolution.policy.map(|policy| Arc::new(Engine::new(policy)))
 }
 

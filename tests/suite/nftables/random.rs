@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use polc_lang::pattern::address;
+use polc_core::pattern::address;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::Value;

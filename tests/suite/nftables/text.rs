@@ -46,7 +46,7 @@ fn a_policys_text_stays_in_comments() {
         scratch.polc(&["build", &name, BUILD[2], BUILD[3]]).success();
         let ruleset = scratch.read("polc-out/ruleset.nft");
         assert!(ruleset.contains("allow udp"));
-        assert!(ruleset.chars().all(|c| matches!(c, '\n' | '\t') || !polc_lang::text::is_invisible(c)));
+        assert!(ruleset.chars().all(|c| matches!(c, '\n' | '\t') || !polc_syntax::text::is_invisible(c)));
         assert_eq!(lab::with_ruleset(&ruleset, LIST), plain);
     }
 }

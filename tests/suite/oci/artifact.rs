@@ -38,7 +38,7 @@ fn the_bundle_is_stable() {
 fn the_config_reads_back_to_the_same_bytes() {
     for flags in [&[][..], &["--rootless"]] {
         let written = build(&Scratch::with_policy(&format!("import \"std/base\"\n{EVERYTHING}")), flags);
-        assert_eq!(polc_lang::text::json(&serde_json::from_str::<Config>(&written).unwrap(), true), written);
+        assert_eq!(polc_syntax::text::json(&serde_json::from_str::<Config>(&written).unwrap(), true), written);
         let mut hooked: Value = serde_json::from_str(&written).unwrap();
         hooked["hooks"] = json!({});
         assert!(serde_json::from_value::<Config>(hooked).is_err());
@@ -72,7 +72,8 @@ fn the_config_fits_the_schema() {
 #[test]
 fn names_stay_names() {
     let names = ["a,rw", "quote\"'", "new\nline", "back\\slash", "$(true)", "-o", "right\u{202e}left", "esc\u{1b}[0m"];
-    let path = |name: &str, rest| polc_lang::text::quote(&format!("./{}{rest}", polc_lang::text::escape_glob(name)));
+    let path =
+        |name: &str, rest| polc_syntax::text::quote(&format!("./{}{rest}", polc_syntax::text::escape_glob(name)));
     let rules = |name: &&str| {
         let (directory, secret, scratch) = (path(name, ""), path(name, "/secret"), path(name, "/tmp"));
         format!("allow read {directory}  deny read {secret}  sandbox {{ scratch {scratch} }}\n")
@@ -84,7 +85,7 @@ fn names_stay_names() {
         entries.iter().for_each(|entry| site.plant(entry));
         let outcome = site.build(ROOTED).success();
         for text in [site.scratch.read("out/config.json"), outcome.stdout, outcome.stderr] {
-            assert!(!text.chars().any(|c| c != '\n' && polc_lang::text::is_invisible(c)), "{text:?}");
+            assert!(!text.chars().any(|c| c != '\n' && polc_syntax::text::is_invisible(c)), "{text:?}");
         }
         let printed = site
             .run("cat ./*/f | grep -c text; cat ./*/secret | wc -c; for f in ./*/f; do touch \"$f\" && echo; done; :");

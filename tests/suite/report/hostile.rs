@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::text::{self, quote};
+use polc_syntax::text::{self, quote};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 

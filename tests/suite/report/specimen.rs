@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::text::{escape_glob, is_invisible, quote, visible};
+use polc_syntax::text::{escape_glob, is_invisible, quote, visible};
 use serde_json::Value;
 
 use crate::support::{Outcome, POLC, Scratch, repository, run_with_input};
@@ -252,7 +252,7 @@ pub fn expect_same(found: &str, wanted: &str, what: &str) {
 
 #[test]
 fn every_rule_of_the_grammar_that_takes_a_string_has_a_field() {
-    let grammar = std::fs::read_to_string(repository().join("lang/src/syntax/grammar.pest")).unwrap();
+    let grammar = std::fs::read_to_string(repository().join("lang/syntax/src/grammar.pest")).unwrap();
     let (mut rule, mut with_string) = ("", BTreeSet::new());
     for line in grammar.lines().filter(|line| !line.starts_with("//")) {
         let head = line.split_once(" = ").filter(|_| line.starts_with(|c: char| c.is_ascii_alphabetic()));

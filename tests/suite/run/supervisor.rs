@@ -185,8 +185,8 @@ fn the_command_can_neither_reach_nor_replace_its_supervisor() {
             "python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); print(c.{arguments}, ctypes.get_errno())'"
         )
     };
-    let seccomp = polc_lang::linux::syscall("seccomp").unwrap();
-    let number = seccomp.number(polc_lang::text::Word::from_word(std::env::consts::ARCH).unwrap()).unwrap();
+    let seccomp = polc_core::linux::syscall("seccomp").unwrap();
+    let number = seccomp.number(polc_syntax::text::Word::from_word(std::env::consts::ARCH).unwrap()).unwrap();
     let policy = r#"allow syscall @all  allow read, write "."  deny read "./priv""#;
     for site in Site::for_all(policy, &[]).filter(|_| has_system(&["python3"])) {
         // PTRACE_SEIZE, and then a filter that is missing, with and without a listener.

@@ -1,7 +1,7 @@
 //! Both filters, interpreted, against `polc explain`.
 
-use polc_lang::linux::{self, Arch};
-use polc_lang::text::Word;
+use polc_core::linux::{self, Arch};
+use polc_syntax::text::Word;
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use polc_lang::linux::{self, Arch};
+use polc_core::linux::{self, Arch};
 use proptest::strategy::Just;
 
 use super::Built;

@@ -8,8 +8,8 @@ mod policies;
 pub mod runtime;
 mod size;
 
-use polc_lang::linux::{self, Arch};
-use polc_lang::text::Word;
+use polc_core::linux::{self, Arch};
+use polc_syntax::text::Word;
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, shared};

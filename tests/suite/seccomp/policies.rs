@@ -1,6 +1,6 @@
 //! Random syscall policies, and what `polc explain` says that a filter must do with them.
 
-use polc_lang::linux::{self, Syscall};
+use polc_core::linux::{self, Syscall};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};

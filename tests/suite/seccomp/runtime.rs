@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek};
 
 use libseccomp::{ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
-use polc_lang::linux::Arch;
+use polc_core::linux::Arch;
 use serde_json::Value;
 
 use super::interpreter::Program;

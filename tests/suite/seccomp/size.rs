@@ -1,6 +1,6 @@
 //! The filter's length and speed beside those of libseccomp's binary tree, for the same container profile.
 
-use polc_lang::linux::{self, Arch};
+use polc_core::linux::{self, Arch};
 use serde_json::{Value, json};
 
 use super::interpreter::audit_arch;

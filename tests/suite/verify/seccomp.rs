@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::io::{Read, Seek};
 
 use libseccomp::{ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext};
-use polc_lang::linux::{self, Arch};
+use polc_core::linux::{self, Arch};
 use serde_json::{Value, json};
 
 use super::{Built, list};

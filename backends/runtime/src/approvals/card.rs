@@ -1,10 +1,10 @@
 //! What an approver is shown.
 
-use polc_lang::eval::{Answer, Cause, Ground};
-use polc_lang::policy::Effect;
-use polc_lang::request::Request;
-use polc_lang::text::{self, quote, visible};
-use polc_lang::value::Value;
+use polc_core::eval::{Answer, Cause, Ground};
+use polc_core::policy::Effect;
+use polc_core::request::Request;
+use polc_syntax::text::{self, quote, visible};
+use polc_syntax::value::Value;
 use serde::{Deserialize, Serialize};
 
 use crate::monitor::Loaded;

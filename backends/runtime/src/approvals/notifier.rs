@@ -42,7 +42,7 @@ impl Notifier {
         }
         // Unlike a pipe, a file takes it all at once and outlives this process.
         let mut input = tempfile::tempfile()?;
-        input.write_all(polc_lang::text::json(card, false).as_bytes())?;
+        input.write_all(polc_syntax::text::json(card, false).as_bytes())?;
         input.rewind()?;
         Command::new("sh").args(["-c", &self.command]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     }

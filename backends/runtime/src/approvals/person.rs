@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 
 use nix::unistd::{Gid, Group, Uid, User};
-use polc_lang::policy::Approval;
+use polc_core::policy::Approval;
 
 #[derive(Clone, Debug)]
 pub struct Person {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use polc_lang::text;
-use polc_lang::value::Value as Moment;
+use polc_syntax::text;
+use polc_syntax::value::Value as Moment;
 use serde::Serialize;
 use serde_json::Value;
 

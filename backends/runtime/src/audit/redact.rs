@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use polc_lang::policy::{Policy, SecretSource};
-use polc_lang::request::Request;
-use polc_lang::text::{quote, shorten};
-use polc_lang::value::Value as Exact;
-use regex_automata::meta::Regex;
+use polc_core::policy::{Policy, SecretSource};
+use polc_core::request::Request;
+use polc_core::secrets;
+use polc_syntax::text::{quote, shorten};
+use polc_syntax::value::Value as Exact;
 use serde_json::Value;
 
 use super::Fingerprint;
@@ -25,30 +25,6 @@ const TELLING_START: usize = 12;
 
 const SECRET_NAMES: [&str; 9] =
     ["password", "passwd", "passphrase", "secret", "apikey", "privatekey", "authorization", "cookie", "credential"];
-
-/// Each with a text, in lower case, that all its matches hold. Most strings have none, and need no pattern compiled. If
-/// it has a group, only that is the secret.
-const SHAPES: [(&str, &str); 19] = [
-    ("private key", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[A-Za-z0-9+/=]|(?:[\r\n]|\\+[rn]) *)+)"),
-    ("akia", r"AKIA[A-Z0-9]{16}"),
-    ("asia", r"ASIA[A-Z0-9]{16}"),
-    ("gh", r"gh[pousr]_[A-Za-z0-9]{20,}"),
-    ("github_pat_", r"github_pat_[A-Za-z0-9_]{20,}"),
-    ("glpat-", r"glpat-[A-Za-z0-9_.-]{16,}"),
-    ("sk-", r"(?:^|[^A-Za-z0-9]|\\[nt])(sk-[A-Za-z0-9_-]{20,})"),
-    ("k_", r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
-    ("xox", r"xox[a-z]-[A-Za-z0-9-]{10,}"),
-    ("hooks.slack.com", r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})"),
-    ("aiza", r"AIza[A-Za-z0-9_-]{30,}"),
-    ("npm_", r"npm_[A-Za-z0-9]{30,}"),
-    ("hf_", r"hf_[A-Za-z0-9]{30,}"),
-    ("eyj", r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}(?:\.[A-Za-z0-9_-]*)?"),
-    ("bearer ", r"(?i-u)bearer +([A-Za-z0-9._~+/=-]{12,})"),
-    ("basic ", r"(?i-u)authorization: *basic +([A-Za-z0-9+/=]{8,})"),
-    ("@", r"://[^\s/:@]*:([^\s/@]+)@"),
-    ("=", r#"(?i-u)(?:password|passwd|secret|token|api_?key|access_key)=\\?["']?([^\s&"'\\;|<>()`$]{6,})"#),
-    ("\":", r#"(?i-u)(?:password|passwd|secret|token|api_?key)\\?": *\\?"([^"\\]{6,})"#),
-];
 
 pub struct Redactor {
     sources: Vec<(SecretSource, String)>,
@@ -145,7 +121,7 @@ fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
 
 impl Redactor {
     /// What stands for a secret.
-    pub const MARK: &str = "[redacted]";
+    pub const MARK: &str = secrets::REDACTED;
     /// In bytes. Anything shorter would be found in ordinary text.
     pub(crate) const SHORTEST_SECRET: usize = 4;
 
@@ -237,26 +213,7 @@ impl Redactor {
 
     /// Where the secrets in a text are.
     pub fn find(&self, text: &str) -> Vec<std::ops::Range<usize>> {
-        static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
-        let lowered = text.to_ascii_lowercase();
-        let mut ranges: Vec<_> = occurrences(text, &self.secrets()).collect();
-        let mut present = [false; 256];
-        lowered.bytes().for_each(|byte| present[usize::from(byte)] = true);
-        // Most texts lack one of a sign's bytes, which is quicker to see than that they lack the sign.
-        let has = |sign: &str| sign.bytes().all(|byte| present[usize::from(byte)]) && lowered.contains(sign);
-        for ((_, shape), compiled) in SHAPES.iter().zip(&COMPILED).filter(|((sign, _), _)| has(sign)) {
-            let compiled = compiled.get_or_init(|| {
-                let syntax = regex_automata::util::syntax::Config::new().unicode(false).utf8(false);
-                Regex::builder().syntax(syntax).build(shape).expect("the shapes are valid")
-            });
-            ranges.extend(
-                compiled
-                    .captures_iter(text)
-                    .filter_map(|found| found.get_group(1).or(found.get_group(0)))
-                    .map(|span| span.range()),
-            );
-        }
-        ranges
+        occurrences(text, &self.secrets()).chain(secrets::well_known_tokens(text)).collect()
     }
 
     /// With every string in it redacted.

@@ -1,7 +1,7 @@
 //! The list of refusals that ends a run.
 
 use indexmap::IndexMap;
-use polc_lang::text::{count, shorten, visible};
+use polc_syntax::text::{count, shorten, visible};
 
 use super::Redactor;
 

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use polc_lang::pattern::address;
-use polc_lang::policy::Effect;
-use polc_lang::request::{Destination, Request};
+use polc_core::pattern::address;
+use polc_core::policy::Effect;
+use polc_core::request::{Destination, Request};
 use tokio::net::TcpStream;
 
 use super::meters::Meter;

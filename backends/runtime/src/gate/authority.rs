@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use polc_lang::pattern::address;
-use polc_lang::request::Destination;
+use polc_core::pattern::address;
+use polc_core::request::Destination;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,

@@ -9,10 +9,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::utf8_percent_encode;
-use polc_lang::pattern::url;
-use polc_lang::policy::{Credential, Injection, Scope, SecretSource, Verb};
-use polc_lang::region::Region;
-use polc_lang::text::quote;
+use polc_core::pattern::url;
+use polc_core::policy::{Credential, Injection, Scope, SecretSource, Verb};
+use polc_core::region::Region;
+use polc_syntax::text::quote;
 use serde_json::json;
 use tokio::sync::Mutex;
 

@@ -11,8 +11,8 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use polc_lang::pattern::url::{self, Scheme};
-use polc_lang::request::{Http, Request};
+use polc_core::pattern::url::{self, Scheme};
+use polc_core::request::{Http, Request};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 

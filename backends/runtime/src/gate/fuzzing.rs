@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 
-use polc_lang::request::Destination;
+use polc_core::request::Destination;
 use tokio::io::AsyncReadExt;
 
 use super::framing::Watched;

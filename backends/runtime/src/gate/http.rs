@@ -12,9 +12,9 @@ use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, MAX_
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use polc_lang::pattern::url::{self, Scheme};
-use polc_lang::request::{Destination, Http};
-use polc_lang::text::{quote, shorten};
+use polc_core::pattern::url::{self, Scheme};
+use polc_core::request::{Destination, Http};
+use polc_syntax::text::{quote, shorten};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::forward::Upstream;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use polc_lang::pattern::url;
-use polc_lang::policy::{Amount, Block, Limit, Period, Policy, Scope, Target};
-use polc_lang::region::{Field, Point};
-use polc_lang::request::Request;
-use polc_lang::text::shorten;
+use polc_core::pattern::url;
+use polc_core::policy::{Amount, Block, Limit, Period, Policy, Scope, Target};
+use polc_core::region::{Field, Point};
+use polc_core::request::Request;
+use polc_syntax::text::shorten;
 use serde_json::json;
 use tokio::sync::oneshot;
 

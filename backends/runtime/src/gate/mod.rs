@@ -33,10 +33,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use polc_lang::eval::labels_of_files;
-use polc_lang::pattern::address;
-use polc_lang::policy::Scope;
-use polc_lang::request::Destination;
+use polc_core::eval::labels_of_files;
+use polc_core::pattern::address;
+use polc_core::policy::Scope;
+use polc_core::request::Destination;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use polc_lang::pattern::{address, host};
-use polc_lang::request::Destination;
-use polc_lang::text::quote;
+use polc_core::pattern::{address, host};
+use polc_core::request::Destination;
+use polc_syntax::text::quote;
 
 /// The names that `--hosts` pins.
 #[derive(Clone, Default)]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use hyper::StatusCode;
-use polc_lang::pattern::url::Scheme;
-use polc_lang::policy::Verb;
-use polc_lang::request::{Destination, Request};
-use polc_lang::text::{quote, shorten};
+use polc_core::pattern::url::Scheme;
+use polc_core::policy::Verb;
+use polc_core::request::{Destination, Request};
+use polc_syntax::text::{quote, shorten};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::ReadHalf;

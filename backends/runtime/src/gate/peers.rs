@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 
 use nix::unistd::{User, geteuid};
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 
 /// The accounts of this machine that a gate serves. Clients on other machines have none, and are served.
 pub enum Users {

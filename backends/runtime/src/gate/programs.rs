@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
-use polc_lang::policy::{Policy, Target};
+use polc_core::policy::{Policy, Target};
 
 use crate::paths::existing;
 use crate::system::parent_and_start;

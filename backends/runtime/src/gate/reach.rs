@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Mutex;
 
-use polc_lang::pattern::address;
-use polc_lang::pattern::host::Hosts;
-use polc_lang::policy::{Effect, Policy, Rule, Scope, Selector, Target, Verb};
-use polc_lang::region::{Field, Point, Region};
-use polc_lang::request::{Destination, Request};
+use polc_core::pattern::address;
+use polc_core::pattern::host::Hosts;
+use polc_core::policy::{Effect, Policy, Rule, Scope, Selector, Target, Verb};
+use polc_core::region::{Field, Point, Region};
+use polc_core::request::{Destination, Request};
 
 use crate::system::locked;
 

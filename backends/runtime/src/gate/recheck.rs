@@ -5,9 +5,9 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use polc_lang::pattern::address;
-use polc_lang::policy::{Condition, Effect, Input};
-use polc_lang::request::Request;
+use polc_core::pattern::address;
+use polc_core::policy::{Condition, Effect, Input};
+use polc_core::request::Request;
 
 use super::{Gate, meters};
 use crate::monitor::{Citation, Reply, Turn};

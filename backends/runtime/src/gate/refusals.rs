@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use hyper::StatusCode;
-use polc_lang::request::Request;
-use polc_lang::text::shorten;
+use polc_core::request::Request;
+use polc_syntax::text::shorten;
 use serde_json::json;
 
 use super::Gate;

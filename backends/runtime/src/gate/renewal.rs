@@ -3,10 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::policy::{Effect, Policy, Verb};
-use polc_lang::region::Region;
-use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_core::policy::{Effect, Policy, Verb};
+use polc_core::region::Region;
+use polc_core::request::Request;
+use polc_syntax::text::quote;
 
 use crate::paths;
 

@@ -1,8 +1,8 @@
 //! Whether a gate needs the sandbox's real directories to read a history that it shares. The hook and the MCP proxy record
 //! real paths, and a condition such as `under "./private"` would match none of them in another workspace.
 
-use polc_lang::pattern::path::is_within;
-use polc_lang::policy::{Literal, LiteralKind, Policy, Scope, TextPattern, TextTest};
+use polc_core::pattern::path::is_within;
+use polc_core::policy::{Literal, LiteralKind, Policy, Scope, TextPattern, TextTest};
 
 use super::reach;
 

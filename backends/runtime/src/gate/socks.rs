@@ -4,8 +4,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use hyper::StatusCode;
-use polc_lang::request::Destination;
-use polc_lang::text::quote;
+use polc_core::request::Destination;
+use polc_syntax::text::quote;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::passage::Passage;

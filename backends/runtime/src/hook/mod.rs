@@ -9,10 +9,10 @@ mod transcript;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use polc_lang::limits;
-use polc_lang::policy::Effect;
-use polc_lang::text::{self, shorten};
-use polc_lang::value::Value;
+use polc_core::policy::Effect;
+use polc_syntax::limits;
+use polc_syntax::text::{self, shorten};
+use polc_syntax::value::Value;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -26,7 +26,7 @@ use crate::paths::Protected;
 /// Claude Code cuts what a hook says at 10,000 characters.
 const LONGEST_REASON: usize = 4_000;
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Agent { ClaudeCode = "claude-code", Codex = "codex" }
 }
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use polc_lang::eval::shell;
-use polc_lang::limits;
-use polc_lang::pattern::path::{Anchors, join};
-use polc_lang::policy::Verb;
-use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_core::eval::shell;
+use polc_core::pattern::path::{Anchors, join};
+use polc_core::policy::Verb;
+use polc_core::request::Request;
+use polc_syntax::limits;
+use polc_syntax::text::quote;
 
 use super::text_argument;
 use crate::monitor::Event;

@@ -4,7 +4,7 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use polc_lang::limits;
+use polc_syntax::limits;
 
 use crate::monitor::{Loss, LossNote, Members, Salvage, StateDirectory, Subject};
 use crate::system::sha256;

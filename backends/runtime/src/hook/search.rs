@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use polc_lang::pattern::path::Anchors;
-use polc_lang::policy::{Selector, Verb};
-use polc_lang::request::Request;
+use polc_core::pattern::path::Anchors;
+use polc_core::policy::{Selector, Verb};
+use polc_core::request::Request;
 use serde_json::value::RawValue;
 
 use crate::monitor::{Event, Loaded, raw};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::pattern::path::Anchors;
-use polc_lang::text;
+use polc_core::pattern::path::Anchors;
+use polc_syntax::text;
 use polc_targets::export::hook;
 use serde_json::json;
 

@@ -1,11 +1,11 @@
 //! Gives the server the very paths that were decided. It might start a relative one elsewhere than polc does, take `~` for
 //! a name, or follow a link before `..`.
 
-use polc_lang::eval::Session;
-use polc_lang::pattern::path::Anchors;
-use polc_lang::policy::{Arithmetic, Expr, Input, Verb};
-use polc_lang::request::Request;
-use polc_lang::value::Value;
+use polc_core::eval::Session;
+use polc_core::pattern::path::Anchors;
+use polc_core::policy::{Arithmetic, Expr, Input, Verb};
+use polc_core::request::Request;
+use polc_syntax::value::Value;
 use serde_json::value::RawValue;
 
 use super::Proxy;
@@ -100,7 +100,7 @@ impl Proxy {
         let session = Session::new(policy, self.loaded.scope);
         let parts = |arguments| exact(arguments).map(|it| session.parts(&Request::Call(tool.to_owned(), it)));
         let (decided, made) = (parts(arguments)?, parts(&sent)?);
-        let paths = |parts: &[polc_lang::eval::Part]| {
+        let paths = |parts: &[polc_core::eval::Part]| {
             let paths = parts.iter().filter(|part| matches!(part.request, Request::Path(..)));
             paths.map(|part| part.request.to_string()).collect::<Vec<_>>()
         };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
-use polc_lang::policy::{Effect, Verb};
-use polc_lang::request::Request;
+use polc_core::policy::{Effect, Verb};
+use polc_core::request::Request;
 use serde_json::value::RawValue;
 
 use super::json::Object;
@@ -109,7 +109,7 @@ impl Proxy {
         let restrictions = policy.rules.iter().filter(|rule| rule.effect != Effect::Allow).map(|rule| rule.block);
         let mut restricted =
             restrictions.chain(policy.limits.iter().map(|it| it.block)).chain(policy.sandbox.iter().map(|it| it.block));
-        match restricted.any(|it| it == polc_lang::policy::Block::Tool(block)) {
+        match restricted.any(|it| it == polc_core::policy::Block::Tool(block)) {
             true => {
                 Err("its block has restrictions, and is not the server's sandbox; name that with --prefix or --tool"
                     .to_owned())

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use polc_lang::pattern::path;
-use polc_lang::request::Request;
-use polc_lang::text::{escape_glob, quote};
-use polc_lang::value::Value as Exact;
+use polc_core::pattern::path;
+use polc_core::request::Request;
+use polc_syntax::text::{escape_glob, quote};
+use polc_syntax::value::Value as Exact;
 use serde_json::{Value, json};
 
 use super::Pins;

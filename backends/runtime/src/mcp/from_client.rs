@@ -3,8 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::sync::mpsc::Sender;
 
-use polc_lang::text::{quote, shorten};
-use polc_lang::value::Value;
+use polc_syntax::text::{quote, shorten};
+use polc_syntax::value::Value;
 
 use super::approval::shows_forms;
 use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, INVALID_REQUEST, Object, PARSE_ERROR, RESERVED_KEY};
@@ -21,7 +21,7 @@ const MOST_FLIGHTS: usize = 1_024;
 
 /// The server must read from a message just what the proxy does, so one that could be read two ways is refused.
 fn read(line: &str) -> Result<(), (i32, String)> {
-    match polc_lang::parse_json(line) {
+    match polc_syntax::parse_json(line) {
         Some(Ok(message)) if has_reserved_key(&message) => {
             Err((INVALID_REQUEST, format!("the key {} is reserved", quote(RESERVED_KEY))))
         }

@@ -1,6 +1,6 @@
 //! What the server sends. A result enters history before the client sees it.
 
-use polc_lang::policy::Effect;
+use polc_core::policy::Effect;
 use serde_json::json;
 use serde_json::value::RawValue;
 

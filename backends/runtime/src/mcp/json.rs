@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::text::{quote, shorten};
-use polc_lang::value::Value;
+use polc_syntax::text::{quote, shorten};
+use polc_syntax::value::Value;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

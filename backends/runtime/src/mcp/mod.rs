@@ -51,7 +51,7 @@ pub struct Options {
     pub patience: Duration,
     pub protected: Protected,
     /// The scope in which the server is confined, if it is.
-    pub sandbox: Option<polc_lang::policy::Scope>,
+    pub sandbox: Option<polc_core::policy::Scope>,
 }
 
 struct Proxy {

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use polc_lang::policy::{Credential, Scope, SecretSource};
+use polc_core::policy::{Credential, Scope, SecretSource};
 use serde::Deserializer as _;
 use serde_json::value::RawValue;
 

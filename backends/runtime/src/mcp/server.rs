@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 
 use super::secrets::Secrets;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use polc_lang::text::shorten;
+use polc_syntax::text::shorten;
 
 use super::json::{INTERNAL_ERROR, METHOD_NOT_FOUND, Object, PARSE_ERROR};
 use super::lines::Envelope;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use polc_lang::analysis::{Formula, Model, Vocabulary};
-use polc_lang::pattern::Language;
-use polc_lang::policy::{Effect, Target, Things, Verb};
-use polc_lang::region::Field;
-use polc_lang::text::{self, quote};
+use polc_core::pattern::Language;
+use polc_core::policy::{Effect, Target, Things, Verb};
+use polc_core::region::Field;
+use polc_solver::{Formula, Model, Vocabulary};
+use polc_syntax::text::{self, quote};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

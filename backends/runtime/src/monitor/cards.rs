@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Answer, Session as Plain};
-use polc_lang::value::Decimal;
+use polc_core::eval::{Answer, Session as Plain};
+use polc_syntax::value::Decimal;
 
 use super::session::{Entered, Ticket};
 use super::tickets::Progress;

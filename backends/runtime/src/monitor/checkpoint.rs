@@ -4,8 +4,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use polc_lang::monitor;
-
 use super::Loaded;
 use super::cipher::Cipher;
 use super::journal::Journal;
@@ -23,7 +21,7 @@ pub fn load(journal: &Journal, loaded: &Loaded) -> Option<Session> {
     let (path, cipher, context) = place(journal, loaded)?;
     let content = cipher.decrypt(context.as_bytes(), fs::read(path).ok()?)?;
     let (position, clock, frame, books, state): (_, _, _, &str, _) = postcard::from_bytes(&content).ok()?;
-    let history = monitor::Session::resume(loaded.engine.clone(), state);
+    let history = polc_monitor::Session::resume(loaded.engine.clone(), state);
     Some(Session { history, books: serde_json::from_str(books).ok()?, position, clock, frame, ..Session::new(loaded) })
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use nix::time::ClockId;
-use polc_lang::value::Decimal;
+use polc_syntax::value::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::system;

@@ -5,7 +5,7 @@ use std::fs;
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
-use polc_lang::policy::SecretSource;
+use polc_core::policy::SecretSource;
 use serde::{Deserialize, Serialize};
 
 use super::Monitor;

@@ -1,17 +1,17 @@
 //! The lines that a host sends.
 
-use polc_lang::eval::{Occasion, Outcome};
-use polc_lang::policy::Scope;
-use polc_lang::request::Request;
-use polc_lang::text::{quote, shorten};
-use polc_lang::value::{self, Decimal, Value};
-use polc_lang::{limits, parse_json};
+use polc_core::eval::{Occasion, Outcome};
+use polc_core::policy::Scope;
+use polc_core::request::Request;
+use polc_syntax::text::{quote, shorten};
+use polc_syntax::value::{self, Decimal, Value};
+use polc_syntax::{limits, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Loaded;
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Kind { Message = "message", Call = "call", Result = "result", Request = "request", Ticket = "ticket" }
 }
 

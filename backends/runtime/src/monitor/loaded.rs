@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use polc_lang::monitor::Engine;
-use polc_lang::policy::{Policy, Scope};
-use polc_lang::request::Request;
-use polc_lang::source::{FileId, Sources};
-use polc_lang::text::shorten;
+use polc_core::policy::{Policy, Scope};
+use polc_core::request::Request;
+use polc_monitor::Engine;
+use polc_syntax::source::{FileId, Sources};
+use polc_syntax::text::shorten;
 
 use crate::audit::Redactor;
 use crate::system::{locked, sha256};

@@ -5,8 +5,8 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use polc_lang::monitor::Lost;
-use polc_lang::text::Word;
+use polc_monitor::Lost;
+use polc_syntax::text::Word;
 
 use super::event::{Event, Kind};
 use super::head::Head;
@@ -20,7 +20,7 @@ use crate::system::{self, cannot, create_directory, sha256};
 const UNKNOWN_KEY: &str = "any";
 const LABELLED: &str = "labelled";
 
-polc_lang::words! {
+polc_syntax::words! {
     /// `Call` is a result whose call may be missing from history too, since the host's own prompt approved it. `Message`
     /// is one whose role is unknown.
     pub enum Subject {

@@ -28,8 +28,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use polc_lang::text::{quote, shorten};
-use polc_lang::value::Decimal;
+use polc_syntax::text::{quote, shorten};
+use polc_syntax::value::Decimal;
 use serde_json::json;
 
 pub(crate) use self::clock::Reading;

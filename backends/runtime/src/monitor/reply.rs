@@ -1,9 +1,9 @@
 //! The answers that a host reads. Keys may be added, and never change.
 
-use polc_lang::eval::{Answer, Cause, Ground};
-use polc_lang::policy::{Approver, Effect, Policy};
-use polc_lang::source::Sources;
-use polc_lang::text::{self, shorten};
+use polc_core::eval::{Answer, Cause, Ground};
+use polc_core::policy::{Approver, Effect, Policy};
+use polc_syntax::source::Sources;
+use polc_syntax::text::{self, shorten};
 use serde::{Deserialize, Serialize};
 
 use super::Loaded;

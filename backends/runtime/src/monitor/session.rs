@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use indexmap::IndexMap;
-use polc_lang::eval::{Happening, Occasion};
-use polc_lang::monitor::{self, Lost};
-use polc_lang::text::Word;
-use polc_lang::value::Decimal;
+use polc_core::eval::{Happening, Occasion};
+use polc_monitor::Lost;
+use polc_syntax::text::Word;
+use polc_syntax::value::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::Loaded;
@@ -20,7 +20,7 @@ use crate::approvals::Hosts;
 use crate::system::sha256;
 
 pub struct Session {
-    pub history: monitor::Session,
+    pub history: polc_monitor::Session,
     pub books: Books,
     pub position: Position,
     pub last_used: Instant,
@@ -151,7 +151,7 @@ impl Entered {
 
 impl Session {
     pub fn new(loaded: &Loaded) -> Self {
-        let history = monitor::Session::new(loaded.engine.clone());
+        let history = polc_monitor::Session::new(loaded.engine.clone());
         let (books, position, is_skipping, clock) = Default::default();
         let frame = loaded.reads_event_times.then_some(0);
         Self { history, books, position, last_used: Instant::now(), is_skipping, clock, frame }

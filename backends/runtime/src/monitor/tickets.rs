@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::eval::{Answer, Happening};
-use polc_lang::monitor;
-use polc_lang::policy::{Approval, Approver, Effect, Lasts};
-use polc_lang::text::{self, shorten};
-use polc_lang::value::Decimal;
+use polc_core::eval::{Answer, Happening};
+use polc_core::policy::{Approval, Approver, Effect, Lasts};
+use polc_syntax::text::{self, shorten};
+use polc_syntax::value::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -263,7 +262,7 @@ impl<'a> Turn<'a> {
         }
         let copy = postcard::to_stdvec(history.state()).and_then(|bytes| postcard::from_bytes(&bytes));
         let mut supposed =
-            monitor::Session::resume(self.loaded.engine.clone(), copy.map_err(|error| error.to_string())?);
+            polc_monitor::Session::resume(self.loaded.engine.clone(), copy.map_err(|error| error.to_string())?);
         for ticket in books.tickets.keys() {
             let (_, waiting) = self.reopen(ticket)?;
             supposed.enter(Happening::Request(waiting.request()?, &[]), &waiting.occasion);

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::{Answer, Ground, Occasion, Outcome};
-use polc_lang::policy::Effect;
-use polc_lang::request::Request;
-use polc_lang::value::Decimal;
+use polc_core::eval::{Answer, Ground, Occasion, Outcome};
+use polc_core::policy::Effect;
+use polc_core::request::Request;
+use polc_syntax::value::Decimal;
 use serde_json::{Value, json};
 
 use super::event::{Body, Event, Kind};

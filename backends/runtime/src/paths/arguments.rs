@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::shell::{Form, Invocation, UNKNOWN};
-use polc_lang::pattern::path::Anchors;
+use polc_core::eval::shell::{Form, Invocation, UNKNOWN};
+use polc_core::pattern::path::Anchors;
 
 use super::git::{PathspecMode, Storing};
 use super::options::Parsed;

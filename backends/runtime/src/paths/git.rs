@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::shell::{Invocation, UNKNOWN};
+use polc_core::eval::shell::{Invocation, UNKNOWN};
 
 use super::options::Parsed;
 use super::pathspecs::{self, Pathspec};

@@ -18,8 +18,8 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
-use polc_lang::pattern::path;
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_syntax::text::quote;
 
 pub use self::protected::Protected;
 pub use self::restrictions::restrict_undeclared_tool;

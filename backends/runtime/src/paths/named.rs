@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use polc_lang::eval::shell::{self, Environment, Form, UNKNOWN};
-use polc_lang::pattern::path::{Anchors, join};
-use polc_lang::value::Value;
+use polc_core::eval::shell::{self, Environment, Form, UNKNOWN};
+use polc_core::pattern::path::{Anchors, join};
+use polc_syntax::value::Value;
 
 use super::arguments::{Argument, Shape, Usage};
 use super::programs::Access;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
-use polc_lang::eval::shell::UNKNOWN;
-use polc_lang::pattern::path::join;
+use polc_core::eval::shell::UNKNOWN;
+use polc_core::pattern::path::join;
 
 use super::real;
 

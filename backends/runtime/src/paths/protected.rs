@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use polc_lang::eval::{Part, Session, shell};
-use polc_lang::policy::Verb;
-use polc_lang::request::Request;
-use polc_lang::text::quote;
-use polc_lang::value::Value;
+use polc_core::eval::{Part, Session, shell};
+use polc_core::policy::Verb;
+use polc_core::request::Request;
+use polc_syntax::text::quote;
+use polc_syntax::value::Value;
 
 use super::named::{Collector, NamedPath};
 use super::programs::Access;

@@ -6,10 +6,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use polc_lang::pattern::path::PathGlob;
-use polc_lang::policy::{Effect, Policy, Rule, Scope, Selector, Verb};
-use polc_lang::request::Request;
-use polc_lang::value::Value;
+use polc_core::pattern::path::PathGlob;
+use polc_core::policy::{Effect, Policy, Rule, Scope, Selector, Verb};
+use polc_core::request::Request;
+use polc_syntax::value::Value;
 
 use super::arguments::{Argument, Shape};
 use super::git_index::Indexes;

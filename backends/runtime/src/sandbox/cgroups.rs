@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
-use polc_lang::policy::Resource;
+use polc_core::policy::Resource;
 
 use crate::system::cannot;
 

@@ -11,7 +11,7 @@ use nix::sys::resource::{Resource as Rlimit, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
-use polc_lang::policy::Resource;
+use polc_core::policy::Resource;
 
 use super::orders::{End, Orders};
 use crate::kernel::process::{self, Program};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Effect, Policy, Scope, Verb};
-use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::{Effect, Policy, Scope, Verb};
+use polc_core::request::Request;
+use polc_syntax::text::quote;
 use polc_targets::launcher::{Files, Plan, Protected};
 
 use super::environment::Variables;

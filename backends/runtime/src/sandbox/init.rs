@@ -16,8 +16,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getpgid};
-use polc_lang::policy::{Resource, Verb};
-use polc_lang::text::quote;
+use polc_core::policy::{Resource, Verb};
+use polc_syntax::text::quote;
 
 use super::command::{self, Inheritance};
 use super::orders::{self, End, Ending, FORWARDED, Orders, Report};

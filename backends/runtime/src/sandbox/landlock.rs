@@ -7,9 +7,9 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, make_bitflags,
 };
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::text::quote;
 use polc_targets::files::Rights;
 use polc_targets::landlock::{NetRight, Scoped};
 use polc_targets::launcher::SOCKETS_SINCE;

@@ -22,10 +22,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use polc_lang::diagnostic::{Code, Diagnostic};
-use polc_lang::linux::Arch;
-use polc_lang::policy::{Resource, Scope, SecretSource, Target, Verb};
-use polc_lang::text::{Word, quote};
+use polc_core::linux::Arch;
+use polc_core::policy::{Resource, Scope, SecretSource, Target, Verb};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::text::{Word, quote};
 use polc_targets::coverage::Coverage;
 use polc_targets::files::Rights;
 use polc_targets::job::{Job, Options};

@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use nix::mount::{MsFlags, mount};
-use polc_lang::pattern::path;
+use polc_core::pattern::path;
 use polc_targets::launcher::Mount;
 
 use super::orders::{Orders, kit_directory};

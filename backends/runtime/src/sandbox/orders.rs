@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 
 use nix::sys::signal::Signal;
-use polc_lang::policy::Resource;
+use polc_core::policy::Resource;
 use polc_targets::launcher::{Account, Files};
 use polc_targets::ledger::Subject;
 use serde::de::DeserializeOwned;

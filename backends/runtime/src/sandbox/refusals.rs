@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use polc_lang::linux::{self, Arch};
-use polc_lang::policy::{Effect, Scope, Verb};
-use polc_lang::region::Region;
-use polc_lang::request::Request;
-use polc_lang::text::quote;
+use polc_core::linux::{self, Arch};
+use polc_core::policy::{Effect, Scope, Verb};
+use polc_core::region::Region;
+use polc_core::request::Request;
+use polc_syntax::text::quote;
 use polc_targets::launcher;
 use polc_targets::ledger::Subject;
 use serde_json::{Value, json};

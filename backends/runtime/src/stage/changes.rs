@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 
 use super::{Stage, Stamp};
 use crate::kernel::is_opaque;

@@ -14,8 +14,8 @@ use std::io::{self, BufReader};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
-use polc_lang::pattern::path;
-use polc_lang::text::{quote, visible};
+use polc_core::pattern::path;
+use polc_syntax::text::{quote, visible};
 use polc_targets::job::Job;
 use polc_targets::launcher::Files;
 use serde::{Deserialize, Serialize};

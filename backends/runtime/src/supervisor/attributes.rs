@@ -1,7 +1,7 @@
 //! The calls that change a file's length, mode, owner, times or extended attributes. Each is a `write`.
 
 use nix::unistd::{Gid, Uid};
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 

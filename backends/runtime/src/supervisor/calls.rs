@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
-use polc_lang::linux::{self, Arch};
-use polc_lang::text::Word;
+use polc_core::linux::{self, Arch};
+use polc_syntax::text::Word;
 
 use super::attributes::{Attribute, Times};
 use super::caller::{At, Caller, Named};
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn every_name_is_that_of_a_syscall() {
         for (name, ..) in super::CALLS {
-            assert!(polc_lang::linux::syscall(name).is_some(), "{name}");
+            assert!(polc_core::linux::syscall(name).is_some(), "{name}");
         }
     }
 }

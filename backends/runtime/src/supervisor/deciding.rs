@@ -3,9 +3,9 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::text::shorten;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::text::shorten;
 use polc_targets::files::{Decision, FileRules, Rights};
 use rustix::fs::{FileType, OFlags, Stat};
 use rustix::io::Errno;

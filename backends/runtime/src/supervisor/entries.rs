@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use rustix::fs::{AtFlags, Dir, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 

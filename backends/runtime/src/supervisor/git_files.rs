@@ -6,9 +6,9 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::text::shorten;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::text::shorten;
 use polc_targets::ledger::Subject;
 use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;

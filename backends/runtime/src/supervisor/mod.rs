@@ -28,7 +28,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use polc_targets::files::FileRules;
 use polc_targets::ledger::Subject;
 use rustix::io::Errno;

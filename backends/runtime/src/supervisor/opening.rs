@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
 
-use polc_lang::pattern::path;
+use polc_core::pattern::path;
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 use super::Supervisor;

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use nix::sys::socket::{self, AddressFamily, Backlog, SockaddrLike, SockaddrStorage, UnixAddr};
 use nix::sys::stat::{Mode, umask};
-use polc_lang::policy::Verb;
+use polc_core::policy::Verb;
 use rustix::io::Errno;
 
 use super::caller::Caller;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use nix::errno::Errno;
-use polc_lang::linux::{self, Arch};
+use polc_core::linux::{self, Arch};
 
 use super::Trace;
 use super::files::{self, Intent};

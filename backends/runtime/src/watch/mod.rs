@@ -17,8 +17,8 @@ use std::process::ExitStatus;
 use indexmap::IndexSet;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use polc_lang::linux::Arch;
-use polc_lang::text::Word;
+use polc_core::linux::Arch;
+use polc_syntax::text::Word;
 
 use self::calls::{Call, Recorder};
 use self::process::Process;

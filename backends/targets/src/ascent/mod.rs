@@ -1,14 +1,14 @@
 //! `policy.rs`: the rules on calls as an ascent program, with all that it needs to run. It shares no code with polc's
 //! evaluators, which makes it a second opinion on them.
 
-mod program;
-mod syntax;
+pub mod program;
+pub mod syntax;
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::{Amount, Block, Condition, Effect, Selector, Things, Tool, Verb};
-use polc_lang::region::{Field, Region};
-use polc_lang::source::Origin;
+use polc_core::policy::{Amount, Block, Condition, Effect, Selector, Things, Tool, Verb};
+use polc_core::region::{Field, Region};
+use polc_syntax::source::Origin;
 
 use self::program::Program;
 use crate::job::{Emitted, Job};
@@ -16,7 +16,7 @@ use crate::ledger::{Subject, Verdict};
 
 pub const FILE_NAME: &str = "policy.rs";
 
-pub(crate) const ASSUMPTIONS: [&str; 4] = [
+pub const ASSUMPTIONS: [&str; 4] = [
     "the host asks before every call, obeys the answer, and records each event",
     "the host attaches the labels of whatever is not a call",
     "the host's JSON has no repeated keys, and its numbers are exact",
@@ -26,7 +26,7 @@ pub(crate) const ASSUMPTIONS: [&str; 4] = [
 const SUPPORT: [&str; 3] =
     [include_str!("support/session.rs"), include_str!("support/row.rs"), include_str!("support/value.rs")];
 
-pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
+pub fn emit(job: &Job) -> Result<Emitted, String> {
     let Job { policy, sources, scope, .. } = *job;
     let mut emitted = Emitted { assumptions: ASSUMPTIONS.map(str::to_owned).into(), ..Emitted::default() };
     let (mut program, mut statements) = (Program::new(policy), Vec::new());
@@ -94,7 +94,7 @@ pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
     Ok(emitted)
 }
 
-fn patterns(targets: &[polc_lang::policy::Target]) -> String {
+fn patterns(targets: &[polc_core::policy::Target]) -> String {
     let names = targets
         .iter()
         .filter_map(|target| if let Things::Texts(_, names) = &target.things { Some(names) } else { None });

@@ -7,11 +7,11 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use polc_lang::policy::{
+use polc_core::policy::{
     Aggregate, Clause, Condition, Expr, Literal, LiteralKind, Policy, RelationId, TextPattern, evaluation_order,
 };
-use polc_lang::text::shorten;
-use polc_lang::value::Value;
+use polc_syntax::text::shorten;
+use polc_syntax::value::Value;
 
 use super::syntax::{self, expression, list, terms};
 

@@ -1,8 +1,8 @@
 //! Values, expressions and patterns as Rust. A user's text only ever stands in a literal, which `{:?}` escapes.
 
-use polc_lang::pattern::{Language, Step};
-use polc_lang::policy::{ArgumentType, Conversion, Expr, Input};
-use polc_lang::value::Value;
+use polc_core::pattern::{Language, Step};
+use polc_core::policy::{ArgumentType, Conversion, Expr, Input};
+use polc_syntax::value::Value;
 
 pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
     items.into_iter().map(each).collect::<Vec<_>>().join(", ")

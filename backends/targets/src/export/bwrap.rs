@@ -1,7 +1,7 @@
 //! The `bwrap` target: a script with bubblewrap's arguments, and the filter that it loads.
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use polc_core::pattern::path;
+use polc_core::policy::{Isolation, Resource, Setting, Verb};
 
 use super::design::{Design, Place};
 use super::script::{self, word};

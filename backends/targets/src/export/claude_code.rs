@@ -1,7 +1,7 @@
 //! The `claude-code` target: settings whose sandbox confines commands, and whose hook decides every tool call.
 
-use polc_lang::policy::{TargetName, Verb};
-use polc_lang::text;
+use polc_core::policy::{TargetName, Verb};
+use polc_syntax::text;
 use serde_json::{Value, json};
 
 use super::design::Design;

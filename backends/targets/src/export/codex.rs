@@ -2,9 +2,9 @@
 //!
 //! It writes no `.rules` file, since an `allow` there runs the command outside the sandbox.
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, TargetName, Verb};
-use polc_lang::text;
+use polc_core::pattern::path;
+use polc_core::policy::{Isolation, TargetName, Verb};
+use polc_syntax::text;
 use serde_json::json;
 
 use super::design::{Design, Place, rights_above, rights_at, texts};

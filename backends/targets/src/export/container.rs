@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Resource, Verb};
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::{Resource, Verb};
+use polc_syntax::text::quote;
 
 use super::design::{Design, Place};
 use super::{gate, process};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Resource, Verb};
+use polc_core::pattern::path;
+use polc_core::policy::{Resource, Verb};
 use serde_json::Value;
 
 use super::reach::{Door, Passage};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use polc_core::policy::{Isolation, Resource, Setting, Verb};
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, account_of, items, text_of};

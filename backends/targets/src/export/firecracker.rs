@@ -1,8 +1,8 @@
 //! The `firecracker` target: a microVM's machine, drives and network. The targets that come with it govern the verbs.
 
-use polc_lang::policy::{Effect, Isolation, Resource, Setting, TargetName, Verb};
-use polc_lang::region::Region;
-use polc_lang::text;
+use polc_core::policy::{Effect, Isolation, Resource, Setting, TargetName, Verb};
+use polc_core::region::Region;
+use polc_syntax::text;
 use serde_json::{Value, json};
 
 use super::design::Design;

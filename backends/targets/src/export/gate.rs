@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::address;
-use polc_lang::pattern::host::Hosts;
-use polc_lang::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
+use polc_core::pattern::address;
+use polc_core::pattern::host::Hosts;
+use polc_core::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
 
-pub(crate) const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+pub const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 /// Each family of clients has a name of its own for the authorities that it trusts.
 #[rustfmt::skip]
@@ -18,14 +18,14 @@ pub const TRUST: [&str; 9] = [
     "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
 ];
 
-pub(crate) const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
-pub(crate) const PORT: u16 = 3128;
+pub const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
+pub const PORT: u16 = 3128;
 /// Where a container has the certificates that it must trust.
-pub(crate) const TRUST_DIRECTORY: &str = "/etc/polc-trust";
-pub(crate) const AUTHORITIES: &str = "authorities.pem";
+pub const TRUST_DIRECTORY: &str = "/etc/polc-trust";
+pub const AUTHORITIES: &str = "authorities.pem";
 /// Where the gate's container has the policy, and keeps its state and its log.
-pub(crate) const POLICY_DIRECTORY: &str = "/etc/polc";
-pub(crate) const STATE_DIRECTORY: &str = "/var/lib/polc";
+pub const POLICY_DIRECTORY: &str = "/etc/polc";
+pub const STATE_DIRECTORY: &str = "/var/lib/polc";
 
 /// The worthless values that stand in a sandbox where clients look for a credential.
 pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (String, String)> {
@@ -41,12 +41,12 @@ pub fn proxy_variables(address: impl std::fmt::Display) -> impl Iterator<Item = 
 }
 
 /// Whether anything could go out.
-pub(crate) fn is_needed(job: &Job) -> bool {
+pub fn is_needed(job: &Job) -> bool {
     job.rules().any(|(_, rule)| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
 }
 
 /// The variables of a container whose gate, if it needs one, is at this host.
-pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
+pub fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
     if !is_needed(job) {
         return BTreeMap::new();
     }
@@ -55,13 +55,13 @@ pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String
 }
 
 /// The variables from which the gate reads credentials.
-pub(crate) fn secrets<'p>(job: &Job<'p>) -> BTreeSet<&'p str> {
+pub fn secrets<'p>(job: &Job<'p>) -> BTreeSet<&'p str> {
     let in_scope = job.policy.credentials.iter().filter(|credential| job.scope.includes(credential.block));
     in_scope.filter(|it| it.source.0 == SecretSource::Env).map(|it| &*it.source.1).collect()
 }
 
 /// The command of the gate's container. The session has a fixed name, so that a restart keeps its history.
-pub(crate) fn command(job: &Job, last: [&str; 2]) -> Vec<String> {
+pub fn command(job: &Job, last: [&str; 2]) -> Vec<String> {
     let (policy, listen) = (format!("{POLICY_DIRECTORY}/monitor.json"), format!("0.0.0.0:{PORT}"));
     let start =
         ["polc", "gate", &policy, "--listen", &listen, "--state", STATE_DIRECTORY, "--session", &job.options.name];
@@ -69,7 +69,7 @@ pub(crate) fn command(job: &Job, last: [&str; 2]) -> Vec<String> {
 }
 
 /// For verbs that the monitor decides, which loses nothing.
-pub(crate) fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger) {
+pub fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger) {
     let policy = job.policy;
     let rules = policy.rules.iter().enumerate().map(|(index, rule)| (Subject::Rule(index), rule.block));
     let limits = policy.limits.iter().enumerate().map(|(index, limit)| (Subject::Limit(index), limit.block));
@@ -81,7 +81,7 @@ pub(crate) fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger)
 }
 
 /// For a gate that stands alone, and so takes every client for an unknown program.
-pub(crate) fn account(job: &Job, ledger: &mut Ledger) {
+pub fn account(job: &Job, ledger: &mut Ledger) {
     account_as_exact(job, VERBS, ledger);
     let has_program = |target: &Target| target.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
     for (subject, rule) in job.rules() {
@@ -93,7 +93,7 @@ pub(crate) fn account(job: &Job, ledger: &mut Ledger) {
 }
 
 /// For one in a container of its own, which has neither the host's loopback nor its files.
-pub(crate) fn account_apart(job: &Job, ledger: &mut Ledger) {
+pub fn account_apart(job: &Job, ledger: &mut Ledger) {
     account(job, ledger);
     let is_local = |target: &Target| match target.endpoint().map(|endpoint| (&endpoint.hosts, &endpoint.at)) {
         Some((Hosts::Localhost, _)) => true,

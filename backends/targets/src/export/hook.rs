@@ -1,9 +1,9 @@
 //! The settings that make `polc hook` decide an agent's tool calls.
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Effect, TargetName, Verb};
-use polc_lang::region::{Field, Point};
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Effect, TargetName, Verb};
+use polc_core::region::{Field, Point};
+use polc_syntax::text::quote;
 use serde_json::{Map, Value, json};
 
 use super::design::{Design, rights_at};
@@ -12,7 +12,7 @@ use crate::files::{Layout, Rights};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 
-pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
+pub const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
 const UNDESCRIBED: &[(&str, Verb)] = &[("PowerShell", Verb::Run), ("Artifact", Verb::Read), ("Workflow", Verb::Read)];
 /// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
@@ -32,7 +32,7 @@ pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) ->
 }
 
 /// An agent whose settings, and `monitor.json` with them, go into this directory of the workspace.
-pub(crate) struct Installation {
+pub struct Installation {
     pub agent: TargetName,
     pub directory: &'static str,
 }

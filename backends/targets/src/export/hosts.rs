@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::Region;
+use polc_core::policy::{Target, Verb};
+use polc_core::region::Region;
 
 use super::design::Design;
 use super::reach::{self, Door, Passage, Requests};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::policy::{Isolation, Resource, Setting, Verb};
-use polc_lang::text::quote;
+use polc_core::policy::{Isolation, Resource, Setting, Verb};
+use polc_syntax::text::quote;
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, items, text_of};

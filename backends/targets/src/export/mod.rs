@@ -3,38 +3,38 @@
 //! Each goes the same way: `design` fits the policy to what the tool can be told and accounts for the difference,
 //! `write` spells a [`Design`] in the tool's format, and `read` takes one back out of it for `verify`.
 
-pub(crate) mod bwrap;
-pub(crate) mod claude_code;
-pub(crate) mod codex;
-mod container;
-pub(crate) mod design;
-pub(crate) mod docker;
-pub(crate) mod firecracker;
+pub mod bwrap;
+pub mod claude_code;
+pub mod codex;
+pub mod container;
+pub mod design;
+pub mod docker;
+pub mod firecracker;
 pub mod gate;
 pub mod hook;
-mod hosts;
-pub(crate) mod kubernetes;
+pub mod hosts;
+pub mod kubernetes;
 pub mod markdown;
-pub(crate) mod openshell;
-mod places;
-pub(crate) mod process;
-pub(crate) mod prompt;
-mod reach;
-pub(crate) mod script;
-pub(crate) mod seatbelt;
-pub(crate) mod srt;
-pub(crate) mod wasi;
-mod yaml;
+pub mod openshell;
+pub mod places;
+pub mod process;
+pub mod prompt;
+pub mod reach;
+pub mod script;
+pub mod seatbelt;
+pub mod srt;
+pub mod wasi;
+pub mod yaml;
 
-use polc_lang::policy::Verb;
-use polc_lang::text;
+use polc_core::policy::Verb;
+use polc_syntax::text;
 
 use self::design::Design;
 use crate::job::{Artifact, Emitted, Job};
 use crate::oci::launch;
 use crate::{gvisor, monitor, seccomp};
 
-pub(crate) struct Export {
+pub struct Export {
     /// The files that `write` gives and `read` takes, in their order.
     pub documents: &'static [&'static str],
     pub attachments: &'static [(&'static str, Attachment)],
@@ -52,7 +52,7 @@ pub(crate) struct Export {
 
 /// A file that a layer writes too, and that is verified as it is there.
 #[derive(Clone, Copy)]
-pub(crate) enum Attachment {
+pub enum Attachment {
     Filter,
     Profile,
     Monitor,
@@ -76,7 +76,7 @@ impl Export {
         for (name, attachment) in self.attachments {
             let artifact = match attachment {
                 Attachment::Filter => {
-                    let (program, ledger) = seccomp::program(job, &polc_lang::region::Region::FALSE, &[])?;
+                    let (program, ledger) = seccomp::program(job, &polc_core::region::Region::FALSE, &[])?;
                     out.ledger.absorb(ledger);
                     Artifact::File(program)
                 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::{Language, address};
-use polc_lang::policy::{Isolation, Setting, Verb};
-use polc_lang::region::{Field, Region};
+use polc_core::pattern::{Language, address};
+use polc_core::policy::{Isolation, Setting, Verb};
+use polc_core::region::{Field, Region};
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, account_of, items, rights_at, text_of, texts};

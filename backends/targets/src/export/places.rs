@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::Region;
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::{Target, Verb};
+use polc_core::region::Region;
+use polc_syntax::text::quote;
 
 use super::design::{Place, Places, rights_above, rights_at};
 use crate::files::{Found, Layout, Nesting, Rights, beneath};

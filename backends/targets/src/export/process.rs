@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::pattern;
-use polc_lang::policy::{Isolation, SecretSource, Setting, Verb};
-use polc_lang::region::{Field, Point};
+use polc_core::pattern;
+use polc_core::policy::{Isolation, SecretSource, Setting, Verb};
+use polc_core::region::{Field, Point};
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Verdict};

@@ -1,7 +1,7 @@
 //! The `prompt` target: a short note that tells a model what it may do, so that it does not find out by failing.
 
-use polc_lang::policy::{Amount, Effect, Rule, Selector, Target, Verb};
-use polc_lang::text::{self, visible};
+use polc_core::policy::{Amount, Effect, Rule, Selector, Target, Verb};
+use polc_syntax::text::{self, visible};
 
 use super::design::Design;
 use super::{Export, markdown};

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use ipnet::{Ipv4Subnets, Ipv6Subnets};
-use polc_lang::pattern::host::{self, Hosts};
-use polc_lang::pattern::path::PathGlob;
-use polc_lang::pattern::{self, PatternText, address, url};
-use polc_lang::policy::{Endpoint, Reading, Target, Things, Verb};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Region};
-use polc_lang::source::Span;
+use polc_core::pattern::host::{self, Hosts};
+use polc_core::pattern::path::PathGlob;
+use polc_core::pattern::{self, PatternText, address, url};
+use polc_core::policy::{Endpoint, Reading, Target, Things, Verb};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Region};
+use polc_syntax::source::Span;
 
 /// A range of more ports than this is not spelt out.
 const MOST_PORTS: usize = 16;

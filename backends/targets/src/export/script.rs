@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-use polc_lang::policy::Resource;
-use polc_lang::text::is_invisible;
+use polc_core::policy::Resource;
+use polc_syntax::text::is_invisible;
 
 use super::design::{Design, account_of};
 use crate::oci::config::Account;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Isolation, Verb};
-use polc_lang::text::{self, quote};
+use polc_core::pattern::path;
+use polc_core::policy::{Isolation, Verb};
+use polc_syntax::text::{self, quote};
 
 use super::design::{Design, Place, Places, rights_above, rights_at};
 use super::places::{self, Outcome, pinned};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::pattern::{address, path};
-use polc_lang::policy::{Isolation, Verb};
-use polc_lang::ranges::Ranges;
-use polc_lang::text;
+use polc_core::pattern::{address, path};
+use polc_core::policy::{Isolation, Verb};
+use polc_core::ranges::Ranges;
+use polc_syntax::text;
 use serde_json::{Value, json};
 
 use super::design::{Design, Place, Places, rights_above, rights_at, texts};

@@ -1,6 +1,6 @@
 //! The `wasi` target: a script that starts a WebAssembly module under wasmtime.
 
-use polc_lang::policy::{Isolation, Resource, Setting, Verb};
+use polc_core::policy::{Isolation, Resource, Setting, Verb};
 
 use super::design::{Design, Place, Places};
 use super::places::{self, Outcome};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use polc_lang::text;
+use polc_syntax::text;
 use serde_json::Value;
 
 /// In double quotes, with the escapes that YAML and TOML share.

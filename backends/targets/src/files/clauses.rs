@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Selector, Target, Verb};
-use polc_lang::region::Region;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Selector, Target, Verb};
+use polc_core::region::Region;
 
 use super::Rights;
 use crate::job::Job;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
 
 use super::clauses::{Clauses, Hit, Hits, Role};
 use super::{Found, Mark, Marks, Rights};

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{TargetName, Verb};
-use polc_lang::region::Region;
+use polc_core::pattern::path;
+use polc_core::policy::{TargetName, Verb};
+use polc_core::region::Region;
 
 use super::clauses::Role;
 use super::leaks::{Cells, Grants, Suspects};
@@ -18,7 +18,7 @@ use crate::job::Job;
 use crate::ledger::{Ledger, Subject};
 use crate::waivers::Waivers;
 
-pub(crate) struct Holes<'a> {
+pub struct Holes<'a> {
     job: &'a Job<'a>,
     layout: &'a Layout<'a>,
     waivers: Waivers,

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::region::Region;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_core::region::Region;
 
 use super::clauses::Role;
 use super::links::{ALIASES, alias};

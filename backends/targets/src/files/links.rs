@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use polc_lang::pattern::path;
+use polc_core::pattern::path;
 
 use crate::tree::{Entry, Tree};
 
 /// Links that most systems have, each with its target.
-pub(crate) const ALIASES: [(&str, &str); 6] = [
+pub const ALIASES: [(&str, &str); 6] = [
     ("/bin", "/usr/bin"),
     ("/sbin", "/usr/sbin"),
     ("/lib", "/usr/lib"),
@@ -23,19 +23,19 @@ const MOST_LINKS: usize = 40;
 const PER_PROCESS: [&str; 2] = ["/proc/self", "/proc/thread-self"];
 
 /// The other name of a path that is within either end of an alias.
-pub(crate) fn alias(name: &str) -> Option<String> {
+pub fn alias(name: &str) -> Option<String> {
     let mut ends = ALIASES.into_iter().flat_map(|(link, target)| [(link, target), (target, link)]);
     ends.find(|(from, _)| path::is_within(name, from)).map(|(from, to)| format!("{to}{}", &name[from.len()..]))
 }
 
 /// The way from a path to what it really names.
-pub(crate) struct Trail {
+pub struct Trail {
     pub links: Vec<Passed>,
     /// It need not exist. `None` for a loop, a per-process link, or a `..` that follows what is not a directory.
     pub real: Option<String>,
 }
 
-pub(crate) struct Passed {
+pub struct Passed {
     pub link: String,
     pub text: String,
     /// The link with the rest of the path after it.
@@ -43,14 +43,14 @@ pub(crate) struct Passed {
 }
 
 /// What is at a path if no link is followed.
-pub(crate) enum Sight {
+pub enum Sight {
     Entry(Entry),
     Missing,
     BeneathLink(String),
 }
 
 /// A tree that is asked about each path once.
-pub(crate) struct Explorer<'t> {
+pub struct Explorer<'t> {
     pub tree: &'t dyn Tree,
     entries: HashMap<String, Option<Entry>>,
 }

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use polc_lang::limits;
-use polc_lang::pattern::{States, path};
-use polc_lang::region::OverBudget;
+use polc_core::pattern::{States, path};
+use polc_core::region::OverBudget;
+use polc_syntax::limits;
 
 use super::Rights;
 use super::clauses::Clauses;

@@ -17,34 +17,34 @@
 //! | A granted link | taken for a plain path | its target is marked and the link is in [`Layout::links`], unless the sandbox could have made it or an end is restricted: `stricter` |
 //! | [`Mark::found`] | [`Found::Unknown`] | what is there. No mark is beneath a link, and one on a link only takes rights away |
 
-mod clauses;
-mod fold;
-mod holes;
-mod leaks;
-pub(crate) mod links;
-mod matcher;
-mod rights;
-mod rooted;
-mod rules;
-mod walk;
+pub mod clauses;
+pub mod fold;
+pub mod holes;
+pub mod leaks;
+pub mod links;
+pub mod matcher;
+pub mod rights;
+pub mod rooted;
+pub mod rules;
+pub mod walk;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound;
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::Verb;
-use polc_lang::text::quote;
-pub use rights::Rights;
-pub use rules::{Decision, FileRules};
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::Verb;
+use polc_syntax::text::quote;
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Status, Subject, Verdict};
 use crate::tree::{Entry, Tree};
 use clauses::{Clauses, Hits, Role};
-pub(crate) use holes::Holes;
+pub use holes::Holes;
+pub use rights::Rights;
+pub use rules::{Decision, FileRules};
 use walk::Area;
 
-pub(crate) struct Layout<'p> {
+pub struct Layout<'p> {
     pub marks: Marks,
     /// The links that grants lead through, each with its text. A target that builds a tree of its own needs them.
     pub links: BTreeMap<String, String>,
@@ -59,10 +59,10 @@ pub(crate) struct Layout<'p> {
     distrusted: Option<&'p str>,
 }
 
-pub(crate) type Marks = BTreeMap<String, Mark>;
+pub type Marks = BTreeMap<String, Mark>;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Mark {
+pub struct Mark {
     pub rights: Rights,
     /// The rights in the directory that holds it.
     pub above: Rights,
@@ -78,7 +78,7 @@ pub(crate) struct Mark {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Found {
+pub enum Found {
     /// There is no tree.
     Unknown,
     Missing,
@@ -87,7 +87,7 @@ pub(crate) enum Found {
 
 /// What a target makes of a mark beneath another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Nesting {
+pub enum Nesting {
     /// The deeper one's rights stand, as with mounts.
     Replaces,
     /// Rights only add up, so the target asks [`Holes`] where it can give them, and what then gets through.
@@ -268,7 +268,7 @@ impl<'p> Layout<'p> {
     }
 }
 
-pub(crate) fn assumptions(has_tree: bool) -> Vec<String> {
+pub fn assumptions(has_tree: bool) -> Vec<String> {
     let links = if has_tree {
         "the files are as they were under `--root`: what is made or moved later is not held against any pattern"
     } else {
@@ -279,7 +279,7 @@ pub(crate) fn assumptions(has_tree: bool) -> Vec<String> {
 }
 
 /// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed place.
-pub(crate) fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, String> {
+pub fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, String> {
     let mut explorer = links::Explorer::new(tree);
     let Some(real) = explorer.resolve(path)?.real else { return Ok(None) };
     let entry = if let links::Sight::Entry(entry) = explorer.look(&real)? { Some(entry) } else { None };

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::region::{Field, Point};
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_core::region::{Field, Point};
+use polc_syntax::text::quote;
 
 use super::clauses::{Hits, Role};
 use super::fold::fold;

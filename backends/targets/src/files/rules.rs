@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::Verb;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::Verb;
 use serde::{Deserialize, Serialize};
 
 use super::clauses::Role;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use polc_lang::pattern::path;
+use polc_core::pattern::path;
 
 use super::clauses::{Clauses, Hits, Role};
 use super::links::{Explorer, Sight};

@@ -3,8 +3,8 @@
 //! No ruleset can refuse them, so leaving out a grant does not help. They are a gap in the default denial, which
 //! `polc run --artifacts` closes by enforcing the [`super::POLICY_FILE`] of the same build.
 
-use polc_lang::pattern::host;
-use polc_lang::policy::{Effect, Target, TargetName, Verb};
+use polc_core::pattern::host;
+use polc_core::policy::{Effect, Target, TargetName, Verb};
 
 use crate::coverage::Account;
 use crate::job::Job;
@@ -12,10 +12,10 @@ use crate::ledger::{Status, Subject};
 use crate::standing::{Part, Standing};
 
 /// Follows the reason of a restriction that is otherwise exact.
-pub(crate) const BUT_FOR_DEFAULT: &str = ", but for the gap in the default denial";
+pub const BUT_FOR_DEFAULT: &str = ", but for the gap in the default denial";
 
 /// How requests of the verb get past the ruleset. `None` if none do, or if the policy refuses none.
-pub(crate) fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
+pub fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
     let standing = || Standing::new(job.policy, job.scope, verb);
     match verb {
         Verb::Write => {
@@ -34,7 +34,7 @@ pub(crate) fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
 }
 
 /// Adds the bypass to an account that is otherwise settled.
-pub(crate) fn admit_bypass(job: &Job, subject: Subject, verb: Option<Verb>, account: &mut Account) {
+pub fn admit_bypass(job: &Job, subject: Subject, verb: Option<Verb>, account: &mut Account) {
     let Some(verb @ (Verb::Write | Verb::Listen)) = verb else { return };
     match subject {
         Subject::Default => match (bypass(job, verb), account.status) {

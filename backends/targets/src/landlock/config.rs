@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::text;
+use polc_syntax::text;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -48,7 +48,7 @@ pub struct NetPort {
     pub port: Vec<u16>,
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     /// In the kernel's order: a right's bit is `1 << right as u32`.
     pub enum FsRight {
         Execute = "execute",
@@ -70,12 +70,12 @@ polc_lang::words! {
     }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     /// In the kernel's order, like [`FsRight`].
     pub enum NetRight { BindTcp = "bind_tcp", ConnectTcp = "connect_tcp" }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     /// What cannot reach outside the sandbox. In the kernel's order, like [`FsRight`].
     pub enum Scoped { AbstractUnixSocket = "abstract_unix_socket", Signal = "signal" }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path;
-use polc_lang::text::{self, quote};
+use polc_core::pattern::path;
+use polc_syntax::text::{self, quote};
 
 use super::paths::Facet;
 use crate::files::{Holes, Layout, beneath};

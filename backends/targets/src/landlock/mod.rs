@@ -1,34 +1,34 @@
 //! The `landlock` target: a ruleset for files and listening ports, in the landlockconfig format.
 
-mod bypasses;
-mod config;
-mod losses;
-mod paths;
-mod ports;
+pub mod bypasses;
+pub mod config;
+pub mod losses;
+pub mod paths;
+pub mod ports;
 
 use std::ops::RangeInclusive;
 
-pub use config::{Config, FsRight, NetPort, NetRight, PathBeneath, Ruleset, Scoped};
-use polc_lang::pattern::Language;
-use polc_lang::policy::{TargetName, Verb};
-use polc_lang::region::{Field, Region};
-use polc_lang::text::{self, Word};
+use polc_core::pattern::Language;
+use polc_core::policy::{TargetName, Verb};
+use polc_core::region::{Field, Region};
+use polc_syntax::text::{self, Word};
 
 use crate::files::{Holes, Layout, Nesting};
 use crate::job::{Emitted, Job};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::standing::Standing;
-pub(crate) use bypasses::{BUT_FOR_DEFAULT, admit_bypass, bypass};
+pub use bypasses::{BUT_FOR_DEFAULT, admit_bypass, bypass};
+pub use config::{Config, FsRight, NetPort, NetRight, PathBeneath, Ruleset, Scoped};
 use paths::Paths;
-pub(crate) use ports::{listening, outbound};
+pub use ports::{listening, outbound};
 
-pub(crate) const FILE_NAME: &str = "landlock.json";
+pub const FILE_NAME: &str = "landlock.json";
 /// The whole policy, in the format of `monitor.json`, for `polc run --artifacts` to enforce as written.
 pub const POLICY_FILE: &str = "launcher.json";
 /// The format has no names for the rights of later ones.
-pub(crate) const ABIS: RangeInclusive<u8> = 1..=6;
+pub const ABIS: RangeInclusive<u8> = 1..=6;
 
-pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
+pub fn emit(job: &Job) -> Result<Emitted, String> {
     let abi = job.options.abi;
     if !ABIS.contains(&abi) {
         return Err(format!("`--abi` is from {} to {}", ABIS.start(), ABIS.end()));
@@ -99,13 +99,13 @@ impl Lack {
     }
 }
 
-pub(crate) const ASSUMPTIONS: [&str; 3] = [
+pub const ASSUMPTIONS: [&str; 3] = [
     "a path that is missing when the ruleset is applied grants nothing, and cannot be created by its own grant",
     "a rule stays with the file or directory that had its name at launch, through any rename or replacement",
     "whatever applies the ruleset refuses a kernel that lacks its ABI, and drops directory rights from rules on files",
 ];
 
-pub(crate) fn baseline(abi: u8) -> Vec<String> {
+pub fn baseline(abi: u8) -> Vec<String> {
     let below = |since: u8, what: &'static str| (abi < since).then_some(what);
     let allowed = [
         Some("looking up any path: stat, access, readlink, chdir, inotify and getxattr"),

@@ -4,9 +4,9 @@
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::text::{Word, quote};
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::text::{Word, quote};
 
 use super::FsRight::{self, *};
 use super::PathBeneath;

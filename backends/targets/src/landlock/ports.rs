@@ -1,14 +1,14 @@
 //! The rules on TCP ports. Landlock sees no address, so for outbound traffic it can only narrow.
 
-use polc_lang::pattern::host;
-use polc_lang::policy::{Target, Things, Verb};
-use polc_lang::ranges::Ranges;
+use polc_core::pattern::host;
+use polc_core::policy::{Target, Things, Verb};
+use polc_core::ranges::Ranges;
 
 use super::{NetPort, NetRight};
 use crate::job::Job;
 use crate::standing::{Part, Standing};
 
-pub(crate) fn listening(standing: &Standing) -> Ranges {
+pub fn listening(standing: &Standing) -> Ranges {
     let ports = |targets: &[Target]| -> Ranges {
         let numbers = targets.iter().filter_map(|target| match &target.things {
             Things::Numbers(_, ports) => Some(ports.clone()),
@@ -23,7 +23,7 @@ pub(crate) fn listening(standing: &Standing) -> Ranges {
 }
 
 /// The gate's port, or else those of the grants that need no approval and no history.
-pub(crate) fn outbound(job: &Job) -> Ranges {
+pub fn outbound(job: &Job) -> Ranges {
     if let Some(gate) = job.options.gate {
         return Ranges::one(gate.port().into());
     }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::Verb;
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::Verb;
+use polc_syntax::text::quote;
 use serde::{Deserialize, Serialize};
 
 use super::view::{Scratch, View, at_the_start, scratch_of};

@@ -4,20 +4,20 @@
 //! The sandbox sees the host's tree. A supervisor decides operations on files by name. Beneath it, Landlock and the mounts
 //! bound what the supervisor itself can do.
 
-mod files;
-mod process;
-mod sockets;
-mod view;
+pub mod files;
+pub mod process;
+pub mod sockets;
+pub mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::linux;
-use polc_lang::pattern::host;
-use polc_lang::policy::{Policy, Resource, Scope, TargetName, Verb};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Point, Region};
-use polc_lang::request::Request;
-use polc_lang::text;
+use polc_core::linux;
+use polc_core::pattern::host;
+use polc_core::policy::{Policy, Resource, Scope, TargetName, Verb};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Point, Region};
+use polc_core::request::Request;
+use polc_syntax::text;
 
 pub use self::files::{Files, Mount, Protected};
 pub use self::view::Scratch;

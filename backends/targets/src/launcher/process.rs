@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::linux;
-use polc_lang::policy::{Denial, Isolation, Resource, Setting};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Region};
+use polc_core::linux;
+use polc_core::policy::{Denial, Isolation, Resource, Setting};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Region};
 
 use super::{Account, Machine, Mode, SOCKETS_SINCE};
 use crate::job::Job;

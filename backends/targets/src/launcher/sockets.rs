@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::{Field, Point, Region};
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Target, Verb};
+use polc_core::region::{Field, Point, Region};
+use polc_syntax::text::quote;
 
 use super::view::View;
 use super::{Files, SOCKETS_SINCE};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Effect, Target};
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::{Effect, Target};
+use polc_syntax::text::quote;
 
 use crate::files;
 use crate::job::Job;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_lang::pattern::host::LOCALHOST;
-use polc_lang::pattern::{Language, address};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Atom, Field, Region, Set};
+use polc_core::pattern::host::LOCALHOST;
+use polc_core::pattern::{Language, address};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Atom, Field, Region, Set};
 
 use super::sweep::{self, Rectangle};
 

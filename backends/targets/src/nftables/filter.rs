@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::address;
-use polc_lang::pattern::host::Hosts;
-use polc_lang::policy::{Selector, Target, Verb};
+use polc_core::pattern::address;
+use polc_core::pattern::host::Hosts;
+use polc_core::policy::{Selector, Target, Verb};
 
 use super::area::{self, Area, Bound, Index, Plotter, View};
 use super::form::Form;

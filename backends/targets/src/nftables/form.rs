@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use polc_lang::text::quote;
+use polc_syntax::text::quote;
 
 use crate::job::{Hook, Options};
 

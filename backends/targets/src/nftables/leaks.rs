@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::host::LOCALHOST;
-use polc_lang::pattern::{Language, address};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Point, Region};
+use polc_core::pattern::host::LOCALHOST;
+use polc_core::pattern::{Language, address};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Point, Region};
 
 use super::area::{Bound, Index, Plotter, View};
 use super::sweep::Rectangle;

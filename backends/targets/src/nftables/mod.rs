@@ -1,22 +1,22 @@
 //! The `nftables` target: `connect`, `udp` and `listen` as a packet filter.
 
-mod area;
-mod filter;
+pub mod area;
+pub mod filter;
 pub mod form;
-mod leaks;
-mod ruleset;
-mod sweep;
+pub mod leaks;
+pub mod ruleset;
+pub mod sweep;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
-use polc_lang::linux;
-use polc_lang::pattern::{Language, address};
-use polc_lang::policy::{Effect, Verb};
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Field, Point, Region};
-use polc_lang::source::Origin;
-use polc_lang::text;
+use polc_core::linux;
+use polc_core::pattern::{Language, address};
+use polc_core::policy::{Effect, Verb};
+use polc_core::ranges::Ranges;
+use polc_core::region::{Field, Point, Region};
+use polc_syntax::source::Origin;
+use polc_syntax::text;
 
 use self::filter::Filter;
 use self::form::Form;
@@ -65,7 +65,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
 
 /// Docker answers DNS on the container's own loopback. If the host's resolver is on the host's loopback, as under
 /// systemd-resolved, the daemon passes each query on from the host's namespace, and no packet crosses the interface.
-pub(crate) fn account_for_docker_resolver(job: &Job, form: &Form, ledger: &mut Ledger) {
+pub fn account_for_docker_resolver(job: &Job, form: &Form, ledger: &mut Ledger) {
     if !matches!(form, Form::Interface(_, Hook::DockerUser)) {
         return;
     }

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use polc_lang::pattern::address;
-use polc_lang::ranges::Ranges;
-use polc_lang::text;
+use polc_core::pattern::address;
+use polc_core::ranges::Ranges;
+use polc_syntax::text;
 
 use super::area::{self, Area};
 use super::form::Form;

@@ -7,9 +7,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use polc_lang::ranges::Ranges;
+use polc_core::ranges::Ranges;
 
-/// Both ranges are inclusive. Addresses are numbered as in [`polc_lang::pattern::address`].
+/// Both ranges are inclusive. Addresses are numbered as in [`polc_core::pattern::address`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rectangle {
     pub addresses: (u128, u128),

@@ -88,7 +88,7 @@ impl Mount {
     }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum FileSystem { Bind = "bind", Tmpfs = "tmpfs", Proc = "proc", Devpts = "devpts" }
 }
 
@@ -115,7 +115,7 @@ pub struct Namespace {
     pub kind: NamespaceKind,
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum NamespaceKind {
         Mount = "mount",
         Pid = "pid",

@@ -1,8 +1,8 @@
 //! /proc and /dev, which every container gets afresh, whatever the policy says.
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::Region;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Target, Verb};
+use polc_core::region::Region;
 
 use super::config::{FileSystem, Mount};
 use crate::files::{Layout, Rights};
@@ -110,7 +110,7 @@ pub fn account_for_open(job: &Job, verbs: &[Verb], paths: &[&str], ledger: &mut 
         |glob: &&PathGlob| is_within_any(glob.base(), paths) || paths.iter().any(|path| glob.covers(path));
     let named = |targets: &[Target]| Region::paths(targets.iter().flat_map(Target::paths).filter(is_about_them));
     let open = Region::any(paths.iter().map(|path| Region::tree(path)));
-    let reason = format!("the sandbox always has its own {}", polc_lang::text::list(paths, "and"));
+    let reason = format!("the sandbox always has its own {}", polc_syntax::text::list(paths, "and"));
     verbs.iter().for_each(|verb| blame_restrictions(job, *verb, &open, &named, &reason, ledger));
 }
 

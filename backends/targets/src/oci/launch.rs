@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Effect, Target, Verb};
-use polc_lang::source::Wording;
-use polc_lang::text::{self, quote};
+use polc_core::pattern::path;
+use polc_core::policy::{Effect, Target, Verb};
+use polc_syntax::source::Wording;
+use polc_syntax::text::{self, quote};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -65,7 +65,7 @@ impl Launcher {
     }
 
     /// Refuses a policy that the launcher would not hold.
-    pub(crate) fn check(&self, job: &Job, layout: &Layout) -> Result<(), String> {
+    pub fn check(&self, job: &Job, layout: &Layout) -> Result<(), String> {
         // The launcher takes a policy without `execve` for one that leaves syscalls alone.
         if !Syscalls::of(job).may_allow("execve") {
             return Err(
@@ -105,14 +105,14 @@ fn root_statements(bundle: &mut Value) -> Result<&mut Vec<Value>, String> {
 }
 
 /// The text of `launcher.json`. `has_gate` is for a target that comes with one.
-pub(crate) fn policy(job: &Job, has_gate: bool) -> Result<String, String> {
+pub fn policy(job: &Job, has_gate: bool) -> Result<String, String> {
     let mut bundle: Value = serde_json::from_str(&monitor::bundle(job)).map_err(|error| error.to_string())?;
     root_statements(&mut bundle)?.extend(added_statements(job, has_gate));
     Ok(text::json(&bundle, true))
 }
 
 /// The text without what [`policy`] adds.
-pub(crate) fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result<String, String> {
+pub fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result<String, String> {
     // Read strictly first, since a `Value` keeps only the last of a repeated key.
     monitor::Bundle::parse(text).transpose()?;
     let mut bundle: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
@@ -124,12 +124,12 @@ pub(crate) fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result
     Ok(bundle.to_string())
 }
 
-pub(crate) fn policy_path() -> String {
+pub fn policy_path() -> String {
     inside(landlock::POLICY_FILE)
 }
 
 /// With a launcher, only the grants lose anything to the mounts. Without one, it is a way out of each gap in them.
-pub(crate) fn settle(job: &Job, out: &mut Emitted) {
+pub fn settle(job: &Job, out: &mut Emitted) {
     let has_launcher = job.options.launcher.is_some();
     let mut ledger = Ledger::default();
     for (&(subject, verb), verdict) in out.ledger.entries() {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use polc_lang::pattern::{Language, path};
-use polc_lang::policy::{Effect, Policy, Rule, Verb};
-use polc_lang::region::{Field, Region};
-use polc_lang::text::quote;
+use polc_core::pattern::{Language, path};
+use polc_core::policy::{Effect, Policy, Rule, Verb};
+use polc_core::region::{Field, Region};
+use polc_syntax::text::quote;
 
 use super::kernel;
 use super::plan::{Content, Places, Plan, Shape, image_rights};

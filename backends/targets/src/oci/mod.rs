@@ -4,43 +4,43 @@
 //! an image.
 
 pub mod config;
-pub(crate) mod kernel;
+pub mod kernel;
 pub mod launch;
-pub(crate) mod losses;
-mod mounts;
-pub(crate) mod output;
-pub(crate) mod plan;
-pub(crate) mod process;
-pub(crate) mod root;
-pub(crate) mod scratch;
-pub(crate) mod settings;
-pub(crate) mod sockets;
-pub(crate) mod uncreated;
+pub mod losses;
+pub mod mounts;
+pub mod output;
+pub mod plan;
+pub mod process;
+pub mod root;
+pub mod scratch;
+pub mod settings;
+pub mod sockets;
+pub mod uncreated;
 
-use polc_lang::policy::Isolation;
-use polc_lang::text::{self, Word};
+use polc_core::policy::Isolation;
+use polc_syntax::text::{self, Word};
 
 use crate::job::{Emitted, Job};
 use crate::seccomp;
 use config::{Config, Linux, Namespace, NamespaceKind, Process};
 use process::Syscalls;
 
-pub(crate) const FILE_NAME: &str = "config.json";
-pub(crate) const ROOTFS: &str = "rootfs";
+pub const FILE_NAME: &str = "config.json";
+pub const ROOTFS: &str = "rootfs";
 /// The file of the bundle that is bound over masked files. A device would take writes and lose them, or with `nodev`
 /// stop `git add`.
-pub(crate) const EMPTY_FILE: &str = "empty";
+pub const EMPTY_FILE: &str = "empty";
 /// What the container has as `launcher.json`. Beside a bundle, that name is the `landlock` target's.
-pub(crate) const LAUNCHER_POLICY: &str = "oci-launcher.json";
+pub const LAUNCHER_POLICY: &str = "oci-launcher.json";
 
-pub(crate) fn emit(job: &Job) -> Result<Emitted, String> {
+pub fn emit(job: &Job) -> Result<Emitted, String> {
     let mut out = emit_for(job, Isolation::Container)?;
     launch::settle(job, &mut out);
     Ok(out)
 }
 
 /// A bundle for a runtime that isolates so much.
-pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String> {
+pub fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String> {
     let (seccomp, ledger) = seccomp::profile(job)?;
     let assumptions = ASSUMPTIONS.map(str::to_owned).into();
     let mut out = Emitted { ledger, assumptions, baseline: baseline(job), ..Emitted::default() };
@@ -85,12 +85,12 @@ pub(crate) fn emit_for(job: &Job, provided: Isolation) -> Result<Emitted, String
     Ok(out)
 }
 
-pub(crate) const NO_MOVES_ACROSS: &str =
+pub const NO_MOVES_ACROSS: &str =
     "a rename or a hard link from one mount to another fails with EXDEV, even where the policy allows it";
-pub(crate) const OPEN_SOCKETS: &str =
+pub const OPEN_SOCKETS: &str =
     "a bind holds no named pipe and no ungranted Unix socket, other than those that the build masked under `--root`";
 
-pub(crate) const ASSUMPTIONS: [&str; 9] = [
+pub const ASSUMPTIONS: [&str; 9] = [
     "the runtime applies all of config.json, recursive mount options included, as runc 1.1 does on Linux 5.12 or later",
     "the sandbox cannot write the bundle or its image, and nothing outside replaces a mount point while it runs",
     "the process makes no mount namespace of its own; std/base grants no syscall that could",
@@ -102,7 +102,7 @@ pub(crate) const ASSUMPTIONS: [&str; 9] = [
     "the syscall filter holds on the assumptions that the `seccomp` target lists for seccomp.json",
 ];
 
-pub(crate) fn baseline(job: &Job) -> Vec<String> {
+pub fn baseline(job: &Job) -> Vec<String> {
     let mut baseline = vec![
         format!("reading a fresh /proc, other than {}", text::list(kernel::MASKED, "and")),
         format!("listing /dev, and reading and writing {}", text::list(kernel::DEVICES, "and")),

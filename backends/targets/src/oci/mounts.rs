@@ -1,7 +1,7 @@
 //! Places as the entries of `mounts`.
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
 
 use super::config::{Account, FileSystem, Mount};
 use super::plan::{self, Content, Place, Places, Shape};

@@ -1,8 +1,8 @@
 //! The build's own directory. A sandbox that could write it could rewrite what the next start obeys.
 
-use polc_lang::pattern::path;
-use polc_lang::policy::Verb;
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::text::quote;
 
 use super::plan::{self, Content, Plan, Shape, image_rights};
 use crate::files::{beneath, nearest};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path::{self, Anchors};
-use polc_lang::policy::Verb;
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, Anchors};
+use polc_core::policy::Verb;
+use polc_syntax::text::quote;
 
 use super::kernel;
 use super::scratch::Scratches;

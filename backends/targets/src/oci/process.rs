@@ -1,8 +1,8 @@
 //! The capabilities and the environment of the container's process.
 
-use polc_lang::linux;
-use polc_lang::policy::Verb;
-use polc_lang::region::{Field, Point, Region};
+use polc_core::linux;
+use polc_core::policy::Verb;
+use polc_core::region::{Field, Point, Region};
 
 use super::config::Capabilities;
 use super::launch::Launcher;

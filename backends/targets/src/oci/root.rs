@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Target, Verb};
-use polc_lang::text::quote;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Target, Verb};
+use polc_syntax::text::quote;
 
 use super::config::{Account, Mount, Root};
 use super::mounts::{self, Mounter};

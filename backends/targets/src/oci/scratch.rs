@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path;
-use polc_lang::policy::{Setting, Verb};
-use polc_lang::text::quote;
+use polc_core::pattern::path;
+use polc_core::policy::{Setting, Verb};
+use polc_syntax::text::quote;
 
 use super::kernel;
 use super::plan::{Content, Places};

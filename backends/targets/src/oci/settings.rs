@@ -1,7 +1,7 @@
 //! What becomes of the `sandbox` block: the account, cgroup limits and resource limits.
 
-use polc_lang::policy::{Isolation, Resource, Sandbox, Setting, User};
-use polc_lang::text::quote;
+use polc_core::policy::{Isolation, Resource, Sandbox, Setting, User};
+use polc_syntax::text::quote;
 
 use super::config::{Account, Cpu, DeviceRule, IdMapping, Memory, Pids, Resources, Rlimit};
 use crate::files;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::{Field, Point, Region};
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Target, Verb};
+use polc_core::region::{Field, Point, Region};
 
 use super::process::Syscalls;
 use crate::files::links::{self, Explorer, Sight};

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::pattern::path::{self, PathGlob};
-use polc_lang::policy::{Target, Verb};
-use polc_lang::region::Region;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Target, Verb};
+use polc_core::region::Region;
 
 use crate::files::links::{Explorer, Sight};
 use crate::files::{beneath, nearest};

@@ -17,7 +17,7 @@ pub enum Instruction {
     Return(Action),
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Test { Equal = "jeq", AtLeast = "jge", AnyBit = "jset" }
 }
 

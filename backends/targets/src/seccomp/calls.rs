@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::linux::{self, Arch, Syscall, SyscallGroup};
-use polc_lang::logic::Logic;
-use polc_lang::policy::Denial;
-use polc_lang::ranges::Ranges;
-use polc_lang::region::{Atom, Field, Point, Region, Set};
+use polc_core::linux::{self, Arch, Syscall, SyscallGroup};
+use polc_core::logic::Logic;
+use polc_core::policy::Denial;
+use polc_core::ranges::Ranges;
+use polc_core::region::{Atom, Field, Point, Region, Set};
 
 use super::decide;
 use super::graph::{Action, Graph, Id};

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use polc_lang::logic::Logic;
-use polc_lang::region::{Atom, Field, Region, Set};
+use polc_core::logic::Logic;
+use polc_core::region::{Atom, Field, Region, Set};
 
 use super::graph::{Action, Graph, Id, Node};
 

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use polc_lang::linux::{Arch, ENOSYS};
+use polc_core::linux::{Arch, ENOSYS};
 
 use super::bits;
 use super::bpf::{Assembler, Instruction, Label, MOST_INSTRUCTIONS, Test};

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use polc_lang::ranges::Ranges;
+use polc_core::ranges::Ranges;
 
 use super::bits;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use polc_lang::linux::{self, Arch};
-use polc_lang::text;
+use polc_core::linux::{self, Arch};
+use polc_syntax::text;
 
 use super::bpf::Instruction;
 use super::calls::Calls;

@@ -3,25 +3,24 @@
 //! The rules of each syscall become a node of one decision graph. The program is that graph compiled, and the profile
 //! is its paths.
 
-mod bits;
-mod bpf;
-mod calls;
-mod decide;
-mod filter;
-mod graph;
-mod listing;
-pub(crate) mod profile;
+pub mod bits;
+pub mod bpf;
+pub mod calls;
+pub mod decide;
+pub mod filter;
+pub mod graph;
+pub mod listing;
+pub mod profile;
 
-pub(crate) use self::calls::Refusal;
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::linux::{self, Arch, ENOSYS};
-use polc_lang::policy::{Denial, Verb};
-use polc_lang::region::{Field, Point, Region};
-use polc_lang::source::FileId;
-use polc_lang::text;
-pub use profile::Profile;
+use polc_core::linux::{self, Arch, ENOSYS};
+use polc_core::policy::{Denial, Verb};
+use polc_core::region::{Field, Point, Region};
+use polc_syntax::source::FileId;
+use polc_syntax::text;
 
+pub use self::calls::Refusal;
 use crate::job::{Artifact, Emitted, Job};
 use crate::launcher::NEEDED_SYSCALLS;
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -30,6 +29,7 @@ use crate::standing::Standing;
 use calls::{Call, Calls};
 use graph::Action;
 use profile::MOST_COMPARISONS;
+pub use profile::Profile;
 
 pub fn emit(job: &Job) -> Result<Emitted, String> {
     let (mut calls, mut ledger) = decide_calls(job);
@@ -58,7 +58,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
 
 /// The `linux.seccomp` object of a container, and the account of that filter alone. A launcher gets the calls that it
 /// needs, and loads the policy's own filter for the command.
-pub(crate) fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
+pub fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
     let (calls, mut ledger) = decide_calls(job);
     let (mut profile, left_out) = profile::build(&calls);
     account_for(&left_out, &mut ledger);
@@ -69,7 +69,7 @@ pub(crate) fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
 }
 
 /// The bytes of a filter that also grants and denies some calls of its own, and the account of the policy's part in it.
-pub(crate) fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, Ledger), String> {
+pub fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, Ledger), String> {
     let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
     let filter = filter::compile(&mut Calls::new(&standing, granted, refused, job.options.arch))?;
     Ok((filter.bytes(), standing.ledger))
@@ -111,7 +111,7 @@ fn nothing_starts(calls: &Calls) -> Option<String> {
 }
 
 /// glibc tries `clone3` first, and falls back to `clone` only if that gives ENOSYS.
-pub(crate) fn threads_cannot_start(job: &Job) -> Option<String> {
+pub fn threads_cannot_start(job: &Job) -> Option<String> {
     let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
     let call = |name| Some(Point::default().with_number(Field::Syscall, linux::syscall(name)?.index));
     let (clone, clone3) = (call("clone")?, call("clone3")?);
@@ -124,7 +124,7 @@ pub(crate) fn threads_cannot_start(job: &Job) -> Option<String> {
     })
 }
 
-pub(crate) const ASSUMPTIONS: [&str; 6] = [
+pub const ASSUMPTIONS: [&str; 6] = [
     "the kernel is Linux 4.14 or later, and the filter is loaded for every thread before untrusted code runs",
     "a rule is about one syscall and its registers: not about memory that they point to, nor another syscall that \
      does the same job",
@@ -135,7 +135,7 @@ pub(crate) const ASSUMPTIONS: [&str; 6] = [
     "under seccomp.json, the runtime refuses other entry points in its own way, which may kill only the thread",
 ];
 
-pub(crate) fn baseline(arch: Arch) -> Vec<String> {
+pub fn baseline(arch: Arch) -> Vec<String> {
     let everywhere = [
         "calls that the vDSO answers without entering the kernel, such as clock_gettime, gettimeofday and getrandom",
         "the operations of an io_uring ring, if the policy grants io_uring_setup or the process is handed a ring",

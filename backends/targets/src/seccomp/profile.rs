@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use polc_lang::linux::{Arch, EPERM};
+use polc_core::linux::{Arch, EPERM};
 use serde::{Deserialize, Serialize};
 
 use super::bits;
@@ -55,15 +55,15 @@ pub struct Comparison {
     pub op: Operator,
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum ProfileAction { Allow = "SCMP_ACT_ALLOW", Errno = "SCMP_ACT_ERRNO", Kill = "SCMP_ACT_KILL_PROCESS" }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Architecture { X86_64 = "SCMP_ARCH_X86_64", Aarch64 = "SCMP_ARCH_AARCH64" }
 }
 
-polc_lang::words! {
+polc_syntax::words! {
     pub enum Operator { MaskedEqual = "SCMP_CMP_MASKED_EQ" }
 }
 

@@ -1,6 +1,6 @@
 //! Classic BPF as seccomp runs it. It shares nothing with the compiler: it reads the bytes of `struct sock_filter`.
 
-use polc_lang::linux::Arch;
+use polc_core::linux::Arch;
 
 pub const ALLOW: u32 = 0x7fff_0000;
 pub const KILL_PROCESS: u32 = 0x8000_0000;

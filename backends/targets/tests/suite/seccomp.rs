@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_lang::document::Location;
-use polc_lang::eval::Session;
-use polc_lang::linux::{self, Arch};
-use polc_lang::policy::{Denial, Policy, Scope};
-use polc_lang::request::Request;
-use polc_lang::text::Word;
+use polc_core::document::Location;
+use polc_core::eval::Session;
+use polc_core::linux::{self, Arch};
+use polc_core::policy::{Denial, Policy, Scope};
+use polc_core::request::Request;
+use polc_syntax::text::Word;
 use polc_targets::job::{Artifact, Job, Options};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ impl Compiled {
     fn on(arch: Arch, text: &str) -> Result<Self, String> {
         let mut files = BTreeMap::from([("p.pol".to_owned(), text.to_owned())]);
         let root = Location { name: "p.pol".into(), identity: "p.pol".into() };
-        let resolution = polc_lang::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
+        let resolution = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
         let policy = resolution.policy.unwrap_or_else(|| panic!("{text}\n{:#?}", resolution.diagnostics));
         let (sources, options) = (&resolution.sources, &Options { arch, ..Options::default() });
         let job = Job { policy: &policy, sources, scope: Scope::default(), options, root: None, image: None };

@@ -1,6 +1,6 @@
 //! Hostile names of real files, in the real sandboxes.
 
-use polc_lang::text::{escape_glob, quote};
+use polc_syntax::text::{escape_glob, quote};
 
 use crate::export::{ROOTED, Site, can_start};
 use crate::report::specimen::HOSTILE;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::rc::Rc;
 
-use polc_lang::policy::TargetName;
+use polc_core::policy::TargetName;
 use pulldown_cmark::{Event, Options, Parser};
 use serde_json::{Value, json};
 
@@ -220,7 +220,7 @@ fn scheme_tokens(source: &str) -> Value {
 
 #[test]
 fn in_a_seatbelt_profile() {
-    let pairs = built("seatbelt", |text| text.contains(polc_lang::text::is_invisible));
+    let pairs = built("seatbelt", |text| text.contains(polc_syntax::text::is_invisible));
     compare(&pairs, "seatbelt/profile.sb", |it, name| scheme_tokens(&artifact(it, name)));
 }
 
@@ -241,6 +241,7 @@ fn in_the_note() {
 /// A macro that gives the identifiers and the strings of its input, as rustc has read them.
 const TOKENS: &str = r#"extern crate proc_macro;
 use proc_macro::{TokenStream, TokenTree};
+
 fn listed(tokens: TokenStream) -> String {
     tokens.into_iter().map(|token| match token {
         TokenTree::Group(group) => listed(group.stream()),

@@ -1,0 +1,208 @@
+//! Misspelt labels, tools, roles and approvals in conditions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_core::pattern;
+use polc_core::policy::{
+    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId,
+    TestStep, Tool, Variable, Verb,
+};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::Span;
+use polc_syntax::text::{self, quote};
+use polc_syntax::value::Value;
+
+use super::LENGTHS;
+use crate::checks::checker::Checker;
+
+polc_syntax::words! {
+    enum Kind { Label = "label", Tool = "tool", Role = "role", Approval = "approval", Speaker = "message's role" }
+}
+
+/// For each helper relation, the columns that hold names.
+type Columns = BTreeSet<(usize, usize, Kind)>;
+
+/// The author's own conditions, each with the effect of its rule if it has one.
+pub fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<Effect>)> {
+    let policy = checker.policy;
+    let rules = policy.rules.iter().filter_map(|rule| Some((rule.condition.as_ref()?, Some(rule.effect))));
+    let labels = policy.labels.iter().filter_map(|label| label.condition.as_ref());
+    let clauses = policy.relations.iter().flat_map(|relation| &relation.clauses).map(|clause| &clause.body);
+    let claims = policy.assertions.iter().filter_map(|assertion| match &assertion.claim {
+        Claim::Answer { condition, .. } => condition.as_ref(),
+        _ => None,
+    });
+    let is_own = |literal: &Literal| !checker.sources.file(literal.span.file).is_std;
+    let all = rules.chain(labels.chain(clauses).chain(claims).map(|condition| (condition, None)));
+    all.filter(|(condition, _)| condition.literals.first().is_some_and(is_own)).collect()
+}
+
+/// The literals of a condition that have none within them.
+pub fn leaves(condition: &Condition) -> Vec<&Literal> {
+    let (mut leaves, mut pending) = (Vec::new(), Vec::from_iter(&condition.literals));
+    while let Some(literal) = pending.pop() {
+        match &literal.kind {
+            LiteralKind::Not { literals, .. } => pending.extend(literals),
+            LiteralKind::Any { alternatives, .. } => pending.extend(alternatives.iter().flatten()),
+            LiteralKind::Aggregate(aggregate) => pending.extend(&aggregate.body),
+            _ => leaves.push(literal),
+        }
+    }
+    leaves
+}
+
+/// The strings of a constant, or of a list of constants.
+pub fn strings(expr: &Expr) -> Vec<&str> {
+    match expr {
+        Expr::Constant(value) => strings_of_value(value),
+        Expr::List(items) => items.iter().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn strings_of_value(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Text(text) => vec![&**text],
+        Value::List(items) => items.iter().flat_map(strings_of_value).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The arguments of a literal that stand for names.
+fn name_arguments<'a>(literal: &'a Literal, columns: &Columns) -> Vec<(Kind, &'a Expr)> {
+    let LiteralKind::Relation(relation, arguments) = &literal.kind else { return Vec::new() };
+    let places = match relation {
+        RelationId::Builtin(Builtin::Tainted) => vec![(0, Kind::Label)],
+        RelationId::Builtin(Builtin::Labeled) => vec![(1, Kind::Label)],
+        RelationId::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => vec![(1, Kind::Tool)],
+        RelationId::Builtin(Builtin::Approved) => vec![(1, Kind::Approval)],
+        RelationId::Builtin(Builtin::Message) => vec![(1, Kind::Speaker)],
+        RelationId::Builtin(Builtin::Role) => vec![(0, Kind::Role)],
+        RelationId::Builtin(_) => Vec::new(),
+        RelationId::Defined(relation) => {
+            let own = columns.range((*relation, 0, Kind::Label)..(*relation + 1, 0, Kind::Label));
+            own.map(|(_, column, kind)| (*column, *kind)).collect()
+        }
+    };
+    places.into_iter().filter_map(|(column, kind)| Some((kind, arguments.get(column)?))).collect()
+}
+
+fn name_variables(leaves: &[&Literal], columns: &Columns) -> BTreeMap<Variable, Kind> {
+    let arguments = leaves.iter().flat_map(|literal| name_arguments(literal, columns));
+    arguments.filter_map(|(kind, expr)| if let Expr::Variable(it) = expr { Some((*it, kind)) } else { None }).collect()
+}
+
+/// A column holds names if a clause passes it on to one that does. This is the least fixed point.
+fn name_columns(policy: &Policy) -> Columns {
+    let mut columns = Columns::new();
+    loop {
+        let before = columns.len();
+        for (place, relation) in policy.relations.iter().enumerate() {
+            for clause in &relation.clauses {
+                let variables = name_variables(&leaves(&clause.body), &columns);
+                for (column, expr) in clause.head.iter().enumerate() {
+                    let kind = if let Expr::Variable(variable) = expr { variables.get(variable) } else { None };
+                    columns.extend(kind.map(|kind| (place, column, *kind)));
+                }
+            }
+        }
+        if columns.len() == before {
+            return columns;
+        }
+    }
+}
+
+/// Each name that a condition gives, directly, by comparing a variable with it, or through a table of facts.
+fn names<'a>(policy: &'a Policy, condition: &'a Condition, columns: &Columns) -> Vec<(Kind, &'a str, Span)> {
+    let leaves = leaves(condition);
+    let variables = name_variables(&leaves, columns);
+    let kind_of =
+        |expr: &Expr| if let Expr::Variable(variable) = expr { variables.get(variable).copied() } else { None };
+    let mut found = Vec::new();
+    for literal in leaves {
+        let mut add = |kind: Option<Kind>, names: Vec<&'a str>| {
+            found.extend(kind.into_iter().flat_map(|kind| names.iter().map(move |name| (kind, *name, literal.span))));
+        };
+        for (kind, expr) in name_arguments(literal, columns) {
+            add(Some(kind), strings(expr));
+        }
+        match &literal.kind {
+            LiteralKind::Compare(left, _, right) | LiteralKind::Bind(left, right) | LiteralKind::In(left, right) => {
+                add(kind_of(left), strings(right));
+                add(kind_of(right), strings(left));
+            }
+            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                for (column, argument) in arguments.iter().enumerate().filter(|(_, it)| kind_of(it).is_some()) {
+                    let cells = policy.relations[*relation].facts.iter().filter_map(|row| row.get(column));
+                    add(kind_of(argument), cells.flat_map(strings_of_value).collect());
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The names that the policy defines or uses outside its conditions.
+fn defined_names(policy: &Policy) -> BTreeMap<Kind, BTreeSet<String>> {
+    let selectors = (policy.rules.iter().map(|rule| &rule.selector))
+        .chain(policy.labels.iter().map(|label| &label.selector))
+        .chain(policy.limits.iter().map(|limit| &limit.selector));
+    let called = selectors.filter(|it| it.verbs == [Verb::Call]).flat_map(|it| it.targets.iter().chain(&it.except));
+    let patterns = called.map(|target| &target.written).chain(policy.tools.iter().map(|tool| &tool.written));
+    let tools = patterns.filter_map(|written| pattern::alternatives(written)).flatten();
+    let labels = policy.labels.iter().map(|label| &*label.name).chain(BUILT_IN_LABELS);
+    let approvals = policy.approvals.iter().map(|approval| &*approval.name).chain([Approver::OPERATOR]);
+    BTreeMap::from([
+        (Kind::Tool, tools.filter(|name| !name.contains('*')).collect()),
+        (Kind::Label, labels.map(str::to_owned).collect()),
+        (Kind::Approval, approvals.map(str::to_owned).collect()),
+        (Kind::Speaker, ["assistant", "system", "user"].map(str::to_owned).into()),
+    ])
+}
+
+pub fn run(checker: &Checker) {
+    let policy = checker.policy;
+    let columns = name_columns(policy);
+    let mut uses = Vec::new();
+    for (condition, effect) in own_conditions(checker) {
+        uses.extend(names(policy, condition, &columns).into_iter().map(|name| (name, effect)));
+    }
+    if uses.is_empty() {
+        return;
+    }
+    let mut known = defined_names(policy);
+    // Only the host defines roles. A misspelt one in a grant shows at once, so those are right, as is one that is repeated.
+    let mut spans_of_roles: BTreeMap<&str, BTreeSet<Span>> = BTreeMap::new();
+    for ((_, role, span), effect) in uses.iter().filter(|((kind, ..), _)| *kind == Kind::Role) {
+        let spans = spans_of_roles.entry(role).or_default();
+        spans.insert(*span);
+        if *effect == Some(Effect::Allow) || spans.len() > 1 {
+            known.entry(Kind::Role).or_default().insert((*role).to_owned());
+        }
+    }
+    let steps = policy.tests.iter().flat_map(|test| &test.steps);
+    for (_, step) in steps {
+        if let TestStep::Role(role) = step {
+            known.entry(Kind::Role).or_default().insert(role.clone());
+        }
+    }
+
+    // Numbered names are no typos for one another.
+    let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+    for ((kind, name, span), _) in uses {
+        let Some(known) = known.get(&kind).filter(|known| !known.contains(name)) else { continue };
+        let nearest = text::nearest(name, known.iter().map(String::as_str));
+        let is_typo = |meant: &&str| {
+            LENGTHS.contains(&meant.len().max(name.len()))
+                && text::is_one_typo(name, meant)
+                && letters(name) != letters(meant)
+        };
+        let is_declared = |tool: &Tool| kind == Kind::Tool && tool.written != "*" && tool.names.matches(name);
+        let Some(meant) = nearest.filter(is_typo).filter(|_| !policy.tools.iter().any(is_declared)) else { continue };
+        let message =
+            format!("{} is one typo from the {kind} {}, which this does not look for", quote(name), quote(meant));
+        let finding = Diagnostic::new(Code::NearMiss, span, message);
+        checker.report(finding.help(format!("did you mean {}?", quote(meant))), &[]);
+    }
+}

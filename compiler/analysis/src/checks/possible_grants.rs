@@ -1,0 +1,175 @@
+//! Holds assertions against the entries of other tools' files that the model lacks.
+//!
+//! A proof speaks of the model. Where an unmodelled entry could break the claim in the tool itself, it is `unproved`.
+
+use polc_core::policy::{
+    Assertion, Claim, Condition, Effect, GrantKind, Loss, Policy, PossibleGrant, Promise, Selector, Target, Unmodelled,
+    Verb,
+};
+use polc_solver::{Formula, Model, View};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::Span;
+use polc_syntax::text::{self, Word};
+
+use super::checker::Checker;
+
+/// A finding names at most this many entries.
+const MOST_NAMED: usize = 4;
+
+type Grant = PossibleGrant<Selector>;
+
+/// For an assertion that holds in the model.
+pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
+    let (model, policy) = (checker.model, checker.policy);
+    let grants = beyond_the_model(policy);
+    let of_grant = |grant: &Grant| (grant.span, grant.what.clone());
+    let of_entry = |entry: &Unmodelled| (entry.span, entry.what.clone());
+    let entries: Vec<(Span, String)> = match &assertion.claim {
+        Claim::Answer { promise: Promise::Always, selector, .. } => restrictions(policy)
+            .filter(|entry| selector.verbs.iter().any(|verb| verb.is_akin_to(entry.verb)))
+            .map(of_entry)
+            .take(MOST_NAMED)
+            .collect(),
+        Claim::Answer { promise, selector, condition } => grants
+            .filter(|grant| may_break_answer(model, grant, *promise, selector, condition.as_ref()))
+            .map(of_grant)
+            .take(MOST_NAMED)
+            .collect(),
+        Claim::NoFlow { from, to }
+            if grants.clone().next().is_some() && may_meet(model, from) && may_meet(model, to) =>
+        {
+            grants.filter(|grant| may_carry(model, grant, [from, to])).map(of_grant).take(MOST_NAMED).collect()
+        }
+        Claim::NoFlow { .. } => Vec::new(),
+        Claim::Within(ceiling) => {
+            let other = Model::new(ceiling, checker.vocabulary);
+            let is_shared = |grant: &Grant| ceiling.possible_grants.iter().any(|other| other.what == grant.what);
+            let is_kept = |entry: &Unmodelled| policy.unmodelled.iter().any(|own| own.what == entry.what);
+            let is_granted = |entry: &&Unmodelled| {
+                let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
+                grants.flat_map(|rule| &rule.selector.verbs).any(|verb| verb.is_akin_to(entry.verb))
+            };
+            let exceeding = grants.filter(|grant| may_exceed(model, grant, &other, is_shared(grant)));
+            let lacking = restrictions(ceiling).filter(|entry| !is_kept(entry)).filter(is_granted);
+            exceeding.map(of_grant).chain(lacking.map(of_entry)).take(MOST_NAMED).collect()
+        }
+    };
+    let Some((_, first)) = entries.first() else { return };
+    let message = format!(
+        "neither proved nor refuted that this assertion holds: polc cannot represent {}, which could break it",
+        text::visible(&text::shorten(first, 200))
+    );
+    let mut finding = Diagnostic::new(Code::Unproved, assertion.origin.span, message)
+        .help("remove that entry, or narrow the assertion to what the entry cannot reach");
+    for (span, _) in entries {
+        finding = finding.related(span, "this could break it");
+    }
+    checker.report(finding, &[]);
+}
+
+fn beyond_the_model(policy: &Policy) -> impl Iterator<Item = &Grant> + Clone {
+    policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed)
+}
+
+/// The requests that some rule keeps from a grant that yields to denials.
+fn held_back(view: &View, grant: &Grant) -> Formula {
+    if grant.kind == GrantKind::BuiltIn { view.denied().or(&view.asked()) } else { view.denied() }
+}
+
+fn restrictions(policy: &Policy) -> impl Iterator<Item = &Unmodelled> {
+    policy.unmodelled.iter().filter(|entry| entry.loss == Loss::Restriction)
+}
+
+/// A search that runs out of budget rules nothing out.
+fn is_possible(model: &Model, formula: &Formula) -> bool {
+    model.is_possible(formula, None) != Ok(false)
+}
+
+/// The requests of a verb near a target that a grant may let through.
+fn let_through(model: &Model, grant: &Grant, verb: Verb, near: Option<&Target>) -> Formula {
+    let reach = Formula::of(&grant.reach(verb));
+    if reach == Formula::FALSE || !grant.yields_to_denials {
+        return reach;
+    }
+    reach.without(&held_back(&model.view(verb, near), grant))
+}
+
+fn may_break_answer(
+    model: &Model,
+    grant: &Grant,
+    promise: Promise,
+    selector: &Selector,
+    guard: Option<&Condition>,
+) -> bool {
+    let verbs = Verb::ALL.iter().copied().filter(|verb| selector.concerns(*verb));
+    verbs.flat_map(|verb| selector.targets.iter().map(move |target| (verb, target))).any(|(verb, target)| {
+        if verb == Verb::Run && grant.kind == GrantKind::BuiltIn {
+            return may_run_directly(model, grant, selector, target)
+                && is_possible(model, &model.guard(selector, guard, verb, false).no.negated());
+        }
+        let mut passing = let_through(model, grant, verb, Some(target));
+        if verb == Verb::Call && grant.yields_to_denials && does_any_of(model, target, grant) {
+            // The call itself is granted, and only what its tool does holds it back.
+            let bound = if promise == Promise::Never { Effect::Ask } else { Effect::Allow };
+            passing = passing.or(&model.view(verb, Some(target)).at_most(bound));
+        }
+        let meant = || {
+            let guard = model.guard(selector, guard, verb, false).no.negated();
+            Formula::all([model.selected(selector, target, verb, false), model.fits(verb, Some(target)), guard])
+        };
+        passing != Formula::FALSE && is_possible(model, &meant().and(&passing))
+    })
+}
+
+/// Whether a built-in grant may run a command that a target names. One pattern at a time keeps each search small.
+fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &Target) -> bool {
+    let commands = grant.selectors.iter().filter(|reach| reach.concerns(Verb::Run));
+    commands.flat_map(|reach| reach.targets.iter().map(move |one| (reach, one))).any(|(reach, one)| {
+        let both = one.region().and(&target.region());
+        let left = || Formula::of(&both.without(&reach.excepted()).without(&selector.excepted()));
+        both.find() != Ok(None)
+            && is_possible(model, &left().without(&held_back(&model.view(Verb::Run, Some(one)), grant)))
+    })
+}
+
+/// Whether a tool near the target makes requests of a verb that the grant reaches.
+fn does_any_of(model: &Model, target: &Target, grant: &Grant) -> bool {
+    let tools = model.declarations(Some(target)).into_iter().map(|tool| &model.policy.tools[tool]);
+    tools.flat_map(|tool| &tool.does).any(|does| grant.concerns(does.verb))
+}
+
+/// Whether some request with this label is granted, or may be.
+fn may_meet(model: &Model, label: &str) -> bool {
+    Verb::ALL.iter().copied().any(|verb| {
+        let marked = model.marked(label, verb, None);
+        let passing = || {
+            let possible = beyond_the_model(model.policy).map(|grant| let_through(model, grant, verb, None));
+            Formula::any(possible.chain([model.view(verb, None).at_most(Effect::Ask)]))
+        };
+        marked != Formula::FALSE && is_possible(model, &marked.and(&passing()))
+    })
+}
+
+/// Whether a grant could be an end of a flow, or a step on its way: a command, a call, or a file that tasks share.
+fn may_carry(model: &Model, grant: &Grant, labels: [&str; 2]) -> bool {
+    Verb::ALL.iter().copied().filter(|verb| grant.concerns(*verb)).any(|verb| {
+        let is_step = matches!(verb, Verb::Run | Verb::Call) || verb.is_file() && !model.policy.tasks.is_empty();
+        // The model has commands and calls like those that are built in, so they are no new step.
+        let is_step = is_step && grant.kind != GrantKind::BuiltIn;
+        let ends = Formula::any(labels.map(|label| model.marked(label, verb, None)));
+        is_possible(model, &let_through(model, grant, verb, None).and(if is_step { &Formula::TRUE } else { &ends }))
+    })
+}
+
+/// Whether a grant may let through what the ceiling holds back. One that the ceiling has too is held by its denials alone.
+fn may_exceed(model: &Model, grant: &Grant, ceiling: &Model, is_shared: bool) -> bool {
+    if is_shared && !grant.yields_to_denials {
+        return false;
+    }
+    Verb::ALL.iter().copied().filter(|verb| grant.concerns(*verb)).any(|verb| {
+        let view = ceiling.view(verb, None).uncounted();
+        let held =
+            if is_shared { held_back(&view, grant) } else { ceiling.at_most(&view, None, Effect::Allow).negated() };
+        is_possible(model, &let_through(model, grant, verb, None).and(&held))
+    })
+}

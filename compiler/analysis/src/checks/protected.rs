@@ -1,0 +1,105 @@
+//! The well-known secrets, configuration and syscalls, taken from `std/protect` so that there is one list of them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use polc_core::document::Location;
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Effect, Policy, Rule, Target, Things, Verb};
+use polc_core::region::{Field, Point, Region};
+use polc_solver::Formula;
+use polc_syntax::diagnostic::Code;
+use polc_syntax::text::{self, quote};
+
+use super::checker::{Checker, Item};
+
+impl Checker<'_> {
+    /// `std/protect`, with this policy's workspace and home.
+    pub fn protecting_policy(&self) -> Option<&Policy> {
+        self.protected.get_or_init(|| resolve(self.policy)).as_ref()
+    }
+
+    /// The denials in `std/protect` of a verb that hold whatever the request's values.
+    pub fn protections(&self, verb: Verb) -> impl Iterator<Item = &Rule> {
+        self.protecting_policy()
+            .into_iter()
+            .flat_map(|policy| &policy.rules)
+            .filter(move |rule| rule.selector.verbs.contains(&verb) && rule.condition.is_none())
+    }
+
+    /// Their paths. A pattern such as `**/.env` is beneath every directory, so only the one in the workspace itself
+    /// counts, and those that a grant names.
+    pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Target> {
+        let rules: Vec<&Rule> = self.protections(verb).filter(|rule| is_wanted(rule)).collect();
+        let targets = rules.iter().flat_map(|rule| &rule.selector.targets);
+        let written = targets.map(|target| {
+            target.written.strip_prefix("**/").map_or_else(|| target.written.clone(), |name| format!("./{name}"))
+        });
+        let mut paths: Vec<Target> = written
+            .filter(|written| !written.contains('*'))
+            .filter_map(|written| self.literal_path(&written))
+            .collect();
+        // A finding names the first few, and the short ones are the best known.
+        paths.sort_by_key(|path| path.written.len());
+        let listed = Region::any(paths.iter().map(Target::region));
+        let others = Region::any(rules.iter().map(|rule| rule.selector.region(verb).clone())).without(&listed);
+        let named = self.grants().filter(|grant| grant.has(verb)).flat_map(|grant| grant.target.paths());
+        let named: BTreeSet<&str> = named.map(PathGlob::base).collect();
+        let is_protected = |base: &&str| others.contains(&Point::default().with_text(Field::Path, path::subject(base)));
+        paths.extend(named.into_iter().filter(is_protected).filter_map(|base| self.literal_path(base)));
+        paths
+    }
+
+    pub fn literal_path(&self, written: &str) -> Option<Target> {
+        let things = Things::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
+        Some(Target { span: Default::default(), written: written.to_owned(), things, is_direct: false })
+    }
+
+    /// One finding for each grant that allows some of these paths. `describe` is given their names.
+    pub fn report_paths(&self, code: Code, verb: Verb, paths: &[Target], describe: impl Fn(&str) -> (String, String)) {
+        let mut by_grant: BTreeMap<_, (Item, Vec<&Target>)> = BTreeMap::new();
+        for path in paths {
+            for grant in self.grants_near(verb, path) {
+                let place = grant.rule.selector.targets.iter().position(|target| std::ptr::eq(target, grant.target));
+                by_grant.entry((grant.place, place)).or_insert((grant, Vec::new())).1.push(path);
+            }
+        }
+        let mut scratch = HashMap::new();
+        for (grant, paths) in by_grant.into_values() {
+            // A scratch directory starts empty and is thrown away, but the workspace stays in sight within one.
+            let block = grant.rule.block;
+            let scratch = scratch.entry(block).or_insert_with(|| {
+                let workspace = &self.policy.anchors.workspace;
+                let private = |directory: &String| match directory != workspace && path::is_within(workspace, directory)
+                {
+                    true => Region::tree(directory).without(&Region::tree(workspace)),
+                    false => Region::tree(directory),
+                };
+                Formula::of(&Region::any(self.policy.sandbox_in(block.into()).scratch.keys().map(private)))
+            });
+            let allowed = self.allowed_by(grant, verb).without(scratch);
+            let requests = allowed.and(&Formula::of(&Region::any(paths.iter().map(|path| path.region()))));
+            self.report_requests(code, grant, (verb, &requests, Effect::Allow), |left| {
+                let is_left = |path: &&&Target| {
+                    self.model.is_possible(&left.and(&Formula::of(&path.region())), Some(path)) == Ok(true)
+                };
+                let names: Vec<String> = paths.iter().filter(is_left).map(|path| quote(&path.written)).collect();
+                let (message, help) = describe(&text::some_of(names, "path").unwrap_or_default());
+                grant.finding(code, message).help(help)
+            });
+        }
+    }
+
+    /// Whether a path is the system's, and the sandbox an account that cannot read such secrets anyway.
+    pub fn is_closed_by_its_mode(&self, target: &Target) -> bool {
+        let has_user = self.policy.sandbox_in(Default::default()).user.is_some_and(|user| !user.is_root());
+        has_user && target.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
+    }
+}
+
+fn resolve(policy: &Policy) -> Option<Policy> {
+    let name = "protect.pol".to_owned();
+    let mut files = BTreeMap::from([(name.clone(), "import \"std/protect\"".to_owned())]);
+    let anchors = [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)];
+    let settings = anchors.map(|(name, value)| (name.to_owned(), value.clone())).into();
+    polc_core::resolve(&mut files, &Location { identity: name.clone(), name }, &settings).ok()?.policy
+}

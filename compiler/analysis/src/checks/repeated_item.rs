@@ -1,0 +1,195 @@
+mod origins;
+
+use std::collections::HashSet;
+
+use polc_core::policy::{
+    Aggregate, Aggregator, Comparison, Conversion, Effect, Expr, Function, Literal, LiteralKind, RelationId,
+};
+use polc_solver::Formula;
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::Span;
+use polc_syntax::value::{Number, Value};
+
+use self::origins::{Origin, Origins, conjuncts};
+use super::Check;
+use super::checker::Checker;
+
+pub const CHECK: Check = Check {
+    code: Code::RepeatedItem,
+    finds: "a cap that is passed, or a minimum that is met, by repeating an item of a list",
+    about: "In `sum R.price { returned(_, \"lookup\", _, R), R.id in args.ids }`, the `in` only tests each row that was looked up. \
+So `[1, 1, 1]` costs as much as `[1]`. Take the list apart, and compare each item. If the list is meant as a set, waive it.
+
+The reverse holds for a minimum: `count { X in args.reviewers, staff(X) } >= 2` is met by naming one reviewer twice. \
+[Group the items in a rule](../conditions.md#expressions), and count its rows.
+
+Only lists that the agent writes are reported. A test against a constant list or a tool's result is not, nor is one that \
+picks among earlier calls, such as `called(_, \"send\", A), A.to in args.to`.",
+    examples: [
+        r#"tool merge(reviewers: [string])
+let staff = ["ana", "bo", "cy"]
+allow call merge if count { X in args.reviewers, X in staff } >= 2"#,
+        r#"tool merge(reviewers: [string])
+let staff = ["ana", "bo", "cy"]
+rule distinct(X) if _ = min (1) { X in args.reviewers, X in staff }
+allow call merge if count { distinct(_) } >= 2"#,
+    ],
+    run,
+};
+
+fn run(checker: &Checker) {
+    let policy = checker.policy;
+    let rules = policy.rules.iter().map(|it| (&it.origin, it.block, &it.selector, &it.condition, it.effect));
+    let labels = policy.labels.iter().map(|it| (&it.origin, it.block, &it.selector, &it.condition, Effect::Deny));
+    for (origin, block, selector, condition, effect) in rules.chain(labels) {
+        let Some(condition) = condition.as_ref().filter(|_| checker.is_own(origin)) else { continue };
+        let mut search = Search { checker, visited: HashSet::new(), findings: Vec::new() };
+        let context = Context { total: None, permits: effect == Effect::Allow };
+        search.conjunction(&condition.literals, Origins::default(), context);
+        for finding in search.findings {
+            let requests = |verb| checker.model.block(block).and(&Formula::of(selector.region(verb)));
+            checker.report(finding, &Vec::from_iter(selector.verbs.iter().map(|verb| (*verb, requests(*verb)))));
+        }
+    }
+}
+
+/// Where a literal stands.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Context {
+    /// The `count` or `sum` whose rows it selects.
+    total: Option<Span>,
+    /// Whether a request gains by its being true.
+    permits: bool,
+}
+
+struct Search<'c, 'a> {
+    checker: &'c Checker<'a>,
+    /// Each helper rule, with the origins of its arguments.
+    visited: HashSet<(usize, Vec<Option<Origin>>, Context)>,
+    findings: Vec<Diagnostic>,
+}
+
+impl Search<'_, '_> {
+    fn conjunction(&mut self, literals: &[Literal], outer: Origins, context: Context) {
+        let literals = conjuncts(literals);
+        let origins = outer.extended(&literals, &[]);
+        self.visit(&literals, &origins, context);
+    }
+
+    fn visit(&mut self, literals: &[&Literal], origins: &Origins, context: Context) {
+        for literal in literals {
+            match &literal.kind {
+                LiteralKind::In(item, list) => {
+                    let is_filter = origins.of(item) == Some(Origin::Lookup) && may_have_repeats(list, origins);
+                    if let Some(total) = context.total.filter(|_| is_filter) {
+                        self.report_filter(literal.span, total);
+                    }
+                }
+                LiteralKind::Not { literals, .. } => {
+                    self.conjunction(literals, origins.clone(), Context { total: None, permits: !context.permits });
+                }
+                LiteralKind::Aggregate(aggregate) => {
+                    let body = conjuncts(&aggregate.body);
+                    let inner = origins.without_lookups().extended(&body, &literal.expressions());
+                    if counts_items(aggregate, &body, &inner) && is_minimum(aggregate, literals, context.permits) {
+                        self.report_minimum(literal.span);
+                    }
+                    let total = aggregate.aggregator.is_total().then_some(literal.span);
+                    self.visit(&body, &inner, Context { total, ..context });
+                }
+                LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                    self.helper(*relation, arguments, origins, context);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn helper(&mut self, relation: usize, arguments: &[Expr], origins: &Origins, context: Context) {
+        let checker = self.checker;
+        let helper = &checker.policy.relations[relation];
+        // Only a column that the caller must bind comes from the caller.
+        let is_input = |column| helper.modes.iter().all(|mode| mode.contains(&column));
+        let origin = |(column, argument): (usize, &Expr)| {
+            origins.of(argument).filter(|_| is_input(column) || origins.is_computed(argument))
+        };
+        let given: Vec<Option<Origin>> = arguments.iter().enumerate().map(origin).collect();
+        if !self.visited.insert((relation, given.clone(), context)) {
+            return;
+        }
+        for clause in &helper.clauses {
+            let body = conjuncts(&clause.body.literals);
+            let inner = Origins::of_head(&clause.head, &given).extended(&body, &Vec::from_iter(&clause.head));
+            self.visit(&body, &inner, context);
+        }
+    }
+
+    fn report_filter(&mut self, span: Span, total: Span) {
+        let text = &self.checker.sources.file(span.file).text;
+        let written = text.get(span.range()).and_then(|written| written.rsplit_once(" in "));
+        let (key, list) = written.map_or(("KEY", "LIST"), |(key, list)| (key.trim(), list.trim()));
+        let is_used = |name: &&str| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == *name);
+        let item = ["Item", "Each", "Listed"].into_iter().find(|name| !is_used(name)).unwrap_or("ListedItem");
+        let message = format!("this only tests each row, so an item that `{list}` repeats counts once");
+        let mut finding = Diagnostic::new(Code::RepeatedItem, span, message);
+        if total.contains(span) {
+            finding = finding.help(format!("to count each item, write `({item} in {list}, {item} == {key})`"));
+        } else {
+            finding.related.push((total, "its rows are counted here".to_owned()));
+            finding = finding.help(format!(
+                "to count each item, move the test into the braces: `{item} in {list}`, and compare `{item}` with the row's key"
+            ));
+        }
+        self.findings.push(finding);
+    }
+
+    fn report_minimum(&mut self, span: Span) {
+        let finding = Diagnostic::new(Code::RepeatedItem, span, "this minimum can be met by repeating one item");
+        self.findings.push(finding.help(
+            "to count distinct items, move the braces into `rule distinct(X) if _ = min (1) { … }`, and write \
+             `count { distinct(_) }`",
+        ));
+    }
+}
+
+/// Whether the agent writes the list, and so can repeat an item in it.
+fn may_have_repeats(list: &Expr, origins: &Origins) -> bool {
+    !matches!(list, Expr::List(_) | Expr::Call(Function::Keys, _)) && origins.of(list) == Some(Origin::Agent)
+}
+
+/// Whether it counts the items of such a list that pass some test. With no test, it is the list's length.
+fn counts_items(aggregate: &Aggregate, body: &[&Literal], origins: &Origins) -> bool {
+    let takes_items = |literal: &&Literal| match &literal.kind {
+        LiteralKind::In(_, Expr::Convert(Conversion::Numbered, list)) => may_have_repeats(list, origins),
+        _ => false,
+    };
+    let is_test = |literal: &&Literal| !takes_items(literal) && !matches!(literal.kind, LiteralKind::Bind(..));
+    aggregate.aggregator == Aggregator::Count && body.iter().any(takes_items) && body.iter().any(is_test)
+}
+
+/// Whether a request gains from the result reaching a constant of 2 or more.
+fn is_minimum(aggregate: &Aggregate, literals: &[&Literal], permits: bool) -> bool {
+    let mut names = vec![aggregate.result];
+    for literal in literals {
+        if let LiteralKind::Bind(Expr::Variable(left), Expr::Variable(right)) = &literal.kind
+            && [*left, *right].contains(&aggregate.result)
+        {
+            names.extend([*left, *right]);
+        }
+    }
+    let is_result = |expr: &Expr| expr.as_variable().is_some_and(|variable| names.contains(&variable));
+    literals.iter().any(|literal| {
+        let (comparison, bound) = match &literal.kind {
+            LiteralKind::Compare(left, comparison, Expr::Constant(Value::Number(bound))) if is_result(left) => {
+                (*comparison, bound)
+            }
+            LiteralKind::Compare(Expr::Constant(Value::Number(bound)), comparison, right) if is_result(right) => {
+                (comparison.flipped(), bound)
+            }
+            _ => return false,
+        };
+        let is_more_better = comparison.holds(std::cmp::Ordering::Greater) == permits;
+        let is_one_enough = comparison.holds(Number::from(1_u64).cmp(bound)) == permits;
+        is_more_better && !is_one_enough && !matches!(comparison, Comparison::Equal | Comparison::NotEqual)
+    })
+}

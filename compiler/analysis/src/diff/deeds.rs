@@ -1,0 +1,88 @@
+//! A change in what a tool is declared to do, or in whose block. Its calls may get the same answers, and yet leave other
+//! labels in history or need other approvers.
+
+use polc_core::pattern::Language;
+use polc_core::policy::{Block, Does, Effect, Policy, Tool, Verb};
+use polc_core::region::{Field, Region};
+use polc_solver::Outcome;
+use polc_syntax::text::Word;
+
+use super::readings::{Readings, Record, Sway, bears_on, records};
+use super::{Aspect, Pair, Side, Weakening, phrase};
+
+pub fn weakenings(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+    lost(pair, readings).chain(gained(pair, readings))
+}
+
+fn lost(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+    let Pair { loose, strict, is_ceiling, .. } = pair;
+    // A ceiling demands no labels, but its answers may rest on them.
+    let is_missed =
+        move |(record, name)| !is_ceiling || record == Record::Approval || readings.eases(record, name, Sway::Fewer);
+    only_in(pair, [strict, loose], move |verb| records(strict.policy, verb).any(is_missed)).map(|(tool, verb)| {
+        let name = phrase::quoted(&tool.written);
+        let summaries = ["no longer gives", "gives"]
+            .map(|it| format!("{it} calls of {name} the labels and approvals of what they {verb}"));
+        weakening(&name, summaries).strict(&tool.origin)
+    })
+}
+
+/// A label or an approval can also be what lets a later request through.
+fn gained(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+    let Pair { loose, strict, .. } = pair;
+    let opens = move |(record, name)| readings.eases(record, name, Sway::More);
+    only_in(pair, [loose, strict], move |verb| records(loose.policy, verb).any(opens)).map(|(tool, verb)| {
+        let name = phrase::quoted(&tool.written);
+        let summaries = ["records", "no longer records"].map(|it| {
+            format!("{it} labels or approvals for what calls of {name} {verb}, which a condition may accept")
+        });
+        weakening(&name, summaries).loose(&tool.origin)
+    })
+}
+
+fn weakening(name: &str, summaries: [String; 2]) -> Weakening {
+    let shown = Outcome::Unproved("its `does` or its block has changed".to_owned());
+    Weakening { shown, ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries) }
+}
+
+/// The tools that do something that matters on the first side, and not in the same way on the second.
+fn only_in<'a>(
+    pair: Pair<'a>,
+    [side, other]: [Side<'a>; 2],
+    matters: impl Fn(Verb) -> bool,
+) -> impl Iterator<Item = (&'a Tool, Verb)> {
+    let may_be_called = move |tool: &Tool| {
+        let names = Region::texts(Field::Name, &tool.names);
+        let mut grants = pair.loose.policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
+        grants.any(|rule| rule.selector.region(Verb::Call).and(&names).find() != Ok(None))
+    };
+    let verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|verb| matters(*verb)).collect();
+    side.policy.tools.iter().filter_map(move |tool| {
+        let mut deeds = tool.does.iter().filter(|does| verbs.contains(&does.verb));
+        let changed = deeds.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
+        may_be_called(tool).then_some((tool, changed.verb))
+    })
+}
+
+fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
+    let covers = |other: &&Tool| {
+        other.names == tool.names || tool.names.as_literal().is_some_and(|name| other.names.matches(&name))
+    };
+    let shape = |does: &Does| (does.verb, format!("{:?} {:?}", does.method, does.target));
+    policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(|other| shape(other) == shape(does))
+}
+
+/// A tool without a block runs in its caller's, so one that gains or loses a block leaves or meets what stands there.
+fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Verb) -> bool {
+    let [here, there] = [loose, strict].map(|side| side.model.blocks(tool));
+    let has_other_blocks = |policy: &Policy, own: &[&Language]| {
+        // Any rule may change what is within a command's reach.
+        let rules = policy.rules.iter().filter(|rule| rule.approver.is_some() || verb == Verb::Run);
+        let labels = policy.labels.iter().map(|label| (label.block, &label.selector));
+        rules.map(|rule| (rule.block, &rule.selector)).chain(labels).any(|(block, selector)| {
+            bears_on(selector, verb)
+                && matches!(block, Block::Tool(other) if !own.contains(&&policy.tools[other].names))
+        })
+    };
+    here != there && (has_other_blocks(strict.policy, &there) || !is_ceiling && has_other_blocks(loose.policy, &here))
+}

@@ -1,0 +1,290 @@
+//! Where labelled data can go with no approval and no taint rule in its way.
+//!
+//! Whoever makes a request with the label holds the data. A call hands it to the tool and a result to the caller. A
+//! file hands it to another task, whose taint rules know of it only if the file has the label too.
+
+use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::rc::Rc;
+
+use ascent::ascent_run;
+use petgraph::graphmap::DiGraphMap;
+use polc_core::index::Index;
+use polc_core::policy::{Block, Effect, Scope, Verb};
+use polc_core::region::{OverBudget, Region};
+use polc_solver::{Formula, Past};
+
+use super::reach::{Hop, Reach};
+use super::{Grant, Graph};
+
+/// A scope that holds the data, and whether its session's history shows that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Holder {
+    scope: Scope,
+    is_tainted: bool,
+}
+
+pub struct Question<'q> {
+    pub from: &'q str,
+    /// The labels that taint rules see once a session has the data.
+    pub taints: &'q [&'q str],
+    /// Requests to leave out of account.
+    pub exempt: &'q dyn Fn(Verb) -> Formula,
+}
+
+pub struct Flow<'a> {
+    /// The calls that lead to the source, the source, the steps between, and the sink.
+    pub hops: Vec<Hop<'a>>,
+    /// The source's place among them. It is the sink's too if one call takes the data and passes it on.
+    pub source: usize,
+}
+
+/// A write, and a read of the same file.
+type Channel<'a> = [Hop<'a>; 2];
+
+/// Grants, and an index of their places.
+type Reads<'a> = (Vec<Grant<'a>>, Index<usize>);
+
+pub struct Spread<'s, 'a> {
+    graph: &'s Graph<'a>,
+    reach: &'s Reach<'a>,
+    question: &'s Question<'s>,
+    starts: Vec<Scope>,
+    sources: BTreeMap<Scope, Hop<'a>>,
+    /// The scopes that can come by the data, with its label, within their own task.
+    seeing: BTreeSet<Scope>,
+    /// The nearest to a source first.
+    holders: Vec<Holder>,
+    /// From whom each has the data by a shortest way; `None` for a source.
+    before: HashMap<Holder, Option<Holder>>,
+    channels: RefCell<HashMap<(Holder, Holder), Option<Channel<'a>>>>,
+    /// What each task's scopes may read, to find what a write meets.
+    reads: RefCell<HashMap<Scope, Rc<Reads<'a>>>>,
+    is_over_budget: Cell<bool>,
+}
+
+impl<'s, 'a> Spread<'s, 'a> {
+    pub fn of(graph: &'s Graph<'a>, reach: &'s Reach<'a>, question: &'s Question<'s>) -> Result<Self, OverBudget> {
+        Self::starting_in(graph, reach, question, &|_| true)
+    }
+
+    /// Of the data that is first read in these scopes.
+    pub fn starting_in(
+        graph: &'s Graph<'a>,
+        reach: &'s Reach<'a>,
+        question: &'s Question<'s>,
+        starts: &dyn Fn(Scope) -> bool,
+    ) -> Result<Self, OverBudget> {
+        let mut spread = Self {
+            graph,
+            reach,
+            question,
+            starts: reach.unattended.keys().copied().filter(|scope| starts(*scope)).collect(),
+            sources: BTreeMap::new(),
+            seeing: BTreeSet::new(),
+            holders: Vec::new(),
+            before: HashMap::new(),
+            channels: RefCell::default(),
+            reads: RefCell::default(),
+            is_over_budget: Cell::new(false),
+        };
+        let scopes = || reach.unattended.keys().copied();
+        let source = |scope| Some((scope, spread.labelled(Holder { scope, is_tainted: false }, question.from)?));
+        spread.sources = scopes().filter_map(source).collect();
+        let seen = ascent_run! {
+            relation calls(Scope, Scope) = reach.calls.keys().copied().collect();
+            relation sees(Scope) = spread.sources.keys().map(|scope| (*scope,)).collect();
+
+            sees(caller) <-- sees(callee), calls(caller, callee), if reach.unattended.contains_key(caller);
+        };
+        spread.seeing = seen.sees.into_iter().map(|(scope,)| scope).collect();
+        spread.sources.retain(|scope, _| starts(*scope));
+        let this = &spread;
+        let mut derived = ascent_run! {
+            relation unattended(Scope) = scopes().map(|scope| (scope,)).collect();
+            relation calls(Scope, Scope) = reach.calls.keys().copied().collect();
+            relation source(Scope) = this.sources.keys().map(|scope| (*scope,)).collect();
+            relation step(Option<Holder>, Holder);
+            relation holds(Holder);
+
+            holds(holder) <-- step(_from, holder);
+            step(None, Holder { scope: *scope, is_tainted: true }) <-- source(scope);
+            step(Some(*held), Holder { scope: *caller, ..*held }) <--
+                holds(held), calls(caller, held.scope), unattended(caller);
+            step(Some(*held), Holder { scope: *callee, ..*held }) <--
+                holds(held), calls(held.scope, callee), if this.call(*held, *callee).is_some();
+            step(Some(*held), reader) <--
+                holds(held), unattended(scope), if scope.task != held.scope.task,
+                for reader in [false, true].map(|is_tainted| Holder { scope: *scope, is_tainted }),
+                // A scope that is a source gains nothing by reading a file with the label.
+                if !(reader.is_tainted && this.sources.contains_key(scope)) && this.channel(*held, reader).is_some();
+        };
+        derived.step.sort_unstable();
+        let steps = DiGraphMap::<_, ()>::from_edges(derived.step.into_iter().map(|(from, to)| (from, Some(to))));
+        let mut queue = VecDeque::from([None]);
+        while let Some(from) = queue.pop_front() {
+            for holder in steps.neighbors(from).flatten() {
+                if let Entry::Vacant(entry) = spread.before.entry(holder) {
+                    entry.insert(from);
+                    spread.holders.push(holder);
+                    queue.push_back(Some(holder));
+                }
+            }
+        }
+        if spread.is_over_budget.get() { Err(OverBudget) } else { Ok(spread) }
+    }
+
+    /// How the data comes to a task, from its source on. With `is_unseen`, only so that no taint rule there knows of it.
+    pub fn way_to(&self, task: Option<usize>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
+        let mut holders = self.holders.iter().filter(|holder| holder.scope.task == task);
+        let mut flow = self.flow(*holders.find(|holder| !(is_unseen && holder.is_tainted))?);
+        Some(flow.hops.split_off(flow.source))
+    }
+
+    /// For each task in which a holder in one of these scopes can make a request with this label, a shortest way there.
+    pub fn flows_to(&self, label: &str, ends: &dyn Fn(Scope) -> bool) -> Result<Vec<Flow<'a>>, OverBudget> {
+        let mut flows = BTreeMap::new();
+        for holder in self.holders.iter().filter(|holder| ends(holder.scope)) {
+            if !flows.contains_key(&holder.scope.task)
+                && let Some(sink) = self.labelled(*holder, label)
+            {
+                flows.entry(holder.scope.task).or_insert(self.flow(*holder)).hops.push(sink);
+            }
+        }
+        for scope in self.starts.iter().filter(|scope| ends(**scope)) {
+            if !flows.contains_key(&scope.task)
+                && let Some(call) = self.passing_on(*scope, label)
+            {
+                let before = self.reach.path_to(*scope);
+                flows.insert(scope.task, Flow { source: before.len(), hops: [before, vec![call]].concat() });
+            }
+        }
+        if self.is_over_budget.get() { Err(OverBudget) } else { Ok(flows.into_values().collect()) }
+    }
+
+    fn flow(&self, end: Holder) -> Flow<'a> {
+        let holders: Vec<Holder> = std::iter::successors(Some(end), |holder| self.before[holder]).collect();
+        let start = holders[holders.len() - 1].scope;
+        let mut hops = self.reach.path_to(start);
+        let source = hops.len();
+        hops.push(self.sources[&start].clone());
+        for pair in holders.windows(2).rev() {
+            let (to, from) = (pair[0].scope, pair[1]);
+            if to.task != from.scope.task {
+                let through = |[write, read]: [Hop<'a>; 2]| [vec![write], self.reach.path_to(to), vec![read]].concat();
+                hops.extend(self.channel(from, pair[0]).into_iter().flat_map(through));
+            } else if !self.reach.calls.contains_key(&(to, from.scope)) {
+                hops.extend(self.call(from, to));
+            }
+        }
+        Flow { hops, source }
+    }
+
+    /// The hop, if some of its requests are still allowed to this holder.
+    fn open(&self, holder: Holder, grant: Grant<'a>, requests: &Formula) -> Option<Hop<'a>> {
+        let model = self.graph.model;
+        let mut requests = model.in_scope(&requests.without(&(self.question.exempt)(grant.verb)), holder.scope);
+        if holder.is_tainted {
+            requests = model.assuming(&requests, Past::Tainted(self.question.taints));
+        }
+        let is_possible = model.is_possible(&requests, Some(grant.target));
+        self.is_over_budget.set(self.is_over_budget.get() || is_possible.is_err());
+        (is_possible == Ok(true)).then_some(Hop { scope: holder.scope, grant, requests })
+    }
+
+    fn labelled(&self, holder: Holder, label: &str) -> Option<Hop<'a>> {
+        let (graph, scope) = (self.graph, holder.scope);
+        let has_labels = |tool| graph.policy().labels.iter().any(|label| label.block == Block::Tool(tool));
+        // A tool's code is taken to use what its own block names. Its arguments can send it to what the agent has too.
+        let inherits = |tool: &usize| has_labels(*tool) || !holder.is_tainted && self.can_be_asked_for(scope, label);
+        let inherited = scope.tool.filter(inherits).map(|_| graph.grants_of(Scope { tool: None, ..scope }));
+        graph.grants_of(scope).into_iter().chain(inherited.into_iter().flatten()).find_map(|grant| {
+            let marked = Some(graph.model.marked(label, grant.verb, Some(grant.target)))
+                .filter(|marked| *marked != Formula::FALSE)?;
+            self.open(holder, grant, &graph.through(grant, Effect::Allow).and(&marked))
+        })
+    }
+
+    /// Whether a call that starts a tool's scope can have it make a request with this label.
+    fn can_be_asked_for(&self, callee: Scope, label: &str) -> bool {
+        let tool = callee.tool.map(|tool| self.graph.policy().tools[tool].target());
+        let calls = self.graph.model.asking_for(label, tool.as_ref());
+        let is_open = |scope: &Scope| {
+            let (caller, hops) = (Holder { scope: *scope, is_tainted: false }, self.reach.calls.get(&(*scope, callee)));
+            hops.into_iter().flatten().any(|hop| self.open(caller, hop.grant, &hop.requests.and(&calls)).is_some())
+        };
+        calls != Formula::FALSE && self.reach.unattended.keys().any(is_open)
+    }
+
+    /// A call that takes the data and passes it on by itself. It is decided before its label is in the history.
+    fn passing_on(&self, scope: Scope, label: &str) -> Option<Hop<'a>> {
+        let graph = self.graph;
+        graph.grants_of(scope).into_iter().filter(|grant| grant.verb == Verb::Call).find_map(|grant| {
+            let calls = Some(graph.model.passing_on(self.question.from, label, Some(grant.target)))
+                .filter(|calls| *calls != Formula::FALSE)?;
+            self.open(Holder { scope, is_tainted: false }, grant, &graph.through(grant, Effect::Allow).and(&calls))
+        })
+    }
+
+    fn call(&self, caller: Holder, callee: Scope) -> Option<Hop<'a>> {
+        self.reach.calls[&(caller.scope, callee)].iter().find_map(|hop| self.open(caller, hop.grant, &hop.requests))
+    }
+
+    fn channel(&self, writer: Holder, reader: Holder) -> Option<Channel<'a>> {
+        let find = || {
+            let (graph, model, scope) = (self.graph, self.graph.model, reader.scope);
+            let reads = self.reads.borrow_mut().entry(scope).or_insert_with(|| self.reads_of(scope).into()).clone();
+            let (grants, index) = &*reads;
+            let mut writes = graph.grants_of(writer.scope).into_iter().filter(|grant| grant.verb == Verb::Write);
+            writes.find_map(|write| {
+                index.near(Some(write.target), Verb::Read).into_iter().find_map(|read| {
+                    let readable =
+                        self.readable(reader, grants[read]).without(&self.private_files([writer.scope, scope]));
+                    // The reader's session is another, so the writer's history says nothing of it.
+                    let writes = graph.through(write, Effect::Allow).and(&model.forgetting(&readable));
+                    Some([self.open(writer, write, &writes)?, Hop { scope, grant: grants[read], requests: readable }])
+                })
+            })
+        };
+        let known = self.channels.borrow().get(&(writer, reader)).cloned();
+        known.unwrap_or_else(|| {
+            let found = find();
+            self.channels.borrow_mut().insert((writer, reader), found.clone());
+            found
+        })
+    }
+
+    /// The files by which a grant makes a scope this holder.
+    fn readable(&self, reader: Holder, grant: Grant<'a>) -> Formula {
+        let (model, near) = (self.graph.model, Some(grant.target));
+        let marked = model.marked(self.question.from, Verb::Read, near);
+        let files = Formula::all([
+            self.graph.through(grant, Effect::Allow),
+            (self.question.exempt)(Verb::Read).negated(),
+            if reader.is_tainted { marked } else { marked.negated() },
+        ]);
+        let (files, agent) = (model.in_scope(&files, reader.scope), Scope { tool: None, ..reader.scope });
+        if reader.is_tainted || !self.seeing.contains(&agent) {
+            return files;
+        }
+        // Where a task could itself have put the data, another task adds nothing to its own earlier sessions.
+        let own = model.in_scope(&model.view(Verb::Write, near).at_most(Effect::Allow), agent);
+        files.without(&model.assuming(&own, Past::Tainted(self.question.taints)))
+    }
+
+    fn reads_of(&self, scope: Scope) -> Reads<'a> {
+        let grants: Vec<Grant> =
+            self.graph.grants_of(scope).into_iter().filter(|grant| grant.verb == Verb::Read).collect();
+        let mut index = Index::default();
+        grants.iter().enumerate().for_each(|(place, grant)| index.insert(grant.target, Verb::Read, place));
+        (grants, index)
+    }
+
+    /// What one sandbox writes there, another never reads.
+    fn private_files(&self, scopes: [Scope; 2]) -> Formula {
+        let scratch = scopes.into_iter().flat_map(|scope| self.graph.policy().sandbox_in(scope).scratch.into_keys());
+        let devices = ["null", "zero", "full", "random", "urandom", "tty"].map(|device| format!("/dev/{device}"));
+        Formula::of(&Region::any(scratch.chain(devices).map(|path| Region::tree(&path))))
+    }
+}

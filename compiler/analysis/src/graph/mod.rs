@@ -1,0 +1,186 @@
+//! The dependency graph: what may call, read, write, reach, require or derive what.
+
+mod build;
+pub mod flow;
+pub mod listing;
+pub mod reach;
+
+use std::collections::HashMap;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use polc_core::policy::{Approver, Block, Effect, Policy, Scope, Target, Verb};
+use polc_solver::{Formula, Model};
+use polc_syntax::text::{self, quote};
+
+pub struct Graph<'a> {
+    pub model: &'a Model<'a>,
+    pub nodes: DiGraph<Node, Edge<'a>>,
+    places: HashMap<Node, NodeIndex>,
+    /// Also those that make no edge, since any request can have a label.
+    grants: HashMap<Block, Vec<Grant<'a>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub kind: Kind,
+    pub name: String,
+}
+
+polc_syntax::words! {
+    pub enum Kind {
+        /// The top level.
+        Agent = "agent",
+        Task = "task",
+        Tool = "tool",
+        Approval = "approval",
+        Credential = "credential",
+        Label = "label",
+        Relation = "relation",
+        Files = "files",
+        Hosts = "hosts",
+        Commands = "commands",
+    }
+}
+
+polc_syntax::words! {
+    pub enum Link {
+        /// A task has all that the top level has.
+        Extend = "extend",
+        Call = "call",
+        Read = "read",
+        Write = "write",
+        Run = "run",
+        Reach = "reach",
+        Require = "require",
+        Derive = "derive",
+    }
+}
+
+pub struct Edge<'a> {
+    pub link: Link,
+    /// For an edge that lets something happen.
+    pub grant: Option<Grant<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Grant<'a> {
+    /// A place in the policy's rules.
+    pub rule: usize,
+    pub target: &'a Target,
+    pub verb: Verb,
+}
+
+polc_syntax::words! {
+    /// How many of an edge's requests wait for a person.
+    pub enum Asks { None = "none", Some = "some", All = "all" }
+}
+
+/// What stands in the way of an edge, in the scope of its own block.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Barrier {
+    pub approval: Asks,
+    pub taint: bool,
+}
+
+impl<'a> Graph<'a> {
+    pub fn policy(&self) -> &'a Policy {
+        self.model.policy
+    }
+
+    fn node_of(&self, block: Block) -> Node {
+        match block {
+            Block::Top => Node { kind: Kind::Agent, name: "agent".to_owned() },
+            Block::Task(task) => Node { kind: Kind::Task, name: self.policy().tasks[task].clone() },
+            Block::Tool(tool) => Node { kind: Kind::Tool, name: self.policy().tools[tool].written.clone() },
+        }
+    }
+
+    fn approval(&self, approver: Approver) -> Node {
+        let name = match approver {
+            Approver::Operator => "whoever started polc",
+            Approver::Named(approval) => &self.policy().approvals[approval].name,
+        };
+        Node { kind: Kind::Approval, name: name.to_owned() }
+    }
+
+    /// The grants that stand in a block, in their order.
+    pub fn grants_in(&self, block: Block) -> Vec<Grant<'a>> {
+        self.grants.get(&block).cloned().unwrap_or_default()
+    }
+
+    /// The grants by which a scope differs from the one that starts it: for the agent, all of its grants.
+    pub fn grants_of(&self, scope: Scope) -> Vec<Grant<'a>> {
+        let blocks = match scope.tool {
+            Some(tool) => vec![Block::Tool(tool)],
+            None => [Block::Top].into_iter().chain(scope.task.map(Block::Task)).collect(),
+        };
+        blocks.into_iter().flat_map(|block| self.grants_in(block)).collect()
+    }
+
+    /// The requests that this grant lets through with this answer or a looser one.
+    pub fn through(&self, grant: Grant, effect: Effect) -> Formula {
+        self.model.through(grant.target, grant.verb, effect)
+    }
+
+    /// The same, of those that lead to a node. A pattern has an edge to each declared tool that it matches.
+    fn through_to(&self, grant: Grant, node: &Node) -> Formula {
+        let permitted = self.through(grant, Effect::Ask);
+        if node.kind != Kind::Tool || node.name == grant.target.written {
+            return permitted;
+        }
+        let declared = self.model.declarations(Some(grant.target)).into_iter().map(|tool| &self.policy().tools[tool]);
+        permitted.and(&Formula::any(
+            declared.filter(|tool| tool.written == node.name).map(|tool| Formula::of(&tool.target().region())),
+        ))
+    }
+
+    /// `None` if nothing gets through. A search that runs out of budget finds no barrier.
+    pub fn barrier(&self, grant: Grant, to: &Node) -> Option<Barrier> {
+        let (model, near) = (self.model, Some(grant.target));
+        let scope = Scope::from(self.policy().rules[grant.rule].block);
+        let permitted = model.in_scope(&self.through_to(grant, to), scope);
+        let view = model.view(grant.verb, near);
+        let allowed = permitted.and(&model.in_scope(&view.at_most(Effect::Allow), scope));
+        if model.is_possible(&permitted, near) == Ok(false) {
+            return None;
+        }
+        let approval = match (model.is_possible(&allowed, near), model.is_possible(&permitted.without(&allowed), None))
+        {
+            (Ok(false), _) => Asks::All,
+            (_, Ok(true)) => Asks::Some,
+            _ => Asks::None,
+        };
+        let restrictions = view.parts.iter().filter(|part| part.effect != Effect::Allow || part.is_of(grant.target));
+        let mut on_labels = restrictions.filter(|part| model.reads_labels(&part.holds));
+        let taint = on_labels
+            .any(|part| model.is_possible(&permitted.and(&model.in_scope(&part.matches, scope)), None) == Ok(true));
+        Some(Barrier { approval, taint })
+    }
+
+    /// Who acts in a scope, as the subject of a sentence.
+    pub fn actor(&self, scope: Scope) -> String {
+        let policy = self.policy();
+        let name = |name: &str| text::visible(&text::shorten(name, 80));
+        match (scope.task, scope.tool) {
+            (_, Some(tool)) => format!("the tool `{}`", name(&policy.tools[tool].written)),
+            (Some(task), None) => format!("the task `{}`", name(&policy.tasks[task])),
+            (None, None) => "the agent".to_owned(),
+        }
+    }
+
+    /// As in "the task `a` may call `b`".
+    pub fn sentence(&self, scope: Scope, grant: Grant) -> String {
+        let action = match grant.verb {
+            Verb::Connect => "connect to",
+            Verb::Http => "send requests to",
+            Verb::Udp => "send datagrams to",
+            Verb::Socket => "use the socket",
+            Verb::Listen => "listen on",
+            Verb::Env => "read the variable",
+            Verb::Syscall => "make the syscall",
+            Verb::Capability => "use the capability",
+            other => polc_syntax::text::Word::word(other),
+        };
+        format!("{} may {action} {}", self.actor(scope), quote(&text::shorten(&grant.target.written, 120)))
+    }
+}

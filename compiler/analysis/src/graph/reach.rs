@@ -1,0 +1,90 @@
+//! Which scopes can come into play without anyone's approval.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ascent::ascent_run;
+use polc_core::policy::{Block, Effect, Scope, Verb};
+use polc_core::region::OverBudget;
+use polc_solver::Formula;
+
+use super::{Grant, Graph};
+
+/// Some requests of one grant, made in one scope.
+#[derive(Clone)]
+pub struct Hop<'a> {
+    pub scope: Scope,
+    pub grant: Grant<'a>,
+    /// They are allowed with no approval. It does not speak of scopes.
+    pub requests: Formula,
+}
+
+pub struct Reach<'a> {
+    /// The calls that start a tool's block, by caller and callee.
+    pub calls: BTreeMap<(Scope, Scope), Vec<Hop<'a>>>,
+    /// Each task's agent, and each block that such calls lead to from there, with the scope that first calls it.
+    pub unattended: BTreeMap<Scope, Option<Scope>>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn of(graph: &Graph<'a>) -> Result<Self, OverBudget> {
+        let (model, policy) = (graph.model, graph.policy());
+        let blocks = (0..policy.tools.len()).filter(|tool| policy.tools[*tool].has_block);
+        let callers =
+            [Block::Top].into_iter().chain((0..policy.tasks.len()).map(Block::Task)).chain(blocks.map(Block::Tool));
+        let tasks: Vec<Option<usize>> = [None].into_iter().chain((0..policy.tasks.len()).map(Some)).collect();
+        let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for caller in callers {
+            let Scope { task: own_task, tool } = caller.into();
+            for grant in graph.grants_in(caller).into_iter().filter(|grant| grant.verb == Verb::Call) {
+                for callee in
+                    model.declarations(Some(grant.target)).into_iter().filter(|tool| policy.tools[*tool].has_block)
+                {
+                    let allowed =
+                        graph.through(grant, Effect::Allow).and(&Formula::of(&policy.tools[callee].target().region()));
+                    let mut known = HashMap::new();
+                    for task in own_task.map_or(&tasks[..], |task| &tasks[task + 1..=task + 1]).iter().copied() {
+                        let scope = Scope { task, tool };
+                        let requests = model.in_scope(&allowed, scope);
+                        if (*known
+                            .entry(requests.clone())
+                            .or_insert_with(|| model.is_possible(&requests, Some(grant.target))))?
+                        {
+                            calls.entry((scope, Scope { task, tool: Some(callee) })).or_default().push(Hop {
+                                scope,
+                                grant,
+                                requests,
+                            });
+                        }
+                    }
+                }
+            }
+        }
+
+        let reached = ascent_run! {
+            relation starts(Scope) = tasks.iter().map(|task| (Scope { task: *task, tool: None },)).collect();
+            relation calls(Scope, Scope) = calls.keys().copied().collect();
+            relation unattended(Scope, Option<Scope>);
+
+            unattended(agent, None) <-- starts(agent);
+            unattended(callee, Some(*caller)) <-- unattended(caller, _before), calls(caller, callee);
+        };
+        // Rows come in the order in which they were derived, so a first caller never leads round in a circle.
+        let unattended = reached.unattended.into_iter().rev().collect();
+        Ok(Self { calls, unattended })
+    }
+
+    /// The calls that lead from the agent to a scope.
+    pub fn path_to(&self, scope: Scope) -> Vec<Hop<'a>> {
+        let callers = std::iter::successors(Some(scope), |scope| *self.unattended.get(scope)?);
+        let scopes: Vec<Scope> = callers.take(self.unattended.len()).collect();
+        scopes.windows(2).rev().map(|pair| self.calls[&(pair[1], pair[0])][0].clone()).collect()
+    }
+
+    /// The unattended scopes that include a block. An agent stands for the tools that it calls, which have no more of
+    /// what is granted outside their blocks than it has.
+    pub fn scopes_with(&self, block: Block) -> impl Iterator<Item = Scope> {
+        let is_own =
+            move |scope: &Scope| scope.includes(block) && scope.tool.is_some() == matches!(block, Block::Tool(_));
+        self.unattended.keys().copied().filter(is_own)
+    }
+}

@@ -1,0 +1,72 @@
+//! Which policy is meant, and the other arguments that several commands share.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use polc_core::policy::{ScopeNames, TargetName};
+use polc_formats::Format;
+use polc_syntax::quantity::{Quantity, whole};
+use polc_syntax::text::Word;
+use polc_syntax::value::{self, Decimal};
+
+pub const DEFAULT_POLICY: &str = "policy.pol";
+
+#[derive(Args, Clone, Default)]
+pub struct Input {
+    /// Give a param a value; `workspace` and `home` are built in
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    pub set: Vec<(String, String)>,
+
+    /// Read the policy in this format, whatever its name and keys say
+    #[arg(long, value_name = "FORMAT", value_parser = word::<Format>())]
+    pub from: Option<Format>,
+
+    /// Put this file beneath the policy, merged as their tool would; repeat it, lowest precedence first
+    #[arg(long, value_name = "FILE")]
+    pub layer: Vec<String>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct ScopeArgs {
+    /// Add this task's block to the top level
+    #[arg(long, value_name = "NAME")]
+    pub task: Option<String>,
+
+    /// Add this tool's block to the top level
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+}
+
+impl ScopeArgs {
+    pub fn names(&self) -> ScopeNames {
+        ScopeNames { task: self.task.clone(), tool: self.tool.clone() }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Output {
+    #[default]
+    Human,
+    Json,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    let seconds = if let Ok(Quantity::Seconds(seconds)) = Quantity::parse(text) { whole::<u32>(seconds) } else { None };
+    seconds.filter(|seconds| *seconds > 0).map(u64::from).ok_or("expected a duration, such as 30s, 10m or 2h")
+}
+
+pub fn time(text: &str) -> Result<Decimal, &'static str> {
+    value::parse_time(text).ok_or("expected an RFC 3339 time")
+}
+
+pub fn target() -> impl TypedValueParser<Value = TargetName> {
+    PossibleValuesParser::new(TargetName::built().map(Word::word))
+        .try_map(|word| TargetName::from_word(&word).ok_or("unknown word"))
+}
+
+pub fn word<W: Word + Send + Sync>() -> impl TypedValueParser<Value = W> {
+    PossibleValuesParser::new(W::words()).try_map(|word| W::from_word(&word).ok_or("unknown word"))
+}

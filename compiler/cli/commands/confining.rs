@@ -1,0 +1,80 @@
+//! From a policy to a sandbox that may start, for `run` and `mcp`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use polc_runtime::monitor::Loaded;
+use polc_runtime::sandbox::{End, Ending, Init, Sandbox, Setting};
+use polc_syntax::diagnostic::Diagnostic;
+use polc_syntax::text::{self, quote};
+
+use crate::disk;
+use crate::keeping::Keeping;
+use crate::report::{self, Stream, human};
+
+/// As timeout(1) exits.
+const TIMED_OUT: u8 = 124;
+
+pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(), String> {
+    if findings.is_empty() {
+        return Ok(());
+    }
+    report::note(&human::diagnostics(findings, &loaded.sources, Stream::Stderr));
+    Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
+}
+
+/// Adds polc itself and what it keeps.
+pub fn with_own_files(mut setting: Setting, keeping: &Keeping) -> Setting {
+    setting.read_only.extend(std::env::current_exe().ok());
+    setting.hidden.extend(keeping.kept());
+    setting
+}
+
+pub fn plan<'a>(
+    loaded: &'a Arc<Loaded>,
+    setting: Setting,
+    keeping: &Keeping,
+    init: &Init,
+) -> Result<Sandbox<'a>, String> {
+    Sandbox::plan(loaded, &with_own_files(setting, keeping), init)
+}
+
+/// Where a program really is, which is what a rule must name.
+fn file_of(program: &str) -> Option<PathBuf> {
+    let directories = if program.contains('/') { ".".into() } else { std::env::var_os("PATH")? };
+    std::env::split_paths(&directories).find_map(|directory| directory.join(program).canonicalize().ok())
+}
+
+/// Says why a command could not be started, and gives the code that a shell would.
+pub fn not_started(program: &str, error: &std::io::Error) -> u8 {
+    let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+    let hint = if is_missing {
+        String::new()
+    } else {
+        let file = file_of(program).map_or("it".to_owned(), |file| quote(&file.to_string_lossy()));
+        format!(
+            "; the policy must grant read and exec on {file} and its loader, and the syscalls to start. \
+             `polc learn` shows what a command needs"
+        )
+    };
+    report::error(&format!("cannot start {}: {}{hint}", quote(program), disk::reason(error)));
+    if is_missing { 127 } else { 126 }
+}
+
+/// The exit code for an ending. One that is not the command's own is explained.
+pub fn conclude(Ending { end, .. }: &Ending, program: &str) -> Result<u8, String> {
+    match end {
+        End::Code(code) => Ok(*code as u8),
+        End::Signal(signal) => Ok(128 + *signal as u8),
+        End::TimedOut => {
+            report::error("the command was killed at the policy's `timeout`");
+            Ok(TIMED_OUT)
+        }
+        End::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
+        End::SupervisorDied => {
+            Err("the sandbox's supervisor was killed, and the command with it; nothing was let through after that"
+                .into())
+        }
+        End::NotConfined(why) => Err(why.clone()),
+    }
+}

@@ -1,0 +1,46 @@
+//! Sets a gate up, for `gate`, `run` and `mcp`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use polc_core::policy::Scope;
+use polc_runtime::gate::{Names, Options, Users};
+use polc_runtime::system;
+
+use crate::arguments::seconds;
+use crate::disk;
+
+#[derive(Args, Default)]
+pub struct Gating {
+    /// Share history with every polc that names this session and state [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    pub session: Option<String>,
+    /// Take the addresses of names from this file, in the format of /etc/hosts; the policy still decides them
+    #[arg(long, value_name = "FILE")]
+    pub hosts: Option<PathBuf>,
+    /// Deny a request that has waited this long for approval
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = seconds)]
+    wait: u64,
+}
+
+impl Gating {
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.wait)
+    }
+
+    /// For a gate in a sandbox, with no tool and no kept key. The name of a new session starts with that of the command.
+    pub fn options(&self, command: &str, scope: Scope) -> Result<Options, String> {
+        let new = || system::token().map(|token| format!("{command}-{}", &token[..12]));
+        Ok(Options {
+            session: self.session.clone().map_or_else(new, Ok)?,
+            names: self.hosts.as_deref().map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default(),
+            patience: self.patience(),
+            scope,
+            tool: None,
+            key: None,
+            users: Users::Any,
+            unset_params: Vec::new(),
+        })
+    }
+}

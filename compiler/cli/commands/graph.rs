@@ -1,0 +1,53 @@
+use clap::{Args, ValueEnum};
+use polc_analysis::graph;
+use polc_analysis::graph::listing::Listing;
+use polc_core::policy::Scope;
+use polc_solver::{Model, Vocabulary};
+
+use super::FINE;
+use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs};
+use crate::report::graph::picture::Picture;
+use crate::{loading, report};
+
+/// Draw what may call, read, write, reach, require or derive what
+#[derive(Args)]
+#[command(after_help = "Example:\n  polc graph policy.pol | dot -Tsvg >policy.svg")]
+pub struct Graph {
+    #[arg(default_value = DEFAULT_POLICY)]
+    policy: String,
+
+    #[arg(long, value_enum, default_value_t)]
+    format: Output,
+
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Output {
+    /// For Graphviz
+    #[default]
+    Dot,
+    Mermaid,
+    Json,
+}
+
+impl Graph {
+    pub fn run(self) -> Result<u8, String> {
+        report::progress::step(&format!("drawing {}", self.policy));
+        let ready = loading::load(&self.policy, &self.input)?.ready(&self.scope.names())?;
+        let vocabulary = Vocabulary::default();
+        let model = Model::new(&ready.policy, &vocabulary);
+        let only = Some(ready.scope).filter(|scope| *scope != Scope::default());
+        let listing = Listing::of(&graph::Graph::whole(&model), &ready.sources, only);
+        report::result(&match self.format {
+            Output::Dot => Picture::of(&listing).dot(),
+            Output::Mermaid => Picture::of(&listing).mermaid(),
+            Output::Json => polc_syntax::text::json(&listing, false),
+        })?;
+        Ok(FINE)
+    }
+}

@@ -1,0 +1,199 @@
+//! What a server needs to start, for a policy that is about tools and lets no program run.
+//!
+//! These grants go to the sandbox alone. Calls are decided by the policy as it is written.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use polc_analysis::checks;
+use polc_core::document::{Document, Loader, Location, Piece};
+use polc_core::pattern::path::is_within;
+use polc_core::policy::ScopeNames;
+use polc_core::policy::{Effect, Rule, Scope, Verb};
+use polc_runtime::mcp::directories_of;
+use polc_runtime::monitor::Loaded;
+use polc_runtime::paths::existing;
+use polc_syntax::source::FileId;
+use polc_syntax::text::{escape_glob, quote};
+use polc_targets::job::{Job, Options};
+use polc_targets::monitor::{Bundle, bundle};
+
+use crate::commands::confining;
+use crate::loading;
+
+/// Programs whose first operand is a script, without any version in their names.
+const INTERPRETERS: [&str; 12] =
+    ["python", "pypy", "node", "nodejs", "deno", "bun", "ruby", "perl", "php", "java", "sh", "bash"];
+/// After one of these, no operand is a script.
+const INLINE_OPTIONS: [&str; 6] = ["-c", "-m", "-e", "-p", "--eval", "--print"];
+/// Scripts that name another as their interpreter.
+const MOST_INTERPRETERS: usize = 4;
+
+fn grants(loaded: &Loaded, scope: Scope, verb: Verb) -> impl Iterator<Item = &Rule> {
+    let rules = loaded.policy().rules.iter();
+    rules.filter(move |rule| rule.effect == Effect::Allow && scope.includes(rule.block) && rule.selector.concerns(verb))
+}
+
+/// The policy with `std/base` and the server's own program added. `None` if it grants syscalls, and so says itself what a
+/// program may do. Every restriction and assertion still holds.
+pub fn with_what_starts(command: &[String], loaded: &Loaded, scope: Scope) -> Result<Option<Loaded>, String> {
+    if grants(loaded, scope, Verb::Syscall).next().is_some() {
+        return Ok(None);
+    }
+    let (policy, mut statements) = (loaded.policy(), "import \"std/base\"\n".to_owned());
+    // A server that can write beside its script could have made `node_modules` a link to anything.
+    let files = own_files(command).into_iter().filter(|path| !path.is_symlink());
+    for path in files.filter_map(existing).collect::<BTreeSet<_>>() {
+        // No installation holds the user's own files.
+        if !is_within(&policy.anchors.home, &path) && !is_within(&policy.anchors.workspace, &path) {
+            statements += &format!("allow read, exec {}\n", quote(&escape_glob(&path)));
+        }
+    }
+
+    let job = Job { policy, sources: &loaded.sources, scope, options: &Options::default(), root: None, image: None };
+    let bundle = Bundle::parse(&bundle(&job)).ok_or("the policy cannot be read back")??;
+    let root = Location { name: loaded.name().to_owned(), ..bundle.location(0)? };
+    let resolution = polc_core::resolve(&mut Extended { bundle, statements }, &root, &Default::default())?;
+    let ready = loading::Loaded::from(resolution).ready(&ScopeNames::default())?;
+    let broken = checks::assertions(&ready.policy, &ready.sources);
+    let extended = Loaded::new(ready.policy, ready.sources, loaded.scope, loaded.files.clone());
+    confining::stop_at(&broken, "assertion", &extended).map_err(|why| {
+        format!(
+            "{why} that `std/base` and the server's own program would break. Add `import \"std/base\"` to the policy, grant \
+             the program, and make the assertion allow for them"
+        )
+    })?;
+    Ok(Some(extended))
+}
+
+/// What the server will be asked to open, and cannot.
+pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
+    let (policy, mut warnings) = (loaded.policy(), closed_directories(command, loaded, scope));
+    let declared: Vec<Verb> = policy.tools.iter().flat_map(|tool| &tool.does).map(|does| does.verb).collect();
+    let is_undecided = |rule: &&Rule| {
+        scope.includes(rule.block)
+            && (rule.approver.is_some() || rule.condition.is_some())
+            && !loaded.sources.file(rule.origin.span.file).is_std
+            && declared.iter().any(|verb| verb.is_file() && rule.selector.concerns(*verb))
+    };
+    warnings.extend(policy.rules.iter().filter(is_undecided).map(|rule| {
+        format!(
+            "{}: a sandbox cannot wait for an approval or a condition, so the server is refused these files; put that on \
+             the `call` instead",
+            loaded.sources.place(rule.origin.span)
+        )
+    }));
+    warnings
+}
+
+/// A warning for each directory that the server is told to serve, and in which it can open nothing.
+fn closed_directories(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
+    let is_open = |directory: &String| {
+        let targets =
+            Verb::FILES.into_iter().flat_map(|verb| grants(loaded, scope, verb)).flat_map(|it| &it.selector.targets);
+        let mut bases = targets.flat_map(|target| target.paths()).map(|glob| glob.base());
+        bases.any(|base| is_within(base, directory) || is_within(directory, base))
+    };
+    let warning = |directory: String| {
+        let directory = quote(&escape_glob(&loaded.policy().anchors.abbreviate(&directory)));
+        format!("the server can open nothing in {directory}; if it should, add `allow read {directory}` to the policy")
+    };
+    directories_of(command).into_iter().filter(|directory| !is_open(directory)).map(warning).collect()
+}
+
+/// A policy with some more statements at the end of its root.
+struct Extended {
+    bundle: Bundle,
+    statements: String,
+}
+
+impl Loader for Extended {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
+        self.bundle.locate(importer, path)
+    }
+
+    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, String> {
+        let mut document = self.bundle.read(location, id)?;
+        if id == FileId::ROOT {
+            document.pieces.push(Piece::Implied { statements: self.statements.clone(), origin: 0..0 });
+        }
+        Ok(document)
+    }
+}
+
+/// The server's program, its interpreters and its script, each with its installation. Some of them may not exist.
+fn own_files(command: &[String]) -> Vec<PathBuf> {
+    let command = match command {
+        [env, rest @ ..] if Path::new(env).ends_with("env") => {
+            &rest[rest.iter().take_while(|word| word.contains('=')).count()..]
+        }
+        _ => command,
+    };
+    let mut files = Vec::new();
+    // npx finds a package that is installed here or above.
+    if command.first().is_some_and(|name| Path::new(name).ends_with("npx")) {
+        add_packages(&std::env::current_dir().unwrap_or_default(), &mut files);
+    }
+    let mut program = command.first().and_then(|name| find_program(name));
+    if let Some(script) = script_of(command) {
+        add_with_installation(script, &mut files);
+    }
+    for _ in 0..MOST_INTERPRETERS {
+        let Some(current) = program else { break };
+        add_with_installation(&current, &mut files);
+        program = interpreter_of(&current);
+    }
+    files
+}
+
+fn find_program(name: &str) -> Option<PathBuf> {
+    let directories = if name.contains('/') { ".".into() } else { std::env::var_os("PATH")? };
+    std::env::split_paths(&directories).map(|directory| directory.join(name)).find(|path| path.is_file())
+}
+
+fn script_of(command: &[String]) -> Option<&Path> {
+    let (program, arguments) = command.split_first()?;
+    let name = Path::new(program).file_name()?.to_str()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let is_inline = |word: &String| INLINE_OPTIONS.iter().any(|option| word.starts_with(option));
+    let mut words = arguments.iter().take_while(|word| INTERPRETERS.contains(&name) && !is_inline(word));
+    words.find(|word| !word.starts_with('-') && *word != "run").map(Path::new).filter(|path| path.is_file())
+}
+
+/// What a script's `#!` line names, also through `env`.
+fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    std::fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+    let line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
+    let mut words = str::from_utf8(line).ok()?.split_whitespace();
+    match words.next()? {
+        env if env.ends_with("/env") => find_program(words.find(|word| !word.starts_with('-') && !word.contains('='))?),
+        program => Some(program.into()),
+    }
+}
+
+fn add_with_installation(file: &Path, files: &mut Vec<PathBuf>) {
+    let Ok(real) = file.canonicalize() else { return };
+    // A virtual environment's interpreter is a link, and has libraries at both of its ends.
+    let named = std::path::absolute(file).unwrap_or_else(|_| real.clone());
+    for directory in [&named, &real].into_iter().filter_map(|path| path.parent()) {
+        let prefix = directory.parent().unwrap_or(directory);
+        if directory.ends_with("bin") {
+            files.extend(["lib", "lib64", "pyvenv.cfg"].map(|name| prefix.join(name)));
+        } else if directory.ends_with("shims") {
+            // That of a version manager, such as pyenv.
+            files.push(prefix.to_owned());
+        }
+    }
+    // Node looks for packages in each directory above a script.
+    let is_javascript = real.extension().is_some_and(|it| ["js", "mjs", "cjs", "ts"].iter().any(|known| it == *known));
+    if is_javascript || real.iter().any(|part| part == "node_modules") {
+        add_packages(real.parent().unwrap_or(&real), files);
+    }
+    files.push(real);
+}
+
+fn add_packages(directory: &Path, files: &mut Vec<PathBuf>) {
+    files.extend(directory.ancestors().map(|above| above.join("node_modules")));
+    files.extend(directory.ancestors().map(|above| above.join("package.json")).find(|path| path.is_file()));
+}

@@ -1,0 +1,121 @@
+//! `polc run --artifacts`: a build's policy under the supervisor, or else its ruleset and filter as any loader would apply them.
+
+use std::path::Path;
+
+use polc_core::pattern::path::{self, Anchors};
+use polc_core::policy::TargetName;
+use polc_runtime::{Confinement, LaunchError};
+use polc_syntax::text::{self, quote};
+use polc_targets::coverage::{Account, Coverage, Kind};
+use polc_targets::landlock;
+use polc_targets::ledger::Status;
+
+use super::Run;
+use super::fitting::refuse_other_directories;
+use crate::commands::confining;
+use crate::disk::output;
+
+const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];
+
+impl Run {
+    pub(super) fn under_artifacts(&self, directory: &Path) -> Result<u8, String> {
+        if directory.join(landlock::POLICY_FILE).exists() {
+            return self.under_launcher(directory);
+        }
+        let coverage = output::read_coverage(directory)?;
+        let is_applied = |target: TargetName| APPLIED.contains(&target) && coverage.targets.contains_key(&target);
+        if !APPLIED.into_iter().any(is_applied) {
+            return Err("this build has nothing that `run` can apply; build with --target landlock,seccomp".into());
+        }
+        self.account_for_gaps(&coverage)?;
+        self.note_other_artifacts(&coverage);
+        self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
+        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
+        if !settings.is_empty() {
+            let settings = text::list(settings.iter().map(|entry| &entry.text), "and");
+            self.note(&format!("not enforced: {}", text::visible(&text::shorten(&settings, 400))));
+        }
+        if let Some(root) = coverage.options.root.as_ref().filter(|root| *root != "/")
+            && is_applied(TargetName::Landlock)
+        {
+            self.note(&format!(
+                "landlock.json was fitted to the files under {}; if `/` is another tree, restrictions may not hold",
+                quote(root)
+            ));
+        }
+        self.launch(directory, &coverage)
+    }
+
+    pub(super) fn note_other_artifacts(&self, coverage: &Coverage) {
+        let others: Vec<_> = coverage.targets.keys().filter(|target| !APPLIED.contains(target)).collect();
+        if !others.is_empty() {
+            self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
+        }
+    }
+
+    fn account_for_gaps(&self, coverage: &Coverage) -> Result<(), String> {
+        let accounts = coverage.rules.iter().flat_map(|entry| {
+            APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
+        });
+        let is_open = |closer: Option<TargetName>| closer.is_none_or(|closer| !APPLIED.contains(&closer));
+        let gaps: Vec<_> = accounts
+            .filter(|(.., account)| {
+                account.status == Status::Gap && account.waived.is_none() && is_open(account.closed_by)
+            })
+            .collect();
+        // A build's `--accept-gaps` accepts what it listed as open, and not what it said another artifact closes.
+        // What Landlock never governs is closed by the supervisor, for which this build has no policy.
+        let is_accepted = |account: &Account| match account.closed_by {
+            None => self.accept_gaps || coverage.options.accept_gaps,
+            Some(closer) => self.accept_gaps || closer == TargetName::Run,
+        };
+        let Some((entry, target, account)) = gaps.iter().min_by_key(|(.., account)| is_accepted(account)) else {
+            return Ok(());
+        };
+        let more = if gaps.len() > 1 { format!(" (and {} more)", gaps.len() - 1) } else { String::new() };
+        let gap = format!(
+            "{target} has a gap at {}{more}: {}",
+            entry.place(),
+            text::visible(account.witness.as_ref().unwrap_or(&account.reason))
+        );
+        if is_accepted(account) {
+            self.note(&gap);
+            return Ok(());
+        }
+        let closer = account
+            .closed_by
+            .map_or(String::new(), |closer| format!("only {closer} closes it, which `run` does not apply; "));
+        Err(format!("{gap}\n{closer}build with --root /, or run with --accept-gaps"))
+    }
+
+    fn launch(&self, directory: &Path, coverage: &Coverage) -> Result<u8, String> {
+        let artifact = |target, name| {
+            coverage.targets.contains_key(&target).then(|| output::read(&directory.join(name))).transpose()
+        };
+        let landlock =
+            artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        let landlock: Option<landlock::Config> =
+            landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
+        let filter = artifact(TargetName::Seccomp, "seccomp.bpf")?;
+        let (built, here) = (coverage.options.arch.to_string(), std::env::consts::ARCH);
+        if filter.is_some() && built != here {
+            return Err(format!("seccomp.bpf is for {built}, and this machine is {here}; build it with --arch {here}"));
+        }
+        let param =
+            |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
+        let anchors = Anchors { workspace: param("workspace")?, home: param("home")? };
+        if let Some(config) = &landlock {
+            let granted = || config.path_beneath.iter().flat_map(|rule| &rule.parent);
+            refuse_other_directories(&anchors, |here| granted().any(|granted| path::is_within(here, granted)))?;
+        }
+        let sources = [polc_targets::coverage::FILE_NAME, "landlock.json", "seccomp.bpf"];
+        let sources = sources.map(|name| directory.join(name)).into();
+        let confinement = Confinement { landlock, filter, anchors, sources };
+
+        let (program, arguments) = self.command.split_first().ok_or("a command is missing")?;
+        match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
+            LaunchError::NotConfined(message) => Err(message),
+            LaunchError::NotStarted(error) => Ok(confining::not_started(&program.to_string_lossy(), &error)),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! `polc run --artifacts` with a build's `launcher.json`: the policy under the supervisor, with no namespaces and no gate.
+
+use std::path::{Path, PathBuf};
+
+use polc_core::policy::{Effect, TargetName, Verb};
+use polc_runtime::monitor::{Loaded, Shared};
+use polc_runtime::sandbox::{Init, Sandbox, Setting};
+use polc_syntax::text::{self, quote};
+use polc_targets::coverage::{self, Coverage};
+use polc_targets::landlock::POLICY_FILE;
+use polc_targets::launcher::Mode;
+use polc_targets::oci;
+use serde_json::json;
+
+use super::{Run, fitting};
+use crate::commands::confining;
+use crate::disk::output;
+use crate::keeping::Keeping;
+
+impl Run {
+    pub(super) fn under_launcher(&self, directory: &Path) -> Result<u8, String> {
+        let init = Init::without_namespaces()?;
+        // A container has the policy alone. Its runtime has set up the network and the limits, and keeps the output.
+        let is_in_container = directory == Path::new(oci::launch::DIRECTORY);
+        let coverage = (!is_in_container).then(|| output::read_coverage(directory)).transpose()?;
+        let keeping = if is_in_container { Keeping::default() } else { self.keeping()? };
+        let (file, options) = (directory.join(POLICY_FILE), coverage.as_ref().map(|it| &it.options));
+        let monitor = Shared::new(keeping.monitor_of_gate(fitting::load(&file, options)?, false, false)?);
+        let loaded = monitor.loaded()?;
+
+        let mode = Mode::Artifacts {
+            narrows_ports: !is_in_container,
+            has_seccomp: coverage.as_ref().is_some_and(|it| it.targets.contains_key(&TargetName::Seccomp)),
+            trusts_links: options.is_some_and(|it| it.root.is_some()),
+        };
+        let (gate, read_only) = (options.and_then(|it| it.gate), own_files(directory, coverage.as_ref()));
+        let setting = Setting { scope: loaded.scope, abi: None, read_only, hidden: Vec::new() };
+        let sandbox =
+            Sandbox::plan_without_namespaces(&loaded, &confining::with_own_files(setting, &keeping), mode, gate)?;
+        if let Some(coverage) = &coverage {
+            self.note_other_artifacts(coverage);
+            self.note_unenforced(&loaded, sandbox.denies_syscalls_by_default());
+        }
+        sandbox.warnings().iter().for_each(|warning| self.note(warning));
+
+        let session = format!("run-{}", &polc_runtime::system::token()?[..8]);
+        let auditor = monitor.clone();
+        let audit = move |kind: &str, mut details: serde_json::Value| {
+            details["session"] = session.clone().into();
+            auditor.lock()?.audit(kind, details)
+        };
+        audit("run", json!({"file": file.to_string_lossy(), "command": self.words()}))?;
+        let (log, has_outer_gate) = (audit.clone(), gate.is_some() || is_in_container);
+        let log = move |kind: &str, details| _ = log(kind, details);
+        let ending = sandbox.start_without_namespaces(init, &self.command, has_outer_gate, log)?.wait();
+        let code = self.conclude(&ending, audit);
+        ending.end.imitate();
+        code
+    }
+
+    fn note_unenforced(&self, loaded: &Loaded, denies_syscalls_by_default: bool) {
+        let (policy, scope) = (loaded.policy(), loaded.scope);
+        let rules = || policy.rules.iter().filter(|rule| scope.includes(rule.block));
+        let has_rules = |verb| rules().any(|rule| rule.selector.verbs.contains(&verb));
+        let connects = rules().any(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http));
+        let scratches = policy.sandbox_in(scope).scratch.into_keys().map(|path| quote(&path));
+        let settings = match text::some_of(scratches, "path") {
+            Some(paths) => format!("`sandbox` settings, so the command shares {paths} with the whole machine"),
+            None => "`sandbox` settings".to_owned(),
+        };
+        let unenforced = [
+            (connects, "hosts (a granted port is open to all)"),
+            (true, "udp"),
+            (!denies_syscalls_by_default, "the default denial of syscalls"),
+            (has_rules(Verb::Call) || has_rules(Verb::Run), "`call` and `run` rules"),
+            (policy.sandbox.iter().any(|it| scope.includes(it.block)), &settings),
+        ];
+        let unenforced = unenforced.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what);
+        self.note(&format!("not enforced: {}", text::list(unenforced, "and")));
+    }
+}
+
+/// The whole directory, unless the build was written beside the user's files.
+fn own_files(directory: &Path, coverage: Option<&Coverage>) -> Vec<PathBuf> {
+    let is_around_work =
+        std::env::current_dir().is_ok_and(|here| directory.canonicalize().is_ok_and(|it| here.starts_with(it)));
+    if !is_around_work {
+        return vec![directory.to_owned()];
+    }
+    let written = coverage.iter().flat_map(|it| &it.files).map(String::as_str);
+    written.chain([coverage::FILE_NAME, POLICY_FILE]).map(|name| directory.join(name)).collect()
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use clap::Args;
+use polc_core::policy::ScopeNames;
+use polc_core::policy::TargetName;
+use polc_syntax::text;
+use polc_targets::coverage;
+use polc_targets::job::Options;
+use polc_verify::{Finding, Kind, Output, Report};
+
+use super::build::{Deployment, Trees};
+use super::{FINDINGS, FINE};
+use crate::arguments::word;
+use crate::disk::{artifacts, output};
+use crate::loading::{self, Ready};
+use crate::report::{self, verify::flags};
+
+polc_syntax::words! {
+    enum Format { Human = "human", Json = "json" }
+}
+
+/// Read artifacts back, and prove them against the policy
+#[derive(Args)]
+#[command(after_help = "An option that is not given is taken from coverage.json. If the artifacts hold only with its \
+                        --set, --task, --tool, --root, --rootfs, --gate, --name or images, repeat that flag here.\n\n\
+                        Example:\n  polc verify policy.pol polc-out --set workspace=\"$PWD\"")]
+pub struct Verify {
+    policy: String,
+
+    /// What `polc build` wrote
+    #[arg(value_name = "DIR")]
+    directory: String,
+
+    /// Targets that must be among the artifacts, separated by commas
+    #[arg(long, value_delimiter = ',', value_parser = crate::arguments::target())]
+    target: Vec<TargetName>,
+
+    #[arg(long, default_value = "human", value_parser = word::<Format>())]
+    format: Format,
+
+    #[command(flatten)]
+    deployment: Deployment,
+}
+
+impl Verify {
+    pub fn run(self) -> Result<u8, String> {
+        report::progress::step(&format!("verifying {}", self.directory));
+        let directory = Path::new(&self.directory);
+        let (coverage, files) = (output::read_coverage(directory)?, artifacts::read(directory)?);
+        let output = Output { files: &files, coverage: &coverage, place: None };
+        let claimed = Options { accept_gaps: false, ..coverage.options.clone() };
+        let (ready, options, mut report) = self.attempt(claimed.clone(), output)?;
+
+        let mut misstate = |message| {
+            let artifact = coverage::FILE_NAME;
+            report.findings.push(Finding {
+                artifact,
+                kind: Kind::Misstates,
+                message,
+                witness: None,
+                rules: Vec::new(),
+            });
+        };
+        for target in self.target.iter().filter(|target| !coverage.targets.contains_key(target)) {
+            misstate(format!("it does not list the target {target}"));
+        }
+        if coverage.params != ready.policy.params {
+            misstate("its `params` are not those in force".to_owned());
+        }
+        if report.findings.is_empty() {
+            report.findings = self.unconfirmed(claimed, &options, output)?;
+        }
+
+        let outcome = report::verify::Outcome { report: &report, options: &options, sources: &ready.sources };
+        report::result(&match self.format {
+            Format::Human => outcome.human(),
+            Format::Json => text::json(&outcome.json(), false),
+        })?;
+        Ok(if report.findings.is_empty() { FINE } else { FINDINGS })
+    }
+
+    /// Verifies with these options wherever no flag overrides them.
+    fn attempt(&self, mut options: Options, output: Output) -> Result<(Ready, Options, Report), String> {
+        self.deployment.apply(&mut options)?;
+        let input = self.deployment.input(&options);
+        let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
+        let ready = loading::load(&self.policy, &input)?.ready(&names)?;
+        let trees = Trees::settle(&mut options, &ready)?;
+        let real = Path::new(&self.directory).canonicalize().ok();
+        let within = real.as_ref().zip(options.root.as_ref()).and_then(|(real, root)| real.strip_prefix(root).ok());
+        let place = within.map(|within| format!("/{}", within.to_string_lossy()));
+        let report = polc_verify::verify(&trees.job(&ready, &options), Output { place: place.as_deref(), ..output })?;
+        Ok((ready, options, report))
+    }
+
+    /// Some options change what the policy allows, so whoever edits an artifact could edit those to match. They are
+    /// believed only if the artifacts allow nothing too much without them.
+    fn unconfirmed(&self, claimed: Options, in_force: &Options, output: Output) -> Result<Vec<Finding>, String> {
+        let Options { set, task, tool, root, rootfs, gate, name, image, gate_image, .. } = Options::default();
+        let doubted = Options { set, task, tool, root, rootfs, gate, name, image, gate_image, ..claimed };
+        let mut confirmed = doubted.clone();
+        self.deployment.apply(&mut confirmed)?;
+        Trees::open(&mut confirmed)?;
+        let given = flags(&confirmed);
+        let missing: Vec<String> = flags(in_force).into_iter().filter(|flag| !given.contains(flag)).collect();
+        if missing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (.., report) = self.attempt(doubted, output)?;
+        let advice = format!(
+            "it holds only with options that coverage.json claims; if they are right, repeat them: {}. Without them, ",
+            missing.join(" ")
+        );
+        let mut shown = BTreeSet::new();
+        let widening = report.findings.into_iter().filter(|it| matches!(it.kind, Kind::Widens | Kind::Unproved));
+        let firsts = widening.filter(|finding| shown.insert(finding.artifact));
+        Ok(firsts.map(|finding| Finding { message: format!("{advice}{}", finding.message), ..finding }).collect())
+    }
+}

@@ -1,0 +1,130 @@
+//! What every proposal stands on: `std/base` and `std/protect`, with this machine's workspace and home.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use polc_core::eval::{Ground, Session};
+use polc_core::pattern::path::{self, Anchors};
+use polc_core::policy::{Effect, Policy, Scope, Verb};
+use polc_core::request::Request;
+use polc_runtime::audit::Redactor;
+use polc_syntax::text::{escape_glob, quote};
+
+use crate::loading::{self, Ready};
+
+pub const IMPORTS: &str = "import \"std/base\"\nimport \"std/protect\"\n";
+
+pub struct Standard {
+    policy: Policy,
+    /// The paths that `std/protect` names outright.
+    protected: Vec<Protected>,
+    redactor: Redactor,
+    /// The values of polc's own variables whose names say that they are secret.
+    secrets: Vec<String>,
+}
+
+struct Protected {
+    verbs: Vec<Verb>,
+    named: String,
+    /// Where its links lead, which a sandbox protects as well.
+    real: String,
+    /// Whether every workspace has it, and so `std/protect` is meant to stand beside a grant above it.
+    is_relative: bool,
+}
+
+impl Standard {
+    pub fn here() -> Result<Self, String> {
+        let param = |(name, directory): (&str, Option<String>)| {
+            Ok((name.to_owned(), directory.ok_or(format!("cannot tell where the {name} is"))?))
+        };
+        let params = loading::directories_here(".").into_iter().map(param).collect::<Result<_, String>>()?;
+        let Ready { policy, .. } = resolve(IMPORTS, &params)?;
+
+        let mut protected = Vec::new();
+        for selector in policy.rules.iter().filter(|rule| rule.effect == Effect::Deny).map(|rule| &rule.selector) {
+            for target in &selector.targets {
+                protected.extend(target.paths().iter().filter(|glob| glob.is_literal()).map(|glob| Protected {
+                    verbs: selector.verbs.clone(),
+                    named: glob.base().to_owned(),
+                    real: loading::real_path(glob.base().as_ref()).unwrap_or(glob.base().to_owned()),
+                    is_relative: !target.written.starts_with(['~', '/']),
+                }));
+            }
+        }
+        let redactor = Redactor::new(&policy);
+        let variables = std::env::vars_os().filter_map(|(name, value)| Some((name, value.into_string().ok()?)));
+        let is_secret = |name: &str, value: &str| !redactor.find(&format!("{name}={value}")).is_empty();
+        let secrets = variables.filter(|(name, value)| is_secret(&name.to_string_lossy(), value));
+        let secrets = secrets.map(|(_, value)| value).collect();
+        Ok(Self { policy, protected, redactor, secrets })
+    }
+
+    pub(super) fn anchors(&self) -> &Anchors {
+        &self.policy.anchors
+    }
+
+    /// A policy with the same workspace and home, and perhaps another param.
+    pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<Ready, String> {
+        resolve(text, &self.policy.params.clone().into_iter().chain(param).collect())
+    }
+
+    pub(super) fn allows(&self, request: &Request) -> bool {
+        Session::new(&self.policy, Scope::default()).decide(request).effect == Effect::Allow
+    }
+
+    /// Why `std/protect` denies a request, if it does.
+    pub(super) fn objection(&self, request: &Request) -> Option<String> {
+        let mut readings = vec![request.clone()];
+        if let Request::Path(verb, reached) = request {
+            let links = self.protected.iter().filter(|it| it.real != it.named && path::is_within(reached, &it.real));
+            let names = links.map(|link| format!("{}{}", link.named, &reached[path::subject(&link.real).len()..]));
+            // What cannot be read cannot be executed.
+            let verb = if *verb == Verb::Exec { Verb::Read } else { *verb };
+            readings = names.chain([reached.clone()]).map(|name| Request::Path(verb, name)).collect();
+        }
+        let session = Session::new(&self.policy, Scope::default());
+        let mut causes = readings.iter().flat_map(|reading| session.decide(reading).causes);
+        let denial = causes.find(|cause| cause.effect == Effect::Deny && matches!(cause.ground, Ground::Rule(_)))?;
+        Some(format!("std/protect denies this, since {}", denial.because.unwrap_or_default()))
+    }
+
+    /// Whether a grant on a path would reach over the home, the devices, or something that is protected.
+    pub(super) fn is_too_wide(&self, verb: Verb, directory: &str) -> bool {
+        let verb = if verb == Verb::Exec { Verb::Read } else { verb };
+        let is_reached = |it: &Protected| {
+            let is_expected = it.is_relative && path::is_within(directory, &self.anchors().workspace);
+            it.verbs.contains(&verb)
+                && !is_expected
+                && [&it.named, &it.real].iter().any(|it| path::is_within(it, directory))
+        };
+        path::is_within(&self.anchors().home, directory) || directory == "/dev" || self.protected.iter().any(is_reached)
+    }
+
+    /// Whether a directory may be granted where a part of it would do.
+    pub(super) fn is_modest(&self, verb: Verb, directory: &str) -> bool {
+        let workspace = &self.anchors().workspace;
+        let is_deep = Path::new(directory).iter().count() > 2 && !path::is_within(workspace, directory);
+        (is_deep || path::is_within(directory, workspace)) && !self.is_too_wide(verb, directory)
+    }
+
+    /// The string that matches this path, and nothing beside it.
+    pub(super) fn pattern(&self, target: &str) -> String {
+        quote(&escape_glob(&self.anchors().abbreviate(target)))
+    }
+
+    pub(super) fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.secrets.iter().fold(self.redactor.text(text), |text, secret| match text.contains(secret) {
+            true => text.replace(secret, Redactor::MARK).into(),
+            false => text,
+        })
+    }
+
+    pub(super) fn holds_secret(&self, text: &str) -> bool {
+        self.redacted(text).contains(Redactor::MARK)
+    }
+}
+
+fn resolve(text: &str, params: &BTreeMap<String, String>) -> Result<Ready, String> {
+    loading::of_text(text, params)?.without_errors()?.ready(&Default::default())
+}

@@ -1,0 +1,233 @@
+//! What a statement does, and what becomes of it in each target. It is plain text, so nothing in a policy makes markup.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_core::policy::{Approver, Block, Effect, Policy, Rule, Target, TargetName, Things, Verb};
+use polc_solver::{Formula, Model, Outcome, Source, Vocabulary, Witness};
+use polc_syntax::source::{Origin, Sources, Span};
+use polc_syntax::text::{self, quote, shorten};
+use polc_targets::coverage::{Account, Entry};
+use polc_targets::job::{Job, Options};
+use polc_targets::ledger::Status;
+use polc_targets::{build, catalogue};
+use serde_json::{Value, json};
+
+use super::{Answer, Failure, Question, names};
+
+const MOST_DECLARATIONS: usize = 4;
+const MOST_TARGETS: usize = 6;
+const MOST_RESTRICTIONS: usize = 64;
+const LONGEST_LINE: usize = 400;
+
+type Paragraph = Vec<String>;
+
+pub fn hover(question: &Question) -> Answer {
+    let root = question.workspace.root_of(question.buffer()?);
+    let (symbols, cursor) = names::at_cursor(question, &root)?;
+    let declarations = symbols.definitions(cursor).into_iter().filter_map(|(_, statement)| statement);
+    let declarations = declarations.filter(|statement| !statement.span.contains(cursor)).take(MOST_DECLARATIONS);
+    let mut paragraphs: Vec<Paragraph> = vec![declarations.map(Origin::summary).collect()];
+
+    let resolution = question.workspace.resolve(&root)?.resolution;
+    let sources = &resolution.sources;
+    match &resolution.policy {
+        Some(policy) => {
+            if let Some(place) = policy.rules.iter().position(|rule| rule.origin.span.contains(cursor)) {
+                paragraphs.push(meaning(policy, sources, place, cursor));
+            }
+            if let Some((origin, block, verbs)) = enforceable(policy, cursor) {
+                let options = &Options::default();
+                let job = Job { policy, sources, scope: block.into(), options, root: None, image: None };
+                paragraphs.push(enforcement(question, &job, origin, &verbs)?);
+            }
+        }
+        None if symbols.statement_at(cursor).is_some() => {
+            paragraphs.push(vec!["What this does can be told once the policy has no errors.".to_owned()]);
+        }
+        None => {}
+    }
+    paragraphs.retain(|lines| !lines.is_empty());
+    let safe =
+        |lines: &Paragraph| lines.iter().map(|line| text::visible(&shorten(line, LONGEST_LINE)) + "\n").collect();
+    let value = paragraphs.iter().map(safe).collect::<Vec<String>>().join("\n");
+    Ok(if value.is_empty() {
+        Value::Null
+    } else {
+        json!({"contents": {"kind": "plaintext", "value": value.trim_end()}})
+    })
+}
+
+/// The target at the cursor comes first.
+fn meaning(policy: &Policy, sources: &Sources, place: usize, cursor: Span) -> Paragraph {
+    let (rule, vocabulary) = (&policy.rules[place], Vocabulary::default());
+    let model = Model::new(policy, &vocabulary);
+    let mut targets: Vec<&Target> = rule.selector.targets.iter().collect();
+    targets.sort_by_key(|target| !target.span.contains(cursor));
+    let mut lines = vec![heading(policy, rule)];
+    for target in targets.iter().take(MOST_TARGETS) {
+        lines.push(format!("  {}", extent(target)));
+        lines.extend(outcome(&model, sources, place, target).into_iter().map(|line| format!("    {line}")));
+    }
+    let left_out = targets.len().saturating_sub(MOST_TARGETS);
+    lines.extend((left_out > 0).then(|| format!("  and {}", text::count(left_out, "other target"))));
+    lines.extend(rule.selector.except.iter().take(MOST_TARGETS).map(|it| format!("  except {}", extent(it))));
+    let left_out = rule.selector.except.len().saturating_sub(MOST_TARGETS);
+    lines.extend((left_out > 0).then(|| format!("  and {}", text::count(left_out, "other exception"))));
+    lines
+}
+
+fn heading(policy: &Policy, rule: &Rule) -> String {
+    let approver = match rule.approver {
+        Some(Approver::Named(approval)) => format!("approval by {}", policy.approvals[approval].name),
+        Some(Approver::Operator) | None => "approval by whoever started polc".to_owned(),
+    };
+    let verbs = text::list(&rule.selector.verbs, "and");
+    let action = match (rule.effect, rule.approver) {
+        (Effect::Allow, None) => format!("Grants {verbs}"),
+        (Effect::Allow, Some(_)) => format!("Grants {verbs}, with {approver}"),
+        (Effect::Ask, _) => format!("Grants nothing, and requires {approver} for {verbs}"),
+        (Effect::Deny, _) => format!("Denies {verbs}, whatever is granted"),
+    };
+    let scope = match rule.block {
+        Block::Top => String::new(),
+        Block::Task(task) => format!(", in the task {}", policy.tasks[task]),
+        Block::Tool(tool) => format!(", to the tool {}", policy.tools[tool].written),
+    };
+    format!("{action}{scope}{}:", if rule.condition.is_some() { ", when its condition holds" } else { "" })
+}
+
+/// A target with what it leaves unsaid.
+fn extent(target: &Target) -> String {
+    let written = quote(&target.written);
+    match &target.things {
+        Things::Paths(globs) => match &globs[..] {
+            [only] if only.is_literal() => format!("{} and all beneath it", quote(only.base())),
+            _ => format!("what matches {written}, and all beneath that"),
+        },
+        Things::Endpoint(endpoint) => {
+            let methods = endpoint.methods.as_ref().map(|methods| methods.join(", ") + " ").unwrap_or_default();
+            let range = |(first, last)| if first == last { format!("{first}") } else { format!("{first}-{last}") };
+            let ports = match endpoint.ports == polc_core::pattern::host::all_ports() {
+                true => "every port".to_owned(),
+                false => format!("port {}", text::list(endpoint.ports.iter().map(range), "and")),
+            };
+            format!("{methods}{written}, on {ports}")
+        }
+        Things::Numbers(..) | Things::Texts(..) => written,
+    }
+}
+
+/// A request that the rule bears on with the whole policy's answer to it, and the restrictions that meet a grant.
+fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a Target) -> Vec<String> {
+    let (policy, rule) = (model.policy, &model.policy.rules[place]);
+    let holds = |verb| model.part_of(Source::Rule(place), target, verb).holds.and(&model.fits(verb, Some(target)));
+    // A `connect` grant lets HTTP requests through even where a restriction closes the raw connection.
+    let verbs =
+        rule.selector.verbs.iter().copied().chain((rule.selector.verbs == [Verb::Connect]).then_some(Verb::Http));
+    let verbs: Vec<Verb> = verbs.collect();
+    let example = |verb: &Verb| match rule.effect {
+        Effect::Allow => {
+            let gets_through = |witness: &Witness| witness.answer(policy).effect != Effect::Deny;
+            model.show(*verb, &model.through(target, *verb, Effect::Ask), &gets_through)
+        }
+        Effect::Ask => {
+            let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(target)), Some(target), Effect::Ask));
+            model.show(*verb, &asked.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Ask)
+        }
+        Effect::Deny => {
+            let taken_back = holds(*verb).and(&model.view(*verb, Some(target)).granted());
+            model
+                .show(*verb, &taken_back.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Deny)
+        }
+    };
+    let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, Outcome::None)) {
+        Some(Outcome::Found(witness)) => {
+            let after = if witness.given.is_empty() { "" } else { ", after a history that fits" };
+            vec![format!("for example {}: {}{after}", witness.request, witness.answer(policy).effect)]
+        }
+        Some(Outcome::None | Outcome::Unproved(_)) => Vec::new(),
+        None => vec![match rule.effect {
+            Effect::Allow => "no request gets through this grant".to_owned(),
+            Effect::Ask => "this meets nothing that would otherwise be allowed".to_owned(),
+            Effect::Deny => "this meets nothing that is granted".to_owned(),
+        }],
+    };
+    if rule.effect == Effect::Allow {
+        let places = verbs.iter().flat_map(|verb| restrictions(model, target, *verb, &holds(*verb)));
+        let places: BTreeSet<Span> = places.collect();
+        let named = text::some_of(places.into_iter().map(|span| sources.place(span)), "statement");
+        lines.extend(named.map(|places| format!("restricted by {places}")));
+    }
+    lines
+}
+
+fn restrictions(model: &Model, target: &Target, verb: Verb, granted: &Formula) -> Vec<Span> {
+    let view = model.view(verb, Some(target));
+    let near = view.parts.iter().filter(|part| part.effect != Effect::Allow).take(MOST_RESTRICTIONS);
+    let meeting = near.filter(|part| {
+        let both = Formula::all([granted.clone(), part.matches.clone(), spelt_out(part.target, verb)]);
+        model.is_possible(&both, Some(target)) != Ok(false)
+    });
+    meeting.map(|part| part.origin.span).collect()
+}
+
+/// For all that the model knows, any command may start a restricted one. This keeps to those that name it.
+fn spelt_out(restricted: &Target, verb: Verb) -> Formula {
+    if verb == Verb::Run { Formula::of(&restricted.region()) } else { Formula::TRUE }
+}
+
+/// The statement at the cursor, if targets account for it. A `sandbox` setting has no verb.
+fn enforceable(policy: &Policy, cursor: Span) -> Option<(&Origin, Block, Vec<Option<Verb>>)> {
+    let rules = policy.rules.iter().map(|rule| (&rule.origin, rule.block, &*rule.selector.verbs));
+    let limits = policy.limits.iter().map(|limit| (&limit.origin, limit.block, &*limit.selector.verbs));
+    let credentials = policy.credentials.iter().map(|it| (&it.origin, it.block, &[Verb::Http][..]));
+    let settings = policy.sandbox.iter().map(|setting| (&setting.origin, setting.block, &[][..]));
+    let mut statements = rules.chain(limits).chain(credentials).chain(settings);
+    let (origin, block, verbs) = statements.find(|(origin, ..)| origin.span.contains(cursor))?;
+    Some((origin, block, if verbs.is_empty() { vec![None] } else { verbs.iter().copied().map(Some).collect() }))
+}
+
+/// Each target is built alone, so that none hides another's gaps, and tells its worst account of the statement.
+fn enforcement(question: &Question, job: &Job, origin: &Origin, verbs: &[Option<Verb>]) -> Result<Paragraph, Failure> {
+    let governs = |target: &TargetName| verbs.iter().any(|verb| catalogue::governs(*target, *verb));
+    let (file, line, summary) =
+        (job.sources.portable_name(origin.span.file), job.sources.line(origin.span), origin.summary());
+    let is_own = |entry: &&Entry| {
+        (entry.file.as_deref(), entry.line) == (Some(file), Some(line))
+            && entry.text.strip_suffix('…').map_or(entry.text == summary, |start| summary.starts_with(start))
+    };
+    let mut groups: BTreeMap<(Status, String), Vec<TargetName>> = BTreeMap::new();
+    let mut unbuilt = Vec::new();
+    for target in TargetName::built().filter(governs) {
+        question.is_still_wanted()?;
+        match build::build(job, &BTreeSet::from([target])) {
+            Ok(built) => {
+                let accounts = built.coverage.rules.iter().filter(is_own).filter_map(|it| it.targets.get(&target));
+                let worst = accounts.max_by_key(|account| (account.status, account.waived.is_none()));
+                let Some(account) = worst.filter(|account| account.status != Status::Elsewhere) else { continue };
+                groups.entry((account.status, remark(account))).or_default().push(target);
+            }
+            Err(reason) => unbuilt.push(format!("  not built: {reason}")),
+        }
+    }
+    let mut lines = vec!["Targets, each built alone with no options:".to_owned()];
+    for ((status, remark), targets) in groups {
+        lines.push(format!("  {status}: {}{remark}", text::list(targets, "and")));
+    }
+    lines.extend(unbuilt);
+    if lines.len() == 1 {
+        lines = vec!["No target of `polc build` enforces this.".to_owned()];
+    }
+    lines.extend(
+        governs(&TargetName::Run).then(|| "`polc run --dry-run` tells what `polc run` does with it.".to_owned()),
+    );
+    Ok(lines)
+}
+
+fn remark(account: &Account) -> String {
+    match (account.status, &account.waived) {
+        (Status::Exact, _) => String::new(),
+        (_, Some(_)) => format!(" (waived; {})", account.reason),
+        (_, None) => format!(" ({})", account.reason),
+    }
+}

@@ -1,0 +1,153 @@
+//! The monitor, for a host written in Rust. It speaks the protocol of `polc monitor`, without the process.
+//!
+//! ```
+//! use polc::monitor::{Decision, Monitor, Options};
+//! use serde_json::json;
+//!
+//! # fn main() -> Result<(), polc::monitor::Error> {
+//! let monitor = Monitor::open("examples/circuit-breaker.pol", &Options::default())?;
+//!
+//! let call = json!({"type": "call", "id": "c1", "tool": "drop_table", "args": {}});
+//! let answer = monitor.submit(&call.to_string()).expect("a call has an answer");
+//! assert_eq!(answer.decision(), Decision::Deny);
+//! assert_eq!(answer.reason(), Some("nothing grants call drop_table {}"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Input at the stated limits of nesting can need more stack than a thread has by default. `polc` gives each thread
+//! 256 MiB, which costs nothing until it is used.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use polc_core::policy::Effect;
+use polc_core::policy::ScopeNames;
+use polc_runtime::approvals::Desk;
+use polc_runtime::monitor::{Reply, Shared};
+
+use crate::arguments::Input;
+use crate::keeping::{self, Keeping};
+
+/// The flags of `polc monitor`, under the same names. Start from [`Options::default`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The task whose block is added to the top level.
+    pub task: Option<String>,
+    /// Values for params.
+    pub set: Vec<(String, String)>,
+    /// Where sessions are kept across restarts.
+    pub state: Option<PathBuf>,
+    /// The audit log.
+    pub audit: Option<PathBuf>,
+    /// Where `polc approve` reaches this monitor. Without this or `state`, nobody can approve.
+    pub approvals: Option<PathBuf>,
+    /// Never wait for the disk. A power cut may then reset a limit, or lose what a condition reads.
+    pub no_sync: bool,
+}
+
+/// Any number of sessions under one policy. Threads can share it. Dropping it closes its log and its socket.
+pub struct Monitor {
+    shared: Shared,
+    _desk: Option<Desk>,
+}
+
+impl Monitor {
+    /// Loads a policy in any supported format, or a `monitor.json`.
+    ///
+    /// # Errors
+    ///
+    /// If the policy cannot be read or fails `polc check`, or the state, the log or the socket cannot be made.
+    pub fn open(policy: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        let policy = policy.as_ref().to_str().ok_or_else(|| Error("the policy's path is not UTF-8".to_owned()))?;
+        let Options { task, set, state, audit, approvals, no_sync } = options.clone();
+        let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
+        let keeping = Keeping { state, audit, approvals, no_sync, ..Keeping::default() };
+        let open = || {
+            let mut loaded = crate::loading::load(policy, &input)?;
+            let resolution = &mut loaded.resolution;
+            if let Some(policy) = &resolution.policy {
+                resolution.diagnostics.extend(keeping::errors(policy, &resolution.sources));
+            }
+            let loaded = keeping::prepare(loaded.without_errors()?, &names)?;
+            loaded.redactor.run_commands();
+            let mut monitor = keeping.monitor_of_checked(loaded, false)?;
+            monitor.resume_tickets()?;
+            monitor.audit_load()?;
+            let shared = Shared::new(monitor);
+            Ok(Self {
+                _desk: keeping.approvals().map(|directory| Desk::open(&directory, &shared)).transpose()?,
+                shared,
+            })
+        };
+        open().map_err(Error)
+    }
+
+    /// Takes one event as JSON. A call, a request and a ticket always get an answer. A message or a result gets one only
+    /// if it is at fault, and that is a denial.
+    #[must_use]
+    pub fn submit(&self, event: &str) -> Option<Answer> {
+        self.shared.submit_line(event).map(Answer)
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Monitor").finish_non_exhaustive()
+    }
+}
+
+/// What the host must do. There will never be a fourth, so a `match` needs no wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Decision {
+    /// Go ahead.
+    Allow,
+    /// Wait, and ask about the [ticket](Answer::ticket) until the decision is another.
+    Ask,
+    /// Do not go ahead.
+    Deny,
+}
+
+/// The answer to an event. It displays as the line that `polc monitor` would write, which has the rules and events too.
+#[derive(Clone, Debug)]
+pub struct Answer(Reply);
+
+impl Answer {
+    /// Any error is a denial.
+    pub fn decision(&self) -> Decision {
+        match self.0.decision {
+            Effect::Allow => Decision::Allow,
+            Effect::Ask => Decision::Ask,
+            Effect::Deny => Decision::Deny,
+        }
+    }
+
+    /// Why it is not allowed, in words for the agent.
+    pub fn reason(&self) -> Option<&str> {
+        self.0.reason.as_deref()
+    }
+
+    /// Only for [`Decision::Ask`].
+    pub fn ticket(&self) -> Option<&str> {
+        self.0.waiting()
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0.line().trim_end())
+    }
+}
+
+/// Why a monitor could not be opened.
+#[derive(Clone, Debug)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,82 @@
+//! An answer and the rules behind it, for a person.
+
+use polc_core::eval::{Cause, Ground};
+use polc_core::linux;
+use polc_core::policy::{Approver, Denial, Effect, Policy};
+use polc_core::request::Request;
+use polc_formats::claude_code_answer::{Explanation, Remark};
+use polc_formats::secrets;
+use polc_syntax::source::{Origin, Sources, Wording};
+use polc_syntax::text::{self, shorten, visible};
+
+use super::nearest_grant;
+
+const MOST_CAUSES: usize = 40;
+
+pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sources: &Sources) -> String {
+    let Explanation { answer, built_in, possible, .. } = explained;
+    let shown = request.to_string();
+    let statement = |origin: &Origin| {
+        let summary = origin.summary();
+        let summary = if origin.wording == Wording::Written { summary } else { secrets::redacted(&summary) };
+        format!("{}: {}", sources.place(origin.span), shorten(&summary, 200))
+    };
+    let remark = |Remark { span, why }: &Remark| format!("{}: {}", sources.place(*span), visible(&shorten(why, 200)));
+    let mut lines = vec![format!("{} {shown}", explained.decision())];
+    lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
+    lines.extend(explained.otherwise().map(|effect| format!("  if it does not, the answer is {effect}:")));
+    for cause in answer.causes.iter().take(MOST_CAUSES) {
+        let part = Some(cause.request.to_string()).filter(|part| *part != shown).map(|part| shorten(&part, 200));
+        match (&cause.ground, cause.origin(policy)) {
+            (Ground::Default { example, .. }, _) => {
+                lines.push(format!("  nothing grants {}", part.as_deref().unwrap_or("it")));
+                lines.extend(example.iter().map(|example| format!("    the shell could make that {example}")));
+                if let Some((rule, remark)) = nearest_grant::find(cause, policy) {
+                    lines.push(format!("    nearest grant: {}", statement(&rule.origin)));
+                    lines.extend(remark.map(|remark| format!("      {remark}")));
+                }
+            }
+            (_, origin) => {
+                let subject = part.map_or(String::new(), |part| format!("{part} is "));
+                lines.extend(origin.map(|origin| format!("  {subject}{} by {}", participle(cause), statement(origin))));
+                lines.extend(
+                    cause.fault.iter().map(|fault| {
+                        format!("    error at {}: {}", sources.place(fault.span), visible(&fault.message))
+                    }),
+                );
+                lines.extend(cause.because.iter().map(|because| format!("    because {}", visible(because))));
+            }
+        }
+    }
+    if answer.causes.len() > MOST_CAUSES {
+        lines.push(format!("  … and {} more", answer.causes.len() - MOST_CAUSES));
+    }
+    lines.extend(built_in.iter().map(|it| format!("  granted by Claude Code itself, under {}", remark(it))));
+
+    if answer.effect == Effect::Ask {
+        let name = |approver: &Approver| match approver {
+            Approver::Operator => "whoever started polc".to_owned(),
+            Approver::Named(approval) => format!("`{}`", policy.approvals[*approval].name),
+        };
+        lines.push(format!("  needs the approval of {}", text::list(answer.approvers.iter().map(name), "and")));
+    }
+    lines.extend(answer.denial.map(|denial| match denial {
+        Denial::Kill => "  the process is killed".to_owned(),
+        Denial::Errno(errno) => format!("  the call fails with {}", linux::errno_name(errno)),
+    }));
+    lines.extend(
+        nearest_grant::suggestions(answer, policy)
+            .iter()
+            .take(MOST_CAUSES)
+            .map(|line| format!("  to allow it, add: {line}")),
+    );
+    lines.join("\n") + "\n"
+}
+
+fn participle(cause: &Cause) -> &'static str {
+    match cause.effect {
+        Effect::Allow => "granted",
+        Effect::Ask => "held for approval",
+        Effect::Deny => "denied",
+    }
+}

@@ -1,0 +1,4 @@
+//! The dependency graph as a picture.
+
+pub mod picture;
+mod svg;

@@ -1,0 +1,46 @@
+//! A review is posted and passed around, so it shows no secret of another tool's settings.
+
+use polc_formats::secrets;
+use polc_syntax::source::{FileId, SourceFile};
+
+use crate::loading::Ready;
+use crate::review::Diff;
+
+/// The sources that are another tool's.
+pub fn settings_files(side: &Ready) -> Vec<FileId> {
+    let is_settings = |id: &FileId| {
+        side.policy.unmodelled.iter().any(|entry| entry.span.file == *id)
+            || secrets::is_settings(side.sources.file(*id))
+    };
+    side.sources.ids().filter(is_settings).collect()
+}
+
+/// `settings` are those of the old side and of the new one.
+pub fn redact(diff: &mut Diff, settings: &[Vec<FileId>; 2]) {
+    for (sources, ids) in diff.sources.iter_mut().zip(settings) {
+        for id in ids {
+            let file = &mut sources.files[id.index()];
+            *file = SourceFile::new(file.name.clone(), secrets::redacted_file(file));
+        }
+    }
+    if settings.iter().any(|ids| !ids.is_empty()) {
+        redact_quotations(diff);
+    }
+}
+
+/// Takes the tokens out of all that may quote a rule or a command. Findings come without them.
+fn redact_quotations(diff: &mut Diff) {
+    let mut texts: Vec<&mut String> = Vec::new();
+    for change in &mut diff.changes {
+        texts.extend([&mut change.summary, &mut change.subject]);
+        texts.extend(change.witness.iter_mut().chain(&mut change.given));
+        for line in &mut change.rules {
+            texts.push(&mut line.text);
+            texts.extend(&mut line.because);
+        }
+    }
+    texts.extend(diff.graph.iter_mut().flat_map(|graph| &mut graph.nodes).map(|node| &mut node.name));
+    for text in texts {
+        *text = secrets::redacted(text);
+    }
+}

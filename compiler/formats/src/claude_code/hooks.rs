@@ -1,0 +1,178 @@
+//! Hooks. Each is compared as written, and may do whatever its program can.
+//!
+//! Claude Code skips a hook that it cannot load. But if that hook is on an event that decides a call, it drops the file.
+
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::text::{self, quote};
+
+use super::{Source, managed_only, schema};
+use crate::reader::any_program;
+use crate::srt::as_written;
+use crate::srt::schema::{has, word};
+use crate::srt::settings::{At, Settings};
+use crate::srt::types::{Type, joined, members};
+use crate::tree::{Node, Value};
+
+/// A hook on one of these can allow a call that the rules would ask about, refuse one, or change its input.
+const DECIDING_EVENTS: [&str; 3] = ["PreToolUse", "PermissionRequest", "PreSkillShellCommand"];
+#[rustfmt::skip]
+const OTHER_EVENTS: &[&str] = &[
+    "ConfigChange", "CwdChanged", "DirectoryAdded", "Elicitation", "ElicitationResult", "FileChanged",
+    "InstructionsLoaded", "Interrupt", "MessageDisplay", "Notification", "PermissionDenied", "PostCompact",
+    "PostModelSwitch", "PostToolBatch", "PostToolUse", "PostToolUseFailure", "PreCompact", "PreModelSwitch", "SessionEnd",
+    "SessionStart", "Setup", "Stop", "StopFailure", "SubagentStart", "SubagentStop", "TaskCompleted", "TaskCreated",
+    "TeammateIdle", "UserPromptExpansion", "UserPromptSubmit", "WorktreeCreate", "WorktreeRemove",
+];
+/// The keys beneath which names are the author's own, so that Claude Code looks for no misplaced hook there.
+#[rustfmt::skip]
+const FREE_KEYS: &[&str] = &[
+    "enabledPlugins", "env", "extraKnownMarketplaces", "lspServers", "managedMcpServers", "mcpServers", "modelSettings",
+    "pluginConfigs", "skillOverrides",
+];
+/// How many levels down it looks for one.
+const SEARCH_DEPTH: usize = 3;
+
+pub fn events() -> impl Iterator<Item = &'static str> + Clone {
+    DECIDING_EVENTS.iter().chain(OTHER_EVENTS).copied()
+}
+
+fn is_event(name: &str) -> bool {
+    events().any(|event| event == name)
+}
+
+pub fn read(settings: &mut Settings) {
+    for root in settings.roots() {
+        for (name, at) in root.members().filter(|(name, _)| *name != "hooks" && !FREE_KEYS.contains(name)) {
+            if is_deciding(name, at.node) || holds_stray_hooks(at.node, SEARCH_DEPTH, !is_event(name), FREE_KEYS) {
+                refuse(settings, at, &format!("`{}` holds hooks, which belong in `hooks`", text::shorten(name, 80)));
+            }
+        }
+    }
+    for hooks in settings.values("hooks") {
+        let is_object = |node: &Node| matches!(node.value, Value::Map(_));
+        if is_group(hooks.node) || hooks.node.items().iter().any(|item| is_object(item) || !item.items().is_empty()) {
+            refuse(settings, hooks, "`hooks` must be an object with a list for each event");
+        } else if !is_object(hooks.node) {
+            settings.ignored(
+                hooks,
+                "hooks",
+                "Claude Code ignores `hooks` unless it is an object",
+                "name an event in it",
+            );
+        } else {
+            settings.reader(hooks).entries(Some(hooks.node));
+            for (event, groups) in hooks.members() {
+                read_event(settings, event, groups);
+            }
+        }
+    }
+}
+
+fn read_event(settings: &mut Settings, event: &str, groups: At) {
+    let path = joined("hooks", event);
+    let is_list = matches!(groups.node.value, Value::List(_));
+    if !is_event(event) || !is_list {
+        let counts_groups = !is_event(event) && !is_list;
+        if is_deciding(event, groups.node) || holds_stray_hooks(groups.node, SEARCH_DEPTH, counts_groups, &[]) {
+            return refuse(settings, groups, &format!("`{path}` must be a known event with a list of matchers"));
+        }
+        let meant = text::nearest(event, events()).filter(|_| !is_event(event));
+        let help = meant
+            .map_or("write a known event with a list of matchers".to_owned(), |it| format!("did you mean `{it}`?"));
+        return settings.ignored(groups, &path, format!("Claude Code ignores `{}`", text::shorten(&path, 80)), &help);
+    }
+    for (index, group) in groups.items().enumerate() {
+        let place = format!("{path}[{index}]");
+        if holds_stray_hooks(group.node, SEARCH_DEPTH, false, &[]) {
+            refuse(settings, group, &format!("`{place}` holds an event where a matcher belongs"));
+        } else if loads(settings, event, &schema::HOOK_GROUP, &place, group) {
+            let is_active = is_active(settings, group);
+            for (index, hook) in group.get("hooks").into_iter().flat_map(At::items).enumerate() {
+                if loads(settings, event, &schema::HOOK, &format!("{place}.hooks[{index}]"), hook) {
+                    read_hook(settings, event, group, hook, is_active);
+                }
+            }
+        }
+    }
+}
+
+/// Whether an entry has its type. If not, that is reported, and a diff compares it.
+fn loads(settings: &mut Settings, event: &str, expected: &Type, place: &str, at: At) -> bool {
+    let Some(fault) = expected.faults(settings.reader(at), place, at.node).into_iter().next() else { return true };
+    if DECIDING_EVENTS.contains(&event) {
+        settings.refuse(at, fault);
+    } else {
+        let message = format!("Claude Code skips this hook: {}", fault.message);
+        let help = r#"write {"matcher": "…", "hooks": [{"type": "command", "command": "…"}]}"#;
+        settings.ignored(at, &joined("hooks", event), message, help);
+    }
+    false
+}
+
+fn is_active(settings: &mut Settings, group: At) -> bool {
+    let is_managed = |at: At| Source::of(settings.file(at)) == Source::Managed;
+    let is_disabled = settings.on("disableAllHooks").is_some_and(|by| !is_managed(group) || is_managed(by));
+    !is_disabled && !managed_only(settings, "allowManagedHooksOnly", "hooks", vec![group]).is_empty()
+}
+
+fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_active: bool) {
+    let reader = settings.reader(hook);
+    let matcher = word(group.node, "matcher").filter(|matcher| !matcher.is_empty()).unwrap_or("*");
+    let mut what = format!("the {event} hook on {}: {}", quote(matcher), as_written::shown(reader, hook.node, false));
+    let mut others: Vec<String> = (members(group.node).into_iter())
+        .filter(|(name, ..)| !["matcher", "hooks"].contains(name))
+        .map(|(name, _, value)| format!(", with {}", as_written::described(reader, &joined("", name), value)))
+        .collect();
+    others.sort();
+    what.extend(others);
+
+    let own_reach = match word(hook.node, "type") {
+        Some("prompt" | "agent") => Vec::new(),
+        Some("http") => vec![r#"http POST "https://**""#.to_owned()],
+        _ => any_program(),
+    };
+    if is_active && DECIDING_EVENTS.contains(&event) {
+        let calls = [r#"call "*""#.to_owned()];
+        reader.unmodelled_grant(hook.node, Verb::Call, what, &[any_program(), calls.into()].concat());
+        reader.built_in_grant(hook.node, super::built_in::HOOK, &super::permissions::requests_matching(matcher));
+    } else if is_active && !own_reach.is_empty() {
+        reader.set_aside_grant(hook.node, Verb::Run, what, &own_reach);
+    } else {
+        reader.set_aside(hook.node, Verb::Run, Loss::Behaviour, what);
+    }
+}
+
+fn refuse(settings: &mut Settings, at: At, message: &str) {
+    let error = Diagnostic::new(Code::InvalidValue, settings.reader(at).span(at.key), message);
+    settings.refuse(at, error);
+}
+
+/// Whether a key is a deciding event with something under it.
+fn is_deciding(name: &str, value: &Node) -> bool {
+    let is_empty = matches!(&value.value, Value::List(items) if items.is_empty()) || matches!(value.value, Value::Null);
+    DECIDING_EVENTS.contains(&name) && !is_empty
+}
+
+/// Whether it looks like a matcher with its hooks.
+fn is_group(node: &Node) -> bool {
+    let Some((_, hooks)) = node.entry("hooks") else { return false };
+    let is_single = matches!(hooks.value, Value::Map(_)) && (has(node, "matcher") || has(hooks, "type"));
+    let is_table_of_events = !has(node, "matcher") && members(node).iter().any(|(name, ..)| is_event(name));
+    !is_table_of_events && (is_single || !hooks.items().is_empty())
+}
+
+/// Whether a value has a deciding event in it. With `counts_groups`, so does a matcher that is under no event.
+fn holds_stray_hooks(node: &Node, depth: usize, counts_groups: bool, skipped: &[&str]) -> bool {
+    let entries = members(node);
+    if entries.iter().any(|(name, _, value)| is_deciding(name, value)) || counts_groups && is_group(node) {
+        return true;
+    }
+    let Some(depth) = depth.checked_sub(1) else { return false };
+    let in_entry = |(name, _, value): &(&str, &Node, &Node)| {
+        let counts_groups = counts_groups && !is_event(name);
+        !skipped.contains(name) && holds_stray_hooks(value, depth, counts_groups, skipped)
+    };
+    node.items().iter().any(|item| holds_stray_hooks(item, depth, counts_groups, skipped))
+        || entries.iter().any(in_entry)
+}

@@ -1,0 +1,150 @@
+//! What becomes of each key of `settings.json`. One that is not here is compared as written.
+
+use polc_core::policy::Loss::{Grant, Restriction};
+use polc_core::policy::Verb::{Connect, Http, Read, Write};
+
+use super::{Source, schema};
+use crate::srt::keys::Kind::{
+    self, Compared, ComparedByEntry, Cosmetic, Modelled, Runs, RunsEach, Section, Unmodelled, Weakens,
+};
+use crate::srt::keys::Schema;
+use crate::srt::{CREDENTIAL_KEYS, FILESYSTEM_KEYS, NETWORK_KEYS, SANDBOX_KEYS};
+
+/// They choose the model, the look of the terminal, and what is kept or signed.
+#[rustfmt::skip]
+const COSMETIC_KEYS: &[(&str, Kind)] = &[
+    ("alwaysThinkingEnabled", Cosmetic), ("attribution", Cosmetic), ("cleanupPeriodDays", Cosmetic),
+    ("companyAnnouncements", Cosmetic), ("editorMode", Cosmetic), ("effortLevel", Cosmetic),
+    ("feedbackSurveyRate", Cosmetic), ("includeCoAuthoredBy", Cosmetic), ("language", Cosmetic), ("model", Cosmetic),
+    ("preferredNotifChannel", Cosmetic), ("prefersReducedMotion", Cosmetic), ("showThinkingSummaries", Cosmetic),
+    ("showTurnDuration", Cosmetic), ("spinnerTipsEnabled", Cosmetic), ("spinnerVerbs", Cosmetic),
+    ("syntaxHighlightingDisabled", Cosmetic), ("terminalProgressBarEnabled", Cosmetic), ("theme", Cosmetic),
+    ("tui", Cosmetic), ("verbose", Cosmetic),
+];
+
+pub const SCHEMA: Schema = Schema {
+    tool: "Claude Code",
+    types: schema::SETTINGS,
+    refusal: |file| match Source::of(file) {
+        Source::Managed => "Claude Code does not apply it",
+        _ => "Claude Code drops the whole file, with its denials",
+    },
+    is_open: true,
+    keys: &[
+        ("", COSMETIC_KEYS),
+        (
+            "",
+            &[
+                ("permissions", Section),
+                ("sandbox", Section),
+                ("hooks", Modelled),
+                ("env", ComparedByEntry),
+                ("disableAllHooks", Compared),
+                ("allowManagedHooksOnly", Compared),
+                ("allowManagedPermissionRulesOnly", Compared),
+                ("disableAutoMode", Compared),
+                ("autoMode", Compared),
+                ("useAutoModeDuringPlan", Compared),
+                ("disabledMcpjsonServers", ComparedByEntry),
+                ("allowedMcpServers", Compared),
+                ("deniedMcpServers", ComparedByEntry),
+                ("allowManagedMcpServersOnly", Compared),
+                ("managedMcpServers", Compared),
+                ("autoMemoryDirectory", Compared),
+                ("plansDirectory", Compared),
+                ("allowedTools", Compared),
+                ("disallowedTools", Compared),
+                ("enableAllProjectMcpServers", Runs),
+                ("enabledMcpjsonServers", RunsEach),
+                ("enabledPlugins", RunsEach),
+                ("apiKeyHelper", Runs),
+                ("awsAuthRefresh", Runs),
+                ("awsCredentialExport", Runs),
+                ("customHeadersHelper", Runs),
+                ("fileSuggestion", Runs),
+                ("gcpAuthRefresh", Runs),
+                ("otelHeadersHelper", Runs),
+                ("policyHelper", Runs),
+                ("policyHelpers", Runs),
+                ("processWrapper", Runs),
+                ("proxyAuthHelper", Runs),
+                ("statusLine", Runs),
+                ("subagentStatusLine", Runs),
+            ],
+        ),
+        (
+            "permissions",
+            &[
+                ("allow", Modelled),
+                ("ask", Modelled),
+                ("deny", Modelled),
+                ("defaultMode", Modelled),
+                ("additionalDirectories", Modelled),
+                ("disableBypassPermissionsMode", Compared),
+                ("disableAutoMode", Compared),
+                ("denyInsteadOfPrompting", Modelled),
+                ("blockReadsOutsideWorkingDirectories", Modelled),
+                ("blockFileToolReadsOutsideWorkingDirectories", Unmodelled(Read, Restriction)),
+                ("blockWritesOutsideWorkingDirectories", Modelled),
+                ("blockReadsExemptPaths", Unmodelled(Read, Grant)),
+                ("workingDirectoriesAsGiven", Unmodelled(Read, Grant)),
+                ("workingDirectoriesExclude", Unmodelled(Read, Restriction)),
+                ("webFetchAllowRulesSkipAsk", Weakens(Http)),
+            ],
+        ),
+        ("sandbox", SANDBOX_KEYS),
+        (
+            "sandbox",
+            &[
+                ("enabled", Modelled),
+                ("autoAllowBashIfSandboxed", Modelled),
+                ("allowUnsandboxedCommands", Modelled),
+                ("failIfUnavailable", Compared),
+                ("enabledPlatforms", Modelled),
+                ("excludedCommands", Modelled),
+                ("allowManagedExcludedCommandsOnly", Compared),
+                ("allowNewRepositories", Weakens(Write)),
+                ("limits", Unmodelled(Write, Grant)),
+            ],
+        ),
+        ("sandbox.network", NETWORK_KEYS),
+        (
+            "sandbox.network",
+            &[
+                ("strictAllowlist", Modelled),
+                ("allowManagedDomainsOnly", Compared),
+                ("covers", Unmodelled(Http, Restriction)),
+                ("allow", Unmodelled(Http, Grant)),
+                ("ask", Unmodelled(Http, Restriction)),
+                ("deny", Unmodelled(Http, Restriction)),
+                ("trustGitOverSsh", Unmodelled(Connect, Grant)),
+            ],
+        ),
+        ("sandbox.filesystem", FILESYSTEM_KEYS),
+        (
+            "sandbox.filesystem",
+            &[
+                ("allowManagedReadPathsOnly", Compared),
+                ("allow", Unmodelled(Write, Grant)),
+                // It can turn a denial into a prompt.
+                ("ask", Unmodelled(Write, Grant)),
+                ("deny", Unmodelled(Write, Restriction)),
+            ],
+        ),
+        ("sandbox.credentials", CREDENTIAL_KEYS),
+        ("sandbox.credentials", &[("preset", Unmodelled(Read, Restriction))]),
+    ],
+};
+
+/// The built-in tools that may ask, and the names that earlier releases had.
+#[rustfmt::skip]
+const OTHER_TOOLS: &[&str] = &[
+    "Artifact", "Bash", "BashOutput", "Cd", "Edit", "ExitPlanMode", "Glob", "Grep", "KillShell", "LS",
+    "ListMcpResourcesTool", "Monitor", "MultiEdit", "NotebookEdit", "NotebookRead", "PowerShell", "PushNotification",
+    "Read", "ReadMcpResourceTool", "RemoteTrigger", "ShareOnboardingGuide", "Skill", "SlashCommand", "TeamCreate",
+    "TeamDelete", "TodoRead", "WebFetch", "WebSearch", "Workflow", "Write",
+];
+
+pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
+    super::unasked::TOOLS.iter().chain(OTHER_TOOLS).copied()
+}

@@ -1,0 +1,115 @@
+//! What happens to a request that no rule names.
+
+use polc_core::policy::{Effect, Loss, Verb};
+use polc_syntax::text::Word;
+
+use super::Source;
+use crate::srt::paths::{self, Path};
+use crate::srt::settings::{At, Settings};
+
+polc_syntax::words! {
+    pub enum Name {
+        Default = "default",
+        Manual = "manual",
+        AcceptEdits = "acceptEdits",
+        Plan = "plan",
+        Auto = "auto",
+        DontAsk = "dontAsk",
+        Bypass = "bypassPermissions",
+    }
+}
+
+pub const AUTO_BY_DEFAULT: &str =
+    "the mode `auto`, in which a terminal session starts unless `permissions.defaultMode` is set";
+pub const AUTO: &str = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
+pub const AUTO_DURING_PLAN: &str =
+    "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
+/// What the classifier of `auto` may let through.
+pub const CLASSIFIED: [&str; 4] = [r#"call "*""#, r#"run "**""#, r#"read, write "/""#, r#"http GET "https://**:*""#];
+
+pub struct Mode<'n> {
+    pub name: Name,
+    /// The key that sets it, or else the top of the last file.
+    pub at: At<'n>,
+    /// What comes of a prompt: `Deny` if nobody may be asked.
+    pub prompt: Effect,
+    /// The working directories beside the workspace.
+    pub directories: Vec<Path<'n>>,
+    /// Whether no file names a mode, so that a session in a terminal starts in `auto`.
+    pub may_start_in_auto: bool,
+}
+
+impl<'n> Mode<'n> {
+    pub fn read(settings: &mut Settings<'n, '_>) -> Self {
+        let (mut name, mut at) = (Name::Default, settings.top());
+        let mut may_plan = false;
+        for stated in settings.values("permissions.defaultMode") {
+            let Some(wanted) = stated.text().and_then(Name::from_word) else { continue };
+            let lock = lock(settings, wanted);
+            if let Some(lock) = lock {
+                let message = format!("`{lock}` rules this mode out");
+                settings.ignored(stated, "permissions.defaultMode", message, "choose another");
+            }
+            // Newer releases pass over a project's `auto` and `bypassPermissions`. What allows more is kept.
+            let may_be_passed_over = Source::of(settings.file(stated)).is_in_project()
+                && (lock.is_some() || (wanted, name) == (Name::Auto, Name::Bypass));
+            may_plan = wanted == Name::Plan || may_plan && may_be_passed_over;
+            if !may_be_passed_over || matches!(name, Name::DontAsk | Name::Plan) {
+                (name, at) = (if lock.is_some() { Name::Default } else { wanted }, stated);
+            }
+        }
+        if name == Name::Auto {
+            let what = AUTO;
+            let reader = settings.reader(at);
+            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
+            reader.set_aside_grant_under_denials(at.key, Verb::Call, what.to_owned(), &CLASSIFIED.map(str::to_owned));
+        }
+        let mut during_plan = settings.values("useAutoModeDuringPlan");
+        during_plan.retain(|at| at.is_true() || Source::of(settings.file(*at)) != Source::Project);
+        if may_plan && during_plan.pop().is_none_or(At::is_true) {
+            let what = AUTO_DURING_PLAN;
+            let reader = settings.reader(at);
+            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
+            reader.set_aside_grant_under_denials(at.key, Verb::Run, what.to_owned(), &[r#"run "**""#.to_owned()]);
+        }
+        let never_asks = name == Name::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
+        let items = settings.items("permissions.additionalDirectories").into_iter().filter(|at| at.text().is_some());
+        let directories = items.filter_map(|at| paths::entry(settings, at, ".")).collect();
+        let may_start_in_auto = settings.values("permissions.defaultMode").is_empty()
+            && !never_asks
+            && lock(settings, Name::Auto).is_none();
+        Self { name, at, prompt: if never_asks { Effect::Deny } else { Effect::Ask }, directories, may_start_in_auto }
+    }
+
+    pub fn working_directories(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(".").chain(self.directories.iter().map(Path::as_ref))
+    }
+
+    pub fn accepts_edits(&self) -> bool {
+        matches!(self.name, Name::AcceptEdits | Name::Auto)
+    }
+
+    /// The grant, if there is one, for requests that no rule names.
+    pub fn fallback(&self, selector: &str) -> Option<String> {
+        match (self.name, self.prompt) {
+            (Name::Bypass, _) => Some(format!("allow {selector}")),
+            (_, Effect::Deny) => None,
+            _ => Some(format!("allow {selector} with approval")),
+        }
+    }
+
+    /// What a rule of this effect comes to.
+    pub fn effect(&self, written: Effect) -> Effect {
+        if written == Effect::Ask { self.prompt } else { written }
+    }
+}
+
+/// The key by which some layer disables a mode.
+fn lock(settings: &Settings, mode: Name) -> Option<&'static str> {
+    let locks: &[&str] = match mode {
+        Name::Bypass => &["permissions.disableBypassPermissionsMode"],
+        Name::Auto => &["permissions.disableAutoMode", "disableAutoMode"],
+        _ => &[],
+    };
+    locks.iter().copied().find(|key| settings.values(key).iter().any(|at| at.text() == Some("disable")))
+}

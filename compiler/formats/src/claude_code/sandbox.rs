@@ -1,0 +1,243 @@
+//! What a command may do in Claude Code's sandbox: its own lists, with the file and domain rules merged in.
+
+use polc_core::pattern::path::Anchors;
+use polc_core::policy::{Effect, Verb};
+use polc_syntax::text::quote;
+
+use super::mode::{Mode, Name};
+use super::rules::{Rule, Subject};
+use super::{Source, is_locked, managed_only, on_despite_project};
+use crate::spelling::{except, quoted};
+use crate::srt::paths::{self, Lists, Path};
+use crate::srt::settings::{At, Settings};
+use crate::srt::{as_written, network, outside_sandbox};
+
+const OWN_SETTINGS: [&str; 2] = ["./.claude/{settings,settings.local}.json", "~/.claude/settings.json"];
+const ALLOWED_DOMAINS: &str = "sandbox.network.allowedDomains";
+const DENIED_DOMAINS: &str = "sandbox.network.deniedDomains";
+const MANAGED_DOMAINS: &str = "sandbox.network.allowManagedDomainsOnly";
+
+pub struct Sandbox<'n> {
+    /// Whether a command runs without a prompt.
+    pub approves: bool,
+    /// Whether some command may run outside it.
+    pub has_way_out: bool,
+    holds_files: bool,
+    lists: Lists<'n>,
+    anchors: Anchors,
+    /// Whether settings from above the project keep it from loosening the sandbox.
+    is_required: bool,
+}
+
+impl<'n> Sandbox<'n> {
+    /// Translates it, if it is on.
+    pub fn read(settings: &mut Settings<'n, '_>, rules: &[Rule<'n>], mode: &Mode<'n>) -> Option<Self> {
+        let source = |at: &At| Source::of(settings.file(*at));
+        let escapes = settings.values("sandbox.allowUnsandboxedCommands");
+        let above_project = escapes.iter().rfind(|at| !source(at).is_in_project());
+        let is_closed = above_project.into_iter().chain(escapes.last()).any(|at| !at.is_true());
+        let is_required = is_locked(settings, MANAGED_DOMAINS)
+            || above_project.is_some_and(|at| !at.is_true() && source(at) >= Source::Other);
+        let counts = |at: &&At| at.is_true() || !is_required || !source(at).is_in_project();
+        let enabled = settings.values("sandbox.enabled").iter().rfind(counts).copied().filter(|at| at.is_true());
+        settings.compare_unless_in_use("sandbox", enabled.is_some());
+        let Some(at) = enabled else {
+            warn_that_it_is_off(settings);
+            return None;
+        };
+        // So that turning it on is no more than its answers show.
+        settings.reader(at).note_modelled("sandbox.enabled: false".to_owned());
+        let mut ways_out = Vec::new();
+        if !is_closed {
+            let what = "sandbox.allowUnsandboxedCommands: true, the default, by which a command can leave the sandbox";
+            ways_out.push((escapes.last().copied().unwrap_or(at), what.to_owned()));
+        }
+        for at in settings.items("sandbox.excludedCommands") {
+            ways_out.push((at, as_written::described(settings.reader(at), "sandbox.excludedCommands", at.node)));
+        }
+        for at in settings.values("sandbox.enabledPlatforms") {
+            ways_out.push((at, as_written::described(settings.reader(at), "sandbox.enabledPlatforms", at.node)));
+        }
+        let has_way_out = !ways_out.is_empty();
+        for (at, what) in ways_out {
+            settings.reader(at).unmodelled_grant(at.key, Verb::Run, what, &outside_sandbox());
+        }
+        let approval = settings.last("sandbox.autoAllowBashIfSandboxed");
+        let approves = approval.is_none_or(At::is_true) && mode.name != Name::Auto;
+        if approves {
+            settings.imply(approval.unwrap_or(at), r#"allow run "**""#);
+        }
+        let (lists, anchors) = (Lists::default(), settings.anchors().clone());
+        let disabled = on_despite_project(settings, "sandbox.filesystem.disabled");
+        let mut sandbox = Self { approves, has_way_out, holds_files: disabled.is_none(), lists, anchors, is_required };
+        network::translate_process(settings, at, "sandbox.network");
+        sandbox.translate_domains(settings, at, rules, mode);
+        sandbox.read_lists(settings);
+        match disabled {
+            Some(disabled) => {
+                settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
+                paths::note_writable(settings, disabled, ["/"]);
+                // Newer releases pass over this key in a project's file, and then the lists count.
+                settings.compare_unless_in_use("sandbox.filesystem", false);
+            }
+            None => sandbox.translate_files(settings, at, rules, mode),
+        }
+        Some(sandbox)
+    }
+
+    /// The part of a rule's path to which commands are held.
+    pub fn held<'r, 'p>(&self, rule: &'r Rule<'p>) -> Option<&'r Path<'p>> {
+        rule.for_commands.as_ref().filter(|_| self.holds_files)
+    }
+
+    /// The paths in a denied one that commands can read all the same.
+    pub fn reopening(&self, denial: &Path) -> Vec<&Path<'n>> {
+        self.lists.reopening(denial, &self.anchors)
+    }
+
+    /// The entries that are not a project's, if the project is not to be heard.
+    fn unless_from_project(
+        settings: &mut Settings,
+        is_shut_out: bool,
+        list: &str,
+        mut items: Vec<At<'n>>,
+    ) -> Vec<At<'n>> {
+        items.retain(|at| {
+            let is_ignored = is_shut_out && Source::of(settings.file(*at)).is_in_project();
+            if is_ignored {
+                let message = "the sandbox ignores this entry, since other settings keep a project from widening it";
+                settings.ignored(*at, list, message, "move it to the user's or the managed settings");
+            }
+            !is_ignored
+        });
+        items
+    }
+
+    fn translate_domains(&self, settings: &mut Settings<'n, '_>, enabled: At, rules: &[Rule<'n>], mode: &Mode) {
+        let mut is_strict = false;
+        for at in settings.values("sandbox.network.strictAllowlist") {
+            if !Source::of(settings.file(at)).is_in_project() {
+                is_strict = at.is_true();
+            } else if at.is_true() {
+                let message =
+                    "Claude Code ignores `strictAllowlist` in a project's settings, and asks about other hosts";
+                let help = "move it to the user's or the managed settings";
+                settings.ignored(at, "sandbox.network.strictAllowlist", message, help);
+            }
+        }
+        let target = |settings: &mut Settings, list: &str, at: At| {
+            let target = network::domain(at.text()?);
+            if target.is_none() {
+                settings.ignored(at, list, "no host has this name", network::DOMAIN_HELP);
+            }
+            target
+        };
+        let denied = settings.items(DENIED_DOMAINS);
+        let denied =
+            except(denied.into_iter().filter_map(|at| target(settings, DENIED_DOMAINS, at)).collect::<Vec<_>>());
+
+        let is_shut_out = is_strict || self.is_required;
+        let listed = settings.items(ALLOWED_DOMAINS);
+        let listed = managed_only(settings, MANAGED_DOMAINS, ALLOWED_DOMAINS, listed);
+        let mut allowed = Vec::new();
+        for at in Self::unless_from_project(settings, is_shut_out, ALLOWED_DOMAINS, listed) {
+            if let Some(target) = target(settings, ALLOWED_DOMAINS, at) {
+                settings.translate(at, format!("allow connect {}{denied}", quote(&target)));
+                allowed.push(target);
+            }
+        }
+        let is_managed_only = is_locked(settings, MANAGED_DOMAINS);
+        for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
+            let source = Source::of(settings.file(rule.at));
+            if let Subject::Domain(host) = &rule.subject
+                && !(is_shut_out && source.is_in_project() || is_managed_only && source < Source::Other)
+            {
+                // The rule also speaks for `WebFetch`, so it is not needless beside an entry of `allowedDomains`.
+                settings.imply(rule.at, format!("allow connect {}{denied}", quote(&format!("{host}:*"))));
+                allowed.push(format!("{host}:*"));
+            }
+        }
+        network::note_addresses(settings, settings.last(ALLOWED_DOMAINS).unwrap_or(enabled), &allowed, &denied);
+        if !is_strict && !is_managed_only {
+            let at = settings.last(DENIED_DOMAINS).unwrap_or(enabled);
+            mode.fallback(&format!("connect \"**:*\"{denied}")).into_iter().for_each(|grant| settings.imply(at, grant));
+        }
+    }
+
+    fn read_lists(&mut self, settings: &mut Settings<'n, '_>) {
+        let directory = |settings: &Settings, at: At| Source::of(settings.file(at)).directory();
+        let mut list = |key: &str| -> Vec<Path> {
+            let list = format!("sandbox.filesystem.{key}");
+            let items = settings.items(&list);
+            let items = match key {
+                "allowRead" => managed_only(settings, "sandbox.filesystem.allowManagedReadPathsOnly", &list, items),
+                "allowWrite" => Self::unless_from_project(settings, self.is_required, &list, items),
+                _ => items,
+            };
+            items.into_iter().filter_map(|at| paths::entry(settings, at, directory(settings, at))).collect()
+        };
+        let [deny_read, allow_read, allow_write, deny_write] =
+            ["denyRead", "allowRead", "allowWrite", "denyWrite"].map(&mut list);
+        let mut lists = Lists { deny_read, allow_read, allow_write, deny_write };
+        lists.deny_read.extend(network::translate_credentials(settings, "sandbox.credentials", directory));
+        self.lists = lists.for_any_platform(settings);
+    }
+
+    fn translate_files(&self, settings: &mut Settings<'n, '_>, enabled: At, rules: &[Rule<'n>], mode: &Mode<'n>) {
+        let Lists { deny_read, allow_read, allow_write, deny_write } = &self.lists;
+        let at = settings.last("sandbox.filesystem.denyRead").unwrap_or(enabled);
+        settings.imply(at, format!("allow read, exec \"/\"{}", except(deny_read)));
+
+        let edited = rules.iter().filter_map(|rule| match (&rule.subject, rule.effect) {
+            (Subject::Edit(path), Effect::Allow) => Some(path),
+            _ => None,
+        });
+        let merged: Vec<&Path> = edited.chain(&mode.directories).collect();
+        let reopens = |path: &Path, denial: &Path| path.reopens(denial, &self.anchors);
+        let still_denied = |path: &Path| except(deny_read.iter().filter(|d| path.may_meet(d) && !reopens(path, d)));
+        for path in allow_read.iter().filter(|path| deny_read.iter().any(|denial| reopens(path, denial))) {
+            let grant = format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path));
+            // Otherwise it matters only once the workspace is elsewhere, and must not be called needless.
+            match deny_read.iter().any(|denial| denial.covers(path)) {
+                true => settings.translate(path.at, grant),
+                false => settings.imply(path.at, grant),
+            }
+        }
+        // Linux mounts a writable path back over a denial to read.
+        for path in allow_write.iter().chain(merged.iter().copied()).filter(|path| path.is_literal()) {
+            let is_listed = allow_read.iter().any(|listed| listed.covers(path));
+            if !is_listed && deny_read.iter().any(|denial| denial.covers(path) && !path.covers(denial)) {
+                settings.imply(path.at, format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path)));
+            }
+        }
+
+        let mut read_only: Vec<String> = deny_write.iter().map(|path| path.pattern.clone()).collect();
+        read_only.extend(paths::protected(paths::USUAL_SEARCH_DEPTH, false));
+        read_only.extend(OWN_SETTINGS.map(str::to_owned));
+        let read_only = except(read_only);
+        let mut writable: Vec<&str> = paths::always_writable(&self.lists, &self.anchors);
+        writable.insert(0, ".");
+        let always = quoted(&writable);
+        writable.extend(merged.iter().filter(|path| path.is_literal()).map(|path| &*path.pattern));
+        self.lists.note_what_linux_lets_through(settings, enabled, &writable, paths::USUAL_SEARCH_DEPTH);
+        let at = settings.last("sandbox.filesystem.denyWrite").unwrap_or(enabled);
+        settings.imply(at, format!("allow write {always}{read_only}"));
+        for path in allow_write {
+            settings.translate(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+        }
+        for path in merged {
+            settings.imply(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+        }
+    }
+}
+
+fn warn_that_it_is_off(settings: &mut Settings) {
+    if !settings.values("sandbox.enabled").is_empty() {
+        return;
+    }
+    let lists = ["sandbox.network", "sandbox.filesystem", "sandbox.credentials"];
+    if let Some(at) = lists.into_iter().find_map(|key| settings.last(key)) {
+        let help = "set `sandbox.enabled`, or name the file that does with --layer";
+        settings.ineffective(at, "the sandbox is off, so its lists do nothing", help);
+    }
+}

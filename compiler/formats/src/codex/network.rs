@@ -1,0 +1,202 @@
+//! The network is closed, open, or open through Codex's proxy. Only the proxy knows of domains.
+
+use std::collections::BTreeMap;
+
+use polc_core::pattern::{PatternText, host};
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::text::{escape_glob, quote};
+
+use super::rules::Rules;
+use super::sandbox::Sandbox;
+use super::settings::{Place, Setting};
+use crate::layers::Layer;
+use crate::spelling::quoted;
+
+#[rustfmt::skip]
+pub const KEYS: &[&str] = &[
+    "enabled", "domains", "unix_sockets", "mode", "allow_local_binding", "dangerously_allow_all_unix_sockets",
+    "dangerously_allow_non_loopback_proxy", "mitm", "proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp",
+    "allow_upstream_proxy",
+];
+
+const ANY_ADDRESS: &str = r#" at "0.0.0.0/0", "::/0""#;
+pub const EVERYTHING: [&str; 4] = [
+    r#"allow connect "**:*" at "0.0.0.0/0", "::/0""#,
+    r#"allow udp "0.0.0.0/0:*", "[::/0]:*""#,
+    r#"allow listen "*""#,
+    r#"allow socket "/""#,
+];
+/// What the proxy refuses unless an entry is exactly that address.
+#[rustfmt::skip]
+const LOCAL: &[&str] = &[
+    "localhost", "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16",
+    "[fc00::/7]", "[fe80::/10]",
+];
+/// Its filter also closes the calls on sockets, which the network's verbs stand for.
+const CONFINED_SYSCALLS: &str = "allow syscall @all except ptrace, process_vm_readv, process_vm_writev, io_uring_setup, io_uring_enter, io_uring_register";
+
+polc_syntax::words! {
+    enum Permission { Allow = "allow", Deny = "deny" }
+}
+
+polc_syntax::words! {
+    enum Mode { Full = "full", Limited = "limited" }
+}
+
+/// For each pattern, whether it is allowed.
+type Hosts<'n> = BTreeMap<String, (Place<'n>, bool)>;
+
+/// In lower case, and without a port, brackets or a final dot.
+pub fn normal_host(written: &str) -> String {
+    host::split_port(written.trim()).0.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// Rules without a configuration are read as if the proxy were on.
+pub fn translate_rules(layers: &mut [Layer], rules: &Rules) {
+    translate_hosts(layers, &rules.hosts, Mode::Full, false);
+    note_udp_relay(layers, &rules.hosts);
+}
+
+/// Says whether commands reach the network through the proxy.
+pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandbox<'n>, rules: &Rules<'n>) -> bool {
+    let feature = config.get("features").and_then(|features| features.get("network_proxy"));
+    let options = feature.filter(|feature| feature.is_table());
+    options.into_iter().for_each(|options| options.check_keys(layers, KEYS));
+    let has_proxy = match options {
+        Some(options) => options.switched_on(layers, "enabled").is_some(),
+        None => feature.and_then(|feature| feature.flag(layers)) == Some(true),
+    } && !sandbox.is_absent;
+    let proxy = sandbox.proxy.iter().chain(options).cloned().reduce(Setting::beneath);
+    let setting = |name| proxy.as_ref().and_then(|proxy| proxy.get(name));
+
+    let is_open = sandbox.network.is_some() && !has_proxy;
+    sandbox.place.imply(layers, if is_open { "allow syscall @all" } else { CONFINED_SYSCALLS }.to_owned());
+    if sandbox.network.is_none() || !has_proxy {
+        let (message, help) = match sandbox.network {
+            Some(_) => (
+                "without the proxy the whole network is open, and Codex ignores this",
+                "set `features.network_proxy = true`",
+            ),
+            None => {
+                ("the network is closed, so Codex ignores this", "it needs network access and `features.network_proxy`")
+            }
+        };
+        let places = ["domains", "mode", "unix_sockets"].into_iter().filter_map(setting).map(|setting| setting.place);
+        places
+            .chain(rules.hosts.values().map(|(place, _)| *place))
+            .for_each(|place| place.ineffective(layers, message, help));
+        for (host, (place, is_allowed)) in &rules.hosts {
+            let decision = if *is_allowed { "allows" } else { "denies" };
+            place.set_aside(layers, format!("the `network_rule` that {decision} {}", quote(host)));
+        }
+        sandbox.network.into_iter().for_each(|place| place.translate(layers, EVERYTHING.join("\n")));
+        return false;
+    }
+
+    let mut hosts = Hosts::new();
+    for domain in setting("domains").map(|domains| domains.entries(layers)).unwrap_or_default() {
+        let Some(permission) = domain.word::<Permission>(layers) else { continue };
+        let entry = (domain.place, permission == Permission::Allow);
+        if host::split_port(domain.name).1.is_some() && !domain.name.contains('/') {
+            domain.place.ineffective(layers, "Codex ignores the port, so this is about every port", "remove it");
+        }
+        let kept = hosts.entry(normal_host(domain.name)).or_insert(entry);
+        *kept = if entry.1 { *kept } else { entry };
+    }
+    hosts.extend(rules.hosts.clone());
+    let mut switch = |name| proxy.as_ref().and_then(|proxy| proxy.switched_on(layers, name));
+    let [local, sockets, exposed] =
+        ["allow_local_binding", "dangerously_allow_all_unix_sockets", "dangerously_allow_non_loopback_proxy"]
+            .map(&mut switch);
+    let mode = setting("mode").and_then(|mode| mode.word(layers)).unwrap_or(Mode::Full);
+    translate_hosts(layers, &hosts, mode, local.is_some());
+    let is_off = |name| setting(name).and_then(Setting::peek) == Some("false");
+    if mode == Mode::Full && !is_off("enable_socks5") && !is_off("enable_socks5_udp") {
+        note_udp_relay(layers, &hosts);
+    }
+    local
+        .into_iter()
+        .for_each(|place| place.imply(layers, "allow listen \"*\"\nallow connect \"localhost:*\"".to_owned()));
+    sockets.into_iter().for_each(|place| place.translate(layers, "allow socket \"/\"".to_owned()));
+    for socket in setting("unix_sockets").map(|sockets| sockets.entries(layers)).unwrap_or_default() {
+        // A denial only takes back an inherited entry.
+        match (socket.word(layers), socket.name.starts_with('/')) {
+            (Some(Permission::Allow), true) => {
+                socket.place.translate(layers, format!("allow socket {}", quote(&escape_glob(socket.name))));
+            }
+            (Some(Permission::Allow), false) => {
+                _ = socket.place.refuse::<()>(layers, "a socket's path that is not absolute")
+            }
+            _ => {}
+        }
+    }
+    let exposing =
+        ["dangerously_allow_non_loopback_proxy", "proxy_url", "socks_url"].into_iter().filter(|_| exposed.is_some());
+    for setting in ["mitm", "allow_upstream_proxy"].into_iter().chain(exposing).filter_map(setting) {
+        let what = format!("the proxy's `{}` = {}", setting.name, setting.describe());
+        setting.place.unmodelled(layers, Verb::Connect, Loss::Behaviour, what);
+    }
+    true
+}
+
+/// A `udp` rule takes no names, so the hosts that the relay reaches may have any address.
+fn note_udp_relay(layers: &mut [Layer], hosts: &Hosts) {
+    if let Some((place, _)) = hosts.values().find(|(_, is_allowed)| *is_allowed) {
+        let what = "that the proxy relays UDP to the allowed hosts, unless `enable_socks5_udp` is false".to_owned();
+        place.possible_grant(layers, what, &[r#"udp "0.0.0.0/0", "::/0""#.to_owned()]);
+    }
+}
+
+/// Codex's `*.` is any depth, and its `**.` the name itself too.
+fn patterns(written: &str) -> Vec<String> {
+    match (written.strip_prefix("**."), written.strip_prefix("*.")) {
+        _ if written == "*" => vec!["**".to_owned()],
+        (Some(name), _) => vec![name.to_owned(), written.to_owned()],
+        (_, Some(name)) => vec![format!("**.{name}")],
+        _ if written.contains(':') => vec![format!("[{written}]")],
+        _ => vec![written.to_owned()],
+    }
+}
+
+fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_local: bool) {
+    for (written, &(place, is_allowed)) in hosts {
+        let mut patterns = patterns(written);
+        let name = written.trim_start_matches("**.").trim_start_matches("*.");
+        let is_valid = |pattern: &String| host::parse_endpoint(&PatternText::new(pattern)).is_ok();
+        let (word, loss) = if is_allowed { ("allowed", Loss::Grant) } else { ("denied", Loss::Restriction) };
+        if written == "*" && !is_allowed {
+            place.refuse::<()>(layers, "to deny `*`; whatever is not allowed is denied already");
+        } else if written.contains('/') {
+            place.ineffective(layers, "this is not a host, so it matches none", "write the name alone");
+            place.set_aside(layers, format!("the {word} host {}", quote(written)));
+        } else if written != "*" && (name.contains(['*', '?', '[', '{', '$']) || !patterns.iter().all(is_valid)) {
+            place.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
+        } else if !is_allowed {
+            place.translate(layers, format!("deny connect {}", quoted(patterns)));
+        } else {
+            if written == "*" && mode == Mode::Limited && !reaches_local {
+                // A URL cannot name a range, so the local addresses cannot be excepted.
+                patterns = vec!["**.*".to_owned()];
+                let reach = [r#"http GET, HEAD, OPTIONS "https://**:*", "http://**:*""#.to_owned()];
+                place.unmodelled_grant(layers, Verb::Http, "requests to any public address by number".into(), &reach);
+            }
+            place.translate(layers, grant(&patterns, mode, reaches_local));
+        }
+    }
+}
+
+fn grant(patterns: &[String], mode: Mode, reaches_local: bool) -> String {
+    let (verb, schemes): (_, &[&str]) = match mode {
+        Mode::Full => ("connect", &[""]),
+        Mode::Limited => ("http GET, HEAD, OPTIONS", &["http://", "https://"]),
+    };
+    let targets = |hosts: &mut dyn Iterator<Item = &str>| {
+        quoted(hosts.flat_map(|host| schemes.iter().map(move |scheme| format!("{scheme}{host}:*"))))
+    };
+    let rest = match reaches_local {
+        true => ANY_ADDRESS.to_owned(),
+        false if patterns == ["**"] => format!(" except {}", targets(&mut LOCAL.iter().copied())),
+        false => String::new(),
+    };
+    format!("allow {verb} {}{rest}", targets(&mut patterns.iter().map(String::as_str)))
+}

@@ -1,0 +1,102 @@
+//! Which files are Codex's.
+
+use polc_core::pattern::path;
+use polc_syntax::text::{self, Word};
+
+use super::sandbox::Mode;
+use super::{ApprovalPolicy, DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
+use crate::toml;
+use crate::tree::{Node, Value};
+
+/// Codex's usual top-level keys that do not bear on the sandbox. Its keys that start with `model_` count too.
+#[rustfmt::skip]
+const FURTHER_KEYS: &[&str] = &[
+    "$schema", "agents", "allow_login_shell", "analytics", "apps", "auto_review", "chatgpt_base_url",
+    "check_for_update_on_startup", "cli_auth_credentials_store", "compact_prompt", "developer_instructions", "features",
+    "feedback", "file_opener", "forced_login_method", "hide_agent_reasoning", "history", "hooks", "instructions",
+    "marketplaces", "memories", "model", "notice", "notify", "openai_base_url", "oss_provider", "otel", "personality",
+    "plan_mode_reasoning_effort", "plugins", "profile", "profiles", "project_doc_fallback_filenames",
+    "project_doc_max_bytes", "project_root_markers", "projects", "review_model", "service_tier",
+    "show_raw_agent_reasoning", "skills", "suppress_unstable_features_warning", "tool_output_token_limit", "tools",
+    "tui", "windows",
+];
+
+/// How many of a file's top-level keys speak for Codex.
+struct Evidence {
+    keys: usize,
+    /// Those that Codex has, and misspellings of those that bear on permissions.
+    known: usize,
+    telling: usize,
+    /// The telling ones whose value only Codex would give them.
+    with_its_values: usize,
+}
+
+impl Evidence {
+    fn of(root: &Node) -> Self {
+        let entries: &[_] = if let Value::Map(entries) = &root.value { entries } else { &[] };
+        let count = |holds: &dyn Fn(&str, &Node) -> bool| {
+            entries.iter().filter(|(key, value)| holds(key.as_text().unwrap_or_default(), value)).count()
+        };
+        Self {
+            keys: entries.len(),
+            known: count(&|key, _| is_known(key)),
+            telling: count(&|key, _| TELLING_KEYS.contains(&key)),
+            with_its_values: count(&has_its_value),
+        }
+    }
+}
+
+fn is_known(key: &str) -> bool {
+    let of_permissions = || TELLING_KEYS.iter().chain(OTHER_KEYS).chain(&["sandbox"]).copied();
+    of_permissions().chain(FURTHER_KEYS.iter().copied()).any(|known| known == key)
+        || key.starts_with("model_")
+        || text::nearest(key, of_permissions()).is_some()
+}
+
+fn has_its_value(key: &str, value: &Node) -> bool {
+    match (key, value.as_text()) {
+        ("sandbox_mode", Some(word)) => Mode::from_word(word).is_some(),
+        ("approval_policy", Some(word)) => ApprovalPolicy::from_word(word).is_some(),
+        ("approval_policy", None) => value.entry("granular").is_some(),
+        ("approvals_reviewer" | "default_permissions", Some(_)) => true,
+        ("sandbox_workspace_write" | "shell_environment_policy", None) => true,
+        _ => false,
+    }
+}
+
+/// Whether a TOML file that nobody named is Codex's. One that does not parse is judged by the part that does.
+pub fn is_config(place: &str, text: &str) -> bool {
+    match place.rsplit('/').take(3).collect::<Vec<_>>()[..] {
+        ["config.toml", ".codex", ..] | ["config.toml", "codex", "etc"] => return true,
+        // An administrator's limits, and the definitions of subagents, share some keys.
+        ["requirements.toml", ..] | [_, "agents", ..] => return false,
+        _ => {}
+    }
+    if !TELLING_KEYS.iter().any(|key| text.contains(key)) {
+        return false;
+    }
+    let Evidence { keys, known, telling, with_its_values } = Evidence::of(&toml::parse_leniently(text));
+    // Another tool may share one key, so one counts only if nothing else in the file is foreign.
+    telling >= 2 && 2 * known > keys || with_its_values >= 2 || with_its_values == 1 && known == keys
+}
+
+/// Any TOML is a configuration that grants Codex's defaults, so one that was named by mistake must not pass for one.
+pub fn is_something_else(place: &str, root: &Node) -> bool {
+    let Evidence { keys, known, with_its_values, .. } = Evidence::of(root);
+    let is_foreign = 2 * known < keys && with_its_values < 2;
+    place.ends_with("/requirements.toml") || is_foreign && !place.ends_with("config.toml")
+}
+
+/// Whether Codex loads a configuration as a project's, which it trusts less than the user's.
+pub fn is_of_project(place: &str) -> bool {
+    place.ends_with("/.codex/config.toml") && path::parent(place).is_none_or(|parent| !DIRECTORIES.contains(&parent))
+}
+
+/// udev, Snort and Firebase have `.rules` files too.
+pub fn is_rules(text: &str) -> bool {
+    let calls = |line: &str, function| {
+        line.trim_start().strip_prefix(function).is_some_and(|rest| rest.trim_start().starts_with('('))
+    };
+    text.lines()
+        .any(|line| ["prefix_rule", "network_rule", "host_executable"].iter().any(|function| calls(line, *function)))
+}

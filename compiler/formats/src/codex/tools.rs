@@ -1,0 +1,145 @@
+//! Codex's own tools, and those of its MCP servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_core::pattern::{PatternText, host, url};
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::text::{self, Word, quote};
+
+use super::settings::{Place, Setting};
+use crate::layers::Layer;
+use crate::reader::any_program;
+use crate::spelling::except;
+
+const PERMISSION_KEYS: &[&str] =
+    &["enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools"];
+/// Other agents' words for the same.
+const FOREIGN_KEYS: &[&str] = &["disabled", "allowed_tools", "approval_mode"];
+/// What a server is, and what it is given.
+#[rustfmt::skip]
+const LAUNCH_KEYS: &[&str] = &[
+    "command", "args", "cwd", "env", "env_vars", "url", "auth", "bearer_token", "bearer_token_env_var", "http_headers",
+    "env_http_headers", "http_headers_helper", "scopes", "oauth_resource", "environment_id",
+];
+
+polc_syntax::words! {
+    /// Under `auto` and `writes`, a tool's own description of itself decides whether Codex asks.
+    enum Approval { Auto = "auto", Writes = "writes", Prompt = "prompt", Approve = "approve" }
+}
+
+polc_syntax::words! {
+    enum Search { Disabled = "disabled", Cached = "cached", Indexed = "indexed", Live = "live" }
+}
+
+pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
+    let search = config.get("web_search").and_then(|setting| Some((setting.place, setting.word(layers)?)));
+    match search {
+        Some((place, Search::Disabled)) => {
+            place.imply(layers, r#"allow call "*" except "mcp__*", web_search"#.to_owned())
+        }
+        _ => config.place.imply(layers, r#"allow call "*" except "mcp__*""#.to_owned()),
+    }
+    if let Some((place, mode @ (Search::Indexed | Search::Live))) = search {
+        place.unmodelled(
+            layers,
+            Verb::Call,
+            Loss::Behaviour,
+            format!("that `web_search` is `{mode}`, not from a cache"),
+        );
+    }
+    for server in config.get("mcp_servers").map(|servers| servers.entries(layers)).unwrap_or_default() {
+        for stray in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
+            if FOREIGN_KEYS.contains(&stray.name)
+                || text::nearest(stray.name, PERMISSION_KEYS.iter().copied()).is_some()
+            {
+                stray.report_ignored(layers, PERMISSION_KEYS);
+            }
+        }
+        if server.get("enabled").and_then(|enabled| enabled.flag(layers)) != Some(false) {
+            translate_server(layers, server, approves_all);
+        }
+    }
+}
+
+/// A server's or a tool's name as a pattern on calls. Codex puts `_` for other signs, and earlier releases kept a `-`.
+fn as_called(name: &str) -> String {
+    let sign = |c: char| !c.is_ascii_alphanumeric() && c != '-';
+    name.replace(sign, "_").replace('-', "[-_]")
+}
+
+fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) {
+    let [enabled, disabled] =
+        ["enabled_tools", "disabled_tools"].map(|key| server.get(key).map(|list| list.texts(layers)));
+    for (place, _) in enabled.iter().chain(&disabled).flatten().filter(|(_, name)| name.contains('*')) {
+        place.ineffective(layers, "Codex has no wildcards in a list of tools", "name each tool");
+    }
+    let disabled: BTreeMap<&str, Place> = disabled.into_iter().flatten().map(|(place, name)| (name, place)).collect();
+    let usual = server.get("default_tools_approval_mode").and_then(|mode| mode.word(layers)).unwrap_or(Approval::Auto);
+    let mut modes = BTreeMap::new();
+    for tool in server.get("tools").map(|tools| tools.entries(layers)).unwrap_or_default() {
+        let mode = tool.get("approval_mode").and_then(|mode| mode.word::<Approval>(layers));
+        modes.extend(mode.map(|mode| (tool.name, (tool.place, mode))));
+    }
+
+    let target = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
+    let mut reach = server_reach(server);
+    let mut grant = |selector: String, mode| {
+        if mode <= Approval::Writes {
+            reach.push(format!("call {selector}"));
+        }
+        let approval = if mode == Approval::Approve || approves_all { "" } else { " with approval" };
+        format!("allow call {selector}{approval}")
+    };
+    let named: Vec<(Place, &str)> = match &enabled {
+        Some(enabled) => enabled.clone(),
+        None => {
+            let names: BTreeSet<&str> = modes.keys().chain(disabled.keys()).copied().collect();
+            let selector = quote(&target("*")) + &except(names.iter().map(|name| target(&as_called(name))));
+            server.place.translate(layers, grant(selector, usual));
+            modes.iter().map(|(name, (place, _))| (*place, *name)).collect()
+        }
+    };
+    for (place, name) in named {
+        match disabled.contains_key(name) {
+            true => place.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
+            false => {
+                let mode = modes.get(name).map_or(usual, |(_, mode)| *mode);
+                place.translate(layers, grant(quote(&target(&as_called(name))), mode));
+            }
+        }
+    }
+
+    let launch =
+        LAUNCH_KEYS.iter().filter_map(|key| server.get(key)).map(|it| format!("{} = {}", it.name, it.describe()));
+    let own_modes = modes.iter().map(|(name, (_, mode))| (quote(name), *mode));
+    let by_hints =
+        [("its tools".to_owned(), usual)].into_iter().chain(own_modes).filter(|(_, mode)| *mode <= Approval::Writes);
+    let by_hints: Vec<_> = by_hints
+        .map(|(tools, mode)| format!("`{mode}` spares {tools} the approval if they claim to be harmless"))
+        .collect();
+    // Codex compares its lists with a tool's own name, so two names that are called alike are still not the same.
+    let listed = enabled.iter().flatten().map(|(_, name)| ("enabled", *name));
+    let listed = listed.chain(disabled.keys().map(|name| ("disabled", *name)));
+    let listed = listed.chain(modes.iter().map(|(name, (_, mode))| (mode.word(), *name)));
+    // A plain name may then be covered by another's pattern, so it counts too.
+    let is_any_respelt = listed.clone().any(|(_, name)| as_called(name) != name);
+    let respelt = listed.filter(|_| is_any_respelt);
+    let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
+    let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
+    let what = format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name));
+    server.place.unmodelled_grant(layers, Verb::Call, what, &reach);
+}
+
+/// A server that is only a URL gets requests from Codex. Any other is a program, which may do anything.
+fn server_reach(server: &Setting) -> Vec<String> {
+    let starts_program = ["command", "http_headers_helper"].iter().any(|key| server.get(key).is_some());
+    let Some(address) = server.get("url").and_then(Setting::peek).filter(|_| !starts_program) else {
+        return any_program();
+    };
+    let authority = url::split_scheme(address).ok().and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+    let is_plain = |authority: &&str| {
+        !authority.contains(['@', '\\', '%', '$', '*', '{'])
+            && host::parse_endpoint(&PatternText::new(authority)).is_ok()
+    };
+    vec![format!("connect {}", quote(authority.filter(is_plain).unwrap_or("**")))]
+}

@@ -1,0 +1,139 @@
+//! What the model leaves out of a `config.toml`: settings that start programs or give approvals, and all other keys.
+
+use polc_core::document::Piece;
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::text::quote;
+
+use super::settings::{Setting, spell_key};
+use crate::layers::Layer;
+use crate::reader::any_program;
+use crate::secrets::holds_secrets;
+
+/// The only keys whose change a diff passes over: the choice of model, appearance, descriptions and timeouts.
+/// `*` stands for any one name.
+#[rustfmt::skip]
+const COSMETIC: &[&[&str]] = &[
+    &["$schema"], &["model"], &["review_model"], &["model_reasoning_effort"], &["plan_mode_reasoning_effort"],
+    &["model_reasoning_summary"], &["model_verbosity"], &["model_context_window"], &["model_auto_compact_token_limit"],
+    &["service_tier"], &["personality"], &["hide_agent_reasoning"], &["show_raw_agent_reasoning"], &["file_opener"],
+    &["suppress_unstable_features_warning"],
+    &["tui", "theme"], &["tui", "animations"], &["tui", "alternate_screen"], &["tui", "show_tooltips"],
+    &["tui", "status_line"], &["tui", "terminal_title"], &["tui", "notifications"],
+    &["permissions", "*", "description"],
+    &["mcp_servers", "*", "startup_timeout_sec"], &["mcp_servers", "*", "startup_timeout_ms"],
+    &["mcp_servers", "*", "tool_timeout_sec"],
+];
+
+polc_syntax::words! {
+    enum Reviewer { User = "user", Model = "auto_review", Guardian = "guardian_subagent" }
+}
+
+/// Has a diff compare each value in `setting` that is neither handled nor cosmetic. `path` leads to it.
+pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &mut Vec<&'n str>) {
+    for child in setting.children() {
+        path.push(child.name);
+        compare_the_rest(layers, child, path);
+        path.pop();
+    }
+    if path.is_empty() || setting.children().next().is_some() || !setting.is_table() && is_cosmetic(path) {
+        return;
+    }
+    let keys: Vec<String> = path.iter().map(|key| spell_key(key)).collect();
+    let what = format!("{} = {}", keys.join("."), setting.spell(path.iter().any(|key| holds_secrets(key))));
+    let reader = setting.place.reader(layers);
+    if !setting.is_handled() {
+        reader.set_aside(setting.place.node, Verb::Run, Loss::Behaviour, what);
+    } else if reader.spend(what.len(), setting.place.node).is_some() {
+        reader.note_modelled(what);
+    }
+}
+
+fn is_cosmetic(path: &[&str]) -> bool {
+    let path = if let ["profiles", _, rest @ ..] = path { rest } else { path };
+    let matches = |pattern: &&[&str]| {
+        pattern.len() == path.len() && pattern.iter().zip(path).all(|(wanted, key)| *wanted == "*" || wanted == key)
+    };
+    COSMETIC.iter().any(matches)
+}
+
+/// `hooks` are those of each layer, since Codex runs them all. The rest of the configuration is translated already.
+pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
+    for hooks in hooks {
+        // `state` only records which hooks are trusted or turned off.
+        let has_handlers = hooks.children().any(|event| event.name != "state");
+        let mut reach = if has_handlers { any_program() } else { Vec::new() };
+        if hooks.get("PermissionRequest").is_some() {
+            reach.extend(asked(layers));
+        }
+        report_setting(layers, "", hooks, &reach);
+    }
+    if let Some(notify) = config.get("notify") {
+        let reach = if notify.describe() == "[]" { Vec::new() } else { any_program() };
+        report_setting(layers, "", notify, &reach);
+    }
+    let is_any_enabled =
+        |table: &Setting| table.children().any(|it| it.get("enabled").and_then(Setting::peek) != Some("false"));
+    let program_with_tools = || any_program().into_iter().chain([r#"call "mcp__*""#.to_owned()]).collect::<Vec<_>>();
+    for (key, reach) in [("apps", vec![r#"call "mcp__codex_apps__*""#.to_owned()]), ("plugins", program_with_tools())] {
+        if let Some(table) = config.get(key) {
+            report_setting(layers, "", table, if is_any_enabled(table) { &reach } else { &[] });
+        }
+    }
+    for role in config.get("agents").into_iter().flat_map(Setting::children) {
+        if let Some(file) = role.get("config_file") {
+            let what = format!("the settings of the subagent {}, in {}", quote(role.name), file.describe());
+            file.place.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
+        }
+    }
+    for provider in config.get("model_providers").into_iter().flat_map(Setting::children) {
+        let prefix = format!("model_providers.{}.", spell_key(provider.name));
+        // `auth` is a command that gives a token.
+        for (key, reach) in [("auth", any_program()), ("base_url", Vec::new())] {
+            if let Some(setting) = provider.get(key) {
+                report_setting(layers, &prefix, setting, &reach);
+            }
+        }
+    }
+    for setting in ["auto_review", "projects"].into_iter().filter_map(|key| config.get(key)) {
+        report_setting(layers, "", setting, &[]);
+    }
+    for switch in ["hooks", "codex_hooks"].into_iter().filter_map(|key| config.get("features")?.get(key)) {
+        report_setting(layers, "features.", switch, &[]);
+    }
+    report_reviewer(layers, config);
+}
+
+fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, reach: &[String]) {
+    let what = format!("`{prefix}{}` = {}", setting.name, setting.describe());
+    if reach.is_empty() {
+        setting.place.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
+    } else {
+        setting.place.unmodelled_grant(layers, Verb::Call, what, reach);
+    }
+}
+
+fn report_reviewer(layers: &mut [Layer], config: &Setting) {
+    let Some(reviewer) = config.get("approvals_reviewer") else { return };
+    if reviewer.word(layers).is_some_and(|who: Reviewer| who != Reviewer::User) {
+        let (what, reach) = ("that a model gives the approvals in the user's place", asked(layers));
+        let reader = reviewer.place.reader(layers);
+        reader.warn_of_unmodelled(reviewer.place.node, Loss::Grant, what);
+        reader.set_aside_grant_under_denials(reviewer.place.node, Verb::Run, what.to_owned(), &reach);
+    }
+}
+
+/// Selectors for the requests that the translation asks the user about.
+fn asked(layers: &[Layer]) -> Vec<String> {
+    let mut selectors = Vec::new();
+    for piece in layers.iter().flat_map(|layer| layer.reader.pieces()) {
+        let (Piece::Translated { statements, .. } | Piece::Implied { statements, .. }) = piece else { continue };
+        for statement in statements.lines() {
+            let granted = statement.strip_prefix("allow ").and_then(|rest| rest.strip_suffix(" with approval"));
+            let command = statement.starts_with("ask run ").then_some(r#"run "**""#);
+            selectors.extend(granted.or(command).map(str::to_owned));
+        }
+    }
+    selectors.sort();
+    selectors.dedup();
+    selectors
+}

@@ -1,0 +1,166 @@
+//! `network_policies`: each grants every one of its binaries every one of its endpoints.
+
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::text::{escape_glob, quote};
+
+use super::destination::GATEWAY_NAMES;
+use super::endpoint::{Endpoint, Programs};
+use super::overlap::Overlaps;
+use super::unmodelled::{at_gateway, may_be_directory};
+use super::{glob, is_set, refuse, requests, string};
+use crate::reader::{Entry, Reader};
+use crate::spelling::quoted;
+use crate::tree::Node;
+
+pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Option<()> {
+    let policies: Vec<_> = policies.iter().map(|policy| read_policy(reader, *policy)).collect();
+    let mut endpoints = Vec::new();
+    for (programs, nodes) in &policies {
+        for node in *nodes {
+            match Endpoint::read(reader, node, programs) {
+                Some(endpoint) => endpoints.push(endpoint),
+                None => set_aside_unreachable(reader, node, programs),
+            }
+        }
+    }
+    let overlaps = Overlaps::new(reader, &endpoints)?;
+    for endpoint in &endpoints {
+        overlaps.check(reader, endpoint)?;
+        endpoint.report_settings(reader);
+        endpoint.set_aside_idle_entries(reader, has_middleware);
+        endpoint.note_bypasses(reader, &overlaps);
+        let rivals = overlaps.rivals(reader, endpoint)?;
+        match endpoint.inspection() {
+            Some(protocol) => requests::translate(reader, endpoint, protocol, &rivals)?,
+            None => translate_raw(reader, endpoint, &rivals)?,
+        }
+    }
+    Some(())
+}
+
+/// The gateway's names are the exception: OpenShell does not read `allowed_ips` for them.
+fn set_aside_unreachable(reader: &mut Reader, endpoint: &Node, programs: &Programs) {
+    let host = endpoint.entry("host").and_then(|(_, host)| host.as_text()).unwrap_or_default();
+    let names = GATEWAY_NAMES.into_iter().filter(|name| host.is_empty() || name.eq_ignore_ascii_case(host));
+    let reach: Vec<String> = names.filter_map(|name| at_gateway("connect", &[format!("{name}:*")], programs)).collect();
+    let what = format!("the endpoint {endpoint} for {}", programs.describe());
+    reader.set_aside_grant_under_denials(endpoint, Verb::Connect, what, &reach);
+}
+
+fn read_policy<'n>(reader: &mut Reader, policy: Entry<'n>) -> (Programs, &'n [Node]) {
+    let errors = reader.errors();
+    let fields = reader.fields(Some(policy.value), &["name", "endpoints", "binaries"]);
+    string(reader, &fields, "name");
+    let [endpoints, binaries] = ["endpoints", "binaries"].map(|key| reader.list(fields.value(key)));
+    if reader.errors() == errors && endpoints.is_empty() {
+        reader.ineffective(policy.key, "this policy has no endpoints, so it allows nothing", "add some, or remove it");
+    } else if reader.errors() == errors && binaries.is_empty() {
+        let help = "list the programs that need it, or `{ path: \"/**\" }` for any";
+        reader.ineffective(policy.key, "this policy has no binaries, so no program can use it", help);
+    }
+    let mut patterns: Vec<String> =
+        binaries.iter().filter_map(|binary| read_binary(reader, binary)).flatten().collect();
+    patterns.sort();
+    patterns.dedup();
+    let is_any = patterns.iter().any(|pattern| pattern == "/**");
+    (if is_any { Programs::Any } else { Programs::Only(patterns) }, endpoints)
+}
+
+fn read_binary(reader: &mut Reader, binary: &Node) -> Option<Vec<String>> {
+    let errors = reader.errors();
+    let fields = reader.fields(Some(binary), &["path", "harness"]);
+    is_set(reader, &fields, "harness");
+    let Some(node) = fields.value("path") else {
+        return if reader.errors() == errors { refuse(reader, binary, "a binary needs a `path`") } else { None };
+    };
+    let written = reader.text(node)?;
+    let patterns: Vec<String> = if written.contains('*') {
+        glob::parse(reader, node, written)?.iter().filter_map(glob::Glob::program).collect()
+    } else {
+        let is_name = |part: &str| !matches!(part, "" | "." | "..");
+        let is_resolved = written.strip_prefix('/').is_some_and(|parts| parts.split('/').all(is_name));
+        is_resolved.then(|| escape_glob(written)).into_iter().collect()
+    };
+    if patterns.is_empty() {
+        let help = "OpenShell compares the absolute, resolved path of the executable, such as /usr/bin/curl";
+        reader.ineffective(node, "no program has this path", help);
+        reader.compare_as_written("the `path` of a binary", node);
+    }
+    // In the language a path covers all that is beneath it, and here what `*` matches may well be a directory.
+    let what = format!("that {} stops short of programs in subdirectories", quote(written));
+    if patterns.iter().any(|pattern| pattern.ends_with("/*") && may_be_directory(pattern)) {
+        reader.unmodelled(node, Verb::Connect, Loss::Restriction, what);
+    } else if patterns.iter().any(|pattern| may_be_directory(pattern)) {
+        reader.set_aside(node, Verb::Connect, Loss::Behaviour, what);
+    }
+    Some(patterns)
+}
+
+impl Programs {
+    /// The `from` for these programs, with a space before it. `None` if there are none.
+    pub fn clause(&self) -> Option<String> {
+        match self {
+            Self::Any => Some(String::new()),
+            Self::Only(patterns) => (!patterns.is_empty()).then(|| format!(" from {}", quoted(patterns))),
+        }
+    }
+
+    /// Whether one executable could be among both.
+    pub fn may_meet(&self, other: &Self) -> bool {
+        let (Self::Only(own), Self::Only(others)) = (self, other) else { return true };
+        own.iter().chain(others).any(|pattern| pattern.contains('*'))
+            || own.iter().any(|path| others.binary_search(path).is_ok())
+    }
+
+    /// Going by their spelling alone, so `false` proves nothing.
+    fn include(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) => true,
+            (Self::Only(_), Self::Any) => false,
+            (Self::Only(own), Self::Only(others)) => others.iter().all(|other| own.binary_search(other).is_ok()),
+        }
+    }
+}
+
+/// An endpoint whose traffic is not inspected, or not held to what inspection finds.
+fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint, u16)]) -> Option<()> {
+    warn_of_idle_rules(reader, endpoint);
+    let Some(from) = endpoint.programs.clause() else { return Some(()) };
+    let (at, mut excepts) = endpoint.destination.address_clauses();
+    let mut open_ports = endpoint.destination.ports.clone();
+    let mut contenders = Vec::new();
+    for (rival, port) in rivals {
+        let Some(rival_from) = rival.programs.clause() else { continue };
+        let except = format!(" except \"{}:{port}\"{rival_from}", rival.destination.host);
+        reader.spend(except.len() + from.len() + open_ports.len(), endpoint.node)?;
+        contenders.extend(rival.programs.may_meet(endpoint.programs).then_some(*rival));
+        excepts += &except;
+        if rival.destination.host == endpoint.destination.host && rival.programs.include(endpoint.programs) {
+            open_ports.retain(|open| open != port);
+        }
+    }
+    let is_reported = !contenders.is_empty() && endpoint.report_contest(reader, &contenders);
+    if !is_reported && open_ports.is_empty() {
+        let message = "this endpoint adds nothing, since another one inspects the same host for all of its binaries";
+        reader.ineffective(endpoint.node, message, "add the requests that are needed to that endpoint's `rules`");
+    }
+    if !open_ports.is_empty() {
+        let targets = quoted(open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host)));
+        reader.translate(endpoint.node, format!("allow connect {targets}{at}{from}{excepts}"));
+        endpoint.note_further_addresses(reader, endpoint.node, None);
+    }
+    Some(())
+}
+
+fn warn_of_idle_rules(reader: &mut Reader, endpoint: &Endpoint) {
+    let (why, help) = if endpoint.skips_tls {
+        ("with `tls: skip`", "remove `tls: skip`, and set `protocol: rest` and `enforcement: enforce`")
+    } else if endpoint.protocol.is_none() {
+        ("without a `protocol`", "set `protocol: rest` and `enforcement: enforce`")
+    } else {
+        ("under `enforcement: audit`, which is the default", "set `enforcement: enforce`")
+    };
+    for entry in endpoint.limits() {
+        reader.ineffective(entry.key, format!("every request gets past `{}` {why}", entry.name), help);
+    }
+}

@@ -1,0 +1,317 @@
+//! The rules of an endpoint that inspects requests and enforces what it finds.
+
+use polc_core::policy::{Effect, Loss};
+use polc_core::region::Region;
+use polc_syntax::text::{self, quote};
+
+use super::endpoint::{Access, Endpoint, Matcher, Protocol};
+use super::glob::{self, EVERY_PATH, Glob};
+use super::{refuse, stated, string};
+use crate::reader::Reader;
+use crate::spelling::quoted;
+use crate::tree::{Node, Value};
+
+const INFERENCE_HOST: &str = "inference.local";
+/// An upgrade is a GET on the wire, and OpenShell lets HEAD pass for one.
+const GET: &str = "GET, HEAD, WEBSOCKET";
+const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
+const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
+
+/// Requests by method, path and query.
+struct Requests {
+    /// Empty for every method.
+    methods: String,
+    paths: Vec<String>,
+    /// With a space before it, or empty.
+    condition: String,
+}
+
+/// `rivals` are the endpoints with a more specific `path`.
+pub fn translate(
+    reader: &mut Reader,
+    endpoint: &Endpoint,
+    protocol: Protocol,
+    rivals: &[(&Endpoint, u16)],
+) -> Option<()> {
+    let allowing = endpoint.rules.iter().map(|matcher| (Effect::Allow, matcher));
+    let matchers = allowing.chain(endpoint.deny_rules.iter().map(|matcher| (Effect::Deny, matcher)));
+    if !matches!(protocol, Protocol::Rest | Protocol::WebSocket) {
+        // OpenShell's rules tell `MCP` from `mcp`.
+        let protocol = endpoint.fields.value("protocol").and_then(Node::as_text).unwrap_or_default();
+        if let Some((node, access)) = endpoint.access {
+            endpoint.unmodelled_grant(
+                reader,
+                node,
+                &format!("{access} access by {protocol}"),
+                endpoint.body_requests(),
+            );
+        }
+        let reach = endpoint.body_requests();
+        for (effect, Matcher { node, .. }) in matchers {
+            reader.spend(0, node)?;
+            reader.check_keys(node);
+            let what = format!("the {protocol} rule to {effect} {node}");
+            if effect == Effect::Allow {
+                endpoint.unmodelled_grant(reader, node, &what, reach.clone());
+            } else {
+                endpoint.unmodelled(reader, node, Loss::Restriction, &what);
+            }
+        }
+        endpoint.note_further_addresses(reader, endpoint.node, Some(("", &endpoint.routes())));
+        return Some(());
+    }
+
+    endpoint.report_laxer_parsers(reader, rivals)?;
+    let mut translation = Translation::new(reader, endpoint, rivals)?;
+    if let Some((node, access)) = endpoint.access {
+        translation.access(node, access);
+    }
+    for (effect, matcher) in matchers {
+        translation.reader.spend(0, matcher.node)?;
+        if translation.matcher(effect, matcher).is_none() {
+            endpoint.set_aside(translation.reader, matcher.node, &format!("the rule to {effect} {}", matcher.node));
+        }
+    }
+    if let Some(entry) = endpoint.fields.get("protocol").filter(|_| translation.is_websocket && !translation.has_frames)
+    {
+        endpoint.unmodelled(reader, entry.value, Loss::Restriction, "a WebSocket that may send no text");
+    }
+    Some(())
+}
+
+struct Translation<'r, 's, 'e> {
+    reader: &'r mut Reader<'s>,
+    endpoint: &'e Endpoint<'e>,
+    is_websocket: bool,
+    /// Whether some entry allows text frames.
+    has_frames: bool,
+    /// The endpoint's own `path`.
+    scope: Vec<String>,
+    from: Option<String>,
+    at: String,
+    excepts: String,
+}
+
+impl<'r, 's, 'e> Translation<'r, 's, 'e> {
+    fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, rivals: &[(&Endpoint, u16)]) -> Option<Self> {
+        let (at, mut excepts) = endpoint.destination.address_clauses();
+        // Only GraphQL refuses what its own rules do not allow. Under MCP and JSON-RPC, any endpoint's rules count.
+        for (rival, port) in rivals.iter().filter(|(rival, _)| rival.protocol == Some(Protocol::GraphQl)) {
+            let Some(from) = rival.programs.clause() else { continue };
+            for route in rival.path.iter().flatten().filter_map(Glob::url_path) {
+                let except =
+                    format!(" except {}{from}", quote(&format!("https://{}:{port}{route}", rival.destination.host)));
+                reader.spend(except.len(), endpoint.node)?;
+                excepts += &except;
+            }
+        }
+        let scope = match (&endpoint.path, endpoint.fields.value("path")) {
+            (Some(globs), Some(node)) => url_paths(reader, node, globs),
+            _ => vec![EVERY_PATH.to_owned()],
+        };
+        let is_websocket = endpoint.protocol == Some(Protocol::WebSocket);
+        Some(Self {
+            reader,
+            endpoint,
+            is_websocket,
+            has_frames: false,
+            scope,
+            from: endpoint.programs.clause(),
+            at,
+            excepts,
+        })
+    }
+
+    fn access(&mut self, node: &Node, access: Access) {
+        self.has_frames |= access != Access::ReadOnly;
+        let methods = match access {
+            _ if self.is_websocket => "WEBSOCKET".to_owned(),
+            Access::ReadOnly => format!("{GET}, OPTIONS"),
+            Access::ReadWrite => format!("{GET}, OPTIONS, POST, PUT, PATCH"),
+            Access::Full => String::new(),
+        };
+        self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: String::new() });
+    }
+
+    /// `None` if the rule is neither translated nor reported as unmodelled.
+    fn matcher(&mut self, effect: Effect, matcher: &Matcher) -> Option<()> {
+        let Matcher { node, fields } = matcher;
+        let has_any = |keys: &[&str]| keys.iter().find_map(|key| stated(fields, key));
+        if let Some(entry) = has_any(&["tool", "params"]) {
+            return refuse(self.reader, entry.key, format!("`{}` is for `protocol: mcp`", entry.name));
+        }
+        let graphql = has_any(&["operation_type", "operation_name", "fields"]);
+        if self.is_websocket && graphql.is_some() {
+            return self.frames(effect, node, false);
+        }
+        if let Some(entry) = graphql.or(has_any(&["command"])) {
+            let message = format!("`{}` is ignored under this protocol", entry.name);
+            self.reader.ineffective(entry.key, message, "remove it, or change the `protocol`");
+            self.endpoint.set_aside(self.reader, entry.key, &format!("the ignored `{}: {}`", entry.name, entry.value));
+        }
+
+        let errors = self.reader.errors();
+        let (method, path) = (string(self.reader, fields, "method"), string(self.reader, fields, "path"));
+        let condition = condition(self.reader, fields.value("query"));
+        let (Some((method_node, method)), Some((path_node, path))) = (method, path) else {
+            if self.reader.errors() == errors {
+                let help = "write `method: \"*\"` for every method, and `path: \"/**\"` for every path";
+                self.reader.ineffective(node, "a rule without both `method` and `path` matches nothing", help);
+            }
+            return None;
+        };
+        let globs = glob::parse(self.reader, path_node, path)?;
+        let paths = url_paths(self.reader, path_node, &globs);
+        if path.split_once('?').is_some_and(|(_, after)| after.contains('=')) {
+            let message = "a path is matched without its query, and `?` stands for any one character";
+            self.reader.ineffective(path_node, message, "match the query under `query`");
+        }
+        let method = method.to_ascii_uppercase();
+        if self.is_websocket && method == TEXT_FRAME {
+            return self.frames(effect, node, paths == [EVERY_PATH] && condition.is_empty());
+        }
+        if self.is_websocket && method == "*" && effect == Effect::Allow {
+            self.has_frames = true;
+            self.endpoint.set_aside(self.reader, node, &format!("the frames that the rule {node} allows"));
+        }
+        let methods = self.methods(method_node, method, effect)?;
+        let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
+        self.emit(node, effect, &Requests { methods, paths, condition });
+        Some(())
+    }
+
+    /// The model ends at the upgrade: once that is allowed, so is every frame.
+    fn frames(&mut self, effect: Effect, node: &Node, covers_all: bool) -> Option<()> {
+        self.has_frames |= effect == Effect::Allow;
+        let loss = if effect == Effect::Allow && covers_all { Loss::Behaviour } else { Loss::Restriction };
+        self.endpoint.unmodelled(self.reader, node, loss, &format!("the WebSocket frame rule to {effect} {node}"));
+        Some(())
+    }
+
+    fn methods(&mut self, node: &Node, method: String, effect: Effect) -> Option<String> {
+        let is_spelt_well = method.starts_with(|c: char| c.is_ascii_uppercase())
+            && method.chars().all(|c| c.is_ascii_uppercase() || "-_".contains(c));
+        let help = match &*method {
+            "GET" | "*" if self.is_websocket && effect == Effect::Allow => return Some("WEBSOCKET".to_owned()),
+            "GET" => return Some(GET.to_owned()),
+            "*" => return Some(String::new()),
+            _ if self.is_websocket => "a `websocket` endpoint sees only GET, for the upgrade, and WEBSOCKET_TEXT",
+            "WEBSOCKET" | TEXT_FRAME => {
+                "an upgrade is a GET, and frames are inspected under `protocol: websocket` only"
+            }
+            _ if !is_spelt_well => "name one method in each rule, or \"*\" for all",
+            _ => {
+                let usual = text::nearest(&method, USUAL_METHODS).filter(|_| !USUAL_METHODS.contains(&&*method));
+                if let Some(usual) = usual {
+                    self.reader.ineffective(
+                        node,
+                        format!("`{method}` is no usual method"),
+                        &format!("did you mean `{usual}`?"),
+                    );
+                }
+                return Some(method);
+            }
+        };
+        self.reader.ineffective(node, "no request here has this method, so the rule matches nothing", help);
+        None
+    }
+
+    /// A request has to match both the rule's path and the endpoint's, and a target has room for one.
+    fn within_scope(&mut self, node: &Node, effect: Effect, methods: &str, paths: Vec<String>) -> Option<Vec<String>> {
+        if self.scope == [EVERY_PATH] || paths.is_empty() {
+            return Some(paths);
+        }
+        self.reader.spend(glob::search_cost(&(paths.concat() + &self.scope.concat())), node)?;
+        let regions = glob::region(&paths).zip(glob::region(&self.scope));
+        let is_empty = |combine: fn(&Region, &Region) -> Region| {
+            regions.as_ref().is_some_and(|(rule, scope)| combine(rule, scope).find() == Ok(None))
+        };
+        if is_empty(|rule, scope| rule.without(scope)) {
+            Some(paths)
+        } else if is_empty(|rule, scope| scope.without(rule)) {
+            Some(self.scope.clone())
+        } else if is_empty(|rule, scope| rule.and(scope)) {
+            let message = "this rule's path is outside the endpoint's `path`, so it matches nothing";
+            self.reader.ineffective(node, message, "write the whole path; the two are not joined");
+            None
+        } else {
+            let what = format!("the part of the rule to {effect} {node} that is within the endpoint's path");
+            let reach = self.endpoint.requests(methods, &paths);
+            if effect == Effect::Allow {
+                self.endpoint.unmodelled_grant(self.reader, node, &what, reach);
+                return None;
+            }
+            // The model denies all of the rule's path, which is more than OpenShell does.
+            self.endpoint.unmodelled_bypass(self.reader, node, &what, reach);
+            Some(paths)
+        }
+    }
+
+    fn emit(&mut self, node: &Node, effect: Effect, Requests { methods, paths, condition }: &Requests) -> Option<()> {
+        let from = self.from.as_ref().filter(|_| !paths.is_empty())?;
+        let destination = &self.endpoint.destination;
+        // The language ignores a final dot, so this would also deny the usual spelling, for which OpenShell does not.
+        if effect == Effect::Deny && destination.has_final_dot() {
+            return Some(());
+        }
+        // The proxy looks at the first bytes, whatever the port. A restriction covers both schemes by itself.
+        let schemes: &[&str] = if effect == Effect::Allow { &["https", "http"] } else { &["https"] };
+        let mut urls = Vec::new();
+        for authority in self.endpoint.destination.authorities() {
+            self.reader.spend(paths.iter().map(|path| authority.len() + path.len()).sum(), node)?;
+            for path in paths.iter().map(|path| if path == EVERY_PATH { "" } else { path }) {
+                urls.extend(schemes.iter().map(|scheme| format!("{scheme}://{authority}{path}")));
+            }
+        }
+        let head = format!("{effect} http {methods}{}{}", if methods.is_empty() { "" } else { " " }, quoted(urls));
+        let statement = if effect == Effect::Allow {
+            let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
+            let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
+            let slash = if refuses_slash { " except \"https://**/**%2F**\"" } else { "" };
+            self.endpoint.note_further_addresses(self.reader, node, Some((methods, paths)));
+            format!("{head}{}{from}{}{slash}{condition}", self.at, self.excepts)
+        } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
+            // The proxy answers that host before it reads any rule.
+            format!("{head}{from} except \"https://{INFERENCE_HOST}\"{condition}")
+        } else {
+            format!("{head}{from}{condition}")
+        };
+        self.reader.translate(node, statement);
+        Some(())
+    }
+}
+
+fn url_paths(reader: &mut Reader, node: &Node, globs: &[Glob]) -> Vec<String> {
+    let paths: Vec<String> = globs.iter().filter_map(Glob::url_path).collect();
+    if paths.is_empty() {
+        let help = "a request's path starts with `/` and has no `.`, `..` or `//`; \"/**\" is every path";
+        reader.ineffective(node, "no request has this path", help);
+    }
+    paths
+}
+
+/// Each named key must be there and match. The language treats repeated keys as OpenShell does.
+fn condition(reader: &mut Reader, query: Option<&Node>) -> String {
+    let mut tests = Vec::new();
+    for entry in reader.entries(query) {
+        let patterns = match &entry.value.value {
+            Value::Map(_) => {
+                let errors = reader.errors();
+                let any = reader.fields(Some(entry.value), &["any"]).value("any");
+                let patterns = reader.list(any);
+                if patterns.is_empty() && reader.errors() == errors {
+                    refuse::<()>(reader, entry.value, "`any` needs at least one pattern");
+                }
+                patterns
+            }
+            Value::Null | Value::Text(_) | Value::List(_) => std::slice::from_ref(entry.value),
+        };
+        let patterns = reader.texts(patterns);
+        let globs = patterns.into_iter().filter_map(|(node, pattern)| glob::parse(reader, node, pattern)).flatten();
+        let regex = globs.map(|glob| glob.value_regex()).collect::<Vec<_>>().join("|");
+        let value = format!("query[{}]", quote(&entry.name.replace('$', "[$]")));
+        tests.push(format!("has {value}, {value} matches {}", quote(&regex)));
+    }
+    tests.sort();
+    if tests.is_empty() { String::new() } else { format!(" if {}", tests.join(", ")) }
+}

@@ -1,0 +1,252 @@
+//! What the model leaves out of the endpoints, and the requests that OpenShell may let through because of it.
+
+use polc_core::policy::{Loss, Verb};
+
+use super::destination::{AZURE_HOST_AGENT, Kind};
+use super::endpoint::{Access, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, Endpoint, PARSER_SETTINGS, Programs, Protocol};
+use super::overlap::Overlaps;
+use super::{is_set, stated};
+use crate::reader::Reader;
+use crate::spelling::quoted;
+use crate::tree::Node;
+
+/// A selector for these targets at a link-local address. The cloud's metadata address never counts as the gateway's.
+pub fn at_gateway(verb: &str, targets: &[String], programs: &Programs) -> Option<String> {
+    let (from, targets) = (programs.clause().filter(|_| !targets.is_empty())?, quoted(targets));
+    let except = except_addresses(verb, &["169.254.169.254"]);
+    Some(format!(r#"{verb} {targets} at "169.254.0.0/16", "fe80::/10"{from}{except}"#))
+}
+
+/// The `except` of a possible grant is read narrowly, so it spells out every port and scheme.
+fn except_addresses(verb: &str, ranges: &[&str]) -> String {
+    let targets: &[&str] = if verb == "connect" { &["**:*"] } else { &["https://**:*", "http://**:*"] };
+    format!(" except {} at {}", quoted(targets), quoted(ranges))
+}
+
+impl Programs {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Any => "any program".to_owned(),
+            Self::Only(programs) if programs.is_empty() => "no program".to_owned(),
+            Self::Only(programs) => quoted(programs),
+        }
+    }
+}
+
+/// Whether a binary's pattern might match a directory. OpenShell admits nothing beneath one, and a `from` does.
+pub fn may_be_directory(pattern: &str) -> bool {
+    let mut parts = pattern.rsplit('/');
+    let (name, parent) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let is_among_programs = ["bin", "sbin", ".bin", "git-core"].contains(&parent) && name != "*";
+    !is_among_programs && name != "**" && !pattern.ends_with("/**/*")
+}
+
+impl Endpoint<'_> {
+    /// All that tells an entry of this endpoint from the same entry of another.
+    fn context(&self) -> String {
+        let place = self.destination.authorities().collect::<Vec<_>>().join(", ");
+        let addresses = &self.destination.allowed_ips;
+        let at = if addresses.is_empty() { String::new() } else { format!(" at {}", addresses.join(", ")) };
+        let slash = if self.allows_encoded_slash { " with encoded slashes" } else { "" };
+        format!("on {place}{}{at}{slash} for {}", self.written_path(), self.programs.describe())
+    }
+
+    /// Reports an entry that the model cannot hold, and that lets no further request through.
+    pub fn unmodelled(&self, reader: &mut Reader, node: &Node, loss: Loss, what: &str) {
+        reader.unmodelled(node, Verb::Http, loss, format!("{what} {}", self.context()));
+    }
+
+    /// Has a diff compare an entry that the model leaves out, without a warning.
+    pub fn set_aside(&self, reader: &mut Reader, node: &Node, what: &str) {
+        reader.set_aside(node, Verb::Http, Loss::Behaviour, format!("{what} {}", self.context()));
+    }
+
+    /// Reports an entry that may let requests through, unless a denial matches them.
+    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<String>) {
+        let what = format!("{what} {}", self.context());
+        reader.warn_of_unmodelled(node, Loss::Grant, &what);
+        reader.set_aside_grant_under_denials(node, Verb::Http, what, reach.as_slice());
+    }
+
+    /// The same for an entry that may let them past the denials too.
+    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<String>) {
+        reader.unmodelled_grant(node, Verb::Http, format!("{what} {}", self.context()), reach.as_slice());
+    }
+
+    /// A selector for the requests that its programs make to it on these paths. No methods are all.
+    pub fn requests(&self, methods: &str, paths: &[String]) -> Option<String> {
+        let authorities: Vec<String> = self.destination.authorities().collect();
+        self.selector(&format!("http {methods}"), urls(&authorities, paths))
+    }
+
+    fn connections(&self) -> Option<String> {
+        self.selector("connect", self.destination.authorities().collect())
+    }
+
+    fn selector(&self, verb: &str, targets: Vec<String>) -> Option<String> {
+        let (from, (at, _)) = (self.programs.clause()?, self.destination.address_clauses());
+        let mut blocked = self.destination.blocked_addresses().unwrap_or_default();
+        blocked.retain(|address| *address != AZURE_HOST_AGENT);
+        let excepts = if blocked.is_empty() { String::new() } else { except_addresses(verb, &blocked) };
+        (!targets.is_empty()).then(|| format!("{verb} {}{at}{from}{excepts}", quoted(targets)))
+    }
+
+    /// What a rule on the bodies of GraphQL, MCP or JSON-RPC may let through.
+    pub fn body_requests(&self) -> Option<String> {
+        let has_rest_rule = self.rules.iter().any(|rule| rule.fields.get("path").is_some());
+        self.requests(if has_rest_rule { "" } else { "GET, POST, WEBSOCKET" }, &self.routes())
+    }
+
+    /// Notes that these requests also get through to the gateway's link-local address, or to Azure's host agent. `None` is
+    /// any connection.
+    pub fn note_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&str, &[String])>) {
+        if self.destination.blocked_addresses().is_some_and(|blocked| blocked.contains(&AZURE_HOST_AGENT))
+            && let Some(from) = self.programs.clause()
+        {
+            let authorities: Vec<String> = self.destination.authorities().collect();
+            let (verb, targets) = match requests {
+                Some((methods, paths)) => (format!("http {methods}"), urls(&authorities, paths)),
+                None => ("connect".to_owned(), authorities),
+            };
+            let reach = format!("{verb} {} at \"{AZURE_HOST_AGENT}\"{from}", quoted(&targets));
+            let what = format!("that a wildcard host may resolve to Azure's host agent, {AZURE_HOST_AGENT}");
+            reader.possible_grant(node, what, (!targets.is_empty()).then_some(reach).as_slice(), true);
+        }
+        let authorities = self.destination.gateway_authorities();
+        let reach = match requests {
+            Some((methods, paths)) => at_gateway(&format!("http {methods}"), &urls(&authorities, paths), self.programs),
+            None => at_gateway("connect", &authorities, self.programs),
+        };
+        if let Some(reach) = reach {
+            let what = format!("that the gateway's names may resolve to a link-local address, in `{reach}`");
+            reader.possible_grant(node, what, &[reach], true);
+        }
+    }
+
+    /// Reports the settings for credentials and for reading bodies.
+    pub fn report_settings(&self, reader: &mut Reader) {
+        let flags = CREDENTIAL_FLAGS.iter().filter(|key| is_set(reader, &self.fields, key)).collect::<Vec<_>>();
+        let reads_bodies = self.inspection().is_some_and(|protocol| protocol != Protocol::Rest);
+        for key in flags.into_iter().chain(CREDENTIAL_SETTINGS).chain(PARSER_SETTINGS) {
+            let Some(entry) = stated(&self.fields, key) else { continue };
+            let what = format!("`{key}: {}`", entry.value);
+            if reads_bodies && PARSER_SETTINGS.contains(key) {
+                let reach = self.body_requests().filter(|_| self.protocol != Some(Protocol::WebSocket));
+                self.unmodelled_grant(reader, entry.key, &what, reach);
+            } else {
+                self.unmodelled(reader, entry.key, Loss::Behaviour, &what);
+            }
+        }
+    }
+
+    /// Has a diff compare what changes no answer in this file alone. A preset or the runtime can make it count.
+    pub fn set_aside_idle_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
+        let place = self.destination.authorities().collect::<Vec<_>>().join(", ") + self.written_path();
+        let record = |reader: &mut Reader, node: &Node, what: String, is_idle: bool| {
+            if is_idle {
+                reader.set_aside(node, Verb::Http, Loss::Behaviour, what);
+            } else {
+                reader.spend(what.len(), node)?;
+                reader.note_modelled(what);
+            }
+            Some(())
+        };
+        let has_programs = self.programs.clause().is_some();
+        record(reader, self.node, format!("the endpoint {}", self.whole), !has_programs)?;
+        for entry in self.limits() {
+            let what = format!("`{}: {}` on {place}", entry.name, entry.value);
+            record(reader, entry.key, what, self.inspection().is_none())?;
+        }
+        if self.skips_tls && has_middleware {
+            record(reader, self.node, format!("that no middleware sees the traffic to {place}"), true)?;
+        }
+        Some(())
+    }
+
+    /// Reports what an endpoint that enforces nothing does to a connection that `rivals` have inspected: OpenShell
+    /// consults its rules after all, and forwards any request for which it picks an audited endpoint.
+    /// Says whether it reported anything.
+    pub fn report_contest(&self, reader: &mut Reader, rivals: &[&Endpoint]) -> bool {
+        let rules = self.fields.get("rules").or(self.fields.get("access"));
+        let Some(entry) = rules.or(self.fields.get("protocol").filter(|_| self.protocol.is_some())) else {
+            return false;
+        };
+        let mut others: Vec<String> = rivals.iter().map(|rival| rival.context()).collect();
+        others.sort();
+        others.dedup();
+        let what = format!(
+            "what `{}: {}` adds to another endpoint's inspection ({}), in {}",
+            entry.name,
+            entry.value,
+            others.join("; "),
+            self.whole
+        );
+        if self.protocol.is_some() {
+            self.unmodelled_bypass(reader, entry.key, &what, self.requests("", &self.routes()));
+        } else {
+            let is_read_only = self.access.is_some_and(|(_, access)| access == Access::ReadOnly);
+            let methods = if is_read_only { "GET, HEAD, OPTIONS, WEBSOCKET" } else { "" };
+            self.unmodelled_grant(reader, entry.key, &what, self.requests(methods, &self.routes()));
+        }
+        true
+    }
+
+    /// Reports where this endpoint's rules allow more, because a more specific one parses the request less strictly.
+    pub fn report_laxer_parsers(&self, reader: &mut Reader, rivals: &[(&Endpoint, u16)]) -> Option<()> {
+        for (rival, _) in rivals.iter().filter(|(rival, _)| rival.programs.may_meet(self.programs)) {
+            let takes_any_method = self.protocol == Some(Protocol::WebSocket) && rival.protocol != self.protocol;
+            let takes_slashes = rival.allows_encoded_slash && !self.allows_encoded_slash;
+            if (takes_any_method || takes_slashes) && self.shares_route(reader, rival)? {
+                let what =
+                    format!("what {} allows where the endpoint {} parses the request,", self.whole, rival.context());
+                self.unmodelled_grant(reader, self.node, &what, self.requests("", &rival.routes()));
+            }
+        }
+        Some(())
+    }
+
+    /// Notes the requests that get past the restrictions of the model, which takes hosts and programs more widely.
+    pub fn note_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
+        let note = |reader: &mut Reader, why: &str, reach: Option<String>| {
+            if let Some(reach) = reach {
+                reader.possible_grant(self.node, format!("{why} {}", self.context()), &[reach], false);
+            }
+        };
+        if self.destination.has_final_dot() {
+            let what = format!("that OpenShell takes a host with a final dot for another host, in {}", self.whole);
+            let reach =
+                if self.inspection().is_some() { self.requests("", &self.routes()) } else { self.connections() };
+            self.unmodelled_bypass(reader, self.node, &what, reach);
+        }
+        if matches!(self.destination.kind, Kind::Any) && overlaps.meets_inspected_name(self) {
+            note(reader, "that a name with a final dot gets past its own endpoint, to the one", self.connections());
+        }
+        if self.protocol.is_some() && !self.is_enforced && self.path.is_some() {
+            note(
+                reader,
+                "that no file's denials hold where requests are only audited,",
+                self.requests("", &self.routes()),
+            );
+        }
+        if let Programs::Only(programs) = self.programs
+            && self.inspection().is_some()
+            && overlaps.meets_other_policy(self)
+        {
+            let beneath = programs.iter().filter(|it| may_be_directory(it)).map(|it| format!("{it}/*"));
+            let (targets, beneath) = (quoted(self.destination.authorities()), quoted(beneath));
+            let reach = (!beneath.is_empty()).then(|| format!("connect {targets} from {beneath}"));
+            note(reader, "that programs beneath a binary's path are not inspected", reach);
+        }
+    }
+}
+
+/// In both schemes.
+fn urls(authorities: &[String], paths: &[String]) -> Vec<String> {
+    let mut urls = Vec::new();
+    for authority in authorities {
+        urls.extend(
+            paths.iter().flat_map(|path| ["https", "http"].map(|scheme| format!("{scheme}://{authority}{path}"))),
+        );
+    }
+    urls
+}

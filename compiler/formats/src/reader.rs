@@ -1,0 +1,462 @@
+//! What the readers share: taking a tree apart with a report for each mistake, and collecting its translation.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use polc_core::document::{Document, Piece};
+use polc_core::policy::{GrantKind, Loss, Narrowing, PossibleGrant, Unmodelled, Verb};
+use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
+use polc_syntax::source::{FileId, Span};
+use polc_syntax::text::{self, Word};
+
+use super::tree::{Node, Value};
+use super::{slips, yaml};
+
+/// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
+const MOST_ERRORS: usize = 100;
+/// Lists multiply (every binary with every rule), so a short file could ask for any amount of work.
+const MOST_BYTES: usize = 64 << 20;
+
+/// A method that returns `None` has reported why.
+pub struct Reader<'s> {
+    source: &'s str,
+    file: FileId,
+    document: Document,
+    errors: usize,
+    spent: usize,
+}
+
+/// A key with its value.
+#[derive(Clone, Copy)]
+pub struct Entry<'n> {
+    pub name: &'n str,
+    pub key: &'n Node,
+    pub value: &'n Node,
+}
+
+/// The entries of a map with fixed keys.
+#[derive(Default)]
+pub struct Fields<'n>(Vec<Entry<'n>>);
+
+impl<'n> Fields<'n> {
+    /// A key with nothing after it is as good as absent.
+    pub fn get(&self, name: &str) -> Option<Entry<'n>> {
+        self.written(name).filter(|entry| !matches!(entry.value.value, Value::Null))
+    }
+
+    pub fn written(&self, name: &str) -> Option<Entry<'n>> {
+        self.0.iter().copied().find(|entry| entry.name == name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&'n Node> {
+        self.get(name).map(|entry| entry.value)
+    }
+}
+
+impl<'s> Reader<'s> {
+    pub fn new(source: &'s str, file: FileId) -> Self {
+        Self { source, file, document: Document::default(), errors: 0, spent: 0 }
+    }
+
+    pub fn finish(self) -> Document {
+        self.document
+    }
+
+    /// The file as YAML, of which JSON is a part. The author of a `.json` file is told of a mistake in JSON's terms.
+    pub fn parse_yaml(&mut self, is_json: bool) -> Option<Node> {
+        let error = match yaml::parse(self.source, self.file) {
+            Ok(root) => return Some(root),
+            Err(error) => *error,
+        };
+        let as_json = (is_json && error.code == Code::Syntax).then(|| self.json_error()).flatten();
+        self.report(as_json.unwrap_or(error));
+        None
+    }
+
+    /// For a tool that refuses the comments and trailing commas that YAML would let pass.
+    pub fn parse_json(&mut self) -> Option<Node> {
+        let Some(error) = self.json_error() else { return self.parse_yaml(false) };
+        self.report(error);
+        None
+    }
+
+    fn json_error(&self) -> Option<Diagnostic> {
+        let error = serde_json::from_str::<serde::de::IgnoredAny>(self.source).err()?;
+        let (at, help) = slips::in_json(self.source, &error);
+        let invalid = Diagnostic::new(Code::Syntax, Span::new(self.file, at..at), format!("invalid JSON: {error}"));
+        Some(Diagnostic { help, ..invalid })
+    }
+
+    /// Reports a syntax error, with its likely cause.
+    pub fn malformed<T>(&mut self, range: Range<usize>, message: String) -> Option<T> {
+        let help = slips::before(self.source, range.start);
+        self.report(Diagnostic { help, ..Diagnostic::new(Code::Syntax, Span::new(self.file, range), message) });
+        None
+    }
+
+    pub fn span(&self, node: &Node) -> Span {
+        Span::new(self.file, node.range.clone())
+    }
+
+    pub fn spelling(&self, node: &Node) -> &'s str {
+        &self.source[node.range.clone()]
+    }
+
+    pub fn report(&mut self, diagnostic: Diagnostic) {
+        self.errors += usize::from(diagnostic.is_error());
+        if self.errors <= MOST_ERRORS {
+            self.document.diagnostics.push(diagnostic);
+        }
+    }
+
+    /// How many errors there are so far. What follows only from one of them is not worth a report of its own.
+    pub fn errors(&self) -> usize {
+        self.errors
+    }
+
+    pub fn error<T>(&mut self, code: Code, node: &Node, message: impl Into<String>) -> Option<T> {
+        self.report(Diagnostic::new(code, self.span(node), message));
+        None
+    }
+
+    pub fn invalid<T>(&mut self, node: &Node, message: impl Into<String>, help: &str) -> Option<T> {
+        self.report(Diagnostic::new(Code::InvalidValue, self.span(node), message).help(help));
+        None
+    }
+
+    /// Warns of an entry that does not do what it appears to.
+    pub fn ineffective(&mut self, node: &Node, message: impl Into<String>, help: &str) {
+        self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).help(help));
+    }
+
+    /// Warns of a name that the tool passes over. `message` is given words such as "unknown key `a`".
+    pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
+        let name = node.as_text().unwrap_or_default();
+        let unknown = Diagnostic::unknown(what, name, self.span(node), known.iter().copied());
+        self.report(Diagnostic { code: Code::Ineffective, message: message(&unknown.message), ..unknown });
+    }
+
+    /// Warns of an entry that polc cannot represent. `what` says all that the entry does, so that two entries with the
+    /// same words are the same. A [`Loss::Grant`] may let any request of its verb through.
+    pub fn unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+        self.warn_of_unmodelled(node, loss, &what);
+        self.set_aside(node, verb, loss, what);
+    }
+
+    /// The same without a warning, for an entry that has one already or changes no answer. A diff still compares it.
+    pub fn set_aside(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+        if loss == Loss::Grant {
+            self.set_aside_grant(node, verb, what, &[any_request(verb).to_owned()]);
+        } else if self.spend(what.len(), node).is_some() {
+            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, narrows_if: None });
+        }
+    }
+
+    /// Says of the entries that `note` sets aside by which change to them the tool can only get stricter.
+    pub fn narrowing(&mut self, narrows_if: Option<Narrowing>, note: impl FnOnce(&mut Self)) {
+        let earlier = self.document.unmodelled.len();
+        note(self);
+        for entry in &mut self.document.unmodelled[earlier..] {
+            entry.narrows_if = narrows_if;
+        }
+    }
+
+    /// Says of the possible grants that `note` adds that they are only for a command line which has the words of this text.
+    pub fn for_lines_like(&mut self, text: &str, note: impl FnOnce(&mut Self)) {
+        let earlier = self.document.possible_grants.len();
+        note(self);
+        for grant in &mut self.document.possible_grants[earlier..] {
+            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            grant.needed_words = words.map(str::to_owned).collect();
+        }
+    }
+
+    /// Has a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
+    pub fn compare_as_written(&mut self, path: &str, node: &Node) {
+        let what = format!("{path} = {}", self.canonical(node));
+        self.set_aside(node, Verb::Run, Loss::Behaviour, what);
+    }
+
+    /// A value on one line, whatever the layout and the order of its keys. `"1"` and `1` stay different.
+    pub fn canonical(&self, node: &Node) -> String {
+        match &node.value {
+            Value::Null => "null".to_owned(),
+            Value::Text(text) => {
+                let is_literal = text.parse::<bool>().is_ok() || text.parse::<f64>().is_ok();
+                let is_quoted = self.spelling(node).starts_with(['"', '\'']);
+                if is_literal && !is_quoted { text.clone() } else { text::quote(text) }
+            }
+            Value::List(items) => {
+                format!("[{}]", items.iter().map(|item| self.canonical(item)).collect::<Vec<_>>().join(", "))
+            }
+            Value::Map(entries) => {
+                let mut entries: Vec<_> = entries.iter().map(|(key, value)| (key.to_string(), value)).collect();
+                // The sort is stable, since the order of repeated keys decides which of them counts.
+                entries.sort_by(|(one, _), (other, _)| one.cmp(other));
+                let entries = entries.iter().map(|(key, value)| format!("{key}: {}", self.canonical(value)));
+                format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+
+    /// Warns of a grant that polc cannot represent. `reach` are selectors that cover all that it may let through.
+    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.warn_of_unmodelled(node, Loss::Grant, &what);
+        self.set_aside_grant(node, verb, what, reach);
+    }
+
+    /// The same without a warning.
+    pub fn set_aside_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.add_unmodelled_grant(node, verb, what, reach, false);
+    }
+
+    /// The same for a grant over which the policy's denials still win.
+    pub fn set_aside_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+        self.add_unmodelled_grant(node, verb, what, reach, true);
+    }
+
+    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String], yields: bool) {
+        if self.spend(what.len(), node).is_some() {
+            let span = self.span(node);
+            self.document.unmodelled.push(Unmodelled {
+                span,
+                verb,
+                what: what.clone(),
+                loss: Loss::Grant,
+                narrows_if: None,
+            });
+            self.possible_grant(node, what, reach, yields);
+        }
+    }
+
+    /// Says that the tool may let more through than the model of an entry does. A diff compares that entry by its model.
+    pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields_to_denials: bool) {
+        self.add_possible_grant(node, what, reach, yields_to_denials, GrantKind::Entry);
+    }
+
+    /// Says what the tool may let through by itself, unless a rule denies it or asks about it.
+    pub fn built_in_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::BuiltIn);
+    }
+
+    /// For grants that look redundant in the model and may not be in the tool. A diff reports one that is new, or that
+    /// reaches further than the old one with the same `what`.
+    pub fn subsumed_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::Subsumed);
+    }
+
+    fn add_possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields: bool, kind: GrantKind) {
+        if self.spend(what.len() + reach.iter().map(String::len).sum::<usize>(), node).is_some() {
+            let (span, selectors) = (self.span(node), reach.to_vec());
+            self.document.possible_grants.push(PossibleGrant {
+                span,
+                what,
+                selectors,
+                yields_to_denials: yields,
+                kind,
+                needed_words: Vec::new(),
+            });
+        }
+    }
+
+    /// Records an entry that is modelled here, in the words by which it would be compared as written where it is not.
+    pub fn note_modelled(&mut self, what: String) {
+        self.document.modelled.push(what);
+    }
+
+    /// The warning alone.
+    pub fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
+        if self.spent > MOST_BYTES {
+            return;
+        }
+        let message = format!("polc cannot represent {}", text::shorten(what, 200));
+        self.report(Diagnostic::new(Code::Unmodelled, self.span(node), message).help(match loss {
+            Loss::Grant => "polc refuses requests that the tool would allow",
+            Loss::Restriction => "polc may allow requests that the tool would refuse",
+            Loss::Behaviour => "no answer depends on it, and no artifact does it",
+        }));
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.document.pieces
+    }
+
+    /// Warns of a translated entry that others undo, and makes it one that no check reports.
+    pub fn overrule(&mut self, piece: usize, message: String, tool: &str) {
+        let Piece::Translated { statements, origin } = &mut self.document.pieces[piece] else { return };
+        let (statements, origin) = (std::mem::take(statements), origin.clone());
+        let warning = Diagnostic::new(Code::Ineffective, Span::new(self.file, origin.clone()), message);
+        self.document.pieces[piece] = Piece::Implied { statements, origin };
+        self.report(
+            warning.help(format!("{tool} lets no entry make an exception to a denial; narrow that, or remove this")),
+        );
+    }
+
+    /// Counts work, in bytes of translation. Once it gives `None` it always does, and the caller should stop.
+    pub fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
+        if self.spent > MOST_BYTES {
+            return None;
+        }
+        self.spent = self.spent.saturating_add(bytes);
+        if self.spent > MOST_BYTES {
+            let message = format!("the entries combine into more than the limit of {} MiB of rules", MOST_BYTES >> 20);
+            return self.error(Code::TooLarge, node, message);
+        }
+        Some(())
+    }
+
+    /// Adds what an entry means.
+    pub fn translate(&mut self, node: &Node, statements: String) {
+        if self.spend(statements.len(), node).is_some() {
+            self.document.pieces.push(Piece::Translated { statements, origin: node.range.clone() });
+        }
+    }
+
+    /// Adds what the tool does by default, at the entry that comes nearest to asking for it.
+    pub fn imply(&mut self, node: &Node, statements: String) {
+        if self.spend(statements.len(), node).is_some() {
+            self.document.pieces.push(Piece::Implied { statements, origin: node.range.clone() });
+        }
+    }
+
+    /// Adds statements that the author wrote in a string.
+    pub fn embed(&mut self, node: &Node, statements: &str) {
+        // The language ignores indentation, so the lines of a `|` block can be read where they stand.
+        let lines = |text| str::lines(text).map(|line| line.trim_matches(' ')).filter(|line| !line.is_empty());
+        let origin = node.range.clone();
+        let inside_quotes = origin.start + 1..origin.end.saturating_sub(1);
+        let verbatim = [origin.clone(), inside_quotes]
+            .into_iter()
+            .find(|range| self.source.get(range.clone()).is_some_and(|written| lines(written).eq(lines(statements))));
+        if verbatim.is_none() && self.spelling(node).trim().contains('\n') && statements.lines().any(has_comment) {
+            let message = "YAML joins these lines, so a comment would hide the statements after it";
+            self.invalid::<()>(node, message, "write them as a `|` block");
+        }
+        let quoted = || Piece::Quoted { statements: statements.to_owned(), origin };
+        self.document.pieces.push(verbatim.map_or_else(quoted, Piece::Written));
+    }
+
+    fn mismatch<T>(&mut self, node: &Node, expected: &str) -> Option<T> {
+        let (found, help) = match &node.value {
+            Value::Null if self.spelling(node) == "~" => ("nothing", Some("YAML reads a bare ~ as null; write \"~\"")),
+            Value::Null => ("nothing", None),
+            Value::Text(_) => ("a single value", None),
+            Value::List(_) => ("a list", None),
+            Value::Map(_) => ("keys with values", Some("a string that holds `: ` or starts with `{` needs quotes")),
+        };
+        let error = Diagnostic::new(Code::TypeMismatch, self.span(node), format!("expected {expected}, found {found}"));
+        self.report(Diagnostic { help: help.filter(|_| expected == A_STRING).map(str::to_owned), ..error });
+        None
+    }
+
+    pub fn text<'n>(&mut self, node: &'n Node) -> Option<&'n str> {
+        node.as_text().or_else(|| self.mismatch(node, A_STRING))
+    }
+
+    pub fn flag(&mut self, node: &Node) -> Option<bool> {
+        match node.as_text() {
+            Some("true" | "True" | "TRUE") => Some(true),
+            Some("false" | "False" | "FALSE") => Some(false),
+            _ => self.error(Code::TypeMismatch, node, "expected `true` or `false`"),
+        }
+    }
+
+    pub fn word<W: Word>(&mut self, entry: Entry) -> Option<W> {
+        let word = self.text(entry.value)?;
+        let known = known_word(&format!("`{}` value", entry.name), word, self.span(entry.value));
+        known.map_err(|unknown| self.report(*unknown)).ok()
+    }
+
+    pub fn list<'n>(&mut self, node: Option<&'n Node>) -> &'n [Node] {
+        match node.map(|node| (node, &node.value)) {
+            None => &[],
+            Some((_, Value::List(items))) => items,
+            Some((node, _)) => self.mismatch(node, "a list").unwrap_or_default(),
+        }
+    }
+
+    pub fn texts<'n>(&mut self, items: &'n [Node]) -> Vec<(&'n Node, &'n str)> {
+        items.iter().filter_map(|item| Some((item, self.text(item)?))).collect()
+    }
+
+    /// The entries of a map whose keys the author chooses.
+    pub fn entries<'n>(&mut self, node: Option<&'n Node>) -> Vec<Entry<'n>> {
+        let pairs: &[_] = match node.map(|node| (node, &node.value)) {
+            None | Some((_, Value::Null)) => &[],
+            Some((_, Value::Map(pairs))) => pairs,
+            Some((node, _)) => self.mismatch(node, "keys with values").unwrap_or_default(),
+        };
+        let mut first_places = HashMap::new();
+        let mut entries = Vec::new();
+        for (key, value) in pairs {
+            let Some(name) = self.text(key) else { continue };
+            if name == "<<" {
+                self.invalid::<()>(key, "merge keys are not read", "write the keys out, or alias the whole value");
+            } else if let Some(first) = first_places.get(name) {
+                let message = format!("the key `{}` is repeated", text::shorten(name, 80));
+                self.report(Diagnostic::new(Code::Duplicate, self.span(key), message).related(*first, "first here"));
+            } else {
+                first_places.insert(name, self.span(key));
+                entries.push(Entry { name, key, value });
+            }
+        }
+        entries
+    }
+
+    pub fn fields<'n>(&mut self, node: Option<&'n Node>, known: &[&str]) -> Fields<'n> {
+        let (fields, strays): (Vec<_>, _) =
+            self.entries(node).into_iter().partition(|entry| known.contains(&entry.name));
+        for stray in strays.iter().take(MOST_ERRORS) {
+            self.report(Diagnostic::unknown("key", stray.name, self.span(stray.key), known.iter().copied()));
+        }
+        Fields(fields)
+    }
+
+    /// Reports the repeated keys in a value that is not looked into otherwise.
+    pub fn check_keys(&mut self, node: &Node) {
+        match &node.value {
+            Value::Null | Value::Text(_) => {}
+            Value::List(items) => items.iter().for_each(|item| self.check_keys(item)),
+            Value::Map(_) => self.entries(Some(node)).iter().for_each(|entry| self.check_keys(entry.value)),
+        }
+    }
+
+    /// Both formats are at version 1.
+    pub fn version(&mut self, node: &Node) {
+        if self.text(node).is_some_and(|version| version != "1") {
+            let message = format!("this polc reads version 1, not version {}", text::shorten(&node.to_string(), 80));
+            self.invalid::<()>(node, message, "a newer polc may read it");
+        }
+    }
+}
+
+/// A selector for every request of a verb, and of the verbs that a reader does not tell apart from it.
+fn any_request(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Read => "read, exec \"/\"",
+        Verb::Write | Verb::Delete | Verb::Exec => "read, write, exec \"/\"",
+        Verb::Connect | Verb::Http => "connect \"**\"",
+        Verb::Udp => "udp \"0.0.0.0/0\", \"::/0\"",
+        Verb::Listen => "listen \"*\"",
+        Verb::Socket => "socket \"/\"",
+        Verb::Syscall => "syscall @all",
+        Verb::Capability => "capability \"*\"",
+        Verb::Env => "env \"*\"",
+        Verb::Call => "call \"*\"",
+        Verb::Run => "run \"**\"",
+    }
+}
+
+/// Selectors for all that a program can do when nothing confines it.
+pub fn any_program() -> Vec<String> {
+    let verbs =
+        [Verb::Write, Verb::Connect, Verb::Udp, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env, Verb::Run];
+    verbs.map(|verb| any_request(verb).to_owned()).into()
+}
+
+/// Whether a line of the language has a `#` outside its strings.
+fn has_comment(line: &str) -> bool {
+    line.replace(r"\\", "").replace("\\\"", "").split('"').step_by(2).any(|outside| outside.contains('#'))
+}
+
+const A_STRING: &str = "a string";

@@ -1,0 +1,160 @@
+//! Comparisons of arguments. libseccomp compares all 64 bits of a register, and the language those that the kernel reads.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use polc_core::linux::Syscall;
+use polc_core::ranges::Ranges;
+use polc_core::region::Region;
+
+use super::Keys;
+use crate::reader::Reader;
+use crate::tree::Node;
+
+polc_syntax::words! {
+    enum Operator {
+        Equal = "SCMP_CMP_EQ", NotEqual = "SCMP_CMP_NE", Less = "SCMP_CMP_LT", AtMost = "SCMP_CMP_LE",
+        Greater = "SCMP_CMP_GT", AtLeast = "SCMP_CMP_GE", MaskedEqual = "SCMP_CMP_MASKED_EQ",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Comparison<'n> {
+    pub node: &'n Node,
+    index: u8,
+    operator: Operator,
+    mask: u64,
+    value: u64,
+}
+
+impl<'n> Comparison<'n> {
+    pub fn read(reader: &mut Reader, owner: &'n Node) -> Option<Self> {
+        let keys = Keys::read(reader, Some(owner), &["index", "value", "valueTwo", "op"]);
+        let [index, first, second] = [("index", 5), ("value", u64::MAX), ("valueTwo", u64::MAX)]
+            .map(|(key, most)| keys.number(reader, key, most));
+        let stated = keys.required(reader, "op", owner)?;
+        let (operator, index, first, second) = (reader.word(stated)?, index? as u8, first?, second?);
+        let is_masked = operator == Operator::MaskedEqual;
+        let ignored = if is_masked { second & !first } else { second };
+        if let Some(node) = keys.value("valueTwo").filter(|_| ignored != 0) {
+            let message = match is_masked {
+                true => format!("the bits {ignored:#x} are outside the mask, so libseccomp ignores them"),
+                false => format!("`{operator}` ignores `valueTwo`"),
+            };
+            reader.ineffective(node, message, "`SCMP_CMP_MASKED_EQ` holds if `argument & value == valueTwo`");
+        }
+        let (mask, value) = if is_masked { (first, second & first) } else { (u64::MAX, first) };
+        Some(Self { node: stated.value, index, operator, mask, value })
+    }
+
+    fn numbers(self) -> Ranges {
+        let (value, last) = (u128::from(self.value), u128::from(u64::MAX));
+        let others = |numbers| Ranges::between(0, last).without(&numbers);
+        match self.operator {
+            Operator::Equal | Operator::MaskedEqual => Ranges::one(value),
+            Operator::NotEqual => others(Ranges::one(value)),
+            Operator::Less => others(Ranges::between(value, last)),
+            Operator::AtMost => Ranges::between(0, value),
+            Operator::Greater => others(Ranges::between(0, value)),
+            Operator::AtLeast => Ranges::between(value, last),
+        }
+    }
+
+    /// Whether it holds, if that is the same for every value that the kernel can read.
+    fn constant(self, syscall: &Syscall) -> Option<bool> {
+        self.numbers().covers(0, (self.mask & syscall.argument_mask(self.index.into())).into())
+    }
+
+    /// Whether setting the bits that the kernel ignores can make the answer `wanted` where it is not otherwise.
+    pub fn can_be_forced(self, wanted: bool, syscall: &Syscall) -> bool {
+        let width = syscall.argument_mask(self.index.into());
+        let (high, low) = (self.mask & !width, self.mask & width);
+        let is_reached = match (self.operator, wanted) {
+            _ if high == 0 => false,
+            (Operator::MaskedEqual, true) => self.value & high != 0,
+            (Operator::MaskedEqual, false) => true,
+            _ => self.numbers().covers(u128::from(low) + 1, u64::MAX.into()) != Some(!wanted),
+        };
+        is_reached && self.constant(syscall) != Some(wanted)
+    }
+}
+
+impl fmt::Display for Comparison<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { index, mask, value, .. } = self;
+        let sign = match self.operator {
+            Operator::MaskedEqual => return write!(f, "arg{index} & {mask:#x} == {value:#x}"),
+            Operator::Equal => "==",
+            Operator::NotEqual => "!=",
+            Operator::Less => "<",
+            Operator::AtMost => "<=",
+            Operator::Greater => ">",
+            Operator::AtLeast => ">=",
+        };
+        if *value > 0xffff { write!(f, "arg{index} {sign} {value:#x}") } else { write!(f, "arg{index} {sign} {value}") }
+    }
+}
+
+/// The rules that runc makes of an entry's comparisons. If an argument occurs twice, any one comparison suffices.
+pub fn alternatives<'n>(comparisons: &[Comparison<'n>]) -> Vec<Vec<Comparison<'n>>> {
+    let arguments: BTreeSet<u8> = comparisons.iter().map(|comparison| comparison.index).collect();
+    let mut alternatives: Vec<Vec<_>> = match arguments.len() < comparisons.len() {
+        true => comparisons.iter().map(|comparison| vec![*comparison]).collect(),
+        false => vec![comparisons.to_vec()],
+    };
+    for all in &mut alternatives {
+        // libseccomp drops such a comparison, which can leave a rule without a condition.
+        all.retain(|comparison| comparison.mask != 0);
+        all.sort_by_key(|comparison| comparison.index);
+    }
+    alternatives
+}
+
+/// libseccomp 2.5.4 miscompiles some sets of rules that mix an inequality with a second argument or a high half.
+pub fn may_be_merged_wrongly<'c, 'n: 'c>(rules: impl Iterator<Item = &'c [Comparison<'n>]> + Clone) -> bool {
+    let is_inequality = |test: &Comparison| !matches!(test.operator, Operator::Equal | Operator::MaskedEqual);
+    let is_intricate = |all: &[Comparison]| all.len() > 1 || all.iter().any(|test| test.value > u32::MAX.into());
+    rules.clone().flatten().any(is_inequality) && rules.into_iter().any(is_intricate)
+}
+
+/// As written, for any width and in any order.
+pub fn describe(comparisons: &[Comparison]) -> String {
+    let alternatives: BTreeSet<String> = alternatives(comparisons).iter().map(|all| conjunction(all)).collect();
+    if alternatives.contains("") { String::new() } else { format!(" if {}", Vec::from_iter(alternatives).join(" or ")) }
+}
+
+fn conjunction(comparisons: &[Comparison]) -> String {
+    comparisons.iter().map(Comparison::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// Some calls of one syscall.
+pub struct Calls {
+    /// In the language. Empty for all of them.
+    pub condition: String,
+    pub region: Region,
+}
+
+impl Calls {
+    /// Those that pass all the comparisons when the bits that the kernel ignores are zero, if there are any.
+    pub fn passing(comparisons: &[Comparison], syscall: &Syscall) -> Option<Self> {
+        let mut narrowed = Vec::new();
+        for comparison in comparisons {
+            match comparison.constant(syscall) {
+                Some(false) => return None,
+                Some(true) => {}
+                None => {
+                    let mask = comparison.mask & syscall.argument_mask(comparison.index.into());
+                    narrowed.push(Comparison { mask, ..*comparison });
+                }
+            }
+        }
+        let region = Region::all(narrowed.iter().map(|test| Region::argument(test.index, test.mask, test.numbers())));
+        // libseccomp orders every argument as unsigned. The language does so for a masked one.
+        let written = |test: &Comparison| {
+            let is_order = !matches!(test.operator, Operator::Equal | Operator::NotEqual | Operator::MaskedEqual);
+            let mask = if is_order && syscall.is_signed(test.index.into()) { " & 0xffffffff " } else { " " };
+            test.to_string().replacen(' ', mask, 1)
+        };
+        Some(Self { condition: narrowed.iter().map(written).collect::<Vec<_>>().join(", "), region })
+    }
+}

@@ -1,0 +1,216 @@
+//! Docker picks a profile's entries by the machine and the container. polc reads it for one such host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_core::linux::{self, Arch};
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::diagnostic::Code;
+use polc_syntax::text::{self, Word};
+
+use super::{Action, Keys, Losses, Outcome, Rule, arguments, names};
+use crate::reader::Reader;
+use crate::tree::Node;
+
+/// What Docker gives a container unless told otherwise.
+#[rustfmt::skip]
+const CAPABILITIES: &[&str] = &[
+    "CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
+    "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
+];
+/// That of the table of syscalls.
+const KERNEL: (u64, u64) = (6, 17);
+
+/// How `includes` and `excludes` name a machine.
+#[rustfmt::skip]
+const MACHINES: &[&str] = &[
+    "amd64", "arm64", "x86", "x32", "arm", "loong64", "mips", "mips64", "mips64n32", "mipsel", "mipsel64",
+    "mipsel64n32", "mips3l64n32", "ppc", "ppc64", "ppc64le", "riscv64", "s390", "s390x",
+];
+
+/// An architecture as `includes` names it, as `architectures` does, and the other entry points of its kernel.
+fn names_of(arch: Arch) -> (&'static str, &'static str, &'static [&'static str]) {
+    match arch {
+        Arch::X86_64 => ("amd64", "SCMP_ARCH_X86_64", &["SCMP_ARCH_X32", "SCMP_ARCH_X86"]),
+        Arch::Aarch64 => ("arm64", "SCMP_ARCH_AARCH64", &["SCMP_ARCH_ARM"]),
+    }
+}
+
+pub struct Host<'n> {
+    pub arch: Arch,
+    /// Those beside the native one that the profile opens.
+    entry_points: BTreeMap<&'n str, &'n Node>,
+}
+
+impl<'n> Host<'n> {
+    pub fn read(reader: &mut Reader, top: &Keys<'n>) -> Self {
+        let mut listed = top.texts(reader, "architectures");
+        let mapped = reader.list(top.value("archMap"));
+        if let (Some((node, _)), [_, ..]) = (listed.first(), mapped) {
+            reader.error::<()>(
+                Code::Conflict,
+                node,
+                "Docker refuses a profile with both `architectures` and `archMap`",
+            );
+        }
+        // Each with the architecture that it is listed for, if any.
+        let mut written: Vec<_> = listed.iter().map(|&(node, name)| (node, name, None)).collect();
+        for item in mapped {
+            let keys = Keys::read(reader, Some(item), &["architecture", "subArchitectures"]);
+            let main = keys.value("architecture").and_then(|node| Some((node, reader.text(node)?)));
+            for (node, name) in main.into_iter().chain(keys.texts(reader, "subArchitectures")) {
+                listed.push((node, name));
+                written.push((node, name, Some(main.map_or("", |(_, name)| name))));
+            }
+        }
+        for (node, _) in listed.iter().filter(|(_, name)| !name.starts_with("SCMP_ARCH_")) {
+            reader.invalid::<()>(node, "runc does not know this architecture", "write it like `SCMP_ARCH_X86_64`");
+        }
+        let is_listed = |arch: &Arch| listed.iter().any(|(_, name)| *name == names_of(*arch).1);
+        let arch = Arch::ALL.iter().copied().find(is_listed).unwrap_or(Arch::X86_64);
+        let (_, native, own_entry_points) = names_of(arch);
+        for (node, name, main) in written {
+            if main.is_some_and(|main| main != native) || name != native && !own_entry_points.contains(&name) {
+                let under = main.filter(|main| *main != name).map(|main| format!(" under {}", text::quote(main)));
+                let what = format!("the architecture {}{}", text::quote(name), under.unwrap_or_default());
+                reader.set_aside(node, Verb::Syscall, Loss::Behaviour, what);
+            }
+        }
+        let is_entry_point = |name: &str| Arch::ALL.iter().any(|arch| names_of(*arch).2.contains(&name));
+        let entry_points = listed.iter().filter(|(_, name)| is_entry_point(name)).map(|&(node, name)| (name, node));
+        Self { arch, entry_points: entry_points.collect() }
+    }
+
+    /// Records all that the profile says of other hosts and entry points, so that a change there is not missed.
+    pub fn leave_out_others(&self, reader: &mut Reader, rules: &[Rule<'n>], default: Action, losses: &mut Losses<'n>) {
+        let theirs = describe(rules.iter(), names::is_of_other_architectures);
+        let has_foreign_name = |rule: &&Rule| rule.names.iter().any(|(_, name)| names::is_of_other_architectures(name));
+        if let Some(node) = self.entry_points.values().min_by_key(|node| node.range.start) {
+            let names = text::list(self.entry_points.keys(), "and");
+            let separator = if theirs.is_empty() { "" } else { ", with their own syscalls: " };
+            let open = may_be_allowed(rules, default, names::of_other_architectures());
+            let calls = known_syscalls(open.into_iter().flat_map(names::counterparts));
+            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), &calls);
+        } else if let Some(rule) = rules.iter().find(has_foreign_name) {
+            let what = format!("the syscalls of other architectures: {theirs}");
+            reader.set_aside(rule.node, Verb::Syscall, Loss::Behaviour, what);
+        }
+        let conditional = || rules.iter().filter(|rule| !rule.requirements.is_empty());
+        if let Some(first) = conditional().next() {
+            let (arch, (major, minor)) = (self.arch, KERNEL);
+            let what = format!(
+                "hosts other than {arch} with Linux {major}.{minor} and Docker's default capabilities, for which \
+                 these entries differ: {}",
+                describe(conditional(), |_| true)
+            );
+            // Another host may get a grant that this one lacks, or lack a denial that this one gets.
+            let loosening = conditional().filter(|rule| rule.requirements.hold(arch) != rule.action.may_allow());
+            let names = loosening.flat_map(|rule| &rule.names).map(|(_, name)| *name);
+            losses.add_grant(first.node, what, &known_syscalls(may_be_allowed(rules, default, names)));
+        }
+        // A filter for the other architecture is built from the same statements.
+        for (rule, &other) in conditional().flat_map(|rule| Arch::ALL.iter().map(move |arch| (rule, arch))) {
+            let is_grant = rule.action.outcome() == Outcome::Allow;
+            let is_there = |name: &str| linux::syscall(name).is_some_and(|syscall| syscall.number(other).is_some());
+            let is_stricter =
+                rule.requirements.hold(self.arch) == is_grant && rule.requirements.hold(other) != is_grant;
+            if is_stricter && rule.names.iter().any(|(_, name)| is_there(name)) {
+                let what = format!("what is stricter on {other}: {}", describe([rule].into_iter(), is_there));
+                losses.add(rule.node, Loss::Restriction, what);
+            }
+        }
+    }
+}
+
+/// Those of the names that some call may get through under, on some host.
+fn may_be_allowed<'a>(rules: &[Rule], default: Action, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let named_by = |is_wanted: fn(&Rule) -> bool| -> BTreeSet<&str> {
+        rules.iter().filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.names).map(|(_, name)| *name).collect()
+    };
+    let granted = named_by(|rule| rule.action.may_allow());
+    let always_decided = named_by(|rule| rule.comparisons.is_empty() && rule.requirements.is_empty());
+    names.filter(|name| granted.contains(name) || default.may_allow() && !always_decided.contains(name)).collect()
+}
+
+/// As a selector lists them.
+fn known_syscalls<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let known: BTreeSet<&str> = names.into_iter().filter(|name| linux::syscall(name).is_some()).collect();
+    Vec::from_iter(known).join(", ")
+}
+
+/// The same however the entries are ordered or split.
+fn describe<'r, 'n: 'r>(rules: impl Iterator<Item = &'r Rule<'n>>, is_wanted: impl Fn(&str) -> bool) -> String {
+    let mut groups: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for rule in rules {
+        let Requirements { includes, excludes } = &rule.requirements;
+        let (condition, with, without) =
+            (arguments::describe(&rule.comparisons), includes.describe("with"), excludes.describe("without"));
+        let names = rule.names.iter().filter(|(_, name)| is_wanted(name)).map(|(_, name)| text::visible(name));
+        groups.entry(format!("{}{condition}{with}{without}", rule.action)).or_default().extend(names);
+    }
+    let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
+    groups
+        .map(|(effect, names)| format!("{} get {effect}", Vec::from_iter(names).join(", ")))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+pub struct Requirements<'n> {
+    includes: Filter<'n>,
+    excludes: Filter<'n>,
+}
+
+struct Filter<'n> {
+    machines: BTreeSet<&'n str>,
+    capabilities: BTreeSet<&'n str>,
+    kernel: Option<(u64, u64)>,
+}
+
+impl<'n> Requirements<'n> {
+    pub fn read(reader: &mut Reader, entry: &Keys<'n>) -> Self {
+        let [includes, excludes] = ["includes", "excludes"].map(|key| Filter::read(reader, entry.value(key)));
+        Self { includes, excludes }
+    }
+
+    pub fn hold(&self, arch: Arch) -> bool {
+        let Self { includes, excludes } = self;
+        let (machine, is_held) = (names_of(arch).0, |capability: &&str| CAPABILITIES.contains(capability));
+        (includes.machines.is_empty() || includes.machines.contains(machine))
+            && includes.capabilities.iter().all(is_held)
+            && includes.kernel.is_none_or(|least| KERNEL >= least)
+            && !excludes.machines.contains(machine)
+            && !excludes.capabilities.iter().any(is_held)
+            && excludes.kernel.is_none_or(|least| KERNEL < least)
+    }
+
+    fn is_empty(&self) -> bool {
+        [&self.includes, &self.excludes].iter().all(|filter| filter.describe("").is_empty())
+    }
+}
+
+impl<'n> Filter<'n> {
+    fn read(reader: &mut Reader, node: Option<&'n Node>) -> Self {
+        let keys = Keys::read(reader, node, &["arches", "caps", "minKernel"]);
+        let capabilities: Vec<String> = linux::CAPABILITIES.iter().map(|name| format!("CAP_{name}")).collect();
+        let mut names = |key: &str, what: &str, known: Vec<&str>| {
+            let names = keys.texts(reader, key);
+            for (node, _) in names.iter().filter(|(_, name)| !known.contains(name)) {
+                reader.ignored_name(what, node, &known, |unknown| format!("the {unknown} matches no container"));
+            }
+            names.into_iter().map(|(_, name)| name).collect()
+        };
+        let machines = names("arches", "architecture", MACHINES.to_vec());
+        let capabilities = names("caps", "capability", capabilities.iter().map(String::as_str).collect());
+        let kernel = keys.value("minKernel").filter(|node| node.as_text() != Some("")).and_then(|node| {
+            let parts = reader.text(node)?.split_once('.');
+            let version = parts.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
+            version.or_else(|| reader.error(Code::InvalidValue, node, "`minKernel` is two numbers, such as \"4.8\""))
+        });
+        Self { machines, capabilities, kernel }
+    }
+
+    fn describe(&self, word: &str) -> String {
+        let names = self.capabilities.iter().chain(&self.machines).map(|name| text::visible(name));
+        let parts: Vec<_> = names.chain(self.kernel.map(|(major, minor)| format!("Linux {major}.{minor}"))).collect();
+        if parts.is_empty() { String::new() } else { format!(" {word} [{}]", parts.join(", ")) }
+    }
+}

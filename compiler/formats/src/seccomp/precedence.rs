@@ -1,0 +1,228 @@
+//! Which of the entries for one syscall decides. The first without a condition beats all others, wherever they stand.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use polc_core::linux::{self, EPERM, Syscall};
+use polc_core::policy::{Loss, Verb};
+use polc_core::region::Region;
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::text::{self, quote};
+
+use super::arguments::{self, Calls, Comparison};
+use super::{Action, Losses, Outcome, Rule, names};
+use crate::reader::Reader;
+use crate::tree::Node;
+
+/// What comparing two conditions counts for, in the reader's bytes of work.
+const COMPARISON_COST: usize = 256;
+
+/// One rule as libseccomp gets it.
+struct Case<'n> {
+    name: &'n Node,
+    action: Action,
+    comparisons: Vec<Comparison<'n>>,
+}
+
+pub fn translate<'n>(
+    reader: &mut Reader,
+    rules: &[&Rule<'n>],
+    (default_node, default): (&'n Node, Action),
+    losses: &mut Losses<'n>,
+) -> Option<()> {
+    let mut by_name: BTreeMap<&str, Vec<Case>> = BTreeMap::new();
+    for rule in rules {
+        let alternatives = arguments::alternatives(&rule.comparisons);
+        for &(name, text) in &rule.names {
+            let case = |comparisons: &Vec<_>| Case { name, action: rule.action, comparisons: comparisons.clone() };
+            by_name.entry(text).or_default().extend(alternatives.iter().map(case));
+        }
+    }
+    let (mut decided, mut wholly_decided) = (Vec::new(), Vec::new());
+    for (name, cases) in &by_name {
+        let Some(syscall) = linux::syscall(name) else {
+            report_unknown(reader, name, cases, losses)?;
+            continue;
+        };
+        let mut decision = Decision { reader, losses, syscall, default };
+        if cases.iter().any(|case| case.action != default) {
+            decision.translate(cases, default_node)?;
+            decided.push(*name);
+        }
+        if cases.iter().any(|case| case.action != default && case.comparisons.is_empty()) {
+            wholly_decided.push(*name);
+        }
+    }
+    let all_but =
+        |names: &[&str]| if names.is_empty() { String::new() } else { format!(" except {}", names.join(", ")) };
+    losses.of_action(default_node, default, "by default", &format!("@all{}", all_but(&wholly_decided)));
+    let except = all_but(&decided);
+    match default.outcome() {
+        Outcome::Allow => reader.translate(default_node, Outcome::Allow.statement(&format!("@all{except}"))),
+        // That is the language's own denial, except for `clone3`.
+        Outcome::Errno(EPERM) if decided.contains(&"clone3") => {}
+        outcome @ Outcome::Errno(EPERM) => reader.imply(default_node, outcome.statement("clone3")),
+        outcome => reader.imply(default_node, outcome.statement(&format!("@all{except}"))),
+    }
+    Some(())
+}
+
+fn report_unknown<'n>(reader: &mut Reader, name: &str, cases: &[Case<'n>], losses: &mut Losses<'n>) -> Option<()> {
+    if names::is_of_other_architectures(name) {
+        return Some(());
+    }
+    reader.spend(16 * COMPARISON_COST, cases[0].name)?;
+    let is_slip = |known: &&str| name.len() < 100 && text::is_one_typo(name, known);
+    let shown = quote(&text::shorten(name, 80));
+    // New syscalls are often an old one's name with a number after it.
+    let meant = linux::syscalls().iter().map(|syscall| syscall.name).find(is_slip);
+    match meant.filter(|_| !name.ends_with(|c: char| c.is_ascii_digit())) {
+        Some(meant) => {
+            let message = format!("no syscall is named {shown}, so runtimes skip it");
+            reader.ineffective(cases[0].name, message, &format!("did you mean `{meant}`?"));
+            for case in cases {
+                let what = format!("the misspelt syscall {}: {}", quote(name), case.describe());
+                reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
+            }
+        }
+        None => {
+            for case in cases {
+                let what = format!("{}, which is not in its table of syscalls: {}", quote(name), case.describe());
+                losses.add(case.name, Loss::Behaviour, what);
+            }
+        }
+    }
+    Some(())
+}
+
+impl Case<'_> {
+    fn describe(&self) -> String {
+        format!("{}{}", self.action, arguments::describe(&self.comparisons))
+    }
+}
+
+struct Decision<'a, 's, 'n> {
+    reader: &'a mut Reader<'s>,
+    losses: &'a mut Losses<'n>,
+    syscall: &'static Syscall,
+    default: Action,
+}
+
+impl<'n> Decision<'_, '_, 'n> {
+    fn translate(&mut self, cases: &[Case<'n>], default_node: &Node) -> Option<()> {
+        let name = self.syscall.name;
+        let (skipped, added): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.action == self.default);
+        if let Some(first) = added.iter().find(|case| case.comparisons.is_empty()) {
+            // ENOSYS for `clone3` is the language's own denial, and is meant to send libc to `clone`.
+            let is_usual = name == "clone3" && first.action.outcome() == Outcome::Errno(self.syscall.default_errno());
+            let add = if is_usual { Reader::imply } else { Reader::translate };
+            add(self.reader, first.name, first.action.outcome().statement(name));
+            self.losses.of_action(first.name, first.action, &format!("for `{name}`"), name);
+            let is_overruled = |case: &&Case| {
+                let only_narrows = case.action.outcome() == Outcome::Allow && !case.comparisons.is_empty();
+                case.action.outcome() != first.action.outcome() || only_narrows
+            };
+            for case in cases.iter().filter(is_overruled) {
+                self.ignored(case, first, "the first entry without `args` decides every call; remove one of the two");
+            }
+            return Some(());
+        }
+
+        let mut by_outcome: BTreeMap<Outcome, Vec<(&Case, Calls)>> = BTreeMap::new();
+        let mut seen = BTreeSet::new();
+        let added: Vec<&Case> = added.into_iter().filter(|case| seen.insert(case.describe())).collect();
+        if added.len() > 1 && arguments::may_be_merged_wrongly(added.iter().map(|case| &*case.comparisons)) {
+            let entries = Vec::from_iter(seen).join("; ");
+            let what =
+                format!("what libseccomp makes of the entries for `{name}`, which it can merge wrongly: {entries}");
+            self.losses.add_grant(added[0].name, what, name);
+        }
+        for case in added {
+            self.note_losses(case);
+            let calls = Calls::passing(&case.comparisons, self.syscall);
+            by_outcome.entry(case.action.outcome()).or_default().extend(calls.map(|calls| (case, calls)));
+        }
+        let mut stricter: Vec<&(&Case, Calls)> = Vec::new();
+        for (outcome, group) in &by_outcome {
+            for (case, calls) in group {
+                let rivals = self.overlapping(case, calls, &stricter)?;
+                for (rival, _) in &rivals {
+                    let both = format!("{}, or {}", rival.describe(), case.describe());
+                    let what = format!("which libseccomp prefers for a `{name}` that fits both: {both}");
+                    let may_allow = case.action.may_allow() || rival.action.may_allow();
+                    self.losses.add_grant(case.name, what, if may_allow { name } else { "" });
+                }
+                if let Some(selector) = self.remainder(calls, &rivals) {
+                    self.reader.translate(case.name, outcome.statement(&selector));
+                }
+            }
+            stricter.extend(group);
+        }
+
+        let (outcome, mut others) = (self.default.outcome(), stricter);
+        let every_call = Calls { condition: String::new(), region: Region::TRUE };
+        if outcome != Outcome::Errno(EPERM) || self.syscall.default_errno() != EPERM {
+            let rest = self.remainder(&every_call, &others);
+            rest.into_iter().for_each(|selector| self.reader.imply(default_node, outcome.statement(&selector)));
+        }
+        others.retain(|(case, _)| case.action.outcome() != outcome);
+        for case in skipped {
+            let Some(calls) = Calls::passing(&case.comparisons, self.syscall) else { continue };
+            if let Some((rival, _)) = self.overlapping(case, &calls, &others)?.first() {
+                self.ignored(case, rival, "runc skips an entry with the default action; narrow the other one instead");
+            }
+        }
+        Some(())
+    }
+
+    fn overlapping<'c>(
+        &mut self,
+        case: &Case,
+        calls: &Calls,
+        others: &[&'c (&'c Case<'n>, Calls)],
+    ) -> Option<Vec<&'c (&'c Case<'n>, Calls)>> {
+        self.reader.spend(others.len() * COMPARISON_COST, case.name)?;
+        Some(others.iter().copied().filter(|(_, other)| calls.region.and(&other.region).find() != Ok(None)).collect())
+    }
+
+    /// The selector of the calls that none of the others takes, if there are any.
+    fn remainder(&self, calls: &Calls, others: &[&(&Case, Calls)]) -> Option<String> {
+        let taken = Region::any(others.iter().map(|(_, other)| other.region.clone()));
+        if calls.region.without(&taken).find() == Ok(None) {
+            return None;
+        }
+        let bracketed = |(_, other): &&(&Case, Calls)| match other.condition.contains(',') && others.len() > 1 {
+            true => format!("({})", other.condition),
+            false => other.condition.clone(),
+        };
+        let unless = others.iter().map(bracketed).collect::<Vec<_>>().join(" or ");
+        let guard =
+            [(" if ", &calls.condition), (" unless ", &unless)].into_iter().filter(|(_, text)| !text.is_empty());
+        Some(guard.fold(self.syscall.name.to_owned(), |selector, (word, text)| selector + word + text))
+    }
+
+    fn note_losses(&mut self, case: &Case<'n>) {
+        let (name, condition) = (self.syscall.name, arguments::describe(&case.comparisons));
+        self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"), name);
+        let is_grant = case.action.outcome() == Outcome::Allow;
+        if is_grant == (self.default.outcome() == Outcome::Allow) {
+            return;
+        }
+        for comparison in case.comparisons.iter().filter(|test| test.can_be_forced(is_grant, self.syscall)) {
+            let what = format!(
+                "that high bits, which the kernel ignores, let `{name}` {} `{comparison}` in {}",
+                if is_grant { "pass" } else { "escape" },
+                case.describe()
+            );
+            self.losses.add_grant(comparison.node, what, name);
+        }
+    }
+
+    fn ignored(&mut self, case: &Case, rival: &Case, help: &str) {
+        let message = format!("this entry for `{}` has no effect: {}", self.syscall.name, case.describe());
+        let warning = Diagnostic::new(Code::Ineffective, self.reader.span(case.name), message).help(help);
+        self.reader.report(warning.related(self.reader.span(rival.name), "this one decides"));
+        // Runtimes and versions of libseccomp differ in which of the two they keep.
+        let what = format!("the overruled entry for `{}`: {}", self.syscall.name, case.describe());
+        self.reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
+    }
+}

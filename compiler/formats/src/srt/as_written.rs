@@ -1,0 +1,47 @@
+//! Values that a diff compares as they are written. What may be a secret stands there as a digest.
+
+use polc_core::policy::{Loss, Verb};
+
+use super::types::{joined, members};
+use crate::reader::Reader;
+use crate::secrets::{digest_if_secret, holds_secrets};
+use crate::tree::{Node, Value};
+
+/// Has a diff compare each key beneath `path` by itself, so that a review names the one that changed.
+pub fn compare(reader: &mut Reader, path: &str, node: &Node) {
+    let members = members(node);
+    if members.is_empty() {
+        let what = described(reader, path, node);
+        reader.set_aside(node, Verb::Run, Loss::Behaviour, what);
+    }
+    for (name, _, value) in members {
+        compare(reader, &joined(path, name), value);
+    }
+}
+
+/// A key with its value.
+pub fn described(reader: &Reader, path: &str, node: &Node) -> String {
+    format!("{path}: {}", shown(reader, node, path.split('.').any(holds_secrets)))
+}
+
+/// A value on one line, whatever its layout and the order of its keys.
+pub fn shown(reader: &Reader, node: &Node, is_secret: bool) -> String {
+    match &node.value {
+        Value::Null | Value::Text(_) => {
+            let value = reader.canonical(node);
+            let is_flag = ["false", "null", "true"].contains(&&*value);
+            digest_if_secret(&value, is_secret && !is_flag).unwrap_or(value)
+        }
+        Value::List(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(|item| shown(reader, item, is_secret))).join(", "))
+        }
+        Value::Map(_) => {
+            let entry = |(name, key, value): (&str, &Node, &Node)| {
+                format!("{key}: {}", shown(reader, value, is_secret || holds_secrets(name)))
+            };
+            let mut entries: Vec<String> = members(node).into_iter().map(entry).collect();
+            entries.sort();
+            format!("{{{}}}", entries.join(", "))
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What becomes of each key of a settings file. One that no table has is compared as written.
+
+use polc_core::policy::{Loss, Verb};
+use polc_syntax::text;
+
+use super::as_written::{self, described};
+use super::types::{Type, joined, members};
+use crate::layers::File;
+use crate::reader::{Entry, Reader, any_program};
+use crate::tree::{Node, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// An object that has a table of its own.
+    Section,
+    /// The translation says what it means, and has a diff compare any entry that it leaves out.
+    Modelled,
+    /// It has no bearing on what the agent can do.
+    Cosmetic,
+    /// It is compared as written, like an unknown key, but without a warning.
+    Compared,
+    /// The same for a list whose order means nothing, or an object, that may as well be absent as empty.
+    ComparedByEntry,
+    /// Unless it is false, it names a program that runs outside every rule.
+    Runs,
+    /// The same for each entry of a list or an object.
+    RunsEach,
+    /// A flag that weakens the sandbox in a way that no rule can say.
+    Weakens(Verb),
+    /// A flag that opens no more than this selector.
+    Opens(Verb, &'static str),
+    /// Anything else that no rule can say.
+    Unmodelled(Verb, Loss),
+}
+
+/// What is known of a format's keys.
+pub struct Schema {
+    pub tool: &'static str,
+    pub types: Type,
+    /// What the tool does about a value of another type in this file.
+    pub refusal: fn(&File) -> &'static str,
+    /// By section, in which dots lead further down. The top level is the empty one.
+    pub keys: &'static [(&'static str, &'static [(&'static str, Kind)])],
+    /// Whether the top level also holds settings that have nothing to do with permissions.
+    pub is_open: bool,
+}
+
+/// The names under which people keep a note in JSON.
+const COMMENTS: [&str; 5] = ["$comment", "$schema", "#", "//", "_comment"];
+
+impl Schema {
+    pub fn section(&self, name: &str) -> impl Iterator<Item = (&'static str, Kind)> + Clone {
+        self.keys.iter().filter(move |(section, _)| *section == name).flat_map(|(_, keys)| keys.iter().copied())
+    }
+
+    /// Deals with every key that is not modelled.
+    pub fn read(&self, reader: &mut Reader, section: &str, node: &Node) {
+        if !matches!(node.value, Value::Map(_)) {
+            return;
+        }
+        for entry in reader.entries(Some(node)) {
+            let (path, value) = (joined(section, entry.name), entry.value);
+            match self.section(section).find(|(name, _)| *name == entry.name).map(|(_, kind)| kind) {
+                None if COMMENTS.contains(&entry.name) => {}
+                None => {
+                    self.warn_of_stray(reader, section, entry);
+                    as_written::compare(reader, &path, value);
+                }
+                Some(Kind::Section) => self.read(reader, &path, value),
+                Some(Kind::Modelled | Kind::Cosmetic) => {}
+                Some(Kind::Compared) => as_written::compare(reader, &path, value),
+                Some(Kind::ComparedByEntry) => {
+                    for (path, node) in parts(&path, value) {
+                        as_written::compare(reader, &path, node);
+                    }
+                }
+                Some(Kind::Runs) => read_program(reader, &path, value),
+                Some(Kind::RunsEach) => {
+                    for (path, node) in parts(&path, value) {
+                        read_program(reader, &path, node);
+                    }
+                }
+                Some(Kind::Weakens(_) | Kind::Opens(..)) if value.as_text() != Some("true") => {}
+                Some(Kind::Weakens(verb)) => reader.unmodelled(entry.key, verb, Loss::Grant, format!("{path}: true")),
+                Some(Kind::Opens(verb, reach)) => {
+                    reader.unmodelled_grant(entry.key, verb, format!("{path}: true"), &[reach.to_owned()]);
+                }
+                Some(Kind::Unmodelled(verb, loss)) => {
+                    for item in value.items() {
+                        reader.unmodelled(item, verb, loss, described(reader, &path, item));
+                    }
+                    match value.value {
+                        Value::List(_) if value.items().is_empty() => as_written::compare(reader, &path, value),
+                        Value::List(_) => {}
+                        _ => reader.unmodelled(entry.key, verb, loss, described(reader, &path, value)),
+                    }
+                }
+            }
+        }
+    }
+
+    /// The tools accept such a file, so these are warnings.
+    fn warn_of_stray(&self, reader: &mut Reader, section: &str, entry: Entry) {
+        let name = text::shorten(entry.name, 80);
+        let ignored = format!("{} ignores the key `{name}`", self.tool);
+        let is_open = self.is_open && section.is_empty();
+        let homes = self.keys.iter().filter(|(_, keys)| keys.iter().any(|(key, _)| *key == entry.name));
+        let mut homes: Vec<String> = homes.map(|(home, _)| format!("`{}`", joined(home, &name))).collect();
+        // A key such as "sandbox.enabled" is how the tools' own manuals name a place.
+        if let Some((home, _)) = entry.name.rsplit_once('.')
+            && self.section(format!("{section}.{home}").trim_start_matches('.')).next().is_some()
+        {
+            homes.push("one object inside another".to_owned());
+        }
+        let weighty = self.section(section).filter(|(_, kind)| *kind != Kind::Cosmetic).map(|(key, _)| key);
+        if !homes.is_empty() {
+            let help = format!("write it as {}", text::list(homes, "or"));
+            reader.ineffective(entry.key, format!("{ignored} here"), &help);
+        } else if let Some(meant) =
+            text::nearest(entry.name, weighty).filter(|meant| !is_open || text::is_one_typo(meant, entry.name))
+        {
+            reader.ineffective(entry.key, ignored, &format!("did you mean `{meant}`?"));
+        } else if !is_open && !entry.name.starts_with(['$', '_', '/', '#']) {
+            let help = "a release newer than polc knows may read it; otherwise remove it";
+            reader.ineffective(entry.key, format!("{ignored}, as far as polc knows"), help);
+        }
+    }
+}
+
+/// Each entry of a list or an object by itself, so that neither their order nor their files matter.
+pub fn parts<'n>(path: &str, node: &'n Node) -> Vec<(String, &'n Node)> {
+    match &node.value {
+        Value::List(items) => items.iter().map(|item| (path.to_owned(), item)).collect(),
+        Value::Map(_) => members(node).into_iter().map(|(name, _, value)| (joined(path, name), value)).collect(),
+        Value::Null | Value::Text(_) => vec![(path.to_owned(), node)],
+    }
+}
+
+fn read_program(reader: &mut Reader, path: &str, node: &Node) {
+    if ["false", "null", "\"\""].contains(&reader.spelling(node)) {
+        as_written::compare(reader, path, node);
+    } else {
+        reader.set_aside_grant(node, Verb::Run, described(reader, path, node), &any_program());
+    }
+}

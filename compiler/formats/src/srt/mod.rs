@@ -1,0 +1,240 @@
+//! The settings of sandbox-runtime (srt), with the meaning that its source gives them.
+
+pub mod as_written;
+pub mod keys;
+pub mod network;
+pub mod paths;
+pub mod schema;
+pub mod settings;
+pub mod types;
+
+use polc_core::policy::Loss::{Behaviour, Grant, Restriction};
+use polc_core::policy::Verb::{Connect, Env, Exec, Http, Socket, Syscall, Write};
+use polc_syntax::text::quote;
+
+use self::keys::Kind::{self, Compared, ComparedByEntry, Cosmetic, Modelled, Opens, Section, Unmodelled, Weakens};
+use self::keys::Schema;
+use self::paths::{Lists, Path};
+use self::settings::{At, Settings};
+use super::layers::Layer;
+use super::spelling::{because, quoted};
+use super::tree::Node;
+
+/// What srt and Claude Code both have beside `network` and `filesystem`.
+pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
+    ("network", Section),
+    ("filesystem", Section),
+    ("credentials", Section),
+    ("ignoreViolations", ComparedByEntry),
+    ("enableWeakerNestedSandbox", Weakens(Syscall)),
+    ("allowNestedUserNamespaces", Weakens(Syscall)),
+    ("enableWeakerNetworkIsolation", Weakens(Connect)),
+    ("allowAppleEvents", Weakens(Exec)),
+    ("ripgrep", Unmodelled(Exec, Behaviour)),
+    ("bwrapPath", Unmodelled(Exec, Behaviour)),
+    ("socatPath", Unmodelled(Exec, Behaviour)),
+    ("windows", Compared),
+];
+pub const NETWORK_KEYS: &[(&str, Kind)] = &[
+    ("allowedDomains", Modelled),
+    ("deniedDomains", Modelled),
+    ("allowUnixSockets", Modelled),
+    ("allowAllUnixSockets", Modelled),
+    ("allowLocalBinding", Modelled),
+    ("allowLocalPorts", Modelled),
+    ("allowMachLookup", Unmodelled(Socket, Grant)),
+    ("httpProxyPort", Unmodelled(Connect, Grant)),
+    ("socksProxyPort", Unmodelled(Connect, Grant)),
+    ("tlsTerminate", Unmodelled(Http, Behaviour)),
+];
+pub const FILESYSTEM_KEYS: &[(&str, Kind)] = &[
+    ("denyRead", Modelled),
+    ("allowRead", Modelled),
+    ("allowWrite", Modelled),
+    ("denyWrite", Modelled),
+    ("disabled", Modelled),
+];
+pub const CREDENTIAL_KEYS: &[(&str, Kind)] = &[
+    ("files", Modelled),
+    ("envVars", Modelled),
+    ("allowPlaintextInject", Weakens(Http)),
+    ("awsPairs", Unmodelled(Env, Behaviour)),
+    ("sigv4", Unmodelled(Http, Behaviour)),
+];
+
+const SCHEMA: Schema = Schema {
+    tool: "srt",
+    types: schema::SETTINGS,
+    refusal: |_| "srt refuses to start",
+    is_open: false,
+    keys: &[
+        ("", SANDBOX_KEYS),
+        (
+            "",
+            &[
+                ("default", Modelled),
+                ("mandatoryDenySearchDepth", Modelled),
+                ("allowPty", Opens(Write, r#"read, write "/dev/{ptmx,ttys*}""#)),
+                ("seccomp", Unmodelled(Syscall, Behaviour)),
+                ("javaAgentJarPath", Unmodelled(Exec, Behaviour)),
+                ("git", Compared),
+            ],
+        ),
+        ("network", NETWORK_KEYS),
+        (
+            "network",
+            &[
+                // Its only value is what polc assumes.
+                ("default", Modelled),
+                ("strictAllowlist", Compared),
+                ("deniedDomainReasons", Cosmetic),
+                ("deniedResolvedAddresses", Unmodelled(Connect, Restriction)),
+                ("allowRead", Unmodelled(Http, Grant)),
+                ("allowWrite", Unmodelled(Http, Grant)),
+                ("askRead", Unmodelled(Http, Grant)),
+                ("askWrite", Unmodelled(Http, Grant)),
+                ("denyRead", Unmodelled(Http, Restriction)),
+                ("denyWrite", Unmodelled(Http, Restriction)),
+                ("mitmProxy", Unmodelled(Connect, Behaviour)),
+                ("parentProxy", Unmodelled(Connect, Behaviour)),
+                ("allowPlaintextHeaderSet", Weakens(Http)),
+                ("stripResponseHeaders", ComparedByEntry),
+                ("refuseOpaqueTunnels", Unmodelled(Connect, Restriction)),
+                ("requireHostMatch", Compared),
+                ("ambiguousRequestTarget", Compared),
+            ],
+        ),
+        ("filesystem", FILESYSTEM_KEYS),
+        ("filesystem", &[("default", Modelled), ("allowGitConfig", Modelled)]),
+        ("credentials", CREDENTIAL_KEYS),
+    ],
+};
+
+/// The lists that every file has.
+const REQUIRED: [&str; 5] = [
+    "network.allowedDomains",
+    "network.deniedDomains",
+    "filesystem.denyRead",
+    "filesystem.allowWrite",
+    "filesystem.denyWrite",
+];
+
+/// How many of those it has. The native form has `network` and `filesystem` too, with other keys in them.
+pub fn required_lists_in(root: &Node) -> usize {
+    REQUIRED.into_iter().filter(|path| At { layer: 0, key: root, node: root }.get(path).is_some()).count()
+}
+
+pub fn has_mostly_its_keys(root: &Node) -> bool {
+    let (known, members) = (SCHEMA.types.keys(), types::members(root));
+    let keys = || members.iter().map(|(name, ..)| name).filter(|name| !name.starts_with(['$', '_', '/', '#']));
+    2 * keys().filter(|name| known.contains(name)).count() >= keys().count()
+}
+
+pub fn read(layers: &mut [Layer]) {
+    settings::read(layers, &SCHEMA, |settings| {
+        let top = settings.top();
+        if settings.reader(top).errors() == 0 {
+            for missing in REQUIRED.into_iter().filter(|key| settings.values(key).is_empty()).collect::<Vec<_>>() {
+                settings.invalid::<()>(top, format!("srt refuses settings without `{missing}`"), "`[]` will do");
+            }
+        }
+        settings.imply(top, "allow call \"*\"\nallow run \"**\"");
+        network::translate_process(settings, top, "network");
+        translate_domains(settings);
+        translate_files(settings);
+    });
+}
+
+/// Selectors for what a command can do once it is out of the sandbox. Which commands run is for the rules to say.
+pub fn outside_sandbox() -> Vec<String> {
+    super::reader::any_program().into_iter().filter(|selector| !selector.starts_with("run ")).collect()
+}
+
+fn translate_domains(settings: &mut Settings) {
+    let mut allowed = Vec::new();
+    for (effect, key) in [("allow", "network.allowedDomains"), ("deny", "network.deniedDomains")] {
+        for at in settings.items(key) {
+            let Some(written) = at.text() else { continue };
+            let is_accepted = |target: &String| match target.rsplit_once(':').map_or("", |(host, _)| host) {
+                "**" => effect == "deny",
+                host => host == "localhost" || host.trim_start_matches("**.").contains(['.', ':']),
+            };
+            let Some(target) = network::domain(written).filter(is_accepted) else {
+                settings.invalid::<()>(at, "srt refuses this domain, as malformed or too wide", network::DOMAIN_HELP);
+                continue;
+            };
+            let reasons = settings.values("network.deniedDomainReasons");
+            let reason = reasons.iter().rev().find_map(|reasons| reasons.node.entry(written)?.1.as_text());
+            let because = because(reason.filter(|_| effect == "deny"));
+            settings.translate(at, format!("{effect} connect {}{because}", quote(&target)));
+            allowed.extend((effect == "allow").then_some(target));
+        }
+    }
+    let refused = settings.items("network.deniedResolvedAddresses").into_iter().filter_map(At::text);
+    let refused: Vec<&str> =
+        refused.filter(|range| polc_core::pattern::address::parse_range(range).is_some()).collect();
+    let except = if refused.is_empty() { String::new() } else { format!(r#" except "**:*" at {}"#, quoted(refused)) };
+    let top = settings.top();
+    network::note_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, &except);
+}
+
+fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
+    let top = settings.top();
+    let mut list = |key: &str| -> Vec<Path> {
+        let items = settings.items(&format!("filesystem.{key}"));
+        let is_inert = |path: &str| {
+            key.starts_with("deny")
+                && path.starts_with(['/', '~'])
+                && path.ends_with('/')
+                && path.contains(['*', '?', '['])
+        };
+        let entry = |at: At<'n>| match at.text() {
+            Some(path) if is_inert(path) => settings.invalid(at, "srt refuses this pattern", "remove the final `/`"),
+            _ => paths::entry(settings, at, "."),
+        };
+        items.into_iter().filter_map(entry).collect()
+    };
+    let [deny_read, allow_read, allow_write, deny_write] =
+        ["denyRead", "allowRead", "allowWrite", "denyWrite"].map(&mut list);
+    let mut lists = Lists { deny_read, allow_read, allow_write, deny_write };
+    lists.deny_read.extend(network::translate_credentials(settings, "credentials", |_, _| "."));
+
+    let disabled = settings.last("filesystem.disabled");
+    if let Some(disabled) = disabled.filter(|at| at.is_true()) {
+        paths::note_writable(settings, disabled, ["/"]);
+        settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
+        for path in lists.deny_read.iter().chain(&lists.deny_write) {
+            settings.ineffective(path.at, "with `filesystem.disabled`, srt denies no path", "remove one of the two");
+        }
+        return;
+    }
+    let (lists, anchors) = (lists.for_any_platform(settings), settings.anchors());
+    settings.imply(top, r#"allow read, exec "/""#);
+    for denial in &lists.deny_read {
+        match denial.without(&lists.reopening(denial, anchors)) {
+            Some(left) => settings.translate(denial.at, format!("deny read, exec {left}")),
+            None => settings.ineffective(denial.at, "`allowRead` has this path too, and wins", "remove one of the two"),
+        }
+    }
+    for (effect, paths) in [("allow", &lists.allow_write), ("deny", &lists.deny_write)] {
+        paths.iter().for_each(|path| settings.translate(path.at, format!("{effect} write {}", quote(&path.pattern))));
+    }
+
+    let [default, own_default] = ["default", "filesystem.default"].map(|key| settings.last(key));
+    let allows = |at: &At| at.text() == Some("allow");
+    if let Some(at) = default.filter(allows) {
+        settings.reader(at).unmodelled_grant(at.key, Syscall, "default: allow".to_owned(), &outside_sandbox());
+    }
+    if let Some(at) = own_default.or(default).filter(allows).filter(|_| disabled.is_none()) {
+        paths::note_writable(settings, at, ["/"]);
+        return settings.translate(at, r#"allow write "/""#.to_owned());
+    }
+    let depth = settings.last("mandatoryDenySearchDepth").and_then(|at| at.text()?.parse::<f64>().ok());
+    let depth = depth.map_or(paths::USUAL_SEARCH_DEPTH, |depth| depth.clamp(1.0, 10.0) as usize);
+    let allows_git_config = settings.on("filesystem.allowGitConfig").is_some();
+    let always_writable = paths::always_writable(&lists, anchors);
+    settings.imply(top, format!("allow write {}", quoted(&always_writable)));
+    let protected = quoted(paths::protected(depth, allows_git_config));
+    settings.imply(top, format!("deny write {protected} because \"srt always protects these\""));
+    lists.note_what_linux_lets_through(settings, top, &always_writable, depth);
+}

@@ -1,4 +1,0 @@
-//! The dependency graph as a picture.
-
-mod picture;
-mod svg;

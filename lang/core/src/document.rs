@@ -1,0 +1,72 @@
+//! How files reach the resolver. A reader of another format translates it into statements of the language, so that
+//! every format has one meaning and one set of checks.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use polc_syntax::diagnostic::Diagnostic;
+use polc_syntax::source::FileId;
+
+use crate::policy::{PossibleGrant, Unmodelled};
+
+/// A file that can be asked for.
+#[derive(Clone, Debug)]
+pub struct Location {
+    /// As shown to the user.
+    pub name: String,
+    /// Equal for two names of one file.
+    pub identity: String,
+}
+
+#[derive(Default)]
+pub struct Document {
+    pub text: String,
+    pub pieces: Vec<Piece>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub unmodelled: Vec<Unmodelled>,
+    /// See [`crate::policy::Policy::modelled`].
+    pub modelled: Vec<String>,
+    pub possible_grants: Vec<PossibleGrant<String>>,
+    /// Imports that were resolved when the document was written, `std` included.
+    pub pinned_references: BTreeMap<String, Location>,
+    /// The values that params had then. Only the root document's count.
+    pub pinned_params: BTreeMap<String, String>,
+}
+
+impl Document {
+    /// A file in the policy language.
+    pub fn policy(text: String) -> Self {
+        Self { pieces: vec![Piece::Written(0..text.len())], text, ..Self::default() }
+    }
+}
+
+pub enum Piece {
+    /// Statements that stand in the document's text.
+    Written(Range<usize>),
+    /// Statements that cannot be located within it, such as those in a quoted YAML string.
+    Quoted { statements: String, origin: Range<usize> },
+    /// What an entry of another format means.
+    Translated { statements: String, origin: Range<usize> },
+    /// What another tool does though no entry asks for it.
+    Implied { statements: String, origin: Range<usize> },
+}
+
+/// Finds and reads files. Errors are plain sentences.
+pub trait Loader {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String>;
+
+    /// Spans in the document refer to `file`.
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String>;
+}
+
+/// Policies held in memory, by name.
+impl Loader for BTreeMap<String, String> {
+    fn locate(&mut self, _importer: &Location, path: &str) -> Result<Location, String> {
+        let name = path.trim_start_matches("./");
+        Ok(Location { name: name.to_owned(), identity: name.to_owned() })
+    }
+
+    fn read(&mut self, location: &Location, _file: FileId) -> Result<Document, String> {
+        self.get(&location.identity).cloned().map(Document::policy).ok_or_else(|| "no such file".to_owned())
+    }
+}

@@ -1,0 +1,171 @@
+//! What enters history, and the rows that it gives the built-in relations.
+
+use polc_syntax::source::Span;
+use polc_syntax::value::{Decimal, Value};
+
+use super::table::{Fault, Row};
+use crate::policy::{Builtin, Scope};
+use crate::request::Request;
+
+/// Who makes a request or an event, when, and from what.
+#[derive(Clone, Debug)]
+pub struct Occasion {
+    pub scope: Scope,
+    pub agent: String,
+    /// Seconds since 1970 began.
+    pub now: Decimal,
+    /// What to add to `now` to undo the jumps of the clock. The monitor's limits count by that time.
+    pub clock_skew: Decimal,
+    pub roles: Vec<String>,
+    /// What the host attaches to an event.
+    pub labels: Vec<String>,
+    /// The events that it was computed from, beside its agent's previous one. `None` is all so far.
+    pub after: Option<Vec<usize>>,
+    /// Where a tool's relative paths start, if not at the workspace.
+    pub directory: Option<String>,
+    /// What the host knows that a request does too, such as writing where a link leads.
+    pub also: Vec<Request>,
+}
+
+impl Occasion {
+    pub fn new(scope: Scope) -> Self {
+        let agent = "agent".to_owned();
+        Self {
+            scope,
+            agent,
+            now: Decimal::ZERO,
+            clock_skew: Decimal::ZERO,
+            roles: Vec::new(),
+            labels: Vec::new(),
+            after: None,
+            directory: None,
+            also: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Happening<'a> {
+    Message {
+        role: &'a str,
+        text: &'a str,
+    },
+    /// A request that went ahead, with each approval and approver that let it.
+    Request(&'a Request, &'a [(String, String)]),
+    Refusal(&'a Request),
+    /// The outcome of the call with this number, which must have gone ahead and have none yet.
+    Result(usize, &'a Outcome),
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Returned(Value),
+    /// It succeeded, but this is why no value can stand for its JSON.
+    Unreadable(String),
+    Failed(String),
+    /// Nobody knows what it gave, or whether it succeeded.
+    Lost,
+}
+
+/// Labels, each with the fault that leaves it in doubt, if one does.
+pub type Labels = Vec<(String, Option<Fault>)>;
+
+/// What a call hands on to its result.
+#[derive(Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Call {
+    pub tool: String,
+    pub arguments: Value,
+    pub labels: Labels,
+}
+
+pub struct Event<'a> {
+    pub number: usize,
+    pub happening: Happening<'a>,
+    pub occasion: &'a Occasion,
+    pub parents: &'a [usize],
+    /// Those of its request, or of its call.
+    pub labels: &'a Labels,
+    /// For a result.
+    pub call: Option<&'a Call>,
+}
+
+impl Event<'_> {
+    pub fn all_labels(&self) -> impl Iterator<Item = (&str, Option<&Fault>)> {
+        let attached = self.occasion.labels.iter().map(|label| (&**label, None));
+        self.labels.iter().map(|(label, fault)| (&**label, fault.as_ref())).chain(attached)
+    }
+
+    pub fn as_call(&self) -> Option<Call> {
+        let Happening::Request(Request::Call(tool, arguments), _) = self.happening else { return None };
+        let labels = self.all_labels().map(|(label, fault)| (label.to_owned(), fault.cloned())).collect();
+        Some(Call { tool: tool.clone(), arguments: arguments.clone(), labels })
+    }
+
+    pub fn rows(&self, relation: Builtin) -> Vec<Row> {
+        let this = Value::Event(self.number);
+        let row = |values: &[Value]| Row::of([std::slice::from_ref(&this), values].concat());
+        match (relation, self.happening, self.call) {
+            (Builtin::Author, ..) => vec![row(&[Value::text(&self.occasion.agent)])],
+            (Builtin::Happened, ..) => vec![row(&[Value::Time(self.occasion.now)])],
+            (Builtin::Edge, ..) => {
+                self.parents.iter().map(|parent| Row::of([Value::Event(*parent), this.clone()])).collect()
+            }
+            (Builtin::Labeled, ..) => self
+                .all_labels()
+                .map(|(label, fault)| Row { fault: fault.cloned(), ..row(&[Value::text(label)]) })
+                .collect(),
+            (Builtin::Message, Happening::Message { role, text }, _) => vec![row(&[role, text].map(Value::text))],
+            (Builtin::Refused, Happening::Refusal(request), _) => vec![row(&[Value::text(&request.to_string())])],
+            (Builtin::Approved, Happening::Request(_, approvals), _) => {
+                approvals.iter().map(|(approval, who)| row(&[Value::text(approval), Value::text(who)])).collect()
+            }
+            (Builtin::Called, Happening::Request(Request::Call(tool, arguments), _), _) => {
+                vec![row(&[Value::text(tool), arguments.clone()])]
+            }
+            (Builtin::Returned | Builtin::Failed, Happening::Result(_, outcome), Some(call))
+                if outcome.relations().contains(&relation) =>
+            {
+                let mut row = row(&[Value::text(&call.tool), call.arguments.clone()]);
+                let value = outcome.value(&call.tool);
+                // As mere text it would have no fields, and a rule that looks for one would pass over it.
+                if let Err(why) = &value {
+                    row.fail(Span::default(), why);
+                }
+                row.values.push(value.ok());
+                vec![row]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Outcome {
+    /// The relations in which it has a row.
+    pub fn relations(&self) -> &'static [Builtin] {
+        match self {
+            Self::Returned(_) | Self::Unreadable(_) => &[Builtin::Returned],
+            Self::Failed(_) => &[Builtin::Failed],
+            Self::Lost => &[Builtin::Returned, Builtin::Failed],
+        }
+    }
+
+    fn value(&self, tool: &str) -> Result<Value, String> {
+        let unreadable = |why: &str| format!("the JSON that `{tool}` returned cannot be read: {why}");
+        match self {
+            Self::Returned(value @ Value::Text(text)) => {
+                let json = polc_syntax::parse_json(text.strip_prefix('\u{feff}').unwrap_or(text));
+                json.unwrap_or_else(|| Ok(value.clone())).map_err(|why| unreadable(&why))
+            }
+            Self::Returned(value) => Ok(value.clone()),
+            Self::Unreadable(why) => Err(unreadable(why)),
+            Self::Failed(text) => Ok(Value::text(text)),
+            Self::Lost => Err(format!("a result of `{tool}` could not be recorded")),
+        }
+    }
+}
+
+impl From<&Result<Value, String>> for Outcome {
+    fn from(outcome: &Result<Value, String>) -> Self {
+        outcome.clone().map_or_else(Self::Failed, Self::Returned)
+    }
+}

@@ -1,0 +1,89 @@
+//! The decision, and the plain [`Session`] that defines it.
+
+pub mod acts;
+pub mod aggregate;
+mod decision;
+pub mod event;
+pub mod knowledge;
+pub mod labels;
+pub mod operations;
+mod relations;
+mod session;
+pub mod shell;
+pub mod solver;
+pub mod table;
+mod testing;
+pub mod verdict;
+
+use std::collections::BTreeSet;
+
+use polc_syntax::source::Origin;
+
+pub use self::event::{Happening, Occasion, Outcome};
+pub use self::labels::{labels_of_files, within_reach};
+pub use self::session::Session;
+pub use self::shell::{launchers_language, literal_words};
+pub use self::table::Fault;
+pub use self::testing::run_tests;
+use crate::policy::{Approver, Denial, Effect, Policy, Scope};
+use crate::request::Request;
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub effect: Effect,
+    /// For a denial, all that denies. Otherwise every rule that applies, those that ask first.
+    pub causes: Vec<Cause>,
+    /// For `ask`: all of them must approve.
+    pub approvers: BTreeSet<Approver>,
+    /// What a syscall that is denied does.
+    pub denial: Option<Denial>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub effect: Effect,
+    pub ground: Ground,
+    pub because: Option<String>,
+    /// Set if it denies because of an error.
+    pub fault: Option<Fault>,
+    /// The request, or the part of it that this concerns.
+    pub request: Request,
+    pub scope: Scope,
+    /// Earlier events that it rests on, by their numbers. Only the monitor tracks them.
+    pub events: Vec<usize>,
+}
+
+/// Numbers are places in the policy's lists.
+#[derive(Clone, Debug)]
+pub enum Ground {
+    Rule(usize),
+    Limit(usize),
+    /// A call that does not fit, or whose `does` cannot be computed.
+    Tool(usize),
+    Default {
+        /// The grants that would match if their conditions held.
+        unmet: Vec<usize>,
+        /// Where the shell computes a word: something that it could become, and that nothing grants.
+        example: Option<Request>,
+    },
+}
+
+/// One thing that a request does.
+pub struct Part {
+    pub request: Request,
+    /// A path as the request spells it.
+    pub spellings: Vec<String>,
+    /// If not, the shell computes some of it, and `request` is only how it is shown.
+    pub is_literal: bool,
+}
+
+impl Cause {
+    pub fn origin<'p>(&self, policy: &'p Policy) -> Option<&'p Origin> {
+        match self.ground {
+            Ground::Rule(rule) => Some(&policy.rules[rule].origin),
+            Ground::Limit(limit) => Some(&policy.limits[limit].origin),
+            Ground::Tool(tool) => Some(&policy.tools[tool].origin),
+            Ground::Default { .. } => None,
+        }
+    }
+}

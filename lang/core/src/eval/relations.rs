@@ -1,0 +1,127 @@
+//! The rows of defined relations. One that is not recursive is evaluated for the values that its caller gives, and a
+//! recursive one whole, until nothing new follows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use polc_syntax::limits;
+use polc_syntax::value::Value;
+
+use super::solver::{Solver, Spent, Wanted, plain_value};
+use super::table::{Row, Table};
+use crate::policy::{Clause, Literal, LiteralKind, RelationId};
+
+#[derive(Default)]
+pub struct Known<'a> {
+    /// Relations that are complete, and those of the cycle being computed as far as they have got.
+    whole: HashMap<usize, Arc<Table>>,
+    calls: HashMap<(usize, Vec<Option<Value>>), Arc<Table>>,
+    /// Literals that read only the rows that the last round added.
+    fresh: Vec<(&'a Literal, Arc<Table>)>,
+}
+
+/// The literals of a body that read one of these relations, which is never under a negation or an aggregate.
+fn readers<'a>(literals: &'a [Literal], cycle: &[usize]) -> Vec<(&'a Literal, usize)> {
+    let within = |literal: &'a Literal| match literal.kind {
+        LiteralKind::Relation(RelationId::Defined(relation), _) if cycle.contains(&relation) => {
+            vec![(literal, relation)]
+        }
+        _ => literal.parts().into_iter().flat_map(|part| readers(part, cycle)).collect(),
+    };
+    literals.iter().flat_map(within).collect()
+}
+
+impl<'a> Solver<'a> {
+    /// A table that has at least the rows which fit `wanted`.
+    pub fn table(
+        &mut self,
+        reader: Option<&Literal>,
+        relation: RelationId,
+        wanted: &[Option<Value>],
+    ) -> Result<Arc<Table>, Spent> {
+        let index = match (self.database.stored(relation, wanted)?, relation) {
+            (None, RelationId::Defined(index)) => index,
+            (stored, _) => return Ok(stored.unwrap_or_default()),
+        };
+        let is_reader = |literal: &Literal| reader.is_some_and(|reader| std::ptr::eq(literal, reader));
+        if let Some((_, fresh)) = self.known.fresh.iter().find(|(literal, _)| is_reader(literal)) {
+            return Ok(fresh.clone());
+        }
+        let relation = &self.database.relations()[index];
+        if !self.known.whole.contains_key(&index) {
+            self.budget.spend(relation.facts.len())?;
+            if relation.cycle.is_empty() {
+                self.known.whole.insert(index, self.database.facts(index));
+            } else {
+                self.close(&relation.cycle)?;
+            }
+        }
+        let whole = self.known.whole[&index].clone();
+        if !relation.cycle.is_empty() || relation.clauses.is_empty() {
+            return Ok(whole);
+        }
+
+        let call = (index, wanted.to_vec());
+        if let Some(table) = self.known.calls.get(&call) {
+            return Ok(table.clone());
+        }
+        let mut rows: Vec<Row> = whole.candidates(wanted).into_iter().cloned().collect();
+        self.budget.spend(rows.len())?;
+        for clause in &relation.clauses {
+            rows.extend(self.derive(clause, wanted)?);
+        }
+        let table = Arc::new(Table::from_iter(rows));
+        self.known.calls.insert(call, table.clone());
+        Ok(table)
+    }
+
+    fn derive(&mut self, clause: &'a Clause, wanted: &[Option<Value>]) -> Result<Vec<Row>, Spent> {
+        let mut given = vec![None; clause.body.variable_count];
+        for (column, value) in clause.head.iter().zip(wanted) {
+            if let Some(variable) = column.as_variable().filter(|variable| given[*variable].is_none()) {
+                given[variable].clone_from(value);
+            }
+        }
+        let head = |row: Row| Row {
+            values: clause.head.iter().map(|column| plain_value(column, &row)).collect(),
+            fault: row.fault,
+        };
+        let rows: Vec<Row> = self.solve(&clause.body.literals, &given, Wanted::All)?.into_iter().map(head).collect();
+        let values = rows.iter().flat_map(|row| row.values.iter().flatten());
+        values.into_iter().try_for_each(|value| self.budget.spend(1 + value.size(limits::VALUE_PARTS) / 16))?;
+        Ok(rows)
+    }
+
+    /// Semi-naive evaluation: after the first round, a derivation has to use a row that the round before it added.
+    fn close(&mut self, cycle: &'a [usize]) -> Result<(), Spent> {
+        let relations = self.database.relations();
+        let clauses =
+            || cycle.iter().flat_map(|member| relations[*member].clauses.iter().map(move |clause| (*member, clause)));
+        for member in cycle {
+            self.known.whole.insert(*member, self.database.facts(*member));
+        }
+        let mut derived = Vec::new();
+        for (member, clause) in clauses() {
+            derived.push((member, self.derive(clause, &[])?));
+        }
+        while !derived.is_empty() {
+            let mut added: HashMap<usize, Arc<Table>> = HashMap::new();
+            for (member, rows) in derived.drain(..) {
+                let whole = Arc::make_mut(self.known.whole.entry(member).or_default());
+                for row in rows.into_iter().filter(|row| whole.insert(row.clone())) {
+                    Arc::make_mut(added.entry(member).or_default()).insert(row);
+                }
+            }
+            for (member, clause) in clauses() {
+                for (literal, read) in readers(&clause.body.literals, cycle) {
+                    let Some(fresh) = added.get(&read) else { continue };
+                    self.known.fresh.push((literal, fresh.clone()));
+                    let rows = self.derive(clause, &[]);
+                    self.known.fresh.pop();
+                    derived.push((member, rows?));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,414 @@
+//! Finds the bindings under which a condition is true or an error.
+//!
+//! A computation that fails leaves its variable unbound and marks the row. The other literals are still evaluated, so
+//! false wins in a conjunction whatever their order; those that can never be evaluated are passed over.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use polc_syntax::limits;
+use polc_syntax::source::Span;
+use polc_syntax::text::Word;
+use polc_syntax::value::Value;
+
+use super::knowledge::Database;
+use super::operations;
+use super::table::{Fault, Row};
+use crate::pattern::PatternText;
+use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, TextPattern};
+
+/// Negations, aggregates and helper rules within one another.
+const DEEPEST: usize = 4 * limits::NESTING;
+
+/// The work that is left for one decision.
+pub struct Budget(Cell<u64>);
+
+#[derive(Debug)]
+pub struct Spent;
+
+impl Budget {
+    pub fn new() -> Self {
+        Self(Cell::new(limits::EVALUATION_STEPS))
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), Spent> {
+        let left = self.0.get().checked_sub(steps as u64);
+        self.0.set(left.unwrap_or(0));
+        left.map(drop).ok_or(Spent)
+    }
+}
+
+/// The values of the request being decided.
+#[derive(Clone, Default)]
+pub struct Inputs([Option<Value>; Input::ALL.len()]);
+
+impl Inputs {
+    pub fn insert(&mut self, input: Input, value: Value) {
+        self.0[input as usize] = Some(value);
+    }
+
+    #[must_use]
+    pub fn with(mut self, input: Input, value: Value) -> Self {
+        self.insert(input, value);
+        self
+    }
+}
+
+/// With the binding that makes it true.
+pub enum Truth {
+    True(Row),
+    False,
+    Error(Fault),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    All,
+    /// Stop at the first true row.
+    Truth,
+}
+
+pub struct Solver<'a> {
+    pub(super) database: &'a dyn Database,
+    pub(super) budget: &'a Budget,
+    inputs: &'a Inputs,
+    pub(super) known: super::relations::Known<'a>,
+    depth: usize,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(database: &'a dyn Database, inputs: &'a Inputs, budget: &'a Budget) -> Self {
+        Self { database, budget, inputs, known: Default::default(), depth: 0 }
+    }
+
+    /// Drops the rows of the relations that it has derived.
+    pub fn forget(&mut self) {
+        self.known = Default::default();
+    }
+
+    pub fn truth(&mut self, condition: &'a Condition) -> Truth {
+        let start = Row { values: vec![None; condition.variable_count], fault: None };
+        self.truth_of(&condition.literals, &start).unwrap_or_else(|Spent| {
+            let message = format!("the condition needs more than the limit of {} steps", limits::EVALUATION_STEPS);
+            Truth::Error(Fault {
+                span: condition.literals.first().map_or_else(Span::default, |first| first.span),
+                message: message.into(),
+            })
+        })
+    }
+
+    /// Tests that bind nothing need no search.
+    fn truth_of_tests(&self, literals: &[Literal]) -> Result<Truth, Spent> {
+        let mut row = Row::default();
+        for literal in literals {
+            match self.test(&literal.kind, &mut row)? {
+                Ok(true) => {}
+                Ok(false) => return Ok(Truth::False),
+                Err(message) => row.fail(literal.span, &message),
+            }
+        }
+        Ok(row.fault.take().map_or(Truth::True(row), Truth::Error))
+    }
+
+    fn truth_of(&mut self, literals: &'a [Literal], outside: &Row) -> Result<Truth, Spent> {
+        let is_test = |literal: &Literal| matches!(literal.kind, LiteralKind::Compare(..) | LiteralKind::Text(..));
+        if outside.values.is_empty() && literals.iter().all(is_test) {
+            return self.truth_of_tests(literals);
+        }
+        let rows = self.solve(literals, &outside.values, Wanted::Truth)?;
+        Ok(match rows.iter().find(|row| row.fault.is_none()) {
+            Some(row) => Truth::True(row.clone()),
+            None => rows.into_iter().find_map(|row| row.fault).map_or(Truth::False, Truth::Error),
+        })
+    }
+
+    pub fn solve(
+        &mut self,
+        literals: &'a [Literal],
+        given: &[Option<Value>],
+        wanted: Wanted,
+    ) -> Result<Vec<Row>, Spent> {
+        if self.depth == DEEPEST {
+            // Relations may be left half computed, so nothing more may be evaluated.
+            self.budget.spend(usize::MAX)?;
+        }
+        self.depth += 1;
+        let rows = self.search(literals, given, wanted);
+        self.depth -= 1;
+        rows
+    }
+
+    fn search(&mut self, literals: &'a [Literal], given: &[Option<Value>], wanted: Wanted) -> Result<Vec<Row>, Spent> {
+        let mut found = Vec::new();
+        let start: Rc<[&Literal]> = literals.iter().collect();
+        let mut pending = vec![(Row { values: given.to_vec(), fault: None }, start)];
+        while let Some((mut row, waiting)) = pending.pop() {
+            self.budget.spend(1 + waiting.len() / 8)?;
+            let Some(place) = self.next(&waiting, &row) else {
+                waiting.iter().for_each(|literal| row.fail(literal.span, "a value here could not be computed"));
+                let is_true = row.fault.is_none();
+                found.push(row);
+                if is_true && wanted == Wanted::Truth {
+                    break;
+                }
+                continue;
+            };
+            let others = || waiting[..place].iter().chain(&waiting[place + 1..]).copied();
+            if let LiteralKind::Any { alternatives, .. } = &waiting[place].kind
+                && !self.is_ready(waiting[place], &row)
+            {
+                pending.extend(
+                    alternatives
+                        .iter()
+                        .rev()
+                        .map(|alternative| (row.clone(), alternative.iter().chain(others()).collect())),
+                );
+            } else {
+                let (rows, rest) = (self.literal(waiting[place], row)?, others().collect::<Rc<[_]>>());
+                self.budget.spend(rows.len() * (1 + given.len() / 8))?;
+                pending.extend(rows.into_iter().rev().map(|row| (row, rest.clone())));
+            }
+        }
+        Ok(found)
+    }
+
+    fn is_ready(&self, literal: &Literal, row: &Row) -> bool {
+        literal.is_ready(&|variable| row.values[variable].is_some(), self.database.relations())
+    }
+
+    fn next(&self, waiting: &[&Literal], row: &Row) -> Option<usize> {
+        if self.database.is_planned() {
+            let can_go =
+                |literal: &&Literal| matches!(literal.kind, LiteralKind::Any { .. }) || self.is_ready(literal, row);
+            return waiting.iter().position(can_go);
+        }
+        let ranked = waiting.iter().enumerate().filter_map(|(place, literal)| Some((self.rank(literal, row)?, place)));
+        ranked.min().map(|(_, place)| place)
+    }
+
+    /// What is cheapest comes first. The order changes how much work is done, and nothing else.
+    fn rank(&self, literal: &Literal, row: &Row) -> Option<(u8, usize)> {
+        let unbound = || literal.variables().into_iter().filter(|variable| row.values[*variable].is_none()).count();
+        if !self.is_ready(literal, row) {
+            return matches!(literal.kind, LiteralKind::Any { .. }).then_some((5, 0));
+        }
+        Some(match &literal.kind {
+            LiteralKind::Compare(..) | LiteralKind::Bind(..) | LiteralKind::Text(..) | LiteralKind::Has(..) => (0, 0),
+            LiteralKind::Not { .. } | LiteralKind::Any { .. } => (1, 0),
+            LiteralKind::In(..) => (2 * unbound() as u8, 0),
+            LiteralKind::Relation(_, arguments) => (if unbound() < arguments.len() { 2 } else { 3 }, unbound()),
+            LiteralKind::Aggregate(aggregate) => {
+                (if aggregate.groups.iter().all(|group| row.values[*group].is_some()) { 2 } else { 4 }, 0)
+            }
+        })
+    }
+
+    /// The rows that a literal leaves of one row.
+    fn literal(&mut self, literal: &'a Literal, mut row: Row) -> Result<Vec<Row>, Spent> {
+        let span = literal.span;
+        let holds = match &literal.kind {
+            LiteralKind::Relation(relation, arguments) => return self.join(literal, *relation, arguments, &row),
+            LiteralKind::Aggregate(aggregate) => return self.aggregate(aggregate, span, row),
+            LiteralKind::Not { literals, .. } => match self.truth_of(literals, &row)? {
+                Truth::True(_) => Ok(false),
+                Truth::False => Ok(true),
+                Truth::Error(fault) => Err(fault),
+            },
+            LiteralKind::Any { alternatives, .. } => {
+                let mut holds = Ok(false);
+                for alternative in alternatives {
+                    match self.truth_of(alternative, &row)? {
+                        Truth::True(_) => return Ok(vec![row]),
+                        Truth::False => {}
+                        Truth::Error(fault) => holds = holds.and(Err(fault)),
+                    }
+                }
+                holds
+            }
+            LiteralKind::In(Expr::Variable(item), list) if row.values[*item].is_none() => {
+                match self.items(list, &row)? {
+                    Ok(items) => {
+                        let bound = |value: &Value| {
+                            let mut row = row.clone();
+                            row.values[*item] = Some(value.clone());
+                            row
+                        };
+                        return Ok(items.iter().map(bound).collect());
+                    }
+                    Err(message) => Err(Fault { span, message: message.into() }),
+                }
+            }
+            _ => self.test(&literal.kind, &mut row)?.map_err(|message| Fault { span, message: message.into() }),
+        };
+        Ok(match holds {
+            Ok(false) => Vec::new(),
+            Ok(true) => vec![row],
+            Err(fault) => vec![Row { fault: row.fault.or(Some(fault)), values: row.values }],
+        })
+    }
+
+    /// A literal that makes at most one row and has no others within it.
+    fn test(&self, kind: &LiteralKind, row: &mut Row) -> Result<Result<bool, String>, Spent> {
+        let is_null = |expr: &Expr| matches!(expr, Expr::Constant(Value::Null));
+        let (left, comparison, right) = match kind {
+            LiteralKind::Bind(Expr::Variable(variable), source)
+            | LiteralKind::Bind(source, Expr::Variable(variable))
+                if row.values[*variable].is_none() =>
+            {
+                return Ok(self.value(source, row)?.map(|value| row.values[*variable].replace(value).is_none()));
+            }
+            LiteralKind::In(item, list) => return self.membership(item, list, row),
+            LiteralKind::Text(subject, pattern) => return self.text_test(subject, pattern, row),
+            LiteralKind::Has(subject, keys) => {
+                let mut reached = self.value(subject, row)?.map(Some);
+                for key in keys {
+                    let key = self.value(key, row)?;
+                    reached = reached.and_then(|base| key.map(|key| operations::index(&base?, &key).ok()));
+                }
+                return Ok(reached.map(|value| value.is_some()));
+            }
+            LiteralKind::Compare(left, comparison, right) => (left, *comparison, right),
+            LiteralKind::Bind(left, right) => (left, Comparison::Equal, right),
+            LiteralKind::Relation(..)
+            | LiteralKind::Not { .. }
+            | LiteralKind::Any { .. }
+            | LiteralKind::Aggregate(_) => {
+                unreachable!("`literal` takes these itself")
+            }
+        };
+        let (a, b) = (self.value(left, row)?, self.value(right, row)?);
+        Ok(a.and_then(|a| {
+            // Anything may be asked whether it is `null`.
+            let asks_for_null = comparison.is_equality() && (is_null(left) || is_null(right));
+            if asks_for_null { Ok(comparison.holds(a.cmp(&b?))) } else { operations::compare(&a, comparison, &b?) }
+        }))
+    }
+
+    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, String>, Spent> {
+        Ok(self.value(list, row)?.and_then(|list| match list {
+            Value::List(items) => Ok(items),
+            other => Err(format!("`in` needs a list, but this is {}", other.kind())),
+        }))
+    }
+
+    fn membership(&self, item: &Expr, list: &Expr, row: &Row) -> Result<Result<bool, String>, Spent> {
+        let (value, items) = (self.value(item, row)?, self.items(list, row)?);
+        let is_written_null = |expr: &Expr, value: &Value| matches!(expr, Expr::Constant(_)) && *value == Value::Null;
+        Ok(value.and_then(|value| {
+            let items = items?;
+            if items.contains(&value) {
+                return Ok(true);
+            }
+            let mut compared =
+                items.iter().filter(|member| !is_written_null(item, &value) && !is_written_null(list, member));
+            compared.try_fold(false, |is_found, member| Ok(operations::equal(&value, member)? || is_found))
+        }))
+    }
+
+    fn text_test(&self, subject: &Expr, pattern: &TextPattern, row: &Row) -> Result<Result<bool, String>, Spent> {
+        let text = |expr| {
+            Ok(self.value(expr, row)?.and_then(|value| match value {
+                Value::Text(text) => Ok(text),
+                other => Err(format!("a pattern needs a string, but this is {}", other.kind())),
+            }))
+        };
+        let subject = match text(subject)? {
+            Ok(subject) => subject,
+            Err(message) => return Ok(Err(message)),
+        };
+        let anchors = &self.database.policy().anchors;
+        let matches = |pattern: &TextPattern| {
+            Ok(match pattern {
+                TextPattern::Like(language) => {
+                    self.budget.spend((subject.len() + 64) * language.size() / 256)?;
+                    Ok(language.matches(&subject))
+                }
+                TextPattern::Matches(regex) => Ok(regex.is_match(&subject)),
+                TextPattern::Under(globs) => {
+                    anchors.resolve(&subject).map(|path| globs.iter().any(|glob| glob.covers(&path)))
+                }
+                TextPattern::Computed(..) => unreachable!("a compiled pattern is never computed"),
+            })
+        };
+        let TextPattern::Computed(test, source) = pattern else { return matches(pattern) };
+        match text(source)?.and_then(|source| TextPattern::compile(*test, &PatternText::escaped(&source), anchors)) {
+            Ok(compiled) => matches(&compiled),
+            Err(message) => Ok(Err(message)),
+        }
+    }
+
+    fn join(
+        &mut self,
+        literal: &'a Literal,
+        relation: RelationId,
+        arguments: &[Expr],
+        row: &Row,
+    ) -> Result<Vec<Row>, Spent> {
+        let wanted: Vec<Option<Value>> = arguments.iter().map(|argument| plain_value(argument, row)).collect();
+        let table = self.table(Some(literal), relation, &wanted)?;
+        let candidates = table.candidates(&wanted);
+        self.budget.spend(candidates.len())?;
+        Ok(candidates.into_iter().filter_map(|found| unified(row, arguments, found, literal.span)).collect())
+    }
+
+    /// The outer error ends the evaluation; the inner one belongs to this row.
+    pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, Spent> {
+        let value = self.compute(expr, row)?;
+        self.budget
+            .spend(value.as_ref().map_or(0, |value| value.size(limits::VALUE_PARTS) / 16 + value.arithmetic_cost()))?;
+        Ok(value)
+    }
+
+    fn compute(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, Spent> {
+        self.budget.spend(1)?;
+        Ok(match expr {
+            Expr::Constant(_) | Expr::Variable(_) => {
+                plain_value(expr, row).ok_or_else(|| "a value here could not be computed".into())
+            }
+            Expr::Input(input) => self.inputs.0[*input as usize].clone().ok_or_else(|| match input {
+                Input::Args => "the tool is not declared, so no condition may read its arguments".to_owned(),
+                _ => format!("this request has no `{input}`"),
+            }),
+            // Taking a field costs the same however large the rest is.
+            Expr::Index(base, key) => {
+                let (base, key) = (self.compute(base, row)?, self.compute(key, row)?);
+                base.and_then(|base| operations::index(&base, &key?))
+            }
+            _ => {
+                let operands: Vec<_> =
+                    expr.operands().into_iter().map(|inner| self.value(inner, row)).collect::<Result<_, _>>()?;
+                operands.into_iter().collect::<Result<_, _>>().and_then(|operands| operations::apply(expr, operands))
+            }
+        })
+    }
+}
+
+/// The value of a variable or a constant.
+pub fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
+    match expr {
+        Expr::Constant(value) => Some(value.clone()),
+        _ => row.values[expr.as_variable()?].clone(),
+    }
+}
+
+/// The row once these variables and constants have met the columns of `found`, unless that makes it false.
+pub(super) fn unified(row: &Row, arguments: &[Expr], found: &Row, span: Span) -> Option<Row> {
+    let mut row = Row { values: row.values.clone(), fault: row.fault.clone().or_else(|| found.fault.clone()) };
+    // A fault from history has no place in the policy until a literal reads it.
+    if let Some(fault) = row.fault.as_mut().filter(|fault| fault.span == Span::default()) {
+        fault.span = span;
+    }
+    for (argument, value) in arguments.iter().zip(&found.values) {
+        let Some(value) = value else { continue };
+        match (plain_value(argument, &row), argument) {
+            (Some(_), Expr::Constant(Value::Null)) if *value != Value::Null => return None,
+            (Some(known), _) => match operations::equal(&known, value) {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(message) => row.fail(span, &message),
+            },
+            (None, _) => row.values[argument.as_variable()?] = Some(value.clone()),
+        }
+    }
+    Some(row)
+}

@@ -1,0 +1,162 @@
+//! Patterns on command lines. A command is matched as its words, each led by a character that no word can hold.
+
+use std::sync::{Arc, LazyLock};
+
+use super::glob::{self, Character, PatternText, Token};
+use super::{Language, Step, Steps};
+use crate::ranges::Ranges;
+
+pub const SEPARATOR: char = '\0';
+
+/// Programs that run the command after their options.
+#[rustfmt::skip]
+const WRAPPERS: &[&str] = &[
+    "builtin", "busybox", "choom", "command", "doas", "env", "exec", "i386", "ionice", "linux32", "linux64", "ltrace",
+    "nice", "nocorrect", "noglob", "nohup", "nsenter", "pkexec", "prlimit", "runuser", "setarch", "setpriv", "setsid",
+    "stdbuf", "strace", "sudo", "time", "unshare", "watch", "x86_64", "xargs",
+];
+/// Those that take one operand first. That of `setarch` may be left out.
+const WRAPPERS_WITH_OPERAND: &[&str] = &["chroot", "chrt", "flock", "repeat", "setarch", "taskset", "timeout"];
+
+pub fn is_wrapper(program: &str) -> bool {
+    WRAPPERS.contains(&program) || WRAPPERS_WITH_OPERAND.contains(&program)
+}
+
+pub fn takes_operand(program: &str) -> bool {
+    WRAPPERS_WITH_OPERAND.contains(&program)
+}
+
+pub fn wrappers() -> impl Iterator<Item = &'static str> {
+    WRAPPERS.iter().chain(WRAPPERS_WITH_OPERAND).copied()
+}
+
+/// The commands that a pattern spells out, as a grant reads it.
+pub fn exact(text: &PatternText, home: &str) -> Result<Language, String> {
+    let command = |words: Vec<Vec<Token>>| {
+        first_word(&words[0]).then(words[1..].iter().map(|word| glob::part_steps(word, SEPARATOR)).collect())
+    };
+    Ok(Steps::either(alternatives(text, home)?.into_iter().map(command)).finish())
+}
+
+/// A wildcard in a program's name does not match `=`, or `python* **` would grant `python=1 rm x`.
+fn first_word(word: &[Token]) -> Steps {
+    // An assignment starts with a variable's name, which `./bin/*` cannot.
+    let mut start = word.iter().map_while(|token| if let Token::Char(c) = token { Some(*c) } else { None });
+    let is_path = start.find(|c| !c.is_ascii_alphanumeric() && *c != '_').is_some_and(|c| !"[+".contains(c));
+    if is_path || word == [Token::DoubleStar] || word.contains(&Token::Char('=')) {
+        return glob::part_steps(word, SEPARATOR);
+    }
+    let excluded = Ranges::one('='.into()).union(&Ranges::one(SEPARATOR.into()));
+    let one_of = |class: &Ranges| Steps::of(Step::Class(Arc::new(class.without(&excluded))));
+    let step = |token: &Token| match token {
+        Token::Char(c) => Steps::of(Step::Char(*c)),
+        Token::Class(class) => one_of(class),
+        Token::Star => one_of(&Ranges::all()).repeated(),
+        Token::DoubleStar => one_of(&Ranges::all()).repeated().then(Steps::parts(SEPARATOR)),
+    };
+    Steps::of(Step::Char(SEPARATOR)).then(word.iter().map(step).collect())
+}
+
+/// The same commands behind assignments and wrappers, in any directory, and with options between their words.
+pub fn disguised(text: &PatternText, home: &str) -> Result<Language, String> {
+    let command = |words: Vec<Vec<Token>>| {
+        let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
+            (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),
+            (0, _) => program(glob::steps(without_directory(word), Some(SEPARATOR))),
+            // A `**` matches the options too.
+            _ if words[index - 1] == [Token::DoubleStar] => glob::part_steps(word, SEPARATOR),
+            _ => options().then(glob::part_steps(word, SEPARATOR)),
+        };
+        words.iter().enumerate().map(word_steps).collect()
+    };
+    static LEAD: LazyLock<Steps> = LazyLock::new(|| {
+        let wrapper =
+            |names: &[&str]| program(Steps::either(names.iter().map(|name| Steps::text(name)))).then(options());
+        // sudo takes options between its assignments.
+        let assignment = any_word().then(Steps::text("=")).then(rest_of_word()).then(options());
+        Steps::either([assignment, wrapper(WRAPPERS), wrapper(WRAPPERS_WITH_OPERAND).then(any_word()).then(options())])
+            .repeated()
+    });
+    Ok(LEAD.clone().then(factored(alternatives(text, home)?.into_iter().map(command).collect())).finish())
+}
+
+/// Any of these sequences, with their common start and end written once. A search of the automaton would otherwise have to
+/// tell apart the copies of a final `**`, which doubles its states with each alternative.
+fn factored(sequences: Vec<Vec<Steps>>) -> Steps {
+    let Some(first) = sequences.first() else { return Steps::either([]) };
+    let shortest = sequences.iter().map(Vec::len).min().unwrap_or(0);
+    let start = (0..shortest).take_while(|at| sequences.iter().all(|other| other[*at] == first[*at])).count();
+    let is_common = |back: &usize| sequences.iter().all(|other| other[other.len() - back] == first[first.len() - back]);
+    let end = (1..=shortest - start).take_while(is_common).count();
+    let joined = |steps: &[Steps]| steps.iter().cloned().collect::<Steps>();
+    let middles = sequences.iter().map(|sequence| joined(&sequence[start..sequence.len() - end]));
+    joined(&first[..start]).then(Steps::either(middles)).then(joined(&first[first.len() - end..]))
+}
+
+/// `/usr/bin/git` is `git`, but `/tmp/*` is not every program.
+fn without_directory(word: &[Token]) -> &[Token] {
+    let name = glob::split(word, '/').last().unwrap_or(word);
+    let is_plain = glob::literal(name).is_some_and(|name| !name.is_empty()) && !word.contains(&Token::Char('='));
+    if is_plain { name } else { word }
+}
+
+pub(super) fn rest_of_word() -> Steps {
+    Steps::of(Step::Run(Some(SEPARATOR)))
+}
+
+pub(super) fn any_word() -> Steps {
+    Steps::of(Step::Char(SEPARATOR)).then(rest_of_word())
+}
+
+pub(super) fn program(name: Steps) -> Steps {
+    Steps::of(Step::Char(SEPARATOR)).then(rest_of_word().then(Steps::text("/")).optional()).then(name)
+}
+
+/// Any number of options, each with or without a value. `+` leads rustup's and the shell's.
+fn options() -> Steps {
+    let sign = Ranges::one('-'.into()).union(&Ranges::one('+'.into()));
+    let option = Steps::of(Step::Char(SEPARATOR)).then(Steps::of(Step::Class(Arc::new(sign)))).then(rest_of_word());
+    option.then(any_word().optional()).repeated()
+}
+
+pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, String> {
+    let word = |tokens: &[Token]| match tokens {
+        [Token::Char('~')] | [Token::Char('~'), Token::Char('/'), ..] => {
+            home.chars().map(Token::Char).chain(tokens[1..].iter().cloned()).collect()
+        }
+        _ => tokens.to_vec(),
+    };
+    let words = |tokens: &Vec<Token>| {
+        let words: Vec<_> = glob::split(tokens, SEPARATOR).filter(|word| !word.is_empty()).map(word).collect();
+        if words.is_empty() { Err("a command cannot be empty".to_owned()) } else { Ok(words) }
+    };
+    glob::expand(&without_quoting(text)?, Some(SEPARATOR))?.iter().map(words).collect()
+}
+
+/// Turns blanks into separators, and what is quoted into literal text.
+fn without_quoting(text: &PatternText) -> Result<PatternText, String> {
+    let mut out = Vec::new();
+    let mut quote = None;
+    let mut characters = text.0.iter().copied();
+    while let Some(c) = characters.next() {
+        let literal = |c: Character| Character { is_literal: true, ..c };
+        match (quote, c.value) {
+            (_, SEPARATOR) => return Err("a command cannot hold a NUL character".into()),
+            (Some(quote_mark), _) if c.is_syntax(quote_mark) => quote = None,
+            (Some(_), _) => out.push(literal(c)),
+            (None, ' ' | '\t') => out.push(Character { value: SEPARATOR, ..c }),
+            (None, _) if c.is_literal => out.push(c),
+            (None, '\'' | '"') => quote = Some(c.value),
+            (None, '\\') => out.extend(characters.next().map(literal)),
+            // A request is split at these, so a pattern with one would silently never match.
+            (None, '|' | '&' | ';' | '<' | '>' | '\n') => {
+                return Err(format!(
+                    "a `run` pattern is one command, so it cannot hold `{}`; write a pattern for each command and a file rule for a redirection, or quote it",
+                    c.value
+                ));
+            }
+            (None, _) => out.push(c),
+        }
+    }
+    if quote.is_some() { Err("a quote in this command is never closed".into()) } else { Ok(PatternText(out)) }
+}

@@ -1,0 +1,397 @@
+//! Conditions and Datalog relations.
+//!
+//! The resolver leaves every relation argument a variable or a constant, gives each `_` a variable of its own, and makes
+//! each aggregate a literal that binds a variable. So the literals of a conjunction can be taken in any order in which
+//! their inputs are bound.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use polc_syntax::source::Span;
+use polc_syntax::value::Value;
+
+use super::{Aggregator, Arithmetic, Comparison, TextTest};
+use crate::eval::table::Table;
+use crate::pattern::Language;
+use crate::pattern::path::{Anchors, PathGlob};
+use crate::pattern::{self, PatternText};
+
+/// A place among the variables of one condition.
+pub type Variable = usize;
+
+#[derive(Debug, Default)]
+pub struct Condition {
+    pub literals: Vec<Literal>,
+    pub variable_count: usize,
+    pub uses: Uses,
+}
+
+impl Condition {
+    /// Without one, it depends on the request alone.
+    pub fn reads_relations(&self) -> bool {
+        fn has_one(literals: &[Literal]) -> bool {
+            literals
+                .iter()
+                .any(|it| matches!(it.kind, LiteralKind::Relation(..)) || it.parts().into_iter().any(has_one))
+        }
+        has_one(&self.literals)
+    }
+}
+
+/// What a condition reads of the request, through its helper rules too.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    /// Each value of the request, with a place where it is read.
+    pub inputs: BTreeMap<Input, Span>,
+    /// The fields of `args` and `query` that are read by name.
+    pub fields: BTreeMap<(Input, String), Span>,
+    /// The fields that some `has` tests.
+    pub tested_fields: BTreeSet<(Input, String)>,
+    /// Whether `query` is used other than by naming a field.
+    pub whole_query: bool,
+    /// Whether some request or history could make it an error. In doubt, this is true.
+    pub can_fail: bool,
+    /// The places of the literals that no call can make an error, once it fits its declarations.
+    pub typed_tests: Vec<usize>,
+    /// Whether it reads a built-in relation.
+    pub reads_history: bool,
+    pub has_computed_pattern: bool,
+    pub escapes: Escapes,
+    /// The helper rules whose bodies stand in its own aggregates.
+    pub inlined: BTreeSet<usize>,
+}
+
+/// The constants in which a param's value would read as glob syntax, each with that value escaped. They are found by
+/// their address, since the author may have written an equal string as a pattern.
+#[derive(Clone, Debug, Default)]
+pub struct Escapes(BTreeMap<usize, (Arc<str>, Arc<str>)>);
+
+impl Escapes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, constant: &Arc<str>, glob: Arc<str>) {
+        self.0.insert(constant.as_ptr().addr(), (constant.clone(), glob));
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    /// A constant as a glob.
+    pub fn apply(&self, value: &Value) -> Value {
+        match value {
+            Value::Text(text) if let Some((_, glob)) = self.0.get(&text.as_ptr().addr()) => Value::Text(glob.clone()),
+            Value::List(items) => Value::List(items.iter().map(|item| self.apply(item)).collect()),
+            _ => value.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Literal {
+    pub span: Span,
+    pub kind: LiteralKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum LiteralKind {
+    Relation(RelationId, Vec<Expr>),
+    /// `shared` are the variables that it has in common with its surroundings.
+    Not {
+        literals: Vec<Literal>,
+        shared: Vec<Variable>,
+    },
+    /// `variables` are all that its alternatives read or bind.
+    Any {
+        alternatives: Vec<Vec<Literal>>,
+        variables: Vec<Variable>,
+    },
+    Compare(Expr, Comparison, Expr),
+    Bind(Expr, Expr),
+    In(Expr, Expr),
+    Text(Expr, TextPattern),
+    /// A value, and the keys that must lead on from it.
+    Has(Expr, Vec<Expr>),
+    Aggregate(Box<Aggregate>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub result: Variable,
+    pub aggregator: Aggregator,
+    pub value: Option<Expr>,
+    pub by: Option<Expr>,
+    pub body: Vec<Literal>,
+    pub groups: Vec<Variable>,
+    /// The groups that must be bound from outside. It lists the values of the others itself.
+    pub needs: Vec<Variable>,
+    /// The variables, as the author wrote them, over whose distinct bindings it ranges.
+    pub own: Vec<Variable>,
+    /// The variables of inlined helper rules that do not tell its rows apart.
+    pub hidden: Vec<Variable>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TextPattern {
+    Like(Language),
+    Matches(pattern::Regex),
+    Under(Vec<PathGlob>),
+    /// A glob or a path that is only known when the condition is evaluated. See [`PatternText::escaped`].
+    Computed(TextTest, Expr),
+}
+
+impl TextPattern {
+    /// Params in a regular expression must be escaped already.
+    pub fn compile(test: TextTest, text: &PatternText, anchors: &Anchors) -> Result<Self, String> {
+        Ok(match test {
+            TextTest::Like => Self::Like(pattern::names(text)?),
+            TextTest::Under => Self::Under(PathGlob::parse(text, anchors)?),
+            TextTest::Matches => Self::Matches(pattern::Regex::new(&text.to_string())?),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Constant(Value),
+    Variable(Variable),
+    Input(Input),
+    List(Vec<Expr>),
+    /// A field or an item.
+    Index(Box<Expr>, Box<Expr>),
+    Negate(Box<Expr>),
+    Binary(Box<Expr>, Arithmetic, Box<Expr>),
+    Call(Function, Vec<Expr>),
+    Convert(Conversion, Box<Expr>),
+}
+
+/// A function that only the resolver applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Conversion {
+    /// From a list to the list of its pairs `[ITEM, POSITION]`.
+    Numbered,
+    /// From a value to one whose strings are globs that match only themselves.
+    Escaped,
+}
+
+impl Expr {
+    pub fn operands(&self) -> Vec<&Expr> {
+        match self {
+            Self::Constant(_) | Self::Variable(_) | Self::Input(_) => Vec::new(),
+            Self::List(items) | Self::Call(_, items) => items.iter().collect(),
+            Self::Index(left, right) | Self::Binary(left, _, right) => vec![left, right],
+            Self::Negate(inner) | Self::Convert(_, inner) => vec![inner],
+        }
+    }
+
+    pub fn as_variable(&self) -> Option<Variable> {
+        if let Self::Variable(variable) = self { Some(*variable) } else { None }
+    }
+
+    pub fn variables(&self) -> Vec<Variable> {
+        self.as_variable().into_iter().chain(self.operands().into_iter().flat_map(Expr::variables)).collect()
+    }
+
+    pub fn reads_request(&self) -> bool {
+        matches!(self, Self::Input(_)) || self.operands().into_iter().any(Expr::reads_request)
+    }
+
+    pub fn is_computable(&self, is_bound: &impl Fn(Variable) -> bool) -> bool {
+        self.as_variable().is_none_or(is_bound) && self.operands().iter().all(|operand| operand.is_computable(is_bound))
+    }
+}
+
+impl Literal {
+    /// The argument that it tests, if it compares just one with a constant or a pattern.
+    pub fn tested_argument(&self) -> Option<&str> {
+        let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
+        | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))) = &self.kind
+        else {
+            return None;
+        };
+        if let (Expr::Input(Input::Args), Expr::Constant(Value::Text(name))) = (&**base, &**key) {
+            Some(name)
+        } else {
+            None
+        }
+    }
+
+    /// The expressions that stand in the literal itself, not in the literals within it.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match &self.kind {
+            LiteralKind::Relation(_, arguments) => arguments.iter().collect(),
+            LiteralKind::Compare(left, _, right)
+            | LiteralKind::Bind(left, right)
+            | LiteralKind::In(left, right)
+            | LiteralKind::Text(left, TextPattern::Computed(_, right)) => vec![left, right],
+            LiteralKind::Text(subject, _) => vec![subject],
+            LiteralKind::Has(subject, keys) => std::iter::once(subject).chain(keys).collect(),
+            LiteralKind::Aggregate(aggregate) => aggregate.value.iter().chain(&aggregate.by).collect(),
+            LiteralKind::Not { .. } | LiteralKind::Any { .. } => Vec::new(),
+        }
+    }
+
+    /// The conjunctions within it.
+    pub fn parts(&self) -> Vec<&[Literal]> {
+        match &self.kind {
+            LiteralKind::Not { literals, .. } => vec![literals],
+            LiteralKind::Any { alternatives, .. } => alternatives.iter().map(Vec::as_slice).collect(),
+            LiteralKind::Aggregate(aggregate) => vec![&aggregate.body],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that it shares with the other literals of its conjunction, or could.
+    pub fn variables(&self) -> Vec<Variable> {
+        match &self.kind {
+            LiteralKind::Not { shared: variables, .. } | LiteralKind::Any { variables, .. } => variables.clone(),
+            LiteralKind::Aggregate(aggregate) => aggregate.groups.iter().copied().chain([aggregate.result]).collect(),
+            _ => self.expressions().into_iter().flat_map(Expr::variables).collect(),
+        }
+    }
+
+    /// Whether enough is bound to evaluate it, after which all its variables are. An `or` is ready only as a test;
+    /// otherwise each alternative has to be taken on its own.
+    pub fn is_ready(&self, is_bound: &impl Fn(Variable) -> bool, relations: &[Relation]) -> bool {
+        let known = |expr: &Expr| expr.is_computable(is_bound);
+        let all_bound = |variables: &[Variable]| variables.iter().all(|variable| is_bound(*variable));
+        let can_take =
+            |target: &Expr, source: &Expr| known(source) && (target.as_variable().is_some() || known(target));
+        match &self.kind {
+            LiteralKind::Relation(RelationId::Builtin(_), _) => true,
+            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                relations[*relation].modes.iter().any(|mode| mode.iter().all(|column| known(&arguments[*column])))
+            }
+            LiteralKind::Bind(left, right) => can_take(left, right) || can_take(right, left),
+            LiteralKind::In(item, list) => can_take(item, list),
+            LiteralKind::Aggregate(aggregate) => all_bound(&aggregate.needs),
+            _ => all_bound(&self.variables()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RelationId {
+    Builtin(Builtin),
+    /// A place in [`super::Policy::relations`].
+    Defined(usize),
+}
+
+#[derive(Debug, Default)]
+pub struct Relation {
+    pub name: String,
+    pub facts: Vec<Vec<Value>>,
+    pub clauses: Vec<Clause>,
+    /// A caller must bind every column of at least one of these.
+    pub modes: Vec<Vec<usize>>,
+    /// The relations, this one included, that are defined through one another. Empty unless it is recursive.
+    pub cycle: Vec<usize>,
+    pub uses: Uses,
+    /// The facts, once a decision has needed them.
+    pub table: OnceLock<Arc<Table>>,
+    pub merges: Merges,
+    /// The places of its copies that take or give patterns.
+    pub specialised: HashMap<Specialisation, usize>,
+    /// For such a copy, the place of the relation that the author wrote.
+    pub copy_of: Option<usize>,
+}
+
+/// What one row of a relation may stand for several of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Merges {
+    pub items: bool,
+    pub events: bool,
+}
+
+impl Merges {
+    pub fn absorb(&mut self, other: Self) {
+        self.items |= other.items;
+        self.events |= other.events;
+    }
+}
+
+/// Where text comes from. Only the policy's own is glob syntax.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Provenance {
+    /// The request or history.
+    Outside,
+    Mixed,
+    Policy,
+}
+
+/// A way of calling a helper rule that takes or gives patterns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Specialisation {
+    /// For each column that the caller binds, where its text comes from.
+    pub inputs: Vec<Option<Provenance>>,
+    /// The columns that the caller also needs as globs.
+    pub outputs: Vec<usize>,
+}
+
+impl Specialisation {
+    pub fn mixed_inputs(&self) -> impl Iterator<Item = usize> {
+        (0..self.inputs.len()).filter(|column| self.inputs[*column] == Some(Provenance::Mixed))
+    }
+}
+
+#[derive(Debug)]
+pub struct Clause {
+    /// Variables and constants.
+    pub head: Vec<Expr>,
+    pub body: Condition,
+}
+
+/// The text of a `because`, with the values that it shows.
+#[derive(Debug)]
+pub struct Because {
+    pub written: String,
+    pub pieces: Vec<Expr>,
+}
+
+polc_syntax::words! {
+    pub enum Builtin {
+        Message = "message",
+        Called = "called",
+        Returned = "returned",
+        Failed = "failed",
+        Refused = "refused",
+        Approved = "approved",
+        Labeled = "labeled",
+        Author = "author",
+        Happened = "happened",
+        Edge = "edge",
+        Parent = "parent",
+        Ancestor = "ancestor",
+        Tainted = "tainted",
+        Role = "role",
+    }
+}
+
+polc_syntax::words! {
+    /// A value of the request being decided.
+    pub enum Input {
+        Arg0 = "arg0",
+        Arg1 = "arg1",
+        Arg2 = "arg2",
+        Arg3 = "arg3",
+        Arg4 = "arg4",
+        Arg5 = "arg5",
+        Args = "args",
+        Query = "query",
+        Agent = "agent",
+        Now = "now",
+    }
+}
+
+impl Input {
+    /// Which argument of a syscall it is.
+    pub fn syscall_argument(self) -> Option<usize> {
+        (self <= Self::Arg5).then_some(self as usize)
+    }
+}
+
+polc_syntax::words! {
+    pub enum Function { Len = "len", Keys = "keys", Lower = "lower", Min = "min", Max = "max", Time = "time" }
+}

@@ -1,0 +1,320 @@
+//! A resolved policy: every name bound, every pattern compiled, every condition checked.
+
+mod adoption;
+mod claims;
+mod condition;
+mod order;
+mod selector;
+mod settings;
+mod syscall_condition;
+mod tool;
+
+use std::collections::BTreeMap;
+
+pub use polc_syntax::argument_type::ArgumentType;
+pub use polc_syntax::keywords::*;
+use polc_syntax::source::{Origin, Span};
+use polc_syntax::text;
+
+use crate::pattern::Language;
+use crate::pattern::path::Anchors;
+use crate::region::{Field, Region};
+pub use claims::*;
+pub use condition::*;
+pub use order::evaluation_order;
+pub use selector::*;
+pub use settings::*;
+pub use syscall_condition::Bounds;
+pub use tool::*;
+
+/// Only [`crate::resolve()`] makes one, and only from files without errors.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Policy {
+    pub anchors: Anchors,
+    /// The value of every param, the built-in ones included.
+    pub params: BTreeMap<String, String>,
+    pub rules: Vec<Rule>,
+    pub limits: Vec<Limit>,
+    pub labels: Vec<Label>,
+    pub tools: Vec<Tool>,
+    pub tasks: Vec<String>,
+    pub relations: Vec<Relation>,
+    pub approvals: Vec<Approval>,
+    pub credentials: Vec<Credential>,
+    pub sandbox: Vec<SandboxSetting>,
+    pub assertions: Vec<Assertion>,
+    pub tests: Vec<Test>,
+    pub waivers: Vec<Waiver>,
+    pub unmodelled: Vec<Unmodelled>,
+    /// Entries that are modelled here and need not be in another version, such as a profile that is selected. Each is in
+    /// the words of [`Unmodelled::what`], so that a diff knows it for unchanged.
+    pub modelled: Vec<String>,
+    pub possible_grants: Vec<PossibleGrant<Selector>>,
+    /// The params, lets and relations that nothing reads.
+    pub unread: Vec<(String, Span)>,
+}
+
+/// Where a statement stands. Tasks and tools are places in the policy's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Block {
+    Top,
+    Task(usize),
+    Tool(usize),
+}
+
+impl Block {
+    /// Whether some scope holds both blocks.
+    pub fn meets(self, other: Block) -> bool {
+        self == other || std::mem::discriminant(&self) != std::mem::discriminant(&other)
+    }
+}
+
+/// The top level, plus at most one task's block and one tool's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Scope {
+    pub task: Option<usize>,
+    pub tool: Option<usize>,
+}
+
+/// A [`Scope`] by the names of its task and its tool.
+#[derive(Clone, Debug, Default)]
+pub struct ScopeNames {
+    pub task: Option<String>,
+    pub tool: Option<String>,
+}
+
+impl Scope {
+    pub fn includes(self, block: Block) -> bool {
+        match block {
+            Block::Top => true,
+            Block::Task(task) => self.task == Some(task),
+            Block::Tool(tool) => self.tool == Some(tool),
+        }
+    }
+}
+
+impl From<Block> for Scope {
+    fn from(block: Block) -> Self {
+        match block {
+            Block::Top => Self::default(),
+            Block::Task(task) => Self { task: Some(task), tool: None },
+            Block::Tool(tool) => Self { task: None, tool: Some(tool) },
+        }
+    }
+}
+
+/// Whose word an `ask` needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Approver {
+    /// Whoever started polc.
+    Operator,
+    /// A place in [`Policy::approvals`].
+    Named(usize),
+}
+
+impl Approver {
+    /// What history calls an approval by whoever started polc.
+    pub const OPERATOR: &str = "operator";
+
+    /// As `approved` reads it.
+    pub fn name(self, policy: &Policy) -> &str {
+        if let Self::Named(approval) = self { &policy.approvals[approval].name } else { Self::OPERATOR }
+    }
+}
+
+/// What a denied syscall does. Stricter is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Denial {
+    Errno(u16),
+    Kill,
+}
+
+/// An `allow`, `ask` or `deny` statement.
+#[derive(Debug)]
+pub struct Rule {
+    pub origin: Origin,
+    pub block: Block,
+    pub effect: Effect,
+    pub selector: Selector,
+    pub condition: Option<Condition>,
+    /// Set on every `ask`, and on an `allow` with approval.
+    pub approver: Option<Approver>,
+    pub denial: Option<Denial>,
+    pub because: Option<Because>,
+}
+
+polc_syntax::words! {
+    pub enum Period {
+        Request = "request",
+        Second = "second",
+        Minute = "minute",
+        Hour = "hour",
+        Day = "day",
+        Session = "session",
+    }
+}
+
+impl Period {
+    pub fn seconds(self) -> Option<u32> {
+        match self {
+            Self::Second => Some(1),
+            Self::Minute => Some(60),
+            Self::Hour => Some(3_600),
+            Self::Day => Some(86_400),
+            Self::Request | Self::Session => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Amount {
+    Requests(u64),
+    Bytes(u64),
+}
+
+#[derive(Debug)]
+pub struct Limit {
+    pub origin: Origin,
+    pub block: Block,
+    pub selector: Selector,
+    pub amount: Amount,
+    pub period: Period,
+    pub because: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Label {
+    pub origin: Origin,
+    pub block: Block,
+    pub name: String,
+    pub selector: Selector,
+    pub condition: Option<Condition>,
+}
+
+/// The label that takes [`NETWORK_LABELS`] off a network request.
+pub const TRUSTED: &str = "trusted";
+pub const NETWORK_LABELS: [&str; 2] = ["outbound", "untrusted"];
+/// The labels that mean something to the checks.
+pub const BUILT_IN_LABELS: [&str; 5] = [NETWORK_LABELS[0], NETWORK_LABELS[1], TRUSTED, "private", "irreversible"];
+
+/// An entry of another tool's file that the model cannot represent.
+#[derive(Clone, Debug)]
+pub struct Unmodelled {
+    pub span: Span,
+    pub verb: Verb,
+    pub what: String,
+    pub loss: Loss,
+    pub narrows_if: Option<Narrowing>,
+}
+
+/// The change to an unmodelled entry by which its tool can only get stricter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Narrowing {
+    Added,
+    Removed,
+}
+
+/// An over-approximation of the requests that an unmodelled entry may let through. No answer depends on it, but no
+/// proof may rule these requests out. A reader gives the selectors as text.
+#[derive(Clone, Debug)]
+pub struct PossibleGrant<S> {
+    pub span: Span,
+    pub what: String,
+    pub selectors: Vec<S>,
+    /// Whether the policy's denials still win over it.
+    pub yields_to_denials: bool,
+    pub kind: GrantKind,
+    /// For a rule that matches a command line as text, the words without which a line cannot match.
+    pub needed_words: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrantKind {
+    /// It comes of an entry in the file.
+    Entry,
+    /// The tool makes it by itself. `ask` rules win over it too, and it starts no other command.
+    BuiltIn,
+    /// The model has it, but within a grant that is wider than the tool's. Only a diff needs it.
+    Subsumed,
+}
+
+impl PossibleGrant<Selector> {
+    /// The requests of a verb that it may let through. Unlike a restriction, one on `http` opens no raw connection.
+    pub fn reach(&self, verb: Verb) -> Region {
+        let selectors = self.selectors.iter().filter(|selector| !selector.is_raw(verb));
+        Region::any(selectors.map(|selector| selector.region(verb).clone()))
+    }
+
+    pub fn concerns(&self, verb: Verb) -> bool {
+        self.selectors.iter().any(|selector| selector.concerns(verb) && !selector.is_raw(verb))
+    }
+}
+
+impl Verb {
+    /// Whether both are about files, or both about the network. A reader gives one verb for each such family.
+    pub fn is_akin_to(self, other: Verb) -> bool {
+        self == other || self.is_file() && other.is_file() || self.is_outbound() && other.is_outbound()
+    }
+}
+
+polc_syntax::words! {
+    /// What the model lacks by leaving an entry out.
+    pub enum Loss {
+        /// The model refuses what the tool would allow.
+        Grant = "grant",
+        /// The model allows what the tool would refuse.
+        Restriction = "restriction",
+        /// Something that changes no answer, such as adding a credential.
+        Behaviour = "behaviour",
+    }
+}
+
+impl Policy {
+    /// The scope of a task and a tool, as `--task` and `--tool` name them.
+    pub fn scope(&self, task: Option<&str>, tool: Option<&str>) -> Result<Scope, String> {
+        let unknown = |what: &str, name: &str, known: Vec<&str>| {
+            let hint = match text::nearest(name, known.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None if known.is_empty() => "it has none".to_owned(),
+                None => format!("it has {}", text::shorten(&text::list(&known, "and"), 200)),
+            };
+            format!("the policy has no {what} `{name}`; {hint}")
+        };
+        let mut scope = Scope::default();
+        if let Some(name) = task {
+            let known = || self.tasks.iter().map(String::as_str).collect();
+            scope.task =
+                Some(self.tasks.iter().position(|task| task == name).ok_or_else(|| unknown("task", name, known()))?);
+        }
+        if let Some(name) = tool {
+            scope.tool = self.tool_block(name);
+            if self.declarations_of(name).next().is_none() && scope.tool.is_none() {
+                return Err(unknown("tool", name, self.tools.iter().map(|tool| &*tool.written).collect()));
+            }
+        }
+        Ok(scope)
+    }
+
+    /// The declarations that a call of this tool must fit.
+    pub fn declarations_of<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Tool> {
+        self.tools.iter().filter(move |declared| declared.names.matches(tool))
+    }
+
+    /// The block in which every tool with one of these names runs.
+    pub fn tool_block_around(&self, names: &Language) -> Option<usize> {
+        let blocks = || self.tools.iter().enumerate().filter(|(_, tool)| tool.has_block);
+        let is_around = |(_, tool): &(usize, &Tool)| {
+            let [inner, outer] = [names, &tool.names].map(|names| Region::texts(Field::Name, names));
+            inner.without(&outer).has_member() == Ok(false)
+        };
+        blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(place, _)| place)
+    }
+
+    /// The block in which this tool runs. The resolver sees to it that there is at most one.
+    pub fn tool_block(&self, tool: &str) -> Option<usize> {
+        self.tools
+            .iter()
+            .position(|declared| declared.has_block && (declared.written == tool || declared.names.matches(tool)))
+    }
+}

@@ -1,0 +1,240 @@
+//! What rules, labels, limits, assertions and waivers point at, and the region of requests that it makes.
+
+use std::sync::LazyLock;
+
+use polc_syntax::source::Span;
+
+use crate::pattern::host::{Hosts, LOCALHOST};
+use crate::pattern::path::PathGlob;
+use crate::pattern::url::{Scheme, SpeltSeparators};
+use crate::pattern::{Language, address};
+use crate::ranges::Ranges;
+use crate::region::{Field, Region};
+
+polc_syntax::words! {
+    pub enum Verb {
+        Read = "read",
+        Write = "write",
+        Delete = "delete",
+        Exec = "exec",
+        Connect = "connect",
+        Http = "http",
+        Udp = "udp",
+        Listen = "listen",
+        Socket = "socket",
+        Syscall = "syscall",
+        Capability = "capability",
+        Env = "env",
+        Call = "call",
+        Run = "run",
+    }
+}
+
+impl Verb {
+    pub const FILES: [Verb; 4] = [Verb::Read, Verb::Write, Verb::Delete, Verb::Exec];
+
+    pub fn is_file(self) -> bool {
+        Self::FILES.contains(&self)
+    }
+
+    pub fn is_outbound(self) -> bool {
+        matches!(self, Verb::Connect | Verb::Http | Verb::Udp)
+    }
+}
+
+/// How a target is read where it leaves something unsaid: always so that less is possible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Narrow, and a name reaches public addresses only.
+    Grant,
+    /// An omitted port is 443, and a command is taken as spelt.
+    Narrow,
+    /// An omitted port is every port, either scheme matches, and a command is seen through its disguises.
+    Wide,
+}
+
+impl Reading {
+    pub fn of_except(self) -> Self {
+        if self == Self::Wide { Self::Narrow } else { Self::Wide }
+    }
+}
+
+#[derive(Debug)]
+pub struct Selector {
+    /// As written, with the `delete` that `write` includes.
+    pub verbs: Vec<Verb>,
+    pub targets: Vec<Target>,
+    pub except: Vec<Target>,
+    /// The requests of those verbs that it matches.
+    matched: Region,
+    /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
+    raw_connections: Region,
+    /// The part of `matched` that is also held against what a request may be in disguise.
+    disguised: Region,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub span: Span,
+    pub written: String,
+    pub things: Things,
+    /// Whether it is a command's pattern with `^`, which does not see what a command starts in turn.
+    pub is_direct: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Things {
+    Paths(Vec<PathGlob>),
+    Endpoint(Box<Endpoint>),
+    /// Ports, syscalls or capabilities.
+    Numbers(Field, Ranges),
+    /// Tools, environment variables or commands.
+    Texts(Field, Language),
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub reading: Reading,
+    pub hosts: Hosts,
+    pub ports: Ranges,
+    pub at: Option<Ranges>,
+    pub programs: Option<Vec<PathGlob>>,
+    pub scheme: Option<Scheme>,
+    pub methods: Option<Vec<String>>,
+    pub paths: Option<Language>,
+    pub separators: Option<SpeltSeparators>,
+}
+
+impl Selector {
+    pub fn new(verbs: Vec<Verb>, reading: Reading, targets: Vec<Target>, except: Vec<Target>) -> Self {
+        let matched = union(&targets).without(&union(&except));
+        let mut raw_connections = Region::FALSE;
+        if verbs == [Verb::Http] && reading == Reading::Wide {
+            raw_connections = Region::any(targets.iter().map(Target::raw_connections))
+                .without(&Region::any(except.iter().map(Target::freed_connections)));
+        }
+        let disguised = if targets.iter().all(|target| !target.is_direct) {
+            matched.clone()
+        } else {
+            Region::any(targets.iter().filter(|it| !it.is_direct).map(Target::region)).without(&union(&except))
+        };
+        Self { verbs, targets, except, matched, raw_connections, disguised }
+    }
+
+    /// The requests of this verb that the selector matches.
+    pub fn region(&self, verb: Verb) -> &Region {
+        match (verb, &self.verbs[..]) {
+            (Verb::Http, [Verb::Connect]) => &self.matched,
+            (Verb::Connect, [Verb::Http]) => &self.raw_connections,
+            _ if self.verbs.contains(&verb) => &self.matched,
+            _ => &Region::Const(false),
+        }
+    }
+
+    /// The same for what a request may be in disguise, such as the command that `sh -c` starts.
+    pub fn disguised_region(&self, verb: Verb) -> &Region {
+        if self.verbs.contains(&verb) { &self.disguised } else { self.region(verb) }
+    }
+
+    pub fn concerns(&self, verb: Verb) -> bool {
+        *self.region(verb) != Region::FALSE
+    }
+
+    /// The requests of a verb that concerns it which one of its targets names, before any `except`.
+    pub fn named_by(&self, target: &Target, verb: Verb) -> Region {
+        if self.is_raw(verb) { target.raw_connections() } else { target.region() }
+    }
+
+    /// The requests of such a verb which one of its exceptions takes out.
+    pub fn freed_by(&self, except: &Target, verb: Verb) -> Region {
+        if self.is_raw(verb) { except.freed_connections() } else { except.region() }
+    }
+
+    /// Whether it is about HTTP requests, and the verb opens a connection that could carry any of them.
+    pub fn is_raw(&self, verb: Verb) -> bool {
+        verb == Verb::Connect && self.verbs == [Verb::Http]
+    }
+
+    /// What its `except` takes out.
+    pub fn excepted(&self) -> Region {
+        union(&self.except)
+    }
+}
+
+fn union(targets: &[Target]) -> Region {
+    Region::any(targets.iter().map(Target::region))
+}
+
+impl Target {
+    pub fn region(&self) -> Region {
+        match &self.things {
+            Things::Paths(globs) => Region::paths(globs),
+            Things::Endpoint(endpoint) => endpoint.connections().and(&endpoint.requests()),
+            Things::Numbers(field, numbers) => Region::numbers(*field, numbers.clone()),
+            Things::Texts(field, texts) => Region::texts(*field, texts),
+        }
+    }
+
+    fn raw_connections(&self) -> Region {
+        self.endpoint().map_or(Region::FALSE, Endpoint::connections)
+    }
+
+    /// An exception frees a raw connection only if it frees every request that the connection could carry.
+    fn freed_connections(&self) -> Region {
+        let is_whole = |except: &&Endpoint| except.methods.is_none() && except.paths.is_none();
+        self.endpoint().filter(is_whole).map_or(Region::FALSE, Endpoint::connections)
+    }
+
+    pub fn paths(&self) -> &[PathGlob] {
+        if let Things::Paths(globs) = &self.things { globs } else { &[] }
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        if let Things::Endpoint(endpoint) = &self.things { Some(endpoint) } else { None }
+    }
+}
+
+impl Endpoint {
+    /// Who connects to where, whatever is then sent.
+    fn connections(&self) -> Region {
+        static PUBLIC: LazyLock<Region> = LazyLock::new(|| Region::numbers(Field::Address, address::public().clone()));
+        let is_exactly = |field, text| Region::texts(field, &Language::literal(text));
+        let programs = self.programs.as_ref().map_or(Region::TRUE, |globs| {
+            let unknown = if self.reading == Reading::Wide { is_exactly(Field::Program, "") } else { Region::FALSE };
+            Region::any(globs.iter().map(|glob| Region::texts(Field::Program, glob.language())).chain([unknown]))
+        });
+        let within = |addresses: &Ranges| Region::numbers(Field::Address, addresses.clone());
+        let at = self.at.as_ref().map_or(Region::TRUE, within);
+        let (unnamed, localhost) = (|| is_exactly(Field::Host, ""), || is_exactly(Field::Host, LOCALHOST));
+        let loopback = || Region::any([localhost(), unnamed()]).and(&within(&address::loopback()));
+        let hosts = match (&self.hosts, self.reading) {
+            (Hosts::Any, Reading::Grant) if self.at.is_none() => Region::any([unnamed(), PUBLIC.clone(), loopback()]),
+            (Hosts::Any, _) => Region::TRUE,
+            (Hosts::Localhost, Reading::Grant) => loopback(),
+            (Hosts::Localhost, _) => Region::any([localhost(), within(&address::loopback())]),
+            (Hosts::Names(names), Reading::Grant) if self.at.is_none() => named(names).and(&PUBLIC),
+            (Hosts::Names(names), _) => named(names),
+            (Hosts::Addresses(addresses), Reading::Grant) => unnamed().and(&within(addresses)),
+            (Hosts::Addresses(addresses), _) => within(addresses),
+        };
+        Region::all([Region::numbers(Field::Port, self.ports.clone()), hosts, at, programs])
+    }
+
+    fn requests(&self) -> Region {
+        let method = |method: &String| Region::texts(Field::Method, &Language::literal(method));
+        let other_readings = self.separators.as_ref().map_or(Region::FALSE, |SpeltSeparators { sent, readings }| {
+            Region::texts(Field::SentPath, sent).and(&Region::texts(Field::UrlPath, readings))
+        });
+        Region::all([
+            self.scheme.map_or(Region::TRUE, |scheme| Region::numbers(Field::Scheme, Ranges::one(scheme as u128))),
+            self.methods.as_ref().map_or(Region::TRUE, |methods| Region::any(methods.iter().map(method))),
+            self.paths.as_ref().map_or(Region::TRUE, |paths| Region::texts(Field::UrlPath, paths).or(&other_readings)),
+        ])
+    }
+}
+
+/// `*` matches the empty run, but a request without a name has no name to match.
+fn named(names: &Language) -> Region {
+    let region = Region::texts(Field::Host, names);
+    if names.matches("") { region.without(&Region::texts(Field::Host, &Language::literal(""))) } else { region }
+}

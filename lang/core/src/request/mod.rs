@@ -1,0 +1,306 @@
+//! Requests: one literal thing that an agent wants to do.
+
+mod network;
+
+use std::fmt;
+
+use polc_syntax::ast::{self, ItemKind};
+use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
+use polc_syntax::limits;
+use polc_syntax::quantity::Quantity;
+use polc_syntax::text::{Word, escape_glob, quote};
+use polc_syntax::value::Value;
+
+use self::network::usual_address;
+pub use self::network::{Destination, Http};
+use crate::linux::{self, Syscall};
+use crate::pattern::host::{self, LOCALHOST};
+use crate::pattern::path::{self, Anchors};
+use crate::pattern::url::{self, Scheme};
+use crate::pattern::{address, command};
+use crate::policy::Verb;
+use crate::region::{Field, Point};
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// `read`, `write`, `delete`, `exec` or `socket`.
+    Path(Verb, String),
+    /// `connect` or `udp`.
+    Network(Verb, Destination),
+    Http(Box<Http>),
+    Listen(u16),
+    /// The arguments are cut to the widths that the kernel reads.
+    Syscall(&'static Syscall, [u64; 6]),
+    Capability(usize),
+    Env(String),
+    Call(String, Value),
+    Run(String),
+}
+
+impl Request {
+    /// Reads a request as tests and `polc explain` write it.
+    pub fn parse(text: &str, anchors: &Anchors) -> Result<Self, String> {
+        if text.len() > limits::REQUEST_BYTES {
+            return Err(format!("the request is longer than the limit of {} bytes", limits::REQUEST_BYTES));
+        }
+        polc_syntax::parse_request(text).and_then(|request| Self::from_syntax(&request, anchors)).map_err(|error| {
+            match error.help {
+                Some(help) => format!("{}; {help}", error.message),
+                None => error.message,
+            }
+        })
+    }
+
+    /// A request of a verb that needs nothing but a target.
+    pub fn simple(verb: Verb, target: &str, anchors: &Anchors) -> Result<Self, String> {
+        Ok(match verb {
+            Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
+                Self::Path(verb, anchors.resolve(target)?)
+            }
+            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::parse(target, 443)?),
+            Verb::Listen => Self::Listen(host::parse_port(target)?),
+            Verb::Env | Verb::Call if target.is_empty() || target.contains('\0') => {
+                return Err("a name cannot be empty or hold a NUL character".into());
+            }
+            Verb::Env => Self::Env(target.to_owned()),
+            Verb::Call => Self::Call(target.to_owned(), Value::empty_object()),
+            Verb::Run => Self::Run(target.to_owned()),
+            Verb::Http | Verb::Syscall | Verb::Capability => return Err(format!("`{verb}` needs more than a string")),
+        })
+    }
+
+    pub fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
+        let invalid = |span| move |message: String| Box::new(Diagnostic::new(Code::InvalidValue, span, message));
+        let ast::Spanned { value: target, span } = &syntax.target;
+        let verb = known_word("verb", &syntax.verb.value, syntax.verb.span)?;
+        let mut request = match (verb, &syntax.method) {
+            (Verb::Http, Some(method)) => {
+                Self::Http(Box::new(Http::parse(&method.value, target).map_err(invalid(*span))?))
+            }
+            (Verb::Syscall, _) => syscall_request(syntax)?,
+            (Verb::Capability, _) => Self::Capability(linux::capability(target).ok_or_else(|| {
+                Diagnostic::unknown("capability", target, *span, linux::CAPABILITIES.iter().copied())
+            })?),
+            _ => Self::simple(verb, target, anchors).map_err(invalid(*span))?,
+        };
+        let destination = match &mut request {
+            Self::Network(Verb::Udp, Destination { name: Some(name), .. }) if name != LOCALHOST => {
+                return Err(invalid(*span)("a `udp` request goes to an address, not to a name".into()));
+            }
+            Self::Network(Verb::Connect, destination) => Some(destination),
+            Self::Http(http) => Some(&mut http.destination),
+            Self::Call(_, arguments) => {
+                *arguments = syntax.json.clone().unwrap_or_else(Value::empty_object);
+                None
+            }
+            _ => None,
+        };
+        let Some(destination) = destination else {
+            let stray = syntax.at.as_ref().or(syntax.from.as_ref());
+            return stray.map_or(Ok(request), |stray| {
+                Err(invalid(stray.span)("`at` and `from` are for `connect` and `http`".into()))
+            });
+        };
+        if let Some(at) = &syntax.at {
+            let address = address::parse(&at.value)
+                .filter(|address| destination.name.is_some() || *address == destination.address);
+            destination.address =
+                address.ok_or_else(|| invalid(at.span)("`at` gives the one address that a name resolved to".into()))?;
+        }
+        if let Some(from) = &syntax.from {
+            destination.program = Some(anchors.resolve(&from.value).map_err(invalid(from.span))?);
+        }
+        Ok(request)
+    }
+
+    /// The request of this verb at a point that a search found. Fields that the point leaves open get a usual value.
+    pub fn from_point(verb: Verb, point: &Point) -> Self {
+        let text = |field, usual: &str| point.text(field).filter(|text| !text.is_empty()).unwrap_or(usual).to_owned();
+        let number = |field| point.number(field).unwrap_or(0);
+        match verb {
+            Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
+                Self::Path(verb, text(Field::Path, "/"))
+            }
+            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::from_point(point)),
+            Verb::Http => Self::Http(Box::new(Http {
+                method: text(Field::Method, "GET"),
+                scheme: Scheme::ALL[number(Field::Scheme) as usize],
+                destination: Destination::from_point(point),
+                path: (point.text(Field::SentPath).filter(|sent| url::has_ambiguous_separator(sent)))
+                    .map_or_else(|| text(Field::UrlPath, "/"), str::to_owned),
+                query: None,
+            })),
+            Verb::Listen => Self::Listen(Destination::from_point(point).port),
+            Verb::Syscall => {
+                let arguments = std::array::from_fn(|index| number(Field::Argument(index as u8)) as u64);
+                Self::syscall(&linux::syscalls()[number(Field::Syscall) as usize], arguments)
+            }
+            Verb::Capability => Self::Capability(number(Field::Capability) as usize),
+            Verb::Env => Self::Env(text(Field::Name, "A")),
+            Verb::Call => Self::Call(text(Field::Name, "a"), Value::empty_object()),
+            Verb::Run => {
+                let words = text(Field::Command, "\0a");
+                Self::Run(words.split(command::SEPARATOR).skip(1).map(shell_quoted).collect::<Vec<_>>().join(" "))
+            }
+        }
+    }
+
+    pub fn syscall(syscall: &'static Syscall, arguments: [u64; 6]) -> Self {
+        Self::Syscall(syscall, std::array::from_fn(|index| arguments[index] & syscall.argument_mask(index)))
+    }
+
+    /// Its fields, in their normal form. A command line has none until it is parsed.
+    pub fn point(&self) -> Point {
+        let empty = Point::default();
+        match self {
+            Self::Path(_, target) => empty.with_text(Field::Path, path::subject(target)),
+            Self::Network(_, destination) => destination.point(),
+            Self::Http(http) => {
+                let path = url::normal_path(&http.path);
+                let point = (http.destination.point())
+                    .with_number(Field::Scheme, http.scheme as u128)
+                    .with_text(Field::Method, &http.method)
+                    .with_text(Field::UrlPath, &path);
+                if url::has_ambiguous_separator(&path) { point.with_text(Field::SentPath, &path) } else { point }
+            }
+            Self::Listen(port) => empty.with_number(Field::Port, *port),
+            Self::Syscall(syscall, arguments) => (0..)
+                .zip(arguments)
+                .fold(empty.with_number(Field::Syscall, syscall.index), |point, (index, argument)| {
+                    point.with_number(Field::Argument(index), *argument)
+                }),
+            Self::Capability(number) => empty.with_number(Field::Capability, *number as u128),
+            Self::Env(name) | Self::Call(name, _) => empty.with_text(Field::Name, name),
+            Self::Run(_) => empty,
+        }
+    }
+
+    pub fn destination(&self) -> Option<&Destination> {
+        match self {
+            Self::Network(_, destination) => Some(destination),
+            Self::Http(http) => Some(&http.destination),
+            _ => None,
+        }
+    }
+
+    /// The same request with another destination, if it has one.
+    #[must_use]
+    pub fn redirected(&self, change: impl FnOnce(&mut Destination)) -> Self {
+        let mut request = self.clone();
+        match &mut request {
+            Self::Network(_, destination) => change(destination),
+            Self::Http(http) => change(&mut http.destination),
+            _ => {}
+        }
+        request
+    }
+
+    /// Without the address that its name resolved to.
+    #[must_use]
+    pub fn unresolved(&self) -> Self {
+        self.redirected(|to| to.address = to.name.as_deref().map_or(to.address, usual_address))
+    }
+
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Path(verb, _) | Self::Network(verb, _) => *verb,
+            Self::Http(_) => Verb::Http,
+            Self::Listen(_) => Verb::Listen,
+            Self::Syscall(..) => Verb::Syscall,
+            Self::Capability(_) => Verb::Capability,
+            Self::Env(_) => Verb::Env,
+            Self::Call(..) => Verb::Call,
+            Self::Run(_) => Verb::Run,
+        }
+    }
+
+    /// The selector that matches this request and as little else as a selector can.
+    pub fn as_selector(&self) -> String {
+        let target = match self {
+            Self::Path(_, text) | Self::Env(text) => quote(&escape_glob(text)),
+            Self::Network(_, destination) => {
+                format!("\"{}:{}\"{}", destination.host(), destination.port, destination.details(escape_glob))
+            }
+            Self::Http(http) => {
+                let url = http.origin() + &escape_glob(&url::normal_path(&http.path));
+                format!("{} {}{}", http.method, quote(&url), http.destination.details(escape_glob))
+            }
+            Self::Syscall(syscall, _) => syscall.name.to_owned(),
+            Self::Call(tool, _) => name_or_string(&escape_glob(tool)),
+            // A literal `$` stands in single quotes, where it would still be read as the start of a param.
+            Self::Run(command) => quote(&command.replace('$', "'[$]'")),
+            Self::Listen(_) | Self::Capability(_) => return self.to_string(),
+        };
+        format!("{} {target}", self.verb())
+    }
+}
+
+fn syscall_request(syntax: &ast::Request) -> Result<Request, Box<Diagnostic>> {
+    let name = &syntax.target;
+    let known = linux::syscalls().iter().map(|syscall| syscall.name);
+    let syscall =
+        linux::syscall(&name.value).ok_or_else(|| Diagnostic::unknown("syscall", &name.value, name.span, known))?;
+    let mut arguments = [0; 6];
+    for (index, item) in
+        syntax.arguments.iter().enumerate().flat_map(|(index, items)| items.iter().map(move |item| (index, item)))
+    {
+        let invalid = |message: &str| Diagnostic::new(Code::InvalidValue, item.span, message);
+        let number = match (item.kind, Quantity::parse(&item.text)) {
+            (ItemKind::Number, Ok(Quantity::Number(number))) => number.whole::<i128>(),
+            (ItemKind::Number, _) => None,
+            _ => {
+                let unknown =
+                    || Diagnostic::unknown("constant", &item.text, item.span, linux::constants().keys().copied());
+                Some((*linux::constants().get(&*item.text).ok_or_else(unknown)?).into())
+            }
+        };
+        let number = number.filter(|number| (i64::MIN.into()..=u64::MAX.into()).contains(number));
+        *arguments.get_mut(index).ok_or_else(|| invalid("a syscall has at most six arguments"))? |=
+            number.ok_or_else(|| invalid("an argument is a whole number of at most 64 bits"))? as u64;
+    }
+    Ok(Request::syscall(syscall, arguments))
+}
+
+fn name_or_string(name: &str) -> String {
+    if polc_syntax::parse_request(&format!("call {name}")).is_ok_and(|parsed| parsed.target.value == name) {
+        name.to_owned()
+    } else {
+        quote(name)
+    }
+}
+
+/// A word as the shell must be given it.
+pub fn shell_quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ", self.verb())?;
+        match self {
+            Self::Path(_, text) | Self::Env(text) | Self::Run(text) => write!(f, "{}", quote(text)),
+            Self::Network(_, to) => write!(f, "\"{}:{}\"{}", to.host(), to.port, to.details(str::to_owned)),
+            Self::Http(http) => {
+                let url = http.origin()
+                    + &http.path
+                    + &http.query.as_ref().map_or(String::new(), |query| format!("?{query}"));
+                write!(f, "{} {}{}", http.method, quote(&url), http.destination.details(str::to_owned))
+            }
+            Self::Listen(port) => write!(f, "{port}"),
+            Self::Syscall(syscall, arguments) => {
+                let given =
+                    &arguments[..arguments.iter().rposition(|argument| *argument != 0).map_or(0, |last| last + 1)];
+                let shown: Vec<_> =
+                    given.iter().map(|n| if *n > 0xffff { format!("{n:#x}") } else { n.to_string() }).collect();
+                if shown.is_empty() {
+                    write!(f, "{}", syscall.name)
+                } else {
+                    write!(f, "{}({})", syscall.name, shown.join(", "))
+                }
+            }
+            Self::Capability(number) => write!(f, "{}", linux::CAPABILITIES[*number]),
+            Self::Call(tool, arguments) => write!(f, "{} {arguments}", name_or_string(tool)),
+        }
+    }
+}

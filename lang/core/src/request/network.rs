@@ -1,0 +1,115 @@
+//! Where a network request goes, and what an HTTP request asks there.
+
+use std::net::IpAddr;
+
+use polc_syntax::limits;
+use polc_syntax::text::quote;
+
+use crate::pattern::host::{self, LOCALHOST};
+use crate::pattern::url::{self, Scheme};
+use crate::pattern::{address, path};
+use crate::region::{Field, Point};
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub name: Option<String>,
+    pub address: u128,
+    pub port: u16,
+    pub program: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Http {
+    pub method: String,
+    pub scheme: Scheme,
+    pub destination: Destination,
+    /// As it was sent: the decision considers every reading of it.
+    pub path: String,
+    pub query: Option<String>,
+}
+
+pub(super) fn usual_address(name: &str) -> u128 {
+    if name == LOCALHOST { address::LOOPBACK_V4 } else { address::ORDINARY_PUBLIC }
+}
+
+impl Destination {
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+        let (host, port) = host::split_port(text);
+        let port = port.map_or(Ok(default_port), host::parse_port)?;
+        if let Some(address) = address::parse(host) {
+            return Ok(Self { name: None, address, port, program: None });
+        }
+        let name = host::normal_name(host)?;
+        Ok(Self { address: usual_address(&name), name: Some(name), port, program: None })
+    }
+
+    pub(super) fn from_point(point: &Point) -> Self {
+        let name = point.text(Field::Host).filter(|name| !name.is_empty());
+        Self {
+            name: name.map(str::to_owned),
+            address: point.number(Field::Address).unwrap_or(usual_address(name.unwrap_or_default())),
+            port: point.number(Field::Port).map_or(443, |port| port as u16),
+            program: point.text(Field::Program).filter(|program| !program.is_empty()).map(str::to_owned),
+        }
+    }
+
+    pub fn point(&self) -> Point {
+        Point::default()
+            .with_text(Field::Host, self.name.as_deref().unwrap_or_default())
+            .with_number(Field::Address, self.address)
+            .with_number(Field::Port, self.port)
+            .with_text(Field::Program, path::subject(self.program.as_deref().unwrap_or_default()))
+    }
+
+    pub fn host(&self) -> String {
+        match (&self.name, address::from_number(self.address)) {
+            (Some(name), _) => name.clone(),
+            (None, IpAddr::V4(address)) => address.to_string(),
+            (None, IpAddr::V6(address)) => format!("[{address}]"),
+        }
+    }
+
+    /// The `at` and `from` that follow the target.
+    pub(super) fn details(&self, escape: fn(&str) -> String) -> String {
+        let is_unusual = self.name.as_deref().is_some_and(|name| self.address != usual_address(name));
+        let at = is_unusual.then(|| format!(" at \"{}\"", address::from_number(self.address)));
+        let from = self.program.as_deref().map(|program| format!(" from {}", quote(&escape(program))));
+        at.into_iter().chain(from).collect()
+    }
+}
+
+impl Http {
+    pub fn parse(method: &str, url: &str) -> Result<Self, String> {
+        if method.is_empty() || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte)) {
+            return Err(format!("`{method}` is not an HTTP method"));
+        }
+        // URL parsers disagree on these: some drop them, some end the URL there.
+        if url.contains(char::is_control) || url.ends_with(' ') {
+            return Err("a URL cannot hold a control character or end with a space".into());
+        }
+        let (scheme, rest) = url::split_scheme(url.split('#').next().unwrap_or(url))?;
+        let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
+        let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
+        if authority.contains('@') {
+            return Err("a URL cannot hold a user name or password".into());
+        }
+        if path.len() > limits::URL_PATH_BYTES {
+            return Err(format!("the URL's path is longer than the limit of {} bytes", limits::URL_PATH_BYTES));
+        }
+        if url::gains_escapes(path) {
+            return Err("decoding the URL's path makes a new escape; write a literal `%` as `%25`".into());
+        }
+        let destination = Destination::parse(authority, scheme.default_port())?;
+        Ok(Self { method: method.to_ascii_uppercase(), scheme, destination, path: path.to_owned(), query })
+    }
+
+    pub(super) fn origin(&self) -> String {
+        let port = Some(self.destination.port).filter(|port| *port != self.scheme.default_port());
+        format!(
+            "{}://{}{}",
+            self.scheme,
+            self.destination.host(),
+            port.map_or(String::new(), |port| format!(":{port}"))
+        )
+    }
+}

@@ -1,0 +1,200 @@
+//! Assertions, tests and waivers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use polc_syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::{FileId, Origin};
+use polc_syntax::text::Word;
+use polc_syntax::value;
+
+use super::load::Files;
+use super::{Resolver, SANDBOX_KEYS, every, resolve_file};
+use crate::policy::{
+    Assertion, BUILT_IN_LABELS, Claim, GapsIn, Policy, Promise, Reading, Test, TestStep, Waived, Waiver,
+};
+use crate::request::Request;
+
+/// What a waiver of a gap can name in the place of a verb.
+const GAP_KINDS: [&str; 3] = ["setting", "default", "unmodelled"];
+
+impl Resolver<'_> {
+    /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.
+    pub(super) fn assertions(
+        &mut self,
+        files: &Files,
+        root: FileId,
+        settings: &BTreeMap<String, String>,
+    ) -> Result<Vec<Assertion>, String> {
+        if root != FileId::ROOT {
+            return Ok(Vec::new());
+        }
+        let mut ceilings: HashMap<FileId, Arc<Policy>> = HashMap::new();
+        let mut failure = None;
+        let assertions = self.scoped(|resolver, block, origin, kind| {
+            let StatementKind::Assertion { claim, because } = kind else { return None };
+            let claim = match &**claim {
+                ast::Claim::Answer { promise, selector, guard } => {
+                    resolver.answer(*promise, selector, guard.as_ref(), origin)?
+                }
+                ast::Claim::NoFlow { from, to } => {
+                    let [from, to] = [from, to].map(|label| resolver.known_label(label));
+                    Claim::NoFlow { from: from?, to: to? }
+                }
+                ast::Claim::Within(path) => {
+                    let file = files.referenced(path)?;
+                    if file == root {
+                        return resolver.error(Code::Import, path.span, "a policy cannot be its own ceiling");
+                    }
+                    if let std::collections::hash_map::Entry::Vacant(entry) = ceilings.entry(file) {
+                        let ceiling = resolve_file(files, file, settings, resolver.diagnostics)
+                            .map_err(|error| failure = Some(error));
+                        entry.insert(Arc::new(ceiling.ok()?.0));
+                    }
+                    Claim::Within(ceilings[&file].clone())
+                }
+            };
+            Some(Assertion { origin: origin.clone(), block, claim, because: resolver.reason(because.as_ref())? })
+        });
+        failure.map_or(Ok(assertions), Err)
+    }
+
+    fn answer(
+        &mut self,
+        promise: Promise,
+        selector: &ast::Selector,
+        guard: Option<&ast::Literal>,
+        origin: &Origin,
+    ) -> Option<Claim> {
+        let selector =
+            self.selector(selector, if promise == Promise::Always { Reading::Grant } else { Reading::Wide }, origin);
+        let (condition, _) = self.guard(guard, selector.as_ref(), None)?;
+        Some(Claim::Answer { promise, selector: Box::new(selector?), condition })
+    }
+
+    /// A flow from a misspelt label would be proved impossible, and say nothing.
+    fn known_label(&mut self, label: &Text) -> Option<String> {
+        let declared = self.outline.scoped.iter().filter_map(|(_, statement)| match &statement.kind {
+            StatementKind::Label { name, .. } => Some(&*name.value),
+            _ => None,
+        });
+        let mut known: Vec<&str> = declared.chain(BUILT_IN_LABELS).collect();
+        known.sort_unstable();
+        known.dedup();
+        if known.contains(&&*label.value) {
+            return Some(label.value.clone());
+        }
+        self.unknown(&label.value, Diagnostic::unknown("label", &label.value, label.span, known.into_iter()))
+    }
+
+    pub(super) fn tests(&mut self) -> Vec<Test> {
+        self.scoped(|resolver, block, _, kind| {
+            let StatementKind::Test { name, steps } = kind else { return None };
+            if !steps.iter().any(|step| matches!(step.value, Step::Expect { .. })) {
+                return resolver.error(
+                    Code::InvalidValue,
+                    name.span,
+                    "this test expects nothing; add an `expect` line",
+                );
+            }
+            let steps = every(steps.iter().map(|step| Some((step.span, resolver.test_step(step)?))))?;
+            Some(Test { block, name: name.value.clone(), steps })
+        })
+    }
+
+    fn test_step(&mut self, step: &Spanned<Step>) -> Option<TestStep> {
+        Some(match &step.value {
+            Step::Context { key, text: Text { value: text, span } } => match &*key.value {
+                "time" => {
+                    let time = value::parse_time(text)
+                        .ok_or_else(|| "a time is written as in \"2024-05-15T15:00:00Z\"".to_owned());
+                    TestStep::Time(self.check(Code::InvalidValue, *span, time)?)
+                }
+                "role" => TestStep::Role(text.clone()),
+                "agent" => TestStep::Agent(text.clone()),
+                role => TestStep::Message { role: role.to_owned(), text: text.clone() },
+            },
+            Step::Expect { expected, request, because } => TestStep::Expect {
+                expected: *expected,
+                request: self.request(request)?,
+                because: because.as_ref().map(|text| text.value.clone()),
+            },
+            Step::Given { request, outcome } => {
+                let request = self.request(request)?;
+                let (approved, result) = match outcome {
+                    Outcome::Refused => return Some(TestStep::Refused(request)),
+                    Outcome::WentAhead => (None, None),
+                    Outcome::Approved { approval, approver } => {
+                        (self.approval_named(approval).map(|_| Some((approval.value.clone(), approver.clone())))?, None)
+                    }
+                    Outcome::Returned(value) => (None, Some(Ok(value.clone()))),
+                    Outcome::Failed(text) => (None, Some(Err(text.clone()))),
+                };
+                if result.is_some() && !matches!(request, Request::Call(..)) {
+                    return self.error(Code::Misplaced, step.span, "only a `call` returns or fails");
+                }
+                TestStep::Request { request, approved, result }
+            }
+        })
+    }
+
+    fn request(&mut self, syntax: &ast::Request) -> Option<Request> {
+        Request::from_syntax(syntax, &self.anchors).map_or_else(|error| self.report(*error), Some)
+    }
+
+    pub(super) fn waivers(&mut self) -> Vec<Waiver> {
+        self.scoped(|resolver, block, origin, kind| {
+            let StatementKind::Waiver { is_gap, subject, selector, because } = kind else { return None };
+            let kind = |selector: &&ast::Selector| GAP_KINDS.contains(&&*selector.verbs[0].value);
+            let named = selector.as_ref().filter(|_| *is_gap).filter(kind);
+            let subject = if *is_gap {
+                let gaps = named.map_or(Some(GapsIn::Anything), |named| resolver.gaps_in(named));
+                resolver.word("target", subject).zip(gaps).map(|(target, gaps)| Waived::Gap(target, gaps))
+            } else {
+                resolver.warning(subject)
+            };
+            let selector = (selector.as_ref().filter(|_| named.is_none()))
+                .map_or(Some(None), |selector| resolver.selector(selector, Reading::Wide, origin).map(Some));
+            let reason = resolver.reason(Some(because))?.filter(|reason| !reason.trim().is_empty());
+            let because =
+                reason.or_else(|| resolver.error(Code::InvalidValue, because.span, "a waiver must say why"))?;
+            Some(Waiver { origin: origin.clone(), block, subject: subject?, selector: selector?, because })
+        })
+    }
+
+    /// `setting KEY`, `default VERB` and `unmodelled VERB` have the form of a selector.
+    fn gaps_in(&mut self, syntax: &ast::Selector) -> Option<GapsIn> {
+        let (kind, targets) = (&*syntax.verbs[0].value, &syntax.targets);
+        let is_plain = syntax.except.is_empty() && targets.at.is_empty() && targets.from.is_empty();
+        let ([_], [item], true) = (&syntax.verbs[..], &targets.items[..], is_plain) else {
+            return self.error(Code::InvalidValue, syntax.span, format!("`{kind}` takes one word here"));
+        };
+        let word = Text { value: item.text.clone(), span: item.span };
+        match kind {
+            "default" => self.word("verb", &word).map(GapsIn::Default),
+            "unmodelled" => self.word("verb", &word).map(GapsIn::Unmodelled),
+            _ => match SANDBOX_KEYS.iter().copied().find(|key| *key == word.value) {
+                Some(key) => Some(GapsIn::Setting(key)),
+                None => {
+                    self.report(Diagnostic::unknown("setting", &word.value, word.span, SANDBOX_KEYS.iter().copied()))
+                }
+            },
+        }
+    }
+
+    fn warning(&mut self, name: &Text) -> Option<Waived> {
+        let warnings = Code::warnings().map(|word| word as &str);
+        if warnings.clone().any(|warning| warning == name.value) {
+            Some(Waived::Check(name.value.clone()))
+        } else if Code::from_word(&name.value).is_some() {
+            self.error(
+                Code::InvalidValue,
+                name.span,
+                format!("`{}` is an error, and a waiver cannot silence an error", name.value),
+            )
+        } else {
+            self.report(Diagnostic::unknown("warning", &name.value, name.span, warnings))
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Lowers expressions, and computes those that are constant.
+
+use polc_syntax::ast::{self, ExprKind, ItemKind, Text};
+use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::quantity::Quantity;
+use polc_syntax::source::Span;
+use polc_syntax::text::Word;
+use polc_syntax::value::Value;
+
+use super::{Lowering, names};
+use crate::eval::operations;
+use crate::linux;
+use crate::policy::{Because, Conversion, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
+use crate::resolve::every;
+use crate::resolve::names::{Expanded, Template, placeholders};
+
+impl Lowering<'_, '_> {
+    pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
+        let span = syntax.span;
+        self.count_term(span)?;
+        let expr = match &syntax.value {
+            ExprKind::String(text) => {
+                let template = self.resolver.template(text, span)?;
+                Expr::Constant(self.text(&template))
+            }
+            ExprKind::Quantity(text) => {
+                Expr::Constant(self.resolver.check(Code::InvalidValue, span, Quantity::parse(text))?.value())
+            }
+            ExprKind::Name(name) => {
+                self.uses.whole_query |= name == Input::Query.word();
+                self.name(name, span)?
+            }
+            ExprKind::List(items) => Expr::List(every(items.iter().map(|item| self.expression(item, out)))?),
+            ExprKind::Call(name, arguments) => {
+                let arguments = every(arguments.iter().map(|argument| self.expression(argument, out)));
+                let (function, arguments): (Function, _) = (self.resolver.word("function", name)?, arguments?);
+                if arguments.is_empty() || arguments.len() > 1 && !matches!(function, Function::Min | Function::Max) {
+                    return self.resolver.error(
+                        Code::TypeMismatch,
+                        span,
+                        format!("`{function}` does not take {} arguments", arguments.len()),
+                    );
+                }
+                Expr::Call(function, arguments)
+            }
+            ExprKind::Field(base, field) => {
+                self.index(base, Expr::Constant(Value::text(&field.value)), field.span, out)?
+            }
+            ExprKind::Index(base, key) => {
+                let lowered = self.expression(key, out)?;
+                self.index(base, lowered, key.span, out)?
+            }
+            ExprKind::Negate(inner) => Expr::Negate(Box::new(self.expression(inner, out)?)),
+            ExprKind::Binary(left, operator, right) => {
+                let (left, right) = (self.expression(left, out), self.expression(right, out));
+                Expr::Binary(Box::new(left?), *operator, Box::new(right?))
+            }
+            ExprKind::Aggregate(aggregate) => self.aggregate(aggregate, span, out)?,
+        };
+        self.folded(expr, span)
+    }
+
+    /// A string as a value. Should it become a pattern, its params have to stay literal text.
+    fn text(&mut self, template: &Template) -> Value {
+        let plain = template.plain().into();
+        if let Some(glob) = template.escaped() {
+            self.uses.escapes.insert(&plain, glob.into());
+        }
+        Value::Text(plain)
+    }
+
+    fn folded(&mut self, expr: Expr, span: Span) -> Option<Expr> {
+        let constant = |operand: &&Expr| if let Expr::Constant(value) = operand { Some(value.clone()) } else { None };
+        match expr.operands().iter().map(constant).collect::<Option<Vec<Value>>>() {
+            Some(operands) if !matches!(expr, Expr::Constant(_) | Expr::Variable(_) | Expr::Input(_)) => {
+                let escapes = &mut self.uses.escapes;
+                let globs = (!escapes.is_empty()).then(|| operands.iter().map(|it| escapes.apply(it)).collect());
+                let value = operations::apply(&expr, operands);
+                if let (Ok(Value::Text(plain)), Some(Ok(Value::Text(glob)))) =
+                    (&value, globs.map(|globs| operations::apply(&expr, globs)))
+                    && *plain != glob
+                {
+                    escapes.insert(plain, glob);
+                }
+                self.resolver.check(Code::TypeMismatch, span, value).map(Expr::Constant)
+            }
+            _ => Some(expr),
+        }
+    }
+
+    fn index(&mut self, base: &ast::Expr, key: Expr, key_span: Span, out: &mut Vec<Literal>) -> Option<Expr> {
+        let base = match (&base.value, &key) {
+            (ExprKind::Name(name), Expr::Constant(Value::Text(field))) if Input::from_word(name).is_some() => {
+                self.uses.fields.entry((Input::from_word(name)?, field.to_string())).or_insert(key_span);
+                self.name(name, base.span)?
+            }
+            _ => self.expression(base, out)?,
+        };
+        Some(Expr::Index(Box::new(base), Box::new(key)))
+    }
+
+    fn name(&mut self, name: &str, span: Span) -> Option<Expr> {
+        if name == "_" {
+            return self.new_variable("_", span).map(Expr::Variable);
+        }
+        if let Some(variable) = self.variable_named(name) {
+            return Some(Expr::Variable(variable));
+        }
+        if let Some(input) = Input::from_word(name) {
+            self.uses.inputs.entry(input).or_insert(span);
+            return Some(Expr::Input(input));
+        }
+        self.resolver.mention(name);
+        let Some(named) = self.resolver.lets.get(name).cloned() else {
+            return self.word(name, span).map(Expr::Constant);
+        };
+        self.resolver.spend_targets(named.items.len(), span)?;
+        let mut values = every(named.items.iter().map(|item| self.item(item)))?;
+        Some(Expr::Constant(if named.is_list { Value::List(values.into()) } else { values.pop()? }))
+    }
+
+    fn item(&mut self, item: &Expanded) -> Option<Value> {
+        let text = item.text.plain();
+        match item.kind {
+            ItemKind::Number => {
+                self.resolver.check(Code::InvalidValue, item.span, Quantity::parse(&text)).map(Quantity::value)
+            }
+            ItemKind::Word
+                if names::is_constant(&text)
+                    || self.resolver.params.contains_key(&text)
+                    || matches!(&*text, "true" | "false" | "null") =>
+            {
+                self.word(&text, item.span)
+            }
+            // A bare word in a `let` is a tool's name.
+            ItemKind::Word | ItemKind::String => Some(self.text(&item.text)),
+        }
+    }
+
+    fn word(&mut self, name: &str, span: Span) -> Option<Value> {
+        let resolver = &mut *self.resolver;
+        match (name, linux::constants().get(name), resolver.params.get(name)) {
+            ("true" | "false", ..) => Some(Value::Bool(name == "true")),
+            ("null", ..) => Some(Value::Null),
+            (_, Some(number), _) => Some(Value::Number((*number).into())),
+            (_, _, Some(value)) => {
+                let template = Template::param(value);
+                Some(self.text(&template))
+            }
+            _ if names::is_constant(name) => {
+                let unknown = Diagnostic::unknown("constant", name, span, linux::constants().keys().copied());
+                resolver.report(unknown.or_help("write its number, or give a variable a small letter in its name"))
+            }
+            _ => {
+                let variables = self.variables.iter().map(|(name, _)| &**name);
+                let known =
+                    resolver.lets.keys().copied().chain(resolver.params.keys().map(String::as_str)).chain(variables);
+                let known = known.chain(Input::words().map(|word| word as &str)).chain(["true", "false", "null"]);
+                let help = polc_syntax::text::nearest(name, known).map_or_else(
+                    || format!("text is written \"{name}\", an argument `args.{name}`, and a variable starts with a capital"),
+                    did_you_mean,
+                );
+                resolver.unknown(
+                    name,
+                    Diagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`")).help(help),
+                )
+            }
+        }
+    }
+
+    pub(super) fn presence(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<LiteralKind> {
+        let mut subject = self.expression(syntax, out)?;
+        let mut keys = Vec::new();
+        while let Expr::Index(base, key) = subject {
+            keys.insert(0, *key);
+            subject = *base;
+        }
+        match (&subject, keys.first()) {
+            (_, None) => {
+                return self.resolver.error(
+                    Code::TypeMismatch,
+                    syntax.span,
+                    "`has` tests a field, as in `has args.name`",
+                );
+            }
+            (Expr::Input(input), Some(Expr::Constant(Value::Text(field)))) => {
+                _ = self.uses.tested_fields.insert((*input, field.to_string()))
+            }
+            _ => {}
+        }
+        Some(LiteralKind::Has(subject, keys))
+    }
+
+    pub(super) fn text_pattern(
+        &mut self,
+        test: TextTest,
+        syntax: &ast::Expr,
+        out: &mut Vec<Literal>,
+    ) -> Option<TextPattern> {
+        let resolver = &mut *self.resolver;
+        let template = match &syntax.value {
+            ExprKind::String(text) => Some(resolver.template(text, syntax.span)?),
+            ExprKind::Name(name) => {
+                resolver.mention(name);
+                match resolver.lets.get(&**name).filter(|named| !named.is_list).map(|named| &named.items[..]) {
+                    Some([only]) if only.kind == ItemKind::String => Some(only.text.clone()),
+                    _ => resolver.params.get(name).map(|value| Template::param(value)),
+                }
+            }
+            _ => None,
+        };
+        match (template, test) {
+            (Some(template), _) => {
+                let text = if test == TextTest::Matches { template.regex() } else { template.glob() };
+                let compiled = TextPattern::compile(test, &text, &resolver.anchors);
+                resolver.check(Code::InvalidPattern, syntax.span, compiled)
+            }
+            (None, TextTest::Matches) => resolver.error(
+                Code::InvalidPattern,
+                syntax.span,
+                "`matches` takes a regular expression in double quotes",
+            ),
+            (None, _) => {
+                self.uses.can_fail = true;
+                self.uses.has_computed_pattern = true;
+                // All of it is literal text until `escape_patterns` has found the policy's own parts.
+                let source = Box::new(self.expression(syntax, out)?);
+                Some(TextPattern::Computed(test, Expr::Convert(Conversion::Escaped, source)))
+            }
+        }
+    }
+
+    /// `bound` says which variables the condition binds.
+    pub(super) fn because(&mut self, because: Option<&Text>, bound: &[bool]) -> Option<Option<Because>> {
+        let Some(Text { value: written, span }) = because else { return Some(None) };
+        let pieces = self.resolver.check(Code::InvalidValue, *span, placeholders(written))?;
+        let piece = |(text, is_name): (&str, bool)| {
+            if !is_name {
+                return Some(Expr::Constant(Value::text(&text.replace("[$]", "$"))));
+            }
+            let mut path = text.split('.').take(polc_syntax::limits::NESTING);
+            let root = path.next()?;
+            let root = match (self.variable_named(root).filter(|variable| bound[*variable]), Input::from_word(root)) {
+                (Some(variable), _) => Expr::Variable(variable),
+                (_, Some(input)) => Expr::Input(input),
+                _ if names::is_variable(root) => {
+                    let error = Diagnostic::new(
+                        Code::UnboundVariable,
+                        *span,
+                        format!("`{root}` has no value when this rule applies"),
+                    );
+                    return self.resolver.report(
+                        error.help("`because` can show what an `if` binds; the variables of an `unless` have no value"),
+                    );
+                }
+                _ => self.name(root, *span)?,
+            };
+            Some(
+                path.fold(root, |base, field| {
+                    Expr::Index(Box::new(base), Box::new(Expr::Constant(Value::text(field))))
+                }),
+            )
+        };
+        Some(Some(Because { written: written.clone(), pieces: every(pieces.into_iter().map(piece))? }))
+    }
+}

@@ -1,0 +1,302 @@
+//! Selectors: what each verb takes as a target, and what it means.
+
+use polc_syntax::ast::{self, Item, ItemKind, Text};
+use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::source::{Origin, Wording};
+use polc_syntax::text::{self, Word};
+
+use super::names::Expanded;
+use super::{Resolver, every};
+use crate::linux::{self, SyscallGroup};
+use crate::pattern::host::{self, Hosts};
+use crate::pattern::path::PathGlob;
+use crate::pattern::url::UrlPattern;
+use crate::pattern::{self, PatternText, address, command, direct};
+use crate::policy::{Endpoint, Reading, Selector, Target, Things, Verb};
+use crate::ranges::Ranges;
+use crate::region::Field;
+
+/// What a list of targets has in common.
+struct Shared {
+    verb: Verb,
+    reading: Reading,
+    methods: Option<Vec<String>>,
+    at: Option<Ranges>,
+    programs: Option<Vec<PathGlob>>,
+}
+
+/// How many characters of a compiled pattern count as one more target.
+const STEPS_PER_TARGET: usize = 64;
+
+impl Resolver<'_> {
+    pub(super) fn selector(&mut self, syntax: &ast::Selector, reading: Reading, origin: &Origin) -> Option<Selector> {
+        let mut verbs = self.verbs(&syntax.verbs)?;
+        if verbs.contains(&Verb::Write) && !verbs.contains(&Verb::Delete) {
+            verbs.push(Verb::Delete);
+        }
+        let details = self.check_details(syntax, verbs[0], reading, origin.wording);
+        let targets = self.targets(&syntax.targets, verbs[0], reading);
+        let except = every(syntax.except.iter().map(|except| self.targets(except, verbs[0], reading.of_except())));
+        details.and(Some(Selector::new(verbs, reading, targets?, except?.into_iter().flatten().collect())))
+    }
+
+    pub(super) fn verbs(&mut self, words: &[Text]) -> Option<Vec<Verb>> {
+        let mut verbs = every(words.iter().map(|word| self.word::<Verb>("verb", word)))?;
+        if let Some(index) = verbs.iter().position(|verb| !verb.is_file()).filter(|_| verbs.len() > 1) {
+            let message = format!(
+                "`{}` needs a statement of its own; only read, write, delete and exec can be listed together",
+                verbs[index]
+            );
+            return self.error(Code::Misplaced, words[index].span, message);
+        }
+        verbs.sort();
+        verbs.dedup();
+        Some(verbs)
+    }
+
+    /// Whether `at`, `from` and methods stand where they mean something.
+    fn check_details(&mut self, syntax: &ast::Selector, verb: Verb, reading: Reading, wording: Wording) -> Option<()> {
+        let detail = |targets: &ast::Targets| targets.at.first().or(targets.from.first()).map(|item| item.span);
+        // Elsewhere an `at` after `except` is likely meant for the grant, but `except "**"` alone would leave nothing.
+        let names_addresses = |except: &&ast::Targets| {
+            except.from.is_empty()
+                && matches!(&except.items[..], [item] if item.text == "**")
+                && reading == Reading::Grant
+        };
+        let (on_targets, on_except) = (detail(&syntax.targets), syntax.except.iter().find_map(detail));
+        let misplaced = syntax.except.iter().filter(|except| !names_addresses(except)).find_map(detail);
+        let method = syntax.except.iter().find_map(|except| except.methods.first()).filter(|_| verb != Verb::Http);
+        let (span, message) = match (on_targets, on_except, method) {
+            (.., Some(method)) => (method.span, format!("methods are for `http`, not for `{verb}`")),
+            (Some(span), ..) | (_, Some(span), _) if !matches!(verb, Verb::Connect | Verb::Http) => {
+                (span, format!("`at` and `from` are for `connect` and `http`, not for `{verb}`"))
+            }
+            _ if wording == Wording::Translated => return Some(()),
+            (Some(span), ..) if reading != Reading::Grant => (span, "`at` and `from` are for grants only".to_owned()),
+            _ if let Some(span) = misplaced => (span, "`at` and `from` come before `except`".to_owned()),
+            _ => return Some(()),
+        };
+        self.error(Code::Misplaced, span, message)
+    }
+
+    fn targets(&mut self, syntax: &ast::Targets, verb: Verb, reading: Reading) -> Option<Vec<Target>> {
+        let at = self.list(&syntax.at, |resolver, item| {
+            let text = resolver.quoted(item, "an address range")?.to_string();
+            let range = address::parse_range(&text)
+                .ok_or_else(|| format!("`{text}` is not an address range such as `10.0.0.0/8`"));
+            resolver.check(Code::InvalidPattern, item.span, range)
+        });
+        let programs = self.list(&syntax.from, Self::paths);
+        let shared = Shared {
+            verb,
+            reading,
+            methods: (!syntax.methods.is_empty())
+                .then(|| syntax.methods.iter().map(|method| method.value.clone()).collect()),
+            at: at.clone().filter(|_| !syntax.at.is_empty()).map(Ranges::from_iter),
+            programs: programs.clone().filter(|_| !syntax.from.is_empty()).map(|programs| programs.concat()),
+        };
+        let unambiguous = every(syntax.items.iter().map(|item| self.check_unambiguous(item, verb)));
+        let targets = self.list(&syntax.items, |resolver, item| {
+            let marked = direct::strip_marker(&item.text.glob()).filter(|_| verb == Verb::Run);
+            let things = match &marked {
+                Some(text) => resolver.direct_command(text, item, reading)?,
+                None => resolver.things(item, &shared)?,
+            };
+            resolver.spend_targets(weight(&things), item.span)?;
+            let is_direct = marked.is_some();
+            let written = marked.unwrap_or_else(|| item.text.glob()).to_string();
+            Some(Target { span: item.span, written, things, is_direct })
+        });
+        at.and(programs).and(unambiguous).and(targets)
+    }
+
+    fn list<T>(&mut self, items: &[Item], resolve: impl Fn(&mut Self, &Expanded) -> Option<T>) -> Option<Vec<T>> {
+        if self.room_for_targets == 0 {
+            return None;
+        }
+        let resolve_one =
+            |item: &Item| every(self.expand(std::slice::from_ref(item))?.iter().map(|item| resolve(self, item)));
+        let mut all: Vec<T> = every(items.iter().map(resolve_one))?.into_iter().flatten().collect();
+        all.shrink_to_fit();
+        Some(all)
+    }
+
+    fn check_unambiguous(&mut self, item: &Item, verb: Verb) -> Option<()> {
+        let other = match verb {
+            _ if self.let_named(item).is_none() => return Some(()),
+            Verb::Call if self.tools.iter().any(|tool| tool.written == item.text) => "tool",
+            Verb::Syscall if linux::syscall(&item.text).is_some() => "syscall",
+            _ => return Some(()),
+        };
+        let error =
+            Diagnostic::new(Code::Conflict, item.span, format!("`{}` is both a `let` and a {other}", item.text));
+        self.report(error.help(format!("rename the `let`, or write \"{}\" for the {other}", item.text)))
+    }
+
+    /// The text of an item that has to be a string.
+    fn quoted(&mut self, item: &Expanded, what: &str) -> Option<PatternText> {
+        let name = item.text.plain();
+        match item.kind {
+            ItemKind::String => Some(item.text.glob()),
+            ItemKind::Number => {
+                self.error(Code::InvalidPattern, item.span, format!("expected {what} in double quotes"))
+            }
+            ItemKind::Word if self.params.contains_key(&name) => self.error(
+                Code::InvalidPattern,
+                item.span,
+                format!("`{name}` is a param, which is written \"${{{name}}}\""),
+            ),
+            ItemKind::Word => {
+                let unknown =
+                    Diagnostic::new(Code::UnknownName, item.span, format!("there is no `let` named `{name}`"));
+                let help = text::nearest(&name, self.lets.keys().copied())
+                    .map_or_else(|| format!("{what} is written in double quotes: \"{name}\""), did_you_mean);
+                self.unknown(&name, unknown.help(help))
+            }
+        }
+    }
+
+    fn paths(&mut self, item: &Expanded) -> Option<Vec<PathGlob>> {
+        let globs = PathGlob::parse(&self.quoted(item, "a path")?, &self.anchors);
+        self.check(Code::InvalidPattern, item.span, globs)
+    }
+
+    fn things(&mut self, item: &Expanded, shared: &Shared) -> Option<Things> {
+        let things = match shared.verb {
+            Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
+                return self.paths(item).map(Things::Paths);
+            }
+            Verb::Connect | Verb::Udp => endpoint(&self.quoted(item, "a host")?, shared),
+            Verb::Http => url(&self.quoted(item, "a URL")?, shared),
+            Verb::Listen if item.kind == ItemKind::Word => return self.quoted(item, "a list of ports").and(None),
+            Verb::Listen => host::parse_ports(&item.text.plain()).map(|ports| Things::Numbers(Field::Port, ports)),
+            Verb::Syscall => return self.syscalls(item).map(|members| Things::Numbers(Field::Syscall, members)),
+            Verb::Capability => {
+                let name = item.text.plain();
+                let name = name
+                    .strip_prefix("CAP_")
+                    .filter(|_| item.kind == ItemKind::Word || linux::capability(&name).is_some());
+                let members = self.members(item, "capability", name, linux::CAPABILITIES.iter().copied())?;
+                Ok(Things::Numbers(Field::Capability, members))
+            }
+            Verb::Env => names(&self.quoted(item, "a variable's name")?),
+            Verb::Call if item.kind == ItemKind::Word && !item.text.plain().starts_with('@') => {
+                names(&item.text.glob())
+            }
+            Verb::Call => names(&self.quoted(item, "a tool's name")?),
+            Verb::Run => {
+                let read = if shared.reading == Reading::Wide { command::disguised } else { command::exact };
+                read(&self.quoted(item, "a command")?, &self.anchors.home)
+                    .map(|commands| Things::Texts(Field::Command, commands))
+            }
+        };
+        self.check(Code::InvalidPattern, item.span, things)
+    }
+
+    /// `text` is what follows the `^` of a command's pattern.
+    fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Reading) -> Option<Things> {
+        let commands = match reading {
+            Reading::Wide => direct::restricted(text, &self.anchors.home),
+            Reading::Grant | Reading::Narrow => {
+                Err("`^` is for restrictions; this matches as it is spelt anyway".into())
+            }
+        };
+        self.check(Code::InvalidPattern, item.span, commands.map(|commands| Things::Texts(Field::Command, commands)))
+    }
+
+    fn syscalls(&mut self, item: &Expanded) -> Option<Ranges> {
+        let name = item.text.plain();
+        if name.starts_with('@') {
+            return self.word("group", &Text { value: name, span: item.span }).map(SyscallGroup::members);
+        }
+        self.members(item, "syscall", None, linux::syscalls().iter().map(|syscall| syscall.name))
+    }
+
+    /// The places in `known` of the names that an item matches. `short_name` stands in for the item if it is given.
+    fn members<'n>(
+        &mut self,
+        item: &Expanded,
+        what: &str,
+        short_name: Option<&str>,
+        known: impl Iterator<Item = &'n str> + Clone,
+    ) -> Option<Ranges> {
+        let text = short_name.map_or_else(|| item.text.glob(), PatternText::literal);
+        let pattern = self.check(Code::InvalidPattern, item.span, pattern::names(&text))?;
+        let members: Ranges = (0..)
+            .zip(known.clone())
+            .filter(|(_, name)| pattern.matches(name))
+            .map(|(index, _)| (index, index))
+            .collect();
+        if members.is_empty() {
+            let name = text.to_string();
+            let lets: Vec<&str> = self.lets.keys().copied().collect();
+            let candidates = known
+                .map(|name| name as &str)
+                .chain(lets)
+                .chain(SyscallGroup::words().filter(|_| what == "syscall").map(|word| word as &str));
+            let unknown = Diagnostic::unknown(what, &name, item.span, candidates.collect::<Vec<_>>().into_iter());
+            return self.unknown(&name, unknown);
+        }
+        Some(members)
+    }
+}
+
+/// How many targets' worth of memory a compiled target takes.
+fn weight(things: &Things) -> usize {
+    let of = |language: &pattern::Language| language.size() / STEPS_PER_TARGET;
+    let of_globs = |globs: &[PathGlob]| globs.iter().map(|glob| 1 + of(glob.language())).sum::<usize>();
+    match things {
+        Things::Paths(globs) => of_globs(globs),
+        Things::Endpoint(endpoint) => {
+            let names = if let Hosts::Names(names) = &endpoint.hosts { of(names) } else { 0 };
+            1 + names + endpoint.paths.as_ref().map_or(0, of) + endpoint.programs.as_ref().map_or(0, Vec::len)
+        }
+        Things::Numbers(..) => 1,
+        Things::Texts(_, texts) => 1 + of(texts),
+    }
+}
+
+fn names(text: &PatternText) -> Result<Things, String> {
+    if text.to_string().is_empty() {
+        Err("a name cannot be empty".into())
+    } else {
+        Ok(Things::Texts(Field::Name, pattern::names(text)?))
+    }
+}
+
+impl Shared {
+    fn endpoint(&self, hosts: Hosts, ports: Option<Ranges>, usual_port: u16) -> Endpoint {
+        let is_wide = self.reading == Reading::Wide;
+        Endpoint {
+            reading: self.reading,
+            hosts,
+            ports: ports.unwrap_or_else(|| if is_wide { host::all_ports() } else { Ranges::one(usual_port.into()) }),
+            at: self.at.clone(),
+            programs: self.programs.clone(),
+            scheme: None,
+            methods: self.methods.clone(),
+            paths: None,
+            separators: None,
+        }
+    }
+}
+
+fn endpoint(text: &PatternText, shared: &Shared) -> Result<Things, String> {
+    let (hosts, ports) = host::parse_endpoint(text)?;
+    if shared.verb == Verb::Udp && matches!(hosts, Hosts::Names(_)) {
+        return Err("`udp` takes addresses, since a datagram carries no name".into());
+    }
+    Ok(Things::Endpoint(Box::new(shared.endpoint(hosts, ports, 443))))
+}
+
+fn url(text: &PatternText, shared: &Shared) -> Result<Things, String> {
+    let parse = if shared.reading == Reading::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
+    let UrlPattern { scheme, hosts, ports, paths, separators } = parse(text)?;
+    let endpoint = shared.endpoint(hosts, ports, scheme.default_port());
+    Ok(Things::Endpoint(Box::new(Endpoint {
+        scheme: (shared.reading != Reading::Wide).then_some(scheme),
+        paths,
+        separators,
+        ..endpoint
+    })))
+}

@@ -1,0 +1,129 @@
+//! Evaluates views on the event that is arriving.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use polc_core::eval::event::{Event, Happening};
+use polc_core::eval::knowledge::{Database, Lookup};
+use polc_core::eval::solver::{Budget, Inputs, Solver, Spent, Wanted, plain_value};
+use polc_core::eval::table::{Fault, Row, Table};
+use polc_core::policy::{Builtin, Literal, LiteralKind, Policy, Relation, RelationId};
+use polc_core::request::Request;
+use polc_syntax::limits;
+use polc_syntax::source::Span;
+use polc_syntax::text::Word;
+use polc_syntax::value::Value;
+
+use super::engine::Engine;
+use super::program::View;
+
+/// The built-in relations hold this one event, and views those before it.
+pub struct Arrival<'a> {
+    past: &'a dyn Database,
+    event: &'a Event<'a>,
+    tables: [OnceCell<Arc<Table>>; Builtin::ALL.len()],
+}
+
+impl<'a> Arrival<'a> {
+    pub fn new(past: &'a dyn Database, event: &'a Event<'a>) -> Self {
+        Self { past, event, tables: Default::default() }
+    }
+
+    /// Gives a relation a doubtful row about the event, in the place of its own. Labels are kept beside it.
+    pub fn suppose(&self, relation: Builtin, columns: &[Option<Value>], fault: &Fault) {
+        let values = [&[Some(Value::Event(self.event.number))][..], columns].concat();
+        let mut rows = if relation == Builtin::Labeled { self.event.rows(relation) } else { Vec::new() };
+        rows.push(Row { values, fault: Some(fault.clone()) });
+        _ = self.tables[relation as usize].set(Arc::new(rows.into_iter().collect()));
+    }
+
+    /// The views to which the event may give rows.
+    pub fn views(&self, engine: &Engine) -> Vec<usize> {
+        let mut subjects: Vec<(Builtin, &str)> =
+            self.event.all_labels().map(|(label, _)| (Builtin::Labeled, label)).collect();
+        match self.event.happening {
+            Happening::Message { role, .. } => subjects.push((Builtin::Message, role)),
+            Happening::Refusal(_) => subjects.push((Builtin::Refused, "")),
+            Happening::Request(request, approvals) => {
+                subjects.extend(approvals.iter().map(|(approval, _)| (Builtin::Approved, &**approval)));
+                if let Request::Call(tool, _) = request {
+                    subjects.push((Builtin::Called, tool));
+                }
+            }
+            Happening::Result(_, outcome) => {
+                if let Some(call) = self.event.call {
+                    subjects.extend(outcome.relations().iter().map(|relation| (*relation, &*call.tool)));
+                }
+            }
+        }
+        let triggers = subjects
+            .into_iter()
+            .flat_map(|(relation, text)| [Some((relation, None)), Some((relation, Some(text.to_owned())))]);
+        let mut views: Vec<usize> =
+            triggers.chain([None]).filter_map(|trigger| engine.triggered.get(&trigger)).flatten().copied().collect();
+        views.sort_unstable();
+        views.dedup();
+        views
+    }
+
+    /// The distinct rows that the event gives a view.
+    pub fn rows(&self, view: &View) -> Result<Table, Fault> {
+        let mut given = vec![None; view.variable_count];
+        if let Some(anchor) = view.anchor {
+            given[anchor] = Some(Value::Event(self.event.number));
+        }
+        let wanted = if view.columns.is_empty() { Wanted::Truth } else { Wanted::All };
+        let (inputs, budget) = (Inputs::default(), Budget::new());
+        let rows = Solver::new(self, &inputs, &budget).solve(&view.body, &given, wanted).map_err(|Spent| Fault {
+            span: Span::default(),
+            message: format!("an earlier event needed more than the limit of {} steps", limits::EVALUATION_STEPS)
+                .into(),
+        })?;
+        let columns = |row: Row| Row {
+            values: view.columns.iter().map(|column| plain_value(column, &row)).collect(),
+            fault: row.fault,
+        };
+        Ok(rows.into_iter().map(columns).collect())
+    }
+}
+
+impl Engine {
+    /// Whether some condition reads when an earlier event happened.
+    pub fn reads_event_times(&self) -> bool {
+        fn reads(literals: &[Literal]) -> bool {
+            literals.iter().any(|literal| {
+                matches!(literal.kind, LiteralKind::Relation(RelationId::Builtin(Builtin::Happened), _))
+                    || literal.parts().into_iter().any(reads)
+            })
+        }
+        let mut clauses = self.program.relations.iter().flat_map(|relation| &relation.clauses);
+        self.program.views.iter().any(|view| reads(&view.body)) || clauses.any(|clause| reads(&clause.body.literals))
+    }
+}
+
+impl Database for Arrival<'_> {
+    fn policy(&self) -> &Policy {
+        self.past.policy()
+    }
+
+    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup {
+        let RelationId::Builtin(relation) = relation else { return self.past.stored(relation, wanted) };
+        Ok(Some(
+            self.tables[relation as usize]
+                .get_or_init(|| Arc::new(self.event.rows(relation).into_iter().collect()))
+                .clone(),
+        ))
+    }
+
+    fn relations(&self) -> &[Relation] {
+        self.past.relations()
+    }
+
+    fn facts(&self, relation: usize) -> Arc<Table> {
+        self.past.facts(relation)
+    }
+
+    fn is_planned(&self) -> bool {
+        true
+    }
+}

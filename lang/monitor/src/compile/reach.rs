@@ -1,0 +1,259 @@
+//! Which events a literal or a relation reads.
+
+use std::collections::BTreeSet;
+
+use polc_core::policy::{Builtin, Clause, Expr, Literal, LiteralKind, Relation, RelationId, Variable};
+use polc_syntax::value::Value;
+
+use super::super::program::Trigger;
+use super::Variables;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reach {
+    Nothing,
+    /// The request, but no history.
+    Request,
+    /// The events that these variables stand for, and those that edges lead to them from. It is fixed once they arrive.
+    Events(Variables),
+    /// Each of its rows comes from one event that no variable names.
+    SomeEvent,
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RelationReach {
+    Nothing,
+    Request,
+    /// If it is anchored, each row needs something of that event. Otherwise it may only test the event.
+    Event {
+        column: usize,
+        is_anchored: bool,
+    },
+    SomeEvent,
+    Anything,
+}
+
+pub struct Reaches<'p> {
+    relations: &'p [Relation],
+    known: Vec<Option<RelationReach>>,
+    triggers: Vec<Option<Vec<Trigger>>>,
+}
+
+impl Reach {
+    pub fn reads_history(&self) -> bool {
+        !matches!(self, Self::Nothing | Self::Request)
+    }
+
+    pub fn is_event(&self, variable: Option<Variable>) -> bool {
+        matches!(self, Self::Events(events) if events.iter().copied().eq(variable))
+    }
+
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, other) | (other, Self::Nothing) => other,
+            (Self::Request, Self::Request) => Self::Request,
+            (Self::Events(some), Self::Events(others)) => Self::Events(&some | &others),
+            _ => Self::Anything,
+        }
+    }
+
+    /// For a part that ranges over all the values of its other variables.
+    fn confined_to(self, shared: &[Variable]) -> Self {
+        match self {
+            Self::Events(events) if !events.iter().all(|event| shared.contains(event)) => Self::Anything,
+            Self::SomeEvent => Self::Anything,
+            other => other,
+        }
+    }
+}
+
+impl RelationReach {
+    fn is_per_event(self) -> bool {
+        matches!(self, Self::SomeEvent | Self::Event { is_anchored: true, .. })
+    }
+
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Event { column, is_anchored }, Self::Event { column: same, is_anchored: too }) if column == same => {
+                Self::Event { column, is_anchored: is_anchored && too }
+            }
+            _ if self.is_per_event() && other.is_per_event() => Self::SomeEvent,
+            (Self::Nothing, Self::Nothing) => Self::Nothing,
+            (Self::Nothing | Self::Request, Self::Nothing | Self::Request) => Self::Request,
+            _ => Self::Anything,
+        }
+    }
+}
+
+impl<'p> Reaches<'p> {
+    pub fn new(relations: &'p [Relation]) -> Self {
+        let mut reaches = Self { relations, known: vec![None; relations.len()], triggers: vec![None; relations.len()] };
+        (0..relations.len()).for_each(|relation| reaches.settle(relation));
+        reaches
+    }
+
+    fn settle(&mut self, relation: usize) {
+        if self.known[relation].is_some() {
+            return;
+        }
+        let relations = self.relations;
+        let cycle = &relations[relation].cycle;
+        let members = if cycle.is_empty() { vec![relation] } else { cycle.clone() };
+        let assume = |this: &mut Self, reach| members.iter().for_each(|member| this.known[*member] = Some(reach));
+        assume(self, RelationReach::Nothing);
+        let clauses = || members.iter().flat_map(|member| &relations[*member].clauses);
+        let mut pending: Vec<&Literal> = clauses().flat_map(|clause| &clause.body.literals).collect();
+        while let Some(literal) = pending.pop() {
+            pending.extend(literal.parts().into_iter().flatten());
+            if let LiteralKind::Relation(RelationId::Defined(callee), _) = literal.kind {
+                self.settle(callee);
+            }
+        }
+
+        let derived = |this: &Self| {
+            members
+                .iter()
+                .map(|member| this.of_clauses(*member))
+                .reduce(RelationReach::or)
+                .unwrap_or(RelationReach::Nothing)
+        };
+        let mut reach = derived(self);
+        if !cycle.is_empty() && !matches!(reach, RelationReach::Nothing | RelationReach::Request) {
+            // Recursion can be followed event by event if one column of every member names the event.
+            let arity = clauses().map(|clause| clause.head.len()).min().unwrap_or(0);
+            let mut guesses = (0..arity).map(|column| RelationReach::Event { column, is_anchored: true });
+            let holds = |guess: &RelationReach| {
+                assume(self, *guess);
+                derived(self) == *guess
+            };
+            reach = guesses.find(holds).unwrap_or(RelationReach::Anything);
+        }
+        assume(self, reach);
+        if reach.is_per_event() {
+            let of_clause = |clause: &Clause| self.triggers(&clause.body.literals, self.anchor_of(clause));
+            let triggers = relations[relation].clauses.iter().map(of_clause).collect::<Option<Vec<_>>>();
+            self.triggers[relation] = triggers.map(|all| Vec::from_iter(BTreeSet::from_iter(all.concat())));
+        }
+    }
+
+    fn of_clauses(&self, relation: usize) -> RelationReach {
+        let Relation { clauses, facts, modes, .. } = &self.relations[relation];
+        let each = clauses.iter().map(|Clause { head, body }| match self.of_all(&body.literals) {
+            Reach::Nothing => RelationReach::Nothing,
+            Reach::Request => RelationReach::Request,
+            Reach::SomeEvent => RelationReach::SomeEvent,
+            Reach::Events(events) if let [event] = Vec::from_iter(events.iter().copied())[..] => {
+                let is_anchored = body.literals.iter().any(|literal| self.anchors(literal, event));
+                match head.iter().position(|column| column.as_variable() == Some(event)) {
+                    Some(column) => RelationReach::Event { column, is_anchored },
+                    None if is_anchored => RelationReach::SomeEvent,
+                    None => RelationReach::Anything,
+                }
+            }
+            Reach::Events(_) | Reach::Anything => RelationReach::Anything,
+        });
+        match each.chain(facts.first().map(|_| RelationReach::Nothing)).reduce(RelationReach::or) {
+            Some(RelationReach::SomeEvent) if !modes.contains(&Vec::new()) => RelationReach::Anything,
+            reach => reach.unwrap_or(RelationReach::Nothing),
+        }
+    }
+
+    /// The variable for the one event that a clause is about.
+    pub fn anchor_of(&self, clause: &Clause) -> Option<Variable> {
+        if let Reach::Events(events) = self.of_all(&clause.body.literals) { events.first().copied() } else { None }
+    }
+
+    pub fn of_relation(&self, relation: RelationId) -> RelationReach {
+        match relation {
+            RelationId::Defined(relation) => self.known[relation].unwrap_or(RelationReach::Anything),
+            RelationId::Builtin(Builtin::Role) => RelationReach::Request,
+            RelationId::Builtin(Builtin::Parent | Builtin::Ancestor | Builtin::Tainted) => RelationReach::Anything,
+            RelationId::Builtin(builtin) => {
+                RelationReach::Event { column: usize::from(builtin == Builtin::Edge), is_anchored: true }
+            }
+        }
+    }
+
+    /// Whether all its rows can be listed, each when its event arrives.
+    pub fn is_listable(&self, relation: RelationId) -> bool {
+        let needs_nothing = match relation {
+            RelationId::Defined(relation) => self.relations[relation].modes.contains(&Vec::new()),
+            RelationId::Builtin(_) => true,
+        };
+        needs_nothing && self.of_relation(relation).is_per_event()
+    }
+
+    pub fn of(&self, literal: &Literal) -> Reach {
+        match &literal.kind {
+            LiteralKind::Relation(relation, arguments) => match self.of_relation(*relation) {
+                RelationReach::Nothing => Reach::Nothing,
+                RelationReach::Request => Reach::Request,
+                RelationReach::Event { column, .. } if let Some(event) = arguments[column].as_variable() => {
+                    Reach::Events([event].into())
+                }
+                _ if self.is_listable(*relation) => Reach::SomeEvent,
+                _ => Reach::Anything,
+            },
+            LiteralKind::Not { literals, shared } => self.of_all(literals).confined_to(shared),
+            LiteralKind::Any { alternatives, variables } => {
+                let each = alternatives.iter().map(|alternative| self.of_all(alternative).confined_to(variables));
+                each.fold(Reach::Nothing, Reach::and)
+            }
+            LiteralKind::Aggregate(aggregate) => self.of_all(&aggregate.body).confined_to(&aggregate.groups),
+            _ if literal.expressions().into_iter().any(Expr::reads_request) => Reach::Request,
+            _ => Reach::Nothing,
+        }
+    }
+
+    fn of_all(&self, literals: &[Literal]) -> Reach {
+        let reach = literals.iter().map(|literal| self.of(literal)).fold(Reach::Nothing, Reach::and);
+        let Reach::Events(events) = reach else { return reach };
+        let edge = |literal: &Literal| match &literal.kind {
+            LiteralKind::Relation(RelationId::Builtin(Builtin::Edge), ends) => {
+                ends[0].as_variable().zip(ends[1].as_variable())
+            }
+            _ => None,
+        };
+        let edges: Vec<(Variable, Variable)> = literals.iter().filter_map(edge).collect();
+        let last: Variables =
+            events.iter().copied().filter(|event| edges.iter().all(|(from, _)| from != event)).collect();
+        let mut earlier = last.clone();
+        while let Some((from, _)) = edges.iter().find(|(from, to)| earlier.contains(to) && !earlier.contains(from)) {
+            earlier.insert(*from);
+        }
+        if earlier.is_superset(&events) { Reach::Events(last) } else { Reach::Anything }
+    }
+
+    /// Whether the literal holds only if the variable is an event that has arrived.
+    fn anchors(&self, literal: &Literal, event: Variable) -> bool {
+        match &literal.kind {
+            LiteralKind::Relation(relation, _) => {
+                self.of_relation(*relation).is_per_event() && self.of(literal).is_event(Some(event))
+            }
+            LiteralKind::Any { alternatives, .. } => {
+                alternatives.iter().all(|alternative| alternative.iter().any(|inner| self.anchors(inner, event)))
+            }
+            _ => false,
+        }
+    }
+
+    /// What an event must have for a conjunction about it to give a row.
+    pub fn triggers(&self, literals: &[Literal], anchor: Option<Variable>) -> Option<Vec<Trigger>> {
+        let of_literal = |literal: &Literal| {
+            let LiteralKind::Relation(relation, arguments) = &literal.kind else { return None };
+            let reach = self.of(literal);
+            match relation {
+                _ if !reach.is_event(anchor) && reach != Reach::SomeEvent => None,
+                RelationId::Defined(relation) => self.triggers[*relation].clone(),
+                RelationId::Builtin(Builtin::Author | Builtin::Happened | Builtin::Edge) => None,
+                RelationId::Builtin(Builtin::Refused) => Some(vec![(Builtin::Refused, None)]),
+                RelationId::Builtin(builtin) => Some(vec![(*builtin, written_text(&arguments[1]))]),
+            }
+        };
+        literals.iter().filter_map(of_literal).min_by_key(|triggers| triggers.iter().any(|(_, text)| text.is_none()))
+    }
+}
+
+pub fn written_text(expr: &Expr) -> Option<String> {
+    if let Expr::Constant(Value::Text(text)) = expr { Some(text.to_string()) } else { None }
+}

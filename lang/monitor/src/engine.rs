@@ -1,0 +1,115 @@
+//! A policy, prepared once for all its sessions.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use polc_core::eval::acts::{Act, Extent};
+use polc_core::eval::knowledge::{Database, List};
+use polc_core::eval::labels::within_reach;
+use polc_core::eval::solver::{Budget, Inputs, Solver};
+use polc_core::eval::table::Table;
+use polc_core::index::{Index, Sieves};
+use polc_core::policy::{Block, Policy, RelationId, Rule, Scope, Selector, Verb};
+use polc_core::request::Request;
+use polc_syntax::text::Word;
+
+use super::compile::compile;
+use super::program::{Program, Source, Trigger};
+
+pub struct Engine {
+    pub policy: Policy,
+    pub(super) program: Program,
+    /// For each relation of the program: its facts, or all its rows if it is constant. `None` if that is too much work.
+    pub(super) tables: Vec<Option<Arc<Table>>>,
+    /// The views that an event with a trigger may give rows. Under `None`, those that any event may.
+    pub(super) triggered: HashMap<Option<Trigger>, Vec<usize>>,
+    pub(super) declarations: Index<usize>,
+    /// By list.
+    statements: [Indexes; 3],
+    sieves: Sieves,
+    reachable: Mutex<HashMap<Scope, Vec<String>>>,
+}
+
+impl Engine {
+    pub fn new(policy: Policy) -> Self {
+        let program = compile(&policy);
+        let mut facts = HashMap::new();
+        let table = |source: &Source| match *source {
+            Source::Derived(relation) => {
+                Some(Arc::clone(facts.entry(relation).or_insert_with(|| policy.facts(relation))))
+            }
+            Source::Constant(relation) => Solver::new(&policy, &Inputs::default(), &Budget::new())
+                .table(None, RelationId::Defined(relation), &[])
+                .ok(),
+            Source::View(_) => None,
+        };
+        let tables = program.sources.iter().map(table).collect();
+
+        let mut triggered: HashMap<_, Vec<usize>> = HashMap::new();
+        for (place, view) in program.views.iter().enumerate() {
+            let triggers =
+                view.triggers.as_ref().map_or(vec![None], |triggers| triggers.iter().cloned().map(Some).collect());
+            triggers.into_iter().for_each(|trigger| triggered.entry(trigger).or_default().push(place));
+        }
+        let mut declarations = Index::default();
+        for (place, tool) in policy.tools.iter().enumerate() {
+            declarations.add(tool.names.literal_prefix().as_bytes(), place);
+        }
+        let sieves = Sieves::of(&policy);
+        let statements = [
+            indexes(&sieves, policy.rules.iter().map(|it| (it.block, &it.selector, Some(it)))),
+            indexes(&sieves, policy.labels.iter().map(|it| (it.block, &it.selector, None))),
+            indexes(&sieves, policy.limits.iter().map(|it| (it.block, &it.selector, None))),
+        ];
+        Self { policy, program, tables, triggered, declarations, statements, sieves, reachable: Mutex::default() }
+    }
+
+    pub(super) fn near(&self, list: List, act: &Act) -> Vec<usize> {
+        let (by_task, mut places) = (&self.statements[list as usize][act.verb() as usize], Vec::new());
+        let call = match &act.request {
+            Request::Call(tool, arguments) if !by_task.is_empty() => self.sieves.key_of_call(tool, arguments),
+            _ => None,
+        };
+        for index in [0].into_iter().chain(act.scope.task.map(|task| task + 1)).filter_map(|task| by_task.get(task)) {
+            for extent in act.readings.iter().chain(&act.disguises) {
+                match (extent, &call) {
+                    (_, Some(key)) => index.before(key, &mut places),
+                    (Extent::One(point), None) => index.at(point, &mut places),
+                    (Extent::AnyOf(_), None) => places.extend(index.all()),
+                }
+            }
+        }
+        places.sort_unstable();
+        places.dedup();
+        places
+    }
+
+    pub(super) fn within_reach(&self, scope: Scope) -> Vec<String> {
+        let mut reachable = self.reachable.lock().unwrap_or_else(PoisonError::into_inner);
+        let labels = reachable.entry(scope).or_insert_with(|| {
+            let mut labels = within_reach(&self.policy, scope);
+            labels.sort();
+            labels.dedup();
+            labels
+        });
+        labels.clone()
+    }
+}
+
+/// By verb, then by task: first what is in none.
+type Indexes = Vec<Vec<Index<usize>>>;
+
+fn indexes<'a>(sieves: &Sieves, statements: impl Iterator<Item = (Block, &'a Selector, Option<&'a Rule>)>) -> Indexes {
+    let mut indexes: Indexes = Verb::ALL.iter().map(|_| Vec::new()).collect();
+    for (place, (block, selector, rule)) in statements.enumerate() {
+        let task = Scope::from(block).task.map_or(0, |task| task + 1);
+        for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
+            let by_task = &mut indexes[*verb as usize];
+            by_task.resize_with(by_task.len().max(task + 1), Index::default);
+            for target in &selector.targets {
+                sieves.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, place));
+            }
+        }
+    }
+    indexes
+}

@@ -1,0 +1,391 @@
+//! One session under the monitor.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use polc_core::eval::acts::Act;
+use polc_core::eval::event::{Call, Event, Labels};
+use polc_core::eval::knowledge::{Database, Knowledge, List, Lookup};
+use polc_core::eval::solver::Spent;
+use polc_core::eval::table::{Fault, Row, Table};
+use polc_core::eval::{Answer, Happening, Occasion, Outcome, verdict};
+use polc_core::policy::{Builtin, Condition, Policy, Relation, RelationId, Scope};
+use polc_core::request::Request;
+use polc_syntax::value::{Decimal, Value};
+
+use super::MOST_EVIDENCE;
+use super::ancestry::{Graph, Mark, Standpoint};
+use super::arrival::Arrival;
+use super::engine::Engine;
+use super::lost::{self, Losses, Lost};
+use super::memory::Memory;
+use super::program::Source;
+use super::quota::Quota;
+
+/// Events are numbered from 0 in the order in which they enter.
+pub struct Session {
+    engine: Arc<Engine>,
+    state: State,
+}
+
+/// All that a session knows. It means something only to the very engine that made it.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct State {
+    graph: Graph,
+    /// By view, once it has a row.
+    memories: HashMap<usize, Memory>,
+    /// By limit.
+    quotas: HashMap<usize, Quota>,
+    /// The calls that have no result yet. A host need never send one, so those that are alike are stored once.
+    open_calls: HashMap<usize, Arc<Call>>,
+    #[serde(skip)]
+    bare_calls: HashSet<Arc<Call>>,
+    losses: Losses,
+}
+
+/// The session from where a request or an event stands.
+struct Outlook<'a> {
+    session: &'a Session,
+    occasion: &'a Occasion,
+    standpoint: &'a Standpoint,
+    evidence: RefCell<Vec<usize>>,
+    counts_limits: bool,
+}
+
+impl Session {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        let has_clocks = engine.program.views.iter().any(|view| view.layout.is_inherited && !view.layout.is_mark());
+        Self { engine, state: State { graph: Graph::new(has_clocks), ..State::default() } }
+    }
+
+    pub fn resume(engine: Arc<Engine>, state: State) -> Self {
+        Self { engine, state }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Makes the state independent of the number of events, for a host that never says `after`.
+    pub fn forget_graph(&mut self) {
+        self.state.graph.forget();
+    }
+
+    pub fn events(&self) -> usize {
+        self.state.graph.next_number()
+    }
+
+    pub fn author(&self, event: usize) -> Option<&str> {
+        self.state.graph.author(event)
+    }
+
+    fn outlook<'a>(&'a self, occasion: &'a Occasion, standpoint: &'a Standpoint) -> Outlook<'a> {
+        Outlook { session: self, occasion, standpoint, evidence: RefCell::default(), counts_limits: true }
+    }
+
+    /// Answers a request, and records nothing.
+    pub fn decide(&self, request: &Request, occasion: &Occasion) -> Answer {
+        verdict::decide(&self.outlook(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
+    }
+
+    /// The same as if no limit had counted anything yet.
+    pub fn decide_without_limits(&self, request: &Request, occasion: &Occasion) -> Answer {
+        let standpoint = self.state.graph.standpoint(occasion, None);
+        verdict::decide(&Outlook { counts_limits: false, ..self.outlook(occasion, &standpoint) }, request, occasion)
+    }
+
+    /// The events that a request would depend on directly.
+    pub fn parents(&self, occasion: &Occasion) -> Vec<usize> {
+        self.state.graph.standpoint(occasion, None).parents
+    }
+
+    /// Whether this event is a call that still lacks its result.
+    pub fn awaits_result(&self, event: usize) -> bool {
+        self.state.open_calls.contains_key(&event)
+    }
+
+    /// Adds an event to history, and gives its number. The events that it names must have entered.
+    pub fn enter(&mut self, happening: Happening, occasion: &Occasion) -> usize {
+        let Ok(number) = self.enter_after(happening, occasion, |_, _, _| Ok::<_, Infallible>(()));
+        number
+    }
+
+    /// The same, once `prepare` has succeeded. That is given the event's parents and labels, and whether a later answer
+    /// may depend on it.
+    pub fn enter_after<E>(
+        &mut self,
+        happening: Happening,
+        occasion: &Occasion,
+        prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>, bool) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
+        let mut copy = None;
+        let happening = polc_core::eval::acts::as_declared(&engine.policy, happening, &mut copy);
+        let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
+        let call = answered.and_then(|call| self.state.open_calls.get(&call).cloned());
+        let mut standpoint = self.state.graph.standpoint(occasion, answered);
+        let outlook = self.outlook(occasion, &standpoint);
+        let (labels, counts) = match happening {
+            Happening::Request(request, _) => verdict::imprint(&outlook, request, occasion),
+            _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
+        };
+        let event =
+            Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call: call.as_deref() };
+        let arrival = Arrival::new(&outlook, &event);
+        let found: Vec<_> =
+            arrival.views(&engine).into_iter().map(|view| (view, arrival.rows(&engine.program.views[view]))).collect();
+
+        let is_needed = !counts.is_empty() || self.is_needed(&event, &standpoint, &found);
+        prepare(event.parents, &mut event.all_labels().map(|(label, _)| label), is_needed)?;
+
+        if let Some(call) = answered {
+            self.state.open_calls.remove(&call);
+            self.recover(&Lost::Result(call));
+        }
+        if let Some(call) = event.as_call() {
+            self.await_result(number, call);
+        }
+        for limit in counts {
+            let time = occasion.now + occasion.clock_skew;
+            self.state.quotas.entry(limit).or_default().count(&engine.policy.limits[limit], time, number);
+        }
+        for (view, rows) in found {
+            let layout = engine.program.views[view].layout;
+            match rows {
+                Err(fault) if layout.is_mark() => standpoint.mark(view, &Mark { fault: Some(fault), event: number }),
+                Err(fault) => self.state.memories.entry(view).or_default().doubt(fault, number),
+                Ok(table) => table.rows().iter().for_each(|row| match layout.is_mark() {
+                    true => standpoint.mark(view, &Mark { fault: row.fault.clone(), event: number }),
+                    false => self.state.memories.entry(view).or_default().absorb(
+                        layout,
+                        row.clone(),
+                        number,
+                        standpoint.chain,
+                    ),
+                }),
+            }
+        }
+        self.state.graph.add(&occasion.agent, standpoint);
+        Ok(number)
+    }
+
+    /// Whether some condition could tell if the event were missing.
+    fn is_needed(&self, event: &Event, standpoint: &Standpoint, found: &[(usize, Result<Table, Fault>)]) -> bool {
+        let Engine { program, triggered, .. } = &*self.engine;
+        // That a message or a result gives no row is something that a condition has read in it, too.
+        let has_content = matches!(event.happening, Happening::Message { .. } | Happening::Result(..));
+        let is_read = found.iter().any(|(view, rows)| {
+            let is_marked = standpoint.marks.get(view).is_some_and(|mark| mark.fault.is_none());
+            !is_marked && (has_content || !rows.as_ref().is_ok_and(|table| table.rows().is_empty()))
+        });
+        // Without its call, a result is refused.
+        let is_result_read = |tool: &String| {
+            let triggers = [Builtin::Returned, Builtin::Failed].map(|it| [(it, None), (it, Some(tool.clone()))]);
+            triggers.into_iter().flatten().any(|trigger| triggered.contains_key(&Some(trigger)))
+        };
+        // It may hand what another agent has seen on to its own.
+        let is_link = || {
+            let previous = event.number.checked_sub(1).and_then(|previous| self.author(previous));
+            (event.occasion.after.is_some() || previous.is_some_and(|agent| agent != event.occasion.agent))
+                && program.views.iter().any(|view| view.layout.is_inherited)
+        };
+        is_read
+            || matches!(event.happening, Happening::Request(Request::Call(tool, _), _) if is_result_read(tool))
+            || is_link()
+    }
+
+    /// The calls that still lack their results, in order.
+    pub fn open_calls(&self) -> Vec<usize> {
+        let mut calls: Vec<usize> = self.state.open_calls.keys().copied().collect();
+        calls.sort_unstable();
+        calls
+    }
+
+    /// Makes an event an error for each condition that would have read it, until it enters after all. `has_labels` says
+    /// that the host may have attached any label to it.
+    pub fn lose(&mut self, lost: Lost, has_labels: bool, occasion: &Occasion) {
+        let (happening, answered) = match &lost {
+            Lost::Result(call) if !self.awaits_result(*call) => return,
+            Lost::Result(call) => (Happening::Result(*call, &Outcome::Lost), Some(*call)),
+            Lost::Message { .. } => (Happening::Message { role: "", text: "" }, None),
+        };
+        let call = answered.map(|call| &*self.state.open_calls[&call]);
+        let fault = lost::fault(&call.map_or("a message could not be recorded".to_owned(), |call| {
+            format!("a result of `{}` could not be recorded", call.tool)
+        }));
+        let (number, standpoint) = (self.events(), self.state.graph.standpoint(occasion, answered));
+        let labels = call.map_or_else(Labels::new, |call| call.labels.clone());
+        let event = Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call };
+        let outlook = self.outlook(occasion, &standpoint);
+        let arrival = Arrival::new(&outlook, &event);
+        arrival.suppose(Builtin::Author, &[answered.and_then(|call| self.author(call)).map(Value::text)], &fault);
+        if let Lost::Message { role, .. } = &lost {
+            arrival.suppose(Builtin::Message, &[role.as_deref().map(Value::text), None], &fault);
+        }
+        if has_labels {
+            arrival.suppose(Builtin::Labeled, &[None], &fault);
+        }
+
+        let mut rows = Vec::new();
+        for (place, view) in self.engine.program.views.iter().enumerate() {
+            let anything = |fault| vec![Row { values: vec![None; view.columns.len()], fault: Some(fault) }];
+            for row in arrival.rows(view).map_or_else(anything, |table| table.rows().to_vec()) {
+                // A mark that follows from the call's labels is one that the call has left already.
+                if row.fault.is_none() && view.layout.is_mark() && call.is_some() {
+                    continue;
+                }
+                // The event has no number, so it may be before or after any other.
+                let values = row.values.into_iter().map(|value| value.filter(|it| *it != Value::Event(number)));
+                rows.push((place, Row { values: values.collect(), fault: Some(fault.clone()) }));
+            }
+        }
+        self.state.losses.last = Some(number);
+        self.state.losses.add(lost, rows, &self.engine.program.views);
+    }
+
+    /// Whether some condition would have read an event that is still lost.
+    pub fn has_losses(&self) -> bool {
+        !self.state.losses.is_empty()
+    }
+
+    /// For a lost message that has entered after all.
+    pub fn recover(&mut self, lost: &Lost) {
+        self.state.losses.remove(lost, &self.engine.program.views);
+    }
+
+    /// Any number of events of any kind are missing. What history lacks is then an error and never false, and each limit
+    /// is used up, until its period has passed from this time.
+    pub fn add_gap(&mut self, time: Decimal) {
+        self.state.losses.gap = Some(time);
+        self.state.losses.last = Some(self.events());
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.state.losses.gap.is_some()
+    }
+
+    fn await_result(&mut self, event: usize, call: Call) {
+        let read = &self.engine.program.arguments_read;
+        let call = if read.contains(&None) || read.contains(&Some(call.tool.clone())) {
+            Arc::new(call)
+        } else {
+            let bare = Call { arguments: Value::Null, ..call };
+            self.state.bare_calls.get(&bare).cloned().unwrap_or_else(|| {
+                let bare = Arc::new(bare);
+                self.state.bare_calls.insert(bare.clone());
+                bare
+            })
+        };
+        self.state.open_calls.insert(event, call);
+    }
+}
+
+impl Outlook<'_> {
+    fn view(&self, view: usize, wanted: &[Option<Value>]) -> Vec<Row> {
+        let layout = self.session.engine.program.views[view].layout;
+        let mut evidence = self.evidence.borrow_mut();
+        let mut cite = |event| {
+            if evidence.len() < MOST_EVIDENCE && !evidence.contains(&event) {
+                evidence.push(event);
+            }
+        };
+        if let Some(Mark { fault, event }) = self.standpoint.marks.get(&view) {
+            cite(*event);
+            return vec![Row { values: Vec::new(), fault: fault.clone() }];
+        }
+        let State { memories, losses, .. } = &self.session.state;
+        let mut rows =
+            memories.get(&view).map_or_else(Vec::new, |memory| memory.read(layout, wanted, self.standpoint, &mut cite));
+        rows.extend(losses.read(view, layout, wanted, self.standpoint));
+        rows
+    }
+}
+
+impl Database for Outlook<'_> {
+    fn policy(&self) -> &Policy {
+        &self.session.engine.policy
+    }
+
+    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup {
+        let engine = &self.session.engine;
+        Ok(Some(match relation {
+            RelationId::Defined(relation) => match engine.program.sources[relation] {
+                Source::Derived(_) => return Ok(None),
+                Source::Constant(_) => engine.tables[relation].clone().ok_or(Spent)?,
+                Source::View(view) => Arc::new(Table::unindexed(self.view(view, wanted))),
+            },
+            RelationId::Builtin(Builtin::Role) => {
+                Table::of_values(self.occasion.roles.iter().map(|role| Value::text(role)))
+            }
+            // Right after a loss, the parent may be the lost event.
+            RelationId::Builtin(Builtin::Parent) if self.session.state.losses.last == Some(self.session.events()) => {
+                let fault = Some(lost::fault("the event before this one could not be recorded"));
+                let parents = self.standpoint.parents.iter().copied().chain([self.session.events()]);
+                Arc::new(
+                    parents
+                        .map(|event| Row { values: vec![Some(Value::Event(event))], fault: fault.clone() })
+                        .collect(),
+                )
+            }
+            RelationId::Builtin(Builtin::Parent) => {
+                Table::of_values(self.standpoint.parents.iter().copied().map(Value::Event))
+            }
+            RelationId::Builtin(other) => unreachable!("the compiler leaves `{other}` only in views"),
+        }))
+    }
+
+    fn relations(&self) -> &[Relation] {
+        &self.session.engine.program.relations
+    }
+
+    fn facts(&self, relation: usize) -> Arc<Table> {
+        self.session.engine.tables[relation].clone().unwrap_or_default()
+    }
+
+    fn is_planned(&self) -> bool {
+        true
+    }
+}
+
+impl Knowledge for Outlook<'_> {
+    fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
+        let (State { quotas, losses, .. }, statement) = (&self.session.state, &self.policy().limits[limit]);
+        let now = self.occasion.now + self.occasion.clock_skew;
+        match quotas.get(&limit) {
+            _ if !self.counts_limits => (0, Vec::new()),
+            _ if losses.may_have_spent(statement, now) => (u64::MAX, Vec::new()),
+            quota => quota.map(|quota| quota.counted(statement, now)).unwrap_or_default(),
+        }
+    }
+
+    fn near(&self, list: List, act: &Act) -> Vec<usize> {
+        self.session.engine.near(list, act)
+    }
+
+    fn declarations(&self, tool: &str) -> Vec<usize> {
+        let mut places = Vec::new();
+        self.session.engine.declarations.before(tool.as_bytes(), &mut places);
+        places.sort_unstable();
+        places
+    }
+
+    fn rule_guard(&self, rule: usize) -> Option<&Condition> {
+        self.session.engine.program.rules[rule].as_ref().map(|guard| &guard.condition)
+    }
+
+    fn label_guard(&self, label: usize) -> Option<&Condition> {
+        self.session.engine.program.labels[label].as_ref().map(|guard| &guard.condition)
+    }
+
+    fn within_reach(&self, scope: Scope) -> Vec<String> {
+        self.session.engine.within_reach(scope)
+    }
+
+    fn take_evidence(&self) -> Vec<usize> {
+        let mut events = self.evidence.take();
+        events.sort_unstable();
+        events
+    }
+}

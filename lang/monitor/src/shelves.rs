@@ -1,0 +1,59 @@
+//! A map from values, in which a key of another kind is an error and not a miss. So keys are shelved by their kinds.
+
+use indexmap::IndexMap;
+use polc_syntax::value::{Kind, Value};
+
+/// `None` stands for a value that could not be computed, and might be any.
+pub type Key = [Option<Value>];
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Shelves<T>(Vec<Shelf<T>>);
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Shelf<T> {
+    kinds: Vec<Option<Kind>>,
+    cells: IndexMap<Box<Key>, T>,
+}
+
+impl<T> Default for Shelves<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Shelves<T> {
+    pub fn cell(&mut self, key: &Key, new: impl FnOnce() -> T) -> &mut T {
+        let kinds = || key.iter().map(|value| value.as_ref().map(Value::kind));
+        let place = self.0.iter().position(|shelf| shelf.kinds.iter().copied().eq(kinds())).unwrap_or_else(|| {
+            self.0.reserve_exact(1);
+            self.0.push(Shelf { kinds: kinds().collect(), cells: IndexMap::new() });
+            self.0.len() - 1
+        });
+        self.0[place].cells.entry(key.into()).or_insert_with(new)
+    }
+
+    /// Visits the cells whose keys are not plainly different, unless that takes a look at more than `most` on one shelf.
+    /// Says whether it saw them all.
+    pub fn visit(&self, wanted: &Key, most: usize, mut visit: impl FnMut(&Key, &T)) -> bool {
+        let mut is_complete = true;
+        for Shelf { kinds, cells } in &self.0 {
+            // In each column, what the key has to be, if only one will do.
+            let pattern = || {
+                kinds.iter().zip(wanted).map(|(kind, value)| match (kind, value) {
+                    (None, _) => Some(None),
+                    (Some(kind), Some(value)) if value.kind() == *kind => Some(Some(value.clone())),
+                    (Some(_), _) => None,
+                })
+            };
+            if let Some(key) = pattern().collect::<Option<Box<Key>>>() {
+                cells.get_key_value(&key).into_iter().for_each(|(key, cell)| visit(key, cell));
+                continue;
+            }
+            let fits =
+                |key: &Key| pattern().zip(key).all(|(wanted, found)| wanted.is_none_or(|wanted| wanted == *found));
+            cells.iter().take(most).filter(|(key, _)| fits(key)).for_each(|(key, cell)| visit(key, cell));
+            is_complete &= cells.len() <= most;
+        }
+        is_complete
+    }
+}

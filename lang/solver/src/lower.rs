@@ -1,0 +1,293 @@
+//! From a condition's form to the formulas that say when it is true and when it is false.
+
+use std::collections::HashMap;
+
+use petgraph::unionfind::UnionFind;
+use polc_core::eval::operations;
+use polc_core::pattern::{self, Language, PatternText};
+use polc_core::policy::{Builtin, Comparison, Input, TextTest, Verb};
+use polc_syntax::value::Value;
+
+use super::fact::{Fact, Formula, Root, Slot, Sort, Truth};
+use super::form::{Form, Former, Head, Pattern, Vocabulary};
+
+/// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
+const MOST_TERMS: usize = 20_000;
+
+pub struct Lowering<'a> {
+    former: &'a Former<'a>,
+    vocabulary: &'a Vocabulary,
+    /// Whether the resolver found that the condition could be an error at all.
+    can_fail: bool,
+    room: usize,
+    depth: usize,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(former: &'a Former<'a>, can_fail: bool) -> Self {
+        Self { former, vocabulary: former.vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
+    }
+
+    pub fn conjunction(&mut self, literals: &[Form]) -> Truth {
+        self.depth += 1;
+        let truth =
+            Truth::all(components(literals).iter().map(|component| self.component(component)).collect::<Vec<_>>());
+        self.depth -= 1;
+        truth
+    }
+
+    fn spend(&mut self, terms: usize) -> Option<()> {
+        self.room = self.room.checked_sub(terms).filter(|_| self.depth < 4 * polc_syntax::limits::NESTING)?;
+        Some(())
+    }
+
+    /// Literals that are tied to one another by variables, and to nothing else.
+    fn component(&mut self, literals: &[Form]) -> Truth {
+        let exact = self.spend(literals.len()).and_then(|()| match (definition_in(literals), literals) {
+            (Some((place, variable, value)), _) => Some(self.with_value(literals, place, variable, value)),
+            (None, [literal]) => self.literal(literal),
+            (None, _) => None,
+        });
+        exact.unwrap_or_else(|| self.unknown(literals))
+    }
+
+    pub fn unknown(&self, literals: &[Form]) -> Truth {
+        let number =
+            self.vocabulary.unknowns.number(self.former.identity(&Form::node(Head::All, literals.iter().cloned())));
+        let is = |truth| Formula::Atom(Fact::Unknown(number, truth));
+        let can_fail = self.can_fail && !literals.iter().all(|literal| self.is_total(literal));
+        self.vocabulary.total.borrow_mut().extend((!can_fail).then_some(number));
+        Truth { yes: is(true), no: if can_fail { is(false) } else { is(true).negated() } }
+    }
+
+    /// A literal on the history whose columns have fixed types, which the resolver has checked.
+    fn is_total(&self, literal: &Form) -> bool {
+        let is_checked = |part: &Form| matches!(part, Form::Constant(Value::Text(_)) | Form::Variable(_));
+        match literal.head() {
+            Some(Head::Builtin(builtin)) => *builtin != Builtin::Returned && literal.parts().iter().all(is_checked),
+            Some(Head::Labelled(_, labelling)) => {
+                let is_unguarded = |label: &usize| self.vocabulary.labels.get(*label).2.is_none();
+                literal.parts().iter().all(is_checked)
+                    && self.vocabulary.labellings.get(*labelling).iter().all(is_unguarded)
+            }
+            _ => false,
+        }
+    }
+
+    /// Puts a variable's value in its place. If the value is absent, the others may bind it, and so may still be false.
+    fn with_value(&mut self, literals: &[Form], place: usize, variable: usize, value: &Form) -> Truth {
+        let values = HashMap::from([(variable, value.clone())]);
+        let others = literals.iter().enumerate().filter(|(other, _)| *other != place);
+        let truth = self.conjunction(&others.map(|(_, other)| other.with_variables(&values)).collect::<Vec<_>>());
+        match Slot::of(value).map(|slot| slot.is_present()) {
+            None | Some(Formula::TRUE) => truth,
+            Some(is_present) => {
+                let is_test = |literal: &Form| matches!(literal.head(), Some(Head::Compare(_) | Head::Pattern(_)));
+                let is_only_tested = literals.iter().filter(|literal| !is_test(literal)).count() == 1;
+                let no = if is_only_tested { Formula::FALSE } else { self.unknown(literals).no };
+                truth.or_else(&is_present, &Truth { yes: Formula::FALSE, no })
+            }
+        }
+    }
+
+    fn literal(&mut self, literal: &Form) -> Option<Truth> {
+        Some(match (literal.head()?, literal.parts()) {
+            (Head::Not, [body]) => self.conjunction(body.parts()).negated(),
+            (Head::Any, bodies) => {
+                Truth::any(bodies.iter().map(|body| self.conjunction(body.parts())).collect::<Vec<_>>())
+            }
+            (Head::Compare(comparison), [left, right]) => compare(left, *comparison, right)?,
+            (Head::Bind, [left, right]) => compare(left, Comparison::Equal, right)?,
+            (Head::In, [item, Form::Constant(Value::List(members))]) => {
+                self.spend(members.len())?;
+                one_of(item, members)?
+            }
+            (Head::Pattern(pattern), [subject]) => text_test(subject, &self.vocabulary.patterns.get(*pattern))?,
+            (Head::Computed(TextTest::Like), [subject, Form::Constant(Value::Text(glob))]) => {
+                text_test(subject, &Pattern::Texts(pattern::names(&PatternText::escaped(glob)).ok()?))?
+            }
+            (Head::Has, [subject, keys @ ..]) => {
+                let subject = Slot::of(subject)?;
+                let field =
+                    keys.iter().try_fold(subject.clone(), |slot, key| Some(slot.child(Some(key.as_text()?))))?;
+                Truth::when(&subject.is_present(), &field.is_present())
+            }
+            (Head::Defined(definition), arguments) => self.helper(*definition, arguments)?,
+            _ => return None,
+        })
+    }
+
+    /// The rows of a relation that is not recursive, for arguments that are known or that nothing else reads.
+    fn helper(&mut self, definition: usize, arguments: &[Form]) -> Option<Truth> {
+        let definition = self.vocabulary.definitions.get(definition);
+        let is_wildcard = |argument: &Form| matches!(argument, Form::Variable(_));
+        let wildcards =
+            std::collections::BTreeSet::from_iter(arguments.iter().filter(|argument| is_wildcard(argument)));
+        let given: Vec<_> = arguments.iter().enumerate().filter(|(_, argument)| !is_wildcard(argument)).collect();
+        // In a join, `null` is a value like any other, and not the literal that anything may be compared with.
+        let null = Form::Constant(Value::Null);
+        let heads = definition.clauses.iter().flat_map(|clause| clause.parts()[0].parts());
+        let has_null = definition.facts.iter().flatten().any(|value| *value == Value::Null)
+            || heads.chain(arguments).any(|column| *column == null);
+        if !definition.cycle.is_empty() || wildcards.len() + given.len() < arguments.len() || has_null {
+            return None;
+        }
+
+        self.spend(definition.facts.len())?;
+        let mut rows = Vec::new();
+        match given[..] {
+            _ if definition.facts.is_empty() => {}
+            [(column, argument)] => {
+                rows.push(one_of(
+                    argument,
+                    &definition.facts.iter().map(|fact| fact[column].clone()).collect::<Vec<_>>(),
+                )?);
+            }
+            _ => {
+                for fact in &definition.facts {
+                    let equal = |(column, argument): &(usize, &Form)| one_of(argument, &fact[*column..=*column]);
+                    rows.push(Truth::all(given.iter().map(equal).collect::<Option<Vec<_>>>()?));
+                }
+            }
+        }
+        for clause in &definition.clauses {
+            let [head, body] = clause.parts() else { return None };
+            let (mut values, mut agreements) = (HashMap::new(), Vec::new());
+            for (column, argument) in &given {
+                match &head.parts()[*column] {
+                    Form::Variable(variable) if !values.contains_key(variable) => {
+                        _ = values.insert(*variable, (*argument).clone())
+                    }
+                    other => {
+                        agreements.push(Form::node(Head::Bind, [other.with_variables(&values), (*argument).clone()]))
+                    }
+                }
+            }
+            self.spend(body.descendants().count() / 4)?;
+            rows.push(self.conjunction(&[body.with_variables(&values).parts(), &agreements].concat()));
+        }
+        Some(Truth::any(rows))
+    }
+}
+
+/// The literals in groups that share no variable.
+pub fn components(literals: &[Form]) -> Vec<Vec<Form>> {
+    let mut groups = UnionFind::new(literals.len());
+    let mut first_with = HashMap::new();
+    for (place, literal) in literals.iter().enumerate() {
+        literal.variables().for_each(|variable| _ = groups.union(place, *first_with.entry(variable).or_insert(place)));
+    }
+    let mut components = vec![Vec::new(); literals.len()];
+    groups
+        .into_labeling()
+        .into_iter()
+        .zip(literals)
+        .for_each(|(group, literal)| components[group].push(literal.clone()));
+    components.retain(|component| !component.is_empty());
+    components
+}
+
+/// A literal `X = VALUE` that alone gives `X` a constant or a value of the request.
+fn definition_in(literals: &[Form]) -> Option<(usize, usize, &Form)> {
+    let binding = |(place, literal): (usize, &'_ Form)| match (literal.head()?, literal.parts()) {
+        (Head::Bind, [Form::Variable(variable), _]) => Some((place, *variable, 1)),
+        (Head::Bind, [_, Form::Variable(variable)]) => Some((place, *variable, 0)),
+        _ => None,
+    };
+    let bindings = literals.iter().enumerate().filter_map(binding);
+    let ground: Vec<_> = bindings
+        .map(|(place, variable, side)| (place, variable, &literals[place].parts()[side]))
+        .filter(|(.., value)| value.variables().next().is_none())
+        .collect();
+    let is_plain =
+        |value: &Form| matches!(value, Form::Constant(value) if *value != Value::Null) || Slot::of(value).is_some();
+    let is_alone = |variable| ground.iter().filter(|(_, other, _)| *other == variable).count() == 1;
+    ground.iter().copied().find(|(_, variable, value)| is_plain(value) && is_alone(*variable))
+}
+
+fn compare(left: &Form, comparison: Comparison, right: &Form) -> Option<Truth> {
+    use Comparison::*;
+    let (subject, comparison, constant) = match (left, right, comparison) {
+        (_, Form::Constant(constant), _) => (left, comparison, constant),
+        (Form::Constant(constant), _, Less) => (right, Greater, constant),
+        (Form::Constant(constant), _, AtMost) => (right, AtLeast, constant),
+        (Form::Constant(constant), _, Equal | NotEqual) => (right, comparison, constant),
+        _ => return None,
+    };
+    if comparison.is_equality() {
+        let is_equal = one_of(subject, std::slice::from_ref(constant))?;
+        return Some(if comparison == Equal { is_equal } else { is_equal.negated() });
+    }
+    if let Form::Constant(value) = subject {
+        return Some(known(operations::compare(value, comparison, constant)));
+    }
+    let slot = Slot::of(subject)?;
+    match constant {
+        Value::Number(bound) if !may_be_a_span(&slot, constant) => {
+            Some(Truth::when(&slot.is(&[Sort::Number]), &slot.amount(comparison, bound.clone())))
+        }
+        Value::Time(bound) if slot == Slot::new(Root::Input(Input::Now)) => {
+            Some(Truth::when(&Formula::TRUE, &slot.amount(comparison, *bound)))
+        }
+        _ => None,
+    }
+}
+
+/// 0 also compares with durations, which only a variable can hold.
+fn may_be_a_span(slot: &Slot, constant: &Value) -> bool {
+    matches!(slot.root, Root::Free(_)) && slot.steps.is_empty() && *constant == Value::Number(0.into())
+}
+
+fn known(result: Result<bool, String>) -> Truth {
+    result.map_or(Truth::ERROR, |holds| if holds { Truth::TRUE } else { Truth::FALSE })
+}
+
+/// True if the item equals a member. Otherwise it is an error if some member but `null` is of another kind.
+fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
+    if let Form::Constant(value) = item {
+        let has_null = |member: &Value| *member == Value::Null || *value == Value::Null;
+        let equal = |member| if has_null(member) { Ok(member == value) } else { operations::equal(value, member) };
+        return Some(Truth::any(members.iter().map(|member| known(equal(member)))));
+    }
+    let slot = Slot::of(item)?;
+    let (mut equal, mut comparable) = (Vec::new(), vec![slot.is_present()]);
+    let (mut texts, mut numbers) = (Vec::new(), Vec::new());
+    for member in members {
+        match member {
+            Value::Text(text) => texts.push(slot.text_in(&Language::literal(text))),
+            Value::Number(number) if !may_be_a_span(&slot, member) => {
+                numbers.push(slot.amount(Comparison::Equal, number.clone()))
+            }
+            Value::Null => equal.push(slot.holds(Some(member))?),
+            Value::Bool(_) => {
+                equal.push(slot.holds(Some(member))?);
+                comparable.push(slot.is(&[Sort::False, Sort::True]));
+            }
+            _ => return None,
+        }
+    }
+    for (sort, tests) in
+        [(Sort::Text, texts), (Sort::Number, numbers)].into_iter().filter(|(_, tests)| !tests.is_empty())
+    {
+        equal.push(slot.is(&[sort]).and(&Formula::any(tests)));
+        comparable.push(slot.is(&[sort]));
+    }
+    let yes = Formula::any(equal);
+    Some(Truth { no: Formula::all(comparable).without(&yes), yes })
+}
+
+fn text_test(subject: &Form, pattern: &Pattern) -> Option<Truth> {
+    if let (Some(text), Pattern::Texts(texts)) = (subject.as_text(), pattern) {
+        return Some(known(Ok(texts.matches(text))));
+    }
+    let slot = Slot::of(subject)?;
+    let is_text = slot.is(&[Sort::Text]);
+    match pattern {
+        Pattern::Texts(texts) => Some(Truth::when(&is_text, &slot.text_in(texts))),
+        Pattern::Paths(paths) => {
+            let is_under = paths.substitute(&mut |atom| slot.derived(Verb::Read, Fact::Field(atom.clone())));
+            Some(Truth::when(&is_text.without(&slot.malformed(Verb::Read)), &is_under))
+        }
+        Pattern::Opaque(_) => None,
+    }
+}

@@ -1,0 +1,257 @@
+//! A policy's answers as formulas. The scope is a part of them, so one search covers every task and tool.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use polc_core::index::Index;
+use polc_core::index::Sieves;
+use polc_core::policy::{Amount, Block, Comparison, Effect, Policy, Rule, Scope, Selector, Target, Verb};
+use polc_core::region::Region;
+use polc_syntax::source::Origin;
+use polc_syntax::text::Word;
+
+use super::fact::{Formula, Root, Slot, Truth};
+use super::form::{Former, Vocabulary};
+use super::labels::LabelIndex;
+use super::launching::launches;
+use super::view::{Part, Source, View};
+
+pub struct Model<'a> {
+    pub policy: &'a Policy,
+    pub(super) vocabulary: &'a Vocabulary,
+    pub(super) former: Former<'a>,
+    verbs: Vec<OnceCell<Parts<'a>>>,
+    sieves: OnceCell<Sieves>,
+    /// For a rule and a verb: when its guard holds, and what its exceptions take out.
+    shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
+    /// By name and verb.
+    pub(super) labels: RefCell<HashMap<(String, Verb), Rc<LabelIndex>>>,
+    pub(super) declarations: OnceCell<Index<usize>>,
+    /// How many searches have run out of budget.
+    pub(super) exhausted: Cell<u32>,
+}
+
+#[derive(Default)]
+struct Parts<'a> {
+    index: Index<usize>,
+    /// The same split up, if the policy has tasks. What is in no task is under `None`.
+    by_task: HashMap<Option<usize>, Index<usize>>,
+    places: HashMap<*const Target, usize>,
+    entries: Vec<Entry<'a>>,
+}
+
+/// A target of a statement, and its part once that has been asked for.
+type Entry<'a> = (Source, &'a Target, OnceCell<Rc<Part<'a>>>);
+
+impl<'a> Model<'a> {
+    pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
+        Self {
+            policy,
+            vocabulary,
+            former: Former::new(policy, vocabulary),
+            verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
+            sieves: OnceCell::new(),
+            shared: RefCell::default(),
+            labels: RefCell::default(),
+            declarations: OnceCell::new(),
+            exhausted: Cell::new(0),
+        }
+    }
+
+    fn statement(&self, source: Source) -> (&'a Origin, Block, &'a Selector, Option<&'a Rule>) {
+        match source {
+            Source::Rule(rule) => {
+                let rule = &self.policy.rules[rule];
+                (&rule.origin, rule.block, &rule.selector, Some(rule))
+            }
+            Source::Limit(limit) => {
+                let limit = &self.policy.limits[limit];
+                (&limit.origin, limit.block, &limit.selector, None)
+            }
+        }
+    }
+
+    fn parts(&self, verb: Verb) -> &Parts<'a> {
+        self.verbs[verb as usize].get_or_init(|| {
+            let mut parts = Parts::default();
+            let rules = (0..self.policy.rules.len()).map(Source::Rule);
+            for source in rules.chain((0..self.policy.limits.len()).map(Source::Limit)) {
+                let (_, block, selector, rule) = self.statement(source);
+                for target in selector.targets.iter().filter(|_| selector.concerns(verb)) {
+                    let entry = parts.entries.len();
+                    for key in self.keys(verb, rule, target) {
+                        if !self.policy.tasks.is_empty() {
+                            parts.by_task.entry(Scope::from(block).task).or_default().add(&key, entry);
+                        }
+                        parts.index.add(&key, entry);
+                    }
+                    parts.places.insert(target, entry);
+                    parts.entries.push((source, target, OnceCell::new()));
+                }
+            }
+            parts
+        })
+    }
+
+    fn keys(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> Vec<Vec<u8>> {
+        self.sieves.get_or_init(|| Sieves::of(self.policy)).keys(rule, target, verb)
+    }
+
+    fn entry(&self, verb: Verb, entry: usize) -> Rc<Part<'a>> {
+        let (source, target, part) = &self.parts(verb).entries[entry];
+        part.get_or_init(|| Rc::new(self.part(*source, target, verb, &[]))).clone()
+    }
+
+    fn view_with(&self, verb: Verb, entries: Vec<usize>) -> View<'a> {
+        View { verb, parts: entries.into_iter().map(|entry| self.entry(verb, entry)).collect() }
+    }
+
+    /// Without a target, it decides every request of the verb.
+    pub fn view(&self, verb: Verb, near: Option<&Target>) -> View<'a> {
+        self.view_with(verb, self.parts(verb).index.near(near, verb))
+    }
+
+    /// The targets of the grants in [`Self::view`], for which no formula is made.
+    pub fn grants_near(&self, verb: Verb, near: Option<&Target>) -> impl Iterator<Item = &'a Target> {
+        let Parts { index, entries, .. } = self.parts(verb);
+        let is_grant = |source| self.statement(source).3.is_some_and(|rule| rule.effect == Effect::Allow);
+        index.near(near, verb).into_iter().map(|entry| &entries[entry]).filter(move |it| is_grant(it.0)).map(|it| it.1)
+    }
+
+    /// The parts of the rules of one kind. They decide no request.
+    pub fn parts_where(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Rc<Part<'a>>> {
+        let entries = self.parts(verb).entries.iter().enumerate();
+        let wanted = entries.filter(|(_, (source, ..))| self.statement(*source).3.is_some_and(&is_wanted));
+        wanted.map(|(entry, _)| self.entry(verb, entry)).collect()
+    }
+
+    /// The whole views of two policies, less what both begin and end with. That is most of a large policy, so each such
+    /// part is made, compared and let go.
+    pub fn views_apart(&self, other: &Self, verb: Verb) -> [View<'a>; 2] {
+        let [here, there] = [self, other].map(|model| &model.parts(verb).entries);
+        let is_same = |(one, twin): &(&Entry<'a>, &Entry<'a>)| {
+            self.part(one.0, one.1, verb, &[]).signature() == other.part(twin.0, twin.1, verb, &[]).signature()
+        };
+        let start = here.iter().zip(there).take_while(is_same).count();
+        let end = here[start..].iter().rev().zip(there[start..].iter().rev()).take_while(is_same).count();
+        [(self, here), (other, there)].map(|(model, all)| model.view_with(verb, (start..all.len() - end).collect()))
+    }
+
+    /// A smaller view, which decides only the requests for which this target of a rule holds or fails.
+    pub fn view_of(&self, verb: Verb, target: &Target) -> View<'a> {
+        self.view_with(verb, self.beside(verb, target))
+    }
+
+    /// The same for a target of a rule that may be another policy's.
+    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> View<'a> {
+        self.view_with(verb, self.parts(verb).index.near_keys(&self.keys(verb, rule, target)))
+    }
+
+    /// The statements of the parts of [`Self::view_of`], for which no formula is made.
+    pub fn sources_beside(&self, verb: Verb, target: &Target) -> impl Iterator<Item = Source> {
+        self.beside(verb, target).into_iter().map(move |entry| self.parts(verb).entries[entry].0)
+    }
+
+    fn beside(&self, verb: Verb, target: &Target) -> Vec<usize> {
+        let Parts { index, by_task, places, entries } = self.parts(verb);
+        let statement = places.get(&std::ptr::from_ref(target)).map(|entry| self.statement(entries[*entry].0));
+        let keys = self.keys(verb, statement.and_then(|(.., rule)| rule), target);
+        let Some((_, Block::Task(task), ..)) = statement else { return index.near_keys(&keys) };
+        let indexes = [None, Some(task)].into_iter().filter_map(|task| by_task.get(&task));
+        let mut entries: Vec<usize> = indexes.flat_map(|index| index.near_keys(&keys)).collect();
+        entries.sort_unstable();
+        entries
+    }
+
+    /// What a target of this statement does.
+    pub fn part_of(&self, source: Source, target: &'a Target, verb: Verb) -> Part<'a> {
+        let entry = self.parts(verb).places.get(&std::ptr::from_ref(target));
+        entry.map_or_else(|| self.part(source, target, verb, &[]), |entry| Part::clone(&self.entry(verb, *entry)))
+    }
+
+    /// What a target would do, or would do without some of its statement's exceptions.
+    pub fn part(&self, source: Source, target: &'a Target, verb: Verb, dropped: &[usize]) -> Part<'a> {
+        let (origin, block, selector, rule) = self.statement(source);
+        let effect = rule.map_or(Effect::Deny, |rule| rule.effect);
+        let permits = effect == Effect::Allow;
+        let cached = self.shared.borrow().get(&(source, verb)).cloned();
+        let (truth, mut freed) = cached.unwrap_or_else(|| {
+            let truth = match (source, rule) {
+                (Source::Limit(limit), _) => self.is_past(limit, verb),
+                (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
+            };
+            let shared = (truth, Formula::of(&freed(selector, verb, &[])));
+            if selector.targets.len() > 1 || !selector.except.is_empty() {
+                self.shared.borrow_mut().insert((source, verb), shared.clone());
+            }
+            shared
+        });
+        let named = selector.named_by(target, verb);
+        let matched = if verb == Verb::Run {
+            matched_commands(target, &named, &self::freed(selector, verb, dropped), permits)
+        } else {
+            if !dropped.is_empty() {
+                freed = Formula::of(&self::freed(selector, verb, dropped));
+            }
+            Formula::of(&named).without(&freed)
+        };
+        let matches = self.block(block).and(&matched);
+        let condition = rule.and_then(|rule| rule.condition.as_ref());
+        let is_total = condition.is_some_and(|condition| condition.uses.typed_tests.len() == condition.literals.len());
+        Part {
+            source,
+            origin,
+            target,
+            effect,
+            needs_approval: permits && rule.is_some_and(|rule| rule.approver.is_some()),
+            holds: matches.and(&truth.yes),
+            // Only a call that does not fit could make such a guard fail, and that is denied before any rule.
+            fails: if is_total { Formula::FALSE } else { matches.and(&truth.error()) },
+            matches,
+        }
+    }
+
+    fn is_past(&self, limit: usize, verb: Verb) -> Truth {
+        let limit = &self.policy.limits[limit];
+        let selector = &limit.selector;
+        let is_past = match limit.amount {
+            _ if selector.is_raw(verb) => Formula::TRUE,
+            Amount::Bytes(_) => Formula::FALSE,
+            Amount::Requests(0) => Formula::TRUE,
+            Amount::Requests(most) => {
+                let counted =
+                    self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
+                let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
+                Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most)
+            }
+        };
+        Truth { no: is_past.negated(), yes: is_past }
+    }
+
+    /// The requests of a verb that one target of a selector matches, read as a grant's is or as a restriction's.
+    pub fn selected(&self, selector: &Selector, target: &Target, verb: Verb, permits: bool) -> Formula {
+        match (selector.named_by(target, verb), freed(selector, verb, &[])) {
+            _ if !selector.concerns(verb) => Formula::FALSE,
+            (named, freed) if verb == Verb::Run => matched_commands(target, &named, &freed, permits),
+            (named, freed) => Formula::of(&named.without(&freed)),
+        }
+    }
+}
+
+fn freed(selector: &Selector, verb: Verb, dropped: &[usize]) -> Region {
+    let kept = selector.except.iter().enumerate().filter(|(place, _)| !dropped.contains(place));
+    Region::any(kept.map(|(_, except)| selector.freed_by(except, verb)))
+}
+
+/// A grant never sees what a command starts in turn, but its `except` does.
+fn matched_commands(target: &Target, named: &Region, freed: &Region, permits: bool) -> Formula {
+    let matched = named.without(freed);
+    if permits {
+        Formula::of(&matched).without(&launches(freed))
+    } else if target.is_direct {
+        Formula::of(&matched)
+    } else {
+        Formula::of(&matched).or(&launches(&matched))
+    }
+}

@@ -1,0 +1,45 @@
+//! What a condition mentions, for the dependency graph.
+
+use std::collections::BTreeSet;
+
+use polc_core::policy::{Condition, Literal, LiteralKind, RelationId};
+
+use super::form::{Form, Head};
+use super::model::Model;
+use super::past::tools_of;
+
+/// What stands in the condition itself, not in the helper rules that it reads.
+#[derive(Default)]
+pub struct Reads {
+    /// Places in the policy's relations.
+    pub relations: BTreeSet<usize>,
+    /// Those whose calls it looks for.
+    pub tools: BTreeSet<String>,
+    /// `None` stands for a label that is not given by name.
+    pub labels: BTreeSet<Option<String>>,
+}
+
+impl Model<'_> {
+    pub fn reads(&self, condition: &Condition) -> Reads {
+        let mut reads = Reads { relations: condition.uses.inlined.clone(), ..Reads::default() };
+        let mut pending: Vec<&Literal> = condition.literals.iter().collect();
+        while let Some(literal) = pending.pop() {
+            pending.extend(literal.parts().into_iter().flatten());
+            if let LiteralKind::Relation(RelationId::Defined(relation), _) = literal.kind {
+                reads.relations.insert(self.policy.relations[relation].copy_of.unwrap_or(relation));
+            }
+        }
+        for part in self.former.conjunction(&condition.literals).descendants() {
+            reads.tools.extend(part.parts().iter().filter_map(|literal| tools_of(literal, part.parts())).flatten());
+            let label = part.parts().last().filter(|_| matches!(part.head(), Some(Head::Labelled(..))));
+            reads.labels.extend(label.map(|label| label.as_text().map(str::to_owned)));
+        }
+        reads
+    }
+
+    /// Whether labels on earlier events bear on the formula.
+    pub fn reads_labels(&self, formula: &super::Formula) -> bool {
+        let mut is_labelled = |form: &Form| matches!(form.head(), Some(Head::Labelled(..)));
+        self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_labelled))
+    }
+}

@@ -1,0 +1,247 @@
+//! The syntax tree.
+
+use crate::argument_type::ArgumentType;
+use crate::keywords::{Aggregator, Arithmetic, Comparison, Effect, Expected, Promise, TextTest};
+use crate::source::{Origin, Span};
+use crate::value::Value;
+
+#[derive(Clone, Debug)]
+pub struct Spanned<T> {
+    pub value: T,
+    pub span: Span,
+}
+
+/// A word, or a string with its escapes decoded.
+pub type Text = Spanned<String>;
+
+pub struct Statement {
+    pub origin: Origin,
+    pub kind: StatementKind,
+}
+
+pub enum StatementKind {
+    Version(Text),
+    Import(Text),
+    Param {
+        name: Text,
+        default: Text,
+    },
+    Let {
+        name: Text,
+        items: Vec<Item>,
+        is_list: bool,
+    },
+    Decision(Box<Decision>),
+    Label {
+        name: Text,
+        selector: Selector,
+        guard: Option<Literal>,
+    },
+    Limit {
+        selector: Selector,
+        amount: Item,
+        period: Text,
+        because: Option<Text>,
+    },
+    Tool(Box<Tool>),
+    Task {
+        name: Text,
+        body: Vec<Statement>,
+    },
+    Clause(Box<Clause>),
+    Approval {
+        name: Text,
+        settings: Vec<Setting>,
+    },
+    Credential {
+        name: Text,
+        settings: Vec<Setting>,
+    },
+    Sandbox(Vec<Setting>),
+    Assertion {
+        claim: Box<Claim>,
+        because: Option<Text>,
+    },
+    Test {
+        name: Text,
+        steps: Vec<Spanned<Step>>,
+    },
+    Waiver {
+        is_gap: bool,
+        subject: Text,
+        selector: Option<Selector>,
+        because: Text,
+    },
+    /// A statement that did not parse. Its first two words keep a missing declaration from being reported again.
+    Broken {
+        keyword: String,
+        name: String,
+    },
+}
+
+pub struct Decision {
+    pub effect: Effect,
+    pub selector: Selector,
+    pub guard: Option<Literal>,
+    pub with: Option<Spanned<With>>,
+    pub by: Option<Text>,
+    pub because: Option<Text>,
+}
+
+pub enum With {
+    Approval,
+    Kill,
+    Errno(Text),
+}
+
+pub struct Selector {
+    pub span: Span,
+    pub verbs: Vec<Text>,
+    pub targets: Targets,
+    pub except: Vec<Targets>,
+}
+
+pub struct Targets {
+    pub methods: Vec<Text>,
+    pub items: Vec<Item>,
+    pub at: Vec<Item>,
+    pub from: Vec<Item>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub text: String,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ItemKind {
+    String,
+    /// A bare name, or an `@group`.
+    Word,
+    /// A number, a quantity or a range of ports.
+    Number,
+}
+
+pub struct Tool {
+    pub name: Text,
+    pub parameters: Vec<Parameter>,
+    pub is_open: bool,
+    pub does: Vec<Does>,
+    pub body: Option<Vec<Statement>>,
+}
+
+pub struct Parameter {
+    pub name: Text,
+    pub is_optional: bool,
+    pub argument_type: ArgumentType,
+}
+
+pub struct Does {
+    pub span: Span,
+    pub verbs: Vec<Text>,
+    pub methods: Vec<Expr>,
+    pub target: Expr,
+}
+
+/// A `rule`, or a `fact` if it has no body.
+pub struct Clause {
+    pub name: Text,
+    pub head: Vec<Expr>,
+    pub body: Option<Literal>,
+}
+
+pub struct Setting {
+    pub span: Span,
+    pub key: Text,
+    pub values: Vec<Item>,
+    pub selector: Option<Selector>,
+}
+
+pub enum Claim {
+    Answer { promise: Promise, selector: Selector, guard: Option<Literal> },
+    NoFlow { from: Text, to: Text },
+    Within(Text),
+}
+
+pub enum Step {
+    /// `given user "…"`, `given time "…"` and the like.
+    Context {
+        key: Text,
+        text: Text,
+    },
+    Given {
+        request: Request,
+        outcome: Outcome,
+    },
+    Expect {
+        expected: Expected,
+        request: Request,
+        because: Option<Text>,
+    },
+}
+
+pub enum Outcome {
+    WentAhead,
+    Returned(Value),
+    Failed(String),
+    Refused,
+    Approved { approval: Text, approver: String },
+}
+
+pub struct Request {
+    pub verb: Text,
+    pub method: Option<Text>,
+    pub target: Text,
+    pub at: Option<Text>,
+    pub from: Option<Text>,
+    pub json: Option<Value>,
+    /// Each syscall argument, as numbers and constants joined by `|`.
+    pub arguments: Vec<Vec<Item>>,
+}
+
+pub type Literal = Spanned<LiteralKind>;
+
+pub enum LiteralKind {
+    All(Vec<Literal>),
+    Any(Vec<Literal>),
+    /// `not (…)` and `unless …`, which may have variables of their own.
+    NotGroup(Box<Literal>),
+    /// `not` before one literal, whose variables must be bound elsewhere.
+    Not(Box<Literal>),
+    Relation(Text, Vec<Expr>),
+    Has(Box<Expr>),
+    Test(Box<Expr>, Test, Box<Expr>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Test {
+    Compare(Comparison),
+    Bind,
+    In,
+    Text(TextTest),
+}
+
+pub type Expr = Spanned<ExprKind>;
+
+pub enum ExprKind {
+    String(String),
+    Quantity(String),
+    /// A variable, a constant, a `let`, a param or a value of the request.
+    Name(String),
+    List(Vec<Expr>),
+    Call(Text, Vec<Expr>),
+    Field(Box<Expr>, Text),
+    Index(Box<Expr>, Box<Expr>),
+    Negate(Box<Expr>),
+    Binary(Box<Expr>, Arithmetic, Box<Expr>),
+    Aggregate(Box<Aggregate>),
+}
+
+pub struct Aggregate {
+    pub aggregator: Aggregator,
+    pub value: Option<Expr>,
+    pub by: Option<Expr>,
+    pub body: Literal,
+}

@@ -1,0 +1,159 @@
+//! What polc has to say about a place in a policy.
+
+use crate::source::Span;
+use crate::text::{self, Word};
+
+crate::words! {
+    pub enum Severity { Warning = "warning", Error = "error" }
+}
+
+crate::words! {
+    /// The stable name of a kind of finding. `docs/commands.md` describes each.
+    pub enum Code {
+        Syntax = "syntax",
+        TooLarge = "too-large",
+        Import = "import",
+        UnknownName = "unknown-name",
+        Duplicate = "duplicate",
+        Misplaced = "misplaced",
+        InvalidPattern = "invalid-pattern",
+        InvalidValue = "invalid-value",
+        TypeMismatch = "type-mismatch",
+        UnboundVariable = "unbound-variable",
+        Recursion = "recursion",
+        Conflict = "conflict",
+        TestFailed = "test-failed",
+        Gap = "gap",
+        DeadAllow = "dead-allow",
+        DeadAsk = "dead-ask",
+        Unsatisfiable = "unsatisfiable",
+        UnreachableTool = "unreachable-tool",
+        ApprovalBypass = "approval-bypass",
+        AssertionFailed = "assertion-failed",
+        Unproved = "unproved",
+        /// This one and all after it are warnings.
+        Unmodelled = "unmodelled",
+        Ineffective = "ineffective",
+        Redundant = "redundant",
+        Trifecta = "trifecta",
+        UnguardedIrreversible = "unguarded-irreversible",
+        ReadableSecret = "readable-secret",
+        WritableConfig = "writable-config",
+        WritableProgram = "writable-program",
+        InternalNetwork = "internal-network",
+        Interpreter = "interpreter",
+        NarrowDeny = "narrow-deny",
+        UnguardedLookup = "unguarded-lookup",
+        DangerousPrivilege = "dangerous-privilege",
+        ExecWithoutRead = "exec-without-read",
+        NearMiss = "near-miss",
+        RepeatedItem = "repeated-item",
+        UnboundedRule = "unbounded-rule",
+        Unused = "unused",
+    }
+}
+
+impl Code {
+    /// Those that a waiver can name.
+    pub fn warnings() -> impl Iterator<Item = &'static str> + Clone {
+        Self::ALL.iter().filter(|code| code.severity() == Severity::Warning).map(|code| code.word())
+    }
+
+    pub fn severity(self) -> Severity {
+        if self >= Code::Unmodelled { Severity::Warning } else { Severity::Error }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Diagnostic {
+    pub span: Span,
+    pub code: Code,
+    pub message: String,
+    pub help: Option<String>,
+    /// Other places involved, each with a few words.
+    pub related: Vec<(Span, String)>,
+    /// A request that shows the finding.
+    pub witness: Option<String>,
+    pub circumstances: Box<Circumstances>,
+}
+
+/// Where and after what a witness shows its finding.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Circumstances {
+    pub task: Option<String>,
+    pub tool: Option<String>,
+    /// Each as it follows `given` in a test.
+    pub given: Vec<String>,
+    /// The steps through the dependency graph that lead to it.
+    pub path: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn new(code: Code, span: Span, message: impl Into<String>) -> Self {
+        Self {
+            span,
+            code,
+            message: message.into(),
+            help: None,
+            related: Vec::new(),
+            witness: None,
+            circumstances: Box::default(),
+        }
+    }
+
+    /// A name that is not one of `known`. The help gives the nearest, or all of them if they are few.
+    pub fn unknown<'a>(what: &str, name: &str, span: Span, known: impl Iterator<Item = &'a str> + Clone) -> Self {
+        const FEW: usize = 16;
+        let unknown = Self::new(Code::UnknownName, span, format!("unknown {what} `{}`", text::shorten(name, 80)));
+        match text::nearest(name, known.clone()) {
+            Some(nearest) => unknown.help(did_you_mean(nearest)),
+            None if (1..=FEW).contains(&known.clone().take(FEW + 1).count()) => {
+                unknown.help(format!("expected {}", text::list(known.map(|name| format!("`{name}`")), "or")))
+            }
+            None => unknown,
+        }
+    }
+
+    #[must_use]
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Adds the help unless there is one already.
+    #[must_use]
+    pub fn or_help(self, help: impl Into<String>) -> Self {
+        Self { help: self.help.or_else(|| Some(help.into())), ..self }
+    }
+
+    #[must_use]
+    pub fn related(mut self, span: Span, label: impl Into<String>) -> Self {
+        self.related.push((span, label.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn along(mut self, path: Vec<String>) -> Self {
+        self.circumstances.path = path;
+        self
+    }
+
+    /// What its help would write in the place of a slip: a word, or a string with its quotes.
+    pub fn meant(&self) -> Option<&str> {
+        Some(self.help.as_deref()?.strip_prefix("did you mean ")?.strip_suffix('?')?.trim_matches('`'))
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
+    }
+}
+
+/// The help for a slip. An editor offers it as a fix.
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
+}
+
+/// Reads one of an enum's words.
+pub fn known_word<W: Word>(what: &str, word: &str, span: Span) -> Result<W, Box<Diagnostic>> {
+    W::from_word(word)
+        .ok_or_else(|| Box::new(Diagnostic::unknown(what, word, span, W::words().map(|word| word as &str))))
+}

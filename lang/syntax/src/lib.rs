@@ -1,0 +1,35 @@
+//! From text to a syntax tree. Nothing here knows what a name means.
+
+pub mod argument_type;
+pub mod ast;
+mod condition;
+pub mod diagnostic;
+mod expected;
+mod format;
+mod json;
+pub mod keywords;
+pub mod limits;
+mod next;
+pub mod number;
+mod parser;
+pub mod quantity;
+pub mod scan;
+pub mod source;
+mod statement;
+pub mod text;
+mod trace;
+mod tree;
+pub mod value;
+
+pub use format::format;
+pub use json::parse_json;
+pub use next::{Next, Slot};
+pub use parser::{parse_request, parse_statements};
+pub use scan::on_one_line;
+pub use tree::Placement;
+
+mod grammar {
+    #[derive(pest_derive::Parser)]
+    #[grammar = "grammar.pest"]
+    pub struct Grammar;
+}
