@@ -17,7 +17,7 @@ use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources};
 use polc_syntax::text;
 
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 use crate::report::{self, Stream, human};
 
 #[derive(Args, Clone, Default)]
@@ -209,7 +209,7 @@ pub fn check(policy: &Policy, sources: &Sources) -> Result<(), String> {
 
 pub fn prepare(loaded: loading::Loaded, names: &ScopeNames) -> Result<Loaded, String> {
     let bundle = loaded.bundle.clone();
-    let Ready { policy, sources, scope, .. } = loaded.ready(names)?;
+    let ScopedPolicy { policy, sources, scope, .. } = loaded.ready(names)?;
     // Imports start from where the root file really is, and their names from where it is said to be.
     let root = Path::new(&sources.file(FileId::ROOT).name).canonicalize().unwrap_or_default();
     let own = sources.ids().filter(|file| !sources.file(*file).is_std);

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use polc_core::Ready;
 use polc_core::Resolution;
+pub use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
-use polc_core::policy::{self, Does, Effect, Expr, Policy, Target};
+use polc_core::policy::{self, Does, Effect, Expr, Pattern, Policy};
 use polc_formats::secrets::Redaction;
 use polc_runtime::hook::Agent;
 use polc_runtime::paths::{self, linked_repository};
@@ -67,9 +67,9 @@ pub fn load_here(path: &str, input: &Input, workspace: Option<&str>) -> Result<L
 }
 
 fn grants_in_workspace(policy: &Policy) -> bool {
-    let is_relative = |target: &Target| !target.paths().is_empty() && !target.written.starts_with(['/', '~']);
+    let is_relative = |target: &Pattern| !target.paths().is_empty() && !target.written.starts_with(['/', '~']);
     let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
-    grants.any(|rule| rule.selector.targets.iter().any(is_relative) || rule.origin.text.contains("${workspace}"))
+    grants.any(|rule| rule.selector.patterns.iter().any(is_relative) || rule.origin.text.contains("${workspace}"))
 }
 
 /// The same, and `std/git` is told where the repository of a linked work tree is.
@@ -181,7 +181,7 @@ impl Loaded {
         for origin in origins.chain(labels.iter_mut().map(|label| &mut label.origin)) {
             origin.span.file = file;
         }
-        for target in labels.iter_mut().flat_map(|label| &mut label.selector.targets) {
+        for target in labels.iter_mut().flat_map(|label| &mut label.selector.patterns) {
             target.span.file = file;
         }
         policy.tools.append(&mut tools);
@@ -198,12 +198,12 @@ impl Loaded {
         }
         let redaction = Redaction::of(sources);
         let line =
-            |error: &Diagnostic| format!("{}: {}", sources.place(error.span), redaction.diagnostic(error).message);
+            |error: &Diagnostic| format!("{}: {}", sources.location(error.span), redaction.diagnostic(error).message);
         Err(errors.into_iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 
     /// Shows the errors, if there are any.
-    pub fn ready(self, names: &ScopeNames) -> Result<Ready, String> {
+    pub fn ready(self, names: &ScopeNames) -> Result<ScopedPolicy, String> {
         let Resolution { sources, diagnostics, policy, .. } = self.resolution;
         let Some(policy) = policy else {
             let errors: Vec<Diagnostic> = diagnostics.into_iter().filter(Diagnostic::is_error).collect();
@@ -219,6 +219,6 @@ impl Loaded {
             tool: names.tool.clone().or(self.built_for.tool),
         };
         let scope = policy.scope(names.task.as_deref(), names.tool.as_deref())?;
-        Ok(Ready { policy, sources, warnings: diagnostics, scope, names })
+        Ok(ScopedPolicy { policy, sources, warnings: diagnostics, scope, names })
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use polc_core::document::Location;
-use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::eval::{CallResult, Context, HistoryEvent};
 use polc_core::policy::{Effect, Scope};
 use polc_core::request::Request;
 use polc_monitor::{Engine, Session};
@@ -32,7 +32,7 @@ fn engine(policy: &str) -> Arc<Engine> {
 /// Gives the mean time of a decision over 64 requests, half of them allowed.
 fn decider(shape: &Shape, rules: usize) -> impl Fn() -> Duration {
     let engine = engine(&shape.policy(rules, false));
-    let occasion = Occasion::new(Scope { task: (!engine.policy.tasks.is_empty()).then_some(0), tool: None });
+    let occasion = Context::new(Scope { task: (!engine.policy.tasks.is_empty()).then_some(0), tool: None });
     let parse = |(number, word, is_allowed)| {
         (Request::parse(&(shape.request)(number, word), &engine.policy.anchors).unwrap(), is_allowed)
     };
@@ -92,7 +92,7 @@ struct Replay {
 }
 
 fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
-    let occasion = Occasion { now: polc_syntax::value::parse_time(NOW).unwrap(), ..Occasion::new(Scope::default()) };
+    let occasion = Context { now: polc_syntax::value::parse_time(NOW).unwrap(), ..Context::new(Scope::default()) };
     let (mut session, mut open, mut history) = (Session::new(engine.clone()), HashMap::new(), Vec::new());
     let exact = |value: &Value| polc_syntax::parse_json(&value.to_string()).unwrap().unwrap();
     for message in run["messages"].as_array().unwrap() {
@@ -103,7 +103,7 @@ fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
             let start = Instant::now();
             replay.answers.push(session.decide(&request, &occasion).effect == Effect::Allow);
             let decided = Instant::now();
-            let number = session.enter(Happening::Request(&request, &[]), &occasion);
+            let number = session.enter(HistoryEvent::Request(&request, &[]), &occasion);
             (replay.deciding, replay.entering) =
                 (replay.deciding + (decided - start), replay.entering + decided.elapsed());
             replay.inputs.push(json!({"tool": tool, "args": arguments, "history": history, "now": NOW}));
@@ -114,8 +114,8 @@ fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
         {
             let result =
                 serde_json::from_str(message["content"].as_str().unwrap()).unwrap_or(message["content"].clone());
-            let (outcome, start) = (Outcome::Returned(exact(&result)), Instant::now());
-            session.enter(Happening::Result(number, &outcome), &occasion);
+            let (outcome, start) = (CallResult::Returned(exact(&result)), Instant::now());
+            session.enter(HistoryEvent::Result(number, &outcome), &occasion);
             replay.entering += start.elapsed();
             history.push(json!({"tool": tool, "args": arguments, "result": result}));
         }

@@ -67,7 +67,8 @@ impl<'i> OpenGaps<'i> {
 impl Group<'_> {
     fn diagnostic(&self, job: &Job, is_last: bool) -> Diagnostic {
         let (target, first) = (self.target, &self.gaps[0]);
-        let place = |gap: &Gap| gap.item.span.map_or("the default denial".to_owned(), |span| job.sources.place(span));
+        let place =
+            |gap: &Gap| gap.item.span.map_or("the default denial".to_owned(), |span| job.sources.location(span));
         let mut message = format!("{target} cannot enforce {}: {}", first.subject(), self.reason);
         if let Some(others) = text::some_of(self.gaps[1..].iter().map(place), "statement") {
             message += &format!("; likewise {others}");

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use polc_core::document::{Document, Loader, Location, Piece};
 use polc_core::policy::{Amount, Loss, Unmodelled, Verb};
 use polc_syntax::limits;
-use polc_syntax::source::{FileId, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, Span};
 use polc_syntax::text::{self, Word};
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ struct File {
 struct Statement {
     line: usize,
     text: String,
-    wording: Wording,
+    wording: Authorship,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ pub fn bundle(job: &Job) -> String {
             .map(|origin| Statement {
                 line: sources.line(origin.span),
                 text: origin.text.to_string(),
-                wording: origin.wording,
+                wording: origin.authorship,
             })
             .collect(),
         unmodelled: (policy.unmodelled.iter().filter(|entry| entry.span.file == id))
@@ -164,10 +164,10 @@ impl Loader for Bundle {
         for Statement { line, text, wording } in &file.statements {
             let origin = page.start_of(*line)?;
             document.pieces.push(match wording {
-                Wording::Written if *line == page.line_starts.len() => Piece::Written(page.write(text)),
-                Wording::Written => Piece::Quoted { statements: text.clone(), origin },
-                Wording::Implied => Piece::Implied { statements: text.clone(), origin },
-                Wording::Translated => Piece::Translated { statements: text.clone(), origin },
+                Authorship::Written if *line == page.line_starts.len() => Piece::Written(page.write(text)),
+                Authorship::Written => Piece::Quoted { statements: text.clone(), origin },
+                Authorship::Implied => Piece::Implied { statements: text.clone(), origin },
+                Authorship::Translated => Piece::Translated { statements: text.clone(), origin },
             });
         }
         for LeftOut { line, verb, what, loss } in &file.unmodelled {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::host::Hosts;
 use polc_core::pattern::path;
-use polc_core::policy::{Effect, GapsIn, Policy, Selector, Target, TargetName, Things, Verb, Waived, Waiver};
+use polc_core::policy::{Effect, GapSubject, Pattern, PatternKind, Policy, Selector, TargetName, Verb, Waived, Waiver};
 use polc_core::region::Region;
 use polc_syntax::text::{Word, quote};
 
@@ -67,17 +67,17 @@ fn accepted(waiver: &Waiver, policy: &Policy, subject: Subject, verb: Option<Ver
     let Waived::Gap(_, gaps) = &waiver.subject else { return Region::FALSE };
     let is_of = |named: Verb| verb == Some(named) || (named, verb) == (Verb::Write, Some(Verb::Delete));
     Region::Const(match (gaps, &waiver.selector, verb) {
-        (GapsIn::Anything, None, _) => true,
-        (GapsIn::Anything, Some(selector), Some(verb)) if has_requests => return selector.region(verb).clone(),
-        (GapsIn::Anything, Some(selector), Some(verb)) => subject.selector(policy).is_some_and(|own| {
+        (GapSubject::Anything, None, _) => true,
+        (GapSubject::Anything, Some(selector), Some(verb)) if has_requests => return selector.region(verb).clone(),
+        (GapSubject::Anything, Some(selector), Some(verb)) => subject.selector(policy).is_some_and(|own| {
             selector.concerns(verb) && own.region(verb).without(selector.region(verb)).find() == Ok(None)
         }),
-        (GapsIn::Anything, Some(_), None) => false,
-        (GapsIn::Setting(key), ..) => {
+        (GapSubject::Anything, Some(_), None) => false,
+        (GapSubject::Setting(key), ..) => {
             matches!(subject, Subject::Setting(at) if policy.sandbox[at].setting.key() == *key)
         }
-        (GapsIn::Default(named), ..) => subject == Subject::Default && is_of(*named),
-        (GapsIn::Unmodelled(named), ..) => matches!(subject, Subject::Unmodelled(_)) && is_of(*named),
+        (GapSubject::Default(named), ..) => subject == Subject::Default && is_of(*named),
+        (GapSubject::Unmodelled(named), ..) => matches!(subject, Subject::Unmodelled(_)) && is_of(*named),
     })
 }
 
@@ -114,10 +114,10 @@ fn selector_for(policy: &Policy, subject: Subject, leaks: &[(Option<Verb>, Leak)
         .iter()
         .map(|(own, leak)| leak.requests.clone().filter(|_| verb.is_file() || *own == Some(verb)))
         .collect();
-    let (mut targets, mut except): (Vec<&Target>, Vec<&Target>) =
-        (selector.targets.iter().collect(), selector.except.iter().collect());
+    let (mut targets, mut except): (Vec<&Pattern>, Vec<&Pattern>) =
+        (selector.patterns.iter().collect(), selector.except.iter().collect());
     if let Some(requests) = requests.map(Region::any) {
-        let is_within = |targets: &[&Target]| {
+        let is_within = |targets: &[&Pattern]| {
             !matches!(requests.without(&Region::any(targets.iter().map(|it| it.region()))).find(), Ok(Some(_)))
         };
         if is_grant && !except.is_empty() && is_within(&except) {
@@ -140,12 +140,12 @@ fn selector_for(policy: &Policy, subject: Subject, leaks: &[(Option<Verb>, Leak)
     Some(text)
 }
 
-fn methods(target: &Target) -> Option<&Vec<String>> {
+fn methods(target: &Pattern) -> Option<&Vec<String>> {
     target.endpoint()?.methods.as_ref()
 }
 
 /// Targets that have the same methods, as a selector lists them.
-fn listed(targets: &[&Target], verb: Verb) -> String {
+fn listed(targets: &[&Pattern], verb: Verb) -> String {
     let is_bare = matches!(verb, Verb::Syscall | Verb::Capability);
     let items: Vec<String> =
         targets.iter().map(|it| if is_bare { it.written.clone() } else { quote(&it.written) }).collect();
@@ -157,14 +157,14 @@ fn listed(targets: &[&Target], verb: Verb) -> String {
 
 /// Paths such that two selectors overlap only if a key of one is within a key of the other. `/` stands for anything.
 fn keys(selector: Option<&Selector>) -> BTreeSet<String> {
-    let of_target = |target: &Target| match &target.things {
-        Things::Paths(globs) => globs.iter().map(|glob| glob.base().to_owned()).collect(),
-        Things::Endpoint(endpoint) => match &endpoint.hosts {
+    let of_target = |target: &Pattern| match &target.kind {
+        PatternKind::Paths(globs) => globs.iter().map(|glob| glob.base().to_owned()).collect(),
+        PatternKind::Endpoint(endpoint) => match &endpoint.hosts {
             Hosts::Names(names) => vec![format!("/{}", names.as_literal().unwrap_or_default())],
             _ => vec!["/".to_owned()],
         },
-        Things::Numbers(..) | Things::Texts(..) => vec!["/".to_owned()],
+        PatternKind::Numbers(..) | PatternKind::Texts(..) => vec!["/".to_owned()],
     };
     let Some(selector) = selector else { return ["/".to_owned()].into() };
-    selector.targets.iter().chain(&selector.except).flat_map(of_target).collect()
+    selector.patterns.iter().chain(&selector.except).flat_map(of_target).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::{address, host, path};
-use polc_core::policy::{Effect, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region, Set};
 use polc_core::request::Request;
@@ -196,7 +196,7 @@ fn listening(audit: &mut Audit, found: &Ranges) {
 fn connecting(audit: &mut Audit, found: &Ranges) {
     let grants = audit.standing(Verb::Http).grants;
     let ports_of = |grant: &Part| -> Ranges {
-        grant.selector.targets.iter().filter_map(Target::endpoint).map(|it| it.ports.clone()).collect()
+        grant.selector.patterns.iter().filter_map(Pattern::endpoint).map(|it| it.ports.clone()).collect()
     };
     let gate = audit.job.options.gate;
     let wanted = gate.map_or_else(|| grants.iter().map(ports_of).collect(), |gate| Ranges::one(gate.port().into()));

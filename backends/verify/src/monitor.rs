@@ -7,7 +7,7 @@ use polc_core::policy::{Amount, Effect, Policy, Rule, Scope, Selector};
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_core::{Resolution, resolve};
-use polc_syntax::source::{FileId, Origin, Sources, Wording};
+use polc_syntax::source::{Authorship, FileId, Origin, Sources};
 use polc_syntax::text::{self, quote};
 use polc_targets::ledger::{Status, Subject};
 use polc_targets::monitor::{self, Bundle};
@@ -102,7 +102,7 @@ fn statements<'a>(audit: &Audit<'a>, held: &Sources) -> Vec<(String, Option<&'a 
             continue;
         }
         pending.extend(wanted.references.iter().filter_map(|(path, own)| Some((*own, *found.references.get(path)?))));
-        let key = |origin: &Origin| (origin.summary(), origin.wording == Wording::Translated);
+        let key = |origin: &Origin| (origin.summary(), origin.authorship == Authorship::Translated);
         let mut surplus: BTreeMap<_, usize> = BTreeMap::new();
         found.statements.iter().for_each(|origin| *surplus.entry(key(origin)).or_default() += 1);
         for origin in &wanted.statements {

@@ -3,7 +3,7 @@
 
 use polc_formats::secrets::Redaction;
 use polc_solver::Witness;
-use polc_syntax::diagnostic::{Circumstances, Code, Diagnostic, Severity};
+use polc_syntax::diagnostic::{Code, Diagnostic, Severity, WitnessContext};
 use polc_syntax::source::{Sources, Span};
 use polc_syntax::text;
 use serde::Serialize;
@@ -17,7 +17,7 @@ pub struct Finding {
     pub place: Place,
     pub witness: Option<String>,
     #[serde(flatten)]
-    pub circumstances: Circumstances,
+    pub circumstances: WitnessContext,
     pub help: Option<String>,
     pub related: Vec<Related>,
     /// The witness and its circumstances, for a person.
@@ -75,7 +75,7 @@ impl Finding {
             message: diagnostic.message.clone(),
             place: Place::new(diagnostic.span, sources),
             witness: diagnostic.witness.clone(),
-            circumstances: (*diagnostic.circumstances).clone(),
+            circumstances: (*diagnostic.context).clone(),
             evidence: evidence(diagnostic),
             help: diagnostic.help.clone(),
             related: diagnostic.related.iter().map(related).collect(),
@@ -97,7 +97,7 @@ impl Finding {
 /// The path to a finding and the request that shows it, as lines that are safe to print.
 pub fn evidence(diagnostic: &Diagnostic) -> Vec<String> {
     const MOST_STEPS: usize = 24;
-    let Circumstances { task, tool, given, path } = &*diagnostic.circumstances;
+    let WitnessContext { task, tool, given, path } = &*diagnostic.context;
     let mut lines: Vec<String> = path.iter().take(MOST_STEPS).map(|step| format!("path:    {step}")).collect();
     let flags = [("task", task), ("tool", tool)]
         .into_iter()
@@ -126,8 +126,8 @@ impl ShownBy for Diagnostic {
     fn shown_by<'w>(mut self, witness: impl Into<Option<&'w Witness>>) -> Self {
         if let Some(Witness { request, task, tool, given }) = witness.into() {
             self.witness = Some(request.to_string());
-            (self.circumstances.task, self.circumstances.tool) = (task.clone(), tool.clone());
-            self.circumstances.given = given.iter().map(ToString::to_string).collect();
+            (self.context.task, self.context.tool) = (task.clone(), tool.clone());
+            self.context.given = given.iter().map(ToString::to_string).collect();
         }
         self
     }

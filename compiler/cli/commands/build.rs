@@ -22,7 +22,7 @@ use super::{FINDINGS, FINE};
 use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs, word};
 use crate::disk::tree::DiskTree;
 use crate::disk::{self, output};
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 use crate::report::{self, Stream, human, progress};
 
 const DEFAULT_OUT: &str = "polc-out";
@@ -127,7 +127,7 @@ impl Build {
         self.deployment.apply(&mut options)?;
         let ready =
             loading::load(&self.policy, &self.deployment.input(&options))?.ready(&self.deployment.scope.names())?;
-        let Ready { policy, sources, .. } = &ready;
+        let ScopedPolicy { policy, sources, .. } = &ready;
         let stop = |errors: &[Diagnostic], remark: &str, count, noun| {
             report::note(&(human::diagnostics(errors, sources, Stream::Stderr) + remark));
             report::error(&format!("nothing was written, because of {}", text::count(count, noun)));
@@ -181,7 +181,7 @@ impl Build {
     }
 
     /// Whether a sandbox of this build could write the directory. `polc run` guards a Landlock build by itself.
-    fn is_exposed(&self, directory: &str, ready: &Ready) -> bool {
+    fn is_exposed(&self, directory: &str, ready: &ScopedPolicy) -> bool {
         let is_sandbox = |it: &TargetName| *it != TargetName::Landlock && catalogue::governs(*it, Some(Verb::Write));
         let workspace = &ready.policy.anchors.workspace;
         let within = loading::real_path(workspace.as_ref())
@@ -272,12 +272,12 @@ impl Trees {
     }
 
     /// The same, and gives the options the scope in which the policy was loaded.
-    pub fn settle(options: &mut Options, ready: &Ready) -> Result<Self, String> {
+    pub fn settle(options: &mut Options, ready: &ScopedPolicy) -> Result<Self, String> {
         ScopeNames { task: options.task, tool: options.tool } = ready.names.clone();
         Self::open(options)
     }
 
-    pub fn job<'a>(&'a self, ready: &'a Ready, options: &'a Options) -> Job<'a> {
+    pub fn job<'a>(&'a self, ready: &'a ScopedPolicy, options: &'a Options) -> Job<'a> {
         let [root, image] = self.0.each_ref().map(|tree| tree.as_ref().map(|tree| tree as &dyn Tree));
         Job { policy: &ready.policy, sources: &ready.sources, scope: ready.scope, options, root, image }
     }

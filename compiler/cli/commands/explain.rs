@@ -12,7 +12,7 @@ use polc_syntax::value::Decimal;
 use super::{COULD_NOT, FINE};
 use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeArgs, time};
 use crate::disk::{self, policies};
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 use crate::report::{self, answer, json};
 
 /// Give the answer to a request, and the rules behind it
@@ -57,7 +57,7 @@ impl Explain {
         self.is_bundle = loaded.bundle.is_some();
         let ready = loaded.ready(&self.scope.names())?;
         let mut session = Session::new(&ready.policy, ready.scope);
-        session.occasion.now = self.now.unwrap_or_else(polc_runtime::system::now);
+        session.context.now = self.now.unwrap_or_else(polc_runtime::system::now);
         if words == ["-"] {
             return self.each_line(&ready, &session);
         }
@@ -66,7 +66,12 @@ impl Explain {
         report::result(&self.answer(&request, &ready, &session)).map(|_| FINE)
     }
 
-    fn answer(&self, request: &Request, Ready { policy, sources, .. }: &Ready, session: &Session) -> String {
+    fn answer(
+        &self,
+        request: &Request,
+        ScopedPolicy { policy, sources, .. }: &ScopedPolicy,
+        session: &Session,
+    ) -> String {
         let explained = if claude_code_answer::is_settings(policy) && !self.is_bundle {
             claude_code_answer::explain(policy, session, request)
         } else {
@@ -78,7 +83,7 @@ impl Explain {
         }
     }
 
-    fn each_line(&self, ready: &Ready, session: &Session) -> Result<u8, String> {
+    fn each_line(&self, ready: &ScopedPolicy, session: &Session) -> Result<u8, String> {
         let mut code = FINE;
         let mut input = std::io::stdin().lock();
         for number in 1.. {

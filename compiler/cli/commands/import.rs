@@ -5,7 +5,7 @@ use polc_core::document::Piece;
 use polc_core::policy::Policy;
 use polc_core::policy::ScopeNames;
 use polc_formats::Format;
-use polc_solver::{Formula, Model, Outcome, Vocabulary};
+use polc_solver::{Formula, Model, SearchResult, Vocabulary};
 use polc_syntax::source::{FileId, Sources};
 use polc_syntax::text::{self, quote};
 
@@ -103,13 +103,13 @@ fn unindented(text: &str, indent: &str) -> String {
 fn differences(original: &Model, result: &Model, sources: &Sources) -> Vec<String> {
     let lost = original.beyond(result, &Formula::TRUE).into_iter().map(|excess| {
         let example = match &excess.outcome {
-            Outcome::Found(witness) => format!(", such as {}", text::visible(&witness.request.to_string())),
-            Outcome::None | Outcome::Unproved(_) => String::new(),
+            SearchResult::Found(witness) => format!(", such as {}", text::visible(&witness.request.to_string())),
+            SearchResult::None | SearchResult::Unproved(_) => String::new(),
         };
         format!(
             "{}: a restriction for some programs now holds for all, and takes requests from this grant{example} (the \
              tool allows more)",
-            sources.place(excess.grant.origin.span)
+            sources.location(excess.grant.origin.span)
         )
     });
     let mut seen = std::collections::HashSet::new();

@@ -13,7 +13,7 @@ use super::build::{Deployment, Trees};
 use super::{FINDINGS, FINE};
 use crate::arguments::word;
 use crate::disk::{artifacts, output};
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 use crate::report::{self, verify::flags};
 
 polc_syntax::words! {
@@ -81,7 +81,7 @@ impl Verify {
     }
 
     /// Verifies with these options wherever no flag overrides them.
-    fn attempt(&self, mut options: Options, output: Output) -> Result<(Ready, Options, Report), String> {
+    fn attempt(&self, mut options: Options, output: Output) -> Result<(ScopedPolicy, Options, Report), String> {
         self.deployment.apply(&mut options)?;
         let input = self.deployment.input(&options);
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use polc_core::eval::{Part, Session};
+use polc_core::eval::{RequestPart, Session};
 use polc_core::policy::{Effect, Policy, Scope};
 use polc_core::request::{Destination, Request};
 use polc_runtime::audit;
@@ -114,7 +114,7 @@ fn interpret(tally: &Tally, standard: &Standard) -> Result<Seen, String> {
                 seen.add(request, Need::Barred("the server was never reached".to_owned()));
             }
             Outcome::Allowed | Outcome::Approved => {
-                for Part { request: part, is_literal, .. } in session.parts(&request) {
+                for RequestPart { request: part, is_literal, .. } in session.parts(&request) {
                     if outcome == Outcome::Approved && part.verb() == request.verb() && is_literal {
                         seen.approved.push(part.clone());
                     }
@@ -142,7 +142,7 @@ fn declarations(
         let fits: Vec<bool> = allowed
             .filter_map(|(_, request, _)| {
                 let Request::Call(tool, arguments) = request else { return None };
-                Some(policy.declarations_of(tool).next()?.misfit(arguments).is_none())
+                Some(policy.declarations_of(tool).next()?.mismatch(arguments).is_none())
             })
             .collect();
         if fits.len() > most && !fits.contains(&false) {

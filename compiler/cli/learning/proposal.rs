@@ -13,7 +13,7 @@ use polc_syntax::text::{count, quote, shorten, visible};
 
 use super::grants::{Grants, obstacle, selector};
 use super::{Need, Seen, Standard};
-use crate::loading::Ready;
+use crate::loading::ScopedPolicy;
 
 const HEADER: &str = "# Proposed by `polc learn`. It has only what was seen; read it before you rely on it.\n";
 /// How many requests are named for one reason.
@@ -51,7 +51,7 @@ pub fn propose(seen: &Seen, standard: &Standard, file: Option<&Path>) -> Result<
         notes.push(format!("{heading}:{}", list(MOST_NOTED, "  ")));
     }
 
-    let Ready { policy, mut sources, warnings, .. } = resolve(&text)?;
+    let ScopedPolicy { policy, mut sources, warnings, .. } = resolve(&text)?;
     sources.files[FileId::ROOT.index()].name = file.unwrap_or("/dev/stdout").to_owned();
     let warnings = checks::run(&policy, &sources, warnings, Severity::Warning);
     match warnings.iter().find(|finding| finding.is_error()) {
@@ -66,7 +66,7 @@ fn is_denied(session: &Session, request: &Request) -> bool {
     causes.iter().any(|cause| cause.effect == Effect::Deny && cause.request.verb() == request.verb())
 }
 
-fn restrictions(seen: &Seen, standard: &Standard, granted: &Ready, file: Option<&str>) -> String {
+fn restrictions(seen: &Seen, standard: &Standard, granted: &ScopedPolicy, file: Option<&str>) -> String {
     let session = Session::new(&granted.policy, granted.scope);
     let approved = seen.approved.iter().filter(|request| !is_denied(&session, request));
     let asks: BTreeSet<String> = approved.map(|request| format!("ask {}\n", selector(request, standard))).collect();
@@ -82,7 +82,7 @@ fn restrictions(seen: &Seen, standard: &Standard, granted: &Ready, file: Option<
 }
 
 /// The requests that the reader must know of, under their headings.
-fn replay(seen: &Seen, standard: &Standard, proposed: &Ready) -> BTreeMap<String, BTreeSet<String>> {
+fn replay(seen: &Seen, standard: &Standard, proposed: &ScopedPolicy) -> BTreeMap<String, BTreeSet<String>> {
     let session = Session::new(&proposed.policy, proposed.scope);
     let mut flagged: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     let mut flag = |heading: &str, request: &Request| {

@@ -21,7 +21,7 @@ use polc_targets::export::gate::proxy_variables;
 
 use super::{Need, Seen, Standard, log, places};
 use crate::disk;
-use crate::loading::Ready;
+use crate::loading::ScopedPolicy;
 
 const OPEN_GATE: &str = r#"import "std/protect/metadata"
 allow connect "**:*" at "0.0.0.0/0", "::/0""#;
@@ -74,7 +74,7 @@ pub fn from_run(
 
 fn open_gate(log: &Path, hosts: Option<&Path>, standard: &Standard) -> Result<std::sync::Arc<Gate>, String> {
     let names = hosts.map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default();
-    let Ready { policy, sources, scope, .. } = standard.resolve(OPEN_GATE, None)?;
+    let ScopedPolicy { policy, sources, scope, .. } = standard.resolve(OPEN_GATE, None)?;
     let (loaded, log) = (Loaded::new(policy, sources, scope, Vec::new()), Log::new(log.to_owned(), false));
     let (session, patience) = ("learn".to_owned(), Duration::ZERO);
     Gate::new(

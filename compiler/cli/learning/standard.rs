@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use polc_core::eval::{Ground, Session};
+use polc_core::eval::{CauseKind, Session};
 use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::{Effect, Policy, Scope, Verb};
 use polc_core::request::Request;
 use polc_runtime::audit::Redactor;
 use polc_syntax::text::{escape_glob, quote};
 
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 
 pub const IMPORTS: &str = "import \"std/base\"\nimport \"std/protect\"\n";
 
@@ -39,11 +39,11 @@ impl Standard {
             Ok((name.to_owned(), directory.ok_or(format!("cannot tell where the {name} is"))?))
         };
         let params = loading::directories_here(".").into_iter().map(param).collect::<Result<_, String>>()?;
-        let Ready { policy, .. } = resolve(IMPORTS, &params)?;
+        let ScopedPolicy { policy, .. } = resolve(IMPORTS, &params)?;
 
         let mut protected = Vec::new();
         for selector in policy.rules.iter().filter(|rule| rule.effect == Effect::Deny).map(|rule| &rule.selector) {
-            for target in &selector.targets {
+            for target in &selector.patterns {
                 protected.extend(target.paths().iter().filter(|glob| glob.is_literal()).map(|glob| Protected {
                     verbs: selector.verbs.clone(),
                     named: glob.base().to_owned(),
@@ -65,7 +65,7 @@ impl Standard {
     }
 
     /// A policy with the same workspace and home, and perhaps another param.
-    pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<Ready, String> {
+    pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<ScopedPolicy, String> {
         resolve(text, &self.policy.params.clone().into_iter().chain(param).collect())
     }
 
@@ -85,7 +85,7 @@ impl Standard {
         }
         let session = Session::new(&self.policy, Scope::default());
         let mut causes = readings.iter().flat_map(|reading| session.decide(reading).causes);
-        let denial = causes.find(|cause| cause.effect == Effect::Deny && matches!(cause.ground, Ground::Rule(_)))?;
+        let denial = causes.find(|cause| cause.effect == Effect::Deny && matches!(cause.kind, CauseKind::Rule(_)))?;
         Some(format!("std/protect denies this, since {}", denial.because.unwrap_or_default()))
     }
 
@@ -125,6 +125,6 @@ impl Standard {
     }
 }
 
-fn resolve(text: &str, params: &BTreeMap<String, String>) -> Result<Ready, String> {
+fn resolve(text: &str, params: &BTreeMap<String, String>) -> Result<ScopedPolicy, String> {
     loading::of_text(text, params)?.without_errors()?.ready(&Default::default())
 }

@@ -119,7 +119,7 @@ fn shown(workspace: &Workspace, resolved: &Resolved, mut findings: Vec<Diagnosti
         let within: Vec<&Diagnostic> = findings.iter().filter(|it| reached.contains(&it.span.file)).collect();
         let Some(first) = within.first() else { continue };
         let others = Some(within.len() - 1).filter(|others| *others > 0).map(|others| format!(" (and {others} more)"));
-        let message = format!("{}: {}{}", sources.place(first.span), first.message, others.unwrap_or_default());
+        let message = format!("{}: {}{}", sources.location(first.span), first.message, others.unwrap_or_default());
         let mut summary = entry(Range::of(mention(sources, path), sources), first.code.severity(), &message);
         summary["relatedInformation"] = related(workspace, resolved, within.iter().map(|it| (it.span, &it.message)));
         shown.push((workspace.uri_of(&paths[FileId::ROOT.index()]), summary));

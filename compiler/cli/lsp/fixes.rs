@@ -12,7 +12,7 @@ use super::diagnostics::{self, SOURCE};
 use super::positions::Range;
 use super::workspace::{Buffer, Workspace};
 use super::{Answer, Question, parse};
-use crate::loading::{Loaded, Ready};
+use crate::loading::{Loaded, ScopedPolicy};
 use crate::review;
 
 pub const KIND: &str = "quickfix";
@@ -105,7 +105,7 @@ impl Trial<'_> {
         Some(repaired)
     }
 
-    fn policy_with(&self, text: &str) -> Option<Ready> {
+    fn policy_with(&self, text: &str) -> Option<ScopedPolicy> {
         let resolution = self.workspace.with_text(self.buffer, text).resolve(self.root).ok()?.resolution;
         Loaded::from(resolution).without_errors().ok()?.ready(&ScopeNames::default()).ok()
     }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::policy::{Approver, Block, Effect, Policy, Rule, Target, TargetName, Things, Verb};
-use polc_solver::{Formula, Model, Outcome, Source, Vocabulary, Witness};
+use polc_core::policy::{Approver, Block, Effect, Pattern, PatternKind, Policy, Rule, TargetName, Verb};
+use polc_solver::{Formula, Model, SearchResult, Source, Vocabulary, Witness};
 use polc_syntax::source::{Origin, Sources, Span};
 use polc_syntax::text::{self, quote, shorten};
 use polc_targets::coverage::{Account, Entry};
@@ -61,7 +61,7 @@ pub fn hover(question: &Question) -> Answer {
 fn meaning(policy: &Policy, sources: &Sources, place: usize, cursor: Span) -> Paragraph {
     let (rule, vocabulary) = (&policy.rules[place], Vocabulary::default());
     let model = Model::new(policy, &vocabulary);
-    let mut targets: Vec<&Target> = rule.selector.targets.iter().collect();
+    let mut targets: Vec<&Pattern> = rule.selector.patterns.iter().collect();
     targets.sort_by_key(|target| !target.span.contains(cursor));
     let mut lines = vec![heading(policy, rule)];
     for target in targets.iter().take(MOST_TARGETS) {
@@ -97,14 +97,14 @@ fn heading(policy: &Policy, rule: &Rule) -> String {
 }
 
 /// A target with what it leaves unsaid.
-fn extent(target: &Target) -> String {
+fn extent(target: &Pattern) -> String {
     let written = quote(&target.written);
-    match &target.things {
-        Things::Paths(globs) => match &globs[..] {
+    match &target.kind {
+        PatternKind::Paths(globs) => match &globs[..] {
             [only] if only.is_literal() => format!("{} and all beneath it", quote(only.base())),
             _ => format!("what matches {written}, and all beneath that"),
         },
-        Things::Endpoint(endpoint) => {
+        PatternKind::Endpoint(endpoint) => {
             let methods = endpoint.methods.as_ref().map(|methods| methods.join(", ") + " ").unwrap_or_default();
             let range = |(first, last)| if first == last { format!("{first}") } else { format!("{first}-{last}") };
             let ports = match endpoint.ports == polc_core::pattern::host::all_ports() {
@@ -113,12 +113,12 @@ fn extent(target: &Target) -> String {
             };
             format!("{methods}{written}, on {ports}")
         }
-        Things::Numbers(..) | Things::Texts(..) => written,
+        PatternKind::Numbers(..) | PatternKind::Texts(..) => written,
     }
 }
 
 /// A request that the rule bears on with the whole policy's answer to it, and the restrictions that meet a grant.
-fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a Target) -> Vec<String> {
+fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a Pattern) -> Vec<String> {
     let (policy, rule) = (model.policy, &model.policy.rules[place]);
     let holds = |verb| model.part_of(Source::Rule(place), target, verb).holds.and(&model.fits(verb, Some(target)));
     // A `connect` grant lets HTTP requests through even where a restriction closes the raw connection.
@@ -128,24 +128,27 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
     let example = |verb: &Verb| match rule.effect {
         Effect::Allow => {
             let gets_through = |witness: &Witness| witness.answer(policy).effect != Effect::Deny;
-            model.show(*verb, &model.through(target, *verb, Effect::Ask), &gets_through)
+            model.find_witness(*verb, &model.through(target, *verb, Effect::Ask), &gets_through)
         }
         Effect::Ask => {
             let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(target)), Some(target), Effect::Ask));
-            model.show(*verb, &asked.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Ask)
+            model.find_witness(*verb, &asked.and(&spelt_out(target, *verb)), &|it| {
+                it.answer(policy).effect == Effect::Ask
+            })
         }
         Effect::Deny => {
             let taken_back = holds(*verb).and(&model.view(*verb, Some(target)).granted());
-            model
-                .show(*verb, &taken_back.and(&spelt_out(target, *verb)), &|it| it.answer(policy).effect == Effect::Deny)
+            model.find_witness(*verb, &taken_back.and(&spelt_out(target, *verb)), &|it| {
+                it.answer(policy).effect == Effect::Deny
+            })
         }
     };
-    let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, Outcome::None)) {
-        Some(Outcome::Found(witness)) => {
+    let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, SearchResult::None)) {
+        Some(SearchResult::Found(witness)) => {
             let after = if witness.given.is_empty() { "" } else { ", after a history that fits" };
             vec![format!("for example {}: {}{after}", witness.request, witness.answer(policy).effect)]
         }
-        Some(Outcome::None | Outcome::Unproved(_)) => Vec::new(),
+        Some(SearchResult::None | SearchResult::Unproved(_)) => Vec::new(),
         None => vec![match rule.effect {
             Effect::Allow => "no request gets through this grant".to_owned(),
             Effect::Ask => "this meets nothing that would otherwise be allowed".to_owned(),
@@ -155,13 +158,13 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a T
     if rule.effect == Effect::Allow {
         let places = verbs.iter().flat_map(|verb| restrictions(model, target, *verb, &holds(*verb)));
         let places: BTreeSet<Span> = places.collect();
-        let named = text::some_of(places.into_iter().map(|span| sources.place(span)), "statement");
+        let named = text::some_of(places.into_iter().map(|span| sources.location(span)), "statement");
         lines.extend(named.map(|places| format!("restricted by {places}")));
     }
     lines
 }
 
-fn restrictions(model: &Model, target: &Target, verb: Verb, granted: &Formula) -> Vec<Span> {
+fn restrictions(model: &Model, target: &Pattern, verb: Verb, granted: &Formula) -> Vec<Span> {
     let view = model.view(verb, Some(target));
     let near = view.parts.iter().filter(|part| part.effect != Effect::Allow).take(MOST_RESTRICTIONS);
     let meeting = near.filter(|part| {
@@ -172,7 +175,7 @@ fn restrictions(model: &Model, target: &Target, verb: Verb, granted: &Formula) -
 }
 
 /// For all that the model knows, any command may start a restricted one. This keeps to those that name it.
-fn spelt_out(restricted: &Target, verb: Verb) -> Formula {
+fn spelt_out(restricted: &Pattern, verb: Verb) -> Formula {
     if verb == Verb::Run { Formula::of(&restricted.region()) } else { Formula::TRUE }
 }
 

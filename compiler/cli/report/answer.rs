@@ -1,12 +1,12 @@
 //! An answer and the rules behind it, for a person.
 
-use polc_core::eval::{Cause, Ground};
+use polc_core::eval::{Cause, CauseKind};
 use polc_core::linux;
 use polc_core::policy::{Approver, Denial, Effect, Policy};
 use polc_core::request::Request;
 use polc_formats::claude_code_answer::{Explanation, Remark};
 use polc_formats::secrets;
-use polc_syntax::source::{Origin, Sources, Wording};
+use polc_syntax::source::{Authorship, Origin, Sources};
 use polc_syntax::text::{self, shorten, visible};
 
 use super::nearest_grant;
@@ -18,17 +18,18 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
     let shown = request.to_string();
     let statement = |origin: &Origin| {
         let summary = origin.summary();
-        let summary = if origin.wording == Wording::Written { summary } else { secrets::redacted(&summary) };
-        format!("{}: {}", sources.place(origin.span), shorten(&summary, 200))
+        let summary = if origin.authorship == Authorship::Written { summary } else { secrets::redacted(&summary) };
+        format!("{}: {}", sources.location(origin.span), shorten(&summary, 200))
     };
-    let remark = |Remark { span, why }: &Remark| format!("{}: {}", sources.place(*span), visible(&shorten(why, 200)));
+    let remark =
+        |Remark { span, why }: &Remark| format!("{}: {}", sources.location(*span), visible(&shorten(why, 200)));
     let mut lines = vec![format!("{} {shown}", explained.decision())];
     lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
     lines.extend(explained.otherwise().map(|effect| format!("  if it does not, the answer is {effect}:")));
     for cause in answer.causes.iter().take(MOST_CAUSES) {
         let part = Some(cause.request.to_string()).filter(|part| *part != shown).map(|part| shorten(&part, 200));
-        match (&cause.ground, cause.origin(policy)) {
-            (Ground::Default { example, .. }, _) => {
+        match (&cause.kind, cause.origin(policy)) {
+            (CauseKind::Default { example, .. }, _) => {
                 lines.push(format!("  nothing grants {}", part.as_deref().unwrap_or("it")));
                 lines.extend(example.iter().map(|example| format!("    the shell could make that {example}")));
                 if let Some((rule, remark)) = nearest_grant::find(cause, policy) {
@@ -39,11 +40,9 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
             (_, origin) => {
                 let subject = part.map_or(String::new(), |part| format!("{part} is "));
                 lines.extend(origin.map(|origin| format!("  {subject}{} by {}", participle(cause), statement(origin))));
-                lines.extend(
-                    cause.fault.iter().map(|fault| {
-                        format!("    error at {}: {}", sources.place(fault.span), visible(&fault.message))
-                    }),
-                );
+                lines.extend(cause.error.iter().map(|fault| {
+                    format!("    error at {}: {}", sources.location(fault.span), visible(&fault.message))
+                }));
                 lines.extend(cause.because.iter().map(|because| format!("    because {}", visible(because))));
             }
         }

@@ -44,7 +44,7 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
             *room -= 1;
             let diagnostic = &redaction.diagnostic(diagnostic);
             if handler.render_report(&mut out, &Drawn::new(diagnostic, sources, &redaction)).is_err() {
-                out += &format!("{}: {}\n", sources.place(diagnostic.span), text::visible(&diagnostic.message));
+                out += &format!("{}: {}\n", sources.location(diagnostic.span), text::visible(&diagnostic.message));
             }
             out.push('\n');
         }

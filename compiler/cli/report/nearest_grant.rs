@@ -1,14 +1,14 @@
 //! For a default denial: the grant that the author probably had in mind, and the line that would allow the request.
 
-use polc_core::eval::{Answer, Cause, Ground};
-use polc_core::policy::{Block, Effect, Policy, Rule, Target, Verb};
+use polc_core::eval::{Answer, Cause, CauseKind};
+use polc_core::policy::{Block, Effect, Pattern, Policy, Rule, Verb};
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_syntax::text::{self, escape_glob, quote};
 
 /// The grant, and why it does not apply if that is not plain to see.
 pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<String>)> {
-    let Ground::Default { unmet, example } = &cause.ground else { return None };
+    let CauseKind::Default { unmet, example } = &cause.kind else { return None };
     if let Some(rule) = unmet.first() {
         return Some((&policy.rules[*rule], Some("it matches, but its condition does not hold".to_owned())));
     }
@@ -25,7 +25,7 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
 
     let near_miss = |rule: &'p Rule| {
         let selector = &rule.selector;
-        let is_named = Region::any(selector.targets.iter().map(Target::region)).given(&point) != Region::FALSE;
+        let is_named = Region::any(selector.patterns.iter().map(Pattern::region)).given(&point) != Region::FALSE;
         let (rank, remark) = match (cause.scope.includes(rule.block), selector.concerns(verb), rule.block) {
             _ if !is_named => return None,
             (true, true, _) if !selector.except.is_empty() => (0, "its `except` takes this out".to_owned()),
@@ -44,7 +44,7 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
         return Some((rule, Some(remark)));
     }
     let wanted = request.as_selector();
-    let closeness = |target: &Target| match request {
+    let closeness = |target: &Pattern| match request {
         Request::Path(_, wanted) => {
             let shared = |base: &str| base.split('/').zip(wanted.split('/')).take_while(|(a, b)| a == b).count() as f64;
             target
@@ -59,17 +59,17 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
     };
     let usable =
         grants().filter(|rule| cause.scope.includes(rule.block) && (rule.selector.concerns(verb) || !verb.is_file()));
-    let scored = usable.map(|rule| (rule, rule.selector.targets.iter().map(closeness).fold(0.0, f64::max)));
+    let scored = usable.map(|rule| (rule, rule.selector.patterns.iter().map(closeness).fold(0.0, f64::max)));
     scored.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(rule, _)| (rule, None))
 }
 
 /// Nothing, unless adding the lines would be enough.
 pub fn suggestions(answer: &Answer, policy: &Policy) -> Vec<String> {
-    let line = |cause: &Cause| match (&cause.ground, &cause.request) {
-        (Ground::Default { example: None, .. }, Request::Path(verb, target)) => {
+    let line = |cause: &Cause| match (&cause.kind, &cause.request) {
+        (CauseKind::Default { example: None, .. }, Request::Path(verb, target)) => {
             Some(format!("allow {verb} {}", quote(&escape_glob(&policy.anchors.abbreviate(target)))))
         }
-        (Ground::Default { example: None, .. }, request) => Some(format!("allow {}", request.as_selector())),
+        (CauseKind::Default { example: None, .. }, request) => Some(format!("allow {}", request.as_selector())),
         _ => None,
     };
     let mut lines: Vec<String> = answer.causes.iter().map(line).collect::<Option<_>>().unwrap_or_default();

@@ -92,7 +92,7 @@ impl Outcome<'_> {
                 gaps.into_iter().map(|(how, count)| format!(", with {} {}", text::count(count, "gap"), excuse(how)));
             lines.push(format!("{name}: {}{}", verdict(self.findings_on(name)), gaps.collect::<String>()));
             for Finding { kind, message, witness, rules, .. } in self.findings_on(name) {
-                let places = rules.iter().map(|span| self.sources.place(*span)).collect::<Vec<_>>().join(", ");
+                let places = rules.iter().map(|span| self.sources.location(*span)).collect::<Vec<_>>().join(", ");
                 let places = if places.is_empty() { places } else { format!(" ({places})") };
                 match witness {
                     None => lines.push(format!("  {kind:9} {message}{places}")),

@@ -9,12 +9,13 @@ use polc_formats::secrets::Redaction;
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources, Span};
 
-use crate::loading::Ready;
+use crate::loading::ScopedPolicy;
 
 /// Findings are told apart by what they say, since lines move and files are renamed.
-pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {
-    let findings = |side: &Ready| checks::run(&side.policy, &side.sources, side.warnings.clone(), Severity::Warning);
-    let key = |finding: &Diagnostic, side: &Ready| {
+pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<Finding> {
+    let findings =
+        |side: &ScopedPolicy| checks::run(&side.policy, &side.sources, side.warnings.clone(), Severity::Warning);
+    let key = |finding: &Diagnostic, side: &ScopedPolicy| {
         let name = &side.sources.file(FileId::ROOT).name;
         let mut assertions = side.policy.assertions.iter().filter(|assertion| assertion.origin.span == finding.span);
         let message = if finding.code == Code::WritableConfig {
@@ -25,7 +26,7 @@ pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {
         (
             finding.code,
             message,
-            finding.circumstances.path.clone(),
+            finding.context.path.clone(),
             assertions.next().map(|assertion| assertion.origin.summary()),
         )
     };
@@ -44,7 +45,7 @@ pub fn introduced(old: &Ready, new: &Ready) -> Vec<Finding> {
 }
 
 /// Holds the new policy to the old assertions that it has dropped. That uses both up.
-pub fn broken_assertions(old: Policy, old_sources: &Sources, new: &mut Ready, lost: &[usize]) -> Vec<Finding> {
+pub fn broken_assertions(old: Policy, old_sources: &Sources, new: &mut ScopedPolicy, lost: &[usize]) -> Vec<Finding> {
     if lost.is_empty() {
         return Vec::new();
     }

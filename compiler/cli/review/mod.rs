@@ -14,7 +14,7 @@ use polc_solver::{Model, Vocabulary};
 use polc_syntax::source::Sources;
 use polc_syntax::text::quote;
 
-use crate::loading::Ready;
+use crate::loading::ScopedPolicy;
 
 pub struct Diff {
     pub changes: Vec<Change>,
@@ -43,7 +43,12 @@ impl Unproved {
     }
 }
 
-pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bool) -> Result<Diff, String> {
+pub fn compare(
+    mut old: ScopedPolicy,
+    mut new: ScopedPolicy,
+    only: &ScopeNames,
+    with_graph: bool,
+) -> Result<Diff, String> {
     follow_renamed_tasks(&mut old.policy, &new.policy);
     let are_libraries = restrictions::are_libraries(&old.policy, &new.policy);
     let (mut findings, compared) = if are_libraries {
@@ -55,7 +60,7 @@ pub fn compare(mut old: Ready, mut new: Ready, only: &ScopeNames, with_graph: bo
 
     let note = (are_libraries && !changes.is_empty())
         .then_some("neither side grants anything, so each is compared as a part of a policy that grants everything");
-    let listing = |side: &Ready| {
+    let listing = |side: &ScopedPolicy| {
         Listing::of(&Graph::whole(&Model::new(&side.policy, &Vocabulary::default())), &side.sources, None)
     };
     let graph = with_graph.then(|| listing(&new).marked_against(&listing(&old)));

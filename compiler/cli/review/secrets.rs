@@ -3,11 +3,11 @@
 use polc_formats::secrets;
 use polc_syntax::source::{FileId, SourceFile};
 
-use crate::loading::Ready;
+use crate::loading::ScopedPolicy;
 use crate::review::Diff;
 
 /// The sources that are another tool's.
-pub fn settings_files(side: &Ready) -> Vec<FileId> {
+pub fn settings_files(side: &ScopedPolicy) -> Vec<FileId> {
     let is_settings = |id: &FileId| {
         side.policy.unmodelled.iter().any(|entry| entry.span.file == *id)
             || secrets::is_settings(side.sources.file(*id))

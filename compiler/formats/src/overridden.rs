@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use polc_core::document::{Document, Loader, Location, Piece};
 use polc_core::pattern::path::Anchors;
-use polc_core::policy::{Effect, Rule, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Rule, Verb};
 use polc_solver::{Formula, Model, Vocabulary};
-use polc_syntax::source::{FileId, Wording};
+use polc_syntax::source::{Authorship, FileId};
 
 use super::layers::Layer;
 
 /// Whether it is proved that no request of a verb gets through this target of a grant.
-pub fn is_dead(model: &Model, target: &Target, verb: Verb) -> bool {
+pub fn is_dead(model: &Model, target: &Pattern, verb: Verb) -> bool {
     let verbs = if verb == Verb::Connect { &[Verb::Http, verb][..] } else { &[verb] };
     let is_closed = |through: Formula| model.is_possible(&through, Some(target)) == Ok(false);
     verbs.iter().all(|verb| is_closed(model.through(target, *verb, Effect::Ask)))
@@ -39,10 +39,10 @@ pub fn report(layers: &mut [Layer], tool: &str) {
     };
     let vocabulary = Vocabulary::default();
     let model = Model::new(&policy, &vocabulary);
-    let is_own_grant = |rule: &&Rule| rule.effect == Effect::Allow && rule.origin.wording == Wording::Translated;
+    let is_own_grant = |rule: &&Rule| rule.effect == Effect::Allow && rule.origin.authorship == Authorship::Translated;
     for rule in policy.rules.iter().filter(is_own_grant) {
         let verbs = || rule.selector.verbs.iter().copied();
-        let parts = rule.selector.targets.iter().flat_map(|target| verbs().map(move |verb| (target, verb)));
+        let parts = rule.selector.patterns.iter().flat_map(|target| verbs().map(move |verb| (target, verb)));
         let dead: Vec<bool> = parts.map(|(target, verb)| is_dead(&model, target, verb)).collect();
         if dead.contains(&true) {
             let (layer, piece) = places[rule.origin.span.range().start];

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use polc_core::secrets::{REDACTED, well_known_tokens};
 use polc_syntax::diagnostic::Diagnostic;
-use polc_syntax::source::{FileId, SourceFile, Sources, Wording};
+use polc_syntax::source::{Authorship, FileId, SourceFile, Sources};
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
@@ -59,7 +59,7 @@ pub fn is_settings(file: &SourceFile) -> bool {
         Format::Pol => {
             !file.is_std
                 && detection::extension(&name).is_none_or(|extension| extension != "pol")
-                && file.statements.iter().all(|statement| statement.wording != Wording::Written)
+                && file.statements.iter().all(|statement| statement.authorship != Authorship::Written)
         }
         Format::Native => !detection::is_policy(&name, &file.text),
         format => format.tool().is_some(),
@@ -96,7 +96,7 @@ impl<'s> Redaction<'s> {
         let values = overlapping.filter_map(|secret| Some(source.get(secret.clone())?.trim_matches(['"', '\''])));
         let values: Vec<&str> = values.filter(|value| value.len() >= SHORTEST_QUOTED).collect();
 
-        let Diagnostic { message, help, related, witness, circumstances, .. } = &mut shown;
+        let Diagnostic { message, help, related, witness, context: circumstances, .. } = &mut shown;
         let labels = related.iter_mut().map(|(_, label)| label);
         let steps = circumstances.path.iter_mut().chain(&mut circumstances.given);
         for text in std::iter::once(message).chain(help).chain(witness).chain(labels).chain(steps) {

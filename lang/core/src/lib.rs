@@ -15,12 +15,12 @@ pub mod logic;
 pub mod pattern;
 pub mod policy;
 pub mod ranges;
-mod ready;
 pub mod region;
 pub mod request;
 pub mod resolve;
+mod scoped;
 pub mod secrets;
 mod stdlib;
 
-pub use ready::Ready;
 pub use resolve::{BUILT_IN_PARAMS, Resolution, resolve, resolve_text};
+pub use scoped::ScopedPolicy;

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use polc_core::eval::Occasion;
-use polc_core::eval::table::Fault;
+use polc_core::eval::Context;
+use polc_core::eval::table::EvalError;
 
 /// An agent, by the order of their first events.
 pub type Chain = usize;
@@ -16,7 +16,7 @@ pub type Chain = usize;
 #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Mark {
     /// Set unless some ancestor surely gave a row.
-    pub fault: Option<Fault>,
+    pub fault: Option<EvalError>,
     pub event: usize,
 }
 
@@ -101,7 +101,7 @@ impl Graph {
         self.nodes.clear();
     }
 
-    pub fn standpoint(&self, occasion: &Occasion, call: Option<usize>) -> Standpoint {
+    pub fn standpoint(&self, occasion: &Context, call: Option<usize>) -> Standpoint {
         let own = self.agents.get_full(&occasion.agent).map(|(chain, _, last)| (chain, *last));
         // What a forgotten event inherited is not known, so it stands for all events.
         let after =

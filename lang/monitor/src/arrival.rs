@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use polc_core::eval::event::{Event, Happening};
-use polc_core::eval::knowledge::{Database, Lookup};
-use polc_core::eval::solver::{Budget, Inputs, Solver, Spent, Wanted, plain_value};
-use polc_core::eval::table::{Fault, Row, Table};
-use polc_core::policy::{Builtin, Literal, LiteralKind, Policy, Relation, RelationId};
+use polc_core::eval::environment::{Database, Lookup};
+use polc_core::eval::event::{EventRecord, HistoryEvent};
+use polc_core::eval::query::{Budget, BudgetExhausted, Inputs, QueryEvaluator, Wanted, plain_value};
+use polc_core::eval::table::{EvalError, Row, Table};
+use polc_core::policy::{Builtin, Literal, LiteralKind, Policy, Relation, RelationRef};
 use polc_core::request::Request;
 use polc_syntax::limits;
 use polc_syntax::source::Span;
@@ -20,20 +20,20 @@ use super::program::View;
 /// The built-in relations hold this one event, and views those before it.
 pub struct Arrival<'a> {
     past: &'a dyn Database,
-    event: &'a Event<'a>,
+    event: &'a EventRecord<'a>,
     tables: [OnceCell<Arc<Table>>; Builtin::ALL.len()],
 }
 
 impl<'a> Arrival<'a> {
-    pub fn new(past: &'a dyn Database, event: &'a Event<'a>) -> Self {
+    pub fn new(past: &'a dyn Database, event: &'a EventRecord<'a>) -> Self {
         Self { past, event, tables: Default::default() }
     }
 
     /// Gives a relation a doubtful row about the event, in the place of its own. Labels are kept beside it.
-    pub fn suppose(&self, relation: Builtin, columns: &[Option<Value>], fault: &Fault) {
+    pub fn suppose(&self, relation: Builtin, columns: &[Option<Value>], fault: &EvalError) {
         let values = [&[Some(Value::Event(self.event.number))][..], columns].concat();
         let mut rows = if relation == Builtin::Labeled { self.event.rows(relation) } else { Vec::new() };
-        rows.push(Row { values, fault: Some(fault.clone()) });
+        rows.push(Row { values, error: Some(fault.clone()) });
         _ = self.tables[relation as usize].set(Arc::new(rows.into_iter().collect()));
     }
 
@@ -41,16 +41,16 @@ impl<'a> Arrival<'a> {
     pub fn views(&self, engine: &Engine) -> Vec<usize> {
         let mut subjects: Vec<(Builtin, &str)> =
             self.event.all_labels().map(|(label, _)| (Builtin::Labeled, label)).collect();
-        match self.event.happening {
-            Happening::Message { role, .. } => subjects.push((Builtin::Message, role)),
-            Happening::Refusal(_) => subjects.push((Builtin::Refused, "")),
-            Happening::Request(request, approvals) => {
+        match self.event.event {
+            HistoryEvent::Message { role, .. } => subjects.push((Builtin::Message, role)),
+            HistoryEvent::Refusal(_) => subjects.push((Builtin::Refused, "")),
+            HistoryEvent::Request(request, approvals) => {
                 subjects.extend(approvals.iter().map(|(approval, _)| (Builtin::Approved, &**approval)));
                 if let Request::Call(tool, _) = request {
                     subjects.push((Builtin::Called, tool));
                 }
             }
-            Happening::Result(_, outcome) => {
+            HistoryEvent::Result(_, outcome) => {
                 if let Some(call) = self.event.call {
                     subjects.extend(outcome.relations().iter().map(|relation| (*relation, &*call.tool)));
                 }
@@ -67,21 +67,23 @@ impl<'a> Arrival<'a> {
     }
 
     /// The distinct rows that the event gives a view.
-    pub fn rows(&self, view: &View) -> Result<Table, Fault> {
+    pub fn rows(&self, view: &View) -> Result<Table, EvalError> {
         let mut given = vec![None; view.variable_count];
         if let Some(anchor) = view.anchor {
             given[anchor] = Some(Value::Event(self.event.number));
         }
         let wanted = if view.columns.is_empty() { Wanted::Truth } else { Wanted::All };
         let (inputs, budget) = (Inputs::default(), Budget::new());
-        let rows = Solver::new(self, &inputs, &budget).solve(&view.body, &given, wanted).map_err(|Spent| Fault {
-            span: Span::default(),
-            message: format!("an earlier event needed more than the limit of {} steps", limits::EVALUATION_STEPS)
-                .into(),
-        })?;
+        let rows = QueryEvaluator::new(self, &inputs, &budget).solve(&view.body, &given, wanted).map_err(
+            |BudgetExhausted| EvalError {
+                span: Span::default(),
+                message: format!("an earlier event needed more than the limit of {} steps", limits::EVALUATION_STEPS)
+                    .into(),
+            },
+        )?;
         let columns = |row: Row| Row {
             values: view.columns.iter().map(|column| plain_value(column, &row)).collect(),
-            fault: row.fault,
+            error: row.error,
         };
         Ok(rows.into_iter().map(columns).collect())
     }
@@ -92,7 +94,7 @@ impl Engine {
     pub fn reads_event_times(&self) -> bool {
         fn reads(literals: &[Literal]) -> bool {
             literals.iter().any(|literal| {
-                matches!(literal.kind, LiteralKind::Relation(RelationId::Builtin(Builtin::Happened), _))
+                matches!(literal.kind, LiteralKind::Relation(RelationRef::Builtin(Builtin::Happened), _))
                     || literal.parts().into_iter().any(reads)
             })
         }
@@ -106,8 +108,8 @@ impl Database for Arrival<'_> {
         self.past.policy()
     }
 
-    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup {
-        let RelationId::Builtin(relation) = relation else { return self.past.stored(relation, wanted) };
+    fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup {
+        let RelationRef::Builtin(relation) = relation else { return self.past.stored(relation, wanted) };
         Ok(Some(
             self.tables[relation as usize]
                 .get_or_init(|| Arc::new(self.event.rows(relation).into_iter().collect()))

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use polc_core::eval::acts::{Act, Extent};
-use polc_core::eval::knowledge::{Database, List};
-use polc_core::eval::labels::within_reach;
-use polc_core::eval::solver::{Budget, Inputs, Solver};
+use polc_core::eval::environment::{Database, List};
+use polc_core::eval::labels::reachable_labels;
+use polc_core::eval::primitive::{Extent, PrimitiveRequest};
+use polc_core::eval::query::{Budget, Inputs, QueryEvaluator};
 use polc_core::eval::table::Table;
-use polc_core::index::{Index, Sieves};
-use polc_core::policy::{Block, Policy, RelationId, Rule, Scope, Selector, Verb};
+use polc_core::index::{ArgumentIndex, Index};
+use polc_core::policy::{Block, Policy, RelationRef, Rule, Scope, Selector, Verb};
 use polc_core::request::Request;
 use polc_syntax::text::Word;
 
@@ -26,7 +26,7 @@ pub struct Engine {
     pub(super) declarations: Index<usize>,
     /// By list.
     statements: [Indexes; 3],
-    sieves: Sieves,
+    arguments: ArgumentIndex,
     reachable: Mutex<HashMap<Scope, Vec<String>>>,
 }
 
@@ -38,8 +38,8 @@ impl Engine {
             Source::Derived(relation) => {
                 Some(Arc::clone(facts.entry(relation).or_insert_with(|| policy.facts(relation))))
             }
-            Source::Constant(relation) => Solver::new(&policy, &Inputs::default(), &Budget::new())
-                .table(None, RelationId::Defined(relation), &[])
+            Source::Constant(relation) => QueryEvaluator::new(&policy, &Inputs::default(), &Budget::new())
+                .table(None, RelationRef::Defined(relation), &[])
                 .ok(),
             Source::View(_) => None,
         };
@@ -55,23 +55,32 @@ impl Engine {
         for (place, tool) in policy.tools.iter().enumerate() {
             declarations.add(tool.names.literal_prefix().as_bytes(), place);
         }
-        let sieves = Sieves::of(&policy);
+        let sieves = ArgumentIndex::of(&policy);
         let statements = [
             indexes(&sieves, policy.rules.iter().map(|it| (it.block, &it.selector, Some(it)))),
             indexes(&sieves, policy.labels.iter().map(|it| (it.block, &it.selector, None))),
             indexes(&sieves, policy.limits.iter().map(|it| (it.block, &it.selector, None))),
         ];
-        Self { policy, program, tables, triggered, declarations, statements, sieves, reachable: Mutex::default() }
+        Self {
+            policy,
+            program,
+            tables,
+            triggered,
+            declarations,
+            statements,
+            arguments: sieves,
+            reachable: Mutex::default(),
+        }
     }
 
-    pub(super) fn near(&self, list: List, act: &Act) -> Vec<usize> {
+    pub(super) fn near(&self, list: List, act: &PrimitiveRequest) -> Vec<usize> {
         let (by_task, mut places) = (&self.statements[list as usize][act.verb() as usize], Vec::new());
         let call = match &act.request {
-            Request::Call(tool, arguments) if !by_task.is_empty() => self.sieves.key_of_call(tool, arguments),
+            Request::Call(tool, arguments) if !by_task.is_empty() => self.arguments.key_of_call(tool, arguments),
             _ => None,
         };
         for index in [0].into_iter().chain(act.scope.task.map(|task| task + 1)).filter_map(|task| by_task.get(task)) {
-            for extent in act.readings.iter().chain(&act.disguises) {
+            for extent in act.interpretations.iter().chain(&act.aliases) {
                 match (extent, &call) {
                     (_, Some(key)) => index.before(key, &mut places),
                     (Extent::One(point), None) => index.at(point, &mut places),
@@ -84,10 +93,10 @@ impl Engine {
         places
     }
 
-    pub(super) fn within_reach(&self, scope: Scope) -> Vec<String> {
+    pub(super) fn reachable_labels(&self, scope: Scope) -> Vec<String> {
         let mut reachable = self.reachable.lock().unwrap_or_else(PoisonError::into_inner);
         let labels = reachable.entry(scope).or_insert_with(|| {
-            let mut labels = within_reach(&self.policy, scope);
+            let mut labels = reachable_labels(&self.policy, scope);
             labels.sort();
             labels.dedup();
             labels
@@ -99,14 +108,17 @@ impl Engine {
 /// By verb, then by task: first what is in none.
 type Indexes = Vec<Vec<Index<usize>>>;
 
-fn indexes<'a>(sieves: &Sieves, statements: impl Iterator<Item = (Block, &'a Selector, Option<&'a Rule>)>) -> Indexes {
+fn indexes<'a>(
+    sieves: &ArgumentIndex,
+    statements: impl Iterator<Item = (Block, &'a Selector, Option<&'a Rule>)>,
+) -> Indexes {
     let mut indexes: Indexes = Verb::ALL.iter().map(|_| Vec::new()).collect();
     for (place, (block, selector, rule)) in statements.enumerate() {
         let task = Scope::from(block).task.map_or(0, |task| task + 1);
         for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
             let by_task = &mut indexes[*verb as usize];
             by_task.resize_with(by_task.len().max(task + 1), Index::default);
-            for target in &selector.targets {
+            for target in &selector.patterns {
                 sieves.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, place));
             }
         }

@@ -13,8 +13,8 @@ mod memory;
 mod program;
 mod quota;
 mod session;
-mod shelves;
 mod summary;
+mod typed_index;
 
 pub use compile::unbounded_statements;
 pub use engine::Engine;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use polc_core::eval::table::{Fault, Row};
+use polc_core::eval::table::{EvalError, Row};
 use polc_core::policy::Limit;
 use polc_syntax::source::Span;
 use polc_syntax::value::{Decimal, Value};
@@ -39,8 +39,8 @@ fn outside_graph(layout: Layout) -> Layout {
     Layout { is_inherited: false, ..layout }
 }
 
-pub fn fault(message: &str) -> Fault {
-    Fault { span: Span::default(), message: message.into() }
+pub fn fault(message: &str) -> EvalError {
+    EvalError { span: Span::default(), message: message.into() }
 }
 
 impl Losses {
@@ -68,8 +68,8 @@ impl Losses {
     /// The rows that a reader of a view might have got.
     pub fn read(&self, view: usize, layout: Layout, wanted: &[Option<Value>], from: &Standpoint) -> Vec<Row> {
         if self.gap.is_some() {
-            let fault = Some(fault("a part of this session's history was lost"));
-            return vec![Row { values: vec![None; layout.width() + 1], fault }];
+            let error = Some(fault("a part of this session's history was lost"));
+            return vec![Row { values: vec![None; layout.width() + 1], error }];
         }
         let Some(memory) = self.memories.get(&view) else { return Vec::new() };
         let mut rows = memory.read(outside_graph(layout), wanted, from, &mut |_| {});

@@ -3,28 +3,28 @@
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
-use polc_core::eval::table::{Fault, Row};
+use polc_core::eval::table::{EvalError, Row};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
 use super::ancestry::{Chain, Standpoint};
 use super::program::{Keep, Layout};
-use super::shelves::{Key, Shelves};
 use super::summary::{Kept, Summary, Window};
+use super::typed_index::{Key, TypedIndex};
 
 /// A key that is an error, or of another kind than those stored, is held against this many before the lookup gives up.
 const MOST_SCANNED: usize = 256;
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Memory {
-    cells: Shelves<Cell>,
+    cells: TypedIndex<Cell>,
     /// Set once an event could not be evaluated, and so might have given any row.
-    doubt: Option<(Fault, usize)>,
+    doubt: Option<(EvalError, usize)>,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
 enum Cell {
-    Listed(Shelves<Cell>),
+    Listed(TypedIndex<Cell>),
     Whole(Summary),
     /// For each agent, the summary of its events as it stood after each one that changed it.
     Chains(BTreeMap<Chain, Vec<(usize, Summary)>>),
@@ -43,7 +43,7 @@ struct Distinct {
 impl Cell {
     fn new(layout: Layout) -> Self {
         match layout.keep {
-            _ if layout.listed > 0 => Self::Listed(Shelves::default()),
+            _ if layout.listed > 0 => Self::Listed(TypedIndex::default()),
             _ if layout.is_inherited => Self::Chains(BTreeMap::new()),
             Keep::One | Keep::Best(_) | Keep::Total => Self::Whole(Summary::default()),
             Keep::DistinctTotal => Self::Distinct(Box::default()),
@@ -52,9 +52,11 @@ impl Cell {
     }
 
     /// `values` are what follows the keys that lead here.
-    fn absorb(&mut self, layout: Layout, values: &Key, fault: Option<Fault>, (event, chain): (usize, Chain)) {
-        let kept =
-            |fault| Kept { row: Row { values: values[..layout.keep.payload()].to_vec(), fault }, events: vec![event] };
+    fn absorb(&mut self, layout: Layout, values: &Key, fault: Option<EvalError>, (event, chain): (usize, Chain)) {
+        let kept = |fault| Kept {
+            row: Row { values: values[..layout.keep.payload()].to_vec(), error: fault },
+            events: vec![event],
+        };
         match self {
             Self::Listed(cells) => {
                 let ((listed, rest), layout) = (values.split_at(layout.listed), Layout { listed: 0, ..layout });
@@ -94,7 +96,7 @@ impl Cell {
                     let seen = versions.partition_point(|(event, _)| from.descends_from(*chain, *event));
                     let summary = versions[..seen].last().map_or(&[][..], |(_, summary)| &summary.0);
                     summary.iter().for_each(|kept| found(&[], kept));
-                    if layout.keep == Keep::One && summary.iter().any(|kept| kept.row.fault.is_none()) {
+                    if layout.keep == Keep::One && summary.iter().any(|kept| kept.row.error.is_none()) {
                         break;
                     }
                 }
@@ -113,10 +115,10 @@ impl Cell {
 impl Memory {
     pub fn absorb(&mut self, layout: Layout, row: Row, event: usize, chain: Chain) {
         let (key, rest) = row.values.split_at(layout.keys);
-        self.cells.cell(key, || Cell::new(layout)).absorb(layout, rest, row.fault, (event, chain));
+        self.cells.cell(key, || Cell::new(layout)).absorb(layout, rest, row.error, (event, chain));
     }
 
-    pub fn doubt(&mut self, fault: Fault, event: usize) {
+    pub fn doubt(&mut self, fault: EvalError, event: usize) {
         self.doubt.get_or_insert((fault, event));
     }
 
@@ -126,13 +128,13 @@ impl Memory {
         let is_complete = self.cells.visit(key, MOST_SCANNED, |key, cell| {
             cell.read(layout, rest, from, &mut |listed, Kept { row, events }| {
                 let serial = [Some(Value::Number(rows.len().into()))];
-                rows.push(Row { values: [key, listed, &row.values, &serial].concat(), fault: row.fault.clone() });
+                rows.push(Row { values: [key, listed, &row.values, &serial].concat(), error: row.error.clone() });
                 events.iter().copied().for_each(&mut *evidence);
             });
         });
-        let mut anything = Row { values: vec![None; layout.width() + 1], fault: None };
+        let mut anything = Row { values: vec![None; layout.width() + 1], error: None };
         if let Some((fault, event)) = &self.doubt {
-            anything.fault = Some(fault.clone());
+            anything.error = Some(fault.clone());
             evidence(*event);
         }
         if !is_complete {
@@ -141,7 +143,7 @@ impl Memory {
                 "this is looked up by a value that is an error, or of another kind than those recorded",
             );
         }
-        rows.extend(anything.fault.is_some().then_some(anything));
+        rows.extend(anything.error.is_some().then_some(anything));
         rows
     }
 }

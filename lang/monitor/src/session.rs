@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use polc_core::eval::acts::Act;
-use polc_core::eval::event::{Call, Event, Labels};
-use polc_core::eval::knowledge::{Database, Knowledge, List, Lookup};
-use polc_core::eval::solver::Spent;
-use polc_core::eval::table::{Fault, Row, Table};
-use polc_core::eval::{Answer, Happening, Occasion, Outcome, verdict};
-use polc_core::policy::{Builtin, Condition, Policy, Relation, RelationId, Scope};
+use polc_core::eval::environment::{Database, Environment, List, Lookup};
+use polc_core::eval::event::{Call, EventRecord, Labels};
+use polc_core::eval::primitive::PrimitiveRequest;
+use polc_core::eval::query::BudgetExhausted;
+use polc_core::eval::table::{EvalError, Row, Table};
+use polc_core::eval::{Answer, CallResult, Context, HistoryEvent, answer};
+use polc_core::policy::{Builtin, Condition, Policy, Relation, RelationRef, Scope};
 use polc_core::request::Request;
 use polc_syntax::value::{Decimal, Value};
 
@@ -46,9 +46,9 @@ pub struct State {
 }
 
 /// The session from where a request or an event stands.
-struct Outlook<'a> {
+struct SessionEnvironment<'a> {
     session: &'a Session,
-    occasion: &'a Occasion,
+    context: &'a Context,
     standpoint: &'a Standpoint,
     evidence: RefCell<Vec<usize>>,
     counts_limits: bool,
@@ -81,23 +81,33 @@ impl Session {
         self.state.graph.author(event)
     }
 
-    fn outlook<'a>(&'a self, occasion: &'a Occasion, standpoint: &'a Standpoint) -> Outlook<'a> {
-        Outlook { session: self, occasion, standpoint, evidence: RefCell::default(), counts_limits: true }
+    fn environment<'a>(&'a self, occasion: &'a Context, standpoint: &'a Standpoint) -> SessionEnvironment<'a> {
+        SessionEnvironment {
+            session: self,
+            context: occasion,
+            standpoint,
+            evidence: RefCell::default(),
+            counts_limits: true,
+        }
     }
 
     /// Answers a request, and records nothing.
-    pub fn decide(&self, request: &Request, occasion: &Occasion) -> Answer {
-        verdict::decide(&self.outlook(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
+    pub fn decide(&self, request: &Request, occasion: &Context) -> Answer {
+        answer::decide(&self.environment(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
     }
 
     /// The same as if no limit had counted anything yet.
-    pub fn decide_without_limits(&self, request: &Request, occasion: &Occasion) -> Answer {
+    pub fn decide_without_limits(&self, request: &Request, occasion: &Context) -> Answer {
         let standpoint = self.state.graph.standpoint(occasion, None);
-        verdict::decide(&Outlook { counts_limits: false, ..self.outlook(occasion, &standpoint) }, request, occasion)
+        answer::decide(
+            &SessionEnvironment { counts_limits: false, ..self.environment(occasion, &standpoint) },
+            request,
+            occasion,
+        )
     }
 
     /// The events that a request would depend on directly.
-    pub fn parents(&self, occasion: &Occasion) -> Vec<usize> {
+    pub fn parents(&self, occasion: &Context) -> Vec<usize> {
         self.state.graph.standpoint(occasion, None).parents
     }
 
@@ -107,7 +117,7 @@ impl Session {
     }
 
     /// Adds an event to history, and gives its number. The events that it names must have entered.
-    pub fn enter(&mut self, happening: Happening, occasion: &Occasion) -> usize {
+    pub fn enter(&mut self, happening: HistoryEvent, occasion: &Context) -> usize {
         let Ok(number) = self.enter_after(happening, occasion, |_, _, _| Ok::<_, Infallible>(()));
         number
     }
@@ -116,23 +126,29 @@ impl Session {
     /// may depend on it.
     pub fn enter_after<E>(
         &mut self,
-        happening: Happening,
-        occasion: &Occasion,
+        happening: HistoryEvent,
+        occasion: &Context,
         prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>, bool) -> Result<(), E>,
     ) -> Result<usize, E> {
         let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
         let mut copy = None;
-        let happening = polc_core::eval::acts::as_declared(&engine.policy, happening, &mut copy);
-        let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
+        let happening = polc_core::eval::primitive::as_declared(&engine.policy, happening, &mut copy);
+        let answered = if let HistoryEvent::Result(call, _) = happening { Some(call) } else { None };
         let call = answered.and_then(|call| self.state.open_calls.get(&call).cloned());
         let mut standpoint = self.state.graph.standpoint(occasion, answered);
-        let outlook = self.outlook(occasion, &standpoint);
+        let outlook = self.environment(occasion, &standpoint);
         let (labels, counts) = match happening {
-            Happening::Request(request, _) => verdict::imprint(&outlook, request, occasion),
+            HistoryEvent::Request(request, _) => answer::labels_and_counts(&outlook, request, occasion),
             _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
         };
-        let event =
-            Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call: call.as_deref() };
+        let event = EventRecord {
+            number,
+            event: happening,
+            context: occasion,
+            parents: &standpoint.parents,
+            labels: &labels,
+            call: call.as_deref(),
+        };
         let arrival = Arrival::new(&outlook, &event);
         let found: Vec<_> =
             arrival.views(&engine).into_iter().map(|view| (view, arrival.rows(&engine.program.views[view]))).collect();
@@ -157,7 +173,7 @@ impl Session {
                 Err(fault) if layout.is_mark() => standpoint.mark(view, &Mark { fault: Some(fault), event: number }),
                 Err(fault) => self.state.memories.entry(view).or_default().doubt(fault, number),
                 Ok(table) => table.rows().iter().for_each(|row| match layout.is_mark() {
-                    true => standpoint.mark(view, &Mark { fault: row.fault.clone(), event: number }),
+                    true => standpoint.mark(view, &Mark { fault: row.error.clone(), event: number }),
                     false => self.state.memories.entry(view).or_default().absorb(
                         layout,
                         row.clone(),
@@ -172,10 +188,15 @@ impl Session {
     }
 
     /// Whether some condition could tell if the event were missing.
-    fn is_needed(&self, event: &Event, standpoint: &Standpoint, found: &[(usize, Result<Table, Fault>)]) -> bool {
+    fn is_needed(
+        &self,
+        event: &EventRecord,
+        standpoint: &Standpoint,
+        found: &[(usize, Result<Table, EvalError>)],
+    ) -> bool {
         let Engine { program, triggered, .. } = &*self.engine;
         // That a message or a result gives no row is something that a condition has read in it, too.
-        let has_content = matches!(event.happening, Happening::Message { .. } | Happening::Result(..));
+        let has_content = matches!(event.event, HistoryEvent::Message { .. } | HistoryEvent::Result(..));
         let is_read = found.iter().any(|(view, rows)| {
             let is_marked = standpoint.marks.get(view).is_some_and(|mark| mark.fault.is_none());
             !is_marked && (has_content || !rows.as_ref().is_ok_and(|table| table.rows().is_empty()))
@@ -188,11 +209,11 @@ impl Session {
         // It may hand what another agent has seen on to its own.
         let is_link = || {
             let previous = event.number.checked_sub(1).and_then(|previous| self.author(previous));
-            (event.occasion.after.is_some() || previous.is_some_and(|agent| agent != event.occasion.agent))
+            (event.context.after.is_some() || previous.is_some_and(|agent| agent != event.context.agent))
                 && program.views.iter().any(|view| view.layout.is_inherited)
         };
         is_read
-            || matches!(event.happening, Happening::Request(Request::Call(tool, _), _) if is_result_read(tool))
+            || matches!(event.event, HistoryEvent::Request(Request::Call(tool, _), _) if is_result_read(tool))
             || is_link()
     }
 
@@ -205,11 +226,11 @@ impl Session {
 
     /// Makes an event an error for each condition that would have read it, until it enters after all. `has_labels` says
     /// that the host may have attached any label to it.
-    pub fn lose(&mut self, lost: Lost, has_labels: bool, occasion: &Occasion) {
+    pub fn lose(&mut self, lost: Lost, has_labels: bool, occasion: &Context) {
         let (happening, answered) = match &lost {
             Lost::Result(call) if !self.awaits_result(*call) => return,
-            Lost::Result(call) => (Happening::Result(*call, &Outcome::Lost), Some(*call)),
-            Lost::Message { .. } => (Happening::Message { role: "", text: "" }, None),
+            Lost::Result(call) => (HistoryEvent::Result(*call, &CallResult::Lost), Some(*call)),
+            Lost::Message { .. } => (HistoryEvent::Message { role: "", text: "" }, None),
         };
         let call = answered.map(|call| &*self.state.open_calls[&call]);
         let fault = lost::fault(&call.map_or("a message could not be recorded".to_owned(), |call| {
@@ -217,8 +238,15 @@ impl Session {
         }));
         let (number, standpoint) = (self.events(), self.state.graph.standpoint(occasion, answered));
         let labels = call.map_or_else(Labels::new, |call| call.labels.clone());
-        let event = Event { number, happening, occasion, parents: &standpoint.parents, labels: &labels, call };
-        let outlook = self.outlook(occasion, &standpoint);
+        let event = EventRecord {
+            number,
+            event: happening,
+            context: occasion,
+            parents: &standpoint.parents,
+            labels: &labels,
+            call,
+        };
+        let outlook = self.environment(occasion, &standpoint);
         let arrival = Arrival::new(&outlook, &event);
         arrival.suppose(Builtin::Author, &[answered.and_then(|call| self.author(call)).map(Value::text)], &fault);
         if let Lost::Message { role, .. } = &lost {
@@ -230,15 +258,15 @@ impl Session {
 
         let mut rows = Vec::new();
         for (place, view) in self.engine.program.views.iter().enumerate() {
-            let anything = |fault| vec![Row { values: vec![None; view.columns.len()], fault: Some(fault) }];
+            let anything = |fault| vec![Row { values: vec![None; view.columns.len()], error: Some(fault) }];
             for row in arrival.rows(view).map_or_else(anything, |table| table.rows().to_vec()) {
                 // A mark that follows from the call's labels is one that the call has left already.
-                if row.fault.is_none() && view.layout.is_mark() && call.is_some() {
+                if row.error.is_none() && view.layout.is_mark() && call.is_some() {
                     continue;
                 }
                 // The event has no number, so it may be before or after any other.
                 let values = row.values.into_iter().map(|value| value.filter(|it| *it != Value::Event(number)));
-                rows.push((place, Row { values: values.collect(), fault: Some(fault.clone()) }));
+                rows.push((place, Row { values: values.collect(), error: Some(fault.clone()) }));
             }
         }
         self.state.losses.last = Some(number);
@@ -282,7 +310,7 @@ impl Session {
     }
 }
 
-impl Outlook<'_> {
+impl SessionEnvironment<'_> {
     fn view(&self, view: usize, wanted: &[Option<Value>]) -> Vec<Row> {
         let layout = self.session.engine.program.views[view].layout;
         let mut evidence = self.evidence.borrow_mut();
@@ -293,7 +321,7 @@ impl Outlook<'_> {
         };
         if let Some(Mark { fault, event }) = self.standpoint.marks.get(&view) {
             cite(*event);
-            return vec![Row { values: Vec::new(), fault: fault.clone() }];
+            return vec![Row { values: Vec::new(), error: fault.clone() }];
         }
         let State { memories, losses, .. } = &self.session.state;
         let mut rows =
@@ -303,36 +331,36 @@ impl Outlook<'_> {
     }
 }
 
-impl Database for Outlook<'_> {
+impl Database for SessionEnvironment<'_> {
     fn policy(&self) -> &Policy {
         &self.session.engine.policy
     }
 
-    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup {
+    fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup {
         let engine = &self.session.engine;
         Ok(Some(match relation {
-            RelationId::Defined(relation) => match engine.program.sources[relation] {
+            RelationRef::Defined(relation) => match engine.program.sources[relation] {
                 Source::Derived(_) => return Ok(None),
-                Source::Constant(_) => engine.tables[relation].clone().ok_or(Spent)?,
+                Source::Constant(_) => engine.tables[relation].clone().ok_or(BudgetExhausted)?,
                 Source::View(view) => Arc::new(Table::unindexed(self.view(view, wanted))),
             },
-            RelationId::Builtin(Builtin::Role) => {
-                Table::of_values(self.occasion.roles.iter().map(|role| Value::text(role)))
+            RelationRef::Builtin(Builtin::Role) => {
+                Table::of_values(self.context.roles.iter().map(|role| Value::text(role)))
             }
             // Right after a loss, the parent may be the lost event.
-            RelationId::Builtin(Builtin::Parent) if self.session.state.losses.last == Some(self.session.events()) => {
+            RelationRef::Builtin(Builtin::Parent) if self.session.state.losses.last == Some(self.session.events()) => {
                 let fault = Some(lost::fault("the event before this one could not be recorded"));
                 let parents = self.standpoint.parents.iter().copied().chain([self.session.events()]);
                 Arc::new(
                     parents
-                        .map(|event| Row { values: vec![Some(Value::Event(event))], fault: fault.clone() })
+                        .map(|event| Row { values: vec![Some(Value::Event(event))], error: fault.clone() })
                         .collect(),
                 )
             }
-            RelationId::Builtin(Builtin::Parent) => {
+            RelationRef::Builtin(Builtin::Parent) => {
                 Table::of_values(self.standpoint.parents.iter().copied().map(Value::Event))
             }
-            RelationId::Builtin(other) => unreachable!("the compiler leaves `{other}` only in views"),
+            RelationRef::Builtin(other) => unreachable!("the compiler leaves `{other}` only in views"),
         }))
     }
 
@@ -349,10 +377,10 @@ impl Database for Outlook<'_> {
     }
 }
 
-impl Knowledge for Outlook<'_> {
+impl Environment for SessionEnvironment<'_> {
     fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
         let (State { quotas, losses, .. }, statement) = (&self.session.state, &self.policy().limits[limit]);
-        let now = self.occasion.now + self.occasion.clock_skew;
+        let now = self.context.now + self.context.clock_skew;
         match quotas.get(&limit) {
             _ if !self.counts_limits => (0, Vec::new()),
             _ if losses.may_have_spent(statement, now) => (u64::MAX, Vec::new()),
@@ -360,7 +388,7 @@ impl Knowledge for Outlook<'_> {
         }
     }
 
-    fn near(&self, list: List, act: &Act) -> Vec<usize> {
+    fn near(&self, list: List, act: &PrimitiveRequest) -> Vec<usize> {
         self.session.engine.near(list, act)
     }
 
@@ -379,8 +407,8 @@ impl Knowledge for Outlook<'_> {
         self.session.engine.program.labels[label].as_ref().map(|guard| &guard.condition)
     }
 
-    fn within_reach(&self, scope: Scope) -> Vec<String> {
-        self.session.engine.within_reach(scope)
+    fn reachable_labels(&self, scope: Scope) -> Vec<String> {
+        self.session.engine.reachable_labels(scope)
     }
 
     fn take_evidence(&self) -> Vec<usize> {

@@ -26,7 +26,7 @@ impl Summary {
     pub fn absorb(&mut self, keep: Keep, new: Kept) -> bool {
         match keep {
             Keep::One => {
-                let is_news = self.0.first().is_none_or(|old| old.row.fault.is_some() && new.row.fault.is_none());
+                let is_news = self.0.first().is_none_or(|old| old.row.error.is_some() && new.row.error.is_none());
                 if is_news {
                     self.0 = vec![new];
                 }
@@ -41,7 +41,7 @@ impl Summary {
     fn compete(&mut self, direction: Ordering, new: Kept) -> bool {
         let class = |kept: &Kept| {
             let rank = kept.row.values[1].as_ref();
-            (kept.row.fault.is_some(), rank.map(Value::kind), rank == Some(&Value::Number(Number::ZERO)))
+            (kept.row.error.is_some(), rank.map(Value::kind), rank == Some(&Value::Number(Number::ZERO)))
         };
         let mut rivals = self.0.iter().filter(|old| class(old) == class(&new));
         if let Some(best) = rivals.next() {
@@ -59,12 +59,12 @@ impl Summary {
     /// One error spoils a total for good.
     fn add(&mut self, mut new: Kept) -> bool {
         let (sum, events) = match self.0.first() {
-            Some(old) if old.row.fault.is_some() => return false,
+            Some(old) if old.row.error.is_some() => return false,
             Some(old) => (old.row.values[0].clone(), &old.events[old.events.len().saturating_sub(MOST_EVIDENCE - 1)..]),
             None => (Some(Value::Number(Number::ZERO)), &[][..]),
         };
         match sum.zip(new.row.values[0].as_ref()).map(|(sum, amount)| add(&sum, amount)) {
-            Some(Ok(sum)) if new.row.fault.is_none() => {
+            Some(Ok(sum)) if new.row.error.is_none() => {
                 new.row.values[0] = Some(sum);
                 new.events = [events, &new.events].concat();
             }
@@ -107,7 +107,7 @@ impl Window {
         };
         match &new.row.values[0] {
             Some(Value::Number(amount))
-                if new.row.fault.is_none()
+                if new.row.error.is_none()
                     && let Some(sums) = sums(amount) =>
             {
                 self.numbers
@@ -125,7 +125,7 @@ impl Window {
     /// Rows that add up to the amounts whose position compares so with the limit.
     pub fn read(&self, comparison: Comparison, limit: &Option<Value>) -> Vec<Kept> {
         let kept = |amount: Option<Number>, events| {
-            let mut row = Row { values: vec![amount.map(Value::Number), limit.clone()], fault: None };
+            let mut row = Row { values: vec![amount.map(Value::Number), limit.clone()], error: None };
             if row.values[0].is_none() {
                 row.fail(Span::default(), "what falls within this limit cannot be computed");
             }
@@ -146,7 +146,7 @@ impl Window {
         let mut rest = Summary::default();
         let others = side(self.others.partition_point(|old| is_earlier(&old.row.values[1])), self.others.len());
         for other in &self.others[others] {
-            let row = Row { values: vec![other.row.values[0].clone(), limit.clone()], fault: other.row.fault.clone() };
+            let row = Row { values: vec![other.row.values[0].clone(), limit.clone()], error: other.row.error.clone() };
             if !rest.add(Kept { row, events: other.events.clone() }) {
                 break;
             }

@@ -2,16 +2,16 @@
 
 use polc_core::index::Index;
 use polc_core::pattern::Language;
-use polc_core::policy::{ArgumentType, Does, Effect, Input, Selector, Target, Things, Tool, Verb};
+use polc_core::policy::{ArgumentType, Does, Effect, Input, Pattern, PatternKind, Selector, Tool, Verb};
 use polc_core::region::{Atom, Field, Point, Region, Set};
 use polc_core::request::Request;
 use polc_syntax::value::Value;
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula, Slot, Sort};
-use super::form::{self, Form, Head};
 use super::lower::Lowering;
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate, Slot, Sort};
+use super::term::{self, Head, Term};
 use super::view::View;
 
 fn is_named(names: &Language) -> Formula {
@@ -20,14 +20,14 @@ fn is_named(names: &Language) -> Formula {
 
 impl<'a> Model<'a> {
     /// The places of the declarations that may match a name of the target.
-    pub fn declarations(&self, near: Option<&Target>) -> Vec<usize> {
+    pub fn declarations(&self, near: Option<&Pattern>) -> Vec<usize> {
         let index = self.declarations.get_or_init(|| {
             let mut index = Index::default();
             self.policy
                 .tools
                 .iter()
                 .enumerate()
-                .for_each(|(place, tool)| index.insert(&tool.target(), Verb::Call, place));
+                .for_each(|(place, tool)| index.insert(&tool.pattern(), Verb::Call, place));
             index
         });
         index.near(near, Verb::Call)
@@ -35,15 +35,15 @@ impl<'a> Model<'a> {
 
     pub(super) fn declared(&self, selector: &Selector) -> Formula {
         // The resolver lets a condition read arguments only if each target matches some declaration.
-        let is_literal = |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.is_literal());
-        if selector.targets.iter().all(is_literal) {
+        let is_literal = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if names.is_literal());
+        if selector.patterns.iter().all(is_literal) {
             return Formula::TRUE;
         }
-        let near = selector.targets.iter().flat_map(|target| self.declarations(Some(target)));
+        let near = selector.patterns.iter().flat_map(|target| self.declarations(Some(target)));
         Formula::any(near.map(|tool| is_named(&self.policy.tools[tool].names)))
     }
 
-    fn each_declaration(&self, verb: Verb, near: Option<&Target>, needs: impl Fn(&'a Tool) -> Formula) -> Formula {
+    fn each_declaration(&self, verb: Verb, near: Option<&Pattern>, needs: impl Fn(&'a Tool) -> Formula) -> Formula {
         if verb != Verb::Call {
             return Formula::TRUE;
         }
@@ -52,27 +52,27 @@ impl<'a> Model<'a> {
     }
 
     /// A call near the target fits its declarations. True for any other verb.
-    pub fn fits(&self, verb: Verb, near: Option<&Target>) -> Formula {
+    pub fn fits(&self, verb: Verb, near: Option<&Pattern>) -> Formula {
         self.each_declaration(verb, near, |tool| {
             let parameters = tool.parameters.iter().map(|parameter| {
                 let slot = Slot::argument(&parameter.name);
                 let omitted = if parameter.is_optional { slot.is_present().negated() } else { Formula::FALSE };
                 omitted.or(&has_type(&slot, &parameter.argument_type))
             });
-            let fits = self.as_sent(&Formula::all(parameters), Some(&[tool.target()]));
+            let fits = self.as_sent(&Formula::all(parameters), Some(&[tool.pattern()]));
             if tool.is_open { fits } else { fits.and(&self.has_no_others(tool)) }
         })
     }
 
     /// A call has only the arguments of this declaration, once those are gone that another takes for absent.
     fn has_no_others(&self, tool: &Tool) -> Formula {
-        let targets = [tool.target()];
+        let targets = [tool.pattern()];
         let near =
             self.declarations(Some(&targets[0])).into_iter().flat_map(|other| &self.policy.tools[other].parameters);
         let others = near.filter(|it| it.takes_null_for_absent() && tool.parameter(&it.name).is_none());
         let are_absent = Formula::all(others.clone().map(|it| Slot::argument(&it.name).is_present().negated()));
         let names = tool.parameters.iter().chain(others).map(|parameter| parameter.name.clone()).collect();
-        Formula::Atom(Fact::OnlyArguments(names)).and(&self.as_sent(&are_absent, Some(&targets)))
+        Formula::Atom(Predicate::OnlyArguments(names)).and(&self.as_sent(&are_absent, Some(&targets)))
     }
 
     /// That a call has this argument.
@@ -83,21 +83,22 @@ impl<'a> Model<'a> {
     /// Whether more than an argument's presence bears on the formula.
     pub fn tests_value_of(&self, formula: &Formula, name: &str) -> bool {
         let argument = Slot::argument(name);
-        let is_test = |fact: &&Fact| {
-            fact.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps)) && !matches!(fact, Fact::Is(..))
+        let is_test = |fact: &&Predicate| {
+            fact.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps))
+                && !matches!(fact, Predicate::Is(..))
         };
-        let mut is_read = |form: &Form| Slot::of(form).as_ref() == Some(&argument);
+        let mut is_read = |form: &Term| Slot::of(form).as_ref() == Some(&argument);
         formula.facts().iter().any(is_test)
             || self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_read))
     }
 
     /// The whole answer to a request near the target is this one or looser.
-    pub fn at_most(&self, view: &View, near: Option<&Target>, effect: Effect) -> Formula {
+    pub fn at_most(&self, view: &View, near: Option<&Pattern>, effect: Effect) -> Formula {
         self.at_most_doing(view, near, effect, |_, _| true)
     }
 
     /// The same for the requests that one target of a grant lets through.
-    pub fn through(&self, grant: &Target, verb: Verb, effect: Effect) -> Formula {
+    pub fn through(&self, grant: &Pattern, verb: Verb, effect: Effect) -> Formula {
         self.at_most(&self.view_of(verb, grant).granting(|part| part.is_of(grant)), Some(grant), effect)
     }
 
@@ -105,7 +106,7 @@ impl<'a> Model<'a> {
     pub(super) fn at_most_doing(
         &self,
         view: &View,
-        near: Option<&Target>,
+        near: Option<&Pattern>,
         effect: Effect,
         counts: impl Fn(&Tool, &Does) -> bool,
     ) -> Formula {
@@ -124,11 +125,11 @@ impl<'a> Model<'a> {
 
     fn does(&self, tool: &Tool, does: &Does, effect: Effect) -> Formula {
         self.of_deed(tool, does, &self.view(does.verb, None).at_most(effect)).unwrap_or_else(|| {
-            let (target, method) = (form::expression(&does.target), does.method.as_ref().map(form::expression));
+            let (target, method) = (term::expression(&does.target), does.method.as_ref().map(term::expression));
             // Which request it makes is not known, nor whether the answer is the same in another policy.
             let identity = Value::text(&format!("{} {:p}", does.verb, self.policy));
-            let parts = [Form::Constant(identity), target].into_iter().chain(method);
-            let unknown = Lowering::new(&self.former, true).unknown(&[Form::node(Head::List, parts)]);
+            let parts = [Term::Constant(identity), target].into_iter().chain(method);
+            let unknown = Lowering::new(&self.former, true).unknown(&[Term::node(Head::List, parts)]);
             if effect == Effect::Allow { unknown.yes } else { unknown.yes.or(&unknown.no) }
         })
     }
@@ -137,12 +138,12 @@ impl<'a> Model<'a> {
     fn of_deed(&self, tool: &Tool, does: &Does, requests: &Formula) -> Option<Formula> {
         let mut requests = self.in_block_of(tool, requests);
         if let Some(method) = &does.method {
-            requests = with_method(&requests, &form::expression(method))?;
+            requests = with_method(&requests, &term::expression(method))?;
         }
-        self.of_target(&requests, does.verb, &form::expression(&does.target))
+        self.of_target(&requests, does.verb, &term::expression(&does.target))
     }
 
-    fn deeds(&self, near: Option<&Target>) -> Vec<(&'a Tool, &'a Does)> {
+    fn deeds(&self, near: Option<&Pattern>) -> Vec<(&'a Tool, &'a Does)> {
         let tools = self.declarations(near).into_iter().map(|tool| &self.policy.tools[tool]);
         tools.flat_map(|tool| tool.does.iter().map(move |does| (tool, does))).collect()
     }
@@ -151,13 +152,13 @@ impl<'a> Model<'a> {
     fn marked_deed(&self, label: &str, (tool, does): (&Tool, &Does)) -> Option<Formula> {
         let requests = Some(self.marked(label, does.verb, None)).filter(|marked| *marked != Formula::FALSE)?;
         let has_none = |slot: Slot| slot.is(&[Sort::List]).without(&slot.child(None).is_present());
-        let is_idle = Formula::any(Slot::of(&form::expression(&does.target)).map(has_none));
+        let is_idle = Formula::any(Slot::of(&term::expression(&does.target)).map(has_none));
         let calls = self.of_deed(tool, does, &requests).unwrap_or(Formula::TRUE);
         Some(is_named(&tool.names).and(&calls).without(&is_idle))
     }
 
     /// The calls near a target that may have the tool make a request with this label. A command may make any.
-    pub fn asking_for(&self, label: &str, near: Option<&Target>) -> Formula {
+    pub fn asking_for(&self, label: &str, near: Option<&Pattern>) -> Formula {
         Formula::any(self.deeds(near).into_iter().filter_map(|(tool, does)| match does.verb {
             Verb::Run | Verb::Exec => Some(is_named(&tool.names)),
             _ => self.marked_deed(label, (tool, does)),
@@ -165,7 +166,7 @@ impl<'a> Model<'a> {
     }
 
     /// The calls near a target that do something labelled `from`, and are themselves, or also do, something labelled `to`.
-    pub fn passing_on(&self, from: &str, to: &str, near: Option<&Target>) -> Formula {
+    pub fn passing_on(&self, from: &str, to: &str, near: Option<&Pattern>) -> Formula {
         let deeds = self.deeds(near);
         Formula::any(deeds.iter().filter_map(|source| {
             let taken = self.marked_deed(from, *source)?;
@@ -178,21 +179,21 @@ impl<'a> Model<'a> {
 
     /// A tool's requests are made in its own block if it has one, and otherwise in its caller's.
     fn in_block_of(&self, tool: &Tool, answer: &Formula) -> Formula {
-        let blocks = self.declarations(Some(&tool.target())).into_iter().map(|other| &self.policy.tools[other]);
+        let blocks = self.declarations(Some(&tool.pattern())).into_iter().map(|other| &self.policy.tools[other]);
         let has_block = Formula::any(blocks.filter(|other| other.has_block).map(|other| is_called(&other.names)));
         answer.rewritten(&mut |fact| match fact {
-            Fact::Runner(names) => Some(is_called(names).or(&Formula::Atom(fact.clone()).without(&has_block))),
+            Predicate::Runner(names) => Some(is_called(names).or(&Formula::Atom(fact.clone()).without(&has_block))),
             _ => None,
         })
     }
 
     /// Turns a formula on requests of a verb into one on the argument, or the constant, that is their target.
-    fn of_target(&self, answer: &Formula, verb: Verb, target: &Form) -> Option<Formula> {
+    fn of_target(&self, answer: &Formula, verb: Verb, target: &Term) -> Option<Formula> {
         if let Some(text) = target.as_text().filter(|_| !matches!(verb, Verb::Run | Verb::Http)) {
             let Ok(request) = Request::simple(verb, text, &self.policy.anchors) else { return Some(Formula::FALSE) };
             let point = request.point();
             return Some(answer.substitute(&mut |fact| match fact {
-                Fact::Field(atom) => Formula::Const(point.decides(atom) == Some(true)),
+                Predicate::Field(atom) => Formula::Const(point.decides(atom) == Some(true)),
                 other => of_the_call(other),
             }));
         }
@@ -200,10 +201,10 @@ impl<'a> Model<'a> {
         let unknown_program = Point::default().with_text(Field::Program, "");
         let one = |slot: &Slot| {
             let derived = answer.substitute(&mut |fact| match fact {
-                Fact::Field(atom) => {
+                Predicate::Field(atom) => {
                     unknown_program.decides(atom).map_or_else(|| slot.derived(verb, fact.clone()), Formula::Const)
                 }
-                Fact::Exists(_) => slot.derived(verb, fact.clone()),
+                Predicate::Exists(_) => slot.derived(verb, fact.clone()),
                 other => of_the_call(other),
             });
             slot.is(&[Sort::Text]).without(&slot.malformed(verb)).and(&derived)
@@ -215,24 +216,24 @@ impl<'a> Model<'a> {
 
 /// While a `does` is worked out, `Field` speaks of the request that it makes. This stands for the call's own name.
 fn is_called(names: &Language) -> Formula {
-    Formula::Atom(Fact::Launched(Atom { field: Field::Name, set: Set::Texts(names.clone()) }))
+    Formula::Atom(Predicate::Launched(Atom { field: Field::Name, set: Set::Texts(names.clone()) }))
 }
 
-fn of_the_call(fact: &Fact) -> Formula {
-    Formula::Atom(if let Fact::Launched(atom) = fact { Fact::Field(atom.clone()) } else { fact.clone() })
+fn of_the_call(fact: &Predicate) -> Formula {
+    Formula::Atom(if let Predicate::Launched(atom) = fact { Predicate::Field(atom.clone()) } else { fact.clone() })
 }
 
-fn with_method(answer: &Formula, method: &Form) -> Option<Formula> {
+fn with_method(answer: &Formula, method: &Term) -> Option<Formula> {
     let point = Point::default().with_text(Field::Method, &method.as_text()?.to_ascii_uppercase());
     Some(answer.rewritten(&mut |fact| {
-        if let Fact::Field(atom) = fact { point.decides(atom).map(Formula::Const) } else { None }
+        if let Predicate::Field(atom) = fact { point.decides(atom).map(Formula::Const) } else { None }
     }))
 }
 
 fn has_type(slot: &Slot, argument_type: &ArgumentType) -> Formula {
     match argument_type {
         ArgumentType::String => slot.is(&[Sort::Text]),
-        ArgumentType::Int => slot.is(&[Sort::Number]).and(&Formula::Atom(Fact::Whole(slot.clone()))),
+        ArgumentType::Int => slot.is(&[Sort::Number]).and(&Formula::Atom(Predicate::Whole(slot.clone()))),
         ArgumentType::Number => slot.is(&[Sort::Number]),
         ArgumentType::Bool => slot.is(&[Sort::False, Sort::True]),
         ArgumentType::Json => slot.is_present(),
@@ -252,5 +253,5 @@ pub fn value_at<'v>(arguments: &'v Value, slot: &Slot) -> Option<&'v Value> {
         (Value::List(items), None) => items.first(),
         (_, name) => value.field(name.as_deref()?),
     };
-    slot.steps.iter().try_fold(arguments, step).filter(|_| slot.root == super::fact::Root::Input(Input::Args))
+    slot.steps.iter().try_fold(arguments, step).filter(|_| slot.root == super::predicate::Root::Input(Input::Args))
 }

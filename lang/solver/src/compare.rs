@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Does, Effect, Target, Tool, Verb};
+use polc_core::policy::{Does, Effect, Pattern, Tool, Verb};
 use polc_syntax::text::Word;
 
-use super::fact::Formula;
-use super::form;
 use super::model::Model;
+use super::predicate::Formula;
+use super::term;
 use super::view::{Part, View};
-use super::witness::{Outcome, Witness};
+use super::witness::{SearchResult, Witness};
 
 /// Requests that a grant lets through, and to which the other policy gives a stricter answer.
 pub struct Excess<'a> {
     pub grant: Part<'a>,
     /// Never [`Outcome::None`].
-    pub outcome: Outcome,
+    pub outcome: SearchResult,
 }
 
 impl<'a> Model<'a> {
@@ -33,8 +33,9 @@ impl<'a> Model<'a> {
                 let outcomes = [Effect::Ask, Effect::Allow]
                     .into_iter()
                     .map(|effect| self.exceeds(other, grant, verb, effect, scopes));
-                let mut outcomes: Vec<Outcome> = outcomes.filter(|outcome| !matches!(outcome, Outcome::None)).collect();
-                outcomes.sort_by_key(|outcome| !matches!(outcome, Outcome::Found(_)));
+                let mut outcomes: Vec<SearchResult> =
+                    outcomes.filter(|outcome| !matches!(outcome, SearchResult::None)).collect();
+                outcomes.sort_by_key(|outcome| !matches!(outcome, SearchResult::Found(_)));
                 if let Some(outcome) = outcomes.into_iter().next() {
                     reported.insert(std::ptr::from_ref(grant.target));
                     found.push(Excess { grant: Part::clone(grant), outcome });
@@ -45,19 +46,19 @@ impl<'a> Model<'a> {
     }
 
     /// Where a grant gives this answer or a looser one, and the other policy a stricter one.
-    fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> Outcome {
+    fn exceeds(&self, other: &Model, grant: &Part, verb: Verb, effect: Effect, scopes: &Formula) -> SearchResult {
         let near = Some(grant.target);
         let here = self.through(grant.target, verb, effect);
         let there = other.at_most_beside(self, &other.view(verb, near).uncounted(), near, effect);
         let confirms = |witness: &Witness| {
             witness.answer(self.policy).effect <= effect && witness.answer(other.policy).effect > effect
         };
-        self.show(verb, &Formula::all([scopes.clone(), here, there.negated()]), &confirms)
+        self.find_witness(verb, &Formula::all([scopes.clone(), here, there.negated()]), &confirms)
     }
 
     /// Like [`Self::at_most`], but without what a tool does under both policies. That is compared with the other requests
     /// of its verb, so a change there is not reported again for each tool.
-    pub fn at_most_beside(&self, other: &Model, view: &View, near: Option<&Target>, effect: Effect) -> Formula {
+    pub fn at_most_beside(&self, other: &Model, view: &View, near: Option<&Pattern>, effect: Effect) -> Formula {
         self.at_most_doing(view, near, effect, |tool, does| !other.declares(tool, does, self))
     }
 
@@ -88,10 +89,10 @@ impl<'a> Model<'a> {
     }
 
     fn tools_near(&self, tool: &Tool) -> impl Iterator<Item = &'a Tool> {
-        self.declarations(Some(&tool.target())).into_iter().map(|other| &self.policy.tools[other])
+        self.declarations(Some(&tool.pattern())).into_iter().map(|other| &self.policy.tools[other])
     }
 }
 
-fn shape(does: &Does) -> (Verb, Option<form::Form>, form::Form) {
-    (does.verb, does.method.as_ref().map(form::expression), form::expression(&does.target))
+fn shape(does: &Does) -> (Verb, Option<term::Term>, term::Term) {
+    (does.verb, does.method.as_ref().map(term::expression), term::expression(&does.target))
 }

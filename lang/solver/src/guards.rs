@@ -9,11 +9,11 @@ use polc_core::region::{Field, OverBudget, Point, Region};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
-use super::fact::Quantified;
-use super::fact::{Formula, Truth};
-use super::form::{Form, Head};
 use super::lower::Lowering;
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Truth};
+use super::term::{Head, Term};
 
 impl Model<'_> {
     /// `permits` is whether the statement loosens, as a grant does: it then needs every value of a repeated query name
@@ -28,11 +28,11 @@ impl Model<'_> {
         }
         let mut truth = lowering().conjunction(form.parts());
         if reads(Input::Args) {
-            truth = self.truth_as_sent(&truth, Some(&selector.targets));
+            truth = self.truth_as_sent(&truth, Some(&selector.patterns));
             let declared = self.declared(selector);
             if declared != Formula::TRUE {
                 // Reading the arguments of a tool that is not declared is an error. A helper rule may hide the read.
-                let marked = Form::node(Head::Set, [form, Form::Constant(Value::Null)]);
+                let marked = Term::node(Head::Set, [form, Term::Constant(Value::Null)]);
                 let no = Lowering::new(&self.former, true).unknown(&[marked]);
                 let is_one_test =
                     matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
@@ -80,8 +80,8 @@ impl Model<'_> {
 
     /// Holds at least whenever the literals do. Each variable becomes a value of its own, so that tests on it can clash.
     fn loosely(&self, literals: &[Literal]) -> Formula {
-        let free: HashMap<usize, Form> =
-            literals.iter().flat_map(Literal::variables).map(|variable| (variable, Form::Free(variable))).collect();
+        let free: HashMap<usize, Term> =
+            literals.iter().flat_map(Literal::variables).map(|variable| (variable, Term::Free(variable))).collect();
         let form = self.former.conjunction(literals);
         let [tied, loose] = [form.clone(), form.with_variables(&free)]
             .map(|form| Lowering::new(&self.former, true).conjunction(form.parts()).yes);
@@ -90,15 +90,15 @@ impl Model<'_> {
 
     /// Whether a condition tests the result of a call that its request names, or a field of some result.
     pub fn reads_a_lookup(&self, condition: &Condition) -> bool {
-        let mut is_lookup = |form: &Form| {
+        let mut is_lookup = |form: &Term| {
             let is_used = |variable: usize| form.variables().filter(|other| *other == variable).count() > 1;
             let results = form.descendants().filter_map(|part| match (part.head()?, part.parts()) {
-                (Head::Builtin(polc_core::policy::Builtin::Returned), [.., result @ Form::Variable(variable)]) => {
+                (Head::Builtin(polc_core::policy::Builtin::Returned), [.., result @ Term::Variable(variable)]) => {
                     Some((result, *variable))
                 }
                 _ => None,
             });
-            let has_field = |result: &Form| {
+            let has_field = |result: &Term| {
                 form.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result)
             };
             matches!(form.head(), Some(Head::Clause | Head::All))

@@ -7,11 +7,11 @@ use polc_core::request::Request;
 use polc_syntax::text::Word;
 use polc_syntax::value::{Decimal, Value};
 
-use super::fact::{Formula, Root, Slot};
 use super::model::Model;
+use super::predicate::{Formula, Root, Slot};
 use super::scenario::{Event, Scenario};
-use super::sketch::Sketch;
 use super::solve::{Solution, Variable};
+use super::unification::UnificationStore;
 use super::witness::{Given, Witness};
 
 /// A longer history shows a reader nothing.
@@ -68,10 +68,10 @@ impl Model<'_> {
         labelled: &mut BTreeMap<String, Option<Given>>,
     ) -> Witness {
         let session = start.session(self.policy);
-        let mut sketch = Sketch::default();
+        let mut sketch = UnificationStore::default();
         let mut inputs = BTreeMap::from([
-            (Input::Agent, sketch.of(&Value::text(&session.occasion.agent))),
-            (Input::Now, sketch.of(&Value::Time(session.occasion.now))),
+            (Input::Agent, sketch.of(&Value::text(&session.context.agent))),
+            (Input::Now, sketch.of(&Value::Time(session.context.now))),
         ]);
         if let Request::Call(_, arguments) = &start.request {
             // What the formula speaks of is tried as it was found, and then also as the unknowns would have it.
@@ -118,7 +118,7 @@ impl Model<'_> {
                 time.map(Given::Time).into_iter().chain(author.map(Given::Agent))
             };
             let after =
-                around(time.map(|_| session.occasion.now), author.as_ref().map(|_| session.occasion.agent.clone()));
+                around(time.map(|_| session.context.now), author.as_ref().map(|_| session.context.agent.clone()));
             witness.given.extend(around(time, author).chain([step]).chain(after));
         }
         witness
@@ -128,7 +128,7 @@ impl Model<'_> {
     fn step(
         &self,
         event: &Event,
-        sketch: &Sketch,
+        sketch: &UnificationStore,
         witness: &Witness,
         labelled: &mut BTreeMap<String, Option<Given>>,
     ) -> Option<Given> {
@@ -183,7 +183,7 @@ impl Model<'_> {
         let task = self.task(self.policy.tasks.iter().position(|task| Some(task) == witness.task.as_ref()));
         let mut choices = Vec::new();
         for label in self.policy.labels.iter().filter(|label| label.name == name) {
-            let (verb, target) = (label.selector.verbs[0], label.selector.targets.first()?);
+            let (verb, target) = (label.selector.verbs[0], label.selector.patterns.first()?);
             choices.push((
                 verb,
                 Some(target),
@@ -196,7 +196,9 @@ impl Model<'_> {
         [Effect::Ask, Effect::Deny].into_iter().find_map(|effect| {
             choices.iter().find_map(|(verb, near, labelled)| {
                 let wanted = Formula::all([task.clone(), labelled.clone(), self.view(*verb, *near).at_most(effect)]);
-                let found = self.show(*verb, &self.assuming(&wanted, super::Past::Empty), &|_| true).witness()?;
+                let found = self
+                    .find_witness(*verb, &self.assuming(&wanted, super::HistoryAssumption::Empty), &|_| true)
+                    .witness()?;
                 Some(Given::Request { request: found.request, tool: found.tool, result: None })
             })
         })

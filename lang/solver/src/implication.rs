@@ -8,13 +8,13 @@ use std::collections::{BTreeSet, HashMap};
 use polc_core::policy::{Comparison, TRUSTED};
 use polc_syntax::value::Value;
 
-use super::form::{Definition, Form, Head, Matched, Vocabulary};
+use super::term::{Definition, Head, Matched, Term, Vocabulary};
 
 /// A proof that needs more is not found.
 const MOST_STEPS: usize = 20_000;
 const DEEPEST: usize = 24;
 
-type Binding = HashMap<usize, Form>;
+type Binding = HashMap<usize, Term>;
 
 impl Vocabulary {
     pub(super) fn implies(&self, one: usize, other: usize) -> bool {
@@ -47,27 +47,27 @@ impl Prover<'_> {
         self.fresh
     }
 
-    fn renamed(&mut self, form: &Form) -> Form {
+    fn renamed(&mut self, form: &Term) -> Term {
         let variables: BTreeSet<usize> = form.variables().collect();
-        form.with_variables(&variables.into_iter().map(|variable| (variable, Form::Variable(self.next()))).collect())
+        form.with_variables(&variables.into_iter().map(|variable| (variable, Term::Variable(self.next()))).collect())
     }
 
     /// Whether `wanted` has a binding at least as true as any of `given`.
-    fn follows(&mut self, given: &[Form], wanted: &[Form]) -> bool {
+    fn follows(&mut self, given: &[Term], wanted: &[Term]) -> bool {
         if self.depth == DEEPEST || !self.step() {
             return false;
         }
         // Whatever the given literals bind stands for one fixed value from here on.
         let bound: BTreeSet<usize> = given.iter().flat_map(outer_variables).collect();
-        let fixed: Binding = bound.into_iter().map(|variable| (variable, Form::Free(self.next()))).collect();
-        let given: Vec<Form> = given.iter().map(|literal| literal.with_variables(&fixed)).collect();
+        let fixed: Binding = bound.into_iter().map(|variable| (variable, Term::Free(self.next()))).collect();
+        let given: Vec<Term> = given.iter().map(|literal| literal.with_variables(&fixed)).collect();
         self.depth += 1;
         let holds = self.finds(&given, wanted.to_vec(), &Binding::new()) || self.follows_by_cases(&given, wanted);
         self.depth -= 1;
         holds
     }
 
-    fn follows_by_cases(&mut self, given: &[Form], wanted: &[Form]) -> bool {
+    fn follows_by_cases(&mut self, given: &[Term], wanted: &[Term]) -> bool {
         let Some((place, cases)) =
             given.iter().enumerate().find_map(|(place, literal)| Some((place, self.cases(literal, true)?)))
         else {
@@ -77,7 +77,7 @@ impl Prover<'_> {
     }
 
     /// The conjunctions of which a literal is the disjunction. Facts have none, so with them it is not `whole`.
-    fn cases(&mut self, literal: &Form, whole: bool) -> Option<Vec<Vec<Form>>> {
+    fn cases(&mut self, literal: &Term, whole: bool) -> Option<Vec<Vec<Term>>> {
         match literal.head()? {
             Head::Any => Some(literal.parts().iter().map(|body| body.parts().to_vec()).collect()),
             Head::Defined(number) => {
@@ -90,22 +90,22 @@ impl Prover<'_> {
         }
     }
 
-    fn body_for(&mut self, clause: &Form, arguments: &[Form]) -> Vec<Form> {
+    fn body_for(&mut self, clause: &Term, arguments: &[Term]) -> Vec<Term> {
         let clause = self.renamed(clause);
         let (mut values, mut agreements) = (Binding::new(), Vec::new());
         for (column, argument) in clause.parts()[0].parts().iter().zip(arguments) {
             match column {
-                Form::Variable(variable) if !values.contains_key(variable) => {
+                Term::Variable(variable) if !values.contains_key(variable) => {
                     _ = values.insert(*variable, argument.clone())
                 }
-                _ => agreements.push(Form::node(Head::Bind, [column.with_variables(&values), argument.clone()])),
+                _ => agreements.push(Term::node(Head::Bind, [column.with_variables(&values), argument.clone()])),
             }
         }
         [clause.parts()[1].with_variables(&values).parts(), &agreements].concat()
     }
 
     /// Extends the binding so that each wanted literal follows from a given one.
-    fn finds(&mut self, given: &[Form], mut wanted: Vec<Form>, binding: &Binding) -> bool {
+    fn finds(&mut self, given: &[Term], mut wanted: Vec<Term>, binding: &Binding) -> bool {
         // A negation comes after what binds its variables.
         wanted.sort_by_key(|literal| literal.head() != Some(&Head::Not));
         let Some(literal) = wanted.pop() else { return true };
@@ -125,8 +125,8 @@ impl Prover<'_> {
     }
 
     /// The bindings under which the wanted literal is at least as true as the given one.
-    fn covers(&mut self, given: &Form, wanted: &Form, binding: &Binding) -> Vec<Binding> {
-        let (Form::Node(has, theirs), Form::Node(needs, ours)) = (given, wanted) else { return Vec::new() };
+    fn covers(&mut self, given: &Term, wanted: &Term, binding: &Binding) -> Vec<Binding> {
+        let (Term::Node(has, theirs), Term::Node(needs, ours)) = (given, wanted) else { return Vec::new() };
         let is_weaker = match (has, needs, &theirs[..], &ours[..]) {
             (Head::Not, Head::Not, [theirs], [ours]) => {
                 let holds = self.follows(ours.parts(), theirs.parts());
@@ -140,10 +140,10 @@ impl Prover<'_> {
                         && (low < high || low == high && (*has == Comparison::Less || has == needs))
                 };
                 match (their_left, their_right, our_left, our_right) {
-                    (_, Form::Constant(theirs), _, Form::Constant(ours)) if is_looser(theirs, ours) => {
+                    (_, Term::Constant(theirs), _, Term::Constant(ours)) if is_looser(theirs, ours) => {
                         return self.matches(their_left, our_left, binding);
                     }
-                    (Form::Constant(theirs), _, Form::Constant(ours), _) if is_looser(ours, theirs) => {
+                    (Term::Constant(theirs), _, Term::Constant(ours), _) if is_looser(ours, theirs) => {
                         return self.matches(their_right, our_right, binding);
                     }
                     _ => has == needs || *has == Comparison::Less,
@@ -152,8 +152,8 @@ impl Prover<'_> {
             (
                 Head::In,
                 Head::In,
-                [their_item, Form::Constant(Value::List(theirs))],
-                [our_item, Form::Constant(Value::List(ours))],
+                [their_item, Term::Constant(Value::List(theirs))],
+                [our_item, Term::Constant(Value::List(ours))],
             ) => {
                 let is_subset = theirs.iter().all(|member| ours.contains(member));
                 return if is_subset { self.matches(their_item, our_item, binding) } else { Vec::new() };
@@ -162,29 +162,29 @@ impl Prover<'_> {
                 self.has_fewer_rows(&self.vocabulary.definitions.get(*has), &self.vocabulary.definitions.get(*needs))
             }
             (Head::Labelled(builtin, has), Head::Labelled(other, needs), ..) if has != needs => {
-                builtin == other && self.labels_less(*has, *needs, ours.last().and_then(Form::as_text))
+                builtin == other && self.labels_less(*has, *needs, ours.last().and_then(Term::as_text))
             }
             // An `or` may hold negations, so it is taken apart by cases.
             _ => has == needs && *has != Head::Any,
         };
-        if is_weaker { self.matches(&Form::Node(needs.clone(), theirs.clone()), wanted, binding) } else { Vec::new() }
+        if is_weaker { self.matches(&Term::Node(needs.clone(), theirs.clone()), wanted, binding) } else { Vec::new() }
     }
 
     /// The bindings that make the wanted form the given one. No two variables get one value, so a variable of an
     /// aggregate's own can never stand for one of its groups.
-    fn matches(&mut self, given: &Form, wanted: &Form, binding: &Binding) -> Vec<Binding> {
+    fn matches(&mut self, given: &Term, wanted: &Term, binding: &Binding) -> Vec<Binding> {
         match (given, wanted) {
             _ if !self.step() => Vec::new(),
-            (_, Form::Variable(variable)) => match binding.get(variable) {
+            (_, Term::Variable(variable)) => match binding.get(variable) {
                 Some(value) => Vec::from_iter((value == given).then(|| binding.clone())),
                 None if given.head().is_some()
-                    || binding.values().any(|value| value == given) && !matches!(given, Form::Constant(_)) =>
+                    || binding.values().any(|value| value == given) && !matches!(given, Term::Constant(_)) =>
                 {
                     Vec::new()
                 }
                 None => vec![binding.clone().into_iter().chain([(*variable, given.clone())]).collect()],
             },
-            (Form::Node(has, theirs), Form::Node(needs, ours)) if has == needs && theirs.len() == ours.len() => {
+            (Term::Node(has, theirs), Term::Node(needs, ours)) if has == needs && theirs.len() == ours.len() => {
                 let is_ordered = !matches!(
                     has,
                     Head::All
@@ -200,7 +200,7 @@ impl Prover<'_> {
                     let is_own = |variable: &usize| !outer.contains(variable) && !binding.contains_key(variable);
                     found.retain(|longer| {
                         longer.iter().all(|(variable, value)| {
-                            is_own(variable) == matches!(value, Form::Variable(_)) || binding.contains_key(variable)
+                            is_own(variable) == matches!(value, Term::Variable(_)) || binding.contains_key(variable)
                         })
                     });
                 }
@@ -210,7 +210,7 @@ impl Prover<'_> {
         }
     }
 
-    fn matches_all(&mut self, given: &[Form], wanted: &[Form], is_ordered: bool, binding: &Binding) -> Vec<Binding> {
+    fn matches_all(&mut self, given: &[Term], wanted: &[Term], is_ordered: bool, binding: &Binding) -> Vec<Binding> {
         let Some((first, rest)) = wanted.split_first() else { return vec![binding.clone()] };
         let mut found = Vec::new();
         for place in 0..if is_ordered { 1 } else { given.len() } {
@@ -240,8 +240,8 @@ impl Prover<'_> {
                 |(facts, clauses, all_facts, all_clauses)| {
                     facts.iter().all(|fact| all_facts.binary_search(fact).is_ok())
                         && clauses.iter().all(|clause| {
-                            let columns: Vec<Form> =
-                                clause.parts()[0].parts().iter().map(|_| Form::Free(self.next())).collect();
+                            let columns: Vec<Term> =
+                                clause.parts()[0].parts().iter().map(|_| Term::Free(self.next())).collect();
                             let given = self.body_for(clause, &columns);
                             all_clauses.contains(clause)
                                 || all_clauses.iter().any(|other| {
@@ -262,7 +262,7 @@ impl Prover<'_> {
         let (only_fewer, only_more) = (statements(&(&*fewer - &*more)), statements(&(&*more - &*fewer)));
         let (fewer, more) = (statements(&fewer), statements(&more));
         let reads_labels =
-            |guard: &Form| vocabulary.reaches(guard, &mut |form| matches!(form.head(), Some(Head::Recursive(_))));
+            |guard: &Term| vocabulary.reaches(guard, &mut |form| matches!(form.head(), Some(Head::Recursive(_))));
         if name.is_none() || fewer.iter().chain(&more).any(|label| label.2.as_ref().is_some_and(reads_labels)) {
             return false;
         }
@@ -287,7 +287,7 @@ impl Prover<'_> {
 }
 
 /// The variables that a literal shares with its conjunction, or could. Those of a negation are bound elsewhere.
-fn outer_variables(literal: &Form) -> Box<dyn Iterator<Item = usize> + '_> {
+fn outer_variables(literal: &Term) -> Box<dyn Iterator<Item = usize> + '_> {
     match (literal.head(), literal.parts()) {
         (Some(Head::Not), _) => Box::new(std::iter::empty()),
         (Some(Head::Aggregate(_)), [result, .., groups]) => Box::new(result.variables().chain(groups.variables())),

@@ -7,13 +7,13 @@ use polc_core::pattern::Language;
 use polc_core::region::{Field, Region};
 use polc_core::request::shell_quoted;
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula};
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate};
 
 /// The request's command starts one of these in turn.
 pub fn launches(commands: &Region) -> Formula {
     static LAUNCHERS: LazyLock<Language> = LazyLock::new(launchers_language);
-    let inner = commands.substitute(&mut |atom| Formula::Atom(Fact::Launched(atom.clone())));
+    let inner = commands.substitute(&mut |atom| Formula::Atom(Predicate::Launched(atom.clone())));
     Formula::of(&Region::texts(Field::Command, &LAUNCHERS)).and(&inner.exists())
 }
 

@@ -5,10 +5,9 @@
 //! false or an error. So a formula admits at least what can really happen: "nothing satisfies it" is a proof, and
 //! anything found is only a candidate until the evaluator has replayed it.
 
+mod assumptions;
 mod calls;
 mod compare;
-mod fact;
-mod form;
 mod guards;
 mod history;
 mod implication;
@@ -17,20 +16,21 @@ mod launching;
 mod lower;
 mod model;
 mod nulls;
-mod past;
+mod predicate;
 mod reads;
 mod scenario;
 mod scopes;
-mod sketch;
 mod solve;
+mod term;
+mod unification;
 mod view;
 mod witness;
 
+pub use assumptions::HistoryAssumption;
 pub use compare::Excess;
-pub use fact::{Formula, Truth};
-pub use form::Vocabulary;
 pub use model::Model;
-pub use past::Past;
+pub use predicate::{Formula, Truth};
 pub use reads::Reads;
+pub use term::Vocabulary;
 pub use view::{Part, Source, View};
-pub use witness::{Given, Outcome, Witness};
+pub use witness::{Given, SearchResult, Witness};

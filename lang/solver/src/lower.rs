@@ -8,14 +8,14 @@ use polc_core::pattern::{self, Language, PatternText};
 use polc_core::policy::{Builtin, Comparison, Input, TextTest, Verb};
 use polc_syntax::value::Value;
 
-use super::fact::{Fact, Formula, Root, Slot, Sort, Truth};
-use super::form::{Form, Former, Head, Pattern, Vocabulary};
+use super::predicate::{Formula, Predicate, Root, Slot, Sort, Truth};
+use super::term::{Head, Pattern, Term, TermBuilder, Vocabulary};
 
 /// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
 const MOST_TERMS: usize = 20_000;
 
 pub struct Lowering<'a> {
-    former: &'a Former<'a>,
+    former: &'a TermBuilder<'a>,
     vocabulary: &'a Vocabulary,
     /// Whether the resolver found that the condition could be an error at all.
     can_fail: bool,
@@ -24,11 +24,11 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(former: &'a Former<'a>, can_fail: bool) -> Self {
+    pub fn new(former: &'a TermBuilder<'a>, can_fail: bool) -> Self {
         Self { former, vocabulary: former.vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
     }
 
-    pub fn conjunction(&mut self, literals: &[Form]) -> Truth {
+    pub fn conjunction(&mut self, literals: &[Term]) -> Truth {
         self.depth += 1;
         let truth =
             Truth::all(components(literals).iter().map(|component| self.component(component)).collect::<Vec<_>>());
@@ -42,7 +42,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Literals that are tied to one another by variables, and to nothing else.
-    fn component(&mut self, literals: &[Form]) -> Truth {
+    fn component(&mut self, literals: &[Term]) -> Truth {
         let exact = self.spend(literals.len()).and_then(|()| match (definition_in(literals), literals) {
             (Some((place, variable, value)), _) => Some(self.with_value(literals, place, variable, value)),
             (None, [literal]) => self.literal(literal),
@@ -51,18 +51,18 @@ impl<'a> Lowering<'a> {
         exact.unwrap_or_else(|| self.unknown(literals))
     }
 
-    pub fn unknown(&self, literals: &[Form]) -> Truth {
+    pub fn unknown(&self, literals: &[Term]) -> Truth {
         let number =
-            self.vocabulary.unknowns.number(self.former.identity(&Form::node(Head::All, literals.iter().cloned())));
-        let is = |truth| Formula::Atom(Fact::Unknown(number, truth));
+            self.vocabulary.unknowns.number(self.former.identity(&Term::node(Head::All, literals.iter().cloned())));
+        let is = |truth| Formula::Atom(Predicate::Unknown(number, truth));
         let can_fail = self.can_fail && !literals.iter().all(|literal| self.is_total(literal));
         self.vocabulary.total.borrow_mut().extend((!can_fail).then_some(number));
         Truth { yes: is(true), no: if can_fail { is(false) } else { is(true).negated() } }
     }
 
     /// A literal on the history whose columns have fixed types, which the resolver has checked.
-    fn is_total(&self, literal: &Form) -> bool {
-        let is_checked = |part: &Form| matches!(part, Form::Constant(Value::Text(_)) | Form::Variable(_));
+    fn is_total(&self, literal: &Term) -> bool {
+        let is_checked = |part: &Term| matches!(part, Term::Constant(Value::Text(_)) | Term::Variable(_));
         match literal.head() {
             Some(Head::Builtin(builtin)) => *builtin != Builtin::Returned && literal.parts().iter().all(is_checked),
             Some(Head::Labelled(_, labelling)) => {
@@ -75,14 +75,14 @@ impl<'a> Lowering<'a> {
     }
 
     /// Puts a variable's value in its place. If the value is absent, the others may bind it, and so may still be false.
-    fn with_value(&mut self, literals: &[Form], place: usize, variable: usize, value: &Form) -> Truth {
+    fn with_value(&mut self, literals: &[Term], place: usize, variable: usize, value: &Term) -> Truth {
         let values = HashMap::from([(variable, value.clone())]);
         let others = literals.iter().enumerate().filter(|(other, _)| *other != place);
         let truth = self.conjunction(&others.map(|(_, other)| other.with_variables(&values)).collect::<Vec<_>>());
         match Slot::of(value).map(|slot| slot.is_present()) {
             None | Some(Formula::TRUE) => truth,
             Some(is_present) => {
-                let is_test = |literal: &Form| matches!(literal.head(), Some(Head::Compare(_) | Head::Pattern(_)));
+                let is_test = |literal: &Term| matches!(literal.head(), Some(Head::Compare(_) | Head::Pattern(_)));
                 let is_only_tested = literals.iter().filter(|literal| !is_test(literal)).count() == 1;
                 let no = if is_only_tested { Formula::FALSE } else { self.unknown(literals).no };
                 truth.or_else(&is_present, &Truth { yes: Formula::FALSE, no })
@@ -90,7 +90,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn literal(&mut self, literal: &Form) -> Option<Truth> {
+    fn literal(&mut self, literal: &Term) -> Option<Truth> {
         Some(match (literal.head()?, literal.parts()) {
             (Head::Not, [body]) => self.conjunction(body.parts()).negated(),
             (Head::Any, bodies) => {
@@ -98,12 +98,12 @@ impl<'a> Lowering<'a> {
             }
             (Head::Compare(comparison), [left, right]) => compare(left, *comparison, right)?,
             (Head::Bind, [left, right]) => compare(left, Comparison::Equal, right)?,
-            (Head::In, [item, Form::Constant(Value::List(members))]) => {
+            (Head::In, [item, Term::Constant(Value::List(members))]) => {
                 self.spend(members.len())?;
                 one_of(item, members)?
             }
             (Head::Pattern(pattern), [subject]) => text_test(subject, &self.vocabulary.patterns.get(*pattern))?,
-            (Head::Computed(TextTest::Like), [subject, Form::Constant(Value::Text(glob))]) => {
+            (Head::Computed(TextTest::Like), [subject, Term::Constant(Value::Text(glob))]) => {
                 text_test(subject, &Pattern::Texts(pattern::names(&PatternText::escaped(glob)).ok()?))?
             }
             (Head::Has, [subject, keys @ ..]) => {
@@ -118,14 +118,14 @@ impl<'a> Lowering<'a> {
     }
 
     /// The rows of a relation that is not recursive, for arguments that are known or that nothing else reads.
-    fn helper(&mut self, definition: usize, arguments: &[Form]) -> Option<Truth> {
+    fn helper(&mut self, definition: usize, arguments: &[Term]) -> Option<Truth> {
         let definition = self.vocabulary.definitions.get(definition);
-        let is_wildcard = |argument: &Form| matches!(argument, Form::Variable(_));
+        let is_wildcard = |argument: &Term| matches!(argument, Term::Variable(_));
         let wildcards =
             std::collections::BTreeSet::from_iter(arguments.iter().filter(|argument| is_wildcard(argument)));
         let given: Vec<_> = arguments.iter().enumerate().filter(|(_, argument)| !is_wildcard(argument)).collect();
         // In a join, `null` is a value like any other, and not the literal that anything may be compared with.
-        let null = Form::Constant(Value::Null);
+        let null = Term::Constant(Value::Null);
         let heads = definition.clauses.iter().flat_map(|clause| clause.parts()[0].parts());
         let has_null = definition.facts.iter().flatten().any(|value| *value == Value::Null)
             || heads.chain(arguments).any(|column| *column == null);
@@ -145,7 +145,7 @@ impl<'a> Lowering<'a> {
             }
             _ => {
                 for fact in &definition.facts {
-                    let equal = |(column, argument): &(usize, &Form)| one_of(argument, &fact[*column..=*column]);
+                    let equal = |(column, argument): &(usize, &Term)| one_of(argument, &fact[*column..=*column]);
                     rows.push(Truth::all(given.iter().map(equal).collect::<Option<Vec<_>>>()?));
                 }
             }
@@ -155,11 +155,11 @@ impl<'a> Lowering<'a> {
             let (mut values, mut agreements) = (HashMap::new(), Vec::new());
             for (column, argument) in &given {
                 match &head.parts()[*column] {
-                    Form::Variable(variable) if !values.contains_key(variable) => {
+                    Term::Variable(variable) if !values.contains_key(variable) => {
                         _ = values.insert(*variable, (*argument).clone())
                     }
                     other => {
-                        agreements.push(Form::node(Head::Bind, [other.with_variables(&values), (*argument).clone()]))
+                        agreements.push(Term::node(Head::Bind, [other.with_variables(&values), (*argument).clone()]))
                     }
                 }
             }
@@ -171,7 +171,7 @@ impl<'a> Lowering<'a> {
 }
 
 /// The literals in groups that share no variable.
-pub fn components(literals: &[Form]) -> Vec<Vec<Form>> {
+pub fn components(literals: &[Term]) -> Vec<Vec<Term>> {
     let mut groups = UnionFind::new(literals.len());
     let mut first_with = HashMap::new();
     for (place, literal) in literals.iter().enumerate() {
@@ -188,10 +188,10 @@ pub fn components(literals: &[Form]) -> Vec<Vec<Form>> {
 }
 
 /// A literal `X = VALUE` that alone gives `X` a constant or a value of the request.
-fn definition_in(literals: &[Form]) -> Option<(usize, usize, &Form)> {
-    let binding = |(place, literal): (usize, &'_ Form)| match (literal.head()?, literal.parts()) {
-        (Head::Bind, [Form::Variable(variable), _]) => Some((place, *variable, 1)),
-        (Head::Bind, [_, Form::Variable(variable)]) => Some((place, *variable, 0)),
+fn definition_in(literals: &[Term]) -> Option<(usize, usize, &Term)> {
+    let binding = |(place, literal): (usize, &'_ Term)| match (literal.head()?, literal.parts()) {
+        (Head::Bind, [Term::Variable(variable), _]) => Some((place, *variable, 1)),
+        (Head::Bind, [_, Term::Variable(variable)]) => Some((place, *variable, 0)),
         _ => None,
     };
     let bindings = literals.iter().enumerate().filter_map(binding);
@@ -200,25 +200,25 @@ fn definition_in(literals: &[Form]) -> Option<(usize, usize, &Form)> {
         .filter(|(.., value)| value.variables().next().is_none())
         .collect();
     let is_plain =
-        |value: &Form| matches!(value, Form::Constant(value) if *value != Value::Null) || Slot::of(value).is_some();
+        |value: &Term| matches!(value, Term::Constant(value) if *value != Value::Null) || Slot::of(value).is_some();
     let is_alone = |variable| ground.iter().filter(|(_, other, _)| *other == variable).count() == 1;
     ground.iter().copied().find(|(_, variable, value)| is_plain(value) && is_alone(*variable))
 }
 
-fn compare(left: &Form, comparison: Comparison, right: &Form) -> Option<Truth> {
+fn compare(left: &Term, comparison: Comparison, right: &Term) -> Option<Truth> {
     use Comparison::*;
     let (subject, comparison, constant) = match (left, right, comparison) {
-        (_, Form::Constant(constant), _) => (left, comparison, constant),
-        (Form::Constant(constant), _, Less) => (right, Greater, constant),
-        (Form::Constant(constant), _, AtMost) => (right, AtLeast, constant),
-        (Form::Constant(constant), _, Equal | NotEqual) => (right, comparison, constant),
+        (_, Term::Constant(constant), _) => (left, comparison, constant),
+        (Term::Constant(constant), _, Less) => (right, Greater, constant),
+        (Term::Constant(constant), _, AtMost) => (right, AtLeast, constant),
+        (Term::Constant(constant), _, Equal | NotEqual) => (right, comparison, constant),
         _ => return None,
     };
     if comparison.is_equality() {
         let is_equal = one_of(subject, std::slice::from_ref(constant))?;
         return Some(if comparison == Equal { is_equal } else { is_equal.negated() });
     }
-    if let Form::Constant(value) = subject {
+    if let Term::Constant(value) = subject {
         return Some(known(operations::compare(value, comparison, constant)));
     }
     let slot = Slot::of(subject)?;
@@ -243,8 +243,8 @@ fn known(result: Result<bool, String>) -> Truth {
 }
 
 /// True if the item equals a member. Otherwise it is an error if some member but `null` is of another kind.
-fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
-    if let Form::Constant(value) = item {
+fn one_of(item: &Term, members: &[Value]) -> Option<Truth> {
+    if let Term::Constant(value) = item {
         let has_null = |member: &Value| *member == Value::Null || *value == Value::Null;
         let equal = |member| if has_null(member) { Ok(member == value) } else { operations::equal(value, member) };
         return Some(Truth::any(members.iter().map(|member| known(equal(member)))));
@@ -276,7 +276,7 @@ fn one_of(item: &Form, members: &[Value]) -> Option<Truth> {
     Some(Truth { no: Formula::all(comparable).without(&yes), yes })
 }
 
-fn text_test(subject: &Form, pattern: &Pattern) -> Option<Truth> {
+fn text_test(subject: &Term, pattern: &Pattern) -> Option<Truth> {
     if let (Some(text), Pattern::Texts(texts)) = (subject.as_text(), pattern) {
         return Some(known(Ok(texts.matches(text))));
     }
@@ -285,7 +285,7 @@ fn text_test(subject: &Form, pattern: &Pattern) -> Option<Truth> {
     match pattern {
         Pattern::Texts(texts) => Some(Truth::when(&is_text, &slot.text_in(texts))),
         Pattern::Paths(paths) => {
-            let is_under = paths.substitute(&mut |atom| slot.derived(Verb::Read, Fact::Field(atom.clone())));
+            let is_under = paths.substitute(&mut |atom| slot.derived(Verb::Read, Predicate::Field(atom.clone())));
             Some(Truth::when(&is_text.without(&slot.malformed(Verb::Read)), &is_under))
         }
         Pattern::Opaque(_) => None,

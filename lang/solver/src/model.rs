@@ -4,25 +4,25 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
-use polc_core::index::Sieves;
-use polc_core::policy::{Amount, Block, Comparison, Effect, Policy, Rule, Scope, Selector, Target, Verb};
+use polc_core::policy::{Amount, Block, Comparison, Effect, Pattern, Policy, Rule, Scope, Selector, Verb};
 use polc_core::region::Region;
 use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
 
-use super::fact::{Formula, Root, Slot, Truth};
-use super::form::{Former, Vocabulary};
 use super::labels::LabelIndex;
 use super::launching::launches;
+use super::predicate::{Formula, Root, Slot, Truth};
+use super::term::{TermBuilder, Vocabulary};
 use super::view::{Part, Source, View};
 
 pub struct Model<'a> {
     pub policy: &'a Policy,
     pub(super) vocabulary: &'a Vocabulary,
-    pub(super) former: Former<'a>,
+    pub(super) former: TermBuilder<'a>,
     verbs: Vec<OnceCell<Parts<'a>>>,
-    sieves: OnceCell<Sieves>,
+    arguments: OnceCell<ArgumentIndex>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
     /// By name and verb.
@@ -37,21 +37,21 @@ struct Parts<'a> {
     index: Index<usize>,
     /// The same split up, if the policy has tasks. What is in no task is under `None`.
     by_task: HashMap<Option<usize>, Index<usize>>,
-    places: HashMap<*const Target, usize>,
+    places: HashMap<*const Pattern, usize>,
     entries: Vec<Entry<'a>>,
 }
 
 /// A target of a statement, and its part once that has been asked for.
-type Entry<'a> = (Source, &'a Target, OnceCell<Rc<Part<'a>>>);
+type Entry<'a> = (Source, &'a Pattern, OnceCell<Rc<Part<'a>>>);
 
 impl<'a> Model<'a> {
     pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
         Self {
             policy,
             vocabulary,
-            former: Former::new(policy, vocabulary),
+            former: TermBuilder::new(policy, vocabulary),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
-            sieves: OnceCell::new(),
+            arguments: OnceCell::new(),
             shared: RefCell::default(),
             labels: RefCell::default(),
             declarations: OnceCell::new(),
@@ -78,7 +78,7 @@ impl<'a> Model<'a> {
             let rules = (0..self.policy.rules.len()).map(Source::Rule);
             for source in rules.chain((0..self.policy.limits.len()).map(Source::Limit)) {
                 let (_, block, selector, rule) = self.statement(source);
-                for target in selector.targets.iter().filter(|_| selector.concerns(verb)) {
+                for target in selector.patterns.iter().filter(|_| selector.concerns(verb)) {
                     let entry = parts.entries.len();
                     for key in self.keys(verb, rule, target) {
                         if !self.policy.tasks.is_empty() {
@@ -94,8 +94,8 @@ impl<'a> Model<'a> {
         })
     }
 
-    fn keys(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> Vec<Vec<u8>> {
-        self.sieves.get_or_init(|| Sieves::of(self.policy)).keys(rule, target, verb)
+    fn keys(&self, verb: Verb, rule: Option<&Rule>, target: &Pattern) -> Vec<Vec<u8>> {
+        self.arguments.get_or_init(|| ArgumentIndex::of(self.policy)).keys(rule, target, verb)
     }
 
     fn entry(&self, verb: Verb, entry: usize) -> Rc<Part<'a>> {
@@ -108,12 +108,12 @@ impl<'a> Model<'a> {
     }
 
     /// Without a target, it decides every request of the verb.
-    pub fn view(&self, verb: Verb, near: Option<&Target>) -> View<'a> {
+    pub fn view(&self, verb: Verb, near: Option<&Pattern>) -> View<'a> {
         self.view_with(verb, self.parts(verb).index.near(near, verb))
     }
 
     /// The targets of the grants in [`Self::view`], for which no formula is made.
-    pub fn grants_near(&self, verb: Verb, near: Option<&Target>) -> impl Iterator<Item = &'a Target> {
+    pub fn grants_near(&self, verb: Verb, near: Option<&Pattern>) -> impl Iterator<Item = &'a Pattern> {
         let Parts { index, entries, .. } = self.parts(verb);
         let is_grant = |source| self.statement(source).3.is_some_and(|rule| rule.effect == Effect::Allow);
         index.near(near, verb).into_iter().map(|entry| &entries[entry]).filter(move |it| is_grant(it.0)).map(|it| it.1)
@@ -139,21 +139,21 @@ impl<'a> Model<'a> {
     }
 
     /// A smaller view, which decides only the requests for which this target of a rule holds or fails.
-    pub fn view_of(&self, verb: Verb, target: &Target) -> View<'a> {
+    pub fn view_of(&self, verb: Verb, target: &Pattern) -> View<'a> {
         self.view_with(verb, self.beside(verb, target))
     }
 
     /// The same for a target of a rule that may be another policy's.
-    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, target: &Target) -> View<'a> {
+    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, target: &Pattern) -> View<'a> {
         self.view_with(verb, self.parts(verb).index.near_keys(&self.keys(verb, rule, target)))
     }
 
     /// The statements of the parts of [`Self::view_of`], for which no formula is made.
-    pub fn sources_beside(&self, verb: Verb, target: &Target) -> impl Iterator<Item = Source> {
+    pub fn sources_beside(&self, verb: Verb, target: &Pattern) -> impl Iterator<Item = Source> {
         self.beside(verb, target).into_iter().map(move |entry| self.parts(verb).entries[entry].0)
     }
 
-    fn beside(&self, verb: Verb, target: &Target) -> Vec<usize> {
+    fn beside(&self, verb: Verb, target: &Pattern) -> Vec<usize> {
         let Parts { index, by_task, places, entries } = self.parts(verb);
         let statement = places.get(&std::ptr::from_ref(target)).map(|entry| self.statement(entries[*entry].0));
         let keys = self.keys(verb, statement.and_then(|(.., rule)| rule), target);
@@ -165,13 +165,13 @@ impl<'a> Model<'a> {
     }
 
     /// What a target of this statement does.
-    pub fn part_of(&self, source: Source, target: &'a Target, verb: Verb) -> Part<'a> {
+    pub fn part_of(&self, source: Source, target: &'a Pattern, verb: Verb) -> Part<'a> {
         let entry = self.parts(verb).places.get(&std::ptr::from_ref(target));
         entry.map_or_else(|| self.part(source, target, verb, &[]), |entry| Part::clone(&self.entry(verb, *entry)))
     }
 
     /// What a target would do, or would do without some of its statement's exceptions.
-    pub fn part(&self, source: Source, target: &'a Target, verb: Verb, dropped: &[usize]) -> Part<'a> {
+    pub fn part(&self, source: Source, target: &'a Pattern, verb: Verb, dropped: &[usize]) -> Part<'a> {
         let (origin, block, selector, rule) = self.statement(source);
         let effect = rule.map_or(Effect::Deny, |rule| rule.effect);
         let permits = effect == Effect::Allow;
@@ -182,7 +182,7 @@ impl<'a> Model<'a> {
                 (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
             };
             let shared = (truth, Formula::of(&freed(selector, verb, &[])));
-            if selector.targets.len() > 1 || !selector.except.is_empty() {
+            if selector.patterns.len() > 1 || !selector.except.is_empty() {
                 self.shared.borrow_mut().insert((source, verb), shared.clone());
             }
             shared
@@ -230,7 +230,7 @@ impl<'a> Model<'a> {
     }
 
     /// The requests of a verb that one target of a selector matches, read as a grant's is or as a restriction's.
-    pub fn selected(&self, selector: &Selector, target: &Target, verb: Verb, permits: bool) -> Formula {
+    pub fn selected(&self, selector: &Selector, target: &Pattern, verb: Verb, permits: bool) -> Formula {
         match (selector.named_by(target, verb), freed(selector, verb, &[])) {
             _ if !selector.concerns(verb) => Formula::FALSE,
             (named, freed) if verb == Verb::Run => matched_commands(target, &named, &freed, permits),
@@ -245,7 +245,7 @@ fn freed(selector: &Selector, verb: Verb, dropped: &[usize]) -> Region {
 }
 
 /// A grant never sees what a command starts in turn, but its `except` does.
-fn matched_commands(target: &Target, named: &Region, freed: &Region, permits: bool) -> Formula {
+fn matched_commands(target: &Pattern, named: &Region, freed: &Region, permits: bool) -> Formula {
     let matched = named.without(freed);
     if permits {
         Formula::of(&matched).without(&launches(freed))

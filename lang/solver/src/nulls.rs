@@ -4,13 +4,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Builtin, Input, Policy, Target, Things, Tool};
+use polc_core::policy::{Builtin, Input, Pattern, PatternKind, Policy, Tool};
 use polc_core::region::{Field, Region};
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula, Root, Slot, Sort, Truth};
-use super::form::{Form, Head, Vocabulary};
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate, Root, Slot, Sort, Truth};
+use super::term::{Head, Term, Vocabulary};
 
 /// The tools and the arguments for which a policy takes `null` for absent.
 pub type Optionals = Vec<(Language, String)>;
@@ -34,25 +34,25 @@ impl Difference {
     }
 
     /// A conjunction, marked as this policy's own if the difference may bear on it.
-    pub fn marked(&self, conjunction: Form, vocabulary: &Vocabulary) -> Form {
-        let mut is_affected = |form: &Form| {
+    pub fn marked(&self, conjunction: Term, vocabulary: &Vocabulary) -> Term {
+        let mut is_affected = |form: &Term| {
             form.as_text().is_some_and(|text| self.arguments.contains(text))
                 || form.head() == Some(&Head::Clause) && reads_all_arguments(form)
         };
         if !self.arguments.is_empty()
             && (reads_all_arguments(&conjunction) || vocabulary.reaches(&conjunction, &mut is_affected))
         {
-            return Form::node(Head::AllUnder(self.number), conjunction.parts().iter().cloned());
+            return Term::node(Head::AllUnder(self.number), conjunction.parts().iter().cloned());
         }
         conjunction
     }
 }
 
 /// Whether it uses the arguments of this call or an earlier one other than by naming a field.
-fn reads_all_arguments(form: &Form) -> bool {
+fn reads_all_arguments(form: &Term) -> bool {
     let is_call =
-        |it: &Form| matches!(it.head(), Some(Head::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed)));
-    let mut whole = vec![&Form::Input(Input::Args)];
+        |it: &Term| matches!(it.head(), Some(Head::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed)));
+    let mut whole = vec![&Term::Input(Input::Args)];
     for call in form.descendants().filter(|it| is_call(it)) {
         if whole.contains(&&call.parts()[2]) {
             return true;
@@ -60,7 +60,7 @@ fn reads_all_arguments(form: &Form) -> bool {
         whole.push(&call.parts()[2]);
     }
     form.descendants().filter(|it| !is_call(it)).any(|node| match (node.head(), node.parts()) {
-        (Some(Head::Index | Head::Has), [_, Form::Constant(_), ..]) => false,
+        (Some(Head::Index | Head::Has), [_, Term::Constant(_), ..]) => false,
         (_, parts) => parts.iter().any(|part| whole.contains(&part)),
     })
 }
@@ -68,10 +68,10 @@ fn reads_all_arguments(form: &Form) -> bool {
 impl Model<'_> {
     /// Turns a formula on the arguments that conditions see into one on those that are sent. With `targets`, it need only
     /// be right for their calls.
-    pub(super) fn as_sent(&self, formula: &Formula, targets: Option<&[Target]>) -> Formula {
+    pub(super) fn as_sent(&self, formula: &Formula, targets: Option<&[Pattern]>) -> Formula {
         let [absent, null] = [Sort::Absent, Sort::Null].map(|sort| 1 << sort as u16);
-        let tells_apart = |fact: &Fact| match fact {
-            Fact::Is(Slot { root: Root::Input(Input::Args), steps }, sorts) => {
+        let tells_apart = |fact: &Predicate| match fact {
+            Predicate::Is(Slot { root: Root::Input(Input::Args), steps }, sorts) => {
                 steps.len() == 1 && (sorts & absent == 0) != (sorts & null == 0)
             }
             _ => false,
@@ -80,21 +80,21 @@ impl Model<'_> {
             return formula.clone();
         }
         formula.rewritten(&mut |fact| {
-            let (Fact::Is(slot, sorts), true) = (fact, tells_apart(fact)) else { return None };
+            let (Predicate::Is(slot, sorts), true) = (fact, tells_apart(fact)) else { return None };
             let is_optional = self.takes_null_for_absent(slot.steps[0].as_deref()?, targets);
             let flipped = slot.is_among(sorts ^ null);
             Some(is_optional.and(&flipped).or(&Formula::Atom(fact.clone()).without(&is_optional)))
         })
     }
 
-    pub(super) fn truth_as_sent(&self, truth: &Truth, targets: Option<&[Target]>) -> Truth {
+    pub(super) fn truth_as_sent(&self, truth: &Truth, targets: Option<&[Pattern]>) -> Truth {
         let yes = self.as_sent(&truth.yes, targets);
         let no = if truth.no == truth.yes.negated() { yes.negated() } else { self.as_sent(&truth.no, targets) };
         Truth { yes, no }
     }
 
     /// The calls in which `null` for this argument means absent.
-    pub(super) fn takes_null_for_absent(&self, name: &str, targets: Option<&[Target]>) -> Formula {
+    pub(super) fn takes_null_for_absent(&self, name: &str, targets: Option<&[Pattern]>) -> Formula {
         let places: BTreeSet<usize> = match targets {
             Some(targets) => targets.iter().flat_map(|target| self.declarations(Some(target))).collect(),
             None => (0..self.policy.tools.len()).collect(),
@@ -102,7 +102,7 @@ impl Model<'_> {
         let tools = places.into_iter().map(|place| &self.policy.tools[place]);
         let tools: Vec<&Tool> =
             tools.filter(|it| it.parameter(name).is_some_and(|it| it.takes_null_for_absent())).collect();
-        let is_covered = |target: &Target| matches!(&target.things, Things::Texts(_, names) if tools.iter().any(|tool| tool.names == *names));
+        let is_covered = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if tools.iter().any(|tool| tool.names == *names));
         if targets.is_some_and(|targets| targets.iter().all(is_covered)) {
             return Formula::TRUE;
         }

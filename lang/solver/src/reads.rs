@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Condition, Literal, LiteralKind, RelationId};
+use polc_core::policy::{Condition, Literal, LiteralKind, RelationRef};
 
-use super::form::{Form, Head};
+use super::assumptions::tools_of;
 use super::model::Model;
-use super::past::tools_of;
+use super::term::{Head, Term};
 
 /// What stands in the condition itself, not in the helper rules that it reads.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Model<'_> {
         let mut pending: Vec<&Literal> = condition.literals.iter().collect();
         while let Some(literal) = pending.pop() {
             pending.extend(literal.parts().into_iter().flatten());
-            if let LiteralKind::Relation(RelationId::Defined(relation), _) = literal.kind {
+            if let LiteralKind::Relation(RelationRef::Defined(relation), _) = literal.kind {
                 reads.relations.insert(self.policy.relations[relation].copy_of.unwrap_or(relation));
             }
         }
@@ -39,7 +39,7 @@ impl Model<'_> {
 
     /// Whether labels on earlier events bear on the formula.
     pub fn reads_labels(&self, formula: &super::Formula) -> bool {
-        let mut is_labelled = |form: &Form| matches!(form.head(), Some(Head::Labelled(..)));
+        let mut is_labelled = |form: &Term| matches!(form.head(), Some(Head::Labelled(..)));
         self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_labelled))
     }
 }

@@ -10,15 +10,15 @@ use polc_core::policy::{Aggregator, Builtin, Comparison, Conversion, Input, Text
 use polc_core::region::{Field, Region};
 use polc_syntax::value::{Decimal, Number, Value};
 
-use super::form::{Form, Head, Pattern, Vocabulary};
-use super::sketch::{Cell, Sketch};
+use super::term::{Head, Pattern, Term, Vocabulary};
+use super::unification::{Cell, UnificationStore};
 
 const MOST_LITERALS: usize = 600;
 const MOST_ROWS: usize = 40;
 const MOST_VALUES: usize = 8 * MOST_ROWS;
 
 /// A relation's name, facts and clauses.
-type Member = (std::rc::Rc<str>, Vec<Vec<Value>>, Vec<Form>);
+type Member = (std::rc::Rc<str>, Vec<Vec<Value>>, Vec<Term>);
 
 pub struct Event {
     pub relation: Builtin,
@@ -31,11 +31,11 @@ type Frame = HashMap<usize, Cell>;
 
 pub struct Scenario<'a> {
     vocabulary: &'a Vocabulary,
-    pub sketch: Sketch,
+    pub sketch: UnificationStore,
     pub inputs: BTreeMap<Input, Cell>,
     pub events: Vec<Event>,
     /// Literals over cells, each with whether it is to hold.
-    tests: Vec<(Form, bool)>,
+    tests: Vec<(Term, bool)>,
     /// The constants in the conditions.
     constants: Vec<Value>,
     /// The relations of the cycle that is being unfolded.
@@ -46,7 +46,7 @@ pub struct Scenario<'a> {
 
 impl<'a> Scenario<'a> {
     /// Seed 0 takes the first of every choice.
-    pub fn new(vocabulary: &'a Vocabulary, sketch: Sketch, inputs: BTreeMap<Input, Cell>, seed: u64) -> Self {
+    pub fn new(vocabulary: &'a Vocabulary, sketch: UnificationStore, inputs: BTreeMap<Input, Cell>, seed: u64) -> Self {
         let random = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self {
             vocabulary,
@@ -69,10 +69,10 @@ impl<'a> Scenario<'a> {
     }
 
     /// What is to be false gets no events of its own. It only shapes those that are there, so that it is not an error.
-    pub fn act_out(&mut self, unknown: &Form, holds: bool) {
+    pub fn act_out(&mut self, unknown: &Term, holds: bool) {
         let mut constants = Vec::new();
         self.vocabulary.reaches(unknown, &mut |form| {
-            constants.extend(if let Form::Constant(value) = form { Some(value.clone()) } else { None });
+            constants.extend(if let Term::Constant(value) = form { Some(value.clone()) } else { None });
             false
         });
         for constant in constants.into_iter().take(MOST_ROWS) {
@@ -85,9 +85,9 @@ impl<'a> Scenario<'a> {
         self.conjunction(unknown.parts(), &mut Frame::new(), holds);
     }
 
-    fn conjunction(&mut self, literals: &[Form], frame: &mut Frame, holds: bool) {
+    fn conjunction(&mut self, literals: &[Term], frame: &mut Frame, holds: bool) {
         let first_test = self.tests.len();
-        let mut ordered: Vec<&Form> = literals.iter().collect();
+        let mut ordered: Vec<&Term> = literals.iter().collect();
         ordered.sort_by_key(|literal| literal.head() == Some(&Head::Not));
         let is_built = ordered.into_iter().all(|literal| self.literal(literal, frame, holds).is_some());
         if !holds && !is_built {
@@ -100,7 +100,7 @@ impl<'a> Scenario<'a> {
     }
 
     /// `None` if the literal cannot hold among the events that there are, and no more are to be made.
-    fn literal(&mut self, literal: &Form, frame: &mut Frame, adds: bool) -> Option<()> {
+    fn literal(&mut self, literal: &Term, frame: &mut Frame, adds: bool) -> Option<()> {
         self.room = self.room.checked_sub(1)?;
         match (literal.head()?, literal.parts()) {
             (Head::Not, [body]) => {
@@ -161,23 +161,23 @@ impl<'a> Scenario<'a> {
                 let (left, right) = (self.cell(left, frame), self.cell(right, frame));
                 self.sketch.join(left, right);
             }
-            (Head::In, [pair, Form::Node(Head::Convert(Conversion::Numbered), list)]) => {
+            (Head::In, [pair, Term::Node(Head::Convert(Conversion::Numbered), list)]) => {
                 let (pair, list) = (self.cell(pair, frame), self.cell(&list[0], frame));
                 let item = self.sketch.part(pair, &Value::Number(Number::ZERO));
                 self.sketch.push(list, item);
             }
-            (Head::In, [item, list]) if is_place(item) && is_place(list) && !matches!(list, Form::Constant(_)) => {
+            (Head::In, [item, list]) if is_place(item) && is_place(list) && !matches!(list, Term::Constant(_)) => {
                 let (item, list) = (self.cell(item, frame), self.cell(list, frame));
                 self.sketch.push(list, item);
             }
             (Head::Has, [subject, keys @ ..]) if adds => {
-                let place = keys.iter().fold(subject.clone(), |base, key| Form::node(Head::Index, [base, key.clone()]));
+                let place = keys.iter().fold(subject.clone(), |base, key| Term::node(Head::Index, [base, key.clone()]));
                 self.cell(&place, frame);
             }
             (Head::Has, _) => return None,
             (head, parts) => {
-                let parts: Vec<Form> = parts.iter().map(|part| self.over_cells(part, frame)).collect();
-                self.tests.push((Form::node(head.clone(), parts), true));
+                let parts: Vec<Term> = parts.iter().map(|part| self.over_cells(part, frame)).collect();
+                self.tests.push((Term::node(head.clone(), parts), true));
             }
         }
         Some(())
@@ -199,8 +199,8 @@ impl<'a> Scenario<'a> {
     fn row(
         &mut self,
         facts: &[Vec<Value>],
-        clauses: &[Form],
-        arguments: &[Form],
+        clauses: &[Term],
+        arguments: &[Term],
         frame: &mut Frame,
         adds: bool,
     ) -> Option<()> {
@@ -209,24 +209,24 @@ impl<'a> Scenario<'a> {
         let mut inner = Frame::new();
         let head = match clauses.get(choice) {
             Some(clause) => clause.parts()[0].parts().to_vec(),
-            None => facts.get(choice - clauses.len())?.iter().cloned().map(Form::Constant).collect(),
+            None => facts.get(choice - clauses.len())?.iter().cloned().map(Term::Constant).collect(),
         };
         for (column, cell) in head.iter().zip(columns) {
             let own = self.cell(column, &mut inner);
             self.sketch.join(own, cell);
         }
-        let mut body: Vec<&Form> =
+        let mut body: Vec<&Term> =
             clauses.get(choice).map_or(Vec::new(), |clause| clause.parts()[1].parts().iter().collect());
         body.sort_by_key(|literal| literal.head() == Some(&Head::Not));
         body.into_iter().try_for_each(|literal| self.literal(literal, &mut inner, adds))
     }
 
-    fn cell(&mut self, form: &Form, frame: &mut Frame) -> Cell {
+    fn cell(&mut self, form: &Term, frame: &mut Frame) -> Cell {
         match (form, form.parts()) {
-            (Form::Constant(value), _) => self.sketch.of(value),
-            (Form::Variable(variable), _) => *frame.entry(*variable).or_insert_with(|| self.sketch.blank()),
-            (Form::Input(input), _) => *self.inputs.entry(*input).or_insert_with(|| self.sketch.blank()),
-            (Form::Node(Head::Index, _), [base, Form::Constant(key)]) => {
+            (Term::Constant(value), _) => self.sketch.of(value),
+            (Term::Variable(variable), _) => *frame.entry(*variable).or_insert_with(|| self.sketch.blank()),
+            (Term::Input(input), _) => *self.inputs.entry(*input).or_insert_with(|| self.sketch.blank()),
+            (Term::Node(Head::Index, _), [base, Term::Constant(key)]) => {
                 let base = self.cell(base, frame);
                 self.sketch.part(base, key)
             }
@@ -235,9 +235,9 @@ impl<'a> Scenario<'a> {
     }
 
     /// The expression with a [`Form::Free`] for each cell that it reads.
-    fn over_cells(&mut self, expression: &Form, frame: &mut Frame) -> Form {
+    fn over_cells(&mut self, expression: &Term, frame: &mut Frame) -> Term {
         expression.rewritten(&mut |part| {
-            (is_place(part) && !matches!(part, Form::Constant(_))).then(|| Form::Free(self.cell(part, frame)))
+            (is_place(part) && !matches!(part, Term::Constant(_))).then(|| Term::Free(self.cell(part, frame)))
         })
     }
 
@@ -248,12 +248,12 @@ impl<'a> Scenario<'a> {
         for (test, _) in tests.iter().filter(|(test, holds)| {
             *holds && matches!(test.head(), Some(Head::Bind | Head::Compare(Comparison::Equal)))
         }) {
-            if let [Form::Free(left), Form::Free(right)] = test.parts() {
+            if let [Term::Free(left), Term::Free(right)] = test.parts() {
                 self.sketch.join(*left, *right);
             }
         }
-        let cells = |test: &Form| -> Vec<Cell> {
-            let root = |part: &Form| if let Form::Free(cell) = part { Some(self.sketch.root(*cell)) } else { None };
+        let cells = |test: &Term| -> Vec<Cell> {
+            let root = |part: &Term| if let Term::Free(cell) = part { Some(self.sketch.root(*cell)) } else { None };
             test.descendants().filter_map(root).collect()
         };
         let read: Vec<Vec<Cell>> = tests.iter().map(|(test, _)| cells(test)).collect();
@@ -261,7 +261,7 @@ impl<'a> Scenario<'a> {
         open.dedup();
         let kinds: HashMap<Cell, _> = open.iter().map(|cell| (*cell, self.sketch.kind(*cell))).collect();
         for cell in open.iter().chain(&open).chain(&open).copied().take(MOST_LITERALS) {
-            let (own, beside): (Vec<&(Form, bool)>, Vec<&Vec<Cell>>) =
+            let (own, beside): (Vec<&(Term, bool)>, Vec<&Vec<Cell>>) =
                 tests.iter().zip(&read).filter(|(_, cells)| cells.contains(&cell)).unzip();
             let mut pool = self.values_for(&own, &beside.into_iter().flatten().copied().collect::<Vec<_>>());
             let turn = self.choose(pool.len());
@@ -276,7 +276,7 @@ impl<'a> Scenario<'a> {
             {
                 self.sketch.set(cell, value.clone());
                 // A test that cannot be evaluated is further off than one with the wrong outcome.
-                let fault = |(test, holds): &&(Form, bool)| {
+                let fault = |(test, holds): &&(Term, bool)| {
                     self.outcome(test).map_or(3, |outcome| if outcome == *holds { 0 } else { 2 })
                 };
                 let least = best.as_ref().map_or(usize::MAX, |(least, _)| *least);
@@ -291,13 +291,13 @@ impl<'a> Scenario<'a> {
     }
 
     /// Values at and beside each bound: those of the tests first.
-    fn values_for(&self, tests: &[&(Form, bool)], cells: &[Cell]) -> Vec<Value> {
+    fn values_for(&self, tests: &[&(Term, bool)], cells: &[Cell]) -> Vec<Value> {
         let mut seeds = Vec::new();
         for part in tests.iter().flat_map(|(test, _)| test.descendants()) {
             match part {
-                Form::Constant(Value::List(items)) => seeds.extend(items.iter().take(MOST_ROWS).cloned()),
-                Form::Constant(value) => seeds.push(value.clone()),
-                Form::Node(Head::Pattern(pattern), _) => seeds.extend(member(&self.vocabulary.patterns.get(*pattern))),
+                Term::Constant(Value::List(items)) => seeds.extend(items.iter().take(MOST_ROWS).cloned()),
+                Term::Constant(value) => seeds.push(value.clone()),
+                Term::Node(Head::Pattern(pattern), _) => seeds.extend(member(&self.vocabulary.patterns.get(*pattern))),
                 _ => {}
             }
         }
@@ -363,7 +363,7 @@ impl<'a> Scenario<'a> {
     }
 
     /// `None` for an error.
-    fn outcome(&self, test: &Form) -> Option<bool> {
+    fn outcome(&self, test: &Term) -> Option<bool> {
         let values: Vec<Value> = test.parts().iter().map(|part| self.value(part)).collect::<Option<_>>()?;
         match (test.head()?, &values[..]) {
             (Head::Compare(comparison), [left, right]) if [left, right].contains(&&Value::Null) => {
@@ -393,12 +393,12 @@ impl<'a> Scenario<'a> {
         }
     }
 
-    fn value(&self, expression: &Form) -> Option<Value> {
+    fn value(&self, expression: &Term) -> Option<Value> {
         let operands = || expression.parts().iter().map(|part| self.value(part)).collect::<Option<Vec<_>>>();
         match expression {
-            Form::Constant(value) => Some(value.clone()),
-            Form::Free(cell) => Some(self.sketch.value(*cell)),
-            Form::Node(head, _) => match (head, &operands()?[..]) {
+            Term::Constant(value) => Some(value.clone()),
+            Term::Free(cell) => Some(self.sketch.value(*cell)),
+            Term::Node(head, _) => match (head, &operands()?[..]) {
                 (Head::Binary(operator), [left, right]) => operations::binary(left, *operator, right).ok(),
                 (Head::Index, [base, key]) => operations::index(base, key).ok(),
                 (Head::Call(function), arguments) => operations::call(*function, arguments).ok(),
@@ -407,15 +407,15 @@ impl<'a> Scenario<'a> {
                 (Head::List, items) => Some(Value::List(items.into())),
                 _ => None,
             },
-            Form::Variable(_) | Form::Input(_) => None,
+            Term::Variable(_) | Term::Input(_) => None,
         }
     }
 }
 
 /// A constant, or somewhere that a value is kept, as opposed to a computed one.
-fn is_place(form: &Form) -> bool {
+fn is_place(form: &Term) -> bool {
     match (form.head(), form.parts()) {
-        (Some(Head::Index), [base, Form::Constant(_)]) => is_place(base),
+        (Some(Head::Index), [base, Term::Constant(_)]) => is_place(base),
         (head, _) => head.is_none(),
     }
 }

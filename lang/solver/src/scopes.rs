@@ -5,9 +5,9 @@ use std::rc::Rc;
 use polc_core::pattern::{self, PatternText};
 use polc_core::policy::{Block, Scope};
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula};
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate};
 
 impl Model<'_> {
     /// The scopes that include a block.
@@ -15,19 +15,20 @@ impl Model<'_> {
         match block {
             Block::Top => Formula::TRUE,
             Block::Task(task) => self.task(Some(task)),
-            Block::Tool(tool) => Formula::Atom(Fact::Runner(self.policy.tools[tool].names.clone())),
+            Block::Tool(tool) => Formula::Atom(Predicate::Runner(self.policy.tools[tool].names.clone())),
         }
     }
 
     /// The scopes with this task, or with none.
     pub fn task(&self, task: Option<usize>) -> Formula {
-        Formula::Atom(Fact::Task(task.map(|task| (*self.policy.tasks[task]).into())))
+        Formula::Atom(Predicate::Task(task.map(|task| (*self.policy.tasks[task]).into())))
     }
 
     /// The scopes with this tool's block, or those in which the agent itself acts.
     pub fn runner(&self, tool: Option<usize>) -> Formula {
-        let any_tool =
-            || pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Fact::Runner(any)));
+        let any_tool = || {
+            pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Predicate::Runner(any)))
+        };
         tool.map_or_else(|| any_tool().negated(), |tool| self.block(Block::Tool(tool)))
     }
 
@@ -38,9 +39,11 @@ impl Model<'_> {
 
     /// That the request is made with this task or none, and by this tool or the agent, whichever policy has them.
     pub fn named_scope(&self, task: Option<&str>, tool: Option<&str>) -> Formula {
-        let runner = tool
-            .map_or_else(|| self.runner(None), |tool| Formula::Atom(Fact::Runner(pattern::Language::literal(tool))));
-        Formula::Atom(Fact::Task(task.map(Rc::from))).and(&runner)
+        let runner = tool.map_or_else(
+            || self.runner(None),
+            |tool| Formula::Atom(Predicate::Runner(pattern::Language::literal(tool))),
+        );
+        Formula::Atom(Predicate::Task(task.map(Rc::from))).and(&runner)
     }
 
     /// The scopes that have all the blocks of that one.
@@ -51,9 +54,9 @@ impl Model<'_> {
                 .map_or_else(|| pattern::Language::literal(tool), |block| self.policy.tools[block].names.clone())
         };
         let facts = task
-            .map(|task| Fact::Task(Some(task.into())))
+            .map(|task| Predicate::Task(Some(task.into())))
             .into_iter()
-            .chain(tool.map(|tool| Fact::Runner(names(tool))));
+            .chain(tool.map(|tool| Predicate::Runner(names(tool))));
         Formula::all(facts.map(Formula::Atom))
     }
 
@@ -62,8 +65,8 @@ impl Model<'_> {
         let (task, names) =
             (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
         formula.rewritten(&mut |fact| match fact {
-            Fact::Task(this) => Some(Formula::Const(this.as_deref() == task)),
-            Fact::Runner(these) => Some(Formula::Const(Some(these) == names)),
+            Predicate::Task(this) => Some(Formula::Const(this.as_deref() == task)),
+            Predicate::Runner(these) => Some(Formula::Const(Some(these) == names)),
             _ => None,
         })
     }

@@ -6,15 +6,15 @@ use foldhash::{HashMap, HashSet};
 use polc_core::logic::Logic;
 use polc_core::pattern::host::Hosts;
 use polc_core::pattern::{Language, address, path};
-use polc_core::policy::{Comparison, Input, Target, Things, Verb};
+use polc_core::policy::{Comparison, Input, Pattern, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Atom, Field, OverBudget, Point, Region};
 use polc_syntax::limits;
 use polc_syntax::value::Number;
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula, Root, Slot, Sort};
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate, Root, Slot, Sort};
 
 /// Values of one repeated query name, or commands within one, that a search will consider.
 const MOST_COPIES: usize = 12;
@@ -36,7 +36,7 @@ pub enum Variable {
     Launched(usize),
     Unknown(usize, usize),
     /// A fact that nothing else bears on.
-    Flag(Fact, usize),
+    Flag(Predicate, usize),
     /// The call has an argument that no formula names.
     StrayArgument,
 }
@@ -61,9 +61,10 @@ pub struct Solution {
 
 impl Model<'_> {
     /// `near` is a target that the formula may well hold for, which is tried before any search.
-    pub fn is_possible(&self, formula: &Formula, near: Option<&Target>) -> Result<bool, OverBudget> {
+    pub fn is_possible(&self, formula: &Formula, near: Option<&Pattern>) -> Result<bool, OverBudget> {
         if let Some(sample) = near.and_then(sample) {
-            let there = formula.assume(|fact| if let Fact::Field(atom) = fact { sample.decides(atom) } else { None });
+            let there =
+                formula.assume(|fact| if let Predicate::Field(atom) = fact { sample.decides(atom) } else { None });
             if self.is_guessed(&there) || self.solve(&there)?.is_some() {
                 return Ok(true);
             }
@@ -92,9 +93,9 @@ impl Model<'_> {
 
     /// What is known of the formula's unknowns: which are never an error, and which are never truer than others.
     fn axioms(&self, formula: &Formula) -> Formula {
-        let number = |fact: &Fact| if let Fact::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
+        let number = |fact: &Predicate| if let Predicate::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
         let unknowns: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
-        let is = |unknown: &usize, truth| Formula::Atom(Fact::Unknown(*unknown, truth));
+        let is = |unknown: &usize, truth| Formula::Atom(Predicate::Unknown(*unknown, truth));
         let mut axioms = Vec::new();
         for one in &unknowns {
             axioms.extend(self.vocabulary.total.borrow().contains(one).then(|| is(one, true).or(&is(one, false))));
@@ -127,12 +128,12 @@ impl Model<'_> {
 }
 
 /// A request's leading fields, for a target that names one thing.
-fn sample(target: &Target) -> Option<Point> {
+fn sample(target: &Pattern) -> Option<Point> {
     let empty = Point::default();
-    match &target.things {
-        Things::Paths(globs) => globs.first().map(|glob| empty.with_text(Field::Path, path::subject(glob.base()))),
-        Things::Texts(field, texts) => texts.as_literal().map(|text| empty.with_text(*field, &text)),
-        Things::Endpoint(endpoint) => match &endpoint.hosts {
+    match &target.kind {
+        PatternKind::Paths(globs) => globs.first().map(|glob| empty.with_text(Field::Path, path::subject(glob.base()))),
+        PatternKind::Texts(field, texts) => texts.as_literal().map(|text| empty.with_text(*field, &text)),
+        PatternKind::Endpoint(endpoint) => match &endpoint.hosts {
             Hosts::Names(names) => {
                 let name = names
                     .as_literal()
@@ -143,14 +144,14 @@ fn sample(target: &Target) -> Option<Point> {
             }
             _ => None,
         },
-        Things::Numbers(..) => None,
+        PatternKind::Numbers(..) => None,
     }
 }
 
 /// The [`Fact::Exists`] that may have to be true.
-fn existentials<'f>(formula: &'f Formula, is_positive: bool, found: &mut HashSet<&'f Fact>) {
+fn existentials<'f>(formula: &'f Formula, is_positive: bool, found: &mut HashSet<&'f Predicate>) {
     match formula {
-        Logic::Atom(fact @ Fact::Exists(_)) if is_positive => _ = found.insert(fact),
+        Logic::Atom(fact @ Predicate::Exists(_)) if is_positive => _ = found.insert(fact),
         Logic::Not(inner) => existentials(inner, !is_positive, found),
         Logic::All(parts) | Logic::Any(parts) => parts.iter().for_each(|part| existentials(part, is_positive, found)),
         Logic::Const(_) | Logic::Atom(_) => {}
@@ -164,11 +165,11 @@ impl Fields {
         let mut tasks = BTreeSet::new();
         for fact in formula.facts() {
             match fact {
-                Fact::Task(task) => tasks.extend(task.clone()),
-                Fact::Amount(slot, _, bound) => _ = bounds.entry(slot.clone()).or_default().insert(bound.clone()),
-                Fact::Whole(slot) => _ = bounds.entry(slot.clone()).or_default(),
-                Fact::Unknown(unknown, _) if copies > 1 => {
-                    let mut is_query = |form: &super::form::Form| *form == super::form::Form::Input(Input::Query);
+                Predicate::Task(task) => tasks.extend(task.clone()),
+                Predicate::Amount(slot, _, bound) => _ = bounds.entry(slot.clone()).or_default().insert(bound.clone()),
+                Predicate::Whole(slot) => _ = bounds.entry(slot.clone()).or_default(),
+                Predicate::Unknown(unknown, _) if copies > 1 => {
+                    let mut is_query = |form: &super::term::Term| *form == super::term::Term::Input(Input::Query);
                     if model.vocabulary.reaches(&model.vocabulary.unknowns.get(*unknown), &mut is_query) {
                         fields.query_unknowns.insert(*unknown);
                     }
@@ -203,34 +204,34 @@ impl Fields {
         formula.substitute(&mut |fact| self.fact(fact, copy))
     }
 
-    fn fact(&mut self, fact: &Fact, copy: usize) -> Region {
+    fn fact(&mut self, fact: &Predicate, copy: usize) -> Region {
         let copy_of = |slot: &Slot| if slot.is_query() { copy } else { 0 };
         let moved = |field, atom: &Atom| Region::Atom(Atom { field, set: atom.set.clone() });
         match fact {
-            Fact::Field(atom) => Region::Atom(atom.clone()),
-            Fact::Launched(atom) => moved(self.field(Variable::Launched(copy), atom.field), atom),
-            Fact::Task(task) => {
+            Predicate::Field(atom) => Region::Atom(atom.clone()),
+            Predicate::Launched(atom) => moved(self.field(Variable::Launched(copy), atom.field), atom),
+            Predicate::Task(task) => {
                 let place = task.as_ref().and_then(|task| self.tasks.binary_search(task).ok());
                 self.case(Variable::Task, Ranges::one(place.map_or(0, |place| place as u128 + 1)))
             }
-            Fact::Runner(names) => {
+            Predicate::Runner(names) => {
                 let field = self.field(Variable::Runner, Field::Text);
                 let nobody =
                     if names.matches("") { Region::texts(field, &Language::literal("")) } else { Region::FALSE };
                 Region::texts(field, names).without(&nobody)
             }
-            Fact::Is(slot, sorts) => self.sorts(slot, *sorts),
-            Fact::Text(slot, texts) => {
+            Predicate::Is(slot, sorts) => self.sorts(slot, *sorts),
+            Predicate::Text(slot, texts) => {
                 Region::texts(self.field(Variable::Text(slot.clone(), copy_of(slot)), Field::Text), texts)
             }
-            Fact::Amount(slot, comparison, bound) => {
+            Predicate::Amount(slot, comparison, bound) => {
                 let (whole, fractions) = &self.amounts[slot];
                 let cases =
                     compared(whole, 0, *comparison, bound).union(&compared(fractions, whole.len(), *comparison, bound));
                 self.case(Variable::Amount(slot.clone()), cases)
             }
-            Fact::Whole(slot) => self.case(Variable::Amount(slot.clone()), first(self.amounts[slot].0.len())),
-            Fact::OnlyArguments(names) => {
+            Predicate::Whole(slot) => self.case(Variable::Amount(slot.clone()), first(self.amounts[slot].0.len())),
+            Predicate::OnlyArguments(names) => {
                 let is_other = |slot: &&Slot| {
                     slot.root == Root::Input(Input::Args)
                         && matches!(&slot.steps[..], [Some(name)] if !names.iter().any(|known| **known == **name))
@@ -239,20 +240,20 @@ impl Fields {
                     self.slots.iter().filter(is_other).map(|slot| slot.is_present().negated()).collect();
                 self.region(&Formula::all(others), 0).and(&self.case(Variable::StrayArgument, Ranges::one(0)))
             }
-            Fact::Derived(slot, verb, inner) => match &**inner {
-                Fact::Field(atom) => moved(
+            Predicate::Derived(slot, verb, inner) => match &**inner {
+                Predicate::Field(atom) => moved(
                     self.field(Variable::Derived(slot.clone(), *verb, atom.field, copy_of(slot)), atom.field),
                     atom,
                 ),
                 _ => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
             },
-            Fact::Malformed(slot, _) => self.case(Variable::Flag(fact.clone(), copy_of(slot)), Ranges::one(1)),
-            Fact::Unknown(unknown, truth) => {
+            Predicate::Malformed(slot, _) => self.case(Variable::Flag(fact.clone(), copy_of(slot)), Ranges::one(1)),
+            Predicate::Unknown(unknown, truth) => {
                 let copy = if self.query_unknowns.contains(unknown) { copy } else { 0 };
                 self.case(Variable::Unknown(*unknown, copy), Ranges::one((*truth).into()))
             }
-            Fact::Exists(_) if self.copies == OPAQUE => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
-            Fact::Exists(inner) => {
+            Predicate::Exists(_) if self.copies == OPAQUE => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
+            Predicate::Exists(inner) => {
                 Region::any((0..self.copies).map(|copy| self.region(inner, copy)).collect::<Vec<_>>())
             }
         }
@@ -282,15 +283,15 @@ impl Fields {
     }
 }
 
-impl Fact {
+impl Predicate {
     pub(super) fn slot(&self) -> Option<&Slot> {
         match self {
-            Fact::Is(slot, _)
-            | Fact::Text(slot, _)
-            | Fact::Amount(slot, ..)
-            | Fact::Whole(slot)
-            | Fact::Derived(slot, ..)
-            | Fact::Malformed(slot, _) => Some(slot),
+            Predicate::Is(slot, _)
+            | Predicate::Text(slot, _)
+            | Predicate::Amount(slot, ..)
+            | Predicate::Whole(slot)
+            | Predicate::Derived(slot, ..)
+            | Predicate::Malformed(slot, _) => Some(slot),
             _ => None,
         }
     }

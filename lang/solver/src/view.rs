@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Policy, Rule, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Policy, Rule, Verb};
 use polc_syntax::source::Origin;
 
-use super::fact::Formula;
+use super::predicate::Formula;
 
 /// A place in the policy's rules or limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +19,7 @@ pub enum Source {
 pub struct Part<'a> {
     pub source: Source,
     pub origin: &'a Origin,
-    pub target: &'a Target,
+    pub target: &'a Pattern,
     pub effect: Effect,
     /// Whether it is a grant `with approval`.
     pub needs_approval: bool,
@@ -101,7 +101,7 @@ impl Part<'_> {
         (self.effect, self.needs_approval, &self.holds, &self.fails)
     }
 
-    pub fn is_of(&self, target: &Target) -> bool {
+    pub fn is_of(&self, target: &Pattern) -> bool {
         std::ptr::eq(self.target, target)
     }
 }

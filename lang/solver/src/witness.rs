@@ -11,14 +11,14 @@ use polc_core::request::{Http, Request};
 use polc_syntax::text::quote;
 use polc_syntax::value::{Decimal, Number, Value};
 
+use super::assumptions::HistoryAssumption;
 use super::calls::value_at;
-use super::fact::Quantified;
-use super::fact::{Fact, Formula, Root, Slot, Sort};
-use super::form::Form;
 use super::launching;
 use super::model::Model;
-use super::past::Past;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate, Root, Slot, Sort};
 use super::solve::{Solution, Variable};
+use super::term::Term;
 
 /// Candidates that may fail their replay before a question is left open.
 const MOST_ROUNDS: usize = 12;
@@ -52,7 +52,7 @@ pub enum Given {
     },
 }
 
-pub enum Outcome {
+pub enum SearchResult {
     /// Proved: there is no such request.
     None,
     Found(Box<Witness>),
@@ -60,7 +60,7 @@ pub enum Outcome {
     Unproved(String),
 }
 
-impl Outcome {
+impl SearchResult {
     pub fn witness(self) -> Option<Witness> {
         if let Self::Found(witness) = self { Some(*witness) } else { None }
     }
@@ -95,18 +95,18 @@ impl Witness {
         for step in &self.given {
             match step {
                 Given::Message { role, text } => session.record_message(role, text),
-                Given::Time(time) => session.occasion.now = *time,
+                Given::Time(time) => session.context.now = *time,
                 Given::Refused(request) => session.record_refusal(request),
                 Given::Approved(request, by) => session.record(request, Some(by), None),
                 Given::Role(role) => session.add_role(role),
-                Given::Agent(agent) => session.occasion.agent.clone_from(agent),
+                Given::Agent(agent) => session.context.agent.clone_from(agent),
                 Given::Request { request, tool, result } => {
-                    session.occasion.scope = scope(tool);
+                    session.context.scope = scope(tool);
                     session.record(request, None, result.as_ref());
                 }
             }
         }
-        session.occasion.scope = scope(&self.tool);
+        session.context.scope = scope(&self.tool);
         session
     }
 
@@ -117,19 +117,19 @@ impl Witness {
 
 impl Model<'_> {
     /// A request of the verb for which the formula holds, and that `confirms` accepts after replaying it.
-    pub fn show(&self, verb: Verb, formula: &Formula, confirms: &dyn Fn(&Witness) -> bool) -> Outcome {
-        self.show_after(&[], verb, formula, confirms)
+    pub fn find_witness(&self, verb: Verb, formula: &Formula, confirms: &dyn Fn(&Witness) -> bool) -> SearchResult {
+        self.find_witness_after(&[], verb, formula, confirms)
     }
 
     /// The same with a history that starts so.
-    pub fn show_after(
+    pub fn find_witness_after(
         &self,
         start: &[Given],
         verb: Verb,
         formula: &Formula,
         confirms: &dyn Fn(&Witness) -> bool,
-    ) -> Outcome {
-        self.search(start, verb, formula, confirms).unwrap_or_else(|spent| Outcome::Unproved(spent.to_string()))
+    ) -> SearchResult {
+        self.search(start, verb, formula, confirms).unwrap_or_else(|spent| SearchResult::Unproved(spent.to_string()))
     }
 
     fn search(
@@ -138,14 +138,14 @@ impl Model<'_> {
         verb: Verb,
         formula: &Formula,
         confirms: &dyn Fn(&Witness) -> bool,
-    ) -> Result<Outcome, OverBudget> {
+    ) -> Result<SearchResult, OverBudget> {
         let mut left = formula.and(&well_formed(verb));
         // What has failed its replay, though the formula may still hold there under another history.
         let mut tried = Formula::FALSE;
         for _ in 0..MOST_ROUNDS {
-            let Some(any) = self.solve(&left)? else { return Ok(Outcome::None) };
+            let Some(any) = self.solve(&left)? else { return Ok(SearchResult::None) };
             let untried = left.without(&tried);
-            let at_rest = self.assuming(&untried, Past::Empty);
+            let at_rest = self.assuming(&untried, HistoryAssumption::Empty);
             let plain = |formula: &Formula| formula.and(&plain_requests(verb));
             // What holds whatever the unknowns are needs no luck in its replay.
             let surely = self.forgetting(&untried.negated()).negated();
@@ -158,7 +158,7 @@ impl Model<'_> {
                 for mut witness in self.candidates(verb, &solution) {
                     witness.given.splice(0..0, start.iter().cloned());
                     if let Some(witness) = self.with_history(&witness, &solution, confirms) {
-                        return Ok(Outcome::Found(Box::new(witness)));
+                        return Ok(SearchResult::Found(Box::new(witness)));
                     }
                     failed.get_or_insert(witness);
                 }
@@ -174,7 +174,7 @@ impl Model<'_> {
             true => "no request that was tried shows it, and too many are left to try",
             false => "it depends on conditions that polc cannot compare, and no history that was tried shows it",
         };
-        Ok(Outcome::Unproved(reason.to_owned()))
+        Ok(SearchResult::Unproved(reason.to_owned()))
     }
 
     /// All that the formula cannot tell from this request, if no history bears on it: the replay settles that.
@@ -183,29 +183,33 @@ impl Model<'_> {
         let (mut facts, mut seen) = (formula.facts(), HashSet::new());
         facts.retain(|fact| seen.insert(*fact));
         let mut slots: BTreeSet<Slot> = facts.iter().filter_map(|fact| fact.slot().cloned()).collect();
-        let mut is_outside = |form: &Form| {
+        let mut is_outside = |form: &Term| {
             let fields = form.parts().iter().filter_map(Slot::of).filter(|slot| !slot.steps.is_empty());
             slots.extend(fields);
-            let is_whole = form.parts().contains(&Form::Input(Input::Args)) && Slot::of(form).is_none();
+            let is_whole = form.parts().contains(&Term::Input(Input::Args)) && Slot::of(form).is_none();
             is_whole || !form.is_of_the_request()
         };
         if self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_outside)) {
             return None;
         }
         let is_exactly = |field, text: &str| Formula::of(&Region::texts(field, &Language::literal(text)));
-        let in_scope = |fact: &&Fact| {
+        let in_scope = |fact: &&Predicate| {
             let holds = match fact {
-                Fact::Task(task) => task.as_deref() == witness.task.as_deref(),
-                Fact::Runner(names) => witness.tool.as_ref().is_some_and(|tool| names.matches(tool)),
+                Predicate::Task(task) => task.as_deref() == witness.task.as_deref(),
+                Predicate::Runner(names) => witness.tool.as_ref().is_some_and(|tool| names.matches(tool)),
                 _ => return None,
             };
-            Some(if holds { Formula::Atom(Fact::clone(fact)) } else { Formula::Atom(Fact::clone(fact)).negated() })
+            Some(if holds {
+                Formula::Atom(Predicate::clone(fact))
+            } else {
+                Formula::Atom(Predicate::clone(fact)).negated()
+            })
         };
         let request = match &witness.request {
             Request::Call(tool, arguments) if slots.iter().all(|slot| slot.root == Root::Input(Input::Args)) => {
                 let values =
                     slots.iter().map(|slot| slot.holds(value_at(arguments, slot))).collect::<Option<Vec<_>>>()?;
-                let no_strays = Formula::Atom(Fact::OnlyArguments(
+                let no_strays = Formula::Atom(Predicate::OnlyArguments(
                     slots.iter().filter_map(|slot| Some(slot.steps.first()?.as_deref()?.to_owned())).collect(),
                 ));
                 let has_stray = matches!(arguments, Value::Object(fields) if fields.contains_key(STRAY));
@@ -277,14 +281,14 @@ impl Model<'_> {
     }
 }
 
-impl Form {
+impl Term {
     /// Whether this part reads no history and no clock. What is within it may.
     fn is_of_the_request(&self) -> bool {
-        use super::form::Head;
+        use super::term::Head;
         !matches!(
             self,
-            Form::Input(Input::Now | Input::Agent | Input::Query)
-                | Form::Node(Head::Builtin(_) | Head::Labelled(..), _)
+            Term::Input(Input::Now | Input::Agent | Input::Query)
+                | Term::Node(Head::Builtin(_) | Head::Labelled(..), _)
         )
     }
 }
@@ -294,7 +298,7 @@ impl Solution {
     fn unknowns(&self) -> Formula {
         let value = |variable: &Variable| {
             let Variable::Unknown(unknown, 0) = variable else { return None };
-            let is_true = Formula::Atom(Fact::Unknown(*unknown, true));
+            let is_true = Formula::Atom(Predicate::Unknown(*unknown, true));
             Some((*unknown, if self.is_set(variable) { is_true } else { is_true.negated() }))
         };
         Formula::all(self.fields.numbered.keys().filter_map(value).collect::<BTreeMap<_, _>>().into_values())
@@ -351,7 +355,7 @@ fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> O
                 (Verb::Env, ""),
             ]
             .into_iter()
-            .find(|(verb, _)| solution.is_set(&Variable::Flag(Fact::Malformed(slot.clone(), *verb), copy)));
+            .find(|(verb, _)| solution.is_set(&Variable::Flag(Predicate::Malformed(slot.clone(), *verb), copy)));
             let target = malformed
                 .map(|(_, text)| text.to_owned())
                 .or_else(|| solution.derived(slot, copy).map(|(verb, point)| target_text(verb, &point)));

@@ -97,11 +97,11 @@ pub enum With {
 pub struct Selector {
     pub span: Span,
     pub verbs: Vec<Text>,
-    pub targets: Targets,
-    pub except: Vec<Targets>,
+    pub patterns: Patterns,
+    pub except: Vec<Patterns>,
 }
 
-pub struct Targets {
+pub struct Patterns {
     pub methods: Vec<Text>,
     pub items: Vec<Item>,
     pub at: Vec<Item>,
@@ -173,7 +173,7 @@ pub enum Step {
     },
     Given {
         request: Request,
-        outcome: Outcome,
+        outcome: GivenResult,
     },
     Expect {
         expected: Expected,
@@ -182,7 +182,7 @@ pub enum Step {
     },
 }
 
-pub enum Outcome {
+pub enum GivenResult {
     WentAhead,
     Returned(Value),
     Failed(String),

@@ -74,12 +74,12 @@ pub struct Diagnostic {
     pub related: Vec<(Span, String)>,
     /// A request that shows the finding.
     pub witness: Option<String>,
-    pub circumstances: Box<Circumstances>,
+    pub context: Box<WitnessContext>,
 }
 
 /// Where and after what a witness shows its finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct Circumstances {
+pub struct WitnessContext {
     pub task: Option<String>,
     pub tool: Option<String>,
     /// Each as it follows `given` in a test.
@@ -97,7 +97,7 @@ impl Diagnostic {
             help: None,
             related: Vec::new(),
             witness: None,
-            circumstances: Box::default(),
+            context: Box::default(),
         }
     }
 
@@ -133,7 +133,7 @@ impl Diagnostic {
 
     #[must_use]
     pub fn along(mut self, path: Vec<String>) -> Self {
-        self.circumstances.path = path;
+        self.context.path = path;
         self
     }
 

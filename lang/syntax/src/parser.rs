@@ -10,7 +10,7 @@ use super::tree::{Cursor, Lowered, Node, Placement};
 use super::{expected, statement};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::limits;
-use crate::source::{FileId, Origin, Span, Wording};
+use crate::source::{Authorship, FileId, Origin, Span};
 
 /// A file with more syntax errors than this is hardly a policy, and the rest would only bury the first.
 const MOST_ERRORS: usize = 100;
@@ -19,7 +19,7 @@ const MOST_ERRORS: usize = 100;
 pub fn parse_statements(
     text: &str,
     placement: Placement,
-    wording: Wording,
+    wording: Authorship,
     room: &mut usize,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Statement> {
@@ -35,7 +35,7 @@ pub(super) fn trace(text: &str) -> (Trace<'_>, Vec<Diagnostic>) {
     let (placement, mut trace) = (Placement::At(FileId::ROOT, 0), Trace::default());
     let mut diagnostics = Vec::from_iter(nesting_error(text, placement));
     if diagnostics.is_empty() {
-        let (wording, room, diagnostics) = (Wording::Written, &mut { limits::STATEMENTS }, &mut diagnostics);
+        let (wording, room, diagnostics) = (Authorship::Written, &mut { limits::STATEMENTS }, &mut diagnostics);
         Parser { text, offset: 0, placement, wording, room, diagnostics, errors: 0, trace: Some(&mut trace) }
             .statements(None);
     }
@@ -61,7 +61,7 @@ struct Parser<'t, 'd> {
     text: &'t str,
     offset: usize,
     placement: Placement,
-    wording: Wording,
+    wording: Authorship,
     room: &'d mut usize,
     diagnostics: &'d mut Vec<Diagnostic>,
     errors: usize,
@@ -81,7 +81,7 @@ impl<'t> Parser<'t, '_> {
                 StatementKind::Broken { keyword: first.text.to_owned(), name: name.to_owned() }
             });
             let text = self.text[first.start..self.offset].into();
-            let origin = Origin { span: self.placement.span(first.start..self.offset), text, wording: self.wording };
+            let origin = Origin { span: self.placement.span(first.start..self.offset), text, authorship: self.wording };
             statements.push(Statement { origin, kind });
         }
         statements

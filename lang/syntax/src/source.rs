@@ -48,7 +48,7 @@ impl Span {
 pub struct Origin {
     pub span: Span,
     pub text: Arc<str>,
-    pub wording: Wording,
+    pub authorship: Authorship,
 }
 
 impl Origin {
@@ -61,7 +61,7 @@ impl Origin {
 /// Who wrote a statement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Wording {
+pub enum Authorship {
     #[default]
     Written,
     /// A reader of another format. Its statements may put `from` on a restriction or an `except`, which other tools
@@ -121,7 +121,7 @@ impl Sources {
     }
 
     /// `policy.pol:3`, safe to print.
-    pub fn place(&self, span: Span) -> String {
+    pub fn location(&self, span: Span) -> String {
         format!("{}:{}", crate::text::visible(&self.file(span.file).name), self.line(span))
     }
 

@@ -115,16 +115,16 @@ fn selector(node: &Node) -> Lowered<Selector> {
     while parts.eat(Rule::kw_except).is_some() {
         except.push(targets(&mut parts)?);
     }
-    Ok(Selector { span: node.span(), verbs, targets: first, except })
+    Ok(Selector { span: node.span(), verbs, patterns: first, except })
 }
 
-fn targets(outer: &mut Cursor) -> Lowered<Targets> {
+fn targets(outer: &mut Cursor) -> Lowered<Patterns> {
     let methods =
         outer.eat(Rule::methods).map(|methods| words(&mut methods.children())).transpose()?.unwrap_or_default();
     let mut parts = outer.required().children();
     let listed = items(parts.separated(Rule::comma))?;
     let mut list_after = |keyword| parts.eat(keyword).map_or(Ok(Vec::new()), |_| items(parts.separated(Rule::comma)));
-    Ok(Targets { methods, items: listed, at: list_after(Rule::kw_at)?, from: list_after(Rule::kw_from)? })
+    Ok(Patterns { methods, items: listed, at: list_after(Rule::kw_at)?, from: list_after(Rule::kw_from)? })
 }
 
 pub fn tool(node: &Node, body: Option<Vec<Statement>>) -> Lowered<StatementKind> {
@@ -201,17 +201,20 @@ pub fn step(node: &Node) -> Lowered<Spanned<Step>> {
             request: request(&parts.required())?,
             because: parts.text_after(Rule::kw_because)?,
         },
-        Rule::kw_refused => Step::Given { request: request(&parts.required())?, outcome: Outcome::Refused },
+        Rule::kw_refused => Step::Given { request: request(&parts.required())?, outcome: GivenResult::Refused },
         Rule::kw_approved => Step::Given {
             request: request(&parts.required())?,
-            outcome: Outcome::Approved { approval: parts.skip_one().text()?, approver: parts.skip_one().text()?.value },
+            outcome: GivenResult::Approved {
+                approval: parts.skip_one().text()?,
+                approver: parts.skip_one().text()?.value,
+            },
         },
         Rule::request => {
             let outcome = match parts.after(Rule::kw_returns) {
-                Some(value) => Outcome::Returned(json::value(&value)?),
-                None => {
-                    parts.text_after(Rule::kw_fails)?.map_or(Outcome::WentAhead, |text| Outcome::Failed(text.value))
-                }
+                Some(value) => GivenResult::Returned(json::value(&value)?),
+                None => parts
+                    .text_after(Rule::kw_fails)?
+                    .map_or(GivenResult::WentAhead, |text| GivenResult::Failed(text.value)),
             };
             Step::Given { request: request(&first)?, outcome }
         }

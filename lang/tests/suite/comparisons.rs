@@ -1,6 +1,6 @@
 //! What the analyses prove of two policies, where the evaluator reads a request other than as it is written.
 
-use polc_solver::{Formula, Model, Outcome, Vocabulary};
+use polc_solver::{Formula, Model, SearchResult, Vocabulary};
 
 use crate::policy;
 
@@ -9,7 +9,7 @@ fn widens(frame: &str, old: &str, new: &str) -> Option<bool> {
     let (policies, vocabulary) = ([old, new].map(|text| policy(&frame.replace('§', text))), Vocabulary::default());
     let [old, new] = policies.each_ref().map(|policy| Model::new(policy, &vocabulary));
     let excesses = new.beyond(&old, &Formula::TRUE);
-    let is_shown = excesses.iter().any(|excess| matches!(excess.outcome, Outcome::Found(_)));
+    let is_shown = excesses.iter().any(|excess| matches!(excess.outcome, SearchResult::Found(_)));
     (is_shown || excesses.is_empty()).then_some(is_shown)
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::eval::{Answer, Ground, Occasion, Session};
+use polc_core::eval::{Answer, CauseKind, Context, Session};
 use polc_core::policy::{Approver, Effect, Scope};
 use polc_core::request::Request;
-use polc_syntax::limits::QUERY_READINGS;
+use polc_syntax::limits::QUERY_COMBINATIONS;
 
 use crate::{decide, policy};
 
@@ -25,13 +25,13 @@ const FOUR_RULES: &str = r#"tool t(v: json)
     deny  call t if args.v[3] > 0"#;
 
 fn grounds(answer: &Answer) -> Vec<String> {
-    let ground = |ground: &Ground| match ground {
-        Ground::Rule(rule) => format!("rule {rule}"),
-        Ground::Limit(limit) => format!("limit {limit}"),
-        Ground::Tool(tool) => format!("tool {tool}"),
-        Ground::Default { unmet, .. } => format!("default {unmet:?}"),
+    let ground = |ground: &CauseKind| match ground {
+        CauseKind::Rule(rule) => format!("rule {rule}"),
+        CauseKind::Limit(limit) => format!("limit {limit}"),
+        CauseKind::Tool(tool) => format!("tool {tool}"),
+        CauseKind::Default { unmet, .. } => format!("default {unmet:?}"),
     };
-    answer.causes.iter().map(|cause| ground(&cause.ground)).collect()
+    answer.causes.iter().map(|cause| ground(&cause.kind)).collect()
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn every_mix_of_true_false_and_failing_rules_gets_the_defined_answer() {
         assert_eq!((answer.effect, grounds(&answer)), expected, "{values:?}");
         assert_eq!(answer.approvers, approvers, "{values:?}");
         for cause in &answer.causes {
-            assert_eq!(cause.fault.is_some(), matches!(cause.ground, Ground::Rule(rule) if guards[rule] == Errs));
+            assert_eq!(cause.error.is_some(), matches!(cause.kind, CauseKind::Rule(rule) if guards[rule] == Errs));
         }
     }
 }
@@ -81,7 +81,7 @@ fn each_reading_of_a_request_needs_a_grant_and_one_without_approval() {
 #[test]
 fn a_computed_word_is_refused_with_something_that_it_could_become() {
     let policy = policy(r#"allow run "ls a""#);
-    let Ground::Default { example: Some(example), .. } = &decide(&policy, r#"run "ls $X""#).causes[0].ground else {
+    let CauseKind::Default { example: Some(example), .. } = &decide(&policy, r#"run "ls $X""#).causes[0].kind else {
         panic!("there is no example")
     };
     assert!(example.to_string().starts_with("run \"ls"), "{example}");
@@ -121,10 +121,10 @@ fn only_the_query_names_that_are_read_count_towards_the_limit() {
     let policy = policy(r#"allow http "https://a.example" if query.a == query.b"#);
     let fault = |[a, b, unread]: [usize; 3]| {
         let query = ["a=1&".repeat(a), "b=1&".repeat(b), "c=1&".repeat(unread)].concat();
-        decide(&policy, &format!("http GET \"https://a.example/?{query}\"")).causes[0].fault.clone()
+        decide(&policy, &format!("http GET \"https://a.example/?{query}\"")).causes[0].error.clone()
     };
-    assert!(fault([32, QUERY_READINGS / 32, 2]).is_none());
-    assert!(fault([32, QUERY_READINGS / 32 + 1, 0]).unwrap().message.contains("limit"));
+    assert!(fault([32, QUERY_COMBINATIONS / 32, 2]).is_none());
+    assert!(fault([32, QUERY_COMBINATIONS / 32 + 1, 0]).unwrap().message.contains("limit"));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_limit_counts_each_part_of_a_request_in_its_own_scope() {
     assert_eq!(grounds(&session.decide(&run("a; a; a; a"))), ["limit 0"]);
     session.record(&run("a; b; a"), None, None);
     assert_eq!(["a", "a; a"].map(|line| session.decide(&run(line)).effect), [Effect::Allow, Effect::Deny]);
-    session.occasion.scope = policy.scope(Some("t"), None).unwrap();
+    session.context.scope = policy.scope(Some("t"), None).unwrap();
     assert_eq!(["b", "b; b"].map(|line| session.decide(&run(line)).effect), [Effect::Allow, Effect::Deny]);
 }
 
@@ -184,17 +184,17 @@ fn what_a_host_adds_to_a_call_is_decided_in_the_tools_block_and_from_its_directo
         r#"tool own() { allow read "/a" }  allow call own, other, cat  tool cat(p: string) does read args.p
         allow read "/b""#,
     );
-    let effect = |request: &str, occasion: Occasion| {
+    let effect = |request: &str, occasion: Context| {
         let mut session = Session::new(&policy, Scope::default());
-        session.occasion = occasion;
+        session.context = occasion;
         session.decide(&Request::parse(request, &policy.anchors).unwrap()).effect
     };
     let also = vec![Request::parse("read \"/a\"", &policy.anchors).unwrap()];
-    let reading = |scope| Occasion { also: also.clone(), ..Occasion::new(scope) };
+    let reading = |scope| Context { also: also.clone(), ..Context::new(scope) };
     assert_eq!(effect("call own", reading(Scope::default())), Effect::Allow);
     assert_eq!(effect("call other", reading(Scope::default())), Effect::Deny);
     assert_eq!(effect("call other", reading(policy.scope(None, Some("own")).unwrap())), Effect::Allow);
 
-    let from = |directory: &str| Occasion { directory: Some(directory.to_owned()), ..Occasion::new(Scope::default()) };
+    let from = |directory: &str| Context { directory: Some(directory.to_owned()), ..Context::new(Scope::default()) };
     assert_eq!(["/b", "/c"].map(|it| effect(r#"call cat {"p": "x"}"#, from(it))), [Effect::Allow, Effect::Deny]);
 }

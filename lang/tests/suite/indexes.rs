@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use polc_core::eval::{Answer, Ground, Happening, Occasion, Session};
+use polc_core::eval::{Answer, CauseKind, Context, HistoryEvent, Session};
 use polc_core::policy::{Effect, Policy, Scope, Verb};
 use polc_core::request::Request;
 use polc_monitor::Engine;
@@ -80,7 +80,7 @@ fn rules(answer: &Answer) -> BTreeSet<usize> {
     answer
         .causes
         .iter()
-        .filter_map(|cause| if let Ground::Rule(rule) = cause.ground { Some(rule) } else { None })
+        .filter_map(|cause| if let CauseKind::Rule(rule) = cause.kind { Some(rule) } else { None })
         .collect()
 }
 
@@ -88,7 +88,7 @@ fn rules(answer: &Answer) -> BTreeSet<usize> {
 #[track_caller]
 fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<usize>> {
     let engine = Arc::new(Engine::new(policy));
-    let (fast, occasion) = (polc_monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    let (fast, occasion) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
     let applied = |request: &&str| {
         let plain = decide(&engine.policy, request);
         let answer = fast.decide(&Request::parse(request, &engine.policy.anchors).unwrap(), &occasion);
@@ -104,7 +104,7 @@ fn the_analysis_misses_none(policy: &Policy, verb: Verb, together: &BTreeSet<usi
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
     for rule in together {
-        let beside: BTreeSet<Source> = model.sources_beside(verb, &policy.rules[*rule].selector.targets[0]).collect();
+        let beside: BTreeSet<Source> = model.sources_beside(verb, &policy.rules[*rule].selector.patterns[0]).collect();
         let missed = together.iter().find(|other| !beside.contains(&Source::Rule(**other)));
         assert_eq!(missed, None, "beside rule {rule} of {together:?}");
     }
@@ -181,28 +181,28 @@ fn history_is_looked_up_by_values_of_any_kind() {
     };
     let values = ["1", "1.0", "2", "\"1\"", "null", ""];
     let calls: Vec<Request> = values.iter().flat_map(|a| values.map(|b| call(a, b))).collect();
-    let gist = |answer: Answer| (answer.effect, answer.causes[0].fault.is_some());
+    let gist = |answer: Answer| (answer.effect, answer.causes[0].error.is_some());
     let mut seen = BTreeSet::new();
     for (first, second) in calls.iter().zip(calls.iter().cycle().step_by(7)).step_by(2) {
         let (mut plain, mut fast) =
             (Session::new(&engine.policy, Scope::default()), polc_monitor::Session::new(engine.clone()));
         for earlier in [first, second] {
-            plain.enter(Happening::Request(earlier, &[]));
-            fast.enter(Happening::Request(earlier, &[]), &plain.occasion);
+            plain.enter(HistoryEvent::Request(earlier, &[]));
+            fast.enter(HistoryEvent::Request(earlier, &[]), &plain.context);
         }
         for request in &calls {
             let expected = gist(plain.decide(request));
-            assert_eq!(gist(fast.decide(request, &plain.occasion)), expected, "{request} after {first} and {second}");
+            assert_eq!(gist(fast.decide(request, &plain.context)), expected, "{request} after {first} and {second}");
             seen.insert(expected);
         }
     }
     assert_eq!(seen.len(), 3, "true, false and error must all occur");
 
     // Past so many rows, a lookup that lacks one of its values stops scanning, and says that it cannot tell.
-    let (mut fast, occasion) = (polc_monitor::Session::new(engine.clone()), Occasion::new(Scope::default()));
+    let (mut fast, occasion) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
     for number in 0..=256 {
         assert_eq!(gist(fast.decide(&call("-1", "\"1\""), &occasion)), (Effect::Allow, false), "after {number}");
-        fast.enter(Happening::Request(&call(&number.to_string(), "1"), &[]), &occasion);
+        fast.enter(HistoryEvent::Request(&call(&number.to_string(), "1"), &[]), &occasion);
     }
     assert_eq!(gist(fast.decide(&call("256", "\"1\""), &occasion)), (Effect::Deny, true));
     assert_eq!(gist(fast.decide(&call("-1", "1"), &occasion)), (Effect::Allow, false));

@@ -35,14 +35,14 @@ fn a_spent_budget_denies() {
     );
     let answer = |length: usize| decide(&policy, &format!("call t {{\"v\": {:?}}}", Vec::from_iter(0..length)));
     assert_eq!(answer(3).effect, Effect::Allow);
-    assert!(answer(400).causes[0].fault.as_ref().unwrap().message.contains("limit"));
+    assert!(answer(400).causes[0].error.as_ref().unwrap().message.contains("limit"));
 }
 
 #[test]
 fn a_value_cannot_double_without_end() {
     let doubling: String = (1..60).map(|n| format!(", V{n} = V{0} + V{0}", n - 1)).collect();
     let answer = decide(&policy(&format!("allow call t if V0 = agent{doubling}")), "call t");
-    assert!(answer.causes[0].fault.is_some());
+    assert!(answer.causes[0].error.is_some());
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn copies_of_a_query_count_as_work() {
         decide(&policy, &format!("http GET \"https://a.example/?A=1&A=1&{query}{}\"", "z=1&".repeat(repeats)))
     };
     assert_eq!([answer(3, 500).effect, answer(11_000, 1).effect], [Effect::Allow; 2]);
-    assert!(answer(11_000, 500).causes[0].fault.is_some());
+    assert!(answer(11_000, 500).causes[0].error.is_some());
 }
 
 #[test]

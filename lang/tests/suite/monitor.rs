@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use polc_core::eval::{self, Answer, Happening, Occasion, Outcome};
+use polc_core::eval::{self, Answer, CallResult, Context, HistoryEvent};
 use polc_core::policy::{Effect, Scope, TestStep};
 use polc_core::request::Request;
 use polc_monitor::{Engine, unbounded_statements};
@@ -21,10 +21,8 @@ struct Both<'p> {
 
 /// Which message an error has may depend on the order of evaluation.
 fn gist(answer: &Answer) -> Vec<String> {
-    let causes = answer
-        .causes
-        .iter()
-        .map(|cause| format!("{} {:?} error: {}", cause.effect, cause.ground, cause.fault.is_some()));
+    let causes =
+        answer.causes.iter().map(|cause| format!("{} {:?} error: {}", cause.effect, cause.kind, cause.error.is_some()));
     causes.chain([format!("{} {:?} {:?}", answer.effect, answer.approvers, answer.denial)]).collect()
 }
 
@@ -33,14 +31,14 @@ impl<'p> Both<'p> {
         Self { plain: eval::Session::new(&engine.policy, scope), fast: polc_monitor::Session::new(engine.clone()) }
     }
 
-    fn enter(&mut self, happening: Happening) -> usize {
+    fn enter(&mut self, happening: HistoryEvent) -> usize {
         let number = self.plain.enter(happening);
-        assert_eq!(self.fast.enter(happening, &self.plain.occasion), number);
+        assert_eq!(self.fast.enter(happening, &self.plain.context), number);
         number
     }
 
     fn answers(&self, request: &Request) -> [Answer; 2] {
-        [self.plain.decide(request), self.fast.decide(request, &self.plain.occasion)]
+        [self.plain.decide(request), self.fast.decide(request, &self.plain.context)]
     }
 }
 
@@ -63,27 +61,27 @@ fn random_policies_on_random_graphs_get_the_plain_answers() {
         for (number, step) in steps.iter().enumerate() {
             let (agent, roles, labels, after) =
                 (step.agent.to_owned(), step.roles.clone(), step.labels.clone(), step.after.clone());
-            both.plain.occasion =
-                Occasion { agent, roles, labels, after, now: step.seconds.into(), ..Occasion::new(Scope::default()) };
+            both.plain.context =
+                Context { agent, roles, labels, after, now: step.seconds.into(), ..Context::new(Scope::default()) };
             let request = Request::Call(dice.pick(&["a", "b"]).to_owned(), json(&object(dice, rarity)));
             let [plain, fast] = both.answers(&request);
             prop_assert_eq!(gist(&plain), gist(&fast), "\n{}{}\n{:?}\n{}", own, request, &steps[..=number], number);
-            let is_error = plain.causes.iter().any(|cause| cause.fault.is_some());
+            let is_error = plain.causes.iter().any(|cause| cause.error.is_some());
             let outcome = &outcomes[usize::from(plain.effect == Effect::Deny) + usize::from(is_error)];
             outcome.set(outcome.get() + 1);
 
             match &step.kind {
-                Kind::Message { role, text } => both.enter(Happening::Message { role, text }),
-                Kind::Refusal => both.enter(Happening::Refusal(&request)),
+                Kind::Message { role, text } => both.enter(HistoryEvent::Message { role, text }),
+                Kind::Refusal => both.enter(HistoryEvent::Refusal(&request)),
                 Kind::Call { tool, args, is_approved } => {
                     let approvals = Vec::from_iter(is_approved.then(|| ("ops".to_owned(), "u".to_owned())));
-                    both.enter(Happening::Request(&Request::Call((*tool).to_owned(), json(args)), &approvals))
+                    both.enter(HistoryEvent::Request(&Request::Call((*tool).to_owned(), json(args)), &approvals))
                 }
                 Kind::Result(call, value) => {
                     let outcome = value
                         .as_ref()
-                        .map_or(Outcome::Failed("no".into()), |value| Outcome::Returned(Value::text(value)));
-                    both.enter(Happening::Result(*call, &outcome))
+                        .map_or(CallResult::Failed("no".into()), |value| CallResult::Returned(Value::text(value)));
+                    both.enter(HistoryEvent::Result(*call, &outcome))
                 }
             };
         }
@@ -115,14 +113,14 @@ fn the_written_examples_get_the_plain_answers() {
             };
             for (_, step) in &test.steps {
                 match step {
-                    TestStep::Message { role, text } => _ = both.enter(Happening::Message { role, text }),
-                    TestStep::Time(time) => both.plain.occasion.now = *time,
+                    TestStep::Message { role, text } => _ = both.enter(HistoryEvent::Message { role, text }),
+                    TestStep::Time(time) => both.plain.context.now = *time,
                     TestStep::Role(role) => both.plain.add_role(role),
-                    TestStep::Agent(agent) => both.plain.occasion.agent.clone_from(agent),
-                    TestStep::Refused(request) => _ = both.enter(Happening::Refusal(request)),
+                    TestStep::Agent(agent) => both.plain.context.agent.clone_from(agent),
+                    TestStep::Refused(request) => _ = both.enter(HistoryEvent::Refusal(request)),
                     TestStep::Request { request, approved, result } => {
-                        let call = both.enter(Happening::Request(request, approved.as_slice()));
-                        result.iter().for_each(|result| _ = both.enter(Happening::Result(call, &result.into())));
+                        let call = both.enter(HistoryEvent::Request(request, approved.as_slice()));
+                        result.iter().for_each(|result| _ = both.enter(HistoryEvent::Result(call, &result.into())));
                     }
                     TestStep::Expect { request, .. } => compare(&both, request),
                 }
@@ -173,8 +171,8 @@ fn a_denial_names_the_events_behind_it() {
     let engine = Arc::new(Engine::new(policy(&format!("{HEAD}{rules}"))));
     let mut both = Both::new(&engine, Scope::default());
     for (arguments, result) in [(r#"{"n": 1}"#, r#"{"id": "x", "n": 5}"#), (r#"{"n": 3}"#, r#"{"id": "x", "n": 0}"#)] {
-        let call = both.enter(Happening::Request(&Request::Call("a".into(), json(arguments)), &[]));
-        both.enter(Happening::Result(call, &Outcome::Returned(json(result))));
+        let call = both.enter(HistoryEvent::Request(&Request::Call("a".into(), json(arguments)), &[]));
+        both.enter(HistoryEvent::Result(call, &CallResult::Returned(json(result))));
     }
     let [_, answer] = both.answers(&Request::Call("b".into(), json(r#"{"id": "x"}"#)));
     assert_eq!(answer.causes.into_iter().map(|cause| cause.events).collect::<Vec<_>>(), [vec![2], vec![3], vec![0, 2]]);
@@ -191,10 +189,10 @@ fn each_cause_names_its_own_events_whether_it_is_an_error_or_a_grant_that_came_c
     )));
     let mut both = Both::new(&engine, Scope::default());
     for arguments in [r#"{"n": 1}"#, r#"{"n": 2}"#] {
-        both.enter(Happening::Request(&Request::Call("look".into(), json(arguments)), &[]));
+        both.enter(HistoryEvent::Request(&Request::Call("look".into(), json(arguments)), &[]));
     }
     let [_, answer] = both.answers(&Request::Call("act".into(), json("{}")));
     let causes: Vec<_> =
-        answer.causes.iter().map(|it| (it.fault.is_some(), it.because.as_deref(), &it.events[..])).collect();
+        answer.causes.iter().map(|it| (it.error.is_some(), it.because.as_deref(), &it.events[..])).collect();
     assert_eq!(causes, [(false, None, &[1][..]), (true, Some("it is too close"), &[1]), (false, None, &[1])]);
 }

@@ -54,7 +54,7 @@ fn the_order_of_literals_changes_nothing() {
             for request in requests.iter().filter(|_| first.is_some()) {
                 let outcome = |policy| {
                     let answer = decide(policy, request);
-                    (answer.effect, answer.causes[0].fault.is_some())
+                    (answer.effect, answer.causes[0].error.is_some())
                 };
                 let [a, b] = [&first, &second].map(|policy| outcome(policy.as_ref().unwrap()));
                 prop_assert_eq!(a, b, "{}", request);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::eval::{Cause, Ground, Session};
+use polc_core::eval::{Cause, CauseKind, Session};
 use polc_core::policy::{Effect, Policy, Scope};
 use polc_core::request::Request;
 use proptest::prelude::*;
@@ -23,7 +23,7 @@ fn leaks(policy: &Policy, task: Option<&str>) -> bool {
         let answer = session.decide(&call(tool));
         // A tool makes the calls that its own block grants.
         let is_own = |cause: &Cause| {
-            matches!(cause.ground, Ground::Rule(rule) if Scope::from(policy.rules[rule].block).tool == session.occasion.scope.tool
+            matches!(cause.kind, CauseKind::Rule(rule) if Scope::from(policy.rules[rule].block).tool == session.context.scope.tool
                 && policy.rules[rule].approver.is_none())
         };
         answer.effect == Effect::Allow && answer.causes.iter().any(is_own)

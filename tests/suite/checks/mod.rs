@@ -54,9 +54,9 @@ fn replay(policy: &str, finding: &Value) -> Effect {
     for (_, step) in &policy.tests.iter().find(|test| test.name == "witness").unwrap().steps {
         match step {
             TestStep::Message { role, text } => session.record_message(role, text),
-            TestStep::Time(time) => session.occasion.now = *time,
+            TestStep::Time(time) => session.context.now = *time,
             TestStep::Role(role) => session.add_role(role),
-            TestStep::Agent(agent) => session.occasion.agent.clone_from(agent),
+            TestStep::Agent(agent) => session.context.agent.clone_from(agent),
             TestStep::Request { request, approved, result } => {
                 session.record(request, approved.as_ref(), result.as_ref())
             }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use polc_core::document::Location;
-use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::eval::{CallResult, Context, HistoryEvent};
 use polc_core::policy::Scope;
 use polc_core::request::Request;
 use polc_monitor::{Engine, Session};
@@ -137,31 +137,31 @@ fn random_runs(policy: &str) -> (Vec<Value>, Vec<Value>) {
             let common = json!({"agent": step.agent, "seconds": step.seconds, "after": step.after, "labels": step.labels, "roles": step.roles});
             let (agent, now, roles, labels, after) =
                 (step.agent.to_owned(), step.seconds.into(), step.roles, step.labels, step.after);
-            let occasion = Occasion { agent, now, roles, labels, after, ..Occasion::new(Scope::default()) };
+            let occasion = Context { agent, now, roles, labels, after, ..Context::new(Scope::default()) };
             let parse = |tool: &str, args: &str| {
                 Request::parse(&format!("call {tool} {args}"), &engine.policy.anchors).unwrap()
             };
             lines.push(with(common, match step.kind {
                 Kind::Message { role, text } => {
-                    session.enter(Happening::Message { role, text }, &occasion);
+                    session.enter(HistoryEvent::Message { role, text }, &occasion);
                     json!({"type": "message", "role": role, "text": text})
                 }
                 Kind::Refusal => {
-                    session.enter(Happening::Refusal(&parse("c", "{}")), &occasion);
+                    session.enter(HistoryEvent::Refusal(&parse("c", "{}")), &occasion);
                     json!({"type": "refusal"})
                 }
                 Kind::Result(call, value) => {
-                    let returned = value.as_ref().map(|value| Outcome::Returned(polc_syntax::value::Value::text(value)));
-                    session.enter(Happening::Result(call, &returned.unwrap_or(Outcome::Failed("no".into()))), &occasion);
+                    let returned = value.as_ref().map(|value| CallResult::Returned(polc_syntax::value::Value::text(value)));
+                    session.enter(HistoryEvent::Result(call, &returned.unwrap_or(CallResult::Failed("no".into()))), &occasion);
                     json!({"type": "result", "call": call, "error": value.is_none(), "value": value})
                 }
                 Kind::Call { tool, args, is_approved } => {
                     let (request, approvals) = (parse(tool, &args), Vec::from_iter(is_approved.then(|| ("ops".to_owned(), "u".to_owned()))));
                     let answer = session.decide(&request, &occasion);
-                    let mut places: Vec<String> = answer.causes.iter().filter_map(|cause| Some(sources.place(cause.origin(&engine.policy)?.span))).collect();
+                    let mut places: Vec<String> = answer.causes.iter().filter_map(|cause| Some(sources.location(cause.origin(&engine.policy)?.span))).collect();
                     places.sort();
                     expected.push(json!([answer.effect, places]));
-                    session.enter(Happening::Request(&request, &approvals), &occasion);
+                    session.enter(HistoryEvent::Request(&request, &approvals), &occasion);
                     json!({"type": "call", "tool": tool, "args": serde_json::from_str::<Value>(&args).unwrap(), "approved": is_approved})
                 }
             }));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use polc_core::document::Location;
-use polc_core::eval::{Happening, Occasion, Outcome};
+use polc_core::eval::{CallResult, Context, HistoryEvent};
 use polc_core::policy::{Effect, Scope};
 use polc_core::request::Request;
 use polc_monitor::{Engine, Lost, Session};
@@ -32,16 +32,17 @@ fn a_lost_event_allows_nothing_that_the_event_itself_would_deny() {
         let history = steps(dice, 10, 1_000);
         let enter = |session: &mut Session, place: usize| {
             let step = &history[place];
-            let occasion =
-                Occasion { now: place.into(), labels: step.labels.clone(), ..Occasion::new(Scope::default()) };
+            let occasion = Context { now: place.into(), labels: step.labels.clone(), ..Context::new(Scope::default()) };
             match &step.kind {
-                Kind::Message { role, text } => session.enter(Happening::Message { role, text }, &occasion),
-                Kind::Refusal => session.enter(Happening::Refusal(&call("c", "{}")), &occasion),
-                Kind::Call { tool, args, .. } => session.enter(Happening::Request(&call(tool, args), &[]), &occasion),
+                Kind::Message { role, text } => session.enter(HistoryEvent::Message { role, text }, &occasion),
+                Kind::Refusal => session.enter(HistoryEvent::Refusal(&call("c", "{}")), &occasion),
+                Kind::Call { tool, args, .. } => {
+                    session.enter(HistoryEvent::Request(&call(tool, args), &[]), &occasion)
+                }
                 Kind::Result(answered, value) => {
-                    let returned = value.as_ref().map(|value| Outcome::Returned(Value::text(value)));
-                    let outcome = returned.unwrap_or(Outcome::Failed("no".to_owned()));
-                    session.enter(Happening::Result(*answered, &outcome), &occasion)
+                    let returned = value.as_ref().map(|value| CallResult::Returned(Value::text(value)));
+                    let outcome = returned.unwrap_or(CallResult::Failed("no".to_owned()));
+                    session.enter(HistoryEvent::Result(*answered, &outcome), &occasion)
                 }
             }
         };
@@ -56,12 +57,12 @@ fn a_lost_event_allows_nothing_that_the_event_itself_would_deny() {
             for earlier in 0..place {
                 enter(&mut lossy, earlier);
             }
-            let occasion = Occasion { now: place.into(), ..Occasion::new(Scope::default()) };
+            let occasion = Context { now: place.into(), ..Context::new(Scope::default()) };
             lossy.lose(lost, !step.labels.is_empty(), &occasion);
             for tool in ["a", "b"] {
                 let request = call(tool, &object(dice, 1_000));
                 let [truth, found] = [&whole, &lossy].map(|session| session.decide(&request, &occasion));
-                let is_sure = truth.causes.iter().all(|cause| cause.fault.is_none());
+                let is_sure = truth.causes.iter().all(|cause| cause.error.is_none());
                 assert!(!is_sure || found.effect >= truth.effect, "{own}\n{request}\n{:?}", &history[..=place]);
                 denied += usize::from(truth.effect == Effect::Deny);
                 allowed += usize::from(found.effect == Effect::Allow);

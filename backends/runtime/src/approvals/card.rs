@@ -1,6 +1,6 @@
 //! What an approver is shown.
 
-use polc_core::eval::{Answer, Cause, Ground};
+use polc_core::eval::{Answer, Cause, CauseKind};
 use polc_core::policy::Effect;
 use polc_core::request::Request;
 use polc_syntax::text::{self, quote, visible};
@@ -80,9 +80,9 @@ fn lines(fields: impl IntoIterator<Item = (&'static str, String)>) -> String {
 /// For each rule that asks, the edit that exempts this request.
 pub fn permanent_change(answer: &Answer, loaded: &Loaded) -> Vec<String> {
     let change = |cause: &Cause| {
-        let Ground::Rule(rule) = cause.ground else { return None };
+        let CauseKind::Rule(rule) = cause.kind else { return None };
         let (rule, selector) = (&loaded.policy().rules[rule], cause.request.as_selector());
-        let (place, tests) = (loaded.sources.place(rule.origin.span), argument_tests(&cause.request, loaded));
+        let (place, tests) = (loaded.sources.location(rule.origin.span), argument_tests(&cause.request, loaded));
         let target = selector.split_once(' ').map_or("", |(_, target)| target);
         Some(match (rule.effect, tests) {
             (Effect::Allow, Some(tests)) => format!("beside {place}, add: allow {selector} if {tests}"),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use polc_core::pattern::url;
-use polc_core::policy::{Amount, Block, Limit, Period, Policy, Scope, Target};
+use polc_core::policy::{Amount, Block, Limit, Pattern, Period, Policy, Scope};
 use polc_core::region::{Field, Point};
 use polc_core::request::Request;
 use polc_syntax::text::shorten;
@@ -41,14 +41,14 @@ pub struct Meter {
 /// Each way in which a server might read the request. A restriction must hold for any, and a credential for all.
 pub fn readings(request: &Request) -> Vec<Point> {
     let Request::Http(http) = request else { return vec![request.point()] };
-    let paths = url::readings(&http.path).into_iter().chain(url::disguises(&http.path));
+    let paths = url::interpretations(&http.path).into_iter().chain(url::aliases(&http.path));
     paths.map(|path| request.point().with_text(Field::UrlPath, &path)).collect()
 }
 
 /// The same for a limit that has moved or got another amount, so that an edit of the policy keeps its count.
 fn key(limit: &Limit, policy: &Policy) -> String {
-    let written = |targets: &[Target]| targets.iter().map(|it| it.written.clone()).collect::<Vec<_>>();
-    let methods: Vec<_> = limit.selector.targets.iter().filter_map(Target::endpoint).map(|it| &it.methods).collect();
+    let written = |targets: &[Pattern]| targets.iter().map(|it| it.written.clone()).collect::<Vec<_>>();
+    let methods: Vec<_> = limit.selector.patterns.iter().filter_map(Pattern::endpoint).map(|it| &it.methods).collect();
     let block = match limit.block {
         Block::Top => String::new(),
         Block::Task(task) => format!("task {}", policy.tasks[task]),
@@ -56,7 +56,7 @@ fn key(limit: &Limit, policy: &Policy) -> String {
     };
     let (selector, period) = (&limit.selector, limit.period.to_string());
     let verbs: Vec<String> = selector.verbs.iter().map(ToString::to_string).collect();
-    sha256(json!([block, verbs, methods, written(&selector.targets), written(&selector.except), period]).to_string())
+    sha256(json!([block, verbs, methods, written(&selector.patterns), written(&selector.except), period]).to_string())
 }
 
 impl Meters {
@@ -160,7 +160,7 @@ impl Meter {
                 return Ok(());
             }
             let stated = || format!("it would send more than `{}`", shorten(&limit.origin.summary(), 200));
-            let place = gate.loaded.sources.place(limit.origin.span);
+            let place = gate.loaded.sources.location(limit.origin.span);
             Err(format!("{} ({place})", limit.because.clone().unwrap_or_else(stated)))
         };
         for (allowance, limit) in per_request {

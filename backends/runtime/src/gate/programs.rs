@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
-use polc_core::policy::{Policy, Target};
+use polc_core::policy::{Pattern, Policy};
 
 use crate::paths::existing;
 use crate::system::parent_and_start;
@@ -22,7 +22,7 @@ pub struct Finder {
 impl Finder {
     /// `None` if no rule asks.
     pub fn new(processes: File, policy: &Policy) -> Option<Self> {
-        let targets = policy.rules.iter().flat_map(|rule| &rule.selector.targets).filter_map(Target::endpoint);
+        let targets = policy.rules.iter().flat_map(|rule| &rule.selector.patterns).filter_map(Pattern::endpoint);
         let programs: Vec<_> = targets.flat_map(|endpoint| endpoint.programs.iter().flatten()).collect();
         let mut aliases: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for named in programs.iter().filter(|glob| glob.is_literal()).map(|glob| glob.base()) {

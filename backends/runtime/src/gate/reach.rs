@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use polc_core::pattern::address;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Effect, Policy, Rule, Scope, Selector, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Policy, Rule, Scope, Selector, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_core::request::{Destination, Request};
 
@@ -46,8 +46,8 @@ fn is_http(selector: &&Selector) -> bool {
 }
 
 fn has_methods(selector: &Selector) -> bool {
-    let targets = selector.targets.iter().chain(&selector.except);
-    targets.filter_map(Target::endpoint).any(|endpoint| endpoint.methods.is_some())
+    let targets = selector.patterns.iter().chain(&selector.except);
+    targets.filter_map(Pattern::endpoint).any(|endpoint| endpoint.methods.is_some())
 }
 
 /// The places of the rules on connections and requests that have a condition.
@@ -115,17 +115,17 @@ pub fn is_restricted_as_get(policy: &Policy, scope: Scope, request: &Request) ->
         let holds = |point: &Point| restriction.region(Verb::Http).contains(point);
         readings.iter().any(|point| !holds(point) && holds(&point.clone().with_text(Field::Method, "GET")))
     };
-    let names_it = |target: &Target| {
+    let names_it = |target: &Pattern| {
         target.endpoint().is_some_and(|it| it.methods.is_some())
             && readings.iter().all(|it| target.region().contains(it))
     };
-    http_restrictions(policy, scope).any(is_avoided) && !grants(policy, scope).flat_map(|it| &it.targets).any(names_it)
+    http_restrictions(policy, scope).any(is_avoided) && !grants(policy, scope).flat_map(|it| &it.patterns).any(names_it)
 }
 
 /// For each grant with `at` that could hold a request, an address at which it does.
 pub fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Vec<u128> {
     let Some(point) = request.destination().map(place) else { return Vec::new() };
-    let has_at = |grant: &&Selector| grant.targets.iter().filter_map(Target::endpoint).any(|it| it.at.is_some());
+    let has_at = |grant: &&Selector| grant.patterns.iter().filter_map(Pattern::endpoint).any(|it| it.at.is_some());
     let always = rules(policy, scope).filter(|rule| rule.effect == Effect::Deny && rule.condition.is_none());
     let denied = || {
         let connections = always.clone().filter(|rule| !is_http(&&rule.selector));
@@ -139,7 +139,7 @@ pub fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Ve
 /// The ports of the host's loopback that grants name. A sandbox has them on its own, for clients that use no proxy.
 pub fn forwarded_ports(policy: &Policy, scope: Scope) -> BTreeSet<SocketAddr> {
     let mut ports = BTreeSet::new();
-    for endpoint in grants(policy, scope).flat_map(|grant| &grant.targets).filter_map(Target::endpoint) {
+    for endpoint in grants(policy, scope).flat_map(|grant| &grant.patterns).filter_map(Pattern::endpoint) {
         let has = |loopback| match &endpoint.hosts {
             Hosts::Localhost => true,
             Hosts::Addresses(addresses) => addresses.contains(loopback),

@@ -25,7 +25,7 @@ pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> 
     };
 
     let current = std::env::current_dir().map_err(|error| format!("the current directory is unknown: {error}"))?;
-    let globs = grants.flat_map(|grant| &grant.selector.targets).flat_map(|target| target.paths());
+    let globs = grants.flat_map(|grant| &grant.selector.patterns).flat_map(|target| target.paths());
     let has_grant_in = |directory: &Path| globs.clone().any(|glob| Path::new(glob.base()).starts_with(directory));
     for (name, directory) in [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)] {
         if unset_params.contains(&name) && has_grant_in(Path::new(directory)) {

@@ -100,7 +100,7 @@ impl Proxy {
         let session = Session::new(policy, self.loaded.scope);
         let parts = |arguments| exact(arguments).map(|it| session.parts(&Request::Call(tool.to_owned(), it)));
         let (decided, made) = (parts(arguments)?, parts(&sent)?);
-        let paths = |parts: &[polc_core::eval::Part]| {
+        let paths = |parts: &[polc_core::eval::RequestPart]| {
             let paths = parts.iter().filter(|part| matches!(part.request, Request::Path(..)));
             paths.map(|part| part.request.to_string()).collect::<Vec<_>>()
         };

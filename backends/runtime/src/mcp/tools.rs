@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Effect, Target, Things, Verb};
+use polc_core::policy::{Effect, Pattern, PatternKind, Verb};
 use polc_core::region::Field;
 use polc_solver::{Formula, Model, Vocabulary};
 use polc_syntax::text::{self, quote};
@@ -80,12 +80,12 @@ impl Proxy {
 
         let of_rules = policy.rules.iter().flat_map(|rule| match rule.effect {
             Effect::Allow => &rule.selector.except,
-            Effect::Ask | Effect::Deny => &rule.selector.targets,
+            Effect::Ask | Effect::Deny => &rule.selector.patterns,
         });
-        let of_limits = policy.limits.iter().flat_map(|limit| &limit.selector.targets);
-        let of_labels = policy.labels.iter().flat_map(|label| &label.selector.targets);
-        let targets = of_rules.chain(of_limits).chain(of_labels).filter_map(|target| match &target.things {
-            Things::Texts(Field::Name, names) => Some((&target.written, names, target.span)),
+        let of_limits = policy.limits.iter().flat_map(|limit| &limit.selector.patterns);
+        let of_labels = policy.labels.iter().flat_map(|label| &label.selector.patterns);
+        let targets = of_rules.chain(of_limits).chain(of_labels).filter_map(|target| match &target.kind {
+            PatternKind::Texts(Field::Name, names) => Some((&target.written, names, target.span)),
             _ => None,
         });
         let declarations = policy.tools.iter().map(|tool| (&tool.written, &tool.names, tool.origin.span));
@@ -102,7 +102,7 @@ impl Proxy {
             if let Some(near) = listed.iter().find(is_near)
                 && state.misspelt.insert(written.clone())
             {
-                let (place, written, near) = (self.loaded.sources.place(span), quote(written), quote(near));
+                let (place, written, near) = (self.loaded.sources.location(span), quote(written), quote(near));
                 warn(&format!("{place}: {written} names no tool of this server; did you mean {near}?"));
             }
         }
@@ -111,9 +111,9 @@ impl Proxy {
     /// A tool is hidden only by proof. Its calls are decided either way.
     fn could_be_allowed(&self, model: &Model, name: &str) -> bool {
         let written = format!("{}{name}", self.options.prefix);
-        let target = Target {
+        let target = Pattern {
             span: Default::default(),
-            things: Things::Texts(Field::Name, Language::literal(&written)),
+            kind: PatternKind::Texts(Field::Name, Language::literal(&written)),
             written,
             is_direct: false,
         };

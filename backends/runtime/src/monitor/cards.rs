@@ -69,7 +69,7 @@ impl Turn<'_> {
     ) -> Result<Card, String> {
         let (request, reply) = (candidate.request()?, self.reply(candidate, answer));
         let mut plain = Plain::new(self.loaded.policy(), self.loaded.scope);
-        plain.occasion = candidate.occasion.clone();
+        plain.context = candidate.occasion.clone();
         let need =
             |it: &Progress| Need { approval: it.name.clone(), quorum: it.quorum(), approved_by: it.accounts.clone() };
         let shown = request.to_string();

@@ -1,6 +1,6 @@
 //! The lines that a host sends.
 
-use polc_core::eval::{Occasion, Outcome};
+use polc_core::eval::{CallResult, Context};
 use polc_core::policy::Scope;
 use polc_core::request::Request;
 use polc_syntax::text::{quote, shorten};
@@ -67,7 +67,7 @@ pub struct Event {
 pub enum Body {
     Message,
     Request(Request),
-    Result(Outcome),
+    Result(CallResult),
 }
 
 pub const DEFAULT_SESSION: &str = "default";
@@ -178,13 +178,13 @@ impl Event {
             }
             Kind::Request => Body::Request(loaded.request(self.needs("request", &self.request)?)?),
             Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
-                (_, None) if self.unreadable => Outcome::Lost,
-                _ if self.unreadable && self.error => Outcome::Lost,
-                (Ok(Value::Text(text)), _) if self.error => Outcome::Failed(text.to_string()),
-                (_, json) if self.error => Outcome::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
-                _ if self.unreadable => Outcome::Unreadable("the host could not pass it on".to_owned()),
-                (Ok(value), _) => Outcome::Returned(value),
-                (Err(why), _) => Outcome::Unreadable(shorten(&why, 200)),
+                (_, None) if self.unreadable => CallResult::Lost,
+                _ if self.unreadable && self.error => CallResult::Lost,
+                (Ok(Value::Text(text)), _) if self.error => CallResult::Failed(text.to_string()),
+                (_, json) if self.error => CallResult::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
+                _ if self.unreadable => CallResult::Unreadable("the host could not pass it on".to_owned()),
+                (Ok(value), _) => CallResult::Returned(value),
+                (Err(why), _) => CallResult::Unreadable(shorten(&why, 200)),
             }),
             Kind::Ticket => return Err("a ticket is only asked about, and is no part of history".to_owned()),
         })
@@ -195,20 +195,15 @@ impl Event {
         self.time.as_ref().map(parse).transpose()
     }
 
-    pub(crate) fn occasion(
-        &self,
-        loaded: &Loaded,
-        now: Decimal,
-        after: Option<Vec<usize>>,
-    ) -> Result<Occasion, String> {
+    pub(crate) fn occasion(&self, loaded: &Loaded, now: Decimal, after: Option<Vec<usize>>) -> Result<Context, String> {
         if self.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with('/') || cwd.contains('\0')) {
             return Err("`cwd` must be an absolute path".to_owned());
         }
         // A request that names a tool is one that the tool makes.
         let block =
             self.tool.as_ref().filter(|_| self.kind == Kind::Request).and_then(|it| loaded.policy().tool_block(it));
-        let usual = Occasion::new(Scope { tool: block.or(loaded.scope.tool), ..loaded.scope });
-        Ok(Occasion {
+        let usual = Context::new(Scope { tool: block.or(loaded.scope.tool), ..loaded.scope });
+        Ok(Context {
             agent: self.agent.clone().unwrap_or(usual.agent),
             now,
             clock_skew: usual.clock_skew,

@@ -1,6 +1,6 @@
 //! The answers that a host reads. Keys may be added, and never change.
 
-use polc_core::eval::{Answer, Cause, Ground};
+use polc_core::eval::{Answer, Cause, CauseKind};
 use polc_core::policy::{Approver, Effect, Policy};
 use polc_syntax::source::Sources;
 use polc_syntax::text::{self, shorten};
@@ -54,7 +54,7 @@ impl Citation {
     pub fn all(answer: &Answer, policy: &Policy, sources: &Sources, name: impl Fn(usize) -> String) -> Vec<Self> {
         let cite = |cause: &Cause| {
             let origin = cause.origin(policy)?;
-            let error = cause.fault.as_ref().map(|fault| fault.message.to_string());
+            let error = cause.error.as_ref().map(|fault| fault.message.to_string());
             let is_restricted = cause.effect != Effect::Allow;
             Some(Self {
                 file: sources.file(origin.span.file).name.clone(),
@@ -139,15 +139,15 @@ fn reason(cause: &Cause, loaded: &Loaded) -> String {
     let (policy, sources) = (loaded.policy(), &loaded.sources);
     let part = || shorten(&cause.request.to_string(), QUOTED_REQUEST);
     let Some(origin) = cause.origin(policy) else {
-        let unmet = if let Ground::Default { unmet, .. } = &cause.ground { &unmet[..] } else { &[] };
+        let unmet = if let CauseKind::Default { unmet, .. } = &cause.kind { &unmet[..] } else { &[] };
         let grant = |rule: &usize| {
             let rule = &policy.rules[*rule];
             let what = rule.because.as_ref().map_or_else(|| rule.origin.summary(), |because| because.written.clone());
-            format!("; this grant does not hold: {} ({})", shorten(&what, 200), sources.place(rule.origin.span))
+            format!("; this grant does not hold: {} ({})", shorten(&what, 200), sources.location(rule.origin.span))
         };
         return format!("nothing grants {}{}", part(), unmet.iter().take(3).map(grant).collect::<String>());
     };
-    let what = match (&cause.because, &cause.fault) {
+    let what = match (&cause.because, &cause.error) {
         (Some(because), Some(fault)) => {
             format!("{}, which cannot be checked: {}", shorten(because, 1_000), fault.message)
         }
@@ -155,5 +155,5 @@ fn reason(cause: &Cause, loaded: &Loaded) -> String {
         (None, Some(fault)) => fault.message.to_string(),
         (None, None) => format!("{} meets `{}`", part(), shorten(&origin.summary(), 200)),
     };
-    format!("{what} ({})", sources.place(origin.span))
+    format!("{what} ({})", sources.location(origin.span))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use indexmap::IndexMap;
-use polc_core::eval::{Happening, Occasion};
+use polc_core::eval::{Context, HistoryEvent};
 use polc_monitor::Lost;
 use polc_syntax::text::Word;
 use polc_syntax::value::Decimal;
@@ -176,23 +176,23 @@ impl Session {
     }
 
     /// For a time that the wall clock gave at the session's last reading.
-    fn corrected(&self, occasion: Occasion) -> Occasion {
+    fn corrected(&self, occasion: Context) -> Context {
         let frame = self.frame.unwrap_or(self.skew());
         if (frame, self.skew()) == (0, 0) {
             return occasion;
         }
-        Occasion { now: occasion.now + seconds(self.skew() - frame), clock_skew: seconds(frame), ..occasion }
+        Context { now: occasion.now + seconds(self.skew() - frame), clock_skew: seconds(frame), ..occasion }
     }
 
-    pub fn occasion(&self, entered: &Entered, loaded: &Loaded) -> Result<Occasion, String> {
+    pub fn occasion(&self, entered: &Entered, loaded: &Loaded) -> Result<Context, String> {
         let occasion = entered.event.occasion(loaded, entered.time, entered.after.clone())?;
         let is_of_our_clock = entered.event.time.is_none() || self.clock.is_some_and(|it| it.is_near(entered.time));
         Ok(if is_of_our_clock { self.corrected(occasion) } else { occasion })
     }
 
-    fn present(&self, loaded: &Loaded) -> Occasion {
+    fn present(&self, loaded: &Loaded) -> Context {
         let now = self.clock.map_or(Decimal::ZERO, |reading| reading.time());
-        self.corrected(Occasion { now, ..Occasion::new(loaded.scope) })
+        self.corrected(Context { now, ..Context::new(loaded.scope) })
     }
 
     /// Whether this is the id of a call that went ahead and lacks its result.
@@ -223,7 +223,7 @@ impl Session {
                 }
             }
             Entry::Gap { .. } => {
-                let Occasion { now, clock_skew, .. } = self.present(loaded);
+                let Context { now, clock_skew, .. } = self.present(loaded);
                 self.history.add_gap(now + clock_skew);
                 // One may have been rejected since, or have served already.
                 self.books.tickets.clear();
@@ -237,16 +237,16 @@ impl Session {
         &mut self,
         mut entered: Entered,
         body: &Body,
-        occasion: &Occasion,
+        occasion: &Context,
         write: impl FnOnce(&Entered, bool) -> Result<(), String>,
     ) -> Result<(), String> {
         let (approved, event) = (entered.approved.clone(), &entered.event);
         let (role, text) = (event.role.clone().unwrap_or_default(), event.text.clone().unwrap_or_default());
         let happening = match body {
-            Body::Message => Happening::Message { role: &role, text: &text },
-            Body::Request(request) if entered.refused => Happening::Refusal(request),
-            Body::Request(request) => Happening::Request(request, &approved),
-            Body::Result(outcome) => Happening::Result(entered.call.ok_or("a result has no call")?, outcome),
+            Body::Message => HistoryEvent::Message { role: &role, text: &text },
+            Body::Request(request) if entered.refused => HistoryEvent::Refusal(request),
+            Body::Request(request) => HistoryEvent::Request(request, &approved),
+            Body::Result(outcome) => HistoryEvent::Result(entered.call.ok_or("a result has no call")?, outcome),
         };
         self.history.enter_after(happening, occasion, |parents, labels, is_needed| {
             entered.after = entered.after.as_ref().map(|_| parents.to_vec());

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::eval::{Answer, Happening};
-use polc_core::policy::{Approval, Approver, Effect, Lasts};
+use polc_core::eval::{Answer, HistoryEvent};
+use polc_core::policy::{Approval, ApprovalLifetime, Approver, Effect};
 use polc_syntax::text::{self, shorten};
 use polc_syntax::value::Decimal;
 use serde::{Deserialize, Serialize};
@@ -216,10 +216,15 @@ impl<'a> Turn<'a> {
         }
         let reply = self.conclude(candidate, Reply { decision: Effect::Allow, reason: None, ..reply })?;
         for progress in needed.iter().filter(|progress| !progress.has_pass) {
-            let until = match (progress.seconds, progress.approval.map_or(Lasts::Once, |approval| approval.lasts)) {
-                (Some(seconds), _) | (None, Lasts::Seconds(seconds)) => Some(self.now + Decimal::from(seconds)),
-                (None, Lasts::Session) => None,
-                (None, Lasts::Once) => continue,
+            let until = match (
+                progress.seconds,
+                progress.approval.map_or(ApprovalLifetime::Once, |approval| approval.lifetime),
+            ) {
+                (Some(seconds), _) | (None, ApprovalLifetime::Seconds(seconds)) => {
+                    Some(self.now + Decimal::from(seconds))
+                }
+                (None, ApprovalLifetime::Session) => None,
+                (None, ApprovalLifetime::Once) => continue,
             };
             // Without its pass, the next such request only asks again.
             _ = self.commit(Entry::Pass(progress.key.clone(), Pass { accounts: progress.accounts.clone(), until }));
@@ -265,7 +270,7 @@ impl<'a> Turn<'a> {
             polc_monitor::Session::resume(self.loaded.engine.clone(), copy.map_err(|error| error.to_string())?);
         for ticket in books.tickets.keys() {
             let (_, waiting) = self.reopen(ticket)?;
-            supposed.enter(Happening::Request(waiting.request()?, &[]), &waiting.occasion);
+            supposed.enter(HistoryEvent::Request(waiting.request()?, &[]), &waiting.occasion);
         }
         let candidate = self.candidate(Entered::new(event.clone(), self.clock, None))?;
         let answer = supposed.decide(candidate.request()?, &candidate.occasion);
@@ -290,8 +295,8 @@ impl<'a> Turn<'a> {
         let needed = self.progress(&candidate, &answer, &ticket.votes)?;
         let own: Vec<&Progress> = needed.iter().filter(|progress| person.speaks_for(progress.approval)).collect();
         let outlasts = |progress: &&&Progress| {
-            let lasts = progress.approval.map_or(Lasts::Session, |approval| approval.lasts);
-            ballot.seconds.is_some_and(|seconds| Lasts::Seconds(seconds) > lasts)
+            let lasts = progress.approval.map_or(ApprovalLifetime::Session, |approval| approval.lifetime);
+            ballot.seconds.is_some_and(|seconds| ApprovalLifetime::Seconds(seconds) > lasts)
         };
         let has_voted = |vote: &Vote| {
             vote.uid == person.uid

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use polc_core::eval::{Answer, Ground, Occasion, Outcome};
+use polc_core::eval::{Answer, CallResult, CauseKind, Context};
 use polc_core::policy::Effect;
 use polc_core::request::Request;
 use polc_syntax::value::Decimal;
@@ -40,7 +40,7 @@ pub struct Turn<'a> {
 pub(super) struct Candidate {
     pub entered: Entered,
     pub body: Body,
-    pub occasion: Occasion,
+    pub occasion: Context,
 }
 
 impl Candidate {
@@ -147,7 +147,7 @@ impl Turn<'_> {
         let Entered { event, .. } = &candidate.entered;
         // The agent has seen it, so history must have it, even if no rule can read it.
         let complaint = match &candidate.body {
-            Body::Result(Outcome::Unreadable(why)) if !event.unreadable => {
+            Body::Result(CallResult::Unreadable(why)) if !event.unreadable => {
                 Err(format!("cannot read `value`, so rules that read it will deny: {why}"))
             }
             _ => Ok(None),
@@ -196,7 +196,7 @@ impl Turn<'_> {
     pub(super) fn reply(&self, candidate: &Candidate, answer: &Answer) -> Reply {
         let name = |event| self.session.books.ids.name(event);
         let mut reply = Reply::new(candidate.entered.event.id.clone(), answer, self.loaded, name);
-        let is_limited = answer.causes.iter().any(|cause| matches!(cause.ground, Ground::Limit(_)));
+        let is_limited = answer.causes.iter().any(|cause| matches!(cause.kind, CauseKind::Limit(_)));
         if let Some(reason) = reply.reason.as_mut().filter(|_| is_limited && self.session.history.has_gap()) {
             *reason += "; a part of this session's history was lost, and may have used the limit up";
         }
@@ -244,7 +244,7 @@ impl Turn<'_> {
     ) -> Result<(), String> {
         let request = candidate.request()?;
         self.audit(kind, || {
-            let (mut details, Occasion { agent, roles, also, .. }) = (json!(reply), &candidate.occasion);
+            let (mut details, Context { agent, roles, also, .. }) = (json!(reply), &candidate.occasion);
             details["event"] = json!(enters.then(|| self.session.history.events() + 1));
             details["agent"] = json!(agent);
             details["roles"] = json!((!roles.is_empty()).then_some(roles));

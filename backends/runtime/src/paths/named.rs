@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use polc_core::eval::shell::{self, Environment, Form, UNKNOWN};
+use polc_core::eval::shell::{self, Form, ShellEnvironment, UNKNOWN};
 use polc_core::pattern::path::{Anchors, join};
 use polc_syntax::value::Value;
 
@@ -50,7 +50,7 @@ pub struct NamedPath {
 /// The agent's shell has much the same variables as the process that decides for it.
 struct Machine;
 
-impl Environment for Machine {
+impl ShellEnvironment for Machine {
     fn variable(&self, name: &str) -> Option<String> {
         std::env::var(Some(name).filter(|name| !name.is_empty())?).ok()
     }

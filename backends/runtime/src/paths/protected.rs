@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use polc_core::eval::{Part, Session, shell};
+use polc_core::eval::{RequestPart, Session, shell};
 use polc_core::policy::Verb;
 use polc_core::request::Request;
 use polc_syntax::text::quote;
@@ -72,7 +72,7 @@ impl Protected {
         let policy = loaded.policy();
         let directory = occasion.directory.clone().unwrap_or_else(|| policy.anchors.workspace.clone());
         let mut plain = Session::new(policy, loaded.scope);
-        plain.occasion = occasion;
+        plain.context = occasion;
         let parts = plain.parts(&request);
 
         let mut listings = Listings::new();
@@ -111,7 +111,7 @@ impl Protected {
     /// The requests for where a part's path leads, if that is elsewhere.
     fn follow_links(
         &self,
-        Part { request, spellings, is_literal }: &Part,
+        RequestPart { request, spellings, is_literal }: &RequestPart,
         [directory, home]: [&str; 2],
         listings: &mut Listings,
     ) -> Result<Vec<String>, String> {
@@ -161,7 +161,7 @@ impl Protected {
     }
 
     /// Claude Code's Grep and Glob go through the directory that they are declared to read.
-    fn examine_search_tool(&self, request: &Request, parts: &[Part], directory: &Path) -> Result<(), String> {
+    fn examine_search_tool(&self, request: &Request, parts: &[RequestPart], directory: &Path) -> Result<(), String> {
         let Request::Call(tool, arguments) = request else { return Ok(()) };
         let text = |key: &str| match arguments.field(key) {
             Some(Value::Text(text)) => Some(&**text),

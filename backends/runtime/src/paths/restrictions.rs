@@ -70,7 +70,7 @@ impl<'p> Restrictions<'p> {
 
     fn globs(&self, verb: Verb) -> impl Iterator<Item = &'p PathGlob> {
         let rules = self.rules.iter().filter(move |rule| rule.selector.concerns(verb));
-        rules.flat_map(|rule| &rule.selector.targets).flat_map(|target| target.paths())
+        rules.flat_map(|rule| &rule.selector.patterns).flat_map(|target| target.paths())
     }
 
     /// What a rule names in full and the directory holds. A pattern would match something in most `node_modules`.

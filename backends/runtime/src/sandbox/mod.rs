@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use polc_core::linux::Arch;
-use polc_core::policy::{Resource, Scope, SecretSource, Target, Verb};
+use polc_core::policy::{Pattern, Resource, Scope, SecretSource, Verb};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{Word, quote};
 use polc_targets::coverage::Coverage;
@@ -97,10 +97,11 @@ fn guarded(loaded: &Loaded, setting: &Setting, cgroups: &Cgroups) -> Result<Vec<
 
 /// A rule with one of the characters that stand for bytes would miss the file that it means.
 fn check_spelling(loaded: &Loaded) -> Result<(), String> {
-    let is_plain = |target: &&Target| {
+    let is_plain = |target: &&Pattern| {
         names::is_plain(&target.written) && target.paths().iter().all(|glob| names::is_plain(glob.base()))
     };
-    let mut targets = loaded.policy().rules.iter().flat_map(|it| it.selector.targets.iter().chain(&it.selector.except));
+    let mut targets =
+        loaded.policy().rules.iter().flat_map(|it| it.selector.patterns.iter().chain(&it.selector.except));
     targets.find(|target| !is_plain(target)).map_or(Ok(()), |target| {
         Err(format!(
             "{} holds a character past U+10FF7F, which polc keeps for the bytes of names that are not UTF-8",

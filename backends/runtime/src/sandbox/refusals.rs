@@ -128,10 +128,10 @@ impl Refusals {
                 let is_plain =
                     rule.effect == Effect::Deny && (rule.condition.is_none() || rule.selector.concerns(Verb::Syscall));
                 let caveat = if is_plain { "" } else { " (a sandbox cannot ask, or evaluate a condition)" };
-                format!("denied by {}{caveat}{because}", sources.place(rule.origin.span))
+                format!("denied by {}{caveat}{because}", sources.location(rule.origin.span))
             }
             Subject::Limit(index) => {
-                format!("denied by {} (a sandbox cannot count)", sources.place(policy.limits[index].origin.span))
+                format!("denied by {} (a sandbox cannot count)", sources.location(policy.limits[index].origin.span))
             }
             Subject::Setting(_) | Subject::Credential(_) | Subject::Unmodelled(_) | Subject::Default => {
                 "one of polc's own files".to_owned()

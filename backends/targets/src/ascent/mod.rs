@@ -6,7 +6,7 @@ pub mod syntax;
 
 use std::collections::BTreeMap;
 
-use polc_core::policy::{Amount, Block, Condition, Effect, Selector, Things, Tool, Verb};
+use polc_core::policy::{Amount, Block, Condition, Effect, PatternKind, Selector, Tool, Verb};
 use polc_core::region::{Field, Region};
 use polc_syntax::source::Origin;
 
@@ -34,7 +34,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     // Says whether all of its condition could be translated.
     let mut add = |origin: &Origin, selector: &Selector, role: String, condition: Option<&Condition>| {
         let place = format!("{}:{}", sources.portable_name(origin.span.file), sources.line(origin.span));
-        let (names, except) = (patterns(&selector.targets), patterns(&selector.except));
+        let (names, except) = (patterns(&selector.patterns), patterns(&selector.except));
         statements.push(format!(
             "    Statement {{ place: {place:?}, role: Role::{role}, names: &[{names}], except: &[{except}] }},\n"
         ));
@@ -94,10 +94,10 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     Ok(emitted)
 }
 
-fn patterns(targets: &[polc_core::policy::Target]) -> String {
+fn patterns(targets: &[polc_core::policy::Pattern]) -> String {
     let names = targets
         .iter()
-        .filter_map(|target| if let Things::Texts(_, names) = &target.things { Some(names) } else { None });
+        .filter_map(|target| if let PatternKind::Texts(_, names) = &target.kind { Some(names) } else { None });
     syntax::list(names, syntax::pattern)
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use polc_core::policy::{
-    Aggregate, Clause, Condition, Expr, Literal, LiteralKind, Policy, RelationId, TextPattern, evaluation_order,
+    Aggregate, Clause, Condition, Expr, Literal, LiteralKind, Policy, RelationRef, TextPattern, evaluation_order,
 };
 use polc_syntax::text::shorten;
 use polc_syntax::value::Value;
@@ -199,8 +199,8 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
             LiteralKind::Text(_, TextPattern::Computed(..)) => self.give_up(chain),
             LiteralKind::Relation(relation, arguments) => match (self.stored(*relation)?, relation) {
                 (Some(start), _) => chain.join(|found| format!("{start}{found})"), arguments),
-                (None, RelationId::Defined(relation)) => self.call(chain, *relation, arguments, &bound)?,
-                (None, RelationId::Builtin(_)) => unreachable!("history is stored"),
+                (None, RelationRef::Defined(relation)) => self.call(chain, *relation, arguments, &bound)?,
+                (None, RelationRef::Builtin(_)) => unreachable!("history is stored"),
             },
             LiteralKind::Any { alternatives, .. } => {
                 let (stage, merged) = (self.pause(chain)?, self.new_stage());
@@ -271,11 +271,11 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     /// For a relation that is computed whole: its clause, up to the row.
-    fn stored(&mut self, relation: RelationId) -> Result<Option<String>, String> {
+    fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, String> {
         let index = match relation {
-            RelationId::Builtin(builtin) => return Ok(Some(format!("history(\"{builtin}\", "))),
-            RelationId::Defined(index) if self.policy.relations[index].modes.contains(&Vec::new()) => index,
-            RelationId::Defined(_) => return Ok(None),
+            RelationRef::Builtin(builtin) => return Ok(Some(format!("history(\"{builtin}\", "))),
+            RelationRef::Defined(index) if self.policy.relations[index].modes.contains(&Vec::new()) => index,
+            RelationRef::Defined(_) => return Ok(None),
         };
         let relation = &self.policy.relations[index];
         let name = format!("{}_{index}", relation.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));

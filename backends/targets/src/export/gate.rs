@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::address;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Effect, Policy, Scope, SecretSource, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Policy, Scope, SecretSource, Verb};
 
 use crate::job::Job;
 use crate::ledger::{Ledger, Subject, Verdict};
@@ -83,9 +83,9 @@ pub fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger) {
 /// For a gate that stands alone, and so takes every client for an unknown program.
 pub fn account(job: &Job, ledger: &mut Ledger) {
     account_as_exact(job, VERBS, ledger);
-    let has_program = |target: &Target| target.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
+    let has_program = |target: &Pattern| target.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
     for (subject, rule) in job.rules() {
-        if rule.selector.targets.iter().chain(&rule.selector.except).any(has_program) {
+        if rule.selector.patterns.iter().chain(&rule.selector.except).any(has_program) {
             let verdict = Verdict::stricter("a gate outside the sandbox cannot tell which program connects");
             VERBS.into_iter().for_each(|verb| ledger.record(subject, verb, verdict.clone()));
         }
@@ -95,7 +95,7 @@ pub fn account(job: &Job, ledger: &mut Ledger) {
 /// For one in a container of its own, which has neither the host's loopback nor its files.
 pub fn account_apart(job: &Job, ledger: &mut Ledger) {
     account(job, ledger);
-    let is_local = |target: &Target| match target.endpoint().map(|endpoint| (&endpoint.hosts, &endpoint.at)) {
+    let is_local = |target: &Pattern| match target.endpoint().map(|endpoint| (&endpoint.hosts, &endpoint.at)) {
         Some((Hosts::Localhost, _)) => true,
         Some((Hosts::Addresses(addresses), _) | (_, Some(addresses))) => {
             !addresses.intersection(&address::loopback()).is_empty()
@@ -103,7 +103,7 @@ pub fn account_apart(job: &Job, ledger: &mut Ledger) {
         _ => false,
     };
     for (subject, rule) in job.rules() {
-        if rule.effect == Effect::Allow && rule.selector.targets.iter().any(is_local) {
+        if rule.effect == Effect::Allow && rule.selector.patterns.iter().any(is_local) {
             let verdict = Verdict::stricter("loopback is that of the gate's container, and not the host's");
             VERBS.into_iter().for_each(|verb| ledger.record(subject, verb, verdict.clone()));
         }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::Region;
 
 use super::design::Design;
@@ -37,7 +37,7 @@ struct Filed<T> {
 /// `None` stands for any host.
 type Names = Option<Vec<String>>;
 
-fn names_in(targets: &[Target]) -> Names {
+fn names_in(targets: &[Pattern]) -> Names {
     let each: Option<Vec<_>> = targets.iter().map(reach::hosts_of).collect();
     each.map(|each| each.concat())
 }
@@ -74,7 +74,7 @@ fn only(door: &Door) -> Names {
 
 /// A restriction, or the `except` of a grant.
 struct Barrier<'p> {
-    targets: &'p [Target],
+    targets: &'p [Pattern],
     /// What it refuses of each of [`VERBS`].
     refused: [Region; 2],
 }
@@ -91,12 +91,12 @@ pub fn design(job: &Job, dialect: &Dialect, design: &mut Design, ledger: &mut Le
     let standing = Standing::new(job.policy, job.scope, Verb::Http);
     let restrictions = Filed::new(standing.restrictions.iter().map(|Part { selector, .. }| {
         let refused = VERBS.map(|verb| selector.region(verb).clone());
-        (names_in(&selector.targets), Barrier { targets: &selector.targets, refused })
+        (names_in(&selector.patterns), Barrier { targets: &selector.patterns, refused })
     }));
     for Part { selector, .. } in &standing.grants {
         let own = Barrier { targets: &selector.except, refused: VERBS.map(|_| selector.excepted()) };
         // The tools do not take an address for a name, so such a grant would reach others than it says.
-        for target in selector.targets.iter().filter(|it| it.endpoint().is_some_and(|it| it.at.is_none())) {
+        for target in selector.patterns.iter().filter(|it| it.endpoint().is_some_and(|it| it.at.is_none())) {
             let allowed = if selector.verbs == [Verb::Http] { reach::requests_of(target) } else { BTreeSet::new() };
             if selector.verbs == [Verb::Http] && (allowed.is_empty() || !dialect.inspects) {
                 continue;
@@ -179,18 +179,19 @@ fn inspect_overlaps(design: &mut Design) {
 
 fn account(job: &Job, dialect: &Dialect, design: &Design, verb: Verb, ledger: &mut Ledger) {
     let standing = Standing::new(job.policy, job.scope, verb);
-    let filed = |parts: &[Part]| Filed::new(parts.iter().map(|it| (names_in(&it.selector.targets), it.region.clone())));
+    let filed =
+        |parts: &[Part]| Filed::new(parts.iter().map(|it| (names_in(&it.selector.patterns), it.region.clone())));
     let (grants, restrictions) = (filed(&standing.grants), filed(&standing.restrictions));
     let doors = Filed::new(design.doors.iter().map(|(door, passage)| (only(door), door.passing(passage, verb))));
     let denied = Filed::new(design.denied.iter().map(|door| (only(door), door.shut())));
     let near = |filed: &Filed<Region>, names: &Names| Region::any(filed.near(names).into_iter().cloned());
     for grant in &standing.grants {
-        let is_kept = |target: &Target| {
+        let is_kept = |target: &Pattern| {
             let names = reach::hosts_of(target);
             let wanted = target.region().without(&grant.selector.excepted()).without(&near(&restrictions, &names));
             wanted.without(&near(&doors, &names).without(&near(&denied, &names))).find() == Ok(None)
         };
-        if !grant.selector.targets.iter().all(is_kept) {
+        if !grant.selector.patterns.iter().all(is_kept) {
             // A `connect` grant is listed under that verb alone, also where it is its requests that are lost.
             for verb in [verb].iter().chain(&grant.selector.verbs).filter(|it| VERBS.contains(it)) {
                 ledger.record(grant.subject, *verb, Verdict::stricter(dialect.narrower));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path;
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::Region;
 use polc_syntax::text::quote;
 
@@ -155,7 +155,7 @@ impl Outcome<'_> {
     /// A layout holds a wildcard against the policy's grants only, so it has not seen what else the tool opens.
     fn blame_patterns(&self, job: &Job, verb: Verb, ungranted: &[(&String, Region)], ledger: &mut Ledger) {
         for part in Standing::new(job.policy, job.scope, verb).restrictions {
-            let globs = part.selector.targets.iter().flat_map(Target::paths).filter(|glob| !glob.is_literal());
+            let globs = part.selector.patterns.iter().flat_map(Pattern::paths).filter(|glob| !glob.is_literal());
             for glob in globs {
                 let is_near = |path: &str| path::is_within(path, glob.base()) || path::is_within(glob.base(), path);
                 for (path, cell) in ungranted.iter().filter(|(path, _)| is_near(path)) {

@@ -82,7 +82,7 @@ pub fn variables(job: &Job, has_image: bool, ledger: &mut Ledger) -> BTreeSet<St
             ledger.record(grant.subject, Verb::Env, Verdict::stricter("the image has its own values for these"));
             continue;
         }
-        let spelt = grant.selector.targets.iter().map(|target| pattern::alternatives(&target.written));
+        let spelt = grant.selector.patterns.iter().map(|target| pattern::alternatives(&target.written));
         let names: Vec<String> = spelt.flat_map(|names| names.unwrap_or_else(|| vec![String::new()])).collect();
         let is_passed = |name: &str| is_variable_name(name) && !is_secret(name);
         if !names.iter().all(|name| is_passed(name)) {

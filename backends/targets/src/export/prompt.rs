@@ -1,6 +1,6 @@
 //! The `prompt` target: a short note that tells a model what it may do, so that it does not find out by failing.
 
-use polc_core::policy::{Amount, Effect, Rule, Selector, Target, Verb};
+use polc_core::policy::{Amount, Effect, Pattern, Rule, Selector, Verb};
 use polc_syntax::text::{self, visible};
 
 use super::design::Design;
@@ -49,8 +49,8 @@ fn phrase(verb: Verb) -> Option<&'static str> {
     })
 }
 
-fn targets(targets: &[Target]) -> String {
-    let shown = |target: &Target| {
+fn targets(targets: &[Pattern]) -> String {
+    let shown = |target: &Pattern| {
         let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
         code(&methods.map_or(target.written.clone(), |methods| format!("{} {}", methods.join("/"), target.written)))
     };
@@ -64,7 +64,7 @@ fn deed(selector: &Selector) -> Option<String> {
         selector.verbs.iter().filter(|verb| !is_implied(verb)).map(|verb| phrase(*verb)).collect();
     let except =
         if selector.except.is_empty() { String::new() } else { format!(", except {}", targets(&selector.except)) };
-    Some(format!("{} {}{except}", text::list(verbs?, "and"), targets(&selector.targets)))
+    Some(format!("{} {}{except}", text::list(verbs?, "and"), targets(&selector.patterns)))
 }
 
 fn line(rule: &Rule) -> Option<String> {

@@ -7,7 +7,7 @@ use ipnet::{Ipv4Subnets, Ipv6Subnets};
 use polc_core::pattern::host::{self, Hosts};
 use polc_core::pattern::path::PathGlob;
 use polc_core::pattern::{self, PatternText, address, url};
-use polc_core::policy::{Endpoint, Reading, Target, Things, Verb};
+use polc_core::policy::{Endpoint, Interpretation, Pattern, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
 use polc_syntax::source::Span;
@@ -82,7 +82,7 @@ impl Door {
     }
 
     /// What cannot be read matches nothing.
-    fn matching(&self, reading: Reading, requests: Option<&Requests>) -> Region {
+    fn matching(&self, reading: Interpretation, requests: Option<&Requests>) -> Region {
         let Ok((hosts, None)) = host::parse_endpoint(&PatternText::new(&self.host)) else { return Region::FALSE };
         let paths = requests.filter(|it| it.path != ANY_PATH).map(|it| url::parse_paths(&PatternText::new(&it.path)));
         let Ok(paths) = paths.transpose() else { return Region::FALSE };
@@ -91,7 +91,7 @@ impl Door {
             method => vec![method.to_owned()],
         });
         let endpoint = Endpoint {
-            reading,
+            interpretation: reading,
             hosts,
             ports: self.port.map_or_else(host::all_ports, |port| Ranges::one(port.into())),
             at: None,
@@ -101,10 +101,10 @@ impl Door {
             paths,
             separators: None,
         };
-        Target {
+        Pattern {
             span: Span::default(),
             written: String::new(),
-            things: Things::Endpoint(endpoint.into()),
+            kind: PatternKind::Endpoint(endpoint.into()),
             is_direct: false,
         }
         .region()
@@ -113,14 +113,14 @@ impl Door {
     /// As an entry of a list of denials.
     pub fn shut(&self) -> Region {
         // A tool compares the text of a host, so an address there does not stop a name that resolves to it.
-        self.matching(if self.is_address() { Reading::Grant } else { Reading::Wide }, None)
+        self.matching(if self.is_address() { Interpretation::Grant } else { Interpretation::Wide }, None)
     }
 
     pub fn passing(&self, passage: &Passage, verb: Verb) -> Region {
         let union =
-            |all: &BTreeSet<Requests>| Region::any(all.iter().map(|it| self.matching(Reading::Grant, Some(it))));
+            |all: &BTreeSet<Requests>| Region::any(all.iter().map(|it| self.matching(Interpretation::Grant, Some(it))));
         match (passage.allowed.is_empty(), verb) {
-            (true, _) => self.matching(Reading::Grant, None),
+            (true, _) => self.matching(Interpretation::Grant, None),
             (false, Verb::Http) => union(&passage.allowed).without(&union(&passage.refused)),
             (false, _) => Region::FALSE,
         }
@@ -128,7 +128,7 @@ impl Door {
 }
 
 /// The hosts that a target names, or `None` if they are not names and IPv4 addresses that can be listed.
-pub fn hosts_of(target: &Target) -> Option<Vec<String>> {
+pub fn hosts_of(target: &Pattern) -> Option<Vec<String>> {
     let (authority, _) = split(&target.written);
     let written = host::split_port(authority).0;
     match &target.endpoint()?.hosts {
@@ -154,7 +154,7 @@ fn split(written: &str) -> (&str, &str) {
 }
 
 /// Empty if the target cannot be spelt out. A target for other programs than can be named has no doors.
-pub fn doors_of(target: &Target) -> Vec<Door> {
+pub fn doors_of(target: &Pattern) -> Vec<Door> {
     let Some((endpoint, hosts)) = target.endpoint().zip(hosts_of(target)) else { return Vec::new() };
     let ports: Vec<Option<u16>> = match endpoint.ports.numbers().nth(MOST_PORTS) {
         None => endpoint.ports.numbers().map(|port| Some(port as u16)).collect(),
@@ -173,7 +173,7 @@ pub fn doors_of(target: &Target) -> Vec<Door> {
 }
 
 /// Those of a target whose paths have `**` at the end only, and no character that the two globs read differently.
-pub fn requests_of(target: &Target) -> BTreeSet<Requests> {
+pub fn requests_of(target: &Pattern) -> BTreeSet<Requests> {
     let is_simple = |path: &String| {
         let inner = path.strip_suffix(ANY_PATH).unwrap_or(path);
         !inner.contains("**") && !path.contains("//") && !inner.contains(['%', '\\', ';'])

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Selector, Target, Verb};
+use polc_core::policy::{Pattern, Selector, Verb};
 use polc_core::region::Region;
 
 use super::Rights;
@@ -21,7 +21,7 @@ pub(super) struct Clause {
     pub has_glob_except: bool,
 }
 
-pub(super) struct Pattern<'p> {
+pub(super) struct ClauseGlob<'p> {
     /// A place in [`Clauses::clauses`].
     pub clause: usize,
     pub role: Role,
@@ -57,7 +57,7 @@ pub(super) type Hits = BTreeMap<String, Vec<Hit>>;
 
 pub(super) struct Clauses<'p> {
     pub clauses: Vec<Clause>,
-    pub patterns: Vec<Pattern<'p>>,
+    pub patterns: Vec<ClauseGlob<'p>>,
     /// What [`Standing`] says of each statement.
     pub ledger: Ledger,
 }
@@ -81,10 +81,14 @@ impl<'p> Clauses<'p> {
             let clause = all.clauses.len();
             let (target, except) =
                 if is_grant { (Role::Grant, Role::GrantExcept) } else { (Role::Restriction, Role::RestrictionExcept) };
-            for (targets, role) in [(&selector.targets, target), (&selector.except, except)] {
-                all.patterns.extend(targets.iter().flat_map(Target::paths).map(|glob| Pattern { clause, role, glob }));
+            for (targets, role) in [(&selector.patterns, target), (&selector.except, except)] {
+                all.patterns.extend(targets.iter().flat_map(Pattern::paths).map(|glob| ClauseGlob {
+                    clause,
+                    role,
+                    glob,
+                }));
             }
-            let has_glob_except = selector.except.iter().flat_map(Target::paths).any(|glob| !glob.is_literal());
+            let has_glob_except = selector.except.iter().flat_map(Pattern::paths).any(|glob| !glob.is_literal());
             all.clauses.push(Clause { subject, is_grant, verbs, excepted: selector.excepted(), has_glob_except });
         }
         all
@@ -92,18 +96,18 @@ impl<'p> Clauses<'p> {
 
     pub fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
         static ROOT: LazyLock<PathGlob> = LazyLock::new(|| PathGlob::tree("/"));
-        let is_dropped = |it: &mut Pattern| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);
+        let is_dropped = |it: &mut ClauseGlob| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);
         let mut dropped: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
         for pattern in self.patterns.extract_if(.., is_dropped).filter(|it| it.glob.is_literal()) {
             dropped.entry(pattern.glob.base()).or_default().insert(pattern.clause);
         }
         let inherited = self.patterns.iter().filter(|it| it.role == Role::Grant).flat_map(|kept| {
             let clauses = path::ancestors(kept.glob.base()).filter_map(|path| dropped.get(path)).flatten();
-            clauses.map(|&clause| Pattern { clause, ..*kept })
+            clauses.map(|&clause| ClauseGlob { clause, ..*kept })
         });
         self.patterns.extend(inherited.collect::<Vec<_>>());
         if !everywhere.is_empty() {
-            self.patterns.push(Pattern { clause: self.clauses.len(), role: Role::Grant, glob: &ROOT });
+            self.patterns.push(ClauseGlob { clause: self.clauses.len(), role: Role::Grant, glob: &ROOT });
             let (subject, excepted) = (Subject::Default, Region::FALSE);
             self.clauses.push(Clause { subject, is_grant: true, verbs: everywhere, excepted, has_glob_except: false });
         }
@@ -113,7 +117,7 @@ impl<'p> Clauses<'p> {
     /// With restrictions that are no part of the policy.
     pub fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
         for (glob, verbs) in guarded {
-            self.patterns.push(Pattern { clause: self.clauses.len(), role: Role::Restriction, glob });
+            self.patterns.push(ClauseGlob { clause: self.clauses.len(), role: Role::Restriction, glob });
             let (subject, excepted) = (Subject::Default, Region::FALSE);
             self.clauses.push(Clause { subject, is_grant: false, verbs: *verbs, excepted, has_glob_except: false });
         }

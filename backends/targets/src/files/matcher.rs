@@ -81,7 +81,7 @@ impl<'a> Matcher<'a> {
         let moved = known.live.iter().filter_map(|(pattern, states)| {
             let language = self.clauses.patterns[*pattern].glob.language();
             let states = language.advance(states.clone(), &text);
-            (language.verdict(&states) != Some(false)).then_some((*pattern, states))
+            (language.decided(&states) != Some(false)).then_some((*pattern, states))
         });
         let next = self.number(moved.collect());
         self.known[state.0].next.insert(place, (c, next));

@@ -4,7 +4,7 @@
 //! `polc run --artifacts` closes by enforcing the [`super::POLICY_FILE`] of the same build.
 
 use polc_core::pattern::host;
-use polc_core::policy::{Effect, Target, TargetName, Verb};
+use polc_core::policy::{Effect, Pattern, TargetName, Verb};
 
 use crate::coverage::Account;
 use crate::job::Job;
@@ -20,7 +20,7 @@ pub fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
     match verb {
         Verb::Write => {
             let is_everything = |grant: &Part| {
-                let mut globs = grant.selector.targets.iter().flat_map(Target::paths);
+                let mut globs = grant.selector.patterns.iter().flat_map(Pattern::paths);
                 grant.selector.except.is_empty() && globs.any(|glob| glob.is_literal() && glob.base() == "/")
             };
             let Standing { grants, restrictions, .. } = standing();

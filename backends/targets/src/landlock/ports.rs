@@ -1,7 +1,7 @@
 //! The rules on TCP ports. Landlock sees no address, so for outbound traffic it can only narrow.
 
 use polc_core::pattern::host;
-use polc_core::policy::{Target, Things, Verb};
+use polc_core::policy::{Pattern, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 
 use super::{NetPort, NetRight};
@@ -9,15 +9,15 @@ use crate::job::Job;
 use crate::standing::{Part, Standing};
 
 pub fn listening(standing: &Standing) -> Ranges {
-    let ports = |targets: &[Target]| -> Ranges {
-        let numbers = targets.iter().filter_map(|target| match &target.things {
-            Things::Numbers(_, ports) => Some(ports.clone()),
-            Things::Paths(_) | Things::Endpoint(_) | Things::Texts(..) => None,
+    let ports = |targets: &[Pattern]| -> Ranges {
+        let numbers = targets.iter().filter_map(|target| match &target.kind {
+            PatternKind::Numbers(_, ports) => Some(ports.clone()),
+            PatternKind::Paths(_) | PatternKind::Endpoint(_) | PatternKind::Texts(..) => None,
         });
         numbers.collect()
     };
     let union = |parts: &[Part]| -> Ranges {
-        parts.iter().map(|part| ports(&part.selector.targets).without(&ports(&part.selector.except))).collect()
+        parts.iter().map(|part| ports(&part.selector.patterns).without(&ports(&part.selector.except))).collect()
     };
     union(&standing.grants).without(&union(&standing.restrictions))
 }
@@ -29,7 +29,7 @@ pub fn outbound(job: &Job) -> Ranges {
     }
     // A `connect` grant is also one for `http`.
     let grants = Standing::new(job.policy, job.scope, Verb::Http).grants;
-    let endpoints = grants.iter().flat_map(|part| &part.selector.targets).filter_map(Target::endpoint);
+    let endpoints = grants.iter().flat_map(|part| &part.selector.patterns).filter_map(Pattern::endpoint);
     endpoints.map(|endpoint| endpoint.ports.clone()).collect()
 }
 

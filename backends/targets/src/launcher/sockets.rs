@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_syntax::text::quote;
 
@@ -31,7 +31,7 @@ pub fn granted(
     // A restriction on a link is one on what it leads to.
     let mut restricted = vec![Region::any(standing.restrictions.iter().map(|part| part.region.clone()))];
     let restrictions = standing.restrictions.iter().filter(|_| !standing.grants.is_empty());
-    for glob in restrictions.flat_map(|part| &part.selector.targets).flat_map(Target::paths) {
+    for glob in restrictions.flat_map(|part| &part.selector.patterns).flat_map(Pattern::paths) {
         let real = explorer.resolve(glob.base())?.real.filter(|real| real != glob.base());
         restricted.extend(real.map(|real| Region::paths([&glob.moved_to(&real)])));
     }
@@ -48,7 +48,7 @@ pub fn granted(
             Verb::Socket,
             Verdict::snapshot("it stands for the sockets that were there at the start"),
         );
-        for glob in grant.selector.targets.iter().flat_map(Target::paths) {
+        for glob in grant.selector.patterns.iter().flat_map(Pattern::paths) {
             let trail = explorer.resolve(glob.base())?;
             let could_be_planted = trail.links.iter().any(|passed| files.rules.allows(Verb::Write, &passed.link));
             let Some(real) = trail.real.filter(|_| !could_be_planted) else {
@@ -82,7 +82,7 @@ fn special_files(view: &View, top: &str, glob: &PathGlob) -> Result<Vec<String>,
             }
             Entry::Special => found.push(named),
             Entry::Directory
-                if language.verdict(&language.advance(language.start(), path::subject(&named))) != Some(false) =>
+                if language.decided(&language.advance(language.start(), path::subject(&named))) != Some(false) =>
             {
                 pending.extend(view.list(&named)?.into_iter().map(|(name, entry)| (path::child(&named, &name), entry)));
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path;
-use polc_core::policy::{Effect, Target};
+use polc_core::policy::{Effect, Pattern};
 use polc_syntax::text::quote;
 
 use crate::files;
@@ -62,7 +62,7 @@ impl<'a> View<'a> {
         view.scratches.entry(view.shared_memory.clone()).or_insert(usual);
 
         let grants = job.policy.rules.iter().filter(|it| it.effect == Effect::Allow && job.scope.includes(it.block));
-        let globs = grants.flat_map(|rule| &rule.selector.targets).flat_map(Target::paths);
+        let globs = grants.flat_map(|rule| &rule.selector.patterns).flat_map(Pattern::paths);
         let mut granted: BTreeSet<&str> = globs.map(|glob| glob.base()).collect();
         let workspace = &job.policy.anchors.workspace;
         if granted.iter().any(|granted| path::is_within(granted, workspace)) {

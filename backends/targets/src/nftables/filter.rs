@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use polc_core::pattern::address;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Selector, Target, Verb};
+use polc_core::policy::{Pattern, Selector, Verb};
 
 use super::area::{self, Area, Bound, Index, Plotter, View};
 use super::form::Form;
@@ -25,7 +25,7 @@ pub struct Filter {
 
 /// Whether a selector tells requests apart by something that no packet shows.
 pub fn has_names_or_programs(selector: &Selector) -> bool {
-    let mut endpoints = selector.targets.iter().chain(&selector.except).filter_map(Target::endpoint);
+    let mut endpoints = selector.patterns.iter().chain(&selector.except).filter_map(Pattern::endpoint);
     endpoints.any(|endpoint| matches!(endpoint.hosts, Hosts::Names(_)) || endpoint.programs.is_some())
 }
 

@@ -45,7 +45,7 @@ impl Leaks {
             passing: Index::new(passing),
             bands: bands.collect(),
             granted: Region::any(grants.iter().map(|grant| grant.region.clone())),
-            grants: grants.iter().map(|grant| grant.selector.targets.len()).sum(),
+            grants: grants.iter().map(|grant| grant.selector.patterns.len()).sum(),
             searched: 0,
         }
     }

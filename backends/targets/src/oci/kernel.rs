@@ -1,7 +1,7 @@
 //! /proc and /dev, which every container gets afresh, whatever the policy says.
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::Region;
 
 use super::config::{FileSystem, Mount};
@@ -85,7 +85,7 @@ pub fn account(job: &Job, layout: &Layout, masked: &[&str], ledger: &mut Ledger)
         // An image supplies a grant on the root, so the layout of the host does not have it.
         if job.image.is_some() {
             for grant in Standing::new(job.policy, job.scope, verb).grants {
-                if grant.selector.targets.iter().flat_map(Target::paths).any(|glob| glob.covers("/")) {
+                if grant.selector.patterns.iter().flat_map(Pattern::paths).any(|glob| glob.covers("/")) {
                     ledger.record(grant.subject, verb, Verdict::stricter(OWN_DEV));
                 }
             }
@@ -108,7 +108,7 @@ pub fn account_for_restrictions(job: &Job, masked: &[&str], ledger: &mut Ledger)
 pub fn account_for_open(job: &Job, verbs: &[Verb], paths: &[&str], ledger: &mut Ledger) {
     let is_about_them =
         |glob: &&PathGlob| is_within_any(glob.base(), paths) || paths.iter().any(|path| glob.covers(path));
-    let named = |targets: &[Target]| Region::paths(targets.iter().flat_map(Target::paths).filter(is_about_them));
+    let named = |targets: &[Pattern]| Region::paths(targets.iter().flat_map(Pattern::paths).filter(is_about_them));
     let open = Region::any(paths.iter().map(|path| Region::tree(path)));
     let reason = format!("the sandbox always has its own {}", polc_syntax::text::list(paths, "and"));
     verbs.iter().for_each(|verb| blame_restrictions(job, *verb, &open, &named, &reason, ledger));
@@ -118,7 +118,7 @@ fn blame_restrictions(
     job: &Job,
     verb: Verb,
     open: &Region,
-    named: &dyn Fn(&[Target]) -> Region,
+    named: &dyn Fn(&[Pattern]) -> Region,
     reason: &str,
     ledger: &mut Ledger,
 ) {
@@ -127,9 +127,9 @@ fn blame_restrictions(
     let restricted = standing
         .restrictions
         .iter()
-        .map(|part| (part.subject, named(&part.selector.targets).without(&part.selector.excepted())));
+        .map(|part| (part.subject, named(&part.selector.patterns).without(&part.selector.excepted())));
     let excepted = standing.grants.iter().map(|part| {
-        let targets = Region::any(part.selector.targets.iter().map(Target::region));
+        let targets = Region::any(part.selector.patterns.iter().map(Pattern::region));
         (part.subject, named(&part.selector.except).and(&targets).without(&allowed))
     });
     for (subject, refused) in restricted.chain(excepted) {
@@ -142,7 +142,7 @@ fn blame_restrictions(
 
 /// What the targets match in /proc and /dev. A pattern such as `/**/.env` matches there in name only, so one that
 /// starts above them counts for the well-known files that it covers.
-pub fn named_here(targets: &[Target]) -> Region {
+pub fn named_here(targets: &[Pattern]) -> Region {
     let of_glob = |glob: &PathGlob| {
         if owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev") {
             return Region::paths([glob]);
@@ -150,5 +150,5 @@ pub fn named_here(targets: &[Target]) -> Region {
         let known = DEVICES.iter().chain(&WELL_KNOWN).filter(|path| glob.base() == "/" && glob.covers(path));
         Region::any(known.map(|path| Region::tree(path)))
     };
-    Region::any(targets.iter().flat_map(Target::paths).map(of_glob))
+    Region::any(targets.iter().flat_map(Pattern::paths).map(of_glob))
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use polc_core::pattern::path;
-use polc_core::policy::{Effect, Target, Verb};
-use polc_syntax::source::Wording;
+use polc_core::policy::{Effect, Pattern, Verb};
+use polc_syntax::source::Authorship;
 use polc_syntax::text::{self, quote};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -96,7 +96,7 @@ fn added_statements(job: &Job, has_gate: bool) -> Vec<Value> {
     if has_gate && gate::is_needed(job) {
         statements.push(format!("allow read {}", quote(gate::TRUST_DIRECTORY)));
     }
-    statements.into_iter().map(|text| json!({"line": 1, "text": text, "wording": Wording::Implied})).collect()
+    statements.into_iter().map(|text| json!({"line": 1, "text": text, "wording": Authorship::Implied})).collect()
 }
 
 fn root_statements(bundle: &mut Value) -> Result<&mut Vec<Value>, String> {
@@ -149,7 +149,7 @@ pub fn settle(job: &Job, out: &mut Emitted) {
         for verb in VERBS {
             let standing = Standing::new(job.policy, job.scope, verb);
             for grant in &standing.grants {
-                let has_wildcard = grant.selector.targets.iter().flat_map(Target::paths).any(|it| !it.is_literal());
+                let has_wildcard = grant.selector.patterns.iter().flat_map(Pattern::paths).any(|it| !it.is_literal());
                 if has_wildcard && ledger.get(grant.subject, verb).is_none() {
                     ledger.record(grant.subject, verb, Verdict::stricter("only real paths are mounted"));
                 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_syntax::text::quote;
 
 use super::config::{Account, Mount, Root};
@@ -136,7 +136,7 @@ pub fn is_of_std_base(job: &Job, subject: Subject) -> bool {
 
 fn paths_of_std_base(job: &Job) -> BTreeMap<String, ()> {
     let rules = job.policy.rules.iter().enumerate().filter(|(index, _)| is_of_std_base(job, Subject::Rule(*index)));
-    let globs = rules.flat_map(|(_, rule)| &rule.selector.targets).flat_map(Target::paths);
+    let globs = rules.flat_map(|(_, rule)| &rule.selector.patterns).flat_map(Pattern::paths);
     globs.map(|glob| (glob.base().to_owned(), ())).collect()
 }
 
@@ -210,7 +210,7 @@ fn place_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<BTreeMap<Str
     let reason = format!("the container lacks symbolic links that grants lead through: {links}");
     for verb in Verb::FILES {
         for grant in Standing::new(job.policy, job.scope, verb).grants {
-            let mut globs = grant.selector.targets.iter().flat_map(Target::paths);
+            let mut globs = grant.selector.patterns.iter().flat_map(Pattern::paths);
             if globs.any(|glob| nearest(&plan.links, glob.base()).is_some()) {
                 out.ledger.record(grant.subject, verb, Verdict::stricter(&reason));
             }

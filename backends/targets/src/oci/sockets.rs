@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::{Field, Point, Region};
 
 use super::process::Syscalls;
@@ -38,7 +38,7 @@ pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTree
         let Sight::Entry(entry) = explorer.look(&real)? else { continue };
         let moved = glob.moved_to(&real);
         let language = moved.language();
-        let list = |path: &str| match language.verdict(&language.advance(language.start(), path::subject(path))) {
+        let list = |path: &str| match language.decided(&language.advance(language.start(), path::subject(path))) {
             Some(false) => Ok(Vec::new()),
             _ => tree.list(path),
         };
@@ -55,7 +55,7 @@ pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTree
     }
     let mut granted = vec![allowed];
     // A grant may name its sockets through a link, such as /var/run.
-    for glob in standing.grants.iter().flat_map(|grant| &grant.selector.targets).flat_map(Target::paths) {
+    for glob in standing.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths) {
         let real = explorer.resolve(glob.base())?.real.filter(|real| real != glob.base());
         granted.extend(real.map(|real| Region::paths([&glob.moved_to(&real)])));
     }
@@ -77,7 +77,7 @@ fn point(path: &str) -> Point {
 /// grant of `/`, which has them.
 fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
     let reading = Standing::new(job.policy, job.scope, Verb::Read);
-    let mut granted = reading.grants.iter().flat_map(|grant| &grant.selector.targets).flat_map(Target::paths);
+    let mut granted = reading.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths);
     if granted.any(|glob| glob.covers("/")) {
         return Vec::new();
     }
@@ -90,11 +90,11 @@ fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
 
 /// Each pattern of a restriction or of a grant's `except`, with what it refuses.
 fn refusals<'p>(standing: &Standing<'p>, allowed: &Region) -> Vec<(Subject, &'p PathGlob, Region)> {
-    let restricted = standing.restrictions.iter().map(|it| (it.subject, &it.selector.targets, it.region.clone()));
+    let restricted = standing.restrictions.iter().map(|it| (it.subject, &it.selector.patterns, it.region.clone()));
     let excepted = standing.grants.iter().map(|it| (it.subject, &it.selector.except, allowed.negated()));
     let mut refusals = Vec::new();
     for (subject, targets, refused) in restricted.chain(excepted) {
-        let globs = targets.iter().flat_map(Target::paths);
+        let globs = targets.iter().flat_map(Pattern::paths);
         refusals.extend(globs.map(|glob| (subject, glob, Region::paths([glob]).and(&refused))));
     }
     refusals
@@ -133,7 +133,7 @@ pub fn account(job: &Job, bound: &Bound, ledger: &mut Ledger) {
     const VERB: Verb = Verb::Socket;
     let standing = Standing::new(job.policy, job.scope, VERB);
     for grant in &standing.grants {
-        if grant.selector.targets.iter().flat_map(Target::paths).any(|glob| !is_bound(bound, glob.base())) {
+        if grant.selector.patterns.iter().flat_map(Pattern::paths).any(|glob| !is_bound(bound, glob.base())) {
             ledger.record(grant.subject, VERB, Verdict::stricter("a socket is there only inside a bound directory"));
         }
     }

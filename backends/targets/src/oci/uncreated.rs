@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::region::Region;
 
 use crate::files::links::{Explorer, Sight};
@@ -29,10 +29,10 @@ pub fn account(job: &Job, mut writable: BTreeMap<String, bool>, ledger: &mut Led
 
     let standing = Standing::new(job.policy, job.scope, Verb::Write);
     let ungranted = standing.ungranted();
-    let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.selector.targets, &part.region));
+    let restricted = standing.restrictions.iter().map(|part| (part.subject, &part.selector.patterns, &part.region));
     let excepted = standing.grants.iter().map(|part| (part.subject, &part.selector.except, &ungranted));
     for (subject, targets, refused) in restricted.chain(excepted) {
-        for glob in targets.iter().flat_map(Target::paths) {
+        for glob in targets.iter().flat_map(Pattern::paths) {
             let Some(real) = explorer.resolve(glob.base())?.real else { continue };
             if !glob.is_literal() || matches!(explorer.look(&real)?, Sight::Missing) {
                 record(subject, glob, refused, &real, &writable, ledger);

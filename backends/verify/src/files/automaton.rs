@@ -66,7 +66,7 @@ impl<'p> Automaton<'p> {
         let moved = self.live[progress.0].iter().filter_map(|(pattern, states)| {
             let language = self.globs[*pattern].language();
             Some((*pattern, language.advance(states.clone(), &text)))
-                .filter(|(_, it)| language.verdict(it) != Some(false))
+                .filter(|(_, it)| language.decided(it) != Some(false))
         });
         let next = self.number(moved.collect());
         self.steps.insert((progress, c), next);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Selector, Target, Verb};
+use polc_core::policy::{Pattern, Selector, Verb};
 use polc_core::region::Region;
 use polc_targets::files::Rights;
 use polc_targets::ledger::Subject;
@@ -19,7 +19,7 @@ pub struct Statement {
 }
 
 #[derive(Clone, Copy)]
-pub struct Pattern<'p> {
+pub struct RuleGlob<'p> {
     pub statement: usize,
     pub is_except: bool,
     pub glob: &'p PathGlob,
@@ -27,7 +27,7 @@ pub struct Pattern<'p> {
 
 pub struct Rules<'p> {
     pub statements: Vec<Statement>,
-    pub patterns: Vec<Pattern<'p>>,
+    pub patterns: Vec<RuleGlob<'p>>,
     /// The patterns without wildcards, by their path.
     pub literals: BTreeMap<&'p str, Vec<usize>>,
     /// The others, by their base.
@@ -109,8 +109,8 @@ impl<'p> Rules<'p> {
         }
         let (mut statements, mut patterns) = (Vec::new(), Vec::new());
         for (statement, ((is_grant, subject), (selector, verbs))) in selectors.into_iter().enumerate() {
-            for (is_except, targets) in [(false, &selector.targets), (true, &selector.except)] {
-                patterns.extend(targets.iter().flat_map(Target::paths).map(|glob| Pattern {
+            for (is_except, targets) in [(false, &selector.patterns), (true, &selector.except)] {
+                patterns.extend(targets.iter().flat_map(Pattern::paths).map(|glob| RuleGlob {
                     statement,
                     is_except,
                     glob,
@@ -120,7 +120,7 @@ impl<'p> Rules<'p> {
         }
 
         let [mut literals, mut globs]: [BTreeMap<&str, Vec<usize>>; 2] = Default::default();
-        for (index, Pattern { glob, .. }) in patterns.iter().enumerate() {
+        for (index, RuleGlob { glob, .. }) in patterns.iter().enumerate() {
             (if glob.is_literal() { &mut literals } else { &mut globs }).entry(glob.base()).or_default().push(index);
         }
         let mut automaton = Automaton::new(patterns.iter().map(|pattern| pattern.glob).collect());
@@ -155,7 +155,7 @@ impl<'p> Rules<'p> {
             beneath.extend(self.globs.get(ancestor));
             let linked = self.linked.get(ancestor).into_iter().flatten().map(|(pattern, name)| (*pattern, Some(name)));
             for (pattern, name) in named.into_iter().map(|pattern| (pattern, None)).chain(linked) {
-                let Pattern { statement, is_except, glob } = self.patterns[pattern];
+                let RuleGlob { statement, is_except, glob } = self.patterns[pattern];
                 let reach = &mut reaches.entry(statement).or_default()[usize::from(is_except)];
                 reach.is_literal |= glob.is_literal();
                 match name {

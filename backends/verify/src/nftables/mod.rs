@@ -8,7 +8,7 @@ mod wanted;
 
 use polc_core::pattern::host::{self, Hosts, LOCALHOST};
 use polc_core::pattern::{Language, address};
-use polc_core::policy::{Effect, Selector, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Selector, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region};
 use polc_core::request::Request;
@@ -89,12 +89,12 @@ pub fn verify(audit: &mut Audit) -> Result<(), String> {
 }
 
 fn has_names(selector: &Selector) -> bool {
-    let mut endpoints = selector.targets.iter().chain(&selector.except).filter_map(Target::endpoint);
+    let mut endpoints = selector.patterns.iter().chain(&selector.except).filter_map(Pattern::endpoint);
     endpoints.any(|it| it.programs.is_some() || matches!(it.hosts, Hosts::Names(_)))
 }
 
 fn is_for_any_host(selector: &Selector) -> bool {
-    selector.targets.iter().filter_map(Target::endpoint).any(|it| matches!(it.hosts, Hosts::Any | Hosts::Localhost))
+    selector.patterns.iter().filter_map(Pattern::endpoint).any(|it| matches!(it.hosts, Hosts::Any | Hosts::Localhost))
 }
 
 fn sent_to(point: Point, packet: &Input) -> Point {
@@ -169,7 +169,7 @@ impl Proof<'_, '_> {
             let has_names = has_names(grant.selector) || is_for_any_host(grant.selector);
             let loose = has_names.then(|| plane(&mut self.diagram, &grant.region, Names::Assumed(true)));
             let may_lose_names = loose.is_some_and(|loose| self.diagram.all(&[loose, lost]) != NO);
-            let targets = grant.selector.targets.iter().filter(|_| may_lose_names);
+            let targets = grant.selector.patterns.iter().filter(|_| may_lose_names);
             let named = targets.filter_map(|target| target.region().without(&grant.selector.excepted()).find().ok()?);
             for names in [Point::default()].into_iter().chain(named) {
                 let granted = plane(&mut self.diagram, &grant.region, Names::Of(&names));

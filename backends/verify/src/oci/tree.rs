@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path;
-use polc_core::policy::{Setting, Target, TargetName, Verb};
+use polc_core::policy::{Pattern, Setting, TargetName, Verb};
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_syntax::text::quote;
@@ -222,9 +222,9 @@ fn kernel_paths(audit: &mut Audit) -> Rights {
     for (verb, open) in [(Verb::Read, readable), (Verb::Write, trees(&DEVICES))] {
         let standing = audit.standing(verb);
         let ungranted = standing.allowed().negated();
-        let restricted = standing.restrictions.iter().map(|it| (it, &it.selector.targets, it.region.clone()));
+        let restricted = standing.restrictions.iter().map(|it| (it, &it.selector.patterns, it.region.clone()));
         let excepted = standing.grants.iter().filter(|it| !it.selector.except.is_empty()).map(|it| {
-            (it, &it.selector.except, Region::any(it.selector.targets.iter().map(Target::region)).and(&ungranted))
+            (it, &it.selector.except, Region::any(it.selector.patterns.iter().map(Pattern::region)).and(&ungranted))
         });
         for (part, targets, refused) in restricted.chain(excepted) {
             let refused = Region::all([kernel::named_here(targets), refused, open.clone()]);

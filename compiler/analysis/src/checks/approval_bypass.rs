@@ -1,6 +1,6 @@
 use polc_core::pattern::Language;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Block, Effect, Scope, Target, Verb};
+use polc_core::policy::{Block, Effect, Pattern, Scope, Verb};
 use polc_core::region::{Field, Region};
 use polc_solver::{Formula, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -38,7 +38,7 @@ fn run(checker: &Checker) {
             reach.scopes_with(grant.rule.block).any(|scope| is_called_inside(checker, reach, grant, scope));
         }
         let tasks = [None].into_iter().chain((0..checker.policy.tasks.len()).map(Some));
-        let asked = asked(checker, Some(&checker.policy.tools[tool].target()));
+        let asked = asked(checker, Some(&checker.policy.tools[tool].pattern()));
         for task in tasks {
             let asked = checker.model.in_scope(&asked, Scope { task, tool: None });
             if checker.is_possible(grant, &asked)
@@ -51,7 +51,7 @@ fn run(checker: &Checker) {
 }
 
 /// The calls of a target that wait for approval.
-fn asked(checker: &Checker, tool: Option<&Target>) -> Formula {
+fn asked(checker: &Checker, tool: Option<&Pattern>) -> Formula {
     let view = checker.model.view(Verb::Call, tool);
     let named = Formula::all(tool.map(|tool| Formula::of(&tool.region())));
     Formula::all([
@@ -62,7 +62,7 @@ fn asked(checker: &Checker, tool: Option<&Target>) -> Formula {
     ])
 }
 
-fn with_approvals(checker: &Checker, finding: Diagnostic, tool: &Target, asked: &Formula) -> Diagnostic {
+fn with_approvals(checker: &Checker, finding: Diagnostic, tool: &Pattern, asked: &Formula) -> Diagnostic {
     let view = checker.model.view(Verb::Call, Some(tool));
     let asking = view.parts.iter().filter(|part| part.needs_approval || part.effect == Effect::Ask);
     checker.involving(finding, asking, asked, "the approval is required here")
@@ -88,7 +88,7 @@ fn is_called_inside(checker: &Checker, reach: &Reach, grant: Item, scope: Scope)
     );
     let help = format!("write `ask call {}`, which holds in every block, or ask before {caller} too", grant.quoted());
     let finding = with_approvals(checker, finding, grant.target, &asked).along(path).help(help);
-    checker.report_shown(finding, model.show(Verb::Call, &calls, &confirms));
+    checker.report_shown(finding, model.find_witness(Verb::Call, &calls, &confirms));
     true
 }
 
@@ -125,7 +125,7 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
             let (name, actor) = (text::shorten(&tool.written, 80), graph.actor(outside));
             let message = format!("`{name}` needs approval, but {actor} reaches {} without it", grant.quoted());
             let both = both.and(&model.scope(outside));
-            let finding = with_approvals(checker, grant.finding(Code::ApprovalBypass, message), &tool.target(), asked);
+            let finding = with_approvals(checker, grant.finding(Code::ApprovalBypass, message), &tool.pattern(), asked);
             let finding = checker.involving(
                 finding,
                 view.parts.iter().filter(|part| part.effect == Effect::Allow),
@@ -137,7 +137,8 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
                 grant.quoted()
             );
             let path = reach.path_to(outside).iter().map(|hop| graph.sentence(hop.scope, hop.grant)).collect();
-            let shown = model.show(verb, &both, &|witness| witness.answer(checker.policy).effect == Effect::Allow);
+            let shown =
+                model.find_witness(verb, &both, &|witness| witness.answer(checker.policy).effect == Effect::Allow);
             checker.report_shown(finding.help(help).along(path), shown);
             return true;
         }
@@ -147,7 +148,7 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
 
 /// Whether a tool's arguments say which requests of a verb it makes. Otherwise its own code does.
 fn is_steered(checker: &Checker, tool: usize, verb: Verb) -> bool {
-    let declarations = checker.model.declarations(Some(&checker.policy.tools[tool].target()));
+    let declarations = checker.model.declarations(Some(&checker.policy.tools[tool].pattern()));
     let mut verbs = declarations.into_iter().flat_map(|tool| &checker.policy.tools[tool].does).map(|does| does.verb);
     verbs.any(|done| [verb, Verb::Run, Verb::Exec].contains(&done) || done.is_outbound() && verb.is_outbound())
 }

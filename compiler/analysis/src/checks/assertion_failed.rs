@@ -1,6 +1,6 @@
-use polc_core::eval::Ground;
+use polc_core::eval::CauseKind;
 use polc_core::policy::{Assertion, Block, Claim, Condition, Effect, Policy, Promise, Selector, Verb};
-use polc_solver::{Formula, Model, Outcome, Witness};
+use polc_solver::{Formula, Model, SearchResult, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{Word, quote};
 
@@ -92,7 +92,7 @@ fn prove_answer(
     let others = Verb::ALL.iter().filter(|verb| selector.concerns(**verb) && !selector.verbs.contains(verb));
     for verb in selector.verbs.iter().chain(others).copied() {
         let truth = model.guard(selector, guard, verb, is_always);
-        for target in &selector.targets {
+        for target in &selector.patterns {
             let near = Some(target);
             let loose = model.at_most(&model.view(verb, near), near, bound);
             let meant = Formula::all([
@@ -103,13 +103,13 @@ fn prove_answer(
             // A request for which the guard is true makes the plainer counterexample.
             let guards = if is_always { vec![truth.yes.clone()] } else { vec![truth.yes.clone(), truth.error()] };
             for guard in guards {
-                match model.show(
+                match model.find_witness(
                     verb,
                     &Formula::all([meant.clone(), guard, if is_always { loose.negated() } else { loose.clone() }]),
                     &confirms,
                 ) {
-                    Outcome::None => {}
-                    Outcome::Found(witness) => return refute(checker, assertion, promise, &witness),
+                    SearchResult::None => {}
+                    SearchResult::Found(witness) => return refute(checker, assertion, promise, &witness),
                     unproved => open = Some(unproved),
                 }
             }
@@ -137,7 +137,7 @@ fn refute(checker: &Checker, assertion: &Assertion, promise: Promise, witness: &
         finding.related.extend(cause.origin(policy).map(|origin| (origin.span, label.to_owned())));
     }
     finding.related.dedup();
-    let ungranted = answer.causes.iter().find(|cause| matches!(cause.ground, Ground::Default { .. }));
+    let ungranted = answer.causes.iter().find(|cause| matches!(cause.kind, CauseKind::Default { .. }));
     let help = match (promise, ungranted) {
         _ if is_doubtful => {
             "start the guard with `has` for what may be absent, or restrict such requests too".to_owned()
@@ -157,7 +157,7 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
     for excess in checker.model.beyond(&other, &checker.model.block(assertion.block)) {
         let target = quote(&excess.grant.target.written);
         let mut finding = failure(assertion, &format!("the grant of {target} stays within the ceiling"));
-        if let Outcome::Found(witness) = &excess.outcome {
+        if let SearchResult::Found(witness) = &excess.outcome {
             let (here, there) = (witness.answer(checker.policy), witness.answer(ceiling));
             let answers = format!("a request is {} here and {} there", described(here.effect), described(there.effect));
             finding = failure(assertion, &format!("the grant of {target} goes beyond the ceiling: {answers}"));
@@ -179,7 +179,7 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
     let other = Model::new(ceiling, checker.vocabulary);
     for Lapse { what, shown, origins } in ceiling::lapses(&own, &other, &scopes, checker.vocabulary) {
         let claim = match shown {
-            Outcome::Unproved(_) => format!("the policy is within the ceiling; perhaps it {what}"),
+            SearchResult::Unproved(_) => format!("the policy is within the ceiling; perhaps it {what}"),
             _ => format!("the policy goes beyond the ceiling: it {what}"),
         };
         let mut finding = failure(assertion, &claim).help("state it as strictly as the ceiling does");
@@ -187,7 +187,7 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
             finding.related.extend(origins.into_iter().map(|origin| (origin.span, label.to_owned())));
         }
         match shown {
-            Outcome::None => checker.report(finding, &[]),
+            SearchResult::None => checker.report(finding, &[]),
             shown => checker.report_shown(finding, shown),
         }
     }
@@ -213,7 +213,7 @@ fn prove_no_flow(checker: &Checker, assertion: &Assertion, from: &str, to: &str)
         );
         let finding = describe(checker, finding, &flow, [from, to]).help(remedy(&flow, &[from]));
         match replay(checker, &flow, &[]) {
-            found @ Outcome::Found(_) => return checker.report_shown(finding, found),
+            found @ SearchResult::Found(_) => return checker.report_shown(finding, found),
             unproved => open = open.or(Some((finding, unproved))),
         }
     }

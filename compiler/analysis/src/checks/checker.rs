@@ -4,11 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use polc_core::policy::{Block, Condition, Effect, Literal, Policy, Rule, Target, Verb};
+use polc_core::policy::{Block, Condition, Effect, Literal, Pattern, Policy, Rule, Verb};
 use polc_core::region::OverBudget;
-use polc_solver::{Formula, Model, Outcome, Part, Source, View, Vocabulary, Witness};
+use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Vocabulary, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::source::{FileId, Origin, Sources, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
 use polc_syntax::text::{self, Word, quote};
 
 use super::waivers::Waivers;
@@ -39,7 +39,7 @@ pub struct Checker<'a> {
 pub struct Item<'a> {
     pub place: usize,
     pub rule: &'a Rule,
-    pub target: &'a Target,
+    pub target: &'a Pattern,
 }
 
 impl<'a> Item<'a> {
@@ -47,7 +47,7 @@ impl<'a> Item<'a> {
         span_in(&self.rule.origin, self.target)
     }
 
-    pub fn near(self) -> Option<&'a Target> {
+    pub fn near(self) -> Option<&'a Pattern> {
         Some(self.target)
     }
 
@@ -84,16 +84,16 @@ impl<'a> Item<'a> {
 }
 
 /// The target where it stands in the statement. One that comes from a `let` stands elsewhere.
-pub fn span_in(origin: &Origin, target: &Target) -> Span {
+pub fn span_in(origin: &Origin, target: &Pattern) -> Span {
     if origin.span.contains(target.span) { target.span } else { origin.span }
 }
 
-pub fn quoted(target: &Target) -> String {
+pub fn quoted(target: &Pattern) -> String {
     quote(&text::shorten(&target.written, 120))
 }
 
 /// One target as a statement would name it.
-pub fn selector(verb: Verb, target: &Target) -> String {
+pub fn selector(verb: Verb, target: &Pattern) -> String {
     let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
     let methods = methods.map(|methods| methods.join(", ") + " ").unwrap_or_default();
     format!("{verb} {methods}{}", quote(&target.written))
@@ -147,7 +147,7 @@ impl<'a> Checker<'a> {
 
     /// Whether the author can change a statement: it is neither in `std` nor a default of another tool.
     pub fn is_own(&self, origin: &Origin) -> bool {
-        !self.sources.file(origin.span.file).is_std && origin.wording != Wording::Implied
+        !self.sources.file(origin.span.file).is_std && origin.authorship != Authorship::Implied
     }
 
     /// Whether a param may bear on a condition, so that what is constant with these settings need not be with others.
@@ -167,7 +167,7 @@ impl<'a> Checker<'a> {
             .iter()
             .enumerate()
             .filter(|(_, rule)| effects.contains(&rule.effect) && self.is_own(&rule.origin));
-        rules.flat_map(|(place, rule)| rule.selector.targets.iter().map(move |target| Item { place, rule, target }))
+        rules.flat_map(|(place, rule)| rule.selector.patterns.iter().map(move |target| Item { place, rule, target }))
     }
 
     pub fn grants(&self) -> impl DoubleEndedIterator<Item = Item<'a>> {
@@ -179,7 +179,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The author's own grants that may overlap a target.
-    pub fn grants_near(&self, verb: Verb, target: &Target) -> Vec<Item<'a>> {
+    pub fn grants_near(&self, verb: Verb, target: &Pattern) -> Vec<Item<'a>> {
         let item = |part: &Rc<Part<'a>>| match part.source {
             Source::Rule(place) if part.effect == Effect::Allow && self.is_own(part.origin) => {
                 Some(Item { place, rule: &self.policy.rules[place], target: part.target })
@@ -256,7 +256,7 @@ impl<'a> Checker<'a> {
 
     /// A request of the formula that gets an answer which `fits`.
     pub fn witness(&self, verb: Verb, formula: &Formula, fits: impl Fn(Effect) -> bool) -> Option<Witness> {
-        self.model.show(verb, formula, &|witness| fits(witness.answer(self.policy).effect)).witness()
+        self.model.find_witness(verb, formula, &|witness| fits(witness.answer(self.policy).effect)).witness()
     }
 
     /// Adds the restrictions, or the grants, that meet the requests.
@@ -286,11 +286,11 @@ impl<'a> Checker<'a> {
     }
 
     /// Reports an error with the request that shows it. Without one it may not be real, and is reported as unproved.
-    pub fn report_shown(&self, finding: Diagnostic, outcome: Outcome) {
+    pub fn report_shown(&self, finding: Diagnostic, outcome: SearchResult) {
         self.findings.borrow_mut().extend(match outcome {
-            Outcome::None => None,
-            Outcome::Found(witness) => Some(finding.shown_by(&*witness)),
-            Outcome::Unproved(why) => {
+            SearchResult::None => None,
+            SearchResult::Found(witness) => Some(finding.shown_by(&*witness)),
+            SearchResult::Unproved(why) => {
                 let message = format!("neither proved nor refuted that {}: {why}", finding.message);
                 let help = super::unproved::HELP.to_owned();
                 Some(Diagnostic { code: Code::Unproved, message, help: Some(help), ..finding })

@@ -45,7 +45,7 @@ fn run(checker: &Checker) {
 
     let syscalls = checker
         .protections(Verb::Syscall)
-        .flat_map(|rule| &rule.selector.targets)
+        .flat_map(|rule| &rule.selector.patterns)
         .filter_map(|target| linux::syscall(&target.written));
     // `clone3` is denied for what a filter cannot see in it, which is for `narrow-deny` to say.
     let syscalls: Vec<_> =

@@ -1,7 +1,7 @@
 //! A flow of labelled data as a finding: its path, its remedy and its witness.
 
 use polc_core::policy::{Effect, Verb};
-use polc_solver::{Given, Outcome, Witness};
+use polc_solver::{Given, SearchResult, Witness};
 use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::source::Span;
 use polc_syntax::text::quote;
@@ -58,20 +58,20 @@ pub fn remedy(flow: &Flow, taints: &[&str]) -> String {
 }
 
 /// Replays each hop, those in the source's session after the source. The witness is the last one's.
-pub fn replay(checker: &Checker, flow: &Flow, also_given: &[Given]) -> Outcome {
+pub fn replay(checker: &Checker, flow: &Flow, also_given: &[Given]) -> SearchResult {
     let confirms = |witness: &Witness| witness.answer(checker.policy).effect == Effect::Allow;
-    let (mut history, mut last) = (Vec::new(), Outcome::None);
+    let (mut history, mut last) = (Vec::new(), SearchResult::None);
     for (place, hop) in flow.hops.iter().enumerate() {
         if hop.scope.task != flow.hops[flow.source].scope.task {
             history.clear();
         }
-        last = checker.model.show_after(
+        last = checker.model.find_witness_after(
             &history,
             hop.grant.verb,
             &hop.requests.and(&checker.model.scope(hop.scope)),
             &confirms,
         );
-        let Outcome::Found(witness) = &last else { return last };
+        let SearchResult::Found(witness) = &last else { return last };
         if place == flow.source {
             let source = Given::Request { request: witness.request.clone(), tool: witness.tool.clone(), result: None };
             history = [&witness.given[..], &[source], also_given].concat();

@@ -69,12 +69,14 @@ fn reaches_inside(checker: &Checker, grant: Item, endpoint: &Endpoint) {
         (Hosts::Addresses(addresses), _) if !is_one(addresses) => (addresses.clone(), false),
         _ => return,
     };
-    let metadata = checker.protections(Verb::Connect).flat_map(|rule| &rule.selector.targets).filter_map(|target| {
-        match &target.endpoint()?.hosts {
+    let metadata =
+        checker.protections(Verb::Connect).flat_map(|rule| &rule.selector.patterns).filter_map(|target| match &target
+            .endpoint()?
+            .hosts
+        {
             Hosts::Addresses(addresses) => Some(addresses.clone()),
             _ => None,
-        }
-    });
+        });
     // One name's owner decides where it leads, and can be trusted with all but the addresses that hand out credentials.
     let is_broad = !is_one_name && !is_one(&addresses.intersection(address::public()));
     let kinds = [

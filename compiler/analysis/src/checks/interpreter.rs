@@ -64,7 +64,7 @@ fn run(checker: &Checker) {
                 checker.model.block(restriction.rule.block),
             ]);
             let is_real = |witness: &Witness| witness.answer(checker.policy).effect == Effect::Allow;
-            checker.model.show(Verb::Run, &requests, &is_real).witness().is_some()
+            checker.model.find_witness(Verb::Run, &requests, &is_real).witness().is_some()
                 && checker.report_requests(Code::Interpreter, grant, (Verb::Run, &requests, Effect::Allow), |_| {
                     let waiver = format!("waive interpreter run {} because \"…\"", grant.quoted());
                     grant

@@ -4,12 +4,12 @@ use polc_core::linux;
 use polc_core::pattern::host::Hosts;
 use polc_core::pattern::path::PathGlob;
 use polc_core::pattern::{self, Language, PatternText};
-use polc_core::policy::{Effect, Target, Things, Verb};
+use polc_core::policy::{Effect, Pattern, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::Field;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
-use polc_syntax::source::Wording;
+use polc_syntax::source::Authorship;
 use polc_syntax::text::quote;
 
 use super::Check;
@@ -72,16 +72,16 @@ fn run(checker: &Checker) {
 }
 
 /// Another tool's rules cannot say that an option may stand anywhere.
-fn other_options(item: Item) -> Option<(Things, String)> {
-    let is_written_command = item.has(Verb::Run) && item.rule.origin.wording == Wording::Written;
+fn other_options(item: Item) -> Option<(PatternKind, String)> {
+    let is_written_command = item.has(Verb::Run) && item.rule.origin.authorship == Authorship::Written;
     let (commands, advice) = is_written_command.then(|| options::missed(&item.target.written))??;
-    Some((Things::Texts(Field::Command, commands), advice))
+    Some((PatternKind::Texts(Field::Command, commands), advice))
 }
 
 /// Says whether any of the things gets a looser answer.
-fn report(checker: &Checker, item: Item, (things, advice): (Things, String)) -> bool {
+fn report(checker: &Checker, item: Item, (things, advice): (PatternKind, String)) -> bool {
     let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
-    let wider = Target { things, ..item.target.clone() };
+    let wider = Pattern { kind: things, ..item.target.clone() };
     let view = model.view(verb, Some(&wider));
     let looser = item.next_looser();
     let (meant, applies) = match verb {
@@ -121,41 +121,46 @@ fn glob(text: &str) -> Option<Language> {
 }
 
 /// What the author may have meant, and how to say it.
-fn wider(checker: &Checker, item: Item) -> Option<(Things, String)> {
+fn wider(checker: &Checker, item: Item) -> Option<(PatternKind, String)> {
     let written = &item.target.written;
     let advice = |what: &str, better: String| format!("{what}; write {}", quote(&better));
-    match &item.target.things {
-        Things::Texts(Field::Command, commands) if !written.trim_end().ends_with("**") => {
+    match &item.target.kind {
+        PatternKind::Texts(Field::Command, commands) if !written.trim_end().ends_with("**") => {
             let better = format!("{} **", written.trim_end().trim_end_matches(" *"));
             Some((
-                Things::Texts(Field::Command, commands.followed_by(&glob("\0?*")?)),
+                PatternKind::Texts(Field::Command, commands.followed_by(&glob("\0?*")?)),
                 advice("a pattern matches all of a command's words", better),
             ))
         }
-        Things::Paths(_)
+        PatternKind::Paths(_)
             if written.trim_start_matches("./").starts_with("*.")
                 && !written.trim_start_matches("./").contains('/') =>
         {
             let better = format!("**/{}", written.trim_start_matches("./"));
             let globs = PathGlob::parse(&PatternText::new(&better), &checker.policy.anchors).ok()?;
-            Some((Things::Paths(globs), advice("this is in the workspace itself, and in no directory beneath", better)))
+            Some((
+                PatternKind::Paths(globs),
+                advice("this is in the workspace itself, and in no directory beneath", better),
+            ))
         }
-        Things::Endpoint(endpoint) if item.rule.origin.wording == Wording::Written || item.has(Verb::Connect) => {
+        PatternKind::Endpoint(endpoint)
+            if item.rule.origin.authorship == Authorship::Written || item.has(Verb::Connect) =>
+        {
             let mut wider = endpoint.clone();
             let host = written.split_once("://").map_or(&**written, |(_, rest)| rest);
             match (&endpoint.hosts, &endpoint.paths) {
                 (Hosts::Names(names), _) if host.starts_with("*.") => {
                     wider.hosts = Hosts::Names(glob("?*.")?.followed_by(names));
-                    Some((Things::Endpoint(wider), advice("`*` is one label", written.replacen("*.", "**.", 1))))
+                    Some((PatternKind::Endpoint(wider), advice("`*` is one label", written.replacen("*.", "**.", 1))))
                 }
                 (_, Some(paths)) if written.ends_with("/*") && endpoint.methods.is_none() => {
                     wider.paths = Some(paths.followed_by(&glob("/?*")?));
-                    Some((Things::Endpoint(wider), advice("`*` is one part of a path", format!("{written}*"))))
+                    Some((PatternKind::Endpoint(wider), advice("`*` is one part of a path", format!("{written}*"))))
                 }
                 _ => None,
             }
         }
-        Things::Numbers(Field::Syscall, _) => {
+        PatternKind::Numbers(Field::Syscall, _) => {
             let siblings = SIBLINGS.iter().find(|siblings| siblings.contains(&&**written))?;
             let others = siblings.iter().filter(|name| *name != written);
             let numbers: Ranges = others
@@ -164,7 +169,7 @@ fn wider(checker: &Checker, item: Item) -> Option<(Things, String)> {
                 .map(|syscall| Ranges::one(syscall.index))
                 .collect();
             Some((
-                Things::Numbers(Field::Syscall, numbers),
+                PatternKind::Numbers(Field::Syscall, numbers),
                 format!("restrict {} too", polc_syntax::text::list(others, "and")),
             ))
         }

@@ -4,7 +4,7 @@ mod pasted;
 use std::collections::{HashMap, HashSet};
 
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Target, Tool, Verb};
+use polc_core::policy::{Pattern, Tool, Verb};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::Span;
@@ -52,7 +52,7 @@ pub struct Names(HashMap<(Verb, String), Known>);
 struct Known {
     /// The restricted name is granted or declared itself, so it is no slip.
     is_known: bool,
-    meant: Option<(Span, Target)>,
+    meant: Option<(Span, Pattern)>,
 }
 
 /// Verbs whose targets are the same kind of name.
@@ -65,7 +65,7 @@ fn family(verb: Verb) -> Verb {
 }
 
 /// A target as it is compared: a path in full, a host without its port, a command without its last wildcard.
-fn name(verb: Verb, target: &Target) -> Option<String> {
+fn name(verb: Verb, target: &Pattern) -> Option<String> {
     let name = match (target.paths(), target.endpoint()) {
         ([glob], _) if glob.is_literal() => glob.base().to_owned(),
         (_, Some(endpoint)) => match &endpoint.hosts {
@@ -102,7 +102,7 @@ impl Names {
             }
         }
         let families: HashSet<Verb> = names.keys().map(|(family, _)| *family).collect();
-        let declared: Vec<Target> = checker.policy.tools.iter().map(Tool::target).collect();
+        let declared: Vec<Pattern> = checker.policy.tools.iter().map(Tool::pattern).collect();
         let granted = checker.grants().map(|grant| (grant.rule.selector.verbs[0], grant.span(), grant.target));
         let known = granted.chain(declared.iter().map(|tool| (Verb::Call, tool.span, tool)));
         for (verb, span, target) in known.filter(|(verb, ..)| families.contains(&family(*verb))) {
@@ -124,7 +124,7 @@ impl Names {
     }
 
     /// The target that a restriction's may be a slip for.
-    pub fn slip(&self, item: Item) -> Option<&(Span, Target)> {
+    pub fn slip(&self, item: Item) -> Option<&(Span, Pattern)> {
         let verb = item.rule.selector.verbs[0];
         self.0.get(&(family(verb), name(verb, item.target)?)).filter(|known| !known.is_known)?.meant.as_ref()
     }

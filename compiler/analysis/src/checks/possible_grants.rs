@@ -3,8 +3,8 @@
 //! A proof speaks of the model. Where an unmodelled entry could break the claim in the tool itself, it is `unproved`.
 
 use polc_core::policy::{
-    Assertion, Claim, Condition, Effect, GrantKind, Loss, Policy, PossibleGrant, Promise, Selector, Target, Unmodelled,
-    Verb,
+    Assertion, Claim, Condition, Effect, GrantKind, Loss, Pattern, Policy, PossibleGrant, Promise, Selector,
+    Unmodelled, Verb,
 };
 use polc_solver::{Formula, Model, View};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -26,7 +26,7 @@ pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
     let of_entry = |entry: &Unmodelled| (entry.span, entry.what.clone());
     let entries: Vec<(Span, String)> = match &assertion.claim {
         Claim::Answer { promise: Promise::Always, selector, .. } => restrictions(policy)
-            .filter(|entry| selector.verbs.iter().any(|verb| verb.is_akin_to(entry.verb)))
+            .filter(|entry| selector.verbs.iter().any(|verb| verb.is_same_family(entry.verb)))
             .map(of_entry)
             .take(MOST_NAMED)
             .collect(),
@@ -47,7 +47,7 @@ pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
             let is_kept = |entry: &Unmodelled| policy.unmodelled.iter().any(|own| own.what == entry.what);
             let is_granted = |entry: &&Unmodelled| {
                 let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
-                grants.flat_map(|rule| &rule.selector.verbs).any(|verb| verb.is_akin_to(entry.verb))
+                grants.flat_map(|rule| &rule.selector.verbs).any(|verb| verb.is_same_family(entry.verb))
             };
             let exceeding = grants.filter(|grant| may_exceed(model, grant, &other, is_shared(grant)));
             let lacking = restrictions(ceiling).filter(|entry| !is_kept(entry)).filter(is_granted);
@@ -86,7 +86,7 @@ fn is_possible(model: &Model, formula: &Formula) -> bool {
 }
 
 /// The requests of a verb near a target that a grant may let through.
-fn let_through(model: &Model, grant: &Grant, verb: Verb, near: Option<&Target>) -> Formula {
+fn let_through(model: &Model, grant: &Grant, verb: Verb, near: Option<&Pattern>) -> Formula {
     let reach = Formula::of(&grant.reach(verb));
     if reach == Formula::FALSE || !grant.yields_to_denials {
         return reach;
@@ -102,7 +102,7 @@ fn may_break_answer(
     guard: Option<&Condition>,
 ) -> bool {
     let verbs = Verb::ALL.iter().copied().filter(|verb| selector.concerns(*verb));
-    verbs.flat_map(|verb| selector.targets.iter().map(move |target| (verb, target))).any(|(verb, target)| {
+    verbs.flat_map(|verb| selector.patterns.iter().map(move |target| (verb, target))).any(|(verb, target)| {
         if verb == Verb::Run && grant.kind == GrantKind::BuiltIn {
             return may_run_directly(model, grant, selector, target)
                 && is_possible(model, &model.guard(selector, guard, verb, false).no.negated());
@@ -122,9 +122,9 @@ fn may_break_answer(
 }
 
 /// Whether a built-in grant may run a command that a target names. One pattern at a time keeps each search small.
-fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &Target) -> bool {
+fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &Pattern) -> bool {
     let commands = grant.selectors.iter().filter(|reach| reach.concerns(Verb::Run));
-    commands.flat_map(|reach| reach.targets.iter().map(move |one| (reach, one))).any(|(reach, one)| {
+    commands.flat_map(|reach| reach.patterns.iter().map(move |one| (reach, one))).any(|(reach, one)| {
         let both = one.region().and(&target.region());
         let left = || Formula::of(&both.without(&reach.excepted()).without(&selector.excepted()));
         both.find() != Ok(None)
@@ -133,7 +133,7 @@ fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &
 }
 
 /// Whether a tool near the target makes requests of a verb that the grant reaches.
-fn does_any_of(model: &Model, target: &Target, grant: &Grant) -> bool {
+fn does_any_of(model: &Model, target: &Pattern, grant: &Grant) -> bool {
     let tools = model.declarations(Some(target)).into_iter().map(|tool| &model.policy.tools[tool]);
     tools.flat_map(|tool| &tool.does).any(|does| grant.concerns(does.verb))
 }

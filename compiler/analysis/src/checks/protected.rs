@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_core::document::Location;
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Effect, Policy, Rule, Target, Things, Verb};
+use polc_core::policy::{Effect, Pattern, PatternKind, Policy, Rule, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
@@ -28,19 +28,19 @@ impl Checker<'_> {
 
     /// Their paths. A pattern such as `**/.env` is beneath every directory, so only the one in the workspace itself
     /// counts, and those that a grant names.
-    pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Target> {
+    pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Pattern> {
         let rules: Vec<&Rule> = self.protections(verb).filter(|rule| is_wanted(rule)).collect();
-        let targets = rules.iter().flat_map(|rule| &rule.selector.targets);
+        let targets = rules.iter().flat_map(|rule| &rule.selector.patterns);
         let written = targets.map(|target| {
             target.written.strip_prefix("**/").map_or_else(|| target.written.clone(), |name| format!("./{name}"))
         });
-        let mut paths: Vec<Target> = written
+        let mut paths: Vec<Pattern> = written
             .filter(|written| !written.contains('*'))
             .filter_map(|written| self.literal_path(&written))
             .collect();
         // A finding names the first few, and the short ones are the best known.
         paths.sort_by_key(|path| path.written.len());
-        let listed = Region::any(paths.iter().map(Target::region));
+        let listed = Region::any(paths.iter().map(Pattern::region));
         let others = Region::any(rules.iter().map(|rule| rule.selector.region(verb).clone())).without(&listed);
         let named = self.grants().filter(|grant| grant.has(verb)).flat_map(|grant| grant.target.paths());
         let named: BTreeSet<&str> = named.map(PathGlob::base).collect();
@@ -49,17 +49,17 @@ impl Checker<'_> {
         paths
     }
 
-    pub fn literal_path(&self, written: &str) -> Option<Target> {
-        let things = Things::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
-        Some(Target { span: Default::default(), written: written.to_owned(), things, is_direct: false })
+    pub fn literal_path(&self, written: &str) -> Option<Pattern> {
+        let things = PatternKind::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
+        Some(Pattern { span: Default::default(), written: written.to_owned(), kind: things, is_direct: false })
     }
 
     /// One finding for each grant that allows some of these paths. `describe` is given their names.
-    pub fn report_paths(&self, code: Code, verb: Verb, paths: &[Target], describe: impl Fn(&str) -> (String, String)) {
-        let mut by_grant: BTreeMap<_, (Item, Vec<&Target>)> = BTreeMap::new();
+    pub fn report_paths(&self, code: Code, verb: Verb, paths: &[Pattern], describe: impl Fn(&str) -> (String, String)) {
+        let mut by_grant: BTreeMap<_, (Item, Vec<&Pattern>)> = BTreeMap::new();
         for path in paths {
             for grant in self.grants_near(verb, path) {
-                let place = grant.rule.selector.targets.iter().position(|target| std::ptr::eq(target, grant.target));
+                let place = grant.rule.selector.patterns.iter().position(|target| std::ptr::eq(target, grant.target));
                 by_grant.entry((grant.place, place)).or_insert((grant, Vec::new())).1.push(path);
             }
         }
@@ -79,7 +79,7 @@ impl Checker<'_> {
             let allowed = self.allowed_by(grant, verb).without(scratch);
             let requests = allowed.and(&Formula::of(&Region::any(paths.iter().map(|path| path.region()))));
             self.report_requests(code, grant, (verb, &requests, Effect::Allow), |left| {
-                let is_left = |path: &&&Target| {
+                let is_left = |path: &&&Pattern| {
                     self.model.is_possible(&left.and(&Formula::of(&path.region())), Some(path)) == Ok(true)
                 };
                 let names: Vec<String> = paths.iter().filter(is_left).map(|path| quote(&path.written)).collect();
@@ -90,7 +90,7 @@ impl Checker<'_> {
     }
 
     /// Whether a path is the system's, and the sandbox an account that cannot read such secrets anyway.
-    pub fn is_closed_by_its_mode(&self, target: &Target) -> bool {
+    pub fn is_closed_by_its_mode(&self, target: &Pattern) -> bool {
         let has_user = self.policy.sandbox_in(Default::default()).user.is_some_and(|user| !user.is_root());
         has_user && target.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
     }

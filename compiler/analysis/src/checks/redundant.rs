@@ -1,10 +1,10 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Target, Verb};
+use polc_core::policy::{Effect, Pattern, Verb};
 use polc_solver::{Formula, Part, Source, View};
 use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::source::{FileId, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, Span};
 
 use super::checker::{Checker, Item, quoted, span_in};
 use super::{Check, dead_allow};
@@ -31,7 +31,7 @@ fn run(checker: &Checker) {
     let mut grants: Vec<Item> = checker.grants().rev().collect();
     // The line to remove is the policy's own, rather than one that other policies import too.
     grants.sort_by_key(|grant| grant.rule.origin.span.file != FileId::ROOT);
-    let mut removed: HashSet<*const Target> = HashSet::new();
+    let mut removed: HashSet<*const Pattern> = HashSet::new();
     for grant in grants {
         let is_shared = |verb| checker.neighbours(grant, verb).flatten().any(|rule| rule.effect == Effect::Allow);
         if grant.rule.selector.except.is_empty() && !grant.concerned().any(is_shared) {
@@ -60,8 +60,8 @@ fn run(checker: &Checker) {
         let Some(finding) = finding_on_grant(checker, grant, &views(grant.rule.selector.verbs[0]).1) else { continue };
         removed.insert(grant.target);
         // One entry of another format may become several targets, and can only be removed whole.
-        let mut targets = grant.rule.selector.targets.iter();
-        if grant.rule.origin.wording == Wording::Written
+        let mut targets = grant.rule.selector.patterns.iter();
+        if grant.rule.origin.authorship == Authorship::Written
             || targets.all(|target| removed.contains(&std::ptr::from_ref(target)))
         {
             checker.report_on(grant, finding);
@@ -71,7 +71,7 @@ fn run(checker: &Checker) {
     let granting = checker.files_that_grant();
     let mut items: Vec<Item> = checker.items(&[Effect::Allow, Effect::Ask, Effect::Deny]).collect();
     items.retain(|item| {
-        item.rule.origin.wording == Wording::Written && !removed.contains(&std::ptr::from_ref(item.target))
+        item.rule.origin.authorship == Authorship::Written && !removed.contains(&std::ptr::from_ref(item.target))
     });
     items.dedup_by_key(|item| item.place);
     for item in items {
@@ -104,7 +104,7 @@ fn changes_nothing(checker: &Checker, item: Item, within: &Formula, before: &Vie
 /// OpenShell's `GET` includes `HEAD`, but its own presets list both.
 fn is_customary(grant: Item) -> bool {
     let methods = grant.target.endpoint().and_then(|endpoint| endpoint.methods.as_deref());
-    grant.rule.origin.wording == Wording::Translated && methods.is_some_and(|methods| methods == ["HEAD"])
+    grant.rule.origin.authorship == Authorship::Translated && methods.is_some_and(|methods| methods == ["HEAD"])
 }
 
 /// `None` if it is another check's finding.

@@ -3,7 +3,7 @@ mod origins;
 use std::collections::HashSet;
 
 use polc_core::policy::{
-    Aggregate, Aggregator, Comparison, Conversion, Effect, Expr, Function, Literal, LiteralKind, RelationId,
+    Aggregate, Aggregator, Comparison, Conversion, Effect, Expr, Function, Literal, LiteralKind, RelationRef,
 };
 use polc_solver::Formula;
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -97,7 +97,7 @@ impl Search<'_, '_> {
                     let total = aggregate.aggregator.is_total().then_some(literal.span);
                     self.visit(&body, &inner, Context { total, ..context });
                 }
-                LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                     self.helper(*relation, arguments, origins, context);
                 }
                 _ => {}

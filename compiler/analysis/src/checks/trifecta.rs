@@ -96,7 +96,7 @@ fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
     let taken_in = untrusted.iter().enumerate().map(|(place, hop)| {
         checker.graph().sentence(hop.scope, hop.grant) + if place == 0 { ", which is untrusted" } else { "" }
     });
-    finding.circumstances.path.splice(0..0, taken_in);
+    finding.context.path.splice(0..0, taken_in);
     if span(checker, content) != finding.span {
         finding = finding.related(span(checker, content), "untrusted");
     }

@@ -22,7 +22,7 @@ label irreversible call drop_table",
 
 fn run(checker: &Checker) {
     for label in checker.policy.labels.iter().filter(|label| label.name == "irreversible") {
-        for target in &label.selector.targets {
+        for target in &label.selector.patterns {
             let mut reported = Vec::new();
             for verb in
                 label.selector.verbs.iter().copied().chain(label.selector.concerns(Verb::Http).then_some(Verb::Http))

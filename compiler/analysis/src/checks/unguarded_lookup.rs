@@ -1,5 +1,5 @@
 use polc_core::policy::{ArgumentType, Condition, Input, Verb};
-use polc_solver::{Formula, Past};
+use polc_solver::{Formula, HistoryAssumption};
 use polc_syntax::diagnostic::Code;
 
 use super::Check;
@@ -32,7 +32,7 @@ fn run(checker: &Checker) {
         let part = checker.part(item, verb);
         let fitting = part.matches.and(&model.fits(verb, item.near()));
         let escaped = || fitting.and(&model.at_most(&checker.view(item, verb), item.near(), looser));
-        let at_rest = |formula: &Formula| model.assuming(formula, Past::Empty);
+        let at_rest = |formula: &Formula| model.assuming(formula, HistoryAssumption::Empty);
 
         if model.reads_a_lookup(condition) && checker.is_impossible(item, &at_rest(&fitting.and(&part.holds))) {
             // Another rule may demand the lookup in just the cases where this one could apply.

@@ -1,9 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Block, Effect, Target, Things, Verb};
+use polc_core::policy::{Block, Effect, Pattern, PatternKind, Verb};
 use polc_core::region::Field;
-use polc_solver::{Formula, Past};
+use polc_solver::{Formula, HistoryAssumption};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text;
 
@@ -61,7 +61,10 @@ fn run(checker: &Checker) {
                 never.clone_from(
                     impossible.entry(key).or_insert_with(|| never_called(checker, *task, &awaited, &mut known)),
                 );
-                checker.is_impossible(grant, &model.assuming(&calls.and(&model.task(*task)), Past::Without(&never)))
+                checker.is_impossible(
+                    grant,
+                    &model.assuming(&calls.and(&model.task(*task)), HistoryAssumption::Without(&never)),
+                )
             };
             if checker.is_possible(grant, &calls) && tasks.iter().rev().all(is_stuck) {
                 report(checker, grant, item, chain(&awaited, &never, &known));
@@ -83,8 +86,9 @@ fn never_called(
     while let Some(tool) = pending.pop() {
         if never.insert(tool.clone()) {
             let (_, awaited) = known.entry(tool.clone()).or_insert_with(|| {
-                let things = Things::Texts(Field::Name, Language::literal(&tool));
-                let target = Target { span: Default::default(), written: tool.clone(), things, is_direct: false };
+                let things = PatternKind::Texts(Field::Name, Language::literal(&tool));
+                let target =
+                    Pattern { span: Default::default(), written: tool.clone(), kind: things, is_direct: false };
                 let permitted = model.at_most(&model.view(Verb::Call, Some(&target)), Some(&target), Effect::Ask);
                 let calls = permitted.and(&Formula::of(&target.region()));
                 (calls.clone(), model.tools_awaited(&calls))
@@ -97,7 +101,7 @@ fn never_called(
         let before = never.len();
         // Those that are waited for come first, so that a chain takes one pass.
         for tool in order.iter().rev() {
-            let calls = || model.assuming(&known[tool].0.and(&model.task(task)), Past::Without(&never));
+            let calls = || model.assuming(&known[tool].0.and(&model.task(task)), HistoryAssumption::Without(&never));
             if never.contains(tool) && model.is_possible(&calls(), None) != Ok(false) {
                 never.remove(tool);
             }
@@ -121,7 +125,7 @@ fn chain(awaited: &BTreeSet<String>, never: &BTreeSet<String>, known: &BTreeMap<
 
 fn report<'a>(checker: &Checker<'a>, grant: Item<'a>, rule: Item<'a>, chain: Vec<String>) {
     let Some((last, before)) = chain.split_last() else { return };
-    let is_narrower = matches!(&rule.target.things, Things::Texts(_, names) if names.as_literal().is_some());
+    let is_narrower = matches!(&rule.target.kind, PatternKind::Texts(_, names) if names.as_literal().is_some());
     let tool = &if is_narrower { rule.target } else { grant.target }.written;
     let is_cycle = before.contains(last) || last == tool;
     let name = |tool: &str| format!("`{}`", text::shorten(tool, 80));

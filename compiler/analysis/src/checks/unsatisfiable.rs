@@ -53,11 +53,11 @@ fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>
     if let Some(selector) = selector {
         let verb = selector.verbs[0];
         let requests =
-            selector.targets.iter().map(|target| Formula::of(&target.region()).and(&model.fits(verb, Some(target))));
+            selector.patterns.iter().map(|target| Formula::of(&target.region()).and(&model.fits(verb, Some(target))));
         context = Formula::any(requests);
         let holds = context.and(&model.guard(selector, Some(condition), verb, false).yes);
         never_holds = !(may_be_off && holds == Formula::FALSE)
-            && checker.decided(whole, model.is_possible(&holds, selector.targets.first())) == Some(false);
+            && checker.decided(whole, model.is_possible(&holds, selector.patterns.first())) == Some(false);
     }
     let parts = if never_holds {
         Some(vec![None])

@@ -48,14 +48,14 @@ fn declarations(checker: &Checker) -> Vec<(Span, String)> {
     let (model, policy) = (checker.model, checker.policy);
     let name = |name: &str| format!("`{}`", shorten(name, 80));
     let mut unused: Vec<_> =
-        policy.unread.iter().map(|(unread, span)| (*span, format!("nothing reads {}", name(unread)))).collect();
+        policy.unused_names.iter().map(|(unread, span)| (*span, format!("nothing reads {}", name(unread)))).collect();
 
     let asked: BTreeSet<Approver> = policy.rules.iter().filter_map(|rule| rule.approver).collect();
     let idle = policy.approvals.iter().enumerate().filter(|(place, _)| !asked.contains(&Approver::Named(*place)));
     unused.extend(idle.map(|(_, approval)| (approval.origin.span, format!("no rule asks {}", name(&approval.name)))));
 
     for tool in &policy.tools {
-        let (target, calls) = (tool.target(), Formula::of(&tool.target().region()));
+        let (target, calls) = (tool.pattern(), Formula::of(&tool.pattern().region()));
         let mut rules = model.sources_beside(Verb::Call, &target).filter_map(|source| checker.rule(source));
         if rules.any(|rule| rule.selector.region(Verb::Call).and(&target.region()).has_member() == Ok(true)) {
             continue;
@@ -73,7 +73,7 @@ fn declarations(checker: &Checker) -> Vec<(Span, String)> {
         let mut targets = credential
             .applies_to
             .iter()
-            .flat_map(|selector| selector.targets.iter().map(move |target| (selector, target)));
+            .flat_map(|selector| selector.patterns.iter().map(move |target| (selector, target)));
         let is_granted = targets.any(|(selector, target)| {
             let requests = model.block(credential.block).and(&model.selected(selector, target, Verb::Http, true));
             model.is_possible(&requests.and(&model.view(Verb::Http, Some(target)).at_most(Effect::Ask)), None)

@@ -1,5 +1,5 @@
 use polc_core::pattern::path::PathGlob;
-use polc_core::policy::{Block, Effect, Scope, Target, Things, Verb};
+use polc_core::policy::{Block, Effect, Pattern, PatternKind, Scope, Verb};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::quote;
@@ -39,7 +39,7 @@ fn run(checker: &Checker) {
         } else {
             format!("a program in {}", quote(program.base()))
         };
-        let target = Target { things: Things::Paths(vec![program.clone()]), ..grant.target.clone() };
+        let target = Pattern { kind: PatternKind::Paths(vec![program.clone()]), ..grant.target.clone() };
         report_writers(checker, grant, &target, &format!("{written} has a network grant of its own"), |_| {
             Formula::TRUE
         });
@@ -73,7 +73,7 @@ fn run(checker: &Checker) {
     }
 }
 
-fn report_writers(checker: &Checker, grant: Item, program: &Target, why: &str, scopes: impl Fn(Item) -> Formula) {
+fn report_writers(checker: &Checker, grant: Item, program: &Pattern, why: &str, scopes: impl Fn(Item) -> Formula) {
     for writer in checker.grants_near(Verb::Write, program) {
         let writes =
             Formula::all([checker.allowed_by(writer, Verb::Write), Formula::of(&program.region()), scopes(writer)]);

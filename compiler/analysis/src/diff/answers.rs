@@ -6,9 +6,9 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Rule, Scope, Target, Verb};
-use polc_solver::{Formula, Model, Outcome, Part, View, Witness};
-use polc_syntax::source::{Origin, Wording};
+use polc_core::policy::{Effect, Pattern, Rule, Scope, Verb};
+use polc_solver::{Formula, Model, Part, SearchResult, View, Witness};
+use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::Word;
 
 use super::{Aspect, Pair, Side, Weakening, phrase};
@@ -22,9 +22,9 @@ struct Suspect<'a> {
     rule: Option<&'a Rule>,
     origin: Origin,
     is_loose: bool,
-    target: Target,
+    target: Pattern,
     /// The grant through which the loose side would have to allow them.
-    grant: Option<*const Target>,
+    grant: Option<*const Pattern>,
     requests: Formula,
 }
 
@@ -35,11 +35,11 @@ struct Found<'a> {
     /// The strict side's answer, and the loose one's.
     answers: (Effect, Effect),
     is_partial: bool,
-    outcome: Outcome,
+    outcome: SearchResult,
 }
 
 /// Limits that count are compared by themselves.
-pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Target>) -> View<'a> {
+pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Pattern>) -> View<'a> {
     side.model.view(verb, near).uncounted()
 }
 
@@ -56,12 +56,12 @@ pub fn weakenings<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening>
         for suspect in suspects(pair, views).into_iter().map(Rc::new) {
             for new in examine(pair, verb, &suspect) {
                 // Another tool's entry may become several targets on one host, such as one for each scheme.
-                let name = if suspect.origin.wording == Wording::Written || !verb.is_outbound() {
+                let name = if suspect.origin.authorship == Authorship::Written || !verb.is_outbound() {
                     suspect.target.written.clone()
                 } else {
                     phrase::subject(verb, &suspect.target)
                 };
-                let scope = if let Outcome::Found(witness) = &new.outcome {
+                let scope = if let SearchResult::Found(witness) = &new.outcome {
                     Some((witness.task.clone(), witness.tool.clone()))
                 } else {
                     None
@@ -85,7 +85,7 @@ pub fn weakenings<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening>
     // A new grant and a restriction that is gone may open the same request between them.
     let mut seen = HashSet::new();
     found.retain(|found| match &found.outcome {
-        Outcome::Found(witness) => seen.insert((
+        SearchResult::Found(witness) => seen.insert((
             witness.request.to_string(),
             witness.task.clone(),
             witness.tool.clone(),
@@ -113,7 +113,7 @@ fn suspects<'a>(pair: Pair<'a>, apart: &[View<'a>; 2]) -> Vec<Suspect<'a>> {
     {
         let known: HashSet<_> = other.policy.tools.iter().map(Model::signature).collect();
         for tool in side.policy.tools.iter().filter(|tool| !known.contains(&Model::signature(tool))) {
-            let (target, fits) = (tool.target(), |side: Side| side.model.fits(verb, Some(&tool.target())));
+            let (target, fits) = (tool.pattern(), |side: Side| side.model.fits(verb, Some(&tool.pattern())));
             let does = |side: Side| {
                 side.model.declarations(Some(&target)).into_iter().any(|tool| !side.policy.tools[tool].does.is_empty())
             };
@@ -143,7 +143,7 @@ fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, req
     let (own, other) = if is_loose { (pair.loose, pair.strict) } else { (pair.strict, pair.loose) };
     let rule = part.rule(own.policy);
     let grant = (is_loose).then_some(std::ptr::from_ref(part.target));
-    let suspect = |target: &Target, requests| Suspect {
+    let suspect = |target: &Pattern, requests| Suspect {
         rule,
         origin: part.origin.clone(),
         is_loose,
@@ -154,7 +154,8 @@ fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, req
     let near = other.model.view_like(verb, rule, part.target).uncounted();
     let alike =
         near.parts.iter().filter(|twin| twin.effect == part.effect && twin.target.written == part.target.written);
-    let rules = alike.filter_map(|twin| twin.rule(other.policy)).filter(|rule| rule.origin.wording == Wording::Written);
+    let rules =
+        alike.filter_map(|twin| twin.rule(other.policy)).filter(|rule| rule.origin.authorship == Authorship::Written);
     let (mut suspects, mut rest) = (Vec::new(), requests);
     for (selector, except) in
         rules.flat_map(|rule| rule.selector.except.iter().map(|except| (&rule.selector, except))).take(256)
@@ -201,7 +202,7 @@ fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'
             &requests,
             &|witness| matches!(effects(witness), (strict, loose) if loose < strict && loose <= answers.1),
         ) {
-            let answers = if let Outcome::Found(witness) = &outcome { effects(witness) } else { answers };
+            let answers = if let SearchResult::Found(witness) = &outcome { effects(witness) } else { answers };
             let named = Formula::all([
                 Formula::of(&suspect.target.region()),
                 loose.model.fits(verb, near),
@@ -212,14 +213,14 @@ fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'
         }
     }
     // Once a widening is shown, that it may go further in the same place tells a reviewer nothing.
-    let is_shown = found.iter().any(|found| matches!(found.outcome, Outcome::Found(_)));
+    let is_shown = found.iter().any(|found| matches!(found.outcome, SearchResult::Found(_)));
     let mut is_first = !is_shown;
-    found.retain(|found| matches!(found.outcome, Outcome::Found(_)) || std::mem::take(&mut is_first));
+    found.retain(|found| matches!(found.outcome, SearchResult::Found(_)) || std::mem::take(&mut is_first));
     found
 }
 
 /// Whether the strict side may already give this answer, or a looser one, to some of the requests.
-fn gives_some(pair: Pair, verb: Verb, near: Option<&Target>, requests: &Formula, effect: Effect) -> bool {
+fn gives_some(pair: Pair, verb: Verb, near: Option<&Pattern>, requests: &Formula, effect: Effect) -> bool {
     let Pair { loose, strict, .. } = pair;
     let is_met = |given: Formula| loose.model.is_possible(&requests.and(&given), near);
     // One grant usually shows it, where the whole view of a tool could hold a formula for each of its many thousands.
@@ -228,8 +229,8 @@ fn gives_some(pair: Pair, verb: Verb, near: Option<&Target>, requests: &Formula,
         || is_met(strict.model.at_most_beside(loose.model, &view(strict, verb, near), near, effect)) != Ok(false)
 }
 
-fn scope_of(pair: Pair, outcome: &Outcome) -> Formula {
-    let Outcome::Found(witness) = outcome else { return Formula::TRUE };
+fn scope_of(pair: Pair, outcome: &SearchResult) -> Formula {
+    let SearchResult::Found(witness) = outcome else { return Formula::TRUE };
     pair.loose.model.named_scope(witness.task.as_deref(), witness.tool.as_deref())
 }
 
@@ -239,7 +240,7 @@ pub fn in_each_scope(
     verb: Verb,
     requests: &Formula,
     confirms: &dyn Fn(&Witness) -> bool,
-) -> Vec<Outcome> {
+) -> Vec<SearchResult> {
     if model.is_possible(requests, None) == Ok(false) {
         return Vec::new();
     }
@@ -247,9 +248,10 @@ pub fn in_each_scope(
     let mut left = requests.clone();
     for preferred in [model.scope(Scope::default()), model.runner(None), Formula::TRUE] {
         while outcomes.len() < MOST_SCOPES {
-            let outcome = model.show(verb, &left.and(&preferred), confirms);
-            let Outcome::Found(witness) = &outcome else {
-                outcomes.extend((preferred == Formula::TRUE && !matches!(outcome, Outcome::None)).then_some(outcome));
+            let outcome = model.find_witness(verb, &left.and(&preferred), confirms);
+            let SearchResult::Found(witness) = &outcome else {
+                outcomes
+                    .extend((preferred == Formula::TRUE && !matches!(outcome, SearchResult::None)).then_some(outcome));
                 break;
             };
             let covered = model.scopes_including(witness.task.as_deref(), witness.tool.as_deref());
@@ -269,7 +271,7 @@ fn weakening(pair: Pair, Found { suspect, verbs, answers, is_partial, outcome }:
         }
         _ => ([format!("allows {action}"), format!("denies {action}")], 100),
     };
-    let witness = if let Outcome::Found(witness) = &outcome { Some(&**witness) } else { None };
+    let witness = if let SearchResult::Found(witness) = &outcome { Some(&**witness) } else { None };
     let gravity = verbs
         .iter()
         .map(|verb| {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use polc_core::policy::{Approval, Approver, Denial, Effect, Policy, Rule, Verb};
-use polc_solver::{Formula, Outcome, Part, View, Witness};
+use polc_solver::{Formula, Part, SearchResult, View, Witness};
 use polc_syntax::text::Word;
 
 use super::answers::{in_each_scope, view};
@@ -43,7 +43,7 @@ fn is_as_strict(one: Option<&Approval>, other: Option<&Approval>) -> bool {
     one.users.iter().all(|user| other.users.contains(user))
         && one.groups.iter().all(|group| other.groups.contains(group))
         && one.quorum >= other.quorum
-        && one.lasts <= other.lasts
+        && one.lifetime <= other.lifetime
         && patience(one) <= patience(other)
 }
 
@@ -85,7 +85,7 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
     };
     let action = phrase::action(&[verb], part.target, false);
     let name = wanted.map_or_else(|| "whoever started polc".to_owned(), |approval| phrase::quoted(&approval.name));
-    let weakening = |shown: Outcome| {
+    let weakening = |shown: SearchResult| {
         let summaries = [
             format!("lets {action} pass an approval that is weaker than that of {name}, or that others give"),
             format!("holds {action} to the approval of {name} as it now stands"),
@@ -93,7 +93,7 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
         let mut weakening =
             Weakening::new(Aspect::Approval, phrase::subject(verb, part.target), 42, summaries).strict(part.origin);
         weakening.origins[1].extend(wanted.map(|approval| approval.origin.clone()));
-        if let Outcome::Found(witness) = &shown {
+        if let SearchResult::Found(witness) = &shown {
             let answer = witness.answer(loose.policy);
             let asking = answer
                 .causes

@@ -1,6 +1,6 @@
 //! What a ceiling demands beside its answers: its approvals, its limits and its `sandbox` settings.
 
-use polc_solver::{Formula, Model, Outcome, Vocabulary};
+use polc_solver::{Formula, Model, SearchResult, Vocabulary};
 use polc_syntax::source::Origin;
 
 use super::{Pair, Side, approvals, history, limits, settings};
@@ -10,7 +10,7 @@ pub struct Lapse {
     /// Reads on from "the policy".
     pub what: String,
     /// [`Outcome::None`] for one that is certain, though no request shows it.
-    pub shown: Outcome,
+    pub shown: SearchResult,
     /// The statements responsible, in the policy and in the ceiling.
     pub origins: [Vec<Origin>; 2],
 }

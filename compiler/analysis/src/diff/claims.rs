@@ -84,7 +84,7 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
                 promised(strict.model, assertion, verb, *promise),
                 loose.policy.assertions.iter().map(|other| promised(loose.model, other, verb, *promise)).collect(),
             );
-            let fits = Formula::all(selector.targets.iter().map(|target| loose.model.fits(verb, Some(target))));
+            let fits = Formula::all(selector.patterns.iter().map(|target| loose.model.fits(verb, Some(target))));
             Ok(!kept.contains(&before)
                 && loose
                     .model
@@ -135,7 +135,7 @@ fn labels(pair: Pair, side: Side, is_trust: bool) -> Vec<Weakening> {
     let mut found = Vec::new();
     for label in side.policy.labels.iter().filter(|label| (label.name == TRUSTED) == is_trust) {
         let is_moot = label.block != Block::Top && is_gone(side.policy, label.block, other.policy) && !is_trust;
-        for target in label.selector.targets.iter().filter(|_| !is_moot) {
+        for target in label.selector.patterns.iter().filter(|_| !is_moot) {
             let is_missing = any_of(concerned(&label.selector).map(|verb| {
                 let marked =
                     side.model.labelled(label, target, verb, is_trust).and(&pair.loose.model.fits(verb, Some(target)));

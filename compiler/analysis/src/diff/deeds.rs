@@ -4,7 +4,7 @@
 use polc_core::pattern::Language;
 use polc_core::policy::{Block, Does, Effect, Policy, Tool, Verb};
 use polc_core::region::{Field, Region};
-use polc_solver::Outcome;
+use polc_solver::SearchResult;
 use polc_syntax::text::Word;
 
 use super::readings::{Readings, Record, Sway, bears_on, records};
@@ -41,7 +41,7 @@ fn gained(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
 }
 
 fn weakening(name: &str, summaries: [String; 2]) -> Weakening {
-    let shown = Outcome::Unproved("its `does` or its block has changed".to_owned());
+    let shown = SearchResult::Unproved("its `does` or its block has changed".to_owned());
     Weakening { shown, ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries) }
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use polc_core::eval::within_reach;
+use polc_core::eval::reachable_labels;
 use polc_core::policy::{Effect, Rule, Scope, Verb};
-use polc_solver::{Formula, Outcome};
+use polc_solver::{Formula, SearchResult};
 use polc_syntax::text::Word;
 
 use super::answers::view;
@@ -34,7 +34,7 @@ fn other_approvals(Pair { loose, strict, .. }: Pair, readings: &Readings, sway: 
         let amounts = if sway == Sway::More { ["more", "fewer"] } else { ["fewer", "more"] };
         let summaries = amounts.map(|amount| format!("records {amount} approvals by {name}, which a condition reads"));
         let weakening = Weakening {
-            shown: Outcome::Unproved("its quorum or the requests that need it have changed".to_owned()),
+            shown: SearchResult::Unproved("its quorum or the requests that need it have changed".to_owned()),
             ..Weakening::new(Aspect::Approval, format!("the approval {name}"), 42, summaries)
         };
         Some(if sway == Sway::More { weakening.loose(origin) } else { weakening.strict(origin) })
@@ -71,7 +71,7 @@ fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
         let summaries = ["gives", "no longer gives"]
             .map(|it| format!("{it} commands the label {name}, which a condition may accept"));
         (pair.loose.model.is_possible(&further, None) != Ok(false)).then(|| Weakening {
-            shown: Outcome::Unproved(format!("they are taken to {verb} more")),
+            shown: SearchResult::Unproved(format!("they are taken to {verb} more")),
             ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
         })
     })
@@ -95,15 +95,16 @@ fn lost_reach(Pair { loose, strict, sessions, .. }: Pair, readings: &Readings) -
             task: scope.task.and_then(|task| strict.policy.tasks.iter().position(|it| *it == loose.policy.tasks[task])),
             tool: scope.tool.and_then(|tool| strict.policy.tool_block_around(&loose.policy.tools[tool].names)),
         };
-        let kept = within_reach(loose.policy, scope);
-        let lost = within_reach(strict.policy, before).into_iter().find(|it| !kept.contains(it) && is_missed(it))?;
+        let kept = reachable_labels(loose.policy, scope);
+        let lost =
+            reachable_labels(strict.policy, before).into_iter().find(|it| !kept.contains(it) && is_missed(it))?;
         let commands = Formula::all([sessions.clone(), loose.model.scope(scope), runs.clone()]);
         let unlabelled = commands.without(&loose.model.marked(&lost, Verb::Run, None));
         let name = phrase::quoted(&lost);
         let summaries = ["no longer gives", "gives"]
             .map(|it| format!("{it} commands the label {name}, which holds later requests back"));
         (loose.model.is_possible(&unlabelled, None) != Ok(false)).then(|| Weakening {
-            shown: Outcome::Unproved("they are no longer granted anything that has it".to_owned()),
+            shown: SearchResult::Unproved("they are no longer granted anything that has it".to_owned()),
             ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
         })
     })

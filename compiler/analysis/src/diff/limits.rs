@@ -1,13 +1,13 @@
 //! Limits that are raised, narrowed or gone.
 
-use polc_core::policy::{Amount, Effect, Limit, Period, Target, Verb};
+use polc_core::policy::{Amount, Effect, Limit, Pattern, Period, Verb};
 use polc_solver::{Formula, Source};
 
 use super::answers::view;
 use super::{Aspect, Pair, Weakening, phrase};
 
 /// Of some requests, those for which a protection still matters: all but the ones that lost their grant along with it.
-pub fn still_relevant(pair: Pair, verb: Verb, near: &Target) -> Formula {
+pub fn still_relevant(pair: Pair, verb: Verb, near: &Pattern) -> Formula {
     let [now, then] = [pair.loose, pair.strict].map(|side| view(side, verb, Some(near)).at_most(Effect::Ask));
     pair.scopes.and(&if pair.is_ceiling { now } else { now.or(&then.negated()) })
 }
@@ -24,7 +24,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
                 .into_iter()
                 .filter_map(|part| if let Source::Limit(other) = part.source { Some(other) } else { None })
         };
-        let mut rivals: Vec<usize> = limit.selector.targets.iter().flat_map(near).collect();
+        let mut rivals: Vec<usize> = limit.selector.patterns.iter().flat_map(near).collect();
         rivals.sort_unstable();
         rivals.dedup();
         let rivals: Vec<&Limit> = rivals.into_iter().map(|other| &pair.loose.policy.limits[other]).collect();
@@ -34,7 +34,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
             let pair = if other.is_some() { Pair { scopes: pair.sessions, ..pair } } else { pair };
             let mut escapes = Ok(false);
             for (verb, target) in
-                verbs().flat_map(|verb| limit.selector.targets.iter().map(move |target| (verb, target)))
+                verbs().flat_map(|verb| limit.selector.patterns.iter().map(move |target| (verb, target)))
             {
                 let counted = pair
                     .strict
@@ -52,7 +52,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
         if rivals.iter().any(|other| is_as_tight(other, limit) && escapes(Some(other)) == Ok(false)) {
             continue;
         }
-        let target = &limit.selector.targets[0];
+        let target = &limit.selector.patterns[0];
         let what = format!("{} on {}", rate(limit), phrase::action(&[verb], target, false));
         let lapse = if pair.is_ceiling { "does not keep" } else { "no longer keeps" };
         let summaries = [format!("{lapse} to the limit of {what}"), format!("keeps to a limit of {what}")];

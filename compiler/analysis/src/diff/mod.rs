@@ -20,10 +20,10 @@ mod subsumed;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use polc_core::Ready;
+use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
 use polc_core::policy::{Block, Effect, Narrowing, Policy, Unmodelled};
-use polc_solver::{Formula, Model, Outcome, Vocabulary, Witness};
+use polc_solver::{Formula, Model, SearchResult, Vocabulary, Witness};
 use polc_syntax::source::{FileId, Origin, Sources, Span};
 use polc_syntax::text;
 use serde::Serialize;
@@ -115,7 +115,7 @@ struct Weakening {
     summaries: [String; 2],
     gravity: u32,
     /// [`Outcome::None`] for one that no request shows.
-    shown: Outcome,
+    shown: SearchResult,
     block: ScopeNames,
     /// The statements responsible, in the loose side and in the strict one.
     origins: [Vec<Origin>; 2],
@@ -128,7 +128,7 @@ impl Weakening {
             subject: subject.into(),
             summaries,
             gravity,
-            shown: Outcome::None,
+            shown: SearchResult::None,
             block: ScopeNames::default(),
             origins: Default::default(),
         }
@@ -152,7 +152,7 @@ impl Weakening {
     fn given(self, is_possible: Result<bool, polc_core::region::OverBudget>) -> Option<Self> {
         match is_possible {
             Ok(is_possible) => is_possible.then_some(self),
-            Err(spent) => Some(Self { shown: Outcome::Unproved(spent.to_string()), ..self }),
+            Err(spent) => Some(Self { shown: SearchResult::Unproved(spent.to_string()), ..self }),
         }
     }
 }
@@ -208,7 +208,7 @@ impl Verdict {
 }
 
 /// With the places of the old assertions that are lost.
-pub fn changes(old: &Ready, new: &Ready, only: &ScopeNames) -> Result<(Vec<Change>, Vec<usize>), String> {
+pub fn changes(old: &ScopedPolicy, new: &ScopedPolicy, only: &ScopeNames) -> Result<(Vec<Change>, Vec<usize>), String> {
     let vocabulary = Vocabulary::default();
     let models = [old, new].map(|side| Model::new(&side.policy, &vocabulary));
     let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
@@ -294,18 +294,20 @@ fn line(span: Span, text: &str, because: Option<String>, side: Age, sources: &So
 }
 
 /// `loose` is the age of the weaker side.
-fn change(weakening: Weakening, loose: Age, sides: [&Ready; 2]) -> Change {
+fn change(weakening: Weakening, loose: Age, sides: [&ScopedPolicy; 2]) -> Change {
     let Weakening { aspect, subject, summaries: [widens, narrows], gravity, shown, block, origins } = weakening;
     let (direction, summary) = match (&shown, loose) {
-        (Outcome::Unproved(why), Age::New) => (Direction::Unproved, format!("may widen, so that it {widens}: {why}")),
-        (Outcome::Unproved(_), Age::Old) => (Direction::Narrows, format!("may narrow, so that it {narrows}")),
+        (SearchResult::Unproved(why), Age::New) => {
+            (Direction::Unproved, format!("may widen, so that it {widens}: {why}"))
+        }
+        (SearchResult::Unproved(_), Age::Old) => (Direction::Narrows, format!("may narrow, so that it {narrows}")),
         (_, Age::New) => (Direction::Widens, widens),
         (_, Age::Old) => (Direction::Narrows, narrows),
     };
     let ages = if loose == Age::New { [Age::New, Age::Old] } else { [Age::Old, Age::New] };
     let mut rules = Vec::new();
     for (age, origins) in ages.into_iter().zip(origins) {
-        let Ready { policy, sources, .. } = sides[age as usize];
+        let ScopedPolicy { policy, sources, .. } = sides[age as usize];
         // The grants that stand for a library's importer have no text.
         for origin in origins.into_iter().filter(|origin| !origin.text.is_empty()) {
             let at =
@@ -331,7 +333,7 @@ fn change(weakening: Weakening, loose: Age, sides: [&Ready; 2]) -> Change {
 }
 
 /// The entries that the model cannot represent, and that only this side has.
-fn unmodelled(side: &Ready, other: &Ready, age: Age) -> Vec<Change> {
+fn unmodelled(side: &ScopedPolicy, other: &ScopedPolicy, age: Age) -> Vec<Change> {
     let known: HashSet<_> = other.policy.unmodelled.iter().map(|entry| (entry.verb, entry.loss, &entry.what)).collect();
     let own = side.policy.unmodelled.iter().filter(|entry| !known.contains(&(entry.verb, entry.loss, &entry.what)));
     let modelled: HashSet<&String> = other.policy.modelled.iter().collect();

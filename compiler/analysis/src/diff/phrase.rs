@@ -2,7 +2,7 @@
 
 use polc_core::pattern::host::Hosts;
 use polc_core::pattern::path::{self, Anchors};
-use polc_core::policy::{Target, Verb};
+use polc_core::policy::{Pattern, Verb};
 use polc_core::request::Request;
 use polc_syntax::text::{self, quote};
 
@@ -11,7 +11,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// As in `reading and writing "./src"`.
-pub fn action(verbs: &[Verb], target: &Target, is_partial: bool) -> String {
+pub fn action(verbs: &[Verb], target: &Pattern, is_partial: bool) -> String {
     let endpoint = target.endpoint();
     let methods =
         endpoint.and_then(|endpoint| endpoint.methods.as_ref()).map(|methods| text::list(methods, "and") + " ");
@@ -47,7 +47,7 @@ pub fn action(verbs: &[Verb], target: &Target, is_partial: bool) -> String {
 }
 
 /// What a change is listed under.
-pub fn subject(verb: Verb, target: &Target) -> String {
+pub fn subject(verb: Verb, target: &Pattern) -> String {
     let name = match target.endpoint().map(|endpoint| &endpoint.hosts) {
         Some(Hosts::Any) => return "any host".to_owned(),
         Some(Hosts::Names(_) | Hosts::Localhost) => {
@@ -69,7 +69,7 @@ pub fn subject(verb: Verb, target: &Target) -> String {
 }
 
 /// From about 10 to 100. A way out or a way to more rights counts most, and breadth adds to either.
-pub fn gravity(verb: Verb, target: &Target, witness: Option<&Request>, anchors: &Anchors) -> u32 {
+pub fn gravity(verb: Verb, target: &Pattern, witness: Option<&Request>, anchors: &Anchors) -> u32 {
     let only_reads = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref()).is_some_and(|methods| {
         methods.iter().all(|method| ["GET", "HEAD", "OPTIONS", "WEBSOCKET"].contains(&&**method))
     });

@@ -6,8 +6,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use polc_core::policy::{
-    Aggregate, Aggregator, Builtin, Comparison, Effect, Expr, Literal, LiteralKind, NETWORK_LABELS, Policy, RelationId,
-    Rule, Selector, Verb,
+    Aggregate, Aggregator, Builtin, Comparison, Effect, Expr, Literal, LiteralKind, NETWORK_LABELS, Policy,
+    RelationRef, Rule, Selector, Verb,
 };
 use polc_syntax::value::Value;
 
@@ -123,7 +123,7 @@ fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Sway> {
 fn event_that_went_ahead(literal: &Literal) -> Option<&Expr> {
     use Builtin::{Approved, Called, Failed, Labeled, Returned};
     match &literal.kind {
-        LiteralKind::Relation(RelationId::Builtin(Called | Returned | Failed | Approved | Labeled), columns) => {
+        LiteralKind::Relation(RelationRef::Builtin(Called | Returned | Failed | Approved | Labeled), columns) => {
             columns.first()
         }
         _ => None,
@@ -134,14 +134,14 @@ fn event_that_went_ahead(literal: &Literal) -> Option<&Expr> {
 fn finds_event_of_any_kind(literal: &Literal, literals: &[Literal]) -> bool {
     use Builtin::{Ancestor, Author, Edge, Happened, Message, Parent, Refused};
     let events = match &literal.kind {
-        LiteralKind::Relation(RelationId::Builtin(Edge), columns) => &columns[..],
-        LiteralKind::Relation(RelationId::Builtin(Ancestor | Parent | Author | Happened), columns) => &columns[..1],
+        LiteralKind::Relation(RelationRef::Builtin(Edge), columns) => &columns[..],
+        LiteralKind::Relation(RelationRef::Builtin(Ancestor | Parent | Author | Happened), columns) => &columns[..1],
         _ => return false,
     };
     let has_kind = |event: &Expr| {
         literals.iter().any(|other| {
             let of_kind = match &other.kind {
-                LiteralKind::Relation(RelationId::Builtin(Message | Refused), columns) => columns.first(),
+                LiteralKind::Relation(RelationRef::Builtin(Message | Refused), columns) => columns.first(),
                 _ => event_that_went_ahead(other),
             };
             of_kind.is_some_and(|it| is_same_variable(it, event))
@@ -176,16 +176,16 @@ fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
                 tests_for_absence |= sway == Sway::Fewer && is_nested && event_that_went_ahead(literal).is_some();
             }
             match &literal.kind {
-                LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled | Builtin::Tainted), columns) => {
+                LiteralKind::Relation(RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted), columns) => {
                     found.insert((Record::Label, columns.last().and_then(name_in), sway));
                 }
-                LiteralKind::Relation(RelationId::Builtin(Builtin::Approved), columns) => {
+                LiteralKind::Relation(RelationRef::Builtin(Builtin::Approved), columns) => {
                     found.insert((Record::Approval, columns.get(1).and_then(name_in), sway));
                 }
-                LiteralKind::Relation(RelationId::Builtin(Builtin::Refused), columns) if by_truth => {
+                LiteralKind::Relation(RelationRef::Builtin(Builtin::Refused), columns) if by_truth => {
                     found.insert((Record::Refusal, columns.last().and_then(|it| refused_tool(it, literals)), sway));
                 }
-                LiteralKind::Relation(RelationId::Defined(relation), _)
+                LiteralKind::Relation(RelationRef::Defined(relation), _)
                     if seen.insert((*relation, sway, by_truth, is_nested)) =>
                 {
                     let clauses = policy.relations[*relation].clauses.iter();

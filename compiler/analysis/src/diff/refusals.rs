@@ -3,7 +3,7 @@
 use polc_core::pattern::Language;
 use polc_core::policy::{Effect, Verb};
 use polc_core::region::{Field, Region};
-use polc_solver::{Formula, Outcome};
+use polc_solver::{Formula, SearchResult};
 use polc_syntax::text::Word;
 
 use super::readings::Readings;
@@ -14,7 +14,9 @@ pub fn weakening(pair: Pair, readings: &Readings) -> Option<Weakening> {
     let requests = tool.map_or("requests".to_owned(), |tool| format!("calls of {}", phrase::quoted(tool)));
     let summaries = ["more", "fewer"].map(|amount| format!("refuses {amount} {requests}"));
     Some(Weakening {
-        shown: Outcome::Unproved("a condition that sees refusals can let a later request through for that".to_owned()),
+        shown: SearchResult::Unproved(
+            "a condition that sees refusals can let a later request through for that".to_owned(),
+        ),
         ..Weakening::new(Aspect::Answer, "refused requests", 48, summaries)
     })
 }

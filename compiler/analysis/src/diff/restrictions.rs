@@ -4,11 +4,11 @@
 
 use std::collections::HashSet;
 
-use polc_core::Ready;
+use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
 use polc_core::policy::{Effect, GrantKind, Policy, Verb};
-use polc_solver::{Formula, Outcome, Part, View};
-use polc_syntax::source::{Origin, Span, Wording};
+use polc_solver::{Formula, Part, SearchResult, View};
+use polc_syntax::source::{Authorship, Origin, Span};
 
 use super::answers::view;
 use super::{Aspect, Change, Pair, Weakening, phrase};
@@ -34,8 +34,8 @@ pub fn are_libraries(old: &Policy, new: &Policy) -> bool {
 
 /// [`super::changes`] for two libraries, each as a part of a policy that grants everything.
 pub fn changes_when_imported(
-    old: &mut Ready,
-    new: &mut Ready,
+    old: &mut ScopedPolicy,
+    new: &mut ScopedPolicy,
     only: &ScopeNames,
 ) -> Result<(Vec<Change>, Vec<usize>), String> {
     let own_rules = [old.policy.rules.len(), new.policy.rules.len()];
@@ -43,7 +43,7 @@ pub fn changes_when_imported(
         let importer =
             polc_core::resolve_text("nothing", EVERY_GRANT, &Default::default())?.policy.expect("the text is valid");
         for mut rule in importer.rules {
-            rule.origin = Origin { span: Span::default(), text: "".into(), wording: Wording::Implied };
+            rule.origin = Origin { span: Span::default(), text: "".into(), authorship: Authorship::Implied };
             side.policy.rules.push(rule);
         }
     }
@@ -79,7 +79,7 @@ pub(super) fn lost_over_possible_grants<'a>(pair: Pair<'a>, apart: &[[View<'a>; 
                 let summaries = [format!("allows {action}"), format!("denies {action}")];
                 let why = format!("polc cannot represent {}", phrase::quoted(&grant.what));
                 let weakening = Weakening::new(Aspect::Unmodelled, phrase::subject(verb, part.target), 0, summaries);
-                found.push(Weakening { shown: Outcome::Unproved(why), ..weakening.strict(part.origin) });
+                found.push(Weakening { shown: SearchResult::Unproved(why), ..weakening.strict(part.origin) });
             }
         }
     }

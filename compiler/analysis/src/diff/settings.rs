@@ -139,7 +139,7 @@ fn wider_credential(pair: Pair, credential: &Credential) -> Option<Weakening> {
     let places = credential
         .applies_to
         .iter()
-        .flat_map(|selector| &selector.targets)
+        .flat_map(|selector| &selector.patterns)
         .map(|target| phrase::quoted(&target.written));
     let places = polc_syntax::text::some_of(BTreeSet::from_iter(places), "target").unwrap_or_default();
     let source = format!("{kind} {}", phrase::quoted(source));

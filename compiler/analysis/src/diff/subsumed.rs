@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use polc_core::policy::{GrantKind, Policy, PossibleGrant, Selector, Target, Verb};
-use polc_solver::{Formula, Outcome};
-use polc_syntax::source::{Origin, Wording};
+use polc_core::policy::{GrantKind, Pattern, Policy, PossibleGrant, Selector, Verb};
+use polc_solver::{Formula, SearchResult};
+use polc_syntax::source::{Authorship, Origin};
 
 use super::answers::view;
 use super::{Aspect, Pair, Weakening, phrase};
@@ -44,13 +44,13 @@ fn subsumed(policy: &Policy) -> Vec<&Grant> {
     policy.possible_grants.iter().filter(|grant| grant.kind == GrantKind::Subsumed).collect()
 }
 
-fn targets(grant: &Grant) -> impl Iterator<Item = (Verb, &Target)> {
-    grant.selectors.iter().flat_map(|selector| selector.targets.iter().map(|target| (selector.verbs[0], target)))
+fn targets(grant: &Grant) -> impl Iterator<Item = (Verb, &Pattern)> {
+    grant.selectors.iter().flat_map(|selector| selector.patterns.iter().map(|target| (selector.verbs[0], target)))
 }
 
 fn weakening(grant: &Grant, subject: String, summary: &str) -> Weakening {
-    let origin = Origin { span: grant.span, text: grant.what.as_str().into(), wording: Wording::Implied };
-    let shown = Outcome::Unproved(format!("polc cannot represent {}", polc_syntax::text::quote(&grant.what)));
+    let origin = Origin { span: grant.span, text: grant.what.as_str().into(), authorship: Authorship::Implied };
+    let shown = SearchResult::Unproved(format!("polc cannot represent {}", polc_syntax::text::quote(&grant.what)));
     let weakening = Weakening::new(Aspect::Unmodelled, subject, 0, [summary.to_owned(), String::new()]);
     Weakening { shown, ..weakening.loose(&origin) }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use polc_core::policy::{Block, Condition, Effect, NETWORK_LABELS, Target, Verb};
+use polc_core::policy::{Block, Condition, Effect, NETWORK_LABELS, Pattern, Verb};
 use polc_solver::{Formula, Model, Source};
 
 use super::{Edge, Grant, Graph, Kind, Link, Node};
@@ -19,7 +19,7 @@ impl<'a> Graph<'a> {
             graph.nodes.add_edge(task, agent, Edge { link: Link::Extend, grant: None });
         }
         for (place, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| rule.effect == Effect::Allow) {
-            for target in &rule.selector.targets {
+            for target in &rule.selector.patterns {
                 let is_connection = rule.selector.verbs == [Verb::Connect];
                 for verb in rule.selector.verbs.iter().copied().chain(is_connection.then_some(Verb::Http)) {
                     let grant = Grant { rule: place, target, verb };
@@ -63,7 +63,7 @@ impl<'a> Graph<'a> {
         *self.places.entry(node).or_insert_with_key(|node| self.nodes.add_node(node.clone()))
     }
 
-    fn nodes_for(&self, verb: Verb, target: &Target) -> Vec<Node> {
+    fn nodes_for(&self, verb: Verb, target: &Pattern) -> Vec<Node> {
         let kind = match verb {
             Verb::Call => Kind::Tool,
             Verb::Run => Kind::Commands,
@@ -75,7 +75,7 @@ impl<'a> Graph<'a> {
         if verb == Verb::Call {
             let declared = self.model.declarations(Some(target)).into_iter().map(|tool| &self.policy().tools[tool]);
             let matched = declared.filter(|tool| {
-                tool.written != target.written && target.region().and(&tool.target().region()).find() != Ok(None)
+                tool.written != target.written && target.region().and(&tool.pattern().region()).find() != Ok(None)
             });
             names.extend(matched.map(|tool| tool.written.clone()));
         }

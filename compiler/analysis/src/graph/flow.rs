@@ -13,7 +13,7 @@ use petgraph::graphmap::DiGraphMap;
 use polc_core::index::Index;
 use polc_core::policy::{Block, Effect, Scope, Verb};
 use polc_core::region::{OverBudget, Region};
-use polc_solver::{Formula, Past};
+use polc_solver::{Formula, HistoryAssumption};
 
 use super::reach::{Hop, Reach};
 use super::{Grant, Graph};
@@ -186,7 +186,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         let model = self.graph.model;
         let mut requests = model.in_scope(&requests.without(&(self.question.exempt)(grant.verb)), holder.scope);
         if holder.is_tainted {
-            requests = model.assuming(&requests, Past::Tainted(self.question.taints));
+            requests = model.assuming(&requests, HistoryAssumption::Tainted(self.question.taints));
         }
         let is_possible = model.is_possible(&requests, Some(grant.target));
         self.is_over_budget.set(self.is_over_budget.get() || is_possible.is_err());
@@ -208,7 +208,7 @@ impl<'s, 'a> Spread<'s, 'a> {
 
     /// Whether a call that starts a tool's scope can have it make a request with this label.
     fn can_be_asked_for(&self, callee: Scope, label: &str) -> bool {
-        let tool = callee.tool.map(|tool| self.graph.policy().tools[tool].target());
+        let tool = callee.tool.map(|tool| self.graph.policy().tools[tool].pattern());
         let calls = self.graph.model.asking_for(label, tool.as_ref());
         let is_open = |scope: &Scope| {
             let (caller, hops) = (Holder { scope: *scope, is_tainted: false }, self.reach.calls.get(&(*scope, callee)));
@@ -270,7 +270,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         }
         // Where a task could itself have put the data, another task adds nothing to its own earlier sessions.
         let own = model.in_scope(&model.view(Verb::Write, near).at_most(Effect::Allow), agent);
-        files.without(&model.assuming(&own, Past::Tainted(self.question.taints)))
+        files.without(&model.assuming(&own, HistoryAssumption::Tainted(self.question.taints)))
     }
 
     fn reads_of(&self, scope: Scope) -> Reads<'a> {

@@ -8,7 +8,7 @@ pub mod reach;
 use std::collections::HashMap;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use polc_core::policy::{Approver, Block, Effect, Policy, Scope, Target, Verb};
+use polc_core::policy::{Approver, Block, Effect, Pattern, Policy, Scope, Verb};
 use polc_solver::{Formula, Model};
 use polc_syntax::text::{self, quote};
 
@@ -66,7 +66,7 @@ pub struct Edge<'a> {
 pub struct Grant<'a> {
     /// A place in the policy's rules.
     pub rule: usize,
-    pub target: &'a Target,
+    pub target: &'a Pattern,
     pub verb: Verb,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Graph<'a> {
         }
         let declared = self.model.declarations(Some(grant.target)).into_iter().map(|tool| &self.policy().tools[tool]);
         permitted.and(&Formula::any(
-            declared.filter(|tool| tool.written == node.name).map(|tool| Formula::of(&tool.target().region())),
+            declared.filter(|tool| tool.written == node.name).map(|tool| Formula::of(&tool.pattern().region())),
         ))
     }
 

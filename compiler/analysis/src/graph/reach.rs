@@ -40,7 +40,7 @@ impl<'a> Reach<'a> {
                     model.declarations(Some(grant.target)).into_iter().filter(|tool| policy.tools[*tool].has_block)
                 {
                     let allowed =
-                        graph.through(grant, Effect::Allow).and(&Formula::of(&policy.tools[callee].target().region()));
+                        graph.through(grant, Effect::Allow).and(&Formula::of(&policy.tools[callee].pattern().region()));
                     let mut known = HashMap::new();
                     for task in own_task.map_or(&tasks[..], |task| &tasks[task + 1..=task + 1]).iter().copied() {
                         let scope = Scope { task, tool };

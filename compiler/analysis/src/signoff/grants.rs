@@ -51,7 +51,7 @@ impl Ability {
 /// Unlike the checks, the report also counts what `std` grants and what another tool does by default.
 pub(super) fn all(policy: &Policy) -> impl Iterator<Item = Item<'_>> {
     let rules = policy.rules.iter().enumerate().filter(|(_, rule)| rule.effect == Effect::Allow);
-    rules.flat_map(|(place, rule)| rule.selector.targets.iter().map(move |target| Item { place, rule, target }))
+    rules.flat_map(|(place, rule)| rule.selector.patterns.iter().map(move |target| Item { place, rule, target }))
 }
 
 /// A `connect` grant also lets HTTP requests through, even where a restriction closes the raw connection.
@@ -91,7 +91,7 @@ pub(super) fn opening<'a>(model: &Model<'a>, grant: Item<'a>, verb: Verb, scope:
         let asked = permitted.without(&allowed);
         let is_asked = |witness: &Witness| witness.answer(model.policy).effect == Effect::Ask;
         is_possible(&asked) == Ok(true)
-            && model.show(verb, &asked.and(&model.scope(scope)), &is_asked).witness().is_some()
+            && model.find_witness(verb, &asked.and(&model.scope(scope)), &is_asked).witness().is_some()
     };
     let passage = match (is_open, is_possible(&permitted.and(&allowed))) {
         (_, Ok(false)) => Passage::Ask,

@@ -9,12 +9,12 @@ pub mod waivers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::Ready;
+use polc_core::ScopedPolicy;
 use polc_core::policy::{Effect, Policy, Scope, TargetName};
 use polc_formats::secrets::Redaction;
 use polc_solver::{Model, Vocabulary};
 use polc_syntax::diagnostic::{Diagnostic, Severity};
-use polc_syntax::source::{FileId, Origin, Sources, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
 use polc_syntax::text;
 use polc_targets::job::Job;
 use serde::Serialize;
@@ -85,8 +85,8 @@ pub struct Statement {
 }
 
 impl SignOff {
-    pub fn of(ready: &Ready, job: &Job, targets: &BTreeSet<TargetName>) -> Self {
-        let Ready { policy, sources, .. } = ready;
+    pub fn of(ready: &ScopedPolicy, job: &Job, targets: &BTreeSet<TargetName>) -> Self {
+        let ScopedPolicy { policy, sources, .. } = ready;
         let vocabulary = Vocabulary::default();
         let model = Model::new(policy, &vocabulary);
         let checker = Checker::new(&model, &vocabulary, sources);
@@ -98,7 +98,7 @@ impl SignOff {
 
         let only = Some(ready.scope).filter(|scope| *scope != Scope::default());
         let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
-        let is_drawn = grants.map(|rule| rule.selector.targets.len()).sum::<usize>() <= MOST_GRAPHED_TARGETS;
+        let is_drawn = grants.map(|rule| rule.selector.patterns.len()).sum::<usize>() <= MOST_GRAPHED_TARGETS;
         let coverage = Comparison::of(job, targets, errors);
         let redaction = Redaction::of(sources);
         let finding = |finding: &Diagnostic| Finding::unredacted(&redaction.diagnostic(finding), sources);
@@ -152,7 +152,7 @@ impl Statement {
 }
 
 fn is_translated(policy: &Policy) -> bool {
-    policy.rules.iter().any(|rule| rule.origin.wording != Wording::Written) || !policy.unmodelled.is_empty()
+    policy.rules.iter().any(|rule| rule.origin.authorship != Authorship::Written) || !policy.unmodelled.is_empty()
 }
 
 fn shortened(text: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polc_core::policy::{Approver, Block, Effect, Lasts, Policy, Rule, Scope, Target, Verb};
+use polc_core::policy::{ApprovalLifetime, Approver, Block, Effect, Pattern, Policy, Rule, Scope, Verb};
 use polc_solver::{Model, Source};
 use polc_syntax::source::Sources;
 use serde::Serialize;
@@ -154,7 +154,7 @@ impl<'a> Survey<'a> {
             sandbox: Capped::of(settings, MOST_STATEMENTS, |setting| statement(&setting.origin)),
             credentials: Capped::of(credentials, MOST_STATEMENTS, |credential| Credential {
                 name: credential.name.clone(),
-                sent_to: Capped::of(credential.applies_to.iter().flat_map(|it| &it.targets), MOST_STATEMENTS, written),
+                sent_to: Capped::of(credential.applies_to.iter().flat_map(|it| &it.patterns), MOST_STATEMENTS, written),
                 lifetime_seconds: credential.lifetime_seconds,
             }),
         }
@@ -219,10 +219,10 @@ impl<'a> Survey<'a> {
                 format!("{kind} {}", shortened(name))
             }),
             quorum: named.map_or(1, |approval| approval.quorum),
-            lasts: match named.map_or(Lasts::Once, |approval| approval.lasts) {
-                Lasts::Once => "once".to_owned(),
-                Lasts::Seconds(seconds) => format!("{seconds}s"),
-                Lasts::Session => "session".to_owned(),
+            lasts: match named.map_or(ApprovalLifetime::Once, |approval| approval.lifetime) {
+                ApprovalLifetime::Once => "once".to_owned(),
+                ApprovalLifetime::Seconds(seconds) => format!("{seconds}s"),
+                ApprovalLifetime::Session => "session".to_owned(),
             },
         }
     }
@@ -244,7 +244,7 @@ fn asking<'p>(policy: &'p Policy, open: &[(Ability, Item, Vec<Verb>, Opening)]) 
         .filter(|rule| rule.effect != Effect::Deny && rule.approver.is_some())
 }
 
-fn written(target: &Target) -> String {
+fn written(target: &Pattern) -> String {
     let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
     shortened(&(methods.map(|methods| methods.join(", ") + " ").unwrap_or_default() + &target.written))
 }

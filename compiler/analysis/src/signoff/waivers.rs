@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use polc_core::policy::{self, Block, GapsIn, Waived};
+use polc_core::policy::{self, Block, GapSubject, Waived};
 use polc_syntax::text::Word;
 use polc_targets::job::Job;
 use serde::Serialize;
@@ -41,14 +41,14 @@ pub fn list(job: &Job, idle: &[&policy::Waiver], coverage: &Comparison) -> Vec<W
         };
         let requests = waiver.selector.as_ref().map(|selector| {
             let verbs: Vec<&str> = selector.verbs.iter().map(|verb| verb.word()).collect();
-            let targets: Vec<&str> = selector.targets.iter().map(|target| &*target.written).collect();
+            let targets: Vec<&str> = selector.patterns.iter().map(|target| &*target.written).collect();
             super::shortened(&format!("{} {}", verbs.join(", "), targets.join(", ")))
         });
         let requests = match &waiver.subject {
-            Waived::Gap(_, GapsIn::Setting(key)) => Some(format!("setting {key}")),
-            Waived::Gap(_, GapsIn::Default(verb)) => Some(format!("default {verb}")),
-            Waived::Gap(_, GapsIn::Unmodelled(verb)) => Some(format!("unmodelled {verb}")),
-            Waived::Gap(_, GapsIn::Anything) | Waived::Check(_) => requests,
+            Waived::Gap(_, GapSubject::Setting(key)) => Some(format!("setting {key}")),
+            Waived::Gap(_, GapSubject::Default(verb)) => Some(format!("default {verb}")),
+            Waived::Gap(_, GapSubject::Unmodelled(verb)) => Some(format!("unmodelled {verb}")),
+            Waived::Gap(_, GapSubject::Anything) | Waived::Check(_) => requests,
         };
         Waiver {
             statement: Statement::of(&waiver.origin, job.sources),

@@ -176,6 +176,6 @@ fn path_bases(loaded: &loading::Loaded) -> Option<Vec<&str>> {
     let selectors = (policy.rules.iter().map(|rule| &rule.selector))
         .chain(policy.labels.iter().map(|label| &label.selector))
         .chain(policy.limits.iter().map(|limit| &limit.selector));
-    let targets = selectors.flat_map(|selector| selector.targets.iter().chain(&selector.except));
+    let targets = selectors.flat_map(|selector| selector.patterns.iter().chain(&selector.except));
     Some(targets.flat_map(|target| target.paths()).map(|glob| glob.base()).collect())
 }

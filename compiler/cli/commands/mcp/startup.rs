@@ -81,7 +81,7 @@ pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String
         format!(
             "{}: a sandbox cannot wait for an approval or a condition, so the server is refused these files; put that on \
              the `call` instead",
-            loaded.sources.place(rule.origin.span)
+            loaded.sources.location(rule.origin.span)
         )
     }));
     warnings
@@ -91,7 +91,7 @@ pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String
 fn closed_directories(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
     let is_open = |directory: &String| {
         let targets =
-            Verb::FILES.into_iter().flat_map(|verb| grants(loaded, scope, verb)).flat_map(|it| &it.selector.targets);
+            Verb::FILES.into_iter().flat_map(|verb| grants(loaded, scope, verb)).flat_map(|it| &it.selector.patterns);
         let mut bases = targets.flat_map(|target| target.paths()).map(|glob| glob.base());
         bases.any(|base| is_within(base, directory) || is_within(directory, base))
     };

@@ -11,7 +11,7 @@ use polc_runtime::paths::existing;
 use polc_syntax::text::{escape_glob, quote};
 
 use super::{Mcp, WITHOUT_SANDBOX};
-use crate::loading::{self, Ready};
+use crate::loading::{self, ScopedPolicy};
 
 pub fn unconfined(command: &[String], prefix: &str) -> Result<Survey, String> {
     mcp::survey(Server::unconfined(command, None)?, command, prefix)
@@ -26,7 +26,7 @@ pub fn confined(command: &[String], prefix: &str) -> Result<Survey, String> {
         loading::directories_here(".").into_iter().map(known).collect::<Result<_, String>>()?;
     let home = params.get("home").map_or("/", String::as_str);
     let (server, cached) = offline(command, Path::new(home));
-    let Ready { policy, sources, scope, .. } =
+    let ScopedPolicy { policy, sources, scope, .. } =
         loading::of_text(&policy_for(command, home, cached), &params)?.ready(&Default::default())?;
 
     let proxy = Mcp { server, ..Mcp::default() };

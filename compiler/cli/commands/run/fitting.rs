@@ -33,7 +33,7 @@ pub fn load(file: &Path, built_with: Option<&Options>) -> Result<Loaded, String>
     if built_with.is_some() {
         let (policy, scope) = (loaded.policy(), loaded.scope);
         let grants = || policy.rules.iter().filter(|it| it.effect == Effect::Allow && scope.includes(it.block));
-        let globs = || grants().flat_map(|rule| &rule.selector.targets).flat_map(|target| target.paths());
+        let globs = || grants().flat_map(|rule| &rule.selector.patterns).flat_map(|target| target.paths());
         refuse_other_directories(&policy.anchors, |here| globs().any(|glob| path::is_within(here, glob.base())))?;
     }
     Ok(loaded)

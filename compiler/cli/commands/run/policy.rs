@@ -107,7 +107,7 @@ impl Run {
         if !self.accept_gaps {
             return confining::stop_at(&gaps, "gap", loaded);
         }
-        gaps.iter().for_each(|gap| self.note(&format!("{}: {}", loaded.sources.place(gap.span), gap.message)));
+        gaps.iter().for_each(|gap| self.note(&format!("{}: {}", loaded.sources.location(gap.span), gap.message)));
         Ok(())
     }
 

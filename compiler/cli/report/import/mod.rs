@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use polc_core::policy::{Block, Effect, Loss, Rule, Verb};
 use polc_formats::overridden;
 use polc_solver::Model;
-use polc_syntax::source::{FileId, Origin, Sources, Wording};
+use polc_syntax::source::{Authorship, FileId, Origin, Sources};
 use polc_syntax::text::{self, visible};
 
 use self::statement::{Statement, comment, wrapped};
@@ -57,7 +57,8 @@ impl Import {
     /// `written` is what the author wrote in the language, in each of the `files`. What those import stays an import.
     pub fn of(model: &Model, sources: &Sources, files: &[FileId], written: &[String]) -> Self {
         let policy = model.policy;
-        let is_translated = |origin: &Origin| origin.wording != Wording::Written && files.contains(&origin.span.file);
+        let is_translated =
+            |origin: &Origin| origin.authorship != Authorship::Written && files.contains(&origin.span.file);
         let rules = policy.rules.iter().filter(|rule| rule.block == Block::Top && is_translated(&rule.origin));
         let mut statements: Vec<(&Rule, Statement)> =
             rules.flat_map(|rule| alive(model, rule).into_iter().map(move |statement| (rule, statement))).collect();
@@ -65,7 +66,7 @@ impl Import {
 
         // Within a section, the tool's own defaults come apart from what the file asks for.
         let mut sections: BTreeMap<(Section, bool), Vec<String>> = BTreeMap::new();
-        let is_implied = |origin: &Origin| origin.wording == Wording::Implied;
+        let is_implied = |origin: &Origin| origin.authorship == Authorship::Implied;
         statements.sort_by_key(|(rule, _)| (rule.effect, rule.approver.is_some()));
         for (rule, statement) in merged(statements) {
             let place = (Section::of(rule.selector.verbs[0]), is_implied(&rule.origin));
@@ -93,7 +94,7 @@ impl Import {
                 Loss::Restriction => "the tool may allow less",
                 Loss::Behaviour => "no answer depends on it",
             };
-            format!("{}: {} ({outcome})", sources.place(entry.span), visible(&entry.what))
+            format!("{}: {} ({outcome})", sources.location(entry.span), visible(&entry.what))
         });
         let files = files.iter().map(|file| visible(&sources.file(*file).name)).collect();
         Self { files, body, is_rewritten, losses: losses.collect() }
@@ -112,7 +113,7 @@ impl Import {
 /// The statement without what denials leave nothing of, which `check` would take for a mistake.
 fn alive(model: &Model, rule: &Rule) -> Vec<Statement> {
     let statement = Statement::parse(&rule.origin.text);
-    let (verbs, targets) = (&rule.selector.verbs, &rule.selector.targets);
+    let (verbs, targets) = (&rule.selector.verbs, &rule.selector.patterns);
     let has_denials =
         |verb: &Verb| model.policy.rules.iter().any(|it| it.effect == Effect::Deny && it.selector.concerns(*verb));
     if rule.effect != Effect::Allow
@@ -144,7 +145,8 @@ fn merged(statements: Vec<(&Rule, Statement)>) -> Vec<(&Rule, Statement)> {
     let (mut places, mut named) = (HashMap::new(), HashSet::new());
     for (rule, mut statement) in statements {
         let targets = std::mem::take(&mut statement.selection.targets);
-        let place = *places.entry((statement.text(), rule.origin.wording == Wording::Implied)).or_insert(merged.len());
+        let place =
+            *places.entry((statement.text(), rule.origin.authorship == Authorship::Implied)).or_insert(merged.len());
         if place == merged.len() {
             merged.push((rule, statement));
         }

@@ -3,7 +3,7 @@
 
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{Anchors, PathGlob};
-use polc_core::policy::{Effect, Rule, Target, Things, Verb};
+use polc_core::policy::{Effect, Pattern, PatternKind, Rule, Verb};
 use polc_core::region::{Field, Region};
 
 use super::statement::{Selection, Statement};
@@ -28,14 +28,14 @@ pub fn rewrite(statements: &mut Vec<(&Rule, Statement)>, anchors: &Anchors) -> b
 
 /// Makes it an `except` of the grants that it meets, if it would otherwise take something from another program.
 fn move_into_grants(rule: &Rule, restriction: &Statement, statements: &mut [(&Rule, Statement)]) -> bool {
-    let for_any_program = |target: &Target| {
+    let for_any_program = |target: &Pattern| {
         let mut target = target.clone();
-        if let Things::Endpoint(endpoint) = &mut target.things {
+        if let PatternKind::Endpoint(endpoint) = &mut target.kind {
             endpoint.programs = None;
         }
         target.region()
     };
-    let widened = Region::any(rule.selector.targets.iter().map(for_any_program));
+    let widened = Region::any(rule.selector.patterns.iter().map(for_any_program));
     let meets = |grant: &Rule, region: &Region| {
         grant.effect == Effect::Allow && grant.selector.region(Verb::Http).and(region).find() != Ok(None)
     };

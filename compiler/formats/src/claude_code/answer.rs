@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use polc_core::eval::{Answer, Cause, Ground, Session, shell};
+use polc_core::eval::{Answer, Cause, CauseKind, Session, shell};
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Effect, GrantKind, Policy, PossibleGrant, Rule, Scope, Selector, Target, Verb};
+use polc_core::policy::{Effect, GrantKind, Pattern, Policy, PossibleGrant, Rule, Scope, Selector, Verb};
 use polc_core::region::{Field, Point};
 use polc_core::request::Request;
-use polc_syntax::source::{FileId, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, Span};
 use polc_syntax::value::Value;
 
 use super::built_in::{self, in_any_case};
@@ -58,7 +58,7 @@ impl From<Answer> for Explanation {
 /// Whether the policy is Claude Code's settings and nothing else. One that imports them is for polc to enforce.
 pub fn is_settings(policy: &Policy) -> bool {
     policy.possible_grants.iter().any(|grant| grant.what == built_in::WRAPPERS && grant.span.file == FileId::ROOT)
-        && policy.rules.iter().all(|rule| rule.origin.wording != Wording::Written)
+        && policy.rules.iter().all(|rule| rule.origin.authorship != Authorship::Written)
 }
 
 pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explanation {
@@ -140,7 +140,7 @@ fn argument<'r>(request: &'r Request, tool: &str, name: &str) -> Option<&'r str>
 fn is_fallback(rule: &Rule) -> bool {
     match rule.effect {
         Effect::Allow => rule.approver.is_some(),
-        _ if rule.selector.verbs.contains(&Verb::Http) => rule.origin.wording == Wording::Implied,
+        _ if rule.selector.verbs.contains(&Verb::Http) => rule.origin.authorship == Authorship::Implied,
         _ => {
             rule.because.is_none() && rule.selector.except.iter().any(|free| unasked::MEMORY.contains(&&*free.written))
         }
@@ -156,17 +156,17 @@ struct Tool<'a> {
 impl Tool<'_> {
     fn decide(&self, request: &Request, scope: Scope) -> Answer {
         let mut session = self.session.clone();
-        session.occasion.scope = scope;
+        session.context.scope = scope;
         session.decide(request)
     }
 
     fn rule(&self, cause: &Cause) -> Option<&Rule> {
-        if let Ground::Rule(rule) = cause.ground { Some(&self.policy.rules[rule]) } else { None }
+        if let CauseKind::Rule(rule) = cause.kind { Some(&self.policy.rules[rule]) } else { None }
     }
 
     /// Whether it holds a request back only because no rule names that request.
     fn is_unnamed(&self, cause: &Cause) -> bool {
-        matches!(cause.ground, Ground::Default { .. }) || self.rule(cause).is_some_and(is_fallback)
+        matches!(cause.kind, CauseKind::Default { .. }) || self.rule(cause).is_some_and(is_fallback)
     }
 
     /// The grants of the command behind the wrappers, if they hold for each place where the line has this command.
@@ -175,9 +175,9 @@ impl Tool<'_> {
         for command in self.commands.get(&cause.request.to_string())? {
             let is_expanded = command.words.literal().is_none() && command.written.contains(['$', '`']);
             let inner = matched_form::unwrapped(&command.written).filter(|_| !is_expanded)?;
-            let counts = |rule: &Rule| match rule.origin.wording {
-                Wording::Implied => inner.keeps_read_only && unasked::COMMANDS.contains(&*rule.origin.text),
-                _ => !inner.gains_arguments || rule.selector.targets.iter().any(|it| it.written.ends_with("**")),
+            let counts = |rule: &Rule| match rule.origin.authorship {
+                Authorship::Implied => inner.keeps_read_only && unasked::COMMANDS.contains(&*rule.origin.text),
+                _ => !inner.gains_arguments || rule.selector.patterns.iter().any(|it| it.written.ends_with("**")),
             };
             // Its redirections are parts of their own, with their own answers.
             grants = self.decide(&Request::Run(inner.command.to_owned()), cause.scope).causes;
@@ -212,7 +212,7 @@ impl Tool<'_> {
         let is_sandboxed = self.is_sandboxed(cause);
         let grants = grants.filter(move |it| !is_sandboxed || it.kind == GrantKind::Entry && it.what != mode::AUTO);
         // A command that the shell computes has no point.
-        let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.targets).any(|it| it.written == "**");
+        let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.patterns).any(|it| it.written == "**");
         grants.filter(move |grant| match &point {
             Some(point) => grant.reach(verb).contains(point),
             None => verb == Verb::Run && takes_any(grant),
@@ -267,7 +267,7 @@ impl Tool<'_> {
     /// Restrictions ignore case just as grants do.
     fn is_restricted_in_any_case(&self, verb: Verb, path: &str, scope: Scope) -> bool {
         let point = Request::Path(verb, path.to_owned()).point();
-        let may_cover = |target: &Target| {
+        let may_cover = |target: &Pattern| {
             let globs = PathGlob::parse(&PatternText::new(&in_any_case(&target.written)), &self.policy.anchors);
             globs.ok().is_none_or(|globs| globs.iter().any(|glob| glob.covers(path)))
         };
@@ -277,13 +277,13 @@ impl Tool<'_> {
                 && scope.includes(rule.block)
                 && rule.selector.concerns(verb)
                 && !rule.selector.excepted().contains(&point)
-                && rule.selector.targets.iter().any(may_cover)
+                && rule.selector.patterns.iter().any(may_cover)
         })
     }
 
     /// The classifier that may answer a prompt in the place of a person. It gets each prompt that no `ask` rule forces.
     fn classifier(&self, cause: &Cause) -> Option<&Grant> {
-        let is_the_modes = |rule: &Rule| rule.origin.wording == Wording::Implied && rule.because.is_some();
+        let is_the_modes = |rule: &Rule| rule.origin.authorship == Authorship::Implied && rule.because.is_some();
         if cause.effect != Effect::Ask || !self.is_unnamed(cause) && !self.rule(cause).is_some_and(is_the_modes) {
             return None;
         }

@@ -7,12 +7,17 @@ use polc_syntax::source::Span;
 use polc_syntax::value::{Number, Value};
 
 use super::operations;
-use super::solver::{Solver, Spent, Wanted, plain_value, unified};
+use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value, unified};
 use super::table::{Row, Table};
 use crate::policy::{Aggregate, Aggregator, Arithmetic, Expr};
 
-impl<'a> Solver<'a> {
-    pub(super) fn aggregate(&mut self, aggregate: &'a Aggregate, span: Span, row: Row) -> Result<Vec<Row>, Spent> {
+impl<'a> QueryEvaluator<'a> {
+    pub(super) fn aggregate(
+        &mut self,
+        aggregate: &'a Aggregate,
+        span: Span,
+        row: Row,
+    ) -> Result<Vec<Row>, BudgetExhausted> {
         let is_grouped = |row: &Row| aggregate.groups.iter().all(|group| row.values[*group].is_some());
         if is_grouped(&row) {
             return Ok(self.over_group(aggregate, span, row)?.into_iter().collect());
@@ -20,14 +25,14 @@ impl<'a> Solver<'a> {
         let groups: Vec<Expr> = aggregate.groups.iter().copied().map(Expr::Variable).collect();
         let mut rows = Vec::new();
         for key in self.distinct(aggregate, &row, &groups)?.rows() {
-            let Some(mut grouped) = unified(&row, &groups, &Row { values: key.values.clone(), fault: None }, span)
+            let Some(mut grouped) = unified(&row, &groups, &Row { values: key.values.clone(), error: None }, span)
             else {
                 continue;
             };
             if is_grouped(&grouped) {
                 rows.extend(self.over_group(aggregate, span, grouped)?);
             } else {
-                grouped.fault = grouped.fault.or_else(|| key.fault.clone());
+                grouped.error = grouped.error.or_else(|| key.error.clone());
                 grouped.fail(span, "a group of this aggregate could not be computed");
                 rows.push(grouped);
             }
@@ -36,22 +41,32 @@ impl<'a> Solver<'a> {
     }
 
     /// The distinct values that the body gives to some variables and constants.
-    fn distinct(&mut self, aggregate: &'a Aggregate, outside: &Row, columns: &[Expr]) -> Result<Table, Spent> {
+    fn distinct(
+        &mut self,
+        aggregate: &'a Aggregate,
+        outside: &Row,
+        columns: &[Expr],
+    ) -> Result<Table, BudgetExhausted> {
         let mut table = Table::default();
         for row in self.solve(&aggregate.body, &outside.values, Wanted::All)? {
             let values: Vec<_> = columns.iter().map(|column| plain_value(column, &row)).collect();
             self.budget.spend(values.iter().flatten().map(|value| 1 + value.size(limits::VALUE_PARTS) / 16).sum())?;
-            table.insert(Row { values, fault: row.fault });
+            table.insert(Row { values, error: row.error });
         }
         Ok(table)
     }
 
-    fn over_group(&mut self, aggregate: &'a Aggregate, span: Span, mut row: Row) -> Result<Option<Row>, Spent> {
+    fn over_group(
+        &mut self,
+        aggregate: &'a Aggregate,
+        span: Span,
+        mut row: Row,
+    ) -> Result<Option<Row>, BudgetExhausted> {
         let outputs = aggregate.value.iter().chain(&aggregate.by).cloned();
         let columns: Vec<Expr> = outputs.chain(aggregate.own.iter().copied().map(Expr::Variable)).collect();
         let table = self.distinct(aggregate, &row, &columns)?;
-        if let Some(fault) = table.rows().iter().find_map(|member| member.fault.clone()) {
-            row.fault.get_or_insert(fault);
+        if let Some(fault) = table.rows().iter().find_map(|member| member.error.clone()) {
+            row.error.get_or_insert(fault);
             return Ok(Some(row));
         }
         let combined = match aggregate.aggregator {
@@ -73,7 +88,7 @@ impl<'a> Solver<'a> {
     }
 
     /// The sum of the first column.
-    fn total(&self, rows: &[Row]) -> Result<Result<Value, String>, Spent> {
+    fn total(&self, rows: &[Row]) -> Result<Result<Value, String>, BudgetExhausted> {
         let mut sum = Value::Number(Number::ZERO);
         for amount in rows.iter().filter_map(|row| row.values.first()?.as_ref()) {
             self.budget.spend(sum.arithmetic_cost() + amount.arithmetic_cost())?;

@@ -3,13 +3,13 @@
 use polc_syntax::source::Span;
 use polc_syntax::value::{Decimal, Value};
 
-use super::table::{Fault, Row};
+use super::table::{EvalError, Row};
 use crate::policy::{Builtin, Scope};
 use crate::request::Request;
 
 /// Who makes a request or an event, when, and from what.
 #[derive(Clone, Debug)]
-pub struct Occasion {
+pub struct Context {
     pub scope: Scope,
     pub agent: String,
     /// Seconds since 1970 began.
@@ -27,7 +27,7 @@ pub struct Occasion {
     pub also: Vec<Request>,
 }
 
-impl Occasion {
+impl Context {
     pub fn new(scope: Scope) -> Self {
         let agent = "agent".to_owned();
         Self {
@@ -45,7 +45,7 @@ impl Occasion {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Happening<'a> {
+pub enum HistoryEvent<'a> {
     Message {
         role: &'a str,
         text: &'a str,
@@ -54,11 +54,11 @@ pub enum Happening<'a> {
     Request(&'a Request, &'a [(String, String)]),
     Refusal(&'a Request),
     /// The outcome of the call with this number, which must have gone ahead and have none yet.
-    Result(usize, &'a Outcome),
+    Result(usize, &'a CallResult),
 }
 
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum CallResult {
     Returned(Value),
     /// It succeeded, but this is why no value can stand for its JSON.
     Unreadable(String),
@@ -68,7 +68,7 @@ pub enum Outcome {
 }
 
 /// Labels, each with the fault that leaves it in doubt, if one does.
-pub type Labels = Vec<(String, Option<Fault>)>;
+pub type Labels = Vec<(String, Option<EvalError>)>;
 
 /// What a call hands on to its result.
 #[derive(Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -78,10 +78,10 @@ pub struct Call {
     pub labels: Labels,
 }
 
-pub struct Event<'a> {
+pub struct EventRecord<'a> {
     pub number: usize,
-    pub happening: Happening<'a>,
-    pub occasion: &'a Occasion,
+    pub event: HistoryEvent<'a>,
+    pub context: &'a Context,
     pub parents: &'a [usize],
     /// Those of its request, or of its call.
     pub labels: &'a Labels,
@@ -89,14 +89,14 @@ pub struct Event<'a> {
     pub call: Option<&'a Call>,
 }
 
-impl Event<'_> {
-    pub fn all_labels(&self) -> impl Iterator<Item = (&str, Option<&Fault>)> {
-        let attached = self.occasion.labels.iter().map(|label| (&**label, None));
+impl EventRecord<'_> {
+    pub fn all_labels(&self) -> impl Iterator<Item = (&str, Option<&EvalError>)> {
+        let attached = self.context.labels.iter().map(|label| (&**label, None));
         self.labels.iter().map(|(label, fault)| (&**label, fault.as_ref())).chain(attached)
     }
 
     pub fn as_call(&self) -> Option<Call> {
-        let Happening::Request(Request::Call(tool, arguments), _) = self.happening else { return None };
+        let HistoryEvent::Request(Request::Call(tool, arguments), _) = self.event else { return None };
         let labels = self.all_labels().map(|(label, fault)| (label.to_owned(), fault.cloned())).collect();
         Some(Call { tool: tool.clone(), arguments: arguments.clone(), labels })
     }
@@ -104,25 +104,25 @@ impl Event<'_> {
     pub fn rows(&self, relation: Builtin) -> Vec<Row> {
         let this = Value::Event(self.number);
         let row = |values: &[Value]| Row::of([std::slice::from_ref(&this), values].concat());
-        match (relation, self.happening, self.call) {
-            (Builtin::Author, ..) => vec![row(&[Value::text(&self.occasion.agent)])],
-            (Builtin::Happened, ..) => vec![row(&[Value::Time(self.occasion.now)])],
+        match (relation, self.event, self.call) {
+            (Builtin::Author, ..) => vec![row(&[Value::text(&self.context.agent)])],
+            (Builtin::Happened, ..) => vec![row(&[Value::Time(self.context.now)])],
             (Builtin::Edge, ..) => {
                 self.parents.iter().map(|parent| Row::of([Value::Event(*parent), this.clone()])).collect()
             }
             (Builtin::Labeled, ..) => self
                 .all_labels()
-                .map(|(label, fault)| Row { fault: fault.cloned(), ..row(&[Value::text(label)]) })
+                .map(|(label, fault)| Row { error: fault.cloned(), ..row(&[Value::text(label)]) })
                 .collect(),
-            (Builtin::Message, Happening::Message { role, text }, _) => vec![row(&[role, text].map(Value::text))],
-            (Builtin::Refused, Happening::Refusal(request), _) => vec![row(&[Value::text(&request.to_string())])],
-            (Builtin::Approved, Happening::Request(_, approvals), _) => {
+            (Builtin::Message, HistoryEvent::Message { role, text }, _) => vec![row(&[role, text].map(Value::text))],
+            (Builtin::Refused, HistoryEvent::Refusal(request), _) => vec![row(&[Value::text(&request.to_string())])],
+            (Builtin::Approved, HistoryEvent::Request(_, approvals), _) => {
                 approvals.iter().map(|(approval, who)| row(&[Value::text(approval), Value::text(who)])).collect()
             }
-            (Builtin::Called, Happening::Request(Request::Call(tool, arguments), _), _) => {
+            (Builtin::Called, HistoryEvent::Request(Request::Call(tool, arguments), _), _) => {
                 vec![row(&[Value::text(tool), arguments.clone()])]
             }
-            (Builtin::Returned | Builtin::Failed, Happening::Result(_, outcome), Some(call))
+            (Builtin::Returned | Builtin::Failed, HistoryEvent::Result(_, outcome), Some(call))
                 if outcome.relations().contains(&relation) =>
             {
                 let mut row = row(&[Value::text(&call.tool), call.arguments.clone()]);
@@ -139,7 +139,7 @@ impl Event<'_> {
     }
 }
 
-impl Outcome {
+impl CallResult {
     /// The relations in which it has a row.
     pub fn relations(&self) -> &'static [Builtin] {
         match self {
@@ -164,7 +164,7 @@ impl Outcome {
     }
 }
 
-impl From<&Result<Value, String>> for Outcome {
+impl From<&Result<Value, String>> for CallResult {
     fn from(outcome: &Result<Value, String>) -> Self {
         outcome.clone().map_or_else(Self::Failed, Self::Returned)
     }

@@ -1,25 +1,25 @@
 //! The labels that an act carries into history.
 
-use super::decision::{Judge, Needs};
+use super::decision::{Quantifier, RuleMatcher};
+use super::environment::List;
 use super::event::Labels;
-use super::knowledge::List;
-use super::solver::{Solver, Truth};
+use super::query::{QueryEvaluator, Truth};
 use crate::policy::{Effect, NETWORK_LABELS, Policy, Scope, TRUSTED, Verb};
 use crate::region::Region;
 
-impl Judge<'_> {
+impl RuleMatcher<'_> {
     pub fn labels(&self) -> Labels {
-        let (act, verb) = (self.act, self.act.verb());
-        let mut solver = Solver::new(self.knowledge, &act.inputs, self.budget);
+        let (act, verb) = (self.primitive, self.primitive.verb());
+        let mut solver = QueryEvaluator::new(self.environment, &act.inputs, self.budget);
         let mut labels = Labels::new();
         let mut trusted = Vec::new();
-        for index in self.knowledge.near(List::Labels, act) {
-            let label = &self.knowledge.policy().labels[index];
+        for index in self.environment.near(List::Labels, act) {
+            let label = &self.environment.policy().labels[index];
             if !act.scope.includes(label.block) || !act.may_match(&label.selector) {
                 continue;
             }
-            let needs = if label.name == TRUSTED { Needs::Every } else { Needs::Any };
-            match self.truth(&mut solver, self.knowledge.label_guard(index), needs) {
+            let needs = if label.name == TRUSTED { Quantifier::Every } else { Quantifier::Any };
+            match self.truth(&mut solver, self.environment.label_guard(index), needs) {
                 Truth::True(_) if label.name == TRUSTED => trusted.push(label.selector.region(verb).clone()),
                 Truth::True(_) => labels.push((label.name.clone(), None)),
                 Truth::Error(fault) => labels.push((label.name.clone(), Some(fault))),
@@ -27,20 +27,20 @@ impl Judge<'_> {
             }
         }
         let untrusted = Region::any(trusted).negated();
-        if !act.readings.iter().any(|reading| reading.meets(&untrusted)) {
+        if !act.interpretations.iter().any(|reading| reading.meets(&untrusted)) {
             labels.push((TRUSTED.to_owned(), None));
         } else if verb.is_outbound() {
             labels.extend(NETWORK_LABELS.map(|label| (label.to_owned(), None)));
         }
         if verb == Verb::Run {
-            labels.extend(self.knowledge.within_reach(act.scope).into_iter().map(|label| (label, None)));
+            labels.extend(self.environment.reachable_labels(act.scope).into_iter().map(|label| (label, None)));
         }
         labels
     }
 }
 
 /// The labels of every file and host that a command could reach unseen.
-pub fn within_reach(policy: &Policy, scope: Scope) -> Vec<String> {
+pub fn reachable_labels(policy: &Policy, scope: Scope) -> Vec<String> {
     let hosts = labels_of_granted(policy, scope, [Verb::Connect, Verb::Http, Verb::Udp]);
     [labels_of_files(policy, scope), hosts].concat()
 }

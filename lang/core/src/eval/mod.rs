@@ -1,29 +1,29 @@
 //! The decision, and the plain [`Session`] that defines it.
 
-pub mod acts;
 pub mod aggregate;
+pub mod answer;
 mod decision;
+pub mod environment;
 pub mod event;
-pub mod knowledge;
 pub mod labels;
 pub mod operations;
+pub mod primitive;
+pub mod query;
 mod relations;
 mod session;
 pub mod shell;
-pub mod solver;
 pub mod table;
 mod testing;
-pub mod verdict;
 
 use std::collections::BTreeSet;
 
 use polc_syntax::source::Origin;
 
-pub use self::event::{Happening, Occasion, Outcome};
-pub use self::labels::{labels_of_files, within_reach};
+pub use self::event::{CallResult, Context, HistoryEvent};
+pub use self::labels::{labels_of_files, reachable_labels};
 pub use self::session::Session;
 pub use self::shell::{launchers_language, literal_words};
-pub use self::table::Fault;
+pub use self::table::EvalError;
 pub use self::testing::run_tests;
 use crate::policy::{Approver, Denial, Effect, Policy, Scope};
 use crate::request::Request;
@@ -42,10 +42,10 @@ pub struct Answer {
 #[derive(Clone, Debug)]
 pub struct Cause {
     pub effect: Effect,
-    pub ground: Ground,
+    pub kind: CauseKind,
     pub because: Option<String>,
     /// Set if it denies because of an error.
-    pub fault: Option<Fault>,
+    pub error: Option<EvalError>,
     /// The request, or the part of it that this concerns.
     pub request: Request,
     pub scope: Scope,
@@ -55,7 +55,7 @@ pub struct Cause {
 
 /// Numbers are places in the policy's lists.
 #[derive(Clone, Debug)]
-pub enum Ground {
+pub enum CauseKind {
     Rule(usize),
     Limit(usize),
     /// A call that does not fit, or whose `does` cannot be computed.
@@ -69,7 +69,7 @@ pub enum Ground {
 }
 
 /// One thing that a request does.
-pub struct Part {
+pub struct RequestPart {
     pub request: Request,
     /// A path as the request spells it.
     pub spellings: Vec<String>,
@@ -79,11 +79,11 @@ pub struct Part {
 
 impl Cause {
     pub fn origin<'p>(&self, policy: &'p Policy) -> Option<&'p Origin> {
-        match self.ground {
-            Ground::Rule(rule) => Some(&policy.rules[rule].origin),
-            Ground::Limit(limit) => Some(&policy.limits[limit].origin),
-            Ground::Tool(tool) => Some(&policy.tools[tool].origin),
-            Ground::Default { .. } => None,
+        match self.kind {
+            CauseKind::Rule(rule) => Some(&policy.rules[rule].origin),
+            CauseKind::Limit(limit) => Some(&policy.limits[limit].origin),
+            CauseKind::Tool(tool) => Some(&policy.tools[tool].origin),
+            CauseKind::Default { .. } => None,
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use polc_syntax::limits;
 use polc_syntax::value::Value;
 
-use super::solver::{Solver, Spent, Wanted, plain_value};
+use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value};
 use super::table::{Row, Table};
-use crate::policy::{Clause, Literal, LiteralKind, RelationId};
+use crate::policy::{Clause, Literal, LiteralKind, RelationRef};
 
 #[derive(Default)]
 pub struct Known<'a> {
@@ -23,7 +23,7 @@ pub struct Known<'a> {
 /// The literals of a body that read one of these relations, which is never under a negation or an aggregate.
 fn readers<'a>(literals: &'a [Literal], cycle: &[usize]) -> Vec<(&'a Literal, usize)> {
     let within = |literal: &'a Literal| match literal.kind {
-        LiteralKind::Relation(RelationId::Defined(relation), _) if cycle.contains(&relation) => {
+        LiteralKind::Relation(RelationRef::Defined(relation), _) if cycle.contains(&relation) => {
             vec![(literal, relation)]
         }
         _ => literal.parts().into_iter().flat_map(|part| readers(part, cycle)).collect(),
@@ -31,16 +31,16 @@ fn readers<'a>(literals: &'a [Literal], cycle: &[usize]) -> Vec<(&'a Literal, us
     literals.iter().flat_map(within).collect()
 }
 
-impl<'a> Solver<'a> {
+impl<'a> QueryEvaluator<'a> {
     /// A table that has at least the rows which fit `wanted`.
     pub fn table(
         &mut self,
         reader: Option<&Literal>,
-        relation: RelationId,
+        relation: RelationRef,
         wanted: &[Option<Value>],
-    ) -> Result<Arc<Table>, Spent> {
+    ) -> Result<Arc<Table>, BudgetExhausted> {
         let index = match (self.database.stored(relation, wanted)?, relation) {
-            (None, RelationId::Defined(index)) => index,
+            (None, RelationRef::Defined(index)) => index,
             (stored, _) => return Ok(stored.unwrap_or_default()),
         };
         let is_reader = |literal: &Literal| reader.is_some_and(|reader| std::ptr::eq(literal, reader));
@@ -75,7 +75,7 @@ impl<'a> Solver<'a> {
         Ok(table)
     }
 
-    fn derive(&mut self, clause: &'a Clause, wanted: &[Option<Value>]) -> Result<Vec<Row>, Spent> {
+    fn derive(&mut self, clause: &'a Clause, wanted: &[Option<Value>]) -> Result<Vec<Row>, BudgetExhausted> {
         let mut given = vec![None; clause.body.variable_count];
         for (column, value) in clause.head.iter().zip(wanted) {
             if let Some(variable) = column.as_variable().filter(|variable| given[*variable].is_none()) {
@@ -84,7 +84,7 @@ impl<'a> Solver<'a> {
         }
         let head = |row: Row| Row {
             values: clause.head.iter().map(|column| plain_value(column, &row)).collect(),
-            fault: row.fault,
+            error: row.error,
         };
         let rows: Vec<Row> = self.solve(&clause.body.literals, &given, Wanted::All)?.into_iter().map(head).collect();
         let values = rows.iter().flat_map(|row| row.values.iter().flatten());
@@ -93,7 +93,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Semi-naive evaluation: after the first round, a derivation has to use a row that the round before it added.
-    fn close(&mut self, cycle: &'a [usize]) -> Result<(), Spent> {
+    fn close(&mut self, cycle: &'a [usize]) -> Result<(), BudgetExhausted> {
         let relations = self.database.relations();
         let clauses =
             || cycle.iter().flat_map(|member| relations[*member].clauses.iter().map(move |clause| (*member, clause)));

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use polc_syntax::text::Word;
 use polc_syntax::value::{Decimal, Value};
 
-use super::acts::{Act, Extent, as_declared};
-use super::decision::{Judge, Needs};
-use super::event::{Call, Event, Happening, Labels, Occasion, Outcome};
-use super::knowledge::{Database, Knowledge, Lookup};
-use super::solver::{Budget, Solver, Truth};
+use super::decision::{Quantifier, RuleMatcher};
+use super::environment::{Database, Environment, Lookup};
+use super::event::{Call, CallResult, Context, EventRecord, HistoryEvent, Labels};
+use super::primitive::{Extent, PrimitiveRequest, as_declared};
+use super::query::{Budget, QueryEvaluator, Truth};
 use super::table::{Row, Table};
-use super::{Answer, Part, verdict};
-use crate::policy::{Builtin, Condition, Policy, RelationId, Scope, Selector};
+use super::{Answer, RequestPart, answer};
+use crate::policy::{Builtin, Condition, Policy, RelationRef, Scope, Selector};
 use crate::request::Request;
 
 /// A policy and what has happened under it.
@@ -23,7 +23,7 @@ use crate::request::Request;
 pub struct Session<'p> {
     policy: &'p Policy,
     /// Of the next request or event.
-    pub occasion: Occasion,
+    pub context: Context,
     events: Vec<Recorded>,
     relations: BTreeMap<Builtin, Arc<Table>>,
     /// The events that no other depends on.
@@ -51,7 +51,7 @@ impl<'p> Session<'p> {
     pub fn new(policy: &'p Policy, scope: Scope) -> Self {
         Self {
             policy,
-            occasion: Occasion::new(scope),
+            context: Context::new(scope),
             events: Vec::new(),
             relations: BTreeMap::new(),
             newest: BTreeSet::new(),
@@ -61,17 +61,21 @@ impl<'p> Session<'p> {
 
     /// Answers a request, and records nothing.
     pub fn decide(&self, request: &Request) -> Answer {
-        verdict::decide(&self.outlook(None), request, &self.occasion)
+        answer::decide(&self.outlook(None), request, &self.context)
     }
 
     /// Whether the request itself, not what it `does`, is matched as a restriction would match it. `None` if it is
     /// matched and the guard is an error. An analysis confirms its claims with this.
     pub fn matches(&self, selector: &Selector, guard: Option<&Condition>, request: &Request) -> Option<bool> {
         let (knowledge, budget) = (&self.outlook(None), &Budget::new());
-        let acts = verdict::expand(knowledge, request, &self.occasion, budget).acts;
+        let acts = answer::expand(knowledge, request, &self.context, budget).primitives;
         let Some(act) = acts.first().filter(|act| act.may_match(selector)) else { return Some(false) };
-        let mut solver = Solver::new(knowledge, &act.inputs, budget);
-        match (Judge { knowledge, budget, act }).truth(&mut solver, guard, Needs::Any) {
+        let mut solver = QueryEvaluator::new(knowledge, &act.inputs, budget);
+        match (RuleMatcher { environment: knowledge, budget, primitive: act }).truth(
+            &mut solver,
+            guard,
+            Quantifier::Any,
+        ) {
             Truth::True(_) => Some(true),
             Truth::False => Some(false),
             Truth::Error(_) => None,
@@ -79,38 +83,45 @@ impl<'p> Session<'p> {
     }
 
     /// The request itself, and then all that it amounts to.
-    pub fn parts(&self, request: &Request) -> Vec<Part> {
+    pub fn parts(&self, request: &Request) -> Vec<RequestPart> {
         let (knowledge, budget) = (self.outlook(None), Budget::new());
-        let part = |Act { request, spellings, readings, .. }| Part {
+        let part = |PrimitiveRequest { request, spellings, interpretations: readings, .. }| RequestPart {
             request,
             spellings,
             is_literal: readings.iter().all(|reading| matches!(reading, Extent::One(_))),
         };
-        verdict::expand(&knowledge, request, &self.occasion, &budget).acts.into_iter().map(part).collect()
+        answer::expand(&knowledge, request, &self.context, &budget).primitives.into_iter().map(part).collect()
     }
 
     fn outlook(&self, call: Option<usize>) -> Outlook<'_> {
-        let Occasion { agent, after, .. } = &self.occasion;
+        let Context { agent, after, .. } = &self.context;
         let mut parents = after.as_ref().map_or_else(|| self.newest.clone(), |after| after.iter().copied().collect());
         parents.extend(self.events.iter().rposition(|event| event.agent == *agent).into_iter().chain(call));
         Outlook { session: self, parents: Vec::from_iter(parents), ancestors: OnceCell::new(), taints: OnceCell::new() }
     }
 
     /// Adds an event to history, and gives its number.
-    pub fn enter(&mut self, happening: Happening) -> usize {
+    pub fn enter(&mut self, happening: HistoryEvent) -> usize {
         let mut copy = None;
         let happening = as_declared(self.policy, happening, &mut copy);
-        let answered = if let Happening::Result(call, _) = happening { Some(call) } else { None };
+        let answered = if let HistoryEvent::Result(call, _) = happening { Some(call) } else { None };
         let call = answered.and_then(|call| self.events[call].call.take());
         let outlook = self.outlook(answered);
         let (labels, counts) = match happening {
-            Happening::Request(request, _) => verdict::imprint(&outlook, request, &self.occasion),
+            HistoryEvent::Request(request, _) => answer::labels_and_counts(&outlook, request, &self.context),
             _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
         };
-        let (number, parents, occasion) = (self.events.len(), outlook.parents, &self.occasion);
+        let (number, parents, occasion) = (self.events.len(), outlook.parents, &self.context);
         counts.into_iter().for_each(|limit| self.counted[limit].push(occasion.now));
 
-        let event = Event { number, happening, occasion, parents: &parents, labels: &labels, call: call.as_ref() };
+        let event = EventRecord {
+            number,
+            event: happening,
+            context: occasion,
+            parents: &parents,
+            labels: &labels,
+            call: call.as_ref(),
+        };
         for relation in Builtin::ALL {
             for row in event.rows(*relation) {
                 Arc::make_mut(self.relations.entry(*relation).or_default()).insert(row);
@@ -124,15 +135,15 @@ impl<'p> Session<'p> {
     }
 
     pub fn add_role(&mut self, role: &str) {
-        self.occasion.roles.push(role.to_owned());
+        self.context.roles.push(role.to_owned());
     }
 
     pub fn record_message(&mut self, role: &str, text: &str) {
-        self.enter(Happening::Message { role, text });
+        self.enter(HistoryEvent::Message { role, text });
     }
 
     pub fn record_refusal(&mut self, request: &Request) {
-        self.enter(Happening::Refusal(request));
+        self.enter(HistoryEvent::Refusal(request));
     }
 
     /// Records a request that went ahead, with the approval and the approver that let it, and a call's outcome.
@@ -142,9 +153,9 @@ impl<'p> Session<'p> {
         approved: Option<&(String, String)>,
         outcome: Option<&Result<Value, String>>,
     ) {
-        let event = self.enter(Happening::Request(request, approved.map_or(&[], std::slice::from_ref)));
+        let event = self.enter(HistoryEvent::Request(request, approved.map_or(&[], std::slice::from_ref)));
         if let (Request::Call(..), Some(outcome)) = (request, outcome) {
-            self.enter(Happening::Result(event, &Outcome::from(outcome)));
+            self.enter(HistoryEvent::Result(event, &CallResult::from(outcome)));
         }
     }
 }
@@ -168,7 +179,7 @@ impl Outlook<'_> {
         let ancestors = self.ancestors();
         let is_inherited =
             |row: &&Row| matches!(row.values[0], Some(Value::Event(event)) if ancestors.contains(&event));
-        let label = |row: &Row| Row { values: row.values[1..].to_vec(), fault: row.fault.clone() };
+        let label = |row: &Row| Row { values: row.values[1..].to_vec(), error: row.error.clone() };
         self.recorded(Builtin::Labeled).rows().iter().filter(is_inherited).map(label).collect()
     }
 }
@@ -178,10 +189,10 @@ impl Database for Outlook<'_> {
         self.session.policy
     }
 
-    fn stored(&self, relation: RelationId, _wanted: &[Option<Value>]) -> Lookup {
-        let RelationId::Builtin(relation) = relation else { return Ok(None) };
+    fn stored(&self, relation: RelationRef, _wanted: &[Option<Value>]) -> Lookup {
+        let RelationRef::Builtin(relation) = relation else { return Ok(None) };
         Ok(Some(match relation {
-            Builtin::Role => Table::of_values(self.session.occasion.roles.iter().map(|role| Value::text(role))),
+            Builtin::Role => Table::of_values(self.session.context.roles.iter().map(|role| Value::text(role))),
             Builtin::Parent => Table::of_values(self.parents.iter().copied().map(Value::Event)),
             Builtin::Ancestor => {
                 self.ancestors.get_or_init(|| Table::of_values(self.ancestors().into_iter().map(Value::Event))).clone()
@@ -192,9 +203,9 @@ impl Database for Outlook<'_> {
     }
 }
 
-impl Knowledge for Outlook<'_> {
+impl Environment for Outlook<'_> {
     fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
-        let Session { policy, occasion, counted, .. } = self.session;
+        let Session { policy, context: occasion, counted, .. } = self.session;
         let period = policy.limits[limit].period.seconds();
         let is_recent = |time: &&Decimal| period.is_none_or(|seconds| occasion.now - **time < seconds.into());
         (counted[limit].iter().filter(is_recent).count() as u64, Vec::new())

@@ -8,7 +8,7 @@ use polc_syntax::value::{Kind, Value};
 
 /// Why something could not be computed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct Fault {
+pub struct EvalError {
     pub span: Span,
     pub message: Arc<str>,
 }
@@ -18,16 +18,16 @@ pub struct Fault {
 pub struct Row {
     /// In a row with a fault, `None` may be any value.
     pub values: Vec<Option<Value>>,
-    pub fault: Option<Fault>,
+    pub error: Option<EvalError>,
 }
 
 impl Row {
     pub fn of(values: impl IntoIterator<Item = Value>) -> Self {
-        Self { values: values.into_iter().map(Some).collect(), fault: None }
+        Self { values: values.into_iter().map(Some).collect(), error: None }
     }
 
     pub fn fail(&mut self, span: Span, message: &str) {
-        self.fault.get_or_insert_with(|| Fault { span, message: message.into() });
+        self.error.get_or_insert_with(|| EvalError { span, message: message.into() });
     }
 }
 
@@ -63,7 +63,7 @@ impl Table {
             self.places.get(&row.values).copied()
         };
         if let Some(place) = place {
-            return row.fault.is_none() && self.rows[place].fault.take().is_some();
+            return row.error.is_none() && self.rows[place].error.take().is_some();
         }
         self.rows.push(row);
         if self.rows.len() > FEW {

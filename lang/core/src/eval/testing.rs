@@ -4,7 +4,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::text::{self, quote};
 
-use super::{Answer, Cause, Ground, Session};
+use super::{Answer, Cause, CauseKind, Session};
 use crate::policy::{Effect, Expected, Policy, Test, TestStep};
 
 /// One error for each `expect` that fails.
@@ -18,9 +18,9 @@ fn run_test(policy: &Policy, test: &Test) -> Vec<Diagnostic> {
     for (span, step) in &test.steps {
         match step {
             TestStep::Message { role, text } => session.record_message(role, text),
-            TestStep::Time(time) => session.occasion.now = *time,
+            TestStep::Time(time) => session.context.now = *time,
             TestStep::Role(role) => session.add_role(role),
-            TestStep::Agent(agent) => session.occasion.agent.clone_from(agent),
+            TestStep::Agent(agent) => session.context.agent.clone_from(agent),
             TestStep::Request { request, approved, result } => {
                 session.record(request, approved.as_ref(), result.as_ref())
             }
@@ -41,20 +41,20 @@ fn disappointment(expected: Expected, because: Option<&str>, answer: &Answer) ->
     let outcome = |cause: &Cause| match cause.effect {
         Effect::Allow => Expected::Allow,
         Effect::Ask => Expected::Ask,
-        Effect::Deny if cause.fault.is_some() => Expected::Error,
+        Effect::Deny if cause.error.is_some() => Expected::Error,
         Effect::Deny => Expected::Deny,
     };
     let deciding = || answer.causes.iter().filter(|cause| cause.effect == answer.effect);
     let fitting: Vec<&Cause> = deciding().filter(|cause| outcome(cause) == expected).collect();
     if fitting.is_empty() {
-        let is_error = deciding().all(|cause| cause.fault.is_some());
+        let is_error = deciding().all(|cause| cause.error.is_some());
         let found = if is_error { "a denial caused by an error".to_owned() } else { answer.effect.to_string() };
         return Some(format!("expected {expected}, but the answer is {found}"));
     }
     let wanted = because?;
     let reasons = || {
         fitting.iter().flat_map(|cause| {
-            cause.because.as_deref().into_iter().chain(cause.fault.as_ref().map(|fault| &*fault.message))
+            cause.because.as_deref().into_iter().chain(cause.error.as_ref().map(|fault| &*fault.message))
         })
     };
     if reasons().any(|reason| reason.contains(wanted)) {
@@ -71,9 +71,9 @@ fn disappointment(expected: Expected, because: Option<&str>, answer: &Answer) ->
 fn explained(mut failure: Diagnostic, policy: &Policy, answer: &Answer) -> Diagnostic {
     const MOST_SHOWN: usize = 4;
     let places = |cause: &Cause| -> Vec<(Span, String)> {
-        match (&cause.fault, &cause.ground, cause.origin(policy)) {
+        match (&cause.error, &cause.kind, cause.origin(policy)) {
             (Some(fault), ..) => vec![(fault.span, fault.message.to_string())],
-            (_, Ground::Default { unmet, .. }, _) => unmet
+            (_, CauseKind::Default { unmet, .. }, _) => unmet
                 .iter()
                 .map(|rule| (policy.rules[*rule].origin.span, "the condition of this grant does not hold".to_owned()))
                 .collect(),
@@ -91,7 +91,7 @@ fn explained(mut failure: Diagnostic, policy: &Policy, answer: &Answer) -> Diagn
         .related
         .extend(answer.causes.iter().filter(|cause| cause.effect == answer.effect).flat_map(places).take(MOST_SHOWN));
     failure.related.dedup();
-    match answer.causes.iter().find(|cause| matches!(cause.ground, Ground::Default { .. })) {
+    match answer.causes.iter().find(|cause| matches!(cause.kind, CauseKind::Default { .. })) {
         Some(cause) => failure.help(format!("nothing grants {}", text::shorten(&cause.request.to_string(), 200))),
         None => failure,
     }

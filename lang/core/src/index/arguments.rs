@@ -5,31 +5,37 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use polc_syntax::value::Value;
 
 use crate::pattern::Language;
-use crate::policy::{Comparison, Expr, LiteralKind, Policy, Rule, Target, TextPattern, Things, Verb};
+use crate::policy::{Comparison, Expr, LiteralKind, Pattern, PatternKind, Policy, Rule, TextPattern, Verb};
 
 /// This many rules on one tool are all tried, so that a refusal can name each grant that came close.
 const FEW: usize = 16;
 
 /// For each tool that has many rules, the argument whose start or end tells the most of them apart. The keys that it gives
 /// continue the tool's own key in an [`super::Index`].
-pub struct Sieves(HashMap<String, Sieve>);
+pub struct ArgumentIndex(HashMap<String, IndexedArgument>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Sieve {
+struct IndexedArgument {
     argument: String,
     is_from_end: bool,
 }
 
-impl Sieves {
+impl ArgumentIndex {
     pub fn of(policy: &Policy) -> Self {
         let mut rules: HashMap<String, Vec<&Rule>> = HashMap::new();
         for rule in policy.rules.iter().filter(|rule| rule.selector.verbs == [Verb::Call] && rule.condition.is_some()) {
-            rule.selector.targets.iter().filter_map(tool_of).for_each(|tool| rules.entry(tool).or_default().push(rule));
+            rule.selector
+                .patterns
+                .iter()
+                .filter_map(tool_of)
+                .for_each(|tool| rules.entry(tool).or_default().push(rule));
         }
         let finest = |(tool, rules): (String, Vec<&Rule>)| {
-            let mut keys: BTreeMap<Sieve, BTreeSet<Vec<u8>>> = BTreeMap::new();
-            for (argument, texts) in rules.into_iter().flat_map(demands) {
-                for sieve in [false, true].map(|is_from_end| Sieve { argument: argument.to_owned(), is_from_end }) {
+            let mut keys: BTreeMap<IndexedArgument, BTreeSet<Vec<u8>>> = BTreeMap::new();
+            for (argument, texts) in rules.into_iter().flat_map(required_texts) {
+                for sieve in
+                    [false, true].map(|is_from_end| IndexedArgument { argument: argument.to_owned(), is_from_end })
+                {
                     let key = sieve.key_of_texts(&tool, &texts);
                     keys.entry(sieve).or_default().insert(key);
                 }
@@ -40,15 +46,15 @@ impl Sieves {
     }
 
     /// Where an index files a target for the requests of a verb. Only that of a rule can be sifted.
-    pub fn keys(&self, rule: Option<&Rule>, target: &Target, verb: Verb) -> Vec<Vec<u8>> {
+    pub fn keys(&self, rule: Option<&Rule>, target: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
         rule.and_then(|rule| self.key_of_rule(rule, target)).map_or_else(|| super::keys(target, verb), |key| vec![key])
     }
 
     /// Two rules on a tool hold for one call only if the key of one starts with that of the other.
-    fn key_of_rule(&self, rule: &Rule, target: &Target) -> Option<Vec<u8>> {
+    fn key_of_rule(&self, rule: &Rule, target: &Pattern) -> Option<Vec<u8>> {
         let tool = (!self.0.is_empty() && rule.selector.verbs == [Verb::Call]).then(|| tool_of(target))??;
         let sieve = self.0.get(&tool)?;
-        demands(rule)
+        required_texts(rule)
             .find(|(argument, _)| *argument == sieve.argument)
             .map(|(_, texts)| sieve.key_of_texts(&tool, &texts))
     }
@@ -61,7 +67,7 @@ impl Sieves {
     }
 }
 
-impl Sieve {
+impl IndexedArgument {
     fn key_of_texts(&self, tool: &str, texts: &Language) -> Vec<u8> {
         let shared = if self.is_from_end { texts.literal_suffix() } else { texts.literal_prefix() };
         self.key(tool, &shared, texts.is_literal())
@@ -78,12 +84,12 @@ impl Sieve {
     }
 }
 
-fn tool_of(target: &Target) -> Option<String> {
-    if let Things::Texts(_, names) = &target.things { names.as_literal() } else { None }
+fn tool_of(target: &Pattern) -> Option<String> {
+    if let PatternKind::Texts(_, names) = &target.kind { names.as_literal() } else { None }
 }
 
 /// Each argument that must be among some texts, or the condition is false whatever its other literals come to.
-fn demands(rule: &Rule) -> impl Iterator<Item = (&str, Language)> {
+fn required_texts(rule: &Rule) -> impl Iterator<Item = (&str, Language)> {
     let typed = rule.condition.iter().flat_map(|it| it.uses.typed_tests.iter().map(|place| &it.literals[*place]));
     typed.filter_map(|literal| {
         literal.tested_argument().zip(match &literal.kind {

@@ -3,11 +3,11 @@
 mod arguments;
 mod trie;
 
-pub use self::arguments::Sieves;
+pub use self::arguments::ArgumentIndex;
 use self::trie::Trie;
 use crate::pattern::host::Hosts;
 use crate::pattern::path;
-use crate::policy::{Endpoint, Reading, Target, Things, Verb};
+use crate::policy::{Endpoint, Interpretation, Pattern, PatternKind, Verb};
 use crate::ranges::Ranges;
 use crate::region::{Field, Point};
 
@@ -24,7 +24,7 @@ impl<T> Default for Index<T> {
 
 impl<T: Copy + Ord> Index<T> {
     /// The target is filed for the requests of this verb.
-    pub fn insert(&mut self, target: &Target, verb: Verb, item: T) {
+    pub fn insert(&mut self, target: &Pattern, verb: Verb, item: T) {
         keys(target, verb).iter().for_each(|key| self.add(key, item));
     }
 
@@ -63,7 +63,7 @@ impl<T: Copy + Ord> Index<T> {
     }
 
     /// In order. Without a target, that is all of them.
-    pub fn near(&self, target: Option<&Target>, verb: Verb) -> Vec<T> {
+    pub fn near(&self, target: Option<&Pattern>, verb: Verb) -> Vec<T> {
         target.map_or_else(|| self.all(), |target| self.near_keys(&keys(target, verb)))
     }
 
@@ -76,17 +76,19 @@ impl<T: Copy + Ord> Index<T> {
     }
 }
 
-pub fn keys(target: &Target, verb: Verb) -> Vec<Vec<u8>> {
-    match &target.things {
-        Things::Paths(globs) => globs.iter().map(|glob| [path::subject(glob.base()), "/"].concat().into()).collect(),
-        Things::Endpoint(endpoint) => endpoint_keys(endpoint, verb),
-        Things::Numbers(_, numbers) if numbers.iter().count() <= 4 => range_keys(numbers),
-        Things::Texts(Field::Name, names) if names.is_literal() => {
+pub fn keys(target: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
+    match &target.kind {
+        PatternKind::Paths(globs) => {
+            globs.iter().map(|glob| [path::subject(glob.base()), "/"].concat().into()).collect()
+        }
+        PatternKind::Endpoint(endpoint) => endpoint_keys(endpoint, verb),
+        PatternKind::Numbers(_, numbers) if numbers.iter().count() <= 4 => range_keys(numbers),
+        PatternKind::Texts(Field::Name, names) if names.is_literal() => {
             vec![(names.literal_prefix() + "\0").into()]
         }
         // A restriction on commands sees past wrappers, so it has no prefix and is near every grant, as it must be.
-        Things::Texts(_, texts) => vec![texts.literal_prefix().into()],
-        Things::Numbers(..) => vec![Vec::new()],
+        PatternKind::Texts(_, texts) => vec![texts.literal_prefix().into()],
+        PatternKind::Numbers(..) => vec![Vec::new()],
     }
 }
 
@@ -109,9 +111,10 @@ fn endpoint_keys(endpoint: &Endpoint, verb: Verb) -> Vec<Vec<u8>> {
             vec![key]
         }
         // Unless it is a grant, a range covers the names that resolve into it.
-        Hosts::Addresses(addresses) => {
-            range_keys(addresses).into_iter().chain((endpoint.reading != Reading::Grant).then(|| vec![NAMED])).collect()
-        }
+        Hosts::Addresses(addresses) => range_keys(addresses)
+            .into_iter()
+            .chain((endpoint.interpretation != Interpretation::Grant).then(|| vec![NAMED]))
+            .collect(),
     }
 }
 

@@ -58,7 +58,7 @@ fn first_word(word: &[Token]) -> Steps {
 }
 
 /// The same commands behind assignments and wrappers, in any directory, and with options between their words.
-pub fn disguised(text: &PatternText, home: &str) -> Result<Language, String> {
+pub fn with_aliases(text: &PatternText, home: &str) -> Result<Language, String> {
     let command = |words: Vec<Vec<Token>>| {
         let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
             (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),

@@ -253,7 +253,7 @@ impl Language {
 
     pub fn advance(&self, mut states: States, text: &str) -> States {
         for c in text.chars() {
-            if self.verdict(&states).is_some() {
+            if self.decided(&states).is_some() {
                 break;
             }
             states = self.step(&states, c);
@@ -276,7 +276,7 @@ impl Language {
     }
 
     /// The answer for every continuation, once no further character can change it.
-    pub fn verdict(&self, states: &States) -> Option<bool> {
+    pub fn decided(&self, states: &States) -> Option<bool> {
         let absorbs = |&at: &usize| self.0.get(at) == Some(&Step::Run(None)) && self.accepts(&self.settle(vec![at]));
         if states.0.is_empty() {
             Some(false)

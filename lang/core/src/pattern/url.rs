@@ -218,7 +218,7 @@ pub fn normal_path(path: &str) -> String {
 }
 
 /// Every path that a server might take this one for, the normal form first.
-pub fn readings(path: &str) -> Vec<String> {
+pub fn interpretations(path: &str) -> Vec<String> {
     if is_unambiguous(path) {
         return vec![path.to_owned()];
     }
@@ -276,13 +276,15 @@ fn climbing_without_parameters(path: &str) -> String {
 
 /// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
 /// Grants do not need to cover them, or no grant could name such a path.
-pub fn disguises(path: &str) -> Vec<String> {
+pub fn aliases(path: &str) -> Vec<String> {
     if is_unambiguous(path) {
         return Vec::new();
     }
-    let (decoded, plain) = (fewest_escapes(path), readings(path));
+    let (decoded, plain) = (fewest_escapes(path), interpretations(path));
     let bare = without_parameters(&decoded);
-    distinct(readings(&decoded).into_iter().chain(readings(&bare)).filter(|reading| !plain.contains(reading)))
+    distinct(
+        interpretations(&decoded).into_iter().chain(interpretations(&bare)).filter(|reading| !plain.contains(reading)),
+    )
 }
 
 fn distinct(paths: impl Iterator<Item = String>) -> Vec<String> {

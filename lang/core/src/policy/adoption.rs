@@ -1,6 +1,6 @@
 //! Holds a policy to the assertions of another.
 
-use super::{Block, Claim, Literal, LiteralKind, Policy, RelationId};
+use super::{Block, Claim, Literal, LiteralKind, Policy, RelationRef};
 
 impl Policy {
     /// Replaces its assertions by those of `other` at these places, whose guards keep their own helper rules. One in a
@@ -30,7 +30,7 @@ impl Policy {
 fn renumber(literals: &mut [Literal], offset: usize) {
     for literal in literals {
         match &mut literal.kind {
-            LiteralKind::Relation(RelationId::Defined(relation), _) => *relation += offset,
+            LiteralKind::Relation(RelationRef::Defined(relation), _) => *relation += offset,
             LiteralKind::Not { literals, .. } => renumber(literals, offset),
             LiteralKind::Any { alternatives, .. } => {
                 alternatives.iter_mut().for_each(|literals| renumber(literals, offset))

@@ -97,7 +97,7 @@ pub struct Literal {
 
 #[derive(Clone, Debug)]
 pub enum LiteralKind {
-    Relation(RelationId, Vec<Expr>),
+    Relation(RelationRef, Vec<Expr>),
     /// `shared` are the variables that it has in common with its surroundings.
     Not {
         literals: Vec<Literal>,
@@ -260,8 +260,8 @@ impl Literal {
         let can_take =
             |target: &Expr, source: &Expr| known(source) && (target.as_variable().is_some() || known(target));
         match &self.kind {
-            LiteralKind::Relation(RelationId::Builtin(_), _) => true,
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Builtin(_), _) => true,
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 relations[*relation].modes.iter().any(|mode| mode.iter().all(|column| known(&arguments[*column])))
             }
             LiteralKind::Bind(left, right) => can_take(left, right) || can_take(right, left),
@@ -273,7 +273,7 @@ impl Literal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum RelationId {
+pub enum RelationRef {
     Builtin(Builtin),
     /// A place in [`super::Policy::relations`].
     Defined(usize),

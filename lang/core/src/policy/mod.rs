@@ -1,7 +1,7 @@
 //! A resolved policy: every name bound, every pattern compiled, every condition checked.
 
 mod adoption;
-mod claims;
+mod assertions;
 mod condition;
 mod order;
 mod selector;
@@ -19,7 +19,7 @@ use polc_syntax::text;
 use crate::pattern::Language;
 use crate::pattern::path::Anchors;
 use crate::region::{Field, Region};
-pub use claims::*;
+pub use assertions::*;
 pub use condition::*;
 pub use order::evaluation_order;
 pub use selector::*;
@@ -52,7 +52,7 @@ pub struct Policy {
     pub modelled: Vec<String>,
     pub possible_grants: Vec<PossibleGrant<Selector>>,
     /// The params, lets and relations that nothing reads.
-    pub unread: Vec<(String, Span)>,
+    pub unused_names: Vec<(String, Span)>,
 }
 
 /// Where a statement stands. Tasks and tools are places in the policy's lists.
@@ -253,7 +253,7 @@ impl PossibleGrant<Selector> {
 
 impl Verb {
     /// Whether both are about files, or both about the network. A reader gives one verb for each such family.
-    pub fn is_akin_to(self, other: Verb) -> bool {
+    pub fn is_same_family(self, other: Verb) -> bool {
         self == other || self.is_file() && other.is_file() || self.is_outbound() && other.is_outbound()
     }
 }

@@ -44,7 +44,7 @@ impl Verb {
 
 /// How a target is read where it leaves something unsaid: always so that less is possible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
+pub enum Interpretation {
     /// Narrow, and a name reaches public addresses only.
     Grant,
     /// An omitted port is 443, and a command is taken as spelt.
@@ -53,7 +53,7 @@ pub enum Reading {
     Wide,
 }
 
-impl Reading {
+impl Interpretation {
     pub fn of_except(self) -> Self {
         if self == Self::Wide { Self::Narrow } else { Self::Wide }
     }
@@ -63,27 +63,27 @@ impl Reading {
 pub struct Selector {
     /// As written, with the `delete` that `write` includes.
     pub verbs: Vec<Verb>,
-    pub targets: Vec<Target>,
-    pub except: Vec<Target>,
+    pub patterns: Vec<Pattern>,
+    pub except: Vec<Pattern>,
     /// The requests of those verbs that it matches.
     matched: Region,
     /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
     raw_connections: Region,
     /// The part of `matched` that is also held against what a request may be in disguise.
-    disguised: Region,
+    aliased: Region,
 }
 
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct Pattern {
     pub span: Span,
     pub written: String,
-    pub things: Things,
+    pub kind: PatternKind,
     /// Whether it is a command's pattern with `^`, which does not see what a command starts in turn.
     pub is_direct: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Things {
+pub enum PatternKind {
     Paths(Vec<PathGlob>),
     Endpoint(Box<Endpoint>),
     /// Ports, syscalls or capabilities.
@@ -94,7 +94,7 @@ pub enum Things {
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    pub reading: Reading,
+    pub interpretation: Interpretation,
     pub hosts: Hosts,
     pub ports: Ranges,
     pub at: Option<Ranges>,
@@ -106,19 +106,19 @@ pub struct Endpoint {
 }
 
 impl Selector {
-    pub fn new(verbs: Vec<Verb>, reading: Reading, targets: Vec<Target>, except: Vec<Target>) -> Self {
+    pub fn new(verbs: Vec<Verb>, reading: Interpretation, targets: Vec<Pattern>, except: Vec<Pattern>) -> Self {
         let matched = union(&targets).without(&union(&except));
         let mut raw_connections = Region::FALSE;
-        if verbs == [Verb::Http] && reading == Reading::Wide {
-            raw_connections = Region::any(targets.iter().map(Target::raw_connections))
-                .without(&Region::any(except.iter().map(Target::freed_connections)));
+        if verbs == [Verb::Http] && reading == Interpretation::Wide {
+            raw_connections = Region::any(targets.iter().map(Pattern::raw_connections))
+                .without(&Region::any(except.iter().map(Pattern::freed_connections)));
         }
         let disguised = if targets.iter().all(|target| !target.is_direct) {
             matched.clone()
         } else {
-            Region::any(targets.iter().filter(|it| !it.is_direct).map(Target::region)).without(&union(&except))
+            Region::any(targets.iter().filter(|it| !it.is_direct).map(Pattern::region)).without(&union(&except))
         };
-        Self { verbs, targets, except, matched, raw_connections, disguised }
+        Self { verbs, patterns: targets, except, matched, raw_connections, aliased: disguised }
     }
 
     /// The requests of this verb that the selector matches.
@@ -132,8 +132,8 @@ impl Selector {
     }
 
     /// The same for what a request may be in disguise, such as the command that `sh -c` starts.
-    pub fn disguised_region(&self, verb: Verb) -> &Region {
-        if self.verbs.contains(&verb) { &self.disguised } else { self.region(verb) }
+    pub fn alias_region(&self, verb: Verb) -> &Region {
+        if self.verbs.contains(&verb) { &self.aliased } else { self.region(verb) }
     }
 
     pub fn concerns(&self, verb: Verb) -> bool {
@@ -141,12 +141,12 @@ impl Selector {
     }
 
     /// The requests of a verb that concerns it which one of its targets names, before any `except`.
-    pub fn named_by(&self, target: &Target, verb: Verb) -> Region {
+    pub fn named_by(&self, target: &Pattern, verb: Verb) -> Region {
         if self.is_raw(verb) { target.raw_connections() } else { target.region() }
     }
 
     /// The requests of such a verb which one of its exceptions takes out.
-    pub fn freed_by(&self, except: &Target, verb: Verb) -> Region {
+    pub fn freed_by(&self, except: &Pattern, verb: Verb) -> Region {
         if self.is_raw(verb) { except.freed_connections() } else { except.region() }
     }
 
@@ -161,17 +161,17 @@ impl Selector {
     }
 }
 
-fn union(targets: &[Target]) -> Region {
-    Region::any(targets.iter().map(Target::region))
+fn union(targets: &[Pattern]) -> Region {
+    Region::any(targets.iter().map(Pattern::region))
 }
 
-impl Target {
+impl Pattern {
     pub fn region(&self) -> Region {
-        match &self.things {
-            Things::Paths(globs) => Region::paths(globs),
-            Things::Endpoint(endpoint) => endpoint.connections().and(&endpoint.requests()),
-            Things::Numbers(field, numbers) => Region::numbers(*field, numbers.clone()),
-            Things::Texts(field, texts) => Region::texts(*field, texts),
+        match &self.kind {
+            PatternKind::Paths(globs) => Region::paths(globs),
+            PatternKind::Endpoint(endpoint) => endpoint.connections().and(&endpoint.requests()),
+            PatternKind::Numbers(field, numbers) => Region::numbers(*field, numbers.clone()),
+            PatternKind::Texts(field, texts) => Region::texts(*field, texts),
         }
     }
 
@@ -186,11 +186,11 @@ impl Target {
     }
 
     pub fn paths(&self) -> &[PathGlob] {
-        if let Things::Paths(globs) = &self.things { globs } else { &[] }
+        if let PatternKind::Paths(globs) = &self.kind { globs } else { &[] }
     }
 
     pub fn endpoint(&self) -> Option<&Endpoint> {
-        if let Things::Endpoint(endpoint) = &self.things { Some(endpoint) } else { None }
+        if let PatternKind::Endpoint(endpoint) = &self.kind { Some(endpoint) } else { None }
     }
 }
 
@@ -200,21 +200,27 @@ impl Endpoint {
         static PUBLIC: LazyLock<Region> = LazyLock::new(|| Region::numbers(Field::Address, address::public().clone()));
         let is_exactly = |field, text| Region::texts(field, &Language::literal(text));
         let programs = self.programs.as_ref().map_or(Region::TRUE, |globs| {
-            let unknown = if self.reading == Reading::Wide { is_exactly(Field::Program, "") } else { Region::FALSE };
+            let unknown = if self.interpretation == Interpretation::Wide {
+                is_exactly(Field::Program, "")
+            } else {
+                Region::FALSE
+            };
             Region::any(globs.iter().map(|glob| Region::texts(Field::Program, glob.language())).chain([unknown]))
         });
         let within = |addresses: &Ranges| Region::numbers(Field::Address, addresses.clone());
         let at = self.at.as_ref().map_or(Region::TRUE, within);
         let (unnamed, localhost) = (|| is_exactly(Field::Host, ""), || is_exactly(Field::Host, LOCALHOST));
         let loopback = || Region::any([localhost(), unnamed()]).and(&within(&address::loopback()));
-        let hosts = match (&self.hosts, self.reading) {
-            (Hosts::Any, Reading::Grant) if self.at.is_none() => Region::any([unnamed(), PUBLIC.clone(), loopback()]),
+        let hosts = match (&self.hosts, self.interpretation) {
+            (Hosts::Any, Interpretation::Grant) if self.at.is_none() => {
+                Region::any([unnamed(), PUBLIC.clone(), loopback()])
+            }
             (Hosts::Any, _) => Region::TRUE,
-            (Hosts::Localhost, Reading::Grant) => loopback(),
+            (Hosts::Localhost, Interpretation::Grant) => loopback(),
             (Hosts::Localhost, _) => Region::any([localhost(), within(&address::loopback())]),
-            (Hosts::Names(names), Reading::Grant) if self.at.is_none() => named(names).and(&PUBLIC),
+            (Hosts::Names(names), Interpretation::Grant) if self.at.is_none() => named(names).and(&PUBLIC),
             (Hosts::Names(names), _) => named(names),
-            (Hosts::Addresses(addresses), Reading::Grant) => unnamed().and(&within(addresses)),
+            (Hosts::Addresses(addresses), Interpretation::Grant) => unnamed().and(&within(addresses)),
             (Hosts::Addresses(addresses), _) => within(addresses),
         };
         Region::all([Region::numbers(Field::Port, self.ports.clone()), hosts, at, programs])

@@ -14,12 +14,12 @@ pub struct Approval {
     pub groups: Vec<String>,
     pub quorum: u64,
     pub timeout_seconds: Option<u64>,
-    pub lasts: Lasts,
+    pub lifetime: ApprovalLifetime,
 }
 
 /// Shorter is less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lasts {
+pub enum ApprovalLifetime {
     Once,
     Seconds(u64),
     Session,

@@ -5,7 +5,7 @@ use polc_syntax::source::Origin;
 use polc_syntax::text;
 use polc_syntax::value::Value;
 
-use super::{Expr, Target, Things, Verb};
+use super::{Expr, Pattern, PatternKind, Verb};
 use crate::pattern::Language;
 use crate::region::Field;
 
@@ -62,11 +62,11 @@ pub fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = 
 
 impl Tool {
     /// Its calls, as the target of a selector.
-    pub fn target(&self) -> Target {
-        Target {
+    pub fn pattern(&self) -> Pattern {
+        Pattern {
             span: self.origin.span,
             written: self.written.clone(),
-            things: Things::Texts(Field::Name, self.names.clone()),
+            kind: PatternKind::Texts(Field::Name, self.names.clone()),
             is_direct: false,
         }
     }
@@ -76,7 +76,7 @@ impl Tool {
     }
 
     /// Why a call with these arguments does not fit, if it does not.
-    pub fn misfit(&self, arguments: &Value) -> Option<String> {
+    pub fn mismatch(&self, arguments: &Value) -> Option<String> {
         let Value::Object(given) = arguments else { return Some("its arguments are not an object".into()) };
         for Parameter { name, is_optional, argument_type } in &self.parameters {
             match given.get(name) {

@@ -88,7 +88,7 @@ impl Automaton {
         }
         named.sort_unstable();
         named.dedup();
-        let (accepts, verdict) = (self.language.accepts(&members), self.language.verdict(&members));
+        let (accepts, verdict) = (self.language.accepts(&members), self.language.decided(&members));
         self.places.insert(members.clone(), self.states.len());
         self.states.push(State { members, accepts, verdict, named, classes, weight, next: Vec::new() });
         self.states.len() - 1

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use polc_syntax::ast::{self, Outcome, Spanned, StatementKind, Step, Text};
+use polc_syntax::ast::{self, GivenResult, Spanned, StatementKind, Step, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{FileId, Origin};
 use polc_syntax::text::Word;
@@ -12,7 +12,7 @@ use polc_syntax::value;
 use super::load::Files;
 use super::{Resolver, SANDBOX_KEYS, every, resolve_file};
 use crate::policy::{
-    Assertion, BUILT_IN_LABELS, Claim, GapsIn, Policy, Promise, Reading, Test, TestStep, Waived, Waiver,
+    Assertion, BUILT_IN_LABELS, Claim, GapSubject, Interpretation, Policy, Promise, Test, TestStep, Waived, Waiver,
 };
 use crate::request::Request;
 
@@ -67,8 +67,11 @@ impl Resolver<'_> {
         guard: Option<&ast::Literal>,
         origin: &Origin,
     ) -> Option<Claim> {
-        let selector =
-            self.selector(selector, if promise == Promise::Always { Reading::Grant } else { Reading::Wide }, origin);
+        let selector = self.selector(
+            selector,
+            if promise == Promise::Always { Interpretation::Grant } else { Interpretation::Wide },
+            origin,
+        );
         let (condition, _) = self.guard(guard, selector.as_ref(), None)?;
         Some(Claim::Answer { promise, selector: Box::new(selector?), condition })
     }
@@ -123,13 +126,13 @@ impl Resolver<'_> {
             Step::Given { request, outcome } => {
                 let request = self.request(request)?;
                 let (approved, result) = match outcome {
-                    Outcome::Refused => return Some(TestStep::Refused(request)),
-                    Outcome::WentAhead => (None, None),
-                    Outcome::Approved { approval, approver } => {
+                    GivenResult::Refused => return Some(TestStep::Refused(request)),
+                    GivenResult::WentAhead => (None, None),
+                    GivenResult::Approved { approval, approver } => {
                         (self.approval_named(approval).map(|_| Some((approval.value.clone(), approver.clone())))?, None)
                     }
-                    Outcome::Returned(value) => (None, Some(Ok(value.clone()))),
-                    Outcome::Failed(text) => (None, Some(Err(text.clone()))),
+                    GivenResult::Returned(value) => (None, Some(Ok(value.clone()))),
+                    GivenResult::Failed(text) => (None, Some(Err(text.clone()))),
                 };
                 if result.is_some() && !matches!(request, Request::Call(..)) {
                     return self.error(Code::Misplaced, step.span, "only a `call` returns or fails");
@@ -149,13 +152,13 @@ impl Resolver<'_> {
             let kind = |selector: &&ast::Selector| GAP_KINDS.contains(&&*selector.verbs[0].value);
             let named = selector.as_ref().filter(|_| *is_gap).filter(kind);
             let subject = if *is_gap {
-                let gaps = named.map_or(Some(GapsIn::Anything), |named| resolver.gaps_in(named));
+                let gaps = named.map_or(Some(GapSubject::Anything), |named| resolver.gaps_in(named));
                 resolver.word("target", subject).zip(gaps).map(|(target, gaps)| Waived::Gap(target, gaps))
             } else {
                 resolver.warning(subject)
             };
             let selector = (selector.as_ref().filter(|_| named.is_none()))
-                .map_or(Some(None), |selector| resolver.selector(selector, Reading::Wide, origin).map(Some));
+                .map_or(Some(None), |selector| resolver.selector(selector, Interpretation::Wide, origin).map(Some));
             let reason = resolver.reason(Some(because))?.filter(|reason| !reason.trim().is_empty());
             let because =
                 reason.or_else(|| resolver.error(Code::InvalidValue, because.span, "a waiver must say why"))?;
@@ -164,18 +167,18 @@ impl Resolver<'_> {
     }
 
     /// `setting KEY`, `default VERB` and `unmodelled VERB` have the form of a selector.
-    fn gaps_in(&mut self, syntax: &ast::Selector) -> Option<GapsIn> {
-        let (kind, targets) = (&*syntax.verbs[0].value, &syntax.targets);
+    fn gaps_in(&mut self, syntax: &ast::Selector) -> Option<GapSubject> {
+        let (kind, targets) = (&*syntax.verbs[0].value, &syntax.patterns);
         let is_plain = syntax.except.is_empty() && targets.at.is_empty() && targets.from.is_empty();
         let ([_], [item], true) = (&syntax.verbs[..], &targets.items[..], is_plain) else {
             return self.error(Code::InvalidValue, syntax.span, format!("`{kind}` takes one word here"));
         };
         let word = Text { value: item.text.clone(), span: item.span };
         match kind {
-            "default" => self.word("verb", &word).map(GapsIn::Default),
-            "unmodelled" => self.word("verb", &word).map(GapsIn::Unmodelled),
+            "default" => self.word("verb", &word).map(GapSubject::Default),
+            "unmodelled" => self.word("verb", &word).map(GapSubject::Unmodelled),
             _ => match SANDBOX_KEYS.iter().copied().find(|key| *key == word.value) {
-                Some(key) => Some(GapsIn::Setting(key)),
+                Some(key) => Some(GapSubject::Setting(key)),
                 None => {
                     self.report(Diagnostic::unknown("setting", &word.value, word.span, SANDBOX_KEYS.iter().copied()))
                 }

@@ -6,7 +6,7 @@ use petgraph::graphmap::DiGraphMap;
 use polc_syntax::Placement;
 use polc_syntax::ast::{Claim, Statement, StatementKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::source::{FileId, SourceFile, Sources, Span, Wording};
+use polc_syntax::source::{Authorship, FileId, SourceFile, Sources, Span};
 use polc_syntax::{limits, text};
 
 use crate::document::{Document, Loader, Location, Piece};
@@ -140,11 +140,11 @@ impl Loading<'_> {
             let within = |origin: &std::ops::Range<usize>| Placement::Within(Span::new(file, origin.clone()));
             let (text, placement, wording) = match piece {
                 Piece::Written(range) => {
-                    (&document.text[range.clone()], Placement::At(file, range.start), Wording::Written)
+                    (&document.text[range.clone()], Placement::At(file, range.start), Authorship::Written)
                 }
-                Piece::Quoted { statements, origin } => (&**statements, within(origin), Wording::Written),
-                Piece::Translated { statements, origin } => (&**statements, within(origin), Wording::Translated),
-                Piece::Implied { statements, origin } => (&**statements, within(origin), Wording::Implied),
+                Piece::Quoted { statements, origin } => (&**statements, within(origin), Authorship::Written),
+                Piece::Translated { statements, origin } => (&**statements, within(origin), Authorship::Translated),
+                Piece::Implied { statements, origin } => (&**statements, within(origin), Authorship::Implied),
             };
             let parsed = polc_syntax::parse_statements(
                 text,

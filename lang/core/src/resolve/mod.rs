@@ -95,7 +95,7 @@ fn resolve_file(
         relations: Vec::new(),
         relation_ids: HashMap::new(),
         column_types: Vec::new(),
-        room_for_targets: polc_syntax::limits::TARGETS,
+        room_for_targets: polc_syntax::limits::PATTERNS,
     };
     resolver.bind_params(settings);
     resolver.bind_lets();
@@ -112,7 +112,7 @@ fn resolve_file(
         assertions: resolver.assertions(files, root, settings)?,
         tests: resolver.tests(),
         waivers: resolver.waivers(),
-        unread: resolver.unread(),
+        unused_names: resolver.unread(),
         rules,
         tasks: outline.tasks.iter().map(|name| name.value.clone()).collect(),
         unmodelled: outline.files.iter().flat_map(|file| files.unmodelled[file.index()].clone()).collect(),

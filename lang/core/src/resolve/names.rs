@@ -235,7 +235,7 @@ impl<'a> Resolver<'a> {
             _ if count >= room => self.error(
                 Code::TooLarge,
                 span,
-                format!("the policy expands to more than the limit of {} targets", limits::TARGETS),
+                format!("the policy expands to more than the limit of {} targets", limits::PATTERNS),
             ),
             _ => Some(()),
         }

@@ -2,11 +2,11 @@
 
 use polc_syntax::Placement;
 use polc_syntax::ast::StatementKind;
-use polc_syntax::source::{Span, Wording};
+use polc_syntax::source::{Authorship, Span};
 
 use super::Resolver;
 use super::load::Files;
-use crate::policy::{PossibleGrant, Reading, Selector};
+use crate::policy::{Interpretation, PossibleGrant, Selector};
 
 impl Resolver<'_> {
     pub(super) fn possible_grants(&mut self, files: &Files) -> Vec<PossibleGrant<Selector>> {
@@ -31,7 +31,7 @@ impl Resolver<'_> {
         let statements = polc_syntax::parse_statements(
             &text,
             Placement::Within(span),
-            Wording::Translated,
+            Authorship::Translated,
             &mut room,
             self.diagnostics,
         );
@@ -40,7 +40,11 @@ impl Resolver<'_> {
         // A command is taken as spelt. Elsewhere what the selector leaves unsaid, such as a port, may be anything.
         let is_command = decision.selector.verbs.first().is_some_and(|verb| verb.value == "run");
         // Read widely, a `from` would also match a program that is not known.
-        let is_narrow = is_command || !decision.selector.targets.from.is_empty();
-        self.selector(&decision.selector, if is_narrow { Reading::Narrow } else { Reading::Wide }, &statement.origin)
+        let is_narrow = is_command || !decision.selector.patterns.from.is_empty();
+        self.selector(
+            &decision.selector,
+            if is_narrow { Interpretation::Narrow } else { Interpretation::Wide },
+            &statement.origin,
+        )
     }
 }

@@ -7,7 +7,9 @@ use polc_syntax::source::Origin;
 
 use super::Resolver;
 use crate::linux;
-use crate::policy::{Amount, Approver, Block, Denial, Effect, Label, Limit, Period, Reading, Rule, TRUSTED, Verb};
+use crate::policy::{
+    Amount, Approver, Block, Denial, Effect, Interpretation, Label, Limit, Period, Rule, TRUSTED, Verb,
+};
 
 /// Each unknown name is compared with every known one, and more errors than this would only bury the first.
 const MOST_ERRORS: usize = 200;
@@ -39,7 +41,7 @@ impl<'a> Resolver<'a> {
 
     fn rule(&mut self, block: Block, origin: &Origin, syntax: &ast::Decision) -> Option<Rule> {
         let effect = syntax.effect;
-        let reading = if effect == Effect::Allow { Reading::Grant } else { Reading::Wide };
+        let reading = if effect == Effect::Allow { Interpretation::Grant } else { Interpretation::Wide };
         let selector = self.selector(&syntax.selector, reading, origin);
         let guard = self.guard(syntax.guard.as_ref(), selector.as_ref(), syntax.because.as_ref());
         let denial = self.denial(syntax, selector.as_ref().is_none_or(|selector| selector.verbs == [Verb::Syscall]));
@@ -104,7 +106,8 @@ impl<'a> Resolver<'a> {
     pub(super) fn limits(&mut self) -> Vec<Limit> {
         self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Limit { selector, amount, period, because } = kind else { return None };
-            let (selector, measure) = (resolver.selector(selector, Reading::Wide, origin), resolver.amount(amount));
+            let (selector, measure) =
+                (resolver.selector(selector, Interpretation::Wide, origin), resolver.amount(amount));
             let (period, selector, measure) = (resolver.word("period", period)?, selector?, measure?);
             match measure {
                 Amount::Requests(_) if period == Period::Request => {
@@ -146,7 +149,7 @@ impl<'a> Resolver<'a> {
             let StatementKind::Label { name, selector, guard } = kind else { return None };
             let selector = resolver.selector(
                 selector,
-                if name.value == TRUSTED { Reading::Narrow } else { Reading::Wide },
+                if name.value == TRUSTED { Interpretation::Narrow } else { Interpretation::Wide },
                 origin,
             );
             let (condition, _) = resolver.guard(guard.as_ref(), selector.as_ref(), None)?;

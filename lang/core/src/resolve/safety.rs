@@ -5,7 +5,7 @@ use polc_syntax::source::Span;
 use polc_syntax::text;
 
 use crate::linux;
-use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationId, Variable};
+use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Variable};
 
 /// Nested alternatives are revisited as their surroundings bind more, which could take exponential time.
 const MOST_VISITS: usize = 5_000_000;
@@ -99,7 +99,7 @@ impl<'r> Binder<'r> {
         }
         let Some(literal) = stuck.first() else { return Ok(bound) };
         let (needed, callee) = match &literal.kind {
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 let Relation { name, modes, .. } = &self.relations[*relation];
                 (
                     modes.iter().flatten().filter_map(|column| arguments[*column].as_variable()).collect(),

@@ -2,7 +2,7 @@
 
 use polc_syntax::ast::{self, Item, ItemKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
-use polc_syntax::source::{Origin, Wording};
+use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::{self, Word};
 
 use super::names::Expanded;
@@ -12,14 +12,14 @@ use crate::pattern::host::{self, Hosts};
 use crate::pattern::path::PathGlob;
 use crate::pattern::url::UrlPattern;
 use crate::pattern::{self, PatternText, address, command, direct};
-use crate::policy::{Endpoint, Reading, Selector, Target, Things, Verb};
+use crate::policy::{Endpoint, Interpretation, Pattern, PatternKind, Selector, Verb};
 use crate::ranges::Ranges;
 use crate::region::Field;
 
 /// What a list of targets has in common.
 struct Shared {
     verb: Verb,
-    reading: Reading,
+    reading: Interpretation,
     methods: Option<Vec<String>>,
     at: Option<Ranges>,
     programs: Option<Vec<PathGlob>>,
@@ -29,13 +29,18 @@ struct Shared {
 const STEPS_PER_TARGET: usize = 64;
 
 impl Resolver<'_> {
-    pub(super) fn selector(&mut self, syntax: &ast::Selector, reading: Reading, origin: &Origin) -> Option<Selector> {
+    pub(super) fn selector(
+        &mut self,
+        syntax: &ast::Selector,
+        reading: Interpretation,
+        origin: &Origin,
+    ) -> Option<Selector> {
         let mut verbs = self.verbs(&syntax.verbs)?;
         if verbs.contains(&Verb::Write) && !verbs.contains(&Verb::Delete) {
             verbs.push(Verb::Delete);
         }
-        let details = self.check_details(syntax, verbs[0], reading, origin.wording);
-        let targets = self.targets(&syntax.targets, verbs[0], reading);
+        let details = self.check_details(syntax, verbs[0], reading, origin.authorship);
+        let targets = self.targets(&syntax.patterns, verbs[0], reading);
         let except = every(syntax.except.iter().map(|except| self.targets(except, verbs[0], reading.of_except())));
         details.and(Some(Selector::new(verbs, reading, targets?, except?.into_iter().flatten().collect())))
     }
@@ -55,15 +60,21 @@ impl Resolver<'_> {
     }
 
     /// Whether `at`, `from` and methods stand where they mean something.
-    fn check_details(&mut self, syntax: &ast::Selector, verb: Verb, reading: Reading, wording: Wording) -> Option<()> {
-        let detail = |targets: &ast::Targets| targets.at.first().or(targets.from.first()).map(|item| item.span);
+    fn check_details(
+        &mut self,
+        syntax: &ast::Selector,
+        verb: Verb,
+        reading: Interpretation,
+        wording: Authorship,
+    ) -> Option<()> {
+        let detail = |targets: &ast::Patterns| targets.at.first().or(targets.from.first()).map(|item| item.span);
         // Elsewhere an `at` after `except` is likely meant for the grant, but `except "**"` alone would leave nothing.
-        let names_addresses = |except: &&ast::Targets| {
+        let names_addresses = |except: &&ast::Patterns| {
             except.from.is_empty()
                 && matches!(&except.items[..], [item] if item.text == "**")
-                && reading == Reading::Grant
+                && reading == Interpretation::Grant
         };
-        let (on_targets, on_except) = (detail(&syntax.targets), syntax.except.iter().find_map(detail));
+        let (on_targets, on_except) = (detail(&syntax.patterns), syntax.except.iter().find_map(detail));
         let misplaced = syntax.except.iter().filter(|except| !names_addresses(except)).find_map(detail);
         let method = syntax.except.iter().find_map(|except| except.methods.first()).filter(|_| verb != Verb::Http);
         let (span, message) = match (on_targets, on_except, method) {
@@ -71,15 +82,17 @@ impl Resolver<'_> {
             (Some(span), ..) | (_, Some(span), _) if !matches!(verb, Verb::Connect | Verb::Http) => {
                 (span, format!("`at` and `from` are for `connect` and `http`, not for `{verb}`"))
             }
-            _ if wording == Wording::Translated => return Some(()),
-            (Some(span), ..) if reading != Reading::Grant => (span, "`at` and `from` are for grants only".to_owned()),
+            _ if wording == Authorship::Translated => return Some(()),
+            (Some(span), ..) if reading != Interpretation::Grant => {
+                (span, "`at` and `from` are for grants only".to_owned())
+            }
             _ if let Some(span) = misplaced => (span, "`at` and `from` come before `except`".to_owned()),
             _ => return Some(()),
         };
         self.error(Code::Misplaced, span, message)
     }
 
-    fn targets(&mut self, syntax: &ast::Targets, verb: Verb, reading: Reading) -> Option<Vec<Target>> {
+    fn targets(&mut self, syntax: &ast::Patterns, verb: Verb, reading: Interpretation) -> Option<Vec<Pattern>> {
         let at = self.list(&syntax.at, |resolver, item| {
             let text = resolver.quoted(item, "an address range")?.to_string();
             let range = address::parse_range(&text)
@@ -105,7 +118,7 @@ impl Resolver<'_> {
             resolver.spend_targets(weight(&things), item.span)?;
             let is_direct = marked.is_some();
             let written = marked.unwrap_or_else(|| item.text.glob()).to_string();
-            Some(Target { span: item.span, written, things, is_direct })
+            Some(Pattern { span: item.span, written, kind: things, is_direct })
         });
         at.and(programs).and(unambiguous).and(targets)
     }
@@ -161,23 +174,23 @@ impl Resolver<'_> {
         self.check(Code::InvalidPattern, item.span, globs)
     }
 
-    fn things(&mut self, item: &Expanded, shared: &Shared) -> Option<Things> {
+    fn things(&mut self, item: &Expanded, shared: &Shared) -> Option<PatternKind> {
         let things = match shared.verb {
             Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
-                return self.paths(item).map(Things::Paths);
+                return self.paths(item).map(PatternKind::Paths);
             }
             Verb::Connect | Verb::Udp => endpoint(&self.quoted(item, "a host")?, shared),
             Verb::Http => url(&self.quoted(item, "a URL")?, shared),
             Verb::Listen if item.kind == ItemKind::Word => return self.quoted(item, "a list of ports").and(None),
-            Verb::Listen => host::parse_ports(&item.text.plain()).map(|ports| Things::Numbers(Field::Port, ports)),
-            Verb::Syscall => return self.syscalls(item).map(|members| Things::Numbers(Field::Syscall, members)),
+            Verb::Listen => host::parse_ports(&item.text.plain()).map(|ports| PatternKind::Numbers(Field::Port, ports)),
+            Verb::Syscall => return self.syscalls(item).map(|members| PatternKind::Numbers(Field::Syscall, members)),
             Verb::Capability => {
                 let name = item.text.plain();
                 let name = name
                     .strip_prefix("CAP_")
                     .filter(|_| item.kind == ItemKind::Word || linux::capability(&name).is_some());
                 let members = self.members(item, "capability", name, linux::CAPABILITIES.iter().copied())?;
-                Ok(Things::Numbers(Field::Capability, members))
+                Ok(PatternKind::Numbers(Field::Capability, members))
             }
             Verb::Env => names(&self.quoted(item, "a variable's name")?),
             Verb::Call if item.kind == ItemKind::Word && !item.text.plain().starts_with('@') => {
@@ -185,23 +198,27 @@ impl Resolver<'_> {
             }
             Verb::Call => names(&self.quoted(item, "a tool's name")?),
             Verb::Run => {
-                let read = if shared.reading == Reading::Wide { command::disguised } else { command::exact };
+                let read = if shared.reading == Interpretation::Wide { command::with_aliases } else { command::exact };
                 read(&self.quoted(item, "a command")?, &self.anchors.home)
-                    .map(|commands| Things::Texts(Field::Command, commands))
+                    .map(|commands| PatternKind::Texts(Field::Command, commands))
             }
         };
         self.check(Code::InvalidPattern, item.span, things)
     }
 
     /// `text` is what follows the `^` of a command's pattern.
-    fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Reading) -> Option<Things> {
+    fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Interpretation) -> Option<PatternKind> {
         let commands = match reading {
-            Reading::Wide => direct::restricted(text, &self.anchors.home),
-            Reading::Grant | Reading::Narrow => {
+            Interpretation::Wide => direct::restricted(text, &self.anchors.home),
+            Interpretation::Grant | Interpretation::Narrow => {
                 Err("`^` is for restrictions; this matches as it is spelt anyway".into())
             }
         };
-        self.check(Code::InvalidPattern, item.span, commands.map(|commands| Things::Texts(Field::Command, commands)))
+        self.check(
+            Code::InvalidPattern,
+            item.span,
+            commands.map(|commands| PatternKind::Texts(Field::Command, commands)),
+        )
     }
 
     fn syscalls(&mut self, item: &Expanded) -> Option<Ranges> {
@@ -242,33 +259,33 @@ impl Resolver<'_> {
 }
 
 /// How many targets' worth of memory a compiled target takes.
-fn weight(things: &Things) -> usize {
+fn weight(things: &PatternKind) -> usize {
     let of = |language: &pattern::Language| language.size() / STEPS_PER_TARGET;
     let of_globs = |globs: &[PathGlob]| globs.iter().map(|glob| 1 + of(glob.language())).sum::<usize>();
     match things {
-        Things::Paths(globs) => of_globs(globs),
-        Things::Endpoint(endpoint) => {
+        PatternKind::Paths(globs) => of_globs(globs),
+        PatternKind::Endpoint(endpoint) => {
             let names = if let Hosts::Names(names) = &endpoint.hosts { of(names) } else { 0 };
             1 + names + endpoint.paths.as_ref().map_or(0, of) + endpoint.programs.as_ref().map_or(0, Vec::len)
         }
-        Things::Numbers(..) => 1,
-        Things::Texts(_, texts) => 1 + of(texts),
+        PatternKind::Numbers(..) => 1,
+        PatternKind::Texts(_, texts) => 1 + of(texts),
     }
 }
 
-fn names(text: &PatternText) -> Result<Things, String> {
+fn names(text: &PatternText) -> Result<PatternKind, String> {
     if text.to_string().is_empty() {
         Err("a name cannot be empty".into())
     } else {
-        Ok(Things::Texts(Field::Name, pattern::names(text)?))
+        Ok(PatternKind::Texts(Field::Name, pattern::names(text)?))
     }
 }
 
 impl Shared {
     fn endpoint(&self, hosts: Hosts, ports: Option<Ranges>, usual_port: u16) -> Endpoint {
-        let is_wide = self.reading == Reading::Wide;
+        let is_wide = self.reading == Interpretation::Wide;
         Endpoint {
-            reading: self.reading,
+            interpretation: self.reading,
             hosts,
             ports: ports.unwrap_or_else(|| if is_wide { host::all_ports() } else { Ranges::one(usual_port.into()) }),
             at: self.at.clone(),
@@ -281,20 +298,20 @@ impl Shared {
     }
 }
 
-fn endpoint(text: &PatternText, shared: &Shared) -> Result<Things, String> {
+fn endpoint(text: &PatternText, shared: &Shared) -> Result<PatternKind, String> {
     let (hosts, ports) = host::parse_endpoint(text)?;
     if shared.verb == Verb::Udp && matches!(hosts, Hosts::Names(_)) {
         return Err("`udp` takes addresses, since a datagram carries no name".into());
     }
-    Ok(Things::Endpoint(Box::new(shared.endpoint(hosts, ports, 443))))
+    Ok(PatternKind::Endpoint(Box::new(shared.endpoint(hosts, ports, 443))))
 }
 
-fn url(text: &PatternText, shared: &Shared) -> Result<Things, String> {
-    let parse = if shared.reading == Reading::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
+fn url(text: &PatternText, shared: &Shared) -> Result<PatternKind, String> {
+    let parse = if shared.reading == Interpretation::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
     let UrlPattern { scheme, hosts, ports, paths, separators } = parse(text)?;
     let endpoint = shared.endpoint(hosts, ports, scheme.default_port());
-    Ok(Things::Endpoint(Box::new(Endpoint {
-        scheme: (shared.reading != Reading::Wide).then_some(scheme),
+    Ok(PatternKind::Endpoint(Box::new(Endpoint {
+        scheme: (shared.reading != Interpretation::Wide).then_some(scheme),
         paths,
         separators,
         ..endpoint

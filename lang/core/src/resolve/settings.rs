@@ -10,7 +10,8 @@ use polc_syntax::value::{Decimal, Number};
 use super::{Resolver, every};
 use crate::pattern::path::PathGlob;
 use crate::policy::{
-    Approval, Block, Credential, Injection, Lasts, Reading, Resource, SandboxSetting, Setting, User, Verb,
+    Approval, ApprovalLifetime, Block, Credential, Injection, Interpretation, Resource, SandboxSetting, Setting, User,
+    Verb,
 };
 
 pub const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
@@ -115,10 +116,10 @@ impl Resolver<'_> {
                 ("group", _) => groups.push(self.string(setting)?),
                 ("quorum", _) => quorums.push(self.count(setting)?),
                 ("timeout", _) => timeouts.push(self.seconds(setting)?),
-                (_, "once") => durations.push(Lasts::Once),
-                (_, "session") => durations.push(Lasts::Session),
+                (_, "once") => durations.push(ApprovalLifetime::Once),
+                (_, "session") => durations.push(ApprovalLifetime::Session),
                 _ if setting.values[0].kind == ItemKind::Number => {
-                    durations.push(Lasts::Seconds(self.seconds(setting)?))
+                    durations.push(ApprovalLifetime::Seconds(self.seconds(setting)?))
                 }
                 _ => {
                     return self.error(
@@ -140,7 +141,8 @@ impl Resolver<'_> {
                 format!("`{}` needs {quorum} people, but names fewer and no group", name.value),
             );
         }
-        let (timeout_seconds, lasts) = (timeouts.into_iter().min(), durations.into_iter().min().unwrap_or(Lasts::Once));
+        let (timeout_seconds, lasts) =
+            (timeouts.into_iter().min(), durations.into_iter().min().unwrap_or(ApprovalLifetime::Once));
         Some(Approval {
             origin: origin.clone(),
             name: name.value.clone(),
@@ -148,7 +150,7 @@ impl Resolver<'_> {
             groups,
             quorum,
             timeout_seconds,
-            lasts,
+            lifetime: lasts,
         })
     }
 
@@ -170,7 +172,7 @@ impl Resolver<'_> {
             (None, None, vec![], vec![], vec![]);
         every(settings.iter().map(|setting| {
             match (self.key(setting, "credential", CREDENTIAL_KEYS)?, &setting.selector) {
-                (_, Some(syntax)) => match self.selector(syntax, Reading::Narrow, origin)? {
+                (_, Some(syntax)) => match self.selector(syntax, Interpretation::Narrow, origin)? {
                     selector if selector.verbs == [Verb::Http] => applies_to.push(selector),
                     _ => {
                         return self.error(
@@ -232,7 +234,8 @@ impl Resolver<'_> {
         let blocks = self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Sandbox(settings) = kind else { return None };
             let entry = |syntax: &ast::Setting| {
-                let origin = Origin { span: syntax.span, text: setting_text(syntax).into(), wording: origin.wording };
+                let origin =
+                    Origin { span: syntax.span, text: setting_text(syntax).into(), authorship: origin.authorship };
                 Some(SandboxSetting { origin, block, setting: resolver.sandbox_setting(syntax)? })
             };
             Some(settings.iter().filter_map(entry).collect::<Vec<_>>())

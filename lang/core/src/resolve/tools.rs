@@ -10,7 +10,7 @@ use polc_syntax::value::Value;
 use super::{Resolver, every};
 use crate::pattern::{self, Language};
 use crate::policy::{
-    ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Selector, Target, Things, Tool, Uses, Verb,
+    ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Pattern, PatternKind, Selector, Tool, Uses, Verb,
 };
 use crate::region::{Field, Point, Region};
 
@@ -29,9 +29,9 @@ fn overlap(region: &Region, names: &Language) -> bool {
     }
 }
 
-fn meets(target: &Target, names: &Language) -> bool {
-    match &target.things {
-        Things::Texts(Field::Name, own) if let Some(name) = own.as_literal() => names.matches(&name),
+fn meets(target: &Pattern, names: &Language) -> bool {
+    match &target.kind {
+        PatternKind::Texts(Field::Name, own) if let Some(name) = own.as_literal() => names.matches(&name),
         _ => overlap(&target.region(), names),
     }
 }
@@ -124,8 +124,8 @@ impl Resolver<'_> {
     pub(super) fn tools_matching(&self, selector: &Selector) -> Vec<usize> {
         let Index { by_name, patterns } = &self.tool_index;
         let name =
-            |target: &Target| if let Things::Texts(_, names) = &target.things { names.as_literal() } else { None };
-        let mut places: Vec<usize> = match selector.targets.iter().map(name).collect::<Option<Vec<_>>>() {
+            |target: &Pattern| if let PatternKind::Texts(_, names) = &target.kind { names.as_literal() } else { None };
+        let mut places: Vec<usize> = match selector.patterns.iter().map(name).collect::<Option<Vec<_>>>() {
             Some(names) => {
                 names.iter().filter_map(|name| by_name.get(name)).flatten().chain(patterns).copied().collect()
             }
@@ -133,7 +133,7 @@ impl Resolver<'_> {
         };
         places.sort_unstable();
         places.dedup();
-        let is_matched = |names: &Language| selector.targets.iter().any(|target| meets(target, names));
+        let is_matched = |names: &Language| selector.patterns.iter().any(|target| meets(target, names));
         places.retain(|place| {
             let names = &self.tools[*place].names;
             if selector.except.is_empty() { is_matched(names) } else { overlap(selector.region(Verb::Call), names) }
@@ -154,7 +154,7 @@ impl Resolver<'_> {
 
     pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[usize]) -> Option<()> {
         let Some(read_at) = uses.inputs.get(&Input::Args) else { return Some(()) };
-        let check = |target: &Target| {
+        let check = |target: &Pattern| {
             if tools.iter().any(|tool| meets(target, &self.tools[*tool].names)) {
                 return Some(());
             }
@@ -168,14 +168,14 @@ impl Resolver<'_> {
             );
             self.unknown(name, error.related(*read_at, "they are read here").help(help))
         };
-        every(selector.targets.iter().map(check))?;
+        every(selector.patterns.iter().map(check))?;
         self.check_fields(uses, tools)
     }
 
     /// See [`Uses::typed_tests`]. A pattern of names may also match a tool that has no declaration.
     pub(super) fn typed_tests(&self, literals: &[Literal], selector: &Selector, tools: &[usize]) -> Vec<usize> {
-        let is_one_name = |target: &Target| matches!(&target.things, Things::Texts(_, names) if names.is_literal());
-        if tools.is_empty() || !selector.targets.iter().all(is_one_name) {
+        let is_one_name = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if names.is_literal());
+        if tools.is_empty() || !selector.patterns.iter().all(is_one_name) {
             return Vec::new();
         }
         let suits = |literal: &Literal, parameter: &Parameter| match (&literal.kind, &parameter.argument_type) {

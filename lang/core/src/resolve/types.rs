@@ -10,7 +10,7 @@ use super::tools::no_such_argument;
 use crate::eval::operations;
 use crate::policy::{
     Aggregate, Aggregator, ArgumentType, Builtin, Condition, Conversion, Expr, Function, Input, Literal, LiteralKind,
-    RelationId, TextPattern,
+    RelationRef, TextPattern,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,23 +85,23 @@ impl Type {
     }
 }
 
-pub fn columns(resolver: &Resolver, relation: RelationId) -> Vec<Type> {
+pub fn columns(resolver: &Resolver, relation: RelationRef) -> Vec<Type> {
     use Kind::{Event, Null, Object, Text, Time};
     let kinds: &[Kind] = match relation {
-        RelationId::Defined(index) => return resolver.column_types[index].clone(),
-        RelationId::Builtin(Builtin::Message | Builtin::Approved) => &[Event, Text, Text],
-        RelationId::Builtin(Builtin::Called) => &[Event, Text, Object],
-        RelationId::Builtin(Builtin::Returned) => &[Event, Text, Object, Null],
-        RelationId::Builtin(Builtin::Failed) => &[Event, Text, Object, Text],
-        RelationId::Builtin(Builtin::Refused | Builtin::Labeled | Builtin::Author) => &[Event, Text],
-        RelationId::Builtin(Builtin::Happened) => &[Event, Time],
-        RelationId::Builtin(Builtin::Edge) => &[Event, Event],
-        RelationId::Builtin(Builtin::Parent | Builtin::Ancestor) => &[Event],
-        RelationId::Builtin(Builtin::Tainted | Builtin::Role) => &[Text],
+        RelationRef::Defined(index) => return resolver.column_types[index].clone(),
+        RelationRef::Builtin(Builtin::Message | Builtin::Approved) => &[Event, Text, Text],
+        RelationRef::Builtin(Builtin::Called) => &[Event, Text, Object],
+        RelationRef::Builtin(Builtin::Returned) => &[Event, Text, Object, Null],
+        RelationRef::Builtin(Builtin::Failed) => &[Event, Text, Object, Text],
+        RelationRef::Builtin(Builtin::Refused | Builtin::Labeled | Builtin::Author) => &[Event, Text],
+        RelationRef::Builtin(Builtin::Happened) => &[Event, Time],
+        RelationRef::Builtin(Builtin::Edge) => &[Event, Event],
+        RelationRef::Builtin(Builtin::Parent | Builtin::Ancestor) => &[Event],
+        RelationRef::Builtin(Builtin::Tainted | Builtin::Role) => &[Text],
     };
     let mut columns: Vec<Type> =
         kinds.iter().map(|kind| if *kind == Null { Type::Any } else { Type::Is(*kind) }).collect();
-    if relation == RelationId::Builtin(Builtin::Message) {
+    if relation == RelationRef::Builtin(Builtin::Message) {
         columns[1] = Type::Choice(["user", "assistant", "system"].map(String::from).into());
     }
     columns
@@ -183,7 +183,7 @@ impl Checker<'_, '_> {
             LiteralKind::Relation(relation, arguments) => {
                 let mut columns = columns(self.resolver, *relation);
                 if let (
-                    RelationId::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed),
+                    RelationRef::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed),
                     [_, Expr::Constant(Value::Text(tool)), ..],
                 ) = (relation, &arguments[..])
                 {

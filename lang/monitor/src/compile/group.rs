@@ -1,7 +1,7 @@
 //! Gathers the literals of a conjunction that can be evaluated when one event arrives.
 
 use polc_core::policy::{
-    Arithmetic, Builtin, Comparison, Expr, Function, Input, Literal, LiteralKind, RelationId, Variable,
+    Arithmetic, Builtin, Comparison, Expr, Function, Input, Literal, LiteralKind, RelationRef, Variable,
 };
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
@@ -113,10 +113,10 @@ impl Group {
         self.members.push(place);
         self.mentions.extend(&waiting.variables);
         match &waiting.literal.kind {
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Happened), columns) => {
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Happened), columns) => {
                 self.times.extend(columns[1].as_variable())
             }
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled), columns) => {
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Labeled), columns) => {
                 self.labels.extend(columns[1].as_variable())
             }
             _ => {}
@@ -185,7 +185,7 @@ impl Compiler<'_> {
 
     fn extend(&self, frame: &mut Frame, plan: &Plan, group: &mut Group, waiting: &Waiting, is_seed: bool) -> bool {
         let Waiting { literal, reach, variables } = waiting;
-        if let LiteralKind::Relation(RelationId::Builtin(Builtin::Ancestor), event) = &literal.kind {
+        if let LiteralKind::Relation(RelationRef::Builtin(Builtin::Ancestor), event) = &literal.kind {
             let Some(anchor) = group.anchor.filter(|anchor| is_seed || variables.contains(anchor)) else {
                 return false;
             };

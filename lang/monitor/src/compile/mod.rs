@@ -9,7 +9,7 @@ mod views;
 
 use std::collections::{BTreeSet, HashMap};
 
-use polc_core::policy::{Clause, Condition, Expr, Policy, Relation, RelationId, Variable};
+use polc_core::policy::{Clause, Condition, Expr, Policy, Relation, RelationRef, Variable};
 use polc_syntax::source::Span;
 
 use self::reach::{Reaches, RelationReach};
@@ -118,7 +118,7 @@ impl Compiler<'_> {
     /// The program's relation that stands for one of the policy's, when it is called so.
     fn form(&mut self, original: usize, mut calling: Calling) -> Form {
         let (relation, reach) =
-            (&self.policy.relations[original], self.reaches.of_relation(RelationId::Defined(original)));
+            (&self.policy.relations[original], self.reaches.of_relation(RelationRef::Defined(original)));
         let is_recursive = !relation.cycle.is_empty();
         let is_crowded = self.forms[original].len() >= MOST_FORMS && !self.forms[original].contains_key(&calling);
         if is_recursive || is_crowded || relation.clauses.is_empty() {

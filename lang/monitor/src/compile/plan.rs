@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use polc_core::policy::{Builtin, Expr, Literal, LiteralKind, RelationId, Variable};
+use polc_core::policy::{Builtin, Expr, Literal, LiteralKind, RelationRef, Variable};
 use polc_core::resolve::safety::Binder;
 
 use super::group::Group;
@@ -115,7 +115,7 @@ impl Compiler<'_> {
     /// Whether a view can start from it.
     pub(super) fn is_seed(&self, frame: &Frame, waiting: &Waiting) -> bool {
         match &waiting.literal.kind {
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Ancestor), _) => true,
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Ancestor), _) => true,
             LiteralKind::Relation(relation, _) => {
                 self.reaches.is_listable(*relation) && !Self::is_current(frame, &waiting.reach)
             }
@@ -151,7 +151,7 @@ impl Compiler<'_> {
                 Rank::Enumeration
             }
             LiteralKind::Relation(relation, _) => {
-                let is_narrow = *reach == Reach::Request || matches!(relation, RelationId::Builtin(_));
+                let is_narrow = *reach == Reach::Request || matches!(relation, RelationRef::Builtin(_));
                 if is_narrow || is_test || !variables.is_disjoint(bound) { Rank::Lookup } else { Rank::Listing }
             }
             LiteralKind::Aggregate(aggregate) if aggregate.groups.iter().all(|group| bound.contains(group)) => {
@@ -167,10 +167,10 @@ impl Compiler<'_> {
         let Waiting { literal, reach, variables } = plan.waiting.remove(place);
         let after = self.bound_after(frame, &literal, &plan.bound);
         let kind = match &literal.kind {
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Tainted), label) => {
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Tainted), label) => {
                 self.read_taint(frame, plan, literal.span, &label[0])
             }
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 let is_on_arrival = Self::is_current(frame, &reach);
                 let is_given =
                     |column: &usize| arguments[*column].is_computable(&|variable| plan.bound.contains(&variable));
@@ -183,9 +183,9 @@ impl Compiler<'_> {
                 };
                 let (form, unbounded) = self.form(*relation, calling);
                 frame.note(unbounded);
-                LiteralKind::Relation(RelationId::Defined(form), arguments.clone())
+                LiteralKind::Relation(RelationRef::Defined(form), arguments.clone())
             }
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Returned | Builtin::Failed), arguments) => {
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Returned | Builtin::Failed), arguments) => {
                 if !Self::is_idle(plan, arguments, 2) {
                     self.program.arguments_read.insert(written_text(&arguments[1]));
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Builtin, Clause, Expr, Literal, LiteralKind, Relation, RelationId, Variable};
+use polc_core::policy::{Builtin, Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Variable};
 use polc_syntax::value::Value;
 
 use super::super::program::Trigger;
@@ -105,7 +105,7 @@ impl<'p> Reaches<'p> {
         let mut pending: Vec<&Literal> = clauses().flat_map(|clause| &clause.body.literals).collect();
         while let Some(literal) = pending.pop() {
             pending.extend(literal.parts().into_iter().flatten());
-            if let LiteralKind::Relation(RelationId::Defined(callee), _) = literal.kind {
+            if let LiteralKind::Relation(RelationRef::Defined(callee), _) = literal.kind {
                 self.settle(callee);
             }
         }
@@ -163,22 +163,22 @@ impl<'p> Reaches<'p> {
         if let Reach::Events(events) = self.of_all(&clause.body.literals) { events.first().copied() } else { None }
     }
 
-    pub fn of_relation(&self, relation: RelationId) -> RelationReach {
+    pub fn of_relation(&self, relation: RelationRef) -> RelationReach {
         match relation {
-            RelationId::Defined(relation) => self.known[relation].unwrap_or(RelationReach::Anything),
-            RelationId::Builtin(Builtin::Role) => RelationReach::Request,
-            RelationId::Builtin(Builtin::Parent | Builtin::Ancestor | Builtin::Tainted) => RelationReach::Anything,
-            RelationId::Builtin(builtin) => {
+            RelationRef::Defined(relation) => self.known[relation].unwrap_or(RelationReach::Anything),
+            RelationRef::Builtin(Builtin::Role) => RelationReach::Request,
+            RelationRef::Builtin(Builtin::Parent | Builtin::Ancestor | Builtin::Tainted) => RelationReach::Anything,
+            RelationRef::Builtin(builtin) => {
                 RelationReach::Event { column: usize::from(builtin == Builtin::Edge), is_anchored: true }
             }
         }
     }
 
     /// Whether all its rows can be listed, each when its event arrives.
-    pub fn is_listable(&self, relation: RelationId) -> bool {
+    pub fn is_listable(&self, relation: RelationRef) -> bool {
         let needs_nothing = match relation {
-            RelationId::Defined(relation) => self.relations[relation].modes.contains(&Vec::new()),
-            RelationId::Builtin(_) => true,
+            RelationRef::Defined(relation) => self.relations[relation].modes.contains(&Vec::new()),
+            RelationRef::Builtin(_) => true,
         };
         needs_nothing && self.of_relation(relation).is_per_event()
     }
@@ -209,7 +209,7 @@ impl<'p> Reaches<'p> {
         let reach = literals.iter().map(|literal| self.of(literal)).fold(Reach::Nothing, Reach::and);
         let Reach::Events(events) = reach else { return reach };
         let edge = |literal: &Literal| match &literal.kind {
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Edge), ends) => {
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Edge), ends) => {
                 ends[0].as_variable().zip(ends[1].as_variable())
             }
             _ => None,
@@ -244,10 +244,10 @@ impl<'p> Reaches<'p> {
             let reach = self.of(literal);
             match relation {
                 _ if !reach.is_event(anchor) && reach != Reach::SomeEvent => None,
-                RelationId::Defined(relation) => self.triggers[*relation].clone(),
-                RelationId::Builtin(Builtin::Author | Builtin::Happened | Builtin::Edge) => None,
-                RelationId::Builtin(Builtin::Refused) => Some(vec![(Builtin::Refused, None)]),
-                RelationId::Builtin(builtin) => Some(vec![(*builtin, written_text(&arguments[1]))]),
+                RelationRef::Defined(relation) => self.triggers[*relation].clone(),
+                RelationRef::Builtin(Builtin::Author | Builtin::Happened | Builtin::Edge) => None,
+                RelationRef::Builtin(Builtin::Refused) => Some(vec![(Builtin::Refused, None)]),
+                RelationRef::Builtin(builtin) => Some(vec![(*builtin, written_text(&arguments[1]))]),
             }
         };
         literals.iter().filter_map(of_literal).min_by_key(|triggers| triggers.iter().any(|(_, text)| text.is_none()))

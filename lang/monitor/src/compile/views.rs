@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use polc_core::policy::{Builtin, Comparison, Expr, Literal, LiteralKind, RelationId, Variable};
+use polc_core::policy::{Builtin, Comparison, Expr, Literal, LiteralKind, RelationRef, Variable};
 use polc_syntax::source::Span;
 
 use super::super::program::{Keep, Layout, Source, Unbounded, View};
@@ -69,7 +69,7 @@ impl Compiler<'_> {
         let event = frame.spare.unwrap_or_else(|| frame.fresh());
         frame.spare = Some(event);
         let labeled =
-            LiteralKind::Relation(RelationId::Builtin(Builtin::Labeled), vec![Expr::Variable(event), label.clone()]);
+            LiteralKind::Relation(RelationRef::Builtin(Builtin::Labeled), vec![Expr::Variable(event), label.clone()]);
         let (keys, listed): (Variables, _) =
             label.as_variable().into_iter().partition(|label| plan.bound.contains(label));
         let mut group = Group::default();
@@ -99,7 +99,7 @@ impl Compiler<'_> {
             });
         frame.note(unbounded);
         LiteralKind::Relation(
-            RelationId::Defined(relation),
+            RelationRef::Defined(relation),
             leading().chain(read_as.into_iter().map(Expr::Variable)).collect(),
         )
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern;
 use polc_core::policy::{
-    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId,
+    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationRef,
     TestStep, Tool, Variable, Verb,
 };
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -72,14 +72,14 @@ pub fn strings_of_value(value: &Value) -> Vec<&str> {
 fn name_arguments<'a>(literal: &'a Literal, columns: &Columns) -> Vec<(Kind, &'a Expr)> {
     let LiteralKind::Relation(relation, arguments) = &literal.kind else { return Vec::new() };
     let places = match relation {
-        RelationId::Builtin(Builtin::Tainted) => vec![(0, Kind::Label)],
-        RelationId::Builtin(Builtin::Labeled) => vec![(1, Kind::Label)],
-        RelationId::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => vec![(1, Kind::Tool)],
-        RelationId::Builtin(Builtin::Approved) => vec![(1, Kind::Approval)],
-        RelationId::Builtin(Builtin::Message) => vec![(1, Kind::Speaker)],
-        RelationId::Builtin(Builtin::Role) => vec![(0, Kind::Role)],
-        RelationId::Builtin(_) => Vec::new(),
-        RelationId::Defined(relation) => {
+        RelationRef::Builtin(Builtin::Tainted) => vec![(0, Kind::Label)],
+        RelationRef::Builtin(Builtin::Labeled) => vec![(1, Kind::Label)],
+        RelationRef::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => vec![(1, Kind::Tool)],
+        RelationRef::Builtin(Builtin::Approved) => vec![(1, Kind::Approval)],
+        RelationRef::Builtin(Builtin::Message) => vec![(1, Kind::Speaker)],
+        RelationRef::Builtin(Builtin::Role) => vec![(0, Kind::Role)],
+        RelationRef::Builtin(_) => Vec::new(),
+        RelationRef::Defined(relation) => {
             let own = columns.range((*relation, 0, Kind::Label)..(*relation + 1, 0, Kind::Label));
             own.map(|(_, column, kind)| (*column, *kind)).collect()
         }
@@ -131,7 +131,7 @@ fn names<'a>(policy: &'a Policy, condition: &'a Condition, columns: &Columns) ->
                 add(kind_of(left), strings(right));
                 add(kind_of(right), strings(left));
             }
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 for (column, argument) in arguments.iter().enumerate().filter(|(_, it)| kind_of(it).is_some()) {
                     let cells = policy.relations[*relation].facts.iter().filter_map(|row| row.get(column));
                     add(kind_of(argument), cells.flat_map(strings_of_value).collect());
@@ -148,7 +148,7 @@ fn defined_names(policy: &Policy) -> BTreeMap<Kind, BTreeSet<String>> {
     let selectors = (policy.rules.iter().map(|rule| &rule.selector))
         .chain(policy.labels.iter().map(|label| &label.selector))
         .chain(policy.limits.iter().map(|limit| &limit.selector));
-    let called = selectors.filter(|it| it.verbs == [Verb::Call]).flat_map(|it| it.targets.iter().chain(&it.except));
+    let called = selectors.filter(|it| it.verbs == [Verb::Call]).flat_map(|it| it.patterns.iter().chain(&it.except));
     let patterns = called.map(|target| &target.written).chain(policy.tools.iter().map(|tool| &tool.written));
     let tools = patterns.filter_map(|written| pattern::alternatives(written)).flatten();
     let labels = policy.labels.iter().map(|label| &*label.name).chain(BUILT_IN_LABELS);

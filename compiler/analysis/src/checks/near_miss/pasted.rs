@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Effect, Literal, LiteralKind, RelationId, Selector, Target};
+use polc_core::policy::{Effect, Literal, LiteralKind, Pattern, RelationRef, Selector};
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_solver::Formula;
@@ -38,19 +38,19 @@ pub fn run(checker: &Checker) {
 }
 
 /// The author's own targets that allow more when they fail to match.
-fn restricting_targets<'a>(checker: &Checker<'a>) -> Vec<(&'a Origin, &'a Selector, &'a Target)> {
+fn restricting_targets<'a>(checker: &Checker<'a>) -> Vec<(&'a Origin, &'a Selector, &'a Pattern)> {
     let policy = checker.policy;
     let rules = policy.rules.iter().map(|rule| {
-        let targets = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.targets };
+        let targets = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.patterns };
         (&rule.origin, &rule.selector, targets)
     });
-    let limits = policy.limits.iter().map(|limit| (&limit.origin, &limit.selector, &limit.selector.targets));
-    let labels = policy.labels.iter().map(|label| (&label.origin, &label.selector, &label.selector.targets));
+    let limits = policy.limits.iter().map(|limit| (&limit.origin, &limit.selector, &limit.selector.patterns));
+    let labels = policy.labels.iter().map(|label| (&label.origin, &label.selector, &label.selector.patterns));
     let own = rules.chain(limits).chain(labels).filter(|(origin, ..)| checker.is_own(origin));
     own.flat_map(|(origin, selector, targets)| targets.iter().map(move |target| (origin, selector, target))).collect()
 }
 
-fn brackets(checker: &Checker, selector: &Selector, target: &Target) -> Option<(String, String)> {
+fn brackets(checker: &Checker, selector: &Selector, target: &Pattern) -> Option<(String, String)> {
     let written = &target.written;
     if target.paths().is_empty() {
         return None;
@@ -71,10 +71,10 @@ fn brackets(checker: &Checker, selector: &Selector, target: &Target) -> Option<(
     }
     let inner = first?;
     let pasted = Request::Path(selector.verbs[0], checker.policy.anchors.resolve(written).ok()?).point();
-    let is_matched = [&selector.targets, &selector.except]
+    let is_matched = [&selector.patterns, &selector.except]
         .into_iter()
         .filter(|list| list.iter().any(|other| std::ptr::eq(other, target)))
-        .any(|list| Region::any(list.iter().map(Target::region)).contains(&pasted));
+        .any(|list| Region::any(list.iter().map(Pattern::region)).contains(&pasted));
     let message =
         format!("`[{inner}]` stands for one character, so {} does not match the path of that name", quoted(target));
     (!is_matched).then(|| (message, format!("write {}", quote(&(escaped + rest)))))
@@ -145,9 +145,9 @@ fn character(text: &str, typed: &BTreeSet<char>) -> Option<(String, String)> {
     ))
 }
 
-fn character_in_target(selector: &Selector, target: &Target, typed: &BTreeSet<char>) -> Option<(String, String)> {
+fn character_in_target(selector: &Selector, target: &Pattern, typed: &BTreeSet<char>) -> Option<(String, String)> {
     let (plain, _) = plain(&target.written, typed)?;
-    let has_both = selector.targets.iter().chain(&selector.except).any(|other| other.written == plain);
+    let has_both = selector.patterns.iter().chain(&selector.except).any(|other| other.written == plain);
     character(&target.written, typed).filter(|_| !has_both)
 }
 
@@ -156,7 +156,7 @@ fn strings_in<'a>(checker: &Checker<'a>, literal: &'a Literal) -> Vec<&'a str> {
     let mut found = match &literal.kind {
         LiteralKind::Relation(relation, arguments) => {
             let facts =
-                if let RelationId::Defined(it) = relation { &checker.policy.relations[*it].facts[..] } else { &[] };
+                if let RelationRef::Defined(it) = relation { &checker.policy.relations[*it].facts[..] } else { &[] };
             arguments.iter().flat_map(strings).chain(facts.iter().flatten().flat_map(strings_of_value)).collect()
         }
         LiteralKind::Compare(left, _, right) | LiteralKind::Bind(left, right) | LiteralKind::In(left, right) => {

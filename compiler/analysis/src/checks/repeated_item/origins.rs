@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::policy::{Builtin, Conversion, Expr, Literal, LiteralKind, RelationId, Variable};
+use polc_core::policy::{Builtin, Conversion, Expr, Literal, LiteralKind, RelationRef, Variable};
 
 /// A value that has both is the agent's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,7 +62,7 @@ impl Origins {
             |expr: &Expr| expr.as_variable().is_none_or(|own| mentions.iter().filter(|it| **it == own).count() > 1);
         for literal in literals {
             match &literal.kind {
-                LiteralKind::Relation(RelationId::Builtin(builtin), arguments) => match (builtin, &arguments[..]) {
+                LiteralKind::Relation(RelationRef::Builtin(builtin), arguments) => match (builtin, &arguments[..]) {
                     (Builtin::Returned, [_, _, asked, value]) if is_read(value) => {
                         self.raise(asked, Some(Origin::Lookup));
                         self.raise(value, Some(Origin::Lookup));
@@ -72,7 +72,7 @@ impl Origins {
                     }
                     _ => {}
                 },
-                LiteralKind::Relation(RelationId::Defined(_), arguments) => {
+                LiteralKind::Relation(RelationRef::Defined(_), arguments) => {
                     for argument in arguments {
                         self.raise(argument, Some(Origin::Lookup));
                     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Approver, Block, Effect, Lasts, Verb};
+use polc_core::policy::{ApprovalLifetime, Approver, Block, Effect, Verb};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::{Word, quote};
@@ -78,7 +78,7 @@ fn irreversible_gated(inquiry: &mut Inquiry) {
     (inquiry.waivable_as, inquiry.is_met_by_approval) = (Some(Code::UnguardedIrreversible), true);
     for label in labels {
         for verb in Verb::ALL.iter().copied().filter(|verb| label.selector.concerns(*verb)) {
-            for target in &label.selector.targets {
+            for target in &label.selector.patterns {
                 let labelled = model.labelled(label, target, verb, false);
                 for grant in inquiry.grants_near(verb, target) {
                     // What a tool's block grants is gated if every way to the tool is.
@@ -94,7 +94,7 @@ fn irreversible_gated(inquiry: &mut Inquiry) {
 fn tools_declared(inquiry: &mut Inquiry) {
     for (grant, verb) in inquiry.grants() {
         let near = inquiry.model.declarations(grant.near()).into_iter().map(|tool| &inquiry.policy.tools[tool]);
-        let declared = Formula::any(near.map(|tool| Formula::of(&tool.target().region())));
+        let declared = Formula::any(near.map(|tool| Formula::of(&tool.pattern().region())));
         inquiry.forbid(grant, verb, &declared.negated(), "allows a tool that has no declaration");
     }
 }
@@ -106,7 +106,7 @@ fn approvals_single_use(inquiry: &mut Inquiry) {
         return inquiry.note(Status::Unstated, None, "no rule asks a person");
     }
     for (place, approval) in policy.approvals.iter().enumerate() {
-        if approval.lasts != Lasts::Once && asked.contains(&Approver::Named(place)) {
+        if approval.lifetime != ApprovalLifetime::Once && asked.contains(&Approver::Named(place)) {
             let message = format!("one yes from {} also covers later requests", quote(&approval.name));
             inquiry.note(Status::Fails, Some(approval.origin.span), message);
         }

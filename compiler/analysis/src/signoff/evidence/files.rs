@@ -2,7 +2,7 @@
 
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Effect, Rule, SecretSource, Target, Things, Verb};
+use polc_core::policy::{Effect, Pattern, PatternKind, Rule, SecretSource, Verb};
 use polc_core::region::Region;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
@@ -98,11 +98,11 @@ pub const PROGRAMS_PROTECTED: Question = Question {
 };
 
 /// A pattern that cannot be read leaves the claim undecided, so that it is never passed over.
-fn paths(inquiry: &mut Inquiry, pattern: &str) -> Option<Target> {
+fn paths(inquiry: &mut Inquiry, pattern: &str) -> Option<Pattern> {
     let globs = PathGlob::parse(&PatternText::new(pattern), &inquiry.policy.anchors);
     let undecided = |why| inquiry.note(Status::Undecided, None, format!("cannot ask about {}: {why}", quote(pattern)));
-    let things = Things::Paths(globs.map_err(undecided).ok()?);
-    Some(Target { span: Span::default(), written: pattern.to_owned(), things, is_direct: false })
+    let things = PatternKind::Paths(globs.map_err(undecided).ok()?);
+    Some(Pattern { span: Span::default(), written: pattern.to_owned(), kind: things, is_direct: false })
 }
 
 fn close(inquiry: &mut Inquiry, verbs: &[Verb], pattern: &str, does: &str) {
@@ -119,13 +119,13 @@ fn close_protected(inquiry: &mut Inquiry, verbs: &[Verb], is_wanted: fn(&Rule) -
         inquiry.note(Status::Undecided, None, "the paths in std/protect could not be read");
     }
     for rule in rules {
-        for target in &rule.selector.targets {
+        for target in &rule.selector.patterns {
             close_part(inquiry, verbs, target, &target.region().and(rule.selector.region(verbs[0])), does);
         }
     }
 }
 
-fn close_part(inquiry: &mut Inquiry, verbs: &[Verb], near: &Target, part: &Region, does: &str) {
+fn close_part(inquiry: &mut Inquiry, verbs: &[Verb], near: &Pattern, part: &Region, does: &str) {
     for verb in verbs {
         for grant in inquiry.grants_near(*verb, near) {
             // A scratch directory is no excuse: some targets have none, and the workspace stays in sight within one.

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use polc_core::policy::{Effect, Policy, Target, Verb, Waived};
-use polc_solver::{Formula, Model, Outcome, Source, Witness};
+use polc_core::policy::{Effect, Pattern, Policy, Verb, Waived};
+use polc_solver::{Formula, Model, SearchResult, Source, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::text::Word;
@@ -30,7 +30,7 @@ pub struct Inquiry<'a> {
     pub is_met_by_approval: bool,
     cases: Vec<(Status, Option<Span>, Diagnostic)>,
     /// The targets of grants that fail already. One case each is enough.
-    failed: HashSet<*const Target>,
+    failed: HashSet<*const Pattern>,
     /// For what may fail, and apart from that for the rest, which must not use up the chance to show a failure.
     replays: [usize; 2],
 }
@@ -57,7 +57,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The grants of a verb that may overlap a target.
-    pub fn grants_near(&self, verb: Verb, near: &Target) -> Vec<Item<'a>> {
+    pub fn grants_near(&self, verb: Verb, near: &Pattern) -> Vec<Item<'a>> {
         let view = self.model.view(verb, Some(near));
         let parts = view.parts.iter().filter(|part| part.effect == Effect::Allow);
         let items = parts.filter_map(|part| match part.source {
@@ -97,13 +97,13 @@ impl<'a> Inquiry<'a> {
         for (status, requests, effect) in rungs.into_iter().flatten().filter(|(_, requests, _)| may_be(requests)) {
             let message = format!("{} {does}", grant.quoted());
             let (status, message, witness) = match (self.show(status, verb, &requests, effect), status) {
-                (Outcome::None, _) => continue,
-                (Outcome::Found(witness), _) => (status, message, Some(*witness)),
-                (Outcome::Unproved(why), Status::Fails) => {
+                (SearchResult::None, _) => continue,
+                (SearchResult::Found(witness), _) => (status, message, Some(*witness)),
+                (SearchResult::Unproved(why), Status::Fails) => {
                     (Status::Undecided, format!("neither proved nor refuted that {message}: {why}"), None)
                 }
                 // The rungs above are ruled out, so it is no worse than this.
-                (Outcome::Unproved(_), _) => (status, message, None),
+                (SearchResult::Unproved(_), _) => (status, message, None),
             };
             self.failed.extend((status == Status::Fails).then_some(key));
             let finding = grant.finding(Code::Unproved, message).shown_by(witness.as_ref());
@@ -111,13 +111,13 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    fn show(&mut self, status: Status, verb: Verb, requests: &Formula, effect: Effect) -> Outcome {
+    fn show(&mut self, status: Status, verb: Verb, requests: &Formula, effect: Effect) -> SearchResult {
         let replays = &mut self.replays[usize::from(status != Status::Fails)];
         if *replays >= MOST_REPLAYS {
-            return Outcome::Unproved("too many requests have been tried already".to_owned());
+            return SearchResult::Unproved("too many requests have been tried already".to_owned());
         }
         *replays += 1;
-        self.model.show(verb, requests, &|witness: &Witness| witness.answer(self.policy).effect <= effect)
+        self.model.find_witness(verb, requests, &|witness: &Witness| witness.answer(self.policy).effect <= effect)
     }
 
     /// These checks must find nothing. What they find only without the policy's waivers is waived.
@@ -150,7 +150,8 @@ impl<'a> Inquiry<'a> {
         }
         // Another tool does not deny what its format cannot speak of: a seccomp profile closes no host.
         let mut stated = self.policy.rules.iter().flat_map(|rule| &rule.selector.verbs);
-        let is_stated = self.verbs.is_empty() || stated.any(|it| self.verbs.iter().any(|verb| verb.is_akin_to(*it)));
+        let is_stated =
+            self.verbs.is_empty() || stated.any(|it| self.verbs.iter().any(|verb| verb.is_same_family(*it)));
         if !is_stated && is_translated(self.policy) {
             self.note(Status::Unstated, None, "the file is in another format, and has no rule on this");
         }
@@ -166,7 +167,7 @@ impl<'a> Inquiry<'a> {
             line: span.map(|span| sources.line(span)),
             lines: evidence(&finding),
             witness: finding.witness,
-            circumstances: *finding.circumstances,
+            circumstances: *finding.context,
         });
         (worst, cases)
     }

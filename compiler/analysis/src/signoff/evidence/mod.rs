@@ -7,7 +7,7 @@ mod network;
 mod process;
 
 use polc_core::policy::Verb;
-use polc_syntax::diagnostic::Circumstances;
+use polc_syntax::diagnostic::WitnessContext;
 use polc_syntax::text::Word;
 use serde::Serialize;
 
@@ -81,7 +81,7 @@ pub struct Case {
     /// A request that the evaluator has replayed.
     pub witness: Option<String>,
     #[serde(flatten)]
-    circumstances: Circumstances,
+    circumstances: WitnessContext,
     /// The witness and its circumstances, for a person.
     #[serde(skip)]
     pub lines: Vec<String>,

@@ -122,7 +122,7 @@ fn scoped_credentials(inquiry: &mut Inquiry) {
     }
     for credential in &policy.credentials {
         let name = quote(&credential.name);
-        for (selector, target) in credential.applies_to.iter().flat_map(|it| it.targets.iter().map(move |to| (it, to)))
+        for (selector, target) in credential.applies_to.iter().flat_map(|it| it.patterns.iter().map(move |to| (it, to)))
         {
             let is_one_host = target.endpoint().is_some_and(|endpoint| match &endpoint.hosts {
                 Hosts::Names(names) => names.as_literal().is_some(),

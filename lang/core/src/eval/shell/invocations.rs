@@ -11,7 +11,7 @@ use polc_syntax::value::Value;
 use super::Reader;
 use super::launchers::SHELLS;
 use super::recording::WrittenCommand;
-use crate::eval::solver::{Budget, Inputs, Solver};
+use crate::eval::query::{Budget, Inputs, QueryEvaluator};
 use crate::eval::table::Row;
 use crate::pattern::command;
 use crate::pattern::path::Anchors;
@@ -27,7 +27,7 @@ const MOST_VISITED: usize = 64;
 const INPUT_READERS: [&str; 5] = ["mapfile", "parallel", "read", "readarray", "xargs"];
 
 /// What expansion needs to know of the machine.
-pub trait Environment {
+pub trait ShellEnvironment {
     fn variable(&self, name: &str) -> Option<String>;
 
     /// Each name, with whether it is a directory and no link. Empty if it cannot be listed.
@@ -65,7 +65,7 @@ pub struct Invocation {
 
 pub(super) struct Expander<'a> {
     pub anchors: &'a Anchors,
-    pub environment: &'a dyn Environment,
+    pub environment: &'a dyn ShellEnvironment,
     /// What the line has assigned so far.
     pub variables: HashMap<String, String>,
     pub directory: String,
@@ -82,7 +82,7 @@ pub fn command_lines(policy: &Policy, request: &Request) -> Vec<String> {
         _ => return Vec::new(),
     };
     let (inputs, budget) = (Inputs::default().with(Input::Args, arguments.clone()), Budget::new());
-    let solver = Solver::new(policy, &inputs, &budget);
+    let solver = QueryEvaluator::new(policy, &inputs, &budget);
     let mut lines = Vec::new();
     for does in policy.declarations_of(tool).flat_map(|tool| &tool.does).filter(|does| does.verb == Verb::Run) {
         // The decision denies a call whose target cannot be computed.
@@ -97,7 +97,11 @@ pub fn command_lines(policy: &Policy, request: &Request) -> Vec<String> {
 }
 
 /// The line starts in the workspace of `anchors`. An error says which limit it is past.
-pub fn invocations(line: &str, anchors: &Anchors, environment: &dyn Environment) -> Result<Vec<Invocation>, String> {
+pub fn invocations(
+    line: &str,
+    anchors: &Anchors,
+    environment: &dyn ShellEnvironment,
+) -> Result<Vec<Invocation>, String> {
     let mut reader = Reader::new(line, anchors);
     reader.recording.commands = Some(Vec::new());
     reader.line(line);

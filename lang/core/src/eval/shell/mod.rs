@@ -17,7 +17,7 @@ use brush_parser::ast::{
 };
 use polc_syntax::limits;
 
-pub use self::invocations::{Environment, Form, Invocation, UNKNOWN, command_lines, invocations};
+pub use self::invocations::{Form, Invocation, ShellEnvironment, UNKNOWN, command_lines, invocations};
 use self::launchers::Launched;
 pub use self::launchers::language as launchers_language;
 use self::parsing::parse;

@@ -13,7 +13,7 @@ use polc_syntax::value::{Number, Value};
 
 use super::{Lowering, Part, names, variables_of};
 use crate::policy::{
-    Aggregator, Builtin, Clause, Conversion, Expr, Literal, LiteralKind, Merges, Relation, RelationId, Variable,
+    Aggregator, Builtin, Clause, Conversion, Expr, Literal, LiteralKind, Merges, Relation, RelationRef, Variable,
 };
 use crate::resolve::every;
 
@@ -48,7 +48,7 @@ struct Helper {
 /// Whether the literal lists the policy's own values: facts, or a list that is written out.
 fn is_constant(literal: &Literal, relations: &[Relation]) -> bool {
     match &literal.kind {
-        LiteralKind::Relation(RelationId::Defined(relation), _) => {
+        LiteralKind::Relation(RelationRef::Defined(relation), _) => {
             let Relation { uses, modes, .. } = &relations[*relation];
             !uses.reads_history && uses.inputs.is_empty() && modes.contains(&Vec::new())
         }
@@ -64,7 +64,7 @@ fn is_constant(literal: &Literal, relations: &[Relation]) -> bool {
 fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
     match &literal.kind {
         LiteralKind::In(_, list) => !matches!(list, Expr::Constant(_) | Expr::List(_)),
-        LiteralKind::Relation(RelationId::Defined(relation), _) => {
+        LiteralKind::Relation(RelationRef::Defined(relation), _) => {
             let Relation { merges, uses, cycle, .. } = &relations[*relation];
             merges.items && !uses.inputs.is_empty() && cycle.is_empty()
         }
@@ -77,7 +77,7 @@ fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
 
 /// Whether the literal is a helper rule or an aggregate in which a list's items could be looked up.
 fn is_lookup(literal: &Literal, relations: &[Relation]) -> bool {
-    matches!(literal.kind, LiteralKind::Relation(RelationId::Defined(_), _) | LiteralKind::Aggregate(_))
+    matches!(literal.kind, LiteralKind::Relation(RelationRef::Defined(_), _) | LiteralKind::Aggregate(_))
         && !takes_items(literal, relations)
 }
 
@@ -86,8 +86,8 @@ fn outputs(literal: &Literal, relations: &[Relation]) -> Vec<Variable> {
     match &literal.kind {
         LiteralKind::Relation(relation, arguments) => {
             let is_input = |column: &usize| match relation {
-                RelationId::Defined(relation) => relations[*relation].modes.iter().all(|mode| mode.contains(column)),
-                RelationId::Builtin(_) => false,
+                RelationRef::Defined(relation) => relations[*relation].modes.iter().all(|mode| mode.contains(column)),
+                RelationRef::Builtin(_) => false,
             };
             (0..arguments.len()).filter(|it| !is_input(it)).filter_map(|it| arguments[it].as_variable()).collect()
         }
@@ -190,8 +190,8 @@ pub(in crate::resolve) fn merges(clause: &Clause, relations: &[Relation]) -> Mer
         for (place, bound) in binders.sources(literals, wanted, relations) {
             match &literals[place].kind {
                 LiteralKind::In(_, list) => merges.items |= may_repeat(list),
-                LiteralKind::Relation(RelationId::Builtin(_), _) => merges.events = true,
-                LiteralKind::Relation(RelationId::Defined(relation), _) => merges.absorb(relations[*relation].merges),
+                LiteralKind::Relation(RelationRef::Builtin(_), _) => merges.events = true,
+                LiteralKind::Relation(RelationRef::Defined(relation), _) => merges.absorb(relations[*relation].merges),
                 LiteralKind::Any { alternatives, .. } => {
                     for alternative in alternatives {
                         within(alternative, &binders.before(place, given), &bound, relations, merges);
@@ -263,14 +263,14 @@ impl Lowering<'_, '_> {
                     }
                     *variables = variables_of(alternatives.iter().flatten(), Variable::MAX);
                 }
-                LiteralKind::Relation(RelationId::Builtin(builtin), arguments) => {
+                LiteralKind::Relation(RelationRef::Builtin(builtin), arguments) => {
                     if let Some(helper) = helper.filter(|helper| self.counts_each_event(*builtin, arguments, *helper)) {
                         let hides_event = arguments[0].as_variable().is_some_and(|event| event >= helper.first_own);
                         found.has_repeats |= hides_event && counting.aggregator == Aggregator::Sum;
                         found.distinguishing.extend(arguments.iter().filter_map(Expr::as_variable));
                     }
                 }
-                LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+                LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                     found.distinguishing.extend(arguments.iter().filter_map(Expr::as_variable));
                     if let Some((inlined, inner)) =
                         self.inline(*relation, arguments, span, &before, &bound, counting)?

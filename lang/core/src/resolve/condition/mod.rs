@@ -23,7 +23,7 @@ use super::types::{self, Type};
 use super::{Resolver, every};
 use crate::linux::{self, Syscall};
 use crate::policy::{
-    Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationId, Selector, Uses,
+    Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationRef, Selector, Uses,
     Variable, Verb,
 };
 use crate::region::{Field, Point};
@@ -213,8 +213,8 @@ impl Lowering<'_, '_> {
     /// A literal's form, free of anything that the order of literals or statements would change.
     fn outline_of(&self, literal: &Literal) -> String {
         let mut outline = match &literal.kind {
-            LiteralKind::Relation(RelationId::Defined(relation), _) => self.resolver.relations[*relation].name.clone(),
-            LiteralKind::Relation(RelationId::Builtin(builtin), _) => builtin.to_string(),
+            LiteralKind::Relation(RelationRef::Defined(relation), _) => self.resolver.relations[*relation].name.clone(),
+            LiteralKind::Relation(RelationRef::Builtin(builtin), _) => builtin.to_string(),
             other => format!("{:?}", std::mem::discriminant(other)),
         };
         let mut pending = literal.expressions();
@@ -298,11 +298,11 @@ impl Lowering<'_, '_> {
         Some(variable)
     }
 
-    fn relation(&mut self, name: &Text, arity: usize, span: Span) -> Option<RelationId> {
+    fn relation(&mut self, name: &Text, arity: usize, span: Span) -> Option<RelationRef> {
         let resolver = &mut *self.resolver;
         resolver.mention(&name.value);
-        let defined = resolver.relation_ids.get(&*name.value).map(|index| RelationId::Defined(*index));
-        let Some(relation) = defined.or_else(|| Builtin::from_word(&name.value).map(RelationId::Builtin)) else {
+        let defined = resolver.relation_ids.get(&*name.value).map(|index| RelationRef::Defined(*index));
+        let Some(relation) = defined.or_else(|| Builtin::from_word(&name.value).map(RelationRef::Builtin)) else {
             let known = resolver
                 .relations
                 .iter()
@@ -327,11 +327,11 @@ impl Lowering<'_, '_> {
         self.uses.can_fail |= columns.iter().any(|column| column.kind().is_none());
         self.uses.reads_history |= defined.is_none();
         match relation {
-            RelationId::Defined(index) => self.uses.absorb(&resolver.relations[index].uses, span),
-            RelationId::Builtin(Builtin::Labeled | Builtin::Tainted) => {
+            RelationRef::Defined(index) => self.uses.absorb(&resolver.relations[index].uses, span),
+            RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted) => {
                 self.uses.can_fail |= resolver.outline.has_guarded_label
             }
-            RelationId::Builtin(_) => {}
+            RelationRef::Builtin(_) => {}
         }
         Some(relation)
     }

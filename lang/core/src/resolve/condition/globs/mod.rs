@@ -18,7 +18,7 @@ use crate::pattern::PatternText;
 use crate::pattern::path::Anchors;
 use crate::policy::{
     Arithmetic, Clause, Condition, Conversion, Escapes, Expr, Function, Literal, LiteralKind, Provenance, Relation,
-    RelationId, Specialisation, TextPattern, Variable,
+    RelationRef, Specialisation, TextPattern, Variable,
 };
 use crate::resolve::Resolver;
 
@@ -215,7 +215,7 @@ impl Rewriter<'_> {
                 }
                 *variables = variables_of(alternatives.iter().flatten(), Variable::MAX);
             }
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 let callee = &self.analysis.relations[*relation];
                 if !callee.cycle.is_empty() && !own.is_empty() {
                     self.refuse(span, "a recursive rule");
@@ -234,7 +234,7 @@ impl Rewriter<'_> {
                     *relation = self.specialised(*relation, specialisation);
                 }
             }
-            LiteralKind::Relation(RelationId::Builtin(_), _) | LiteralKind::Compare(..) | LiteralKind::Has(..) => {}
+            LiteralKind::Relation(RelationRef::Builtin(_), _) | LiteralKind::Compare(..) | LiteralKind::Has(..) => {}
         }
         current.literals.push(Literal { span, kind });
     }

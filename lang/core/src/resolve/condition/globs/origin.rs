@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use polc_syntax::value::Value;
 
-use crate::policy::{Clause, Escapes, Expr, Literal, LiteralKind, Provenance, Relation, RelationId, Variable};
+use crate::policy::{Clause, Escapes, Expr, Literal, LiteralKind, Provenance, Relation, RelationRef, Variable};
 
 /// Nested alternatives are revisited until nothing changes, which could take exponential time.
 const MOST_VISITS: usize = 2_000_000;
@@ -100,10 +100,10 @@ impl<'r> Analysis<'r> {
         match &literal.kind {
             LiteralKind::Bind(left, right) => assigned(left, right).into_iter().chain(assigned(right, left)).collect(),
             LiteralKind::In(item, list) => Vec::from_iter(assigned(item, list)),
-            LiteralKind::Relation(RelationId::Builtin(_), _) => {
+            LiteralKind::Relation(RelationRef::Builtin(_), _) => {
                 literal.variables().into_iter().map(|variable| (variable, Some(Provenance::Outside))).collect()
             }
-            LiteralKind::Relation(RelationId::Defined(relation), arguments) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                 let Some(inputs) = self.inputs(*relation, arguments, place, scope, escapes) else { return Vec::new() };
                 let columns = arguments.iter().zip(self.columns(*relation, &inputs)).zip(&inputs);
                 let outputs = columns.filter(|(_, input)| input.is_none());

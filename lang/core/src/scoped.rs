@@ -6,7 +6,7 @@ use polc_syntax::source::Sources;
 use crate::policy::{Policy, Scope, ScopeNames};
 
 /// A policy without errors.
-pub struct Ready {
+pub struct ScopedPolicy {
     pub policy: Policy,
     pub sources: Sources,
     pub warnings: Vec<Diagnostic>,

@@ -11,11 +11,11 @@ use polc_syntax::source::Span;
 use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
-use super::knowledge::Database;
+use super::environment::Database;
 use super::operations;
-use super::table::{Fault, Row};
+use super::table::{EvalError, Row};
 use crate::pattern::PatternText;
-use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, TextPattern};
+use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationRef, TextPattern};
 
 /// Negations, aggregates and helper rules within one another.
 const DEEPEST: usize = 4 * limits::NESTING;
@@ -24,17 +24,17 @@ const DEEPEST: usize = 4 * limits::NESTING;
 pub struct Budget(Cell<u64>);
 
 #[derive(Debug)]
-pub struct Spent;
+pub struct BudgetExhausted;
 
 impl Budget {
     pub fn new() -> Self {
         Self(Cell::new(limits::EVALUATION_STEPS))
     }
 
-    pub fn spend(&self, steps: usize) -> Result<(), Spent> {
+    pub fn spend(&self, steps: usize) -> Result<(), BudgetExhausted> {
         let left = self.0.get().checked_sub(steps as u64);
         self.0.set(left.unwrap_or(0));
-        left.map(drop).ok_or(Spent)
+        left.map(drop).ok_or(BudgetExhausted)
     }
 }
 
@@ -58,7 +58,7 @@ impl Inputs {
 pub enum Truth {
     True(Row),
     False,
-    Error(Fault),
+    Error(EvalError),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +68,7 @@ pub enum Wanted {
     Truth,
 }
 
-pub struct Solver<'a> {
+pub struct QueryEvaluator<'a> {
     pub(super) database: &'a dyn Database,
     pub(super) budget: &'a Budget,
     inputs: &'a Inputs,
@@ -76,7 +76,7 @@ pub struct Solver<'a> {
     depth: usize,
 }
 
-impl<'a> Solver<'a> {
+impl<'a> QueryEvaluator<'a> {
     pub fn new(database: &'a dyn Database, inputs: &'a Inputs, budget: &'a Budget) -> Self {
         Self { database, budget, inputs, known: Default::default(), depth: 0 }
     }
@@ -87,10 +87,10 @@ impl<'a> Solver<'a> {
     }
 
     pub fn truth(&mut self, condition: &'a Condition) -> Truth {
-        let start = Row { values: vec![None; condition.variable_count], fault: None };
-        self.truth_of(&condition.literals, &start).unwrap_or_else(|Spent| {
+        let start = Row { values: vec![None; condition.variable_count], error: None };
+        self.truth_of(&condition.literals, &start).unwrap_or_else(|BudgetExhausted| {
             let message = format!("the condition needs more than the limit of {} steps", limits::EVALUATION_STEPS);
-            Truth::Error(Fault {
+            Truth::Error(EvalError {
                 span: condition.literals.first().map_or_else(Span::default, |first| first.span),
                 message: message.into(),
             })
@@ -98,7 +98,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Tests that bind nothing need no search.
-    fn truth_of_tests(&self, literals: &[Literal]) -> Result<Truth, Spent> {
+    fn truth_of_tests(&self, literals: &[Literal]) -> Result<Truth, BudgetExhausted> {
         let mut row = Row::default();
         for literal in literals {
             match self.test(&literal.kind, &mut row)? {
@@ -107,18 +107,18 @@ impl<'a> Solver<'a> {
                 Err(message) => row.fail(literal.span, &message),
             }
         }
-        Ok(row.fault.take().map_or(Truth::True(row), Truth::Error))
+        Ok(row.error.take().map_or(Truth::True(row), Truth::Error))
     }
 
-    fn truth_of(&mut self, literals: &'a [Literal], outside: &Row) -> Result<Truth, Spent> {
+    fn truth_of(&mut self, literals: &'a [Literal], outside: &Row) -> Result<Truth, BudgetExhausted> {
         let is_test = |literal: &Literal| matches!(literal.kind, LiteralKind::Compare(..) | LiteralKind::Text(..));
         if outside.values.is_empty() && literals.iter().all(is_test) {
             return self.truth_of_tests(literals);
         }
         let rows = self.solve(literals, &outside.values, Wanted::Truth)?;
-        Ok(match rows.iter().find(|row| row.fault.is_none()) {
+        Ok(match rows.iter().find(|row| row.error.is_none()) {
             Some(row) => Truth::True(row.clone()),
-            None => rows.into_iter().find_map(|row| row.fault).map_or(Truth::False, Truth::Error),
+            None => rows.into_iter().find_map(|row| row.error).map_or(Truth::False, Truth::Error),
         })
     }
 
@@ -127,7 +127,7 @@ impl<'a> Solver<'a> {
         literals: &'a [Literal],
         given: &[Option<Value>],
         wanted: Wanted,
-    ) -> Result<Vec<Row>, Spent> {
+    ) -> Result<Vec<Row>, BudgetExhausted> {
         if self.depth == DEEPEST {
             // Relations may be left half computed, so nothing more may be evaluated.
             self.budget.spend(usize::MAX)?;
@@ -138,15 +138,20 @@ impl<'a> Solver<'a> {
         rows
     }
 
-    fn search(&mut self, literals: &'a [Literal], given: &[Option<Value>], wanted: Wanted) -> Result<Vec<Row>, Spent> {
+    fn search(
+        &mut self,
+        literals: &'a [Literal],
+        given: &[Option<Value>],
+        wanted: Wanted,
+    ) -> Result<Vec<Row>, BudgetExhausted> {
         let mut found = Vec::new();
         let start: Rc<[&Literal]> = literals.iter().collect();
-        let mut pending = vec![(Row { values: given.to_vec(), fault: None }, start)];
+        let mut pending = vec![(Row { values: given.to_vec(), error: None }, start)];
         while let Some((mut row, waiting)) = pending.pop() {
             self.budget.spend(1 + waiting.len() / 8)?;
             let Some(place) = self.next(&waiting, &row) else {
                 waiting.iter().for_each(|literal| row.fail(literal.span, "a value here could not be computed"));
-                let is_true = row.fault.is_none();
+                let is_true = row.error.is_none();
                 found.push(row);
                 if is_true && wanted == Wanted::Truth {
                     break;
@@ -204,7 +209,7 @@ impl<'a> Solver<'a> {
     }
 
     /// The rows that a literal leaves of one row.
-    fn literal(&mut self, literal: &'a Literal, mut row: Row) -> Result<Vec<Row>, Spent> {
+    fn literal(&mut self, literal: &'a Literal, mut row: Row) -> Result<Vec<Row>, BudgetExhausted> {
         let span = literal.span;
         let holds = match &literal.kind {
             LiteralKind::Relation(relation, arguments) => return self.join(literal, *relation, arguments, &row),
@@ -235,20 +240,20 @@ impl<'a> Solver<'a> {
                         };
                         return Ok(items.iter().map(bound).collect());
                     }
-                    Err(message) => Err(Fault { span, message: message.into() }),
+                    Err(message) => Err(EvalError { span, message: message.into() }),
                 }
             }
-            _ => self.test(&literal.kind, &mut row)?.map_err(|message| Fault { span, message: message.into() }),
+            _ => self.test(&literal.kind, &mut row)?.map_err(|message| EvalError { span, message: message.into() }),
         };
         Ok(match holds {
             Ok(false) => Vec::new(),
             Ok(true) => vec![row],
-            Err(fault) => vec![Row { fault: row.fault.or(Some(fault)), values: row.values }],
+            Err(fault) => vec![Row { error: row.error.or(Some(fault)), values: row.values }],
         })
     }
 
     /// A literal that makes at most one row and has no others within it.
-    fn test(&self, kind: &LiteralKind, row: &mut Row) -> Result<Result<bool, String>, Spent> {
+    fn test(&self, kind: &LiteralKind, row: &mut Row) -> Result<Result<bool, String>, BudgetExhausted> {
         let is_null = |expr: &Expr| matches!(expr, Expr::Constant(Value::Null));
         let (left, comparison, right) = match kind {
             LiteralKind::Bind(Expr::Variable(variable), source)
@@ -284,14 +289,14 @@ impl<'a> Solver<'a> {
         }))
     }
 
-    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, String>, Spent> {
+    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, String>, BudgetExhausted> {
         Ok(self.value(list, row)?.and_then(|list| match list {
             Value::List(items) => Ok(items),
             other => Err(format!("`in` needs a list, but this is {}", other.kind())),
         }))
     }
 
-    fn membership(&self, item: &Expr, list: &Expr, row: &Row) -> Result<Result<bool, String>, Spent> {
+    fn membership(&self, item: &Expr, list: &Expr, row: &Row) -> Result<Result<bool, String>, BudgetExhausted> {
         let (value, items) = (self.value(item, row)?, self.items(list, row)?);
         let is_written_null = |expr: &Expr, value: &Value| matches!(expr, Expr::Constant(_)) && *value == Value::Null;
         Ok(value.and_then(|value| {
@@ -305,7 +310,12 @@ impl<'a> Solver<'a> {
         }))
     }
 
-    fn text_test(&self, subject: &Expr, pattern: &TextPattern, row: &Row) -> Result<Result<bool, String>, Spent> {
+    fn text_test(
+        &self,
+        subject: &Expr,
+        pattern: &TextPattern,
+        row: &Row,
+    ) -> Result<Result<bool, String>, BudgetExhausted> {
         let text = |expr| {
             Ok(self.value(expr, row)?.and_then(|value| match value {
                 Value::Text(text) => Ok(text),
@@ -340,10 +350,10 @@ impl<'a> Solver<'a> {
     fn join(
         &mut self,
         literal: &'a Literal,
-        relation: RelationId,
+        relation: RelationRef,
         arguments: &[Expr],
         row: &Row,
-    ) -> Result<Vec<Row>, Spent> {
+    ) -> Result<Vec<Row>, BudgetExhausted> {
         let wanted: Vec<Option<Value>> = arguments.iter().map(|argument| plain_value(argument, row)).collect();
         let table = self.table(Some(literal), relation, &wanted)?;
         let candidates = table.candidates(&wanted);
@@ -352,14 +362,14 @@ impl<'a> Solver<'a> {
     }
 
     /// The outer error ends the evaluation; the inner one belongs to this row.
-    pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, Spent> {
+    pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, BudgetExhausted> {
         let value = self.compute(expr, row)?;
         self.budget
             .spend(value.as_ref().map_or(0, |value| value.size(limits::VALUE_PARTS) / 16 + value.arithmetic_cost()))?;
         Ok(value)
     }
 
-    fn compute(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, Spent> {
+    fn compute(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, BudgetExhausted> {
         self.budget.spend(1)?;
         Ok(match expr {
             Expr::Constant(_) | Expr::Variable(_) => {
@@ -393,9 +403,9 @@ pub fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
 
 /// The row once these variables and constants have met the columns of `found`, unless that makes it false.
 pub(super) fn unified(row: &Row, arguments: &[Expr], found: &Row, span: Span) -> Option<Row> {
-    let mut row = Row { values: row.values.clone(), fault: row.fault.clone().or_else(|| found.fault.clone()) };
+    let mut row = Row { values: row.values.clone(), error: row.error.clone().or_else(|| found.error.clone()) };
     // A fault from history has no place in the policy until a literal reads it.
-    if let Some(fault) = row.fault.as_mut().filter(|fault| fault.span == Span::default()) {
+    if let Some(fault) = row.error.as_mut().filter(|fault| fault.span == Span::default()) {
         fault.span = span;
     }
     for (argument, value) in arguments.iter().zip(&found.values) {

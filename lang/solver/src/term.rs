@@ -9,22 +9,22 @@ use std::rc::Rc;
 use polc_core::pattern::Language;
 use polc_core::policy::{
     Aggregator, Arithmetic, Builtin, Comparison, Conversion, Expr, Function, Input, Literal, LiteralKind, Policy,
-    RelationId, TextPattern, TextTest, Verb,
+    RelationRef, TextPattern, TextTest, Verb,
 };
 use polc_core::region::Region;
 use polc_syntax::value::Value;
 
-use super::fact::Fact;
 use super::nulls::{Difference, Optionals};
+use super::predicate::Predicate;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Form {
+pub enum Term {
     Constant(Value),
     Variable(usize),
     Input(Input),
     /// A variable that is given one value for the whole condition, as an argument is.
     Free(usize),
-    Node(Head, Rc<[Form]>),
+    Node(Head, Rc<[Term]>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,13 +66,13 @@ pub enum Head {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Definition {
     pub facts: Vec<Vec<Value>>,
-    pub clauses: Vec<Form>,
+    pub clauses: Vec<Term>,
     /// For a recursive relation: the facts and clauses of each relation in its cycle.
     pub cycle: Vec<Member>,
 }
 
 /// A relation's name, facts and clauses.
-pub type Member = (Rc<str>, Vec<Vec<Value>>, Vec<Form>);
+pub type Member = (Rc<str>, Vec<Vec<Value>>, Vec<Term>);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Pattern {
@@ -85,7 +85,7 @@ pub enum Pattern {
 /// The requests that a statement matches in a block. `None` is the top level.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matched {
-    pub block: Option<Fact>,
+    pub block: Option<Predicate>,
     pub verbs: Vec<Verb>,
     pub region: Region,
 }
@@ -121,23 +121,23 @@ pub struct Vocabulary {
     pub(super) definitions: Interner<Definition>,
     pub(super) patterns: Interner<Pattern>,
     /// One target of a `label` statement, with its name and guard.
-    pub(super) labels: Interner<(String, Matched, Option<Form>)>,
+    pub(super) labels: Interner<(String, Matched, Option<Term>)>,
     pub(super) labellings: Interner<BTreeSet<usize>>,
     /// What a limit counts, and over how many seconds.
     pub(super) counters: Interner<(Matched, Option<u32>)>,
-    pub(super) unknowns: Interner<Form>,
+    pub(super) unknowns: Interner<Term>,
     pub(super) optionals: Interner<Optionals>,
     /// The unknowns that are never an error.
     pub(super) total: RefCell<BTreeSet<usize>>,
     pub(super) implications: RefCell<HashMap<(usize, usize), bool>>,
 }
 
-impl Form {
-    pub fn node(head: Head, parts: impl IntoIterator<Item = Form>) -> Self {
+impl Term {
+    pub fn node(head: Head, parts: impl IntoIterator<Item = Term>) -> Self {
         Self::Node(head, parts.into_iter().collect())
     }
 
-    pub fn parts(&self) -> &[Form] {
+    pub fn parts(&self) -> &[Term] {
         if let Self::Node(_, parts) = self { parts } else { &[] }
     }
 
@@ -150,7 +150,7 @@ impl Form {
     }
 
     /// Itself and all within it, outermost first.
-    pub fn descendants(&self) -> impl Iterator<Item = &Form> {
+    pub fn descendants(&self) -> impl Iterator<Item = &Term> {
         let mut pending = vec![self];
         std::iter::from_fn(move || pending.pop().inspect(|form| pending.extend(form.parts().iter().rev())))
     }
@@ -161,14 +161,14 @@ impl Form {
     }
 
     /// Replaces the outermost forms for which `replace` has another.
-    pub fn rewritten(&self, replace: &mut impl FnMut(&Form) -> Option<Form>) -> Self {
+    pub fn rewritten(&self, replace: &mut impl FnMut(&Term) -> Option<Term>) -> Self {
         replace(self).unwrap_or_else(|| match self {
             Self::Node(head, parts) => Self::node(head.clone(), parts.iter().map(|part| part.rewritten(replace))),
             leaf => leaf.clone(),
         })
     }
 
-    pub fn with_variables(&self, values: &HashMap<usize, Form>) -> Self {
+    pub fn with_variables(&self, values: &HashMap<usize, Term>) -> Self {
         self.rewritten(&mut |form| {
             if let Self::Variable(variable) = form { values.get(variable).cloned() } else { None }
         })
@@ -177,19 +177,19 @@ impl Form {
     /// The same for most forms that differ only in the order of literals and the names of variables.
     pub fn canonical(&self) -> Self {
         let blind =
-            |form: &Form| form.rewritten(&mut |form| matches!(form, Self::Variable(_)).then_some(Self::Variable(0)));
+            |form: &Term| form.rewritten(&mut |form| matches!(form, Self::Variable(_)).then_some(Self::Variable(0)));
         let ordered = self.sorted(&blind);
         let mut numbers = HashMap::new();
         for variable in ordered.variables() {
             let next = Self::Variable(numbers.len());
             numbers.entry(variable).or_insert(next);
         }
-        ordered.with_variables(&numbers).sorted(&Form::clone)
+        ordered.with_variables(&numbers).sorted(&Term::clone)
     }
 
-    fn sorted(&self, key: &impl Fn(&Form) -> Form) -> Self {
+    fn sorted(&self, key: &impl Fn(&Term) -> Term) -> Self {
         let Self::Node(head, parts) = self else { return self.clone() };
-        let mut parts: Vec<Form> = parts.iter().map(|part| part.sorted(key)).collect();
+        let mut parts: Vec<Term> = parts.iter().map(|part| part.sorted(key)).collect();
         let is_equality = matches!(head, Head::Compare(comparison) if comparison.is_equality());
         if is_equality || matches!(head, Head::All | Head::Any | Head::Set | Head::Bind) {
             parts.sort_by_cached_key(key);
@@ -200,7 +200,7 @@ impl Form {
 
 impl Vocabulary {
     /// Whether some part of the form is such, here or in a relation that it reads.
-    pub(super) fn reaches(&self, form: &Form, is_such: &mut impl FnMut(&Form) -> bool) -> bool {
+    pub(super) fn reaches(&self, form: &Term, is_such: &mut impl FnMut(&Term) -> bool) -> bool {
         let (mut pending, mut seen) = (vec![form.clone()], BTreeSet::new());
         while let Some(form) = pending.pop() {
             for part in form.descendants() {
@@ -221,7 +221,7 @@ impl Vocabulary {
 }
 
 /// Makes the forms of one policy.
-pub struct Former<'a> {
+pub struct TermBuilder<'a> {
     policy: &'a Policy,
     pub vocabulary: &'a Vocabulary,
     optionals: Difference,
@@ -237,70 +237,70 @@ struct Within<'a> {
     label: bool,
 }
 
-impl<'a> Former<'a> {
+impl<'a> TermBuilder<'a> {
     pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
         let optionals = Difference::of(policy, vocabulary);
         Self { policy, vocabulary, optionals, definitions: RefCell::default(), labellings: RefCell::default() }
     }
 
-    pub fn conjunction(&self, literals: &[Literal]) -> Form {
+    pub fn conjunction(&self, literals: &[Literal]) -> Term {
         self.all(literals, Within::default())
     }
 
     /// The form by which a conjunction is known in every policy.
-    pub fn identity(&self, conjunction: &Form) -> Form {
+    pub fn identity(&self, conjunction: &Term) -> Term {
         self.optionals.marked(conjunction.canonical(), self.vocabulary)
     }
 
-    fn all(&self, literals: &[Literal], within: Within) -> Form {
-        Form::node(Head::All, literals.iter().map(|literal| self.literal(literal, within)))
+    fn all(&self, literals: &[Literal], within: Within) -> Term {
+        Term::node(Head::All, literals.iter().map(|literal| self.literal(literal, within)))
     }
 
-    fn literal(&self, literal: &Literal, within: Within) -> Form {
+    fn literal(&self, literal: &Literal, within: Within) -> Term {
         let operands = || literal.expressions().into_iter().map(expression);
         let head = match &literal.kind {
-            LiteralKind::Relation(RelationId::Builtin(builtin @ (Builtin::Labeled | Builtin::Tainted)), arguments) => {
+            LiteralKind::Relation(RelationRef::Builtin(builtin @ (Builtin::Labeled | Builtin::Tainted)), arguments) => {
                 let label = arguments.last().map(expression);
                 match within.label {
                     true => Head::Recursive(builtin.to_string().into()),
-                    false => Head::Labelled(*builtin, self.labelling(label.as_ref().and_then(Form::as_text))),
+                    false => Head::Labelled(*builtin, self.labelling(label.as_ref().and_then(Term::as_text))),
                 }
             }
-            LiteralKind::Relation(RelationId::Builtin(builtin), _) => Head::Builtin(*builtin),
-            LiteralKind::Relation(RelationId::Defined(relation), _) if within.cycle.contains(relation) => {
+            LiteralKind::Relation(RelationRef::Builtin(builtin), _) => Head::Builtin(*builtin),
+            LiteralKind::Relation(RelationRef::Defined(relation), _) if within.cycle.contains(relation) => {
                 Head::Recursive(self.name_in_cycle(*relation))
             }
-            LiteralKind::Relation(RelationId::Defined(relation), _) => {
+            LiteralKind::Relation(RelationRef::Defined(relation), _) => {
                 Head::Defined(self.definition(*relation, within.label))
             }
-            LiteralKind::Not { literals, .. } => return Form::node(Head::Not, [self.all(literals, within)]),
+            LiteralKind::Not { literals, .. } => return Term::node(Head::Not, [self.all(literals, within)]),
             LiteralKind::Any { alternatives, .. } => {
-                return Form::node(Head::Any, alternatives.iter().map(|literals| self.all(literals, within)));
+                return Term::node(Head::Any, alternatives.iter().map(|literals| self.all(literals, within)));
             }
             LiteralKind::Aggregate(aggregate) => {
-                let optional = |part: &Option<Expr>| part.as_ref().map_or(Form::Constant(Value::Null), expression);
-                let groups = BTreeSet::from_iter(aggregate.groups.iter().copied()).into_iter().map(Form::Variable);
+                let optional = |part: &Option<Expr>| part.as_ref().map_or(Term::Constant(Value::Null), expression);
+                let groups = BTreeSet::from_iter(aggregate.groups.iter().copied()).into_iter().map(Term::Variable);
                 let parts = [
-                    Form::Variable(aggregate.result),
+                    Term::Variable(aggregate.result),
                     optional(&aggregate.value),
                     optional(&aggregate.by),
                     self.all(&aggregate.body, within),
-                    Form::node(Head::Set, aggregate.hidden.iter().copied().map(Form::Variable)),
-                    Form::node(Head::Set, groups),
+                    Term::node(Head::Set, aggregate.hidden.iter().copied().map(Term::Variable)),
+                    Term::node(Head::Set, groups),
                 ];
-                return Form::node(Head::Aggregate(aggregate.aggregator), parts);
+                return Term::node(Head::Aggregate(aggregate.aggregator), parts);
             }
             // One direction of each order, so that `a > b` and `b < a` are one form.
             LiteralKind::Compare(_, Comparison::Greater, _) => {
-                return Form::node(Head::Compare(Comparison::Less), operands().rev());
+                return Term::node(Head::Compare(Comparison::Less), operands().rev());
             }
             LiteralKind::Compare(_, Comparison::AtLeast, _) => {
-                return Form::node(Head::Compare(Comparison::AtMost), operands().rev());
+                return Term::node(Head::Compare(Comparison::AtMost), operands().rev());
             }
             LiteralKind::Compare(_, comparison, _) if comparison.is_equality() => {
-                let mut sides: Vec<Form> = operands().collect();
-                sides.sort_by_key(|side| matches!(side, Form::Constant(_)));
-                return Form::node(Head::Compare(*comparison), sides);
+                let mut sides: Vec<Term> = operands().collect();
+                sides.sort_by_key(|side| matches!(side, Term::Constant(_)));
+                return Term::node(Head::Compare(*comparison), sides);
             }
             LiteralKind::Compare(_, comparison, _) => Head::Compare(*comparison),
             LiteralKind::Bind(..) => Head::Bind,
@@ -318,7 +318,7 @@ impl<'a> Former<'a> {
                 }
             }
         };
-        Form::node(head, operands())
+        Term::node(head, operands())
     }
 
     /// A relation that depends only on itself needs no name, so renaming it changes nothing.
@@ -335,8 +335,8 @@ impl<'a> Former<'a> {
         let rows = |member: usize| {
             let relation = &self.policy.relations[member];
             let clauses = relation.clauses.iter().map(|clause| {
-                let head = Form::node(Head::List, clause.head.iter().map(expression));
-                Form::node(Head::Clause, [head, self.all(&clause.body.literals, Within { cycle, label })]).canonical()
+                let head = Term::node(Head::List, clause.head.iter().map(expression));
+                Term::node(Head::Clause, [head, self.all(&clause.body.literals, Within { cycle, label })]).canonical()
             });
             (distinct(relation.facts.iter().cloned()), distinct(clauses))
         };
@@ -364,10 +364,10 @@ impl<'a> Former<'a> {
             if name.is_none_or(is_wanted) {
                 let within = Within { cycle: &[], label: true };
                 let guard = label.condition.as_ref().map(|guard| self.identity(&self.all(&guard.literals, within)));
-                let mut is_recursive = |form: &Form| matches!(form.head(), Some(Head::Recursive(_)));
+                let mut is_recursive = |form: &Term| matches!(form.head(), Some(Head::Recursive(_)));
                 reads_labels |= guard.as_ref().is_some_and(|guard| self.vocabulary.reaches(guard, &mut is_recursive));
                 let excepted = label.selector.excepted();
-                statements.extend(label.selector.targets.iter().map(|target| {
+                statements.extend(label.selector.patterns.iter().map(|target| {
                     let matched = self.matched(label.block, &label.selector.verbs, target.region().without(&excepted));
                     self.vocabulary.labels.number((label.name.clone(), matched, guard.clone()))
                 }));
@@ -385,8 +385,8 @@ impl<'a> Former<'a> {
         use polc_core::policy::Block;
         let block = match block {
             Block::Top => None,
-            Block::Task(task) => Some(Fact::Task(Some(self.policy.tasks[task].as_str().into()))),
-            Block::Tool(tool) => Some(Fact::Runner(self.policy.tools[tool].names.clone())),
+            Block::Task(task) => Some(Predicate::Task(Some(self.policy.tasks[task].as_str().into()))),
+            Block::Tool(tool) => Some(Predicate::Runner(self.policy.tools[tool].names.clone())),
         };
         Matched { block, verbs: verbs.to_vec(), region }
     }
@@ -396,11 +396,11 @@ fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     BTreeSet::from_iter(items).into_iter().collect()
 }
 
-pub fn expression(expr: &Expr) -> Form {
+pub fn expression(expr: &Expr) -> Term {
     let head = match expr {
-        Expr::Constant(value) => return Form::Constant(value.clone()),
-        Expr::Variable(variable) => return Form::Variable(*variable),
-        Expr::Input(input) => return Form::Input(*input),
+        Expr::Constant(value) => return Term::Constant(value.clone()),
+        Expr::Variable(variable) => return Term::Variable(*variable),
+        Expr::Input(input) => return Term::Input(*input),
         Expr::List(_) => Head::List,
         Expr::Index(..) => Head::Index,
         Expr::Negate(_) => Head::Negate,
@@ -408,5 +408,5 @@ pub fn expression(expr: &Expr) -> Form {
         Expr::Call(function, _) => Head::Call(*function),
         Expr::Convert(conversion, _) => Head::Convert(*conversion),
     };
-    Form::node(head, expr.operands().into_iter().map(expression))
+    Term::node(head, expr.operands().into_iter().map(expression))
 }

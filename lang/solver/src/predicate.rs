@@ -8,12 +8,12 @@ use polc_core::policy::{Comparison, Input, Verb};
 use polc_core::region::Atom;
 use polc_syntax::value::{Number, Value};
 
-use super::form::{Form, Head};
+use super::term::{Head, Term};
 
-pub type Formula = Logic<Fact>;
+pub type Formula = Logic<Predicate>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Fact {
+pub enum Predicate {
     /// Of the request's own fields.
     Field(Atom),
     /// Of a command that the request's command starts in turn. Stands only within [`Fact::Exists`].
@@ -31,7 +31,7 @@ pub enum Fact {
     /// The call has no arguments but these.
     OnlyArguments(Rc<[String]>),
     /// Of the request of this verb whose target is this text.
-    Derived(Slot, Verb, Rc<Fact>),
+    Derived(Slot, Verb, Rc<Predicate>),
     /// That text is no target for the verb, or is a script with further parts that are refused.
     Malformed(Slot, Verb),
     /// An unknown, by its place in the vocabulary, is true or is false. If it is neither, it is an error.
@@ -89,11 +89,11 @@ impl Slot {
     }
 
     /// The slot that an expression such as `args.a.b` names.
-    pub fn of(form: &Form) -> Option<Self> {
+    pub fn of(form: &Term) -> Option<Self> {
         match (form, form.parts()) {
-            (Form::Input(input), _) if input.syscall_argument().is_none() => Some(Self::new(Root::Input(*input))),
-            (Form::Free(variable), _) => Some(Self::new(Root::Free(*variable))),
-            (Form::Node(Head::Index, _), [base, key]) => Some(Self::of(base)?.child(Some(key.as_text()?))),
+            (Term::Input(input), _) if input.syscall_argument().is_none() => Some(Self::new(Root::Input(*input))),
+            (Term::Free(variable), _) => Some(Self::new(Root::Free(*variable))),
+            (Term::Node(Head::Index, _), [base, key]) => Some(Self::of(base)?.child(Some(key.as_text()?))),
             _ => None,
         }
     }
@@ -136,7 +136,7 @@ impl Slot {
         match sorts & self.possible() {
             0 => Formula::FALSE,
             sorts if sorts == self.possible() => Formula::TRUE,
-            sorts => Formula::Atom(Fact::Is(self.clone(), sorts)),
+            sorts => Formula::Atom(Predicate::Is(self.clone(), sorts)),
         }
     }
 
@@ -145,11 +145,11 @@ impl Slot {
     }
 
     pub fn text_in(&self, texts: &Language) -> Formula {
-        Formula::Atom(Fact::Text(self.clone(), texts.clone()))
+        Formula::Atom(Predicate::Text(self.clone(), texts.clone()))
     }
 
     pub fn amount(&self, comparison: Comparison, bound: impl Into<Number>) -> Formula {
-        Formula::Atom(Fact::Amount(self.clone(), comparison, bound.into()))
+        Formula::Atom(Predicate::Amount(self.clone(), comparison, bound.into()))
     }
 
     /// That it holds this very value. `None` for a list or an object, which a formula sees only parts of.
@@ -167,12 +167,12 @@ impl Slot {
     }
 
     /// All file verbs read their target alike, and `under` does too.
-    pub fn derived(&self, verb: Verb, fact: Fact) -> Formula {
-        Formula::Atom(Fact::Derived(self.clone(), reading(verb), Rc::new(fact)))
+    pub fn derived(&self, verb: Verb, fact: Predicate) -> Formula {
+        Formula::Atom(Predicate::Derived(self.clone(), reading(verb), Rc::new(fact)))
     }
 
     pub fn malformed(&self, verb: Verb) -> Formula {
-        Formula::Atom(Fact::Malformed(self.clone(), reading(verb)))
+        Formula::Atom(Predicate::Malformed(self.clone(), reading(verb)))
     }
 }
 
@@ -184,7 +184,7 @@ fn bits(sorts: &[Sort]) -> u16 {
     sorts.iter().fold(0, |bits, sort| bits | 1 << *sort as u16)
 }
 
-impl From<Atom> for Fact {
+impl From<Atom> for Predicate {
     fn from(atom: Atom) -> Self {
         Self::Field(atom)
     }
@@ -195,29 +195,29 @@ pub(super) trait Quantified {
     fn exists(&self) -> Formula;
 
     /// Like [`Logic::substitute`], but also within [`Fact::Exists`]. A fact for which there is no other stays.
-    fn rewritten(&self, replace: &mut impl FnMut(&Fact) -> Option<Formula>) -> Formula;
+    fn rewritten(&self, replace: &mut impl FnMut(&Predicate) -> Option<Formula>) -> Formula;
 
     /// Every fact, those within others included.
-    fn facts(&self) -> Vec<&Fact>;
+    fn facts(&self) -> Vec<&Predicate>;
 }
 
 impl Quantified for Formula {
     fn exists(&self) -> Self {
-        self.constant().map_or_else(|| Self::Atom(Fact::Exists(Rc::new(self.clone()))), Self::Const)
+        self.constant().map_or_else(|| Self::Atom(Predicate::Exists(Rc::new(self.clone()))), Self::Const)
     }
 
-    fn rewritten(&self, replace: &mut impl FnMut(&Fact) -> Option<Formula>) -> Self {
+    fn rewritten(&self, replace: &mut impl FnMut(&Predicate) -> Option<Formula>) -> Self {
         self.substitute(&mut |fact| match fact {
-            Fact::Exists(inner) => inner.rewritten(replace).exists(),
+            Predicate::Exists(inner) => inner.rewritten(replace).exists(),
             _ => replace(fact).unwrap_or_else(|| Self::Atom(fact.clone())),
         })
     }
 
-    fn facts(&self) -> Vec<&Fact> {
+    fn facts(&self) -> Vec<&Predicate> {
         let mut facts = self.atoms();
         let mut next = 0;
         while let Some(fact) = facts.get(next) {
-            if let Fact::Exists(inner) = fact {
+            if let Predicate::Exists(inner) = fact {
                 facts.extend(inner.atoms());
             }
             next += 1;

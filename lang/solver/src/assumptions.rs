@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use polc_core::policy::{Aggregator, Arithmetic, Builtin, Input};
 use polc_syntax::value::Value;
 
-use super::fact::Quantified;
-use super::fact::{Fact, Formula, Root};
-use super::form::{Form, Head, Vocabulary};
 use super::lower::Lowering;
 use super::model::Model;
+use super::predicate::Quantified;
+use super::predicate::{Formula, Predicate, Root};
+use super::term::{Head, Term, Vocabulary};
 
 #[derive(Clone, Copy)]
-pub enum Past<'a> {
+pub enum HistoryAssumption<'a> {
     /// Nothing has happened, and the requester has no role.
     Empty,
     /// These tools have never been called.
@@ -23,14 +23,16 @@ pub enum Past<'a> {
 
 impl Model<'_> {
     /// The formula for such histories. Unknowns that they do not settle remain.
-    pub fn assuming(&self, formula: &Formula, past: Past) -> Formula {
+    pub fn assuming(&self, formula: &Formula, past: HistoryAssumption) -> Formula {
         let mut settler = Settler { vocabulary: self.vocabulary, past, empty: HashMap::new() };
         let mut settled = HashMap::new();
         formula.rewritten(&mut |fact| match (fact, past) {
-            (Fact::Amount(slot, comparison, bound), Past::Empty) if matches!(slot.root, Root::Counter(_)) => {
+            (Predicate::Amount(slot, comparison, bound), HistoryAssumption::Empty)
+                if matches!(slot.root, Root::Counter(_)) =>
+            {
                 Some(Formula::Const(comparison.holds(polc_syntax::value::Number::ZERO.cmp(bound))))
             }
-            (Fact::Unknown(unknown, truth), _) => {
+            (Predicate::Unknown(unknown, truth), _) => {
                 let simpler = settled.entry(*unknown).or_insert_with(|| {
                     let form = self.vocabulary.unknowns.get(*unknown);
                     match settler.conjunction(form.parts()) {
@@ -57,7 +59,7 @@ impl Model<'_> {
     pub fn forgetting(&self, formula: &Formula) -> Formula {
         fn loosened(formula: &Formula, is_positive: bool) -> Formula {
             match formula {
-                Formula::Atom(Fact::Unknown(..)) => Formula::Const(is_positive),
+                Formula::Atom(Predicate::Unknown(..)) => Formula::Const(is_positive),
                 Formula::Atom(fact)
                     if fact.slot().is_some_and(|slot| matches!(slot.root, Root::Input(Input::Agent | Input::Now))) =>
                 {
@@ -88,31 +90,31 @@ impl Model<'_> {
         for form in self.unknowns_in(formula).into_iter().filter(|_| has_open_column) {
             self.vocabulary.reaches(&form, &mut |part| {
                 let given = part.parts().iter().filter(|_| matches!(part.head(), Some(Head::Defined(_))));
-                tools.extend(given.filter_map(Form::as_text).map(str::to_owned));
+                tools.extend(given.filter_map(Term::as_text).map(str::to_owned));
                 false
             });
         }
         tools
     }
 
-    pub(super) fn unknowns_in(&self, formula: &Formula) -> Vec<std::rc::Rc<Form>> {
-        let number = |fact: &Fact| if let Fact::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
+    pub(super) fn unknowns_in(&self, formula: &Formula) -> Vec<std::rc::Rc<Term>> {
+        let number = |fact: &Predicate| if let Predicate::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
         let numbers: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
         numbers.into_iter().map(|unknown| self.vocabulary.unknowns.get(unknown)).collect()
     }
 }
 
-fn tool_column(literal: &Form) -> Option<&Form> {
+fn tool_column(literal: &Term) -> Option<&Term> {
     matches!(literal.head()?, Head::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed))
         .then(|| &literal.parts()[1])
 }
 
 /// The tools that a literal on calls can be about, if it or the literals beside it name them.
-pub(super) fn tools_of(literal: &Form, siblings: &[Form]) -> Option<Vec<String>> {
+pub(super) fn tools_of(literal: &Term, siblings: &[Term]) -> Option<Vec<String>> {
     let tool = tool_column(literal)?;
-    let named = |sibling: &Form| match (sibling.head()?, sibling.parts()) {
-        (Head::In, [item, Form::Constant(Value::List(names))]) if item == tool => {
-            names.iter().map(|name| Form::Constant(name.clone()).as_text().map(str::to_owned)).collect()
+    let named = |sibling: &Term| match (sibling.head()?, sibling.parts()) {
+        (Head::In, [item, Term::Constant(Value::List(names))]) if item == tool => {
+            names.iter().map(|name| Term::Constant(name.clone()).as_text().map(str::to_owned)).collect()
         }
         (Head::Bind | Head::Compare(polc_core::policy::Comparison::Equal), [one, other])
             if one == tool || other == tool =>
@@ -126,25 +128,25 @@ pub(super) fn tools_of(literal: &Form, siblings: &[Form]) -> Option<Vec<String>>
 
 struct Settler<'a> {
     vocabulary: &'a Vocabulary,
-    past: Past<'a>,
+    past: HistoryAssumption<'a>,
     /// Whether a helper rule has no rows for these arguments.
-    empty: HashMap<(usize, Vec<Option<Form>>), bool>,
+    empty: HashMap<(usize, Vec<Option<Term>>), bool>,
 }
 
 impl Settler<'_> {
     /// The literals that are left, or `None` if one of them is false.
-    fn conjunction(&mut self, literals: &[Form]) -> Option<Vec<Form>> {
+    fn conjunction(&mut self, literals: &[Term]) -> Option<Vec<Term>> {
         let (mut left, mut zeros) = (Vec::new(), HashMap::new());
         for literal in literals {
             match (literal.head()?, literal.parts(), self.past) {
-                (Head::Builtin(_) | Head::Labelled(..), _, Past::Empty) => return None,
-                (Head::Builtin(_), _, Past::Without(never)) => {
+                (Head::Builtin(_) | Head::Labelled(..), _, HistoryAssumption::Empty) => return None,
+                (Head::Builtin(_), _, HistoryAssumption::Without(never)) => {
                     if tools_of(literal, literals).is_some_and(|tools| tools.iter().all(|tool| never.contains(tool))) {
                         return None;
                     }
                     left.push(literal.clone());
                 }
-                (Head::Labelled(builtin, _), [.., label], Past::Tainted(labels))
+                (Head::Labelled(builtin, _), [.., label], HistoryAssumption::Tainted(labels))
                     if label.as_text().is_some_and(|label| labels.contains(&label))
                         && (*builtin == Builtin::Tainted || is_only_an_ancestor(&literal.parts()[0], literals)) =>
                 {
@@ -155,19 +157,19 @@ impl Settler<'_> {
                 (Head::Defined(definition), arguments, _) if self.has_no_rows(*definition, arguments) => return None,
                 (Head::Not, [body], _) => {
                     left.extend(
-                        self.conjunction(body.parts()).map(|body| Form::node(Head::Not, [Form::node(Head::All, body)])),
+                        self.conjunction(body.parts()).map(|body| Term::node(Head::Not, [Term::node(Head::All, body)])),
                     );
                 }
                 (Head::Any, bodies, _) => {
                     let kept: Vec<_> = bodies.iter().filter_map(|body| self.conjunction(body.parts())).collect();
                     kept.first()?;
-                    left.push(Form::node(Head::Any, kept.into_iter().map(|body| Form::node(Head::All, body))));
+                    left.push(Term::node(Head::Any, kept.into_iter().map(|body| Term::node(Head::All, body))));
                 }
                 (Head::Aggregate(aggregator), [result, _, _, body, ..], _)
                     if self.conjunction(body.parts()).is_none() =>
                 {
                     match (aggregator, result) {
-                        (Aggregator::Count | Aggregator::Sum, Form::Variable(result)) => {
+                        (Aggregator::Count | Aggregator::Sum, Term::Variable(result)) => {
                             _ = zeros.insert(*result, zero())
                         }
                         (Aggregator::Count | Aggregator::Sum, _) => left.push(literal.clone()),
@@ -178,7 +180,7 @@ impl Settler<'_> {
             }
         }
         if let Some(event) = zeros.remove(&usize::MAX) {
-            left.retain(|literal| *literal != Form::node(Head::Builtin(Builtin::Ancestor), [event.clone()]));
+            left.retain(|literal| *literal != Term::node(Head::Builtin(Builtin::Ancestor), [event.clone()]));
         }
         Some(if zeros.is_empty() {
             left
@@ -187,8 +189,8 @@ impl Settler<'_> {
         })
     }
 
-    fn has_no_rows(&mut self, number: usize, arguments: &[Form]) -> bool {
-        let given: Vec<Option<Form>> =
+    fn has_no_rows(&mut self, number: usize, arguments: &[Term]) -> bool {
+        let given: Vec<Option<Term>> =
             arguments.iter().map(|argument| argument.as_text().map(|_| argument.clone())).collect();
         if let Some(is_empty) = self.empty.get(&(number, given.clone())) {
             return *is_empty;
@@ -200,11 +202,11 @@ impl Settler<'_> {
             && definition.clauses.iter().map(|clause| (clause, &given[..])).chain(of_cycle).all(|(clause, given)| {
                 let columns = clause.parts()[0].parts().iter().zip(given);
                 let variable =
-                    |column: &Form| if let Form::Variable(variable) = column { Some(*variable) } else { None };
+                    |column: &Term| if let Term::Variable(variable) = column { Some(*variable) } else { None };
                 let values = columns.filter_map(|(column, value)| variable(column).zip(value.clone())).collect();
                 let body = clause.parts()[1].with_variables(&values);
                 // If no clause starts a cycle off, its recursive clauses derive nothing either.
-                let is_recursive = |literal: &Form| matches!(literal.head(), Some(Head::Recursive(_)));
+                let is_recursive = |literal: &Term| matches!(literal.head(), Some(Head::Recursive(_)));
                 !definition.cycle.is_empty() && body.parts().iter().any(is_recursive)
                     || self.conjunction(body.parts()).is_none()
             });
@@ -214,19 +216,19 @@ impl Settler<'_> {
 }
 
 /// Whether an event stands in `labeled(E, …)`, perhaps in `ancestor(E)`, and nowhere else. That is `tainted` spelt out.
-fn is_only_an_ancestor(event: &Form, literals: &[Form]) -> bool {
-    let is_ancestry = |literal: &&Form| literal.head() == Some(&Head::Builtin(Builtin::Ancestor));
-    let mut others = literals.iter().filter(|literal| !is_ancestry(literal)).flat_map(Form::descendants);
+fn is_only_an_ancestor(event: &Term, literals: &[Term]) -> bool {
+    let is_ancestry = |literal: &&Term| literal.head() == Some(&Head::Builtin(Builtin::Ancestor));
+    let mut others = literals.iter().filter(|literal| !is_ancestry(literal)).flat_map(Term::descendants);
     let mut uses = others.by_ref().filter(|part| *part == event);
-    matches!(event, Form::Variable(_)) && uses.next().is_some() && uses.next().is_none() && literals.len() <= 2
+    matches!(event, Term::Variable(_)) && uses.next().is_some() && uses.next().is_none() && literals.len() <= 2
 }
 
-fn zero() -> Form {
-    Form::Constant(Value::Number(0.into()))
+fn zero() -> Term {
+    Term::Constant(Value::Number(0.into()))
 }
 
 /// So that `args.amount + sum … > 500` is a comparison of one value again.
-fn without_zeros(form: &Form) -> Form {
+fn without_zeros(form: &Term) -> Term {
     form.rewritten(&mut |part| match (part.head()?, part.parts()) {
         (Head::Binary(Arithmetic::Add | Arithmetic::Subtract), [rest, term])
         | (Head::Binary(Arithmetic::Add), [term, rest])

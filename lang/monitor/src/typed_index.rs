@@ -7,26 +7,26 @@ use polc_syntax::value::{Kind, Value};
 pub type Key = [Option<Value>];
 
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Shelves<T>(Vec<Shelf<T>>);
+pub struct TypedIndex<T>(Vec<Partition<T>>);
 
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Shelf<T> {
+struct Partition<T> {
     kinds: Vec<Option<Kind>>,
     cells: IndexMap<Box<Key>, T>,
 }
 
-impl<T> Default for Shelves<T> {
+impl<T> Default for TypedIndex<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<T> Shelves<T> {
+impl<T> TypedIndex<T> {
     pub fn cell(&mut self, key: &Key, new: impl FnOnce() -> T) -> &mut T {
         let kinds = || key.iter().map(|value| value.as_ref().map(Value::kind));
         let place = self.0.iter().position(|shelf| shelf.kinds.iter().copied().eq(kinds())).unwrap_or_else(|| {
             self.0.reserve_exact(1);
-            self.0.push(Shelf { kinds: kinds().collect(), cells: IndexMap::new() });
+            self.0.push(Partition { kinds: kinds().collect(), cells: IndexMap::new() });
             self.0.len() - 1
         });
         self.0[place].cells.entry(key.into()).or_insert_with(new)
@@ -36,7 +36,7 @@ impl<T> Shelves<T> {
     /// Says whether it saw them all.
     pub fn visit(&self, wanted: &Key, most: usize, mut visit: impl FnMut(&Key, &T)) -> bool {
         let mut is_complete = true;
-        for Shelf { kinds, cells } in &self.0 {
+        for Partition { kinds, cells } in &self.0 {
             // In each column, what the key has to be, if only one will do.
             let pattern = || {
                 kinds.iter().zip(wanted).map(|(kind, value)| match (kind, value) {

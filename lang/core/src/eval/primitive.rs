@@ -8,11 +8,11 @@ use polc_syntax::limits;
 use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
-use super::event::Happening;
-use super::knowledge::Knowledge;
+use super::environment::Environment;
+use super::event::HistoryEvent;
+use super::query::{Budget, Inputs, QueryEvaluator};
 use super::shell::{self, Words};
-use super::solver::{Budget, Inputs, Solver};
-use super::table::{Fault, Row};
+use super::table::{EvalError, Row};
 use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
 use crate::policy::{Does, Input, Policy, Scope, Selector, Verb, without_absent};
@@ -20,16 +20,16 @@ use crate::region::{Field, Point, Region};
 use crate::request::{Http, Request};
 
 /// One thing that rules are held against.
-pub struct Act {
+pub struct PrimitiveRequest {
     /// For a command or a path that the shell computes, this is only how it is shown.
     pub request: Request,
     /// For a path from a tool's arguments or a redirection: how it may be spelt, with any `..`.
     pub spellings: Vec<String>,
     pub scope: Scope,
     /// Each way of reading it. All must be allowed.
-    pub readings: Vec<Extent>,
+    pub interpretations: Vec<Extent>,
     /// What restrictions, and the `except` of a grant, also take it for.
-    pub disguises: Vec<Extent>,
+    pub aliases: Vec<Extent>,
     /// For a command: whether it may run any number of times, and the same for each of its disguises.
     pub repetition: (bool, Vec<bool>),
     pub inputs: Inputs,
@@ -52,7 +52,7 @@ impl Extent {
     }
 }
 
-impl Act {
+impl PrimitiveRequest {
     pub fn verb(&self) -> Verb {
         self.request.verb()
     }
@@ -61,34 +61,34 @@ impl Act {
     pub fn may_match(&self, selector: &Selector) -> bool {
         let verb = self.verb();
         selector.concerns(verb)
-            && (self.readings.iter().any(|extent| extent.meets(selector.region(verb)))
-                || self.disguises.iter().any(|extent| extent.meets(selector.disguised_region(verb))))
+            && (self.interpretations.iter().any(|extent| extent.meets(selector.region(verb)))
+                || self.aliases.iter().any(|extent| extent.meets(selector.alias_region(verb))))
     }
 
     /// How often a limit that may concern it counts it. `None` if there is no bound.
     pub fn times(&self, selector: &Selector) -> Option<usize> {
-        let ((is_repeated, of_disguises), region) = (&self.repetition, selector.disguised_region(self.verb()));
-        let launched = self.disguises.iter().zip(of_disguises).filter(|(extent, _)| extent.meets(region));
+        let ((is_repeated, of_disguises), region) = (&self.repetition, selector.alias_region(self.verb()));
+        let launched = self.aliases.iter().zip(of_disguises).filter(|(extent, _)| extent.meets(region));
         let launched: Vec<bool> = launched.map(|(_, is_repeated)| *is_repeated).collect();
         (!is_repeated && !launched.contains(&true)).then_some(launched.len().max(1))
     }
 }
 
 /// Why a call cannot be decided, and the declaration that says so.
-pub struct Misfit {
+pub struct Mismatch {
     pub tool: usize,
-    pub fault: Fault,
+    pub error: EvalError,
 }
 
 pub struct Expansion<'a> {
-    pub knowledge: &'a dyn Knowledge,
+    pub environment: &'a dyn Environment,
     pub policy: &'a Policy,
     pub anchors: Cow<'a, Anchors>,
     pub budget: &'a Budget,
     /// `agent` and `now`.
     pub context: Inputs,
-    pub acts: Vec<Act>,
-    pub misfits: Vec<Misfit>,
+    pub primitives: Vec<PrimitiveRequest>,
+    pub mismatches: Vec<Mismatch>,
 }
 
 impl Expansion<'_> {
@@ -99,7 +99,7 @@ impl Expansion<'_> {
             | Request::Listen(_)
             | Request::Capability(_)
             | Request::Env(_) => {
-                self.push(request, scope, places(request));
+                self.push(request, scope, destinations(request));
             }
             Request::Http(http) => self.add_http(request, http, scope),
             Request::Syscall(_, arguments) => {
@@ -113,14 +113,19 @@ impl Expansion<'_> {
         }
     }
 
-    fn push(&mut self, request: &Request, scope: Scope, points: impl IntoIterator<Item = Point>) -> &mut Act {
+    fn push(
+        &mut self,
+        request: &Request,
+        scope: Scope,
+        points: impl IntoIterator<Item = Point>,
+    ) -> &mut PrimitiveRequest {
         let readings = points.into_iter().map(Extent::One).collect();
-        self.acts.push_mut(Act {
+        self.primitives.push_mut(PrimitiveRequest {
             request: request.clone(),
             spellings: Vec::new(),
             scope,
-            readings,
-            disguises: Vec::new(),
+            interpretations: readings,
+            aliases: Vec::new(),
             repetition: (false, Vec::new()),
             inputs: self.context.clone(),
             query: BTreeMap::new(),
@@ -130,10 +135,10 @@ impl Expansion<'_> {
     fn add_http(&mut self, request: &Request, http: &Http, scope: Scope) {
         let points = |paths: Vec<String>| {
             let each = |place: Point| paths.iter().map(move |path| place.clone().with_text(Field::UrlPath, path));
-            places(request).into_iter().flat_map(each).collect::<Vec<_>>()
+            destinations(request).into_iter().flat_map(each).collect::<Vec<_>>()
         };
-        let act = self.push(request, scope, points(url::readings(&http.path)));
-        act.disguises = points(url::disguises(&http.path)).into_iter().map(Extent::One).collect();
+        let act = self.push(request, scope, points(url::interpretations(&http.path)));
+        act.aliases = points(url::aliases(&http.path)).into_iter().map(Extent::One).collect();
         for (name, value) in url::query_pairs(http.query.as_deref().unwrap_or_default()) {
             act.query.entry(name).or_default().push(Value::text(&value));
         }
@@ -141,7 +146,7 @@ impl Expansion<'_> {
 
     fn add_call(&mut self, request: &Request, name: &str, arguments: &Value, scope: Scope) {
         let policy = self.policy;
-        let near = self.knowledge.declarations(name).into_iter().map(|index| (index, &policy.tools[index]));
+        let near = self.environment.declarations(name).into_iter().map(|index| (index, &policy.tools[index]));
         let declarations: Vec<_> = near.filter(|(_, tool)| tool.names.matches(name)).collect();
         let present = without_absent(arguments, declarations.iter().map(|(_, tool)| *tool));
         let arguments = present.as_ref().unwrap_or(arguments);
@@ -156,7 +161,7 @@ impl Expansion<'_> {
         let inside = Scope { tool: block.or(scope.tool), ..scope };
         for (index, tool) in declarations {
             let mut problems: Vec<String> = tool
-                .misfit(arguments)
+                .mismatch(arguments)
                 .map(|why| format!("the call does not fit its declaration: {why}"))
                 .into_iter()
                 .collect();
@@ -169,21 +174,23 @@ impl Expansion<'_> {
                     Err(why) => problems.push(format!("what the call would {} cannot be told: {why}", does.verb)),
                 }
             }
-            let misfit =
-                |why: String| Misfit { tool: index, fault: Fault { span: tool.origin.span, message: why.into() } };
-            self.misfits.extend(problems.into_iter().next().map(misfit));
+            let misfit = |why: String| Mismatch {
+                tool: index,
+                error: EvalError { span: tool.origin.span, message: why.into() },
+            };
+            self.mismatches.extend(problems.into_iter().next().map(misfit));
         }
     }
 
     fn spell(&mut self, request: &Request, spellings: Vec<String>) {
-        if let (Request::Path(..), Some(act)) = (request, self.acts.last_mut()) {
+        if let (Request::Path(..), Some(act)) = (request, self.primitives.last_mut()) {
             act.spellings = spellings;
         }
     }
 
     /// Each with its target as the arguments give it.
     fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<(Request, String)>, String> {
-        let solver = Solver::new(self.policy, inputs, self.budget);
+        let solver = QueryEvaluator::new(self.policy, inputs, self.budget);
         let texts = |expr| {
             let value = solver.value(expr, &Row::default()).map_err(|_| "it takes too much work")??;
             let items = if let Value::List(items) = &value { items } else { std::slice::from_ref(&value) };
@@ -227,8 +234,8 @@ impl Expansion<'_> {
                 _ => Request::Run(command.written),
             };
             let act = self.push(&request, scope, []);
-            act.readings.push(reading);
-            act.disguises.extend(command.hidden.iter().map(|hidden| extent(&hidden.words)));
+            act.interpretations.push(reading);
+            act.aliases.extend(command.hidden.iter().map(|hidden| extent(&hidden.words)));
             act.repetition = (command.is_repeated, command.hidden.iter().map(|hidden| hidden.is_repeated).collect());
         }
         for redirection in script.redirections {
@@ -238,7 +245,7 @@ impl Expansion<'_> {
                     .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.spellings, scope)),
                 None => self
                     .push(&Request::Path(redirection.verb, redirection.written), scope, [])
-                    .readings
+                    .interpretations
                     .push(Extent::AnyOf(Region::TRUE)),
             }
         }
@@ -255,7 +262,7 @@ impl Expansion<'_> {
                 Ok(request) => self.add(&request, scope),
                 Err(_) => self
                     .push(&Request::from_point(verb, &Point::default()), scope, [])
-                    .readings
+                    .interpretations
                     .push(Extent::AnyOf(Region::TRUE)),
             }
         }
@@ -266,17 +273,21 @@ impl Expansion<'_> {
 }
 
 /// An event as history shows it: a call lacks the arguments for which `null` means absent. `copy` holds a changed call.
-pub fn as_declared<'h>(policy: &Policy, happening: Happening<'h>, copy: &'h mut Option<Request>) -> Happening<'h> {
-    if let Happening::Request(Request::Call(tool, arguments), approvals) = happening
+pub fn as_declared<'h>(
+    policy: &Policy,
+    happening: HistoryEvent<'h>,
+    copy: &'h mut Option<Request>,
+) -> HistoryEvent<'h> {
+    if let HistoryEvent::Request(Request::Call(tool, arguments), approvals) = happening
         && let Some(present) = without_absent(arguments, policy.declarations_of(tool))
     {
-        return Happening::Request(copy.insert(Request::Call(tool.clone(), present)), approvals);
+        return HistoryEvent::Request(copy.insert(Request::Call(tool.clone(), present)), approvals);
     }
     happening
 }
 
 /// The kernel takes the unspecified address for the loopback.
-fn places(request: &Request) -> Vec<Point> {
+fn destinations(request: &Request) -> Vec<Point> {
     let point = request.point();
     let loopback =
         point.number(Field::Address).map(address::from_number).filter(IpAddr::is_unspecified).map(|address| {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use polc_syntax::value::Value;
 
-use super::acts::{Act, Expansion};
-use super::decision::Judge;
-use super::event::{Labels, Occasion};
-use super::knowledge::{Knowledge, List};
-use super::solver::{Budget, Inputs};
-use super::{Answer, Cause, Ground};
+use super::decision::RuleMatcher;
+use super::environment::{Environment, List};
+use super::event::{Context, Labels};
+use super::primitive::{Expansion, PrimitiveRequest};
+use super::query::{Budget, Inputs};
+use super::{Answer, Cause, CauseKind};
 use crate::pattern::path::Anchors;
 use crate::policy::{Amount, Denial, Effect, Input, Scope};
 use crate::request::Request;
@@ -18,9 +18,9 @@ use crate::request::Request;
 const UNCOUNTABLE: &str = "a limit cannot count a command in a loop, a function or a script that polc cannot read, or under `xargs`, `find`, `watch` or `trap`; write each run out";
 
 pub fn expand<'a>(
-    knowledge: &'a dyn Knowledge,
+    knowledge: &'a dyn Environment,
     request: &Request,
-    occasion: &Occasion,
+    occasion: &Context,
     budget: &'a Budget,
 ) -> Expansion<'a> {
     let context =
@@ -30,7 +30,15 @@ pub fn expand<'a>(
     let anchors = occasion.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);
     // An act is large, and most requests are one.
     let acts = Vec::with_capacity(1);
-    let mut expansion = Expansion { knowledge, policy, anchors, budget, context, acts, misfits: Vec::new() };
+    let mut expansion = Expansion {
+        environment: knowledge,
+        policy,
+        anchors,
+        budget,
+        context,
+        primitives: acts,
+        mismatches: Vec::new(),
+    };
     expansion.add(request, occasion.scope);
     for implied in &occasion.also {
         let block = if let Request::Call(tool, _) = request { policy.tool_block(tool) } else { None };
@@ -39,20 +47,20 @@ pub fn expand<'a>(
     expansion
 }
 
-pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion) -> Answer {
+pub fn decide(knowledge: &dyn Environment, request: &Request, occasion: &Context) -> Answer {
     let (policy, budget) = (knowledge.policy(), &Budget::new());
-    let Expansion { acts, misfits, .. } = expand(knowledge, request, occasion, budget);
-    let judge = |act| Judge { knowledge, budget, act };
+    let Expansion { primitives: acts, mismatches: misfits, .. } = expand(knowledge, request, occasion, budget);
+    let judge = |act| RuleMatcher { environment: knowledge, budget, primitive: act };
     let mut causes: Vec<Cause> = misfits
         .into_iter()
         .map(|misfit| Cause {
-            fault: Some(misfit.fault),
-            ..judge(&acts[0]).cause(Effect::Deny, Ground::Tool(misfit.tool))
+            error: Some(misfit.error),
+            ..judge(&acts[0]).cause(Effect::Deny, CauseKind::Tool(misfit.tool))
         })
         .collect();
     if causes.is_empty() {
         causes.extend(acts.iter().flat_map(|act| judge(act).causes()));
-        for (index, acts) in counted_acts(knowledge, &acts) {
+        for (index, acts) in counted_primitives(knowledge, &acts) {
             let (limit, (counted, events)) = (&policy.limits[index], knowledge.counted(index));
             let room = match limit.amount {
                 Amount::Requests(most) => most.saturating_sub(counted),
@@ -66,17 +74,17 @@ pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion)
             causes.extend(past.or(endless).map(|(act, because)| Cause {
                 because,
                 events,
-                ..judge(act).cause(Effect::Deny, Ground::Limit(index))
+                ..judge(act).cause(Effect::Deny, CauseKind::Limit(index))
             }));
         }
     }
 
     let effect = causes.iter().map(|cause| cause.effect).max().unwrap_or(Effect::Deny);
     causes.retain(|cause| effect != Effect::Deny || cause.effect == Effect::Deny);
-    causes.sort_by_key(|cause| (std::cmp::Reverse(cause.effect), matches!(cause.ground, Ground::Default { .. })));
+    causes.sort_by_key(|cause| (std::cmp::Reverse(cause.effect), matches!(cause.kind, CauseKind::Default { .. })));
     let rules = |effect| {
         let chosen = causes.iter().filter(move |cause| cause.effect == effect);
-        chosen.filter_map(|cause| if let Ground::Rule(rule) = cause.ground { Some(&policy.rules[rule]) } else { None })
+        chosen.filter_map(|cause| if let CauseKind::Rule(rule) = cause.kind { Some(&policy.rules[rule]) } else { None })
     };
     let approvers = rules(Effect::Ask).filter_map(|rule| rule.approver).collect();
     let denial = match (request, effect) {
@@ -89,16 +97,20 @@ pub fn decide(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion)
 }
 
 /// The labels of a request, and each limit as often as it counts a part of the request.
-pub fn imprint(knowledge: &dyn Knowledge, request: &Request, occasion: &Occasion) -> (Labels, Vec<usize>) {
+pub fn labels_and_counts(knowledge: &dyn Environment, request: &Request, occasion: &Context) -> (Labels, Vec<usize>) {
     let budget = &Budget::new();
-    let acts = expand(knowledge, request, occasion, budget).acts;
-    let labels = acts.iter().flat_map(|act| Judge { knowledge, budget, act }.labels()).collect();
-    let counts = counted_acts(knowledge, &acts).into_iter().flat_map(|(limit, acts)| vec![limit; acts.len()]);
+    let acts = expand(knowledge, request, occasion, budget).primitives;
+    let labels =
+        acts.iter().flat_map(|act| RuleMatcher { environment: knowledge, budget, primitive: act }.labels()).collect();
+    let counts = counted_primitives(knowledge, &acts).into_iter().flat_map(|(limit, acts)| vec![limit; acts.len()]);
     (labels, counts.collect())
 }
 
 /// By limit, each act as often as it counts, with whether it may be repeated without a bound.
-fn counted_acts<'a>(knowledge: &dyn Knowledge, acts: &'a [Act]) -> BTreeMap<usize, Vec<(&'a Act, bool)>> {
+fn counted_primitives<'a>(
+    knowledge: &dyn Environment,
+    acts: &'a [PrimitiveRequest],
+) -> BTreeMap<usize, Vec<(&'a PrimitiveRequest, bool)>> {
     let mut counted: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for act in acts {
         for index in knowledge.near(List::Limits, act) {

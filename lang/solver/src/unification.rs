@@ -11,7 +11,7 @@ pub type Cell = usize;
 const DEEPEST: usize = 8;
 
 #[derive(Clone, Default)]
-pub struct Sketch(Vec<Content>);
+pub struct UnificationStore(Vec<Content>);
 
 #[derive(Clone)]
 enum Content {
@@ -23,7 +23,7 @@ enum Content {
     List(Vec<Cell>),
 }
 
-impl Sketch {
+impl UnificationStore {
     fn add(&mut self, content: Content) -> Cell {
         self.0.push(content);
         self.0.len() - 1

@@ -66,20 +66,20 @@ pub struct Waiver {
 pub enum Waived {
     /// A warning, by its name.
     Check(String),
-    Gap(TargetName, GapsIn),
+    Gap(TargetName, GapSubject),
 }
 
 impl Waived {
     /// Whether a waiver of this is also one of the other, selectors aside.
     pub fn includes(&self, other: &Self) -> bool {
         self == other
-            || matches!((self, other), (Self::Gap(own, GapsIn::Anything), Self::Gap(target, _)) if own == target)
+            || matches!((self, other), (Self::Gap(own, GapSubject::Anything), Self::Gap(target, _)) if own == target)
     }
 }
 
 /// Names what has no selector of its own, so that a waiver can accept its gap alone.
 #[derive(Debug, PartialEq)]
-pub enum GapsIn {
+pub enum GapSubject {
     /// The waiver's selector, if it has one, says which requests.
     Anything,
     /// A `sandbox` setting, by its key.

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use polc_syntax::value::Value;
 
-use super::acts::Act;
-use super::solver::Spent;
+use super::primitive::PrimitiveRequest;
+use super::query::BudgetExhausted;
 use super::table::{Row, Table};
-use crate::policy::{Condition, Policy, Relation, RelationId, Scope};
+use crate::policy::{Condition, Policy, Relation, RelationRef, Scope};
 
-pub type Lookup = Result<Option<Arc<Table>>, Spent>;
+pub type Lookup = Result<Option<Arc<Table>>, BudgetExhausted>;
 
 /// Where conditions get their rows.
 pub trait Database {
     fn policy(&self) -> &Policy;
 
     /// At least the rows that fit `wanted`, or `None` for a relation that has to be derived from its clauses.
-    fn stored(&self, relation: RelationId, wanted: &[Option<Value>]) -> Lookup;
+    fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup;
 
     fn relations(&self) -> &[Relation] {
         &self.policy().relations
@@ -39,8 +39,8 @@ impl Database for Policy {
         self
     }
 
-    fn stored(&self, relation: RelationId, _wanted: &[Option<Value>]) -> Lookup {
-        Ok(matches!(relation, RelationId::Builtin(_)).then(Arc::default))
+    fn stored(&self, relation: RelationRef, _wanted: &[Option<Value>]) -> Lookup {
+        Ok(matches!(relation, RelationRef::Builtin(_)).then(Arc::default))
     }
 }
 
@@ -53,12 +53,12 @@ pub enum List {
 }
 
 /// A session, as one request sees it. Numbers are places in the policy's lists.
-pub trait Knowledge: Database {
+pub trait Environment: Database {
     /// How many requests a limit has counted within its period, and the events of the last few.
     fn counted(&self, limit: usize) -> (u64, Vec<usize>);
 
     /// At least the statements that may match the act, in order.
-    fn near(&self, list: List, _act: &Act) -> Vec<usize> {
+    fn near(&self, list: List, _act: &PrimitiveRequest) -> Vec<usize> {
         let Policy { rules, labels, limits, .. } = self.policy();
         (0..[rules.len(), labels.len(), limits.len()][list as usize]).collect()
     }
@@ -76,8 +76,8 @@ pub trait Knowledge: Database {
         self.policy().labels[label].condition.as_ref()
     }
 
-    fn within_reach(&self, scope: Scope) -> Vec<String> {
-        super::labels::within_reach(self.policy(), scope)
+    fn reachable_labels(&self, scope: Scope) -> Vec<String> {
+        super::labels::reachable_labels(self.policy(), scope)
     }
 
     /// The events whose rows were read since this was last asked, where that is known.
