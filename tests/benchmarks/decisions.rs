@@ -32,7 +32,7 @@ fn engine(policy: &str) -> Arc<Engine> {
 /// Gives the mean time of a decision over 64 requests, half of them allowed.
 fn decider(shape: &Shape, rules: usize) -> impl Fn() -> Duration {
     let engine = engine(&shape.policy(rules, false));
-    let occasion = Context::new(Scope { task: (!engine.policy.tasks.is_empty()).then_some(0), tool: None });
+    let occasion = Context::new(Scope { task: engine.policy.tasks.first_key(), tool: None });
     let parse = |(number, word, is_allowed)| {
         (Request::parse(&(shape.request)(number, word), &engine.policy.anchors).unwrap(), is_allowed)
     };

@@ -98,10 +98,10 @@ pub fn items(job: &Job) -> Vec<Item> {
     };
     let verbs = |selector: &Selector| selector.verbs.iter().copied().map(Some).collect();
     let mut items = Vec::new();
-    for (index, rule) in policy.rules.iter().enumerate() {
+    for (index, rule) in policy.rules.iter_enumerated() {
         items.push(item(Subject::Rule(index), Kind::Rule, &rule.origin, rule.block, verbs(&rule.selector)));
     }
-    for (index, limit) in policy.limits.iter().enumerate() {
+    for (index, limit) in policy.limits.iter_enumerated() {
         items.push(item(Subject::Limit(index), Kind::Limit, &limit.origin, limit.block, verbs(&limit.selector)));
     }
     for (index, setting) in policy.sandbox.iter().enumerate() {

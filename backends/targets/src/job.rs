@@ -27,7 +27,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// Those of its scope.
     pub fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
-        let (all, scope) = (self.policy.rules.iter().enumerate(), self.scope);
+        let (all, scope) = (self.policy.rules.iter_enumerated(), self.scope);
         all.filter(move |(_, rule)| scope.includes(rule.block)).map(|(index, rule)| (Subject::Rule(index), rule))
     }
 

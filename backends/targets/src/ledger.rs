@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use polc_core::policy::{Policy, Selector, Verb};
+use polc_core::policy::{LimitId, Policy, RuleId, Selector, Verb};
 use polc_core::region::Region;
 use polc_syntax::source::Origin;
 
 /// Something that a target has to account for. Numbers are places in the policy's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Subject {
-    Rule(usize),
-    Limit(usize),
+    Rule(RuleId),
+    Limit(LimitId),
     /// The only subject without a verb.
     Setting(usize),
     Credential(usize),

@@ -108,13 +108,13 @@ pub fn emit(job: &Job) -> Emitted {
     for verb in Verb::ALL.iter().copied() {
         emitted.ledger.record(Subject::Default, verb, Verdict::exact());
     }
-    for (index, rule) in policy.rules.iter().enumerate() {
+    for (index, rule) in policy.rules.iter_enumerated() {
         rule.selector
             .verbs
             .iter()
             .for_each(|verb| emitted.ledger.record(Subject::Rule(index), *verb, Verdict::exact()));
     }
-    for (index, limit) in policy.limits.iter().enumerate() {
+    for (index, limit) in policy.limits.iter_enumerated() {
         let verdict = match limit.amount {
             Amount::Requests(_) => Verdict::exact(),
             Amount::Bytes(_) => Verdict::elsewhere("only `polc gate` and `polc run` see how large a request is"),

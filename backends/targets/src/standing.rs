@@ -29,7 +29,7 @@ impl<'p> Standing<'p> {
         let mut standing = Self { grants: Vec::new(), restrictions: Vec::new(), ledger: Ledger::default() };
         standing.ledger.record(Subject::Default, verb, Verdict::exact());
 
-        let rules = policy.rules.iter().enumerate();
+        let rules = policy.rules.iter_enumerated();
         for (index, rule) in rules.filter(|(_, rule)| scope.includes(rule.block) && rule.selector.concerns(verb)) {
             let subject = Subject::Rule(index);
             let part = |region| Part { subject, selector: &rule.selector, region, denial: rule.denial };
@@ -63,7 +63,7 @@ impl<'p> Standing<'p> {
             standing.ledger.record(subject, verb, loss.map_or_else(Verdict::exact, Verdict::stricter));
         }
 
-        let limits = policy.limits.iter().enumerate();
+        let limits = policy.limits.iter_enumerated();
         for (index, limit) in limits.filter(|(_, limit)| scope.includes(limit.block) && limit.selector.concerns(verb)) {
             let (subject, selector) = (Subject::Limit(index), &limit.selector);
             standing.restrictions.push(Part { subject, selector, region: selector.region(verb).clone(), denial: None });

@@ -38,7 +38,7 @@ fn load(text: &str) -> Result<Loaded, String> {
 
 pub fn verify(audit: &mut Audit) {
     let policy = audit.job.policy;
-    for (index, limit) in policy.limits.iter().enumerate().filter(|(_, it)| matches!(it.amount, Amount::Bytes(_))) {
+    for (index, limit) in policy.limits.iter_enumerated().filter(|(_, it)| matches!(it.amount, Amount::Bytes(_))) {
         let (subject, verb) = (Subject::Limit(index), Some(limit.selector.verbs[0]));
         audit.delegated.insert((subject, verb));
         if audit.account(subject, verb).is_some_and(|account| account.status != Status::Elsewhere) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::policy::{Approver, Block, Effect, Pattern, PatternKind, Policy, Rule, TargetName, Verb};
+use polc_core::policy::{Approver, Block, Effect, Pattern, PatternKind, Policy, Rule, RuleId, TargetName, Verb};
 use polc_solver::{Formula, Model, SearchResult, Source, Vocabulary, Witness};
 use polc_syntax::source::{Origin, Sources, Span};
 use polc_syntax::text::{self, quote, shorten};
@@ -32,7 +32,7 @@ pub fn hover(question: &Question) -> Answer {
     let sources = &resolution.sources;
     match &resolution.policy {
         Some(policy) => {
-            if let Some(place) = policy.rules.iter().position(|rule| rule.origin.span.contains(cursor)) {
+            if let Some(place) = policy.rules.position(|rule| rule.origin.span.contains(cursor)) {
                 paragraphs.push(meaning(policy, sources, place, cursor));
             }
             if let Some((origin, block, verbs)) = enforceable(policy, cursor) {
@@ -58,7 +58,7 @@ pub fn hover(question: &Question) -> Answer {
 }
 
 /// The target at the cursor comes first.
-fn meaning(policy: &Policy, sources: &Sources, place: usize, cursor: Span) -> Paragraph {
+fn meaning(policy: &Policy, sources: &Sources, place: RuleId, cursor: Span) -> Paragraph {
     let (rule, vocabulary) = (&policy.rules[place], Vocabulary::default());
     let model = Model::new(policy, &vocabulary);
     let mut targets: Vec<&Pattern> = rule.selector.patterns.iter().collect();
@@ -118,7 +118,7 @@ fn extent(target: &Pattern) -> String {
 }
 
 /// A request that the rule bears on with the whole policy's answer to it, and the restrictions that meet a grant.
-fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: usize, target: &'a Pattern) -> Vec<String> {
+fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: RuleId, target: &'a Pattern) -> Vec<String> {
     let (policy, rule) = (model.policy, &model.policy.rules[place]);
     let holds = |verb| model.part_of(Source::Rule(place), target, verb).holds.and(&model.fits(verb, Some(target)));
     // A `connect` grant lets HTTP requests through even where a restriction closes the raw connection.

@@ -7,7 +7,7 @@ use polc_core::eval::environment::{Database, Lookup};
 use polc_core::eval::event::{EventRecord, HistoryEvent};
 use polc_core::eval::query::{Budget, BudgetExhausted, Inputs, QueryEvaluator, Wanted, plain_value};
 use polc_core::eval::table::{EvalError, Row, Table};
-use polc_core::policy::{Builtin, Literal, LiteralKind, Policy, Relation, RelationRef};
+use polc_core::policy::{Builtin, Literal, LiteralKind, Policy, RelationId, RelationRef, Relations};
 use polc_core::request::Request;
 use polc_syntax::limits;
 use polc_syntax::source::Span;
@@ -117,11 +117,11 @@ impl Database for Arrival<'_> {
         ))
     }
 
-    fn relations(&self) -> &[Relation] {
+    fn relations(&self) -> &Relations {
         self.past.relations()
     }
 
-    fn facts(&self, relation: usize) -> Arc<Table> {
+    fn facts(&self, relation: RelationId) -> Arc<Table> {
         self.past.facts(relation)
     }
 

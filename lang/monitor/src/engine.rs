@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use polc_core::eval::environment::{Database, List};
+use polc_core::eval::environment::Database;
 use polc_core::eval::labels::reachable_labels;
 use polc_core::eval::primitive::{Extent, PrimitiveRequest};
 use polc_core::eval::query::{Budget, Inputs, QueryEvaluator};
 use polc_core::eval::table::Table;
 use polc_core::index::{ArgumentIndex, Index};
-use polc_core::policy::{Block, Policy, RelationRef, Rule, Scope, Selector, Verb};
+use polc_core::policy::{
+    Block, IdVec, LabelId, LimitId, Policy, RelationId, RelationRef, Rule, RuleId, Scope, Selector, ToolId, Verb,
+};
 use polc_core::request::Request;
 use polc_syntax::text::Word;
 
@@ -20,12 +22,13 @@ pub struct Engine {
     pub policy: Policy,
     pub(super) program: Program,
     /// For each relation of the program: its facts, or all its rows if it is constant. `None` if that is too much work.
-    pub(super) tables: Vec<Option<Arc<Table>>>,
+    pub(super) tables: IdVec<RelationId, Option<Arc<Table>>>,
     /// The views that an event with a trigger may give rows. Under `None`, those that any event may.
     pub(super) triggered: HashMap<Option<Trigger>, Vec<usize>>,
-    pub(super) declarations: Index<usize>,
-    /// By list.
-    statements: [Indexes; 3],
+    pub(super) declarations: Index<ToolId>,
+    pub(super) rules: Indexes<RuleId>,
+    pub(super) labels: Indexes<LabelId>,
+    pub(super) limits: Indexes<LimitId>,
     arguments: ArgumentIndex,
     reachable: Mutex<HashMap<Scope, Vec<String>>>,
 }
@@ -52,34 +55,40 @@ impl Engine {
             triggers.into_iter().for_each(|trigger| triggered.entry(trigger).or_default().push(place));
         }
         let mut declarations = Index::default();
-        for (place, tool) in policy.tools.iter().enumerate() {
+        for (place, tool) in policy.tools.iter_enumerated() {
             declarations.add(tool.names.literal_prefix().as_bytes(), place);
         }
-        let sieves = ArgumentIndex::of(&policy);
-        let statements = [
-            indexes(&sieves, policy.rules.iter().map(|it| (it.block, &it.selector, Some(it)))),
-            indexes(&sieves, policy.labels.iter().map(|it| (it.block, &it.selector, None))),
-            indexes(&sieves, policy.limits.iter().map(|it| (it.block, &it.selector, None))),
-        ];
+        let arguments = ArgumentIndex::of(&policy);
+        let rules =
+            indexes(&arguments, policy.rules.iter_enumerated().map(|(id, it)| (id, it.block, &it.selector, Some(it))));
+        let labels =
+            indexes(&arguments, policy.labels.iter_enumerated().map(|(id, it)| (id, it.block, &it.selector, None)));
+        let limits =
+            indexes(&arguments, policy.limits.iter_enumerated().map(|(id, it)| (id, it.block, &it.selector, None)));
         Self {
             policy,
             program,
             tables,
             triggered,
             declarations,
-            statements,
-            arguments: sieves,
+            rules,
+            labels,
+            limits,
+            arguments,
             reachable: Mutex::default(),
         }
     }
 
-    pub(super) fn near(&self, list: List, act: &PrimitiveRequest) -> Vec<usize> {
-        let (by_task, mut places) = (&self.statements[list as usize][act.verb() as usize], Vec::new());
+    /// A superset of the statements that match the request, in order.
+    pub(super) fn candidates<I: Copy + Ord>(&self, statements: &Indexes<I>, act: &PrimitiveRequest) -> Vec<I> {
+        let (by_task, mut places) = (&statements[act.verb() as usize], Vec::new());
         let call = match &act.request {
             Request::Call(tool, arguments) if !by_task.is_empty() => self.arguments.key_of_call(tool, arguments),
             _ => None,
         };
-        for index in [0].into_iter().chain(act.scope.task.map(|task| task + 1)).filter_map(|task| by_task.get(task)) {
+        for index in
+            [0].into_iter().chain(act.scope.task.map(|task| task.index() + 1)).filter_map(|task| by_task.get(task))
+        {
             for extent in act.interpretations.iter().chain(&act.aliases) {
                 match (extent, &call) {
                     (_, Some(key)) => index.before(key, &mut places),
@@ -106,20 +115,20 @@ impl Engine {
 }
 
 /// By verb, then by task: first what is in none.
-type Indexes = Vec<Vec<Index<usize>>>;
+pub(super) type Indexes<I> = Vec<Vec<Index<I>>>;
 
-fn indexes<'a>(
-    sieves: &ArgumentIndex,
-    statements: impl Iterator<Item = (Block, &'a Selector, Option<&'a Rule>)>,
-) -> Indexes {
-    let mut indexes: Indexes = Verb::ALL.iter().map(|_| Vec::new()).collect();
-    for (place, (block, selector, rule)) in statements.enumerate() {
-        let task = Scope::from(block).task.map_or(0, |task| task + 1);
+fn indexes<'a, I: Copy + Ord>(
+    arguments: &ArgumentIndex,
+    statements: impl Iterator<Item = (I, Block, &'a Selector, Option<&'a Rule>)>,
+) -> Indexes<I> {
+    let mut indexes: Indexes<I> = Verb::ALL.iter().map(|_| Vec::new()).collect();
+    for (id, block, selector, rule) in statements {
+        let task = Scope::from(block).task.map_or(0, |task| task.index() + 1);
         for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
             let by_task = &mut indexes[*verb as usize];
             by_task.resize_with(by_task.len().max(task + 1), Index::default);
             for target in &selector.patterns {
-                sieves.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, place));
+                arguments.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, id));
             }
         }
     }

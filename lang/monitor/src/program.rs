@@ -3,19 +3,21 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Builtin, Comparison, Condition, Expr, Literal, Relation, Variable};
+use polc_core::policy::{
+    Builtin, Comparison, Condition, Expr, IdVec, LabelId, Literal, Relation, RelationId, RuleId, Variable,
+};
 use polc_syntax::source::Span;
 
 #[derive(Default)]
 pub struct Program {
     /// What `RelationId::Defined` means in the conditions here.
-    pub relations: Vec<Relation>,
+    pub relations: IdVec<RelationId, Relation>,
     /// For each of those.
-    pub sources: Vec<Source>,
+    pub sources: IdVec<RelationId, Source>,
     pub views: Vec<View>,
     /// By their places in the policy.
-    pub rules: Vec<Option<Guard>>,
-    pub labels: Vec<Option<Guard>>,
+    pub rules: IdVec<RuleId, Option<Guard>>,
+    pub labels: IdVec<LabelId, Option<Guard>>,
     /// The tools whose arguments are read together with their results. `None` is every tool.
     pub arguments_read: BTreeSet<Option<String>>,
 }
@@ -36,9 +38,9 @@ pub struct Unbounded {
 #[derive(Clone, Copy)]
 pub enum Source {
     /// Its own clauses, and the facts of this relation of the policy.
-    Derived(usize),
+    Derived(RelationId),
     /// This relation of the policy, which reads neither history nor the request and is computed once.
-    Constant(usize),
+    Constant(RelationId),
     View(usize),
 }
 

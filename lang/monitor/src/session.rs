@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use polc_core::eval::environment::{Database, Environment, List, Lookup};
+use polc_core::eval::environment::{Database, Environment, Lookup};
 use polc_core::eval::event::{Call, EventRecord, Labels};
 use polc_core::eval::primitive::PrimitiveRequest;
 use polc_core::eval::query::BudgetExhausted;
 use polc_core::eval::table::{EvalError, Row, Table};
 use polc_core::eval::{Answer, CallResult, Context, HistoryEvent, answer};
-use polc_core::policy::{Builtin, Condition, Policy, Relation, RelationRef, Scope};
+use polc_core::policy::{
+    Builtin, Condition, LabelId, LimitId, Policy, RelationId, RelationRef, Relations, RuleId, Scope, ToolId,
+};
 use polc_core::request::Request;
 use polc_syntax::value::{Decimal, Value};
 
@@ -37,7 +39,7 @@ pub struct State {
     /// By view, once it has a row.
     memories: HashMap<usize, Memory>,
     /// By limit.
-    quotas: HashMap<usize, Quota>,
+    quotas: HashMap<LimitId, Quota>,
     /// The calls that have no result yet. A host need never send one, so those that are alike are stored once.
     open_calls: HashMap<usize, Arc<Call>>,
     #[serde(skip)]
@@ -364,11 +366,11 @@ impl Database for SessionEnvironment<'_> {
         }))
     }
 
-    fn relations(&self) -> &[Relation] {
+    fn relations(&self) -> &Relations {
         &self.session.engine.program.relations
     }
 
-    fn facts(&self, relation: usize) -> Arc<Table> {
+    fn facts(&self, relation: RelationId) -> Arc<Table> {
         self.session.engine.tables[relation].clone().unwrap_or_default()
     }
 
@@ -378,7 +380,7 @@ impl Database for SessionEnvironment<'_> {
 }
 
 impl Environment for SessionEnvironment<'_> {
-    fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
+    fn counted(&self, limit: LimitId) -> (u64, Vec<usize>) {
         let (State { quotas, losses, .. }, statement) = (&self.session.state, &self.policy().limits[limit]);
         let now = self.context.now + self.context.clock_skew;
         match quotas.get(&limit) {
@@ -388,22 +390,30 @@ impl Environment for SessionEnvironment<'_> {
         }
     }
 
-    fn near(&self, list: List, act: &PrimitiveRequest) -> Vec<usize> {
-        self.session.engine.near(list, act)
+    fn candidate_rules(&self, request: &PrimitiveRequest) -> Vec<RuleId> {
+        self.session.engine.candidates(&self.session.engine.rules, request)
     }
 
-    fn declarations(&self, tool: &str) -> Vec<usize> {
+    fn candidate_labels(&self, request: &PrimitiveRequest) -> Vec<LabelId> {
+        self.session.engine.candidates(&self.session.engine.labels, request)
+    }
+
+    fn candidate_limits(&self, request: &PrimitiveRequest) -> Vec<LimitId> {
+        self.session.engine.candidates(&self.session.engine.limits, request)
+    }
+
+    fn declarations(&self, tool: &str) -> Vec<ToolId> {
         let mut places = Vec::new();
         self.session.engine.declarations.before(tool.as_bytes(), &mut places);
         places.sort_unstable();
         places
     }
 
-    fn rule_guard(&self, rule: usize) -> Option<&Condition> {
+    fn rule_guard(&self, rule: RuleId) -> Option<&Condition> {
         self.session.engine.program.rules[rule].as_ref().map(|guard| &guard.condition)
     }
 
-    fn label_guard(&self, label: usize) -> Option<&Condition> {
+    fn label_guard(&self, label: LabelId) -> Option<&Condition> {
         self.session.engine.program.labels[label].as_ref().map(|guard| &guard.condition)
     }
 

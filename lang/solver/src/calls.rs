@@ -2,7 +2,7 @@
 
 use polc_core::index::Index;
 use polc_core::pattern::Language;
-use polc_core::policy::{ArgumentType, Does, Effect, Input, Pattern, PatternKind, Selector, Tool, Verb};
+use polc_core::policy::{ArgumentType, Does, Effect, Input, Pattern, PatternKind, Selector, Tool, ToolId, Verb};
 use polc_core::region::{Atom, Field, Point, Region, Set};
 use polc_core::request::Request;
 use polc_syntax::value::Value;
@@ -20,13 +20,12 @@ fn is_named(names: &Language) -> Formula {
 
 impl<'a> Model<'a> {
     /// The places of the declarations that may match a name of the target.
-    pub fn declarations(&self, near: Option<&Pattern>) -> Vec<usize> {
+    pub fn declarations(&self, near: Option<&Pattern>) -> Vec<ToolId> {
         let index = self.declarations.get_or_init(|| {
             let mut index = Index::default();
             self.policy
                 .tools
-                .iter()
-                .enumerate()
+                .iter_enumerated()
                 .for_each(|(place, tool)| index.insert(&tool.pattern(), Verb::Call, place));
             index
         });

@@ -180,7 +180,7 @@ impl Model<'_> {
 
     /// A request with this label in the witness's task: one that the policy permits, if there is any.
     fn request_labelled(&self, name: &str, witness: &Witness) -> Option<Given> {
-        let task = self.task(self.policy.tasks.iter().position(|task| Some(task) == witness.task.as_ref()));
+        let task = self.task(self.policy.tasks.position(|task| Some(task) == witness.task.as_ref()));
         let mut choices = Vec::new();
         for label in self.policy.labels.iter().filter(|label| label.name == name) {
             let (verb, target) = (label.selector.verbs[0], label.selector.patterns.first()?);

@@ -3,18 +3,18 @@
 use std::rc::Rc;
 
 use polc_core::index::Index;
-use polc_core::policy::{Label, NETWORK_LABELS, Pattern, TRUSTED, Verb};
+use polc_core::policy::{Label, LabelId, NETWORK_LABELS, Pattern, TRUSTED, Verb};
 
 use super::model::Model;
 use super::predicate::Formula;
 
 /// Places in the labels, and among their targets.
-pub type LabelIndex = Index<(usize, usize)>;
+pub type LabelIndex = Index<(LabelId, usize)>;
 
 impl Model<'_> {
     fn label_index(&self, name: &str, verb: Verb) -> Rc<LabelIndex> {
         let new = || {
-            let (mut index, labels) = (Index::default(), self.policy.labels.iter().enumerate());
+            let (mut index, labels) = (Index::default(), self.policy.labels.iter_enumerated());
             for (place, label) in labels.filter(|(_, label)| label.name == name && label.selector.concerns(verb)) {
                 for (at, target) in label.selector.patterns.iter().enumerate() {
                     index.insert(target, verb, (place, at));

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
-use polc_core::policy::{Amount, Block, Comparison, Effect, Pattern, Policy, Rule, Scope, Selector, Verb};
+use polc_core::policy::{
+    Amount, Block, Comparison, Effect, LimitId, Pattern, Policy, Rule, Scope, Selector, TaskId, ToolId, Verb,
+};
 use polc_core::region::Region;
 use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
@@ -27,7 +29,7 @@ pub struct Model<'a> {
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
     /// By name and verb.
     pub(super) labels: RefCell<HashMap<(String, Verb), Rc<LabelIndex>>>,
-    pub(super) declarations: OnceCell<Index<usize>>,
+    pub(super) declarations: OnceCell<Index<ToolId>>,
     /// How many searches have run out of budget.
     pub(super) exhausted: Cell<u32>,
 }
@@ -36,7 +38,7 @@ pub struct Model<'a> {
 struct Parts<'a> {
     index: Index<usize>,
     /// The same split up, if the policy has tasks. What is in no task is under `None`.
-    by_task: HashMap<Option<usize>, Index<usize>>,
+    by_task: HashMap<Option<TaskId>, Index<usize>>,
     places: HashMap<*const Pattern, usize>,
     entries: Vec<Entry<'a>>,
 }
@@ -75,8 +77,8 @@ impl<'a> Model<'a> {
     fn parts(&self, verb: Verb) -> &Parts<'a> {
         self.verbs[verb as usize].get_or_init(|| {
             let mut parts = Parts::default();
-            let rules = (0..self.policy.rules.len()).map(Source::Rule);
-            for source in rules.chain((0..self.policy.limits.len()).map(Source::Limit)) {
+            let rules = self.policy.rules.keys().map(Source::Rule);
+            for source in rules.chain(self.policy.limits.keys().map(Source::Limit)) {
                 let (_, block, selector, rule) = self.statement(source);
                 for target in selector.patterns.iter().filter(|_| selector.concerns(verb)) {
                     let entry = parts.entries.len();
@@ -212,7 +214,7 @@ impl<'a> Model<'a> {
         }
     }
 
-    fn is_past(&self, limit: usize, verb: Verb) -> Truth {
+    fn is_past(&self, limit: LimitId, verb: Verb) -> Truth {
         let limit = &self.policy.limits[limit];
         let selector = &limit.selector;
         let is_past = match limit.amount {

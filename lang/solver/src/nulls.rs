@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Builtin, Input, Pattern, PatternKind, Policy, Tool};
+use polc_core::policy::{Builtin, Input, Pattern, PatternKind, Policy, Tool, ToolId};
 use polc_core::region::{Field, Region};
 
 use super::model::Model;
@@ -95,9 +95,9 @@ impl Model<'_> {
 
     /// The calls in which `null` for this argument means absent.
     pub(super) fn takes_null_for_absent(&self, name: &str, targets: Option<&[Pattern]>) -> Formula {
-        let places: BTreeSet<usize> = match targets {
+        let places: BTreeSet<ToolId> = match targets {
             Some(targets) => targets.iter().flat_map(|target| self.declarations(Some(target))).collect(),
-            None => (0..self.policy.tools.len()).collect(),
+            None => self.policy.tools.keys().collect(),
         };
         let tools = places.into_iter().map(|place| &self.policy.tools[place]);
         let tools: Vec<&Tool> =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Condition, Literal, LiteralKind, RelationRef};
+use polc_core::policy::{Condition, Literal, LiteralKind, RelationId, RelationRef};
 
 use super::assumptions::tools_of;
 use super::model::Model;
@@ -12,7 +12,7 @@ use super::term::{Head, Term};
 #[derive(Default)]
 pub struct Reads {
     /// Places in the policy's relations.
-    pub relations: BTreeSet<usize>,
+    pub relations: BTreeSet<RelationId>,
     /// Those whose calls it looks for.
     pub tools: BTreeSet<String>,
     /// `None` stands for a label that is not given by name.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use polc_core::pattern::{self, PatternText};
-use polc_core::policy::{Block, Scope};
+use polc_core::policy::{Block, Scope, TaskId, ToolId};
 
 use super::model::Model;
 use super::predicate::Quantified;
@@ -20,12 +20,12 @@ impl Model<'_> {
     }
 
     /// The scopes with this task, or with none.
-    pub fn task(&self, task: Option<usize>) -> Formula {
+    pub fn task(&self, task: Option<TaskId>) -> Formula {
         Formula::Atom(Predicate::Task(task.map(|task| (*self.policy.tasks[task]).into())))
     }
 
     /// The scopes with this tool's block, or those in which the agent itself acts.
-    pub fn runner(&self, tool: Option<usize>) -> Formula {
+    pub fn runner(&self, tool: Option<ToolId>) -> Formula {
         let any_tool = || {
             pattern::names(&PatternText::new("*")).map_or(Formula::FALSE, |any| Formula::Atom(Predicate::Runner(any)))
         };

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use polc_core::pattern::Language;
 use polc_core::policy::{
     Aggregator, Arithmetic, Builtin, Comparison, Conversion, Expr, Function, Input, Literal, LiteralKind, Policy,
-    RelationRef, TextPattern, TextTest, Verb,
+    RelationId, RelationRef, TextPattern, TextTest, Verb,
 };
 use polc_core::region::Region;
 use polc_syntax::value::Value;
@@ -225,14 +225,14 @@ pub struct TermBuilder<'a> {
     policy: &'a Policy,
     pub vocabulary: &'a Vocabulary,
     optionals: Difference,
-    definitions: RefCell<HashMap<(usize, bool), usize>>,
+    definitions: RefCell<HashMap<(RelationId, bool), usize>>,
     labellings: RefCell<HashMap<Option<String>, usize>>,
 }
 
 /// Where a literal stands.
 #[derive(Clone, Copy, Default)]
 struct Within<'a> {
-    cycle: &'a [usize],
+    cycle: &'a [RelationId],
     /// A label's guard may read labels, its own included.
     label: bool,
 }
@@ -322,17 +322,17 @@ impl<'a> TermBuilder<'a> {
     }
 
     /// A relation that depends only on itself needs no name, so renaming it changes nothing.
-    fn name_in_cycle(&self, relation: usize) -> Rc<str> {
+    fn name_in_cycle(&self, relation: RelationId) -> Rc<str> {
         let relation = &self.policy.relations[relation];
         if relation.cycle.len() == 1 { "".into() } else { (*relation.name).into() }
     }
 
-    fn definition(&self, relation: usize, label: bool) -> usize {
+    fn definition(&self, relation: RelationId, label: bool) -> usize {
         if let Some(number) = self.definitions.borrow().get(&(relation, label)) {
             return *number;
         }
         let cycle = &self.policy.relations[relation].cycle;
-        let rows = |member: usize| {
+        let rows = |member: RelationId| {
             let relation = &self.policy.relations[member];
             let clauses = relation.clauses.iter().map(|clause| {
                 let head = Term::node(Head::List, clause.head.iter().map(expression));
@@ -340,7 +340,7 @@ impl<'a> TermBuilder<'a> {
             });
             (distinct(relation.facts.iter().cloned()), distinct(clauses))
         };
-        let named = |member: &usize| {
+        let named = |member: &RelationId| {
             let (facts, clauses) = rows(*member);
             (self.name_in_cycle(*member), facts, clauses)
         };

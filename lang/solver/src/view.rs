@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Pattern, Policy, Rule, Verb};
+use polc_core::policy::{Effect, LimitId, Pattern, Policy, Rule, RuleId, Verb};
 use polc_syntax::source::Origin;
 
 use super::predicate::Formula;
@@ -10,8 +10,8 @@ use super::predicate::Formula;
 /// A place in the policy's rules or limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
-    Rule(usize),
-    Limit(usize),
+    Rule(RuleId),
+    Limit(LimitId),
 }
 
 /// What one target of a rule or a limit does to the requests of one verb.

@@ -88,7 +88,7 @@ impl fmt::Display for Given {
 impl Witness {
     /// A session of the policy in this scope, after this history. A block that the policy lacks adds nothing.
     pub fn session<'p>(&self, policy: &'p Policy) -> Session<'p> {
-        let task = policy.tasks.iter().position(|task| Some(task) == self.task.as_ref());
+        let task = policy.tasks.position(|task| Some(task) == self.task.as_ref());
         let scope =
             |tool: &Option<String>| Scope { task, tool: tool.as_ref().and_then(|tool| policy.tool_block(tool)) };
         let mut session = Session::new(policy, scope(&None));

@@ -26,9 +26,9 @@ const FOUR_RULES: &str = r#"tool t(v: json)
 
 fn grounds(answer: &Answer) -> Vec<String> {
     let ground = |ground: &CauseKind| match ground {
-        CauseKind::Rule(rule) => format!("rule {rule}"),
-        CauseKind::Limit(limit) => format!("limit {limit}"),
-        CauseKind::Tool(tool) => format!("tool {tool}"),
+        CauseKind::Rule(rule) => format!("rule {}", rule.index()),
+        CauseKind::Limit(limit) => format!("limit {}", limit.index()),
+        CauseKind::Tool(tool) => format!("tool {}", tool.index()),
         CauseKind::Default { unmet, .. } => format!("default {unmet:?}"),
     };
     answer.causes.iter().map(|cause| ground(&cause.kind)).collect()
@@ -50,7 +50,7 @@ fn every_mix_of_true_false_and_failing_rules_gets_the_defined_answer() {
         // By the place of the approval, which is one less than that of its rule.
         let asking = [gated == Holds && plain != Holds, ask == Holds];
         let asking = (0..2).filter(|approval| denials.is_empty() && asking[*approval]);
-        let approvers: BTreeSet<Approver> = asking.clone().map(Approver::Named).collect();
+        let approvers: BTreeSet<Approver> = asking.clone().map(|index| Approver::Named(index.into())).collect();
         let expected = if denials.is_empty() {
             let mut rules: Vec<usize> = asking.rev().map(|approval| approval + 1).collect();
             rules.extend((plain == Holds).then_some(0));
@@ -62,7 +62,10 @@ fn every_mix_of_true_false_and_failing_rules_gets_the_defined_answer() {
         assert_eq!((answer.effect, grounds(&answer)), expected, "{values:?}");
         assert_eq!(answer.approvers, approvers, "{values:?}");
         for cause in &answer.causes {
-            assert_eq!(cause.error.is_some(), matches!(cause.kind, CauseKind::Rule(rule) if guards[rule] == Errs));
+            assert_eq!(
+                cause.error.is_some(),
+                matches!(cause.kind, CauseKind::Rule(rule) if guards[rule.index()] == Errs)
+            );
         }
     }
 }

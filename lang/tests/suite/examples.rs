@@ -63,7 +63,7 @@ fn every_approval_that_applies_is_needed() {
     );
     assert_eq!(
         Vec::from_iter(decide(&policy, "call t").approvers),
-        [Approver::Operator, Approver::Named(0), Approver::Named(1)]
+        [Approver::Operator, Approver::Named(0.into()), Approver::Named(1.into())]
     );
 }
 

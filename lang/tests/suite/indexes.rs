@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use polc_core::eval::{Answer, CauseKind, Context, HistoryEvent, Session};
-use polc_core::policy::{Effect, Policy, Scope, Verb};
+use polc_core::policy::{Effect, Policy, RuleId, Scope, Verb};
 use polc_core::request::Request;
 use polc_monitor::Engine;
 use polc_solver::{Model, Source, Vocabulary};
@@ -76,7 +76,7 @@ const FAMILIES: &[Family] = &[
 ];
 
 /// The rules that apply.
-fn rules(answer: &Answer) -> BTreeSet<usize> {
+fn rules(answer: &Answer) -> BTreeSet<RuleId> {
     answer
         .causes
         .iter()
@@ -86,7 +86,7 @@ fn rules(answer: &Answer) -> BTreeSet<usize> {
 
 /// The plain session has no index. Gives the rules that apply under it to each request.
 #[track_caller]
-fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<usize>> {
+fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<RuleId>> {
     let engine = Arc::new(Engine::new(policy));
     let (fast, occasion) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
     let applied = |request: &&str| {
@@ -100,13 +100,13 @@ fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<us
 
 /// Any two rules that apply to one request must be in each other's views.
 #[track_caller]
-fn the_analysis_misses_none(policy: &Policy, verb: Verb, together: &BTreeSet<usize>) {
+fn the_analysis_misses_none(policy: &Policy, verb: Verb, together: &BTreeSet<RuleId>) {
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
     for rule in together {
         let beside: BTreeSet<Source> = model.sources_beside(verb, &policy.rules[*rule].selector.patterns[0]).collect();
         let missed = together.iter().find(|other| !beside.contains(&Source::Rule(**other)));
-        assert_eq!(missed, None, "beside rule {rule} of {together:?}");
+        assert_eq!(missed, None, "beside rule {rule:?} of {together:?}");
     }
 }
 
@@ -124,11 +124,14 @@ fn no_spelling_of_a_target_or_a_request_hides_a_rule() {
             let request = Request::parse(text, &both.anchors).unwrap();
             assert!(verbs.contains(&request.verb()));
             // Rules that meet different readings of a request need not meet each other.
-            let holds = |rule: &usize| match request.verb() {
+            let holds = |rule: &RuleId| match request.verb() {
                 Verb::Run => !text.contains('$'),
                 verb => both.rules[*rule].selector.region(verb).contains(&request.point()),
             };
-            let applied = grants[place].iter().copied().chain(denials[place].iter().map(|rule| selectors.len() + rule));
+            let applied = grants[place]
+                .iter()
+                .copied()
+                .chain(denials[place].iter().map(|rule| RuleId::from(selectors.len() + rule.index())));
             the_analysis_misses_none(&both, request.verb(), &applied.filter(holds).collect());
         }
     }

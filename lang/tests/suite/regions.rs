@@ -137,8 +137,11 @@ fn a_witness_reads_back_as_a_request_that_gets_the_same_answer() {
         (Verb::Run, r#"run "git 'a b' * **" except "git * a""#),
     ] {
         let policy = policy(&format!("allow {selector}"));
-        let witness =
-            Request::from_point(verb, &policy.rules[0].selector.region(verb).find().unwrap().unwrap()).to_string();
+        let witness = Request::from_point(
+            verb,
+            &policy.rules[polc_core::policy::RuleId::from(0)].selector.region(verb).find().unwrap().unwrap(),
+        )
+        .to_string();
         assert_eq!(decide(&policy, &witness).effect, polc_core::policy::Effect::Allow, "{selector}: {witness}");
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use polc_core::pattern::url;
-use polc_core::policy::{Amount, Block, Limit, Pattern, Period, Policy, Scope};
+use polc_core::policy::{Amount, Block, Limit, LimitId, Pattern, Period, Policy, Scope};
 use polc_core::region::{Field, Point};
 use polc_core::request::Request;
 use polc_syntax::text::shorten;
@@ -24,7 +24,7 @@ pub struct Meters {
 }
 
 struct Allowance {
-    limit: usize,
+    limit: LimitId,
     bytes: u64,
     /// What its count is stored under.
     key: String,
@@ -67,7 +67,7 @@ impl Meters {
         journal: impl FnOnce() -> Result<Option<PathBuf>, String>,
     ) -> Result<Self, String> {
         let mut allowances: Vec<Allowance> = Vec::new();
-        for (index, limit) in policy.limits.iter().enumerate().filter(|(_, limit)| scope.includes(limit.block)) {
+        for (index, limit) in policy.limits.iter_enumerated().filter(|(_, limit)| scope.includes(limit.block)) {
             let Amount::Bytes(bytes) = limit.amount else { continue };
             let mut key = key(limit, policy);
             // Two limits that share a count would each add the same bytes to it.

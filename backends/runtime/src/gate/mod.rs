@@ -35,7 +35,7 @@ use std::time::Duration;
 
 use polc_core::eval::labels_of_files;
 use polc_core::pattern::address;
-use polc_core::policy::Scope;
+use polc_core::policy::{RuleId, Scope};
 use polc_core::request::Destination;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
@@ -86,7 +86,7 @@ pub struct Gate {
     can_ask: bool,
     reaches: reach::Reaches,
     /// Places in the policy's rules.
-    conditional_rules: Vec<usize>,
+    conditional_rules: Vec<RuleId>,
     meters: meters::Meters,
     refusals: refusals::Refusals,
     /// Set once the labels of the granted files are in history.

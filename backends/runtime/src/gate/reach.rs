@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use polc_core::pattern::address;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Effect, Pattern, Policy, Rule, Scope, Selector, Verb};
+use polc_core::policy::{Effect, Pattern, Policy, Rule, RuleId, Scope, Selector, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_core::request::{Destination, Request};
 
@@ -51,10 +51,10 @@ fn has_methods(selector: &Selector) -> bool {
 }
 
 /// The places of the rules on connections and requests that have a condition.
-pub fn conditional_rules(policy: &Policy, scope: Scope) -> Vec<usize> {
+pub fn conditional_rules(policy: &Policy, scope: Scope) -> Vec<RuleId> {
     let is_conditional =
         |rule: &Rule| rule.condition.is_some() && scope.includes(rule.block) && rule.selector.concerns(Verb::Http);
-    policy.rules.iter().enumerate().filter(|(_, rule)| is_conditional(rule)).map(|(place, _)| place).collect()
+    policy.rules.iter_enumerated().filter(|(_, rule)| is_conditional(rule)).map(|(place, _)| place).collect()
 }
 
 fn http_restrictions(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector> {

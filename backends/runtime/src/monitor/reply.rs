@@ -1,7 +1,7 @@
 //! The answers that a host reads. Keys may be added, and never change.
 
 use polc_core::eval::{Answer, Cause, CauseKind};
-use polc_core::policy::{Approver, Effect, Policy};
+use polc_core::policy::{Approver, Effect, Policy, RuleId};
 use polc_syntax::source::Sources;
 use polc_syntax::text::{self, shorten};
 use serde::{Deserialize, Serialize};
@@ -140,7 +140,7 @@ fn reason(cause: &Cause, loaded: &Loaded) -> String {
     let part = || shorten(&cause.request.to_string(), QUOTED_REQUEST);
     let Some(origin) = cause.origin(policy) else {
         let unmet = if let CauseKind::Default { unmet, .. } = &cause.kind { &unmet[..] } else { &[] };
-        let grant = |rule: &usize| {
+        let grant = |rule: &RuleId| {
             let rule = &policy.rules[*rule];
             let what = rule.because.as_ref().map_or_else(|| rule.origin.summary(), |because| because.written.clone());
             format!("; this grant does not hold: {} ({})", shorten(&what, 200), sources.location(rule.origin.span))

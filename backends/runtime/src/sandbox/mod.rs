@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use polc_core::linux::Arch;
-use polc_core::policy::{Pattern, Resource, Scope, SecretSource, Verb};
+use polc_core::policy::{Pattern, Resource, RuleId, Scope, SecretSource, Verb};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{Word, quote};
 use polc_targets::coverage::Coverage;
@@ -247,7 +247,7 @@ impl<'a> Sandbox<'a> {
     /// Those that need no namespaces. They take their parts out of the plan.
     fn orders(&mut self, command: &[OsString], variables: &[OsString]) -> Result<Orders, String> {
         let (policy, sources) = (self.loaded.policy(), &self.loaded.sources);
-        let is_of_git = |index: &usize| {
+        let is_of_git = |index: &RuleId| {
             let file = sources.file(policy.rules[*index].origin.span.file);
             file.is_std && ["std/protect/git", "std/git"].contains(&&*file.name)
         };
@@ -261,7 +261,7 @@ impl<'a> Sandbox<'a> {
             variables: Program::words(variables)?,
             abi: self.abi,
             threads: self.threads,
-            of_git: (0..policy.rules.len()).filter(is_of_git).map(Subject::Rule).collect(),
+            of_git: policy.rules.keys().filter(is_of_git).map(Subject::Rule).collect(),
             files: std::mem::take(files),
             sockets: std::mem::take(sockets),
             listening: listening.take(),

@@ -49,7 +49,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     let doers = Region::any(
         policy.tools.iter().filter(|tool| !tool.does.is_empty()).map(|tool| Region::texts(Field::Name, &tool.names)),
     );
-    for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| applies(rule.block, &rule.selector)) {
+    for (index, rule) in policy.rules.iter_enumerated().filter(|(_, rule)| applies(rule.block, &rule.selector)) {
         let role = match (rule.effect, rule.approver) {
             (Effect::Allow, None) => "Allow",
             (Effect::Allow, Some(_)) => "AllowWithApproval",
@@ -68,7 +68,7 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
         };
         emitted.ledger.record(Subject::Rule(index), Verb::Call, verdict);
     }
-    for (index, limit) in policy.limits.iter().enumerate().filter(|(_, limit)| applies(limit.block, &limit.selector)) {
+    for (index, limit) in policy.limits.iter_enumerated().filter(|(_, limit)| applies(limit.block, &limit.selector)) {
         let (most, verdict) = match limit.amount {
             Amount::Requests(most) => (most, Verdict::exact()),
             Amount::Bytes(_) => (0, Verdict::stricter("this target cannot count bytes, so it denies")),

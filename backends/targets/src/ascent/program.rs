@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use polc_core::policy::{
-    Aggregate, Clause, Condition, Expr, Literal, LiteralKind, Policy, RelationRef, TextPattern, evaluation_order,
+    Aggregate, Clause, Condition, Expr, Literal, LiteralKind, Policy, RelationId, RelationRef, TextPattern,
+    evaluation_order,
 };
 use polc_syntax::text::shorten;
 use polc_syntax::value::Value;
@@ -23,7 +24,7 @@ pub struct Program<'p> {
     declarations: Vec<String>,
     rules: Vec<String>,
     /// The relations that are computed whole, and whether all of each could be translated.
-    whole: BTreeMap<usize, bool>,
+    whole: BTreeMap<RelationId, bool>,
     is_faithful: bool,
     /// There, a part cannot start from a stage and also be negated: ascent would find no strata.
     is_in_recursion: bool,
@@ -245,7 +246,13 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     /// A helper rule whose caller must bind some of its columns.
-    fn call(&mut self, chain: &mut Chain, relation: usize, arguments: &[Expr], bound: &[bool]) -> Result<(), String> {
+    fn call(
+        &mut self,
+        chain: &mut Chain,
+        relation: RelationId,
+        arguments: &[Expr],
+        bound: &[bool],
+    ) -> Result<(), String> {
         let (stage, found) = (self.pause(chain)?, self.new_stage());
         let relation = &self.policy.relations[relation];
         for Clause { head, body } in &relation.clauses {
@@ -278,7 +285,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
             RelationRef::Defined(_) => return Ok(None),
         };
         let relation = &self.policy.relations[index];
-        let name = format!("{}_{index}", relation.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        let name = format!("{}_{}", relation.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), index.index());
         if let Entry::Vacant(unseen) = self.whole.entry(index) {
             unseen.insert(true);
             self.declarations.push(format!("relation {name}(Row);"));

@@ -71,8 +71,8 @@ pub fn command(job: &Job, last: [&str; 2]) -> Vec<String> {
 /// For verbs that the monitor decides, which loses nothing.
 pub fn account_as_exact(job: &Job, verbs: [Verb; 2], ledger: &mut Ledger) {
     let policy = job.policy;
-    let rules = policy.rules.iter().enumerate().map(|(index, rule)| (Subject::Rule(index), rule.block));
-    let limits = policy.limits.iter().enumerate().map(|(index, limit)| (Subject::Limit(index), limit.block));
+    let rules = policy.rules.iter_enumerated().map(|(index, rule)| (Subject::Rule(index), rule.block));
+    let limits = policy.limits.iter_enumerated().map(|(index, limit)| (Subject::Limit(index), limit.block));
     let credentials = policy.credentials.iter().enumerate().map(|(index, it)| (Subject::Credential(index), it.block));
     let in_scope = rules.chain(limits).chain(credentials).filter(|(_, block)| job.scope.includes(*block));
     for subject in in_scope.map(|(subject, _)| subject).chain([Subject::Default]) {

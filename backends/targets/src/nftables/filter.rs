@@ -56,8 +56,8 @@ impl Filter {
         ledger.record(Subject::Default, verb, Verdict::exact());
 
         let grants: BTreeMap<_, _> = standing.grants.iter().map(|part| (part.subject, part)).collect();
-        let rules = job.policy.rules.iter().enumerate().map(|(index, rule)| (Subject::Rule(index), &rule.selector));
-        let limits = job.policy.limits.iter().enumerate().map(|(at, limit)| (Subject::Limit(at), &limit.selector));
+        let rules = job.policy.rules.iter_enumerated().map(|(index, rule)| (Subject::Rule(index), &rule.selector));
+        let limits = job.policy.limits.iter_enumerated().map(|(at, limit)| (Subject::Limit(at), &limit.selector));
         let restrictions: BTreeMap<_, _> = standing.restrictions.iter().map(|part| (part.subject, part)).collect();
         for (subject, selector) in rules.chain(limits) {
             let Some(inherited) = standing.ledger.get(subject, verb) else { continue };

@@ -135,7 +135,7 @@ pub fn is_of_std_base(job: &Job, subject: Subject) -> bool {
 }
 
 fn paths_of_std_base(job: &Job) -> BTreeMap<String, ()> {
-    let rules = job.policy.rules.iter().enumerate().filter(|(index, _)| is_of_std_base(job, Subject::Rule(*index)));
+    let rules = job.policy.rules.iter_enumerated().filter(|(index, _)| is_of_std_base(job, Subject::Rule(*index)));
     let globs = rules.flat_map(|(_, rule)| &rule.selector.patterns).flat_map(Pattern::paths);
     globs.map(|glob| (glob.base().to_owned(), ())).collect()
 }

@@ -55,8 +55,8 @@ pub fn verify(audit: &mut Audit) -> Result<(), String> {
     accounts::check_terms(audit, form.assumptions(gate), form.baseline(gate));
     if gate.is_some() {
         let policy = audit.job.policy;
-        let rules = policy.rules.iter().enumerate().map(|(at, rule)| (Subject::Rule(at), &rule.selector));
-        let limits = policy.limits.iter().enumerate().map(|(at, limit)| (Subject::Limit(at), &limit.selector));
+        let rules = policy.rules.iter_enumerated().map(|(at, rule)| (Subject::Rule(at), &rule.selector));
+        let limits = policy.limits.iter_enumerated().map(|(at, limit)| (Subject::Limit(at), &limit.selector));
         let needs_gate = rules.chain(limits).filter(|(_, selector)| has_names(selector) || is_for_any_host(selector));
         audit.delegated.extend(needs_gate.map(|(subject, _)| (subject, Some(Verb::Connect))));
     }

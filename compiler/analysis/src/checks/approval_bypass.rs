@@ -1,6 +1,6 @@
 use polc_core::pattern::Language;
 use polc_core::pattern::host::Hosts;
-use polc_core::policy::{Block, Effect, Pattern, Scope, Verb};
+use polc_core::policy::{Block, Effect, Pattern, Scope, ToolId, Verb};
 use polc_core::region::{Field, Region};
 use polc_solver::{Formula, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -37,7 +37,7 @@ fn run(checker: &Checker) {
         if grant.has(Verb::Call) {
             reach.scopes_with(grant.rule.block).any(|scope| is_called_inside(checker, reach, grant, scope));
         }
-        let tasks = [None].into_iter().chain((0..checker.policy.tasks.len()).map(Some));
+        let tasks = [None].into_iter().chain(checker.policy.tasks.keys().map(Some));
         let asked = asked(checker, Some(&checker.policy.tools[tool].pattern()));
         for task in tasks {
             let asked = checker.model.in_scope(&asked, Scope { task, tool: None });
@@ -147,7 +147,7 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
 }
 
 /// Whether a tool's arguments say which requests of a verb it makes. Otherwise its own code does.
-fn is_steered(checker: &Checker, tool: usize, verb: Verb) -> bool {
+fn is_steered(checker: &Checker, tool: ToolId, verb: Verb) -> bool {
     let declarations = checker.model.declarations(Some(&checker.policy.tools[tool].pattern()));
     let mut verbs = declarations.into_iter().flat_map(|tool| &checker.policy.tools[tool].does).map(|does| does.verb);
     verbs.any(|done| [verb, Verb::Run, Verb::Exec].contains(&done) || done.is_outbound() && verb.is_outbound())

@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use polc_core::policy::{Block, Condition, Effect, Literal, Pattern, Policy, Rule, Verb};
+use polc_core::policy::{Block, Condition, Effect, Literal, Pattern, Policy, Rule, RuleId, Verb};
 use polc_core::region::OverBudget;
 use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Vocabulary, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -37,7 +37,7 @@ pub struct Checker<'a> {
 /// One target of a rule.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
-    pub place: usize,
+    pub place: RuleId,
     pub rule: &'a Rule,
     pub target: &'a Pattern,
 }
@@ -164,8 +164,7 @@ impl<'a> Checker<'a> {
         let rules = self
             .policy
             .rules
-            .iter()
-            .enumerate()
+            .iter_enumerated()
             .filter(|(_, rule)| effects.contains(&rule.effect) && self.is_own(&rule.origin));
         rules.flat_map(|(place, rule)| rule.selector.patterns.iter().map(move |target| Item { place, rule, target }))
     }

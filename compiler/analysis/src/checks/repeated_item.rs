@@ -3,7 +3,8 @@ mod origins;
 use std::collections::HashSet;
 
 use polc_core::policy::{
-    Aggregate, Aggregator, Comparison, Conversion, Effect, Expr, Function, Literal, LiteralKind, RelationRef,
+    Aggregate, Aggregator, Comparison, Conversion, Effect, Expr, Function, Literal, LiteralKind, RelationId,
+    RelationRef,
 };
 use polc_solver::Formula;
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -65,7 +66,7 @@ struct Context {
 struct Search<'c, 'a> {
     checker: &'c Checker<'a>,
     /// Each helper rule, with the origins of its arguments.
-    visited: HashSet<(usize, Vec<Option<Origin>>, Context)>,
+    visited: HashSet<(RelationId, Vec<Option<Origin>>, Context)>,
     findings: Vec<Diagnostic>,
 }
 
@@ -105,7 +106,7 @@ impl Search<'_, '_> {
         }
     }
 
-    fn helper(&mut self, relation: usize, arguments: &[Expr], origins: &Origins, context: Context) {
+    fn helper(&mut self, relation: RelationId, arguments: &[Expr], origins: &Origins, context: Context) {
         let checker = self.checker;
         let helper = &checker.policy.relations[relation];
         // Only a column that the caller must bind comes from the caller.

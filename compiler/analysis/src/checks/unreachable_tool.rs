@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Block, Effect, Pattern, PatternKind, Verb};
+use polc_core::policy::{Block, Effect, Pattern, PatternKind, TaskId, Verb};
 use polc_core::region::Field;
 use polc_solver::{Formula, HistoryAssumption};
 use polc_syntax::diagnostic::Code;
@@ -51,12 +51,12 @@ fn run(checker: &Checker) {
             let permitted = model.at_most(&checker.view(grant, Verb::Call), grant.near(), Effect::Ask);
             let calls = Formula::all([checker.part(grant, Verb::Call).matches, part.matches.clone(), permitted]);
             let awaited = model.tools_awaited(&calls);
-            let tasks: Vec<Option<usize>> = match grant.rule.block {
+            let tasks: Vec<Option<TaskId>> = match grant.rule.block {
                 Block::Task(task) => vec![Some(task)],
-                _ => [None].into_iter().chain((0..checker.policy.tasks.len()).map(Some)).collect(),
+                _ => [None].into_iter().chain(checker.policy.tasks.keys().map(Some)).collect(),
             };
             let mut never = BTreeSet::new();
-            let is_stuck = |task: &Option<usize>| {
+            let is_stuck = |task: &Option<TaskId>| {
                 let key = (*task, awaited.clone());
                 never.clone_from(
                     impossible.entry(key).or_insert_with(|| never_called(checker, *task, &awaited, &mut known)),
@@ -76,7 +76,7 @@ fn run(checker: &Checker) {
 /// Starts from "none is ever called", and takes out each tool that can be called even so.
 fn never_called(
     checker: &Checker,
-    task: Option<usize>,
+    task: Option<TaskId>,
     awaited: &BTreeSet<String>,
     known: &mut BTreeMap<String, Needs>,
 ) -> BTreeSet<String> {

@@ -51,7 +51,7 @@ fn declarations(checker: &Checker) -> Vec<(Span, String)> {
         policy.unused_names.iter().map(|(unread, span)| (*span, format!("nothing reads {}", name(unread)))).collect();
 
     let asked: BTreeSet<Approver> = policy.rules.iter().filter_map(|rule| rule.approver).collect();
-    let idle = policy.approvals.iter().enumerate().filter(|(place, _)| !asked.contains(&Approver::Named(*place)));
+    let idle = policy.approvals.iter_enumerated().filter(|(place, _)| !asked.contains(&Approver::Named(*place)));
     unused.extend(idle.map(|(_, approval)| (approval.origin.span, format!("no rule asks {}", name(&approval.name)))));
 
     for tool in &policy.tools {

@@ -87,12 +87,12 @@ fn lost_reach(Pair { loose, strict, sessions, .. }: Pair, readings: &Readings) -
     if runs == Formula::FALSE || !records(strict.policy, Verb::Run).any(|(_, name)| is_missed(name)) {
         return None;
     }
-    let tasks = std::iter::once(None).chain((0..loose.policy.tasks.len()).map(Some));
-    let blocks = || (0..loose.policy.tools.len()).filter(|tool| loose.policy.tools[*tool].has_block).map(Some);
+    let tasks = std::iter::once(None).chain(loose.policy.tasks.keys().map(Some));
+    let blocks = || loose.policy.tools.keys().filter(|tool| loose.policy.tools[*tool].has_block).map(Some);
     let mut scopes = tasks.flat_map(|task| std::iter::once(None).chain(blocks()).map(move |tool| Scope { task, tool }));
     scopes.find_map(|scope| {
         let before = Scope {
-            task: scope.task.and_then(|task| strict.policy.tasks.iter().position(|it| *it == loose.policy.tasks[task])),
+            task: scope.task.and_then(|task| strict.policy.tasks.position(|it| *it == loose.policy.tasks[task])),
             tool: scope.tool.and_then(|tool| strict.policy.tool_block_around(&loose.policy.tools[tool].names)),
         };
         let kept = reachable_labels(loose.policy, scope);

@@ -1,6 +1,6 @@
 //! Limits that are raised, narrowed or gone.
 
-use polc_core::policy::{Amount, Effect, Limit, Pattern, Period, Verb};
+use polc_core::policy::{Amount, Effect, Limit, LimitId, Pattern, Period, Verb};
 use polc_solver::{Formula, Source};
 
 use super::answers::view;
@@ -24,7 +24,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
                 .into_iter()
                 .filter_map(|part| if let Source::Limit(other) = part.source { Some(other) } else { None })
         };
-        let mut rivals: Vec<usize> = limit.selector.patterns.iter().flat_map(near).collect();
+        let mut rivals: Vec<LimitId> = limit.selector.patterns.iter().flat_map(near).collect();
         rivals.sort_unstable();
         rivals.dedup();
         let rivals: Vec<&Limit> = rivals.into_iter().map(|other| &pair.loose.policy.limits[other]).collect();

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
-use polc_core::policy::{Block, Effect, Narrowing, Policy, Unmodelled};
+use polc_core::policy::{Block, Effect, Narrowing, Policy, TaskId, Unmodelled};
 use polc_solver::{Formula, Model, SearchResult, Vocabulary, Witness};
 use polc_syntax::source::{FileId, Origin, Sources, Span};
 use polc_syntax::text;
@@ -266,7 +266,7 @@ pub fn follow_renamed_tasks(old: &mut Policy, new: &Policy) {
     let contents = |policy: &Policy, other: &Policy| {
         let known: HashSet<&String> = other.tasks.iter().collect();
         let rules = policy.rules.iter().map(|rule| (rule.block, &rule.origin));
-        let mut tasks: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
+        let mut tasks: BTreeMap<TaskId, BTreeSet<String>> = BTreeMap::new();
         for (block, origin) in rules.chain(policy.limits.iter().map(|limit| (limit.block, &limit.origin))) {
             if let Block::Task(task) = block
                 && !known.contains(&policy.tasks[task])

@@ -46,7 +46,7 @@ fn privilege(user: &User) -> Option<&'static str> {
 pub fn same_block(policy: &Policy, block: Block, other: &Policy) -> Scope {
     let Scope { task, tool } = block.into();
     Scope {
-        task: task.and_then(|task| other.tasks.iter().position(|name| *name == policy.tasks[task])),
+        task: task.and_then(|task| other.tasks.position(|name| *name == policy.tasks[task])),
         tool: tool.and_then(|tool| other.tool_block_around(&policy.tools[tool].names)),
     }
 }

@@ -14,11 +14,11 @@ impl<'a> Graph<'a> {
         let mut graph = Self { model, nodes: DiGraph::new(), places: HashMap::new(), grants: HashMap::new() };
         let policy = model.policy;
         let agent = graph.place(graph.node_of(Block::Top));
-        for task in 0..policy.tasks.len() {
+        for task in policy.tasks.keys() {
             let task = graph.place(graph.node_of(Block::Task(task)));
             graph.nodes.add_edge(task, agent, Edge { link: Link::Extend, grant: None });
         }
-        for (place, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| rule.effect == Effect::Allow) {
+        for (place, rule) in policy.rules.iter_enumerated().filter(|(_, rule)| rule.effect == Effect::Allow) {
             for target in &rule.selector.patterns {
                 let is_connection = rule.selector.verbs == [Verb::Connect];
                 for verb in rule.selector.verbs.iter().copied().chain(is_connection.then_some(Verb::Http)) {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use ascent::ascent_run;
 use petgraph::graphmap::DiGraphMap;
 use polc_core::index::Index;
-use polc_core::policy::{Block, Effect, Scope, Verb};
+use polc_core::policy::{Block, Effect, Scope, TaskId, ToolId, Verb};
 use polc_core::region::{OverBudget, Region};
 use polc_solver::{Formula, HistoryAssumption};
 
@@ -136,7 +136,7 @@ impl<'s, 'a> Spread<'s, 'a> {
     }
 
     /// How the data comes to a task, from its source on. With `is_unseen`, only so that no taint rule there knows of it.
-    pub fn way_to(&self, task: Option<usize>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
+    pub fn way_to(&self, task: Option<TaskId>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
         let mut holders = self.holders.iter().filter(|holder| holder.scope.task == task);
         let mut flow = self.flow(*holders.find(|holder| !(is_unseen && holder.is_tainted))?);
         Some(flow.hops.split_off(flow.source))
@@ -197,7 +197,7 @@ impl<'s, 'a> Spread<'s, 'a> {
         let (graph, scope) = (self.graph, holder.scope);
         let has_labels = |tool| graph.policy().labels.iter().any(|label| label.block == Block::Tool(tool));
         // A tool's code is taken to use what its own block names. Its arguments can send it to what the agent has too.
-        let inherits = |tool: &usize| has_labels(*tool) || !holder.is_tainted && self.can_be_asked_for(scope, label);
+        let inherits = |tool: &ToolId| has_labels(*tool) || !holder.is_tainted && self.can_be_asked_for(scope, label);
         let inherited = scope.tool.filter(inherits).map(|_| graph.grants_of(Scope { tool: None, ..scope }));
         graph.grants_of(scope).into_iter().chain(inherited.into_iter().flatten()).find_map(|grant| {
             let marked = Some(graph.model.marked(label, grant.verb, Some(grant.target)))

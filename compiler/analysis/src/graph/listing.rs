@@ -88,7 +88,6 @@ impl Listing {
             let Some(grant) = weight.grant else {
                 let task = policy
                     .tasks
-                    .iter()
                     .position(|task| weight.link == Link::Extend && *task == graph.nodes[edge.source()].name);
                 edges.extend(task.is_none_or(|task| is_shown(Block::Task(task))).then_some(plain));
                 continue;

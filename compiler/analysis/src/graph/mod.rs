@@ -8,7 +8,7 @@ pub mod reach;
 use std::collections::HashMap;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use polc_core::policy::{Approver, Block, Effect, Pattern, Policy, Scope, Verb};
+use polc_core::policy::{Approver, Block, Effect, Pattern, Policy, RuleId, Scope, Verb};
 use polc_solver::{Formula, Model};
 use polc_syntax::text::{self, quote};
 
@@ -65,7 +65,7 @@ pub struct Edge<'a> {
 #[derive(Clone, Copy)]
 pub struct Grant<'a> {
     /// A place in the policy's rules.
-    pub rule: usize,
+    pub rule: RuleId,
     pub target: &'a Pattern,
     pub verb: Verb,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use ascent::ascent_run;
-use polc_core::policy::{Block, Effect, Scope, Verb};
+use polc_core::policy::{Block, Effect, Scope, TaskId, Verb};
 use polc_core::region::OverBudget;
 use polc_solver::Formula;
 
@@ -28,10 +28,10 @@ pub struct Reach<'a> {
 impl<'a> Reach<'a> {
     pub fn of(graph: &Graph<'a>) -> Result<Self, OverBudget> {
         let (model, policy) = (graph.model, graph.policy());
-        let blocks = (0..policy.tools.len()).filter(|tool| policy.tools[*tool].has_block);
+        let blocks = policy.tools.keys().filter(|tool| policy.tools[*tool].has_block);
         let callers =
-            [Block::Top].into_iter().chain((0..policy.tasks.len()).map(Block::Task)).chain(blocks.map(Block::Tool));
-        let tasks: Vec<Option<usize>> = [None].into_iter().chain((0..policy.tasks.len()).map(Some)).collect();
+            [Block::Top].into_iter().chain(policy.tasks.keys().map(Block::Task)).chain(blocks.map(Block::Tool));
+        let tasks: Vec<Option<TaskId>> = [None].into_iter().chain(policy.tasks.keys().map(Some)).collect();
         let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for caller in callers {
             let Scope { task: own_task, tool } = caller.into();
@@ -42,7 +42,9 @@ impl<'a> Reach<'a> {
                     let allowed =
                         graph.through(grant, Effect::Allow).and(&Formula::of(&policy.tools[callee].pattern().region()));
                     let mut known = HashMap::new();
-                    for task in own_task.map_or(&tasks[..], |task| &tasks[task + 1..=task + 1]).iter().copied() {
+                    for task in
+                        own_task.map_or(&tasks[..], |task| &tasks[task.index() + 1..=task.index() + 1]).iter().copied()
+                    {
                         let scope = Scope { task, tool };
                         let requests = model.in_scope(&allowed, scope);
                         if (*known

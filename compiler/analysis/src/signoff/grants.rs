@@ -50,7 +50,7 @@ impl Ability {
 
 /// Unlike the checks, the report also counts what `std` grants and what another tool does by default.
 pub(super) fn all(policy: &Policy) -> impl Iterator<Item = Item<'_>> {
-    let rules = policy.rules.iter().enumerate().filter(|(_, rule)| rule.effect == Effect::Allow);
+    let rules = policy.rules.iter_enumerated().filter(|(_, rule)| rule.effect == Effect::Allow);
     rules.flat_map(|(place, rule)| rule.selector.patterns.iter().map(move |target| Item { place, rule, target }))
 }
 

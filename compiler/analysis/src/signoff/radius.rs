@@ -89,8 +89,8 @@ pub fn of_scopes<'a>(model: &'a Model<'a>, sources: &'a Sources, only: Option<Sc
     if let Some(scope) = only {
         return Capped::of([scope], 1, |scope| survey.radius(scope, false));
     }
-    let tools = (0..policy.tools.len()).filter(|tool| policy.tools[*tool].has_block).map(Block::Tool);
-    let blocks = [Block::Top].into_iter().chain((0..policy.tasks.len()).map(Block::Task)).chain(tools);
+    let tools = policy.tools.keys().filter(|tool| policy.tools[*tool].has_block).map(Block::Tool);
+    let blocks = [Block::Top].into_iter().chain(policy.tasks.keys().map(Block::Task)).chain(tools);
     Capped::of(blocks, MOST_SCOPES, |block| survey.radius(block.into(), block != Block::Top))
 }
 

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use polc_syntax::value::Value;
 
 use super::decision::RuleMatcher;
-use super::environment::{Environment, List};
+use super::environment::Environment;
 use super::event::{Context, Labels};
 use super::primitive::{Expansion, PrimitiveRequest};
 use super::query::{Budget, Inputs};
 use super::{Answer, Cause, CauseKind};
 use crate::pattern::path::Anchors;
-use crate::policy::{Amount, Denial, Effect, Input, Scope};
+use crate::policy::{Amount, Denial, Effect, Input, LimitId, Scope};
 use crate::request::Request;
 
 const UNCOUNTABLE: &str = "a limit cannot count a command in a loop, a function or a script that polc cannot read, or under `xargs`, `find`, `watch` or `trap`; write each run out";
@@ -97,7 +97,7 @@ pub fn decide(knowledge: &dyn Environment, request: &Request, occasion: &Context
 }
 
 /// The labels of a request, and each limit as often as it counts a part of the request.
-pub fn labels_and_counts(knowledge: &dyn Environment, request: &Request, occasion: &Context) -> (Labels, Vec<usize>) {
+pub fn labels_and_counts(knowledge: &dyn Environment, request: &Request, occasion: &Context) -> (Labels, Vec<LimitId>) {
     let budget = &Budget::new();
     let acts = expand(knowledge, request, occasion, budget).primitives;
     let labels =
@@ -110,10 +110,10 @@ pub fn labels_and_counts(knowledge: &dyn Environment, request: &Request, occasio
 fn counted_primitives<'a>(
     knowledge: &dyn Environment,
     acts: &'a [PrimitiveRequest],
-) -> BTreeMap<usize, Vec<(&'a PrimitiveRequest, bool)>> {
+) -> BTreeMap<LimitId, Vec<(&'a PrimitiveRequest, bool)>> {
     let mut counted: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for act in acts {
-        for index in knowledge.near(List::Limits, act) {
+        for index in knowledge.candidate_limits(act) {
             let limit = &knowledge.policy().limits[index];
             if act.scope.includes(limit.block) && act.may_match(&limit.selector) {
                 let times = act.times(&limit.selector);

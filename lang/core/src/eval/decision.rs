@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polc_syntax::limits;
 use polc_syntax::value::Value;
 
-use super::environment::{Environment, List};
+use super::environment::Environment;
 use super::primitive::{Extent, PrimitiveRequest};
 use super::query::{Budget, Inputs, QueryEvaluator, Truth};
 use super::table::{EvalError, Row};
@@ -47,7 +47,7 @@ impl<'a> RuleMatcher<'a> {
         let mut solver = QueryEvaluator::new(self.environment, &act.inputs, self.budget);
         let (mut causes, mut grants, mut unmet) = (Vec::new(), Vec::new(), Vec::new());
         let mut read_by_unmet = Vec::new();
-        for index in self.environment.near(List::Rules, act) {
+        for index in self.environment.candidate_rules(act) {
             let rule = &policy.rules[index];
             if !act.scope.includes(rule.block) || !act.may_match(&rule.selector) {
                 continue;

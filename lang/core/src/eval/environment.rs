@@ -7,7 +7,9 @@ use polc_syntax::value::Value;
 use super::primitive::PrimitiveRequest;
 use super::query::BudgetExhausted;
 use super::table::{Row, Table};
-use crate::policy::{Condition, Policy, Relation, RelationRef, Scope};
+use crate::policy::{
+    Condition, LabelId, LimitId, Policy, Relation, RelationId, RelationRef, Relations, RuleId, Scope, ToolId,
+};
 
 pub type Lookup = Result<Option<Arc<Table>>, BudgetExhausted>;
 
@@ -18,11 +20,11 @@ pub trait Database {
     /// At least the rows that fit `wanted`, or `None` for a relation that has to be derived from its clauses.
     fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup;
 
-    fn relations(&self) -> &[Relation] {
+    fn relations(&self) -> &Relations {
         &self.policy().relations
     }
 
-    fn facts(&self, relation: usize) -> Arc<Table> {
+    fn facts(&self, relation: RelationId) -> Arc<Table> {
         let Relation { facts, table, .. } = &self.relations()[relation];
         table.get_or_init(|| Arc::new(facts.iter().cloned().map(Row::of).collect())).clone()
     }
@@ -44,35 +46,36 @@ impl Database for Policy {
     }
 }
 
-/// The statements that have selectors.
-#[derive(Clone, Copy)]
-pub enum List {
-    Rules,
-    Labels,
-    Limits,
-}
-
-/// A session, as one request sees it. Numbers are places in the policy's lists.
+/// A session, as one request sees it.
 pub trait Environment: Database {
     /// How many requests a limit has counted within its period, and the events of the last few.
-    fn counted(&self, limit: usize) -> (u64, Vec<usize>);
+    fn counted(&self, limit: LimitId) -> (u64, Vec<usize>);
 
-    /// At least the statements that may match the act, in order.
-    fn near(&self, list: List, _act: &PrimitiveRequest) -> Vec<usize> {
-        let Policy { rules, labels, limits, .. } = self.policy();
-        (0..[rules.len(), labels.len(), limits.len()][list as usize]).collect()
+    /// A superset of the rules that match the request, in order.
+    fn candidate_rules(&self, _request: &PrimitiveRequest) -> Vec<RuleId> {
+        self.policy().rules.keys().collect()
     }
 
-    /// At least the declarations of a tool, in order.
-    fn declarations(&self, _tool: &str) -> Vec<usize> {
-        (0..self.policy().tools.len()).collect()
+    /// A superset of the labels that match the request, in order.
+    fn candidate_labels(&self, _request: &PrimitiveRequest) -> Vec<LabelId> {
+        self.policy().labels.keys().collect()
     }
 
-    fn rule_guard(&self, rule: usize) -> Option<&Condition> {
+    /// A superset of the limits that match the request, in order.
+    fn candidate_limits(&self, _request: &PrimitiveRequest) -> Vec<LimitId> {
+        self.policy().limits.keys().collect()
+    }
+
+    /// A superset of the declarations of a tool, in order.
+    fn declarations(&self, _tool: &str) -> Vec<ToolId> {
+        self.policy().tools.keys().collect()
+    }
+
+    fn rule_guard(&self, rule: RuleId) -> Option<&Condition> {
         self.policy().rules[rule].condition.as_ref()
     }
 
-    fn label_guard(&self, label: usize) -> Option<&Condition> {
+    fn label_guard(&self, label: LabelId) -> Option<&Condition> {
         self.policy().labels[label].condition.as_ref()
     }
 

@@ -1,7 +1,6 @@
 //! The labels that an act carries into history.
 
 use super::decision::{Quantifier, RuleMatcher};
-use super::environment::List;
 use super::event::Labels;
 use super::query::{QueryEvaluator, Truth};
 use crate::policy::{Effect, NETWORK_LABELS, Policy, Scope, TRUSTED, Verb};
@@ -13,7 +12,7 @@ impl RuleMatcher<'_> {
         let mut solver = QueryEvaluator::new(self.environment, &act.inputs, self.budget);
         let mut labels = Labels::new();
         let mut trusted = Vec::new();
-        for index in self.environment.near(List::Labels, act) {
+        for index in self.environment.candidate_labels(act) {
             let label = &self.environment.policy().labels[index];
             if !act.scope.includes(label.block) || !act.may_match(&label.selector) {
                 continue;

@@ -25,7 +25,7 @@ pub use self::session::Session;
 pub use self::shell::{launchers_language, literal_words};
 pub use self::table::EvalError;
 pub use self::testing::run_tests;
-use crate::policy::{Approver, Denial, Effect, Policy, Scope};
+use crate::policy::{Approver, Denial, Effect, LimitId, Policy, RuleId, Scope, ToolId};
 use crate::request::Request;
 
 #[derive(Clone, Debug)]
@@ -53,16 +53,15 @@ pub struct Cause {
     pub events: Vec<usize>,
 }
 
-/// Numbers are places in the policy's lists.
 #[derive(Clone, Debug)]
 pub enum CauseKind {
-    Rule(usize),
-    Limit(usize),
+    Rule(RuleId),
+    Limit(LimitId),
     /// A call that does not fit, or whose `does` cannot be computed.
-    Tool(usize),
+    Tool(ToolId),
     Default {
         /// The grants that would match if their conditions held.
-        unmet: Vec<usize>,
+        unmet: Vec<RuleId>,
         /// Where the shell computes a word: something that it could become, and that nothing grants.
         example: Option<Request>,
     },

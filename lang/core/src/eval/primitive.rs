@@ -15,7 +15,7 @@ use super::shell::{self, Words};
 use super::table::{EvalError, Row};
 use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
-use crate::policy::{Does, Input, Policy, Scope, Selector, Verb, without_absent};
+use crate::policy::{Does, Input, Policy, Scope, Selector, ToolId, Verb, without_absent};
 use crate::region::{Field, Point, Region};
 use crate::request::{Http, Request};
 
@@ -76,7 +76,7 @@ impl PrimitiveRequest {
 
 /// Why a call cannot be decided, and the declaration that says so.
 pub struct Mismatch {
-    pub tool: usize,
+    pub tool: ToolId,
     pub error: EvalError,
 }
 

@@ -9,19 +9,19 @@ use polc_syntax::value::Value;
 
 use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value};
 use super::table::{Row, Table};
-use crate::policy::{Clause, Literal, LiteralKind, RelationRef};
+use crate::policy::{Clause, Literal, LiteralKind, RelationId, RelationRef};
 
 #[derive(Default)]
 pub struct Known<'a> {
     /// Relations that are complete, and those of the cycle being computed as far as they have got.
-    whole: HashMap<usize, Arc<Table>>,
-    calls: HashMap<(usize, Vec<Option<Value>>), Arc<Table>>,
+    whole: HashMap<RelationId, Arc<Table>>,
+    calls: HashMap<(RelationId, Vec<Option<Value>>), Arc<Table>>,
     /// Literals that read only the rows that the last round added.
     fresh: Vec<(&'a Literal, Arc<Table>)>,
 }
 
 /// The literals of a body that read one of these relations, which is never under a negation or an aggregate.
-fn readers<'a>(literals: &'a [Literal], cycle: &[usize]) -> Vec<(&'a Literal, usize)> {
+fn readers<'a>(literals: &'a [Literal], cycle: &[RelationId]) -> Vec<(&'a Literal, RelationId)> {
     let within = |literal: &'a Literal| match literal.kind {
         LiteralKind::Relation(RelationRef::Defined(relation), _) if cycle.contains(&relation) => {
             vec![(literal, relation)]
@@ -93,7 +93,7 @@ impl<'a> QueryEvaluator<'a> {
     }
 
     /// Semi-naive evaluation: after the first round, a derivation has to use a row that the round before it added.
-    fn close(&mut self, cycle: &'a [usize]) -> Result<(), BudgetExhausted> {
+    fn close(&mut self, cycle: &'a [RelationId]) -> Result<(), BudgetExhausted> {
         let relations = self.database.relations();
         let clauses =
             || cycle.iter().flat_map(|member| relations[*member].clauses.iter().map(move |clause| (*member, clause)));
@@ -105,7 +105,7 @@ impl<'a> QueryEvaluator<'a> {
             derived.push((member, self.derive(clause, &[])?));
         }
         while !derived.is_empty() {
-            let mut added: HashMap<usize, Arc<Table>> = HashMap::new();
+            let mut added: HashMap<RelationId, Arc<Table>> = HashMap::new();
             for (member, rows) in derived.drain(..) {
                 let whole = Arc::make_mut(self.known.whole.entry(member).or_default());
                 for row in rows.into_iter().filter(|row| whole.insert(row.clone())) {

@@ -15,7 +15,7 @@ use super::primitive::{Extent, PrimitiveRequest, as_declared};
 use super::query::{Budget, QueryEvaluator, Truth};
 use super::table::{Row, Table};
 use super::{Answer, RequestPart, answer};
-use crate::policy::{Builtin, Condition, Policy, RelationRef, Scope, Selector};
+use crate::policy::{Builtin, Condition, IdVec, LimitId, Policy, RelationRef, Scope, Selector};
 use crate::request::Request;
 
 /// A policy and what has happened under it.
@@ -29,7 +29,7 @@ pub struct Session<'p> {
     /// The events that no other depends on.
     newest: BTreeSet<usize>,
     /// For each limit, when each request that it counts was made.
-    counted: Vec<Vec<Decimal>>,
+    counted: IdVec<LimitId, Vec<Decimal>>,
 }
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl<'p> Session<'p> {
             events: Vec::new(),
             relations: BTreeMap::new(),
             newest: BTreeSet::new(),
-            counted: vec![Vec::new(); policy.limits.len()],
+            counted: vec![Vec::new(); policy.limits.len()].into(),
         }
     }
 
@@ -204,7 +204,7 @@ impl Database for Outlook<'_> {
 }
 
 impl Environment for Outlook<'_> {
-    fn counted(&self, limit: usize) -> (u64, Vec<usize>) {
+    fn counted(&self, limit: LimitId) -> (u64, Vec<usize>) {
         let Session { policy, context: occasion, counted, .. } = self.session;
         let period = policy.limits[limit].period.seconds();
         let is_recent = |time: &&Decimal| period.is_none_or(|seconds| occasion.now - **time < seconds.into());

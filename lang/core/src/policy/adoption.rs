@@ -8,7 +8,7 @@ impl Policy {
     pub fn adopt_assertions(&mut self, other: Policy, places: &[usize]) {
         let offset = self.relations.len();
         for mut relation in other.relations {
-            relation.cycle.iter_mut().for_each(|member| *member += offset);
+            relation.cycle.iter_mut().for_each(|member| *member = (member.index() + offset).into());
             relation.clauses.iter_mut().for_each(|clause| renumber(&mut clause.body.literals, offset));
             self.relations.push(relation);
         }
@@ -16,7 +16,7 @@ impl Policy {
         for (_, mut assertion) in other.assertions.into_iter().enumerate().filter(|(place, _)| places.contains(place)) {
             let block = match assertion.block {
                 Block::Top => Some(Block::Top),
-                Block::Task(task) => self.tasks.iter().position(|own| *own == other.tasks[task]).map(Block::Task),
+                Block::Task(task) => self.tasks.position(|own| *own == other.tasks[task]).map(Block::Task),
                 Block::Tool(tool) => self.tool_block_around(&other.tools[tool].names).map(Block::Tool),
             };
             if let Claim::Answer { condition: Some(guard), .. } = &mut assertion.claim {
@@ -30,7 +30,7 @@ impl Policy {
 fn renumber(literals: &mut [Literal], offset: usize) {
     for literal in literals {
         match &mut literal.kind {
-            LiteralKind::Relation(RelationRef::Defined(relation), _) => *relation += offset,
+            LiteralKind::Relation(RelationRef::Defined(relation), _) => *relation = (relation.index() + offset).into(),
             LiteralKind::Not { literals, .. } => renumber(literals, offset),
             LiteralKind::Any { alternatives, .. } => {
                 alternatives.iter_mut().for_each(|literals| renumber(literals, offset))

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
-use super::{Aggregator, Arithmetic, Comparison, TextTest};
+use super::{Aggregator, Arithmetic, Comparison, IdSlice, RelationId, TextTest};
 use crate::eval::table::Table;
 use crate::pattern::Language;
 use crate::pattern::path::{Anchors, PathGlob};
@@ -58,7 +58,7 @@ pub struct Uses {
     pub has_computed_pattern: bool,
     pub escapes: Escapes,
     /// The helper rules whose bodies stand in its own aggregates.
-    pub inlined: BTreeSet<usize>,
+    pub inlined: BTreeSet<RelationId>,
 }
 
 /// The constants in which a param's value would read as glob syntax, each with that value escaped. They are found by
@@ -254,7 +254,7 @@ impl Literal {
 
     /// Whether enough is bound to evaluate it, after which all its variables are. An `or` is ready only as a test;
     /// otherwise each alternative has to be taken on its own.
-    pub fn is_ready(&self, is_bound: &impl Fn(Variable) -> bool, relations: &[Relation]) -> bool {
+    pub fn is_ready(&self, is_bound: &impl Fn(Variable) -> bool, relations: &Relations) -> bool {
         let known = |expr: &Expr| expr.is_computable(is_bound);
         let all_bound = |variables: &[Variable]| variables.iter().all(|variable| is_bound(*variable));
         let can_take =
@@ -275,9 +275,10 @@ impl Literal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RelationRef {
     Builtin(Builtin),
-    /// A place in [`super::Policy::relations`].
-    Defined(usize),
+    Defined(RelationId),
 }
+
+pub type Relations = IdSlice<RelationId, Relation>;
 
 #[derive(Debug, Default)]
 pub struct Relation {
@@ -287,15 +288,15 @@ pub struct Relation {
     /// A caller must bind every column of at least one of these.
     pub modes: Vec<Vec<usize>>,
     /// The relations, this one included, that are defined through one another. Empty unless it is recursive.
-    pub cycle: Vec<usize>,
+    pub cycle: Vec<RelationId>,
     pub uses: Uses,
     /// The facts, once a decision has needed them.
     pub table: OnceLock<Arc<Table>>,
     pub merges: Merges,
     /// The places of its copies that take or give patterns.
-    pub specialised: HashMap<Specialisation, usize>,
+    pub specialised: HashMap<Specialisation, RelationId>,
     /// For such a copy, the place of the relation that the author wrote.
-    pub copy_of: Option<usize>,
+    pub copy_of: Option<RelationId>,
 }
 
 /// What one row of a relation may stand for several of.

@@ -3,6 +3,7 @@
 mod adoption;
 mod assertions;
 mod condition;
+mod ids;
 mod order;
 mod selector;
 mod settings;
@@ -21,6 +22,7 @@ use crate::pattern::path::Anchors;
 use crate::region::{Field, Region};
 pub use assertions::*;
 pub use condition::*;
+pub use ids::*;
 pub use order::evaluation_order;
 pub use selector::*;
 pub use settings::*;
@@ -34,13 +36,13 @@ pub struct Policy {
     pub anchors: Anchors,
     /// The value of every param, the built-in ones included.
     pub params: BTreeMap<String, String>,
-    pub rules: Vec<Rule>,
-    pub limits: Vec<Limit>,
-    pub labels: Vec<Label>,
-    pub tools: Vec<Tool>,
-    pub tasks: Vec<String>,
-    pub relations: Vec<Relation>,
-    pub approvals: Vec<Approval>,
+    pub rules: IdVec<RuleId, Rule>,
+    pub limits: IdVec<LimitId, Limit>,
+    pub labels: IdVec<LabelId, Label>,
+    pub tools: IdVec<ToolId, Tool>,
+    pub tasks: IdVec<TaskId, String>,
+    pub relations: IdVec<RelationId, Relation>,
+    pub approvals: IdVec<ApprovalId, Approval>,
     pub credentials: Vec<Credential>,
     pub sandbox: Vec<SandboxSetting>,
     pub assertions: Vec<Assertion>,
@@ -55,12 +57,12 @@ pub struct Policy {
     pub unused_names: Vec<(String, Span)>,
 }
 
-/// Where a statement stands. Tasks and tools are places in the policy's lists.
+/// Where a statement stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Block {
     Top,
-    Task(usize),
-    Tool(usize),
+    Task(TaskId),
+    Tool(ToolId),
 }
 
 impl Block {
@@ -73,8 +75,8 @@ impl Block {
 /// The top level, plus at most one task's block and one tool's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Scope {
-    pub task: Option<usize>,
-    pub tool: Option<usize>,
+    pub task: Option<TaskId>,
+    pub tool: Option<ToolId>,
 }
 
 /// A [`Scope`] by the names of its task and its tool.
@@ -109,8 +111,7 @@ impl From<Block> for Scope {
 pub enum Approver {
     /// Whoever started polc.
     Operator,
-    /// A place in [`Policy::approvals`].
-    Named(usize),
+    Named(ApprovalId),
 }
 
 impl Approver {
@@ -284,8 +285,7 @@ impl Policy {
         let mut scope = Scope::default();
         if let Some(name) = task {
             let known = || self.tasks.iter().map(String::as_str).collect();
-            scope.task =
-                Some(self.tasks.iter().position(|task| task == name).ok_or_else(|| unknown("task", name, known()))?);
+            scope.task = Some(self.tasks.position(|task| task == name).ok_or_else(|| unknown("task", name, known()))?);
         }
         if let Some(name) = tool {
             scope.tool = self.tool_block(name);
@@ -302,19 +302,17 @@ impl Policy {
     }
 
     /// The block in which every tool with one of these names runs.
-    pub fn tool_block_around(&self, names: &Language) -> Option<usize> {
-        let blocks = || self.tools.iter().enumerate().filter(|(_, tool)| tool.has_block);
-        let is_around = |(_, tool): &(usize, &Tool)| {
+    pub fn tool_block_around(&self, names: &Language) -> Option<ToolId> {
+        let blocks = || self.tools.iter_enumerated().filter(|(_, tool)| tool.has_block);
+        let is_around = |(_, tool): &(ToolId, &Tool)| {
             let [inner, outer] = [names, &tool.names].map(|names| Region::texts(Field::Name, names));
             inner.without(&outer).has_member() == Ok(false)
         };
-        blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(place, _)| place)
+        blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(id, _)| id)
     }
 
     /// The block in which this tool runs. The resolver sees to it that there is at most one.
-    pub fn tool_block(&self, tool: &str) -> Option<usize> {
-        self.tools
-            .iter()
-            .position(|declared| declared.has_block && (declared.written == tool || declared.names.matches(tool)))
+    pub fn tool_block(&self, tool: &str) -> Option<ToolId> {
+        self.tools.position(|declared| declared.has_block && (declared.written == tool || declared.names.matches(tool)))
     }
 }

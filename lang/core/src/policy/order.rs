@@ -1,13 +1,13 @@
 //! A fixed order for a conjunction, for a target that cannot choose one as it goes.
 
-use super::{Literal, LiteralKind, Relation};
+use super::{Literal, LiteralKind, Relations};
 use crate::resolve::safety::Binder;
 
 /// Each literal with the variables that are bound before it. Tests come as early as they can.
 pub fn evaluation_order<'l>(
     literals: &'l [Literal],
     mut bound: Vec<bool>,
-    relations: &[Relation],
+    relations: &Relations,
 ) -> Vec<(&'l Literal, Vec<bool>)> {
     let (mut waiting, mut order): (Vec<&Literal>, _) = (literals.iter().collect(), Vec::new());
     loop {

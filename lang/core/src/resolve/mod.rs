@@ -33,7 +33,7 @@ pub use self::tools::owner_of;
 use self::types::Type;
 use crate::document::{Loader, Location};
 use crate::pattern::path::Anchors;
-use crate::policy::{Policy, Relation, Tool};
+use crate::policy::{IdVec, Policy, Relation, RelationId, Tool, ToolId};
 
 pub struct Resolution {
     pub sources: Sources,
@@ -90,11 +90,11 @@ fn resolve_file(
         lets: BTreeMap::new(),
         unresolved: BTreeSet::new(),
         mentioned: BTreeSet::new(),
-        tools: Vec::new(),
+        tools: IdVec::new(),
         tool_index: tools::Index::default(),
-        relations: Vec::new(),
+        relations: IdVec::new(),
         relation_ids: HashMap::new(),
-        column_types: Vec::new(),
+        column_types: IdVec::new(),
         room_for_targets: polc_syntax::limits::PATTERNS,
     };
     resolver.bind_params(settings);
@@ -137,11 +137,11 @@ struct Resolver<'a> {
     unresolved: BTreeSet<&'a str>,
     /// The params, lets and relations that something has read.
     mentioned: BTreeSet<String>,
-    tools: Vec<Tool>,
+    tools: IdVec<ToolId, Tool>,
     tool_index: tools::Index,
-    relations: Vec<Relation>,
-    relation_ids: HashMap<&'a str, usize>,
-    column_types: Vec<Vec<Type>>,
+    relations: IdVec<RelationId, Relation>,
+    relation_ids: HashMap<&'a str, RelationId>,
+    column_types: IdVec<RelationId, Vec<Type>>,
     room_for_targets: usize,
 }
 

@@ -8,7 +8,7 @@ use polc_syntax::limits;
 use polc_syntax::source::{FileId, Origin};
 
 use super::load::Files;
-use crate::policy::Block;
+use crate::policy::{Block, IdVec, TaskId, ToolId};
 
 #[derive(Default)]
 pub struct Outline<'a> {
@@ -18,8 +18,8 @@ pub struct Outline<'a> {
     pub params: BTreeMap<&'a str, (&'a Text, &'a Text)>,
     pub lets: BTreeMap<&'a str, (&'a [ast::Item], bool)>,
     pub let_names: Vec<&'a Text>,
-    pub tasks: Vec<&'a Text>,
-    pub tools: Vec<(&'a Origin, &'a ast::Tool)>,
+    pub tasks: IdVec<TaskId, &'a Text>,
+    pub tools: IdVec<ToolId, (&'a Origin, &'a ast::Tool)>,
     pub clauses: Vec<&'a ast::Clause>,
     pub approvals: Vec<(&'a Origin, &'a Text, &'a [ast::Setting])>,
     /// Whether a label has a condition, whose errors reach every rule that asks for labels.
@@ -148,16 +148,12 @@ impl<'a> Walk<'a, '_> {
                 self.outline.approvals.push((&statement.origin, name, settings))
             }
             StatementKind::Task { name, body } if self.is_new("task", name) => {
-                self.outline.tasks.push(name);
-                self.statements(body, Block::Task(self.outline.tasks.len() - 1), true);
+                let task = self.outline.tasks.push_and_get_key(name);
+                self.statements(body, Block::Task(task), true);
             }
             StatementKind::Tool(tool) if self.is_new("tool", &tool.name) => {
-                self.outline.tools.push((&statement.origin, tool));
-                self.statements(
-                    tool.body.as_deref().unwrap_or_default(),
-                    Block::Tool(self.outline.tools.len() - 1),
-                    true,
-                );
+                let id = self.outline.tools.push_and_get_key((&statement.origin, tool));
+                self.statements(tool.body.as_deref().unwrap_or_default(), Block::Tool(id), true);
             }
             StatementKind::Clause(clause) => {
                 // If another file could add rows, importing restrictions could widen a policy.

@@ -11,7 +11,7 @@ use super::condition::{LoweredClause, counting};
 use super::safety::Binder;
 use super::types::Type;
 use super::{Resolver, every};
-use crate::policy::{Builtin, Condition, Function, Merges, Relation, Uses};
+use crate::policy::{Builtin, Condition, Function, IdSlice, IdVec, Merges, Relation, RelationId, Uses};
 
 /// A relation named in a body, and what it stands under if that needs all of its rows.
 type Mention<'a> = (&'a Text, Option<&'static str>);
@@ -49,9 +49,9 @@ fn mentions_in<'a>(expr: &'a Expr, out: &mut Vec<Mention<'a>>) {
 impl<'a> Resolver<'a> {
     pub(super) fn define_relations(&mut self) {
         let clauses = self.declare_relations();
-        let mut graph = DiGraphMap::<usize, ()>::new();
-        let mut barriers = vec![Vec::new(); clauses.len()];
-        for (relation, clauses) in clauses.iter().enumerate() {
+        let mut graph = DiGraphMap::<RelationId, ()>::new();
+        let mut barriers = IdVec::<RelationId, _>::from(vec![Vec::new(); clauses.len()]);
+        for (relation, clauses) in clauses.iter_enumerated() {
             graph.add_node(relation);
             let mut mentioned = Vec::new();
             for clause in clauses {
@@ -64,7 +64,7 @@ impl<'a> Resolver<'a> {
                 barriers[relation].extend(barrier.map(|barrier| (callee, name, barrier)));
             }
         }
-        let mut depths = vec![0; clauses.len()];
+        let mut depths = IdVec::<RelationId, _>::from(vec![0; clauses.len()]);
         // Each stratum comes after those that it depends on.
         for mut stratum in petgraph::algo::kosaraju_scc(&graph) {
             stratum.sort_unstable();
@@ -104,8 +104,8 @@ impl<'a> Resolver<'a> {
     }
 
     /// Gives each relation its number, and returns the clauses of each.
-    fn declare_relations(&mut self) -> Vec<Vec<&'a ast::Clause>> {
-        let mut clauses: Vec<Vec<&ast::Clause>> = Vec::new();
+    fn declare_relations(&mut self) -> IdVec<RelationId, Vec<&'a ast::Clause>> {
+        let mut clauses: IdVec<RelationId, Vec<&ast::Clause>> = IdVec::new();
         for &clause in &self.outline.clauses {
             let (Text { value: name, span }, arity) = (&clause.name, clause.head.len());
             if Builtin::from_word(name).is_some() || Function::from_word(name).is_some() {
@@ -131,7 +131,7 @@ impl<'a> Resolver<'a> {
                     self.diagnostics.push(error.related(first.name.span, format!("but {} here", first.head.len())));
                 }
             } else {
-                self.relation_ids.insert(name, clauses.len());
+                self.relation_ids.insert(name, clauses.next_key());
                 self.relations.push(Relation { name: name.clone(), modes: vec![Vec::new()], ..Relation::default() });
                 self.column_types.push(vec![Type::Any; arity]);
                 clauses.push(vec![clause]);
@@ -140,7 +140,12 @@ impl<'a> Resolver<'a> {
         clauses
     }
 
-    fn define_stratum(&mut self, stratum: &[usize], is_recursive: bool, clauses: &[Vec<&ast::Clause>]) {
+    fn define_stratum(
+        &mut self,
+        stratum: &[RelationId],
+        is_recursive: bool,
+        clauses: &IdSlice<RelationId, Vec<&ast::Clause>>,
+    ) {
         let mut uses = Uses::default();
         for &relation in stratum {
             let mut column_types = self.facts(relation, &clauses[relation], &mut uses);
@@ -182,7 +187,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Each clause is analysed beside the others as they were written, and only then are they replaced.
-    fn escape_recursive_patterns(&mut self, stratum: &[usize], uses: &Uses) {
+    fn escape_recursive_patterns(&mut self, stratum: &[RelationId], uses: &Uses) {
         let mut bodies = Vec::new();
         for &relation in stratum {
             for place in 0..self.relations[relation].clauses.len() {
@@ -198,7 +203,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Stores the relation's facts, and gives the types of their columns.
-    fn facts(&mut self, relation: usize, clauses: &[&ast::Clause], uses: &mut Uses) -> Option<Vec<Type>> {
+    fn facts(&mut self, relation: RelationId, clauses: &[&ast::Clause], uses: &mut Uses) -> Option<Vec<Type>> {
         let mut types: Option<Vec<Type>> = None;
         for fact in clauses.iter().filter(|clause| clause.body.is_none()) {
             let Some(row) = every(fact.head.iter().map(|column| self.constant(column, uses))) else { continue };

@@ -8,7 +8,8 @@ use polc_syntax::source::Origin;
 use super::Resolver;
 use crate::linux;
 use crate::policy::{
-    Amount, Approver, Block, Denial, Effect, Interpretation, Label, Limit, Period, Rule, TRUSTED, Verb,
+    Amount, ApprovalId, Approver, Block, Denial, Effect, IdVec, Interpretation, Label, LabelId, Limit, LimitId, Period,
+    Rule, RuleId, TRUSTED, Verb,
 };
 
 /// Each unknown name is compared with every known one, and more errors than this would only bury the first.
@@ -30,13 +31,13 @@ impl<'a> Resolver<'a> {
         resolved
     }
 
-    pub(super) fn rules(&mut self) -> Vec<Rule> {
+    pub(super) fn rules(&mut self) -> IdVec<RuleId, Rule> {
         let rules = self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Decision(decision) = kind else { return None };
             resolver.rule(block, origin, decision)
         });
         self.check_errnos(&rules);
-        rules
+        rules.into()
     }
 
     fn rule(&mut self, block: Block, origin: &Origin, syntax: &ast::Decision) -> Option<Rule> {
@@ -92,9 +93,9 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn approval_named(&mut self, name: &Text) -> Option<usize> {
+    pub(super) fn approval_named(&mut self, name: &Text) -> Option<ApprovalId> {
         let declared = self.outline.approvals.iter().map(|(_, name, _)| &*name.value);
-        declared.clone().position(|declared| declared == name.value).or_else(|| {
+        declared.clone().position(|declared| declared == name.value).map(ApprovalId::from).or_else(|| {
             let unknown = Diagnostic::unknown("approval", &name.value, name.span, declared);
             self.unknown(
                 &name.value,
@@ -103,7 +104,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    pub(super) fn limits(&mut self) -> Vec<Limit> {
+    pub(super) fn limits(&mut self) -> IdVec<LimitId, Limit> {
         self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Limit { selector, amount, period, because } = kind else { return None };
             let (selector, measure) =
@@ -128,6 +129,7 @@ impl<'a> Resolver<'a> {
                 }),
             }
         })
+        .into()
     }
 
     fn amount(&mut self, item: &Item) -> Option<Amount> {
@@ -144,7 +146,7 @@ impl<'a> Resolver<'a> {
         because.map_or(Some(None), |because| Some(Some(self.template(&because.value, because.span)?.plain())))
     }
 
-    pub(super) fn labels(&mut self) -> Vec<Label> {
+    pub(super) fn labels(&mut self) -> IdVec<LabelId, Label> {
         self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Label { name, selector, guard } = kind else { return None };
             let selector = resolver.selector(
@@ -155,5 +157,6 @@ impl<'a> Resolver<'a> {
             let (condition, _) = resolver.guard(guard.as_ref(), selector.as_ref(), None)?;
             Some(Label { origin: origin.clone(), block, name: name.value.clone(), selector: selector?, condition })
         })
+        .into()
     }
 }

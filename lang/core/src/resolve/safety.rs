@@ -5,13 +5,13 @@ use polc_syntax::source::Span;
 use polc_syntax::text;
 
 use crate::linux;
-use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Variable};
+use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Relations, Variable};
 
 /// Nested alternatives are revisited as their surroundings bind more, which could take exponential time.
 const MOST_VISITS: usize = 5_000_000;
 
 pub struct Binder<'r> {
-    relations: &'r [Relation],
+    relations: &'r Relations,
     visits: usize,
 }
 
@@ -60,7 +60,7 @@ pub fn unbound(variables: &[(String, Span)], variable: Variable, context: Span) 
 }
 
 impl<'r> Binder<'r> {
-    pub fn new(relations: &'r [Relation]) -> Self {
+    pub fn new(relations: &'r Relations) -> Self {
         Self { relations, visits: 0 }
     }
 

@@ -10,8 +10,8 @@ use polc_syntax::value::{Decimal, Number};
 use super::{Resolver, every};
 use crate::pattern::path::PathGlob;
 use crate::policy::{
-    Approval, ApprovalLifetime, Block, Credential, Injection, Interpretation, Resource, SandboxSetting, Setting, User,
-    Verb,
+    Approval, ApprovalId, ApprovalLifetime, Block, Credential, IdVec, Injection, Interpretation, Resource,
+    SandboxSetting, Setting, User, Verb,
 };
 
 pub const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
@@ -99,7 +99,7 @@ impl Resolver<'_> {
         }
     }
 
-    pub(super) fn approvals(&mut self) -> Vec<Approval> {
+    pub(super) fn approvals(&mut self) -> IdVec<ApprovalId, Approval> {
         self.outline
             .approvals
             .iter()

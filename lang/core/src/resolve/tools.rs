@@ -10,15 +10,16 @@ use polc_syntax::value::Value;
 use super::{Resolver, every};
 use crate::pattern::{self, Language};
 use crate::policy::{
-    ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Pattern, PatternKind, Selector, Tool, Uses, Verb,
+    ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Pattern, PatternKind, Selector, Tool, ToolId,
+    Uses, Verb,
 };
 use crate::region::{Field, Point, Region};
 
 /// The places of the declarations, so that a rule on one tool is not held against them all.
 #[derive(Default)]
 pub struct Index {
-    by_name: HashMap<String, Vec<usize>>,
-    patterns: Vec<usize>,
+    by_name: HashMap<String, Vec<ToolId>>,
+    patterns: Vec<ToolId>,
 }
 
 /// Whether two sets of names meet. A search that runs out of budget says that they do.
@@ -59,8 +60,8 @@ impl Resolver<'_> {
             };
             let names = names.unwrap_or_else(|| Language::literal(&name.value));
             match names.as_literal() {
-                Some(name) => self.tool_index.by_name.entry(name).or_default().push(self.tools.len()),
-                None => self.tool_index.patterns.push(self.tools.len()),
+                Some(name) => self.tool_index.by_name.entry(name).or_default().push(self.tools.next_key()),
+                None => self.tool_index.patterns.push(self.tools.next_key()),
             }
             // A broken declaration keeps its place, since blocks are numbered by it.
             self.tools.push(Tool {
@@ -77,9 +78,10 @@ impl Resolver<'_> {
     }
 
     fn check_one_block_each(&mut self) {
-        let blocks: Vec<usize> = (0..self.tools.len()).filter(|index| self.tools[*index].has_block).collect();
-        let is_pattern =
-            |index: &usize| self.tools[*index].names.as_literal().is_none_or(|name| name != self.tools[*index].written);
+        let blocks: Vec<ToolId> = self.tools.keys().filter(|index| self.tools[*index].has_block).collect();
+        let is_pattern = |index: &ToolId| {
+            self.tools[*index].names.as_literal().is_none_or(|name| name != self.tools[*index].written)
+        };
         for wide in blocks.iter().filter(|index| is_pattern(index)) {
             let region = Region::texts(Field::Name, &self.tools[*wide].names);
             let mut others = blocks.iter().filter(|other| !is_pattern(other) || *other > wide);
@@ -93,13 +95,13 @@ impl Resolver<'_> {
     }
 
     pub(super) fn resolve_does(&mut self) {
-        for (index, (_, syntax)) in self.outline.tools.iter().enumerate() {
+        for (index, (_, syntax)) in self.outline.tools.iter_enumerated() {
             let does = every(syntax.does.iter().map(|does| self.does(does, index)));
             self.tools[index].does = does.into_iter().flatten().flatten().collect();
         }
     }
 
-    fn does(&mut self, syntax: &ast::Does, tool: usize) -> Option<Vec<Does>> {
+    fn does(&mut self, syntax: &ast::Does, tool: ToolId) -> Option<Vec<Does>> {
         let verbs = self.verbs(&syntax.verbs)?;
         if matches!(verbs[0], Verb::Syscall | Verb::Capability | Verb::Call) {
             return self.error(
@@ -121,15 +123,15 @@ impl Resolver<'_> {
     }
 
     /// The declarations of the tools that a selector matches.
-    pub(super) fn tools_matching(&self, selector: &Selector) -> Vec<usize> {
+    pub(super) fn tools_matching(&self, selector: &Selector) -> Vec<ToolId> {
         let Index { by_name, patterns } = &self.tool_index;
         let name =
             |target: &Pattern| if let PatternKind::Texts(_, names) = &target.kind { names.as_literal() } else { None };
-        let mut places: Vec<usize> = match selector.patterns.iter().map(name).collect::<Option<Vec<_>>>() {
+        let mut places: Vec<ToolId> = match selector.patterns.iter().map(name).collect::<Option<Vec<_>>>() {
             Some(names) => {
                 names.iter().filter_map(|name| by_name.get(name)).flatten().chain(patterns).copied().collect()
             }
-            None => (0..self.tools.len()).collect(),
+            None => self.tools.keys().collect(),
         };
         places.sort_unstable();
         places.dedup();
@@ -152,7 +154,7 @@ impl Resolver<'_> {
         every(uses.inputs.iter().map(check)).map(drop)
     }
 
-    pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[usize]) -> Option<()> {
+    pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[ToolId]) -> Option<()> {
         let Some(read_at) = uses.inputs.get(&Input::Args) else { return Some(()) };
         let check = |target: &Pattern| {
             if tools.iter().any(|tool| meets(target, &self.tools[*tool].names)) {
@@ -173,7 +175,7 @@ impl Resolver<'_> {
     }
 
     /// See [`Uses::typed_tests`]. A pattern of names may also match a tool that has no declaration.
-    pub(super) fn typed_tests(&self, literals: &[Literal], selector: &Selector, tools: &[usize]) -> Vec<usize> {
+    pub(super) fn typed_tests(&self, literals: &[Literal], selector: &Selector, tools: &[ToolId]) -> Vec<usize> {
         let is_one_name = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if names.is_literal());
         if tools.is_empty() || !selector.patterns.iter().all(is_one_name) {
             return Vec::new();
@@ -200,7 +202,7 @@ impl Resolver<'_> {
     }
 
     /// Each argument that is read must be declared by every tool, or by one of them if `has` tests it.
-    pub(super) fn check_fields(&mut self, uses: &Uses, tools: &[usize]) -> Option<()> {
+    pub(super) fn check_fields(&mut self, uses: &Uses, tools: &[ToolId]) -> Option<()> {
         let check = |(key, span): (&(Input, String), &Span)| {
             let lacks = |tool: &&Tool| !tool.is_open && tool.parameter(&key.1).is_none();
             let lacking: Vec<&Tool> = tools.iter().map(|tool| &self.tools[*tool]).filter(lacks).collect();

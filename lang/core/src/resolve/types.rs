@@ -10,7 +10,7 @@ use super::tools::no_such_argument;
 use crate::eval::operations;
 use crate::policy::{
     Aggregate, Aggregator, ArgumentType, Builtin, Condition, Conversion, Expr, Function, Input, Literal, LiteralKind,
-    RelationRef, TextPattern,
+    RelationRef, TextPattern, ToolId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Type {
     Choice(Vec<String>),
     List(Box<Type>),
     /// The arguments of a call to one of these declared tools.
-    Arguments(Vec<usize>),
+    Arguments(Vec<ToolId>),
 }
 
 impl Type {
@@ -108,7 +108,7 @@ pub fn columns(resolver: &Resolver, relation: RelationRef) -> Vec<Type> {
 }
 
 /// The type of each variable, if there is no error. `tools` are those whose arguments `args` may be.
-pub fn check(resolver: &mut Resolver, condition: &Condition, tools: &[usize]) -> Option<Vec<Type>> {
+pub fn check(resolver: &mut Resolver, condition: &Condition, tools: &[ToolId]) -> Option<Vec<Type>> {
     let mut checker =
         Checker { resolver, tools, variables: vec![Type::Any; condition.variable_count], errors: Vec::new() };
     checker.conjunction(&condition.literals);
@@ -119,14 +119,14 @@ pub fn check(resolver: &mut Resolver, condition: &Condition, tools: &[usize]) ->
 }
 
 /// The type of an expression without variables, in the declaration of `tool`.
-pub fn of_expression(resolver: &mut Resolver, expr: &Expr, tool: usize, span: Span) -> Option<Type> {
+pub fn of_expression(resolver: &mut Resolver, expr: &Expr, tool: ToolId, span: Span) -> Option<Type> {
     let found = Checker { resolver, tools: &[tool], variables: Vec::new(), errors: Vec::new() }.expression(expr, span);
     found.map_or_else(|error| resolver.report(*error), Some)
 }
 
 struct Checker<'r, 'a> {
     resolver: &'r Resolver<'a>,
-    tools: &'r [usize],
+    tools: &'r [ToolId],
     variables: Vec<Type>,
     errors: Vec<Diagnostic>,
 }
@@ -187,8 +187,8 @@ impl Checker<'_, '_> {
                     [_, Expr::Constant(Value::Text(tool)), ..],
                 ) = (relation, &arguments[..])
                 {
-                    let declared = |index: &usize| self.resolver.tools[*index].names.matches(tool);
-                    columns[2] = Type::Arguments((0..self.resolver.tools.len()).filter(declared).collect());
+                    let declared = |index: &ToolId| self.resolver.tools[*index].names.matches(tool);
+                    columns[2] = Type::Arguments(self.resolver.tools.keys().filter(declared).collect());
                 }
                 arguments.iter().zip(&columns).try_for_each(|(argument, column)| self.unify(argument, column, span))
             }

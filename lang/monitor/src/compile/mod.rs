@@ -9,7 +9,7 @@ mod views;
 
 use std::collections::{BTreeSet, HashMap};
 
-use polc_core::policy::{Clause, Condition, Expr, Policy, Relation, RelationRef, Variable};
+use polc_core::policy::{Clause, Condition, Expr, IdVec, Policy, Relation, RelationId, RelationRef, Variable};
 use polc_syntax::source::Span;
 
 use self::reach::{Reaches, RelationReach};
@@ -24,13 +24,13 @@ struct Compiler<'p> {
     policy: &'p Policy,
     reaches: Reaches<'p>,
     program: Program,
-    forms: Vec<HashMap<Calling, Form>>,
+    forms: IdVec<RelationId, HashMap<Calling, Form>>,
     /// The relations for views that several readers can share, by a description of their bodies.
     shared_views: HashMap<String, Form>,
 }
 
 /// A place in the program's relations.
-type Form = (usize, Option<Unbounded>);
+type Form = (RelationId, Option<Unbounded>);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Calling {
@@ -77,7 +77,7 @@ pub fn compile(policy: &Policy) -> Program {
         policy,
         reaches: Reaches::new(&policy.relations),
         program: Program::default(),
-        forms: vec![HashMap::new(); policy.relations.len()],
+        forms: vec![HashMap::new(); policy.relations.len()].into(),
         shared_views: HashMap::new(),
     };
     let shown = |pieces: &[Expr]| pieces.iter().flat_map(Expr::variables).collect();
@@ -109,14 +109,13 @@ impl Compiler<'_> {
         Guard { condition, unbounded: frame.unbounded }
     }
 
-    fn add_relation(&mut self, source: Source, modes: Vec<Vec<usize>>) -> usize {
+    fn add_relation(&mut self, source: Source, modes: Vec<Vec<usize>>) -> RelationId {
         self.program.sources.push(source);
-        self.program.relations.push(Relation { modes, ..Relation::default() });
-        self.program.relations.len() - 1
+        self.program.relations.push_and_get_key(Relation { modes, ..Relation::default() })
     }
 
     /// The program's relation that stands for one of the policy's, when it is called so.
-    fn form(&mut self, original: usize, mut calling: Calling) -> Form {
+    fn form(&mut self, original: RelationId, mut calling: Calling) -> Form {
         let (relation, reach) =
             (&self.policy.relations[original], self.reaches.of_relation(RelationRef::Defined(original)));
         let is_recursive = !relation.cycle.is_empty();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Builtin, Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Variable};
+use polc_core::policy::{
+    Builtin, Clause, Expr, IdVec, Literal, LiteralKind, Relation, RelationId, RelationRef, Relations, Variable,
+};
 use polc_syntax::value::Value;
 
 use super::super::program::Trigger;
@@ -34,9 +36,9 @@ pub enum RelationReach {
 }
 
 pub struct Reaches<'p> {
-    relations: &'p [Relation],
-    known: Vec<Option<RelationReach>>,
-    triggers: Vec<Option<Vec<Trigger>>>,
+    relations: &'p Relations,
+    known: IdVec<RelationId, Option<RelationReach>>,
+    triggers: IdVec<RelationId, Option<Vec<Trigger>>>,
 }
 
 impl Reach {
@@ -86,13 +88,14 @@ impl RelationReach {
 }
 
 impl<'p> Reaches<'p> {
-    pub fn new(relations: &'p [Relation]) -> Self {
-        let mut reaches = Self { relations, known: vec![None; relations.len()], triggers: vec![None; relations.len()] };
-        (0..relations.len()).for_each(|relation| reaches.settle(relation));
+    pub fn new(relations: &'p Relations) -> Self {
+        let mut reaches =
+            Self { relations, known: vec![None; relations.len()].into(), triggers: vec![None; relations.len()].into() };
+        relations.keys().for_each(|relation| reaches.settle(relation));
         reaches
     }
 
-    fn settle(&mut self, relation: usize) {
+    fn settle(&mut self, relation: RelationId) {
         if self.known[relation].is_some() {
             return;
         }
@@ -136,7 +139,7 @@ impl<'p> Reaches<'p> {
         }
     }
 
-    fn of_clauses(&self, relation: usize) -> RelationReach {
+    fn of_clauses(&self, relation: RelationId) -> RelationReach {
         let Relation { clauses, facts, modes, .. } = &self.relations[relation];
         let each = clauses.iter().map(|Clause { head, body }| match self.of_all(&body.literals) {
             Reach::Nothing => RelationReach::Nothing,

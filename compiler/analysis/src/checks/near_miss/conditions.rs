@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern;
 use polc_core::policy::{
-    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationRef,
-    TestStep, Tool, Variable, Verb,
+    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId,
+    RelationRef, TestStep, Tool, Variable, Verb,
 };
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
@@ -20,7 +20,7 @@ polc_syntax::words! {
 }
 
 /// For each helper relation, the columns that hold names.
-type Columns = BTreeSet<(usize, usize, Kind)>;
+type Columns = BTreeSet<(RelationId, usize, Kind)>;
 
 /// The author's own conditions, each with the effect of its rule if it has one.
 pub fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<Effect>)> {
@@ -80,7 +80,7 @@ fn name_arguments<'a>(literal: &'a Literal, columns: &Columns) -> Vec<(Kind, &'a
         RelationRef::Builtin(Builtin::Role) => vec![(0, Kind::Role)],
         RelationRef::Builtin(_) => Vec::new(),
         RelationRef::Defined(relation) => {
-            let own = columns.range((*relation, 0, Kind::Label)..(*relation + 1, 0, Kind::Label));
+            let own = columns.range((*relation, 0, Kind::Label)..((relation.index() + 1).into(), 0, Kind::Label));
             own.map(|(_, column, kind)| (*column, *kind)).collect()
         }
     };
@@ -97,7 +97,7 @@ fn name_columns(policy: &Policy) -> Columns {
     let mut columns = Columns::new();
     loop {
         let before = columns.len();
-        for (place, relation) in policy.relations.iter().enumerate() {
+        for (place, relation) in policy.relations.iter_enumerated() {
             for clause in &relation.clauses {
                 let variables = name_variables(&leaves(&clause.body), &columns);
                 for (column, expr) in clause.head.iter().enumerate() {

@@ -105,7 +105,7 @@ fn approvals_single_use(inquiry: &mut Inquiry) {
     if asked.is_empty() {
         return inquiry.note(Status::Unstated, None, "no rule asks a person");
     }
-    for (place, approval) in policy.approvals.iter().enumerate() {
+    for (place, approval) in policy.approvals.iter_enumerated() {
         if approval.lifetime != ApprovalLifetime::Once && asked.contains(&Approver::Named(place)) {
             let message = format!("one yes from {} also covers later requests", quote(&approval.name));
             inquiry.note(Status::Fails, Some(approval.origin.span), message);

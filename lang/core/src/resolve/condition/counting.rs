@@ -13,7 +13,8 @@ use polc_syntax::value::{Number, Value};
 
 use super::{Lowering, Part, names, variables_of};
 use crate::policy::{
-    Aggregator, Builtin, Clause, Conversion, Expr, Literal, LiteralKind, Merges, Relation, RelationRef, Variable,
+    Aggregator, Builtin, Clause, Conversion, Expr, Literal, LiteralKind, Merges, Relation, RelationId, RelationRef,
+    Relations, Variable,
 };
 use crate::resolve::every;
 
@@ -46,7 +47,7 @@ struct Helper {
 }
 
 /// Whether the literal lists the policy's own values: facts, or a list that is written out.
-fn is_constant(literal: &Literal, relations: &[Relation]) -> bool {
+fn is_constant(literal: &Literal, relations: &Relations) -> bool {
     match &literal.kind {
         LiteralKind::Relation(RelationRef::Defined(relation), _) => {
             let Relation { uses, modes, .. } = &relations[*relation];
@@ -61,7 +62,7 @@ fn is_constant(literal: &Literal, relations: &[Relation]) -> bool {
 }
 
 /// Whether the literal takes apart a list that the policy does not write out, itself or through a rule on the request.
-fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
+fn takes_items(literal: &Literal, relations: &Relations) -> bool {
     match &literal.kind {
         LiteralKind::In(_, list) => !matches!(list, Expr::Constant(_) | Expr::List(_)),
         LiteralKind::Relation(RelationRef::Defined(relation), _) => {
@@ -76,13 +77,13 @@ fn takes_items(literal: &Literal, relations: &[Relation]) -> bool {
 }
 
 /// Whether the literal is a helper rule or an aggregate in which a list's items could be looked up.
-fn is_lookup(literal: &Literal, relations: &[Relation]) -> bool {
+fn is_lookup(literal: &Literal, relations: &Relations) -> bool {
     matches!(literal.kind, LiteralKind::Relation(RelationRef::Defined(_), _) | LiteralKind::Aggregate(_))
         && !takes_items(literal, relations)
 }
 
 /// The variables to which the literal can give a value.
-fn outputs(literal: &Literal, relations: &[Relation]) -> Vec<Variable> {
+fn outputs(literal: &Literal, relations: &Relations) -> Vec<Variable> {
     match &literal.kind {
         LiteralKind::Relation(relation, arguments) => {
             let is_input = |column: &usize| match relation {
@@ -113,7 +114,7 @@ struct Binders {
 }
 
 impl Binders {
-    fn of(literals: &[Literal], given: &Variables, relations: &[Relation]) -> Self {
+    fn of(literals: &[Literal], given: &Variables, relations: &Relations) -> Self {
         let rank = |it: &Literal| (is_constant(it, relations), it.span.range().end, Reverse(it.span.range().start));
         let ranks: Vec<_> = literals.iter().map(rank).collect();
         let mut order: Vec<usize> = (0..literals.len()).collect();
@@ -131,7 +132,7 @@ impl Binders {
     }
 
     /// A backward slice: the literals from which these variables get their values, each with those that it binds.
-    fn sources(&self, literals: &[Literal], wanted: &Variables, relations: &[Relation]) -> BTreeMap<usize, Variables> {
+    fn sources(&self, literals: &[Literal], wanted: &Variables, relations: &Relations) -> BTreeMap<usize, Variables> {
         let is_equality = |literal: &&Literal| match &literal.kind {
             LiteralKind::Compare(_, comparison, _) => *comparison == crate::policy::Comparison::Equal,
             kind => matches!(kind, LiteralKind::Bind(..)),
@@ -178,14 +179,8 @@ fn may_repeat(list: &Expr) -> bool {
 }
 
 /// What the rows of a clause may merge.
-pub(in crate::resolve) fn merges(clause: &Clause, relations: &[Relation]) -> Merges {
-    fn within(
-        literals: &[Literal],
-        given: &Variables,
-        wanted: &Variables,
-        relations: &[Relation],
-        merges: &mut Merges,
-    ) {
+pub(in crate::resolve) fn merges(clause: &Clause, relations: &Relations) -> Merges {
+    fn within(literals: &[Literal], given: &Variables, wanted: &Variables, relations: &Relations, merges: &mut Merges) {
         let binders = Binders::of(literals, given, relations);
         for (place, bound) in binders.sources(literals, wanted, relations) {
             match &literals[place].kind {
@@ -333,7 +328,7 @@ impl Lowering<'_, '_> {
     /// The literals that take the place of a call of a helper rule, if it would merge rows that must each count.
     fn inline(
         &mut self,
-        relation: usize,
+        relation: RelationId,
         arguments: &[Expr],
         span: Span,
         given: &Variables,

@@ -23,8 +23,8 @@ use super::types::{self, Type};
 use super::{Resolver, every};
 use crate::linux::{self, Syscall};
 use crate::policy::{
-    Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationRef, Selector, Uses,
-    Variable, Verb,
+    Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationRef, Selector, ToolId,
+    Uses, Variable, Verb,
 };
 use crate::region::{Field, Point};
 
@@ -141,7 +141,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A target or a method in a `does`.
-    pub(super) fn does_operand(&mut self, syntax: &ast::Expr, tool: usize, verb: Verb) -> Option<Expr> {
+    pub(super) fn does_operand(&mut self, syntax: &ast::Expr, tool: ToolId, verb: Verb) -> Option<Expr> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
         let operand = lowering.expression(syntax, &mut Vec::new())?;

@@ -18,7 +18,7 @@ use crate::pattern::PatternText;
 use crate::pattern::path::Anchors;
 use crate::policy::{
     Arithmetic, Clause, Condition, Conversion, Escapes, Expr, Function, Literal, LiteralKind, Provenance, Relation,
-    RelationRef, Specialisation, TextPattern, Variable,
+    RelationId, RelationRef, Specialisation, TextPattern, Variable,
 };
 use crate::resolve::Resolver;
 
@@ -29,7 +29,7 @@ struct Rewriter<'r> {
     anchors: &'r Anchors,
     /// The specialised relations, which are numbered after the others.
     added: Vec<Relation>,
-    numbers: HashMap<(usize, Specialisation), usize>,
+    numbers: HashMap<(RelationId, Specialisation), RelationId>,
     errors: Vec<Diagnostic>,
 }
 
@@ -276,7 +276,7 @@ impl Rewriter<'_> {
     }
 
     /// The number of the relation's copy for this way of calling it.
-    fn specialised(&mut self, relation: usize, specialisation: Specialisation) -> usize {
+    fn specialised(&mut self, relation: RelationId, specialisation: Specialisation) -> RelationId {
         let original = &self.analysis.relations[relation];
         let key = (relation, specialisation);
         if let Some(number) = original.specialised.get(&key.1).or(self.numbers.get(&key)) {
@@ -306,7 +306,7 @@ impl Rewriter<'_> {
                 copy.clauses.push(self.clause(&clause, specialisation, escapes));
             }
         }
-        let number = self.analysis.relations.len() + self.added.len();
+        let number = RelationId::from(self.analysis.relations.len() + self.added.len());
         self.added.push(copy);
         self.numbers.insert(key, number);
         number

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use polc_syntax::value::Value;
 
-use crate::policy::{Clause, Escapes, Expr, Literal, LiteralKind, Provenance, Relation, RelationRef, Variable};
+use crate::policy::{
+    Clause, Escapes, Expr, Literal, LiteralKind, Provenance, Relation, RelationId, RelationRef, Relations, Variable,
+};
 
 /// Nested alternatives are revisited until nothing changes, which could take exponential time.
 const MOST_VISITS: usize = 2_000_000;
@@ -20,9 +22,9 @@ pub struct Scope {
 }
 
 pub struct Analysis<'r> {
-    pub relations: &'r [Relation],
+    pub relations: &'r Relations,
     /// The origins of a relation's columns, given those of its inputs.
-    columns: HashMap<(usize, Origins), Origins>,
+    columns: HashMap<(RelationId, Origins), Origins>,
     visits: usize,
 }
 
@@ -59,7 +61,7 @@ pub fn on_entry(clause: &Clause, inputs: &Origins) -> Origins {
 }
 
 impl<'r> Analysis<'r> {
-    pub fn new(relations: &'r [Relation]) -> Self {
+    pub fn new(relations: &'r Relations) -> Self {
         Self { relations, columns: HashMap::new(), visits: 0 }
     }
 
@@ -131,7 +133,7 @@ impl<'r> Analysis<'r> {
     /// The origins of the columns that the call at `place` has to bind, once they are known.
     pub fn inputs(
         &self,
-        relation: usize,
+        relation: RelationId,
         arguments: &[Expr],
         place: usize,
         scope: &Scope,
@@ -151,15 +153,16 @@ impl<'r> Analysis<'r> {
     }
 
     /// The least fixed point over the relation's cycle, if it has one.
-    fn columns(&mut self, relation: usize, inputs: &Origins) -> Origins {
+    fn columns(&mut self, relation: RelationId, inputs: &Origins) -> Origins {
         let key = (relation, inputs.clone());
         if let Some(known) = self.columns.get(&key) {
             return known.clone();
         }
         let relations = self.relations;
         let cycle = &relations[relation].cycle;
-        let unknown = |member: &usize| vec![None; relations[*member].clauses.first().map_or(0, |it| it.head.len())];
-        let members: Vec<(usize, Origins)> =
+        let unknown =
+            |member: &RelationId| vec![None; relations[*member].clauses.first().map_or(0, |it| it.head.len())];
+        let members: Vec<(RelationId, Origins)> =
             if cycle.is_empty() { vec![key.clone()] } else { cycle.iter().map(|it| (*it, unknown(it))).collect() };
         self.columns.extend(members.iter().map(|member| (member.clone(), vec![None; member.1.len()])));
         let mut has_changed = true;
