@@ -43,21 +43,28 @@ pub fn read(input: &[u8]) {
     let (reader, bytes) = (String::from_utf8_lossy(&input[..end]), &input[end + 1..]);
     let (text, policy) = (String::from_utf8_lossy(bytes), LOADED.policy());
     let decide = |request: Request| _ = Session::new(policy, Scope::default()).decide(&request);
+    let parse_and_decide = |text: &str| {
+        if let Ok(request) = Request::parse(text, &policy.anchors) {
+            decide(request);
+        }
+    };
     match &*reader {
-        "request" => Request::parse(&text, &policy.anchors).into_iter().for_each(decide),
+        "request" => parse_and_decide(&text),
         "run" => decide(Request::Run(text.into_owned())),
-        "url" => Request::parse(&format!("http GET {}", polc_syntax::text::quote(&text)), &policy.anchors)
-            .into_iter()
-            .for_each(decide),
+        "url" => parse_and_decide(&format!("http GET {}", polc_syntax::text::quote(&text))),
         "fmt" => format(&text),
         "editor" => edit(&text),
         "events" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
-            text.lines().for_each(|line| _ = monitor.submit_line(line));
+            for line in text.lines() {
+                _ = monitor.submit_line(line);
+            }
         }
         "trace" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
-            traces::read(&text).into_iter().flatten().flatten().for_each(|event| _ = monitor.submit(event));
+            for event in traces::read(&text).into_iter().flatten().flatten() {
+                _ = monitor.submit(event);
+            }
         }
         "lsp" => _ = lsp::transport::receive(&mut &*bytes),
         other => match Format::from_word(other) {
@@ -84,19 +91,21 @@ fn format(text: &str) {
     }
 }
 
-/// Asks what an editor would at some places in a policy, and at each of its mistakes.
+/// Makes an editor's queries at some offsets in a policy, and applies the fixes of its diagnostics.
 fn edit(text: &str) {
-    const MOST_PLACES: usize = 16;
+    const MAX_QUERIES: usize = 16;
     let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
     let mut files = BTreeMap::from([(root.name.clone(), text.to_owned())]);
     let symbols = Symbols::read(&mut files, &root).unwrap();
-    for offset in (0..=text.len()).rev().step_by(1 + text.len() / MOST_PLACES).filter(|at| text.is_char_boundary(*at)) {
+    for offset in (0..=text.len()).rev().step_by(1 + text.len() / MAX_QUERIES).filter(|at| text.is_char_boundary(*at)) {
         let cursor = Span::new(FileId::ROOT, offset..offset);
         _ = (symbols.completions(cursor), symbols.definitions(cursor));
     }
-    let mistakes = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap().diagnostics;
-    let own = mistakes.iter().filter(|mistake| mistake.span.file == FileId::ROOT).take(MOST_PLACES);
-    own.flat_map(|mistake| symbols.repairs(mistake)).for_each(|repair| _ = repair.applied_to(text));
+    let diagnostics = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap().diagnostics;
+    let own = diagnostics.iter().filter(|diagnostic| diagnostic.span.file == FileId::ROOT).take(MAX_QUERIES);
+    for repair in own.flat_map(|diagnostic| symbols.repairs(diagnostic)) {
+        _ = repair.applied_to(text);
+    }
 }
 
 fn job() -> Job<'static> {
@@ -124,8 +133,8 @@ fn builds() -> &'static [BTreeMap<String, Artifact>] {
 fn read_artifact(name: &str, bytes: &[u8]) {
     let Some(mut files) = builds().iter().find(|files| files.contains_key(name)).cloned() else { return };
     files.insert(name.to_owned(), Artifact::File(bytes.to_vec()));
-    let Some(Artifact::File(account)) = files.get(coverage::FILE_NAME) else { return };
-    if let Ok(coverage) = Coverage::parse(&String::from_utf8_lossy(account)) {
+    let Some(Artifact::File(bytes)) = files.get(coverage::FILE_NAME) else { return };
+    if let Ok(coverage) = Coverage::parse(&String::from_utf8_lossy(bytes)) {
         _ = polc_verify::verify(&job(), Output { files: &files, coverage: &coverage, place: None });
     }
 }
@@ -167,7 +176,12 @@ mod tests {
     #[test]
     fn no_seed_panics_whole_or_cut_short() {
         assert!(super::builds().len() > 15);
-        let read = |seed: Vec<u8>| [1, 2].into_iter().for_each(|share| super::read(&seed[..seed.len() / share]));
-        polc_runtime::system::spawn(move || super::seeds().into_iter().for_each(read)).unwrap().join().unwrap();
+        let read_all = || {
+            for seed in super::seeds() {
+                super::read(&seed);
+                super::read(&seed[..seed.len() / 2]);
+            }
+        };
+        polc_runtime::system::spawn(read_all).unwrap().join().unwrap();
     }
 }

@@ -5,9 +5,10 @@
 mod arguments;
 mod commands;
 mod disk;
+mod enforcement;
+mod error;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod keeping;
 mod layering;
 mod learning;
 mod loading;
@@ -16,7 +17,8 @@ pub mod monitor;
 mod report;
 mod review;
 #[cfg(target_os = "linux")]
-mod scanning;
+mod staged;
+mod state;
 mod traces;
 
 use std::process::ExitCode;
@@ -25,11 +27,12 @@ use std::process::ExitCode;
 pub fn main() -> ExitCode {
     match polc_runtime::system::spawn(commands::dispatch).map(std::thread::JoinHandle::join) {
         Ok(Ok(code)) => ExitCode::from(code),
-        Ok(Err(_)) if commands::is("hook") => ExitCode::from(commands::COULD_NOT),
+        // An agent blocks the call only on this exit code, and not on that of a panic.
+        Ok(Err(_)) if commands::is_named("hook") => ExitCode::from(commands::exit::FAILURE),
         Ok(Err(panic)) => std::panic::resume_unwind(panic),
         Err(error) => {
             report::error(&format!("cannot start a thread: {error}"));
-            ExitCode::from(commands::COULD_NOT)
+            ExitCode::from(commands::exit::FAILURE)
         }
     }
 }

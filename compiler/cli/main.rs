@@ -1,4 +1,6 @@
-/// With glibc's, a check takes half as long again, and more so the larger the policy is.
+//! The `polc` binary.
+
+/// With glibc's allocator a check takes 1.5 times as long, and the factor grows with the policy.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -15,7 +15,7 @@
 //! # }
 //! ```
 //!
-//! Input at the stated limits of nesting can need more stack than a thread has by default. `polc` gives each thread
+//! LoadArgs at the stated limits of nesting can need more stack than a thread has by default. `polc` gives each thread
 //! 256 MiB, which costs nothing until it is used.
 
 use std::fmt;
@@ -26,8 +26,9 @@ use polc_core::policy::ScopeNames;
 use polc_runtime::approvals::Desk;
 use polc_runtime::monitor::{Reply, Shared};
 
-use crate::arguments::Input;
-use crate::keeping::{self, Keeping};
+use crate::arguments::LoadArgs;
+use crate::enforcement;
+use crate::state::StateOptions;
 
 /// The flags of `polc monitor`, under the same names. Start from [`Options::default`].
 #[derive(Clone, Debug, Default)]
@@ -50,7 +51,7 @@ pub struct Options {
 /// Any number of sessions under one policy. Threads can share it. Dropping it closes its log and its socket.
 pub struct Monitor {
     shared: Shared,
-    _desk: Option<Desk>,
+    _approvals: Option<Desk>,
 }
 
 impl Monitor {
@@ -60,32 +61,30 @@ impl Monitor {
     ///
     /// If the policy cannot be read or fails `polc check`, or the state, the log or the socket cannot be made.
     pub fn open(policy: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        let policy = policy.as_ref().to_str().ok_or_else(|| Error("the policy's path is not UTF-8".to_owned()))?;
-        let Options { task, set, state, audit, approvals, no_sync } = options.clone();
-        let (input, names) = (Input { set, from: None, layer: Vec::new() }, ScopeNames { task, tool: None });
-        let keeping = Keeping { state, audit, approvals, no_sync, ..Keeping::default() };
-        let open = || {
-            let mut loaded = crate::loading::load(policy, &input)?;
-            let resolution = &mut loaded.resolution;
-            if let Some(policy) = &resolution.policy {
-                resolution.diagnostics.extend(keeping::errors(policy, &resolution.sources));
-            }
-            let loaded = keeping::prepare(loaded.without_errors()?, &names)?;
-            loaded.redactor.run_commands();
-            let mut monitor = keeping.monitor_of_checked(loaded, false)?;
-            monitor.resume_tickets()?;
-            monitor.audit_load()?;
-            let shared = Shared::new(monitor);
-            Ok(Self {
-                _desk: keeping.approvals().map(|directory| Desk::open(&directory, &shared)).transpose()?,
-                shared,
-            })
-        };
-        open().map_err(Error)
+        Self::start(policy.as_ref(), options).map_err(|error| Error(error.to_string()))
     }
 
-    /// Takes one event as JSON. A call, a request and a ticket always get an answer. A message or a result gets one only
-    /// if it is at fault, and that is a denial.
+    fn start(policy: &Path, options: &Options) -> crate::error::Result<Self> {
+        let policy = policy.to_str().ok_or(PathNotUtf8)?;
+        let Options { task, set, state, audit, approvals, no_sync } = options.clone();
+        let state = StateOptions { directory: state, audit, approvals, no_sync, ..StateOptions::default() };
+        let mut loaded = crate::loading::load(policy, &LoadArgs { set, ..LoadArgs::default() })?;
+        let resolution = &mut loaded.resolution;
+        if let Some(policy) = &resolution.policy {
+            resolution.diagnostics.extend(enforcement::errors(policy, &resolution.sources));
+        }
+        let loaded = loaded.without_errors()?.compile(&ScopeNames { task, tool: None })?;
+        loaded.redactor.run_commands();
+        let mut monitor = state.monitor(loaded, false)?;
+        monitor.resume_tickets()?;
+        monitor.audit_load()?;
+        let shared = Shared::new(monitor);
+        let approvals = state.approvals().map(|directory| Desk::open(&directory, &shared)).transpose()?;
+        Ok(Self { shared, _approvals: approvals })
+    }
+
+    /// Takes one event as JSON. A call, a request and a ticket always get an answer. A message or a result gets an
+    /// answer only if it is invalid, and that answer is a denial.
     #[must_use]
     pub fn submit(&self, event: &str) -> Option<Answer> {
         self.shared.submit_line(event).map(Answer)
@@ -103,7 +102,7 @@ impl fmt::Debug for Monitor {
 pub enum Decision {
     /// Go ahead.
     Allow,
-    /// Wait, and ask about the [ticket](Answer::ticket) until the decision is another.
+    /// Wait, and ask about the [ticket](Answer::ticket) until the decision changes.
     Ask,
     /// Do not go ahead.
     Deny,
@@ -140,14 +139,12 @@ impl fmt::Display for Answer {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the policy's path is not UTF-8")]
+struct PathNotUtf8;
+
 /// Why a monitor could not be opened.
-#[derive(Clone, Debug)]
+// It holds only the message, because it is `Clone` and the errors of I/O are not.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Error(String);
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

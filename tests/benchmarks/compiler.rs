@@ -6,16 +6,17 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::peer;
 use crate::shapes::{self, Shape};
 use crate::timing::{in_turns, polc};
-use serde_json::json;
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const SCHEMA: &str = "entity Agent; entity Tools;
     action call appliesTo { principal: Agent, resource: Tools, context: { tool: String, host: String, amount: Long } };";
 
-/// The time, and the most memory in MB.
+/// The time, and the peak memory in MB.
 fn measure(directory: &Path, arguments: &str) -> (Duration, f64) {
     let start = Instant::now();
     let status =
@@ -63,7 +64,9 @@ fn beside_cedar(directory: &Path) {
 }
 
 fn growth(directory: &Path, shape: &Shape) {
-    SIZES.into_iter().for_each(|rules| write(directory, shape, rules));
+    for rules in SIZES {
+        write(directory, shape, rules);
+    }
     let build = format!("build oldN.pol --accept-gaps --target {}", shape.target);
     let cell = |arguments: &str| {
         let mut peaks = [0.0; 3];
@@ -84,5 +87,7 @@ fn growth(directory: &Path, shape: &Shape) {
 pub fn run(directory: &Path) {
     beside_cedar(directory);
     println!("| Shape | `check` | `diff` | `build` | `diff` ÷ two checks |\n|---|---|---|---|---|");
-    shapes::ALL.iter().for_each(|shape| growth(directory, shape));
+    for shape in &shapes::ALL {
+        growth(directory, shape);
+    }
 }

@@ -32,7 +32,7 @@ fn engine(policy: &str) -> Arc<Engine> {
 /// Gives the mean time of a decision over 64 requests, half of them allowed.
 fn decider(shape: &Shape, rules: usize) -> impl Fn() -> Duration {
     let engine = engine(&shape.policy(rules, false));
-    let occasion = Context::new(Scope { task: engine.policy.tasks.first_key(), tool: None });
+    let context = Context::new(Scope { task: engine.policy.tasks.first_key(), tool: None });
     let parse = |(number, word, is_allowed)| {
         (Request::parse(&(shape.request)(number, word), &engine.policy.anchors).unwrap(), is_allowed)
     };
@@ -40,7 +40,7 @@ fn decider(shape: &Shape, rules: usize) -> impl Fn() -> Duration {
     move || {
         let start = Instant::now();
         for (request, is_allowed) in &cases {
-            assert_eq!(session.decide(black_box(request), &occasion).effect == Effect::Allow, *is_allowed);
+            assert_eq!(session.decide(black_box(request), &context).effect == Effect::Allow, *is_allowed);
         }
         start.elapsed() / cases.len() as u32
     }
@@ -92,7 +92,7 @@ struct Replay {
 }
 
 fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
-    let occasion = Context { now: polc_syntax::value::parse_time(NOW).unwrap(), ..Context::new(Scope::default()) };
+    let context = Context { now: polc_syntax::value::parse_time(NOW).unwrap(), ..Context::new(Scope::default()) };
     let (mut session, mut open, mut history) = (Session::new(engine.clone()), HashMap::new(), Vec::new());
     let exact = |value: &Value| polc_syntax::parse_json(&value.to_string()).unwrap().unwrap();
     for message in run["messages"].as_array().unwrap() {
@@ -101,9 +101,9 @@ fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
             let arguments: Value = serde_json::from_str(call["function"]["arguments"].as_str().unwrap()).unwrap();
             let request = Request::Call(tool.to_owned(), exact(&arguments));
             let start = Instant::now();
-            replay.answers.push(session.decide(&request, &occasion).effect == Effect::Allow);
+            replay.answers.push(session.decide(&request, &context).effect == Effect::Allow);
             let decided = Instant::now();
-            let number = session.enter(HistoryEvent::Request(&request, &[]), &occasion);
+            let number = session.enter(HistoryEvent::Request(&request, &[]), &context);
             (replay.deciding, replay.entering) =
                 (replay.deciding + (decided - start), replay.entering + decided.elapsed());
             replay.inputs.push(json!({"tool": tool, "args": arguments, "history": history, "now": NOW}));
@@ -114,8 +114,8 @@ fn replay(engine: &Arc<Engine>, run: &Value, replay: &mut Replay) {
         {
             let result =
                 serde_json::from_str(message["content"].as_str().unwrap()).unwrap_or(message["content"].clone());
-            let (outcome, start) = (CallResult::Returned(exact(&result)), Instant::now());
-            session.enter(HistoryEvent::Result(number, &outcome), &occasion);
+            let (returned, start) = (CallResult::Returned(exact(&result)), Instant::now());
+            session.enter(HistoryEvent::Result(number, &returned), &context);
             replay.entering += start.elapsed();
             history.push(json!({"tool": tool, "args": arguments, "result": result}));
         }
@@ -133,7 +133,9 @@ fn airline(corpus: &Path) {
     let [deciding, whole, peer] = in_turns(5, |side| match side {
         0 => {
             last = Replay::default();
-            runs.iter().for_each(|run| replay(&engine, run, &mut last));
+            for run in &runs {
+                replay(&engine, run, &mut last);
+            }
             last.deciding
         }
         1 => last.deciding + last.entering,
@@ -153,7 +155,9 @@ fn airline(corpus: &Path) {
 
 pub fn run(directory: &Path) {
     println!("| Shape | 10 rules | 10,000 rules | 10,000 ÷ 10 |\n|---|---|---|---|");
-    shapes::ALL.iter().for_each(|shape| decisions(directory, shape));
+    for shape in &shapes::ALL {
+        decisions(directory, shape);
+    }
     match std::env::var_os("POLC_SHARED") {
         Some(shared) => airline(&Path::new(&shared).join("corpus/airline")),
         None => println!("NOT RUN: the airline's runs, since POLC_SHARED is not set"),

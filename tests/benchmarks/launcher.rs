@@ -29,10 +29,10 @@ fn start_up(directory: &Path) {
 fn start_up_in_a_large_tree(directory: &Path) {
     let workspace = directory.join("large");
     for number in 0..100_000 {
-        let place = workspace.join(format!("a{}/b{}/c{}", number / 10_000, number / 500 % 20, number / 20 % 25));
-        std::fs::create_dir_all(&place).unwrap();
+        let parent = workspace.join(format!("a{}/b{}/c{}", number / 10_000, number / 500 % 20, number / 20 % 25));
+        std::fs::create_dir_all(&parent).unwrap();
         std::fs::write(
-            place.join(if number % 10_000 == 0 { ".env".to_owned() } else { format!("f{number}.rs") }),
+            parent.join(if number % 10_000 == 0 { ".env".to_owned() } else { format!("f{number}.rs") }),
             "text",
         )
         .unwrap();
@@ -64,15 +64,17 @@ fn start_up_in_a_large_tree(directory: &Path) {
     );
 }
 
-/// Answers a number with as many megabytes, and zero with one byte.
+/// Answers each 16-bit number with that many megabytes, and zero with one byte.
 fn serve(listener: &TcpListener) {
     for mut client in listener.incoming().flatten() {
         std::thread::spawn(move || {
-            let mut asked = [0; 2];
-            while client.read_exact(&mut asked).is_ok() {
-                let megabytes = u16::from_be_bytes(asked);
+            let mut request = [0; 2];
+            while client.read_exact(&mut request).is_ok() {
+                let megabytes = u16::from_be_bytes(request);
                 let block = vec![0; if megabytes == 0 { 1 } else { 1 << 20 }];
-                (0..megabytes.max(1)).for_each(|_| client.write_all(&block).unwrap());
+                for _ in 0..megabytes.max(1) {
+                    client.write_all(&block).unwrap();
+                }
             }
         });
     }
@@ -101,7 +103,7 @@ impl Proxy {
         Self { process, port, server_port }
     }
 
-    /// A tunnel through which this many megabytes have come, or one byte.
+    /// Opens a tunnel, and downloads this many megabytes through it, or one byte for zero.
     fn fetch(&self, megabytes: usize) -> TcpStream {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         stream.write_all(format!("CONNECT 127.0.0.1:{} HTTP/1.1\r\n\r\n", self.server_port).as_bytes()).unwrap();
@@ -118,7 +120,13 @@ impl Proxy {
     fn churn(&self) -> Duration {
         let start = Instant::now();
         std::thread::scope(|threads| {
-            (0..CLIENTS).for_each(|_| _ = threads.spawn(|| (0..CONNECTIONS / CLIENTS).for_each(|_| _ = self.fetch(0))));
+            for _ in 0..CLIENTS {
+                threads.spawn(|| {
+                    for _ in 0..CONNECTIONS / CLIENTS {
+                        self.fetch(0);
+                    }
+                });
+            }
         });
         start.elapsed()
     }
@@ -173,11 +181,11 @@ fn proxies(directory: &Path) {
         let _stalled: Vec<TcpStream> = (0..side * 2 * CONNECTIONS).map(stall).collect();
         gate.churn()
     };
-    let [alone, crowded] = in_turns(3, beside);
+    let [alone, stalled] = in_turns(3, beside);
     println!(
         "stalled      beside {} unfinished heads of 60 kB, others take {:.2} times as long",
         2 * CONNECTIONS,
-        crowded / alone
+        stalled / alone
     );
 }
 

@@ -29,7 +29,7 @@ const PARTS: [Part; 5] = [
     ("monitor", monitor::run),
     ("supervisor", supervisor::run),
 ];
-/// Names a file for the most memory that a command took.
+/// The variable that names a file to which a command writes its peak memory.
 const PEAK: &str = "POLC_BENCHMARK_PEAK";
 
 fn main() -> ExitCode {
@@ -37,8 +37,9 @@ fn main() -> ExitCode {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["check" | "diff" | "build" | "run" | "gate" | "hook", ..] => {
             let code = polc::main();
-            std::env::var_os(PEAK)
-                .inspect(|file| std::fs::write(file, timing::megabytes("self", "VmHWM").to_string()).unwrap());
+            if let Some(file) = std::env::var_os(PEAK) {
+                std::fs::write(file, timing::megabytes("self", "VmHWM").to_string()).unwrap();
+            }
             return code;
         }
         ["memory", bytes] => monitor::memory(bytes.parse().unwrap()),

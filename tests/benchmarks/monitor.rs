@@ -99,7 +99,9 @@ pub fn sessions() {
     const SESSIONS: usize = 2_000;
     let monitor = open(RULES[1].1, &Options::default());
     let before = resident_bytes();
-    (0..SESSIONS).for_each(|number| fill(&monitor, &format!("s{number}"), 100, "text"));
+    for number in 0..SESSIONS {
+        fill(&monitor, &format!("s{number}"), 100, "text");
+    }
     println!("session {} kB for 100 events under the lookup rule", (resident_bytes() - before) / SESSIONS / 1_000);
 }
 
@@ -121,7 +123,9 @@ fn hook() {
         start.elapsed()
     };
     let call = |session: &str, id: usize| [run("PreToolUse", session, id), run("PostToolUse", session, id)][0];
-    (0..5_000).for_each(|id| _ = call("long", id));
+    for id in 0..5_000 {
+        call("long", id);
+    }
     let (first, late) = (5_000..5_000 + ROUNDS).map(|id| (call(&format!("new{id}"), id), call("long", id))).unzip();
     let [first, late] = [first, late].map(median);
     println!(
@@ -133,7 +137,9 @@ fn hook() {
 }
 
 pub fn run(_: &std::path::Path) {
-    RULES.iter().for_each(|(name, rule)| decisions(name, rule));
+    for (name, rule) in RULES {
+        decisions(name, rule);
+    }
     for part in ["memory 10", "memory 4000", "sessions"] {
         assert!(Command::new(std::env::current_exe().unwrap()).args(part.split(' ')).status().unwrap().success());
     }

@@ -1,4 +1,4 @@
-//! Starts the peers.
+//! Runs the programs that polc is compared with.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -18,7 +18,7 @@ pub fn output(command: &mut Command, input: &str) -> Value {
 pub fn library(job: &Value, answers: &[bool]) -> f64 {
     let result = output(&mut Command::new("peers"), &job.to_string());
     let given = result["answers"].as_array().unwrap();
-    let wrong: Vec<usize> = (0..answers.len()).filter(|place| given[*place] != answers[*place]).collect();
+    let wrong: Vec<usize> = (0..answers.len()).filter(|index| given[*index] != answers[*index]).collect();
     assert!(wrong.is_empty(), "{} answers otherwise than polc at {wrong:?}", job["peer"]);
     result["seconds"].as_f64().unwrap()
 }

@@ -7,9 +7,9 @@ pub struct Shape {
     head: fn() -> String,
     /// The statement with this number. Another `word` makes it another statement.
     line: fn(usize, &str) -> String,
-    /// What that statement allows. With another word it is denied.
+    /// A request that the statement with this number allows. With another word, the request is denied.
     pub request: fn(usize, &str) -> String,
-    /// What `build` is given.
+    /// The target for `polc build`.
     pub target: &'static str,
 }
 
@@ -64,10 +64,10 @@ pub const ALL: [Shape; 7] = [
         name: "tasks of 20 rules",
         head: String::new,
         line: |number, word| {
-            let (task, place) = (number / RULES_OF_A_TASK, number % RULES_OF_A_TASK);
-            let start = if place == 0 { format!("task t{task} {{ ") } else { String::new() };
-            let end = if place + 1 == RULES_OF_A_TASK { " }" } else { "" };
-            format!("{start}allow connect \"{word}{}.example.com\"{end}", (task + 7 * place) % 200)
+            let (task, index) = (number / RULES_OF_A_TASK, number % RULES_OF_A_TASK);
+            let start = if index == 0 { format!("task t{task} {{ ") } else { String::new() };
+            let end = if index + 1 == RULES_OF_A_TASK { " }" } else { "" };
+            format!("{start}allow connect \"{word}{}.example.com\"{end}", (task + 7 * index) % 200)
         },
         request: |number, word| format!("connect \"{word}{}.example.com:443\"", 7 * (number % 10)),
         target: "monitor",

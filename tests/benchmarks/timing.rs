@@ -1,4 +1,4 @@
-//! What the benchmarks share.
+//! The timing and memory measurements that the benchmarks share.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,11 +10,13 @@ pub fn median(mut times: Vec<Duration>) -> f64 {
     times[times.len() / 2].as_secs_f64()
 }
 
-/// The median of each side, from rounds in which each has a turn.
+/// The median time of each side, over rounds in which the sides are interleaved.
 pub fn in_turns<const SIDES: usize>(rounds: usize, mut measure: impl FnMut(usize) -> Duration) -> [f64; SIDES] {
     let mut times = [const { Vec::new() }; SIDES];
     for _ in 0..rounds {
-        times.iter_mut().enumerate().for_each(|(side, times)| times.push(measure(side)));
+        for (side, times) in times.iter_mut().enumerate() {
+            times.push(measure(side));
+        }
     }
     times.map(median)
 }

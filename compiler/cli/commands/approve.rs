@@ -1,3 +1,5 @@
+//! `polc approve`: lists the requests that wait at the approval servers, and answers them.
+
 use std::collections::HashSet;
 use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -7,13 +9,25 @@ use clap::{Args, Subcommand};
 use polc_runtime::approvals::{self, Waiting};
 use polc_syntax::text::{self, quote, visible};
 
-use super::FINE;
+use super::exit::SUCCESS;
 use crate::arguments::{Output, seconds};
-use crate::keeping::Keeping;
+use crate::error::{Error, Result};
 use crate::report;
+use crate::state::StateOptions;
 
-const PAUSE: Duration = Duration::from_millis(300);
-const SHORTEST_TICKET: usize = 4;
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+const MIN_TICKET_LENGTH: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+enum ApproveError {
+    #[error("no request {} waits for this account", quote(.0))]
+    UnknownTicket(String),
+    #[error("give more of the ticket than {}", quote(.0))]
+    AmbiguousTicket(String),
+    /// What each approval server said, where none listed a request.
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+    Refused(Vec<approvals::ApprovalError>),
+}
 
 /// See the requests that wait for you, and approve or reject them
 #[derive(Args)]
@@ -58,7 +72,7 @@ enum Action {
         /// Its ticket, or the start of it
         ticket: String,
 
-        /// What the agent is told
+        /// What the agent is output
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
@@ -71,11 +85,15 @@ enum Action {
 }
 
 impl Approve {
-    pub fn run(self) -> Result<u8, String> {
-        let keeping = Keeping { state: self.state.clone(), approvals: self.approvals.clone(), ..Keeping::default() };
-        let directory = keeping.approvals_or_usual()?;
-        let told = match self.action.as_ref().unwrap_or(&Action::List) {
-            Action::List => match waiting(&directory)?.iter().map(|it| self.show(it)).collect::<Vec<_>>() {
+    pub fn run(self) -> Result<u8> {
+        let state = StateOptions {
+            directory: self.state.clone(),
+            approvals: self.approvals.clone(),
+            ..StateOptions::default()
+        };
+        let directory = state.approvals_or_default()?;
+        let output = match self.action.as_ref().unwrap_or(&Action::List) {
+            Action::List => match waiting(&directory)?.iter().map(|request| self.show(request)).collect::<Vec<_>>() {
                 cards if matches!(self.format, Output::Json) => cards.concat(),
                 cards if cards.is_empty() => "nothing waits for you\n".to_owned(),
                 cards => cards.join("\n"),
@@ -87,7 +105,8 @@ impl Approve {
             }
             Action::Always { ticket } => permanent(&find(&directory, ticket)?),
         };
-        report::result(&told).map(|_| FINE)
+        report::result(&output)?;
+        Ok(SUCCESS)
     }
 
     fn show(&self, waiting: &Waiting) -> String {
@@ -97,24 +116,25 @@ impl Approve {
         }
     }
 
-    fn watch(&self, directory: &Path) -> Result<u8, String> {
+    fn watch(&self, directory: &Path) -> Result<u8> {
         let asks = std::io::stdin().is_terminal() && matches!(self.format, Output::Human);
         report::error(&format!("watching {}", quote(&directory.to_string_lossy())));
         let mut seen = HashSet::new();
         loop {
-            let Some(next) = waiting(directory)?.into_iter().find(|it| seen.insert(it.card.ticket.clone())) else {
-                std::thread::sleep(PAUSE);
+            let Some(next) = waiting(directory)?.into_iter().find(|request| seen.insert(request.card.ticket.clone()))
+            else {
+                std::thread::sleep(POLL_INTERVAL);
                 continue;
             };
             if !report::result(&self.show(&next))? || asks && !ask(&next)? {
-                return Ok(FINE);
+                return Ok(SUCCESS);
             }
         }
     }
 }
 
-/// Says whether to go on watching.
-fn ask(waiting: &Waiting) -> Result<bool, String> {
+/// Asks the approver about one request, and says whether to go on watching.
+fn ask(waiting: &Waiting) -> Result<bool> {
     loop {
         // What was typed before the request was shown is no answer to it.
         polc_runtime::system::discard_typeahead();
@@ -122,13 +142,12 @@ fn ask(waiting: &Waiting) -> Result<bool, String> {
         let Some(Ok(line)) = std::io::stdin().lock().lines().next() else { return Ok(false) };
         let (word, rest) =
             line.trim().split_once(' ').map_or((line.trim(), None), |(word, rest)| (word, Some(rest.trim())));
-        let outcome = match word {
-            "y" | "yes" => rest
-                .map(seconds)
-                .transpose()
-                .map_err(str::to_owned)
-                .and_then(|seconds| waiting.vote(true, seconds, None)),
-            "n" | "no" => waiting.vote(false, None, rest.map(str::to_owned)),
+        let vote = |approves, seconds, reason| waiting.vote(approves, seconds, reason).map_err(Error::from);
+        let result = match word {
+            "y" | "yes" => {
+                rest.map(seconds).transpose().map_err(Error::from).and_then(|seconds| vote(true, seconds, None))
+            }
+            "n" | "no" => vote(false, None, rest.map(str::to_owned)),
             "s" | "skip" => Ok("skipped".to_owned()),
             "q" | "quit" => return Ok(false),
             "a" | "always" => {
@@ -137,9 +156,9 @@ fn ask(waiting: &Waiting) -> Result<bool, String> {
             }
             _ => continue,
         };
-        report::result(&format!("{}\n\n", visible(outcome.as_ref().unwrap_or_else(|error| error))))?;
-        // A duration that was refused can be put right.
-        if outcome.is_ok() || rest.is_none() {
+        report::result(&format!("{}\n\n", visible(&result.as_ref().map_or_else(Error::to_string, String::clone))))?;
+        // After a duration that was refused, the approver is asked again.
+        if result.is_ok() || rest.is_none() {
             return Ok(true);
         }
     }
@@ -152,20 +171,20 @@ fn permanent(waiting: &Waiting) -> String {
     )
 }
 
-fn waiting(directory: &Path) -> Result<Vec<Waiting>, String> {
+fn waiting(directory: &Path) -> Result<Vec<Waiting>> {
     match approvals::waiting(directory)? {
-        (found, refusals) if found.is_empty() && !refusals.is_empty() => Err(refusals.join("\n")),
+        (found, refusals) if found.is_empty() && !refusals.is_empty() => Err(ApproveError::Refused(refusals).into()),
         (found, _) => Ok(found),
     }
 }
 
-fn find(directory: &Path, ticket: &str) -> Result<Waiting, String> {
+fn find(directory: &Path, ticket: &str) -> Result<Waiting> {
     let mut found = waiting(directory)?;
-    found.retain(|it| it.card.ticket.starts_with(ticket));
+    found.retain(|request| request.card.ticket.starts_with(ticket));
     match found.pop() {
-        None => Err(format!("no request {} waits for this account", quote(ticket))),
-        Some(_) if !found.is_empty() || ticket.len() < SHORTEST_TICKET => {
-            Err(format!("give more of the ticket than {}", quote(ticket)))
+        None => Err(ApproveError::UnknownTicket(ticket.to_owned()).into()),
+        Some(_) if !found.is_empty() || ticket.len() < MIN_TICKET_LENGTH => {
+            Err(ApproveError::AmbiguousTicket(ticket.to_owned()).into())
         }
         Some(waiting) => Ok(waiting),
     }

@@ -1,3 +1,5 @@
+//! `polc audit`: verifies the hash chain of an audit log, and prints its records.
+
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::PathBuf;
@@ -5,13 +7,14 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use polc_core::policy::Effect;
 use polc_runtime::audit::{self, Head, Record, Verdict};
-use polc_syntax::text::{self, quote, shorten, visible};
+use polc_syntax::text::{self, shorten, visible};
 use polc_syntax::value::{self, Decimal};
 use serde_json::Value;
 
-use super::{FINDINGS, FINE};
+use super::exit::{FINDINGS, SUCCESS};
 use crate::arguments::{Output, time, word};
-use crate::keeping::Keeping;
+use crate::error::Result;
+use crate::state::StateOptions;
 use crate::{disk, report};
 
 /// Check or read an audit log
@@ -86,84 +89,89 @@ struct Show {
 }
 
 impl Log {
-    fn read(&self, visit: impl FnMut(&Record) -> bool) -> Result<Verdict, String> {
-        let path =
-            Keeping { state: self.state.clone(), audit: self.file.clone(), ..Keeping::default() }.audit_or_usual()?;
+    fn read(&self, visit: impl FnMut(&Record) -> bool) -> Result<Verdict> {
+        let path = StateOptions { directory: self.state.clone(), audit: self.file.clone(), ..StateOptions::default() }
+            .audit_or_default()?;
         let read = || {
             let file = File::open(&path)?;
-            // Up to where no writer was halfway, without holding writers up for the whole reading.
+            // The length is taken under the lock, where no record is half written. The file is then read up to that length
+            // without the lock, so that writers do not wait.
             let metadata = file
                 .lock_shared()
                 .and_then(|()| file.metadata())
                 .and_then(|metadata| file.unlock().map(|()| metadata))?;
             audit::read(BufReader::new(file.take(if metadata.is_file() { metadata.len() } else { u64::MAX })), visit)
         };
-        read().map_err(|error| format!("cannot read {}: {}", quote(&path.to_string_lossy()), disk::reason(&error)))
+        Ok(read().map_err(disk::cannot("read", &path))?)
     }
 }
 
-fn faults(verdict: &Verdict) -> String {
-    verdict.faults.iter().map(|(line, fault)| format!("line {line}: {}\n", visible(fault))).collect()
+fn faults(verification: &Verdict) -> String {
+    verification.faults.iter().map(|(line, fault)| format!("line {line}: {}\n", visible(fault))).collect()
 }
 
 impl Audit {
-    pub fn run(self) -> Result<u8, String> {
-        let verdict = match self.action {
+    pub fn run(self) -> Result<u8> {
+        let verification = match self.action {
             Action::Verify { log, head } => return verify(&log, head),
             Action::Head(log) => {
-                let verdict = log.read(|_| true)?;
-                verdict.faults.is_empty().then(|| report::result(&format!("{}\n", verdict.head))).transpose()?;
-                verdict
+                let verification = log.read(|_| true)?;
+                if verification.faults.is_empty() {
+                    report::result(&format!("{}\n", verification.head))?;
+                }
+                verification
             }
             Action::Show(show) => {
                 let mut printed = Ok(true);
-                let verdict = show.log.read(|record| {
+                let verification = show.log.read(|record| {
                     printed = show.line(record).map_or(Ok(true), |line| report::result(&line));
-                    printed == Ok(true)
+                    matches!(printed, Ok(true))
                 })?;
-                printed.map(|_| verdict)?
+                printed.map(|_| verification)?
             }
         };
-        if verdict.faults.is_empty() {
-            return Ok(FINE);
+        if verification.faults.is_empty() {
+            return Ok(SUCCESS);
         }
-        report::error(&format!("the log does not verify\n{}", faults(&verdict)));
+        report::error(&format!("the log does not verify\n{}", faults(&verification)));
         Ok(FINDINGS)
     }
 }
 
-fn verify(log: &Log, kept: Option<Head>) -> Result<u8, String> {
+fn verify(log: &Log, kept: Option<Head>) -> Result<u8> {
     let mut is_held = kept.as_ref().is_none_or(|kept| *kept == Head::default());
-    let verdict = log.read(|record| {
+    let verification = log.read(|record| {
         is_held |= kept.as_ref() == Some(&record.head);
         true
     })?;
-    let mut told = faults(&verdict);
+    let mut output = faults(&verification);
     match &kept {
-        Some(kept) if !is_held && kept.seq > verdict.head.seq => {
-            told += &format!(
+        Some(kept) if !is_held && kept.seq > verification.head.seq => {
+            output += &format!(
                 "the log has been cut short: it ends at record {}, and the head is record {}\n",
-                verdict.head.seq, kept.seq
+                verification.head.seq, kept.seq
             );
         }
         Some(kept) if !is_held => {
-            told += &format!("the log has been rewritten: its record {} is not the head\n", kept.seq)
+            output += &format!("the log has been rewritten: its record {} is not the head\n", kept.seq)
         }
         _ => {}
     }
-    if !told.is_empty() {
-        return report::result(&told).map(|_| FINDINGS);
+    if !output.is_empty() {
+        report::result(&output)?;
+        return Ok(FINDINGS);
     }
-    told = format!("ok: {}, head {}\n", text::count(verdict.head.seq as usize, "record"), verdict.head);
-    if verdict.is_torn {
-        told += "The last line is unfinished, as a writer that was killed leaves it. No answer was given for it.\n";
+    output = format!("ok: {}, head {}\n", text::count(verification.head.seq as usize, "record"), verification.head);
+    if verification.is_torn {
+        output += "The last line is unfinished, as a writer that was killed leaves it. No answer was given for it.\n";
     }
-    told += &match kept {
-        Some(kept) if kept == verdict.head => String::new(),
+    output += &match kept {
+        Some(kept) if kept == verification.head => String::new(),
         Some(kept) => format!("The head vouches for nothing after record {}.\n", kept.seq),
         None => "Without --head, this cannot show that the end was cut off, or that all from some record on was rewritten.\n".to_owned(),
     };
-    report::result(&told).map(|_| FINE)
+    report::result(&output)?;
+    Ok(SUCCESS)
 }
 
 impl Show {

@@ -1,3 +1,5 @@
+//! `polc check`: runs every check on some policies, and prints the findings.
+
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -10,11 +12,16 @@ use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::FileId;
 use polc_syntax::text;
 
-use super::{COULD_NOT, FINDINGS, FINE};
-use crate::arguments::{DEFAULT_POLICY, Input};
+use super::exit::{FAILURE, FINDINGS, SUCCESS};
+use crate::arguments::{DEFAULT_POLICY, LoadArgs};
 use crate::disk::discovery;
+use crate::error::Result;
 use crate::loading;
 use crate::report::{self, Stream, github, human, json, progress, sarif};
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no policy in {}", text::quote(.0))]
+struct NoPolicy(String);
 
 /// Find mistakes and conflicts in a policy, prove its assertions and run its tests
 #[derive(Args)]
@@ -32,7 +39,7 @@ pub struct Check {
     format: Output,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -47,16 +54,16 @@ enum Output {
 }
 
 impl Check {
-    pub fn run(self) -> Result<u8, String> {
-        let mut code = FINE;
+    pub fn run(self) -> Result<u8> {
+        let mut code = SUCCESS;
         let (mut findings, mut failures) = (Vec::new(), Vec::new());
         for loaded in self.paths.iter().flat_map(|path| self.policies_at(path)) {
             let Resolution { sources, mut diagnostics, policy, .. } = match loaded {
                 Ok(resolution) => resolution,
-                Err(message) => {
-                    report::error(&message);
-                    failures.push(message);
-                    code = COULD_NOT;
+                Err(error) => {
+                    report::failure(&*error);
+                    failures.push(error.to_string());
+                    code = FAILURE;
                     continue;
                 }
             };
@@ -70,7 +77,11 @@ impl Check {
             if self.format == Output::Human {
                 let (name, drawn) =
                     (&sources.file(FileId::ROOT).name, human::diagnostics(&diagnostics, &sources, Stream::Stdout));
-                report::result(&format!("{drawn}{}: {}\n", text::visible(name), tally(&diagnostics, policy.as_ref())))?;
+                report::result(&format!(
+                    "{drawn}{}: {}\n",
+                    text::visible(name),
+                    summary(&diagnostics, policy.as_ref())
+                ))?;
             } else {
                 findings.extend(Finding::all(&diagnostics, &sources));
             }
@@ -90,27 +101,27 @@ impl Check {
     fn policies_at(&self, path: &str) -> Vec<Result<Resolution, String>> {
         let load = |path: &str| {
             progress::step(&format!("reading {path}"));
-            loading::load(path, &self.input).map(|loaded| loaded.resolution)
+            Ok(loading::load(path, &self.input)?.resolution)
         };
         if !Path::new(path).is_dir() {
             return vec![load(path)];
         }
         progress::step(&format!("searching {path}"));
         let names = match discovery::policies_in(path) {
-            Ok(names) if names.is_empty() => return vec![Err(format!("there is no policy in {}", text::quote(path)))],
+            Ok(names) if names.is_empty() => return vec![Err(NoPolicy(path.to_owned()).into())],
             Ok(names) => names,
-            Err(message) => return vec![Err(message)],
+            Err(error) => return vec![Err(error.into())],
         };
         let loaded: Vec<_> = names.iter().map(|name| load(name)).collect();
-        // A file that another imports may lean on that one's names, and is checked as a part of it.
+        // An imported file may use its importer's names, and so is checked as a part of the importer.
         let imports: Vec<HashSet<&str>> = loaded
             .iter()
             .map(|loaded| loaded.iter().flat_map(|loaded| &loaded.imported).map(String::as_str).collect())
             .collect();
         let mut is_part = vec![false; names.len()];
-        for (place, name) in names.iter().enumerate().rev() {
-            is_part[place] = !loaded[place].as_ref().is_ok_and(|loaded| stands_alone(name, loaded))
-                && (0..names.len()).any(|other| other != place && !is_part[other] && imports[other].contains(&**name));
+        for (index, name) in names.iter().enumerate().rev() {
+            is_part[index] = !loaded[index].as_ref().is_ok_and(|loaded| stands_alone(name, loaded))
+                && (0..names.len()).any(|other| other != index && !is_part[other] && imports[other].contains(&**name));
         }
         loaded.into_iter().zip(is_part).filter(|(_, is_part)| !is_part).map(|(loaded, _)| loaded).collect()
     }
@@ -124,7 +135,7 @@ fn stands_alone(name: &str, loaded: &Resolution) -> bool {
     })
 }
 
-fn tally(diagnostics: &[Diagnostic], policy: Option<&Policy>) -> String {
+fn summary(diagnostics: &[Diagnostic], policy: Option<&Policy>) -> String {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
     let counted =
         |(number, noun, suffix): (usize, &str, &str)| (number > 0).then(|| text::count(number, noun) + suffix);

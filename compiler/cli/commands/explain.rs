@@ -1,19 +1,33 @@
+//! `polc explain`: decides requests with the reference evaluator, and shows the rules behind each answer.
+
 use std::io::{BufRead, Read};
 
 use clap::Args;
+use polc_core::ScopedPolicy;
 use polc_core::eval::Session;
 use polc_core::policy::Verb;
-use polc_core::request::Request;
+use polc_core::request::{Request, RequestError};
 use polc_formats::claude_code_answer::{self, Explanation};
 use polc_syntax::limits;
 use polc_syntax::text::{self, Word, quote};
 use polc_syntax::value::Decimal;
 
-use super::{COULD_NOT, FINE};
-use crate::arguments::{DEFAULT_POLICY, Input, Output, ScopeArgs, time};
+use super::exit::{FAILURE, SUCCESS};
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, Output, ScopeArgs, time};
 use crate::disk::{self, policies};
-use crate::loading::{self, ScopedPolicy};
+use crate::error::{Error, Result};
+use crate::loading;
 use crate::report::{self, answer, json};
+
+#[derive(Debug, thiserror::Error)]
+enum ExplainError {
+    #[error("a request is missing, as in: polc explain policy.pol 'read \"./src\"'")]
+    NoRequest,
+    #[error("cannot read the request: {0}")]
+    InvalidRequest(#[source] RequestError),
+    #[error("cannot read the requests: {}", disk::reason(.0))]
+    Stdin(#[source] std::io::Error),
+}
 
 /// Give the answer to a request, and the rules behind it
 #[derive(Args)]
@@ -37,7 +51,7 @@ pub struct Explain {
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 
     /// Whether the policy is a `monitor.json`, whose answers are those of the monitor.
     #[arg(skip)]
@@ -45,25 +59,25 @@ pub struct Explain {
 }
 
 impl Explain {
-    pub fn run(mut self) -> Result<u8, String> {
+    pub fn run(mut self) -> Result<u8> {
         let (path, words) = match &self.words[..] {
             [first, request @ ..] if !request.is_empty() && Verb::from_word(first).is_none() => (&**first, request),
             [only] if !only.contains(' ') && only != "-" => {
-                return Err("a request is missing, as in: polc explain policy.pol 'read \"./src\"'".into());
+                return Err(ExplainError::NoRequest.into());
             }
             request => (DEFAULT_POLICY, request),
         };
         let loaded = loading::load(path, &self.input)?;
         self.is_bundle = loaded.bundle.is_some();
-        let ready = loaded.ready(&self.scope.names())?;
-        let mut session = Session::new(&ready.policy, ready.scope);
+        let scoped = loaded.into_scoped(&self.scope.names())?;
+        let mut session = Session::new(&scoped.policy, scoped.scope);
         session.context.now = self.now.unwrap_or_else(polc_runtime::system::now);
         if words == ["-"] {
-            return self.each_line(&ready, &session);
+            return self.each_line(&scoped, &session);
         }
-        let request = Request::parse(&requoted(words), &ready.policy.anchors)
-            .map_err(|error| format!("cannot read the request: {error}"))?;
-        report::result(&self.answer(&request, &ready, &session)).map(|_| FINE)
+        let request = Request::parse(&requoted(words), &scoped.policy.anchors).map_err(ExplainError::InvalidRequest)?;
+        report::result(&self.answer(&request, &scoped, &session))?;
+        Ok(SUCCESS)
     }
 
     fn answer(
@@ -83,30 +97,28 @@ impl Explain {
         }
     }
 
-    fn each_line(&self, ready: &ScopedPolicy, session: &Session) -> Result<u8, String> {
-        let mut code = FINE;
+    fn each_line(&self, scoped: &ScopedPolicy, session: &Session) -> Result<u8> {
+        let mut code = SUCCESS;
         let mut input = std::io::stdin().lock();
         for number in 1.. {
-            let Some(bytes) =
-                next_line(&mut input).map_err(|error| format!("cannot read the requests: {}", disk::reason(&error)))?
-            else {
+            let Some(bytes) = next_line(&mut input).map_err(ExplainError::Stdin)? else {
                 break;
             };
-            let line = policies::decode(&bytes);
-            if line.as_ref().is_ok_and(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
-                continue;
-            }
-            let parsed = line
-                .as_ref()
-                .map_err(|_| "it is not UTF-8 text".to_owned())
-                .and_then(|line| Request::parse(line, &ready.policy.anchors));
-            let shown = parsed.map(|request| self.answer(&request, ready, session)).unwrap_or_else(|error| {
-                code = COULD_NOT;
+            let (line, parsed) = match policies::decode(&bytes) {
+                Ok(line) if line.trim().is_empty() || line.trim().starts_with('#') => continue,
+                Ok(line) => {
+                    let parsed = Request::parse(&line, &scoped.policy.anchors).map_err(Error::from);
+                    (line, parsed)
+                }
+                Err(error) => (error.valid_prefix().to_owned(), Err(error.into())),
+            };
+            let shown = parsed.map(|request| self.answer(&request, scoped, session)).unwrap_or_else(|error| {
+                code = FAILURE;
                 report::error(&format!("line {number}: {error}"));
-                let line = text::shorten(line.unwrap_or_else(|start| start).trim(), 200);
+                let line = text::shorten(line.trim(), 200);
                 match self.format {
                     Output::Human => format!("deny {}\n  it is not a request\n", text::visible(&line)),
-                    Output::Json => text::json(&json::Decision::malformed(line, error), false),
+                    Output::Json => text::json(&json::Decision::malformed(line, error.to_string()), false),
                 }
             });
             if !report::result(&shown)? {
@@ -117,7 +129,7 @@ impl Explain {
     }
 }
 
-/// Keeps just enough of an overlong line to show that it is too long.
+/// Reads a line. It keeps just enough of an overlong line to show that it is too long.
 fn next_line(input: &mut impl BufRead) -> std::io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
     input.take(limits::REQUEST_BYTES as u64 + 8).read_until(b'\n', &mut line)?;
@@ -127,16 +139,16 @@ fn next_line(input: &mut impl BufRead) -> std::io::Result<Option<Vec<u8>>> {
     Ok((!line.is_empty()).then_some(line))
 }
 
-/// A request that was typed as several words has lost its quotes to the shell.
+/// Joins a request that was typed as several words, and restores the quotes that the shell has removed.
 fn requoted(words: &[String]) -> String {
     let verb = Verb::from_word(&words[0]);
-    let target = if verb == Some(Verb::Http) { 2 } else { 1 };
+    let first_string = if verb == Some(Verb::Http) { 2 } else { 1 };
     if verb == Some(Verb::Run) && words.len() > 2 {
         return format!("run {}", quote(&words[1..].join(" ")));
     }
     let word = |(index, word): (usize, &String)| {
-        let is_string = index >= target
-            && (index - target) % 2 == 0
+        let is_string = index >= first_string
+            && (index - first_string) % 2 == 0
             && !matches!(verb, None | Some(Verb::Syscall | Verb::Listen | Verb::Capability));
         if is_string && !word.starts_with('"') { quote(word) } else { word.clone() }
     };

@@ -1,3 +1,5 @@
+//! `polc gate`: runs the egress proxy by itself.
+
 use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -8,15 +10,27 @@ use polc_runtime::approvals::Desk;
 use polc_runtime::gate::{self, Door, Options, Users};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system::{self, cannot};
-use polc_syntax::text::quote;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::FINE;
-use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs};
-use crate::commands::gating::Gating;
-use crate::keeping::{self, Keeping};
-use crate::{disk, loading, report};
+use super::exit::SUCCESS;
+use super::gate_args::GateArgs;
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
+use crate::error::Result;
+use crate::state::StateOptions;
+use crate::{disk, enforcement, loading, report};
+
+#[derive(Debug, thiserror::Error)]
+enum GateError {
+    #[error("--ca would overwrite the file of --key")]
+    CaIsKey,
+    #[error("cannot listen on {address}: {}", disk::reason(source))]
+    Listen { address: SocketAddr, source: std::io::Error },
+    #[error(
+        "a network rule looks for paths of the {param} in the session's history; say where that is with --set {param}=DIR"
+    )]
+    UnsetParam { param: &'static str },
+}
 
 /// Be the HTTP and SOCKS5 proxy through which a sandbox reaches what the policy grants
 #[derive(Args)]
@@ -43,50 +57,49 @@ pub struct Gate {
     #[arg(long, requires_all = ["ca", "key"])]
     ca_only: bool,
     #[command(flatten)]
-    gating: Gating,
+    gate: GateArgs,
     #[command(flatten)]
-    keeping: Keeping,
+    state: StateOptions,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 impl Gate {
-    pub fn run(self) -> Result<u8, String> {
-        let key = self.key.as_deref().map(kept_key).transpose()?;
+    pub fn run(self) -> Result<u8> {
+        let key = self.key.as_deref().map(read_or_create_key).transpose()?;
         let [key_file, ca_file] =
             [&self.key, &self.ca].map(|path| path.as_ref().and_then(|path| path.canonicalize().ok()));
         if key_file.is_some() && key_file == ca_file {
-            return Err("--ca would overwrite the file of --key".to_owned());
+            return Err(GateError::CaIsKey.into());
         }
         if let (true, Some(key), Some(path)) = (self.ca_only, &key, &self.ca) {
-            return std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path)).map(|()| FINE);
+            std::fs::write(path, gate::certificates_of(key)?).map_err(cannot("write", path))?;
+            return Ok(SUCCESS);
         }
-        let trouble = |error: std::io::Error| format!("cannot listen on {}: {}", self.listen, disk::reason(&error));
+        let cannot_listen = |source| GateError::Listen { address: self.listen, source };
         let users = Users::own_and(&self.allow_user)?;
-        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(trouble)?;
+        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(cannot_listen)?;
         let loaded = loading::load(&self.policy, &self.input)?;
         // A `monitor.json` was built for the sandbox's own directories.
-        let is_unset = |name: &&str| loaded.bundle.is_none() && self.input.set.iter().all(|(set, _)| set != name);
+        let is_unset = |param: &&str| loaded.bundle.is_none() && !self.input.sets(param);
         let unset_params: Vec<_> = ["workspace", "home"].into_iter().filter(is_unset).collect();
-        let loaded = keeping::prepare(loaded, &self.scope.names())?;
-        for name in unset_params.iter().filter(|_| self.gating.session.is_some()) {
-            if gate::reads_paths_in(loaded.policy(), loaded.scope, &loaded.policy().params[*name]) {
-                return Err(format!(
-                    "a network rule looks for paths of the {name} in the session's history; say where that is with --set \
-                     {name}=DIR"
-                ));
+        let loaded = loaded.compile(&self.scope.names())?;
+        for &param in unset_params.iter().filter(|_| self.gate.session.is_some()) {
+            if gate::reads_paths_in(loaded.policy(), loaded.scope, &loaded.policy().params[param]) {
+                return Err(GateError::UnsetParam { param }.into());
             }
         }
-        let (keeping, scope) = (self.keeping.settled()?.made()?, loaded.scope);
+        let (state, scope) = (self.state.with_default_directory()?.create()?, loaded.scope);
         let can_ask = gate::can_ask(loaded.policy(), scope);
-        let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
+        let loaded = enforcement::check(loaded)?;
+        let monitor = Shared::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
-        let options = Options { key, users, unset_params, ..self.gating.options("gate", scope)? };
+        let options = Options { key, users, unset_params, ..self.gate.options("gate", scope)? };
         let gate = gate::Gate::new(monitor.clone(), options)?;
-        let _desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
-        let listener = system::listen_on(self.listen).map_err(trouble)?;
+        let _approvals = if can_ask { Some(Desk::open(&state.approvals_or_default()?, &monitor)?) } else { None };
+        let listener = system::listen_on(self.listen).map_err(cannot_listen)?;
         match (gate.certificates(), &self.ca) {
             (Some(certificates), Some(path)) => std::fs::write(path, certificates).map_err(cannot("write", path))?,
             (Some(_), None) if self.key.is_none() => {
@@ -95,16 +108,19 @@ impl Gate {
             (None, Some(path)) => std::fs::write(path, gate::system_certificates()).map_err(cannot("write", path))?,
             (_, None) => {}
         }
-        let address = listener.local_addr().map_err(trouble)?;
-        gate.begin().and_then(|()| gate.serve(vec![Door { listener, leads_to: None }], None))?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        gate.begin()?;
+        gate.serve(vec![Door { listener, leads_to: None }], None)?;
         report::error(&format!("listening on {address}"));
         signals.forever().next();
-        gate.summary().into_iter().for_each(|summary| report::error(&summary));
-        Ok(FINE)
+        if let Some(summary) = gate.summary() {
+            report::error(&summary);
+        }
+        Ok(SUCCESS)
     }
 }
 
-fn kept_key(path: &Path) -> Result<String, String> {
+fn read_or_create_key(path: &Path) -> Result<String> {
     if !path.try_exists().map_err(cannot("read", path))? {
         let (key, directory) = (gate::new_key()?, path.parent().unwrap_or(Path::new(".")));
         // Only its owner can read a temporary file, and no other gate sees it half written.
@@ -115,8 +131,8 @@ fn kept_key(path: &Path) -> Result<String, String> {
     if path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o066 != 0) {
         report::error(&format!(
             "others can read or change {}, and so pose as any host to the gate's clients; give it mode 600",
-            quote(&path.to_string_lossy())
+            disk::quoted(path)
         ));
     }
-    crate::disk::parse(path, |key| Ok(key.to_owned()))
+    Ok(disk::policies::read_text(path).map_err(|error| disk::cannot_read(path, error))?)
 }

@@ -1,12 +1,13 @@
-//! What is made from the description of the commands: completions and manual pages.
+//! `polc completions` and `polc man`, which are generated from clap's description of the commands.
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use polc_runtime::system;
 
-use super::{Cli, FINE};
+use super::exit::SUCCESS;
+use crate::error::Result;
 use crate::report;
 
 /// Print a shell's completions for polc
@@ -19,10 +20,11 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self, mut polc: Command) -> Result<u8> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "polc", &mut script);
-        report::result(&String::from_utf8_lossy(&script)).map(|_| FINE)
+        clap_complete::generate(self.shell, &mut polc, "polc", &mut script);
+        report::result(&String::from_utf8_lossy(&script))?;
+        Ok(SUCCESS)
     }
 }
 
@@ -36,12 +38,12 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> Result<u8, String> {
-        let mut command = Cli::command().disable_help_subcommand(true);
+    pub fn run(self, polc: Command) -> Result<u8> {
+        let mut command = polc.disable_help_subcommand(true);
         command.build();
         std::fs::create_dir_all(&self.directory)
             .and_then(|()| clap_mangen::generate_to(command, &self.directory))
             .map_err(system::cannot("write to", &self.directory))?;
-        Ok(FINE)
+        Ok(SUCCESS)
     }
 }

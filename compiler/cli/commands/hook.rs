@@ -1,5 +1,7 @@
+//! `polc hook`: answers one tool hook of an agent, in a worker process so that any failure blocks the call.
+
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -7,16 +9,35 @@ use clap::Args;
 use polc_runtime::hook::{self, Agent, Hook};
 use polc_runtime::monitor::Shared;
 use polc_runtime::system::cannot;
-use polc_syntax::text::quote;
 
-use super::FINE;
-use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs, seconds, word};
+use super::exit::{FAILURE, SUCCESS};
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs, seconds, word};
 use crate::disk::{self, policies};
-use crate::keeping::{self, Keeping};
-use crate::{loading, report};
+use crate::error::Result;
+use crate::state::StateOptions;
+use crate::{enforcement, loading, report};
 
 /// The part of the time that a call may spend waiting for approval. The rest is for saying that nobody gave it.
 const WAITING_SHARE: f64 = 0.9;
+
+#[derive(Debug, thiserror::Error)]
+enum HookError {
+    #[error("nobody reads the answer")]
+    ClosedStdout,
+    #[error("the call is blocked, since the hook failed: {}", disk::reason(.0))]
+    Worker(#[source] std::io::Error),
+    #[error("the call is blocked, since the hook failed: {}", .0.to_string().to_lowercase())]
+    WorkerCrashed(ExitStatus),
+    /// The worker has printed its own error.
+    #[error("the call is blocked")]
+    WorkerFailed,
+    #[error("the call is blocked, since there was no answer within {seconds}s")]
+    Timeout { seconds: u64 },
+    #[error("the hook's input is not UTF-8 text")]
+    NotUtf8,
+    #[error("{}", disk::reason(.0))]
+    OwnPath(#[source] std::io::Error),
+}
 
 /// Answer a tool hook of Claude Code or Codex; any failure blocks the call
 #[derive(Args)]
@@ -42,43 +63,41 @@ pub struct AnswerHook {
     worker: bool,
 
     #[command(flatten)]
-    keeping: Keeping,
+    state: StateOptions,
 
     #[command(flatten)]
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 impl AnswerHook {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         let output = match (self.print_settings, self.worker) {
             (true, _) => self.settings()?,
             (_, true) => self.answer()?,
             _ => self.supervise()?,
         };
-        if report::result(&output)? { Ok(FINE) } else { Err("nobody reads the answer".to_owned()) }
+        if report::result(&output)? { Ok(SUCCESS) } else { Err(HookError::ClosedStdout.into()) }
     }
 
-    /// The hosts go ahead when a hook crashes or hangs. So the work is done by another process, and whatever becomes of
-    /// that short of an answer is exit code 2.
-    fn supervise(&self) -> Result<String, String> {
-        let blocked =
-            |error: std::io::Error| format!("the call is blocked, since the hook failed: {}", disk::reason(&error));
-        let mut worker = self.start_worker().map_err(blocked)?;
+    /// The agents make the call when a hook crashes or hangs. So a worker process does the work, and this process exits
+    /// with 2 unless the worker answers in time.
+    fn supervise(&self) -> Result<String, HookError> {
+        let mut worker = self.start_worker().map_err(HookError::Worker)?;
         let (pipe, (sender, receiver)) = (worker.stdout.take(), mpsc::channel());
         std::thread::Builder::new()
             .spawn(move || sender.send(pipe.and_then(|pipe| std::io::read_to_string(pipe).ok())))
-            .map_err(blocked)?;
+            .map_err(HookError::Worker)?;
         let Ok(Some(output)) = receiver.recv_timeout(Duration::from_secs(self.timeout)) else {
             _ = worker.kill();
-            return Err(format!("the call is blocked, since there was no answer within {}s", self.timeout));
+            return Err(HookError::Timeout { seconds: self.timeout });
         };
-        match worker.wait().map_err(blocked)? {
+        match worker.wait().map_err(HookError::Worker)? {
             status if status.success() => Ok(output),
-            status if status.code() == Some(super::COULD_NOT.into()) => Err("the call is blocked".to_owned()),
-            status => Err(blocked(std::io::Error::other(status.to_string()))),
+            status if status.code() == Some(FAILURE.into()) => Err(HookError::WorkerFailed),
+            status => Err(HookError::WorkerCrashed(status)),
         }
     }
 
@@ -87,9 +106,9 @@ impl AnswerHook {
             let arguments = std::env::args_os().skip(2);
             Command::new(program).args(["hook", "--worker"]).args(arguments).stdout(Stdio::piped()).spawn()
         });
-        // No worker will note that the event is lost.
+        // Without a worker, this process must record that the event is lost.
         if worker.is_err()
-            && let Ok(state) = self.keeping.state_or_usual()
+            && let Ok(state) = self.state.directory_or_default()
             && let (_, Some(note)) = hook::receive(std::io::stdin(), &state)
         {
             note.keep();
@@ -97,11 +116,11 @@ impl AnswerHook {
         worker
     }
 
-    fn answer(self) -> Result<String, String> {
+    fn answer(self) -> Result<String> {
         let deadline = Instant::now() + Duration::from_secs(self.timeout).mul_f64(WAITING_SHARE);
-        let keeping = self.keeping.clone().settled()?;
-        let (bytes, note) = hook::receive(std::io::stdin(), &keeping.state_or_usual()?);
-        let output = bytes.and_then(|bytes| self.decide(&bytes, &keeping, deadline));
+        let state = self.state.clone().with_default_directory()?;
+        let (bytes, note) = hook::receive(std::io::stdin(), &state.directory_or_default()?);
+        let output = bytes.map_err(Into::into).and_then(|bytes| self.decide(&bytes, &state, deadline));
         match note {
             Some(note) if output.is_ok() => note.cancel(),
             Some(note) => note.keep(),
@@ -110,54 +129,60 @@ impl AnswerHook {
         output
     }
 
-    fn decide(&self, bytes: &[u8], keeping: &Keeping, deadline: Instant) -> Result<String, String> {
-        let input = hook::Input::parse(&policies::decode(bytes).map_err(|_| "the hook's input is not UTF-8 text")?)?;
-        // The working directory follows the agent's `cd`, and the project's does not.
+    fn decide(&self, bytes: &[u8], state: &StateOptions, deadline: Instant) -> Result<String> {
+        let input = hook::Input::parse(&policies::decode(bytes).map_err(|_| HookError::NotUtf8)?)?;
+        // The working directory follows the agent's `cd`, and the project directory does not.
         let project = std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|_| self.agent == Agent::ClaudeCode);
         let loaded = loading::load_here(&self.policy, &self.input, Some(project.as_ref().unwrap_or(&input.cwd)))?;
-        keeping.check_once(&loaded)?;
-        let loaded = keeping::prepare(loaded.with_tools_of(self.agent)?, &self.scope.names())?;
-        let protected = keeping.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
-        let mut monitor = keeping.monitor_of_checked(loaded, false)?;
+        let loaded = enforcement::check_cached(loaded, &state.directory_or_default()?)?;
+        let loaded = loading::with_agent_tools(loaded, self.agent)?.compile(&self.scope.names())?;
+        let protected = state.protected(&loaded, hook::settings_files(self.agent, &loaded.policy().anchors));
+        let mut monitor = state.monitor(loaded, false)?;
         monitor.is_short_lived = true;
         monitor.redact_command_credentials(&input.session_id)?;
         monitor.hosts.add_starter();
-        let approvals = keeping.approvals_or_usual()?;
-        Hook { agent: self.agent, monitor: Shared::new(monitor), protected, approvals, deadline }.answer(&input)
+        let approvals = state.approvals_or_default()?;
+        Ok(Hook { agent: self.agent, monitor: Shared::new(monitor), protected, approvals, deadline }.answer(&input)?)
     }
 
-    /// With every path absolute, since the host chooses where the hook runs.
-    fn settings(self) -> Result<String, String> {
-        let loaded = keeping::prepare(loading::load_here(&self.policy, &self.input, None)?, &self.scope.names())?;
-        keeping::check(loaded.policy(), &loaded.sources)?;
+    /// The agent's settings that install this hook. Every path is absolute, since the agent chooses where the hook runs.
+    fn settings(self) -> Result<String> {
+        let loaded =
+            enforcement::check(loading::load_here(&self.policy, &self.input, None)?.compile(&self.scope.names())?)?;
         let absolute =
             |path: &Path| std::path::absolute(path).map(|path| policies::tidy(&path)).map_err(cannot("find", path));
-        let program = std::env::current_exe().map_err(|error| disk::reason(&error))?;
+        let program = std::env::current_exe().map_err(HookError::OwnPath)?;
         let mut command = vec![absolute(&program)?, "hook".to_owned(), absolute(Path::new(&self.policy))?];
         let mut add = |flag: &str, value: Option<String>| {
-            command.extend(value.into_iter().flat_map(|value| [format!("--{flag}"), value]))
+            if let Some(value) = value {
+                command.extend([format!("--{flag}"), value]);
+            }
         };
         add("agent", Some(self.agent.to_string()));
         add("timeout", Some(format!("{}s", self.timeout)));
-        let (Keeping { state, audit, approvals, notify, sync, no_sync }, anchors) =
-            (self.keeping.settled()?, &loaded.policy().anchors);
+        let (StateOptions { directory, audit, approvals, notify, sync, no_sync }, anchors) =
+            (self.state.with_default_directory()?, &loaded.policy().anchors);
         let layers = self.input.layer.iter().map(|layer| ("layer", Some(layer.into())));
-        for (flag, path) in [("state", state), ("audit", audit), ("approvals", approvals)].into_iter().chain(layers) {
+        for (flag, path) in [("state", directory), ("audit", audit), ("approvals", approvals)].into_iter().chain(layers)
+        {
             add(flag, path.as_deref().map(absolute).transpose()?);
         }
         let fixed = [("workspace".to_owned(), anchors.workspace.clone()), ("home".to_owned(), anchors.home.clone())];
         let settings: std::collections::BTreeMap<_, _> = self.input.set.into_iter().chain(fixed).collect();
-        settings.iter().for_each(|(name, value)| add("set", Some(format!("{name}={value}"))));
+        for (name, value) in settings {
+            add("set", Some(format!("{name}={value}")));
+        }
         add("from", self.input.from.map(|format| format.to_string()));
         add("notify", notify);
         add("task", self.scope.task);
         add("tool", self.scope.tool);
-        command.extend(sync.then(|| "--sync".to_owned()));
-        command.extend(no_sync.then(|| "--no-sync".to_owned()));
-        report::error(&format!(
-            "merge this into {}",
-            quote(&hook::settings_files(self.agent, anchors)[0].to_string_lossy())
-        ));
+        if sync {
+            command.push("--sync".to_owned());
+        }
+        if no_sync {
+            command.push("--no-sync".to_owned());
+        }
+        report::error(&format!("merge this into {}", disk::quoted(&hook::settings_files(self.agent, anchors)[0])));
         Ok(hook::settings(self.agent, &command, self.timeout))
     }
 }

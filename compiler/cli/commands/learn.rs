@@ -1,13 +1,27 @@
+//! `polc learn`: proposes a policy from a traced run or an audit log.
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_runtime::system::cannot;
 
-use super::{FINDINGS, FINE};
-use crate::disk;
-use crate::learning::{self, Seen, Standard};
+use super::exit::{FINDINGS, SUCCESS};
+use crate::disk::{self, DiskError};
+use crate::error::Result;
+use crate::learning::{self, Baseline, Observations};
 use crate::report::{self, Stream, human};
+
+#[derive(Debug, thiserror::Error)]
+enum LearnError {
+    #[error("--env takes only a name; give the variable its value before polc starts")]
+    InvalidVariable,
+    #[error("{0}; the policy is on stdout")]
+    NotWritten(#[source] DiskError),
+    #[cfg(not(target_os = "linux"))]
+    #[error("only Linux can watch a command; elsewhere, learn from an audit log with --log")]
+    NotLinux,
+}
 
 /// Propose the least policy for a command that you trust, or for what an audit log allowed
 #[derive(Args)]
@@ -35,48 +49,51 @@ pub struct Learn {
 }
 
 impl Learn {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         if self.env.iter().any(|name| name.is_empty() || name.contains('=')) {
-            return Err("--env takes only a name; give the variable its value before polc starts".to_owned());
+            return Err(LearnError::InvalidVariable.into());
         }
-        let file = self.out.as_deref().map(vacant).transpose()?;
-        let standard = Standard::here()?;
-        let seen = match &self.log {
-            Some(log) => learning::from_log(log, self.session.as_deref(), &standard)?,
-            None => self.watch(&standard)?,
+        let file = self.out.as_deref().map(new_file_path).transpose()?;
+        let baseline = Baseline::here()?;
+        let observed = match &self.log {
+            Some(log) => learning::from_log(log, self.session.as_deref(), &baseline)?,
+            None => self.watch(&baseline)?,
         };
-        let proposal = learning::propose(&seen, &standard, file.as_deref())?;
+        let proposal = learning::propose(&observed, &baseline, file.as_deref())?;
         report::note(&human::diagnostics(&proposal.warnings, &proposal.sources, Stream::Stderr));
-        proposal.notes.iter().for_each(|note| report::error(note));
+        for note in &proposal.notes {
+            report::error(note);
+        }
         match file.map(|file| disk::create(&file, &proposal.text)) {
             Some(Ok(())) => {}
-            // The run may have been long, or one that cannot be repeated.
-            Some(Err(why)) => {
-                return report::result(&proposal.text).and(Err(format!("{why}; the policy is on stdout")));
+            // The proposal must not be lost, since the run may have been long, or impossible to repeat.
+            Some(Err(error)) => {
+                report::result(&proposal.text)?;
+                return Err(LearnError::NotWritten(error).into());
             }
             None => _ = report::result(&proposal.text)?,
         }
-        Ok(if seen.has_failed { FINDINGS } else { FINE })
+        Ok(if observed.has_failed { FINDINGS } else { SUCCESS })
     }
 
     #[cfg(target_os = "linux")]
-    fn watch(&self, standard: &Standard) -> Result<Seen, String> {
-        learning::from_run(&self.command, &self.env, self.hosts.as_deref(), self.out.is_none(), standard)
+    fn watch(&self, baseline: &Baseline) -> Result<Observations> {
+        Ok(learning::from_run(&self.command, &self.env, self.hosts.as_deref(), self.out.is_none(), baseline)?)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn watch(&self, _: &Standard) -> Result<Seen, String> {
-        Err("only Linux can watch a command; elsewhere, learn from an audit log with --log".into())
+    fn watch(&self, _: &Baseline) -> Result<Observations> {
+        Err(LearnError::NotLinux.into())
     }
 }
 
-/// The real name of a file that is yet to be made.
-fn vacant(path: &Path) -> Result<PathBuf, String> {
+/// The real path of a file that does not exist yet. It is an error if the file exists.
+fn new_file_path(path: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(path).map_err(cannot("write", path))?;
     match (absolute.parent(), absolute.file_name()) {
         (Some(directory), Some(name)) if absolute.symlink_metadata().is_err() => {
             Ok(directory.canonicalize().map_err(cannot("write", path))?.join(name))
         }
-        _ => Err(disk::in_the_way(path)),
+        _ => Err(DiskError::PolicyExists(path.into()).into()),
     }
 }

@@ -1,7 +1,10 @@
+//! `polc lsp`: starts the language server.
+
 use clap::Args;
 
-use super::{FINDINGS, FINE};
-use crate::lsp::{self, Ending};
+use super::exit::{FINDINGS, SUCCESS};
+use crate::error::Result;
+use crate::lsp::{self, Exit};
 
 /// Serve an editor over stdin and stdout, by the Language Server Protocol
 #[derive(Args)]
@@ -13,11 +16,11 @@ pub struct Lsp {
 }
 
 impl Lsp {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         // The protocol fixes these two codes.
         Ok(match lsp::serve()? {
-            Ending::AfterShutdown => FINE,
-            Ending::Abrupt => FINDINGS,
+            Exit::AfterShutdown => SUCCESS,
+            Exit::Abrupt => FINDINGS,
         })
     }
 }

@@ -1,16 +1,16 @@
-//! The commands. Each gives its exit code, or a sentence on why it could not do the job.
+//! Parses the command line and runs a command. Each command gives its exit code, or the error that stopped it.
 
 mod approve;
 mod audit;
 mod build;
 mod check;
-#[cfg(target_os = "linux")]
-mod confining;
+mod deployment;
 mod diff;
+pub mod exit;
 mod explain;
 mod fmt;
 mod gate;
-mod gating;
+mod gate_args;
 mod graph;
 mod help;
 mod hook;
@@ -24,18 +24,15 @@ mod monitor;
 mod promote;
 mod replay;
 mod run;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod signoff;
 mod verify;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::exit::{FAILURE, RUN_FAILURE, SUCCESS};
 use crate::report;
-
-const FINE: u8 = 0;
-const FINDINGS: u8 = 1;
-pub const COULD_NOT: u8 = 2;
-/// `run` leaves the low codes to the command that it runs.
-const COULD_NOT_RUN: u8 = 125;
 
 /// A compiler and verifier for the sandbox policies of AI agents
 #[derive(Parser)]
@@ -80,7 +77,7 @@ enum Command {
 }
 
 impl Cli {
-    /// With the arguments and the summary of every command. To start sooner, parsing builds only the one that is named.
+    /// Builds the arguments and the summary of every command. To start sooner, parsing builds only the named command.
     fn described() -> clap::Command {
         let mut command = Self::command();
         command.build();
@@ -88,15 +85,16 @@ impl Cli {
     }
 }
 
-pub fn is(command: &str) -> bool {
+/// Whether the command line names this command.
+pub fn is_named(command: &str) -> bool {
     std::env::args_os().nth(1).is_some_and(|given| given == command)
 }
 
 pub fn dispatch() -> u8 {
     // A file past `ulimit -f` is then an error like a full disk. The signal is caught, since children would inherit ignoring it.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
-    let failure = if is("run") { COULD_NOT_RUN } else { COULD_NOT };
-    let outcome = match Cli::try_parse().map(|cli| cli.command) {
+    let failure = if is_named("run") { RUN_FAILURE } else { FAILURE };
+    let result = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Init(init)) => init.run(),
         Ok(Command::Learn(learn)) => learn.run(),
         Ok(Command::Import(import)) => import.run(),
@@ -119,16 +117,16 @@ pub fn dispatch() -> u8 {
         Ok(Command::Approve(approve)) => approve.run(),
         Ok(Command::Audit(audit)) => audit.run(),
         Ok(Command::Lsp(lsp)) => lsp.run(),
-        Ok(Command::Completions(completions)) => completions.run(),
-        Ok(Command::Man(man)) => man.run(),
+        Ok(Command::Completions(completions)) => completions.run(Cli::command()),
+        Ok(Command::Man(man)) => man.run(Cli::command()),
         Err(usage) => {
             let usage = Cli::described().try_get_matches().err().unwrap_or(usage);
             _ = usage.print();
-            Ok(if usage.use_stderr() { failure } else { FINE })
+            Ok(if usage.use_stderr() { failure } else { SUCCESS })
         }
     };
-    outcome.unwrap_or_else(|message| {
-        report::error(&message);
+    result.unwrap_or_else(|error| {
+        report::failure(&*error);
         failure
     })
 }

@@ -1,3 +1,5 @@
+//! `polc monitor`: decides live events from stdin or a Unix socket.
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -10,10 +12,19 @@ use polc_syntax::text::quote;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::FINE;
-use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs};
-use crate::keeping::{self, Keeping};
-use crate::{disk, loading, report};
+use super::exit::SUCCESS;
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
+use crate::error::Result;
+use crate::state::StateOptions;
+use crate::{disk, enforcement, loading, report};
+
+#[derive(Debug, thiserror::Error)]
+enum MonitorError {
+    #[error("cannot go on: {}", disk::reason(.0))]
+    Io(#[source] io::Error),
+    #[error("cannot go on: the monitor has failed")]
+    ServerEnded,
+}
 
 /// Decide live events: one JSON object a line in, one answer a line out
 #[derive(Args)]
@@ -29,97 +40,106 @@ pub struct MonitorEvents {
     socket: Option<PathBuf>,
 
     #[command(flatten)]
-    keeping: Keeping,
+    state: StateOptions,
 
     #[command(flatten)]
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
-enum Cue {
+/// What the server thread and the signal thread tell the main thread.
+enum Control {
     Reload,
     End(io::Result<()>),
 }
 
 impl MonitorEvents {
-    pub fn run(mut self) -> Result<u8, String> {
+    pub fn run(mut self) -> Result<u8> {
         if let Some(socket) = &self.socket {
-            self.keeping = self.keeping.settled_for_socket(socket)?;
+            self.state = self.state.for_socket(socket)?;
         }
-        let trouble = |error: io::Error| format!("cannot go on: {}", disk::reason(&error));
-        // Caught from the start, since a reload would otherwise end the process.
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).map_err(trouble)?;
-        let mut monitor = self.keeping.monitor_of_checked(self.load()?, true)?;
+        // The signals are caught from the start, since SIGHUP would otherwise end the process.
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).map_err(MonitorError::Io)?;
+        let mut monitor = self.state.monitor(self.load()?, true)?;
         monitor.audit_load()?;
         monitor.resume_tickets()?;
         if self.socket.is_none() && !io::stdin().is_terminal() {
             monitor.hosts.add_starter();
         }
         let monitor = Shared::new(monitor);
-        let mut desk = self.desk(&monitor)?;
+        let mut approvals = self.approval_server(&monitor)?;
         let listener = self.socket.as_deref().map(|path| system::listen(path, 0o600)).transpose()?;
 
-        let (cue, cues) = mpsc::channel();
-        let (served, ended) = (monitor.clone(), cue.clone());
+        let (sender, receiver) = mpsc::channel();
+        let (served, ended) = (monitor.clone(), sender.clone());
         let serve = move || match listener {
             Some(listener) => server::serve(&served, &listener),
-            None => _ = ended.send(Cue::End(server::converse(&served, io::stdin().lock(), io::stdout().lock()))),
+            None => _ = ended.send(Control::End(server::converse(&served, io::stdin().lock(), io::stdout().lock()))),
         };
-        let hear = move || {
+        let handle_signals = move || {
             for signal in signals.forever() {
-                _ = cue.send(if signal == SIGHUP { Cue::Reload } else { Cue::End(Ok(())) });
+                _ = sender.send(if signal == SIGHUP { Control::Reload } else { Control::End(Ok(())) });
             }
         };
-        let server = system::spawn(serve).and_then(|server| system::spawn(hear).map(|_| server)).map_err(trouble)?;
-        self.socket.iter().for_each(|path| report::error(&format!("listening on {}", quote(&path.to_string_lossy()))));
+        let server = system::spawn(serve)
+            .and_then(|server| system::spawn(handle_signals).map(|_| server))
+            .map_err(MonitorError::Io)?;
+        if let Some(path) = &self.socket {
+            report::error(&format!("listening on {}", disk::quoted(path)));
+        }
 
-        let outcome = loop {
-            match cues.recv_timeout(std::time::Duration::from_secs(1)) {
-                Ok(Cue::End(outcome)) => break outcome,
-                Ok(Cue::Reload) => self.reload(&monitor, &mut desk),
-                Err(_) if server.is_finished() => break Err(io::Error::other("the monitor has failed")),
+        let result = loop {
+            match receiver.recv_timeout(std::time::Duration::from_secs(1)) {
+                Ok(Control::End(Err(error))) if error.kind() != io::ErrorKind::BrokenPipe => {
+                    break Err(MonitorError::Io(error));
+                }
+                Ok(Control::End(_)) => break Ok(SUCCESS),
+                Ok(Control::Reload) => self.reload(&monitor, &mut approvals),
+                Err(_) if server.is_finished() => break Err(MonitorError::ServerEnded),
                 Err(_) => {}
             }
         };
-        self.socket.iter().for_each(|path| _ = std::fs::remove_file(path));
-        outcome
-            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(trouble(error)) })
-            .map(|()| FINE)
+        if let Some(path) = &self.socket {
+            _ = std::fs::remove_file(path);
+        }
+        Ok(result?)
     }
 
-    fn load(&self) -> Result<Loaded, String> {
-        let loaded = keeping::prepare(loading::load(&self.policy, &self.input)?, &self.scope.names())?;
-        keeping::check(loaded.policy(), &loaded.sources)?;
+    fn load(&self) -> Result<Loaded> {
+        let loaded = enforcement::check(loading::load(&self.policy, &self.input)?.compile(&self.scope.names())?)?;
         loaded.redactor.run_commands();
         Ok(loaded)
     }
 
-    fn reload(&self, monitor: &Shared, desk: &mut Option<Desk>) {
-        match self.load().and_then(|loaded| monitor.lock()?.reload(loaded)) {
+    fn reload(&self, monitor: &Shared, approvals: &mut Option<Desk>) {
+        match self.load().and_then(|loaded| Ok(monitor.lock()?.reload(loaded)?)) {
             Ok(()) => {
-                *desk = desk.take().or_else(|| self.desk(monitor).ok()?);
+                *approvals = approvals.take().or_else(|| self.approval_server(monitor).ok()?);
                 report::error(&format!("reloaded {}", quote(&self.policy)));
             }
             Err(error) => {
+                report::diagnostics_of(&*error);
                 _ = monitor.lock().map(|monitor| {
-                    monitor.audit("policy-refused", serde_json::json!({"file": self.policy, "error": error}))
+                    monitor
+                        .audit("policy-refused", serde_json::json!({"file": self.policy, "error": error.to_string()}))
                 });
                 report::error(&format!("keeping the old policy: {error}"));
             }
         }
     }
 
-    /// With no directory named, the usual one serves if the policy can ask.
-    fn desk(&self, monitor: &Shared) -> Result<Option<Desk>, String> {
-        if let Some(directory) = self.keeping.approvals() {
-            return Desk::open(&directory, monitor).map(Some);
+    /// Opens the approval server. Where no directory is named, the default directory is used if the policy can ask.
+    fn approval_server(&self, monitor: &Shared) -> Result<Option<Desk>> {
+        if let Some(directory) = self.state.approvals() {
+            return Ok(Some(Desk::open(&directory, monitor)?));
         }
         let can_ask = monitor.loaded()?.policy().rules.iter().any(|rule| rule.approver.is_some());
-        let usual = || Desk::open(&self.keeping.approvals_or_usual()?, monitor);
-        Ok(can_ask
-            .then(usual)
-            .and_then(|desk| desk.inspect_err(|error| report::error(&format!("nobody can approve: {error}"))).ok()))
+        if !can_ask {
+            return Ok(None);
+        }
+        let open = || -> Result<Desk> { Ok(Desk::open(&self.state.approvals_or_default()?, monitor)?) };
+        Ok(open().inspect_err(|error| report::error(&format!("nobody can approve: {error}"))).ok())
     }
 }

@@ -1,13 +1,21 @@
+//! `polc promote`: reviews the changes in a stage, and applies them to the real files.
+
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_runtime::stage::{Change, Stage};
 use polc_runtime::system;
-use polc_syntax::text::{count, quote};
+use polc_syntax::text::count;
 
-use super::{FINDINGS, FINE};
+use super::exit::{FINDINGS, SUCCESS};
+use crate::disk::quoted;
+use crate::error::Result;
 use crate::report::{self, prompt};
-use crate::scanning::{Finding, Scanner};
+use crate::staged::Reviewer;
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing is staged at {}", quoted(.0))]
+struct NothingStaged(PathBuf);
 
 /// Show what a run has staged, and apply it to the real files
 #[derive(Args)]
@@ -31,44 +39,49 @@ pub struct Promote {
     discard: bool,
 }
 
-/// As the changes name it: with no link on the way, though it may be one itself.
-fn real(path: &Path) -> Result<PathBuf, String> {
+/// A path as the stage's changes name it. The links among its directories are resolved, and its last part is kept.
+fn real(path: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(path).map_err(system::cannot("find", path))?;
-    match absolute.parent().zip(absolute.file_name()) {
-        Some((directory, name)) => polc_runtime::paths::real(directory).map(|directory| directory.join(name)),
-        None => polc_runtime::paths::real(&absolute),
-    }
+    Ok(match absolute.parent().zip(absolute.file_name()) {
+        Some((directory, name)) => polc_runtime::paths::real(directory)?.join(name),
+        None => polc_runtime::paths::real(&absolute)?,
+    })
 }
 
 impl Promote {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         if self.discard {
-            return Stage::discard_at(&self.directory).map(|()| FINE);
+            Stage::discard_at(&self.directory)?;
+            return Ok(SUCCESS);
         }
         let Some(mut stage) = Stage::open(&self.directory)? else {
-            return report::result("every change had been applied; removed the rest of the stage\n").map(|_| FINE);
+            report::result("every change had been applied; removed the rest of the stage\n")?;
+            return Ok(SUCCESS);
         };
         let all = stage.changes()?;
-        let named = |paths: &[PathBuf]| -> Result<Vec<PathBuf>, String> {
+        let named = |paths: &[PathBuf]| -> Result<Vec<PathBuf>> {
             let find = |path: &PathBuf| {
-                // The command that was interrupted must work again, though a part of it is done.
+                // An interrupted command must work when it is repeated, though some of its paths are applied already.
                 let real = Some(real(path)?).filter(|real| {
                     all.iter().any(|change| change.path.starts_with(real)) || stage.was_promoted_within(real)
                 });
-                real.ok_or_else(|| format!("nothing is staged at {}", quote(&path.to_string_lossy())))
+                real.ok_or_else(|| NothingStaged(path.clone()).into())
             };
             paths.iter().map(find).collect()
         };
         let (skipped, accepted) = (named(&self.skip)?, named(&self.accept)?);
         let changes: Vec<&Change> =
-            all.iter().filter(|it| !skipped.iter().any(|path| it.path.starts_with(path))).collect();
+            all.iter().filter(|change| !skipped.iter().any(|path| change.path.starts_with(path))).collect();
 
-        let (scanner, mut flagged) = (Scanner::new(&stage, &all)?, Vec::new());
+        let (reviewer, mut flagged) = (Reviewer::new(&stage, &all)?, Vec::new());
         for change in &changes {
-            let review = scanner.review(change)?;
+            let review = reviewer.review(change)?;
             report::result(&report::promotion::change(change, &review))?;
-            let stands = |finding: &Finding| !finding.can_be_accepted || !accepted.contains(&change.path);
-            flagged.extend(review.findings.into_iter().filter(stands).map(|finding| (*change, finding)));
+            for flag in review.flags {
+                if !flag.can_be_accepted() || !accepted.contains(&change.path) {
+                    flagged.push((*change, flag));
+                }
+            }
         }
         if !flagged.is_empty() {
             report::result(&report::promotion::flagged(&flagged))?;
@@ -86,6 +99,6 @@ impl Promote {
         } else {
             report::result(&format!("applied {amount}; the stage still holds what was skipped, until --discard\n"))?;
         }
-        Ok(FINE)
+        Ok(SUCCESS)
     }
 }

@@ -1,4 +1,7 @@
+//! `polc replay`: decides the calls of recorded runs, and perhaps compares two policies on them.
+
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use clap::Args;
@@ -7,11 +10,12 @@ use polc_runtime::monitor::{Event, Kind, Loaded, Monitor, Reply, Store};
 use polc_syntax::text::{self, quote};
 use polc_syntax::value::Decimal;
 
-use super::{COULD_NOT, FINDINGS, FINE};
-use crate::arguments::{Input, Output, ScopeArgs, time};
+use super::exit::{FAILURE, FINDINGS, SUCCESS};
+use crate::arguments::{LoadArgs, Output, ScopeArgs, time};
 use crate::disk::policies;
-use crate::report::replay::{Judged, Summary};
-use crate::{keeping, loading, report, traces};
+use crate::error::Result;
+use crate::report::replay::{DecidedCall, Summary};
+use crate::{loading, report, traces};
 
 /// Judge the calls of recorded runs
 #[derive(Args)]
@@ -40,41 +44,40 @@ pub struct Replay {
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 impl Replay {
-    pub fn run(self) -> Result<u8, String> {
-        let load =
-            |path: &String| keeping::prepare(loading::load(path, &self.input)?, &self.scope.names()).map(Arc::new);
+    pub fn run(self) -> Result<u8> {
+        let load = |path: &String| loading::load(path, &self.input)?.compile(&self.scope.names()).map(Arc::new);
         let (new, old) = (load(&self.policy)?, self.against.as_ref().map(load).transpose()?);
         let now = self.now.unwrap_or_else(polc_runtime::system::now);
-        let (mut code, mut summary) = (FINE, Summary::new(old.is_some()));
+        let (mut code, mut summary) = (SUCCESS, Summary::new(old.is_some()));
         for trace in &self.traces {
-            let mut complain = |why: &str| {
-                code = COULD_NOT;
-                report::error(&format!("{}: {why}", quote(trace)));
+            let mut report_error = |error: &dyn Display| {
+                code = FAILURE;
+                report::error(&format!("{}: {error}", quote(trace)));
             };
-            let text = policies::read_text(trace);
-            let Ok(events) = text.and_then(|text| traces::read(&text)).inspect_err(|why| complain(why)) else {
+            let text = policies::read_text(trace).map_err(traces::TraceError::from);
+            let Ok(events) = text.and_then(|text| traces::read(&text)).inspect_err(|error| report_error(error)) else {
                 continue;
             };
             let events: Vec<Event> =
-                events.into_iter().filter_map(|event| event.inspect_err(|why| complain(why)).ok()).collect();
-            let replies = judge(&new, &events, now, &mut complain);
-            let mut former = old.as_ref().map(|old| judge(old, &events, now, &mut |_| {}).into_iter());
+                events.into_iter().filter_map(|event| event.inspect_err(|error| report_error(error)).ok()).collect();
+            let replies = decide(&new, &events, now, &mut report_error);
+            let mut old_replies = old.as_ref().map(|old| decide(old, &events, now, &mut |_| {}).into_iter());
 
             let (requests, mut shown) =
                 (events.iter().filter(|event| matches!(event.kind, Kind::Call | Kind::Request)), String::new());
             for (index, (event, reply)) in requests.zip(replies).enumerate() {
-                let judged = Judged::new(trace, index, event, reply, former.as_mut().and_then(Iterator::next));
+                let call = DecidedCall::new(trace, index, event, reply, old_replies.as_mut().and_then(Iterator::next));
                 let is_finding =
-                    judged.old.map_or(judged.reply.decision != Effect::Allow, |old| old != judged.reply.decision);
-                summary.count(&judged, is_finding);
-                code = code.max(if is_finding { FINDINGS } else { FINE });
+                    call.old.map_or(call.reply.decision != Effect::Allow, |old| old != call.reply.decision);
+                summary.count(&call, is_finding);
+                code = code.max(if is_finding { FINDINGS } else { SUCCESS });
                 match self.format {
-                    Output::Human if is_finding => shown += &judged.text(event),
-                    Output::Json if is_finding || old.is_none() => shown += &text::json(&judged, false),
+                    Output::Human if is_finding => shown += &call.text(event),
+                    Output::Json if is_finding || old.is_none() => shown += &text::json(&call, false),
                     Output::Human | Output::Json => {}
                 }
             }
@@ -88,7 +91,12 @@ impl Replay {
 }
 
 /// The answer to each call and request.
-fn judge(loaded: &Arc<Loaded>, events: &[Event], now: Decimal, complain: &mut dyn FnMut(&str)) -> Vec<Reply> {
+fn decide(
+    loaded: &Arc<Loaded>,
+    events: &[Event],
+    now: Decimal,
+    report_error: &mut dyn FnMut(&dyn Display),
+) -> Vec<Reply> {
     let mut monitor = Monitor::new(loaded.clone(), Store::Nowhere, None);
     monitor.clock = Some(now);
     let (mut replies, mut unreadable) = (Vec::new(), HashSet::new());
@@ -103,7 +111,9 @@ fn judge(loaded: &Arc<Loaded>, events: &[Event], now: Decimal, complain: &mut dy
             Kind::Message | Kind::Result
                 if event.call.is_none() || !unreadable.contains(&(event.session(), event.call.as_ref())) =>
             {
-                monitor.submit(event.clone()).and_then(|reply| reply.error).inspect(|why| complain(why));
+                if let Some(error) = monitor.submit(event.clone()).and_then(|reply| reply.error) {
+                    report_error(&error);
+                }
             }
             Kind::Message | Kind::Result | Kind::Ticket => {}
         }

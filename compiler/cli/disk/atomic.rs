@@ -25,7 +25,7 @@ pub fn replace(path: &Path, bytes: &[u8], prepare: impl FnOnce(&NamedTempFile) -
     })
 }
 
-/// The temporary file's name follows from the file's, so the next write removes one that a killed process left.
+/// The temporary file is named after a hash of the file's name, so the next write removes what a killed process left.
 fn write(
     path: &Path,
     bytes: &[u8],
@@ -33,7 +33,7 @@ fn write(
     finish: impl FnOnce(NamedTempFile) -> io::Result<File>,
 ) -> io::Result<()> {
     let directory = path.with_file_name(".");
-    // Two writers would share that name. Not every file system can lock or sync a directory.
+    // The lock keeps two writers from sharing that name. Not every file system can lock or sync a directory.
     let handle = File::open(&directory).inspect(|handle| _ = handle.lock());
     let mut hasher = DefaultHasher::new();
     path.file_name().hash(&mut hasher);

@@ -10,22 +10,34 @@ use std::rc::Rc;
 
 use polc_syntax::text::quote;
 
-use super::git::{Git, Listed, Mode, Objects};
+use super::error::{DiskError, cannot_read};
+use super::git::{Git, GitError, Mode, Objects, TreeEntry};
 use super::snapshot::{self, Entry, Snapshot};
-use super::{cannot_read, reason, temporary};
+use super::temporary;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CheckoutError {
+    #[error("git knows no commit {}; a shallow clone may have to fetch it", quote(.0))]
+    UnknownCommit(String),
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
 
 /// `PATH_MAX` on Linux.
-const MOST_LINK_BYTES: u64 = 4_096;
+const MAX_LINK_BYTES: u64 = 4_096;
 
 /// Names are relative to the top of the repository.
 pub struct Checkout {
-    /// From the current directory to the top, and from there back. Each is empty or ends in a slash.
+    /// The path from the current directory to the top. It is empty or ends in a slash.
     pub up: String,
+    /// The path from the top to the current directory, in the same form.
     pub down: String,
     /// The commit, and the files that are tracked or are neither tracked nor ignored. A change to `.gitignore` thus
     /// hides no tracked file.
     pub sides: [Snapshot; 2],
-    /// For each side, the directory from which its policies are loaded. It is empty or ends in a slash.
+    /// For each side, the directory from which its policies are loaded. Each is empty or ends in a slash.
     pub tops: [String; 2],
     /// The old name of each file that git takes to be renamed.
     pub renamed: BTreeMap<String, String>,
@@ -35,13 +47,13 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn of(revision: &str) -> Result<Self, String> {
+    pub fn of(revision: &str) -> Result<Self, CheckoutError> {
         let [up, down] = ["--show-cdup", "--show-prefix"].map(|which| Git::current("").text(&["rev-parse", which]));
         let (up, down) = (up?, down?);
         let git = Git::current(&up);
         let commit = git
             .text(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .map_err(|_| format!("git knows no commit {}; a shallow clone may have to fetch it", quote(revision)))?;
+            .map_err(|_| CheckoutError::UnknownCommit(revision.to_owned()))?;
         let renamed = renames(&git, &commit)?;
 
         let git = git.with_submodule_objects()?;
@@ -81,7 +93,7 @@ impl Checkout {
     }
 }
 
-fn renames(git: &Git, commit: &str) -> Result<BTreeMap<String, String>, String> {
+fn renames(git: &Git, commit: &str) -> Result<BTreeMap<String, String>, GitError> {
     // Without `--cached`, git would read the work tree, and run the filters that its configuration names.
     let options = ["--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R", "--no-ext-diff"];
     let moves = git.text(&[&["diff"], &options[..], &["--no-textconv", commit, "--"]].concat())?;
@@ -115,7 +127,7 @@ impl<'g> Side<'g> {
         Self { git, snapshot, submodules: BTreeMap::new(), missing: BTreeSet::new() }
     }
 
-    fn add_commit(&mut self, prefix: &str, entries: Vec<Listed>) -> Result<(), String> {
+    fn add_commit(&mut self, prefix: &str, entries: Vec<TreeEntry>) -> Result<(), CheckoutError> {
         for entry in entries {
             if entry.path.components().all(|part| matches!(part, Component::Normal(_))) {
                 self.add_object(format!("{prefix}{}", name_of(&entry.path)), entry)?;
@@ -124,7 +136,7 @@ impl<'g> Side<'g> {
         Ok(())
     }
 
-    fn add_object(&mut self, name: String, Listed { mode, object, .. }: Listed) -> Result<(), String> {
+    fn add_object(&mut self, name: String, TreeEntry { mode, object, .. }: TreeEntry) -> Result<(), CheckoutError> {
         if mode == Mode::Submodule {
             match self.git.tree(&object) {
                 Ok(entries) => self.add_commit(&format!("{name}/"), entries)?,
@@ -133,8 +145,8 @@ impl<'g> Side<'g> {
             self.submodules.insert(name, object);
             return Ok(());
         }
-        let target = (mode == Mode::Link).then(|| self.snapshot.objects.borrow_mut().read(&object, MOST_LINK_BYTES));
-        let target = target.transpose().map_err(|error| cannot_read(&name, &reason(&error)))?;
+        let target = (mode == Mode::Link).then(|| self.snapshot.objects.borrow_mut().read(&object, MAX_LINK_BYTES));
+        let target = target.transpose().map_err(|error| cannot_read(&name, error))?;
         let link = target.map(|target| name_of(Path::new(std::ffi::OsStr::from_bytes(&target))));
         let entry = Entry { link, is_executable: mode == Mode::Executable, object: Some(object), path: None };
         self.snapshot.entries.insert(name, entry);
@@ -142,8 +154,13 @@ impl<'g> Side<'g> {
     }
 
     /// `earlier` has the commit of each submodule on the old side.
-    fn add_work_tree(&mut self, prefix: &str, git: &Git, earlier: &BTreeMap<String, String>) -> Result<(), String> {
-        let trusts_modes = git.text(&["config", "--bool", "core.fileMode"]).as_deref() != Ok("false");
+    fn add_work_tree(
+        &mut self,
+        prefix: &str,
+        git: &Git,
+        earlier: &BTreeMap<String, String>,
+    ) -> Result<(), CheckoutError> {
+        let trusts_modes = !git.text(&["config", "--bool", "core.fileMode"]).is_ok_and(|value| value == "false");
         for listed in git.index()? {
             let (name, path) = (format!("{prefix}{}", name_of(&listed.path)), git.directory().join(&listed.path));
             match on_disk(&path)? {
@@ -166,14 +183,14 @@ impl<'g> Side<'g> {
         Ok(())
     }
 
-    /// Its work tree counts, unless the index records a new commit that has not been checked out, as after a pull.
+    /// A submodule's work tree counts, unless the index records a new commit that has not been checked out, as after a pull.
     fn add_submodule(
         &mut self,
         name: String,
-        listed: Listed,
+        listed: TreeEntry,
         git: &Git,
         earlier: &BTreeMap<String, String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CheckoutError> {
         let Some(submodule) = git.submodule(&listed.path) else { return self.add_object(name, listed) };
         let (head, before) = (submodule.text(&["rev-parse", "HEAD"]).unwrap_or_default(), earlier.get(&name));
         let is_ahead = || submodule.text(&["merge-base", "--is-ancestor", &listed.object, &head]).is_ok();
@@ -189,8 +206,8 @@ impl<'g> Side<'g> {
 }
 
 /// `None` unless there is a regular file or a link.
-fn on_disk(path: &Path) -> Result<Option<Entry>, String> {
-    let unreadable = |error: std::io::Error| cannot_read(path, &reason(&error));
+fn on_disk(path: &Path) -> Result<Option<Entry>, DiskError> {
+    let unreadable = |error: std::io::Error| cannot_read(path, error);
     let metadata = match path.symlink_metadata() {
         Ok(metadata) if metadata.is_file() || metadata.is_symlink() => metadata,
         Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

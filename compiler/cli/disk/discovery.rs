@@ -12,7 +12,17 @@ use super::policies;
 
 const SETTINGS_DIRECTORIES: [&str; 2] = [".claude", ".codex"];
 
-pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum DiscoveryError {
+    #[error("cannot search {}: {source}", quote(directory))]
+    Walk { directory: String, source: ignore::Error },
+    #[error("{} may be a policy, and its name is not UTF-8", quote(.0))]
+    NameNotUtf8(String),
+    #[error("{} is a link to another kind of file, which polc does not read", quote(.0))]
+    LinkToOtherKind(String),
+}
+
+pub fn policies_in(directory: &str) -> Result<Vec<String>, DiscoveryError> {
     let is_linked_settings =
         |path: &Path| SETTINGS_DIRECTORIES.iter().any(|name| path.ends_with(name)) && path.is_symlink();
     let names = files_in(directory, |path| policies::has_policy_extension(path) || is_linked_settings(path))?;
@@ -23,27 +33,29 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, String> {
         links.iter().filter_map(|link| Some((link, real(Path::new(link))?))).collect();
     let mut found = Vec::new();
     for name in names {
-        // An agent finds it through the link, and that name says whose it is.
+        // An agent finds the file through the link, and the link's name tells which agent's format the file has.
         let linked = targets.iter().find_map(|(link, target)| {
-            let place = real(&Path::new(&name).with_file_name("."))?.join(Path::new(&name).file_name()?);
-            let linked = policies::tidy(&Path::new(link).join(place.strip_prefix(target).ok()?));
+            let resolved = real(&Path::new(&name).with_file_name("."))?.join(Path::new(&name).file_name()?);
+            let linked = policies::tidy(&Path::new(link).join(resolved.strip_prefix(target).ok()?));
             polc_formats::is_policy(&linked, "").then_some(linked)
         });
         let name = linked.unwrap_or(name);
-        found.extend(is_policy(Path::new(&name))?.then_some(name));
+        if is_policy(Path::new(&name))? {
+            found.push(name);
+        }
     }
     Ok(found)
 }
 
 /// In the order of their names: the files that git tracks, and the others that no `.gitignore` file names. No other
 /// list of ignored files has a say, so every machine finds the same.
-pub fn files_in(directory: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<String>, String> {
+pub fn files_in(directory: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<String>, DiscoveryError> {
     let real = Path::new(directory).canonicalize().unwrap_or_default();
     let top = real.ancestors().find(|above| above.join(".git").exists());
     let mut walk = WalkBuilder::new(directory);
     // As with git, a `.gitignore` above the repository has no say.
     walk.standard_filters(false).git_ignore(true).parents(top.is_some()).require_git(top.is_some());
-    let mut found = walked(directory, &mut walk)?;
+    let mut found = walk_paths(directory, &mut walk)?;
 
     let nested = found.iter().filter(|path| *path != Path::new(directory) && !path.is_symlink() && has_index(path));
     let around = top.is_some_and(has_index).then(|| PathBuf::from(directory));
@@ -52,16 +64,16 @@ pub fn files_in(directory: &str, is_wanted: impl Fn(&Path) -> bool) -> Result<Ve
         match Git::at(&repository).tracked() {
             Ok(tracked) => found.extend(tracked.into_iter().filter(|path| path.symlink_metadata().is_ok())),
             // Git is missing or refuses, so any ignored file may be a tracked one.
-            Err(_) => found.extend(walked(directory, WalkBuilder::new(&repository).standard_filters(false))?),
+            Err(_) => found.extend(walk_paths(directory, WalkBuilder::new(&repository).standard_filters(false))?),
         }
     }
     Ok(found.iter().filter(|path| is_wanted(path)).map(|path| policies::tidy(path)).collect())
 }
 
-fn walked(directory: &str, walk: &mut WalkBuilder) -> Result<BTreeSet<PathBuf>, String> {
+fn walk_paths(directory: &str, walk: &mut WalkBuilder) -> Result<BTreeSet<PathBuf>, DiscoveryError> {
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build();
     let paths: Result<_, ignore::Error> = entries.map(|entry| entry.map(ignore::DirEntry::into_path)).collect();
-    paths.map_err(|error| format!("cannot search {}: {error}", quote(directory)))
+    paths.map_err(|source| DiscoveryError::Walk { directory: directory.to_owned(), source })
 }
 
 /// Whether this is the top of a repository that may track something.
@@ -69,30 +81,26 @@ fn has_index(directory: &Path) -> bool {
     directory.join(".git").is_file() || directory.join(".git/index").exists()
 }
 
-/// A link is held to the rule for imports, since errors quote what was read. What cannot be read counts, and is reported.
-pub fn is_policy(path: &Path) -> Result<bool, String> {
+/// Whether a file is a policy. Like an import, a link must lead to a policy file, since errors quote what was read. A file
+/// that cannot be read counts as a policy, so that the failure is reported.
+pub fn is_policy(path: &Path) -> Result<bool, DiscoveryError> {
     let name = path.to_string_lossy();
     // An agent loads a file of this name, whatever it holds.
-    let (is_pol, is_an_agents) = (policies::is_pol(path), polc_formats::is_policy(&name, ""));
+    let (is_pol, is_agent_file) = (policies::is_pol(path), polc_formats::is_policy(&name, ""));
     let Ok(real) = path.canonicalize() else {
         let is_misread = name.contains(char::REPLACEMENT_CHARACTER) && path.symlink_metadata().is_err();
-        return if is_misread {
-            Err(format!("{} may be a policy, and its name is not UTF-8", quote(&name)))
-        } else {
-            Ok(is_pol)
-        };
+        return if is_misread { Err(DiscoveryError::NameNotUtf8(name.into_owned())) } else { Ok(is_pol) };
     };
     if !real.is_file() || !policies::has_policy_extension(&real) {
-        let is_hidden = is_an_agents && real.is_file();
-        return if is_hidden {
-            Err(format!("{} is a link to another kind of file, which polc does not read", quote(&name)))
-        } else {
-            Ok(false)
-        };
+        let is_hidden = is_agent_file && real.is_file();
+        return if is_hidden { Err(DiscoveryError::LinkToOtherKind(name.into_owned())) } else { Ok(false) };
     }
     let looks_like_one = |bytes: Vec<u8>| {
         bytes.len() <= limits::FILE_BYTES
-            && polc_formats::is_policy(&name, &policies::decode(&bytes).unwrap_or_else(|start| start))
+            && polc_formats::is_policy(
+                &name,
+                &policies::decode(&bytes).unwrap_or_else(|error| error.valid_prefix().into()),
+            )
     };
-    Ok(is_pol || is_an_agents || policies::read_bytes(path).ok().is_none_or(looks_like_one))
+    Ok(is_pol || is_agent_file || policies::read_bytes(path).ok().is_none_or(looks_like_one))
 }

@@ -6,15 +6,26 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::reason;
+use super::error::reason;
 
-/// What git sets for a hook. It describes the repository of the hook, and no other.
+/// The variables that git sets for a hook. They describe the hook's own repository, and would mislead git in another.
 const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot run git: {}", reason(.0))]
+    Spawn(#[source] io::Error),
+    #[error("git {subcommand}: {stderr}")]
+    Failed { subcommand: String, stderr: String },
+    #[error("cannot read from git")]
+    NoOutput,
+}
+
 pub struct Git {
     directory: PathBuf,
+    /// Whether the environment may name the repository.
     is_current: bool,
     alternates: Option<OsString>,
 }
@@ -28,11 +39,11 @@ pub enum Mode {
 }
 
 /// An entry of a commit or of the index.
-pub struct Listed {
+pub struct TreeEntry {
     pub path: PathBuf,
     pub mode: Mode,
     pub object: String,
-    /// Whether it has the skip-worktree bit, as a file outside a sparse checkout does.
+    /// Whether the entry has the skip-worktree bit, as a file outside a sparse checkout does.
     pub is_skipped: bool,
 }
 
@@ -60,7 +71,7 @@ impl Git {
     }
 
     /// Makes the commits of every submodule that has been cloned readable, as alternate object directories.
-    pub fn with_submodule_objects(self) -> Result<Self, String> {
+    pub fn with_submodule_objects(self) -> Result<Self, GitError> {
         let mut directories = Vec::new();
         self.find_submodule_objects(&mut directories)?;
         let mut alternates = std::env::var_os(ALTERNATES).unwrap_or_default().into_vec();
@@ -68,14 +79,17 @@ impl Git {
             // In quotes, since a name may have a colon.
             alternates.extend(b":\"");
             for byte in directory.into_os_string().into_vec() {
-                alternates.extend(matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]));
+                if matches!(byte, b'"' | b'\\') {
+                    alternates.push(b'\\');
+                }
+                alternates.push(byte);
             }
             alternates.push(b'"');
         }
         Ok(Self { alternates: Some(OsString::from_vec(alternates)), ..self })
     }
 
-    fn find_submodule_objects(&self, found: &mut Vec<PathBuf>) -> Result<(), String> {
+    fn find_submodule_objects(&self, found: &mut Vec<PathBuf>) -> Result<(), GitError> {
         // A submodule that has been removed or moved keeps its repository here.
         let mut pending = vec![self.git_path("modules")?];
         while let Some(directory) = pending.pop() {
@@ -96,7 +110,7 @@ impl Git {
         Ok(())
     }
 
-    fn git_path(&self, name: &str) -> Result<PathBuf, String> {
+    fn git_path(&self, name: &str) -> Result<PathBuf, GitError> {
         let path = self.bytes(&["rev-parse", "--git-path", name])?;
         Ok(self.directory.join(OsStr::from_bytes(path.trim_ascii_end())))
     }
@@ -113,29 +127,32 @@ impl Git {
         command
     }
 
-    fn bytes(&self, arguments: &[&str]) -> Result<Vec<u8>, String> {
-        let output = self.command(arguments).output().map_err(cannot_run)?;
+    fn bytes(&self, arguments: &[&str]) -> Result<Vec<u8>, GitError> {
+        let output = self.command(arguments).output().map_err(GitError::Spawn)?;
         match output.status.success() {
             true => Ok(output.stdout),
-            false => Err(format!("git {}: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim())),
+            false => Err(GitError::Failed {
+                subcommand: arguments[0].to_owned(),
+                stderr: String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+            }),
         }
     }
 
     /// What a command prints, without its last line break.
-    pub fn text(&self, arguments: &[&str]) -> Result<String, String> {
+    pub fn text(&self, arguments: &[&str]) -> Result<String, GitError> {
         Ok(String::from_utf8_lossy(&self.bytes(arguments)?).trim_end_matches('\n').to_owned())
     }
 
-    pub fn index(&self) -> Result<Vec<Listed>, String> {
+    pub fn index(&self) -> Result<Vec<TreeEntry>, GitError> {
         self.list(&["ls-files", "-z", "-t", "--stage"], 1)
     }
 
-    pub fn tree(&self, commit: &str) -> Result<Vec<Listed>, String> {
+    pub fn tree(&self, commit: &str) -> Result<Vec<TreeEntry>, GitError> {
         self.list(&["ls-tree", "-r", "-z", "--full-tree", commit], 0)
     }
 
     /// Reads `TAG MODE OBJECT STAGE\tPATH` or `MODE TYPE OBJECT\tPATH`.
-    fn list(&self, arguments: &[&str], mode_column: usize) -> Result<Vec<Listed>, String> {
+    fn list(&self, arguments: &[&str], mode_column: usize) -> Result<Vec<TreeEntry>, GitError> {
         let entry = |line: &[u8]| {
             let tab = line.iter().position(|byte| *byte == b'\t')?;
             let columns: Vec<&str> = str::from_utf8(&line[..tab]).ok()?.split(' ').collect();
@@ -146,20 +163,20 @@ impl Git {
                 _ => Mode::File,
             };
             let (path, object) = (OsStr::from_bytes(&line[tab + 1..]).into(), (*columns.get(2)?).to_owned());
-            Some(Listed { path, mode, object, is_skipped: columns[0] == "S" })
+            Some(TreeEntry { path, mode, object, is_skipped: columns[0] == "S" })
         };
         Ok(self.bytes(arguments)?.split(|byte| *byte == 0).filter_map(entry).collect())
     }
 
     /// The files that are neither tracked nor ignored.
-    pub fn untracked(&self) -> Result<Vec<PathBuf>, String> {
+    pub fn untracked(&self) -> Result<Vec<PathBuf>, GitError> {
         let listed = self.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?;
         let paths = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
         Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
     }
 
     /// The tracked files beneath the directory, also those of the submodules that are checked out.
-    pub fn tracked(&self) -> Result<Vec<PathBuf>, String> {
+    pub fn tracked(&self) -> Result<Vec<PathBuf>, GitError> {
         let mut paths = Vec::new();
         for entry in self.index()? {
             if entry.mode != Mode::Submodule {
@@ -171,16 +188,12 @@ impl Git {
         Ok(paths)
     }
 
-    pub fn objects(&self) -> Result<Objects, String> {
+    pub fn objects(&self) -> Result<Objects, GitError> {
         let mut command = self.command(&["cat-file", "--batch"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
-        let output = child.stdout.take().ok_or("cannot read from git")?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(GitError::Spawn)?;
+        let output = child.stdout.take().ok_or(GitError::NoOutput)?;
         Ok(Objects { child, output: BufReader::new(output) })
     }
-}
-
-fn cannot_run(error: io::Error) -> String {
-    format!("cannot run git: {}", reason(&error))
 }
 
 /// Reads objects through one `git cat-file --batch`.
@@ -190,7 +203,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    /// At most the first `limit` bytes.
+    /// Reads at most the first `limit` bytes of an object.
     pub fn read(&mut self, object: &str, limit: u64) -> io::Result<Vec<u8>> {
         self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(format!("{object}\n").as_bytes())?;
         let mut header = String::new();
@@ -208,7 +221,7 @@ impl Objects {
 
 impl Drop for Objects {
     fn drop(&mut self) {
-        // This closes its input first.
+        // `wait` closes git's input first, which ends it.
         _ = self.child.wait();
     }
 }

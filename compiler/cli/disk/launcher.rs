@@ -7,14 +7,24 @@ use std::process::{Command, Stdio};
 use polc_syntax::text::quote;
 use polc_targets::oci::launch::Launcher;
 
-use super::{cannot_read, reason};
+use super::error::{DiskError, ReadError, cannot_read};
 
-/// `program` is this polc unless another is named.
-pub fn find(program: Option<&str>) -> Result<Launcher, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum LauncherError {
+    #[error("this polc cannot run in a container; name one for Linux with --launcher=POLC")]
+    NotLinux,
+    #[error("{} needs the library {}, which is missing", quote(program), quote(library))]
+    MissingLibrary { program: String, library: String },
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+/// Finds a program with its dynamic loader and libraries. The default is the running polc.
+pub fn find(program: Option<&str>) -> Result<Launcher, LauncherError> {
     let program = match program {
         Some(program) => real_name(Path::new(program))?,
         None if cfg!(target_os = "linux") => real_name(Path::new("/proc/self/exe"))?,
-        None => return Err("this polc cannot run in a container; name one for Linux with --launcher=POLC".to_owned()),
+        None => return Err(LauncherError::NotLinux),
     };
     // This is how `ldd` asks. A program that is static, or is for another machine, lists nothing.
     let mut listing = Command::new(&program);
@@ -26,7 +36,7 @@ pub fn find(program: Option<&str>) -> Result<Launcher, String> {
         let object = line.trim().rsplit_once(" (0x").map_or(line.trim(), |(object, _)| object);
         match object.split_once(" => ") {
             Some((name, path)) if !path.starts_with('/') => {
-                return Err(format!("{} needs the library {}, which is missing", quote(&program), quote(name)));
+                return Err(LauncherError::MissingLibrary { program, library: name.to_owned() });
             }
             Some((name, path)) if name.starts_with('/') => loader = Some(real_name(Path::new(path))?),
             Some((name, path)) => drop(libraries.insert(name.to_owned(), real_name(Path::new(path))?)),
@@ -37,10 +47,10 @@ pub fn find(program: Option<&str>) -> Result<Launcher, String> {
     Ok(Launcher { program, loader, libraries })
 }
 
-fn real_name(path: &Path) -> Result<String, String> {
-    let real = path.canonicalize().map_err(|error| cannot_read(path, &reason(&error)))?;
+fn real_name(path: &Path) -> Result<String, DiskError> {
+    let real = path.canonicalize().map_err(|error| cannot_read(path, error))?;
     if !real.is_file() {
-        return Err(cannot_read(path, "it is not a regular file"));
+        return Err(cannot_read(path, ReadError::NotRegular));
     }
-    real.into_os_string().into_string().map_err(|_| cannot_read(path, "its name is not UTF-8"))
+    real.into_os_string().into_string().map_err(|_| cannot_read(path, ReadError::NameNotUtf8))
 }

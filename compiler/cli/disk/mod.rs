@@ -1,14 +1,15 @@
-//! Everything that reads or writes files. Errors are plain sentences.
+//! Reads and writes files, and runs git.
 
 pub mod artifacts;
 mod atomic;
 pub mod checkout;
 pub mod discovery;
+mod error;
 mod git;
+pub mod in_place;
 pub mod launcher;
 pub mod output;
 pub mod policies;
-pub mod rewriting;
 pub mod snapshot;
 mod temporary;
 pub mod tree;
@@ -16,31 +17,21 @@ pub mod tree;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use polc_syntax::text::quote;
+pub use self::error::{DiskError, ReadError, cannot, cannot_parse, cannot_read, quoted, reason};
 
-pub fn cannot_read(path: impl AsRef<Path>, reason: &str) -> String {
-    format!("cannot read {}: {reason}", quote(&path.as_ref().to_string_lossy()))
+/// Reads and parses a text file that a flag names.
+pub fn parse<T, E>(path: &Path, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, DiskError>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    let text = policies::read_text(path).map_err(|error| cannot_read(path, error))?;
+    parse(&text).map_err(|error| cannot_parse(path, error))
 }
 
-/// Reads a file that a flag names.
-pub fn parse<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
-    policies::read_text(path).and_then(|text| parse(&text)).map_err(|why| cannot_read(path, &why))
-}
-
-/// Writes a policy that is not there yet. Half of one may lack its restrictions, so none is left behind.
-pub fn create(path: &Path, text: &str) -> Result<(), String> {
+/// Writes a policy that does not exist yet. Half of a policy may lack its restrictions, so the write is atomic.
+pub fn create(path: &Path, text: &str) -> Result<(), DiskError> {
     atomic::create(path, text.as_bytes()).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => in_the_way(path),
-        _ => format!("cannot write {}: {}", quote(&path.to_string_lossy()), reason(&error)),
+        ErrorKind::AlreadyExists => DiskError::PolicyExists(path.into()),
+        _ => cannot("write", path)(error),
     })
-}
-
-pub fn in_the_way(path: &Path) -> String {
-    format!("{} exists already, and polc replaces no policy; move it away first", quote(&path.to_string_lossy()))
-}
-
-/// An I/O error without its number.
-pub fn reason(error: &std::io::Error) -> String {
-    let message = error.to_string();
-    message.split(" (os error").next().unwrap_or(&message).to_lowercase()
 }

@@ -1,4 +1,4 @@
-//! Writes a build's files, all or nothing. It replaces what an earlier build wrote, and nothing else.
+//! Writes a build's files atomically. They replace what an earlier build wrote, and nothing else.
 //!
 //! The new files are staged in a directory inside the output directory, and then swapped with the old ones by renaming.
 //! If that fails, or the build is killed, the swap is rolled back: at once, or by the next build.
@@ -12,7 +12,7 @@ use polc_syntax::text::quote;
 use polc_targets::coverage::{self, Coverage};
 use polc_targets::job::Artifact;
 
-use super::{cannot_read, reason};
+use super::error::{DiskError, ReadError, cannot, cannot_parse, cannot_read, quoted};
 
 const STAGING_PREFIX: &str = ".polc-build-";
 /// In a staging directory: the new entries, the old ones once they are swapped out, and the list of the new ones.
@@ -21,12 +21,19 @@ const OLD: &str = "old";
 const NEW_NAMES: &str = "new-names-v1.json";
 const GITIGNORE: &str = ".gitignore";
 
-/// A file of a build. A pipe or a device in its place, or a link to one, might never end.
-pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let bytes = fs::metadata(path).and_then(|metadata| {
-        if metadata.is_file() { fs::read(path) } else { Err(io::Error::other("it is not a regular file")) }
-    });
-    bytes.map_err(|error| cannot_read(path, &reason(&error)))
+/// Why a build's files cannot be put in place. It travels inside an `io::Error`.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("{} is in the way, and no build wrote it; move it, or choose another --out", quoted(.0))]
+    ForeignFile(PathBuf),
+    #[error("{} would lead out of the directory", quote(.0))]
+    Escape(String),
+}
+
+/// Reads a file of a build. Only a regular file is read, since a pipe or a device might never end.
+pub fn read(path: &Path) -> Result<Vec<u8>, DiskError> {
+    let read = || if fs::metadata(path)?.is_file() { Ok(fs::read(path)?) } else { Err(ReadError::NotRegular) };
+    read().map_err(|error| cannot_read(path, error))
 }
 
 /// The real name of a directory that may not exist yet.
@@ -36,16 +43,16 @@ pub fn real_name(directory: &Path) -> Option<String> {
     Some(polc_core::pattern::path::join(real.to_str()?, directory.strip_prefix(existing).ok()?.to_str()?))
 }
 
-pub fn read_coverage(directory: &Path) -> Result<Coverage, String> {
+pub fn read_coverage(directory: &Path) -> Result<Coverage, DiskError> {
     let path = directory.join(coverage::FILE_NAME);
     if !path.exists() && !staging_directories(directory).is_empty() {
-        return Err(cannot_read(&path, "a build there has not finished; if it was killed, run `polc build` again"));
+        return Err(cannot_read(&path, ReadError::UnfinishedBuild));
     }
-    Coverage::parse(&String::from_utf8_lossy(&read(&path)?)).map_err(|reason| cannot_read(&path, &reason))
+    Coverage::parse(&String::from_utf8_lossy(&read(&path)?)).map_err(|error| cannot_parse(&path, error))
 }
 
 /// With `hides_from_git`, a directory that holds nothing else also gets a `.gitignore`.
-pub fn write(directory: &Path, files: BTreeMap<String, Artifact>, hides_from_git: bool) -> Result<(), String> {
+pub fn write(directory: &Path, files: BTreeMap<String, Artifact>, hides_from_git: bool) -> Result<(), DiskError> {
     let missing: Vec<&Path> =
         directory.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
     let written = fs::create_dir_all(directory).and_then(|()| replace(directory, files, hides_from_git));
@@ -54,11 +61,11 @@ pub fn write(directory: &Path, files: BTreeMap<String, Artifact>, hides_from_git
             _ = fs::remove_dir(made);
         }
     }
-    written.map_err(|error| format!("cannot write to {}: {}", quote(&directory.to_string_lossy()), reason(&error)))
+    written.map_err(cannot("write to", directory))
 }
 
 /// The entries of the output directory that these paths are in.
-fn tops<'a>(paths: impl Iterator<Item = &'a String>) -> BTreeSet<&'a Path> {
+fn top_entries<'a>(paths: impl Iterator<Item = &'a String>) -> BTreeSet<&'a Path> {
     let top = |path: &'a String| match Path::new(path).components().next() {
         Some(Component::Normal(name)) => Some(Path::new(name)),
         _ => None,
@@ -79,23 +86,18 @@ fn replace(directory: &Path, mut files: BTreeMap<String, Artifact>, hides_from_g
     let earlier =
         read_coverage(directory).map(|coverage| [coverage.files, vec![coverage::FILE_NAME.to_owned()]].concat());
     let earlier: BTreeSet<String> = earlier.unwrap_or_default().into_iter().collect();
-    let new = tops(files.keys());
-    let mut old: BTreeSet<&Path> = tops(earlier.iter()).union(&new).copied().collect();
+    let new = top_entries(files.keys());
+    let mut old: BTreeSet<&Path> = top_entries(earlier.iter()).union(&new).copied().collect();
     old.retain(|name| directory.join(name).symlink_metadata().is_ok());
     for name in &old {
         if let Some(foreign) = foreign_file(directory, name, &earlier)? {
-            return Err(in_the_way(&foreign));
+            return Err(io::Error::other(Obstacle::ForeignFile(foreign)));
         }
     }
 
     let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(directory)?.keep();
     let swapped = stage(&staging, &files).and_then(|()| swap(directory, &staging, old, new));
     swapped.and(clean_up(directory, &staging))
-}
-
-fn in_the_way(name: &Path) -> io::Error {
-    let name = quote(&name.to_string_lossy());
-    io::Error::other(format!("{name} is in the way, and no build wrote it; move it, or choose another --out"))
 }
 
 fn is_coverage(name: &Path) -> bool {
@@ -114,7 +116,7 @@ fn swap(directory: &Path, staging: &Path, old: BTreeSet<&Path>, new: BTreeSet<&P
     for name in new {
         fs::rename(staging.join(NEW).join(name), directory.join(name))?;
     }
-    // The build stands, also on a file system that cannot sync a directory.
+    // The build has succeeded, even on a file system that cannot sync a directory.
     _ = fs::File::open(directory).and_then(|directory| directory.sync_all());
     Ok(())
 }
@@ -129,14 +131,15 @@ fn staging_directories(directory: &Path) -> Vec<PathBuf> {
     named.map(|entry| entry.path()).filter(|path| is_real_directory(path)).collect()
 }
 
-/// Rolls back a swap that did not finish, and removes the staging directory. It can be interrupted and repeated.
+/// Rolls back a swap that did not finish, and removes the staging directory. The rollback is idempotent, so it may
+/// be interrupted.
 fn clean_up(directory: &Path, staging: &Path) -> io::Result<()> {
     let (new, old, list) = (staging.join(NEW), staging.join(OLD), staging.join(NEW_NAMES));
     let exists = |path: &Path| path.symlink_metadata().is_ok();
     let names = read(&list).ok().and_then(|bytes| serde_json::from_slice::<Vec<String>>(&bytes).ok());
     let is_unfinished = is_real_directory(&new) && is_real_directory(&old) && exists(&new.join(coverage::FILE_NAME));
     if let Some(names) = names.filter(|_| is_unfinished) {
-        for name in tops(names.iter()) {
+        for name in top_entries(names.iter()) {
             if !exists(&new.join(name)) && exists(&directory.join(name)) {
                 fs::rename(directory.join(name), new.join(name))?;
             }
@@ -146,12 +149,12 @@ fn clean_up(directory: &Path, staging: &Path) -> io::Result<()> {
         retired.sort_by_key(|name| is_coverage(name));
         for name in retired {
             if exists(&directory.join(&name)) {
-                return Err(in_the_way(&name));
+                return Err(io::Error::other(Obstacle::ForeignFile(name)));
             }
             fs::rename(old.join(&name), directory.join(&name))?;
         }
     }
-    // The list goes first, since it is true only while the staged entries are all there.
+    // The list is removed first, since it is accurate only while the staged entries are all there.
     if !exists(&list) || fs::remove_file(&list).is_ok() {
         // A container runtime may have left directories of another owner in an old bundle.
         _ = fs::remove_dir_all(staging);
@@ -191,7 +194,7 @@ fn stage(staging: &Path, files: &BTreeMap<String, Artifact>) -> io::Result<()> {
         let is_link =
             |above: &Path| matches!(above.to_str().and_then(|above| files.get(above)), Some(Artifact::Link(_)));
         if !is_plain || Path::new(name).ancestors().skip(1).any(is_link) {
-            return Err(io::Error::other(format!("{} would lead out of the directory", quote(name))));
+            return Err(io::Error::other(Obstacle::Escape(name.clone())));
         }
         let path = directory.join(name);
         fs::create_dir_all(path.parent().unwrap_or(directory))?;

@@ -11,36 +11,46 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::limits;
 use polc_syntax::source::{FileId, Span};
 
-use super::reason;
+use super::error::ReadError;
 
 pub const EXTENSIONS: [&str; 6] = ["pol", "yaml", "yml", "json", "toml", "rules"];
 
 /// A `monitor.json` holds several files, each with some JSON around every statement.
-const MOST_BYTES: usize = 8 * limits::FILE_BYTES;
+const MAX_BYTES: usize = 8 * limits::FILE_BYTES;
 
+/// Why an `import` names no file that may be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("an import is `std/…` or a path relative to the importing file")]
+    NotRelative,
+    #[error("an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .toml or .rules")]
+    NotAPolicyFile,
+    #[error(transparent)]
+    Read(#[from] ReadError),
+}
+
+/// The [`Loader`] for files on disk.
 #[derive(Default)]
 pub struct Disk {
-    /// Read beforehand, since it may be a pipe.
+    /// The root file's bytes. They are read beforehand, since the file may be a pipe.
     pub root: Option<Vec<u8>>,
     pub root_format: Option<Format>,
 }
 
-pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
+pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_BYTES as u64).read_to_end(&mut bytes))
-        .map_err(|error| reason(&error))?;
+    File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// A file that is no policy.
-pub fn read_text(path: impl AsRef<Path>) -> Result<String, String> {
+/// Reads a text file that is not a policy.
+pub fn read_text(path: impl AsRef<Path>) -> Result<String, ReadError> {
     let bytes = read_bytes(path)?;
     // Reading stops at that size, and a file that was cut there may still parse.
-    if bytes.len() >= MOST_BYTES {
-        return Err(format!("it must be smaller than the limit of {} MiB", MOST_BYTES >> 20));
+    if bytes.len() >= MAX_BYTES {
+        return Err(ReadError::TooLarge { limit: MAX_BYTES });
     }
-    decode(&bytes).map_err(|_| "it is not UTF-8 text".to_owned())
+    decode(&bytes)
 }
 
 /// The text without a byte-order mark and with plain line ends.
@@ -48,15 +58,16 @@ pub fn plain(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// The [`plain`] text, or the part of it that is UTF-8.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    str::from_utf8(bytes).map(plain).map_err(|error| plain(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
+/// Decodes UTF-8 to [`plain`] text.
+pub fn decode(bytes: &[u8]) -> Result<String, ReadError> {
+    str::from_utf8(bytes).map(plain).map_err(|error| ReadError::NotUtf8 {
+        valid_prefix: plain(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])),
+    })
 }
 
-pub fn root_location(path: &str) -> Result<Location, String> {
+pub fn root_location(path: &str) -> Result<Location, ReadError> {
     // A pipe has no canonical name.
-    let identity =
-        Path::new(path).canonicalize().or_else(|_| std::path::absolute(path)).map_err(|error| reason(&error))?;
+    let identity = Path::new(path).canonicalize().or_else(|_| std::path::absolute(path))?;
     Ok(Location { name: path.to_owned(), identity: identity.to_string_lossy().into_owned() })
 }
 
@@ -90,13 +101,11 @@ impl Loader for Disk {
     /// A policy may come from a stranger, and errors quote what was read. So an import reaches policy files only.
     fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
         if path.contains("://") || Path::new(path).is_absolute() || path.starts_with('~') {
-            return Err("an import is `std/…` or a path relative to the importing file".into());
+            return Err(ImportError::NotRelative.into());
         }
-        let real = Path::new(&importer.identity).with_file_name(path).canonicalize().map_err(|error| reason(&error))?;
+        let real = Path::new(&importer.identity).with_file_name(path).canonicalize().map_err(ReadError::Io)?;
         if !has_policy_extension(&real) || !real.is_file() {
-            return Err(
-                "an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .toml or .rules".into()
-            );
+            return Err(ImportError::NotAPolicyFile.into());
         }
         Ok(Location {
             name: tidy(&Path::new(&importer.name).with_file_name(path)),
@@ -110,6 +119,7 @@ impl Loader for Disk {
     }
 }
 
+/// Reads a file's bytes in the given or the detected format. A file that cannot be read becomes a diagnostic.
 pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) -> Document {
     let refused = |text: String, code, message: String| {
         let diagnostics = vec![Diagnostic::new(code, Span::new(file, text.len()..text.len()), message)];
@@ -124,20 +134,24 @@ pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) 
     }
     match decode(bytes) {
         Ok(text) => {
-            let prepared = prepared(name, text, format);
-            match unloaded_rules(name, bytes, &prepared, file) {
-                None => polc_formats::read(prepared, file),
-                Some(reason) => without_rules(prepared, reason, file),
+            let layer = layer_file(name, text, format);
+            match unloaded_rules(name, bytes, &layer, file) {
+                None => polc_formats::read(layer, file),
+                Some(reason) => without_rules(layer, reason, file),
             }
         }
-        Err(start) => refused(start + " ", Code::Syntax, "this file is not UTF-8 text; save it as UTF-8".to_owned()),
+        Err(error) => refused(
+            format!("{} ", error.valid_prefix()),
+            Code::Syntax,
+            "this file is not UTF-8 text; save it as UTF-8".to_owned(),
+        ),
     }
 }
 
-/// `None` if [`document`] would refuse it, or read none of it.
+/// A file as a layer. `None` if [`document`] would refuse the file, or read none of its rules.
 pub fn file(name: &str, bytes: &[u8], format: Option<Format>) -> Option<layers::File> {
     let text = Some(bytes).filter(|bytes| bytes.len() <= limits::FILE_BYTES).and_then(|bytes| decode(bytes).ok())?;
-    Some(prepared(name, text, format)).filter(|file| unloaded_rules(name, bytes, file, FileId::ROOT).is_none())
+    Some(layer_file(name, text, format)).filter(|file| unloaded_rules(name, bytes, file, FileId::ROOT).is_none())
 }
 
 /// Why Codex does not load a rules file, where its decoded text does not show that.
@@ -162,13 +176,13 @@ fn unloaded_rules(name: &str, bytes: &[u8], file: &layers::File, id: FileId) -> 
     Some(Diagnostic::new(code, first_line, message).help(help))
 }
 
-/// Why Codex passes over a rules file, and what to do about it. It loads the regular files `rules/*.rules`.
-fn why_rules_are_skipped(place: &str, is_link: bool) -> Option<(&'static str, &'static str)> {
-    if is_link && place.rsplit('/').nth(1) == Some("rules") {
+/// Why Codex skips a rules file, and what to do about that. Codex loads the regular files `rules/*.rules`.
+fn why_rules_are_skipped(path: &str, is_link: bool) -> Option<(&'static str, &'static str)> {
+    if is_link && path.rsplit('/').nth(1) == Some("rules") {
         let help = "put the file itself here, or make the whole `rules` directory a link";
         return Some(("Codex skips a rules file that is a symbolic link, so none of these rules holds", help));
     }
-    let (_, within) = place.rsplit_once("/.codex/")?;
+    let (_, within) = path.rsplit_once("/.codex/")?;
     let is_misplaced = match within.split('/').collect::<Vec<_>>()[..] {
         ["rules", name] => !name.ends_with(".rules"),
         [_] | [_, _] | ["rules", ..] => true,
@@ -179,13 +193,13 @@ fn why_rules_are_skipped(place: &str, is_link: bool) -> Option<(&'static str, &'
     is_misplaced.then_some((message, "move or rename the file"))
 }
 
-/// The file with the meaning of an empty one.
+/// A document that has the file's text, and the meaning of an empty file.
 fn without_rules(mut file: layers::File, reason: Diagnostic, id: FileId) -> Document {
     let text = std::mem::take(&mut file.text);
     Document { text, diagnostics: vec![reason], ..polc_formats::read(file, id) }
 }
 
-fn prepared(name: &str, text: String, format: Option<Format>) -> layers::File {
+fn layer_file(name: &str, text: String, format: Option<Format>) -> layers::File {
     let path = std::path::absolute(name).map_or_else(|_| name.to_owned(), |path| tidy(&path));
     let in_home = std::env::home_dir().and_then(|home| Path::new(&path).strip_prefix(home).ok().map(tidy));
     let place = in_home.filter(|rest| rest.starts_with('.')).map_or(path, |rest| format!("~/{rest}"));

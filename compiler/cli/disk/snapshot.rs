@@ -9,11 +9,12 @@ use std::rc::Rc;
 
 use polc_syntax::limits;
 
+use super::error::{DiskError, cannot_read};
 use super::git::Objects;
-use super::{cannot_read, policies, reason, temporary};
+use super::{policies, temporary};
 
-/// As on Linux.
-const MOST_LINKS: usize = 40;
+/// The number of links that one lookup may follow, as on Linux.
+const MAX_LINKS: usize = 40;
 
 /// Names are relative to the top of the repository, and the files of submodules are among them.
 pub struct Snapshot {
@@ -22,16 +23,16 @@ pub struct Snapshot {
 }
 
 pub struct Entry {
-    /// Where it leads, if it is a link.
+    /// The target, if the entry is a link.
     pub link: Option<String>,
     pub is_executable: bool,
-    /// Its object in the commit or in the index.
+    /// The id of the entry's object in the commit or in the index.
     pub(super) object: Option<String>,
-    /// Its place in the work tree, which counts before the object.
+    /// The entry's path in the work tree, which takes precedence over the object.
     pub(super) path: Option<PathBuf>,
 }
 
-/// The directory that a name is in. That of the top is empty.
+/// The directory that a name is in. The top of the repository is the empty string.
 pub fn parent(name: &str) -> &str {
     name.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
@@ -70,14 +71,14 @@ impl Snapshot {
         self.entries.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
-    /// The name with each link on its way followed. If that leaves the repository, it starts with `/` or `..`.
+    /// The name with each link on its way followed. If a link leaves the repository, the result starts with `/` or `..`.
     pub fn resolve(&self, name: &str) -> String {
         let (mut real, mut links) = (String::new(), 0);
         let mut pending: Vec<&str> = name.rsplit('/').collect();
         while let Some(part) = pending.pop() {
             let next = join(&real, part);
             match self.entries.get(&next).and_then(|entry| entry.link.as_ref()) {
-                Some(target) if links < MOST_LINKS => {
+                Some(target) if links < MAX_LINKS => {
                     links += 1;
                     if target.starts_with('/') {
                         real = "/".to_owned();
@@ -100,11 +101,11 @@ impl Snapshot {
     }
 
     /// The bytes that a name leads to, up to one past the limit on a policy file.
-    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, String> {
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, DiskError> {
         self.read_up_to(name, limits::FILE_BYTES as u64 + 1)
     }
 
-    fn read_up_to(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>, String> {
+    fn read_up_to(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>, DiskError> {
         let read = |entry: &Entry| match (&entry.path, &entry.object) {
             (Some(path), _) => {
                 let mut bytes = Vec::new();
@@ -112,11 +113,11 @@ impl Snapshot {
             }
             (None, object) => self.objects.borrow_mut().read(object.as_ref().ok_or(io::ErrorKind::NotFound)?, limit),
         };
-        self.file(name).map(read).transpose().map_err(|error| cannot_read(name, &reason(&error)))
+        self.file(name).map(read).transpose().map_err(|error| cannot_read(name, error))
     }
 
-    /// Whether a name leads to the same bytes in both. Line ends that git converted on checkout make no difference.
-    pub fn has_same_content(&self, other: &Self, name: &str) -> Result<bool, String> {
+    /// Whether a name leads to the same bytes in both snapshots. Line ends that git converted on checkout make no difference.
+    pub fn has_same_content(&self, other: &Self, name: &str) -> Result<bool, DiskError> {
         let (Some(one), Some(another)) = (self.read_up_to(name, u64::MAX)?, other.read_up_to(name, u64::MAX)?) else {
             return Ok(self.file(name).is_none() && other.file(name).is_none());
         };
@@ -138,23 +139,22 @@ impl Snapshot {
     }
 
     /// Copies out the files that may be policies, so that they are read just as those of a work tree are.
-    pub(super) fn copy_policies(&self) -> Result<temporary::Directory, String> {
-        let cannot_copy = |error: io::Error| format!("cannot write to a temporary directory: {}", reason(&error));
-        let directory = temporary::Directory::new().map_err(cannot_copy)?;
+    pub(super) fn copy_policies(&self) -> Result<temporary::Directory, DiskError> {
+        let directory = temporary::Directory::new().map_err(DiskError::Temporary)?;
         let mut entries: BTreeMap<_, _> = self.policy_files_and_links().collect();
-        // Or a link to another kind of file would look like a link to nothing.
+        // The targets of links are copied too. Otherwise a link to another kind of file would look like a broken link.
         let named = entries.keys().filter(|name| policies::has_policy_extension(Path::new(name)));
         let targets: Vec<_> = named.filter_map(|name| self.entries.get_key_value(&self.resolve(name))).collect();
         entries.extend(targets);
         let mut entries = Vec::from_iter(entries);
-        // Links come last and the deepest first, so that nothing is written through one.
+        // Links come last and the deepest first, so that nothing is written through a link.
         entries.sort_by_key(|(name, entry)| (entry.link.is_some(), std::cmp::Reverse(name.len())));
         for (name, entry) in entries {
             let path = directory.path().join(name);
-            fs::create_dir_all(path.parent().unwrap_or(directory.path())).map_err(cannot_copy)?;
+            fs::create_dir_all(path.parent().unwrap_or(directory.path())).map_err(DiskError::Temporary)?;
             match &entry.link {
-                Some(target) => std::os::unix::fs::symlink(target, path).map_err(cannot_copy)?,
-                None => fs::write(path, self.read(name)?.unwrap_or_default()).map_err(cannot_copy)?,
+                Some(target) => std::os::unix::fs::symlink(target, path).map_err(DiskError::Temporary)?,
+                None => fs::write(path, self.read(name)?.unwrap_or_default()).map_err(DiskError::Temporary)?,
             }
         }
         Ok(directory)

@@ -1,4 +1,4 @@
-//! A temporary directory that goes when polc ends, even if polc is killed.
+//! A temporary directory that is removed when polc ends, even if polc is killed.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -18,7 +18,7 @@ impl Directory {
         let directory = tempfile::tempdir()?;
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"read -r line; command -p rm -rf -- "$1""#, "sh"]).arg(directory.path());
-        // In a group of its own, it outlives a signal to polc's group.
+        // In a process group of its own, the shell outlives a signal to polc's group.
         shell.env_clear().process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self { directory, remover: shell.spawn().ok() })
     }

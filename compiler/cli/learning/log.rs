@@ -1,4 +1,4 @@
-//! What an audit log shows.
+//! Collects observations from an audit log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -9,10 +9,12 @@ use polc_core::eval::{RequestPart, Session};
 use polc_core::policy::{Effect, Policy, Scope};
 use polc_core::request::{Destination, Request};
 use polc_runtime::audit;
-use polc_syntax::text::{count, quote};
+use polc_syntax::text::quote;
 use serde::Deserialize;
 
-use super::{Need, Seen, Standard};
+use super::baseline::Baseline;
+use super::error::LearningError;
+use super::observations::{Exclusion, Need, Observations, Remark};
 use crate::disk;
 
 const TOOLS: [&str; 2] = ["std/tools/claude-code", "std/tools/codex"];
@@ -26,119 +28,119 @@ struct Entry {
     error: Option<String>,
     #[serde(default)]
     approved_by: Vec<String>,
-    /// What the request came to on the disk.
+    /// The further requests that this request resolved to on disk.
     #[serde(default)]
     also: Vec<String>,
 }
 
+/// What became of a request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
+enum Disposition {
     Allowed,
     Approved,
     Refused,
-    /// The gate could not reach a server that it was allowed to.
+    /// The gate was allowed to connect to a server, and could not reach it.
     Unreached,
 }
 
 impl Entry {
-    fn outcome(&self) -> Option<Outcome> {
+    fn disposition(&self) -> Option<Disposition> {
         match (&*self.kind, self.decision) {
-            ("gate", None) => self.error.as_ref().map(|_| Outcome::Unreached),
+            ("gate", None) => self.error.as_ref().map(|_| Disposition::Unreached),
             ("request" | "observed" | "gate", Some(decision)) => match decision {
-                Effect::Allow | Effect::Ask if !self.approved_by.is_empty() => Some(Outcome::Approved),
-                Effect::Allow => Some(Outcome::Allowed),
-                // Its outcome is another record.
+                Effect::Allow | Effect::Ask if !self.approved_by.is_empty() => Some(Disposition::Approved),
+                Effect::Allow => Some(Disposition::Allowed),
+                // A later record has the approver's answer.
                 Effect::Ask => None,
-                Effect::Deny => Some(Outcome::Refused),
+                Effect::Deny => Some(Disposition::Refused),
             },
             _ => None,
         }
     }
 }
 
-/// How often each request had each outcome.
-type Tally = BTreeMap<(Outcome, String), usize>;
+/// How often each request had each disposition.
+type Counts = BTreeMap<(Disposition, String), usize>;
 
-pub fn from_log(log: &Path, session: Option<&str>, standard: &Standard) -> Result<Seen, String> {
-    let tally = read(log, session)?;
-    if tally.is_empty() {
-        let part = session.map_or(String::new(), |session| format!(" of the session {}", quote(session)));
-        return Err(format!("{} holds no request{part}", quote(&log.to_string_lossy())));
+pub fn from_log(log: &Path, session: Option<&str>, baseline: &Baseline) -> Result<Observations, LearningError> {
+    let counts = read(log, session)?;
+    if counts.is_empty() {
+        return Err(LearningError::EmptyLog { log: log.into(), session: session.map(str::to_owned) });
     }
-    interpret(&tally, standard)
+    interpret(&counts, baseline)
 }
 
-/// The same for a log that may well be empty.
+/// As [`from_log`], for the log of a traced run's gate, which may be empty.
 #[cfg(target_os = "linux")]
-pub(super) fn of_gate(log: &Path, standard: &Standard) -> Result<Seen, String> {
-    interpret(&read(log, None)?, standard)
+pub(super) fn of_gate(log: &Path, baseline: &Baseline) -> Result<Observations, LearningError> {
+    interpret(&read(log, None)?, baseline)
 }
 
-fn read(log: &Path, session: Option<&str>) -> Result<Tally, String> {
-    let (name, mut tally) = (quote(&log.to_string_lossy()), Tally::new());
+fn read(log: &Path, session: Option<&str>) -> Result<Counts, LearningError> {
+    let mut counts = Counts::new();
     let visit = |record: &audit::Record| {
         let entry = serde_json::from_str::<Entry>(record.line).ok();
         let entry = entry.filter(|entry| session.is_none() || entry.session.as_deref() == session);
-        if let Some((outcome, entry)) = entry.and_then(|entry| Some((entry.outcome()?, entry))) {
-            // A call may have been refused for any one of these, and the others are not to blame.
-            let also = entry.also.into_iter().filter(|_| outcome != Outcome::Refused);
-            entry.request.into_iter().chain(also).for_each(|text| *tally.entry((outcome, text)).or_default() += 1);
+        if let Some((disposition, entry)) = entry.and_then(|entry| Some((entry.disposition()?, entry))) {
+            // A call may have been refused for any one of its further requests, so none of them counts as refused.
+            let also = entry.also.into_iter().filter(|_| disposition != Disposition::Refused);
+            for text in entry.request.into_iter().chain(also) {
+                *counts.entry((disposition, text)).or_default() += 1;
+            }
         }
         true
     };
-    let verdict = File::open(log).and_then(|file| audit::read(BufReader::new(file), visit));
-    match verdict.map_err(|error| format!("cannot read {name}: {}", disk::reason(&error)))?.faults.first() {
-        Some((line, fault)) => {
-            Err(format!("{name} does not verify, so nothing is learnt from it: line {line}: {fault}"))
-        }
-        None => Ok(tally),
+    let verification = File::open(log).and_then(|file| audit::read(BufReader::new(file), visit));
+    match verification.map_err(disk::cannot("read", log))?.faults.into_iter().next() {
+        Some((line, fault)) => Err(LearningError::BrokenLog { log: log.into(), line, fault }),
+        None => Ok(counts),
     }
 }
 
-fn interpret(tally: &Tally, standard: &Standard) -> Result<Seen, String> {
-    let parse = |((outcome, text), times): (&(Outcome, String), &usize)| {
-        Some((*outcome, Request::parse(text, standard.anchors()).ok()?, *times))
+fn interpret(counts: &Counts, baseline: &Baseline) -> Result<Observations, LearningError> {
+    let parse = |((disposition, text), times): (&(Disposition, String), &usize)| {
+        Some((*disposition, Request::parse(text, baseline.anchors()).ok()?, *times))
     };
-    let requests: Vec<(Outcome, Request, usize)> = tally.iter().filter_map(parse).collect();
-    let (tools, declarations) = declarations(&requests, standard)?;
-    let (mut seen, unreached) = (Seen { tools, ..Seen::default() }, unreached(&requests));
-    if requests.len() < tally.len() {
-        seen.remarks.push(format!("left out: {} that cannot be read", count(tally.len() - requests.len(), "request")));
+    let requests: Vec<(Disposition, Request, usize)> = counts.iter().filter_map(parse).collect();
+    let (tools, declarations) = declarations(&requests, baseline)?;
+    let (mut observed, unreached) = (Observations { tools, ..Observations::default() }, unreached(&requests));
+    if requests.len() < counts.len() {
+        observed.remarks.push(Remark::UnreadableRequests(counts.len() - requests.len()));
     }
     let session = Session::new(&declarations, Scope::default());
-    for (outcome, request, _) in requests {
-        match outcome {
-            Outcome::Unreached => {}
-            Outcome::Refused => seen.refused.push(request),
+    for (disposition, request, _) in requests {
+        match disposition {
+            Disposition::Unreached => {}
+            Disposition::Refused => observed.refused.push(request),
             _ if request.destination().is_some_and(|to| unreached.contains(&server(to))) => {
-                seen.add(request, Need::Barred("the server was never reached".to_owned()));
+                observed.add(request, Need::Excluded(Exclusion::Unreached));
             }
-            Outcome::Allowed | Outcome::Approved => {
+            Disposition::Allowed | Disposition::Approved => {
                 for RequestPart { request: part, is_literal, .. } in session.parts(&request) {
-                    if outcome == Outcome::Approved && part.verb() == request.verb() && is_literal {
-                        seen.approved.push(part.clone());
+                    if disposition == Disposition::Approved && part.verb() == request.verb() && is_literal {
+                        observed.approved.push(part.clone());
                     }
-                    let computed = || Need::Barred("the shell computes a part of it".to_owned());
-                    seen.add(part, if is_literal { Need::Itself } else { computed() });
+                    observed
+                        .add(part, if is_literal { Need::Itself } else { Need::Excluded(Exclusion::ComputedByShell) });
                 }
             }
         }
     }
-    if seen.sights.iter().any(|sight| matches!(sight.request, Request::Run(_))) {
-        seen.remarks.push("each command is copied as it was spelt, so look for passwords in them".to_owned());
+    if observed.requests.iter().any(|observation| matches!(observation.request, Request::Run(_))) {
+        observed.remarks.push(Remark::CommandsCopied);
     }
-    Ok(seen)
+    Ok(observed)
 }
 
 /// The module that declares the most of the tools, provided that their calls fit, and a policy that imports it.
 fn declarations(
-    requests: &[(Outcome, Request, usize)],
-    standard: &Standard,
-) -> Result<(Option<&'static str>, Policy), String> {
-    let (mut best, mut most) = ((None, standard.resolve("", None)?.policy), 0);
+    requests: &[(Disposition, Request, usize)],
+    baseline: &Baseline,
+) -> Result<(Option<&'static str>, Policy), LearningError> {
+    let (mut best, mut most) = ((None, baseline.resolve("", None)?.policy), 0);
     for module in TOOLS {
-        let policy = standard.resolve(&format!("import {}", quote(module)), None)?.policy;
-        let allowed = requests.iter().filter(|(outcome, ..)| *outcome != Outcome::Refused);
+        let policy = baseline.resolve(&format!("import {}", quote(module)), None)?.policy;
+        let allowed = requests.iter().filter(|(disposition, ..)| *disposition != Disposition::Refused);
         let fits: Vec<bool> = allowed
             .filter_map(|(_, request, _)| {
                 let Request::Call(tool, arguments) = request else { return None };
@@ -156,16 +158,18 @@ fn server(to: &Destination) -> (String, u16) {
     (to.host(), to.port)
 }
 
-/// The gate logs a request for each address that it tries, and then one error if none of them answers.
-fn unreached(requests: &[(Outcome, Request, usize)]) -> BTreeSet<(String, u16)> {
+/// The servers that never answered. The gate logs a request for each address that it tries, and then one error if none of them answers.
+fn unreached(requests: &[(Disposition, Request, usize)]) -> BTreeSet<(String, u16)> {
     let mut servers: BTreeMap<_, (usize, BTreeSet<u128>, usize)> = BTreeMap::new();
-    for (outcome, request, times) in requests {
+    for (disposition, request, times) in requests {
         let Some(to) = request.destination() else { continue };
         let (tries, addresses, errors) = servers.entry(server(to)).or_default();
-        match outcome {
-            Outcome::Allowed | Outcome::Approved => (*tries, _) = (*tries + times, addresses.insert(to.address)),
-            Outcome::Unreached => *errors += times,
-            Outcome::Refused => {}
+        match disposition {
+            Disposition::Allowed | Disposition::Approved => {
+                (*tries, _) = (*tries + times, addresses.insert(to.address))
+            }
+            Disposition::Unreached => *errors += times,
+            Disposition::Refused => {}
         }
     }
     servers.retain(|_, (tries, addresses, errors)| *tries <= *errors * addresses.len());

@@ -1,4 +1,4 @@
-//! What a run shows. The tracer sees files, sockets and syscalls, and a gate that lets all through sees names.
+//! Collects observations from a run. The tracer sees files, sockets and syscalls, and an open gate sees host names.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,6 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
+use polc_core::ScopedPolicy;
 use polc_core::linux;
 use polc_core::pattern::{address, host};
 use polc_core::policy::Verb;
@@ -16,12 +17,13 @@ use polc_runtime::gate::{Door, Gate, Names, Options, Users};
 use polc_runtime::monitor::{Loaded, Monitor, Shared, Store};
 use polc_runtime::system;
 use polc_runtime::watch::{Trace, Watch, Watched};
-use polc_syntax::text::quote;
 use polc_targets::export::gate::proxy_variables;
 
-use super::{Need, Seen, Standard, log, places};
+use super::baseline::Baseline;
+use super::error::LearningError;
+use super::observations::{Exclusion, Need, Observations, Remark};
+use super::{files, log};
 use crate::disk;
-use crate::loading::ScopedPolicy;
 
 const OPEN_GATE: &str = r#"import "std/protect/metadata"
 allow connect "**:*" at "0.0.0.0/0", "::/0""#;
@@ -32,68 +34,68 @@ pub fn from_run(
     passed: &[String],
     hosts: Option<&Path>,
     diverts_output: bool,
-    standard: &Standard,
-) -> Result<Seen, String> {
-    let trouble = |error: std::io::Error| format!("cannot start the gate: {}", disk::reason(&error));
-    let log = tempfile::NamedTempFile::new().map_err(trouble)?;
-    let listener = system::listen_on((Ipv4Addr::LOCALHOST, 0).into()).map_err(trouble)?;
-    let (proxy, gate) = (listener.local_addr().map_err(trouble)?, open_gate(log.path(), hosts, standard)?);
-    let watch = Watch::new(command, variables(passed, proxy, standard), diverts_output)?;
-    // Only now, since it raises a limit that the command would inherit.
+    baseline: &Baseline,
+) -> Result<Observations, LearningError> {
+    let log = tempfile::NamedTempFile::new().map_err(LearningError::GateNotStarted)?;
+    let listener = system::listen_on((Ipv4Addr::LOCALHOST, 0).into()).map_err(LearningError::GateNotStarted)?;
+    let (proxy, gate) =
+        (listener.local_addr().map_err(LearningError::GateNotStarted)?, open_gate(log.path(), hosts, baseline)?);
+    let watch = Watch::new(command, variables(passed, proxy, baseline), diverts_output)?;
+    // The gate starts after the command's process exists, since it raises a limit that the command would inherit.
     gate.serve(vec![Door { listener, leads_to: None }], None)?;
     let (status, trace) = match watch.follow()? {
         Watched::Ended(status, trace) => (status, trace),
-        Watched::NotStarted(error) => {
+        Watched::NotStarted(source) => {
             let program = command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-            return Err(format!("cannot start {}: {}", quote(&program), disk::reason(&error)));
+            return Err(LearningError::CommandNotStarted { program: program.into_owned(), source });
         }
     };
 
-    let mut seen = log::of_gate(log.path(), standard)?;
-    seen.has_failed = !status.success();
-    if seen.has_failed {
-        let how =
-            status.signal().map_or(format!("exit code {}", status.code().unwrap_or(0)), |it| format!("signal {it}"));
-        seen.remarks.push(format!(
-            "the command failed with {how}, so it may need more than this; if it lacked a variable, name that with --env"
-        ));
+    let mut observed = log::of_gate(log.path(), baseline)?;
+    observed.has_failed = !status.success();
+    if observed.has_failed {
+        observed.remarks.push(status.signal().map_or(Remark::ExitCode(status.code().unwrap_or(0)), Remark::Signal));
     }
-    seen.remarks.extend(trace.blind_spots.iter().map(|why| format!("some of the run was not seen, since {why}")));
+    observed.remarks.extend(trace.blind_spots.iter().copied().map(Remark::BlindSpot));
     if trace.stragglers > 0 {
-        seen.remarks.push("the command left processes running, which were killed".to_owned());
+        observed.remarks.push(Remark::KilledProcesses);
     }
     let temporary = std::env::var_os("TMPDIR").filter(|_| passed.iter().any(|name| name == "TMPDIR"));
-    places::add(&mut seen, trace.touches.iter(), temporary, standard);
-    add_network(&mut seen, &trace, proxy);
+    files::add(&mut observed, trace.touches.iter(), temporary, baseline);
+    add_network(&mut observed, &trace, proxy);
     for (name, arguments) in &trace.syscalls {
-        linux::syscall(name).into_iter().for_each(|it| seen.add(Request::syscall(it, *arguments), Need::Itself));
+        if let Some(syscall) = linux::syscall(name) {
+            observed.add(Request::syscall(syscall, *arguments), Need::Itself);
+        }
     }
-    passed.iter().for_each(|name| seen.add(Request::Env(name.clone()), Need::Itself));
-    Ok(seen)
+    for name in passed {
+        observed.add(Request::Env(name.clone()), Need::Itself);
+    }
+    Ok(observed)
 }
 
-fn open_gate(log: &Path, hosts: Option<&Path>, standard: &Standard) -> Result<std::sync::Arc<Gate>, String> {
+fn open_gate(log: &Path, hosts: Option<&Path>, baseline: &Baseline) -> Result<std::sync::Arc<Gate>, LearningError> {
     let names = hosts.map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default();
-    let ScopedPolicy { policy, sources, scope, .. } = standard.resolve(OPEN_GATE, None)?;
+    let ScopedPolicy { policy, sources, scope, .. } = baseline.resolve(OPEN_GATE, None)?;
     let (loaded, log) = (Loaded::new(policy, sources, scope, Vec::new()), Log::new(log.to_owned(), false));
     let (session, patience) = ("learn".to_owned(), Duration::ZERO);
-    Gate::new(
-        Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))),
-        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any, unset_params: Vec::new() },
-    )
+    let options =
+        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any, unset_params: Vec::new() };
+    Ok(Gate::new(Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))), options)?)
 }
 
-/// No tracer sees which variables a program reads. With only those that it will get, it does here what it will do there.
-fn variables(passed: &[String], proxy: SocketAddr, standard: &Standard) -> Vec<OsString> {
+/// The command's environment. No tracer sees which variables a program reads, so the command gets only those that the
+/// proposal will grant, and behaves as it will in the sandbox.
+fn variables(passed: &[String], proxy: SocketAddr, baseline: &Baseline) -> Vec<OsString> {
     let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
     let mut variables: BTreeMap<String, OsString> =
-        own.filter(|(name, _)| passed.contains(name) || standard.allows(&Request::Env(name.clone()))).collect();
+        own.filter(|(name, _)| passed.contains(name) || baseline.allows(&Request::Env(name.clone()))).collect();
     variables.retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
     variables.extend(proxy_variables(proxy).map(|(name, value)| (name, value.into())));
     variables.into_iter().map(|(name, value)| [OsString::from(name + "="), value].into_iter().collect()).collect()
 }
 
-fn add_network(seen: &mut Seen, trace: &Trace, proxy: SocketAddr) {
+fn add_network(observed: &mut Observations, trace: &Trace, proxy: SocketAddr) {
     let to = |to: &SocketAddr| {
         // The kernel takes the unspecified address for the loopback.
         let address = if to.ip().is_unspecified() { address::LOOPBACK_V4 } else { address::number(to.ip()) };
@@ -102,32 +104,26 @@ fn add_network(seen: &mut Seen, trace: &Trace, proxy: SocketAddr) {
     for connection in trace.connections.iter().filter(|connection| **connection != proxy).map(to) {
         let need = match address::loopback().contains(connection.address) {
             true => Need::Itself,
-            false => Need::Barred(
-                "it went around the proxy, so its host's name is not known, and `polc run` has no other way out"
-                    .to_owned(),
-            ),
+            false => Need::Excluded(Exclusion::BypassedProxy),
         };
-        seen.add(Request::Network(Verb::Connect, connection), need);
+        observed.add(Request::Network(Verb::Connect, connection), need);
     }
     for destination in trace.datagrams.iter().map(to) {
-        let why = "`polc run` lets no UDP out, and has no name server";
-        seen.add(Request::Network(Verb::Udp, destination), Need::Barred(why.to_owned()));
+        observed.add(Request::Network(Verb::Udp, destination), Need::Excluded(Exclusion::Udp));
     }
-    // Its own servers are on the sandbox's loopback, which needs no grant.
-    seen.sights.retain(|sight| {
+    // The command's own servers are on the sandbox's loopback, which needs no grant.
+    observed.requests.retain(|observation| {
         let is_local = |to: &&Destination| {
             address::loopback().contains(to.address) && to.name.as_deref().is_none_or(|name| name == host::LOCALHOST)
         };
-        let local = sight.request.destination().filter(is_local);
-        sight.request.verb() == Verb::Udp || !local.is_some_and(|to| trace.ports.contains(&to.port))
+        let local = observation.request.destination().filter(is_local);
+        observation.request.verb() == Verb::Udp || !local.is_some_and(|to| trace.ports.contains(&to.port))
     });
     for port in &trace.ports {
-        seen.add(Request::Listen(*port), if trace.has_chosen_port { Need::Settled } else { Need::Itself });
+        observed.add(Request::Listen(*port), if trace.has_chosen_port { Need::Covered } else { Need::Itself });
     }
     if trace.has_chosen_port {
-        seen.paragraphs.push("# It lets the kernel choose a port.\nallow listen 1-65535\n".to_owned());
+        observed.paragraphs.push("# It lets the kernel choose a port.\nallow listen 1-65535\n".to_owned());
     }
-    let unreachable =
-        |name: &String| format!("left out: the abstract socket {}, which no sandbox reaches", quote(name));
-    seen.remarks.extend(trace.abstract_sockets.iter().map(unreachable));
+    observed.remarks.extend(trace.abstract_sockets.iter().cloned().map(Remark::AbstractSocket));
 }

@@ -20,23 +20,23 @@ use super::workspace::{Resolved, Workspace};
 
 pub const SOURCE: &str = "polc";
 /// Keystrokes that are closer together than this are checked once.
-const PAUSE: Duration = Duration::from_millis(50);
-/// In one policy. Errors come first.
-const MOST_DIAGNOSTICS: usize = 500;
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// The limit for one policy. Errors are kept before warnings.
+const MAX_DIAGNOSTICS: usize = 500;
 
 #[derive(Default)]
 struct Publisher {
-    /// By root: the texts that it was last checked with, and what was found. Most policies outlast a keystroke.
+    /// For each root, the texts of its last check and the findings. A keystroke leaves most policies unchanged.
     checked: HashMap<String, (Vec<String>, Vec<Diagnostic>)>,
-    /// By URI.
+    /// The last notification for each URI.
     published: BTreeMap<String, Value>,
 }
 
 pub fn publish_after_each(changes: &Receiver<Workspace>) {
     let mut publisher = Publisher::default();
     while let Ok(first) = changes.recv() {
-        let workspace = std::iter::from_fn(|| changes.recv_timeout(PAUSE).ok()).last().unwrap_or(first);
-        // A fault in polc on one text must not end the checking of the next.
+        let workspace = std::iter::from_fn(|| changes.recv_timeout(DEBOUNCE).ok()).last().unwrap_or(first);
+        // A panic on one text must not end the checking of the next.
         _ = catch_unwind(AssertUnwindSafe(|| publisher.publish(&workspace)));
     }
 }
@@ -49,33 +49,39 @@ pub fn findings(Resolution { policy, sources, diagnostics, .. }: &Resolution) ->
 }
 
 impl Publisher {
-    /// `None` if a newer change has made it pointless.
+    /// Gives `None` if a newer change interrupts the work.
     fn publish(&mut self, workspace: &Workspace) -> Option<()> {
-        let go_on = || (!workspace.is_outdated()).then_some(());
+        let check_current = || (!workspace.is_outdated()).then_some(());
         let mut buffers = workspace.buffers().to_vec();
-        buffers.retain(|buffer| !workspace.library.holds(&buffer.path));
+        buffers.retain(|buffer| !workspace.std_files.holds(&buffer.path));
         let roots: BTreeSet<String> = workspace.roots_of(&buffers).into_iter().collect();
         self.checked.retain(|root, _| roots.contains(root));
 
         let uris = self.published.keys().chain(buffers.iter().map(|buffer| &buffer.uri));
         let mut by_uri: BTreeMap<String, Vec<Value>> = uris.map(|uri| (uri.clone(), Vec::new())).collect();
         for root in roots {
-            go_on()?;
-            let shown = match workspace.resolve(&root) {
+            check_current()?;
+            let located = match workspace.resolve(&root) {
                 Ok(resolved) => {
-                    go_on()?;
-                    shown(workspace, &resolved, self.check(root, &resolved))
+                    check_current()?;
+                    with_uris(workspace, &resolved, self.check(root, &resolved))
                 }
-                Err(reason) => vec![(workspace.uri_of(&root), entry(Range::default(), Severity::Error, &reason))],
+                Err(error) => {
+                    vec![(workspace.uri_of(&root), entry(Range::default(), Severity::Error, &error.to_string()))]
+                }
             };
-            for (uri, diagnostic) in shown {
+            for (uri, diagnostic) in located {
                 // Two policies may import the same mistake.
                 let list = by_uri.entry(uri).or_default();
-                list.extend(Some(diagnostic).filter(|diagnostic| !list.contains(diagnostic)));
+                if !list.contains(&diagnostic) {
+                    list.push(diagnostic);
+                }
             }
         }
-        go_on()?;
-        by_uri.into_iter().for_each(|(uri, diagnostics)| self.send(workspace, uri, &diagnostics));
+        check_current()?;
+        for (uri, diagnostics) in by_uri {
+            self.send(workspace, uri, &diagnostics);
+        }
         Some(())
     }
 
@@ -92,7 +98,9 @@ impl Publisher {
 
     fn send(&mut self, workspace: &Workspace, uri: String, diagnostics: &[Value]) {
         let (buffer, mut params) = (workspace.buffer(&uri), json!({"uri": uri, "diagnostics": diagnostics}));
-        buffer.and_then(|buffer| buffer.version).into_iter().for_each(|version| params["version"] = version.into());
+        if let Some(version) = buffer.and_then(|buffer| buffer.version) {
+            params["version"] = version.into();
+        }
         if self.published.remove(&uri).as_ref() != Some(&params) {
             transport::send(Notification::new("textDocument/publishDiagnostics".to_owned(), &params));
         }
@@ -102,29 +110,30 @@ impl Publisher {
     }
 }
 
-/// Each with its file's URI. Those in other files are also counted at the import that leads to them.
-fn shown(workspace: &Workspace, resolved: &Resolved, mut findings: Vec<Diagnostic>) -> Vec<(String, Value)> {
+/// The protocol's diagnostics, each with its file's URI. Findings in imported files are also summarised at the import.
+fn with_uris(workspace: &Workspace, resolved: &Resolved, mut findings: Vec<Diagnostic>) -> Vec<(String, Value)> {
     let (sources, paths) = (&resolved.resolution.sources, &resolved.paths);
     findings.sort_by_key(|finding| !finding.is_error());
-    findings.truncate(MOST_DIAGNOSTICS);
+    findings.truncate(MAX_DIAGNOSTICS);
     let own = findings.iter().filter(|finding| !sources.file(finding.span.file).is_std);
-    let mut shown: Vec<(String, Value)> = own
-        .map(|finding| (workspace.uri_of(&paths[finding.span.file.index()]), described(workspace, resolved, finding)))
+    let mut located: Vec<(String, Value)> = own
+        .map(|finding| (workspace.uri_of(&paths[finding.span.file.index()]), to_protocol(workspace, resolved, finding)))
         .collect();
 
     let root = sources.file(FileId::ROOT);
     let mut seen = BTreeSet::from([FileId::ROOT]);
     for (path, file) in &root.references {
         let reached = newly_reached(sources, *file, &mut seen);
-        let within: Vec<&Diagnostic> = findings.iter().filter(|it| reached.contains(&it.span.file)).collect();
+        let within: Vec<&Diagnostic> = findings.iter().filter(|finding| reached.contains(&finding.span.file)).collect();
         let Some(first) = within.first() else { continue };
         let others = Some(within.len() - 1).filter(|others| *others > 0).map(|others| format!(" (and {others} more)"));
         let message = format!("{}: {}{}", sources.location(first.span), first.message, others.unwrap_or_default());
-        let mut summary = entry(Range::of(mention(sources, path), sources), first.code.severity(), &message);
-        summary["relatedInformation"] = related(workspace, resolved, within.iter().map(|it| (it.span, &it.message)));
-        shown.push((workspace.uri_of(&paths[FileId::ROOT.index()]), summary));
+        let mut summary = entry(Range::of(import_span(sources, path), sources), first.code.severity(), &message);
+        summary["relatedInformation"] =
+            related(workspace, resolved, within.iter().map(|finding| (finding.span, &finding.message)));
+        located.push((workspace.uri_of(&paths[FileId::ROOT.index()]), summary));
     }
-    shown
+    located
 }
 
 /// A file and all that it refers to, without those that have been seen.
@@ -139,8 +148,8 @@ fn newly_reached(sources: &Sources, file: FileId, seen: &mut BTreeSet<FileId>) -
     reached
 }
 
-/// Where the root names a file. If it spells the path with escapes, that is taken to be its start.
-fn mention(sources: &Sources, path: &str) -> Span {
+/// The span at which the root imports a path. If the path is spelt with escapes, this is the start of the root.
+fn import_span(sources: &Sources, path: &str) -> Span {
     let (root, quoted) = (sources.file(FileId::ROOT), quote(path));
     let within = |span: Span| Some(span.range().start + root.text.get(span.range())?.find(&quoted)?);
     let start = root.statements.iter().find_map(|statement| within(statement.span));
@@ -148,7 +157,7 @@ fn mention(sources: &Sources, path: &str) -> Span {
 }
 
 /// The protocol's `Diagnostic`.
-pub fn described(workspace: &Workspace, resolved: &Resolved, finding: &Diagnostic) -> Value {
+pub fn to_protocol(workspace: &Workspace, resolved: &Resolved, finding: &Diagnostic) -> Value {
     let sources = &resolved.resolution.sources;
     let mut entry = entry(Range::of(finding.span, sources), finding.code.severity(), "");
     entry["message"] = Finding::unredacted(finding, sources).in_full().into();
@@ -165,10 +174,10 @@ fn entry(range: Range, severity: Severity, message: &str) -> Value {
     json!({"range": range, "severity": severity, "source": SOURCE, "message": text::visible(message)})
 }
 
-fn related<'d>(workspace: &Workspace, resolved: &Resolved, places: impl Iterator<Item = (Span, &'d String)>) -> Value {
+fn related<'d>(workspace: &Workspace, resolved: &Resolved, labels: impl Iterator<Item = (Span, &'d String)>) -> Value {
     let information = |(span, label): (Span, &String)| {
-        let location = workspace.place(span, &resolved.resolution.sources, &resolved.paths[span.file.index()])?;
+        let location = workspace.location(span, &resolved.resolution.sources, &resolved.paths[span.file.index()])?;
         Some(json!({"location": location, "message": text::visible(label)}))
     };
-    places.filter_map(information).collect()
+    labels.filter_map(information).collect()
 }

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::positions::{Position, Range};
-use super::{Answer, Question};
+use super::request::{HandlerResult, RequestContext};
 
 const SPACES: &[char] = &[' ', '\t'];
 const BLANKS: &[char] = &[' ', '\t', '\n'];
 
 /// A text that does not parse is left alone. Its diagnostics say why.
-pub fn edits(question: &Question) -> Answer {
-    let buffer = question.buffer_to_edit()?;
+pub fn edits(request: &RequestContext) -> HandlerResult {
+    let buffer = request.buffer_to_edit()?;
     let formatted = buffer.is_in_the_language().then(|| polc_syntax::format(&buffer.text).ok()).flatten();
     let Some(formatted) = formatted else { return Ok(Value::Null) };
     let (mut old, mut new, mut start, mut edits) = (&*buffer.text, &*formatted, Position::default(), Vec::new());

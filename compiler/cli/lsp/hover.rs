@@ -1,4 +1,4 @@
-//! What a statement does, and what becomes of it in each target. It is plain text, so nothing in a policy makes markup.
+//! Hover text: what a statement does, and how each target enforces it. The text is plain, so a policy cannot inject markup.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,33 +12,34 @@ use polc_targets::ledger::Status;
 use polc_targets::{build, catalogue};
 use serde_json::{Value, json};
 
-use super::{Answer, Failure, Question, names};
+use super::request::{HandlerResult, RequestContext, RequestError};
+use super::symbols;
 
-const MOST_DECLARATIONS: usize = 4;
-const MOST_TARGETS: usize = 6;
-const MOST_RESTRICTIONS: usize = 64;
-const LONGEST_LINE: usize = 400;
+const MAX_DECLARATIONS: usize = 4;
+const MAX_PATTERNS: usize = 6;
+const MAX_RESTRICTIONS: usize = 64;
+const MAX_LINE_CHARACTERS: usize = 400;
 
 type Paragraph = Vec<String>;
 
-pub fn hover(question: &Question) -> Answer {
-    let root = question.workspace.root_of(question.buffer()?);
-    let (symbols, cursor) = names::at_cursor(question, &root)?;
+pub fn hover(request: &RequestContext) -> HandlerResult {
+    let root = request.workspace.root_of(request.buffer()?);
+    let (symbols, cursor) = symbols::at_cursor(request, &root)?;
     let declarations = symbols.definitions(cursor).into_iter().filter_map(|(_, statement)| statement);
-    let declarations = declarations.filter(|statement| !statement.span.contains(cursor)).take(MOST_DECLARATIONS);
+    let declarations = declarations.filter(|statement| !statement.span.contains(cursor)).take(MAX_DECLARATIONS);
     let mut paragraphs: Vec<Paragraph> = vec![declarations.map(Origin::summary).collect()];
 
-    let resolution = question.workspace.resolve(&root)?.resolution;
+    let resolution = request.workspace.resolve(&root)?.resolution;
     let sources = &resolution.sources;
     match &resolution.policy {
         Some(policy) => {
-            if let Some(place) = policy.rules.position(|rule| rule.origin.span.contains(cursor)) {
-                paragraphs.push(meaning(policy, sources, place, cursor));
+            if let Some(rule_id) = policy.rules.position(|rule| rule.origin.span.contains(cursor)) {
+                paragraphs.push(meaning(policy, sources, rule_id, cursor));
             }
             if let Some((origin, block, verbs)) = enforceable(policy, cursor) {
                 let options = &Options::default();
                 let job = Job { policy, sources, scope: block.into(), options, root: None, image: None };
-                paragraphs.push(enforcement(question, &job, origin, &verbs)?);
+                paragraphs.push(enforcement(request, &job, origin, &verbs)?);
             }
         }
         None if symbols.statement_at(cursor).is_some() => {
@@ -47,8 +48,9 @@ pub fn hover(question: &Question) -> Answer {
         None => {}
     }
     paragraphs.retain(|lines| !lines.is_empty());
-    let safe =
-        |lines: &Paragraph| lines.iter().map(|line| text::visible(&shorten(line, LONGEST_LINE)) + "\n").collect();
+    let safe = |lines: &Paragraph| {
+        lines.iter().map(|line| text::visible(&shorten(line, MAX_LINE_CHARACTERS)) + "\n").collect()
+    };
     let value = paragraphs.iter().map(safe).collect::<Vec<String>>().join("\n");
     Ok(if value.is_empty() {
         Value::Null
@@ -57,22 +59,26 @@ pub fn hover(question: &Question) -> Answer {
     })
 }
 
-/// The target at the cursor comes first.
-fn meaning(policy: &Policy, sources: &Sources, place: RuleId, cursor: Span) -> Paragraph {
-    let (rule, vocabulary) = (&policy.rules[place], Vocabulary::default());
+/// Describes a rule and each of its patterns. The pattern at the cursor comes first.
+fn meaning(policy: &Policy, sources: &Sources, rule_id: RuleId, cursor: Span) -> Paragraph {
+    let (rule, vocabulary) = (&policy.rules[rule_id], Vocabulary::default());
     let model = Model::new(policy, &vocabulary);
-    let mut targets: Vec<&Pattern> = rule.selector.patterns.iter().collect();
-    targets.sort_by_key(|target| !target.span.contains(cursor));
+    let mut patterns: Vec<&Pattern> = rule.selector.patterns.iter().collect();
+    patterns.sort_by_key(|pattern| !pattern.span.contains(cursor));
     let mut lines = vec![heading(policy, rule)];
-    for target in targets.iter().take(MOST_TARGETS) {
-        lines.push(format!("  {}", extent(target)));
-        lines.extend(outcome(&model, sources, place, target).into_iter().map(|line| format!("    {line}")));
+    for pattern in patterns.iter().take(MAX_PATTERNS) {
+        lines.push(format!("  {}", extent(pattern)));
+        lines.extend(example_lines(&model, sources, rule_id, pattern).into_iter().map(|line| format!("    {line}")));
     }
-    let left_out = targets.len().saturating_sub(MOST_TARGETS);
-    lines.extend((left_out > 0).then(|| format!("  and {}", text::count(left_out, "other target"))));
-    lines.extend(rule.selector.except.iter().take(MOST_TARGETS).map(|it| format!("  except {}", extent(it))));
-    let left_out = rule.selector.except.len().saturating_sub(MOST_TARGETS);
-    lines.extend((left_out > 0).then(|| format!("  and {}", text::count(left_out, "other exception"))));
+    let left_out = patterns.len().saturating_sub(MAX_PATTERNS);
+    if left_out > 0 {
+        lines.push(format!("  and {}", text::count(left_out, "other target")));
+    }
+    lines.extend(rule.selector.except.iter().take(MAX_PATTERNS).map(|pattern| format!("  except {}", extent(pattern))));
+    let left_out = rule.selector.except.len().saturating_sub(MAX_PATTERNS);
+    if left_out > 0 {
+        lines.push(format!("  and {}", text::count(left_out, "other exception")));
+    }
     lines
 }
 
@@ -96,10 +102,10 @@ fn heading(policy: &Policy, rule: &Rule) -> String {
     format!("{action}{scope}{}:", if rule.condition.is_some() { ", when its condition holds" } else { "" })
 }
 
-/// A target with what it leaves unsaid.
-fn extent(target: &Pattern) -> String {
-    let written = quote(&target.written);
-    match &target.kind {
+/// A pattern with what it implies, such as the files beneath a path or the default ports.
+fn extent(pattern: &Pattern) -> String {
+    let written = quote(&pattern.written);
+    match &pattern.kind {
         PatternKind::Paths(globs) => match &globs[..] {
             [only] if only.is_literal() => format!("{} and all beneath it", quote(only.base())),
             _ => format!("what matches {written}, and all beneath that"),
@@ -117,10 +123,10 @@ fn extent(target: &Pattern) -> String {
     }
 }
 
-/// A request that the rule bears on with the whole policy's answer to it, and the restrictions that meet a grant.
-fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: RuleId, target: &'a Pattern) -> Vec<String> {
-    let (policy, rule) = (model.policy, &model.policy.rules[place]);
-    let holds = |verb| model.part_of(Source::Rule(place), target, verb).holds.and(&model.fits(verb, Some(target)));
+/// An example of a request that the rule decides, with the whole policy's answer, and the restrictions that overlap a grant.
+fn result<'a>(model: &Model<'a>, sources: &Sources, rule_id: RuleId, pattern: &'a Pattern) -> Vec<String> {
+    let (policy, rule) = (model.policy, &model.policy.rules[rule_id]);
+    let holds = |verb| model.part_of(Source::Rule(rule_id), pattern, verb).holds.and(&model.fits(verb, Some(pattern)));
     // A `connect` grant lets HTTP requests through even where a restriction closes the raw connection.
     let verbs =
         rule.selector.verbs.iter().copied().chain((rule.selector.verbs == [Verb::Connect]).then_some(Verb::Http));
@@ -128,22 +134,22 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: RuleId, target: &'a 
     let example = |verb: &Verb| match rule.effect {
         Effect::Allow => {
             let gets_through = |witness: &Witness| witness.answer(policy).effect != Effect::Deny;
-            model.find_witness(*verb, &model.through(target, *verb, Effect::Ask), &gets_through)
+            model.find_witness(*verb, &model.through(pattern, *verb, Effect::Ask), &gets_through)
         }
         Effect::Ask => {
-            let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(target)), Some(target), Effect::Ask));
-            model.find_witness(*verb, &asked.and(&spelt_out(target, *verb)), &|it| {
-                it.answer(policy).effect == Effect::Ask
+            let asked = holds(*verb).and(&model.at_most(&model.view(*verb, Some(pattern)), Some(pattern), Effect::Ask));
+            model.find_witness(*verb, &asked.and(&matches_directly(pattern, *verb)), &|witness| {
+                witness.answer(policy).effect == Effect::Ask
             })
         }
         Effect::Deny => {
-            let taken_back = holds(*verb).and(&model.view(*verb, Some(target)).granted());
-            model.find_witness(*verb, &taken_back.and(&spelt_out(target, *verb)), &|it| {
-                it.answer(policy).effect == Effect::Deny
+            let taken_back = holds(*verb).and(&model.view(*verb, Some(pattern)).granted());
+            model.find_witness(*verb, &taken_back.and(&matches_directly(pattern, *verb)), &|witness| {
+                witness.answer(policy).effect == Effect::Deny
             })
         }
     };
-    let mut lines = match verbs.iter().map(example).find(|outcome| !matches!(outcome, SearchResult::None)) {
+    let mut lines = match verbs.iter().map(example).find(|result| !matches!(result, SearchResult::None)) {
         Some(SearchResult::Found(witness)) => {
             let after = if witness.given.is_empty() { "" } else { ", after a history that fits" };
             vec![format!("for example {}: {}{after}", witness.request, witness.answer(policy).effect)]
@@ -156,26 +162,27 @@ fn outcome<'a>(model: &Model<'a>, sources: &Sources, place: RuleId, target: &'a 
         }],
     };
     if rule.effect == Effect::Allow {
-        let places = verbs.iter().flat_map(|verb| restrictions(model, target, *verb, &holds(*verb)));
-        let places: BTreeSet<Span> = places.collect();
-        let named = text::some_of(places.into_iter().map(|span| sources.location(span)), "statement");
-        lines.extend(named.map(|places| format!("restricted by {places}")));
+        let spans = verbs.iter().flat_map(|verb| restrictions(model, pattern, *verb, &holds(*verb)));
+        let spans: BTreeSet<Span> = spans.collect();
+        let named = text::some_of(spans.into_iter().map(|span| sources.location(span)), "statement");
+        lines.extend(named.map(|spans| format!("restricted by {spans}")));
     }
     lines
 }
 
-fn restrictions(model: &Model, target: &Pattern, verb: Verb, granted: &Formula) -> Vec<Span> {
-    let view = model.view(verb, Some(target));
-    let near = view.parts.iter().filter(|part| part.effect != Effect::Allow).take(MOST_RESTRICTIONS);
+fn restrictions(model: &Model, pattern: &Pattern, verb: Verb, granted: &Formula) -> Vec<Span> {
+    let view = model.view(verb, Some(pattern));
+    let near = view.parts.iter().filter(|part| part.effect != Effect::Allow).take(MAX_RESTRICTIONS);
     let meeting = near.filter(|part| {
-        let both = Formula::all([granted.clone(), part.matches.clone(), spelt_out(part.target, verb)]);
-        model.is_possible(&both, Some(target)) != Ok(false)
+        let both = Formula::all([granted.clone(), part.matches.clone(), matches_directly(part.target, verb)]);
+        model.is_possible(&both, Some(pattern)) != Ok(false)
     });
     meeting.map(|part| part.origin.span).collect()
 }
 
-/// For all that the model knows, any command may start a restricted one. This keeps to those that name it.
-fn spelt_out(restricted: &Pattern, verb: Verb) -> Formula {
+/// Restricts a search to the commands that match a pattern themselves. The model over-approximates: it assumes that any
+/// command may start a restricted command.
+fn matches_directly(restricted: &Pattern, verb: Verb) -> Formula {
     if verb == Verb::Run { Formula::of(&restricted.region()) } else { Formula::TRUE }
 }
 
@@ -183,15 +190,21 @@ fn spelt_out(restricted: &Pattern, verb: Verb) -> Formula {
 fn enforceable(policy: &Policy, cursor: Span) -> Option<(&Origin, Block, Vec<Option<Verb>>)> {
     let rules = policy.rules.iter().map(|rule| (&rule.origin, rule.block, &*rule.selector.verbs));
     let limits = policy.limits.iter().map(|limit| (&limit.origin, limit.block, &*limit.selector.verbs));
-    let credentials = policy.credentials.iter().map(|it| (&it.origin, it.block, &[Verb::Http][..]));
+    let credentials =
+        policy.credentials.iter().map(|credential| (&credential.origin, credential.block, &[Verb::Http][..]));
     let settings = policy.sandbox.iter().map(|setting| (&setting.origin, setting.block, &[][..]));
     let mut statements = rules.chain(limits).chain(credentials).chain(settings);
     let (origin, block, verbs) = statements.find(|(origin, ..)| origin.span.contains(cursor))?;
     Some((origin, block, if verbs.is_empty() { vec![None] } else { verbs.iter().copied().map(Some).collect() }))
 }
 
-/// Each target is built alone, so that none hides another's gaps, and tells its worst account of the statement.
-fn enforcement(question: &Question, job: &Job, origin: &Origin, verbs: &[Option<Verb>]) -> Result<Paragraph, Failure> {
+/// Each target is built alone, so that none hides another's gaps, and shows its worst coverage entry for the statement.
+fn enforcement(
+    request: &RequestContext,
+    job: &Job,
+    origin: &Origin,
+    verbs: &[Option<Verb>],
+) -> Result<Paragraph, RequestError> {
     let governs = |target: &TargetName| verbs.iter().any(|verb| catalogue::governs(*target, *verb));
     let (file, line, summary) =
         (job.sources.portable_name(origin.span.file), job.sources.line(origin.span), origin.summary());
@@ -202,15 +215,16 @@ fn enforcement(question: &Question, job: &Job, origin: &Origin, verbs: &[Option<
     let mut groups: BTreeMap<(Status, String), Vec<TargetName>> = BTreeMap::new();
     let mut unbuilt = Vec::new();
     for target in TargetName::built().filter(governs) {
-        question.is_still_wanted()?;
+        request.check_cancelled()?;
         match build::build(job, &BTreeSet::from([target])) {
             Ok(built) => {
-                let accounts = built.coverage.rules.iter().filter(is_own).filter_map(|it| it.targets.get(&target));
+                let accounts =
+                    built.coverage.rules.iter().filter(is_own).filter_map(|entry| entry.targets.get(&target));
                 let worst = accounts.max_by_key(|account| (account.status, account.waived.is_none()));
                 let Some(account) = worst.filter(|account| account.status != Status::Elsewhere) else { continue };
                 groups.entry((account.status, remark(account))).or_default().push(target);
             }
-            Err(reason) => unbuilt.push(format!("  not built: {reason}")),
+            Err(error) => unbuilt.push(format!("  not built: {error}")),
         }
     }
     let mut lines = vec!["Targets, each built alone with no options:".to_owned()];
@@ -221,9 +235,9 @@ fn enforcement(question: &Question, job: &Job, origin: &Origin, verbs: &[Option<
     if lines.len() == 1 {
         lines = vec!["No target of `polc build` enforces this.".to_owned()];
     }
-    lines.extend(
-        governs(&TargetName::Run).then(|| "`polc run --dry-run` tells what `polc run` does with it.".to_owned()),
-    );
+    if governs(&TargetName::Run) {
+        lines.push("`polc run --dry-run` tells what `polc run` does with it.".to_owned());
+    }
     Ok(lines)
 }
 

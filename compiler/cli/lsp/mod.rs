@@ -1,16 +1,17 @@
 //! The language server. It reads policies and nothing else, and runs nothing.
 //!
 //! One thread reads messages and answers those that only take parsing. Another checks the open policies after each
-//! change, and a third answers the requests that take searches. Both work on a copy of the [`Workspace`], and drop
-//! what they are doing once it is out of date.
+//! change, and a third answers the requests that take searches. Those two work on a copy of the [`Workspace`], and
+//! abandon their work once the copy is out of date.
 
 mod diagnostics;
 mod fixes;
 mod formatting;
 mod hover;
-mod library;
-mod names;
 mod positions;
+mod request;
+mod std_files;
+mod symbols;
 pub mod transport;
 mod workspace;
 
@@ -20,17 +21,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Weak};
 
-use lsp_server::{ErrorCode, Message, Notification, Request, RequestId, Response};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use lsp_server::{Message, Notification, Request, RequestId, Response};
 use serde_json::{Value, json};
 
-use self::positions::Position;
+use self::request::{HandlerResult, RequestContext, RequestError, TextDocument, parse, text_document};
 use self::transport::Incoming;
-use self::workspace::{Buffer, Workspace};
+use self::workspace::Workspace;
 use crate::{disk, report};
 
-pub enum Ending {
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot start a thread: {0}")]
+    Thread(#[source] std::io::Error),
+    #[error("cannot read the editor's messages: {}", disk::reason(.0))]
+    Input(#[source] std::io::Error),
+}
+
+/// How the editor ended the conversation.
+pub enum Exit {
     AfterShutdown,
     Abrupt,
 }
@@ -42,111 +50,46 @@ enum Phase {
     ShutDown,
 }
 
-struct Failure(ErrorCode, String);
-
-impl From<String> for Failure {
-    fn from(message: String) -> Self {
-        Self(ErrorCode::RequestFailed, message)
-    }
-}
-
-type Answer = Result<Value, Failure>;
-
-/// A request, with the buffers as they were when it came.
-struct Question {
-    params: Value,
-    workspace: Workspace,
-    is_cancelled: Arc<AtomicBool>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct About {
-    text_document: Identifier,
-}
-
-#[derive(Deserialize)]
-struct Identifier {
-    uri: String,
-    version: Option<i64>,
-    text: Option<String>,
-}
-
-fn parse<T: DeserializeOwned>(params: &Value) -> Result<T, Failure> {
-    T::deserialize(params).map_err(|error| Failure(ErrorCode::InvalidParams, error.to_string()))
-}
-
-impl Question {
-    fn buffer(&self) -> Result<&Buffer, Failure> {
-        let uri = parse::<About>(&self.params)?.text_document.uri;
-        self.workspace.buffer(&uri).ok_or_else(|| Failure(ErrorCode::InvalidParams, "that document is not open".into()))
-    }
-
-    /// An edit of any other text than the editor's would damage it.
-    fn buffer_to_edit(&self) -> Result<&Buffer, Failure> {
-        let obstacle = match self.buffer()? {
-            Buffer { is_in_step: false, .. } => {
-                "a change to this document may have been lost; edit it or open it again"
-            }
-            Buffer { has_lone_return: true, .. } => "this document has a carriage return with no line feed; remove it",
-            buffer => return Ok(buffer),
-        };
-        Err(obstacle.to_owned().into())
-    }
-
-    fn position(&self) -> Result<Position, Failure> {
-        parse(&self.params["position"])
-    }
-
-    fn is_still_wanted(&self) -> Result<(), Failure> {
-        match (self.is_cancelled.load(Ordering::Relaxed), self.workspace.is_outdated()) {
-            (true, _) => Err(Failure(ErrorCode::RequestCanceled, "it was cancelled".into())),
-            (_, true) => Err(Failure(ErrorCode::ContentModified, "a document has changed since".into())),
-            (false, false) => Ok(()),
-        }
-    }
-}
-
-type Handler = fn(&Question) -> Answer;
+type Handler = fn(&RequestContext) -> HandlerResult;
 
 struct Server {
     phase: Phase,
     workspace: Workspace,
     checker: Sender<Workspace>,
-    searcher: Sender<(RequestId, Handler, Question)>,
+    searcher: Sender<(RequestId, Handler, RequestContext)>,
     /// Whether each request that the searcher still has is cancelled.
     pending: HashMap<RequestId, Weak<AtomicBool>>,
 }
 
-pub fn serve() -> Result<Ending, String> {
-    let cannot_start = |error| format!("cannot start a thread: {error}");
+pub fn serve() -> Result<Exit, ServeError> {
     let (checker, changes) = mpsc::channel();
-    polc_runtime::system::spawn(move || diagnostics::publish_after_each(&changes)).map_err(cannot_start)?;
-    let (searcher, questions) = mpsc::channel::<(RequestId, Handler, Question)>();
-    let search = |(id, handler, question): (RequestId, Handler, Question)| {
-        let answer = question.is_still_wanted().and_then(|()| guarded(handler, &question));
-        respond(id, question.is_still_wanted().and(answer));
+    polc_runtime::system::spawn(move || diagnostics::publish_after_each(&changes)).map_err(ServeError::Thread)?;
+    let (searcher, requests) = mpsc::channel::<(RequestId, Handler, RequestContext)>();
+    let search = move || {
+        for (id, handler, request) in requests {
+            let result = request.check_cancelled().and_then(|()| catching_panics(handler, &request));
+            respond(id, request.check_cancelled().and(result));
+        }
     };
-    polc_runtime::system::spawn(move || questions.into_iter().for_each(search)).map_err(cannot_start)?;
+    polc_runtime::system::spawn(search).map_err(ServeError::Thread)?;
 
     let workspace = Workspace::default();
     let mut server = Server { phase: Phase::Starting, workspace, checker, searcher, pending: HashMap::new() };
     let served = server.listen();
-    server.workspace.library.remove();
-    served.map_err(|error| format!("cannot read the editor's messages: {}", disk::reason(&error)))?;
-    Ok(if server.phase == Phase::ShutDown { Ending::AfterShutdown } else { Ending::Abrupt })
+    server.workspace.std_files.remove();
+    served.map_err(ServeError::Input)?;
+    Ok(if server.phase == Phase::ShutDown { Exit::AfterShutdown } else { Exit::Abrupt })
 }
 
-/// The editor waits for an answer even if polc has a fault.
-fn guarded(handler: Handler, question: &Question) -> Answer {
-    catch_unwind(AssertUnwindSafe(|| handler(question)))
-        .unwrap_or_else(|_| Err(Failure(ErrorCode::InternalError, "this is a fault in polc".into())))
+/// Runs a handler. The editor waits for a response even if the handler panics.
+fn catching_panics(handler: Handler, request: &RequestContext) -> HandlerResult {
+    catch_unwind(AssertUnwindSafe(|| handler(request))).unwrap_or(Err(RequestError::Panicked))
 }
 
-fn respond(id: RequestId, answer: Answer) {
-    transport::send(match answer {
+fn respond(id: RequestId, result: HandlerResult) {
+    transport::send(match result {
         Ok(result) => Response::new_ok(id, result),
-        Err(Failure(code, message)) => Response::new_err(id, code as i32, message),
+        Err(error) => Response::new_err(id, error.code() as i32, error.to_string()),
     });
 }
 
@@ -172,75 +115,76 @@ impl Server {
         loop {
             match transport::receive(&mut input)? {
                 Incoming::End => return Ok(()),
-                Incoming::Message(Message::Notification(it)) if it.method == "exit" => return Ok(()),
-                Incoming::Message(Message::Request(request)) => self.answer(request),
+                Incoming::Message(Message::Notification(notification)) if notification.method == "exit" => {
+                    return Ok(());
+                }
+                Incoming::Message(Message::Request(request)) => self.handle_request(request),
                 Incoming::Message(Message::Notification(notification)) if self.phase == Phase::Serving => {
-                    if let Err(Failure(_, reason)) = self.notice(&notification) {
-                        report::error(&format!("cannot follow {}: {reason}", notification.method));
-                        self.workspace.fall_out_of_step();
+                    if let Err(error) = self.handle_notification(&notification) {
+                        report::error(&format!("cannot follow {}: {error}", notification.method));
+                        self.workspace.mark_unsynchronized();
                     }
                 }
                 Incoming::Message(Message::Notification(_) | Message::Response(_)) => {}
-                Incoming::Unreadable(code, reason) => {
-                    transport::refuse(code, &reason);
-                    self.workspace.fall_out_of_step();
+                Incoming::Malformed(error) => {
+                    transport::refuse(&error);
+                    self.workspace.mark_unsynchronized();
                 }
             }
         }
     }
 
-    fn answer(&mut self, Request { id, method, params }: Request) {
-        let refusal = |code, reason: &str| Err(Failure(code, reason.to_owned()));
-        let question = Question { params, workspace: self.workspace.clone(), is_cancelled: Arc::default() };
-        let answer = match (self.phase, &*method) {
+    fn handle_request(&mut self, Request { id, method, params }: Request) {
+        let request = RequestContext { params, workspace: self.workspace.clone(), is_cancelled: Arc::default() };
+        let result = match (self.phase, &*method) {
             (Phase::Starting, "initialize") => {
                 self.phase = Phase::Serving;
                 Ok(capabilities())
             }
-            (Phase::Starting, _) => refusal(ErrorCode::ServerNotInitialized, "`initialize` comes first"),
-            (Phase::ShutDown, _) => refusal(ErrorCode::InvalidRequest, "only `exit` may follow `shutdown`"),
-            (_, "initialize") => refusal(ErrorCode::InvalidRequest, "`initialize` comes only once"),
+            (Phase::Starting, _) => Err(RequestError::NotInitialized),
+            (Phase::ShutDown, _) => Err(RequestError::ShutDown),
+            (_, "initialize") => Err(RequestError::AlreadyInitialized),
             (_, "shutdown") => {
                 self.phase = Phase::ShutDown;
                 self.workspace.advance();
                 Ok(Value::Null)
             }
-            (_, "textDocument/completion") => guarded(names::completions, &question),
-            (_, "textDocument/definition") => guarded(names::definitions, &question),
-            (_, "textDocument/formatting") => guarded(formatting::edits, &question),
-            (_, "textDocument/hover") => return self.queue(id, hover::hover, question),
-            (_, "textDocument/codeAction") => return self.queue(id, fixes::actions, question),
-            _ => refusal(ErrorCode::MethodNotFound, "polc has no such method"),
+            (_, "textDocument/completion") => catching_panics(symbols::completions, &request),
+            (_, "textDocument/definition") => catching_panics(symbols::definitions, &request),
+            (_, "textDocument/formatting") => catching_panics(formatting::edits, &request),
+            (_, "textDocument/hover") => return self.queue(id, hover::hover, request),
+            (_, "textDocument/codeAction") => return self.queue(id, fixes::actions, request),
+            _ => Err(RequestError::UnknownMethod),
         };
-        respond(id, answer);
+        respond(id, result);
     }
 
-    fn queue(&mut self, id: RequestId, handler: Handler, question: Question) {
+    fn queue(&mut self, id: RequestId, handler: Handler, request: RequestContext) {
         self.pending.retain(|_, is_cancelled| is_cancelled.strong_count() > 0);
-        self.pending.insert(id.clone(), Arc::downgrade(&question.is_cancelled));
-        _ = self.searcher.send((id, handler, question));
+        self.pending.insert(id.clone(), Arc::downgrade(&request.is_cancelled));
+        _ = self.searcher.send((id, handler, request));
     }
 
-    fn notice(&mut self, Notification { method, params }: &Notification) -> Result<(), Failure> {
-        let document = || parse::<About>(params).map(|about| about.text_document);
-        let no_text = || Failure(ErrorCode::InvalidParams, "it lacks the document's whole text".into());
+    fn handle_notification(&mut self, Notification { method, params }: &Notification) -> Result<(), RequestError> {
         match &**method {
             "textDocument/didOpen" => {
-                let Identifier { uri, version, text } = document()?;
-                self.workspace.open(uri, version, &text.ok_or_else(no_text)?);
+                let TextDocument { uri, version, text } = text_document(params)?;
+                self.workspace.open(uri, version, &text.ok_or(RequestError::NoText)?);
             }
             "textDocument/didChange" => {
                 let last = params["contentChanges"].as_array().and_then(|changes| changes.last());
                 let text = last.filter(|change| change["range"].is_null()).and_then(|change| change["text"].as_str());
-                let Identifier { uri, version, .. } = document()?;
-                self.workspace.open(uri, version, text.ok_or_else(no_text)?);
+                let TextDocument { uri, version, .. } = text_document(params)?;
+                self.workspace.open(uri, version, text.ok_or(RequestError::NoText)?);
             }
-            "textDocument/didClose" => self.workspace.close(&document()?.uri),
+            "textDocument/didClose" => self.workspace.close(&text_document(params)?.uri),
             // An import may have changed on disk.
             "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {}
             "$/cancelRequest" => {
                 let flag = parse(&params["id"]).ok().and_then(|id: RequestId| self.pending.get(&id)?.upgrade());
-                flag.into_iter().for_each(|is_cancelled| is_cancelled.store(true, Ordering::Relaxed));
+                if let Some(is_cancelled) = flag {
+                    is_cancelled.store(true, Ordering::Relaxed);
+                }
                 return Ok(());
             }
             _ => return Ok(()),

@@ -11,7 +11,7 @@ use polc_syntax::text::{self, shorten, visible};
 
 use super::nearest_grant;
 
-const MOST_CAUSES: usize = 40;
+const MAX_CAUSES: usize = 40;
 
 pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sources: &Sources) -> String {
     let Explanation { answer, built_in, possible, .. } = explained;
@@ -24,9 +24,11 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
     let remark =
         |Remark { span, why }: &Remark| format!("{}: {}", sources.location(*span), visible(&shorten(why, 200)));
     let mut lines = vec![format!("{} {shown}", explained.decision())];
-    lines.extend(possible.iter().map(|it| format!("  Claude Code may allow it, under {}", remark(it))));
+    for grant in possible {
+        lines.push(format!("  Claude Code may allow it, under {}", remark(grant)));
+    }
     lines.extend(explained.otherwise().map(|effect| format!("  if it does not, the answer is {effect}:")));
-    for cause in answer.causes.iter().take(MOST_CAUSES) {
+    for cause in answer.causes.iter().take(MAX_CAUSES) {
         let part = Some(cause.request.to_string()).filter(|part| *part != shown).map(|part| shorten(&part, 200));
         match (&cause.kind, cause.origin(policy)) {
             (CauseKind::Default { example, .. }, _) => {
@@ -40,17 +42,17 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
             (_, origin) => {
                 let subject = part.map_or(String::new(), |part| format!("{part} is "));
                 lines.extend(origin.map(|origin| format!("  {subject}{} by {}", participle(cause), statement(origin))));
-                lines.extend(cause.error.iter().map(|fault| {
-                    format!("    error at {}: {}", sources.location(fault.span), visible(&fault.message))
+                lines.extend(cause.error.iter().map(|error| {
+                    format!("    error at {}: {}", sources.location(error.span), visible(&error.message))
                 }));
                 lines.extend(cause.because.iter().map(|because| format!("    because {}", visible(because))));
             }
         }
     }
-    if answer.causes.len() > MOST_CAUSES {
-        lines.push(format!("  … and {} more", answer.causes.len() - MOST_CAUSES));
+    if answer.causes.len() > MAX_CAUSES {
+        lines.push(format!("  … and {} more", answer.causes.len() - MAX_CAUSES));
     }
-    lines.extend(built_in.iter().map(|it| format!("  granted by Claude Code itself, under {}", remark(it))));
+    lines.extend(built_in.iter().map(|grant| format!("  granted by Claude Code itself, under {}", remark(grant))));
 
     if answer.effect == Effect::Ask {
         let name = |approver: &Approver| match approver {
@@ -66,7 +68,7 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
     lines.extend(
         nearest_grant::suggestions(answer, policy)
             .iter()
-            .take(MOST_CAUSES)
+            .take(MAX_CAUSES)
             .map(|line| format!("  to allow it, add: {line}")),
     );
     lines.join("\n") + "\n"

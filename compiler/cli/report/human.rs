@@ -11,20 +11,22 @@ use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text;
 
 use super::excerpt::Excerpt;
-use super::{Stream, visible_lines};
+use super::terminal::{Stream, visible_lines};
 
-const MOST_SHOWN: usize = 200;
-const MOST_LABELS: usize = 12;
+const MAX_SHOWN: usize = 200;
+const MAX_LABELS: usize = 12;
 
-#[derive(Debug)]
-struct Drawn {
+/// A diagnostic in the form that miette draws.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Renderable {
     code: Option<String>,
     severity: miette::Severity,
     message: String,
     help: Option<String>,
     excerpt: Excerpt,
     labels: Vec<Option<String>>,
-    other_files: Vec<Drawn>,
+    other_files: Vec<Renderable>,
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream) -> String {
@@ -37,31 +39,31 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
     let mut out = String::new();
     // Errors must not be crowded out by warnings.
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-    let mut room = [MOST_SHOWN.saturating_sub(errors), MOST_SHOWN];
+    let mut remaining = [MAX_SHOWN.saturating_sub(errors), MAX_SHOWN];
     for diagnostic in diagnostics {
-        let room = &mut room[usize::from(diagnostic.is_error())];
-        if *room > 0 {
-            *room -= 1;
+        let remaining = &mut remaining[usize::from(diagnostic.is_error())];
+        if *remaining > 0 {
+            *remaining -= 1;
             let diagnostic = &redaction.diagnostic(diagnostic);
-            if handler.render_report(&mut out, &Drawn::new(diagnostic, sources, &redaction)).is_err() {
+            if handler.render_report(&mut out, &Renderable::new(diagnostic, sources, &redaction)).is_err() {
                 out += &format!("{}: {}\n", sources.location(diagnostic.span), text::visible(&diagnostic.message));
             }
             out.push('\n');
         }
     }
-    if diagnostics.len() > MOST_SHOWN {
-        out += &format!("… and {} more; `polc check --format json` lists them all\n\n", diagnostics.len() - MOST_SHOWN);
+    if diagnostics.len() > MAX_SHOWN {
+        out += &format!("… and {} more; `polc check --format json` lists them all\n\n", diagnostics.len() - MAX_SHOWN);
     }
     out
 }
 
-impl Drawn {
+impl Renderable {
     fn new(diagnostic: &Diagnostic, sources: &Sources, redaction: &Redaction) -> Self {
         let mut files: BTreeMap<FileId, Vec<(Span, Option<String>)>> = BTreeMap::new();
-        for (span, label) in diagnostic.related.iter().take(MOST_LABELS) {
+        for (span, label) in diagnostic.related.iter().take(MAX_LABELS) {
             files.entry(span.file).or_default().push((*span, Some(text::visible(label))));
         }
-        let drawn = |labels: Vec<(Span, Option<String>)>| {
+        let renderable = |labels: Vec<(Span, Option<String>)>| {
             let (spans, labels): (Vec<Span>, _) = labels.into_iter().unzip();
             let (message, excerpt) = ("in another file".to_owned(), Excerpt::new(sources, &spans, redaction));
             Self {
@@ -74,29 +76,22 @@ impl Drawn {
                 other_files: Vec::new(),
             }
         };
-        let own =
-            drawn([vec![(diagnostic.span, None)], files.remove(&diagnostic.span.file).unwrap_or_default()].concat());
+        let own = renderable(
+            [vec![(diagnostic.span, None)], files.remove(&diagnostic.span.file).unwrap_or_default()].concat(),
+        );
         let evidence: String = evidence(diagnostic).iter().map(|line| format!("\n{line}")).collect();
         Self {
             code: Some(format!("{}[{}]", diagnostic.code.severity(), diagnostic.code)),
             severity: if diagnostic.is_error() { miette::Severity::Error } else { miette::Severity::Warning },
             message: text::visible(&text::shorten(&diagnostic.message, 1_000)) + &evidence,
             help: diagnostic.help.as_deref().map(|help| visible_lines(&text::shorten(help, 4_000))),
-            other_files: files.into_values().map(drawn).collect(),
+            other_files: files.into_values().map(renderable).collect(),
             ..own
         }
     }
 }
 
-impl fmt::Display for Drawn {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Drawn {}
-
-impl miette::Diagnostic for Drawn {
+impl miette::Diagnostic for Renderable {
     fn code(&self) -> Option<Box<dyn fmt::Display + '_>> {
         self.code.as_ref().map(|code| Box::new(code) as _)
     }

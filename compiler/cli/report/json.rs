@@ -18,10 +18,10 @@ pub struct Decision {
     request: String,
     decision: Effect,
     rules: Vec<Citation>,
-    /// Why the tool whose settings these are may allow it, if `rules` do not.
+    /// For another tool's settings: why that tool may allow the request although `rules` do not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     may_allow: Vec<Citation>,
-    /// The answer where that tool does not.
+    /// The answer if that tool does not allow the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     otherwise: Option<Effect>,
     /// `null` stands for whoever started polc.
@@ -30,7 +30,7 @@ pub struct Decision {
     /// For a syscall that is denied: `kill`, or an errno's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     denial: Option<&'static str>,
-    /// For a default denial: a line that would allow it.
+    /// For a default denial: a line that would allow the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     suggestion: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +68,7 @@ impl Decision {
         }
     }
 
-    /// The answer to what is not a request.
+    /// The answer to a line that is not a request.
     pub fn malformed(line: String, error: String) -> Self {
         Self {
             request: line,

@@ -1,4 +1,4 @@
-//! Text in HTML, SVG and Markdown.
+//! Escapes and frames text for HTML, SVG and Markdown.
 
 pub use polc_targets::export::markdown::{code, fence};
 

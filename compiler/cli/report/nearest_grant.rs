@@ -44,17 +44,17 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
         return Some((rule, Some(remark)));
     }
     let wanted = request.as_selector();
-    let closeness = |target: &Pattern| match request {
+    let closeness = |pattern: &Pattern| match request {
         Request::Path(_, wanted) => {
             let shared = |base: &str| base.split('/').zip(wanted.split('/')).take_while(|(a, b)| a == b).count() as f64;
-            target
+            pattern
                 .paths()
                 .iter()
                 .map(|glob| shared(glob.base()) + text::similarity(glob.base(), wanted))
                 .fold(0.0, f64::max)
         }
         _ => {
-            text::similarity(&target.written, wanted.split('"').nth(1).or(wanted.split(' ').nth(1)).unwrap_or(&wanted))
+            text::similarity(&pattern.written, wanted.split('"').nth(1).or(wanted.split(' ').nth(1)).unwrap_or(&wanted))
         }
     };
     let usable =
@@ -63,11 +63,11 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
     scored.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(rule, _)| (rule, None))
 }
 
-/// Nothing, unless adding the lines would be enough.
+/// The `allow` lines that would let a request through. There are none if adding lines would not be enough.
 pub fn suggestions(answer: &Answer, policy: &Policy) -> Vec<String> {
     let line = |cause: &Cause| match (&cause.kind, &cause.request) {
-        (CauseKind::Default { example: None, .. }, Request::Path(verb, target)) => {
-            Some(format!("allow {verb} {}", quote(&escape_glob(&policy.anchors.abbreviate(target)))))
+        (CauseKind::Default { example: None, .. }, Request::Path(verb, path)) => {
+            Some(format!("allow {verb} {}", quote(&escape_glob(&policy.anchors.abbreviate(path)))))
         }
         (CauseKind::Default { example: None, .. }, request) => Some(format!("allow {}", request.as_selector())),
         _ => None,

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use polc_syntax::text;
 
+use super::terminal;
+
 /// Work that ends sooner would only flicker.
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
 const REDRAW_AFTER: Duration = Duration::from_millis(100);
@@ -28,13 +30,13 @@ fn line() -> MutexGuard<'static, Line> {
 /// Names the work that starts now. It lasts until the next call, or until anything is printed.
 pub fn step(work: &str) {
     static DRAWING: Once = Once::new();
-    if io::stderr().is_terminal() && super::understands_escapes() {
+    if io::stderr().is_terminal() && terminal::understands_escapes() {
         line().work = Some(text::visible(work));
         DRAWING.call_once(|| _ = thread::Builder::new().spawn(draw));
     }
 }
 
-/// Ends the step and takes its line away. Nothing is drawn while the result is held.
+/// Ends the step and erases its line. Nothing is drawn while the returned guard is held.
 pub fn pause() -> MutexGuard<'static, Line> {
     let mut line = line();
     line.work = None;

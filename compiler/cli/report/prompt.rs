@@ -13,7 +13,7 @@ pub fn ask(question: &str) -> Option<String> {
     }
     // What was typed before the question was shown is no answer to it.
     polc_runtime::system::discard_typeahead();
-    super::note(&format!("{} ", polc_syntax::text::visible(question)));
+    super::streams::note(&format!("{} ", polc_syntax::text::visible(question)));
     Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
 }
 

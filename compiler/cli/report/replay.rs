@@ -8,7 +8,7 @@ use polc_syntax::text::{self, visible};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Judged<'a> {
+pub struct DecidedCall<'a> {
     trace: &'a str,
     index: usize,
     tool: Option<&'a str>,
@@ -24,7 +24,7 @@ pub struct Judged<'a> {
     old_reason: Option<String>,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> DecidedCall<'a> {
     pub fn new(trace: &'a str, index: usize, event: &'a Event, reply: Reply, old: Option<Reply>) -> Self {
         let (tool, request) = (event.tool.as_deref(), event.request.as_deref());
         let (old, old_rules, old_reason) =
@@ -37,7 +37,9 @@ impl<'a> Judged<'a> {
         let decision = self.old.map_or(decision.to_string(), |old| format!("{old} → {decision}"));
         let mut lines = vec![format!("{} #{}: {decision} {}", self.trace, self.index, event.outline())];
         lines.extend(reason.iter().map(|reason| format!("  {reason}")));
-        lines.extend((!events.is_empty()).then(|| format!("  after {}", events.join(", "))));
+        if !events.is_empty() {
+            lines.push(format!("  after {}", events.join(", ")));
+        }
         lines.extend(self.old_reason.iter().map(|reason| format!("  before: {reason}")));
         lines.iter().map(|line| visible(line) + "\n").collect()
     }
@@ -55,8 +57,8 @@ impl Summary {
         Self { compares, decisions: BTreeMap::new(), findings: 0, by_rule: BTreeMap::new() }
     }
 
-    /// A change is put down to the rules on its stricter side.
-    pub fn count(&mut self, Judged { reply, old, old_rules, .. }: &Judged, is_finding: bool) {
+    /// Counts a call. A changed decision is attributed to the rules on its stricter side.
+    pub fn count(&mut self, DecidedCall { reply, old, old_rules, .. }: &DecidedCall, is_finding: bool) {
         *self.decisions.entry(reply.decision).or_default() += 1;
         if !is_finding {
             return;
@@ -73,7 +75,9 @@ impl Summary {
             rules
                 .insert(if reply.error.is_some() { "the call cannot be read" } else { "nothing grants it" }.to_owned());
         }
-        rules.into_iter().for_each(|rule| *self.by_rule.entry(rule).or_default() += 1);
+        for rule in rules {
+            *self.by_rule.entry(rule).or_default() += 1;
+        }
     }
 
     pub fn text(&self, traces: usize) -> String {
@@ -81,7 +85,7 @@ impl Summary {
         rules.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         let rules: String = rules.into_iter().map(|(rule, count)| format!("{count:>6}  {rule}\n")).collect();
         let count = |effect| self.decisions.get(&effect).copied().unwrap_or(0);
-        let outcome = match self.compares {
+        let totals = match self.compares {
             true => format!("{} decided differently", self.findings),
             false => format!(
                 "{} allowed, {} asked, {} denied",
@@ -92,7 +96,7 @@ impl Summary {
         };
         let heading = if rules.is_empty() { String::new() } else { format!("\n calls  by rule\n{rules}\n") };
         format!(
-            "{heading}{} in {}: {outcome}\n",
+            "{heading}{} in {}: {totals}\n",
             text::count(self.decisions.values().sum(), "call"),
             text::count(traces, "trace")
         )

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-/// `failures` are why some paths could not be checked at all.
+/// `failures` are the messages for the paths that could not be checked at all.
 pub fn log(findings: &[Finding], failures: &[String]) -> String {
     let codes: Vec<Code> = findings.iter().map(|finding| finding.code).collect::<BTreeSet<_>>().into_iter().collect();
     let result = |finding: &Finding| {

@@ -1,5 +1,6 @@
 //! What differs between a commit and the work tree: policies, also through what they import, and agents' other files.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -10,18 +11,37 @@ use polc_syntax::source::{FileId, Span};
 use polc_syntax::text::quote;
 
 use super::Unproved;
-use super::agents::{self, AgentFiles};
-use crate::arguments::Input;
-use crate::disk::checkout::Checkout;
-use crate::disk::discovery;
+use super::agents::{self, AgentFiles, AgentFilesError};
+use crate::arguments::LoadArgs;
+use crate::disk::checkout::{Checkout, CheckoutError};
+use crate::disk::discovery::{self, DiscoveryError};
 use crate::disk::snapshot::{self, Snapshot};
-use crate::loading::{self, Loaded};
+use crate::disk::{self, DiskError};
+use crate::loading::{self, LoadError, LoadedPolicy};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ChangesError {
+    #[error("{} is neither in the work tree nor in the commit", quote(.0))]
+    UnknownPath(String),
+    #[error("{}", disk::reason(.0))]
+    TopDirectory(#[source] std::io::Error),
+    #[error(transparent)]
+    Checkout(#[from] CheckoutError),
+    #[error(transparent)]
+    AgentFiles(#[from] AgentFilesError),
+    #[error(transparent)]
+    Discovery(#[from] DiscoveryError),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+}
 
 /// One policy, before and after. A side on which it does not exist has no name, and is an empty policy.
 pub struct Versions {
     pub names: [Option<String>; 2],
-    pub sides: [Loaded; 2],
-    /// The changed policies that import it. They come before it.
+    pub sides: [LoadedPolicy; 2],
+    /// The changed policies that import this policy. They precede it in [`Changed::policies`].
     pub importers: Vec<String>,
 }
 
@@ -30,9 +50,9 @@ pub struct Changed {
     pub others: Vec<Unproved>,
 }
 
-type Policies = BTreeMap<String, Result<Loaded, String>>;
+type Policies = BTreeMap<String, Result<LoadedPolicy, LoadError>>;
 
-pub fn since(revision: &str, paths: &[String], input: &Input) -> Result<Changed, String> {
+pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Changed, ChangesError> {
     let checkout = Checkout::of(revision)?;
     let tops = &checkout.tops;
     let wanted = wanted(&checkout, paths)?;
@@ -48,24 +68,24 @@ pub fn since(revision: &str, paths: &[String], input: &Input) -> Result<Changed,
                 names.insert(*name);
             }
         }
-        Ok::<_, String>(names)
+        Ok::<_, DiscoveryError>(names)
     });
     let (old_names, new_names) = (old_names?, new_names?);
 
-    // What was a policy is still read as one, however little it now looks like it.
+    // A file that was a policy on the old side is read as a policy on the new side too, whatever it looks like there.
     let moved = checkout.renamed.iter().filter(|(_, old)| old_names.contains(old)).map(|(new, _)| new);
     let moved = moved.filter(|name| candidates[1].contains(name));
     let names: BTreeSet<&String> = old_names.iter().chain(&new_names).copied().chain(moved).collect();
     let load = |side: usize| -> Policies {
         let path = |name: &str| format!("{}{name}", tops[side]);
         let present = if side == 0 { &old_names } else { &candidates[1] };
-        let loaded = |name: &String| loading::load(&path(name), input).map(|loaded| loaded.named_from(&tops[side]));
+        let loaded = |name: &String| loading::load(&path(name), input).map(|loaded| loaded.relative_to(&tops[side]));
         let existing = names.intersection(present).filter(|name| Path::new(&path(name)).exists());
         existing.map(|name| ((*name).clone(), loaded(name))).collect()
     };
     let (old, new) = (load(0), load(1));
 
-    // A policy that does not resolve may import from any of them.
+    // A policy that does not resolve may import from any of the unreadable submodules.
     let is_any_broken = old.iter().chain(&new).any(|(name, loaded)| is_wanted(name) && !resolves(loaded));
     let mut changed = compare_policies(&checkout, &agent_files, [old, new], &is_wanted)?;
     changed.others.extend(agents::changes(&agent_files, &names, &is_wanted)?);
@@ -79,7 +99,7 @@ pub fn since(revision: &str, paths: &[String], input: &Input) -> Result<Changed,
     Ok(changed)
 }
 
-fn resolves(loaded: &Result<Loaded, String>) -> bool {
+fn resolves(loaded: &Result<LoadedPolicy, LoadError>) -> bool {
     loaded.as_ref().is_ok_and(|loaded| loaded.resolution.policy.is_some())
 }
 
@@ -109,7 +129,7 @@ fn compare_policies(
     agent_files: &[AgentFiles; 2],
     [mut old, mut new]: [Policies; 2],
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Changed, String> {
+) -> Result<Changed, ChangesError> {
     let importers = [importers(&old), importers(&new)];
     let (mut versions, mut others) = (Vec::new(), Vec::new());
     for names in pairs(checkout, &old, &new) {
@@ -131,7 +151,8 @@ fn compare_policies(
             && is_valid(0) == is_valid(1);
         let [old_side, new_side] = &checkout.sides;
         for name in &files {
-            // Codex loads no rules file that is a link. Of a file that is too large or not UTF-8, the text is not all.
+            // Codex loads no rules file that is a link. If a file is too large or not UTF-8, its text
+            // is incomplete, so its bytes are compared.
             let is_link = |side: &Snapshot| side.entry(name).is_some_and(|entry| entry.link.is_some());
             is_unchanged = is_unchanged
                 && is_link(old_side) == is_link(new_side)
@@ -139,7 +160,7 @@ fn compare_policies(
         }
         let importers_on =
             |side: usize| names[side].as_ref().and_then(|name| importers[side].get(name)).cloned().unwrap_or_default();
-        // An imported file may lean on its importer's names, and then is no policy by itself.
+        // An imported file may use its importer's names, and then is no policy by itself.
         let is_fragment = [0, 1].map(|side| !is_valid(side) && !importers_on(side).is_empty());
         let is_only_a_part = [0, 1].iter().all(|side| names[*side].is_none() || !importers_on(*side).is_empty());
         if !is_wanted || is_unchanged || is_only_a_part && is_fragment.contains(&true) {
@@ -147,7 +168,7 @@ fn compare_policies(
         }
         let importers = if is_only_a_part { [importers_on(0), importers_on(1)].concat() } else { Vec::new() };
         let [before, after] = loaded;
-        let or_empty = |loaded: Option<Result<Loaded, String>>, is_fragment: bool| {
+        let or_empty = |loaded: Option<Result<LoadedPolicy, LoadError>>, is_fragment: bool| {
             loaded.filter(|_| !is_fragment).unwrap_or_else(loading::empty)
         };
         let mut sides = [or_empty(before, is_fragment[0])?, or_empty(after, is_fragment[1])?];
@@ -158,8 +179,9 @@ fn compare_policies(
     Ok(Changed { policies: versions, others })
 }
 
-/// A tool that no longer finds its file does not deny everything, as an empty policy does.
-fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old: &mut Loaded) {
+/// Marks the old side as unmodelled if its tool would not find the new side. Such a tool falls back on its defaults,
+/// whereas an empty policy denies everything.
+fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old: &mut LoadedPolicy) {
     let (Some(name), Some(policy)) = (&names[0], &mut old.resolution.policy) else { return };
     // An agent finds its files by their paths, and every rules file in one directory.
     let is_found_by_name = (0..2).any(|side| names[side].as_ref().is_some_and(|name| agent_files[side].contains(name)));
@@ -174,19 +196,16 @@ fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old:
         Format::Seccomp | Format::Srt => names[1].is_none(),
         Format::Pol | Format::Native | Format::OpenShell => false,
     };
-    let what = format!("{name} itself, without which its tool falls back on its defaults");
-    policy.unmodelled.extend(is_lost.then_some(Unmodelled {
-        span: Span::default(),
-        verb: Verb::Call,
-        what,
-        loss: Loss::Behaviour,
-        narrows_if: None,
-    }));
+    if is_lost {
+        let what = format!("{name} itself, without which its tool falls back on its defaults");
+        let (span, verb, loss) = (Span::default(), Verb::Call, Loss::Behaviour);
+        policy.unmodelled.push(Unmodelled { span, verb, what, loss, narrows_if: None });
+    }
 }
 
 /// The paths as names in the repository, both as given and with their links followed.
-fn wanted(checkout: &Checkout, paths: &[String]) -> Result<Vec<String>, String> {
-    let top = Path::new(&format!("./{}", checkout.up)).canonicalize().map_err(|error| crate::disk::reason(&error))?;
+fn wanted(checkout: &Checkout, paths: &[String]) -> Result<Vec<String>, ChangesError> {
+    let top = Path::new(&format!("./{}", checkout.up)).canonicalize().map_err(ChangesError::TopDirectory)?;
     let locate = |given: &String| {
         let inside = Path::new(given).strip_prefix(&top).ok().map(|inside| format!("/{}", inside.display()));
         let wanted = path::join(&format!("/{}", checkout.down), inside.as_deref().unwrap_or(given));
@@ -196,7 +215,7 @@ fn wanted(checkout: &Checkout, paths: &[String]) -> Result<Vec<String>, String> 
         if top.join(name).exists() || checkout.sides.iter().any(is_in) || checkout.is_unreadable(name) {
             Ok([name.to_owned(), checkout.sides[0].resolve(name), checkout.sides[1].resolve(name)])
         } else {
-            Err(format!("{} is neither in the work tree nor in the commit", quote(given)))
+            Err(ChangesError::UnknownPath(given.clone()))
         }
     };
     if paths.is_empty() {
@@ -205,12 +224,13 @@ fn wanted(checkout: &Checkout, paths: &[String]) -> Result<Vec<String>, String> 
     Ok(paths.iter().map(locate).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-/// The text of each of a policy's files. One that could not be read has none, and so compares by its error.
-fn texts(loaded: &Result<Loaded, String>) -> Vec<&str> {
-    loaded.as_ref().map_or_else(
-        |error| vec![&**error],
-        |loaded| loaded.resolution.sources.files.iter().map(|file| &*file.text).collect(),
-    )
+/// The text of each of a policy's files. A policy that could not be read has no files, and the report shows its error
+/// instead, so that is what is compared.
+fn texts(loaded: &Result<LoadedPolicy, LoadError>) -> Vec<Cow<'_, str>> {
+    match loaded {
+        Ok(loaded) => loaded.resolution.sources.files.iter().map(|file| Cow::from(&*file.text)).collect(),
+        Err(error) => vec![error.to_string().into()],
+    }
 }
 
 /// For each imported file, the policies that import it and that it does not import in turn.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-type Outcome = Result<Value, Box<dyn Error>>;
+type Measurement = Result<Value, Box<dyn Error>>;
 
 fn text<'a>(job: &'a Value, key: &str) -> &'a str {
     job[key].as_str().unwrap_or_default()
@@ -23,7 +23,7 @@ fn inputs(job: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The time is that of parsing and strict validation.
-fn cedar(job: &Value) -> Outcome {
+fn cedar(job: &Value) -> Measurement {
     let validator = Validator::new(Schema::from_cedarschema_str(text(job, "schema"))?.0);
     let start = Instant::now();
     let policies: PolicySet = text(job, "policy").parse()?;
@@ -41,7 +41,7 @@ fn cedar(job: &Value) -> Outcome {
 }
 
 /// The time is that of all the decisions, with the policy compiled and each input already in regorus's own form.
-fn regorus(job: &Value) -> Outcome {
+fn regorus(job: &Value) -> Measurement {
     let mut engine = regorus::Engine::new();
     engine.add_policy("policy.rego".to_owned(), text(job, "policy").to_owned())?;
     let inputs = inputs(job).map(|input| regorus::Value::from_json_str(&input.to_string()));

@@ -1,3 +1,5 @@
+//! `polc init`: writes a first policy, from a template or from the tools of an MCP server.
+
 mod settings;
 mod template;
 
@@ -10,11 +12,21 @@ use polc_syntax::text::{self, quote};
 
 use self::settings::Settings;
 use self::template::Template;
-use super::mcp::survey;
-use super::{COULD_NOT, FINE};
+use super::exit::{FAILURE, SUCCESS};
+use super::mcp::introspection;
 use crate::arguments::DEFAULT_POLICY;
-use crate::disk::{self, rewriting::Original};
+use crate::disk::in_place::{Original, ReplaceError};
+use crate::disk::{self, DiskError};
+use crate::error::Result;
 use crate::report::{self, prompt};
+
+#[derive(Debug, thiserror::Error)]
+enum PinsError {
+    #[error("cannot write {}: it holds something other than pins", disk::quoted(.0))]
+    OtherContent(PathBuf),
+    #[error("cannot write {}: {source}", disk::quoted(path))]
+    Replace { path: PathBuf, source: ReplaceError },
+}
 
 /// Write a first policy, for a kind of agent or for an MCP server
 #[derive(Args)]
@@ -51,20 +63,20 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self) -> Result<u8, String> {
-        if self.mcp { self.survey_server() } else { self.start_from_template() }
+    pub fn run(self) -> Result<u8> {
+        if self.mcp { self.start_from_server() } else { self.start_from_template() }
     }
 
-    fn start_from_template(&self) -> Result<u8, String> {
+    fn start_from_template(&self) -> Result<u8> {
         let found = settings::find();
         let policy = Path::new(DEFAULT_POLICY);
         let has_policy = policy.symlink_metadata().is_ok();
-        // The hint about --import comes when the policy has been written, so it must work then.
+        // The hint about --import is printed after the policy is written, so --import must work where a policy exists.
         let only_imports = has_policy && self.import && self.template.is_none();
         if !only_imports {
             let template = match self.template {
                 Some(template) => template,
-                None if has_policy => return Err(disk::in_the_way(policy)),
+                None if has_policy => return Err(DiskError::PolicyExists(policy.into()).into()),
                 None => Template::asked()?,
             };
             disk::create(policy, template.text())?;
@@ -73,13 +85,13 @@ impl Init {
         if self.import && found.is_empty() {
             report::error("there are no settings of another tool here");
         }
-        let mut code = FINE;
+        let mut code = SUCCESS;
         for settings in found {
             let names = text::list(settings.files.iter().map(|file| quote(file)), "and");
             if self.import || prompt::agrees(&format!("translate {names} into a policy too?")) {
-                if let Err(message) = translate(&settings) {
-                    report::error(&message);
-                    code = COULD_NOT;
+                if let Err(error) = translate(&settings) {
+                    report::failure(&*error);
+                    code = FAILURE;
                 }
             } else if !prompt::is_possible() {
                 report::note(&format!("found {names}; `polc init --import` translates that into a policy too\n"));
@@ -88,40 +100,42 @@ impl Init {
         Ok(code)
     }
 
-    fn survey_server(&self) -> Result<u8, String> {
-        let list_tools = if self.unconfined { survey::unconfined } else { survey::confined };
-        let survey = list_tools(&self.server, self.prefix.as_deref().unwrap_or_default())?;
+    fn start_from_server(&self) -> Result<u8> {
+        let list_tools = if self.unconfined { introspection::unconfined } else { introspection::confined };
+        let listing = list_tools(&self.server, self.prefix.as_deref().unwrap_or_default())?;
         if let Some(path) = &self.pins {
             if fs::read(path)
                 .is_ok_and(|old| !old.is_empty() && !String::from_utf8_lossy(&old).contains("\"polc_pins\""))
             {
-                return Err(system::cannot("write", path)(std::io::Error::other("it holds something other than pins")));
+                return Err(PinsError::OtherContent(path.clone()).into());
             }
-            write_pins(path, &survey.pins.text())?;
+            write_pins(path, &listing.pins.text())?;
         }
-        report::result(&survey.policy).map(|_| FINE)
+        report::result(&listing.policy)?;
+        Ok(SUCCESS)
     }
 }
 
-fn write_pins(path: &Path, text: &str) -> Result<(), String> {
+fn write_pins(path: &Path, text: &str) -> Result<()> {
     match path.canonicalize() {
         Ok(real) if real.is_file() => Original::read(&real)
             .and_then(|file| file.replace(text.as_bytes()))
-            .map_err(|reason| format!("cannot write {}: {reason}", quote(&path.to_string_lossy()))),
-        _ if path.symlink_metadata().is_err() => disk::create(path, text),
+            .map_err(|source| PinsError::Replace { path: path.into(), source })?,
+        _ if path.symlink_metadata().is_err() => disk::create(path, text)?,
         // A pipe or a device.
-        _ => fs::write(path, text).map_err(system::cannot("write", path)),
+        _ => fs::write(path, text).map_err(system::cannot("write", path))?,
     }
+    Ok(())
 }
 
-/// The result stands beside the new policy and is not imported by it, since a tool's defaults grant far more.
-fn translate(settings: &Settings) -> Result<(), String> {
+/// Writes a translation beside the new policy. The policy does not import it, since a tool's defaults grant far more.
+fn translate(settings: &Settings) -> Result<()> {
     let translation = settings.import().translate()?;
     disk::create(Path::new(&settings.policy), &translation.text)?;
     translation.report_losses();
     report::result(&format!(
         "wrote {}, with the tool's own defaults spelt out: copy what you need, and compare the two with `polc diff`\n",
         text::visible(&settings.policy)
-    ))
-    .map(drop)
+    ))?;
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use polc_formats::Format;
 
-use crate::arguments::Input;
+use crate::arguments::LoadArgs;
 use crate::commands::import::ImportFile;
 use crate::disk::{discovery, policies};
 
@@ -24,7 +24,7 @@ pub struct Settings {
 impl Settings {
     pub fn import(&self) -> ImportFile {
         let mut layer = self.files.clone();
-        ImportFile { file: layer.pop().unwrap_or_default(), input: Input { layer, ..Input::default() } }
+        ImportFile { file: layer.pop().unwrap_or_default(), input: LoadArgs { layer, ..LoadArgs::default() } }
     }
 }
 
@@ -32,11 +32,12 @@ pub fn find() -> Vec<Settings> {
     let mut by_stem: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for directory in DIRECTORIES {
         let mut paths: Vec<PathBuf> =
-            fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()).collect();
+            fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         // This also puts `settings.local.json` above `settings.json`.
         paths.sort();
-        for path in
-            paths.iter().filter(|path| policies::has_policy_extension(path) && discovery::is_policy(path) == Ok(true))
+        for path in paths
+            .iter()
+            .filter(|path| policies::has_policy_extension(path) && matches!(discovery::is_policy(path), Ok(true)))
         {
             if let Some(stem) = stem_of_translation(path, directory) {
                 by_stem.entry(stem).or_default().push(policies::tidy(path));
@@ -46,7 +47,7 @@ pub fn find() -> Vec<Settings> {
     by_stem.into_iter().map(|(stem, files)| Settings { files, policy: format!("{stem}.imported.pol") }).collect()
 }
 
-/// `None` for a file that is polc's own, or that cannot be read.
+/// The start of the name of a file's translation. `None` for a file that is polc's own, or that cannot be read.
 fn stem_of_translation(path: &Path, directory: &str) -> Option<String> {
     let format = policies::file(path.to_str()?, &policies::read_bytes(path).ok()?, None)?.format;
     match format {

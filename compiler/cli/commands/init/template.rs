@@ -5,6 +5,14 @@ use polc_syntax::text::quote;
 
 use crate::report::{self, prompt};
 
+#[derive(Debug, thiserror::Error)]
+pub enum ChoiceError {
+    #[error("nothing was chosen")]
+    NoAnswer,
+    #[error("{} is none of those", quote(.0))]
+    Unknown(String),
+}
+
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Template {
     /// Edits a repository and runs its tests
@@ -28,8 +36,8 @@ impl Template {
         }
     }
 
-    /// The default, where there is nobody to ask.
-    pub fn asked() -> Result<Self, String> {
+    /// Asks at the terminal. Without a terminal, it gives the default.
+    pub fn asked() -> Result<Self, ChoiceError> {
         if !prompt::is_possible() {
             return Ok(Self::default());
         }
@@ -38,11 +46,11 @@ impl Template {
             let about = value.get_help().map(ToString::to_string).unwrap_or_default();
             report::note(&format!("  {number}  {:18}{about}\n", value.get_name()));
         }
-        let answer = prompt::ask("which kind of agent? [1]").ok_or("nothing was chosen")?;
+        let answer = prompt::ask("which kind of agent? [1]").ok_or(ChoiceError::NoAnswer)?;
         if answer.is_empty() {
             return Ok(Self::default());
         }
         let by_number = numbered().find(|(number, _)| answer.parse::<usize>() == Ok(*number)).map(|(_, kind)| *kind);
-        by_number.or(Self::from_str(&answer, true).ok()).ok_or_else(|| format!("{} is none of those", quote(&answer)))
+        by_number.or(Self::from_str(&answer, true).ok()).ok_or(ChoiceError::Unknown(answer))
     }
 }

@@ -19,25 +19,37 @@ use polc_syntax::text::{escape_glob, quote};
 use polc_targets::job::{Job, Options};
 use polc_targets::monitor::{Bundle, bundle};
 
-use crate::commands::confining;
-use crate::loading;
+use crate::commands::sandbox;
+use crate::error::Result;
+use crate::loading::LoadedPolicy;
+
+#[derive(Debug, thiserror::Error)]
+enum StartupError {
+    #[error("the policy cannot be read back")]
+    NotABundle,
+    #[error(
+        "{0} that `std/base` and the server's own program would break. Add `import \"std/base\"` to the policy, grant \
+         the program, and make the assertion allow for them"
+    )]
+    BrokenAssertions(#[source] sandbox::NotStarted),
+}
 
 /// Programs whose first operand is a script, without any version in their names.
 const INTERPRETERS: [&str; 12] =
     ["python", "pypy", "node", "nodejs", "deno", "bun", "ruby", "perl", "php", "java", "sh", "bash"];
-/// After one of these, no operand is a script.
+/// After any of these options, no operand is a script.
 const INLINE_OPTIONS: [&str; 6] = ["-c", "-m", "-e", "-p", "--eval", "--print"];
-/// Scripts that name another as their interpreter.
-const MOST_INTERPRETERS: usize = 4;
+/// The longest chain of scripts that is followed, where each names the next as its interpreter.
+const MAX_INTERPRETERS: usize = 4;
 
 fn grants(loaded: &Loaded, scope: Scope, verb: Verb) -> impl Iterator<Item = &Rule> {
     let rules = loaded.policy().rules.iter();
     rules.filter(move |rule| rule.effect == Effect::Allow && scope.includes(rule.block) && rule.selector.concerns(verb))
 }
 
-/// The policy with `std/base` and the server's own program added. `None` if it grants syscalls, and so says itself what a
-/// program may do. Every restriction and assertion still holds.
-pub fn with_what_starts(command: &[String], loaded: &Loaded, scope: Scope) -> Result<Option<Loaded>, String> {
+/// The policy with `std/base` and the server's own program added. `None` if the policy grants syscalls, and so
+/// says itself what a program may do. Every restriction and assertion still holds.
+pub fn with_startup_grants(command: &[String], loaded: &Loaded, scope: Scope) -> Result<Option<Loaded>> {
     if grants(loaded, scope, Verb::Syscall).next().is_some() {
         return Ok(None);
     }
@@ -45,29 +57,24 @@ pub fn with_what_starts(command: &[String], loaded: &Loaded, scope: Scope) -> Re
     // A server that can write beside its script could have made `node_modules` a link to anything.
     let files = own_files(command).into_iter().filter(|path| !path.is_symlink());
     for path in files.filter_map(existing).collect::<BTreeSet<_>>() {
-        // No installation holds the user's own files.
+        // A directory that holds the home or the workspace is not an installation.
         if !is_within(&policy.anchors.home, &path) && !is_within(&policy.anchors.workspace, &path) {
             statements += &format!("allow read, exec {}\n", quote(&escape_glob(&path)));
         }
     }
 
     let job = Job { policy, sources: &loaded.sources, scope, options: &Options::default(), root: None, image: None };
-    let bundle = Bundle::parse(&bundle(&job)).ok_or("the policy cannot be read back")??;
+    let bundle = Bundle::parse(&bundle(&job)).ok_or(StartupError::NotABundle)??;
     let root = Location { name: loaded.name().to_owned(), ..bundle.location(0)? };
     let resolution = polc_core::resolve(&mut Extended { bundle, statements }, &root, &Default::default())?;
-    let ready = loading::Loaded::from(resolution).ready(&ScopeNames::default())?;
-    let broken = checks::assertions(&ready.policy, &ready.sources);
-    let extended = Loaded::new(ready.policy, ready.sources, loaded.scope, loaded.files.clone());
-    confining::stop_at(&broken, "assertion", &extended).map_err(|why| {
-        format!(
-            "{why} that `std/base` and the server's own program would break. Add `import \"std/base\"` to the policy, grant \
-             the program, and make the assertion allow for them"
-        )
-    })?;
+    let scoped = LoadedPolicy::from(resolution).into_scoped(&ScopeNames::default())?;
+    let broken = checks::assertions(&scoped.policy, &scoped.sources);
+    let extended = Loaded::new(scoped.policy, scoped.sources, loaded.scope, loaded.files.clone());
+    sandbox::refuse_findings(&broken, "assertion", &extended).map_err(StartupError::BrokenAssertions)?;
     Ok(Some(extended))
 }
 
-/// What the server will be asked to open, and cannot.
+/// Warnings about the files that the server will be asked to open, and cannot.
 pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
     let (policy, mut warnings) = (loaded.policy(), closed_directories(command, loaded, scope));
     let declared: Vec<Verb> = policy.tools.iter().flat_map(|tool| &tool.does).map(|does| does.verb).collect();
@@ -90,9 +97,11 @@ pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String
 /// A warning for each directory that the server is told to serve, and in which it can open nothing.
 fn closed_directories(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
     let is_open = |directory: &String| {
-        let targets =
-            Verb::FILES.into_iter().flat_map(|verb| grants(loaded, scope, verb)).flat_map(|it| &it.selector.patterns);
-        let mut bases = targets.flat_map(|target| target.paths()).map(|glob| glob.base());
+        let patterns = Verb::FILES
+            .into_iter()
+            .flat_map(|verb| grants(loaded, scope, verb))
+            .flat_map(|rule| &rule.selector.patterns);
+        let mut bases = patterns.flat_map(|pattern| pattern.paths()).map(|glob| glob.base());
         bases.any(|base| is_within(base, directory) || is_within(directory, base))
     };
     let warning = |directory: String| {
@@ -109,11 +118,11 @@ struct Extended {
 }
 
 impl Loader for Extended {
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location> {
         self.bundle.locate(importer, path)
     }
 
-    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, String> {
+    fn read(&mut self, location: &Location, id: FileId) -> Result<Document> {
         let mut document = self.bundle.read(location, id)?;
         if id == FileId::ROOT {
             document.pieces.push(Piece::Implied { statements: self.statements.clone(), origin: 0..0 });
@@ -139,7 +148,7 @@ fn own_files(command: &[String]) -> Vec<PathBuf> {
     if let Some(script) = script_of(command) {
         add_with_installation(script, &mut files);
     }
-    for _ in 0..MOST_INTERPRETERS {
+    for _ in 0..MAX_INTERPRETERS {
         let Some(current) = program else { break };
         add_with_installation(&current, &mut files);
         program = interpreter_of(&current);
@@ -181,12 +190,13 @@ fn add_with_installation(file: &Path, files: &mut Vec<PathBuf>) {
         if directory.ends_with("bin") {
             files.extend(["lib", "lib64", "pyvenv.cfg"].map(|name| prefix.join(name)));
         } else if directory.ends_with("shims") {
-            // That of a version manager, such as pyenv.
+            // A version manager, such as pyenv, keeps its installations beside its shims.
             files.push(prefix.to_owned());
         }
     }
     // Node looks for packages in each directory above a script.
-    let is_javascript = real.extension().is_some_and(|it| ["js", "mjs", "cjs", "ts"].iter().any(|known| it == *known));
+    let is_javascript =
+        real.extension().is_some_and(|extension| ["js", "mjs", "cjs", "ts"].iter().any(|known| extension == *known));
     if is_javascript || real.iter().any(|part| part == "node_modules") {
         add_packages(real.parent().unwrap_or(&real), files);
     }

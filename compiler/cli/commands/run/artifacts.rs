@@ -1,7 +1,10 @@
 //! `polc run --artifacts`: a build's policy under the supervisor, or else its ruleset and filter as any loader would apply them.
 
+use std::env::consts::ARCH;
+use std::fmt;
 use std::path::Path;
 
+use polc_core::linux::Arch;
 use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::TargetName;
 use polc_runtime::{Confinement, LaunchError};
@@ -10,24 +13,67 @@ use polc_targets::coverage::{Account, Coverage, Kind};
 use polc_targets::landlock;
 use polc_targets::ledger::Status;
 
-use super::Run;
-use super::fitting::refuse_other_directories;
-use crate::commands::confining;
+use super::arguments::Run;
+use super::relocation::refuse_other_directories;
+use crate::commands::sandbox;
 use crate::disk::output;
+use crate::error::Result;
 
 const APPLIED: [TargetName; 2] = [TargetName::Landlock, TargetName::Seccomp];
 
+#[derive(Debug, thiserror::Error)]
+enum ArtifactError {
+    #[error("this build has nothing that `run` can apply; build with --target landlock,seccomp")]
+    NothingToApply,
+    #[error("{gap}\n{}build with --root /, or run with --accept-gaps", gap.closer_remark())]
+    OpenGap { gap: Gap },
+    #[error("cannot read landlock.json: {0}")]
+    InvalidRuleset(#[source] serde_json::Error),
+    #[error("seccomp.bpf is for {built}, and this machine is {ARCH}; build it with --arch {ARCH}")]
+    OtherArchitecture { built: Arch },
+    #[error("coverage.json lacks the param `{0}`")]
+    MissingParam(&'static str),
+    #[error("a command is missing")]
+    NoCommand,
+}
+
+/// A gap that the applied artifacts leave open.
+#[derive(Debug)]
+struct Gap {
+    target: TargetName,
+    location: String,
+    /// The witness, or else the reason.
+    detail: String,
+    closed_by: Option<TargetName>,
+    /// How many more gaps there are.
+    others: usize,
+}
+
+impl Gap {
+    fn closer_remark(&self) -> String {
+        self.closed_by.map_or(String::new(), |closer| format!("only {closer} closes it, which `run` does not apply; "))
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { target, location, detail, others, .. } = self;
+        let more = if *others > 0 { format!(" (and {others} more)") } else { String::new() };
+        write!(f, "{target} has a gap at {location}{more}: {}", text::visible(detail))
+    }
+}
+
 impl Run {
-    pub(super) fn under_artifacts(&self, directory: &Path) -> Result<u8, String> {
+    pub(super) fn under_artifacts(&self, directory: &Path) -> Result<u8> {
         if directory.join(landlock::POLICY_FILE).exists() {
             return self.under_launcher(directory);
         }
         let coverage = output::read_coverage(directory)?;
         let is_applied = |target: TargetName| APPLIED.contains(&target) && coverage.targets.contains_key(&target);
         if !APPLIED.into_iter().any(is_applied) {
-            return Err("this build has nothing that `run` can apply; build with --target landlock,seccomp".into());
+            return Err(ArtifactError::NothingToApply.into());
         }
-        self.account_for_gaps(&coverage)?;
+        self.check_gaps(&coverage)?;
         self.note_other_artifacts(&coverage);
         self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
         let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
@@ -53,7 +99,7 @@ impl Run {
         }
     }
 
-    fn account_for_gaps(&self, coverage: &Coverage) -> Result<(), String> {
+    fn check_gaps(&self, coverage: &Coverage) -> Result<()> {
         let accounts = coverage.rules.iter().flat_map(|entry| {
             APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
         });
@@ -72,37 +118,33 @@ impl Run {
         let Some((entry, target, account)) = gaps.iter().min_by_key(|(.., account)| is_accepted(account)) else {
             return Ok(());
         };
-        let more = if gaps.len() > 1 { format!(" (and {} more)", gaps.len() - 1) } else { String::new() };
-        let gap = format!(
-            "{target} has a gap at {}{more}: {}",
-            entry.place(),
-            text::visible(account.witness.as_ref().unwrap_or(&account.reason))
-        );
+        let gap = Gap {
+            target: **target,
+            location: entry.place(),
+            detail: account.witness.as_ref().unwrap_or(&account.reason).clone(),
+            closed_by: account.closed_by,
+            others: gaps.len() - 1,
+        };
         if is_accepted(account) {
-            self.note(&gap);
+            self.note(&gap.to_string());
             return Ok(());
         }
-        let closer = account
-            .closed_by
-            .map_or(String::new(), |closer| format!("only {closer} closes it, which `run` does not apply; "));
-        Err(format!("{gap}\n{closer}build with --root /, or run with --accept-gaps"))
+        Err(ArtifactError::OpenGap { gap }.into())
     }
 
-    fn launch(&self, directory: &Path, coverage: &Coverage) -> Result<u8, String> {
+    fn launch(&self, directory: &Path, coverage: &Coverage) -> Result<u8> {
         let artifact = |target, name| {
             coverage.targets.contains_key(&target).then(|| output::read(&directory.join(name))).transpose()
         };
         let landlock =
             artifact(TargetName::Landlock, "landlock.json")?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
-        let landlock: Option<landlock::Config> =
-            landlock.map_err(|error| format!("cannot read landlock.json: {error}"))?;
+        let landlock: Option<landlock::Config> = landlock.map_err(ArtifactError::InvalidRuleset)?;
         let filter = artifact(TargetName::Seccomp, "seccomp.bpf")?;
-        let (built, here) = (coverage.options.arch.to_string(), std::env::consts::ARCH);
-        if filter.is_some() && built != here {
-            return Err(format!("seccomp.bpf is for {built}, and this machine is {here}; build it with --arch {here}"));
+        let built = coverage.options.arch;
+        if filter.is_some() && built.to_string() != ARCH {
+            return Err(ArtifactError::OtherArchitecture { built }.into());
         }
-        let param =
-            |name| coverage.params.get(name).cloned().ok_or_else(|| format!("coverage.json lacks the param `{name}`"));
+        let param = |name| coverage.params.get(name).cloned().ok_or(ArtifactError::MissingParam(name));
         let anchors = Anchors { workspace: param("workspace")?, home: param("home")? };
         if let Some(config) = &landlock {
             let granted = || config.path_beneath.iter().flat_map(|rule| &rule.parent);
@@ -112,10 +154,10 @@ impl Run {
         let sources = sources.map(|name| directory.join(name)).into();
         let confinement = Confinement { landlock, filter, anchors, sources };
 
-        let (program, arguments) = self.command.split_first().ok_or("a command is missing")?;
+        let (program, arguments) = self.command.split_first().ok_or(ArtifactError::NoCommand)?;
         match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
-            LaunchError::NotConfined(message) => Err(message),
-            LaunchError::NotStarted(error) => Ok(confining::not_started(&program.to_string_lossy(), &error)),
+            LaunchError::NotConfined(error) => Err(error.into()),
+            LaunchError::NotStarted(error) => Ok(sandbox::not_started(&program.to_string_lossy(), &error)),
         }
     }
 }

@@ -12,48 +12,53 @@ use polc_targets::launcher::Mode;
 use polc_targets::oci;
 use serde_json::json;
 
-use super::{Run, fitting};
-use crate::commands::confining;
+use super::arguments::Run;
+use super::relocation;
+use crate::commands::sandbox;
 use crate::disk::output;
-use crate::keeping::Keeping;
+use crate::enforcement;
+use crate::error::Result;
+use crate::state::StateOptions;
 
 impl Run {
-    pub(super) fn under_launcher(&self, directory: &Path) -> Result<u8, String> {
+    pub(super) fn under_launcher(&self, directory: &Path) -> Result<u8> {
         let init = Init::without_namespaces()?;
         // A container has the policy alone. Its runtime has set up the network and the limits, and keeps the output.
         let is_in_container = directory == Path::new(oci::launch::DIRECTORY);
         let coverage = (!is_in_container).then(|| output::read_coverage(directory)).transpose()?;
-        let keeping = if is_in_container { Keeping::default() } else { self.keeping()? };
-        let (file, options) = (directory.join(POLICY_FILE), coverage.as_ref().map(|it| &it.options));
-        let monitor = Shared::new(keeping.monitor_of_gate(fitting::load(&file, options)?, false, false)?);
+        let state = if is_in_container { StateOptions::default() } else { self.create_state()? };
+        let (file, options) = (directory.join(POLICY_FILE), coverage.as_ref().map(|coverage| &coverage.options));
+        let loaded = enforcement::check(relocation::load(&file, options)?)?;
+        let monitor = Shared::new(state.monitor_for_gate(loaded, false, false)?);
         let loaded = monitor.loaded()?;
 
         let mode = Mode::Artifacts {
             narrows_ports: !is_in_container,
-            has_seccomp: coverage.as_ref().is_some_and(|it| it.targets.contains_key(&TargetName::Seccomp)),
-            trusts_links: options.is_some_and(|it| it.root.is_some()),
+            has_seccomp: coverage.as_ref().is_some_and(|coverage| coverage.targets.contains_key(&TargetName::Seccomp)),
+            trusts_links: options.is_some_and(|options| options.root.is_some()),
         };
-        let (gate, read_only) = (options.and_then(|it| it.gate), own_files(directory, coverage.as_ref()));
+        let (gate, read_only) = (options.and_then(|options| options.gate), own_files(directory, coverage.as_ref()));
         let setting = Setting { scope: loaded.scope, abi: None, read_only, hidden: Vec::new() };
-        let sandbox =
-            Sandbox::plan_without_namespaces(&loaded, &confining::with_own_files(setting, &keeping), mode, gate)?;
+        let sandbox = Sandbox::plan_without_namespaces(&loaded, &sandbox::with_own_files(setting, &state), mode, gate)?;
         if let Some(coverage) = &coverage {
             self.note_other_artifacts(coverage);
             self.note_unenforced(&loaded, sandbox.denies_syscalls_by_default());
         }
-        sandbox.warnings().iter().for_each(|warning| self.note(warning));
+        for warning in sandbox.warnings() {
+            self.note(&warning);
+        }
 
         let session = format!("run-{}", &polc_runtime::system::token()?[..8]);
         let auditor = monitor.clone();
-        let audit = move |kind: &str, mut details: serde_json::Value| {
+        let audit = move |kind: &str, mut details: serde_json::Value| -> Result<()> {
             details["session"] = session.clone().into();
-            auditor.lock()?.audit(kind, details)
+            Ok(auditor.lock()?.audit(kind, details)?)
         };
         audit("run", json!({"file": file.to_string_lossy(), "command": self.words()}))?;
         let (log, has_outer_gate) = (audit.clone(), gate.is_some() || is_in_container);
         let log = move |kind: &str, details| _ = log(kind, details);
         let ending = sandbox.start_without_namespaces(init, &self.command, has_outer_gate, log)?.wait();
-        let code = self.conclude(&ending, audit);
+        let code = self.report_exit(&ending, audit);
         ending.end.imitate();
         code
     }
@@ -73,20 +78,20 @@ impl Run {
             (true, "udp"),
             (!denies_syscalls_by_default, "the default denial of syscalls"),
             (has_rules(Verb::Call) || has_rules(Verb::Run), "`call` and `run` rules"),
-            (policy.sandbox.iter().any(|it| scope.includes(it.block)), &settings),
+            (policy.sandbox.iter().any(|setting| scope.includes(setting.block)), &settings),
         ];
         let unenforced = unenforced.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what);
         self.note(&format!("not enforced: {}", text::list(unenforced, "and")));
     }
 }
 
-/// The whole directory, unless the build was written beside the user's files.
+/// The paths to make read-only: the build's whole directory, or only its files if the current directory is within it.
 fn own_files(directory: &Path, coverage: Option<&Coverage>) -> Vec<PathBuf> {
-    let is_around_work =
-        std::env::current_dir().is_ok_and(|here| directory.canonicalize().is_ok_and(|it| here.starts_with(it)));
-    if !is_around_work {
+    let holds_current_directory =
+        std::env::current_dir().is_ok_and(|here| directory.canonicalize().is_ok_and(|build| here.starts_with(build)));
+    if !holds_current_directory {
         return vec![directory.to_owned()];
     }
-    let written = coverage.iter().flat_map(|it| &it.files).map(String::as_str);
+    let written = coverage.iter().flat_map(|coverage| &coverage.files).map(String::as_str);
     written.chain([coverage::FILE_NAME, POLICY_FILE]).map(|name| directory.join(name)).collect()
 }

@@ -10,41 +10,47 @@ use polc_runtime::stage::Stage;
 use polc_syntax::text::{self, quote};
 use serde_json::{Value, json};
 
-use super::Run;
+use super::arguments::Run;
 use crate::arguments::Output;
-use crate::commands::FINE;
-use crate::commands::confining;
-use crate::keeping::{self, Keeping};
-use crate::{loading, report};
+use crate::commands::exit::SUCCESS;
+use crate::commands::sandbox;
+use crate::error::Result;
+use crate::state::StateOptions;
+use crate::{enforcement, loading, report};
 
 impl Run {
-    pub(super) fn under_policy(&self) -> Result<u8, String> {
+    pub(super) fn under_policy(&self) -> Result<u8> {
         let init = Init::in_namespaces(None)?;
-        let loaded = keeping::prepare(loading::load_for_sandbox(&self.policy, &self.input)?, &self.scope.names())?;
-        let keeping = self.keeping()?;
+        let loaded = loading::load_for_sandbox(&self.policy, &self.input)?.compile(&self.scope.names())?;
+        let state = self.create_state()?;
         let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
-        let monitor = Shared::new(keeping.monitor_of_gate(loaded, self.gating.session.is_some(), can_ask)?);
+        let loaded = enforcement::check(loaded)?;
+        let monitor = Shared::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         let loaded = monitor.loaded()?;
         let mut stage = self.stage.as_deref().filter(|_| !self.dry_run).map(Stage::create).transpose()?;
 
-        let read_only = self.gating.hosts.iter().cloned().collect();
+        let read_only = self.gate.hosts.iter().cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
         let setting = Setting { scope: loaded.scope, abi: self.abi, read_only, hidden };
-        let sandbox = confining::plan(&loaded, setting, &keeping, &init)?;
+        let sandbox = sandbox::plan(&loaded, setting, &state, &init)?;
         if self.dry_run {
-            return self.account(&sandbox, &loaded);
+            return self.report_coverage(&sandbox, &loaded);
         }
-        self.weigh_gaps(&sandbox, &loaded)?;
-        sandbox.warnings().iter().for_each(|warning| self.note(warning));
+        self.check_gaps(&sandbox, &loaded)?;
+        for warning in sandbox.warnings() {
+            self.note(&warning);
+        }
 
-        let gate = Gate::new(monitor.clone(), self.gating.options("run", loaded.scope)?)?;
-        let desk = can_ask.then(|| Desk::open(&keeping.approvals_or_usual()?, &monitor)).transpose()?;
+        let gate = Gate::new(monitor.clone(), self.gate.options("run", loaded.scope)?)?;
+        let approvals = if can_ask { Some(Desk::open(&state.approvals_or_default()?, &monitor)?) } else { None };
         gate.audit("run", json!({"file": loaded.name(), "command": self.words()}))?;
-        // Others may be reading the session already.
-        self.gating.session.iter().try_for_each(|_| gate.begin())?;
+        // Other processes may be reading a shared session already.
+        if self.gate.session.is_some() {
+            gate.begin()?;
+        }
 
         let ending = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
-        let code = self.conclude(&ending, |kind, details| gate.audit(kind, details));
+        let code = self.report_exit(&ending, |kind, details| Ok(gate.audit(kind, details)?));
         self.note_each_line(gate.summary().as_deref());
         if ending.went_around {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
@@ -58,7 +64,7 @@ impl Run {
                 )),
             }
         }
-        drop(desk);
+        drop(approvals);
         ending.end.imitate();
         code
     }
@@ -68,55 +74,56 @@ impl Run {
     }
 
     /// Logs the exit, lists what the sandbox refused, and gives the exit code.
-    pub(super) fn conclude(
-        &self,
-        ending: &Ending,
-        audit: impl Fn(&str, Value) -> Result<(), String>,
-    ) -> Result<u8, String> {
-        let code = confining::conclude(ending, self.words().first().map_or("", |program| program));
-        if let Err(error) = audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err()})) {
-            report::error(&error);
+    pub(super) fn report_exit(&self, ending: &Ending, audit: impl Fn(&str, Value) -> Result<()>) -> Result<u8> {
+        let code = sandbox::exit_code(ending, self.words().first().map_or("", |program| program));
+        if let Err(error) =
+            audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err().map(ToString::to_string)}))
+        {
+            report::failure(&*error);
         }
         self.note_each_line(ending.refusals.as_deref());
         code
     }
 
-    /// Each line says that it is polc's, since they follow the command's own.
+    /// Prints each line with the `polc: ` prefix, since the lines follow the command's own output.
     fn note_each_line(&self, summary: Option<&str>) {
         for line in summary.unwrap_or_default().lines() {
             self.note(line);
         }
     }
 
-    /// An account without a home can still confine a command, so the usual directory is used only if it can be.
-    pub(super) fn keeping(&self) -> Result<Keeping, String> {
-        let Keeping { state, audit, .. } = &self.keeping;
-        match self.keeping.clone().settled().and_then(Keeping::made) {
-            Err(why) if state.is_none() && self.gating.session.is_none() => {
+    /// Creates the state directory. An account without a home can still confine a command, so a failure with the default
+    /// directory only turns the state off.
+    pub(super) fn create_state(&self) -> Result<StateOptions> {
+        let StateOptions { directory, audit, .. } = &self.state;
+        match self.state.clone().with_default_directory().and_then(StateOptions::create) {
+            Err(error) if directory.is_none() && self.gate.session.is_none() => {
                 if audit.is_none() && !self.dry_run {
-                    self.note(&format!("no audit log is kept: {why}"));
+                    self.note(&format!("no audit log is kept: {error}"));
                 }
-                Ok(self.keeping.clone())
+                Ok(self.state.clone())
             }
-            keeping => keeping,
+            created => Ok(created?),
         }
     }
 
-    fn weigh_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<(), String> {
+    fn check_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<()> {
         let gaps = sandbox.gaps();
         if !self.accept_gaps {
-            return confining::stop_at(&gaps, "gap", loaded);
+            return Ok(sandbox::refuse_findings(&gaps, "gap", loaded)?);
         }
-        gaps.iter().for_each(|gap| self.note(&format!("{}: {}", loaded.sources.location(gap.span), gap.message)));
+        for gap in gaps {
+            self.note(&format!("{}: {}", loaded.sources.location(gap.span), gap.message));
+        }
         Ok(())
     }
 
-    fn account(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<u8, String> {
+    fn report_coverage(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<u8> {
         let coverage = sandbox.coverage()?;
         report::result(&match self.format {
-            Output::Human => report::build::accounts(&coverage),
+            Output::Human => report::build::details(&coverage),
             Output::Json => text::json(&coverage, true),
         })?;
-        self.weigh_gaps(sandbox, loaded).map(|()| FINE)
+        self.check_gaps(sandbox, loaded).map(|()| SUCCESS)
     }
 }

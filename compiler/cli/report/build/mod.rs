@@ -13,8 +13,8 @@ use polc_targets::ledger::Status;
 pub use summary::summary;
 
 /// Reasons listed for each target, and places for each reason. `coverage.json` has the rest.
-const MOST_REASONS: usize = 6;
-const MOST_PLACES: usize = 3;
+const MAX_REASONS: usize = 6;
+const MAX_PLACES: usize = 3;
 
 pub fn accounts(coverage: &Coverage) -> String {
     let mut lines = Vec::new();
@@ -68,7 +68,7 @@ fn target_lines(coverage: &Coverage, target: TargetName) -> Vec<String> {
     let notable = accounts().filter(|(_, account)| account.status > Status::Exact);
     let mut reasons =
         grouped(notable.map(|(entry, account)| ((std::cmp::Reverse(account.status), reason(account)), entry)));
-    let hidden = reasons.split_off(reasons.len().min(MOST_REASONS)).len();
+    let hidden = reasons.split_off(reasons.len().min(MAX_REASONS)).len();
     lines.extend(reasons.into_iter().map(|((status, reason), places)| format!("  {:9} {places}: {reason}", status.0)));
     let whole = if target == TargetName::Run { "--format json" } else { "coverage.json" };
     lines.extend((hidden > 0).then(|| format!("  … and {} in {whole}", text::count(hidden, "other reason"))));
@@ -93,8 +93,8 @@ fn grouped<'c, K: Ord>(entries: impl Iterator<Item = (K, &'c Entry)>) -> Vec<(K,
         let places = groups.entry(key).or_default();
         places.extend(Some(entry.place()).filter(|place| places.last() != Some(place)));
     }
-    let listed = |places: Vec<String>| match places.len().checked_sub(MOST_PLACES + 1) {
-        Some(1..) => format!("{} and {} more", places[..MOST_PLACES].join(", "), places.len() - MOST_PLACES),
+    let listed = |places: Vec<String>| match places.len().checked_sub(MAX_PLACES + 1) {
+        Some(1..) => format!("{} and {} more", places[..MAX_PLACES].join(", "), places.len() - MAX_PLACES),
         _ => places.join(", "),
     };
     groups.into_iter().map(|(key, places)| (key, listed(places))).collect()
@@ -132,7 +132,7 @@ fn statements_left_out(coverage: &Coverage, is_deployed: &dyn Fn(TargetName) -> 
         Some(visible(&account.reason))
     };
     let mut statements = grouped(coverage.rules.iter().filter_map(|entry| Some((why_left(entry)?, entry))));
-    let hidden = statements.split_off(statements.len().min(MOST_REASONS)).len();
+    let hidden = statements.split_off(statements.len().min(MAX_REASONS)).len();
     let mut lines: Vec<_> = statements.into_iter().map(|(reason, places)| format!("{places}: {reason}")).collect();
     lines.extend((hidden > 0).then(|| format!("… and {} in coverage.json", text::count(hidden, "other reason"))));
     lines

@@ -11,7 +11,7 @@ use super::{grouped, reason, statements_left_out, verbs_left_out};
 use crate::report::verify::word;
 
 /// Lines under one heading. `coverage.json` has the rest.
-const MOST_LINES: usize = 5;
+const MAX_LINES: usize = 5;
 
 /// `polc run --artifacts` enforces these from `launcher.json`, whether or not a target governs them.
 const LAUNCHED: [Verb; 5] = [Verb::Exec, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env];
@@ -110,13 +110,13 @@ fn departures(coverage: &Coverage, fits: impl Fn(&Entry, TargetName, &Account) -
 }
 
 fn not_enforced(coverage: &Coverage, has_landlock: bool) -> Vec<String> {
-    const MOST_GROUPS: usize = 3;
+    const MAX_GROUPS: usize = 3;
     let mut verbs = coverage.unenforced(|_| true);
     let has_container = CONTAINERS.iter().any(|target| coverage.targets.contains_key(target));
     let is_launched = has_landlock || has_container && coverage.options.launcher.is_some();
     verbs.retain(|verb| !is_launched || !LAUNCHED.contains(verb));
     let mut lines = verbs_left_out(&verbs);
-    if lines.len() > MOST_GROUPS {
+    if lines.len() > MAX_GROUPS {
         lines = vec![format!("{}: coverage.json says what would enforce each", text::list(verbs, "and"))];
     }
     if is_launched {
@@ -127,8 +127,8 @@ fn not_enforced(coverage: &Coverage, has_landlock: bool) -> Vec<String> {
 }
 
 fn capped(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > MOST_LINES {
-        let hidden = lines.split_off(MOST_LINES - 1).len();
+    if lines.len() > MAX_LINES {
+        let hidden = lines.split_off(MAX_LINES - 1).len();
         lines.push(format!("… and {} in coverage.json", text::count(hidden, "other reason")));
     }
     lines

@@ -21,15 +21,23 @@ use self::table::{Kind, Syntax};
 use self::value::Value;
 use super::Unproved;
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, join, parent};
-use crate::disk::{self, discovery, policies};
+use crate::disk::{self, DiskError, discovery, policies};
 
 /// Links to directories can give one file any number of names.
-const MOST_LINKED_NAMES: usize = 1_000_000;
+const MAX_LINKED_NAMES: usize = 1_000_000;
 
-/// The agents' files on one side.
+#[derive(Debug, thiserror::Error)]
+pub enum AgentFilesError {
+    #[error("links lead to more than the limit of {MAX_LINKED_NAMES} names")]
+    TooManyLinks,
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+/// The agents' files on one side of a comparison.
 pub struct AgentFiles<'s> {
     snapshot: &'s Snapshot,
-    /// By the name under which an agent finds each, which may lead through a link.
+    /// Each file's kind, by the name under which an agent finds the file. That name may lead through a link.
     kinds: BTreeMap<String, Kind>,
     /// The files that count only because they lie in an agent's own directory.
     unlisted: BTreeMap<String, Kind>,
@@ -39,7 +47,7 @@ pub struct AgentFiles<'s> {
 }
 
 impl<'s> AgentFiles<'s> {
-    pub fn find(snapshot: &'s Snapshot) -> Result<Self, String> {
+    pub fn find(snapshot: &'s Snapshot) -> Result<Self, AgentFilesError> {
         let is_plugin = |directory: &str| {
             let mut markers = table::PLUGIN_MARKERS.iter().map(|marker| join(directory, marker));
             markers.any(|marker| snapshot.is_directory(&marker) || snapshot.file(&marker).is_some())
@@ -64,8 +72,8 @@ impl<'s> AgentFiles<'s> {
                             linked_names += 1;
                         }
                     }
-                    if linked_names > MOST_LINKED_NAMES {
-                        return Err(format!("links lead to more than the limit of {MOST_LINKED_NAMES} names"));
+                    if linked_names > MAX_LINKED_NAMES {
+                        return Err(AgentFilesError::TooManyLinks);
                     }
                     continue;
                 }
@@ -86,7 +94,7 @@ impl<'s> AgentFiles<'s> {
     }
 
     /// A plugin's manifest and Codex's settings can name further files.
-    fn add_included(&mut self) -> Result<(), String> {
+    fn add_included(&mut self) -> Result<(), DiskError> {
         let mut included = Vec::new();
         for (name, kind) in self.kinds.iter().filter(|(_, kind)| [table::PLUGIN, table::CODEX].contains(kind)) {
             let Some(root) = self.settings(name, *kind)?.root else { continue };
@@ -127,12 +135,12 @@ impl<'s> AgentFiles<'s> {
         self.kinds.contains_key(name)
     }
 
-    fn settings(&self, name: &str, kind: Kind) -> Result<Settings, String> {
+    fn settings(&self, name: &str, kind: Kind) -> Result<Settings, DiskError> {
         Ok(self.snapshot.read(name)?.map(|bytes| Settings::read(kind, &bytes)).unwrap_or_default())
     }
 
-    /// Adds each script that this side runs, with the files that run it.
-    fn add_scripts(&self, policies: &BTreeSet<&String>, found: &mut Runners) -> Result<(), String> {
+    /// Adds each script that this side's commands run, with the agents' files that have those commands.
+    fn add_scripts(&self, policies: &BTreeSet<&String>, found: &mut Runners) -> Result<(), DiskError> {
         let finder = Finder::new(self.snapshot);
         // Settings that a reader has recognised by their content have commands too.
         let recognised = policies.iter().filter(|name| !self.contains(name)).filter_map(|name| {
@@ -161,7 +169,7 @@ pub fn changes(
     sides: &[AgentFiles; 2],
     policies: &BTreeSet<&String>,
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Unproved>, String> {
+) -> Result<Vec<Unproved>, DiskError> {
     let [old, new] = sides;
     let snapshots = [old.snapshot, new.snapshot];
     let is_wanted = |name: &str| is_wanted(name) || snapshots.iter().any(|side| is_wanted(&side.resolve(name)));
@@ -231,7 +239,7 @@ fn exists(snapshot: &Snapshot, name: &str) -> bool {
 const RELINKED: &str = "a link makes it another file";
 
 /// How a file differs whose every byte counts.
-fn file_difference([old, new]: [&Snapshot; 2], name: &str) -> Result<Option<&'static str>, String> {
+fn file_difference([old, new]: [&Snapshot; 2], name: &str) -> Result<Option<&'static str>, DiskError> {
     let is_executable = |side: &Snapshot| side.file(name).is_some_and(|file| file.is_executable);
     Ok(match (exists(old, name), exists(new, name)) {
         (false, false) => None,
@@ -245,14 +253,14 @@ fn file_difference([old, new]: [&Snapshot; 2], name: &str) -> Result<Option<&'st
     })
 }
 
-/// Its keys are not named, since it may be any data. Only a change of layout is passed over.
-fn unlisted_difference(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<&'static str>, String> {
+/// How an unlisted file differs. Its keys are not named, since it may hold any data. A change of layout is ignored.
+fn unlisted_difference(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<&'static str>, DiskError> {
     let Some(difference) = file_difference(sides.each_ref().map(|side| side.snapshot), name)? else { return Ok(None) };
     let (before, after) = (sides[0].settings(name, kind)?, sides[1].settings(name, kind)?);
     Ok((after.root.is_none() || before.root != after.root).then_some(difference))
 }
 
-fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Vec<String>, String> {
+fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Vec<String>, DiskError> {
     let [old, new] = sides.each_ref().map(|side| side.snapshot);
     let is_relinked = exists(old, name) && exists(new, name) && old.resolve(name) != new.resolve(name);
     let is_same = old.has_same_content(new, name)?;
@@ -273,9 +281,11 @@ fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Resu
     Ok(differences)
 }
 
-/// Compares two files that are named on the command line. `None` unless one is an agent's file that polc does not model.
-pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, String> {
-    let is_plugin = |directory: &str| table::PLUGIN_MARKERS.iter().any(|it| Path::new(directory).join(it).exists());
+/// Compares two files that are named on the command line. `None` unless either is an agent's file that polc does not model.
+pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, DiskError> {
+    let is_plugin =
+        |directory: &str| table::PLUGIN_MARKERS.iter().any(|marker| Path::new(directory).join(marker).exists());
+    let may_be_policy = |path: &str| discovery::is_policy(Path::new(path)).unwrap_or(true);
     let kinds = paths.map(|path| {
         let absolute = std::path::absolute(path).map_or_else(|_| path.clone(), |path| policies::tidy(&path));
         // A copy of a skill may have any name.
@@ -285,15 +295,15 @@ pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, String> {
         };
         // A file that is named and has no known extension is read as the policy language.
         let unlisted = || {
-            let has_policy = || paths.iter().any(|path| discovery::is_policy(Path::new(path)) != Ok(false));
+            let has_policy = || paths.iter().any(|path| may_be_policy(path));
             table::unlisted_kind_of(&absolute).filter(|kind| kind.syntax != Syntax::Script && !has_policy())
         };
         table::kind_of(&absolute, &is_plugin).or_else(unlisted).or_else(|| has_front_matter().then_some(table::PROMPT))
     });
-    let is_policy = |side: usize| discovery::is_policy(Path::new(paths[side])) != Ok(false);
+    let is_policy = |side: usize| may_be_policy(paths[side]);
     let unmodelled = |side: usize| kinds[side].filter(|kind| !kind.may_be_policy || !is_policy(side));
     let Some(kind) = unmodelled(1).or_else(|| unmodelled(0)) else { return Ok(None) };
-    let [old, new] = paths.map(|path| policies::read_bytes(path).map_err(|reason| disk::cannot_read(path, &reason)));
+    let [old, new] = paths.map(|path| policies::read_bytes(path).map_err(|error| disk::cannot_read(path, error)));
     let (old, new) = (old?, new?);
     let [before, after] = [&old, &new].map(|bytes| Settings::read(kind, bytes));
     let mut differences = before.differences(&after);

@@ -1,4 +1,4 @@
-//! The paths that a command or a script names, and how sure it is that each is run. This looks at text alone.
+//! The paths that a command or a script names, classified by how each is used. No file is read here.
 
 use super::{shell, tasks};
 use crate::disk::snapshot::{file_name, parent};
@@ -25,7 +25,7 @@ const READERS: &[&str] = &[
     "ruff", "black", "mypy", "pyright", "flake8", "shellcheck", "shfmt", "gofmt", "rustfmt",
 ];
 
-/// Those of them from which a script can learn what a file says, or get its name to read it later.
+/// The [`READERS`] from which a script can learn what a file says, or get its name to read it later.
 const CONTENT_READERS: &[&str] =
     &["cat", "head", "tail", "grep", "rg", "diff", "cmp", "git", "jq", "sed", "ls", "echo", "printf"];
 
@@ -48,7 +48,7 @@ pub enum Reference {
     Sources(String, &'static str),
     /// A command that one of these files may keep under this name.
     Task(&'static [&'static str], String),
-    /// The arguments of a program that runs one of them: the first that is a file, and any that an option names.
+    /// The arguments of an interpreter. It may run the first that is a file, and any that an option names.
     Arguments(Vec<String>),
 }
 
@@ -98,11 +98,11 @@ fn in_command(words: &[String], runs_output: bool, references: &mut Vec<Referenc
         references.extend(options.map(|pair| Reference::Configuration(pair[1].clone())));
     }
 
-    for (place, word) in words.iter().enumerate() {
-        let previous = if place > 0 { words[place - 1].as_str() } else { "" };
+    for (index, word) in words.iter().enumerate() {
+        let previous = if index > 0 { words[index - 1].as_str() } else { "" };
         let (option, value) = word.split_once('=').unwrap_or((previous, word));
         if word.contains([' ', '(', ';', '|']) {
-            nested.push(if place < start { value } else { word }.to_owned());
+            nested.push(if index < start { value } else { word }.to_owned());
         }
         let is_configuration = option.starts_with('-')
             && ["config", "rules", "env-file", "settings", "policy"].iter().any(|part| option.contains(part));
@@ -197,11 +197,11 @@ pub fn in_code(text: &str, is_python: bool) -> Vec<Reference> {
 
 /// The paths that a line may put together from its strings, as in `root / "etc" / "a.json"` or `join(root, "etc")`.
 fn joined_paths(line: &str) -> Vec<Reference> {
-    const MOST_PARTS: usize = 8;
+    const MAX_PARTS: usize = 8;
     let mut references = Vec::new();
     if ["join(", "Join(", "joinpath(", "resolve(", "Path(", " / ", "/\"", "/'"].iter().any(|sign| line.contains(sign)) {
         let mut path = shell::UNKNOWN.to_string();
-        for part in line.split(['"', '\'']).skip(1).step_by(2).take(MOST_PARTS) {
+        for part in line.split(['"', '\'']).skip(1).step_by(2).take(MAX_PARTS) {
             path.extend(["/", part]);
             references.extend([Reference::Directory(path.clone()), Reference::Mention(path.clone())]);
         }

@@ -1,7 +1,8 @@
 //! The repository's files that an agent's commands run, and those that they run or import in turn.
 //!
 //! A path may start at a variable, or at a working directory that is not known. So each is tried from every directory
-//! that it could mean. A file too many costs a review; a file too few would be a wrong verdict.
+//! that it could mean. The result is an over-approximation: an extra file costs a review, and a missed file would be a
+//! wrong verdict.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,8 +10,8 @@ use super::references::{self, Reference};
 use super::shell::UNKNOWN;
 use super::value::Value;
 use super::{table, tasks, wildcard};
-use crate::disk::policies;
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
+use crate::disk::{DiskError, policies};
 
 const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ksh", "fish", "ps1", "psm1", "bat", "cmd", "env"];
 const CODE_EXTENSIONS: &[&str] =
@@ -36,9 +37,9 @@ const IMPLIED_ENDINGS: &[&str] = &[
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Script {
-    /// As it is reached, which may be through a link.
+    /// The name by which the script is reached, which may lead through a link.
     pub name: String,
-    /// For a file of named commands, the one that is run.
+    /// For a file of named commands, such as `package.json`, the name of the command that is run.
     pub entry: Option<String>,
 }
 
@@ -56,7 +57,7 @@ fn is_for_agents(name: &str) -> bool {
     table::is_searched(name, &|_| false) && !name.starts_with(".github/")
 }
 
-/// Whether a file that a script names by this path may hold its rules, wherever it lies. A bare glob could mean any file.
+/// Whether a file that a script names by this path may hold the script's rules. A bare glob could mean any file.
 fn may_hold_rules(path: &str, name: &str) -> bool {
     let has_directory = !file_name(parent(path)).trim_matches([UNKNOWN, '.']).is_empty();
     let extension = extension(name);
@@ -68,14 +69,14 @@ fn may_hold_rules(path: &str, name: &str) -> bool {
 
 pub struct Finder<'s> {
     snapshot: &'s Snapshot,
-    /// The names with each last part, in lower case.
+    /// An index from a file name in lower case to the entries that have it.
     by_file_name: HashMap<String, Vec<&'s str>>,
 }
 
 /// Where the paths in one piece of text may start.
 struct Context<'c> {
     directories: BTreeSet<String>,
-    /// The directory of the script that the text is, unless other things than scripts are kept there.
+    /// If the text is a script, its directory, unless that is the project's root.
     home: Option<&'c str>,
 }
 
@@ -89,7 +90,7 @@ impl<'s> Finder<'s> {
     }
 
     /// What the commands in an agent's file name directly.
-    pub fn named_by(&self, file: &str, commands: &str) -> Result<Vec<Script>, String> {
+    pub fn named_by(&self, file: &str, commands: &str) -> Result<Vec<Script>, DiskError> {
         let references = references::in_shell(commands);
         let context = |home| Context { directories: ancestors(file).map(str::to_owned).collect(), home };
         let scripts = self.locate(&references, context(None))?;
@@ -102,15 +103,15 @@ impl<'s> Finder<'s> {
         Ok(all)
     }
 
-    /// These scripts and all that they reach, by depth-first search. `file` is the agent's file that runs them.
-    pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeSet<Script>, String> {
+    /// The transitive closure of these scripts, by depth-first search. `file` is the agent's file that runs them.
+    pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeSet<Script>, DiskError> {
         let mut found = BTreeSet::new();
         while let Some(script) = pending.pop() {
             if !found.insert(script.clone()) {
                 continue;
             }
             let real = self.snapshot.resolve(&script.name);
-            // Real names, since a link to a directory above it would give ever longer ones.
+            // Names are resolved, since a link to one of its own ancestors would give ever longer names.
             let named_in = self.snapshot.resolve(parent(&script.name));
             let directories = [file, &real].into_iter().flat_map(ancestors).chain([&*named_in]).map(str::to_owned);
             let is_project_root = script.entry.is_some()
@@ -124,7 +125,7 @@ impl<'s> Finder<'s> {
         Ok(found)
     }
 
-    fn references_in(&self, Script { name, entry }: &Script) -> Result<Vec<Reference>, String> {
+    fn references_in(&self, Script { name, entry }: &Script) -> Result<Vec<Reference>, DiskError> {
         if let Some(entry) = entry {
             return Ok(references::in_shell(&tasks::command(self.snapshot, name, entry)?.unwrap_or_default()));
         }
@@ -145,7 +146,7 @@ impl<'s> Finder<'s> {
         Ok(if is_python || is_code { references::in_code(&text, is_python) } else { references::in_shell(&text) })
     }
 
-    fn locate(&self, references: &[Reference], mut context: Context) -> Result<Vec<Script>, String> {
+    fn locate(&self, references: &[Reference], mut context: Context) -> Result<Vec<Script>, DiskError> {
         let mut added = Vec::new();
         for reference in references {
             if let Reference::Directory(path) = reference {
@@ -237,11 +238,11 @@ impl<'s> Finder<'s> {
 
     fn run_among(&self, words: &[String], context: &Context) -> Vec<String> {
         let mut found = Vec::new();
-        for (place, word) in words.iter().enumerate() {
+        for (index, word) in words.iter().enumerate() {
             let programs = self.programs(word, context);
-            let is_option_value = place > 0 && words[place - 1].starts_with('-');
+            let is_option_value = index > 0 && words[index - 1].starts_with('-');
             let is_last = !programs.is_empty() && !is_option_value && !word.contains(UNKNOWN);
-            found.extend(programs.into_iter().filter(|name| extension(name) != "md" || place == 0));
+            found.extend(programs.into_iter().filter(|name| extension(name) != "md" || index == 0));
             if is_last {
                 break;
             }
@@ -265,7 +266,8 @@ impl<'s> Finder<'s> {
             let extension = extension(name);
             let is_beside = context.home.is_some_and(|home| is_within(name, home));
             SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).any(|known| *known == extension)
-                || extension.is_empty() && (is_beside || self.snapshot.file(name).is_some_and(|it| it.is_executable))
+                || extension.is_empty()
+                    && (is_beside || self.snapshot.file(name).is_some_and(|file| file.is_executable))
                 || (is_beside || is_for_agents(name)) && DATA_EXTENSIONS.contains(&&*extension)
                 || may_hold_rules(path, name)
         };
@@ -275,7 +277,9 @@ impl<'s> Finder<'s> {
     /// Python runs each package on the way to a module.
     fn modules(&self, path: &str, context: &Context) -> Vec<String> {
         let mut found = Vec::new();
-        for module in std::iter::once(path).chain(ancestors(path)).filter(|it| !it.is_empty() && !it.contains(UNKNOWN))
+        for module in std::iter::once(path)
+            .chain(ancestors(path))
+            .filter(|module| !module.is_empty() && !module.contains(UNKNOWN))
         {
             for file in [format!("{module}.py"), format!("{module}/__init__.py")] {
                 found.extend(self.files(&file, context));

@@ -25,13 +25,13 @@ const COMMAND_KEYS: &[&str] = &[
 /// What Claude Code, Cursor and Gemini CLI call their shell in a permission rule.
 const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell", "Shell", "run_shell_command", "ShellTool"];
 /// A report names keys down to this depth.
-const DEEPEST_KEY: usize = 4;
+const MAX_KEY_DEPTH: usize = 4;
 
 #[derive(Default)]
 pub struct Settings {
     /// Each value that counts, by the path of its key.
     values: BTreeMap<Vec<String>, Value>,
-    /// The commands that stand in a prompt.
+    /// The commands that are embedded in a prompt.
     inline_commands: Vec<String>,
     /// The text that could not be parsed.
     unparsed: Option<Vec<u8>>,
@@ -126,7 +126,7 @@ impl Settings {
         }
     }
 
-    /// Whether it says nothing about what an agent may do.
+    /// Whether the file says nothing about what an agent may do.
     pub fn is_empty(&self) -> bool {
         self.values.is_empty() && self.inline_commands.is_empty() && self.is_parsed()
     }
@@ -144,7 +144,7 @@ impl Settings {
         } else {
             let paths: BTreeSet<&Vec<String>> = self.values.keys().chain(new.values.keys()).collect();
             for path in paths.into_iter().filter(|path| self.values.get(*path) != new.values.get(*path)) {
-                let depth = path.iter().take(DEEPEST_KEY).take_while(|key| is_printable(key)).count();
+                let depth = path.iter().take(MAX_KEY_DEPTH).take_while(|key| is_printable(key)).count();
                 // A whole server or section that comes or goes is named once.
                 let lone =
                     (2..=depth).chain([depth]).find(|depth| self.has(&path[..*depth]) != new.has(&path[..*depth]));
@@ -170,14 +170,14 @@ impl Settings {
     }
 }
 
-/// A marketplace's plugins go by their names, and other items by their places.
+/// A marketplace's plugins go by their names, and other items by their indices.
 fn named_items<'v>(key: &str, items: &'v [Value]) -> Vec<(String, &'v Value)> {
     let mut taken = BTreeSet::new();
     let mut named = Vec::new();
-    for (place, item) in items.iter().enumerate() {
+    for (index, item) in items.iter().enumerate() {
         let name = item.get("name").and_then(Value::as_text).filter(|_| key == "plugins");
         let name = name.filter(|name| name.parse::<usize>().is_err() && taken.insert(*name));
-        named.push((name.map_or_else(|| place.to_string(), str::to_owned), item));
+        named.push((name.map_or_else(|| index.to_string(), str::to_owned), item));
     }
     named
 }
@@ -201,7 +201,8 @@ fn is_printable(key: &str) -> bool {
     key.len() <= 80 && !is_like_token && key.chars().all(|c| c.is_alphanumeric() || "-_.$@".contains(c))
 }
 
-/// The command of a rule such as `Bash(./check.sh:*)`, as a line of a script. One such as `npm test` is the project's own.
+/// The command of a rule such as `Bash(./check.sh:*)`, as a line of a script. A command that names no
+/// file, such as `npm test`, is the project's own and gives `None`.
 fn command_naming_a_file(rule: &str) -> Option<String> {
     let (tool, command) = rule.strip_suffix(')')?.split_once('(')?;
     if !SHELL_TOOLS.contains(&tool) {
@@ -246,7 +247,7 @@ fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut 
                 // Aider lets a language's name and a colon come first.
                 script.extend(child.texts().into_iter().map(|line| line.replacen(": ", "\n", 1) + "\n"));
             }
-            // It is a line for a shell, or the path of a program.
+            // The text is a line for a shell, or the path of a program.
             (_, Value::Text(line)) if is_command => *script += &format!("{line}{0}\n{words}{0}\n", arguments()),
             (_, Value::List(_)) if is_command => *script += &format!("{words}\n"),
             ("cwd", _) => *script += &format!("cd{words}\n"),

@@ -1,7 +1,7 @@
 //! Splits shell text into words, to find the files that it names.
 //!
-//! This is no parser. It must find something in any text, in any shell's dialect, so it never fails. It reads each line
-//! by itself, so that a quote in a here-document cannot hide the lines after it.
+//! This is a lenient tokenizer. It must find something in any text, in any shell's dialect, so it never fails. It reads
+//! each line by itself, so that a quote in a here-document cannot hide the lines after it.
 
 /// What stands in a word for a variable or a substitution.
 pub const UNKNOWN: char = '*';
@@ -54,7 +54,7 @@ fn scan(line: &str, commands: &mut Vec<Vec<String>>) {
                 frame.end_command(commands);
                 frame = outer.pop().unwrap_or_default();
             }
-            // Before a name, it separates the parts of a Windows path.
+            // Before a name, a backslash separates the parts of a Windows path.
             ('\\', _) => frame.word.push(characters.next_if(|next| !is_name(next) && *next != '.').unwrap_or('/')),
             ('`', _) => opened = Some('`'),
             ('$', _) | ('<', None) if characters.next_if_eq(&'(').is_some() => opened = Some(')'),

@@ -28,7 +28,7 @@ pub enum Keys {
 
 /// Where a file of that name must lie.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Placement {
     Anywhere,
     /// The pattern starts in the directory that has a plugin's manifest.
     PluginRoot,
@@ -44,25 +44,25 @@ pub struct Kind {
     pub keys: Keys,
     /// Whether one of polc's readers takes the file instead, if it recognises it as a policy.
     pub may_be_policy: bool,
-    place: Place,
+    placement: Placement,
 }
 
 impl Kind {
     const fn new(what: &'static str, syntax: Syntax, keys: Keys) -> Self {
-        Self { what, syntax, keys, may_be_policy: false, place: Place::Anywhere }
+        Self { what, syntax, keys, may_be_policy: false, placement: Placement::Anywhere }
     }
 
     const fn or_policy(self) -> Self {
         Self { may_be_policy: true, ..self }
     }
 
-    const fn at(self, place: Place) -> Self {
-        Self { place, ..self }
+    const fn at(self, placement: Placement) -> Self {
+        Self { placement, ..self }
     }
 
     /// Whether the agent runs the file itself, so that what the file loads counts too.
     pub fn is_code(self) -> bool {
-        self.at(Place::Anywhere) == PLUGIN_CODE
+        self.at(Placement::Anywhere) == PLUGIN_CODE
     }
 }
 
@@ -153,7 +153,7 @@ const FRONT_MATTER_KEYS: Keys = Keys::AllBut(&[
     "alwaysApply",
 ]);
 
-/// The keys of front matter that say when its permissions apply. They count in a file that has some.
+/// The keys of front matter that say when its permissions apply. They count only in a file that has permissions.
 #[rustfmt::skip]
 pub const ACTIVATION_KEYS: &[&str] = &[
     "name", "disable-model-invocation", "user-invocable", "context", "agent", "paths", "shell", "mode", "disable",
@@ -219,17 +219,17 @@ const TABLE: &[(&[&str], Kind)] = &[
 
     (&[".*-plugin/plugin.json", ".*-plugin/marketplace.json", ".agents/plugins/marketplace.json", ".github/plugin/*.json",
         "gemini-extension.json"], PLUGIN),
-    (&["settings.json"], CLAUDE_CODE.at(Place::PluginRoot)),
+    (&["settings.json"], CLAUDE_CODE.at(Placement::PluginRoot)),
     // Claude Code puts this directory on the `PATH` of its shell.
-    (&["bin/*"], PLUGIN_CODE.at(Place::PluginRoot)),
-    (&["monitors/monitors.json"], HOOKS.at(Place::InPlugin)),
+    (&["bin/*"], PLUGIN_CODE.at(Placement::PluginRoot)),
+    (&["monitors/monitors.json"], HOOKS.at(Placement::InPlugin)),
 
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
         ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md", ".factory/droids/*.md"], PROMPT),
     (&[".*/workflows/*.md", ".claude/*.*.local.md"], PROMPT),
     (&["agents/openai.yaml"], Kind::new("a skill's settings for Codex", Syntax::Yaml, Keys::AllBut(&["interface"]))),
-    (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Place::InPlugin)),
-    (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Place::InPlugin)),
+    (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Placement::InPlugin)),
+    (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Placement::InPlugin)),
 ];
 
 /// The keys by which a plugin's manifest, or a role in Codex's settings, names further files.
@@ -259,12 +259,12 @@ const COSMETIC_FILES: &[&str] = &[
     "*.png", "*.jpg", "*.jpeg", "*.gif", "*.svg", "*.webp", "*.ico", "*.ttf", "*.otf", "*.woff", "*.woff2", "*.mp3", "*.wav",
     ".gitignore", ".gitkeep", ".keep", ".DS_Store",
 ];
-/// Where else agents look for files. A link in any such place can bring in a whole directory.
+/// Where else agents look for files. A link in any of these directories can bring in a whole directory.
 const SHARED_DIRECTORIES: &[&str] = &[".github", ".vscode"];
-/// The same, at the root of a plugin.
+/// Where agents look for files at the root of a plugin.
 const PLUGIN_DIRECTORIES: &[&str] = &["agents", "bin", "commands", "hooks", "skills"];
 
-/// What makes the directory that it is in a plugin or a marketplace.
+/// A directory that has one of these entries is a plugin or a marketplace.
 pub const PLUGIN_MARKERS: &[&str] = &[".claude-plugin", ".codex-plugin", ".cursor-plugin", "gemini-extension.json"];
 
 /// The kind of the file at this path. Case is ignored, as it is by the usual file systems of macOS and Windows.
@@ -272,12 +272,12 @@ pub const PLUGIN_MARKERS: &[&str] = &[".claude-plugin", ".codex-plugin", ".curso
 pub fn kind_of(path: &str, is_plugin: &dyn Fn(&str) -> bool) -> Option<Kind> {
     let parts: Vec<&str> = path.split('/').collect();
     let is_plugin_at = |depth: usize| is_plugin(&parts[..depth].join("/"));
-    let is_in_place = |pattern: &str, kind: &Kind| match kind.place {
-        Place::Anywhere => true,
-        Place::PluginRoot => is_plugin_at(parts.len() - pattern.split('/').count()),
-        Place::InPlugin => (0..parts.len()).any(is_plugin_at),
+    let is_placed = |pattern: &str, kind: &Kind| match kind.placement {
+        Placement::Anywhere => true,
+        Placement::PluginRoot => is_plugin_at(parts.len() - pattern.split('/').count()),
+        Placement::InPlugin => (0..parts.len()).any(is_plugin_at),
     };
-    let matches = |pattern: &str, kind: &Kind| ends_with(&parts, pattern) && is_in_place(pattern, kind);
+    let matches = |pattern: &str, kind: &Kind| ends_with(&parts, pattern) && is_placed(pattern, kind);
     TABLE.iter().find(|(patterns, kind)| patterns.iter().any(|pattern| matches(pattern, kind))).map(|(_, kind)| *kind)
 }
 

@@ -1,10 +1,10 @@
 //! The commands that a project keeps under names: in `package.json`, `pyproject.toml`, a `Makefile` or a `justfile`.
 
 use super::value::Value;
-use crate::disk::policies;
 use crate::disk::snapshot::{Snapshot, file_name};
+use crate::disk::{DiskError, policies};
 
-/// The programs that run such a command, and the files in which they look for it.
+/// The programs that run a named command, and the files in which they look for it.
 pub const RUNNERS: &[(&[&str], &[&str])] = &[
     (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
     (&["deno"], &["deno.json", "deno.jsonc", "package.json"]),
@@ -26,9 +26,9 @@ const DEFAULT_TARGET: &str = "(default)";
 /// The entries that a runner's arguments may name, in a command that starts with this program.
 pub fn entries<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a str> {
     let mut entries: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    let is_target = |place: usize| {
-        let is_directory = place > 0 && entries[place - 1] == "-C";
-        !entries[place].starts_with('-') && !entries[place].contains('=') && !is_directory
+    let is_target = |index: usize| {
+        let is_directory = index > 0 && entries[index - 1] == "-C";
+        !entries[index].starts_with('-') && !entries[index].contains('=') && !is_directory
     };
     match program {
         "make" | "just" if !(0..entries.len()).any(is_target) => entries.push(DEFAULT_TARGET),
@@ -39,7 +39,7 @@ pub fn entries<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a str> {
 }
 
 /// What the entry of this name runs, as a shell script.
-pub fn command(snapshot: &Snapshot, file: &str, entry: &str) -> Result<Option<String>, String> {
+pub fn command(snapshot: &Snapshot, file: &str, entry: &str) -> Result<Option<String>, DiskError> {
     let text = policies::plain(&String::from_utf8_lossy(&snapshot.read(file)?.unwrap_or_default()));
     Ok(match file_name(file).to_ascii_lowercase().as_str() {
         "package.json" => package_script(&text, entry),
@@ -76,21 +76,23 @@ fn recipe(text: &str, target: &str) -> Option<String> {
     let (mut script, mut is_found, mut is_inside) = (String::new(), false, false);
     for line in text.replace("\\\n", " ").lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
         if line.starts_with(['\t', ' ']) {
-            script.extend(is_inside.then(|| format!("{}\n", line.trim_start().trim_start_matches(['@', '-', '+']))));
+            if is_inside {
+                script += &format!("{}\n", line.trim_start().trim_start_matches(['@', '-', '+']));
+            }
             continue;
         }
         let rule = line.split_once(':').filter(|(_, rest)| !rest.trim_start_matches(':').starts_with('='));
         let is_target = |targets: &str| {
             let is_default =
                 target == DEFAULT_TARGET && !is_found && !targets.starts_with('.') && !targets.contains('=');
-            is_default || targets.split_whitespace().any(|it| it.trim_start_matches('@') == target)
+            is_default || targets.split_whitespace().any(|name| name.trim_start_matches('@') == target)
         };
         is_inside = rule.is_some_and(|(targets, _)| is_target(targets));
         is_found |= is_inside;
         match rule {
             Some((_, prerequisites)) if is_inside && prerequisites.trim().is_empty() => {}
             Some((_, prerequisites)) if is_inside => script += &format!("make {prerequisites}\n"),
-            // As a comment, since most variables name a project's sources.
+            // A variable is kept as a comment, since most variables name a project's sources.
             _ if line.contains('=') || rule.is_none() => script += &format!("# {line}\n"),
             _ => {}
         }

@@ -45,7 +45,7 @@ impl Value {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
-    /// Empty unless it is a map.
+    /// The entries of a map. Any other value has none.
     pub fn entries(&self) -> &[(String, Self)] {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
@@ -54,14 +54,14 @@ impl Value {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// The string that it is, or the strings that it lists.
+    /// The value itself if it is a string, or the strings in a list.
     pub fn texts(&self) -> Vec<&str> {
         let items = if let Self::List(items) = self { items } else { std::slice::from_ref(self) };
         items.iter().filter_map(Self::as_text).collect()
     }
 }
 
-/// As in JavaScript, a repeated key keeps its first place and takes its last value.
+/// As in JavaScript, a repeated key keeps its first position and takes its last value.
 fn from_raw_json(raw: &RawValue, depth: usize) -> Option<Value> {
     let (text, child) = (raw.get(), |raw| from_raw_json(raw, depth + 1));
     match text.as_bytes().first()? {

@@ -10,7 +10,7 @@ use polc_syntax::source::SourceFile;
 use tempfile::TempDir;
 
 #[derive(Default)]
-pub struct Library(Mutex<Copies>);
+pub struct StdFiles(Mutex<Copies>);
 
 #[derive(Default)]
 enum Copies {
@@ -20,7 +20,7 @@ enum Copies {
     Removed,
 }
 
-impl Library {
+impl StdFiles {
     fn copies(&self) -> MutexGuard<'_, Copies> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -45,7 +45,7 @@ impl Library {
         matches!(&*self.copies(), Copies::In(directory) if Path::new(path).starts_with(directory.path()))
     }
 
-    /// Other threads may still hold the library when the process ends, so dropping it would not do.
+    /// Other threads may still hold a reference when the process ends, so `Drop` might never remove the copies.
     pub fn remove(&self) {
         *self.copies() = Copies::Removed;
     }

@@ -1,4 +1,4 @@
-//! Sets a gate up, for `gate`, `run` and `mcp`.
+//! The flags of a gate, which `gate`, `run` and `mcp` share.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use polc_runtime::system;
 
 use crate::arguments::seconds;
 use crate::disk;
+use crate::error::Result;
 
 #[derive(Args, Default)]
-pub struct Gating {
+pub struct GateArgs {
     /// Share history with every polc that names this session and state [default: a new one]
     #[arg(long, value_name = "NAME")]
     pub session: Option<String>,
@@ -24,18 +25,14 @@ pub struct Gating {
     wait: u64,
 }
 
-impl Gating {
-    fn patience(&self) -> Duration {
-        Duration::from_secs(self.wait)
-    }
-
-    /// For a gate in a sandbox, with no tool and no kept key. The name of a new session starts with that of the command.
-    pub fn options(&self, command: &str, scope: Scope) -> Result<Options, String> {
+impl GateArgs {
+    /// The options of a gate in a sandbox, with no tool and no stored key. A new session is named after the command.
+    pub fn options(&self, command: &str, scope: Scope) -> Result<Options> {
         let new = || system::token().map(|token| format!("{command}-{}", &token[..12]));
         Ok(Options {
             session: self.session.clone().map_or_else(new, Ok)?,
             names: self.hosts.as_deref().map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default(),
-            patience: self.patience(),
+            patience: Duration::from_secs(self.wait),
             scope,
             tool: None,
             key: None,

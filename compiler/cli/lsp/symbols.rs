@@ -5,23 +5,23 @@ use polc_syntax::source::Span;
 use serde_json::{Value, json};
 
 use super::positions::Range;
-use super::{Answer, Failure, Question};
+use super::request::{HandlerResult, RequestContext, RequestError};
 
-const MOST_DEFINITIONS: usize = 200;
+const MAX_DEFINITIONS: usize = 200;
 
-/// The names of the policy that the question's buffer belongs to, and the cursor in it.
-pub fn at_cursor(question: &Question, root: &str) -> Result<(Symbols, Span), Failure> {
-    let symbols = question.workspace.symbols(root)?;
-    let cursor = question.position()?.cursor(&symbols.sources, question.buffer()?.among(&symbols.sources)?);
+/// The symbols of the policy that the request's buffer belongs to, and the cursor in it.
+pub fn at_cursor(request: &RequestContext, root: &str) -> Result<(Symbols, Span), RequestError> {
+    let symbols = request.workspace.symbols(root)?;
+    let cursor = request.position()?.cursor(&symbols.sources, request.buffer()?.file_in(&symbols.sources)?);
     Ok((symbols, cursor))
 }
 
-pub fn completions(question: &Question) -> Answer {
-    let buffer = question.buffer()?;
+pub fn completions(request: &RequestContext) -> HandlerResult {
+    let buffer = request.buffer()?;
     if !buffer.is_in_the_language() {
         return Ok(Value::Null);
     }
-    let (symbols, cursor) = at_cursor(question, &question.workspace.root_of(buffer))?;
+    let (symbols, cursor) = at_cursor(request, &request.workspace.root_of(buffer))?;
     let (replaced, completions) = symbols.completions(cursor);
     let range = Range::of(replaced, &symbols.sources);
     let item = |Completion { text, kind, detail }| {
@@ -31,7 +31,9 @@ pub fn completions(question: &Question) -> Answer {
             "sortText": format!("{:02}{text}", kind as u8),
             "textEdit": {"range": range, "newText": text},
         });
-        detail.into_iter().for_each(|detail| item["detail"] = detail.into());
+        if let Some(detail) = detail {
+            item["detail"] = detail.into();
+        }
         item
     };
     Ok(completions.into_iter().map(item).collect())
@@ -53,9 +55,9 @@ fn item_kind(kind: Kind) -> u8 {
     }
 }
 
-pub fn definitions(question: &Question) -> Answer {
-    let workspace = &question.workspace;
-    let (symbols, cursor) = at_cursor(question, &workspace.root_of(question.buffer()?))?;
-    let place = |span: Span| workspace.place(span, &symbols.sources, &symbols.sources.file(span.file).name);
-    Ok(symbols.definitions(cursor).into_iter().take(MOST_DEFINITIONS).filter_map(|(span, _)| place(span)).collect())
+pub fn definitions(request: &RequestContext) -> HandlerResult {
+    let workspace = &request.workspace;
+    let (symbols, cursor) = at_cursor(request, &workspace.root_of(request.buffer()?))?;
+    let location = |span: Span| workspace.location(span, &symbols.sources, &symbols.sources.file(span.file).name);
+    Ok(symbols.definitions(cursor).into_iter().take(MAX_DEFINITIONS).filter_map(|(span, _)| location(span)).collect())
 }

@@ -1,4 +1,4 @@
-//! What a person should know of a staged change before agreeing to it.
+//! Reviews a staged change for `polc promote`: its diff, and the reasons not to apply it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -11,74 +11,103 @@ use polc_core::policy::{Effect, Verb};
 use polc_core::request::Request;
 use polc_runtime::monitor::{Citation, Loaded};
 use polc_runtime::stage::{Change, Content, Stage};
-use polc_runtime::system::cannot;
+use polc_runtime::system::{SystemError, cannot};
 use similar::TextDiff;
 
-use crate::arguments::Input;
-use crate::{keeping, loading};
+use crate::arguments::LoadArgs;
+use crate::loading::{self, LoadError};
 
-const MOST_SCANNED_BYTES: u64 = 64 << 20;
+pub const MAX_SCANNED_BYTES: u64 = 64 << 20;
 /// What is protected whatever the run's policy says.
 const PROTECTED: &str = "import \"std/protect\"\nallow write \"/\"\n";
 
-pub struct Finding {
-    pub what: String,
-    pub can_be_accepted: bool,
+/// A reason not to apply a change.
+pub enum Flag {
+    /// The real file has changed since the run began.
+    Conflict,
+    NameNotUtf8,
+    Protected(Protection),
+    /// A `.git` file or link, which chooses the repository whose hooks and configuration git obeys.
+    GitRedirect,
+    /// A pipe or a socket.
+    Special,
+    /// A link that may lead out of the workspace, or to a protected path.
+    EscapingLink,
+    TooLargeToScan,
+    NewSecret,
+}
+
+/// Why a policy does not let a path be changed.
+pub enum Protection {
+    Rule(Box<Citation>),
+    NotGranted,
+}
+
+impl Flag {
+    /// Whether `--accept` overrides the flag.
+    pub fn can_be_accepted(&self) -> bool {
+        match self {
+            Self::Conflict | Self::NameNotUtf8 | Self::Special => false,
+            Self::Protected(_) | Self::GitRedirect | Self::EscapingLink | Self::TooLargeToScan | Self::NewSecret => {
+                true
+            }
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Review {
-    pub findings: Vec<Finding>,
-    /// With secrets taken out. `None` for what is not text.
+    pub flags: Vec<Flag>,
+    /// The unified diff, with secrets redacted. `None` unless both sides are text.
     pub difference: Option<String>,
 }
 
-pub struct Scanner {
-    /// The run's own, and `std/protect`.
+pub struct Reviewer {
+    /// The run's own policy, and `std/protect`.
     policies: [Loaded; 2],
-    /// Where a link comes or goes.
+    /// The paths at which the stage adds, changes or removes a link.
     links: BTreeSet<PathBuf>,
 }
 
-/// `None` if it is too large.
-fn bytes(content: &Option<Content>) -> Result<Option<Vec<u8>>, String> {
+/// A file's bytes, or no bytes for any other content. `None` if the file is too large.
+fn bytes(content: &Option<Content>) -> Result<Option<Vec<u8>>, SystemError> {
     let Some(Content::File { source, .. }) = content else { return Ok(Some(Vec::new())) };
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(source).and_then(|file| file.take(MOST_SCANNED_BYTES + 1).read_to_end(&mut bytes));
-    Ok((read.map_err(cannot("read", source))? as u64 <= MOST_SCANNED_BYTES).then_some(bytes))
+    let read = std::fs::File::open(source).and_then(|file| file.take(MAX_SCANNED_BYTES + 1).read_to_end(&mut bytes));
+    Ok((read.map_err(cannot("read", source))? as u64 <= MAX_SCANNED_BYTES).then_some(bytes))
 }
 
-impl Scanner {
-    pub fn new(stage: &Stage, changes: &[Change]) -> Result<Self, String> {
-        let own = loading::load(&stage.policy().to_string_lossy(), &Input::default())?;
-        let own = keeping::prepare(own, &ScopeNames::default())?;
+impl Reviewer {
+    pub fn new(stage: &Stage, changes: &[Change]) -> Result<Self, LoadError> {
+        let own = loading::load(&stage.policy().to_string_lossy(), &LoadArgs::default())?;
+        let own = own.compile(&ScopeNames::default())?;
         let anchors = &own.policy().anchors;
         let params = BTreeMap::from(
             [("workspace", &anchors.workspace), ("home", &anchors.home)]
-                .map(|(name, it)| (name.to_owned(), it.clone())),
+                .map(|(param, directory)| (param.to_owned(), directory.clone())),
         );
-        let protected = keeping::prepare(loading::of_text(PROTECTED, &params)?, &ScopeNames::default())?;
-        let has_link =
-            |change: &&Change| [&change.before, &change.after].iter().any(|it| matches!(it, Some(Content::Link(_))));
+        let protected = loading::of_text(PROTECTED, &params)?.compile(&ScopeNames::default())?;
+        let has_link = |change: &&Change| {
+            [&change.before, &change.after].iter().any(|side| matches!(side, Some(Content::Link(_))))
+        };
         Ok(Self {
             policies: [own, protected],
-            links: changes.iter().filter(has_link).map(|it| it.path.clone()).collect(),
+            links: changes.iter().filter(has_link).map(|change| change.path.clone()).collect(),
         })
     }
 
     /// Why a path may not be changed, if it may not.
-    fn protection(&self, verb: Verb, path: &str) -> Option<String> {
+    fn protection(&self, verb: Verb, path: &str) -> Option<Protection> {
         self.policies.iter().find_map(|loaded| {
             let answer = Session::new(loaded.policy(), loaded.scope).decide(&Request::Path(verb, path.to_owned()));
             let rule = Citation::all(&answer, loaded.policy(), &loaded.sources, |_| String::new()).into_iter().next();
-            let why =
-                rule.map(|rule| format!("{} ({})", rule.because.as_ref().unwrap_or(&rule.statement), rule.place()));
-            (answer.effect != Effect::Allow).then(|| why.unwrap_or("the policy does not grant it".to_owned()))
+            (answer.effect != Effect::Allow)
+                .then(|| rule.map_or(Protection::NotGranted, |rule| Protection::Rule(rule.into())))
         })
     }
 
     /// Whether a link could lead out of the workspace, or to what is protected. Other links may lie on its way.
-    fn is_leaving(&self, link: &Path, target: &Path) -> bool {
+    fn may_escape(&self, link: &Path, target: &Path) -> bool {
         let climbs_late = target
             .components()
             .skip_while(|part| *part == Component::ParentDir)
@@ -88,7 +117,7 @@ impl Scanner {
             reached.starts_with(&self.policies[0].policy().anchors.workspace)
                 && reached.to_str().is_some_and(|reached| self.protection(Verb::Write, reached).is_none())
         };
-        // The real tree does not show yet where those will lead.
+        // A way through another staged link is not safe, since the real tree does not show yet where that link will lead.
         let mut steps = link.ancestors().skip(1).map(Path::to_owned).collect::<Vec<_>>();
         let named = link.parent().map(|directory| directory.join(target)).unwrap_or_default();
         steps.extend(
@@ -101,32 +130,30 @@ impl Scanner {
             || !reached.is_some_and(|reached| is_safe(&reached))
     }
 
-    pub fn review(&self, change: &Change) -> Result<Review, String> {
+    pub fn review(&self, change: &Change) -> Result<Review, SystemError> {
         let mut review = Review::default();
-        let mut flag = |what: String, can_be_accepted| review.findings.push(Finding { what, can_be_accepted });
+        let mut flag = |flag| review.flags.push(flag);
         if change.has_conflict {
-            flag("it has changed since the run began".to_owned(), false);
+            flag(Flag::Conflict);
         }
         let verb = if change.after.is_some() { Verb::Write } else { Verb::Delete };
         match change.path.to_str().map(|path| self.protection(verb, path)) {
-            None => flag("its name is not UTF-8, so no rule can be held against it".to_owned(), false),
-            Some(why) => why.into_iter().for_each(|why| flag(format!("it is protected: {why}"), true)),
+            None => flag(Flag::NameNotUtf8),
+            Some(Some(protection)) => flag(Flag::Protected(protection)),
+            Some(None) => {}
         }
         if change.path.ends_with(".git") && matches!(change.after, Some(Content::File { .. } | Content::Link(_))) {
-            flag("it tells git whose hooks and configuration to obey".to_owned(), true);
+            flag(Flag::GitRedirect);
         }
         match &change.after {
-            Some(Content::Special) => flag("it is a pipe or a socket".to_owned(), false),
-            Some(Content::Link(target)) if self.is_leaving(&change.path, target) => {
-                flag("it is a link that may lead out of the workspace, or to a protected path".to_owned(), true);
+            Some(Content::Special) => flag(Flag::Special),
+            Some(Content::Link(target)) if self.may_escape(&change.path, target) => {
+                flag(Flag::EscapingLink);
             }
             Some(Content::Link(_) | Content::Directory { .. }) | None => {}
             Some(Content::File { .. }) => {
                 let (old, Some(new)) = (bytes(&change.before)?.unwrap_or_default(), bytes(&change.after)?) else {
-                    flag(
-                        format!("it is too large to search for secrets, at over {} MiB", MOST_SCANNED_BYTES >> 20),
-                        true,
-                    );
+                    flag(Flag::TooLargeToScan);
                     return Ok(review);
                 };
                 let (is_text, redactor) = (!old.contains(&0) && !new.contains(&0), &self.policies[0].redactor);
@@ -135,7 +162,7 @@ impl Scanner {
                     redactor.find(text).into_iter().map(|secret| &text.as_bytes()[secret]).collect::<BTreeSet<_>>()
                 });
                 if !after.is_subset(&before) {
-                    flag("it gains what looks like a secret".to_owned(), true);
+                    flag(Flag::NewSecret);
                 }
                 let [old, new] = [&old, &new].map(|text| redactor.text(text));
                 let shown = || {

@@ -4,45 +4,41 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use polc_core::ScopedPolicy;
 use polc_core::pattern::path::is_within;
 use polc_runtime::mcp::{self, Server, Survey};
 use polc_runtime::monitor::{Loaded, Shared};
 use polc_runtime::paths::existing;
 use polc_syntax::text::{escape_glob, quote};
 
-use super::{Mcp, WITHOUT_SANDBOX};
-use crate::loading::{self, ScopedPolicy};
+use super::error::McpError;
+use super::proxy::Mcp;
+use crate::error::Result;
+use crate::loading;
 
-pub fn unconfined(command: &[String], prefix: &str) -> Result<Survey, String> {
-    mcp::survey(Server::unconfined(command, None)?, command, prefix)
+pub fn unconfined(command: &[String], prefix: &str) -> Result<Survey> {
+    Ok(mcp::survey(Server::unconfined(command, None)?, command, prefix)?)
 }
 
 /// The server can read its code, and has no network, no file to write and none of the account's variables.
-pub fn confined(command: &[String], prefix: &str) -> Result<Survey, String> {
-    let known = |(name, directory): (&str, Option<String>)| {
-        Ok((name.to_owned(), directory.ok_or_else(|| format!("cannot tell where the {name} is. {WITHOUT_SANDBOX}"))?))
-    };
-    let params: BTreeMap<_, _> =
-        loading::directories_here(".").into_iter().map(known).collect::<Result<_, String>>()?;
+pub fn confined(command: &[String], prefix: &str) -> Result<Survey> {
+    let mut params = BTreeMap::new();
+    for (param, directory) in loading::directories_here(".") {
+        params.insert(param.to_owned(), directory.ok_or(McpError::UnknownDirectory { param })?);
+    }
     let home = params.get("home").map_or("/", String::as_str);
     let (server, cached) = offline(command, Path::new(home));
     let ScopedPolicy { policy, sources, scope, .. } =
-        loading::of_text(&policy_for(command, home, cached), &params)?.ready(&Default::default())?;
+        loading::of_text(&policy_for(command, home, cached), &params)?.into_scoped(&Default::default())?;
 
-    let proxy = Mcp { server, ..Mcp::default() };
-    let monitor =
-        Shared::new(proxy.keeping.monitor_of_checked(Loaded::new(policy, sources, scope, Vec::new()), false)?);
+    let proxy = Mcp::for_server(server);
+    let monitor = Shared::new(proxy.state.monitor(Loaded::new(policy, sources, scope, Vec::new()), false)?);
     // Warnings would be about this policy, which the user never sees.
-    let (server, _) = proxy.confine(proxy.gating.options("init", scope)?, &monitor, &proxy.keeping, |_| {})?;
-    mcp::survey(server, command, prefix).map_err(|why| {
-        format!(
-            "{why}. It had no network and could write nothing, so install it beforehand, and give it a variable as \
-             `-- env NAME=VALUE SERVER`. {WITHOUT_SANDBOX}"
-        )
-    })
+    let (server, _) = proxy.confine(proxy.gate.options("init", scope)?, &monitor, &proxy.state, |_| {})?;
+    mcp::survey(server, command, prefix).map_err(|error| McpError::Listing(error.into()).into())
 }
 
-/// Grants the places where a server's modules usually are, unless one holds the whole home directory.
+/// Grants each directory in which a server's modules usually are, unless it holds the whole home directory.
 fn policy_for(command: &[String], home: &str, cached: Option<PathBuf>) -> String {
     let scripts = command.iter().map(Path::new).filter(|path| path.is_file());
     let beside_scripts = scripts.filter_map(|script| Some(script.canonicalize().ok()?.parent()?.to_owned()));
@@ -61,7 +57,7 @@ fn policy_for(command: &[String], home: &str, cached: Option<PathBuf>) -> String
 fn offline(command: &[String], home: &Path) -> (Vec<String>, Option<PathBuf>) {
     let assignments = match command {
         [env, rest @ ..] if Path::new(env).ends_with("env") => {
-            1 + rest.iter().take_while(|it| it.contains('=')).count()
+            1 + rest.iter().take_while(|word| word.contains('=')).count()
         }
         _ => 0,
     };
@@ -95,8 +91,11 @@ fn installation(package: &str, home: &Path) -> Option<PathBuf> {
     }
     let is_for_package = |directory: &PathBuf| {
         let manifest = fs::read(directory.join("package.json")).unwrap_or_default();
-        serde_json::from_slice(&manifest).is_ok_and(|it: serde_json::Value| it["dependencies"][name].is_string())
+        serde_json::from_slice(&manifest)
+            .is_ok_and(|manifest: serde_json::Value| manifest["dependencies"][name].is_string())
     };
     let directories = fs::read_dir(home.join(".npm/_npx")).ok()?.flatten().map(|entry| entry.path());
-    directories.filter(is_for_package).max_by_key(|directory| directory.metadata().and_then(|it| it.modified()).ok())
+    directories
+        .filter(is_for_package)
+        .max_by_key(|directory| directory.metadata().and_then(|metadata| metadata.modified()).ok())
 }

@@ -1,4 +1,4 @@
-//! From a policy to a sandbox that may start, for `run` and `mcp`.
+//! What `run` and `mcp` share in planning a sandbox and in reporting how its command ended.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,34 +9,42 @@ use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::text::{self, quote};
 
 use crate::disk;
-use crate::keeping::Keeping;
+use crate::error::Result;
 use crate::report::{self, Stream, human};
+use crate::state::StateOptions;
 
-/// As timeout(1) exits.
+#[derive(Debug, thiserror::Error)]
+#[error("nothing was started, because of {}", text::count(*count, noun))]
+pub struct NotStarted {
+    count: usize,
+    noun: &'static str,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the sandbox's supervisor was killed, and the command with it; nothing was let through after that")]
+struct SupervisorKilled;
+
+/// The exit code of timeout(1).
 const TIMED_OUT: u8 = 124;
 
-pub fn stop_at(findings: &[Diagnostic], noun: &str, loaded: &Loaded) -> Result<(), String> {
+/// Shows the findings and fails, if there are any. `noun` says what one finding is.
+pub fn refuse_findings(findings: &[Diagnostic], noun: &'static str, loaded: &Loaded) -> Result<(), NotStarted> {
     if findings.is_empty() {
         return Ok(());
     }
     report::note(&human::diagnostics(findings, &loaded.sources, Stream::Stderr));
-    Err(format!("nothing was started, because of {}", text::count(findings.len(), noun)))
+    Err(NotStarted { count: findings.len(), noun })
 }
 
-/// Adds polc itself and what it keeps.
-pub fn with_own_files(mut setting: Setting, keeping: &Keeping) -> Setting {
+/// Makes polc itself read-only in the sandbox, and hides its state.
+pub fn with_own_files(mut setting: Setting, state: &StateOptions) -> Setting {
     setting.read_only.extend(std::env::current_exe().ok());
-    setting.hidden.extend(keeping.kept());
+    setting.hidden.extend(state.paths());
     setting
 }
 
-pub fn plan<'a>(
-    loaded: &'a Arc<Loaded>,
-    setting: Setting,
-    keeping: &Keeping,
-    init: &Init,
-) -> Result<Sandbox<'a>, String> {
-    Sandbox::plan(loaded, &with_own_files(setting, keeping), init)
+pub fn plan<'a>(loaded: &'a Arc<Loaded>, setting: Setting, state: &StateOptions, init: &Init) -> Result<Sandbox<'a>> {
+    Ok(Sandbox::plan(loaded, &with_own_files(setting, state), init)?)
 }
 
 /// Where a program really is, which is what a rule must name.
@@ -61,8 +69,8 @@ pub fn not_started(program: &str, error: &std::io::Error) -> u8 {
     if is_missing { 127 } else { 126 }
 }
 
-/// The exit code for an ending. One that is not the command's own is explained.
-pub fn conclude(Ending { end, .. }: &Ending, program: &str) -> Result<u8, String> {
+/// The exit code for the way in which a sandbox ended. A code that is not the command's own comes with a message.
+pub fn exit_code(Ending { end, .. }: &Ending, program: &str) -> Result<u8> {
     match end {
         End::Code(code) => Ok(*code as u8),
         End::Signal(signal) => Ok(128 + *signal as u8),
@@ -71,10 +79,7 @@ pub fn conclude(Ending { end, .. }: &Ending, program: &str) -> Result<u8, String
             Ok(TIMED_OUT)
         }
         End::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
-        End::SupervisorDied => {
-            Err("the sandbox's supervisor was killed, and the command with it; nothing was let through after that"
-                .into())
-        }
-        End::NotConfined(why) => Err(why.clone()),
+        End::SupervisorDied => Err(SupervisorKilled.into()),
+        End::NotConfined(why) => Err(why.clone().into()),
     }
 }

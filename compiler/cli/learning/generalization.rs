@@ -1,4 +1,4 @@
-//! From many paths to few grants.
+//! Generalizes many paths to a few grants on their directories.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,12 +7,12 @@ use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_core::request::Request;
 
-use super::Standard;
+use super::baseline::Baseline;
 
 /// A directory is granted whole once this many of its entries are needed.
-const MANY: usize = 5;
+const MIN_ENTRIES: usize = 5;
 /// A directory with more beneath it is not searched for what is protected, and so is not granted whole.
-const MOST_SEARCHED: usize = 20_000;
+const MAX_SEARCHED: usize = 20_000;
 
 /// The paths on which each verb is granted.
 #[derive(Default)]
@@ -31,32 +31,35 @@ impl Paths {
         path::ancestors(path).any(|above| self.has(verb, above))
     }
 
-    /// Takes out all that is at or beneath a path.
+    /// Removes every path at or beneath a directory.
     pub fn remove(&mut self, verb: Verb, directory: &str) {
         self.0.entry(verb).or_default().retain(|path| !path::is_within(path, directory));
     }
 
-    /// `spared` are requests that no wider grant may take in.
-    pub fn fold(&mut self, spared: &[Request], standard: &Standard) {
+    /// Adds a grant on each directory of which many entries are needed, unless that grant would cover a protected path or
+    /// one of the `excluded` requests.
+    pub fn generalize(&mut self, excluded: &[Request], baseline: &Baseline) {
         for verb in Verb::FILES {
             let mut entries: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for step in self.0.get(&verb).into_iter().flatten().flat_map(|path| path::ancestors(path)) {
-                path::parent(step)
-                    .into_iter()
-                    .for_each(|directory| _ = entries.entry(directory).or_default().insert(step));
+                if let Some(directory) = path::parent(step) {
+                    entries.entry(directory).or_default().insert(step);
+                }
             }
-            let crowded = entries.into_iter().filter(|(_, entries)| entries.len() >= MANY);
+            let candidates = entries.into_iter().filter(|(_, entries)| entries.len() >= MIN_ENTRIES);
             // A program must be readable too.
             let verbs = if verb == Verb::Exec { &[Verb::Read, verb][..] } else { &[verb] };
-            for directory in crowded.map(|(directory, _)| directory.to_owned()).collect::<Vec<_>>() {
-                let is_spared =
-                    |request: &Request| matches!(request, Request::Path(_, it) if path::is_within(it, &directory));
+            for directory in candidates.map(|(directory, _)| directory.to_owned()).collect::<Vec<_>>() {
+                let is_inside =
+                    |request: &Request| matches!(request, Request::Path(_, path) if path::is_within(path, &directory));
                 if !self.covers(verb, &directory)
-                    && standard.is_modest(verb, &directory)
-                    && !spared.iter().any(is_spared)
-                    && !holds_protected(verb, &directory, standard)
+                    && baseline.may_generalize_to(verb, &directory)
+                    && !excluded.iter().any(is_inside)
+                    && !holds_protected(verb, &directory, baseline)
                 {
-                    verbs.iter().for_each(|verb| self.add(*verb, &directory));
+                    for verb in verbs {
+                        self.add(*verb, &directory);
+                    }
                 }
             }
         }
@@ -75,9 +78,9 @@ impl Paths {
     }
 }
 
-/// In the workspace, patterns protect files at any depth.
-fn holds_protected(verb: Verb, directory: &str, standard: &Standard) -> bool {
-    if !path::is_within(directory, &standard.anchors().workspace) {
+/// Searches a directory of the workspace for a protected file, since patterns protect files there at any depth.
+fn holds_protected(verb: Verb, directory: &str, baseline: &Baseline) -> bool {
+    if !path::is_within(directory, &baseline.anchors().workspace) {
         return false;
     }
     let (mut pending, mut searched) = (vec![directory.into()], 0);
@@ -85,10 +88,12 @@ fn holds_protected(verb: Verb, directory: &str, standard: &Standard) -> bool {
         for entry in fs::read_dir::<std::path::PathBuf>(directory).into_iter().flatten().flatten() {
             searched += 1;
             let request = Request::Path(verb, entry.path().to_string_lossy().into_owned());
-            if searched > MOST_SEARCHED || standard.objection(&request).is_some() {
+            if searched > MAX_SEARCHED || baseline.protection(&request).is_some() {
                 return true;
             }
-            pending.extend(entry.file_type().is_ok_and(|kind| kind.is_dir()).then(|| entry.path()));
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            }
         }
     }
     false

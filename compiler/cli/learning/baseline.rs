@@ -1,9 +1,10 @@
-//! What every proposal stands on: `std/base` and `std/protect`, with this machine's workspace and home.
+//! What every proposal imports: `std/base` and `std/protect`, with this machine's workspace and home.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use polc_core::ScopedPolicy;
 use polc_core::eval::{CauseKind, Session};
 use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::{Effect, Policy, Scope, Verb};
@@ -11,13 +12,15 @@ use polc_core::request::Request;
 use polc_runtime::audit::Redactor;
 use polc_syntax::text::{escape_glob, quote};
 
-use crate::loading::{self, ScopedPolicy};
+use super::error::LearningError;
+use super::observations::Exclusion;
+use crate::loading;
 
 pub const IMPORTS: &str = "import \"std/base\"\nimport \"std/protect\"\n";
 
-pub struct Standard {
+pub struct Baseline {
     policy: Policy,
-    /// The paths that `std/protect` names outright.
+    /// The paths that `std/protect` names without a wildcard.
     protected: Vec<Protected>,
     redactor: Redactor,
     /// The values of polc's own variables whose names say that they are secret.
@@ -27,28 +30,28 @@ pub struct Standard {
 struct Protected {
     verbs: Vec<Verb>,
     named: String,
-    /// Where its links lead, which a sandbox protects as well.
+    /// The path with its links resolved, which a sandbox protects as well.
     real: String,
-    /// Whether every workspace has it, and so `std/protect` is meant to stand beside a grant above it.
+    /// Whether the path is relative to the workspace. `std/protect` expects a grant on a directory above such a path.
     is_relative: bool,
 }
 
-impl Standard {
-    pub fn here() -> Result<Self, String> {
-        let param = |(name, directory): (&str, Option<String>)| {
-            Ok((name.to_owned(), directory.ok_or(format!("cannot tell where the {name} is"))?))
-        };
-        let params = loading::directories_here(".").into_iter().map(param).collect::<Result<_, String>>()?;
+impl Baseline {
+    pub fn here() -> Result<Self, LearningError> {
+        let mut params = BTreeMap::new();
+        for (param, directory) in loading::directories_here(".") {
+            params.insert(param.to_owned(), directory.ok_or(LearningError::UnknownDirectory { param })?);
+        }
         let ScopedPolicy { policy, .. } = resolve(IMPORTS, &params)?;
 
         let mut protected = Vec::new();
         for selector in policy.rules.iter().filter(|rule| rule.effect == Effect::Deny).map(|rule| &rule.selector) {
-            for target in &selector.patterns {
-                protected.extend(target.paths().iter().filter(|glob| glob.is_literal()).map(|glob| Protected {
+            for pattern in &selector.patterns {
+                protected.extend(pattern.paths().iter().filter(|glob| glob.is_literal()).map(|glob| Protected {
                     verbs: selector.verbs.clone(),
                     named: glob.base().to_owned(),
                     real: loading::real_path(glob.base().as_ref()).unwrap_or(glob.base().to_owned()),
-                    is_relative: !target.written.starts_with(['~', '/']),
+                    is_relative: !pattern.written.starts_with(['~', '/']),
                 }));
             }
         }
@@ -64,8 +67,8 @@ impl Standard {
         &self.policy.anchors
     }
 
-    /// A policy with the same workspace and home, and perhaps another param.
-    pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<ScopedPolicy, String> {
+    /// Resolves a policy with the same workspace and home, and perhaps another param.
+    pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<ScopedPolicy, LearningError> {
         resolve(text, &self.policy.params.clone().into_iter().chain(param).collect())
     }
 
@@ -74,43 +77,44 @@ impl Standard {
     }
 
     /// Why `std/protect` denies a request, if it does.
-    pub(super) fn objection(&self, request: &Request) -> Option<String> {
-        let mut readings = vec![request.clone()];
+    pub(super) fn protection(&self, request: &Request) -> Option<Exclusion> {
+        let mut interpretations = vec![request.clone()];
         if let Request::Path(verb, reached) = request {
-            let links = self.protected.iter().filter(|it| it.real != it.named && path::is_within(reached, &it.real));
+            let links =
+                self.protected.iter().filter(|link| link.real != link.named && path::is_within(reached, &link.real));
             let names = links.map(|link| format!("{}{}", link.named, &reached[path::subject(&link.real).len()..]));
             // What cannot be read cannot be executed.
             let verb = if *verb == Verb::Exec { Verb::Read } else { *verb };
-            readings = names.chain([reached.clone()]).map(|name| Request::Path(verb, name)).collect();
+            interpretations = names.chain([reached.clone()]).map(|name| Request::Path(verb, name)).collect();
         }
         let session = Session::new(&self.policy, Scope::default());
-        let mut causes = readings.iter().flat_map(|reading| session.decide(reading).causes);
+        let mut causes = interpretations.iter().flat_map(|request| session.decide(request).causes);
         let denial = causes.find(|cause| cause.effect == Effect::Deny && matches!(cause.kind, CauseKind::Rule(_)))?;
-        Some(format!("std/protect denies this, since {}", denial.because.unwrap_or_default()))
+        Some(Exclusion::Protected(denial.because.unwrap_or_default()))
     }
 
     /// Whether a grant on a path would reach over the home, the devices, or something that is protected.
     pub(super) fn is_too_wide(&self, verb: Verb, directory: &str) -> bool {
         let verb = if verb == Verb::Exec { Verb::Read } else { verb };
-        let is_reached = |it: &Protected| {
-            let is_expected = it.is_relative && path::is_within(directory, &self.anchors().workspace);
-            it.verbs.contains(&verb)
+        let is_reached = |protected: &Protected| {
+            let is_expected = protected.is_relative && path::is_within(directory, &self.anchors().workspace);
+            protected.verbs.contains(&verb)
                 && !is_expected
-                && [&it.named, &it.real].iter().any(|it| path::is_within(it, directory))
+                && [&protected.named, &protected.real].iter().any(|name| path::is_within(name, directory))
         };
         path::is_within(&self.anchors().home, directory) || directory == "/dev" || self.protected.iter().any(is_reached)
     }
 
-    /// Whether a directory may be granted where a part of it would do.
-    pub(super) fn is_modest(&self, verb: Verb, directory: &str) -> bool {
+    /// Whether a directory may be granted whole, though only a part of it is needed.
+    pub(super) fn may_generalize_to(&self, verb: Verb, directory: &str) -> bool {
         let workspace = &self.anchors().workspace;
         let is_deep = Path::new(directory).iter().count() > 2 && !path::is_within(workspace, directory);
         (is_deep || path::is_within(directory, workspace)) && !self.is_too_wide(verb, directory)
     }
 
-    /// The string that matches this path, and nothing beside it.
-    pub(super) fn pattern(&self, target: &str) -> String {
-        quote(&escape_glob(&self.anchors().abbreviate(target)))
+    /// The quoted pattern that matches this path, and none of its siblings.
+    pub(super) fn pattern(&self, path: &str) -> String {
+        quote(&escape_glob(&self.anchors().abbreviate(path)))
     }
 
     pub(super) fn redacted<'t>(&self, text: &'t str) -> Cow<'t, str> {
@@ -125,6 +129,6 @@ impl Standard {
     }
 }
 
-fn resolve(text: &str, params: &BTreeMap<String, String>) -> Result<ScopedPolicy, String> {
-    loading::of_text(text, params)?.without_errors()?.ready(&Default::default())
+fn resolve(text: &str, params: &BTreeMap<String, String>) -> Result<ScopedPolicy, LearningError> {
+    Ok(loading::of_text(text, params)?.without_errors()?.into_scoped(&Default::default())?)
 }

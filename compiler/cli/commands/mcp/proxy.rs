@@ -1,0 +1,187 @@
+//! `polc mcp`: starts a server, in a sandbox by default, and runs the MCP proxy in front of it.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use polc_core::policy::Scope;
+use polc_runtime::approvals::Desk;
+use polc_runtime::gate;
+use polc_runtime::mcp::{self, Options, Pins, Secrets, Server};
+use polc_runtime::monitor::{Loaded, Shared};
+
+use super::error::McpError;
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
+use crate::commands::exit::SUCCESS;
+use crate::commands::gate_args::GateArgs;
+use crate::enforcement;
+use crate::error::Result;
+use crate::loading::{self, LoadedPolicy};
+use crate::state::StateOptions;
+
+/// Stand between an MCP client and a server on stdio, decide each call, and confine the server
+#[derive(Args, Default)]
+#[command(
+    after_help = "The state directory is polc in $XDG_STATE_HOME or ~/.local/state, unless --state names another.\n\nExample:\n  polc mcp policy.pol --session work --prefix files_ -- mcp-server-filesystem ."
+)]
+pub struct Mcp {
+    #[arg(default_value = DEFAULT_POLICY)]
+    policy: String,
+    /// In the policy, this stands before the server's names; a tool block that covers them is the server's sandbox
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    prefix: String,
+    /// Refuse every tool that is not as this file has it; `polc init --mcp --pins` writes one
+    #[arg(long, value_name = "FILE")]
+    pins: Option<PathBuf>,
+    /// Take well-known shapes of token out of what the server sends, as the policy's credentials always are
+    #[arg(long)]
+    withhold_secrets: bool,
+    /// Ask only through `polc approve`, and never by a form in the client
+    #[arg(long)]
+    no_elicitation: bool,
+    /// Only decide the calls, and let the server do all that this account may
+    #[arg(long)]
+    unconfined: bool,
+    /// Start the server even if something that the policy refuses would get through
+    #[arg(long, conflicts_with = "unconfined")]
+    accept_gaps: bool,
+    #[command(flatten)]
+    pub(super) gate: GateArgs,
+    #[command(flatten)]
+    pub(super) state: StateOptions,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    input: LoadArgs,
+    /// The server's command
+    #[arg(last = true, required = true, value_name = "SERVER")]
+    server: Vec<String>,
+}
+
+impl Mcp {
+    /// A proxy for this server, with no flags.
+    pub(super) fn for_server(server: Vec<String>) -> Self {
+        Self { server, ..Self::default() }
+    }
+
+    pub fn run(self) -> Result<u8> {
+        let state = self.state.clone().with_default_directory()?;
+        let loaded = self.load()?.compile(&self.scope.names())?;
+        let scope = (!self.unconfined).then(|| self.scope_of_server(&loaded));
+        let gate_options = self.gate.options("mcp", scope.unwrap_or(loaded.scope))?;
+        let (session, patience) = (gate_options.session.clone(), gate_options.patience);
+        let pins = self.pins.as_deref().map(|path| crate::disk::parse(path, Pins::parse)).transpose()?;
+        let protected = state.protected(&loaded, self.pins.clone());
+        let mut monitor = state.monitor(enforcement::check(loaded)?, false)?;
+        monitor.audit_load()?;
+        monitor.hosts.add_starter();
+        let monitor = Shared::new(monitor);
+        let (server, secrets) = if self.unconfined {
+            let secrets = Secrets::read(monitor.loaded()?, None, self.withhold_secrets)?;
+            (Server::unconfined(&self.server, Some(&secrets))?, secrets)
+        } else {
+            self.confine(gate_options, &monitor, &state, crate::report::error)?
+        };
+        let (prefix, elicits) = (self.prefix.clone(), !self.no_elicitation);
+        let options = Options { sandbox: scope, session, prefix, pins, secrets, elicits, patience, protected };
+        let _approvals = Desk::open(&state.approvals_or_default()?, &monitor)?;
+        match mcp::run(monitor, server, options)? {
+            None | Some(0) => Ok(SUCCESS),
+            // From 125 on, the code means a signal or a failure to start, which a grant would not mend.
+            Some(code) if self.unconfined || code >= 125 => Err(McpError::ServerEnded { code }.into()),
+            Some(code) => Err(McpError::ConfinedServerEnded { code }.into()),
+        }
+    }
+
+    /// Desktop clients start their servers in `/`, where `allow read "."` would grant the whole disk.
+    fn load(&self) -> Result<LoadedPolicy> {
+        const PARAM: &str = "workspace";
+        if self.input.sets(PARAM) || loading::real_path(Path::new(".")).as_deref() != Some("/") {
+            return Ok(loading::load_for_sandbox(&self.policy, &self.input)?);
+        }
+        let load_in =
+            |directory: &str| loading::load_for_sandbox(&self.policy, &self.input.with_param(PARAM, directory));
+        // If no path of the policy depends on the workspace, the policy's own directory can serve as the workspace.
+        let own = loading::real_path(Path::new(&self.policy).parent().unwrap_or(Path::new("/")));
+        let Ok(loaded) = load_in(&own.filter(|own| own != "/").ok_or(McpError::RootWorkspace)?) else {
+            // If the policy cannot be read at all, that is the better message.
+            loading::load(&self.policy, &self.input)?;
+            return Err(McpError::RootWorkspace.into());
+        };
+        match load_in("/") {
+            Ok(in_root) if path_bases(&loaded) == path_bases(&in_root) => Ok(loaded),
+            _ => Err(McpError::RootWorkspace.into()),
+        }
+    }
+
+    fn scope_of_server(&self, loaded: &Loaded) -> Scope {
+        let policy = loaded.policy();
+        let block = policy.tool_block(&self.prefix).or_else(|| policy.tool_block(&format!("{}*", self.prefix)));
+        Scope { tool: loaded.scope.tool.or(block), ..loaded.scope }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn confine(
+        &self,
+        gate_options: gate::Options,
+        monitor: &Shared,
+        state: &StateOptions,
+        warn: fn(&str),
+    ) -> Result<(Server, Secrets)> {
+        use polc_runtime::sandbox::{Init, Setting};
+
+        use super::startup;
+        use crate::commands::sandbox;
+        use crate::report;
+
+        let pipe = || std::io::pipe().map_err(McpError::Pipe);
+        let ((server_stdin, input), (output, server_stdout), (errors, server_stderr)) = (pipe()?, pipe()?, pipe()?);
+        let init = Init::in_namespaces(Some([server_stdin.into(), server_stdout.into(), server_stderr.into()]))
+            .map_err(|error| McpError::Sandbox(error.into()))?;
+        let (loaded, scope) = (monitor.loaded()?, gate_options.scope);
+        let startable = startup::with_startup_grants(&self.server, &loaded, scope).map_err(McpError::Sandbox)?;
+        let sandbox_policy = &startable.map_or_else(|| loaded.clone(), Into::into);
+        let read_only = self.pins.iter().chain(&self.gate.hosts).cloned().collect();
+        let setting = Setting { scope, abi: None, read_only, hidden: Vec::new() };
+        let sandbox = sandbox::plan(sandbox_policy, setting, state, &init).map_err(McpError::Sandbox)?;
+        if !self.accept_gaps {
+            sandbox::refuse_findings(&sandbox.gaps(), "gap", sandbox_policy)?;
+        }
+        for warning in sandbox.warnings().into_iter().chain(startup::warnings(&self.server, sandbox_policy, scope)) {
+            warn(&warning);
+        }
+        let tool = scope.tool.map(|block| loaded.policy().tools[block].written.clone());
+        let gate = gate::Gate::new(monitor.clone(), gate::Options { tool, ..gate_options })?;
+        let secrets = Secrets::read(loaded.clone(), Some((&gate, scope)), self.withhold_secrets)?;
+        let (command, program): (Vec<_>, _) = (self.server.iter().map(Into::into).collect(), self.server[0].clone());
+        let running = sandbox.start(init, &command, gate.clone(), None)?;
+        let server = Server::confined(running, (input, output, errors), move |ending| {
+            let code = sandbox::exit_code(&ending, &program).inspect_err(|error| report::failure(&**error));
+            for summary in ending.refusals.into_iter().chain(gate.summary()) {
+                report::error(&summary);
+            }
+            code.map_or(125, i32::from)
+        })?;
+        Ok((server, secrets))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn confine(
+        &self,
+        _: gate::Options,
+        _: &Shared,
+        _: &StateOptions,
+        _: fn(&str),
+    ) -> Result<(Server, Secrets)> {
+        Err(McpError::NotLinux.into())
+    }
+}
+
+/// Where each path of a policy's rules, labels and limits starts.
+fn path_bases(loaded: &LoadedPolicy) -> Option<Vec<&str>> {
+    let policy = loaded.resolution.policy.as_ref()?;
+    let selectors = (policy.rules.iter().map(|rule| &rule.selector))
+        .chain(policy.labels.iter().map(|label| &label.selector))
+        .chain(policy.limits.iter().map(|limit| &limit.selector));
+    let patterns = selectors.flat_map(|selector| selector.patterns.iter().chain(&selector.except));
+    Some(patterns.flat_map(|pattern| pattern.paths()).map(|glob| glob.base()).collect())
+}

@@ -1,0 +1,116 @@
+//! Reads and resolves the policy that a command line names. Nothing here prints.
+
+mod agent_tools;
+mod error;
+mod loaded;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use polc_core::policy::{Effect, Pattern, Policy, ScopeNames};
+use polc_runtime::paths::{self, linked_repository};
+use polc_targets::monitor::Bundle;
+
+pub use self::agent_tools::with_agent_tools;
+pub use self::error::{LoadError, PlainErrors};
+pub use self::loaded::LoadedPolicy;
+use crate::arguments::{DEFAULT_POLICY, LoadArgs};
+use crate::disk::policies::{self, Disk};
+use crate::disk::{DiskError, cannot_parse, cannot_read};
+use crate::layering;
+
+pub fn load(path: &str, args: &LoadArgs) -> Result<LoadedPolicy, LoadError> {
+    load_with_defaults(path, args, Vec::new())
+}
+
+/// The params that name this machine's directories. A directory whose real path is unknown or not UTF-8 is `None`.
+pub fn directories_here(workspace: &str) -> [(&'static str, Option<String>); 2] {
+    [("workspace", real_path(workspace.as_ref())), ("home", std::env::home_dir().as_deref().and_then(real_path))]
+}
+
+pub fn real_path(path: &Path) -> Option<String> {
+    paths::real(&std::path::absolute(path).ok()?).ok()?.into_os_string().into_string().ok()
+}
+
+/// Loads a policy for requests about this machine's files. Unless `--set` gives them, `home` is the real home directory,
+/// and `workspace` is the given directory or else the current one.
+pub fn load_here(path: &str, args: &LoadArgs, workspace: Option<&str>) -> Result<LoadedPolicy, LoadError> {
+    let mut defaults = Vec::new();
+    for (param, directory) in directories_here(workspace.unwrap_or(".")) {
+        if !args.sets(param) {
+            defaults.push((param.to_owned(), directory.ok_or(LoadError::UnknownDirectory { param })?));
+        }
+    }
+    let loaded = load_with_defaults(path, args, defaults.clone())?;
+    let Some(policy) = &loaded.resolution.policy else { return Ok(loaded) };
+    let is_in_root = defaults.iter().any(|(param, here)| param == "workspace" && here == "/");
+    if is_in_root && grants_in_workspace(policy) {
+        return Err(LoadError::RootWorkspace);
+    }
+    // Under another home, `deny read "~/.ssh"` would protect nothing here.
+    if loaded.bundle.is_some()
+        && let Some((param, here)) = defaults.into_iter().find(|(param, here)| policy.params.get(param) != Some(here))
+    {
+        return Err(LoadError::BuiltElsewhere { path: path.to_owned(), param, here });
+    }
+    Ok(loaded)
+}
+
+fn grants_in_workspace(policy: &Policy) -> bool {
+    let is_relative = |pattern: &Pattern| !pattern.paths().is_empty() && !pattern.written.starts_with(['/', '~']);
+    let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
+    grants.any(|rule| rule.selector.patterns.iter().any(is_relative) || rule.origin.text.contains("${workspace}"))
+}
+
+/// As [`load_here`], and in a linked work tree also tells `std/git` where the repository is.
+pub fn load_for_sandbox(path: &str, args: &LoadArgs) -> Result<LoadedPolicy, LoadError> {
+    const PARAM: &str = "git_dir";
+    let loaded = load_here(path, args, None)?;
+    let is_unset = loaded.bundle.is_none() && !args.sets(PARAM);
+    let imports_git = loaded.resolution.sources.files.iter().any(|file| file.is_std && file.name == "std/git");
+    let policy = loaded.resolution.policy.as_ref().filter(|_| is_unset && imports_git);
+    match policy.and_then(|policy| linked_repository(&policy.anchors.workspace)) {
+        Some(repository) => load_here(path, &args.with_param(PARAM, &repository), None),
+        None => Ok(loaded),
+    }
+}
+
+/// A `monitor.json` has its params fixed, and takes no defaults.
+fn load_with_defaults(path: &str, args: &LoadArgs, defaults: Vec<(String, String)>) -> Result<LoadedPolicy, LoadError> {
+    let mut params: BTreeMap<String, String> = args.set.iter().cloned().collect();
+    let bytes = policies::read_bytes(path).map_err(|error| {
+        let is_missing_default = path == DEFAULT_POLICY && std::fs::symlink_metadata(path).is_err();
+        let error = cannot_read(path, error);
+        if is_missing_default { LoadError::NoDefaultPolicy(error) } else { error.into() }
+    })?;
+    if args.from.is_none()
+        && let Some(bundle) = policies::decode(&bytes).ok().and_then(|text| Bundle::parse(&text))
+    {
+        if !args.layer.is_empty() {
+            return Err(LoadError::LayeredBundle { path: path.to_owned() });
+        }
+        let mut bundle = bundle.map_err(|error| cannot_parse(path, error))?;
+        let root = bundle.location(0).map_err(|error| cannot_parse(path, error))?;
+        let built_for = ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() };
+        let resolution = polc_core::resolve(&mut bundle, &root, &params)?;
+        return Ok(LoadedPolicy { resolution, built_for, bundle: Some(path.to_owned()) });
+    }
+    params.extend(defaults);
+    let root = policies::root_location(path).map_err(|error| cannot_read(path, error))?;
+    let layer = |path: &String| {
+        let read = policies::root_location(path).and_then(|location| Ok((location, policies::read_bytes(path)?)));
+        read.map_err(|error| cannot_read(path, error))
+    };
+    let files = args.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, DiskError>>()?;
+    Ok(layering::resolve(&mut Disk::default(), files, args.from, &params)?.into())
+}
+
+/// The policy that grants nothing.
+pub fn empty() -> Result<LoadedPolicy, LoadError> {
+    of_text("", &BTreeMap::new())
+}
+
+/// A policy that is in no file.
+pub fn of_text(text: &str, params: &BTreeMap<String, String>) -> Result<LoadedPolicy, LoadError> {
+    Ok(polc_core::resolve_text("nothing", text, params)?.into())
+}
