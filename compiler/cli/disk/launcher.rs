@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use polc_syntax::text::quote;
-use polc_targets::oci::launch::Launcher;
+use polc_targets::container_launcher::Launcher;
 
 use super::error::{DiskError, ReadError, cannot_read};
 

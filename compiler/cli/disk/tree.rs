@@ -5,16 +5,17 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use polc_syntax::text::quote;
-use polc_targets::tree::{Entry, Tree};
+use polc_targets::tree::{Entry, Tree, TreeError};
 
-use super::{policies, reason};
+use super::error::{DiskError, ReadError, cannot, cannot_read};
+use super::policies;
 
 pub struct DiskTree(PathBuf);
 
 impl DiskTree {
-    pub fn open(directory: &str) -> Result<Self, String> {
+    pub fn open(directory: &str) -> Result<Self, DiskError> {
         let root = Path::new(directory).canonicalize().and_then(|root| fs::read_dir(&root).map(|_| root));
-        root.map(Self).map_err(|error| format!("cannot open {}: {}", quote(directory), reason(&error)))
+        root.map(Self).map_err(cannot("open", directory))
     }
 
     pub fn name(&self) -> String {
@@ -41,36 +42,36 @@ fn classify(path: &Path, kind: FileType) -> io::Result<Entry> {
     })
 }
 
-fn failure(path: &Path, error: &io::Error) -> String {
-    format!("cannot examine {}: {}", quote(&path.to_string_lossy()), reason(error))
+fn cannot_examine(path: &Path, error: io::Error) -> TreeError {
+    TreeError::new(cannot("examine", path)(error))
 }
 
 impl Tree for DiskTree {
-    fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
+    fn entry(&self, path: &str) -> Result<Option<Entry>, TreeError> {
         let real = self.real(path);
         match real.symlink_metadata().and_then(|metadata| classify(&real, metadata.file_type())) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            found => found.map(Some).map_err(|error| failure(&real, &error)),
+            found => found.map(Some).map_err(|error| cannot_examine(&real, error)),
         }
     }
 
-    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, TreeError> {
         let real = self.real(directory);
         let named = |entry: io::Result<fs::DirEntry>| {
             let entry = entry?;
             Ok((utf8(&entry.file_name())?, classify(&entry.path(), entry.file_type()?)?))
         };
         let listed = fs::read_dir(&real).and_then(|entries| entries.map(named).collect::<io::Result<Vec<_>>>());
-        let mut entries = listed.map_err(|error| failure(&real, &error))?;
+        let mut entries = listed.map_err(|error| cannot_examine(&real, error))?;
         entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         Ok(entries)
     }
 
-    fn text(&self, path: &str) -> Result<String, String> {
-        let cannot_read = |reason: &str| super::cannot_read(self.real(path), reason);
+    fn text(&self, path: &str) -> Result<String, TreeError> {
+        let cannot_read = |error| TreeError::new(cannot_read(self.real(path), error));
         if self.entry(path)? != Some(Entry::File) {
-            return Err(cannot_read("it is not a regular file"));
+            return Err(cannot_read(ReadError::NotRegular));
         }
-        policies::read_text(self.real(path)).map_err(|reason| cannot_read(&reason))
+        policies::read_text(self.real(path)).map_err(cannot_read)
     }
 }

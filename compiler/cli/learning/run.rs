@@ -17,7 +17,7 @@ use polc_runtime::gate::{Door, Gate, Names, Options, Users};
 use polc_runtime::monitor::{Loaded, Monitor, Shared, Store};
 use polc_runtime::system;
 use polc_runtime::watch::{Trace, Watch, Watched};
-use polc_targets::export::gate::proxy_variables;
+use polc_targets::gate::proxy_variables;
 
 use super::baseline::Baseline;
 use super::error::LearningError;

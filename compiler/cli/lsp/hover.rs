@@ -6,9 +6,8 @@ use polc_core::policy::{Approver, Block, Effect, Pattern, PatternKind, Policy, R
 use polc_solver::{Formula, Model, SearchResult, Source, Vocabulary, Witness};
 use polc_syntax::source::{Origin, Sources, Span};
 use polc_syntax::text::{self, quote, shorten};
-use polc_targets::coverage::{Account, Entry};
+use polc_targets::coverage::{Entry, Status, TargetEntry};
 use polc_targets::job::{Job, Options};
-use polc_targets::ledger::Status;
 use polc_targets::{build, catalogue};
 use serde_json::{Value, json};
 
@@ -218,11 +217,10 @@ fn enforcement(
         request.check_cancelled()?;
         match build::build(job, &BTreeSet::from([target])) {
             Ok(built) => {
-                let accounts =
-                    built.coverage.rules.iter().filter(is_own).filter_map(|entry| entry.targets.get(&target));
-                let worst = accounts.max_by_key(|account| (account.status, account.waived.is_none()));
-                let Some(account) = worst.filter(|account| account.status != Status::Elsewhere) else { continue };
-                groups.entry((account.status, remark(account))).or_default().push(target);
+                let entries = built.coverage.rules.iter().filter(is_own).filter_map(|entry| entry.targets.get(&target));
+                let worst = entries.max_by_key(|entry| (entry.status, entry.waived.is_none()));
+                let Some(entry) = worst.filter(|entry| entry.status != Status::Elsewhere) else { continue };
+                groups.entry((entry.status, remark(entry))).or_default().push(target);
             }
             Err(error) => unbuilt.push(format!("  not built: {error}")),
         }
@@ -241,10 +239,10 @@ fn enforcement(
     Ok(lines)
 }
 
-fn remark(account: &Account) -> String {
-    match (account.status, &account.waived) {
+fn remark(entry: &TargetEntry) -> String {
+    match (entry.status, &entry.waived) {
         (Status::Exact, _) => String::new(),
-        (_, Some(_)) => format!(" (waived; {})", account.reason),
-        (_, None) => format!(" ({})", account.reason),
+        (_, Some(_)) => format!(" (waived; {})", entry.reason),
+        (_, None) => format!(" ({})", entry.reason),
     }
 }

@@ -9,9 +9,8 @@ use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::TargetName;
 use polc_runtime::{Confinement, LaunchError};
 use polc_syntax::text::{self, quote};
-use polc_targets::coverage::{Account, Coverage, Kind};
+use polc_targets::coverage::{Coverage, Kind, Status, TargetEntry};
 use polc_targets::landlock;
-use polc_targets::ledger::Status;
 
 use super::arguments::Run;
 use super::relocation::refuse_other_directories;
@@ -100,32 +99,33 @@ impl Run {
     }
 
     fn check_gaps(&self, coverage: &Coverage) -> Result<()> {
-        let accounts = coverage.rules.iter().flat_map(|entry| {
+        let target_entries = coverage.rules.iter().flat_map(|entry| {
             APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
         });
-        let is_open = |closer: Option<TargetName>| closer.is_none_or(|closer| !APPLIED.contains(&closer));
-        let gaps: Vec<_> = accounts
-            .filter(|(.., account)| {
-                account.status == Status::Gap && account.waived.is_none() && is_open(account.closed_by)
+        // Beyond the build's open gaps, `run` leaves open those that a target which it does not apply would close.
+        let is_unapplied = |closer: Option<TargetName>| closer.is_none_or(|closer| !APPLIED.contains(&closer));
+        let gaps: Vec<_> = target_entries
+            .filter(|(.., enforced)| {
+                enforced.status == Status::Gap && enforced.waived.is_none() && is_unapplied(enforced.closed_by)
             })
             .collect();
         // A build's `--accept-gaps` accepts what it listed as open, and not what it said another artifact closes.
         // What Landlock never governs is closed by the supervisor, for which this build has no policy.
-        let is_accepted = |account: &Account| match account.closed_by {
+        let is_accepted = |enforced: &TargetEntry| match enforced.closed_by {
             None => self.accept_gaps || coverage.options.accept_gaps,
             Some(closer) => self.accept_gaps || closer == TargetName::Run,
         };
-        let Some((entry, target, account)) = gaps.iter().min_by_key(|(.., account)| is_accepted(account)) else {
+        let Some((entry, target, enforced)) = gaps.iter().min_by_key(|(.., enforced)| is_accepted(enforced)) else {
             return Ok(());
         };
         let gap = Gap {
             target: **target,
-            location: entry.place(),
-            detail: account.witness.as_ref().unwrap_or(&account.reason).clone(),
-            closed_by: account.closed_by,
+            location: entry.location(),
+            detail: enforced.witness.as_ref().unwrap_or(&enforced.reason).clone(),
+            closed_by: enforced.closed_by,
             others: gaps.len() - 1,
         };
-        if is_accepted(account) {
+        if is_accepted(enforced) {
             self.note(&gap.to_string());
             return Ok(());
         }

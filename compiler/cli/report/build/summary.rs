@@ -4,19 +4,18 @@ use std::collections::BTreeSet;
 
 use polc_core::policy::{TargetName, Verb};
 use polc_syntax::text::{self, visible};
-use polc_targets::coverage::{Account, Coverage, Entry};
-use polc_targets::ledger::Status;
+use polc_targets::coverage::{Coverage, Entry, Status, TargetEntry};
 
-use super::{grouped, reason, statements_left_out, verbs_left_out};
+use super::lines::{grouped, reason, statements_left_out, verbs_left_out};
 use crate::report::verify::word;
 
-/// Lines under one heading. `coverage.json` has the rest.
+/// How many lines one heading has. `coverage.json` has the rest.
 const MAX_LINES: usize = 5;
 
 /// `polc run --artifacts` enforces these from `launcher.json`, whether or not a target governs them.
 const LAUNCHED: [Verb; 5] = [Verb::Exec, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env];
 /// The targets that take `--launcher`.
-const CONTAINERS: [TargetName; 3] = [TargetName::Oci, TargetName::Docker, TargetName::Kubernetes];
+pub const CONTAINERS: [TargetName; 3] = [TargetName::Oci, TargetName::Docker, TargetName::Kubernetes];
 
 pub fn summary(coverage: &Coverage, directory: &str) -> String {
     let mut lines = Vec::new();
@@ -27,28 +26,35 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
         }
     };
     let has_landlock = coverage.targets.contains_key(&TargetName::Landlock);
-    let is_bypass = |account: &Account| account.closed_by == Some(TargetName::Run);
+    let is_bypass = |enforced: &TargetEntry| enforced.closed_by == Some(TargetName::Run);
 
-    section("With any loader but polc, landlock.json refuses more than the policy does:", landlock_losses(coverage));
-    let gaps = departures(coverage, |_, _, account| account.status == Status::Gap && !is_bypass(account));
+    section(
+        "With any loader but polc, landlock.json refuses more than the policy does:",
+        landlock_limitations(coverage),
+    );
+    let gaps = lines_by_reason(coverage, |_, _, enforced| enforced.status == Status::Gap && !is_bypass(enforced));
     section("Gets through, though the policy refuses it:", gaps);
     // std/base names the system's files of many distributions, so some are always missing or links.
-    let snapshots = departures(coverage, |entry, target, account| {
-        account.status == Status::Snapshot
+    let snapshots = lines_by_reason(coverage, |entry, target, enforced| {
+        enforced.status == Status::Snapshot
             && entry.file.as_deref() != Some("std/base")
-            && !is_told(coverage, entry, target)
+            && !is_in_limitations(coverage, entry, target)
     });
     section("Holds only for the files that are there now:", snapshots);
     // That a granted path itself cannot be deleted holds in nearly every build, and stops nobody.
-    let stricter = departures(coverage, |entry, target, account| {
-        account.status == Status::Stricter && entry.verb != Some(Verb::Delete) && !is_told(coverage, entry, target)
+    let stricter = lines_by_reason(coverage, |entry, target, enforced| {
+        enforced.status == Status::Stricter
+            && entry.verb != Some(Verb::Delete)
+            && !is_in_limitations(coverage, entry, target)
     });
     section("Refused, though the policy allows it:", stricter);
-    let accounts = coverage.rules.iter().filter_map(|entry| entry.targets.get(&TargetName::Landlock));
-    let bypasses = accounts.filter(|account| is_bypass(account)).map(|account| account.reason.clone());
+    let target_entries = coverage.rules.iter().filter_map(|entry| entry.targets.get(&TargetName::Landlock));
+    let bypasses = target_entries.filter(|enforced| is_bypass(enforced)).map(|enforced| enforced.reason.clone());
     section("Gets past landlock.json, but not past `polc run --artifacts`:", bypasses.collect());
-    let warnings =
-        coverage.targets.iter().flat_map(|(target, terms)| terms.warnings.iter().map(move |it| (target, it)));
+    let warnings = coverage
+        .targets
+        .iter()
+        .flat_map(|(target, summary)| summary.warnings.iter().map(move |warning| (target, warning)));
     section("Warnings:", warnings.map(|(target, warning)| format!("{target}: {warning}")).collect());
     section("Not enforced by this build:", not_enforced(coverage, has_landlock));
 
@@ -56,7 +62,9 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
         .map(|name| name.split_once('/').map_or(name.clone(), |(top, _)| format!("{top}/")))
         .collect();
     names.dedup_by(|next, kept| next.trim_end_matches('/') == kept.trim_end_matches('/'));
-    lines.extend((!lines.is_empty()).then(String::new));
+    if !lines.is_empty() {
+        lines.push(String::new());
+    }
     lines.push(format!("Wrote {} and coverage.json to {}", names.join(", "), visible(directory)));
     if has_landlock {
         let path = word(&format!("{}{directory}", if directory.starts_with('-') { "./" } else { "" }));
@@ -73,8 +81,9 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
     lines.join("\n") + "\n"
 }
 
-fn landlock_losses(coverage: &Coverage) -> Vec<String> {
-    let mut lines = coverage.targets.get(&TargetName::Landlock).map_or(Vec::new(), |terms| terms.losses.clone());
+fn landlock_limitations(coverage: &Coverage) -> Vec<String> {
+    let mut lines =
+        coverage.targets.get(&TargetName::Landlock).map_or(Vec::new(), |summary| summary.limitations.clone());
     if !lines.is_empty() {
         let ways = if coverage.options.root.is_some() {
             "without --here or --root, `waive gap landlock` or --accept-gaps gives the whole grant, with a gap"
@@ -87,26 +96,33 @@ fn landlock_losses(coverage: &Coverage) -> Vec<String> {
     lines
 }
 
-/// Whether the target has said in its own words what its files lose.
-fn is_told(coverage: &Coverage, entry: &Entry, target: TargetName) -> bool {
-    entry.verb.is_some_and(Verb::is_file) && coverage.targets.get(&target).is_some_and(|it| !it.losses.is_empty())
+/// Whether the entry is about files, and the target's limitations already say what the file rules lose.
+fn is_in_limitations(coverage: &Coverage, entry: &Entry, target: TargetName) -> bool {
+    entry.verb.is_some_and(Verb::is_file)
+        && coverage.targets.get(&target).is_some_and(|summary| !summary.limitations.is_empty())
 }
 
-/// One line for each target and reason among the accounts that fit. Open gaps come before those that are excused.
-fn departures(coverage: &Coverage, fits: impl Fn(&Entry, TargetName, &Account) -> bool) -> Vec<String> {
-    let accounts = coverage.rules.iter().flat_map(|entry| entry.targets.iter().map(move |(it, own)| (entry, *it, own)));
-    let keyed =
-        accounts.filter(|(entry, target, account)| fits(entry, *target, account)).map(|(entry, target, account)| {
-            let is_excused = account.waived.is_some() || account.closed_by.is_some();
+/// One line for each target and reason among the entries that `fits` selects. Open gaps come before closed and waived ones.
+fn lines_by_reason(coverage: &Coverage, fits: impl Fn(&Entry, TargetName, &TargetEntry) -> bool) -> Vec<String> {
+    let target_entries = coverage
+        .rules
+        .iter()
+        .flat_map(|entry| entry.targets.iter().map(move |(target, enforced)| (entry, *target, enforced)));
+    let keyed = target_entries.filter(|(entry, target, enforced)| fits(entry, *target, enforced)).map(
+        |(entry, target, enforced)| {
+            let is_excused = enforced.waived.is_some() || enforced.closed_by.is_some();
             // The policy's own statements matter more to its author than those of the standard library.
             let is_std = entry.file.as_deref().is_some_and(|file| file.starts_with("std/"));
-            ((is_excused, target, reason(account)), entry, is_std)
-        });
+            ((is_excused, target, reason(enforced)), entry, is_std)
+        },
+    );
     let (standard, own): (Vec<_>, Vec<_>) = keyed.partition(|(.., is_std)| *is_std);
     let mut groups = grouped(own.iter().chain(&standard).map(|(key, entry, _)| (key, *entry)));
     let own_keys: BTreeSet<_> = own.iter().map(|(key, ..)| key).collect();
     groups.sort_by_key(|(key, _)| (key.0, !own_keys.contains(key)));
-    capped(groups.into_iter().map(|((_, target, reason), places)| format!("{target}: {places}: {reason}")).collect())
+    capped(
+        groups.into_iter().map(|((_, target, reason), locations)| format!("{target}: {locations}: {reason}")).collect(),
+    )
 }
 
 fn not_enforced(coverage: &Coverage, has_landlock: bool) -> Vec<String> {
