@@ -51,22 +51,29 @@ pub enum Piece {
     Implied { statements: String, origin: Range<usize> },
 }
 
-/// Finds and reads files. Errors are plain sentences.
+/// A [`Loader`]'s own error. Its message follows "cannot read FILE: ".
+pub type LoaderError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("no such file")]
+pub struct NoSuchFile;
+
+/// Finds and reads files.
 pub trait Loader {
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String>;
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, LoaderError>;
 
     /// Spans in the document refer to `file`.
-    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String>;
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, LoaderError>;
 }
 
 /// Policies held in memory, by name.
 impl Loader for BTreeMap<String, String> {
-    fn locate(&mut self, _importer: &Location, path: &str) -> Result<Location, String> {
+    fn locate(&mut self, _importer: &Location, path: &str) -> Result<Location, LoaderError> {
         let name = path.trim_start_matches("./");
         Ok(Location { name: name.to_owned(), identity: name.to_owned() })
     }
 
-    fn read(&mut self, location: &Location, _file: FileId) -> Result<Document, String> {
-        self.get(&location.identity).cloned().map(Document::policy).ok_or_else(|| "no such file".to_owned())
+    fn read(&mut self, location: &Location, _file: FileId) -> Result<Document, LoaderError> {
+        self.get(&location.identity).cloned().map(Document::policy).ok_or_else(|| NoSuchFile.into())
     }
 }

@@ -21,6 +21,7 @@ pub mod resolve;
 mod scoped;
 pub mod secrets;
 mod stdlib;
+mod verb;
 
-pub use resolve::{BUILT_IN_PARAMS, Resolution, resolve, resolve_text};
+pub use resolve::{BUILT_IN_PARAMS, Resolution, ResolveError, resolve, resolve_text};
 pub use scoped::ScopedPolicy;

@@ -13,6 +13,7 @@ use super::scenario::{Event, Scenario};
 use super::solve::{Solution, Variable};
 use super::unification::UnificationStore;
 use super::witness::{Given, Witness};
+use polc_core::policy::ToolFailure;
 
 /// A longer history shows a reader nothing.
 const MOST_REPEATS: usize = 200;
@@ -149,7 +150,7 @@ impl Model<'_> {
             }
             Builtin::Called => call(None),
             Builtin::Returned => call(Some(Ok(object(3).unwrap_or_else(Value::empty_object)))),
-            Builtin::Failed => call(Some(Err(text(3)))),
+            Builtin::Failed => call(Some(Err(ToolFailure(text(3))))),
             Builtin::Refused => Some(Given::Refused(
                 Request::parse(&text(1), &self.policy.anchors).unwrap_or_else(|_| witness.request.clone()),
             )),

@@ -33,4 +33,4 @@ pub use predicate::{Formula, Truth};
 pub use reads::Reads;
 pub use term::Vocabulary;
 pub use view::{Part, Source, View};
-pub use witness::{Given, SearchResult, Witness};
+pub use witness::{Given, SearchResult, UnprovedReason, Witness};

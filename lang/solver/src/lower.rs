@@ -10,6 +10,7 @@ use polc_syntax::value::Value;
 
 use super::predicate::{Formula, Predicate, Root, Slot, Sort, Truth};
 use super::term::{Head, Pattern, Term, TermBuilder, Vocabulary};
+use polc_core::eval::ValueError;
 
 /// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
 const MOST_TERMS: usize = 20_000;
@@ -238,7 +239,7 @@ fn may_be_a_span(slot: &Slot, constant: &Value) -> bool {
     matches!(slot.root, Root::Free(_)) && slot.steps.is_empty() && *constant == Value::Number(0.into())
 }
 
-fn known(result: Result<bool, String>) -> Truth {
+fn known(result: Result<bool, ValueError>) -> Truth {
     result.map_or(Truth::ERROR, |holds| if holds { Truth::TRUE } else { Truth::FALSE })
 }
 

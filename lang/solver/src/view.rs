@@ -102,6 +102,6 @@ impl Part<'_> {
     }
 
     pub fn is_of(&self, target: &Pattern) -> bool {
-        std::ptr::eq(self.target, target)
+        self.target.id() == target.id()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use polc_core::eval::{Answer, Session};
 use polc_core::pattern::{self, Language, PatternText};
-use polc_core::policy::{Input, Policy, Scope, Verb};
+use polc_core::policy::{Input, Policy, Scope, ToolFailure, Verb};
 use polc_core::region::{Field, OverBudget, Point, Region};
 use polc_core::request::{Http, Request};
 use polc_syntax::text::quote;
@@ -48,19 +48,39 @@ pub enum Given {
     Request {
         request: Request,
         tool: Option<String>,
-        result: Option<Result<Value, String>>,
+        result: Option<Result<Value, ToolFailure>>,
     },
 }
 
-pub enum SearchResult {
+/// A caller that has reasons of its own to leave a question open gives its own type for `R`.
+pub enum SearchResult<R = UnprovedReason> {
     /// Proved: there is no such request.
     None,
     Found(Box<Witness>),
     /// Why it is neither proved nor shown.
-    Unproved(String),
+    Unproved(R),
 }
 
-impl SearchResult {
+/// Why a search neither found a witness nor proved that there is none.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum UnprovedReason {
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+    #[error("no request that was tried shows it, and too many are left to try")]
+    TooManyCandidates,
+    #[error("it depends on conditions that polc cannot compare, and no history that was tried shows it")]
+    UninterpretedConditions,
+}
+
+impl<R> SearchResult<R> {
+    pub fn map_reason<S>(self, convert: impl FnOnce(R) -> S) -> SearchResult<S> {
+        match self {
+            Self::None => SearchResult::None,
+            Self::Found(witness) => SearchResult::Found(witness),
+            Self::Unproved(reason) => SearchResult::Unproved(convert(reason)),
+        }
+    }
+
     pub fn witness(self) -> Option<Witness> {
         if let Self::Found(witness) = self { Some(*witness) } else { None }
     }
@@ -80,7 +100,9 @@ impl fmt::Display for Given {
             Self::Agent(agent) => write!(f, "agent {}", quote(agent)),
             Self::Request { request, result: None, .. } => write!(f, "{request}"),
             Self::Request { request, result: Some(Ok(value)), .. } => write!(f, "{request} returns {value}"),
-            Self::Request { request, result: Some(Err(text)), .. } => write!(f, "{request} fails {}", quote(text)),
+            Self::Request { request, result: Some(Err(ToolFailure(text))), .. } => {
+                write!(f, "{request} fails {}", quote(text))
+            }
         }
     }
 }
@@ -129,7 +151,7 @@ impl Model<'_> {
         formula: &Formula,
         confirms: &dyn Fn(&Witness) -> bool,
     ) -> SearchResult {
-        self.search(start, verb, formula, confirms).unwrap_or_else(|spent| SearchResult::Unproved(spent.to_string()))
+        self.search(start, verb, formula, confirms).unwrap_or_else(|spent| SearchResult::Unproved(spent.into()))
     }
 
     fn search(
@@ -171,10 +193,10 @@ impl Model<'_> {
             }
         }
         let reason = match self.unknowns_in(&left).is_empty() {
-            true => "no request that was tried shows it, and too many are left to try",
-            false => "it depends on conditions that polc cannot compare, and no history that was tried shows it",
+            true => UnprovedReason::TooManyCandidates,
+            false => UnprovedReason::UninterpretedConditions,
         };
-        Ok(SearchResult::Unproved(reason.to_owned()))
+        Ok(SearchResult::Unproved(reason))
     }
 
     /// All that the formula cannot tell from this request, if no history bears on it: the replay settles that.

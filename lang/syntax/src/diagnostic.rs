@@ -1,5 +1,7 @@
 //! What polc has to say about a place in a policy.
 
+use std::fmt;
+
 use crate::source::Span;
 use crate::text::{self, Word};
 
@@ -75,6 +77,51 @@ pub struct Diagnostic {
     /// A request that shows the finding.
     pub witness: Option<String>,
     pub context: Box<WitnessContext>,
+    /// The edit that an editor offers for it.
+    pub fix: Option<Fix>,
+}
+
+/// An edit of the text that a diagnostic points at.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fix {
+    pub kind: FixKind,
+    /// The source text to write, or for [`FixKind::RemoveVerb`] the verb to take out.
+    pub replacement: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FixKind {
+    /// Replaces a misspelt name or keyword.
+    Word,
+    /// Replaces a string literal, quotes included.
+    String,
+    /// Removes one verb from a selector's list of verbs.
+    RemoveVerb,
+}
+
+impl Fix {
+    pub fn word(word: impl Into<String>) -> Self {
+        Self { kind: FixKind::Word, replacement: word.into() }
+    }
+
+    /// `literal` is the string as a policy writes it, with its quotes.
+    pub fn string(literal: impl Into<String>) -> Self {
+        Self { kind: FixKind::String, replacement: literal.into() }
+    }
+
+    pub fn remove_verb(verb: impl Into<String>) -> Self {
+        Self { kind: FixKind::RemoveVerb, replacement: verb.into() }
+    }
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind {
+            FixKind::Word => write!(f, "did you mean `{}`?", self.replacement),
+            FixKind::String => write!(f, "did you mean {}?", self.replacement),
+            FixKind::RemoveVerb => write!(f, "remove `{}`", self.replacement),
+        }
+    }
 }
 
 /// Where and after what a witness shows its finding.
@@ -98,6 +145,7 @@ impl Diagnostic {
             related: Vec::new(),
             witness: None,
             context: Box::default(),
+            fix: None,
         }
     }
 
@@ -106,7 +154,7 @@ impl Diagnostic {
         const FEW: usize = 16;
         let unknown = Self::new(Code::UnknownName, span, format!("unknown {what} `{}`", text::shorten(name, 80)));
         match text::nearest(name, known.clone()) {
-            Some(nearest) => unknown.help(did_you_mean(nearest)),
+            Some(nearest) => unknown.suggest(Fix::word(nearest)),
             None if (1..=FEW).contains(&known.clone().take(FEW + 1).count()) => {
                 unknown.help(format!("expected {}", text::list(known.map(|name| format!("`{name}`")), "or")))
             }
@@ -114,9 +162,31 @@ impl Diagnostic {
         }
     }
 
+    /// Sets the help. A fix that an earlier help suggested is dropped.
     #[must_use]
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self { help: Some(help.into()), fix: None, ..self }
+    }
+
+    /// Sets the fix, and a help that suggests it.
+    #[must_use]
+    pub fn suggest(self, fix: Fix) -> Self {
+        self.help(fix.to_string()).with_fix(fix)
+    }
+
+    /// Suggests the word, if there is one. Follow it with [`Self::or_help`] for the case that there is none.
+    #[must_use]
+    pub fn suggest_word(self, word: Option<impl Into<String>>) -> Self {
+        match word {
+            Some(word) => self.suggest(Fix::word(word)),
+            None => self,
+        }
+    }
+
+    /// Sets the fix and leaves the help as it is.
+    #[must_use]
+    pub fn with_fix(self, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..self }
     }
 
     /// Adds the help unless there is one already.
@@ -137,19 +207,17 @@ impl Diagnostic {
         self
     }
 
-    /// What its help would write in the place of a slip: a word, or a string with its quotes.
-    pub fn meant(&self) -> Option<&str> {
-        Some(self.help.as_deref()?.strip_prefix("did you mean ")?.strip_suffix('?')?.trim_matches('`'))
+    /// The message and the help on one line, for an error that has no place in a file.
+    pub fn one_line(&self) -> String {
+        match &self.help {
+            Some(help) => format!("{}; {help}", self.message),
+            None => self.message.clone(),
+        }
     }
 
     pub fn is_error(&self) -> bool {
         self.code.severity() == Severity::Error
     }
-}
-
-/// The help for a slip. An editor offers it as a fix.
-pub fn did_you_mean(name: &str) -> String {
-    format!("did you mean `{name}`?")
 }
 
 /// Reads one of an enum's words.

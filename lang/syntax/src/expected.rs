@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use super::grammar::Rule;
 use super::scan::{self, RESERVED, Token};
 use super::tree::Placement;
-use crate::diagnostic::{Code, Diagnostic, did_you_mean};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::text;
 
 /// Where in the parsed text the error is.
@@ -49,15 +49,16 @@ pub fn explain(error: &Error<Rule>, source: &str, placement: Placement) -> Diagn
     let keywords = keywords(positives);
     let keywords = keywords.iter().map(String::as_str).chain(RESERVED.iter().copied().filter(|_| may_start));
     let slip = found.filter(Token::is_word).and_then(|token| text::nearest(token.text, keywords));
-    let help = found
-        .filter(|token| !is_next_statement(token))
-        .and_then(|token| common_mistake(token, previous, positives))
-        .or_else(|| slip.map(did_you_mean))
-        .or_else(|| previous.is_none().then(|| starts(positives)).flatten())
-        .or_else(|| {
-            (could_end && !wanted.is_empty()).then(|| format!("what may come here is {}", text::list(&wanted, "or")))
-        });
-    Diagnostic { help, ..Diagnostic::new(Code::Syntax, span, message) }
+    let error = Diagnostic::new(Code::Syntax, span, message);
+    let mistake =
+        found.filter(|token| !is_next_statement(token)).and_then(|token| common_mistake(token, previous, positives));
+    if mistake.is_none() && slip.is_some() {
+        return error.suggest_word(slip);
+    }
+    let help = mistake.or_else(|| previous.is_none().then(|| starts(positives)).flatten()).or_else(|| {
+        (could_end && !wanted.is_empty()).then(|| format!("what may come here is {}", text::list(&wanted, "or")))
+    });
+    Diagnostic { help, ..error }
 }
 
 /// The words among what is expected, other than those that start a statement.

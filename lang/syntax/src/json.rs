@@ -8,15 +8,33 @@ use serde_json::value::RawValue;
 
 use super::grammar::{Grammar, Rule};
 use super::scan;
-use super::tree::{Cursor, Lowered, Node, Placement};
+use super::tree::{Cursor, INVALID_STRING, Lowered, Node, Placement};
+use crate::number::ParseError;
 use crate::source::FileId;
 use crate::value::Value;
 
 /// Each level is read once for each level above it.
 const QUICK_DEPTH: usize = 16;
 
+/// Why no [`Value`] can stand for a JSON text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JsonError {
+    #[error("it is nested deeper than the limit of {}", crate::limits::NESTING)]
+    TooDeep,
+    /// The key as it is written, with its quotes.
+    #[error("the key {0} is repeated")]
+    RepeatedKey(String),
+    #[error("{}", INVALID_STRING)]
+    InvalidString,
+    #[error("this number {0}")]
+    InvalidNumber(ParseError),
+    /// `NaN`, `Infinity` or `-Infinity`.
+    #[error("`{0}` is not a number in JSON")]
+    NotFinite(String),
+}
+
 /// `None` unless the whole text is JSON, or may be. An error says why no value can stand for it.
-pub fn parse_json(text: &str) -> Option<Result<Value, String>> {
+pub fn parse_json(text: &str) -> Option<Result<Value, JsonError>> {
     let quickly = serde_json::from_str(text).ok().and_then(|json| flawless(json, QUICK_DEPTH));
     quickly.map(Ok).or_else(|| by_grammar(text))
 }
@@ -56,20 +74,29 @@ impl<'t> Visitor<'t> for Members {
     }
 }
 
-fn by_grammar(text: &str) -> Option<Result<Value, String>> {
+fn by_grammar(text: &str) -> Option<Result<Value, JsonError>> {
     if scan::too_deep(text).is_some() {
-        let message = format!("it is nested deeper than the limit of {}", crate::limits::NESTING);
-        return text.trim_start().starts_with(['[', '{']).then_some(Err(message));
+        return text.trim_start().starts_with(['[', '{']).then_some(Err(JsonError::TooDeep));
     }
     if matches!(text.trim(), "NaN" | "Infinity" | "-Infinity") {
         return None;
     }
     let pairs = Grammar::parse(Rule::lone_json, text).ok()?;
     let json = Cursor::new(pairs, Placement::At(FileId::ROOT, 0)).required().children().required();
-    Some(value(&json).map_err(|error| error.message))
+    Some(read(&json).map_err(|(_, error)| error))
 }
 
+/// The value of a JSON node within a policy.
 pub fn value(json: &Node) -> Lowered<Value> {
+    read(json).map_err(|(node, error)| match error {
+        JsonError::InvalidString => node.invalid_string(),
+        _ => node.error(error.to_string()),
+    })
+}
+
+/// An error comes with the node that it is about.
+fn read<'t>(json: &Node<'t>) -> Result<Value, (Node<'t>, JsonError)> {
+    let string = |node: &Node<'t>| node.decoded().ok_or_else(|| (node.clone(), JsonError::InvalidString));
     let node = json.children().required();
     Ok(match (node.rule(), node.as_str()) {
         (Rule::json_object, _) => {
@@ -77,8 +104,8 @@ pub fn value(json: &Node) -> Lowered<Value> {
             let mut parts = node.children().filter(|part| matches!(part.rule(), Rule::string | Rule::json));
             while let (Some(key), Some(field)) = (parts.next(), parts.next()) {
                 // Programs disagree on which of the two counts.
-                if fields.insert(key.text()?.value, value(&field)?).is_some() {
-                    return Err(key.error(format!("the key {} is repeated", key.as_str())));
+                if fields.insert(string(&key)?, read(&field)?).is_some() {
+                    return Err((key.clone(), JsonError::RepeatedKey(key.as_str().to_owned())));
                 }
             }
             Value::Object(fields.into())
@@ -86,17 +113,17 @@ pub fn value(json: &Node) -> Lowered<Value> {
         (Rule::json_array, _) => Value::List(
             node.children()
                 .filter(|part| part.rule() == Rule::json)
-                .map(|item| value(&item))
-                .collect::<Lowered<_>>()?,
+                .map(|item| read(&item))
+                .collect::<Result<_, _>>()?,
         ),
-        (Rule::string, _) => Value::text(&node.text()?.value),
+        (Rule::string, _) => Value::text(&string(&node)?),
         (Rule::json_number, text) => {
-            Value::Number(text.parse().map_err(|why| node.error(format!("this number {why}")))?)
+            Value::Number(text.parse().map_err(|error| (node.clone(), JsonError::InvalidNumber(error)))?)
         }
         (_, "null") => Value::Null,
         (_, word @ ("true" | "false")) => Value::Bool(word == "true"),
         // Python writes these. As mere text, the object around them would seem to have no fields.
-        (_, word) => return Err(node.error(format!("`{word}` is not a number in JSON"))),
+        (_, word) => return Err((node, JsonError::NotFinite(word.to_owned()))),
     })
 }
 

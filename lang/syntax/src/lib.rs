@@ -22,7 +22,7 @@ mod tree;
 pub mod value;
 
 pub use format::format;
-pub use json::parse_json;
+pub use json::{JsonError, parse_json};
 pub use next::{Next, Slot};
 pub use parser::{parse_request, parse_statements};
 pub use scan::on_one_line;

@@ -51,19 +51,13 @@ impl Hash for Fraction {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why text is not a [`Number`]. The message continues a sentence whose subject is the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParseError {
+    #[error("is not a number")]
     Malformed,
+    #[error("has more than the limit of {} digits", limits::NUMBER_DIGITS)]
     TooLong,
-}
-
-impl fmt::Display for ParseError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Malformed => f.write_str("is not a number"),
-            Self::TooLong => write!(f, "has more than the limit of {} digits", limits::NUMBER_DIGITS),
-        }
-    }
 }
 
 fn power_of_ten(exponent: u32) -> BigInt {

@@ -7,6 +7,8 @@ use super::grammar::Rule;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::source::{FileId, Span};
 
+pub const INVALID_STRING: &str = "this string has a control character, or an escape that JSON does not have";
+
 pub type Lowered<T> = Result<T, Box<Diagnostic>>;
 
 /// How offsets in the text being parsed become places in a file.
@@ -73,15 +75,21 @@ impl<'t> Node<'t> {
 
     /// A token's text, decoded if it is a string.
     pub fn text(&self) -> Lowered<Text> {
-        if self.rule() != Rule::string {
-            return Ok(self.spanned(self.as_str().to_owned()));
+        Ok(self.spanned(self.decoded().ok_or_else(|| self.invalid_string())?))
+    }
+
+    /// Like [`Self::text`], with `None` for a string that JSON does not allow.
+    pub fn decoded(&self) -> Option<String> {
+        if self.rule() == Rule::string {
+            serde_json::from_str(self.as_str()).ok()
+        } else {
+            Some(self.as_str().to_owned())
         }
-        let text = serde_json::from_str(self.as_str()).map_err(|_| {
-            let error = self.error("this string has a control character, or an escape that JSON does not have");
-            error
-                .help(r#"the escapes are \" \\ \/ \b \f \n \r \t and \uXXXX; a regular expression's \d is written \\d"#)
-        })?;
-        Ok(self.spanned(text))
+    }
+
+    pub fn invalid_string(&self) -> Box<Diagnostic> {
+        let help = r#"the escapes are \" \\ \/ \b \f \n \r \t and \uXXXX; a regular expression's \d is written \\d"#;
+        Box::new(self.error(INVALID_STRING).help(help))
     }
 
     pub fn item(&self) -> Lowered<Item> {

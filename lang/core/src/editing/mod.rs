@@ -15,6 +15,7 @@ pub use self::completion::Completion;
 pub use self::repair::Repair;
 use crate::document::{Loader, Location};
 use crate::pattern::{self, PatternText};
+use crate::resolve::ResolveError;
 use crate::resolve::{Outline, load};
 
 /// The statements of a file and of all that it refers to, and the names that they declare.
@@ -52,7 +53,7 @@ struct Declaration {
 }
 
 impl Symbols {
-    pub fn read(loader: &mut dyn Loader, root: &Location) -> Result<Self, String> {
+    pub fn read(loader: &mut dyn Loader, root: &Location) -> Result<Self, ResolveError> {
         let files = load(loader, root)?;
         let imported = Outline::of(&files, FileId::ROOT, &mut Vec::new()).files;
         let mut symbols = Self { sources: files.sources, statements: Vec::new(), declarations: Vec::new(), imported };

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::diagnostic::{Code, Diagnostic, FixKind};
 use polc_syntax::scan::{self, RESERVED, Token};
 use polc_syntax::source::Origin;
-use polc_syntax::text::{self, Word, quote, shorten};
+use polc_syntax::text::{self, quote, shorten};
 
 use super::completion::is_word;
 use super::{Symbols, decoded, placeholder_at};
-use crate::policy::Verb;
 
 const LONGEST_QUOTATION: usize = 60;
 
@@ -45,13 +44,13 @@ struct Site<'t> {
 impl Symbols {
     pub fn repairs(&self, diagnostic: &Diagnostic) -> Vec<Repair> {
         let Some(site) = self.site(diagnostic) else { return Vec::new() };
-        let mut repairs = Vec::from_iter(diagnostic.meant().and_then(|meant| site.respelling(meant)));
+        let mut repairs = Vec::from_iter(diagnostic.fix.as_ref().and_then(|fix| match fix.kind {
+            FixKind::Word | FixKind::String => site.respelling(&fix.replacement),
+            FixKind::RemoveVerb => site.without_verb(&fix.replacement),
+        }));
         match diagnostic.code {
-            Code::DeadAllow => {
-                repairs.extend(site.without_verb(&diagnostic.message).into_iter().chain([site.removal()]))
-            }
             Code::DeadAsk => repairs.extend([site.removal()].into_iter().chain(site.as_grant())),
-            Code::Redundant | Code::Unused => repairs.push(site.removal()),
+            Code::DeadAllow | Code::Redundant | Code::Unused => repairs.push(site.removal()),
             _ => {}
         }
         repairs
@@ -117,10 +116,9 @@ impl Site<'_> {
         self.text.len() - self.text[offset..].trim_start_matches([' ', '\t']).len()
     }
 
-    /// The dead one among several verbs. The message names it.
-    fn without_verb(&self, message: &str) -> Option<Repair> {
-        let verb = message.split('`').nth(1).and_then(Verb::from_word)?;
-        let place = self.tokens[..self.marked.start].iter().position(|token| token.text == verb.word())?;
+    /// Takes one verb out of a list of verbs.
+    fn without_verb(&self, verb: &str) -> Option<Repair> {
+        let place = self.tokens[..self.marked.start].iter().position(|token| token.text == verb)?;
         self.unlisted(place..place + 1)
     }
 

@@ -6,6 +6,7 @@ use polc_syntax::limits;
 use polc_syntax::source::Span;
 use polc_syntax::value::{Number, Value};
 
+use super::ValueError;
 use super::operations;
 use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value, unified};
 use super::table::{Row, Table};
@@ -80,35 +81,35 @@ impl<'a> QueryEvaluator<'a> {
         Ok(match combined {
             Ok(None) => None,
             Ok(Some(result)) => unified(&row, &[Expr::Variable(aggregate.result)], &Row::of([result]), span),
-            Err(message) => {
-                row.fail(span, &message);
+            Err(error) => {
+                row.fail(span, error);
                 Some(row)
             }
         })
     }
 
     /// The sum of the first column.
-    fn total(&self, rows: &[Row]) -> Result<Result<Value, String>, BudgetExhausted> {
+    fn total(&self, rows: &[Row]) -> Result<Result<Value, ValueError>, BudgetExhausted> {
         let mut sum = Value::Number(Number::ZERO);
         for amount in rows.iter().filter_map(|row| row.values.first()?.as_ref()) {
             self.budget.spend(sum.arithmetic_cost() + amount.arithmetic_cost())?;
             match add(&sum, amount) {
                 Ok(next) => sum = next,
-                Err(message) => return Ok(Err(message)),
+                Err(error) => return Ok(Err(error)),
             }
         }
         Ok(Ok(sum))
     }
 }
 
-pub fn add(sum: &Value, next: &Value) -> Result<Value, String> {
-    operations::equal(sum, next).map_err(|_| format!("`sum` cannot add {} to {}", next.kind(), sum.kind()))?;
+pub fn add(sum: &Value, next: &Value) -> Result<Value, ValueError> {
+    operations::equal(sum, next).map_err(|_| ValueError::MixedSum { sum: sum.kind(), next: next.kind() })?;
     operations::binary(sum, Arithmetic::Add, next)
 }
 
 /// The value of the row whose column `keys` is furthest in the `wanted` direction. Each row starts with the aggregate's
 /// value and its `by`.
-fn best(aggregate: &Aggregate, rows: &[Row], keys: usize, wanted: Ordering) -> Result<Option<Value>, String> {
+fn best(aggregate: &Aggregate, rows: &[Row], keys: usize, wanted: Ordering) -> Result<Option<Value>, ValueError> {
     let column = |index: usize| rows.iter().filter_map(move |row| row.values.get(index)?.as_ref());
     let Some(first) = column(keys).next() else { return Ok(None) };
     let best = column(keys).try_fold(first, |best, key| {
@@ -117,7 +118,7 @@ fn best(aggregate: &Aggregate, rows: &[Row], keys: usize, wanted: Ordering) -> R
     let mut winners = column(0).zip(column(keys)).filter(|(_, key)| *key == best).map(|(value, _)| value);
     let winner = winners.next();
     if winners.any(|other| Some(other) != winner) {
-        return Err(format!("two different values are both the `{}`", aggregate.aggregator));
+        return Err(ValueError::Tie(aggregate.aggregator));
     }
     Ok(winner.cloned())
 }

@@ -1,10 +1,11 @@
 //! What enters history, and the rows that it gives the built-in relations.
 
+use polc_syntax::JsonError;
 use polc_syntax::source::Span;
 use polc_syntax::value::{Decimal, Value};
 
 use super::table::{EvalError, Row};
-use crate::policy::{Builtin, Scope};
+use crate::policy::{Builtin, Scope, ToolFailure};
 use crate::request::Request;
 
 /// Who makes a request or an event, when, and from what.
@@ -139,6 +140,17 @@ impl EventRecord<'_> {
     }
 }
 
+/// Why a call's result has no value.
+#[derive(Debug, thiserror::Error)]
+enum ResultError<'a> {
+    #[error("the JSON that `{tool}` returned cannot be read: {error}")]
+    InvalidJson { tool: &'a str, error: JsonError },
+    #[error("the JSON that `{tool}` returned cannot be read: {why}")]
+    Unreadable { tool: &'a str, why: &'a str },
+    #[error("a result of `{tool}` could not be recorded")]
+    Lost { tool: &'a str },
+}
+
 impl CallResult {
     /// The relations in which it has a row.
     pub fn relations(&self) -> &'static [Builtin] {
@@ -149,23 +161,22 @@ impl CallResult {
         }
     }
 
-    fn value(&self, tool: &str) -> Result<Value, String> {
-        let unreadable = |why: &str| format!("the JSON that `{tool}` returned cannot be read: {why}");
+    fn value<'a>(&'a self, tool: &'a str) -> Result<Value, ResultError<'a>> {
         match self {
             Self::Returned(value @ Value::Text(text)) => {
                 let json = polc_syntax::parse_json(text.strip_prefix('\u{feff}').unwrap_or(text));
-                json.unwrap_or_else(|| Ok(value.clone())).map_err(|why| unreadable(&why))
+                json.unwrap_or_else(|| Ok(value.clone())).map_err(|error| ResultError::InvalidJson { tool, error })
             }
             Self::Returned(value) => Ok(value.clone()),
-            Self::Unreadable(why) => Err(unreadable(why)),
+            Self::Unreadable(why) => Err(ResultError::Unreadable { tool, why }),
             Self::Failed(text) => Ok(Value::text(text)),
-            Self::Lost => Err(format!("a result of `{tool}` could not be recorded")),
+            Self::Lost => Err(ResultError::Lost { tool }),
         }
     }
 }
 
-impl From<&Result<Value, String>> for CallResult {
-    fn from(outcome: &Result<Value, String>) -> Self {
-        outcome.clone().map_or_else(Self::Failed, Self::Returned)
+impl From<&Result<Value, ToolFailure>> for CallResult {
+    fn from(outcome: &Result<Value, ToolFailure>) -> Self {
+        outcome.clone().map_or_else(|failure| Self::Failed(failure.0), Self::Returned)
     }
 }

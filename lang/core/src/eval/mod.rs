@@ -4,6 +4,7 @@ pub mod aggregate;
 pub mod answer;
 mod decision;
 pub mod environment;
+mod error;
 pub mod event;
 pub mod labels;
 pub mod operations;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 
 use polc_syntax::source::Origin;
 
+pub use self::error::ValueError;
 pub use self::event::{CallResult, Context, HistoryEvent};
 pub use self::labels::{labels_of_files, reachable_labels};
 pub use self::session::Session;

@@ -8,6 +8,7 @@ use polc_syntax::limits;
 use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
+use super::ValueError;
 use super::environment::Environment;
 use super::event::HistoryEvent;
 use super::query::{Budget, Inputs, QueryEvaluator};
@@ -17,6 +18,7 @@ use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
 use crate::policy::{Does, Input, Policy, Scope, Selector, ToolId, Verb, without_absent};
 use crate::region::{Field, Point, Region};
+use crate::request::RequestError;
 use crate::request::{Http, Request};
 
 /// One thing that rules are held against.
@@ -189,29 +191,29 @@ impl Expansion<'_> {
     }
 
     /// Each with its target as the arguments give it.
-    fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<(Request, String)>, String> {
+    fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<(Request, String)>, EffectError> {
         let solver = QueryEvaluator::new(self.policy, inputs, self.budget);
         let texts = |expr| {
-            let value = solver.value(expr, &Row::default()).map_err(|_| "it takes too much work")??;
+            let value = solver.value(expr, &Row::default()).map_err(|_| EffectError::BudgetExhausted)??;
             let items = if let Value::List(items) = &value { items } else { std::slice::from_ref(&value) };
             let text = |item: &Value| match item {
                 Value::Text(text) => Ok(text.to_string()),
                 Value::Number(_) if does.verb == Verb::Listen => Ok(item.to_string()),
-                other => Err(format!("this is {}, not a string", other.kind())),
+                other => Err(EffectError::NotText(other.kind())),
             };
-            items.iter().map(text).collect::<Result<Vec<String>, String>>()
+            items.iter().map(text).collect::<Result<Vec<String>, EffectError>>()
         };
         let targets = texts(&does.target)?;
         let methods = does.method.as_ref().map(texts).transpose()?;
         if targets.len().saturating_mul(methods.as_ref().map_or(1, Vec::len)) > limits::PARTS_OF_REQUEST {
-            return Err(format!("it has more than the limit of {} targets", limits::PARTS_OF_REQUEST));
+            return Err(EffectError::TooMany);
         }
         match methods {
             None => targets
                 .into_iter()
                 .map(|target| Ok((Request::simple(does.verb, &target, &self.anchors)?, target)))
                 .collect(),
-            Some(methods) if methods.is_empty() => Err("it names no method".into()),
+            Some(methods) if methods.is_empty() => Err(EffectError::NoMethod),
             Some(methods) => {
                 let pairs = methods.iter().flat_map(|method| targets.iter().map(move |target| (method, target)));
                 pairs
@@ -297,4 +299,21 @@ fn destinations(request: &Request) -> Vec<Point> {
             }
         });
     std::iter::once(point.clone()).chain(loopback.map(|address| point.with_number(Field::Address, address))).collect()
+}
+
+/// Why the requests of a declared effect cannot be computed from a call's arguments.
+#[derive(Debug, thiserror::Error)]
+enum EffectError {
+    #[error("it takes too much work")]
+    BudgetExhausted,
+    #[error("this is {0}, not a string")]
+    NotText(polc_syntax::value::Kind),
+    #[error("it has more than the limit of {} targets", limits::PARTS_OF_REQUEST)]
+    TooMany,
+    #[error("it names no method")]
+    NoMethod,
+    #[error(transparent)]
+    Value(#[from] ValueError),
+    #[error(transparent)]
+    Request(#[from] RequestError),
 }

@@ -11,6 +11,7 @@ use polc_syntax::source::Span;
 use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
+use super::ValueError;
 use super::environment::Database;
 use super::operations;
 use super::table::{EvalError, Row};
@@ -104,7 +105,7 @@ impl<'a> QueryEvaluator<'a> {
             match self.test(&literal.kind, &mut row)? {
                 Ok(true) => {}
                 Ok(false) => return Ok(Truth::False),
-                Err(message) => row.fail(literal.span, &message),
+                Err(error) => row.fail(literal.span, error),
             }
         }
         Ok(row.error.take().map_or(Truth::True(row), Truth::Error))
@@ -240,10 +241,10 @@ impl<'a> QueryEvaluator<'a> {
                         };
                         return Ok(items.iter().map(bound).collect());
                     }
-                    Err(message) => Err(EvalError { span, message: message.into() }),
+                    Err(error) => Err(EvalError::new(span, error)),
                 }
             }
-            _ => self.test(&literal.kind, &mut row)?.map_err(|message| EvalError { span, message: message.into() }),
+            _ => self.test(&literal.kind, &mut row)?.map_err(|error| EvalError::new(span, error)),
         };
         Ok(match holds {
             Ok(false) => Vec::new(),
@@ -253,7 +254,7 @@ impl<'a> QueryEvaluator<'a> {
     }
 
     /// A literal that makes at most one row and has no others within it.
-    fn test(&self, kind: &LiteralKind, row: &mut Row) -> Result<Result<bool, String>, BudgetExhausted> {
+    fn test(&self, kind: &LiteralKind, row: &mut Row) -> Result<Result<bool, ValueError>, BudgetExhausted> {
         let is_null = |expr: &Expr| matches!(expr, Expr::Constant(Value::Null));
         let (left, comparison, right) = match kind {
             LiteralKind::Bind(Expr::Variable(variable), source)
@@ -289,14 +290,14 @@ impl<'a> QueryEvaluator<'a> {
         }))
     }
 
-    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, String>, BudgetExhausted> {
+    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, ValueError>, BudgetExhausted> {
         Ok(self.value(list, row)?.and_then(|list| match list {
             Value::List(items) => Ok(items),
-            other => Err(format!("`in` needs a list, but this is {}", other.kind())),
+            other => Err(ValueError::NotList(other.kind())),
         }))
     }
 
-    fn membership(&self, item: &Expr, list: &Expr, row: &Row) -> Result<Result<bool, String>, BudgetExhausted> {
+    fn membership(&self, item: &Expr, list: &Expr, row: &Row) -> Result<Result<bool, ValueError>, BudgetExhausted> {
         let (value, items) = (self.value(item, row)?, self.items(list, row)?);
         let is_written_null = |expr: &Expr, value: &Value| matches!(expr, Expr::Constant(_)) && *value == Value::Null;
         Ok(value.and_then(|value| {
@@ -315,16 +316,16 @@ impl<'a> QueryEvaluator<'a> {
         subject: &Expr,
         pattern: &TextPattern,
         row: &Row,
-    ) -> Result<Result<bool, String>, BudgetExhausted> {
+    ) -> Result<Result<bool, ValueError>, BudgetExhausted> {
         let text = |expr| {
             Ok(self.value(expr, row)?.and_then(|value| match value {
                 Value::Text(text) => Ok(text),
-                other => Err(format!("a pattern needs a string, but this is {}", other.kind())),
+                other => Err(ValueError::NotText(other.kind())),
             }))
         };
         let subject = match text(subject)? {
             Ok(subject) => subject,
-            Err(message) => return Ok(Err(message)),
+            Err(error) => return Ok(Err(error)),
         };
         let anchors = &self.database.policy().anchors;
         let matches = |pattern: &TextPattern| {
@@ -334,16 +335,18 @@ impl<'a> QueryEvaluator<'a> {
                     Ok(language.matches(&subject))
                 }
                 TextPattern::Matches(regex) => Ok(regex.is_match(&subject)),
-                TextPattern::Under(globs) => {
-                    anchors.resolve(&subject).map(|path| globs.iter().any(|glob| glob.covers(&path)))
-                }
+                TextPattern::Under(globs) => anchors
+                    .resolve(&subject)
+                    .map(|path| globs.iter().any(|glob| glob.covers(&path)))
+                    .map_err(ValueError::from),
                 TextPattern::Computed(..) => unreachable!("a compiled pattern is never computed"),
             })
         };
         let TextPattern::Computed(test, source) = pattern else { return matches(pattern) };
-        match text(source)?.and_then(|source| TextPattern::compile(*test, &PatternText::escaped(&source), anchors)) {
+        match text(source)?.and_then(|source| Ok(TextPattern::compile(*test, &PatternText::escaped(&source), anchors)?))
+        {
             Ok(compiled) => matches(&compiled),
-            Err(message) => Ok(Err(message)),
+            Err(error) => Ok(Err(error)),
         }
     }
 
@@ -362,22 +365,20 @@ impl<'a> QueryEvaluator<'a> {
     }
 
     /// The outer error ends the evaluation; the inner one belongs to this row.
-    pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, BudgetExhausted> {
+    pub fn value(&self, expr: &Expr, row: &Row) -> Result<Result<Value, ValueError>, BudgetExhausted> {
         let value = self.compute(expr, row)?;
         self.budget
             .spend(value.as_ref().map_or(0, |value| value.size(limits::VALUE_PARTS) / 16 + value.arithmetic_cost()))?;
         Ok(value)
     }
 
-    fn compute(&self, expr: &Expr, row: &Row) -> Result<Result<Value, String>, BudgetExhausted> {
+    fn compute(&self, expr: &Expr, row: &Row) -> Result<Result<Value, ValueError>, BudgetExhausted> {
         self.budget.spend(1)?;
         Ok(match expr {
-            Expr::Constant(_) | Expr::Variable(_) => {
-                plain_value(expr, row).ok_or_else(|| "a value here could not be computed".into())
-            }
+            Expr::Constant(_) | Expr::Variable(_) => plain_value(expr, row).ok_or(ValueError::Unbound),
             Expr::Input(input) => self.inputs.0[*input as usize].clone().ok_or_else(|| match input {
-                Input::Args => "the tool is not declared, so no condition may read its arguments".to_owned(),
-                _ => format!("this request has no `{input}`"),
+                Input::Args => ValueError::UndeclaredTool,
+                _ => ValueError::MissingInput(*input),
             }),
             // Taking a field costs the same however large the rest is.
             Expr::Index(base, key) => {
@@ -415,7 +416,7 @@ pub(super) fn unified(row: &Row, arguments: &[Expr], found: &Row, span: Span) ->
             (Some(known), _) => match operations::equal(&known, value) {
                 Ok(true) => {}
                 Ok(false) => return None,
-                Err(message) => row.fail(span, &message),
+                Err(error) => row.fail(span, error),
             },
             (None, _) => row.values[argument.as_variable()?] = Some(value.clone()),
         }

@@ -15,6 +15,7 @@ use super::primitive::{Extent, PrimitiveRequest, as_declared};
 use super::query::{Budget, QueryEvaluator, Truth};
 use super::table::{Row, Table};
 use super::{Answer, RequestPart, answer};
+use crate::policy::ToolFailure;
 use crate::policy::{Builtin, Condition, IdVec, LimitId, Policy, RelationRef, Scope, Selector};
 use crate::request::Request;
 
@@ -151,7 +152,7 @@ impl<'p> Session<'p> {
         &mut self,
         request: &Request,
         approved: Option<&(String, String)>,
-        outcome: Option<&Result<Value, String>>,
+        outcome: Option<&Result<Value, ToolFailure>>,
     ) {
         let event = self.enter(HistoryEvent::Request(request, approved.map_or(&[], std::slice::from_ref)));
         if let (Request::Call(..), Some(outcome)) = (request, outcome) {

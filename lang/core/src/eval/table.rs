@@ -26,8 +26,8 @@ impl Row {
         Self { values: values.into_iter().map(Some).collect(), error: None }
     }
 
-    pub fn fail(&mut self, span: Span, message: &str) {
-        self.error.get_or_insert_with(|| EvalError { span, message: message.into() });
+    pub fn fail(&mut self, span: Span, error: impl std::fmt::Display) {
+        self.error.get_or_insert_with(|| EvalError::new(span, error));
     }
 }
 
@@ -108,5 +108,11 @@ impl FromIterator<Row> for Table {
             table.insert(row);
         }
         table
+    }
+}
+
+impl EvalError {
+    pub fn new(span: Span, error: impl std::fmt::Display) -> Self {
+        Self { span, message: error.to_string().into() }
     }
 }

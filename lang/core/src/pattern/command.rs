@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::PatternError;
 use super::glob::{self, Character, PatternText, Token};
 use super::{Language, Step, Steps};
 use crate::ranges::Ranges;
@@ -31,7 +32,7 @@ pub fn wrappers() -> impl Iterator<Item = &'static str> {
 }
 
 /// The commands that a pattern spells out, as a grant reads it.
-pub fn exact(text: &PatternText, home: &str) -> Result<Language, String> {
+pub fn exact(text: &PatternText, home: &str) -> Result<Language, PatternError> {
     let command = |words: Vec<Vec<Token>>| {
         first_word(&words[0]).then(words[1..].iter().map(|word| glob::part_steps(word, SEPARATOR)).collect())
     };
@@ -58,7 +59,7 @@ fn first_word(word: &[Token]) -> Steps {
 }
 
 /// The same commands behind assignments and wrappers, in any directory, and with options between their words.
-pub fn with_aliases(text: &PatternText, home: &str) -> Result<Language, String> {
+pub fn with_aliases(text: &PatternText, home: &str) -> Result<Language, PatternError> {
     let command = |words: Vec<Vec<Token>>| {
         let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
             (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),
@@ -119,7 +120,7 @@ fn options() -> Steps {
     option.then(any_word().optional()).repeated()
 }
 
-pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, String> {
+pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, PatternError> {
     let word = |tokens: &[Token]| match tokens {
         [Token::Char('~')] | [Token::Char('~'), Token::Char('/'), ..] => {
             home.chars().map(Token::Char).chain(tokens[1..].iter().cloned()).collect()
@@ -128,20 +129,20 @@ pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec
     };
     let words = |tokens: &Vec<Token>| {
         let words: Vec<_> = glob::split(tokens, SEPARATOR).filter(|word| !word.is_empty()).map(word).collect();
-        if words.is_empty() { Err("a command cannot be empty".to_owned()) } else { Ok(words) }
+        if words.is_empty() { Err(PatternError::EmptyCommand) } else { Ok(words) }
     };
     glob::expand(&without_quoting(text)?, Some(SEPARATOR))?.iter().map(words).collect()
 }
 
 /// Turns blanks into separators, and what is quoted into literal text.
-fn without_quoting(text: &PatternText) -> Result<PatternText, String> {
+fn without_quoting(text: &PatternText) -> Result<PatternText, PatternError> {
     let mut out = Vec::new();
     let mut quote = None;
     let mut characters = text.0.iter().copied();
     while let Some(c) = characters.next() {
         let literal = |c: Character| Character { is_literal: true, ..c };
         match (quote, c.value) {
-            (_, SEPARATOR) => return Err("a command cannot hold a NUL character".into()),
+            (_, SEPARATOR) => return Err(PatternError::NulInCommand),
             (Some(quote_mark), _) if c.is_syntax(quote_mark) => quote = None,
             (Some(_), _) => out.push(literal(c)),
             (None, ' ' | '\t') => out.push(Character { value: SEPARATOR, ..c }),
@@ -150,13 +151,10 @@ fn without_quoting(text: &PatternText) -> Result<PatternText, String> {
             (None, '\\') => out.extend(characters.next().map(literal)),
             // A request is split at these, so a pattern with one would silently never match.
             (None, '|' | '&' | ';' | '<' | '>' | '\n') => {
-                return Err(format!(
-                    "a `run` pattern is one command, so it cannot hold `{}`; write a pattern for each command and a file rule for a redirection, or quote it",
-                    c.value
-                ));
+                return Err(PatternError::ShellOperator(c.value));
             }
             (None, _) => out.push(c),
         }
     }
-    if quote.is_some() { Err("a quote in this command is never closed".into()) } else { Ok(PatternText(out)) }
+    if quote.is_some() { Err(PatternError::UnclosedQuote) } else { Ok(PatternText(out)) }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::PatternError;
 use super::command::{self, SEPARATOR, any_word, program, rest_of_word};
 use super::glob::{self, PatternText, Token};
 use super::{Language, Step, Steps};
@@ -23,7 +24,7 @@ pub fn strip_marker(text: &PatternText) -> Option<PatternText> {
 }
 
 /// The commands that a restriction matches.
-pub fn restricted(text: &PatternText, home: &str) -> Result<Language, String> {
+pub fn restricted(text: &PatternText, home: &str) -> Result<Language, PatternError> {
     static LEAD: LazyLock<Steps> = LazyLock::new(|| {
         let wrapper = |names| program(one_of(names)).then(options());
         let assignment = any_word().then(Steps::text("=")).then(rest_of_word());

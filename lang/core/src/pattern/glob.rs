@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use polc_syntax::limits;
 
+use super::PatternError;
 use super::{Step, Steps};
 use crate::ranges::Ranges;
 
@@ -125,17 +126,13 @@ pub fn part_steps(part: &[Token], separator: char) -> Steps {
 }
 
 /// Every brace-free glob that the text stands for.
-pub fn expand(text: &PatternText, separator: Option<char>) -> Result<Vec<Vec<Token>>, String> {
+pub fn expand(text: &PatternText, separator: Option<char>) -> Result<Vec<Vec<Token>>, PatternError> {
     if text.0.len() > limits::PATTERN_CHARACTERS {
-        return Err(format!("the pattern is longer than the limit of {} characters", limits::PATTERN_CHARACTERS));
+        return Err(PatternError::TooLong);
     }
     let mut reader = Reader { rest: &text.0, separator };
     let alternatives = reader.sequence(0)?;
-    if reader.rest.is_empty() {
-        Ok(alternatives)
-    } else {
-        Err("`}` has no `{`; write `[}]` for a literal brace".into())
-    }
+    if reader.rest.is_empty() { Ok(alternatives) } else { Err(PatternError::UnopenedBrace) }
 }
 
 struct Reader<'a> {
@@ -148,7 +145,7 @@ impl Reader<'_> {
         self.rest.first().is_some_and(|c| c.is_syntax(syntax)) && self.rest.split_off_first().is_some()
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, String> {
+    fn sequence(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, PatternError> {
         let mut alternatives = vec![Vec::with_capacity(if depth == 0 { self.rest.len() } else { 0 })];
         while let Some(&c) = self.rest.first().filter(|c| !(c.is_syntax('}') || depth > 0 && c.is_syntax(','))) {
             self.rest = &self.rest[1..];
@@ -164,7 +161,7 @@ impl Reader<'_> {
                 }
                 '*' if !self.eat('*') => Token::Star,
                 '*' if !self.eat('*') => Token::DoubleStar,
-                '*' => return Err("`***` has no meaning; write `*` or `**`".into()),
+                '*' => return Err(PatternError::TripleStar),
                 '?' => self.class_of(&Ranges::all())?,
                 '[' => self.class()?,
                 value => Token::Char(value),
@@ -174,9 +171,9 @@ impl Reader<'_> {
         Ok(alternatives)
     }
 
-    fn braces(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, String> {
+    fn braces(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, PatternError> {
         if depth > limits::NESTING {
-            return Err(format!("braces are nested deeper than the limit of {}", limits::NESTING));
+            return Err(PatternError::TooDeep);
         }
         let mut alternatives = self.sequence(depth)?;
         let mut has_comma = false;
@@ -187,23 +184,18 @@ impl Reader<'_> {
         }
         match (self.eat('}'), has_comma) {
             (true, true) => Ok(alternatives),
-            (true, false) => Err("braces list alternatives, as in `{a,b}`; write `*` for any text, or `[{]` and `[}]` for literal braces".into()),
-            (false, _) => Err("`{` is never closed; write `[{]` for a literal brace".into()),
+            (true, false) => Err(PatternError::BracesWithoutComma),
+            (false, _) => Err(PatternError::UnclosedBrace),
         }
     }
 
-    fn class(&mut self) -> Result<Token, String> {
+    fn class(&mut self) -> Result<Token, PatternError> {
         let is_negated = self.eat('!');
         if !is_negated && matches!(self.rest, [caret, next, ..] if caret.is_syntax('^') && !next.is_syntax(']')) {
-            return Err("write `[!a]`, not `[^a]`, for every character but `a`".into());
+            return Err(PatternError::CaretInClass);
         }
         // A `]` in first place is a member.
-        let length = 1 + self
-            .rest
-            .iter()
-            .skip(1)
-            .position(|c| c.is_syntax(']'))
-            .ok_or("`[` is never closed; write `[[]` for a literal bracket")?;
+        let length = 1 + self.rest.iter().skip(1).position(|c| c.is_syntax(']')).ok_or(PatternError::UnclosedClass)?;
         let mut members = &self.rest[..length];
         self.rest = &self.rest[length + 1..];
         if let ([only], false) = (members, is_negated) {
@@ -217,7 +209,7 @@ impl Reader<'_> {
                 _ => (first, rest),
             };
             if last.value < first.value {
-                return Err(format!("the range `{}-{}` runs backwards", first.value, last.value));
+                return Err(PatternError::BackwardsRange(first.value, last.value));
             }
             ranges.push((u128::from(first.value), u128::from(last.value)));
         }
@@ -225,15 +217,15 @@ impl Reader<'_> {
         self.class_of(&if is_negated { class.complement() } else { class })
     }
 
-    fn class_of(&self, characters: &Ranges) -> Result<Token, String> {
+    fn class_of(&self, characters: &Ranges) -> Result<Token, PatternError> {
         let class = characters.without(&self.separator.map(|c| Ranges::one(c.into())).unwrap_or_default());
-        if class.is_empty() { Err("this class matches no character".into()) } else { Ok(Token::Class(Arc::new(class))) }
+        if class.is_empty() { Err(PatternError::EmptyClass) } else { Ok(Token::Class(Arc::new(class))) }
     }
 }
 
-fn within_limit(alternatives: usize) -> Result<(), String> {
+fn within_limit(alternatives: usize) -> Result<(), PatternError> {
     if alternatives > limits::ALTERNATIVES {
-        return Err(format!("the braces expand to more than the limit of {} alternatives", limits::ALTERNATIVES));
+        return Err(PatternError::TooManyAlternatives);
     }
     Ok(())
 }

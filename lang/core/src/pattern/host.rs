@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::PatternError;
 use super::glob::{self, PatternText, Token};
 use super::{Language, Step, Steps, address};
 use crate::ranges::Ranges;
@@ -21,19 +22,19 @@ pub fn all_ports() -> Ranges {
     Ranges::between(1, 65_535)
 }
 
-pub fn parse_port(text: &str) -> Result<u16, String> {
+pub fn parse_port(text: &str) -> Result<u16, PatternError> {
     let port = text.parse().ok().filter(|port| *port != 0 && !text.starts_with('+'));
-    port.ok_or_else(|| format!("`{text}` is not a port; ports run from 1 to 65535"))
+    port.ok_or_else(|| PatternError::InvalidPort(text.to_owned()))
 }
 
 /// `443`, `8000-8100` or `*`.
-pub fn parse_ports(text: &str) -> Result<Ranges, String> {
+pub fn parse_ports(text: &str) -> Result<Ranges, PatternError> {
     if text == "*" {
         return Ok(all_ports());
     }
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let ports = Ranges::between(parse_port(first)?.into(), parse_port(last)?.into());
-    if ports.is_empty() { Err(format!("the port range `{text}` runs backwards")) } else { Ok(ports) }
+    if ports.is_empty() { Err(PatternError::BackwardsPorts(text.to_owned())) } else { Ok(ports) }
 }
 
 /// The host, and the ports after its colon.
@@ -47,26 +48,26 @@ pub fn split_port(text: &str) -> (&str, Option<&str>) {
 }
 
 /// A host pattern and its ports, if it names any.
-pub fn parse_endpoint(text: &PatternText) -> Result<(Hosts, Option<Ranges>), String> {
+pub fn parse_endpoint(text: &PatternText) -> Result<(Hosts, Option<Ranges>), PatternError> {
     let written = text.to_string();
     if written.contains("://") {
-        return Err("this is a URL; name only the host here, or write an `http` rule".into());
+        return Err(PatternError::UrlAsHost);
     }
     let (host, ports) = split_port(&written);
     if ports == Some("*") && text.0.last().is_some_and(|star| star.is_literal) {
-        return Err("a param's value is literal text, so its `*` is not a port".into());
+        return Err(PatternError::LiteralStarAsPort);
     }
     let hosts = match address::parse_range(host) {
         Some(range) => Hosts::Addresses(range),
         None if host.contains(['/', ':']) => {
-            return Err(format!("`{host}` is not an address range such as `192.0.2.0/24` or `[2001:db8::/32]`"));
+            return Err(PatternError::InvalidAddressRange(host.to_owned()));
         }
         None => parse_names(&text.slice(0..host.len()))?,
     };
     Ok((hosts, ports.map(parse_ports).transpose()?))
 }
 
-fn parse_names(text: &PatternText) -> Result<Hosts, String> {
+fn parse_names(text: &PatternText) -> Result<Hosts, PatternError> {
     let mut lowered = text.clone();
     lowered.0.iter_mut().for_each(|c| c.value.make_ascii_lowercase());
     let alternatives = glob::expand(&lowered, Some('.'))?;
@@ -81,11 +82,11 @@ fn parse_names(text: &PatternText) -> Result<Hosts, String> {
         (false, _) => Ok(Hosts::Names(Steps::either(names).finish())),
         (true, 1) => Ok(Hosts::Localhost),
         // As one name among others, a restriction on it would leave `127.0.0.1` open.
-        (true, _) => Err("`localhost` stands for the loopback addresses too, so it needs a target of its own".into()),
+        (true, _) => Err(PatternError::LocalhostAmongNames),
     }
 }
 
-fn name_steps(tokens: &[Token]) -> Result<Steps, String> {
+fn name_steps(tokens: &[Token]) -> Result<Steps, PatternError> {
     if let Some(name) = glob::literal(tokens) {
         return Ok(Steps::text(&normal_name(&name)?));
     }
@@ -94,7 +95,7 @@ fn name_steps(tokens: &[Token]) -> Result<Steps, String> {
     let is_letter = |token: &Token| matches!(token, Token::Char(c) if !c.is_ascii_digit() && *c != '.');
     let ends_in_number = labels.last().and_then(|label| glob::literal(label)).is_some_and(|label| is_number(&label));
     if ends_in_number || tokens.iter().any(is_digit) && !tokens.iter().any(is_letter) {
-        return Err("wildcards match names, never addresses; write a range such as `192.0.2.0/24`".into());
+        return Err(PatternError::WildcardInAddress);
     }
     let mut steps = Steps::default();
     for (index, label) in labels.into_iter().enumerate() {
@@ -103,23 +104,23 @@ fn name_steps(tokens: &[Token]) -> Result<Steps, String> {
     Ok(steps)
 }
 
-fn label_steps(label: &[Token]) -> Result<Steps, String> {
+fn label_steps(label: &[Token]) -> Result<Steps, PatternError> {
     if let Some(text) = glob::literal(label) {
         return Ok(Steps::text(&ascii_name(&text)?));
     }
     if glob::has_inner_double_star(label) {
-        return Err("`**` must be a whole label of a host, as in `**.example.com`".into());
+        return Err(PatternError::DoubleStarInLabel);
     }
     let names_foreign_letters =
         |token: &Token| matches!(token, Token::Class(class) if class.covers(0x80, char::MAX.into()).is_none());
     if label.iter().any(names_foreign_letters) {
-        return Err("names are matched in punycode, so a class holds only ASCII; list them in braces".into());
+        return Err(PatternError::NonAsciiClass);
     }
     let stray = label
         .iter()
         .find_map(|token| if let Token::Char(c) = token { Some(*c).filter(|c| !is_name_character(*c)) } else { None });
     match (label, stray) {
-        (_, Some(stray)) => Err(format!("`{stray}` cannot stand in a label with a wildcard")),
+        (_, Some(stray)) => Err(PatternError::InvalidInWildcardLabel(stray)),
         ([Token::DoubleStar], None) => {
             Ok(Steps::of(Step::Class(Arc::new(Ranges::all()))).then(Steps::of(Step::Run(None))))
         }
@@ -135,24 +136,22 @@ fn is_number(label: &str) -> bool {
     !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_digit()) || label.starts_with("0x")
 }
 
-fn ascii_name(name: &str) -> Result<String, String> {
-    let ascii = idna::domain_to_ascii(name).map_err(|_| format!("`{name}` is not a valid host name"))?;
+fn ascii_name(name: &str) -> Result<String, PatternError> {
+    let ascii = idna::domain_to_ascii(name).map_err(|_| PatternError::InvalidHostName(name.to_owned()))?;
     let ascii = ascii.strip_suffix('.').unwrap_or(&ascii);
     match ascii.chars().find(|c| *c != '.' && !is_name_character(*c)) {
-        Some(stray) => Err(format!("a host name cannot hold `{stray}`")),
-        None if ascii.split('.').any(str::is_empty) => {
-            Err("a host name cannot have an empty label; write `**.example.com` for every name beneath a domain".into())
-        }
+        Some(stray) => Err(PatternError::InvalidInHostName(stray)),
+        None if ascii.split('.').any(str::is_empty) => Err(PatternError::EmptyLabel),
         None => Ok(ascii.to_owned()),
     }
 }
 
 /// A literal name as it is matched: lower case, in punycode, without a trailing dot.
-pub fn normal_name(name: &str) -> Result<String, String> {
+pub fn normal_name(name: &str) -> Result<String, PatternError> {
     let ascii = ascii_name(name)?;
     // Resolvers read `2130706433` and `0x7f.1` as addresses, which would slip past every rule on a range.
     if ascii.rsplit('.').next().is_some_and(is_number) {
-        return Err(format!("`{name}` is neither a name nor an address in its usual form"));
+        return Err(PatternError::NumericHostName(name.to_owned()));
     }
     Ok(ascii)
 }

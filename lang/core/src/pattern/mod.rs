@@ -1,8 +1,9 @@
-//! The one glob language, and its reading for each kind of target. Errors are plain sentences.
+//! The one glob language, and its reading for each kind of target.
 
 pub mod address;
 pub mod command;
 pub mod direct;
+mod error;
 pub mod glob;
 pub mod host;
 mod language;
@@ -10,18 +11,19 @@ pub mod path;
 mod regex;
 pub mod url;
 
+pub use error::PatternError;
 pub use glob::PatternText;
 pub use language::Steps;
 pub use language::{Language, States, Step};
 pub use regex::Regex;
 
 /// A pattern on commands, as a grant reads it. `~` is not expanded.
-pub fn commands(pattern: &str) -> Result<Language, String> {
+pub fn commands(pattern: &str) -> Result<Language, PatternError> {
     command::exact(&PatternText::new(pattern), "~")
 }
 
 /// A pattern without separators, as for names and `like`.
-pub fn names(text: &PatternText) -> Result<Language, String> {
+pub fn names(text: &PatternText) -> Result<Language, PatternError> {
     let alternatives = glob::expand(text, None)?;
     Ok(Steps::either(alternatives.iter().map(|tokens| glob::steps(tokens, None))).finish())
 }

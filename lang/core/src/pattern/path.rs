@@ -1,5 +1,6 @@
 //! File paths and their patterns. A path here is absolute and has no `.`, `..` or empty part.
 
+use super::PatternError;
 use super::glob::{self, PatternText, Token};
 use super::language::fold_case;
 use super::{Language, Steps};
@@ -23,19 +24,17 @@ impl Anchors {
     }
 
     /// A literal path, as in a request.
-    pub fn resolve(&self, path: &str) -> Result<String, String> {
+    pub fn resolve(&self, path: &str) -> Result<String, PatternError> {
         if path.is_empty() || path.contains('\0') {
-            return Err("a path cannot be empty or hold a NUL character".into());
+            return Err(PatternError::InvalidLiteralPath);
         }
         match path.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => Ok(join(&self.home, &format!(".{rest}"))),
-            Some(_) => Err(OTHER_HOME.into()),
+            Some(_) => Err(PatternError::OtherHome),
             None => Ok(join(&self.workspace, path)),
         }
     }
 }
-
-const OTHER_HOME: &str = "`~` is the home only before `/`; write `./~name` for a file with that name";
 
 /// Where `path` leads from `directory`, going by names alone.
 pub fn join(directory: &str, path: &str) -> String {
@@ -89,30 +88,30 @@ pub struct PathGlob {
 }
 
 impl PathGlob {
-    pub fn parse(text: &PatternText, anchors: &Anchors) -> Result<Vec<Self>, String> {
+    pub fn parse(text: &PatternText, anchors: &Anchors) -> Result<Vec<Self>, PatternError> {
         let globs: Result<Box<[Self]>, _> =
             glob::expand(text, Some('/'))?.iter().map(|tokens| Self::from_tokens(tokens, anchors)).collect();
         globs.map(Vec::from)
     }
 
-    fn from_tokens(tokens: &[Token], anchors: &Anchors) -> Result<Self, String> {
+    fn from_tokens(tokens: &[Token], anchors: &Anchors) -> Result<Self, PatternError> {
         let (start, tokens) = match tokens {
-            [] => return Err("a path cannot be empty; write \".\" for the workspace".into()),
+            [] => return Err(PatternError::EmptyPath),
             [Token::Char('/'), ..] => ("/", tokens),
             [Token::Char('~')] | [Token::Char('~'), Token::Char('/'), ..] => (&*anchors.home, &tokens[1..]),
-            [Token::Char('~'), ..] => return Err(OTHER_HOME.into()),
+            [Token::Char('~'), ..] => return Err(PatternError::OtherHome),
             _ => (&*anchors.workspace, tokens),
         };
         if tokens.contains(&Token::Char('\0')) {
-            return Err("a path cannot hold a NUL character".into());
+            return Err(PatternError::NulInPath);
         }
         let mut parts: Vec<_> =
             glob::split(tokens, '/').filter(|part| !matches!(part, [] | [Token::Char('.')])).collect();
         if parts.contains(&&[Token::Char('.'), Token::Char('.')][..]) {
-            return Err("`..` is not allowed in a pattern; write the path that it leads to".into());
+            return Err(PatternError::ParentInPath);
         }
         if parts.iter().any(|part| glob::has_inner_double_star(part)) {
-            return Err("`**` must be a whole part of a path, as in `**/*.key`".into());
+            return Err(PatternError::DoubleStarInPart);
         }
         while parts.pop_if(|part| **part == [Token::DoubleStar]).is_some() {}
         let names: Vec<String> = parts.iter().map_while(|part| glob::literal(part)).collect();

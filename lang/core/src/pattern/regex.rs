@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
+use super::PatternError;
 use super::{Language, Step, Steps};
 
 /// Counted repetition is spelt out, so a short expression can have a huge automaton.
@@ -17,14 +18,11 @@ pub struct Regex {
 }
 
 impl Regex {
-    pub fn new(source: &str) -> Result<Self, String> {
-        let parsed = regex_syntax::parse(source).map_err(|error| match error {
-            regex_syntax::Error::Parse(error) => format!("invalid regular expression: {}", error.kind()),
-            other => format!("invalid regular expression: {}", other.to_string().lines().last().unwrap_or_default()),
-        })?;
+    pub fn new(source: &str) -> Result<Self, PatternError> {
+        let parsed = regex_syntax::parse(source).map_err(|error| PatternError::InvalidRegex(Box::new(error)))?;
         let compiled = regex_automata::meta::Regex::builder()
             .build_from_hir(&whole(&parsed))
-            .map_err(|_| "the regular expression is larger than the limit of 10 MiB when compiled")?;
+            .map_err(|_| PatternError::RegexTooLarge)?;
         Ok(Self { source: source.to_owned(), parsed, compiled })
     }
 

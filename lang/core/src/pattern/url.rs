@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::PatternError;
 use super::glob::{self, PatternText, Token};
 use super::host::{self, Hosts};
 use super::{Language, Steps};
@@ -37,26 +38,26 @@ pub struct SpeltSeparators {
 }
 
 /// The scheme, and what follows `://`.
-pub fn split_scheme(url: &str) -> Result<(Scheme, &str), String> {
+pub fn split_scheme(url: &str) -> Result<(Scheme, &str), PatternError> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     match scheme.to_ascii_lowercase().as_str() {
         "https" | "wss" => Ok((Scheme::Https, rest)),
         "http" | "ws" => Ok((Scheme::Http, rest)),
-        _ => Err("a URL starts with `https://` or `http://`".into()),
+        _ => Err(PatternError::UnknownScheme),
     }
 }
 
 impl UrlPattern {
-    pub fn parse(text: &PatternText) -> Result<Self, String> {
+    pub fn parse(text: &PatternText) -> Result<Self, PatternError> {
         Self::read(text, &[normal_escapes], true)
     }
 
     /// As a restriction reads it: `%40` in its path also stands for `@`.
-    pub fn parse_widely(text: &PatternText) -> Result<Self, String> {
+    pub fn parse_widely(text: &PatternText) -> Result<Self, PatternError> {
         Self::read(text, &[normal_escapes, fewest_escapes], false)
     }
 
-    fn read(text: &PatternText, spellings: &[Spelling], permits: bool) -> Result<Self, String> {
+    fn read(text: &PatternText, spellings: &[Spelling], permits: bool) -> Result<Self, PatternError> {
         let written = text.to_string();
         let (scheme, rest) = if written == "**" { (Scheme::Https, "**") } else { split_scheme(&written)? };
         let start = written.len() - rest.len();
@@ -103,19 +104,16 @@ fn steps(tokens: &[Token]) -> Steps {
 }
 
 /// The path of a URL pattern, from its first slash on.
-pub fn parse_paths(text: &PatternText) -> Result<Language, String> {
+pub fn parse_paths(text: &PatternText) -> Result<Language, PatternError> {
     spelt_paths(text, &[normal_escapes])
 }
 
 type Spelling = fn(&str) -> String;
 
-fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, String> {
+fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, PatternError> {
     let written = text.to_string();
     if written.split_once('?').is_some_and(|(_, after)| after.contains('=')) || written.contains('#') {
-        return Err(
-            "a URL pattern ends with its path; test the query in a condition, as in `if query.name == \"value\"`"
-                .into(),
-        );
+        return Err(PatternError::QueryInUrl.into());
     }
     let mut alternatives = Vec::new();
     let spelt = |tokens: Vec<Token>| {
@@ -126,9 +124,7 @@ fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, S
     for tokens in glob::expand(text, Some('/'))?.into_iter().flat_map(spelt) {
         let parts: Vec<_> = glob::split(&tokens, '/').skip(1).collect();
         if parts.iter().any(|part| matches!(glob::literal(part).as_deref(), Some("." | ".."))) {
-            return Err(
-                "`.` and `..` are removed from a path before it is matched; write the path that they lead to".into()
-            );
+            return Err(PatternError::DotSegment);
         }
         alternatives.push(steps(&tokens));
     }

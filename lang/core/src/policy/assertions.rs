@@ -30,6 +30,10 @@ pub struct Test {
     pub steps: Vec<(Span, TestStep)>,
 }
 
+/// The text with which a tool call failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolFailure(pub String);
+
 #[derive(Debug)]
 pub enum TestStep {
     Message {
@@ -43,7 +47,7 @@ pub enum TestStep {
     Request {
         request: Request,
         approved: Option<(String, String)>,
-        result: Option<Result<Value, String>>,
+        result: Option<Result<Value, ToolFailure>>,
     },
     Refused(Request),
     Expect {

@@ -14,7 +14,7 @@ use super::{Aggregator, Arithmetic, Comparison, IdSlice, RelationId, TextTest};
 use crate::eval::table::Table;
 use crate::pattern::Language;
 use crate::pattern::path::{Anchors, PathGlob};
-use crate::pattern::{self, PatternText};
+use crate::pattern::{self, PatternError, PatternText};
 
 /// A place among the variables of one condition.
 pub type Variable = usize;
@@ -144,7 +144,7 @@ pub enum TextPattern {
 
 impl TextPattern {
     /// Params in a regular expression must be escaped already.
-    pub fn compile(test: TextTest, text: &PatternText, anchors: &Anchors) -> Result<Self, String> {
+    pub fn compile(test: TextTest, text: &PatternText, anchors: &Anchors) -> Result<Self, PatternError> {
         Ok(match test {
             TextTest::Like => Self::Like(pattern::names(text)?),
             TextTest::Under => Self::Under(PathGlob::parse(text, anchors)?),

@@ -2,9 +2,11 @@
 
 mod adoption;
 mod assertions;
+pub(crate) mod binding;
 mod condition;
 mod ids;
 mod order;
+mod possible_grant;
 mod selector;
 mod settings;
 mod syscall_condition;
@@ -20,10 +22,13 @@ use polc_syntax::text;
 use crate::pattern::Language;
 use crate::pattern::path::Anchors;
 use crate::region::{Field, Region};
+pub use crate::verb::Verb;
 pub use assertions::*;
+pub use binding::Binder;
 pub use condition::*;
 pub use ids::*;
 pub use order::evaluation_order;
+pub use possible_grant::*;
 pub use selector::*;
 pub use settings::*;
 pub use syscall_condition::Bounds;
@@ -84,6 +89,23 @@ pub struct Scope {
 pub struct ScopeNames {
     pub task: Option<String>,
     pub tool: Option<String>,
+}
+
+/// `--task` or `--tool` names something that the policy does not have.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScopeError {
+    #[error("the policy has no task `{name}`; {}", hint(.name, .known))]
+    UnknownTask { name: String, known: Vec<String> },
+    #[error("the policy has no tool `{name}`; {}", hint(.name, .known))]
+    UnknownTool { name: String, known: Vec<String> },
+}
+
+fn hint(name: &str, known: &[String]) -> String {
+    match text::nearest(name, known.iter().map(String::as_str)) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "it has none".to_owned(),
+        None => format!("it has {}", text::shorten(&text::list(known, "and"), 200)),
+    }
 }
 
 impl Scope {
@@ -216,49 +238,6 @@ pub enum Narrowing {
     Removed,
 }
 
-/// An over-approximation of the requests that an unmodelled entry may let through. No answer depends on it, but no
-/// proof may rule these requests out. A reader gives the selectors as text.
-#[derive(Clone, Debug)]
-pub struct PossibleGrant<S> {
-    pub span: Span,
-    pub what: String,
-    pub selectors: Vec<S>,
-    /// Whether the policy's denials still win over it.
-    pub yields_to_denials: bool,
-    pub kind: GrantKind,
-    /// For a rule that matches a command line as text, the words without which a line cannot match.
-    pub needed_words: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GrantKind {
-    /// It comes of an entry in the file.
-    Entry,
-    /// The tool makes it by itself. `ask` rules win over it too, and it starts no other command.
-    BuiltIn,
-    /// The model has it, but within a grant that is wider than the tool's. Only a diff needs it.
-    Subsumed,
-}
-
-impl PossibleGrant<Selector> {
-    /// The requests of a verb that it may let through. Unlike a restriction, one on `http` opens no raw connection.
-    pub fn reach(&self, verb: Verb) -> Region {
-        let selectors = self.selectors.iter().filter(|selector| !selector.is_raw(verb));
-        Region::any(selectors.map(|selector| selector.region(verb).clone()))
-    }
-
-    pub fn concerns(&self, verb: Verb) -> bool {
-        self.selectors.iter().any(|selector| selector.concerns(verb) && !selector.is_raw(verb))
-    }
-}
-
-impl Verb {
-    /// Whether both are about files, or both about the network. A reader gives one verb for each such family.
-    pub fn is_same_family(self, other: Verb) -> bool {
-        self == other || self.is_file() && other.is_file() || self.is_outbound() && other.is_outbound()
-    }
-}
-
 polc_syntax::words! {
     /// What the model lacks by leaving an entry out.
     pub enum Loss {
@@ -273,24 +252,17 @@ polc_syntax::words! {
 
 impl Policy {
     /// The scope of a task and a tool, as `--task` and `--tool` name them.
-    pub fn scope(&self, task: Option<&str>, tool: Option<&str>) -> Result<Scope, String> {
-        let unknown = |what: &str, name: &str, known: Vec<&str>| {
-            let hint = match text::nearest(name, known.iter().copied()) {
-                Some(nearest) => format!("did you mean `{nearest}`?"),
-                None if known.is_empty() => "it has none".to_owned(),
-                None => format!("it has {}", text::shorten(&text::list(&known, "and"), 200)),
-            };
-            format!("the policy has no {what} `{name}`; {hint}")
-        };
+    pub fn scope(&self, task: Option<&str>, tool: Option<&str>) -> Result<Scope, ScopeError> {
         let mut scope = Scope::default();
         if let Some(name) = task {
-            let known = || self.tasks.iter().map(String::as_str).collect();
-            scope.task = Some(self.tasks.position(|task| task == name).ok_or_else(|| unknown("task", name, known()))?);
+            let unknown = || ScopeError::UnknownTask { name: name.to_owned(), known: self.tasks.raw.clone() };
+            scope.task = Some(self.tasks.position(|task| task == name).ok_or_else(unknown)?);
         }
         if let Some(name) = tool {
             scope.tool = self.tool_block(name);
             if self.declarations_of(name).next().is_none() && scope.tool.is_none() {
-                return Err(unknown("tool", name, self.tools.iter().map(|tool| &*tool.written).collect()));
+                let known = self.tools.iter().map(|tool| tool.written.clone()).collect();
+                return Err(ScopeError::UnknownTool { name: name.to_owned(), known });
             }
         }
         Ok(scope)

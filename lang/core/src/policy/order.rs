@@ -1,7 +1,6 @@
 //! A fixed order for a conjunction, for a target that cannot choose one as it goes.
 
-use super::{Literal, LiteralKind, Relations};
-use crate::resolve::safety::Binder;
+use super::{Binder, Literal, LiteralKind, Relations};
 
 /// Each literal with the variables that are bound before it. Tests come as early as they can.
 pub fn evaluation_order<'l>(

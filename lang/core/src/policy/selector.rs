@@ -1,6 +1,7 @@
 //! What rules, labels, limits, assertions and waivers point at, and the region of requests that it makes.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use polc_syntax::source::Span;
 
@@ -10,37 +11,7 @@ use crate::pattern::url::{Scheme, SpeltSeparators};
 use crate::pattern::{Language, address};
 use crate::ranges::Ranges;
 use crate::region::{Field, Region};
-
-polc_syntax::words! {
-    pub enum Verb {
-        Read = "read",
-        Write = "write",
-        Delete = "delete",
-        Exec = "exec",
-        Connect = "connect",
-        Http = "http",
-        Udp = "udp",
-        Listen = "listen",
-        Socket = "socket",
-        Syscall = "syscall",
-        Capability = "capability",
-        Env = "env",
-        Call = "call",
-        Run = "run",
-    }
-}
-
-impl Verb {
-    pub const FILES: [Verb; 4] = [Verb::Read, Verb::Write, Verb::Delete, Verb::Exec];
-
-    pub fn is_file(self) -> bool {
-        Self::FILES.contains(&self)
-    }
-
-    pub fn is_outbound(self) -> bool {
-        matches!(self, Verb::Connect | Verb::Http | Verb::Udp)
-    }
-}
+use crate::verb::Verb;
 
 /// How a target is read where it leaves something unsaid: always so that less is possible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,13 +44,25 @@ pub struct Selector {
     aliased: Region,
 }
 
-#[derive(Clone, Debug)]
+/// Tells one [`Pattern`] from every other, in any policy, even from an equal one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PatternId(u64);
+
+#[derive(Debug)]
 pub struct Pattern {
+    id: PatternId,
     pub span: Span,
     pub written: String,
     pub kind: PatternKind,
     /// Whether it is a command's pattern with `^`, which does not see what a command starts in turn.
     pub is_direct: bool,
+}
+
+/// A clone can be changed, so it gets an id of its own.
+impl Clone for Pattern {
+    fn clone(&self) -> Self {
+        self.with_kind(self.kind.clone())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -166,6 +149,21 @@ fn union(targets: &[Pattern]) -> Region {
 }
 
 impl Pattern {
+    pub fn new(span: Span, written: String, kind: PatternKind) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: PatternId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), span, written, kind, is_direct: false }
+    }
+
+    /// A new pattern with the same span, text and `^`, which matches something else.
+    #[must_use]
+    pub fn with_kind(&self, kind: PatternKind) -> Self {
+        Self { is_direct: self.is_direct, ..Self::new(self.span, self.written.clone(), kind) }
+    }
+
+    pub fn id(&self) -> PatternId {
+        self.id
+    }
+
     pub fn region(&self) -> Region {
         match &self.kind {
             PatternKind::Paths(globs) => Region::paths(globs),

@@ -63,12 +63,7 @@ pub fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = 
 impl Tool {
     /// Its calls, as the target of a selector.
     pub fn pattern(&self) -> Pattern {
-        Pattern {
-            span: self.origin.span,
-            written: self.written.clone(),
-            kind: PatternKind::Texts(Field::Name, self.names.clone()),
-            is_direct: false,
-        }
+        Pattern::new(self.origin.span, self.written.clone(), PatternKind::Texts(Field::Name, self.names.clone()))
     }
 
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {

@@ -10,7 +10,6 @@ mod search;
 mod shape;
 mod text_search;
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::logic::Logic;
@@ -135,18 +134,9 @@ impl Point {
 }
 
 /// The search spent its budget. This says nothing about the region, and must never be read as "empty".
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the patterns are too intricate to compare within the limit of {} steps", polc_syntax::limits::SEARCH_STEPS)]
 pub struct OverBudget;
-
-impl fmt::Display for OverBudget {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "the patterns are too intricate to compare within the limit of {} steps",
-            polc_syntax::limits::SEARCH_STEPS
-        )
-    }
-}
 
 impl Region {
     pub fn texts(field: Field, texts: &Language) -> Self {

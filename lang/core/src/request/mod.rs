@@ -1,16 +1,19 @@
 //! Requests: one literal thing that an agent wants to do.
 
+mod error;
 mod network;
 
 use std::fmt;
 
 use polc_syntax::ast::{self, ItemKind};
 use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
+
 use polc_syntax::limits;
 use polc_syntax::quantity::Quantity;
 use polc_syntax::text::{Word, escape_glob, quote};
 use polc_syntax::value::Value;
 
+pub use self::error::RequestError;
 use self::network::usual_address;
 pub use self::network::{Destination, Http};
 use crate::linux::{self, Syscall};
@@ -18,7 +21,8 @@ use crate::pattern::host::{self, LOCALHOST};
 use crate::pattern::path::{self, Anchors};
 use crate::pattern::url::{self, Scheme};
 use crate::pattern::{address, command};
-use crate::policy::Verb;
+use crate::verb::Verb;
+
 use crate::region::{Field, Point};
 
 #[derive(Clone, Debug)]
@@ -39,20 +43,17 @@ pub enum Request {
 
 impl Request {
     /// Reads a request as tests and `polc explain` write it.
-    pub fn parse(text: &str, anchors: &Anchors) -> Result<Self, String> {
+    pub fn parse(text: &str, anchors: &Anchors) -> Result<Self, RequestError> {
         if text.len() > limits::REQUEST_BYTES {
-            return Err(format!("the request is longer than the limit of {} bytes", limits::REQUEST_BYTES));
+            return Err(RequestError::TooLong);
         }
-        polc_syntax::parse_request(text).and_then(|request| Self::from_syntax(&request, anchors)).map_err(|error| {
-            match error.help {
-                Some(help) => format!("{}; {help}", error.message),
-                None => error.message,
-            }
-        })
+        polc_syntax::parse_request(text)
+            .and_then(|request| Self::from_syntax(&request, anchors))
+            .map_err(RequestError::Syntax)
     }
 
     /// A request of a verb that needs nothing but a target.
-    pub fn simple(verb: Verb, target: &str, anchors: &Anchors) -> Result<Self, String> {
+    pub fn simple(verb: Verb, target: &str, anchors: &Anchors) -> Result<Self, RequestError> {
         Ok(match verb {
             Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
                 Self::Path(verb, anchors.resolve(target)?)
@@ -60,17 +61,18 @@ impl Request {
             Verb::Connect | Verb::Udp => Self::Network(verb, Destination::parse(target, 443)?),
             Verb::Listen => Self::Listen(host::parse_port(target)?),
             Verb::Env | Verb::Call if target.is_empty() || target.contains('\0') => {
-                return Err("a name cannot be empty or hold a NUL character".into());
+                return Err(RequestError::InvalidName);
             }
             Verb::Env => Self::Env(target.to_owned()),
             Verb::Call => Self::Call(target.to_owned(), Value::empty_object()),
             Verb::Run => Self::Run(target.to_owned()),
-            Verb::Http | Verb::Syscall | Verb::Capability => return Err(format!("`{verb}` needs more than a string")),
+            Verb::Http | Verb::Syscall | Verb::Capability => return Err(RequestError::NeedsMoreThanString(verb)),
         })
     }
 
     pub fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
-        let invalid = |span| move |message: String| Box::new(Diagnostic::new(Code::InvalidValue, span, message));
+        let invalid =
+            |span| move |error: RequestError| Box::new(Diagnostic::new(Code::InvalidValue, span, error.to_string()));
         let ast::Spanned { value: target, span } = &syntax.target;
         let verb = known_word("verb", &syntax.verb.value, syntax.verb.span)?;
         let mut request = match (verb, &syntax.method) {
@@ -85,7 +87,7 @@ impl Request {
         };
         let destination = match &mut request {
             Self::Network(Verb::Udp, Destination { name: Some(name), .. }) if name != LOCALHOST => {
-                return Err(invalid(*span)("a `udp` request goes to an address, not to a name".into()));
+                return Err(invalid(*span)(RequestError::NameForUdp));
             }
             Self::Network(Verb::Connect, destination) => Some(destination),
             Self::Http(http) => Some(&mut http.destination),
@@ -97,18 +99,15 @@ impl Request {
         };
         let Some(destination) = destination else {
             let stray = syntax.at.as_ref().or(syntax.from.as_ref());
-            return stray.map_or(Ok(request), |stray| {
-                Err(invalid(stray.span)("`at` and `from` are for `connect` and `http`".into()))
-            });
+            return stray.map_or(Ok(request), |stray| Err(invalid(stray.span)(RequestError::StrayAtOrFrom)));
         };
         if let Some(at) = &syntax.at {
             let address = address::parse(&at.value)
                 .filter(|address| destination.name.is_some() || *address == destination.address);
-            destination.address =
-                address.ok_or_else(|| invalid(at.span)("`at` gives the one address that a name resolved to".into()))?;
+            destination.address = address.ok_or_else(|| invalid(at.span)(RequestError::InvalidAt))?;
         }
         if let Some(from) = &syntax.from {
-            destination.program = Some(anchors.resolve(&from.value).map_err(invalid(from.span))?);
+            destination.program = Some(anchors.resolve(&from.value).map_err(|error| invalid(from.span)(error.into()))?);
         }
         Ok(request)
     }

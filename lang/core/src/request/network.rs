@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use polc_syntax::limits;
 use polc_syntax::text::quote;
 
+use super::RequestError;
 use crate::pattern::host::{self, LOCALHOST};
 use crate::pattern::url::{self, Scheme};
 use crate::pattern::{address, path};
@@ -33,7 +34,7 @@ pub(super) fn usual_address(name: &str) -> u128 {
 }
 
 impl Destination {
-    pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, RequestError> {
         let (host, port) = host::split_port(text);
         let port = port.map_or(Ok(default_port), host::parse_port)?;
         if let Some(address) = address::parse(host) {
@@ -79,25 +80,25 @@ impl Destination {
 }
 
 impl Http {
-    pub fn parse(method: &str, url: &str) -> Result<Self, String> {
+    pub fn parse(method: &str, url: &str) -> Result<Self, RequestError> {
         if method.is_empty() || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte)) {
-            return Err(format!("`{method}` is not an HTTP method"));
+            return Err(RequestError::InvalidMethod(method.to_owned()));
         }
         // URL parsers disagree on these: some drop them, some end the URL there.
         if url.contains(char::is_control) || url.ends_with(' ') {
-            return Err("a URL cannot hold a control character or end with a space".into());
+            return Err(RequestError::ControlInUrl);
         }
         let (scheme, rest) = url::split_scheme(url.split('#').next().unwrap_or(url))?;
         let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
         let (authority, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
         if authority.contains('@') {
-            return Err("a URL cannot hold a user name or password".into());
+            return Err(RequestError::UserInUrl);
         }
         if path.len() > limits::URL_PATH_BYTES {
-            return Err(format!("the URL's path is longer than the limit of {} bytes", limits::URL_PATH_BYTES));
+            return Err(RequestError::UrlPathTooLong);
         }
         if url::gains_escapes(path) {
-            return Err("decoding the URL's path makes a new escape; write a literal `%` as `%25`".into());
+            return Err(RequestError::DoubleEncoding);
         }
         let destination = Destination::parse(authority, scheme.default_port())?;
         Ok(Self { method: method.to_ascii_uppercase(), scheme, destination, path: path.to_owned(), query })

@@ -10,9 +10,10 @@ use polc_syntax::text::Word;
 use polc_syntax::value;
 
 use super::load::Files;
-use super::{Resolver, SANDBOX_KEYS, every, resolve_file};
+use super::{ResolveError, Resolver, SANDBOX_KEYS, every, resolve_file};
 use crate::policy::{
-    Assertion, BUILT_IN_LABELS, Claim, GapSubject, Interpretation, Policy, Promise, Test, TestStep, Waived, Waiver,
+    Assertion, BUILT_IN_LABELS, Claim, GapSubject, Interpretation, Policy, Promise, Test, TestStep, ToolFailure,
+    Waived, Waiver,
 };
 use crate::request::Request;
 
@@ -26,7 +27,7 @@ impl Resolver<'_> {
         files: &Files,
         root: FileId,
         settings: &BTreeMap<String, String>,
-    ) -> Result<Vec<Assertion>, String> {
+    ) -> Result<Vec<Assertion>, ResolveError> {
         if root != FileId::ROOT {
             return Ok(Vec::new());
         }
@@ -110,9 +111,8 @@ impl Resolver<'_> {
         Some(match &step.value {
             Step::Context { key, text: Text { value: text, span } } => match &*key.value {
                 "time" => {
-                    let time = value::parse_time(text)
-                        .ok_or_else(|| "a time is written as in \"2024-05-15T15:00:00Z\"".to_owned());
-                    TestStep::Time(self.check(Code::InvalidValue, *span, time)?)
+                    let help = "a time is written as in \"2024-05-15T15:00:00Z\"";
+                    TestStep::Time(value::parse_time(text).or_else(|| self.error(Code::InvalidValue, *span, help))?)
                 }
                 "role" => TestStep::Role(text.clone()),
                 "agent" => TestStep::Agent(text.clone()),
@@ -132,7 +132,7 @@ impl Resolver<'_> {
                         (self.approval_named(approval).map(|_| Some((approval.value.clone(), approver.clone())))?, None)
                     }
                     GivenResult::Returned(value) => (None, Some(Ok(value.clone()))),
-                    GivenResult::Failed(text) => (None, Some(Err(text.clone()))),
+                    GivenResult::Failed(text) => (None, Some(Err(ToolFailure(text.clone())))),
                 };
                 if result.is_some() && !matches!(request, Request::Call(..)) {
                     return self.error(Code::Misplaced, step.span, "only a `call` returns or fails");

@@ -9,6 +9,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, FileId, SourceFile, Sources, Span};
 use polc_syntax::{limits, text};
 
+use super::error::{OpenError, ResolveError};
 use crate::document::{Document, Loader, Location, Piece};
 use crate::policy::{PossibleGrant, Unmodelled};
 use crate::stdlib;
@@ -41,7 +42,7 @@ struct Loading<'l> {
     room_for_statements: usize,
 }
 
-pub fn load(loader: &mut dyn Loader, root: &Location) -> Result<Files, String> {
+pub fn load(loader: &mut dyn Loader, root: &Location) -> Result<Files, ResolveError> {
     let mut loading = Loading {
         loader,
         files: Files::default(),
@@ -49,7 +50,7 @@ pub fn load(loader: &mut dyn Loader, root: &Location) -> Result<Files, String> {
         pending: VecDeque::new(),
         room_for_statements: limits::STATEMENTS,
     };
-    loading.open(root, None).map_err(|reason| format!("cannot read {}: {reason}", text::quote(&root.name)))?;
+    loading.open(root, None).map_err(|source| ResolveError::UnreadableRoot { name: root.name.clone(), source })?;
 
     let mut imports = DiGraphMap::<FileId, Span>::new();
     while let Some((file, location, pinned)) = loading.pending.pop_front() {
@@ -92,7 +93,11 @@ impl Loading<'_> {
                 let (name, text) = stdlib::FILES.iter().find(|(name, _)| *name == path.value).ok_or_else(unknown)?;
                 self.open(&Location { name: (*name).to_owned(), identity: (*name).to_owned() }, Some(text))
             }
-            None => self.loader.locate(importer, &path.value).and_then(|location| self.open(&location, None)),
+            None => self
+                .loader
+                .locate(importer, &path.value)
+                .map_err(OpenError::Loader)
+                .and_then(|location| self.open(&location, None)),
         };
         opened.map_err(|reason| {
             Box::new(Diagnostic::new(
@@ -103,12 +108,12 @@ impl Loading<'_> {
         })
     }
 
-    fn open(&mut self, location: &Location, built_in: Option<&str>) -> Result<FileId, String> {
+    fn open(&mut self, location: &Location, built_in: Option<&str>) -> Result<FileId, OpenError> {
         if let Some(file) = self.known.get(&location.identity) {
             return Ok(*file);
         }
         if self.known.len() == limits::FILES {
-            return Err(format!("the policy has more than the limit of {} files", limits::FILES));
+            return Err(OpenError::TooManyFiles);
         }
         let file = FileId(self.known.len() as u32);
         let document =

@@ -3,13 +3,14 @@
 mod claims;
 mod condition;
 mod errnos;
+mod error;
 mod load;
 mod names;
 mod outline;
 mod possible_grants;
 mod relations;
 mod rules;
-pub mod safety;
+
 mod selector;
 mod settings;
 mod tools;
@@ -23,6 +24,7 @@ use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text::Word;
 
 pub use self::condition::names::is_variable;
+pub use self::error::{OpenError, ResolveError};
 use self::load::Files;
 pub use self::load::load;
 pub use self::names::BUILT_IN_PARAMS;
@@ -51,7 +53,7 @@ pub fn resolve(
     loader: &mut dyn Loader,
     root: &Location,
     settings: &BTreeMap<String, String>,
-) -> Result<Resolution, String> {
+) -> Result<Resolution, ResolveError> {
     let mut files = load(loader, root)?;
     let mut diagnostics = std::mem::take(&mut files.diagnostics);
     let mut values = std::mem::take(&mut files.pinned_params);
@@ -69,8 +71,7 @@ pub fn resolve(
     if let Some(known) = policy.as_ref().map(|policy| &policy.params)
         && let Some(stray) = settings.keys().find(|name| !known.contains_key(*name))
     {
-        let unknown = Diagnostic::unknown("param", stray, Span::default(), known.keys().map(String::as_str));
-        return Err(std::iter::once(unknown.message).chain(unknown.help).collect::<Vec<_>>().join("; "));
+        return Err(ResolveError::UnknownParam { name: stray.clone(), known: known.keys().cloned().collect() });
     }
     Ok(Resolution { sources: files.sources, diagnostics, policy, imported })
 }
@@ -80,7 +81,7 @@ fn resolve_file(
     root: FileId,
     settings: &BTreeMap<String, String>,
     diagnostics: &mut Vec<Diagnostic>,
-) -> Result<(Policy, BTreeSet<FileId>), String> {
+) -> Result<(Policy, BTreeSet<FileId>), ResolveError> {
     let outline = Outline::of(files, root, diagnostics);
     let mut resolver = Resolver {
         diagnostics,
@@ -170,9 +171,9 @@ impl Resolver<'_> {
         self.report(Diagnostic::new(code, span, message))
     }
 
-    /// The value, or the sentence as an error at this place.
-    fn check<T>(&mut self, code: Code, span: Span, result: Result<T, String>) -> Option<T> {
-        result.map_or_else(|message| self.error(code, span, message), Some)
+    /// The value, or `None` after reporting the error at this span.
+    fn check<T>(&mut self, code: Code, span: Span, result: Result<T, impl std::error::Error>) -> Option<T> {
+        result.map_or_else(|error| self.error(code, span, error.to_string()), Some)
     }
 
     fn word<W: Word>(&mut self, what: &str, text: &Text) -> Option<W> {
@@ -195,7 +196,7 @@ fn every<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
 }
 
 /// Resolves a policy that is in no file. It can import only from `std`.
-pub fn resolve_text(name: &str, text: &str, params: &BTreeMap<String, String>) -> Result<Resolution, String> {
+pub fn resolve_text(name: &str, text: &str, params: &BTreeMap<String, String>) -> Result<Resolution, ResolveError> {
     let root = Location { name: name.to_owned(), identity: name.to_owned() };
     resolve(&mut BTreeMap::from([(name.to_owned(), text.to_owned())]), &root, params)
 }

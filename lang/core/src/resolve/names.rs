@@ -6,8 +6,9 @@ use polc_syntax::ast::{Item, ItemKind};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::limits;
 use polc_syntax::source::Span;
-use polc_syntax::text::{Word, quote};
+use polc_syntax::text::Word;
 
+use super::ResolveError;
 use super::{Resolver, every};
 use crate::pattern::PatternText;
 use crate::pattern::path::{self, Anchors};
@@ -65,13 +66,13 @@ pub struct Let {
     pub is_list: bool,
 }
 
-pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, String> {
+pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, ResolveError> {
     let [workspace, home] = BUILT_IN_PARAMS.map(|(name, default)| {
         let value = settings.get(name).map_or(default, String::as_str);
         let is_valid = value.starts_with('/') && !value.contains('\0') && !value.split('/').any(|part| part == "..");
         is_valid
             .then(|| path::join("/", value))
-            .ok_or_else(|| format!("`{name}` must be an absolute path without `..`, not {}", quote(value)))
+            .ok_or_else(|| ResolveError::InvalidAnchor { name, value: value.to_owned() })
     });
     Ok(Anchors { workspace: workspace?, home: home? })
 }
@@ -88,11 +89,15 @@ pub fn why_unavailable(name: &str) -> Option<String> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("`${{` is never closed; write `[$]` for a literal `$`")]
+pub struct UnclosedPlaceholder;
+
 /// Splits a string into its text and the names in its `${…}`, which are marked.
-pub fn placeholders(mut text: &str) -> Result<Vec<(&str, bool)>, String> {
+pub fn placeholders(mut text: &str) -> Result<Vec<(&str, bool)>, UnclosedPlaceholder> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
-        let (name, rest) = after.split_once('}').ok_or("`${` is never closed; write `[$]` for a literal `$`")?;
+        let (name, rest) = after.split_once('}').ok_or(UnclosedPlaceholder)?;
         pieces.extend([(before, false), (name, true)]);
         text = rest;
     }

@@ -8,9 +8,9 @@ use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word};
 
 use super::condition::{LoweredClause, counting};
-use super::safety::Binder;
 use super::types::Type;
 use super::{Resolver, every};
+use crate::policy::Binder;
 use crate::policy::{Builtin, Condition, Function, IdSlice, IdVec, Merges, Relation, RelationId, Uses};
 
 /// A relation named in a body, and what it stands under if that needs all of its rows.

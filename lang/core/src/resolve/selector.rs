@@ -1,13 +1,14 @@
 //! Selectors: what each verb takes as a target, and what it means.
 
 use polc_syntax::ast::{self, Item, ItemKind, Text};
-use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::{self, Word};
 
 use super::names::Expanded;
 use super::{Resolver, every};
 use crate::linux::{self, SyscallGroup};
+use crate::pattern::PatternError;
 use crate::pattern::host::{self, Hosts};
 use crate::pattern::path::PathGlob;
 use crate::pattern::url::UrlPattern;
@@ -95,8 +96,7 @@ impl Resolver<'_> {
     fn targets(&mut self, syntax: &ast::Patterns, verb: Verb, reading: Interpretation) -> Option<Vec<Pattern>> {
         let at = self.list(&syntax.at, |resolver, item| {
             let text = resolver.quoted(item, "an address range")?.to_string();
-            let range = address::parse_range(&text)
-                .ok_or_else(|| format!("`{text}` is not an address range such as `10.0.0.0/8`"));
+            let range = address::parse_range(&text).ok_or(PatternError::InvalidAtRange(text));
             resolver.check(Code::InvalidPattern, item.span, range)
         });
         let programs = self.list(&syntax.from, Self::paths);
@@ -118,7 +118,9 @@ impl Resolver<'_> {
             resolver.spend_targets(weight(&things), item.span)?;
             let is_direct = marked.is_some();
             let written = marked.unwrap_or_else(|| item.text.glob()).to_string();
-            Some(Pattern { span: item.span, written, kind: things, is_direct })
+            let mut pattern = Pattern::new(item.span, written, things);
+            pattern.is_direct = is_direct;
+            Some(pattern)
         });
         at.and(programs).and(unambiguous).and(targets)
     }
@@ -162,9 +164,8 @@ impl Resolver<'_> {
             ItemKind::Word => {
                 let unknown =
                     Diagnostic::new(Code::UnknownName, item.span, format!("there is no `let` named `{name}`"));
-                let help = text::nearest(&name, self.lets.keys().copied())
-                    .map_or_else(|| format!("{what} is written in double quotes: \"{name}\""), did_you_mean);
-                self.unknown(&name, unknown.help(help))
+                let unknown = unknown.suggest_word(text::nearest(&name, self.lets.keys().copied()));
+                self.unknown(&name, unknown.or_help(format!("{what} is written in double quotes: \"{name}\"")))
             }
         }
     }
@@ -210,9 +211,7 @@ impl Resolver<'_> {
     fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Interpretation) -> Option<PatternKind> {
         let commands = match reading {
             Interpretation::Wide => direct::restricted(text, &self.anchors.home),
-            Interpretation::Grant | Interpretation::Narrow => {
-                Err("`^` is for restrictions; this matches as it is spelt anyway".into())
-            }
+            Interpretation::Grant | Interpretation::Narrow => Err(PatternError::CaretOutsideRestriction),
         };
         self.check(
             Code::InvalidPattern,
@@ -273,9 +272,9 @@ fn weight(things: &PatternKind) -> usize {
     }
 }
 
-fn names(text: &PatternText) -> Result<PatternKind, String> {
+fn names(text: &PatternText) -> Result<PatternKind, PatternError> {
     if text.to_string().is_empty() {
-        Err("a name cannot be empty".into())
+        Err(PatternError::EmptyName)
     } else {
         Ok(PatternKind::Texts(Field::Name, pattern::names(text)?))
     }
@@ -298,15 +297,15 @@ impl Shared {
     }
 }
 
-fn endpoint(text: &PatternText, shared: &Shared) -> Result<PatternKind, String> {
+fn endpoint(text: &PatternText, shared: &Shared) -> Result<PatternKind, PatternError> {
     let (hosts, ports) = host::parse_endpoint(text)?;
     if shared.verb == Verb::Udp && matches!(hosts, Hosts::Names(_)) {
-        return Err("`udp` takes addresses, since a datagram carries no name".into());
+        return Err(PatternError::NameForUdp);
     }
     Ok(PatternKind::Endpoint(Box::new(shared.endpoint(hosts, ports, 443))))
 }
 
-fn url(text: &PatternText, shared: &Shared) -> Result<PatternKind, String> {
+fn url(text: &PatternText, shared: &Shared) -> Result<PatternKind, PatternError> {
     let parse = if shared.reading == Interpretation::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
     let UrlPattern { scheme, hosts, ports, paths, separators } = parse(text)?;
     let endpoint = shared.endpoint(hosts, ports, scheme.default_port());

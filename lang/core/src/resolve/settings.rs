@@ -25,11 +25,12 @@ fn as_text(item: &Item) -> Text {
 impl Resolver<'_> {
     /// A number or a quantity, written out or named by a `let`.
     pub(super) fn quantity(&mut self, item: &Item) -> Option<Quantity> {
-        let parsed = match &self.expand(std::slice::from_ref(item))?[..] {
-            [only] if only.kind == ItemKind::Number => Quantity::parse(&only.text.plain()),
-            _ => Err(format!("expected a number, found `{}`", item.text)),
-        };
-        self.check(Code::InvalidValue, item.span, parsed)
+        match &self.expand(std::slice::from_ref(item))?[..] {
+            [only] if only.kind == ItemKind::Number => {
+                self.check(Code::InvalidValue, item.span, Quantity::parse(&only.text.plain()))
+            }
+            _ => self.error(Code::InvalidValue, item.span, format!("expected a number, found `{}`", item.text)),
+        }
     }
 
     /// The setting's value as a whole number above zero. `measure` picks the kind of quantity, and `form` describes it.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use polc_syntax::ast;
-use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
@@ -162,13 +162,13 @@ impl Resolver<'_> {
             }
             let name = &target.written;
             let nearest = polc_syntax::text::nearest(name, self.tools.iter().map(|tool| &*tool.written));
-            let help = nearest.map_or_else(|| format!("declare it, as in `tool {name}(id: string, ..)`"), did_you_mean);
+            let help = format!("declare it, as in `tool {name}(id: string, ..)`");
             let error = Diagnostic::new(
                 Code::UnknownName,
                 target.span,
                 format!("the tool `{name}` is not declared, so no condition may read its arguments"),
             );
-            self.unknown(name, error.related(*read_at, "they are read here").help(help))
+            self.unknown(name, error.related(*read_at, "they are read here").suggest_word(nearest).or_help(help))
         };
         every(selector.patterns.iter().map(check))?;
         self.check_fields(uses, tools)

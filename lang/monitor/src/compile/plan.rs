@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use polc_core::policy::Binder;
 use polc_core::policy::{Builtin, Expr, Literal, LiteralKind, RelationRef, Variable};
-use polc_core::resolve::safety::Binder;
 
 use super::group::Group;
 use super::reach::{Reach, written_text};

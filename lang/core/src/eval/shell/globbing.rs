@@ -1,5 +1,6 @@
 //! Pathname expansion. Syntax that shells read differently, or that polc's globs lack, is taken to match more.
 
+use super::ShellError;
 use super::invocations::Expander;
 use super::substitution::text_of;
 use super::words::Piece;
@@ -18,7 +19,7 @@ enum Component {
 
 impl Expander<'_> {
     /// The paths that a word matches, or the word itself if there are none.
-    pub fn pathnames(&mut self, word: &[Piece]) -> Result<Vec<String>, String> {
+    pub fn pathnames(&mut self, word: &[Piece]) -> Result<Vec<String>, ShellError> {
         let mut components: Vec<Component> =
             word.split(|piece| matches!(piece, Piece::Bare('/') | Piece::Quoted('/'))).map(component).collect();
         if components.iter().all(|component| matches!(component, Component::Literal(_))) || word.contains(&Piece::Text)
@@ -61,14 +62,14 @@ impl Expander<'_> {
         if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.directory) }
     }
 
-    fn entries(&mut self, prefix: &str, with_hidden: bool) -> Result<Vec<(String, bool)>, String> {
+    fn entries(&mut self, prefix: &str, with_hidden: bool) -> Result<Vec<(String, bool)>, ShellError> {
         let mut entries = self.environment.entries(&self.absolute(prefix));
         self.spend(entries.len())?;
         entries.retain(|(name, _)| with_hidden || self.matches_hidden || !name.starts_with('.'));
         Ok(entries)
     }
 
-    fn descendants(&mut self, prefix: String, found: &mut Vec<String>) -> Result<(), String> {
+    fn descendants(&mut self, prefix: String, found: &mut Vec<String>) -> Result<(), ShellError> {
         let mut pending = vec![prefix];
         while let Some(prefix) = pending.pop() {
             for (name, is_directory) in self.entries(&prefix, false)? {

@@ -9,6 +9,7 @@ use polc_syntax::limits;
 use polc_syntax::value::Value;
 
 use super::Reader;
+use super::ShellError;
 use super::launchers::SHELLS;
 use super::recording::WrittenCommand;
 use crate::eval::query::{Budget, Inputs, QueryEvaluator};
@@ -101,12 +102,12 @@ pub fn invocations(
     line: &str,
     anchors: &Anchors,
     environment: &dyn ShellEnvironment,
-) -> Result<Vec<Invocation>, String> {
+) -> Result<Vec<Invocation>, ShellError> {
     let mut reader = Reader::new(line, anchors);
     reader.recording.commands = Some(Vec::new());
     reader.line(line);
     if reader.parts > limits::PARTS_OF_REQUEST {
-        return Err(format!("it has more than the limit of {} commands and redirections", limits::PARTS_OF_REQUEST));
+        return Err(ShellError::TooManyParts);
     }
     let mut expander = Expander {
         anchors,
@@ -189,14 +190,13 @@ impl Invocation {
 }
 
 impl Expander<'_> {
-    pub fn spend(&mut self, steps: usize) -> Result<(), String> {
-        let spent = || format!("its words expand to more than the limit of {MOST_STEPS} names; use narrower patterns");
-        self.steps_left = self.steps_left.checked_sub(steps).ok_or_else(spent)?;
+    pub fn spend(&mut self, steps: usize) -> Result<(), ShellError> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(ShellError::TooManyNames { limit: MOST_STEPS })?;
         Ok(())
     }
 
     /// The command itself, after its assignments if it has any.
-    fn command(&mut self, written: &WrittenCommand) -> Result<Vec<Invocation>, String> {
+    fn command(&mut self, written: &WrittenCommand) -> Result<Vec<Invocation>, ShellError> {
         let mut words = Vec::new();
         for word in &written.words {
             self.spend(1 + word.len() / 64)?;

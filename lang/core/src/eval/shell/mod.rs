@@ -1,6 +1,7 @@
 //! What a command line would run and open. Whatever cannot be followed could be any command.
 
 mod builtins;
+mod error;
 mod expansion;
 mod globbing;
 mod invocations;
@@ -17,6 +18,7 @@ use brush_parser::ast::{
 };
 use polc_syntax::limits;
 
+pub use self::error::ShellError;
 pub use self::invocations::{Form, Invocation, ShellEnvironment, UNKNOWN, command_lines, invocations};
 use self::launchers::Launched;
 pub use self::launchers::language as launchers_language;

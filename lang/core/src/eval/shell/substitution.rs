@@ -6,6 +6,7 @@ use brush_parser::ParserOptions;
 use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
 use polc_syntax::limits;
 
+use super::ShellError;
 use super::expansion::is_shallow;
 use super::invocations::{Expander, UNKNOWN};
 use super::words::Piece;
@@ -22,7 +23,7 @@ pub fn text_of(pieces: &[Piece]) -> String {
 
 impl Expander<'_> {
     /// The arguments that a word becomes.
-    pub fn fields(&mut self, written: &str) -> Result<Vec<String>, String> {
+    pub fn fields(&mut self, written: &str) -> Result<Vec<String>, ShellError> {
         let pieces = self.substituted(written, false)?;
         let mut fields = Vec::new();
         for field in pieces.split(|piece| *piece == Piece::Words) {
@@ -43,11 +44,11 @@ impl Expander<'_> {
     }
 
     /// A word that is neither split nor globbed, or a here-document.
-    pub fn text(&mut self, written: &str, is_document: bool) -> Result<String, String> {
+    pub fn text(&mut self, written: &str, is_document: bool) -> Result<String, ShellError> {
         Ok(text_of(&self.substituted(written, is_document)?))
     }
 
-    fn substituted(&mut self, written: &str, is_document: bool) -> Result<Vec<Piece>, String> {
+    fn substituted(&mut self, written: &str, is_document: bool) -> Result<Vec<Piece>, ShellError> {
         let parse = if is_document { word::parse_heredoc } else { word::parse };
         let is_plain = is_document && !written.contains(['$', '`']);
         let parsed = (!is_plain && is_shallow(written)).then(|| parse(written, &ParserOptions::default()).ok());
@@ -63,7 +64,7 @@ impl Expander<'_> {
         parsed: &[WordPieceWithSource],
         is_quoted: bool,
         out: &mut Vec<Piece>,
-    ) -> Result<(), String> {
+    ) -> Result<(), ShellError> {
         let plain = if is_quoted { Piece::Quoted } else { Piece::Bare };
         for WordPieceWithSource { piece, start_index, end_index } in parsed {
             let value = match piece {

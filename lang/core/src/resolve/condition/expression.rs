@@ -1,7 +1,7 @@
 //! Lowers expressions, and computes those that are constant.
 
 use polc_syntax::ast::{self, ExprKind, ItemKind, Text};
-use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::quantity::Quantity;
 use polc_syntax::source::Span;
 use polc_syntax::text::Word;
@@ -156,14 +156,12 @@ impl Lowering<'_, '_> {
                 let known =
                     resolver.lets.keys().copied().chain(resolver.params.keys().map(String::as_str)).chain(variables);
                 let known = known.chain(Input::words().map(|word| word as &str)).chain(["true", "false", "null"]);
-                let help = polc_syntax::text::nearest(name, known).map_or_else(
-                    || format!("text is written \"{name}\", an argument `args.{name}`, and a variable starts with a capital"),
-                    did_you_mean,
-                );
-                resolver.unknown(
-                    name,
-                    Diagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`")).help(help),
-                )
+                let unknown = Diagnostic::new(Code::UnknownName, span, format!("unknown name `{name}`"))
+                    .suggest_word(polc_syntax::text::nearest(name, known))
+                    .or_help(format!(
+                        "text is written \"{name}\", an argument `args.{name}`, and a variable starts with a capital"
+                    ));
+                resolver.unknown(name, unknown)
             }
         }
     }

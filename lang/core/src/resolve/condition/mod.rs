@@ -18,7 +18,6 @@ use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word};
 use polc_syntax::value::{Kind, Value};
 
-use super::safety::{self, Binder};
 use super::types::{self, Type};
 use super::{Resolver, every};
 use crate::linux::{self, Syscall};
@@ -26,6 +25,7 @@ use crate::policy::{
     Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationRef, Selector, ToolId,
     Uses, Variable, Verb,
 };
+use crate::policy::{Binder, binding};
 use crate::region::{Field, Point};
 
 /// The state of lowering one condition.
@@ -372,7 +372,7 @@ impl Lowering<'_, '_> {
             groups.iter().copied().filter(|group| syntax.aggregator.is_total() || !listed[*group]).collect();
         let bound = self.check_bound(&body, &needs)?;
         if let Some(unbound) = outputs.into_iter().find(|output| !bound[*output]) {
-            return self.resolver.report(safety::unbound(&self.variables, unbound, self.variables[unbound].1));
+            return self.resolver.report(binding::unbound(&self.variables, unbound, self.variables[unbound].1));
         }
         let mut own = variables_of(&body, Variable::MAX);
         own.retain(|variable| *variable > result && !self.variables[*variable].0.is_empty());

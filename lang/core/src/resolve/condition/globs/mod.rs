@@ -160,7 +160,13 @@ impl Rewriter<'_> {
                         Expr::Constant(Value::Text(glob)) => {
                             match TextPattern::compile(test, &PatternText::escaped(&glob), self.anchors) {
                                 Ok(compiled) => compiled,
-                                Err(why) => return self.errors.push(Diagnostic::new(Code::InvalidPattern, span, why)),
+                                Err(why) => {
+                                    return self.errors.push(Diagnostic::new(
+                                        Code::InvalidPattern,
+                                        span,
+                                        why.to_string(),
+                                    ));
+                                }
                             }
                         }
                         glob => TextPattern::Computed(test, glob),

@@ -1,11 +1,11 @@
 //! Whether every variable gets a value from somewhere, and which columns of a rule its callers must bind.
 
-use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::text;
 
+use super::{Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Relations, Variable};
 use crate::linux;
-use crate::policy::{Clause, Expr, Literal, LiteralKind, Relation, RelationRef, Relations, Variable};
 
 /// Nested alternatives are revisited as their surroundings bind more, which could take exponential time.
 const MOST_VISITS: usize = 5_000_000;
@@ -51,12 +51,12 @@ pub fn unbound(variables: &[(String, Span)], variable: Variable, context: Span) 
         .map(|(name, _)| &**name)
         .filter(|other| other.len() > 2)
         .chain(linux::constants().keys().copied());
-    let help = text::nearest(name, others).filter(|_| name.len() > 2).map_or_else(
-        || "a relation, `X = …` or `X in …` binds a variable; `not`, comparisons and only some alternatives of an `or` do not".to_owned(),
-        did_you_mean,
-    );
+    let nearest = text::nearest(name, others).filter(|_| name.len() > 2);
+    let help = "a relation, `X = …` or `X in …` binds a variable; `not`, comparisons and only some alternatives of an `or` do not";
     let subject = if name.is_empty() { "this".to_owned() } else { format!("`{name}`") };
-    Diagnostic::new(Code::UnboundVariable, span, format!("nothing gives {subject} a value")).help(help)
+    Diagnostic::new(Code::UnboundVariable, span, format!("nothing gives {subject} a value"))
+        .suggest_word(nearest)
+        .or_help(help)
 }
 
 impl<'r> Binder<'r> {
