@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use polc_analysis::checks;
 use polc_core::policy::Policy;
-use polc_runtime::monitor::Loaded;
+use polc_report::checks;
+use polc_runtime::monitor::RuntimePolicy;
 use polc_runtime::system;
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources};
@@ -26,7 +26,7 @@ pub fn errors(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
 }
 
 /// Gives the policy back unless it has [`errors`].
-pub fn check(loaded: Loaded) -> Result<Loaded, NotEnforced> {
+pub fn check(loaded: RuntimePolicy) -> Result<RuntimePolicy, NotEnforced> {
     let errors = errors(loaded.policy(), &loaded.sources);
     if errors.is_empty() { Ok(loaded) } else { Err(NotEnforced(PolicyErrors { errors, sources: loaded.sources })) }
 }

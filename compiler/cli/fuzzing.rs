@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use polc_analysis::checks;
 use polc_core::Resolution;
 use polc_core::document::Location;
 use polc_core::editing::Symbols;
@@ -13,7 +12,8 @@ use polc_core::eval::Session;
 use polc_core::policy::{Scope, TargetName};
 use polc_core::request::Request;
 use polc_formats::Format;
-use polc_runtime::monitor::{Loaded, Monitor, Store};
+use polc_report::checks;
+use polc_runtime::monitor::{Monitor, RuntimePolicy, Store};
 use polc_syntax::diagnostic::Severity;
 use polc_syntax::source::{FileId, Span};
 use polc_syntax::text::Word;
@@ -31,9 +31,9 @@ tool sh(command: string, ..) does run args.command  tool get(url: string) does h
 allow call sh, get, look  allow run "git **", "sh **"  ask run "git push **"  deny run "rm **"  limit call get to 2 per hour
 label private call look  deny call get if tainted("private"), returned(_, "look", _, R), R.open == false"#;
 
-static LOADED: LazyLock<Arc<Loaded>> = LazyLock::new(|| {
+static LOADED: LazyLock<Arc<RuntimePolicy>> = LazyLock::new(|| {
     let Resolution { policy, sources, .. } = loading::of_text(POLICY, &BTreeMap::new()).unwrap().resolution;
-    Arc::new(Loaded::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
+    Arc::new(RuntimePolicy::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
 });
 
 /// The first line names the reader: a format, `fmt`, `editor`, `lsp`, `request`, `run`, `url`, `events`, `trace`

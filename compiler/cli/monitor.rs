@@ -23,8 +23,8 @@ use std::path::{Path, PathBuf};
 
 use polc_core::policy::Effect;
 use polc_core::policy::ScopeNames;
-use polc_runtime::approvals::Desk;
-use polc_runtime::monitor::{Reply, Shared};
+use polc_runtime::monitor::ApprovalServer;
+use polc_runtime::monitor::{Reply, SharedMonitor};
 
 use crate::arguments::LoadArgs;
 use crate::enforcement;
@@ -50,8 +50,8 @@ pub struct Options {
 
 /// Any number of sessions under one policy. Threads can share it. Dropping it closes its log and its socket.
 pub struct Monitor {
-    shared: Shared,
-    _approvals: Option<Desk>,
+    shared: SharedMonitor,
+    _approvals: Option<ApprovalServer>,
 }
 
 impl Monitor {
@@ -78,8 +78,8 @@ impl Monitor {
         let mut monitor = state.monitor(loaded, false)?;
         monitor.resume_tickets()?;
         monitor.audit_load()?;
-        let shared = Shared::new(monitor);
-        let approvals = state.approvals().map(|directory| Desk::open(&directory, &shared)).transpose()?;
+        let shared = SharedMonitor::new(monitor);
+        let approvals = state.approvals().map(|directory| ApprovalServer::open(&directory, &shared)).transpose()?;
         Ok(Self { shared, _approvals: approvals })
     }
 

@@ -9,9 +9,9 @@ use polc_core::eval::Session;
 use polc_core::policy::ScopeNames;
 use polc_core::policy::{Effect, Verb};
 use polc_core::request::Request;
-use polc_runtime::monitor::{Citation, Loaded};
+use polc_runtime::monitor::{Citation, RuntimePolicy};
 use polc_runtime::stage::{Change, Content, Stage};
-use polc_runtime::system::{SystemError, cannot};
+use polc_runtime::system::{FileError, cannot};
 use similar::TextDiff;
 
 use crate::arguments::LoadArgs;
@@ -64,13 +64,13 @@ pub struct Review {
 
 pub struct Reviewer {
     /// The run's own policy, and `std/protect`.
-    policies: [Loaded; 2],
+    policies: [RuntimePolicy; 2],
     /// The paths at which the stage adds, changes or removes a link.
     links: BTreeSet<PathBuf>,
 }
 
 /// A file's bytes, or no bytes for any other content. `None` if the file is too large.
-fn bytes(content: &Option<Content>) -> Result<Option<Vec<u8>>, SystemError> {
+fn bytes(content: &Option<Content>) -> Result<Option<Vec<u8>>, FileError> {
     let Some(Content::File { source, .. }) = content else { return Ok(Some(Vec::new())) };
     let mut bytes = Vec::new();
     let read = std::fs::File::open(source).and_then(|file| file.take(MAX_SCANNED_BYTES + 1).read_to_end(&mut bytes));
@@ -130,7 +130,7 @@ impl Reviewer {
             || !reached.is_some_and(|reached| is_safe(&reached))
     }
 
-    pub fn review(&self, change: &Change) -> Result<Review, SystemError> {
+    pub fn review(&self, change: &Change) -> Result<Review, FileError> {
         let mut review = Review::default();
         let mut flag = |flag| review.flags.push(flag);
         if change.has_conflict {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use polc_runtime::approvals::Notifier;
 use polc_runtime::audit::Log;
-use polc_runtime::monitor::{Durability, Loaded, Monitor, Store};
+use polc_runtime::monitor::{Durability, Monitor, MonitorError, RuntimePolicy, Store};
 use polc_runtime::paths::Protected;
 use polc_runtime::system::{self, cannot};
 
@@ -16,9 +16,9 @@ pub enum StateError {
     #[error("there is no home directory; name one for the state with --state")]
     NoHome,
     #[error(transparent)]
-    System(#[from] system::SystemError),
+    System(#[from] system::FileError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] MonitorError),
 }
 
 #[derive(Args, Clone, Default)]
@@ -125,7 +125,7 @@ impl StateOptions {
     }
 
     /// The policy must have passed [`crate::enforcement::check`].
-    pub fn monitor(&self, loaded: Loaded, reloads: bool) -> Result<Monitor, StateError> {
+    pub fn monitor(&self, loaded: RuntimePolicy, reloads: bool) -> Result<Monitor, StateError> {
         let store = match &self.directory {
             Some(state) => Store::directory(state, !self.no_sync)?,
             None if reloads || self.approvals.is_some() => Store::scratch()?,
@@ -138,7 +138,12 @@ impl StateOptions {
 
     /// As [`Self::monitor`], for a gate. A session that is not shared ends with the gate, and is stored only to show
     /// approvers what led to a request.
-    pub fn monitor_for_gate(&self, loaded: Loaded, is_shared: bool, can_ask: bool) -> Result<Monitor, StateError> {
+    pub fn monitor_for_gate(
+        &self,
+        loaded: RuntimePolicy,
+        is_shared: bool,
+        can_ask: bool,
+    ) -> Result<Monitor, StateError> {
         match (is_shared, can_ask) {
             (true, _) => self.monitor(loaded, false),
             (false, false) => Ok(self.monitor_with(loaded, Store::Nowhere)),
@@ -150,7 +155,7 @@ impl StateOptions {
         }
     }
 
-    fn monitor_with(&self, loaded: Loaded, store: Store) -> Monitor {
+    fn monitor_with(&self, loaded: RuntimePolicy, store: Store) -> Monitor {
         let mut monitor = Monitor::new(loaded.into(), store, self.audit().map(|path| Log::new(path, self.sync)));
         monitor.durability = match (self.no_sync, self.sync) {
             (true, _) => Durability::Nothing,
@@ -162,7 +167,7 @@ impl StateOptions {
     }
 
     /// The paths that the agent must not change: polc itself, the policy's files, the state and `others`.
-    pub fn protected(&self, loaded: &Loaded, others: impl IntoIterator<Item = PathBuf>) -> Protected {
+    pub fn protected(&self, loaded: &RuntimePolicy, others: impl IntoIterator<Item = PathBuf>) -> Protected {
         let own = std::env::current_exe().into_iter().chain(loaded.files.clone()).chain(others);
         Protected::new(own).with_state(self.paths())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use polc_formats::slips;
+use polc_formats::syntax_hints;
 use polc_runtime::monitor::{Event, EventError, raw};
 use polc_syntax::text::quote;
 use serde::Deserialize;
@@ -141,7 +141,7 @@ pub fn read(text: &str) -> Result<Vec<Result<Event, LineError>>, TraceError> {
         return Ok(lines().map(event).collect());
     };
     let Transcript { system, messages, output } = transcript.map_err(|source| {
-        let hint = slips::in_json(text, &source).1.map(|hint| hint.to_string());
+        let hint = syntax_hints::in_json(text, &source).1.map(|hint| hint.to_string());
         TraceError::UnknownFormat { source, hint }
     })?;
     let is_prose = |output: &RawValue| {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use polc_runtime::approvals::{self, Waiting};
+use polc_runtime::approvals::{self, PendingApproval};
 use polc_syntax::text::{self, quote, visible};
 
 use super::exit::SUCCESS;
@@ -93,10 +93,10 @@ impl Approve {
         };
         let directory = state.approvals_or_default()?;
         let output = match self.action.as_ref().unwrap_or(&Action::List) {
-            Action::List => match waiting(&directory)?.iter().map(|request| self.show(request)).collect::<Vec<_>>() {
-                cards if matches!(self.format, Output::Json) => cards.concat(),
-                cards if cards.is_empty() => "nothing waits for you\n".to_owned(),
-                cards => cards.join("\n"),
+            Action::List => match pending(&directory)?.iter().map(|request| self.show(request)).collect::<Vec<_>>() {
+                requests if matches!(self.format, Output::Json) => requests.concat(),
+                requests if requests.is_empty() => "nothing waits for you\n".to_owned(),
+                requests => requests.join("\n"),
             },
             Action::Watch => return self.watch(&directory),
             Action::Yes { ticket, seconds } => visible(&find(&directory, ticket)?.vote(true, *seconds, None)?) + "\n",
@@ -109,10 +109,10 @@ impl Approve {
         Ok(SUCCESS)
     }
 
-    fn show(&self, waiting: &Waiting) -> String {
+    fn show(&self, pending: &PendingApproval) -> String {
         match self.format {
-            Output::Human => waiting.card.text(),
-            Output::Json => text::json(&waiting.card, false),
+            Output::Human => pending.request.text(),
+            Output::Json => text::json(&pending.request, false),
         }
     }
 
@@ -121,7 +121,8 @@ impl Approve {
         report::error(&format!("watching {}", quote(&directory.to_string_lossy())));
         let mut seen = HashSet::new();
         loop {
-            let Some(next) = waiting(directory)?.into_iter().find(|request| seen.insert(request.card.ticket.clone()))
+            let Some(next) =
+                pending(directory)?.into_iter().find(|request| seen.insert(request.request.ticket.clone()))
             else {
                 std::thread::sleep(POLL_INTERVAL);
                 continue;
@@ -134,7 +135,7 @@ impl Approve {
 }
 
 /// Asks the approver about one request, and says whether to go on watching.
-fn ask(waiting: &Waiting) -> Result<bool> {
+fn ask(pending: &PendingApproval) -> Result<bool> {
     loop {
         // What was typed before the request was shown is no answer to it.
         polc_runtime::system::discard_typeahead();
@@ -142,7 +143,7 @@ fn ask(waiting: &Waiting) -> Result<bool> {
         let Some(Ok(line)) = std::io::stdin().lock().lines().next() else { return Ok(false) };
         let (word, rest) =
             line.trim().split_once(' ').map_or((line.trim(), None), |(word, rest)| (word, Some(rest.trim())));
-        let vote = |approves, seconds, reason| waiting.vote(approves, seconds, reason).map_err(Error::from);
+        let vote = |approves, seconds, reason| pending.vote(approves, seconds, reason).map_err(Error::from);
         let result = match word {
             "y" | "yes" => {
                 rest.map(seconds).transpose().map_err(Error::from).and_then(|seconds| vote(true, seconds, None))
@@ -151,7 +152,7 @@ fn ask(waiting: &Waiting) -> Result<bool> {
             "s" | "skip" => Ok("skipped".to_owned()),
             "q" | "quit" => return Ok(false),
             "a" | "always" => {
-                report::result(&permanent(waiting))?;
+                report::result(&permanent(pending))?;
                 continue;
             }
             _ => continue,
@@ -164,28 +165,28 @@ fn ask(waiting: &Waiting) -> Result<bool> {
     }
 }
 
-fn permanent(waiting: &Waiting) -> String {
-    let changes: String = waiting.card.permanent.iter().map(|change| format!("  {}\n", visible(change))).collect();
+fn permanent(pending: &PendingApproval) -> String {
+    let changes: String = pending.request.permanent.iter().map(|change| format!("  {}\n", visible(change))).collect();
     format!(
         "To let this through from now on, change the policy:\n{changes}and review what that opens with `polc diff --git HEAD`.\n"
     )
 }
 
-fn waiting(directory: &Path) -> Result<Vec<Waiting>> {
-    match approvals::waiting(directory)? {
+fn pending(directory: &Path) -> Result<Vec<PendingApproval>> {
+    match approvals::pending(directory)? {
         (found, refusals) if found.is_empty() && !refusals.is_empty() => Err(ApproveError::Refused(refusals).into()),
         (found, _) => Ok(found),
     }
 }
 
-fn find(directory: &Path, ticket: &str) -> Result<Waiting> {
-    let mut found = waiting(directory)?;
-    found.retain(|request| request.card.ticket.starts_with(ticket));
+fn find(directory: &Path, ticket: &str) -> Result<PendingApproval> {
+    let mut found = pending(directory)?;
+    found.retain(|request| request.request.ticket.starts_with(ticket));
     match found.pop() {
         None => Err(ApproveError::UnknownTicket(ticket.to_owned()).into()),
         Some(_) if !found.is_empty() || ticket.len() < MIN_TICKET_LENGTH => {
             Err(ApproveError::AmbiguousTicket(ticket.to_owned()).into())
         }
-        Some(waiting) => Ok(waiting),
+        Some(pending) => Ok(pending),
     }
 }

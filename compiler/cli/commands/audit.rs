@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use polc_core::policy::Effect;
-use polc_runtime::audit::{self, Head, Record, Verdict};
+use polc_runtime::audit::{self, ChainReport, Head, Record};
 use polc_syntax::text::{self, shorten, visible};
 use polc_syntax::value::{self, Decimal};
 use serde_json::Value;
@@ -89,7 +89,7 @@ struct Show {
 }
 
 impl Log {
-    fn read(&self, visit: impl FnMut(&Record) -> bool) -> Result<Verdict> {
+    fn read(&self, visit: impl FnMut(&Record) -> bool) -> Result<ChainReport> {
         let path = StateOptions { directory: self.state.clone(), audit: self.file.clone(), ..StateOptions::default() }
             .audit_or_default()?;
         let read = || {
@@ -106,8 +106,8 @@ impl Log {
     }
 }
 
-fn faults(verification: &Verdict) -> String {
-    verification.faults.iter().map(|(line, fault)| format!("line {line}: {}\n", visible(fault))).collect()
+fn chain_errors(verification: &ChainReport) -> String {
+    verification.errors.iter().map(|(line, error)| format!("line {line}: {}\n", visible(&error.to_string()))).collect()
 }
 
 impl Audit {
@@ -116,7 +116,7 @@ impl Audit {
             Action::Verify { log, head } => return verify(&log, head),
             Action::Head(log) => {
                 let verification = log.read(|_| true)?;
-                if verification.faults.is_empty() {
+                if verification.errors.is_empty() {
                     report::result(&format!("{}\n", verification.head))?;
                 }
                 verification
@@ -130,10 +130,10 @@ impl Audit {
                 printed.map(|_| verification)?
             }
         };
-        if verification.faults.is_empty() {
+        if verification.errors.is_empty() {
             return Ok(SUCCESS);
         }
-        report::error(&format!("the log does not verify\n{}", faults(&verification)));
+        report::error(&format!("the log does not verify\n{}", chain_errors(&verification)));
         Ok(FINDINGS)
     }
 }
@@ -144,7 +144,7 @@ fn verify(log: &Log, kept: Option<Head>) -> Result<u8> {
         is_held |= kept.as_ref() == Some(&record.head);
         true
     })?;
-    let mut output = faults(&verification);
+    let mut output = chain_errors(&verification);
     match &kept {
         Some(kept) if !is_held && kept.seq > verification.head.seq => {
             output += &format!(

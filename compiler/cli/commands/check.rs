@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use polc_analysis::checks;
-use polc_analysis::finding::Finding;
 use polc_core::Resolution;
 use polc_core::policy::{Effect, Policy};
+use polc_report::checks;
+use polc_report::located::LocatedDiagnostic;
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::FileId;
 use polc_syntax::text;
@@ -83,12 +83,12 @@ impl Check {
                     summary(&diagnostics, policy.as_ref())
                 ))?;
             } else {
-                findings.extend(Finding::all(&diagnostics, &sources));
+                findings.extend(LocatedDiagnostic::all(&diagnostics, &sources));
             }
         }
         // Two policies may import the same mistake.
         let mut seen = HashSet::new();
-        findings.retain(|finding| seen.insert((finding.code, finding.place.clone(), finding.in_full())));
+        findings.retain(|finding| seen.insert((finding.code, finding.location.clone(), finding.in_full())));
         report::result(&match self.format {
             Output::Human => String::new(),
             Output::Json => text::json(&json::Diagnostics { diagnostics: findings }, false),

@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use polc_runtime::approvals::Desk;
-use polc_runtime::gate::{self, Door, Options, Users};
-use polc_runtime::monitor::Shared;
+use polc_runtime::gate::{self, Listener, Options, Users};
+use polc_runtime::monitor::ApprovalServer;
+use polc_runtime::monitor::SharedMonitor;
 use polc_runtime::system::{self, cannot};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -94,11 +94,12 @@ impl Gate {
         let (state, scope) = (self.state.with_default_directory()?.create()?, loaded.scope);
         let can_ask = gate::can_ask(loaded.policy(), scope);
         let loaded = enforcement::check(loaded)?;
-        let monitor = Shared::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
+        let monitor = SharedMonitor::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
         let options = Options { key, users, unset_params, ..self.gate.options("gate", scope)? };
         let gate = gate::Gate::new(monitor.clone(), options)?;
-        let _approvals = if can_ask { Some(Desk::open(&state.approvals_or_default()?, &monitor)?) } else { None };
+        let _approvals =
+            if can_ask { Some(ApprovalServer::open(&state.approvals_or_default()?, &monitor)?) } else { None };
         let listener = system::listen_on(self.listen).map_err(cannot_listen)?;
         match (gate.certificates(), &self.ca) {
             (Some(certificates), Some(path)) => std::fs::write(path, certificates).map_err(cannot("write", path))?,
@@ -110,7 +111,7 @@ impl Gate {
         }
         let address = listener.local_addr().map_err(cannot_listen)?;
         gate.begin()?;
-        gate.serve(vec![Door { listener, leads_to: None }], None)?;
+        gate.serve(vec![Listener { socket: listener, forwards_to: None }], None)?;
         report::error(&format!("listening on {address}"));
         signals.forever().next();
         if let Some(summary) = gate.summary() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use polc_core::policy::Scope;
-use polc_runtime::gate::{Names, Options, Users};
+use polc_runtime::gate::{Options, PinnedHosts, Users};
 use polc_runtime::system;
 
 use crate::arguments::seconds;
@@ -31,8 +31,13 @@ impl GateArgs {
         let new = || system::token().map(|token| format!("{command}-{}", &token[..12]));
         Ok(Options {
             session: self.session.clone().map_or_else(new, Ok)?,
-            names: self.hosts.as_deref().map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default(),
-            patience: Duration::from_secs(self.wait),
+            names: self
+                .hosts
+                .as_deref()
+                .map(|path| disk::parse(path, PinnedHosts::parse))
+                .transpose()?
+                .unwrap_or_default(),
+            approval_timeout: Duration::from_secs(self.wait),
             scope,
             tool: None,
             key: None,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use polc_runtime::hook::{self, Agent, Hook};
-use polc_runtime::monitor::Shared;
+use polc_runtime::monitor::SharedMonitor;
 use polc_runtime::system::cannot;
 
 use super::exit::{FAILURE, SUCCESS};
@@ -142,7 +142,8 @@ impl AnswerHook {
         monitor.redact_command_credentials(&input.session_id)?;
         monitor.hosts.add_starter();
         let approvals = state.approvals_or_default()?;
-        Ok(Hook { agent: self.agent, monitor: Shared::new(monitor), protected, approvals, deadline }.answer(&input)?)
+        Ok(Hook { agent: self.agent, monitor: SharedMonitor::new(monitor), protected, approvals, deadline }
+            .answer(&input)?)
     }
 
     /// The agent's settings that install this hook. Every path is absolute, since the agent chooses where the hook runs.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use clap::Args;
-use polc_runtime::approvals::Desk;
-use polc_runtime::monitor::{Loaded, Shared, server};
+use polc_runtime::monitor::ApprovalServer;
+use polc_runtime::monitor::{RuntimePolicy, SharedMonitor, server};
 use polc_runtime::system;
 use polc_syntax::text::quote;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -68,7 +68,7 @@ impl MonitorEvents {
         if self.socket.is_none() && !io::stdin().is_terminal() {
             monitor.hosts.add_starter();
         }
-        let monitor = Shared::new(monitor);
+        let monitor = SharedMonitor::new(monitor);
         let mut approvals = self.approval_server(&monitor)?;
         let listener = self.socket.as_deref().map(|path| system::listen(path, 0o600)).transpose()?;
 
@@ -76,7 +76,9 @@ impl MonitorEvents {
         let (served, ended) = (monitor.clone(), sender.clone());
         let serve = move || match listener {
             Some(listener) => server::serve(&served, &listener),
-            None => _ = ended.send(Control::End(server::converse(&served, io::stdin().lock(), io::stdout().lock()))),
+            None => {
+                _ = ended.send(Control::End(server::serve_stream(&served, io::stdin().lock(), io::stdout().lock())))
+            }
         };
         let handle_signals = move || {
             for signal in signals.forever() {
@@ -107,13 +109,13 @@ impl MonitorEvents {
         Ok(result?)
     }
 
-    fn load(&self) -> Result<Loaded> {
+    fn load(&self) -> Result<RuntimePolicy> {
         let loaded = enforcement::check(loading::load(&self.policy, &self.input)?.compile(&self.scope.names())?)?;
         loaded.redactor.run_commands();
         Ok(loaded)
     }
 
-    fn reload(&self, monitor: &Shared, approvals: &mut Option<Desk>) {
+    fn reload(&self, monitor: &SharedMonitor, approvals: &mut Option<ApprovalServer>) {
         match self.load().and_then(|loaded| Ok(monitor.lock()?.reload(loaded)?)) {
             Ok(()) => {
                 *approvals = approvals.take().or_else(|| self.approval_server(monitor).ok()?);
@@ -131,15 +133,16 @@ impl MonitorEvents {
     }
 
     /// Opens the approval server. Where no directory is named, the default directory is used if the policy can ask.
-    fn approval_server(&self, monitor: &Shared) -> Result<Option<Desk>> {
+    fn approval_server(&self, monitor: &SharedMonitor) -> Result<Option<ApprovalServer>> {
         if let Some(directory) = self.state.approvals() {
-            return Ok(Some(Desk::open(&directory, monitor)?));
+            return Ok(Some(ApprovalServer::open(&directory, monitor)?));
         }
         let can_ask = monitor.loaded()?.policy().rules.iter().any(|rule| rule.approver.is_some());
         if !can_ask {
             return Ok(None);
         }
-        let open = || -> Result<Desk> { Ok(Desk::open(&self.state.approvals_or_default()?, monitor)?) };
+        let open =
+            || -> Result<ApprovalServer> { Ok(ApprovalServer::open(&self.state.approvals_or_default()?, monitor)?) };
         Ok(open().inspect_err(|error| report::error(&format!("nobody can approve: {error}"))).ok())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use polc_core::policy::Effect;
-use polc_runtime::monitor::{Event, Kind, Loaded, Monitor, Reply, Store};
+use polc_runtime::monitor::{Event, Kind, Monitor, Reply, RuntimePolicy, Store};
 use polc_syntax::text::{self, quote};
 use polc_syntax::value::Decimal;
 
@@ -92,7 +92,7 @@ impl Replay {
 
 /// The answer to each call and request.
 fn decide(
-    loaded: &Arc<Loaded>,
+    loaded: &Arc<RuntimePolicy>,
     events: &[Event],
     now: Decimal,
     report_error: &mut dyn FnMut(&dyn Display),
@@ -103,7 +103,8 @@ fn decide(
     for event in events {
         match event.kind {
             Kind::Call | Kind::Request => {
-                let observed = monitor.turn(event.session(), |turn| turn.observe(event.clone(), Vec::new()));
+                let observed =
+                    monitor.transaction(event.session(), |transaction| transaction.observe(event.clone(), Vec::new()));
                 let key = (event.session(), event.id.as_ref());
                 _ = if observed.is_err() { unreadable.insert(key) } else { unreadable.remove(&key) };
                 replies.push(observed.unwrap_or_else(|error| Reply::error(event.id.clone(), error)));

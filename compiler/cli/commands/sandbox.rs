@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use polc_runtime::monitor::Loaded;
-use polc_runtime::sandbox::{End, Ending, Init, Sandbox, Setting};
+use polc_runtime::monitor::RuntimePolicy;
+use polc_runtime::sandbox::{Init, RunReport, Sandbox, SandboxOptions, Termination};
 use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::text::{self, quote};
 
@@ -21,14 +21,19 @@ pub struct NotStarted {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the sandbox's supervisor was killed, and the command with it; nothing was let through after that")]
-struct SupervisorKilled;
+enum RunError {
+    #[error("the sandbox's supervisor was killed, and the command with it; nothing was let through after that")]
+    SupervisorKilled,
+    /// The sandbox's first process could not set it up, and sent this message over a pipe.
+    #[error("{message}")]
+    NotConfined { message: String },
+}
 
 /// The exit code of timeout(1).
 const TIMED_OUT: u8 = 124;
 
 /// Shows the findings and fails, if there are any. `noun` says what one finding is.
-pub fn refuse_findings(findings: &[Diagnostic], noun: &'static str, loaded: &Loaded) -> Result<(), NotStarted> {
+pub fn refuse_findings(findings: &[Diagnostic], noun: &'static str, loaded: &RuntimePolicy) -> Result<(), NotStarted> {
     if findings.is_empty() {
         return Ok(());
     }
@@ -37,14 +42,19 @@ pub fn refuse_findings(findings: &[Diagnostic], noun: &'static str, loaded: &Loa
 }
 
 /// Makes polc itself read-only in the sandbox, and hides its state.
-pub fn with_own_files(mut setting: Setting, state: &StateOptions) -> Setting {
-    setting.read_only.extend(std::env::current_exe().ok());
-    setting.hidden.extend(state.paths());
+pub fn with_own_files(mut options: SandboxOptions, state: &StateOptions) -> SandboxOptions {
+    options.read_only.extend(std::env::current_exe().ok());
+    options.hidden.extend(state.paths());
     setting
 }
 
-pub fn plan<'a>(loaded: &'a Arc<Loaded>, setting: Setting, state: &StateOptions, init: &Init) -> Result<Sandbox<'a>> {
-    Ok(Sandbox::plan(loaded, &with_own_files(setting, state), init)?)
+pub fn plan<'a>(
+    loaded: &'a Arc<RuntimePolicy>,
+    options: SandboxOptions,
+    state: &StateOptions,
+    init: &Init,
+) -> Result<Sandbox<'a>> {
+    Ok(Sandbox::plan(loaded, &with_own_files(options, state), init)?)
 }
 
 /// Where a program really is, which is what a rule must name.
@@ -70,16 +80,16 @@ pub fn not_started(program: &str, error: &std::io::Error) -> u8 {
 }
 
 /// The exit code for the way in which a sandbox ended. A code that is not the command's own comes with a message.
-pub fn exit_code(Ending { end, .. }: &Ending, program: &str) -> Result<u8> {
-    match end {
-        End::Code(code) => Ok(*code as u8),
-        End::Signal(signal) => Ok(128 + *signal as u8),
-        End::TimedOut => {
+pub fn exit_code(RunReport { termination, .. }: &RunReport, program: &str) -> Result<u8> {
+    match termination {
+        Termination::Code(code) => Ok(*code as u8),
+        Termination::Signal(signal) => Ok(128 + *signal as u8),
+        Termination::TimedOut => {
             report::error("the command was killed at the policy's `timeout`");
             Ok(TIMED_OUT)
         }
-        End::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
-        End::SupervisorDied => Err(SupervisorKilled.into()),
-        End::NotConfined(why) => Err(why.clone().into()),
+        Termination::NotStarted(errno) => Ok(not_started(program, &std::io::Error::from_raw_os_error(*errno))),
+        Termination::SupervisorDied => Err(RunError::SupervisorKilled.into()),
+        Termination::NotConfined(message) => Err(RunError::NotConfined { message: message.clone() }.into()),
     }
 }

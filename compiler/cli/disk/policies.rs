@@ -1,11 +1,12 @@
 //! Finds and reads the files of a policy.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use polc_core::document::{Document, Loader, Location};
+use polc_analysis::overridden;
+use polc_core::document::{Document, Loader, LoaderError, Location};
+use polc_core::pattern::path::Anchors;
 use polc_formats::{Format, layers};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::limits;
@@ -20,13 +21,11 @@ const MAX_BYTES: usize = 8 * limits::FILE_BYTES;
 
 /// Why an `import` names no file that may be read.
 #[derive(Debug, thiserror::Error)]
-pub enum ImportError {
+enum ImportError {
     #[error("an import is `std/…` or a path relative to the importing file")]
     NotRelative,
     #[error("an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .toml or .rules")]
     NotAPolicyFile,
-    #[error(transparent)]
-    Read(#[from] ReadError),
 }
 
 /// The [`Loader`] for files on disk.
@@ -99,7 +98,7 @@ pub fn tidy(path: &Path) -> String {
 
 impl Loader for Disk {
     /// A policy may come from a stranger, and errors quote what was read. So an import reaches policy files only.
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, LoaderError> {
         if path.contains("://") || Path::new(path).is_absolute() || path.starts_with('~') {
             return Err(ImportError::NotRelative.into());
         }
@@ -113,7 +112,7 @@ impl Loader for Disk {
         })
     }
 
-    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, LoaderError> {
         let bytes = self.root.take().map_or_else(|| read_bytes(&location.identity), Ok)?;
         Ok(document(&location.name, &bytes, self.root_format.take(), file))
     }
@@ -136,7 +135,7 @@ pub fn document(name: &str, bytes: &[u8], format: Option<Format>, file: FileId) 
         Ok(text) => {
             let layer = layer_file(name, text, format);
             match unloaded_rules(name, bytes, &layer, file) {
-                None => polc_formats::read(layer, file),
+                None => overridden::read(layer, file),
                 Some(reason) => without_rules(layer, reason, file),
             }
         }
@@ -161,7 +160,7 @@ fn unloaded_rules(name: &str, bytes: &[u8], file: &layers::File, id: FileId) -> 
     }
     let first_line = Span::new(id, 0..file.text.find('\n').unwrap_or(file.text.len()));
     let has_lone_return = bytes.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
-    let (code, (message, help)) = match why_rules_are_skipped(&file.place, Path::new(name).is_symlink()) {
+    let (code, (message, help)) = match why_rules_are_skipped(&file.path, Path::new(name).is_symlink()) {
         Some(reason) => (Code::Ineffective, reason),
         None if bytes.starts_with("\u{feff}".as_bytes()) => {
             let message = "Codex cannot parse a rules file with a byte-order mark, and then applies no rules at all";
@@ -196,13 +195,17 @@ fn why_rules_are_skipped(path: &str, is_link: bool) -> Option<(&'static str, &'s
 /// A document that has the file's text, and the meaning of an empty file.
 fn without_rules(mut file: layers::File, reason: Diagnostic, id: FileId) -> Document {
     let text = std::mem::take(&mut file.text);
-    Document { text, diagnostics: vec![reason], ..polc_formats::read(file, id) }
+    Document { text, diagnostics: vec![reason], ..overridden::read(file, id) }
 }
 
 fn layer_file(name: &str, text: String, format: Option<Format>) -> layers::File {
     let path = std::path::absolute(name).map_or_else(|_| name.to_owned(), |path| tidy(&path));
     let in_home = std::env::home_dir().and_then(|home| Path::new(&path).strip_prefix(home).ok().map(tidy));
-    let place = in_home.filter(|rest| rest.starts_with('.')).map_or(path, |rest| format!("~/{rest}"));
-    let anchors = layers::anchors(&BTreeMap::new()).expect("the defaults are paths");
-    layers::File { format: format.unwrap_or_else(|| polc_formats::detect(&place, &text)), place, text, anchors }
+    let path = in_home.filter(|rest| rest.starts_with('.')).map_or(path, |rest| format!("~/{rest}"));
+    layers::File {
+        format: format.unwrap_or_else(|| polc_formats::detect(&path, &text)),
+        path,
+        text,
+        anchors: Anchors::default(),
+    }
 }

@@ -18,8 +18,8 @@ pub enum LearningError {
         session.as_ref().map_or(String::new(), |session| format!(" of the session {}", quote(session)))
     )]
     EmptyLog { log: PathBuf, session: Option<String> },
-    #[error("{} does not verify, so nothing is learnt from it: line {line}: {fault}", quoted(log))]
-    BrokenLog { log: PathBuf, line: usize, fault: polc_runtime::audit::Fault },
+    #[error("{} does not verify, so nothing is learnt from it: line {line}: {source}", quoted(log))]
+    BrokenLog { log: PathBuf, line: u64, source: polc_runtime::audit::ChainError },
     #[error("what was seen makes no valid policy: {0}")]
     UnresolvedProposal(#[source] Box<LearningError>),
     #[error("what was seen makes no valid policy: {}", .0.message)]
@@ -35,7 +35,7 @@ pub enum LearningError {
     Gate(#[from] polc_runtime::gate::GateError),
     #[cfg(target_os = "linux")]
     #[error(transparent)]
-    Tracer(#[from] polc_runtime::watch::WatchError),
+    Tracer(#[from] polc_runtime::tracer::TraceError),
     #[error(transparent)]
     Disk(#[from] DiskError),
     #[error(transparent)]

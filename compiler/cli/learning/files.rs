@@ -11,7 +11,7 @@ use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_core::request::Request;
 use polc_runtime::paths::existing;
-use polc_runtime::watch::{Access, Touch};
+use polc_runtime::tracer::{Access, FileEvent};
 
 use super::baseline::Baseline;
 use super::observations::{Exclusion, Need, Observations, Remark};
@@ -21,7 +21,7 @@ const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 const SHARED_MEMORY: &str = "/dev/shm";
 
 struct Use<'t> {
-    touch: &'t Touch,
+    event: &'t FileEvent,
     path: String,
     /// Whether the path existed before the run.
     is_preexisting: bool,
@@ -53,17 +53,17 @@ fn verbs(access: &Access) -> &'static [Verb] {
 /// `temporary` is the directory that TMPDIR names, if the command got that variable.
 pub fn add<'t>(
     observed: &mut Observations,
-    touches: impl Iterator<Item = &'t Touch>,
+    events: impl Iterator<Item = &'t FileEvent>,
     temporary: Option<OsString>,
     baseline: &Baseline,
 ) {
     let (mut layout, mut uses) = (Layout { baseline, made: HashSet::new(), scratches: Vec::new() }, Vec::new());
-    for touch in touches {
-        let path = text(&touch.real);
-        if matches!(touch.access, Access::Create | Access::Arrive(_)) {
+    for event in events {
+        let path = text(&event.real);
+        if matches!(event.access, Access::Create | Access::Arrive(_)) {
             layout.made.insert(path.clone());
         }
-        uses.push(Use { touch, is_preexisting: layout.first_made(&path).is_none(), path });
+        uses.push(Use { event, is_preexisting: layout.first_made(&path).is_none(), path });
     }
     let temporary = TEMPORARY.map(OsString::from).into_iter().chain(temporary).filter_map(existing);
     let (private, shared): (BTreeSet<_>, BTreeSet<_>) =
@@ -72,11 +72,11 @@ pub fn add<'t>(
 
     let (mut scratch_verbs, mut reads_processes) = (BTreeMap::<&str, BTreeSet<Verb>>::new(), false);
     let mut granted = BTreeSet::new();
-    for Use { touch, path, is_preexisting } in &uses {
+    for Use { event, path, is_preexisting } in &uses {
         // A sandbox has its terminal, and the sockets that it makes.
-        let is_given = path == "/dev/tty" || touch.access == Access::Connect && !is_preexisting;
-        for verb in verbs(&touch.access).iter().copied().filter(|_| !is_given) {
-            let named = Some(text(&touch.named)).filter(|named| named != path).map(|named| Request::Path(verb, named));
+        let is_given = path == "/dev/tty" || event.access == Access::Connect && !is_preexisting;
+        for verb in verbs(&event.access).iter().copied().filter(|_| !is_given) {
+            let named = Some(text(&event.named)).filter(|named| named != path).map(|named| Request::Path(verb, named));
             let request = Request::Path(verb, path.clone());
             if let Some((exclusion, named)) = named.and_then(|named| Some((baseline.protection(&named)?, named))) {
                 observed.add(named, Need::Excluded(exclusion));
@@ -90,7 +90,7 @@ pub fn add<'t>(
             } else if path == "/dev/ptmx" || path::is_within(path, "/dev/pts") {
                 observed.add(request, Need::Excluded(Exclusion::PseudoTerminal));
             } else {
-                let need = layout.need(verb, path, touch.access == Access::Remove);
+                let need = layout.need(verb, path, event.access == Access::Remove);
                 if let Need::Directory(directory) = &need
                     && !baseline.is_too_wide(verb, directory)
                     && baseline.protection(&request).is_none()
@@ -100,7 +100,7 @@ pub fn add<'t>(
                 observed.add(request, need);
             }
         }
-        if let Access::Arrive(from) = &touch.access {
+        if let Access::Arrive(from) = &event.access {
             layout.add_move(observed, &text(from), path);
         }
     }
@@ -193,12 +193,12 @@ impl Layout<'_> {
     fn can_be_scratch(&self, directory: &str, uses: &[Use]) -> bool {
         let inside = || uses.iter().filter(|used| used.path != directory && self.is_hidden_by(directory, &used.path));
         let is_started = |used: &&Use| {
-            matches!(used.touch.access, Access::Create | Access::Ensure)
+            matches!(used.event.access, Access::Create | Access::Ensure)
                 && path::parent(&used.path) == Some(directory)
                 && self.anchors_in(&used.path).next().is_none()
         };
         let started: HashSet<&str> = inside().filter(is_started).map(|used| &*used.path).collect();
-        let is_needed = |used: &Use| match used.touch.access {
+        let is_needed = |used: &Use| match used.event.access {
             Access::Ensure => false,
             Access::Read | Access::Execute | Access::Connect => used.is_preexisting,
             _ => !path::ancestors(&used.path).any(|above| started.contains(above)),

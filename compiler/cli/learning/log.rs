@@ -91,8 +91,8 @@ fn read(log: &Path, session: Option<&str>) -> Result<Counts, LearningError> {
         true
     };
     let verification = File::open(log).and_then(|file| audit::read(BufReader::new(file), visit));
-    match verification.map_err(disk::cannot("read", log))?.faults.into_iter().next() {
-        Some((line, fault)) => Err(LearningError::BrokenLog { log: log.into(), line, fault }),
+    match verification.map_err(disk::cannot("read", log))?.errors.into_iter().next() {
+        Some((line, source)) => Err(LearningError::BrokenLog { log: log.into(), line, source }),
         None => Ok(counts),
     }
 }

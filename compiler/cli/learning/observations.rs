@@ -76,7 +76,7 @@ pub(super) enum Remark {
     Signal(i32),
     /// The tracer missed a part of the run.
     #[cfg(target_os = "linux")]
-    BlindSpot(&'static str),
+    BlindSpot(polc_runtime::tracer::BlindSpot),
     KilledProcesses,
     AbstractSocket(String),
     MustExist(String),

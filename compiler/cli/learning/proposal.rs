@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use polc_analysis::checks;
 use polc_core::ScopedPolicy;
 use polc_core::eval::Session;
 use polc_core::policy::{Effect, Verb};
 use polc_core::request::Request;
+use polc_report::checks;
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources};
 use polc_syntax::text::{count, quote, shorten, visible};

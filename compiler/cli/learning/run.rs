@@ -13,10 +13,10 @@ use polc_core::pattern::{address, host};
 use polc_core::policy::Verb;
 use polc_core::request::{Destination, Request};
 use polc_runtime::audit::Log;
-use polc_runtime::gate::{Door, Gate, Names, Options, Users};
-use polc_runtime::monitor::{Loaded, Monitor, Shared, Store};
+use polc_runtime::gate::{Gate, Listener, Options, PinnedHosts, Users};
+use polc_runtime::monitor::{Monitor, RuntimePolicy, SharedMonitor, Store};
 use polc_runtime::system;
-use polc_runtime::watch::{Trace, Watch, Watched};
+use polc_runtime::tracer::{Trace, TraceResult, Tracer};
 use polc_targets::gate::proxy_variables;
 
 use super::baseline::Baseline;
@@ -40,12 +40,12 @@ pub fn from_run(
     let listener = system::listen_on((Ipv4Addr::LOCALHOST, 0).into()).map_err(LearningError::GateNotStarted)?;
     let (proxy, gate) =
         (listener.local_addr().map_err(LearningError::GateNotStarted)?, open_gate(log.path(), hosts, baseline)?);
-    let watch = Watch::new(command, variables(passed, proxy, baseline), diverts_output)?;
+    let tracer = Tracer::new(command, variables(passed, proxy, baseline), diverts_output)?;
     // The gate starts after the command's process exists, since it raises a limit that the command would inherit.
-    gate.serve(vec![Door { listener, leads_to: None }], None)?;
-    let (status, trace) = match watch.follow()? {
-        Watched::Ended(status, trace) => (status, trace),
-        Watched::NotStarted(source) => {
+    gate.serve(vec![Listener { socket: listener, forwards_to: None }], None)?;
+    let (status, trace) = match tracer.follow()? {
+        TraceResult::Ended(status, trace) => (status, trace),
+        TraceResult::NotStarted(source) => {
             let program = command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
             return Err(LearningError::CommandNotStarted { program: program.into_owned(), source });
         }
@@ -61,7 +61,7 @@ pub fn from_run(
         observed.remarks.push(Remark::KilledProcesses);
     }
     let temporary = std::env::var_os("TMPDIR").filter(|_| passed.iter().any(|name| name == "TMPDIR"));
-    files::add(&mut observed, trace.touches.iter(), temporary, baseline);
+    files::add(&mut observed, trace.file_events.iter(), temporary, baseline);
     add_network(&mut observed, &trace, proxy);
     for (name, arguments) in &trace.syscalls {
         if let Some(syscall) = linux::syscall(name) {
@@ -75,13 +75,21 @@ pub fn from_run(
 }
 
 fn open_gate(log: &Path, hosts: Option<&Path>, baseline: &Baseline) -> Result<std::sync::Arc<Gate>, LearningError> {
-    let names = hosts.map(|path| disk::parse(path, Names::parse)).transpose()?.unwrap_or_default();
+    let names = hosts.map(|path| disk::parse(path, PinnedHosts::parse)).transpose()?.unwrap_or_default();
     let ScopedPolicy { policy, sources, scope, .. } = baseline.resolve(OPEN_GATE, None)?;
-    let (loaded, log) = (Loaded::new(policy, sources, scope, Vec::new()), Log::new(log.to_owned(), false));
-    let (session, patience) = ("learn".to_owned(), Duration::ZERO);
-    let options =
-        Options { session, tool: None, scope, names, key: None, patience, users: Users::Any, unset_params: Vec::new() };
-    Ok(Gate::new(Shared::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))), options)?)
+    let (loaded, log) = (RuntimePolicy::new(policy, sources, scope, Vec::new()), Log::new(log.to_owned(), false));
+    let (session, approval_timeout) = ("learn".to_owned(), Duration::ZERO);
+    let options = Options {
+        session,
+        tool: None,
+        scope,
+        names,
+        key: None,
+        approval_timeout,
+        users: Users::Any,
+        unset_params: Vec::new(),
+    };
+    Ok(Gate::new(SharedMonitor::new(Monitor::new(loaded.into(), Store::Nowhere, Some(log))), options)?)
 }
 
 /// The command's environment. No tracer sees which variables a program reads, so the command gets only those that the

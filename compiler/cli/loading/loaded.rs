@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use polc_core::policy::ScopeNames;
 use polc_core::{Resolution, ScopedPolicy};
-use polc_runtime::monitor::Loaded;
+use polc_runtime::monitor::RuntimePolicy;
 use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::source::FileId;
 
@@ -64,7 +64,7 @@ impl LoadedPolicy {
     }
 
     /// Compiles the policy for a monitor, and lists the files that the agent must not change.
-    pub fn compile(self, names: &ScopeNames) -> Result<Loaded, LoadError> {
+    pub fn compile(self, names: &ScopeNames) -> Result<RuntimePolicy, LoadError> {
         let bundle = self.bundle.clone();
         let ScopedPolicy { policy, sources, scope, .. } = self.into_scoped(names)?;
         // An import is found from the root file's real path and named from its given path, so both paths are listed.
@@ -74,7 +74,7 @@ impl LoadedPolicy {
             [PathBuf::from(&sources.file(file).name), root.with_file_name(sources.portable_name(file))]
         });
         let files = bundle.map_or_else(|| files.collect(), |path| vec![path.into()]);
-        Ok(Loaded::new(policy, sources, scope, files))
+        Ok(RuntimePolicy::new(policy, sources, scope, files))
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use lsp_server::Notification;
-use polc_analysis::checks;
-use polc_analysis::finding::Finding;
 use polc_core::Resolution;
+use polc_report::checks;
+use polc_report::located::LocatedDiagnostic;
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text::{self, quote};
@@ -160,7 +160,7 @@ fn import_span(sources: &Sources, path: &str) -> Span {
 pub fn to_protocol(workspace: &Workspace, resolved: &Resolved, finding: &Diagnostic) -> Value {
     let sources = &resolved.resolution.sources;
     let mut entry = entry(Range::of(finding.span, sources), finding.code.severity(), "");
-    entry["message"] = Finding::unredacted(finding, sources).in_full().into();
+    entry["message"] = LocatedDiagnostic::unredacted(finding, sources).in_full().into();
     entry["code"] = json!(finding.code);
     entry["relatedInformation"] = related(workspace, resolved, finding.related.iter().map(|(at, label)| (*at, label)));
     entry

@@ -98,7 +98,7 @@ impl Trial<'_> {
         let diff = old.and_then(|old| review::compare(old, new, &ScopeNames::default(), false).ok());
         // There is a note if nothing is granted. What such a file does depends on the policy that imports it.
         let diff = diff.filter(|diff| diff.note.is_none());
-        Some(diff.map_or(Verdict::Unproved, |diff| Verdict::of(diff.changes.iter())))
+        Some(diff.map_or(Verdict::Unproved, |diff| diff.verdict()))
     }
 
     /// A policy with an error means nothing, so the repaired statement is compared with its absence.

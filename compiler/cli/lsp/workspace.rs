@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use polc_core::Resolution;
-use polc_core::document::{Document, Loader, Location};
+use polc_core::document::{Document, Loader, LoaderError, Location};
 use polc_core::editing::Symbols;
 use polc_syntax::source::{FileId, Sources, Span};
 use serde_json::{Value, json};
@@ -179,7 +179,7 @@ impl Workspace {
 }
 
 impl Loader for &Workspace {
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, LoaderError> {
         let on_disk = Disk::default().locate(importer, path);
         on_disk.map(|found| file_location(&found.identity)).or_else(|reason| {
             let unsaved = real(&Path::new(&importer.identity).with_file_name(path));
@@ -188,7 +188,7 @@ impl Loader for &Workspace {
         })
     }
 
-    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, String> {
+    fn read(&mut self, location: &Location, file: FileId) -> Result<Document, LoaderError> {
         Ok(policies::document(&location.name, &self.bytes(&location.identity)?, None, file))
     }
 }

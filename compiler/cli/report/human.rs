@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
-use polc_analysis::finding::evidence;
 use polc_formats::secrets::Redaction;
+use polc_report::located::evidence;
 use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text;

@@ -1,16 +1,16 @@
 //! The JSON that scripts read. Keys may be added, and never change.
 
-use polc_analysis::finding::Finding;
 use polc_core::linux;
 use polc_core::policy::{Denial, Effect, Policy};
 use polc_formats::claude_code_answer::{Explanation, Remark};
+use polc_report::located::LocatedDiagnostic;
 use polc_runtime::monitor::{Citation, approval_name};
 use polc_syntax::source::Sources;
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Diagnostics {
-    pub diagnostics: Vec<Finding>,
+    pub diagnostics: Vec<LocatedDiagnostic>,
 }
 
 #[derive(Serialize)]

@@ -43,7 +43,7 @@ fn describe(flag: &Flag) -> String {
         Flag::Conflict => "it has changed since the run began".to_owned(),
         Flag::NameNotUtf8 => "its name is not UTF-8, so no rule can be held against it".to_owned(),
         Flag::Protected(Protection::Rule(rule)) => {
-            format!("it is protected: {} ({})", rule.because.as_ref().unwrap_or(&rule.statement), rule.place())
+            format!("it is protected: {} ({})", rule.because.as_ref().unwrap_or(&rule.statement), rule.location())
         }
         Flag::Protected(Protection::NotGranted) => "it is protected: the policy does not grant it".to_owned(),
         Flag::GitRedirect => "it tells git whose hooks and configuration to obey".to_owned(),

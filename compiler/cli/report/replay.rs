@@ -70,7 +70,7 @@ impl Summary {
             .unwrap_or((reply.decision, &reply.rules));
         let deciding = rules.iter().filter(|rule| rule.effect == decision);
         let mut rules: BTreeSet<String> =
-            deciding.map(|rule| format!("{}: {}", rule.place(), text::shorten(&rule.statement, 100))).collect();
+            deciding.map(|rule| format!("{}: {}", rule.location(), text::shorten(&rule.statement, 100))).collect();
         if rules.is_empty() {
             rules
                 .insert(if reply.error.is_some() { "the call cannot be read" } else { "nothing grants it" }.to_owned());

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use polc_analysis::checks::CATALOGUE;
-use polc_analysis::finding::{Finding, Place};
+use polc_report::checks::PAGES;
+use polc_report::located::{LocatedDiagnostic, Location};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text;
 use serde_json::{Value, json};
@@ -12,18 +12,18 @@ use serde_json::{Value, json};
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 /// `failures` are the messages for the paths that could not be checked at all.
-pub fn log(findings: &[Finding], failures: &[String]) -> String {
+pub fn log(findings: &[LocatedDiagnostic], failures: &[String]) -> String {
     let codes: Vec<Code> = findings.iter().map(|finding| finding.code).collect::<BTreeSet<_>>().into_iter().collect();
-    let result = |finding: &Finding| {
+    let result = |finding: &LocatedDiagnostic| {
         let related = finding.related.iter().enumerate();
         json!({
             "ruleId": finding.code,
             "ruleIndex": codes.partition_point(|code| *code < finding.code),
             "level": finding.severity,
             "message": message(&finding.in_full()),
-            "locations": [{"physicalLocation": location(&finding.place)}],
+            "locations": [{"physicalLocation": location(&finding.location)}],
             "relatedLocations": related
-                .map(|(id, other)| json!({"id": id, "physicalLocation": location(&other.place), "message": message(&text::visible(&other.message))}))
+                .map(|(id, other)| json!({"id": id, "physicalLocation": location(&other.location), "message": message(&text::visible(&other.message))}))
                 .collect::<Vec<_>>(),
         })
     };
@@ -41,7 +41,7 @@ pub fn log(findings: &[Finding], failures: &[String]) -> String {
 /// GitHub's code scanning wants all three texts of each rule.
 fn rule(code: &Code) -> Value {
     let unreadable = format!("polc reports `{code}` as it reads a policy");
-    let check = CATALOGUE.iter().find(|check| check.code == *code);
+    let check = PAGES.iter().find(|check| check.code == *code);
     let (finds, about) = check.map_or((&*unreadable, &*unreadable), |check| (check.finds, check.about));
     json!({
         "id": code,
@@ -61,11 +61,11 @@ fn without_placeholders(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }
 
-fn location(place: &Place) -> Value {
+fn location(location: &Location) -> Value {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-    let scheme = if place.file.starts_with('/') { "file://" } else { "" };
+    let scheme = if location.file.starts_with('/') { "file://" } else { "" };
     json!({
-        "artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(&place.file, ESCAPED))},
-        "region": {"startLine": place.line, "startColumn": place.column, "endLine": place.end_line, "endColumn": place.end_column},
+        "artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(&location.file, ESCAPED))},
+        "region": {"startLine": location.line, "startColumn": location.column, "endLine": location.end_line, "endColumn": location.end_column},
     })
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use polc_core::ScopedPolicy;
 use polc_core::pattern::path::is_within;
-use polc_runtime::mcp::{self, Server, Survey};
-use polc_runtime::monitor::{Loaded, Shared};
+use polc_runtime::mcp::{self, GeneratedPolicy, Server};
+use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
 use polc_runtime::paths::existing;
 use polc_syntax::text::{escape_glob, quote};
 
@@ -16,12 +16,12 @@ use super::proxy::Mcp;
 use crate::error::Result;
 use crate::loading;
 
-pub fn unconfined(command: &[String], prefix: &str) -> Result<Survey> {
-    Ok(mcp::survey(Server::unconfined(command, None)?, command, prefix)?)
+pub fn unconfined(command: &[String], prefix: &str) -> Result<GeneratedPolicy> {
+    Ok(mcp::generate_policy(Server::unconfined(command, None)?, command, prefix)?)
 }
 
 /// The server can read its code, and has no network, no file to write and none of the account's variables.
-pub fn confined(command: &[String], prefix: &str) -> Result<Survey> {
+pub fn confined(command: &[String], prefix: &str) -> Result<GeneratedPolicy> {
     let mut params = BTreeMap::new();
     for (param, directory) in loading::directories_here(".") {
         params.insert(param.to_owned(), directory.ok_or(McpError::UnknownDirectory { param })?);
@@ -32,10 +32,11 @@ pub fn confined(command: &[String], prefix: &str) -> Result<Survey> {
         loading::of_text(&policy_for(command, home, cached), &params)?.into_scoped(&Default::default())?;
 
     let proxy = Mcp::for_server(server);
-    let monitor = Shared::new(proxy.state.monitor(Loaded::new(policy, sources, scope, Vec::new()), false)?);
+    let monitor =
+        SharedMonitor::new(proxy.state.monitor(RuntimePolicy::new(policy, sources, scope, Vec::new()), false)?);
     // Warnings would be about this policy, which the user never sees.
     let (server, _) = proxy.confine(proxy.gate.options("init", scope)?, &monitor, &proxy.state, |_| {})?;
-    mcp::survey(server, command, prefix).map_err(|error| McpError::Listing(error.into()).into())
+    mcp::generate_policy(server, command, prefix).map_err(|error| McpError::Listing(error.into()).into())
 }
 
 /// Grants each directory in which a server's modules usually are, unless it holds the whole home directory.

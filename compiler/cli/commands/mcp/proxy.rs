@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_core::policy::Scope;
-use polc_runtime::approvals::Desk;
 use polc_runtime::gate;
 use polc_runtime::mcp::{self, Options, Pins, Secrets, Server};
-use polc_runtime::monitor::{Loaded, Shared};
+use polc_runtime::monitor::ApprovalServer;
+use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
 
 use super::error::McpError;
 use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
@@ -68,13 +68,13 @@ impl Mcp {
         let loaded = self.load()?.compile(&self.scope.names())?;
         let scope = (!self.unconfined).then(|| self.scope_of_server(&loaded));
         let gate_options = self.gate.options("mcp", scope.unwrap_or(loaded.scope))?;
-        let (session, patience) = (gate_options.session.clone(), gate_options.patience);
+        let (session, approval_timeout) = (gate_options.session.clone(), gate_options.approval_timeout);
         let pins = self.pins.as_deref().map(|path| crate::disk::parse(path, Pins::parse)).transpose()?;
         let protected = state.protected(&loaded, self.pins.clone());
         let mut monitor = state.monitor(enforcement::check(loaded)?, false)?;
         monitor.audit_load()?;
         monitor.hosts.add_starter();
-        let monitor = Shared::new(monitor);
+        let monitor = SharedMonitor::new(monitor);
         let (server, secrets) = if self.unconfined {
             let secrets = Secrets::read(monitor.loaded()?, None, self.withhold_secrets)?;
             (Server::unconfined(&self.server, Some(&secrets))?, secrets)
@@ -82,8 +82,8 @@ impl Mcp {
             self.confine(gate_options, &monitor, &state, crate::report::error)?
         };
         let (prefix, elicits) = (self.prefix.clone(), !self.no_elicitation);
-        let options = Options { sandbox: scope, session, prefix, pins, secrets, elicits, patience, protected };
-        let _approvals = Desk::open(&state.approvals_or_default()?, &monitor)?;
+        let options = Options { sandbox: scope, session, prefix, pins, secrets, elicits, approval_timeout, protected };
+        let _approvals = ApprovalServer::open(&state.approvals_or_default()?, &monitor)?;
         match mcp::run(monitor, server, options)? {
             None | Some(0) => Ok(SUCCESS),
             // From 125 on, the code means a signal or a failure to start, which a grant would not mend.
@@ -113,7 +113,7 @@ impl Mcp {
         }
     }
 
-    fn scope_of_server(&self, loaded: &Loaded) -> Scope {
+    fn scope_of_server(&self, loaded: &RuntimePolicy) -> Scope {
         let policy = loaded.policy();
         let block = policy.tool_block(&self.prefix).or_else(|| policy.tool_block(&format!("{}*", self.prefix)));
         Scope { tool: loaded.scope.tool.or(block), ..loaded.scope }
@@ -123,11 +123,11 @@ impl Mcp {
     pub(super) fn confine(
         &self,
         gate_options: gate::Options,
-        monitor: &Shared,
+        monitor: &SharedMonitor,
         state: &StateOptions,
         warn: fn(&str),
     ) -> Result<(Server, Secrets)> {
-        use polc_runtime::sandbox::{Init, Setting};
+        use polc_runtime::sandbox::{Init, SandboxOptions};
 
         use super::startup;
         use crate::commands::sandbox;
@@ -141,8 +141,8 @@ impl Mcp {
         let startable = startup::with_startup_grants(&self.server, &loaded, scope).map_err(McpError::Sandbox)?;
         let sandbox_policy = &startable.map_or_else(|| loaded.clone(), Into::into);
         let read_only = self.pins.iter().chain(&self.gate.hosts).cloned().collect();
-        let setting = Setting { scope, abi: None, read_only, hidden: Vec::new() };
-        let sandbox = sandbox::plan(sandbox_policy, setting, state, &init).map_err(McpError::Sandbox)?;
+        let sandbox_options = SandboxOptions { scope, abi: None, read_only, hidden: Vec::new() };
+        let sandbox = sandbox::plan(sandbox_policy, sandbox_options, state, &init).map_err(McpError::Sandbox)?;
         if !self.accept_gaps {
             sandbox::refuse_findings(&sandbox.gaps(), "gap", sandbox_policy)?;
         }
@@ -154,9 +154,9 @@ impl Mcp {
         let secrets = Secrets::read(loaded.clone(), Some((&gate, scope)), self.withhold_secrets)?;
         let (command, program): (Vec<_>, _) = (self.server.iter().map(Into::into).collect(), self.server[0].clone());
         let running = sandbox.start(init, &command, gate.clone(), None)?;
-        let server = Server::confined(running, (input, output, errors), move |ending| {
-            let code = sandbox::exit_code(&ending, &program).inspect_err(|error| report::failure(&**error));
-            for summary in ending.refusals.into_iter().chain(gate.summary()) {
+        let server = Server::confined(running, (input, output, errors), move |run| {
+            let code = sandbox::exit_code(&run, &program).inspect_err(|error| report::failure(&**error));
+            for summary in run.refusals.into_iter().chain(gate.summary()) {
                 report::error(&summary);
             }
             code.map_or(125, i32::from)
@@ -168,7 +168,7 @@ impl Mcp {
     pub(super) fn confine(
         &self,
         _: gate::Options,
-        _: &Shared,
+        _: &SharedMonitor,
         _: &StateOptions,
         _: fn(&str),
     ) -> Result<(Server, Secrets)> {

@@ -6,15 +6,16 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use polc_analysis::checks;
-use polc_core::document::{Document, Loader, Location, Piece};
+use polc_core::document::{Document, Loader, LoaderError, Location, Piece};
 use polc_core::pattern::path::is_within;
 use polc_core::policy::ScopeNames;
 use polc_core::policy::{Effect, Rule, Scope, Verb};
+use polc_report::checks;
 use polc_runtime::mcp::directories_of;
-use polc_runtime::monitor::Loaded;
+use polc_runtime::monitor::RuntimePolicy;
 use polc_runtime::paths::existing;
-use polc_syntax::source::FileId;
+use polc_syntax::build::{Generated, allow, select};
+use polc_syntax::source::{Authorship, FileId};
 use polc_syntax::text::{escape_glob, quote};
 use polc_targets::job::{Job, Options};
 use polc_targets::monitor::{Bundle, bundle};
@@ -42,24 +43,24 @@ const INLINE_OPTIONS: [&str; 6] = ["-c", "-m", "-e", "-p", "--eval", "--print"];
 /// The longest chain of scripts that is followed, where each names the next as its interpreter.
 const MAX_INTERPRETERS: usize = 4;
 
-fn grants(loaded: &Loaded, scope: Scope, verb: Verb) -> impl Iterator<Item = &Rule> {
+fn grants(loaded: &RuntimePolicy, scope: Scope, verb: Verb) -> impl Iterator<Item = &Rule> {
     let rules = loaded.policy().rules.iter();
     rules.filter(move |rule| rule.effect == Effect::Allow && scope.includes(rule.block) && rule.selector.concerns(verb))
 }
 
 /// The policy with `std/base` and the server's own program added. `None` if the policy grants syscalls, and so
 /// says itself what a program may do. Every restriction and assertion still holds.
-pub fn with_startup_grants(command: &[String], loaded: &Loaded, scope: Scope) -> Result<Option<Loaded>> {
+pub fn with_startup_grants(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Result<Option<RuntimePolicy>> {
     if grants(loaded, scope, Verb::Syscall).next().is_some() {
         return Ok(None);
     }
-    let (policy, mut statements) = (loaded.policy(), "import \"std/base\"\n".to_owned());
+    let (policy, mut statements) = (loaded.policy(), vec![Generated::import("std/base")]);
     // A server that can write beside its script could have made `node_modules` a link to anything.
     let files = own_files(command).into_iter().filter(|path| !path.is_symlink());
     for path in files.filter_map(existing).collect::<BTreeSet<_>>() {
         // A directory that holds the home or the workspace is not an installation.
         if !is_within(&policy.anchors.home, &path) && !is_within(&policy.anchors.workspace, &path) {
-            statements += &format!("allow read, exec {}\n", quote(&escape_glob(&path)));
+            statements.push(allow(select(&[Verb::Read, Verb::Exec], [escape_glob(&path)])).into());
         }
     }
 
@@ -69,13 +70,13 @@ pub fn with_startup_grants(command: &[String], loaded: &Loaded, scope: Scope) ->
     let resolution = polc_core::resolve(&mut Extended { bundle, statements }, &root, &Default::default())?;
     let scoped = LoadedPolicy::from(resolution).into_scoped(&ScopeNames::default())?;
     let broken = checks::assertions(&scoped.policy, &scoped.sources);
-    let extended = Loaded::new(scoped.policy, scoped.sources, loaded.scope, loaded.files.clone());
+    let extended = RuntimePolicy::new(scoped.policy, scoped.sources, loaded.scope, loaded.files.clone());
     sandbox::refuse_findings(&broken, "assertion", &extended).map_err(StartupError::BrokenAssertions)?;
     Ok(Some(extended))
 }
 
 /// Warnings about the files that the server will be asked to open, and cannot.
-pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
+pub fn warnings(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<String> {
     let (policy, mut warnings) = (loaded.policy(), closed_directories(command, loaded, scope));
     let declared: Vec<Verb> = policy.tools.iter().flat_map(|tool| &tool.does).map(|does| does.verb).collect();
     let is_undecided = |rule: &&Rule| {
@@ -95,7 +96,7 @@ pub fn warnings(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String
 }
 
 /// A warning for each directory that the server is told to serve, and in which it can open nothing.
-fn closed_directories(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<String> {
+fn closed_directories(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<String> {
     let is_open = |directory: &String| {
         let patterns = Verb::FILES
             .into_iter()
@@ -114,18 +115,20 @@ fn closed_directories(command: &[String], loaded: &Loaded, scope: Scope) -> Vec<
 /// A policy with some more statements at the end of its root.
 struct Extended {
     bundle: Bundle,
-    statements: String,
+    statements: Vec<Generated>,
 }
 
 impl Loader for Extended {
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location> {
+    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, LoaderError> {
         self.bundle.locate(importer, path)
     }
 
-    fn read(&mut self, location: &Location, id: FileId) -> Result<Document> {
+    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, LoaderError> {
         let mut document = self.bundle.read(location, id)?;
         if id == FileId::ROOT {
-            document.pieces.push(Piece::Implied { statements: self.statements.clone(), origin: 0..0 });
+            for statement in self.statements.iter().cloned() {
+                document.pieces.push(Piece::Generated { statement, origin: 0..0, authorship: Authorship::Implied });
+            }
         }
         Ok(document)
     }

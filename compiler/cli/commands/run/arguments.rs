@@ -55,9 +55,9 @@ pub struct Run {
 #[cfg(target_os = "linux")]
 impl Run {
     /// Prints a message, unless `--quiet` is given.
-    pub(super) fn note(&self, message: &str) {
+    pub(super) fn note(&self, message: impl std::fmt::Display) {
         if !self.quiet {
-            crate::report::error(message);
+            crate::report::error(&message.to_string());
         }
     }
 }

@@ -75,7 +75,7 @@ impl Run {
         self.check_gaps(&coverage)?;
         self.note_other_artifacts(&coverage);
         self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
-        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
+        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::SandboxOptions).collect();
         if !settings.is_empty() {
             let settings = text::list(settings.iter().map(|entry| &entry.text), "and");
             self.note(&format!("not enforced: {}", text::visible(&text::shorten(&settings, 400))));
@@ -155,7 +155,7 @@ impl Run {
         let confinement = Confinement { landlock, filter, anchors, sources };
 
         let (program, arguments) = self.command.split_first().ok_or(ArtifactError::NoCommand)?;
-        match polc_runtime::launch(confinement, program, arguments, |sentence| self.note(sentence)) {
+        match polc_runtime::launch(confinement, program, arguments, |warning| self.note(warning)) {
             LaunchError::NotConfined(error) => Err(error.into()),
             LaunchError::NotStarted(error) => Ok(sandbox::not_started(&program.to_string_lossy(), &error)),
         }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use polc_core::policy::{Effect, TargetName, Verb};
-use polc_runtime::monitor::{Loaded, Shared};
-use polc_runtime::sandbox::{Init, Sandbox, Setting};
+use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
+use polc_runtime::sandbox::{Init, Sandbox, SandboxOptions};
 use polc_syntax::text::{self, quote};
 use polc_targets::coverage::{self, Coverage};
 use polc_targets::landlock::POLICY_FILE;
@@ -29,7 +29,7 @@ impl Run {
         let state = if is_in_container { StateOptions::default() } else { self.create_state()? };
         let (file, options) = (directory.join(POLICY_FILE), coverage.as_ref().map(|coverage| &coverage.options));
         let loaded = enforcement::check(relocation::load(&file, options)?)?;
-        let monitor = Shared::new(state.monitor_for_gate(loaded, false, false)?);
+        let monitor = SharedMonitor::new(state.monitor_for_gate(loaded, false, false)?);
         let loaded = monitor.loaded()?;
 
         let mode = Mode::Artifacts {
@@ -38,8 +38,9 @@ impl Run {
             trusts_links: options.is_some_and(|options| options.root.is_some()),
         };
         let (gate, read_only) = (options.and_then(|options| options.gate), own_files(directory, coverage.as_ref()));
-        let setting = Setting { scope: loaded.scope, abi: None, read_only, hidden: Vec::new() };
-        let sandbox = Sandbox::plan_without_namespaces(&loaded, &sandbox::with_own_files(setting, &state), mode, gate)?;
+        let sandbox_options = SandboxOptions { scope: loaded.scope, abi: None, read_only, hidden: Vec::new() };
+        let sandbox =
+            Sandbox::plan_without_namespaces(&loaded, &sandbox::with_own_files(sandbox_options, &state), mode, gate)?;
         if let Some(coverage) = &coverage {
             self.note_other_artifacts(coverage);
             self.note_unenforced(&loaded, sandbox.denies_syscalls_by_default());
@@ -57,13 +58,13 @@ impl Run {
         audit("run", json!({"file": file.to_string_lossy(), "command": self.words()}))?;
         let (log, has_outer_gate) = (audit.clone(), gate.is_some() || is_in_container);
         let log = move |kind: &str, details| _ = log(kind, details);
-        let ending = sandbox.start_without_namespaces(init, &self.command, has_outer_gate, log)?.wait();
-        let code = self.report_exit(&ending, audit);
-        ending.end.imitate();
+        let run = sandbox.start_without_namespaces(init, &self.command, has_outer_gate, log)?.wait();
+        let code = self.report_exit(&run, audit);
+        run.termination.reraise_signal();
         code
     }
 
-    fn note_unenforced(&self, loaded: &Loaded, denies_syscalls_by_default: bool) {
+    fn note_unenforced(&self, loaded: &RuntimePolicy, denies_syscalls_by_default: bool) {
         let (policy, scope) = (loaded.policy(), loaded.scope);
         let rules = || policy.rules.iter().filter(|rule| scope.includes(rule.block));
         let has_rules = |verb| rules().any(|rule| rule.selector.verbs.contains(&verb));

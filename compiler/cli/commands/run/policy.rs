@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use polc_runtime::approvals::Desk;
 use polc_runtime::gate::{self, Gate};
-use polc_runtime::monitor::{Loaded, Shared};
-use polc_runtime::sandbox::{End, Ending, Init, Sandbox, Setting};
+use polc_runtime::monitor::ApprovalServer;
+use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
+use polc_runtime::sandbox::{Init, RunReport, Sandbox, SandboxOptions, Termination};
 use polc_runtime::stage::Stage;
 use polc_syntax::text::{self, quote};
 use serde_json::{Value, json};
@@ -25,14 +25,14 @@ impl Run {
         let state = self.create_state()?;
         let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
         let loaded = enforcement::check(loaded)?;
-        let monitor = Shared::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
+        let monitor = SharedMonitor::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         let loaded = monitor.loaded()?;
         let mut stage = self.stage.as_deref().filter(|_| !self.dry_run).map(Stage::create).transpose()?;
 
         let read_only = self.gate.hosts.iter().cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
-        let setting = Setting { scope: loaded.scope, abi: self.abi, read_only, hidden };
-        let sandbox = sandbox::plan(&loaded, setting, &state, &init)?;
+        let sandbox_options = SandboxOptions { scope: loaded.scope, abi: self.abi, read_only, hidden };
+        let sandbox = sandbox::plan(&loaded, sandbox_options, &state, &init)?;
         if self.dry_run {
             return self.report_coverage(&sandbox, &loaded);
         }
@@ -42,22 +42,23 @@ impl Run {
         }
 
         let gate = Gate::new(monitor.clone(), self.gate.options("run", loaded.scope)?)?;
-        let approvals = if can_ask { Some(Desk::open(&state.approvals_or_default()?, &monitor)?) } else { None };
+        let approvals =
+            if can_ask { Some(ApprovalServer::open(&state.approvals_or_default()?, &monitor)?) } else { None };
         gate.audit("run", json!({"file": loaded.name(), "command": self.words()}))?;
         // Other processes may be reading a shared session already.
         if self.gate.session.is_some() {
             gate.begin()?;
         }
 
-        let ending = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
-        let code = self.report_exit(&ending, |kind, details| Ok(gate.audit(kind, details)?));
+        let run = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
+        let code = self.report_exit(&run, |kind, details| Ok(gate.audit(kind, details)?));
         self.note_each_line(gate.summary().as_deref());
-        if ending.went_around {
+        if run.bypassed_gate {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
         }
         if let Some(stage) = stage {
-            match ending.end {
-                End::NotConfined(_) | End::NotStarted(_) => stage.discard()?,
+            match run.termination {
+                Termination::NotConfined(_) | Termination::NotStarted(_) => stage.discard()?,
                 _ => self.note(&format!(
                     "see what was staged with: polc promote {}",
                     quote(&stage.directory.to_string_lossy())
@@ -65,7 +66,7 @@ impl Run {
             }
         }
         drop(approvals);
-        ending.end.imitate();
+        run.termination.reraise_signal();
         code
     }
 
@@ -74,14 +75,14 @@ impl Run {
     }
 
     /// Logs the exit, lists what the sandbox refused, and gives the exit code.
-    pub(super) fn report_exit(&self, ending: &Ending, audit: impl Fn(&str, Value) -> Result<()>) -> Result<u8> {
-        let code = sandbox::exit_code(ending, self.words().first().map_or("", |program| program));
+    pub(super) fn report_exit(&self, run: &RunReport, audit: impl Fn(&str, Value) -> Result<()>) -> Result<u8> {
+        let code = sandbox::exit_code(run, self.words().first().map_or("", |program| program));
         if let Err(error) =
             audit("exit", json!({"code": code.as_ref().ok(), "error": code.as_ref().err().map(ToString::to_string)}))
         {
             report::failure(&*error);
         }
-        self.note_each_line(ending.refusals.as_deref());
+        self.note_each_line(run.refusals.as_deref());
         code
     }
 
@@ -107,7 +108,7 @@ impl Run {
         }
     }
 
-    fn check_gaps(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<()> {
+    fn check_gaps(&self, sandbox: &Sandbox, loaded: &RuntimePolicy) -> Result<()> {
         let gaps = sandbox.gaps();
         if !self.accept_gaps {
             return Ok(sandbox::refuse_findings(&gaps, "gap", loaded)?);
@@ -118,7 +119,7 @@ impl Run {
         Ok(())
     }
 
-    fn report_coverage(&self, sandbox: &Sandbox, loaded: &Loaded) -> Result<u8> {
+    fn report_coverage(&self, sandbox: &Sandbox, loaded: &RuntimePolicy) -> Result<u8> {
         let coverage = sandbox.coverage()?;
         report::result(&match self.format {
             Output::Human => report::build::details(&coverage),

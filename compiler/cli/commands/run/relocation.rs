@@ -7,7 +7,7 @@ use polc_core::BUILT_IN_PARAMS;
 use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::Effect;
 use polc_core::policy::ScopeNames;
-use polc_runtime::monitor::Loaded;
+use polc_runtime::monitor::RuntimePolicy;
 use polc_runtime::paths::{self, linked_repository};
 use polc_syntax::text::quote;
 use polc_targets::job::Options;
@@ -39,7 +39,7 @@ fn real(directory: &str) -> String {
 
 /// Loads a `launcher.json`. `built_with` is `None` in a container, where the policy keeps the build's directories, since
 /// the mounts were made for those.
-pub fn load(file: &Path, built_with: Option<&Options>) -> Result<Loaded> {
+pub fn load(file: &Path, built_with: Option<&Options>) -> Result<RuntimePolicy> {
     let parsed = Bundle::parse(&String::from_utf8_lossy(&output::read(file)?));
     let mut bundle = parsed
         .ok_or_else(|| RelocationError::NotABundle(file.into()))?
