@@ -5,17 +5,43 @@ use std::collections::BTreeSet;
 use polc_core::policy::{TargetName, Verb};
 use polc_syntax::text::{self, Word};
 
+use crate::emitted::Emitted;
 use crate::export::{self, Export};
-use crate::job::{Emitted, Job};
-use crate::ledger::Subject;
+use crate::job::Job;
+use crate::subject::Subject;
 use crate::{ascent, gvisor, landlock, monitor, nftables, oci, seccomp};
 
-type Emit = fn(&Job) -> Result<Emitted, String>;
+type Emit = fn(&Job) -> Result<Emitted, EmitError>;
 
-pub struct Traits {
+#[derive(Debug, thiserror::Error)]
+pub enum EmitError {
+    #[error(transparent)]
+    Ascent(#[from] ascent::TooManyRules),
+    #[error(transparent)]
+    Export(#[from] export::ExportError),
+    #[error(transparent)]
+    Gvisor(#[from] gvisor::GvisorError),
+    #[error(transparent)]
+    Landlock(#[from] landlock::LandlockError),
+    #[error(transparent)]
+    Nftables(#[from] nftables::NftablesError),
+    #[error(transparent)]
+    Oci(#[from] oci::OciError),
+    #[error(transparent)]
+    Seccomp(#[from] seccomp::FilterTooLarge),
+    #[error("there is nothing to build; `polc run --dry-run` gives its accounts")]
+    NothingToBuild,
+}
+
+/// All that the rest of polc needs to know about one target.
+pub struct Descriptor {
     verbs: &'static [Verb],
     /// Whether it governs the `sandbox` block.
     has_settings: bool,
+    /// Whether it comes with a gate of its own, which adds credentials to requests.
+    adds_credentials: bool,
+    /// The targets that are always built with it.
+    companions: &'static [TargetName],
     pub role: Role,
 }
 
@@ -30,37 +56,47 @@ pub enum Role {
     Launcher,
 }
 
-pub fn of(target: TargetName) -> Traits {
+pub fn of(target: TargetName) -> Descriptor {
     use Verb::*;
-    let layer = |verbs: &'static [Verb], entries: &'static [&'static str], emit: Emit| Traits {
-        verbs,
-        has_settings: false,
-        role: Role::Layer(entries, emit),
-    };
+    let plain = |verbs, role| Descriptor { verbs, has_settings: false, adds_credentials: false, companions: &[], role };
+    let layer = |verbs, entries, emit: Emit| plain(verbs, Role::Layer(entries, emit));
     let export =
-        |it: &'static Export| Traits { verbs: it.verbs, has_settings: it.has_settings, role: Role::Export(it) };
+        |it: &'static Export| Descriptor { has_settings: it.has_settings, ..plain(it.verbs, Role::Export(it)) };
     match target {
         TargetName::Landlock => {
-            layer(&[Read, Write, Delete, Exec, Listen], &[landlock::FILE_NAME, landlock::POLICY_FILE], landlock::emit)
+            layer(&[Read, Write, Delete, Exec, Listen], &[landlock::FILE_NAME, landlock::POLICY_FILE], |job| {
+                Ok(landlock::emit(job)?)
+            })
         }
-        TargetName::Seccomp => layer(&[Syscall], &["seccomp.bpf", "seccomp.json", "seccomp.txt"], seccomp::emit),
-        TargetName::Nftables => layer(&[Connect, Udp, Listen], &[nftables::FILE_NAME], nftables::emit),
-        TargetName::Oci => Traits {
-            verbs: &[Read, Write, Delete, Exec, Socket, Syscall, Capability, Env],
+        TargetName::Seccomp => {
+            layer(&[Syscall], &[seccomp::PROGRAM_FILE, seccomp::PROFILE_FILE, seccomp::LISTING_FILE], |job| {
+                Ok(seccomp::emit(job)?)
+            })
+        }
+        TargetName::Nftables => layer(&[Connect, Udp, Listen], &[nftables::FILE_NAME], |job| Ok(nftables::emit(job)?)),
+        TargetName::Oci => Descriptor {
             has_settings: true,
-            role: Role::Layer(&[oci::FILE_NAME, oci::ROOTFS, oci::EMPTY_FILE, oci::LAUNCHER_POLICY], oci::emit),
+            ..layer(
+                &[Read, Write, Delete, Exec, Socket, Syscall, Capability, Env],
+                &[oci::FILE_NAME, oci::ROOTFS, oci::EMPTY_FILE, oci::LAUNCHER_POLICY],
+                |job| Ok(oci::emit(job)?),
+            )
         },
         TargetName::Monitor => layer(&[Call, Run, Http], &[monitor::FILE_NAME], |job| Ok(monitor::emit(job))),
-        TargetName::Ascent => layer(&[Call], &[ascent::FILE_NAME], ascent::emit),
-        TargetName::Gvisor => Traits {
-            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Socket, Syscall, Capability, Env],
+        TargetName::Ascent => layer(&[Call], &[ascent::FILE_NAME], |job| Ok(ascent::emit(job)?)),
+        TargetName::Gvisor => Descriptor {
             has_settings: true,
-            role: Role::Sandbox(gvisor::emit),
+            ..plain(
+                &[Read, Write, Delete, Exec, Connect, Http, Udp, Socket, Syscall, Capability, Env],
+                Role::Sandbox(|job| Ok(gvisor::emit(job)?)),
+            )
         },
         TargetName::Bwrap => export(&export::bwrap::EXPORT),
-        TargetName::Docker => export(&export::docker::EXPORT),
-        TargetName::Kubernetes => export(&export::kubernetes::EXPORT),
-        TargetName::Firecracker => export(&export::firecracker::EXPORT),
+        TargetName::Docker => Descriptor { adds_credentials: true, ..export(&export::docker::EXPORT) },
+        TargetName::Kubernetes => Descriptor { adds_credentials: true, ..export(&export::kubernetes::EXPORT) },
+        TargetName::Firecracker => {
+            Descriptor { companions: &export::firecracker::COMPANIONS, ..export(&export::firecracker::EXPORT) }
+        }
         TargetName::Wasi => export(&export::wasi::EXPORT),
         TargetName::Seatbelt => export(&export::seatbelt::EXPORT),
         TargetName::OpenShell => export(&export::openshell::EXPORT),
@@ -68,19 +104,22 @@ pub fn of(target: TargetName) -> Traits {
         TargetName::Srt => export(&export::srt::EXPORT),
         TargetName::Codex => export(&export::codex::EXPORT),
         TargetName::Prompt => export(&export::prompt::EXPORT),
-        TargetName::Run => Traits {
-            verbs: &[Read, Write, Delete, Exec, Connect, Http, Udp, Listen, Socket, Syscall, Capability, Env],
+        TargetName::Run => Descriptor {
             has_settings: true,
-            role: Role::Launcher,
+            adds_credentials: true,
+            ..plain(
+                &[Read, Write, Delete, Exec, Connect, Http, Udp, Listen, Socket, Syscall, Capability, Env],
+                Role::Launcher,
+            )
         },
     }
 }
 
-pub fn emit(target: TargetName, job: &Job) -> Result<Emitted, String> {
+pub fn emit(target: TargetName, job: &Job) -> Result<Emitted, EmitError> {
     match of(target).role {
         Role::Layer(_, emit) | Role::Sandbox(emit) => emit(job),
         Role::Export(export) => Ok(export.emit(job)?.1),
-        Role::Launcher => Err("there is nothing to build; `polc run --dry-run` gives its accounts".to_owned()),
+        Role::Launcher => Err(EmitError::NothingToBuild),
     }
 }
 
@@ -95,19 +134,19 @@ pub fn entries(target: TargetName) -> Vec<&'static str> {
 
 /// These targets, and those without which one of them is not whole.
 pub fn with_companions(targets: &BTreeSet<TargetName>) -> BTreeSet<TargetName> {
-    let companions = targets.contains(&TargetName::Firecracker).then_some(export::firecracker::COMPANIONS);
-    targets.iter().copied().chain(companions.into_iter().flatten()).collect()
+    let companions = targets.iter().flat_map(|target| of(*target).companions);
+    targets.iter().chain(companions).copied().collect()
 }
 
 /// Without a verb, the question is about `sandbox` settings.
 pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
-    let Traits { verbs, has_settings, .. } = of(target);
+    let Descriptor { verbs, has_settings, .. } = of(target);
     verb.map_or(has_settings, |verb| verbs.contains(&verb))
 }
 
 /// Whether a target comes with a gate of its own.
 pub fn adds_credentials(target: TargetName) -> bool {
-    matches!(target, TargetName::Run | TargetName::Docker | TargetName::Kubernetes)
+    of(target).adds_credentials
 }
 
 fn is_layer(target: TargetName) -> bool {

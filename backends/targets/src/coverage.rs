@@ -6,7 +6,6 @@ use polc_core::policy::{TargetName, Verb};
 use serde::{Deserialize, Serialize};
 
 use crate::job::Options;
-use crate::ledger::Status;
 
 pub const FILE_NAME: &str = "coverage.json";
 pub const VERSION: u32 = 1;
@@ -18,18 +17,19 @@ pub struct Coverage {
     pub params: BTreeMap<String, String>,
     /// All that the build wrote beside this file.
     pub files: Vec<String>,
-    pub targets: BTreeMap<TargetName, Terms>,
+    pub targets: BTreeMap<TargetName, TargetSummary>,
     pub rules: Vec<Entry>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Terms {
+pub struct TargetSummary {
     pub assumptions: Vec<String>,
     pub baseline: Vec<String>,
     pub requires: Vec<String>,
     pub warnings: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub losses: Vec<String>,
+    /// See [`Emitted::limitations`](crate::emitted::Emitted::losses).
+    #[serde(rename = "losses", default, skip_serializing_if = "Vec::is_empty")]
+    pub limitations: Vec<String>,
 }
 
 polc_syntax::words! {
@@ -51,11 +51,11 @@ pub struct Entry {
     pub line: Option<usize>,
     pub text: String,
     pub verb: Option<Verb>,
-    pub targets: BTreeMap<TargetName, Account>,
+    pub targets: BTreeMap<TargetName, TargetEntry>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
+pub struct TargetEntry {
     pub status: Status,
     pub reason: String,
     /// A request that gets through a gap.
@@ -68,23 +68,38 @@ pub struct Account {
     pub waived: Option<String>,
 }
 
+impl TargetEntry {
+    /// Whether it is a gap that no other target closes and no waiver accepts.
+    pub fn is_open_gap(&self) -> bool {
+        self.status == Status::Gap && self.closed_by.is_none() && self.waived.is_none()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("this polc reads version {VERSION} of the format, not version {0}")]
+    Version(u32),
+}
+
 impl Coverage {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let Versioned { version } = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let Versioned { version } = serde_json::from_str(text)?;
         if version != VERSION {
-            return Err(format!("this polc reads version {VERSION} of the format, not version {version}"));
+            return Err(ParseError::Version(version));
         }
-        serde_json::from_str(text).map_err(|error| error.to_string())
+        Ok(serde_json::from_str(text)?)
     }
 
     /// The verbs that none of these targets governs.
     pub fn unenforced(&self, deployed: impl Fn(TargetName) -> bool) -> Vec<Verb> {
         let is_enforced = |entry: &Entry| {
-            entry.targets.iter().any(|(target, account)| deployed(*target) && account.status != Status::Elsewhere)
+            entry.targets.iter().any(|(target, own)| deployed(*target) && own.status != Status::Elsewhere)
         };
         self.rules
             .iter()
@@ -96,10 +111,24 @@ impl Coverage {
 
 impl Entry {
     /// `policy.pol:3`, safe to print.
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         match (&self.file, self.line) {
             (Some(file), Some(line)) => format!("{}:{line}", polc_syntax::text::visible(file)),
             _ => "the default denial".to_owned(),
         }
     }
 }
+
+polc_syntax::words! {
+    /// Further from the policy is greater.
+    pub enum Status {
+        Elsewhere = "elsewhere",
+        Exact = "exact",
+        Snapshot = "snapshot",
+        Stricter = "stricter",
+        Gap = "gap",
+    }
+}
+
+/// Of a statement in `coverage.json`, in characters.
+pub const LONGEST_TEXT: usize = 400;

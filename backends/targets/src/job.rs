@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 
 use polc_core::linux::Arch;
 use polc_core::policy::{Policy, Rule, Scope, Setting};
-use polc_syntax::source::Sources;
+use polc_syntax::source::{Sources, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Ledger, Subject};
-use crate::oci::launch::Launcher;
+use crate::container_launcher::Launcher;
+use crate::subject::Subject;
 use crate::tree::Tree;
 
 #[derive(Clone, Copy)]
@@ -29,6 +29,18 @@ impl<'a> Job<'a> {
     pub fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
         let (all, scope) = (self.policy.rules.iter_enumerated(), self.scope);
         all.filter(move |(_, rule)| scope.includes(rule.block)).map(|(index, rule)| (Subject::Rule(index), rule))
+    }
+
+    /// Whether the subject is a rule of `std/base`.
+    pub fn is_from_std_base(&self, subject: Subject) -> bool {
+        let Subject::Rule(index) = subject else { return false };
+        let file = self.sources.file(self.policy.rules[index].origin.span.file);
+        file.is_std && file.name == "std/base"
+    }
+
+    /// `policy.pol:3`, with a file name that is the same on every machine. It is not escaped for printing.
+    pub fn location(&self, span: Span) -> String {
+        format!("{}:{}", self.sources.portable_name(span.file), self.sources.line(span))
     }
 
     /// The `sandbox` settings of its scope.
@@ -104,25 +116,6 @@ impl Default for Options {
 polc_syntax::words! {
     /// Where a host filters the traffic of a sandbox's interface.
     pub enum Hook { Forward = "forward", DockerUser = "docker-user" }
-}
-
-#[derive(Default)]
-#[must_use]
-pub struct Emitted {
-    /// By path within the output directory. Directories above an entry are implied.
-    pub files: BTreeMap<String, Artifact>,
-    /// Needs an entry for the default denial and for each statement in scope, for every verb that the target governs.
-    pub ledger: Ledger,
-    /// What the target takes for granted.
-    pub assumptions: Vec<String>,
-    /// What the artifact allows whatever the policy says.
-    pub baseline: Vec<String>,
-    /// Paths that must exist where the artifact is used.
-    pub requires: Vec<String>,
-    /// One sentence each, for the summary.
-    pub warnings: Vec<String>,
-    /// What stops working because the artifact is stricter than the policy, if the target can say so in a few sentences.
-    pub losses: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,23 +3,34 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod account;
+pub mod approximation;
 pub mod ascent;
 pub mod build;
 pub mod catalogue;
+pub mod container_launcher;
 pub mod coverage;
+pub mod emitted;
+pub mod enforcement;
 pub mod export;
 pub mod files;
-pub mod gaps;
+pub mod gap_cause;
+pub mod gate;
 pub mod gvisor;
 pub mod job;
+pub mod json;
 pub mod landlock;
 pub mod launcher;
-pub mod ledger;
+pub mod links;
 pub mod monitor;
 pub mod nftables;
 pub mod oci;
-pub mod phrase;
+pub mod open_gaps;
+pub mod path_map;
 pub mod seccomp;
-pub mod standing;
+pub mod shell;
+pub mod statement;
+pub mod subject;
 pub mod tree;
 pub mod waivers;
+pub mod warning;

@@ -10,14 +10,25 @@ pub enum Entry {
     Link(String),
 }
 
+/// The failure of a [`Tree`]. Each implementation has its own error type, which also words the message.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct TreeError(Box<dyn std::error::Error + Send + Sync>);
+
+impl TreeError {
+    pub fn new(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(Box::new(error))
+    }
+}
+
 /// No method follows a link, so the caller resolves every directory above a path before it asks about that path.
 /// What cannot be examined is an error, never an absence.
 pub trait Tree {
-    fn entry(&self, path: &str) -> Result<Option<Entry>, String>;
+    fn entry(&self, path: &str) -> Result<Option<Entry>, TreeError>;
 
     /// Sorted by name.
-    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String>;
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, TreeError>;
 
     /// The text of a regular file, such as `/etc/passwd`.
-    fn text(&self, path: &str) -> Result<String, String>;
+    fn text(&self, path: &str) -> Result<String, TreeError>;
 }

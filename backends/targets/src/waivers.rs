@@ -8,25 +8,26 @@ use polc_core::policy::{Effect, GapSubject, Pattern, PatternKind, Policy, Select
 use polc_core::region::Region;
 use polc_syntax::text::{Word, quote};
 
-use crate::files::beneath;
+use crate::enforcement::Gap;
 use crate::job::Job;
-use crate::ledger::{Leak, Subject};
+use crate::path_map::beneath;
+use crate::subject::Subject;
 
 /// Beyond this many targets, a suggested waiver names them all without asking which of them leak.
-const MOST_SIFTED: usize = 20;
+const MOST_FILTERED: usize = 20;
 
 /// Places in the policy's list of waivers, by the [`keys`] of their targets.
 pub struct Waivers(BTreeMap<String, Vec<usize>>);
 
 impl Waivers {
     pub fn new(job: &Job, target: TargetName) -> Self {
-        let mut filed: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        let mut by_key: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, waiver) in job.policy.waivers.iter().enumerate() {
             if matches!(waiver.subject, Waived::Gap(own, _) if own == target) && job.scope.includes(waiver.block) {
-                keys(waiver.selector.as_ref()).into_iter().for_each(|key| filed.entry(key).or_default().push(index));
+                keys(waiver.selector.as_ref()).into_iter().for_each(|key| by_key.entry(key).or_default().push(index));
             }
         }
-        Self(filed)
+        Self(by_key)
     }
 
     pub fn all(&self) -> BTreeSet<usize> {
@@ -82,8 +83,8 @@ fn accepted(waiver: &Waiver, policy: &Policy, subject: Subject, verb: Option<Ver
 }
 
 /// The verbs of a statement's leaks as a policy would write them: `write` includes `delete`.
-pub fn written_verbs(leaks: &[(Option<Verb>, Leak)]) -> BTreeSet<Verb> {
-    let mut verbs: BTreeSet<Verb> = leaks.iter().filter_map(|(verb, _)| *verb).collect();
+pub fn written_verbs(gaps: &[(Option<Verb>, Gap)]) -> BTreeSet<Verb> {
+    let mut verbs: BTreeSet<Verb> = gaps.iter().filter_map(|(verb, _)| *verb).collect();
     if verbs.contains(&Verb::Write) {
         verbs.remove(&Verb::Delete);
     }
@@ -91,65 +92,63 @@ pub fn written_verbs(leaks: &[(Option<Verb>, Leak)]) -> BTreeSet<Verb> {
 }
 
 /// Waivers that accept these leaks of a statement, and the gaps of no other. There may be none.
-pub fn suggest(policy: &Policy, target: TargetName, subject: Subject, leaks: &[(Option<Verb>, Leak)]) -> Vec<String> {
-    let each_verb = |kind: &str| written_verbs(leaks).iter().map(|verb| format!("{kind} {verb}")).collect();
+pub fn suggest(policy: &Policy, target: TargetName, subject: Subject, gaps: &[(Option<Verb>, Gap)]) -> Vec<String> {
+    let each_verb = |kind: &str| written_verbs(gaps).iter().map(|verb| format!("{kind} {verb}")).collect();
     let names: Vec<String> = match subject {
         Subject::Setting(index) => vec![format!("setting {}", policy.sandbox[index].setting.key())],
         Subject::Default => each_verb("default"),
         Subject::Unmodelled(_) => each_verb("unmodelled"),
         Subject::Rule(_) | Subject::Limit(_) | Subject::Credential(_) => {
-            selector_for(policy, subject, leaks).into_iter().collect()
+            selector_for(policy, subject, gaps).into_iter().collect()
         }
     };
     names.iter().map(|name| format!("waive gap {target} {name} because \"…\"")).collect()
 }
 
 /// The part of a statement's selector that leaks. `None` if the leaks go beyond it.
-fn selector_for(policy: &Policy, subject: Subject, leaks: &[(Option<Verb>, Leak)]) -> Option<String> {
+fn selector_for(policy: &Policy, subject: Subject, gaps: &[(Option<Verb>, Gap)]) -> Option<String> {
     let selector = subject.selector(policy)?;
     let is_grant = matches!(subject, Subject::Rule(index) if policy.rules[index].effect == Effect::Allow);
     let verb = selector.verbs[0];
     // The raw connections of an `http` statement are not among the requests of its targets.
-    let requests: Option<Vec<Region>> = leaks
-        .iter()
-        .map(|(own, leak)| leak.requests.clone().filter(|_| verb.is_file() || *own == Some(verb)))
-        .collect();
-    let (mut targets, mut except): (Vec<&Pattern>, Vec<&Pattern>) =
+    let requests: Option<Vec<Region>> =
+        gaps.iter().map(|(own, gap)| gap.requests.clone().filter(|_| verb.is_file() || *own == Some(verb))).collect();
+    let (mut patterns, mut except): (Vec<&Pattern>, Vec<&Pattern>) =
         (selector.patterns.iter().collect(), selector.except.iter().collect());
     if let Some(requests) = requests.map(Region::any) {
-        let is_within = |targets: &[&Pattern]| {
-            !matches!(requests.without(&Region::any(targets.iter().map(|it| it.region()))).find(), Ok(Some(_)))
+        let is_within = |patterns: &[&Pattern]| {
+            !matches!(requests.without(&Region::any(patterns.iter().map(|it| it.region()))).find(), Ok(Some(_)))
         };
         if is_grant && !except.is_empty() && is_within(&except) {
-            targets = std::mem::take(&mut except);
-        } else if !is_within(&targets) {
+            patterns = std::mem::take(&mut except);
+        } else if !is_within(&patterns) {
             return None;
         }
-        if (2..=MOST_SIFTED).contains(&targets.len()) {
-            targets.retain(|target| requests.and(&target.region()).has_member() != Ok(false));
+        if (2..=MOST_FILTERED).contains(&patterns.len()) {
+            patterns.retain(|pattern| requests.and(&pattern.region()).has_member() != Ok(false));
         }
         except.retain(|spared| !is_grant && requests.and(&spared.region()).has_member() == Ok(false));
     }
 
-    let verbs = if verb.is_file() { written_verbs(leaks) } else { [verb].into() };
+    let verbs = if verb.is_file() { written_verbs(gaps) } else { [verb].into() };
     let verbs: Vec<&str> = verbs.iter().map(|verb| verb.word()).collect();
-    let mut text = format!("{} {}", verbs.join(", "), listed(&targets, verb));
+    let mut text = format!("{} {}", verbs.join(", "), listed(&patterns, verb));
     for alike in except.chunk_by(|one, next| methods(one) == methods(next)) {
         text += &format!(" except {}", listed(alike, verb));
     }
     Some(text)
 }
 
-fn methods(target: &Pattern) -> Option<&Vec<String>> {
-    target.endpoint()?.methods.as_ref()
+fn methods(pattern: &Pattern) -> Option<&Vec<String>> {
+    pattern.endpoint()?.methods.as_ref()
 }
 
 /// Targets that have the same methods, as a selector lists them.
-fn listed(targets: &[&Pattern], verb: Verb) -> String {
+fn listed(patterns: &[&Pattern], verb: Verb) -> String {
     let is_bare = matches!(verb, Verb::Syscall | Verb::Capability);
     let items: Vec<String> =
-        targets.iter().map(|it| if is_bare { it.written.clone() } else { quote(&it.written) }).collect();
-    match targets.first().and_then(|first| methods(first)) {
+        patterns.iter().map(|it| if is_bare { it.written.clone() } else { quote(&it.written) }).collect();
+    match patterns.first().and_then(|first| methods(first)) {
         Some(methods) => format!("{} {}", methods.join(", "), items.join(", ")),
         None => items.join(", "),
     }
@@ -157,7 +156,7 @@ fn listed(targets: &[&Pattern], verb: Verb) -> String {
 
 /// Paths such that two selectors overlap only if a key of one is within a key of the other. `/` stands for anything.
 fn keys(selector: Option<&Selector>) -> BTreeSet<String> {
-    let of_target = |target: &Pattern| match &target.kind {
+    let of_pattern = |pattern: &Pattern| match &pattern.kind {
         PatternKind::Paths(globs) => globs.iter().map(|glob| glob.base().to_owned()).collect(),
         PatternKind::Endpoint(endpoint) => match &endpoint.hosts {
             Hosts::Names(names) => vec![format!("/{}", names.as_literal().unwrap_or_default())],
@@ -166,5 +165,5 @@ fn keys(selector: Option<&Selector>) -> BTreeSet<String> {
         PatternKind::Numbers(..) | PatternKind::Texts(..) => vec!["/".to_owned()],
     };
     let Some(selector) = selector else { return ["/".to_owned()].into() };
-    selector.patterns.iter().chain(&selector.except).flat_map(of_target).collect()
+    selector.patterns.iter().chain(&selector.except).flat_map(of_pattern).collect()
 }

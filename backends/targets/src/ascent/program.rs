@@ -19,6 +19,10 @@ use super::syntax::{self, expression, list, terms};
 /// Helper rules that need bindings are spelt out at each use, which can multiply.
 const MOST_RULES: usize = 20_000;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the ascent program would have more than the limit of {MOST_RULES} rules")]
+pub struct TooManyRules;
+
 pub struct Program<'p> {
     policy: &'p Policy,
     declarations: Vec<String>,
@@ -84,7 +88,12 @@ impl<'p> Program<'p> {
     }
 
     /// Says whether all of the condition could be translated. What could not is an error.
-    pub fn statement(&mut self, number: usize, summary: &str, condition: Option<&Condition>) -> Result<bool, String> {
+    pub fn statement(
+        &mut self,
+        number: usize,
+        summary: &str,
+        condition: Option<&Condition>,
+    ) -> Result<bool, TooManyRules> {
         self.is_faithful = true;
         let variables = condition.map_or(0, |condition| condition.variable_count);
         let start = Chain::from(format!("matched({number}), let start = Row::new(0), let r0 = Row::new({variables})"));
@@ -120,10 +129,10 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         )
     }
 
-    fn rule(&mut self, head: &str, chain: &Chain) -> Result<(), String> {
+    fn rule(&mut self, head: &str, chain: &Chain) -> Result<(), TooManyRules> {
         self.rules.push(format!("{head} <--\n            {};", chain.clauses.join(",\n            ")));
         if self.rules.len() > MOST_RULES {
-            return Err(format!("the ascent program would have more than the limit of {MOST_RULES} rules"));
+            return Err(TooManyRules);
         }
         Ok(())
     }
@@ -134,19 +143,19 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         stage
     }
 
-    fn store_in(&mut self, stage: &str, chain: &Chain, row: &str) -> Result<(), String> {
+    fn store_in(&mut self, stage: &str, chain: &Chain, row: &str) -> Result<(), TooManyRules> {
         self.rule(&format!("{stage}(start.clone(), {row})"), chain)
     }
 
     /// Ends a rule in a new stage, and starts the next from it.
-    fn pause(&mut self, chain: &mut Chain) -> Result<String, String> {
+    fn pause(&mut self, chain: &mut Chain) -> Result<String, TooManyRules> {
         let stage = self.new_stage();
         self.store_in(&stage, chain, &format!("{}.clone()", chain.row()))?;
         *chain = Chain::from(format!("{stage}(start, r0)"));
         Ok(stage)
     }
 
-    fn conjunction(&mut self, mut chain: Chain, literals: &[Literal], bound: Vec<bool>) -> Result<Chain, String> {
+    fn conjunction(&mut self, mut chain: Chain, literals: &[Literal], bound: Vec<bool>) -> Result<Chain, TooManyRules> {
         for (literal, bound) in evaluation_order(literals, bound, &self.policy.relations) {
             self.literal(&mut chain, literal, bound)?;
         }
@@ -158,7 +167,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         chain.step("test(None)");
     }
 
-    fn literal(&mut self, chain: &mut Chain, literal: &Literal, bound: Vec<bool>) -> Result<(), String> {
+    fn literal(&mut self, chain: &mut Chain, literal: &Literal, bound: Vec<bool>) -> Result<(), TooManyRules> {
         let row = chain.row();
         let value = |expr: &Expr| expression(expr, &row);
         let variable =
@@ -238,7 +247,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     /// Gives the name of the rows that a conjunction has for the chain's current one.
-    fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, String> {
+    fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, TooManyRules> {
         let (stage, found) = (self.pause(chain)?, self.new_stage());
         let inner = self.conjunction(Chain::within(&stage, "assured()"), literals, bound)?;
         self.store_in(&found, &inner, &format!("{}.clone()", inner.row()))?;
@@ -252,7 +261,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         relation: RelationId,
         arguments: &[Expr],
         bound: &[bool],
-    ) -> Result<(), String> {
+    ) -> Result<(), TooManyRules> {
         let (stage, found) = (self.pause(chain)?, self.new_stage());
         let relation = &self.policy.relations[relation];
         for Clause { head, body } in &relation.clauses {
@@ -278,7 +287,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     /// For a relation that is computed whole: its clause, up to the row.
-    fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, String> {
+    fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, TooManyRules> {
         let index = match relation {
             RelationRef::Builtin(builtin) => return Ok(Some(format!("history(\"{builtin}\", "))),
             RelationRef::Defined(index) if self.policy.relations[index].modes.contains(&Vec::new()) => index,

@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use polc_core::pattern::path;
 use polc_core::policy::{Resource, Verb};
-use polc_syntax::text::quote;
 
-use super::design::{Design, Place};
-use super::{gate, process};
-use crate::gvisor;
-use crate::job::{Emitted, Job, Options};
-use crate::ledger::Verdict;
-use crate::oci::kernel;
-use crate::oci::launch::Launcher;
-use crate::oci::plan::{Content, Shape};
+use super::config::{PathAccess, SandboxConfig};
+use super::{ExportError, process};
+use crate::container_launcher::Launcher;
+use crate::emitted::Emitted;
+use crate::enforcement::Enforcement;
+use crate::gap_cause::GapCause;
+use crate::gate;
+use crate::gvisor::{self, GvisorError};
+use crate::job::{Job, Options};
+use crate::oci::mount_table::{Content, FileKind};
 use crate::oci::root::{self, Mounts};
-use crate::tree::{Entry, Tree};
+use crate::oci::{kernel, kernel_coverage};
+use crate::tree::{Entry, Tree, TreeError};
+use crate::warning::Warning;
 
 pub const VERBS: &[Verb] = {
     use Verb::*;
@@ -26,88 +29,82 @@ pub const VERBS: &[Verb] = {
 struct Unseen;
 
 impl Tree for Unseen {
-    fn entry(&self, _: &str) -> Result<Option<Entry>, String> {
+    fn entry(&self, _: &str) -> Result<Option<Entry>, TreeError> {
         Ok(None)
     }
 
-    fn list(&self, _: &str) -> Result<Vec<(String, Entry)>, String> {
+    fn list(&self, _: &str) -> Result<Vec<(String, Entry)>, TreeError> {
         Ok(Vec::new())
     }
 
-    fn text(&self, _: &str) -> Result<String, String> {
+    fn text(&self, _: &str) -> Result<String, TreeError> {
         Ok(String::new())
     }
 }
 
 /// On an empty root.
-pub fn mounts(job: &Job, out: &mut Emitted) -> Result<Design, String> {
+pub fn mounts(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let mounts = root::lay_out(job, false, out)?;
-    Ok(design_of(job, mounts, out))
+    Ok(config_of(job, mounts, out))
 }
 
-fn design_of(
+fn config_of(
     job: &Job,
-    Mounts { places, scratches, links, working_directory, .. }: Mounts,
+    Mounts { mount_table, scratches, links, working_directory, .. }: Mounts,
     out: &mut Emitted,
-) -> Design {
-    let mut design = Design { links, directory: working_directory, ..Design::default() };
-    for (path, place) in places {
-        let is_writable = place.rights.has(Verb::Write);
-        let place = match place.content {
+) -> SandboxConfig {
+    let mut config = SandboxConfig { links, directory: working_directory, ..SandboxConfig::default() };
+    for (path, mount) in mount_table {
+        let is_writable = mount.rights.has(Verb::Write);
+        let access = match mount.content {
             Content::Image => continue,
-            Content::Host(_) => Place::host(is_writable),
-            Content::Scratch(scratch) if is_writable => Place::Scratch(scratches[&scratch].bytes_of_part()),
-            Content::Scratch(_) => Place::Mask(Shape::Directory),
-            Content::Mask(shape) => Place::Mask(shape),
+            Content::Host(_) => PathAccess::host(is_writable),
+            Content::Scratch(scratch) if is_writable => PathAccess::Scratch(scratches[&scratch].bytes_of_part()),
+            Content::Scratch(_) => PathAccess::Mask(FileKind::Directory),
+            Content::Mask(shape) => PathAccess::Mask(shape),
         };
-        out.requires.extend(matches!(place, Place::Host(_)).then(|| path.clone()));
-        design.places.insert(path, place);
+        out.requires.extend(matches!(access, PathAccess::Host(_)).then(|| path.clone()));
+        config.paths.insert(path, access);
     }
     // These tools mask other parts of /proc than a bundle does, or none.
-    kernel::account_for_restrictions(job, &[], &mut out.ledger);
-    design
+    kernel_coverage::record_restrictions(job, &[], &mut out.coverage);
+    config
 }
 
 /// `makes_sources` is for a tool that makes the source of a bind if it is missing. Each makes a missing mount point.
-pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<Design, String> {
+pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, process::wants_gvisor(job), out)?;
     for (path, subject, verbs) in &mounts.unseen {
-        if makes_sources || !matches!(mounts.places[path].content, Content::Host(_)) {
-            let reason = "polc cannot tell whether a restricted path exists, and a mount on a missing one leaves an \
-                          empty one among the host's files";
+        if makes_sources || !matches!(mounts.mount_table[path].content, Content::Host(_)) {
             for verb in verbs.verbs() {
-                let way_out = "build with `--root DIR`, to hold it against the files that are there now";
-                out.ledger.record(*subject, verb, Verdict::gap(reason, None, &[way_out]));
+                let remedy = "build with `--root DIR`, to hold it against the files that are there now";
+                out.coverage.record(*subject, verb, Enforcement::gap(GapCause::UnseenMountPoint, None, &[remedy]));
             }
         }
     }
-    let mut design = design_of(job, mounts, out);
+    let mut config = config_of(job, mounts, out);
     if let Some(launcher) = &job.options.launcher {
         if process::wants_gvisor(job) {
-            return Err(gvisor::NO_LAUNCHER.to_owned());
+            return Err(GvisorError::Launcher.into());
         }
         out.requires.extend(launcher.binds().into_values().map(str::to_owned));
     } else if job.image.is_none() {
         out.assumptions.push("the image holds nothing that the policy restricts".to_owned());
-        out.warnings.push(
-            "a restriction holds for what is mounted, and the image is not examined; `--rootfs DIR` holds the policy \
-             against an unpacked copy of it"
-                .to_owned(),
-        );
+        out.warnings.push(Warning::ImageNotExamined);
     }
-    kernel::account_for_open(job, &[Verb::Read], &["/sys"], &mut out.ledger);
-    kernel::account_for_open(job, &[Verb::Read, Verb::Write], &["/dev/mqueue"], &mut out.ledger);
-    kernel::account_for_open(job, &[Verb::Write], &["/proc"], &mut out.ledger);
+    kernel_coverage::record_runtime_paths(job, &[Verb::Read], &["/sys"], &mut out.coverage);
+    kernel_coverage::record_runtime_paths(job, &[Verb::Read, Verb::Write], &["/dev/mqueue"], &mut out.coverage);
+    kernel_coverage::record_runtime_paths(job, &[Verb::Write], &["/proc"], &mut out.coverage);
     if process::wants_gvisor(job) {
-        gvisor::account_for_runsc(job, &mut out.ledger);
+        gvisor::record_runsc(job, &mut out.coverage);
         out.assumptions.push(gvisor::LOOSE_DENIALS.to_owned());
         // runsc would make a writable one.
-        if !design.places.keys().any(|name| path::is_within(name, "/tmp")) {
-            design.places.insert("/tmp".to_owned(), Place::Mask(Shape::Directory));
+        if !config.paths.keys().any(|name| path::is_within(name, "/tmp")) {
+            config.paths.insert("/tmp".to_owned(), PathAccess::Mask(FileKind::Directory));
         }
     }
-    design.places.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(Place::Mask(Shape::Directory));
-    Ok(design)
+    config.paths.entry(kernel::SHARED_MEMORY.to_owned()).or_insert(PathAccess::Mask(FileKind::Directory));
+    Ok(config)
 }
 
 /// What the container runs in the place of its image's entry point, and after that.
@@ -118,32 +115,27 @@ pub fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Optio
 }
 
 /// Refuses the names that Docker or Kubernetes would refuse, or would read as more than a name.
-pub fn check_names(job: &Job) -> Result<(), String> {
+pub fn check_names(job: &Job) -> Result<(), ExportError> {
     let Options { name, image, gate_image, .. } = job.options;
     // It starts the names of their objects.
     let is_label = name.starts_with(|c: char| c.is_ascii_lowercase())
         && !name.ends_with('-')
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
     if !is_label || name.len() > 40 {
-        let name = quote(name);
-        return Err(format!(
-            "--name {name} is not a lower-case letter and up to 39 such letters, digits and inner `-`"
-        ));
+        return Err(ExportError::InvalidName(name.clone()));
     }
     for (flag, image) in [("--image", image), ("--gate-image", gate_image)] {
         let is_reference = image.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[')
             && image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
         if !is_reference {
-            return Err(format!("{flag} {} is not a reference such as registry.example/agent:1", quote(image)));
+            return Err(ExportError::InvalidImage { flag, image: image.clone() });
         }
     }
     // Compose takes what follows `=` for a value, and a Secret's keys are no freer than this.
     let placeholders = gate::placeholders(job.policy, job.scope).map(|(name, _)| name);
     let mut variables = gate::secrets(job).into_iter().map(str::to_owned).chain(placeholders);
     match variables.find(|name| gate::is_needed(job) && !process::is_variable_name(name)) {
-        Some(name) => {
-            Err(format!("a credential's variable has letters, digits and `_`, and cannot be {}", quote(&name)))
-        }
+        Some(name) => Err(ExportError::InvalidCredentialVariable(name)),
         None => Ok(()),
     }
 }

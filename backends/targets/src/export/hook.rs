@@ -3,14 +3,18 @@
 use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Effect, TargetName, Verb};
 use polc_core::region::{Field, Point};
-use polc_syntax::text::quote;
 use serde_json::{Map, Value, json};
 
-use super::design::{Design, rights_at};
-use super::script::quoted;
+use super::config::{SandboxConfig, rights_at};
+use super::{ExportError, path_lists};
+use crate::emitted::Emitted;
+use crate::enforcement::{CoverageEntries, Enforcement};
 use crate::files::{Layout, Rights};
-use crate::job::{Emitted, Job};
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::gap_cause::GapCause;
+use crate::gate::coverage::record_as_exact;
+use crate::job::Job;
+use crate::shell::quoted;
+use crate::subject::Subject;
 
 pub const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
@@ -64,30 +68,33 @@ impl Installation {
         guarded.map(|(path, rights)| (PathGlob::tree(&path), rights)).into()
     }
 
-    pub fn account(&self, job: &Job, layout: &Layout, design: &Design, out: &mut Emitted) -> Result<(), String> {
+    pub fn record_coverage(
+        &self,
+        job: &Job,
+        layout: &Layout,
+        config: &SandboxConfig,
+        out: &mut Emitted,
+    ) -> Result<(), ExportError> {
         let guarded = self.guarded(job);
-        let is_writable = |path: &&str| rights_at(&design.places, path).has(Verb::Write);
+        let is_writable = |path: &&str| rights_at(&config.paths, path).has(Verb::Write);
         if let Some(path) = guarded.iter().map(|(glob, _)| glob.base()).find(is_writable) {
-            return Err(format!(
-                "the sandbox cannot keep commands from writing {}, which the hook relies on",
-                quote(path)
-            ));
+            return Err(ExportError::HookFilesWritable(path.to_owned()));
         }
         let why = "no command may change the agent's settings or polc's state";
-        super::places::blame_writers(layout, guarded.iter().map(|(glob, _)| glob.base()), why, &mut out.ledger);
-        layout.blame_grants(&mut out.ledger, Verb::Read, [&*Self::state(job)], |_| {
-            Verdict::stricter("no command may read polc's state")
+        path_lists::record_on_write_grants(layout, guarded.iter().map(|(glob, _)| glob.base()), why, &mut out.coverage);
+        layout.record_on_grants(&mut out.coverage, Verb::Read, [&*Self::state(job)], |_| {
+            Enforcement::stricter("no command may read polc's state")
         });
 
-        super::gate::account_as_exact(job, VERBS, &mut out.ledger);
+        record_as_exact(job, VERBS, &mut out.coverage);
         if self.agent == TargetName::ClaudeCode {
-            Self::account_for_own_tools(job, &mut out.ledger);
+            Self::record_own_tools(job, &mut out.coverage);
         }
         Ok(())
     }
 
     /// The hook holds a tool to the rules of a verb only through its `does`.
-    fn account_for_own_tools(job: &Job, ledger: &mut Ledger) {
+    fn record_own_tools(job: &Job, coverage: &mut CoverageEntries) {
         for (tool, verb) in UNDESCRIBED {
             let call = Point::default().with_text(Field::Name, tool);
             let rules =
@@ -95,9 +102,12 @@ impl Installation {
             let is_denied = rules().any(|rule| rule.effect == Effect::Deny && rule.condition.is_none());
             let is_held = job.policy.declarations_of(tool).flat_map(|it| &it.does).any(|does| does.verb == *verb);
             if !is_held && !is_denied && rules().any(|rule| rule.effect == Effect::Allow) {
-                let reason = format!("the tool `{tool}` is granted, and no `does` holds it to these rules");
-                let way_out = format!("add `deny call {tool}`");
-                ledger.record(Subject::Default, *verb, Verdict::gap(reason, None, &[&way_out]));
+                let remedy = format!("add `deny call {tool}`");
+                coverage.record(
+                    Subject::Default,
+                    *verb,
+                    Enforcement::gap(GapCause::UndescribedTool(tool), None, &[&remedy]),
+                );
             }
         }
     }

@@ -1,25 +1,25 @@
 //! The targets that configure somebody else's sandbox.
 //!
 //! Each goes the same way: `design` fits the policy to what the tool can be told and accounts for the difference,
-//! `write` spells a [`Design`] in the tool's format, and `read` takes one back out of it for `verify`.
+//! `write` spells a [`SandboxConfig`] in the tool's format, and `read` takes one back out of it for `verify`.
 
 pub mod bwrap;
 pub mod claude_code;
 pub mod codex;
+pub mod config;
 pub mod container;
-pub mod design;
 pub mod docker;
+pub mod error;
 pub mod firecracker;
-pub mod gate;
 pub mod hook;
 pub mod hosts;
 pub mod kubernetes;
 pub mod markdown;
+pub mod network;
 pub mod openshell;
-pub mod places;
+pub mod path_lists;
 pub mod process;
 pub mod prompt;
-pub mod reach;
 pub mod script;
 pub mod seatbelt;
 pub mod srt;
@@ -27,11 +27,14 @@ pub mod wasi;
 pub mod yaml;
 
 use polc_core::policy::Verb;
+use polc_core::region::Region;
 use polc_syntax::text;
 
-use self::design::Design;
-use crate::job::{Artifact, Emitted, Job};
-use crate::oci::launch;
+use self::config::SandboxConfig;
+pub use self::error::{ExportError, ReadError};
+use crate::emitted::Emitted;
+use crate::job::{Artifact, Job};
+use crate::oci::{launch, launcher_policy};
 use crate::{gvisor, monitor, seccomp};
 
 pub struct Export {
@@ -44,10 +47,10 @@ pub struct Export {
     pub has_settings: bool,
     pub assumptions: &'static [&'static str],
     pub baseline: &'static [&'static str],
-    pub design: fn(&Job, &mut Emitted) -> Result<Design, String>,
-    pub write: fn(&Job, &Design) -> Vec<String>,
+    pub lower: fn(&Job, &mut Emitted) -> Result<SandboxConfig, ExportError>,
+    pub write: fn(&Job, &SandboxConfig) -> Vec<String>,
     /// It may pass over what it does not expect, since `verify` also has `write` spell the result again.
-    pub read: fn(&[&str]) -> Result<Design, String>,
+    pub read: fn(&[&str]) -> Result<SandboxConfig, ReadError>,
 }
 
 /// A file that a layer writes too, and that is verified as it is there.
@@ -63,26 +66,26 @@ pub enum Attachment {
 }
 
 impl Export {
-    pub fn emit(&self, job: &Job) -> Result<(Design, Emitted), String> {
+    pub fn emit(&self, job: &Job) -> Result<(SandboxConfig, Emitted), ExportError> {
         let owned = |texts: &[&str]| texts.iter().map(|text| (*text).to_owned()).collect();
         let mut out =
             Emitted { assumptions: owned(self.assumptions), baseline: owned(self.baseline), ..Emitted::default() };
-        let design = (self.design)(job, &mut out)?;
+        let config = (self.lower)(job, &mut out)?;
         if self.verbs.contains(&Verb::Syscall) {
             out.warnings.extend(seccomp::threads_cannot_start(job));
         }
-        let documents = self.documents.iter().zip((self.write)(job, &design));
+        let documents = self.documents.iter().zip((self.write)(job, &config));
         out.files = documents.map(|(name, text)| ((*name).to_owned(), text.into())).collect();
         for (name, attachment) in self.attachments {
             let artifact = match attachment {
                 Attachment::Filter => {
-                    let (program, ledger) = seccomp::program(job, &polc_core::region::Region::FALSE, &[])?;
-                    out.ledger.absorb(ledger);
+                    let (program, coverage) = seccomp::program(job, &Region::FALSE, &[])?;
+                    out.coverage.merge(coverage);
                     Artifact::File(program)
                 }
                 Attachment::Profile => {
-                    let (profile, ledger) = seccomp::profile(job)?;
-                    out.ledger.absorb(ledger);
+                    let (profile, coverage) = seccomp::profile(job);
+                    out.coverage.merge(coverage);
                     if process::wants_gvisor(job) {
                         let mut profile = serde_json::json!(profile);
                         gvisor::profile_for_runsc(&mut profile);
@@ -93,16 +96,16 @@ impl Export {
                 }
                 Attachment::Monitor => monitor::bundle(job).into(),
                 Attachment::LauncherPolicy => {
-                    launch::settle(job, &mut out);
+                    launch::adjust_coverage(job, &mut out);
                     if job.options.launcher.is_none() {
                         continue;
                     }
-                    launch::policy(job, true)?.into()
+                    launcher_policy::text(job, true).into()
                 }
                 Attachment::Empty => String::new().into(),
             };
             out.files.insert((*name).to_owned(), artifact);
         }
-        Ok((design, out))
+        Ok((config, out))
     }
 }

@@ -3,7 +3,7 @@
 use polc_core::policy::{Amount, Effect, Pattern, Rule, Selector, Verb};
 use polc_syntax::text::{self, visible};
 
-use super::design::Design;
+use super::config::SandboxConfig;
 use super::{Export, markdown};
 use crate::job::Job;
 
@@ -15,14 +15,14 @@ pub const EXPORT: Export = Export {
     has_settings: false,
     assumptions: &["the note enforces nothing: a model may ignore it, so another target must hold the policy"],
     baseline: &[],
-    design: |_, _| Ok(Design::default()),
+    lower: |_, _| Ok(SandboxConfig::default()),
     write,
-    read: |_| Ok(Design::default()),
+    read: |_| Ok(SandboxConfig::default()),
 };
 
 /// Of each section. The note is paid for in every request.
 const MOST_LINES: usize = 40;
-const MOST_TARGETS: usize = 12;
+const MOST_PATTERNS: usize = 12;
 const LONGEST_TEXT: usize = 200;
 
 /// A user's text, which Markdown then leaves alone.
@@ -49,28 +49,28 @@ fn phrase(verb: Verb) -> Option<&'static str> {
     })
 }
 
-fn targets(targets: &[Pattern]) -> String {
-    let shown = |target: &Pattern| {
-        let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
-        code(&methods.map_or(target.written.clone(), |methods| format!("{} {}", methods.join("/"), target.written)))
+fn patterns(patterns: &[Pattern]) -> String {
+    let shown = |pattern: &Pattern| {
+        let methods = pattern.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
+        code(&methods.map_or(pattern.written.clone(), |methods| format!("{} {}", methods.join("/"), pattern.written)))
     };
-    let more = (targets.len() > MOST_TARGETS).then(|| format!("{} more", targets.len() - MOST_TARGETS));
-    targets.iter().take(MOST_TARGETS).map(shown).chain(more).collect::<Vec<_>>().join(", ")
+    let more = (patterns.len() > MOST_PATTERNS).then(|| format!("{} more", patterns.len() - MOST_PATTERNS));
+    patterns.iter().take(MOST_PATTERNS).map(shown).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-fn deed(selector: &Selector) -> Option<String> {
+fn action(selector: &Selector) -> Option<String> {
     let is_implied = |verb: &&Verb| **verb == Verb::Delete && selector.verbs.contains(&Verb::Write);
     let verbs: Option<Vec<_>> =
         selector.verbs.iter().filter(|verb| !is_implied(verb)).map(|verb| phrase(*verb)).collect();
     let except =
-        if selector.except.is_empty() { String::new() } else { format!(", except {}", targets(&selector.except)) };
-    Some(format!("{} {}{except}", text::list(verbs?, "and"), targets(&selector.patterns)))
+        if selector.except.is_empty() { String::new() } else { format!(", except {}", patterns(&selector.except)) };
+    Some(format!("{} {}{except}", text::list(verbs?, "and"), patterns(&selector.patterns)))
 }
 
 fn line(rule: &Rule) -> Option<String> {
     let condition = if rule.condition.is_some() { ", in some cases" } else { "" };
     let because = rule.because.as_ref().map_or(String::new(), |because| format!(": {}", code(&because.written)));
-    Some(format!("{}{condition}{because}", deed(&rule.selector)?))
+    Some(format!("{}{condition}{because}", action(&rule.selector)?))
 }
 
 fn section(note: &mut String, title: &str, lines: Vec<String>) {
@@ -81,7 +81,7 @@ fn section(note: &mut String, title: &str, lines: Vec<String>) {
     }
 }
 
-fn write(job: &Job, _: &Design) -> Vec<String> {
+fn write(job: &Job, _: &SandboxConfig) -> Vec<String> {
     let policy = job.policy;
     let is_std = |rule: &Rule| job.sources.file(rule.origin.span.file).is_std;
     let lines = |fits: fn(&Rule) -> bool, presets: &[(&str, &str)]| {
@@ -107,7 +107,7 @@ fn write(job: &Job, _: &Design) -> Vec<String> {
             Amount::Requests(most) => format!("{most} times"),
             Amount::Bytes(most) => format!("{most} bytes"),
         };
-        Some(format!("{}: at most {amount} per {}", deed(&limit.selector)?, limit.period))
+        Some(format!("{}: at most {amount} per {}", action(&limit.selector)?, limit.period))
     });
     section(&mut note, "Limits:", limits.collect());
     vec![note]

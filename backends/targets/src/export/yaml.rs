@@ -5,6 +5,8 @@ use std::fmt::Write;
 use polc_syntax::text;
 use serde_json::Value;
 
+use super::ReadError;
+
 /// In double quotes, with the escapes that YAML and TOML share.
 pub fn quoted(text: &str) -> String {
     let mut out = String::from('"');
@@ -61,9 +63,9 @@ pub fn write(value: &Value) -> String {
     format!("# Written by polc. `polc verify` rejects any edit.\n{}\n", lines(value).join("\n"))
 }
 
-pub fn read(text: &str) -> Result<Value, String> {
+pub fn read(text: &str) -> Result<Value, ReadError> {
     // A long policy has more nodes than the parser allows by default. Aliases keep their limits.
     let budget = serde_saphyr::budget! { max_nodes: text.len(), max_events: 2 * text.len() + 16, max_total_scalar_bytes: text.len() };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("it is not YAML: {error}"))
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| ReadError::Yaml(Box::new(error)))
 }

@@ -8,9 +8,10 @@ use polc_core::policy::{Pattern, Selector, Verb};
 use polc_core::region::Region;
 
 use super::Rights;
+use crate::approximation::UnderApproximation;
+use crate::enforcement::CoverageEntries;
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject};
-use crate::standing::Standing;
+use crate::subject::Subject;
 
 /// A grant or a restriction, for all its verbs at once.
 pub(super) struct Clause {
@@ -58,31 +59,31 @@ pub(super) type Hits = BTreeMap<String, Vec<Hit>>;
 pub(super) struct Clauses<'p> {
     pub clauses: Vec<Clause>,
     pub patterns: Vec<ClauseGlob<'p>>,
-    /// What [`Standing`] says of each statement.
-    pub ledger: Ledger,
+    /// What [`UnderApproximation`] says of each statement.
+    pub coverage: CoverageEntries,
 }
 
 impl<'p> Clauses<'p> {
     pub fn new(job: &Job<'p>) -> Self {
-        let mut all = Self { clauses: Vec::new(), patterns: Vec::new(), ledger: Ledger::default() };
+        let mut all = Self { clauses: Vec::new(), patterns: Vec::new(), coverage: CoverageEntries::default() };
         let mut statements: BTreeMap<(Subject, bool), (&Selector, Rights)> = BTreeMap::new();
         for verb in Verb::FILES {
-            let standing = Standing::new(job.policy, job.scope, verb);
-            for (parts, is_grant) in [(&standing.grants, true), (&standing.restrictions, false)] {
+            let approximation = UnderApproximation::of(job, verb);
+            for (rules, is_grant) in [(&approximation.grants, true), (&approximation.restrictions, false)] {
                 // For a file verb, a part is the whole of its selector.
-                for part in parts {
-                    statements.entry((part.subject, is_grant)).or_insert((part.selector, Rights::NONE)).1 |=
+                for rule in rules {
+                    statements.entry((rule.subject, is_grant)).or_insert((rule.selector, Rights::NONE)).1 |=
                         verb.into();
                 }
             }
-            all.ledger.absorb(standing.ledger);
+            all.coverage.merge(approximation.coverage);
         }
         for ((subject, is_grant), (selector, verbs)) in statements {
             let clause = all.clauses.len();
-            let (target, except) =
+            let (matched, except) =
                 if is_grant { (Role::Grant, Role::GrantExcept) } else { (Role::Restriction, Role::RestrictionExcept) };
-            for (targets, role) in [(&selector.patterns, target), (&selector.except, except)] {
-                all.patterns.extend(targets.iter().flat_map(Pattern::paths).map(|glob| ClauseGlob {
+            for (patterns, role) in [(&selector.patterns, matched), (&selector.except, except)] {
+                all.patterns.extend(patterns.iter().flat_map(Pattern::paths).map(|glob| ClauseGlob {
                     clause,
                     role,
                     glob,

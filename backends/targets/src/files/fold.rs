@@ -6,12 +6,12 @@ use polc_core::pattern::path;
 use polc_core::policy::Verb;
 
 use super::clauses::{Clauses, Hit, Hits, Role};
-use super::{Found, Mark, Marks, Rights};
+use super::{Boundaries, Boundary, Found, Rights};
 
 /// How many of a clause's patterns cover the current path, by name and through links.
 #[derive(Clone, Copy, Default)]
 struct Cover {
-    targets: [i32; 2],
+    patterns: [i32; 2],
     excepts: [i32; 2],
 }
 
@@ -19,7 +19,7 @@ impl Cover {
     /// Whether the clause holds, and whether it would if links took nothing away. An `except` that is reached through
     /// a link never frees what a restriction covers by name.
     fn holds(self, is_grant: bool) -> [bool; 2] {
-        let [named, linked] = self.targets.map(|count| count > 0);
+        let [named, linked] = self.patterns.map(|count| count > 0);
         let [spared, spared_by_link] = self.excepts.map(|count| count > 0);
         if is_grant {
             [(named || linked) && !spared && !spared_by_link, (named || linked) && !spared]
@@ -45,7 +45,7 @@ impl Tally {
         let cover = &mut self.covers[pattern.clause];
         let before = cover.holds(is_grant);
         match pattern.role {
-            Role::Grant | Role::Restriction => cover.targets[usize::from(hit.is_linked)] += step,
+            Role::Grant | Role::Restriction => cover.patterns[usize::from(hit.is_linked)] += step,
             Role::GrantExcept | Role::RestrictionExcept => cover.excepts[usize::from(hit.is_linked)] += step,
         }
         let totals = if is_grant { &mut self.grants } else { &mut self.restrictions };
@@ -60,7 +60,7 @@ impl Tally {
 }
 
 /// One pass over the paths, parents first, in which each hit is counted in once and out once.
-pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Marks {
+pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Boundaries {
     let empty = Tally { covers: vec![Cover::default(); clauses.clauses.len()], grants: [0; 2], restrictions: [0; 2] };
     let mut tallies = Verb::FILES.map(|verb| (verb, empty.clone()));
     let count = |tallies: &mut [(Verb, Tally)], hits: &[Hit], step| {
@@ -73,7 +73,7 @@ pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Marks {
     // With the separator least, nothing comes between a directory and what is beneath it.
     in_order.sort_by_cached_key(|(path, _)| path.replace('/', "\0"));
     let mut entered: Vec<(&str, &[Hit], Rights)> = Vec::new();
-    let mut marks = BTreeMap::new();
+    let mut boundaries = BTreeMap::new();
     for (path, here) in in_order {
         while let Some((_, left, _)) = entered.pop_if(|(directory, ..)| !path::is_within(path, directory)) {
             count(&mut tallies, left, -1);
@@ -87,7 +87,7 @@ pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Marks {
             fitting.map(|hit| (clauses.of(hit.pattern).subject, hit.verbs)).collect()
         };
         let rights = verbs_where(|tally| tally.allows(0));
-        let mark = Mark {
+        let boundary = Boundary {
             rights,
             above: entered.last().map_or(Rights::NONE, |(.., rights)| *rights),
             found: Found::Unknown,
@@ -96,8 +96,8 @@ pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Marks {
             restricted: verbs_where(|tally| tally.restrictions[0] > 0),
             lost_to_links: verbs_where(|tally| tally.allows(1)) - rights,
         };
-        marks.insert(path.clone(), mark);
+        boundaries.insert(path.clone(), boundary);
         entered.push((path, here, rights));
     }
-    marks
+    boundaries
 }

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use polc_core::pattern::{States, path};
-use polc_core::region::OverBudget;
 use polc_syntax::limits;
 
-use super::Rights;
 use super::clauses::Clauses;
+use super::{LayoutError, Rights};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct State(usize);
@@ -46,7 +45,7 @@ impl<'a> Matcher<'a> {
         self.number(patterns.iter().map(at_base).collect())
     }
 
-    pub fn advance(&mut self, state: State, text: &str) -> Result<State, String> {
+    pub fn advance(&mut self, state: State, text: &str) -> Result<State, LayoutError> {
         text.chars().try_fold(state, |state, c| self.step(state, c))
     }
 
@@ -70,13 +69,13 @@ impl<'a> Matcher<'a> {
         self.known[state.0].verbs
     }
 
-    fn step(&mut self, state: State, c: char) -> Result<State, String> {
+    fn step(&mut self, state: State, c: char) -> Result<State, LayoutError> {
         let known = &self.known[state.0];
-        let place = match known.next.binary_search_by_key(&c, |(c, _)| *c) {
-            Ok(place) => return Ok(known.next[place].1),
-            Err(place) => place,
+        let index = match known.next.binary_search_by_key(&c, |(c, _)| *c) {
+            Ok(index) => return Ok(known.next[index].1),
+            Err(index) => index,
         };
-        self.steps_left = self.steps_left.checked_sub(known.live.len() as u64).ok_or_else(|| OverBudget.to_string())?;
+        self.steps_left = self.steps_left.checked_sub(known.live.len() as u64).ok_or(LayoutError::OverBudget)?;
         let text = c.to_string();
         let moved = known.live.iter().filter_map(|(pattern, states)| {
             let language = self.clauses.patterns[*pattern].glob.language();
@@ -84,7 +83,7 @@ impl<'a> Matcher<'a> {
             (language.decided(&states) != Some(false)).then_some((*pattern, states))
         });
         let next = self.number(moved.collect());
-        self.known[state.0].next.insert(place, (c, next));
+        self.known[state.0].next.insert(index, (c, next));
         Ok(next)
     }
 

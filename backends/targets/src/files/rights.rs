@@ -34,7 +34,7 @@ impl Rights {
 /// A verb that is not about files makes the empty set.
 impl From<Verb> for Rights {
     fn from(verb: Verb) -> Self {
-        Self(Verb::FILES.iter().position(|file_verb| *file_verb == verb).map_or(0, |place| 1 << place))
+        Self(Verb::FILES.iter().position(|file_verb| *file_verb == verb).map_or(0, |index| 1 << index))
     }
 }
 

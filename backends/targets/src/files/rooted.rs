@@ -9,125 +9,134 @@ use polc_syntax::text::quote;
 
 use super::clauses::{Hits, Role};
 use super::fold::fold;
-use super::links::{Explorer, Sight, Trail};
-use super::{Found, Layout, Mark, Marks, Rights, nearest, walk};
-use crate::ledger::{Ledger, Verdict};
+use super::{Boundaries, Boundary, Found, Layout, LayoutError, Purpose, Rights, walk};
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::links::{Lookup, Resolution, Resolver};
+use crate::path_map::nearest;
 use crate::tree::{Entry, Tree};
+use crate::warning::{LinkRefusal, Warning};
 
 impl Layout<'_> {
-    pub(super) fn place_in(&mut self, tree: &dyn Tree) -> Result<(), String> {
-        let mut explorer = Explorer::new(tree);
+    pub(super) fn resolve_in(&mut self, tree: &dyn Tree) -> Result<(), LayoutError> {
+        let mut resolver = Resolver::new(tree);
         let mut hits = Hits::new();
         let mut granted_links = Vec::new();
         for (index, pattern) in self.clauses.patterns.iter().enumerate() {
-            let trail = explorer.resolve(pattern.glob.base())?;
+            let resolution = resolver.resolve(pattern.glob.base())?;
             if pattern.glob.is_literal() {
                 self.clauses.hit(&mut hits, pattern.glob.base(), index, false);
-                trail.names().for_each(|name| self.clauses.hit(&mut hits, name, index, true));
+                resolution.names().for_each(|name| self.clauses.hit(&mut hits, name, index, true));
             }
-            if pattern.role == Role::Grant && !trail.links.is_empty() {
-                granted_links.push((index, trail));
+            if pattern.role == Role::Grant && !resolution.links.is_empty() {
+                granted_links.push((index, resolution));
             }
         }
-        walk::expand(&self.clauses, Some(&mut explorer), None, &mut hits)?;
-        let area = self.area(&hits, granted_links.iter().flat_map(|(_, trail)| trail.names()));
-        walk::expand(&self.clauses, Some(&mut explorer), Some(&area), &mut hits)?;
+        walk::expand(&self.clauses, Some(&mut resolver), None, &mut hits)?;
+        let area = self.area(&hits, granted_links.iter().flat_map(|(_, resolution)| resolution.names()));
+        walk::expand(&self.clauses, Some(&mut resolver), Some(&area), &mut hits)?;
 
         // Each link is judged as if all were followed, so that no link is trusted because another was not.
         let hopeful = fold(&self.clauses, &hits);
         let refusals: Vec<_> =
-            granted_links.iter().map(|(pattern, trail)| self.refusal(*pattern, trail, &hopeful)).collect();
+            granted_links.iter().map(|(pattern, resolution)| self.refusal(*pattern, resolution, &hopeful)).collect();
         let refused: HashMap<usize, Rights> =
             granted_links.iter().zip(&refusals).map(|((pattern, _), (verbs, _))| (*pattern, *verbs)).collect();
         for hit in hits.values_mut().flatten() {
             hit.verbs = hit.verbs - refused.get(&hit.pattern).copied().unwrap_or_default();
         }
-        self.marks = examined(fold(&self.clauses, &hits), &mut explorer, &mut self.losses)?;
+        self.boundaries = examined(fold(&self.clauses, &hits), &mut resolver, &mut self.link_coverage)?;
         hits.values_mut().for_each(|here| here.retain(|hit| hit.is_linked));
         self.linked = hits;
 
-        for ((pattern, trail), (refused, why)) in granted_links.into_iter().zip(refusals) {
-            self.account_for_link(pattern, trail, refused, &why);
+        for ((pattern, resolution), (refused, why)) in granted_links.into_iter().zip(refusals) {
+            self.record_link(pattern, resolution, refused, why);
         }
         Ok(())
     }
 
     /// The verbs for which a grant does not follow its links, and why.
-    fn refusal(&self, pattern: usize, trail: &Trail, marks: &Marks) -> (Rights, String) {
+    fn refusal(&self, pattern: usize, resolution: &Resolution, boundaries: &Boundaries) -> (Rights, LinkRefusal) {
         let (clause, written) = (self.clauses.of(pattern), self.clauses.patterns[pattern].glob.base());
-        let Some(real) = &trail.real else { return (clause.verbs, "it leads to no fixed place".to_owned()) };
+        let Some(real) = &resolution.real else { return (clause.verbs, LinkRefusal::NoFixedTarget) };
         let is_writable = |link: &&str| {
-            let directory = path::parent(link).and_then(|directory| nearest(marks, directory));
-            directory.is_some_and(|mark| mark.rights.has(Verb::Write))
+            let directory = path::parent(link).and_then(|directory| nearest(boundaries, directory));
+            directory.is_some_and(|boundary| boundary.rights.has(Verb::Write))
         };
-        if let Some(link) = trail.links.iter().map(|passed| &*passed.link).find(is_writable) {
-            return (clause.verbs, format!("{} is in a directory that the sandbox can write", quote(link)));
+        if let Some(link) = resolution.links.iter().map(|passed| &*passed.link).find(is_writable) {
+            return (clause.verbs, LinkRefusal::InWritableDirectory(link.to_owned()));
         }
         let leads_out = |directory: &str| {
-            trail.links.iter().any(|passed| path::is_within(&passed.link, directory))
+            resolution.links.iter().any(|passed| path::is_within(&passed.link, directory))
                 && !path::is_within(real, directory)
         };
         if self.distrusted.is_some_and(leads_out) {
-            return (
-                clause.verbs,
-                "it leads out of the workspace, and the build had no `--here` or `--root`".to_owned(),
-            );
+            return (clause.verbs, LinkRefusal::LeavesWorkspace);
         }
         if clause.excepted.contains(&Point::default().with_text(Field::Path, path::subject(written))) {
-            return (clause.verbs, "the grant excepts it".to_owned());
+            return (clause.verbs, LinkRefusal::Excepted);
         }
-        let restricted = |path: &str| nearest(marks, path).map_or(Rights::NONE, |mark| mark.restricted);
+        let restricted = |path: &str| nearest(boundaries, path).map_or(Rights::NONE, |boundary| boundary.restricted);
         let verbs = clause.verbs & (restricted(written) | restricted(real));
-        (verbs, format!("it or its target {} is restricted", quote(real)))
+        (verbs, LinkRefusal::Restricted { target: real.clone() })
     }
 
-    fn account_for_link(&mut self, pattern: usize, trail: Trail, refused: Rights, why: &str) {
+    fn record_link(&mut self, pattern: usize, resolution: Resolution, refused: Rights, why: LinkRefusal) {
         let (clause, written) = (self.clauses.of(pattern), self.clauses.patterns[pattern].glob.base());
-        let held = trail.real.as_ref().map_or(Rights::NONE, |real| self.rights_at(real));
+        let held = resolution.real.as_ref().map_or(Rights::NONE, |real| self.rights_at(real));
         let lost = refused - held;
-        let reason = format!("the symbolic link in {} is not followed, since {why}", quote(written));
+        let warning = Warning::LinkNotFollowed { path: written.to_owned(), why };
+        let when = match self.purpose {
+            Purpose::Build => "under `--root`",
+            Purpose::Run { .. } => "at the start",
+        };
         for verb in clause.verbs.verbs() {
-            let verdict = if lost.has(verb) {
-                Verdict::stricter(&reason)
+            let enforcement = if lost.has(verb) {
+                Enforcement::stricter(warning.to_string())
             } else {
-                Verdict::snapshot(format!("{} stands for what it led to under `--root`", quote(written)))
+                Enforcement::snapshot(format!("{} stands for what it led to {when}", quote(written)))
             };
-            self.losses.record(clause.subject, verb, verdict);
+            self.link_coverage.record(clause.subject, verb, enforcement);
         }
         if !lost.is_empty() {
-            self.warnings.push(reason);
+            self.warnings.push(warning);
         }
         if lost != clause.verbs {
-            self.links.extend(trail.links.into_iter().map(|passed| (passed.link, passed.text)));
+            self.links.extend(resolution.links.into_iter().map(|passed| (passed.link, passed.text)));
         }
     }
 }
 
 /// Says what each mark is. Nothing real is beneath a link, and a link grants nothing, so the marks at and beneath one
 /// become a single mark on it if they take a right away, and none otherwise.
-fn examined(marks: Marks, explorer: &mut Explorer, losses: &mut Ledger) -> Result<Marks, String> {
-    let mut real = Marks::new();
-    let mut on_links: BTreeMap<String, Vec<Mark>> = BTreeMap::new();
-    for (path, mark) in marks {
-        match explorer.look(&path)? {
-            Sight::Entry(Entry::Link(_)) => {
-                for (subject, _) in mark.grants.iter().filter(|(_, verbs)| (*verbs & mark.gained()).has(Verb::Delete)) {
+fn examined(
+    boundaries: Boundaries,
+    resolver: &mut Resolver,
+    link_coverage: &mut CoverageEntries,
+) -> Result<Boundaries, LayoutError> {
+    let mut real = Boundaries::new();
+    let mut on_links: BTreeMap<String, Vec<Boundary>> = BTreeMap::new();
+    for (path, boundary) in boundaries {
+        match resolver.look(&path)? {
+            Lookup::Entry(Entry::Link(_)) => {
+                for (subject, _) in
+                    boundary.grants.iter().filter(|(_, verbs)| (*verbs & boundary.gained()).has(Verb::Delete))
+                {
                     let reason = format!("the symbolic link {} itself cannot be deleted", quote(&path));
-                    losses.record(*subject, Verb::Delete, Verdict::stricter(reason));
+                    link_coverage.record(*subject, Verb::Delete, Enforcement::stricter(reason));
                 }
-                on_links.entry(path).or_default().push(mark);
+                on_links.entry(path).or_default().push(boundary);
             }
-            Sight::BeneathLink(link) => on_links.entry(link).or_default().push(mark),
-            Sight::Entry(entry) => drop(real.insert(path, Mark { found: Found::Entry(entry), ..mark })),
-            Sight::Missing => drop(real.insert(path, Mark { found: Found::Missing, ..mark })),
+            Lookup::BeneathLink(link) => on_links.entry(link).or_default().push(boundary),
+            Lookup::Entry(entry) => drop(real.insert(path, Boundary { found: Found::Entry(entry), ..boundary })),
+            Lookup::Missing => drop(real.insert(path, Boundary { found: Found::Missing, ..boundary })),
         }
     }
-    for (link, marks) in on_links {
-        let above = nearest(&real, &link).map_or(Rights::NONE, |mark| mark.rights);
-        let rights = marks.iter().fold(above, |rights, mark| rights & mark.rights);
-        if let (true, Sight::Entry(entry)) = (rights != above, explorer.look(&link)?) {
-            let restrictions = marks.into_iter().flat_map(|mark| mark.restrictions).collect();
-            let mark = Mark {
+    for (link, boundaries) in on_links {
+        let above = nearest(&real, &link).map_or(Rights::NONE, |boundary| boundary.rights);
+        let rights = boundaries.iter().fold(above, |rights, boundary| rights & boundary.rights);
+        if let (true, Lookup::Entry(entry)) = (rights != above, resolver.look(&link)?) {
+            let restrictions = boundaries.into_iter().flat_map(|boundary| boundary.restrictions).collect();
+            let boundary = Boundary {
                 rights,
                 above,
                 found: Found::Entry(entry),
@@ -136,7 +145,7 @@ fn examined(marks: Marks, explorer: &mut Explorer, losses: &mut Ledger) -> Resul
                 restricted: above - rights,
                 lost_to_links: Rights::NONE,
             };
-            real.insert(link, mark);
+            real.insert(link, boundary);
         }
     }
     Ok(real)

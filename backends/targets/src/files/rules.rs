@@ -7,9 +7,11 @@ use polc_core::policy::Verb;
 use serde::{Deserialize, Serialize};
 
 use super::clauses::Role;
-use super::{Layout, Rights, beneath};
-use crate::ledger::Subject;
-use crate::tree::Tree;
+use super::{Layout, Rights};
+use crate::links::real;
+use crate::path_map::beneath;
+use crate::subject::Subject;
+use crate::tree::{Tree, TreeError};
 
 /// The patterns by their bases, so a decision looks only at those that start above its path.
 #[derive(Default, Serialize, Deserialize)]
@@ -53,7 +55,7 @@ impl Decision {
 
 impl Layout<'_> {
     /// The patterns as they are written, and again wherever a link in the tree leads them.
-    pub fn rules(&self, tree: &dyn Tree) -> Result<FileRules, String> {
+    pub fn rules(&self, tree: &dyn Tree) -> Result<FileRules, TreeError> {
         let pattern = |index: usize, glob: PathGlob, verbs, is_linked| {
             let (written, subject) = (&self.clauses.patterns[index], self.clauses.of(index).subject);
             let required_text = glob.required_text();
@@ -65,7 +67,7 @@ impl Layout<'_> {
             rules.add(pattern(index, glob.clone(), verbs, false));
             if written.role != Role::Grant
                 && !glob.is_literal()
-                && let Some((real, _)) = super::real(tree, glob.base())?.filter(|(real, _)| real != glob.base())
+                && let Some((real, _)) = real(tree, glob.base())?.filter(|(real, _)| real != glob.base())
             {
                 rules.add(pattern(index, glob.moved_to(&real), verbs, true));
             }

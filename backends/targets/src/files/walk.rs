@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use polc_core::pattern::path;
 
 use super::clauses::{Clauses, Hits, Role};
-use super::links::{Explorer, Sight};
 use super::matcher::{Matcher, State};
-use super::{Marks, Rights, nearest};
+use super::{Boundaries, LayoutError, Rights};
+use crate::links::{Lookup, Resolver};
+use crate::path_map::nearest;
 use crate::tree::Entry;
 
 /// Directory entries that one walk may read.
@@ -15,7 +16,7 @@ const MOST_ENTRIES: usize = 10_000_000;
 
 /// Where restrictions and exceptions have to be looked for.
 pub(super) struct Area {
-    granted: Marks,
+    granted: Boundaries,
     /// For each directory above a grant, the verbs that are granted beneath it.
     above: HashMap<String, Rights>,
     /// The names that the policy spells, by directory. They are matched whether they exist or not.
@@ -23,15 +24,15 @@ pub(super) struct Area {
 }
 
 impl Area {
-    pub fn new<'s>(granted: Marks, spelt_paths: impl Iterator<Item = &'s str>) -> Self {
+    pub fn new<'s>(granted: Boundaries, spelt_paths: impl Iterator<Item = &'s str>) -> Self {
         let mut above: HashMap<String, Rights> = HashMap::new();
-        for (path, mark) in &granted {
+        for (path, boundary) in &granted {
             for directory in path::ancestors(path).skip(1) {
                 let beneath = above.entry(directory.to_owned()).or_default();
-                if (mark.rights - *beneath).is_empty() {
+                if (boundary.rights - *beneath).is_empty() {
                     break;
                 }
-                *beneath |= mark.rights;
+                *beneath |= boundary.rights;
             }
         }
         let mut spelt: HashMap<String, BTreeSet<String>> = HashMap::new();
@@ -47,7 +48,7 @@ impl Area {
     }
 
     fn matters(&self, directory: &str, verbs: Rights) -> bool {
-        nearest(&self.granted, directory).is_some_and(|mark| mark.rights.meets(verbs))
+        nearest(&self.granted, directory).is_some_and(|boundary| boundary.rights.meets(verbs))
             || self.above.get(directory).is_some_and(|beneath| beneath.meets(verbs))
     }
 }
@@ -61,7 +62,7 @@ struct Visit {
 
 struct Walk<'a, 't> {
     clauses: &'a Clauses<'a>,
-    explorer: Option<&'a mut Explorer<'t>>,
+    resolver: Option<&'a mut Resolver<'t>>,
     /// `None` when grants are expanded. Those look everywhere, and follow no link.
     area: Option<&'a Area>,
     hits: &'a mut Hits,
@@ -74,16 +75,16 @@ struct Walk<'a, 't> {
 /// Adds a hit for each match: those of grants without an area, and those of all other patterns with one.
 pub(super) fn expand(
     clauses: &Clauses,
-    explorer: Option<&mut Explorer>,
+    resolver: Option<&mut Resolver>,
     area: Option<&Area>,
     hits: &mut Hits,
-) -> Result<(), String> {
+) -> Result<(), LayoutError> {
     let matcher = Matcher::new(clauses);
     let mut walk =
-        Walk { clauses, explorer, area, hits, matcher, pending: VecDeque::new(), entries_left: MOST_ENTRIES };
+        Walk { clauses, resolver, area, hits, matcher, pending: VecDeque::new(), entries_left: MOST_ENTRIES };
     for (base, patterns) in clauses.globs_by_base(|role| (role == Role::Grant) == area.is_none()) {
         let state = walk.matcher.start(&patterns);
-        let is_directory = walk.explorer.as_mut().map_or(Ok(false), |explorer| explorer.is_directory(base))?;
+        let is_directory = walk.resolver.as_mut().map_or(Ok(false), |resolver| resolver.is_directory(base))?;
         walk.push(Visit { path: base.to_owned(), state, is_directory, is_linked: false });
         walk.follow(base, state, &[])?;
     }
@@ -105,7 +106,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn visit(&mut self, visit: &Visit) -> Result<(), String> {
+    fn visit(&mut self, visit: &Visit) -> Result<(), LayoutError> {
         let inside = self.matcher.advance(visit.state, "/")?;
         let spelt = self.area.and_then(|area| area.spelt.get(&visit.path));
         for (name, entry) in self.children(visit, spelt)? {
@@ -133,18 +134,19 @@ impl Walk<'_, '_> {
         &mut self,
         visit: &Visit,
         spelt: Option<&BTreeSet<String>>,
-    ) -> Result<BTreeMap<String, Option<Entry>>, String> {
+    ) -> Result<BTreeMap<String, Option<Entry>>, LayoutError> {
         let mut children: BTreeMap<_, _> = spelt.into_iter().flatten().map(|name| (name.clone(), None)).collect();
-        let Some(explorer) = self.explorer.as_mut().filter(|_| visit.is_directory) else { return Ok(children) };
+        let Some(resolver) = self.resolver.as_mut().filter(|_| visit.is_directory) else { return Ok(children) };
         if self.area.is_none_or(|area| area.matters(&visit.path, self.matcher.verbs(visit.state))) {
-            let listed = explorer.tree.list(&visit.path)?;
-            self.entries_left = self.entries_left.checked_sub(listed.len()).ok_or_else(|| {
-                format!("the patterns reach more than the limit of {MOST_ENTRIES} files under `--root`")
-            })?;
+            let listed = resolver.tree.list(&visit.path)?;
+            self.entries_left = self
+                .entries_left
+                .checked_sub(listed.len())
+                .ok_or(LayoutError::TooManyEntries { limit: MOST_ENTRIES })?;
             children.extend(listed.into_iter().map(|(name, entry)| (name, Some(entry))));
         } else {
             for (name, entry) in &mut children {
-                if let Sight::Entry(found) = explorer.look(&path::child(&visit.path, name))? {
+                if let Lookup::Entry(found) = resolver.look(&path::child(&visit.path, name))? {
                     *entry = Some(found);
                 }
             }
@@ -153,15 +155,15 @@ impl Walk<'_, '_> {
     }
 
     /// If the path passes a link, the patterns that matched it cover where it leads, and the others go on there.
-    fn follow(&mut self, path: &str, state: State, matched: &[usize]) -> Result<(), String> {
+    fn follow(&mut self, path: &str, state: State, matched: &[usize]) -> Result<(), LayoutError> {
         let is_wanted = !matched.is_empty() || !self.matcher.verbs(state).is_empty();
-        let Some(explorer) = self.explorer.as_mut().filter(|_| is_wanted) else { return Ok(()) };
-        let trail = explorer.resolve(path)?;
-        for name in trail.names() {
+        let Some(resolver) = self.resolver.as_mut().filter(|_| is_wanted) else { return Ok(()) };
+        let resolution = resolver.resolve(path)?;
+        for name in resolution.names() {
             matched.iter().for_each(|pattern| self.clauses.hit(self.hits, name, *pattern, true));
         }
-        if let Some(real) = trail.real.filter(|real| real != path) {
-            let is_directory = explorer.is_directory(&real)?;
+        if let Some(real) = resolution.real.filter(|real| real != path) {
+            let is_directory = resolver.is_directory(&real)?;
             self.push(Visit { path: real, state, is_directory, is_linked: true });
         }
         Ok(())

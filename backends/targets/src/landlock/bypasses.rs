@@ -6,47 +6,45 @@
 use polc_core::pattern::host;
 use polc_core::policy::{Effect, Pattern, TargetName, Verb};
 
-use crate::coverage::Account;
+use super::format::BUT_FOR_DEFAULT;
+use crate::approximation::{StaticRule, UnderApproximation};
+use crate::coverage::{Status, TargetEntry};
 use crate::job::Job;
-use crate::ledger::{Status, Subject};
-use crate::standing::{Part, Standing};
-
-/// Follows the reason of a restriction that is otherwise exact.
-pub const BUT_FOR_DEFAULT: &str = ", but for the gap in the default denial";
+use crate::subject::Subject;
 
 /// How requests of the verb get past the ruleset. `None` if none do, or if the policy refuses none.
 pub fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
-    let standing = || Standing::new(job.policy, job.scope, verb);
+    let approximation = || UnderApproximation::of(job, verb);
     match verb {
         Verb::Write => {
-            let is_everything = |grant: &Part| {
+            let is_everything = |grant: &StaticRule| {
                 let mut globs = grant.selector.patterns.iter().flat_map(Pattern::paths);
                 grant.selector.except.is_empty() && globs.any(|glob| glob.is_literal() && glob.base() == "/")
             };
-            let Standing { grants, restrictions, .. } = standing();
+            let UnderApproximation { grants, restrictions, .. } = approximation();
             (!restrictions.is_empty() || !grants.iter().any(is_everything))
                 .then_some("the mode, owner, times and attributes of any file can be changed, if the account may")
         }
-        Verb::Listen => (super::listening(&standing()) != host::all_ports())
+        Verb::Listen => (super::listening(&approximation()) != host::all_ports())
             .then_some("a program can listen on a port that is not granted, with an unbound socket or with MPTCP"),
         _ => None,
     }
 }
 
 /// Adds the bypass to an account that is otherwise settled.
-pub fn admit_bypass(job: &Job, subject: Subject, verb: Option<Verb>, account: &mut Account) {
+pub fn record_bypass(job: &Job, subject: Subject, verb: Option<Verb>, entry: &mut TargetEntry) {
     let Some(verb @ (Verb::Write | Verb::Listen)) = verb else { return };
     match subject {
-        Subject::Default => match (bypass(job, verb), account.status) {
+        Subject::Default => match (bypass(job, verb), entry.status) {
             (None, _) => {}
-            (Some(how), Status::Gap) => account.reason += &format!("; {how}"),
+            (Some(how), Status::Gap) => entry.reason += &format!("; {how}"),
             (Some(how), _) => {
-                (account.status, account.closed_by) = (Status::Gap, Some(TargetName::Run));
-                how.clone_into(&mut account.reason);
+                (entry.status, entry.closed_by) = (Status::Gap, Some(TargetName::Run));
+                how.clone_into(&mut entry.reason);
             }
         },
         Subject::Rule(index) if job.policy.rules[index].effect == Effect::Allow => {}
-        _ if account.status == Status::Exact => account.reason += BUT_FOR_DEFAULT,
+        _ if entry.status == Status::Exact => entry.reason += BUT_FOR_DEFAULT,
         _ => {}
     }
 }

@@ -10,14 +10,14 @@ use polc_syntax::text::{Word, quote};
 
 use super::FsRight::{self, *};
 use super::PathBeneath;
-use crate::files::{Found, Holes, Layout, Mark};
-use crate::ledger::{Ledger, Verdict};
-use crate::phrase::some_paths;
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::files::{Boundary, Found, Layout, LayoutError, NestedRestrictions};
 use crate::tree::{Entry, Tree};
+use crate::warning::Warning;
 
 /// Rights that are granted together, and split around the same holes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Facet {
+pub(super) enum AccessGroup {
     Read,
     List,
     Modify,
@@ -26,7 +26,7 @@ pub(super) enum Facet {
     Run,
 }
 
-impl Facet {
+impl AccessGroup {
     const ALL: [Self; 6] = [Self::Read, Self::List, Self::Modify, Self::Create, Self::Remove, Self::Run];
 
     fn verb(self) -> Verb {
@@ -65,9 +65,9 @@ impl Facet {
     }
 
     /// Whether no directory above the mark can have these rights. What is missing may become a directory.
-    fn stops_at(self, mark: &Mark) -> bool {
-        let may_be_listed = matches!(mark.found, Found::Missing | Found::Entry(Entry::Directory));
-        self.stopped_by(true).iter().any(|verb| mark.lost().has(*verb)) && (self != Self::List || may_be_listed)
+    fn stops_at(self, boundary: &Boundary) -> bool {
+        let may_be_listed = matches!(boundary.found, Found::Missing | Found::Entry(Entry::Directory));
+        self.stopped_by(true).iter().any(|verb| boundary.lost().has(*verb)) && (self != Self::List || may_be_listed)
     }
 
     /// Whether a rule on a single file can give these rights.
@@ -86,13 +86,17 @@ impl Facet {
         }
     }
 
-    fn loss(self, directory: &str) -> Verdict {
+    fn loss(self, directory: &str) -> Enforcement {
         let split = format!("it is split around what is restricted beneath {}", quote(directory));
         match self {
-            Self::Read | Self::Modify | Self::Run => Verdict::snapshot(format!("{split}, into what was there")),
-            Self::List => Verdict::stricter(format!("{split}, so that directory cannot be listed")),
-            Self::Create => Verdict::stricter(format!("{split}, so nothing can be created directly in that directory")),
-            Self::Remove => Verdict::stricter(format!("{split}, so nothing directly in that directory can be deleted")),
+            Self::Read | Self::Modify | Self::Run => Enforcement::snapshot(format!("{split}, into what was there")),
+            Self::List => Enforcement::stricter(format!("{split}, so that directory cannot be listed")),
+            Self::Create => {
+                Enforcement::stricter(format!("{split}, so nothing can be created directly in that directory"))
+            }
+            Self::Remove => {
+                Enforcement::stricter(format!("{split}, so nothing directly in that directory can be deleted"))
+            }
         }
     }
 }
@@ -106,45 +110,47 @@ pub(super) struct Paths<'a> {
     /// Those of the rules that are, or may be, on directories.
     directories: HashSet<String>,
     /// The directories that go without rights which the policy gives them.
-    pub withheld: BTreeMap<Facet, BTreeSet<String>>,
+    pub withheld: BTreeMap<AccessGroup, BTreeSet<String>>,
 }
 
 impl<'a> Paths<'a> {
     pub fn new(
         layout: &'a Layout,
-        holes: &mut Holes,
+        nested: &mut NestedRestrictions,
         tree: Option<&dyn Tree>,
         abi: u8,
-        ledger: &mut Ledger,
-    ) -> Result<Self, String> {
+        coverage: &mut CoverageEntries,
+    ) -> Result<Self, LayoutError> {
         let (rules, listings, directories, withheld) = Default::default();
         let mut paths = Self { layout, abi, rules, listings, directories, withheld };
-        for facet in Facet::ALL {
-            let mut has_obstacle = |directory: &str| -> Result<bool, String> {
+        for group in AccessGroup::ALL {
+            let mut has_obstacle = |directory: &str| -> Result<bool, LayoutError> {
                 let granted = layout.rights_at(directory);
-                for verb in facet.stopped_by(tree.is_some()).iter().filter(|verb| granted.has(**verb)) {
-                    if !holes.obstacles(directory, *verb, 1)?.is_empty() {
+                for verb in group.stopped_by(tree.is_some()).iter().filter(|verb| granted.has(**verb)) {
+                    if !nested.obstacles(directory, *verb, 1)?.is_empty() {
                         return Ok(true);
                     }
                 }
                 Ok(false)
             };
             let withheld = match tree {
-                Some(tree) => paths.grant_around_holes(facet, &mut has_obstacle, tree)?,
-                None => paths.grant_whole(facet, &mut has_obstacle)?,
+                Some(tree) => paths.grant_around_restrictions(group, &mut has_obstacle, tree)?,
+                None => paths.grant_whole(group, &mut has_obstacle)?,
             };
-            layout.blame_grants(ledger, facet.verb(), withheld.iter().map(String::as_str), |at| match tree {
-                Some(_) => facet.loss(at),
-                None => Verdict::stricter(format!("{} is left out, since something in it is restricted", quote(at))),
+            layout.record_on_grants(coverage, group.verb(), withheld.iter().map(String::as_str), |at| match tree {
+                Some(_) => group.loss(at),
+                None => {
+                    Enforcement::stricter(format!("{} is left out, since something in it is restricted", quote(at)))
+                }
             });
-            paths.withheld.insert(facet, withheld);
+            paths.withheld.insert(group, withheld);
         }
         if tree.is_some() {
-            paths.account_for_tree(ledger);
+            paths.record_tree(coverage);
         }
-        paths.account(ledger);
+        paths.record_coverage(coverage);
         for verb in Verb::FILES {
-            holes.record_gaps(&paths.directories_with(verb), verb, ledger)?;
+            nested.record_gaps(&paths.directories_with(verb), verb, coverage)?;
         }
         Ok(paths)
     }
@@ -158,24 +164,19 @@ impl<'a> Paths<'a> {
         by_rights.into_iter().map(|(allowed_access, parent)| PathBeneath { allowed_access, parent }).collect()
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let gains = || self.layout.changes().filter(|(_, mark)| !mark.gained().is_empty());
+    pub fn warnings(&self) -> Vec<Warning> {
+        let gains = || self.layout.changes().filter(|(_, boundary)| !boundary.gained().is_empty());
         let writable = |found: Found| {
-            gains().filter(move |(_, mark)| mark.gained().has(Verb::Write) && mark.found == found).map(|(path, _)| path)
+            gains()
+                .filter(move |(_, boundary)| boundary.gained().has(Verb::Write) && boundary.found == found)
+                .map(|(path, _)| path)
         };
-        let granted = self.marks_where(|_, mark| !mark.gained().is_empty() || !mark.grants.is_empty());
+        let granted = self.boundaries_where(|_, boundary| !boundary.gained().is_empty() || !boundary.grants.is_empty());
         let replaceable = granted.filter(|path| self.rules.contains_key(*path));
         [
-            warning(writable(Found::Missing), "missing under `--root`, and Landlock can grant only what exists"),
-            warning(
-                writable(Found::Entry(Entry::File)),
-                "writable only in place: saving by rename needs a grant on the directory",
-            ),
-            warning(
-                replaceable.filter(|path| self.holds_above(path, MakeSym)),
-                "granted more than the writable directory above, so whatever one run leaves under that name, a link \
-                 included, has those rights in the next",
-            ),
+            Warning::about(Warning::LandlockMissingGrants, writable(Found::Missing)),
+            Warning::about(Warning::WritableOnlyInPlace, writable(Found::Entry(Entry::File))),
+            Warning::about(Warning::ReplaceableGrants, replaceable.filter(|path| self.holds_above(path, MakeSym))),
         ]
         .into_iter()
         .flatten()
@@ -190,9 +191,9 @@ impl<'a> Paths<'a> {
         path::parent(path).is_some_and(|directory| self.holds(directory, right))
     }
 
-    fn grant(&mut self, facet: Facet, path: &str, may_be_directory: bool) {
+    fn grant(&mut self, group: AccessGroup, path: &str, may_be_directory: bool) {
         let fits = |right: &FsRight| right.since() <= self.abi && (may_be_directory || right.fits_a_file());
-        let rights: Vec<_> = facet.rights().iter().copied().filter(fits).collect();
+        let rights: Vec<_> = group.rights().iter().copied().filter(fits).collect();
         if rights.first().is_some_and(|right| !self.holds_above(path, *right)) {
             self.rules.entry(path.to_owned()).or_default().extend(rights);
             if may_be_directory {
@@ -202,7 +203,8 @@ impl<'a> Paths<'a> {
     }
 
     fn directories_with(&self, verb: Verb) -> BTreeSet<&str> {
-        let rights = || Facet::ALL.into_iter().filter(|facet| facet.verb() == verb).map(|facet| facet.rights()[0]);
+        let rights =
+            || AccessGroup::ALL.into_iter().filter(|group| group.verb() == verb).map(|group| group.rights()[0]);
         let holding = self.rules.iter().filter(|(_, held)| rights().any(|right| held.contains(&right)));
         holding.map(|(path, _)| &**path).filter(|path| self.directories.contains(*path)).collect()
     }
@@ -210,37 +212,40 @@ impl<'a> Paths<'a> {
     /// Without a tree, a grant is given whole or not at all. Returns those that are left out.
     fn grant_whole(
         &mut self,
-        facet: Facet,
-        mut has_obstacle: impl FnMut(&str) -> Result<bool, String>,
-    ) -> Result<BTreeSet<String>, String> {
-        let (layout, verb, mut left_out) = (self.layout, facet.verb(), BTreeSet::new());
-        for (path, mark) in layout.marks.iter().filter(|(_, mark)| mark.rights.has(verb)) {
-            let starts_here = mark.gained().has(verb) || mark.grants.iter().any(|(_, verbs)| verbs.has(verb));
-            if !starts_here || self.holds_above(path, facet.rights()[0]) {
+        group: AccessGroup,
+        mut has_obstacle: impl FnMut(&str) -> Result<bool, LayoutError>,
+    ) -> Result<BTreeSet<String>, LayoutError> {
+        let (layout, verb, mut left_out) = (self.layout, group.verb(), BTreeSet::new());
+        for (path, boundary) in layout.boundaries.iter().filter(|(_, boundary)| boundary.rights.has(verb)) {
+            let starts_here = boundary.gained().has(verb) || boundary.grants.iter().any(|(_, verbs)| verbs.has(verb));
+            if !starts_here || self.holds_above(path, group.rights()[0]) {
                 continue;
             }
             if has_obstacle(path)? {
                 left_out.insert(path.clone());
             } else {
-                self.grant(facet, path, true);
+                self.grant(group, path, true);
             }
         }
         Ok(left_out)
     }
 
     /// Returns the directories that had to go without the rights, parents first.
-    fn grant_around_holes(
+    fn grant_around_restrictions(
         &mut self,
-        facet: Facet,
-        mut has_obstacle: impl FnMut(&str) -> Result<bool, String>,
+        group: AccessGroup,
+        mut has_obstacle: impl FnMut(&str) -> Result<bool, LayoutError>,
         tree: &dyn Tree,
-    ) -> Result<BTreeSet<String>, String> {
-        let mut above_holes = HashSet::new();
-        for (hole, _) in self.layout.changes().filter(|(_, mark)| facet.stops_at(mark)) {
-            path::ancestors(hole).skip(1).take_while(|directory| above_holes.insert(*directory)).for_each(drop);
+    ) -> Result<BTreeSet<String>, LayoutError> {
+        let mut above_restricted = HashSet::new();
+        for (restricted, _) in self.layout.changes().filter(|(_, boundary)| group.stops_at(boundary)) {
+            path::ancestors(restricted)
+                .skip(1)
+                .take_while(|directory| above_restricted.insert(*directory))
+                .for_each(drop);
         }
-        let gains = self.layout.changes().filter(|(_, mark)| mark.gained().has(facet.verb()));
-        let existing = gains.filter_map(|(path, mark)| match &mark.found {
+        let gains = self.layout.changes().filter(|(_, boundary)| boundary.gained().has(group.verb()));
+        let existing = gains.filter_map(|(path, boundary)| match &boundary.found {
             Found::Entry(entry) => Some((path.to_owned(), entry.clone())),
             Found::Missing | Found::Unknown => None,
         });
@@ -250,9 +255,9 @@ impl<'a> Paths<'a> {
             match entry {
                 // A rule on a link would grant its target.
                 Entry::Link(_) => {}
-                Entry::File | Entry::Special => self.grant(facet, &path, false),
-                Entry::Directory if !above_holes.contains(&*path) && !has_obstacle(&path)? => {
-                    self.grant(facet, &path, true)
+                Entry::File | Entry::Special => self.grant(group, &path, false),
+                Entry::Directory if !above_restricted.contains(&*path) && !has_obstacle(&path)? => {
+                    self.grant(group, &path, true)
                 }
                 Entry::Directory => {
                     let listing = match self.listings.entry(path.clone()) {
@@ -260,8 +265,9 @@ impl<'a> Paths<'a> {
                         Vacant(unknown) => unknown.insert(tree.list(&path)?),
                     };
                     let children = listing.iter().map(|(name, entry)| (path::child(&path, name), entry.clone()));
-                    let is_granted =
-                        |child: &str| self.layout.marks.get(child).is_none_or(|mark| mark.rights.has(facet.verb()));
+                    let is_granted = |child: &str| {
+                        self.layout.boundaries.get(child).is_none_or(|boundary| boundary.rights.has(group.verb()))
+                    };
                     pending.extend(children.filter(|(child, _)| is_granted(child)));
                     split.insert(path);
                 }
@@ -270,51 +276,55 @@ impl<'a> Paths<'a> {
         Ok(split)
     }
 
-    fn marks_where(&self, fits: impl Fn(&str, &Mark) -> bool) -> impl Iterator<Item = &str> {
-        self.layout.marks.iter().filter(move |(path, mark)| fits(path, mark)).map(|(path, _)| &**path)
+    fn boundaries_where(&self, fits: impl Fn(&str, &Boundary) -> bool) -> impl Iterator<Item = &str> {
+        self.layout.boundaries.iter().filter(move |(path, boundary)| fits(path, boundary)).map(|(path, _)| &**path)
     }
 
-    fn account_for_tree(&self, ledger: &mut Ledger) {
-        for (_, mark) in self.layout.changes() {
-            for (subject, verbs) in &mark.restrictions {
-                for verb in (*verbs & mark.lost()).verbs() {
+    fn record_tree(&self, coverage: &mut CoverageEntries) {
+        for (_, boundary) in self.layout.changes() {
+            for (subject, verbs) in &boundary.restrictions {
+                for verb in (*verbs & boundary.lost()).verbs() {
                     let reason = "the grant around it is split into what was under `--root`";
-                    ledger.record(*subject, verb, Verdict::snapshot(reason));
+                    coverage.record(*subject, verb, Enforcement::snapshot(reason));
                 }
             }
         }
-        for facet in [Facet::Read, Facet::Create, Facet::Remove, Facet::Run] {
-            let missing = self.marks_where(|path, mark| {
-                mark.found == Found::Missing && mark.rights.has(facet.verb()) && !self.holds(path, facet.rights()[0])
+        for group in [AccessGroup::Read, AccessGroup::Create, AccessGroup::Remove, AccessGroup::Run] {
+            let missing = self.boundaries_where(|path, boundary| {
+                boundary.found == Found::Missing
+                    && boundary.rights.has(group.verb())
+                    && !self.holds(path, group.rights()[0])
             });
-            self.layout.blame_grants(ledger, facet.verb(), missing, |path| {
+            self.layout.record_on_grants(coverage, group.verb(), missing, |path| {
                 let missing = format!("{} is missing under `--root`", quote(path));
-                if facet == Facet::Create {
-                    Verdict::stricter(format!("{missing}, and cannot be created"))
+                if group == AccessGroup::Create {
+                    Enforcement::stricter(format!("{missing}, and cannot be created"))
                 } else {
-                    Verdict::snapshot(format!("{missing}, so it is left out"))
+                    Enforcement::snapshot(format!("{missing}, so it is left out"))
                 }
             });
         }
     }
 
-    fn account(&self, ledger: &mut Ledger) {
-        let mut blame = |verb, fits: &dyn Fn(&str, &Mark) -> bool, reason: &str| {
-            let paths = self.marks_where(|path, mark| mark.rights.has(verb) && fits(path, mark));
-            self.layout.blame_grants(ledger, verb, paths, |_| Verdict::stricter(reason));
+    fn record_coverage(&self, coverage: &mut CoverageEntries) {
+        let mut record = |verb, fits: &dyn Fn(&str, &Boundary) -> bool, reason: &str| {
+            let paths = self.boundaries_where(|path, boundary| boundary.rights.has(verb) && fits(path, boundary));
+            self.layout.record_on_grants(coverage, verb, paths, |_| Enforcement::stricter(reason));
         };
-        blame(
+        record(
             Verb::Delete,
-            &|path, mark| path != "/" && mark.found != Found::Missing && !self.holds_above(path, RemoveFile),
+            &|path, boundary| path != "/" && boundary.found != Found::Missing && !self.holds_above(path, RemoveFile),
             "a granted path itself cannot be deleted, only what is beneath it",
         );
-        blame(
+        record(
             Verb::Exec,
-            &|path, mark| !mark.rights.has(Verb::Read) || mark.found != Found::Missing && !self.holds(path, ReadFile),
+            &|path, boundary| {
+                !boundary.rights.has(Verb::Read) || boundary.found != Found::Missing && !self.holds(path, ReadFile)
+            },
             "a file that cannot be read cannot be executed",
         );
         if self.abi < Refer.since() {
-            blame(Verb::Write, &|_, _| true, "ABI 1 refuses every move or link between directories");
+            record(Verb::Write, &|_, _| true, "ABI 1 refuses every move or link between directories");
         }
     }
 }
@@ -322,9 +332,4 @@ impl<'a> Paths<'a> {
 /// All that the ABI can refuse.
 pub(super) fn handled(abi: u8) -> BTreeSet<FsRight> {
     FsRight::ALL.iter().copied().filter(|right| right.since() <= abi).collect()
-}
-
-fn warning<'p>(paths: impl Iterator<Item = &'p str>, state: &str) -> Option<String> {
-    let paths: Vec<&str> = paths.collect();
-    Some(format!("{} {} {state}", some_paths(&paths)?, if paths.len() == 1 { "is" } else { "are" }))
 }

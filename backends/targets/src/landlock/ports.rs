@@ -5,21 +5,21 @@ use polc_core::policy::{Pattern, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 
 use super::{NetPort, NetRight};
+use crate::approximation::{StaticRule, UnderApproximation};
 use crate::job::Job;
-use crate::standing::{Part, Standing};
 
-pub fn listening(standing: &Standing) -> Ranges {
-    let ports = |targets: &[Pattern]| -> Ranges {
-        let numbers = targets.iter().filter_map(|target| match &target.kind {
+pub fn listening(approximation: &UnderApproximation) -> Ranges {
+    let ports = |patterns: &[Pattern]| -> Ranges {
+        let numbers = patterns.iter().filter_map(|pattern| match &pattern.kind {
             PatternKind::Numbers(_, ports) => Some(ports.clone()),
             PatternKind::Paths(_) | PatternKind::Endpoint(_) | PatternKind::Texts(..) => None,
         });
         numbers.collect()
     };
-    let union = |parts: &[Part]| -> Ranges {
-        parts.iter().map(|part| ports(&part.selector.patterns).without(&ports(&part.selector.except))).collect()
+    let union = |rules: &[StaticRule]| -> Ranges {
+        rules.iter().map(|rule| ports(&rule.selector.patterns).without(&ports(&rule.selector.except))).collect()
     };
-    union(&standing.grants).without(&union(&standing.restrictions))
+    union(&approximation.grants).without(&union(&approximation.restrictions))
 }
 
 /// The gate's port, or else those of the grants that need no approval and no history.
@@ -28,8 +28,8 @@ pub fn outbound(job: &Job) -> Ranges {
         return Ranges::one(gate.port().into());
     }
     // A `connect` grant is also one for `http`.
-    let grants = Standing::new(job.policy, job.scope, Verb::Http).grants;
-    let endpoints = grants.iter().flat_map(|part| &part.selector.patterns).filter_map(Pattern::endpoint);
+    let grants = UnderApproximation::of(job, Verb::Http).grants;
+    let endpoints = grants.iter().flat_map(|rule| &rule.selector.patterns).filter_map(Pattern::endpoint);
     endpoints.map(|endpoint| endpoint.ports.clone()).collect()
 }
 

@@ -7,14 +7,17 @@ use polc_core::policy::Verb;
 use polc_syntax::text::quote;
 use serde::{Deserialize, Serialize};
 
-use super::view::{Scratch, View, at_the_start, scratch_of};
-use super::{Machine, Mode};
-use crate::files::{self, FileRules, Found, Layout, Mark, Rights, nearest};
+use super::view::{Scratch, View, scratch_of};
+use super::{Machine, Mode, PlanError};
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::files::{Boundary, FileRules, Found, Layout, Purpose, Rights};
 use crate::job::Job;
 use crate::landlock::FsRight;
-use crate::ledger::{Ledger, Subject, Verdict};
-use crate::phrase::some_paths;
+use crate::links;
+use crate::path_map::{beneath, nearest};
+use crate::subject::Subject;
 use crate::tree::Entry;
+use crate::warning::Warning;
 
 /// What holds at a path, and beneath it until a deeper one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,17 +89,14 @@ pub fn plan(
     job: &Job,
     view: &View,
     machine: &Machine,
-    ledger: &mut Ledger,
-    warnings: &mut Vec<String>,
-) -> Result<(Files, Vec<Protected>), String> {
+    coverage: &mut CoverageEntries,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Files, Vec<Protected>), PlanError> {
     let in_sight = machine.guarded.iter().filter(|(path, _)| !view.is_scratch(path));
     let guarded: Vec<_> = in_sight.map(|(path, rights)| (PathGlob::tree(path), *rights)).collect();
-    let layout = Layout::guarded_with_links(
-        job,
-        &guarded,
-        !matches!(machine.mode, Mode::Artifacts { trusts_links: false, .. }),
-    )?;
-    ledger.absorb(layout.ledger_by_name());
+    let trusts_links = !matches!(machine.mode, Mode::Artifacts { trusts_links: false, .. });
+    let layout = Layout::guarded(job, &guarded, Purpose::Run { trusts_links })?;
+    coverage.merge(layout.coverage_by_name());
     let files = Files {
         rules: layout.rules(view)?,
         scratches: view.scratches.clone(),
@@ -105,8 +105,8 @@ pub fn plan(
         mounts: [("/".to_owned(), UNGRANTED)].into(),
         ..Files::default()
     };
-    let existing = layout.marks.iter().filter(|(_, mark)| is_granted_here(mark));
-    let grants = existing.map(|(path, mark)| (path.clone(), starting_at(mark))).collect();
+    let existing = layout.boundaries.iter().filter(|(_, boundary)| is_granted_here(boundary));
+    let grants = existing.map(|(path, boundary)| (path.clone(), starting_at(boundary))).collect();
     let mut planner = Planner { job, view, layout: &layout, grants, files };
     let wildcards = planner.wildcard_grants();
     planner.widen_for_wildcards(&wildcards)?;
@@ -114,22 +114,23 @@ pub fn plan(
     planner.choose_landlock_rules();
     planner.choose_mounts();
     planner.fill_scratches()?;
-    planner.account(machine.abi, ledger);
+    planner.record_coverage(machine.abi, coverage);
 
-    warnings.extend(layout.warnings.iter().map(|warning| at_the_start(warning)));
+    warnings.extend(layout.warnings.iter().cloned());
     warnings.extend(planner.warning());
     let protected = planner.protected();
     Ok((planner.files, protected))
 }
 
 /// The verbs for which a grant starts at a mark, or a restriction ends.
-fn starting_at(mark: &Mark) -> Rights {
-    mark.grants.iter().fold(mark.gained(), |all, (_, verbs)| all | (*verbs & mark.rights))
+fn starting_at(boundary: &Boundary) -> Rights {
+    boundary.grants.iter().fold(boundary.gained(), |all, (_, verbs)| all | (*verbs & boundary.rights))
 }
 
 /// A Landlock rule needs something to hold on to, and one on a link would grant its target.
-fn is_granted_here(mark: &Mark) -> bool {
-    !starting_at(mark).is_empty() && matches!(mark.found, Found::Entry(Entry::Directory | Entry::File | Entry::Special))
+fn is_granted_here(boundary: &Boundary) -> bool {
+    !starting_at(boundary).is_empty()
+        && matches!(boundary.found, Found::Entry(Entry::Directory | Entry::File | Entry::Special))
 }
 
 fn changes_files(verbs: Rights) -> bool {
@@ -141,8 +142,8 @@ fn decided_by_landlock() -> Rights {
 }
 
 impl Planner<'_> {
-    fn is_real_directory(&self, named: &str) -> Result<bool, String> {
-        Ok(files::real(self.view, named)?.is_some_and(|(real, entry)| real == named && entry == Some(Entry::Directory)))
+    fn is_real_directory(&self, named: &str) -> Result<bool, PlanError> {
+        Ok(links::real(self.view, named)?.is_some_and(|(real, entry)| real == named && entry == Some(Entry::Directory)))
     }
 
     fn widen(&mut self, directory: &str, verbs: Rights) {
@@ -153,8 +154,8 @@ impl Planner<'_> {
     fn wildcard_grants(&self) -> Vec<(String, Rights)> {
         let mut bases: Vec<_> =
             self.files.rules.wildcard_grants().map(|(base, verbs)| (base.to_owned(), verbs)).collect();
-        for (path, mark) in &self.layout.marks {
-            let restricted = mark.grants.iter().flat_map(|(_, verbs)| (*verbs - mark.rights).verbs());
+        for (path, boundary) in &self.layout.boundaries {
+            let restricted = boundary.grants.iter().flat_map(|(_, verbs)| (*verbs - boundary.rights).verbs());
             let freed: Rights = restricted.filter(|verb| self.files.rules.widens_within(path, *verb)).collect();
             bases.extend((!freed.is_empty()).then(|| (path.clone(), freed)));
         }
@@ -162,7 +163,7 @@ impl Planner<'_> {
     }
 
     /// A wildcard can match anything beneath its base.
-    fn widen_for_wildcards(&mut self, wildcards: &[(String, Rights)]) -> Result<(), String> {
+    fn widen_for_wildcards(&mut self, wildcards: &[(String, Rights)]) -> Result<(), PlanError> {
         for (base, verbs) in wildcards {
             let beyond_plain_grants = *verbs - self.layout.rights_at(base);
             self.files.supervises_reads |= beyond_plain_grants.meets(decided_by_landlock());
@@ -175,13 +176,13 @@ impl Planner<'_> {
 
     /// A Landlock rule stays with an inode. So that a granted path in the workspace can be made, removed and replaced, the
     /// rule is on the workspace, and the supervisor goes by the name.
-    fn widen_to_workspace(&mut self, wildcards: &[(String, Rights)]) -> Result<(), String> {
+    fn widen_to_workspace(&mut self, wildcards: &[(String, Rights)]) -> Result<(), PlanError> {
         let workspace = &self.job.policy.anchors.workspace;
         let (mut granted, mut replaceable) = (Rights::NONE, Rights::NONE);
-        for (_, mark) in files::beneath(&self.layout.marks, workspace) {
-            granted |= starting_at(mark);
-            if mark.found == Found::Missing || changes_files(mark.rights) {
-                replaceable |= mark.gained();
+        for (_, boundary) in beneath(&self.layout.boundaries, workspace) {
+            granted |= starting_at(boundary);
+            if boundary.found == Found::Missing || changes_files(boundary.rights) {
+                replaceable |= boundary.gained();
             }
         }
         for (_, verbs) in wildcards.iter().filter(|(base, _)| path::is_within(base, workspace)) {
@@ -195,7 +196,7 @@ impl Planner<'_> {
         let can_move = self
             .layout
             .changes()
-            .any(|(_, mark)| mark.gained().meets(decided_by_landlock()) && mark.above.has(Verb::Delete));
+            .any(|(_, boundary)| boundary.gained().meets(decided_by_landlock()) && boundary.above.has(Verb::Delete));
         self.files.supervises_reads |= is_needed || can_move || self.grants.iter().any(is_narrowed);
 
         let mut verbs = (granted - decided_by_landlock()) | (replaceable & Verb::Exec.into());
@@ -221,10 +222,10 @@ impl Planner<'_> {
     /// All is read-only outside the writable grants. A grant of a scratch directory is none of what is carried into it.
     fn choose_mounts(&mut self) {
         // A `noexec` mount stops the loader too. Nothing that is mounted on can be removed, so what may be gets none.
-        let is_mounted = |(path, mark): &(&str, &Mark)| {
-            let can_be_mounted_on = matches!(mark.found, Found::Entry(Entry::Directory | Entry::File));
-            let may_be_removed = mark.found == Found::Entry(Entry::File) && mark.rights.has(Verb::Delete);
-            let is_lost = mark.lost().has(Verb::Exec) && !self.files.rules.widens_within(path, Verb::Exec);
+        let is_mounted = |(path, boundary): &(&str, &Boundary)| {
+            let can_be_mounted_on = matches!(boundary.found, Found::Entry(Entry::Directory | Entry::File));
+            let may_be_removed = boundary.found == Found::Entry(Entry::File) && boundary.rights.has(Verb::Delete);
+            let is_lost = boundary.lost().has(Verb::Exec) && !self.files.rules.widens_within(path, Verb::Exec);
             is_lost && can_be_mounted_on && !may_be_removed && !self.view.is_scratch(path)
         };
         let not_executable: BTreeSet<&str> = self.layout.changes().filter(is_mounted).map(|(path, _)| path).collect();
@@ -234,7 +235,8 @@ impl Planner<'_> {
             let (outer, verbs) = (self.files.mount_at(path), self.grants.get(path).copied().unwrap_or_default());
             let is_carried = self.view.carried.iter().any(|carried| carried == path);
             // A device takes writes on a read-only mount, and /dev/ptmx works only on that of its directory.
-            let is_special = self.layout.marks.get(path).is_some_and(|mark| mark.found == Found::Entry(Entry::Special));
+            let is_special =
+                self.layout.boundaries.get(path).is_some_and(|boundary| boundary.found == Found::Entry(Entry::Special));
             let wanted = Mount {
                 writable: changes_files(verbs) && !is_special || outer.writable && !is_carried,
                 executable: verbs.has(Verb::Exec) || outer.executable && !not_executable.contains(path),
@@ -246,7 +248,7 @@ impl Planner<'_> {
     }
 
     /// Sees to it that there is something at every path in a scratch directory that will be opened.
-    fn fill_scratches(&mut self) -> Result<(), String> {
+    fn fill_scratches(&mut self) -> Result<(), PlanError> {
         let (files, view) = (&mut self.files, self.view);
         let used = files.mounts.keys().chain(files.landlock.keys()).chain(&files.carried).chain(view.scratches.keys());
         for used in used.chain([&self.job.policy.anchors.home]) {
@@ -258,22 +260,17 @@ impl Planner<'_> {
         {
             match view.host.entry(scratch)? {
                 Some(Entry::Directory) => {}
-                Some(_) => return Err(format!("{} is no directory, so it cannot be a scratch one", quote(scratch))),
-                None => {
-                    return Err(format!(
-                        "the scratch directory {} is missing, and polc creates nothing in your tree; make it with mkdir",
-                        quote(scratch)
-                    ));
-                }
+                Some(_) => return Err(PlanError::ScratchNotDirectory(scratch.clone())),
+                None => return Err(PlanError::ScratchMissing(scratch.clone())),
             }
         }
         Ok(())
     }
 
     /// The granted paths that are missing, and for which Landlock has no rule above them.
-    fn left_out(&self, verb: Verb) -> impl Iterator<Item = (&str, &Mark)> {
-        self.layout.changes().filter(move |(path, mark)| {
-            mark.found == Found::Missing && mark.gained().has(verb) && !self.files.opened_at(path).has(verb)
+    fn left_out(&self, verb: Verb) -> impl Iterator<Item = (&str, &Boundary)> {
+        self.layout.changes().filter(move |(path, boundary)| {
+            boundary.found == Found::Missing && boundary.gained().has(verb) && !self.files.opened_at(path).has(verb)
         })
     }
 
@@ -281,59 +278,66 @@ impl Planner<'_> {
         path::parent(path).is_some_and(|directory| self.files.opened_at(directory).has(verb))
     }
 
-    fn account(&self, abi: u8, ledger: &mut Ledger) {
+    fn record_coverage(&self, abi: u8, coverage: &mut CoverageEntries) {
         let layout = self.layout;
         for verb in Verb::FILES {
-            layout.blame_grants(ledger, verb, self.left_out(verb).map(|(path, _)| path), |path| {
-                Verdict::snapshot(format!("{} was missing at the start, so it is left out", quote(path)))
+            layout.record_on_grants(coverage, verb, self.left_out(verb).map(|(path, _)| path), |path| {
+                Enforcement::snapshot(format!("{} was missing at the start, so it is left out", quote(path)))
             });
         }
-        let mut blame = |verb, fits: &dyn Fn(&str, &Mark) -> bool, reason: &str| {
-            let marks = layout.marks.iter().filter(|(path, mark)| mark.rights.has(verb) && fits(path, mark));
-            layout.blame_grants(ledger, verb, marks.map(|(path, _)| &**path), |_| Verdict::stricter(reason));
+        let mut record = |verb, fits: &dyn Fn(&str, &Boundary) -> bool, reason: &str| {
+            let boundaries =
+                layout.boundaries.iter().filter(|(path, boundary)| boundary.rights.has(verb) && fits(path, boundary));
+            layout.record_on_grants(coverage, verb, boundaries.map(|(path, _)| &**path), |_| {
+                Enforcement::stricter(reason)
+            });
         };
-        blame(
+        record(
             Verb::Delete,
-            &|path, mark| path != "/" && mark.found != Found::Missing && !self.is_opened_above(path, Verb::Delete),
+            &|path, boundary| {
+                path != "/" && boundary.found != Found::Missing && !self.is_opened_above(path, Verb::Delete)
+            },
             "the workspace, or a granted path outside it, cannot itself be deleted; only what is beneath it",
         );
-        blame(
+        record(
             Verb::Delete,
             &|path, _| self.files.mounts.contains_key(path) && self.is_opened_above(path, Verb::Delete),
             "a directory at which `exec` starts or ends is mounted on, and cannot be removed",
         );
-        blame(Verb::Exec, &|_, mark| !mark.rights.has(Verb::Read), "a file that cannot be read cannot be executed");
+        record(
+            Verb::Exec,
+            &|_, boundary| !boundary.rights.has(Verb::Read),
+            "a file that cannot be read cannot be executed",
+        );
         if abi < FsRight::Refer.since() {
-            blame(Verb::Write, &|_, _| true, "ABI 1 refuses every move or link between directories");
+            record(Verb::Write, &|_, _| true, "ABI 1 refuses every move or link between directories");
         }
     }
 
-    fn warning(&self) -> Option<String> {
+    fn warning(&self) -> Option<Warning> {
         let is_own = |(subject, _): &(Subject, Rights)| match subject {
             Subject::Rule(index) => !self.job.sources.file(self.job.policy.rules[*index].origin.span.file).is_std,
             _ => false,
         };
         let missing = Verb::FILES.into_iter().flat_map(|verb| self.left_out(verb));
         let missing: BTreeSet<&str> =
-            missing.filter(|(_, mark)| mark.grants.iter().any(is_own)).map(|it| it.0).collect();
-        let missing = some_paths(missing);
-        missing
-            .map(|paths| format!("granted paths do not exist, and grant nothing unless they are made first: {paths}"))
+            missing.filter(|(_, boundary)| boundary.grants.iter().any(is_own)).map(|it| it.0).collect();
+        Warning::about(Warning::MissingAtStart, missing)
     }
 
     fn protected(&self) -> Vec<Protected> {
-        let marks = files::beneath(&self.layout.marks, &self.job.policy.anchors.workspace);
-        let protected = marks.filter(|(path, mark)| {
-            let is_restricted = mark.lost().has(Verb::Read) || mark.lost().has(Verb::Delete);
+        let boundaries = beneath(&self.layout.boundaries, &self.job.policy.anchors.workspace);
+        let protected = boundaries.filter(|(path, boundary)| {
+            let is_restricted = boundary.lost().has(Verb::Read) || boundary.lost().has(Verb::Delete);
             is_restricted
-                && matches!(mark.found, Found::Entry(_))
+                && matches!(boundary.found, Found::Entry(_))
                 && !path.contains("/.git/")
                 && !self.view.is_scratch(path)
         });
         protected
-            .map(|(path, mark)| Protected {
+            .map(|(path, boundary)| Protected {
                 path: path.clone(),
-                is_directory: mark.found == Found::Entry(Entry::Directory),
+                is_directory: boundary.found == Found::Entry(Entry::Directory),
             })
             .collect()
     }

@@ -4,7 +4,9 @@
 //! The sandbox sees the host's tree. A supervisor decides operations on files by name. Beneath it, Landlock and the mounts
 //! bound what the supervisor itself can do.
 
+pub mod error;
 pub mod files;
+pub mod machine;
 pub mod process;
 pub mod sockets;
 pub mod view;
@@ -19,63 +21,22 @@ use polc_core::region::{Field, Point, Region};
 use polc_core::request::Request;
 use polc_syntax::text;
 
+pub use self::error::PlanError;
 pub use self::files::{Files, Mount, Protected};
+pub use self::machine::{Machine, Mode, SOCKETS_SINCE};
 pub use self::view::Scratch;
+use crate::account::Account;
+use crate::approximation::{UnderApproximation, deny_all};
 use crate::build::{self, Build};
-use crate::export::gate;
-use crate::files::Rights;
-use crate::job::{Emitted, Job};
+use crate::emitted::Emitted;
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::gate;
+use crate::gate::coverage::record_as_exact;
+use crate::job::Job;
 use crate::landlock::{self, NetRight, Scoped};
-use crate::ledger::{Ledger, Subject, Verdict};
-pub use crate::oci::config::Account;
-use crate::seccomp;
-use crate::standing::Standing;
-
-/// The first Landlock ABI that decides connections to a Unix socket by its path.
-pub const SOCKETS_SINCE: u8 = 9;
-
-/// What `polc run --artifacts` itself calls, and so what a container around it must allow.
-#[rustfmt::skip]
-pub const NEEDED_SYSCALLS: &[&str] = &[
-    "access", "arch_prctl", "bind", "brk", "capget", "capset", "chdir", "clock_nanosleep", "clone", "close", "close_range",
-    "dup2", "dup3", "execve", "exit", "exit_group", "faccessat", "faccessat2", "fchdir", "fchmodat", "fchownat", "fcntl",
-    "fstat", "fstatfs", "ftruncate", "futex", "getcwd", "getdents64", "getegid", "geteuid", "getpgid", "getpgrp", "getpid",
-    "getrandom", "getsockname", "gettid", "getxattr", "ioctl", "kill", "landlock_add_rule", "landlock_create_ruleset",
-    "landlock_restrict_self", "linkat", "listen", "lseek", "madvise", "memfd_create", "mkdir", "mkdirat", "mknodat", "mmap", "mprotect",
-    "mremap", "munmap", "newfstatat", "open", "openat", "openat2", "pidfd_getfd", "pidfd_open", "pipe2", "poll", "ppoll", "prctl",
-    "pread64", "prlimit64", "process_vm_readv", "read", "readlink", "readlinkat", "recvmsg", "removexattr", "renameat",
-    "renameat2", "rseq", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "rt_sigtimedwait", "sched_getaffinity", "sched_yield",
-    "seccomp", "sendmsg", "set_robust_list", "set_tid_address", "setxattr", "shutdown", "sigaltstack", "signalfd4",
-    "socketpair", "statfs", "statx", "symlinkat", "tgkill", "umask", "unlinkat", "utimensat", "wait4", "waitid", "write",
-];
-
-/// What a command is confined with.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Namespaces, the gate and the `sandbox` settings, beside the supervisor.
-    Namespaces,
-    /// The supervisor, Landlock and seccomp alone.
-    Artifacts {
-        /// Whether Landlock narrows the ports of outbound connections. In a container, the network around it does.
-        narrows_ports: bool,
-        /// Whether syscalls are denied by default even if nothing could start then.
-        has_seccomp: bool,
-        /// Whether a grant follows a link out of the workspace. In a stranger's repository, `./src` may lead to `~/.ssh`.
-        trusts_links: bool,
-    },
-}
-
-pub struct Machine {
-    pub mode: Mode,
-    /// The Landlock ABI to use.
-    pub abi: u8,
-    /// Whoever starts polc.
-    pub account: Account,
-    /// The limits that a cgroup holds.
-    pub cgroups: BTreeSet<Resource>,
-    /// polc's own files, each with what the command may not do to it.
-    pub guarded: Vec<(String, Rights)>,
-}
+use crate::seccomp::{self, FilterTooLarge};
+use crate::subject::Subject;
+use crate::warning::Warning;
 
 pub struct Plan {
     pub files: Files,
@@ -93,32 +54,32 @@ pub struct Plan {
     /// The limits that no cgroup holds.
     pub limits: BTreeMap<Resource, u64>,
     /// What the user should know at each start.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     variables: Region,
     refused_calls: Vec<seccomp::Refusal>,
     abi: u8,
-    ledger: Ledger,
+    coverage: CoverageEntries,
 }
 
 /// The job's root is the machine's.
-pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, String> {
-    let (mut ledger, mut warnings) = (Ledger::default(), Vec::new());
-    let host = job.root.ok_or("there is no file tree to run in")?;
+pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, PlanError> {
+    let (mut coverage, mut warnings) = (CoverageEntries::default(), Vec::new());
+    let host = job.root.ok_or(PlanError::NoTree)?;
     let view = match machine.mode {
         Mode::Namespaces => view::View::with_scratches(job, host)?,
         Mode::Artifacts { .. } => view::View::plain(host),
     };
     let (files, protected) =
-        files::plan(&Job { root: Some(&view), ..*job }, &view, machine, &mut ledger, &mut warnings)?;
-    let sockets = sockets::granted(job, &view, &files, machine.abi, &mut ledger)?;
+        files::plan(&Job { root: Some(&view), ..*job }, &view, machine, &mut coverage, &mut warnings)?;
+    let sockets = sockets::granted(job, &view, &files, machine.abi, &mut coverage)?;
     let (account, limits) = match machine.mode {
-        Mode::Namespaces => process::settle(job, machine, &mut ledger, &mut warnings),
+        Mode::Namespaces => process::account_and_limits(job, machine, &mut coverage, &mut warnings),
         Mode::Artifacts { .. } => (machine.account, BTreeMap::new()),
     };
 
     let refused_calls = process::refused_calls(machine, &limits);
     let [syscalls, listening, variables] =
-        [Verb::Syscall, Verb::Listen, Verb::Env].map(|verb| Standing::new(job.policy, job.scope, verb));
+        [Verb::Syscall, Verb::Listen, Verb::Env].map(|verb| UnderApproximation::of(job, verb));
     let listed = |ports: Ranges| (ports != host::all_ports()).then(|| ports.numbers().map(|it| it as u16).collect());
     let (connecting, denies_syscalls_by_default) = match machine.mode {
         Mode::Namespaces => (None, true),
@@ -129,7 +90,7 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, String> {
         }
     };
     let (ports, variables_passed) = (landlock::listening(&listening), variables.allowed());
-    [syscalls.ledger, listening.ledger, variables.ledger].into_iter().for_each(|own| ledger.absorb(own));
+    [syscalls.coverage, listening.coverage, variables.coverage].into_iter().for_each(|own| coverage.merge(own));
     Ok(Plan {
         listening: listed(ports),
         variables: variables_passed,
@@ -143,13 +104,17 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, String> {
         limits,
         warnings,
         refused_calls,
-        ledger,
+        coverage,
     })
 }
 
 /// The requests of a verb that each statement restricts.
 pub fn restrictions(policy: &Policy, scope: Scope, verb: Verb) -> Vec<(Region, Subject)> {
-    Standing::new(policy, scope, verb).restrictions.into_iter().map(|part| (part.region, part.subject)).collect()
+    UnderApproximation::new(policy, scope, verb)
+        .restrictions
+        .into_iter()
+        .map(|rule| (rule.region, rule.subject))
+        .collect()
 }
 
 impl Plan {
@@ -159,7 +124,7 @@ impl Plan {
     }
 
     /// The seccomp program. Nothing else in the plan depends on it, so it can be compiled while the mounts are made.
-    pub fn filter(&self, job: &Job) -> Result<Vec<u8>, String> {
+    pub fn filter(&self, job: &Job) -> Result<Vec<u8>, FilterTooLarge> {
         seccomp::program(job, &Region::Const(!self.denies_syscalls_by_default), &self.refused_calls)
             .map(|(filter, _)| filter)
     }
@@ -170,38 +135,36 @@ impl Plan {
 
     /// If not, there is no need to draw up the accounts before a start.
     pub fn may_have_gaps(&self, job: &Job) -> bool {
-        self.ledger.has_gap() || !job.policy.unmodelled.is_empty()
+        self.coverage.has_gap() || !job.policy.unmodelled.is_empty()
     }
 
     /// What becomes of every statement, as a build says it.
-    pub fn accounts(&self, job: &Job) -> Build {
-        let mut ledger = self.ledger.clone();
-        ledger.reword(view::at_the_start);
-        gate::account_as_exact(job, gate::VERBS, &mut ledger);
+    pub fn coverage_report(&self, job: &Job) -> Build {
+        let mut coverage = self.coverage.clone();
+
+        record_as_exact(job, gate::VERBS, &mut coverage);
         for (verb, loss) in [
             (Verb::Udp, "the gate carries no UDP"),
             (Verb::Capability, "the command has no capabilities, since some would undo the sandbox"),
             (Verb::Listen, "the port is on the sandbox's own loopback, which nothing outside reaches"),
         ] {
-            let standing = Standing::new(job.policy, job.scope, verb);
-            standing.grants.iter().for_each(|grant| ledger.record(grant.subject, verb, Verdict::stricter(loss)));
-            ledger.absorb(standing.ledger);
+            deny_all(job, &[verb], loss, &mut coverage);
         }
-        for grant in Standing::new(job.policy, job.scope, Verb::Syscall).grants {
+        for grant in UnderApproximation::of(job, Verb::Syscall).grants {
             let met = self.refused_calls.iter().filter(|refusal| grant.region.and(&refusal.calls).find() != Ok(None));
             if let met @ [_, ..] = &met.map(|refusal| refusal.what).collect::<Vec<_>>()[..] {
                 let reason = format!("the launcher always refuses {}", text::list(met, "and"));
-                ledger.record(grant.subject, Verb::Syscall, Verdict::stricter(reason));
+                coverage.record(grant.subject, Verb::Syscall, Enforcement::stricter(reason));
             }
         }
         let emitted = Emitted {
-            ledger,
+            coverage,
             assumptions: ASSUMPTIONS.map(str::to_owned).into(),
             baseline: baseline(self.abi),
             warnings: self.warnings.clone(),
             ..Emitted::default()
         };
-        build::settle(job, [(TargetName::Run, emitted)].into())
+        build::assemble(job, [(TargetName::Run, emitted)].into())
     }
 }
 

@@ -7,61 +7,59 @@ use polc_core::policy::{Denial, Isolation, Resource, Setting};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
 
-use super::{Account, Machine, Mode, SOCKETS_SINCE};
+use super::{Machine, Mode, SOCKETS_SINCE};
+use crate::account::{Account, look_up};
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::gap_cause::GapCause;
 use crate::job::Job;
 use crate::landlock::Scoped;
-use crate::ledger::{Ledger, Subject, Verdict};
-use crate::oci::settings::look_up;
 use crate::seccomp::Refusal;
-
-const DELEGATE: &str = "start polc in a cgroup of its own, as `systemd-run --user --scope -p Delegate=yes` does";
+use crate::warning::{DELEGATE, LimitFallback, Warning};
 
 /// Gives the account, and the limits that no cgroup holds.
-pub fn settle(
+pub fn account_and_limits(
     job: &Job,
     machine: &Machine,
-    ledger: &mut Ledger,
-    warnings: &mut Vec<String>,
+    coverage: &mut CoverageEntries,
+    warnings: &mut Vec<Warning>,
 ) -> (Account, BTreeMap<Resource, u64>) {
     let (mut sandbox, own) = (job.policy.sandbox_in(job.scope), machine.account);
     let wanted = sandbox.user.as_ref().map_or(Ok(own), |user| look_up(user, job.root));
-    let account = wanted.clone().ok().filter(|_| own.uid == 0).unwrap_or(own);
+    let account = wanted.as_ref().ok().copied().filter(|_| own.uid == 0).unwrap_or(own);
     sandbox.limits.retain(|resource, _| !machine.cgroups.contains(resource));
 
-    for (index, entry) in job.policy.sandbox.iter().enumerate().filter(|(_, entry)| job.scope.includes(entry.block)) {
-        let mut in_part = |what: &str| {
-            warnings.push(format!("with no cgroup, {what}; {DELEGATE}"));
-            Verdict::elsewhere(format!("only a cgroup holds it; here {what}"))
+    for (subject, setting) in job.settings() {
+        let mut in_part = |fallback: LimitFallback| {
+            warnings.push(Warning::NoCgroup(fallback));
+            Enforcement::elsewhere(format!("only a cgroup holds it; here {fallback}"))
         };
-        let verdict = match (&entry.setting, &wanted) {
-            (Setting::User(_), Err(reason)) => Verdict::gap(reason, None, &["give the user as numbers"]),
-            (Setting::User(_), Ok(wanted)) if *wanted != account => Verdict::gap(
-                format!("only root can start a command as another account, and this is {}:{}", own.uid, own.gid),
+        let enforcement = match (setting, &wanted) {
+            (Setting::User(_), Err(error)) => {
+                Enforcement::detailed_gap(GapCause::UnknownUser, error.to_string(), None, &["give the user as numbers"])
+            }
+            (Setting::User(_), Ok(wanted)) if *wanted != account => Enforcement::gap(
+                GapCause::CannotChangeAccount { uid: own.uid, gid: own.gid },
                 None,
                 &["start polc as that account, or as root"],
             ),
-            (Setting::Limit(resource, _), _) if machine.cgroups.contains(resource) => Verdict::exact(),
-            (Setting::Limit(Resource::Memory, _), _) => {
-                in_part("`memory` bounds the heap of each process, and not their sum or other mappings")
-            }
+            (Setting::Limit(resource, _), _) if machine.cgroups.contains(resource) => Enforcement::exact(),
+            (Setting::Limit(Resource::Memory, _), _) => in_part(LimitFallback::Memory),
             (Setting::Limit(Resource::Cpus, thousandths), _) if thousandths % 1_000 != 0 => {
-                in_part("`cpus` is rounded up to whole processors")
+                in_part(LimitFallback::Cpus)
             }
-            (Setting::Limit(Resource::Processes, _), _) if account.uid == 0 => Verdict::gap(
-                "there is no cgroup to use, and the kernel counts root's processes in no other way",
-                None,
-                &["give the sandbox a `user`", DELEGATE],
-            ),
-            (Setting::Isolation(isolation), _) if *isolation > Isolation::Native => Verdict::gap(
-                format!("its isolation is `native`, which is weaker than `{isolation}`"),
+            (Setting::Limit(Resource::Processes, _), _) if account.uid == 0 => {
+                Enforcement::gap(GapCause::RootProcessesUncounted, None, &["give the sandbox a `user`", DELEGATE])
+            }
+            (Setting::Isolation(isolation), _) if *isolation > Isolation::Native => Enforcement::gap(
+                GapCause::WeakerIsolation { provided: Isolation::Native, wanted: *isolation },
                 None,
                 &["build for a target that isolates so much, such as `oci` for `container`"],
             ),
             (Setting::User(_) | Setting::Limit(..) | Setting::Scratch { .. } | Setting::Isolation(_), _) => {
-                Verdict::exact()
+                Enforcement::exact()
             }
         };
-        ledger.record(Subject::Setting(index), None, verdict);
+        coverage.record(subject, None, enforcement);
     }
     warnings.dedup();
     (account, sandbox.limits)

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path;
 use polc_core::policy::{Effect, Pattern};
-use polc_syntax::text::quote;
 
-use crate::files;
+use super::PlanError;
 use crate::job::Job;
-use crate::oci::kernel::SHARED_MEMORY;
-use crate::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
-use crate::tree::{Entry, Tree};
+use crate::links;
+use crate::oci::kernel::{PAGE, SHARED_MEMORY, SHARED_MEMORY_BYTES};
+use crate::tree::{Entry, Tree, TreeError};
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scratch {
@@ -29,11 +28,6 @@ pub struct View<'a> {
     pub carried: Vec<String>,
 }
 
-/// A reason that was worded for a build, as it holds for a run.
-pub fn at_the_start(reason: &str) -> String {
-    reason.replace("under `--root`", "at the start")
-}
-
 /// The scratch directory that holds a path, unless the path is in something that is carried into that.
 pub fn scratch_of<'p>(scratches: &BTreeMap<String, Scratch>, carried: &[String], named: &'p str) -> Option<&'p str> {
     let is_own = |above: &&str| scratches.contains_key(*above) || carried.iter().any(|it| it == above);
@@ -47,11 +41,11 @@ impl<'a> View<'a> {
     }
 
     /// With the scratch directories that a mount namespace gives.
-    pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, String> {
+    pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, PlanError> {
         let real = |named: &str| {
-            let real = files::real(host, named)?.map(|(real, _)| real);
+            let real = links::real(host, named)?.map(|(real, _)| real);
             real.filter(|real| real != "/" && !path::is_within(real, "/proc"))
-                .ok_or_else(|| format!("there cannot be a scratch directory at {}", quote(named)))
+                .ok_or_else(|| PlanError::ScratchNotAllowed(named.to_owned()))
         };
         let mut view = Self { shared_memory: real(SHARED_MEMORY)?, ..Self::plain(host) };
         for (named, bytes) in job.policy.sandbox_in(job.scope).scratch {
@@ -70,7 +64,7 @@ impl<'a> View<'a> {
         }
         for granted in granted {
             let is_hidden = view.is_scratch(granted) && !view.scratches.contains_key(granted);
-            if is_hidden && files::real(host, granted)?.is_some_and(|(real, entry)| real == granted && entry.is_some())
+            if is_hidden && links::real(host, granted)?.is_some_and(|(real, entry)| real == granted && entry.is_some())
             {
                 view.carried.push(granted.to_owned());
             }
@@ -94,7 +88,7 @@ fn is_of_a_process(named: &str) -> bool {
 
 impl Tree for View<'_> {
     /// What a grant names in a scratch directory is made there, as a directory.
-    fn entry(&self, named: &str) -> Result<Option<Entry>, String> {
+    fn entry(&self, named: &str) -> Result<Option<Entry>, TreeError> {
         match named {
             _ if self.is_scratch(named) => Ok(Some(Entry::Directory)),
             _ if is_of_a_process(named) => Ok(None),
@@ -102,7 +96,7 @@ impl Tree for View<'_> {
         }
     }
 
-    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, TreeError> {
         if self.is_scratch(directory) {
             let leading = self.carried.iter().flat_map(|carried| path::ancestors(carried));
             let inside: BTreeSet<&str> = leading.filter(|step| path::parent(step) == Some(directory)).collect();
@@ -118,7 +112,7 @@ impl Tree for View<'_> {
         Ok(entries)
     }
 
-    fn text(&self, named: &str) -> Result<String, String> {
+    fn text(&self, named: &str) -> Result<String, TreeError> {
         self.host.text(named)
     }
 }

@@ -12,12 +12,19 @@ use super::sweep::{self, Rectangle};
 /// How many rectangles the sweeps for one verb may make in all.
 const MOST_RECTANGLES: usize = 2_000_000;
 
-/// The rectangles may overlap, unless they come from [`Plotter::difference`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the rules cut addresses and ports into more than {MOST_RECTANGLES} pieces, the limit for nftables; use fewer \
+     port ranges that cross many address ranges"
+)]
+pub struct TooManyRectangles;
+
+/// The rectangles may overlap, unless they come from [`Projector::difference`].
 pub type Area = Vec<Rectangle>;
 
 /// Which of a region's requests to plot.
 #[derive(Clone, Copy, PartialEq)]
-pub enum View {
+pub enum Projection {
     /// Those with neither a name nor a program, which is all that a packet shows.
     Packets,
     /// Those to an address, from any program.
@@ -34,7 +41,7 @@ pub enum Bound {
     Inner,
 }
 
-impl View {
+impl Projection {
     fn negated(self) -> Self {
         let other = |bound| if bound == Bound::Outer { Bound::Inner } else { Bound::Outer };
         match self {
@@ -82,41 +89,45 @@ pub fn overlaps(first: &[Rectangle], second: &[Rectangle]) -> Area {
 }
 
 #[derive(Default)]
-pub struct Plotter {
+pub struct Projector {
     rectangles_made: usize,
 }
 
-impl Plotter {
-    pub fn plot(&mut self, region: &Region, view: View) -> Result<Area, String> {
+impl Projector {
+    pub fn project(&mut self, region: &Region, projection: Projection) -> Result<Area, TooManyRectangles> {
         match region {
             Region::Const(holds) => Ok(everything_if(*holds)),
-            Region::Atom(atom) => Ok(view.of_atom(atom)),
-            Region::Any(parts) => self.union(parts.iter(), view),
-            Region::Not(_) => self.narrow(everything_if(true), region, view),
+            Region::Atom(atom) => Ok(projection.of_atom(atom)),
+            Region::Any(parts) => self.union(parts.iter(), projection),
+            Region::Not(_) => self.narrow(everything_if(true), region, projection),
             Region::All(parts) => {
-                parts.iter().try_fold(everything_if(true), |area, part| self.narrow(area, part, view))
+                parts.iter().try_fold(everything_if(true), |area, part| self.narrow(area, part, projection))
             }
         }
     }
 
-    pub fn union<'a>(&mut self, regions: impl Iterator<Item = &'a Region>, view: View) -> Result<Area, String> {
+    pub fn union<'a>(
+        &mut self,
+        regions: impl Iterator<Item = &'a Region>,
+        projection: Projection,
+    ) -> Result<Area, TooManyRectangles> {
         // Most names have the same area, so repeats are dropped as they come.
         let mut rectangles = BTreeSet::new();
         for region in regions {
-            rectangles.extend(self.plot(region, view)?);
+            rectangles.extend(self.project(region, projection)?);
         }
         Ok(rectangles.into_iter().collect())
     }
 
     /// The part of an area that is in a region.
-    pub fn narrow(&mut self, area: Area, region: &Region, view: View) -> Result<Area, String> {
+    pub fn narrow(&mut self, area: Area, region: &Region, projection: Projection) -> Result<Area, TooManyRectangles> {
         if area.is_empty() {
             return Ok(area);
         }
         let outside = if let Region::Not(outside) = region {
-            self.plot(outside, view.negated())?
+            self.project(outside, projection.negated())?
         } else {
-            let inside = self.plot(region, view)?;
+            let inside = self.project(region, projection)?;
             if area.len().min(inside.len()) <= 1 {
                 return Ok(overlaps(&area, &inside));
             }
@@ -125,13 +136,8 @@ impl Plotter {
         if outside.is_empty() { Ok(area) } else { self.difference(&area, &outside) }
     }
 
-    pub fn difference(&mut self, kept: &[Rectangle], removed: &[Rectangle]) -> Result<Area, String> {
-        let area = sweep::difference(kept, removed, MOST_RECTANGLES - self.rectangles_made).ok_or_else(|| {
-            format!(
-                "the rules cut addresses and ports into more than {MOST_RECTANGLES} pieces, the limit for nftables; \
-                 use fewer port ranges that cross many address ranges"
-            )
-        })?;
+    pub fn difference(&mut self, kept: &[Rectangle], removed: &[Rectangle]) -> Result<Area, TooManyRectangles> {
+        let area = sweep::difference(kept, removed, MOST_RECTANGLES - self.rectangles_made).ok_or(TooManyRectangles)?;
         self.rectangles_made += area.len();
         Ok(area)
     }
@@ -201,7 +207,7 @@ mod tests {
         for (at, &first) in all.iter().enumerate() {
             for &second in &all[at..] {
                 for &removed in &all {
-                    let area = Plotter::default().difference(&[first, second], &[removed]).unwrap();
+                    let area = Projector::default().difference(&[first, second], &[removed]).unwrap();
                     for &point in &points {
                         let is_in =
                             !overlaps(&[first, second], &[point]).is_empty() && removed.overlap(point).is_none();

@@ -8,14 +8,14 @@ use polc_core::ranges::Ranges;
 use polc_syntax::text;
 
 use super::area::{self, Area};
-use super::form::Form;
+use super::deployment::Deployment;
 use super::sweep::Rectangle;
 use crate::job::Hook;
 
 const LONGEST_COMMENT: usize = 200;
 
 pub struct Ruleset {
-    pub form: Form,
+    pub deployment: Deployment,
     pub gate: Option<SocketAddr>,
     /// Disjoint, like `udp`.
     pub tcp: Area,
@@ -27,10 +27,16 @@ pub struct Ruleset {
 
 impl Display for Ruleset {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        match &self.form {
-            Form::Namespace => writeln!(f, "# For the sandbox's own network namespace only: it would cut a host off."),
-            Form::Account(uid) => writeln!(f, "# For a host: it filters the sockets of uid {uid} and nothing else."),
-            Form::Interface(name, _) => writeln!(f, "# For a host: it filters interface {name} and nothing else."),
+        match &self.deployment {
+            Deployment::Namespace => {
+                writeln!(f, "# For the sandbox's own network namespace only: it would cut a host off.")
+            }
+            Deployment::Account(uid) => {
+                writeln!(f, "# For a host: it filters the sockets of uid {uid} and nothing else.")
+            }
+            Deployment::Interface(name, _) => {
+                writeln!(f, "# For a host: it filters interface {name} and nothing else.")
+            }
         }?;
         writeln!(f, "# Written by polc. Load or reload it with `nft -f`, which is one transaction.")?;
         if !self.statements.is_empty() {
@@ -41,7 +47,7 @@ impl Display for Ruleset {
         }
 
         // Declaring the table first lets the deletion succeed on the first load.
-        let table = self.form.table();
+        let table = self.deployment.table();
         write!(f, "\ntable inet {table}\ndelete table inet {table}\n\ntable inet {table} {{\n")?;
         block(f, "counter denied", [""; 0])?;
         for (protocol, area) in [("tcp", &self.tcp), ("udp", &self.udp)] {
@@ -58,7 +64,7 @@ impl Display for Ruleset {
 
         block(f, "chain refuse", REFUSE)?;
         block(f, "chain outbound", self.outbound())?;
-        if !matches!(self.form, Form::Account(_)) {
+        if !matches!(self.deployment, Deployment::Account(_)) {
             block(f, "chain inbound", [&DISCOVERY_IN[..], &TRACKING, &INBOUND].concat())?;
         }
         self.hooks(f)?;
@@ -104,7 +110,7 @@ const INBOUND: [&str; 3] = ["ct direction reply accept", "tcp dport @listening a
 impl Ruleset {
     fn outbound(&self) -> Vec<String> {
         // The kernel's own discovery has no uid, so it never comes here in that form.
-        let discovery: &[&str] = if matches!(self.form, Form::Account(_)) { &[] } else { &DISCOVERY_OUT };
+        let discovery: &[&str] = if matches!(self.deployment, Deployment::Account(_)) { &[] } else { &DISCOVERY_OUT };
         let gate = self.gate.map(|gate| {
             let family = if gate.is_ipv4() { "ip" } else { "ip6" };
             format!("{family} daddr {} tcp dport {} accept comment \"the gate\"", gate.ip(), gate.port())
@@ -118,21 +124,22 @@ impl Ruleset {
 
     fn hooks(&self, f: &mut Formatter) -> fmt::Result {
         // Docker's own chains have the priority `filter`, and DOCKER-USER is the place just before them.
-        let priority = if matches!(self.form, Form::Interface(_, Hook::DockerUser)) { "filter - 1" } else { "filter" };
-        let policy = if self.form == Form::Namespace { "drop" } else { "accept" };
+        let priority =
+            if matches!(self.deployment, Deployment::Interface(_, Hook::DockerUser)) { "filter - 1" } else { "filter" };
+        let policy = if self.deployment == Deployment::Namespace { "drop" } else { "accept" };
         let mut chain = |name: &str, hook: &str, rules: &[&str]| {
             let head = format!("type filter hook {hook} priority {priority}; policy {policy};");
             block(f, &format!("chain {name}"), [&[&*head], rules].concat())
         };
-        match &self.form {
-            Form::Namespace => {
+        match &self.deployment {
+            Deployment::Namespace => {
                 chain("output", "output", &["oifname \"lo\" accept", "jump outbound"])?;
                 chain("input", "input", &["iifname \"lo\" accept", "jump inbound"])?;
                 chain("forward", "forward", &[])
             }
             // Never `skuid != N accept`: a packet without a socket matches neither test, and would be filtered.
-            Form::Account(uid) => chain("output", "output", &[&format!("meta skuid {uid} jump outbound")]),
-            Form::Interface(name, _) => {
+            Deployment::Account(uid) => chain("output", "output", &[&format!("meta skuid {uid} jump outbound")]),
+            Deployment::Interface(name, _) => {
                 let from = format!("iifname \"{name}\" jump outbound");
                 let to = format!("oifname \"{name}\" jump inbound");
                 chain("input", "input", &[&from])?;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::account::Account;
 use crate::seccomp::Profile;
 
 /// The first version with recursive mount options.
@@ -38,13 +39,6 @@ pub struct Process {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rlimits: Vec<Rlimit>,
     pub no_new_privileges: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Account {
-    pub uid: u32,
-    pub gid: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -178,3 +172,10 @@ pub struct Cpu {
 pub struct Pids {
     pub limit: i64,
 }
+
+pub const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
+
+pub const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
+
+/// The kernel's `PID_MAX_LIMIT`, above which it refuses a value for `pids.max`.
+pub const MOST_PROCESSES: u64 = 1 << 22;

@@ -3,10 +3,12 @@
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
 
-use super::config::{Account, FileSystem, Mount};
-use super::plan::{self, Content, Place, Places, Shape};
-use super::scratch::{PAGE, Scratches};
-use super::{EMPTY_FILE, kernel};
+use super::EMPTY_FILE;
+use super::config::{FileSystem, Mount};
+use super::kernel::{self, PAGE};
+use super::mount_table::{Content, FileKind, MountTable, PlannedMount, is_in_writable_bind};
+use super::scratch::Scratches;
+use crate::account::Account;
 use crate::files::Rights;
 
 /// Keeps a mount out of later recursive binds. If the bundle lies inside a grant, those would otherwise copy the
@@ -20,26 +22,26 @@ pub struct Mounter<'a> {
 }
 
 impl Mounter<'_> {
-    pub fn mounts(&self, places: &Places) -> Vec<Mount> {
-        let mounts = places.iter().flat_map(|(path, place)| {
+    pub fn mounts(&self, mount_table: &MountTable) -> Vec<Mount> {
+        let mounts = mount_table.iter().flat_map(|(path, mount)| {
             // A runtime would make a missing mount point in the host's directory, but it stops at a missing source.
-            let is_checked = !matches!(place.content, Content::Host(_)) && plan::is_in_writable_bind(places, path);
-            is_checked.then(|| bind(path, path, Rights::NONE)).into_iter().chain([self.mount(path, place)])
+            let is_checked = !matches!(mount.content, Content::Host(_)) && is_in_writable_bind(mount_table, path);
+            is_checked.then(|| bind(path, path, Rights::NONE)).into_iter().chain([self.mount(path, mount)])
         });
         let (in_dev, others): (Vec<_>, Vec<_>) = mounts.partition(|mount| path::is_within(&mount.destination, "/dev"));
         // The runtime binds within /proc, so that cannot be unbindable, and comes after every recursive bind instead.
         others.into_iter().chain(kernel::mounts()).chain(in_dev).collect()
     }
 
-    fn mount(&self, path: &str, place: &Place) -> Mount {
-        match &place.content {
-            Content::Host(_) => bind(path, path, place.rights),
-            Content::Image => bind(path, &format!("{}{path}", path::subject(self.image)), place.rights),
-            Content::Mask(Shape::File) => bind(path, EMPTY_FILE, place.rights),
-            Content::Scratch(scratch) if place.rights.has(Verb::Write) => {
-                self.tmpfs(path, place.rights, self.scratches[scratch].bytes_of_part())
+    fn mount(&self, path: &str, mount: &PlannedMount) -> Mount {
+        match &mount.content {
+            Content::Host(_) => bind(path, path, mount.rights),
+            Content::Image => bind(path, &format!("{}{path}", path::subject(self.image)), mount.rights),
+            Content::Mask(FileKind::File) => bind(path, EMPTY_FILE, mount.rights),
+            Content::Scratch(scratch) if mount.rights.has(Verb::Write) => {
+                self.tmpfs(path, mount.rights, self.scratches[scratch].bytes_of_part())
             }
-            Content::Scratch(_) | Content::Mask(Shape::Directory) => self.tmpfs(path, place.rights, Some(PAGE)),
+            Content::Scratch(_) | Content::Mask(FileKind::Directory) => self.tmpfs(path, mount.rights, Some(PAGE)),
         }
     }
 

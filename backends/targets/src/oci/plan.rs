@@ -4,46 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::Verb;
-use polc_syntax::text::quote;
 
-use super::kernel;
+use super::mount_table::{Content, FileKind, MountTable, PlannedMount, image_rights};
 use super::scratch::Scratches;
 use super::sockets::{self, Bound};
-use crate::files::{self, Found, Layout, Rights, beneath, nearest};
+use super::{OciError, kernel};
+use crate::files::{Found, Layout, Rights};
 use crate::job::Job;
+use crate::links;
+use crate::path_map::{beneath, nearest};
 use crate::tree::{Entry, Tree};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Shape {
-    Directory,
-    File,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// What the host has under the same name. Without a tree its shape may be unknown.
-    Host(Option<Shape>),
-    /// What the image has under the same name.
-    Image,
-    /// A private directory, which draws on the size of this scratch directory.
-    Scratch(String),
-    /// Nothing, in the place of what is there.
-    Mask(Shape),
-}
-
-/// One mount. Its rights are what the kernel allows there, and hold until a deeper one.
-#[derive(Clone, Debug)]
-pub struct Place {
-    pub content: Content,
-    pub rights: Rights,
-}
-
-pub type Places = BTreeMap<String, Place>;
 
 /// The mounts for one tree: the host's or the image's.
 pub struct Plan<'a> {
     pub layout: &'a Layout<'a>,
-    pub places: Places,
+    pub mount_table: MountTable,
     /// For each path that was weighed, other than a link, the rights of the mount that comes nearest to the policy.
     pub wanted: BTreeMap<String, Rights>,
     /// The links that the container should have, each with its text.
@@ -63,7 +38,7 @@ impl<'a> Plan<'a> {
         layout: &'a Layout<'a>,
         scratches: &Scratches,
         is_gvisor: bool,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, OciError> {
         let (tree, has_image) = (job.root, job.image.is_some());
         let mut plan =
             Self { only_adds: job.options.launcher.is_some(), ..Self::new(layout, tree, &job.policy.anchors) };
@@ -82,31 +57,31 @@ impl<'a> Plan<'a> {
                 paths.insert(path::child("/", &name), Found::Entry(entry));
             }
         }
-        plan.weigh(&paths, scratches)?;
+        plan.fit_paths(&paths, scratches)?;
         if !plan.only_adds {
-            for socket in sockets::refused_within(job, &bound(&plan.places), is_gvisor)? {
-                plan.mount(&socket, Content::Mask(Shape::File), Rights::NONE);
+            for socket in sockets::refused_within(job, &bound(&plan.mount_table), is_gvisor)? {
+                plan.mount(&socket, Content::Mask(FileKind::File), Rights::NONE);
             }
         }
         Ok(plan)
     }
 
-    pub fn of_image(layout: &'a Layout<'a>, image: &'a dyn Tree, anchors: &'a Anchors) -> Result<Self, String> {
+    pub fn of_image(layout: &'a Layout<'a>, image: &'a dyn Tree, anchors: &'a Anchors) -> Result<Self, OciError> {
         let mut plan = Self::new(layout, Some(image), anchors);
-        plan.places.insert("/".to_owned(), Place { content: Content::Image, rights: image_rights() });
+        plan.mount_table.insert("/".to_owned(), PlannedMount { content: Content::Image, rights: image_rights() });
         let mut paths = plan.marked();
         if layout.rights_at("/") != image_rights() {
             let entries = image.list("/")?.into_iter();
             paths.extend(entries.map(|(name, entry)| (path::child("/", &name), Found::Entry(entry))));
         }
-        plan.weigh(&paths, &Scratches::new())?;
+        plan.fit_paths(&paths, &Scratches::new())?;
         Ok(plan)
     }
 
     fn new(layout: &'a Layout<'a>, tree: Option<&'a dyn Tree>, anchors: &'a Anchors) -> Self {
         Self {
             layout,
-            places: Places::new(),
+            mount_table: MountTable::new(),
             wanted: BTreeMap::new(),
             links: BTreeMap::new(),
             guesses: BTreeSet::new(),
@@ -118,15 +93,15 @@ impl<'a> Plan<'a> {
 
     /// What the kernel allows at a path.
     pub fn rights_at(&self, path: &str) -> Rights {
-        nearest(&self.places, path).map_or(Rights::NONE, |place| place.rights)
+        nearest(&self.mount_table, path).map_or(Rights::NONE, |mount| mount.rights)
     }
 
     fn marked(&self) -> BTreeMap<String, Found> {
-        self.layout.marks.iter().map(|(path, mark)| (path.clone(), mark.found.clone())).collect()
+        self.layout.boundaries.iter().map(|(path, boundary)| (path.clone(), boundary.found.clone())).collect()
     }
 
     /// Parents come first, so each path is weighed against the mounts above it.
-    fn weigh(&mut self, paths: &BTreeMap<String, Found>, scratches: &Scratches) -> Result<(), String> {
+    fn fit_paths(&mut self, paths: &BTreeMap<String, Found>, scratches: &Scratches) -> Result<(), OciError> {
         for (path, found) in paths {
             if path == "/" || kernel::owns(path) || matches!(found, Found::Entry(Entry::Link(_))) {
                 continue;
@@ -150,8 +125,9 @@ impl<'a> Plan<'a> {
     /// Whatever is mounted can be read, and whatever can be written can be deleted.
     fn nearest_mountable(&self, path: &str) -> Rights {
         let rights = self.layout.rights_at(path);
-        let marks = || path::ancestors(path).filter_map(|path| self.layout.marks.get(path));
-        let is_secret = || marks().flat_map(|mark| &mark.restrictions).any(|(_, verbs)| verbs.has(Verb::Read));
+        let boundaries = || path::ancestors(path).filter_map(|path| self.layout.boundaries.get(path));
+        let is_secret =
+            || boundaries().flat_map(|boundary| &boundary.restrictions).any(|(_, verbs)| verbs.has(Verb::Read));
         if !rights.has(Verb::Read) && (!rights.has(Verb::Write) || is_secret()) {
             return Rights::NONE;
         }
@@ -163,8 +139,8 @@ impl<'a> Plan<'a> {
         Verb::FILES.into_iter().filter(is_mounted).collect()
     }
 
-    fn change(&mut self, path: &str, found: &Found, wanted: Rights, outer: Rights) -> Result<(), String> {
-        let shape = match found {
+    fn change(&mut self, path: &str, found: &Found, wanted: Rights, outer: Rights) -> Result<(), OciError> {
+        let kind = match found {
             Found::Missing if outer.has(Verb::Write) && !(outer - wanted).is_empty() => {
                 return self.pin_file_above(path);
             }
@@ -172,20 +148,20 @@ impl<'a> Plan<'a> {
             Found::Entry(Entry::Special) if outer.is_empty() || self.only_adds => return Ok(()),
             // No mount option keeps a process from writing to a pipe or a socket.
             Found::Entry(Entry::Special) => {
-                self.mount(path, Content::Mask(Shape::File), Rights::NONE);
+                self.mount(path, Content::Mask(FileKind::File), Rights::NONE);
                 return Ok(());
             }
-            Found::Entry(Entry::Directory) => Some(Shape::Directory),
-            Found::Entry(Entry::File) => Some(Shape::File),
-            Found::Unknown => self.is_surely_directory(path).then_some(Shape::Directory),
+            Found::Entry(Entry::Directory) => Some(FileKind::Directory),
+            Found::Entry(Entry::File) => Some(FileKind::File),
+            Found::Unknown => self.is_surely_directory(path).then_some(FileKind::Directory),
         };
         let content = if wanted.is_empty() {
-            Content::Mask(shape.unwrap_or_else(|| {
+            Content::Mask(kind.unwrap_or_else(|| {
                 self.guesses.insert(path.to_owned());
-                usual_shape(path)
+                guess_kind(path)
             }))
-        } else if !self.places.contains_key("/") {
-            Content::Host(shape)
+        } else if !self.mount_table.contains_key("/") {
+            Content::Host(kind)
         } else if outer == image_rights() {
             Content::Image
         } else {
@@ -198,19 +174,19 @@ impl<'a> Plan<'a> {
 
     fn is_surely_directory(&self, path: &str) -> bool {
         [&self.anchors.workspace, &self.anchors.home].iter().any(|anchor| path::is_within(anchor, path))
-            || beneath(&self.layout.marks, path).next().is_some()
+            || beneath(&self.layout.boundaries, path).next().is_some()
     }
 
     /// Nothing is mounted on a missing path, since the runtime would make it on the host. But one beneath a file, as
     /// with the `.git` of a work tree, stays missing if that file is a mount point.
-    fn pin_file_above(&mut self, path: &str) -> Result<(), String> {
+    fn pin_file_above(&mut self, path: &str) -> Result<(), OciError> {
         for above in path::ancestors(path).skip(1) {
             match self.entry(above)? {
                 None => {}
                 Some(Entry::Directory) => break,
                 Some(Entry::File | Entry::Special | Entry::Link(_)) => {
-                    if !self.places.contains_key(above) {
-                        self.mount(above, Content::Host(Some(Shape::File)), self.rights_at(above));
+                    if !self.mount_table.contains_key(above) {
+                        self.mount(above, Content::Host(Some(FileKind::File)), self.rights_at(above));
                     }
                     break;
                 }
@@ -219,60 +195,51 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn start_scratch(&mut self, path: &str, rights: Rights) -> Result<(), String> {
-        let is_in_bind = nearest(&self.places, path).is_some_and(|outer| matches!(outer.content, Content::Host(_)));
+    fn start_scratch(&mut self, path: &str, rights: Rights) -> Result<(), OciError> {
+        let is_in_bind =
+            nearest(&self.mount_table, path).is_some_and(|outer| matches!(outer.content, Content::Host(_)));
         if is_in_bind && self.tree.is_some() && self.entry(path)? != Some(Entry::Directory) {
-            return Err(format!("the scratch directory {} is inside a grant, so it must exist there", quote(path)));
+            return Err(OciError::ScratchMissing(path.to_owned()));
         }
         self.mount(path, Content::Scratch(path.to_owned()), rights);
         Ok(())
     }
 
-    fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
-        let real = self.tree.map(|tree| files::real(tree, path)).transpose()?;
+    fn entry(&self, path: &str) -> Result<Option<Entry>, OciError> {
+        let real = self.tree.map(|tree| links::real(tree, path)).transpose()?;
         Ok(real.flatten().and_then(|(_, entry)| entry))
     }
 
     /// Also pins each directory between the path and a writable mount above it. One that could be renamed would take
     /// the mount along, and leave its name free.
     pub fn mount(&mut self, path: &str, content: Content, rights: Rights) {
-        if let Some(outer) = nearest(&self.places, path).filter(|outer| outer.rights.has(Verb::Write)) {
+        if let Some(outer) = nearest(&self.mount_table, path).filter(|outer| outer.rights.has(Verb::Write)) {
             let mut pin = outer.clone();
-            if let Content::Host(shape) = &mut pin.content {
-                *shape = Some(Shape::Directory);
+            if let Content::Host(kind) = &mut pin.content {
+                *kind = Some(FileKind::Directory);
             }
             for directory in path::ancestors(path).skip(1) {
-                if self.places.contains_key(directory) {
+                if self.mount_table.contains_key(directory) {
                     break;
                 }
-                self.places.insert(directory.to_owned(), pin.clone());
+                self.mount_table.insert(directory.to_owned(), pin.clone());
             }
         }
-        self.places.insert(path.to_owned(), Place { content, rights });
+        self.mount_table.insert(path.to_owned(), PlannedMount { content, rights });
     }
 }
 
-pub fn bound(places: &Places) -> Bound {
-    places.iter().map(|(path, place)| (path.clone(), matches!(place.content, Content::Host(_)))).collect()
-}
-
-/// Whether a runtime that finds no mount point at a path would make one on the host.
-pub fn is_in_writable_bind(places: &Places, path: &str) -> bool {
-    let outer = path::parent(path).and_then(|parent| nearest(places, parent));
-    outer.is_some_and(|outer| matches!(outer.content, Content::Host(_)) && outer.rights.has(Verb::Write))
-}
-
-pub fn image_rights() -> Rights {
-    [Verb::Read, Verb::Exec].into_iter().collect()
+pub fn bound(mount_table: &MountTable) -> Bound {
+    mount_table.iter().map(|(path, mount)| (path.clone(), matches!(mount.content, Content::Host(_)))).collect()
 }
 
 /// The kernel mounts no directory on a file, nor a file on a directory, so a wrong guess only stops the start.
-pub fn usual_shape(path: &str) -> Shape {
+pub fn guess_kind(path: &str) -> FileKind {
     const FILES: [&str; 7] = ["config", "credentials", "gshadow", "passwd", "shadow", ".emacs", ".env"];
     const DOTFILE_ENDINGS: [&str; 9] =
         ["rc", "profile", "login", "logout", "shenv", "gitconfig", "credentials", "token", "pass"];
     let name = path.rsplit('/').next().unwrap_or(path);
     let has_extension = name.trim_start_matches('.').contains('.') && !name.ends_with(".d");
     let is_dotfile = name.starts_with('.') && DOTFILE_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    if has_extension || is_dotfile || FILES.contains(&name) { Shape::File } else { Shape::Directory }
+    if has_extension || is_dotfile || FILES.contains(&name) { FileKind::File } else { FileKind::Directory }
 }

@@ -5,26 +5,20 @@ use polc_core::policy::Verb;
 use polc_core::region::{Field, Point, Region};
 
 use super::config::Capabilities;
-use super::launch::Launcher;
+use super::kernel::AROUND_MOUNTS;
+use crate::approximation::UnderApproximation;
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::gap_cause::GapCause;
 use crate::job::Job;
-use crate::ledger::{Ledger, Verdict};
-use crate::standing::Standing;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// Capabilities that get around the mounts, each with the syscalls through which it does.
-pub const AROUND_MOUNTS: &[(&str, &[&str])] = &[
-    ("SYS_ADMIN", &["mount", "umount2", "mount_setattr", "move_mount", "open_tree", "open_tree_attr", "fsopen"]),
-    ("DAC_READ_SEARCH", &["open_by_handle_at"]),
-    ("SYS_MODULE", &["init_module", "finit_module"]),
-];
 
 /// The syscalls that are allowed with at least some arguments.
 pub struct Syscalls(Region);
 
 impl Syscalls {
     pub fn of(job: &Job) -> Self {
-        Self(Standing::new(job.policy, job.scope, Verb::Syscall).allowed())
+        Self(UnderApproximation::of(job, Verb::Syscall).allowed())
     }
 
     pub fn may_allow(&self, name: &str) -> bool {
@@ -34,9 +28,9 @@ impl Syscalls {
     }
 }
 
-pub fn capabilities(job: &Job, syscalls: &Syscalls, ledger: &mut Ledger) -> Capabilities {
-    let standing = Standing::new(job.policy, job.scope, Verb::Capability);
-    let allowed = standing.allowed();
+pub fn capabilities(job: &Job, syscalls: &Syscalls, coverage: &mut CoverageEntries) -> Capabilities {
+    let approximation = UnderApproximation::of(job, Verb::Capability);
+    let allowed = approximation.allowed();
     let mut granted = Vec::new();
     for (number, name) in (0_u128..).zip(linux::CAPABILITIES) {
         let point = Point::default().with_number(Field::Capability, number);
@@ -45,22 +39,22 @@ pub fn capabilities(job: &Job, syscalls: &Syscalls, ledger: &mut Ledger) -> Capa
         }
         granted.push(format!("CAP_{name}"));
         let mut ways_around = AROUND_MOUNTS.iter().filter(|(capability, _)| capability == name).flat_map(|way| way.1);
-        let verdict = match ways_around.find(|syscall| syscalls.may_allow(syscall)) {
-            Some(syscall) => Verdict::gap(
-                format!("with {name} and `{syscall}` a process gets around the mounts that enforce the file rules"),
+        let enforcement = match ways_around.find(|syscall| syscalls.may_allow(syscall)) {
+            Some(syscall) => Enforcement::gap(
+                GapCause::CapabilityBypassesMounts { capability: name, syscall },
                 None,
                 &["import \"std/protect/syscalls\", which denies such calls"],
             ),
             None if job.options.rootless.is_some() => {
-                Verdict::stricter("a rootless bundle has capabilities only within its own namespaces")
+                Enforcement::stricter("a rootless bundle has capabilities only within its own namespaces")
             }
             None => continue,
         };
-        for grant in standing.grants.iter().filter(|grant| grant.region.contains(&point)) {
-            ledger.record(grant.subject, Verb::Capability, verdict.clone());
+        for grant in approximation.grants.iter().filter(|grant| grant.region.contains(&point)) {
+            coverage.record(grant.subject, Verb::Capability, enforcement.clone());
         }
     }
-    ledger.absorb(standing.ledger);
+    coverage.merge(approximation.coverage);
     // Only the ambient set outlives `execve` for an account other than root, and it must be within the others.
     Capabilities {
         bounding: granted.clone(),
@@ -71,19 +65,14 @@ pub fn capabilities(job: &Job, syscalls: &Syscalls, ledger: &mut Ledger) -> Capa
     }
 }
 
-/// The command, after the launcher's words if there is one.
-pub fn arguments(job: &Job) -> Vec<String> {
-    job.options.launcher.iter().flat_map(Launcher::command).chain(job.options.command.clone()).collect()
-}
-
-pub fn environment(job: &Job, ledger: &mut Ledger) -> Vec<String> {
-    let standing = Standing::new(job.policy, job.scope, Verb::Env);
-    let allowed = standing.allowed();
+pub fn environment(job: &Job, coverage: &mut CoverageEntries) -> Vec<String> {
+    let approximation = UnderApproximation::of(job, Verb::Env);
+    let allowed = approximation.allowed();
     let reason = "a build cannot know the values of variables, so none is passed in; PATH and HOME get fixed values";
-    for grant in &standing.grants {
-        ledger.record(grant.subject, Verb::Env, Verdict::stricter(reason));
+    for grant in &approximation.grants {
+        coverage.record(grant.subject, Verb::Env, Enforcement::stricter(reason));
     }
-    ledger.absorb(standing.ledger);
+    coverage.merge(approximation.coverage);
     [("PATH", PATH), ("HOME", &job.policy.anchors.home)]
         .into_iter()
         .filter(|(name, _)| allowed.contains(&Point::default().with_text(Field::Name, name)))

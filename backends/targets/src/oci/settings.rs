@@ -1,19 +1,16 @@
 //! What becomes of the `sandbox` block: the account, cgroup limits and resource limits.
 
-use polc_core::policy::{Isolation, Resource, Sandbox, Setting, User};
-use polc_syntax::text::quote;
+use polc_core::policy::{Isolation, Resource, Sandbox, Setting};
 
-use super::config::{Account, Cpu, DeviceRule, IdMapping, Memory, Pids, Resources, Rlimit};
-use crate::files;
+use super::OciError;
+use super::config::{
+    CPU_PERIOD_MICROSECONDS, Cpu, DeviceRule, IdMapping, MOST_PROCESSES, Memory, Pids, QUOTA_PER_THOUSANDTH, Resources,
+    Rlimit,
+};
+use crate::account::{Account, LookupError, NOBODY, look_up};
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::gap_cause::GapCause;
 use crate::job::Job;
-use crate::ledger::{Ledger, Verdict};
-use crate::tree::{Entry, Tree};
-
-pub const NOBODY: Account = Account { uid: 65_534, gid: 65_534 };
-pub const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
-pub const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
-/// The kernel's `PID_MAX_LIMIT`, above which it refuses a value for `pids.max`.
-pub const MOST_PROCESSES: u64 = 1 << 22;
 
 pub struct Settings {
     /// As the container sees it.
@@ -24,26 +21,31 @@ pub struct Settings {
     pub rlimits: Vec<Rlimit>,
 }
 
-pub fn settle(job: &Job, sandbox: &Sandbox, provided: Isolation, ledger: &mut Ledger) -> Result<Settings, String> {
+pub fn lower(
+    job: &Job,
+    sandbox: &Sandbox,
+    provided: Isolation,
+    coverage: &mut CoverageEntries,
+) -> Result<Settings, OciError> {
     let starter = job.options.rootless.map(|(uid, gid)| Account { uid, gid });
     if starter.is_some_and(|starter| starter.uid == u32::MAX || starter.gid == u32::MAX) {
-        return Err(format!("--uid and --gid cannot be {}: the kernel reads it as -1", u32::MAX));
+        return Err(OciError::InvalidRootlessId);
     }
     let wanted = sandbox.user.as_ref().map_or(Ok(NOBODY), |user| look_up(user, job.image.or(job.root)));
 
     for (subject, setting) in job.settings() {
-        let verdict = match setting {
-            Setting::User(_) => user_verdict(&wanted, starter),
-            Setting::Limit(resource, _) => limit_verdict(*resource, starter.is_some()),
-            Setting::Scratch { .. } => Verdict::exact(),
-            Setting::Isolation(isolation) if *isolation <= provided => Verdict::exact(),
-            Setting::Isolation(isolation) => Verdict::gap(
-                format!("a bundle cannot choose its runtime, so nothing makes it run under `{isolation}`"),
+        let enforcement = match setting {
+            Setting::User(_) => user_enforcement(&wanted, starter),
+            Setting::Limit(resource, _) => limit_enforcement(*resource, starter.is_some()),
+            Setting::Scratch { .. } => Enforcement::exact(),
+            Setting::Isolation(isolation) if *isolation <= provided => Enforcement::exact(),
+            Setting::Isolation(isolation) => Enforcement::gap(
+                GapCause::RuntimeNotChosen(*isolation),
                 None,
                 &["build for a target that isolates so much: `gvisor`, `docker`, `kubernetes` or `firecracker`"],
             ),
         };
-        ledger.record(subject, None, verdict);
+        coverage.record(subject, None, enforcement);
     }
 
     // runc refuses a user namespace without id 0, and an account without privileges can map only one id.
@@ -58,32 +60,33 @@ pub fn settle(job: &Job, sandbox: &Sandbox, provided: Isolation, ledger: &mut Le
     })
 }
 
-fn user_verdict(wanted: &Result<Account, String>, starter: Option<Account>) -> Verdict {
+fn user_enforcement(wanted: &Result<Account, LookupError>, starter: Option<Account>) -> Enforcement {
     match (wanted, starter) {
-        (Err(reason), _) => Verdict::gap(
-            reason,
+        (Err(error), _) => Enforcement::detailed_gap(
+            GapCause::UnknownUser,
+            error.to_string(),
             None,
             &["name a tree that has the account with --rootfs or --root", "give the user as numbers"],
         ),
-        (Ok(wanted), Some(starter)) if *wanted != starter => Verdict::gap(
-            format!("a rootless bundle runs as the account that starts it, {}:{}", starter.uid, starter.gid),
+        (Ok(wanted), Some(starter)) if *wanted != starter => Enforcement::gap(
+            GapCause::RootlessAccount { uid: starter.uid, gid: starter.gid },
             None,
             &[
                 &format!("build with --uid {} --gid {}, and start it as that account", wanted.uid, wanted.gid),
                 "build without --rootless",
             ],
         ),
-        (Ok(_), _) => Verdict::exact(),
+        (Ok(_), _) => Enforcement::exact(),
     }
 }
 
-fn limit_verdict(resource: Resource, is_rootless: bool) -> Verdict {
+fn limit_enforcement(resource: Resource, is_rootless: bool) -> Enforcement {
     match resource {
-        Resource::Timeout => Verdict::elsewhere("a runtime has no time limit, so whatever starts it must keep one"),
+        Resource::Timeout => Enforcement::elsewhere("a runtime has no time limit, so whatever starts it must keep one"),
         Resource::Memory | Resource::Cpus | Resource::Processes if is_rootless => {
-            Verdict::gap("a rootless bundle has no cgroup to hold this limit", None, &["build without --rootless"])
+            Enforcement::gap(GapCause::RootlessLimit, None, &["build without --rootless"])
         }
-        Resource::Memory | Resource::Cpus | Resource::Processes | Resource::Files => Verdict::exact(),
+        Resource::Memory | Resource::Cpus | Resource::Processes | Resource::Files => Enforcement::exact(),
     }
 }
 
@@ -100,34 +103,4 @@ fn cgroup(sandbox: &Sandbox) -> Resources {
         }),
         pids: limit(Resource::Processes).map(|most| Pids { limit: signed(most.min(MOST_PROCESSES)) }),
     }
-}
-
-/// The error is the reason for a gap.
-pub fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Account, String> {
-    let written = match user {
-        User::Ids { uid, gid } => return Ok(Account { uid: *uid, gid: *gid }),
-        User::Named(written) => written,
-    };
-    let tree = tree.ok_or("a bundle gives its user as numbers, and there is no tree to look this name up in")?;
-    let (name, group) = written.split_once(':').map_or((&**written, None), |(name, group)| (name, Some(group)));
-    let id = |file: &str, name: &str, column: usize| {
-        let table = match files::real(tree, file)? {
-            Some((real, Some(Entry::File))) => tree.text(&real)?,
-            _ => String::new(),
-        };
-        let row = table.lines().find(|row| row.split(':').next() == Some(name));
-        row.and_then(|row| number(row.split(':').nth(column)?)).ok_or_else(|| format!("{file} has no {}", quote(name)))
-    };
-    Ok(Account {
-        uid: number(name).map_or_else(|| id("/etc/passwd", name, 2), Ok)?,
-        gid: match group {
-            Some(group) => number(group).map_or_else(|| id("/etc/group", group, 2), Ok)?,
-            None => id("/etc/passwd", name, 3)?,
-        },
-    })
-}
-
-/// The highest id means "leave it as it is" to the kernel, which would leave the process root.
-fn number(text: &str) -> Option<u32> {
-    text.parse().ok().filter(|id| *id != u32::MAX)
 }

@@ -7,12 +7,14 @@ use polc_core::policy::{Pattern, Verb};
 use polc_core::region::{Field, Point, Region};
 
 use super::process::Syscalls;
-use crate::files::links::{self, Explorer, Sight};
-use crate::files::{beneath, nearest};
+use crate::approximation::UnderApproximation;
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::gap_cause::GapCause;
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject, Verdict};
-use crate::standing::Standing;
-use crate::tree::Entry;
+use crate::links::{self, Lookup, Resolver};
+use crate::path_map::{beneath, nearest};
+use crate::subject::Subject;
+use crate::tree::{Entry, TreeError};
 
 /// Where a host's services and a user's session keep their sockets.
 const USUAL_DIRECTORIES: [&str; 4] = ["/run", "/var/run", "/run/user", "/tmp"];
@@ -28,14 +30,14 @@ fn is_bound(bound: &Bound, path: &str) -> bool {
 
 /// The sockets and pipes that the job's tree has within the binds, and on which `socket` is refused, by real path.
 /// gVisor opens none of the host's, and hangs on a masked pipe, so there only those that a rule names are sought.
-pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, String> {
+pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, TreeError> {
     let mut sockets = BTreeSet::new();
     let Some(tree) = job.root else { return Ok(sockets) };
-    let standing = Standing::new(job.policy, job.scope, Verb::Socket);
-    let (mut explorer, allowed) = (Explorer::new(tree), standing.allowed());
-    for (_, glob, refused) in refusals(&standing, &allowed) {
-        let Some(real) = explorer.resolve(glob.base())?.real else { continue };
-        let Sight::Entry(entry) = explorer.look(&real)? else { continue };
+    let approximation = UnderApproximation::of(job, Verb::Socket);
+    let (mut resolver, allowed) = (Resolver::new(tree), approximation.allowed());
+    for (_, glob, refused) in refusals(&approximation, &allowed) {
+        let Some(real) = resolver.resolve(glob.base())?.real else { continue };
+        let Lookup::Entry(entry) = resolver.look(&real)? else { continue };
         let moved = glob.moved_to(&real);
         let language = moved.language();
         let list = |path: &str| match language.decided(&language.advance(language.start(), path::subject(path))) {
@@ -55,13 +57,13 @@ pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTree
     }
     let mut granted = vec![allowed];
     // A grant may name its sockets through a link, such as /var/run.
-    for glob in standing.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths) {
-        let real = explorer.resolve(glob.base())?.real.filter(|real| real != glob.base());
+    for glob in approximation.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths) {
+        let real = resolver.resolve(glob.base())?.real.filter(|real| real != glob.base());
         granted.extend(real.map(|real| Region::paths([&glob.moved_to(&real)])));
     }
     let granted = Region::any(granted);
     for top in searched_binds(job, bound) {
-        let Sight::Entry(entry) = explorer.look(top)? else { continue };
+        let Lookup::Entry(entry) = resolver.look(top)? else { continue };
         // No rule asks for this search, so a directory that cannot be listed stops no build.
         let found = special_files((top.to_owned(), entry), bound, |path| Ok(tree.list(path).unwrap_or_default()))?;
         sockets.extend(found.into_iter().filter(|socket| !granted.contains(&point(socket))));
@@ -76,7 +78,7 @@ fn point(path: &str) -> Point {
 /// The outermost binds that are searched for what no rule names. The usual directories are a gap instead, as is a
 /// grant of `/`, which has them.
 fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
-    let reading = Standing::new(job.policy, job.scope, Verb::Read);
+    let reading = UnderApproximation::of(job, Verb::Read);
     let mut granted = reading.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths);
     if granted.any(|glob| glob.covers("/")) {
         return Vec::new();
@@ -89,12 +91,12 @@ fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
 }
 
 /// Each pattern of a restriction or of a grant's `except`, with what it refuses.
-fn refusals<'p>(standing: &Standing<'p>, allowed: &Region) -> Vec<(Subject, &'p PathGlob, Region)> {
-    let restricted = standing.restrictions.iter().map(|it| (it.subject, &it.selector.patterns, it.region.clone()));
-    let excepted = standing.grants.iter().map(|it| (it.subject, &it.selector.except, allowed.negated()));
+fn refusals<'p>(approximation: &UnderApproximation<'p>, allowed: &Region) -> Vec<(Subject, &'p PathGlob, Region)> {
+    let restricted = approximation.restrictions.iter().map(|it| (it.subject, &it.selector.patterns, it.region.clone()));
+    let excepted = approximation.grants.iter().map(|it| (it.subject, &it.selector.except, allowed.negated()));
     let mut refusals = Vec::new();
-    for (subject, targets, refused) in restricted.chain(excepted) {
-        let globs = targets.iter().flat_map(Pattern::paths);
+    for (subject, patterns, refused) in restricted.chain(excepted) {
+        let globs = patterns.iter().flat_map(Pattern::paths);
         refusals.extend(globs.map(|glob| (subject, glob, Region::paths([glob]).and(&refused))));
     }
     refusals
@@ -104,8 +106,8 @@ fn refusals<'p>(standing: &Standing<'p>, allowed: &Region) -> Vec<(Subject, &'p 
 fn special_files(
     top: (String, Entry),
     bound: &Bound,
-    list: impl Fn(&str) -> Result<Vec<(String, Entry)>, String>,
-) -> Result<Vec<String>, String> {
+    list: impl Fn(&str) -> Result<Vec<(String, Entry)>, TreeError>,
+) -> Result<Vec<String>, TreeError> {
     let (mut found, mut pending) = (Vec::new(), vec![top]);
     while let Some((path, entry)) = pending.pop() {
         if entry == Entry::Special && is_bound(bound, &path) {
@@ -129,40 +131,46 @@ fn bound_within(bound: &Bound, directory: &str) -> Region {
 }
 
 /// With a tree, the sockets of [`refused_within`] are taken to be masked.
-pub fn account(job: &Job, bound: &Bound, ledger: &mut Ledger) {
+pub fn record(job: &Job, bound: &Bound, coverage: &mut CoverageEntries) {
     const VERB: Verb = Verb::Socket;
-    let standing = Standing::new(job.policy, job.scope, VERB);
-    for grant in &standing.grants {
+    let approximation = UnderApproximation::of(job, VERB);
+    for grant in &approximation.grants {
         if grant.selector.patterns.iter().flat_map(Pattern::paths).any(|glob| !is_bound(bound, glob.base())) {
-            ledger.record(grant.subject, VERB, Verdict::stricter("a socket is there only inside a bound directory"));
+            coverage.record(
+                grant.subject,
+                VERB,
+                Enforcement::stricter("a socket is there only inside a bound directory"),
+            );
         }
     }
-    let (allowed, syscalls) = (standing.allowed(), Syscalls::of(job));
+    let (allowed, syscalls) = (approximation.allowed(), Syscalls::of(job));
     if ["connect", "sendto", "sendmsg", "sendmmsg"].iter().any(|call| syscalls.may_allow(call)) {
-        for (subject, glob, refused) in refusals(&standing, &allowed) {
+        for (subject, glob, refused) in refusals(&approximation, &allowed) {
             let is_reached = |base: &str| Region::paths([&glob.moved_to(base)]).and(&bound_within(bound, base));
-            let leak = refused.and(&bound_within(bound, glob.base()));
-            let leak = if links::alias(glob.base()).is_some_and(|other| is_reached(&other).find() != Ok(None)) {
+            let gap = refused.and(&bound_within(bound, glob.base()));
+            let gap = if links::alias(glob.base()).is_some_and(|other| is_reached(&other).find() != Ok(None)) {
                 refused
             } else {
-                leak
+                gap
             };
-            if job.root.is_some() && (leak.find() != Ok(None) || bound.contains_key(glob.base())) {
-                ledger.record(subject, VERB, Verdict::snapshot("it masks the sockets that were under `--root`"));
-            } else if job.root.is_none() && leak.find() != Ok(None) {
-                let way_out = "build with `--root DIR`, to mask the sockets that are there now";
-                let reason = "a socket inside a bind can be connected to";
-                ledger.record(subject, VERB, Verdict::gap(reason, Some(leak), &[way_out]));
+            if job.root.is_some() && (gap.find() != Ok(None) || bound.contains_key(glob.base())) {
+                coverage.record(subject, VERB, Enforcement::snapshot("it masks the sockets that were under `--root`"));
+            } else if job.root.is_none() && gap.find() != Ok(None) {
+                let remedy = "build with `--root DIR`, to mask the sockets that are there now";
+                coverage.record(subject, VERB, Enforcement::gap(GapCause::SocketInBind, Some(gap), &[remedy]));
             }
         }
         for directory in USUAL_DIRECTORIES.into_iter().filter(|directory| is_bound(bound, directory)) {
-            let leak = bound_within(bound, directory).without(&allowed);
-            if leak.find() != Ok(None) {
-                let reason = "the host's /run or /tmp is bound, and its services keep their sockets there";
-                let way_out = "grant only what is needed inside it, or make it a `scratch` directory";
-                ledger.record(Subject::Default, VERB, Verdict::gap(reason, Some(leak), &[way_out]));
+            let gap = bound_within(bound, directory).without(&allowed);
+            if gap.find() != Ok(None) {
+                let remedy = "grant only what is needed inside it, or make it a `scratch` directory";
+                coverage.record(
+                    Subject::Default,
+                    VERB,
+                    Enforcement::gap(GapCause::HostSocketsBound, Some(gap), &[remedy]),
+                );
             }
         }
     }
-    ledger.absorb(standing.ledger);
+    coverage.merge(approximation.coverage);
 }

@@ -5,8 +5,8 @@
 pub fn rank(bound: u128, mask: u64) -> u128 {
     let mask = u128::from(mask);
     let (mut rank, mut rest) = (0, bound);
-    while let Some(place) = rest.checked_ilog2() {
-        let bit = 1 << place;
+    while let Some(position) = rest.checked_ilog2() {
+        let bit = 1 << position;
         // The values that agree with the bound above this bit and have it clear.
         rank += 1 << (mask & (bit - 1)).count_ones();
         if mask & bit == 0 {
@@ -19,8 +19,8 @@ pub fn rank(bound: u128, mask: u64) -> u128 {
 
 /// The mask's value of this rank.
 pub fn value(rank: u64, mask: u32) -> u32 {
-    let places = (0..u32::BITS).filter(|place| mask >> place & 1 == 1);
-    places.enumerate().map(|(index, place)| ((rank >> index & 1) as u32) << place).sum()
+    let positions = (0..u32::BITS).filter(|position| mask >> position & 1 == 1);
+    positions.enumerate().map(|(index, position)| ((rank >> index & 1) as u32) << position).sum()
 }
 
 /// The ranks from `first` to `last` as disjoint tests `x & mask == value`, in the form `(mask, value)`.

@@ -10,8 +10,8 @@ use polc_core::region::{Atom, Field, Point, Region, Set};
 
 use super::decide;
 use super::graph::{Action, Graph, Id};
-use crate::ledger::Subject;
-use crate::standing::Standing;
+use crate::approximation::UnderApproximation;
+use crate::subject::Subject;
 
 pub struct Calls {
     pub arch: Arch,
@@ -41,7 +41,7 @@ pub struct Refusal {
 
 /// What a statement does to the calls that it matches. Of several, the least counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Claim {
+enum RankedEffect {
     Kill,
     Errno(u16),
     Deny,
@@ -49,9 +49,9 @@ enum Claim {
 }
 
 /// A statement, or one alternative of its region.
-struct Piece<'s> {
+struct Disjunct<'s> {
     subject: Subject,
-    claim: Claim,
+    effect: RankedEffect,
     region: &'s Region,
 }
 
@@ -59,13 +59,13 @@ struct Piece<'s> {
 const MERGE_EFFORT: usize = 64;
 
 impl Calls {
-    pub fn new(standing: &Standing, granted: &Region, refused: &[Refusal], arch: Arch) -> Self {
-        let mut pieces = pieces(standing, refused);
-        pieces.push(Piece { subject: Subject::Default, claim: Claim::Grant, region: granted });
+    pub fn new(approximation: &UnderApproximation, granted: &Region, refused: &[Refusal], arch: Arch) -> Self {
+        let mut disjuncts = disjuncts(approximation, refused);
+        disjuncts.push(Disjunct { subject: Subject::Default, effect: RankedEffect::Grant, region: granted });
         let mut by_syscall = vec![Vec::new(); linux::syscalls().len()];
         let all = SyscallGroup::All.members();
-        for piece in &pieces {
-            syscalls_in(piece.region, &all).numbers().for_each(|index| by_syscall[index as usize].push(piece));
+        for disjunct in &disjuncts {
+            syscalls_in(disjunct.region, &all).numbers().for_each(|index| by_syscall[index as usize].push(disjunct));
         }
 
         let mut numbered: Vec<_> =
@@ -83,29 +83,29 @@ impl Calls {
 }
 
 impl Call {
-    fn new(graph: &mut Graph, syscall: &'static Syscall, number: u32, pieces: &[&Piece]) -> Self {
+    fn new(graph: &mut Graph, syscall: &'static Syscall, number: u32, disjuncts: &[&Disjunct]) -> Self {
         let point = Point::default().with_number(Field::Syscall, syscall.index);
-        let mut claims: BTreeMap<Claim, Vec<Region>> = BTreeMap::new();
+        let mut effects: BTreeMap<RankedEffect, Vec<Region>> = BTreeMap::new();
         let mut subjects = Vec::new();
-        for piece in pieces {
-            let arguments = piece.region.given(&point);
+        for disjunct in disjuncts {
+            let arguments = disjunct.region.given(&point);
             if arguments != Region::FALSE {
-                claims.entry(piece.claim).or_default().push(arguments);
-                subjects.push(piece.subject);
+                effects.entry(disjunct.effect).or_default().push(arguments);
+                subjects.push(disjunct.subject);
             }
         }
 
         let denied = Action::Errno(syscall.default_errno());
-        let layer = |(claim, regions)| {
-            let action = match claim {
-                Claim::Kill => Action::Kill,
-                Claim::Errno(errno) => Action::Errno(errno),
-                Claim::Deny => denied,
-                Claim::Grant => Action::Allow,
+        let layer = |(effect, regions)| {
+            let action = match effect {
+                RankedEffect::Kill => Action::Kill,
+                RankedEffect::Errno(errno) => Action::Errno(errno),
+                RankedEffect::Deny => denied,
+                RankedEffect::Grant => Action::Allow,
             };
             (Region::any(regions), action)
         };
-        let layers: Vec<_> = claims.into_iter().map(layer).collect();
+        let layers: Vec<_> = effects.into_iter().map(layer).collect();
         let chain = decide::chain(graph, &layers, denied);
         if layers.first().is_none_or(|(arguments, _)| *arguments == Region::TRUE) {
             return Self { syscall, number, shortest: chain, merged: chain, subjects };
@@ -117,25 +117,25 @@ impl Call {
     }
 }
 
-fn pieces<'s>(standing: &'s Standing, refused: &'s [Refusal]) -> Vec<Piece<'s>> {
+fn disjuncts<'s>(approximation: &'s UnderApproximation, refused: &'s [Refusal]) -> Vec<Disjunct<'s>> {
     let denying = |denial| match denial {
-        Some(Denial::Kill) => Claim::Kill,
-        Some(Denial::Errno(errno)) => Claim::Errno(errno),
-        None => Claim::Deny,
+        Some(Denial::Kill) => RankedEffect::Kill,
+        Some(Denial::Errno(errno)) => RankedEffect::Errno(errno),
+        None => RankedEffect::Deny,
     };
-    let grants = standing.grants.iter().map(|part| (part.subject, Claim::Grant, &part.region));
-    let restrictions = standing.restrictions.iter().map(|part| (part.subject, denying(part.denial), &part.region));
+    let grants = approximation.grants.iter().map(|rule| (rule.subject, RankedEffect::Grant, &rule.region));
+    let restrictions = approximation.restrictions.iter().map(|rule| (rule.subject, denying(rule.denial), &rule.region));
     let refusals = refused.iter().map(|refusal| (Subject::Default, denying(refusal.denial), &refusal.calls));
-    let mut pieces = Vec::new();
-    for (subject, claim, region) in grants.chain(restrictions).chain(refusals) {
+    let mut disjuncts = Vec::new();
+    for (subject, effect, region) in grants.chain(restrictions).chain(refusals) {
         // A rule with a condition has an alternative for each of its syscalls, and each should meet only its own.
         let alternatives = match region {
             Logic::Any(alternatives) => alternatives,
             whole => std::slice::from_ref(whole),
         };
-        pieces.extend(alternatives.iter().map(|region| Piece { subject, claim, region }));
+        disjuncts.extend(alternatives.iter().map(|region| Disjunct { subject, effect, region }));
     }
-    pieces
+    disjuncts
 }
 
 /// At least the syscalls of which the region holds some call.

@@ -43,7 +43,18 @@ fn audit_arch(arch: Arch) -> u64 {
     }
 }
 
-pub fn compile(calls: &mut Calls) -> Result<Filter, String> {
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the seccomp filter needs {instructions} instructions, and the kernel takes at most {MOST_INSTRUCTIONS}; use \
+     fewer conditions on arguments, beginning with those on `{largest}`"
+)]
+pub struct FilterTooLarge {
+    pub instructions: usize,
+    /// The syscall that takes the most instructions.
+    pub largest: &'static str,
+}
+
+pub fn compile(calls: &mut Calls) -> Result<Filter, FilterTooLarge> {
     let root = dispatch(calls);
     let numbers: Vec<u64> = calls.calls.iter().map(|call| call.number.into()).collect();
     let filter = lay_out(&calls.graph, root, &numbers);
@@ -51,12 +62,10 @@ pub fn compile(calls: &mut Calls) -> Result<Filter, String> {
         return Ok(filter);
     }
     let largest = calls.calls.iter().max_by_key(|call| calls.graph.size(call.shortest));
-    Err(format!(
-        "the seccomp filter needs {} instructions, and the kernel takes at most {MOST_INSTRUCTIONS}; \
-         use fewer conditions on arguments, beginning with those on `{}`",
-        filter.instructions.len(),
-        largest.map_or("", |call| call.syscall.name),
-    ))
+    Err(FilterTooLarge {
+        instructions: filter.instructions.len(),
+        largest: largest.map_or("", |call| call.syscall.name),
+    })
 }
 
 fn dispatch(Calls { arch, graph, calls }: &mut Calls) -> Id {

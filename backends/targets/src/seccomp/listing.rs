@@ -83,7 +83,7 @@ fn operand_of(word: Word, operand: u32, calls: &Calls) -> String {
         (Word::Number, X32, Arch::X86_64) => format!("{operand:#x} (x32)"),
         (Word::Number, SKIPPED, _) => format!("{operand:#x} (skipped by a tracer)"),
         (Word::Number, ..) => match calls.calls.binary_search_by_key(&operand, |call| call.number) {
-            Ok(place) => format!("{operand} ({})", calls.calls[place].syscall.name),
+            Ok(index) => format!("{operand} ({})", calls.calls[index].syscall.name),
             Err(_) => operand.to_string(),
         },
         (Word::Argument(..), ..) => format!("{operand:#x}"),

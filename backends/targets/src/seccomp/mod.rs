@@ -6,49 +6,56 @@
 pub mod bits;
 pub mod bpf;
 pub mod calls;
+pub mod cubes;
 pub mod decide;
 pub mod filter;
+pub mod format;
 pub mod graph;
 pub mod listing;
 pub mod profile;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use polc_core::linux::{self, Arch, ENOSYS};
+use polc_core::linux::{self, ENOSYS};
 use polc_core::policy::{Denial, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_syntax::source::FileId;
 use polc_syntax::text;
 
 pub use self::calls::Refusal;
-use crate::job::{Artifact, Emitted, Job};
-use crate::launcher::NEEDED_SYSCALLS;
-use crate::ledger::{Ledger, Subject, Verdict};
-use crate::phrase::some_of;
-use crate::standing::Standing;
-use calls::{Call, Calls};
-use graph::Action;
-use profile::MOST_COMPARISONS;
-pub use profile::Profile;
+use self::calls::{Call, Calls};
+use self::cubes::MOST_COMPARISONS;
+pub use self::filter::FilterTooLarge;
+pub use self::format::{ASSUMPTIONS, LISTING_FILE, PROFILE_FILE, PROGRAM_FILE, baseline};
+use self::graph::Action;
+pub use self::profile::Profile;
+use crate::approximation::UnderApproximation;
+use crate::container_launcher::NEEDED_SYSCALLS;
+use crate::emitted::Emitted;
+use crate::enforcement::{CoverageEntries, Enforcement};
+use crate::job::{Artifact, Job};
+use crate::subject::Subject;
+use crate::warning::{ProfileOverflow, Warning};
 
-pub fn emit(job: &Job) -> Result<Emitted, String> {
-    let (mut calls, mut ledger) = decide_calls(job);
+pub fn emit(job: &Job) -> Result<Emitted, FilterTooLarge> {
+    let (mut calls, mut coverage) = decide_calls(job);
     let filter = filter::compile(&mut calls)?;
     // The program loses nothing further, so the profile's account is the weaker of the two.
-    let (profile, left_out) = profile::build(&calls);
-    account_for(&left_out, &mut ledger);
+    let (profile, left_out) = cubes::profile(&calls);
+    record_left_out(&left_out, &mut coverage);
 
     let listing = listing::write(job.sources.portable_name(FileId::ROOT), &calls, &filter);
     let files = [
-        ("seccomp.bpf", Artifact::File(filter.bytes())),
-        ("seccomp.json", text::json(&profile, true).into()),
-        ("seccomp.txt", listing.into()),
+        (PROGRAM_FILE, Artifact::File(filter.bytes())),
+        (PROFILE_FILE, text::json(&profile, true).into()),
+        (LISTING_FILE, listing.into()),
     ];
-    let left_out = (!left_out.is_empty()).then(|| left_out_of_profile(left_out.iter().map(|call| call.syscall.name)));
-    let left_out = left_out.map(|loss| format!("{loss}; seccomp.bpf enforces the conditions as written"));
+    let syscalls: Vec<&str> = left_out.iter().map(|call| call.syscall.name).collect();
+    let left_out = (!syscalls.is_empty())
+        .then_some(Warning::ProfileOverflow(ProfileOverflow { syscalls, limit: MOST_COMPARISONS }));
     Ok(Emitted {
         files: files.into_iter().map(|(name, artifact)| (name.to_owned(), artifact)).collect(),
-        ledger,
+        coverage,
         assumptions: ASSUMPTIONS.map(str::to_owned).into(),
         baseline: baseline(calls.arch),
         warnings: nothing_starts(&calls).into_iter().chain(threads_cannot_start(job)).chain(left_out).collect(),
@@ -58,91 +65,60 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
 
 /// The `linux.seccomp` object of a container, and the account of that filter alone. A launcher gets the calls that it
 /// needs, and loads the policy's own filter for the command.
-pub fn profile(job: &Job) -> Result<(Profile, Ledger), String> {
-    let (calls, mut ledger) = decide_calls(job);
-    let (mut profile, left_out) = profile::build(&calls);
-    account_for(&left_out, &mut ledger);
+pub fn profile(job: &Job) -> (Profile, CoverageEntries) {
+    let (calls, mut coverage) = decide_calls(job);
+    let (mut profile, left_out) = cubes::profile(&calls);
+    record_left_out(&left_out, &mut coverage);
     if job.options.launcher.is_some() {
         profile.allow(NEEDED_SYSCALLS);
     }
-    Ok((profile, ledger))
+    (profile, coverage)
 }
 
 /// The bytes of a filter that also grants and denies some calls of its own, and the account of the policy's part in it.
-pub fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, Ledger), String> {
-    let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
-    let filter = filter::compile(&mut Calls::new(&standing, granted, refused, job.options.arch))?;
-    Ok((filter.bytes(), standing.ledger))
+pub fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, CoverageEntries), FilterTooLarge> {
+    let approximation = UnderApproximation::of(job, Verb::Syscall);
+    let filter = filter::compile(&mut Calls::new(&approximation, granted, refused, job.options.arch))?;
+    Ok((filter.bytes(), approximation.coverage))
 }
 
-fn decide_calls(job: &Job) -> (Calls, Ledger) {
-    let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
-    (Calls::new(&standing, &Region::FALSE, &[], job.options.arch), standing.ledger)
+fn decide_calls(job: &Job) -> (Calls, CoverageEntries) {
+    let approximation = UnderApproximation::of(job, Verb::Syscall);
+    (Calls::new(&approximation, &Region::FALSE, &[], job.options.arch), approximation.coverage)
 }
 
-fn account_for(left_out: &[&Call], ledger: &mut Ledger) {
-    let mut losses: BTreeMap<Subject, BTreeSet<&str>> = BTreeMap::new();
+fn record_left_out(left_out: &[&Call], coverage: &mut CoverageEntries) {
+    let mut by_subject: BTreeMap<Subject, BTreeSet<&str>> = BTreeMap::new();
     for call in left_out {
         for subject in &call.subjects {
-            losses.entry(*subject).or_default().insert(call.syscall.name);
+            by_subject.entry(*subject).or_default().insert(call.syscall.name);
         }
     }
-    for (subject, names) in losses {
-        ledger.record(subject, Verb::Syscall, Verdict::stricter(left_out_of_profile(names.into_iter())));
+    for (subject, names) in by_subject {
+        let overflow = ProfileOverflow { syscalls: names.into_iter().collect(), limit: MOST_COMPARISONS };
+        coverage.record(subject, Verb::Syscall, Enforcement::stricter(overflow.to_string()));
     }
-}
-
-fn left_out_of_profile<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names = some_of(names.map(|name| format!("`{name}`")), "syscall").unwrap_or_default();
-    format!("the OCI profile holds at most {MOST_COMPARISONS} comparisons of arguments, so it always denies {names}")
 }
 
 /// A launcher loads the filter first, and then executes the program under it.
-fn nothing_starts(calls: &Calls) -> Option<String> {
+fn nothing_starts(calls: &Calls) -> Option<Warning> {
     let is_granted = |call: &&Call| calls.graph.actions(call.merged).contains(&Action::Allow);
     let granted: Vec<&str> = calls.calls.iter().filter(is_granted).map(|call| call.syscall.name).collect();
     if granted.is_empty() {
-        Some("no syscall is granted, so nothing will start under the filter; `import \"std/base\"` grants some".into())
+        Some(Warning::NoSyscallGranted)
     } else if !granted.contains(&"execve") {
-        Some("`execve` is not granted, so a launcher that loads the filter cannot start a program with it".into())
+        Some(Warning::FilterDeniesExecve)
     } else {
         None
     }
 }
 
 /// glibc tries `clone3` first, and falls back to `clone` only if that gives ENOSYS.
-pub fn threads_cannot_start(job: &Job) -> Option<String> {
-    let standing = Standing::new(job.policy, job.scope, Verb::Syscall);
+pub fn threads_cannot_start(job: &Job) -> Option<Warning> {
+    let approximation = UnderApproximation::of(job, Verb::Syscall);
     let call = |name| Some(Point::default().with_number(Field::Syscall, linux::syscall(name)?.index));
     let (clone, clone3) = (call("clone")?, call("clone3")?);
-    let mut refusals = standing.restrictions.iter().filter(|part| part.region.given(&clone3) != Region::FALSE);
-    let is_final = refusals.any(|part| part.denial.is_some_and(|denial| denial != Denial::Errno(ENOSYS)));
-    (is_final && standing.allowed().given(&clone) != Region::FALSE).then(|| {
-        "`clone3` is denied with something other than ENOSYS, so glibc can start no thread; deny it with errno ENOSYS, \
-         which in a profile is \"errnoRet\": 38"
-            .to_owned()
-    })
-}
-
-pub const ASSUMPTIONS: [&str; 6] = [
-    "the kernel is Linux 4.14 or later, and the filter is loaded for every thread before untrusted code runs",
-    "a rule is about one syscall and its registers: not about memory that they point to, nor another syscall that \
-     does the same job",
-    "the kernel reads each argument at the width in polc's table; a call may still ignore some of those bits",
-    "no process outside the filter acts for one inside it, as one that may be traced would",
-    "under seccomp.json, a name that the runtime's libseccomp does not know is denied, and the runtime chooses \
-     between EPERM and ENOSYS for it and for numbers past the last that the profile names",
-    "under seccomp.json, the runtime refuses other entry points in its own way, which may kill only the thread",
-];
-
-pub fn baseline(arch: Arch) -> Vec<String> {
-    let everywhere = [
-        "calls that the vDSO answers without entering the kernel, such as clock_gettime, gettimeofday and getrandom",
-        "the operations of an io_uring ring, if the policy grants io_uring_setup or the process is handed a ring",
-    ];
-    let probes = match arch {
-        Arch::X86_64 => Some("uretprobe and uprobe, which recent kernels pass through every filter"),
-        Arch::Aarch64 => None,
-    };
-    everywhere.into_iter().chain(probes).map(str::to_owned).collect()
+    let mut refusals = approximation.restrictions.iter().filter(|rule| rule.region.given(&clone3) != Region::FALSE);
+    let is_final = refusals.any(|rule| rule.denial.is_some_and(|denial| denial != Denial::Errno(ENOSYS)));
+    (is_final && approximation.allowed().given(&clone) != Region::FALSE).then_some(Warning::ThreadsCannotStart)
 }

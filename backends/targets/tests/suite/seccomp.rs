@@ -9,6 +9,8 @@ use polc_core::policy::{Denial, Policy, Scope};
 use polc_core::request::Request;
 use polc_syntax::text::Word;
 use polc_targets::job::{Artifact, Job, Options};
+use polc_targets::seccomp::FilterTooLarge;
+use polc_targets::warning::Warning;
 use serde_json::Value;
 
 use crate::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, Program, Run, audit_arch, errno};
@@ -25,7 +27,7 @@ struct Compiled {
 }
 
 impl Compiled {
-    fn on(arch: Arch, text: &str) -> Result<Self, String> {
+    fn on(arch: Arch, text: &str) -> Result<Self, FilterTooLarge> {
         let mut files = BTreeMap::from([("p.pol".to_owned(), text.to_owned())]);
         let root = Location { name: "p.pol".into(), identity: "p.pol".into() };
         let resolution = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
@@ -37,7 +39,7 @@ impl Compiled {
             Artifact::File(bytes) => bytes.clone(),
             other => panic!("{name} is {other:?}"),
         };
-        let is_profile_whole = !emitted.warnings.iter().any(|warning| warning.contains("OCI profile"));
+        let is_profile_whole = !emitted.warnings.iter().any(|warning| matches!(warning, Warning::ProfileOverflow(_)));
         let profile = serde_json::from_slice(&file("seccomp.json")).unwrap();
         let (program, listing) = (Program::new(&file("seccomp.bpf")), String::from_utf8(file("seccomp.txt")).unwrap());
         Ok(Self { text: text.to_owned(), policy, arch, program, profile, is_profile_whole, listing })
@@ -157,7 +159,7 @@ fn a_bound_may_have_bits_that_its_mask_lacks() {
 }
 
 #[test]
-fn each_half_of_each_argument_is_read_from_its_own_place() {
+fn each_half_of_each_argument_is_read_from_its_own_offset() {
     let wanted = |index: u64| (index + 1) << 32 | (index + 11);
     let tests: Vec<String> = (0..6).map(|index| format!("arg{index} == {:#x}", wanted(index))).collect();
     let compiled = Compiled::new(&format!("allow syscall getpid if {}", tests.join(", ")));
@@ -232,7 +234,7 @@ fn a_long_list_is_searched_by_halves_and_long_jumps_arrive() {
 fn a_program_is_refused_only_past_the_kernels_limit() {
     let length = |count| Compiled::on(Arch::X86_64, &multiples("umask", 3, count)).map(|it| it.program.length());
     assert!(length(2_000).unwrap() > 2_000);
-    assert!(length(4_000).unwrap_err().contains("`umask`"));
+    assert!(length(4_000).unwrap_err().to_string().contains("`umask`"));
 }
 
 /// The instructions that a condition adds, beyond the plain grant.

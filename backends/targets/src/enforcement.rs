@@ -1,0 +1,97 @@
+//! A target's account of what became of each statement.
+
+use std::collections::BTreeMap;
+
+use polc_core::policy::Verb;
+use polc_core::region::Region;
+
+use crate::coverage::Status;
+use crate::gap_cause::GapCause;
+use crate::subject::Subject;
+
+#[derive(Clone, Debug)]
+pub struct Enforcement {
+    pub status: Status,
+    /// A clause in lower case, without a full stop. For a gap, see its leaks.
+    pub reason: String,
+    pub gaps: Vec<Gap>,
+}
+
+/// Requests that the artifact lets through and the policy does not.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub cause: GapCause,
+    pub reason: String,
+    /// Never empty. Waivers are held against it, and the witness is taken from it. `None` where no request shows the
+    /// gap, as for a `sandbox` setting; a waiver then has to name the whole statement.
+    pub requests: Option<Region>,
+    /// What would close the gap, other than a waiver or `--accept-gaps`.
+    pub remedies: Vec<String>,
+}
+
+impl Enforcement {
+    fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), gaps: Vec::new() }
+    }
+
+    pub fn exact() -> Self {
+        Self::new(Status::Exact, "enforced as written")
+    }
+
+    pub fn stricter(reason: impl Into<String>) -> Self {
+        Self::new(Status::Stricter, reason)
+    }
+
+    pub fn snapshot(reason: impl Into<String>) -> Self {
+        Self::new(Status::Snapshot, reason)
+    }
+
+    pub fn elsewhere(reason: impl Into<String>) -> Self {
+        Self::new(Status::Elsewhere, reason)
+    }
+
+    /// A gap whose reason is the wording of its cause.
+    pub fn gap(cause: GapCause, requests: Option<Region>, remedies: &[&str]) -> Self {
+        Self::detailed_gap(cause, cause.to_string(), requests, remedies)
+    }
+
+    /// A gap whose reason says more than its cause, such as which path is open.
+    pub fn detailed_gap(cause: GapCause, reason: String, requests: Option<Region>, remedies: &[&str]) -> Self {
+        let remedies = remedies.iter().map(|remedy| (*remedy).to_owned()).collect();
+        let gap = Gap { cause, reason: reason.clone(), requests, remedies };
+        Self { status: Status::Gap, reason, gaps: vec![gap] }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CoverageEntries(BTreeMap<(Subject, Option<Verb>), Enforcement>);
+
+impl CoverageEntries {
+    /// Of several verdicts on one thing, the one furthest from the policy stands, with the leaks of all.
+    pub fn record(&mut self, subject: Subject, verb: impl Into<Option<Verb>>, enforcement: Enforcement) {
+        let current = self
+            .0
+            .entry((subject, verb.into()))
+            .or_insert_with(|| Enforcement::new(enforcement.status, &enforcement.reason));
+        if enforcement.status > current.status {
+            (current.status, current.reason) = (enforcement.status, enforcement.reason);
+        }
+        current.gaps.extend(enforcement.gaps);
+    }
+
+    pub fn get(&self, subject: Subject, verb: impl Into<Option<Verb>>) -> Option<&Enforcement> {
+        self.0.get(&(subject, verb.into()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&(Subject, Option<Verb>), &Enforcement)> {
+        self.0.iter()
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.0.values().any(|enforcement| enforcement.status == Status::Gap)
+    }
+
+    pub fn merge(&mut self, other: CoverageEntries) {
+        other.0.into_iter().for_each(|((subject, verb), enforcement)| self.record(subject, verb, enforcement));
+    }
+}

@@ -1,0 +1,39 @@
+//! What the runtime tells the planner about the machine that it runs on.
+
+use std::collections::BTreeSet;
+
+use polc_core::policy::Resource;
+
+use crate::account::Account;
+use crate::files::Rights;
+
+/// The first Landlock ABI that decides connections to a Unix socket by its path.
+pub const SOCKETS_SINCE: u8 = 9;
+
+/// What a command is confined with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Namespaces, the gate and the `sandbox` settings, beside the supervisor.
+    Namespaces,
+    /// The supervisor, Landlock and seccomp alone.
+    Artifacts {
+        /// Whether Landlock narrows the ports of outbound connections. In a container, the network around it does.
+        narrows_ports: bool,
+        /// Whether syscalls are denied by default even if nothing could start then.
+        has_seccomp: bool,
+        /// Whether a grant follows a link out of the workspace. In a stranger's repository, `./src` may lead to `~/.ssh`.
+        trusts_links: bool,
+    },
+}
+
+pub struct Machine {
+    pub mode: Mode,
+    /// The Landlock ABI to use.
+    pub abi: u8,
+    /// Whoever starts polc.
+    pub account: Account,
+    /// The limits that a cgroup holds.
+    pub cgroups: BTreeSet<Resource>,
+    /// polc's own files, each with what the command may not do to it.
+    pub guarded: Vec<(String, Rights)>,
+}
