@@ -16,7 +16,7 @@ pub struct Account {
 
 pub const NOBODY: Account = Account { uid: 65_534, gid: 65_534 };
 
-/// Its message is the reason for a gap in the `user` setting.
+/// Why a user cannot be resolved. The message becomes the reason for a gap in the `user` setting.
 #[derive(Debug, thiserror::Error)]
 pub enum LookupError {
     #[error("a bundle gives its user as numbers, and there is no tree to look this name up in")]
@@ -53,7 +53,7 @@ pub fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Account, LookupEr
     })
 }
 
-/// The highest id means "leave it as it is" to the kernel, which would leave the process root.
+/// Refuses the highest id, which the kernel reads as "unchanged" and which would leave the process root.
 fn number(text: &str) -> Option<u32> {
     text.parse().ok().filter(|id| *id != u32::MAX)
 }

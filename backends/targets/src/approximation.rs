@@ -1,4 +1,7 @@
-//! The policy as a target sees it that can neither ask nor see history: what is allowed whatever has happened.
+//! The static under-approximation of a policy: the requests that are allowed after any history and without approval.
+//!
+//! A target that cannot ask, count or see history starts from this. A grant is kept where its condition surely holds,
+//! and a restriction applies where its condition possibly holds.
 
 use polc_core::linux;
 use polc_core::policy::{Bounds, Condition, Denial, Effect, Policy, Scope, Selector, Verb};
@@ -9,12 +12,12 @@ use crate::enforcement::{CoverageEntries, Enforcement};
 use crate::job::Job;
 use crate::subject::Subject;
 
-/// A request of this verb is allowed if it is in some grant and in no restriction.
+/// For one verb. A request is allowed if it is in some grant and in no restriction.
 pub struct UnderApproximation<'p> {
     pub grants: Vec<StaticRule<'p>>,
     pub restrictions: Vec<StaticRule<'p>>,
-    /// An entry for each statement in scope and for the default denial: `stricter` where this view has lost something,
-    /// and otherwise `exact`. A target starts from it, and records what it loses in turn.
+    /// An entry for each statement in scope and for the default denial: `stricter` where the approximation has lost
+    /// something, and otherwise `exact`. A target starts from these entries, and records what it loses in turn.
     pub coverage: CoverageEntries,
 }
 
@@ -43,7 +46,7 @@ impl<'p> UnderApproximation<'p> {
             let Bounds { surely, possibly } = bounds(&rule.selector, rule.condition.as_ref(), verb);
             let is_decided = surely == possibly;
             let loss = if rule.effect == Effect::Allow {
-                // An error denies, whatever else grants the request.
+                // An error in a condition denies the request, whatever else grants it.
                 let can_fail = !is_decided && rule.condition.as_ref().is_some_and(|condition| condition.uses.can_fail);
                 if can_fail {
                     approximation.restrictions.push(static_rule(possibly.without(&surely)));
@@ -95,7 +98,7 @@ impl<'p> UnderApproximation<'p> {
         union(&self.grants).without(&union(&self.restrictions))
     }
 
-    /// What the default denial refuses.
+    /// The requests that the default denial refuses.
     pub fn ungranted(&self) -> Region {
         Region::any(self.grants.iter().map(|rule| rule.region.clone())).negated()
     }
@@ -119,7 +122,7 @@ fn bounds(selector: &Selector, condition: Option<&Condition>, verb: Verb) -> Bou
     }
 }
 
-/// Nothing of these verbs gets through, whatever is granted.
+/// Records the coverage of verbs that a target denies altogether, whatever is granted.
 pub fn deny_all(job: &Job, verbs: &[Verb], reason: &str, coverage: &mut CoverageEntries) {
     for verb in verbs {
         let approximation = UnderApproximation::of(job, *verb);

@@ -1,4 +1,4 @@
-//! Runs the targets of a build, and settles their accounts: which gaps are waived, which another target closes, and
+//! Runs the targets of a build and reconciles their coverage: which gaps are waived, which another target closes, and
 //! which stay open.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,17 +23,17 @@ use crate::subject::Subject;
 use crate::waivers::Waivers;
 use crate::warning::Warning;
 
-/// For the open gaps, and again for the closed ones. Confirming a witness reads every rule, so without a limit n gaps
-/// would cost n².
+/// The limit on witnesses for open gaps, and again for closed gaps. Confirming a witness reads every rule, so without a
+/// limit n gaps would cost n².
 const MOST_WITNESSES: usize = 100;
 
 pub struct Build {
-    /// `coverage.json` is among them.
+    /// Includes `coverage.json`.
     pub files: BTreeMap<String, Artifact>,
     pub coverage: Coverage,
     /// An error for each cause of open gaps, and a warning for each waiver that these targets did not need.
     pub diagnostics: Vec<Diagnostic>,
-    /// How many gaps those errors stand for.
+    /// How many gaps the errors in `diagnostics` stand for.
     pub open_gaps: usize,
 }
 
@@ -93,14 +93,15 @@ struct Reconciler<'a> {
     coverage_by_target: BTreeMap<TargetName, CoverageEntries>,
     waivers: BTreeMap<TargetName, Waivers>,
     used_waivers: BTreeSet<usize>,
-    /// How many have been sought for open gaps, and for closed ones.
+    /// How many witnesses have been sought for open gaps, and for closed gaps.
     witnesses: [usize; 2],
     open: OpenGaps<'a>,
 }
 
 impl<'a> Reconciler<'a> {
     fn entries(&mut self, statement: &'a Statement) -> Vec<Entry> {
-        // An `http` restriction also closes raw connections. That is listed only where a target fails to.
+        // An `http` restriction also closes raw connections. It gets a `connect` entry only if a target has a gap
+        // there.
         let has_raw_gap = |coverage: &CoverageEntries| {
             coverage.get(statement.subject, Verb::Connect).is_some_and(|enforcement| enforcement.status == Status::Gap)
         };
@@ -185,7 +186,7 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Holds the waivers against a gap, and reports it if it stays open.
+    /// Subtracts the waivers from a statement's gaps, and reports what stays open.
     fn apply_waivers(
         &mut self,
         target: TargetName,

@@ -1,4 +1,4 @@
-//! The one list of the targets: what each governs, what it writes, and how it is made.
+//! The list of all targets: what each governs, what it writes, and the function that emits it.
 
 use std::collections::BTreeSet;
 
@@ -36,21 +36,21 @@ pub enum EmitError {
 /// All that the rest of polc needs to know about one target.
 pub struct Descriptor {
     verbs: &'static [Verb],
-    /// Whether it governs the `sandbox` block.
+    /// Whether the target governs the `sandbox` block.
     has_settings: bool,
-    /// Whether it comes with a gate of its own, which adds credentials to requests.
+    /// Whether the target comes with a gate of its own, which adds credentials to requests.
     adds_credentials: bool,
-    /// The targets that are always built with it.
+    /// The targets that are always built with this target.
     companions: &'static [TargetName],
     pub role: Role,
 }
 
 pub enum Role {
-    /// It enforces a few verbs and is deployed with others. It writes these entries of the output directory.
+    /// A target that enforces a few verbs and is deployed with others, with its entries in the output directory.
     Layer(&'static [&'static str], Emit),
     /// A whole sandbox, for which `verify` has a reader of its own.
     Sandbox(Emit),
-    /// A whole sandbox, or a note, that `verify` reads back into its design.
+    /// A whole sandbox, or a note, that `verify` reads back into a `SandboxConfig`.
     Export(&'static Export),
     /// `polc run`, which writes nothing.
     Launcher,
@@ -123,7 +123,8 @@ pub fn emit(target: TargetName, job: &Job) -> Result<Emitted, EmitError> {
     }
 }
 
-/// The entries of an output directory that belong to a target. A sandbox has a directory, since their files share names.
+/// The entries of an output directory that belong to a target. Each whole sandbox has a directory of its own, since the
+/// files of different sandboxes share names.
 pub fn entries(target: TargetName) -> Vec<&'static str> {
     match of(target).role {
         Role::Layer(entries, _) => entries.to_vec(),
@@ -132,13 +133,13 @@ pub fn entries(target: TargetName) -> Vec<&'static str> {
     }
 }
 
-/// These targets, and those without which one of them is not whole.
+/// These targets, and the targets that are always built with them.
 pub fn with_companions(targets: &BTreeSet<TargetName>) -> BTreeSet<TargetName> {
     let companions = targets.iter().flat_map(|target| of(*target).companions);
     targets.iter().chain(companions).copied().collect()
 }
 
-/// Without a verb, the question is about `sandbox` settings.
+/// Whether a target governs a verb or, for `None`, the `sandbox` settings.
 pub fn governs(target: TargetName, verb: Option<Verb>) -> bool {
     let Descriptor { verbs, has_settings, .. } = of(target);
     verb.map_or(has_settings, |verb| verbs.contains(&verb))
@@ -153,7 +154,7 @@ fn is_layer(target: TargetName) -> bool {
     matches!(of(target).role, Role::Layer(..))
 }
 
-/// What would enforce a verb, as a phrase.
+/// The targets and commands that would enforce a verb, as a phrase.
 pub fn enforcers(verb: Option<Verb>) -> String {
     let layers = TargetName::ALL.iter().filter(|target| is_layer(**target) && governs(**target, verb));
     let gate = matches!(verb, Some(Verb::Connect | Verb::Http)).then_some("`polc gate`");
@@ -161,9 +162,9 @@ pub fn enforcers(verb: Option<Verb>) -> String {
     text::list(layers.map(|target| format!("--target {target}")).chain(commands.map(str::to_owned)), "or")
 }
 
-/// Whether a target that enforces a statement thereby closes another's gap in it. Whole sandboxes are alternatives, so
-/// none closes a gap or has one closed. A ruleset that was resolved against `--root` has not seen what a pattern
-/// matches in an image, all of which a bundle lets be read and executed.
+/// Whether `closer`, by enforcing a statement, closes the gap that `leaky` has in it. Whole sandboxes are alternatives,
+/// so only layers close each other's gaps. A Landlock ruleset that was resolved against `--root` has not seen what a
+/// pattern matches in an image, and a bundle lets all of its image be read and executed.
 pub fn may_close(job: &Job, closer: TargetName, leaky: TargetName, subject: Subject, verb: Option<Verb>) -> bool {
     let is_of_another_tree = closer == TargetName::Landlock && job.root.is_some() && job.image.is_some();
     let may_be_in_image = subject != Subject::Default && matches!(verb, Some(Verb::Read | Verb::Exec));

@@ -16,9 +16,9 @@ const LOADER: &str = "ld.so";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launcher {
     pub program: String,
-    /// `None` if it is linked statically.
+    /// `None` if polc is linked statically.
     pub loader: Option<String>,
-    /// By the name under which the loader looks for each.
+    /// The path of each library, by the name under which the loader looks for it.
     pub libraries: BTreeMap<String, String>,
 }
 
@@ -46,7 +46,7 @@ impl Launcher {
     }
 }
 
-/// What `polc run --artifacts` itself calls, and so what a container around it must allow.
+/// The syscalls that `polc run --artifacts` itself makes, which a container around it must allow.
 #[rustfmt::skip]
 pub const NEEDED_SYSCALLS: &[&str] = &[
     "access", "arch_prctl", "bind", "brk", "capget", "capset", "chdir", "clock_nanosleep", "clone", "close", "close_range",

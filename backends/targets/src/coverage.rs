@@ -1,4 +1,4 @@
-//! `coverage.json`: how a build was made, and what became of every statement.
+//! `coverage.json`: how a build was made, and how each target enforces each statement.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct Coverage {
     pub version: u32,
     pub options: Options,
     pub params: BTreeMap<String, String>,
-    /// All that the build wrote beside this file.
+    /// The files that the build wrote beside `coverage.json`.
     pub files: Vec<String>,
     pub targets: BTreeMap<TargetName, TargetSummary>,
     pub rules: Vec<Entry>,
@@ -27,7 +27,7 @@ pub struct TargetSummary {
     pub baseline: Vec<String>,
     pub requires: Vec<String>,
     pub warnings: Vec<String>,
-    /// See [`Emitted::limitations`](crate::emitted::Emitted::losses).
+    /// What stops working because the artifact is stricter than the policy.
     #[serde(rename = "losses", default, skip_serializing_if = "Vec::is_empty")]
     pub limitations: Vec<String>,
 }
@@ -43,7 +43,7 @@ polc_syntax::words! {
     }
 }
 
-/// One statement, for one of its verbs.
+/// The coverage of one statement, for one of its verbs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub kind: Kind,
@@ -69,7 +69,7 @@ pub struct TargetEntry {
 }
 
 impl TargetEntry {
-    /// Whether it is a gap that no other target closes and no waiver accepts.
+    /// Whether this is a gap that no other target closes and no waiver accepts.
     pub fn is_open_gap(&self) -> bool {
         self.status == Status::Gap && self.closed_by.is_none() && self.waived.is_none()
     }
@@ -96,7 +96,7 @@ impl Coverage {
         Ok(serde_json::from_str(text)?)
     }
 
-    /// The verbs that none of these targets governs.
+    /// The verbs that none of the deployed targets governs.
     pub fn unenforced(&self, deployed: impl Fn(TargetName) -> bool) -> Vec<Verb> {
         let is_enforced = |entry: &Entry| {
             entry.targets.iter().any(|(target, own)| deployed(*target) && own.status != Status::Elsewhere)
@@ -120,7 +120,7 @@ impl Entry {
 }
 
 polc_syntax::words! {
-    /// Further from the policy is greater.
+    /// How a target enforces a statement. A status that is further from the policy compares greater.
     pub enum Status {
         Elsewhere = "elsewhere",
         Exact = "exact",
@@ -130,5 +130,5 @@ polc_syntax::words! {
     }
 }
 
-/// Of a statement in `coverage.json`, in characters.
+/// The longest text of a statement in `coverage.json`, in characters.
 pub const LONGEST_TEXT: usize = 400;

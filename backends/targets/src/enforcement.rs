@@ -1,4 +1,4 @@
-//! A target's account of what became of each statement.
+//! The coverage entries that one target records while it lowers a policy.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::subject::Subject;
 #[derive(Clone, Debug)]
 pub struct Enforcement {
     pub status: Status,
-    /// A clause in lower case, without a full stop. For a gap, see its leaks.
+    /// A clause in lower case, without a full stop. For a gap, each of `gaps` has its own reason.
     pub reason: String,
     pub gaps: Vec<Gap>,
 }
@@ -22,8 +22,8 @@ pub struct Enforcement {
 pub struct Gap {
     pub cause: GapCause,
     pub reason: String,
-    /// Never empty. Waivers are held against it, and the witness is taken from it. `None` where no request shows the
-    /// gap, as for a `sandbox` setting; a waiver then has to name the whole statement.
+    /// The requests, of which there is at least one. Waivers are subtracted from them, and the witness is one of them.
+    /// `None` if no request shows the gap, as for a `sandbox` setting; a waiver must then name the whole statement.
     pub requests: Option<Region>,
     /// What would close the gap, other than a waiver or `--accept-gaps`.
     pub remedies: Vec<String>,
@@ -67,7 +67,8 @@ impl Enforcement {
 pub struct CoverageEntries(BTreeMap<(Subject, Option<Verb>), Enforcement>);
 
 impl CoverageEntries {
-    /// Of several verdicts on one thing, the one furthest from the policy stands, with the leaks of all.
+    /// If a subject and verb are recorded several times, the status furthest from the policy is kept, with all the
+    /// gaps.
     pub fn record(&mut self, subject: Subject, verb: impl Into<Option<Verb>>, enforcement: Enforcement) {
         let current = self
             .0

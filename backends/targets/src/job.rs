@@ -1,4 +1,4 @@
-//! What a target is given, and what it gives back.
+//! The input of a target, and the kinds of artifact that it can emit.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -25,7 +25,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Those of its scope.
+    /// The rules of the job's scope.
     pub fn rules(&self) -> impl Iterator<Item = (Subject, &'a Rule)> + use<'a> {
         let (all, scope) = (self.policy.rules.iter_enumerated(), self.scope);
         all.filter(move |(_, rule)| scope.includes(rule.block)).map(|(index, rule)| (Subject::Rule(index), rule))
@@ -43,7 +43,7 @@ impl<'a> Job<'a> {
         format!("{}:{}", self.sources.portable_name(span.file), self.sources.line(span))
     }
 
-    /// The `sandbox` settings of its scope.
+    /// The `sandbox` settings of the job's scope.
     pub fn settings(&self) -> impl Iterator<Item = (Subject, &'a Setting)> + use<'a> {
         let (all, scope) = (self.policy.sandbox.iter().enumerate(), self.scope);
         all.filter(move |(_, it)| scope.includes(it.block)).map(|(index, it)| (Subject::Setting(index), &it.setting))
@@ -76,7 +76,7 @@ pub struct Options {
     pub command: Vec<String>,
     /// What a Compose project or a Pod is called.
     pub name: String,
-    /// The agent's container image, and one that has polc.
+    /// The agent's container image. `gate_image` is an image that has polc.
     pub image: String,
     pub gate_image: String,
     /// The polc through which a container starts its command.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// A list, or nothing if the value is something else.
+/// The items of an array, or nothing if the value is something else.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }

@@ -1,5 +1,10 @@
-//! The targets that polc compiles a policy for. Each is one module, which turns a [`Job`] into plain data and says what
-//! became of every rule. Nothing here touches a file or the kernel.
+//! The targets that polc compiles a policy for. Each is one module, which turns a [`job::Job`] into an
+//! [`emitted::Emitted`]: artifacts as plain data, and a coverage entry for every statement. Nothing here touches a file
+//! or the kernel.
+//!
+//! [`catalogue`] lists the targets, and [`build`] runs them. Most start from the policy's static under-approximation in
+//! [`approximation`], and those for files from a [`files::Layout`]. Each target keeps its file format in files apart
+//! from its lowering, since the verifier shares the formats and nothing else.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 

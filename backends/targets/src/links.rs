@@ -1,4 +1,4 @@
-//! Symbolic links: those of a tree, and the usual ones where there is no tree to look at.
+//! Symbolic links: how a path is resolved in a tree, and the links that are assumed without a tree.
 
 use std::collections::HashMap;
 
@@ -16,10 +16,10 @@ pub const ALIASES: [(&str, &str); 6] = [
     ("/var/run", "/run"),
 ];
 
-/// As many as Linux follows in one path.
+/// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
 
-/// These lead somewhere else for each process, so what they say now is of no use later.
+/// These links lead somewhere else for each process, so their target at planning time is of no use.
 const PER_PROCESS: [&str; 2] = ["/proc/self", "/proc/thread-self"];
 
 /// The other name of a path that is within either end of an alias.
@@ -28,10 +28,11 @@ pub fn alias(name: &str) -> Option<String> {
     ends.find(|(from, _)| path::is_within(name, from)).map(|(from, to)| format!("{to}{}", &name[from.len()..]))
 }
 
-/// The way from a path to what it really names.
+/// The links that a path passes, and the real path that it names.
 pub struct Resolution {
     pub links: Vec<FollowedLink>,
-    /// It need not exist. `None` for a loop, a per-process link, or a `..` that follows what is not a directory.
+    /// The real path, which need not exist. `None` for a loop, a per-process link, or a `..` that follows what is not a
+    /// directory.
     pub real: Option<String>,
 }
 
@@ -49,7 +50,7 @@ pub enum Lookup {
     BeneathLink(String),
 }
 
-/// A tree that is asked about each path once.
+/// Resolves paths in a tree, and caches each lookup.
 pub struct Resolver<'t> {
     pub tree: &'t dyn Tree,
     entries: HashMap<String, Option<Entry>>,
@@ -133,7 +134,7 @@ impl Resolution {
     }
 }
 
-/// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed place.
+/// Where a path leads once its links are followed, and what is there. `None` if it leads to no fixed path.
 pub fn real(tree: &dyn Tree, path: &str) -> Result<Option<(String, Option<Entry>)>, TreeError> {
     let mut resolver = Resolver::new(tree);
     let Some(real) = resolver.resolve(path)?.real else { return Ok(None) };

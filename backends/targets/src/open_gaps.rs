@@ -1,4 +1,4 @@
-//! The gaps that stay open, as errors: one for each target and cause, with each way out given once.
+//! Reports the gaps that stay open: one error for each target and cause, with each remedy given once.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::statement::Statement;
 use crate::subject::Subject;
 use crate::waivers;
 
-/// Of the waivers that one error suggests. The next build suggests the rest.
+/// The most waivers that one error suggests. The next build suggests the rest.
 const MOST_WAIVERS: usize = 12;
 
 #[derive(Default)]
@@ -30,14 +30,14 @@ struct Group<'i> {
     statements: Vec<StatementGaps<'i>>,
 }
 
-/// One statement, with all of its verbs that leak for one cause.
+/// One statement, with the gaps of one cause in each of its verbs.
 struct StatementGaps<'i> {
     statement: &'i Statement,
     gaps: Vec<(Option<Verb>, Gap)>,
 }
 
 impl<'i> OpenGaps<'i> {
-    /// The leaks of one statement must be added one after another.
+    /// The gaps of one statement must be added one after another.
     pub fn add(
         &mut self,
         target: TargetName,

@@ -4,19 +4,19 @@ use std::borrow::Cow;
 
 use polc_syntax::text::is_invisible;
 
-/// Names the script's own directory.
+/// A line that sets `$here` to the script's own directory.
 pub const HERE: &str = r#"here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)"#;
 
 const PRINTED: [&str; 2] = ["$(printf '", "')"];
 
 /// Any text as one word of a command line.
 pub fn quoted(text: &str) -> Cow<'_, str> {
-    // It fails only on a NUL, which no path, name or argument can hold.
+    // Quoting fails only on a NUL, which no path, name or argument can hold.
     shlex::try_quote(text).unwrap_or_default()
 }
 
-/// The same for a script, which a person may review. The shell has no escape for an invisible character, so `printf`
-/// makes a word that has one.
+/// Any text as one word of a script, which a person may review. The shell has no escape for an invisible character, so
+/// `printf` makes a word that has one.
 pub fn word(text: &str) -> Cow<'_, str> {
     if !text.contains(is_invisible) && !text.starts_with(PRINTED[0]) {
         return quoted(text);

@@ -8,7 +8,7 @@ use crate::coverage::Kind;
 use crate::job::Job;
 use crate::subject::Subject;
 
-/// A statement, as the accounts see it.
+/// A statement, with what its coverage entries show of it.
 pub struct Statement {
     pub subject: Subject,
     pub kind: Kind,

@@ -3,7 +3,7 @@
 use polc_core::policy::{LimitId, Policy, RuleId, Selector};
 use polc_syntax::source::Origin;
 
-/// Something that a target has to account for. Numbers are places in the policy's lists.
+/// A statement, or the default denial. The numbers are indices into the policy's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Subject {
     Rule(RuleId),
@@ -17,7 +17,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// That of a rule or a limit.
+    /// The origin of a rule or a limit.
     pub fn origin(self, policy: &Policy) -> Option<&Origin> {
         match self {
             Self::Rule(index) => Some(&policy.rules[index].origin),

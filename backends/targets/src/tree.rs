@@ -1,4 +1,4 @@
-//! A file tree to resolve paths against. Paths are absolute within it, and errors are plain sentences.
+//! A file tree to resolve paths against. Paths are absolute within the tree.
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {

@@ -1,4 +1,4 @@
-//! The waivers of one target's gaps, filed so that a gap is compared only with those that can overlap it.
+//! The waivers of one target's gaps, indexed so that a gap is compared only with the waivers that can overlap it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,10 +13,10 @@ use crate::job::Job;
 use crate::path_map::beneath;
 use crate::subject::Subject;
 
-/// Beyond this many targets, a suggested waiver names them all without asking which of them leak.
+/// Beyond this many patterns, a suggested waiver names them all without checking which of them have a gap.
 const MOST_FILTERED: usize = 20;
 
-/// Places in the policy's list of waivers, by the [`keys`] of their targets.
+/// Indices into the policy's list of waivers, by the [`keys`] of their patterns.
 pub struct Waivers(BTreeMap<String, Vec<usize>>);
 
 impl Waivers {
@@ -48,12 +48,12 @@ impl Waivers {
         each.filter(|(_, accepted)| *accepted != Region::FALSE).collect()
     }
 
-    /// What they accept together.
+    /// The requests that the waivers accept together.
     pub fn waived(&self, policy: &Policy, subject: Subject, verb: Option<Verb>, has_requests: bool) -> Region {
         Region::any(self.accepting(policy, subject, verb, has_requests).into_iter().map(|(_, accepted)| accepted))
     }
 
-    /// At least those that overlap what a statement with this selector matches or excepts.
+    /// A superset of the waivers that overlap what a statement with this selector matches or excepts.
     fn near(&self, selector: Option<&Selector>) -> BTreeSet<usize> {
         let mut near = BTreeSet::new();
         for key in keys(selector) {
@@ -82,7 +82,7 @@ fn accepted(waiver: &Waiver, policy: &Policy, subject: Subject, verb: Option<Ver
     })
 }
 
-/// The verbs of a statement's leaks as a policy would write them: `write` includes `delete`.
+/// The verbs of a statement's gaps as a policy would write them: `write` includes `delete`.
 pub fn written_verbs(gaps: &[(Option<Verb>, Gap)]) -> BTreeSet<Verb> {
     let mut verbs: BTreeSet<Verb> = gaps.iter().filter_map(|(verb, _)| *verb).collect();
     if verbs.contains(&Verb::Write) {
@@ -91,7 +91,7 @@ pub fn written_verbs(gaps: &[(Option<Verb>, Gap)]) -> BTreeSet<Verb> {
     verbs
 }
 
-/// Waivers that accept these leaks of a statement, and the gaps of no other. There may be none.
+/// The text of waivers that accept these gaps of a statement, and the gaps of no other statement. There may be none.
 pub fn suggest(policy: &Policy, target: TargetName, subject: Subject, gaps: &[(Option<Verb>, Gap)]) -> Vec<String> {
     let each_verb = |kind: &str| written_verbs(gaps).iter().map(|verb| format!("{kind} {verb}")).collect();
     let names: Vec<String> = match subject {
@@ -105,12 +105,12 @@ pub fn suggest(policy: &Policy, target: TargetName, subject: Subject, gaps: &[(O
     names.iter().map(|name| format!("waive gap {target} {name} because \"…\"")).collect()
 }
 
-/// The part of a statement's selector that leaks. `None` if the leaks go beyond it.
+/// The part of a statement's selector that has the gaps. `None` if the gaps go beyond the selector.
 fn selector_for(policy: &Policy, subject: Subject, gaps: &[(Option<Verb>, Gap)]) -> Option<String> {
     let selector = subject.selector(policy)?;
     let is_grant = matches!(subject, Subject::Rule(index) if policy.rules[index].effect == Effect::Allow);
     let verb = selector.verbs[0];
-    // The raw connections of an `http` statement are not among the requests of its targets.
+    // The raw connections of an `http` statement are not among the requests of its patterns.
     let requests: Option<Vec<Region>> =
         gaps.iter().map(|(own, gap)| gap.requests.clone().filter(|_| verb.is_file() || *own == Some(verb))).collect();
     let (mut patterns, mut except): (Vec<&Pattern>, Vec<&Pattern>) =
@@ -143,7 +143,7 @@ fn methods(pattern: &Pattern) -> Option<&Vec<String>> {
     pattern.endpoint()?.methods.as_ref()
 }
 
-/// Targets that have the same methods, as a selector lists them.
+/// Patterns that have the same methods, as a selector lists them.
 fn listed(patterns: &[&Pattern], verb: Verb) -> String {
     let is_bare = matches!(verb, Verb::Syscall | Verb::Capability);
     let items: Vec<String> =

@@ -1,5 +1,5 @@
-//! `policy.rs`: the rules on calls as an ascent program, with all that it needs to run. It shares no code with polc's
-//! evaluators, which makes it a second opinion on them.
+//! The `ascent` target: `policy.rs`, the rules on calls as a Datalog program for the ascent crate, with all that it
+//! needs to run. The program shares no code with polc's evaluators, so it is an independent check of them.
 
 pub mod format;
 pub mod program;
@@ -27,7 +27,7 @@ pub fn emit(job: &Job) -> Result<Emitted, TooManyRules> {
     let mut emitted = Emitted { assumptions: ASSUMPTIONS.map(str::to_owned).into(), ..Emitted::default() };
     let (mut program, mut statements) = (Program::new(policy), Vec::new());
     let applies = |block: Block, selector: &Selector| scope.includes(block) && selector.concerns(Verb::Call);
-    // Says whether all of its condition could be translated.
+    // Adds a statement, and returns whether all of its condition could be translated.
     let mut add = |origin: &Origin, selector: &Selector, role: String, condition: Option<&Condition>| {
         let location = job.location(origin.span);
         let (names, except) = (patterns(&selector.patterns), patterns(&selector.except));

@@ -1,8 +1,9 @@
-//! Conditions as ascent rules.
+//! Lowers conditions to ascent rules.
 //!
-//! A condition has three values and ascent has two, so a tuple holds a `Row`: the variables, and whether it is sure. A
-//! conjunction is one rule until it comes to a part that needs bindings from it. There it is stored in a stage, which the
-//! part starts from. A stage pairs each row with the one that its own part started from.
+//! A condition has three truth values and ascent has two, so a tuple holds a `Row`: the variables, and whether the row
+//! is sure. A conjunction is one rule until it reaches a subquery that needs its bindings. There its rows are stored in
+//! a stage (a supplementary relation, as in magic sets), from which the subquery starts. A stage pairs each row with
+//! the row that its own subquery started from.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,7 +17,7 @@ use polc_syntax::value::Value;
 
 use super::syntax::{self, expression, list, terms};
 
-/// Helper rules that need bindings are spelt out at each use, which can multiply.
+/// A helper relation that needs bindings is inlined at each use, which can multiply the rules.
 const MOST_RULES: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,10 +28,10 @@ pub struct Program<'p> {
     policy: &'p Policy,
     declarations: Vec<String>,
     rules: Vec<String>,
-    /// The relations that are computed whole, and whether all of each could be translated.
+    /// The relations that are materialised in full, each with whether all of it could be translated.
     whole: BTreeMap<RelationId, bool>,
     is_faithful: bool,
-    /// There, a part cannot start from a stage and also be negated: ascent would find no strata.
+    /// Within recursion, a subquery cannot start from a stage and also be negated: ascent could not stratify that.
     is_in_recursion: bool,
 }
 
@@ -46,7 +47,7 @@ impl Chain {
         Self { clauses: vec![clause], steps: 0 }
     }
 
-    /// A part that starts from each row of a stage.
+    /// A subquery that starts from each row of a stage.
     fn within(stage: &str, first: &str) -> Self {
         Self::from(format!("{stage}(_, start), let r0 = start.{first}"))
     }
@@ -55,7 +56,7 @@ impl Chain {
         format!("r{}", self.steps)
     }
 
-    /// A call of a method of `Row`, which gives the rows that are left.
+    /// Appends a call of a method of `Row`, which gives the rows that are left.
     fn step(&mut self, call: &str) {
         self.clauses.push(format!("for r{} in {}.{call}", self.steps + 1, self.row()));
         self.steps += 1;
@@ -67,7 +68,7 @@ impl Chain {
         self.step(&format!("join({}, {found})", terms(arguments)));
     }
 
-    /// Binds `rowsN` to all that a source has.
+    /// Binds `rowsN` to all the rows of a source, and returns that name.
     fn collect(&mut self, source: impl Fn(&str) -> String) -> String {
         let (found, rows) = (format!("f{}", self.steps), format!("rows{}", self.steps));
         self.clauses.push(format!("agg {rows} = collect({found}) in {}", source(&found)));
@@ -87,7 +88,7 @@ impl<'p> Program<'p> {
         }
     }
 
-    /// Says whether all of the condition could be translated. What could not is an error.
+    /// Returns whether all of the condition could be translated. An untranslated literal evaluates to an error.
     pub fn statement(
         &mut self,
         number: usize,
@@ -147,7 +148,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         self.rule(&format!("{stage}(start.clone(), {row})"), chain)
     }
 
-    /// Ends a rule in a new stage, and starts the next from it.
+    /// Ends the current rule in a new stage, and starts the next rule from that stage.
     fn pause(&mut self, chain: &mut Chain) -> Result<String, TooManyRules> {
         let stage = self.new_stage();
         self.store_in(&stage, chain, &format!("{}.clone()", chain.row()))?;
@@ -246,7 +247,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         Ok(())
     }
 
-    /// Gives the name of the rows that a conjunction has for the chain's current one.
+    /// Lowers a subquery, and returns the name of the rows that it has for the chain's current row.
     fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, TooManyRules> {
         let (stage, found) = (self.pause(chain)?, self.new_stage());
         let inner = self.conjunction(Chain::within(&stage, "assured()"), literals, bound)?;
@@ -254,7 +255,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         Ok(chain.collect(|row| format!("{found}(r0, {row})")))
     }
 
-    /// A helper rule whose caller must bind some of its columns.
+    /// Inlines a helper relation whose caller must bind some of its columns.
     fn call(
         &mut self,
         chain: &mut Chain,
@@ -286,7 +287,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         Ok(())
     }
 
-    /// For a relation that is computed whole: its clause, up to the row.
+    /// For a relation that is materialised in full: the text of an atom of it, up to the row.
     fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, TooManyRules> {
         let index = match relation {
             RelationRef::Builtin(builtin) => return Ok(Some(format!("history(\"{builtin}\", "))),

@@ -38,7 +38,7 @@ pub fn expression(expr: &Expr, row: &str) -> String {
         Expr::List(items) => format!("list([{}])", list(items, inner)),
         Expr::Index(base, key) => format!("index({}, {})", inner(base), inner(key)),
         Expr::Convert(Conversion::Numbered, items) => format!("numbered({})", inner(items)),
-        // Only a computed pattern reads it, which is an error here.
+        // Only a computed pattern reads this conversion, and a computed pattern is an error in this target.
         Expr::Convert(Conversion::Escaped, text) => inner(text),
         Expr::Negate(operand) => format!("negate({})", inner(operand)),
         Expr::Binary(left, operator, right) => format!("binary({}, '{operator}', {})", inner(left), inner(right)),

@@ -1,4 +1,4 @@
-//! What a tool is told to let through, in terms that all the exports share.
+//! The configuration of another tool's sandbox, in terms that all the exports share.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,14 +11,14 @@ use crate::files::Rights;
 use crate::oci::mount_table::FileKind;
 use crate::path_map::nearest;
 
-/// Whatever a tool has no setting for stays empty.
+/// A field stays empty if the tool has no setting for it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SandboxConfig {
     pub paths: PathTable,
     /// The symbolic links that the sandbox's own root has, each with its text.
     pub links: BTreeMap<String, String>,
     pub allowed_hosts: BTreeMap<Destination, RequestFilter>,
-    /// They win over `doors`.
+    /// These win over `allowed_hosts`.
     pub denied_hosts: BTreeSet<Destination>,
     pub variables: BTreeSet<String>,
     pub limits: BTreeMap<Resource, u64>,
@@ -27,7 +27,7 @@ pub struct SandboxConfig {
     pub directory: String,
 }
 
-/// Each holds until a deeper one.
+/// Each entry applies to its path and beneath it, down to the next entry.
 pub type PathTable = BTreeMap<String, PathAccess>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,19 +61,19 @@ pub fn rights_at(paths: &PathTable, path: &str) -> Rights {
     nearest(paths, path).map_or(Rights::NONE, |access| access.rights())
 }
 
-/// What a path would have without a place of its own.
+/// The rights that a path would have without an entry of its own.
 pub fn rights_above(paths: &PathTable, name: &str) -> Rights {
     path::parent(name).map_or(Rights::NONE, |parent| rights_at(paths, parent))
 }
 
-/// `UID:GID`.
+/// Parses `UID:GID`.
 pub fn account_of(text: &str) -> Option<Account> {
     let (uid, gid) = text.split_once(':')?;
     Some(Account { uid: uid.parse().ok()?, gid: gid.parse().ok()? })
 }
 
-/// A rule goes by name, so renaming a directory above a restricted path would take that path out from under it.
-/// These are the directories that `verb` would let be removed, or be made as a link.
+/// The directories at or above a restricted path on which `verb` is allowed, so that they could be removed or be made
+/// as a link. A tool's rules go by name, so renaming such a directory would free the restricted path.
 pub fn pinned(paths: &PathTable, verb: Verb) -> BTreeSet<&str> {
     let narrows = |(name, access): &(&String, &PathAccess)| !(rights_above(paths, name) - access.rights()).is_empty();
     let above = paths.iter().filter(narrows).flat_map(|(name, _)| path::ancestors(name));

@@ -1,4 +1,5 @@
-//! File rules as mounts, for the tools that take a list of them. The plan and its account are the `oci` target's.
+//! File rules as mounts, for the tools that take a list of mounts. The `oci` target plans them and gives their
+//! coverage.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +43,7 @@ impl Tree for Unseen {
     }
 }
 
-/// On an empty root.
+/// The mounts of a sandbox whose root is empty.
 pub fn mounts(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let mounts = root::lay_out(job, false, out)?;
     Ok(config_of(job, mounts, out))
@@ -71,7 +72,8 @@ fn config_of(
     config
 }
 
-/// `makes_sources` is for a tool that makes the source of a bind if it is missing. Each makes a missing mount point.
+/// The mounts of a container whose root is an image. `makes_sources` is for a tool that makes the source of a bind if
+/// it is missing. Every such tool makes a missing mount point.
 pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, process::wants_gvisor(job), out)?;
     for (path, subject, verbs) in &mounts.unseen {
@@ -98,7 +100,7 @@ pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Res
     if process::wants_gvisor(job) {
         gvisor::record_runsc(job, &mut out.coverage);
         out.assumptions.push(gvisor::LOOSE_DENIALS.to_owned());
-        // runsc would make a writable one.
+        // runsc would otherwise make a writable /tmp.
         if !config.paths.keys().any(|name| path::is_within(name, "/tmp")) {
             config.paths.insert("/tmp".to_owned(), PathAccess::Mask(FileKind::Directory));
         }
@@ -107,7 +109,7 @@ pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Res
     Ok(config)
 }
 
-/// What the container runs in the place of its image's entry point, and after that.
+/// The entry point that replaces the image's own, and the command that follows it.
 pub fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Option<&'j [String]>) {
     let Options { launcher, command, .. } = job.options;
     let is_given = launcher.is_some() || *command != Options::default().command;
@@ -117,7 +119,7 @@ pub fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Optio
 /// Refuses the names that Docker or Kubernetes would refuse, or would read as more than a name.
 pub fn check_names(job: &Job) -> Result<(), ExportError> {
     let Options { name, image, gate_image, .. } = job.options;
-    // It starts the names of their objects.
+    // `--name` is the prefix of the names of their objects.
     let is_label = name.starts_with(|c: char| c.is_ascii_lowercase())
         && !name.ends_with('-')
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
@@ -140,7 +142,7 @@ pub fn check_names(job: &Job) -> Result<(), ExportError> {
     }
 }
 
-/// Those of these limits that the scope sets, each small enough to be read as a signed number after scaling.
+/// The limits on `held` that the scope sets, each capped so that it fits a signed number after scaling.
 pub fn limits(job: &Job, held: &[Resource]) -> BTreeMap<Resource, u64> {
     let limits = job.policy.sandbox_in(job.scope).limits.into_iter().filter(|(resource, _)| held.contains(resource));
     limits.map(|(resource, most)| (resource, most.min(1 << 52))).collect()

@@ -19,15 +19,15 @@ use crate::subject::Subject;
 pub const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
 const UNDESCRIBED: &[(&str, Verb)] = &[("PowerShell", Verb::Run), ("Artifact", Verb::Read), ("Workflow", Verb::Read)];
-/// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
+/// The agent must wait longer than the hook does, since the agent lets the call go ahead when its own time runs out.
 const MARGIN_SECONDS: u64 = 30;
 const USUAL_SECONDS: u64 = 50;
 
-/// The value of `hooks`. Only Claude Code tells of a call that failed.
+/// The value of `hooks`. `hears_failures` is for Claude Code, the only agent that reports a failed call.
 pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) -> Value {
     let line = command.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(" ");
-    // Only exit code 2 blocks, and a shell that cannot find polc gives 127.
-    // Codex also wants a reason for it, which a polc that was killed has not given.
+    // Only exit code 2 blocks a call, and a shell that cannot find polc gives 127. Codex also wants a reason on stderr,
+    // which a polc that was killed has not given.
     let line = format!("{line} || {{ echo 'the polc hook failed' >&2; exit 2; }}");
     let hooks = json!([{"type": "command", "command": line, "timeout": timeout_seconds + MARGIN_SECONDS}]);
     let events = ["PreToolUse", "PostToolUse", "UserPromptSubmit"].into_iter();
@@ -60,7 +60,7 @@ impl Installation {
         events(&command.map(str::to_owned), USUAL_SECONDS, self.agent == TargetName::ClaudeCode)
     }
 
-    /// What no command may touch, or it could switch the hook off or approve its own requests.
+    /// The paths that no command may touch, since it could then switch the hook off or approve its own requests.
     pub fn guarded(&self, job: &Job) -> Vec<(PathGlob, Rights)> {
         let changing = Rights::WRITABLE - Rights::READABLE;
         let own = path::child(&job.policy.anchors.home, self.directory);
@@ -93,7 +93,7 @@ impl Installation {
         Ok(())
     }
 
-    /// The hook holds a tool to the rules of a verb only through its `does`.
+    /// The hook applies the rules of a verb to a tool only through the tool's declared effects.
     fn record_own_tools(job: &Job, coverage: &mut CoverageEntries) {
         for (tool, verb) in UNDESCRIBED {
             let call = Point::default().with_text(Field::Name, tool);

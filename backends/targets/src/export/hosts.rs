@@ -1,4 +1,4 @@
-//! `connect` and `http` for a tool that has a proxy of its own.
+//! Lowers `connect` and `http` for a tool that has a proxy of its own.
 //!
 //! A grant becomes the nearest entry that the tool has. An entry through which something restricted would pass is
 //! narrowed with the tool's denials or left out, so only the default denial can have a gap.
@@ -19,20 +19,20 @@ use crate::subject::Subject;
 const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
 
 pub struct ProxyDialect {
-    /// The nearest door that the tool has, if any.
+    /// The nearest destination that the tool can express, if any.
     pub fit: fn(Destination) -> Option<Destination>,
-    /// Whether it has rules on requests. If not, it has a list of denied hosts.
+    /// Whether the tool has rules on HTTP requests. If not, it has a list of denied hosts.
     pub inspects: bool,
     /// Why an entry lets more through than its grant.
     pub wider: GapCause,
-    /// Why a grant loses something.
+    /// Why part of a grant is left out.
     pub narrower: &'static str,
 }
 
-/// Things by the hosts that they name, so that each is compared only with those that it can meet.
+/// An index of items by the hosts that they name, so that each is compared only with the items that it can overlap.
 struct HostIndex<T> {
     by_host: BTreeMap<String, Vec<usize>>,
-    /// Those that may be about any host.
+    /// The indices of the items that may be about any host.
     wide: Vec<usize>,
     all: Vec<T>,
 }
@@ -49,7 +49,7 @@ impl<T> HostIndex<T> {
     fn new(items: impl IntoIterator<Item = (Names, T)>) -> Self {
         let mut indexed = Self { by_host: BTreeMap::new(), wide: Vec::new(), all: Vec::new() };
         for (names, item) in items {
-            // An address is also that of any name.
+            // Any name may resolve to an address, so an item with an address may be about any host.
             let is_name = |name: &String| !name.contains('*') && !name.ends_with(|c: char| c.is_ascii_digit());
             match names.filter(|names| names.iter().all(is_name)) {
                 Some(names) => {
@@ -78,7 +78,7 @@ fn only(destination: &Destination) -> Names {
 /// A restriction, or the `except` of a grant.
 struct Restriction<'p> {
     patterns: &'p [Pattern],
-    /// What it refuses of each of [`VERBS`].
+    /// The requests that are refused, for each of [`VERBS`].
     refused: [Region; 2],
 }
 
@@ -100,7 +100,7 @@ pub fn lower(job: &Job, dialect: &ProxyDialect, config: &mut SandboxConfig, cove
     }));
     for StaticRule { selector, .. } in &approximation.grants {
         let own = Restriction { patterns: &selector.except, refused: VERBS.map(|_| selector.excepted()) };
-        // The tools do not take an address for a name, so such a grant would reach others than it says.
+        // The tools cannot tie a name to an address, so a grant with `at` would reach more hosts than it says.
         for pattern in selector.patterns.iter().filter(|it| it.endpoint().is_some_and(|it| it.at.is_none())) {
             let allowed = if selector.verbs == [Verb::Http] { network::requests_of(pattern) } else { BTreeSet::new() };
             if selector.verbs == [Verb::Http] && (allowed.is_empty() || !dialect.inspects) {
@@ -123,7 +123,8 @@ pub fn lower(job: &Job, dialect: &ProxyDialect, config: &mut SandboxConfig, cove
     VERBS.into_iter().for_each(|verb| record_coverage(job, dialect, config, verb, coverage));
 }
 
-/// The passage and the denials with which a door lets nothing restricted through, and still something else.
+/// The filter and the denials with which a destination lets nothing restricted through. `None` if there are none, or if
+/// they leave nothing allowed.
 fn narrowed(
     dialect: &ProxyDialect,
     destination: &Destination,
@@ -136,7 +137,7 @@ fn narrowed(
             if !restriction.stops(destination, &filter, &denied) {
                 break;
             } else if destination.passing(&filter, Verb::Http).and(&pattern.region()).find() == Ok(None) {
-                // Its requests are elsewhere, but a raw connection could carry them.
+                // No restricted request goes to this destination, but a raw connection could carry one.
                 filter.allowed.extend((dialect.inspects && filter.allowed.is_empty()).then(RequestPattern::all));
             } else if dialect.inspects {
                 filter.allowed.extend(filter.allowed.is_empty().then(RequestPattern::all));
@@ -158,7 +159,7 @@ fn narrowed(
     matches!(left.find(), Ok(Some(_))).then_some((filter, denied))
 }
 
-/// Every name beneath what follows the last wildcard.
+/// Widens a host to every name beneath the domain that follows its last wildcard.
 fn deepened(host: &str) -> String {
     let parent = host.rsplit_once('*').and_then(|(_, rest)| rest.split_once('.'));
     parent.map_or(host.to_owned(), |(_, parent)| format!("**.{parent}"))
@@ -174,7 +175,8 @@ fn add_destination(config: &mut SandboxConfig, destination: Destination, filter:
     }
 }
 
-/// Where an inspected door and a plain one both match, a tool inspects and the plain one gives nothing.
+/// Makes each plain destination that overlaps an inspected one inspected too. Where both match, the tool inspects and
+/// the plain destination allows nothing.
 fn inspect_overlaps(config: &mut SandboxConfig) {
     let inspected = config.allowed_hosts.iter().filter(|(_, filter)| !filter.allowed.is_empty());
     let inspected =
@@ -217,7 +219,7 @@ fn record_coverage(
             wanted.without(&near(&destinations, &names).without(&near(&denied, &names))).find() == Ok(None)
         };
         if !grant.selector.patterns.iter().all(is_kept) {
-            // A `connect` grant is listed under that verb alone, also where it is its requests that are lost.
+            // A `connect` grant has a coverage entry only for `connect`, even if what it loses is HTTP requests.
             for verb in [verb].iter().chain(&grant.selector.verbs).filter(|it| VERBS.contains(it)) {
                 coverage.record(grant.subject, *verb, Enforcement::stricter(dialect.narrower));
             }

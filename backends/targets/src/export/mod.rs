@@ -1,7 +1,8 @@
-//! The targets that configure somebody else's sandbox.
+//! The targets that configure another tool's sandbox.
 //!
-//! Each goes the same way: `design` fits the policy to what the tool can be told and accounts for the difference,
-//! `write` spells a [`SandboxConfig`] in the tool's format, and `read` takes one back out of it for `verify`.
+//! Each is an [`Export`] in a directory of its own. In its `mod.rs`, `lower` fits the policy to a [`SandboxConfig`]
+//! that the tool can express, and records the coverage. In its `format.rs`, `write` prints that configuration in the
+//! tool's format, and `read` parses it back for `verify`.
 
 pub mod bwrap;
 pub mod claude_code;
@@ -42,18 +43,18 @@ pub struct Export {
     pub documents: &'static [&'static str],
     pub attachments: &'static [(&'static str, Attachment)],
     pub verbs: &'static [Verb],
-    /// Those of its verbs that a polc beside the sandbox decides, with history and approvals.
+    /// The verbs that a polc beside the sandbox decides, with history and approvals.
     pub monitored: &'static [Verb],
     pub has_settings: bool,
     pub assumptions: &'static [&'static str],
     pub baseline: &'static [&'static str],
     pub lower: fn(&Job, &mut Emitted) -> Result<SandboxConfig, ExportError>,
     pub write: fn(&Job, &SandboxConfig) -> Vec<String>,
-    /// It may pass over what it does not expect, since `verify` also has `write` spell the result again.
+    /// May skip what it does not expect, since `verify` also writes the result again and compares the texts.
     pub read: fn(&[&str]) -> Result<SandboxConfig, ReadError>,
 }
 
-/// A file that a layer writes too, and that is verified as it is there.
+/// A file that a layer target writes too, and that is verified in the same way.
 #[derive(Clone, Copy)]
 pub enum Attachment {
     Filter,
@@ -61,7 +62,7 @@ pub enum Attachment {
     Monitor,
     /// `launcher.json`, which is written only with `--launcher`.
     LauncherPolicy,
-    /// What is mounted over a masked file.
+    /// The empty file that is mounted over a masked file.
     Empty,
 }
 

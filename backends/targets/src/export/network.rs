@@ -1,4 +1,4 @@
-//! Hosts and requests as other tools spell them, and the requests that each spelling lets through.
+//! Hosts and HTTP requests as other tools write them, and the requests that each such entry matches.
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -12,12 +12,12 @@ use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
 use polc_syntax::source::Span;
 
-/// A range of more ports than this is not spelt out.
+/// A range of more ports than this is not enumerated.
 const MOST_PORTS: usize = 16;
 const ANY: &str = "*";
 pub const ANY_PATH: &str = "/**";
 
-/// Who may connect to where.
+/// A host and port, and the program that may connect to it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Destination {
     /// A pattern of the language, without braces or classes.
@@ -27,15 +27,15 @@ pub struct Destination {
     pub program: Option<String>,
 }
 
-/// What may go through a door.
+/// The HTTP requests that may go to a destination.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RequestFilter {
-    /// With none, the door is not inspected and anything may.
+    /// If this is empty, the destination is not inspected and everything passes.
     pub allowed: BTreeSet<RequestPattern>,
     pub refused: BTreeSet<RequestPattern>,
 }
 
-/// In either scheme. `GET` stands for `HEAD` and an upgrade too, as it does in the one tool that inspects.
+/// HTTP requests in either scheme. `GET` also stands for `HEAD` and an upgrade, as it does in OpenShell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestPattern {
     pub method: String,
@@ -70,7 +70,8 @@ impl Destination {
         self.host.contains('*')
     }
 
-    /// The host as the tools have it in which `*.` is any depth. They have no other wildcard, and no bare name.
+    /// The host in the syntax of the tools in which `*.` matches any depth. They have no other wildcard, and no name
+    /// without a dot.
     pub fn domain(&self) -> Option<String> {
         let name = self.host.strip_prefix("**.").unwrap_or(&self.host);
         (name.contains('.') && !name.contains('*')).then(|| self.host.replacen("**.", "*.", 1))
@@ -82,7 +83,7 @@ impl Destination {
         Self { host, port: port.and_then(|port| port.parse().ok()), program: None }
     }
 
-    /// What cannot be read matches nothing.
+    /// A host or a path that cannot be parsed matches nothing.
     fn matching(&self, interpretation: Interpretation, requests: Option<&RequestPattern>) -> Region {
         let Ok((hosts, None)) = host::parse_endpoint(&PatternText::new(&self.host)) else { return Region::FALSE };
         let paths = requests.filter(|it| it.path != ANY_PATH).map(|it| url::parse_paths(&PatternText::new(&it.path)));
@@ -111,9 +112,9 @@ impl Destination {
         .region()
     }
 
-    /// As an entry of a list of denials.
+    /// The requests that this destination stops as an entry of a deny list.
     pub fn as_denial(&self) -> Region {
-        // A tool compares the text of a host, so an address there does not stop a name that resolves to it.
+        // A tool compares the text of a host, so a denied address does not stop a name that resolves to it.
         self.matching(if self.is_address() { Interpretation::Grant } else { Interpretation::Wide }, None)
     }
 
@@ -129,7 +130,7 @@ impl Destination {
     }
 }
 
-/// The hosts that a target names, or `None` if they are not names and IPv4 addresses that can be listed.
+/// The hosts that a pattern names, or `None` if they are not names and IPv4 addresses that can be listed.
 pub fn hosts_of(pattern: &Pattern) -> Option<Vec<String>> {
     let (authority, _) = split(&pattern.written);
     let written = host::split_port(authority).0;
@@ -149,13 +150,13 @@ pub fn hosts_of(pattern: &Pattern) -> Option<Vec<String>> {
     }
 }
 
-/// The host and port of a target as it is written, and its path.
+/// Splits the text of a pattern into its host and port, and its path.
 fn split(written: &str) -> (&str, &str) {
     let Ok((_, rest)) = url::split_scheme(written) else { return (written, ANY_PATH) };
     rest.find('/').map_or((rest, ANY_PATH), |slash| rest.split_at(slash))
 }
 
-/// Empty if the target cannot be spelt out. A target for other programs than can be named has no doors.
+/// Empty if the pattern's hosts or ports cannot be enumerated, or if none of its programs is a plain path.
 pub fn destinations_of(pattern: &Pattern) -> Vec<Destination> {
     let Some((endpoint, hosts)) = pattern.endpoint().zip(hosts_of(pattern)) else { return Vec::new() };
     let ports: Vec<Option<u16>> = match endpoint.ports.numbers().nth(MOST_PORTS) {
@@ -178,7 +179,8 @@ pub fn destinations_of(pattern: &Pattern) -> Vec<Destination> {
     destinations
 }
 
-/// Those of a target whose paths have `**` at the end only, and no character that the two globs read differently.
+/// The requests of a pattern whose paths have `**` only at the end, and no character that polc's globs and the tool's
+/// read differently.
 pub fn requests_of(pattern: &Pattern) -> BTreeSet<RequestPattern> {
     let is_simple = |path: &String| {
         let inner = path.strip_suffix(ANY_PATH).unwrap_or(path);
@@ -186,7 +188,8 @@ pub fn requests_of(pattern: &Pattern) -> BTreeSet<RequestPattern> {
     };
     let paths = pattern::alternatives(split(&pattern.written).1).unwrap_or_default();
     let methods = pattern.endpoint().and_then(|it| it.methods.clone()).unwrap_or_else(|| vec![ANY.to_owned()]);
-    // The text of a target does not show that a `*` or a brace came from a param, and so is no wildcard.
+    // The text of a pattern does not show whether a `*` or a brace came from a param and so is no wildcard. Each path
+    // is therefore checked against the IR.
     let is_meant = |path: &String| {
         let Some(meant) = pattern.endpoint().and_then(|it| it.paths.as_ref()) else { return true };
         let meant = Region::texts(Field::UrlPath, meant);

@@ -26,7 +26,7 @@ pub struct Candidate<'a> {
     pub found: &'a Found,
     /// None, reading, or reading and writing: as much of that as the policy and the baseline allow.
     pub wanted: Rights,
-    /// What the places so far give it.
+    /// The rights that the entries chosen so far give the path.
     pub outer: Rights,
     pub above: &'a PathTable,
 }
@@ -37,7 +37,7 @@ impl Candidate<'_> {
     }
 }
 
-/// These tools take such characters for a pattern, and some skip patterns.
+/// Whether a path is free of the characters that these tools take for a pattern. Some of the tools skip patterns.
 pub fn is_plain(path: &str) -> bool {
     !path.contains(['*', '?', '[', ']', '{', '}', '\\'])
 }
@@ -67,17 +67,18 @@ pub fn fit_paths(layout: &Layout, baseline: &PathTable, fit: impl Fn(&Candidate)
     paths
 }
 
-/// The places of a tool, as it will act on them.
+/// Compares the paths that a tool is given with the policy, and records the differences.
 pub struct PathListCoverage<'a> {
     pub layout: &'a Layout<'a>,
     pub paths: &'a PathTable,
-    /// What it opens under any policy. That excuses the default denial, and no restriction.
+    /// What the tool opens under any policy. These paths are no gap in the default denial, but are one in a
+    /// restriction.
     pub baseline: &'a PathTable,
-    /// The paths that are accounted for in another way.
+    /// The paths whose coverage the caller records itself.
     pub skips: fn(&str) -> bool,
-    /// Why a path is open against the policy, as a clause.
+    /// Why a path is open although the policy refuses the verb there.
     pub wider: &'a dyn Fn(&str, Verb) -> GapCause,
-    /// Why one is closed.
+    /// Why a path is closed although the policy allows it, as a clause.
     pub narrower: &'static str,
 }
 
@@ -139,7 +140,7 @@ impl PathListCoverage<'_> {
         true
     }
 
-    /// Says whether any statement refuses the path.
+    /// Records a gap in each statement that refuses the path, and returns whether there was any.
     fn record_on_restrictions(
         &self,
         job: &Job,
@@ -154,7 +155,8 @@ impl PathListCoverage<'_> {
         for (subject, _) in restrictions.filter(|(subject, _)| *subject != Subject::Default) {
             let gap = refused_by(job.policy, *subject, verb).and(cell);
             let gap = (gap.find() != Ok(None)).then_some(gap);
-            // A restricted link leads here, and the policy itself does not refuse this name.
+            // Without requests: a restricted link leads to the path, and the policy does not refuse the path's own
+            // name.
             if gap.is_some() || self.layout.restricted_at(path).has(verb) && !is_recorded {
                 coverage.record(*subject, verb, self.gap(path, verb, gap));
                 is_recorded = true;
@@ -163,7 +165,7 @@ impl PathListCoverage<'_> {
         is_recorded
     }
 
-    /// A layout holds a wildcard against the policy's grants only, so it has not seen what else the tool opens.
+    /// A layout matches a wildcard only within the policy's grants, so it has not seen what else the tool opens.
     fn record_on_wildcards(
         &self,
         job: &Job,
@@ -186,7 +188,7 @@ impl PathListCoverage<'_> {
     }
 }
 
-/// For what a tool keeps read-only by itself, within or around these directories.
+/// Records that write grants are stricter because the tool keeps something read-only in or around these directories.
 pub fn record_on_write_grants<'a>(
     layout: &Layout,
     paths: impl Iterator<Item = &'a str> + Clone,

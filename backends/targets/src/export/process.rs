@@ -1,4 +1,4 @@
-//! What the exports do alike with the `sandbox` block, the environment, and the verbs that they shut altogether.
+//! The lowering of the `sandbox` block and of the environment, which the exports share.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ use crate::job::Job;
 #[rustfmt::skip]
 const LOCALE: [&str; 7] = ["LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"];
 
-/// `verdict` is asked about all but `isolation`, of which the target provides this much.
+/// Records each setting. `isolation` is compared with `provided`, and `enforcement` is asked about the others.
 pub fn record_settings(
     job: &Job,
     provided: Isolation,
@@ -41,7 +41,7 @@ pub fn left_to_starter(_: &Setting) -> Enforcement {
     Enforcement::elsewhere("this tool has no such setting, so whatever starts it must hold this")
 }
 
-/// The strongest that the scope asks for.
+/// The strongest isolation that the scope asks for.
 pub fn isolation(job: &Job) -> Isolation {
     let levels =
         job.settings().filter_map(|(_, it)| if let Setting::Isolation(level) = it { Some(*level) } else { None });
@@ -52,7 +52,7 @@ pub fn wants_gvisor(job: &Job) -> bool {
     isolation(job) == Isolation::Gvisor
 }
 
-/// The account that `user` names, and what to say of that setting.
+/// The account that `user` names, and the enforcement of that setting.
 pub fn account(job: &Job) -> (Option<Account>, Enforcement) {
     let user = job.policy.sandbox_in(job.scope).user;
     match user.map(|user| look_up(&user, job.image.or(job.root))).transpose() {
@@ -68,7 +68,7 @@ pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// The variables to pass on by name. An image has its own of those that `std/base` grants.
+/// The variables to pass on by name. An image has its own values for the variables that `std/base` grants.
 pub fn variables(job: &Job, has_image: bool, coverage: &mut CoverageEntries) -> BTreeSet<String> {
     let approximation = UnderApproximation::of(job, Verb::Env);
     let point = |name: &str| Point::default().with_text(Field::Name, name);

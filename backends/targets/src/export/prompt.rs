@@ -20,12 +20,12 @@ pub const EXPORT: Export = Export {
     read: |_| Ok(SandboxConfig::default()),
 };
 
-/// Of each section. The note is paid for in every request.
+/// The limit for each section. The note costs tokens in every request to the model.
 const MOST_LINES: usize = 40;
 const MOST_PATTERNS: usize = 12;
 const LONGEST_TEXT: usize = 200;
 
-/// A user's text, which Markdown then leaves alone.
+/// A user's text as a code span, so that Markdown does not interpret it.
 fn code(text: &str) -> String {
     markdown::code(&visible(&text::shorten(text, LONGEST_TEXT)))
 }

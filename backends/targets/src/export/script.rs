@@ -1,5 +1,5 @@
-//! The shell script that starts a program under what only its starter can hold: the account, the environment, the
-//! open files and the time.
+//! Writes and reads the shell script that starts a tool. The script enforces what the tool cannot: the account, the
+//! environment, and the limits on open files and time.
 
 use polc_core::policy::Resource;
 
@@ -27,7 +27,7 @@ pub fn write(config: &SandboxConfig, usage: &str, setup: &[&str], program: &str,
     script + &all.join(" \\\n  ") + "\n"
 }
 
-/// What [`write`] was given, and the program's arguments.
+/// The configuration that [`write()`] was given, and the program's arguments.
 pub fn read(script: &str) -> Result<(SandboxConfig, Vec<String>), ReadError> {
     let mut words = shlex::split(script).ok_or(ReadError::UnclosedQuote)?;
     let end = words.iter().position(|word| word == "$program").ok_or(ReadError::NoProgram)?;

@@ -31,7 +31,7 @@ fn string(text: &str) -> String {
     if is_word { text.to_owned() } else { quoted(text) }
 }
 
-/// `None` if it takes lines of its own.
+/// The value in flow style. `None` if the value needs lines of its own.
 fn inline(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(string(text)),

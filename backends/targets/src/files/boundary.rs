@@ -11,16 +11,16 @@ pub type Boundaries = BTreeMap<String, Boundary>;
 #[derive(Clone, Debug)]
 pub struct Boundary {
     pub rights: Rights,
-    /// The rights in the directory that holds it.
+    /// The rights in the parent directory.
     pub above: Rights,
     pub found: Found,
     /// The grants that start here, each with its verbs.
     pub grants: Vec<(Subject, Rights)>,
-    /// The restrictions that start here, and the grants whose `except` does.
+    /// The restrictions that start here, and the grants whose `except` starts here.
     pub restrictions: Vec<(Subject, Rights)>,
-    /// The verbs that a restriction holds for, whether or not they are granted.
+    /// The verbs that a restriction applies to, whether or not they are granted.
     pub(super) restricted: Rights,
-    /// What the policy allows under this name and not under another.
+    /// The verbs that the policy allows under this name, and refuses under another name that leads here.
     pub(super) lost_to_links: Rights,
 }
 
@@ -32,12 +32,13 @@ pub enum Found {
     Entry(Entry),
 }
 
-/// What a target makes of a mark beneath another.
+/// How a target treats a boundary beneath another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nesting {
-    /// The deeper one's rights stand, as with mounts.
+    /// The rights of the deeper boundary replace those above it, as with mounts.
     Replaces,
-    /// Rights only add up, so the target asks [`NestedRestrictions`] where it can give them, and what then gets through.
+    /// Rights only add up, as in Landlock. The target asks `NestedRestrictions` where it can give them, and what then
+    /// gets through.
     Adds,
 }
 

@@ -23,7 +23,7 @@ pub(super) struct Clause {
 }
 
 pub(super) struct ClauseGlob<'p> {
-    /// A place in [`Clauses::clauses`].
+    /// An index into [`Clauses::clauses`].
     pub clause: usize,
     pub role: Role,
     pub glob: &'p PathGlob,
@@ -44,10 +44,10 @@ impl Role {
     }
 }
 
-/// A pattern covers the path under which this is filed, and all beneath it.
+/// A match: the pattern covers the path that is the hit's key in [`Hits`], and all beneath that path.
 #[derive(Clone, Copy)]
 pub(super) struct Hit {
-    /// A place in [`Clauses::patterns`].
+    /// An index into [`Clauses::patterns`].
     pub pattern: usize,
     pub verbs: Rights,
     /// Whether the pattern reaches the path only through a link or an alias.
@@ -70,7 +70,7 @@ impl<'p> Clauses<'p> {
         for verb in Verb::FILES {
             let approximation = UnderApproximation::of(job, verb);
             for (rules, is_grant) in [(&approximation.grants, true), (&approximation.restrictions, false)] {
-                // For a file verb, a part is the whole of its selector.
+                // For a file verb, the region of a static rule is the whole of its selector.
                 for rule in rules {
                     statements.entry((rule.subject, is_grant)).or_insert((rule.selector, Rights::NONE)).1 |=
                         verb.into();
@@ -115,7 +115,7 @@ impl<'p> Clauses<'p> {
         self
     }
 
-    /// With restrictions that are no part of the policy.
+    /// Adds restrictions that are no part of the policy.
     pub fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
         for (glob, verbs) in guarded {
             self.patterns.push(ClauseGlob { clause: self.clauses.len(), role: Role::Restriction, glob });
@@ -133,7 +133,7 @@ impl<'p> Clauses<'p> {
         hits.entry(path.to_owned()).or_default().push(Hit { pattern, verbs: self.of(pattern).verbs, is_linked });
     }
 
-    /// The patterns with wildcards whose role fits, by the directory in which they start.
+    /// The patterns with wildcards whose role satisfies `fits`, by the directory in which they start.
     pub fn globs_by_base(&self, fits: impl Fn(Role) -> bool) -> BTreeMap<&'p str, Vec<usize>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, pattern) in self.patterns.iter().enumerate() {

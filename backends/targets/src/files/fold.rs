@@ -1,4 +1,4 @@
-//! From the paths at which patterns start to hold, to the rights at each of them.
+//! Computes the rights at each path from the patterns that match there, in one preorder traversal.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +16,8 @@ struct Cover {
 }
 
 impl Cover {
-    /// Whether the clause holds, and whether it would if links took nothing away. An `except` that is reached through
-    /// a link never frees what a restriction covers by name.
+    /// Whether the clause applies, and whether it would apply if links took nothing away. An `except` that is reached
+    /// through a link never frees what a restriction covers by name.
     fn holds(self, is_grant: bool) -> [bool; 2] {
         let [named, linked] = self.patterns.map(|count| count > 0);
         let [spared, spared_by_link] = self.excepts.map(|count| count > 0);
@@ -29,11 +29,11 @@ impl Cover {
     }
 }
 
-/// One verb at the current path.
+/// The counts for one verb at the current path.
 #[derive(Clone)]
 struct Tally {
     covers: Vec<Cover>,
-    /// How many hold, in each of the two senses of [`Cover::holds`].
+    /// How many clauses apply, in each of the two senses of [`Cover::holds`].
     grants: [i32; 2],
     restrictions: [i32; 2],
 }
@@ -70,7 +70,7 @@ pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Boundaries {
     };
 
     let mut in_order: Vec<_> = hits.iter().collect();
-    // With the separator least, nothing comes between a directory and what is beneath it.
+    // With the separator sorted first, the paths beneath a directory follow it directly.
     in_order.sort_by_cached_key(|(path, _)| path.replace('/', "\0"));
     let mut entered: Vec<(&str, &[Hit], Rights)> = Vec::new();
     let mut boundaries = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! What gets past restrictions and `except` lists when there is no tree to look at.
+//! The gaps in restrictions and `except` lists when there is no tree to resolve paths against.
 
 use std::collections::BTreeMap;
 
@@ -17,16 +17,16 @@ use crate::path_map::{beneath, nearest};
 const ROOT: &str = "build with `--here` or `--root DIR`, to hold it against the files that are there now";
 const MOUNTS: &str = "add a target that masks by mounts, such as `oci`";
 
-/// Beyond this many places, a search for a witness among all of them at once is slow.
+/// Beyond this many cells, a search for a witness in all of them at once is slow.
 const FEW: usize = 8;
 
-/// What the artifact really allows at each path and beneath it, until a deeper one.
+/// What the artifact really allows at each path and beneath it, down to the next entry.
 type Open = BTreeMap<String, Rights>;
 
 /// The patterns of grants, by the directory in which they start.
 pub(super) type Grants = BTreeMap<String, Vec<usize>>;
 
-/// Open places in which the same patterns can still match.
+/// Open subtrees, called cells, in which the same patterns can still match.
 pub(super) struct Cells {
     each: Vec<Region>,
     all: Region,
@@ -38,7 +38,7 @@ impl Cells {
     }
 }
 
-/// Where one clause may leak, for one verb.
+/// The patterns of one clause that may have a gap, for one verb.
 #[derive(Default)]
 pub(super) struct Candidates<'a> {
     pub literals: Vec<usize>,
@@ -90,7 +90,7 @@ impl Layout<'_> {
         grants
     }
 
-    /// `suspects` are filed by clause.
+    /// The keys of `candidates` are indices of clauses.
     pub(super) fn record_candidates(
         &self,
         candidates: BTreeMap<usize, Candidates>,
@@ -149,7 +149,7 @@ impl Layout<'_> {
         let count = globs.iter().map(|(_, cells)| cells.each.len()).sum();
         let whole = Region::any(globs.iter().map(|(refused, cells)| refused.and(&cells.all)));
         let reason = format!("{what} with a wildcard can match inside a grant, and this target takes only real paths");
-        // With a tree, a new match could still be written.
+        // `--root` is no remedy for `write`, since a new match could still be written.
         let remedy = if verb == Verb::Write { uncreated::RUN } else { ROOT };
         let glob_gaps = gap_regions(pieces, count, whole)
             .into_iter()
@@ -158,7 +158,8 @@ impl Layout<'_> {
     }
 }
 
-/// `whole` is the union of the pieces. If there are many, a few of them come first, as a cheap source of a witness.
+/// The regions of a gap. `whole` is the union of the pieces. If there are many pieces, a region of a few comes first,
+/// as a cheap source of a witness.
 fn gap_regions(mut pieces: impl Iterator<Item = Region>, count: usize, whole: Region) -> Vec<Region> {
     match pieces.find(may_have_members) {
         None => Vec::new(),
@@ -175,7 +176,7 @@ fn open_at(open: &Open, path: &str) -> Rights {
     nearest(open, path).copied().unwrap_or_default()
 }
 
-/// The open places at and beneath `base`, grouped by how far the patterns that start there have got.
+/// The open cells at and beneath `base`, grouped by the DFA state that the patterns starting at `base` reach there.
 fn cells_by_state(
     open: &Open,
     verb: Verb,

@@ -1,5 +1,5 @@
-//! Many path patterns read at once. Each step is worked out when it is first needed and then remembered, so a name
-//! costs one lookup a character however many patterns there are.
+//! Matches many path patterns at once with a lazy DFA: the subset construction over the patterns' NFAs, with each
+//! transition computed on first use and cached. A name costs one lookup a character, however many patterns there are.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -13,13 +13,13 @@ use super::{LayoutError, Rights};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct State(usize);
 
-/// The patterns that can still match, each with its progress.
+/// The patterns that can still match, each with its set of NFA states.
 type Live = Rc<[(usize, States)]>;
 
 struct Known {
     live: Live,
     verbs: Rights,
-    /// Sorted by character.
+    /// The cached transitions, sorted by character.
     next: Vec<(char, State)>,
     settled: Option<(State, Rc<[usize]>)>,
 }
@@ -36,7 +36,7 @@ impl<'a> Matcher<'a> {
         Self { clauses, known: Vec::new(), numbers: HashMap::new(), steps_left: limits::SEARCH_STEPS }
     }
 
-    /// Each of these patterns at its own base.
+    /// The state in which each of these patterns has read its own base.
     pub fn start(&mut self, patterns: &[usize]) -> State {
         let at_base = |pattern: &usize| {
             let glob = self.clauses.patterns[*pattern].glob;

@@ -59,10 +59,10 @@ pub struct Layout<'p> {
     pub links: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
     clauses: Clauses<'p>,
-    /// What following links, or not following them, has cost.
+    /// The coverage that results from following links, or from not following them.
     link_coverage: CoverageEntries,
     has_tree: bool,
-    /// Where patterns hold only through a link.
+    /// The paths that patterns match only through a link.
     linked: Hits,
     purpose: Purpose,
     /// A directory out of which no granted link is followed.
@@ -120,7 +120,7 @@ impl<'p> Layout<'p> {
         Ok(layout)
     }
 
-    /// The marks whose rights differ from those above them, parents first.
+    /// The boundaries whose rights differ from those above them, parents first.
     pub fn changes(&self) -> impl Iterator<Item = (&str, &Boundary)> {
         self.boundaries
             .iter()
@@ -132,12 +132,12 @@ impl<'p> Layout<'p> {
         nearest(&self.boundaries, path).map_or(Rights::NONE, |boundary| boundary.rights)
     }
 
-    /// The verbs that a restriction holds for at a path, whether or not they are granted.
+    /// The verbs that a restriction applies to at a path, whether or not they are granted.
     pub fn restricted_at(&self, path: &str) -> Rights {
         nearest(&self.boundaries, path).map_or(Rights::NONE, |boundary| boundary.restricted)
     }
 
-    /// Records the verdict on each grant of the verb that starts at or above one of the paths.
+    /// Records the enforcement on each grant of the verb that starts at or above one of the paths.
     pub fn record_on_grants<'a>(
         &self,
         coverage: &mut CoverageEntries,
@@ -155,7 +155,8 @@ impl<'p> Layout<'p> {
         }
     }
 
-    /// With a tree there are no gaps here, and a target whose rights only add up has to split its grants.
+    /// The coverage of this step alone. With a tree it has no gaps, and a target whose rights only add up has to split
+    /// its grants.
     pub fn coverage(&self, nesting: Nesting) -> Result<CoverageEntries, LayoutError> {
         let mut coverage = CoverageEntries::default();
         if !self.has_tree && nesting == Nesting::Replaces {
@@ -167,7 +168,7 @@ impl<'p> Layout<'p> {
         Ok(coverage)
     }
 
-    /// What is lost even where each request is decided by its name, so that wildcards hold as they are written.
+    /// The coverage for an enforcer that decides each request by its name, so that wildcards apply as they are written.
     pub fn coverage_by_name(&self) -> CoverageEntries {
         let mut coverage = self.clauses.coverage.clone();
         coverage.merge(self.link_coverage.clone());
@@ -208,7 +209,7 @@ impl<'p> Layout<'p> {
         Ok(())
     }
 
-    /// All that may turn out to be granted, given the hits of grants and of literal paths.
+    /// An over-approximation of what is granted, from the hits of grants and of literal paths.
     fn area<'s>(&'s self, hits: &'s Hits, other_names: impl Iterator<Item = &'s str>) -> Area {
         let mut sure = hits.clone();
         for here in sure.values_mut() {

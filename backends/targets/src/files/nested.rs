@@ -28,7 +28,8 @@ pub struct NestedRestrictions<'a> {
     grants: Grants,
     /// The patterns with wildcards that take rights away, by the directory in which they start.
     globs: BTreeMap<String, State>,
-    /// The plain paths that do. With a tree there are none, since grants are split around the layout's marks.
+    /// The plain paths that take rights away. With a tree there are none, since grants are split around the layout's
+    /// boundaries.
     literals: BTreeMap<String, Vec<usize>>,
     /// Each base of a wildcard that passes a link in the tree, with where it leads.
     linked_bases: Vec<(&'a str, String)>,
@@ -85,7 +86,7 @@ impl<'a> NestedRestrictions<'a> {
         Ok(obstacles)
     }
 
-    /// Records what gets through because these directories have the verb.
+    /// Records the gaps that result from giving the verb on these directories.
     pub fn record_gaps(
         &mut self,
         directories: &BTreeSet<&str>,

@@ -1,4 +1,4 @@
-//! The layout of a policy in a real tree.
+//! Resolves the file statements against a real tree, with its symbolic links.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -35,7 +35,7 @@ impl Layout<'_> {
         let area = self.area(&hits, granted_links.iter().flat_map(|(_, resolution)| resolution.names()));
         walk::expand(&self.clauses, Some(&mut resolver), Some(&area), &mut hits)?;
 
-        // Each link is judged as if all were followed, so that no link is trusted because another was not.
+        // Each link is judged as if all links were followed, so that no link is trusted because another was refused.
         let hopeful = fold(&self.clauses, &hits);
         let refusals: Vec<_> =
             granted_links.iter().map(|(pattern, resolution)| self.refusal(*pattern, resolution, &hopeful)).collect();
@@ -106,8 +106,8 @@ impl Layout<'_> {
     }
 }
 
-/// Says what each mark is. Nothing real is beneath a link, and a link grants nothing, so the marks at and beneath one
-/// become a single mark on it if they take a right away, and none otherwise.
+/// Sets `found` on each boundary. Nothing real is beneath a link, and a link grants nothing. So the boundaries at and
+/// beneath a link become a single boundary on it if they take a right away, and are dropped otherwise.
 fn examined(
     boundaries: Boundaries,
     resolver: &mut Resolver,

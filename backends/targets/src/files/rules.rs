@@ -13,19 +13,19 @@ use crate::path_map::beneath;
 use crate::subject::Subject;
 use crate::tree::{Tree, TreeError};
 
-/// The patterns by their bases, so a decision looks only at those that start above its path.
+/// The patterns by their bases, so that a decision looks only at the patterns that start at or above its path.
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileRules(BTreeMap<String, Vec<Pattern>>);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Pattern {
-    /// An `except` holds only against the patterns of the same clause.
+    /// An `except` applies only to the patterns of the same clause.
     clause: usize,
     /// [`Subject::Default`] for what polc itself adds.
     subject: Subject,
     role: Role,
     verbs: Rights,
-    /// Whether it stands for a pattern that leads here through a symbolic link.
+    /// Whether this entry stands for a pattern that leads here through a symbolic link.
     is_linked: bool,
     glob: PathGlob,
     required_text: String,
@@ -47,7 +47,7 @@ impl Decision {
         self.restrictions.iter().filter(move |(_, verbs)| verbs.has(verb)).map(|(subject, _)| *subject)
     }
 
-    /// A statement of the policy comes before what polc adds.
+    /// One restriction of the verb. A statement of the policy is preferred to a restriction that polc adds.
     pub fn restriction(&self, verb: Verb) -> Option<Subject> {
         self.restrictions_of(verb).min()
     }
@@ -91,12 +91,12 @@ impl FileRules {
         self.add(Pattern { clause, subject, role, verbs, is_linked: false, glob, required_text: String::new() });
     }
 
-    /// For a file that polc gives the command.
+    /// Adds a grant that is no part of the policy, for a file that polc gives the command.
     pub fn grant(&mut self, path: &str, verbs: Rights) {
         self.add_own(Role::Grant, path, verbs);
     }
 
-    /// For a file of polc's own.
+    /// Adds a restriction that is no part of the policy, for a file of polc's own.
     pub fn restrict(&mut self, path: &str, verbs: Rights) {
         self.add_own(Role::Restriction, path, verbs);
     }
@@ -166,7 +166,7 @@ impl FileRules {
         self.within(directory).any(|it| !it.role.narrows() && !it.glob.is_literal() && it.verbs.has(verb))
     }
 
-    /// A statement that keeps a path beneath this one from being written. A link here would choose what is there.
+    /// A statement that keeps some path beneath `path` from being written. A link at `path` would choose what is there.
     pub fn restriction_through(&self, path: &str) -> Option<Subject> {
         let mut narrowing = self.within(path).filter(|it| it.role.narrows() && it.verbs.has(Verb::Write));
         narrowing.find(|it| it.glob.leads_through(path)).map(|it| it.subject)

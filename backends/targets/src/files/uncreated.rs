@@ -1,4 +1,5 @@
-//! Restricted names that nothing had at the build. A mount or a list of real paths cannot keep them from being created.
+//! The gaps in restricted paths that do not exist at build time. Neither a mount nor a list of real paths can keep them
+//! from being created.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,7 @@ use crate::tree::{Entry, TreeError};
 const CREATE_IT: &str = "create the path before the build";
 pub const RUN: &str = "use `polc run`, which decides each write by its name";
 
-/// `writable` says whether the artifact allows writing at each real path and beneath it, until a deeper one.
+/// `writable` says whether the artifact allows writing at each real path and beneath it, down to the next entry.
 /// Without a tree a wildcard is a gap already, and a missing path stops the start.
 pub fn record(
     job: &Job,

@@ -1,4 +1,5 @@
-//! Finds what patterns with wildcards match, going only where one of them can still match and it would matter.
+//! Expands the patterns with wildcards. The walk enters a directory only if a pattern can still match in it and a match
+//! would matter.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -11,7 +12,7 @@ use crate::links::{Lookup, Resolver};
 use crate::path_map::nearest;
 use crate::tree::Entry;
 
-/// Directory entries that one walk may read.
+/// The most directory entries that one walk may read.
 const MOST_ENTRIES: usize = 10_000_000;
 
 /// Where restrictions and exceptions have to be looked for.
@@ -19,7 +20,7 @@ pub(super) struct Area {
     granted: Boundaries,
     /// For each directory above a grant, the verbs that are granted beneath it.
     above: HashMap<String, Rights>,
-    /// The names that the policy spells, by directory. They are matched whether they exist or not.
+    /// The names that the policy writes out, by directory. They are matched whether they exist or not.
     spelt: HashMap<String, BTreeSet<String>>,
 }
 
@@ -63,7 +64,7 @@ struct Visit {
 struct Walk<'a, 't> {
     clauses: &'a Clauses<'a>,
     resolver: Option<&'a mut Resolver<'t>>,
-    /// `None` when grants are expanded. Those look everywhere, and follow no link.
+    /// `None` when grants are expanded, which look everywhere and follow no link.
     area: Option<&'a Area>,
     hits: &'a mut Hits,
     matcher: Matcher<'a>,
@@ -72,7 +73,7 @@ struct Walk<'a, 't> {
     entries_left: usize,
 }
 
-/// Adds a hit for each match: those of grants without an area, and those of all other patterns with one.
+/// Adds a hit for each match. Without an area it expands the grants, and with an area all the other patterns.
 pub(super) fn expand(
     clauses: &Clauses,
     resolver: Option<&mut Resolver>,
@@ -154,7 +155,8 @@ impl Walk<'_, '_> {
         Ok(children)
     }
 
-    /// If the path passes a link, the patterns that matched it cover where it leads, and the others go on there.
+    /// If the path passes a link, the patterns that matched the path also cover the link's target, and the other
+    /// patterns continue matching there.
     fn follow(&mut self, path: &str, state: State, matched: &[usize]) -> Result<(), LayoutError> {
         let is_wanted = !matched.is_empty() || !self.matcher.verbs(state).is_empty();
         let Some(resolver) = self.resolver.as_mut().filter(|_| is_wanted) else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! What a sandbox is told of the egress gate, and the account of the verbs that the gate decides.
+//! What a sandbox is told about the gate: its port, paths, variables and command line.
 
 pub mod coverage;
 
@@ -10,7 +10,7 @@ use crate::job::Job;
 
 pub const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
-/// Each family of clients has a name of its own for the authorities that it trusts.
+/// The variables that name the trusted certificate authorities. Each family of clients has its own.
 #[rustfmt::skip]
 pub const TRUST: [&str; 9] = [
     "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
@@ -26,7 +26,7 @@ pub const AUTHORITIES: &str = "authorities.pem";
 pub const POLICY_DIRECTORY: &str = "/etc/polc";
 pub const STATE_DIRECTORY: &str = "/var/lib/polc";
 
-/// The worthless values that stand in a sandbox where clients look for a credential.
+/// The variables in which clients look for a credential, each with the dummy value that a sandbox gets.
 pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (String, String)> {
     let in_scope = policy.credentials.iter().filter(move |credential| scope.includes(credential.block));
     in_scope.flat_map(|it| it.placeholders.iter().map(|name| (name.clone(), format!("polc-placeholder-{}", it.name))))
@@ -39,12 +39,12 @@ pub fn proxy_variables(address: impl std::fmt::Display) -> impl Iterator<Item = 
     names.map(move |name| (name, format!("http://{address}"))).chain([node])
 }
 
-/// Whether anything could go out.
+/// Whether any rule grants a connection or an HTTP request.
 pub fn is_needed(job: &Job) -> bool {
     job.rules().any(|(_, rule)| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Http))
 }
 
-/// The variables of a container whose gate, if it needs one, is at this host.
+/// The variables of a container whose gate is at `host`. There are none if it needs no gate.
 pub fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
     if !is_needed(job) {
         return BTreeMap::new();

@@ -18,7 +18,8 @@ pub const SCRIPT: &str = "gvisor/run.sh";
 
 const PROFILE: &str = "/linux/seccomp";
 
-/// runsc refuses these, and needs none: its own kernel holds a mount's options for all that is beneath it.
+/// runsc refuses the recursive mount options, and needs none: its own kernel applies a mount's options to all that is
+/// beneath the mount.
 const RECURSIVE: [&str; 4] = ["rro", "rnoexec", "rnosuid", "rnodev"];
 
 pub const ASSUMPTIONS: [&str; 4] = [
@@ -31,7 +32,8 @@ pub const ASSUMPTIONS: [&str; 4] = [
 pub const LOOSE_DENIALS: &str =
     "a denied syscall fails with EPERM or ENOSYS whatever errno the policy names, and `kill` ends only the thread";
 
-/// It stops if a mount point in a writable bind is missing, since runsc would make it on the host.
+/// The text of `run.sh`. The script stops if a mount point in a writable bind is missing, since runsc would make it on
+/// the host.
 pub fn script(config: &Value) -> String {
     let mut script = shell::header("CONTAINER-ID") + shell::HERE + "\n";
     let mounts = || config["mounts"].as_array().into_iter().flatten();
@@ -103,7 +105,7 @@ pub fn profile_for_runsc(profile: &mut Value) {
     }
 }
 
-/// The bundle that means under runc what this one does under runsc.
+/// Translates a `config.json` for runsc into the one that means the same under runc.
 pub fn from_runsc(mut config: Value) -> Value {
     config
         .get_mut("mounts")

@@ -1,5 +1,5 @@
 //! The `gvisor` target: the `oci` target's bundle in the dialect that runsc takes, and the flags without which runsc
-//! would pass over parts of it.
+//! would ignore parts of the bundle.
 
 pub mod format;
 
@@ -55,7 +55,7 @@ pub fn emit(job: &Job) -> Result<Emitted, GvisorError> {
     Ok(out)
 }
 
-/// What is lost beyond a bundle's own account.
+/// The coverage that this target records beyond that of an `oci` bundle.
 pub fn extra_coverage(job: &Job) -> CoverageEntries {
     let mut coverage = CoverageEntries::default();
     deny_all(job, &NETWORK, "runsc is started with no network", &mut coverage);
@@ -64,7 +64,7 @@ pub fn extra_coverage(job: &Job) -> CoverageEntries {
     coverage
 }
 
-/// What is lost under runsc, whoever starts it.
+/// Records what is lost under runsc, whichever tool starts it.
 pub fn record_runsc(job: &Job, coverage: &mut CoverageEntries) {
     for (subject, setting) in job.settings() {
         if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = setting {

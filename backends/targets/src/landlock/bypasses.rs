@@ -31,7 +31,7 @@ pub fn bypass(job: &Job, verb: Verb) -> Option<&'static str> {
     }
 }
 
-/// Adds the bypass to an account that is otherwise settled.
+/// Adds the bypass to a coverage entry, after waivers and other targets have been applied to the entry.
 pub fn record_bypass(job: &Job, subject: Subject, verb: Option<Verb>, entry: &mut TargetEntry) {
     let Some(verb @ (Verb::Write | Verb::Listen)) = verb else { return };
     match subject {

@@ -1,6 +1,6 @@
 //! `landlock.json`: the part of the landlockconfig format that polc writes.
 //!
-//! Variables and the `abi.*` groups are refused on reading, so a file's rights and paths are the ones that it spells.
+//! Variables and the `abi.*` groups are refused on reading, so a file's rights and paths are the ones written in it.
 
 use std::collections::BTreeSet;
 
@@ -81,7 +81,7 @@ polc_syntax::words! {
 }
 
 impl FsRight {
-    /// The first ABI that has it.
+    /// The first ABI that has this right.
     pub fn since(self) -> u8 {
         match self {
             Self::Refer => 2,
@@ -91,8 +91,8 @@ impl FsRight {
         }
     }
 
-    /// Whether the kernel takes it in a rule on something other than a directory. Whoever applies a ruleset drops
-    /// the other rights from such a rule.
+    /// Whether the kernel takes this right in a rule on something other than a directory. Whoever applies a ruleset
+    /// drops the other rights from such a rule.
     pub fn fits_a_file(self) -> bool {
         matches!(self, Self::Execute | Self::WriteFile | Self::ReadFile | Self::Truncate | Self::IoctlDev)
     }

@@ -9,7 +9,7 @@ pub const FILE_NAME: &str = "landlock.json";
 /// The whole policy, in the format of `monitor.json`, for `polc run --artifacts` to enforce as written.
 pub const POLICY_FILE: &str = "launcher.json";
 
-/// The format has no names for the rights of later ones.
+/// The supported ABIs. The format has no names for the rights of later ABIs.
 pub const ABIS: RangeInclusive<u8> = 1..=6;
 
 pub const ASSUMPTIONS: [&str; 3] = [

@@ -14,14 +14,14 @@ use crate::subject::Subject;
 /// Beyond this many grants, the rest are only counted.
 const MOST_GRANTS: usize = 3;
 
-/// `withheld` has the directories that the policy gives each facet and the ruleset does not.
+/// `withheld` has the directories that the policy gives each group of rights and the ruleset does not.
 pub(super) fn sentences(
     job: &Job,
     layout: &Layout,
     nested: &mut NestedRestrictions,
     withheld: &BTreeMap<AccessGroup, BTreeSet<String>>,
 ) -> Result<Vec<String>, LayoutError> {
-    // For each topmost directory, the facets by how many directories lose them.
+    // For each topmost directory, the groups of rights, by how many directories lose them.
     let mut tops: BTreeMap<&str, BTreeMap<usize, Vec<AccessGroup>>> = BTreeMap::new();
     for (group, directories) in withheld {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
@@ -78,7 +78,7 @@ fn participles<'f>(groups: impl Iterator<Item = &'f AccessGroup>) -> String {
     text::list(groups.map(|group| group.participle()), "or")
 }
 
-/// The policy's own statements come first.
+/// The locations of the statements, with the policy's own before those that it imports.
 fn locations(job: &Job, causes: &BTreeSet<Subject>) -> Vec<String> {
     let spans: BTreeSet<_> = causes.iter().filter_map(|it| it.origin(job.policy)).map(|origin| origin.span).collect();
     spans.into_iter().map(|span| job.location(span)).collect()

@@ -89,7 +89,7 @@ struct MissingFeature {
 }
 
 impl MissingFeature {
-    /// Everything within `possible` that the policy refuses gets through.
+    /// Records a gap for everything within `possible` that the policy refuses.
     fn record(&self, approximation: &UnderApproximation, possible: &Region, coverage: &mut CoverageEntries) {
         let cause = GapCause::OldLandlockAbi { operation: self.what, since: self.since };
         let remedy = format!("build with `--abi {}` or later, for a kernel that has it", self.since);

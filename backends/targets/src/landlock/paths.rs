@@ -1,5 +1,6 @@
-//! The rules on paths. Landlock's rights only add up along a path, so a grant with a hole in it becomes one rule for
-//! each neighbour of the hole, which takes a tree to list. Without a tree, such a grant is left out.
+//! Lowers file rules to Landlock's rules on paths. Landlock's rights only add up along a path, so a grant with a
+//! restricted path inside becomes one rule for each sibling on the way to that path. Listing the siblings needs a tree;
+//! without one, such a grant is left out.
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -15,7 +16,7 @@ use crate::files::{Boundary, Found, Layout, LayoutError, NestedRestrictions};
 use crate::tree::{Entry, Tree};
 use crate::warning::Warning;
 
-/// Rights that are granted together, and split around the same holes.
+/// Rights that are granted together, and split around the same restrictions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum AccessGroup {
     Read,
@@ -51,7 +52,7 @@ impl AccessGroup {
         }
     }
 
-    /// The verbs whose restriction beneath a directory keeps these rights from it.
+    /// The verbs whose restriction beneath a directory keeps the directory from having these rights.
     pub fn stopped_by(self, has_tree: bool) -> &'static [Verb] {
         match self {
             Self::Read | Self::List => &[Verb::Read],
@@ -64,7 +65,7 @@ impl AccessGroup {
         }
     }
 
-    /// Whether no directory above the mark can have these rights. What is missing may become a directory.
+    /// Whether no directory above the boundary can have these rights. A missing path may become a directory.
     fn stops_at(self, boundary: &Boundary) -> bool {
         let may_be_listed = matches!(boundary.found, Found::Missing | Found::Entry(Entry::Directory));
         self.stopped_by(true).iter().any(|verb| boundary.lost().has(*verb)) && (self != Self::List || may_be_listed)
@@ -107,7 +108,7 @@ pub(super) struct Paths<'a> {
     /// What each rule adds to the rights above it.
     rules: BTreeMap<String, BTreeSet<FsRight>>,
     listings: HashMap<String, Vec<(String, Entry)>>,
-    /// Those of the rules that are, or may be, on directories.
+    /// The paths of `rules` that are, or may be, directories.
     directories: HashSet<String>,
     /// The directories that go without rights which the policy gives them.
     pub withheld: BTreeMap<AccessGroup, BTreeSet<String>>,
@@ -209,7 +210,7 @@ impl<'a> Paths<'a> {
         holding.map(|(path, _)| &**path).filter(|path| self.directories.contains(*path)).collect()
     }
 
-    /// Without a tree, a grant is given whole or not at all. Returns those that are left out.
+    /// Without a tree, a grant is given whole or not at all. Returns the paths of the grants that are left out.
     fn grant_whole(
         &mut self,
         group: AccessGroup,
@@ -329,7 +330,7 @@ impl<'a> Paths<'a> {
     }
 }
 
-/// All that the ABI can refuse.
+/// All the rights that the ABI can refuse.
 pub(super) fn handled(abi: u8) -> BTreeSet<FsRight> {
     FsRight::ALL.iter().copied().filter(|right| right.since() <= abi).collect()
 }

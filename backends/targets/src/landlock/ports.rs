@@ -22,12 +22,12 @@ pub fn listening(approximation: &UnderApproximation) -> Ranges {
     union(&approximation.grants).without(&union(&approximation.restrictions))
 }
 
-/// The gate's port, or else those of the grants that need no approval and no history.
+/// The gate's port, or else the ports of the grants that need no approval and no history.
 pub fn outbound(job: &Job) -> Ranges {
     if let Some(gate) = job.options.gate {
         return Ranges::one(gate.port().into());
     }
-    // A `connect` grant is also one for `http`.
+    // A `connect` grant also grants `http`.
     let grants = UnderApproximation::of(job, Verb::Http).grants;
     let endpoints = grants.iter().flat_map(|rule| &rule.selector.patterns).filter_map(Pattern::endpoint);
     endpoints.map(|endpoint| endpoint.ports.clone()).collect()

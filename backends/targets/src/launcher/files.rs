@@ -19,7 +19,7 @@ use crate::subject::Subject;
 use crate::tree::Entry;
 use crate::warning::Warning;
 
-/// What holds at a path, and beneath it until a deeper one.
+/// The mount options at a path and beneath it, down to the next mount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     pub writable: bool,
@@ -31,17 +31,17 @@ const UNGRANTED: Mount = Mount { writable: false, executable: true };
 #[derive(Default, Serialize, Deserialize)]
 pub struct Files {
     pub rules: FileRules,
-    /// Whether the supervisor decides reading and executing too. If not, Landlock alone is exact for those.
+    /// Whether the supervisor decides reading and executing too. If not, Landlock alone is exact for those two verbs.
     pub supervises_reads: bool,
     /// What Landlock opens at each path. The supervisor can do no more, whatever it decides.
     pub landlock: BTreeMap<String, Rights>,
-    /// By real path.
+    /// The scratch directories, by real path.
     pub scratches: BTreeMap<String, Scratch>,
     /// The scratch directory that every mount namespace has.
     pub shared_memory: String,
-    /// What is the host's and stays in sight within a scratch directory.
+    /// The host's paths that stay visible within a scratch directory.
     pub carried: Vec<String>,
-    /// The root is among them.
+    /// Includes the root.
     pub mounts: BTreeMap<String, Mount>,
 }
 
@@ -60,13 +60,13 @@ impl Files {
         path::ancestors(path).filter_map(|above| self.landlock.get(above)).fold(Rights::NONE, |all, more| all | *more)
     }
 
-    /// For what polc gives the command, beyond the policy.
+    /// Grants a path that polc gives the command, beyond the policy.
     pub fn grant(&mut self, path: &str, verbs: Rights) {
         self.rules.grant(path, verbs);
         *self.landlock.entry(path.to_owned()).or_default() |= verbs;
     }
 
-    /// Of a real path.
+    /// `path` must be a real path.
     pub fn is_readable(&self, path: &str) -> bool {
         self.opened_at(path).has(Verb::Read) && self.rules.allows(Verb::Read, path)
     }
@@ -122,12 +122,12 @@ pub fn plan(
     Ok((planner.files, protected))
 }
 
-/// The verbs for which a grant starts at a mark, or a restriction ends.
+/// The verbs for which a grant starts at a boundary, or a restriction ends.
 fn starting_at(boundary: &Boundary) -> Rights {
     boundary.grants.iter().fold(boundary.gained(), |all, (_, verbs)| all | (*verbs & boundary.rights))
 }
 
-/// A Landlock rule needs something to hold on to, and one on a link would grant its target.
+/// A Landlock rule needs a file that exists, and a rule on a link would grant its target.
 fn is_granted_here(boundary: &Boundary) -> bool {
     !starting_at(boundary).is_empty()
         && matches!(boundary.found, Found::Entry(Entry::Directory | Entry::File | Entry::Special))
@@ -150,7 +150,8 @@ impl Planner<'_> {
         *self.grants.entry(directory.to_owned()).or_default() |= verbs;
     }
 
-    /// Where wildcards decide what is granted: those of a grant, and those that are excepted from a restriction over one.
+    /// The directories in which wildcards decide what is granted: the wildcards of a grant, and those in the `except`
+    /// of a restriction that covers a grant.
     fn wildcard_grants(&self) -> Vec<(String, Rights)> {
         let mut bases: Vec<_> =
             self.files.rules.wildcard_grants().map(|(base, verbs)| (base.to_owned(), verbs)).collect();
@@ -192,7 +193,7 @@ impl Planner<'_> {
             (*verbs & decided_by_landlock()).verbs().any(|verb| self.files.rules.narrows_within(path, verb))
         };
         let is_needed = (replaceable - self.layout.rights_at(workspace)).meets(decided_by_landlock());
-        // Anywhere, a rule would follow what is moved.
+        // A Landlock rule follows a file that is moved, in the workspace or outside it.
         let can_move = self
             .layout
             .changes()
@@ -219,9 +220,11 @@ impl Planner<'_> {
         }
     }
 
-    /// All is read-only outside the writable grants. A grant of a scratch directory is none of what is carried into it.
+    /// Everything outside the writable grants is read-only. A grant of a scratch directory does not cover the host's
+    /// paths that are carried into it.
     fn choose_mounts(&mut self) {
-        // A `noexec` mount stops the loader too. Nothing that is mounted on can be removed, so what may be gets none.
+        // A `noexec` mount stops the loader too. A mount point cannot be removed, so a file that the policy lets be
+        // removed gets no mount.
         let is_mounted = |(path, boundary): &(&str, &Boundary)| {
             let can_be_mounted_on = matches!(boundary.found, Found::Entry(Entry::Directory | Entry::File));
             let may_be_removed = boundary.found == Found::Entry(Entry::File) && boundary.rights.has(Verb::Delete);
@@ -234,7 +237,7 @@ impl Planner<'_> {
         for path in paths {
             let (outer, verbs) = (self.files.mount_at(path), self.grants.get(path).copied().unwrap_or_default());
             let is_carried = self.view.carried.iter().any(|carried| carried == path);
-            // A device takes writes on a read-only mount, and /dev/ptmx works only on that of its directory.
+            // A device takes writes on a read-only mount, and /dev/ptmx works only on the mount of its directory.
             let is_special =
                 self.layout.boundaries.get(path).is_some_and(|boundary| boundary.found == Found::Entry(Entry::Special));
             let wanted = Mount {
@@ -247,7 +250,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Sees to it that there is something at every path in a scratch directory that will be opened.
+    /// Lists, for each scratch directory, the paths in it that must be made because they will be opened.
     fn fill_scratches(&mut self) -> Result<(), PlanError> {
         let (files, view) = (&mut self.files, self.view);
         let used = files.mounts.keys().chain(files.landlock.keys()).chain(&files.carried).chain(view.scratches.keys());

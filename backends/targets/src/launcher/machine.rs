@@ -17,7 +17,8 @@ pub enum Mode {
     Namespaces,
     /// The supervisor, Landlock and seccomp alone.
     Artifacts {
-        /// Whether Landlock narrows the ports of outbound connections. In a container, the network around it does.
+        /// Whether Landlock narrows the ports of outbound connections. In a container, the container's network does
+        /// that instead.
         narrows_ports: bool,
         /// Whether syscalls are denied by default even if nothing could start then.
         has_seccomp: bool,
@@ -30,9 +31,9 @@ pub struct Machine {
     pub mode: Mode,
     /// The Landlock ABI to use.
     pub abi: u8,
-    /// Whoever starts polc.
+    /// The account that starts polc.
     pub account: Account,
-    /// The limits that a cgroup holds.
+    /// The limits that a cgroup enforces.
     pub cgroups: BTreeSet<Resource>,
     /// polc's own files, each with what the command may not do to it.
     pub guarded: Vec<(String, Rights)>,

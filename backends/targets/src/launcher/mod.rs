@@ -1,8 +1,8 @@
-//! What `polc run` does with a policy on one machine. It is planned and accounted for like a target, and the runtime
-//! carries it out.
+//! What `polc run` does with a policy on one machine. The plan has coverage as a target has, and the runtime carries it
+//! out.
 //!
-//! The sandbox sees the host's tree. A supervisor decides operations on files by name. Beneath it, Landlock and the mounts
-//! bound what the supervisor itself can do.
+//! The sandbox sees the host's tree. A supervisor decides operations on files by name. Beneath it, Landlock and the
+//! mounts bound what the supervisor itself can do.
 
 pub mod error;
 pub mod files;
@@ -42,16 +42,16 @@ pub struct Plan {
     pub files: Files,
     /// The Unix sockets that the command may connect to.
     pub sockets: BTreeSet<String>,
-    /// The ports that it may bind, unless those are all.
+    /// The ports that the command may bind. `None` if it may bind all.
     pub listening: Option<Vec<u16>>,
-    /// The ports that it may connect to, unless those are all.
+    /// The ports that the command may connect to. `None` if it may connect to all.
     pub connecting: Option<Vec<u16>>,
     /// What exists in the workspace, and may not be read or may not be deleted.
     pub protected: Vec<Protected>,
-    /// If not, only the policy's restrictions and the launcher's own refuse a syscall.
+    /// If false, only the policy's restrictions and the launcher's own refuse a syscall.
     pub denies_syscalls_by_default: bool,
     pub account: Account,
-    /// The limits that no cgroup holds.
+    /// The limits that no cgroup enforces.
     pub limits: BTreeMap<Resource, u64>,
     /// What the user should know at each start.
     pub warnings: Vec<Warning>,
@@ -61,7 +61,7 @@ pub struct Plan {
     coverage: CoverageEntries,
 }
 
-/// The job's root is the machine's.
+/// `job.root` must be the machine's own file tree.
 pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, PlanError> {
     let (mut coverage, mut warnings) = (CoverageEntries::default(), Vec::new());
     let host = job.root.ok_or(PlanError::NoTree)?;
@@ -133,12 +133,12 @@ impl Plan {
         self.variables.contains(&Point::default().with_text(Field::Name, name))
     }
 
-    /// If not, there is no need to draw up the accounts before a start.
+    /// If false, a start does not need [`Self::coverage_report`].
     pub fn may_have_gaps(&self, job: &Job) -> bool {
         self.coverage.has_gap() || !job.policy.unmodelled.is_empty()
     }
 
-    /// What becomes of every statement, as a build says it.
+    /// The coverage of every statement, in the form that a build gives it.
     pub fn coverage_report(&self, job: &Job) -> Build {
         let mut coverage = self.coverage.clone();
 

@@ -16,7 +16,7 @@ use crate::landlock::Scoped;
 use crate::seccomp::Refusal;
 use crate::warning::{DELEGATE, LimitFallback, Warning};
 
-/// Gives the account, and the limits that no cgroup holds.
+/// Records the settings. Returns the account, and the limits that no cgroup enforces.
 pub fn account_and_limits(
     job: &Job,
     machine: &Machine,
@@ -122,7 +122,7 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
         ),
         (all_set("seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER), "a second seccomp supervisor"),
     ];
-    // In a pid namespace, only the supervisor is not the command's own.
+    // In a pid namespace, the only process that is not the command's own is the supervisor, with pid 1.
     let of_first = with("prlimit64", 0, int, &[1]);
     let of_others = if machine.mode == Mode::Namespaces {
         of_first
@@ -140,7 +140,7 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
         refused.push((others, "MPTCP, SCTP, SMC and TCP Fast Open, which Landlock's rules on ports may not see"));
     }
     if machine.abi < SOCKETS_SINCE {
-        // One of a datagram pair can still send to any path.
+        // A socket of a datagram pair can still send to any path.
         let sockets = with("socket", 0, int, &[AF_UNIX]).or(&with("socketpair", 1, 0xf, &[SOCK_DGRAM, SOCK_RAW]));
         refused.push((sockets, "Unix sockets, which this Landlock ABI does not confine"));
     }
@@ -151,7 +151,7 @@ pub fn refused_calls(machine: &Machine, limits: &BTreeMap<Resource, u64>) -> Vec
         refused.push((signals, "signals to its process group, which reaches outside"));
     }
     if !machine.cgroups.is_empty() {
-        // The kernel asks only for the mode of `cgroup.procs`, so neither a read-only mount nor Landlock stops it.
+        // The kernel checks only the mode of `cgroup.procs`, so neither a read-only mount nor Landlock stops the call.
         refused.push((call("clone3"), "clone3, which can start a process in another cgroup"));
     }
     if limits.contains_key(&Resource::Cpus) {

@@ -29,7 +29,7 @@ pub fn granted(
     let (mut resolver, mut sockets) = (Resolver::new(view), BTreeSet::new());
     let holds =
         |region: &Region, named: &str| region.contains(&Point::default().with_text(Field::Path, path::subject(named)));
-    // A restriction on a link is one on what it leads to.
+    // A restriction on a link also restricts the link's target.
     let mut restricted = vec![Region::any(approximation.restrictions.iter().map(|rule| rule.region.clone()))];
     let restrictions = approximation.restrictions.iter().filter(|_| !approximation.grants.is_empty());
     for glob in restrictions.flat_map(|rule| &rule.selector.patterns).flat_map(Pattern::paths) {
@@ -71,7 +71,8 @@ pub fn granted(
     Ok(sockets)
 }
 
-/// At and beneath a real path, wherever the pattern can still match. No link is followed.
+/// The devices, sockets and pipes at and beneath a real path, wherever the pattern can still match. No link is
+/// followed.
 fn special_files(view: &View, top: &str, glob: &PathGlob) -> Result<Vec<String>, PlanError> {
     let (language, mut found, mut seen) = (glob.language(), Vec::new(), 0);
     let mut pending: Vec<(String, Entry)> = view.entry(top)?.map(|entry| (top.to_owned(), entry)).into_iter().collect();

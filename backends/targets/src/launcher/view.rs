@@ -14,21 +14,23 @@ use crate::tree::{Entry, Tree, TreeError};
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scratch {
     pub bytes: Option<u64>,
-    /// What must be there for a rule or a mount, parents first. What is carried is among them, and may be a file.
+    /// The paths that must exist for a rule or a mount, parents first. They include the carried paths, which may be
+    /// files.
     pub directories: BTreeSet<String>,
 }
 
 pub struct View<'a> {
     pub host: &'a dyn Tree,
-    /// By real path.
+    /// The scratch directories, by real path.
     pub scratches: BTreeMap<String, Scratch>,
     /// The real name of /dev/shm.
     pub shared_memory: String,
-    /// What is granted beneath a scratch directory and exists on the host, and so stays in sight.
+    /// The granted paths beneath a scratch directory that exist on the host. They are carried into the scratch
+    /// directory, so that they stay visible.
     pub carried: Vec<String>,
 }
 
-/// The scratch directory that holds a path, unless the path is in something that is carried into that.
+/// The scratch directory that contains a path, unless the path is within one of the `carried` paths.
 pub fn scratch_of<'p>(scratches: &BTreeMap<String, Scratch>, carried: &[String], named: &'p str) -> Option<&'p str> {
     let is_own = |above: &&str| scratches.contains_key(*above) || carried.iter().any(|it| it == above);
     path::ancestors(named).find(is_own).filter(|above| scratches.contains_key(*above))
@@ -40,7 +42,7 @@ impl<'a> View<'a> {
         Self { host, scratches: BTreeMap::new(), shared_memory: String::new(), carried: Vec::new() }
     }
 
-    /// With the scratch directories that a mount namespace gives.
+    /// The host's tree with the scratch directories that a mount namespace gives.
     pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, PlanError> {
         let real = |named: &str| {
             let real = links::real(host, named)?.map(|(real, _)| real);
@@ -81,7 +83,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// Processes come and go, and the sandbox may have others than the host.
+/// Whether a path is in /proc/PID. Processes come and go, and the sandbox may have others than the host.
 fn is_of_a_process(named: &str) -> bool {
     named.strip_prefix("/proc/").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }

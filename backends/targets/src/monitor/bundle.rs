@@ -31,7 +31,7 @@ pub struct Bundle {
     pub task: Option<String>,
     pub tool: Option<String>,
     pub params: BTreeMap<String, String>,
-    /// The root comes first.
+    /// The root file comes first.
     files: Vec<File>,
 }
 
@@ -40,7 +40,7 @@ pub struct Bundle {
 struct File {
     name: String,
     std: bool,
-    /// For each path that it imports, a place in `files`.
+    /// For each path that the file imports, an index into `files`.
     imports: BTreeMap<String, usize>,
     statements: Vec<Statement>,
     unmodelled: Vec<LeftOut>,
@@ -118,7 +118,7 @@ pub fn bundle_of(job: &Job, implied: &[String]) -> Bundle {
 }
 
 impl Bundle {
-    /// `None` if the text is something else.
+    /// `None` if the text is not a `monitor.json` of any version.
     pub fn parse(text: &str) -> Option<Result<Self, BundleError>> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -145,7 +145,7 @@ impl Loader for Bundle {
         Err(BundleError::MissingImport.into())
     }
 
-    /// A file as it was, with each statement on its line again.
+    /// Rebuilds a file, with each statement on its original line.
     fn read(&mut self, location: &Location, id: FileId) -> Result<Document, LoaderError> {
         let index = location.identity.rsplit('/').next().and_then(|index| index.parse::<usize>().ok());
         let file = index.and_then(|index| self.files.get(index)).ok_or(BundleError::MissingFile)?;
@@ -169,7 +169,7 @@ impl Loader for Bundle {
                 verb: *verb,
                 what: what.clone(),
                 loss: *loss,
-                // The format does not keep it, so a diff takes any change to the entry for unproved.
+                // The format does not keep this field, so a diff reports any change to the entry as unproved.
                 narrows_if: None,
             });
         }

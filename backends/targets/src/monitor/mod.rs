@@ -1,4 +1,4 @@
-//! The `monitor` target, which enforces every statement as written but for limits on bytes.
+//! The `monitor` target, which enforces every statement as written, except limits on bytes.
 
 pub mod bundle;
 

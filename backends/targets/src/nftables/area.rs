@@ -1,4 +1,4 @@
-//! Regions as a packet filter sees them: areas in the plane of addresses and ports.
+//! Projects regions onto what a packet filter sees: sets of rectangles in the plane of addresses and ports.
 
 use std::collections::BTreeSet;
 
@@ -22,22 +22,22 @@ pub struct TooManyRectangles;
 /// The rectangles may overlap, unless they come from [`Projector::difference`].
 pub type Area = Vec<Rectangle>;
 
-/// Which of a region's requests to plot.
+/// Which of a region's requests to project.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Projection {
-    /// Those with neither a name nor a program, which is all that a packet shows.
+    /// The requests with neither a name nor a program, which is all that a packet shows.
     Packets,
-    /// Those to an address, from any program.
+    /// The requests to an address, from any program.
     Unnamed(Bound),
-    /// Those to any name, from any program.
+    /// The requests to any name, from any program.
     Named(Bound),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bound {
-    /// Holds every point at which some such request is in the region.
+    /// An over-approximation: every point at which some such request is in the region.
     Outer,
-    /// Holds only points at which every such request is in the region.
+    /// An under-approximation: only points at which every such request is in the region.
     Inner,
 }
 
@@ -83,7 +83,7 @@ pub fn at_addresses(addresses: &Ranges) -> Area {
     addresses.iter().map(|addresses| Rectangle { addresses, ..Rectangle::EVERYTHING }).collect()
 }
 
-/// For when one of the two is small.
+/// The intersection, in quadratic time, so one of the two areas should be small.
 pub fn overlaps(first: &[Rectangle], second: &[Rectangle]) -> Area {
     first.iter().flat_map(|a| second.iter().filter_map(|b| a.overlap(*b))).collect()
 }
@@ -143,12 +143,12 @@ impl Projector {
     }
 }
 
-/// An area, as a tree over its ports, which tells in logarithmic time whether a rectangle meets it.
+/// A segment tree over the ports of an area, which tells in logarithmic time whether a rectangle meets the area.
 pub struct Index {
     ports: (u16, u16),
     /// The addresses that the area has on some of these ports.
     on_some: Ranges,
-    /// Those of the rectangles that span all of these ports. The other rectangles are in the halves.
+    /// The addresses of the rectangles that span all of these ports. The other rectangles are in the halves.
     on_all: Ranges,
     halves: Vec<Index>,
 }

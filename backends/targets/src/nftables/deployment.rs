@@ -1,4 +1,4 @@
-//! Where a ruleset is loaded, and what follows from that.
+//! Where a ruleset is loaded, and the table name, assumptions and baseline that follow from that.
 
 use std::net::SocketAddr;
 
@@ -64,7 +64,8 @@ impl Deployment {
         }
     }
 
-    /// Each sandbox on a host has its own, so that loading one's rules leaves the others' in place.
+    /// The name of the table. Each sandbox on a host has its own, so that loading one's rules leaves the others' in
+    /// place.
     pub fn table(&self) -> String {
         match self {
             Self::Namespace => "polc".to_owned(),
@@ -130,7 +131,8 @@ impl Deployment {
     }
 }
 
-/// Linux allows more, but nft reads `*` as a wildcard and cannot quote `"`, and the name is also part of the table's.
+/// Linux allows more names, but nft reads `*` as a wildcard and cannot quote `"`, and the name is also part of the
+/// table's name.
 pub fn interface_name(name: &str) -> Result<String, DeploymentError> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     if !is_plain || name.len() > LONGEST_INTERFACE_NAME || matches!(name, "" | "." | "..") {

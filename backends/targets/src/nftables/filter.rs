@@ -1,4 +1,4 @@
-//! What passes for one verb, and what that makes of each statement.
+//! Lowers one verb to the addresses and ports that pass, and records the coverage of each statement.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ use crate::subject::Subject;
 const BY_THE_GATE: &str = "names and programs are enforced by the gate";
 
 pub struct Filter {
-    /// Disjoint. For `listen`, only the ports mean anything.
+    /// Disjoint rectangles. For `listen`, only the ports mean anything.
     pub passing: Area,
     pub coverage: CoverageEntries,
     /// The statements that open or close some address.
@@ -43,7 +43,7 @@ impl Filter {
             projector.union(approximation.restrictions.iter().map(|rule| &rule.region), Projection::Packets)?;
         let passing = projector.difference(&granted, &[&restricted[..], &out_of_reach].concat())?;
 
-        // What the policy allows at some time, and the ruleset refuses.
+        // `lost` gives what the policy allows at some time and the ruleset refuses.
         let unconditional =
             || approximation.restrictions.iter().filter(|rule| is_unconditional(job, &approximation, verb, rule));
         let mut lost = |projection: fn(Bound) -> Projection| -> Result<Index, TooManyRectangles> {

@@ -104,7 +104,7 @@ fn missing_gate(job: &Job, coverage: &CoverageEntries) -> Option<Warning> {
     Some(Warning::GrantsNeedGate { first, others: gated.count() })
 }
 
-/// A warning if the policy itself grants what the first assumption rules out.
+/// A warning if the policy grants CAP_NET_ADMIN or CAP_NET_RAW, which the ruleset assumes that the sandbox lacks.
 fn bypass(job: &Job) -> Option<Warning> {
     let allowed = UnderApproximation::of(job, Verb::Capability).allowed();
     let granted = (0_u128..).zip(linux::CAPABILITIES).filter(|(number, name)| {

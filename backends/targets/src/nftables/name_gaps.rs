@@ -1,4 +1,4 @@
-//! Names that the policy closes, at addresses that the ruleset opens.
+//! The gaps where the policy refuses a name and the ruleset opens an address that the name could have.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +13,8 @@ use crate::approximation::StaticRule;
 use crate::enforcement::Enforcement;
 use crate::gap_cause::GapCause;
 
-/// How many elements and grants the searches for leaks may be handed in all. Each search reads all that it is given,
-/// so without a limit n names against n addresses would cost n².
+/// How many elements and grants the searches for gaps may be handed in all. Each search reads all that it is given, so
+/// without a limit n names against n addresses would cost n².
 const MOST_SEARCHED: usize = 1_000_000;
 
 const REMEDIES: [&str; 2] = [
@@ -61,8 +61,8 @@ impl NameGaps {
         Ok(self.gap(cause, &restriction.region, &area, 0))
     }
 
-    /// A name that nothing grants is no gap merely because its address is granted: that would hold of every address
-    /// grant. It is one where the grant that opens the address takes that very name out.
+    /// A name that nothing grants is not a gap merely because its address is granted, since every address grant would
+    /// then have one. The name is a gap if the grant that opens the address excepts that very name.
     pub fn of_grant(
         &mut self,
         projector: &mut Projector,
@@ -99,7 +99,7 @@ impl NameGaps {
     }
 }
 
-/// Requests to a name, at an address that it could have.
+/// The requests to a name, at an address that the name could have.
 fn named() -> Region {
     let host = |name| Region::texts(Field::Host, &Language::literal(name));
     let astray = host(LOCALHOST).without(&Region::numbers(Field::Address, address::loopback()));

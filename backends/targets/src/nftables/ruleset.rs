@@ -1,4 +1,4 @@
-//! The ruleset, and its text.
+//! Writes `ruleset.nft`.
 
 use std::fmt::{self, Display, Formatter};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -21,7 +21,7 @@ pub struct Ruleset {
     pub tcp: Area,
     pub udp: Area,
     pub listen: Ranges,
-    /// The statements that shaped the sets, each with its place.
+    /// The statements that shaped the sets, each with its location.
     pub statements: Vec<String>,
 }
 
@@ -109,7 +109,7 @@ const INBOUND: [&str; 3] = ["ct direction reply accept", "tcp dport @listening a
 
 impl Ruleset {
     fn outbound(&self) -> Vec<String> {
-        // The kernel's own discovery has no uid, so it never comes here in that form.
+        // The kernel's own neighbour discovery has no uid, so it never reaches this chain when an account is filtered.
         let discovery: &[&str] = if matches!(self.deployment, Deployment::Account(_)) { &[] } else { &DISCOVERY_OUT };
         let gate = self.gate.map(|gate| {
             let family = if gate.is_ipv4() { "ip" } else { "ip6" };
@@ -123,7 +123,7 @@ impl Ruleset {
     }
 
     fn hooks(&self, f: &mut Formatter) -> fmt::Result {
-        // Docker's own chains have the priority `filter`, and DOCKER-USER is the place just before them.
+        // Docker's own chains have the priority `filter`, and DOCKER-USER runs just before them.
         let priority =
             if matches!(self.deployment, Deployment::Interface(_, Hook::DockerUser)) { "filter - 1" } else { "filter" };
         let policy = if self.deployment == Deployment::Namespace { "drop" } else { "accept" };

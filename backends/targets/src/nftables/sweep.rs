@@ -1,8 +1,8 @@
-//! The difference of two heaps of rectangles, as disjoint rectangles. nft refuses elements that overlap.
+//! The difference of two sets of rectangles, as disjoint rectangles, since nft refuses elements that overlap.
 //!
-//! A line sweeps over the addresses, and a tree over the ports knows which are open under it. Equal subtrees share a
-//! number, so what changed at an address is found without looking at what did not: the cost is that of the input and
-//! the output, times a logarithm.
+//! This is a sweep-line algorithm. The line moves over the addresses, and a segment tree over the ports knows which are
+//! open under it. The sets of open ports are hash-consed, so what changed at an address is found without looking at
+//! what did not. The cost is that of the input and the output, times a logarithm.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -62,7 +62,7 @@ pub fn difference(kept: &[Rectangle], removed: &[Rectangle], most: usize) -> Opt
     Some(outline.finish())
 }
 
-/// Which ports beneath a node are open: one of the two constants, or a place in [`PortTree::halves`].
+/// Which ports beneath a node are open: one of the two constants, or an index into [`PortTree::halves`].
 type Pattern = usize;
 const CLOSED: Pattern = 0;
 const OPEN: Pattern = 1;
@@ -70,7 +70,7 @@ const ROOT: usize = 1;
 
 #[derive(Clone, Copy)]
 struct Node {
-    /// How many rectangles of each heap span this node and not its parent.
+    /// How many rectangles of each set span this node and not its parent.
     kept: i32,
     removed: i32,
     open: Pattern,
@@ -177,7 +177,7 @@ struct Outline {
 }
 
 impl Outline {
-    /// Ends each rectangle that a change overlaps or adjoins, and starts those that take its place.
+    /// Ends each rectangle that a change overlaps or adjoins, and starts the rectangles that replace it.
     fn apply(&mut self, address: u128, Changes { opened, closed }: Changes) {
         let mut ports = opened.clone();
         for (first, last) in opened.iter().chain(&closed) {

@@ -101,7 +101,7 @@ pub struct Linux {
     pub seccomp: Profile,
 }
 
-/// Always a new one, since there is no `path` to join.
+/// Always a new namespace, since there is no `path` to join.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Namespace {

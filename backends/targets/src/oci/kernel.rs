@@ -14,17 +14,17 @@ pub const DEVICES: [&str; 12] = [
     "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr",
 ];
 
-/// The parts of /proc that tell of the host's hardware, memory and keys.
+/// The parts of /proc that reveal the host's hardware, memory and keys.
 #[rustfmt::skip]
 pub const MASKED: [&str; 10] = [
     "/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
     "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
 ];
 
-/// The parts of /proc that steer the host. They stay read-only under a runtime that does not keep /proc so.
+/// The parts of /proc that control the host. They stay read-only even under a runtime that leaves /proc writable.
 pub const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
-/// Whether the policy has no say in what is mounted at a path.
+/// Whether the runtime decides what is mounted at a path, whatever the policy says.
 pub fn owns(path: &str) -> bool {
     path::is_within(path, "/proc") || path::is_within(path, "/dev") && !path::is_within(path, SHARED_MEMORY)
 }

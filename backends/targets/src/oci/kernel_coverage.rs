@@ -46,7 +46,7 @@ pub fn record(job: &Job, layout: &Layout, masked: &[&str], coverage: &mut Covera
                 OWN_DEV
             })
         });
-        // An image supplies a grant on the root, so the layout of the host does not have it.
+        // With an image, a grant on the root is left out of the host's layout, so it is recorded here.
         if job.image.is_some() {
             for grant in UnderApproximation::of(job, verb).grants {
                 if grant.selector.patterns.iter().flat_map(Pattern::paths).any(|glob| glob.covers("/")) {
@@ -68,7 +68,7 @@ pub fn record_restrictions(job: &Job, masked: &[&str], coverage: &mut CoverageEn
     }
 }
 
-/// For further paths that one runtime opens under any policy.
+/// Records the gaps for further paths that one runtime opens under any policy.
 pub fn record_runtime_paths(job: &Job, verbs: &[Verb], paths: &'static [&'static str], coverage: &mut CoverageEntries) {
     let is_about_them =
         |glob: &&PathGlob| is_within_any(glob.base(), paths) || paths.iter().any(|path| glob.covers(path));
@@ -105,8 +105,8 @@ fn record_on_restrictions(
     }
 }
 
-/// What the targets match in /proc and /dev. A pattern such as `/**/.env` matches there in name only, so one that
-/// starts above them counts for the well-known files that it covers.
+/// What the patterns match in /proc and /dev. A pattern such as `/**/.env` matches no file that exists there, so a
+/// pattern that starts above them counts only for the well-known files that it covers.
 pub fn named_here(patterns: &[Pattern]) -> Region {
     let of_glob = |glob: &PathGlob| {
         if owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev") {

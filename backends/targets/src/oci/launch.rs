@@ -1,5 +1,5 @@
-//! `--launcher`: a container that starts its command through `polc run --artifacts`. That decides files, sockets and
-//! variables by name, so the mounts need only show what is granted.
+//! `--launcher`: a container that starts its command through `polc run --artifacts`. The launcher decides files,
+//! sockets and variables by name, so the mounts need only show what is granted.
 
 use polc_core::policy::{Effect, Pattern, Verb};
 
@@ -34,7 +34,8 @@ pub fn check(launcher: &Launcher, job: &Job, layout: &Layout) -> Result<(), OciE
     Ok(())
 }
 
-/// With a launcher, only the grants lose anything to the mounts. Without one, it is a way out of each gap in them.
+/// Adjusts the coverage of files and sockets. With a launcher, only the grants lose anything to the mounts. Without
+/// one, `--launcher` becomes a remedy for each gap in the mounts.
 pub fn adjust_coverage(job: &Job, out: &mut Emitted) {
     let has_launcher = job.options.launcher.is_some();
     let mut coverage = CoverageEntries::default();

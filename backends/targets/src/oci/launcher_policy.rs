@@ -14,7 +14,8 @@ pub const ASSUMPTIONS: [&str; 2] = [
     "what is mounted in /.polc is polc and its libraries",
 ];
 
-/// What the launcher's policy has beyond the job's: it closes the build to the command, and opens a gate's certificates.
+/// The statements that the launcher's policy has beyond the job's. They close the build to the command, and open a
+/// gate's certificates.
 fn added_statements(job: &Job, has_gate: bool) -> Vec<String> {
     let mut statements = Vec::new();
     if let Some(output) = &job.options.output {
@@ -44,7 +45,7 @@ pub fn text(job: &Job, has_gate: bool) -> String {
     text::json(&json!(monitor::bundle_of(job, &added_statements(job, has_gate))), true)
 }
 
-/// The text without what [`text`] adds.
+/// A `launcher.json` without the statements that [`text()`] adds.
 pub fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result<String, LauncherPolicyError> {
     // Read strictly first, since a `Value` keeps only the last of a repeated key.
     monitor::Bundle::parse(text).transpose()?;

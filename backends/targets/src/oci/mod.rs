@@ -1,7 +1,7 @@
 //! The `oci` target: a bundle for runc and other runtimes.
 //!
-//! File rules become mounts: `plan` decides them, `losses` accounts for them, and `root` puts them on an empty root or
-//! an image.
+//! File rules become mounts: [`plan`] decides them, [`mount_coverage`] records their coverage, and [`root`] puts them
+//! on an empty root or an image.
 
 pub mod config;
 pub mod error;

@@ -33,7 +33,8 @@ pub fn record(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries) {
     undenied_deletes(plan, policy, coverage);
 }
 
-/// For the image, which is the root and so cannot be masked itself, and in which nothing is granted or written.
+/// Records the coverage in the image. The image is the root and so cannot be masked itself, and nothing in it is
+/// granted or written.
 pub fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries) {
     let boundaries = &plan.layout.boundaries;
     let is_refused = |path: &&String| !(plan.layout.rights_at(path) - plan.rights_at(path)).is_empty();
@@ -57,7 +58,7 @@ pub fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries
 }
 
 /// All of an image is open unless it is restricted, so the `except` of a grant closes nothing there. The job's tree is
-/// the image, and `places` are all the mounts.
+/// the image, and `mount_table` has all the mounts.
 pub fn record_excepts_in_image(
     job: &Job,
     mount_table: &MountTable,
@@ -145,7 +146,7 @@ fn missing(path: &str, boundary: &Boundary, coverage: &mut CoverageEntries) {
     }
 }
 
-/// A runtime follows a link in a destination, so only its target can be guarded.
+/// A runtime follows a link in a mount's destination, so only the link's target can be guarded.
 fn replaceable_link(plan: &Plan, policy: &Policy, link: &str, boundary: &Boundary, coverage: &mut CoverageEntries) {
     let reason = format!("{} is a symbolic link in a writable directory, and no mount holds it in place", quote(link));
     for (subject, verbs) in &boundary.restrictions {
@@ -214,7 +215,7 @@ fn starts_gap(plan: &Plan, path: &str, verb: Verb) -> bool {
     has_gap(plan, path, verb) && !path::parent(path).is_some_and(|parent| has_gap(plan, parent, verb))
 }
 
-/// What leaks at and beneath a path, down to where the leak ends.
+/// The requests that get through at and beneath `top`, down to where the gap ends.
 fn gap_from(plan: &Plan, top: &str, verb: Verb) -> Region {
     let ends = beneath(&plan.wanted, top).filter(|(path, _)| !has_gap(plan, path, verb));
     let gap = Region::tree(top).without(&Region::any(ends.map(|(path, _)| Region::tree(path))));
@@ -229,7 +230,7 @@ fn exactly(path: &str) -> Region {
     Region::texts(Field::Path, &Language::literal(path::subject(path)))
 }
 
-/// What a statement among a mark's restrictions takes away.
+/// What a statement among a boundary's restrictions takes away.
 pub fn refused_by(policy: &Policy, subject: Subject, verb: Verb) -> Region {
     match subject {
         Subject::Rule(index) => match &policy.rules[index] {

@@ -16,17 +16,17 @@ pub enum FileKind {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// What the host has under the same name. Without a tree its shape may be unknown.
+    /// What the host has under the same name. Without a tree its kind may be unknown.
     Host(Option<FileKind>),
     /// What the image has under the same name.
     Image,
     /// A private directory, which draws on the size of this scratch directory.
     Scratch(String),
-    /// Nothing, in the place of what is there.
+    /// An empty file or directory that hides what is there.
     Mask(FileKind),
 }
 
-/// One mount. Its rights are what the kernel allows there, and hold until a deeper one.
+/// One mount. Its rights are what the kernel allows there, down to the next mount.
 #[derive(Clone, Debug)]
 pub struct PlannedMount {
     pub content: Content,

@@ -1,4 +1,4 @@
-//! Places as the entries of `mounts`.
+//! Writes a mount table as the `mounts` of `config.json`.
 
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
@@ -11,7 +11,7 @@ use super::scratch::Scratches;
 use crate::account::Account;
 use crate::files::Rights;
 
-/// Keeps a mount out of later recursive binds. If the bundle lies inside a grant, those would otherwise copy the
+/// Keeps a mount out of later recursive binds. If the bundle lies inside a grant, those binds would otherwise copy the
 /// half-built root, whose masks are not yet in place.
 const UNBINDABLE: &str = "runbindable";
 
@@ -29,7 +29,7 @@ impl Mounter<'_> {
             is_checked.then(|| bind(path, path, Rights::NONE)).into_iter().chain([self.mount(path, mount)])
         });
         let (in_dev, others): (Vec<_>, Vec<_>) = mounts.partition(|mount| path::is_within(&mount.destination, "/dev"));
-        // The runtime binds within /proc, so that cannot be unbindable, and comes after every recursive bind instead.
+        // The runtime binds within /proc, so /proc cannot be unbindable, and comes after every recursive bind instead.
         others.into_iter().chain(kernel::mounts()).chain(in_dev).collect()
     }
 
@@ -45,7 +45,7 @@ impl Mounter<'_> {
         }
     }
 
-    /// The process owns it, since runc 1.1 replaces the mode with that of the mount point.
+    /// The process owns the tmpfs, since runc 1.1 replaces its mode with that of the mount point.
     fn tmpfs(&self, path: &str, rights: Rights, bytes: Option<u64>) -> Mount {
         let Account { uid, gid } = self.owner;
         let data = ["mode=755".to_owned(), format!("uid={uid}"), format!("gid={gid}")];
@@ -54,7 +54,8 @@ impl Mounter<'_> {
     }
 }
 
-/// The recursive options reach mounts beneath the source. The plain ones hold where a runtime ignores those.
+/// The recursive options reach mounts beneath the source. The plain options apply under a runtime that ignores the
+/// recursive ones.
 pub fn bind(destination: &str, source: &str, rights: Rights) -> Mount {
     let flags = flags(rights).flat_map(|flag| [flag.to_owned(), format!("r{flag}")]);
     let options = ["rbind", UNBINDABLE].map(str::to_owned).into_iter().chain(flags).collect();

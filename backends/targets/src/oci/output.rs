@@ -1,4 +1,4 @@
-//! The build's own directory. A sandbox that could write it could rewrite what the next start obeys.
+//! Protects the build's output directory. A sandbox that could write there could rewrite what the next start obeys.
 
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
@@ -12,12 +12,12 @@ use crate::job::Job;
 use crate::path_map::{beneath, nearest};
 use crate::warning::Warning;
 
-/// `None` if no sandbox can write it, or if the sandbox's files are those of another tree.
+/// The output directory. `None` if no sandbox can write it, or if the sandbox's files are those of another tree.
 fn directory<'j>(job: &Job<'j>) -> Option<&'j str> {
     job.options.output.as_deref().filter(|_| job.options.root.as_deref().is_none_or(|root| root == "/"))
 }
 
-/// Mounts it read-only, unless the policy means something in it to be written.
+/// Mounts the output directory read-only, unless the policy means something in it to be written.
 pub fn guard(job: &Job, plan: &mut Plan, out: &mut Emitted) {
     let Some(directory) = directory(job).filter(|_| job.options.launcher.is_none()) else { return };
     let rights = plan.rights_at(directory);
@@ -35,7 +35,7 @@ pub fn guard(job: &Job, plan: &mut Plan, out: &mut Emitted) {
     out.warnings.extend(warning(job, |directory| is_bound && plan.rights_at(directory).has(Verb::Write)));
 }
 
-/// For an artifact that leaves the directory open.
+/// A warning if the artifact leaves the output directory writable.
 pub fn warning(job: &Job, is_writable: impl Fn(&str) -> bool) -> Option<Warning> {
     let directory = directory(job).filter(|directory| is_writable(directory))?;
     Some(Warning::BuildIsWritable(directory.to_owned()))

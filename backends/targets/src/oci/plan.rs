@@ -1,4 +1,4 @@
-//! From the marks of a layout to what is mounted where.
+//! Lowers the boundaries of a layout to a mount table.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,11 +19,11 @@ use crate::tree::{Entry, Tree};
 pub struct Plan<'a> {
     pub layout: &'a Layout<'a>,
     pub mount_table: MountTable,
-    /// For each path that was weighed, other than a link, the rights of the mount that comes nearest to the policy.
+    /// For each path that was considered, other than a link, the rights of the mount that comes nearest to the policy.
     pub wanted: BTreeMap<String, Rights>,
     /// The links that the container should have, each with its text.
     pub links: BTreeMap<String, String>,
-    /// Masks whose shape was taken from their name.
+    /// The masks whose kind was guessed from their name.
     pub guesses: BTreeSet<String>,
     /// Whether a launcher enforces the restrictions, so that a mount never takes a right away.
     only_adds: bool,
@@ -32,7 +32,7 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// The job's root is the host's tree.
+    /// `job.root` is the host's tree.
     pub fn of_host(
         job: &Job<'a>,
         layout: &'a Layout<'a>,
@@ -48,7 +48,7 @@ impl<'a> Plan<'a> {
         for path in scratches.keys() {
             paths.entry(path.clone()).or_insert(Found::Unknown);
         }
-        // Nothing can be bound on the root itself, so a grant there is one on each of its entries.
+        // Nothing can be bound on the root itself, so a grant on the root becomes a bind of each of its entries.
         if let Some(tree) = tree.filter(|_| !has_image && !layout.rights_at("/").is_empty()) {
             for (name, entry) in tree.list("/")? {
                 if let Entry::Link(text) = &entry {
@@ -100,7 +100,7 @@ impl<'a> Plan<'a> {
         self.layout.boundaries.iter().map(|(path, boundary)| (path.clone(), boundary.found.clone())).collect()
     }
 
-    /// Parents come first, so each path is weighed against the mounts above it.
+    /// Parents come first, so each path is compared with the mounts above it.
     fn fit_paths(&mut self, paths: &BTreeMap<String, Found>, scratches: &Scratches) -> Result<(), OciError> {
         for (path, found) in paths {
             if path == "/" || kernel::owns(path) || matches!(found, Found::Entry(Entry::Link(_))) {
@@ -177,8 +177,8 @@ impl<'a> Plan<'a> {
             || beneath(&self.layout.boundaries, path).next().is_some()
     }
 
-    /// Nothing is mounted on a missing path, since the runtime would make it on the host. But one beneath a file, as
-    /// with the `.git` of a work tree, stays missing if that file is a mount point.
+    /// Nothing is mounted on a missing path, since the runtime would make it on the host. But a missing path beneath a
+    /// file, as with the `.git` of a work tree, stays missing if that file is a mount point.
     fn pin_file_above(&mut self, path: &str) -> Result<(), OciError> {
         for above in path::ancestors(path).skip(1) {
             match self.entry(above)? {
@@ -210,8 +210,8 @@ impl<'a> Plan<'a> {
         Ok(real.flatten().and_then(|(_, entry)| entry))
     }
 
-    /// Also pins each directory between the path and a writable mount above it. One that could be renamed would take
-    /// the mount along, and leave its name free.
+    /// Adds a mount, and pins each directory between the path and a writable mount above it. A directory that could be
+    /// renamed would take the mount along, and leave the mount's name free.
     pub fn mount(&mut self, path: &str, content: Content, rights: Rights) {
         if let Some(outer) = nearest(&self.mount_table, path).filter(|outer| outer.rights.has(Verb::Write)) {
             let mut pin = outer.clone();

@@ -42,13 +42,14 @@ pub struct Mounts {
     /// The symbolic links that an empty root needs, each with its text.
     pub links: BTreeMap<String, String>,
     pub working_directory: String,
-    /// Without a tree, the statements that need a mount inside a writable bind, by its path.
+    /// Without a tree, each path that needs a mount inside a writable bind, with the statement and the verbs that need
+    /// it.
     pub unseen: Vec<(String, Subject, Rights)>,
-    /// Those that hold only where the tool is a runtime with a bundle.
+    /// The warnings that apply only if the mounts go into an OCI bundle.
     bundle_warnings: Vec<Warning>,
 }
 
-/// Adds all else that it has to say to `out`.
+/// Also adds files, coverage, assumptions and warnings to `out`.
 pub fn build(job: &Job, owner: Account, is_gvisor: bool, out: &mut Emitted) -> Result<FileTree, OciError> {
     let Mounts { mut mount_table, scratches, links, working_directory, bundle_warnings, .. } =
         lay_out(job, is_gvisor, out)?;
@@ -146,7 +147,7 @@ fn paths_of_std_base(job: &Job) -> BTreeMap<String, ()> {
     globs.map(|glob| (glob.base().to_owned(), ())).collect()
 }
 
-/// The places that are mounted on the root itself, and not within another.
+/// The mounts that are on the root itself, and not within another mount.
 fn outermost(mount_table: &MountTable) -> impl Iterator<Item = (&String, &Content)> {
     let is_on_root = |path: &str| path::parent(path).is_none_or(|parent| nearest(mount_table, parent).is_none());
     let on_root = mount_table.iter().filter(move |(path, _)| is_on_root(path) && !path::is_within(path, "/dev"));
@@ -159,7 +160,7 @@ fn make_mount_points(mount_table: &MountTable, out: &mut Emitted) {
         Content::Host(Some(FileKind::File)) | Content::Mask(FileKind::File) => {
             Some((&**path, Artifact::File(Vec::new())))
         }
-        // The runtime makes the last step, once it has seen whether the source is a file.
+        // The runtime makes the last component, once it has seen whether the source is a file.
         Content::Host(None) => path::parent(path).filter(|parent| *parent != "/").map(|it| (it, Artifact::Directory)),
         Content::Host(Some(FileKind::Directory))
         | Content::Mask(FileKind::Directory)
@@ -169,7 +170,7 @@ fn make_mount_points(mount_table: &MountTable, out: &mut Emitted) {
     out.files.extend(points.chain(directories).map(|(path, artifact)| (format!("{ROOTFS}{path}"), artifact)));
 }
 
-/// A warning of those that the image lacks. One that passes a link is an error.
+/// A warning about the mount points that the image lacks. A mount point that passes a link is an error.
 fn missing_mount_points(image: &dyn Tree, mount_table: &MountTable) -> Result<Option<Warning>, OciError> {
     let mut lacking = Vec::new();
     for path in outermost(mount_table).map(|(path, _)| &**path).chain(["/proc", "/dev"]) {
@@ -181,7 +182,7 @@ fn missing_mount_points(image: &dyn Tree, mount_table: &MountTable) -> Result<Op
     Ok(Warning::about(Warning::MountPointsMadeInImage, lacking))
 }
 
-/// Adds the image's own masks to the host's places.
+/// Adds the image's own masks to the host's mount table.
 fn mask_image(
     job: &Job,
     image: &dyn Tree,
@@ -190,7 +191,7 @@ fn mask_image(
 ) -> Result<(), OciError> {
     let layout = Layout::regranted(&Job { root: Some(image), ..*job }, |_, _| false, image_rights())?;
     let plan = Plan::of_image(&layout, image, &job.policy.anchors)?;
-    // Nothing in the image can be written, so its account of the other verbs has nothing to add.
+    // Nothing in the image can be written, so its coverage of the other verbs has nothing to add.
     let own = layout.coverage(Nesting::Replaces)?;
     for verb in image_rights().verbs() {
         for rule in UnderApproximation::of(job, verb).restrictions {
@@ -204,7 +205,7 @@ fn mask_image(
     Ok(mount_coverage::record_excepts_in_image(&Job { root: Some(image), ..*job }, mount_table, coverage)?)
 }
 
-/// A link inside a bind is there already, and those on an empty root are returned. Any other is lost.
+/// Returns the links to make on an empty root. A link inside a bind is there already, and any other is lost.
 fn plan_links(job: &Job, plan: &Plan, out: &mut Emitted) -> Result<BTreeMap<String, String>, OciError> {
     let (mut on_root, mut lost) = (BTreeMap::new(), BTreeSet::new());
     for (link, text) in &plan.links {
@@ -235,7 +236,7 @@ fn has_link(image: &dyn Tree, link: &str, text: &str) -> Result<bool, OciError> 
         && image.entry(link)? == Some(Entry::Link(text.to_owned())))
 }
 
-/// The workspace, if the container has it or some of it.
+/// The workspace if the container has all or part of it, and otherwise the root.
 fn working_directory(job: &Job, mount_table: &MountTable) -> Result<String, OciError> {
     let mut workspace = job.policy.anchors.workspace.clone();
     if let Some(tree) = job.root {

@@ -16,7 +16,7 @@ use crate::path_map::nearest;
 use crate::subject::Subject;
 use crate::tree::{Entry, Tree, TreeError};
 
-/// By real path.
+/// The scratch directories, by real path.
 pub type Scratches = BTreeMap<String, Scratch>;
 
 #[derive(Default)]
@@ -37,7 +37,8 @@ pub fn collect(job: &Job) -> Result<Scratches, OciError> {
     let mut scratches = Scratches::new();
     for (subject, setting) in job.settings() {
         let Setting::Scratch { path, bytes } = setting else { continue };
-        // The grants for it are resolved too, and must not end up on the host's directory of the other name.
+        // The grants for a scratch directory are resolved too, and must not end up on the host's directory of the real
+        // name.
         let real = match job.root {
             Some(tree) => links::real(tree, path)?.map(|(real, _)| real),
             None => Some(path.clone()),
@@ -53,7 +54,7 @@ pub fn collect(job: &Job) -> Result<Scratches, OciError> {
     Ok(scratches)
 }
 
-/// Rules inside a scratch directory split it into several file systems.
+/// Shares out the size of each scratch directory, since rules inside one split it into several file systems.
 pub fn share_out(scratches: &mut Scratches, mount_table: &MountTable, coverage: &mut CoverageEntries) {
     for mount in mount_table.values().filter(|mount| mount.rights.has(Verb::Write)) {
         if let Content::Scratch(path) = &mount.content {

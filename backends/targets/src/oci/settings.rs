@@ -1,4 +1,4 @@
-//! What becomes of the `sandbox` block: the account, cgroup limits and resource limits.
+//! Lowers the `sandbox` block to the account, the cgroup limits and the resource limits.
 
 use polc_core::policy::{Isolation, Resource, Sandbox, Setting};
 
@@ -13,7 +13,7 @@ use crate::gap_cause::GapCause;
 use crate::job::Job;
 
 pub struct Settings {
-    /// As the container sees it.
+    /// The account as the container sees it.
     pub account: Account,
     pub uid_mappings: Vec<IdMapping>,
     pub gid_mappings: Vec<IdMapping>,

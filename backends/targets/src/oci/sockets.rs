@@ -1,4 +1,4 @@
-//! Unix sockets and named pipes. One that is inside a bind can be used, even if the bind is read-only.
+//! The masks and the coverage of Unix sockets and named pipes, which can be used inside a bind even if it is read-only.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ const USUAL_DIRECTORIES: [&str; 4] = ["/run", "/var/run", "/run/user", "/tmp"];
 /// These are large, and no program makes a socket or a pipe in them.
 const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr", "/sys"];
 
-/// Whether the sandbox sees the host's files at each path and beneath it, until a deeper one.
+/// Whether the sandbox sees the host's files at each path and beneath it, down to the next entry.
 pub type Bound = BTreeMap<String, bool>;
 
 fn is_bound(bound: &Bound, path: &str) -> bool {
@@ -29,7 +29,8 @@ fn is_bound(bound: &Bound, path: &str) -> bool {
 }
 
 /// The sockets and pipes that the job's tree has within the binds, and on which `socket` is refused, by real path.
-/// gVisor opens none of the host's, and hangs on a masked pipe, so there only those that a rule names are sought.
+/// gVisor opens no socket or pipe of the host, and hangs on a masked pipe, so under gVisor only those that a rule names
+/// are sought.
 pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, TreeError> {
     let mut sockets = BTreeSet::new();
     let Some(tree) = job.root else { return Ok(sockets) };
@@ -75,8 +76,8 @@ fn point(path: &str) -> Point {
     Point::default().with_text(Field::Path, path)
 }
 
-/// The outermost binds that are searched for what no rule names. The usual directories are a gap instead, as is a
-/// grant of `/`, which has them.
+/// The outermost binds that are searched for sockets that no rule names. The usual directories are a gap instead, as is
+/// a grant of `/`, which contains them.
 fn searched_binds<'b>(job: &Job, bound: &'b Bound) -> Vec<&'b str> {
     let reading = UnderApproximation::of(job, Verb::Read);
     let mut granted = reading.grants.iter().flat_map(|grant| &grant.selector.patterns).flat_map(Pattern::paths);
@@ -102,7 +103,7 @@ fn refusals<'p>(approximation: &UnderApproximation<'p>, allowed: &Region) -> Vec
     refusals
 }
 
-/// At and beneath a real path, within the binds. No link is followed.
+/// The devices, sockets and pipes at and beneath a real path, within the binds. No link is followed.
 fn special_files(
     top: (String, Entry),
     bound: &Bound,

@@ -1,5 +1,5 @@
 //! The values that a mask lets through, numbered in order. `x & 0b1010` is one of 0, 2, 8 and 10, whose ranks are 0 to
-//! 3. Among ranks there are no impossible values, so ranges that only those would part are seen to touch.
+//! 3. Ranks skip the impossible values, so two ranges with only impossible values between them become adjacent.
 
 /// How many of the mask's values are less than `bound`.
 pub fn rank(bound: u128, mask: u64) -> u128 {

@@ -42,7 +42,7 @@ impl Instruction {
     }
 }
 
-/// An instruction's place, counted from the end of the program.
+/// An instruction's position, counted from the end of the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(usize);
 
@@ -50,7 +50,8 @@ pub struct Label(usize);
 #[derive(Default)]
 pub struct Assembler {
     reversed: Vec<Instruction>,
-    /// The latest instruction that does as well as a target that was out of reach.
+    /// For each target that was out of a branch's reach, its latest trampoline: a long jump to it, or a copy of a
+    /// return.
     stand_ins: HashMap<Label, Label>,
 }
 
@@ -62,7 +63,7 @@ impl Assembler {
 
     pub fn branch(&mut self, test: Test, operand: u32, yes: Label, no: Label) -> Label {
         loop {
-            // A stand-in for one target can put the other out of reach.
+            // A trampoline for one target can put the other out of reach.
             match (self.reach(yes), self.reach(no)) {
                 (Some(yes), Some(no)) => return self.prepend(Instruction::Branch { test, operand, yes, no }),
                 (None, _) => self.stand_in_for(yes),
@@ -71,7 +72,7 @@ impl Assembler {
         }
     }
 
-    /// The instructions that are so far ahead of this one: in the end, its address.
+    /// How many instructions precede the label so far. Once the program is complete, this is the label's address.
     pub fn ahead_of(&self, label: Label) -> usize {
         self.reversed.len() - 1 - label.0
     }

@@ -16,7 +16,7 @@ use crate::subject::Subject;
 pub struct Calls {
     pub arch: Arch,
     pub graph: Graph,
-    /// In the order of their numbers.
+    /// Sorted by syscall number.
     pub calls: Vec<Call>,
 }
 
@@ -27,7 +27,7 @@ pub struct Call {
     pub shortest: Id,
     /// The same decision with its rules merged, where that could be done.
     pub merged: Id,
-    /// The statements that match it for some arguments.
+    /// The statements that match the syscall for some arguments.
     pub subjects: Vec<Subject>,
 }
 
@@ -35,11 +35,11 @@ pub struct Call {
 pub struct Refusal {
     pub calls: Region,
     pub denial: Option<Denial>,
-    /// A phrase for them, with the reason.
+    /// A phrase that names the calls and the reason.
     pub what: &'static str,
 }
 
-/// What a statement does to the calls that it matches. Of several, the least counts.
+/// What a statement does to the calls that it matches. If several match, the least variant wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RankedEffect {
     Kill,
@@ -128,7 +128,7 @@ fn disjuncts<'s>(approximation: &'s UnderApproximation, refused: &'s [Refusal]) 
     let refusals = refused.iter().map(|refusal| (Subject::Default, denying(refusal.denial), &refusal.calls));
     let mut disjuncts = Vec::new();
     for (subject, effect, region) in grants.chain(restrictions).chain(refusals) {
-        // A rule with a condition has an alternative for each of its syscalls, and each should meet only its own.
+        // A rule with a condition has a disjunct for each of its syscalls, and each syscall should see only its own.
         let alternatives = match region {
             Logic::Any(alternatives) => alternatives,
             whole => std::slice::from_ref(whole),
@@ -138,7 +138,7 @@ fn disjuncts<'s>(approximation: &'s UnderApproximation, refused: &'s [Refusal]) 
     disjuncts
 }
 
-/// At least the syscalls of which the region holds some call.
+/// An over-approximation of the syscalls of which the region contains some call.
 fn syscalls_in(region: &Region, all: &Ranges) -> Ranges {
     match region {
         Logic::Const(false) => Ranges::default(),

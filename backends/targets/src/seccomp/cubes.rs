@@ -10,7 +10,7 @@ use super::graph::{Action, Graph, Half, Id, Node, Word};
 use super::profile::{Architecture, Comparison, Operator, Profile, ProfileAction, Rule};
 
 impl Profile {
-    /// Allows these syscalls whatever their arguments, and whatever it said of them.
+    /// Allows these syscalls whatever their arguments, in place of the profile's rules for them.
     pub(super) fn allow(&mut self, names: &[&str]) {
         for rule in &mut self.syscalls {
             rule.names.retain(|name| !names.contains(&name.as_str()));
@@ -23,7 +23,7 @@ impl Profile {
 /// libseccomp takes up to six instructions for a comparison, and its program must fit the kernel's 4096 as well.
 pub const MOST_COMPARISONS: usize = 400;
 
-/// Cubes that may be tried for one syscall. Where masks overlap, many turn out to be empty.
+/// The most cubes that may be tried for one syscall. Where masks overlap, many turn out to be empty.
 const MOST_STEPS: usize = 50_000;
 
 const DEFAULT: Action = Action::Errno(EPERM);
@@ -54,7 +54,7 @@ struct Cubes {
 }
 
 impl Cubes {
-    /// `None` if they are more than a profile can hold.
+    /// `None` if the cubes are more than a profile can hold.
     fn of(graph: &Graph, root: Id) -> Option<Self> {
         let mut found = Self::default();
         let mut pending = vec![(Cube::default(), root)];

@@ -1,4 +1,4 @@
-//! Turns the rules of one syscall into a node of the graph, in two ways. Neither is always the smaller.
+//! Turns the rules of one syscall into a node of the decision diagram, as a chain or merged. Neither is always smaller.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,10 @@ use polc_core::region::{Atom, Field, Region, Set};
 
 use super::graph::{Action, Graph, Id, Node};
 
-/// Sets of arguments, each with its action. The first that holds a call decides it.
+/// Sets of arguments, each with its action. The first set that contains a call decides it.
 pub type Layers = [(Region, Action)];
 
-/// Asks the rules one after another, so it is never larger than they are.
+/// Tests the rules one after another, so the result is never larger than the rules.
 pub fn chain(graph: &mut Graph, layers: &Layers, otherwise: Action) -> Id {
     let otherwise = graph.leaf(otherwise);
     layers.iter().rev().fold(otherwise, |no, (region, action)| {
@@ -33,8 +33,9 @@ fn branch(graph: &mut Graph, region: &Region, yes: Id, no: Id) -> Id {
     }
 }
 
-/// Merges the rules, so that no path looks at the same bits twice and a thousand values are one search. Rules that
-/// pair different masks with different values can make that exponential, so it gives up after `steps`.
+/// Merges the rules into an ordered decision diagram, so that no path looks at the same bits twice and a thousand
+/// values are one search. Rules that pair different masks with different values can make the diagram exponential, so
+/// merging gives up after `steps`.
 pub fn merged(graph: &mut Graph, layers: &Layers, otherwise: Action, steps: usize) -> Option<Id> {
     let [holds, fails, otherwise] = [Action::Allow, Action::Kill, otherwise].map(|action| graph.leaf(action));
     let mut merger = Merger { graph, holds, fails, chosen: HashMap::new(), steps };
@@ -44,13 +45,13 @@ pub fn merged(graph: &mut Graph, layers: &Layers, otherwise: Action, steps: usiz
     })
 }
 
-/// Keys on one path, which bounds the recursion.
+/// The most keys on one path, which bounds the recursion.
 const DEEPEST: usize = 256;
 
-/// Every path that it makes meets its keys in ascending order.
+/// Builds an ordered diagram: every path meets its keys in ascending order.
 struct Merger<'g> {
     graph: &'g mut Graph,
-    /// The two leaves of a condition. Any two would do.
+    /// The leaves that stand for true and false in a condition. Any two distinct leaves would do.
     holds: Id,
     fails: Id,
     chosen: HashMap<[Id; 3], Id>,
@@ -70,7 +71,7 @@ impl Merger<'_> {
         }
     }
 
-    /// By halves, since adding one part at a time would copy the growing switch for each.
+    /// Combines the parts by halves, since adding one part at a time would copy the growing switch for each.
     fn join(&mut self, parts: &[Region], choice: fn(&Self, Id, Id) -> [Id; 3]) -> Option<Id> {
         if let [only] = parts {
             return self.condition(only);
@@ -80,7 +81,8 @@ impl Merger<'_> {
         self.choose(choice(self, left, right), 0)
     }
 
-    /// The node that is `yes` where `condition` holds and `no` elsewhere.
+    /// The memoised if-then-else (ITE) operation of a BDD: the node that is `yes` where `condition` holds and `no`
+    /// elsewhere.
     fn choose(&mut self, operands @ [condition, yes, no]: [Id; 3], depth: usize) -> Option<Id> {
         if condition == self.holds || yes == no {
             return Some(yes);

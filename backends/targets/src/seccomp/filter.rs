@@ -1,4 +1,5 @@
-//! Compiles the graph to a BPF program: the architecture, a search for the number, the arguments, the returns.
+//! Compiles the decision diagram to a BPF program: the architecture, a search for the number, the arguments, the
+//! returns.
 //!
 //! No argument is loaded before the number is settled. The kernel can then see which syscalls are always allowed, and
 //! does not run the filter for those.
@@ -17,7 +18,7 @@ pub const X32: u32 = 0x4000_0000;
 /// The number with which a tracer skips a call.
 pub const SKIPPED: u32 = u32::MAX;
 
-/// Lone values that are tried one by one. Each takes one comparison that way, and two in a search.
+/// The most single values that are tested one by one. Each takes one comparison that way, and two in a binary search.
 const LONGEST_RUN: usize = 3;
 /// What each syscall adds to the weight of a range of numbers, which is 1 with none.
 const SYSCALL_WEIGHT: usize = 16;
@@ -133,7 +134,8 @@ fn needs_masking(key: Key, cases: &[Case]) -> bool {
     key.mask != u32::MAX && telling_bits(key, cases).is_none()
 }
 
-/// Whether the parent leaves the child's word in the accumulator. It has to be whole, since the child may hand it on.
+/// Whether the parent leaves the child's word in the accumulator. The word has to be unmasked, since the child may hand
+/// it on.
 fn is_loaded(graph: &Graph, parent: Id, child: Id) -> bool {
     let (Node::Switch(key, cases), Node::Switch(next, _)) = (graph.node(parent), graph.node(child)) else {
         return false;
@@ -149,7 +151,7 @@ struct Arm {
     weight: usize,
 }
 
-/// Halves the weight with each comparison, so a range of many syscalls is found early.
+/// A weight-balanced binary search. Each comparison halves the weight, so a range of many syscalls is found early.
 fn search(assembler: &mut Assembler, arms: &[Arm]) -> Label {
     let background = arms.iter().find(|arm| !arm.is_lone).unwrap_or(&arms[0]).target;
     let others = || arms.iter().filter(|arm| arm.target != background);

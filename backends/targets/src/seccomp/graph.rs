@@ -1,5 +1,5 @@
-//! A decision graph over the 32-bit words that a filter can load. Equal nodes are one node, so whatever two syscalls
-//! or two rules have in common is compiled once.
+//! A multi-valued decision diagram (a BDD whose nodes switch on ranges) over the 32-bit words that a filter can load.
+//! Nodes are hash-consed, so whatever two syscalls or two rules have in common is compiled once.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use polc_core::ranges::Ranges;
 
 use super::bits;
 
-/// What the filter tells the kernel to do. Stricter is greater.
+/// What the filter tells the kernel to do. A stricter action compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Action {
     Allow,
@@ -47,7 +47,7 @@ impl Key {
     }
 }
 
-/// A node's children are less than it is.
+/// The index of a node. A node's children have smaller ids than the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(usize);
 

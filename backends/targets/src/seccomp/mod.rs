@@ -1,7 +1,7 @@
 //! The `seccomp` target: a BPF program, its listing, and a profile for OCI runtimes.
 //!
-//! The rules of each syscall become a node of one decision graph. The program is that graph compiled, and the profile
-//! is its paths.
+//! The rules of each syscall become a node of one decision diagram. The program is that diagram compiled, and the
+//! profile lists its paths.
 
 pub mod bits;
 pub mod bpf;
@@ -40,7 +40,7 @@ use crate::warning::{ProfileOverflow, Warning};
 pub fn emit(job: &Job) -> Result<Emitted, FilterTooLarge> {
     let (mut calls, mut coverage) = decide_calls(job);
     let filter = filter::compile(&mut calls)?;
-    // The program loses nothing further, so the profile's account is the weaker of the two.
+    // The BPF program loses nothing further, so the target's coverage is that of the profile.
     let (profile, left_out) = cubes::profile(&calls);
     record_left_out(&left_out, &mut coverage);
 
@@ -63,7 +63,7 @@ pub fn emit(job: &Job) -> Result<Emitted, FilterTooLarge> {
     })
 }
 
-/// The `linux.seccomp` object of a container, and the account of that filter alone. A launcher gets the calls that it
+/// The `linux.seccomp` object of a container, and the coverage of that filter alone. A launcher gets the calls that it
 /// needs, and loads the policy's own filter for the command.
 pub fn profile(job: &Job) -> (Profile, CoverageEntries) {
     let (calls, mut coverage) = decide_calls(job);
@@ -75,7 +75,8 @@ pub fn profile(job: &Job) -> (Profile, CoverageEntries) {
     (profile, coverage)
 }
 
-/// The bytes of a filter that also grants and denies some calls of its own, and the account of the policy's part in it.
+/// The bytes of a filter that also grants and denies some calls of its own, and the coverage of the policy's part in
+/// it.
 pub fn program(job: &Job, granted: &Region, refused: &[Refusal]) -> Result<(Vec<u8>, CoverageEntries), FilterTooLarge> {
     let approximation = UnderApproximation::of(job, Verb::Syscall);
     let filter = filter::compile(&mut Calls::new(&approximation, granted, refused, job.options.arch))?;

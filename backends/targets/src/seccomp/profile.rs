@@ -1,4 +1,4 @@
-//! The OCI profile, which a runtime compiles with libseccomp.
+//! `seccomp.json`: the OCI profile, which a runtime compiles with libseccomp.
 //!
 //! A rule there compares each argument at most once, all 64 bits of it, and which of two matching rules wins is not
 //! defined. So every rule written here is a cube, one `MASKED_EQ` an argument, and no two cubes of a syscall overlap.

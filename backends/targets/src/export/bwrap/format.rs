@@ -11,7 +11,7 @@ use crate::shell::{self, word};
 
 const EMPTY: &str = "$here/empty";
 
-/// Ready for the shell, a few on each line.
+/// bubblewrap's arguments, quoted for the shell, a few on each line.
 pub(super) fn arguments(config: &SandboxConfig) -> Vec<String> {
     let mut lines: Vec<String> = [
         "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session",
@@ -22,7 +22,7 @@ pub(super) fn arguments(config: &SandboxConfig) -> Vec<String> {
     let mut sealed = vec!["/proc", "/dev"];
     for (path, access) in &config.paths {
         let (at, is_outermost) = (word(path), path::ancestors(path).skip(1).all(|it| !config.paths.contains_key(it)));
-        // A missing source then grants nothing. Within another mount, passing over it would leave the path open.
+        // With `-try`, a missing source grants nothing. Within another mount, skipping it would leave the path open.
         let lenient = if is_outermost { "-try" } else { "" };
         // bubblewrap would make a missing mount point in the host's directory, but it stops at a missing source.
         let outer = path::parent(path).and_then(|parent| nearest(&config.paths, parent));
@@ -42,7 +42,7 @@ pub(super) fn arguments(config: &SandboxConfig) -> Vec<String> {
         });
     }
     lines.extend(config.links.iter().map(|(link, text)| format!("--symlink {} {}", word(text), word(link))));
-    // Only now, since mount points had to be made in them.
+    // These are made read-only last, since mount points had to be made in them.
     lines.extend(sealed.into_iter().chain(["/"]).map(|path| format!("--remount-ro {}", word(path))));
     lines.push(format!("--chdir {} --seccomp 3 -- \"$@\" 3<\"$here/seccomp.bpf\"", word(&config.directory)));
     lines

@@ -37,7 +37,7 @@ pub const EXPORT: Export = Export {
     read,
 };
 
-/// bubblewrap takes 9,000, and the command has to fit in too.
+/// bubblewrap takes at most 9,000 arguments, including those of the command.
 const MOST_ARGUMENTS: usize = 8_900;
 
 fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {

@@ -47,7 +47,7 @@ pub const EXPORT: Export = Export {
     read,
 };
 
-/// What `:minimal` stands for. Without it no command starts.
+/// The paths that Codex's `:minimal` stands for. No command starts without `:minimal`.
 const MINIMAL: [&str; 8] = ["/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw"];
 
 const DIALECT: ProxyDialect = ProxyDialect {
@@ -72,7 +72,7 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     config.paths = path_lists::fit_paths(&layout, &baseline, |candidate| match candidate.path {
         _ if !path_lists::is_plain(candidate.path) || kernel::owns(candidate.path) => candidate.outer,
         path if MINIMAL.contains(&path) => candidate.wanted | Rights::READABLE,
-        // Codex looks for .git inside whatever is writable, and does not start if that is a file.
+        // Codex looks for .git inside each writable path, and does not start if the path is a file.
         _ if !candidate.may_be_directory() && candidate.wanted != candidate.outer => {
             candidate.wanted & Rights::READABLE
         }
@@ -99,7 +99,7 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let why = "Codex keeps .git, .agents, .codex and .aws read-only at the top of each writable directory";
     path_lists::record_on_write_grants(&layout, writable, why, &mut out.coverage);
     INSTALLATION.record_coverage(job, &layout, &config, out)?;
-    // `:minimal` says these, and some of them are links or missing.
+    // `:minimal` covers these paths already, and some of them are links or missing.
     let all = config.paths.clone();
     let is_in_writable = |name: &str| rights_above(&all, name).has(Verb::Write);
     config.paths.retain(|name, access| !MINIMAL.contains(&&**name) || access.is_writable() || is_in_writable(name));

@@ -22,19 +22,20 @@ pub(super) fn own_variables(job: &Job) -> BTreeMap<String, String> {
     gate::client_variables(job, "gate")
 }
 
-/// Compose would fill these in from the client's own configuration, where a proxy's URL may hold a password.
+/// Empty values for the proxy variables. Compose would otherwise fill them in from the client's own configuration,
+/// where a proxy's URL may hold a password.
 fn unused_proxies(config: &SandboxConfig) -> BTreeMap<String, String> {
     let names =
         gate::PROXIES.into_iter().chain(["FTP_PROXY", "NO_PROXY"]).flat_map(|it| [it.to_owned(), it.to_lowercase()]);
     names.filter(|name| !config.variables.contains(name)).map(|name| (name, String::new())).collect()
 }
 
-/// Linux keeps 15 characters of an interface's name.
+/// The name of the bridge. Linux keeps 15 characters of an interface's name.
 pub(super) fn bridge(job: &Job) -> String {
     job.options.iface.clone().unwrap_or_else(|| format!("polc-{:.10}", job.options.name))
 }
 
-/// Docker refuses to make a bind read-only all the way down unless the runtime says that it can, as runc does.
+/// Docker refuses a recursively read-only bind unless the runtime says that it supports one, as runc does.
 fn bind(source: &str, target: &str, is_writable: bool, runtime: Option<&str>) -> Value {
     let recursive = (!is_writable && runtime.is_none()).then_some("readonly");
     let bind = json!({"create_host_path": false, "propagation": "rprivate", "recursive": recursive});
@@ -51,7 +52,7 @@ fn volume(path: &str, access: PathAccess, runtime: Option<&str>) -> Value {
     }
 }
 
-/// A list, since there a name alone passes the variable on.
+/// `environment` in its list form, in which a name without a value passes the variable on.
 fn environment<'a>(passed: impl Iterator<Item = &'a str>, set: BTreeMap<String, String>) -> Vec<String> {
     passed.map(str::to_owned).chain(set.into_iter().map(|(name, value)| format!("{name}={value}"))).collect()
 }
@@ -110,7 +111,7 @@ fn gate_service(job: &Job) -> Value {
         "read_only": true,
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges:true"],
-        // With a leg in each network, it could otherwise route around itself.
+        // The gate's container is in both networks, and could otherwise route packets past the gate.
         "sysctls": {"net.ipv4.ip_forward": 0},
         "environment": environment(gate::secrets(job).into_iter(), BTreeMap::new()),
         "volumes": [policy, own("trust", gate::TRUST_DIRECTORY), own("state", gate::STATE_DIRECTORY)],
@@ -119,7 +120,7 @@ fn gate_service(job: &Job) -> Value {
     })
 }
 
-/// Compose fills in variables in every string.
+/// Escapes or unescapes `$` in every string, since Compose interpolates variables in all of them.
 fn with_dollars(value: Value, from: &str, to: &str) -> Value {
     match value {
         Value::String(text) => text.replace(from, to).into(),

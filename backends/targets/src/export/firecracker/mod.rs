@@ -1,4 +1,4 @@
-//! The `firecracker` target: a microVM's machine, drives and network. The targets that come with it govern the verbs.
+//! The `firecracker` target: a microVM's machine, drives and network. Its companion targets govern the verbs.
 
 pub mod format;
 
@@ -12,7 +12,7 @@ use crate::enforcement::Enforcement;
 use crate::gap_cause::GapCause;
 use crate::job::Job;
 
-/// For the host, and for the guest.
+/// `nftables` is for the host, and the other two are for the guest.
 pub const COMPANIONS: [TargetName; 3] = [TargetName::Nftables, TargetName::Landlock, TargetName::Seccomp];
 
 pub const EXPORT: Export = Export {

@@ -97,7 +97,7 @@ fn storage(job: &Job, config: &SandboxConfig) -> (Vec<Value>, Vec<Value>) {
 
 fn pod(job: &Job, config: &SandboxConfig) -> Value {
     let (has_gate, (mounts, volumes)) = (gate::is_needed(job), storage(job, config));
-    // DNS is closed, since a query can carry data out. The kubelet fills this in.
+    // DNS is closed, since a query can carry data out. The kubelet expands this variable to the gate's address.
     let host = format!("$({}_SERVICE_HOST)", named(job, "gate").to_uppercase().replace('-', "_"));
     let variables = gate::client_variables(job, &host).into_iter();
     let limit = |(resource, key, unit): (Resource, &str, &str)| {

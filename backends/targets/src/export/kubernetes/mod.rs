@@ -1,4 +1,4 @@
-//! The `kubernetes` target: the agent's Pod, and the objects that must be there before it.
+//! The `kubernetes` target: the agent's Pod, and the objects that must exist before the Pod starts.
 
 pub mod format;
 

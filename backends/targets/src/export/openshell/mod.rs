@@ -43,7 +43,7 @@ pub const EXPORT: Export = Export {
     read,
 };
 
-/// What any network policy adds. /tmp is listed as read-only, or it would be writable.
+/// The paths that OpenShell adds if there is any network policy. /tmp is listed as read-only, or it would be writable.
 const IMPLIED: [&str; 8] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom", "/tmp"];
 /// The paths of `std/base` that every image has. OpenShell does not start if a listed one is missing.
 #[rustfmt::skip]
@@ -51,7 +51,7 @@ const IN_EVERY_IMAGE: [&str; 16] = [
     "/usr", "/bin", "/sbin", "/lib", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/dev/null",
     "/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems",
 ];
-/// Listed if nothing else is, since OpenShell would then open every file.
+/// Listed if no other path is, since with no paths OpenShell opens every file.
 const HARMLESS: &str = "/dev/null";
 const MOST_PATHS: usize = 256;
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
@@ -122,7 +122,7 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
         path_lists::record_on_write_grants(&layout, within, narrower, &mut out.coverage);
         kernel_coverage::record_restrictions(job, &[], &mut out.coverage);
     }
-    // A path that is listed is not added again, and OpenShell would add this one as writable.
+    // OpenShell does not add a path that is listed already, and would add /tmp as writable.
     let tmp = PathAccess::Host(rights_at(&config.paths, "/tmp"));
     config.paths.extend(baseline.contains_key("/tmp").then(|| ("/tmp".to_owned(), tmp)));
     config.paths.retain(|path, _| path == "/tmp" || !IMPLIED.contains(&&**path) || !layout.rights_at(path).is_empty());
@@ -140,7 +140,8 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     Ok(config)
 }
 
-/// No list of paths refuses these, so they are one gap, in the default denial, and one waiver accepts them alone.
+/// No list of paths refuses changes to metadata or truncation. They are one gap in the default denial, so that one
+/// waiver accepts them and nothing else.
 fn record_metadata_writes(job: &Job, coverage: &mut CoverageEntries) {
     let approximation = UnderApproximation::of(job, Verb::Write);
     let gap = Region::any([approximation.allowed(), Region::texts(Field::Path, &Language::literal(""))]).negated();

@@ -8,7 +8,7 @@ use crate::export::config::{PathAccess, PathTable, SandboxConfig, pinned, rights
 use crate::files::Rights;
 use crate::job::Job;
 
-/// The operations of each verb. The first is enough to tell the verb by.
+/// The operations of each verb. The reader recognises a verb by its first operation.
 const OPERATIONS: [(Verb, &str); 4] = [
     (Verb::Read, "file-read-data file-read-xattr"),
     (
@@ -29,10 +29,12 @@ pub(super) fn write(job: &Job, config: &SandboxConfig) -> Vec<String> {
         "(version 1)",
         "(deny default)",
         "(allow process-fork sysctl-read file-read-metadata)",
-        // Either of these would tell the environment of a process outside, and the default denial leaves the second open.
+        // Either of the next two would reveal the environment of an outside process, and `(deny default)` leaves the
+        // second open.
         "(deny sysctl-read (sysctl-name-prefix \"kern.procargs\"))",
         "(deny process-info* nvram* iokit-get-properties)",
-        // F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file that is open for reading, and the default leaves them too.
+        // F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file that is open for reading, and `(deny default)` leaves
+        // them open.
         "(deny system-fcntl (fcntl-command 80 110))",
         "(deny mach-lookup (xpc-service-name-prefix \"\"))",
         "(allow process-info* (target same-sandbox))",
@@ -64,7 +66,7 @@ pub(super) fn write(job: &Job, config: &SandboxConfig) -> Vec<String> {
 
 pub(super) fn read(documents: &[&str]) -> Result<SandboxConfig, ReadError> {
     let mut paths = PathTable::new();
-    // The same words after a quote are part of a path.
+    // A ` (subpath ` that follows a quote is part of a path.
     let rules = documents[0].lines().filter_map(|line| line.split_once(" (subpath "));
     for (rule, filter) in rules.filter(|(rule, _)| !rule.contains('"')) {
         let name: String = serde_json::from_str(filter.trim_end_matches(')'))

@@ -76,7 +76,7 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
             granted - layout.restricted_at(own) - layout.restricted_at(other) - excepted(own) - excepted(other);
         paths.extend((rights != rights_at(&paths, &name)).then(|| (name.clone(), PathAccess::Host(rights))));
     }
-    // Under each name that the policy has for it, a path is as open as under its real one.
+    // Under each name that the policy has for it, a path has the rights of its real name.
     let named = layout.boundaries.keys().map(String::as_str).chain(LINKED).filter(|name| real(name) != *name);
     let mut seen: PathTable =
         named.map(|name| (name.to_owned(), PathAccess::Host(rights_at(&paths, &real(name))))).collect();

@@ -15,10 +15,10 @@ use crate::files::Rights;
 use crate::job::Job;
 use crate::json::texts;
 
-/// The sandbox makes these writable if they can be read.
+/// The sandbox makes these directories writable if they can be read.
 pub(super) const LOGS: [&str; 2] = [".npm/_logs", ".claude/debug"];
 
-/// The `filesystem` and the `network` of a design. The tool would make each of `opened` writable by itself.
+/// The `filesystem` and `network` settings. `opened` is a directory that the tool would make writable by itself.
 pub fn lists(job: &Job, config: &SandboxConfig, opened: Option<&str>) -> Value {
     let changed = |verb, is_gained: bool| {
         let changes = |(name, access): &(&String, &PathAccess)| {
@@ -26,7 +26,7 @@ pub fn lists(job: &Job, config: &SandboxConfig, opened: Option<&str>) -> Value {
         };
         config.paths.iter().filter(changes).map(|(name, _)| name.clone()).collect::<Vec<_>>()
     };
-    // Reading is open unless it is denied, and a denial of the root passes over /sys.
+    // Reading is allowed unless it is denied, and a denial of the root does not cover /sys.
     let is_closed = |name: &&str| [name, "/"].iter().all(|it| !rights_at(&config.paths, it).has(Verb::Read));
     let root = ["/", "/sys"].into_iter().filter(is_closed).map(str::to_owned);
     let logs = LOGS.map(|log| path::join(&job.policy.anchors.home, log)).into_iter();
@@ -57,7 +57,8 @@ pub(super) fn write(job: &Job, config: &SandboxConfig) -> Vec<String> {
     vec![text::json(&settings, true)]
 }
 
-/// The range that holds the IPv4-mapped addresses is left out, since it would deny every IPv4 one.
+/// The addresses that are not public. The range that holds the IPv4-mapped addresses is left out, since it would deny
+/// every IPv4 address.
 fn private() -> Ranges {
     let ranges = ["0.0.0.0/0", "::/127", "64:ff9b::/32", "2000::/3", "fc00::/6"].into_iter();
     ranges.filter_map(address::parse_range).collect::<Ranges>().without(address::public())

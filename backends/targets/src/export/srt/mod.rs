@@ -63,7 +63,8 @@ pub fn lower(
     out: &mut Emitted,
 ) -> Result<SandboxConfig, ExportError> {
     let (mut config, workspace) = (SandboxConfig::default(), &*job.policy.anchors.workspace);
-    // The tool opens paths in these by itself, and no entry with a pattern's characters would close them again.
+    // The tool opens paths in these directories by itself, and an entry with a pattern's characters would not close
+    // them again.
     let opened = [Some(&*job.policy.anchors.home), opens_workspace.then_some(workspace)];
     if let Some(directory) = opened.into_iter().flatten().find(|directory| !path_lists::is_plain(directory)) {
         return Err(ExportError::SrtPatternInPath(directory.to_owned()));
@@ -122,7 +123,7 @@ pub fn lower(
     Ok(config)
 }
 
-/// A link that a grant leads through must be seen too.
+/// Makes each link that a grant leads through readable too.
 fn open_links(layout: &Layout, paths: &mut PathTable) {
     for (link, text) in &layout.links {
         let target = path::join(path::parent(link).unwrap_or("/"), text);

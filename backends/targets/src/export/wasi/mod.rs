@@ -44,7 +44,8 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let (layout, scratches, none) = (Layout::new(job)?, scratch::collect(job)?, PathTable::new());
     let paths = path_lists::fit_paths(&layout, &none, |candidate| {
         let is_directory = matches!(candidate.found, Found::Unknown | Found::Entry(Entry::Directory));
-        // The host's directory of that name is not a private one. wasmtime splits its argument at `::`.
+        // A scratch directory must be private, so the host's directory of that name is not opened. wasmtime splits its
+        // argument at `::`.
         let is_scratch = nearest(&scratches, candidate.path).is_some();
         let can_open = is_directory && !is_scratch && !kernel::owns(candidate.path) && !candidate.path.contains("::");
         let can_open = can_open && !candidate.path.ends_with(':');
