@@ -21,6 +21,7 @@ pub struct UnderApproximation<'p> {
     pub coverage: CoverageEntries,
 }
 
+/// A rule or a limit, reduced to a region that depends on no history.
 pub struct StaticRule<'p> {
     pub subject: Subject,
     pub selector: &'p Selector,
@@ -126,10 +127,9 @@ fn bounds(selector: &Selector, condition: Option<&Condition>, verb: Verb) -> Bou
 pub fn deny_all(job: &Job, verbs: &[Verb], reason: &str, coverage: &mut CoverageEntries) {
     for verb in verbs {
         let approximation = UnderApproximation::of(job, *verb);
-        approximation
-            .grants
-            .iter()
-            .for_each(|grant| coverage.record(grant.subject, *verb, Enforcement::stricter(reason)));
+        for grant in &approximation.grants {
+            coverage.record(grant.subject, *verb, Enforcement::stricter(reason));
+        }
         coverage.merge(approximation.coverage);
     }
 }

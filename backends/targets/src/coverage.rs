@@ -21,6 +21,7 @@ pub struct Coverage {
     pub rules: Vec<Entry>,
 }
 
+/// What one target says of its artifacts as a whole.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TargetSummary {
     pub assumptions: Vec<String>,
@@ -54,6 +55,7 @@ pub struct Entry {
     pub targets: BTreeMap<TargetName, TargetEntry>,
 }
 
+/// One target's part of an [`Entry`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TargetEntry {
     pub status: Status,

@@ -9,6 +9,7 @@ use crate::coverage::Status;
 use crate::gap_cause::GapCause;
 use crate::subject::Subject;
 
+/// How a target enforces one statement, for one verb.
 #[derive(Clone, Debug)]
 pub struct Enforcement {
     pub status: Status,
@@ -63,6 +64,7 @@ impl Enforcement {
     }
 }
 
+/// One target's [`Enforcement`] of each subject and verb. A `sandbox` setting has no verb.
 #[derive(Clone, Debug, Default)]
 pub struct CoverageEntries(BTreeMap<(Subject, Option<Verb>), Enforcement>);
 
@@ -93,6 +95,8 @@ impl CoverageEntries {
     }
 
     pub fn merge(&mut self, other: CoverageEntries) {
-        other.0.into_iter().for_each(|((subject, verb), enforcement)| self.record(subject, verb, enforcement));
+        for ((subject, verb), enforcement) in other.0 {
+            self.record(subject, verb, enforcement);
+        }
     }
 }

@@ -24,7 +24,9 @@ impl Waivers {
         let mut by_key: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, waiver) in job.policy.waivers.iter().enumerate() {
             if matches!(waiver.subject, Waived::Gap(own, _) if own == target) && job.scope.includes(waiver.block) {
-                keys(waiver.selector.as_ref()).into_iter().for_each(|key| by_key.entry(key).or_default().push(index));
+                for key in keys(waiver.selector.as_ref()) {
+                    by_key.entry(key).or_default().push(index);
+                }
             }
         }
         Self(by_key)

@@ -37,12 +37,12 @@ pub fn emit(job: &Job) -> Result<Emitted, TooManyRules> {
         program.statement(statements.len() - 1, &origin.summary(), condition)
     };
 
-    let mut are_labels_whole = true;
+    let mut are_labels_exact = true;
     for label in policy.labels.iter().filter(|label| applies(label.block, &label.selector)) {
-        are_labels_whole &=
+        are_labels_exact &=
             add(&label.origin, &label.selector, format!("Label({:?})", label.name), label.condition.as_ref())?;
     }
-    let doers = Region::any(
+    let tools_with_effects = Region::any(
         policy.tools.iter().filter(|tool| !tool.does.is_empty()).map(|tool| Region::texts(Field::Name, &tool.names)),
     );
     for (index, rule) in policy.rules.iter_enumerated().filter(|(_, rule)| applies(rule.block, &rule.selector)) {
@@ -52,12 +52,14 @@ pub fn emit(job: &Job) -> Result<Emitted, TooManyRules> {
             (Effect::Ask, _) => "Ask",
             (Effect::Deny, _) => "Deny",
         };
-        let is_whole = add(&rule.origin, &rule.selector, role.to_owned(), rule.condition.as_ref())?;
-        let enforcement = if !is_whole || !are_labels_whole && rule.condition.is_some() {
+        let is_exact = add(&rule.origin, &rule.selector, role.to_owned(), rule.condition.as_ref())?;
+        let enforcement = if !is_exact || !are_labels_exact && rule.condition.is_some() {
             Enforcement::stricter(
                 "a computed pattern, or a nested negation or aggregate within recursion, is an error here",
             )
-        } else if rule.effect == Effect::Allow && rule.selector.region(Verb::Call).and(&doers).find() != Ok(None) {
+        } else if rule.effect == Effect::Allow
+            && rule.selector.region(Verb::Call).and(&tools_with_effects).find() != Ok(None)
+        {
             Enforcement::stricter("this target cannot decide what a tool `does`, so it denies such tools")
         } else {
             Enforcement::exact()

@@ -29,8 +29,8 @@ pub struct Program<'p> {
     declarations: Vec<String>,
     rules: Vec<String>,
     /// The relations that are materialised in full, each with whether all of it could be translated.
-    whole: BTreeMap<RelationId, bool>,
-    is_faithful: bool,
+    materialised: BTreeMap<RelationId, bool>,
+    is_exact: bool,
     /// Within recursion, a subquery cannot start from a stage and also be negated: ascent could not stratify that.
     is_in_recursion: bool,
 }
@@ -82,8 +82,8 @@ impl<'p> Program<'p> {
             policy,
             declarations: Vec::new(),
             rules: Vec::new(),
-            whole: BTreeMap::new(),
-            is_faithful: true,
+            materialised: BTreeMap::new(),
+            is_exact: true,
             is_in_recursion: false,
         }
     }
@@ -95,14 +95,14 @@ impl<'p> Program<'p> {
         summary: &str,
         condition: Option<&Condition>,
     ) -> Result<bool, TooManyRules> {
-        self.is_faithful = true;
+        self.is_exact = true;
         let variables = condition.map_or(0, |condition| condition.variable_count);
         let start = Chain::from(format!("matched({number}), let start = Row::new(0), let r0 = Row::new({variables})"));
         let chain =
             self.conjunction(start, condition.map_or(&[], |condition| &condition.literals), vec![false; variables])?;
         self.rules.push(format!("// {}", shorten(summary, 200)));
         self.rule(&format!("holds({number}, {}.is_sure)", chain.row()), &chain)?;
-        Ok(self.is_faithful)
+        Ok(self.is_exact)
     }
 
     pub fn source(&self) -> String {
@@ -149,7 +149,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     /// Ends the current rule in a new stage, and starts the next rule from that stage.
-    fn pause(&mut self, chain: &mut Chain) -> Result<String, TooManyRules> {
+    fn end_in_stage(&mut self, chain: &mut Chain) -> Result<String, TooManyRules> {
         let stage = self.new_stage();
         self.store_in(&stage, chain, &format!("{}.clone()", chain.row()))?;
         *chain = Chain::from(format!("{stage}(start, r0)"));
@@ -164,7 +164,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     fn give_up(&mut self, chain: &mut Chain) {
-        self.is_faithful = false;
+        self.is_exact = false;
         chain.step("test(None)");
     }
 
@@ -214,7 +214,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
                 (None, RelationRef::Builtin(_)) => unreachable!("history is stored"),
             },
             LiteralKind::Any { alternatives, .. } => {
-                let (stage, merged) = (self.pause(chain)?, self.new_stage());
+                let (stage, merged) = (self.end_in_stage(chain)?, self.new_stage());
                 for alternative in alternatives {
                     let branch =
                         self.conjunction(Chain::from(format!("{stage}(start, r0)")), alternative, bound.clone())?;
@@ -249,7 +249,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
 
     /// Lowers a subquery, and returns the name of the rows that it has for the chain's current row.
     fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, TooManyRules> {
-        let (stage, found) = (self.pause(chain)?, self.new_stage());
+        let (stage, found) = (self.end_in_stage(chain)?, self.new_stage());
         let inner = self.conjunction(Chain::within(&stage, "assured()"), literals, bound)?;
         self.store_in(&found, &inner, &format!("{}.clone()", inner.row()))?;
         Ok(chain.collect(|row| format!("{found}(r0, {row})")))
@@ -263,7 +263,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         arguments: &[Expr],
         bound: &[bool],
     ) -> Result<(), TooManyRules> {
-        let (stage, found) = (self.pause(chain)?, self.new_stage());
+        let (stage, found) = (self.end_in_stage(chain)?, self.new_stage());
         let relation = &self.policy.relations[relation];
         for Clause { head, body } in &relation.clauses {
             let mut given = vec![false; body.variable_count];
@@ -296,11 +296,11 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         };
         let relation = &self.policy.relations[index];
         let name = format!("{}_{}", relation.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), index.index());
-        if let Entry::Vacant(unseen) = self.whole.entry(index) {
+        if let Entry::Vacant(unseen) = self.materialised.entry(index) {
             unseen.insert(true);
             self.declarations.push(format!("relation {name}(Row);"));
-            let outside = (self.is_faithful, self.is_in_recursion);
-            (self.is_faithful, self.is_in_recursion) = (true, !relation.cycle.is_empty());
+            let outside = (self.is_exact, self.is_in_recursion);
+            (self.is_exact, self.is_in_recursion) = (true, !relation.cycle.is_empty());
             if !relation.facts.is_empty() {
                 self.rule(&format!("{name}(fact)"), &Chain::from(format!("for fact in {}", facts(&relation.facts))))?;
             }
@@ -310,20 +310,20 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
                 let chain = self.conjunction(start, &body.literals, vec![false; body.variable_count])?;
                 self.rule(&format!("{name}({}.project({}))", chain.row(), terms(head)), &chain)?;
             }
-            if !self.is_faithful {
-                self.whole.extend(
+            if !self.is_exact {
+                self.materialised.extend(
                     relation
                         .cycle
                         .iter()
                         .chain([&index])
-                        .filter(|member| self.whole.contains_key(member))
+                        .filter(|member| self.materialised.contains_key(member))
                         .map(|member| (*member, false))
                         .collect::<Vec<_>>(),
                 );
             }
-            (self.is_faithful, self.is_in_recursion) = outside;
+            (self.is_exact, self.is_in_recursion) = outside;
         }
-        self.is_faithful &= self.whole[&index];
+        self.is_exact &= self.materialised[&index];
         Ok(Some(format!("{name}(")))
     }
 }

@@ -64,7 +64,9 @@ fn config_of(
             Content::Scratch(_) => PathAccess::Mask(FileKind::Directory),
             Content::Mask(shape) => PathAccess::Mask(shape),
         };
-        out.requires.extend(matches!(access, PathAccess::Host(_)).then(|| path.clone()));
+        if matches!(access, PathAccess::Host(_)) {
+            out.requires.push(path.clone());
+        }
         config.paths.insert(path, access);
     }
     // These tools mask other parts of /proc than a bundle does, or none.

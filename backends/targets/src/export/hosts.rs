@@ -53,7 +53,9 @@ impl<T> HostIndex<T> {
             let is_name = |name: &String| !name.contains('*') && !name.ends_with(|c: char| c.is_ascii_digit());
             match names.filter(|names| names.iter().all(is_name)) {
                 Some(names) => {
-                    names.into_iter().for_each(|it| indexed.by_host.entry(it).or_default().push(indexed.all.len()))
+                    for name in names {
+                        indexed.by_host.entry(name).or_default().push(indexed.all.len());
+                    }
                 }
                 None => indexed.wide.push(indexed.all.len()),
             }
@@ -71,7 +73,7 @@ impl<T> HostIndex<T> {
     }
 }
 
-fn only(destination: &Destination) -> Names {
+fn names_of(destination: &Destination) -> Names {
     Some(vec![destination.host.clone()])
 }
 
@@ -84,10 +86,9 @@ struct Restriction<'p> {
 
 impl Restriction<'_> {
     fn stops(&self, destination: &Destination, filter: &RequestFilter, denied: &BTreeSet<Destination>) -> bool {
-        let as_denial = Region::any(denied.iter().map(Destination::as_denial));
-        let meets = |(verb, refused): (Verb, &Region)| {
-            destination.passing(filter, verb).without(&as_denial).and(refused).find()
-        };
+        let denied = Region::any(denied.iter().map(Destination::as_denial));
+        let meets =
+            |(verb, refused): (Verb, &Region)| destination.passing(filter, verb).without(&denied).and(refused).find();
         VERBS.into_iter().zip(&self.refused).map(meets).any(|found| found != Ok(None))
     }
 }
@@ -108,7 +109,7 @@ pub fn lower(job: &Job, dialect: &ProxyDialect, config: &mut SandboxConfig, cove
             }
             for destination in network::destinations_of(pattern).into_iter().filter_map(dialect.fit) {
                 let applicable: Vec<&Restriction> =
-                    restrictions.near(&only(&destination)).into_iter().chain([&own]).collect();
+                    restrictions.near(&names_of(&destination)).into_iter().chain([&own]).collect();
                 let filter = RequestFilter { allowed: allowed.clone(), refused: BTreeSet::new() };
                 if let Some((filter, denied)) = narrowed(dialect, &destination, filter, &applicable) {
                     config.denied_hosts.extend(denied);
@@ -119,8 +120,12 @@ pub fn lower(job: &Job, dialect: &ProxyDialect, config: &mut SandboxConfig, cove
     }
     config.allowed_hosts.retain(|destination, _| !config.denied_hosts.contains(destination));
     inspect_overlaps(config);
-    config.allowed_hosts.values_mut().for_each(|filter| *filter = std::mem::take(filter).tidied());
-    VERBS.into_iter().for_each(|verb| record_coverage(job, dialect, config, verb, coverage));
+    for filter in config.allowed_hosts.values_mut() {
+        *filter = std::mem::take(filter).tidied();
+    }
+    for verb in VERBS {
+        record_coverage(job, dialect, config, verb, coverage);
+    }
 }
 
 /// The filter and the denials with which a destination lets nothing restricted through. `None` if there are none, or if
@@ -138,15 +143,19 @@ fn narrowed(
                 break;
             } else if destination.passing(&filter, Verb::Http).and(&pattern.region()).find() == Ok(None) {
                 // No restricted request goes to this destination, but a raw connection could carry one.
-                filter.allowed.extend((dialect.inspects && filter.allowed.is_empty()).then(RequestPattern::all));
+                if dialect.inspects && filter.allowed.is_empty() {
+                    filter.allowed.insert(RequestPattern::all());
+                }
             } else if dialect.inspects {
-                filter.allowed.extend(filter.allowed.is_empty().then(RequestPattern::all));
+                if filter.allowed.is_empty() {
+                    filter.allowed.insert(RequestPattern::all());
+                }
                 let as_get = |it: RequestPattern| {
                     if it.method == "WEBSOCKET" { RequestPattern { method: "GET".into(), ..it } } else { it }
                 };
                 filter.refused.extend(network::requests_of(pattern).into_iter().map(as_get));
             } else {
-                let whole = |it: Destination| Destination { host: deepened(&it.host), program: None, ..it };
+                let whole = |it: Destination| Destination { host: widened_host(&it.host), program: None, ..it };
                 denied.extend(network::destinations_of(pattern).into_iter().map(whole).filter_map(dialect.fit));
             }
         }
@@ -160,7 +169,7 @@ fn narrowed(
 }
 
 /// Widens a host to every name beneath the domain that follows its last wildcard.
-fn deepened(host: &str) -> String {
+fn widened_host(host: &str) -> String {
     let parent = host.rsplit_once('*').and_then(|(_, rest)| rest.split_once('.'));
     parent.map_or(host.to_owned(), |(_, parent)| format!("**.{parent}"))
 }
@@ -179,13 +188,12 @@ fn add_destination(config: &mut SandboxConfig, destination: Destination, filter:
 /// the plain destination allows nothing.
 fn inspect_overlaps(config: &mut SandboxConfig) {
     let inspected = config.allowed_hosts.iter().filter(|(_, filter)| !filter.allowed.is_empty());
-    let inspected =
-        HostIndex::new(inspected.map(|(destination, _)| {
-            (only(destination), Destination { program: None, ..destination.clone() }.as_denial())
-        }));
+    let inspected = HostIndex::new(inspected.map(|(destination, _)| {
+        (names_of(destination), Destination { program: None, ..destination.clone() }.as_denial())
+    }));
     for (destination, filter) in config.allowed_hosts.iter_mut().filter(|(_, filter)| filter.allowed.is_empty()) {
         if inspected
-            .near(&only(destination))
+            .near(&names_of(destination))
             .into_iter()
             .any(|other| other.and(&destination.as_denial()).find() != Ok(None))
         {
@@ -207,10 +215,13 @@ fn record_coverage(
     };
     let (grants, restrictions) = (indexed(&approximation.grants), indexed(&approximation.restrictions));
     let destinations = HostIndex::new(
-        config.allowed_hosts.iter().map(|(destination, filter)| (only(destination), destination.passing(filter, verb))),
+        config
+            .allowed_hosts
+            .iter()
+            .map(|(destination, filter)| (names_of(destination), destination.passing(filter, verb))),
     );
     let denied =
-        HostIndex::new(config.denied_hosts.iter().map(|destination| (only(destination), destination.as_denial())));
+        HostIndex::new(config.denied_hosts.iter().map(|destination| (names_of(destination), destination.as_denial())));
     let near = |indexed: &HostIndex<Region>, names: &Names| Region::any(indexed.near(names).into_iter().cloned());
     for grant in &approximation.grants {
         let is_kept = |pattern: &Pattern| {
@@ -226,7 +237,7 @@ fn record_coverage(
         }
     }
     for (destination, filter) in &config.allowed_hosts {
-        let names = only(destination);
+        let names = names_of(destination);
         let gap = destination.passing(filter, verb).without(&near(&denied, &names)).without(&near(&grants, &names));
         if gap.find() != Ok(None) {
             coverage.record(

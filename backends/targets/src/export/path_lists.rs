@@ -61,7 +61,9 @@ pub fn fit_paths(layout: &Layout, baseline: &PathTable, fit: impl Fn(&Candidate)
         let is_moot = *found == Found::Missing && !outer.has(Verb::Write) && !baseline.contains_key(path);
         if !is_moot && !matches!(found, Found::Entry(Entry::Link(_))) {
             let rights = fit(&Candidate { path, found, wanted, outer, above: &paths });
-            paths.extend((rights != outer).then(|| (path.clone(), PathAccess::Host(rights))));
+            if rights != outer {
+                paths.insert(path.clone(), PathAccess::Host(rights));
+            }
         }
     }
     paths

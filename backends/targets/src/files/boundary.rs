@@ -8,6 +8,7 @@ use crate::tree::Entry;
 
 pub type Boundaries = BTreeMap<String, Boundary>;
 
+/// A path at which some statement starts to apply.
 #[derive(Clone, Debug)]
 pub struct Boundary {
     pub rights: Rights,

@@ -95,6 +95,8 @@ impl<'p> Clauses<'p> {
         all
     }
 
+    /// Keeps only the grant patterns that `keeps` picks, and adds a grant of `everywhere` on `/`. A kept pattern inherits
+    /// the clauses of the plain paths that were dropped above it.
     pub fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
         static ROOT: LazyLock<PathGlob> = LazyLock::new(|| PathGlob::tree("/"));
         let is_dropped = |it: &mut ClauseGlob| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);

@@ -20,25 +20,25 @@ impl Cover {
     /// through a link never frees what a restriction covers by name.
     fn holds(self, is_grant: bool) -> [bool; 2] {
         let [named, linked] = self.patterns.map(|count| count > 0);
-        let [spared, spared_by_link] = self.excepts.map(|count| count > 0);
+        let [excepted, excepted_by_link] = self.excepts.map(|count| count > 0);
         if is_grant {
-            [(named || linked) && !spared && !spared_by_link, (named || linked) && !spared]
+            [(named || linked) && !excepted && !excepted_by_link, (named || linked) && !excepted]
         } else {
-            [(named || linked && !spared_by_link) && !spared, named && !spared]
+            [(named || linked && !excepted_by_link) && !excepted, named && !excepted]
         }
     }
 }
 
 /// The counts for one verb at the current path.
 #[derive(Clone)]
-struct Tally {
+struct Counts {
     covers: Vec<Cover>,
     /// How many clauses apply, in each of the two senses of [`Cover::holds`].
     grants: [i32; 2],
     restrictions: [i32; 2],
 }
 
-impl Tally {
+impl Counts {
     /// `step` is 1 on the way into the hit's path, and -1 on the way out.
     fn count(&mut self, clauses: &Clauses, hit: &Hit, step: i32) {
         let (pattern, is_grant) = (&clauses.patterns[hit.pattern], clauses.of(hit.pattern).is_grant);
@@ -61,11 +61,13 @@ impl Tally {
 
 /// One pass over the paths, parents first, in which each hit is counted in once and out once.
 pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Boundaries {
-    let empty = Tally { covers: vec![Cover::default(); clauses.clauses.len()], grants: [0; 2], restrictions: [0; 2] };
-    let mut tallies = Verb::FILES.map(|verb| (verb, empty.clone()));
-    let count = |tallies: &mut [(Verb, Tally)], hits: &[Hit], step| {
-        for (verb, tally) in tallies {
-            hits.iter().filter(|hit| hit.verbs.has(*verb)).for_each(|hit| tally.count(clauses, hit, step));
+    let empty = Counts { covers: vec![Cover::default(); clauses.clauses.len()], grants: [0; 2], restrictions: [0; 2] };
+    let mut counts_by_verb = Verb::FILES.map(|verb| (verb, empty.clone()));
+    let count = |counts_by_verb: &mut [(Verb, Counts)], hits: &[Hit], step| {
+        for (verb, counts) in counts_by_verb {
+            for hit in hits.iter().filter(|hit| hit.verbs.has(*verb)) {
+                counts.count(clauses, hit, step);
+            }
         }
     };
 
@@ -76,25 +78,25 @@ pub(super) fn fold(clauses: &Clauses, hits: &Hits) -> Boundaries {
     let mut boundaries = BTreeMap::new();
     for (path, here) in in_order {
         while let Some((_, left, _)) = entered.pop_if(|(directory, ..)| !path::is_within(path, directory)) {
-            count(&mut tallies, left, -1);
+            count(&mut counts_by_verb, left, -1);
         }
-        count(&mut tallies, here, 1);
-        let verbs_where = |holds: fn(&Tally) -> bool| -> Rights {
-            tallies.iter().filter(|(_, tally)| holds(tally)).map(|(verb, _)| *verb).collect()
+        count(&mut counts_by_verb, here, 1);
+        let verbs_where = |holds: fn(&Counts) -> bool| -> Rights {
+            counts_by_verb.iter().filter(|(_, counts)| holds(counts)).map(|(verb, _)| *verb).collect()
         };
         let statements = |fits: fn(Role) -> bool| {
             let fitting = here.iter().filter(|hit| fits(clauses.patterns[hit.pattern].role));
             fitting.map(|hit| (clauses.of(hit.pattern).subject, hit.verbs)).collect()
         };
-        let rights = verbs_where(|tally| tally.allows(0));
+        let rights = verbs_where(|counts| counts.allows(0));
         let boundary = Boundary {
             rights,
             above: entered.last().map_or(Rights::NONE, |(.., rights)| *rights),
             found: Found::Unknown,
             grants: statements(|role| role == Role::Grant),
             restrictions: statements(Role::narrows),
-            restricted: verbs_where(|tally| tally.restrictions[0] > 0),
-            lost_to_links: verbs_where(|tally| tally.allows(1)) - rights,
+            restricted: verbs_where(|counts| counts.restrictions[0] > 0),
+            lost_to_links: verbs_where(|counts| counts.allows(1)) - rights,
         };
         boundaries.insert(path.clone(), boundary);
         entered.push((path, here, rights));

@@ -193,8 +193,9 @@ fn cells_by_state(
         match (path::parent(path).is_some_and(|parent| open_at(open, parent).has(verb)), rights.has(verb)) {
             (false, true) => drop(tops.insert(path, Vec::new())),
             (true, false) => {
-                let top = path::ancestors(path).find(|top| tops.contains_key(top));
-                top.into_iter().for_each(|top| tops.entry(top).or_default().push(path));
+                if let Some(top) = path::ancestors(path).find(|top| tops.contains_key(top)) {
+                    tops.entry(top).or_default().push(path);
+                }
             }
             (true, true) | (false, false) => {}
         }

@@ -16,24 +16,24 @@ pub(super) struct State(usize);
 /// The patterns that can still match, each with its set of NFA states.
 type Live = Rc<[(usize, States)]>;
 
-struct Known {
+struct DfaState {
     live: Live,
     verbs: Rights,
     /// The cached transitions, sorted by character.
     next: Vec<(char, State)>,
-    settled: Option<(State, Rc<[usize]>)>,
+    at_end_of_name: Option<(State, Rc<[usize]>)>,
 }
 
 pub(super) struct Matcher<'a> {
     clauses: &'a Clauses<'a>,
-    known: Vec<Known>,
-    numbers: HashMap<Live, State>,
+    dfa_states: Vec<DfaState>,
+    ids: HashMap<Live, State>,
     steps_left: u64,
 }
 
 impl<'a> Matcher<'a> {
     pub fn new(clauses: &'a Clauses<'a>) -> Self {
-        Self { clauses, known: Vec::new(), numbers: HashMap::new(), steps_left: limits::SEARCH_STEPS }
+        Self { clauses, dfa_states: Vec::new(), ids: HashMap::new(), steps_left: limits::SEARCH_STEPS }
     }
 
     /// The state in which each of these patterns has read its own base.
@@ -42,7 +42,7 @@ impl<'a> Matcher<'a> {
             let glob = self.clauses.patterns[*pattern].glob;
             (*pattern, glob.language().advance(glob.language().start(), path::subject(glob.base())))
         };
-        self.number(patterns.iter().map(at_base).collect())
+        self.intern(patterns.iter().map(at_base).collect())
     }
 
     pub fn advance(&mut self, state: State, text: &str) -> Result<State, LayoutError> {
@@ -50,48 +50,48 @@ impl<'a> Matcher<'a> {
     }
 
     /// At the end of a name: the state without the patterns that match there, and those patterns.
-    pub fn settle(&mut self, state: State) -> (State, Rc<[usize]>) {
-        if let Some(settled) = &self.known[state.0].settled {
-            return settled.clone();
+    pub fn end_name(&mut self, state: State) -> (State, Rc<[usize]>) {
+        if let Some(at_end_of_name) = &self.dfa_states[state.0].at_end_of_name {
+            return at_end_of_name.clone();
         }
         let accepts = |(pattern, states): &(usize, _)| self.clauses.patterns[*pattern].glob.language().accepts(states);
-        let (matched, rest): (Vec<_>, Vec<_>) = self.known[state.0].live.iter().cloned().partition(accepts);
-        let settled = (self.number(rest.into()), matched.iter().map(|(pattern, _)| *pattern).collect());
-        self.known[state.0].settled.insert(settled).clone()
+        let (matched, rest): (Vec<_>, Vec<_>) = self.dfa_states[state.0].live.iter().cloned().partition(accepts);
+        let at_end_of_name = (self.intern(rest.into()), matched.iter().map(|(pattern, _)| *pattern).collect());
+        self.dfa_states[state.0].at_end_of_name.insert(at_end_of_name).clone()
     }
 
     pub fn patterns(&self, state: State) -> impl Iterator<Item = usize> {
-        self.known[state.0].live.iter().map(|(pattern, _)| *pattern)
+        self.dfa_states[state.0].live.iter().map(|(pattern, _)| *pattern)
     }
 
     /// The verbs of the patterns that can still match.
     pub fn verbs(&self, state: State) -> Rights {
-        self.known[state.0].verbs
+        self.dfa_states[state.0].verbs
     }
 
     fn step(&mut self, state: State, c: char) -> Result<State, LayoutError> {
-        let known = &self.known[state.0];
-        let index = match known.next.binary_search_by_key(&c, |(c, _)| *c) {
-            Ok(index) => return Ok(known.next[index].1),
+        let current = &self.dfa_states[state.0];
+        let index = match current.next.binary_search_by_key(&c, |(c, _)| *c) {
+            Ok(index) => return Ok(current.next[index].1),
             Err(index) => index,
         };
-        self.steps_left = self.steps_left.checked_sub(known.live.len() as u64).ok_or(LayoutError::OverBudget)?;
+        self.steps_left = self.steps_left.checked_sub(current.live.len() as u64).ok_or(LayoutError::OverBudget)?;
         let text = c.to_string();
-        let moved = known.live.iter().filter_map(|(pattern, states)| {
+        let moved = current.live.iter().filter_map(|(pattern, states)| {
             let language = self.clauses.patterns[*pattern].glob.language();
             let states = language.advance(states.clone(), &text);
             (language.decided(&states) != Some(false)).then_some((*pattern, states))
         });
-        let next = self.number(moved.collect());
-        self.known[state.0].next.insert(index, (c, next));
+        let next = self.intern(moved.collect());
+        self.dfa_states[state.0].next.insert(index, (c, next));
         Ok(next)
     }
 
-    fn number(&mut self, live: Live) -> State {
-        *self.numbers.entry(live).or_insert_with_key(|live| {
+    fn intern(&mut self, live: Live) -> State {
+        *self.ids.entry(live).or_insert_with_key(|live| {
             let verbs = live.iter().fold(Rights::NONE, |verbs, (pattern, _)| verbs | self.clauses.of(*pattern).verbs);
-            self.known.push(Known { live: live.clone(), verbs, next: Vec::new(), settled: None });
-            State(self.known.len() - 1)
+            self.dfa_states.push(DfaState { live: live.clone(), verbs, next: Vec::new(), at_end_of_name: None });
+            State(self.dfa_states.len() - 1)
         })
     }
 }

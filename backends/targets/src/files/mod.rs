@@ -1,21 +1,21 @@
 //! File rules as real paths: the step that every target for files takes first.
 //!
 //! [`Layout::new`] turns the `read`, `write`, `delete` and `exec` statements of a job into [`Layout::boundaries`]. A
-//! [`Boundary`] gives the [`Rights`] that hold at its path and beneath it until a deeper mark; above every mark there are
-//! none. There is a mark wherever a statement starts to apply, so many repeat the rights above them. A target needs
-//! to act only on [`Layout::changes`], which come parents first.
+//! [`Boundary`] gives the [`Rights`] at its path and beneath it, down to the next boundary; above every boundary there
+//! are none. There is a boundary wherever a statement starts to apply, so many repeat the rights above them. A target
+//! needs to act only on [`Layout::changes`], which come parents first.
 //!
 //! [`Layout::coverage`] has an entry for each statement and file verb, and says what this step alone loses. A target
-//! starts from it and records what it loses in turn: against the statements that a mark names, or with
+//! starts from those entries and records what it loses in turn: on the statements that a boundary names, or with
 //! [`Layout::record_on_grants`]. It also passes on [`Layout::warnings`] and [`Layout::assumptions`].
 //!
 //! | | Without a tree | With [`Job::root`] |
 //! |---|---|---|
-//! | A grant with a wildcard | left out: `stricter` | a mark on each match: `snapshot` |
-//! | A restriction or `except` with one | a `gap`, with its leaks, if it can match in a grant | a mark on each match in or above a grant: `snapshot` |
-//! | A restricted link | only the usual aliases, such as `/bin`, are marked under both names | the link and its target are both marked |
-//! | A granted link | taken for a plain path | its target is marked and the link is in [`Layout::links`], unless the sandbox could have made it or an end is restricted: `stricter` |
-//! | [`Boundary::found`] | [`Found::Unknown`] | what is there. No mark is beneath a link, and one on a link only takes rights away |
+//! | A grant with a wildcard | left out: `stricter` | a boundary on each match: `snapshot` |
+//! | A restriction or `except` with one | a `gap`, with its requests, if it can match in a grant | a boundary on each match in or above a grant: `snapshot` |
+//! | A restricted link | only the usual aliases, such as `/bin`, get a boundary under both names | the link and its target both get a boundary |
+//! | A granted link | taken for a plain path | its target gets a boundary and the link is in [`Layout::links`], unless the sandbox could have made it or an end is restricted: `stricter` |
+//! | [`Boundary::found`] | [`Found::Unknown`] | what is there. No boundary is beneath a link, and one on a link only takes rights away |
 
 pub mod assumptions;
 pub mod boundary;
@@ -200,7 +200,9 @@ impl<'p> Layout<'p> {
                     *target != base && path::is_within(target, base) && !path::is_within(link, base)
                 };
                 let inward = links::ALIASES.into_iter().filter(leads_inside).map(|(link, _)| link.to_owned());
-                inward.chain(links::alias(base)).for_each(|other| self.clauses.hit(&mut hits, &other, index, true));
+                for other in inward.chain(links::alias(base)) {
+                    self.clauses.hit(&mut hits, &other, index, true);
+                }
             }
         }
         let area = self.area(&hits, std::iter::empty());

@@ -25,7 +25,9 @@ impl Layout<'_> {
             let resolution = resolver.resolve(pattern.glob.base())?;
             if pattern.glob.is_literal() {
                 self.clauses.hit(&mut hits, pattern.glob.base(), index, false);
-                resolution.names().for_each(|name| self.clauses.hit(&mut hits, name, index, true));
+                for name in resolution.names() {
+                    self.clauses.hit(&mut hits, name, index, true);
+                }
             }
             if pattern.role == Role::Grant && !resolution.links.is_empty() {
                 granted_links.push((index, resolution));
@@ -36,16 +38,20 @@ impl Layout<'_> {
         walk::expand(&self.clauses, Some(&mut resolver), Some(&area), &mut hits)?;
 
         // Each link is judged as if all links were followed, so that no link is trusted because another was refused.
-        let hopeful = fold(&self.clauses, &hits);
-        let refusals: Vec<_> =
-            granted_links.iter().map(|(pattern, resolution)| self.refusal(*pattern, resolution, &hopeful)).collect();
+        let all_followed = fold(&self.clauses, &hits);
+        let refusals: Vec<_> = granted_links
+            .iter()
+            .map(|(pattern, resolution)| self.refusal(*pattern, resolution, &all_followed))
+            .collect();
         let refused: HashMap<usize, Rights> =
             granted_links.iter().zip(&refusals).map(|((pattern, _), (verbs, _))| (*pattern, *verbs)).collect();
         for hit in hits.values_mut().flatten() {
             hit.verbs = hit.verbs - refused.get(&hit.pattern).copied().unwrap_or_default();
         }
-        self.boundaries = examined(fold(&self.clauses, &hits), &mut resolver, &mut self.link_coverage)?;
-        hits.values_mut().for_each(|here| here.retain(|hit| hit.is_linked));
+        self.boundaries = with_entries(fold(&self.clauses, &hits), &mut resolver, &mut self.link_coverage)?;
+        for here in hits.values_mut() {
+            here.retain(|hit| hit.is_linked);
+        }
         self.linked = hits;
 
         for ((pattern, resolution), (refused, why)) in granted_links.into_iter().zip(refusals) {
@@ -108,7 +114,7 @@ impl Layout<'_> {
 
 /// Sets `found` on each boundary. Nothing real is beneath a link, and a link grants nothing. So the boundaries at and
 /// beneath a link become a single boundary on it if they take a right away, and are dropped otherwise.
-fn examined(
+fn with_entries(
     boundaries: Boundaries,
     resolver: &mut Resolver,
     link_coverage: &mut CoverageEntries,

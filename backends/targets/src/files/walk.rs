@@ -21,11 +21,11 @@ pub(super) struct Area {
     /// For each directory above a grant, the verbs that are granted beneath it.
     above: HashMap<String, Rights>,
     /// The names that the policy writes out, by directory. They are matched whether they exist or not.
-    spelt: HashMap<String, BTreeSet<String>>,
+    written: HashMap<String, BTreeSet<String>>,
 }
 
 impl Area {
-    pub fn new<'s>(granted: Boundaries, spelt_paths: impl Iterator<Item = &'s str>) -> Self {
+    pub fn new<'s>(granted: Boundaries, written_paths: impl Iterator<Item = &'s str>) -> Self {
         let mut above: HashMap<String, Rights> = HashMap::new();
         for (path, boundary) in &granted {
             for directory in path::ancestors(path).skip(1) {
@@ -36,16 +36,16 @@ impl Area {
                 *beneath |= boundary.rights;
             }
         }
-        let mut spelt: HashMap<String, BTreeSet<String>> = HashMap::new();
-        for path in spelt_paths {
+        let mut written: HashMap<String, BTreeSet<String>> = HashMap::new();
+        for path in written_paths {
             for (child, directory) in path::ancestors(path).zip(path::ancestors(path).skip(1)) {
                 let name = &child[path::subject(directory).len() + 1..];
-                if !spelt.entry(directory.to_owned()).or_default().insert(name.to_owned()) {
+                if !written.entry(directory.to_owned()).or_default().insert(name.to_owned()) {
                     break;
                 }
             }
         }
-        Self { granted, above, spelt }
+        Self { granted, above, written }
     }
 
     fn matters(&self, directory: &str, verbs: Rights) -> bool {
@@ -109,22 +109,24 @@ impl Walk<'_, '_> {
 
     fn visit(&mut self, visit: &Visit) -> Result<(), LayoutError> {
         let inside = self.matcher.advance(visit.state, "/")?;
-        let spelt = self.area.and_then(|area| area.spelt.get(&visit.path));
-        for (name, entry) in self.children(visit, spelt)? {
+        let written = self.area.and_then(|area| area.written.get(&visit.path));
+        for (name, entry) in self.children(visit, written)? {
             let state = self.matcher.advance(inside, &name)?;
-            let (state, matched) = self.matcher.settle(state);
+            let (state, matched) = self.matcher.end_name(state);
             let is_directory = entry == Some(Entry::Directory);
             let is_link = matches!(entry, Some(Entry::Link(_)));
-            let is_spelt = spelt.is_some_and(|names| names.contains(&name));
-            if matched.is_empty() && !is_directory && !is_link && !is_spelt {
+            let is_written = written.is_some_and(|names| names.contains(&name));
+            if matched.is_empty() && !is_directory && !is_link && !is_written {
                 continue;
             }
             let path = path::child(&visit.path, &name);
-            matched.iter().for_each(|pattern| self.clauses.hit(self.hits, &path, *pattern, visit.is_linked));
+            for pattern in matched.iter() {
+                self.clauses.hit(self.hits, &path, *pattern, visit.is_linked);
+            }
             if is_link && self.area.is_some() {
                 self.follow(&path, state, &matched)?;
             }
-            if is_directory || is_spelt {
+            if is_directory || is_written {
                 self.push(Visit { path, state, is_directory, is_linked: visit.is_linked });
             }
         }
@@ -134,9 +136,9 @@ impl Walk<'_, '_> {
     fn children(
         &mut self,
         visit: &Visit,
-        spelt: Option<&BTreeSet<String>>,
+        written: Option<&BTreeSet<String>>,
     ) -> Result<BTreeMap<String, Option<Entry>>, LayoutError> {
-        let mut children: BTreeMap<_, _> = spelt.into_iter().flatten().map(|name| (name.clone(), None)).collect();
+        let mut children: BTreeMap<_, _> = written.into_iter().flatten().map(|name| (name.clone(), None)).collect();
         let Some(resolver) = self.resolver.as_mut().filter(|_| visit.is_directory) else { return Ok(children) };
         if self.area.is_none_or(|area| area.matters(&visit.path, self.matcher.verbs(visit.state))) {
             let listed = resolver.tree.list(&visit.path)?;
@@ -162,7 +164,9 @@ impl Walk<'_, '_> {
         let Some(resolver) = self.resolver.as_mut().filter(|_| is_wanted) else { return Ok(()) };
         let resolution = resolver.resolve(path)?;
         for name in resolution.names() {
-            matched.iter().for_each(|pattern| self.clauses.hit(self.hits, name, *pattern, true));
+            for pattern in matched {
+                self.clauses.hit(self.hits, name, *pattern, true);
+            }
         }
         if let Some(real) = resolution.real.filter(|real| real != path) {
             let is_directory = resolver.is_directory(&real)?;

@@ -17,7 +17,9 @@ pub fn record_as_exact(job: &Job, verbs: [Verb; 2], coverage: &mut CoverageEntri
     let credentials = policy.credentials.iter().enumerate().map(|(index, it)| (Subject::Credential(index), it.block));
     let in_scope = rules.chain(limits).chain(credentials).filter(|(_, block)| job.scope.includes(*block));
     for subject in in_scope.map(|(subject, _)| subject).chain([Subject::Default]) {
-        verbs.into_iter().for_each(|verb| coverage.record(subject, verb, Enforcement::exact()));
+        for verb in verbs {
+            coverage.record(subject, verb, Enforcement::exact());
+        }
     }
 }
 
@@ -28,7 +30,9 @@ pub fn record_external_gate(job: &Job, coverage: &mut CoverageEntries) {
     for (subject, rule) in job.rules() {
         if rule.selector.patterns.iter().chain(&rule.selector.except).any(has_program) {
             let enforcement = Enforcement::stricter("a gate outside the sandbox cannot tell which program connects");
-            VERBS.into_iter().for_each(|verb| coverage.record(subject, verb, enforcement.clone()));
+            for verb in VERBS {
+                coverage.record(subject, verb, enforcement.clone());
+            }
         }
     }
 }
@@ -46,7 +50,9 @@ pub fn record_container_gate(job: &Job, coverage: &mut CoverageEntries) {
     for (subject, rule) in job.rules() {
         if rule.effect == Effect::Allow && rule.selector.patterns.iter().any(is_local) {
             let enforcement = Enforcement::stricter("loopback is that of the gate's container, and not the host's");
-            VERBS.into_iter().for_each(|verb| coverage.record(subject, verb, enforcement.clone()));
+            for verb in VERBS {
+                coverage.record(subject, verb, enforcement.clone());
+            }
         }
     }
     for (index, it) in job.policy.credentials.iter().enumerate() {

@@ -88,7 +88,9 @@ pub(super) fn for_runsc(mut config: Value) -> Value {
             options.retain(|option| !is_dropped(option));
         }
     }
-    config.pointer_mut(PROFILE).into_iter().for_each(profile_for_runsc);
+    if let Some(profile) = config.pointer_mut(PROFILE) {
+        profile_for_runsc(profile);
+    }
     config
 }
 
@@ -112,7 +114,9 @@ pub fn from_runsc(mut config: Value) -> Value {
         .and_then(Value::as_array_mut)
         .and_then(|mounts| mounts.pop_if(|last| *last == closed_tmp()));
     for mount in each(&mut config, "/mounts").filter(|mount| is_dev(mount)) {
-        mount.get_mut("options").and_then(Value::as_array_mut).into_iter().for_each(|it| it.insert(0, "ro".into()));
+        if let Some(options) = mount.get_mut("options").and_then(Value::as_array_mut) {
+            options.insert(0, "ro".into());
+        }
     }
     for mount in each(&mut config, "/mounts").filter(|mount| mount.get("type").is_some_and(|kind| kind == "bind")) {
         if let Some(options) = mount.get_mut("options").and_then(Value::as_array_mut) {
@@ -120,7 +124,9 @@ pub fn from_runsc(mut config: Value) -> Value {
             options.extend(recursive.map(Value::from).collect::<Vec<_>>());
         }
     }
-    config.pointer_mut(PROFILE).into_iter().for_each(profile_from_runsc);
+    if let Some(profile) = config.pointer_mut(PROFILE) {
+        profile_from_runsc(profile);
+    }
     config
 }
 

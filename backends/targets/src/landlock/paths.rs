@@ -240,10 +240,11 @@ impl<'a> Paths<'a> {
     ) -> Result<BTreeSet<String>, LayoutError> {
         let mut above_restricted = HashSet::new();
         for (restricted, _) in self.layout.changes().filter(|(_, boundary)| group.stops_at(boundary)) {
-            path::ancestors(restricted)
-                .skip(1)
-                .take_while(|directory| above_restricted.insert(*directory))
-                .for_each(drop);
+            for directory in path::ancestors(restricted).skip(1) {
+                if !above_restricted.insert(directory) {
+                    break;
+                }
+            }
         }
         let gains = self.layout.changes().filter(|(_, boundary)| boundary.gained().has(group.verb()));
         let existing = gains.filter_map(|(path, boundary)| match &boundary.found {

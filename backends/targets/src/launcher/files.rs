@@ -92,8 +92,8 @@ pub fn plan(
     coverage: &mut CoverageEntries,
     warnings: &mut Vec<Warning>,
 ) -> Result<(Files, Vec<Protected>), PlanError> {
-    let in_sight = machine.guarded.iter().filter(|(path, _)| !view.is_scratch(path));
-    let guarded: Vec<_> = in_sight.map(|(path, rights)| (PathGlob::tree(path), *rights)).collect();
+    let visible = machine.guarded.iter().filter(|(path, _)| !view.is_scratch(path));
+    let guarded: Vec<_> = visible.map(|(path, rights)| (PathGlob::tree(path), *rights)).collect();
     let trusts_links = !matches!(machine.mode, Mode::Artifacts { trusts_links: false, .. });
     let layout = Layout::guarded(job, &guarded, Purpose::Run { trusts_links })?;
     coverage.merge(layout.coverage_by_name());
@@ -158,7 +158,9 @@ impl Planner<'_> {
         for (path, boundary) in &self.layout.boundaries {
             let restricted = boundary.grants.iter().flat_map(|(_, verbs)| (*verbs - boundary.rights).verbs());
             let freed: Rights = restricted.filter(|verb| self.files.rules.widens_within(path, *verb)).collect();
-            bases.extend((!freed.is_empty()).then(|| (path.clone(), freed)));
+            if !freed.is_empty() {
+                bases.push((path.clone(), freed));
+            }
         }
         bases
     }

@@ -90,7 +90,9 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, PlanError> {
         }
     };
     let (ports, variables_passed) = (landlock::listening(&listening), variables.allowed());
-    [syscalls.coverage, listening.coverage, variables.coverage].into_iter().for_each(|own| coverage.merge(own));
+    for own in [syscalls.coverage, listening.coverage, variables.coverage] {
+        coverage.merge(own);
+    }
     Ok(Plan {
         listening: listed(ports),
         variables: variables_passed,

@@ -29,7 +29,7 @@ pub fn account_and_limits(
     sandbox.limits.retain(|resource, _| !machine.cgroups.contains(resource));
 
     for (subject, setting) in job.settings() {
-        let mut in_part = |fallback: LimitFallback| {
+        let mut without_cgroup = |fallback: LimitFallback| {
             warnings.push(Warning::NoCgroup(fallback));
             Enforcement::elsewhere(format!("only a cgroup holds it; here {fallback}"))
         };
@@ -43,9 +43,9 @@ pub fn account_and_limits(
                 &["start polc as that account, or as root"],
             ),
             (Setting::Limit(resource, _), _) if machine.cgroups.contains(resource) => Enforcement::exact(),
-            (Setting::Limit(Resource::Memory, _), _) => in_part(LimitFallback::Memory),
+            (Setting::Limit(Resource::Memory, _), _) => without_cgroup(LimitFallback::Memory),
             (Setting::Limit(Resource::Cpus, thousandths), _) if thousandths % 1_000 != 0 => {
-                in_part(LimitFallback::Cpus)
+                without_cgroup(LimitFallback::Cpus)
             }
             (Setting::Limit(Resource::Processes, _), _) if account.uid == 0 => {
                 Enforcement::gap(GapCause::RootProcessesUncounted, None, &["give the sandbox a `user`", DELEGATE])

@@ -153,11 +153,11 @@ impl Loader for Bundle {
         for (path, index) in &file.imports {
             document.pinned_references.insert(path.clone(), self.location(*index)?);
         }
-        let mut page = Page { text: String::new(), line_starts: vec![0] };
+        let mut source = SourceText { text: String::new(), line_starts: vec![0] };
         for Statement { line, text, wording } in &file.statements {
-            let origin = page.start_of(*line)?;
+            let origin = source.start_of(*line)?;
             document.pieces.push(match wording {
-                Authorship::Written if *line == page.line_starts.len() => Piece::Written(page.write(text)),
+                Authorship::Written if *line == source.line_starts.len() => Piece::Written(source.write(text)),
                 Authorship::Written => Piece::Quoted { statements: text.clone(), origin },
                 Authorship::Implied => Piece::Implied { statements: text.clone(), origin },
                 Authorship::Translated => Piece::Translated { statements: text.clone(), origin },
@@ -165,7 +165,7 @@ impl Loader for Bundle {
         }
         for LeftOut { line, verb, what, loss } in &file.unmodelled {
             document.unmodelled.push(Unmodelled {
-                span: Span::new(id, page.start_of(*line)?),
+                span: Span::new(id, source.start_of(*line)?),
                 verb: *verb,
                 what: what.clone(),
                 loss: *loss,
@@ -173,16 +173,16 @@ impl Loader for Bundle {
                 narrows_if: None,
             });
         }
-        Ok(Document { text: page.text, ..document })
+        Ok(Document { text: source.text, ..document })
     }
 }
 
-struct Page {
+struct SourceText {
     text: String,
     line_starts: Vec<usize>,
 }
 
-impl Page {
+impl SourceText {
     fn write(&mut self, text: &str) -> std::ops::Range<usize> {
         let start = self.text.len();
         self.line_starts.extend(text.match_indices('\n').map(|(at, _)| start + at + 1));

@@ -24,10 +24,9 @@ pub fn emit(job: &Job) -> Emitted {
         emitted.coverage.record(Subject::Default, verb, Enforcement::exact());
     }
     for (index, rule) in policy.rules.iter_enumerated() {
-        rule.selector
-            .verbs
-            .iter()
-            .for_each(|verb| emitted.coverage.record(Subject::Rule(index), *verb, Enforcement::exact()));
+        for verb in &rule.selector.verbs {
+            emitted.coverage.record(Subject::Rule(index), *verb, Enforcement::exact());
+        }
     }
     for (index, limit) in policy.limits.iter_enumerated() {
         let enforcement = match limit.amount {

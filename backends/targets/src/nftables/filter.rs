@@ -92,7 +92,9 @@ impl Filter {
             } else {
                 name_gaps.of_restriction(&mut classifier.projector, rule)?
             };
-            gap.into_iter().for_each(|gap| coverage.record(rule.subject, verb, gap));
+            if let Some(gap) = gap {
+                coverage.record(rule.subject, verb, gap);
+            }
         }
         Ok(Self { passing, coverage, shaping })
     }

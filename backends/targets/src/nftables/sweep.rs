@@ -63,9 +63,9 @@ pub fn difference(kept: &[Rectangle], removed: &[Rectangle], most: usize) -> Opt
 }
 
 /// Which ports beneath a node are open: one of the two constants, or an index into [`PortTree::halves`].
-type Pattern = usize;
-const CLOSED: Pattern = 0;
-const OPEN: Pattern = 1;
+type PortSet = usize;
+const CLOSED: PortSet = 0;
+const OPEN: PortSet = 1;
 const ROOT: usize = 1;
 
 #[derive(Clone, Copy)]
@@ -73,9 +73,9 @@ struct Node {
     /// How many rectangles of each set span this node and not its parent.
     kept: i32,
     removed: i32,
-    open: Pattern,
+    open: PortSet,
     /// What is open if a kept rectangle spans an ancestor.
-    open_if_kept: Pattern,
+    open_if_kept: PortSet,
 }
 
 struct PortTree {
@@ -83,8 +83,8 @@ struct PortTree {
     cuts: Vec<u128>,
     /// The children of node `n` are `2n` and `2n + 1`.
     nodes: Vec<Node>,
-    halves: Vec<(Pattern, Pattern)>,
-    patterns: HashMap<(Pattern, Pattern), Pattern>,
+    halves: Vec<(PortSet, PortSet)>,
+    interned: HashMap<(PortSet, PortSet), PortSet>,
 }
 
 #[derive(Default)]
@@ -106,11 +106,11 @@ impl PortTree {
         cuts.dedup();
         let blank = Node { kept: 0, removed: 0, open: CLOSED, open_if_kept: OPEN };
         let halves = vec![(CLOSED, CLOSED), (OPEN, OPEN)];
-        let patterns = halves.iter().copied().zip([CLOSED, OPEN]).collect();
-        Self { nodes: vec![blank; 2 * cuts.len().next_power_of_two()], cuts, halves, patterns }
+        let interned = halves.iter().copied().zip([CLOSED, OPEN]).collect();
+        Self { nodes: vec![blank; 2 * cuts.len().next_power_of_two()], cuts, halves, interned }
     }
 
-    fn open(&self) -> Pattern {
+    fn open(&self) -> PortSet {
         self.nodes[ROOT].open
     }
 
@@ -123,8 +123,8 @@ impl PortTree {
         self.cuts.partition_point(|cut| *cut < first)..self.cuts.partition_point(|cut| *cut <= last)
     }
 
-    fn join(&mut self, halves: (Pattern, Pattern)) -> Pattern {
-        *self.patterns.entry(halves).or_insert_with(|| {
+    fn join(&mut self, halves: (PortSet, PortSet)) -> PortSet {
+        *self.interned.entry(halves).or_insert_with(|| {
             self.halves.push(halves);
             self.halves.len() - 1
         })
@@ -154,7 +154,7 @@ impl PortTree {
         node.open_if_kept = open_if_kept;
     }
 
-    fn compare(&self, before: Pattern, after: Pattern, slots: Range<usize>, changes: &mut Changes) {
+    fn compare(&self, before: PortSet, after: PortSet, slots: Range<usize>, changes: &mut Changes) {
         let ports = (self.cuts[slots.start], self.cuts[slots.end] - 1);
         match (before, after) {
             _ if before == after => {}

@@ -45,9 +45,9 @@ pub fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries
     for (subject, verbs) in
         above_refused.iter().filter_map(|path| boundaries.get(*path)).flat_map(|boundary| &boundary.restrictions)
     {
-        (*verbs & image_rights())
-            .verbs()
-            .for_each(|verb| coverage.record(*subject, verb, Enforcement::stricter(reason)));
+        for verb in (*verbs & image_rights()).verbs() {
+            coverage.record(*subject, verb, Enforcement::stricter(reason));
+        }
     }
     for (subject, _) in boundaries.get("/").into_iter().flat_map(|boundary| &boundary.restrictions) {
         let gap = refused_by(policy, *subject, Verb::Read).and(&exactly("/"));
@@ -141,7 +141,9 @@ fn missing(path: &str, boundary: &Boundary, coverage: &mut CoverageEntries) {
     let enforcement = Enforcement::snapshot(format!("{} was missing under `--root`", quote(path)));
     for (statements, changed) in [(&boundary.grants, boundary.gained()), (&boundary.restrictions, boundary.lost())] {
         for (subject, verbs) in statements {
-            (*verbs & changed).verbs().for_each(|verb| coverage.record(*subject, verb, enforcement.clone()));
+            for verb in (*verbs & changed).verbs() {
+                coverage.record(*subject, verb, enforcement.clone());
+            }
         }
     }
 }

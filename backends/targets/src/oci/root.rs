@@ -65,7 +65,9 @@ pub fn build(job: &Job, owner: Account, is_gvisor: bool, out: &mut Emitted) -> R
     if let Some(launcher) = &job.options.launcher {
         let binds = launcher.binds().into_iter().chain([(launcher_policy::policy_path(), LAUNCHER_POLICY)]);
         for (path, source) in binds {
-            out.files.extend(image.is_none().then(|| (format!("{ROOTFS}{path}"), Artifact::File(Vec::new()))));
+            if image.is_none() {
+                out.files.insert(format!("{ROOTFS}{path}"), Artifact::File(Vec::new()));
+            }
             mounts.push(mounts::bind(&path, source, image_rights()));
         }
         out.files.insert(LAUNCHER_POLICY.to_owned(), launcher_policy::text(job, false).into());
@@ -175,7 +177,8 @@ fn missing_mount_points(image: &dyn Tree, mount_table: &MountTable) -> Result<Op
     let mut lacking = Vec::new();
     for path in outermost(mount_table).map(|(path, _)| &**path).chain(["/proc", "/dev"]) {
         match links::real(image, path)? {
-            Some((real, entry)) if real == path => lacking.extend(entry.is_none().then_some(path)),
+            Some((real, None)) if real == path => lacking.push(path),
+            Some((real, Some(_))) if real == path => {}
             _ => return Err(OciError::MountPointThroughLink(path.to_owned())),
         }
     }
@@ -195,7 +198,9 @@ fn mask_image(
     let own = layout.coverage(Nesting::Replaces)?;
     for verb in image_rights().verbs() {
         for rule in UnderApproximation::of(job, verb).restrictions {
-            own.get(rule.subject, verb).into_iter().for_each(|it| coverage.record(rule.subject, verb, it.clone()));
+            if let Some(enforcement) = own.get(rule.subject, verb) {
+                coverage.record(rule.subject, verb, enforcement.clone());
+            }
         }
     }
     mount_coverage::record_image(&plan, job.policy, coverage);

@@ -71,7 +71,9 @@ pub fn share_out(scratches: &mut Scratches, mount_table: &MountTable, coverage: 
             }
             (Some(_) | None, _) => continue,
         };
-        scratch.settings.iter().for_each(|setting| coverage.record(*setting, None, enforcement.clone()));
+        for setting in &scratch.settings {
+            coverage.record(*setting, None, enforcement.clone());
+        }
     }
 }
 

@@ -52,7 +52,7 @@ pub struct Assembler {
     reversed: Vec<Instruction>,
     /// For each target that was out of a branch's reach, its latest trampoline: a long jump to it, or a copy of a
     /// return.
-    stand_ins: HashMap<Label, Label>,
+    trampolines: HashMap<Label, Label>,
 }
 
 impl Assembler {
@@ -66,8 +66,8 @@ impl Assembler {
             // A trampoline for one target can put the other out of reach.
             match (self.reach(yes), self.reach(no)) {
                 (Some(yes), Some(no)) => return self.prepend(Instruction::Branch { test, operand, yes, no }),
-                (None, _) => self.stand_in_for(yes),
-                (_, None) => self.stand_in_for(no),
+                (None, _) => self.add_trampoline(yes),
+                (_, None) => self.add_trampoline(no),
             }
         }
     }
@@ -79,15 +79,15 @@ impl Assembler {
 
     fn reach(&self, target: Label) -> Option<u8> {
         let within_a_byte = |label: &Label| u8::try_from(self.ahead_of(*label)).ok();
-        within_a_byte(&target).or_else(|| self.stand_ins.get(&target).and_then(within_a_byte))
+        within_a_byte(&target).or_else(|| self.trampolines.get(&target).and_then(within_a_byte))
     }
 
-    fn stand_in_for(&mut self, target: Label) {
-        let stand_in = match self.reversed[target.0] {
+    fn add_trampoline(&mut self, target: Label) {
+        let trampoline = match self.reversed[target.0] {
             copy @ Instruction::Return(_) => self.prepend(copy),
             _ => self.prepend(Instruction::Jump(self.ahead_of(target) as u32)),
         };
-        self.stand_ins.insert(target, stand_in);
+        self.trampolines.insert(target, trampoline);
     }
 
     pub fn finish(mut self) -> Vec<Instruction> {

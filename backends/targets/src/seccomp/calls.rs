@@ -65,7 +65,9 @@ impl Calls {
         let mut by_syscall = vec![Vec::new(); linux::syscalls().len()];
         let all = SyscallGroup::All.members();
         for disjunct in &disjuncts {
-            syscalls_in(disjunct.region, &all).numbers().for_each(|index| by_syscall[index as usize].push(disjunct));
+            for index in syscalls_in(disjunct.region, &all).numbers() {
+                by_syscall[index as usize].push(disjunct);
+            }
         }
 
         let mut numbered: Vec<_> =

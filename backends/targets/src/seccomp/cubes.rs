@@ -105,7 +105,9 @@ pub fn profile(calls: &Calls) -> (Profile, Vec<&Call>) {
         let mut add = |rule| names.entry(rule).or_default().push(call.syscall.name);
         if let Some(fitting) = cubes.filter(|cubes| cubes.comparisons <= room) {
             room -= fitting.comparisons;
-            fitting.cubes.iter().copied().for_each(add);
+            for cube in &fitting.cubes {
+                add(*cube);
+            }
         } else {
             // An errno in the place of a kill would be weaker than the policy.
             let can_kill = calls.graph.actions(call.merged).contains(&Action::Kill);

@@ -38,10 +38,10 @@ fn branch(graph: &mut Graph, region: &Region, yes: Id, no: Id) -> Id {
 /// merging gives up after `steps`.
 pub fn merged(graph: &mut Graph, layers: &Layers, otherwise: Action, steps: usize) -> Option<Id> {
     let [holds, fails, otherwise] = [Action::Allow, Action::Kill, otherwise].map(|action| graph.leaf(action));
-    let mut merger = Merger { graph, holds, fails, chosen: HashMap::new(), steps };
+    let mut merger = Merger { graph, holds, fails, computed: HashMap::new(), steps };
     layers.iter().rev().try_fold(otherwise, |no, (region, action)| {
         let (condition, yes) = (merger.condition(region)?, merger.graph.leaf(*action));
-        merger.choose([condition, yes, no], 0)
+        merger.if_then_else([condition, yes, no], 0)
     })
 }
 
@@ -54,7 +54,7 @@ struct Merger<'g> {
     /// The leaves that stand for true and false in a condition. Any two distinct leaves would do.
     holds: Id,
     fails: Id,
-    chosen: HashMap<[Id; 3], Id>,
+    computed: HashMap<[Id; 3], Id>,
     steps: usize,
 }
 
@@ -64,7 +64,7 @@ impl Merger<'_> {
             Logic::Const(_) | Logic::Atom(_) => Some(branch(self.graph, region, self.holds, self.fails)),
             Logic::Not(inner) => {
                 let inner = self.condition(inner)?;
-                self.choose([inner, self.fails, self.holds], 0)
+                self.if_then_else([inner, self.fails, self.holds], 0)
             }
             Logic::All(parts) => self.join(parts, |merger, left, right| [left, right, merger.fails]),
             Logic::Any(parts) => self.join(parts, |merger, left, right| [left, merger.holds, right]),
@@ -72,25 +72,25 @@ impl Merger<'_> {
     }
 
     /// Combines the parts by halves, since adding one part at a time would copy the growing switch for each.
-    fn join(&mut self, parts: &[Region], choice: fn(&Self, Id, Id) -> [Id; 3]) -> Option<Id> {
+    fn join(&mut self, parts: &[Region], operands_of: fn(&Self, Id, Id) -> [Id; 3]) -> Option<Id> {
         if let [only] = parts {
             return self.condition(only);
         }
         let (left, right) = parts.split_at(parts.len() / 2);
-        let (left, right) = (self.join(left, choice)?, self.join(right, choice)?);
-        self.choose(choice(self, left, right), 0)
+        let (left, right) = (self.join(left, operands_of)?, self.join(right, operands_of)?);
+        self.if_then_else(operands_of(self, left, right), 0)
     }
 
     /// The memoised if-then-else (ITE) operation of a BDD: the node that is `yes` where `condition` holds and `no`
     /// elsewhere.
-    fn choose(&mut self, operands @ [condition, yes, no]: [Id; 3], depth: usize) -> Option<Id> {
+    fn if_then_else(&mut self, operands @ [condition, yes, no]: [Id; 3], depth: usize) -> Option<Id> {
         if condition == self.holds || yes == no {
             return Some(yes);
         }
         if condition == self.fails {
             return Some(no);
         }
-        if let Some(known) = self.chosen.get(&operands) {
+        if let Some(known) = self.computed.get(&operands) {
             return Some(*known);
         }
         if depth == DEEPEST {
@@ -112,11 +112,11 @@ impl Merger<'_> {
                 let case = cases[cases.partition_point(|case| case.last < rank)];
                 (*id, last) = (case.next, last.min(case.last));
             }
-            steps.push((rank, self.choose(beneath, depth + 1)?));
+            steps.push((rank, self.if_then_else(beneath, depth + 1)?));
             rank = last + 1;
         }
         let id = self.graph.switch(key, steps[0].1, steps);
-        self.chosen.insert(operands, id);
+        self.computed.insert(operands, id);
         Some(id)
     }
 }

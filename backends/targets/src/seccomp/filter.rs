@@ -101,13 +101,13 @@ fn lay_out(graph: &Graph, root: Id, numbers: &[u64]) -> Filter {
                 - numbers.partition_point(|number| *number < case.first);
             Arm {
                 first: bits::value(case.first, key.mask),
-                is_lone: case.first == case.last,
+                is_single: case.first == case.last,
                 target: if is_loaded(graph, id, case.next) { past_loads[&case.next] } else { starts[&case.next] },
                 weight: 1 + if key.word == Word::Number { SYSCALL_WEIGHT * syscalls } else { 0 },
             }
         };
         let arms: Vec<Arm> = cases.iter().map(arm).collect();
-        let mut start = match telling_bits(*key, cases) {
+        let mut start = match tested_bits(*key, cases) {
             Some(bits) => assembler.branch(Test::AnyBit, bits, arms[1].target, arms[0].target),
             None => search(&mut assembler, &arms),
         };
@@ -124,14 +124,14 @@ fn lay_out(graph: &Graph, root: Id, numbers: &[u64]) -> Filter {
 }
 
 /// For a masked switch whose second and last case is "any of these bits is set", those bits.
-fn telling_bits(key: Key, cases: &[Case]) -> Option<u32> {
+fn tested_bits(key: Key, cases: &[Case]) -> Option<u32> {
     let [_, second] = cases else { return None };
     (key.mask != u32::MAX && second.first.is_power_of_two())
         .then(|| key.mask & !bits::value(second.first - 1, key.mask))
 }
 
 fn needs_masking(key: Key, cases: &[Case]) -> bool {
-    key.mask != u32::MAX && telling_bits(key, cases).is_none()
+    key.mask != u32::MAX && tested_bits(key, cases).is_none()
 }
 
 /// Whether the parent leaves the child's word in the accumulator. The word has to be unmasked, since the child may hand
@@ -146,16 +146,16 @@ fn is_loaded(graph: &Graph, parent: Id, child: Id) -> bool {
 /// A case of a switch, ready to be jumped to.
 struct Arm {
     first: u32,
-    is_lone: bool,
+    is_single: bool,
     target: Label,
     weight: usize,
 }
 
 /// A weight-balanced binary search. Each comparison halves the weight, so a range of many syscalls is found early.
 fn search(assembler: &mut Assembler, arms: &[Arm]) -> Label {
-    let background = arms.iter().find(|arm| !arm.is_lone).unwrap_or(&arms[0]).target;
+    let background = arms.iter().find(|arm| !arm.is_single).unwrap_or(&arms[0]).target;
     let others = || arms.iter().filter(|arm| arm.target != background);
-    if others().all(|arm| arm.is_lone) && others().count() <= LONGEST_RUN {
+    if others().all(|arm| arm.is_single) && others().count() <= LONGEST_RUN {
         return others().rev().fold(background, |no, arm| assembler.branch(Test::Equal, arm.first, arm.target, no));
     }
 

@@ -21,7 +21,9 @@ pub fn write(policy: &str, calls: &Calls, filter: &Filter) -> String {
             None => by_address.entry(filter.addresses[&call.shortest]).or_default().push(call.syscall.name),
         }
     }
-    by_action.values_mut().chain(by_address.values_mut()).for_each(|names| names.sort_unstable());
+    for names in by_action.values_mut().chain(by_address.values_mut()) {
+        names.sort_unstable();
+    }
 
     let (length, policy) = (text::count(filter.instructions.len(), "instruction"), text::quote(policy));
     let mut lines = vec![

@@ -69,11 +69,9 @@ pub(super) fn read(documents: &[&str]) -> Result<SandboxConfig, ReadError> {
             "--size" => size = operand().parse().ok(),
             "--tmpfs" => _ = config.paths.insert(operand(), PathAccess::Scratch(size.take())),
             "--remount-ro" => {
-                config
-                    .paths
-                    .get_mut(&operand())
-                    .into_iter()
-                    .for_each(|access| *access = PathAccess::Mask(FileKind::Directory));
+                if let Some(access) = config.paths.get_mut(&operand()) {
+                    *access = PathAccess::Mask(FileKind::Directory);
+                }
             }
             "--symlink" => {
                 let text = operand();

@@ -38,7 +38,9 @@ pub(super) fn write(job: &Job, config: &SandboxConfig) -> Vec<String> {
     document += &format!("\n[permissions.polc.network]\nenabled = {}\n", !config.allowed_hosts.is_empty());
     // The proxy would relay UDP to the listed hosts.
     document += "enable_socks5_udp = false\n";
-    document.extend((!config.allowed_hosts.is_empty()).then_some("\n[permissions.polc.network.domains]\n"));
+    if !config.allowed_hosts.is_empty() {
+        document += "\n[permissions.polc.network.domains]\n";
+    }
     let allowed = config.allowed_hosts.keys().map(|destination| (destination, "allow"));
     for (destination, word) in allowed.chain(config.denied_hosts.iter().map(|destination| (destination, "deny"))) {
         document += &format!("{} = \"{word}\"\n", quoted(&destination.domain().unwrap_or_default()));

@@ -68,7 +68,9 @@ fn agent(job: &Job, config: &SandboxConfig) -> Value {
     let mut variables = unused_proxies(config);
     variables.extend(own_variables(job));
     let mut volumes: Vec<Value> = config.paths.iter().map(|(path, access)| volume(path, *access, runtime)).collect();
-    volumes.extend(has_gate.then_some(trust));
+    if has_gate {
+        volumes.push(trust);
+    }
     if let Some(launcher) = &job.options.launcher {
         let binds = launcher.binds().into_iter().chain([(launcher_policy::policy_path(), "./launcher.json")]);
         volumes.extend(binds.map(|(path, source)| bind(source, &path, false, runtime)));

@@ -124,7 +124,9 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     }
     // OpenShell does not add a path that is listed already, and would add /tmp as writable.
     let tmp = PathAccess::Host(rights_at(&config.paths, "/tmp"));
-    config.paths.extend(baseline.contains_key("/tmp").then(|| ("/tmp".to_owned(), tmp)));
+    if baseline.contains_key("/tmp") {
+        config.paths.insert("/tmp".to_owned(), tmp);
+    }
     config.paths.retain(|path, _| path == "/tmp" || !IMPLIED.contains(&&**path) || !layout.rights_at(path).is_empty());
     if config.paths.len() > MOST_PATHS {
         return Err(ExportError::TooManyOpenShellPaths { count: config.paths.len(), limit: MOST_PATHS });

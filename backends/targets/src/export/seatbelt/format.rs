@@ -48,19 +48,18 @@ pub(super) fn write(job: &Job, config: &SandboxConfig) -> Vec<String> {
         for (effect, changed) in [("allow", access.rights() - outer), ("deny", outer - access.rights())] {
             let operations: Vec<&str> =
                 OPERATIONS.iter().filter(|(verb, _)| changed.has(*verb)).map(|it| it.1).collect();
-            lines.extend(
-                (!operations.is_empty())
-                    .then(|| format!("({effect} {} (subpath {}))", operations.join(" "), quote(name))),
-            );
+            if !operations.is_empty() {
+                lines.push(format!("({effect} {} (subpath {}))", operations.join(" "), quote(name)));
+            }
         }
     }
     for (verb, operation, _) in PINS {
         let pins = pinned(&config.paths, verb).into_iter();
         lines.extend(pins.map(|name| format!("(deny {operation} (literal {}))", quote(name))));
     }
-    lines.extend(
-        job.options.gate.map(|gate| format!("(allow network-outbound (remote tcp \"localhost:{}\"))", gate.port())),
-    );
+    if let Some(gate) = job.options.gate {
+        lines.push(format!("(allow network-outbound (remote tcp \"localhost:{}\"))", gate.port()));
+    }
     vec![lines.join("\n") + "\n"]
 }
 

@@ -74,7 +74,9 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
         };
         let rights =
             granted - layout.restricted_at(own) - layout.restricted_at(other) - excepted(own) - excepted(other);
-        paths.extend((rights != rights_at(&paths, &name)).then(|| (name.clone(), PathAccess::Host(rights))));
+        if rights != rights_at(&paths, &name) {
+            paths.insert(name, PathAccess::Host(rights));
+        }
     }
     // Under each name that the policy has for it, a path has the rights of its real name.
     let named = layout.boundaries.keys().map(String::as_str).chain(LINKED).filter(|name| real(name) != *name);

@@ -85,7 +85,9 @@ pub fn read_lists(settings: &Value) -> SandboxConfig {
             (true, false) => Rights::READABLE,
             (false, false) => Rights::NONE,
         };
-        paths.extend((rights != rights_at(&paths, name)).then(|| (name.to_owned(), PathAccess::Host(rights))));
+        if rights != rights_at(&paths, name) {
+            paths.insert(name.to_owned(), PathAccess::Host(rights));
+        }
     }
     let destinations = |key: &str| texts(&settings["network"][key]).map(Destination::of_domain).collect::<Vec<_>>();
     SandboxConfig {

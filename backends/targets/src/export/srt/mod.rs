@@ -82,7 +82,9 @@ pub fn lower(
     // A denial wins over every allowance beneath it, so the workspace can be denied only if nothing in it is written.
     let has_writable_part =
         beneath(&layout.boundaries, workspace).any(|(_, boundary)| boundary.rights.has(Verb::Write));
-    baseline.extend(opens_workspace.then(|| (workspace.to_owned(), PathAccess::Host(Rights::NONE))));
+    if opens_workspace {
+        baseline.insert(workspace.to_owned(), PathAccess::Host(Rights::NONE));
+    }
     config.paths = path_lists::fit_paths(layout, &baseline, |candidate| {
         let is_denied = |above: &str| {
             rights_above(candidate.above, above).has(Verb::Write) && !rights_at(candidate.above, above).has(Verb::Write)

@@ -22,7 +22,9 @@ pub(super) fn write(_: &Job, config: &SandboxConfig) -> Vec<String> {
 pub(super) fn read(documents: &[&str]) -> Result<SandboxConfig, ReadError> {
     let (mut config, arguments) = script::read(documents[0])?;
     for (option, operand) in arguments.iter().zip(arguments.iter().skip(1)) {
-        config.paths.extend((option == "--dir").then(|| (operand.clone(), PathAccess::host(true))));
+        if option == "--dir" {
+            config.paths.insert(operand.clone(), PathAccess::host(true));
+        }
         let bytes = operand.strip_prefix(MEMORY).and_then(|bytes| bytes.parse().ok());
         config.limits.extend(bytes.map(|bytes| (Resource::Memory, bytes)));
     }
