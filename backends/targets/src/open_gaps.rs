@@ -110,7 +110,7 @@ impl Group<'_> {
 
         let diagnostic = Diagnostic::new(Code::Gap, first.statement.span.unwrap_or_default(), message);
         let help = (!remedies.is_empty()).then(|| format!("the ways out:\n- {}", remedies.join("\n- ")));
-        Diagnostic { witness: self.witness.clone(), help, ..diagnostic }
+        Diagnostic { witness: self.witness.clone(), help, fix: None, ..diagnostic }
     }
 }
 

@@ -103,13 +103,7 @@ impl Destination {
             paths,
             separators: None,
         };
-        Pattern {
-            span: Span::default(),
-            written: String::new(),
-            kind: PatternKind::Endpoint(endpoint.into()),
-            is_direct: false,
-        }
-        .region()
+        Pattern::new(Span::default(), String::new(), PatternKind::Endpoint(endpoint.into())).region()
     }
 
     /// The requests that this destination stops as an entry of a deny list.
