@@ -1,52 +1,48 @@
-//! `policy.rs`: the rules on calls as an ascent program, with all that it needs to run. It shares no code with polc's
-//! evaluators, which makes it a second opinion on them.
+//! The `ascent` target: `policy.rs`, the rules on calls as a Datalog program for the ascent crate, with all that it
+//! needs to run. The program shares no code with polc's evaluators, so it is an independent check of them.
 
+pub mod format;
 pub mod program;
 pub mod syntax;
 
 use std::collections::BTreeMap;
 
-use polc_core::policy::{Amount, Block, Condition, Effect, PatternKind, Selector, Tool, Verb};
+use polc_core::policy::{Amount, Block, Condition, Effect, Pattern, PatternKind, Selector, Tool, Verb};
 use polc_core::region::{Field, Region};
 use polc_syntax::source::Origin;
 
+pub use self::format::{ASSUMPTIONS, FILE_NAME};
 use self::program::Program;
-use crate::job::{Emitted, Job};
-use crate::ledger::{Subject, Verdict};
-
-pub const FILE_NAME: &str = "policy.rs";
-
-pub const ASSUMPTIONS: [&str; 4] = [
-    "the host asks before every call, obeys the answer, and records each event",
-    "the host attaches the labels of whatever is not a call",
-    "the host's JSON has no repeated keys, and its numbers are exact",
-    "where a value cannot be computed, a condition may be an error that the monitor would find false",
-];
+pub use self::program::TooManyRules;
+use crate::emitted::Emitted;
+use crate::enforcement::Enforcement;
+use crate::job::Job;
+use crate::subject::Subject;
 
 const SUPPORT: [&str; 3] =
     [include_str!("support/session.rs"), include_str!("support/row.rs"), include_str!("support/value.rs")];
 
-pub fn emit(job: &Job) -> Result<Emitted, String> {
-    let Job { policy, sources, scope, .. } = *job;
+pub fn emit(job: &Job) -> Result<Emitted, TooManyRules> {
+    let Job { policy, scope, .. } = *job;
     let mut emitted = Emitted { assumptions: ASSUMPTIONS.map(str::to_owned).into(), ..Emitted::default() };
     let (mut program, mut statements) = (Program::new(policy), Vec::new());
     let applies = |block: Block, selector: &Selector| scope.includes(block) && selector.concerns(Verb::Call);
-    // Says whether all of its condition could be translated.
+    // Adds a statement, and returns whether all of its condition could be translated.
     let mut add = |origin: &Origin, selector: &Selector, role: String, condition: Option<&Condition>| {
-        let place = format!("{}:{}", sources.portable_name(origin.span.file), sources.line(origin.span));
+        let location = job.location(origin.span);
         let (names, except) = (patterns(&selector.patterns), patterns(&selector.except));
         statements.push(format!(
-            "    Statement {{ place: {place:?}, role: Role::{role}, names: &[{names}], except: &[{except}] }},\n"
+            "    Statement {{ place: {location:?}, role: Role::{role}, names: &[{names}], except: &[{except}] }},\n"
         ));
         program.statement(statements.len() - 1, &origin.summary(), condition)
     };
 
-    let mut are_labels_whole = true;
+    let mut are_labels_exact = true;
     for label in policy.labels.iter().filter(|label| applies(label.block, &label.selector)) {
-        are_labels_whole &=
+        are_labels_exact &=
             add(&label.origin, &label.selector, format!("Label({:?})", label.name), label.condition.as_ref())?;
     }
-    let doers = Region::any(
+    let tools_with_effects = Region::any(
         policy.tools.iter().filter(|tool| !tool.does.is_empty()).map(|tool| Region::texts(Field::Name, &tool.names)),
     );
     for (index, rule) in policy.rules.iter_enumerated().filter(|(_, rule)| applies(rule.block, &rule.selector)) {
@@ -56,27 +52,29 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
             (Effect::Ask, _) => "Ask",
             (Effect::Deny, _) => "Deny",
         };
-        let is_whole = add(&rule.origin, &rule.selector, role.to_owned(), rule.condition.as_ref())?;
-        let verdict = if !is_whole || !are_labels_whole && rule.condition.is_some() {
-            Verdict::stricter(
+        let is_exact = add(&rule.origin, &rule.selector, role.to_owned(), rule.condition.as_ref())?;
+        let enforcement = if !is_exact || !are_labels_exact && rule.condition.is_some() {
+            Enforcement::stricter(
                 "a computed pattern, or a nested negation or aggregate within recursion, is an error here",
             )
-        } else if rule.effect == Effect::Allow && rule.selector.region(Verb::Call).and(&doers).find() != Ok(None) {
-            Verdict::stricter("this target cannot decide what a tool `does`, so it denies such tools")
+        } else if rule.effect == Effect::Allow
+            && rule.selector.region(Verb::Call).and(&tools_with_effects).find() != Ok(None)
+        {
+            Enforcement::stricter("this target cannot decide what a tool `does`, so it denies such tools")
         } else {
-            Verdict::exact()
+            Enforcement::exact()
         };
-        emitted.ledger.record(Subject::Rule(index), Verb::Call, verdict);
+        emitted.coverage.record(Subject::Rule(index), Verb::Call, enforcement);
     }
     for (index, limit) in policy.limits.iter_enumerated().filter(|(_, limit)| applies(limit.block, &limit.selector)) {
-        let (most, verdict) = match limit.amount {
-            Amount::Requests(most) => (most, Verdict::exact()),
-            Amount::Bytes(_) => (0, Verdict::stricter("this target cannot count bytes, so it denies")),
+        let (most, enforcement) = match limit.amount {
+            Amount::Requests(most) => (most, Enforcement::exact()),
+            Amount::Bytes(_) => (0, Enforcement::stricter("this target cannot count bytes, so it denies")),
         };
         add(&limit.origin, &limit.selector, format!("Limit({most}, {:?})", limit.period.seconds()), None)?;
-        emitted.ledger.record(Subject::Limit(index), Verb::Call, verdict);
+        emitted.coverage.record(Subject::Limit(index), Verb::Call, enforcement);
     }
-    emitted.ledger.record(Subject::Default, Verb::Call, Verdict::exact());
+    emitted.coverage.record(Subject::Default, Verb::Call, Enforcement::exact());
 
     let source = format!(
         "// Generated by polc. Use it as a module of a crate that depends on ascent, jiff, num-rational, regex, rust_decimal and serde_json.\n\
@@ -94,10 +92,10 @@ pub fn emit(job: &Job) -> Result<Emitted, String> {
     Ok(emitted)
 }
 
-fn patterns(targets: &[polc_core::policy::Pattern]) -> String {
-    let names = targets
+fn patterns(patterns: &[Pattern]) -> String {
+    let names = patterns
         .iter()
-        .filter_map(|target| if let PatternKind::Texts(_, names) = &target.kind { Some(names) } else { None });
+        .filter_map(|pattern| if let PatternKind::Texts(_, names) = &pattern.kind { Some(names) } else { None });
     syntax::list(names, syntax::pattern)
 }
 

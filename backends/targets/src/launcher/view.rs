@@ -4,37 +4,33 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::path;
 use polc_core::policy::{Effect, Pattern};
-use polc_syntax::text::quote;
 
-use crate::files;
+use super::PlanError;
 use crate::job::Job;
-use crate::oci::kernel::SHARED_MEMORY;
-use crate::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
-use crate::tree::{Entry, Tree};
+use crate::links;
+use crate::oci::kernel::{PAGE, SHARED_MEMORY, SHARED_MEMORY_BYTES};
+use crate::tree::{Entry, Tree, TreeError};
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scratch {
     pub bytes: Option<u64>,
-    /// What must be there for a rule or a mount, parents first. What is carried is among them, and may be a file.
+    /// The paths that must exist for a rule or a mount, parents first. They include the carried paths, which may be
+    /// files.
     pub directories: BTreeSet<String>,
 }
 
 pub struct View<'a> {
     pub host: &'a dyn Tree,
-    /// By real path.
+    /// The scratch directories, by real path.
     pub scratches: BTreeMap<String, Scratch>,
     /// The real name of /dev/shm.
     pub shared_memory: String,
-    /// What is granted beneath a scratch directory and exists on the host, and so stays in sight.
+    /// The granted paths beneath a scratch directory that exist on the host. They are carried into the scratch
+    /// directory, so that they stay visible.
     pub carried: Vec<String>,
 }
 
-/// A reason that was worded for a build, as it holds for a run.
-pub fn at_the_start(reason: &str) -> String {
-    reason.replace("under `--root`", "at the start")
-}
-
-/// The scratch directory that holds a path, unless the path is in something that is carried into that.
+/// The scratch directory that contains a path, unless the path is within one of the `carried` paths.
 pub fn scratch_of<'p>(scratches: &BTreeMap<String, Scratch>, carried: &[String], named: &'p str) -> Option<&'p str> {
     let is_own = |above: &&str| scratches.contains_key(*above) || carried.iter().any(|it| it == above);
     path::ancestors(named).find(is_own).filter(|above| scratches.contains_key(*above))
@@ -46,12 +42,12 @@ impl<'a> View<'a> {
         Self { host, scratches: BTreeMap::new(), shared_memory: String::new(), carried: Vec::new() }
     }
 
-    /// With the scratch directories that a mount namespace gives.
-    pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, String> {
+    /// The host's tree with the scratch directories that a mount namespace gives.
+    pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, PlanError> {
         let real = |named: &str| {
-            let real = files::real(host, named)?.map(|(real, _)| real);
+            let real = links::real(host, named)?.map(|(real, _)| real);
             real.filter(|real| real != "/" && !path::is_within(real, "/proc"))
-                .ok_or_else(|| format!("there cannot be a scratch directory at {}", quote(named)))
+                .ok_or_else(|| PlanError::ScratchNotAllowed(named.to_owned()))
         };
         let mut view = Self { shared_memory: real(SHARED_MEMORY)?, ..Self::plain(host) };
         for (named, bytes) in job.policy.sandbox_in(job.scope).scratch {
@@ -70,7 +66,7 @@ impl<'a> View<'a> {
         }
         for granted in granted {
             let is_hidden = view.is_scratch(granted) && !view.scratches.contains_key(granted);
-            if is_hidden && files::real(host, granted)?.is_some_and(|(real, entry)| real == granted && entry.is_some())
+            if is_hidden && links::real(host, granted)?.is_some_and(|(real, entry)| real == granted && entry.is_some())
             {
                 view.carried.push(granted.to_owned());
             }
@@ -87,14 +83,14 @@ impl<'a> View<'a> {
     }
 }
 
-/// Processes come and go, and the sandbox may have others than the host.
+/// Whether a path is in /proc/PID. Processes come and go, and the sandbox may have others than the host.
 fn is_of_a_process(named: &str) -> bool {
     named.strip_prefix("/proc/").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 impl Tree for View<'_> {
     /// What a grant names in a scratch directory is made there, as a directory.
-    fn entry(&self, named: &str) -> Result<Option<Entry>, String> {
+    fn entry(&self, named: &str) -> Result<Option<Entry>, TreeError> {
         match named {
             _ if self.is_scratch(named) => Ok(Some(Entry::Directory)),
             _ if is_of_a_process(named) => Ok(None),
@@ -102,7 +98,7 @@ impl Tree for View<'_> {
         }
     }
 
-    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, TreeError> {
         if self.is_scratch(directory) {
             let leading = self.carried.iter().flat_map(|carried| path::ancestors(carried));
             let inside: BTreeSet<&str> = leading.filter(|step| path::parent(step) == Some(directory)).collect();
@@ -118,7 +114,7 @@ impl Tree for View<'_> {
         Ok(entries)
     }
 
-    fn text(&self, named: &str) -> Result<String, String> {
+    fn text(&self, named: &str) -> Result<String, TreeError> {
         self.host.text(named)
     }
 }

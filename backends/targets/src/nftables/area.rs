@@ -1,4 +1,4 @@
-//! Regions as a packet filter sees them: areas in the plane of addresses and ports.
+//! Projects regions onto what a packet filter sees: sets of rectangles in the plane of addresses and ports.
 
 use std::collections::BTreeSet;
 
@@ -12,29 +12,36 @@ use super::sweep::{self, Rectangle};
 /// How many rectangles the sweeps for one verb may make in all.
 const MOST_RECTANGLES: usize = 2_000_000;
 
-/// The rectangles may overlap, unless they come from [`Plotter::difference`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the rules cut addresses and ports into more than {MOST_RECTANGLES} pieces, the limit for nftables; use fewer \
+     port ranges that cross many address ranges"
+)]
+pub struct TooManyRectangles;
+
+/// The rectangles may overlap, unless they come from [`Projector::difference`].
 pub type Area = Vec<Rectangle>;
 
-/// Which of a region's requests to plot.
+/// Which of a region's requests to project.
 #[derive(Clone, Copy, PartialEq)]
-pub enum View {
-    /// Those with neither a name nor a program, which is all that a packet shows.
+pub enum Projection {
+    /// The requests with neither a name nor a program, which is all that a packet shows.
     Packets,
-    /// Those to an address, from any program.
+    /// The requests to an address, from any program.
     Unnamed(Bound),
-    /// Those to any name, from any program.
+    /// The requests to any name, from any program.
     Named(Bound),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bound {
-    /// Holds every point at which some such request is in the region.
+    /// An over-approximation: every point at which some such request is in the region.
     Outer,
-    /// Holds only points at which every such request is in the region.
+    /// An under-approximation: only points at which every such request is in the region.
     Inner,
 }
 
-impl View {
+impl Projection {
     fn negated(self) -> Self {
         let other = |bound| if bound == Bound::Outer { Bound::Inner } else { Bound::Outer };
         match self {
@@ -76,47 +83,51 @@ pub fn at_addresses(addresses: &Ranges) -> Area {
     addresses.iter().map(|addresses| Rectangle { addresses, ..Rectangle::EVERYTHING }).collect()
 }
 
-/// For when one of the two is small.
+/// The intersection, in quadratic time, so one of the two areas should be small.
 pub fn overlaps(first: &[Rectangle], second: &[Rectangle]) -> Area {
     first.iter().flat_map(|a| second.iter().filter_map(|b| a.overlap(*b))).collect()
 }
 
 #[derive(Default)]
-pub struct Plotter {
+pub struct Projector {
     rectangles_made: usize,
 }
 
-impl Plotter {
-    pub fn plot(&mut self, region: &Region, view: View) -> Result<Area, String> {
+impl Projector {
+    pub fn project(&mut self, region: &Region, projection: Projection) -> Result<Area, TooManyRectangles> {
         match region {
             Region::Const(holds) => Ok(everything_if(*holds)),
-            Region::Atom(atom) => Ok(view.of_atom(atom)),
-            Region::Any(parts) => self.union(parts.iter(), view),
-            Region::Not(_) => self.narrow(everything_if(true), region, view),
+            Region::Atom(atom) => Ok(projection.of_atom(atom)),
+            Region::Any(parts) => self.union(parts.iter(), projection),
+            Region::Not(_) => self.narrow(everything_if(true), region, projection),
             Region::All(parts) => {
-                parts.iter().try_fold(everything_if(true), |area, part| self.narrow(area, part, view))
+                parts.iter().try_fold(everything_if(true), |area, part| self.narrow(area, part, projection))
             }
         }
     }
 
-    pub fn union<'a>(&mut self, regions: impl Iterator<Item = &'a Region>, view: View) -> Result<Area, String> {
+    pub fn union<'a>(
+        &mut self,
+        regions: impl Iterator<Item = &'a Region>,
+        projection: Projection,
+    ) -> Result<Area, TooManyRectangles> {
         // Most names have the same area, so repeats are dropped as they come.
         let mut rectangles = BTreeSet::new();
         for region in regions {
-            rectangles.extend(self.plot(region, view)?);
+            rectangles.extend(self.project(region, projection)?);
         }
         Ok(rectangles.into_iter().collect())
     }
 
     /// The part of an area that is in a region.
-    pub fn narrow(&mut self, area: Area, region: &Region, view: View) -> Result<Area, String> {
+    pub fn narrow(&mut self, area: Area, region: &Region, projection: Projection) -> Result<Area, TooManyRectangles> {
         if area.is_empty() {
             return Ok(area);
         }
         let outside = if let Region::Not(outside) = region {
-            self.plot(outside, view.negated())?
+            self.project(outside, projection.negated())?
         } else {
-            let inside = self.plot(region, view)?;
+            let inside = self.project(region, projection)?;
             if area.len().min(inside.len()) <= 1 {
                 return Ok(overlaps(&area, &inside));
             }
@@ -125,24 +136,19 @@ impl Plotter {
         if outside.is_empty() { Ok(area) } else { self.difference(&area, &outside) }
     }
 
-    pub fn difference(&mut self, kept: &[Rectangle], removed: &[Rectangle]) -> Result<Area, String> {
-        let area = sweep::difference(kept, removed, MOST_RECTANGLES - self.rectangles_made).ok_or_else(|| {
-            format!(
-                "the rules cut addresses and ports into more than {MOST_RECTANGLES} pieces, the limit for nftables; \
-                 use fewer port ranges that cross many address ranges"
-            )
-        })?;
+    pub fn difference(&mut self, kept: &[Rectangle], removed: &[Rectangle]) -> Result<Area, TooManyRectangles> {
+        let area = sweep::difference(kept, removed, MOST_RECTANGLES - self.rectangles_made).ok_or(TooManyRectangles)?;
         self.rectangles_made += area.len();
         Ok(area)
     }
 }
 
-/// An area, as a tree over its ports, which tells in logarithmic time whether a rectangle meets it.
+/// A segment tree over the ports of an area, which tells in logarithmic time whether a rectangle meets the area.
 pub struct Index {
     ports: (u16, u16),
     /// The addresses that the area has on some of these ports.
     on_some: Ranges,
-    /// Those of the rectangles that span all of these ports. The other rectangles are in the halves.
+    /// The addresses of the rectangles that span all of these ports. The other rectangles are in the halves.
     on_all: Ranges,
     halves: Vec<Index>,
 }
@@ -201,7 +207,7 @@ mod tests {
         for (at, &first) in all.iter().enumerate() {
             for &second in &all[at..] {
                 for &removed in &all {
-                    let area = Plotter::default().difference(&[first, second], &[removed]).unwrap();
+                    let area = Projector::default().difference(&[first, second], &[removed]).unwrap();
                     for &point in &points {
                         let is_in =
                             !overlaps(&[first, second], &[point]).is_empty() && removed.overlap(point).is_none();
