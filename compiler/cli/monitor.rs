@@ -122,7 +122,7 @@ impl Answer {
         }
     }
 
-    /// Why it is not allowed, in words for the agent.
+    /// Why the request is not allowed, in words for the agent.
     pub fn reason(&self) -> Option<&str> {
         self.0.reason.as_deref()
     }

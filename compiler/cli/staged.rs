@@ -117,7 +117,8 @@ impl Reviewer {
             reached.starts_with(&self.policies[0].policy().anchors.workspace)
                 && reached.to_str().is_some_and(|reached| self.protection(Verb::Write, reached).is_none())
         };
-        // A way through another staged link is not safe, since the real tree does not show yet where that link will lead.
+        // A way through another staged link is not safe, since the real tree does not show yet where that link will
+        // lead.
         let mut steps = link.ancestors().skip(1).map(Path::to_owned).collect::<Vec<_>>();
         let named = link.parent().map(|directory| directory.join(target)).unwrap_or_default();
         steps.extend(

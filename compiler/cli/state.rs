@@ -67,8 +67,8 @@ impl StateOptions {
         Ok(Self { directory: Some(self.directory_or_default()?), ..self })
     }
 
-    /// Fills in the defaults for a monitor on a socket, whose clients outlive it. Each socket gets its own subdirectory of
-    /// the default state directory, since the clients of other sockets may use the same names for their sessions.
+    /// Fills in the defaults for a monitor on a socket, whose clients outlive it. Each socket gets its own subdirectory
+    /// of the default state directory, since the clients of other sockets may use the same names for their sessions.
     pub fn for_socket(self, socket: &Path) -> Result<Self, StateError> {
         if self.directory.is_some() {
             return Ok(self);

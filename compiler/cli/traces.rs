@@ -162,8 +162,8 @@ pub fn read(text: &str) -> Result<Vec<Result<Event, LineError>>, TraceError> {
 struct Reader {
     events: Vec<Event>,
     calls: usize,
-    /// For each id in the transcript, the calls that still lack a result. Ids may repeat, so only the calls of the last turn
-    /// that used the id are kept.
+    /// For each id in the transcript, the calls that still lack a result. Ids may repeat, so only the calls of the last
+    /// turn that used the id are kept.
     open: HashMap<String, VecDeque<usize>>,
     /// The first call of the current turn.
     turn: usize,
@@ -201,7 +201,8 @@ impl Reader {
     fn openai_call(&mut self, mut call: ToolCall) -> Result<(), MessageError> {
         let id = call.id.take();
         let ToolCall { name, arguments, input, .. } = call.function.take().map_or(call, |function| *function);
-        // The arguments are JSON within a string. A string that is not JSON stays a string, and the monitor refuses that call.
+        // The arguments are JSON within a string. A string that is not JSON stays a string, and the monitor refuses
+        // that call.
         let inner = |arguments: &Json| match serde_json::from_str::<String>(arguments.get()).ok()? {
             text if text.trim().is_empty() => RawValue::from_string("{}".to_owned()).ok(),
             text => RawValue::from_string(text).ok(),

@@ -94,8 +94,8 @@ impl Log {
             .audit_or_default()?;
         let read = || {
             let file = File::open(&path)?;
-            // The length is taken under the lock, where no record is half written. The file is then read up to that length
-            // without the lock, so that writers do not wait.
+            // The length is taken under the lock, where no record is half written. The file is then read up to that
+            // length without the lock, so that writers do not wait.
             let metadata = file
                 .lock_shared()
                 .and_then(|()| file.metadata())

@@ -128,7 +128,8 @@ fn formatted(name: &str, text: String) -> Result<String, FileError> {
     })
 }
 
-/// Gives the new text the old text's byte-order mark and style of line ends. Editors and git choose those, and not polc.
+/// Gives the new text the old text's byte-order mark and style of line ends. Editors and git choose those, and not
+/// polc.
 fn with_encoding_of(old: &str, new: &str) -> String {
     let mark = if old.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
     let has_returns = old.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));

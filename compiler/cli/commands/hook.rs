@@ -146,7 +146,8 @@ impl AnswerHook {
             .answer(&input)?)
     }
 
-    /// The agent's settings that install this hook. Every path is absolute, since the agent chooses where the hook runs.
+    /// The agent's settings that install this hook. Every path is absolute, since the agent chooses where the hook
+    /// runs.
     fn settings(self) -> Result<String> {
         let loaded =
             enforcement::check(loading::load_here(&self.policy, &self.input, None)?.compile(&self.scope.names())?)?;

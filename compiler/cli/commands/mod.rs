@@ -91,7 +91,8 @@ pub fn is_named(command: &str) -> bool {
 }
 
 pub fn dispatch() -> u8 {
-    // A file past `ulimit -f` is then an error like a full disk. The signal is caught, since children would inherit ignoring it.
+    // A file past `ulimit -f` is then an error like a full disk. The signal is caught, since children would inherit
+    // ignoring it.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let failure = if is_named("run") { RUN_FAILURE } else { FAILURE };
     let result = match Cli::try_parse().map(|cli| cli.command) {

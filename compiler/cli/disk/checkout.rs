@@ -41,7 +41,8 @@ pub struct Checkout {
     pub tops: [String; 2],
     /// The old name of each file that git takes to be renamed.
     pub renamed: BTreeMap<String, String>,
-    /// The submodules that changed and that one side cannot read, with each side's commit. Neither side has their files.
+    /// The submodules that changed and that one side cannot read, with each side's commit. Neither side has their
+    /// files.
     pub unreadable: BTreeMap<String, [Option<String>; 2]>,
     _copies: Vec<temporary::Directory>,
 }
@@ -183,7 +184,8 @@ impl<'g> Side<'g> {
         Ok(())
     }
 
-    /// A submodule's work tree counts, unless the index records a new commit that has not been checked out, as after a pull.
+    /// A submodule's work tree counts, unless the index records a new commit that has not been checked out, as after a
+    /// pull.
     fn add_submodule(
         &mut self,
         name: String,

@@ -81,8 +81,8 @@ fn has_index(directory: &Path) -> bool {
     directory.join(".git").is_file() || directory.join(".git/index").exists()
 }
 
-/// Whether a file is a policy. Like an import, a link must lead to a policy file, since errors quote what was read. A file
-/// that cannot be read counts as a policy, so that the failure is reported.
+/// Whether a file is a policy. Like an import, a link must lead to a policy file, since errors quote what was read. A
+/// file that cannot be read counts as a policy, so that the failure is reported.
 pub fn is_policy(path: &Path) -> Result<bool, DiscoveryError> {
     let name = path.to_string_lossy();
     // An agent loads a file of this name, whatever it holds.

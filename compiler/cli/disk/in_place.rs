@@ -57,7 +57,8 @@ impl<'p> Original<'p> {
     fn copy_ownership(&self, file: &tempfile::NamedTempFile) -> io::Result<()> {
         fchown(file.as_file(), Some(self.metadata.uid()), Some(self.metadata.gid()))?;
         file.as_file().set_permissions(self.metadata.permissions())?;
-        // With an access control list, the mode's group bits are the list's mask. Without the list, the group would get them.
+        // With an access control list, the mode's group bits are the list's mask. Without the list, the group would get
+        // them.
         #[cfg(target_os = "linux")]
         if polc_runtime::access_list(file.path())? != polc_runtime::access_list(self.path)? {
             return Err(io::Error::other("a new file would not have its access control list"));

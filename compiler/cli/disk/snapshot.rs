@@ -71,7 +71,8 @@ impl Snapshot {
         self.entries.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
-    /// The name with each link on its way followed. If a link leaves the repository, the result starts with `/` or `..`.
+    /// The name with each link on its way followed. If a link leaves the repository, the result starts with `/` or
+    /// `..`.
     pub fn resolve(&self, name: &str) -> String {
         let (mut real, mut links) = (String::new(), 0);
         let mut pending: Vec<&str> = name.rsplit('/').collect();
@@ -116,7 +117,8 @@ impl Snapshot {
         self.file(name).map(read).transpose().map_err(|error| cannot_read(name, error))
     }
 
-    /// Whether a name leads to the same bytes in both snapshots. Line ends that git converted on checkout make no difference.
+    /// Whether a name leads to the same bytes in both snapshots. Line ends that git converted on checkout make no
+    /// difference.
     pub fn has_same_content(&self, other: &Self, name: &str) -> Result<bool, DiskError> {
         let (Some(one), Some(another)) = (self.read_up_to(name, u64::MAX)?, other.read_up_to(name, u64::MAX)?) else {
             return Ok(self.file(name).is_none() && other.file(name).is_none());

@@ -36,8 +36,8 @@ impl Paths {
         self.0.entry(verb).or_default().retain(|path| !path::is_within(path, directory));
     }
 
-    /// Adds a grant on each directory of which many entries are needed, unless that grant would cover a protected path or
-    /// one of the `excluded` requests.
+    /// Adds a grant on each directory of which many entries are needed, unless that grant would cover a protected path
+    /// or one of the `excluded` requests.
     pub fn generalize(&mut self, excluded: &[Request], baseline: &Baseline) {
         for verb in Verb::FILES {
             let mut entries: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();

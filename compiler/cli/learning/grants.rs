@@ -64,8 +64,8 @@ fn connection(to: &Destination) -> Request {
     if is_usual { request.unresolved() } else { request }
 }
 
-/// A selector for a request and those like it. It leaves out a URL's path and a call's arguments, which differ from run to
-/// run and may be secret.
+/// A selector for a request and those like it. It leaves out a URL's path and a call's arguments, which differ from run
+/// to run and may be secret.
 pub fn selector(request: &Request, baseline: &Baseline) -> String {
     match request {
         Request::Path(verb, path) => format!("{verb} {}", baseline.pattern(path)),

@@ -158,7 +158,8 @@ fn server(to: &Destination) -> (String, u16) {
     (to.host(), to.port)
 }
 
-/// The servers that never answered. The gate logs a request for each address that it tries, and then one error if none of them answers.
+/// The servers that never answered. The gate logs a request for each address that it tries, and then one error if none
+/// of them answers.
 fn unreached(requests: &[(Disposition, Request, usize)]) -> BTreeSet<(String, u16)> {
     let mut servers: BTreeMap<_, (usize, BTreeSet<u128>, usize)> = BTreeMap::new();
     for (disposition, request, times) in requests {

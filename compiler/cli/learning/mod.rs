@@ -1,7 +1,7 @@
 //! `polc learn`: proposes the least policy that allows what a run or an audit log shows.
 //!
-//! `run` or `log` collects the [`Observations`]. `grants` turns them into statements, and `proposal` replays them against
-//! those statements.
+//! `run` or `log` collects the [`Observations`]. `grants` turns them into statements, and `proposal` replays them
+//! against those statements.
 
 mod baseline;
 mod error;

@@ -32,8 +32,8 @@ pub fn real_path(path: &Path) -> Option<String> {
     paths::real(&std::path::absolute(path).ok()?).ok()?.into_os_string().into_string().ok()
 }
 
-/// Loads a policy for requests about this machine's files. Unless `--set` gives them, `home` is the real home directory,
-/// and `workspace` is the given directory or else the current one.
+/// Loads a policy for requests about this machine's files. Unless `--set` gives them, `home` is the real home
+/// directory, and `workspace` is the given directory or else the current one.
 pub fn load_here(path: &str, args: &LoadArgs, workspace: Option<&str>) -> Result<LoadedPolicy, LoadError> {
     let mut defaults = Vec::new();
     for (param, directory) in directories_here(workspace.unwrap_or(".")) {
@@ -56,6 +56,9 @@ pub fn load_here(path: &str, args: &LoadArgs, workspace: Option<&str>) -> Result
     Ok(loaded)
 }
 
+/// Whether a grant has a relative path, or names the `workspace` param. The IR has params filled in, and where the
+/// workspace is `/` nothing in it tells `"${workspace}/a"` from `"/a"`. So the param is looked for in the statement's
+/// text.
 fn grants_in_workspace(policy: &Policy) -> bool {
     let is_relative = |pattern: &Pattern| !pattern.paths().is_empty() && !pattern.written.starts_with(['/', '~']);
     let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);

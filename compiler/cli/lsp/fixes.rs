@@ -96,7 +96,7 @@ impl Trial<'_> {
             false => self.without_statement(repaired, repair).and_then(|text| self.policy_with(&text)),
         };
         let diff = old.and_then(|old| review::compare(old, new, &ScopeNames::default(), false).ok());
-        // There is a note if nothing is granted. What such a file does depends on the policy that imports it.
+        // The diff has a note if neither side grants anything. The fix's effect then depends on the importing policy.
         let diff = diff.filter(|diff| diff.note.is_none());
         Some(diff.map_or(Verdict::Unproved, |diff| diff.verdict()))
     }

@@ -1,4 +1,5 @@
-//! Hover text: what a statement does, and how each target enforces it. The text is plain, so a policy cannot inject markup.
+//! Hover text: what a statement does, and how each target enforces it. The text is plain, so a policy cannot inject
+//! markup.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -122,7 +123,8 @@ fn extent(pattern: &Pattern) -> String {
     }
 }
 
-/// An example of a request that the rule decides, with the whole policy's answer, and the restrictions that overlap a grant.
+/// An example of a request that the rule decides, with the whole policy's answer, and the restrictions that overlap a
+/// grant.
 fn result<'a>(model: &Model<'a>, sources: &Sources, rule_id: RuleId, pattern: &'a Pattern) -> Vec<String> {
     let (policy, rule) = (model.policy, &model.policy.rules[rule_id]);
     let holds = |verb| model.part_of(Source::Rule(rule_id), pattern, verb).holds.and(&model.fits(verb, Some(pattern)));

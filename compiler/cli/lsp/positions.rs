@@ -1,4 +1,5 @@
-//! Converts spans and paths to the protocol's forms. The protocol counts lines from 0 and characters in UTF-16 units, and names a file by its URI.
+//! Converts spans and paths to the protocol's forms. The protocol counts lines from 0 and characters in UTF-16 units,
+//! and names a file by its URI.
 
 use std::path::Path;
 
@@ -29,8 +30,8 @@ impl Position {
         }
     }
 
-    /// The position as an empty span. A position past the end of its line means that end, and a position within a character
-    /// means the character's start.
+    /// The position as an empty span. A position past the end of its line means that end, and a position within a
+    /// character means the character's start.
     pub fn cursor(self, sources: &Sources, file: FileId) -> Span {
         let text = &sources.file(file).text;
         let start: usize = text.split_inclusive('\n').take(self.line).map(str::len).sum();

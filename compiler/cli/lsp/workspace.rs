@@ -40,8 +40,8 @@ pub struct Buffer {
     pub text: Arc<str>,
     /// False after a message that may have changed the text could not be read.
     pub is_synchronized: bool,
-    /// Whether the text had a CR without an LF. Editors differ on whether that ends a line, so an edit could land on the
-    /// wrong line.
+    /// Whether the text had a CR without an LF. Editors differ on whether that ends a line, so an edit could land on
+    /// the wrong line.
     pub has_lone_return: bool,
 }
 

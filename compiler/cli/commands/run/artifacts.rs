@@ -1,4 +1,5 @@
-//! `polc run --artifacts`: a build's policy under the supervisor, or else its ruleset and filter as any loader would apply them.
+//! `polc run --artifacts`: a build's policy under the supervisor, or else its ruleset and filter as any loader would
+//! apply them.
 
 use std::env::consts::ARCH;
 use std::fmt;

@@ -1,4 +1,5 @@
-//! `polc run --artifacts` with a build's `launcher.json`: the policy under the supervisor, with no namespaces and no gate.
+//! `polc run --artifacts` with a build's `launcher.json`: the policy under the supervisor, with no namespaces and no
+//! gate.
 
 use std::path::{Path, PathBuf};
 

@@ -93,8 +93,8 @@ impl Run {
         }
     }
 
-    /// Creates the state directory. An account without a home can still confine a command, so a failure with the default
-    /// directory only turns the state off.
+    /// Creates the state directory. An account without a home can still confine a command, so a failure with the
+    /// default directory only turns the state off.
     pub(super) fn create_state(&self) -> Result<StateOptions> {
         let StateOptions { directory, audit, .. } = &self.state;
         match self.state.clone().with_default_directory().and_then(StateOptions::create) {

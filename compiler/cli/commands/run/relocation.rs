@@ -37,8 +37,8 @@ fn real(directory: &str) -> String {
     loading::real_path(directory.as_ref()).unwrap_or_else(|| directory.to_owned())
 }
 
-/// Loads a `launcher.json`. `built_with` is `None` in a container, where the policy keeps the build's directories, since
-/// the mounts were made for those.
+/// Loads a `launcher.json`. `built_with` is `None` in a container, where the policy keeps the build's directories,
+/// since the mounts were made for those.
 pub fn load(file: &Path, built_with: Option<&Options>) -> Result<RuntimePolicy> {
     let parsed = Bundle::parse(&String::from_utf8_lossy(&output::read(file)?));
     let mut bundle = parsed

@@ -26,8 +26,8 @@ pub fn details(coverage: &Coverage) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Whoever accepts a gap in the default denial should know what else that target allows under any policy. A build that stops
-/// writes no `coverage.json` to say so.
+/// Whoever accepts a gap in the default denial should know what else that target allows under any policy. A build that
+/// stops writes no `coverage.json` to say so.
 pub fn baselines_beside_open_defaults(coverage: &Coverage) -> String {
     let mut text = String::new();
     for (target, summary) in coverage.targets.iter().filter(|(_, summary)| !summary.baseline.is_empty()) {

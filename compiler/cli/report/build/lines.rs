@@ -1,4 +1,5 @@
-//! The lines that the summary and the details of a build share: coverage entries grouped by reason, and what is unenforced.
+//! The lines that the summary and the details of a build share: coverage entries grouped by reason, and what is
+//! unenforced.
 
 use std::collections::BTreeMap;
 

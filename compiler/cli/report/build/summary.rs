@@ -41,7 +41,8 @@ pub fn summary(coverage: &Coverage, directory: &str) -> String {
             && !is_in_limitations(coverage, entry, target)
     });
     section("Holds only for the files that are there now:", snapshots);
-    // That a granted path itself cannot be deleted holds in nearly every build, and stops nobody.
+    // Entries for `delete` are left out: in nearly every build a granted path itself cannot be deleted, which is
+    // harmless.
     let stricter = lines_by_reason(coverage, |entry, target, enforced| {
         enforced.status == Status::Stricter
             && entry.verb != Some(Verb::Delete)
@@ -102,7 +103,8 @@ fn is_in_limitations(coverage: &Coverage, entry: &Entry, target: TargetName) -> 
         && coverage.targets.get(&target).is_some_and(|summary| !summary.limitations.is_empty())
 }
 
-/// One line for each target and reason among the entries that `fits` selects. Open gaps come before closed and waived ones.
+/// One line for each target and reason among the entries that `fits` selects. Open gaps come before closed and waived
+/// ones.
 fn lines_by_reason(coverage: &Coverage, fits: impl Fn(&Entry, TargetName, &TargetEntry) -> bool) -> Vec<String> {
     let target_entries = coverage
         .rules

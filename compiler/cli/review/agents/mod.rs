@@ -281,7 +281,8 @@ fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Resu
     Ok(differences)
 }
 
-/// Compares two files that are named on the command line. `None` unless either is an agent's file that polc does not model.
+/// Compares two files that are named on the command line. `None` unless either is an agent's file that polc does not
+/// model.
 pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, DiskError> {
     let is_plugin =
         |directory: &str| table::PLUGIN_MARKERS.iter().any(|marker| Path::new(directory).join(marker).exists());

@@ -194,7 +194,7 @@ fn normalised(kind: Kind, key: &str, value: &Value) -> Value {
     Value::List(items.into_iter().collect())
 }
 
-/// Some keys are commands or URLs, which may hold a secret. So may a long word with digits in it.
+/// Whether a report may show a key. A key that is a command, a URL or a long word with digits may hold a secret.
 fn is_printable(key: &str) -> bool {
     let mut words = key.split(['-', '_', '.']);
     let is_like_token = words.any(|word| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 2);

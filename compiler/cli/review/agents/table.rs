@@ -243,7 +243,7 @@ pub const INCLUDING_KEYS: &[(&str, Kind)] = &[
     ("config_file", CODEX_AGENT),
 ];
 
-/// The directories that belong to an agent. Every file in one counts, but for the [`COSMETIC_FILES`].
+/// The directories that belong to an agent. Every file in them counts, except the [`COSMETIC_FILES`].
 #[rustfmt::skip]
 const OWN_DIRECTORIES: &[&str] = &[
     ".agent", ".agents", ".amazonq", ".amp", ".augment", ".claude", ".cline", ".clinerules", ".codebuddy", ".codex", ".continue",
@@ -291,7 +291,7 @@ pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
         matches(OWN_DIRECTORIES, parts[depth]) && parts[depth + 1] != "worktrees"
             || parts[depth] == ".github" && ["copilot", "hooks"].contains(&parts[depth + 1])
     });
-    // Such a text file is a list of packages to install, or of a hook's rules.
+    // These text files are not prose: they list packages to install, or a hook's rules.
     let is_list = matches(&["requirements*.txt"], name) || directories.contains(&"hooks") && matches(&["*.txt"], name);
     if !is_own && !matches(OWN_FILES, name) || matches(COSMETIC_FILES, name) && !is_list {
         return None;
