@@ -3,8 +3,9 @@
 use polc_syntax::source::FileId;
 use polc_syntax::text;
 
-use super::tree::{Node, Value};
-use super::{Format, claude_code, codex, native, openshell, seccomp, srt, yaml};
+use crate::format::Format;
+use crate::tree::{Node, Value};
+use crate::{claude_code, codex, native, openshell, seccomp, srt, yaml};
 
 /// In lower case.
 pub fn extension(name: &str) -> Option<String> {

@@ -1,11 +1,13 @@
 //! The native short form: lists of targets, with `rules` for everything else.
 
-use polc_core::policy::Effect;
-use polc_syntax::text::{self, Word, escape_glob, quote};
+use polc_core::policy::{Effect, Verb};
+use polc_syntax::build::{rule, select};
+use polc_syntax::text::{self, Word, escape_glob};
 
-use super::reader::{Fields, Reader};
-use super::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
-use super::tree::{Node, Value};
+use crate::reader::{Fields, Reader};
+use crate::selectors::READ_WRITE_EXEC;
+use crate::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
+use crate::tree::{Node, Value};
 
 pub const KEYS: &[&str] =
     &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules", "$schema"];
@@ -15,12 +17,12 @@ const EFFECTS: &[&str] = &["allow", "ask", "deny"];
 const FIXED_EFFECTS: &[&str] = &["allow", "deny"];
 
 /// The sections that are lists by effect: the key, its verb, and the effects that it takes.
-const SECTIONS: [(&str, &str, &[&str]); 5] = [
-    ("tools", "call", EFFECTS),
-    ("commands", "run", EFFECTS),
-    ("env", "env", FIXED_EFFECTS),
-    ("syscalls", "syscall", FIXED_EFFECTS),
-    ("capabilities", "capability", FIXED_EFFECTS),
+const SECTIONS: [(&str, Verb, &[&str]); 5] = [
+    ("tools", Verb::Call, EFFECTS),
+    ("commands", Verb::Run, EFFECTS),
+    ("env", Verb::Env, FIXED_EFFECTS),
+    ("syscalls", Verb::Syscall, FIXED_EFFECTS),
+    ("capabilities", Verb::Capability, FIXED_EFFECTS),
 ];
 
 /// Whether these may be the entries of a section. Other programs have a `tools` or a `network` too.
@@ -37,15 +39,15 @@ pub fn read(reader: &mut Reader, root: &Node) {
     }
 
     let filesystem = reader.fields(top.value("filesystem"), &["read", "write", "exec", "deny"]);
-    for verb in ["read", "write", "exec"] {
-        translate_list(reader, &filesystem, verb, Effect::Allow, |_| verb);
+    for verb in READ_WRITE_EXEC {
+        translate_list(reader, &filesystem, verb.word(), Effect::Allow, |_| vec![*verb]);
     }
-    translate_list(reader, &filesystem, "deny", Effect::Deny, |_| "read, write, exec");
+    translate_list(reader, &filesystem, "deny", Effect::Deny, |_| READ_WRITE_EXEC.into());
 
     let network = reader.fields(top.value("network"), &["egress", "listen"]);
     let egress = reader.fields(network.value("egress"), EFFECTS);
-    translate_effects(reader, &egress, |target| if target.contains("://") { "http" } else { "connect" });
-    translate_list(reader, &network, "listen", Effect::Allow, |_| "listen");
+    translate_effects(reader, &egress, |target| if target.contains("://") { Verb::Http } else { Verb::Connect });
+    translate_list(reader, &network, "listen", Effect::Allow, |_| vec![Verb::Listen]);
 
     for (key, verb, effects) in SECTIONS {
         let section = reader.fields(top.value(key), effects);
@@ -57,19 +59,13 @@ pub fn read(reader: &mut Reader, root: &Node) {
     }
 }
 
-fn translate_effects(reader: &mut Reader, section: &Fields, verb: impl Fn(&str) -> &'static str) {
+fn translate_effects(reader: &mut Reader, section: &Fields, verb: impl Fn(&str) -> Verb) {
     for effect in Effect::ALL {
-        translate_list(reader, section, effect.word(), *effect, &verb);
+        translate_list(reader, section, effect.word(), *effect, |target| vec![verb(target)]);
     }
 }
 
-fn translate_list(
-    reader: &mut Reader,
-    section: &Fields,
-    key: &str,
-    effect: Effect,
-    verb: impl Fn(&str) -> &'static str,
-) {
+fn translate_list(reader: &mut Reader, section: &Fields, key: &str, effect: Effect, verbs: impl Fn(&str) -> Vec<Verb>) {
     if let Some(all) = section.value(key).filter(|value| value.as_text() == Some("all")) {
         if effect != Effect::Deny {
             let help = "list what is meant, with a wildcard if need be; `[all]` is the one thing of that name";
@@ -82,13 +78,14 @@ fn translate_list(
             let help = "`~` is the home and `.` the workspace; statements under `rules` can use params";
             reader.ineffective(node, "`$` is plain text in a list, and nothing is filled in", help);
         }
-        check_one_item(reader, node, target, verb(target));
-        reader.translate(node, format!("{effect} {} {}", verb(target), quote(&without_params(target))));
+        let verbs = verbs(target);
+        check_one_item(reader, node, target, verbs == [Verb::Run]);
+        reader.translate(node, rule(effect, select(&verbs, [without_params(target)])));
     }
 }
 
 /// YAML takes almost anything for a string, such as lines that lack their `-`, and a rule on that would match nothing.
-fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
+fn check_one_item(reader: &mut Reader, node: &Node, target: &str, is_command: bool) {
     let spelling = reader.spelling(node);
     if spelling.starts_with(['"', '\'']) {
         return;
@@ -96,7 +93,7 @@ fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
     let help = "start each item with `- ` at the same indentation, or put quotes around one that is meant so";
     if spelling.trim().contains('\n') || target.contains('\n') {
         reader.invalid::<()>(node, "YAML reads these lines as one item", help);
-    } else if target.contains(", ") && verb != "run" {
+    } else if target.contains(", ") && !is_command {
         reader.invalid::<()>(node, "without `[` and `]`, YAML reads this as one item", help);
     } else if target.starts_with(CURLY_QUOTES) {
         reader.invalid::<()>(node, "YAML reads curly quotes as a part of the item", "replace them with straight ones");

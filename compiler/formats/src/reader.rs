@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use polc_core::document::{Document, Piece};
-use polc_core::policy::{GrantKind, Loss, Narrowing, PossibleGrant, Unmodelled, Verb};
-use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
-use polc_syntax::source::{FileId, Span};
+use polc_core::policy::{Feature, GrantKind, Loss, Narrowing, PossibleGrant, Unmodelled, Verb};
+use polc_syntax::ast::{Decision, Selector};
+use polc_syntax::build::Generated;
+use polc_syntax::diagnostic::{Code, Diagnostic, Fix, known_word};
+use polc_syntax::limits;
+use polc_syntax::source::{Authorship, FileId, Span};
 use polc_syntax::text::{self, Word};
 
-use super::tree::{Node, Value};
-use super::{slips, yaml};
+use crate::selectors::any_request;
+use crate::tree::{Node, Value};
+use crate::{slips, yaml};
 
 /// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
 const MOST_ERRORS: usize = 100;
@@ -23,7 +27,15 @@ pub struct Reader<'s> {
     file: FileId,
     document: Document,
     errors: usize,
+    statements: usize,
     spent: usize,
+}
+
+/// What a reader makes of one file.
+pub struct Translation {
+    pub document: Document,
+    /// Whether the file has more errors than are reported. No diagnostic is added to it then.
+    pub is_full: bool,
 }
 
 /// A key with its value.
@@ -55,11 +67,12 @@ impl<'n> Fields<'n> {
 
 impl<'s> Reader<'s> {
     pub fn new(source: &'s str, file: FileId) -> Self {
-        Self { source, file, document: Document::default(), errors: 0, spent: 0 }
+        Self { source, file, document: Document::default(), errors: 0, statements: 0, spent: 0 }
     }
 
-    pub fn finish(self) -> Document {
-        self.document
+    pub fn finish(self) -> Translation {
+        let document = Document { text: self.source.to_owned(), ..self.document };
+        Translation { document, is_full: self.errors > MOST_ERRORS }
     }
 
     /// The file as YAML, of which JSON is a part. The author of a `.json` file is told of a mistake in JSON's terms.
@@ -129,6 +142,11 @@ impl<'s> Reader<'s> {
         self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).help(help));
     }
 
+    /// Like [`Self::ineffective`], with the name that was likely meant as the fix.
+    pub fn misspelt(&mut self, node: &Node, message: String, meant: &str) {
+        self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).suggest(Fix::word(meant)));
+    }
+
     /// Warns of a name that the tool passes over. `message` is given words such as "unknown key `a`".
     pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
         let name = node.as_text().unwrap_or_default();
@@ -146,7 +164,7 @@ impl<'s> Reader<'s> {
     /// The same without a warning, for an entry that has one already or changes no answer. A diff still compares it.
     pub fn set_aside(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
         if loss == Loss::Grant {
-            self.set_aside_grant(node, verb, what, &[any_request(verb).to_owned()]);
+            self.set_aside_grant(node, verb, what, &[any_request(verb)]);
         } else if self.spend(what.len(), node).is_some() {
             self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, narrows_if: None });
         }
@@ -168,6 +186,15 @@ impl<'s> Reader<'s> {
         for grant in &mut self.document.possible_grants[earlier..] {
             let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             grant.needed_words = words.map(str::to_owned).collect();
+        }
+    }
+
+    /// Marks the possible grants that `record` adds as coming from a feature of the tool.
+    pub fn with_feature(&mut self, feature: Feature, record: impl FnOnce(&mut Self)) {
+        let earlier = self.document.possible_grants.len();
+        record(self);
+        for grant in &mut self.document.possible_grants[earlier..] {
+            grant.feature = Some(feature.clone());
         }
     }
 
@@ -200,22 +227,28 @@ impl<'s> Reader<'s> {
     }
 
     /// Warns of a grant that polc cannot represent. `reach` are selectors that cover all that it may let through.
-    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
         self.warn_of_unmodelled(node, Loss::Grant, &what);
         self.set_aside_grant(node, verb, what, reach);
     }
 
     /// The same without a warning.
-    pub fn set_aside_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+    pub fn set_aside_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
         self.add_unmodelled_grant(node, verb, what, reach, false);
     }
 
+    /// Like [`Self::unmodelled_grant`], for a grant over which the policy's denials still win.
+    pub fn unmodelled_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
+        self.warn_of_unmodelled(node, Loss::Grant, &what);
+        self.set_aside_grant_under_denials(node, verb, what, reach);
+    }
+
     /// The same for a grant over which the policy's denials still win.
-    pub fn set_aside_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[String]) {
+    pub fn set_aside_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
         self.add_unmodelled_grant(node, verb, what, reach, true);
     }
 
-    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[String], yields: bool) {
+    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector], yields: bool) {
         if self.spend(what.len(), node).is_some() {
             let span = self.span(node);
             self.document.unmodelled.push(Unmodelled {
@@ -230,23 +263,23 @@ impl<'s> Reader<'s> {
     }
 
     /// Says that the tool may let more through than the model of an entry does. A diff compares that entry by its model.
-    pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields_to_denials: bool) {
+    pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[Selector], yields_to_denials: bool) {
         self.add_possible_grant(node, what, reach, yields_to_denials, GrantKind::Entry);
     }
 
     /// Says what the tool may let through by itself, unless a rule denies it or asks about it.
-    pub fn built_in_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+    pub fn built_in_grant(&mut self, node: &Node, what: &str, reach: &[Selector]) {
         self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::BuiltIn);
     }
 
     /// For grants that look redundant in the model and may not be in the tool. A diff reports one that is new, or that
     /// reaches further than the old one with the same `what`.
-    pub fn subsumed_grant(&mut self, node: &Node, what: &str, reach: &[String]) {
+    pub fn subsumed_grant(&mut self, node: &Node, what: &str, reach: &[Selector]) {
         self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::Subsumed);
     }
 
-    fn add_possible_grant(&mut self, node: &Node, what: String, reach: &[String], yields: bool, kind: GrantKind) {
-        if self.spend(what.len() + reach.iter().map(String::len).sum::<usize>(), node).is_some() {
+    fn add_possible_grant(&mut self, node: &Node, what: String, reach: &[Selector], yields: bool, kind: GrantKind) {
+        if self.spend(what.len() + reach.iter().map(|it| it.to_string().len()).sum::<usize>(), node).is_some() {
             let (span, selectors) = (self.span(node), reach.to_vec());
             self.document.possible_grants.push(PossibleGrant {
                 span,
@@ -255,6 +288,7 @@ impl<'s> Reader<'s> {
                 yields_to_denials: yields,
                 kind,
                 needed_words: Vec::new(),
+                feature: None,
             });
         }
     }
@@ -266,7 +300,7 @@ impl<'s> Reader<'s> {
 
     /// The warning alone.
     pub fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
-        if self.spent > MOST_BYTES {
+        if self.is_over_budget() {
             return;
         }
         let message = format!("polc cannot represent {}", text::shorten(what, 200));
@@ -277,28 +311,26 @@ impl<'s> Reader<'s> {
         }));
     }
 
-    pub fn pieces(&self) -> &[Piece] {
-        &self.document.pieces
+    /// The top-level rules that are built so far.
+    pub fn rules(&self) -> impl Iterator<Item = &Decision> {
+        self.document.pieces.iter().filter_map(|piece| match piece {
+            Piece::Generated { statement: Generated::Rule(rule), .. } => Some(&rule.decision),
+            _ => None,
+        })
     }
 
-    /// Warns of a translated entry that others undo, and makes it one that no check reports.
-    pub fn overrule(&mut self, piece: usize, message: String, tool: &str) {
-        let Piece::Translated { statements, origin } = &mut self.document.pieces[piece] else { return };
-        let (statements, origin) = (std::mem::take(statements), origin.clone());
-        let warning = Diagnostic::new(Code::Ineffective, Span::new(self.file, origin.clone()), message);
-        self.document.pieces[piece] = Piece::Implied { statements, origin };
-        self.report(
-            warning.help(format!("{tool} lets no entry make an exception to a denial; narrow that, or remove this")),
-        );
+    /// Whether the limit on work has been reported. Whatever is added after that is dropped.
+    pub fn is_over_budget(&self) -> bool {
+        self.spent > MOST_BYTES
     }
 
     /// Counts work, in bytes of translation. Once it gives `None` it always does, and the caller should stop.
     pub fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
-        if self.spent > MOST_BYTES {
+        if self.is_over_budget() {
             return None;
         }
         self.spent = self.spent.saturating_add(bytes);
-        if self.spent > MOST_BYTES {
+        if self.is_over_budget() {
             let message = format!("the entries combine into more than the limit of {} MiB of rules", MOST_BYTES >> 20);
             return self.error(Code::TooLarge, node, message);
         }
@@ -306,16 +338,20 @@ impl<'s> Reader<'s> {
     }
 
     /// Adds what an entry means.
-    pub fn translate(&mut self, node: &Node, statements: String) {
-        if self.spend(statements.len(), node).is_some() {
-            self.document.pieces.push(Piece::Translated { statements, origin: node.range.clone() });
-        }
+    pub fn translate(&mut self, node: &Node, statement: impl Into<Generated>) {
+        self.add(node, statement.into(), Authorship::Translated);
     }
 
     /// Adds what the tool does by default, at the entry that comes nearest to asking for it.
-    pub fn imply(&mut self, node: &Node, statements: String) {
-        if self.spend(statements.len(), node).is_some() {
-            self.document.pieces.push(Piece::Implied { statements, origin: node.range.clone() });
+    pub fn imply(&mut self, node: &Node, statement: impl Into<Generated>) {
+        self.add(node, statement.into(), Authorship::Implied);
+    }
+
+    fn add(&mut self, node: &Node, statement: Generated, authorship: Authorship) {
+        // One statement over the limit is enough for the resolver to refuse the file, and more would only take memory.
+        if self.spend(statement.to_string().len(), node).is_some() && self.statements <= limits::STATEMENTS {
+            self.statements += 1;
+            self.document.pieces.push(Piece::Generated { statement, origin: node.range.clone(), authorship });
         }
     }
 
@@ -428,30 +464,6 @@ impl<'s> Reader<'s> {
             self.invalid::<()>(node, message, "a newer polc may read it");
         }
     }
-}
-
-/// A selector for every request of a verb, and of the verbs that a reader does not tell apart from it.
-fn any_request(verb: Verb) -> &'static str {
-    match verb {
-        Verb::Read => "read, exec \"/\"",
-        Verb::Write | Verb::Delete | Verb::Exec => "read, write, exec \"/\"",
-        Verb::Connect | Verb::Http => "connect \"**\"",
-        Verb::Udp => "udp \"0.0.0.0/0\", \"::/0\"",
-        Verb::Listen => "listen \"*\"",
-        Verb::Socket => "socket \"/\"",
-        Verb::Syscall => "syscall @all",
-        Verb::Capability => "capability \"*\"",
-        Verb::Env => "env \"*\"",
-        Verb::Call => "call \"*\"",
-        Verb::Run => "run \"**\"",
-    }
-}
-
-/// Selectors for all that a program can do when nothing confines it.
-pub fn any_program() -> Vec<String> {
-    let verbs =
-        [Verb::Write, Verb::Connect, Verb::Udp, Verb::Listen, Verb::Socket, Verb::Syscall, Verb::Env, Verb::Run];
-    verbs.map(|verb| any_request(verb).to_owned()).into()
 }
 
 /// Whether a line of the language has a `#` outside its strings.

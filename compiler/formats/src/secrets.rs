@@ -1,50 +1,25 @@
 //! The secrets in another tool's settings: values under certain keys, and tokens within any text.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use polc_core::secrets::{REDACTED, well_known_tokens};
-use polc_syntax::diagnostic::Diagnostic;
+use polc_core::pattern::path::Anchors;
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, FileId, SourceFile, Sources};
 use serde::de::IgnoredAny;
-use sha2::{Digest, Sha256};
 
-use super::tree::{Node, Value};
-use super::{Format, detection, toml, yaml};
+use crate::format::Format;
+use crate::layers::File;
+use crate::secret_keys::{holds_secrets, resembles_secret_key};
+pub use crate::tokens::redacted;
+use crate::tokens::{blanked, tokens};
+use crate::translation::translate;
+use crate::tree::{Node, Value};
+use crate::{detection, toml, yaml};
 
-/// A shorter word after an option such as `--key` is hardly a secret.
-const SHORTEST_SECRET: usize = 8;
 /// A shorter value could be a part of any word of a message.
 const SHORTEST_QUOTED: usize = 6;
-
-/// Whether the values beneath a key may be secrets.
-pub fn holds_secrets(key: &str) -> bool {
-    let key = key.trim_matches('"').to_ascii_lowercase();
-    let is_secret_word = |word: &str| ["header", "key", "token"].contains(&word.trim_end_matches('s'));
-    ["env", "oauth", "pluginconfigs", "query_params", "set"].contains(&&*key)
-        || key.ends_with("headers")
-        || key.split(['_', '-']).any(is_secret_word)
-        || key.ends_with("_credentials")
-        || names_secret(&key)
-}
-
-/// `name` is in lower case.
-fn names_secret(name: &str) -> bool {
-    ["authorization", "credential", "key", "token", "_pass", "_pwd"].iter().any(|ending| name.ends_with(ending))
-        || ["passwd", "password", "secret"].iter().any(|word| name.contains(word))
-}
-
-/// What stands for a value in a comparison, if it is beneath a key that holds secrets or has a URL with a password.
-pub fn digest_if_secret(value: &str, is_beneath_secret_key: bool) -> Option<String> {
-    let has_user = |rest: &str| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@'));
-    let is_secret = is_beneath_secret_key || value.split("://").skip(1).any(has_user);
-    is_secret.then(|| format!("(digest {:.32x})", Sha256::digest(value)))
-}
-
-/// A text without the tokens in it.
-pub fn redacted(text: &str) -> String {
-    blanked(text, tokens(text))
-}
 
 /// A settings file without its secrets. Each line keeps its number.
 pub fn redacted_file(file: &SourceFile) -> String {
@@ -118,10 +93,32 @@ fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
     // YAML takes some broken JSON, and gives it other keys than were meant.
     let is_broken_json = text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_err();
     match toml::parse_quietly(text).or_else(as_yaml).filter(|_| !is_broken_json) {
-        Some(root) => find_values(&root, false, &mut secrets),
+        Some(root) => {
+            let unknown_keys = LazyCell::new(|| unknown_keys(name, text));
+            let is_misspelt = |key: &Node, name: &str| resembles_secret_key(name) && unknown_keys.contains(&key.range);
+            let is_secret_key =
+                |key: &Node| key.as_text().is_some_and(|name| holds_secrets(name) || is_misspelt(key, name));
+            find_values(&root, false, &is_secret_key, &mut secrets);
+        }
         None => find_values_leniently(text, &mut secrets),
     }
     secrets
+}
+
+/// The ranges at which a reader reports something as unknown or ignored.
+fn unknown_keys(name: &str, text: &str) -> HashSet<Range<usize>> {
+    let place = format!("/{name}");
+    let detected = detection::detect(&place, text);
+    // A file that is not recognised as a tool's may have been named as any tool's with `--from`.
+    let others = [Format::ClaudeCode, Format::Srt, Format::Codex].into_iter().filter(|_| detected.tool().is_none());
+    let mut ranges = HashSet::new();
+    for format in others.chain([detected]) {
+        let file = File { place: place.clone(), text: text.to_owned(), format, anchors: Anchors::default() };
+        let diagnostics = translate(&[&file], FileId::ROOT).into_iter().flat_map(|it| it.document.diagnostics);
+        let unknown = diagnostics.filter(|it| matches!(it.code, Code::UnknownName | Code::Ineffective));
+        ranges.extend(unknown.map(|it| it.span.range()));
+    }
+    ranges
 }
 
 /// For JSON or TOML that does not parse: each string or word that follows a key which holds secrets, or is in its value.
@@ -187,86 +184,51 @@ fn string_length(text: &str, quote: char) -> usize {
     text.len()
 }
 
-fn find_values(node: &Node, is_secret: bool, found: &mut Vec<Range<usize>>) {
+fn find_values(node: &Node, is_secret: bool, is_secret_key: &dyn Fn(&Node) -> bool, found: &mut Vec<Range<usize>>) {
     match &node.value {
         Value::Text(_) if is_secret => found.push(node.range.clone()),
         Value::Null | Value::Text(_) => {}
         Value::List(items) => {
             for item in items {
-                find_values(item, is_secret, found);
+                find_values(item, is_secret, is_secret_key, found);
             }
         }
         Value::Map(entries) => {
             for (key, value) in entries {
-                find_values(value, is_secret || key.as_text().is_some_and(holds_secrets), found);
+                find_values(value, is_secret || is_secret_key(key), is_secret_key, found);
             }
         }
     }
 }
 
-/// Where a text has a well-known shape of token, the user in a URL, or the value of `--api-key`, `KEY=` and the like.
-fn tokens(text: &str) -> Vec<Range<usize>> {
-    let mut found = well_known_tokens(text);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    let is_blank_or_quote = |c: char| c.is_whitespace() || "\"'\\".contains(c);
-    // A reviewer must still see a command's substitutions and a rule's wildcards.
-    let ends_word = |c: char| is_blank_or_quote(c) || ",=:&;|<>()[]{}?`".contains(c);
-    let (mut previous, mut follows_scheme, mut end) = (String::new(), false, 0);
-    // The last program whose options for a password are known, and whether the word before is curl's user.
-    let (mut client, mut follows_user) = ("", false);
-    while let Some(gap_length) = text[end..].find(|c| !ends_word(c)) {
-        let (gap, start) = (&text[end..end + gap_length], end + gap_length);
-        end = text[start..].find(ends_word).map_or(text.len(), |length| start + length);
-        let word = &text[start..end];
-        if ["curl", "mariadb", "mysql", "mysqladmin", "mysqldump"].contains(&word) {
-            client = word;
-        } else if gap.contains(['\n', ')', ';', '|']) {
-            client = "";
-        }
-        if !["", "curl"].contains(&client) && word.starts_with("-p") && word.len() >= 2 + SHORTEST_SECRET {
-            found.push(start + 2..start + word.trim_end_matches('*').len());
-        }
-        let is_option = previous.starts_with("--") && !previous.starts_with("--no-");
-        let is_value = match gap.trim_matches(is_blank_or_quote) {
-            // The next line of a quoted script.
-            _ if gap.ends_with('\\') && word.starts_with('n') => false,
-            ":" if follows_user => true,
-            // A name such as `key:generate`, which is no header.
-            _ if gap == ":"
-                && previous != "authorization"
-                && !previous.contains('-')
-                && !word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()) =>
-            {
-                false
-            }
-            "=" | ":" => names_secret(&previous),
-            "" | "," => follows_scheme || is_option && names_secret(&previous),
-            _ => false,
-        };
-        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~', '*']) {
-            found.push(start..start + word.trim_end_matches('*').len());
-        }
-        let user = word.strip_prefix("//").and_then(|rest| rest.split('/').next()?.split_once('@'));
-        if let Some((user, _)) = user.filter(|(user, _)| user.len() >= SHORTEST_SECRET) {
-            found.push(start + 2..start + 2 + user.len());
-        }
-        follows_user = client == "curl" && ["-u", "--user"].contains(&&*previous);
-        previous = word.to_ascii_lowercase();
-        follows_scheme = is_value && ["basic", "bearer", "token"].contains(&&*previous);
+    fn shown(name: &str, text: &str) -> String {
+        redacted_file(&SourceFile::new(name.to_owned(), text.to_owned()))
     }
-    found
-}
 
-fn blanked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
-    secrets.sort_by_key(|secret| secret.start);
-    let (mut out, mut done) = (String::new(), 0);
-    for secret in secrets {
-        let (start, end) = (text.floor_char_boundary(secret.start), text.ceil_char_boundary(secret.end).max(done));
-        if start >= done {
-            out.extend([&text[done..start], REDACTED]);
+    #[test]
+    fn values_beneath_a_misspelt_secret_key_are_secret() {
+        for (name, text) in [
+            (".claude/settings.json", r#"{"evn": {"X": "hunter2hunter2"}}"#),
+            (".claude/settings.json", r#"{"sandbox": {"network": {"headres": {"X": ["hunter2hunter2"]}}}}"#),
+            ("srt-settings.json", r#"{"apiTokne": "hunter2hunter2"}"#),
+            (".codex/config.toml", "[shell_environment_policy.sett]\nX = \"hunter2hunter2\"\n"),
+        ] {
+            assert_eq!(shown(name, text), text.replace("\"hunter2hunter2\"", polc_core::secrets::REDACTED));
         }
-        out.extend(text[start.max(done)..end].matches('\n'));
-        done = end;
     }
-    out + &text[done..]
+
+    #[test]
+    fn values_beneath_other_keys_stay_visible() {
+        for (name, text) in [
+            // The author chooses a server's name, so `net` is no typo for `set`.
+            (".codex/config.toml", "[mcp_servers.net]\ncommand = \"some-program\"\n"),
+            (".claude/settings.json", r#"{"permisions": {"allow": ["Bash(ls:*)"]}}"#),
+        ] {
+            assert_eq!(shown(name, text), text);
+        }
+    }
 }

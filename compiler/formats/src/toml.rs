@@ -5,8 +5,8 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::reader::Reader;
-use super::tree::{Node, Value};
+use crate::reader::Reader;
+use crate::tree::{Node, Value};
 
 pub fn parse(reader: &mut Reader, source: &str) -> Option<Node> {
     match DeTable::parse(source) {

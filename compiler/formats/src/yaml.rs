@@ -12,8 +12,8 @@ use serde_saphyr::{
     UserMessageFormatter,
 };
 
-use super::slips;
-use super::tree::{Node, Value};
+use crate::slips;
+use crate::tree::{Node, Value};
 
 /// Keys, values and lists in one file, counting what its aliases stand for.
 const MOST_NODES: usize = 2_000_000;

@@ -1,22 +1,29 @@
-//! A policy of any format as a tidy file in the language.
+//! Prints a policy of any format as a tidy file in the language.
 
 mod programs;
-mod statement;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use polc_core::policy::{Block, Effect, Loss, Rule, Verb};
-use polc_formats::overridden;
+use polc_analysis::overridden;
+use polc_core::document::{Document, Piece};
+use polc_core::policy::{Block, Effect, Loss, Policy, Rule, Verb};
 use polc_solver::Model;
-use polc_syntax::source::{Authorship, FileId, Origin, Sources};
+use polc_syntax::ast::Decision;
+use polc_syntax::build::{Generated, GeneratedRule, word};
+use polc_syntax::source::{Authorship, FileId, Sources, Span};
 use polc_syntax::text::{self, visible};
 
-use self::statement::{Statement, comment, wrapped};
+const WIDTH: usize = 120;
+
+/// The documents are not those from which the policy was resolved.
+#[derive(Debug, thiserror::Error)]
+#[error("the files changed while they were being read")]
+pub struct FilesChanged;
 
 pub struct Import {
     files: Vec<String>,
     body: String,
-    /// Whether some rule had to be put another way, which may have changed an answer.
+    /// Whether some rule had to be rewritten, which may have changed an answer.
     pub is_rewritten: bool,
     /// What the result lacks, a sentence each.
     pub losses: Vec<String>,
@@ -54,35 +61,36 @@ impl Section {
 }
 
 impl Import {
-    /// `written` is what the author wrote in the language, in each of the `files`. What those import stays an import.
-    pub fn of(model: &Model, sources: &Sources, files: &[FileId], written: &[String]) -> Self {
-        let policy = model.policy;
-        let is_translated =
-            |origin: &Origin| origin.authorship != Authorship::Written && files.contains(&origin.span.file);
-        let rules = policy.rules.iter().filter(|rule| rule.block == Block::Top && is_translated(&rule.origin));
-        let mut statements: Vec<(&Rule, Statement)> =
-            rules.flat_map(|rule| alive(model, rule).into_iter().map(move |statement| (rule, statement))).collect();
-        let is_rewritten = programs::rewrite(&mut statements, &policy.anchors);
+    /// `documents` are those of the files to print. What those files import stays an import.
+pub fn of(model: &Model, sources: &Sources, documents: &[(FileId, Document)]) -> Result<Self, FilesChanged> {
+    let policy = model.policy;
+    let mut rules = Vec::new();
+    for (rule, syntax) in generated_rules(policy, documents)? {
+        rules.extend(without_dead_parts(model, rule, syntax).into_iter().map(|part| (rule, part)));
+    }
+    let is_rewritten = programs::rewrite(&mut rules, &policy.anchors);
 
-        // Within a section, the tool's own defaults come apart from what the file asks for.
-        let mut sections: BTreeMap<(Section, bool), Vec<String>> = BTreeMap::new();
-        let is_implied = |origin: &Origin| origin.authorship == Authorship::Implied;
-        statements.sort_by_key(|(rule, _)| (rule.effect, rule.approver.is_some()));
-        for (rule, statement) in merged(statements) {
-            let place = (Section::of(rule.selector.verbs[0]), is_implied(&rule.origin));
-            sections.entry(place).or_default().push(wrapped(&statement.text()));
+    // Within a section, the tool's own defaults come apart from what the file asks for.
+    let mut sections: BTreeMap<(Section, bool), Vec<String>> = BTreeMap::new();
+    let mut add = |section, authorship, statement: &Generated| {
+        sections.entry((section, authorship == Authorship::Implied)).or_default().push(statement.wrapped(WIDTH));
+    };
+    rules.sort_by_key(|(rule, _)| (rule.effect, rule.approver.is_some()));
+    for (rule, syntax) in merged(rules) {
+        add(Section::of(rule.selector.verbs[0]), rule.origin.authorship, &GeneratedRule::from(syntax).into());
+    }
+    for piece in documents.iter().flat_map(|(_, document)| &document.pieces) {
+        let Piece::Generated { statement, authorship, .. } = piece else { continue };
+        match statement {
+            Generated::Rule(_) | Generated::Import(_) => {}
+            Generated::Tool(..) => add(Section::Tools, *authorship, statement),
+            Generated::Sandbox(_) => add(Section::Process, *authorship, statement),
         }
-        let origins = files.iter().flat_map(|file| &sources.file(*file).statements).filter(|it| is_translated(it));
-        for origin in origins {
-            let section = match origin.text.split_whitespace().next() {
-                Some("allow" | "ask" | "deny" | "import") => continue,
-                Some("tool") => Section::Tools,
-                _ => Section::Process,
-            };
-            sections.entry((section, is_implied(origin))).or_default().push(origin.text.lines().map(wrapped).collect());
-        }
+    }
 
-        let mut body: String = written.iter().map(|text| format!("\n{text}\n")).collect();
+    let files: Vec<FileId> = documents.iter().map(|(file, _)| *file).collect();
+    let written = documents.iter().flat_map(|(_, document)| written_statements(document));
+    let mut body: String = written.map(|text| format!("\n{text}\n")).collect();
         for ((section, is_implied), statements) in sections {
             let remark = if is_implied { ": what the tool adds by itself" } else { "" };
             body += &format!("\n# {}{remark}\n{}", section.title(), statements.concat());
@@ -97,7 +105,7 @@ impl Import {
             format!("{}: {} ({outcome})", sources.location(entry.span), visible(&entry.what))
         });
         let files = files.iter().map(|file| visible(&sources.file(*file).name)).collect();
-        Self { files, body, is_rewritten, losses: losses.collect() }
+        Ok(Self { files, body, is_rewritten, losses: losses.collect() })
     }
 
     pub fn text(&self) -> String {
@@ -110,47 +118,113 @@ impl Import {
     }
 }
 
-/// The statement without what denials leave nothing of, which `check` would take for a mistake.
-fn alive(model: &Model, rule: &Rule) -> Vec<Statement> {
-    let statement = Statement::parse(&rule.origin.text);
-    let (verbs, targets) = (&rule.selector.verbs, &rule.selector.patterns);
+/// Each top-level rule that a reader built from one of the documents, with its syntax tree. The resolver keeps the order
+/// of a file's rules, so the two lists of each file are paired by position.
+fn generated_rules<'p, 'd>(
+    policy: &'p Policy,
+    documents: &'d [(FileId, Document)],
+) -> Result<Vec<(&'p Rule, &'d Decision)>, FilesChanged> {
+    let mut by_file = BTreeMap::new();
+    for (file, document) in documents {
+        let rules = document.pieces.iter().filter_map(|piece| match piece {
+            Piece::Generated { statement: Generated::Rule(rule), origin, .. } => {
+                Some((Span::new(*file, origin.clone()), &rule.decision))
+            }
+            _ => None,
+        });
+        by_file.insert(*file, rules);
+    }
+    let mut pairs = Vec::new();
+    for rule in &policy.rules {
+        let is_generated = rule.block == Block::Top && rule.origin.authorship != Authorship::Written;
+        if is_generated && let Some(rules) = by_file.get_mut(&rule.origin.span.file) {
+            let (_, syntax) = rules.next().filter(|(span, _)| *span == rule.origin.span).ok_or(FilesChanged)?;
+            pairs.push((rule, syntax));
+        }
+    }
+    if by_file.into_values().flatten().next().is_some() { Err(FilesChanged) } else { Ok(pairs) }
+}
+
+/// A grant without the verbs and patterns that denials override, which `check` would report as errors. It is split where
+/// its patterns keep different verbs.
+fn without_dead_parts(model: &Model, rule: &Rule, syntax: &Decision) -> Vec<Decision> {
+    let (verbs, patterns) = (&rule.selector.verbs, &rule.selector.patterns);
+    let items = &syntax.selector.patterns.items;
     let has_denials =
         |verb: &Verb| model.policy.rules.iter().any(|it| it.effect == Effect::Deny && it.selector.concerns(*verb));
-    if rule.effect != Effect::Allow
-        || targets.len() != statement.selection.targets.len()
-        || !verbs.iter().any(has_denials)
-    {
-        return vec![statement];
+    if rule.effect != Effect::Allow || patterns.len() != items.len() || !verbs.iter().any(has_denials) {
+        return vec![syntax.clone()];
     }
+    // `write` includes `delete`.
     let written = || verbs.iter().filter(|verb| **verb != Verb::Delete || !verbs.contains(&Verb::Write));
-    let mut by_head: Vec<Statement> = Vec::new();
-    for (target, spelling) in targets.iter().zip(&statement.selection.targets) {
-        let alive: Vec<String> =
-            written().filter(|verb| !overridden::is_dead(model, target, **verb)).map(Verb::to_string).collect();
-        let head = alive.join(", ");
-        match by_head.iter_mut().find(|part| part.head == head) {
-            Some(part) => part.selection.targets.push(spelling.clone()),
-            None if alive.is_empty() => {}
+    let mut parts: Vec<Decision> = Vec::new();
+    for (pattern, item) in patterns.iter().zip(items) {
+        let live: Vec<_> = written().filter(|verb| !overridden::is_dead(model, pattern, **verb)).map(word).collect();
+        match parts.iter_mut().find(|part| part.selector.verbs == live) {
+            Some(part) => part.selector.patterns.items.push(item.clone()),
+            None if live.is_empty() => {}
             None => {
-                by_head.push_mut(Statement { head, ..statement.clone() }).selection.targets = vec![spelling.clone()]
+                let selector = &mut parts.push_mut(syntax.clone()).selector;
+                (selector.verbs, selector.patterns.items) = (live, vec![item.clone()]);
             }
         }
     }
-    by_head
+    parts
 }
 
-/// One statement for all that differ only in their targets, each named once.
-fn merged(statements: Vec<(&Rule, Statement)>) -> Vec<(&Rule, Statement)> {
-    let mut merged: Vec<(&Rule, Statement)> = Vec::new();
-    let (mut places, mut named) = (HashMap::new(), HashSet::new());
-    for (rule, mut statement) in statements {
-        let targets = std::mem::take(&mut statement.selection.targets);
-        let place =
-            *places.entry((statement.text(), rule.origin.authorship == Authorship::Implied)).or_insert(merged.len());
-        if place == merged.len() {
-            merged.push((rule, statement));
+/// One rule for each group that differs only in its patterns, with each pattern listed once.
+fn merged(rules: Vec<(&Rule, Decision)>) -> Vec<(&Rule, Decision)> {
+    let mut merged: Vec<(&Rule, Decision)> = Vec::new();
+    let (mut indices, mut listed) = (HashMap::new(), HashSet::new());
+    for (rule, mut syntax) in rules {
+        let items = std::mem::take(&mut syntax.selector.patterns.items);
+        let key = (syntax.clone(), rule.origin.authorship == Authorship::Implied);
+        let index = *indices.entry(key).or_insert(merged.len());
+        if index == merged.len() {
+            merged.push((rule, syntax));
         }
-        merged[place].1.selection.targets.extend(targets.into_iter().filter(|it| named.insert((place, it.clone()))));
+        let new_items = items.into_iter().filter(|item| listed.insert((index, item.clone())));
+        merged[index].1.selector.patterns.items.extend(new_items);
     }
     merged
+}
+
+/// The statements that a file has in the language already, with their comments and tests.
+fn written_statements(document: &Document) -> Vec<String> {
+    let text = |piece: &Piece| match piece {
+        Piece::Written(range) => {
+            let before = &document.text[..range.start];
+            let indent = &before[before.trim_end_matches(' ').len()..];
+            Some(unindented(&document.text[range.clone()], indent))
+        }
+        Piece::Quoted { statements, .. } => Some(unindented(statements, "")),
+        Piece::Generated { .. } | Piece::Translated { .. } | Piece::Implied { .. } => None,
+    };
+    document.pieces.iter().filter_map(text).filter(|text| !text.is_empty()).collect()
+}
+
+/// The text without this indentation, and without `version 1`, which the result has once.
+fn unindented(text: &str, indent: &str) -> String {
+    let lines = text.lines().map(|line| line.strip_prefix(indent).unwrap_or(line));
+    let lines: Vec<&str> = lines.map(|line| line.strip_prefix("version 1").map_or(line, str::trim_start)).collect();
+    lines.join("\n").trim().to_owned()
+}
+
+/// A comment that starts with `lead`, filled to the width. `text` must have no line break. A word that is longer than a
+/// line is cut.
+fn comment(text: &str, lead: &str) -> String {
+    let words: Vec<Vec<char>> = text.split(' ').map(|word| word.chars().collect()).collect();
+    let (mut out, mut column) = (lead.to_owned(), lead.len());
+    for (index, word) in words.iter().flat_map(|word| word.chunks(WIDTH - 4)).enumerate() {
+        if index > 0 && column + 1 + word.len() > WIDTH {
+            out += &format!("\n{:1$}", "#", lead.len());
+            column = lead.len();
+        } else if index > 0 {
+            out.push(' ');
+            column += 1;
+        }
+        out.extend(word);
+        column += word.len();
+    }
+    out + "\n"
 }

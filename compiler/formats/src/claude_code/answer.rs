@@ -8,15 +8,16 @@ use std::collections::BTreeMap;
 use polc_core::eval::{Answer, Cause, CauseKind, Session, shell};
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, PathGlob};
-use polc_core::policy::{Effect, GrantKind, Pattern, Policy, PossibleGrant, Rule, Scope, Selector, Verb};
+use polc_core::policy::{Effect, Feature, GrantKind, Pattern, Policy, PossibleGrant, Rule, Scope, Selector, Verb};
 use polc_core::region::{Field, Point};
 use polc_core::request::Request;
 use polc_syntax::source::{Authorship, FileId, Span};
+use polc_syntax::text::quote;
 use polc_syntax::value::Value;
 
-use super::built_in::{self, in_any_case};
-use super::{matched_form, mode, unasked};
-use crate::secrets;
+use super::built_in::in_any_case;
+use super::{matched_form, unasked};
+use crate::tokens;
 
 type Grant = PossibleGrant<Selector>;
 
@@ -57,7 +58,10 @@ impl From<Answer> for Explanation {
 
 /// Whether the policy is Claude Code's settings and nothing else. One that imports them is for polc to enforce.
 pub fn is_settings(policy: &Policy) -> bool {
-    policy.possible_grants.iter().any(|grant| grant.what == built_in::WRAPPERS && grant.span.file == FileId::ROOT)
+    policy
+        .possible_grants
+        .iter()
+        .any(|grant| grant.feature == Some(Feature::Wrappers) && grant.span.file == FileId::ROOT)
         && policy.rules.iter().all(|rule| rule.origin.authorship != Authorship::Written)
 }
 
@@ -97,10 +101,10 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
         }
     }
     let grants = tool.possible_grants(request, answer);
-    *depends_on_mode = grants.iter().any(|grant| grant.what == mode::AUTO_BY_DEFAULT);
+    *depends_on_mode = grants.iter().any(|grant| grant.feature == Some(Feature::AutoModeByDefault));
     for grant in grants {
         let remark =
-            Remark { span: grant.span, why: format!("polc cannot represent {}", secrets::redacted(&grant.what)) };
+            Remark { span: grant.span, why: format!("polc cannot represent {}", tokens::redacted(&grant.what)) };
         if !possible.contains(&remark) {
             possible.push(remark);
         }
@@ -176,7 +180,7 @@ impl Tool<'_> {
             let is_expanded = command.words.literal().is_none() && command.written.contains(['$', '`']);
             let inner = matched_form::unwrapped(&command.written).filter(|_| !is_expanded)?;
             let counts = |rule: &Rule| match rule.origin.authorship {
-                Authorship::Implied => inner.keeps_read_only && unasked::COMMANDS.contains(&*rule.origin.text),
+                Authorship::Implied => inner.keeps_read_only && unasked::grants_read_only_commands(rule),
                 _ => !inner.gains_arguments || rule.selector.patterns.iter().any(|it| it.written.ends_with("**")),
             };
             // Its redirections are parts of their own, with their own answers.
@@ -210,7 +214,8 @@ impl Tool<'_> {
             self.policy.possible_grants.iter().filter(|it| it.yields_to_denials && it.kind != GrantKind::Subsumed);
         // What an entry for the sandbox adds is the exception.
         let is_sandboxed = self.is_sandboxed(cause);
-        let grants = grants.filter(move |it| !is_sandboxed || it.kind == GrantKind::Entry && it.what != mode::AUTO);
+        let grants = grants
+            .filter(move |it| !is_sandboxed || it.kind == GrantKind::Entry && it.feature != Some(Feature::AutoMode));
         // A command that the shell computes has no point.
         let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.patterns).any(|it| it.written == "**");
         grants.filter(move |grant| match &point {
@@ -221,14 +226,21 @@ impl Tool<'_> {
 
     fn exact_grant(&self, cause: &Cause) -> Option<Remark> {
         self.reaching(cause).find_map(|grant| {
-            let why = match &*grant.what {
-                built_in::SKILLS => argument(&cause.request, "Skill", "skill")
+            let why = match grant.feature.as_ref()? {
+                Feature::Skills => argument(&cause.request, "Skill", "skill")
                     .filter(|skill| unasked::SKILLS.contains(skill))
                     .map(|_| "this skill needs no permission"),
-                built_in::DOCUMENTATION => Some("`WebFetch` reads this documentation site unasked"),
-                built_in::READ_ONLY => self.only_reads(cause).then_some("these options only read"),
-                built_in::ACCEPTED_PATHS => self.edits_workspace(cause).then_some("`acceptEdits` covers these paths"),
-                what => what.strip_prefix("that ").filter(|it| it.ends_with(built_in::IGNORES_CASE)),
+                Feature::DocumentationSites => Some("`WebFetch` reads this documentation site unasked"),
+                Feature::ReadOnlyCommands => self.only_reads(cause).then_some("these options only read"),
+                Feature::AcceptedPaths => self.edits_workspace(cause).then_some("`acceptEdits` covers these paths"),
+                Feature::IgnoredCase(rule) => {
+                    return Some(Remark { span: grant.span, why: format!("{} ignores case", quote(rule)) });
+                }
+                Feature::Wrappers
+                | Feature::Hook
+                | Feature::AutoMode
+                | Feature::AutoModeByDefault
+                | Feature::AutoModeDuringPlan => None,
             };
             why.map(|why| Remark { span: grant.span, why: why.to_owned() })
         })
@@ -288,8 +300,8 @@ impl Tool<'_> {
             return None;
         }
         self.policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed).find(|grant| {
-            [mode::AUTO, mode::AUTO_BY_DEFAULT].contains(&&*grant.what)
-                || grant.what == mode::AUTO_DURING_PLAN && cause.request.verb() == Verb::Run
+            matches!(grant.feature, Some(Feature::AutoMode | Feature::AutoModeByDefault))
+                || grant.feature == Some(Feature::AutoModeDuringPlan) && cause.request.verb() == Verb::Run
         })
     }
 
@@ -299,13 +311,14 @@ impl Tool<'_> {
         let unquoted = line.replace("\\\n", "").replace(['"', '\'', '\\'], "");
         let applies = |grant: &&Grant| {
             // A hook sees only the tools that its matcher names.
-            let is_other_tool = grant.what == built_in::HOOK
+            let is_other_tool = grant.feature == Some(Feature::Hook)
                 && request.verb() == Verb::Call
                 && !grant.reach(Verb::Call).contains(&request.point());
             !is_other_tool && grant.needed_words.iter().all(|word| unquoted.contains(word))
         };
         let possible = |cause: &Cause| {
-            let (classifier, is_chosen) = (self.classifier(cause), |it: &&Grant| it.what != mode::AUTO_BY_DEFAULT);
+            let (classifier, is_chosen) =
+                (self.classifier(cause), |it: &&Grant| it.feature != Some(Feature::AutoModeByDefault));
             let reaching = || self.reaching(cause).filter(applies).find(is_chosen).filter(|_| self.is_unnamed(cause));
             classifier.filter(is_chosen).or_else(reaching).or(classifier)
         };

@@ -1,84 +1,90 @@
 //! What Claude Code lets through by itself and the model does not. No proof may rule these requests out.
 
-use polc_core::policy::Effect;
+use polc_core::policy::{Effect, Feature, Verb};
+use polc_syntax::ast::{Patterns, Selector};
+use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
-use super::mode::{AUTO_BY_DEFAULT, CLASSIFIED, Mode, Name};
+use super::mode::{AUTO_BY_DEFAULT, Mode, Name, classified};
 use super::rules::{Rule, Subject};
-use super::{Source, unasked};
-use crate::spelling::{except, quoted};
-use crate::srt::settings::Settings;
+use super::source::Source;
+use super::unasked;
+use crate::selectors::{ANY_URL, READ_WRITE};
+use crate::srt::settings::{At, Settings};
 
-// The descriptions by which `answer` knows these grants.
-pub const SKILLS: &str = "the skills that need no permission";
-pub const DOCUMENTATION: &str = "the documentation sites that `WebFetch` reads unasked";
-pub const HOOK: &str = "which calls a hook approves";
-pub const READ_ONLY: &str = "all the commands that Claude Code takes for read-only";
-pub const ACCEPTED_PATHS: &str = "all the absolute paths that `acceptEdits` accepts";
-pub const WRAPPERS: &str = "an allowed command behind a wrapper such as `timeout`";
-/// Ends the description of a grant that is exactly a rule's path in its other cases.
-pub const IGNORES_CASE: &str = "ignores case";
-
-/// A selector for the documentation sites, at public addresses.
-fn documentation_sites() -> String {
-    let urls = unasked::DOCUMENTATION_SITES.iter().flat_map(|site| match site.split_once('/') {
-        Some((host, path)) => vec![format!("https://{host}:*/{path}"), format!("https://{host}:*/{path}/**")],
-        None => vec![format!("https://{site}:*")],
-    });
-    let private = r#""0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-        "192.168.0.0/16", "::/127", "fc00::/7", "fe80::/10""#;
-    format!(r#"http GET {} except "https://**:*", "http://**:*" at {private}"#, quoted(urls))
-}
-
+/// Records the grants as possible grants. Each has the [`Feature`] by which `answer` finds it.
 pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     let top = settings.top();
-    let reader = settings.reader(top);
-    reader.built_in_grant(top.key, SKILLS, &["call Skill".to_owned()]);
-    let commands = unasked::OTHER_COMMANDS.map(str::to_owned);
-    reader.built_in_grant(top.key, READ_ONLY, &commands);
+    let skills = [Selector::new(&[Verb::Call], Patterns::names(["Skill"]))];
+    grant(settings, top, Feature::Skills, "the skills that need no permission", &skills);
+    let what = "all the commands that Claude Code takes for read-only";
+    grant(settings, top, Feature::ReadOnlyCommands, what, &unasked::other_read_only_commands());
     let restricts_fetching = |rule: &Rule| {
         rule.effect != Effect::Allow
             && matches!(&rule.subject, Subject::Tool(name) if name == "WebFetch" || name == "*")
     };
     if !rules.iter().any(restricts_fetching) {
-        reader.built_in_grant(top.key, DOCUMENTATION, &[documentation_sites()]);
+        let what = "the documentation sites that `WebFetch` reads unasked";
+        grant(settings, top, Feature::DocumentationSites, what, &[documentation_sites()]);
     }
     if mode.may_start_in_auto {
-        reader.built_in_grant(top.key, AUTO_BY_DEFAULT, &CLASSIFIED.map(str::to_owned));
+        grant(settings, top, Feature::AutoModeByDefault, AUTO_BY_DEFAULT, &classified());
     }
     if mode.name == Name::AcceptEdits {
         let start = if mode.directories.is_empty() { "'${workspace}'" } else { "{/,**..}" };
-        let reach = [format!(r#"run "{} ** {start}** **" except "** / **""#, unasked::EDITING_PROGRAMS)];
-        settings.reader(mode.at).built_in_grant(mode.at.key, ACCEPTED_PATHS, &reach);
+        let edits = select(&[Verb::Run], [format!("{} ** {start}** **", unasked::EDITING_PROGRAMS)]);
+        let what = "all the absolute paths that `acceptEdits` accepts";
+        grant(settings, mode.at, Feature::AcceptedPaths, what, &[edits.except(["** / **"])]);
     }
-    note_wrappers(settings, rules);
+    grant(settings, top, Feature::Wrappers, "an allowed command behind a wrapper such as `timeout`", &wrapped(rules));
     for rule in rules {
         note_path(settings, rule);
     }
 }
 
-/// It runs an allowed command behind these. An assertion sees past them too, so they matter only to one that names a
-/// wrapper or a variable. Each is here in all its forms before `true`, and in its plainest before the commands of the rules.
-fn note_wrappers(settings: &mut Settings, rules: &[Rule]) {
-    let mut reach = vec![
-        r#"run "{builtin,command,nice,nice -n [0-9],noglob,nohup,stdbuf -[eio] [0-9L],time} true""#.to_owned(),
-        r#"run "timeout {[0-9]*,-[ks] [0-9] [0-9],-s KILL [0-9]} true""#.to_owned(),
-        format!(r#"run "{{{}}}=* true" except "*=*/* **""#, unasked::HARMLESS_VARIABLES.join(",")),
+fn grant(settings: &mut Settings, at: At, feature: Feature, what: &str, reach: &[Selector]) {
+    settings.reader(at).with_feature(feature, |reader| reader.built_in_grant(at.key, what, reach));
+}
+
+/// The documentation sites, at public addresses.
+fn documentation_sites() -> Selector {
+    #[rustfmt::skip]
+    const PRIVATE: [&str; 10] = [
+        "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16",
+        "::/127", "fc00::/7", "fe80::/10",
+    ];
+    let urls = unasked::DOCUMENTATION_SITES.iter().flat_map(|site| match site.split_once('/') {
+        Some((host, path)) => vec![format!("https://{host}:*/{path}"), format!("https://{host}:*/{path}/**")],
+        None => vec![format!("https://{site}:*")],
+    });
+    select(&[Verb::Http], urls).methods(["GET"]).except_each([Patterns::strings(ANY_URL).at(PRIVATE)])
+}
+
+/// Claude Code runs an allowed command behind these wrappers. An assertion sees past them too, so they matter only to an
+/// assertion that names a wrapper or a variable. Each wrapper is listed in all its forms before `true`, and in its plainest
+/// form before the commands of the rules.
+fn wrapped(rules: &[Rule]) -> Vec<Selector> {
+    let run = |pattern: &str| select(&[Verb::Run], [pattern]);
+    let mut selectors = vec![
+        run("{builtin,command,nice,nice -n [0-9],noglob,nohup,stdbuf -[eio] [0-9L],time} true"),
+        run("timeout {[0-9]*,-[ks] [0-9] [0-9],-s KILL [0-9]} true"),
+        run(&format!("{{{}}}=* true", unasked::HARMLESS_VARIABLES.join(","))).except(["*=*/* **"]),
     ];
     for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
         if let Subject::Command(pattern) = &rule.subject {
             let wrapped = format!("{{nice,nohup,timeout [0-9],xargs}} {pattern}");
-            reach.extend(polc_core::pattern::commands(&wrapped).is_ok().then(|| format!("run {}", quote(&wrapped))));
+            if polc_core::pattern::commands(&wrapped).is_ok() {
+                selectors.push(run(&wrapped));
+            }
         }
     }
-    let top = settings.top();
-    settings.reader(top).built_in_grant(top.key, WRAPPERS, &reach);
+    selectors
 }
 
 fn note_path(settings: &mut Settings, rule: &Rule) {
     let (verbs, path) = match &rule.subject {
-        Subject::Read(path) if rule.effect != Effect::Deny => ("read", &path.pattern),
-        Subject::Read(path) | Subject::Edit(path) => ("read, write", &path.pattern),
+        Subject::Read(path) if rule.effect != Effect::Deny => (&[Verb::Read][..], &path.pattern),
+        Subject::Read(path) | Subject::Edit(path) => (READ_WRITE, &path.pattern),
         _ => return,
     };
     let written = rule.at.text().unwrap_or_default();
@@ -90,20 +96,25 @@ fn note_path(settings: &mut Settings, rule: &Rule) {
         let what = format!("that with `--settings`, {} starts at this file's directory", quote(written));
         if rule.effect == Effect::Allow {
             let anywhere = format!("/**{}", path.trim_start_matches('.'));
-            reader.built_in_grant(rule.at.node, &what, &[format!("{verbs} {}", quote(&anywhere))]);
+            reader.built_in_grant(rule.at.node, &what, &[select(verbs, [anywhere])]);
         } else {
-            reader.possible_grant(rule.at.node, what, &[format!("{verbs} {}", quote(path))], false);
+            reader.possible_grant(rule.at.node, what, &[select(verbs, [path])], false);
         }
     }
     let in_any_case = in_any_case(path);
     if rule.effect == Effect::Allow && in_any_case != *path {
         let is_too_long = in_any_case.chars().count() > polc_syntax::limits::PATTERN_CHARACTERS;
-        let reach = format!("{verbs} {}{}", quote(if is_too_long { "/" } else { &in_any_case }), except([path]));
+        let reach = [select(verbs, [if is_too_long { "/" } else { &in_any_case }]).except([path])];
         let is_exact = !is_too_long
             && in_any_case.matches('?').count() == path.matches('?').count()
             && path.chars().all(|c| c.to_uppercase().len() == 1 && c.to_lowercase().len() == 1);
-        let does = if is_exact { IGNORES_CASE } else { "may match in another case" };
-        reader.built_in_grant(rule.at.node, &format!("that {} {does}", quote(written)), &[reach]);
+        if is_exact {
+            let (feature, what) =
+                (Feature::IgnoredCase(written.to_owned()), format!("that {} ignores case", quote(written)));
+            grant(settings, rule.at, feature, &what, &reach);
+        } else {
+            reader.built_in_grant(rule.at.node, &format!("that {} may match in another case", quote(written)), &reach);
+        }
     }
 }
 

@@ -2,12 +2,15 @@
 //!
 //! Claude Code skips a hook that it cannot load. But if that hook is on an event that decides a call, it drops the file.
 
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{Feature, Loss, Verb};
+use polc_syntax::build::select;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
-use super::{Source, managed_only, schema};
-use crate::reader::any_program;
+use super::permissions::requests_matching;
+use super::schema;
+use super::source::{Source, managed_only};
+use crate::selectors::{any_program, any_request};
 use crate::srt::as_written;
 use crate::srt::schema::{has, word};
 use crate::srt::settings::{At, Settings};
@@ -77,10 +80,12 @@ fn read_event(settings: &mut Settings, event: &str, groups: At) {
         if is_deciding(event, groups.node) || holds_stray_hooks(groups.node, SEARCH_DEPTH, counts_groups, &[]) {
             return refuse(settings, groups, &format!("`{path}` must be a known event with a list of matchers"));
         }
-        let meant = text::nearest(event, events()).filter(|_| !is_event(event));
-        let help = meant
-            .map_or("write a known event with a list of matchers".to_owned(), |it| format!("did you mean `{it}`?"));
-        return settings.ignored(groups, &path, format!("Claude Code ignores `{}`", text::shorten(&path, 80)), &help);
+        let message = format!("Claude Code ignores `{}`", text::shorten(&path, 80));
+        match text::nearest(event, events()).filter(|_| !is_event(event)) {
+            Some(meant) => settings.reader(groups).misspelt(groups.key, message, meant),
+            None => settings.ineffective(groups, message, "write a known event with a list of matchers"),
+        }
+        return settings.compare(groups, &path);
     }
     for (index, group) in groups.items().enumerate() {
         let place = format!("{path}[{index}]");
@@ -129,13 +134,14 @@ fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_activ
 
     let own_reach = match word(hook.node, "type") {
         Some("prompt" | "agent") => Vec::new(),
-        Some("http") => vec![r#"http POST "https://**""#.to_owned()],
+        Some("http") => vec![select(&[Verb::Http], ["https://**"]).methods(["POST"])],
         _ => any_program(),
     };
     if is_active && DECIDING_EVENTS.contains(&event) {
-        let calls = [r#"call "*""#.to_owned()];
-        reader.unmodelled_grant(hook.node, Verb::Call, what, &[any_program(), calls.into()].concat());
-        reader.built_in_grant(hook.node, super::built_in::HOOK, &super::permissions::requests_matching(matcher));
+        reader.unmodelled_grant(hook.node, Verb::Call, what, &[any_program(), vec![any_request(Verb::Call)]].concat());
+        reader.with_feature(Feature::Hook, |reader| {
+            reader.built_in_grant(hook.node, "which calls a hook approves", &requests_matching(matcher));
+        });
     } else if is_active && !own_reach.is_empty() {
         reader.set_aside_grant(hook.node, Verb::Run, what, &own_reach);
     } else {

@@ -3,7 +3,8 @@
 use polc_core::policy::Loss::{Grant, Restriction};
 use polc_core::policy::Verb::{Connect, Http, Read, Write};
 
-use super::{Source, schema};
+use super::schema;
+use super::source::Source;
 use crate::srt::keys::Kind::{
     self, Compared, ComparedByEntry, Cosmetic, Modelled, Runs, RunsEach, Section, Unmodelled, Weakens,
 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use polc_core::request::Request;
 use polc_syntax::value::Value;
 
-use super::unasked::HARMLESS_VARIABLES;
+use super::unasked::{HARMLESS_VARIABLES, is_number};
 
 /// A command without the variables and wrappers that Claude Code strips.
 pub struct Unwrapped<'c> {
@@ -37,10 +37,6 @@ pub fn unwrapped(written: &str) -> Option<Unwrapped<'_>> {
 
 fn is_made_of(text: &str, signs: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
-}
-
-pub fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn is_harmless_assignment(word: &str) -> bool {

@@ -17,69 +17,25 @@ mod recognition;
 mod rules;
 mod sandbox;
 mod schema;
+mod source;
 mod subsumed;
 mod unasked;
 
+use polc_syntax::build::select;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::quote;
 
 use self::mode::Mode;
 pub use self::recognition::{is_plainly_settings, may_be_settings};
 use self::sandbox::Sandbox;
-use super::layers::{File, Layer};
-use super::reader::any_program;
-use super::srt::paths;
-use super::srt::settings::{self, At, Settings};
+pub use self::source::{Source, has_its_name};
+use crate::layers::Layer;
+use crate::selectors::{READ_WRITE, any_program};
+use crate::srt::paths;
+use crate::srt::settings::{self, At, Settings};
 
 /// Claude Code reads no larger file.
 const MOST_BYTES: usize = 2 << 20;
-
-/// Who a file is from, going by where it lies. A later one takes precedence.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    User,
-    Project,
-    Local,
-    /// Anywhere else, as a file for `--settings` may be.
-    Other,
-    Managed,
-}
-
-impl Source {
-    pub fn of(file: &File) -> Self {
-        Self::at(&file.place)
-    }
-
-    fn at(place: &str) -> Self {
-        match place {
-            "~/.claude/settings.json" => Self::User,
-            _ if place.ends_with("/.claude/settings.json") => Self::Project,
-            _ if place.ends_with("/settings.local.json") => Self::Local,
-            _ if place.ends_with("/managed-settings.json") || place.contains("/managed-settings.d/") => Self::Managed,
-            _ => Self::Other,
-        }
-    }
-
-    /// Where a path that is relative to the file starts.
-    fn directory(self) -> &'static str {
-        if self == Self::User { "~/.claude" } else { "." }
-    }
-
-    /// Whether it comes with a repository, and so is trusted with less.
-    fn is_in_project(self) -> bool {
-        matches!(self, Self::Project | Self::Local)
-    }
-}
-
-/// A flag that loosens. The manual says that a project has no say in it, so a project can only switch it on here.
-fn on_despite_project<'n>(settings: &Settings<'n, '_>, key: &str) -> Option<At<'n>> {
-    let above = settings.values(key).into_iter().rfind(|at| !Source::of(settings.file(*at)).is_in_project());
-    settings.on(key).or(above.filter(|at| at.is_true()))
-}
-
-pub fn has_its_name(place: &str) -> bool {
-    Source::at(place) != Source::Other
-}
 
 pub fn read(layers: &mut [Layer]) {
     settings::read(layers, &keys::SCHEMA, |settings| {
@@ -106,34 +62,6 @@ pub fn read(layers: &mut [Layer]) {
     });
 }
 
-/// Whether managed settings have a flag on. A file of unknown standing may be a copy of them.
-fn is_locked(settings: &Settings, key: &str) -> bool {
-    let is_managed = |at: &&At| Source::of(settings.file(**at)) >= Source::Other;
-    settings.values(key).iter().rfind(is_managed).is_some_and(|at| at.is_true())
-}
-
-/// The entries of a list that count, given a key with which managed settings shut out all others.
-fn managed_only<'n>(settings: &mut Settings, key: &str, list: &str, mut items: Vec<At<'n>>) -> Vec<At<'n>> {
-    let mut locks = Vec::new();
-    for at in settings.values(key).into_iter().filter(|at| at.is_true()) {
-        match Source::of(settings.file(at)) {
-            Source::Managed | Source::Other => locks.push(at.layer),
-            _ => settings.ineffective(at, "Claude Code reads this key in managed settings only", "move it there"),
-        }
-    }
-    if is_locked(settings, key) {
-        items.retain(|at| {
-            let counts = locks.contains(&at.layer) || Source::of(settings.file(*at)) == Source::Managed;
-            if !counts {
-                let message = format!("Claude Code ignores this entry, since managed settings have `{key}`");
-                settings.ignored(*at, list, message, "only their own entries count");
-            }
-            counts
-        });
-    }
-    items
-}
-
 /// These keys are compared as written, and a proof must allow for them too.
 fn note_what_other_keys_open(settings: &mut Settings) {
     const RUNS_CODE: [&str; 7] =
@@ -147,7 +75,7 @@ fn note_what_other_keys_open(settings: &mut Settings) {
     for key in ["autoMemoryDirectory", "plansDirectory"] {
         for at in settings.values(key) {
             if let Some(directory) = paths::entry(settings, at, ".") {
-                let reach = [format!("read, write {}", quote(&directory.pattern))];
+                let reach = [select(READ_WRITE, [directory])];
                 settings.reader(at).possible_grant(at.key, format!("`{key}`, which is written unasked"), &reach, false);
             }
         }

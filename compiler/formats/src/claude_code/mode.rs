@@ -1,9 +1,12 @@
 //! What happens to a request that no rule names.
 
-use polc_core::policy::{Effect, Loss, Verb};
+use polc_core::policy::{Effect, Feature, Verb};
+use polc_syntax::ast::Selector;
+use polc_syntax::build::{GeneratedRule, allow, select};
 use polc_syntax::text::Word;
 
-use super::Source;
+use super::source::Source;
+use crate::selectors::{READ_WRITE, any_request};
 use crate::srt::paths::{self, Path};
 use crate::srt::settings::{At, Settings};
 
@@ -21,11 +24,14 @@ polc_syntax::words! {
 
 pub const AUTO_BY_DEFAULT: &str =
     "the mode `auto`, in which a terminal session starts unless `permissions.defaultMode` is set";
-pub const AUTO: &str = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
-pub const AUTO_DURING_PLAN: &str =
-    "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
+const AUTO: &str = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
+const AUTO_DURING_PLAN: &str = "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
+
 /// What the classifier of `auto` may let through.
-pub const CLASSIFIED: [&str; 4] = [r#"call "*""#, r#"run "**""#, r#"read, write "/""#, r#"http GET "https://**:*""#];
+pub fn classified() -> [Selector; 4] {
+    let fetches = select(&[Verb::Http], ["https://**:*"]).methods(["GET"]);
+    [any_request(Verb::Call), any_request(Verb::Run), select(READ_WRITE, ["/"]), fetches]
+}
 
 pub struct Mode<'n> {
     pub name: Name,
@@ -59,18 +65,17 @@ impl<'n> Mode<'n> {
             }
         }
         if name == Name::Auto {
-            let what = AUTO;
-            let reader = settings.reader(at);
-            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
-            reader.set_aside_grant_under_denials(at.key, Verb::Call, what.to_owned(), &CLASSIFIED.map(str::to_owned));
+            settings.reader(at).with_feature(Feature::AutoMode, |reader| {
+                reader.unmodelled_grant_under_denials(at.key, Verb::Call, AUTO.to_owned(), &classified());
+            });
         }
         let mut during_plan = settings.values("useAutoModeDuringPlan");
         during_plan.retain(|at| at.is_true() || Source::of(settings.file(*at)) != Source::Project);
         if may_plan && during_plan.pop().is_none_or(At::is_true) {
-            let what = AUTO_DURING_PLAN;
-            let reader = settings.reader(at);
-            reader.warn_of_unmodelled(at.key, Loss::Grant, what);
-            reader.set_aside_grant_under_denials(at.key, Verb::Run, what.to_owned(), &[r#"run "**""#.to_owned()]);
+            settings.reader(at).with_feature(Feature::AutoModeDuringPlan, |reader| {
+                let commands = [any_request(Verb::Run)];
+                reader.unmodelled_grant_under_denials(at.key, Verb::Run, AUTO_DURING_PLAN.to_owned(), &commands);
+            });
         }
         let never_asks = name == Name::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
         let items = settings.items("permissions.additionalDirectories").into_iter().filter(|at| at.text().is_some());
@@ -90,11 +95,11 @@ impl<'n> Mode<'n> {
     }
 
     /// The grant, if there is one, for requests that no rule names.
-    pub fn fallback(&self, selector: &str) -> Option<String> {
+    pub fn fallback(&self, selector: Selector) -> Option<GeneratedRule> {
         match (self.name, self.prompt) {
-            (Name::Bypass, _) => Some(format!("allow {selector}")),
+            (Name::Bypass, _) => Some(allow(selector)),
             (_, Effect::Deny) => None,
-            _ => Some(format!("allow {selector} with approval")),
+            _ => Some(allow(selector).with_approval()),
         }
     }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use polc_core::policy::{Effect, Loss, Narrowing, Verb};
+use polc_syntax::build::select;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, Word, escape_glob, quote};
 
 use super::command::{self, Command};
 use super::keys::built_in_tools;
-use super::{Source, managed_only};
-use crate::spelling::quoted;
+use super::source::{Source, managed_only};
+use crate::quoting::quoted;
 use crate::srt::as_written;
 use crate::srt::paths::{self, Path};
 use crate::srt::settings::{At, Settings};
@@ -32,8 +33,12 @@ impl Rule<'_> {
 pub enum Subject<'n> {
     /// Every use of the tools that this pattern names.
     Tool(String),
-    /// The uses of a tool that meet a condition.
-    Use(&'static str, String),
+    /// The calls of a tool in which an argument matches a glob.
+    Use {
+        tool: &'static str,
+        argument: &'static str,
+        pattern: String,
+    },
     Command(String),
     Read(Path<'n>),
     Edit(Path<'n>),
@@ -130,8 +135,8 @@ impl<'n> Entry<'n> {
             ("WebFetch", _) => self.domain(settings, specifier),
             ("Agent", None) if specifier == "model:*" => self.unmodelled(settings, Verb::Call),
             ("Skill", Some("skill" | "args")) => self.unmodelled(settings, Verb::Call),
-            ("Agent", None) => Some(Subject::Use("Agent", named("args.subagent_type", specifier))),
-            ("Skill", _) => Some(Subject::Use("Skill", named("args.skill", specifier))),
+            ("Agent", None) => Some(named_use("Agent", "subagent_type", specifier)),
+            ("Skill", _) => Some(named_use("Skill", "skill", specifier)),
             _ => self.tool(settings, tool).and_then(|_| self.unmodelled(settings, Verb::Call)),
         }
     }
@@ -143,12 +148,12 @@ impl<'n> Entry<'n> {
             return self.ignored(settings, why, "name the server, or the tool");
         }
         if server.is_none() && !name.contains('*') && !built_in_tools().any(|tool| tool == name) {
-            let help = text::nearest(name, built_in_tools()).map_or_else(
-                || "a server's tool is `mcp__SERVER__TOOL`, and a command is `Bash(COMMAND)`".to_owned(),
-                |nearest| format!("did you mean `{nearest}`?"),
-            );
             let message = format!("Claude Code has no tool `{}`, as far as polc knows", text::shorten(name, 80));
-            settings.ineffective(self.at, message, &help);
+            let help = "a server's tool is `mcp__SERVER__TOOL`, and a command is `Bash(COMMAND)`";
+            match text::nearest(name, built_in_tools()) {
+                Some(meant) => settings.reader(self.at).misspelt(self.at.key, message, meant),
+                None => settings.ineffective(self.at, message, help),
+            }
         }
         if server.is_some_and(|server| server.contains(['.', ':'])) {
             settings.ineffective(self.at, "no call has such a sign in its server's name", "write `_` for it");
@@ -162,7 +167,7 @@ impl<'n> Entry<'n> {
             let message = "`:*` is special only at the end, so here the command must have a `:`";
             settings.ineffective(self.at, message, "write a space before the `*`");
         }
-        let reach = || Vec::from_iter(command::beyond_pattern(specifier).iter().map(|it| format!("run {}", quote(it))));
+        let reach = || Vec::from_iter(command::beyond_pattern(specifier).iter().map(|it| select(&[Verb::Run], [it])));
         let reader = settings.reader(self.at);
         match command::translate(specifier) {
             Command::Pattern(pattern) if self.effect == Effect::Allow => {
@@ -209,7 +214,10 @@ impl<'n> Entry<'n> {
         if specifier.starts_with('!') {
             // It takes paths out of the earlier rules of its list, and a later one can put them back.
             let items = settings.items(&format!("permissions.{}", self.effect));
-            let later = items.iter().skip_while(|at| !std::ptr::eq(at.node, self.at.node)).skip(1);
+            let later = items
+                .iter()
+                .skip_while(|at| (at.layer, &at.node.range) != (self.at.layer, &self.at.node.range))
+                .skip(1);
             let tool = if verb == Verb::Read { "Read(" } else { "Edit(" };
             let later: BTreeSet<&str> = later.filter_map(|at| at.text()).filter(|it| it.starts_with(tool)).collect();
             let mut what = self.described();
@@ -295,9 +303,8 @@ impl<'n> Entry<'n> {
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
         settings.reader(self.at).narrowing(self.narrows_if(), |reader| {
             if self.effect == Effect::Allow && verb == Verb::Call {
-                let reach = [format!("call {}", quote(self.written.split('(').next().unwrap_or_default()))];
-                reader.warn_of_unmodelled(self.at.node, Loss::Grant, &self.described());
-                reader.set_aside_grant_under_denials(self.at.node, verb, self.described(), &reach);
+                let reach = [select(&[Verb::Call], self.written.split('(').next())];
+                reader.unmodelled_grant_under_denials(self.at.node, verb, self.described(), &reach);
             } else {
                 reader.unmodelled(self.at.key, verb, self.loss(), self.described());
             }
@@ -331,10 +338,10 @@ fn has_unclear_parentheses(specifier: &str) -> bool {
     text.ends_with('\\') || plain != text && plain.matches('(').count() != plain.matches(')').count()
 }
 
-/// The condition that an argument is this name. What follows the name stands for a skill's own arguments.
-fn named(argument: &str, specifier: &str) -> String {
+/// The calls in which an argument is this name. What follows the name stands for a skill's own arguments.
+fn named_use<'n>(tool: &'static str, argument: &'static str, specifier: &str) -> Subject<'n> {
     let name = specifier.strip_suffix(" *").unwrap_or(specifier);
     let name = name.strip_suffix(":*").map_or_else(|| name.to_owned(), |prefix| format!("{prefix}*"));
     let pattern = name.split('*').map(escape_glob).collect::<Vec<_>>().join("*");
-    format!("has {argument}, {argument} like {}", quote(&pattern))
+    Subject::Use { tool, argument, pattern }
 }

@@ -2,15 +2,16 @@
 
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::{Effect, Verb};
-use polc_syntax::text::quote;
+use polc_syntax::ast::Patterns;
+use polc_syntax::build::{allow, select};
 
 use super::mode::{Mode, Name};
 use super::rules::{Rule, Subject};
-use super::{Source, is_locked, managed_only, on_despite_project};
-use crate::spelling::{except, quoted};
+use super::source::{Source, is_locked, managed_only, on_despite_project};
+use crate::selectors::{READ_EXEC, READ_WRITE_EXEC, any_request, outside_sandbox};
 use crate::srt::paths::{self, Lists, Path};
 use crate::srt::settings::{At, Settings};
-use crate::srt::{as_written, network, outside_sandbox};
+use crate::srt::{as_written, network};
 
 const OWN_SETTINGS: [&str; 2] = ["./.claude/{settings,settings.local}.json", "~/.claude/settings.json"];
 const ALLOWED_DOMAINS: &str = "sandbox.network.allowedDomains";
@@ -65,7 +66,7 @@ impl<'n> Sandbox<'n> {
         let approval = settings.last("sandbox.autoAllowBashIfSandboxed");
         let approves = approval.is_none_or(At::is_true) && mode.name != Name::Auto;
         if approves {
-            settings.imply(approval.unwrap_or(at), r#"allow run "**""#);
+            settings.imply(approval.unwrap_or(at), allow(any_request(Verb::Run)));
         }
         let (lists, anchors) = (Lists::default(), settings.anchors().clone());
         let disabled = on_despite_project(settings, "sandbox.filesystem.disabled");
@@ -75,7 +76,7 @@ impl<'n> Sandbox<'n> {
         sandbox.read_lists(settings);
         match disabled {
             Some(disabled) => {
-                settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
+                settings.translate(disabled, allow(select(READ_WRITE_EXEC, ["/"])));
                 paths::note_writable(settings, disabled, ["/"]);
                 // Newer releases pass over this key in a project's file, and then the lists count.
                 settings.compare_unless_in_use("sandbox.filesystem", false);
@@ -133,8 +134,8 @@ impl<'n> Sandbox<'n> {
             target
         };
         let denied = settings.items(DENIED_DOMAINS);
-        let denied =
-            except(denied.into_iter().filter_map(|at| target(settings, DENIED_DOMAINS, at)).collect::<Vec<_>>());
+        let denied = Patterns::strings(denied.into_iter().filter_map(|at| target(settings, DENIED_DOMAINS, at)));
+        let connections = |pattern: &str| select(&[Verb::Connect], [pattern]).except_each([denied.clone()]);
 
         let is_shut_out = is_strict || self.is_required;
         let listed = settings.items(ALLOWED_DOMAINS);
@@ -142,7 +143,9 @@ impl<'n> Sandbox<'n> {
         let mut allowed = Vec::new();
         for at in Self::unless_from_project(settings, is_shut_out, ALLOWED_DOMAINS, listed) {
             if let Some(target) = target(settings, ALLOWED_DOMAINS, at) {
-                settings.translate(at, format!("allow connect {}{denied}", quote(&target)));
+                if !settings.reader(at).is_over_budget() {
+                    settings.translate(at, allow(connections(&target)));
+                }
                 allowed.push(target);
             }
         }
@@ -153,14 +156,16 @@ impl<'n> Sandbox<'n> {
                 && !(is_shut_out && source.is_in_project() || is_managed_only && source < Source::Other)
             {
                 // The rule also speaks for `WebFetch`, so it is not needless beside an entry of `allowedDomains`.
-                settings.imply(rule.at, format!("allow connect {}{denied}", quote(&format!("{host}:*"))));
+                if !settings.reader(rule.at).is_over_budget() {
+                    settings.imply(rule.at, allow(connections(&format!("{host}:*"))));
+                }
                 allowed.push(format!("{host}:*"));
             }
         }
-        network::note_addresses(settings, settings.last(ALLOWED_DOMAINS).unwrap_or(enabled), &allowed, &denied);
+        network::note_addresses(settings, settings.last(ALLOWED_DOMAINS).unwrap_or(enabled), &allowed, denied.clone());
         if !is_strict && !is_managed_only {
             let at = settings.last(DENIED_DOMAINS).unwrap_or(enabled);
-            mode.fallback(&format!("connect \"**:*\"{denied}")).into_iter().for_each(|grant| settings.imply(at, grant));
+            settings.imply_all(at, mode.fallback(connections("**:*")));
         }
     }
 
@@ -186,7 +191,7 @@ impl<'n> Sandbox<'n> {
     fn translate_files(&self, settings: &mut Settings<'n, '_>, enabled: At, rules: &[Rule<'n>], mode: &Mode<'n>) {
         let Lists { deny_read, allow_read, allow_write, deny_write } = &self.lists;
         let at = settings.last("sandbox.filesystem.denyRead").unwrap_or(enabled);
-        settings.imply(at, format!("allow read, exec \"/\"{}", except(deny_read)));
+        settings.imply(at, allow(select(READ_EXEC, ["/"]).except(deny_read)));
 
         let edited = rules.iter().filter_map(|rule| match (&rule.subject, rule.effect) {
             (Subject::Edit(path), Effect::Allow) => Some(path),
@@ -194,9 +199,12 @@ impl<'n> Sandbox<'n> {
         });
         let merged: Vec<&Path> = edited.chain(&mode.directories).collect();
         let reopens = |path: &Path, denial: &Path| path.reopens(denial, &self.anchors);
-        let still_denied = |path: &Path| except(deny_read.iter().filter(|d| path.may_meet(d) && !reopens(path, d)));
+        let reopened = |path: &Path| {
+            let still_denied = deny_read.iter().filter(|denial| path.may_meet(denial) && !reopens(path, denial));
+            allow(select(READ_EXEC, [path]).except(still_denied))
+        };
         for path in allow_read.iter().filter(|path| deny_read.iter().any(|denial| reopens(path, denial))) {
-            let grant = format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path));
+            let grant = reopened(path);
             // Otherwise it matters only once the workspace is elsewhere, and must not be called needless.
             match deny_read.iter().any(|denial| denial.covers(path)) {
                 true => settings.translate(path.at, grant),
@@ -207,26 +215,30 @@ impl<'n> Sandbox<'n> {
         for path in allow_write.iter().chain(merged.iter().copied()).filter(|path| path.is_literal()) {
             let is_listed = allow_read.iter().any(|listed| listed.covers(path));
             if !is_listed && deny_read.iter().any(|denial| denial.covers(path) && !path.covers(denial)) {
-                settings.imply(path.at, format!("allow read, exec {}{}", quote(&path.pattern), still_denied(path)));
+                settings.imply(path.at, reopened(path));
             }
         }
 
         let mut read_only: Vec<String> = deny_write.iter().map(|path| path.pattern.clone()).collect();
         read_only.extend(paths::protected(paths::USUAL_SEARCH_DEPTH, false));
         read_only.extend(OWN_SETTINGS.map(str::to_owned));
-        let read_only = except(read_only);
+        let writes = |paths: &[&str]| allow(select(&[Verb::Write], paths).except(&read_only));
         let mut writable: Vec<&str> = paths::always_writable(&self.lists, &self.anchors);
         writable.insert(0, ".");
-        let always = quoted(&writable);
+        let always = writes(&writable);
         writable.extend(merged.iter().filter(|path| path.is_literal()).map(|path| &*path.pattern));
         self.lists.note_what_linux_lets_through(settings, enabled, &writable, paths::USUAL_SEARCH_DEPTH);
         let at = settings.last("sandbox.filesystem.denyWrite").unwrap_or(enabled);
-        settings.imply(at, format!("allow write {always}{read_only}"));
+        settings.imply(at, always);
         for path in allow_write {
-            settings.translate(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+            if !settings.reader(path.at).is_over_budget() {
+                settings.translate(path.at, writes(&[&path.pattern]));
+            }
         }
         for path in merged {
-            settings.imply(path.at, format!("allow write {}{read_only}", quote(&path.pattern)));
+            if !settings.reader(path.at).is_over_budget() {
+                settings.imply(path.at, writes(&[&path.pattern]));
+            }
         }
     }
 }

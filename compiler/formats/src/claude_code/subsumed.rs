@@ -1,12 +1,14 @@
 //! Rules that look redundant because the model allows more than Claude Code does. A diff must still see them come.
 
-use polc_core::policy::Effect;
+use polc_core::policy::{Effect, Verb};
+use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
-use super::Source;
 use super::mode::{AUTO_BY_DEFAULT, Mode, Name};
 use super::rules::{Rule, Subject};
 use super::sandbox::Sandbox;
+use super::source::Source;
+use crate::selectors::any_request;
 use crate::srt::settings::Settings;
 
 pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: Option<&Sandbox>) {
@@ -23,12 +25,12 @@ pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: Optio
     let approves_all = sandbox.is_some_and(|sandbox| sandbox.approves && !sandbox.has_way_out);
     let mut commands = Vec::new();
     if approves_all || mode.name == Name::Bypass && !may_be_passed_over {
-        commands.push(r#"run "**""#.to_owned());
+        commands.push(any_request(Verb::Run));
     }
     for rule in rules {
         match (&rule.subject, rule.effect) {
-            (Subject::Command(pattern), Effect::Allow) => commands.push(format!("run {}", quote(pattern))),
-            _ if rule.allows_tool("Bash") => commands.push(r#"run "**""#.to_owned()),
+            (Subject::Command(pattern), Effect::Allow) => commands.push(select(&[Verb::Run], [pattern])),
+            _ if rule.allows_tool("Bash") => commands.push(any_request(Verb::Run)),
             (Subject::Tool(tool), Effect::Ask) if tool == "Bash" && sandbox.is_some_and(|it| it.approves) => {
                 settings.compare(rule.at, "permissions.ask");
             }

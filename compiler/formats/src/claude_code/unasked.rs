@@ -1,6 +1,8 @@
 //! What Claude Code does with no rule and no prompt, as seen by running it.
 
-use super::matched_form::is_number;
+use polc_core::policy::{self, Verb};
+use polc_syntax::ast::Selector;
+use polc_syntax::build::{GeneratedRule, LineBreak, allow, select};
 
 /// What `Read` and its like may touch is for the file rules to say.
 #[rustfmt::skip]
@@ -10,32 +12,53 @@ pub const TOOLS: &[&str] = &[
     "TaskOutput", "TaskStop", "TaskUpdate", "TodoWrite", "ToolSearch",
 ];
 
-/// The commands that it takes for read-only. Of a program that can also write or run another, only the plain uses are here,
-/// since an imported policy enforces these grants.
-pub const COMMANDS: &str = r#"
-allow run "{base64,basename,cal,cat,cd,cmp,column,comm,cut,df,diff,dirname,du,echo,egrep,expand,expr,false,fgrep} **",
-    "{fmt,fold,free,grep,groups,head,hexdump,id,jq,locale,ls,md5sum,netstat,nl,nproc,numfmt,od,paste,pgrep,pr,ps} **",
-    "{pwd,readlink,realpath,rev,seq,sha1sum,sha256sum,sleep,stat,strings,tac,tail,test,tr,true,tsort,type,uname} **",
-    "{unexpand,uptime,wc,which,whoami} **", "docker {images,inspect,logs,ps} **", "{node,python,python3} --version",
-    "{arch,date,fd,history,hostname,ifconfig,lsof,rg,sort,ss,tree,uniq}", "{fd,file,printf,rg,sort,tree} [!-]*",
-    "rg [!-]* [!-]*", "date +*", "sed -n {[0-9],[0-9][,][0-9]}p [!-]*", "sort -{n,r,rn,u} [!-]*",
-    "git {blame,cat-file,describe,diff,for-each-ref,log,ls-files,merge-base,rev-list,rev-parse,shortlog,show,status} **",
-    "git {branch,ls-remote,reflog,remote,tag}", "git branch {-a,-r,-vv,--list,--show-current}", "git grep [!-]*",
-    "git {remote -v,stash list,stash show,tag -l,worktree list,config --get [!-]*}"
-allow run "find **" except "find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **""#;
-
-/// Selectors that cover the other commands that it takes for read-only. It knows each option of these programs.
+/// The commands that Claude Code takes for read-only, in the lines in which the rule is printed. Of a program that can also
+/// write or run another, only the plain uses are listed, since an imported policy enforces these grants.
 #[rustfmt::skip]
-pub const OTHER_COMMANDS: [&str; 7] = [
-    r#"run "{[[],arch,fd,fdfind,file,help,history,lsof,man,printf,rg,ss,tput,tree,uniq} **"
-        except "** {-x,-X,--exec*,--pre*} **""#,
-    r#"run "{date,hostname,ifconfig} -* **", "sort **" except "{date,hostname,sort} ** {-o*,-s*,--output*,--set*} **""#,
-    r#"run "sed {-n,-E,-e,-r} **" except "sed ** {-i*,--in-place*} **""#,
-    r#"run "git {branch,tag} -* **" except "git * ** {-d,-D,-m,-M,-c,-C,-f,-s,-u,--delete,--move,--copy,--force} **""#,
-    r#"run "git {grep,ls-remote,reflog show,remote show,stash list,stash show,worktree list,config --get} **""#,
-    r#"run "claude {-h,--help}", "node -v", "ip addr""#,
-    r#"run "xargs {echo,grep,head,printf,tail,wc} **""#,
+const READ_ONLY_COMMANDS: &[&[&str]] = &[
+    &["{base64,basename,cal,cat,cd,cmp,column,comm,cut,df,diff,dirname,du,echo,egrep,expand,expr,false,fgrep} **"],
+    &["{fmt,fold,free,grep,groups,head,hexdump,id,jq,locale,ls,md5sum,netstat,nl,nproc,numfmt,od,paste,pgrep,pr,ps} **"],
+    &["{pwd,readlink,realpath,rev,seq,sha1sum,sha256sum,sleep,stat,strings,tac,tail,test,tr,true,tsort,type,uname} **"],
+    &["{unexpand,uptime,wc,which,whoami} **", "docker {images,inspect,logs,ps} **", "{node,python,python3} --version"],
+    &["{arch,date,fd,history,hostname,ifconfig,lsof,rg,sort,ss,tree,uniq}", "{fd,file,printf,rg,sort,tree} [!-]*"],
+    &["rg [!-]* [!-]*", "date +*", "sed -n {[0-9],[0-9][,][0-9]}p [!-]*", "sort -{n,r,rn,u} [!-]*"],
+    &["git {blame,cat-file,describe,diff,for-each-ref,log,ls-files,merge-base,rev-list,rev-parse,shortlog,show,status} **"],
+    &["git {branch,ls-remote,reflog,remote,tag}", "git branch {-a,-r,-vv,--list,--show-current}", "git grep [!-]*"],
+    &["git {remote -v,stash list,stash show,tag -l,worktree list,config --get [!-]*}"],
 ];
+const FIND: &str = "find **";
+
+/// The grants of the read-only commands.
+pub fn read_only_commands() -> [GeneratedRule; 2] {
+    let find = run(&[FIND]).except(["find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **"]);
+    [allow(run(&READ_ONLY_COMMANDS.concat())).break_before(LineBreak::after_each(READ_ONLY_COMMANDS, 0)), allow(find)]
+}
+
+/// Whether a rule has the patterns of one of [`read_only_commands`].
+pub fn grants_read_only_commands(rule: &policy::Rule) -> bool {
+    let patterns = || rule.selector.patterns.iter().map(|pattern| &*pattern.written);
+    patterns().eq(READ_ONLY_COMMANDS.concat()) || patterns().eq([FIND])
+}
+
+/// An over-approximation of the other commands that Claude Code takes for read-only. It knows each option of these programs.
+pub fn other_read_only_commands() -> [Selector; 7] {
+    [
+        run(&["{[[],arch,fd,fdfind,file,help,history,lsof,man,printf,rg,ss,tput,tree,uniq} **"])
+            .except(["** {-x,-X,--exec*,--pre*} **"]),
+        run(&["{date,hostname,ifconfig} -* **", "sort **"])
+            .except(["{date,hostname,sort} ** {-o*,-s*,--output*,--set*} **"]),
+        run(&["sed {-n,-E,-e,-r} **"]).except(["sed ** {-i*,--in-place*} **"]),
+        run(&["git {branch,tag} -* **"])
+            .except(["git * ** {-d,-D,-m,-M,-c,-C,-f,-s,-u,--delete,--move,--copy,--force} **"]),
+        run(&["git {grep,ls-remote,reflog show,remote show,stash list,stash show,worktree list,config --get} **"]),
+        run(&["claude {-h,--help}", "node -v", "ip addr"]),
+        run(&["xargs {echo,grep,head,printf,tail,wc} **"]),
+    ]
+}
+
+fn run(patterns: &[&str]) -> Selector {
+    select(&[Verb::Run], patterns)
+}
 
 /// The operands of a command among those others that is known to need no rule.
 pub fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
@@ -101,12 +124,12 @@ pub const DOCUMENTATION_SITES: &[&str] = &[
 pub const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";
 
 /// Their uses on paths that surely are in the workspace: relative ones, or up to two absolute ones, without `..`.
-pub fn editing_commands() -> String {
+pub fn editing_commands() -> [GeneratedRule; 2] {
     let absolute = "{,-* }{,'${workspace}'/* }'${workspace}'/*";
-    format!(
-        r#"allow run "{EDITING_PROGRAMS} **" except "** /**", "** **..**"
-allow run "{EDITING_PROGRAMS} {absolute}" except "** **..**""#
-    )
+    [
+        allow(run(&[&format!("{EDITING_PROGRAMS} **")]).except(["** /**", "** **..**"])),
+        allow(run(&[&format!("{EDITING_PROGRAMS} {absolute}")]).except(["** **..**"])),
+    ]
 }
 
 /// The notes of subagents, which are read and written in every mode.
@@ -122,3 +145,7 @@ pub const HARMLESS_VARIABLES: &[&str] = &[
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "RUST_BACKTRACE", "RUST_LOG",
     "TERM", "TIME_STYLE", "TZ",
 ];
+
+pub fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}

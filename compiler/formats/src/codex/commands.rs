@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_core::pattern;
-use polc_core::policy::{Loss, Narrowing, Verb};
+use polc_core::policy::{Effect, Loss, Narrowing, Verb};
+use polc_syntax::build::{self, select};
 use polc_syntax::text::quote;
 
-use super::Approvals;
+use super::approvals::Approvals;
 use super::rules::{Decision, PrefixRule, Rules, file_name};
 use crate::layers::Layer;
-use crate::reader::any_program;
-use crate::spelling::{because, except, quoted};
+use crate::quoting::quoted;
+use crate::selectors::{any_program, with_reason};
 
 /// The exceptions grow with the square of a word's length.
 const LONGEST_EXACT: usize = 1_000;
@@ -20,7 +21,9 @@ const LONGEST_GROUP: usize = 2_000;
 pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> Option<()> {
     let mut by_name: HashMap<&str, Vec<(&str, &PrefixRule)>> = HashMap::new();
     for rule in &rules.prefixes {
-        rule.words[0].iter().for_each(|program| by_name.entry(file_name(program)).or_default().push((program, rule)));
+        for program in &rule.words[0] {
+            by_name.entry(file_name(program)).or_default().push((program, rule));
+        }
     }
     for rule in &rules.prefixes {
         let mut is_overruled = true;
@@ -79,11 +82,13 @@ fn translate_for(
 ) {
     let (place, spelt) = (rule.place, spelt(program, rule));
     let paths = rules.executables.get(program);
-    let because = because(rule.justification);
+    let justified = |effect, selector| with_reason(build::rule(effect, selector), rule.justification);
     let describe = || describe(rules, program, rule);
     if rule.decision == Decision::Allow {
         // As a default, since the checks would take it for needless beside the grant of every command.
-        spelt.into_iter().for_each(|pattern| place.imply(layers, format!("allow run {}{because}", quote(&pattern))));
+        if let Some(pattern) = spelt {
+            place.imply(layers, justified(Effect::Allow, select(&[Verb::Run], [pattern])));
+        }
         return place.reader(layers).narrowing(Some(Narrowing::Removed), |reader| {
             reader.unmodelled_grant(place.node, Verb::Run, unsandboxed(&describe()), &any_program());
         });
@@ -105,11 +110,12 @@ fn translate_for(
         .iter()
         .filter(|(path, other)| !program.contains('/') && *path != program && other.decision < rule.decision);
     exceptions.extend(by_path.filter_map(|(path, other)| self::spelt(path, other)));
-    let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { "ask" } else { "deny" };
+    let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { Effect::Ask } else { Effect::Deny };
     // Codex sees no command in a script with a redirection or a substitution, nor behind `xargs` or `eval`.
     let what = "that Codex applies its rules only to the commands of a script that is made of plain words".to_owned();
-    place.possible_grant(layers, what, &[format!("run {}", quote(&pattern))]);
-    place.translate(layers, format!("{effect} run {}{}{because}", quote(&pattern), except(exceptions)));
+    let commands = select(&[Verb::Run], [pattern]);
+    place.possible_grant(layers, what, std::slice::from_ref(&commands));
+    place.translate(layers, justified(effect, commands.except(exceptions)));
 }
 
 fn quoted_set(words: &BTreeSet<&str>) -> String {
@@ -146,7 +152,9 @@ fn other_words(program: &str, paths: Option<&BTreeSet<&str>>, rest: &[BTreeSet<&
         _ => all_but(paths.into_iter().flatten().copied().chain([program]), ""),
     };
     // A wildcard in a first word does not match the `=` of an assignment.
-    first.extend((!program.contains('=')).then(|| "*=*".to_owned()));
+    if !program.contains('=') {
+        first.push("*=*".to_owned());
+    }
     let mut positions = vec![first];
     let mut follows_option = false;
     for words in rest {
@@ -195,7 +203,9 @@ fn all_but<'w>(words: impl Iterator<Item = &'w str>, start: &'w str) -> Vec<Stri
     }
     let mut others = Vec::new();
     for (start, (is_word, next)) in starts {
-        others.extend((!is_word && !start.is_empty()).then(|| escape(start)));
+        if !is_word && !start.is_empty() {
+            others.push(escape(start));
+        }
         others.push(format!("{}{}*", escape(start), if next.is_empty() { "?".to_owned() } else { none_of(next) }));
     }
     others

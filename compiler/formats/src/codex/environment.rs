@@ -2,11 +2,12 @@
 
 use polc_core::pattern::{self, PatternText};
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::build::{allow, select};
 use polc_syntax::text::escape_glob;
 
 use super::settings::Setting;
 use crate::layers::Layer;
-use crate::spelling::{except, quoted};
+use crate::selectors::any_request;
 
 const KEYS: &[&str] =
     &["inherit", "ignore_default_excludes", "exclude", "include_only", "filters", "set", "experimental_use_profile"];
@@ -38,7 +39,7 @@ fn glob(written: &str) -> String {
 
 pub fn translate(layers: &mut [Layer], config: &Setting) {
     let Some(policy) = config.get("shell_environment_policy") else {
-        return config.place.imply(layers, "allow env \"*\"".to_owned());
+        return config.place.imply(layers, allow(any_request(Verb::Env)));
     };
     policy.check_keys(layers, KEYS);
     let [mut included, mut excluded] = ["include_only", "exclude"].map(|key| {
@@ -65,14 +66,14 @@ pub fn translate(layers: &mut [Layer], config: &Setting) {
         Inherit::None => granted.clear(),
     }
     if !granted.is_empty() {
-        policy.place.imply(layers, format!("allow env {}{}", quoted(granted), except(excluded)));
+        policy.place.imply(layers, allow(select(&[Verb::Env], granted).except(excluded)));
     }
     if let Some(set) = policy.get("set").filter(|set| set.children().next().is_some()) {
         // Codex sets them after the exclusions, and before `include_only`.
         let names = set.children().map(|variable| variable.name).filter(|name| !name.is_empty()).filter(is_included);
-        let names = quoted(names.map(escape_glob));
+        let names = Vec::from_iter(names.map(escape_glob));
         if !names.is_empty() {
-            set.place.imply(layers, format!("allow env {names}"));
+            set.place.imply(layers, allow(select(&[Verb::Env], names)));
         }
         set.place.unmodelled(layers, Verb::Env, Loss::Behaviour, format!("setting the variables {}", set.describe()));
     }

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, Anchors, PathGlob};
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::build::{allow, deny, select};
 use polc_syntax::text::{escape_glob, quote};
 
+use super::keys::DIRECTORIES;
 use super::settings::{Place, Setting};
 use crate::layers::Layer;
-use crate::spelling::except;
+use crate::selectors::{READ_EXEC, READ_WRITE_EXEC};
 
 pub const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const MINIMAL: &[&str] = &["/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw"];
@@ -41,7 +43,7 @@ pub struct Paths<'n> {
 
 /// What the relative paths in a file's `writable_roots` start from.
 pub fn directory_of(file: &str) -> &'static str {
-    let known = super::DIRECTORIES.into_iter().find(|directory| path::parent(file) == Some(*directory));
+    let known = DIRECTORIES.into_iter().find(|directory| path::parent(file) == Some(*directory));
     known.unwrap_or("./.codex")
 }
 
@@ -229,20 +231,18 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
     }
     for (path, entry) in &paths.literal {
         entry.place.reader(layers).spend(64 * paths.literal.len(), entry.place.node)?;
-        let selector = |is_excepted: fn(Access) -> bool| {
+        let selector = |verbs: &[Verb], is_excepted: fn(Access) -> bool| {
             let beneath = paths
                 .literal
                 .iter()
                 .filter(|(other, its)| is_excepted(its.access) && is_beneath(other, path, &anchors));
-            quote(&escape_glob(path)) + &except(beneath.map(|(other, _)| escape_glob(other)))
+            select(verbs, [escape_glob(path)]).except(beneath.map(|(other, _)| escape_glob(other)))
         };
         let statement = match entry.access {
-            Access::Read => format!("allow read, exec {}", selector(|_| false)),
+            Access::Read => allow(selector(READ_EXEC, |_| false)),
             // What is read-only beneath it has a grant of its own.
-            Access::Write => format!("allow read, write, exec {}", selector(|access| access == Access::Read)),
-            Access::Deny | Access::None => {
-                format!("deny read, write, exec {}", selector(|access| access < Access::Deny))
-            }
+            Access::Write => allow(selector(READ_WRITE_EXEC, |access| access == Access::Read)),
+            Access::Deny | Access::None => deny(selector(READ_WRITE_EXEC, |access| access < Access::Deny)),
         };
         // A read-only path in a writable one does its work as an `except`, and its grant may add nothing.
         let narrows =
@@ -267,7 +267,7 @@ fn translate_denied_glob(
         Some(directory) => (format!("{directory}/*"), None),
         None => (glob.to_owned(), Some(format!("{glob}/*"))),
     };
-    place.translate(layers, format!("deny read, write, exec {}{}", quote(&glob), except(inside_directories)));
+    place.translate(layers, deny(select(READ_WRITE_EXEC, [&glob]).except(inside_directories)));
 
     // A later file has the rights that the other entries give it.
     let entries = paths.literal.len();
@@ -277,11 +277,11 @@ fn translate_denied_glob(
     let base = resolved(&base);
     let entries: Vec<_> = paths.literal.iter().map(|(path, entry)| (path, resolved(path), entry.access)).collect();
     let mut reach = Vec::new();
-    for (verbs, granting) in [("read, exec", &[Access::Read, Access::Write][..]), ("write", &[Access::Write])] {
+    for (verbs, granting) in [(READ_EXEC, &[Access::Read, Access::Write][..]), (&[Verb::Write], &[Access::Write])] {
         let grants = || entries.iter().filter(|(_, _, access)| granting.contains(access)).map(|(_, path, _)| path);
         if grants().any(|path| path::is_within(path, &base) || path::is_within(&base, path)) {
             let closed = entries.iter().filter(|(_, closed, _)| !grants().any(|path| path::is_within(path, closed)));
-            reach.push(format!("{verbs} {}{}", quote(&glob), except(closed.map(|(path, ..)| escape_glob(path)))));
+            reach.push(select(verbs, [&glob]).except(closed.map(|(path, ..)| escape_glob(path))));
         }
     }
     place.possible_grant(

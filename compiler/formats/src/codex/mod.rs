@@ -1,8 +1,10 @@
 //! Codex's `config.toml` and `.rules` files, with the meaning that Codex 0.177 gives them.
 
+mod approvals;
 mod commands;
 mod environment;
 mod files;
+mod keys;
 mod network;
 mod recognition;
 mod rules;
@@ -13,26 +15,22 @@ mod tools;
 mod unmodelled;
 
 use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::build::{allow, select};
 use polc_syntax::text;
 
+use self::approvals::Approvals;
+use self::keys::{DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
 pub use self::recognition::{is_config, is_rules};
 use self::rules::Rules;
 use self::sandbox::Sandbox;
 use self::settings::{Place, Setting};
-use super::layers::{File, Layer};
-use super::reader::any_program;
-use super::tree::Node;
-use super::{Format, toml};
+use crate::format::Format;
+use crate::layers::{File, Layer};
+use crate::selectors::{READ_WRITE, READ_WRITE_EXEC, any_program, any_request};
+use crate::toml;
+use crate::tree::Node;
 
-/// The top-level keys that bear on permissions, and that few other programs' settings have.
-#[rustfmt::skip]
-const TELLING_KEYS: &[&str] = &[
-    "approval_policy", "approvals_reviewer", "default_permissions", "sandbox_mode", "sandbox_workspace_write",
-    "shell_environment_policy",
-];
-/// Where the machine's files are, and the user's.
-const DIRECTORIES: [&str; 2] = ["/etc/codex", "~/.codex"];
-const OTHER_KEYS: &[&str] = &["permissions", "mcp_servers", "web_search"];
 /// Codex drops these from a project's file, so that a repository cannot choose where credentials go.
 #[rustfmt::skip]
 const IGNORED_IN_PROJECTS: &[&str] = &[
@@ -63,7 +61,9 @@ pub fn read(layers: &mut [Layer]) {
         }
     }
     let mut rules = Rules::default();
-    calls.iter().for_each(|(layer, calls)| rules.add(layers, *layer, calls));
+    for (layer, calls) in &calls {
+        rules.add(layers, *layer, calls);
+    }
     let (mut settings, mut hooks) = (Vec::new(), Vec::new());
     for (layer, file, root) in &configs {
         let mut config = Setting::new(*layer, &file.text, root, root);
@@ -78,8 +78,8 @@ pub fn read(layers: &mut [Layer]) {
 
     let start = Node::at(0..0);
     let approvals = Approvals::read(layers, config.as_ref(), Place { layer: layers.len() - 1, node: &start });
-    let asked = if approvals.asks_for_every_command { " with approval" } else { "" };
-    approvals.place.imply(layers, format!("allow run \"**\"{asked}"));
+    let commands = allow(any_request(Verb::Run));
+    approvals.place.imply(layers, if approvals.asks_for_every_command { commands.with_approval() } else { commands });
     commands::translate(layers, &rules, &approvals);
     let Some(config) = &config else { return network::translate_rules(layers, &rules) };
 
@@ -87,24 +87,25 @@ pub fn read(layers: &mut [Layer]) {
     files::translate(layers, &sandbox.paths);
     if !sandbox.is_absent {
         // The sandbox has a /dev of its own, whatever the entries say.
-        sandbox.place.imply(layers, r#"allow read, write "/dev/null""#.to_owned());
+        sandbox.place.imply(layers, allow(select(READ_WRITE, ["/dev/null"])));
     }
     let has_proxy = network::translate(layers, config, &sandbox, &rules);
     if has_proxy && !approvals.never_asks && !approvals.asks_to_leave_sandbox {
         // No granular switch stops the proxy from asking about a host that is not listed.
-        approvals.place.imply(layers, r#"allow connect "**:*" with approval"#.to_owned());
+        approvals.place.imply(layers, allow(select(&[Verb::Connect], ["**:*"])).with_approval());
     }
     if approvals.asks_to_leave_sandbox && !sandbox.is_absent {
-        let grants = ["allow read, write, exec \"/\""].into_iter().chain(network::EVERYTHING);
-        let grants = grants.chain(["allow syscall @all"]);
-        approvals.place.imply(layers, grants.map(|grant| format!("{grant} with approval\n")).collect());
+        let files = [select(READ_WRITE_EXEC, ["/"])];
+        for selector in files.into_iter().chain(network::everything()).chain([any_request(Verb::Syscall)]) {
+            approvals.place.imply(layers, allow(selector).with_approval());
+        }
     }
     environment::translate(layers, config);
     let is_unchecked = sandbox.is_absent && approvals.never_asks;
     tools::translate(layers, config, is_unchecked);
     // The model allows every command anyway, so no answer shows that this last prompt is gone.
     let what = "that with full access and `never`, Codex does not ask about the commands that it takes for dangerous";
-    let reach = Vec::from_iter(is_unchecked.then(|| r#"run "**""#.to_owned()));
+    let reach = Vec::from_iter(is_unchecked.then(|| any_request(Verb::Run)));
     approvals.place.reader(layers).subsumed_grant(approvals.place.node, what, &reach);
     check_profile(layers, config);
     unmodelled::report(layers, config, &hooks);
@@ -158,56 +159,4 @@ fn check_profile(layers: &mut [Layer], config: &Setting) {
     let help = "move that profile's settings to the top level; polc does not apply them";
     choice.ignored(layers, "Codex 0.177 refuses to start with `profile` set", help);
     choice.place.possible_grant(layers, format!("the profile {}", choice.spell(false)), &any_program());
-}
-
-polc_syntax::words! {
-    enum ApprovalPolicy { OnRequest = "on-request", OnFailure = "on-failure", Never = "never", Untrusted = "untrusted" }
-}
-
-/// When Codex turns to its user. Where it may not, it refuses.
-struct Approvals<'n> {
-    place: Place<'n>,
-    asks_for_rules: bool,
-    asks_to_leave_sandbox: bool,
-    asks_for_every_command: bool,
-    never_asks: bool,
-}
-
-impl<'n> Approvals<'n> {
-    fn read(layers: &mut [Layer], config: Option<&Setting<'n>>, start: Place<'n>) -> Self {
-        let stated = config.and_then(|config| config.get("approval_policy"));
-        let policy = stated.filter(|stated| !stated.is_table()).and_then(|stated| stated.word(layers));
-        let never_asks = policy == Some(ApprovalPolicy::Never);
-        let mut approvals = Self {
-            place: stated.map_or(start, |stated| stated.place),
-            asks_for_rules: !never_asks,
-            asks_to_leave_sandbox: !never_asks,
-            asks_for_every_command: policy == Some(ApprovalPolicy::Untrusted),
-            never_asks,
-        };
-        if approvals.asks_for_every_command {
-            let help = "use `on-request`; polc asks for every command that no rule allows";
-            approvals.place.ineffective(layers, "Codex 0.177 refuses to start with `untrusted`", help);
-        }
-        if let Some(table) = stated.filter(|stated| stated.is_table()) {
-            approvals.read_granular(layers, table);
-        }
-        approvals
-    }
-
-    fn read_granular(&mut self, layers: &mut [Layer], table: &Setting) -> Option<()> {
-        let keys = ["sandbox_approval", "rules", "mcp_elicitations", "request_permissions", "skill_approval"];
-        let is_complete = |granular: &&Setting| keys[..3].iter().all(|key| granular.get(key).is_some());
-        let Some(granular) = table.get("granular").filter(is_complete) else {
-            return table
-                .place
-                .refuse(layers, "a table here without `granular.sandbox_approval`, `.rules` and `.mcp_elicitations`");
-        };
-        granular.check_keys(layers, &keys);
-        let [sandbox, rules, permissions, skills] =
-            ["sandbox_approval", "rules", "request_permissions", "skill_approval"]
-                .map(|key| granular.switched_on(layers, key).is_some());
-        (self.asks_for_rules, self.asks_to_leave_sandbox) = (rules, sandbox || permissions || skills);
-        Some(())
-    }
 }

@@ -4,36 +4,28 @@ use std::collections::BTreeMap;
 
 use polc_core::pattern::{PatternText, host};
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::Selector;
+use polc_syntax::build::{GeneratedRule, allow, deny, select};
 use polc_syntax::text::{escape_glob, quote};
 
-use super::rules::Rules;
+use super::keys::NETWORK_KEYS;
+use super::rules::{Rules, normal_host};
 use super::sandbox::Sandbox;
 use super::settings::{Place, Setting};
 use crate::layers::Layer;
-use crate::spelling::quoted;
+use crate::selectors::{ANY_ADDRESS, ANY_URL, any_request, any_udp_port, local_binding, syscalls_except};
 
-#[rustfmt::skip]
-pub const KEYS: &[&str] = &[
-    "enabled", "domains", "unix_sockets", "mode", "allow_local_binding", "dangerously_allow_all_unix_sockets",
-    "dangerously_allow_non_loopback_proxy", "mitm", "proxy_url", "socks_url", "enable_socks5", "enable_socks5_udp",
-    "allow_upstream_proxy",
-];
-
-const ANY_ADDRESS: &str = r#" at "0.0.0.0/0", "::/0""#;
-pub const EVERYTHING: [&str; 4] = [
-    r#"allow connect "**:*" at "0.0.0.0/0", "::/0""#,
-    r#"allow udp "0.0.0.0/0:*", "[::/0]:*""#,
-    r#"allow listen "*""#,
-    r#"allow socket "/""#,
-];
+/// The methods that the proxy lets through in its `limited` mode.
+const SAFE_METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
 /// What the proxy refuses unless an entry is exactly that address.
 #[rustfmt::skip]
 const LOCAL: &[&str] = &[
     "localhost", "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16",
     "[fc00::/7]", "[fe80::/10]",
 ];
-/// Its filter also closes the calls on sockets, which the network's verbs stand for.
-const CONFINED_SYSCALLS: &str = "allow syscall @all except ptrace, process_vm_readv, process_vm_writev, io_uring_setup, io_uring_enter, io_uring_register";
+/// What the sandbox's seccomp filter refuses. The filter also refuses calls on sockets, which the network verbs stand for.
+const REFUSED_SYSCALLS: &[&str] =
+    &["ptrace", "process_vm_readv", "process_vm_writev", "io_uring_setup", "io_uring_enter", "io_uring_register"];
 
 polc_syntax::words! {
     enum Permission { Allow = "allow", Deny = "deny" }
@@ -46,9 +38,10 @@ polc_syntax::words! {
 /// For each pattern, whether it is allowed.
 type Hosts<'n> = BTreeMap<String, (Place<'n>, bool)>;
 
-/// In lower case, and without a port, brackets or a final dot.
-pub fn normal_host(written: &str) -> String {
-    host::split_port(written.trim()).0.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+/// All that an open network lets through.
+pub fn everything() -> [Selector; 4] {
+    let connections = select(&[Verb::Connect], ["**:*"]).at(ANY_ADDRESS);
+    [connections, any_udp_port(), any_request(Verb::Listen), any_request(Verb::Socket)]
 }
 
 /// Rules without a configuration are read as if the proxy were on.
@@ -61,7 +54,9 @@ pub fn translate_rules(layers: &mut [Layer], rules: &Rules) {
 pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandbox<'n>, rules: &Rules<'n>) -> bool {
     let feature = config.get("features").and_then(|features| features.get("network_proxy"));
     let options = feature.filter(|feature| feature.is_table());
-    options.into_iter().for_each(|options| options.check_keys(layers, KEYS));
+    if let Some(options) = options {
+        options.check_keys(layers, NETWORK_KEYS);
+    }
     let has_proxy = match options {
         Some(options) => options.switched_on(layers, "enabled").is_some(),
         None => feature.and_then(|feature| feature.flag(layers)) == Some(true),
@@ -70,7 +65,7 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
     let setting = |name| proxy.as_ref().and_then(|proxy| proxy.get(name));
 
     let is_open = sandbox.network.is_some() && !has_proxy;
-    sandbox.place.imply(layers, if is_open { "allow syscall @all" } else { CONFINED_SYSCALLS }.to_owned());
+    sandbox.place.imply(layers, allow(syscalls_except(if is_open { &[] } else { REFUSED_SYSCALLS })));
     if sandbox.network.is_none() || !has_proxy {
         let (message, help) = match sandbox.network {
             Some(_) => (
@@ -82,14 +77,18 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
             }
         };
         let places = ["domains", "mode", "unix_sockets"].into_iter().filter_map(setting).map(|setting| setting.place);
-        places
-            .chain(rules.hosts.values().map(|(place, _)| *place))
-            .for_each(|place| place.ineffective(layers, message, help));
+        for place in places.chain(rules.hosts.values().map(|(place, _)| *place)) {
+            place.ineffective(layers, message, help);
+        }
         for (host, (place, is_allowed)) in &rules.hosts {
             let decision = if *is_allowed { "allows" } else { "denies" };
             place.set_aside(layers, format!("the `network_rule` that {decision} {}", quote(host)));
         }
-        sandbox.network.into_iter().for_each(|place| place.translate(layers, EVERYTHING.join("\n")));
+        if let Some(place) = sandbox.network {
+            for selector in everything() {
+                place.translate(layers, allow(selector));
+            }
+        }
         return false;
     }
 
@@ -114,15 +113,19 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
     if mode == Mode::Full && !is_off("enable_socks5") && !is_off("enable_socks5_udp") {
         note_udp_relay(layers, &hosts);
     }
-    local
-        .into_iter()
-        .for_each(|place| place.imply(layers, "allow listen \"*\"\nallow connect \"localhost:*\"".to_owned()));
-    sockets.into_iter().for_each(|place| place.translate(layers, "allow socket \"/\"".to_owned()));
+    if let Some(place) = local {
+        for grant in local_binding() {
+            place.imply(layers, grant);
+        }
+    }
+    if let Some(place) = sockets {
+        place.translate(layers, allow(any_request(Verb::Socket)));
+    }
     for socket in setting("unix_sockets").map(|sockets| sockets.entries(layers)).unwrap_or_default() {
         // A denial only takes back an inherited entry.
         match (socket.word(layers), socket.name.starts_with('/')) {
             (Some(Permission::Allow), true) => {
-                socket.place.translate(layers, format!("allow socket {}", quote(&escape_glob(socket.name))));
+                socket.place.translate(layers, allow(select(&[Verb::Socket], [escape_glob(socket.name)])));
             }
             (Some(Permission::Allow), false) => {
                 _ = socket.place.refuse::<()>(layers, "a socket's path that is not absolute")
@@ -143,7 +146,7 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
 fn note_udp_relay(layers: &mut [Layer], hosts: &Hosts) {
     if let Some((place, _)) = hosts.values().find(|(_, is_allowed)| *is_allowed) {
         let what = "that the proxy relays UDP to the allowed hosts, unless `enable_socks5_udp` is false".to_owned();
-        place.possible_grant(layers, what, &[r#"udp "0.0.0.0/0", "::/0""#.to_owned()]);
+        place.possible_grant(layers, what, &[any_request(Verb::Udp)]);
     }
 }
 
@@ -172,12 +175,12 @@ fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_loca
         } else if written != "*" && (name.contains(['*', '?', '[', '{', '$']) || !patterns.iter().all(is_valid)) {
             place.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
         } else if !is_allowed {
-            place.translate(layers, format!("deny connect {}", quoted(patterns)));
+            place.translate(layers, deny(select(&[Verb::Connect], patterns)));
         } else {
             if written == "*" && mode == Mode::Limited && !reaches_local {
                 // A URL cannot name a range, so the local addresses cannot be excepted.
                 patterns = vec!["**.*".to_owned()];
-                let reach = [r#"http GET, HEAD, OPTIONS "https://**:*", "http://**:*""#.to_owned()];
+                let reach = [select(&[Verb::Http], ANY_URL).methods(SAFE_METHODS)];
                 place.unmodelled_grant(layers, Verb::Http, "requests to any public address by number".into(), &reach);
             }
             place.translate(layers, grant(&patterns, mode, reaches_local));
@@ -185,18 +188,16 @@ fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_loca
     }
 }
 
-fn grant(patterns: &[String], mode: Mode, reaches_local: bool) -> String {
-    let (verb, schemes): (_, &[&str]) = match mode {
-        Mode::Full => ("connect", &[""]),
-        Mode::Limited => ("http GET, HEAD, OPTIONS", &["http://", "https://"]),
+fn grant(hosts: &[String], mode: Mode, reaches_local: bool) -> GeneratedRule {
+    let (verb, methods, schemes): (_, &[&str], &[&str]) = match mode {
+        Mode::Full => (Verb::Connect, &[], &[""]),
+        Mode::Limited => (Verb::Http, &SAFE_METHODS, &["http://", "https://"]),
     };
-    let targets = |hosts: &mut dyn Iterator<Item = &str>| {
-        quoted(hosts.flat_map(|host| schemes.iter().map(move |scheme| format!("{scheme}{host}:*"))))
-    };
-    let rest = match reaches_local {
-        true => ANY_ADDRESS.to_owned(),
-        false if patterns == ["**"] => format!(" except {}", targets(&mut LOCAL.iter().copied())),
-        false => String::new(),
-    };
-    format!("allow {verb} {}{rest}", targets(&mut patterns.iter().map(String::as_str)))
+    let patterns = |host: &str| Vec::from_iter(schemes.iter().map(|scheme| format!("{scheme}{host}:*")));
+    let selector = select(&[verb], hosts.iter().flat_map(|host| patterns(host))).methods(methods);
+    allow(match reaches_local {
+        true => selector.at(ANY_ADDRESS),
+        false if hosts == ["**"] => selector.except(LOCAL.iter().flat_map(|host| patterns(host))),
+        false => selector,
+    })
 }

@@ -3,8 +3,9 @@
 use polc_core::pattern::path;
 use polc_syntax::text::{self, Word};
 
+use super::approvals::ApprovalPolicy;
+use super::keys::{DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
 use super::sandbox::Mode;
-use super::{ApprovalPolicy, DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
 use crate::toml;
 use crate::tree::{Node, Value};
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use polc_core::pattern::host;
 use polc_core::policy::{Loss, Verb};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
@@ -9,8 +10,8 @@ use polc_syntax::text::{self, quote};
 use super::settings::Place;
 use super::starlark::Call;
 use crate::layers::Layer;
+use crate::quoting::quoted;
 use crate::reader::{Entry, Reader};
-use crate::spelling::quoted;
 use crate::tree::{Node, Value};
 
 polc_syntax::words! {
@@ -228,7 +229,7 @@ impl<'n> Rules<'n> {
         let decision =
             if stated.value.as_text() == Some("deny") { Decision::Forbidden } else { reader.word(stated)? };
         let written = reader.text(node)?;
-        let host = super::network::normal_host(written);
+        let host = normal_host(written);
         if host.is_empty() || written.trim().contains(['*', '/', '?', '#', ' ']) {
             return refuse(reader, node, "a `host` that is not one name or address");
         }
@@ -242,4 +243,9 @@ impl<'n> Rules<'n> {
         }
         Some(())
     }
+}
+
+/// In lower case, and without a port, brackets or a final dot.
+pub fn normal_host(written: &str) -> String {
+    host::split_port(written.trim()).0.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }

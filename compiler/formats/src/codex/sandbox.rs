@@ -4,7 +4,7 @@ use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::limits;
 
 use super::files::{self, Access, Paths};
-use super::network;
+use super::keys::NETWORK_KEYS;
 use super::settings::{Place, Setting};
 use crate::layers::Layer;
 
@@ -37,9 +37,13 @@ impl<'n> Sandbox<'n> {
                 .map(|key| config.get(key));
         for profile in profiles.map(|profiles| profiles.entries(layers)).unwrap_or_default() {
             profile.check_keys(layers, PROFILE_KEYS);
-            profile.get("network").into_iter().for_each(|table| table.check_keys(layers, network::KEYS));
+            if let Some(table) = profile.get("network") {
+                table.check_keys(layers, NETWORK_KEYS);
+            }
         }
-        options.into_iter().for_each(|options| options.check_keys(layers, WORKSPACE_WRITE_KEYS));
+        if let Some(options) = options {
+            options.check_keys(layers, WORKSPACE_WRITE_KEYS);
+        }
         let stated = match mode {
             Some(mode) => Some(mode.word::<Mode>(layers)?),
             None => None,
@@ -52,7 +56,9 @@ impl<'n> Sandbox<'n> {
         };
         // The highest layer that sets one of the two decides, and within a layer the profile does.
         if let Some(choice) = choice.filter(|choice| mode.is_none_or(|mode| mode.place.layer <= choice.place.layer)) {
-            [mode, options].into_iter().for_each(|setting| overruled(setting, "`default_permissions`"));
+            for setting in [mode, options] {
+                overruled(setting, "`default_permissions`");
+            }
             return Self::of_profile(layers, choice, profiles);
         }
         if mode.is_some() {
@@ -143,7 +149,9 @@ impl<'n> Sandbox<'n> {
                     sandbox.paths.add_root(layers, root.place, ".", root.name);
                 }
             }
-            profile.get("filesystem").into_iter().for_each(|table| sandbox.paths.read(layers, table));
+            if let Some(table) = profile.get("filesystem") {
+                sandbox.paths.read(layers, table);
+            }
             sandbox.proxy = profile.get("network").cloned();
             sandbox.network = sandbox.proxy.as_ref().and_then(|table| table.switched_on(layers, "enabled"));
         }

@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::Selector;
+use polc_syntax::build::GeneratedRule;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::{Word, quote};
 
 use crate::layers::Layer;
 use crate::reader::{Entry, Reader};
-use crate::secrets::{digest_if_secret, holds_secrets};
+use crate::secret_keys::{digest_if_secret, holds_secrets};
 use crate::tree::{Node, Value};
 
 /// Where something is written.
@@ -27,12 +29,12 @@ impl Place<'_> {
         &mut layers[self.layer].reader
     }
 
-    pub fn translate(self, layers: &mut [Layer], statements: String) {
-        self.reader(layers).translate(self.node, statements);
+    pub fn translate(self, layers: &mut [Layer], rule: GeneratedRule) {
+        self.reader(layers).translate(self.node, rule);
     }
 
-    pub fn imply(self, layers: &mut [Layer], statements: String) {
-        self.reader(layers).imply(self.node, statements);
+    pub fn imply(self, layers: &mut [Layer], rule: GeneratedRule) {
+        self.reader(layers).imply(self.node, rule);
     }
 
     pub fn ineffective(self, layers: &mut [Layer], message: impl Into<String>, help: &str) {
@@ -43,12 +45,12 @@ impl Place<'_> {
         self.reader(layers).unmodelled(self.node, verb, loss, what);
     }
 
-    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, reach: &[String]) {
+    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, reach: &[Selector]) {
         self.reader(layers).unmodelled_grant(self.node, verb, what, reach);
     }
 
     /// For what Codex lets through in spite of the statements that it is modelled by, denials included.
-    pub fn possible_grant(self, layers: &mut [Layer], what: String, reach: &[String]) {
+    pub fn possible_grant(self, layers: &mut [Layer], what: String, reach: &[Selector]) {
         self.reader(layers).possible_grant(self.node, what, reach, false);
     }
 
@@ -149,8 +151,9 @@ impl<'n> Setting<'n> {
 
     /// Warns of the keys that Codex ignores in a table.
     pub fn check_keys(&self, layers: &mut [Layer], known: &[&str]) {
-        let strays = self.entries(layers).into_iter().filter(|child| !known.contains(&child.name));
-        strays.for_each(|stray| stray.report_ignored(layers, known));
+        for unknown in self.entries(layers).into_iter().filter(|child| !known.contains(&child.name)) {
+            unknown.report_ignored(layers, known);
+        }
     }
 
     pub fn report_ignored(&self, layers: &mut [Layer], known: &[&str]) {

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::{PatternText, host, url};
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::{Item, ItemKind, Selector};
+use polc_syntax::build::{allow, select};
 use polc_syntax::text::{self, Word, quote};
 
 use super::settings::{Place, Setting};
 use crate::layers::Layer;
-use crate::reader::any_program;
-use crate::spelling::except;
+use crate::selectors::{any_program, any_request};
 
 const PERMISSION_KEYS: &[&str] =
     &["enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools"];
@@ -33,11 +34,13 @@ polc_syntax::words! {
 
 pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
     let search = config.get("web_search").and_then(|setting| Some((setting.place, setting.word(layers)?)));
+    let mut own_tools = any_request(Verb::Call).except(["mcp__*"]);
     match search {
         Some((place, Search::Disabled)) => {
-            place.imply(layers, r#"allow call "*" except "mcp__*", web_search"#.to_owned())
+            own_tools.except[0].items.push(Item::new(ItemKind::Word, "web_search"));
+            place.imply(layers, allow(own_tools));
         }
-        _ => config.place.imply(layers, r#"allow call "*" except "mcp__*""#.to_owned()),
+        _ => config.place.imply(layers, allow(own_tools)),
     }
     if let Some((place, mode @ (Search::Indexed | Search::Live))) = search {
         place.unmodelled(
@@ -83,18 +86,18 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
 
     let target = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
     let mut reach = server_reach(server);
-    let mut grant = |selector: String, mode| {
+    let mut grant = |calls: Selector, mode| {
         if mode <= Approval::Writes {
-            reach.push(format!("call {selector}"));
+            reach.push(calls.clone());
         }
-        let approval = if mode == Approval::Approve || approves_all { "" } else { " with approval" };
-        format!("allow call {selector}{approval}")
+        if mode == Approval::Approve || approves_all { allow(calls) } else { allow(calls).with_approval() }
     };
     let named: Vec<(Place, &str)> = match &enabled {
         Some(enabled) => enabled.clone(),
         None => {
             let names: BTreeSet<&str> = modes.keys().chain(disabled.keys()).copied().collect();
-            let selector = quote(&target("*")) + &except(names.iter().map(|name| target(&as_called(name))));
+            let selector =
+                select(&[Verb::Call], [target("*")]).except(names.iter().map(|name| target(&as_called(name))));
             server.place.translate(layers, grant(selector, usual));
             modes.iter().map(|(name, (place, _))| (*place, *name)).collect()
         }
@@ -104,7 +107,7 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
             true => place.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
             false => {
                 let mode = modes.get(name).map_or(usual, |(_, mode)| *mode);
-                place.translate(layers, grant(quote(&target(&as_called(name))), mode));
+                place.translate(layers, grant(select(&[Verb::Call], [target(&as_called(name))]), mode));
             }
         }
     }
@@ -131,7 +134,7 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
 }
 
 /// A server that is only a URL gets requests from Codex. Any other is a program, which may do anything.
-fn server_reach(server: &Setting) -> Vec<String> {
+fn server_reach(server: &Setting) -> Vec<Selector> {
     let starts_program = ["command", "http_headers_helper"].iter().any(|key| server.get(key).is_some());
     let Some(address) = server.get("url").and_then(Setting::peek).filter(|_| !starts_program) else {
         return any_program();
@@ -141,5 +144,5 @@ fn server_reach(server: &Setting) -> Vec<String> {
         !authority.contains(['@', '\\', '%', '$', '*', '{'])
             && host::parse_endpoint(&PatternText::new(authority)).is_ok()
     };
-    vec![format!("connect {}", quote(authority.filter(is_plain).unwrap_or("**")))]
+    vec![select(&[Verb::Connect], [authority.filter(is_plain).unwrap_or("**")])]
 }

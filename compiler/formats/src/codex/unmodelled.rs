@@ -1,13 +1,14 @@
 //! What the model leaves out of a `config.toml`: settings that start programs or give approvals, and all other keys.
 
-use polc_core::document::Piece;
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{Effect, Loss, Verb};
+use polc_syntax::ast::{Selector, With};
+use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
 use super::settings::{Setting, spell_key};
 use crate::layers::Layer;
-use crate::reader::any_program;
-use crate::secrets::holds_secrets;
+use crate::secret_keys::holds_secrets;
+use crate::selectors::{any_program, any_request};
 
 /// The only keys whose change a diff passes over: the choice of model, appearance, descriptions and timeouts.
 /// `*` stands for any one name.
@@ -73,8 +74,11 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
     }
     let is_any_enabled =
         |table: &Setting| table.children().any(|it| it.get("enabled").and_then(Setting::peek) != Some("false"));
-    let program_with_tools = || any_program().into_iter().chain([r#"call "mcp__*""#.to_owned()]).collect::<Vec<_>>();
-    for (key, reach) in [("apps", vec![r#"call "mcp__codex_apps__*""#.to_owned()]), ("plugins", program_with_tools())] {
+    let program_with_tools =
+        || any_program().into_iter().chain([select(&[Verb::Call], ["mcp__*"])]).collect::<Vec<_>>();
+    for (key, reach) in
+        [("apps", vec![select(&[Verb::Call], ["mcp__codex_apps__*"])]), ("plugins", program_with_tools())]
+    {
         if let Some(table) = config.get(key) {
             report_setting(layers, "", table, if is_any_enabled(table) { &reach } else { &[] });
         }
@@ -103,7 +107,7 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
     report_reviewer(layers, config);
 }
 
-fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, reach: &[String]) {
+fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, reach: &[Selector]) {
     let what = format!("`{prefix}{}` = {}", setting.name, setting.describe());
     if reach.is_empty() {
         setting.place.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
@@ -116,24 +120,27 @@ fn report_reviewer(layers: &mut [Layer], config: &Setting) {
     let Some(reviewer) = config.get("approvals_reviewer") else { return };
     if reviewer.word(layers).is_some_and(|who: Reviewer| who != Reviewer::User) {
         let (what, reach) = ("that a model gives the approvals in the user's place", asked(layers));
-        let reader = reviewer.place.reader(layers);
-        reader.warn_of_unmodelled(reviewer.place.node, Loss::Grant, what);
-        reader.set_aside_grant_under_denials(reviewer.place.node, Verb::Run, what.to_owned(), &reach);
+        reviewer.place.reader(layers).unmodelled_grant_under_denials(
+            reviewer.place.node,
+            Verb::Run,
+            what.to_owned(),
+            &reach,
+        );
     }
 }
 
 /// Selectors for the requests that the translation asks the user about.
-fn asked(layers: &[Layer]) -> Vec<String> {
+fn asked(layers: &[Layer]) -> Vec<Selector> {
     let mut selectors = Vec::new();
-    for piece in layers.iter().flat_map(|layer| layer.reader.pieces()) {
-        let (Piece::Translated { statements, .. } | Piece::Implied { statements, .. }) = piece else { continue };
-        for statement in statements.lines() {
-            let granted = statement.strip_prefix("allow ").and_then(|rest| rest.strip_suffix(" with approval"));
-            let command = statement.starts_with("ask run ").then_some(r#"run "**""#);
-            selectors.extend(granted.or(command).map(str::to_owned));
+    for rule in layers.iter().flat_map(|layer| layer.reader.rules()) {
+        if rule.with.as_ref().is_some_and(|with| with.value == With::Approval) {
+            selectors.push(rule.selector.clone());
+        } else if rule.effect == Effect::Ask {
+            // Only a prefix rule becomes an `ask`.
+            selectors.push(any_request(Verb::Run));
         }
     }
-    selectors.sort();
+    selectors.sort_by_cached_key(Selector::to_string);
     selectors.dedup();
     selectors
 }

@@ -1,7 +1,9 @@
 //! What two endpoints that can match one request must agree on. If they do not, OpenShell refuses the whole policy.
 
+use polc_syntax::text;
+
 use super::endpoint::{Endpoint, Protocol};
-use super::stated;
+use super::fields::stated;
 use crate::tree::{Node, Value};
 
 const DEFAULT_BODY_BYTES: &str = "65536";

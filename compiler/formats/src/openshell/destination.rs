@@ -7,10 +7,11 @@ use polc_core::pattern::host::{self, Hosts};
 use polc_core::pattern::{Language, PatternText, address};
 use polc_core::policy::{Loss, Verb};
 use polc_core::ranges::Ranges;
+use polc_syntax::ast::Patterns;
 
-use super::{refuse, stated, string};
+use super::fields::{refuse, stated, string};
 use crate::reader::{Fields, Reader};
-use crate::spelling::quoted;
+use crate::selectors::ANY_ADDRESS;
 use crate::tree::Node;
 
 /// Loopback, link-local and unspecified, which no policy can open.
@@ -91,15 +92,18 @@ impl Destination {
         names.flat_map(|name| self.ports.iter().map(move |port| format!("{name}:{port}"))).collect()
     }
 
-    /// The `at` of a grant, and the `except` that goes with it. Each starts with a space, or is empty.
-    pub fn address_clauses(&self) -> (String, String) {
-        match (&self.kind, self.blocked_addresses()) {
-            (Kind::Address, _) => Default::default(),
-            (_, None) => (format!(" at {}", quoted(&self.allowed_ips)), String::new()),
-            (_, Some(blocked)) => {
-                (" at \"0.0.0.0/0\", \"::/0\"".into(), format!(" except \"**\" at {}", quoted(blocked)))
-            }
+    /// The addresses in the `at` clause of a grant. A host that is an address has none.
+    pub fn at_clause(&self) -> Vec<&str> {
+        match self.kind {
+            Kind::Address => Vec::new(),
+            _ if self.allowed_ips.is_empty() => ANY_ADDRESS.into(),
+            _ => self.allowed_ips.iter().map(String::as_str).collect(),
         }
+    }
+
+    /// The `except` clause that takes the blocked addresses out of [`Self::at_clause`].
+    pub fn except_clause(&self) -> Option<Patterns> {
+        self.blocked_addresses().map(|blocked| Patterns::strings(["**"]).at(blocked))
     }
 
     /// For a name without `allowed_ips`, all that it may not resolve to.

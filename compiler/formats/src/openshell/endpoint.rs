@@ -3,7 +3,9 @@
 use polc_syntax::text::Word;
 
 use super::destination::Destination;
-use super::{glob, is_set, refuse, stated, string};
+use super::fields::{is_set, refuse, stated, string};
+use super::glob;
+use super::programs::Programs;
 use crate::reader::{Entry, Fields, Reader};
 use crate::tree::{Node, Value};
 
@@ -54,13 +56,6 @@ polc_syntax::words! {
     enum PersistedQueries { Deny = "deny", AllowRegistered = "allow_registered" }
 }
 
-/// Who may use an endpoint.
-pub enum Programs {
-    Any,
-    /// Patterns for `from`, sorted. With none, nobody may.
-    Only(Vec<String>),
-}
-
 /// An entry of `rules` or `deny_rules`.
 pub struct Matcher<'n> {
     pub node: &'n Node,
@@ -68,6 +63,9 @@ pub struct Matcher<'n> {
 }
 
 pub struct Endpoint<'n> {
+    /// Its index among the file's endpoints, and the index of its policy.
+    pub index: usize,
+    pub policy: usize,
     /// Where to report it.
     pub node: &'n Node,
     pub whole: &'n Node,
@@ -89,7 +87,12 @@ pub struct Endpoint<'n> {
 
 impl<'n> Endpoint<'n> {
     /// `None` for one that is wrong, or that can never be reached.
-    pub fn read(reader: &mut Reader, node: &'n Node, programs: &'n Programs) -> Option<Self> {
+    pub fn read(
+        reader: &mut Reader,
+        node: &'n Node,
+        programs: &'n Programs,
+        (index, policy): (usize, usize),
+    ) -> Option<Self> {
         let errors = reader.errors();
         let fields =
             reader.fields(Some(node), &[KEYS, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, PARSER_SETTINGS].concat());
@@ -113,6 +116,8 @@ impl<'n> Endpoint<'n> {
             check_combination(reader, &fields, protocol, is_enforced, allows_every_mcp_method);
         }
         Some(Self {
+            index,
+            policy,
             destination: destination.filter(|_| reader.errors() == errors)?,
             node: fields.value("host").unwrap_or(node),
             protocol: protocol.filter(|protocol| *protocol != Protocol::Tcp),

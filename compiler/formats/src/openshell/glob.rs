@@ -25,6 +25,22 @@ enum Token {
 /// One alternative, without braces.
 pub struct Glob(Vec<Token>);
 
+#[derive(Debug, thiserror::Error)]
+enum GlobError {
+    #[error("`}}` has no `{{`")]
+    UnopenedBrace,
+    #[error("`{{` is never closed")]
+    UnclosedBrace,
+    #[error("the pattern ends in a backslash")]
+    FinalBackslash,
+    #[error("`[` is never closed, or a range in it runs backwards")]
+    InvalidClass,
+    #[error("braces are nested deeper than the limit of {}", limits::NESTING)]
+    TooDeep,
+    #[error("the braces expand to more than the limit of {} alternatives", limits::ALTERNATIVES)]
+    TooManyAlternatives,
+}
+
 /// Every alternative that a pattern stands for.
 pub fn parse(reader: &mut Reader, node: &Node, pattern: &str) -> Option<Vec<Glob>> {
     let mut parser = Parser { rest: pattern, has_placeholder: false };
@@ -37,7 +53,7 @@ pub fn parse(reader: &mut Reader, node: &Node, pattern: &str) -> Option<Vec<Glob
     reader.spend(most_alternatives * pattern.len() * (1 + pattern.matches('{').count()), node)?;
     let alternatives = match parser.sequence(0) {
         Ok(alternatives) => alternatives,
-        Err(message) => return reader.error(Code::InvalidPattern, node, message),
+        Err(error) => return reader.error(Code::InvalidPattern, node, error.to_string()),
     };
     if parser.has_placeholder {
         reader.ineffective(node, "braces list alternatives, so `{name}` matches only `name`", "write `*` for any text");
@@ -74,7 +90,7 @@ impl Parser<'_> {
         self.rest.starts_with(c) && self.next().is_some()
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, String> {
+    fn sequence(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, GlobError> {
         let mut alternatives = vec![Vec::new()];
         while !(depth > 0 && self.rest.starts_with([',', '}'])) {
             let token = match self.next() {
@@ -86,21 +102,23 @@ impl Parser<'_> {
                     alternatives = alternatives.iter().flat_map::<Vec<_>, _>(extended).collect();
                     continue;
                 }
-                Some('}') => return Err("`}` has no `{`".into()),
-                Some('\\') => Token::Char(self.next().ok_or("the pattern ends in a backslash")?),
+                Some('}') => return Err(GlobError::UnopenedBrace),
+                Some('\\') => Token::Char(self.next().ok_or(GlobError::FinalBackslash)?),
                 Some('*') => Token::Star,
                 Some('?') => Token::AnyChar,
-                Some('[') => self.class().ok_or("`[` is never closed, or a range in it runs backwards")?,
+                Some('[') => self.class().ok_or(GlobError::InvalidClass)?,
                 Some(c) => Token::Char(c),
             };
-            alternatives.iter_mut().for_each(|tokens| tokens.push(token.clone()));
+            for tokens in &mut alternatives {
+                tokens.push(token.clone());
+            }
         }
         Ok(alternatives)
     }
 
-    fn braces(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, String> {
+    fn braces(&mut self, depth: usize) -> Result<Vec<Vec<Token>>, GlobError> {
         if depth > limits::NESTING {
-            return Err(format!("braces are nested deeper than the limit of {}", limits::NESTING));
+            return Err(GlobError::TooDeep);
         }
         let mut alternatives = self.sequence(depth)?;
         self.has_placeholder |= self.rest.starts_with('}');
@@ -112,7 +130,7 @@ impl Parser<'_> {
         if alternatives.iter().any(|tokens| !tokens.is_empty()) {
             alternatives.retain(|tokens| !tokens.is_empty());
         }
-        if self.eat('}') { Ok(alternatives) } else { Err("`{` is never closed".into()) }
+        if self.eat('}') { Ok(alternatives) } else { Err(GlobError::UnclosedBrace) }
     }
 
     fn class(&mut self) -> Option<Token> {
@@ -128,9 +146,9 @@ impl Parser<'_> {
     }
 }
 
-fn within_limit(alternatives: usize) -> Result<(), String> {
+fn within_limit(alternatives: usize) -> Result<(), GlobError> {
     if alternatives > limits::ALTERNATIVES {
-        return Err(format!("the braces expand to more than the limit of {} alternatives", limits::ALTERNATIVES));
+        return Err(GlobError::TooManyAlternatives);
     }
     Ok(())
 }

@@ -6,18 +6,20 @@
 mod ambiguity;
 mod destination;
 mod endpoint;
+mod fields;
 mod glob;
 mod network;
 mod overlap;
+mod programs;
 mod requests;
 mod sandbox;
 mod unmodelled;
 
 use polc_core::policy::{Loss, Verb};
-use polc_syntax::diagnostic::Code;
 
-use super::reader::{Entry, Fields, Reader};
-use super::tree::Node;
+use self::fields::string;
+use crate::reader::{Entry, Fields, Reader};
+use crate::tree::Node;
 
 pub const KEYS: &[&str] =
     &["version", "preset", "filesystem_policy", "landlock", "process", "network_policies", "network_middlewares"];
@@ -61,26 +63,9 @@ fn read_middleware(reader: &mut Reader, middleware: Entry) {
     let keys = ["middleware", "name", "order", "config", "on_error", "endpoints"];
     let fields = reader.fields(Some(middleware.value), &keys);
     reader.fields(fields.value("endpoints"), &["include", "exclude"]);
-    fields.value("config").into_iter().for_each(|config| reader.check_keys(config));
+    if let Some(config) = fields.value("config") {
+        reader.check_keys(config);
+    }
     let what = format!("the middleware {}: {}", middleware.key, reader.canonical(middleware.value));
     reader.unmodelled(middleware.key, Verb::Http, Loss::Restriction, what);
-}
-
-/// A field that OpenShell takes for absent when it is the empty string.
-fn stated<'n>(fields: &Fields<'n>, key: &str) -> Option<Entry<'n>> {
-    fields.get(key).filter(|entry| entry.value.as_text() != Some(""))
-}
-
-fn string<'n>(reader: &mut Reader, fields: &Fields<'n>, key: &str) -> Option<(&'n Node, &'n str)> {
-    let node = stated(fields, key)?.value;
-    Some((node, reader.text(node)?))
-}
-
-fn is_set(reader: &mut Reader, fields: &Fields, key: &str) -> bool {
-    fields.value(key).and_then(|node| reader.flag(node)).unwrap_or(false)
-}
-
-/// Reports what OpenShell would refuse the file for.
-fn refuse<T>(reader: &mut Reader, node: &Node, message: impl Into<String>) -> Option<T> {
-    reader.error(Code::InvalidValue, node, message)
 }

@@ -1,23 +1,26 @@
 //! `network_policies`: each grants every one of its binaries every one of its endpoints.
 
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::Patterns;
+use polc_syntax::build::{allow, select};
 use polc_syntax::text::{escape_glob, quote};
 
 use super::destination::GATEWAY_NAMES;
-use super::endpoint::{Endpoint, Programs};
+use super::endpoint::Endpoint;
+use super::fields::{is_set, refuse, string};
 use super::overlap::Overlaps;
-use super::unmodelled::{at_gateway, may_be_directory};
-use super::{glob, is_set, refuse, requests, string};
+use super::programs::{Programs, clause_cost, may_be_directory};
+use super::unmodelled::at_gateway;
+use super::{glob, requests};
 use crate::reader::{Entry, Reader};
-use crate::spelling::quoted;
 use crate::tree::Node;
 
 pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Option<()> {
     let policies: Vec<_> = policies.iter().map(|policy| read_policy(reader, *policy)).collect();
     let mut endpoints = Vec::new();
-    for (programs, nodes) in &policies {
+    for (policy, (programs, nodes)) in policies.iter().enumerate() {
         for node in *nodes {
-            match Endpoint::read(reader, node, programs) {
+            match Endpoint::read(reader, node, programs, (endpoints.len(), policy)) {
                 Some(endpoint) => endpoints.push(endpoint),
                 None => set_aside_unreachable(reader, node, programs),
             }
@@ -42,7 +45,8 @@ pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Op
 fn set_aside_unreachable(reader: &mut Reader, endpoint: &Node, programs: &Programs) {
     let host = endpoint.entry("host").and_then(|(_, host)| host.as_text()).unwrap_or_default();
     let names = GATEWAY_NAMES.into_iter().filter(|name| host.is_empty() || name.eq_ignore_ascii_case(host));
-    let reach: Vec<String> = names.filter_map(|name| at_gateway("connect", &[format!("{name}:*")], programs)).collect();
+    let reach =
+        Vec::from_iter(names.filter_map(|name| at_gateway(select(&[Verb::Connect], [format!("{name}:*")]), programs)));
     let what = format!("the endpoint {endpoint} for {}", programs.describe());
     reader.set_aside_grant_under_denials(endpoint, Verb::Connect, what, &reach);
 }
@@ -96,45 +100,21 @@ fn read_binary(reader: &mut Reader, binary: &Node) -> Option<Vec<String>> {
     Some(patterns)
 }
 
-impl Programs {
-    /// The `from` for these programs, with a space before it. `None` if there are none.
-    pub fn clause(&self) -> Option<String> {
-        match self {
-            Self::Any => Some(String::new()),
-            Self::Only(patterns) => (!patterns.is_empty()).then(|| format!(" from {}", quoted(patterns))),
-        }
-    }
-
-    /// Whether one executable could be among both.
-    pub fn may_meet(&self, other: &Self) -> bool {
-        let (Self::Only(own), Self::Only(others)) = (self, other) else { return true };
-        own.iter().chain(others).any(|pattern| pattern.contains('*'))
-            || own.iter().any(|path| others.binary_search(path).is_ok())
-    }
-
-    /// Going by their spelling alone, so `false` proves nothing.
-    fn include(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Any, _) => true,
-            (Self::Only(_), Self::Any) => false,
-            (Self::Only(own), Self::Only(others)) => others.iter().all(|other| own.binary_search(other).is_ok()),
-        }
-    }
-}
-
 /// An endpoint whose traffic is not inspected, or not held to what inspection finds.
 fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint, u16)]) -> Option<()> {
     warn_of_idle_rules(reader, endpoint);
     let Some(from) = endpoint.programs.clause() else { return Some(()) };
-    let (at, mut excepts) = endpoint.destination.address_clauses();
+    let mut excepts = Vec::from_iter(endpoint.destination.except_clause());
     let mut open_ports = endpoint.destination.ports.clone();
     let mut contenders = Vec::new();
     for (rival, port) in rivals {
         let Some(rival_from) = rival.programs.clause() else { continue };
-        let except = format!(" except \"{}:{port}\"{rival_from}", rival.destination.host);
-        reader.spend(except.len() + from.len() + open_ports.len(), endpoint.node)?;
-        contenders.extend(rival.programs.may_meet(endpoint.programs).then_some(*rival));
-        excepts += &except;
+        let authority = format!("{}:{port}", rival.destination.host);
+        reader.spend(clause_cost(&authority, &[rival_from, from]) + open_ports.len(), endpoint.node)?;
+        if rival.programs.may_meet(endpoint.programs) {
+            contenders.push(*rival);
+        }
+        excepts.push(Patterns::strings([authority]).from(rival_from));
         if rival.destination.host == endpoint.destination.host && rival.programs.include(endpoint.programs) {
             open_ports.retain(|open| open != port);
         }
@@ -145,8 +125,9 @@ fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint,
         reader.ineffective(endpoint.node, message, "add the requests that are needed to that endpoint's `rules`");
     }
     if !open_ports.is_empty() {
-        let targets = quoted(open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host)));
-        reader.translate(endpoint.node, format!("allow connect {targets}{at}{from}{excepts}"));
+        let authorities = open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host));
+        let connections = select(&[Verb::Connect], authorities).at(endpoint.destination.at_clause()).from(from);
+        reader.translate(endpoint.node, allow(connections.except_each(excepts)));
         endpoint.note_further_addresses(reader, endpoint.node, None);
     }
     Some(())

@@ -84,7 +84,7 @@ impl<'e> Overlaps<'e> {
         reader: &mut Reader,
         endpoint: &'e Endpoint<'e>,
     ) -> Option<(&'e Endpoint<'e>, u16, &'static str)> {
-        let is_earlier = |other: &&Endpoint| std::ptr::from_ref(*other) < endpoint;
+        let is_earlier = |other: &&Endpoint| other.index < endpoint.index;
         for site in self.near(endpoint) {
             if let Some(key) = ambiguity::of_connection(endpoint, site.first).filter(|_| is_earlier(&site.first)) {
                 return Some((site.first, site.port, key));
@@ -123,13 +123,13 @@ impl<'e> Overlaps<'e> {
 
     /// Whether another policy has an endpoint that can match the same host and port.
     pub fn meets_other_policy(&self, endpoint: &'e Endpoint<'e>) -> bool {
-        self.near(endpoint).any(|site| site.is_shared || !std::ptr::eq(site.first.programs, endpoint.programs))
+        self.near(endpoint).any(|site| site.is_shared || site.first.policy != endpoint.policy)
     }
 }
 
 impl<'e> Site<'e> {
     fn add(&mut self, endpoint: &'e Endpoint<'e>) {
-        self.is_shared |= !std::ptr::eq(self.first.programs, endpoint.programs);
+        self.is_shared |= self.first.policy != endpoint.policy;
         if ambiguity::handles_requests(endpoint)
             && self.known_handlers.insert((endpoint.written_path(), ambiguity::request_settings(endpoint)))
         {
@@ -137,7 +137,9 @@ impl<'e> Site<'e> {
         }
         if endpoint.inspection().is_some() {
             self.inspecting.push(endpoint);
-            self.routed.extend(endpoint.path.is_some().then_some(endpoint));
+            if endpoint.path.is_some() {
+                self.routed.push(endpoint);
+            }
         }
     }
 

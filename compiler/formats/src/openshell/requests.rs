@@ -1,29 +1,33 @@
 //! The rules of an endpoint that inspects requests and enforces what it finds.
 
-use polc_core::policy::{Effect, Loss};
+use polc_core::policy::{Effect, Loss, Verb};
 use polc_core::region::Region;
+use polc_syntax::ast::{Expr, Literal, Patterns};
+use polc_syntax::build::{rule, select};
+use polc_syntax::keywords::TextTest;
 use polc_syntax::text::{self, quote};
 
 use super::endpoint::{Access, Endpoint, Matcher, Protocol};
+use super::fields::{refuse, stated, string};
 use super::glob::{self, EVERY_PATH, Glob};
-use super::{refuse, stated, string};
+use super::programs::clause_cost;
 use crate::reader::Reader;
-use crate::spelling::quoted;
 use crate::tree::{Node, Value};
 
 const INFERENCE_HOST: &str = "inference.local";
 /// An upgrade is a GET on the wire, and OpenShell lets HEAD pass for one.
-const GET: &str = "GET, HEAD, WEBSOCKET";
+const GET: [&str; 3] = ["GET", "HEAD", UPGRADE];
+const UPGRADE: &str = "WEBSOCKET";
 const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
 const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
 /// Requests by method, path and query.
-struct Requests {
+struct Requests<'m> {
     /// Empty for every method.
-    methods: String,
+    methods: Vec<&'m str>,
     paths: Vec<String>,
-    /// With a space before it, or empty.
-    condition: String,
+    /// A conjunction, which may be empty.
+    condition: Vec<Literal>,
 }
 
 /// `rivals` are the endpoints with a more specific `path`.
@@ -57,7 +61,7 @@ pub fn translate(
                 endpoint.unmodelled(reader, node, Loss::Restriction, &what);
             }
         }
-        endpoint.note_further_addresses(reader, endpoint.node, Some(("", &endpoint.routes())));
+        endpoint.note_further_addresses(reader, endpoint.node, Some((&[], &endpoint.routes())));
         return Some(());
     }
 
@@ -87,22 +91,20 @@ struct Translation<'r, 's, 'e> {
     has_frames: bool,
     /// The endpoint's own `path`.
     scope: Vec<String>,
-    from: Option<String>,
-    at: String,
-    excepts: String,
+    /// The `except` clauses of every grant.
+    excepts: Vec<Patterns>,
 }
 
 impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, rivals: &[(&Endpoint, u16)]) -> Option<Self> {
-        let (at, mut excepts) = endpoint.destination.address_clauses();
+        let mut excepts = Vec::from_iter(endpoint.destination.except_clause());
         // Only GraphQL refuses what its own rules do not allow. Under MCP and JSON-RPC, any endpoint's rules count.
         for (rival, port) in rivals.iter().filter(|(rival, _)| rival.protocol == Some(Protocol::GraphQl)) {
             let Some(from) = rival.programs.clause() else { continue };
             for route in rival.path.iter().flatten().filter_map(Glob::url_path) {
-                let except =
-                    format!(" except {}{from}", quote(&format!("https://{}:{port}{route}", rival.destination.host)));
-                reader.spend(except.len(), endpoint.node)?;
-                excepts += &except;
+                let url = format!("https://{}:{port}{route}", rival.destination.host);
+                reader.spend(clause_cost(&url, &[from]), endpoint.node)?;
+                excepts.push(Patterns::strings([url]).from(from));
             }
         }
         let scope = match (&endpoint.path, endpoint.fields.value("path")) {
@@ -110,27 +112,18 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             _ => vec![EVERY_PATH.to_owned()],
         };
         let is_websocket = endpoint.protocol == Some(Protocol::WebSocket);
-        Some(Self {
-            reader,
-            endpoint,
-            is_websocket,
-            has_frames: false,
-            scope,
-            from: endpoint.programs.clause(),
-            at,
-            excepts,
-        })
+        Some(Self { reader, endpoint, is_websocket, has_frames: false, scope, excepts })
     }
 
     fn access(&mut self, node: &Node, access: Access) {
         self.has_frames |= access != Access::ReadOnly;
         let methods = match access {
-            _ if self.is_websocket => "WEBSOCKET".to_owned(),
-            Access::ReadOnly => format!("{GET}, OPTIONS"),
-            Access::ReadWrite => format!("{GET}, OPTIONS, POST, PUT, PATCH"),
-            Access::Full => String::new(),
+            _ if self.is_websocket => vec![UPGRADE],
+            Access::ReadOnly => [&GET[..], &["OPTIONS"]].concat(),
+            Access::ReadWrite => [&GET[..], &["OPTIONS", "POST", "PUT", "PATCH"]].concat(),
+            Access::Full => Vec::new(),
         };
-        self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: String::new() });
+        self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: Vec::new() });
     }
 
     /// `None` if the rule is neither translated nor reported as unmodelled.
@@ -174,7 +167,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             self.has_frames = true;
             self.endpoint.set_aside(self.reader, node, &format!("the frames that the rule {node} allows"));
         }
-        let methods = self.methods(method_node, method, effect)?;
+        let methods = self.methods(method_node, &method, effect)?;
         let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
         self.emit(node, effect, &Requests { methods, paths, condition });
         Some(())
@@ -188,28 +181,22 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         Some(())
     }
 
-    fn methods(&mut self, node: &Node, method: String, effect: Effect) -> Option<String> {
+    fn methods<'m>(&mut self, node: &Node, method: &'m str, effect: Effect) -> Option<Vec<&'m str>> {
         let is_spelt_well = method.starts_with(|c: char| c.is_ascii_uppercase())
             && method.chars().all(|c| c.is_ascii_uppercase() || "-_".contains(c));
-        let help = match &*method {
-            "GET" | "*" if self.is_websocket && effect == Effect::Allow => return Some("WEBSOCKET".to_owned()),
-            "GET" => return Some(GET.to_owned()),
-            "*" => return Some(String::new()),
+        let help = match method {
+            "GET" | "*" if self.is_websocket && effect == Effect::Allow => return Some(vec![UPGRADE]),
+            "GET" => return Some(GET.into()),
+            "*" => return Some(Vec::new()),
             _ if self.is_websocket => "a `websocket` endpoint sees only GET, for the upgrade, and WEBSOCKET_TEXT",
-            "WEBSOCKET" | TEXT_FRAME => {
-                "an upgrade is a GET, and frames are inspected under `protocol: websocket` only"
-            }
+            UPGRADE | TEXT_FRAME => "an upgrade is a GET, and frames are inspected under `protocol: websocket` only",
             _ if !is_spelt_well => "name one method in each rule, or \"*\" for all",
             _ => {
-                let usual = text::nearest(&method, USUAL_METHODS).filter(|_| !USUAL_METHODS.contains(&&*method));
+                let usual = text::nearest(method, USUAL_METHODS).filter(|_| !USUAL_METHODS.contains(&method));
                 if let Some(usual) = usual {
-                    self.reader.ineffective(
-                        node,
-                        format!("`{method}` is no usual method"),
-                        &format!("did you mean `{usual}`?"),
-                    );
+                    self.reader.misspelt(node, format!("`{method}` is no usual method"), usual);
                 }
-                return Some(method);
+                return Some(vec![method]);
             }
         };
         self.reader.ineffective(node, "no request here has this method, so the rule matches nothing", help);
@@ -217,7 +204,13 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     }
 
     /// A request has to match both the rule's path and the endpoint's, and a target has room for one.
-    fn within_scope(&mut self, node: &Node, effect: Effect, methods: &str, paths: Vec<String>) -> Option<Vec<String>> {
+    fn within_scope(
+        &mut self,
+        node: &Node,
+        effect: Effect,
+        methods: &[&str],
+        paths: Vec<String>,
+    ) -> Option<Vec<String>> {
         if self.scope == [EVERY_PATH] || paths.is_empty() {
             return Some(paths);
         }
@@ -248,7 +241,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     }
 
     fn emit(&mut self, node: &Node, effect: Effect, Requests { methods, paths, condition }: &Requests) -> Option<()> {
-        let from = self.from.as_ref().filter(|_| !paths.is_empty())?;
+        let from = self.endpoint.programs.clause().filter(|_| !paths.is_empty())?;
         let destination = &self.endpoint.destination;
         // The language ignores a final dot, so this would also deny the usual spelling, for which OpenShell does not.
         if effect == Effect::Deny && destination.has_final_dot() {
@@ -263,20 +256,18 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
                 urls.extend(schemes.iter().map(|scheme| format!("{scheme}://{authority}{path}")));
             }
         }
-        let head = format!("{effect} http {methods}{}{}", if methods.is_empty() { "" } else { " " }, quoted(urls));
-        let statement = if effect == Effect::Allow {
+        let mut selector = select(&[Verb::Http], urls).methods(methods).from(from);
+        if effect == Effect::Allow {
             let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
             let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
-            let slash = if refuses_slash { " except \"https://**/**%2F**\"" } else { "" };
             self.endpoint.note_further_addresses(self.reader, node, Some((methods, paths)));
-            format!("{head}{}{from}{}{slash}{condition}", self.at, self.excepts)
+            selector = selector.at(destination.at_clause()).except_each(self.excepts.clone());
+            selector = selector.except(refuses_slash.then_some("https://**/**%2F**"));
         } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
             // The proxy answers that host before it reads any rule.
-            format!("{head}{from} except \"https://{INFERENCE_HOST}\"{condition}")
-        } else {
-            format!("{head}{from}{condition}")
-        };
-        self.reader.translate(node, statement);
+            selector = selector.except([format!("https://{INFERENCE_HOST}")]);
+        }
+        self.reader.translate(node, rule(effect, selector).when(condition.clone()));
         Some(())
     }
 }
@@ -291,7 +282,7 @@ fn url_paths(reader: &mut Reader, node: &Node, globs: &[Glob]) -> Vec<String> {
 }
 
 /// Each named key must be there and match. The language treats repeated keys as OpenShell does.
-fn condition(reader: &mut Reader, query: Option<&Node>) -> String {
+fn condition(reader: &mut Reader, query: Option<&Node>) -> Vec<Literal> {
     let mut tests = Vec::new();
     for entry in reader.entries(query) {
         let patterns = match &entry.value.value {
@@ -309,9 +300,9 @@ fn condition(reader: &mut Reader, query: Option<&Node>) -> String {
         let patterns = reader.texts(patterns);
         let globs = patterns.into_iter().filter_map(|(node, pattern)| glob::parse(reader, node, pattern)).flatten();
         let regex = globs.map(|glob| glob.value_regex()).collect::<Vec<_>>().join("|");
-        let value = format!("query[{}]", quote(&entry.name.replace('$', "[$]")));
-        tests.push(format!("has {value}, {value} matches {}", quote(&regex)));
+        tests.push((entry.name.replace('$', "[$]"), regex));
     }
-    tests.sort();
-    if tests.is_empty() { String::new() } else { format!(" if {}", tests.join(", ")) }
+    tests.sort_by_cached_key(|(name, regex)| (quote(name), quote(regex)));
+    let test = |(name, regex)| Expr::name("query").index(Expr::string(name)).present_and(TextTest::Matches, regex);
+    tests.into_iter().flat_map(test).collect()
 }

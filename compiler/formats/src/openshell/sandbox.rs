@@ -3,11 +3,16 @@
 use std::collections::HashMap;
 
 use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use polc_syntax::ast::{Expr, Item, ItemKind};
+use polc_syntax::build::{Generated, GeneratedRule, LineBreak, allow, select};
 use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::keywords::Comparison;
 use polc_syntax::text::{escape_glob, quote};
 
-use super::{is_set, refuse, stated, string};
+use super::fields::{is_set, refuse, stated, string};
 use crate::reader::{Entry, Fields, Reader};
+use crate::selectors::{READ_EXEC, READ_WRITE_EXEC, any_request, syscalls, syscalls_except};
 use crate::tree::Node;
 
 /// What any network policy adds, so that programs can start behind the proxy.
@@ -17,34 +22,46 @@ const WORKDIR: &str = "/sandbox";
 const USUAL_USER: &str = "sandbox";
 const MOST_PATHS: usize = 256;
 
-/// Landlock's read rights include running a file, and OpenShell does not split them.
-const READ_ONLY: &str = "allow read, exec";
-const READ_WRITE: &str = "allow read, write, exec";
+/// What OpenShell's fixed seccomp filter refuses, or lets through only with some arguments. The rule is printed in these
+/// lines.
+#[rustfmt::skip]
+const FILTERED_SYSCALLS: &[&[&str]] = &[
+    &["memfd_create", "ptrace", "bpf", "process_vm_readv", "process_vm_writev", "pidfd_open", "pidfd_getfd"],
+    &["pidfd_send_signal", "io_uring_setup", "mount", "fsopen", "fsconfig", "fsmount", "fspick", "move_mount",
+        "open_tree", "setns", "umount2"],
+    &["pivot_root", "userfaultfd", "perf_event_open", "init_module", "finit_module", "delete_module", "kexec_load",
+        "kexec_file_load"],
+    &["clone3", "socket", "execveat", "unshare", "clone", "seccomp"],
+];
 
-/// What OpenShell does not govern, and what its fixed seccomp filter lets through.
-const DEFAULTS: &str = r#"
-allow env "*"
-allow listen "*"
-allow socket "/"
-allow call "*"
-allow run "**"
-allow syscall @all except memfd_create, ptrace, bpf, process_vm_readv, process_vm_writev, pidfd_open, pidfd_getfd,
-    pidfd_send_signal, io_uring_setup, mount, fsopen, fsconfig, fsmount, fspick, move_mount, open_tree, setns, umount2,
-    pivot_root, userfaultfd, perf_event_open, init_module, finit_module, delete_module, kexec_load, kexec_file_load,
-    clone3, socket, execveat, unshare, clone, seccomp
-allow syscall socket if arg0 not in [AF_PACKET, AF_BLUETOOTH, AF_VSOCK, AF_NETLINK]
-allow syscall socket if arg0 == AF_NETLINK, arg2 == 0
-allow syscall execveat if arg4 & AT_EMPTY_PATH == 0
-allow syscall unshare, clone if arg0 & CLONE_NEWUSER == 0
-allow syscall seccomp if arg0 != SECCOMP_SET_MODE_FILTER
-"#;
+/// What OpenShell's fixed seccomp filter lets through.
+fn syscall_grants() -> [GeneratedRule; 6] {
+    use Comparison::{Equal, NotEqual};
+    let (name, zero) = (Expr::name, || Expr::decimal(0));
+    let families = ["AF_PACKET", "AF_BLUETOOTH", "AF_VSOCK", "AF_NETLINK"].map(name);
+    let lacks = |argument, flag| [name(argument).masked(name(flag)).compare(Equal, zero())];
+    [
+        allow(syscalls_except(&FILTERED_SYSCALLS.concat())).break_before(LineBreak::after_each(FILTERED_SYSCALLS, 1)),
+        allow(syscalls(&["socket"])).when([name("arg0").not_in(families)]),
+        allow(syscalls(&["socket"]))
+            .when([name("arg0").compare(Equal, name("AF_NETLINK")), name("arg2").compare(Equal, zero())]),
+        allow(syscalls(&["execveat"])).when(lacks("arg4", "AT_EMPTY_PATH")),
+        allow(syscalls(&["unshare", "clone"])).when(lacks("arg0", "CLONE_NEWUSER")),
+        allow(syscalls(&["seccomp"])).when([name("arg0").compare(NotEqual, name("SECCOMP_SET_MODE_FILTER"))]),
+    ]
+}
 
 /// The proxy answers this host before it consults the policy, and passes these requests to a model provider.
-const INFERENCE: &str = r#"
-allow http POST "https://inference.local/v1/{chat/completions,completions,embeddings,messages,responses}",
-    "https://inference.local/model/*/invoke"
-allow http GET "https://inference.local/v1/models/**"
-"#;
+fn inference_grants() -> [GeneratedRule; 2] {
+    let posts = [
+        "https://inference.local/v1/{chat/completions,completions,embeddings,messages,responses}",
+        "https://inference.local/model/*/invoke",
+    ];
+    [
+        allow(select(&[Verb::Http], posts).methods(["POST"])).break_before([LineBreak::Pattern(1)]),
+        allow(select(&[Verb::Http], ["https://inference.local/v1/models/**"]).methods(["GET"])),
+    ]
+}
 
 polc_syntax::words! {
     enum Compatibility { BestEffort = "best_effort", HardRequirement = "hard_requirement" }
@@ -52,8 +69,10 @@ polc_syntax::words! {
 
 /// What no entry asks for is placed at `version`.
 pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies: &[Entry]) {
-    reader.imply(version, DEFAULTS.to_owned());
-    reader.imply(version, INFERENCE.to_owned());
+    let ungoverned = [Verb::Env, Verb::Listen, Verb::Socket, Verb::Call, Verb::Run].map(any_request).map(allow);
+    for grant in ungoverned.into_iter().chain(syscall_grants()).chain(inference_grants()) {
+        reader.imply(version, grant);
+    }
     let network = top.get("network_policies").filter(|_| !network_policies.is_empty());
     read_files(reader, top.get("filesystem_policy"), version, network.map(|network| network.key));
 
@@ -69,6 +88,7 @@ pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies:
     read_user(reader, &process);
 }
 
+/// Landlock's read rights include running a file, and OpenShell does not split them.
 fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, network: Option<&Node>) {
     let errors = reader.errors();
     let fields = reader.fields(section.map(|section| section.value), &["include_workdir", "read_only", "read_write"]);
@@ -82,17 +102,17 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
     // Each writable directory, with the entry that makes it so and the words for that.
     let mut writable = HashMap::new();
     if let Some(node) = workdir {
-        reader.imply(node, format!("{READ_WRITE} {}", quote(WORKDIR)));
+        reader.imply(node, allow(select(READ_WRITE_EXEC, [WORKDIR])));
         writable.insert(WORKDIR, (node, "this makes the working directory, /sandbox, writable"));
     }
     if let Some(node) = network {
         let is_unlisted = |wanted: &&str| !read_only.iter().chain(&read_write).any(|(_, path)| path == wanted);
-        let readable: Vec<String> = BASELINE_READ_ONLY.into_iter().filter(is_unlisted).map(quote).collect();
+        let readable: Vec<&str> = BASELINE_READ_ONLY.into_iter().filter(is_unlisted).collect();
         if !readable.is_empty() {
-            reader.imply(node, format!("{READ_ONLY} {}", readable.join(", ")));
+            reader.imply(node, allow(select(READ_EXEC, readable)));
         }
         for path in BASELINE_READ_WRITE.into_iter().filter(is_unlisted) {
-            reader.imply(node, format!("{READ_WRITE} {}", quote(path)));
+            reader.imply(node, allow(select(READ_WRITE_EXEC, [path])));
             writable.insert(path, (node, "any network policy makes /tmp writable"));
         }
     }
@@ -101,11 +121,11 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
             refuse::<()>(reader, node, "OpenShell does not let `/` be writable");
             continue;
         }
-        reader.translate(node, format!("{READ_WRITE} {}", quote(&escape_glob(path))));
+        reader.translate(node, allow(select(READ_WRITE_EXEC, [escape_glob(path)])));
         writable.insert(path, (node, "this makes it writable"));
     }
     for (node, path) in &read_only {
-        reader.translate(node, format!("{READ_ONLY} {}", quote(&escape_glob(path))));
+        reader.translate(node, allow(select(READ_EXEC, [escape_glob(path)])));
         if let Some((cause, words)) = path::ancestors(path).find_map(|directory| writable.get(directory)) {
             let message = format!("{} stays writable, since grants add up", quote(path));
             let warning = Diagnostic::new(Code::Ineffective, reader.span(node), message)
@@ -120,7 +140,7 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
     }
     let has_no_paths = read_only.is_empty() && writable.is_empty() && network.is_none() && reader.errors() == errors;
     if let Some(section) = section.filter(|_| has_no_paths) {
-        reader.imply(section.key, format!("{READ_WRITE} \"/\""));
+        reader.imply(section.key, allow(select(READ_WRITE_EXEC, ["/"])));
         let message = "with no paths at all, OpenShell applies no Landlock ruleset and every file is open";
         reader.ineffective(section.key, message, "list the paths that the sandbox needs");
     }
@@ -155,10 +175,11 @@ fn read_user(reader: &mut Reader, process: &Fields) {
     });
     let Some((node, _)) = user.as_ref().or(group.as_ref()) else { return };
     let name = user.as_ref().map_or(USUAL_USER, |(_, name)| name);
-    let account = match &group {
-        Some((_, group)) if group != name => format!("{name}:{group}"),
-        _ => name.to_owned(),
+    let mut account = vec![name];
+    account.extend(group.as_ref().map(|(_, group)| &**group).filter(|group| *group != name));
+    let values = match account.contains(&USUAL_USER) {
+        true => vec![Item::new(ItemKind::String, account.join(":"))],
+        false => account.into_iter().map(|id| Item::new(ItemKind::Number, id)).collect(),
     };
-    let account = if account.contains(USUAL_USER) { quote(&account) } else { account };
-    reader.translate(node, format!("sandbox {{ user {account} }}"));
+    reader.translate(node, Generated::sandbox("user", values));
 }

@@ -1,44 +1,40 @@
 //! What the model leaves out of the endpoints, and the requests that OpenShell may let through because of it.
 
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::{Patterns, Selector};
+use polc_syntax::build::select;
+use polc_syntax::text::Word;
 
 use super::destination::{AZURE_HOST_AGENT, Kind};
-use super::endpoint::{Access, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, Endpoint, PARSER_SETTINGS, Programs, Protocol};
+use super::endpoint::{Access, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, Endpoint, PARSER_SETTINGS, Protocol};
+use super::fields::{is_set, stated};
 use super::overlap::Overlaps;
-use super::{is_set, stated};
+use super::programs::{Programs, may_be_directory};
 use crate::reader::Reader;
-use crate::spelling::quoted;
+use crate::selectors::ANY_URL;
 use crate::tree::Node;
 
-/// A selector for these targets at a link-local address. The cloud's metadata address never counts as the gateway's.
-pub fn at_gateway(verb: &str, targets: &[String], programs: &Programs) -> Option<String> {
-    let (from, targets) = (programs.clause().filter(|_| !targets.is_empty())?, quoted(targets));
-    let except = except_addresses(verb, &["169.254.169.254"]);
-    Some(format!(r#"{verb} {targets} at "169.254.0.0/16", "fe80::/10"{from}{except}"#))
+/// Narrows a selector to these programs and to link-local addresses. The cloud's metadata address never counts as the
+/// gateway's. `None` if no request is left.
+pub fn at_gateway(selector: Selector, programs: &Programs) -> Option<Selector> {
+    let selector = for_programs(selector, programs)?.at(["169.254.0.0/16", "fe80::/10"]);
+    Some(except_addresses(selector, &["169.254.169.254"]))
+}
+
+/// `None` if the selector has no pattern, or there is no program.
+fn for_programs(selector: Selector, programs: &Programs) -> Option<Selector> {
+    let from = programs.clause().filter(|_| !selector.patterns.items.is_empty())?;
+    Some(selector.from(from))
 }
 
 /// The `except` of a possible grant is read narrowly, so it spells out every port and scheme.
-fn except_addresses(verb: &str, ranges: &[&str]) -> String {
-    let targets: &[&str] = if verb == "connect" { &["**:*"] } else { &["https://**:*", "http://**:*"] };
-    format!(" except {} at {}", quoted(targets), quoted(ranges))
+fn except_addresses(selector: Selector, ranges: &[&str]) -> Selector {
+    let patterns: &[&str] = if is_http(&selector) { &ANY_URL } else { &["**:*"] };
+    selector.except_each((!ranges.is_empty()).then(|| Patterns::strings(patterns).at(ranges)))
 }
 
-impl Programs {
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Any => "any program".to_owned(),
-            Self::Only(programs) if programs.is_empty() => "no program".to_owned(),
-            Self::Only(programs) => quoted(programs),
-        }
-    }
-}
-
-/// Whether a binary's pattern might match a directory. OpenShell admits nothing beneath one, and a `from` does.
-pub fn may_be_directory(pattern: &str) -> bool {
-    let mut parts = pattern.rsplit('/');
-    let (name, parent) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    let is_among_programs = ["bin", "sbin", ".bin", "git-core"].contains(&parent) && name != "*";
-    !is_among_programs && name != "**" && !pattern.ends_with("/**/*")
+fn is_http(selector: &Selector) -> bool {
+    selector.verbs[0].value == Verb::Http.word()
 }
 
 impl Endpoint<'_> {
@@ -62,63 +58,55 @@ impl Endpoint<'_> {
     }
 
     /// Reports an entry that may let requests through, unless a denial matches them.
-    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<String>) {
-        let what = format!("{what} {}", self.context());
-        reader.warn_of_unmodelled(node, Loss::Grant, &what);
-        reader.set_aside_grant_under_denials(node, Verb::Http, what, reach.as_slice());
+    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<Selector>) {
+        reader.unmodelled_grant_under_denials(node, Verb::Http, format!("{what} {}", self.context()), reach.as_slice());
     }
 
     /// The same for an entry that may let them past the denials too.
-    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<String>) {
+    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<Selector>) {
         reader.unmodelled_grant(node, Verb::Http, format!("{what} {}", self.context()), reach.as_slice());
     }
 
     /// A selector for the requests that its programs make to it on these paths. No methods are all.
-    pub fn requests(&self, methods: &str, paths: &[String]) -> Option<String> {
-        let authorities: Vec<String> = self.destination.authorities().collect();
-        self.selector(&format!("http {methods}"), urls(&authorities, paths))
+    pub fn requests(&self, methods: &[&str], paths: &[String]) -> Option<Selector> {
+        self.restricted(traffic(self.destination.authorities(), Some((methods, paths))))
     }
 
-    fn connections(&self) -> Option<String> {
-        self.selector("connect", self.destination.authorities().collect())
+    fn connections(&self) -> Option<Selector> {
+        self.restricted(traffic(self.destination.authorities(), None))
     }
 
-    fn selector(&self, verb: &str, targets: Vec<String>) -> Option<String> {
-        let (from, (at, _)) = (self.programs.clause()?, self.destination.address_clauses());
+    /// Narrows a selector to the endpoint's programs and addresses.
+    fn restricted(&self, selector: Selector) -> Option<Selector> {
         let mut blocked = self.destination.blocked_addresses().unwrap_or_default();
         blocked.retain(|address| *address != AZURE_HOST_AGENT);
-        let excepts = if blocked.is_empty() { String::new() } else { except_addresses(verb, &blocked) };
-        (!targets.is_empty()).then(|| format!("{verb} {}{at}{from}{excepts}", quoted(targets)))
+        Some(except_addresses(for_programs(selector, self.programs)?.at(self.destination.at_clause()), &blocked))
     }
 
     /// What a rule on the bodies of GraphQL, MCP or JSON-RPC may let through.
-    pub fn body_requests(&self) -> Option<String> {
+    pub fn body_requests(&self) -> Option<Selector> {
         let has_rest_rule = self.rules.iter().any(|rule| rule.fields.get("path").is_some());
-        self.requests(if has_rest_rule { "" } else { "GET, POST, WEBSOCKET" }, &self.routes())
+        self.requests(if has_rest_rule { &[] } else { &["GET", "POST", "WEBSOCKET"] }, &self.routes())
     }
 
     /// Notes that these requests also get through to the gateway's link-local address, or to Azure's host agent. `None` is
     /// any connection.
-    pub fn note_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&str, &[String])>) {
+    pub fn note_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&[&str], &[String])>) {
         if self.destination.blocked_addresses().is_some_and(|blocked| blocked.contains(&AZURE_HOST_AGENT))
-            && let Some(from) = self.programs.clause()
+            && self.programs.clause().is_some()
         {
-            let authorities: Vec<String> = self.destination.authorities().collect();
-            let (verb, targets) = match requests {
-                Some((methods, paths)) => (format!("http {methods}"), urls(&authorities, paths)),
-                None => ("connect".to_owned(), authorities),
-            };
-            let reach = format!("{verb} {} at \"{AZURE_HOST_AGENT}\"{from}", quoted(&targets));
+            let reach =
+                for_programs(traffic(self.destination.authorities(), requests).at([AZURE_HOST_AGENT]), self.programs);
             let what = format!("that a wildcard host may resolve to Azure's host agent, {AZURE_HOST_AGENT}");
-            reader.possible_grant(node, what, (!targets.is_empty()).then_some(reach).as_slice(), true);
+            reader.possible_grant(node, what, reach.as_slice(), true);
         }
-        let authorities = self.destination.gateway_authorities();
-        let reach = match requests {
-            Some((methods, paths)) => at_gateway(&format!("http {methods}"), &urls(&authorities, paths), self.programs),
-            None => at_gateway("connect", &authorities, self.programs),
-        };
-        if let Some(reach) = reach {
-            let what = format!("that the gateway's names may resolve to a link-local address, in `{reach}`");
+        if let Some(reach) = at_gateway(traffic(self.destination.gateway_authorities(), requests), self.programs) {
+            let mut shown = reach.to_string();
+            if requests.is_some_and(|(methods, _)| methods.is_empty()) {
+                // The description has an empty list of methods here, between two spaces.
+                shown.insert(Verb::Http.word().len(), ' ');
+            }
+            let what = format!("that the gateway's names may resolve to a link-local address, in `{shown}`");
             reader.possible_grant(node, what, &[reach], true);
         }
     }
@@ -182,10 +170,10 @@ impl Endpoint<'_> {
             self.whole
         );
         if self.protocol.is_some() {
-            self.unmodelled_bypass(reader, entry.key, &what, self.requests("", &self.routes()));
+            self.unmodelled_bypass(reader, entry.key, &what, self.requests(&[], &self.routes()));
         } else {
             let is_read_only = self.access.is_some_and(|(_, access)| access == Access::ReadOnly);
-            let methods = if is_read_only { "GET, HEAD, OPTIONS, WEBSOCKET" } else { "" };
+            let methods: &[&str] = if is_read_only { &["GET", "HEAD", "OPTIONS", "WEBSOCKET"] } else { &[] };
             self.unmodelled_grant(reader, entry.key, &what, self.requests(methods, &self.routes()));
         }
         true
@@ -199,7 +187,7 @@ impl Endpoint<'_> {
             if (takes_any_method || takes_slashes) && self.shares_route(reader, rival)? {
                 let what =
                     format!("what {} allows where the endpoint {} parses the request,", self.whole, rival.context());
-                self.unmodelled_grant(reader, self.node, &what, self.requests("", &rival.routes()));
+                self.unmodelled_grant(reader, self.node, &what, self.requests(&[], &rival.routes()));
             }
         }
         Some(())
@@ -207,7 +195,7 @@ impl Endpoint<'_> {
 
     /// Notes the requests that get past the restrictions of the model, which takes hosts and programs more widely.
     pub fn note_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
-        let note = |reader: &mut Reader, why: &str, reach: Option<String>| {
+        let note = |reader: &mut Reader, why: &str, reach: Option<Selector>| {
             if let Some(reach) = reach {
                 reader.possible_grant(self.node, format!("{why} {}", self.context()), &[reach], false);
             }
@@ -215,7 +203,7 @@ impl Endpoint<'_> {
         if self.destination.has_final_dot() {
             let what = format!("that OpenShell takes a host with a final dot for another host, in {}", self.whole);
             let reach =
-                if self.inspection().is_some() { self.requests("", &self.routes()) } else { self.connections() };
+                if self.inspection().is_some() { self.requests(&[], &self.routes()) } else { self.connections() };
             self.unmodelled_bypass(reader, self.node, &what, reach);
         }
         if matches!(self.destination.kind, Kind::Any) && overlaps.meets_inspected_name(self) {
@@ -225,7 +213,7 @@ impl Endpoint<'_> {
             note(
                 reader,
                 "that no file's denials hold where requests are only audited,",
-                self.requests("", &self.routes()),
+                self.requests(&[], &self.routes()),
             );
         }
         if let Programs::Only(programs) = self.programs
@@ -233,20 +221,20 @@ impl Endpoint<'_> {
             && overlaps.meets_other_policy(self)
         {
             let beneath = programs.iter().filter(|it| may_be_directory(it)).map(|it| format!("{it}/*"));
-            let (targets, beneath) = (quoted(self.destination.authorities()), quoted(beneath));
-            let reach = (!beneath.is_empty()).then(|| format!("connect {targets} from {beneath}"));
+            let reach = for_programs(traffic(self.destination.authorities(), None), &Programs::Only(beneath.collect()));
             note(reader, "that programs beneath a binary's path are not inspected", reach);
         }
     }
 }
 
-/// In both schemes.
-fn urls(authorities: &[String], paths: &[String]) -> Vec<String> {
+/// The requests with these methods and paths in both schemes, or without `requests` any connection.
+fn traffic(authorities: impl IntoIterator<Item = String>, requests: Option<(&[&str], &[String])>) -> Selector {
+    let Some((methods, paths)) = requests else { return select(&[Verb::Connect], authorities) };
     let mut urls = Vec::new();
     for authority in authorities {
         urls.extend(
             paths.iter().flat_map(|path| ["https", "http"].map(|scheme| format!("{scheme}://{authority}{path}"))),
         );
     }
-    urls
+    select(&[Verb::Http], urls).methods(methods)
 }

@@ -6,8 +6,10 @@ use std::fmt;
 use polc_core::linux::Syscall;
 use polc_core::ranges::Ranges;
 use polc_core::region::Region;
+use polc_syntax::ast::{Expr, Literal};
+use polc_syntax::keywords;
 
-use super::Keys;
+use super::keys::Keys;
 use crate::reader::Reader;
 use crate::tree::Node;
 
@@ -65,6 +67,29 @@ impl<'n> Comparison<'n> {
         self.numbers().covers(0, (self.mask & syscall.argument_mask(self.index.into())).into())
     }
 
+    /// The comparison as a literal of the language. `is_signed` says that the language would order the argument as signed.
+    fn literal(self, is_signed: bool) -> Literal {
+        let argument = Expr::name(format!("arg{}", self.index));
+        let comparison = match self.operator {
+            Operator::MaskedEqual => {
+                return argument
+                    .masked(Expr::hex(self.mask))
+                    .compare(keywords::Comparison::Equal, Expr::hex(self.value));
+            }
+            Operator::Equal => keywords::Comparison::Equal,
+            Operator::NotEqual => keywords::Comparison::NotEqual,
+            Operator::Less => keywords::Comparison::Less,
+            Operator::AtMost => keywords::Comparison::AtMost,
+            Operator::Greater => keywords::Comparison::Greater,
+            Operator::AtLeast => keywords::Comparison::AtLeast,
+        };
+        // libseccomp orders every argument as unsigned. The language does so for a masked one.
+        let needs_mask = is_signed && !comparison.is_equality();
+        let argument = if needs_mask { argument.masked(Expr::hex(u32::MAX.into())) } else { argument };
+        argument
+            .compare(comparison, if self.value > 0xffff { Expr::hex(self.value) } else { Expr::decimal(self.value) })
+    }
+
     /// Whether setting the bits that the kernel ignores can make the answer `wanted` where it is not otherwise.
     pub fn can_be_forced(self, wanted: bool, syscall: &Syscall) -> bool {
         let width = syscall.argument_mask(self.index.into());
@@ -81,17 +106,7 @@ impl<'n> Comparison<'n> {
 
 impl fmt::Display for Comparison<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { index, mask, value, .. } = self;
-        let sign = match self.operator {
-            Operator::MaskedEqual => return write!(f, "arg{index} & {mask:#x} == {value:#x}"),
-            Operator::Equal => "==",
-            Operator::NotEqual => "!=",
-            Operator::Less => "<",
-            Operator::AtMost => "<=",
-            Operator::Greater => ">",
-            Operator::AtLeast => ">=",
-        };
-        if *value > 0xffff { write!(f, "arg{index} {sign} {value:#x}") } else { write!(f, "arg{index} {sign} {value}") }
+        self.literal(false).fmt(f)
     }
 }
 
@@ -129,8 +144,8 @@ fn conjunction(comparisons: &[Comparison]) -> String {
 
 /// Some calls of one syscall.
 pub struct Calls {
-    /// In the language. Empty for all of them.
-    pub condition: String,
+    /// A conjunction, which is empty for all calls.
+    pub condition: Vec<Literal>,
     pub region: Region,
 }
 
@@ -149,12 +164,7 @@ impl Calls {
             }
         }
         let region = Region::all(narrowed.iter().map(|test| Region::argument(test.index, test.mask, test.numbers())));
-        // libseccomp orders every argument as unsigned. The language does so for a masked one.
-        let written = |test: &Comparison| {
-            let is_order = !matches!(test.operator, Operator::Equal | Operator::NotEqual | Operator::MaskedEqual);
-            let mask = if is_order && syscall.is_signed(test.index.into()) { " & 0xffffffff " } else { " " };
-            test.to_string().replacen(' ', mask, 1)
-        };
-        Some(Self { condition: narrowed.iter().map(written).collect::<Vec<_>>().join(", "), region })
+        let condition = narrowed.iter().map(|test| test.literal(syscall.is_signed(test.index.into()))).collect();
+        Some(Self { condition, region })
     }
 }

@@ -4,36 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::linux::{self, Arch};
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::ast::Selector;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::{self, Word};
 
-use super::{Action, Keys, Losses, Outcome, Rule, arguments, names};
+use super::action::{Action, Outcome};
+use super::keys::Keys;
+use super::losses::Losses;
+use super::requirements::{KERNEL, names_of};
+use super::rule::Rule;
+use super::{arguments, names};
 use crate::reader::Reader;
+use crate::selectors::syscalls;
 use crate::tree::Node;
-
-/// What Docker gives a container unless told otherwise.
-#[rustfmt::skip]
-const CAPABILITIES: &[&str] = &[
-    "CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
-    "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
-];
-/// That of the table of syscalls.
-const KERNEL: (u64, u64) = (6, 17);
-
-/// How `includes` and `excludes` name a machine.
-#[rustfmt::skip]
-const MACHINES: &[&str] = &[
-    "amd64", "arm64", "x86", "x32", "arm", "loong64", "mips", "mips64", "mips64n32", "mipsel", "mipsel64",
-    "mipsel64n32", "mips3l64n32", "ppc", "ppc64", "ppc64le", "riscv64", "s390", "s390x",
-];
-
-/// An architecture as `includes` names it, as `architectures` does, and the other entry points of its kernel.
-fn names_of(arch: Arch) -> (&'static str, &'static str, &'static [&'static str]) {
-    match arch {
-        Arch::X86_64 => ("amd64", "SCMP_ARCH_X86_64", &["SCMP_ARCH_X32", "SCMP_ARCH_X86"]),
-        Arch::Aarch64 => ("arm64", "SCMP_ARCH_AARCH64", &["SCMP_ARCH_ARM"]),
-    }
-}
 
 pub struct Host<'n> {
     pub arch: Arch,
@@ -89,7 +72,7 @@ impl<'n> Host<'n> {
             let separator = if theirs.is_empty() { "" } else { ", with their own syscalls: " };
             let open = may_be_allowed(rules, default, names::of_other_architectures());
             let calls = known_syscalls(open.into_iter().flat_map(names::counterparts));
-            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), &calls);
+            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), calls);
         } else if let Some(rule) = rules.iter().find(has_foreign_name) {
             let what = format!("the syscalls of other architectures: {theirs}");
             reader.set_aside(rule.node, Verb::Syscall, Loss::Behaviour, what);
@@ -105,7 +88,7 @@ impl<'n> Host<'n> {
             // Another host may get a grant that this one lacks, or lack a denial that this one gets.
             let loosening = conditional().filter(|rule| rule.requirements.hold(arch) != rule.action.may_allow());
             let names = loosening.flat_map(|rule| &rule.names).map(|(_, name)| *name);
-            losses.add_grant(first.node, what, &known_syscalls(may_be_allowed(rules, default, names)));
+            losses.add_grant(first.node, what, known_syscalls(may_be_allowed(rules, default, names)));
         }
         // A filter for the other architecture is built from the same statements.
         for (rule, &other) in conditional().flat_map(|rule| Arch::ALL.iter().map(move |arch| (rule, arch))) {
@@ -131,86 +114,23 @@ fn may_be_allowed<'a>(rules: &[Rule], default: Action, names: impl Iterator<Item
     names.filter(|name| granted.contains(name) || default.may_allow() && !always_decided.contains(name)).collect()
 }
 
-/// As a selector lists them.
-fn known_syscalls<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+/// A selector for those of the names that are in polc's table of syscalls, if any are.
+fn known_syscalls<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<Selector> {
     let known: BTreeSet<&str> = names.into_iter().filter(|name| linux::syscall(name).is_some()).collect();
-    Vec::from_iter(known).join(", ")
+    (!known.is_empty()).then(|| syscalls(&Vec::from_iter(known)))
 }
 
 /// The same however the entries are ordered or split.
 fn describe<'r, 'n: 'r>(rules: impl Iterator<Item = &'r Rule<'n>>, is_wanted: impl Fn(&str) -> bool) -> String {
     let mut groups: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for rule in rules {
-        let Requirements { includes, excludes } = &rule.requirements;
-        let (condition, with, without) =
-            (arguments::describe(&rule.comparisons), includes.describe("with"), excludes.describe("without"));
+        let (condition, hosts) = (arguments::describe(&rule.comparisons), rule.requirements.describe());
         let names = rule.names.iter().filter(|(_, name)| is_wanted(name)).map(|(_, name)| text::visible(name));
-        groups.entry(format!("{}{condition}{with}{without}", rule.action)).or_default().extend(names);
+        groups.entry(format!("{}{condition}{hosts}", rule.action)).or_default().extend(names);
     }
     let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
     groups
         .map(|(effect, names)| format!("{} get {effect}", Vec::from_iter(names).join(", ")))
         .collect::<Vec<_>>()
         .join("; ")
-}
-
-pub struct Requirements<'n> {
-    includes: Filter<'n>,
-    excludes: Filter<'n>,
-}
-
-struct Filter<'n> {
-    machines: BTreeSet<&'n str>,
-    capabilities: BTreeSet<&'n str>,
-    kernel: Option<(u64, u64)>,
-}
-
-impl<'n> Requirements<'n> {
-    pub fn read(reader: &mut Reader, entry: &Keys<'n>) -> Self {
-        let [includes, excludes] = ["includes", "excludes"].map(|key| Filter::read(reader, entry.value(key)));
-        Self { includes, excludes }
-    }
-
-    pub fn hold(&self, arch: Arch) -> bool {
-        let Self { includes, excludes } = self;
-        let (machine, is_held) = (names_of(arch).0, |capability: &&str| CAPABILITIES.contains(capability));
-        (includes.machines.is_empty() || includes.machines.contains(machine))
-            && includes.capabilities.iter().all(is_held)
-            && includes.kernel.is_none_or(|least| KERNEL >= least)
-            && !excludes.machines.contains(machine)
-            && !excludes.capabilities.iter().any(is_held)
-            && excludes.kernel.is_none_or(|least| KERNEL < least)
-    }
-
-    fn is_empty(&self) -> bool {
-        [&self.includes, &self.excludes].iter().all(|filter| filter.describe("").is_empty())
-    }
-}
-
-impl<'n> Filter<'n> {
-    fn read(reader: &mut Reader, node: Option<&'n Node>) -> Self {
-        let keys = Keys::read(reader, node, &["arches", "caps", "minKernel"]);
-        let capabilities: Vec<String> = linux::CAPABILITIES.iter().map(|name| format!("CAP_{name}")).collect();
-        let mut names = |key: &str, what: &str, known: Vec<&str>| {
-            let names = keys.texts(reader, key);
-            for (node, _) in names.iter().filter(|(_, name)| !known.contains(name)) {
-                reader.ignored_name(what, node, &known, |unknown| format!("the {unknown} matches no container"));
-            }
-            names.into_iter().map(|(_, name)| name).collect()
-        };
-        let machines = names("arches", "architecture", MACHINES.to_vec());
-        let capabilities = names("caps", "capability", capabilities.iter().map(String::as_str).collect());
-        let kernel = keys.value("minKernel").filter(|node| node.as_text() != Some("")).and_then(|node| {
-            let parts = reader.text(node)?.split_once('.');
-            let version = parts.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
-            version.or_else(|| reader.error(Code::InvalidValue, node, "`minKernel` is two numbers, such as \"4.8\""))
-        });
-        Self { machines, capabilities, kernel }
-    }
-
-    fn describe(&self, word: &str) -> String {
-        let names = self.capabilities.iter().chain(&self.machines).map(|name| text::visible(name));
-        let parts: Vec<_> = names.chain(self.kernel.map(|(major, minor)| format!("Linux {major}.{minor}"))).collect();
-        if parts.is_empty() { String::new() } else { format!(" {word} [{}]", parts.join(", ")) }
-    }
 }

@@ -5,12 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use polc_core::linux::{self, EPERM, Syscall};
 use polc_core::policy::{Loss, Verb};
 use polc_core::region::Region;
+use polc_syntax::build::{self, GeneratedRule, allow};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
+use super::action::{Action, Outcome};
 use super::arguments::{self, Calls, Comparison};
-use super::{Action, Losses, Outcome, Rule, names};
+use super::losses::Losses;
+use super::names;
+use super::rule::Rule;
 use crate::reader::Reader;
+use crate::selectors::{syscalls, syscalls_except};
 use crate::tree::Node;
 
 /// What comparing two conditions counts for, in the reader's bytes of work.
@@ -52,16 +57,13 @@ pub fn translate<'n>(
             wholly_decided.push(*name);
         }
     }
-    let all_but =
-        |names: &[&str]| if names.is_empty() { String::new() } else { format!(" except {}", names.join(", ")) };
-    losses.of_action(default_node, default, "by default", &format!("@all{}", all_but(&wholly_decided)));
-    let except = all_but(&decided);
+    losses.of_action(default_node, default, "by default", syscalls_except(&wholly_decided));
     match default.outcome() {
-        Outcome::Allow => reader.translate(default_node, Outcome::Allow.statement(&format!("@all{except}"))),
-        // That is the language's own denial, except for `clone3`.
+        Outcome::Allow => reader.translate(default_node, allow(syscalls_except(&decided))),
+        // EPERM is the language's default denial, except for `clone3`.
         Outcome::Errno(EPERM) if decided.contains(&"clone3") => {}
-        outcome @ Outcome::Errno(EPERM) => reader.imply(default_node, outcome.statement("clone3")),
-        outcome => reader.imply(default_node, outcome.statement(&format!("@all{except}"))),
+        outcome @ Outcome::Errno(EPERM) => reader.imply(default_node, outcome.rule(syscalls(&["clone3"]))),
+        outcome => reader.imply(default_node, outcome.rule(syscalls_except(&decided))),
     }
     Some(())
 }
@@ -78,7 +80,7 @@ fn report_unknown<'n>(reader: &mut Reader, name: &str, cases: &[Case<'n>], losse
     match meant.filter(|_| !name.ends_with(|c: char| c.is_ascii_digit())) {
         Some(meant) => {
             let message = format!("no syscall is named {shown}, so runtimes skip it");
-            reader.ineffective(cases[0].name, message, &format!("did you mean `{meant}`?"));
+            reader.misspelt(cases[0].name, message, meant);
             for case in cases {
                 let what = format!("the misspelt syscall {}: {}", quote(name), case.describe());
                 reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
@@ -115,8 +117,8 @@ impl<'n> Decision<'_, '_, 'n> {
             // ENOSYS for `clone3` is the language's own denial, and is meant to send libc to `clone`.
             let is_usual = name == "clone3" && first.action.outcome() == Outcome::Errno(self.syscall.default_errno());
             let add = if is_usual { Reader::imply } else { Reader::translate };
-            add(self.reader, first.name, first.action.outcome().statement(name));
-            self.losses.of_action(first.name, first.action, &format!("for `{name}`"), name);
+            add(self.reader, first.name, first.action.outcome().rule(syscalls(&[name])));
+            self.losses.of_action(first.name, first.action, &format!("for `{name}`"), syscalls(&[name]));
             let is_overruled = |case: &&Case| {
                 let only_narrows = case.action.outcome() == Outcome::Allow && !case.comparisons.is_empty();
                 case.action.outcome() != first.action.outcome() || only_narrows
@@ -134,7 +136,7 @@ impl<'n> Decision<'_, '_, 'n> {
             let entries = Vec::from_iter(seen).join("; ");
             let what =
                 format!("what libseccomp makes of the entries for `{name}`, which it can merge wrongly: {entries}");
-            self.losses.add_grant(added[0].name, what, name);
+            self.losses.add_grant(added[0].name, what, Some(syscalls(&[name])));
         }
         for case in added {
             self.note_losses(case);
@@ -149,20 +151,20 @@ impl<'n> Decision<'_, '_, 'n> {
                     let both = format!("{}, or {}", rival.describe(), case.describe());
                     let what = format!("which libseccomp prefers for a `{name}` that fits both: {both}");
                     let may_allow = case.action.may_allow() || rival.action.may_allow();
-                    self.losses.add_grant(case.name, what, if may_allow { name } else { "" });
+                    self.losses.add_grant(case.name, what, may_allow.then(|| syscalls(&[name])));
                 }
-                if let Some(selector) = self.remainder(calls, &rivals) {
-                    self.reader.translate(case.name, outcome.statement(&selector));
+                if let Some(rule) = self.remainder(*outcome, calls, &rivals) {
+                    self.reader.translate(case.name, rule);
                 }
             }
             stricter.extend(group);
         }
 
         let (outcome, mut others) = (self.default.outcome(), stricter);
-        let every_call = Calls { condition: String::new(), region: Region::TRUE };
-        if outcome != Outcome::Errno(EPERM) || self.syscall.default_errno() != EPERM {
-            let rest = self.remainder(&every_call, &others);
-            rest.into_iter().for_each(|selector| self.reader.imply(default_node, outcome.statement(&selector)));
+        let every_call = Calls { condition: Vec::new(), region: Region::TRUE };
+        let is_default_denial = outcome == Outcome::Errno(EPERM) && self.syscall.default_errno() == EPERM;
+        if !is_default_denial && let Some(rule) = self.remainder(outcome, &every_call, &others) {
+            self.reader.imply(default_node, rule);
         }
         others.retain(|(case, _)| case.action.outcome() != outcome);
         for case in skipped {
@@ -184,25 +186,19 @@ impl<'n> Decision<'_, '_, 'n> {
         Some(others.iter().copied().filter(|(_, other)| calls.region.and(&other.region).find() != Ok(None)).collect())
     }
 
-    /// The selector of the calls that none of the others takes, if there are any.
-    fn remainder(&self, calls: &Calls, others: &[&(&Case, Calls)]) -> Option<String> {
+    /// The rule that gives `outcome` to those of `calls` that none of `others` matches, if there are any.
+    fn remainder(&self, outcome: Outcome, calls: &Calls, others: &[&(&Case, Calls)]) -> Option<GeneratedRule> {
         let taken = Region::any(others.iter().map(|(_, other)| other.region.clone()));
         if calls.region.without(&taken).find() == Ok(None) {
             return None;
         }
-        let bracketed = |(_, other): &&(&Case, Calls)| match other.condition.contains(',') && others.len() > 1 {
-            true => format!("({})", other.condition),
-            false => other.condition.clone(),
-        };
-        let unless = others.iter().map(bracketed).collect::<Vec<_>>().join(" or ");
-        let guard =
-            [(" if ", &calls.condition), (" unless ", &unless)].into_iter().filter(|(_, text)| !text.is_empty());
-        Some(guard.fold(self.syscall.name.to_owned(), |selector, (word, text)| selector + word + text))
+        let excluded = others.iter().filter_map(|(_, other)| build::all(other.condition.clone()));
+        Some(outcome.rule(syscalls(&[self.syscall.name])).when(calls.condition.clone()).unless(excluded))
     }
 
     fn note_losses(&mut self, case: &Case<'n>) {
         let (name, condition) = (self.syscall.name, arguments::describe(&case.comparisons));
-        self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"), name);
+        self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"), syscalls(&[name]));
         let is_grant = case.action.outcome() == Outcome::Allow;
         if is_grant == (self.default.outcome() == Outcome::Allow) {
             return;
@@ -213,7 +209,7 @@ impl<'n> Decision<'_, '_, 'n> {
                 if is_grant { "pass" } else { "escape" },
                 case.describe()
             );
-            self.losses.add_grant(comparison.node, what, name);
+            self.losses.add_grant(comparison.node, what, Some(syscalls(&[name])));
         }
     }
 

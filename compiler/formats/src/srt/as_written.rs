@@ -4,7 +4,7 @@ use polc_core::policy::{Loss, Verb};
 
 use super::types::{joined, members};
 use crate::reader::Reader;
-use crate::secrets::{digest_if_secret, holds_secrets};
+use crate::secret_keys::{digest_if_secret, holds_secrets};
 use crate::tree::{Node, Value};
 
 /// Has a diff compare each key beneath `path` by itself, so that a review names the one that changed.

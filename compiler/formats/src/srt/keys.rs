@@ -1,12 +1,14 @@
 //! What becomes of each key of a settings file. One that no table has is compared as written.
 
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::build::select;
 use polc_syntax::text;
 
 use super::as_written::{self, described};
 use super::types::{Type, joined, members};
 use crate::layers::File;
-use crate::reader::{Entry, Reader, any_program};
+use crate::reader::{Entry, Reader};
+use crate::selectors::{READ_WRITE, any_program};
 use crate::tree::{Node, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,8 +29,8 @@ pub enum Kind {
     RunsEach,
     /// A flag that weakens the sandbox in a way that no rule can say.
     Weakens(Verb),
-    /// A flag that opens no more than this selector.
-    Opens(Verb, &'static str),
+    /// A flag that opens no more than reading and writing the paths that match this pattern.
+    Opens(&'static str),
     /// Anything else that no rule can say.
     Unmodelled(Verb, Loss),
 }
@@ -82,8 +84,13 @@ impl Schema {
                 }
                 Some(Kind::Weakens(_) | Kind::Opens(..)) if value.as_text() != Some("true") => {}
                 Some(Kind::Weakens(verb)) => reader.unmodelled(entry.key, verb, Loss::Grant, format!("{path}: true")),
-                Some(Kind::Opens(verb, reach)) => {
-                    reader.unmodelled_grant(entry.key, verb, format!("{path}: true"), &[reach.to_owned()]);
+                Some(Kind::Opens(pattern)) => {
+                    reader.unmodelled_grant(
+                        entry.key,
+                        Verb::Write,
+                        format!("{path}: true"),
+                        &[select(READ_WRITE, [pattern])],
+                    );
                 }
                 Some(Kind::Unmodelled(verb, loss)) => {
                     for item in value.items() {
@@ -119,7 +126,7 @@ impl Schema {
         } else if let Some(meant) =
             text::nearest(entry.name, weighty).filter(|meant| !is_open || text::is_one_typo(meant, entry.name))
         {
-            reader.ineffective(entry.key, ignored, &format!("did you mean `{meant}`?"));
+            reader.misspelt(entry.key, ignored, meant);
         } else if !is_open && !entry.name.starts_with(['$', '_', '/', '#']) {
             let help = "a release newer than polc knows may read it; otherwise remove it";
             reader.ineffective(entry.key, format!("{ignored}, as far as polc knows"), help);

@@ -8,17 +8,19 @@ pub mod schema;
 pub mod settings;
 pub mod types;
 
+use polc_core::policy::Effect;
 use polc_core::policy::Loss::{Behaviour, Grant, Restriction};
-use polc_core::policy::Verb::{Connect, Env, Exec, Http, Socket, Syscall, Write};
-use polc_syntax::text::quote;
+use polc_core::policy::Verb::{self, Connect, Env, Exec, Http, Socket, Syscall, Write};
+use polc_syntax::ast::Patterns;
+use polc_syntax::build::{allow, deny, rule, select};
 
 use self::keys::Kind::{self, Compared, ComparedByEntry, Cosmetic, Modelled, Opens, Section, Unmodelled, Weakens};
 use self::keys::Schema;
 use self::paths::{Lists, Path};
 use self::settings::{At, Settings};
-use super::layers::Layer;
-use super::spelling::{because, quoted};
-use super::tree::Node;
+use crate::layers::Layer;
+use crate::selectors::{READ_EXEC, READ_WRITE_EXEC, any_request, outside_sandbox, with_reason};
+use crate::tree::Node;
 
 /// What srt and Claude Code both have beside `network` and `filesystem`.
 pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
@@ -74,7 +76,7 @@ const SCHEMA: Schema = Schema {
             &[
                 ("default", Modelled),
                 ("mandatoryDenySearchDepth", Modelled),
-                ("allowPty", Opens(Write, r#"read, write "/dev/{ptmx,ttys*}""#)),
+                ("allowPty", Opens("/dev/{ptmx,ttys*}")),
                 ("seccomp", Unmodelled(Syscall, Behaviour)),
                 ("javaAgentJarPath", Unmodelled(Exec, Behaviour)),
                 ("git", Compared),
@@ -138,25 +140,20 @@ pub fn read(layers: &mut [Layer]) {
                 settings.invalid::<()>(top, format!("srt refuses settings without `{missing}`"), "`[]` will do");
             }
         }
-        settings.imply(top, "allow call \"*\"\nallow run \"**\"");
+        settings.imply_all(top, [Verb::Call, Verb::Run].map(any_request).map(allow));
         network::translate_process(settings, top, "network");
         translate_domains(settings);
         translate_files(settings);
     });
 }
 
-/// Selectors for what a command can do once it is out of the sandbox. Which commands run is for the rules to say.
-pub fn outside_sandbox() -> Vec<String> {
-    super::reader::any_program().into_iter().filter(|selector| !selector.starts_with("run ")).collect()
-}
-
 fn translate_domains(settings: &mut Settings) {
     let mut allowed = Vec::new();
-    for (effect, key) in [("allow", "network.allowedDomains"), ("deny", "network.deniedDomains")] {
+    for (effect, key) in [(Effect::Allow, "network.allowedDomains"), (Effect::Deny, "network.deniedDomains")] {
         for at in settings.items(key) {
             let Some(written) = at.text() else { continue };
             let is_accepted = |target: &String| match target.rsplit_once(':').map_or("", |(host, _)| host) {
-                "**" => effect == "deny",
+                "**" => effect == Effect::Deny,
                 host => host == "localhost" || host.trim_start_matches("**.").contains(['.', ':']),
             };
             let Some(target) = network::domain(written).filter(is_accepted) else {
@@ -165,17 +162,19 @@ fn translate_domains(settings: &mut Settings) {
             };
             let reasons = settings.values("network.deniedDomainReasons");
             let reason = reasons.iter().rev().find_map(|reasons| reasons.node.entry(written)?.1.as_text());
-            let because = because(reason.filter(|_| effect == "deny"));
-            settings.translate(at, format!("{effect} connect {}{because}", quote(&target)));
-            allowed.extend((effect == "allow").then_some(target));
+            let reason = reason.filter(|_| effect == Effect::Deny);
+            settings.translate(at, with_reason(rule(effect, select(&[Connect], [&target])), reason));
+            if effect == Effect::Allow {
+                allowed.push(target);
+            }
         }
     }
     let refused = settings.items("network.deniedResolvedAddresses").into_iter().filter_map(At::text);
     let refused: Vec<&str> =
         refused.filter(|range| polc_core::pattern::address::parse_range(range).is_some()).collect();
-    let except = if refused.is_empty() { String::new() } else { format!(r#" except "**:*" at {}"#, quoted(refused)) };
+    let except = Patterns::strings((!refused.is_empty()).then_some("**:*")).at(refused);
     let top = settings.top();
-    network::note_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, &except);
+    network::note_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, except);
 }
 
 fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
@@ -202,22 +201,24 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
     let disabled = settings.last("filesystem.disabled");
     if let Some(disabled) = disabled.filter(|at| at.is_true()) {
         paths::note_writable(settings, disabled, ["/"]);
-        settings.translate(disabled, r#"allow read, write, exec "/""#.to_owned());
+        settings.translate(disabled, allow(select(READ_WRITE_EXEC, ["/"])));
         for path in lists.deny_read.iter().chain(&lists.deny_write) {
             settings.ineffective(path.at, "with `filesystem.disabled`, srt denies no path", "remove one of the two");
         }
         return;
     }
     let (lists, anchors) = (lists.for_any_platform(settings), settings.anchors());
-    settings.imply(top, r#"allow read, exec "/""#);
+    settings.imply(top, allow(select(READ_EXEC, ["/"])));
     for denial in &lists.deny_read {
-        match denial.without(&lists.reopening(denial, anchors)) {
-            Some(left) => settings.translate(denial.at, format!("deny read, exec {left}")),
+        match denial.without(READ_EXEC, &lists.reopening(denial, anchors)) {
+            Some(left) => settings.translate(denial.at, deny(left)),
             None => settings.ineffective(denial.at, "`allowRead` has this path too, and wins", "remove one of the two"),
         }
     }
-    for (effect, paths) in [("allow", &lists.allow_write), ("deny", &lists.deny_write)] {
-        paths.iter().for_each(|path| settings.translate(path.at, format!("{effect} write {}", quote(&path.pattern))));
+    for (effect, paths) in [(Effect::Allow, &lists.allow_write), (Effect::Deny, &lists.deny_write)] {
+        for path in paths {
+            settings.translate(path.at, rule(effect, select(&[Write], [path])));
+        }
     }
 
     let [default, own_default] = ["default", "filesystem.default"].map(|key| settings.last(key));
@@ -227,14 +228,14 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
     }
     if let Some(at) = own_default.or(default).filter(allows).filter(|_| disabled.is_none()) {
         paths::note_writable(settings, at, ["/"]);
-        return settings.translate(at, r#"allow write "/""#.to_owned());
+        return settings.translate(at, allow(select(&[Write], ["/"])));
     }
     let depth = settings.last("mandatoryDenySearchDepth").and_then(|at| at.text()?.parse::<f64>().ok());
     let depth = depth.map_or(paths::USUAL_SEARCH_DEPTH, |depth| depth.clamp(1.0, 10.0) as usize);
     let allows_git_config = settings.on("filesystem.allowGitConfig").is_some();
     let always_writable = paths::always_writable(&lists, anchors);
-    settings.imply(top, format!("allow write {}", quoted(&always_writable)));
-    let protected = quoted(paths::protected(depth, allows_git_config));
-    settings.imply(top, format!("deny write {protected} because \"srt always protects these\""));
+    settings.imply(top, allow(select(&[Write], &always_writable)));
+    let protected = select(&[Write], paths::protected(depth, allows_git_config));
+    settings.imply(top, deny(protected).because("srt always protects these"));
     lists.note_what_linux_lets_through(settings, top, &always_writable, depth);
 }

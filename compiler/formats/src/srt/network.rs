@@ -3,13 +3,15 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use polc_core::policy::{Loss, Verb};
-use polc_syntax::text::{escape_glob, quote};
+use polc_syntax::ast::Patterns;
+use polc_syntax::build::{allow, deny, select};
+use polc_syntax::text::escape_glob;
 
 use super::as_written;
 use super::paths::{self, Path};
 use super::settings::{At, Settings};
 use super::types::joined;
-use crate::spelling::quoted;
+use crate::selectors::{any_request, local_binding};
 
 /// An entry as a `connect` target with its ports. `None` for what no request can have.
 pub fn domain(written: &str) -> Option<String> {
@@ -35,32 +37,33 @@ pub const DOMAIN_HELP: &str =
 
 /// What the sandbox leaves alone, and its `network` section apart from the domains. `at` is what turns it on.
 pub fn translate_process(settings: &mut Settings, at: At, network: &str) {
-    settings.imply(at, r#"allow env "*""#);
+    settings.imply(at, allow(any_request(Verb::Env)));
     if let Some(all) = settings.on(&format!("{network}.allowAllUnixSockets")) {
-        settings.translate(all, r#"allow socket "/""#.to_owned());
+        settings.translate(all, allow(any_request(Verb::Socket)));
         settings.reader(all).subsumed_grant(all.key, "allowAllUnixSockets, which opens sockets on Linux too", &[]);
     }
     // srt's filter is only there to close Unix sockets, which `socket` stands for.
-    settings.imply(at, "allow syscall @all");
+    settings.imply(at, allow(any_request(Verb::Syscall)));
     for socket in settings.items(&format!("{network}.allowUnixSockets")) {
         let help = "Linux cannot tell sockets apart by their paths; `allowAllUnixSockets` opens them all";
         settings.ineffective(socket, "on Linux the sandbox ignores this entry; only macOS opens the socket", help);
         if let Some(path) = socket.text().and_then(|_| paths::entry(settings, socket, ".")) {
-            settings.translate(socket, format!("allow socket {}", quote(&path.pattern)));
+            settings.translate(socket, allow(select(&[Verb::Socket], [path])));
         }
     }
     if let Some(binding) = settings.on(&format!("{network}.allowLocalBinding")) {
-        settings.imply(binding, "allow listen \"*\"\nallow connect \"localhost:*\"");
+        settings.imply_all(binding, local_binding());
     }
     for port in settings.items(&format!("{network}.allowLocalPorts")) {
         if let Some(number) = port.text().and_then(|port| port.parse::<f64>().ok()) {
-            settings.translate(port, format!("allow connect \"localhost:{}\"", (number as u16).max(1)));
+            settings
+                .translate(port, allow(select(&[Verb::Connect], [format!("localhost:{}", (number as u16).max(1))])));
         }
     }
 }
 
-/// Records the addresses that the allowed targets reach and the model does not tell. `except` is a clause, or empty.
-pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], except: &str) {
+/// Records the addresses that the allowed targets reach and the model does not tell. `except` may be empty.
+pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], except: Patterns) {
     const PRIVATE: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
     let is_loopback = |target: &&String| ["localhost:", "127.", "[::1]"].iter().any(|it| target.starts_with(it));
     let is_name = |target: &&String| {
@@ -70,7 +73,7 @@ pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], excep
     };
     let reader = settings.reader(at);
     // With `allowLocalBinding` the model has the host's loopback already, as macOS does. Linux needs these entries.
-    let loopback = allowed.iter().filter(is_loopback).map(|target| format!("connect {}", quote(target)));
+    let loopback = allowed.iter().filter(is_loopback).map(|target| select(&[Verb::Connect], [target]));
     reader.subsumed_grant(
         at.key,
         "that on Linux only an allowed domain opens the host's loopback",
@@ -78,7 +81,7 @@ pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], excep
     );
     let names: Vec<&String> = allowed.iter().filter(is_name).collect();
     if !names.is_empty() {
-        let reach = format!("connect {} at {}{except}", quoted(names), quoted(PRIVATE));
+        let reach = select(&[Verb::Connect], names).at(PRIVATE).except_each([except]);
         reader.built_in_grant(at.key, "that an allowed name may resolve to a private address", &[reach]);
     }
 }
@@ -106,7 +109,7 @@ pub fn translate_credentials<'n>(
                 let directory = directory(settings, item);
                 denied.extend(paths::entry(settings, name, directory));
             } else if let Some(name) = name.text().filter(|name| !name.is_empty()) {
-                settings.translate(item, format!("deny env {}", quote(&escape_glob(name))));
+                settings.translate(item, deny(select(&[Verb::Env], [escape_glob(name)])));
             }
         }
     }

@@ -3,10 +3,12 @@
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, Anchors, PathGlob};
 use polc_core::policy::{Loss, Narrowing, Verb};
+use polc_syntax::ast::Selector;
+use polc_syntax::build::select;
 use polc_syntax::text::{escape_glob, quote};
 
 use super::settings::{At, Settings};
-use crate::spelling::{except, quoted};
+use crate::selectors::READ_EXEC;
 
 /// An entry as a pattern of the language.
 #[derive(Clone)]
@@ -74,10 +76,10 @@ impl<'n> Path<'n> {
         self.is_relative() != other.is_relative() || path::is_within(own, others) || path::is_within(others, own)
     }
 
-    /// As the target of a statement with an `except`, unless nothing is left.
-    pub fn without(&self, others: &[&Self]) -> Option<String> {
+    /// A selector for this path except the others. `None` if one of the others is this same pattern.
+    pub fn without(&self, verbs: &[Verb], others: &[&Self]) -> Option<Selector> {
         let is_left = others.iter().all(|other| other.pattern != self.pattern);
-        is_left.then(|| quote(&self.pattern) + &except(others))
+        is_left.then(|| select(verbs, [self]).except(others))
     }
 
     fn is_relative(&self) -> bool {
@@ -237,7 +239,7 @@ impl<'n> Lists<'n> {
         for path in expanded {
             let what =
                 format!("that on Linux {} hides only the files that exist as a command starts", quote(&path.pattern));
-            let reach = format!("read, exec {}{}", quote(&path.pattern), except(&literal));
+            let reach = select(READ_EXEC, [path]).except(&literal);
             settings.reader(path.at).possible_grant(path.at.node, what, &[reach], false);
         }
 
@@ -246,7 +248,7 @@ impl<'n> Lists<'n> {
             |path: &Path| path.is_relative() || path.contains(workspace) || path.sample.starts_with(workspace);
         if depth > 1 && (writable.contains(&".") || self.allow_write.iter().any(is_within)) {
             let kept = self.deny_write.iter().map(|path| path.pattern.clone()).chain(protected(1, false));
-            let reach = format!("write {}{}", quoted(protected(depth, false)), except(kept));
+            let reach = select(&[Verb::Write], protected(depth, false)).except(kept);
             let what = "that on Linux a command can create a protected name in a subdirectory".to_owned();
             settings.reader(at).possible_grant(at.key, what, &[reach], false);
         }
@@ -261,7 +263,7 @@ impl<'n> Lists<'n> {
 
 /// The model also grants the wildcards in `allowWrite`, as macOS does. A path beneath one is still news to Linux.
 pub fn note_writable<'p>(settings: &mut Settings, at: At, paths: impl IntoIterator<Item = &'p str>) {
-    let reach = [format!("write {}", quoted(paths))];
+    let reach = [select(&[Verb::Write], paths)];
     settings.reader(at).subsumed_grant(at.key, "that on Linux only a path without a wildcard is writable", &reach);
 }
 

@@ -3,6 +3,7 @@
 
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::{Loss, Verb};
+use polc_syntax::build::{Generated, GeneratedRule};
 use polc_syntax::diagnostic::Diagnostic;
 
 use super::as_written;
@@ -116,12 +117,18 @@ impl<'n, 's> Settings<'n, 's> {
         &mut self.layers[at.layer].reader
     }
 
-    pub fn translate(&mut self, at: At, statement: String) {
-        self.reader(at).translate(at.key, statement);
+    pub fn translate(&mut self, at: At, rule: GeneratedRule) {
+        self.reader(at).translate(at.key, rule);
     }
 
-    pub fn imply(&mut self, at: At, statements: impl Into<String>) {
-        self.reader(at).imply(at.key, statements.into());
+    pub fn imply(&mut self, at: At, statement: impl Into<Generated>) {
+        self.reader(at).imply(at.key, statement);
+    }
+
+    pub fn imply_all(&mut self, at: At, rules: impl IntoIterator<Item = GeneratedRule>) {
+        for rule in rules {
+            self.imply(at, rule);
+        }
     }
 
     pub fn ineffective(&mut self, at: At, message: impl Into<String>, help: &str) {

@@ -1,6 +1,6 @@
 //! The types that a tool demands of its JSON settings, and the values that do not have them.
 
-use polc_syntax::diagnostic::{Code, Diagnostic, did_you_mean};
+use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
 use crate::reader::Reader;
@@ -213,8 +213,8 @@ impl Walk<'_, '_> {
         let written = node.as_text().unwrap_or_default();
         if !words.contains(&written) {
             let problem = format!("must be {}", text::list(words.iter().map(|word| quote(word)), "or"));
-            let help = text::nearest(written, words.iter().copied()).map(did_you_mean);
-            self.fault(Code::InvalidValue, path, node, &problem).help = help;
+            let error = self.fault(Code::InvalidValue, path, node, &problem);
+            *error = error.clone().suggest_word(text::nearest(written, words.iter().copied()));
         }
     }
 

@@ -1,0 +1,21 @@
+//! The formats that a policy may come in.
+
+polc_syntax::words! {
+    /// What `--from` names.
+    pub enum Format {
+        Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt",
+        Codex = "codex", CodexRules = "codex-rules", Seccomp = "seccomp",
+    }
+}
+
+impl Format {
+    /// The tool that merges several such files by rules of its own. Files of other formats just add up.
+    pub fn tool(self) -> Option<&'static str> {
+        match self {
+            Self::Pol | Self::Native | Self::OpenShell | Self::Seccomp => None,
+            Self::Codex | Self::CodexRules => Some("Codex"),
+            Self::ClaudeCode => Some("Claude Code"),
+            Self::Srt => Some("srt"),
+        }
+    }
+}

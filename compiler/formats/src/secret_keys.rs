@@ -1,0 +1,51 @@
+//! Which keys of another tool's settings hold secrets.
+
+use polc_syntax::text;
+use sha2::{Digest, Sha256};
+
+/// Keys that hold secrets.
+const KEYS: [&str; 5] = ["env", "oauth", "pluginconfigs", "query_params", "set"];
+/// So does a key that has one of these words between `_` or `-`, in the singular or the plural.
+const WORDS: [&str; 3] = ["header", "key", "token"];
+/// So does a key with one of these endings.
+const MAP_ENDINGS: [&str; 2] = ["headers", "_credentials"];
+/// The name of a key, an option or a variable names a secret if it has one of these endings, or one of these parts.
+const NAME_ENDINGS: [&str; 6] = ["authorization", "credential", "key", "token", "_pass", "_pwd"];
+const NAME_PARTS: [&str; 3] = ["passwd", "password", "secret"];
+
+/// Whether the values beneath a key may be secrets.
+pub fn holds_secrets(key: &str) -> bool {
+    let key = key.trim_matches('"').to_ascii_lowercase();
+    KEYS.contains(&&*key)
+        || key.split(['_', '-']).any(|word| WORDS.contains(&word.trim_end_matches('s')))
+        || MAP_ENDINGS.iter().any(|ending| key.ends_with(ending))
+        || names_secret(&key)
+}
+
+/// `name` is in lower case.
+pub fn names_secret(name: &str) -> bool {
+    NAME_ENDINGS.iter().any(|ending| name.ends_with(ending)) || NAME_PARTS.iter().any(|part| name.contains(part))
+}
+
+/// Whether the key, one of its words or its ending is one typo from what makes a key hold secrets.
+pub fn resembles_secret_key(key: &str) -> bool {
+    let is_typo = |text: &str, meant: &str| text.len().abs_diff(meant.len()) <= 1 && text::is_one_typo(text, meant);
+    let is_typo_of_word = |word: &str| {
+        let mut meant = WORDS.iter().chain(&NAME_PARTS);
+        meant.any(|meant| is_typo(word, meant) || is_typo(word.trim_end_matches('s'), meant))
+    };
+    let ends_in_typo = |ending: &&str| {
+        let lengths = ending.len() - 1..=ending.len() + 1;
+        lengths.filter_map(|length| key.get(key.len().checked_sub(length)?..)).any(|end| is_typo(end, ending))
+    };
+    KEYS.iter().any(|meant| is_typo(key, meant))
+        || key.split(['_', '-']).any(is_typo_of_word)
+        || MAP_ENDINGS.iter().chain(&NAME_ENDINGS).chain(&NAME_PARTS).any(ends_in_typo)
+}
+
+/// What stands for a value in a comparison, if it is beneath a key that holds secrets or has a URL with a password.
+pub fn digest_if_secret(value: &str, is_beneath_secret_key: bool) -> Option<String> {
+    let has_user = |rest: &str| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@'));
+    let is_secret = is_beneath_secret_key || value.split("://").skip(1).any(has_user);
+    is_secret.then(|| format!("(digest {:.32x})", Sha256::digest(value)))
+}
