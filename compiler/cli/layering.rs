@@ -48,7 +48,7 @@ struct Layered<'l> {
     /// The files that are translated together, lowest precedence first. Others add up, as imports do.
     merged: Vec<(Location, File)>,
     /// The files that `inner` has served and that a tool would merge.
-imported: Vec<(Location, File)>,
+    imported: Vec<(Location, File)>,
 }
 
 /// `given` has the lowest precedence first, and ends with the policy's root.
@@ -58,13 +58,13 @@ pub fn resolve(
     format: Option<Format>,
     settings: &BTreeMap<String, String>,
 ) -> Result<Resolution, LayerError> {
-let root = given.last().ok_or(LayerError::NoFile)?.0.clone();
-let mut layered = Layered::new(inner, given, format, polc_core::resolve::anchors(settings)?)?;
+    let root = given.last().ok_or(LayerError::NoFile)?.0.clone();
+    let mut layered = Layered::new(inner, given, format, polc_core::resolve::anchors(settings)?)?;
     let resolution = polc_core::resolve(&mut layered, &root, settings)?;
     match layered.merge_imported(&resolution.imported) {
         Ok(false) => Ok(resolution),
         Ok(true) => Ok(polc_core::resolve(&mut layered, &root, settings)?),
-Err(error) => {
+        Err(error) => {
             let help = "name them with --layer, lowest precedence first, or make one policy of them with `polc import`";
             let diagnostics = vec![Diagnostic::new(Code::Import, Span::default(), error.to_string()).help(help)];
             Ok(Resolution { diagnostics, policy: None, ..resolution })
@@ -92,7 +92,12 @@ pub fn documents(
     let mut no_imports = BTreeMap::new();
     let layered = Layered::new(&mut no_imports, given.collect(), format, anchors.clone())?;
     let document = |(id, (location, bytes)): (FileId, &(Location, Vec<u8>))| {
-        (id, layered.merged_document(location, id).unwrap_or_else(|| policies::document(&location.name, bytes, format, id)))
+        (
+            id,
+            layered
+                .merged_document(location, id)
+                .unwrap_or_else(|| policies::document(&location.name, bytes, format, id)),
+        )
     };
     Ok(files.into_iter().zip(&layered.given).map(document).collect())
 }
@@ -109,7 +114,7 @@ impl<'l> Layered<'l> {
         Ok(layered)
     }
 
-/// `None` unless a tool merges such files.
+    /// `None` unless a tool merges such files.
     fn file(&self, name: &str, bytes: &[u8], format: Option<Format>) -> Option<File> {
         let file = policies::file(name, bytes, format).filter(|file| file.format.tool().is_some())?;
         Some(File { anchors: self.anchors.clone(), ..file })
@@ -134,8 +139,8 @@ impl<'l> Layered<'l> {
     }
 
     /// Merges the imported files that are for one tool, since read one by one they could allow more than they do together.
-/// Imports have no order, so the files' paths must give one. Returns whether any files are newly merged.
-fn merge_imported(&mut self, names: &[String]) -> Result<bool, UnorderedImports> {
+    /// Imports have no order, so the files' paths must give one. Returns whether any files are newly merged.
+    fn merge_imported(&mut self, names: &[String]) -> Result<bool, UnorderedImports> {
         let mut imported = std::mem::take(&mut self.imported);
         imported.retain(|(location, file)| names.contains(&location.name) && polc_formats::precedence(file).is_some());
         imported.sort_by_key(|(_, file)| (file.format.tool(), polc_formats::precedence(file)));
@@ -193,7 +198,7 @@ impl Loader for Layered<'_> {
             for (number, (layer, _)) in self.given[..self.given.len() - 1].iter().enumerate() {
                 let name = format!("{REFERENCE}{number:02}");
                 let statement = Generated::import(&name);
-document.pieces.push(Piece::Generated { statement, origin: 0..0, authorship: Authorship::Implied });
+                document.pieces.push(Piece::Generated { statement, origin: 0..0, authorship: Authorship::Implied });
                 document.pinned_references.insert(name, layer.clone());
             }
         }

@@ -76,7 +76,11 @@ fn merged_policy(translations: &[Translation], anchors: &Anchors) -> Option<Poli
     let mut pieces = Vec::new();
     for (index, piece) in translations.iter().flat_map(|translation| &translation.document.pieces).enumerate() {
         if let Piece::Generated { statement, authorship, .. } = piece {
-            pieces.push(Piece::Generated { statement: statement.clone(), origin: index..index, authorship: *authorship });
+            pieces.push(Piece::Generated {
+                statement: statement.clone(),
+                origin: index..index,
+                authorship: *authorship,
+            });
         }
     }
     let Anchors { workspace, home } = anchors.clone();

@@ -43,8 +43,8 @@ pub struct Translation {
 impl Translation {
     pub fn report_losses(&self) {
         for loss in &self.losses {
-    report::note(&format!("not carried over: {loss}\n"));
-}
+            report::note(&format!("not carried over: {loss}\n"));
+        }
     }
 }
 
@@ -58,32 +58,32 @@ impl ImportFile {
 
     pub fn translate(&self) -> Result<Translation> {
         let original = loading::load(&self.file, &self.input)?.into_scoped(&ScopeNames::default())?;
-let sources = &original.sources;
-if sources.file(FileId::ROOT).name != self.file {
-    return Err(ImportError::Bundle { file: self.file.clone() }.into());
-}
-let documents = layering::documents(sources, self.input.from, &original.policy.anchors)?;
-let vocabulary = Vocabulary::default();
-let model = Model::new(&original.policy, &vocabulary);
-let mut import = Import::of(&model, sources, &documents)?;
+        let sources = &original.sources;
+        if sources.file(FileId::ROOT).name != self.file {
+            return Err(ImportError::Bundle { file: self.file.clone() }.into());
+        }
+        let documents = layering::documents(sources, self.input.from, &original.policy.anchors)?;
+        let vocabulary = Vocabulary::default();
+        let model = Model::new(&original.policy, &vocabulary);
+        let mut import = Import::of(&model, sources, &documents)?;
 
-let result = self.read_back(&import.text())?;
-if import.is_rewritten {
-    import.losses.extend(narrowed_grants(&model, &Model::new(&result, &vocabulary), sources));
-}
-Ok(Translation { text: import.text(), losses: import.losses })
-}
+        let result = self.read_back(&import.text())?;
+        if import.is_rewritten {
+            import.losses.extend(narrowed_grants(&model, &Model::new(&result, &vocabulary), sources));
+        }
+        Ok(Translation { text: import.text(), losses: import.losses })
+    }
 
-/// Resolves the result as if it stood where the file does, so that nothing broken is printed.
-fn read_back(&self, text: &str) -> Result<Policy> {
-    let mut root = policies::root_location(&self.file)?;
-    root.identity += ".imported";
-    let mut disk = Disk { root: Some(text.into()), root_format: Some(Format::Pol) };
-    let settings: BTreeMap<String, String> = self.input.set.iter().cloned().collect();
-    let resolution = polc_core::resolve(&mut disk, &root, &settings)?;
-    let error = resolution.diagnostics.into_iter().find(|diagnostic| diagnostic.is_error()).map(Box::new);
-    resolution.policy.ok_or_else(|| ImportError::InvalidResult { file: self.file.clone(), error }.into())
-}
+    /// Resolves the result as if it stood where the file does, so that nothing broken is printed.
+    fn read_back(&self, text: &str) -> Result<Policy> {
+        let mut root = policies::root_location(&self.file)?;
+        root.identity += ".imported";
+        let mut disk = Disk { root: Some(text.into()), root_format: Some(Format::Pol) };
+        let settings: BTreeMap<String, String> = self.input.set.iter().cloned().collect();
+        let resolution = polc_core::resolve(&mut disk, &root, &settings)?;
+        let error = resolution.diagnostics.into_iter().find(|diagnostic| diagnostic.is_error()).map(Box::new);
+        resolution.policy.ok_or_else(|| ImportError::InvalidResult { file: self.file.clone(), error }.into())
+    }
 }
 
 /// A sentence for each line whose grant lets fewer requests through in the result than in the original.

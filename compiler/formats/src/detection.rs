@@ -1,4 +1,4 @@
-//! Which format a file has, and whether it is a policy at all.
+//! Detects a file's format, and whether the file is a policy at all.
 
 use polc_syntax::source::FileId;
 use polc_syntax::text;
@@ -7,7 +7,7 @@ use crate::format::Format;
 use crate::tree::{Node, Value};
 use crate::{claude_code, codex, native, openshell, seccomp, srt, yaml};
 
-/// In lower case.
+/// A file name's extension, in lower case.
 pub fn extension(name: &str) -> Option<String> {
     name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase())
 }
@@ -30,7 +30,7 @@ pub fn is_foreign(name: &str, text: &str) -> bool {
     is_another_programs(name) && !has_policy_keys(text)
 }
 
-/// Whether its place tells that a JSON file is another program's, whatever keys it shares with Claude Code's or srt's.
+/// Whether a JSON file's path shows that it is another program's, whatever keys it shares with Claude Code's or srt's.
 fn is_another_programs(name: &str) -> bool {
     #[rustfmt::skip]
     const DIRECTORIES: &[&str] = &[
@@ -43,7 +43,7 @@ fn is_another_programs(name: &str) -> bool {
     file.ends_with(".json") && (NAMES.contains(&file) || DIRECTORIES.contains(&directory) && !file.contains("claude"))
 }
 
-/// Claude Code's and srt's files are JSON.
+/// Detects the settings of Claude Code and srt, which are JSON.
 fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format> {
     if name.ends_with("srt-settings.json") {
         return Some(Format::Srt);
@@ -51,7 +51,7 @@ fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format
     if is_another_programs(name) {
         return None;
     }
-    if claude_code::has_its_name(name) {
+    if claude_code::has_settings_path(name) {
         return Some(Format::ClaudeCode);
     }
     if !text.trim_start().starts_with('{') {
@@ -60,7 +60,7 @@ fn settings_format(name: &str, text: &str, root: Option<&Node>) -> Option<Format
     let by_content = match root {
         None => by_words(text),
         Some(root) if claude_code::may_be_settings(root) => Some(Format::ClaudeCode),
-        Some(root) => (srt::required_lists_in(root) > 0 && srt::has_mostly_its_keys(root)).then_some(Format::Srt),
+        Some(root) => (srt::required_lists_in(root) > 0 && srt::has_mostly_known_keys(root)).then_some(Format::Srt),
     };
     // Settings that say nothing of permissions still mean the tool's defaults. An editor's have keys such as `a.b`.
     let is_editors = |root: &Node| matches!(&root.value, Value::Map(entries) if has_mostly_dotted_keys(entries));
@@ -74,7 +74,7 @@ fn has_mostly_dotted_keys(entries: &[(Node, Node)]) -> bool {
     2 * entries.iter().filter(|(key, _)| key.as_text().is_some_and(is_dotted)).count() > entries.len()
 }
 
-/// For settings that do not parse, so that they are not passed over.
+/// Detects settings that do not parse by their text, so that a broken file is not skipped.
 fn by_words(text: &str) -> Option<Format> {
     let says = |words: [&str; 2]| words.iter().all(|word| text.contains(word));
     if says(["\"permissions\"", "\"Bash("]) {
@@ -84,13 +84,13 @@ fn by_words(text: &str) -> Option<Format> {
     }
 }
 
-/// Whether a file that nobody named looks like a policy.
+/// Whether a file that was found by a search, and not named by the user, looks like a policy.
 pub fn is_policy(name: &str, text: &str) -> bool {
     match extension(name).as_deref() {
         Some("toml") => codex::is_config(name, text),
         Some("rules") => codex::is_rules(text),
         _ if is_another_programs(name) => seccomp::looks_like_profile(text) || has_policy_keys(text),
-        _ if claude_code::has_its_name(&format!("/{name}")) => true,
+        _ if claude_code::has_settings_path(&format!("/{name}")) => true,
         _ => seccomp::looks_like_profile(text) || is_plainly_settings(text) || has_policy_keys(text),
     }
 }
@@ -103,15 +103,16 @@ fn is_plainly_settings(text: &str) -> bool {
     match yaml::parse(text, FileId::ROOT) {
         Ok(root) => {
             claude_code::is_plainly_settings(&root)
-                || srt::required_lists_in(&root) > 1 && srt::has_mostly_its_keys(&root)
+                || srt::required_lists_in(&root) > 1 && srt::has_mostly_known_keys(&root)
         }
         Err(_) => by_words(text).is_some(),
     }
 }
 
-/// YAML or JSON that does not parse is judged by how its lines start, so that a broken policy is not passed over.
+/// Whether a file has the keys of the native format or of OpenShell's. A file that does not parse is judged by how its
+/// lines start, so that a broken policy is not skipped.
 fn has_policy_keys(text: &str) -> bool {
-    const TELLING: &[&str] = &[
+    const DISTINCTIVE: &[&str] = &[
         "filesystem_policy",
         "network_policies",
         "filesystem",
@@ -121,7 +122,7 @@ fn has_policy_keys(text: &str) -> bool {
         "syscalls",
         "capabilities",
     ];
-    if !TELLING.iter().chain(&["rules"]).any(|key| text.contains(key)) {
+    if !DISTINCTIVE.iter().chain(&["rules"]).any(|key| text.contains(key)) {
         return false;
     }
     let known = |key: &str| {
@@ -130,16 +131,16 @@ fn has_policy_keys(text: &str) -> bool {
     };
     let keys: Vec<(String, bool)> = match yaml::parse(text, FileId::ROOT).map(|root| root.value) {
         Ok(Value::Map(entries)) => {
-            let is_telling = |key: &str, value: &Node| match &value.value {
+            let is_distinctive = |key: &str, value: &Node| match &value.value {
                 Value::Map(inner) if native::KEYS.contains(&key) => {
-                    TELLING.contains(&key) && native::may_be_section(inner)
+                    DISTINCTIVE.contains(&key) && native::may_be_section(inner)
                 }
-                Value::Map(_) => TELLING.contains(&key),
+                Value::Map(_) => DISTINCTIVE.contains(&key),
                 _ => key == "rules" && value.as_text().is_some(),
             };
             entries
                 .iter()
-                .filter_map(|(key, value)| key.as_text().map(|key| (key.to_owned(), is_telling(key, value))))
+                .filter_map(|(key, value)| key.as_text().map(|key| (key.to_owned(), is_distinctive(key, value))))
                 .collect()
         }
         Ok(_) => Vec::new(),
@@ -152,10 +153,11 @@ fn has_policy_keys(text: &str) -> bool {
             let top = entries()
                 .filter(|line| Some(indent(line)) == least)
                 .filter_map(|line| line[indent(line)..].split_once(':'));
-            top.map(|(key, _)| key.trim_matches('"')).map(|key| (key.to_owned(), TELLING.contains(&key))).collect()
+            top.map(|(key, _)| key.trim_matches('"')).map(|key| (key.to_owned(), DISTINCTIVE.contains(&key))).collect()
         }
     };
-    keys.iter().any(|(_, is_telling)| *is_telling) && 2 * keys.iter().filter(|(key, _)| known(key)).count() > keys.len()
+    keys.iter().any(|(_, is_distinctive)| *is_distinctive)
+        && 2 * keys.iter().filter(|(key, _)| known(key)).count() > keys.len()
 }
 
 /// The format that most keys belong to, or nearly do, so that a misspelt key is reported in the right format's terms.

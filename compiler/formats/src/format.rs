@@ -1,7 +1,7 @@
 //! The formats that a policy may come in.
 
 polc_syntax::words! {
-    /// What `--from` names.
+    /// A value of `--from`.
     pub enum Format {
         Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt",
         Codex = "codex", CodexRules = "codex-rules", Seccomp = "seccomp",
@@ -9,7 +9,8 @@ polc_syntax::words! {
 }
 
 impl Format {
-    /// The tool that merges several such files by rules of its own. Files of other formats just add up.
+    /// The tool that merges several files of this format by its own rules. For other formats, the files' statements add
+    /// up.
     pub fn tool(self) -> Option<&'static str> {
         match self {
             Self::Pol | Self::Native | Self::OpenShell | Self::Seccomp => None,

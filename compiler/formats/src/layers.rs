@@ -1,4 +1,4 @@
-//! Files that their tool merges before it acts on any. Each is translated with the others in view.
+//! The input of a reader: one file, or several that their tool merges.
 
 use polc_core::pattern::path::Anchors;
 
@@ -7,16 +7,17 @@ use crate::reader::Reader;
 
 /// A file that is ready for its reader.
 pub struct File {
-    /// Its path, from `~/` if it lies in one of the user's own dot directories, such as `~/.claude`.
-    pub place: String,
+    /// The file's path. It starts with `~/` if the file is in one of the user's own dot directories, such as
+    /// `~/.claude`.
+    pub path: String,
     pub text: String,
     pub format: Format,
-    /// For telling which of two paths lies within the other.
+    /// The workspace and the home, which tell whether one path is within another.
     pub anchors: Anchors,
 }
 
-/// One of the files that a reader is given, lowest precedence first. What an entry means goes to the `reader` of the layer
-/// in which it stands, and the tool's defaults go to the last one's. A diagnostic cannot point into another layer.
+/// One of the files that a reader is given, lowest precedence first. An entry's translation goes to the `reader` of its
+/// own layer, and the tool's defaults go to that of the last layer. A diagnostic cannot point into another layer.
 pub struct Layer<'s> {
     pub file: &'s File,
     pub reader: Reader<'s>,

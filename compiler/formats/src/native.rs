@@ -1,4 +1,4 @@
-//! The native short form: lists of targets, with `rules` for everything else.
+//! Reads the native YAML and JSON format: lists of patterns, with `rules` for everything else.
 
 use polc_core::policy::{Effect, Verb};
 use polc_syntax::build::{rule, select};
@@ -6,14 +6,14 @@ use polc_syntax::text::{self, Word, escape_glob};
 
 use crate::reader::{Fields, Reader};
 use crate::selectors::READ_WRITE_EXEC;
-use crate::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
+use crate::syntax_hints::{CURLY_QUOTES, NO_BREAK_SPACE};
 use crate::tree::{Node, Value};
 
 pub const KEYS: &[&str] =
     &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules", "$schema"];
 
 const EFFECTS: &[&str] = &["allow", "ask", "deny"];
-/// For what is settled before the agent starts, when there is no request to ask about.
+/// The effects for what is fixed before the agent starts, when there is no request to ask about.
 const FIXED_EFFECTS: &[&str] = &["allow", "deny"];
 
 /// The sections that are lists by effect: the key, its verb, and the effects that it takes.
@@ -46,7 +46,7 @@ pub fn read(reader: &mut Reader, root: &Node) {
 
     let network = reader.fields(top.value("network"), &["egress", "listen"]);
     let egress = reader.fields(network.value("egress"), EFFECTS);
-    translate_effects(reader, &egress, |target| if target.contains("://") { Verb::Http } else { Verb::Connect });
+    translate_effects(reader, &egress, |pattern| if pattern.contains("://") { Verb::Http } else { Verb::Connect });
     translate_list(reader, &network, "listen", Effect::Allow, |_| vec![Verb::Listen]);
 
     for (key, verb, effects) in SECTIONS {
@@ -61,7 +61,7 @@ pub fn read(reader: &mut Reader, root: &Node) {
 
 fn translate_effects(reader: &mut Reader, section: &Fields, verb: impl Fn(&str) -> Verb) {
     for effect in Effect::ALL {
-        translate_list(reader, section, effect.word(), *effect, |target| vec![verb(target)]);
+        translate_list(reader, section, effect.word(), *effect, |pattern| vec![verb(pattern)]);
     }
 }
 
@@ -73,31 +73,32 @@ fn translate_list(reader: &mut Reader, section: &Fields, key: &str, effect: Effe
         }
         return;
     }
-    for (node, target) in strings(reader, section, key) {
-        if target.contains("${") || target.starts_with('$') {
+    for (node, pattern) in strings(reader, section, key) {
+        if pattern.contains("${") || pattern.starts_with('$') {
             let help = "`~` is the home and `.` the workspace; statements under `rules` can use params";
             reader.ineffective(node, "`$` is plain text in a list, and nothing is filled in", help);
         }
-        let verbs = verbs(target);
-        check_one_item(reader, node, target, verbs == [Verb::Run]);
-        reader.translate(node, rule(effect, select(&verbs, [without_params(target)])));
+        let verbs = verbs(pattern);
+        check_one_item(reader, node, pattern, verbs == [Verb::Run]);
+        reader.translate(node, rule(effect, select(&verbs, [without_params(pattern)])));
     }
 }
 
-/// YAML takes almost anything for a string, such as lines that lack their `-`, and a rule on that would match nothing.
-fn check_one_item(reader: &mut Reader, node: &Node, target: &str, is_command: bool) {
-    let spelling = reader.spelling(node);
-    if spelling.starts_with(['"', '\'']) {
+/// Reports a list item that is probably several, such as lines without their `-`. YAML reads those as one string, and a
+/// rule with that pattern would match nothing.
+fn check_one_item(reader: &mut Reader, node: &Node, pattern: &str, is_command: bool) {
+    let source_text = reader.source_text(node);
+    if source_text.starts_with(['"', '\'']) {
         return;
     }
     let help = "start each item with `- ` at the same indentation, or put quotes around one that is meant so";
-    if spelling.trim().contains('\n') || target.contains('\n') {
+    if source_text.trim().contains('\n') || pattern.contains('\n') {
         reader.invalid::<()>(node, "YAML reads these lines as one item", help);
-    } else if target.contains(", ") && !is_command {
+    } else if pattern.contains(", ") && !is_command {
         reader.invalid::<()>(node, "without `[` and `]`, YAML reads this as one item", help);
-    } else if target.starts_with(CURLY_QUOTES) {
+    } else if pattern.starts_with(CURLY_QUOTES) {
         reader.invalid::<()>(node, "YAML reads curly quotes as a part of the item", "replace them with straight ones");
-    } else if target.contains(NO_BREAK_SPACE) {
+    } else if pattern.contains(NO_BREAK_SPACE) {
         let help = "replace it with a plain one, or put quotes around an item that is meant so";
         reader.invalid::<()>(node, "YAML reads the no-break space as a part of this item", help);
     }
@@ -109,7 +110,7 @@ fn strings<'n>(reader: &mut Reader, section: &Fields<'n>, key: &str) -> Vec<(&'n
     match &node.value {
         Value::List(items) => reader.texts(items),
         // `deny: ~` may well mean the home, and must not pass for an empty list.
-        Value::Null if reader.spelling(node) != "~" => Vec::new(),
+        Value::Null if reader.source_text(node) != "~" => Vec::new(),
         Value::Null | Value::Text(_) | Value::Map(_) => reader.texts(std::slice::from_ref(node)),
     }
 }

@@ -1,4 +1,4 @@
-//! What the readers share: taking a tree apart with a report for each mistake, and collecting its translation.
+//! The state that all readers share: it takes a tree apart, reports each mistake, and collects the translation.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -14,14 +14,15 @@ use polc_syntax::text::{self, Word};
 
 use crate::selectors::any_request;
 use crate::tree::{Node, Value};
-use crate::{slips, yaml};
+use crate::{syntax_hints, yaml};
 
-/// A file with more mistakes than this is hardly a policy, and the rest would only bury the first.
-const MOST_ERRORS: usize = 100;
-/// Lists multiply (every binary with every rule), so a short file could ask for any amount of work.
-const MOST_BYTES: usize = 64 << 20;
+/// A file with more errors than this is probably no policy, and further errors would bury the first.
+const MAX_ERRORS: usize = 100;
+/// The limit on a reader's work, in bytes. Lists multiply (every binary with every rule), so a short file could
+/// otherwise cause any amount of work.
+const MAX_BYTES: usize = 64 << 20;
 
-/// A method that returns `None` has reported why.
+/// Reads one file. A method that returns `None` has reported why.
 pub struct Reader<'s> {
     source: &'s str,
     file: FileId,
@@ -51,7 +52,7 @@ pub struct Entry<'n> {
 pub struct Fields<'n>(Vec<Entry<'n>>);
 
 impl<'n> Fields<'n> {
-    /// A key with nothing after it is as good as absent.
+    /// A key with a null value counts as absent.
     pub fn get(&self, name: &str) -> Option<Entry<'n>> {
         self.written(name).filter(|entry| !matches!(entry.value.value, Value::Null))
     }
@@ -72,10 +73,10 @@ impl<'s> Reader<'s> {
 
     pub fn finish(self) -> Translation {
         let document = Document { text: self.source.to_owned(), ..self.document };
-        Translation { document, is_full: self.errors > MOST_ERRORS }
+        Translation { document, is_full: self.errors > MAX_ERRORS }
     }
 
-    /// The file as YAML, of which JSON is a part. The author of a `.json` file is told of a mistake in JSON's terms.
+    /// Parses the file as YAML, which includes JSON. With `is_json`, a syntax error is reported in JSON's terms.
     pub fn parse_yaml(&mut self, is_json: bool) -> Option<Node> {
         let error = match yaml::parse(self.source, self.file) {
             Ok(root) => return Some(root),
@@ -86,7 +87,7 @@ impl<'s> Reader<'s> {
         None
     }
 
-    /// For a tool that refuses the comments and trailing commas that YAML would let pass.
+    /// Parses the file as strict JSON, for a tool that refuses the comments and trailing commas that YAML accepts.
     pub fn parse_json(&mut self) -> Option<Node> {
         let Some(error) = self.json_error() else { return self.parse_yaml(false) };
         self.report(error);
@@ -95,14 +96,14 @@ impl<'s> Reader<'s> {
 
     fn json_error(&self) -> Option<Diagnostic> {
         let error = serde_json::from_str::<serde::de::IgnoredAny>(self.source).err()?;
-        let (at, help) = slips::in_json(self.source, &error);
+        let (at, help) = syntax_hints::in_json(self.source, &error);
         let invalid = Diagnostic::new(Code::Syntax, Span::new(self.file, at..at), format!("invalid JSON: {error}"));
         Some(Diagnostic { help, ..invalid })
     }
 
     /// Reports a syntax error, with its likely cause.
     pub fn malformed<T>(&mut self, range: Range<usize>, message: String) -> Option<T> {
-        let help = slips::before(self.source, range.start);
+        let help = syntax_hints::before(self.source, range.start);
         self.report(Diagnostic { help, ..Diagnostic::new(Code::Syntax, Span::new(self.file, range), message) });
         None
     }
@@ -111,18 +112,18 @@ impl<'s> Reader<'s> {
         Span::new(self.file, node.range.clone())
     }
 
-    pub fn spelling(&self, node: &Node) -> &'s str {
+    pub fn source_text(&self, node: &Node) -> &'s str {
         &self.source[node.range.clone()]
     }
 
     pub fn report(&mut self, diagnostic: Diagnostic) {
         self.errors += usize::from(diagnostic.is_error());
-        if self.errors <= MOST_ERRORS {
+        if self.errors <= MAX_ERRORS {
             self.document.diagnostics.push(diagnostic);
         }
     }
 
-    /// How many errors there are so far. What follows only from one of them is not worth a report of its own.
+    /// The number of errors so far. Callers compare two counts to avoid reporting the consequences of an earlier error.
     pub fn errors(&self) -> usize {
         self.errors
     }
@@ -147,42 +148,45 @@ impl<'s> Reader<'s> {
         self.report(Diagnostic::new(Code::Ineffective, self.span(node), message).suggest(Fix::word(meant)));
     }
 
-    /// Warns of a name that the tool passes over. `message` is given words such as "unknown key `a`".
+    /// Warns of a name that the tool ignores. `message` receives a phrase such as "unknown key `a`".
     pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
         let name = node.as_text().unwrap_or_default();
         let unknown = Diagnostic::unknown(what, name, self.span(node), known.iter().copied());
         self.report(Diagnostic { code: Code::Ineffective, message: message(&unknown.message), ..unknown });
     }
 
-    /// Warns of an entry that polc cannot represent. `what` says all that the entry does, so that two entries with the
-    /// same words are the same. A [`Loss::Grant`] may let any request of its verb through.
+    /// Records an entry that the IR cannot represent, and warns of it. `what` must describe all that the entry does,
+    /// since a diff takes two entries with one description for equal. A [`Loss::Grant`] may let any request of its verb
+    /// through.
     pub fn unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
         self.warn_of_unmodelled(node, loss, &what);
-        self.set_aside(node, verb, loss, what);
+        self.record_unmodelled(node, verb, loss, what);
     }
 
-    /// The same without a warning, for an entry that has one already or changes no answer. A diff still compares it.
-    pub fn set_aside(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+    /// Like [`Self::unmodelled`] without the warning, for an entry that has one already or changes no answer. A diff
+    /// still compares the entry.
+    pub fn record_unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
         if loss == Loss::Grant {
-            self.set_aside_grant(node, verb, what, &[any_request(verb)]);
+            self.record_grant(node, verb, what, &[any_request(verb)]);
         } else if self.spend(what.len(), node).is_some() {
             self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, narrows_if: None });
         }
     }
 
-    /// Says of the entries that `note` sets aside by which change to them the tool can only get stricter.
-    pub fn narrowing(&mut self, narrows_if: Option<Narrowing>, note: impl FnOnce(&mut Self)) {
+    /// Marks the unmodelled entries that `record` adds with the change (adding or removing one) that can only make the
+    /// tool stricter.
+    pub fn with_narrowing(&mut self, narrows_if: Option<Narrowing>, record: impl FnOnce(&mut Self)) {
         let earlier = self.document.unmodelled.len();
-        note(self);
+        record(self);
         for entry in &mut self.document.unmodelled[earlier..] {
             entry.narrows_if = narrows_if;
         }
     }
 
-    /// Says of the possible grants that `note` adds that they are only for a command line which has the words of this text.
-    pub fn for_lines_like(&mut self, text: &str, note: impl FnOnce(&mut Self)) {
+    /// Limits the possible grants that `record` adds to the command lines that have all the words of `text`.
+    pub fn with_needed_words(&mut self, text: &str, record: impl FnOnce(&mut Self)) {
         let earlier = self.document.possible_grants.len();
-        note(self);
+        record(self);
         for grant in &mut self.document.possible_grants[earlier..] {
             let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
             grant.needed_words = words.map(str::to_owned).collect();
@@ -198,10 +202,10 @@ impl<'s> Reader<'s> {
         }
     }
 
-    /// Has a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
+    /// Makes a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
     pub fn compare_as_written(&mut self, path: &str, node: &Node) {
         let what = format!("{path} = {}", self.canonical(node));
-        self.set_aside(node, Verb::Run, Loss::Behaviour, what);
+        self.record_unmodelled(node, Verb::Run, Loss::Behaviour, what);
     }
 
     /// A value on one line, whatever the layout and the order of its keys. `"1"` and `1` stay different.
@@ -210,7 +214,7 @@ impl<'s> Reader<'s> {
             Value::Null => "null".to_owned(),
             Value::Text(text) => {
                 let is_literal = text.parse::<bool>().is_ok() || text.parse::<f64>().is_ok();
-                let is_quoted = self.spelling(node).starts_with(['"', '\'']);
+                let is_quoted = self.source_text(node).starts_with(['"', '\'']);
                 if is_literal && !is_quoted { text.clone() } else { text::quote(text) }
             }
             Value::List(items) => {
@@ -226,29 +230,30 @@ impl<'s> Reader<'s> {
         }
     }
 
-    /// Warns of a grant that polc cannot represent. `reach` are selectors that cover all that it may let through.
-    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
+    /// Records a grant that the IR cannot represent, and warns of it. `upper_bound` over-approximates the requests that
+    /// the grant lets through.
+    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
         self.warn_of_unmodelled(node, Loss::Grant, &what);
-        self.set_aside_grant(node, verb, what, reach);
+        self.record_grant(node, verb, what, upper_bound);
     }
 
-    /// The same without a warning.
-    pub fn set_aside_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
-        self.add_unmodelled_grant(node, verb, what, reach, false);
+    /// Like [`Self::unmodelled_grant`] without the warning.
+    pub fn record_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+        self.add_unmodelled_grant(node, verb, what, upper_bound, false);
     }
 
     /// Like [`Self::unmodelled_grant`], for a grant over which the policy's denials still win.
-    pub fn unmodelled_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
+    pub fn unmodelled_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
         self.warn_of_unmodelled(node, Loss::Grant, &what);
-        self.set_aside_grant_under_denials(node, verb, what, reach);
+        self.record_grant_under_denials(node, verb, what, upper_bound);
     }
 
-    /// The same for a grant over which the policy's denials still win.
-    pub fn set_aside_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector]) {
-        self.add_unmodelled_grant(node, verb, what, reach, true);
+    /// Like [`Self::unmodelled_grant_under_denials`] without the warning.
+    pub fn record_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+        self.add_unmodelled_grant(node, verb, what, upper_bound, true);
     }
 
-    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, reach: &[Selector], yields: bool) {
+    fn add_unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector], yields: bool) {
         if self.spend(what.len(), node).is_some() {
             let span = self.span(node);
             self.document.unmodelled.push(Unmodelled {
@@ -258,29 +263,37 @@ impl<'s> Reader<'s> {
                 loss: Loss::Grant,
                 narrows_if: None,
             });
-            self.possible_grant(node, what, reach, yields);
+            self.possible_grant(node, what, upper_bound, yields);
         }
     }
 
-    /// Says that the tool may let more through than the model of an entry does. A diff compares that entry by its model.
-    pub fn possible_grant(&mut self, node: &Node, what: String, reach: &[Selector], yields_to_denials: bool) {
-        self.add_possible_grant(node, what, reach, yields_to_denials, GrantKind::Entry);
+    /// Records that the tool may let more through than an entry's translation does. A diff compares that entry by its
+    /// translation.
+    pub fn possible_grant(&mut self, node: &Node, what: String, upper_bound: &[Selector], yields_to_denials: bool) {
+        self.add_possible_grant(node, what, upper_bound, yields_to_denials, GrantKind::Entry);
     }
 
-    /// Says what the tool may let through by itself, unless a rule denies it or asks about it.
-    pub fn built_in_grant(&mut self, node: &Node, what: &str, reach: &[Selector]) {
-        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::BuiltIn);
+    /// Records what the tool may let through by itself, unless a rule denies it or asks about it.
+    pub fn built_in_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
+        self.add_possible_grant(node, what.to_owned(), upper_bound, true, GrantKind::BuiltIn);
     }
 
-    /// For grants that look redundant in the model and may not be in the tool. A diff reports one that is new, or that
-    /// reaches further than the old one with the same `what`.
-    pub fn subsumed_grant(&mut self, node: &Node, what: &str, reach: &[Selector]) {
-        self.add_possible_grant(node, what.to_owned(), reach, true, GrantKind::Subsumed);
+    /// Records a grant that is redundant in the translation and may not be so in the tool. A diff reports such a grant
+    /// if it is new, or wider than the old one with the same `what`.
+    pub fn subsumed_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
+        self.add_possible_grant(node, what.to_owned(), upper_bound, true, GrantKind::Subsumed);
     }
 
-    fn add_possible_grant(&mut self, node: &Node, what: String, reach: &[Selector], yields: bool, kind: GrantKind) {
-        if self.spend(what.len() + reach.iter().map(|it| it.to_string().len()).sum::<usize>(), node).is_some() {
-            let (span, selectors) = (self.span(node), reach.to_vec());
+    fn add_possible_grant(
+        &mut self,
+        node: &Node,
+        what: String,
+        upper_bound: &[Selector],
+        yields: bool,
+        kind: GrantKind,
+    ) {
+        if self.spend(what.len() + upper_bound.iter().map(|it| it.to_string().len()).sum::<usize>(), node).is_some() {
+            let (span, selectors) = (self.span(node), upper_bound.to_vec());
             self.document.possible_grants.push(PossibleGrant {
                 span,
                 what,
@@ -293,12 +306,13 @@ impl<'s> Reader<'s> {
         }
     }
 
-    /// Records an entry that is modelled here, in the words by which it would be compared as written where it is not.
-    pub fn note_modelled(&mut self, what: String) {
+    /// Records a modelled entry under the description that it has when it is unmodelled, so that a diff can match the
+    /// two.
+    pub fn record_modelled(&mut self, what: String) {
         self.document.modelled.push(what);
     }
 
-    /// The warning alone.
+    /// Warns of an unmodelled entry without recording it.
     pub fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
         if self.is_over_budget() {
             return;
@@ -321,28 +335,29 @@ impl<'s> Reader<'s> {
 
     /// Whether the limit on work has been reported. Whatever is added after that is dropped.
     pub fn is_over_budget(&self) -> bool {
-        self.spent > MOST_BYTES
+        self.spent > MAX_BYTES
     }
 
-    /// Counts work, in bytes of translation. Once it gives `None` it always does, and the caller should stop.
+    /// Charges work against the limit, in bytes of source. After the first `None` every call returns `None`, and the
+    /// caller should stop.
     pub fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
         if self.is_over_budget() {
             return None;
         }
         self.spent = self.spent.saturating_add(bytes);
         if self.is_over_budget() {
-            let message = format!("the entries combine into more than the limit of {} MiB of rules", MOST_BYTES >> 20);
+            let message = format!("the entries combine into more than the limit of {} MiB of rules", MAX_BYTES >> 20);
             return self.error(Code::TooLarge, node, message);
         }
         Some(())
     }
 
-    /// Adds what an entry means.
+    /// Adds a statement that the entry at `node` stands for.
     pub fn translate(&mut self, node: &Node, statement: impl Into<Generated>) {
         self.add(node, statement.into(), Authorship::Translated);
     }
 
-    /// Adds what the tool does by default, at the entry that comes nearest to asking for it.
+    /// Adds a statement for what the tool does by default. `node` is the entry that is most closely related.
     pub fn imply(&mut self, node: &Node, statement: impl Into<Generated>) {
         self.add(node, statement.into(), Authorship::Implied);
     }
@@ -364,7 +379,7 @@ impl<'s> Reader<'s> {
         let verbatim = [origin.clone(), inside_quotes]
             .into_iter()
             .find(|range| self.source.get(range.clone()).is_some_and(|written| lines(written).eq(lines(statements))));
-        if verbatim.is_none() && self.spelling(node).trim().contains('\n') && statements.lines().any(has_comment) {
+        if verbatim.is_none() && self.source_text(node).trim().contains('\n') && statements.lines().any(has_comment) {
             let message = "YAML joins these lines, so a comment would hide the statements after it";
             self.invalid::<()>(node, message, "write them as a `|` block");
         }
@@ -374,7 +389,9 @@ impl<'s> Reader<'s> {
 
     fn mismatch<T>(&mut self, node: &Node, expected: &str) -> Option<T> {
         let (found, help) = match &node.value {
-            Value::Null if self.spelling(node) == "~" => ("nothing", Some("YAML reads a bare ~ as null; write \"~\"")),
+            Value::Null if self.source_text(node) == "~" => {
+                ("nothing", Some("YAML reads a bare ~ as null; write \"~\""))
+            }
             Value::Null => ("nothing", None),
             Value::Text(_) => ("a single value", None),
             Value::List(_) => ("a list", None),
@@ -422,17 +439,17 @@ impl<'s> Reader<'s> {
             Some((_, Value::Map(pairs))) => pairs,
             Some((node, _)) => self.mismatch(node, "keys with values").unwrap_or_default(),
         };
-        let mut first_places = HashMap::new();
+        let mut first_spans = HashMap::new();
         let mut entries = Vec::new();
         for (key, value) in pairs {
             let Some(name) = self.text(key) else { continue };
             if name == "<<" {
                 self.invalid::<()>(key, "merge keys are not read", "write the keys out, or alias the whole value");
-            } else if let Some(first) = first_places.get(name) {
+            } else if let Some(first) = first_spans.get(name) {
                 let message = format!("the key `{}` is repeated", text::shorten(name, 80));
                 self.report(Diagnostic::new(Code::Duplicate, self.span(key), message).related(*first, "first here"));
             } else {
-                first_places.insert(name, self.span(key));
+                first_spans.insert(name, self.span(key));
                 entries.push(Entry { name, key, value });
             }
         }
@@ -440,15 +457,15 @@ impl<'s> Reader<'s> {
     }
 
     pub fn fields<'n>(&mut self, node: Option<&'n Node>, known: &[&str]) -> Fields<'n> {
-        let (fields, strays): (Vec<_>, _) =
+        let (fields, unknown_keys): (Vec<_>, _) =
             self.entries(node).into_iter().partition(|entry| known.contains(&entry.name));
-        for stray in strays.iter().take(MOST_ERRORS) {
-            self.report(Diagnostic::unknown("key", stray.name, self.span(stray.key), known.iter().copied()));
+        for unknown in unknown_keys.iter().take(MAX_ERRORS) {
+            self.report(Diagnostic::unknown("key", unknown.name, self.span(unknown.key), known.iter().copied()));
         }
         Fields(fields)
     }
 
-    /// Reports the repeated keys in a value that is not looked into otherwise.
+    /// Reports the repeated keys in a value that is not otherwise read.
     pub fn check_keys(&mut self, node: &Node) {
         match &node.value {
             Value::Null | Value::Text(_) => {}
@@ -457,7 +474,7 @@ impl<'s> Reader<'s> {
         }
     }
 
-    /// Both formats are at version 1.
+    /// Checks the `version` key. The native format and OpenShell's are both at version 1.
     pub fn version(&mut self, node: &Node) {
         if self.text(node).is_some_and(|version| version != "1") {
             let message = format!("this polc reads version 1, not version {}", text::shorten(&node.to_string(), 80));

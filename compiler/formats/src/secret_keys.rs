@@ -5,11 +5,11 @@ use sha2::{Digest, Sha256};
 
 /// Keys that hold secrets.
 const KEYS: [&str; 5] = ["env", "oauth", "pluginconfigs", "query_params", "set"];
-/// So does a key that has one of these words between `_` or `-`, in the singular or the plural.
+/// A key also holds secrets if it has one of these words between `_` or `-`, in the singular or the plural.
 const WORDS: [&str; 3] = ["header", "key", "token"];
-/// So does a key with one of these endings.
+/// A key with one of these endings also holds secrets.
 const MAP_ENDINGS: [&str; 2] = ["headers", "_credentials"];
-/// The name of a key, an option or a variable names a secret if it has one of these endings, or one of these parts.
+/// The endings and the parts that [`names_secret`] looks for.
 const NAME_ENDINGS: [&str; 6] = ["authorization", "credential", "key", "token", "_pass", "_pwd"];
 const NAME_PARTS: [&str; 3] = ["passwd", "password", "secret"];
 
@@ -22,7 +22,7 @@ pub fn holds_secrets(key: &str) -> bool {
         || names_secret(&key)
 }
 
-/// `name` is in lower case.
+/// Whether the name of a key, an option or a variable names a secret. `name` is in lower case.
 pub fn names_secret(name: &str) -> bool {
     NAME_ENDINGS.iter().any(|ending| name.ends_with(ending)) || NAME_PARTS.iter().any(|part| name.contains(part))
 }
@@ -43,7 +43,8 @@ pub fn resembles_secret_key(key: &str) -> bool {
         || MAP_ENDINGS.iter().chain(&NAME_ENDINGS).chain(&NAME_PARTS).any(ends_in_typo)
 }
 
-/// What stands for a value in a comparison, if it is beneath a key that holds secrets or has a URL with a password.
+/// The digest that replaces a value in a diff, if the value is beneath a key that holds secrets or has a URL with a
+/// user.
 pub fn digest_if_secret(value: &str, is_beneath_secret_key: bool) -> Option<String> {
     let has_user = |rest: &str| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@'));
     let is_secret = is_beneath_secret_key || value.split("://").skip(1).any(has_user);

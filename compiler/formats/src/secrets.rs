@@ -1,4 +1,4 @@
-//! The secrets in another tool's settings: values under certain keys, and tokens within any text.
+//! Finds and redacts the secrets in another tool's settings: the values under certain keys, and tokens within any text.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
@@ -18,19 +18,19 @@ use crate::translation::translate;
 use crate::tree::{Node, Value};
 use crate::{detection, toml, yaml};
 
-/// A shorter value could be a part of any word of a message.
-const SHORTEST_QUOTED: usize = 6;
+/// A shorter value is not searched for in a message, since it could be a part of any word.
+const MIN_QUOTED_LENGTH: usize = 6;
 
 /// A settings file without its secrets. Each line keeps its number.
 pub fn redacted_file(file: &SourceFile) -> String {
     blanked(&file.text, secrets_in(file))
 }
 
-/// Whether a file is another tool's settings, or may be. It need not parse.
+/// Whether a file is, or may be, another tool's settings. The file need not parse.
 pub fn is_settings(file: &SourceFile) -> bool {
     let name = format!("/{}", file.name);
     match detection::detect(&name, &file.text) {
-        // Only `--from` can make it another format.
+        // Such a file is in another format only if `--from` says so.
         Format::Pol => {
             !file.is_std
                 && detection::extension(&name).is_none_or(|extension| extension != "pol")
@@ -41,7 +41,7 @@ pub fn is_settings(file: &SourceFile) -> bool {
     }
 }
 
-/// The secrets in a policy's files. Each report of diagnostics takes them out by this.
+/// The secrets in a policy's files. Every renderer of diagnostics redacts with this.
 pub struct Redaction<'s> {
     sources: &'s Sources,
     /// For each file that is another tool's settings, where its secrets are.
@@ -54,12 +54,12 @@ impl<'s> Redaction<'s> {
         Self { sources, secrets: settings.map(|id| (id, secrets_in(sources.file(id)))).collect() }
     }
 
-    /// They may overlap.
+    /// The byte ranges of a file's secrets. The ranges may overlap.
     pub fn secrets(&self, file: FileId) -> &[Range<usize>] {
         self.secrets.get(&file).map_or(&[], Vec::as_slice)
     }
 
-    /// Without any token, and without the secret values that it points at.
+    /// A copy of the diagnostic without tokens, and without the secret values that its span covers.
     pub fn diagnostic(&self, diagnostic: &Diagnostic) -> Diagnostic {
         let mut shown = diagnostic.clone();
         if self.secrets.is_empty() {
@@ -69,7 +69,7 @@ impl<'s> Redaction<'s> {
         let overlapping =
             self.secrets(diagnostic.span.file).iter().filter(|it| it.start < span.end && span.start < it.end);
         let values = overlapping.filter_map(|secret| Some(source.get(secret.clone())?.trim_matches(['"', '\''])));
-        let values: Vec<&str> = values.filter(|value| value.len() >= SHORTEST_QUOTED).collect();
+        let values: Vec<&str> = values.filter(|value| value.len() >= MIN_QUOTED_LENGTH).collect();
 
         let Diagnostic { message, help, related, witness, context: circumstances, .. } = &mut shown;
         let labels = related.iter_mut().map(|(_, label)| label);
@@ -107,13 +107,13 @@ fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
 
 /// The ranges at which a reader reports something as unknown or ignored.
 fn unknown_keys(name: &str, text: &str) -> HashSet<Range<usize>> {
-    let place = format!("/{name}");
-    let detected = detection::detect(&place, text);
+    let path = format!("/{name}");
+    let detected = detection::detect(&path, text);
     // A file that is not recognised as a tool's may have been named as any tool's with `--from`.
     let others = [Format::ClaudeCode, Format::Srt, Format::Codex].into_iter().filter(|_| detected.tool().is_none());
     let mut ranges = HashSet::new();
     for format in others.chain([detected]) {
-        let file = File { place: place.clone(), text: text.to_owned(), format, anchors: Anchors::default() };
+        let file = File { path: path.clone(), text: text.to_owned(), format, anchors: Anchors::default() };
         let diagnostics = translate(&[&file], FileId::ROOT).into_iter().flat_map(|it| it.document.diagnostics);
         let unknown = diagnostics.filter(|it| matches!(it.code, Code::UnknownName | Code::Ineffective));
         ranges.extend(unknown.map(|it| it.span.range()));

@@ -7,7 +7,7 @@ use polc_core::secrets::{REDACTED, well_known_tokens};
 use crate::secret_keys::names_secret;
 
 /// A shorter word after an option such as `--key` is hardly a secret.
-const SHORTEST_SECRET: usize = 8;
+const MIN_SECRET_LENGTH: usize = 8;
 
 /// A text without the tokens in it.
 pub fn redacted(text: &str) -> String {
@@ -33,7 +33,7 @@ pub fn tokens(text: &str) -> Vec<Range<usize>> {
         } else if gap.contains(['\n', ')', ';', '|']) {
             client = "";
         }
-        if !["", "curl"].contains(&client) && word.starts_with("-p") && word.len() >= 2 + SHORTEST_SECRET {
+        if !["", "curl"].contains(&client) && word.starts_with("-p") && word.len() >= 2 + MIN_SECRET_LENGTH {
             found.push(start + 2..start + word.trim_end_matches('*').len());
         }
         let is_option = previous.starts_with("--") && !previous.starts_with("--no-");
@@ -53,11 +53,11 @@ pub fn tokens(text: &str) -> Vec<Range<usize>> {
             "" | "," => follows_scheme || is_option && names_secret(&previous),
             _ => false,
         };
-        if is_value && word.len() >= SHORTEST_SECRET && !word.starts_with(['$', '-', '.', '/', '~', '*']) {
+        if is_value && word.len() >= MIN_SECRET_LENGTH && !word.starts_with(['$', '-', '.', '/', '~', '*']) {
             found.push(start..start + word.trim_end_matches('*').len());
         }
         let user = word.strip_prefix("//").and_then(|rest| rest.split('/').next()?.split_once('@'));
-        if let Some((user, _)) = user.filter(|(user, _)| user.len() >= SHORTEST_SECRET) {
+        if let Some((user, _)) = user.filter(|(user, _)| user.len() >= MIN_SECRET_LENGTH) {
             found.push(start + 2..start + 2 + user.len());
         }
         follows_user = client == "curl" && ["-u", "--user"].contains(&&*previous);

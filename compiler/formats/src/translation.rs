@@ -46,13 +46,13 @@ pub fn translate(files: &[&File], id: FileId) -> Vec<Translation> {
 /// For the YAML and JSON formats whose files are not merged.
 fn read_each(layers: &mut [Layer], read: fn(&mut Reader, &Node)) {
     for Layer { file, reader } in layers {
-        if file.format == Format::Native && detection::is_foreign(&file.place, &file.text) {
+        if file.format == Format::Native && detection::is_foreign(&file.path, &file.text) {
             let help =
                 "polc reads the settings of Claude Code, srt and Codex; if this is one of those, say so with --from";
             reader.invalid::<()>(&Node::at(0..0), "this is another program's file, which polc cannot read", help);
             continue;
         }
-        let is_json = detection::extension(&file.place).is_some_and(|extension| extension == "json");
+        let is_json = detection::extension(&file.path).is_some_and(|extension| extension == "json");
         let root =
             if is_json && file.format == Format::Seccomp { reader.parse_json() } else { reader.parse_yaml(is_json) };
         if let Some(root) = root {

@@ -1,4 +1,4 @@
-//! What YAML, JSON, TOML and Starlark are all parsed into: values with their positions.
+//! The tree that YAML, JSON, TOML and Starlark are all parsed into: values with their byte ranges.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,7 +6,8 @@ use std::ops::Range;
 use polc_syntax::text;
 
 pub struct Node {
-    /// Where it is written, which for an alias is at the anchor. Of a list or a map, the first line only.
+    /// The value's bytes in the file. For an alias they are those of the anchor, and for a list or a map only its first
+    /// line.
     pub range: Range<usize>,
     pub value: Value,
 }
@@ -21,7 +22,7 @@ pub enum Value {
 }
 
 impl Node {
-    /// A place to report at, where nothing was parsed.
+    /// A null node, for reporting at a range where nothing was parsed.
     pub fn at(range: Range<usize>) -> Self {
         Self { range, value: Value::Null }
     }
@@ -43,7 +44,7 @@ impl Node {
     }
 }
 
-/// On one line, and the same however the file is laid out.
+/// Prints the value on one line, independently of the file's layout and order of keys.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);

@@ -12,26 +12,26 @@ use serde_saphyr::{
     UserMessageFormatter,
 };
 
-use crate::slips;
+use crate::syntax_hints;
 use crate::tree::{Node, Value};
 
 /// Keys, values and lists in one file, counting what its aliases stand for.
-const MOST_NODES: usize = 2_000_000;
-const MOST_ALIASED_NODES: usize = 200_000;
+const MAX_NODES: usize = 2_000_000;
+const MAX_ALIASED_NODES: usize = 200_000;
 
 pub fn parse(source: &str, file: FileId) -> Result<Node, Box<Diagnostic>> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
-            max_nodes: MOST_NODES,
-            max_events: 2 * MOST_NODES,
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
             max_depth: limits::NESTING,
             max_total_scalar_bytes: 2 * limits::FILE_BYTES,
             // One list that many entries share is an ordinary use, and the other budgets bound it.
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_NODES },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
         strict_booleans: true,
-        // The reader reports them, all in one run and with both places.
+        // The reader reports repeated keys itself, all in one run and with both spans.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         // A merge drops the keys that it overrides, and neither YAML 1.2 nor OpenShell has it.
         merge_keys: MergeKeyPolicy::AsOrdinary,
@@ -53,7 +53,7 @@ fn diagnostic(error: &Error, source: &str, file: FileId) -> Diagnostic {
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             Diagnostic::new(Code::TooLarge, span, "the YAML is too large or too deep once its aliases are expanded")
                 .help(format!(
-                    "the limits are {MOST_NODES} values, {MOST_ALIASED_NODES} of them through aliases, and {} levels",
+                    "the limits are {MAX_NODES} values, {MAX_ALIASED_NODES} of them through aliases, and {} levels",
                     limits::NESTING
                 ))
         }
@@ -63,7 +63,7 @@ fn diagnostic(error: &Error, source: &str, file: FileId) -> Diagnostic {
             let at = span.range().start;
             let needs_quotes = source[at..].starts_with(['*', '@']);
             let help = needs_quotes.then(|| "a string that starts with `*` or `@` needs quotes".to_owned());
-            Diagnostic { help: help.or_else(|| slips::before(source, at)), ..invalid }
+            Diagnostic { help: help.or_else(|| syntax_hints::before(source, at)), ..invalid }
         }
     }
 }

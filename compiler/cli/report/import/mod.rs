@@ -62,35 +62,35 @@ impl Section {
 
 impl Import {
     /// `documents` are those of the files to print. What those files import stays an import.
-pub fn of(model: &Model, sources: &Sources, documents: &[(FileId, Document)]) -> Result<Self, FilesChanged> {
-    let policy = model.policy;
-    let mut rules = Vec::new();
-    for (rule, syntax) in generated_rules(policy, documents)? {
-        rules.extend(without_dead_parts(model, rule, syntax).into_iter().map(|part| (rule, part)));
-    }
-    let is_rewritten = programs::rewrite(&mut rules, &policy.anchors);
-
-    // Within a section, the tool's own defaults come apart from what the file asks for.
-    let mut sections: BTreeMap<(Section, bool), Vec<String>> = BTreeMap::new();
-    let mut add = |section, authorship, statement: &Generated| {
-        sections.entry((section, authorship == Authorship::Implied)).or_default().push(statement.wrapped(WIDTH));
-    };
-    rules.sort_by_key(|(rule, _)| (rule.effect, rule.approver.is_some()));
-    for (rule, syntax) in merged(rules) {
-        add(Section::of(rule.selector.verbs[0]), rule.origin.authorship, &GeneratedRule::from(syntax).into());
-    }
-    for piece in documents.iter().flat_map(|(_, document)| &document.pieces) {
-        let Piece::Generated { statement, authorship, .. } = piece else { continue };
-        match statement {
-            Generated::Rule(_) | Generated::Import(_) => {}
-            Generated::Tool(..) => add(Section::Tools, *authorship, statement),
-            Generated::Sandbox(_) => add(Section::Process, *authorship, statement),
+    pub fn of(model: &Model, sources: &Sources, documents: &[(FileId, Document)]) -> Result<Self, FilesChanged> {
+        let policy = model.policy;
+        let mut rules = Vec::new();
+        for (rule, syntax) in generated_rules(policy, documents)? {
+            rules.extend(without_dead_parts(model, rule, syntax).into_iter().map(|part| (rule, part)));
         }
-    }
+        let is_rewritten = programs::rewrite(&mut rules, &policy.anchors);
 
-    let files: Vec<FileId> = documents.iter().map(|(file, _)| *file).collect();
-    let written = documents.iter().flat_map(|(_, document)| written_statements(document));
-    let mut body: String = written.map(|text| format!("\n{text}\n")).collect();
+        // Within a section, the tool's own defaults come apart from what the file asks for.
+        let mut sections: BTreeMap<(Section, bool), Vec<String>> = BTreeMap::new();
+        let mut add = |section, authorship, statement: &Generated| {
+            sections.entry((section, authorship == Authorship::Implied)).or_default().push(statement.wrapped(WIDTH));
+        };
+        rules.sort_by_key(|(rule, _)| (rule.effect, rule.approver.is_some()));
+        for (rule, syntax) in merged(rules) {
+            add(Section::of(rule.selector.verbs[0]), rule.origin.authorship, &GeneratedRule::from(syntax).into());
+        }
+        for piece in documents.iter().flat_map(|(_, document)| &document.pieces) {
+            let Piece::Generated { statement, authorship, .. } = piece else { continue };
+            match statement {
+                Generated::Rule(_) | Generated::Import(_) => {}
+                Generated::Tool(..) => add(Section::Tools, *authorship, statement),
+                Generated::Sandbox(_) => add(Section::Process, *authorship, statement),
+            }
+        }
+
+        let files: Vec<FileId> = documents.iter().map(|(file, _)| *file).collect();
+        let written = documents.iter().flat_map(|(_, document)| written_statements(document));
+        let mut body: String = written.map(|text| format!("\n{text}\n")).collect();
         for ((section, is_implied), statements) in sections {
             let remark = if is_implied { ": what the tool adds by itself" } else { "" };
             body += &format!("\n# {}{remark}\n{}", section.title(), statements.concat());

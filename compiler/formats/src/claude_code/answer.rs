@@ -1,7 +1,7 @@
-//! Claude Code's own answer to a request, where it allows more than the model of its settings.
+//! Claude Code's own answer to a request, where it allows more than the translation of its settings.
 //!
-//! The model leaves these grants out, because they would make every proof slow. They replace only the answer to what no
-//! rule names, so a rule that denies or asks always wins.
+//! The translation leaves these grants out, because they would make every proof slow. They replace only the answer to a
+//! request that no rule matches, so a rule that denies or asks always wins.
 
 use std::collections::BTreeMap;
 
@@ -26,19 +26,20 @@ pub struct Explanation {
     pub answer: Answer,
     /// Why the tool allows what no rule grants.
     pub built_in: Vec<Remark>,
-    /// Why the tool may allow it, though the rules ask or deny.
+    /// Why the tool may allow the request, though the rules ask or deny.
     pub possible: Vec<Remark>,
-    /// Whether it may only in a mode that is chosen when the session starts.
+    /// Whether `possible` holds only in a mode that is chosen when the session starts.
     depends_on_mode: bool,
 }
 
 impl Explanation {
-    /// The loosest answer that the tool may give under these settings. A mode that they do not choose is no part of them.
+    /// The loosest answer that the tool may give under these settings. A mode that the settings do not choose is not
+    /// considered.
     pub fn decision(&self) -> Effect {
         self.otherwise().map_or(self.answer.effect, |_| Effect::Allow)
     }
 
-    /// The answer where the tool does not allow what the settings only may.
+    /// The answer if the possible grants do not apply. `None` if that is [`Self::decision`] anyway.
     pub fn otherwise(&self) -> Option<Effect> {
         (!self.possible.is_empty() && !self.depends_on_mode).then_some(self.answer.effect)
     }
@@ -56,7 +57,8 @@ impl From<Answer> for Explanation {
     }
 }
 
-/// Whether the policy is Claude Code's settings and nothing else. One that imports them is for polc to enforce.
+/// Whether the policy is Claude Code's settings and nothing else. A policy that imports them is enforced by polc,
+/// without these grants.
 pub fn is_settings(policy: &Policy) -> bool {
     policy
         .possible_grants
@@ -73,15 +75,15 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
     if answer.effect == Effect::Allow {
         return explained;
     }
-    let tool = Tool { policy, session, commands: commands(request, policy) };
+    let explainer = Explainer { policy, session, commands: commands(request, policy) };
     // A denial does not list the parts that would ask, so it can be lifted only where nothing asks.
     if answer.effect == Effect::Ask || policy.rules.iter().all(|rule| rule.approver.is_none()) {
         for cause in std::mem::take(&mut answer.causes) {
-            if !tool.is_unnamed(&cause) {
+            if !explainer.is_unnamed(&cause) {
                 answer.causes.push(cause);
-            } else if let Some(granted) = tool.behind_wrappers(&cause) {
+            } else if let Some(granted) = explainer.behind_wrappers(&cause) {
                 answer.causes.extend(granted);
-            } else if let Some(remark) = tool.exact_grant(&cause) {
+            } else if let Some(remark) = explainer.exact_grant(&cause) {
                 if !built_in.contains(&remark) {
                     built_in.push(remark);
                 }
@@ -100,7 +102,7 @@ pub fn explain(policy: &Policy, session: &Session, request: &Request) -> Explana
             built_in.clear();
         }
     }
-    let grants = tool.possible_grants(request, answer);
+    let grants = explainer.possible_grants(request, answer);
     *depends_on_mode = grants.iter().any(|grant| grant.feature == Some(Feature::AutoModeByDefault));
     for grant in grants {
         let remark =
@@ -151,13 +153,13 @@ fn is_fallback(rule: &Rule) -> bool {
     }
 }
 
-struct Tool<'a> {
+struct Explainer<'a> {
     policy: &'a Policy,
     session: &'a Session<'a>,
     commands: BTreeMap<String, Vec<shell::Command>>,
 }
 
-impl Tool<'_> {
+impl Explainer<'_> {
     fn decide(&self, request: &Request, scope: Scope) -> Answer {
         let mut session = self.session.clone();
         session.context.scope = scope;
@@ -168,12 +170,12 @@ impl Tool<'_> {
         if let CauseKind::Rule(rule) = cause.kind { Some(&self.policy.rules[rule]) } else { None }
     }
 
-    /// Whether it holds a request back only because no rule names that request.
+    /// Whether a cause restricts its request only because no rule matches that request.
     fn is_unnamed(&self, cause: &Cause) -> bool {
         matches!(cause.kind, CauseKind::Default { .. }) || self.rule(cause).is_some_and(is_fallback)
     }
 
-    /// The grants of the command behind the wrappers, if they hold for each place where the line has this command.
+    /// The grants of the command behind the wrappers, if they hold for each occurrence of this command in the line.
     fn behind_wrappers(&self, cause: &Cause) -> Option<Vec<Cause>> {
         let mut grants = Vec::new();
         for command in self.commands.get(&cause.request.to_string())? {
@@ -183,7 +185,7 @@ impl Tool<'_> {
                 Authorship::Implied => inner.keeps_read_only && unasked::grants_read_only_commands(rule),
                 _ => !inner.gains_arguments || rule.selector.patterns.iter().any(|it| it.written.ends_with("**")),
             };
-            // Its redirections are parts of their own, with their own answers.
+            // The command's redirections are primitive requests of their own, with their own answers.
             grants = self.decide(&Request::Run(inner.command.to_owned()), cause.scope).causes;
             grants.retain(|cause| cause.request.verb() == Verb::Run);
             if grants.iter().any(|cause| cause.effect != Effect::Allow) {
@@ -198,11 +200,11 @@ impl Tool<'_> {
     /// Whether a cause is about what a command does in the sandbox, to which Claude Code adds nothing.
     fn is_sandboxed(&self, cause: &Cause) -> bool {
         let verb = cause.request.verb();
-        // Only with the sandbox on has `Read` a block.
+        // `Read` has a block only when the sandbox is on.
         self.policy.tool_block("Read").is_some() && cause.scope.tool.is_none() && (verb.is_file() || verb.is_outbound())
     }
 
-    /// The possible grants that reach the request of a cause, among those over which the rules win.
+    /// The possible grants that cover the request of a cause, among those over which the rules win.
     fn reaching(&self, cause: &Cause) -> impl Iterator<Item = &Grant> {
         let verb = cause.request.verb();
         let point = match &cause.request {
@@ -212,14 +214,14 @@ impl Tool<'_> {
         };
         let grants =
             self.policy.possible_grants.iter().filter(|it| it.yields_to_denials && it.kind != GrantKind::Subsumed);
-        // What an entry for the sandbox adds is the exception.
+        // In the sandbox, only the possible grants of the sandbox's own entries apply.
         let is_sandboxed = self.is_sandboxed(cause);
         let grants = grants
             .filter(move |it| !is_sandboxed || it.kind == GrantKind::Entry && it.feature != Some(Feature::AutoMode));
         // A command that the shell computes has no point.
         let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.patterns).any(|it| it.written == "**");
         grants.filter(move |grant| match &point {
-            Some(point) => grant.reach(verb).contains(point),
+            Some(point) => grant.upper_bound(verb).contains(point),
             None => verb == Verb::Run && takes_any(grant),
         })
     }
@@ -276,11 +278,11 @@ impl Tool<'_> {
             && self.decide(&Request::Path(verb, path), scope).effect == Effect::Allow
     }
 
-    /// Restrictions ignore case just as grants do.
+    /// Whether a restriction covers the path if case is ignored, as Claude Code does for restrictions and grants alike.
     fn is_restricted_in_any_case(&self, verb: Verb, path: &str, scope: Scope) -> bool {
         let point = Request::Path(verb, path.to_owned()).point();
-        let may_cover = |target: &Pattern| {
-            let globs = PathGlob::parse(&PatternText::new(&in_any_case(&target.written)), &self.policy.anchors);
+        let may_cover = |pattern: &Pattern| {
+            let globs = PathGlob::parse(&PatternText::new(&in_any_case(&pattern.written)), &self.policy.anchors);
             globs.ok().is_none_or(|globs| globs.iter().any(|glob| glob.covers(path)))
         };
         self.policy.rules.iter().any(|rule| {
@@ -295,8 +297,8 @@ impl Tool<'_> {
 
     /// The classifier that may answer a prompt in the place of a person. It gets each prompt that no `ask` rule forces.
     fn classifier(&self, cause: &Cause) -> Option<&Grant> {
-        let is_the_modes = |rule: &Rule| rule.origin.authorship == Authorship::Implied && rule.because.is_some();
-        if cause.effect != Effect::Ask || !self.is_unnamed(cause) && !self.rule(cause).is_some_and(is_the_modes) {
+        let is_from_mode = |rule: &Rule| rule.origin.authorship == Authorship::Implied && rule.because.is_some();
+        if cause.effect != Effect::Ask || !self.is_unnamed(cause) && !self.rule(cause).is_some_and(is_from_mode) {
             return None;
         }
         self.policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed).find(|grant| {
@@ -305,7 +307,8 @@ impl Tool<'_> {
         })
     }
 
-    /// Empty unless a possible grant reaches each part that is held back, and no rule holds any.
+    /// The possible grants that could allow the request. Empty unless one covers each restricted primitive request, and
+    /// no explicit rule restricts any.
     fn possible_grants(&self, request: &Request, answer: &Answer) -> Vec<&Grant> {
         let line = command_line(request).unwrap_or_default();
         let unquoted = line.replace("\\\n", "").replace(['"', '\'', '\\'], "");
@@ -313,7 +316,7 @@ impl Tool<'_> {
             // A hook sees only the tools that its matcher names.
             let is_other_tool = grant.feature == Some(Feature::Hook)
                 && request.verb() == Verb::Call
-                && !grant.reach(Verb::Call).contains(&request.point());
+                && !grant.upper_bound(Verb::Call).contains(&request.point());
             !is_other_tool && grant.needed_words.iter().all(|word| unquoted.contains(word))
         };
         let possible = |cause: &Cause| {

@@ -1,19 +1,19 @@
-//! What Claude Code lets through by itself and the model does not. No proof may rule these requests out.
+//! The requests that Claude Code lets through by itself and the translation does not. No proof may rule them out.
 
 use polc_core::policy::{Effect, Feature, Verb};
 use polc_syntax::ast::{Patterns, Selector};
 use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
-use super::mode::{AUTO_BY_DEFAULT, Mode, Name, classified};
+use super::mode::{AUTO_BY_DEFAULT, Mode, ModeName, classified};
 use super::rules::{Rule, Subject};
 use super::source::Source;
 use super::unasked;
 use crate::selectors::{ANY_URL, READ_WRITE};
-use crate::srt::settings::{At, Settings};
+use crate::srt::settings::{Located, Settings};
 
 /// Records the grants as possible grants. Each has the [`Feature`] by which `answer` finds it.
-pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
+pub fn record(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     let top = settings.top();
     let skills = [Selector::new(&[Verb::Call], Patterns::names(["Skill"]))];
     grant(settings, top, Feature::Skills, "the skills that need no permission", &skills);
@@ -30,7 +30,7 @@ pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     if mode.may_start_in_auto {
         grant(settings, top, Feature::AutoModeByDefault, AUTO_BY_DEFAULT, &classified());
     }
-    if mode.name == Name::AcceptEdits {
+    if mode.name == ModeName::AcceptEdits {
         let start = if mode.directories.is_empty() { "'${workspace}'" } else { "{/,**..}" };
         let edits = select(&[Verb::Run], [format!("{} ** {start}** **", unasked::EDITING_PROGRAMS)]);
         let what = "all the absolute paths that `acceptEdits` accepts";
@@ -38,12 +38,12 @@ pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode) {
     }
     grant(settings, top, Feature::Wrappers, "an allowed command behind a wrapper such as `timeout`", &wrapped(rules));
     for rule in rules {
-        note_path(settings, rule);
+        record_path(settings, rule);
     }
 }
 
-fn grant(settings: &mut Settings, at: At, feature: Feature, what: &str, reach: &[Selector]) {
-    settings.reader(at).with_feature(feature, |reader| reader.built_in_grant(at.key, what, reach));
+fn grant(settings: &mut Settings, at: Located, feature: Feature, what: &str, upper_bound: &[Selector]) {
+    settings.reader(at).with_feature(feature, |reader| reader.built_in_grant(at.key, what, upper_bound));
 }
 
 /// The documentation sites, at public addresses.
@@ -81,7 +81,7 @@ fn wrapped(rules: &[Rule]) -> Vec<Selector> {
     selectors
 }
 
-fn note_path(settings: &mut Settings, rule: &Rule) {
+fn record_path(settings: &mut Settings, rule: &Rule) {
     let (verbs, path) = match &rule.subject {
         Subject::Read(path) if rule.effect != Effect::Deny => (&[Verb::Read][..], &path.pattern),
         Subject::Read(path) | Subject::Edit(path) => (READ_WRITE, &path.pattern),
@@ -90,9 +90,9 @@ fn note_path(settings: &mut Settings, rule: &Rule) {
     let written = rule.at.text().unwrap_or_default();
     let is_anchored_at_file =
         written.split_once("(/").is_some_and(|(tool, rest)| tool.len() == 4 && !rest.starts_with('/'));
-    let is_for_the_flag = Source::of(settings.file(rule.at)) == Source::Other;
+    let is_settings_option = Source::of(settings.file(rule.at)) == Source::Other;
     let reader = settings.reader(rule.at);
-    if is_anchored_at_file && is_for_the_flag {
+    if is_anchored_at_file && is_settings_option {
         let what = format!("that with `--settings`, {} starts at this file's directory", quote(written));
         if rule.effect == Effect::Allow {
             let anywhere = format!("/**{}", path.trim_start_matches('.'));
@@ -104,16 +104,20 @@ fn note_path(settings: &mut Settings, rule: &Rule) {
     let in_any_case = in_any_case(path);
     if rule.effect == Effect::Allow && in_any_case != *path {
         let is_too_long = in_any_case.chars().count() > polc_syntax::limits::PATTERN_CHARACTERS;
-        let reach = [select(verbs, [if is_too_long { "/" } else { &in_any_case }]).except([path])];
+        let upper_bound = [select(verbs, [if is_too_long { "/" } else { &in_any_case }]).except([path])];
         let is_exact = !is_too_long
             && in_any_case.matches('?').count() == path.matches('?').count()
             && path.chars().all(|c| c.to_uppercase().len() == 1 && c.to_lowercase().len() == 1);
         if is_exact {
             let (feature, what) =
                 (Feature::IgnoredCase(written.to_owned()), format!("that {} ignores case", quote(written)));
-            grant(settings, rule.at, feature, &what, &reach);
+            grant(settings, rule.at, feature, &what, &upper_bound);
         } else {
-            reader.built_in_grant(rule.at.node, &format!("that {} may match in another case", quote(written)), &reach);
+            reader.built_in_grant(
+                rule.at.node,
+                &format!("that {} may match in another case", quote(written)),
+                &upper_bound,
+            );
         }
     }
 }

@@ -1,12 +1,13 @@
-//! The specifier of a `Bash` rule, which is a glob on a command's text, as a pattern on its words.
+//! Translates the specifier of a `Bash` rule, which is a glob on a command's text, into a pattern on its words.
 
 pub enum Command {
     Pattern(String),
-    /// It has `|`, `&&` or `;`, at which commands are split before any rule sees them.
+    /// The specifier has `|`, `&&` or `;`, at which commands are split before any rule sees them.
     Compound,
-    /// It has no wildcard but a final `:*`, and a space at either end or two in a row, which a command must have too.
+    /// The specifier has no wildcard but a final `:*`, and has a space at either end or two in a row. Only a command
+    /// with the same spaces matches.
     Padded,
-    /// It has a redirection or an empty word.
+    /// The specifier has a redirection or an empty word.
     Unrepresented,
 }
 
@@ -56,7 +57,8 @@ pub fn translate(specifier: &str) -> Command {
     if is_padded && (is_prefix || !text.contains('*')) {
         return Command::Padded;
     }
-    // The spaces around a wildcard are text to match, so only a last one that is also the only one can stand for no word.
+    // The spaces around a wildcard must match too. So a wildcard can stand for no word only if it is last and the only
+    // one.
     let may_vanish = is_prefix || words.iter().filter(|word| word.contains("**")).count() == 1;
     let end = words.len() - usize::from(may_vanish);
     words[..end].iter_mut().filter(|word| *word == "**").for_each(|word| *word = "* **".to_owned());

@@ -1,4 +1,4 @@
-//! Hooks. Each is compared as written, and may do whatever its program can.
+//! Reads hooks. A diff compares each hook as written, and a hook may do whatever its program can.
 //!
 //! Claude Code skips a hook that it cannot load. But if that hook is on an event that decides a call, it drops the file.
 
@@ -13,7 +13,7 @@ use super::source::{Source, managed_only};
 use crate::selectors::{any_program, any_request};
 use crate::srt::as_written;
 use crate::srt::schema::{has, word};
-use crate::srt::settings::{At, Settings};
+use crate::srt::settings::{Located, Settings};
 use crate::srt::types::{Type, joined, members};
 use crate::tree::{Node, Value};
 
@@ -33,7 +33,7 @@ const FREE_KEYS: &[&str] = &[
     "enabledPlugins", "env", "extraKnownMarketplaces", "lspServers", "managedMcpServers", "mcpServers", "modelSettings",
     "pluginConfigs", "skillOverrides",
 ];
-/// How many levels down it looks for one.
+/// How many levels down Claude Code looks for a misplaced hook.
 const SEARCH_DEPTH: usize = 3;
 
 pub fn events() -> impl Iterator<Item = &'static str> + Clone {
@@ -47,7 +47,7 @@ fn is_event(name: &str) -> bool {
 pub fn read(settings: &mut Settings) {
     for root in settings.roots() {
         for (name, at) in root.members().filter(|(name, _)| *name != "hooks" && !FREE_KEYS.contains(name)) {
-            if is_deciding(name, at.node) || holds_stray_hooks(at.node, SEARCH_DEPTH, !is_event(name), FREE_KEYS) {
+            if is_deciding(name, at.node) || has_misplaced_hooks(at.node, SEARCH_DEPTH, !is_event(name), FREE_KEYS) {
                 refuse(settings, at, &format!("`{}` holds hooks, which belong in `hooks`", text::shorten(name, 80)));
             }
         }
@@ -72,12 +72,12 @@ pub fn read(settings: &mut Settings) {
     }
 }
 
-fn read_event(settings: &mut Settings, event: &str, groups: At) {
+fn read_event(settings: &mut Settings, event: &str, groups: Located) {
     let path = joined("hooks", event);
     let is_list = matches!(groups.node.value, Value::List(_));
     if !is_event(event) || !is_list {
         let counts_groups = !is_event(event) && !is_list;
-        if is_deciding(event, groups.node) || holds_stray_hooks(groups.node, SEARCH_DEPTH, counts_groups, &[]) {
+        if is_deciding(event, groups.node) || has_misplaced_hooks(groups.node, SEARCH_DEPTH, counts_groups, &[]) {
             return refuse(settings, groups, &format!("`{path}` must be a known event with a list of matchers"));
         }
         let message = format!("Claude Code ignores `{}`", text::shorten(&path, 80));
@@ -88,13 +88,13 @@ fn read_event(settings: &mut Settings, event: &str, groups: At) {
         return settings.compare(groups, &path);
     }
     for (index, group) in groups.items().enumerate() {
-        let place = format!("{path}[{index}]");
-        if holds_stray_hooks(group.node, SEARCH_DEPTH, false, &[]) {
-            refuse(settings, group, &format!("`{place}` holds an event where a matcher belongs"));
-        } else if loads(settings, event, &schema::HOOK_GROUP, &place, group) {
+        let key_path = format!("{path}[{index}]");
+        if has_misplaced_hooks(group.node, SEARCH_DEPTH, false, &[]) {
+            refuse(settings, group, &format!("`{key_path}` holds an event where a matcher belongs"));
+        } else if loads(settings, event, &schema::HOOK_GROUP, &key_path, group) {
             let is_active = is_active(settings, group);
-            for (index, hook) in group.get("hooks").into_iter().flat_map(At::items).enumerate() {
-                if loads(settings, event, &schema::HOOK, &format!("{place}.hooks[{index}]"), hook) {
+            for (index, hook) in group.get("hooks").into_iter().flat_map(Located::items).enumerate() {
+                if loads(settings, event, &schema::HOOK, &format!("{key_path}.hooks[{index}]"), hook) {
                     read_hook(settings, event, group, hook, is_active);
                 }
             }
@@ -102,26 +102,27 @@ fn read_event(settings: &mut Settings, event: &str, groups: At) {
     }
 }
 
-/// Whether an entry has its type. If not, that is reported, and a diff compares it.
-fn loads(settings: &mut Settings, event: &str, expected: &Type, place: &str, at: At) -> bool {
-    let Some(fault) = expected.faults(settings.reader(at), place, at.node).into_iter().next() else { return true };
+/// Whether Claude Code loads an entry, which must have the expected type. Any other entry is reported, and a diff
+/// compares it.
+fn loads(settings: &mut Settings, event: &str, expected: &Type, key_path: &str, at: Located) -> bool {
+    let Some(error) = expected.validate(settings.reader(at), key_path, at.node).into_iter().next() else { return true };
     if DECIDING_EVENTS.contains(&event) {
-        settings.refuse(at, fault);
+        settings.refuse(at, error);
     } else {
-        let message = format!("Claude Code skips this hook: {}", fault.message);
+        let message = format!("Claude Code skips this hook: {}", error.message);
         let help = r#"write {"matcher": "…", "hooks": [{"type": "command", "command": "…"}]}"#;
         settings.ignored(at, &joined("hooks", event), message, help);
     }
     false
 }
 
-fn is_active(settings: &mut Settings, group: At) -> bool {
-    let is_managed = |at: At| Source::of(settings.file(at)) == Source::Managed;
+fn is_active(settings: &mut Settings, group: Located) -> bool {
+    let is_managed = |at: Located| Source::of(settings.file(at)) == Source::Managed;
     let is_disabled = settings.on("disableAllHooks").is_some_and(|by| !is_managed(group) || is_managed(by));
     !is_disabled && !managed_only(settings, "allowManagedHooksOnly", "hooks", vec![group]).is_empty()
 }
 
-fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_active: bool) {
+fn read_hook(settings: &mut Settings, event: &str, group: Located, hook: Located, is_active: bool) {
     let reader = settings.reader(hook);
     let matcher = word(group.node, "matcher").filter(|matcher| !matcher.is_empty()).unwrap_or("*");
     let mut what = format!("the {event} hook on {}: {}", quote(matcher), as_written::shown(reader, hook.node, false));
@@ -132,7 +133,7 @@ fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_activ
     others.sort();
     what.extend(others);
 
-    let own_reach = match word(hook.node, "type") {
+    let own_bound = match word(hook.node, "type") {
         Some("prompt" | "agent") => Vec::new(),
         Some("http") => vec![select(&[Verb::Http], ["https://**"]).methods(["POST"])],
         _ => any_program(),
@@ -142,14 +143,14 @@ fn read_hook(settings: &mut Settings, event: &str, group: At, hook: At, is_activ
         reader.with_feature(Feature::Hook, |reader| {
             reader.built_in_grant(hook.node, "which calls a hook approves", &requests_matching(matcher));
         });
-    } else if is_active && !own_reach.is_empty() {
-        reader.set_aside_grant(hook.node, Verb::Run, what, &own_reach);
+    } else if is_active && !own_bound.is_empty() {
+        reader.record_grant(hook.node, Verb::Run, what, &own_bound);
     } else {
-        reader.set_aside(hook.node, Verb::Run, Loss::Behaviour, what);
+        reader.record_unmodelled(hook.node, Verb::Run, Loss::Behaviour, what);
     }
 }
 
-fn refuse(settings: &mut Settings, at: At, message: &str) {
+fn refuse(settings: &mut Settings, at: Located, message: &str) {
     let error = Diagnostic::new(Code::InvalidValue, settings.reader(at).span(at.key), message);
     settings.refuse(at, error);
 }
@@ -160,7 +161,7 @@ fn is_deciding(name: &str, value: &Node) -> bool {
     DECIDING_EVENTS.contains(&name) && !is_empty
 }
 
-/// Whether it looks like a matcher with its hooks.
+/// Whether a node looks like a matcher with its hooks.
 fn is_group(node: &Node) -> bool {
     let Some((_, hooks)) = node.entry("hooks") else { return false };
     let is_single = matches!(hooks.value, Value::Map(_)) && (has(node, "matcher") || has(hooks, "type"));
@@ -168,8 +169,8 @@ fn is_group(node: &Node) -> bool {
     !is_table_of_events && (is_single || !hooks.items().is_empty())
 }
 
-/// Whether a value has a deciding event in it. With `counts_groups`, so does a matcher that is under no event.
-fn holds_stray_hooks(node: &Node, depth: usize, counts_groups: bool, skipped: &[&str]) -> bool {
+/// Whether a value has a deciding event in it or, with `counts_groups`, a matcher that is under no event.
+fn has_misplaced_hooks(node: &Node, depth: usize, counts_groups: bool, skipped: &[&str]) -> bool {
     let entries = members(node);
     if entries.iter().any(|(name, _, value)| is_deciding(name, value)) || counts_groups && is_group(node) {
         return true;
@@ -177,8 +178,8 @@ fn holds_stray_hooks(node: &Node, depth: usize, counts_groups: bool, skipped: &[
     let Some(depth) = depth.checked_sub(1) else { return false };
     let in_entry = |(name, _, value): &(&str, &Node, &Node)| {
         let counts_groups = counts_groups && !is_event(name);
-        !skipped.contains(name) && holds_stray_hooks(value, depth, counts_groups, skipped)
+        !skipped.contains(name) && has_misplaced_hooks(value, depth, counts_groups, skipped)
     };
-    node.items().iter().any(|item| holds_stray_hooks(item, depth, counts_groups, skipped))
+    node.items().iter().any(|item| has_misplaced_hooks(item, depth, counts_groups, skipped))
         || entries.iter().any(in_entry)
 }

@@ -1,4 +1,4 @@
-//! What becomes of each key of `settings.json`. One that is not here is compared as written.
+//! How each key of `settings.json` is handled. A key that is not listed is compared as written.
 
 use polc_core::policy::Loss::{Grant, Restriction};
 use polc_core::policy::Verb::{Connect, Http, Read, Write};
@@ -11,7 +11,7 @@ use crate::srt::keys::Kind::{
 use crate::srt::keys::Schema;
 use crate::srt::{CREDENTIAL_KEYS, FILESYSTEM_KEYS, NETWORK_KEYS, SANDBOX_KEYS};
 
-/// They choose the model, the look of the terminal, and what is kept or signed.
+/// The keys that choose the model, the look of the terminal, and what is kept or signed.
 #[rustfmt::skip]
 const COSMETIC_KEYS: &[(&str, Kind)] = &[
     ("alwaysThinkingEnabled", Cosmetic), ("attribution", Cosmetic), ("cleanupPeriodDays", Cosmetic),
@@ -127,7 +127,7 @@ pub const SCHEMA: Schema = Schema {
             &[
                 ("allowManagedReadPathsOnly", Compared),
                 ("allow", Unmodelled(Write, Grant)),
-                // It can turn a denial into a prompt.
+                // An `ask` entry can turn a denial into a prompt, so it is a grant.
                 ("ask", Unmodelled(Write, Grant)),
                 ("deny", Unmodelled(Write, Restriction)),
             ],

@@ -1,4 +1,4 @@
-//! The form in which Claude Code holds a request against its allow rules, as seen by running it.
+//! Normalises a request as Claude Code does before matching its allow rules, as seen by running it.
 
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use super::unasked::{HARMLESS_VARIABLES, is_number};
 /// A command without the variables and wrappers that Claude Code strips.
 pub struct Unwrapped<'c> {
     pub command: &'c str,
-    /// Whether a read-only program still needs no rule behind them.
+    /// Whether a read-only program still needs no rule behind the stripped words.
     pub keeps_read_only: bool,
-    /// Whether the last of them is `xargs`, which only a rule that ends in a wildcard allows.
+    /// Whether the last wrapper is `xargs`, which only a rule that ends in a wildcard allows.
     pub gains_arguments: bool,
 }
 

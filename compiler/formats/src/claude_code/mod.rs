@@ -1,9 +1,9 @@
-//! Claude Code's `settings.json`.
+//! Reads Claude Code's `settings.json`.
 //!
-//! Two things decide there. Permission rules govern the tools, and the sandbox governs what a command does. With the
-//! sandbox off, the top level of the translation holds the permission rules. With it on, the top level is the sandbox,
-//! and each tool that runs outside it gets a block that restores its own answers. A block cannot lift a `deny`, so the
-//! sandbox's denials are exceptions to its grants.
+//! Permission rules govern the tools, and the sandbox governs what a command does. With the sandbox off, the top level
+//! of the translation holds the permission rules. With the sandbox on, the top level describes the sandbox, and each
+//! tool that runs outside it gets a block that restores the tool's own answers. A block cannot lift a `deny`, so the
+//! sandbox's denials become exceptions to its grants.
 
 pub mod answer;
 mod built_in;
@@ -28,14 +28,14 @@ use polc_syntax::text::quote;
 use self::mode::Mode;
 pub use self::recognition::{is_plainly_settings, may_be_settings};
 use self::sandbox::Sandbox;
-pub use self::source::{Source, has_its_name};
+pub use self::source::{Source, has_settings_path};
 use crate::layers::Layer;
 use crate::selectors::{READ_WRITE, any_program};
 use crate::srt::paths;
-use crate::srt::settings::{self, At, Settings};
+use crate::srt::settings::{self, Located, Settings};
 
 /// Claude Code reads no larger file.
-const MOST_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 2 << 20;
 
 pub fn read(layers: &mut [Layer]) {
     settings::read(layers, &keys::SCHEMA, |settings| {
@@ -44,11 +44,11 @@ pub fn read(layers: &mut [Layer]) {
         let sandbox = Sandbox::read(settings, &rules, &mode);
         permissions::translate(settings, &rules, &mode, sandbox.as_ref());
         hooks::read(settings);
-        note_what_other_keys_open(settings);
-        built_in::note(settings, &rules, &mode);
-        subsumed::note(settings, &rules, &mode, sandbox.as_ref());
+        record_grants_of_other_keys(settings);
+        built_in::record(settings, &rules, &mode);
+        subsumed::record(settings, &rules, &mode, sandbox.as_ref());
         for root in settings.roots() {
-            if settings.file(root).text.len() > MOST_BYTES {
+            if settings.file(root).text.len() > MAX_BYTES {
                 let span = settings.reader(root).span(root.node);
                 settings.refuse(root, Diagnostic::new(Code::TooLarge, span, "this file must be at most 2 MiB"));
             }
@@ -62,11 +62,11 @@ pub fn read(layers: &mut [Layer]) {
     });
 }
 
-/// These keys are compared as written, and a proof must allow for them too.
-fn note_what_other_keys_open(settings: &mut Settings) {
+/// Records possible grants for keys that are otherwise only compared as written, so that proofs allow for them.
+fn record_grants_of_other_keys(settings: &mut Settings) {
     const RUNS_CODE: [&str; 7] =
         ["BASH_ENV", "CLAUDE_CODE_SHELL", "CLAUDE_ENV_FILE", "DYLD_", "LD_", "NODE_OPTIONS", "ZDOTDIR"];
-    for (name, at) in settings.values("env").into_iter().flat_map(At::members) {
+    for (name, at) in settings.values("env").into_iter().flat_map(Located::members) {
         if RUNS_CODE.iter().any(|start| name.starts_with(start)) {
             let what = format!("the variable {}, by which commands run further code", quote(name));
             settings.reader(at).possible_grant(at.key, what, &any_program(), false);
@@ -75,8 +75,13 @@ fn note_what_other_keys_open(settings: &mut Settings) {
     for key in ["autoMemoryDirectory", "plansDirectory"] {
         for at in settings.values(key) {
             if let Some(directory) = paths::entry(settings, at, ".") {
-                let reach = [select(READ_WRITE, [directory])];
-                settings.reader(at).possible_grant(at.key, format!("`{key}`, which is written unasked"), &reach, false);
+                let upper_bound = [select(READ_WRITE, [directory])];
+                settings.reader(at).possible_grant(
+                    at.key,
+                    format!("`{key}`, which is written unasked"),
+                    &upper_bound,
+                    false,
+                );
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What happens to a request that no rule names.
+//! The permission mode, which answers a request that no rule matches.
 
 use polc_core::policy::{Effect, Feature, Verb};
 use polc_syntax::ast::Selector;
@@ -8,10 +8,10 @@ use polc_syntax::text::Word;
 use super::source::Source;
 use crate::selectors::{READ_WRITE, any_request};
 use crate::srt::paths::{self, Path};
-use crate::srt::settings::{At, Settings};
+use crate::srt::settings::{Located, Settings};
 
 polc_syntax::words! {
-    pub enum Name {
+    pub enum ModeName {
         Default = "default",
         Manual = "manual",
         AcceptEdits = "acceptEdits",
@@ -34,10 +34,10 @@ pub fn classified() -> [Selector; 4] {
 }
 
 pub struct Mode<'n> {
-    pub name: Name,
-    /// The key that sets it, or else the top of the last file.
-    pub at: At<'n>,
-    /// What comes of a prompt: `Deny` if nobody may be asked.
+    pub name: ModeName,
+    /// The key that sets the mode, or else the root of the last file.
+    pub at: Located<'n>,
+    /// The effect of a prompt: `Ask`, or `Deny` if nobody may be asked.
     pub prompt: Effect,
     /// The working directories beside the workspace.
     pub directories: Vec<Path<'n>>,
@@ -47,42 +47,42 @@ pub struct Mode<'n> {
 
 impl<'n> Mode<'n> {
     pub fn read(settings: &mut Settings<'n, '_>) -> Self {
-        let (mut name, mut at) = (Name::Default, settings.top());
+        let (mut name, mut at) = (ModeName::Default, settings.top());
         let mut may_plan = false;
         for stated in settings.values("permissions.defaultMode") {
-            let Some(wanted) = stated.text().and_then(Name::from_word) else { continue };
+            let Some(wanted) = stated.text().and_then(ModeName::from_word) else { continue };
             let lock = lock(settings, wanted);
             if let Some(lock) = lock {
                 let message = format!("`{lock}` rules this mode out");
                 settings.ignored(stated, "permissions.defaultMode", message, "choose another");
             }
-            // Newer releases pass over a project's `auto` and `bypassPermissions`. What allows more is kept.
+            // Newer releases ignore a project's `auto` and `bypassPermissions`. The mode that allows more is kept.
             let may_be_passed_over = Source::of(settings.file(stated)).is_in_project()
-                && (lock.is_some() || (wanted, name) == (Name::Auto, Name::Bypass));
-            may_plan = wanted == Name::Plan || may_plan && may_be_passed_over;
-            if !may_be_passed_over || matches!(name, Name::DontAsk | Name::Plan) {
-                (name, at) = (if lock.is_some() { Name::Default } else { wanted }, stated);
+                && (lock.is_some() || (wanted, name) == (ModeName::Auto, ModeName::Bypass));
+            may_plan = wanted == ModeName::Plan || may_plan && may_be_passed_over;
+            if !may_be_passed_over || matches!(name, ModeName::DontAsk | ModeName::Plan) {
+                (name, at) = (if lock.is_some() { ModeName::Default } else { wanted }, stated);
             }
         }
-        if name == Name::Auto {
+        if name == ModeName::Auto {
             settings.reader(at).with_feature(Feature::AutoMode, |reader| {
                 reader.unmodelled_grant_under_denials(at.key, Verb::Call, AUTO.to_owned(), &classified());
             });
         }
         let mut during_plan = settings.values("useAutoModeDuringPlan");
         during_plan.retain(|at| at.is_true() || Source::of(settings.file(*at)) != Source::Project);
-        if may_plan && during_plan.pop().is_none_or(At::is_true) {
+        if may_plan && during_plan.pop().is_none_or(Located::is_true) {
             settings.reader(at).with_feature(Feature::AutoModeDuringPlan, |reader| {
                 let commands = [any_request(Verb::Run)];
                 reader.unmodelled_grant_under_denials(at.key, Verb::Run, AUTO_DURING_PLAN.to_owned(), &commands);
             });
         }
-        let never_asks = name == Name::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
+        let never_asks = name == ModeName::DontAsk || settings.on("permissions.denyInsteadOfPrompting").is_some();
         let items = settings.items("permissions.additionalDirectories").into_iter().filter(|at| at.text().is_some());
         let directories = items.filter_map(|at| paths::entry(settings, at, ".")).collect();
         let may_start_in_auto = settings.values("permissions.defaultMode").is_empty()
             && !never_asks
-            && lock(settings, Name::Auto).is_none();
+            && lock(settings, ModeName::Auto).is_none();
         Self { name, at, prompt: if never_asks { Effect::Deny } else { Effect::Ask }, directories, may_start_in_auto }
     }
 
@@ -91,29 +91,29 @@ impl<'n> Mode<'n> {
     }
 
     pub fn accepts_edits(&self) -> bool {
-        matches!(self.name, Name::AcceptEdits | Name::Auto)
+        matches!(self.name, ModeName::AcceptEdits | ModeName::Auto)
     }
 
     /// The grant, if there is one, for requests that no rule names.
     pub fn fallback(&self, selector: Selector) -> Option<GeneratedRule> {
         match (self.name, self.prompt) {
-            (Name::Bypass, _) => Some(allow(selector)),
+            (ModeName::Bypass, _) => Some(allow(selector)),
             (_, Effect::Deny) => None,
             _ => Some(allow(selector).with_approval()),
         }
     }
 
-    /// What a rule of this effect comes to.
+    /// The effect that a rule has in this mode.
     pub fn effect(&self, written: Effect) -> Effect {
         if written == Effect::Ask { self.prompt } else { written }
     }
 }
 
 /// The key by which some layer disables a mode.
-fn lock(settings: &Settings, mode: Name) -> Option<&'static str> {
+fn lock(settings: &Settings, mode: ModeName) -> Option<&'static str> {
     let locks: &[&str] = match mode {
-        Name::Bypass => &["permissions.disableBypassPermissionsMode"],
-        Name::Auto => &["permissions.disableAutoMode", "disableAutoMode"],
+        ModeName::Bypass => &["permissions.disableBypassPermissionsMode"],
+        ModeName::Auto => &["permissions.disableAutoMode", "disableAutoMode"],
         _ => &[],
     };
     locks.iter().copied().find(|key| settings.values(key).iter().any(|at| at.text() == Some("disable")))

@@ -7,7 +7,7 @@ use polc_syntax::ast::{Expr, Patterns, Selector, Tool};
 use polc_syntax::build::{self, GeneratedRule, LineBreak, allow, deny, select};
 use polc_syntax::keywords::TextTest;
 
-use super::mode::{Mode, Name};
+use super::mode::{Mode, ModeName};
 use super::rules::{Rule, Subject};
 use super::sandbox::Sandbox;
 use super::unasked;
@@ -130,12 +130,12 @@ pub fn translate(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: 
             block.extend(tool_restrictions(family, rules, mode, sandbox));
             block.extend(limits.iter().filter(|(of, _)| *of == family).flat_map(|(_, limits)| limits.clone()));
         } else if !is_free && family == Family::Edit && is_allowed("Edit") {
-            // The top level has every write for the tool `Edit`, which is not this one.
+            // The top level grants every write for the sake of the tool `Edit`, and this tool must not inherit that.
             block = own_answers(family, rules, mode, is_free);
         } else if is_free && Family::led_by(tool).is_none() {
             block.push(allow(family.everything()));
         } else if is_free && family == Family::Bash && sandbox.is_none() {
-            // A rule for every command also passes its redirections.
+            // A rule that allows every command also allows its redirections.
             block.push(allow(select(READ_WRITE, ["/"])));
         }
         let (verb, method) = family.effect();
@@ -155,7 +155,7 @@ fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&San
     settings.imply(top, allow(calls(TOOLS.iter().map(|(name, ..)| *name).chain(unasked::TOOLS.iter().copied()))));
     settings.imply_all(top, unasked::read_only_commands());
     let mut unnamed = vec![calls(["*"]), Family::Bash.everything()];
-    if mode.name == Name::AcceptEdits {
+    if mode.name == ModeName::AcceptEdits {
         settings.imply_all(mode.at, unasked::editing_commands());
     }
     if sandbox.is_none() {
@@ -172,7 +172,7 @@ fn translate_defaults(settings: &mut Settings, mode: &Mode, sandbox: Option<&San
     }
     for grant in unnamed.into_iter().filter_map(|selector| mode.fallback(selector)) {
         match mode.name {
-            Name::Bypass => settings.translate(mode.at, grant),
+            ModeName::Bypass => settings.translate(mode.at, grant),
             _ => settings.imply(mode.at, grant),
         }
     }
@@ -206,11 +206,11 @@ fn statements(rule: &Rule, mode: &Mode, sandbox: Option<&Sandbox>) -> Vec<Genera
         }
         (Subject::Command(pattern), Effect::Allow, _) => vec![select(&[Verb::Run], [pattern])],
         (Subject::Command(pattern), ..) => vec![select(&[Verb::Run], [format!("^{pattern}")])],
-        (Subject::Read(_), Effect::Deny, Some(sandbox)) => {
-            Vec::from_iter(sandbox.held(rule).and_then(|path| path.without(READ_WRITE_EXEC, &sandbox.reopening(path))))
-        }
+        (Subject::Read(_), Effect::Deny, Some(sandbox)) => Vec::from_iter(
+            sandbox.enforced_path(rule).and_then(|path| path.without(READ_WRITE_EXEC, &sandbox.reopening(path))),
+        ),
         (Subject::Edit(_), Effect::Deny, Some(sandbox)) => {
-            Vec::from_iter(sandbox.held(rule).map(|path| select(&[Verb::Write], [path])))
+            Vec::from_iter(sandbox.enforced_path(rule).map(|path| select(&[Verb::Write], [path])))
         }
         (Subject::Read(path), Effect::Deny, None) => vec![select(READ_WRITE, [path])],
         // The sandbox module translates the grants that apply to commands, and the sandbox never asks.
@@ -232,14 +232,15 @@ fn limits(settings: &Settings, family: Family, mode: &Mode) -> Vec<GeneratedRule
     let edits = family == Family::Edit;
     let limits = [
         is_confined.then(|| deny(family.everything().except(mode.working_directories()))),
-        (edits && mode.name != Name::Bypass).then(|| protected(mode.prompt)),
-        (edits && mode.name == Name::Plan)
+        (edits && mode.name != ModeName::Bypass).then(|| protected(mode.prompt)),
+        (edits && mode.name == ModeName::Plan)
             .then(|| build::rule(mode.prompt, family.everything()).because("a plan must be approved first")),
     ];
     limits.into_iter().flatten().collect()
 }
 
-/// The start of a tool's block, after which no grant of the top level adds anything.
+/// The first rules of a tool's block. They grant all that the tool can do, so that the top level's grants add nothing,
+/// and then restrict it to what needs no prompt.
 fn own_answers(family: Family, rules: &[Rule], mode: &Mode, is_free: bool) -> Vec<GeneratedRule> {
     let mut free: Vec<String> = Vec::new();
     if family == Family::Read || family == Family::Edit && mode.accepts_edits() {
@@ -258,16 +259,17 @@ fn own_answers(family: Family, rules: &[Rule], mode: &Mode, is_free: bool) -> Ve
         }
     }
     let mut block = vec![allow(family.everything())];
-    if !is_free && mode.name != Name::Bypass {
+    if !is_free && mode.name != ModeName::Bypass {
         block.push(build::rule(mode.prompt, family.everything().except(free)));
     }
     block
 }
 
-/// The restrictions that hold a tool outside the sandbox, and do not hold a command inside it.
+/// The restrictions that apply to a tool outside the sandbox, and not to a command inside it.
 fn tool_restrictions(family: Family, rules: &[Rule], mode: &Mode, sandbox: &Sandbox) -> Vec<GeneratedRule> {
     let restriction = |rule: &Rule| {
-        let is_wider = |path: &Path| sandbox.held(rule).is_none_or(|held| held.pattern != path.pattern);
+        let is_wider =
+            |path: &Path| sandbox.enforced_path(rule).is_none_or(|enforced_path| enforced_path.pattern != path.pattern);
         let selector = match (&rule.subject, rule.effect, family) {
             (Subject::Read(path), Effect::Deny, Family::Read | Family::Edit)
                 if is_wider(path) || !sandbox.reopening(path).is_empty() =>

@@ -13,18 +13,18 @@ use super::source::{Source, managed_only};
 use crate::quoting::quoted;
 use crate::srt::as_written;
 use crate::srt::paths::{self, Path};
-use crate::srt::settings::{At, Settings};
+use crate::srt::settings::{Located, Settings};
 
 pub struct Rule<'n> {
-    pub at: At<'n>,
+    pub at: Located<'n>,
     pub effect: Effect,
     pub subject: Subject<'n>,
-    /// Of a path, the part that the sandbox can hold commands to on any platform.
+    /// For a rule on a path, the part of the path that the sandbox enforces for commands on every platform.
     pub for_commands: Option<Path<'n>>,
 }
 
 impl Rule<'_> {
-    /// Whether it allows every use of this tool.
+    /// Whether the rule allows every use of this tool.
     pub fn allows_tool(&self, tool: &str) -> bool {
         self.effect == Effect::Allow && matches!(&self.subject, Subject::Tool(name) if name == tool)
     }
@@ -63,7 +63,7 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
 }
 
 /// The path goes into the sandbox's lists as it is written, so there a bare name is only the one in the workspace.
-fn for_commands<'n>(settings: &mut Settings, at: At<'n>, subject: &Subject<'n>) -> Option<Path<'n>> {
+fn for_commands<'n>(settings: &mut Settings, at: Located<'n>, subject: &Subject<'n>) -> Option<Path<'n>> {
     let (Subject::Read(path) | Subject::Edit(path)) = subject else { return None };
     let path = match paths::anchored(at.text()?.split_once('(')?.1.strip_suffix(')')?) {
         (".", rest) => Path::new(settings, at, ".", rest)?,
@@ -88,13 +88,13 @@ fn warn_if_only_edit_is_restricted(settings: &mut Settings, rules: &[Rule]) {
 
 #[derive(Clone, Copy)]
 struct Entry<'n> {
-    at: At<'n>,
+    at: Located<'n>,
     effect: Effect,
     written: &'n str,
 }
 
 impl<'n> Entry<'n> {
-    /// `None` if it means nothing, which has been reported.
+    /// `None` if the entry has no translation, which has been reported.
     fn subject(self, settings: &mut Settings) -> Option<Subject<'n>> {
         if self.written.trim() != self.written {
             return self.malformed(settings, "this rule has a blank before or after it");
@@ -167,18 +167,21 @@ impl<'n> Entry<'n> {
             let message = "`:*` is special only at the end, so here the command must have a `:`";
             settings.ineffective(self.at, message, "write a space before the `*`");
         }
-        let reach = || Vec::from_iter(command::beyond_pattern(specifier).iter().map(|it| select(&[Verb::Run], [it])));
+        let upper_bound =
+            || Vec::from_iter(command::beyond_pattern(specifier).iter().map(|it| select(&[Verb::Run], [it])));
         let reader = settings.reader(self.at);
         match command::translate(specifier) {
             Command::Pattern(pattern) if self.effect == Effect::Allow => {
-                let reach = reach();
-                if !reach.is_empty() {
+                let upper_bound = upper_bound();
+                if !upper_bound.is_empty() {
                     let what = format!("all the text that matches {}", self.described());
-                    reader.for_lines_like(specifier, |reader| reader.built_in_grant(self.at.node, &what, &reach));
+                    reader.with_needed_words(specifier, |reader| {
+                        reader.built_in_grant(self.at.node, &what, &upper_bound)
+                    });
                 }
                 return Some(Subject::Command(pattern));
             }
-            // The same words in other quotes get past a restriction that has some.
+            // A restriction with quotes is not modelled, since the same words in other quotes get past it.
             Command::Pattern(pattern) if !specifier.contains(['"', '\'']) => return Some(Subject::Command(pattern)),
             Command::Pattern(_) | Command::Unrepresented => {
                 reader.warn_of_unmodelled(self.at.node, self.loss(), &self.described());
@@ -193,13 +196,13 @@ impl<'n> Entry<'n> {
                 reader.ineffective(self.at.node, message, "write a rule for each command");
             }
         }
-        // An allow rule also matches a whole line that is spelt just like it.
-        reader.narrowing(self.narrows_if(), |reader| match self.effect {
-            Effect::Allow => reader.for_lines_like(specifier, |reader| {
-                reader.set_aside_grant_under_denials(self.at.node, Verb::Run, self.described(), &reach());
+        // An allow rule also matches a whole command line with exactly the rule's text.
+        reader.with_narrowing(self.narrows_if(), |reader| match self.effect {
+            Effect::Allow => reader.with_needed_words(specifier, |reader| {
+                reader.record_grant_under_denials(self.at.node, Verb::Run, self.described(), &upper_bound());
             }),
             Effect::Ask | Effect::Deny => {
-                reader.set_aside(self.at.node, Verb::Run, Loss::Restriction, self.described())
+                reader.record_unmodelled(self.at.node, Verb::Run, Loss::Restriction, self.described())
             }
         });
         None
@@ -212,7 +215,7 @@ impl<'n> Entry<'n> {
             "Volumes",
         ];
         if specifier.starts_with('!') {
-            // It takes paths out of the earlier rules of its list, and a later one can put them back.
+            // A negation takes paths out of the earlier rules of its list, and a later rule can put them back.
             let items = settings.items(&format!("permissions.{}", self.effect));
             let later = items
                 .iter()
@@ -296,15 +299,15 @@ impl<'n> Entry<'n> {
         settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
         settings
             .reader(self.at)
-            .narrowing(self.narrows_if(), |reader| as_written::compare(reader, &list, self.at.node));
+            .with_narrowing(self.narrows_if(), |reader| as_written::compare(reader, &list, self.at.node));
         None
     }
 
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
-        settings.reader(self.at).narrowing(self.narrows_if(), |reader| {
+        settings.reader(self.at).with_narrowing(self.narrows_if(), |reader| {
             if self.effect == Effect::Allow && verb == Verb::Call {
-                let reach = [select(&[Verb::Call], self.written.split('(').next())];
-                reader.unmodelled_grant_under_denials(self.at.node, verb, self.described(), &reach);
+                let upper_bound = [select(&[Verb::Call], self.written.split('(').next())];
+                reader.unmodelled_grant_under_denials(self.at.node, verb, self.described(), &upper_bound);
             } else {
                 reader.unmodelled(self.at.key, verb, self.loss(), self.described());
             }

@@ -1,6 +1,8 @@
-//! What Claude Code demands of its settings. For one value of another type it drops the whole file, denials included.
+//! The types that Claude Code requires of its settings. For one value of another type it drops the whole file, denials
+//! included.
 //!
-//! A key that is not here either is unknown to it, or has a value that it passes over by itself when that is wrong.
+//! A key that is not listed is either unknown to Claude Code, or one whose wrong value it ignores without dropping the
+//! file.
 
 use crate::srt::schema::{
     AWS_PAIR, CLAIMS, DECODE, EXTRACT, MACH_SERVICES, NO_MATCH, SIGV4, SOME_TEXTS, VARIABLE, has, masking, word,
@@ -9,7 +11,7 @@ use crate::srt::types::Type::{
     self, Any, Either, Flag, Integer, List, Map, NumberWhere, Object, OrNull, Refined, Required, Tagged, Text,
     TextWhere, Word,
 };
-use crate::srt::types::{FILLED_TEXT, GREATEST_INTEGER, NUMBER, PORT, POSITIVE_INTEGER, REQUIRED_TEXT, TEXTS, URL};
+use crate::srt::types::{MAX_SAFE_INTEGER, NON_EMPTY_TEXT, NUMBER, PORT, POSITIVE_INTEGER, REQUIRED_TEXT, TEXTS, URL};
 use crate::tree::Node;
 
 #[rustfmt::skip]
@@ -42,7 +44,7 @@ pub const SETTINGS: Type = Object(&[
     ("allowedHttpHookUrls availableModels claudeMdExcludes companyAnnouncements fallbackModel \
       httpHookAllowedEnvVars pluginSuggestionMarketplaces", TEXTS),
     ("cleanupPeriodDays skillListingMaxDescChars totalTokensReminderBudget", POSITIVE_INTEGER),
-    ("desktopSessionCleanupPeriodDays", Integer(0, GREATEST_INTEGER)),
+    ("desktopSessionCleanupPeriodDays", Integer(0, MAX_SAFE_INTEGER)),
     ("feedbackSurveyRate", NumberWhere(|rate| (0.0..=1.0).contains(&rate), "a number from 0 to 1")),
     ("skillListingBudgetFraction", NumberWhere(|part| part > 0.0 && part <= 1.0, "a number above 0, and at most 1")),
     ("autoUpdatesChannel", Word(&["latest", "stable", "rc"])),
@@ -76,7 +78,7 @@ pub const SETTINGS: Type = Object(&[
     ("spinnerVerbs", Object(&[("mode", Required(&Word(&["append", "replace"]))), ("verbs", Required(&TEXTS))])),
     ("sshConfigs", List(&Object(&[
         ("id name sshHost", REQUIRED_TEXT),
-        ("sshPort", Integer(-GREATEST_INTEGER, GREATEST_INTEGER)),
+        ("sshPort", Integer(-MAX_SAFE_INTEGER, MAX_SAFE_INTEGER)),
         ("sshIdentityFile startDirectory", Text),
     ]))),
     ("statusLine",
@@ -123,10 +125,10 @@ const NETWORK: Type = Object(&[
     (
         "tlsTerminate",
         Object(&[
-            ("caCertPath caKeyPath", FILLED_TEXT),
+            ("caCertPath caKeyPath", NON_EMPTY_TEXT),
             ("excludeDomains", TEXTS),
             ("onlyWhereNeeded", Flag),
-            ("extraCaCertPaths", List(&FILLED_TEXT)),
+            ("extraCaCertPaths", List(&NON_EMPTY_TEXT)),
         ]),
     ),
 ]);
@@ -145,7 +147,7 @@ const CREDENTIALS: Type = Object(&[
     ("awsPairs", List(&Object(AWS_PAIR))),
     ("sigv4", Object(SIGV4)),
 ]);
-const PATH: (&str, Type) = ("path", Required(&FILLED_TEXT));
+const PATH: (&str, Type) = ("path", Required(&NON_EMPTY_TEXT));
 const NAME: (&str, Type) = ("name", Required(&VARIABLE));
 const MASKED_FILE: &[(&str, Type)] =
     &[PATH, EXTRACT, NO_MATCH, DECODE, CLAIMS, ("injectHosts", TEXTS), ("maskDuplicates", Flag)];
@@ -216,7 +218,7 @@ pub const HOOK: Type = Tagged(
                 ("args", TEXTS),
                 ("shell", SHELL),
                 ("async asyncRewake holdsTools", Flag),
-                ("rewakeMessage rewakeSummary", FILLED_TEXT),
+                ("rewakeMessage rewakeSummary", NON_EMPTY_TEXT),
                 ON_FAILURE,
                 TIMEOUT,
                 NOTES,

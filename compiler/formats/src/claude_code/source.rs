@@ -1,9 +1,9 @@
 //! Who a settings file comes from, and the keys whose force depends on that.
 
 use crate::layers::File;
-use crate::srt::settings::{At, Settings};
+use crate::srt::settings::{Located, Settings};
 
-/// Who a file is from, going by where it lies. A later one takes precedence.
+/// Who a file is from, judged by its path. A later variant takes precedence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     User,
@@ -16,15 +16,15 @@ pub enum Source {
 
 impl Source {
     pub fn of(file: &File) -> Self {
-        Self::at(&file.place)
+        Self::at(&file.path)
     }
 
-    fn at(place: &str) -> Self {
-        match place {
+    fn at(path: &str) -> Self {
+        match path {
             "~/.claude/settings.json" => Self::User,
-            _ if place.ends_with("/.claude/settings.json") => Self::Project,
-            _ if place.ends_with("/settings.local.json") => Self::Local,
-            _ if place.ends_with("/managed-settings.json") || place.contains("/managed-settings.d/") => Self::Managed,
+            _ if path.ends_with("/.claude/settings.json") => Self::Project,
+            _ if path.ends_with("/settings.local.json") => Self::Local,
+            _ if path.ends_with("/managed-settings.json") || path.contains("/managed-settings.d/") => Self::Managed,
             _ => Self::Other,
         }
     }
@@ -34,30 +34,37 @@ impl Source {
         if self == Self::User { "~/.claude" } else { "." }
     }
 
-    /// Whether it comes with a repository, and so is trusted with less.
+    /// Whether the file comes with a repository, and so is trusted less.
     pub fn is_in_project(self) -> bool {
         matches!(self, Self::Project | Self::Local)
     }
 }
 
-/// A flag that loosens. The manual says that a project has no say in it, so a project can only switch it on here.
-pub fn on_despite_project<'n>(settings: &Settings<'n, '_>, key: &str) -> Option<At<'n>> {
+/// The value that switches on a flag which loosens the sandbox. The manual says that a project's value is ignored, so
+/// to be safe a project can switch the flag on here, but not off.
+pub fn on_despite_project<'n>(settings: &Settings<'n, '_>, key: &str) -> Option<Located<'n>> {
     let above = settings.values(key).into_iter().rfind(|at| !Source::of(settings.file(*at)).is_in_project());
     settings.on(key).or(above.filter(|at| at.is_true()))
 }
 
-pub fn has_its_name(place: &str) -> bool {
-    Source::at(place) != Source::Other
+pub fn has_settings_path(path: &str) -> bool {
+    Source::at(path) != Source::Other
 }
 
-/// Whether managed settings have a flag on. A file of unknown standing may be a copy of them.
+/// Whether managed settings have a flag on. A file at an unknown path counts too, since it may be a copy of them.
 pub fn is_locked(settings: &Settings, key: &str) -> bool {
-    let is_managed = |at: &&At| Source::of(settings.file(**at)) >= Source::Other;
+    let is_managed = |at: &&Located| Source::of(settings.file(**at)) >= Source::Other;
     settings.values(key).iter().rfind(is_managed).is_some_and(|at| at.is_true())
 }
 
-/// The entries of a list that count, given a key with which managed settings shut out all others.
-pub fn managed_only<'n>(settings: &mut Settings, key: &str, list: &str, mut items: Vec<At<'n>>) -> Vec<At<'n>> {
+/// The entries of a list that are in force, given a key with which managed settings exclude the entries of all other
+/// files.
+pub fn managed_only<'n>(
+    settings: &mut Settings,
+    key: &str,
+    list: &str,
+    mut items: Vec<Located<'n>>,
+) -> Vec<Located<'n>> {
     let mut locks = Vec::new();
     for at in settings.values(key).into_iter().filter(|at| at.is_true()) {
         match Source::of(settings.file(at)) {

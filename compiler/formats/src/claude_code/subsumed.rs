@@ -1,30 +1,31 @@
-//! Rules that look redundant because the model allows more than Claude Code does. A diff must still see them come.
+//! Records the rules that look redundant because the translation allows more than Claude Code does. A diff must still
+//! report a new one.
 
 use polc_core::policy::{Effect, Verb};
 use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
-use super::mode::{AUTO_BY_DEFAULT, Mode, Name};
+use super::mode::{AUTO_BY_DEFAULT, Mode, ModeName};
 use super::rules::{Rule, Subject};
 use super::sandbox::Sandbox;
 use super::source::Source;
 use crate::selectors::any_request;
 use crate::srt::settings::Settings;
 
-pub fn note(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: Option<&Sandbox>) {
+pub fn record(settings: &mut Settings, rules: &[Rule], mode: &Mode, sandbox: Option<&Sandbox>) {
     let top = settings.top();
-    // Newer releases pass over these modes in a project's file, and then the rules decide.
-    let is_wide_mode = matches!(mode.name, Name::Bypass | Name::Auto);
+    // Newer releases ignore these modes in a project's file, and then the rules decide.
+    let is_wide_mode = matches!(mode.name, ModeName::Bypass | ModeName::Auto);
     let may_be_passed_over = is_wide_mode && Source::of(settings.file(mode.at)).is_in_project();
     if mode.may_start_in_auto || is_wide_mode {
         settings.reader(mode.at).subsumed_grant(mode.at.key, AUTO_BY_DEFAULT, &[]);
     }
 
-    // The model allows every use of a read-only program, and with the sandbox every command. A rule allows the uses
+    // The translation allows every use of a read-only program, and with the sandbox every command. A rule allows the uses
     // that are not read-only too, and lets a command leave the sandbox unasked.
-    let approves_all = sandbox.is_some_and(|sandbox| sandbox.approves && !sandbox.has_way_out);
+    let approves_all = sandbox.is_some_and(|sandbox| sandbox.approves && !sandbox.has_bypass);
     let mut commands = Vec::new();
-    if approves_all || mode.name == Name::Bypass && !may_be_passed_over {
+    if approves_all || mode.name == ModeName::Bypass && !may_be_passed_over {
         commands.push(any_request(Verb::Run));
     }
     for rule in rules {

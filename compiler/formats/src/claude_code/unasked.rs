@@ -4,7 +4,7 @@ use polc_core::policy::{self, Verb};
 use polc_syntax::ast::Selector;
 use polc_syntax::build::{GeneratedRule, LineBreak, allow, select};
 
-/// What `Read` and its like may touch is for the file rules to say.
+/// The tools that never prompt. `Read` and the other file tools are governed by the file rules.
 #[rustfmt::skip]
 pub const TOOLS: &[&str] = &[
     "Agent", "AskUserQuestion", "CronCreate", "CronDelete", "CronList", "EnterPlanMode", "EnterWorktree", "ExitWorktree",
@@ -60,7 +60,7 @@ fn run(patterns: &[&str]) -> Selector {
     select(&[Verb::Run], patterns)
 }
 
-/// The operands of a command among those others that is known to need no rule.
+/// The operands of a command that is among [`other_read_only_commands`] and is known to need no rule.
 pub fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
     let are_lines = |script: &str| script.strip_suffix('p').is_some_and(|lines| lines.splitn(2, ',').all(is_number));
     match words {
@@ -89,7 +89,7 @@ pub fn edited_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
     }
 }
 
-/// `None` if there is any other option than these.
+/// The words that are not options. `None` if there is an option that is not among `options`.
 fn operands<'w>(words: &[&'w str], options: &[&str]) -> Option<Vec<&'w str>> {
     let others = words.iter().copied().filter(|word| !options.contains(word));
     others.map(|word| (!word.starts_with('-')).then_some(word)).collect()
@@ -123,7 +123,8 @@ pub const DOCUMENTATION_SITES: &[&str] = &[
 /// `acceptEdits` runs these on paths in the working directories.
 pub const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";
 
-/// Their uses on paths that surely are in the workspace: relative ones, or up to two absolute ones, without `..`.
+/// The grants for [`EDITING_PROGRAMS`] on paths that are surely in the workspace: relative paths, or up to two absolute
+/// ones, without `..`.
 pub fn editing_commands() -> [GeneratedRule; 2] {
     let absolute = "{,-* }{,'${workspace}'/* }'${workspace}'/*";
     [

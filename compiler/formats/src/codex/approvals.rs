@@ -1,15 +1,15 @@
 //! `approval_policy`: when Codex asks its user.
 
-use super::settings::{Place, Setting};
+use super::settings::{Location, Setting};
 use crate::layers::Layer;
 
 polc_syntax::words! {
     pub enum ApprovalPolicy { OnRequest = "on-request", OnFailure = "on-failure", Never = "never", Untrusted = "untrusted" }
 }
 
-/// When Codex turns to its user. Where it may not, it refuses.
+/// When Codex asks its user. Where it may not ask, it refuses.
 pub struct Approvals<'n> {
-    pub place: Place<'n>,
+    pub location: Location<'n>,
     pub asks_for_rules: bool,
     pub asks_to_leave_sandbox: bool,
     pub asks_for_every_command: bool,
@@ -17,12 +17,12 @@ pub struct Approvals<'n> {
 }
 
 impl<'n> Approvals<'n> {
-    pub fn read(layers: &mut [Layer], config: Option<&Setting<'n>>, start: Place<'n>) -> Self {
+    pub fn read(layers: &mut [Layer], config: Option<&Setting<'n>>, start: Location<'n>) -> Self {
         let stated = config.and_then(|config| config.get("approval_policy"));
         let policy = stated.filter(|stated| !stated.is_table()).and_then(|stated| stated.word(layers));
         let never_asks = policy == Some(ApprovalPolicy::Never);
         let mut approvals = Self {
-            place: stated.map_or(start, |stated| stated.place),
+            location: stated.map_or(start, |stated| stated.location),
             asks_for_rules: !never_asks,
             asks_to_leave_sandbox: !never_asks,
             asks_for_every_command: policy == Some(ApprovalPolicy::Untrusted),
@@ -30,7 +30,7 @@ impl<'n> Approvals<'n> {
         };
         if approvals.asks_for_every_command {
             let help = "use `on-request`; polc asks for every command that no rule allows";
-            approvals.place.ineffective(layers, "Codex 0.177 refuses to start with `untrusted`", help);
+            approvals.location.ineffective(layers, "Codex 0.177 refuses to start with `untrusted`", help);
         }
         if let Some(table) = stated.filter(|stated| stated.is_table()) {
             approvals.read_granular(layers, table);
@@ -43,7 +43,7 @@ impl<'n> Approvals<'n> {
         let is_complete = |granular: &&Setting| keys[..3].iter().all(|key| granular.get(key).is_some());
         let Some(granular) = table.get("granular").filter(is_complete) else {
             return table
-                .place
+                .location
                 .refuse(layers, "a table here without `granular.sandbox_approval`, `.rules` and `.mcp_elicitations`");
         };
         granular.check_keys(layers, &keys);

@@ -1,5 +1,6 @@
-//! Prefix rules as `run` rules. A restriction of the language also sees past wrappers and options, and a prefix does not.
-//! So each restriction has an `except` for the commands in which some word is not the pattern's.
+//! Translates prefix rules into `run` rules. A restriction of the language also matches past wrappers and options, and
+//! a prefix does not. So each restriction has an `except` for the commands in which some word differs from the
+//! pattern's.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,9 +15,9 @@ use crate::layers::Layer;
 use crate::quoting::quoted;
 use crate::selectors::{any_program, with_reason};
 
-/// The exceptions grow with the square of a word's length.
-const LONGEST_EXACT: usize = 1_000;
-const LONGEST_GROUP: usize = 2_000;
+/// A longer pattern gets no exceptions, since their size is quadratic in a word's length.
+const MAX_EXACT_LENGTH: usize = 1_000;
+const MAX_GROUP_LENGTH: usize = 2_000;
 
 pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> Option<()> {
     let mut by_name: HashMap<&str, Vec<(&str, &PrefixRule)>> = HashMap::new();
@@ -29,9 +30,9 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
         let mut is_overruled = true;
         for program in &rule.words[0] {
             let related = &by_name[file_name(program)];
-            rule.place
+            rule.location
                 .reader(layers)
-                .spend(related.len() + rule.words.iter().map(BTreeSet::len).sum::<usize>(), rule.place.node)?;
+                .spend(related.len() + rule.words.iter().map(BTreeSet::len).sum::<usize>(), rule.location.node)?;
             let overrules = |(other_program, other): &(&str, &PrefixRule)| {
                 other_program == program && other.decision > rule.decision && covers(other, rule)
             };
@@ -39,16 +40,17 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
                 is_overruled = false;
                 translate_for(layers, rules, (program, rule), related, approvals);
             } else if rule.decision == Decision::Allow {
-                // In the words that it has when it is in force, so that a diff sees only the stricter rule come.
+                // The description is the one that the rule has when in force, so that a diff reports only the stricter
+                // rule.
                 let what = unsandboxed(&describe(rules, program, rule));
-                rule.place.reader(layers).narrowing(Some(Narrowing::Removed), |reader| {
-                    reader.set_aside_grant(rule.place.node, Verb::Run, what, &[]);
+                rule.location.reader(layers).with_narrowing(Some(Narrowing::Removed), |reader| {
+                    reader.record_grant(rule.location.node, Verb::Run, what, &[]);
                 });
             }
         }
         if is_overruled {
             let message = format!("this `{}` has no effect: a stricter rule matches all its commands", rule.decision);
-            rule.place.ineffective(
+            rule.location.ineffective(
                 layers,
                 message,
                 "the strictest match wins, however short its pattern; narrow that one",
@@ -80,42 +82,42 @@ fn translate_for(
     related: &[(&str, &PrefixRule)],
     approvals: &Approvals,
 ) {
-    let (place, spelt) = (rule.place, spelt(program, rule));
+    let (location, command_pattern) = (rule.location, command_pattern(program, rule));
     let paths = rules.executables.get(program);
     let justified = |effect, selector| with_reason(build::rule(effect, selector), rule.justification);
     let describe = || describe(rules, program, rule);
     if rule.decision == Decision::Allow {
-        // As a default, since the checks would take it for needless beside the grant of every command.
-        if let Some(pattern) = spelt {
-            place.imply(layers, justified(Effect::Allow, select(&[Verb::Run], [pattern])));
+        // The grant is implied, since the checks would report it as redundant beside the grant of every command.
+        if let Some(pattern) = command_pattern {
+            location.imply(layers, justified(Effect::Allow, select(&[Verb::Run], [pattern])));
         }
-        return place.reader(layers).narrowing(Some(Narrowing::Removed), |reader| {
-            reader.unmodelled_grant(place.node, Verb::Run, unsandboxed(&describe()), &any_program());
+        return location.reader(layers).with_narrowing(Some(Narrowing::Removed), |reader| {
+            reader.unmodelled_grant(location.node, Verb::Run, unsandboxed(&describe()), &any_program());
         });
     }
-    let Some(pattern) = spelt else {
+    let Some(pattern) = command_pattern else {
         let what = format!("the decision `{}` for commands that start {}", rule.decision, describe());
-        return place.unmodelled(layers, Verb::Run, Loss::Restriction, what);
+        return location.unmodelled(layers, Verb::Run, Loss::Restriction, what);
     };
     let length = pattern.len() + paths.into_iter().flatten().map(|path| path.len()).sum::<usize>();
     let mut exceptions = Vec::new();
-    if length <= LONGEST_EXACT {
+    if length <= MAX_EXACT_LENGTH {
         exceptions = other_words(program, paths, &rule.words[1..]);
     } else {
         let what = format!("that only commands which start exactly {} are `{}`", describe(), rule.decision);
-        place.unmodelled(layers, Verb::Run, Loss::Grant, what);
+        location.unmodelled(layers, Verb::Run, Loss::Grant, what);
     }
     // Codex goes by a program's name only if no rule for its path matches.
     let by_path = related
         .iter()
         .filter(|(path, other)| !program.contains('/') && *path != program && other.decision < rule.decision);
-    exceptions.extend(by_path.filter_map(|(path, other)| self::spelt(path, other)));
+    exceptions.extend(by_path.filter_map(|(path, other)| self::command_pattern(path, other)));
     let effect = if rule.decision == Decision::Prompt && approvals.asks_for_rules { Effect::Ask } else { Effect::Deny };
     // Codex sees no command in a script with a redirection or a substitution, nor behind `xargs` or `eval`.
     let what = "that Codex applies its rules only to the commands of a script that is made of plain words".to_owned();
     let commands = select(&[Verb::Run], [pattern]);
-    place.possible_grant(layers, what, std::slice::from_ref(&commands));
-    place.translate(layers, justified(effect, commands.except(exceptions)));
+    location.possible_grant(layers, what, std::slice::from_ref(&commands));
+    location.translate(layers, justified(effect, commands.except(exceptions)));
 }
 
 fn quoted_set(words: &BTreeSet<&str>) -> String {
@@ -123,7 +125,7 @@ fn quoted_set(words: &BTreeSet<&str>) -> String {
 }
 
 /// The rule's pattern, if the language can write it.
-fn spelt(program: &str, rule: &PrefixRule) -> Option<String> {
+fn command_pattern(program: &str, rule: &PrefixRule) -> Option<String> {
     let words =
         rule.words[1..].iter().map(|words| either(&words.iter().map(|word| escape(word)).collect::<Vec<_>>()) + " ");
     let pattern = format!("{} {}**", escape(program), words.collect::<String>());
@@ -171,7 +173,7 @@ fn other_words(program: &str, paths: Option<&BTreeSet<&str>>, rest: &[BTreeSet<&
     let mut patterns = Vec::new();
     for (position, alternatives) in positions.iter().enumerate() {
         let longest = alternatives.iter().map(String::len).max().unwrap_or(0);
-        let groups = alternatives.chunks((LONGEST_GROUP / (longest + 1)).max(1));
+        let groups = alternatives.chunks((MAX_GROUP_LENGTH / (longest + 1)).max(1));
         patterns.extend(groups.map(|group| format!("{}{} **", "* ".repeat(position), either(group))));
     }
     patterns
@@ -188,9 +190,9 @@ fn other_programs(name: &str) -> Vec<String> {
     path.char_indices().rev().flat_map(ending).collect()
 }
 
-/// The words with this start, other than these.
+/// Patterns for the words that begin with `start` and are not among `words`: the complement of a trie.
 fn all_but<'w>(words: impl Iterator<Item = &'w str>, start: &'w str) -> Vec<String> {
-    // For each start of a word, whether it is a whole one, and the characters that can follow it.
+    // For each prefix of a word: whether the prefix is a whole word, and the characters that can follow it.
     let mut starts: BTreeMap<&str, (bool, BTreeSet<char>)> = BTreeMap::new();
     for word in words.filter(|word| word.starts_with(start)) {
         for (at, c) in word.char_indices().skip(start.len()) {

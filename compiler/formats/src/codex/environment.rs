@@ -23,7 +23,7 @@ polc_syntax::words! {
     enum Filter { Include = "include", Exclude = "exclude" }
 }
 
-/// Codex's patterns have `*` and `?`, and ignore case.
+/// Translates one of Codex's patterns, which have `*` and `?` and ignore case.
 fn glob(written: &str) -> String {
     let mut glob = String::new();
     for c in written.chars() {
@@ -39,7 +39,7 @@ fn glob(written: &str) -> String {
 
 pub fn translate(layers: &mut [Layer], config: &Setting) {
     let Some(policy) = config.get("shell_environment_policy") else {
-        return config.place.imply(layers, allow(any_request(Verb::Env)));
+        return config.location.imply(layers, allow(any_request(Verb::Env)));
     };
     policy.check_keys(layers, KEYS);
     let [mut included, mut excluded] = ["include_only", "exclude"].map(|key| {
@@ -66,15 +66,20 @@ pub fn translate(layers: &mut [Layer], config: &Setting) {
         Inherit::None => granted.clear(),
     }
     if !granted.is_empty() {
-        policy.place.imply(layers, allow(select(&[Verb::Env], granted).except(excluded)));
+        policy.location.imply(layers, allow(select(&[Verb::Env], granted).except(excluded)));
     }
     if let Some(set) = policy.get("set").filter(|set| set.children().next().is_some()) {
         // Codex sets them after the exclusions, and before `include_only`.
         let names = set.children().map(|variable| variable.name).filter(|name| !name.is_empty()).filter(is_included);
         let names = Vec::from_iter(names.map(escape_glob));
         if !names.is_empty() {
-            set.place.imply(layers, allow(select(&[Verb::Env], names)));
+            set.location.imply(layers, allow(select(&[Verb::Env], names)));
         }
-        set.place.unmodelled(layers, Verb::Env, Loss::Behaviour, format!("setting the variables {}", set.describe()));
+        set.location.unmodelled(
+            layers,
+            Verb::Env,
+            Loss::Behaviour,
+            format!("setting the variables {}", set.describe()),
+        );
     }
 }

@@ -9,13 +9,13 @@ use polc_syntax::build::{allow, deny, select};
 use polc_syntax::text::{escape_glob, quote};
 
 use super::keys::DIRECTORIES;
-use super::settings::{Place, Setting};
+use super::settings::{Location, Setting};
 use crate::layers::Layer;
 use crate::selectors::{READ_EXEC, READ_WRITE_EXEC};
 
 pub const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const MINIMAL: &[&str] = &["/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw"];
-/// They stay read-only at the top of each writable directory, unless an entry names them.
+/// The names that stay read-only at the top of each writable directory, unless an entry names them.
 const PROTECTED: [&str; 4] = [".git", ".agents", ".codex", ".aws"];
 
 polc_syntax::words! {
@@ -25,20 +25,21 @@ polc_syntax::words! {
 
 #[derive(Clone, Copy)]
 struct Entry<'n> {
-    place: Place<'n>,
+    location: Location<'n>,
     access: Access,
     is_default: bool,
 }
 
-/// A path here starts with `/`, with `~` or with `.` for the workspace, and has no other `.` or `..` part.
+/// The sandbox's path entries. Each path starts with `/`, with `~` or with `.` for the workspace, and has no other `.`
+/// or `..` part.
 pub struct Paths<'n> {
-    place: Place<'n>,
+    location: Location<'n>,
     is_unconfined: bool,
     /// By key and subpath, as the profiles have them.
     written: BTreeMap<(&'n str, &'n str), Entry<'n>>,
-    roots: Vec<(Option<Place<'n>>, String)>,
+    roots: Vec<(Option<Location<'n>>, String)>,
     literal: BTreeMap<String, Entry<'n>>,
-    denied_globs: Vec<(Place<'n>, String)>,
+    denied_globs: Vec<(Location<'n>, String)>,
 }
 
 /// What the relative paths in a file's `writable_roots` start from.
@@ -47,7 +48,7 @@ pub fn directory_of(file: &str) -> &'static str {
     known.unwrap_or("./.codex")
 }
 
-/// `None` if it climbs out of the workspace or the home, whose places only `--set` says.
+/// Normalises a path. `None` if it climbs out of the workspace or the home, whose paths only `--set` gives.
 fn resolve(directory: &str, written: &str) -> Option<String> {
     let is_anchored = written.starts_with('/') || written == "~" || written.starts_with("~/");
     let whole = if is_anchored { written.to_owned() } else { format!("{directory}/{written}") };
@@ -66,10 +67,10 @@ fn is_glob(path: &str) -> bool {
 }
 
 impl<'n> Paths<'n> {
-    pub fn new(place: Place<'n>, is_unconfined: bool) -> Self {
+    pub fn new(location: Location<'n>, is_unconfined: bool) -> Self {
         let roots = vec![(None, ".".to_owned())];
         Self {
-            place,
+            location,
             is_unconfined,
             written: BTreeMap::new(),
             roots,
@@ -79,15 +80,15 @@ impl<'n> Paths<'n> {
     }
 
     pub fn by_default(&mut self, key: &'static str, access: Access) {
-        self.written.insert((key, "."), Entry { place: self.place, access, is_default: !self.is_unconfined });
+        self.written.insert((key, "."), Entry { location: self.location, access, is_default: !self.is_unconfined });
     }
 
-    pub fn add_root(&mut self, layers: &mut [Layer], place: Place<'n>, directory: &str, written: &str) {
+    pub fn add_root(&mut self, layers: &mut [Layer], location: Location<'n>, directory: &str, written: &str) {
         match resolve(directory, written) {
-            Some(root) => self.roots.push((Some(place), root)),
+            Some(root) => self.roots.push((Some(location), root)),
             None => {
                 let what = format!("the workspace root {}, seen from {}", quote(written), quote(directory));
-                place.unmodelled(layers, Verb::Write, Loss::Grant, what);
+                location.unmodelled(layers, Verb::Write, Loss::Grant, what);
             }
         }
     }
@@ -98,7 +99,7 @@ impl<'n> Paths<'n> {
             if setting.name == "glob_scan_max_depth" {
                 let what = format!("that on Linux, globs that deny reach a depth of {} only", setting.describe());
                 // What such a glob misses is declared where it is translated.
-                setting.place.unmodelled_grant(layers, Verb::Read, what, &[]);
+                setting.location.unmodelled_grant(layers, Verb::Read, what, &[]);
                 continue;
             }
             let leaves = match setting.is_table() {
@@ -107,23 +108,24 @@ impl<'n> Paths<'n> {
             };
             for (subpath, leaf) in leaves {
                 let Some(access) = leaf.word(layers).map(|access: Access| access.min(Access::Deny)) else { continue };
-                self.written.insert((setting.name, subpath), Entry { place: leaf.place, access, is_default: false });
+                self.written
+                    .insert((setting.name, subpath), Entry { location: leaf.location, access, is_default: false });
             }
         }
     }
 
     /// Turns the entries as they are written into paths.
     pub fn expand(&mut self, layers: &mut [Layer]) {
-        let [variable, usual] = [":tmpdir", ":slash_tmp"].map(|key| self.written.get(&(key, ".")));
+        let [variable, default] = [":tmpdir", ":slash_tmp"].map(|key| self.written.get(&(key, ".")));
         let access = |entry: Option<&Entry>| entry.map(|entry| entry.access);
-        if let Some(entry) = variable.or(usual).filter(|_| access(variable) != access(usual)) {
+        if let Some(entry) = variable.or(default).filter(|_| access(variable) != access(default)) {
             let right = access(variable).map_or("no right of its own".to_owned(), |access| format!("`{access}`"));
             let (verb, loss) = match access(variable) {
                 Some(Access::Write) => (Verb::Write, Loss::Grant),
                 Some(Access::Read) => (Verb::Read, Loss::Grant),
                 _ => (Verb::Write, Loss::Behaviour),
             };
-            entry.place.unmodelled(layers, verb, loss, format!("that `$TMPDIR`, unlike /tmp, gets {right}"));
+            entry.location.unmodelled(layers, verb, loss, format!("that `$TMPDIR`, unlike /tmp, gets {right}"));
         }
         for ((key, subpath), entry) in std::mem::take(&mut self.written) {
             self.expand_entry(layers, key, subpath, entry);
@@ -138,12 +140,12 @@ impl<'n> Paths<'n> {
     }
 
     fn expand_entry(&mut self, layers: &mut [Layer], key: &str, subpath: &str, entry: Entry<'n>) -> Option<()> {
-        let place = entry.place;
+        let location = entry.location;
         let only = |path: &str| vec![(None, path.to_owned())];
         let bases = match key {
             WORKSPACE_ROOTS | ":project_roots" => self.roots.clone(),
             ":root" | ":minimal" | ":slash_tmp" | ":tmpdir" if subpath != "." => {
-                return place.refuse(layers, &format!("paths beneath `{key}`"));
+                return location.refuse(layers, &format!("paths beneath `{key}`"));
             }
             ":root" => only("/"),
             ":minimal" if entry.access == Access::Deny => Vec::new(),
@@ -152,21 +154,22 @@ impl<'n> Paths<'n> {
             ":tmpdir" => Vec::new(),
             _ if key.starts_with(':') => {
                 let help = "it knows `:root`, `:minimal`, `:workspace_roots`, `:tmpdir` and `:slash_tmp`";
-                place.ineffective(layers, format!("Codex ignores the unknown path {}", quote(key)), help);
-                place.set_aside(layers, format!("`{}` on {} in {}", entry.access, quote(subpath), quote(key)));
+                location.ineffective(layers, format!("Codex ignores the unknown path {}", quote(key)), help);
+                location
+                    .record_unmodelled(layers, format!("`{}` on {} in {}", entry.access, quote(subpath), quote(key)));
                 return None;
             }
             _ if key.starts_with('/') || key == "~" || key.starts_with("~/") => only(key),
-            _ => return place.refuse(layers, "a path that does not start with `/`, `~/` or `:`"),
+            _ => return location.refuse(layers, "a path that does not start with `/`, `~/` or `:`"),
         };
         if subpath != "."
             && (subpath.starts_with("./") || subpath.starts_with('/') || subpath.split('/').any(|part| part == ".."))
         {
-            return place.refuse(layers, "a subpath that starts with `/` or `./`, or holds `..`");
+            return location.refuse(layers, "a subpath that starts with `/` or `./`, or holds `..`");
         }
         let entry = if key == ":minimal" { Entry { access: Access::Read, is_default: true, ..entry } } else { entry };
         for (named_at, base) in bases {
-            place.reader(layers).spend(256 + base.len() + subpath.len(), place.node)?;
+            location.reader(layers).spend(256 + base.len() + subpath.len(), location.node)?;
             let Some(path) = resolve(".", &format!("{base}/{subpath}")) else {
                 let what =
                     format!("`{}` on {}, which is above the home", entry.access, quote(&format!("{key}/{subpath}")));
@@ -175,12 +178,12 @@ impl<'n> Paths<'n> {
                     Access::Read => (Verb::Read, Loss::Grant),
                     Access::Deny | Access::None => (Verb::Write, Loss::Restriction),
                 };
-                place.unmodelled(layers, verb, loss, what);
+                location.unmodelled(layers, verb, loss, what);
                 continue;
             };
             let has_glob = is_glob(subpath) || is_glob(key);
             if has_glob && entry.access == Access::Deny {
-                self.denied_globs.push((place, path));
+                self.denied_globs.push((location, path));
                 continue;
             }
             let tree = path
@@ -188,11 +191,11 @@ impl<'n> Paths<'n> {
                 .filter(|_| has_glob)
                 .map_or(&*path, |tree| if tree.is_empty() { "/" } else { tree });
             if has_glob && is_glob(tree) {
-                return place.refuse(layers, "a glob other than a final `/**`, except to deny");
+                return location.refuse(layers, "a glob other than a final `/**`, except to deny");
             }
-            // The root that someone added is theirs, though the right on it is a default.
-            let entry = named_at.filter(|_| entry.is_default).map_or(entry, |place| Entry {
-                place,
+            // A root that the user added counts as the user's entry, though the access to it is a default.
+            let entry = named_at.filter(|_| entry.is_default).map_or(entry, |location| Entry {
+                location,
                 is_default: false,
                 ..entry
             });
@@ -207,7 +210,7 @@ impl<'n> Paths<'n> {
         if beaten.access < kept.access && !beaten.is_default {
             let message =
                 format!("this `{}` has no effect, since another entry gives the path `{}`", beaten.access, kept.access);
-            beaten.place.ineffective(layers, message, "for one path, `deny` beats `write` and `write` beats `read`");
+            beaten.location.ineffective(layers, message, "for one path, `deny` beats `write` and `write` beats `read`");
         }
     }
 }
@@ -219,18 +222,18 @@ fn is_beneath(path: &str, directory: &str, anchors: &Anchors) -> bool {
 
 pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
     let anchors = layers[0].file.anchors.clone();
-    for (place, written) in &paths.denied_globs {
+    for (location, written) in &paths.denied_globs {
         let part = |part: &str| if part == "**" { part.to_owned() } else { part.replace("**", "*") };
         let glob = written.split('/').map(part).collect::<Vec<_>>().join("/").replace("[^", "[!").replace('$', "[$]");
         match PathGlob::parse(&PatternText::new(&glob), &anchors) {
-            Ok(_) => translate_denied_glob(layers, paths, *place, &glob, &anchors)?,
+            Ok(_) => translate_denied_glob(layers, paths, *location, &glob, &anchors)?,
             Err(_) => {
-                place.unmodelled(layers, Verb::Read, Loss::Restriction, format!("the denial of {}", quote(written)))
+                location.unmodelled(layers, Verb::Read, Loss::Restriction, format!("the denial of {}", quote(written)))
             }
         }
     }
     for (path, entry) in &paths.literal {
-        entry.place.reader(layers).spend(64 * paths.literal.len(), entry.place.node)?;
+        entry.location.reader(layers).spend(64 * paths.literal.len(), entry.location.node)?;
         let selector = |verbs: &[Verb], is_excepted: fn(Access) -> bool| {
             let beneath = paths
                 .literal
@@ -240,7 +243,7 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
         };
         let statement = match entry.access {
             Access::Read => allow(selector(READ_EXEC, |_| false)),
-            // What is read-only beneath it has a grant of its own.
+            // Each read-only path beneath this one has a grant of its own.
             Access::Write => allow(selector(READ_WRITE_EXEC, |access| access == Access::Read)),
             Access::Deny | Access::None => deny(selector(READ_WRITE_EXEC, |access| access < Access::Deny)),
         };
@@ -248,18 +251,19 @@ pub fn translate(layers: &mut [Layer], paths: &Paths) -> Option<()> {
         let narrows =
             |(other, its): (&String, &Entry)| its.access == Access::Write && is_beneath(path, other, &anchors);
         match entry.is_default || entry.access == Access::Read && paths.literal.iter().any(narrows) {
-            true => entry.place.imply(layers, statement),
-            false => entry.place.translate(layers, statement),
+            true => entry.location.imply(layers, statement),
+            false => entry.location.translate(layers, statement),
         }
     }
     Some(())
 }
 
-/// Codex lists the files that match when a command starts, and hides those. It hides no directory, and no later file.
+/// Translates a glob that denies. Codex lists the files that match when a command starts, and hides those. It hides no
+/// directory, and no file that is created later.
 fn translate_denied_glob(
     layers: &mut [Layer],
     paths: &Paths,
-    place: Place,
+    location: Location,
     glob: &str,
     anchors: &Anchors,
 ) -> Option<()> {
@@ -267,27 +271,27 @@ fn translate_denied_glob(
         Some(directory) => (format!("{directory}/*"), None),
         None => (glob.to_owned(), Some(format!("{glob}/*"))),
     };
-    place.translate(layers, deny(select(READ_WRITE_EXEC, [&glob]).except(inside_directories)));
+    location.translate(layers, deny(select(READ_WRITE_EXEC, [&glob]).except(inside_directories)));
 
     // A later file has the rights that the other entries give it.
     let entries = paths.literal.len();
-    place.reader(layers).spend(entries.saturating_mul(entries + 64), place.node)?;
+    location.reader(layers).spend(entries.saturating_mul(entries + 64), location.node)?;
     let base = glob.split('/').take_while(|part| !is_glob(part) && !part.contains('{')).collect::<Vec<_>>().join("/");
     let resolved = |path: &str| anchors.resolve(if path.is_empty() { "/" } else { path }).unwrap_or_default();
     let base = resolved(&base);
     let entries: Vec<_> = paths.literal.iter().map(|(path, entry)| (path, resolved(path), entry.access)).collect();
-    let mut reach = Vec::new();
+    let mut upper_bound = Vec::new();
     for (verbs, granting) in [(READ_EXEC, &[Access::Read, Access::Write][..]), (&[Verb::Write], &[Access::Write])] {
         let grants = || entries.iter().filter(|(_, _, access)| granting.contains(access)).map(|(_, path, _)| path);
         if grants().any(|path| path::is_within(path, &base) || path::is_within(&base, path)) {
             let closed = entries.iter().filter(|(_, closed, _)| !grants().any(|path| path::is_within(path, closed)));
-            reach.push(select(verbs, [&glob]).except(closed.map(|(path, ..)| escape_glob(path))));
+            upper_bound.push(select(verbs, [&glob]).except(closed.map(|(path, ..)| escape_glob(path))));
         }
     }
-    place.possible_grant(
+    location.possible_grant(
         layers,
         format!("that {} hides only the files that exist when a command starts", quote(&glob)),
-        &reach,
+        &upper_bound,
     );
     Some(())
 }

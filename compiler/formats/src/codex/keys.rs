@@ -2,11 +2,11 @@
 
 /// The top-level keys that bear on permissions, and that few other programs' settings have.
 #[rustfmt::skip]
-pub const TELLING_KEYS: &[&str] = &[
+pub const DISTINCTIVE_KEYS: &[&str] = &[
     "approval_policy", "approvals_reviewer", "default_permissions", "sandbox_mode", "sandbox_workspace_write",
     "shell_environment_policy",
 ];
-/// Where the machine's files are, and the user's.
+/// The directories of the machine's files and of the user's.
 pub const DIRECTORIES: [&str; 2] = ["/etc/codex", "~/.codex"];
 pub const OTHER_KEYS: &[&str] = &["permissions", "mcp_servers", "web_search"];
 

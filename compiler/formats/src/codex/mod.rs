@@ -1,4 +1,4 @@
-//! Codex's `config.toml` and `.rules` files, with the meaning that Codex 0.177 gives them.
+//! Reads Codex's `config.toml` and `.rules` files, with the meaning that Codex 0.177 gives them.
 
 mod approvals;
 mod commands;
@@ -20,11 +20,11 @@ use polc_syntax::build::{allow, select};
 use polc_syntax::text;
 
 use self::approvals::Approvals;
-use self::keys::{DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
+use self::keys::{DIRECTORIES, DISTINCTIVE_KEYS, OTHER_KEYS};
 pub use self::recognition::{is_config, is_rules};
 use self::rules::Rules;
 use self::sandbox::Sandbox;
-use self::settings::{Place, Setting};
+use self::settings::{Location, Setting};
 use crate::format::Format;
 use crate::layers::{File, Layer};
 use crate::selectors::{READ_WRITE, READ_WRITE_EXEC, any_program, any_request};
@@ -39,9 +39,10 @@ const IGNORED_IN_PROJECTS: &[&str] = &[
     "profile", "profiles", "responses_api_metadata",
 ];
 
-/// The machine's files lie beneath the user's, and those beneath a project's. In each, rules come after settings.
+/// A file's rank: the machine's files are lowest, then the user's, then a project's. At each level, rules outrank
+/// settings.
 pub fn precedence(file: &File) -> u8 {
-    let level = DIRECTORIES.iter().take_while(|directory| !path::is_within(&file.place, directory)).count();
+    let level = DIRECTORIES.iter().take_while(|directory| !path::is_within(&file.path, directory)).count();
     2 * level as u8 + u8::from(file.format == Format::CodexRules)
 }
 
@@ -53,7 +54,7 @@ pub fn read(layers: &mut [Layer]) {
             continue;
         }
         let Some(root) = toml::parse(reader, &file.text) else { continue };
-        if recognition::is_something_else(&file.place, &root) {
+        if recognition::is_something_else(&file.path, &root) {
             let help = "of TOML files, polc reads Codex's `config.toml` only";
             reader.invalid::<()>(&Node::at(0..0), "this is not a configuration of Codex", help);
         } else {
@@ -67,19 +68,21 @@ pub fn read(layers: &mut [Layer]) {
     let (mut settings, mut hooks) = (Vec::new(), Vec::new());
     for (layer, file, root) in &configs {
         let mut config = Setting::new(*layer, &file.text, root, root);
-        if recognition::is_of_project(&file.place) {
+        if recognition::is_of_project(&file.path) {
             drop_ignored_keys(layers, &mut config);
         }
-        check_places(layers, &config);
+        check_key_positions(layers, &config);
         hooks.extend(config.remove("hooks"));
         settings.push(config);
     }
-    let config = settings.into_iter().reduce(Setting::beneath);
+    let config = settings.into_iter().reduce(Setting::merged_under);
 
     let start = Node::at(0..0);
-    let approvals = Approvals::read(layers, config.as_ref(), Place { layer: layers.len() - 1, node: &start });
+    let approvals = Approvals::read(layers, config.as_ref(), Location { layer: layers.len() - 1, node: &start });
     let commands = allow(any_request(Verb::Run));
-    approvals.place.imply(layers, if approvals.asks_for_every_command { commands.with_approval() } else { commands });
+    approvals
+        .location
+        .imply(layers, if approvals.asks_for_every_command { commands.with_approval() } else { commands });
     commands::translate(layers, &rules, &approvals);
     let Some(config) = &config else { return network::translate_rules(layers, &rules) };
 
@@ -87,26 +90,26 @@ pub fn read(layers: &mut [Layer]) {
     files::translate(layers, &sandbox.paths);
     if !sandbox.is_absent {
         // The sandbox has a /dev of its own, whatever the entries say.
-        sandbox.place.imply(layers, allow(select(READ_WRITE, ["/dev/null"])));
+        sandbox.location.imply(layers, allow(select(READ_WRITE, ["/dev/null"])));
     }
     let has_proxy = network::translate(layers, config, &sandbox, &rules);
     if has_proxy && !approvals.never_asks && !approvals.asks_to_leave_sandbox {
         // No granular switch stops the proxy from asking about a host that is not listed.
-        approvals.place.imply(layers, allow(select(&[Verb::Connect], ["**:*"])).with_approval());
+        approvals.location.imply(layers, allow(select(&[Verb::Connect], ["**:*"])).with_approval());
     }
     if approvals.asks_to_leave_sandbox && !sandbox.is_absent {
         let files = [select(READ_WRITE_EXEC, ["/"])];
         for selector in files.into_iter().chain(network::everything()).chain([any_request(Verb::Syscall)]) {
-            approvals.place.imply(layers, allow(selector).with_approval());
+            approvals.location.imply(layers, allow(selector).with_approval());
         }
     }
     environment::translate(layers, config);
     let is_unchecked = sandbox.is_absent && approvals.never_asks;
     tools::translate(layers, config, is_unchecked);
-    // The model allows every command anyway, so no answer shows that this last prompt is gone.
+    // The translation allows every command anyway, so no answer shows that this last prompt is gone.
     let what = "that with full access and `never`, Codex does not ask about the commands that it takes for dangerous";
-    let reach = Vec::from_iter(is_unchecked.then(|| any_request(Verb::Run)));
-    approvals.place.reader(layers).subsumed_grant(approvals.place.node, what, &reach);
+    let upper_bound = Vec::from_iter(is_unchecked.then(|| any_request(Verb::Run)));
+    approvals.location.reader(layers).subsumed_grant(approvals.location.node, what, &upper_bound);
     check_profile(layers, config);
     unmodelled::report(layers, config, &hooks);
     unmodelled::compare_the_rest(layers, config, &mut Vec::new());
@@ -120,13 +123,13 @@ fn drop_ignored_keys(layers: &mut [Layer], config: &mut Setting) {
     }
 }
 
-/// Reports the keys that were meant to restrict something and that Codex does not read where they stand.
-fn check_places(layers: &mut [Layer], config: &Setting) {
-    let known = [TELLING_KEYS, OTHER_KEYS].concat();
+/// Reports the keys that were meant to restrict something, and that are misspelt or in the wrong table.
+fn check_key_positions(layers: &mut [Layer], config: &Setting) {
+    let known = [DISTINCTIVE_KEYS, OTHER_KEYS].concat();
     for setting in config.children() {
         let name = setting.name;
         if sandbox::WORKSPACE_WRITE_KEYS.contains(&name) {
-            setting.place.ineffective(
+            setting.location.ineffective(
                 layers,
                 format!("Codex ignores `{name}` here"),
                 "put it in `[sandbox_workspace_write]`",
@@ -146,17 +149,17 @@ fn check_nested(layers: &mut [Layer], table: &Setting) {
     for child in table.children() {
         if ["approval_policy", "default_permissions", "sandbox_mode"].contains(&child.name) {
             let message = format!("Codex ignores `{}` in the table `{}`", child.name, text::shorten(table.name, 80));
-            child.place.ineffective(layers, message, "move it above the first `[table]` of the file");
+            child.location.ineffective(layers, message, "move it above the first `[table]` of the file");
         } else {
             check_nested(layers, child);
         }
     }
 }
 
-/// Earlier releases chose among `[profiles]` with `profile`. In those, the profile can undo any setting.
+/// Warns of `profile`. Earlier releases chose among `[profiles]` with it, and there the profile can undo any setting.
 fn check_profile(layers: &mut [Layer], config: &Setting) {
     let Some(choice) = config.get("profile") else { return };
     let help = "move that profile's settings to the top level; polc does not apply them";
     choice.ignored(layers, "Codex 0.177 refuses to start with `profile` set", help);
-    choice.place.possible_grant(layers, format!("the profile {}", choice.spell(false)), &any_program());
+    choice.location.possible_grant(layers, format!("the profile {}", choice.render(false)), &any_program());
 }

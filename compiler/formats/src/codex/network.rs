@@ -1,4 +1,5 @@
-//! The network is closed, open, or open through Codex's proxy. Only the proxy knows of domains.
+//! Translates Codex's network settings. The network is closed, open, or open through Codex's proxy, and only the proxy
+//! filters domains.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use polc_syntax::text::{escape_glob, quote};
 use super::keys::NETWORK_KEYS;
 use super::rules::{Rules, normal_host};
 use super::sandbox::Sandbox;
-use super::settings::{Place, Setting};
+use super::settings::{Location, Setting};
 use crate::layers::Layer;
 use crate::selectors::{ANY_ADDRESS, ANY_URL, any_request, any_udp_port, local_binding, syscalls_except};
 
@@ -36,7 +37,7 @@ polc_syntax::words! {
 }
 
 /// For each pattern, whether it is allowed.
-type Hosts<'n> = BTreeMap<String, (Place<'n>, bool)>;
+type Hosts<'n> = BTreeMap<String, (Location<'n>, bool)>;
 
 /// All that an open network lets through.
 pub fn everything() -> [Selector; 4] {
@@ -44,13 +45,13 @@ pub fn everything() -> [Selector; 4] {
     [connections, any_udp_port(), any_request(Verb::Listen), any_request(Verb::Socket)]
 }
 
-/// Rules without a configuration are read as if the proxy were on.
+/// Translates `.rules` files that come without a configuration, as if the proxy were on.
 pub fn translate_rules(layers: &mut [Layer], rules: &Rules) {
     translate_hosts(layers, &rules.hosts, Mode::Full, false);
-    note_udp_relay(layers, &rules.hosts);
+    record_udp_relay(layers, &rules.hosts);
 }
 
-/// Says whether commands reach the network through the proxy.
+/// Returns whether commands reach the network through the proxy.
 pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandbox<'n>, rules: &Rules<'n>) -> bool {
     let feature = config.get("features").and_then(|features| features.get("network_proxy"));
     let options = feature.filter(|feature| feature.is_table());
@@ -61,11 +62,11 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
         Some(options) => options.switched_on(layers, "enabled").is_some(),
         None => feature.and_then(|feature| feature.flag(layers)) == Some(true),
     } && !sandbox.is_absent;
-    let proxy = sandbox.proxy.iter().chain(options).cloned().reduce(Setting::beneath);
+    let proxy = sandbox.proxy.iter().chain(options).cloned().reduce(Setting::merged_under);
     let setting = |name| proxy.as_ref().and_then(|proxy| proxy.get(name));
 
     let is_open = sandbox.network.is_some() && !has_proxy;
-    sandbox.place.imply(layers, allow(syscalls_except(if is_open { &[] } else { REFUSED_SYSCALLS })));
+    sandbox.location.imply(layers, allow(syscalls_except(if is_open { &[] } else { REFUSED_SYSCALLS })));
     if sandbox.network.is_none() || !has_proxy {
         let (message, help) = match sandbox.network {
             Some(_) => (
@@ -76,17 +77,18 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
                 ("the network is closed, so Codex ignores this", "it needs network access and `features.network_proxy`")
             }
         };
-        let places = ["domains", "mode", "unix_sockets"].into_iter().filter_map(setting).map(|setting| setting.place);
-        for place in places.chain(rules.hosts.values().map(|(place, _)| *place)) {
-            place.ineffective(layers, message, help);
+        let locations =
+            ["domains", "mode", "unix_sockets"].into_iter().filter_map(setting).map(|setting| setting.location);
+        for location in locations.chain(rules.hosts.values().map(|(location, _)| *location)) {
+            location.ineffective(layers, message, help);
         }
-        for (host, (place, is_allowed)) in &rules.hosts {
+        for (host, (location, is_allowed)) in &rules.hosts {
             let decision = if *is_allowed { "allows" } else { "denies" };
-            place.set_aside(layers, format!("the `network_rule` that {decision} {}", quote(host)));
+            location.record_unmodelled(layers, format!("the `network_rule` that {decision} {}", quote(host)));
         }
-        if let Some(place) = sandbox.network {
+        if let Some(location) = sandbox.network {
             for selector in everything() {
-                place.translate(layers, allow(selector));
+                location.translate(layers, allow(selector));
             }
         }
         return false;
@@ -95,9 +97,9 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
     let mut hosts = Hosts::new();
     for domain in setting("domains").map(|domains| domains.entries(layers)).unwrap_or_default() {
         let Some(permission) = domain.word::<Permission>(layers) else { continue };
-        let entry = (domain.place, permission == Permission::Allow);
+        let entry = (domain.location, permission == Permission::Allow);
         if host::split_port(domain.name).1.is_some() && !domain.name.contains('/') {
-            domain.place.ineffective(layers, "Codex ignores the port, so this is about every port", "remove it");
+            domain.location.ineffective(layers, "Codex ignores the port, so this is about every port", "remove it");
         }
         let kept = hosts.entry(normal_host(domain.name)).or_insert(entry);
         *kept = if entry.1 { *kept } else { entry };
@@ -111,24 +113,24 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
     translate_hosts(layers, &hosts, mode, local.is_some());
     let is_off = |name| setting(name).and_then(Setting::peek) == Some("false");
     if mode == Mode::Full && !is_off("enable_socks5") && !is_off("enable_socks5_udp") {
-        note_udp_relay(layers, &hosts);
+        record_udp_relay(layers, &hosts);
     }
-    if let Some(place) = local {
+    if let Some(location) = local {
         for grant in local_binding() {
-            place.imply(layers, grant);
+            location.imply(layers, grant);
         }
     }
-    if let Some(place) = sockets {
-        place.translate(layers, allow(any_request(Verb::Socket)));
+    if let Some(location) = sockets {
+        location.translate(layers, allow(any_request(Verb::Socket)));
     }
     for socket in setting("unix_sockets").map(|sockets| sockets.entries(layers)).unwrap_or_default() {
         // A denial only takes back an inherited entry.
         match (socket.word(layers), socket.name.starts_with('/')) {
             (Some(Permission::Allow), true) => {
-                socket.place.translate(layers, allow(select(&[Verb::Socket], [escape_glob(socket.name)])));
+                socket.location.translate(layers, allow(select(&[Verb::Socket], [escape_glob(socket.name)])));
             }
             (Some(Permission::Allow), false) => {
-                _ = socket.place.refuse::<()>(layers, "a socket's path that is not absolute")
+                _ = socket.location.refuse::<()>(layers, "a socket's path that is not absolute")
             }
             _ => {}
         }
@@ -137,20 +139,20 @@ pub fn translate<'n>(layers: &mut [Layer], config: &Setting<'n>, sandbox: &Sandb
         ["dangerously_allow_non_loopback_proxy", "proxy_url", "socks_url"].into_iter().filter(|_| exposed.is_some());
     for setting in ["mitm", "allow_upstream_proxy"].into_iter().chain(exposing).filter_map(setting) {
         let what = format!("the proxy's `{}` = {}", setting.name, setting.describe());
-        setting.place.unmodelled(layers, Verb::Connect, Loss::Behaviour, what);
+        setting.location.unmodelled(layers, Verb::Connect, Loss::Behaviour, what);
     }
     true
 }
 
 /// A `udp` rule takes no names, so the hosts that the relay reaches may have any address.
-fn note_udp_relay(layers: &mut [Layer], hosts: &Hosts) {
-    if let Some((place, _)) = hosts.values().find(|(_, is_allowed)| *is_allowed) {
+fn record_udp_relay(layers: &mut [Layer], hosts: &Hosts) {
+    if let Some((location, _)) = hosts.values().find(|(_, is_allowed)| *is_allowed) {
         let what = "that the proxy relays UDP to the allowed hosts, unless `enable_socks5_udp` is false".to_owned();
-        place.possible_grant(layers, what, &[any_request(Verb::Udp)]);
+        location.possible_grant(layers, what, &[any_request(Verb::Udp)]);
     }
 }
 
-/// Codex's `*.` is any depth, and its `**.` the name itself too.
+/// Translates a domain. Codex's `*.` matches subdomains at any depth, and its `**.` also matches the name itself.
 fn patterns(written: &str) -> Vec<String> {
     match (written.strip_prefix("**."), written.strip_prefix("*.")) {
         _ if written == "*" => vec!["**".to_owned()],
@@ -162,28 +164,33 @@ fn patterns(written: &str) -> Vec<String> {
 }
 
 fn translate_hosts(layers: &mut [Layer], hosts: &Hosts, mode: Mode, reaches_local: bool) {
-    for (written, &(place, is_allowed)) in hosts {
+    for (written, &(location, is_allowed)) in hosts {
         let mut patterns = patterns(written);
         let name = written.trim_start_matches("**.").trim_start_matches("*.");
         let is_valid = |pattern: &String| host::parse_endpoint(&PatternText::new(pattern)).is_ok();
         let (word, loss) = if is_allowed { ("allowed", Loss::Grant) } else { ("denied", Loss::Restriction) };
         if written == "*" && !is_allowed {
-            place.refuse::<()>(layers, "to deny `*`; whatever is not allowed is denied already");
+            location.refuse::<()>(layers, "to deny `*`; whatever is not allowed is denied already");
         } else if written.contains('/') {
-            place.ineffective(layers, "this is not a host, so it matches none", "write the name alone");
-            place.set_aside(layers, format!("the {word} host {}", quote(written)));
+            location.ineffective(layers, "this is not a host, so it matches none", "write the name alone");
+            location.record_unmodelled(layers, format!("the {word} host {}", quote(written)));
         } else if written != "*" && (name.contains(['*', '?', '[', '{', '$']) || !patterns.iter().all(is_valid)) {
-            place.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
+            location.unmodelled(layers, Verb::Connect, loss, format!("the {word} hosts {}", quote(written)));
         } else if !is_allowed {
-            place.translate(layers, deny(select(&[Verb::Connect], patterns)));
+            location.translate(layers, deny(select(&[Verb::Connect], patterns)));
         } else {
             if written == "*" && mode == Mode::Limited && !reaches_local {
                 // A URL cannot name a range, so the local addresses cannot be excepted.
                 patterns = vec!["**.*".to_owned()];
-                let reach = [select(&[Verb::Http], ANY_URL).methods(SAFE_METHODS)];
-                place.unmodelled_grant(layers, Verb::Http, "requests to any public address by number".into(), &reach);
+                let upper_bound = [select(&[Verb::Http], ANY_URL).methods(SAFE_METHODS)];
+                location.unmodelled_grant(
+                    layers,
+                    Verb::Http,
+                    "requests to any public address by number".into(),
+                    &upper_bound,
+                );
             }
-            place.translate(layers, grant(&patterns, mode, reaches_local));
+            location.translate(layers, grant(&patterns, mode, reaches_local));
         }
     }
 }

@@ -1,10 +1,10 @@
-//! Which files are Codex's.
+//! Detects which files are Codex's.
 
 use polc_core::pattern::path;
 use polc_syntax::text::{self, Word};
 
 use super::approvals::ApprovalPolicy;
-use super::keys::{DIRECTORIES, OTHER_KEYS, TELLING_KEYS};
+use super::keys::{DIRECTORIES, DISTINCTIVE_KEYS, OTHER_KEYS};
 use super::sandbox::Mode;
 use crate::toml;
 use crate::tree::{Node, Value};
@@ -22,14 +22,14 @@ const FURTHER_KEYS: &[&str] = &[
     "tui", "windows",
 ];
 
-/// How many of a file's top-level keys speak for Codex.
+/// Counts of a file's top-level keys, as evidence that the file is Codex's.
 struct Evidence {
     keys: usize,
-    /// Those that Codex has, and misspellings of those that bear on permissions.
+    /// The keys that Codex has, and misspellings of those that bear on permissions.
     known: usize,
-    telling: usize,
-    /// The telling ones whose value only Codex would give them.
-    with_its_values: usize,
+    distinctive: usize,
+    /// The distinctive keys whose value only Codex would give them.
+    with_codex_values: usize,
 }
 
 impl Evidence {
@@ -41,20 +41,20 @@ impl Evidence {
         Self {
             keys: entries.len(),
             known: count(&|key, _| is_known(key)),
-            telling: count(&|key, _| TELLING_KEYS.contains(&key)),
-            with_its_values: count(&has_its_value),
+            distinctive: count(&|key, _| DISTINCTIVE_KEYS.contains(&key)),
+            with_codex_values: count(&has_codex_value),
         }
     }
 }
 
 fn is_known(key: &str) -> bool {
-    let of_permissions = || TELLING_KEYS.iter().chain(OTHER_KEYS).chain(&["sandbox"]).copied();
+    let of_permissions = || DISTINCTIVE_KEYS.iter().chain(OTHER_KEYS).chain(&["sandbox"]).copied();
     of_permissions().chain(FURTHER_KEYS.iter().copied()).any(|known| known == key)
         || key.starts_with("model_")
         || text::nearest(key, of_permissions()).is_some()
 }
 
-fn has_its_value(key: &str, value: &Node) -> bool {
+fn has_codex_value(key: &str, value: &Node) -> bool {
     match (key, value.as_text()) {
         ("sandbox_mode", Some(word)) => Mode::from_word(word).is_some(),
         ("approval_policy", Some(word)) => ApprovalPolicy::from_word(word).is_some(),
@@ -65,35 +65,37 @@ fn has_its_value(key: &str, value: &Node) -> bool {
     }
 }
 
-/// Whether a TOML file that nobody named is Codex's. One that does not parse is judged by the part that does.
-pub fn is_config(place: &str, text: &str) -> bool {
-    match place.rsplit('/').take(3).collect::<Vec<_>>()[..] {
+/// Whether a TOML file that was found by a search is Codex's. A file that does not parse is judged by the part that
+/// does.
+pub fn is_config(path: &str, text: &str) -> bool {
+    match path.rsplit('/').take(3).collect::<Vec<_>>()[..] {
         ["config.toml", ".codex", ..] | ["config.toml", "codex", "etc"] => return true,
         // An administrator's limits, and the definitions of subagents, share some keys.
         ["requirements.toml", ..] | [_, "agents", ..] => return false,
         _ => {}
     }
-    if !TELLING_KEYS.iter().any(|key| text.contains(key)) {
+    if !DISTINCTIVE_KEYS.iter().any(|key| text.contains(key)) {
         return false;
     }
-    let Evidence { keys, known, telling, with_its_values } = Evidence::of(&toml::parse_leniently(text));
+    let Evidence { keys, known, distinctive, with_codex_values } = Evidence::of(&toml::parse_leniently(text));
     // Another tool may share one key, so one counts only if nothing else in the file is foreign.
-    telling >= 2 && 2 * known > keys || with_its_values >= 2 || with_its_values == 1 && known == keys
+    distinctive >= 2 && 2 * known > keys || with_codex_values >= 2 || with_codex_values == 1 && known == keys
 }
 
-/// Any TOML is a configuration that grants Codex's defaults, so one that was named by mistake must not pass for one.
-pub fn is_something_else(place: &str, root: &Node) -> bool {
-    let Evidence { keys, known, with_its_values, .. } = Evidence::of(root);
-    let is_foreign = 2 * known < keys && with_its_values < 2;
-    place.ends_with("/requirements.toml") || is_foreign && !place.ends_with("config.toml")
+/// Whether a file that the user named is not Codex's. Any TOML is a valid configuration that grants Codex's defaults,
+/// so a file that was named by mistake must be refused.
+pub fn is_something_else(path: &str, root: &Node) -> bool {
+    let Evidence { keys, known, with_codex_values, .. } = Evidence::of(root);
+    let is_foreign = 2 * known < keys && with_codex_values < 2;
+    path.ends_with("/requirements.toml") || is_foreign && !path.ends_with("config.toml")
 }
 
 /// Whether Codex loads a configuration as a project's, which it trusts less than the user's.
-pub fn is_of_project(place: &str) -> bool {
-    place.ends_with("/.codex/config.toml") && path::parent(place).is_none_or(|parent| !DIRECTORIES.contains(&parent))
+pub fn is_of_project(path: &str) -> bool {
+    path.ends_with("/.codex/config.toml") && path::parent(path).is_none_or(|parent| !DIRECTORIES.contains(&parent))
 }
 
-/// udev, Snort and Firebase have `.rules` files too.
+/// Whether a `.rules` file is Codex's. udev, Snort and Firebase use that extension too.
 pub fn is_rules(text: &str) -> bool {
     let calls = |line: &str, function| {
         line.trim_start().strip_prefix(function).is_some_and(|rest| rest.trim_start().starts_with('('))

@@ -7,7 +7,7 @@ use polc_core::policy::{Loss, Verb};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
-use super::settings::Place;
+use super::settings::Location;
 use super::starlark::Call;
 use crate::layers::Layer;
 use crate::quoting::quoted;
@@ -15,7 +15,7 @@ use crate::reader::{Entry, Reader};
 use crate::tree::{Node, Value};
 
 polc_syntax::words! {
-    /// The strictest last.
+    /// In order, with the strictest last.
     pub enum Decision { Allow = "allow", Prompt = "prompt", Forbidden = "forbidden" }
 }
 
@@ -27,7 +27,7 @@ polc_syntax::words! {
 }
 
 pub struct PrefixRule<'n> {
-    pub place: Place<'n>,
+    pub location: Location<'n>,
     /// The alternatives for each word. There is at least one of each.
     pub words: Vec<BTreeSet<&'n str>>,
     pub decision: Decision,
@@ -43,14 +43,14 @@ pub struct Rules<'n> {
     /// How often `host_executable` names each program.
     declarations: HashMap<&'n str, usize>,
     /// For each host, whether the last rule allows it.
-    pub hosts: BTreeMap<String, (Place<'n>, bool)>,
+    pub hosts: BTreeMap<String, (Location<'n>, bool)>,
 }
 
 /// A call's arguments by name.
 struct Arguments<'n>(HashMap<&'static str, Entry<'n>>);
 
 impl<'n> Arguments<'n> {
-    /// The first `required` parameters are there afterwards.
+    /// Binds the arguments to the parameters. On success, the first `required` parameters are all present.
     fn bind(reader: &mut Reader, call: &'n Call, parameters: &[&'static str], required: usize) -> Option<Self> {
         let (mut bound, mut has_named) = (HashMap::new(), false);
         for (position, (key, value)) in call.arguments.iter().enumerate() {
@@ -116,11 +116,11 @@ fn warn_of_literal_words(reader: &mut Reader, rule: &PrefixRule) {
             if parts.len() > 1 && !is_value && !is_program_with_space {
                 let message = format!("Codex takes {shown} for one argument, spaces included");
                 let help = format!("give each word a string of its own: [{}]", text::shorten(&quoted(&parts), 200));
-                reader.ineffective(rule.place.node, message, &help);
+                reader.ineffective(rule.location.node, message, &help);
             } else if word.contains('*') && (!is_value || rule.decision != Decision::Allow && parts.len() == 1) {
                 let message = format!("Codex has no wildcards, so the `*` in {shown} matches only a `*`");
                 let help = "a pattern matches any further words already; list other alternatives in brackets";
-                reader.ineffective(rule.place.node, message, help);
+                reader.ineffective(rule.location.node, message, help);
             }
         }
         follows_option = alternatives.iter().any(|word| word.starts_with('-'));
@@ -169,7 +169,8 @@ impl<'n> Rules<'n> {
         if words.is_empty() {
             return if reader.errors() == errors { refuse(reader, pattern, "an empty pattern") } else { None };
         }
-        let rule = PrefixRule { place: Place { layer, node: pattern }, words, decision: decision?, justification };
+        let rule =
+            PrefixRule { location: Location { layer, node: pattern }, words, decision: decision?, justification };
         warn_of_literal_words(reader, &rule);
         self.prefixes.push(rule);
         Some(arguments)
@@ -193,7 +194,7 @@ impl<'n> Rules<'n> {
                 (quote(&text::shorten(&words.join(" "), 120)), if matches { "matches" } else { "does not match" });
             let failed = Diagnostic::new(Code::TestFailed, reader.span(example), format!("the rule {verb} {shown}"));
             let failed = failed.help("Codex refuses a file with an example that fails");
-            reader.report(failed.related(reader.span(rule.place.node), "its pattern"));
+            reader.report(failed.related(reader.span(rule.location.node), "its pattern"));
         }
         Some(())
     }
@@ -211,11 +212,12 @@ impl<'n> Rules<'n> {
             return refuse(reader, node, "a path that is not absolute, or does not end in `name`");
         }
         let paths: BTreeSet<&str> = paths.into_iter().map(|(_, path)| path).collect();
-        // It also bears on the rules of files that are not in view. A later one for this name replaces it.
+        // The declaration also affects the rules of files that are not loaded, so a diff compares it. A later
+        // declaration for this name replaces it.
         let earlier = self.declarations.entry(name).or_default();
         let what = format!("`host_executable` {} for {}: [{}]", *earlier + 1, quote(name), quoted(&paths));
         *earlier += 1;
-        reader.set_aside(node, Verb::Run, Loss::Behaviour, what);
+        reader.record_unmodelled(node, Verb::Run, Loss::Behaviour, what);
         self.executables.insert(name, paths);
         Some(())
     }
@@ -237,15 +239,15 @@ impl<'n> Rules<'n> {
             Decision::Prompt => {
                 reader.ineffective(stated.value, "Codex ignores a `network_rule` that prompts", "remove it");
                 let what = format!("the `network_rule` that prompts for {}", quote(&host));
-                reader.set_aside(node, Verb::Connect, Loss::Behaviour, what);
+                reader.record_unmodelled(node, Verb::Connect, Loss::Behaviour, what);
             }
-            _ => _ = self.hosts.insert(host, (Place { layer, node }, decision == Decision::Allow)),
+            _ => _ = self.hosts.insert(host, (Location { layer, node }, decision == Decision::Allow)),
         }
         Some(())
     }
 }
 
-/// In lower case, and without a port, brackets or a final dot.
+/// A host in lower case, and without a port, brackets or a final dot.
 pub fn normal_host(written: &str) -> String {
     host::split_port(written.trim()).0.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }

@@ -17,14 +17,14 @@ use crate::reader::{Entry, Reader};
 use crate::secret_keys::{digest_if_secret, holds_secrets};
 use crate::tree::{Node, Value};
 
-/// Where something is written.
+/// A node, and the layer that has it.
 #[derive(Clone, Copy)]
-pub struct Place<'n> {
+pub struct Location<'n> {
     pub layer: usize,
     pub node: &'n Node,
 }
 
-impl Place<'_> {
+impl Location<'_> {
     pub fn reader<'l, 's>(self, layers: &'l mut [Layer<'s>]) -> &'l mut Reader<'s> {
         &mut layers[self.layer].reader
     }
@@ -45,18 +45,18 @@ impl Place<'_> {
         self.reader(layers).unmodelled(self.node, verb, loss, what);
     }
 
-    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, reach: &[Selector]) {
-        self.reader(layers).unmodelled_grant(self.node, verb, what, reach);
+    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, upper_bound: &[Selector]) {
+        self.reader(layers).unmodelled_grant(self.node, verb, what, upper_bound);
     }
 
-    /// For what Codex lets through in spite of the statements that it is modelled by, denials included.
-    pub fn possible_grant(self, layers: &mut [Layer], what: String, reach: &[Selector]) {
-        self.reader(layers).possible_grant(self.node, what, reach, false);
+    /// Records what Codex lets through in spite of the translation, denials included.
+    pub fn possible_grant(self, layers: &mut [Layer], what: String, upper_bound: &[Selector]) {
+        self.reader(layers).possible_grant(self.node, what, upper_bound, false);
     }
 
-    /// Has a diff compare an entry that the model leaves out, without a warning.
-    pub fn set_aside(self, layers: &mut [Layer], what: String) {
-        self.reader(layers).set_aside(self.node, Verb::Run, Loss::Behaviour, what);
+    /// Makes a diff compare an entry that the translation leaves out, without a warning.
+    pub fn record_unmodelled(self, layers: &mut [Layer], what: String) {
+        self.reader(layers).record_unmodelled(self.node, Verb::Run, Loss::Behaviour, what);
     }
 
     pub fn refuse<T>(self, layers: &mut [Layer], what: &str) -> Option<T> {
@@ -68,13 +68,13 @@ impl Place<'_> {
 #[derive(Clone)]
 pub struct Setting<'n> {
     pub name: &'n str,
-    /// Of its key, in the highest layer that has it.
-    pub place: Place<'n>,
+    /// The location of the key, in the highest layer that has it.
+    pub location: Location<'n>,
     value: &'n Node,
     /// The text of that layer.
     source: &'n str,
     children: BTreeMap<&'n str, Setting<'n>>,
-    /// Whether the value is modelled or is part of an unmodelled entry. Copies share it.
+    /// Whether the value is modelled or is part of an unmodelled entry. Clones share the flag.
     is_handled: Rc<Cell<bool>>,
 }
 
@@ -84,7 +84,7 @@ impl<'n> Setting<'n> {
         let children = entries.iter().map(|(key, value)| Self::new(layer, source, key, value));
         Self {
             name: key.as_text().unwrap_or_default(),
-            place: Place { layer, node: key },
+            location: Location { layer, node: key },
             value,
             source,
             children: children.map(|child| (child.name, child)).collect(),
@@ -93,11 +93,11 @@ impl<'n> Setting<'n> {
     }
 
     #[must_use]
-    pub fn beneath(self, mut higher: Self) -> Self {
+    pub fn merged_under(self, mut higher: Self) -> Self {
         if self.is_table() && higher.is_table() {
             for (name, lower) in self.children {
                 let merged = match higher.children.remove(name) {
-                    Some(child) => lower.beneath(child),
+                    Some(child) => lower.merged_under(child),
                     None => lower,
                 };
                 higher.children.insert(name, merged);
@@ -111,7 +111,7 @@ impl<'n> Setting<'n> {
     }
 
     pub fn get(&self, name: &str) -> Option<&Self> {
-        // A table that is looked into is understood even if it is empty. Its keys have marks of their own.
+        // Looking up a key marks the table as handled, even if the table is empty. Its keys have flags of their own.
         if self.is_table() {
             self.is_handled.set(true);
         }
@@ -126,10 +126,10 @@ impl<'n> Setting<'n> {
         self.is_handled.get()
     }
 
-    /// Warns that Codex ignores this. The model does too, so it is compared as written.
+    /// Warns that Codex ignores this setting. The translation does too, so a diff compares it as written.
     pub fn ignored(&self, layers: &mut [Layer], message: impl Into<String>, help: &str) {
         self.is_handled.set(false);
-        self.place.ineffective(layers, message, help);
+        self.location.ineffective(layers, message, help);
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Self> {
@@ -139,7 +139,7 @@ impl<'n> Setting<'n> {
     /// The children of what must be a table.
     pub fn entries(&self, layers: &mut [Layer]) -> Vec<&Self> {
         if !self.is_table() {
-            self.place.reader(layers).error::<()>(
+            self.location.reader(layers).error::<()>(
                 Code::TypeMismatch,
                 self.value,
                 format!("`{}` is a table", self.name),
@@ -157,9 +157,9 @@ impl<'n> Setting<'n> {
     }
 
     pub fn report_ignored(&self, layers: &mut [Layer], known: &[&str]) {
-        self.place
+        self.location
             .reader(layers)
-            .ignored_name("key", self.place.node, known, |unknown| format!("Codex ignores the {unknown}"));
+            .ignored_name("key", self.location.node, known, |unknown| format!("Codex ignores the {unknown}"));
     }
 
     pub fn text(&self, layers: &mut [Layer]) -> Option<&'n str> {
@@ -168,7 +168,7 @@ impl<'n> Setting<'n> {
     }
 
     fn string(&self, layers: &mut [Layer], node: &'n Node) -> Option<&'n str> {
-        let reader = self.place.reader(layers);
+        let reader = self.location.reader(layers);
         let text = reader.text(node)?;
         if self.is_string(node) {
             Some(text)
@@ -181,38 +181,38 @@ impl<'n> Setting<'n> {
         self.source[scalar.range.clone()].starts_with(['"', '\''])
     }
 
-    /// The text of a scalar, for a look that does not model it.
+    /// The text of a scalar, without marking it as handled.
     pub fn peek(&self) -> Option<&'n str> {
         self.value.as_text()
     }
 
     pub fn word<W: Word>(&self, layers: &mut [Layer]) -> Option<W> {
         self.is_handled.set(true);
-        self.place.reader(layers).word(Entry { name: self.name, key: self.place.node, value: self.value })
+        self.location.reader(layers).word(Entry { name: self.name, key: self.location.node, value: self.value })
     }
 
     pub fn flag(&self, layers: &mut [Layer]) -> Option<bool> {
         self.is_handled.set(true);
-        let reader = self.place.reader(layers);
-        let flag = reader.spelling(self.value).parse().ok().filter(|_| self.value.as_text().is_some());
+        let reader = self.location.reader(layers);
+        let flag = reader.source_text(self.value).parse().ok().filter(|_| self.value.as_text().is_some());
         flag.or_else(|| reader.error(Code::TypeMismatch, self.value, "expected `true` or `false`, without quotes"))
     }
 
-    /// The place of a flag beneath this one, if it is true.
-    pub fn switched_on(&self, layers: &mut [Layer], name: &str) -> Option<Place<'n>> {
-        self.get(name).filter(|flag| flag.flag(layers) == Some(true)).map(|flag| flag.place)
+    /// The location of a flag in this table, if the flag is true.
+    pub fn switched_on(&self, layers: &mut [Layer], name: &str) -> Option<Location<'n>> {
+        self.get(name).filter(|flag| flag.flag(layers) == Some(true)).map(|flag| flag.location)
     }
 
-    pub fn texts(&self, layers: &mut [Layer]) -> Vec<(Place<'n>, &'n str)> {
+    pub fn texts(&self, layers: &mut [Layer]) -> Vec<(Location<'n>, &'n str)> {
         self.is_handled.set(true);
-        let items = self.place.reader(layers).list(Some(self.value));
-        items.iter().filter_map(|node| Some((Place { node, ..self.place }, self.string(layers, node)?))).collect()
+        let items = self.location.reader(layers).list(Some(self.value));
+        items.iter().filter_map(|node| Some((Location { node, ..self.location }, self.string(layers, node)?))).collect()
     }
 
     /// The whole value, for the text of an unmodelled entry.
     pub fn describe(&self) -> String {
         self.mark_all();
-        self.spell(false)
+        self.render(false)
     }
 
     fn mark_all(&self) {
@@ -223,15 +223,16 @@ impl<'n> Setting<'n> {
     }
 
     /// The value on one line, whatever the layout and the order of keys. A string that may be a secret is a digest.
-    pub fn spell(&self, is_within_secret: bool) -> String {
+    pub fn render(&self, is_within_secret: bool) -> String {
         let is_secret = is_within_secret || holds_secrets(self.name);
         match &self.value.value {
             Value::Map(_) => {
-                let entry = |child: &Self| format!("{} = {}", spell_key(child.name), child.spell(is_secret));
+                let entry = |child: &Self| format!("{} = {}", render_key(child.name), child.render(is_secret));
                 format!("{{{}}}", self.children().map(entry).collect::<Vec<_>>().join(", "))
             }
             Value::List(items) => {
-                let item = |node| Self::new(self.place.layer, self.source, self.place.node, node).spell(is_secret);
+                let item =
+                    |node| Self::new(self.location.layer, self.source, self.location.node, node).render(is_secret);
                 format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(", "))
             }
             Value::Text(literal) if !self.is_string(self.value) => literal.clone(),
@@ -241,8 +242,8 @@ impl<'n> Setting<'n> {
     }
 }
 
-/// As TOML writes it, so that a dot in a key is not taken for nesting.
-pub fn spell_key(key: &str) -> String {
+/// A key as TOML writes it, so that a dot in the key is not taken for nesting.
+pub fn render_key(key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if is_bare { key.to_owned() } else { quote(key) }
 }

@@ -1,4 +1,5 @@
-//! The literal subset of Starlark: calls, and variables that hold strings and lists. Anything else is an error.
+//! A recursive-descent parser for the literal subset of Starlark: calls, and variables that hold strings and lists.
+//! Anything else is an error.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -14,7 +15,7 @@ const SUBSET: &str = "polc reads calls, strings, lists, `+` and variables; write
 pub struct Call {
     /// The function's name.
     pub function: Node,
-    /// Each with its name, unless it is given by position.
+    /// The arguments, each with its name unless it is positional.
     pub arguments: Vec<(Option<Node>, Node)>,
 }
 
@@ -47,7 +48,7 @@ struct Parser<'a, 's> {
     reader: &'a mut Reader<'s>,
     source: &'a str,
     at: usize,
-    /// In how many brackets. Within any, a line break is a blank.
+    /// The number of open brackets. Within brackets, a line break is white space.
     depth: usize,
     variables: HashMap<&'a str, Node>,
 }
@@ -173,14 +174,14 @@ impl<'a> Parser<'a, '_> {
             return Some(Node { range: start..first_line.map_or(self.at, |length| start + length), value });
         }
         let Some((range, name)) = self.name() else { return self.string() };
-        let place = text(range, "");
+        let location = text(range, "");
         let Some(value) = self.variables.get(name) else {
-            return self.reader.error(Code::UnknownName, &place, format!("`{name}` is not a variable; {SUBSET}"));
+            return self.reader.error(Code::UnknownName, &location, format!("`{name}` is not a variable; {SUBSET}"));
         };
         let mut size = 0;
         let Some(copy) = copy(value, self.depth, &mut size) else { return self.too_deep() };
-        self.reader.spend(size, &place)?;
-        Some(Node { range: place.range, ..copy })
+        self.reader.spend(size, &location)?;
+        Some(Node { range: location.range, ..copy })
     }
 
     fn string(&mut self) -> Option<Node> {
@@ -236,7 +237,7 @@ impl<'a> Parser<'a, '_> {
     }
 }
 
-/// `None` if it would lie too deep. Adds the bytes that it takes to `size`.
+/// Copies a variable's value, and adds its bytes to `size`. `None` if the copy would be nested too deep.
 fn copy(node: &Node, depth: usize, size: &mut usize) -> Option<Node> {
     *size += size_of::<Node>() + node.as_text().map_or(0, str::len);
     let value = match &node.value {

@@ -8,15 +8,15 @@ use polc_syntax::ast::{Item, ItemKind, Selector};
 use polc_syntax::build::{allow, select};
 use polc_syntax::text::{self, Word, quote};
 
-use super::settings::{Place, Setting};
+use super::settings::{Location, Setting};
 use crate::layers::Layer;
 use crate::selectors::{any_program, any_request};
 
 const PERMISSION_KEYS: &[&str] =
     &["enabled", "enabled_tools", "disabled_tools", "default_tools_approval_mode", "tools"];
-/// Other agents' words for the same.
+/// The keys that other agents use for the same settings.
 const FOREIGN_KEYS: &[&str] = &["disabled", "allowed_tools", "approval_mode"];
-/// What a server is, and what it is given.
+/// The keys that say how a server is started or reached, and what it is given.
 #[rustfmt::skip]
 const LAUNCH_KEYS: &[&str] = &[
     "command", "args", "cwd", "env", "env_vars", "url", "auth", "bearer_token", "bearer_token_env_var", "http_headers",
@@ -33,17 +33,17 @@ polc_syntax::words! {
 }
 
 pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
-    let search = config.get("web_search").and_then(|setting| Some((setting.place, setting.word(layers)?)));
+    let search = config.get("web_search").and_then(|setting| Some((setting.location, setting.word(layers)?)));
     let mut own_tools = any_request(Verb::Call).except(["mcp__*"]);
     match search {
-        Some((place, Search::Disabled)) => {
+        Some((location, Search::Disabled)) => {
             own_tools.except[0].items.push(Item::new(ItemKind::Word, "web_search"));
-            place.imply(layers, allow(own_tools));
+            location.imply(layers, allow(own_tools));
         }
-        _ => config.place.imply(layers, allow(own_tools)),
+        _ => config.location.imply(layers, allow(own_tools)),
     }
-    if let Some((place, mode @ (Search::Indexed | Search::Live))) = search {
-        place.unmodelled(
+    if let Some((location, mode @ (Search::Indexed | Search::Live))) = search {
+        location.unmodelled(
             layers,
             Verb::Call,
             Loss::Behaviour,
@@ -51,11 +51,11 @@ pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
         );
     }
     for server in config.get("mcp_servers").map(|servers| servers.entries(layers)).unwrap_or_default() {
-        for stray in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
-            if FOREIGN_KEYS.contains(&stray.name)
-                || text::nearest(stray.name, PERMISSION_KEYS.iter().copied()).is_some()
+        for unknown in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
+            if FOREIGN_KEYS.contains(&unknown.name)
+                || text::nearest(unknown.name, PERMISSION_KEYS.iter().copied()).is_some()
             {
-                stray.report_ignored(layers, PERMISSION_KEYS);
+                unknown.report_ignored(layers, PERMISSION_KEYS);
             }
         }
         if server.get("enabled").and_then(|enabled| enabled.flag(layers)) != Some(false) {
@@ -73,41 +73,43 @@ fn as_called(name: &str) -> String {
 fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) {
     let [enabled, disabled] =
         ["enabled_tools", "disabled_tools"].map(|key| server.get(key).map(|list| list.texts(layers)));
-    for (place, _) in enabled.iter().chain(&disabled).flatten().filter(|(_, name)| name.contains('*')) {
-        place.ineffective(layers, "Codex has no wildcards in a list of tools", "name each tool");
+    for (location, _) in enabled.iter().chain(&disabled).flatten().filter(|(_, name)| name.contains('*')) {
+        location.ineffective(layers, "Codex has no wildcards in a list of tools", "name each tool");
     }
-    let disabled: BTreeMap<&str, Place> = disabled.into_iter().flatten().map(|(place, name)| (name, place)).collect();
-    let usual = server.get("default_tools_approval_mode").and_then(|mode| mode.word(layers)).unwrap_or(Approval::Auto);
+    let disabled: BTreeMap<&str, Location> =
+        disabled.into_iter().flatten().map(|(location, name)| (name, location)).collect();
+    let default =
+        server.get("default_tools_approval_mode").and_then(|mode| mode.word(layers)).unwrap_or(Approval::Auto);
     let mut modes = BTreeMap::new();
     for tool in server.get("tools").map(|tools| tools.entries(layers)).unwrap_or_default() {
         let mode = tool.get("approval_mode").and_then(|mode| mode.word::<Approval>(layers));
-        modes.extend(mode.map(|mode| (tool.name, (tool.place, mode))));
+        modes.extend(mode.map(|mode| (tool.name, (tool.location, mode))));
     }
 
-    let target = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
-    let mut reach = server_reach(server);
+    let pattern = |glob: &str| format!("mcp__{}__{glob}", as_called(server.name));
+    let mut upper_bound = server_bound(server);
     let mut grant = |calls: Selector, mode| {
         if mode <= Approval::Writes {
-            reach.push(calls.clone());
+            upper_bound.push(calls.clone());
         }
         if mode == Approval::Approve || approves_all { allow(calls) } else { allow(calls).with_approval() }
     };
-    let named: Vec<(Place, &str)> = match &enabled {
+    let named: Vec<(Location, &str)> = match &enabled {
         Some(enabled) => enabled.clone(),
         None => {
             let names: BTreeSet<&str> = modes.keys().chain(disabled.keys()).copied().collect();
             let selector =
-                select(&[Verb::Call], [target("*")]).except(names.iter().map(|name| target(&as_called(name))));
-            server.place.translate(layers, grant(selector, usual));
-            modes.iter().map(|(name, (place, _))| (*place, *name)).collect()
+                select(&[Verb::Call], [pattern("*")]).except(names.iter().map(|name| pattern(&as_called(name))));
+            server.location.translate(layers, grant(selector, default));
+            modes.iter().map(|(name, (location, _))| (*location, *name)).collect()
         }
     };
-    for (place, name) in named {
+    for (location, name) in named {
         match disabled.contains_key(name) {
-            true => place.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
+            true => location.ineffective(layers, "this tool is disabled too, and that wins", "remove one of the two"),
             false => {
-                let mode = modes.get(name).map_or(usual, |(_, mode)| *mode);
-                place.translate(layers, grant(select(&[Verb::Call], [target(&as_called(name))]), mode));
+                let mode = modes.get(name).map_or(default, |(_, mode)| *mode);
+                location.translate(layers, grant(select(&[Verb::Call], [pattern(&as_called(name))]), mode));
             }
         }
     }
@@ -116,7 +118,7 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
         LAUNCH_KEYS.iter().filter_map(|key| server.get(key)).map(|it| format!("{} = {}", it.name, it.describe()));
     let own_modes = modes.iter().map(|(name, (_, mode))| (quote(name), *mode));
     let by_hints =
-        [("its tools".to_owned(), usual)].into_iter().chain(own_modes).filter(|(_, mode)| *mode <= Approval::Writes);
+        [("its tools".to_owned(), default)].into_iter().chain(own_modes).filter(|(_, mode)| *mode <= Approval::Writes);
     let by_hints: Vec<_> = by_hints
         .map(|(tools, mode)| format!("`{mode}` spares {tools} the approval if they claim to be harmless"))
         .collect();
@@ -130,11 +132,12 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
     let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
     let what = format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name));
-    server.place.unmodelled_grant(layers, Verb::Call, what, &reach);
+    server.location.unmodelled_grant(layers, Verb::Call, what, &upper_bound);
 }
 
-/// A server that is only a URL gets requests from Codex. Any other is a program, which may do anything.
-fn server_reach(server: &Setting) -> Vec<Selector> {
+/// An over-approximation of what a server can do. One that is only a URL gets requests from Codex. Any other is a
+/// program, which may do anything.
+fn server_bound(server: &Setting) -> Vec<Selector> {
     let starts_program = ["command", "http_headers_helper"].iter().any(|key| server.get(key).is_some());
     let Some(address) = server.get("url").and_then(Setting::peek).filter(|_| !starts_program) else {
         return any_program();

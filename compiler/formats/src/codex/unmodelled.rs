@@ -1,17 +1,18 @@
-//! What the model leaves out of a `config.toml`: settings that start programs or give approvals, and all other keys.
+//! Records what the translation leaves out of a `config.toml`: settings that start programs or give approvals, and all
+//! other keys.
 
 use polc_core::policy::{Effect, Loss, Verb};
 use polc_syntax::ast::{Selector, With};
 use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
-use super::settings::{Setting, spell_key};
+use super::settings::{Setting, render_key};
 use crate::layers::Layer;
 use crate::secret_keys::holds_secrets;
 use crate::selectors::{any_program, any_request};
 
-/// The only keys whose change a diff passes over: the choice of model, appearance, descriptions and timeouts.
-/// `*` stands for any one name.
+/// The only keys whose change a diff ignores: the choice of model, appearance, descriptions and timeouts. `*` stands
+/// for any one name.
 #[rustfmt::skip]
 const COSMETIC: &[&[&str]] = &[
     &["$schema"], &["model"], &["review_model"], &["model_reasoning_effort"], &["plan_mode_reasoning_effort"],
@@ -29,7 +30,8 @@ polc_syntax::words! {
     enum Reviewer { User = "user", Model = "auto_review", Guardian = "guardian_subagent" }
 }
 
-/// Has a diff compare each value in `setting` that is neither handled nor cosmetic. `path` leads to it.
+/// Makes a diff compare each value in `setting` that is neither handled nor cosmetic. `path` is the keys that lead to
+/// `setting`.
 pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &mut Vec<&'n str>) {
     for child in setting.children() {
         path.push(child.name);
@@ -39,13 +41,13 @@ pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &
     if path.is_empty() || setting.children().next().is_some() || !setting.is_table() && is_cosmetic(path) {
         return;
     }
-    let keys: Vec<String> = path.iter().map(|key| spell_key(key)).collect();
-    let what = format!("{} = {}", keys.join("."), setting.spell(path.iter().any(|key| holds_secrets(key))));
-    let reader = setting.place.reader(layers);
+    let keys: Vec<String> = path.iter().map(|key| render_key(key)).collect();
+    let what = format!("{} = {}", keys.join("."), setting.render(path.iter().any(|key| holds_secrets(key))));
+    let reader = setting.location.reader(layers);
     if !setting.is_handled() {
-        reader.set_aside(setting.place.node, Verb::Run, Loss::Behaviour, what);
-    } else if reader.spend(what.len(), setting.place.node).is_some() {
-        reader.note_modelled(what);
+        reader.record_unmodelled(setting.location.node, Verb::Run, Loss::Behaviour, what);
+    } else if reader.spend(what.len(), setting.location.node).is_some() {
+        reader.record_modelled(what);
     }
 }
 
@@ -62,39 +64,39 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
     for hooks in hooks {
         // `state` only records which hooks are trusted or turned off.
         let has_handlers = hooks.children().any(|event| event.name != "state");
-        let mut reach = if has_handlers { any_program() } else { Vec::new() };
+        let mut upper_bound = if has_handlers { any_program() } else { Vec::new() };
         if hooks.get("PermissionRequest").is_some() {
-            reach.extend(asked(layers));
+            upper_bound.extend(asked(layers));
         }
-        report_setting(layers, "", hooks, &reach);
+        report_setting(layers, "", hooks, &upper_bound);
     }
     if let Some(notify) = config.get("notify") {
-        let reach = if notify.describe() == "[]" { Vec::new() } else { any_program() };
-        report_setting(layers, "", notify, &reach);
+        let upper_bound = if notify.describe() == "[]" { Vec::new() } else { any_program() };
+        report_setting(layers, "", notify, &upper_bound);
     }
     let is_any_enabled =
         |table: &Setting| table.children().any(|it| it.get("enabled").and_then(Setting::peek) != Some("false"));
     let program_with_tools =
         || any_program().into_iter().chain([select(&[Verb::Call], ["mcp__*"])]).collect::<Vec<_>>();
-    for (key, reach) in
+    for (key, upper_bound) in
         [("apps", vec![select(&[Verb::Call], ["mcp__codex_apps__*"])]), ("plugins", program_with_tools())]
     {
         if let Some(table) = config.get(key) {
-            report_setting(layers, "", table, if is_any_enabled(table) { &reach } else { &[] });
+            report_setting(layers, "", table, if is_any_enabled(table) { &upper_bound } else { &[] });
         }
     }
     for role in config.get("agents").into_iter().flat_map(Setting::children) {
         if let Some(file) = role.get("config_file") {
             let what = format!("the settings of the subagent {}, in {}", quote(role.name), file.describe());
-            file.place.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
+            file.path.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
         }
     }
     for provider in config.get("model_providers").into_iter().flat_map(Setting::children) {
-        let prefix = format!("model_providers.{}.", spell_key(provider.name));
+        let prefix = format!("model_providers.{}.", render_key(provider.name));
         // `auth` is a command that gives a token.
-        for (key, reach) in [("auth", any_program()), ("base_url", Vec::new())] {
+        for (key, upper_bound) in [("auth", any_program()), ("base_url", Vec::new())] {
             if let Some(setting) = provider.get(key) {
-                report_setting(layers, &prefix, setting, &reach);
+                report_setting(layers, &prefix, setting, &upper_bound);
             }
         }
     }
@@ -107,24 +109,24 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
     report_reviewer(layers, config);
 }
 
-fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, reach: &[Selector]) {
+fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, upper_bound: &[Selector]) {
     let what = format!("`{prefix}{}` = {}", setting.name, setting.describe());
-    if reach.is_empty() {
-        setting.place.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
+    if upper_bound.is_empty() {
+        setting.location.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
     } else {
-        setting.place.unmodelled_grant(layers, Verb::Call, what, reach);
+        setting.location.unmodelled_grant(layers, Verb::Call, what, upper_bound);
     }
 }
 
 fn report_reviewer(layers: &mut [Layer], config: &Setting) {
     let Some(reviewer) = config.get("approvals_reviewer") else { return };
     if reviewer.word(layers).is_some_and(|who: Reviewer| who != Reviewer::User) {
-        let (what, reach) = ("that a model gives the approvals in the user's place", asked(layers));
-        reviewer.place.reader(layers).unmodelled_grant_under_denials(
-            reviewer.place.node,
+        let (what, upper_bound) = ("that a model gives the approvals in the user's place", asked(layers));
+        reviewer.location.reader(layers).unmodelled_grant_under_denials(
+            reviewer.location.node,
             Verb::Run,
             what.to_owned(),
-            &reach,
+            &upper_bound,
         );
     }
 }

@@ -8,7 +8,7 @@ use crate::tree::{Node, Value};
 
 const DEFAULT_BODY_BYTES: &str = "65536";
 
-/// A setting of the connection in which they differ.
+/// A setting of the connection in which two endpoints differ.
 pub fn of_connection(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
     let differences = [
         ("protocol: tcp", one.is_explicit_tcp != other.is_explicit_tcp),
@@ -25,13 +25,15 @@ pub fn handles_requests(endpoint: &Endpoint) -> bool {
         || ["tls", "credential_binding"].iter().any(|key| stated(&endpoint.fields, key).is_some())
 }
 
-/// A setting for requests in which they differ. It matters if both compete, and neither `path` is more specific.
+/// A setting for requests in which two endpoints differ. It matters if both compete, and neither `path` is more
+/// specific.
 pub fn of_requests(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
     let mut pairs = request_settings(one).into_iter().zip(request_settings(other));
     pairs.find(|(one, other)| one != other).map(|((key, _), _)| key)
 }
 
-/// With their defaults filled in. `protocol` comes first, and decides which of the last ones there are.
+/// An endpoint's settings for requests, with their defaults filled in. `protocol` comes first, and decides which
+/// settings come last.
 pub fn request_settings(endpoint: &Endpoint) -> Vec<(&'static str, String)> {
     let text = |key: &str| {
         let (outer, inner) = key.split_once('.').map_or((key, None), |(outer, inner)| (outer, Some(inner)));

@@ -22,7 +22,8 @@ const INTERNAL: [&str; 9] = [
     "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "255.255.255.255",
     "fc00::/7", "64:ff9b::a9fe:0/112",
 ];
-/// OpenShell takes it for public. It is a possible grant, since as a grant it would bring every wildcard a warning.
+/// OpenShell takes this address for public. It is a possible grant, since as a grant it would give every wildcard host
+/// a warning.
 pub const AZURE_HOST_AGENT: &str = "168.63.129.16";
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
@@ -42,7 +43,7 @@ pub enum Kind {
 }
 
 pub struct Destination {
-    /// As a target of the language spells it. A final dot is kept, since OpenShell compares hosts as text.
+    /// The host as a pattern of the language. A final dot is kept, since OpenShell compares hosts as text.
     pub host: String,
     pub kind: Kind,
     /// Sorted, and only those that can be reached.

@@ -63,16 +63,16 @@ pub struct Matcher<'n> {
 }
 
 pub struct Endpoint<'n> {
-    /// Its index among the file's endpoints, and the index of its policy.
+    /// The endpoint's index among the file's endpoints, and the index of its policy.
     pub index: usize,
     pub policy: usize,
-    /// Where to report it.
+    /// The node at which diagnostics about the endpoint point.
     pub node: &'n Node,
     pub whole: &'n Node,
     pub fields: Fields<'n>,
     pub programs: &'n Programs,
     pub destination: Destination,
-    /// The requests that it speaks for, if not all.
+    /// The paths of the requests that the endpoint handles. `None` for all.
     pub path: Option<Vec<glob::Glob>>,
     /// Never `tcp`, which is the same as none.
     pub protocol: Option<Protocol>,
@@ -86,7 +86,7 @@ pub struct Endpoint<'n> {
 }
 
 impl<'n> Endpoint<'n> {
-    /// `None` for one that is wrong, or that can never be reached.
+    /// `None` for an endpoint that has errors or can never be reached.
     pub fn read(
         reader: &mut Reader,
         node: &'n Node,
@@ -150,7 +150,7 @@ impl<'n> Endpoint<'n> {
         self.fields.value("path").and_then(Node::as_text).unwrap_or_default()
     }
 
-    /// Of the endpoints whose `path` matches a request, the one that is greatest in this parses it.
+    /// Among the endpoints whose `path` matches a request, the one with the highest specificity parses it.
     pub fn specificity(&self) -> usize {
         self.written_path().chars().filter(|c| *c != '*').count()
     }
@@ -163,7 +163,7 @@ impl<'n> Endpoint<'n> {
         }
     }
 
-    /// Whether its `path` may have a request in common with the other's, in the choice of a parser.
+    /// Whether the two endpoints' `path`s may match one request when OpenShell chooses a parser.
     pub fn shares_route(&self, reader: &mut Reader, other: &Self) -> Option<bool> {
         let routes = [self.routes(), other.routes()];
         if self.written_path() == other.written_path() || routes.iter().any(|routes| *routes == [glob::EVERY_PATH]) {

@@ -1,7 +1,7 @@
-//! OpenShell's globs, which are those of the globset crate, in polc's terms.
+//! Translates OpenShell's globs, which are those of the globset crate, into polc's patterns.
 //!
-//! They differ from polc's in the corners: a backslash escapes, `[^a]` negates, `{a}` is `a`, `**` inside a part is a
-//! `*`, and a last `/**` does not match the path before it.
+//! The two differ in corner cases. In OpenShell a backslash escapes, `[^a]` negates, `{a}` is `a`, `**` inside a part
+//! is a `*`, and a last `/**` does not match the path before it.
 
 use polc_core::pattern::{PatternText, url};
 use polc_core::region::{Field, Region};
@@ -49,8 +49,8 @@ pub fn parse(reader: &mut Reader, node: &Node, pattern: &str) -> Option<Vec<Glob
         return reader.error(Code::InvalidPattern, node, message);
     }
     // Each comma at most doubles the alternatives, and each brace copies them.
-    let most_alternatives = 1 << pattern.matches(',').count().min(limits::ALTERNATIVES.ilog2() as usize);
-    reader.spend(most_alternatives * pattern.len() * (1 + pattern.matches('{').count()), node)?;
+    let max_alternatives = 1 << pattern.matches(',').count().min(limits::ALTERNATIVES.ilog2() as usize);
+    reader.spend(max_alternatives * pattern.len() * (1 + pattern.matches('{').count()), node)?;
     let alternatives = match parser.sequence(0) {
         Ok(alternatives) => alternatives,
         Err(error) => return reader.error(Code::InvalidPattern, node, error.to_string()),
@@ -172,7 +172,8 @@ impl Glob {
         (is_resolved && !parts.iter().rev().skip(1).any(String::is_empty)).then_some(parts)
     }
 
-    /// Without what polc would take for the end of a URL's path: `#`, and `?` before `=`.
+    /// The glob with those characters escaped that polc would take for the end of a URL's path: `#`, and `?` before
+    /// `=`.
     fn for_url(&self) -> Self {
         let has_equals = self.0.contains(&Token::Char('='));
         let respelt = |token: &Token| match token {
@@ -192,7 +193,8 @@ impl Glob {
         Some(format!("/{}", parts.join("/")))
     }
 
-    /// The same as an endpoint's `path` is read when a parser is chosen: `*` crosses `/`, and `/a/**` covers `/a`.
+    /// Like [`Self::url_path`], as OpenShell reads an endpoint's `path` to choose a parser: `*` crosses `/`, and
+    /// `/a/**` covers `/a`.
     pub fn route(&self) -> Option<String> {
         Some(format!("/{}", self.for_url().path_parts("**")?.join("/")))
     }

@@ -1,4 +1,4 @@
-//! OpenShell policies and NemoClaw presets, with the meaning that their runtime gives them.
+//! Reads OpenShell policies and NemoClaw presets, with the meaning that their runtime gives them.
 //!
 //! Grants are narrowed with `except`, and only `deny_rules` become a `deny`, so that importing one of these files
 //! takes nothing from another file's grants unless its author asked for that.

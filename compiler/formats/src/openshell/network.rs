@@ -1,4 +1,4 @@
-//! `network_policies`: each grants every one of its binaries every one of its endpoints.
+//! Reads `network_policies`. Each policy grants all its endpoints to all its binaries.
 
 use polc_core::policy::{Loss, Verb};
 use polc_syntax::ast::Patterns;
@@ -22,7 +22,7 @@ pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Op
         for node in *nodes {
             match Endpoint::read(reader, node, programs, (endpoints.len(), policy)) {
                 Some(endpoint) => endpoints.push(endpoint),
-                None => set_aside_unreachable(reader, node, programs),
+                None => record_unreachable(reader, node, programs),
             }
         }
     }
@@ -30,25 +30,26 @@ pub fn read(reader: &mut Reader, policies: &[Entry], has_middleware: bool) -> Op
     for endpoint in &endpoints {
         overlaps.check(reader, endpoint)?;
         endpoint.report_settings(reader);
-        endpoint.set_aside_idle_entries(reader, has_middleware);
-        endpoint.note_bypasses(reader, &overlaps);
-        let rivals = overlaps.rivals(reader, endpoint)?;
+        endpoint.record_inactive_entries(reader, has_middleware);
+        endpoint.record_bypasses(reader, &overlaps);
+        let competitors = overlaps.competitors(reader, endpoint)?;
         match endpoint.inspection() {
-            Some(protocol) => requests::translate(reader, endpoint, protocol, &rivals)?,
-            None => translate_raw(reader, endpoint, &rivals)?,
+            Some(protocol) => requests::translate(reader, endpoint, protocol, &competitors)?,
+            None => translate_raw(reader, endpoint, &competitors)?,
         }
     }
     Some(())
 }
 
-/// The gateway's names are the exception: OpenShell does not read `allowed_ips` for them.
-fn set_aside_unreachable(reader: &mut Reader, endpoint: &Node, programs: &Programs) {
+/// Records an endpoint that allows nothing. It may still reach the gateway's names, for which OpenShell does not read
+/// `allowed_ips`.
+fn record_unreachable(reader: &mut Reader, endpoint: &Node, programs: &Programs) {
     let host = endpoint.entry("host").and_then(|(_, host)| host.as_text()).unwrap_or_default();
     let names = GATEWAY_NAMES.into_iter().filter(|name| host.is_empty() || name.eq_ignore_ascii_case(host));
-    let reach =
+    let upper_bound =
         Vec::from_iter(names.filter_map(|name| at_gateway(select(&[Verb::Connect], [format!("{name}:*")]), programs)));
     let what = format!("the endpoint {endpoint} for {}", programs.describe());
-    reader.set_aside_grant_under_denials(endpoint, Verb::Connect, what, &reach);
+    reader.record_grant_under_denials(endpoint, Verb::Connect, what, &upper_bound);
 }
 
 fn read_policy<'n>(reader: &mut Reader, policy: Entry<'n>) -> (Programs, &'n [Node]) {
@@ -95,31 +96,31 @@ fn read_binary(reader: &mut Reader, binary: &Node) -> Option<Vec<String>> {
     if patterns.iter().any(|pattern| pattern.ends_with("/*") && may_be_directory(pattern)) {
         reader.unmodelled(node, Verb::Connect, Loss::Restriction, what);
     } else if patterns.iter().any(|pattern| may_be_directory(pattern)) {
-        reader.set_aside(node, Verb::Connect, Loss::Behaviour, what);
+        reader.record_unmodelled(node, Verb::Connect, Loss::Behaviour, what);
     }
     Some(patterns)
 }
 
-/// An endpoint whose traffic is not inspected, or not held to what inspection finds.
-fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint, u16)]) -> Option<()> {
-    warn_of_idle_rules(reader, endpoint);
+/// Translates an endpoint whose traffic is not inspected, or whose rules are not enforced.
+fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, competitors: &[(&Endpoint, u16)]) -> Option<()> {
+    warn_of_unenforced_rules(reader, endpoint);
     let Some(from) = endpoint.programs.clause() else { return Some(()) };
     let mut excepts = Vec::from_iter(endpoint.destination.except_clause());
     let mut open_ports = endpoint.destination.ports.clone();
     let mut contenders = Vec::new();
-    for (rival, port) in rivals {
-        let Some(rival_from) = rival.programs.clause() else { continue };
-        let authority = format!("{}:{port}", rival.destination.host);
-        reader.spend(clause_cost(&authority, &[rival_from, from]) + open_ports.len(), endpoint.node)?;
-        if rival.programs.may_meet(endpoint.programs) {
-            contenders.push(*rival);
+    for (competitor, port) in competitors {
+        let Some(competitor_from) = competitor.programs.clause() else { continue };
+        let authority = format!("{}:{port}", competitor.destination.host);
+        reader.spend(clause_cost(&authority, &[competitor_from, from]) + open_ports.len(), endpoint.node)?;
+        if competitor.programs.may_meet(endpoint.programs) {
+            contenders.push(*competitor);
         }
-        excepts.push(Patterns::strings([authority]).from(rival_from));
-        if rival.destination.host == endpoint.destination.host && rival.programs.include(endpoint.programs) {
+        excepts.push(Patterns::strings([authority]).from(competitor_from));
+        if competitor.destination.host == endpoint.destination.host && competitor.programs.include(endpoint.programs) {
             open_ports.retain(|open| open != port);
         }
     }
-    let is_reported = !contenders.is_empty() && endpoint.report_contest(reader, &contenders);
+    let is_reported = !contenders.is_empty() && endpoint.report_competition(reader, &contenders);
     if !is_reported && open_ports.is_empty() {
         let message = "this endpoint adds nothing, since another one inspects the same host for all of its binaries";
         reader.ineffective(endpoint.node, message, "add the requests that are needed to that endpoint's `rules`");
@@ -128,12 +129,12 @@ fn translate_raw(reader: &mut Reader, endpoint: &Endpoint, rivals: &[(&Endpoint,
         let authorities = open_ports.iter().map(|port| format!("{}:{port}", endpoint.destination.host));
         let connections = select(&[Verb::Connect], authorities).at(endpoint.destination.at_clause()).from(from);
         reader.translate(endpoint.node, allow(connections.except_each(excepts)));
-        endpoint.note_further_addresses(reader, endpoint.node, None);
+        endpoint.record_further_addresses(reader, endpoint.node, None);
     }
     Some(())
 }
 
-fn warn_of_idle_rules(reader: &mut Reader, endpoint: &Endpoint) {
+fn warn_of_unenforced_rules(reader: &mut Reader, endpoint: &Endpoint) {
     let (why, help) = if endpoint.skips_tls {
         ("with `tls: skip`", "remove `tls: skip`, and set `protocol: rest` and `enforcement: enforce`")
     } else if endpoint.protocol.is_none() {

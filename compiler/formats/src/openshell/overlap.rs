@@ -18,32 +18,33 @@ const COMPARISON: usize = 16;
 struct Site<'e> {
     port: u16,
     first: &'e Endpoint<'e>,
-    /// Those that compete to handle requests, by the specificity of their `path`. Of equal ones, only the first.
+    /// The endpoints that compete to handle requests, by the specificity of their `path`. Of equal endpoints, only the
+    /// first is kept.
     handlers: HashMap<usize, Vec<&'e Endpoint<'e>>>,
     known_handlers: HashSet<(&'e str, Vec<(&'static str, String)>)>,
     inspecting: Vec<&'e Endpoint<'e>>,
-    /// Those of them that have a `path`, and so can be more specific than another.
+    /// The inspecting endpoints that have a `path`, and so can be more specific than another.
     routed: Vec<&'e Endpoint<'e>>,
-    /// Whether its endpoints belong to several policies.
+    /// Whether the site's endpoints belong to several policies.
     is_shared: bool,
-    /// The sites that share a host with it, itself included.
+    /// The indices of the sites that share a host with this one, itself included.
     neighbours: Vec<usize>,
 }
 
 pub struct Overlaps<'e> {
     sites: Vec<Site<'e>>,
-    places: HashMap<(&'e str, u16), usize>,
+    indices: HashMap<(&'e str, u16), usize>,
 }
 
 impl<'e> Overlaps<'e> {
     pub fn new(reader: &mut Reader, endpoints: &'e [Endpoint<'e>]) -> Option<Self> {
-        let (mut sites, mut places) = (Vec::new(), HashMap::new());
+        let (mut sites, mut indices) = (Vec::new(), HashMap::new());
         for endpoint in endpoints {
             for &port in &endpoint.destination.ports {
-                let place = *places.entry((&*endpoint.destination.host, port)).or_insert(sites.len());
-                if place == sites.len() {
+                let index = *indices.entry((&*endpoint.destination.host, port)).or_insert(sites.len());
+                if index == sites.len() {
                     let (handlers, known_handlers, inspecting, routed, is_shared) = Default::default();
-                    let neighbours = vec![place];
+                    let neighbours = vec![index];
                     sites.push(Site {
                         port,
                         first: endpoint,
@@ -55,16 +56,16 @@ impl<'e> Overlaps<'e> {
                         neighbours,
                     });
                 }
-                sites[place].add(endpoint);
+                sites[index].add(endpoint);
             }
         }
         link(reader, &mut sites)?;
-        Some(Self { sites, places })
+        Some(Self { sites, indices })
     }
 
     fn near(&self, endpoint: &'e Endpoint) -> impl Iterator<Item = &Site<'e>> {
-        let own = endpoint.destination.ports.iter().map(|port| self.places[&(&*endpoint.destination.host, *port)]);
-        own.flat_map(|place| &self.sites[place].neighbours).map(|place| &self.sites[*place])
+        let own = endpoint.destination.ports.iter().map(|port| self.indices[&(&*endpoint.destination.host, *port)]);
+        own.flat_map(|index| &self.sites[index].neighbours).map(|index| &self.sites[*index])
     }
 
     /// Reports the first earlier endpoint that this one disagrees with, for which OpenShell refuses the whole policy.
@@ -103,16 +104,16 @@ impl<'e> Overlaps<'e> {
     }
 
     /// The inspecting endpoints, each with a port, that handle some of this one's requests in its place.
-    pub fn rivals(&self, reader: &mut Reader, endpoint: &'e Endpoint<'e>) -> Option<Vec<(&'e Endpoint<'e>, u16)>> {
-        let mut rivals = Vec::new();
+    pub fn competitors(&self, reader: &mut Reader, endpoint: &'e Endpoint<'e>) -> Option<Vec<(&'e Endpoint<'e>, u16)>> {
+        let mut competitors = Vec::new();
         for site in self.near(endpoint) {
             let is_raw = endpoint.inspection().is_none();
             let candidates = if is_raw { &site.inspecting } else { &site.routed };
             reader.spend(candidates.len() * COMPARISON, endpoint.node)?;
             let takes_over = |other: &&&Endpoint| is_raw || other.specificity() > endpoint.specificity();
-            rivals.extend(candidates.iter().filter(takes_over).map(|other| (*other, site.port)));
+            competitors.extend(candidates.iter().filter(takes_over).map(|other| (*other, site.port)));
         }
-        Some(rivals)
+        Some(competitors)
     }
 
     /// Whether an endpoint with a host's name or pattern inspects some connection that this one matches too.
@@ -157,24 +158,25 @@ impl<'e> Site<'e> {
     }
 }
 
-/// Two hosts can meet only if one is a pattern whose literal end also ends the other, so only those are compared.
+/// Fills in each site's neighbours. Two hosts can overlap only if one is a pattern whose literal end also ends the
+/// other, so only those pairs are compared.
 fn link(reader: &mut Reader, sites: &mut [Site]) -> Option<()> {
     let mut patterns: HashMap<(&str, u16), Vec<usize>> = HashMap::new();
-    for (place, site) in sites.iter().enumerate().filter(|(_, site)| site.is_pattern()) {
-        patterns.entry((site.literal_end(), site.port)).or_default().push(place);
+    for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.is_pattern()) {
+        patterns.entry((site.literal_end(), site.port)).or_default().push(index);
     }
-    for place in 0..sites.len() {
-        let (own_end, port, endpoint) = (sites[place].literal_end(), sites[place].port, sites[place].first);
+    for index in 0..sites.len() {
+        let (own_end, port, endpoint) = (sites[index].literal_end(), sites[index].port, sites[index].first);
         let shorter = |end: &&'_ str| (!end.is_empty()).then(|| end.split_once('.').map_or(0, |(_, rest)| rest.len()));
         let ends = std::iter::successors(Some(own_end), |end| shorter(end).map(|length| &end[end.len() - length..]));
         for end in ends {
             let candidates = patterns.get(&(end, port)).map_or(&[][..], Vec::as_slice);
             // Patterns with the same end find each other from both sides; once is enough.
-            let is_mutual = end == own_end && sites[place].is_pattern();
-            for &other in candidates.iter().take_while(|other| !is_mutual || **other < place) {
+            let is_mutual = end == own_end && sites[index].is_pattern();
+            for &other in candidates.iter().take_while(|other| !is_mutual || **other < index) {
                 if share_a_host(reader, sites[other].first, endpoint)? {
-                    sites[place].neighbours.push(other);
-                    sites[other].neighbours.push(place);
+                    sites[index].neighbours.push(other);
+                    sites[other].neighbours.push(index);
                 }
             }
         }

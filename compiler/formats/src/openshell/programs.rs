@@ -35,7 +35,7 @@ impl Programs {
             || own.iter().any(|path| others.binary_search(path).is_ok())
     }
 
-    /// Going by their spelling alone, so `false` proves nothing.
+    /// Whether these programs include the others. Only the patterns' text is compared, so `false` proves nothing.
     pub fn include(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Any, _) => true,

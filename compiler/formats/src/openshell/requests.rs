@@ -30,12 +30,12 @@ struct Requests<'m> {
     condition: Vec<Literal>,
 }
 
-/// `rivals` are the endpoints with a more specific `path`.
+/// `competitors` are the endpoints with a more specific `path`.
 pub fn translate(
     reader: &mut Reader,
     endpoint: &Endpoint,
     protocol: Protocol,
-    rivals: &[(&Endpoint, u16)],
+    competitors: &[(&Endpoint, u16)],
 ) -> Option<()> {
     let allowing = endpoint.rules.iter().map(|matcher| (Effect::Allow, matcher));
     let matchers = allowing.chain(endpoint.deny_rules.iter().map(|matcher| (Effect::Deny, matcher)));
@@ -50,30 +50,34 @@ pub fn translate(
                 endpoint.body_requests(),
             );
         }
-        let reach = endpoint.body_requests();
+        let upper_bound = endpoint.body_requests();
         for (effect, Matcher { node, .. }) in matchers {
             reader.spend(0, node)?;
             reader.check_keys(node);
             let what = format!("the {protocol} rule to {effect} {node}");
             if effect == Effect::Allow {
-                endpoint.unmodelled_grant(reader, node, &what, reach.clone());
+                endpoint.unmodelled_grant(reader, node, &what, upper_bound.clone());
             } else {
                 endpoint.unmodelled(reader, node, Loss::Restriction, &what);
             }
         }
-        endpoint.note_further_addresses(reader, endpoint.node, Some((&[], &endpoint.routes())));
+        endpoint.record_further_addresses(reader, endpoint.node, Some((&[], &endpoint.routes())));
         return Some(());
     }
 
-    endpoint.report_laxer_parsers(reader, rivals)?;
-    let mut translation = Translation::new(reader, endpoint, rivals)?;
+    endpoint.report_laxer_parsers(reader, competitors)?;
+    let mut translation = Translation::new(reader, endpoint, competitors)?;
     if let Some((node, access)) = endpoint.access {
         translation.access(node, access);
     }
     for (effect, matcher) in matchers {
         translation.reader.spend(0, matcher.node)?;
         if translation.matcher(effect, matcher).is_none() {
-            endpoint.set_aside(translation.reader, matcher.node, &format!("the rule to {effect} {}", matcher.node));
+            endpoint.record_unmodelled(
+                translation.reader,
+                matcher.node,
+                &format!("the rule to {effect} {}", matcher.node),
+            );
         }
     }
     if let Some(entry) = endpoint.fields.get("protocol").filter(|_| translation.is_websocket && !translation.has_frames)
@@ -96,13 +100,15 @@ struct Translation<'r, 's, 'e> {
 }
 
 impl<'r, 's, 'e> Translation<'r, 's, 'e> {
-    fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, rivals: &[(&Endpoint, u16)]) -> Option<Self> {
+    fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, competitors: &[(&Endpoint, u16)]) -> Option<Self> {
         let mut excepts = Vec::from_iter(endpoint.destination.except_clause());
         // Only GraphQL refuses what its own rules do not allow. Under MCP and JSON-RPC, any endpoint's rules count.
-        for (rival, port) in rivals.iter().filter(|(rival, _)| rival.protocol == Some(Protocol::GraphQl)) {
-            let Some(from) = rival.programs.clause() else { continue };
-            for route in rival.path.iter().flatten().filter_map(Glob::url_path) {
-                let url = format!("https://{}:{port}{route}", rival.destination.host);
+        for (competitor, port) in
+            competitors.iter().filter(|(competitor, _)| competitor.protocol == Some(Protocol::GraphQl))
+        {
+            let Some(from) = competitor.programs.clause() else { continue };
+            for route in competitor.path.iter().flatten().filter_map(Glob::url_path) {
+                let url = format!("https://{}:{port}{route}", competitor.destination.host);
                 reader.spend(clause_cost(&url, &[from]), endpoint.node)?;
                 excepts.push(Patterns::strings([url]).from(from));
             }
@@ -140,7 +146,11 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if let Some(entry) = graphql.or(has_any(&["command"])) {
             let message = format!("`{}` is ignored under this protocol", entry.name);
             self.reader.ineffective(entry.key, message, "remove it, or change the `protocol`");
-            self.endpoint.set_aside(self.reader, entry.key, &format!("the ignored `{}: {}`", entry.name, entry.value));
+            self.endpoint.record_unmodelled(
+                self.reader,
+                entry.key,
+                &format!("the ignored `{}: {}`", entry.name, entry.value),
+            );
         }
 
         let errors = self.reader.errors();
@@ -165,7 +175,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         }
         if self.is_websocket && method == "*" && effect == Effect::Allow {
             self.has_frames = true;
-            self.endpoint.set_aside(self.reader, node, &format!("the frames that the rule {node} allows"));
+            self.endpoint.record_unmodelled(self.reader, node, &format!("the frames that the rule {node} allows"));
         }
         let methods = self.methods(method_node, &method, effect)?;
         let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
@@ -173,7 +183,8 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         Some(())
     }
 
-    /// The model ends at the upgrade: once that is allowed, so is every frame.
+    /// Records a rule on WebSocket frames. The translation ends at the upgrade: once that is allowed, so is every
+    /// frame.
     fn frames(&mut self, effect: Effect, node: &Node, covers_all: bool) -> Option<()> {
         self.has_frames |= effect == Effect::Allow;
         let loss = if effect == Effect::Allow && covers_all { Loss::Behaviour } else { Loss::Restriction };
@@ -203,7 +214,8 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         None
     }
 
-    /// A request has to match both the rule's path and the endpoint's, and a target has room for one.
+    /// Intersects a rule's paths with the endpoint's `path`. A request must match both, and a URL pattern has only one
+    /// path.
     fn within_scope(
         &mut self,
         node: &Node,
@@ -229,13 +241,13 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             None
         } else {
             let what = format!("the part of the rule to {effect} {node} that is within the endpoint's path");
-            let reach = self.endpoint.requests(methods, &paths);
+            let upper_bound = self.endpoint.requests(methods, &paths);
             if effect == Effect::Allow {
-                self.endpoint.unmodelled_grant(self.reader, node, &what, reach);
+                self.endpoint.unmodelled_grant(self.reader, node, &what, upper_bound);
                 return None;
             }
-            // The model denies all of the rule's path, which is more than OpenShell does.
-            self.endpoint.unmodelled_bypass(self.reader, node, &what, reach);
+            // The translation denies all of the rule's path, which is more than OpenShell does.
+            self.endpoint.unmodelled_bypass(self.reader, node, &what, upper_bound);
             Some(paths)
         }
     }
@@ -260,7 +272,7 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if effect == Effect::Allow {
             let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
             let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
-            self.endpoint.note_further_addresses(self.reader, node, Some((methods, paths)));
+            self.endpoint.record_further_addresses(self.reader, node, Some((methods, paths)));
             selector = selector.at(destination.at_clause()).except_each(self.excepts.clone());
             selector = selector.except(refuses_slash.then_some("https://**/**%2F**"));
         } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
@@ -281,7 +293,8 @@ fn url_paths(reader: &mut Reader, node: &Node, globs: &[Glob]) -> Vec<String> {
     paths
 }
 
-/// Each named key must be there and match. The language treats repeated keys as OpenShell does.
+/// The condition for a rule's `query`: each named key must be present and match. The language treats repeated keys as
+/// OpenShell does.
 fn condition(reader: &mut Reader, query: Option<&Node>) -> Vec<Literal> {
     let mut tests = Vec::new();
     for entry in reader.entries(query) {

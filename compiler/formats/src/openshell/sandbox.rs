@@ -19,8 +19,8 @@ use crate::tree::Node;
 const BASELINE_READ_ONLY: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
 const BASELINE_READ_WRITE: [&str; 2] = ["/tmp", "/dev/null"];
 const WORKDIR: &str = "/sandbox";
-const USUAL_USER: &str = "sandbox";
-const MOST_PATHS: usize = 256;
+const DEFAULT_USER: &str = "sandbox";
+const MAX_PATHS: usize = 256;
 
 /// What OpenShell's fixed seccomp filter refuses, or lets through only with some arguments. The rule is printed in these
 /// lines.
@@ -67,7 +67,7 @@ polc_syntax::words! {
     enum Compatibility { BestEffort = "best_effort", HardRequirement = "hard_requirement" }
 }
 
-/// What no entry asks for is placed at `version`.
+/// Statements that no entry asks for get the span of `version`.
 pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies: &[Entry]) {
     let ungoverned = [Verb::Env, Verb::Listen, Verb::Socket, Verb::Call, Verb::Run].map(any_request).map(allow);
     for grant in ungoverned.into_iter().chain(syscall_grants()).chain(inference_grants()) {
@@ -88,7 +88,8 @@ pub fn read(reader: &mut Reader, top: &Fields, version: &Node, network_policies:
     read_user(reader, &process);
 }
 
-/// Landlock's read rights include running a file, and OpenShell does not split them.
+/// Translates `filesystem_policy`. Every grant includes `exec`, since OpenShell's Landlock read rights include running
+/// a file.
 fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, network: Option<&Node>) {
     let errors = reader.errors();
     let fields = reader.fields(section.map(|section| section.value), &["include_workdir", "read_only", "read_write"]);
@@ -134,8 +135,8 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
         }
     }
 
-    if let Some((node, _)) = read_only.iter().chain(&read_write).nth(MOST_PATHS) {
-        let message = format!("OpenShell refuses a policy with more than {MOST_PATHS} paths");
+    if let Some((node, _)) = read_only.iter().chain(&read_write).nth(MAX_PATHS) {
+        let message = format!("OpenShell refuses a policy with more than {MAX_PATHS} paths");
         reader.ineffective(node, message, "polc reads them all; for OpenShell, list their directories instead");
     }
     let has_no_paths = read_only.is_empty() && writable.is_empty() && network.is_none() && reader.errors() == errors;
@@ -147,12 +148,12 @@ fn read_files(reader: &mut Reader, section: Option<Entry>, version: &Node, netwo
 }
 
 fn paths<'n>(reader: &mut Reader, list: Option<&'n Node>) -> Vec<(&'n Node, String)> {
-    const MOST_BYTES: usize = 4_096;
+    const MAX_BYTES: usize = 4_096;
     let items = reader.list(list);
     let texts = reader.texts(items);
     let checked = |(node, written): (&'n Node, &str)| {
-        if !written.starts_with('/') || written.split('/').any(|part| part == "..") || written.len() > MOST_BYTES {
-            let message = format!("OpenShell takes an absolute path without `..`, of at most {MOST_BYTES} bytes");
+        if !written.starts_with('/') || written.split('/').any(|part| part == "..") || written.len() > MAX_BYTES {
+            let message = format!("OpenShell takes an absolute path without `..`, of at most {MAX_BYTES} bytes");
             return refuse(reader, node, message);
         }
         if written.contains('*') {
@@ -169,15 +170,15 @@ fn read_user(reader: &mut Reader, process: &Fields) {
         let (node, written) = string(reader, process, key)?;
         match written.parse::<u32>() {
             Ok(id) if id != 0 && id != u32::MAX => Some((node, id.to_string())),
-            _ if written == USUAL_USER => Some((node, written.to_owned())),
-            _ => refuse(reader, node, format!("`{key}` is `{USUAL_USER}` or a number from 1 to {}", u32::MAX - 1)),
+            _ if written == DEFAULT_USER => Some((node, written.to_owned())),
+            _ => refuse(reader, node, format!("`{key}` is `{DEFAULT_USER}` or a number from 1 to {}", u32::MAX - 1)),
         }
     });
     let Some((node, _)) = user.as_ref().or(group.as_ref()) else { return };
-    let name = user.as_ref().map_or(USUAL_USER, |(_, name)| name);
+    let name = user.as_ref().map_or(DEFAULT_USER, |(_, name)| name);
     let mut account = vec![name];
     account.extend(group.as_ref().map(|(_, group)| &**group).filter(|group| *group != name));
-    let values = match account.contains(&USUAL_USER) {
+    let values = match account.contains(&DEFAULT_USER) {
         true => vec![Item::new(ItemKind::String, account.join(":"))],
         false => account.into_iter().map(|id| Item::new(ItemKind::Number, id)).collect(),
     };

@@ -1,4 +1,5 @@
-//! What the model leaves out of the endpoints, and the requests that OpenShell may let through because of it.
+//! Records what the translation leaves out of the endpoints, and the requests that OpenShell may let through because of
+//! that.
 
 use polc_core::policy::{Loss, Verb};
 use polc_syntax::ast::{Patterns, Selector};
@@ -38,36 +39,42 @@ fn is_http(selector: &Selector) -> bool {
 }
 
 impl Endpoint<'_> {
-    /// All that tells an entry of this endpoint from the same entry of another.
+    /// A description that distinguishes an entry of this endpoint from the same entry of another.
     fn context(&self) -> String {
-        let place = self.destination.authorities().collect::<Vec<_>>().join(", ");
+        let location = self.destination.authorities().collect::<Vec<_>>().join(", ");
         let addresses = &self.destination.allowed_ips;
         let at = if addresses.is_empty() { String::new() } else { format!(" at {}", addresses.join(", ")) };
         let slash = if self.allows_encoded_slash { " with encoded slashes" } else { "" };
-        format!("on {place}{}{at}{slash} for {}", self.written_path(), self.programs.describe())
+        format!("on {location}{}{at}{slash} for {}", self.written_path(), self.programs.describe())
     }
 
-    /// Reports an entry that the model cannot hold, and that lets no further request through.
+    /// Reports an entry that the translation cannot hold, and that lets no further request through.
     pub fn unmodelled(&self, reader: &mut Reader, node: &Node, loss: Loss, what: &str) {
         reader.unmodelled(node, Verb::Http, loss, format!("{what} {}", self.context()));
     }
 
-    /// Has a diff compare an entry that the model leaves out, without a warning.
-    pub fn set_aside(&self, reader: &mut Reader, node: &Node, what: &str) {
-        reader.set_aside(node, Verb::Http, Loss::Behaviour, format!("{what} {}", self.context()));
+    /// Makes a diff compare an entry that the translation leaves out, without a warning.
+    pub fn record_unmodelled(&self, reader: &mut Reader, node: &Node, what: &str) {
+        reader.record_unmodelled(node, Verb::Http, Loss::Behaviour, format!("{what} {}", self.context()));
     }
 
     /// Reports an entry that may let requests through, unless a denial matches them.
-    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<Selector>) {
-        reader.unmodelled_grant_under_denials(node, Verb::Http, format!("{what} {}", self.context()), reach.as_slice());
+    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, upper_bound: Option<Selector>) {
+        reader.unmodelled_grant_under_denials(
+            node,
+            Verb::Http,
+            format!("{what} {}", self.context()),
+            upper_bound.as_slice(),
+        );
     }
 
-    /// The same for an entry that may let them past the denials too.
-    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, reach: Option<Selector>) {
-        reader.unmodelled_grant(node, Verb::Http, format!("{what} {}", self.context()), reach.as_slice());
+    /// Like [`Self::unmodelled_grant`], for an entry that may also let requests past the denials.
+    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, upper_bound: Option<Selector>) {
+        reader.unmodelled_grant(node, Verb::Http, format!("{what} {}", self.context()), upper_bound.as_slice());
     }
 
-    /// A selector for the requests that its programs make to it on these paths. No methods are all.
+    /// A selector for the requests that the endpoint's programs make to it on these paths. An empty `methods` means
+    /// every method.
     pub fn requests(&self, methods: &[&str], paths: &[String]) -> Option<Selector> {
         self.restricted(traffic(self.destination.authorities(), Some((methods, paths))))
     }
@@ -91,23 +98,24 @@ impl Endpoint<'_> {
 
     /// Notes that these requests also get through to the gateway's link-local address, or to Azure's host agent. `None` is
     /// any connection.
-    pub fn note_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&[&str], &[String])>) {
+    pub fn record_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&[&str], &[String])>) {
         if self.destination.blocked_addresses().is_some_and(|blocked| blocked.contains(&AZURE_HOST_AGENT))
             && self.programs.clause().is_some()
         {
-            let reach =
+            let upper_bound =
                 for_programs(traffic(self.destination.authorities(), requests).at([AZURE_HOST_AGENT]), self.programs);
             let what = format!("that a wildcard host may resolve to Azure's host agent, {AZURE_HOST_AGENT}");
-            reader.possible_grant(node, what, reach.as_slice(), true);
+            reader.possible_grant(node, what, upper_bound.as_slice(), true);
         }
-        if let Some(reach) = at_gateway(traffic(self.destination.gateway_authorities(), requests), self.programs) {
-            let mut shown = reach.to_string();
+        if let Some(upper_bound) = at_gateway(traffic(self.destination.gateway_authorities(), requests), self.programs)
+        {
+            let mut shown = upper_bound.to_string();
             if requests.is_some_and(|(methods, _)| methods.is_empty()) {
                 // The description has an empty list of methods here, between two spaces.
                 shown.insert(Verb::Http.word().len(), ' ');
             }
             let what = format!("that the gateway's names may resolve to a link-local address, in `{shown}`");
-            reader.possible_grant(node, what, &[reach], true);
+            reader.possible_grant(node, what, &[upper_bound], true);
         }
     }
 
@@ -119,47 +127,48 @@ impl Endpoint<'_> {
             let Some(entry) = stated(&self.fields, key) else { continue };
             let what = format!("`{key}: {}`", entry.value);
             if reads_bodies && PARSER_SETTINGS.contains(key) {
-                let reach = self.body_requests().filter(|_| self.protocol != Some(Protocol::WebSocket));
-                self.unmodelled_grant(reader, entry.key, &what, reach);
+                let upper_bound = self.body_requests().filter(|_| self.protocol != Some(Protocol::WebSocket));
+                self.unmodelled_grant(reader, entry.key, &what, upper_bound);
             } else {
                 self.unmodelled(reader, entry.key, Loss::Behaviour, &what);
             }
         }
     }
 
-    /// Has a diff compare what changes no answer in this file alone. A preset or the runtime can make it count.
-    pub fn set_aside_idle_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
-        let place = self.destination.authorities().collect::<Vec<_>>().join(", ") + self.written_path();
-        let record = |reader: &mut Reader, node: &Node, what: String, is_idle: bool| {
-            if is_idle {
-                reader.set_aside(node, Verb::Http, Loss::Behaviour, what);
+    /// Makes a diff compare the entries that change no answer in this file alone. A preset or the runtime can activate
+    /// them.
+    pub fn record_inactive_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
+        let location = self.destination.authorities().collect::<Vec<_>>().join(", ") + self.written_path();
+        let record = |reader: &mut Reader, node: &Node, what: String, is_inactive: bool| {
+            if is_inactive {
+                reader.record_unmodelled(node, Verb::Http, Loss::Behaviour, what);
             } else {
                 reader.spend(what.len(), node)?;
-                reader.note_modelled(what);
+                reader.record_modelled(what);
             }
             Some(())
         };
         let has_programs = self.programs.clause().is_some();
         record(reader, self.node, format!("the endpoint {}", self.whole), !has_programs)?;
         for entry in self.limits() {
-            let what = format!("`{}: {}` on {place}", entry.name, entry.value);
+            let what = format!("`{}: {}` on {location}", entry.name, entry.value);
             record(reader, entry.key, what, self.inspection().is_none())?;
         }
         if self.skips_tls && has_middleware {
-            record(reader, self.node, format!("that no middleware sees the traffic to {place}"), true)?;
+            record(reader, self.node, format!("that no middleware sees the traffic to {location}"), true)?;
         }
         Some(())
     }
 
-    /// Reports what an endpoint that enforces nothing does to a connection that `rivals` have inspected: OpenShell
+    /// Reports what an endpoint that enforces nothing does to a connection that `competitors` have inspected: OpenShell
     /// consults its rules after all, and forwards any request for which it picks an audited endpoint.
     /// Says whether it reported anything.
-    pub fn report_contest(&self, reader: &mut Reader, rivals: &[&Endpoint]) -> bool {
+    pub fn report_competition(&self, reader: &mut Reader, competitors: &[&Endpoint]) -> bool {
         let rules = self.fields.get("rules").or(self.fields.get("access"));
         let Some(entry) = rules.or(self.fields.get("protocol").filter(|_| self.protocol.is_some())) else {
             return false;
         };
-        let mut others: Vec<String> = rivals.iter().map(|rival| rival.context()).collect();
+        let mut others: Vec<String> = competitors.iter().map(|competitor| competitor.context()).collect();
         others.sort();
         others.dedup();
         let what = format!(
@@ -180,37 +189,41 @@ impl Endpoint<'_> {
     }
 
     /// Reports where this endpoint's rules allow more, because a more specific one parses the request less strictly.
-    pub fn report_laxer_parsers(&self, reader: &mut Reader, rivals: &[(&Endpoint, u16)]) -> Option<()> {
-        for (rival, _) in rivals.iter().filter(|(rival, _)| rival.programs.may_meet(self.programs)) {
-            let takes_any_method = self.protocol == Some(Protocol::WebSocket) && rival.protocol != self.protocol;
-            let takes_slashes = rival.allows_encoded_slash && !self.allows_encoded_slash;
-            if (takes_any_method || takes_slashes) && self.shares_route(reader, rival)? {
-                let what =
-                    format!("what {} allows where the endpoint {} parses the request,", self.whole, rival.context());
-                self.unmodelled_grant(reader, self.node, &what, self.requests(&[], &rival.routes()));
+    pub fn report_laxer_parsers(&self, reader: &mut Reader, competitors: &[(&Endpoint, u16)]) -> Option<()> {
+        for (competitor, _) in competitors.iter().filter(|(competitor, _)| competitor.programs.may_meet(self.programs))
+        {
+            let takes_any_method = self.protocol == Some(Protocol::WebSocket) && competitor.protocol != self.protocol;
+            let takes_slashes = competitor.allows_encoded_slash && !self.allows_encoded_slash;
+            if (takes_any_method || takes_slashes) && self.shares_route(reader, competitor)? {
+                let what = format!(
+                    "what {} allows where the endpoint {} parses the request,",
+                    self.whole,
+                    competitor.context()
+                );
+                self.unmodelled_grant(reader, self.node, &what, self.requests(&[], &competitor.routes()));
             }
         }
         Some(())
     }
 
-    /// Notes the requests that get past the restrictions of the model, which takes hosts and programs more widely.
-    pub fn note_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
-        let note = |reader: &mut Reader, why: &str, reach: Option<Selector>| {
-            if let Some(reach) = reach {
-                reader.possible_grant(self.node, format!("{why} {}", self.context()), &[reach], false);
+    /// Notes the requests that get past the restrictions of the translation, which takes hosts and programs more widely.
+    pub fn record_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
+        let record = |reader: &mut Reader, why: &str, upper_bound: Option<Selector>| {
+            if let Some(upper_bound) = upper_bound {
+                reader.possible_grant(self.node, format!("{why} {}", self.context()), &[upper_bound], false);
             }
         };
         if self.destination.has_final_dot() {
             let what = format!("that OpenShell takes a host with a final dot for another host, in {}", self.whole);
-            let reach =
+            let upper_bound =
                 if self.inspection().is_some() { self.requests(&[], &self.routes()) } else { self.connections() };
-            self.unmodelled_bypass(reader, self.node, &what, reach);
+            self.unmodelled_bypass(reader, self.node, &what, upper_bound);
         }
         if matches!(self.destination.kind, Kind::Any) && overlaps.meets_inspected_name(self) {
-            note(reader, "that a name with a final dot gets past its own endpoint, to the one", self.connections());
+            record(reader, "that a name with a final dot gets past its own endpoint, to the one", self.connections());
         }
         if self.protocol.is_some() && !self.is_enforced && self.path.is_some() {
-            note(
+            record(
                 reader,
                 "that no file's denials hold where requests are only audited,",
                 self.requests(&[], &self.routes()),
@@ -221,8 +234,9 @@ impl Endpoint<'_> {
             && overlaps.meets_other_policy(self)
         {
             let beneath = programs.iter().filter(|it| may_be_directory(it)).map(|it| format!("{it}/*"));
-            let reach = for_programs(traffic(self.destination.authorities(), None), &Programs::Only(beneath.collect()));
-            note(reader, "that programs beneath a binary's path are not inspected", reach);
+            let upper_bound =
+                for_programs(traffic(self.destination.authorities(), None), &Programs::Only(beneath.collect()));
+            record(reader, "that programs beneath a binary's path are not inspected", upper_bound);
         }
     }
 }

@@ -17,7 +17,7 @@ polc_syntax::words! {
     }
 }
 
-/// Equal where runc takes two actions for the same.
+/// An action with its errno. Two values are equal if runc treats them alike.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Action {
     pub name: ActionName,
@@ -26,7 +26,7 @@ pub struct Action {
 
 /// What the language can do with a call, the strictest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum Response {
     Kill,
     Errno(u16),
     Allow,
@@ -53,7 +53,12 @@ impl Action {
         if podman != docker {
             let message = format!("Docker ignores `{name_key}`, and returns errno {} here", docker.number);
             reader.ineffective(node, message, &format!("set `{number_key}` to {number}; polc reads it as Podman does"));
-            reader.set_aside(node, Verb::Syscall, Loss::Behaviour, format!("that Docker has {docker} for {podman}"));
+            reader.record_unmodelled(
+                node,
+                Verb::Syscall,
+                Loss::Behaviour,
+                format!("that Docker has {docker} for {podman}"),
+            );
         }
         Some(podman)
     }
@@ -67,16 +72,16 @@ impl Action {
         matches!(self.name, ActionName::Allow | ActionName::Log | ActionName::Trace | ActionName::Notify)
     }
 
-    pub fn outcome(self) -> Outcome {
+    pub fn response(self) -> Response {
         match self.name {
-            ActionName::Allow | ActionName::Log => Outcome::Allow,
+            ActionName::Allow | ActionName::Log => Response::Allow,
             ActionName::Errno if linux::errnos().values().any(|errno| *errno == self.number) => {
-                Outcome::Errno(self.number)
+                Response::Errno(self.number)
             }
-            ActionName::Errno => Outcome::Errno(EPERM),
+            ActionName::Errno => Response::Errno(EPERM),
             // What the kernel answers when no tracer or listener is there.
-            ActionName::Trace | ActionName::Notify => Outcome::Errno(ENOSYS),
-            ActionName::Kill | ActionName::KillThread | ActionName::KillProcess | ActionName::Trap => Outcome::Kill,
+            ActionName::Trace | ActionName::Notify => Response::Errno(ENOSYS),
+            ActionName::Kill | ActionName::KillThread | ActionName::KillProcess | ActionName::Trap => Response::Kill,
         }
     }
 }
@@ -90,7 +95,7 @@ impl std::fmt::Display for Action {
     }
 }
 
-impl Outcome {
+impl Response {
     pub fn rule(self, calls: Selector) -> GeneratedRule {
         match self {
             Self::Allow => allow(calls),

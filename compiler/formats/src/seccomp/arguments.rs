@@ -32,8 +32,8 @@ pub struct Comparison<'n> {
 impl<'n> Comparison<'n> {
     pub fn read(reader: &mut Reader, owner: &'n Node) -> Option<Self> {
         let keys = Keys::read(reader, Some(owner), &["index", "value", "valueTwo", "op"]);
-        let [index, first, second] = [("index", 5), ("value", u64::MAX), ("valueTwo", u64::MAX)]
-            .map(|(key, most)| keys.number(reader, key, most));
+        let [index, first, second] =
+            [("index", 5), ("value", u64::MAX), ("valueTwo", u64::MAX)].map(|(key, max)| keys.number(reader, key, max));
         let stated = keys.required(reader, "op", owner)?;
         let (operator, index, first, second) = (reader.word(stated)?, index? as u8, first?, second?);
         let is_masked = operator == Operator::MaskedEqual;
@@ -62,7 +62,7 @@ impl<'n> Comparison<'n> {
         }
     }
 
-    /// Whether it holds, if that is the same for every value that the kernel can read.
+    /// Whether the comparison holds, if that is the same for every value that the kernel can read.
     fn constant(self, syscall: &Syscall) -> Option<bool> {
         self.numbers().covers(0, (self.mask & syscall.argument_mask(self.index.into())).into())
     }
@@ -128,11 +128,11 @@ pub fn alternatives<'n>(comparisons: &[Comparison<'n>]) -> Vec<Vec<Comparison<'n
 /// libseccomp 2.5.4 miscompiles some sets of rules that mix an inequality with a second argument or a high half.
 pub fn may_be_merged_wrongly<'c, 'n: 'c>(rules: impl Iterator<Item = &'c [Comparison<'n>]> + Clone) -> bool {
     let is_inequality = |test: &Comparison| !matches!(test.operator, Operator::Equal | Operator::MaskedEqual);
-    let is_intricate = |all: &[Comparison]| all.len() > 1 || all.iter().any(|test| test.value > u32::MAX.into());
-    rules.clone().flatten().any(is_inequality) && rules.into_iter().any(is_intricate)
+    let is_complex = |all: &[Comparison]| all.len() > 1 || all.iter().any(|test| test.value > u32::MAX.into());
+    rules.clone().flatten().any(is_inequality) && rules.into_iter().any(is_complex)
 }
 
-/// As written, for any width and in any order.
+/// Describes the comparisons as written, independently of the arguments' widths and of the comparisons' order.
 pub fn describe(comparisons: &[Comparison]) -> String {
     let alternatives: BTreeSet<String> = alternatives(comparisons).iter().map(|all| conjunction(all)).collect();
     if alternatives.contains("") { String::new() } else { format!(" if {}", Vec::from_iter(alternatives).join(" or ")) }
@@ -150,7 +150,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    /// Those that pass all the comparisons when the bits that the kernel ignores are zero, if there are any.
+    /// The calls that pass all the comparisons when the bits that the kernel ignores are zero, if there are any.
     pub fn passing(comparisons: &[Comparison], syscall: &Syscall) -> Option<Self> {
         let mut narrowed = Vec::new();
         for comparison in comparisons {

@@ -8,7 +8,7 @@ use polc_syntax::ast::Selector;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::{self, Word};
 
-use super::action::{Action, Outcome};
+use super::action::{Action, Response};
 use super::keys::Keys;
 use super::losses::Losses;
 use super::requirements::{KERNEL, names_of};
@@ -20,7 +20,7 @@ use crate::tree::Node;
 
 pub struct Host<'n> {
     pub arch: Arch,
-    /// Those beside the native one that the profile opens.
+    /// The entry points that the profile opens beside the native one.
     entry_points: BTreeMap<&'n str, &'n Node>,
 }
 
@@ -35,7 +35,7 @@ impl<'n> Host<'n> {
                 "Docker refuses a profile with both `architectures` and `archMap`",
             );
         }
-        // Each with the architecture that it is listed for, if any.
+        // Each name, with the architecture under which `archMap` lists it, if any.
         let mut written: Vec<_> = listed.iter().map(|&(node, name)| (node, name, None)).collect();
         for item in mapped {
             let keys = Keys::read(reader, Some(item), &["architecture", "subArchitectures"]);
@@ -55,7 +55,7 @@ impl<'n> Host<'n> {
             if main.is_some_and(|main| main != native) || name != native && !own_entry_points.contains(&name) {
                 let under = main.filter(|main| *main != name).map(|main| format!(" under {}", text::quote(main)));
                 let what = format!("the architecture {}{}", text::quote(name), under.unwrap_or_default());
-                reader.set_aside(node, Verb::Syscall, Loss::Behaviour, what);
+                reader.record_unmodelled(node, Verb::Syscall, Loss::Behaviour, what);
             }
         }
         let is_entry_point = |name: &str| Arch::ALL.iter().any(|arch| names_of(*arch).2.contains(&name));
@@ -64,7 +64,13 @@ impl<'n> Host<'n> {
     }
 
     /// Records all that the profile says of other hosts and entry points, so that a change there is not missed.
-    pub fn leave_out_others(&self, reader: &mut Reader, rules: &[Rule<'n>], default: Action, losses: &mut Losses<'n>) {
+    pub fn record_other_hosts(
+        &self,
+        reader: &mut Reader,
+        rules: &[Rule<'n>],
+        default: Action,
+        losses: &mut Losses<'n>,
+    ) {
         let theirs = describe(rules.iter(), names::is_of_other_architectures);
         let has_foreign_name = |rule: &&Rule| rule.names.iter().any(|(_, name)| names::is_of_other_architectures(name));
         if let Some(node) = self.entry_points.values().min_by_key(|node| node.range.start) {
@@ -75,7 +81,7 @@ impl<'n> Host<'n> {
             losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), calls);
         } else if let Some(rule) = rules.iter().find(has_foreign_name) {
             let what = format!("the syscalls of other architectures: {theirs}");
-            reader.set_aside(rule.node, Verb::Syscall, Loss::Behaviour, what);
+            reader.record_unmodelled(rule.node, Verb::Syscall, Loss::Behaviour, what);
         }
         let conditional = || rules.iter().filter(|rule| !rule.requirements.is_empty());
         if let Some(first) = conditional().next() {
@@ -92,7 +98,7 @@ impl<'n> Host<'n> {
         }
         // A filter for the other architecture is built from the same statements.
         for (rule, &other) in conditional().flat_map(|rule| Arch::ALL.iter().map(move |arch| (rule, arch))) {
-            let is_grant = rule.action.outcome() == Outcome::Allow;
+            let is_grant = rule.action.response() == Response::Allow;
             let is_there = |name: &str| linux::syscall(name).is_some_and(|syscall| syscall.number(other).is_some());
             let is_stricter =
                 rule.requirements.hold(self.arch) == is_grant && rule.requirements.hold(other) != is_grant;
@@ -104,7 +110,7 @@ impl<'n> Host<'n> {
     }
 }
 
-/// Those of the names that some call may get through under, on some host.
+/// The names for which some call may be allowed on some host.
 fn may_be_allowed<'a>(rules: &[Rule], default: Action, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let named_by = |is_wanted: fn(&Rule) -> bool| -> BTreeSet<&str> {
         rules.iter().filter(|rule| is_wanted(rule)).flat_map(|rule| &rule.names).map(|(_, name)| *name).collect()
@@ -120,7 +126,7 @@ fn known_syscalls<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<Select
     (!known.is_empty()).then(|| syscalls(&Vec::from_iter(known)))
 }
 
-/// The same however the entries are ordered or split.
+/// Describes the rules, independently of how the entries are ordered or split.
 fn describe<'r, 'n: 'r>(rules: impl Iterator<Item = &'r Rule<'n>>, is_wanted: impl Fn(&str) -> bool) -> String {
     let mut groups: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for rule in rules {

@@ -18,7 +18,7 @@ pub struct Keys<'n>(Vec<Entry<'n>>);
 impl<'n> Keys<'n> {
     pub fn read(reader: &mut Reader, node: Option<&'n Node>, known: &[&'static str]) -> Self {
         let mut keys = Self(Vec::new());
-        let mut strays = Vec::new();
+        let mut unknown_keys = Vec::new();
         for entry in reader.entries(node) {
             // Unicode folds these two into ASCII.
             let folded = entry.name.replace('\u{17f}', "s").replace('\u{212a}', "k");
@@ -33,16 +33,17 @@ impl<'n> Keys<'n> {
                         reader
                             .ignored_name("key", entry.key, known, |unknown| format!("runtimes ignore the {unknown}"));
                     }
-                    strays.push(entry);
+                    unknown_keys.push(entry);
                 }
             }
         }
-        // Another runtime may read them. Below the top, what they bear on is the object in which they stand.
+        // Another runtime may read the unknown keys, so a diff compares them. Below the top level it compares the whole
+        // object.
         if known == KEYS {
-            for stray in strays {
-                reader.compare_as_written(&text::quote(stray.name), stray.value);
+            for unknown in unknown_keys {
+                reader.compare_as_written(&text::quote(unknown.name), unknown.value);
             }
-        } else if let Some(object) = node.filter(|_| !strays.is_empty()) {
+        } else if let Some(object) = node.filter(|_| !unknown_keys.is_empty()) {
             reader.compare_as_written("an object with an unknown key", object);
         }
         keys
@@ -65,11 +66,11 @@ impl<'n> Keys<'n> {
         reader.texts(items)
     }
 
-    /// 0 if it is absent.
-    pub fn number(&self, reader: &mut Reader, name: &str, most: u64) -> Option<u64> {
+    /// The value of a numeric key, or 0 if the key is absent.
+    pub fn number(&self, reader: &mut Reader, name: &str, max: u64) -> Option<u64> {
         let Some(node) = self.value(name) else { return Some(0) };
-        let number = reader.spelling(node).parse().ok().filter(|number| *number <= most);
-        let message = || format!("`{name}` is a decimal number from 0 to {most}, without quotes");
+        let number = reader.source_text(node).parse().ok().filter(|number| *number <= max);
+        let message = || format!("`{name}` is a decimal number from 0 to {max}, without quotes");
         number.or_else(|| reader.error(Code::InvalidValue, node, message()))
     }
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use polc_core::policy::{Loss, Verb};
 use polc_syntax::ast::Selector;
 
-use super::action::{Action, ActionName, Outcome};
+use super::action::{Action, ActionName, Response};
 use crate::reader::Reader;
 use crate::tree::Node;
 
-/// What cannot be represented, once each however often the profile says it. A grant has the syscalls that it may allow.
+/// The unmodelled parts by description, so that each is reported once. A grant has a selector for the calls that it may
+/// allow.
 #[derive(Default)]
 pub struct Losses<'n>(BTreeMap<String, (&'n Node, Loss, Option<Selector>)>);
 
@@ -33,13 +34,14 @@ impl<'n> Losses<'n> {
         }
     }
 
-    /// `calls` selects those that get the action, and `words` says the same.
+    /// Records an action that the language lacks. `calls` selects the calls that get the action, and `words` describes
+    /// them.
     pub fn of_action(&mut self, node: &'n Node, action: Action, words: &str, calls: Selector) {
         let what = format!("{action} {words}");
         match action.name {
             ActionName::Trace | ActionName::Notify => self.add_grant(node, what, Some(calls)),
             ActionName::Trap => self.add(node, Loss::Behaviour, what),
-            ActionName::Errno if action.outcome() != Outcome::Errno(action.number) => {
+            ActionName::Errno if action.response() != Response::Errno(action.number) => {
                 self.add(node, Loss::Behaviour, what)
             }
             _ => {}

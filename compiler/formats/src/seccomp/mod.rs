@@ -1,4 +1,5 @@
-//! Docker's, Podman's and the OCI runtime specification's seccomp profiles, with the meaning that runc gives them.
+//! Reads the seccomp profiles of Docker, Podman and the OCI runtime specification, with the meaning that runc gives
+//! them.
 
 mod action;
 mod arguments;
@@ -36,7 +37,7 @@ pub fn is_profile(root: &Node) -> bool {
     })
 }
 
-/// One that does not parse counts too, so that a broken profile is not passed over.
+/// Whether a text is a profile. A text that does not parse counts too, so that a broken profile is not skipped.
 pub fn looks_like_profile(text: &str) -> bool {
     text.contains("SCMP_ACT_")
         && yaml::parse(text, FileId::ROOT).map_or(text.starts_with('{'), |root| is_profile(&root))
@@ -73,7 +74,7 @@ pub fn read(reader: &mut Reader, root: &Node) {
             losses.add(node, Loss::Behaviour, format!("`{}` {}", entry.name, text::quote(value)));
         }
     }
-    host.leave_out_others(reader, &rules, default, &mut losses);
+    host.record_other_hosts(reader, &rules, default, &mut losses);
     let applying: Vec<&Rule> = rules.iter().filter(|rule| rule.requirements.hold(host.arch)).collect();
     precedence::translate(reader, &applying, (stated.value, default), &mut losses);
     losses.report(reader);

@@ -28,7 +28,8 @@ pub fn of_other_architectures() -> impl Iterator<Item = &'static str> {
     NAMES.iter().copied()
 }
 
-/// The 64-bit syscalls whose work one of these does. It may also give a name that no syscall has.
+/// The 64-bit syscalls that do the work of another architecture's syscall. The result may have a name that no syscall
+/// has.
 #[rustfmt::skip]
 pub fn counterparts(name: &str) -> Vec<&str> {
     match name {

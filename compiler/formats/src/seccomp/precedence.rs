@@ -9,7 +9,7 @@ use polc_syntax::build::{self, GeneratedRule, allow};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
-use super::action::{Action, Outcome};
+use super::action::{Action, Response};
 use super::arguments::{self, Calls, Comparison};
 use super::losses::Losses;
 use super::names;
@@ -48,9 +48,9 @@ pub fn translate<'n>(
             report_unknown(reader, name, cases, losses)?;
             continue;
         };
-        let mut decision = Decision { reader, losses, syscall, default };
+        let mut translator = Translator { reader, losses, syscall, default };
         if cases.iter().any(|case| case.action != default) {
-            decision.translate(cases, default_node)?;
+            translator.translate(cases, default_node)?;
             decided.push(*name);
         }
         if cases.iter().any(|case| case.action != default && case.comparisons.is_empty()) {
@@ -58,12 +58,12 @@ pub fn translate<'n>(
         }
     }
     losses.of_action(default_node, default, "by default", syscalls_except(&wholly_decided));
-    match default.outcome() {
-        Outcome::Allow => reader.translate(default_node, allow(syscalls_except(&decided))),
+    match default.response() {
+        Response::Allow => reader.translate(default_node, allow(syscalls_except(&decided))),
         // EPERM is the language's default denial, except for `clone3`.
-        Outcome::Errno(EPERM) if decided.contains(&"clone3") => {}
-        outcome @ Outcome::Errno(EPERM) => reader.imply(default_node, outcome.rule(syscalls(&["clone3"]))),
-        outcome => reader.imply(default_node, outcome.rule(syscalls_except(&decided))),
+        Response::Errno(EPERM) if decided.contains(&"clone3") => {}
+        response @ Response::Errno(EPERM) => reader.imply(default_node, response.rule(syscalls(&["clone3"]))),
+        response => reader.imply(default_node, response.rule(syscalls_except(&decided))),
     }
     Some(())
 }
@@ -73,17 +73,17 @@ fn report_unknown<'n>(reader: &mut Reader, name: &str, cases: &[Case<'n>], losse
         return Some(());
     }
     reader.spend(16 * COMPARISON_COST, cases[0].name)?;
-    let is_slip = |known: &&str| name.len() < 100 && text::is_one_typo(name, known);
+    let is_typo = |known: &&str| name.len() < 100 && text::is_one_typo(name, known);
     let shown = quote(&text::shorten(name, 80));
     // New syscalls are often an old one's name with a number after it.
-    let meant = linux::syscalls().iter().map(|syscall| syscall.name).find(is_slip);
+    let meant = linux::syscalls().iter().map(|syscall| syscall.name).find(is_typo);
     match meant.filter(|_| !name.ends_with(|c: char| c.is_ascii_digit())) {
         Some(meant) => {
             let message = format!("no syscall is named {shown}, so runtimes skip it");
             reader.misspelt(cases[0].name, message, meant);
             for case in cases {
                 let what = format!("the misspelt syscall {}: {}", quote(name), case.describe());
-                reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
+                reader.record_unmodelled(case.name, Verb::Syscall, Loss::Behaviour, what);
             }
         }
         None => {
@@ -102,26 +102,26 @@ impl Case<'_> {
     }
 }
 
-struct Decision<'a, 's, 'n> {
+struct Translator<'a, 's, 'n> {
     reader: &'a mut Reader<'s>,
     losses: &'a mut Losses<'n>,
     syscall: &'static Syscall,
     default: Action,
 }
 
-impl<'n> Decision<'_, '_, 'n> {
+impl<'n> Translator<'_, '_, 'n> {
     fn translate(&mut self, cases: &[Case<'n>], default_node: &Node) -> Option<()> {
         let name = self.syscall.name;
         let (skipped, added): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.action == self.default);
         if let Some(first) = added.iter().find(|case| case.comparisons.is_empty()) {
             // ENOSYS for `clone3` is the language's own denial, and is meant to send libc to `clone`.
-            let is_usual = name == "clone3" && first.action.outcome() == Outcome::Errno(self.syscall.default_errno());
+            let is_usual = name == "clone3" && first.action.response() == Response::Errno(self.syscall.default_errno());
             let add = if is_usual { Reader::imply } else { Reader::translate };
-            add(self.reader, first.name, first.action.outcome().rule(syscalls(&[name])));
+            add(self.reader, first.name, first.action.response().rule(syscalls(&[name])));
             self.losses.of_action(first.name, first.action, &format!("for `{name}`"), syscalls(&[name]));
             let is_overruled = |case: &&Case| {
-                let only_narrows = case.action.outcome() == Outcome::Allow && !case.comparisons.is_empty();
-                case.action.outcome() != first.action.outcome() || only_narrows
+                let only_narrows = case.action.response() == Response::Allow && !case.comparisons.is_empty();
+                case.action.response() != first.action.response() || only_narrows
             };
             for case in cases.iter().filter(is_overruled) {
                 self.ignored(case, first, "the first entry without `args` decides every call; remove one of the two");
@@ -129,7 +129,7 @@ impl<'n> Decision<'_, '_, 'n> {
             return Some(());
         }
 
-        let mut by_outcome: BTreeMap<Outcome, Vec<(&Case, Calls)>> = BTreeMap::new();
+        let mut by_response: BTreeMap<Response, Vec<(&Case, Calls)>> = BTreeMap::new();
         let mut seen = BTreeSet::new();
         let added: Vec<&Case> = added.into_iter().filter(|case| seen.insert(case.describe())).collect();
         if added.len() > 1 && arguments::may_be_merged_wrongly(added.iter().map(|case| &*case.comparisons)) {
@@ -139,38 +139,42 @@ impl<'n> Decision<'_, '_, 'n> {
             self.losses.add_grant(added[0].name, what, Some(syscalls(&[name])));
         }
         for case in added {
-            self.note_losses(case);
+            self.record_losses(case);
             let calls = Calls::passing(&case.comparisons, self.syscall);
-            by_outcome.entry(case.action.outcome()).or_default().extend(calls.map(|calls| (case, calls)));
+            by_response.entry(case.action.response()).or_default().extend(calls.map(|calls| (case, calls)));
         }
         let mut stricter: Vec<&(&Case, Calls)> = Vec::new();
-        for (outcome, group) in &by_outcome {
+        for (response, group) in &by_response {
             for (case, calls) in group {
-                let rivals = self.overlapping(case, calls, &stricter)?;
-                for (rival, _) in &rivals {
-                    let both = format!("{}, or {}", rival.describe(), case.describe());
+                let competitors = self.overlapping(case, calls, &stricter)?;
+                for (competitor, _) in &competitors {
+                    let both = format!("{}, or {}", competitor.describe(), case.describe());
                     let what = format!("which libseccomp prefers for a `{name}` that fits both: {both}");
-                    let may_allow = case.action.may_allow() || rival.action.may_allow();
+                    let may_allow = case.action.may_allow() || competitor.action.may_allow();
                     self.losses.add_grant(case.name, what, may_allow.then(|| syscalls(&[name])));
                 }
-                if let Some(rule) = self.remainder(*outcome, calls, &rivals) {
+                if let Some(rule) = self.remainder(*response, calls, &competitors) {
                     self.reader.translate(case.name, rule);
                 }
             }
             stricter.extend(group);
         }
 
-        let (outcome, mut others) = (self.default.outcome(), stricter);
+        let (response, mut others) = (self.default.response(), stricter);
         let every_call = Calls { condition: Vec::new(), region: Region::TRUE };
-        let is_default_denial = outcome == Outcome::Errno(EPERM) && self.syscall.default_errno() == EPERM;
-        if !is_default_denial && let Some(rule) = self.remainder(outcome, &every_call, &others) {
+        let is_default_denial = response == Response::Errno(EPERM) && self.syscall.default_errno() == EPERM;
+        if !is_default_denial && let Some(rule) = self.remainder(response, &every_call, &others) {
             self.reader.imply(default_node, rule);
         }
-        others.retain(|(case, _)| case.action.outcome() != outcome);
+        others.retain(|(case, _)| case.action.response() != response);
         for case in skipped {
             let Some(calls) = Calls::passing(&case.comparisons, self.syscall) else { continue };
-            if let Some((rival, _)) = self.overlapping(case, &calls, &others)?.first() {
-                self.ignored(case, rival, "runc skips an entry with the default action; narrow the other one instead");
+            if let Some((competitor, _)) = self.overlapping(case, &calls, &others)?.first() {
+                self.ignored(
+                    case,
+                    competitor,
+                    "runc skips an entry with the default action; narrow the other one instead",
+                );
             }
         }
         Some(())
@@ -186,21 +190,21 @@ impl<'n> Decision<'_, '_, 'n> {
         Some(others.iter().copied().filter(|(_, other)| calls.region.and(&other.region).find() != Ok(None)).collect())
     }
 
-    /// The rule that gives `outcome` to those of `calls` that none of `others` matches, if there are any.
-    fn remainder(&self, outcome: Outcome, calls: &Calls, others: &[&(&Case, Calls)]) -> Option<GeneratedRule> {
+    /// The rule that gives `response` to those of `calls` that none of `others` matches, if there are any.
+    fn remainder(&self, response: Response, calls: &Calls, others: &[&(&Case, Calls)]) -> Option<GeneratedRule> {
         let taken = Region::any(others.iter().map(|(_, other)| other.region.clone()));
         if calls.region.without(&taken).find() == Ok(None) {
             return None;
         }
         let excluded = others.iter().filter_map(|(_, other)| build::all(other.condition.clone()));
-        Some(outcome.rule(syscalls(&[self.syscall.name])).when(calls.condition.clone()).unless(excluded))
+        Some(response.rule(syscalls(&[self.syscall.name])).when(calls.condition.clone()).unless(excluded))
     }
 
-    fn note_losses(&mut self, case: &Case<'n>) {
+    fn record_losses(&mut self, case: &Case<'n>) {
         let (name, condition) = (self.syscall.name, arguments::describe(&case.comparisons));
         self.losses.of_action(case.name, case.action, &format!("for `{name}`{condition}"), syscalls(&[name]));
-        let is_grant = case.action.outcome() == Outcome::Allow;
-        if is_grant == (self.default.outcome() == Outcome::Allow) {
+        let is_grant = case.action.response() == Response::Allow;
+        if is_grant == (self.default.response() == Response::Allow) {
             return;
         }
         for comparison in case.comparisons.iter().filter(|test| test.can_be_forced(is_grant, self.syscall)) {
@@ -213,12 +217,12 @@ impl<'n> Decision<'_, '_, 'n> {
         }
     }
 
-    fn ignored(&mut self, case: &Case, rival: &Case, help: &str) {
+    fn ignored(&mut self, case: &Case, competitor: &Case, help: &str) {
         let message = format!("this entry for `{}` has no effect: {}", self.syscall.name, case.describe());
         let warning = Diagnostic::new(Code::Ineffective, self.reader.span(case.name), message).help(help);
-        self.reader.report(warning.related(self.reader.span(rival.name), "this one decides"));
+        self.reader.report(warning.related(self.reader.span(competitor.name), "this one decides"));
         // Runtimes and versions of libseccomp differ in which of the two they keep.
         let what = format!("the overruled entry for `{}`: {}", self.syscall.name, case.describe());
-        self.reader.set_aside(case.name, Verb::Syscall, Loss::Behaviour, what);
+        self.reader.record_unmodelled(case.name, Verb::Syscall, Loss::Behaviour, what);
     }
 }

@@ -16,7 +16,7 @@ const CAPABILITIES: &[&str] = &[
     "CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_MKNOD",
     "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
 ];
-/// That of the table of syscalls.
+/// The kernel version of polc's table of syscalls.
 pub const KERNEL: (u64, u64) = (6, 17);
 
 /// How `includes` and `excludes` name a machine.
@@ -56,10 +56,10 @@ impl<'n> Requirements<'n> {
         let (machine, is_held) = (names_of(arch).0, |capability: &&str| CAPABILITIES.contains(capability));
         (includes.machines.is_empty() || includes.machines.contains(machine))
             && includes.capabilities.iter().all(is_held)
-            && includes.kernel.is_none_or(|least| KERNEL >= least)
+            && includes.kernel.is_none_or(|min| KERNEL >= min)
             && !excludes.machines.contains(machine)
             && !excludes.capabilities.iter().any(is_held)
-            && excludes.kernel.is_none_or(|least| KERNEL < least)
+            && excludes.kernel.is_none_or(|min| KERNEL < min)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,7 +68,7 @@ impl<'n> Requirements<'n> {
             .all(|it| it.machines.is_empty() && it.capabilities.is_empty() && it.kernel.is_none())
     }
 
-    /// With a space before it, or empty.
+    /// The requirements in words, with a space before them. Empty if there are none.
     pub fn describe(&self) -> String {
         self.includes.describe("with") + &self.excludes.describe("without")
     }

@@ -1,4 +1,4 @@
-//! Values that a diff compares as they are written. What may be a secret stands there as a digest.
+//! Describes the values that a diff compares as written. A value that may be a secret is replaced by its digest.
 
 use polc_core::policy::{Loss, Verb};
 
@@ -7,12 +7,12 @@ use crate::reader::Reader;
 use crate::secret_keys::{digest_if_secret, holds_secrets};
 use crate::tree::{Node, Value};
 
-/// Has a diff compare each key beneath `path` by itself, so that a review names the one that changed.
+/// Makes a diff compare each key beneath `path` by itself, so that a review names the key that changed.
 pub fn compare(reader: &mut Reader, path: &str, node: &Node) {
     let members = members(node);
     if members.is_empty() {
         let what = described(reader, path, node);
-        reader.set_aside(node, Verb::Run, Loss::Behaviour, what);
+        reader.record_unmodelled(node, Verb::Run, Loss::Behaviour, what);
     }
     for (name, _, value) in members {
         compare(reader, &joined(path, name), value);

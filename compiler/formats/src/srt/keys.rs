@@ -1,4 +1,4 @@
-//! What becomes of each key of a settings file. One that no table has is compared as written.
+//! How each key of a settings file is handled. A key that no table lists is compared as written.
 
 use polc_core::policy::{Loss, Verb};
 use polc_syntax::build::select;
@@ -15,17 +15,18 @@ use crate::tree::{Node, Value};
 pub enum Kind {
     /// An object that has a table of its own.
     Section,
-    /// The translation says what it means, and has a diff compare any entry that it leaves out.
+    /// The reader translates the key, and makes a diff compare any entry that it leaves out.
     Modelled,
-    /// It has no bearing on what the agent can do.
+    /// The key has no bearing on what the agent can do.
     Cosmetic,
-    /// It is compared as written, like an unknown key, but without a warning.
+    /// The key is compared as written, like an unknown key, but without a warning.
     Compared,
-    /// The same for a list whose order means nothing, or an object, that may as well be absent as empty.
+    /// Like `Compared`, for an unordered list or an object. Each entry is compared by itself, and an empty value equals
+    /// an absent one.
     ComparedByEntry,
-    /// Unless it is false, it names a program that runs outside every rule.
+    /// Unless the value is false, it names a program that runs outside every rule.
     Runs,
-    /// The same for each entry of a list or an object.
+    /// Like `Runs`, for each entry of a list or an object.
     RunsEach,
     /// A flag that weakens the sandbox in a way that no rule can say.
     Weakens(Verb),
@@ -65,7 +66,7 @@ impl Schema {
             match self.section(section).find(|(name, _)| *name == entry.name).map(|(_, kind)| kind) {
                 None if COMMENTS.contains(&entry.name) => {}
                 None => {
-                    self.warn_of_stray(reader, section, entry);
+                    self.warn_of_unknown_key(reader, section, entry);
                     as_written::compare(reader, &path, value);
                 }
                 Some(Kind::Section) => self.read(reader, &path, value),
@@ -106,25 +107,25 @@ impl Schema {
         }
     }
 
-    /// The tools accept such a file, so these are warnings.
-    fn warn_of_stray(&self, reader: &mut Reader, section: &str, entry: Entry) {
+    /// Warns of an unknown key. It is no error, since the tools accept such a file.
+    fn warn_of_unknown_key(&self, reader: &mut Reader, section: &str, entry: Entry) {
         let name = text::shorten(entry.name, 80);
         let ignored = format!("{} ignores the key `{name}`", self.tool);
         let is_open = self.is_open && section.is_empty();
-        let homes = self.keys.iter().filter(|(_, keys)| keys.iter().any(|(key, _)| *key == entry.name));
-        let mut homes: Vec<String> = homes.map(|(home, _)| format!("`{}`", joined(home, &name))).collect();
-        // A key such as "sandbox.enabled" is how the tools' own manuals name a place.
-        if let Some((home, _)) = entry.name.rsplit_once('.')
-            && self.section(format!("{section}.{home}").trim_start_matches('.')).next().is_some()
+        let locations = self.keys.iter().filter(|(_, keys)| keys.iter().any(|(key, _)| *key == entry.name));
+        let mut locations: Vec<String> = locations.map(|(parent, _)| format!("`{}`", joined(parent, &name))).collect();
+        // The tools' own manuals write a nested key with dots, as in "sandbox.enabled".
+        if let Some((parent, _)) = entry.name.rsplit_once('.')
+            && self.section(format!("{section}.{parent}").trim_start_matches('.')).next().is_some()
         {
-            homes.push("one object inside another".to_owned());
+            locations.push("one object inside another".to_owned());
         }
-        let weighty = self.section(section).filter(|(_, kind)| *kind != Kind::Cosmetic).map(|(key, _)| key);
-        if !homes.is_empty() {
-            let help = format!("write it as {}", text::list(homes, "or"));
+        let significant = self.section(section).filter(|(_, kind)| *kind != Kind::Cosmetic).map(|(key, _)| key);
+        if !locations.is_empty() {
+            let help = format!("write it as {}", text::list(locations, "or"));
             reader.ineffective(entry.key, format!("{ignored} here"), &help);
         } else if let Some(meant) =
-            text::nearest(entry.name, weighty).filter(|meant| !is_open || text::is_one_typo(meant, entry.name))
+            text::nearest(entry.name, significant).filter(|meant| !is_open || text::is_one_typo(meant, entry.name))
         {
             reader.misspelt(entry.key, ignored, meant);
         } else if !is_open && !entry.name.starts_with(['$', '_', '/', '#']) {
@@ -144,9 +145,9 @@ pub fn parts<'n>(path: &str, node: &'n Node) -> Vec<(String, &'n Node)> {
 }
 
 fn read_program(reader: &mut Reader, path: &str, node: &Node) {
-    if ["false", "null", "\"\""].contains(&reader.spelling(node)) {
+    if ["false", "null", "\"\""].contains(&reader.source_text(node)) {
         as_written::compare(reader, path, node);
     } else {
-        reader.set_aside_grant(node, Verb::Run, described(reader, path, node), &any_program());
+        reader.record_grant(node, Verb::Run, described(reader, path, node), &any_program());
     }
 }

@@ -1,4 +1,4 @@
-//! The settings of sandbox-runtime (srt), with the meaning that its source gives them.
+//! Reads the settings of sandbox-runtime (srt), with the meaning that its source gives them.
 
 pub mod as_written;
 pub mod keys;
@@ -17,7 +17,7 @@ use polc_syntax::build::{allow, deny, rule, select};
 use self::keys::Kind::{self, Compared, ComparedByEntry, Cosmetic, Modelled, Opens, Section, Unmodelled, Weakens};
 use self::keys::Schema;
 use self::paths::{Lists, Path};
-use self::settings::{At, Settings};
+use self::settings::{Located, Settings};
 use crate::layers::Layer;
 use crate::selectors::{READ_EXEC, READ_WRITE_EXEC, any_request, outside_sandbox, with_reason};
 use crate::tree::Node;
@@ -86,7 +86,7 @@ const SCHEMA: Schema = Schema {
         (
             "network",
             &[
-                // Its only value is what polc assumes.
+                // The only valid value, `deny`, is what polc assumes.
                 ("default", Modelled),
                 ("strictAllowlist", Compared),
                 ("deniedDomainReasons", Cosmetic),
@@ -121,12 +121,13 @@ const REQUIRED: [&str; 5] = [
     "filesystem.denyWrite",
 ];
 
-/// How many of those it has. The native form has `network` and `filesystem` too, with other keys in them.
+/// How many of the required lists a file has. The native format has `network` and `filesystem` too, with other keys in
+/// them.
 pub fn required_lists_in(root: &Node) -> usize {
-    REQUIRED.into_iter().filter(|path| At { layer: 0, key: root, node: root }.get(path).is_some()).count()
+    REQUIRED.into_iter().filter(|path| Located { layer: 0, key: root, node: root }.get(path).is_some()).count()
 }
 
-pub fn has_mostly_its_keys(root: &Node) -> bool {
+pub fn has_mostly_known_keys(root: &Node) -> bool {
     let (known, members) = (SCHEMA.types.keys(), types::members(root));
     let keys = || members.iter().map(|(name, ..)| name).filter(|name| !name.starts_with(['$', '_', '/', '#']));
     2 * keys().filter(|name| known.contains(name)).count() >= keys().count()
@@ -152,29 +153,29 @@ fn translate_domains(settings: &mut Settings) {
     for (effect, key) in [(Effect::Allow, "network.allowedDomains"), (Effect::Deny, "network.deniedDomains")] {
         for at in settings.items(key) {
             let Some(written) = at.text() else { continue };
-            let is_accepted = |target: &String| match target.rsplit_once(':').map_or("", |(host, _)| host) {
+            let is_accepted = |pattern: &String| match pattern.rsplit_once(':').map_or("", |(host, _)| host) {
                 "**" => effect == Effect::Deny,
                 host => host == "localhost" || host.trim_start_matches("**.").contains(['.', ':']),
             };
-            let Some(target) = network::domain(written).filter(is_accepted) else {
+            let Some(pattern) = network::domain(written).filter(is_accepted) else {
                 settings.invalid::<()>(at, "srt refuses this domain, as malformed or too wide", network::DOMAIN_HELP);
                 continue;
             };
             let reasons = settings.values("network.deniedDomainReasons");
             let reason = reasons.iter().rev().find_map(|reasons| reasons.node.entry(written)?.1.as_text());
             let reason = reason.filter(|_| effect == Effect::Deny);
-            settings.translate(at, with_reason(rule(effect, select(&[Connect], [&target])), reason));
+            settings.translate(at, with_reason(rule(effect, select(&[Connect], [&pattern])), reason));
             if effect == Effect::Allow {
-                allowed.push(target);
+                allowed.push(pattern);
             }
         }
     }
-    let refused = settings.items("network.deniedResolvedAddresses").into_iter().filter_map(At::text);
+    let refused = settings.items("network.deniedResolvedAddresses").into_iter().filter_map(Located::text);
     let refused: Vec<&str> =
         refused.filter(|range| polc_core::pattern::address::parse_range(range).is_some()).collect();
     let except = Patterns::strings((!refused.is_empty()).then_some("**:*")).at(refused);
     let top = settings.top();
-    network::note_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, except);
+    network::record_addresses(settings, settings.last("network.allowedDomains").unwrap_or(top), &allowed, except);
 }
 
 fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
@@ -187,7 +188,7 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
                 && path.ends_with('/')
                 && path.contains(['*', '?', '['])
         };
-        let entry = |at: At<'n>| match at.text() {
+        let entry = |at: Located<'n>| match at.text() {
             Some(path) if is_inert(path) => settings.invalid(at, "srt refuses this pattern", "remove the final `/`"),
             _ => paths::entry(settings, at, "."),
         };
@@ -200,7 +201,7 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
 
     let disabled = settings.last("filesystem.disabled");
     if let Some(disabled) = disabled.filter(|at| at.is_true()) {
-        paths::note_writable(settings, disabled, ["/"]);
+        paths::record_writable(settings, disabled, ["/"]);
         settings.translate(disabled, allow(select(READ_WRITE_EXEC, ["/"])));
         for path in lists.deny_read.iter().chain(&lists.deny_write) {
             settings.ineffective(path.at, "with `filesystem.disabled`, srt denies no path", "remove one of the two");
@@ -222,20 +223,20 @@ fn translate_files<'n>(settings: &mut Settings<'n, '_>) {
     }
 
     let [default, own_default] = ["default", "filesystem.default"].map(|key| settings.last(key));
-    let allows = |at: &At| at.text() == Some("allow");
+    let allows = |at: &Located| at.text() == Some("allow");
     if let Some(at) = default.filter(allows) {
         settings.reader(at).unmodelled_grant(at.key, Syscall, "default: allow".to_owned(), &outside_sandbox());
     }
     if let Some(at) = own_default.or(default).filter(allows).filter(|_| disabled.is_none()) {
-        paths::note_writable(settings, at, ["/"]);
+        paths::record_writable(settings, at, ["/"]);
         return settings.translate(at, allow(select(&[Write], ["/"])));
     }
     let depth = settings.last("mandatoryDenySearchDepth").and_then(|at| at.text()?.parse::<f64>().ok());
-    let depth = depth.map_or(paths::USUAL_SEARCH_DEPTH, |depth| depth.clamp(1.0, 10.0) as usize);
+    let depth = depth.map_or(paths::DEFAULT_SEARCH_DEPTH, |depth| depth.clamp(1.0, 10.0) as usize);
     let allows_git_config = settings.on("filesystem.allowGitConfig").is_some();
     let always_writable = paths::always_writable(&lists, anchors);
     settings.imply(top, allow(select(&[Write], &always_writable)));
     let protected = select(&[Write], paths::protected(depth, allows_git_config));
     settings.imply(top, deny(protected).because("srt always protects these"));
-    lists.note_what_linux_lets_through(settings, top, &always_writable, depth);
+    lists.record_linux_gaps(settings, top, &always_writable, depth);
 }

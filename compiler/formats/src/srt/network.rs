@@ -9,11 +9,11 @@ use polc_syntax::text::escape_glob;
 
 use super::as_written;
 use super::paths::{self, Path};
-use super::settings::{At, Settings};
+use super::settings::{Located, Settings};
 use super::types::joined;
 use crate::selectors::{any_request, local_binding};
 
-/// An entry as a `connect` target with its ports. `None` for what no request can have.
+/// A domain as a `connect` pattern with its ports. `None` if no request can have this host.
 pub fn domain(written: &str) -> Option<String> {
     let is_port = |port: &str| !port.starts_with(['0', '+']) && port.parse::<u16>().is_ok();
     let (host, port) = written.rsplit_once(':').filter(|(_, port)| is_port(port)).unwrap_or((written, "*"));
@@ -35,8 +35,9 @@ pub fn domain(written: &str) -> Option<String> {
 pub const DOMAIN_HELP: &str =
     "write `a.example` or `*.a.example`, with `:PORT` if need be, and no scheme, path or range";
 
-/// What the sandbox leaves alone, and its `network` section apart from the domains. `at` is what turns it on.
-pub fn translate_process(settings: &mut Settings, at: At, network: &str) {
+/// Translates what the sandbox does not restrict, and its `network` section apart from the domains. `at` is the key
+/// that turns the sandbox on.
+pub fn translate_process(settings: &mut Settings, at: Located, network: &str) {
     settings.imply(at, allow(any_request(Verb::Env)));
     if let Some(all) = settings.on(&format!("{network}.allowAllUnixSockets")) {
         settings.translate(all, allow(any_request(Verb::Socket)));
@@ -62,18 +63,18 @@ pub fn translate_process(settings: &mut Settings, at: At, network: &str) {
     }
 }
 
-/// Records the addresses that the allowed targets reach and the model does not tell. `except` may be empty.
-pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], except: Patterns) {
+/// Records the addresses that the allowed patterns reach beyond what the translation shows. `except` may be empty.
+pub fn record_addresses(settings: &mut Settings, at: Located, allowed: &[String], except: Patterns) {
     const PRIVATE: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
-    let is_loopback = |target: &&String| ["localhost:", "127.", "[::1]"].iter().any(|it| target.starts_with(it));
-    let is_name = |target: &&String| {
-        !is_loopback(target)
-            && !target.starts_with('[')
-            && target.split(':').next().is_some_and(|host| host.parse::<Ipv4Addr>().is_err())
+    let is_loopback = |pattern: &&String| ["localhost:", "127.", "[::1]"].iter().any(|it| pattern.starts_with(it));
+    let is_name = |pattern: &&String| {
+        !is_loopback(pattern)
+            && !pattern.starts_with('[')
+            && pattern.split(':').next().is_some_and(|host| host.parse::<Ipv4Addr>().is_err())
     };
     let reader = settings.reader(at);
-    // With `allowLocalBinding` the model has the host's loopback already, as macOS does. Linux needs these entries.
-    let loopback = allowed.iter().filter(is_loopback).map(|target| select(&[Verb::Connect], [target]));
+    // With `allowLocalBinding` the translation has the host's loopback already, as macOS does. Linux needs these entries.
+    let loopback = allowed.iter().filter(is_loopback).map(|pattern| select(&[Verb::Connect], [pattern]));
     reader.subsumed_grant(
         at.key,
         "that on Linux only an allowed domain opens the host's loopback",
@@ -81,8 +82,8 @@ pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], excep
     );
     let names: Vec<&String> = allowed.iter().filter(is_name).collect();
     if !names.is_empty() {
-        let reach = select(&[Verb::Connect], names).at(PRIVATE).except_each([except]);
-        reader.built_in_grant(at.key, "that an allowed name may resolve to a private address", &[reach]);
+        let upper_bound = select(&[Verb::Connect], names).at(PRIVATE).except_each([except]);
+        reader.built_in_grant(at.key, "that an allowed name may resolve to a private address", &[upper_bound]);
     }
 }
 
@@ -90,20 +91,20 @@ pub fn note_addresses(settings: &mut Settings, at: At, allowed: &[String], excep
 pub fn translate_credentials<'n>(
     settings: &mut Settings<'n, '_>,
     section: &str,
-    directory: impl Fn(&Settings, At) -> &'static str,
+    directory: impl Fn(&Settings, Located) -> &'static str,
 ) -> Vec<Path<'n>> {
     let mut denied = Vec::new();
     for (list, key, verb) in [("files", "path", Verb::Read), ("envVars", "name", Verb::Env)] {
         for item in settings.items(&format!("{section}.{list}")) {
-            let (place, Some(name)) = (joined(section, list), item.get(key)) else { continue };
+            let (key_path, Some(name)) = (joined(section, list), item.get(key)) else { continue };
             settings.reader(item).check_keys(item.node);
-            let what = as_written::described(settings.reader(item), &place, item.node);
-            if item.get("mode").and_then(At::text) != Some("deny") {
+            let what = as_written::described(settings.reader(item), &key_path, item.node);
+            if item.get("mode").and_then(Located::text) != Some("deny") {
                 settings.unmodelled(item, verb, Loss::Restriction, what);
                 continue;
             }
             if item.members().any(|(other, _)| other != key && other != "mode") {
-                settings.set_aside(item, verb, Loss::Behaviour, what);
+                settings.record_unmodelled(item, verb, Loss::Behaviour, what);
             }
             if verb == Verb::Read {
                 let directory = directory(settings, item);

@@ -7,13 +7,13 @@ use polc_syntax::ast::Selector;
 use polc_syntax::build::select;
 use polc_syntax::text::{escape_glob, quote};
 
-use super::settings::{At, Settings};
+use super::settings::{Located, Settings};
 use crate::selectors::READ_EXEC;
 
 /// An entry as a pattern of the language.
 #[derive(Clone)]
 pub struct Path<'n> {
-    pub at: At<'n>,
+    pub at: Located<'n>,
     pub pattern: String,
     glob: PathGlob,
     /// One of the paths that it matches.
@@ -22,13 +22,13 @@ pub struct Path<'n> {
 
 impl<'n> Path<'n> {
     /// `rest` is a glob as in `.gitignore` beneath `anchor`, which is `/`, `.` or starts with `~`.
-    pub fn new(settings: &mut Settings, at: At<'n>, anchor: &str, rest: &str) -> Option<Self> {
+    pub fn new(settings: &mut Settings, at: Located<'n>, anchor: &str, rest: &str) -> Option<Self> {
         Self::from_parts(settings, at, anchor, rest.split('/').map(|part| glob_part(part, Dialect::Gitignore)))
     }
 
     fn from_parts(
         settings: &mut Settings,
-        at: At<'n>,
+        at: Located<'n>,
         anchor: &str,
         written: impl Iterator<Item = (String, String)>,
     ) -> Option<Self> {
@@ -105,7 +105,7 @@ impl AsRef<str> for Path<'_> {
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
     Gitignore,
-    /// It has no escapes and no negated classes.
+    /// The sandbox's own globs, which have no escapes and no negated classes.
     Sandbox,
 }
 
@@ -156,8 +156,8 @@ pub fn anchored(written: &str) -> (&str, &str) {
 }
 
 /// An entry of one of the sandbox's lists. A relative one starts at `directory`.
-pub fn entry<'n>(settings: &mut Settings, at: At<'n>, directory: &str) -> Option<Path<'n>> {
-    let literal = at.get("path").filter(|_| at.get("literal").is_some_and(At::is_true));
+pub fn entry<'n>(settings: &mut Settings, at: Located<'n>, directory: &str) -> Option<Path<'n>> {
+    let literal = at.get("path").filter(|_| at.get("literal").is_some_and(Located::is_true));
     let written = literal.unwrap_or(at).text()?;
     if written.is_empty() {
         settings.compare(at, "a list of paths");
@@ -203,8 +203,8 @@ pub struct Lists<'n> {
 }
 
 impl<'n> Lists<'n> {
-    /// Linux mounts paths, and skips the patterns that it cannot expand. Of its reading and that of macOS, the one that
-    /// allows more is kept.
+    /// Linux mounts paths, and skips the patterns that it cannot expand. Where Linux and macOS differ, the
+    /// interpretation that allows more is kept.
     pub fn for_any_platform(mut self, settings: &mut Settings) -> Self {
         let mut is_skipped = |path: &Path, key: &str, verb, is_skipped: bool| {
             if is_skipped {
@@ -216,8 +216,8 @@ impl<'n> Lists<'n> {
                 settings.ineffective(path.at, message, help);
                 if key.starts_with("deny") {
                     let what = format!("on macOS, {key}: {}", quote(&path.pattern));
-                    settings.reader(path.at).narrowing(Some(Narrowing::Added), |reader| {
-                        reader.set_aside(path.at.key, verb, Loss::Restriction, what);
+                    settings.reader(path.at).with_narrowing(Some(Narrowing::Added), |reader| {
+                        reader.record_unmodelled(path.at.key, verb, Loss::Restriction, what);
                     });
                 }
             }
@@ -230,17 +230,18 @@ impl<'n> Lists<'n> {
         self
     }
 
-    /// Linux mounts the paths that exist when a command starts. `writable` are the paths that are so without being listed.
-    pub fn note_what_linux_lets_through(&self, settings: &mut Settings, at: At, writable: &[&str], depth: usize) {
+    /// Records what gets through because Linux mounts only the paths that exist when a command starts. `writable` are
+    /// the paths that are writable without being listed.
+    pub fn record_linux_gaps(&self, settings: &mut Settings, at: Located, writable: &[&str], depth: usize) {
         let listed = self.allow_write.iter().filter(|path| path.is_literal()).map(Path::as_ref);
-        note_writable(settings, at, listed.chain(writable.iter().copied()));
+        record_writable(settings, at, listed.chain(writable.iter().copied()));
 
         let (literal, expanded): (Vec<&Path>, _) = self.deny_read.iter().partition(|path| path.is_literal());
         for path in expanded {
             let what =
                 format!("that on Linux {} hides only the files that exist as a command starts", quote(&path.pattern));
-            let reach = select(READ_EXEC, [path]).except(&literal);
-            settings.reader(path.at).possible_grant(path.at.node, what, &[reach], false);
+            let upper_bound = select(READ_EXEC, [path]).except(&literal);
+            settings.reader(path.at).possible_grant(path.at.node, what, &[upper_bound], false);
         }
 
         let workspace = &settings.anchors().workspace;
@@ -248,23 +249,28 @@ impl<'n> Lists<'n> {
             |path: &Path| path.is_relative() || path.contains(workspace) || path.sample.starts_with(workspace);
         if depth > 1 && (writable.contains(&".") || self.allow_write.iter().any(is_within)) {
             let kept = self.deny_write.iter().map(|path| path.pattern.clone()).chain(protected(1, false));
-            let reach = select(&[Verb::Write], protected(depth, false)).except(kept);
+            let upper_bound = select(&[Verb::Write], protected(depth, false)).except(kept);
             let what = "that on Linux a command can create a protected name in a subdirectory".to_owned();
-            settings.reader(at).possible_grant(at.key, what, &[reach], false);
+            settings.reader(at).possible_grant(at.key, what, &[upper_bound], false);
         }
     }
 
-    /// What is mounted back over a denial: writable paths too.
+    /// The paths that are mounted back over a denial to read: those of `allowRead`, and writable paths too.
     pub fn reopening(&self, denial: &Path, anchors: &Anchors) -> Vec<&Path<'n>> {
         let writable = self.allow_write.iter().filter(|path| path.is_literal() && !path.covers(denial));
         self.allow_read.iter().chain(writable).filter(|path| path.reopens(denial, anchors)).collect()
     }
 }
 
-/// The model also grants the wildcards in `allowWrite`, as macOS does. A path beneath one is still news to Linux.
-pub fn note_writable<'p>(settings: &mut Settings, at: At, paths: impl IntoIterator<Item = &'p str>) {
-    let reach = [select(&[Verb::Write], paths)];
-    settings.reader(at).subsumed_grant(at.key, "that on Linux only a path without a wildcard is writable", &reach);
+/// Records the paths that are writable on Linux. The translation also grants the wildcards in `allowWrite`, as macOS
+/// does, so a new path beneath one looks redundant though it widens the sandbox on Linux.
+pub fn record_writable<'p>(settings: &mut Settings, at: Located, paths: impl IntoIterator<Item = &'p str>) {
+    let upper_bound = [select(&[Verb::Write], paths)];
+    settings.reader(at).subsumed_grant(
+        at.key,
+        "that on Linux only a path without a wildcard is writable",
+        &upper_bound,
+    );
 }
 
 /// What stays read-only in the workspace, to the depth that Linux looks for it.
@@ -279,7 +285,7 @@ pub fn protected(depth: usize, allows_git_config: bool) -> Vec<String> {
     vec![down_to(depth, FILES), down_to(depth.saturating_sub(1), &directories)]
 }
 
-pub const USUAL_SEARCH_DEPTH: usize = 3;
+pub const DEFAULT_SEARCH_DEPTH: usize = 3;
 
 /// What is writable without being listed.
 pub fn always_writable(lists: &Lists, anchors: &Anchors) -> Vec<&'static str> {

@@ -1,11 +1,11 @@
-//! What srt demands of its settings. It refuses to start with a file that has any other value.
+//! The types that srt requires of its settings. It refuses to start if a value has another type.
 
 use polc_core::pattern::address;
 
 use super::types::Type::{
     self, Any, Closed, Either, Flag, Integer, List, Map, Object, Refined, Required, Text, TextWhere, Word,
 };
-use super::types::{FILLED_TEXT, PORT, REQUIRED_TEXT, TEXTS, URL};
+use super::types::{NON_EMPTY_TEXT, PORT, REQUIRED_TEXT, TEXTS, URL};
 use crate::tree::Node;
 
 pub const SETTINGS: Type = Refined(
@@ -32,7 +32,7 @@ const DEFAULT: Type = Word(&["allow", "deny"]);
 const NETWORK: Type = Object(&[
     ("default", Word(&["deny"])),
     ("allowedDomains deniedDomains", TEXTS),
-    ("deniedDomainReasons", Map(&FILLED_TEXT)),
+    ("deniedDomainReasons", Map(&NON_EMPTY_TEXT)),
     ("allowRead allowWrite", List(&Either(&[Text, Closed(&[("path", Required(&SOME_TEXTS)), ("when", Any)])]))),
     ("askRead askWrite denyRead denyWrite", List(&Either(&[Text, REQUEST_RESTRICTION]))),
     ("strictAllowlist allowAllUnixSockets allowLocalBinding", Flag),
@@ -42,9 +42,12 @@ const NETWORK: Type = Object(&[
     ("allowLocalPorts", List(&PORT)),
     ("allowMachLookup", MACH_SERVICES),
     ("httpProxyPort socksProxyPort", PORT),
-    ("mitmProxy", Object(&[("socketPath", Required(&FILLED_TEXT)), ("domains", Required(&Refined(&DOMAINS, empty)))])),
+    (
+        "mitmProxy",
+        Object(&[("socketPath", Required(&NON_EMPTY_TEXT)), ("domains", Required(&Refined(&DOMAINS, empty)))]),
+    ),
     ("parentProxy", Object(&[("http https", URL), ("noProxy", Text)])),
-    ("stripResponseHeaders", List(&FILLED_TEXT)),
+    ("stripResponseHeaders", List(&NON_EMPTY_TEXT)),
     ("ambiguousRequestTarget", Word(&["refuse", "asSpelled", "normalize"])),
     ("tlsTerminate", TLS),
 ]);
@@ -53,15 +56,15 @@ const REQUEST_RESTRICTION: Type = Closed(&[
     ("path", Required(&SOME_TEXTS)),
     ("when", Any),
     ("unless", List(&Either(&[Text, Closed(&[("path", SOME_TEXTS), ("when", Any)])]))),
-    ("reason", FILLED_TEXT),
+    ("reason", NON_EMPTY_TEXT),
     ("yesLasts", Word(&["request", "session"])),
 ]);
 
 const TLS: Type = Refined(
     &Object(&[
-        ("caCertPath caKeyPath", FILLED_TEXT),
+        ("caCertPath caKeyPath", NON_EMPTY_TEXT),
         ("excludeDomains", DOMAINS),
-        ("extraCaCertPaths", List(&FILLED_TEXT)),
+        ("extraCaCertPaths", List(&NON_EMPTY_TEXT)),
         ("maxTunnels", Integer(1, 65_536)),
         ("handshakeTimeoutMs", Integer(100, 600_000)),
     ]),
@@ -75,7 +78,7 @@ const FILESYSTEM: Type = Object(&[
 ]);
 
 const PATHS: Type =
-    List(&Either(&[FILLED_TEXT, Closed(&[("path", Required(&FILLED_TEXT)), ("literal", Required(&TRUE))])]));
+    List(&Either(&[NON_EMPTY_TEXT, Closed(&[("path", Required(&NON_EMPTY_TEXT)), ("literal", Required(&TRUE))])]));
 const TRUE: Type = Refined(&Flag, |flag| (flag.as_text() != Some("true")).then_some("must be `true`"));
 
 const CREDENTIALS: Type = Closed(&[
@@ -83,7 +86,7 @@ const CREDENTIALS: Type = Closed(&[
         "files",
         List(&Refined(
             &Object(&[
-                ("path", Required(&FILLED_TEXT)),
+                ("path", Required(&NON_EMPTY_TEXT)),
                 MODE,
                 EXTRACT,
                 NO_MATCH,
@@ -109,9 +112,9 @@ const CREDENTIALS: Type = Closed(&[
 
 const WINDOWS: Type = Object(&[
     ("backend", Word(&["mxc", "srt-win"])),
-    ("sandboxUser sublayerGuid wfpSublayerGuid", FILLED_TEXT),
+    ("sandboxUser sublayerGuid wfpSublayerGuid", NON_EMPTY_TEXT),
     ("proxyPortRange", List(&PORT)),
-    ("srtWin", Object(&[("path", Required(&FILLED_TEXT))])),
+    ("srtWin", Object(&[("path", Required(&NON_EMPTY_TEXT))])),
 ]);
 
 const DOMAINS: Type = List(&TextWhere(
@@ -131,7 +134,7 @@ pub const EXTRACT: (&str, Type) =
     ("extract", TextWhere(|regex| regex.contains('('), "a regular expression with a group"));
 pub const NO_MATCH: (&str, Type) = ("onExtractNoMatch", Word(&["warn", "deny", "error"]));
 pub const DECODE: (&str, Type) = ("decode", Word(&["jwt"]));
-pub const CLAIMS: (&str, Type) = ("maskClaims", Refined(&List(&FILLED_TEXT), empty));
+pub const CLAIMS: (&str, Type) = ("maskClaims", Refined(&List(&NON_EMPTY_TEXT), empty));
 pub const AWS_PAIR: &[(&str, Type)] =
     &[("accessKeyIdVar secretAccessKeyVar", Required(&VARIABLE)), ("sessionTokenVar", VARIABLE)];
 pub const SIGV4: &[(&str, Type)] = &[("streaming presigned sigv4a", Word(&["deny", "passthrough"]))];

@@ -1,4 +1,4 @@
-//! The types that a tool demands of its JSON settings, and the values that do not have them.
+//! A small schema language for a tool's JSON settings, and its validator.
 
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
@@ -17,7 +17,7 @@ pub enum Type {
     /// A string that passes a test, and the words for such a string.
     TextWhere(fn(&str) -> bool, &'static str),
     NumberWhere(fn(f64) -> bool, &'static str),
-    /// With the least and the greatest.
+    /// A whole number between these bounds, inclusive.
     Integer(i64, i64),
     /// One of these strings.
     Word(&'static [&'static str]),
@@ -30,7 +30,7 @@ pub enum Type {
     Closed(Keys),
     /// An object whose other keys depend on the word under the first one.
     Tagged(&'static str, &'static [(&'static str, Keys)]),
-    /// The first of these that is for the value's kind: string, number, list and so on.
+    /// The first of these types that has the value's kind: string, number, list and so on.
     Either(&'static [Type]),
     /// For a key that must be there.
     Required(&'static Type),
@@ -41,28 +41,29 @@ pub enum Type {
 
 pub const TEXTS: Type = Type::List(&Type::Text);
 pub const REQUIRED_TEXT: Type = Type::Required(&Type::Text);
-pub const FILLED_TEXT: Type = Type::TextWhere(|text| !text.is_empty(), "a string that is not empty");
+pub const NON_EMPTY_TEXT: Type = Type::TextWhere(|text| !text.is_empty(), "a string that is not empty");
 pub const URL: Type = Type::TextWhere(is_url, "a URL");
 pub const NUMBER: Type = Type::NumberWhere(|_| true, "a number");
 pub const PORT: Type = Type::Integer(1, 65_535);
-pub const POSITIVE_INTEGER: Type = Type::Integer(1, GREATEST_INTEGER);
-/// The greatest that JavaScript holds exactly.
-pub const GREATEST_INTEGER: i64 = (1 << 53) - 1;
+pub const POSITIVE_INTEGER: Type = Type::Integer(1, MAX_SAFE_INTEGER);
+/// The greatest integer that JavaScript holds exactly.
+pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 
 fn is_url(text: &str) -> bool {
     let Some((scheme, rest)) = text.trim().split_once(':') else { return false };
     let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
         && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
     let authority = rest.trim_start_matches('/').split(['/', '?', '#']).next().unwrap_or_default();
-    let place = authority.rsplit('@').next().unwrap_or_default();
-    let (host, port) = place.rsplit_once(':').filter(|_| !place.ends_with(']')).unwrap_or((place, ""));
+    let host_and_port = authority.rsplit('@').next().unwrap_or_default();
+    let (host, port) =
+        host_and_port.rsplit_once(':').filter(|_| !host_and_port.ends_with(']')).unwrap_or((host_and_port, ""));
     let has_host = !host.is_empty()
         && !host.contains([' ', '<', '>', '^', '|'])
         && (port.is_empty() || port.parse::<u16>().is_ok());
     is_scheme && (has_host || !["http", "https"].contains(&&*scheme.to_ascii_lowercase()))
 }
 
-/// What JSON tells apart.
+/// The kinds of JSON value.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Null,
@@ -79,7 +80,7 @@ impl Kind {
             Value::Null => Self::Null,
             Value::List(_) => Self::List,
             Value::Map(_) => Self::Object,
-            Value::Text(_) if reader.spelling(node).starts_with('"') => Self::Text,
+            Value::Text(_) if reader.source_text(node).starts_with('"') => Self::Text,
             Value::Text(text) if text.parse::<bool>().is_ok() => Self::Boolean,
             Value::Text(_) => Self::Number,
         }
@@ -116,10 +117,10 @@ pub fn joined(path: &str, name: &str) -> String {
 
 impl Type {
     /// An error for each value at or beneath `node` that has another type. No message quotes a value.
-    pub fn faults(&self, reader: &Reader, path: &str, node: &Node) -> Vec<Diagnostic> {
-        let mut walk = Walk { reader, faults: Vec::new() };
-        walk.check(self, path, node);
-        walk.faults
+    pub fn validate(&self, reader: &Reader, path: &str, node: &Node) -> Vec<Diagnostic> {
+        let mut validator = Validator { reader, errors: Vec::new() };
+        validator.check(self, path, node);
+        validator.errors
     }
 
     /// The keys of an object.
@@ -145,20 +146,20 @@ impl Type {
     }
 }
 
-struct Walk<'r, 's> {
+struct Validator<'r, 's> {
     reader: &'r Reader<'s>,
-    faults: Vec<Diagnostic>,
+    errors: Vec<Diagnostic>,
 }
 
-impl Walk<'_, '_> {
-    fn fault(&mut self, code: Code, path: &str, node: &Node, problem: &str) -> &mut Diagnostic {
+impl Validator<'_, '_> {
+    fn report(&mut self, code: Code, path: &str, node: &Node, problem: &str) -> &mut Diagnostic {
         let subject = if path.is_empty() { "this file".to_owned() } else { format!("`{}`", text::shorten(path, 120)) };
-        self.faults.push_mut(Diagnostic::new(code, self.reader.span(node), format!("{subject} {problem}")))
+        self.errors.push_mut(Diagnostic::new(code, self.reader.span(node), format!("{subject} {problem}")))
     }
 
     fn demand(&mut self, holds: bool, path: &str, node: &Node, expected: &str) {
         if !holds {
-            self.fault(Code::InvalidValue, path, node, &format!("must be {expected}"));
+            self.report(Code::InvalidValue, path, node, &format!("must be {expected}"));
         }
     }
 
@@ -170,15 +171,15 @@ impl Walk<'_, '_> {
             Type::Required(inner) | Type::OrNull(inner) => self.check(inner, path, node),
             _ if !expected.kinds().contains(&kind) => {
                 let kinds = text::list(expected.kinds().into_iter().map(Kind::words), "or");
-                self.fault(Code::TypeMismatch, path, node, &format!("must be {kinds}, not {}", kind.words()));
+                self.report(Code::TypeMismatch, path, node, &format!("must be {kinds}, not {}", kind.words()));
             }
             Type::Any | Type::Flag | Type::Text => {}
             Type::TextWhere(test, words) => self.demand(test(text), path, node, words),
             Type::NumberWhere(test, words) => self.demand(test(number()), path, node, words),
-            Type::Integer(least, greatest) => {
-                let fits = number().fract() == 0.0 && (*least as f64..=*greatest as f64).contains(&number());
-                let limit = if *greatest == GREATEST_INTEGER { "on".to_owned() } else { format!("to {greatest}") };
-                self.demand(fits, path, node, &format!("a whole number from {least} {limit}"));
+            Type::Integer(min, max) => {
+                let fits = number().fract() == 0.0 && (*min as f64..=*max as f64).contains(&number());
+                let limit = if *max == MAX_SAFE_INTEGER { "on".to_owned() } else { format!("to {max}") };
+                self.demand(fits, path, node, &format!("a whole number from {min} {limit}"));
             }
             Type::Word(words) => self.check_word(words, path, node),
             Type::List(item) => {
@@ -200,10 +201,10 @@ impl Walk<'_, '_> {
                 }
             }
             Type::Refined(inner, test) => {
-                let before = self.faults.len();
+                let before = self.errors.len();
                 self.check(inner, path, node);
-                if let Some(problem) = test(node).filter(|_| self.faults.len() == before) {
-                    self.fault(Code::InvalidValue, path, node, problem);
+                if let Some(problem) = test(node).filter(|_| self.errors.len() == before) {
+                    self.report(Code::InvalidValue, path, node, problem);
                 }
             }
         }
@@ -213,7 +214,7 @@ impl Walk<'_, '_> {
         let written = node.as_text().unwrap_or_default();
         if !words.contains(&written) {
             let problem = format!("must be {}", text::list(words.iter().map(|word| quote(word)), "or"));
-            let error = self.fault(Code::InvalidValue, path, node, &problem);
+            let error = self.report(Code::InvalidValue, path, node, &problem);
             *error = error.clone().suggest_word(text::nearest(written, words.iter().copied()));
         }
     }
@@ -221,24 +222,24 @@ impl Walk<'_, '_> {
     fn check_object(&mut self, keys: Keys, is_closed: bool, path: &str, node: &Node) {
         let members = members(node);
         let known = || keys.iter().flat_map(|(names, of)| names.split_whitespace().map(move |name| (name, of)));
-        let before = self.faults.len();
+        let before = self.errors.len();
         for (name, key, value) in &members {
             match known().find(|(known, _)| known == name) {
                 Some((_, expected)) => self.check(expected, &joined(path, name), value),
-                None if is_closed => _ = self.fault(Code::UnknownName, &joined(path, name), key, "is not a known key"),
+                None if is_closed => _ = self.report(Code::UnknownName, &joined(path, name), key, "is not a known key"),
                 None => {}
             }
         }
         for (name, _) in known().filter(|(_, expected)| matches!(expected, Type::Required(_))) {
-            if self.faults.len() == before && !members.iter().any(|(written, ..)| *written == name) {
-                self.fault(Code::InvalidValue, path, node, &format!("cannot do without `{}`", joined(path, name)));
+            if self.errors.len() == before && !members.iter().any(|(written, ..)| *written == name) {
+                self.report(Code::InvalidValue, path, node, &format!("cannot do without `{}`", joined(path, name)));
             }
         }
     }
 
     fn check_tagged(&mut self, tag: &str, variants: &[(&'static str, Keys)], path: &str, node: &Node) {
         let Some((_, _, word)) = members(node).into_iter().find(|(name, ..)| *name == tag) else {
-            self.fault(Code::InvalidValue, path, node, &format!("cannot do without `{}`", joined(path, tag)));
+            self.report(Code::InvalidValue, path, node, &format!("cannot do without `{}`", joined(path, tag)));
             return;
         };
         match variants.iter().find(|(name, _)| word.as_text() == Some(name)) {

@@ -1,10 +1,11 @@
-//! What copying from a web page, a chat or a merge leaves in a file, and a parser's own message does not name.
+//! Finds likely causes of syntax errors that a parser's message does not name: leftovers from a web page, a chat or a
+//! merge.
 
 pub const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
 pub const NO_BREAK_SPACE: char = '\u{a0}';
 
-/// The likely cause of a syntax error at this offset. A parser often stops some way after the slip, at what the slip made of
-/// a later line.
+/// The likely cause of a syntax error at this offset. All earlier lines are searched, since a parser often stops some
+/// lines after the cause.
 pub fn before(source: &str, offset: usize) -> Option<String> {
     let end = source[offset..].find('\n').map_or(source.len(), |length| offset + length);
     (1..).zip(source[..end].lines()).find_map(|(number, line)| Some(format!("line {number} {}", in_line(line)?)))
