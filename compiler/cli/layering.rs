@@ -59,7 +59,7 @@ pub fn resolve(
     settings: &BTreeMap<String, String>,
 ) -> Result<Resolution, LayerError> {
     let root = given.last().ok_or(LayerError::NoFile)?.0.clone();
-    let mut layered = Layered::new(inner, given, format, polc_core::resolve::anchors(settings)?)?;
+    let mut layered = Layered::new(inner, given, format, Anchors::from_settings(settings)?)?;
     let resolution = polc_core::resolve(&mut layered, &root, settings)?;
     match layered.merge_imported(&resolution.imported) {
         Ok(false) => Ok(resolution),

@@ -71,10 +71,11 @@ impl<'s> Redaction<'s> {
         let values = overlapping.filter_map(|secret| Some(source.get(secret.clone())?.trim_matches(['"', '\''])));
         let values: Vec<&str> = values.filter(|value| value.len() >= MIN_QUOTED_LENGTH).collect();
 
-        let Diagnostic { message, help, related, witness, context: circumstances, .. } = &mut shown;
-        let labels = related.iter_mut().map(|(_, label)| label);
-        let steps = circumstances.path.iter_mut().chain(&mut circumstances.given);
-        for text in std::iter::once(message).chain(help).chain(witness).chain(labels).chain(steps) {
+        let Diagnostic { message, help, related, witness, context, fix, .. } = &mut shown;
+        let replacement = fix.iter_mut().map(|fix| &mut fix.replacement);
+let labels = related.iter_mut().map(|(_, label)| label);
+        let steps = context.path.iter_mut().chain(&mut context.given);
+        for text in std::iter::once(message).chain(help).chain(replacement).chain(witness).chain(labels).chain(steps) {
             let mut found = tokens(text);
             for value in &values {
                 found.extend(text.match_indices(*value).map(|(at, _)| at..at + value.len()));

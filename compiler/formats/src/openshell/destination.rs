@@ -216,7 +216,7 @@ fn ports(reader: &mut Reader, endpoint: &Node, fields: &Fields, is_public_only: 
     let mut ports = Vec::new();
     for (node, written) in reader.texts(items) {
         match host::parse_port(written) {
-            Err(message) => drop(refuse::<()>(reader, node, message)),
+            Err(error) => drop(refuse::<()>(reader, node, error.to_string())),
             Ok(port) if CONTROL_PLANE_PORTS.contains(&port) && !is_public_only => {
                 let message = format!("OpenShell always blocks port {port}, which belongs to Kubernetes");
                 reader.ineffective(node, message, "put the service behind another port");

@@ -49,7 +49,7 @@ impl<'n> Path<'n> {
             .and_then(|mut globs| Ok((globs.swap_remove(0), anchors.resolve(&beneath(anchor, samples))?)));
         match parsed {
             Ok((glob, sample)) => Some(Self { at, pattern, glob, sample }),
-            Err(why) => settings.invalid(at, why, "write a path, with `*`, `?` or `**` if need be"),
+            Err(error) => settings.invalid(at, error.to_string(), "write a path, with `*`, `?` or `**` if need be"),
         }
     }
 
