@@ -221,7 +221,7 @@ impl Explainer<'_> {
         // A command that the shell computes has no point.
         let takes_any = |grant: &Grant| grant.selectors.iter().flat_map(|it| &it.patterns).any(|it| it.written == "**");
         grants.filter(move |grant| match &point {
-            Some(point) => grant.upper_bound(verb).contains(point),
+            Some(point) => grant.reach(verb).contains(point),
             None => verb == Verb::Run && takes_any(grant),
         })
     }
@@ -316,7 +316,7 @@ impl Explainer<'_> {
             // A hook sees only the tools that its matcher names.
             let is_other_tool = grant.feature == Some(Feature::Hook)
                 && request.verb() == Verb::Call
-                && !grant.upper_bound(Verb::Call).contains(&request.point());
+                && !grant.reach(Verb::Call).contains(&request.point());
             !is_other_tool && grant.needed_words.iter().all(|word| unquoted.contains(word))
         };
         let possible = |cause: &Cause| {

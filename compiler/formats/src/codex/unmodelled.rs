@@ -88,7 +88,7 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
     for role in config.get("agents").into_iter().flat_map(Setting::children) {
         if let Some(file) = role.get("config_file") {
             let what = format!("the settings of the subagent {}, in {}", quote(role.name), file.describe());
-            file.path.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
+            file.location.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
         }
     }
     for provider in config.get("model_providers").into_iter().flat_map(Setting::children) {

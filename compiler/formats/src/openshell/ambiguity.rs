@@ -1,6 +1,5 @@
 //! What two endpoints that can match one request must agree on. If they do not, OpenShell refuses the whole policy.
 
-use polc_syntax::text;
 
 use super::endpoint::{Endpoint, Protocol};
 use super::fields::stated;
