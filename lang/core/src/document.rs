@@ -1,15 +1,17 @@
-//! How files reach the resolver. A reader of another format translates it into statements of the language, so that
-//! every format has one meaning and one set of checks.
+//! The input of the resolver: documents, and the loaders that serve them. A reader of another format builds statements of
+//! the language, so that every format has one meaning and one set of checks.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use polc_syntax::ast;
+use polc_syntax::build::Generated;
 use polc_syntax::diagnostic::Diagnostic;
-use polc_syntax::source::FileId;
+use polc_syntax::source::{Authorship, FileId};
 
 use crate::policy::{PossibleGrant, Unmodelled};
 
-/// A file that can be asked for.
+/// A file that a [`Loader`] can read.
 #[derive(Clone, Debug)]
 pub struct Location {
     /// As shown to the user.
@@ -18,6 +20,7 @@ pub struct Location {
     pub identity: String,
 }
 
+/// One file's text and statements, and what its reader could not translate.
 #[derive(Default)]
 pub struct Document {
     pub text: String,
@@ -26,10 +29,10 @@ pub struct Document {
     pub unmodelled: Vec<Unmodelled>,
     /// See [`crate::policy::Policy::modelled`].
     pub modelled: Vec<String>,
-    pub possible_grants: Vec<PossibleGrant<String>>,
+    pub possible_grants: Vec<PossibleGrant<ast::Selector>>,
     /// Imports that were resolved when the document was written, `std` included.
     pub pinned_references: BTreeMap<String, Location>,
-    /// The values that params had then. Only the root document's count.
+    /// The values that params had when the document was written. Only those of the root document are used.
     pub pinned_params: BTreeMap<String, String>,
 }
 
@@ -40,14 +43,17 @@ impl Document {
     }
 }
 
+/// Some of a document's statements. Each `origin` is the range of the document's text at which they are reported.
 pub enum Piece {
-    /// Statements that stand in the document's text.
+    /// Source that stands in the document's text.
     Written(Range<usize>),
-    /// Statements that cannot be located within it, such as those in a quoted YAML string.
+    /// Source that the author wrote but that is not verbatim in the text, such as that in a quoted YAML string.
     Quoted { statements: String, origin: Range<usize> },
-    /// What an entry of another format means.
+    /// A syntax tree that a reader built. It is not parsed.
+    Generated { statement: Generated, origin: Range<usize>, authorship: Authorship },
+    /// The stored source of an [`Authorship::Translated`] statement, from a `monitor.json`.
     Translated { statements: String, origin: Range<usize> },
-    /// What another tool does though no entry asks for it.
+    /// The stored source of an [`Authorship::Implied`] statement, from a `monitor.json`.
     Implied { statements: String, origin: Range<usize> },
 }
 

@@ -1,11 +1,11 @@
-//! The syntax tree.
+//! The syntax tree (AST), which the parser makes from text and a reader makes with [`crate::build`].
 
 use crate::argument_type::ArgumentType;
 use crate::keywords::{Aggregator, Arithmetic, Comparison, Effect, Expected, Promise, TextTest};
 use crate::source::{Origin, Span};
 use crate::value::Value;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spanned<T> {
     pub value: T,
     pub span: Span,
@@ -14,11 +14,13 @@ pub struct Spanned<T> {
 /// A word, or a string with its escapes decoded.
 pub type Text = Spanned<String>;
 
+#[derive(Clone, Debug)]
 pub struct Statement {
     pub origin: Origin,
     pub kind: StatementKind,
 }
 
+#[derive(Clone, Debug)]
 pub enum StatementKind {
     Version(Text),
     Import(Text),
@@ -72,13 +74,14 @@ pub enum StatementKind {
         selector: Option<Selector>,
         because: Text,
     },
-    /// A statement that did not parse. Its first two words keep a missing declaration from being reported again.
+    /// A statement that did not parse. Its first two words tell the resolver which name not to report as unknown.
     Broken {
         keyword: String,
         name: String,
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Decision {
     pub effect: Effect,
     pub selector: Selector,
@@ -88,12 +91,14 @@ pub struct Decision {
     pub because: Option<Text>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum With {
     Approval,
     Kill,
     Errno(Text),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selector {
     pub span: Span,
     pub verbs: Vec<Text>,
@@ -101,6 +106,7 @@ pub struct Selector {
     pub except: Vec<Patterns>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Patterns {
     pub methods: Vec<Text>,
     pub items: Vec<Item>,
@@ -108,14 +114,14 @@ pub struct Patterns {
     pub from: Vec<Item>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Item {
     pub kind: ItemKind,
     pub text: String,
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ItemKind {
     String,
     /// A bare name, or an `@group`.
@@ -124,6 +130,7 @@ pub enum ItemKind {
     Number,
 }
 
+#[derive(Clone, Debug)]
 pub struct Tool {
     pub name: Text,
     pub parameters: Vec<Parameter>,
@@ -132,12 +139,14 @@ pub struct Tool {
     pub body: Option<Vec<Statement>>,
 }
 
+#[derive(Clone, Debug)]
 pub struct Parameter {
     pub name: Text,
     pub is_optional: bool,
     pub argument_type: ArgumentType,
 }
 
+#[derive(Clone, Debug)]
 pub struct Does {
     pub span: Span,
     pub verbs: Vec<Text>,
@@ -146,12 +155,14 @@ pub struct Does {
 }
 
 /// A `rule`, or a `fact` if it has no body.
+#[derive(Clone, Debug)]
 pub struct Clause {
     pub name: Text,
     pub head: Vec<Expr>,
     pub body: Option<Literal>,
 }
 
+#[derive(Clone, Debug)]
 pub struct Setting {
     pub span: Span,
     pub key: Text,
@@ -159,12 +170,14 @@ pub struct Setting {
     pub selector: Option<Selector>,
 }
 
+#[derive(Clone, Debug)]
 pub enum Claim {
     Answer { promise: Promise, selector: Selector, guard: Option<Literal> },
     NoFlow { from: Text, to: Text },
     Within(Text),
 }
 
+#[derive(Clone, Debug)]
 pub enum Step {
     /// `given user "…"`, `given time "…"` and the like.
     Context {
@@ -182,6 +195,7 @@ pub enum Step {
     },
 }
 
+#[derive(Clone, Debug)]
 pub enum GivenResult {
     WentAhead,
     Returned(Value),
@@ -190,6 +204,7 @@ pub enum GivenResult {
     Approved { approval: Text, approver: String },
 }
 
+#[derive(Clone, Debug)]
 pub struct Request {
     pub verb: Text,
     pub method: Option<Text>,
@@ -203,6 +218,7 @@ pub struct Request {
 
 pub type Literal = Spanned<LiteralKind>;
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LiteralKind {
     All(Vec<Literal>),
     Any(Vec<Literal>),
@@ -215,7 +231,7 @@ pub enum LiteralKind {
     Test(Box<Expr>, Test, Box<Expr>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
     Compare(Comparison),
     Bind,
@@ -225,6 +241,7 @@ pub enum Test {
 
 pub type Expr = Spanned<ExprKind>;
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ExprKind {
     String(String),
     Quantity(String),
@@ -239,6 +256,7 @@ pub enum ExprKind {
     Aggregate(Box<Aggregate>),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Aggregate {
     pub aggregator: Aggregator,
     pub value: Option<Expr>,

@@ -1,7 +1,8 @@
-//! From text to a syntax tree. Nothing here knows what a name means.
+//! The syntax of the policy language: the parser, the AST, its builder and printer, and the formatter. No name is resolved here.
 
 pub mod argument_type;
 pub mod ast;
+pub mod build;
 mod condition;
 pub mod diagnostic;
 mod expected;
@@ -12,6 +13,8 @@ pub mod limits;
 mod next;
 pub mod number;
 mod parser;
+mod place;
+mod print;
 pub mod quantity;
 pub mod scan;
 pub mod source;

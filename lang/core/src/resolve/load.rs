@@ -4,24 +4,26 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use petgraph::graphmap::DiGraphMap;
 use polc_syntax::Placement;
-use polc_syntax::ast::{Claim, Statement, StatementKind, Text};
+use polc_syntax::ast::{self, Claim, Statement, StatementKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, FileId, SourceFile, Sources, Span};
 use polc_syntax::{limits, text};
 
 use super::error::{OpenError, ResolveError};
+use super::names;
 use crate::document::{Document, Loader, Location, Piece};
+use crate::pattern::path::Anchors;
 use crate::policy::{PossibleGrant, Unmodelled};
 use crate::stdlib;
 
 #[derive(Default)]
 pub struct Files {
     pub sources: Sources,
-    /// By file.
+    /// This list and the next three are indexed by file.
     pub statements: Vec<Vec<Statement>>,
     pub unmodelled: Vec<Vec<Unmodelled>>,
     pub modelled: Vec<Vec<String>>,
-    pub possible_grants: Vec<Vec<PossibleGrant<String>>>,
+    pub possible_grants: Vec<Vec<PossibleGrant<ast::Selector>>>,
     pub pinned_params: BTreeMap<String, String>,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -33,6 +35,20 @@ impl Files {
     }
 }
 
+impl Anchors {
+    /// The workspace and the home that the values of `--set` give.
+    pub fn from_settings(settings: &BTreeMap<String, String>) -> Result<Self, ResolveError> {
+        names::anchors(settings)
+    }
+}
+
+impl Default for Anchors {
+    fn default() -> Self {
+        Self::from_settings(&BTreeMap::new()).expect("the defaults are absolute paths")
+    }
+}
+
+/// The state of a breadth-first traversal of the files.
 struct Loading<'l> {
     loader: &'l mut dyn Loader,
     files: Files,
@@ -58,10 +74,10 @@ pub fn load(loader: &mut dyn Loader, root: &Location) -> Result<Files, ResolveEr
         collect_references(&loading.files.statements[file.index()], &mut references);
         for (path, is_import) in references {
             match loading.follow(&location, &path, pinned.get(&path.value)) {
-                Ok(target) => {
-                    loading.files.sources.files[file.index()].references.insert(path.value, target);
+                Ok(referenced) => {
+                    loading.files.sources.files[file.index()].references.insert(path.value, referenced);
                     if is_import {
-                        imports.add_edge(file, target, path.span);
+                        imports.add_edge(file, referenced, path.span);
                     }
                 }
                 Err(diagnostic) => loading.files.diagnostics.push(*diagnostic),
@@ -116,9 +132,9 @@ impl Loading<'_> {
             return Err(OpenError::TooManyFiles);
         }
         let file = FileId(self.known.len() as u32);
-        let document =
+        let mut document =
             built_in.map_or_else(|| self.loader.read(location, file), |text| Ok(Document::policy(text.to_owned())))?;
-        let statements = self.parse(&document, file);
+        let statements = self.statements(std::mem::take(&mut document.pieces), &document.text, file);
 
         let mut source = SourceFile::new(location.name.clone(), document.text);
         source.is_std = location.identity.starts_with("std/");
@@ -139,29 +155,24 @@ impl Loading<'_> {
         Ok(file)
     }
 
-    fn parse(&mut self, document: &Document, file: FileId) -> Vec<Statement> {
+    fn statements(&mut self, pieces: Vec<Piece>, text: &str, file: FileId) -> Vec<Statement> {
         let mut statements = Vec::new();
-        for piece in &document.pieces {
-            let within = |origin: &std::ops::Range<usize>| Placement::Within(Span::new(file, origin.clone()));
-            let (text, placement, wording) = match piece {
+        let within = |origin| Placement::Within(Span::new(file, origin));
+        for piece in pieces {
+            statements.extend(match piece {
                 Piece::Written(range) => {
-                    (&document.text[range.clone()], Placement::At(file, range.start), Authorship::Written)
+                    self.parse(&text[range.clone()], Placement::At(file, range.start), Authorship::Written)
                 }
-                Piece::Quoted { statements, origin } => (&**statements, within(origin), Authorship::Written),
-                Piece::Translated { statements, origin } => (&**statements, within(origin), Authorship::Translated),
-                Piece::Implied { statements, origin } => (&**statements, within(origin), Authorship::Implied),
-            };
-            let parsed = polc_syntax::parse_statements(
-                text,
-                placement,
-                wording,
-                &mut self.room_for_statements,
-                &mut self.files.diagnostics,
-            );
-            self.files
-                .diagnostics
-                .extend(parsed.iter().enumerate().filter_map(|(index, statement)| version_error(index, statement)));
-            statements.extend(parsed);
+                Piece::Quoted { statements, origin } => self.parse(&statements, within(origin), Authorship::Written),
+                Piece::Translated { statements, origin } => {
+                    self.parse(&statements, within(origin), Authorship::Translated)
+                }
+                Piece::Implied { statements, origin } => self.parse(&statements, within(origin), Authorship::Implied),
+                Piece::Generated { statement, origin, authorship } => {
+                    let placed = statement.place(Span::new(file, origin), authorship, &mut self.room_for_statements);
+                    Vec::from_iter(placed.map_err(|error| self.files.diagnostics.push(*error)))
+                }
+            });
             if self.room_for_statements == 0
                 && self.files.diagnostics.last().is_some_and(|last| last.code == Code::TooLarge)
             {
@@ -169,6 +180,14 @@ impl Loading<'_> {
             }
         }
         statements
+    }
+
+    fn parse(&mut self, text: &str, placement: Placement, authorship: Authorship) -> Vec<Statement> {
+        let diagnostics = &mut self.files.diagnostics;
+        let parsed =
+            polc_syntax::parse_statements(text, placement, authorship, &mut self.room_for_statements, diagnostics);
+        diagnostics.extend(parsed.iter().enumerate().filter_map(|(index, statement)| version_error(index, statement)));
+        parsed
     }
 }
 
@@ -186,7 +205,7 @@ fn version_error(index: usize, statement: &Statement) -> Option<Diagnostic> {
         .then(|| Diagnostic::new(Code::Misplaced, statement.origin.span, "`version` must be the first statement"))
 }
 
-/// Each path, and whether it is imported.
+/// Collects each path that an `import` or `assert within` names, and whether it is an import.
 fn collect_references(statements: &[Statement], references: &mut Vec<(Text, bool)>) {
     for statement in statements {
         match &statement.kind {
@@ -203,11 +222,13 @@ fn collect_references(statements: &[Statement], references: &mut Vec<(Text, bool
     }
 }
 
+/// Reports each strongly connected component of the import graph that has an edge.
 fn report_cycles(imports: &DiGraphMap<FileId, Span>, files: &mut Files) {
     for mut members in petgraph::algo::kosaraju_scc(imports) {
         members.sort();
         let edges = members.iter().flat_map(|file| imports.edges(*file));
-        let mut spans = edges.filter(|(_, target, _)| members.binary_search(target).is_ok()).map(|(.., span)| *span);
+        let mut spans =
+            edges.filter(|(_, imported, _)| members.binary_search(imported).is_ok()).map(|(.., span)| *span);
         let Some(first) = spans.next() else { continue };
         let message = format!("this import leads back to {}", text::quote(&files.sources.file(first.file).name));
         let cycle = Diagnostic::new(Code::Import, first, message)
