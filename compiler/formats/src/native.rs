@@ -1,26 +1,28 @@
-//! The native short form: lists of targets, with `rules` for everything else.
+//! Reads the native YAML and JSON format: lists of patterns, with `rules` for everything else.
 
-use polc_core::policy::Effect;
-use polc_syntax::text::{self, Word, escape_glob, quote};
+use polc_core::policy::{Effect, Verb};
+use polc_syntax::build::{rule, select};
+use polc_syntax::text::{self, Word, escape_glob};
 
-use super::reader::{Fields, Reader};
-use super::slips::{CURLY_QUOTES, NO_BREAK_SPACE};
-use super::tree::{Node, Value};
+use crate::reader::{Fields, Reader};
+use crate::selectors::READ_WRITE_EXEC;
+use crate::syntax_hints::{CURLY_QUOTES, NO_BREAK_SPACE};
+use crate::tree::{Node, Value};
 
 pub const KEYS: &[&str] =
     &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules", "$schema"];
 
 const EFFECTS: &[&str] = &["allow", "ask", "deny"];
-/// For what is settled before the agent starts, when there is no request to ask about.
+/// The effects for what is fixed before the agent starts, when there is no request to ask about.
 const FIXED_EFFECTS: &[&str] = &["allow", "deny"];
 
 /// The sections that are lists by effect: the key, its verb, and the effects that it takes.
-const SECTIONS: [(&str, &str, &[&str]); 5] = [
-    ("tools", "call", EFFECTS),
-    ("commands", "run", EFFECTS),
-    ("env", "env", FIXED_EFFECTS),
-    ("syscalls", "syscall", FIXED_EFFECTS),
-    ("capabilities", "capability", FIXED_EFFECTS),
+const SECTIONS: [(&str, Verb, &[&str]); 5] = [
+    ("tools", Verb::Call, EFFECTS),
+    ("commands", Verb::Run, EFFECTS),
+    ("env", Verb::Env, FIXED_EFFECTS),
+    ("syscalls", Verb::Syscall, FIXED_EFFECTS),
+    ("capabilities", Verb::Capability, FIXED_EFFECTS),
 ];
 
 /// Whether these may be the entries of a section. Other programs have a `tools` or a `network` too.
@@ -37,15 +39,15 @@ pub fn read(reader: &mut Reader, root: &Node) {
     }
 
     let filesystem = reader.fields(top.value("filesystem"), &["read", "write", "exec", "deny"]);
-    for verb in ["read", "write", "exec"] {
-        translate_list(reader, &filesystem, verb, Effect::Allow, |_| verb);
+    for verb in READ_WRITE_EXEC {
+        translate_list(reader, &filesystem, verb.word(), Effect::Allow, |_| vec![*verb]);
     }
-    translate_list(reader, &filesystem, "deny", Effect::Deny, |_| "read, write, exec");
+    translate_list(reader, &filesystem, "deny", Effect::Deny, |_| READ_WRITE_EXEC.into());
 
     let network = reader.fields(top.value("network"), &["egress", "listen"]);
     let egress = reader.fields(network.value("egress"), EFFECTS);
-    translate_effects(reader, &egress, |target| if target.contains("://") { "http" } else { "connect" });
-    translate_list(reader, &network, "listen", Effect::Allow, |_| "listen");
+    translate_effects(reader, &egress, |pattern| if pattern.contains("://") { Verb::Http } else { Verb::Connect });
+    translate_list(reader, &network, "listen", Effect::Allow, |_| vec![Verb::Listen]);
 
     for (key, verb, effects) in SECTIONS {
         let section = reader.fields(top.value(key), effects);
@@ -57,19 +59,13 @@ pub fn read(reader: &mut Reader, root: &Node) {
     }
 }
 
-fn translate_effects(reader: &mut Reader, section: &Fields, verb: impl Fn(&str) -> &'static str) {
+fn translate_effects(reader: &mut Reader, section: &Fields, verb: impl Fn(&str) -> Verb) {
     for effect in Effect::ALL {
-        translate_list(reader, section, effect.word(), *effect, &verb);
+        translate_list(reader, section, effect.word(), *effect, |pattern| vec![verb(pattern)]);
     }
 }
 
-fn translate_list(
-    reader: &mut Reader,
-    section: &Fields,
-    key: &str,
-    effect: Effect,
-    verb: impl Fn(&str) -> &'static str,
-) {
+fn translate_list(reader: &mut Reader, section: &Fields, key: &str, effect: Effect, verbs: impl Fn(&str) -> Vec<Verb>) {
     if let Some(all) = section.value(key).filter(|value| value.as_text() == Some("all")) {
         if effect != Effect::Deny {
             let help = "list what is meant, with a wildcard if need be; `[all]` is the one thing of that name";
@@ -77,30 +73,32 @@ fn translate_list(
         }
         return;
     }
-    for (node, target) in strings(reader, section, key) {
-        if target.contains("${") || target.starts_with('$') {
+    for (node, pattern) in strings(reader, section, key) {
+        if pattern.contains("${") || pattern.starts_with('$') {
             let help = "`~` is the home and `.` the workspace; statements under `rules` can use params";
             reader.ineffective(node, "`$` is plain text in a list, and nothing is filled in", help);
         }
-        check_one_item(reader, node, target, verb(target));
-        reader.translate(node, format!("{effect} {} {}", verb(target), quote(&without_params(target))));
+        let verbs = verbs(pattern);
+        check_one_item(reader, node, pattern, verbs == [Verb::Run]);
+        reader.translate(node, rule(effect, select(&verbs, [without_params(pattern)])));
     }
 }
 
-/// YAML takes almost anything for a string, such as lines that lack their `-`, and a rule on that would match nothing.
-fn check_one_item(reader: &mut Reader, node: &Node, target: &str, verb: &str) {
-    let spelling = reader.spelling(node);
-    if spelling.starts_with(['"', '\'']) {
+/// Reports a list item that is probably several, such as lines without their `-`. YAML reads those as one string, and a
+/// rule with that pattern would match nothing.
+fn check_one_item(reader: &mut Reader, node: &Node, pattern: &str, is_command: bool) {
+    let source_text = reader.source_text(node);
+    if source_text.starts_with(['"', '\'']) {
         return;
     }
     let help = "start each item with `- ` at the same indentation, or put quotes around one that is meant so";
-    if spelling.trim().contains('\n') || target.contains('\n') {
+    if source_text.trim().contains('\n') || pattern.contains('\n') {
         reader.invalid::<()>(node, "YAML reads these lines as one item", help);
-    } else if target.contains(", ") && verb != "run" {
+    } else if pattern.contains(", ") && !is_command {
         reader.invalid::<()>(node, "without `[` and `]`, YAML reads this as one item", help);
-    } else if target.starts_with(CURLY_QUOTES) {
+    } else if pattern.starts_with(CURLY_QUOTES) {
         reader.invalid::<()>(node, "YAML reads curly quotes as a part of the item", "replace them with straight ones");
-    } else if target.contains(NO_BREAK_SPACE) {
+    } else if pattern.contains(NO_BREAK_SPACE) {
         let help = "replace it with a plain one, or put quotes around an item that is meant so";
         reader.invalid::<()>(node, "YAML reads the no-break space as a part of this item", help);
     }
@@ -112,7 +110,7 @@ fn strings<'n>(reader: &mut Reader, section: &Fields<'n>, key: &str) -> Vec<(&'n
     match &node.value {
         Value::List(items) => reader.texts(items),
         // `deny: ~` may well mean the home, and must not pass for an empty list.
-        Value::Null if reader.spelling(node) != "~" => Vec::new(),
+        Value::Null if reader.source_text(node) != "~" => Vec::new(),
         Value::Null | Value::Text(_) | Value::Map(_) => reader.texts(std::slice::from_ref(node)),
     }
 }

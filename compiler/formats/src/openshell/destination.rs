@@ -7,10 +7,11 @@ use polc_core::pattern::host::{self, Hosts};
 use polc_core::pattern::{Language, PatternText, address};
 use polc_core::policy::{Loss, Verb};
 use polc_core::ranges::Ranges;
+use polc_syntax::ast::Patterns;
 
-use super::{refuse, stated, string};
+use super::fields::{refuse, stated, string};
 use crate::reader::{Fields, Reader};
-use crate::spelling::quoted;
+use crate::selectors::ANY_ADDRESS;
 use crate::tree::Node;
 
 /// Loopback, link-local and unspecified, which no policy can open.
@@ -21,7 +22,8 @@ const INTERNAL: [&str; 9] = [
     "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "255.255.255.255",
     "fc00::/7", "64:ff9b::a9fe:0/112",
 ];
-/// OpenShell takes it for public. It is a possible grant, since as a grant it would bring every wildcard a warning.
+/// OpenShell takes this address for public. It is a possible grant, since as a grant it would give every wildcard host
+/// a warning.
 pub const AZURE_HOST_AGENT: &str = "168.63.129.16";
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
@@ -41,7 +43,7 @@ pub enum Kind {
 }
 
 pub struct Destination {
-    /// As a target of the language spells it. A final dot is kept, since OpenShell compares hosts as text.
+    /// The host as a pattern of the language. A final dot is kept, since OpenShell compares hosts as text.
     pub host: String,
     pub kind: Kind,
     /// Sorted, and only those that can be reached.
@@ -91,15 +93,18 @@ impl Destination {
         names.flat_map(|name| self.ports.iter().map(move |port| format!("{name}:{port}"))).collect()
     }
 
-    /// The `at` of a grant, and the `except` that goes with it. Each starts with a space, or is empty.
-    pub fn address_clauses(&self) -> (String, String) {
-        match (&self.kind, self.blocked_addresses()) {
-            (Kind::Address, _) => Default::default(),
-            (_, None) => (format!(" at {}", quoted(&self.allowed_ips)), String::new()),
-            (_, Some(blocked)) => {
-                (" at \"0.0.0.0/0\", \"::/0\"".into(), format!(" except \"**\" at {}", quoted(blocked)))
-            }
+    /// The addresses in the `at` clause of a grant. A host that is an address has none.
+    pub fn at_clause(&self) -> Vec<&str> {
+        match self.kind {
+            Kind::Address => Vec::new(),
+            _ if self.allowed_ips.is_empty() => ANY_ADDRESS.into(),
+            _ => self.allowed_ips.iter().map(String::as_str).collect(),
         }
+    }
+
+    /// The `except` clause that takes the blocked addresses out of [`Self::at_clause`].
+    pub fn except_clause(&self) -> Option<Patterns> {
+        self.blocked_addresses().map(|blocked| Patterns::strings(["**"]).at(blocked))
     }
 
     /// For a name without `allowed_ips`, all that it may not resolve to.
@@ -211,7 +216,7 @@ fn ports(reader: &mut Reader, endpoint: &Node, fields: &Fields, is_public_only: 
     let mut ports = Vec::new();
     for (node, written) in reader.texts(items) {
         match host::parse_port(written) {
-            Err(message) => drop(refuse::<()>(reader, node, message)),
+            Err(error) => drop(refuse::<()>(reader, node, error.to_string())),
             Ok(port) if CONTROL_PLANE_PORTS.contains(&port) && !is_public_only => {
                 let message = format!("OpenShell always blocks port {port}, which belongs to Kubernetes");
                 reader.ineffective(node, message, "put the service behind another port");

@@ -1,37 +1,41 @@
 //! The rules of an endpoint that inspects requests and enforces what it finds.
 
-use polc_core::policy::{Effect, Loss};
+use polc_core::policy::{Effect, Loss, Verb};
 use polc_core::region::Region;
+use polc_syntax::ast::{Expr, Literal, Patterns};
+use polc_syntax::build::{rule, select};
+use polc_syntax::keywords::TextTest;
 use polc_syntax::text::{self, quote};
 
 use super::endpoint::{Access, Endpoint, Matcher, Protocol};
+use super::fields::{refuse, stated, string};
 use super::glob::{self, EVERY_PATH, Glob};
-use super::{refuse, stated, string};
+use super::programs::clause_cost;
 use crate::reader::Reader;
-use crate::spelling::quoted;
 use crate::tree::{Node, Value};
 
 const INFERENCE_HOST: &str = "inference.local";
 /// An upgrade is a GET on the wire, and OpenShell lets HEAD pass for one.
-const GET: &str = "GET, HEAD, WEBSOCKET";
+const GET: [&str; 3] = ["GET", "HEAD", UPGRADE];
+const UPGRADE: &str = "WEBSOCKET";
 const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
 const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
 /// Requests by method, path and query.
-struct Requests {
+struct Requests<'m> {
     /// Empty for every method.
-    methods: String,
+    methods: Vec<&'m str>,
     paths: Vec<String>,
-    /// With a space before it, or empty.
-    condition: String,
+    /// A conjunction, which may be empty.
+    condition: Vec<Literal>,
 }
 
-/// `rivals` are the endpoints with a more specific `path`.
+/// `competitors` are the endpoints with a more specific `path`.
 pub fn translate(
     reader: &mut Reader,
     endpoint: &Endpoint,
     protocol: Protocol,
-    rivals: &[(&Endpoint, u16)],
+    competitors: &[(&Endpoint, u16)],
 ) -> Option<()> {
     let allowing = endpoint.rules.iter().map(|matcher| (Effect::Allow, matcher));
     let matchers = allowing.chain(endpoint.deny_rules.iter().map(|matcher| (Effect::Deny, matcher)));
@@ -46,30 +50,34 @@ pub fn translate(
                 endpoint.body_requests(),
             );
         }
-        let reach = endpoint.body_requests();
+        let upper_bound = endpoint.body_requests();
         for (effect, Matcher { node, .. }) in matchers {
             reader.spend(0, node)?;
             reader.check_keys(node);
             let what = format!("the {protocol} rule to {effect} {node}");
             if effect == Effect::Allow {
-                endpoint.unmodelled_grant(reader, node, &what, reach.clone());
+                endpoint.unmodelled_grant(reader, node, &what, upper_bound.clone());
             } else {
                 endpoint.unmodelled(reader, node, Loss::Restriction, &what);
             }
         }
-        endpoint.note_further_addresses(reader, endpoint.node, Some(("", &endpoint.routes())));
+        endpoint.record_further_addresses(reader, endpoint.node, Some((&[], &endpoint.routes())));
         return Some(());
     }
 
-    endpoint.report_laxer_parsers(reader, rivals)?;
-    let mut translation = Translation::new(reader, endpoint, rivals)?;
+    endpoint.report_laxer_parsers(reader, competitors)?;
+    let mut translation = Translation::new(reader, endpoint, competitors)?;
     if let Some((node, access)) = endpoint.access {
         translation.access(node, access);
     }
     for (effect, matcher) in matchers {
         translation.reader.spend(0, matcher.node)?;
         if translation.matcher(effect, matcher).is_none() {
-            endpoint.set_aside(translation.reader, matcher.node, &format!("the rule to {effect} {}", matcher.node));
+            endpoint.record_unmodelled(
+                translation.reader,
+                matcher.node,
+                &format!("the rule to {effect} {}", matcher.node),
+            );
         }
     }
     if let Some(entry) = endpoint.fields.get("protocol").filter(|_| translation.is_websocket && !translation.has_frames)
@@ -87,22 +95,22 @@ struct Translation<'r, 's, 'e> {
     has_frames: bool,
     /// The endpoint's own `path`.
     scope: Vec<String>,
-    from: Option<String>,
-    at: String,
-    excepts: String,
+    /// The `except` clauses of every grant.
+    excepts: Vec<Patterns>,
 }
 
 impl<'r, 's, 'e> Translation<'r, 's, 'e> {
-    fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, rivals: &[(&Endpoint, u16)]) -> Option<Self> {
-        let (at, mut excepts) = endpoint.destination.address_clauses();
+    fn new(reader: &'r mut Reader<'s>, endpoint: &'e Endpoint<'e>, competitors: &[(&Endpoint, u16)]) -> Option<Self> {
+        let mut excepts = Vec::from_iter(endpoint.destination.except_clause());
         // Only GraphQL refuses what its own rules do not allow. Under MCP and JSON-RPC, any endpoint's rules count.
-        for (rival, port) in rivals.iter().filter(|(rival, _)| rival.protocol == Some(Protocol::GraphQl)) {
-            let Some(from) = rival.programs.clause() else { continue };
-            for route in rival.path.iter().flatten().filter_map(Glob::url_path) {
-                let except =
-                    format!(" except {}{from}", quote(&format!("https://{}:{port}{route}", rival.destination.host)));
-                reader.spend(except.len(), endpoint.node)?;
-                excepts += &except;
+        for (competitor, port) in
+            competitors.iter().filter(|(competitor, _)| competitor.protocol == Some(Protocol::GraphQl))
+        {
+            let Some(from) = competitor.programs.clause() else { continue };
+            for route in competitor.path.iter().flatten().filter_map(Glob::url_path) {
+                let url = format!("https://{}:{port}{route}", competitor.destination.host);
+                reader.spend(clause_cost(&url, &[from]), endpoint.node)?;
+                excepts.push(Patterns::strings([url]).from(from));
             }
         }
         let scope = match (&endpoint.path, endpoint.fields.value("path")) {
@@ -110,27 +118,18 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             _ => vec![EVERY_PATH.to_owned()],
         };
         let is_websocket = endpoint.protocol == Some(Protocol::WebSocket);
-        Some(Self {
-            reader,
-            endpoint,
-            is_websocket,
-            has_frames: false,
-            scope,
-            from: endpoint.programs.clause(),
-            at,
-            excepts,
-        })
+        Some(Self { reader, endpoint, is_websocket, has_frames: false, scope, excepts })
     }
 
     fn access(&mut self, node: &Node, access: Access) {
         self.has_frames |= access != Access::ReadOnly;
         let methods = match access {
-            _ if self.is_websocket => "WEBSOCKET".to_owned(),
-            Access::ReadOnly => format!("{GET}, OPTIONS"),
-            Access::ReadWrite => format!("{GET}, OPTIONS, POST, PUT, PATCH"),
-            Access::Full => String::new(),
+            _ if self.is_websocket => vec![UPGRADE],
+            Access::ReadOnly => [&GET[..], &["OPTIONS"]].concat(),
+            Access::ReadWrite => [&GET[..], &["OPTIONS", "POST", "PUT", "PATCH"]].concat(),
+            Access::Full => Vec::new(),
         };
-        self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: String::new() });
+        self.emit(node, Effect::Allow, &Requests { methods, paths: self.scope.clone(), condition: Vec::new() });
     }
 
     /// `None` if the rule is neither translated nor reported as unmodelled.
@@ -147,7 +146,11 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         if let Some(entry) = graphql.or(has_any(&["command"])) {
             let message = format!("`{}` is ignored under this protocol", entry.name);
             self.reader.ineffective(entry.key, message, "remove it, or change the `protocol`");
-            self.endpoint.set_aside(self.reader, entry.key, &format!("the ignored `{}: {}`", entry.name, entry.value));
+            self.endpoint.record_unmodelled(
+                self.reader,
+                entry.key,
+                &format!("the ignored `{}: {}`", entry.name, entry.value),
+            );
         }
 
         let errors = self.reader.errors();
@@ -172,15 +175,16 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         }
         if self.is_websocket && method == "*" && effect == Effect::Allow {
             self.has_frames = true;
-            self.endpoint.set_aside(self.reader, node, &format!("the frames that the rule {node} allows"));
+            self.endpoint.record_unmodelled(self.reader, node, &format!("the frames that the rule {node} allows"));
         }
-        let methods = self.methods(method_node, method, effect)?;
+        let methods = self.methods(method_node, &method, effect)?;
         let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
         self.emit(node, effect, &Requests { methods, paths, condition });
         Some(())
     }
 
-    /// The model ends at the upgrade: once that is allowed, so is every frame.
+    /// Records a rule on WebSocket frames. The translation ends at the upgrade: once that is allowed, so is every
+    /// frame.
     fn frames(&mut self, effect: Effect, node: &Node, covers_all: bool) -> Option<()> {
         self.has_frames |= effect == Effect::Allow;
         let loss = if effect == Effect::Allow && covers_all { Loss::Behaviour } else { Loss::Restriction };
@@ -188,36 +192,37 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         Some(())
     }
 
-    fn methods(&mut self, node: &Node, method: String, effect: Effect) -> Option<String> {
+    fn methods<'m>(&mut self, node: &Node, method: &'m str, effect: Effect) -> Option<Vec<&'m str>> {
         let is_spelt_well = method.starts_with(|c: char| c.is_ascii_uppercase())
             && method.chars().all(|c| c.is_ascii_uppercase() || "-_".contains(c));
-        let help = match &*method {
-            "GET" | "*" if self.is_websocket && effect == Effect::Allow => return Some("WEBSOCKET".to_owned()),
-            "GET" => return Some(GET.to_owned()),
-            "*" => return Some(String::new()),
+        let help = match method {
+            "GET" | "*" if self.is_websocket && effect == Effect::Allow => return Some(vec![UPGRADE]),
+            "GET" => return Some(GET.into()),
+            "*" => return Some(Vec::new()),
             _ if self.is_websocket => "a `websocket` endpoint sees only GET, for the upgrade, and WEBSOCKET_TEXT",
-            "WEBSOCKET" | TEXT_FRAME => {
-                "an upgrade is a GET, and frames are inspected under `protocol: websocket` only"
-            }
+            UPGRADE | TEXT_FRAME => "an upgrade is a GET, and frames are inspected under `protocol: websocket` only",
             _ if !is_spelt_well => "name one method in each rule, or \"*\" for all",
             _ => {
-                let usual = text::nearest(&method, USUAL_METHODS).filter(|_| !USUAL_METHODS.contains(&&*method));
+                let usual = text::nearest(method, USUAL_METHODS).filter(|_| !USUAL_METHODS.contains(&method));
                 if let Some(usual) = usual {
-                    self.reader.ineffective(
-                        node,
-                        format!("`{method}` is no usual method"),
-                        &format!("did you mean `{usual}`?"),
-                    );
+                    self.reader.misspelt(node, format!("`{method}` is no usual method"), usual);
                 }
-                return Some(method);
+                return Some(vec![method]);
             }
         };
         self.reader.ineffective(node, "no request here has this method, so the rule matches nothing", help);
         None
     }
 
-    /// A request has to match both the rule's path and the endpoint's, and a target has room for one.
-    fn within_scope(&mut self, node: &Node, effect: Effect, methods: &str, paths: Vec<String>) -> Option<Vec<String>> {
+    /// Intersects a rule's paths with the endpoint's `path`. A request must match both, and a URL pattern has only one
+    /// path.
+    fn within_scope(
+        &mut self,
+        node: &Node,
+        effect: Effect,
+        methods: &[&str],
+        paths: Vec<String>,
+    ) -> Option<Vec<String>> {
         if self.scope == [EVERY_PATH] || paths.is_empty() {
             return Some(paths);
         }
@@ -236,19 +241,19 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
             None
         } else {
             let what = format!("the part of the rule to {effect} {node} that is within the endpoint's path");
-            let reach = self.endpoint.requests(methods, &paths);
+            let upper_bound = self.endpoint.requests(methods, &paths);
             if effect == Effect::Allow {
-                self.endpoint.unmodelled_grant(self.reader, node, &what, reach);
+                self.endpoint.unmodelled_grant(self.reader, node, &what, upper_bound);
                 return None;
             }
-            // The model denies all of the rule's path, which is more than OpenShell does.
-            self.endpoint.unmodelled_bypass(self.reader, node, &what, reach);
+            // The translation denies all of the rule's path, which is more than OpenShell does.
+            self.endpoint.unmodelled_bypass(self.reader, node, &what, upper_bound);
             Some(paths)
         }
     }
 
     fn emit(&mut self, node: &Node, effect: Effect, Requests { methods, paths, condition }: &Requests) -> Option<()> {
-        let from = self.from.as_ref().filter(|_| !paths.is_empty())?;
+        let from = self.endpoint.programs.clause().filter(|_| !paths.is_empty())?;
         let destination = &self.endpoint.destination;
         // The language ignores a final dot, so this would also deny the usual spelling, for which OpenShell does not.
         if effect == Effect::Deny && destination.has_final_dot() {
@@ -263,20 +268,18 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
                 urls.extend(schemes.iter().map(|scheme| format!("{scheme}://{authority}{path}")));
             }
         }
-        let head = format!("{effect} http {methods}{}{}", if methods.is_empty() { "" } else { " " }, quoted(urls));
-        let statement = if effect == Effect::Allow {
+        let mut selector = select(&[Verb::Http], urls).methods(methods).from(from);
+        if effect == Effect::Allow {
             let may_hold_slash = paths.iter().any(|path| path.contains(['*', '?', '[', '%']));
             let refuses_slash = may_hold_slash && !self.endpoint.allows_encoded_slash;
-            let slash = if refuses_slash { " except \"https://**/**%2F**\"" } else { "" };
-            self.endpoint.note_further_addresses(self.reader, node, Some((methods, paths)));
-            format!("{head}{}{from}{}{slash}{condition}", self.at, self.excepts)
+            self.endpoint.record_further_addresses(self.reader, node, Some((methods, paths)));
+            selector = selector.at(destination.at_clause()).except_each(self.excepts.clone());
+            selector = selector.except(refuses_slash.then_some("https://**/**%2F**"));
         } else if destination.matches(INFERENCE_HOST) && destination.ports.contains(&443) {
             // The proxy answers that host before it reads any rule.
-            format!("{head}{from} except \"https://{INFERENCE_HOST}\"{condition}")
-        } else {
-            format!("{head}{from}{condition}")
-        };
-        self.reader.translate(node, statement);
+            selector = selector.except([format!("https://{INFERENCE_HOST}")]);
+        }
+        self.reader.translate(node, rule(effect, selector).when(condition.clone()));
         Some(())
     }
 }
@@ -290,8 +293,9 @@ fn url_paths(reader: &mut Reader, node: &Node, globs: &[Glob]) -> Vec<String> {
     paths
 }
 
-/// Each named key must be there and match. The language treats repeated keys as OpenShell does.
-fn condition(reader: &mut Reader, query: Option<&Node>) -> String {
+/// The condition for a rule's `query`: each named key must be present and match. The language treats repeated keys as
+/// OpenShell does.
+fn condition(reader: &mut Reader, query: Option<&Node>) -> Vec<Literal> {
     let mut tests = Vec::new();
     for entry in reader.entries(query) {
         let patterns = match &entry.value.value {
@@ -309,9 +313,9 @@ fn condition(reader: &mut Reader, query: Option<&Node>) -> String {
         let patterns = reader.texts(patterns);
         let globs = patterns.into_iter().filter_map(|(node, pattern)| glob::parse(reader, node, pattern)).flatten();
         let regex = globs.map(|glob| glob.value_regex()).collect::<Vec<_>>().join("|");
-        let value = format!("query[{}]", quote(&entry.name.replace('$', "[$]")));
-        tests.push(format!("has {value}, {value} matches {}", quote(&regex)));
+        tests.push((entry.name.replace('$', "[$]"), regex));
     }
-    tests.sort();
-    if tests.is_empty() { String::new() } else { format!(" if {}", tests.join(", ")) }
+    tests.sort_by_cached_key(|(name, regex)| (quote(name), quote(regex)));
+    let test = |(name, regex)| Expr::name("query").index(Expr::string(name)).present_and(TextTest::Matches, regex);
+    tests.into_iter().flat_map(test).collect()
 }
