@@ -1,4 +1,5 @@
-//! Hands bytes to each reader of what an agent or its peers send, for `tests/fuzz`. Nothing here writes a file or opens a socket.
+//! Fuzzing entry points for each parser of what an agent or its peers send, used by `tests/fuzz`. Nothing here writes a
+//! file or opens a socket.
 
 #![allow(clippy::unwrap_used)]
 
@@ -11,33 +12,33 @@ use polc_core::document::Location;
 use polc_core::policy::Scope;
 
 use crate::hook::{Agent, Hook, Input};
-use crate::monitor::{Loaded, Monitor, Shared, Store};
+use crate::monitor::{Monitor, RuntimePolicy, SharedMonitor, Store};
 use crate::paths::Protected;
 use crate::{audit, gate, mcp};
 
-/// It has no `ask`, which would wait for a person.
+/// The policy has no `ask`, which would wait for a person.
 const POLICY: &str = r#"allow read, write "/absent/work"  deny read "/absent/work/.env"  allow run "git **"  deny run "git push **"
 tool Bash(command: string, ..) does run args.command  tool Read(file_path: string, ..) does read args.file_path
 allow call Bash, Read, Glob, apply_patch, look, "resources/read", "sampling/createMessage"
 label private call look  deny call Bash if tainted("private"), returned(_, "look", _, R), R.open == false"#;
 
-static LOADED: LazyLock<Arc<Loaded>> = LazyLock::new(|| {
+static LOADED: LazyLock<Arc<RuntimePolicy>> = LazyLock::new(|| {
     let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
     let mut files = BTreeMap::from([(root.name.clone(), POLICY.to_owned())]);
     let Resolution { policy, sources, .. } = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap();
-    Arc::new(Loaded::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
+    Arc::new(RuntimePolicy::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
 });
 
-/// The first line names the reader. The rest is its input.
+/// The first line of the input names the parser, and the rest is given to that parser.
 pub fn read(input: &[u8]) {
     let Some(end) = memchr::memchr(b'\n', input) else { return };
     let bytes = &input[end + 1..];
     let text = || String::from_utf8_lossy(bytes);
-    let monitor = || Shared::new(Monitor::new(LOADED.clone(), Store::Nowhere, None));
+    let monitor = || SharedMonitor::new(Monitor::new(LOADED.clone(), Store::Nowhere, None));
     match &input[..end] {
-        b"client" => gate::fuzzing::hear_client(bytes),
-        b"server" => gate::fuzzing::hear_server(bytes),
-        b"mcp" => mcp::fuzzing::converse(monitor(), protected(), &text()),
+        b"client" => gate::fuzzing::read_client(bytes),
+        b"server" => gate::fuzzing::read_server(bytes),
+        b"mcp" => mcp::fuzzing::serve_stream(monitor(), protected(), &text()),
         b"pins" => _ = mcp::Pins::parse(&text()),
         b"claude-code" => answer_hooks(Agent::ClaudeCode, monitor(), &text()),
         b"codex" => answer_hooks(Agent::Codex, monitor(), &text()),
@@ -54,14 +55,16 @@ fn protected() -> Protected {
     Protected::new(["/absent/work/policy.pol".into()])
 }
 
-fn answer_hooks(agent: Agent, monitor: Shared, inputs: &str) {
+fn answer_hooks(agent: Agent, monitor: SharedMonitor, inputs: &str) {
     let hook = Hook { agent, monitor, protected: protected(), approvals: "/absent".into(), deadline: Instant::now() };
     // A search of files would walk whatever directory the fuzzer names.
     let inputs = inputs.lines().filter(|input| !input.contains("Grep"));
-    inputs.flat_map(Input::parse).for_each(|input| _ = hook.answer(&input));
+    for input in inputs.flat_map(Input::parse) {
+        _ = hook.answer(&input);
+    }
 }
 
-/// An input that each reader accepts.
+/// One valid input for each parser.
 pub fn seeds() -> Vec<Vec<u8>> {
     let hooks = |agent: &str, tool: &str, input: &str| {
         let start = r#"{"session_id": "s", "cwd": "/absent/work", "permission_mode": "default", "hook_event_name":"#;

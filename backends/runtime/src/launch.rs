@@ -1,4 +1,5 @@
-//! Confines this process and turns it into the command, so that signals, the terminal and the exit status need no help.
+//! Confines this process and replaces it with the command, so that signals, the terminal and the exit status need no
+//! forwarding.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -8,58 +9,64 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use polc_core::pattern::path::Anchors;
-use polc_syntax::text::quote;
 use polc_targets::landlock::Config;
 
-use crate::{kernel, ruleset};
+use crate::kernel;
+use crate::ruleset::{self, ConfinementError, LaunchWarning};
 
 pub struct Confinement {
     pub landlock: Option<Config>,
     /// The bytes of `seccomp.bpf`.
     pub filter: Option<Vec<u8>>,
     pub anchors: Anchors,
-    /// The files that all this was read from.
+    /// The artifact files that the confinement was read from.
     pub sources: Vec<PathBuf>,
 }
 
+/// Why the command was not started.
 pub enum LaunchError {
-    /// The kernel would not enforce it, and the command was not started.
-    NotConfined(String),
-    /// The process is confined, and the command could not be started within that.
+    /// The kernel would not enforce the confinement.
+    NotConfined(ConfinementError),
+    /// The process is confined, and `execve` failed under that confinement.
     NotStarted(io::Error),
 }
 
-/// Returns only on failure. `note` is given what the user should know before the command starts.
-pub fn launch(confinement: Confinement, program: &OsStr, arguments: &[OsString], note: impl Fn(&str)) -> LaunchError {
+/// Confines this process and executes the command. Returns only on failure. `warn` is called before the command starts.
+pub fn launch(
+    confinement: Confinement,
+    program: &OsStr,
+    arguments: &[OsString],
+    warn: impl Fn(&LaunchWarning),
+) -> LaunchError {
     let mut command = Command::new(program);
     command.args(arguments);
     if let Err(error) = nix::sys::prctl::set_no_new_privs() {
-        return LaunchError::NotConfined(format!("cannot give up new privileges: {error}"));
+        return LaunchError::NotConfined(ConfinementError::NoNewPrivileges(error));
     }
     if let Some(config) = &confinement.landlock {
         match ruleset::apply(config, &confinement.anchors) {
-            Ok(notes) => notes.iter().for_each(|sentence| note(sentence)),
-            Err(message) => return LaunchError::NotConfined(message),
+            Ok(warnings) => {
+                for warning in &warnings {
+                    warn(warning);
+                }
+            }
+            Err(error) => return LaunchError::NotConfined(error),
         }
-        // The ruleset is in force by now, so the kernel answers as it will to the command.
+        // The ruleset is in force by now, so the kernel answers this process as it will answer the command.
         if let Some(source) = confinement.sources.iter().find(|path| File::options().write(true).open(path).is_ok()) {
-            note(&format!(
-                "the command can rewrite {}, and so free its next run; build with an --out that it cannot write",
-                quote(&source.to_string_lossy())
-            ));
+            warn(&LaunchWarning::WritableArtifact(source.clone()));
         }
         if is_git_configuration_refused() {
             command.env("GIT_CONFIG_GLOBAL", "/dev/null");
         }
     }
     if let Some(filter) = confinement.filter {
-        kernel::process::filter_on_exec(&mut command, filter, |error| {
-            io::Error::other(format!("the kernel refused seccomp.bpf: {error}"))
-        });
+        // Errors of the operating system never have the kind `Other`, so it marks the filter's failure.
+        kernel::process::filter_on_exec(&mut command, filter, io::Error::other);
     }
     let error = command.exec();
     if error.kind() == ErrorKind::Other {
-        LaunchError::NotConfined(error.to_string())
+        LaunchError::NotConfined(ConfinementError::SeccompRefused(error))
     } else {
         LaunchError::NotStarted(error)
     }

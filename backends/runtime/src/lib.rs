@@ -28,9 +28,11 @@ pub mod stage;
 mod supervisor;
 pub mod system;
 #[cfg(target_os = "linux")]
-pub mod watch;
+pub mod tracer;
 
 #[cfg(target_os = "linux")]
 pub use kernel::access_list;
 #[cfg(target_os = "linux")]
 pub use launch::{Confinement, LaunchError, launch};
+#[cfg(target_os = "linux")]
+pub use ruleset::{ConfinementError, LaunchWarning};

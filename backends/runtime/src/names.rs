@@ -1,7 +1,8 @@
-//! File names as text. A plan is made of strings, and a name on disk is any bytes.
+//! A lossless encoding of file names as text. A plan is made of strings, and a name on disk is any bytes.
 //!
-//! A byte that is no part of UTF-8 is spelt as one of the last 128 characters of Unicode, which no text needs. A name that
-//! does hold one of those has its bytes spelt in the same way, so no two names share a spelling.
+//! A byte that is not valid UTF-8 is encoded as one of the last 128 characters of Unicode, which no text needs. If a
+//! name holds one of those characters, the character's bytes are encoded in the same way, so no two names share an
+//! encoding.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -14,12 +15,12 @@ fn byte_of(character: char) -> Option<u8> {
     u8::try_from(u32::from(character).checked_sub(FIRST)?).ok().filter(|byte| !byte.is_ascii())
 }
 
-/// Whether the text is its own spelling.
+/// Whether the text encodes as itself.
 pub fn is_plain(text: &str) -> bool {
     text.is_ascii() || text.chars().all(|character| byte_of(character).is_none())
 }
 
-pub fn spell(name: OsString) -> String {
+pub fn encode_name(name: OsString) -> String {
     let name = match name.into_string() {
         Ok(text) if is_plain(&text) => return text,
         name => name.map_or_else(|name| name, OsString::from),
@@ -53,10 +54,10 @@ mod tests {
 
     #[test]
     fn every_name_comes_back_from_its_spelling() {
-        let stand_in = spell(OsString::from_vec(vec![0xe9]));
+        let stand_in = encode_name(OsString::from_vec(vec![0xe9]));
         for name in [&b"plain"[..], "café".as_bytes(), b"caf\xe9", b"\xff\x80/\xf4\x8f", stand_in.as_bytes()] {
-            assert_eq!(on_disk(&spell(OsString::from_vec(name.to_vec()))).as_os_str().as_bytes(), name);
+            assert_eq!(on_disk(&encode_name(OsString::from_vec(name.to_vec()))).as_os_str().as_bytes(), name);
         }
-        assert_eq!((spell("café".into()), stand_in.chars().count()), ("café".to_owned(), 1));
+        assert_eq!((encode_name("café".into()), stand_in.chars().count()), ("café".to_owned(), 1));
     }
 }

@@ -1,7 +1,8 @@
-//! Applies `landlock.json` to the calling thread: all of it, or it fails.
+//! Applies `landlock.json` to the calling thread, and fails unless the kernel enforces all of it.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 use landlock::{
     Access, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
@@ -13,10 +14,45 @@ use polc_targets::landlock::{Config, FsRight};
 
 use crate::kernel;
 use crate::paths::existing;
+use crate::system::{FileError, cannot, quote_path};
 
-/// Where a distribution keeps links of its own, and where they lead.
+/// The directories in which a distribution keeps its own symbolic links, and those to which such links lead.
 const SYSTEM_LINKS: &[&str] = &["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/usr"];
 const SYSTEM_TARGETS: &[&str] = &["/usr", "/etc", "/run", "/lib"];
+
+/// Why the kernel does not enforce a build's artifacts.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfinementError {
+    #[error("cannot give up new privileges: {0}")]
+    NoNewPrivileges(nix::errno::Errno),
+    #[error("this kernel cannot enforce landlock.json, since Landlock is not available: {0}")]
+    NoLandlock(io::Error),
+    #[error(
+        "landlock.json needs Landlock ABI {needed}, and this kernel has {available}; build it with --abi {available}"
+    )]
+    OldAbi { needed: u8, available: u8 },
+    #[error("the kernel refused landlock.json: {0}")]
+    LandlockRefused(#[from] landlock::RulesetError),
+    #[error("this kernel cannot enforce all of landlock.json")]
+    PartlyEnforced,
+    #[error("the kernel refused seccomp.bpf: {0}")]
+    SeccompRefused(io::Error),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+/// What the user should know before the command starts. A variant with a `String` names a granted path.
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchWarning {
+    #[error("{} grants nothing: it does not exist", quote(.0))]
+    Missing(String),
+    #[error("{} grants nothing: this account cannot reach it", quote(.0))]
+    Unreachable(String),
+    #[error("{} grants nothing: it leads through a symbolic link; a build with --root / follows links", quote(.0))]
+    ThroughLink(String),
+    #[error("the command can rewrite {}, and so free its next run; build with an --out that it cannot write", quote_path(.0))]
+    WritableArtifact(PathBuf),
+}
 
 fn is_within_any(target: &str, directories: &[&str]) -> bool {
     directories.iter().any(|directory| path::is_within(target, directory))
@@ -30,37 +66,28 @@ where
     BitFlags::try_from(bits.into_iter().fold(0_u64, |all, bit| all | 1 << bit)).unwrap_or(BitFlags::ALL)
 }
 
-/// Gives a sentence for each granted path that grants nothing here.
-pub fn apply(config: &Config, anchors: &Anchors) -> Result<Vec<String>, String> {
-    let abi = kernel::landlock_abi().map_err(|error| {
-        format!("this kernel cannot enforce landlock.json, since Landlock is not available: {error}")
-    })?;
+/// Returns a warning for each granted path that grants nothing on this machine.
+pub fn apply(config: &Config, anchors: &Anchors) -> Result<Vec<LaunchWarning>, ConfinementError> {
+    let abi = kernel::landlock_abi().map_err(ConfinementError::NoLandlock)?;
     if abi < config.abi {
-        return Err(format!(
-            "landlock.json needs Landlock ABI {}, and this kernel has {abi}; build it with --abi {abi}",
-            config.abi
-        ));
+        return Err(ConfinementError::OldAbi { needed: config.abi, available: abi });
     }
-    let refused = |error: landlock::RulesetError| format!("the kernel refused landlock.json: {error}");
     let handled = config.handled();
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     ruleset = ruleset
-        .handle_access(flags::<landlock::AccessFs>(handled.handled_access_fs.iter().map(|right| *right as u32)))
-        .map_err(refused)?;
+        .handle_access(flags::<landlock::AccessFs>(handled.handled_access_fs.iter().map(|right| *right as u32)))?;
     if !handled.handled_access_net.is_empty() {
-        ruleset = ruleset
-            .handle_access(flags::<landlock::AccessNet>(handled.handled_access_net.iter().map(|right| *right as u32)))
-            .map_err(refused)?;
+        ruleset = ruleset.handle_access(flags::<landlock::AccessNet>(
+            handled.handled_access_net.iter().map(|right| *right as u32),
+        ))?;
     }
     if !handled.scoped.is_empty() {
-        ruleset = ruleset
-            .scope(flags::<landlock::Scope>(handled.scoped.iter().map(|scope| *scope as u32)))
-            .map_err(refused)?;
+        ruleset = ruleset.scope(flags::<landlock::Scope>(handled.scoped.iter().map(|scope| *scope as u32)))?;
     }
-    let mut ruleset = ruleset.create().map_err(refused)?;
+    let mut ruleset = ruleset.create()?;
 
     let opener = Opener::new(config, anchors);
-    let mut notes = Vec::new();
+    let mut warnings = Vec::new();
     for rule in &config.path_beneath {
         let only_reads = rule.allowed_access.iter().all(|right| {
             matches!(
@@ -75,48 +102,45 @@ pub fn apply(config: &Config, anchors: &Anchors) -> Result<Vec<String>, String> 
                     let rights = rule.allowed_access.iter().filter(|right| is_directory || right.fits_a_file());
                     let rights = flags::<landlock::AccessFs>(rights.map(|right| *right as u32));
                     if !rights.is_empty() {
-                        ruleset = ruleset.add_rule(PathBeneath::new(file, rights)).map_err(refused)?;
+                        ruleset = ruleset.add_rule(PathBeneath::new(file, rights))?;
                     }
                 }
-                Err(error) => notes.extend(why_nothing(granted, &error)?),
+                Err(error) => warnings.extend(warning_for(granted, error)?),
             }
         }
     }
     for rule in &config.net_port {
         for port in &rule.port {
-            ruleset = ruleset
-                .add_rule(NetPort::new(*port, flags(rule.allowed_access.iter().map(|right| *right as u32))))
-                .map_err(refused)?;
+            ruleset =
+                ruleset.add_rule(NetPort::new(*port, flags(rule.allowed_access.iter().map(|right| *right as u32))))?;
         }
     }
-    match ruleset.restrict_self().map_err(refused)?.ruleset {
-        RulesetStatus::FullyEnforced => Ok(notes),
-        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => {
-            Err("this kernel cannot enforce all of landlock.json".into())
-        }
+    match ruleset.restrict_self()?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(warnings),
+        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => Err(ConfinementError::PartlyEnforced),
     }
 }
 
-fn why_nothing(granted: &str, error: &io::Error) -> Result<Option<String>, String> {
-    let why = match error.kind() {
+/// The warning for a granted path that could not be opened. An unexpected error stops the launch.
+fn warning_for(granted: &str, error: io::Error) -> Result<Option<LaunchWarning>, FileError> {
+    let warning = match error.kind() {
         // No system has every path that `std/base` names.
         ErrorKind::NotFound if is_within_any(granted, SYSTEM_LINKS) => return Ok(None),
-        ErrorKind::NotFound | ErrorKind::NotADirectory => "it does not exist",
-        ErrorKind::PermissionDenied => "this account cannot reach it",
-        _ if error.raw_os_error() == Some(libc::ELOOP) => {
-            "it leads through a symbolic link; a build with --root / follows links"
-        }
-        _ => return Err(format!("cannot open {}: {error}", quote(granted))),
+        ErrorKind::NotFound | ErrorKind::NotADirectory => LaunchWarning::Missing,
+        ErrorKind::PermissionDenied => LaunchWarning::Unreachable,
+        _ if error.raw_os_error() == Some(libc::ELOOP) => LaunchWarning::ThroughLink,
+        _ => return Err(cannot("open", Path::new(granted))(error)),
     };
-    Ok(Some(format!("{} grants nothing: {why}", quote(granted))))
+    Ok(Some(warning(granted.to_owned())))
 }
 
-/// A rule on a link would grant what it leads to, and `./src` in a stranger's repository may lead to `~/.ssh`. So links
-/// are followed only on the way to the workspace and the home, and among the system's own files.
+/// Opens granted paths. A Landlock rule on a link would grant the link's target, and `./src` in an untrusted repository
+/// may lead to `~/.ssh`. So links are followed only on the way to the workspace and the home, and among the system's
+/// own files.
 struct Opener<'a> {
     /// Each anchor with its real path, the longer first.
     anchors: Vec<(&'a str, String)>,
-    /// Where the sandbox can make a link for its next run.
+    /// The directories in which the sandbox can plant a link for its next run.
     plantable: Vec<&'a str>,
 }
 

@@ -1,22 +1,33 @@
-//! The accounts and processes on the agent's side, whose word is no approval.
+//! The accounts and processes on the agent's side, which may not approve requests.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-use super::Person;
+use super::person::Person;
 use crate::system::parent_and_start;
 
 /// A process id, and when it started, since ids are reused.
 type Process = (i32, u64);
 
+/// Why a person counts as the agent's side.
+#[derive(Debug, thiserror::Error)]
+pub enum HostObjection {
+    #[error("{account} submits events, and so cannot approve them")]
+    SubmitsEvents { account: String },
+    #[error("the process that connected cannot be traced")]
+    Untraceable,
+    #[error("this process was started by the agent's host, and so cannot approve; use another terminal")]
+    StartedByHost,
+}
+
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-pub struct Hosts {
+pub struct HostIdentities {
     accounts: BTreeSet<u32>,
     processes: BTreeSet<Process>,
 }
 
-/// A process and those above it, as far as `/proc` shows them.
-fn lineage(process: i32) -> impl Iterator<Item = Process> {
+/// A process and its ancestors, as far as `/proc` shows them.
+fn ancestry(process: i32) -> impl Iterator<Item = Process> {
     let read = |process: i32| {
         let (parent, start) = parent_and_start(format!("/proc/{process}/stat").as_ref())?;
         Some(((process, start), parent))
@@ -24,9 +35,9 @@ fn lineage(process: i32) -> impl Iterator<Item = Process> {
     std::iter::successors(read(process), move |(_, parent)| read(*parent)).map(|(process, _)| process)
 }
 
-/// Whether a process only started the next on another's behalf: polc itself, a shell with `-c`, or a wrapper that
-/// handed its input on.
-fn is_go_between((process, _): &Process) -> bool {
+/// Whether a process only started its child on another's behalf: polc itself, a shell with `-c`, or a wrapper that
+/// passed its input on.
+fn is_wrapper((process, _): &Process) -> bool {
     let line = fs::read_to_string(format!("/proc/{process}/cmdline")).unwrap_or_default();
     let is_shell =
         matches!(line.split('\0').collect::<Vec<_>>()[..], [shell, "-c" | "-lc", ..] if shell.ends_with("sh"));
@@ -36,40 +47,40 @@ fn is_go_between((process, _): &Process) -> bool {
     is_shell || link(process, "exe") == link(&"self", "exe") || input.is_some() && link(process, "fd/0") == input
 }
 
-impl Hosts {
-    /// This process and all that it starts.
+impl HostIdentities {
+    /// Adds this process, and so all its descendants.
     pub fn add_self(&mut self) {
-        self.processes.extend(lineage(std::process::id() as i32).next());
+        self.processes.extend(ancestry(std::process::id() as i32).next());
     }
 
-    /// The program that started this one and speaks to it through pipes.
+    /// Adds the program that started this process and speaks to it through pipes.
     pub fn add_starter(&mut self) {
-        let starter = lineage(std::process::id() as i32).find(|process| !is_go_between(process));
+        let starter = ancestry(std::process::id() as i32).find(|process| !is_wrapper(process));
         self.processes.extend(starter.filter(|(process, _)| *process != 1));
     }
 
     pub(crate) fn add_client(&mut self, client: &Person) {
-        self.accounts.extend((!client.is_operator()).then_some(client.uid));
-        if self.processes.len().is_multiple_of(256) {
-            self.processes.retain(|known| lineage(known.0).next() == Some(*known));
+        if !client.is_operator() {
+            self.accounts.insert(client.uid);
         }
-        self.processes.extend(client.process.and_then(|process| lineage(process).next()));
+        if self.processes.len().is_multiple_of(256) {
+            self.processes.retain(|known| ancestry(known.0).next() == Some(*known));
+        }
+        self.processes.extend(client.process.and_then(|process| ancestry(process).next()));
     }
 
-    /// Why this person's word does not count, if it does not.
-    pub(crate) fn objection(&self, person: &Person) -> Option<String> {
-        let lineage: Option<Vec<Process>> = person.process.map(|process| lineage(process).collect());
-        match lineage {
+    /// Why this person may not approve, if that is so.
+    pub(crate) fn objection(&self, person: &Person) -> Option<HostObjection> {
+        let ancestry: Option<Vec<Process>> = person.process.map(|process| ancestry(process).collect());
+        match ancestry {
             _ if self.accounts.contains(&person.uid) => {
-                Some(format!("{} submits events, and so cannot approve them", person.account))
+                Some(HostObjection::SubmitsEvents { account: person.account.clone() })
             }
-            // One that has ended already could have been anyone's.
-            Some(lineage) if lineage.is_empty() && person.is_operator() => {
-                Some("the process that connected cannot be traced".to_owned())
+            // The process has ended already, so the agent could have started it.
+            Some(ancestry) if ancestry.is_empty() && person.is_operator() => Some(HostObjection::Untraceable),
+            Some(ancestry) if ancestry.iter().any(|process| self.processes.contains(process)) => {
+                Some(HostObjection::StartedByHost)
             }
-            Some(lineage) if lineage.iter().any(|process| self.processes.contains(process)) => Some(
-                "this process was started by the agent's host, and so cannot approve; use another terminal".to_owned(),
-            ),
             _ => None,
         }
     }

@@ -1,18 +1,21 @@
-//! How people answer the requests that wait. Each monitor listens on a socket of its own in a directory, apart from the
-//! channel that brings events, and learns from the kernel who is speaking.
+//! What a person needs in order to answer a request that waits for approval. Each monitor has an approval server on a
+//! socket of its own, apart from the channel that brings events, and asks the kernel who is connected.
 
-mod card;
-mod desk;
+mod client;
 mod hosts;
 mod notifier;
 mod person;
+mod protocol;
+mod request;
 
-pub(crate) use card::permanent_change;
-pub use card::{Card, Dependency, Need};
-pub use desk::{Desk, Waiting, waiting};
-pub use hosts::Hosts;
+pub use client::{ApprovalError, PendingApproval, pending};
+pub use hosts::{HostIdentities, HostObjection};
 pub use notifier::Notifier;
 pub(crate) use person::Person;
+pub use person::UnknownPeer;
+pub(crate) use protocol::{Ballot, Query, Response, TIMEOUT, sockets};
+pub(crate) use request::permanent_change;
+pub use request::{ApprovalRequest, Dependency, RequiredApproval};
 
-/// How often a call that waits looks at its ticket. The vote may reach another process that shares the session.
-pub(crate) const POLL: std::time::Duration = std::time::Duration::from_millis(50);
+/// How often a waiting call polls its ticket. The vote may reach another process that shares the session.
+pub(crate) const POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(50);

@@ -1,9 +1,13 @@
-//! Who is speaking, by the word of the operating system.
+//! The identity of an approver or a client, as the operating system reports it.
 
 use std::os::unix::net::UnixStream;
 
 use nix::unistd::{Gid, Group, Uid, User};
 use polc_core::policy::Approval;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot tell who is connected: {0}")]
+pub struct UnknownPeer(nix::errno::Errno);
 
 #[derive(Clone, Debug)]
 pub struct Person {
@@ -31,20 +35,21 @@ impl Person {
         Self::new(Uid::effective(), None)
     }
 
-    pub fn of_peer(stream: &UnixStream) -> Result<Self, String> {
+    pub fn of_peer(stream: &UnixStream) -> Result<Self, UnknownPeer> {
         #[cfg(target_os = "linux")]
         let peer = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)
             .map(|peer| Self::new(Uid::from_raw(peer.uid()), Some(peer.pid())));
         #[cfg(not(target_os = "linux"))]
         let peer = nix::unistd::getpeereid(stream).map(|(uid, _)| Self::new(uid, None));
-        peer.map_err(|error| format!("cannot tell who is connected: {error}"))
+        peer.map_err(UnknownPeer)
     }
 
     pub(super) fn is_operator(&self) -> bool {
         self.uid == Uid::effective().as_raw()
     }
 
-    /// `None` is the approval of whoever started polc. Root has no say unless it is named.
+    /// Whether this person may give an approval. `None` is the approval of whoever started polc. Root counts only if it
+    /// is named.
     pub fn speaks_for(&self, approval: Option<&Approval>) -> bool {
         let Some(Approval { users, groups, .. }) = approval else { return self.is_operator() };
         let is_member = |name: &String| {

@@ -1,4 +1,4 @@
-//! Seals records, and checks their seals.
+//! Adds the hash to a record, and verifies the hash chain of a log.
 
 use std::io::{self, BufRead};
 
@@ -9,7 +9,37 @@ use crate::system::sha256;
 pub const VERSION: u32 = 1;
 const SEAL: &str = ",\"hash\":\"";
 
-/// The last record of a log. Kept elsewhere, it vouches for all up to there.
+#[derive(Debug, thiserror::Error)]
+#[error("expected NUMBER:HASH, as `polc audit head` prints it")]
+pub struct ParseHeadError;
+
+/// Why a line, taken alone, is not a valid record.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("it is not UTF-8 text")]
+    NotUtf8,
+    #[error("it is not a record")]
+    Unsealed,
+    #[error("it has been edited: its hash is wrong")]
+    WrongHash,
+    #[error("it is not a record: {0}")]
+    Malformed(serde_json::Error),
+    #[error("this polc reads version {VERSION} of the log, not version {0}")]
+    Version(u32),
+}
+
+/// Why the hash chain breaks at a line.
+#[derive(Debug, thiserror::Error)]
+pub enum ChainError {
+    #[error(transparent)]
+    Record(RecordError),
+    #[error("record {found} stands where {expected} should: records were removed, added or reordered")]
+    Sequence { found: u64, expected: u64 },
+    #[error("the record before it is not the one that it followed")]
+    WrongPrevious,
+}
+
+/// The last record of a log. A copy kept elsewhere authenticates the log up to that record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
     pub seq: u64,
@@ -29,13 +59,13 @@ impl std::fmt::Display for Head {
 }
 
 impl std::str::FromStr for Head {
-    type Err = &'static str;
+    type Err = ParseHeadError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (seq, hash) = text.trim().split_once(':').unwrap_or_default();
         let head =
             seq.parse().ok().filter(|_| hash.len() == 64).map(|seq| Self { seq, hash: hash.to_ascii_lowercase() });
-        head.ok_or("expected NUMBER:HASH, as `polc audit head` prints it")
+        head.ok_or(ParseHeadError)
     }
 }
 
@@ -45,7 +75,7 @@ pub struct Record<'a> {
     previous: String,
 }
 
-/// The line for a JSON object, and its hash.
+/// The log line for a JSON object, and the line's hash.
 pub fn seal(object: &str) -> (String, String) {
     let open = object.trim_end().strip_suffix('}').unwrap_or(object);
     let hash = sha256(open);
@@ -53,8 +83,8 @@ pub fn seal(object: &str) -> (String, String) {
 }
 
 impl<'a> Record<'a> {
-    /// Only if its own hash is right.
-    pub fn parse(line: &'a [u8]) -> Result<Self, String> {
+    /// Fails unless the record's own hash is right.
+    pub fn parse(line: &'a [u8]) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
         struct Link {
             polc_audit: u32,
@@ -62,25 +92,23 @@ impl<'a> Record<'a> {
             prev: String,
         }
         let line =
-            str::from_utf8(line).map_err(|_| "it is not UTF-8 text")?.trim_start_matches('\u{feff}').trim_ascii_end();
+            str::from_utf8(line).map_err(|_| RecordError::NotUtf8)?.trim_start_matches('\u{feff}').trim_ascii_end();
         let (open, hash) =
-            line.strip_suffix("\"}").and_then(|line| line.rsplit_once(SEAL)).ok_or("it is not a record")?;
+            line.strip_suffix("\"}").and_then(|line| line.rsplit_once(SEAL)).ok_or(RecordError::Unsealed)?;
         if sha256(open) != hash {
-            return Err("it has been edited: its hash is wrong".to_owned());
+            return Err(RecordError::WrongHash);
         }
-        match serde_json::from_str(line).map_err(|error| format!("it is not a record: {error}"))? {
+        match serde_json::from_str(line).map_err(RecordError::Malformed)? {
             Link { polc_audit: VERSION, seq, prev } => {
                 Ok(Self { line, head: Head { seq, hash: hash.to_owned() }, previous: prev })
             }
-            Link { polc_audit, .. } => {
-                Err(format!("this polc reads version {VERSION} of the log, not version {polc_audit}"))
-            }
+            Link { polc_audit, .. } => Err(RecordError::Version(polc_audit)),
         }
     }
 }
 
-/// Whether a last line without its line break is the start of a record, as a writer that was killed leaves it. After a
-/// power cut, zeros may stand for the rest.
+/// Whether a last line without a line break is the start of a record, as a killed writer leaves it. After a power cut,
+/// the rest of the record may be zeros.
 pub fn is_torn(line: &[u8]) -> bool {
     let written = line.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
     let (line, has_zeros) = (&line[..written], written < line.len());
@@ -90,18 +118,18 @@ pub fn is_torn(line: &[u8]) -> bool {
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct ChainReport {
     /// The last record whose own hash is right.
     pub head: Head,
-    /// The first few, each with its line.
-    pub faults: Vec<(u64, String)>,
+    /// The first few breaks in the chain, each with its line number.
+    pub errors: Vec<(u64, ChainError)>,
     pub is_torn: bool,
 }
 
-/// Checks a log, and visits each record whose own hash is right for as long as `visit` says to go on.
-pub fn read(mut log: impl BufRead, mut visit: impl FnMut(&Record) -> bool) -> io::Result<Verdict> {
-    const MOST_FAULTS: usize = 20;
-    let (mut verdict, mut line, mut follows_fault) = (Verdict::default(), Vec::new(), false);
+/// Verifies a log, and visits each record whose own hash is right until `visit` returns false.
+pub fn read(mut log: impl BufRead, mut visit: impl FnMut(&Record) -> bool) -> io::Result<ChainReport> {
+    const MAX_ERRORS: usize = 20;
+    let (mut report, mut line, mut follows_error) = (ChainReport::default(), Vec::new(), false);
     for number in 1.. {
         line.clear();
         if log.read_until(b'\n', &mut line)? == 0 {
@@ -110,27 +138,32 @@ pub fn read(mut log: impl BufRead, mut visit: impl FnMut(&Record) -> bool) -> io
         if line.trim_ascii().is_empty() {
             continue;
         }
-        verdict.is_torn = !line.ends_with(b"\n") && is_torn(&line);
-        let (record, expected) = (Record::parse(&line), verdict.head.seq.saturating_add(1));
-        let fault = match &record {
-            Err(_) if verdict.is_torn => None,
-            Err(why) => Some(why.clone()),
-            Ok(_) if follows_fault => None,
-            Ok(Record { head, .. }) if head.seq != expected => Some(format!(
-                "record {} stands where {expected} should: records were removed, added or reordered",
-                head.seq
-            )),
-            Ok(record) => (record.previous != verdict.head.hash)
-                .then(|| "the record before it is not the one that it followed".to_owned()),
+        report.is_torn = !line.ends_with(b"\n") && is_torn(&line);
+        let expected = report.head.seq.saturating_add(1);
+        let (record, error) = match Record::parse(&line) {
+            Err(_) if report.is_torn => (None, None),
+            Err(error) => (None, Some(ChainError::Record(error))),
+            Ok(record) => {
+                let error = match record.head.seq {
+                    _ if follows_error => None,
+                    found if found != expected => Some(ChainError::Sequence { found, expected }),
+                    _ => (record.previous != report.head.hash).then_some(ChainError::WrongPrevious),
+                };
+                (Some(record), error)
+            }
         };
-        follows_fault = record.is_err();
-        verdict.faults.extend(fault.filter(|_| verdict.faults.len() < MOST_FAULTS).map(|fault| (number, fault)));
-        if let Ok(record) = record {
-            verdict.head = record.head.clone();
+        follows_error = record.is_none();
+        if let Some(error) = error
+            && report.errors.len() < MAX_ERRORS
+        {
+            report.errors.push((number, error));
+        }
+        if let Some(record) = record {
+            report.head = record.head.clone();
             if !visit(&record) {
                 break;
             }
         }
     }
-    Ok(verdict)
+    Ok(report)
 }

@@ -1,4 +1,5 @@
-//! Finds a secret in a text without knowing it, by Rabin-Karp search: a rolling checksum picks the places to hash.
+//! Finds a secret in a text without knowing the secret, by Rabin-Karp search: a rolling checksum picks the windows to
+//! hash.
 
 use std::num::Wrapping;
 

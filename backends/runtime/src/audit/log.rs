@@ -8,25 +8,34 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use polc_syntax::text;
-use polc_syntax::value::Value as Moment;
+use polc_syntax::value::Value as PolicyValue;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::chain::{self, Head, Record, VERSION};
-use crate::monitor::Loaded;
-use crate::system::{self, append, cannot, locked};
+use super::chain::{self, Head, Record, RecordError, VERSION};
+use super::redact::Redactor;
+use crate::system::{self, FileError, append, cannot, locked};
+
+/// The log's last line is no record, so the chain cannot be continued.
+#[derive(Debug, thiserror::Error)]
+#[error("its last line cannot be continued, since {source}. To keep it and begin a new log, run: mv {log} {log}.damaged-{seconds}", log = system::shell_word(.path))]
+struct DamagedTail {
+    path: PathBuf,
+    seconds: polc_syntax::value::Decimal,
+    source: RecordError,
+}
 
 pub struct Log {
     path: PathBuf,
-    /// Whether each record reaches the disk itself before the answer.
+    /// Whether each record is synced to the disk before the answer is given.
     syncs: bool,
-    /// Whether this process has begun the file, and has not synced its directory since.
+    /// Whether this process has created the file, and has not synced its directory since.
     is_new: AtomicBool,
-    kept: Mutex<Option<Opened>>,
+    kept: Mutex<Option<OpenLog>>,
 }
 
 /// The log's file, kept between records.
-struct Opened {
+struct OpenLog {
     file: File,
     /// Its device and inode.
     identity: (u64, u64),
@@ -65,17 +74,25 @@ impl Log {
         [self.path.clone()].into_iter().chain(directory)
     }
 
-    /// `details` is an object. Its secrets are taken out, and so are its keys that have no value.
-    pub(crate) fn append(&self, kind: &str, loaded: &Loaded, mut details: Value) -> Result<(), String> {
-        details.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        loaded.redactor.refresh();
-        let (details, mut kept) = (loaded.redactor.scrubbed(details), locked(&self.kept));
-        // After a failure the file is closed, which gives up its lock.
+    /// Appends a record. `details` is an object, whose secrets and null values are removed.
+    pub(crate) fn append(
+        &self,
+        kind: &str,
+        policy_digest: &str,
+        redactor: &Redactor,
+        mut details: Value,
+    ) -> Result<(), FileError> {
+        if let Some(fields) = details.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        redactor.refresh();
+        let (details, mut kept) = (redactor.scrubbed(details), locked(&self.kept));
+        // After a failure the file is closed, which releases its lock.
         let write = || {
             let mut opened = self.lock(kept.take())?;
             let End { head, length, lacks_line_break } = opened.end(&self.path)?;
-            let (seq, time) = (head.seq.saturating_add(1), Moment::Time(system::now()).to_string());
-            let line = Line { polc_audit: VERSION, seq, time, kind, policy: &loaded.digest, details, prev: &head.hash };
+            let (seq, time) = (head.seq.saturating_add(1), PolicyValue::Time(system::now()).to_string());
+            let line = Line { polc_audit: VERSION, seq, time, kind, policy: policy_digest, details, prev: &head.hash };
             let (line, hash) = chain::seal(&text::json(&line, false));
             let line = if lacks_line_break { format!("\n{line}") } else { line };
             self.is_new.fetch_or(length == 0, Ordering::Relaxed);
@@ -87,10 +104,10 @@ impl Log {
         write().map_err(cannot("write the audit log", &self.path))
     }
 
-    /// The file that has the log's name now, so that one which was moved away is followed by a new one.
-    fn lock(&self, kept: Option<Opened>) -> io::Result<Opened> {
+    /// Locks the file that now has the log's name. If the log was moved away, a new file is created.
+    fn lock(&self, kept: Option<OpenLog>) -> io::Result<OpenLog> {
         let identity = |found: fs::Metadata| (found.dev(), found.ino());
-        let is_current = |kept: &Opened| {
+        let is_current = |kept: &OpenLog| {
             kept.file.lock().and_then(|()| fs::metadata(&self.path)).is_ok_and(|found| identity(found) == kept.identity)
         };
         if let Some(kept) = kept.filter(is_current) {
@@ -101,12 +118,13 @@ impl Log {
         if !found.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        file.lock().map(|()| Opened { file, identity: identity(found), last: None })
+        file.lock().map(|()| OpenLog { file, identity: identity(found), last: None })
     }
 }
 
-impl Opened {
-    /// A log that still ends with the very bytes that this process wrote need not be parsed and hashed again.
+impl OpenLog {
+    /// The end of the log. If the log still ends with the line that this process wrote last, that line is not parsed
+    /// again.
     fn end(&mut self, path: &Path) -> io::Result<End> {
         let is_still_last = |(line, end): &(String, End)| {
             let mut found = vec![0; line.len() + 1];
@@ -117,7 +135,7 @@ impl Opened {
     }
 }
 
-/// A record that a kill or a power cut left unfinished is dropped.
+/// Reads the last record. A record that a kill or a power cut left unfinished is dropped.
 fn read_end(file: &File, path: &Path) -> io::Result<End> {
     let (length, mut size) = (file.metadata()?.len(), 2_048);
     loop {
@@ -140,12 +158,8 @@ fn read_end(file: &File, path: &Path) -> io::Result<End> {
             Err(_) if lacks_line_break && chain::is_torn(last) => {
                 file.set_len(start + from as u64).and_then(|()| read_end(file, path))
             }
-            Err(why) => {
-                let log = system::shell_word(path);
-                Err(io::Error::other(format!(
-                    "its last line cannot be continued, since {why}. To keep it and begin a new log, run: mv {log} {log}.damaged-{}",
-                    system::now().trunc()
-                )))
+            Err(source) => {
+                Err(io::Error::other(DamagedTail { path: path.to_owned(), seconds: system::now().trunc(), source }))
             }
         };
     }

@@ -11,9 +11,9 @@ mod summary;
 
 #[cfg(any(fuzzing, test))]
 pub(crate) use chain::seal;
-pub use chain::{Head, Record, Verdict, read};
+pub use chain::{ChainError, ChainReport, Head, ParseHeadError, Record, RecordError, read};
 pub use fingerprint::Fingerprint;
 pub use log::Log;
-pub(crate) use redact::COMMAND_TIMEOUT;
 pub use redact::Redactor;
+pub(crate) use redact::{COMMAND_TIMEOUT, QUOTED_REQUEST};
 pub(crate) use summary::Summary;

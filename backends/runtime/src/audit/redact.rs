@@ -11,26 +11,27 @@ use polc_core::policy::{Policy, SecretSource};
 use polc_core::request::Request;
 use polc_core::secrets;
 use polc_syntax::text::{quote, shorten};
-use polc_syntax::value::Value as Exact;
+use polc_syntax::value::Value as PolicyValue;
 use serde_json::Value;
 
-use super::Fingerprint;
-use crate::monitor::QUOTED_REQUEST;
+use super::fingerprint::Fingerprint;
 use crate::system::{detach, locked, small_file, warn};
 
-/// For all `source command`s together. One may wait for a person to unlock something.
+/// The time for all `source command`s together. A command may wait for a person to unlock something.
 pub(crate) const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
-/// A message may quote only the start of a value.
-const TELLING_START: usize = 12;
+/// How many characters of a request a reason quotes.
+pub(crate) const QUOTED_REQUEST: usize = 200;
+/// A message may quote only the start of a value, so a prefix of this length is enough to count as a secret.
+const PREFIX_BYTES: usize = 12;
 
 const SECRET_NAMES: [&str; 9] =
     ["password", "passwd", "passphrase", "secret", "apikey", "privatekey", "authorization", "cookie", "credential"];
 
 pub struct Redactor {
     sources: Vec<(SecretSource, String)>,
-    /// Read only when something is to be redacted.
+    /// Read lazily, when something is first redacted.
     secrets: OnceLock<Mutex<Vec<String>>>,
-    /// Of secrets that another process has read.
+    /// Fingerprints of the secrets that another process has read.
     fingerprints: OnceLock<Vec<Fingerprint>>,
 }
 
@@ -54,17 +55,17 @@ fn remember(secrets: &mut Vec<String>, value: &str) {
     }
 }
 
-/// Where these stand in a text, each whole or as much of a long one's start as is there.
+/// The ranges of these secrets in a text. For a long secret, a prefix counts too.
 fn occurrences<'a>(text: &'a str, secrets: &'a [String]) -> impl Iterator<Item = std::ops::Range<usize>> + 'a {
     secrets.iter().flat_map(move |secret| {
-        text.match_indices(&secret[..secret.ceil_char_boundary(TELLING_START)]).map(move |(start, _)| {
+        text.match_indices(&secret[..secret.ceil_char_boundary(PREFIX_BYTES)]).map(move |(start, _)| {
             let same = text[start..].chars().zip(secret.chars()).take_while(|(found, expected)| found == expected);
             start..start + same.map(|(c, _)| c.len_utf8()).sum::<usize>()
         })
     })
 }
 
-fn blanked(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> Cow<'_, str> {
+fn redact_ranges(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> Cow<'_, str> {
     if ranges.is_empty() {
         return Cow::Borrowed(text);
     }
@@ -81,9 +82,21 @@ fn blanked(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> Cow<'_, str> 
 
 fn each_string(value: &mut Value, change: &mut impl FnMut(&str) -> Option<String>) {
     match value {
-        Value::String(text) => change(text).into_iter().for_each(|changed| *text = changed),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, change)),
+        Value::String(text) => {
+            if let Some(changed) = change(text) {
+                *text = changed;
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                each_string(item, change);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                each_string(field, change);
+            }
+        }
         _ => {}
     }
 }
@@ -92,37 +105,47 @@ fn changed(text: Cow<str>) -> Option<String> {
     if let Cow::Owned(text) = text { Some(text) } else { None }
 }
 
-fn leaves(value: &Exact, found: &mut Vec<String>) {
+fn leaves(value: &PolicyValue, found: &mut Vec<String>) {
     match value {
-        Exact::Text(text) => found.push(text.to_string()),
-        Exact::List(items) => items.iter().for_each(|item| leaves(item, found)),
-        Exact::Object(fields) => fields.values().for_each(|field| leaves(field, found)),
+        PolicyValue::Text(text) => found.push(text.to_string()),
+        PolicyValue::List(items) => {
+            for item in items.iter() {
+                leaves(item, found);
+            }
+        }
+        PolicyValue::Object(fields) => {
+            for field in fields.values() {
+                leaves(field, found);
+            }
+        }
         other => found.push(other.to_string()),
     }
 }
 
-/// The value without what stands under secret names, which is added to `found`.
-fn without_named(value: &Exact, found: &mut Vec<String>) -> Exact {
+/// The value with the fields under secret names redacted. The removed values are added to `found`.
+fn without_named(value: &PolicyValue, found: &mut Vec<String>) -> PolicyValue {
     match value {
-        Exact::List(items) => Exact::List(items.iter().map(|item| without_named(item, found)).collect()),
-        Exact::Object(fields) => {
-            let field = |(name, value): (&String, &Exact)| match value {
-                Exact::Text(_) | Exact::List(_) | Exact::Object(_) | Exact::Number(_) if is_secret_name(name) => {
+        PolicyValue::List(items) => PolicyValue::List(items.iter().map(|item| without_named(item, found)).collect()),
+        PolicyValue::Object(fields) => {
+            let field = |(name, value): (&String, &PolicyValue)| match value {
+                PolicyValue::Text(_) | PolicyValue::List(_) | PolicyValue::Object(_) | PolicyValue::Number(_)
+                    if is_secret_name(name) =>
+                {
                     leaves(value, found);
-                    (name.clone(), Exact::text(Redactor::MARK))
+                    (name.clone(), PolicyValue::text(Redactor::MARK))
                 }
                 _ => (name.clone(), without_named(value, found)),
             };
-            Exact::Object(std::sync::Arc::new(fields.iter().map(field).collect()))
+            PolicyValue::Object(std::sync::Arc::new(fields.iter().map(field).collect()))
         }
         _ => value.clone(),
     }
 }
 
 impl Redactor {
-    /// What stands for a secret.
+    /// The text that replaces a secret.
     pub const MARK: &str = secrets::REDACTED;
-    /// In bytes. Anything shorter would be found in ordinary text.
+    /// In bytes. A shorter value would also match ordinary text.
     pub(crate) const SHORTEST_SECRET: usize = 4;
 
     pub fn new(policy: &Policy) -> Self {
@@ -158,7 +181,7 @@ impl Redactor {
         }
     }
 
-    /// Also takes out this value, which a credential's source has given.
+    /// Adds a value that a credential's source has given to the secrets.
     pub fn add(&self, value: &str) {
         remember(&mut self.secrets(), value);
     }
@@ -176,9 +199,9 @@ impl Redactor {
         }
     }
 
-    /// Gives the fingerprints of the value, unless the command fails or outlasts the deadline.
+    /// Runs a `source command`, and returns the fingerprints of its value. `None` if it fails or outlasts the deadline.
     pub(crate) fn run_command(&self, text: &str, deadline: Instant) -> Option<Vec<Fingerprint>> {
-        // What it says on stderr could hold the secret.
+        // The command's stderr could hold the secret.
         let (mut command, (sender, receiver)) = (Command::new("sh"), mpsc::channel());
         command.args(["-c", text]).stdin(Stdio::null()).stderr(Stdio::null());
         _ = detach(move || _ = sender.send(command.output()));
@@ -196,7 +219,7 @@ impl Redactor {
         }
     }
 
-    /// Also takes the secrets with these fingerprints out of records. Only the first call counts.
+    /// Also redacts the secrets with these fingerprints. Only the first call has an effect.
     pub(crate) fn recognize(&self, fingerprints: Vec<Fingerprint>) {
         _ = self.fingerprints.set(fingerprints);
     }
@@ -208,7 +231,7 @@ impl Redactor {
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        blanked(text, self.find(text))
+        redact_ranges(text, self.find(text))
     }
 
     /// Where the secrets in a text are.
@@ -216,7 +239,7 @@ impl Redactor {
         occurrences(text, &self.secrets()).chain(secrets::well_known_tokens(text)).collect()
     }
 
-    /// With every string in it redacted.
+    /// The value with every string in it redacted.
     pub(crate) fn scrubbed(&self, mut value: Value) -> Value {
         // A fingerprint finds only a whole secret. Once that is known, a string that quotes its start is redacted too.
         for fingerprint in self.fingerprints.get().into_iter().flatten() {
@@ -239,23 +262,24 @@ impl Redactor {
         }
     }
 
-    /// Takes the values of those arguments out of whatever else quotes them.
+    /// Redacts the values of the arguments with secret names from the fields of a record that may quote them.
     pub(crate) fn scrub_arguments(&self, request: &Request, value: &mut Value) {
-        const MOST_NAMED: usize = 64;
+        const MAX_NAMED: usize = 64;
         let (Request::Call(_, arguments), mut found) = (request, Vec::new()) else { return };
         without_named(arguments, &mut found);
         let long = found.iter().filter(|secret| secret.len() >= Redactor::SHORTEST_SECRET);
-        let secrets: Vec<String> = long.take(MOST_NAMED).flat_map(|secret| spellings(secret)).collect();
+        let secrets: Vec<String> = long.take(MAX_NAMED).flat_map(|secret| spellings(secret)).collect();
         if let Some(Value::String(reason)) = value.get_mut("reason").filter(|_| !found.is_empty()) {
             let [whole, redacted] =
                 [request.to_string(), self.request(request)].map(|text| shorten(&text, QUOTED_REQUEST));
             *reason = reason.replace(&whole, &redacted);
         }
-        // Otherwise an agent could blank any word of the record, by passing it as a password.
+        // Only these fields are redacted. Otherwise an agent could blank any word of the record, by passing it as a
+        // password.
         for quoting in ["reason", "error", "rules", "also", "does", "permanent"] {
-            let scrub =
-                |field| each_string(field, &mut |text| changed(blanked(text, occurrences(text, &secrets).collect())));
-            value.get_mut(quoting).into_iter().for_each(scrub);
+            if let Some(field) = value.get_mut(quoting) {
+                each_string(field, &mut |text| changed(redact_ranges(text, occurrences(text, &secrets).collect())));
+            }
         }
     }
 }

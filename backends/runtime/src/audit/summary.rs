@@ -1,11 +1,11 @@
-//! The list of refusals that ends a run.
+//! The summary of refusals that is printed at the end of a run.
 
 use indexmap::IndexMap;
 use polc_syntax::text::{count, shorten, visible};
 
-use super::Redactor;
+use super::redact::Redactor;
 
-const MOST_KEPT: usize = 10;
+const MAX_KEPT: usize = 10;
 
 #[derive(Default)]
 pub struct Summary {
@@ -19,8 +19,8 @@ impl Summary {
         let shown = |text, most| visible(&shorten(&redactor.text(text), most));
         let key = (shown(request, 120), shown(reason, 300));
         // A new reason is worth a line, however many requests share an earlier one.
-        let is_new_reason = self.kept.len() < 2 * MOST_KEPT && self.kept.keys().all(|(_, reason)| *reason != key.1);
-        if self.kept.len() < MOST_KEPT || is_new_reason || self.kept.contains_key(&key) {
+        let is_new_reason = self.kept.len() < 2 * MAX_KEPT && self.kept.keys().all(|(_, reason)| *reason != key.1);
+        if self.kept.len() < MAX_KEPT || is_new_reason || self.kept.contains_key(&key) {
             *self.kept.entry(key).or_default() += 1;
         } else {
             self.others += 1;

@@ -1,4 +1,4 @@
-//! TLS on both sides: the gate's certificate authority, and the machine's own for servers.
+//! TLS on both sides: the gate's certificate authority for clients, and the machine's trust roots for servers.
 
 use std::collections::HashMap;
 use std::io;
@@ -19,14 +19,22 @@ use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use super::HANDSHAKE;
+use super::limits::HANDSHAKE_TIMEOUT;
 use crate::system::locked;
 
-const MOST_REMEMBERED: usize = 1_024;
+const MAX_CACHED: usize = 1_024;
 const HTTP_1_1: &[u8] = b"http/1.1";
 
-/// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or else the system's.
+/// The roots in `SSL_CERT_FILE` and `SSL_CERT_DIR`, or else the system's.
 static ROOTS: LazyLock<Vec<CertificateDer>> = LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuthorityError {
+    #[error("cannot make a key: {0}")]
+    Key(rcgen::Error),
+    #[error("cannot make a certificate authority: {0}")]
+    Certificate(rcgen::Error),
+}
 
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
@@ -55,31 +63,30 @@ pub fn system_certificates() -> String {
 }
 
 /// A key for an authority that outlives its gate, as PEM.
-pub fn new_key() -> Result<String, String> {
-    KeyPair::generate().map(|key| key.serialize_pem()).map_err(|error| format!("cannot make a key: {error}"))
+pub fn new_key() -> Result<String, AuthorityError> {
+    KeyPair::generate().map(|key| key.serialize_pem()).map_err(AuthorityError::Key)
 }
 
 /// What a client of any gate with this key must trust.
-pub fn certificates_of(key: &str) -> Result<String, String> {
+pub fn certificates_of(key: &str) -> Result<String, AuthorityError> {
     Authority::new(Some(key)).map(|authority| authority.bundle())
 }
 
 impl Authority {
-    /// With one key, as PEM, every authority has one name, so a client that trusts one trusts them all.
-    pub fn new(key: Option<&str>) -> Result<Self, String> {
-        let trouble = |error| format!("cannot make a certificate authority: {error}");
-        let key = key.map_or_else(KeyPair::generate, KeyPair::from_pem).map_err(trouble)?;
+    /// `key` is PEM. Authorities with the same key have the same name, so a client that trusts one trusts them all.
+    pub fn new(key: Option<&str>) -> Result<Self, AuthorityError> {
+        let key = key.map_or_else(KeyPair::generate, KeyPair::from_pem).map_err(AuthorityError::Certificate)?;
         let mut params = CertificateParams::default();
         params
             .distinguished_name
             .push(DnType::CommonName, format!("polc gate {}", &crate::system::sha256(key.public_key_raw())[..8]));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = CertifiedIssuer::self_signed(params, key).map_err(trouble)?;
+        let issuer = CertifiedIssuer::self_signed(params, key).map_err(AuthorityError::Certificate)?;
         Ok(Self { issuer, by_host: Mutex::default() })
     }
 
-    /// The machine's authorities are for the hosts to which the gate only tunnels.
+    /// This authority's certificate, followed by the machine's roots for the hosts to which the gate only tunnels.
     pub fn bundle(&self) -> String {
         pem(self.issuer.der()) + &system_certificates()
     }
@@ -93,7 +100,7 @@ impl Authority {
         let is_local = destination.name.is_none() && address::loopback().contains(destination.address);
         let names: Vec<String> = [host.clone()].into_iter().chain(is_local.then(|| "localhost".to_owned())).collect();
         let mut params = CertificateParams::new(names).map_err(io::Error::other)?;
-        // RFC 5280 wants a subject of its own for each, of at most 64 characters, and an identifier for its key.
+        // RFC 5280 wants each certificate to have its own subject, of at most 64 characters, and a key identifier.
         params.distinguished_name.push(DnType::CommonName, format!("polc gate for {host:.50}"));
         params.is_ca = IsCa::ExplicitNoCa;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -105,9 +112,9 @@ impl Authority {
         let config =
             builder.and_then(|it| it.with_no_client_auth().with_single_cert(vec![certificate.into()], key.into()));
         let mut config = config.map_err(io::Error::other)?;
-        // By RFC 7301, a client that offers only others is turned away.
+        // By RFC 7301, a client that offers only other protocols is refused.
         config.alpn_protocols = vec![HTTP_1_1.to_vec(), b"http/1.0".to_vec()];
-        if known.len() >= MOST_REMEMBERED {
+        if known.len() >= MAX_CACHED {
             known.clear();
         }
         Ok(known.entry(host).or_insert(Arc::new(config).into()).clone())
@@ -126,5 +133,5 @@ pub async fn secure(stream: TcpStream, destination: &Destination) -> io::Result<
         Arc::new(config).into()
     });
     let name = ServerName::try_from(host(destination)).map_err(io::Error::other)?;
-    tokio::time::timeout(HANDSHAKE, CONNECTOR.connect(name, stream)).await?
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, CONNECTOR.connect(name, stream)).await?
 }

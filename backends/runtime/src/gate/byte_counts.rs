@@ -10,14 +10,14 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::monitor::Reading;
-use crate::system::{cannot, locked};
+use crate::monitor::ClockReading;
+use crate::system::{FileError, cannot, locked};
 
 const VERSION: u32 = 1;
-/// Bytes that were sent within a period this many times shorter expire together.
+/// A period is divided into this many slices. The bytes of one slice expire together.
 const SLICES: u64 = 100;
 
-/// A sliding-window counter. Times are in milliseconds, and in a file since 1970 began.
+/// A sliding-window counter. Times are in milliseconds, which in a file count from the Unix epoch.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Count {
     pub total: u64,
@@ -50,24 +50,29 @@ struct Stored {
     polc_bytes: u32,
     limits: Counts,
     /// When the counts were saved, so that a jump of the clock since then can be undone.
-    clock: Reading,
+    clock: ClockReading,
 }
 
 pub enum Store {
-    /// Its times count from this start, by a clock that cannot be set.
+    /// Times count from this start, by the monotonic clock.
     Memory(Instant, Mutex<Counts>),
     File(PathBuf),
 }
 
 impl Store {
-    /// No other gate changes the counts meanwhile. `work` is given the time too, and they are saved only if it succeeds.
-    pub fn update(&self, saves: bool, work: impl FnOnce(&mut Counts, u64) -> Result<(), String>) -> Result<(), String> {
+    /// Runs `work` on the counts and the present time, locked against other gates. With `saves`, the counts are saved
+    /// if it succeeds.
+    pub fn update<E: From<FileError>>(
+        &self,
+        saves: bool,
+        work: impl FnOnce(&mut Counts, u64) -> Result<(), E>,
+    ) -> Result<(), E> {
         let path = match self {
             Self::Memory(start, counts) => return work(&mut locked(counts), start.elapsed().as_millis() as u64),
             Self::File(path) => path,
         };
         let (file, length, mut stored) = read(path).map_err(cannot("read the session's byte counts in", path))?;
-        stored.clock = Reading::now().after(&stored.clock);
+        stored.clock = ClockReading::now().after(&stored.clock);
         work(&mut stored.limits, stored.clock.steady_time())?;
         if !saves {
             return Ok(());
@@ -78,7 +83,7 @@ impl Store {
             text.resize(text.len().max(length), b' ');
             file.write_all_at(&text, 0)
         };
-        write().map_err(cannot("write", path))
+        Ok(write().map_err(cannot("write", path))?)
     }
 }
 
@@ -88,7 +93,7 @@ fn read(path: &Path) -> io::Result<(File, usize, Stored)> {
     file.lock()?;
     let mut text = Vec::new();
     if file.read_to_end(&mut text)? == 0 {
-        return Ok((file, 0, Stored { polc_bytes: VERSION, limits: Counts::new(), clock: Reading::now() }));
+        return Ok((file, 0, Stored { polc_bytes: VERSION, limits: Counts::new(), clock: ClockReading::now() }));
     }
     match serde_json::from_slice(&text) {
         Ok(stored @ Stored { polc_bytes: VERSION, .. }) => Ok((file, text.len(), stored)),

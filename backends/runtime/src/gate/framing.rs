@@ -1,5 +1,5 @@
-//! Notices a request whose length two servers could read differently. hyper settles on one reading and hides that
-//! there was another, so the bytes are followed here on their way to it.
+//! Detects request smuggling: a request whose length two servers could read differently. hyper settles on one reading
+//! and hides that there was another, so the bytes are parsed here on their way to hyper.
 
 use std::io;
 use std::pin::Pin;
@@ -10,10 +10,10 @@ use std::task::{Context, Poll, ready};
 use httparse::Status;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::MOST_HEAD_BYTES;
-use super::opening::MOST_HEADERS;
+use super::limits::MAX_HEAD_BYTES;
+use super::sniffer::MAX_HEADERS;
 
-pub struct Watched<S> {
+pub struct FramingGuard<S> {
     pub stream: S,
     /// Once set, no later request is taken.
     is_ambiguous: Arc<AtomicBool>,
@@ -32,7 +32,7 @@ enum Part {
     Nothing,
 }
 
-impl<S> Watched<S> {
+impl<S> FramingGuard<S> {
     pub fn new(stream: S, is_ambiguous: Arc<AtomicBool>) -> Self {
         Self { stream, is_ambiguous, skipped: 0, next: Part::Head, text: Vec::new() }
     }
@@ -46,7 +46,7 @@ impl<S> Watched<S> {
             self.text.extend_from_slice(line);
             bytes = rest;
             let is_whole = line.ends_with(b"\n");
-            if self.text.len() > MOST_HEAD_BYTES || is_whole && self.take_line().is_none() {
+            if self.text.len() > MAX_HEAD_BYTES || is_whole && self.take_line().is_none() {
                 self.is_ambiguous.store(true, Ordering::Relaxed);
                 self.next = Part::Nothing;
             }
@@ -73,7 +73,7 @@ impl<S> Watched<S> {
 }
 
 fn after_head(head: &[u8]) -> Option<(u64, Part)> {
-    let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     request.parse(head).ok()?;
     let values = |name| -> Vec<&[u8]> {
@@ -89,7 +89,7 @@ fn after_head(head: &[u8]) -> Option<(u64, Part)> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for FramingGuard<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -102,7 +102,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for FramingGuard<S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }

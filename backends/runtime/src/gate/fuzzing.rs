@@ -1,4 +1,4 @@
-//! The gate's own readers, with no connection behind them.
+//! Runs the gate's parsers on bytes in memory, for fuzzing.
 
 #![allow(clippy::unwrap_used)]
 
@@ -10,9 +10,9 @@ use std::task::{Context, Poll, Waker};
 use polc_core::request::Destination;
 use tokio::io::AsyncReadExt;
 
-use super::framing::Watched;
-use super::masking::Masker;
-use super::{opening, socks, websocket};
+use super::framing::FramingGuard;
+use super::masker::Masker;
+use super::{sniffer, socks, websocket};
 
 const SECRET: &str = "tok/en+0123456789";
 static MASKER: LazyLock<Masker> = LazyLock::new(|| Masker::new(&[SECRET]).unwrap());
@@ -28,7 +28,7 @@ pub const SEEDS: [&[u8]; 6] = [
     b"server\na tok/en+0123456789\ntok%2Fen%2b0123456789 dG9rL2VuKzAx\r\nMjM0NTY3ODk=\n",
 ];
 
-/// Bytes in memory never make a reader wait.
+/// Polls a future once. That is enough, since reading bytes in memory never waits.
 fn at_once<T>(reading: impl Future<Output = T>) -> T {
     match pin!(reading).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(read) => read,
@@ -36,21 +36,21 @@ fn at_once<T>(reading: impl Future<Output = T>) -> T {
     }
 }
 
-pub fn hear_client(bytes: &[u8]) {
-    opening::classify(bytes);
-    if let Ok((_, target)) = at_once(socks::hear(&mut tokio::io::join(bytes, Vec::new()))) {
+pub fn read_client(bytes: &[u8]) {
+    sniffer::classify(bytes);
+    if let Ok((_, target)) = at_once(socks::read_request(&mut tokio::io::join(bytes, Vec::new()))) {
         _ = Destination::parse(&target, 0);
     }
     let is_ambiguous = |piece: usize| {
         let found = Arc::new(AtomicBool::new(false));
-        let (mut watched, mut buffer) = (Watched::new(bytes, found.clone()), vec![0; piece]);
-        while at_once(watched.read(&mut buffer)).unwrap() > 0 {}
+        let (mut guard, mut buffer) = (FramingGuard::new(bytes, found.clone()), vec![0; piece]);
+        while at_once(guard.read(&mut buffer)).unwrap() > 0 {}
         found.load(Ordering::Relaxed)
     };
     assert_eq!(is_ambiguous(1), is_ambiguous(bytes.len()), "the framing depends on how the bytes arrive");
 }
 
-pub fn hear_server(bytes: &[u8]) {
+pub fn read_server(bytes: &[u8]) {
     _ = at_once(websocket::mask_messages(bytes, Vec::new(), &MASKER));
     for piece in [5, 300] {
         let mut masker = MASKER.clone();

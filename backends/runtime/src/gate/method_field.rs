@@ -1,11 +1,13 @@
-//! Finds the field `_method` in a form as its bytes go by. Rails, Laravel and others obey it in the place of `POST`.
+//! Finds the field `_method` in a streamed form. Rails, Laravel and others obey that field instead of `POST`.
 
 use std::sync::LazyLock;
 
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 use regex_automata::meta::Regex;
 
-/// As much of the earlier bytes as a match needs.
+use super::headers::header_words;
+
+/// How many of the earlier bytes are kept, so that a match can span two chunks.
 const OVERLAP: usize = 256;
 
 /// In `application/x-www-form-urlencoded`. PHP also takes `.` and a blank for `_`.
@@ -27,9 +29,9 @@ pub struct MethodField {
 }
 
 impl MethodField {
-    /// `None` unless the request posts a form. Rack takes a body without a type for one.
+    /// `None` unless the request posts a form. Rack takes a body without a content type for a form.
     pub fn of(method: &str, headers: &HeaderMap) -> Option<Self> {
-        let types = super::http::words(headers, CONTENT_TYPE);
+        let types = header_words(headers, CONTENT_TYPE);
         let is = |wanted: &str| types.iter().any(|given| given.starts_with(wanted));
         let pattern = match method.eq_ignore_ascii_case("post") {
             true if is("multipart/") => &*MULTIPART,

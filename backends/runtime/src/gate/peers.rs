@@ -1,11 +1,19 @@
-//! Which account a connection from this machine belongs to.
+//! Finds the account that owns a connection from this machine.
 
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 
 use nix::unistd::{User, geteuid};
 use polc_syntax::text::quote;
 
-/// The accounts of this machine that a gate serves. Clients on other machines have none, and are served.
+#[derive(Debug, thiserror::Error)]
+pub enum UsersError {
+    #[error("only Linux tells which account a client has; serve them all with --allow-user any")]
+    Unsupported,
+    #[error("there is no account {}", quote(.0))]
+    UnknownAccount(String),
+}
+
+/// The accounts of this machine that a gate serves. A client on another machine has no account, and is served.
 pub enum Users {
     Any,
     Only(Vec<u32>),
@@ -13,17 +21,17 @@ pub enum Users {
 
 impl Users {
     /// The gate's own account and these, each a name, a number or `any`.
-    pub fn own_and(others: &[String]) -> Result<Self, String> {
+    pub fn own_and(others: &[String]) -> Result<Self, UsersError> {
         if others.iter().any(|name| name == "any") {
             return Ok(Self::Any);
         }
         if !cfg!(target_os = "linux") {
-            return Err("only Linux tells which account a client has; serve them all with --allow-user any".to_owned());
+            return Err(UsersError::Unsupported);
         }
         let mut uids = vec![geteuid().as_raw()];
         for name in others {
             let uid = name.parse().ok().or_else(|| Some(User::from_name(name).ok()??.uid.as_raw()));
-            uids.push(uid.ok_or_else(|| format!("there is no account {}", quote(name)))?);
+            uids.push(uid.ok_or_else(|| UsersError::UnknownAccount(name.clone()))?);
         }
         Ok(Self::Only(uids))
     }
@@ -112,7 +120,8 @@ fn ask_kernel(_: SocketAddr, _: SocketAddr) -> Option<(u32, u32)> {
     None
 }
 
-/// The same from the tables of proc_net(5), which list every socket. Not every kernel has sock_diag.
+/// The owner and the inode of a socket, from the tables of proc_net(5), which list every socket. Not every kernel has
+/// sock_diag.
 fn search_tables(client: SocketAddr, gate: SocketAddr) -> Option<(u32, u32)> {
     let is = |column: &str, address: SocketAddr| parse_column(column) == Some((address.ip(), address.port()));
     for table in ["/proc/self/net/tcp", "/proc/self/net/tcp6"] {
@@ -130,10 +139,10 @@ fn search_tables(client: SocketAddr, gate: SocketAddr) -> Option<(u32, u32)> {
 
 /// The address is written as 32-bit words in the machine's byte order.
 fn parse_column(column: &str) -> Option<(IpAddr, u16)> {
-    let (words, port) = column.split_once(':')?;
+    let (header_words, port) = column.split_once(':')?;
     let mut octets = Vec::new();
-    for start in (0..words.len()).step_by(8) {
-        octets.extend(u32::from_str_radix(words.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
+    for start in (0..header_words.len()).step_by(8) {
+        octets.extend(u32::from_str_radix(header_words.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
     }
     let address = match <[u8; 4]>::try_from(&octets[..]) {
         Ok(octets) => IpAddr::from(octets),

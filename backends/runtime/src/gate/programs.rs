@@ -1,4 +1,4 @@
-//! Which programs are behind a connection, for grants with `from`.
+//! Finds the programs behind a connection, for grants with `from`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -10,23 +10,25 @@ use polc_core::policy::{Pattern, Policy};
 use crate::paths::existing;
 use crate::system::parent_and_start;
 
-const MOST_ANCESTORS: usize = 256;
+const MAX_ANCESTORS: usize = 256;
 
-pub struct Finder {
+pub struct ProgramFinder {
     /// The sandbox's /proc.
     processes: File,
     /// For a real path, the links to it that the policy names.
     aliases: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl Finder {
-    /// `None` if no rule asks.
+impl ProgramFinder {
+    /// `None` if no rule has a `from`.
     pub fn new(processes: File, policy: &Policy) -> Option<Self> {
-        let targets = policy.rules.iter().flat_map(|rule| &rule.selector.patterns).filter_map(Pattern::endpoint);
-        let programs: Vec<_> = targets.flat_map(|endpoint| endpoint.programs.iter().flatten()).collect();
+        let patterns = policy.rules.iter().flat_map(|rule| &rule.selector.patterns).filter_map(Pattern::endpoint);
+        let programs: Vec<_> = patterns.flat_map(|endpoint| endpoint.programs.iter().flatten()).collect();
         let mut aliases: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for named in programs.iter().filter(|glob| glob.is_literal()).map(|glob| glob.base()) {
-            existing(named).into_iter().for_each(|real| _ = aliases.entry(real).or_default().insert(named.to_owned()));
+            if let Some(real) = existing(named) {
+                aliases.entry(real).or_default().insert(named.to_owned());
+            }
         }
         (!programs.is_empty()).then_some(Self { processes, aliases })
     }
@@ -43,16 +45,17 @@ impl Finder {
             names.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).filter(|process| *process > 1);
         let holds = |process: &u32| {
             let mut descriptors = fs::read_dir(self.path(&format!("{process}/fd"))).into_iter().flatten().flatten();
-            descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|target| sockets.contains(&target)))
+            descriptors
+                .any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|pattern| sockets.contains(&pattern)))
         };
-        let lineages = processes.filter(holds).map(|process| self.lineage(process));
+        let ancestries = processes.filter(holds).map(|process| self.ancestry(process));
         let shared =
-            lineages.reduce(|shared, next| shared.into_iter().filter(|program| next.contains(program)).collect());
+            ancestries.reduce(|shared, next| shared.into_iter().filter(|program| next.contains(program)).collect());
         let named = |real: String| self.aliases.get(&real).into_iter().flatten().cloned().chain([real]);
         shared.into_iter().flatten().flat_map(named).collect()
     }
 
-    /// As their descriptors' links read. The columns are those of proc_net(5).
+    /// The connection's sockets, as the links in `/proc/PID/fd` name them. The columns are those of proc_net(5).
     fn sockets(&self, client_port: u16, gate_port: u16) -> BTreeSet<PathBuf> {
         let [local, remote] = [client_port, gate_port].map(|port| format!(":{port:04X}"));
         let tables = ["1/net/tcp", "1/net/tcp6"].map(|table| fs::read_to_string(self.path(table)).unwrap_or_default());
@@ -61,7 +64,7 @@ impl Finder {
         own.map(|row| format!("socket:[{}]", row[9]).into()).collect()
     }
 
-    fn lineage(&self, process: u32) -> Vec<String> {
+    fn ancestry(&self, process: u32) -> Vec<String> {
         let parent = |process: &u32| {
             let (parent, _) = parent_and_start(&self.path(&format!("{process}/stat")))?;
             u32::try_from(parent).ok().filter(|parent| *parent > 1)
@@ -69,7 +72,7 @@ impl Finder {
         let program =
             |process| fs::read_link(self.path(&format!("{process}/exe"))).ok()?.into_os_string().into_string().ok();
         let mut programs: Vec<String> =
-            std::iter::successors(Some(process), parent).take(MOST_ANCESTORS).filter_map(program).collect();
+            std::iter::successors(Some(process), parent).take(MAX_ANCESTORS).filter_map(program).collect();
         programs.dedup();
         programs
     }

@@ -9,17 +9,18 @@ use polc_core::pattern::address;
 use polc_core::policy::{Condition, Effect, Input};
 use polc_core::request::Request;
 
-use super::{Gate, meters};
-use crate::monitor::{Citation, Reply, Turn};
+use super::host_rules::interpretations;
+use super::state::Gate;
+use crate::monitor::{Citation, Reply, Transaction};
 
-/// How often a connection is looked at while nothing is sent on it.
+/// How often an idle connection is decided again.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Recheck {
     request: Request,
     /// Whether a rule that may concern the request reads history.
     reads_history: bool,
-    /// Whether one reads `now`.
+    /// Whether such a rule reads `now`.
     reads_clock: bool,
     /// The rules for which the request was approved.
     approved: Vec<Citation>,
@@ -32,17 +33,17 @@ fn asks(reply: &Reply) -> impl Iterator<Item = &Citation> {
 }
 
 impl Recheck {
-    /// `reply` admitted the request, after which history had this many events.
+    /// `reply` is the answer that admitted the request, and `events` the length of history just after it.
     pub fn new(gate: &Gate, request: &Request, reply: &Reply, events: usize) -> Self {
         let mut conditions: Vec<&Condition> = Vec::new();
-        let mut readings = None;
+        let mut points = None;
         for rule in gate.conditional_rules.iter().map(|index| &gate.loaded.policy().rules[*index]) {
-            let readings = readings.get_or_insert_with(|| meters::readings(request));
+            let points = points.get_or_insert_with(|| interpretations(request));
             // A connection to the unspecified address is also decided as one to loopback, so any rule may concern it.
             let region = rule.selector.region(request.verb());
             let is_unspecified =
                 request.destination().is_some_and(|to| address::from_number(to.address).is_unspecified());
-            if is_unspecified || readings.iter().any(|point| region.contains(point)) {
+            if is_unspecified || points.iter().any(|point| region.contains(point)) {
                 conditions.extend(&rule.condition);
             }
         }
@@ -60,7 +61,7 @@ impl Recheck {
         if self.reads_history { self.decide(gate, false) } else { None }
     }
 
-    /// Ends, with an error, once the request would be refused.
+    /// Completes, always with an error, once the request would be refused.
     pub async fn refusal(&self, gate: &Gate) -> io::Result<Infallible> {
         if !self.reads_history && !self.reads_clock {
             return std::future::pending().await;
@@ -74,11 +75,11 @@ impl Recheck {
     }
 
     fn decide(&self, gate: &Gate, even_if_unchanged: bool) -> Option<String> {
-        let decide = |turn: &mut Turn| {
-            if turn.events() == self.events.load(Ordering::Relaxed) && !even_if_unchanged {
+        let decide = |transaction: &mut Transaction| {
+            if transaction.events() == self.events.load(Ordering::Relaxed) && !even_if_unchanged {
                 return Ok(None);
             }
-            let reply = turn.reconsider(gate.event(&self.request))?;
+            let reply = transaction.reconsider(gate.event(self.request.clone()))?;
             let is_approved = |rule: &Citation| {
                 self.approved.iter().any(|approved| (&approved.file, approved.line) == (&rule.file, rule.line))
             };
@@ -86,13 +87,13 @@ impl Recheck {
                 Effect::Deny => "is denied",
                 Effect::Ask if !asks(&reply).all(is_approved) => "needs approval",
                 Effect::Ask | Effect::Allow => {
-                    self.events.store(turn.events(), Ordering::Relaxed);
+                    self.events.store(transaction.events(), Ordering::Relaxed);
                     return Ok(None);
                 }
             };
             Ok(Some(format!("it was cut off, since it {change} by now: {}", reply.reason.unwrap_or_default())))
         };
         // An error of the monitor is a denial.
-        gate.turn(decide).unwrap_or_else(Some)
+        gate.transaction(decide).unwrap_or_else(|error| Some(error.to_string()))
     }
 }

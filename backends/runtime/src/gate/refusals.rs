@@ -1,14 +1,13 @@
-//! What the gate did not let through: for the client, for the log and for the list at the end.
+//! Records what the gate did not let through: for the client, in the audit log and in the summary.
 
-use std::sync::Mutex;
+use std::fmt::Display;
 
 use hyper::StatusCode;
 use polc_core::request::Request;
 use polc_syntax::text::shorten;
 use serde_json::json;
 
-use super::Gate;
-use crate::audit::Summary;
+use super::state::Gate;
 use crate::system::locked;
 
 #[derive(Clone)]
@@ -17,36 +16,34 @@ pub struct Failure {
     pub reason: String,
 }
 
-#[derive(Default)]
-pub struct Refusals(Mutex<Summary>);
-
 impl Gate {
-    /// For a denial that the monitor has logged.
-    pub(super) fn denied(&self, request: &Request, reason: String) -> Failure {
-        self.listed(&request.to_string(), Failure { status: StatusCode::FORBIDDEN, reason })
+    /// Records a denial that the monitor has logged already.
+    pub(super) fn denied(&self, request: &Request, reason: impl Display) -> Failure {
+        self.listed(&request.to_string(), Failure { status: StatusCode::FORBIDDEN, reason: reason.to_string() })
     }
 
-    /// For what no rule decides. `what` is the request, or as much as is known of it.
-    pub(super) fn refuse(&self, status: StatusCode, what: &str, reason: impl Into<String>) -> Failure {
-        let reason = reason.into();
-        // It is refused whether or not the log can take it.
+    /// Records a refusal that no rule is behind. `what` is the request, or as much as is known of it.
+    pub(super) fn refuse(&self, status: StatusCode, what: &str, reason: impl Display) -> Failure {
+        let reason = reason.to_string();
+        // The request is refused whether or not the log can take the record.
         _ = self.audit("gate", json!({"request": shorten(what, 2_000), "decision": "deny", "reason": reason}));
         self.listed(what, Failure { status, reason })
     }
 
-    /// For a request that was allowed, and that the network or the server let down.
-    pub(super) fn unreachable(&self, request: &Request, reason: String) -> Failure {
+    /// Records a request that was allowed, and that failed in the network or at the server.
+    pub(super) fn unreachable(&self, request: &Request, reason: impl Display) -> Failure {
+        let reason = reason.to_string();
         _ = self.audit("gate", json!({"request": request.to_string(), "error": reason}));
         Failure { status: StatusCode::BAD_GATEWAY, reason }
     }
 
     fn listed(&self, what: &str, failure: Failure) -> Failure {
-        locked(&self.refusals.0).add(&self.loaded.redactor, what, &failure.reason);
+        locked(&self.refusals).add(&self.loaded.redactor, what, &failure.reason);
         failure
     }
 
     /// A few lines on what was refused, if anything was.
     pub fn summary(&self) -> Option<String> {
-        locked(&self.refusals.0).lines("the gate")
+        locked(&self.refusals).lines("the gate")
     }
 }

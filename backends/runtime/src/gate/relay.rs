@@ -1,4 +1,4 @@
-//! Moves bytes that need no understanding.
+//! Copies bytes between sockets without parsing them.
 
 use std::cell::RefCell;
 use std::io::{self, Cursor, ErrorKind};
@@ -11,32 +11,32 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf, ReadHalf, WriteHalf};
 
 const CHUNK_BYTES: usize = 128 << 10;
-/// Enough for the usual head or TLS greeting.
+/// Enough for the usual HTTP head or TLS ClientHello.
 const FIRST_BYTES: usize = 4 << 10;
 
 thread_local! {
-    /// One for all connections, so that an idle one holds no buffer.
+    /// One buffer for all connections, so that an idle connection holds none.
     static CHUNK: RefCell<Vec<u8>> = RefCell::new(vec![0; CHUNK_BYTES]);
 }
 
 /// A connection whose first bytes can be read once more.
 pub type Rewound = Join<Chain<Cursor<Vec<u8>>, OwnedReadHalf>, OwnedWriteHalf>;
 
-pub fn rewind(stream: TcpStream, heard: Vec<u8>) -> Rewound {
+pub fn rewind(stream: TcpStream, received: Vec<u8>) -> Rewound {
     let (reader, writer) = stream.into_split();
-    tokio::io::join(Cursor::new(heard).chain(reader), writer)
+    tokio::io::join(Cursor::new(received).chain(reader), writer)
 }
 
-/// The connection itself. Those of its first bytes that have not been read again are added to `early`.
+/// Undoes [`rewind`]. The first bytes that have not been read again are added to `early`.
 pub fn unwind(stream: Rewound, early: &mut Vec<u8>) -> io::Result<TcpStream> {
     let (reader, writer) = stream.into_inner();
-    let (mut heard, reader) = reader.into_inner();
-    io::Read::read_to_end(&mut heard, early)?;
+    let (mut received, reader) = reader.into_inner();
+    io::Read::read_to_end(&mut received, early)?;
     reader.reunite(writer).map_err(io::Error::other)
 }
 
-/// Hands the next bytes to `take`, and none at the end. Unlike `try_read`, this needs no second call to learn that a
-/// short read has left nothing.
+/// Hands the next bytes to `take`, or no bytes at the end of the stream. Unlike `try_read`, this needs no second system
+/// call to learn that a short read has left nothing.
 async fn receive<T>(
     from: &mut ReadHalf<'_>,
     most: usize,
@@ -56,8 +56,8 @@ pub async fn first_bytes(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
     receive(from, FIRST_BYTES, |bytes| Ok(bytes.to_vec())).await
 }
 
-/// Copies one direction to its end. `may_send` sees the bytes before they go. The two directions share
-/// `has_one_ended`, and the later leaves it to the closing of the sockets to tell of its end.
+/// Copies one direction to its end. `may_send` checks the bytes before they are sent. The two directions share
+/// `has_one_ended`: the direction that ends last skips `shutdown`, since the sockets are about to be closed.
 pub async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,

@@ -1,6 +1,7 @@
-//! Whether a credential's command may be run again. It runs outside the sandbox, which has been at work since the first
-//! time and may have changed whatever the policy lets it write.
+//! Decides whether a credential's command may be run again. The command runs outside the sandbox, which has been
+//! running since the first time and may have changed whatever the policy lets it write.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use polc_core::policy::{Effect, Policy, Verb};
@@ -10,10 +11,29 @@ use polc_syntax::text::quote;
 
 use crate::paths;
 
-/// The directory to start the command in. That is not the current one if the sandbox can write there, since programs such
-/// as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox can write,
-/// or if it is not known where the sandbox can.
-pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> Result<&'static str, String> {
+/// Why an expired credential is not read again.
+#[derive(Debug, thiserror::Error)]
+pub enum RenewalError {
+    #[error("a variable cannot be read again; restart polc")]
+    Variable,
+    #[error("its command takes too long")]
+    TimedOut,
+    #[error(transparent)]
+    Task(tokio::task::JoinError),
+    #[error("the current directory is unknown: {0}")]
+    CurrentDirectory(io::Error),
+    #[error(
+        "its command is not run again, since the sandbox can write in its {param}; tell the gate where that is with --set {param}=DIR"
+    )]
+    UnsetParam { param: &'static str },
+    #[error("its command is not run again, since the sandbox may have changed {}", quote(.word))]
+    WritableFile { word: String },
+}
+
+/// The directory to start the command in. That is not the current directory if the sandbox can write there, since
+/// programs such as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox
+/// can write, or if it is not known where the sandbox can write.
+pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> Result<&'static str, RenewalError> {
     let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Write));
     let writable = Region::any(grants.clone().map(|grant| grant.selector.region(Verb::Write).clone()));
     let is_writable = |path: &Path| {
@@ -24,15 +44,12 @@ pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> 
         real.as_ref().map_or(true, is_granted) || spellings.iter().any(is_granted)
     };
 
-    let current = std::env::current_dir().map_err(|error| format!("the current directory is unknown: {error}"))?;
-    let globs = grants.flat_map(|grant| &grant.selector.patterns).flat_map(|target| target.paths());
+    let current = std::env::current_dir().map_err(RenewalError::CurrentDirectory)?;
+    let globs = grants.flat_map(|grant| &grant.selector.patterns).flat_map(|pattern| pattern.paths());
     let has_grant_in = |directory: &Path| globs.clone().any(|glob| Path::new(glob.base()).starts_with(directory));
     for (name, directory) in [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)] {
         if unset_params.contains(&name) && has_grant_in(Path::new(directory)) {
-            return Err(format!(
-                "its command is not run again, since the sandbox can write in its {name}; tell the gate where that is \
-                 with --set {name}=DIR"
-            ));
+            return Err(RenewalError::UnsetParam { param: name });
         }
     }
     let is_exposed = is_writable(&current) || has_grant_in(&current);
@@ -50,7 +67,7 @@ pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> 
         }
         let is_computed = word.contains('/') && !word.contains("://") && in_home.unwrap_or(&word).contains(['$', '*']);
         if is_computed || files.iter().any(|file| (file.is_file() || file.is_dir()) && is_writable(file)) {
-            return Err(format!("its command is not run again, since the sandbox may have changed {}", quote(&word)));
+            return Err(RenewalError::WritableFile { word });
         }
     }
     Ok(if is_exposed { "/" } else { "." })

@@ -4,11 +4,11 @@
 use polc_core::pattern::path::is_within;
 use polc_core::policy::{Literal, LiteralKind, Policy, Scope, TextPattern, TextTest};
 
-use super::reach;
+use super::host_rules;
 
 /// Whether a network rule may look for paths of history in this directory, itself or through a helper rule.
 pub fn reads_paths_in(policy: &Policy, scope: Scope, directory: &str) -> bool {
-    let rules = reach::conditional_rules(policy, scope);
+    let rules = host_rules::conditional_rules(policy, scope);
     let mut conditions: Vec<_> = rules.iter().flat_map(|index| &policy.rules[*index].condition).collect();
     conditions.retain(|condition| condition.reads_relations());
     if !conditions.is_empty() {

@@ -1,5 +1,6 @@
 //! SOCKS5 as RFC 1928 has it: `CONNECT`, with no authentication.
 
+use std::fmt::Display;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
@@ -8,9 +9,10 @@ use polc_core::request::Destination;
 use polc_syntax::text::quote;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::passage::Passage;
+use super::admission::Route;
+use super::limits::HANDSHAKE_TIMEOUT;
 use super::relay::Rewound;
-use super::{Client, Gate, HANDSHAKE};
+use super::state::{Client, Gate};
 
 pub const VERSION: u8 = 5;
 const NO_AUTHENTICATION: u8 = 0;
@@ -43,8 +45,8 @@ async fn answer(stream: &mut (impl AsyncWrite + Unpin), reply: Reply) -> io::Res
     stream.write_all(&[VERSION, reply as u8, 0, IPV4, 0, 0, 0, 0, 0, 0]).await
 }
 
-/// The command, and its host and port.
-pub async fn hear(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<(u8, String)> {
+/// Reads the handshake and the request. Returns the command, and its `HOST:PORT`.
+pub async fn read_request(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<(u8, String)> {
     stream.read_u8().await?;
     if !counted(stream).await?.contains(&NO_AUTHENTICATION) {
         stream.write_all(&[VERSION, NO_ACCEPTABLE_METHOD]).await?;
@@ -68,16 +70,17 @@ pub async fn hear(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Res
     ))
 }
 
-/// The protocol has no room for a reason, which is in the log and in the list at the end.
-pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io::Result<Option<Passage>> {
-    let (command, target) = tokio::time::timeout(HANDSHAKE, hear(stream)).await??;
-    let refuse = |reply, reason: String| {
+/// Serves a SOCKS handshake. The protocol cannot carry the reason for a refusal, so that goes only to the log and the
+/// summary.
+pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io::Result<Option<Route>> {
+    let (command, target) = tokio::time::timeout(HANDSHAKE_TIMEOUT, read_request(stream)).await??;
+    let refuse = |reply, reason: &dyn Display| {
         gate.refuse(StatusCode::BAD_REQUEST, &format!("SOCKS to {}", quote(&target)), reason);
         Err(reply)
     };
     let opened = match Destination::parse(&target, 0) {
-        _ if command != CONNECT => refuse(Reply::CommandNotSupported, "the gate only makes TCP connections".to_owned()),
-        Err(reason) => refuse(Reply::NotAllowed, reason),
+        _ if command != CONNECT => refuse(Reply::CommandNotSupported, &"the gate only makes TCP connections"),
+        Err(reason) => refuse(Reply::NotAllowed, &reason),
         Ok(to) => gate.open(client, to).await.map_err(|failure| match failure.status {
             StatusCode::BAD_GATEWAY => Reply::HostUnreachable,
             _ => Reply::NotAllowed,

@@ -1,4 +1,4 @@
-//! A WebSocket once its server has agreed to it. The whole conversation counts as the one request that opened it.
+//! Relays a WebSocket once its server has accepted it. All its messages count as the one request that opened it.
 
 use std::io::{self, Cursor};
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-use super::Gate;
-use super::masking::Masker;
-use super::meters::Meter;
+use super::byte_budget::ByteBudget;
+use super::masker::Masker;
 use super::recheck::Recheck;
+use super::state::Gate;
 
-const MOST_MESSAGE_BYTES: u64 = 16 << 20;
+const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 /// In the first two bytes of a frame, by RFC 6455.
 const FINAL: u8 = 0x80;
 const OPCODE: u8 = 0x0f;
@@ -23,7 +23,7 @@ const LENGTH_IN_EIGHT_BYTES: u8 = 127;
 pub struct WebSocket {
     pub server: OnUpgrade,
     pub what: String,
-    pub meter: Meter,
+    pub budget: ByteBudget,
     pub recheck: Arc<Recheck>,
     pub masker: Option<Masker>,
 }
@@ -33,19 +33,20 @@ impl WebSocket {
         let server = TokioIo::new(self.server.await.map_err(io::Error::other)?);
         let ((from_client, mut to_client), (mut from_server, mut to_server)) =
             (tokio::io::split(client), tokio::io::split(server));
-        let outward = async {
+        let upload = async {
             let (mut from_client, mut chunk) = (Cursor::new(early).chain(from_client), Vec::with_capacity(8 << 10));
             while from_client.read_buf(&mut chunk).await? > 0 {
-                let objection = self.recheck.objection(gate);
-                let spent = objection.map_or_else(|| self.meter.spend(gate, chunk.len() as u64), Err);
-                spent.map_err(|reason| gate.cut(&self.what, reason))?;
+                if let Some(reason) = self.recheck.objection(gate) {
+                    return Err(gate.cut(&self.what, reason));
+                }
+                self.budget.spend(gate, chunk.len() as u64).map_err(|error| gate.cut(&self.what, error))?;
                 to_server.write_all(&chunk).await?;
                 to_server.flush().await?;
                 chunk.clear();
             }
             to_server.shutdown().await
         };
-        let inward = async {
+        let download = async {
             match &self.masker {
                 Some(masker) => mask_messages(BufReader::new(from_server), &mut to_client, masker).await?,
                 None => _ = tokio::io::copy(&mut from_server, &mut to_client).await?,
@@ -53,7 +54,7 @@ impl WebSocket {
             to_client.shutdown().await
         };
         tokio::select! {
-            ended = async { tokio::try_join!(outward, inward) } => ended.map(drop),
+            ended = async { tokio::try_join!(upload, download) } => ended.map(drop),
             refusal = self.recheck.refusal(gate) => refusal.map(drop),
         }
     }
@@ -73,12 +74,13 @@ pub async fn mask_messages(
             short @ ..LENGTH_IN_TWO_BYTES => short.into(),
             _ => return Err(io::Error::other("a server may not scramble its frames")),
         };
-        // Joining such frames would hide from the client what section 5.4 has it fail on, and make up another kind.
+        // By section 5.4 the client must fail on such frames. Joining them would hide that, and would make up another
+        // opcode.
         let (continues, has_begun) = (first & OPCODE == 0, kind & OPCODE != 0);
         if first & CONTROL == 0 && continues != has_begun {
             return Err(io::Error::other("the frames of a message are out of order"));
         }
-        if length.saturating_add(message.len() as u64) > MOST_MESSAGE_BYTES {
+        if length.saturating_add(message.len() as u64) > MAX_MESSAGE_BYTES {
             return Err(io::Error::other("the message is too long to search"));
         }
         let mut payload = vec![0; length as usize];

@@ -7,10 +7,10 @@ use polc_core::pattern::path::{Anchors, join};
 use polc_core::policy::Verb;
 use polc_core::request::Request;
 use polc_syntax::limits;
-use polc_syntax::text::quote;
+use polc_syntax::value::Value;
 
-use super::text_argument;
-use crate::monitor::Event;
+use super::error::UnsafeCall;
+use crate::monitor::{Event, exact};
 use crate::paths::real;
 
 const HEADERS: [(&str, &[Verb]); 4] = [
@@ -22,29 +22,34 @@ const HEADERS: [(&str, &[Verb]); 4] = [
 const PROGRAMS: [&str; 2] = ["apply_patch", "applypatch"];
 const MOVE: &str = "*** Move to:";
 
-/// Codex takes a path for a part of a URL, from which tabs and line breaks are dropped.
-pub fn plain(name: &str) -> Result<&str, String> {
+pub fn text_argument(call: &Event, key: &str) -> Option<String> {
+    match exact(call.args.as_deref()?).ok()?.field(key)? {
+        Value::Text(text) => Some(text.to_string()),
+        _ => None,
+    }
+}
+
+/// Refuses a path with a control character. Codex parses a path as part of a URL, which drops tabs and line breaks.
+pub fn plain(name: &str) -> Result<&str, UnsafeCall> {
     match name.contains(char::is_control) {
-        true => Err(format!("the path {} has a control character, which Codex would drop", quote(name))),
+        true => Err(UnsafeCall::ControlCharacter(name.to_owned())),
         false => Ok(name),
     }
 }
 
 /// Codex applies a patch itself if a command is `apply_patch <<END`, and otherwise offers `apply_patch` as a program.
-pub fn complete_command(event: &mut Event) -> Result<(), String> {
+pub fn complete_command(event: &mut Event) -> Result<(), UnsafeCall> {
     let command = text_argument(event, "command").unwrap_or_default();
     let has_patch = command.contains("*** Begin Patch") && PROGRAMS.iter().any(|name| command.contains(name));
     if !has_patch && !runs_patch_program(&command) {
         return Ok(());
     }
     // Anything else in the command could change the directory, or the text of the patch.
-    let patch = sole_patch(command.trim()).ok_or(
-        "a patch must be the whole command: `apply_patch <<'END'`, the patch and `END`, with nothing around them",
-    )?;
+    let patch = sole_patch(command.trim()).ok_or(UnsafeCall::PatchNotAlone)?;
     add_files(event, &patch)
 }
 
-/// For questions about a command in which no directory matters.
+/// Anchors for questions about a command in which no directory matters.
 fn no_anchors() -> Anchors {
     Anchors { workspace: "/".to_owned(), home: "/".to_owned() }
 }
@@ -85,13 +90,14 @@ fn sole_patch(command: &str) -> Option<String> {
     is_plain.then(|| patch.to_owned())
 }
 
-pub fn complete(event: &mut Event) -> Result<(), String> {
-    let patch = text_argument(event, "command").ok_or("the patch must be a string under `command`")?;
+pub fn complete(event: &mut Event) -> Result<(), UnsafeCall> {
+    let patch = text_argument(event, "command").ok_or(UnsafeCall::PatchMissing)?;
     add_files(event, &patch)
 }
 
-/// Codex is lenient with blanks, so every line that could be a header is taken for one.
-fn add_files(event: &mut Event, patch: &str) -> Result<(), String> {
+/// Adds the files that a patch names to the call. Codex is lenient with blanks, so every line that could be a header
+/// counts as one.
+fn add_files(event: &mut Event, patch: &str) -> Result<(), UnsafeCall> {
     let (mut touched, mut last) = (Vec::new(), None::<[&str; 2]>);
     for line in patch.lines().map(str::trim_start) {
         for (header, verbs) in HEADERS {
@@ -104,7 +110,7 @@ fn add_files(event: &mut Event, patch: &str) -> Result<(), String> {
     }
     touched.dedup();
     if !(1..=limits::PARTS_OF_REQUEST).contains(&touched.len()) {
-        return Err(format!("a patch must name a file, and at most {}", limits::PARTS_OF_REQUEST / 2));
+        return Err(UnsafeCall::PatchFileCount);
     }
     let directory = event.cwd.clone().unwrap_or_default();
     for (verb, name) in touched {

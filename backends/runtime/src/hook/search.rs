@@ -8,11 +8,12 @@ use polc_core::policy::{Selector, Verb};
 use polc_core::request::Request;
 use serde_json::value::RawValue;
 
-use crate::monitor::{Event, Loaded, raw};
+use super::error::UnsafeCall;
+use crate::monitor::{Event, RuntimePolicy, raw};
 use crate::paths::real;
 use crate::paths::walk::{Walk, is_blank};
 
-pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
+pub fn complete(event: &mut Event, loaded: &RuntimePolicy) -> Result<(), UnsafeCall> {
     let parse = |arguments: &RawValue| serde_json::from_str(arguments.get()).ok();
     let mut arguments: BTreeMap<String, Box<RawValue>> = event.args.as_deref().and_then(parse).unwrap_or_default();
     let text =
@@ -20,11 +21,11 @@ pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
     let (pattern, glob, workspace) = (text("pattern"), text("glob"), event.cwd.clone().unwrap_or_default());
     let path = text("path").unwrap_or_else(|| workspace.clone());
     if path.trim_matches(is_blank) != path {
-        return Err("the path has a blank at an end, which the tool would drop".to_owned());
+        return Err(UnsafeCall::BlankInPath);
     }
     if arguments.get("path").is_none_or(|path| matches!(path.get(), "null" | "\"\"")) {
         arguments.insert("path".to_owned(), raw(&path));
-        event.args = Some(serde_json::value::to_raw_value(&arguments).map_err(|error| error.to_string())?);
+        event.args = Some(serde_json::value::to_raw_value(&arguments)?);
     }
     let anchors = Anchors { workspace, ..loaded.policy().anchors.clone() };
     let root = anchors.resolve(&path)?;
@@ -33,7 +34,7 @@ pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
         let pattern = pattern.unwrap_or_default();
         let (fixed, wild) = pattern.split_at(pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len()));
         if wild.contains("..") {
-            return Err("the pattern goes up after a wildcard; give the directory as `path`".to_owned());
+            return Err(UnsafeCall::ParentAfterWildcard);
         }
         let base = fixed.rfind('/').map(|slash| Anchors { workspace: root, ..anchors }.resolve(&fixed[..=slash]));
         event.also.extend(base.transpose()?.map(|base| Request::Path(Verb::Read, base).to_string()));
@@ -51,12 +52,12 @@ pub fn complete(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
     Ok(())
 }
 
-/// One file for each set of statements that match some file, since no condition can tell such files apart.
+/// One file for each equivalence class: files that the same statements match, which no condition can tell apart.
 fn distinct_files(
     [root, reached, start]: [&Path; 3],
     glob: Option<&str>,
-    loaded: &Loaded,
-) -> Result<Vec<Request>, String> {
+    loaded: &RuntimePolicy,
+) -> Result<Vec<Request>, UnsafeCall> {
     let policy = loaded.policy();
     let selectors =
         policy.rules.iter().map(|rule| &rule.selector).chain(policy.labels.iter().map(|label| &label.selector));
@@ -76,7 +77,9 @@ fn distinct_files(
         let own = matched(file.path());
         let linked =
             file.path().strip_prefix(root).ok().filter(|_| root != reached).map(|rest| matched(&reached.join(rest)));
-        found.extend(seen.insert((own.clone(), linked.unwrap_or(own))).then(|| read(file.path())));
+        if seen.insert((own.clone(), linked.unwrap_or(own))) {
+            found.push(read(file.path()));
+        }
     }
     Ok(found)
 }

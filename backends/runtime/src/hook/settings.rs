@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Agent;
 
-/// The files in which the hook could be switched off. The first is the one to install it in.
+/// The files in which the hook could be switched off. The hook is installed in the first.
 pub fn settings_files(agent: Agent, Anchors { workspace, home }: &Anchors) -> Vec<PathBuf> {
     let (names, moved) = match agent {
         Agent::ClaudeCode => ([".claude/settings.json", ".claude/settings.local.json"], "CLAUDE_CONFIG_DIR"),

@@ -1,4 +1,4 @@
-//! Whether a command of Codex failed. Its hook is given only the output, and its transcript has the status.
+//! Finds out whether a command of Codex failed. The hook is given only the output, and the status is in the transcript.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -9,9 +9,10 @@ use memchr::memmem;
 use serde::Deserialize;
 
 /// Codex writes the transcript in the background, so the record may come just after the hook starts.
-const PATIENCE: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(20);
-/// How much of the transcript's end is searched, first and then. The record holds the command's output.
+const TIMEOUT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How much of the transcript's end is searched, at first and on a second try. The record holds the command's output,
+/// and so may be long.
 const TAIL_BYTES: [u64; 2] = [256 << 10, 32 << 20];
 
 #[derive(Deserialize)]
@@ -33,13 +34,13 @@ struct Item {
 
 /// `None` if the transcript does not say.
 pub fn has_failed(transcript: &Path, call: &str) -> Option<bool> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while transcript.is_file() {
         let found = TAIL_BYTES.into_iter().find_map(|bytes| find(&tail(transcript, bytes)?, call));
         if found.is_some() || Instant::now() > deadline {
             return found.map(|item| item.status != "completed");
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL_INTERVAL);
     }
     None
 }

@@ -54,22 +54,22 @@ fn open_directly(path: &Path, flags: libc::c_int) -> io::Result<File> {
     unsafe { opened(libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, path.as_ptr(), &how, size_of_val(&how))) }
 }
 
-/// A handle on the path, or ELOOP if any part of it is a symbolic link.
+/// An `O_PATH` descriptor for the path, or ELOOP if any component is a symbolic link.
 pub fn open_without_links(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_PATH)
 }
 
-/// The same, but a link at the end is opened itself.
+/// Like [`open_without_links`], but a link in the last component is opened itself.
 pub fn open_entry(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_PATH | libc::O_NOFOLLOW)
 }
 
-/// A path that leads to the very file of a descriptor.
+/// The path in `/proc` that refers to a descriptor's file.
 pub fn path_of(file: &impl AsRawFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
-/// Empty if the file has no such attribute. One that is longer than `most` is an error.
+/// An extended attribute, or an empty value if the file lacks it. A value longer than `most` is an error.
 fn attribute(path: &Path, name: &std::ffi::CStr, most: usize) -> io::Result<Vec<u8>> {
     let (path, mut value) = (c_path(path)?, vec![0_u8; most]);
     // SAFETY: both strings end with NUL, and the size is that of `value`.
@@ -102,7 +102,7 @@ pub fn bring_up_loopback() -> io::Result<()> {
     checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
 }
 
-/// One message on a socket that keeps messages apart.
+/// Sends one message, with descriptors, on a socket that preserves message boundaries.
 pub fn send(socket: &OwnedFd, message: &[u8], descriptors: &[RawFd]) -> io::Result<()> {
     let rights = [ControlMessage::ScmRights(descriptors)];
     let rights = &rights[..usize::from(!descriptors.is_empty())];

@@ -8,7 +8,7 @@ use super::{checked, opened};
 
 const WHOLE_TREE: libc::c_uint = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE) as libc::c_uint;
 
-/// A copy of what is mounted at and beneath a path, attached nowhere.
+/// A detached copy of the mount tree at a path.
 pub fn copy(source: &File) -> io::Result<File> {
     let flags = WHOLE_TREE | libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
     // SAFETY: the path is a C string.

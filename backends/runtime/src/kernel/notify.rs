@@ -13,7 +13,7 @@ const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
 
 pub type Notification = libc::seccomp_notif;
 
-/// Loads a filter for the calling thread, and gives the number of its listener.
+/// Loads a filter for the calling thread, and returns the descriptor of its listener.
 pub fn load_filter(filter: &[u8]) -> io::Result<RawFd> {
     // Since Linux 5.19, only a fatal signal ends the wait for a call that the supervisor has taken on.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
@@ -26,12 +26,12 @@ pub fn load_filter(filter: &[u8]) -> io::Result<RawFd> {
 pub struct Listener(OwnedFd);
 
 impl Listener {
-    /// `number` is what [`load_filter`] gave a process that shares this one's descriptors.
+    /// `number` is what [`load_filter`] returned in a process that shares this process's descriptor table.
     pub fn take(number: RawFd) -> Self {
         // SAFETY: the kernel made the descriptor for that call, and nothing else owns it.
         let listener = Self(unsafe { OwnedFd::from_raw_fd(number) });
-        // The caller and the supervisor then take turns on one processor. An older kernel is only slower.
-        // SAFETY: this request takes its flags by value.
+        // With synchronous wake-up, the caller and the supervisor take turns on one processor. An older kernel is only
+        // slower.
         unsafe { libc::ioctl(number, SECCOMP_IOCTL_NOTIF_SET_FLAGS as _, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) };
         listener
     }
@@ -59,7 +59,7 @@ impl Listener {
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
     }
 
-    /// It fails only if the caller has gone.
+    /// The request fails only if the caller has gone, so its result is ignored.
     fn send(&self, response: libc::seccomp_notif_resp) {
         // SAFETY: this request reads a `seccomp_notif_resp`.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
@@ -70,7 +70,7 @@ impl Listener {
         self.send(libc::seccomp_notif_resp { id, val: value, error: -errno, flags: 0 });
     }
 
-    /// The kernel runs the call itself, and reads its arguments from the caller's memory anew.
+    /// Lets the kernel run the call itself. The kernel reads the arguments from the caller's memory again.
     pub fn let_continue(&self, id: u64) {
         self.send(libc::seccomp_notif_resp {
             id,
@@ -80,7 +80,8 @@ impl Listener {
         });
     }
 
-    /// Gives the caller a copy of the descriptor, and tells its number there. The call still waits for its answer.
+    /// Installs a copy of the descriptor in the caller, and returns its number there. The call still waits for its
+    /// answer.
     ///
     /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's `close`
     /// would then release no lock, and a program that it has just written would be busy.

@@ -1,6 +1,6 @@
-//! Starting processes, and taking from them what they may not have.
+//! Starts processes, and drops their privileges.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, NulError, OsString};
 use std::io;
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -13,8 +13,8 @@ use nix::unistd::Pid;
 
 use super::checked;
 
-/// Runs `work` in a copy of this process, in these new namespaces, with only these descriptors beside the standard three.
-/// The copy has one thread and may allocate, so any other thread of this process must be at rest.
+/// Runs `work` in a forked child, in these new namespaces, with only these descriptors beside the standard three. The
+/// child has one thread and may allocate, so every other thread of this process must be idle.
 pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
     let flags = (namespaces.bits() | libc::SIGCHLD) as libc::c_ulong;
     // SAFETY: with no stack given this is a fork, and the copy never returns to code that owns what it closes.
@@ -36,7 +36,7 @@ pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -
     }
 }
 
-/// Those beyond the standard three that polc was started with. Its own are all closed on `execve`.
+/// The descriptors beyond the standard three that polc inherited. Those that polc opens itself are all close-on-exec.
 pub fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
     let names = crate::system::file_names("/proc/self/fd".as_ref())?;
     // SAFETY: this request takes no pointer, and fails for a descriptor that is not open.
@@ -44,8 +44,8 @@ pub fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
     Ok(names.iter().filter_map(|name| name.parse().ok()).filter(is_inherited).collect())
 }
 
-/// Runs `work` in a new process that shares this one's memory and descriptors, and returns once that has executed a program
-/// or ended.
+/// Runs `work` in a child that shares this process's memory and descriptors, as vfork(2) does. Returns once the child
+/// has executed a program or ended.
 pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
     let mut stack = vec![0; 1 << 20];
     let work = Box::new(|| {
@@ -65,7 +65,8 @@ pub fn reap(waits: bool) -> Option<(Pid, libc::c_int)> {
     (child > 0).then(|| (Pid::from_raw(child), status))
 }
 
-/// For the calling thread alone, unlike the C library's calls, which would look for threads that a copy does not have.
+/// Changes the ids of the calling thread alone. The C library's wrappers would look for threads that a forked child
+/// lacks.
 pub fn change_account(uid: u32, gid: u32) -> io::Result<()> {
     // SAFETY: the one pointer is to a list of no groups.
     unsafe {
@@ -75,7 +76,7 @@ pub fn change_account(uid: u32, gid: u32) -> io::Result<()> {
     }
 }
 
-/// With none left here, not even root gains one by executing a program.
+/// Empties the capability bounding set, so that not even root gains a capability by executing a program.
 pub fn empty_bounding_set() -> io::Result<()> {
     // SAFETY: this option takes no pointers.
     let drop_one =
@@ -86,7 +87,7 @@ pub fn empty_bounding_set() -> io::Result<()> {
     }
 }
 
-/// `kept` has a bit for each of the first 32 that stays if the thread has it.
+/// Drops all capabilities but those in `kept`, a bit mask over the first 32.
 pub fn drop_capabilities(kept: u32) -> io::Result<()> {
     const LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     let (header, mut sets) = ([LINUX_CAPABILITY_VERSION_3, 0], [0_u32; 6]);
@@ -97,7 +98,7 @@ pub fn drop_capabilities(kept: u32) -> io::Result<()> {
     }
 }
 
-/// Gives what seccomp(2) returns for these flags.
+/// Loads a seccomp filter, and returns what seccomp(2) returns for these flags.
 pub fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
     let length = u16::try_from(filter.len() / size_of::<libc::sock_filter>());
     let length = length.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
@@ -107,8 +108,8 @@ pub fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
         .map(|it| it as RawFd)
 }
 
-/// Loads the filter as the last step before `execve`, so that it need not allow what polc itself does.
-/// `on_refusal` is told if the kernel rejects it.
+/// Loads the filter as the last step before `execve`, so that the filter need not allow polc's own calls. `on_refusal`
+/// maps the error if the kernel rejects the filter.
 pub fn filter_on_exec(command: &mut Command, filter: Vec<u8>, on_refusal: fn(io::Error) -> io::Error) {
     // SAFETY: the command is started by `exec`, without a fork, so the closure runs in an ordinary process.
     unsafe { command.pre_exec(move || load_filter(&filter, 0).map(drop).map_err(on_refusal)) };
@@ -122,8 +123,8 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     /// Arguments or variables as the kernel takes them.
-    pub fn words(texts: &[OsString]) -> Result<Vec<CString>, String> {
-        texts.iter().map(|text| CString::new(text.as_bytes()).map_err(|error| error.to_string())).collect()
+    pub fn words(texts: &[OsString]) -> Result<Vec<CString>, NulError> {
+        texts.iter().map(|text| CString::new(text.as_bytes())).collect()
     }
 
     pub fn new(arguments: &'a [CString], variables: &'a [CString]) -> Option<Self> {

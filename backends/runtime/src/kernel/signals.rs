@@ -1,4 +1,4 @@
-//! What a process does with signals.
+//! Signal handlers, and the calls that raise or consume a signal.
 
 use std::os::fd::RawFd;
 use std::os::unix::thread::JoinHandleExt;
@@ -16,7 +16,7 @@ extern "C" fn write_number(signal: libc::c_int) {
     Errno::set_raw(errno);
 }
 
-/// From now on the signal's number is written to the pipe, which must stay open until it is [`reset`].
+/// Installs a handler that writes the signal's number to the pipe, which must stay open until the signal is [`reset`].
 pub fn forward(signal: Signal, pipe: RawFd) {
     PIPE.store(pipe, Ordering::Relaxed);
     // SAFETY: the handler only writes.
@@ -25,7 +25,7 @@ pub fn forward(signal: Signal, pipe: RawFd) {
     };
 }
 
-/// From now on [`interrupt`] makes a call in which this thread waits fail with EINTR.
+/// Installs a handler so that [`interrupt`] makes a blocking call of this thread fail with EINTR.
 pub fn allow_interruption() {
     extern "C" fn do_nothing(_: libc::c_int) {}
     let action = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
@@ -44,14 +44,14 @@ pub fn reset(signal: libc::c_int) {
 }
 
 /// Takes the signal's default action.
-pub fn suffer(signal: libc::c_int) {
+pub fn take_default_action(signal: libc::c_int) {
     reset(signal);
     _ = SigSet::all().thread_unblock();
     // SAFETY: this takes no pointers.
     unsafe { libc::raise(signal) };
 }
 
-/// Whether one of these signals was waiting. That one no longer is.
+/// Consumes one of these signals if one is pending, and says whether one was.
 pub fn take(signals: SigSet) -> bool {
     let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the set and the time are live, and the details may be left out.

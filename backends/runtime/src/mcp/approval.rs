@@ -1,16 +1,17 @@
-//! Gets an `ask` answered: by a form in the client if its user's word is enough, and otherwise through the queue.
+//! Gets an `ask` answered: by a form in the client if its user's approval is enough, and otherwise through `polc
+//! approve`.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
 
-use super::Proxy;
-use super::calls::{Gated, Input};
+use super::error::Denial;
 use super::json::{CAPABILITIES_KEY, Object};
-use super::peer::Asked;
-use crate::approvals::{POLL, Person};
-use crate::monitor::{ABANDONED, Ballot, Reply};
+use super::peer::OwnRequest;
+use super::proxy::{GatedCall, Input, Proxy};
+use crate::approvals::{Ballot, POLL_INTERVAL, Person};
+use crate::monitor::{ABANDONED, MonitorError, Reply};
 use crate::system;
 
 pub const INPUT_KEY: &str = "polc_approval";
@@ -21,7 +22,12 @@ pub fn shows_forms(capabilities: &Object) -> bool {
 }
 
 impl Proxy {
-    pub(super) fn seek_approval(self: &Arc<Self>, request: Object, call: Gated, ticket: String) -> Result<(), String> {
+    pub(super) fn seek_approval(
+        self: &Arc<Self>,
+        request: Object,
+        call: GatedCall,
+        ticket: String,
+    ) -> Result<(), Denial> {
         let capabilities = request.child("params").child("_meta").child(CAPABILITIES_KEY);
         let can_show = if request.is_stateless() { shows_forms(&capabilities) } else { self.state().shows_forms };
         let form = if can_show && self.options.elicits { self.form(&ticket)? } else { None };
@@ -46,61 +52,75 @@ impl Proxy {
         }
     }
 
-    /// The client's user is whoever started the proxy.
-    fn form(&self, ticket: &str) -> Result<Option<Object>, String> {
-        let card = self.turn(|turn| turn.prompt(ticket))?;
+    /// The form for a ticket, if the client's user can settle it. That user counts as whoever started the proxy.
+    fn form(&self, ticket: &str) -> Result<Option<Object>, Denial> {
+        let pending_request = self.transaction(|transaction| transaction.prompt(ticket))?;
         let approve = json!({"type": "boolean", "title": "Approve this call", "default": false});
         let schema = json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
-        Ok(card.map(|card| {
+        Ok(pending_request.map(|pending_request| {
             Object::of(
-                json!({"message": format!("polc asks for your approval.\n{}", card.text()), "requestedSchema": schema}),
+                json!({"message": format!("polc asks for your approval.\n{}", pending_request.text()), "requestedSchema": schema}),
             )
         }))
     }
 
-    /// Anything but a plain yes is a no.
+    /// Counts the response to a form as a vote. Anything but an explicit yes is a rejection.
     pub(super) fn count_response(&self, ticket: &str, response: &Object) {
         let approves = response.get::<String>("action").as_deref() == Some("accept")
             && response.child("content").get("approve") == Some(true);
         let ballot = Ballot { ticket: ticket.to_owned(), approves, seconds: None, reason: None };
-        // If it comes too late, the ticket's outcome says so.
-        _ = self.turn(|turn| turn.vote(&Person::operator(), &ballot));
+        // If the vote comes too late, the ticket's final answer says so.
+        _ = self.transaction(|transaction| transaction.vote(&Person::operator(), &ballot));
     }
 
     pub(super) fn await_approval(
         self: &Arc<Self>,
         request: Object,
-        call: Gated,
+        call: GatedCall,
         ticket: String,
-        mut form: Option<Asked>,
-    ) -> Result<(), String> {
+        mut form: Option<OwnRequest>,
+    ) -> Result<(), Denial> {
         let proxy = self.clone();
         system::detach(move || {
-            let outcome = proxy.outcome(&request, &ticket, &mut form);
-            // Its user would otherwise be left with a question that no longer counts.
-            form.into_iter().for_each(|open| proxy.client.cancel(open));
-            if let Err(reason) = outcome.and_then(|reply| proxy.obey(&request, call, reply)) {
+            let result = proxy.wait_for_reply(&request, &ticket, &mut form);
+            // The client's user would otherwise be left with a form that no longer counts.
+            if let Some(form) = form {
+                proxy.client.cancel(form);
+            }
+            if let Err(reason) =
+                result.map_err(Denial::Monitor).and_then(|reply| proxy.forward_if_allowed(&request, call, reply))
+            {
                 proxy.respond(&request.denial(&reason));
             }
-        })
+        })?;
+        Ok(())
     }
 
-    /// The form is taken once the client has responded to it.
-    fn outcome(&self, request: &Object, ticket: &str, form: &mut Option<Asked>) -> Result<Reply, String> {
+    /// Polls a ticket until it has a final answer. `form` is set to `None` once the client has responded to it.
+    fn wait_for_reply(
+        &self,
+        request: &Object,
+        ticket: &str,
+        form: &mut Option<OwnRequest>,
+    ) -> Result<Reply, MonitorError> {
         let start = Instant::now();
         loop {
             if let Some(response) = form.as_ref().and_then(|form| form.response.try_recv().ok()) {
                 *form = None;
-                // A client that cannot show the form after all leaves it to the queue.
-                response.get("result").into_iter().for_each(|result| self.count_response(ticket, &result));
+                // If the client cannot show the form after all, the ticket is left to `polc approve`.
+                if let Some(result) = response.get("result") {
+                    self.count_response(ticket, &result);
+                }
             }
             if !self.is_held(request) {
-                return self.turn(|turn| turn.withdraw(ticket, ABANDONED));
+                return self.transaction(|transaction| transaction.withdraw(ticket, ABANDONED));
             }
-            if let Some(reply) = self.turn(|turn| turn.poll(ticket, start.elapsed() > self.options.patience))? {
+            if let Some(reply) = self
+                .transaction(|transaction| transaction.poll(ticket, start.elapsed() > self.options.approval_timeout))?
+            {
                 return Ok(reply);
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Gives the server the very paths that were decided. It might start a relative one elsewhere than polc does, take `~` for
-//! a name, or follow a link before `..`.
+//! Rewrites a call's arguments to the exact paths that were decided. The server might otherwise resolve a relative path
+//! in another directory, take `~` for a name, or follow a link before `..`.
 
 use polc_core::eval::Session;
 use polc_core::pattern::path::Anchors;
@@ -8,15 +8,16 @@ use polc_core::request::Request;
 use polc_syntax::value::Value;
 use serde_json::value::RawValue;
 
-use super::Proxy;
+use super::error::Denial;
 use super::json::Object;
+use super::proxy::Proxy;
 use crate::monitor::{exact, raw};
 
 /// An argument that a path comes from.
 struct Source<'p> {
-    /// The fields and items that lead to it from `args`.
+    /// The keys and indexes that lead to the argument from `args`.
     keys: Vec<&'p Value>,
-    /// If not, it is only the start of the path.
+    /// Whether the argument is the whole path, and not only its start.
     is_whole: bool,
 }
 
@@ -32,7 +33,8 @@ fn keys_of(expr: &Expr) -> Option<Vec<&Value>> {
     }
 }
 
-/// Says whether each path starts with such a source or with the policy's own text.
+/// Collects the arguments that an expression's paths start with. Returns whether each path starts with an argument or a
+/// constant.
 fn collect_sources<'p>(target: &'p Expr, is_whole: bool, sources: &mut Vec<Source<'p>>) -> bool {
     match target {
         Expr::Constant(_) => true,
@@ -55,14 +57,15 @@ fn absolute(path: &str, is_whole: bool, anchors: &Anchors) -> String {
     }
 }
 
-/// The JSON with the string or the strings that the keys lead to changed. Anything that does not fit is left to be denied.
-fn rewritten(json: &RawValue, keys: &[&Value], change: &impl Fn(&str) -> String) -> Result<Box<RawValue>, String> {
+/// The JSON with `change` applied to the strings that the keys lead to. A value of another type is left for the monitor
+/// to deny.
+fn rewritten(json: &RawValue, keys: &[&Value], change: &impl Fn(&str) -> String) -> Result<Box<RawValue>, Denial> {
     let (key, rest) = keys.split_first().map_or((None, keys), |(key, rest)| (Some(*key), rest));
     if let (None, Ok(path)) = (key, serde_json::from_str::<String>(json.get())) {
         return Ok(raw(&change(&path)));
     }
     if let (Some(Value::Text(key)), Ok(mut object)) = (key, serde_json::from_str::<Object>(json.get())) {
-        object.refuse_lookalikes(&[key]).map_err(|_| format!("one of its keys differs from `{key}` only in case"))?;
+        object.refuse_lookalikes(&[key]).map_err(|_| Denial::LookalikeArgument(key.to_string()))?;
         if let Some(field) = object.0.get_mut(&**key) {
             *field = rewritten(field, rest, change)?;
         }
@@ -82,7 +85,7 @@ fn rewritten(json: &RawValue, keys: &[&Value], change: &impl Fn(&str) -> String)
 
 impl Proxy {
     /// A call's arguments as the server must get them, unless its tool is declared to touch no file.
-    pub(super) fn with_decided_paths(&self, tool: &str, arguments: &RawValue) -> Result<Option<Box<RawValue>>, String> {
+    pub(super) fn with_decided_paths(&self, tool: &str, arguments: &RawValue) -> Result<Option<Box<RawValue>>, Denial> {
         let (policy, mut sources, mut are_all_known) = (self.loaded.policy(), Vec::new(), true);
         for does in policy.declarations_of(tool).flat_map(|declared| &declared.does) {
             if does.verb.is_file() || does.verb == Verb::Socket {
@@ -106,7 +109,7 @@ impl Proxy {
         };
         let is_relative = made.iter().flat_map(|part| &part.spellings).any(|spelling| !spelling.starts_with('/'));
         if paths(&decided) != paths(&made) || (is_relative && !are_all_known) {
-            return Err("the server could take its path for another; give an absolute path without `..`".to_owned());
+            return Err(Denial::AmbiguousPath);
         }
         Ok(Some(sent))
     }

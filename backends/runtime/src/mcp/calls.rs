@@ -7,34 +7,13 @@ use polc_core::policy::{Effect, Verb};
 use polc_core::request::Request;
 use serde_json::value::RawValue;
 
+use super::error::Denial;
 use super::json::Object;
-use super::{Phase, Proxy};
+use super::proxy::{GatedCall, Input, Phase, Proxy, Resumption};
 use crate::monitor::{Event, Reply, exact, raw};
 use crate::system::token;
 
-const MOST_RESUMPTIONS: usize = 1_024;
-
-#[derive(Clone)]
-pub struct Gated {
-    /// Its id in the session.
-    pub id: String,
-    /// Its tool and arguments.
-    pub identity: String,
-}
-
-/// A call that the client was asked to send again with some input.
-pub struct Resumption {
-    pub call: Gated,
-    pub waits_for: Input,
-}
-
-pub enum Input {
-    Approval {
-        ticket: String,
-    },
-    /// With the server's own `requestState`.
-    Server(Option<Box<RawValue>>),
-}
+const MAX_RESUMPTIONS: usize = 1_024;
 
 impl Proxy {
     pub(super) fn gate(self: &Arc<Self>, request: Object) {
@@ -43,28 +22,27 @@ impl Proxy {
         }
     }
 
-    fn decide(self: &Arc<Self>, request: &Object) -> Result<(), String> {
+    fn decide(self: &Arc<Self>, request: &Object) -> Result<(), Denial> {
         let mut params = request.child("params");
         let mut event = self.event(request, &params)?;
         let arguments = event.args.as_deref().map(exact).transpose()?;
-        let call =
-            Gated { id: event.id.clone().unwrap_or_default(), identity: format!("{:?} {arguments:?}", event.tool) };
+        let call = GatedCall { id: event.id.clone().unwrap_or_default(), identity: (event.tool.clone(), arguments) };
         // The rules and history have the arguments as the client wrote them.
-        let mut misdirection = Ok(());
+        let mut path_check = Ok(());
         if let (Some(tool), Some(given), Some("tools/call")) =
             (&event.tool, &event.args, request.get::<String>("method").as_deref())
         {
             match self.with_decided_paths(tool, given) {
                 Ok(sent) => params.0.extend(sent.map(|sent| ("arguments".to_owned(), sent))),
-                Err(why) => misdirection = Err(why),
+                Err(why) => path_check = Err(why),
             }
         }
         if params.has("requestState") {
-            misdirection?;
+            path_check?;
             let resumption =
                 params.get::<String>("requestState").and_then(|state| self.state().resumptions.shift_remove(&state));
             let Resumption { call, waits_for } = (resumption.filter(|resumed| resumed.call.identity == call.identity))
-                .ok_or("its `requestState` was not given for this very call, or has been used")?;
+                .ok_or(Denial::UnknownRequestState)?;
             params.0.remove("requestState");
             return match waits_for {
                 Input::Approval { ticket } => {
@@ -82,24 +60,26 @@ impl Proxy {
         }
 
         let objection = self
-            .objection(request, &params)
-            .and(misdirection)
-            .and_then(|()| self.is_held_to_its_block(event.tool.as_deref().unwrap_or_default()))
-            .and_then(|()| self.options.protected.examine(&mut event, &self.loaded))
-            .err();
+            .check_request(request, &params)
+            .and(path_check)
+            .and_then(|()| self.check_tool_block(event.tool.as_deref().unwrap_or_default()))
+            .and_then(|()| Ok(self.options.protected.examine(&mut event, &self.loaded)?))
+            .err()
+            .map(|denial| denial.to_string());
         if !self.is_held(request) {
-            return Err("it was cancelled".to_owned());
+            return Err(Denial::Cancelled);
         }
-        let reply = self.turn(|turn| turn.answer(event, objection))?;
+        let reply = self.transaction(|transaction| transaction.answer(event, objection))?;
         let request = if request.has("params") { request.clone().with("params", &params) } else { request.clone() };
         match reply.waiting().map(str::to_owned) {
             Some(ticket) => self.seek_approval(request, call, ticket),
-            None => self.obey(&request, call, reply),
+            None => self.forward_if_allowed(&request, call, reply),
         }
     }
 
-    /// One server has one sandbox. A tool's own restrictions hold only if they are that, or if it declares what it does.
-    fn is_held_to_its_block(&self, tool: &str) -> Result<(), String> {
+    /// One server has one sandbox. The restrictions in a tool's block are enforced only if that block is the sandbox,
+    /// or if the tool declares its effects.
+    fn check_tool_block(&self, tool: &str) -> Result<(), Denial> {
         let policy = self.loaded.policy();
         let other =
             policy.tool_block(tool).filter(|block| self.options.sandbox.is_some_and(|it| it.tool != Some(*block)));
@@ -110,29 +90,26 @@ impl Proxy {
         let mut restricted =
             restrictions.chain(policy.limits.iter().map(|it| it.block)).chain(policy.sandbox.iter().map(|it| it.block));
         match restricted.any(|it| it == polc_core::policy::Block::Tool(block)) {
-            true => {
-                Err("its block has restrictions, and is not the server's sandbox; name that with --prefix or --tool"
-                    .to_owned())
-            }
+            true => Err(Denial::UnenforcedBlock),
             false => Ok(()),
         }
     }
 
-    pub(super) fn obey(&self, request: &Object, call: Gated, reply: Reply) -> Result<(), String> {
+    pub(super) fn forward_if_allowed(&self, request: &Object, call: GatedCall, reply: Reply) -> Result<(), Denial> {
         if reply.decision != Effect::Allow {
-            return Err(reply.reason.unwrap_or_default());
+            return Err(Denial::Policy(Box::new(reply)));
         }
         self.forward(request, call);
         Ok(())
     }
 
-    fn event(&self, request: &Object, params: &Object) -> Result<Event, String> {
+    fn event(&self, request: &Object, params: &Object) -> Result<Event, Denial> {
         let method: String = request.get("method").unwrap_or_default();
         if request.has("params") && request.get::<Object>("params").is_none() {
-            return Err("`params` must be an object".to_owned());
+            return Err(Denial::InvalidParams);
         }
         if method == "tools/call" {
-            let name: String = params.get("name").ok_or("the tool's `name` must be a string")?;
+            let name: String = params.get("name").ok_or(Denial::InvalidToolName)?;
             let arguments = params.0.get("arguments").filter(|arguments| arguments.get() != "null");
             return self.call_of(&name, arguments.cloned());
         }
@@ -143,18 +120,18 @@ impl Proxy {
         Ok(event)
     }
 
-    pub(super) fn call_of(&self, name: &str, arguments: Option<Box<RawValue>>) -> Result<Event, String> {
+    pub(super) fn call_of(&self, name: &str, arguments: Option<Box<RawValue>>) -> Result<Event, Denial> {
         Ok(Event::call(format!("mcp-{}", &token()?[..12]), format!("{}{name}", self.options.prefix), arguments))
     }
 
-    /// Why a call must be refused whatever the rules say.
-    fn objection(&self, request: &Object, params: &Object) -> Result<(), String> {
+    /// Fails if a call must be denied whatever the rules say.
+    fn check_request(&self, request: &Object, params: &Object) -> Result<(), Denial> {
         let method: String = request.get("method").unwrap_or_default();
         match params.get::<String>("name").filter(|_| method == "tools/call") {
-            _ if params.has("task") => Err("the result of a task could not be recorded; make a plain call".to_owned()),
-            Some(name) if name.contains('/') => Err("a tool's name cannot hold `/`, which marks a method".to_owned()),
+            _ if params.has("task") => Err(Denial::Task),
+            Some(name) if name.contains('/') => Err(Denial::SlashInToolName),
             Some(name) => self.check_pin(&name, params),
-            None if !method.contains('/') => Err("this is no method of the protocol".to_owned()),
+            None if !method.contains('/') => Err(Denial::UnknownMethod),
             None => Ok(()),
         }
     }
@@ -164,23 +141,25 @@ impl Proxy {
         !state.is_ending
             && request
                 .identity("id")
-                .is_some_and(|id| state.flights.get(&id).is_some_and(|flight| !flight.is_cancelled))
+                .is_some_and(|id| state.pending.get(&id).is_some_and(|pending_request| !pending_request.is_cancelled))
     }
 
-    fn forward(&self, request: &Object, call: Gated) {
+    fn forward(&self, request: &Object, call: GatedCall) {
         let mut state = self.state();
-        if let Some(flight) =
-            request.identity("id").and_then(|id| state.flights.get_mut(&id)).filter(|flight| !flight.is_cancelled)
+        if let Some(pending_request) = request
+            .identity("id")
+            .and_then(|id| state.pending.get_mut(&id))
+            .filter(|pending_request| !pending_request.is_cancelled)
         {
-            flight.phase = Phase::Allowed(call);
+            pending_request.phase = Phase::Allowed(call);
             self.server.send(request);
         }
     }
 
     /// The `requestState` under which the client may go on with a call.
-    pub(super) fn resumable(&self, call: Gated, waits_for: Input) -> Result<String, String> {
+    pub(super) fn resumable(&self, call: GatedCall, waits_for: Input) -> Result<String, Denial> {
         let (token, resumptions) = (token()?, &mut self.state().resumptions);
-        if resumptions.len() >= MOST_RESUMPTIONS {
+        if resumptions.len() >= MAX_RESUMPTIONS {
             resumptions.shift_remove_index(0);
         }
         resumptions.insert(token.clone(), Resumption { call, waits_for });
@@ -188,8 +167,9 @@ impl Proxy {
     }
 }
 
-/// What a `file:` resource reads, both as servers that parse a URI take it and as those do that only cut its start off.
-fn file_reads(uri: &str) -> Result<Vec<String>, String> {
+/// The paths that a `file:` resource reads: both for servers that parse the URI and for those that only strip its
+/// scheme.
+fn file_reads(uri: &str) -> Result<Vec<String>, Denial> {
     // URL parsers drop tabs and line breaks, and blanks around the whole.
     let plain = uri.trim_matches(|c: char| c <= ' ').replace(['\t', '\n', '\r'], "");
     let Some((_, rest)) = plain.split_at_checked(5).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file:")) else {
@@ -198,9 +178,9 @@ fn file_reads(uri: &str) -> Result<Vec<String>, String> {
     let path = rest.strip_prefix("//localhost").or(rest.strip_prefix("//")).unwrap_or(rest);
     let decoded = percent_decode_str(path.split(['?', '#']).next().unwrap_or(path))
         .decode_utf8()
-        .map_err(|_| "the URI is not UTF-8")?;
+        .map_err(|_| Denial::UriNotUtf8)?;
     if plain != uri || !path.starts_with('/') || path.contains('\\') || decoded.split('/').any(|part| part == "..") {
-        return Err("a `file:` URI must be a plain absolute path on this machine".to_owned());
+        return Err(Denial::InvalidFileUri);
     }
     Ok([path, &decoded].map(|path| Request::Path(Verb::Read, path.to_owned()).to_string()).into())
 }

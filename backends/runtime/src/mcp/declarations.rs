@@ -1,4 +1,4 @@
-//! A first policy for a server, from its own list of tools.
+//! Generates a first policy for a server from the server's own list of tools.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,27 +9,28 @@ use std::time::{Duration, Instant};
 use polc_core::pattern::path;
 use polc_core::request::Request;
 use polc_syntax::text::{escape_glob, quote};
-use polc_syntax::value::Value as Exact;
+use polc_syntax::value::Value as PolicyValue;
 use serde_json::{Value, json};
 
-use super::Pins;
+use super::error::{McpError, PeerError};
 use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, Object, VERSION_KEY};
 use super::lines::{Line, Lines};
 use super::peer::Peer;
+use super::pins::Pins;
 use super::server::Server;
 use crate::{paths, system};
 
 /// A server may have to be downloaded first.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const DEEPEST_LIST: usize = 8;
 
-pub struct Survey {
+pub struct GeneratedPolicy {
     pub policy: String,
     pub pins: Pins,
 }
 
-/// Lists the tools of a server that was started for `command`, and ends it.
-pub fn survey(server: Server, command: &[String], prefix: &str) -> Result<Survey, String> {
+/// Lists the tools of a server that was started for `command`, ends the server, and generates the policy and the pins.
+pub fn generate_policy(server: Server, command: &[String], prefix: &str) -> Result<GeneratedPolicy, McpError> {
     let Server { input, output, errors, mut process } = server;
     let (is_copying, copied) = mpsc::channel::<()>();
     if let Some(mut errors) = errors {
@@ -62,26 +63,26 @@ pub fn survey(server: Server, command: &[String], prefix: &str) -> Result<Survey
     let tools = list(&server);
     server.close();
     process.reap(Instant::now() + Duration::from_secs(1));
-    // The server's own words say best why it failed.
+    // The server's stderr best explains a failure, so wait until it has been copied.
     _ = copied.recv_timeout(Duration::from_secs(1));
     let tools = tools?;
-    Ok(Survey { policy: policy(&tools, prefix) + &sandbox(command, &tools), pins: Pins::of(&tools)? })
+    Ok(GeneratedPolicy { policy: policy(&tools, prefix) + &sandbox(command, &tools), pins: Pins::of(&tools)? })
 }
 
-fn list(server: &Peer) -> Result<Vec<Object>, String> {
+fn list(server: &Peer) -> Result<Vec<Object>, PeerError> {
     let client = json!({"name": "polc", "version": env!("CARGO_PKG_VERSION")});
     let hello = Object::of(json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}));
     let response = server
         .ask("initialize", &hello)?
         .response
-        .recv_timeout(PATIENCE)
-        .map_err(|_| "the server did not answer `initialize`")?;
+        .recv_timeout(TIMEOUT)
+        .map_err(|_| PeerError::NoAnswer("initialize"))?;
     if response.has("result") {
         server.send(&Object::of(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})));
-        return server.tools(Object::default(), PATIENCE);
+        return server.tools(Object::default(), TIMEOUT);
     }
     let meta = json!({VERSION_KEY: "2026-07-28", CAPABILITIES_KEY: {}, "io.modelcontextprotocol/clientInfo": client});
-    server.tools(Object::of(json!({"_meta": meta})), PATIENCE)
+    server.tools(Object::of(json!({"_meta": meta})), TIMEOUT)
 }
 
 fn policy(tools: &[Object], prefix: &str) -> String {
@@ -89,7 +90,7 @@ fn policy(tools: &[Object], prefix: &str) -> String {
     for tool in tools {
         let is_usable = |name: &String| !name.is_empty() && !name.contains(['/', '\0']) && seen.insert(name.clone());
         let Some(name) = tool.get::<String>("name").filter(is_usable) else { continue };
-        let selector = Request::Call(format!("{prefix}{name}"), Exact::Null).as_selector();
+        let selector = Request::Call(format!("{prefix}{name}"), PolicyValue::Null).as_selector();
         declarations +=
             &declaration(selector.trim_start_matches("call "), &tool.get("inputSchema").unwrap_or_default());
         grants[usize::from(!only_reads(tool))] += &format!("allow {selector} with approval\n");
@@ -154,7 +155,9 @@ fn declaration(name: &str, schema: &Value) -> String {
         Value::Null => schema["properties"].is_null(),
         admitted => *admitted != false,
     };
-    parameters.extend(is_open.then(|| "..".to_owned()));
+    if is_open {
+        parameters.push("..".to_owned());
+    }
     match format!("tool {name}({})\n", parameters.join(", ")) {
         line if line.len() <= 120 => line,
         _ => format!("tool {name}(\n  {},\n)\n", parameters.join(",\n  ")),

@@ -1,15 +1,15 @@
-//! Sorts what the client sends. Only what is known to carry no content goes by undecided.
+//! Handles the client's messages. Only methods that are known to carry no content are forwarded without a decision.
 
 use std::collections::hash_map::Entry;
 use std::sync::mpsc::Sender;
 
-use polc_syntax::text::{quote, shorten};
 use polc_syntax::value::Value;
 
 use super::approval::shows_forms;
-use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, INVALID_REQUEST, Object, PARSE_ERROR, RESERVED_KEY};
+use super::error::InvalidMessage;
+use super::json::{CAPABILITIES_KEY, INTERNAL_ERROR, Object, RESERVED_KEY};
 use super::lines::Line;
-use super::{Flight, Phase, Proxy};
+use super::proxy::{PendingRequest, Phase, Proxy};
 use crate::system::warn;
 
 #[rustfmt::skip]
@@ -17,21 +17,17 @@ const UNDECIDED: &[&str] = &[
     "initialize", "server/discover", "ping", "logging/setLevel", "tools/list", "prompts/list", "resources/list",
     "resources/templates/list", "resources/unsubscribe",
 ];
-const MOST_FLIGHTS: usize = 1_024;
+const MAX_PENDING: usize = 1_024;
 
-/// The server must read from a message just what the proxy does, so one that could be read two ways is refused.
-fn read(line: &str) -> Result<(), (i32, String)> {
+/// The server must read a message exactly as the proxy does, so a message that could be read in two ways is refused.
+fn validate(line: &str) -> Result<(), InvalidMessage> {
     match polc_syntax::parse_json(line) {
-        Some(Ok(message)) if has_reserved_key(&message) => {
-            Err((INVALID_REQUEST, format!("the key {} is reserved", quote(RESERVED_KEY))))
-        }
+        Some(Ok(message)) if has_reserved_key(&message) => Err(InvalidMessage::ReservedKey),
         Some(Ok(Value::Object(_))) => Ok(()),
-        Some(Ok(Value::List(_))) => {
-            Err((INVALID_REQUEST, "batches are not supported; send each message on a line of its own".into()))
-        }
-        Some(Ok(_)) => Err((INVALID_REQUEST, "a message is a JSON object".into())),
-        Some(Err(why)) => Err((PARSE_ERROR, shorten(&why, 200))),
-        None => Err((PARSE_ERROR, "this is not JSON".into())),
+        Some(Ok(Value::List(_))) => Err(InvalidMessage::Batch),
+        Some(Ok(_)) => Err(InvalidMessage::NotObject),
+        Some(Err(error)) => Err(InvalidMessage::Inexact(error)),
+        None => Err(InvalidMessage::NotJson),
     }
 }
 
@@ -44,12 +40,12 @@ fn has_reserved_key(value: &Value) -> bool {
 }
 
 impl Proxy {
-    pub(super) fn hear_client(&self, Line { text, envelopes }: Line, queue: &Sender<Object>) {
+    pub(super) fn handle_client_line(&self, Line { text, envelopes }: Line, queue: &Sender<Object>) {
         let parsed = text.as_ref().ok().and_then(|line| serde_json::from_str::<Object>(line).ok());
-        let checked = text.map_err(|why| (PARSE_ERROR, why)).and_then(|line| read(&line));
-        let sorted =
-            checked.and_then(|()| self.sort(parsed.ok_or((PARSE_ERROR, "this is not JSON".to_owned()))?, queue));
-        let Err((code, why)) = sorted else { return };
+        let checked = text.map_err(InvalidMessage::Line).and_then(|line| validate(&line));
+        let dispatched = checked.and_then(|()| self.dispatch(parsed.ok_or(InvalidMessage::NotJson)?, queue));
+        let Err(why) = dispatched else { return };
+        let code = why.code();
         if envelopes.is_empty() {
             self.client.send(&Object::default().failure(code, &why));
         }
@@ -62,27 +58,22 @@ impl Proxy {
             }
             warn(&format!("a message from the client was dropped: {why}"));
             if stub.identity("id").is_some() {
-                // Whoever asked gets an error in its place.
+                // Whoever sent the request gets an error instead of the response.
                 let failure = stub.failure(INTERNAL_ERROR, &format!("the client's response cannot be read: {why}"));
                 self.client.claim(failure).inspect(|failure| self.server.send(failure));
             }
         }
     }
 
-    fn sort(&self, message: Object, queue: &Sender<Object>) -> Result<(), (i32, String)> {
-        let invalid = |why: &str| Err((INVALID_REQUEST, why.to_owned()));
+    fn dispatch(&self, message: Object, queue: &Sender<Object>) -> Result<(), InvalidMessage> {
         let params = message.child("params");
-        message
-            .refuse_lookalikes(&["jsonrpc", "id", "method", "params", "result", "error"])
-            .and_then(|()| {
-                params.refuse_lookalikes(&["name", "arguments", "uri", "task", "requestState", "inputResponses"])
-            })
-            .map_err(|why| (INVALID_REQUEST, why))?;
+        message.refuse_lookalikes(&["jsonrpc", "id", "method", "params", "result", "error"])?;
+        params.refuse_lookalikes(&["name", "arguments", "uri", "task", "requestState", "inputResponses"])?;
         if !message.has("method") {
             self.client.claim(message).inspect(|response| self.server.send(response));
             return Ok(());
         }
-        let Some(method) = message.get::<String>("method") else { return invalid("a method is a string") };
+        let method = message.get::<String>("method").ok_or(InvalidMessage::InvalidMethod)?;
         if !message.has("id") {
             // Some servers would run any method that comes without an id.
             if method.starts_with("notifications/") && !self.cancels_held(&method, &params) {
@@ -90,7 +81,7 @@ impl Proxy {
             }
             return Ok(());
         }
-        let Some(id) = message.identity("id") else { return invalid("an id is a string or a whole number") };
+        let id = message.identity("id").ok_or(InvalidMessage::InvalidId)?;
 
         let message = message.without_tasks(&["params", "_meta", CAPABILITIES_KEY]);
         let message = if method == "initialize" { message.without_tasks(&["params", "capabilities"]) } else { message };
@@ -102,16 +93,17 @@ impl Proxy {
         if method == "initialize" {
             state.shows_forms = shows_forms(&params.child("capabilities"));
         }
-        let is_full = state.flights.values().filter(|flight| !flight.is_cancelled).count() >= MOST_FLIGHTS;
+        let is_full =
+            state.pending.values().filter(|pending_request| !pending_request.is_cancelled).count() >= MAX_PENDING;
         state.requests += 1;
         let serial = state.requests;
-        let Entry::Vacant(vacancy) = state.flights.entry(id) else {
-            return invalid("a request with this id has no response yet");
+        let Entry::Vacant(vacancy) = state.pending.entry(id) else {
+            return Err(InvalidMessage::DuplicateId);
         };
         if is_full {
-            return invalid(&format!("the limit of {MOST_FLIGHTS} requests have no response yet"));
+            return Err(InvalidMessage::TooManyPending { limit: MAX_PENDING });
         }
-        vacancy.insert(Flight {
+        vacancy.insert(PendingRequest {
             request: message.clone(),
             serial,
             is_cancelled: false,
@@ -125,15 +117,15 @@ impl Proxy {
         Ok(())
     }
 
-    /// Whether it cancels a request that the server has not seen.
+    /// Applies a cancellation, and says whether it is for a request that the server has not seen.
     fn cancels_held(&self, method: &str, params: &Object) -> bool {
         let id = params.identity("requestId").filter(|_| method == "notifications/cancelled");
         let mut state = self.state();
-        id.and_then(|id| state.flights.get_mut(&id)).is_some_and(|flight| {
-            flight.is_cancelled = true;
-            // A server need never respond to it, so it may be kept for long.
-            flight.request.0.remove("params");
-            matches!(flight.phase, Phase::Held)
+        id.and_then(|id| state.pending.get_mut(&id)).is_some_and(|pending_request| {
+            pending_request.is_cancelled = true;
+            // A server need never respond to a cancelled request, so the entry may be kept for long.
+            pending_request.request.0.remove("params");
+            matches!(pending_request.phase, Phase::Held)
         })
     }
 }

@@ -1,12 +1,15 @@
-//! The proxy between two peers that only talk.
+//! Runs the proxy on scripted lines from both peers, for fuzzing.
 
 #![allow(clippy::unwrap_used)]
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use super::{Lines, Options, Peer, Proxy, Secrets};
-use crate::monitor::Shared;
+use super::lines::Lines;
+use super::peer::Peer;
+use super::proxy::{Options, Proxy};
+use super::secrets::Secrets;
+use crate::monitor::SharedMonitor;
 use crate::paths::Protected;
 
 pub const CONVERSATION: &str = r#"{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"capabilities": {"elicitation": {}}}}
@@ -21,14 +24,14 @@ pub const CONVERSATION: &str = r#"{"jsonrpc": "2.0", "id": 0, "method": "initial
 <{"id": 7, "method": "roots/list"}"#;
 
 /// A line that starts with `<` is the server's.
-pub fn converse(monitor: Shared, protected: Protected, conversation: &str) {
+pub fn serve_stream(monitor: SharedMonitor, protected: Protected, conversation: &str) {
     let options = Options {
         session: "s".to_owned(),
         prefix: String::new(),
         pins: None,
         secrets: Secrets::read(monitor.loaded().unwrap(), None, true).unwrap(),
         elicits: true,
-        patience: Duration::ZERO,
+        approval_timeout: Duration::ZERO,
         protected,
         sandbox: None,
     };
@@ -38,16 +41,18 @@ pub fn converse(monitor: Shared, protected: Protected, conversation: &str) {
     let (queue, queued) = mpsc::channel();
     for line in conversation.lines() {
         let of_server = line.strip_prefix('<');
-        let Some(heard) = Lines::new(format!("{}\n", of_server.unwrap_or(line)).as_bytes()).next_line() else {
+        let Some(line) = Lines::new(format!("{}\n", of_server.unwrap_or(line)).as_bytes()).next_line() else {
             continue;
         };
         match of_server {
-            Some(_) => proxy.hear_server(heard),
-            None => proxy.hear_client(heard, &queue),
+            Some(_) => proxy.handle_server_line(line),
+            None => proxy.handle_client_line(line, &queue),
         }
-        queued.try_iter().for_each(|request| proxy.gate(request));
+        for request in queued.try_iter() {
+            proxy.gate(request);
+        }
     }
-    proxy.abandon_flights();
+    proxy.fail_pending();
     proxy.client.flush();
     proxy.server.flush();
 }

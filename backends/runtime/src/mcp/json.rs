@@ -1,6 +1,7 @@
 //! JSON-RPC messages, taken apart one level at a time so that what the proxy does not change stays as it was written.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use polc_syntax::text::{quote, shorten};
 use polc_syntax::value::Value;
@@ -22,8 +23,19 @@ pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 const TASKS_KEY: &str = "io.modelcontextprotocol/tasks";
 
-/// serde_json can read it, but could not write it back once it is sorted first.
+/// A key that serde_json can read, but cannot write back once it is sorted first.
 pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
+/// Why an object could be read in more than one way.
+#[derive(Debug, thiserror::Error)]
+pub enum ObjectError {
+    #[error("a key is reserved")]
+    ReservedKey,
+    #[error("its {} cannot be read as an object", quote(&shorten(.0, 100)))]
+    UnreadableChild(String),
+    #[error("the key {} differs from one of the protocol's only in case", quote(.0))]
+    Lookalike(String),
+}
 
 type Members = BTreeMap<String, Box<RawValue>>;
 
@@ -32,10 +44,10 @@ type Members = BTreeMap<String, Box<RawValue>>;
 pub struct Object(pub Members);
 
 impl TryFrom<Members> for Object {
-    type Error = &'static str;
+    type Error = ObjectError;
 
     fn try_from(members: Members) -> Result<Self, Self::Error> {
-        if members.contains_key(RESERVED_KEY) { Err("a key is reserved") } else { Ok(Self(members)) }
+        if members.contains_key(RESERVED_KEY) { Err(ObjectError::ReservedKey) } else { Ok(Self(members)) }
     }
 }
 
@@ -44,7 +56,7 @@ impl Object {
         serde_json::from_str(&value.to_string()).unwrap_or_default()
     }
 
-    /// `None` if it is absent or of another type.
+    /// `None` if the key is absent or its value is of another type.
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         serde_json::from_str(self.0.get(key)?.get()).ok()
     }
@@ -53,15 +65,15 @@ impl Object {
         self.get(key).unwrap_or_default()
     }
 
-    /// A child in which these keys are to be looked for, and so may not be hidden from the proxy alone.
-    pub fn legible(&self, key: &str, keys: &[&str]) -> Result<Object, String> {
+    /// A child object in which the proxy will look for these keys. Fails if the peer's parser could find one that the
+    /// proxy would miss.
+    pub fn checked_child(&self, key: &str, keys: &[&str]) -> Result<Object, ObjectError> {
         // Some parsers take a list for an object's values. PHP writes an empty object as one.
         let Some(written) = self.0.get(key).map(|it| it.get()).filter(|it| it.starts_with(['{', '[']) && *it != "[]")
         else {
             return Ok(Object::default());
         };
-        let child: Object = serde_json::from_str(written)
-            .map_err(|_| format!("its {} cannot be read as an object", quote(&shorten(key, 100))))?;
+        let child: Object = serde_json::from_str(written).map_err(|_| ObjectError::UnreadableChild(key.to_owned()))?;
         child.refuse_lookalikes(keys).map(|()| child)
     }
 
@@ -75,7 +87,7 @@ impl Object {
         self
     }
 
-    /// The same text for the same id, however it is spelt. An id is a string or a whole number.
+    /// The id under this key, in a canonical form. An id is a string or a whole number.
     pub fn identity(&self, key: &str) -> Option<String> {
         match exact(self.0.get(key)?).ok()? {
             id @ Value::Text(_) => Some(id.to_string()),
@@ -85,10 +97,10 @@ impl Object {
     }
 
     /// Fails on a key that some parsers, Go's among them, would take for one of these.
-    pub fn refuse_lookalikes(&self, keys: &[&str]) -> Result<(), String> {
+    pub fn refuse_lookalikes(&self, keys: &[&str]) -> Result<(), ObjectError> {
         let folded = |key: &str| key.to_uppercase().to_lowercase();
         match self.0.keys().find(|key| keys.iter().any(|known| key != known && folded(key) == folded(known))) {
-            Some(key) => Err(format!("the key {} differs from one of the protocol's only in case", quote(key))),
+            Some(key) => Err(ObjectError::Lookalike(key.clone())),
             None => Ok(()),
         }
     }
@@ -121,17 +133,18 @@ impl Object {
         self.response().with("result", result)
     }
 
-    pub fn failure(&self, code: i32, message: &str) -> Self {
+    pub fn failure(&self, code: i32, message: impl Display) -> Self {
         self.response().with("error", &json!({"code": code, "message": format!("polc: {message}")}))
     }
 
-    /// Whether a request is of the era without a handshake.
+    /// Whether a request is of the revision without a handshake.
     pub fn is_stateless(&self) -> bool {
         self.child("params").child("_meta").has(VERSION_KEY)
     }
 
-    /// A tool's denial is a result, which the model sees. Any other is an error.
-    pub fn denial(&self, reason: &str) -> Self {
+    /// The response that denies this request: for a tool a result, which the model sees, and otherwise a JSON-RPC
+    /// error.
+    pub fn denial(&self, reason: impl Display) -> Self {
         if self.get::<String>("method").as_deref() != Some("tools/call") {
             return self.failure(REFUSED, &format!("denied: {reason}"));
         }

@@ -1,20 +1,21 @@
-//! Reads a peer's lines. Of a message that is too long or malformed it still finds the id, so that nobody waits in vain.
+//! Reads a peer's lines. The id is found even in a message that is too long or malformed, so that its request gets an
+//! answer.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use serde_json::value::RawValue;
 
 use super::json::Object;
-use crate::system::next_line;
+use crate::system::{LineError, next_line};
 
-/// Of a key or an id.
-const MOST_TOKEN_BYTES: usize = 4 << 10;
-/// In one line.
-const MOST_ENVELOPES: usize = 1_024;
+/// The longest key or id that the scanner keeps.
+const MAX_TOKEN_BYTES: usize = 4 << 10;
+/// For each line.
+const MAX_ENVELOPES: usize = 1_024;
 
 pub struct Line {
-    /// Or why it is not one to read.
-    pub text: Result<String, String>,
+    /// The line, or why it cannot be read.
+    pub text: Result<String, LineError>,
     /// The messages that end on this line or have been cut off by it.
     pub envelopes: Vec<Envelope>,
 }
@@ -25,15 +26,15 @@ pub struct Envelope {
     id: Option<String>,
     pub has_version: bool,
     pub has_method: bool,
-    /// Whether it has a `result` or an `error`.
+    /// Whether the message has a `result` or an `error`.
     pub has_outcome: bool,
-    /// Whether other text stands before it on its line. It may then be a log's copy of a message.
+    /// Whether other text precedes the message on its line. The message may then be a copy in a log.
     pub follows_text: bool,
 }
 
 impl Envelope {
-    /// That of a response whose version and id come last, as the TypeScript SDK writes them. A stray quote or bracket before
-    /// them hides them from the scanner.
+    /// The envelope of a response whose version and id come last, as the TypeScript SDK writes them. An unbalanced
+    /// quote or bracket before them hides them from the scanner.
     pub fn at_end_of(line: &str) -> Option<Self> {
         let start = line.rfind("\"jsonrpc\"").filter(|_| !line.contains("\"method\""))?;
         let end: Object = serde_json::from_str(&format!("{{{}", &line[start..])).ok()?;
@@ -97,7 +98,7 @@ struct Scanner {
     token: Vec<u8>,
     is_at_id: bool,
     current: Envelope,
-    /// As much of it as earlier lines have told.
+    /// The part of `current` that has been reported with earlier lines.
     reported: Envelope,
     found: Vec<Envelope>,
 }
@@ -141,7 +142,7 @@ impl Scanner {
     }
 
     fn keep(&mut self, byte: u8) {
-        if self.depth == 1 && self.token.len() < MOST_TOKEN_BYTES {
+        if self.depth == 1 && self.token.len() < MAX_TOKEN_BYTES {
             self.token.push(byte);
         }
     }
@@ -163,7 +164,7 @@ impl Scanner {
     }
 
     fn report(&mut self) {
-        if self.current != self.reported && self.found.len() < MOST_ENVELOPES {
+        if self.current != self.reported && self.found.len() < MAX_ENVELOPES {
             self.reported = self.current.clone();
             self.found.push(self.current.clone());
         }

@@ -9,24 +9,26 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::error::PeerError;
 use super::json::Object;
 use super::secrets::Secrets;
-use crate::system::{locked, token};
+use crate::system::{RandomError, locked, token};
 
 /// How long a server may take to end once its input has.
 pub const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Peer {
-    /// A thread does the writing, so that a peer which does not read never stops the other's messages. `None` closes.
+    /// A thread does the writing, so that a peer that does not read never blocks the other peer's messages. `None`
+    /// closes the stream.
     outbox: Sender<Option<String>>,
     writer: Mutex<Option<JoinHandle<()>>>,
     awaited: Mutex<HashMap<String, Sender<Object>>>,
-    /// What is taken out of all that it is sent.
+    /// The secrets that are removed from every message to this peer.
     hidden: Option<Secrets>,
 }
 
 /// A request of the proxy's own.
-pub struct Asked {
+pub struct OwnRequest {
     id: String,
     pub response: Receiver<Object>,
 }
@@ -59,16 +61,16 @@ impl Peer {
     }
 
     /// Sends a request of the proxy's own, under an id that the other peer cannot guess.
-    pub fn ask(&self, method: &str, params: &Object) -> Result<Asked, String> {
+    pub fn ask(&self, method: &str, params: &Object) -> Result<OwnRequest, RandomError> {
         let (id, (sender, response)) = (format!("polc-{}", token()?), mpsc::channel());
         let request = Object::of(json!({"jsonrpc": "2.0", "id": id, "method": method})).with("params", params);
         locked(&self.awaited).extend(request.identity("id").map(|id| (id, sender)));
         self.send(&request);
-        Ok(Asked { id, response })
+        Ok(OwnRequest { id, response })
     }
 
-    /// A response that still comes is claimed, and dropped.
-    pub fn cancel(&self, Asked { id, .. }: Asked) {
+    /// Cancels a request of the proxy's own. A response that still comes is claimed and dropped.
+    pub fn cancel(&self, OwnRequest { id, .. }: OwnRequest) {
         let params = json!({"requestId": id});
         self.send(&Object::of(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})));
     }
@@ -81,37 +83,33 @@ impl Peer {
         None
     }
 
-    /// No response will come any more.
+    /// Fails every request that awaits a response, once the peer has ended.
     pub fn hang_up(&self) {
         locked(&self.awaited).clear();
     }
 
     /// The result of a request of the proxy's own.
-    fn result(&self, method: &str, params: &Object, patience: Duration) -> Result<Object, String> {
+    fn result(&self, method: &'static str, params: &Object, timeout: Duration) -> Result<Object, PeerError> {
         let asked = self.ask(method, params)?;
-        let Ok(response) = asked.response.recv_timeout(patience) else {
+        let Ok(response) = asked.response.recv_timeout(timeout) else {
             self.cancel(asked);
-            return Err(format!("the server did not answer `{method}`"));
+            return Err(PeerError::NoAnswer(method));
         };
-        let refusal = || {
-            format!(
-                "the server refused `{method}`: {}",
-                response.child("error").get::<String>("message").unwrap_or_default()
-            )
-        };
+        let refusal =
+            || PeerError::Refused { method, message: response.child("error").get("message").unwrap_or_default() };
         response.get("result").ok_or_else(refusal)
     }
 
     /// Every page of a server's tools.
-    pub fn tools(&self, mut params: Object, patience: Duration) -> Result<Vec<Object>, String> {
-        const MOST_PAGES: usize = 1_000;
+    pub fn tools(&self, mut params: Object, timeout: Duration) -> Result<Vec<Object>, PeerError> {
+        const MAX_PAGES: usize = 1_000;
         let mut tools = Vec::new();
-        for _ in 0..MOST_PAGES {
-            let page = self.result("tools/list", &params, patience)?;
-            tools.extend(page.get::<Vec<Object>>("tools").ok_or("the server's list of tools cannot be read")?);
+        for _ in 0..MAX_PAGES {
+            let page = self.result("tools/list", &params, timeout)?;
+            tools.extend(page.get::<Vec<Object>>("tools").ok_or(PeerError::UnreadableTools)?);
             let Some(cursor) = page.get::<String>("nextCursor") else { return Ok(tools) };
             params = params.with("cursor", &cursor);
         }
-        Err(format!("the server's list of tools has more than the limit of {MOST_PAGES} pages"))
+        Err(PeerError::TooManyPages { limit: MAX_PAGES })
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps the policy's credentials from the client, and on request the well-known shapes of token too.
+//! Removes the policy's credentials from what the client is sent, and on request well-known shapes of token too.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -10,32 +10,37 @@ use polc_core::policy::{Credential, Scope, SecretSource};
 use serde::Deserializer as _;
 use serde_json::value::RawValue;
 
+use super::error::McpError;
 use super::json::Object;
 use crate::audit::Redactor;
 use crate::gate::{Gate, Masker, read_secret};
-use crate::monitor::{Loaded, raw};
+use crate::monitor::{RuntimePolicy, raw};
 
-/// Of the server's stderr, at once.
-const MOST_LINE_BYTES: u64 = 64 << 10;
+/// How much of the server's stderr is read at once.
+const MAX_LINE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Secrets {
-    loaded: Arc<Loaded>,
+    loaded: Arc<RuntimePolicy>,
     masker: Masker,
     withholds_shapes: bool,
 }
 
 impl Secrets {
-    /// Reads every credential of the policy but those that the server's gate has read, in its scope. One that cannot be
-    /// read has no value to keep from anyone.
-    pub fn read(loaded: Arc<Loaded>, gate: Option<(&Gate, Scope)>, withholds_shapes: bool) -> Result<Self, String> {
+    /// Reads every credential of the policy, except those in the scope of the server's gate, which has read them. A
+    /// credential that cannot be read has no value to hide.
+    pub fn read(
+        loaded: Arc<RuntimePolicy>,
+        gate: Option<(&Gate, Scope)>,
+        withholds_shapes: bool,
+    ) -> Result<Self, McpError> {
         let secrets =
             Self { loaded, masker: gate.map(|(gate, _)| gate.masker()).unwrap_or_default(), withholds_shapes };
         secrets.learn(|credential| gate.is_none_or(|(_, scope)| !scope.includes(credential.block)))?;
         Ok(secrets)
     }
 
-    fn learn(&self, is_wanted: impl Fn(&Credential) -> bool) -> Result<(), String> {
+    fn learn(&self, is_wanted: impl Fn(&Credential) -> bool) -> Result<(), McpError> {
         let policy = self.loaded.policy();
         for credential in policy.credentials.iter().filter(|credential| is_wanted(credential)) {
             match read_secret(credential, &self.loaded, Path::new(".")) {
@@ -57,7 +62,7 @@ impl Secrets {
             || self.masker.find(value.as_encoded_bytes()).iter().any(|found| found.len() >= Redactor::SHORTEST_SECRET)
     }
 
-    /// For polc's own messages, in which only the credentials are looked for.
+    /// A copy that looks only for the credentials, for polc's own messages.
     pub(super) fn credentials_only(&self) -> Self {
         Self { withholds_shapes: false, ..self.clone() }
     }
@@ -82,7 +87,7 @@ impl Secrets {
         without_shapes.flatten().map_or(text, Cow::Owned)
     }
 
-    /// The id of a response is the client's own, and stays.
+    /// The message without secrets. The id of a response is the client's own, and is left as it is.
     pub(super) fn message<'m>(&self, message: &'m Object) -> Cow<'m, Object> {
         let mut scrubbed = Cow::Borrowed(message);
         if self.hides_nothing() {
@@ -98,8 +103,8 @@ impl Secrets {
         scrubbed
     }
 
-    /// Valid JSON with its keys, strings and numbers scrubbed, unless none has a secret. All else stays as it was written,
-    /// and neither depth nor a repeated key hides anything.
+    /// Valid JSON with its keys, strings and numbers scrubbed, or `None` if it has no secret. This works on tokens, so
+    /// all else stays as it was written, and neither depth nor a repeated key hides anything.
     fn json(&self, json: &str) -> Option<String> {
         let (bytes, mut scrubbed, mut done, mut start) = (json.as_bytes(), String::new(), 0, 0);
         while let Some(&first) = bytes.get(start) {
@@ -137,7 +142,7 @@ impl Secrets {
             true => _ = io::stderr().write_all(self.loaded.redactor.text(&String::from_utf8_lossy(bytes)).as_bytes()),
             false => _ = io::stderr().write_all(bytes),
         };
-        while (&mut errors).take(MOST_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        while (&mut errors).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
             self.read_files_again();
             write(&masker.push(&line));
             line.clear();

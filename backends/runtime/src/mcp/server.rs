@@ -1,4 +1,4 @@
-//! The process behind the proxy.
+//! The MCP server's process.
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use polc_syntax::text::quote;
 
+use super::error::McpError;
 use super::secrets::Secrets;
 
 /// How long a server may take to end after each signal.
@@ -18,25 +18,26 @@ const AFTER_SIGNAL: [(Signal, Duration); 2] =
 pub struct Server {
     pub(super) input: Box<dyn Write + Send>,
     pub(super) output: Box<dyn Read + Send>,
-    /// Its stderr, unless that is polc's.
+    /// The server's stderr, unless it shares polc's.
     pub(super) errors: Option<Box<dyn Read + Send>>,
     pub(super) process: Box<dyn Process>,
 }
 
 pub(super) trait Process {
-    /// `None` if it has not ended by then. Otherwise its exit code, if it has one.
+    /// `None` if the process has not ended by the deadline. Otherwise its exit code, if it has one.
     fn wait_until(&mut self, deadline: Instant) -> Option<Option<i32>>;
 
     fn signal(&self, signal: Signal);
 
-    /// Ends it as the protocol's lifecycle says, once its input is closed. Gives its exit code if it needed no signal.
+    /// Ends the process as the protocol's lifecycle says, once its input is closed. Returns its exit code if it needed
+    /// no signal.
     fn reap(&mut self, deadline: Instant) -> Option<i32> {
         if let Some(code) = self.wait_until(deadline) {
             return code;
         }
-        for (signal, patience) in AFTER_SIGNAL {
+        for (signal, timeout) in AFTER_SIGNAL {
             self.signal(signal);
-            if self.wait_until(Instant::now() + patience).is_some() {
+            if self.wait_until(Instant::now() + timeout).is_some() {
                 break;
             }
         }
@@ -61,17 +62,19 @@ impl Process for Child {
 }
 
 impl Server {
-    /// With all that this process may do, but without the variables that hold a policy's credentials.
-    pub fn unconfined(command: &[String], secrets: Option<&Secrets>) -> Result<Self, String> {
-        let (program, arguments) = command.split_first().ok_or("the server's command is missing; put it after `--`")?;
+    /// Starts a server with all the rights of this process, but without the variables that hold a policy's credentials.
+    pub fn unconfined(command: &[String], secrets: Option<&Secrets>) -> Result<Self, McpError> {
+        let (program, arguments) = command.split_first().ok_or(McpError::NoCommand)?;
         let is_withheld =
             |(name, value): &(OsString, OsString)| secrets.is_some_and(|it| it.is_in_variable(name, value));
         let mut command = Command::new(program);
-        std::env::vars_os().filter(is_withheld).for_each(|(name, _)| _ = command.env_remove(name));
+        for (name, _) in std::env::vars_os().filter(is_withheld) {
+            command.env_remove(name);
+        }
         command.stderr(if secrets.is_some() { Stdio::piped() } else { Stdio::inherit() });
         let started = command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = started.map_err(|error| format!("cannot start {}: {error}", quote(program)))?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("the server has no pipes")?;
+        let mut child = started.map_err(|source| McpError::Start { program: program.clone(), source })?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(McpError::NoPipes)?;
         let errors = child.stderr.take().map(|errors| Box::new(errors) as _);
         Ok(Self { input: Box::new(input), output: Box::new(output), errors, process: Box::new(child) })
     }
@@ -82,8 +85,8 @@ mod confined {
     use std::io::{PipeReader, PipeWriter};
     use std::sync::mpsc::{self, Receiver};
 
-    use super::{Instant, Process, Server, Signal};
-    use crate::sandbox::{Ending, Running};
+    use super::{Instant, McpError, Process, Server, Signal};
+    use crate::sandbox::{RunReport, Running};
 
     struct Confined<S> {
         signal: S,
@@ -93,8 +96,8 @@ mod confined {
 
     impl<S: Fn(Signal)> Process for Confined<S> {
         fn wait_until(&mut self, deadline: Instant) -> Option<Option<i32>> {
-            let patience = deadline.saturating_duration_since(Instant::now());
-            self.code = self.code.or_else(|| self.ended.recv_timeout(patience).ok());
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            self.code = self.code.or_else(|| self.ended.recv_timeout(timeout).ok());
             self.code.map(Some)
         }
 
@@ -104,13 +107,13 @@ mod confined {
     }
 
     impl Server {
-        /// A thread supervises the sandbox. `conclude` gives the exit code for its ending.
+        /// A server in a sandbox, on which a thread waits. `conclude` maps the end of the run to an exit code.
         pub fn confined(
             running: Running,
             (input, output, errors): (PipeWriter, PipeReader, PipeReader),
-            conclude: impl FnOnce(Ending) -> i32 + Send + 'static,
-        ) -> Result<Self, String> {
-            let (signal, (ends, ended)) = (running.signaller()?, mpsc::channel());
+            conclude: impl FnOnce(RunReport) -> i32 + Send + 'static,
+        ) -> Result<Self, McpError> {
+            let (signal, (ends, ended)) = (running.signaller().map_err(McpError::SignalPipe)?, mpsc::channel());
             crate::system::detach(move || _ = ends.send(conclude(running.wait())))?;
             let process = Box::new(Confined { signal, ended, code: None });
             Ok(Self { input: Box::new(input), output: Box::new(output), errors: Some(Box::new(errors)), process })

@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::system;
 
-/// A smaller difference between the two clocks is no jump.
+/// In milliseconds. A smaller difference between the two clocks does not count as a jump.
 const TOLERANCE: i64 = 2_000;
-/// A host whose times are this near ours reads the same clock.
+/// In milliseconds. A host whose times are this close to ours is taken to read the same clock.
 const SAME_CLOCK: i64 = 60_000;
 
-/// Both count the time for which the machine sleeps.
+/// On both systems, this clock also runs while the machine sleeps.
 #[cfg(target_os = "linux")]
 const MONOTONIC: ClockId = ClockId::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const MONOTONIC: ClockId = ClockId::CLOCK_MONOTONIC;
 
-/// Equal in two processes only if they have one monotonic clock.
+/// Identifies the monotonic clock: two processes have the same value only if they share that clock.
 static BOOT: LazyLock<u64> = LazyLock::new(|| {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").or_else(|_| system::token());
     let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
@@ -29,7 +29,7 @@ static BOOT: LazyLock<u64> = LazyLock::new(|| {
 
 /// Both clocks at one moment of a session. All times are in milliseconds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Reading {
+pub struct ClockReading {
     wall: i64,
     monotonic: i64,
     boot: u64,
@@ -43,19 +43,19 @@ pub fn seconds(milliseconds: i64) -> Decimal {
     Decimal::new(milliseconds, 3)
 }
 
-impl Reading {
+impl ClockReading {
     pub fn now() -> Self {
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let monotonic = MONOTONIC.now().map_or(wall, |time| Duration::from(time).as_millis() as i64);
         Self { wall, monotonic, boot: *BOOT, skew: 0, assumed: 0 }
     }
 
-    /// Seconds since 1970 began.
+    /// Seconds since the Unix epoch.
     pub fn time(&self) -> Decimal {
         seconds(self.wall)
     }
 
-    /// Milliseconds since 1970 began, with every jump undone.
+    /// Milliseconds since the Unix epoch, with every jump undone.
     pub fn steady_time(&self) -> u64 {
         self.wall.saturating_add(self.skew).try_into().unwrap_or_default()
     }
@@ -64,7 +64,7 @@ impl Reading {
         (seconds(self.wall - SAME_CLOCK)..=seconds(self.wall + SAME_CLOCK)).contains(&time)
     }
 
-    /// This reading, with the jumps since an earlier one added to that one's.
+    /// This reading, with the skew of an earlier reading plus any jump between the two.
     pub fn after(self, earlier: &Self) -> Self {
         let by_wall = self.wall - earlier.wall;
         let measured = Some(self.monotonic - earlier.monotonic).filter(|time| self.boot == earlier.boot && *time >= 0);
@@ -74,9 +74,9 @@ impl Reading {
                 skew += elapsed - by_wall;
                 assumed = assumed.min(skew.max(0));
             }
-            // It went back. How long has really passed is unknown, so none has.
+            // The wall clock went back. The real elapsed time is unknown, so it is taken to be zero.
             None if by_wall < -TOLERANCE => (skew, assumed) = (skew - by_wall, assumed - by_wall),
-            // This may be the clock being put right, and no time that has passed.
+            // The step forward may be a correction of the clock, and not elapsed time.
             _ if by_wall + TOLERANCE >= assumed => (skew, assumed) = (skew - assumed, 0),
             _ => {}
         }

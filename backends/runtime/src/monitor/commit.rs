@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::system::{self, cannot, locked};
+use super::error::MonitorError;
+use crate::system::{self, FileError, cannot, locked};
 
 /// What must be on the disk before an answer is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,14 +21,14 @@ pub enum Durability {
 #[derive(Default)]
 pub struct GroupCommit {
     open: Mutex<Arc<Batch>>,
-    /// Held while a batch is synced. The next one fills meanwhile.
+    /// Held while a batch is synced. The next batch fills meanwhile.
     syncing: Mutex<()>,
 }
 
 #[derive(Default)]
 struct Batch {
     paths: Mutex<BTreeSet<PathBuf>>,
-    outcome: OnceLock<Result<(), String>>,
+    result: OnceLock<Result<(), Arc<FileError>>>,
 }
 
 /// Writes that an answer must wait for.
@@ -36,7 +37,7 @@ struct Batch {
 pub struct Commit(Option<(Arc<GroupCommit>, Arc<Batch>)>);
 
 impl GroupCommit {
-    /// For files and directories that have been written already.
+    /// Adds files and directories that have been written already to the open batch.
     pub fn add(self: &Arc<Self>, paths: Vec<PathBuf>) -> Commit {
         if paths.is_empty() {
             return Commit::default();
@@ -46,8 +47,8 @@ impl GroupCommit {
         Commit(Some((self.clone(), open.clone())))
     }
 
-    /// Runs once for each batch, which is the open one until then.
-    fn sync(&self, batch: &Batch) -> Result<(), String> {
+    /// Closes the open batch and syncs it. This runs once for each batch.
+    fn sync(&self, batch: &Batch) -> Result<(), FileError> {
         let _syncing = locked(&self.syncing);
         *locked(&self.open) = Arc::default();
         for path in locked(&batch.paths).iter() {
@@ -67,8 +68,8 @@ impl Commit {
         self.0.is_some()
     }
 
-    pub fn wait(self) -> Result<(), String> {
+    pub fn wait(self) -> Result<(), MonitorError> {
         let Some((group, batch)) = self.0 else { return Ok(()) };
-        batch.outcome.get_or_init(|| group.sync(&batch)).clone()
+        batch.result.get_or_init(|| group.sync(&batch).map_err(Arc::new)).clone().map_err(MonitorError::Sync)
     }
 }

@@ -1,21 +1,61 @@
-//! The lines that a host sends.
+//! The events that a host sends, one JSON object a line.
 
 use polc_core::eval::{CallResult, Context};
 use polc_core::policy::Scope;
-use polc_core::request::Request;
+use polc_core::request::{Request, RequestError};
 use polc_syntax::text::{quote, shorten};
 use polc_syntax::value::{self, Decimal, Value};
-use polc_syntax::{limits, parse_json};
+use polc_syntax::{JsonError, limits, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Loaded;
+use super::policy::RuntimePolicy;
 
 polc_syntax::words! {
     pub enum Kind { Message = "message", Call = "call", Result = "result", Request = "request", Ticket = "ticket" }
 }
 
-/// A misspelt `labels` or `after` would change answers silently, so an unknown key is an error. So is a repeated one.
+/// Why a line is not a valid event.
+#[derive(Debug, thiserror::Error)]
+pub enum EventError {
+    #[error("the event is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20)]
+    TooLong,
+    #[error("an event is a JSON object")]
+    NotObject,
+    #[error("this is not an event: {}", shorten(&.0.to_string(), 400))]
+    Malformed(serde_json::Error),
+    #[error("a {kind} needs `{key}`")]
+    MissingKey { kind: Kind, key: &'static str },
+    #[error("an id or a name is longer than the limit of {} bytes", limits::NAME_BYTES)]
+    NameTooLong,
+    #[error("a role is \"user\", \"assistant\" or \"system\", not {}", quote(&shorten(.0, 60)))]
+    UnknownRole(String),
+    #[error("cannot read `args`: {}", shorten(&.0.to_string(), 200))]
+    UnreadableArguments(ExactJsonError),
+    #[error("`args` must be an object, but is {}", .0.kind())]
+    ArgumentsNotObject(Value),
+    #[error("a tool's name cannot be empty or hold a NUL character")]
+    InvalidToolName,
+    #[error("cannot read the request: {}", shorten(&.0.to_string(), 400))]
+    Request(#[from] RequestError),
+    #[error("a ticket is only asked about, and is no part of history")]
+    TicketInHistory,
+    #[error("`time` must be an RFC 3339 time")]
+    InvalidTime,
+    #[error("`cwd` must be an absolute path")]
+    RelativeDirectory,
+}
+
+/// Why JSON text has no exact value.
+#[derive(Debug, thiserror::Error)]
+pub enum ExactJsonError {
+    #[error("it is not JSON")]
+    NotJson,
+    #[error(transparent)]
+    Inexact(#[from] JsonError),
+}
+
+/// A misspelt `labels` or `after` would change answers silently, so an unknown or repeated key is an error.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Event {
@@ -33,6 +73,9 @@ pub struct Event {
     pub args: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    /// The value that `request` spells, if the event was made in this process. See [`Event::set_request`].
+    #[serde(skip)]
+    pub typed_request: Option<Request>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,7 +106,7 @@ pub struct Event {
     pub also: Vec<String>,
 }
 
-/// What an event says has happened, or asks to.
+/// The typed content of an event.
 pub enum Body {
     Message,
     Request(Request),
@@ -72,14 +115,15 @@ pub enum Body {
 
 pub const DEFAULT_SESSION: &str = "default";
 
-/// Not for an object whose keys come from outside, since serde_json refuses one that starts with a key of its own.
+/// Serializes a value. Not for an object whose keys come from outside: serde_json refuses an object that starts with
+/// its own reserved key.
 pub fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("polc's own types have only string keys")
 }
 
-/// JSON with exact numbers and no repeated keys.
-pub fn exact(json: &RawValue) -> Result<Value, String> {
-    parse_json(json.get()).unwrap_or_else(|| Err("it is not JSON".to_owned()))
+/// Parses JSON with exact numbers, and refuses repeated keys.
+pub fn exact(json: &RawValue) -> Result<Value, ExactJsonError> {
+    Ok(parse_json(json.get()).ok_or(ExactJsonError::NotJson)??)
 }
 
 impl Event {
@@ -94,6 +138,7 @@ impl Event {
             tool,
             args,
             request,
+            typed_request: None,
             call,
             value,
             error,
@@ -122,18 +167,26 @@ impl Event {
         Self { call: Some(call), value: Some(value), error, ..Self::new(Kind::Result) }
     }
 
-    pub fn parse(line: &str) -> Result<Self, String> {
-        if line.len() > limits::EVENT_BYTES {
-            return Err(format!("the event is longer than the limit of {} MiB", limits::EVENT_BYTES >> 20));
-        }
-        if !line.trim_start().starts_with('{') {
-            return Err("an event is a JSON object".to_owned());
-        }
-        serde_json::from_str(line)
-            .map_err(|error| format!("this is not an event: {}", shorten(&error.to_string(), 400)))
+    /// Sets the request as a value, which is decided, and as text, which is journalled.
+    pub(crate) fn set_request(&mut self, request: Request) {
+        let text = request.to_string();
+        // A replay parses the text. So a request that the grammar does not take is left for the parser to refuse now.
+        let has_odd_method = matches!(&request, Request::Http(http) if http.method.starts_with(['-', '_']));
+        self.typed_request = (text.len() <= limits::REQUEST_BYTES && !has_odd_method).then_some(request);
+        self.request = Some(text);
     }
 
-    /// The id of a line that is no event, if it has just one.
+    pub fn parse(line: &str) -> Result<Self, EventError> {
+        if line.len() > limits::EVENT_BYTES {
+            return Err(EventError::TooLong);
+        }
+        if !line.trim_start().starts_with('{') {
+            return Err(EventError::NotObject);
+        }
+        serde_json::from_str(line).map_err(EventError::Malformed)
+    }
+
+    /// The id in a line that is no event, if the line has exactly one.
     pub(super) fn id_in(line: &str) -> Option<String> {
         #[derive(Deserialize)]
         struct Identified {
@@ -146,37 +199,38 @@ impl Event {
         self.session.as_deref().unwrap_or(DEFAULT_SESSION)
     }
 
-    pub(super) fn needs<'a>(&self, key: &str, value: &'a Option<String>) -> Result<&'a str, String> {
-        value.as_deref().ok_or_else(|| format!("a {} needs `{key}`", self.kind))
+    pub(super) fn needs<'a>(&self, key: &'static str, value: &'a Option<String>) -> Result<&'a str, EventError> {
+        match value {
+            Some(value) => Ok(value),
+            None => Err(EventError::MissingKey { kind: self.kind, key }),
+        }
     }
 
-    pub(crate) fn body(&self, loaded: &Loaded) -> Result<Body, String> {
+    pub(crate) fn body(&self, loaded: &RuntimePolicy) -> Result<Body, EventError> {
         let names = [&self.id, &self.session, &self.agent, &self.tool].into_iter().flatten();
         if names.chain(&self.labels).any(|name| name.len() > limits::NAME_BYTES) {
-            return Err(format!("an id or a name is longer than the limit of {} bytes", limits::NAME_BYTES));
+            return Err(EventError::NameTooLong);
         }
         Ok(match self.kind {
             Kind::Message => match (self.needs("role", &self.role)?, self.needs("text", &self.text)?) {
                 ("user" | "assistant" | "system", _) => Body::Message,
-                (other, _) => {
-                    return Err(format!(
-                        "a role is \"user\", \"assistant\" or \"system\", not {}",
-                        quote(&shorten(other, 60))
-                    ));
-                }
+                (other, _) => return Err(EventError::UnknownRole(other.to_owned())),
             },
             Kind::Call => {
                 let tool = self.needs("tool", &self.tool)?;
                 let arguments = self.args.as_deref().map_or(Ok(Value::empty_object()), exact);
-                match arguments.map_err(|why| format!("cannot read `args`: {}", shorten(&why, 200)))? {
+                match arguments.map_err(EventError::UnreadableArguments)? {
                     _ if tool.is_empty() || tool.contains('\0') => {
-                        return Err("a tool's name cannot be empty or hold a NUL character".into());
+                        return Err(EventError::InvalidToolName);
                     }
                     arguments @ Value::Object(_) => Body::Request(Request::Call(tool.to_owned(), arguments)),
-                    other => return Err(format!("`args` must be an object, but is {}", other.kind())),
+                    other => return Err(EventError::ArgumentsNotObject(other)),
                 }
             }
-            Kind::Request => Body::Request(loaded.request(self.needs("request", &self.request)?)?),
+            Kind::Request => Body::Request(match &self.typed_request {
+                Some(request) => request.clone(),
+                None => loaded.request(self.needs("request", &self.request)?)?,
+            }),
             Kind::Result => Body::Result(match (self.value.as_deref().map_or(Ok(Value::Null), exact), &self.value) {
                 (_, None) if self.unreadable => CallResult::Lost,
                 _ if self.unreadable && self.error => CallResult::Lost,
@@ -184,20 +238,25 @@ impl Event {
                 (_, json) if self.error => CallResult::Failed(json.as_ref().map_or("", |json| json.get()).to_owned()),
                 _ if self.unreadable => CallResult::Unreadable("the host could not pass it on".to_owned()),
                 (Ok(value), _) => CallResult::Returned(value),
-                (Err(why), _) => CallResult::Unreadable(shorten(&why, 200)),
+                (Err(error), _) => CallResult::Unreadable(shorten(&error.to_string(), 200)),
             }),
-            Kind::Ticket => return Err("a ticket is only asked about, and is no part of history".to_owned()),
+            Kind::Ticket => return Err(EventError::TicketInHistory),
         })
     }
 
-    pub(super) fn time(&self) -> Result<Option<Decimal>, String> {
-        let parse = |time: &String| value::parse_time(time).ok_or("`time` must be an RFC 3339 time".to_owned());
+    pub(super) fn time(&self) -> Result<Option<Decimal>, EventError> {
+        let parse = |time: &String| value::parse_time(time).ok_or(EventError::InvalidTime);
         self.time.as_ref().map(parse).transpose()
     }
 
-    pub(crate) fn occasion(&self, loaded: &Loaded, now: Decimal, after: Option<Vec<usize>>) -> Result<Context, String> {
+    pub(crate) fn context(
+        &self,
+        loaded: &RuntimePolicy,
+        now: Decimal,
+        after: Option<Vec<usize>>,
+    ) -> Result<Context, EventError> {
         if self.cwd.as_ref().is_some_and(|cwd| !cwd.starts_with('/') || cwd.contains('\0')) {
-            return Err("`cwd` must be an absolute path".to_owned());
+            return Err(EventError::RelativeDirectory);
         }
         // A request that names a tool is one that the tool makes.
         let block =
@@ -216,7 +275,7 @@ impl Event {
         })
     }
 
-    /// What it is, for a person, without any content that a tool or a user wrote.
+    /// A short description for a person, without the text of a message or a result.
     pub fn outline(&self) -> String {
         let tool = self
             .tool

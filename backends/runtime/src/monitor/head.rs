@@ -1,5 +1,6 @@
-//! How long a journal must be. It is kept in a file of its own, so that a journal which was cut short can be told from
-//! one that ends there. It covers the entries that something depends on, so losing any other to a power cut is harmless.
+//! The length that a journal must have. The length is kept in a file of its own, so that a truncated journal can be
+//! detected. It covers only the entries that some answer depends on, so losing later entries to a power cut is
+//! harmless.
 
 use std::fs::{self, OpenOptions};
 use std::io;
@@ -16,7 +17,7 @@ const FILE_BYTES: usize = 96;
 pub struct Head {
     polc_head: u32,
     pub length: u64,
-    /// From this offset on, only results without labels of their own were needed.
+    /// From this offset on, the only needed entries are results without labels of their own.
     pub results_from: u64,
 }
 
@@ -25,13 +26,13 @@ fn path_of(journal: &Path) -> PathBuf {
 }
 
 impl Head {
-    /// After an entry that ends at this offset.
+    /// The head after a needed entry that ends at `length`.
     pub fn after(earlier: Option<Self>, length: u64, is_plain_result: bool) -> Self {
         let results_from = if is_plain_result { earlier.map_or(0, |head| head.results_from) } else { length };
         Self { polc_head: VERSION, length, results_from }
     }
 
-    /// A journal may have none: nothing has depended on it yet, or it is of version 1.
+    /// A journal has no head if nothing has depended on it yet, or if it is of version 1.
     pub fn read(journal: &Path) -> io::Result<Option<Self>> {
         match fs::read(path_of(journal)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -48,7 +49,7 @@ impl Head {
         _ = fs::remove_file(path_of(journal));
     }
 
-    /// Makes the journal look cut short by one entry. This is the last way to say that an event was lost.
+    /// Makes the journal look truncated by one entry. This is the last resort for recording that an event was lost.
     pub fn overstate(journal: &Path, is_plain_result: bool) -> io::Result<()> {
         Self::after(Self::read(journal)?, fs::metadata(journal)?.len() + 1, is_plain_result).write(journal)
     }

@@ -1,4 +1,4 @@
-//! The entries of a session: one JSON object a line, written before the answer is given.
+//! A session's journal, a write-ahead log: one JSON object a line, written before the answer is given.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::cipher::Cipher;
-use super::clock::Reading;
+use super::clock::ClockReading;
+use super::entry::{Entry, EventRecord};
+use super::error::MonitorError;
 use super::head::Head;
-use super::session::{Entered, Entry};
 use super::store::Store;
 use crate::system::{self, cannot};
 
-/// Version 1 has its entries and the session's name in clear. Such a journal goes on with entries of version 2.
+/// Version 1 has its entries and the session's name in plain text. Entries of version 2 may be appended to such a
+/// journal.
 const VERSION: u32 = 2;
 /// Enough to reach the random nonce at the end of a line.
 const TAIL_BYTES: usize = 24;
@@ -31,14 +33,15 @@ struct Header {
 struct Line<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
-    /// The session's name, the clocks and the entry. It is encrypted for its offset, so a line that has moved is damaged.
+    /// The session's name, the clocks and the entry, encrypted. The offset is the associated data, so a line that has
+    /// moved counts as damaged.
     data: &'a str,
 }
 
 pub struct Record {
     pub session: String,
     /// Version 1 has none.
-    pub clock: Option<Reading>,
+    pub clock: Option<ClockReading>,
     pub entry: Entry,
 }
 
@@ -46,7 +49,7 @@ pub struct Record {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub offset: u64,
-    /// The bytes before the offset, which show whether the journal is still the same one.
+    /// The bytes just before the offset, which show whether the journal has been replaced.
     tail: [u8; TAIL_BYTES],
 }
 
@@ -59,7 +62,7 @@ impl Position {
     }
 }
 
-/// One session's entries. No other process adds to them while this lives.
+/// One session's journal. It is locked against other processes while this value lives.
 pub struct Journal<'a> {
     pub(super) store: &'a Store,
     session: &'a str,
@@ -67,7 +70,7 @@ pub struct Journal<'a> {
     pub head: Option<Head>,
 }
 
-/// Visits each whole line from an offset on. Gives what follows the last, which a writer did not finish.
+/// Visits each whole line from an offset on. Returns the unfinished line at the end, if any.
 fn lines(mut file: &File, offset: u64, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Vec<u8>> {
     file.seek(SeekFrom::Start(offset))?;
     let (mut reader, mut line) = (BufReader::new(file), Vec::new());
@@ -110,7 +113,7 @@ pub fn session_of(path: &Path, cipher: &Cipher) -> Option<String> {
 }
 
 impl Store {
-    pub(super) fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, String> {
+    pub(super) fn open<'a>(&'a self, session: &'a str) -> Result<Journal<'a>, MonitorError> {
         let Self::Directory(directory, _) = self else {
             return Ok(Journal { store: self, session, locked: None, head: None });
         };
@@ -118,7 +121,7 @@ impl Store {
         let open = || {
             let mut options = OpenOptions::new();
             let file = match options.read(true).append(true).mode(0o600).open(&path) {
-                // To delete a journal is to end its session.
+                // Deleting a journal ends its session, so the old head is removed too.
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     Head::remove(&path);
                     options.create(true).open(&path)?
@@ -133,7 +136,10 @@ impl Store {
     }
 
     /// Each entry of a scratch file.
-    pub(super) fn scratch_records(&self, mut visit: impl FnMut(Record) -> Result<(), String>) -> Result<(), String> {
+    pub(super) fn scratch_records(
+        &self,
+        mut visit: impl FnMut(Record) -> Result<(), MonitorError>,
+    ) -> Result<(), MonitorError> {
         let Self::Scratch(file, cipher) = self else { return Ok(()) };
         let mut offset = 0;
         let parse = |line: &[u8]| {
@@ -141,7 +147,8 @@ impl Store {
             offset += line.len() as u64;
             visit(record).map_err(io::Error::other)
         };
-        lines(file, 0, parse).map(drop).map_err(cannot("read a file in", &std::env::temp_dir()))
+        lines(file, 0, parse).map_err(cannot("read a file in", &std::env::temp_dir()))?;
+        Ok(())
     }
 }
 
@@ -159,13 +166,13 @@ impl Journal<'_> {
         file.read_exact_at(&mut found, start).is_ok() && found == position.tail
     }
 
-    /// Visits the entries that others have added since a position, and moves it past them. A damaged line is `None`.
-    /// Gives the start of a line that its writer did not finish.
+    /// Visits the entries that other processes have added since a position, and moves the position past them. A damaged
+    /// line is visited as `None`. Returns the unfinished line at the end, if any.
     pub fn read(
         &self,
         position: &mut Position,
-        mut visit: impl FnMut(Option<Record>) -> Result<(), String>,
-    ) -> Result<Vec<u8>, String> {
+        mut visit: impl FnMut(Option<Record>) -> Result<(), MonitorError>,
+    ) -> Result<Vec<u8>, MonitorError> {
         let (Some((file, path)), Store::Directory(_, cipher)) = (&self.locked, self.store) else {
             return Ok(Vec::new());
         };
@@ -175,7 +182,7 @@ impl Journal<'_> {
                 0 => match serde_json::from_slice(line) {
                     Ok(Header { polc_session: 1..=VERSION, .. }) => Ok(()),
                     Ok(Header { polc_session, .. }) => {
-                        Err(format!("this polc reads up to version {VERSION} of it, not version {polc_session}"))
+                        Err(MonitorError::JournalVersion { supported: VERSION, found: polc_session })
                     }
                     Err(_) => visit(None),
                 },
@@ -184,31 +191,25 @@ impl Journal<'_> {
             position.pass(line);
             visited.map_err(io::Error::other)
         };
-        lines(file, start, parse).map_err(|error| {
-            let why = cannot("restore the session from", path)(error);
-            format!(
-                "{why}. To end the session and forget its history, run: rm {}.*",
-                system::shell_word(&path.with_extension(""))
-            )
-        })
+        lines(file, start, parse).map_err(cannot("restore the session from", path)).map_err(MonitorError::Restore)
     }
 
     /// Visits all entries of the session, in whichever file they are.
     pub fn read_all(
         &self,
         position: &mut Position,
-        mut visit: impl FnMut(Option<Record>) -> Result<(), String>,
-    ) -> Result<Vec<u8>, String> {
+        mut visit: impl FnMut(Option<Record>) -> Result<(), MonitorError>,
+    ) -> Result<Vec<u8>, MonitorError> {
         self.store
             .scratch_records(|record| if record.session == self.session { visit(Some(record)) } else { Ok(()) })?;
         self.read(position, visit)
     }
 
-    /// Every event of the session so far.
-    pub fn events(&self, mut visit: impl FnMut(Entered)) -> Result<(), String> {
+    /// Visits every event of the session so far.
+    pub fn events(&self, mut visit: impl FnMut(EventRecord)) -> Result<(), MonitorError> {
         let visit = |record: Option<Record>| {
-            if let Some(Record { entry: Entry::Event(entered), .. }) = record {
-                visit(entered);
+            if let Some(Record { entry: Entry::Event(record), .. }) = record {
+                visit(record);
             }
             Ok(())
         };
@@ -216,23 +217,23 @@ impl Journal<'_> {
     }
 
     /// Drops all that follows a position.
-    pub fn truncate(&self, position: &Position) -> Result<(), String> {
+    pub fn truncate(&self, position: &Position) -> Result<(), MonitorError> {
         let Some((file, path)) = &self.locked else { return Ok(()) };
-        file.set_len(position.offset).map_err(cannot("repair", path))
+        Ok(file.set_len(position.offset).map_err(cannot("repair", path))?)
     }
 
     /// Adds an entry, and moves the position past it. `is_needed` says whether some later answer may depend on it.
-    pub fn write<E: Serialize + std::borrow::Borrow<Entered>>(
+    pub fn write<E: Serialize + std::borrow::Borrow<EventRecord>>(
         &mut self,
         entry: &Entry<E>,
-        clock: Option<Reading>,
+        clock: Option<ClockReading>,
         is_needed: bool,
         position: &mut Position,
-    ) -> Result<(), String> {
+    ) -> Result<(), MonitorError> {
         let (kind, session) = (entry.kind(), self.session);
         let encode = |cipher: &Cipher, offset: u64| {
             let data = cipher.encrypt_json(&offset.to_le_bytes(), &(session, clock, entry))?;
-            Ok::<_, String>(json_line(&Line { kind, data: &data }))
+            Ok::<_, MonitorError>(json_line(&Line { kind, data: &data }))
         };
         match (self.store, &self.locked) {
             (Store::Directory(_, cipher), Some((file, path))) => {

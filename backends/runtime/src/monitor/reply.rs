@@ -1,4 +1,4 @@
-//! The answers that a host reads. Keys may be added, and never change.
+//! The answers that a host reads. Keys may be added, and existing keys never change.
 
 use polc_core::eval::{Answer, Cause, CauseKind};
 use polc_core::policy::{Approver, Effect, Policy, RuleId};
@@ -6,21 +6,20 @@ use polc_syntax::source::Sources;
 use polc_syntax::text::{self, shorten};
 use serde::{Deserialize, Serialize};
 
-use super::Loaded;
+use super::policy::RuntimePolicy;
+use crate::audit::QUOTED_REQUEST;
 
-const MOST_REASONS: usize = 8;
-/// How many characters of a request a reason quotes.
-pub const QUOTED_REQUEST: usize = 200;
+const MAX_REASONS: usize = 8;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Reply {
     pub id: Option<String>,
     pub decision: Effect,
     pub rules: Vec<Citation>,
-    /// Why it is not allowed, in words for the agent.
+    /// Why the request is not allowed, in words for the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The ids of the earlier events that this rests on.
+    /// The ids of the earlier events that the answer depends on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
     /// `null` stands for whoever started polc.
@@ -54,7 +53,7 @@ impl Citation {
     pub fn all(answer: &Answer, policy: &Policy, sources: &Sources, name: impl Fn(usize) -> String) -> Vec<Self> {
         let cite = |cause: &Cause| {
             let origin = cause.origin(policy)?;
-            let error = cause.error.as_ref().map(|fault| fault.message.to_string());
+            let error = cause.error.as_ref().map(|error| error.message.to_string());
             let is_restricted = cause.effect != Effect::Allow;
             Some(Self {
                 file: sources.file(origin.span.file).name.clone(),
@@ -71,7 +70,7 @@ impl Citation {
         citations
     }
 
-    pub fn place(&self) -> String {
+    pub fn location(&self) -> String {
         format!("{}:{}", text::visible(&self.file), self.line)
     }
 }
@@ -85,14 +84,19 @@ pub fn approval_name(approver: Approver, policy: &Policy) -> Option<String> {
 }
 
 impl Reply {
-    pub(super) fn new(id: Option<String>, answer: &Answer, loaded: &Loaded, name: impl Fn(usize) -> String) -> Self {
-        let Loaded { sources, .. } = loaded;
+    pub(super) fn new(
+        id: Option<String>,
+        answer: &Answer,
+        loaded: &RuntimePolicy,
+        name: impl Fn(usize) -> String,
+    ) -> Self {
+        let RuntimePolicy { sources, .. } = loaded;
         let rules = Citation::all(answer, loaded.policy(), sources, &name);
         let deciding =
             || answer.causes.iter().filter(|cause| cause.effect == answer.effect && cause.effect != Effect::Allow);
         let mut reasons: Vec<String> = deciding().map(|cause| reason(cause, loaded)).collect();
         reasons.dedup();
-        reasons.truncate(MOST_REASONS);
+        reasons.truncate(MAX_REASONS);
         let mut events: Vec<usize> = deciding().flat_map(|cause| &cause.events).copied().collect();
         events.sort_unstable();
         events.dedup();
@@ -115,11 +119,12 @@ impl Reply {
         Self { id, decision: Effect::Deny, reason: Some(reason), rules, events, approvals, ticket, approved_by, error }
     }
 
-    pub fn error(id: Option<String>, error: String) -> Self {
+    pub fn error(id: Option<String>, error: impl std::error::Error) -> Self {
+        let error = error.to_string();
         Self { error: Some(error.clone()), ..Self::refusal(id, error) }
     }
 
-    /// The ticket of a request that waits. An outcome names its ticket too.
+    /// The ticket, if the request waits for approval. A final answer has a ticket too, but this returns `None` for it.
     pub fn waiting(&self) -> Option<&str> {
         self.ticket.as_deref().filter(|_| self.decision == Effect::Ask)
     }
@@ -135,7 +140,7 @@ impl Reply {
     }
 }
 
-fn reason(cause: &Cause, loaded: &Loaded) -> String {
+fn reason(cause: &Cause, loaded: &RuntimePolicy) -> String {
     let (policy, sources) = (loaded.policy(), &loaded.sources);
     let part = || shorten(&cause.request.to_string(), QUOTED_REQUEST);
     let Some(origin) = cause.origin(policy) else {
@@ -148,11 +153,11 @@ fn reason(cause: &Cause, loaded: &Loaded) -> String {
         return format!("nothing grants {}{}", part(), unmet.iter().take(3).map(grant).collect::<String>());
     };
     let what = match (&cause.because, &cause.error) {
-        (Some(because), Some(fault)) => {
-            format!("{}, which cannot be checked: {}", shorten(because, 1_000), fault.message)
+        (Some(because), Some(error)) => {
+            format!("{}, which cannot be checked: {}", shorten(because, 1_000), error.message)
         }
         (Some(because), None) => shorten(because, 1_000),
-        (None, Some(fault)) => fault.message.to_string(),
+        (None, Some(error)) => error.message.to_string(),
         (None, None) => format!("{} meets `{}`", part(), shorten(&origin.summary(), 200)),
     };
     format!("{what} ({})", sources.location(origin.span))

@@ -1,24 +1,37 @@
-//! The line protocol, on a pair of streams or on a socket.
+//! Serves the monitor's line protocol, on a pair of streams or on a socket.
 
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 
-use super::shared::Pending;
-use super::{Reply, Salvage, Shared};
-use crate::approvals::Person;
+use super::error::MonitorError;
+use super::lenient_json::LenientScanner;
+use super::reply::Reply;
+use super::shared::{Pending, SharedMonitor};
+use crate::approvals::{Person, UnknownPeer};
 use crate::system::{self, next_line_or};
 
-const MOST_CLIENTS: usize = 512;
+const MAX_CLIENTS: usize = 512;
+
+/// Why a client of the socket is not served.
+#[derive(Debug, thiserror::Error)]
+enum AcceptError {
+    #[error(transparent)]
+    Peer(#[from] UnknownPeer),
+    #[error("the monitor has its limit of {MAX_CLIENTS} clients")]
+    TooManyClients,
+    #[error(transparent)]
+    Monitor(#[from] MonitorError),
+}
 
 /// Answers until the input ends. Lines that have arrived together share one sync.
-pub fn converse(monitor: &Shared, input: impl Read, mut output: impl Write) -> io::Result<()> {
+pub fn serve_stream(monitor: &SharedMonitor, input: impl Read, mut output: impl Write) -> io::Result<()> {
     let (mut input, mut pending) = (BufReader::new(input), Vec::new());
     loop {
-        let mut salvage = Salvage::default();
-        let answer = match next_line_or(&mut input, |bytes| salvage.feed(bytes))? {
+        let mut scanner = LenientScanner::default();
+        let answer = match next_line_or(&mut input, |bytes| scanner.feed(bytes))? {
             Some(Ok(line)) => monitor.answer(&line, |monitor| monitor.submit_line(&line)),
-            Some(Err(error)) => monitor.answer("", |monitor| Some(monitor.reject(&salvage, error))),
+            Some(Err(error)) => monitor.answer("", |monitor| Some(monitor.reject(&scanner, error))),
             None => return Ok(()),
         };
         pending.push(answer);
@@ -33,7 +46,8 @@ pub fn converse(monitor: &Shared, input: impl Read, mut output: impl Write) -> i
     }
 }
 
-/// A client that has gone gets no answers, but the messages and results that it had sent must still be read.
+/// A writer that ignores errors. A client that has gone gets no answers, but the messages and results that it sent must
+/// still be read.
 struct BestEffort<'a>(&'a UnixStream);
 
 impl Write for BestEffort<'_> {
@@ -47,8 +61,8 @@ impl Write for BestEffort<'_> {
     }
 }
 
-/// Gives each client a thread, so that one which stops reading holds up nobody else.
-pub fn serve(monitor: &Shared, listener: &UnixListener) {
+/// Gives each client a thread, so that a client that stops reading blocks no other.
+pub fn serve(monitor: &SharedMonitor, listener: &UnixListener) {
     let clients = Arc::new(());
     for stream in listener.incoming() {
         let Ok(mut stream) = stream else {
@@ -56,21 +70,22 @@ pub fn serve(monitor: &Shared, listener: &UnixListener) {
             std::thread::sleep(std::time::Duration::from_millis(50));
             continue;
         };
-        let admitted = Person::of_peer(&stream).and_then(|host| {
-            if Arc::strong_count(&clients) > MOST_CLIENTS {
-                return Err(format!("the monitor has its limit of {MOST_CLIENTS} clients"));
+        let admitted = Person::of_peer(&stream).map_err(AcceptError::Peer).and_then(|host| {
+            if Arc::strong_count(&clients) > MAX_CLIENTS {
+                return Err(AcceptError::TooManyClients);
             }
-            monitor.lock().map(|mut monitor| monitor.hosts.add_client(&host))
+            monitor.lock()?.hosts.add_client(&host);
+            Ok(())
         });
         if let Err(error) = admitted {
             _ = stream.write_all(Reply::error(None, error).line().as_bytes());
             continue;
         }
-        let (monitor, seat) = (monitor.clone(), clients.clone());
+        let (monitor, permit) = (monitor.clone(), clients.clone());
         // A client that gets no thread finds its connection closed.
         _ = system::spawn(move || {
-            _ = converse(&monitor, &stream, BestEffort(&stream));
-            drop(seat);
+            _ = serve_stream(&monitor, &stream, BestEffort(&stream));
+            drop(permit);
         });
     }
 }

@@ -1,13 +1,20 @@
-//! A monitor that threads share. They wait for the disk after they have let go of it, and so share their syncs.
+//! A monitor that threads share. A thread waits for the disk after it has released the monitor, so threads share their
+//! syncs.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::{Commit, Event, Loaded, Monitor, Reply, Turn};
+use super::Monitor;
+use super::commit::Commit;
+use super::error::MonitorError;
+use super::event::Event;
+use super::policy::RuntimePolicy;
+use super::reply::Reply;
+use super::transaction::Transaction;
 
 #[derive(Clone)]
-pub struct Shared(Arc<Mutex<Monitor>>);
+pub struct SharedMonitor(Arc<Mutex<Monitor>>);
 
-/// An answer that may be given once what it depends on is on the disk.
+/// An answer that may be given once the writes that it depends on are on the disk.
 pub struct Pending {
     reply: Option<Reply>,
     commit: Commit,
@@ -26,30 +33,34 @@ impl Pending {
     }
 }
 
-impl Shared {
+impl SharedMonitor {
     pub fn new(monitor: Monitor) -> Self {
         Self(Arc::new(Mutex::new(monitor)))
     }
 
     /// After a panic a session may be half changed, so nothing more is answered.
-    pub fn lock(&self) -> Result<MutexGuard<'_, Monitor>, String> {
-        self.0.lock().map_err(|_| "the monitor has failed, and must be restarted".to_owned())
+    pub fn lock(&self) -> Result<MutexGuard<'_, Monitor>, MonitorError> {
+        self.0.lock().map_err(|_| MonitorError::Poisoned)
     }
 
-    pub fn loaded(&self) -> Result<Arc<Loaded>, String> {
+    pub fn loaded(&self) -> Result<Arc<RuntimePolicy>, MonitorError> {
         self.lock().map(|monitor| monitor.loaded.clone())
     }
 
-    fn deferred<T>(&self, work: impl FnOnce(&mut Monitor) -> T) -> Result<(T, Commit), String> {
+    fn deferred<T>(&self, work: impl FnOnce(&mut Monitor) -> T) -> Result<(T, Commit), MonitorError> {
         let mut monitor = self.lock()?;
-        let outcome = work(&mut monitor);
-        Ok((outcome, monitor.commit()))
+        let result = work(&mut monitor);
+        Ok((result, monitor.commit()))
     }
 
-    /// Does some work, and waits until what it wrote is on the disk.
-    pub(crate) fn durably<T>(&self, work: impl FnOnce(&mut Monitor) -> Result<T, String>) -> Result<T, String> {
-        let (outcome, commit) = self.deferred(work)?;
-        commit.wait().and(outcome)
+    /// Runs `work`, and waits until what it wrote is on the disk.
+    pub(crate) fn durably<T, E: From<MonitorError>>(
+        &self,
+        work: impl FnOnce(&mut Monitor) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (result, commit) = self.deferred(work)?;
+        commit.wait()?;
+        result
     }
 
     /// The answer to a line, for a caller that waits for the disk by itself. A monitor that has failed denies.
@@ -65,33 +76,34 @@ impl Shared {
         self.answer(line, |monitor| monitor.submit_line(line)).wait()
     }
 
-    /// As [`Monitor::turn`], and an error is logged.
-    pub(crate) fn turn<T>(
+    /// Like [`Monitor::transaction`], but waits for the disk and logs an error.
+    pub(crate) fn transaction<T>(
         &self,
         session: &str,
-        work: impl FnOnce(&mut Turn) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let (outcome, commit) = self.turn_deferred(session, work)?;
-        commit.wait().map(|()| outcome)
+        work: impl FnOnce(&mut Transaction) -> Result<T, MonitorError>,
+    ) -> Result<T, MonitorError> {
+        let (result, commit) = self.transaction_deferred(session, work)?;
+        commit.wait().map(|()| result)
     }
 
-    /// The same for a caller that waits for the disk by itself, before it acts on the outcome.
-    pub fn turn_deferred<T>(
+    /// Like [`Self::transaction`], for a caller that waits for the commit itself, before it acts on the result.
+    pub fn transaction_deferred<T>(
         &self,
         session: &str,
-        work: impl FnOnce(&mut Turn) -> Result<T, String>,
-    ) -> Result<(T, Commit), String> {
+        work: impl FnOnce(&mut Transaction) -> Result<T, MonitorError>,
+    ) -> Result<(T, Commit), MonitorError> {
         let mut monitor = self.lock()?;
-        let outcome =
-            monitor.turn(session, work).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))?;
-        Ok((outcome, monitor.commit()))
+        let result = monitor
+            .transaction(session, work)
+            .inspect_err(|error| _ = monitor.deny_with_error(None, Some(session), error))?;
+        Ok((result, monitor.commit()))
     }
 
     /// Adds a message or a result to a session. After an error, rules that would have read it deny.
-    pub fn record(&self, session: &str, event: Event) -> Result<(), String> {
+    pub fn record(&self, session: &str, event: Event) -> Result<(), MonitorError> {
         self.durably(|monitor| {
             let recorded = monitor.submit_to(session, event);
-            recorded.map(drop).inspect_err(|error| _ = monitor.fault(None, Some(session), error.clone()))
+            recorded.map(drop).inspect_err(|error| _ = monitor.deny_with_error(None, Some(session), error))
         })
     }
 }

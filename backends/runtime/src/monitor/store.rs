@@ -4,28 +4,29 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::cipher::Cipher;
+use super::error::MonitorError;
 use crate::system::{cannot, create_directory, sha256};
 
 pub enum Store {
-    /// The policy never changes, and nothing survives.
+    /// In memory only: the policy cannot be reloaded, and nothing survives the process.
     Nowhere,
-    /// A file without a name, for all sessions. It serves a reload, and ends with the process.
+    /// One unnamed temporary file for all sessions. It allows a reload, and ends with the process.
     Scratch(File, Cipher),
     /// A journal for each session, which processes share under a lock.
     Directory(StateDirectory, Cipher),
 }
 
-/// The names of the files in a state directory. Those of a session start with the SHA-256 of its name.
+/// The layout of a state directory. The names of a session's files start with the SHA-256 of the session's name.
 pub struct StateDirectory(PathBuf);
 
 impl Store {
-    pub fn scratch() -> Result<Self, String> {
+    pub fn scratch() -> Result<Self, MonitorError> {
         let file = tempfile::tempfile().map_err(cannot("create a file in", &std::env::temp_dir()))?;
         Ok(Self::Scratch(file, Cipher::ephemeral()?))
     }
 
     /// `syncs` says whether a new key must reach the disk.
-    pub fn directory(state: &Path, syncs: bool) -> Result<Self, String> {
+    pub fn directory(state: &Path, syncs: bool) -> Result<Self, MonitorError> {
         let directory = StateDirectory::new(state);
         create_directory(&directory.sessions(), 0o700)?;
         create_directory(&directory.lost(), 0o700)?;

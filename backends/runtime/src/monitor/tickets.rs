@@ -1,4 +1,5 @@
-//! From an `ask` to its outcome. A ticket stands for one exact request, and ends when the host collects it.
+//! The life cycle of a ticket, from an `ask` to the final answer. A ticket stands for one exact request, and is closed
+//! when the host collects the answer.
 
 use std::collections::BTreeSet;
 
@@ -6,34 +7,27 @@ use polc_core::eval::{Answer, HistoryEvent};
 use polc_core::policy::{Approval, ApprovalLifetime, Approver, Effect};
 use polc_syntax::text::{self, shorten};
 use polc_syntax::value::Decimal;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::session::{Entered, Entry, Pass, Session, Ticket, Vote};
-use super::turn::{Candidate, Turn};
-use super::{Event, Reply, approval_name};
-use crate::approvals::Person;
+use super::entry::{CachedApproval, Entry, EventRecord, Ticket, Vote};
+use super::error::{MonitorError, VoteError, approval_title};
+use super::event::Event;
+use super::reply::{Reply, approval_name};
+use super::session::Session;
+use super::transaction::{Candidate, Transaction};
+use crate::approvals::{Ballot, Person};
 use crate::system::{sha256, token};
 
-pub const UNKNOWN: &str = "no such request waits: a ticket serves once, and only in its own session";
 /// Why a ticket is withdrawn when whoever asked has left.
 pub const ABANDONED: &str = "the client no longer waits for it";
-/// In one session. One more ends the oldest.
-const MOST_WAITING: usize = 100;
+/// For each session. Opening another ticket withdraws the oldest.
+const MAX_WAITING: usize = 100;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Ballot {
-    pub ticket: String,
-    pub approves: bool,
-    pub seconds: Option<u64>,
-    pub reason: Option<String>,
-}
-
-/// One approval that a request needs, and how far it has got.
+/// One approval that a request needs, and the votes that it has so far.
 pub(super) struct Progress<'a> {
     pub name: Option<String>,
     pub approval: Option<&'a Approval>,
-    /// The key of its pass.
+    /// The key under which the approval is cached.
     key: String,
     pub accounts: Vec<String>,
     has_pass: bool,
@@ -49,45 +43,37 @@ impl Progress<'_> {
     pub fn is_met(&self) -> bool {
         self.has_pass || self.accounts.len() as u64 >= self.quorum()
     }
-
-    fn title(&self) -> String {
-        self.name.as_ref().map_or("whoever started polc".to_owned(), |name| format!("`{name}`"))
-    }
 }
 
 impl Ticket {
-    /// Whether more than so many timeouts have passed.
+    /// Whether the ticket is older than this many times its timeout.
     pub(super) fn is_older(&self, timeouts: u64, now: Decimal) -> bool {
         self.timeout_seconds.is_some_and(|seconds| now - self.asked > Decimal::from(seconds.saturating_mul(timeouts)))
     }
 
-    pub(super) fn rejection(&self) -> Option<String> {
+    pub(super) fn rejection(&self) -> Option<VoteError> {
         let vote = self.votes.iter().find(|vote| !vote.approves)?;
-        Some(format!(
-            "{} rejected it{}",
-            vote.account,
-            vote.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"))
-        ))
+        Some(VoteError::Rejected { account: vote.account.clone(), reason: vote.reason.clone() })
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Transaction<'a> {
     pub(super) fn progress(
         &self,
         candidate: &Candidate,
         answer: &Answer,
         votes: &[Vote],
-    ) -> Result<Vec<Progress<'a>>, String> {
+    ) -> Result<Vec<Progress<'a>>, MonitorError> {
         // A person approves a name, whose address may differ with each lookup.
-        let (loaded, event) = (self.loaded, &candidate.entered.event);
+        let (loaded, event) = (self.loaded, &candidate.record.event);
         let request = candidate.request()?.unresolved().to_string();
         let progress = |approver: &Approver| {
             let name = approval_name(*approver, loaded.policy());
             let key = sha256(
-                json!([loaded.digest, name, candidate.occasion.agent, event.cwd, event.also, request]).to_string(),
+                json!([loaded.digest, name, candidate.context.agent, event.cwd, event.also, request]).to_string(),
             );
             let pass =
-                self.session.books.passes.get(&key).filter(|pass| pass.until.is_none_or(|until| self.now < until));
+                self.session.tables.passes.get(&key).filter(|pass| pass.until.is_none_or(|until| self.now < until));
             let mut voters = BTreeSet::new();
             let counts = |vote: &&Vote| {
                 vote.approves
@@ -115,18 +101,18 @@ impl<'a> Turn<'a> {
         Ok(answer.approvers.iter().map(progress).collect())
     }
 
-    pub(super) fn ask(&mut self, candidate: Candidate, answer: &Answer) -> Result<Reply, String> {
+    pub(super) fn ask(&mut self, candidate: Candidate, answer: &Answer) -> Result<Reply, MonitorError> {
         let (needed, mut reply) = (self.progress(&candidate, answer, &[])?, self.reply(&candidate, answer));
         if needed.iter().all(Progress::is_met) {
             return self.admit(candidate, reply, &needed);
         }
-        if let Some((oldest, _)) = self.session.books.tickets.first().filter(|_| self.is_full()) {
+        if let Some((oldest, _)) = self.session.tables.tickets.first().filter(|_| self.is_full()) {
             self.withdraw(&oldest.clone(), "too many other requests waited")?;
         }
         let ticket = Ticket {
             ticket: token()?[..16].to_owned(),
-            event: candidate.entered.event.clone(),
-            after: candidate.entered.after.as_ref().map(|_| self.session.history.parents(&candidate.occasion)),
+            event: candidate.record.event.clone(),
+            after: candidate.record.after.as_ref().map(|_| self.session.history.parents(&candidate.context)),
             hosts: self.hosts.clone(),
             events: self.session.history.events(),
             asked: self.now,
@@ -137,68 +123,76 @@ impl<'a> Turn<'a> {
         self.audit_request("request", &candidate, &reply, false)?;
         self.commit(Entry::Ask(Box::new(ticket.clone())))?;
         if let Some(notifier) = self.notifier {
-            let mut card = json!(self.card(&ticket, &candidate, answer, &needed, Vec::new())?);
-            card["request"] = self.loaded.redactor.request(candidate.request()?).into();
-            self.loaded.redactor.scrub_arguments(candidate.request()?, &mut card);
-            notifier.notify(self.loaded.redactor.scrubbed(card));
+            let mut pending_request = json!(self.approval_request(&ticket, &candidate, answer, &needed, Vec::new())?);
+            pending_request["request"] = self.loaded.redactor.request(candidate.request()?).into();
+            self.loaded.redactor.scrub_arguments(candidate.request()?, &mut pending_request);
+            notifier.notify(self.loaded.redactor.scrubbed(pending_request));
         }
         Ok(reply)
     }
 
     /// The request of a ticket, as if it were made now.
-    pub(super) fn reopen(&self, ticket: &str) -> Result<(Ticket, Candidate), String> {
-        let ticket = self.session.books.tickets.get(ticket).ok_or(UNKNOWN)?.clone();
+    pub(super) fn reopen(&self, ticket: &str) -> Result<(Ticket, Candidate), MonitorError> {
+        let ticket = self.session.tables.tickets.get(ticket).ok_or(MonitorError::UnknownTicket)?.clone();
         let time = ticket.event.time()?.map_or(self.clock, |time| time + (self.now - ticket.asked));
-        let entered = Entered::new(ticket.event.clone(), time, ticket.after.clone());
-        let candidate = self.candidate(Entered { ticket: Some(ticket.ticket.clone()), ..entered })?;
+        let record = EventRecord::new(ticket.event.clone(), time, ticket.after.clone());
+        let candidate = self.candidate(EventRecord { ticket: Some(ticket.ticket.clone()), ..record })?;
         Ok((ticket, candidate))
     }
 
-    /// The request is decided again, so that two which waited together cannot both spend one budget.
-    pub(super) fn collect(&mut self, ticket: &str) -> Result<Reply, String> {
+    /// The answer to a ticket. The request is decided again, so that two requests that waited together cannot both
+    /// spend one budget.
+    pub(super) fn collect(&mut self, ticket: &str) -> Result<Reply, MonitorError> {
         let (ticket, candidate) = self.reopen(ticket)?;
         self.settle(ticket, candidate)
     }
 
-    /// The same once the request's name has been resolved. It waits no longer.
-    pub(crate) fn collect_at(&mut self, ticket: &str, address: u128) -> Result<Reply, String> {
+    /// Like [`Self::collect`], at the address that the request's name resolved to. If that needs another approval, the
+    /// request is denied.
+    pub(crate) fn collect_at(&mut self, ticket: &str, address: u128) -> Result<Reply, MonitorError> {
         let (waiting, mut candidate) = self.reopen(ticket)?;
-        candidate.entered.event.request = Some(candidate.request()?.redirected(|to| to.address = address).to_string());
-        match self.settle(waiting, self.candidate(candidate.entered)?)? {
+        let request = candidate.request()?.redirected(|to| to.address = address);
+        candidate.record.event.set_request(request);
+        match self.settle(waiting, self.candidate(candidate.record)?)? {
             reply if reply.decision == Effect::Ask => self.withdraw(ticket, "at its address it needs another approval"),
             reply => Ok(reply),
         }
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.session.books.tickets.len() >= MOST_WAITING
+        self.session.tables.tickets.len() >= MAX_WAITING
     }
 
     /// Whether collecting a ticket would let its request go ahead.
-    pub(crate) fn is_approved(&self, ticket: &str) -> Result<bool, String> {
+    pub(crate) fn is_approved(&self, ticket: &str) -> Result<bool, MonitorError> {
         let (ticket, candidate) = self.reopen(ticket)?;
-        Ok(ticket.rejection().is_none() && self.prospect(&candidate, &ticket.votes)? == Effect::Allow)
+        Ok(ticket.rejection().is_none() && self.effect_with_votes(&candidate, &ticket.votes)? == Effect::Allow)
     }
 
-    /// What a request would be answered. Nothing is recorded.
-    pub(crate) fn foresee(&self, event: Event) -> Result<Effect, String> {
-        self.prospect(&self.candidate(Entered::new(event, self.clock, None))?, &[])
+    /// The effect that a request would get. Nothing is recorded.
+    pub(crate) fn predict(&self, event: Event) -> Result<Effect, MonitorError> {
+        self.effect_with_votes(&self.candidate(EventRecord::new(event, self.clock, None))?, &[])
     }
 
-    fn prospect(&self, candidate: &Candidate, votes: &[Vote]) -> Result<Effect, String> {
+    fn effect_with_votes(&self, candidate: &Candidate, votes: &[Vote]) -> Result<Effect, MonitorError> {
         let answer = self.decide(candidate)?;
         let is_met =
             answer.effect == Effect::Ask && self.progress(candidate, &answer, votes)?.iter().all(Progress::is_met);
         Ok(if is_met { Effect::Allow } else { answer.effect })
     }
 
-    fn settle(&mut self, ticket: Ticket, candidate: Candidate) -> Result<Reply, String> {
+    fn settle(&mut self, ticket: Ticket, candidate: Candidate) -> Result<Reply, MonitorError> {
         let answer = self.decide(&candidate)?;
         let (needed, mut reply) = (self.progress(&candidate, &answer, &ticket.votes)?, self.reply(&candidate, &answer));
         let is_met = needed.iter().all(Progress::is_met);
-        // An approval that came at the last moment leaves the host as long again to collect it.
+        // An approved ticket lasts for twice its timeout, so that the host can collect an approval that came at the
+        // last moment.
         let is_late = ticket.is_older(if is_met { 2 } else { 1 }, self.now);
-        match ticket.rejection().or(is_late.then(|| "nobody approved it in time".to_owned())) {
+        match ticket
+            .rejection()
+            .map(|rejection| rejection.to_string())
+            .or(is_late.then(|| "nobody approved it in time".to_owned()))
+        {
             Some(reason) => self.conclude(candidate, Reply { decision: Effect::Deny, reason: Some(reason), ..reply }),
             None if answer.effect == Effect::Deny => self.conclude(candidate, reply),
             None if is_met => self.admit(candidate, reply, &needed),
@@ -209,10 +203,10 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn admit(&mut self, mut candidate: Candidate, reply: Reply, needed: &[Progress]) -> Result<Reply, String> {
+    fn admit(&mut self, mut candidate: Candidate, reply: Reply, needed: &[Progress]) -> Result<Reply, MonitorError> {
         for Progress { name, accounts, .. } in needed {
             let name = name.as_deref().unwrap_or(Approver::OPERATOR);
-            candidate.entered.approved.extend(accounts.iter().map(|account| (name.to_owned(), account.clone())));
+            candidate.record.approved.extend(accounts.iter().map(|account| (name.to_owned(), account.clone())));
         }
         let reply = self.conclude(candidate, Reply { decision: Effect::Allow, reason: None, ..reply })?;
         for progress in needed.iter().filter(|progress| !progress.has_pass) {
@@ -226,14 +220,17 @@ impl<'a> Turn<'a> {
                 (None, ApprovalLifetime::Session) => None,
                 (None, ApprovalLifetime::Once) => continue,
             };
-            // Without its pass, the next such request only asks again.
-            _ = self.commit(Entry::Pass(progress.key.clone(), Pass { accounts: progress.accounts.clone(), until }));
+            // If the approval cannot be cached, the next such request only asks again.
+            _ = self.commit(Entry::Pass(
+                progress.key.clone(),
+                CachedApproval { accounts: progress.accounts.clone(), until },
+            ));
         }
         Ok(reply)
     }
 
-    /// The outcome of a ticket, unless it still waits. If the host can wait no longer, that is a denial.
-    pub(crate) fn poll(&mut self, ticket: &str, is_out_of_time: bool) -> Result<Option<Reply>, String> {
+    /// The final answer to a ticket, or `None` while it waits. If the host can wait no longer, the answer is a denial.
+    pub(crate) fn poll(&mut self, ticket: &str, is_out_of_time: bool) -> Result<Option<Reply>, MonitorError> {
         match self.collect(ticket)? {
             reply if reply.decision != Effect::Ask => Ok(Some(reply)),
             reply if is_out_of_time => self.withdraw(ticket, &reply.unanswered()).map(Some),
@@ -242,13 +239,17 @@ impl<'a> Turn<'a> {
     }
 
     /// Ends a ticket with a denial.
-    pub(crate) fn withdraw(&mut self, ticket: &str, reason: &str) -> Result<Reply, String> {
+    pub(crate) fn withdraw(&mut self, ticket: &str, reason: &str) -> Result<Reply, MonitorError> {
         let (ticket, candidate) = self.reopen(ticket)?;
         self.conclude(candidate, Reply::refusal(ticket.event.id, reason.to_owned()))
     }
 
-    /// The approvals that a ticket still lacks, if one person's word would settle them all.
-    pub(crate) fn settled_by(&self, ticket: &str, person: &Person) -> Result<Option<Vec<String>>, String> {
+    /// The approvals that a ticket still lacks, if this person alone could give them all.
+    pub(crate) fn approvals_settled_by(
+        &self,
+        ticket: &str,
+        person: &Person,
+    ) -> Result<Option<Vec<String>>, MonitorError> {
         let (ticket, candidate) = self.reopen(ticket)?;
         let needed = self.progress(&candidate, &self.decide(&candidate)?, &ticket.votes)?;
         let name = |it: &Progress| {
@@ -258,30 +259,29 @@ impl<'a> Turn<'a> {
         Ok(needed.iter().filter(|progress| !progress.is_met()).map(name).collect())
     }
 
-    /// Why a call would be denied if all that waits had gone ahead, though it is not denied now. A host that asks by its own
-    /// prompt tells of an approval only after the call, too late to decide that again.
-    pub(crate) fn conflict(&self, event: &Event) -> Result<Option<String>, String> {
-        let Session { history, books, .. } = &*self.session;
-        if books.tickets.is_empty() {
+    /// Why a call would be denied if all waiting calls had gone ahead, though it is not denied now. A host that asks by
+    /// its own prompt reports an approval only after the call, which is too late to decide that call again.
+    pub(crate) fn conflict(&self, event: &Event) -> Result<Option<String>, MonitorError> {
+        let Session { history, tables, .. } = &*self.session;
+        if tables.tickets.is_empty() {
             return Ok(None);
         }
         let copy = postcard::to_stdvec(history.state()).and_then(|bytes| postcard::from_bytes(&bytes));
-        let mut supposed =
-            polc_monitor::Session::resume(self.loaded.engine.clone(), copy.map_err(|error| error.to_string())?);
-        for ticket in books.tickets.keys() {
+        let mut hypothetical = polc_monitor::Session::resume(self.loaded.engine.clone(), copy?);
+        for ticket in tables.tickets.keys() {
             let (_, waiting) = self.reopen(ticket)?;
-            supposed.enter(HistoryEvent::Request(waiting.request()?, &[]), &waiting.occasion);
+            hypothetical.enter(HistoryEvent::Request(waiting.request()?, &[]), &waiting.context);
         }
-        let candidate = self.candidate(Entered::new(event.clone(), self.clock, None))?;
-        let answer = supposed.decide(candidate.request()?, &candidate.occasion);
+        let candidate = self.candidate(EventRecord::new(event.clone(), self.clock, None))?;
+        let answer = hypothetical.decide(candidate.request()?, &candidate.context);
         let is_new = answer.effect == Effect::Deny && self.decide(&candidate)?.effect != Effect::Deny;
         let reason = Reply::new(None, &answer, self.loaded, |_| String::new()).reason.unwrap_or_default();
         Ok(is_new.then(|| format!("counting the calls that still wait for approval, {reason}")))
     }
 
     /// Ends every ticket with a denial.
-    pub(crate) fn withdraw_all(&mut self, reason: &str) -> Result<(), String> {
-        let tickets: Vec<String> = self.session.books.tickets.keys().cloned().collect();
+    pub(crate) fn withdraw_all(&mut self, reason: &str) -> Result<(), MonitorError> {
+        let tickets: Vec<String> = self.session.tables.tickets.keys().cloned().collect();
         tickets.iter().try_for_each(|ticket| self.withdraw(ticket, reason).map(drop))
     }
 
@@ -289,7 +289,7 @@ impl<'a> Turn<'a> {
         self.session.waiting(id).map(|ticket| ticket.ticket.clone())
     }
 
-    pub(crate) fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, String> {
+    pub(crate) fn vote(&mut self, person: &Person, ballot: &Ballot) -> Result<String, MonitorError> {
         let (ticket, candidate) = self.reopen(&ballot.ticket)?;
         let answer = self.decide(&candidate)?;
         let needed = self.progress(&candidate, &answer, &ticket.votes)?;
@@ -303,23 +303,20 @@ impl<'a> Turn<'a> {
                 && vote.policy == self.loaded.digest
                 && own.iter().all(|it| vote.approvals.contains(&it.name))
         };
-        let objection = match ticket.hosts.objection(person).or(ticket.rejection()) {
+        let account = person.account.clone();
+        let objection = match ticket.hosts.objection(person).map(VoteError::Host).or(ticket.rejection()) {
             Some(objection) => Some(objection),
-            None if ticket.is_older(1, self.now) => Some("its time has run out".to_owned()),
-            None if answer.effect != Effect::Ask => Some(format!("the policy's answer to it is now {}", answer.effect)),
-            None if own.is_empty() => Some(format!(
-                "it needs the word of {}, and {} is not among them",
-                text::list(needed.iter().map(Progress::title), "and"),
-                person.account
-            )),
-            None if ballot.approves && ticket.votes.iter().any(has_voted) => {
-                Some(format!("{} has approved it already", person.account))
+            None if ticket.is_older(1, self.now) => Some(VoteError::Expired),
+            None if answer.effect != Effect::Ask => Some(VoteError::NoLongerAsked(answer.effect)),
+            None if own.is_empty() => {
+                Some(VoteError::NotApprover { account, approvals: needed.iter().map(|it| it.name.clone()).collect() })
             }
-            None => own
-                .iter()
-                .find(outlasts)
-                .map(|it| format!("the `lasts` of {} allows no exception that long", it.title())),
+            None if ballot.approves && ticket.votes.iter().any(has_voted) => {
+                Some(VoteError::AlreadyApproved { account })
+            }
+            None => own.iter().find(outlasts).map(|it| VoteError::TooLong { approval: it.name.clone() }),
         };
+        let error = objection.as_ref().map(VoteError::to_string);
         let kind = match &objection {
             Some(_) => "refused-vote",
             None if ballot.approves => "approval",
@@ -328,7 +325,7 @@ impl<'a> Turn<'a> {
         let (approvals, request): (Vec<_>, _) = (own.iter().map(|it| it.name.clone()).collect(), candidate.request()?);
         self.audit(kind, || {
             json!({"ticket": ticket.ticket, "id": ticket.event.id, "request": self.loaded.redactor.request(request), "by": person.account,
-                "uid": person.uid, "approvals": approvals, "seconds": ballot.seconds, "reason": ballot.reason, "error": objection})
+                "uid": person.uid, "approvals": approvals, "seconds": ballot.seconds, "reason": ballot.reason, "error": error})
         })?;
         objection.map_or(Ok(()), Err)?;
 
@@ -344,11 +341,11 @@ impl<'a> Turn<'a> {
             policy,
         };
         self.commit(Entry::Vote(ticket.ticket.clone(), vote))?;
-        let needed = self.progress(&candidate, &answer, &self.session.books.tickets[&ticket.ticket].votes)?;
+        let needed = self.progress(&candidate, &answer, &self.session.tables.tickets[&ticket.ticket].votes)?;
         let lacking = needed
             .iter()
             .filter(|it| !it.is_met())
-            .map(|it| format!("{} more of {}", it.quorum() - it.accounts.len() as u64, it.title()));
+            .map(|it| format!("{} more of {}", it.quorum() - it.accounts.len() as u64, approval_title(&it.name)));
         Ok(match text::list(lacking, "and") {
             _ if !approves => "rejected".to_owned(),
             lacking if lacking.is_empty() => "approved".to_owned(),

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use polc_core::eval::shell::{Form, Invocation, UNKNOWN};
 use polc_core::pattern::path::Anchors;
 
-use super::git::{PathspecMode, Storing};
+use super::git::{GitStore, PathspecMode};
 use super::options::Parsed;
 use super::programs::{self, Access, DIRECTORY_OPTIONS, Operands, Program, Recursion, is_listed};
 use super::walk::Walk;
 use super::{pathspecs, real};
 
-/// The one in which a command starts, and the last ones that its options name.
-const MOST_DIRECTORIES: usize = 8;
+/// How many working directories are kept: the one in which a command starts, and the last ones that its options name.
+const MAX_DIRECTORIES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
@@ -31,7 +31,7 @@ pub struct Argument {
     pub walk: Option<Walk>,
 }
 
-/// What one command is given.
+/// The arguments of one command that may be paths.
 pub struct Usage {
     /// Where a relative path may start.
     pub directories: Vec<PathBuf>,
@@ -39,7 +39,7 @@ pub struct Usage {
     pathspec_mode: PathspecMode,
 }
 
-/// The name of a program, unless its directory shows that it may be any other.
+/// The name of a program. A path outside the system's directories is returned whole, since it may be any other program.
 fn program_name(word: &str) -> &str {
     let directories = ["/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"];
     directories.iter().find_map(|directory| word.strip_prefix(directory)).unwrap_or(word)
@@ -55,7 +55,8 @@ impl Usage {
             Form::Unparsed => usage.add_all(&invocation.words, Shape::Code, Access::Write),
             Form::Command => {
                 usage.add_all(wrappers.iter().filter(|word| word.contains(['/', '='])), Shape::Word, Access::Input);
-                // After a wrapper's options, any word may be the program. It is taken for an unknown one as well.
+                // After a wrapper's options, any word may be the program. So the words are also taken for an unknown
+                // program's.
                 let is_known = |word: &String| word == "git" || programs::find(program_name(word)).is_some();
                 let is_wrapped = !wrappers.is_empty() && words.first().is_some_and(|word| word.starts_with('-'));
                 if is_wrapped {
@@ -125,9 +126,9 @@ impl Usage {
         let subcommand = if subcommand == "stage" { "add" } else { subcommand.as_str() };
         // `REVISION:PATH` and `:/PATH` start at the top of the repository.
         let top = self.repository().unwrap_or(Path::new(&anchors.workspace)).to_owned();
-        if let Some(storing) = Storing::of(subcommand, words) {
+        if let Some(store) = GitStore::of(subcommand, words) {
             let top = self.repository().map(Path::to_owned);
-            for (root, walk) in storing.walks(&self.directories[0], top.as_deref(), self.pathspec_mode) {
+            for (root, walk) in store.walks(&self.directories[0], top.as_deref(), self.pathspec_mode) {
                 self.add(&root.to_string_lossy(), Shape::Word, Access::Read, Some(&walk));
             }
         }
@@ -148,12 +149,12 @@ impl Usage {
         self.directories[0].ancestors().find(|directory| directory.join(".git").exists())
     }
 
-    /// Adds a directory that an option may make the working one.
+    /// Adds a directory that an option may make the working directory.
     fn enter(&mut self, value: &str) {
         let last = self.directories.last().into_iter();
         let entered: Vec<PathBuf> = last.map(|last| last.join(value)).filter(|path| path.is_dir()).collect();
         self.directories.extend(entered);
-        if self.directories.len() > MOST_DIRECTORIES {
+        if self.directories.len() > MAX_DIRECTORIES {
             self.directories.remove(1);
         }
     }
@@ -205,7 +206,7 @@ impl Usage {
         for operand in &parsed.operands {
             self.add(operand, Shape::Word, access, walk.as_ref());
         }
-        // Without a path these start where they are.
+        // Without a path, these programs start in the working directory.
         let starts_here = match name {
             "find" => words.first().is_none_or(|first| first.starts_with(['-', '(', '!'])),
             _ if program.operands == Operands::PatternFirst => !self.names_file_to_search(&parsed),
@@ -226,7 +227,8 @@ impl Usage {
         }
     }
 
-    /// After a long option that takes a value and is not known to, the pattern seems to be a file, but none exists.
+    /// Whether a search is given a file. After an unknown long option that takes a value, the pattern looks like a
+    /// file, so the file must exist.
     fn names_file_to_search(&self, parsed: &Parsed) -> bool {
         let may_lack_value = parsed.options.iter().any(|(name, value)| name.starts_with("--") && value.is_none());
         let is_file = |word: &&str| word.contains(UNKNOWN) || self.directories[0].join(word).exists();
@@ -319,7 +321,9 @@ fn walk_with_filters(name: &str, parsed: &Parsed) -> Walk {
 fn walk_of_ripgrep(parsed: &Parsed) -> Walk {
     let unrestricted = parsed.options.iter().filter(|(name, _)| is_listed("-u --unrestricted", name)).count();
     let mut globs: Vec<String> = parsed.values_of("-g --glob").map(str::to_owned).collect();
-    globs.extend(parsed.has("--iglob").then(|| "*".to_owned()));
+    if parsed.has("--iglob") {
+        globs.push("*".to_owned());
+    }
     Walk {
         globs,
         types: parsed.values_of("-t --type").map(str::to_owned).collect(),

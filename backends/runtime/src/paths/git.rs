@@ -12,14 +12,14 @@ use super::{programs, real};
 /// Parts of the options and variables that change how git reads a pathspec, or where one starts.
 const SETTINGS: [&str; 7] =
     ["-pathspecs", "_PATHSPECS", "--git-dir", "GIT_DIR", "--work-tree", "GIT_WORK_TREE", "core.worktree"];
-/// Where its value is the next word, that word looks like a pathspec.
+/// Options that take a value. If the value is the next word, that word looks like a pathspec.
 const WITH_VALUE: [&str; 3] = ["--chmod", "--message", "--pathspec-from-file"];
 
 /// How git reads a pathspec, going by a command line and the environment.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PathspecMode {
     Usual,
-    /// Only a plain path means what it spells.
+    /// Some setting changes pathspecs, so only a plain path is taken at face value.
     Unusual,
     IgnoresCase,
 }
@@ -43,13 +43,13 @@ impl PathspecMode {
 }
 
 /// A command that may store files which git does not track yet.
-pub struct Storing<'w> {
+pub struct GitStore<'w> {
     walk: Walk,
-    /// With none, it takes the whole work tree.
+    /// The pathspecs. With none, the command takes the whole work tree.
     words: Vec<&'w str>,
 }
 
-impl<'w> Storing<'w> {
+impl<'w> GitStore<'w> {
     pub fn of(subcommand: &str, words: &'w [String]) -> Option<Self> {
         let (action, words) = match (subcommand, words.split_first()) {
             ("add", _) => ("add", words),
@@ -82,7 +82,7 @@ impl<'w> Storing<'w> {
         Some(Self { walk, words: if is_whole { Vec::new() } else { parsed.operands } })
     }
 
-    /// Where it looks for files, and for which. `top` is that of the work tree.
+    /// The directories in which the command looks for files, each with its walk. `top` is the top of the work tree.
     pub fn walks(&self, directory: &Path, top: Option<&Path>, mode: PathspecMode) -> Vec<(PathBuf, Walk)> {
         let resolved = |path: &Path| real(path).unwrap_or_else(|_| path.to_owned());
         let directory = resolved(directory);

@@ -14,7 +14,7 @@ const HASH_BYTES: [usize; 2] = [20, 32];
 const NAME_LENGTH: u16 = 0xfff;
 const HAS_MORE_FLAGS: u16 = 0x4000;
 
-/// The names in an index. There are none in one that cannot be read.
+/// The names in an index. An index that cannot be parsed has none.
 fn names(index: &[u8]) -> HashSet<Vec<u8>> {
     HASH_BYTES.into_iter().find_map(|hash_bytes| parse(index, hash_bytes)).unwrap_or_default()
 }
@@ -63,7 +63,7 @@ fn take_number(bytes: &mut &[u8]) -> Option<usize> {
 pub(super) struct Indexes(HashMap<PathBuf, HashSet<Vec<u8>>>);
 
 impl Indexes {
-    /// False if that cannot be told.
+    /// Whether git tracks a file. False if that cannot be told.
     pub fn is_tracked(&mut self, file: &Path) -> bool {
         let is_top = |directory: &&Path| self.0.contains_key(*directory) || directory.join(".git").exists();
         let Some(top) = file.ancestors().skip(1).find(is_top) else { return false };

@@ -2,6 +2,7 @@
 //! touches polc's own.
 
 mod arguments;
+mod error;
 mod git;
 pub(crate) mod git_index;
 mod named;
@@ -19,22 +20,22 @@ use std::path::{Component, Path, PathBuf};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use polc_core::pattern::path;
-use polc_syntax::text::quote;
 
+pub use self::error::{LinkError, PathError};
 pub use self::protected::Protected;
 pub use self::restrictions::restrict_undeclared_tool;
 use crate::system::small_file;
 
 /// The kernel's own limit, from path_resolution(7).
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Where an absolute path leads, though its end or the target of a link may not exist yet.
-pub fn real(path: &Path) -> Result<PathBuf, String> {
+pub fn real(path: &Path) -> Result<PathBuf, LinkError> {
     follow(path, |_| {})
 }
 
-/// The same. `visit` is given the whole path as it reads at each link on the way.
-pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<PathBuf, String> {
+/// Like [`real`]. At each link on the way, `visit` is given the whole path as it reads at that point.
+pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<PathBuf, LinkError> {
     let parts = |path: &Path| path.components().rev().map(|part| PathBuf::from(part.as_os_str())).collect::<Vec<_>>();
     let (mut reached, mut pending, mut links) = (PathBuf::new(), parts(path), 0);
     while let Some(part) = pending.pop() {
@@ -45,9 +46,9 @@ pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<Path
         }
         if let Ok(target) = fs::read_link(&reached) {
             links += 1;
-            // These lead elsewhere for each process that follows them.
-            if links > MOST_LINKS || reached.starts_with("/proc") {
-                return Err(format!("where {} leads cannot be told", quote(&path.to_string_lossy())));
+            // A link in `/proc` leads somewhere else for each process that follows it.
+            if links > MAX_LINKS || reached.starts_with("/proc") {
+                return Err(LinkError(path.to_owned()));
             }
             visit([&reached].into_iter().chain(pending.iter().rev()).collect());
             reached.pop();
@@ -57,12 +58,12 @@ pub(crate) fn follow(path: &Path, mut visit: impl FnMut(PathBuf)) -> Result<Path
     Ok(reached)
 }
 
-/// By directory, its names under their composed forms.
+/// For each directory, its names keyed by their NFC forms.
 type Listings = HashMap<PathBuf, HashMap<String, String>>;
 
-/// A real path as the disk spells it, which on macOS may be in another case. Some tools open an equivalent name in the
-/// place of one that is missing, so such a near miss is refused.
-fn as_stored(path: &Path, listings: &mut Listings) -> Result<PathBuf, String> {
+/// A real path as the disk spells it, which on macOS may be in another case. Some tools open a Unicode-equivalent name
+/// instead of a missing one, so a missing name that has an equivalent is refused.
+fn as_stored(path: &Path, listings: &mut Listings) -> Result<PathBuf, PathError> {
     let found = |above| Some((fs::canonicalize(above).ok()?, path.strip_prefix(above).ok()?));
     let Some((stored, missing)) = path.ancestors().find_map(found) else { return Ok(path.to_owned()) };
     if let Some(name) = missing.iter().next().and_then(OsStr::to_str).filter(|name| !name.is_ascii()) {
@@ -73,13 +74,13 @@ fn as_stored(path: &Path, listings: &mut Listings) -> Result<PathBuf, String> {
             names.map(|name| (composer.normalize(&name).into_owned(), name)).collect()
         });
         if let Some(twin) = names.get(&*composer.normalize(name)) {
-            return Err(format!("{} is another Unicode form of {}; use that", quote(name), quote(twin)));
+            return Err(PathError::UnicodeVariant { name: name.to_owned(), stored: twin.clone() });
         }
     }
     Ok(stored.iter().chain(missing).collect())
 }
 
-/// The real name of what exists.
+/// The real path of a file, if the file exists and its path is UTF-8.
 pub fn existing(path: impl AsRef<Path>) -> Option<String> {
     fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
 }

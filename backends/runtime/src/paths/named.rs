@@ -1,4 +1,4 @@
-//! The paths that a command, or a tool without a declaration, names.
+//! Collects the paths that a command, or a tool without a declaration, names.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -10,24 +10,25 @@ use polc_core::pattern::path::{Anchors, join};
 use polc_syntax::value::Value;
 
 use super::arguments::{Argument, Shape, Usage};
+use super::error::PathError;
 use super::programs::Access;
 use super::walk::Walk;
 use super::{Listings, as_stored, git, real};
 
-const LONGEST_PATH: usize = 4_096;
-const MOST_STRINGS: usize = 10_000;
-const MOST_PATHS: usize = 500_000;
+const MAX_PATH_LENGTH: usize = 4_096;
+const MAX_STRINGS: usize = 10_000;
+const MAX_PATHS: usize = 500_000;
 /// How many short options may stand before one whose value is attached, as in `-aF.env`.
-const LONGEST_CLUSTER: usize = 8;
-/// They set a path off within a word or within code.
+const MAX_CLUSTER_LENGTH: usize = 8;
+/// The characters that delimit a path within a word or within code.
 const SEPARATORS: &str = "=:,;@'\"`()[]{}<>|&!\\";
 
-/// How sure it is that a piece of text is meant as a path.
+/// How certain it is that a piece of text is meant as a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Evidence {
-    /// Nothing has that name, and it could be any word.
+    /// No file has that name, and the text could be any word.
     None,
-    /// Nothing has that name, but it is written like a path.
+    /// No file has that name, but the text is written like a path.
     Spelling,
     /// A word of code or prose that is also the name of a file.
     Coincidence,
@@ -38,7 +39,7 @@ pub enum Evidence {
 pub struct NamedPath {
     /// In normal form.
     pub written: String,
-    /// Where its links lead.
+    /// The real path, with links followed.
     pub reached: PathBuf,
     /// The directory in which the command runs.
     pub directory: PathBuf,
@@ -47,10 +48,10 @@ pub struct NamedPath {
     pub walk: Option<Walk>,
 }
 
-/// The agent's shell has much the same variables as the process that decides for it.
-struct Machine;
+/// This process's own variables and files. The agent's shell has much the same.
+struct LocalEnvironment;
 
-impl ShellEnvironment for Machine {
+impl ShellEnvironment for LocalEnvironment {
     fn variable(&self, name: &str) -> Option<String> {
         std::env::var(Some(name).filter(|name| !name.is_empty())?).ok()
     }
@@ -70,12 +71,12 @@ impl ShellEnvironment for Machine {
 
 /// Gathers the paths of one call, each once.
 pub struct Collector<'a> {
-    /// The policy's.
+    /// The policy's anchors.
     anchors: &'a Anchors,
     directory: &'a str,
     seen: HashSet<(PathBuf, Shape, Access, Option<Walk>)>,
     listings: Listings,
-    /// Where each directory that holds one of the paths leads.
+    /// A cache of the real path of each directory that holds one of the paths.
     parents: HashMap<PathBuf, PathBuf>,
     pub paths: Vec<NamedPath>,
     /// Whether a command is `polc audit`, which prints the log without naming it.
@@ -88,9 +89,9 @@ impl<'a> Collector<'a> {
         Self { anchors, directory, seen, listings, parents, paths, shows_log }
     }
 
-    pub fn add_command_line(&mut self, line: &str) -> Result<(), String> {
+    pub fn add_command_line(&mut self, line: &str) -> Result<(), PathError> {
         let start = Anchors { workspace: self.directory.to_owned(), home: self.anchors.home.clone() };
-        let invocations = shell::invocations(line, &start, &Machine)?;
+        let invocations = shell::invocations(line, &start, &LocalEnvironment)?;
         let pathspec_mode = git::PathspecMode::of(line, &invocations);
         for invocation in invocations {
             if let (Form::Command, [program, subcommand, ..]) =
@@ -109,7 +110,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Each string within a tool's arguments, as a whole.
-    pub fn add_strings(&mut self, arguments: &Value, access: Access) -> Result<(), String> {
+    pub fn add_strings(&mut self, arguments: &Value, access: Access) -> Result<(), PathError> {
         let mut pending = vec![arguments];
         while let Some(value) = pending.pop() {
             match value {
@@ -122,14 +123,14 @@ impl<'a> Collector<'a> {
                 Value::Object(fields) => pending.extend(fields.values()),
                 _ => {}
             }
-            if self.paths.len() > MOST_STRINGS {
-                return Err(format!("it has more than the limit of {MOST_STRINGS} words that could be paths"));
+            if self.paths.len() > MAX_STRINGS {
+                return Err(PathError::TooManyPaths { limit: MAX_STRINGS });
             }
         }
         Ok(())
     }
 
-    pub fn add(&mut self, argument: &Argument, directory: &Path) -> Result<(), String> {
+    pub fn add(&mut self, argument: &Argument, directory: &Path) -> Result<(), PathError> {
         let Argument { text, shape, .. } = argument;
         let is_separator = |c: char| c.is_whitespace() || SEPARATORS.contains(c);
         let mut pieces: Vec<String> = Vec::new();
@@ -147,7 +148,7 @@ impl<'a> Collector<'a> {
                 pieces.extend(parts.map(str::to_owned));
             }
             if let Some(cluster) = text.strip_prefix('-') {
-                let letters = cluster.bytes().take(LONGEST_CLUSTER).take_while(u8::is_ascii_alphanumeric).count();
+                let letters = cluster.bytes().take(MAX_CLUSTER_LENGTH).take_while(u8::is_ascii_alphanumeric).count();
                 let values = (1..=letters).map(|at| &cluster[at..]).filter(|value| value.len() > 1);
                 pieces.extend(values.map(str::to_owned));
             }
@@ -157,7 +158,7 @@ impl<'a> Collector<'a> {
                 self.add_path(&piece, argument, directory);
                 continue;
             };
-            // What is not known may be empty, a name in the directory before it, or a usual directory.
+            // The part that the shell computes may be empty, a name in the directory before it, or a usual directory.
             let vague = Argument { walk: None, text: String::new(), ..*argument };
             let after = after.rsplit(UNKNOWN).next().unwrap_or(after);
             let emptied = piece.replace(UNKNOWN, "");
@@ -173,14 +174,14 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if self.paths.len() > MOST_PATHS {
-            return Err(format!("it has more than the limit of {MOST_PATHS} words that could be paths"));
+        if self.paths.len() > MAX_PATHS {
+            return Err(PathError::TooManyPaths { limit: MAX_PATHS });
         }
         Ok(())
     }
 
     fn add_path(&mut self, text: &str, argument: &Argument, directory: &Path) {
-        if text.is_empty() || text.len() > LONGEST_PATH {
+        if text.is_empty() || text.len() > MAX_PATH_LENGTH {
             return;
         }
         let Argument { shape, access, .. } = *argument;
@@ -205,7 +206,8 @@ impl<'a> Collector<'a> {
         };
         let written = join("/", &path.to_string_lossy());
         let reached = match (path.parent(), path.file_name()) {
-            // A glob gives many files of one directory. Elsewhere the disk may spell a name in another case.
+            // A glob gives many files of one directory, so the parent is cached. On other systems the disk may spell a
+            // name in another case.
             (Some(parent), Some(name)) if cfg!(target_os = "linux") && kind.is_some_and(|kind| kind.is_file()) => {
                 if !self.parents.contains_key(parent) {
                     let reached = self.follow(parent);

@@ -57,7 +57,7 @@ impl<'w> Parsed<'w> {
         self.values.push(word);
     }
 
-    /// Whether it has one of these options. A long one may be abbreviated, or have more after it.
+    /// Whether one of these options is given. A long option may be abbreviated, or have a suffix.
     pub fn has(&self, list: &str) -> bool {
         let is_meant = |given: &str, listed: &str| {
             let is_long = given.starts_with("--") && listed.starts_with("--");
@@ -66,10 +66,10 @@ impl<'w> Parsed<'w> {
         self.options.iter().any(|(given, _)| list.split(' ').any(|listed| is_meant(given, listed)))
     }
 
-    /// Whether it has ripgrep's `--files`, where that cannot be the value of the option before it.
+    /// Whether ripgrep's `--files` is given, where that cannot be the value of the option before it.
     pub fn lists_files_only(&self) -> bool {
-        let Some(place) = self.options.iter().position(|(name, _)| name == "--files") else { return false };
-        self.options[..place].last().is_none_or(|(name, value)| {
+        let Some(index) = self.options.iter().position(|(name, _)| name == "--files") else { return false };
+        self.options[..index].last().is_none_or(|(name, value)| {
             let is_flag = name.starts_with("--no-") || is_listed("--follow --hidden --null --unrestricted", name);
             value.is_some() || !name.starts_with("--") || is_flag
         })

@@ -1,4 +1,5 @@
-//! git's pathspecs, as gitglossary(7) has them. In doubt, one selects more and excludes less than it does in git.
+//! git's pathspecs, as gitglossary(7) describes them. Matching is an over-approximation: in doubt, a pathspec selects
+//! more and excludes less than in git.
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +15,9 @@ const DOUBTFUL: [&str; 8] = ["{", "}", "\\", "[!", "[^", "[:", "//", "./"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pathspec {
-    /// Its leading parts, as far as they are literal.
+    /// The pathspec's leading literal components.
     pub base: PathBuf,
-    /// What a name beneath the base must match, if it has more parts.
+    /// What a name beneath the base must match, if the pathspec has more components.
     pattern: Option<String>,
     magic: Magic,
 }
@@ -29,7 +30,7 @@ struct Magic {
     /// Whether a wildcard stops at a slash.
     is_glob: bool,
     ignores_case: bool,
-    /// Whether it has any other, such as `attr`.
+    /// Whether there is any other magic, such as `attr`.
     is_unknown: bool,
 }
 
@@ -60,13 +61,13 @@ pub fn is_exclusion(word: &str) -> bool {
     split_magic(word).0.excludes
 }
 
-/// Whether git takes it for just the path that it spells.
+/// Whether git takes the word for just the path that it spells.
 pub fn is_plain(word: &str) -> bool {
     !word.starts_with(':') && !word.contains(WILDCARDS)
 }
 
 impl Pathspec {
-    /// Both directories are real paths. `None` if what it matches cannot be told.
+    /// Both directories are real paths. `None` if it cannot be told what the pathspec matches.
     pub fn parse(word: &str, directory: &Path, top: &Path) -> Option<Self> {
         let (magic, text) = split_magic(word);
         if magic.is_unknown || word.contains(UNKNOWN) {
@@ -75,7 +76,7 @@ impl Pathspec {
         let wildcard = if magic.ignores_case { Some(0) } else { text.find(WILDCARDS).filter(|_| !magic.is_literal) };
         let (literal, pattern) = match wildcard {
             Some(at) => text.split_at(text[..at].rfind('/').map_or(0, |slash| slash + 1)),
-            // With a slash at its end it names a directory only.
+            // An exclusion that ends with a slash names only a directory.
             None if magic.excludes && (text.ends_with('/') || text.ends_with("/.")) => (text, "**"),
             None => (text, ""),
         };

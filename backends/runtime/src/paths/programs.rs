@@ -17,15 +17,15 @@ pub enum Operands {
     Paths,
     /// Paths, or text that may hold code.
     Unknown,
-    /// The first is a pattern, unless an option gives one.
+    /// The first operand is a pattern, unless an option gives the pattern.
     PatternFirst,
-    /// The first is a script, unless an option gives one.
+    /// The first operand is a script, unless an option gives the script.
     ScriptFirst,
-    /// The first is the file of a script, which may do anything with the others. The input is code.
+    /// The first operand is the file of a script, which may do anything with the others. The input is code.
     Interpreter,
-    /// They are copied or moved to the last.
+    /// The operands are copied or moved to the last one.
     Sources,
-    /// They are printed.
+    /// The operands are only printed.
     Text,
 }
 
@@ -37,7 +37,7 @@ pub enum Recursion {
     With(&'static str),
 }
 
-/// Lists are separated by spaces.
+/// What a group of programs does with its arguments. Each list is separated by spaces.
 #[derive(Clone, Copy)]
 pub struct Program {
     pub names: &'static str,
@@ -48,7 +48,8 @@ pub struct Program {
     pub text_options: &'static str,
     /// Short options whose value is a path, or code.
     pub path_options: &'static str,
-    /// Options and subcommands with which it may write what it is given. A long option may be cut short, or go on.
+    /// Options and subcommands with which the program may write its arguments. A long option may be abbreviated, or
+    /// have a suffix.
     pub writes_with: &'static str,
 }
 

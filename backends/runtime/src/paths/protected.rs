@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use polc_core::eval::{RequestPart, Session, shell};
 use polc_core::policy::Verb;
 use polc_core::request::Request;
-use polc_syntax::text::quote;
 use polc_syntax::value::Value;
 
+use super::error::PathError;
 use super::named::{Collector, NamedPath};
 use super::programs::Access;
 use super::restrictions::Restrictions;
 use super::walk::Walk;
 use super::{Listings, as_stored, real};
-use crate::monitor::{Body, Event, Loaded};
+use crate::monitor::{Body, Event, RuntimePolicy};
 
 pub struct Protected {
     /// What no tool may change, whatever the policy says.
@@ -24,7 +24,7 @@ pub struct Protected {
     state: Vec<PathBuf>,
 }
 
-/// Each path as it is written and where it leads.
+/// Each path both as it is written and as its real path.
 fn spellings(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let absolute = paths.into_iter().filter_map(|path| std::path::absolute(path).ok());
     absolute.flat_map(|path| real(&path).ok().into_iter().chain([path])).collect()
@@ -37,10 +37,6 @@ fn holds(paths: &[PathBuf], path: &Path) -> bool {
     };
     let linked = identity(path);
     paths.iter().any(|own| path.starts_with(own) || linked.is_some() && linked == identity(own))
-}
-
-fn unreadable(path: &str) -> String {
-    format!("{} belongs to polc's state, and no tool may read or change it", quote(path))
 }
 
 impl Protected {
@@ -56,24 +52,25 @@ impl Protected {
         self
     }
 
-    /// Writing a directory, as a move does, reaches all that is in it.
+    /// Whether changing this path would change one of polc's files. Writing a directory, as a move does, reaches all
+    /// that is in it.
     fn is_changed_by(&self, path: &Path) -> bool {
         holds(&self.own, path) || self.own.iter().any(|own| own.starts_with(path))
     }
 
-    /// Adds to a call where its links lead, and the restricted paths that its commands name. An error is why it must be
-    /// refused.
-    pub(crate) fn examine(&self, event: &mut Event, loaded: &Loaded) -> Result<(), String> {
-        // What cannot be read is refused when it is submitted.
-        let (Ok(Body::Request(request)), Ok(occasion)) = (event.body(loaded), event.occasion(loaded, 0.into(), None))
+    /// Adds to a call the real paths behind its links, and the restricted paths that its commands name. An error means
+    /// that the call must be denied.
+    pub(crate) fn examine(&self, event: &mut Event, loaded: &RuntimePolicy) -> Result<(), PathError> {
+        // An invalid event is refused when it is submitted.
+        let (Ok(Body::Request(request)), Ok(context)) = (event.body(loaded), event.context(loaded, 0.into(), None))
         else {
             return Ok(());
         };
         let policy = loaded.policy();
-        let directory = occasion.directory.clone().unwrap_or_else(|| policy.anchors.workspace.clone());
-        let mut plain = Session::new(policy, loaded.scope);
-        plain.context = occasion;
-        let parts = plain.parts(&request);
+        let directory = context.directory.clone().unwrap_or_else(|| policy.anchors.workspace.clone());
+        let mut reference = Session::new(policy, loaded.scope);
+        reference.context = context;
+        let parts = reference.parts(&request);
 
         let mut listings = Listings::new();
         for part in &parts {
@@ -86,7 +83,7 @@ impl Protected {
             commands.add_command_line(&line)?;
         }
         if commands.shows_log {
-            return Err("`polc audit` reads polc's log, which no tool may read".to_owned());
+            return Err(PathError::ReadsAuditLog);
         }
         let mut restrictions = Restrictions::new(loaded, event.tool.as_deref());
         for path in &commands.paths {
@@ -97,7 +94,7 @@ impl Protected {
         event.also.sort();
         event.also.dedup();
 
-        // What an undeclared tool does with a path is not known, so it may not name one of polc's.
+        // What an undeclared tool does with a path is not known, so the tool may not name one of polc's files.
         if let Request::Call(tool, arguments) = &request
             && (parts.len() == 1 || policy.declarations_of(tool).all(|declared| declared.does.is_empty()))
         {
@@ -108,18 +105,18 @@ impl Protected {
         Ok(())
     }
 
-    /// The requests for where a part's path leads, if that is elsewhere.
+    /// The requests for the real path of a primitive request, if links make that another path.
     fn follow_links(
         &self,
         RequestPart { request, spellings, is_literal }: &RequestPart,
         [directory, home]: [&str; 2],
         listings: &mut Listings,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<Vec<String>, PathError> {
         let Request::Path(verb, path) = request else { return Ok(Vec::new()) };
         let is_change = matches!(verb, Verb::Write | Verb::Delete);
         match (is_literal, is_change) {
             (false, true) => {
-                return Err("it writes to a path that the shell computes, which could be polc's own".into());
+                return Err(PathError::ComputedWrite);
             }
             (false, false) => return Ok(Vec::new()),
             (true, _) => {}
@@ -128,40 +125,39 @@ impl Protected {
             Some(rest) => Path::new(home).join(rest),
             None => Path::new(directory).join(spelling),
         };
-        // The kernel follows a link before it goes up from it, and a path in normal form has lost that.
+        // The kernel follows a link before it applies `..`, and a path in normal form has lost that order.
         let climbing = spellings.iter().filter(|spelling| spelling.contains("..")).map(absolute);
         let mut requests = Vec::new();
         for written in [PathBuf::from(path)].into_iter().chain(climbing) {
             let reached = if is_stream(&written) { written } else { as_stored(&real(&written)?, listings)? };
             if holds(&self.state, &reached) {
-                return Err(unreadable(path));
+                return Err(PathError::TouchesState(path.clone()));
             }
             if is_change && (self.is_changed_by(&reached) || self.is_changed_by(Path::new(path))) {
-                return Err(format!("{} belongs to polc, and no tool may change it", quote(path)));
+                return Err(PathError::ChangesOwnFile(path.clone()));
             }
-            let reached = reached.to_str().ok_or("a link leads to a name that is not UTF-8")?;
-            requests.extend((reached != path).then(|| Request::Path(*verb, reached.to_owned()).to_string()));
+            let reached = reached.to_str().ok_or(PathError::NotUtf8)?;
+            if reached != path {
+                requests.push(Request::Path(*verb, reached.to_owned()).to_string());
+            }
         }
         Ok(requests)
     }
 
-    fn examine_named(&self, path: &NamedPath) -> Result<(), String> {
+    fn examine_named(&self, path: &NamedPath) -> Result<(), PathError> {
         let NamedPath { written, reached, access, .. } = path;
         if holds(&self.state, reached) {
-            return Err(unreadable(written));
+            return Err(PathError::TouchesState(written.clone()));
         }
         let is_removed = *access == Access::Delete && path.walk.is_some() && self.is_changed_by(reached);
         if is_removed || *access != Access::Read && holds(&self.own, reached) {
-            return Err(format!(
-                "{} belongs to polc, and only a tool or a command that is known just to read it may name it",
-                quote(written)
-            ));
+            return Err(PathError::NamesOwnFile(written.clone()));
         }
         path.walk.as_ref().map_or(Ok(()), |walk| self.examine_walk(walk, reached, &path.directory))
     }
 
     /// Claude Code's Grep and Glob go through the directory that they are declared to read.
-    fn examine_search_tool(&self, request: &Request, parts: &[RequestPart], directory: &Path) -> Result<(), String> {
+    fn examine_search_tool(&self, request: &Request, parts: &[RequestPart], directory: &Path) -> Result<(), PathError> {
         let Request::Call(tool, arguments) = request else { return Ok(()) };
         let text = |key: &str| match arguments.field(key) {
             Some(Value::Text(text)) => Some(&**text),
@@ -188,7 +184,7 @@ impl Protected {
     }
 
     /// Refuses a walk that reaches a file of the state, or would reach one that is yet to be written.
-    fn examine_walk(&self, walk: &Walk, root: &Path, start: &Path) -> Result<(), String> {
+    fn examine_walk(&self, walk: &Walk, root: &Path, start: &Path) -> Result<(), PathError> {
         let beneath: Vec<PathBuf> = self.state.iter().filter(|state| state.starts_with(root)).cloned().collect();
         if beneath.is_empty() {
             return Ok(());
@@ -199,15 +195,14 @@ impl Protected {
             let is_directory = entry.file_type().is_some_and(|kind| kind.is_dir());
             if holds(&self.state, entry.path()) && (!is_directory || walk.admits(start, &entry.path().join("a.jsonl")))
             {
-                let path = entry.path().to_string_lossy();
-                return Err(format!("{}; give a narrower path or pattern", unreadable(&path)));
+                return Err(PathError::SearchesState(entry.into_path()));
             }
         }
         Ok(())
     }
 }
 
-/// Whether it names a descriptor that the command has already.
+/// Whether the path names a standard stream, which the command has already.
 fn is_stream(path: &Path) -> bool {
     ["/dev/stdin", "/dev/stdout", "/dev/stderr"].iter().any(|stream| path == Path::new(stream))
 }

@@ -1,4 +1,4 @@
-//! Holds the paths that a call names to the policy's restrictions.
+//! Checks the paths that a call names against the policy's restrictions.
 //!
 //! Most words are no paths, and a program opens files that no word names, so a named path needs no grant. Only one that a
 //! `deny`, an `ask` or a grant with approval matches is added to the call, and is then decided like any other part of it.
@@ -12,11 +12,12 @@ use polc_core::request::Request;
 use polc_syntax::value::Value;
 
 use super::arguments::{Argument, Shape};
+use super::error::PathError;
 use super::git_index::Indexes;
 use super::named::{Collector, Evidence, NamedPath};
 use super::programs::Access;
 use super::walk::Walk;
-use crate::monitor::{Body, Event, Loaded};
+use crate::monitor::{Body, Event, RuntimePolicy};
 
 /// A tool with one of these in its name is taken to change the paths that it is given.
 const WRITING_WORDS: [&str; 12] =
@@ -25,14 +26,15 @@ const WRITING_WORDS: [&str; 12] =
 pub struct Restrictions<'p> {
     policy: &'p Policy,
     rules: Vec<&'p Rule>,
-    /// For each request that was added, its verb and the statements that match it. Others like it get the same answer.
+    /// For each request that was added, its verb and the statements that match it. An equivalent request gets the same
+    /// answer, and is not added.
     seen: HashSet<(Verb, Vec<bool>)>,
     indexes: Indexes,
     pub requests: Vec<String>,
 }
 
 impl<'p> Restrictions<'p> {
-    pub fn new(loaded: &'p Loaded, tool: Option<&str>) -> Self {
+    pub fn new(loaded: &'p RuntimePolicy, tool: Option<&str>) -> Self {
         let policy = loaded.policy();
         let scope = Scope { tool: tool.and_then(|tool| policy.tool_block(tool)).or(loaded.scope.tool), ..loaded.scope };
         let restricts = |rule: &&Rule| {
@@ -44,7 +46,7 @@ impl<'p> Restrictions<'p> {
         Self { policy, rules, seen: HashSet::new(), indexes: Indexes::default(), requests: Vec::new() }
     }
 
-    pub fn add(&mut self, path: &NamedPath) -> Result<(), String> {
+    pub fn add(&mut self, path: &NamedPath) -> Result<(), PathError> {
         let verbs: &[Verb] = match (path.evidence, path.access) {
             (Evidence::None, _) => return Ok(()),
             (Evidence::Coincidence, _) | (_, Access::Read | Access::Input) => &[Verb::Read],
@@ -70,10 +72,11 @@ impl<'p> Restrictions<'p> {
 
     fn globs(&self, verb: Verb) -> impl Iterator<Item = &'p PathGlob> {
         let rules = self.rules.iter().filter(move |rule| rule.selector.concerns(verb));
-        rules.flat_map(|rule| &rule.selector.patterns).flat_map(|target| target.paths())
+        rules.flat_map(|rule| &rule.selector.patterns).flat_map(|pattern| pattern.paths())
     }
 
-    /// What a rule names in full and the directory holds. A pattern would match something in most `node_modules`.
+    /// Adds the paths within a removed directory that a rule names literally. A wildcard would match something in most
+    /// `node_modules`.
     fn add_removed(&mut self, directory: &Path) {
         for verb in [Verb::Read, Verb::Delete] {
             let literal = self.globs(verb).filter(|glob| glob.is_literal()).map(|glob| Path::new(glob.base()));
@@ -84,7 +87,7 @@ impl<'p> Restrictions<'p> {
         }
     }
 
-    fn add_walked(&mut self, path: &NamedPath, walk: &Walk) -> Result<(), String> {
+    fn add_walked(&mut self, path: &NamedPath, walk: &Walk) -> Result<(), PathError> {
         let bases: Vec<PathBuf> = self.globs(Verb::Read).map(|glob| PathBuf::from(glob.base())).collect();
         let follows_links = walk.follows_links;
         let is_near = move |path: &Path| {
@@ -132,8 +135,8 @@ impl<'p> Restrictions<'p> {
     }
 }
 
-/// For a tool of which the policy does not say what it does, takes each string in the call for a path that it may open.
-pub fn restrict_undeclared_tool(event: &mut Event, loaded: &Loaded) -> Result<(), String> {
+/// For a tool that has no declared effects, takes each string in the call for a path that the tool may open.
+pub fn restrict_undeclared_tool(event: &mut Event, loaded: &RuntimePolicy) -> Result<(), PathError> {
     let Ok(Body::Request(Request::Call(tool, arguments))) = event.body(loaded) else { return Ok(()) };
     let policy = loaded.policy();
     if policy.declarations_of(&tool).any(|declared| !declared.does.is_empty()) || tool == "WebSearch" {

@@ -6,14 +6,15 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::TypesBuilder;
 use ignore::{DirEntry, WalkBuilder};
 
+use super::error::PathError;
 use super::pathspecs::{Pathspec, Selection};
 
-const MOST_FILES: usize = 200_000;
+const MAX_FILES: usize = 200_000;
 
 /// The default reaches every file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Walk {
-    /// As ripgrep reads them: one that starts with `!` excludes, and the last one that matches decides.
+    /// Globs as ripgrep reads them: a glob that starts with `!` excludes, and the last glob that matches decides.
     pub globs: Vec<String>,
     /// ripgrep's names for kinds of file.
     pub types: Vec<String>,
@@ -21,9 +22,10 @@ pub struct Walk {
     pub skips_hidden: bool,
     pub skips_ignored: bool,
     pub follows_links: bool,
-    /// Whether it passes over what git ignores, and over nothing else that ripgrep would.
+    /// Whether the walk skips what git ignores, but nothing else that ripgrep would skip.
     pub skips_git_ignored: bool,
-    /// Whether it passes over git's repository and the files that git tracks. The caller leaves the latter out.
+    /// Whether the walk skips git's repository and the files that git tracks. The caller must leave the tracked files
+    /// out.
     pub skips_tracked: bool,
     pub pathspecs: Vec<Pathspec>,
 }
@@ -31,18 +33,18 @@ pub struct Walk {
 impl Walk {
     /// Claude Code's Grep runs ripgrep. Hidden files count, and ignored ones do only if `glob` names them.
     pub fn of_grep_tool(glob: Option<&str>) -> Self {
-        // A piece that excludes can only make the search smaller.
+        // A glob that excludes can only make the search smaller, so it is dropped.
         let pieces = glob.into_iter().flat_map(patterns).filter(|piece| !piece.is_empty() && !piece.starts_with('!'));
         Self { globs: pieces.map(str::to_owned).collect(), skips_ignored: true, ..Self::default() }
     }
 
-    fn overrides(&self, start: &Path) -> Result<Override, String> {
+    fn overrides(&self, start: &Path) -> Result<Override, PathError> {
         let mut overrides = OverrideBuilder::new(start);
         for glob in &self.globs {
-            // One that is no glob selects nothing.
+            // An invalid glob selects nothing.
             _ = overrides.add(glob);
         }
-        overrides.build().map_err(|error| error.to_string())
+        Ok(overrides.build()?)
     }
 
     /// Whether the globs admit a file, which need not exist.
@@ -59,7 +61,7 @@ impl Walk {
         root: &Path,
         start: &Path,
         wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
-    ) -> Result<impl Iterator<Item = Result<DirEntry, String>>, String> {
+    ) -> Result<impl Iterator<Item = Result<DirEntry, PathError>>, PathError> {
         let mut walk = WalkBuilder::new(root);
         walk.standard_filters(self.skips_ignored).hidden(self.skips_hidden).overrides(self.overrides(start)?);
         walk.max_depth(self.max_depth).follow_links(self.follows_links);
@@ -87,18 +89,19 @@ impl Walk {
             }
         }
         Ok(walk.build().flatten().enumerate().map(|(count, entry)| match count {
-            ..MOST_FILES => Ok(entry),
-            _ => Err(format!("it would search more than the limit of {MOST_FILES} files; give a narrower `path`")),
+            ..MAX_FILES => Ok(entry),
+            _ => Err(PathError::TooManyFiles { limit: MAX_FILES }),
         }))
     }
 }
 
-/// To JavaScript, a byte-order mark is one too.
+/// Whether JavaScript takes a character for white space, which includes the byte-order mark.
 pub fn is_blank(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
 }
 
-/// Grep ends a pattern at a blank, and at a comma outside braces. Its releases differ in the details, so all count.
+/// The patterns in Grep's `glob`. Grep ends a pattern at a blank, and at a comma outside braces. Its releases differ in
+/// the details, so every way of splitting counts.
 fn patterns(glob: &str) -> impl Iterator<Item = &str> {
     let outside_braces = |word| {
         let mut depth = 0_usize;

@@ -1,4 +1,4 @@
-//! Limits on all of a sandbox's processes together, in new cgroups beneath polc's own. Either version of the interface serves.
+//! Limits on all of a sandbox's processes together, in new cgroups beneath polc's own. Both cgroup v1 and v2 work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use nix::unistd::Pid;
 use polc_core::policy::Resource;
 
-use crate::system::cannot;
+use crate::system::{FileError, cannot};
 
 pub const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "polc-";
 const PERIOD_MICROSECONDS: u64 = 100_000;
 /// The kernel's `PID_MAX_LIMIT`.
-const MOST_PROCESSES: u64 = 1 << 22;
+const MAX_PROCESSES: u64 = 1 << 22;
 const CONTROLLERS: [(Resource, &str); 3] =
     [(Resource::Memory, "memory"), (Resource::Cpus, "cpu"), (Resource::Processes, "pids")];
-/// These exist only where swap is accounted.
+/// These files exist only where swap is accounted.
 const OF_SWAP: [&str; 2] = ["memory.swap.max", "memory.memsw.limit_in_bytes"];
 
 #[derive(Default)]
@@ -38,8 +38,8 @@ fn settings(resource: Resource, amount: u64, is_unified: bool) -> Vec<(&'static 
         (Resource::Cpus, false) => {
             vec![("cpu.cfs_period_us", PERIOD_MICROSECONDS.to_string()), ("cpu.cfs_quota_us", quota.to_string())]
         }
-        // The sandbox's first process is polc's.
-        (Resource::Processes, _) => vec![("pids.max", amount.saturating_add(1).min(MOST_PROCESSES).to_string())],
+        // One more is allowed for the sandbox's first process, which is polc's.
+        (Resource::Processes, _) => vec![("pids.max", amount.saturating_add(1).min(MAX_PROCESSES).to_string())],
         (Resource::Files | Resource::Timeout, _) => Vec::new(),
     }
 }
@@ -68,8 +68,8 @@ impl Hierarchies<'_> {
         is_in_sight.then(|| (self.root.join(hierarchy).join(path.trim_start_matches('/')), hierarchy.is_empty()))
     }
 
-    /// A unified cgroup hands a controller down only while it has no processes itself, unless it is the root, which
-    /// has no type. polc steps aside if it is alone.
+    /// Enables a controller for the children of polc's cgroup. A v2 cgroup can do that only while it has no processes
+    /// itself, unless it is the root, which has no type. So polc moves into a child cgroup if it has its own to itself.
     fn hand_down(&self, own: &Path, controller: &str, init: Pid) -> io::Result<()> {
         if !fs::read_to_string(own.join("cgroup.controllers"))?.split_whitespace().any(|it| it == controller) {
             return Err(ErrorKind::Unsupported.into());
@@ -89,8 +89,8 @@ impl Hierarchies<'_> {
     }
 }
 
-/// Removes the cgroups of runs that were killed. One that has a process cannot be removed.
-fn sweep(own: &Path) {
+/// Removes the cgroups of runs that were killed. The kernel refuses to remove a cgroup that has a process.
+fn remove_stale(own: &Path) {
     for entry in fs::read_dir(own).into_iter().flatten().flatten() {
         let owner = entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse::<u32>().ok());
         if owner.is_some_and(|owner| owner == std::process::id() || !Path::new(&format!("/proc/{owner}")).exists()) {
@@ -100,7 +100,7 @@ fn sweep(own: &Path) {
 }
 
 impl Cgroups {
-    /// Holds each limit that this account is able to.
+    /// Enforces each limit that this account is able to.
     pub fn create(limits: &BTreeMap<Resource, u64>, init: Pid) -> Self {
         let is_needed = CONTROLLERS.iter().any(|(resource, _)| limits.contains_key(resource));
         let memberships = is_needed.then(|| fs::read_to_string("/proc/self/cgroup").ok()).flatten().unwrap_or_default();
@@ -120,7 +120,7 @@ impl Cgroups {
                     hierarchies.hand_down(&own, controller, init)?;
                 }
                 if !cgroups.directories.contains(&directory) {
-                    sweep(&own);
+                    remove_stale(&own);
                     (hierarchies.make)(&directory)?;
                     cgroups.directories.insert(directory.clone());
                 }
@@ -136,7 +136,7 @@ impl Cgroups {
         cgroups
     }
 
-    pub fn enter(&self, process: Pid) -> Result<(), String> {
+    pub fn enter(&self, process: Pid) -> Result<(), FileError> {
         let enter = |directory: &PathBuf| {
             write(directory, "cgroup.procs", &process.to_string()).map_err(cannot("enter", directory))
         };
@@ -146,7 +146,9 @@ impl Cgroups {
 
 impl Drop for Cgroups {
     fn drop(&mut self) {
-        self.directories.iter().for_each(|directory| _ = fs::remove_dir(directory));
+        for directory in &self.directories {
+            _ = fs::remove_dir(directory);
+        }
     }
 }
 

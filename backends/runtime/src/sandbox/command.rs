@@ -13,36 +13,37 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
 use polc_core::policy::Resource;
 
-use super::orders::{End, Orders};
+use super::error::InitError;
+use super::launch_spec::LaunchSpec;
 use crate::kernel::process::{self, Program};
 use crate::kernel::{notify, signals};
 use crate::supervisor::Supervisor;
 
-/// In the place of the listener's number.
+/// Sentinels for the listener's descriptor: the filter is not loaded yet, or has failed to load.
 const NOT_YET: i32 = -1;
 const NEVER: i32 = -2;
 
-/// What the first process changes for itself, and the command gets back.
-pub struct Inheritance {
+/// The process state that the first process changes for itself, and that is restored for the command.
+pub struct InheritedState {
     pub blocked: SigSet,
     pub open_files: (u64, u64),
     pub umask: Mode,
 }
 
-fn limit(orders: &Orders, inheritance: &Inheritance) -> io::Result<()> {
-    let (soft, hard) = inheritance.open_files;
-    let files = orders.limits.get(&Resource::Files).map_or((soft, hard), |most| (hard.min(*most), hard.min(*most)));
+fn limit(spec: &LaunchSpec, inherited: &InheritedState) -> io::Result<()> {
+    let (soft, hard) = inherited.open_files;
+    let files = spec.limits.get(&Resource::Files).map_or((soft, hard), |most| (hard.min(*most), hard.min(*most)));
     let lower = |resource, most: u64| {
         getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, hard.min(most), hard.min(most)))
     };
-    // A cgroup's `cpu.max` does not hold a real-time task.
+    // A cgroup's `cpu.max` does not limit a real-time task.
     setrlimit(Rlimit::RLIMIT_RTPRIO, 0, 0)?;
-    for (resource, amount) in &orders.limits {
+    for (resource, amount) in &spec.limits {
         match resource {
             // A limit on address space would stop runtimes that only reserve it.
             Resource::Memory => lower(Rlimit::RLIMIT_DATA, *amount)?,
-            // It counts the account's threads in this user namespace, among them those of the first process.
-            Resource::Processes => lower(Rlimit::RLIMIT_NPROC, amount.saturating_add(1 + orders.threads as u64))?,
+            // The limit counts the account's threads in this user namespace, among them those of the first process.
+            Resource::Processes => lower(Rlimit::RLIMIT_NPROC, amount.saturating_add(1 + spec.threads as u64))?,
             Resource::Cpus => {
                 let (allowed, mut chosen) = (sched_getaffinity(Pid::from_raw(0))?, CpuSet::new());
                 let processors = (0..CpuSet::count()).filter(|processor| allowed.is_set(*processor) == Ok(true));
@@ -56,14 +57,15 @@ fn limit(orders: &Orders, inheritance: &Inheritance) -> io::Result<()> {
 }
 
 pub fn start(
-    orders: &Orders,
+    spec: &LaunchSpec,
     supervisor: &Arc<Supervisor>,
     ruleset: RulesetCreated,
     filter: &[u8],
-    inheritance: &Inheritance,
-) -> Result<Pid, End> {
-    let program = Program::new(&orders.command, &orders.variables).ok_or(End::NotStarted(libc::ENOENT))?;
-    // Under the filter the child may be unable to make any call, so it tells what it has to in the memory that they share.
+    inherited: &InheritedState,
+) -> Result<Pid, InitError> {
+    let program = Program::new(&spec.command, &spec.variables).ok_or(InitError::NotStarted(libc::ENOENT))?;
+    // Under the filter the child may be unable to make any call, so it reports through the memory that it shares with
+    // this process.
     let (listener, mut failure) = (Arc::new(AtomicI32::new(NOT_YET)), None);
     let awaited = listener.clone();
     let await_listener = move || loop {
@@ -72,30 +74,27 @@ pub fn start(
             number => return (number != NEVER).then_some(number),
         }
     };
-    let cannot = |what: &str, error| End::NotConfined(format!("cannot {what}: {error}"));
-    supervisor.serve(orders.threads, await_listener).map_err(|error| cannot("start the supervisor", error))?;
+    let cannot = |action, source| InitError::Step { action, source };
+    supervisor.serve(spec.threads, await_listener).map_err(|error| cannot("start the supervisor", error))?;
 
     let mut ruleset = Some(ruleset);
     let mut confine = || {
-        let step = |what, outcome: io::Result<()>| outcome.map_err(|error| (what, error));
+        let step = |what, result: io::Result<()>| result.map_err(|error| (what, error));
         step("tie the command to its supervisor", prctl::set_pdeathsig(Signal::SIGKILL).map_err(io::Error::from))?;
         step("apply the Landlock ruleset", ruleset.take().map_or(Ok(()), super::landlock::enforce))?;
-        step("set the limits", limit(orders, inheritance))?;
-        umask(inheritance.umask);
-        // Rust ignores it, and that would be inherited.
+        step("set the limits", limit(spec, inherited))?;
+        umask(inherited.umask);
+        // Rust ignores SIGPIPE, and the command would inherit that.
         signals::reset(libc::SIGPIPE);
-        step("restore the signals", inheritance.blocked.thread_set_mask().map_err(io::Error::from))?;
+        step("restore the signals", inherited.blocked.thread_set_mask().map_err(io::Error::from))?;
         step("load the seccomp filter", notify::load_filter(filter).map(|it| listener.store(it, Ordering::Release)))
     };
     let started = process::start_sharing_memory(|| failure = Some(confine().map(|()| program.execute())));
     _ = listener.compare_exchange(NOT_YET, NEVER, Ordering::AcqRel, Ordering::Acquire);
     match (started, failure) {
         (Ok(child), None) => Ok(child),
-        (Ok(_), Some(Ok(error))) => Err(End::NotStarted(error.raw_os_error().unwrap_or_default())),
-        (Ok(_), Some(Err((_, error)))) if error.raw_os_error() == Some(libc::EBUSY) => Err(End::NotConfined(
-            "cannot load the seccomp filter: polc is itself under a seccomp supervisor, and Linux allows only one"
-                .into(),
-        )),
+        (Ok(_), Some(Ok(error))) => Err(InitError::NotStarted(error.raw_os_error().unwrap_or_default())),
+        (Ok(_), Some(Err((_, error)))) if error.raw_os_error() == Some(libc::EBUSY) => Err(InitError::NestedSupervisor),
         (Ok(_), Some(Err((what, error)))) => Err(cannot(what, error)),
         (Err(error), _) => Err(cannot("start a process", error)),
     }

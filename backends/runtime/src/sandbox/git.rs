@@ -5,24 +5,23 @@ use std::path::{Path, PathBuf};
 use polc_core::pattern::path;
 use polc_core::policy::{Effect, Policy, Scope, Verb};
 use polc_core::request::Request;
-use polc_syntax::text::quote;
 use polc_targets::launcher::{Files, Plan, Protected};
 
-use super::environment::Variables;
-use super::orders::Kit;
+use super::launch_spec::{RuntimeFiles, Variables};
 use crate::names::{self, on_disk};
 use crate::paths::{existing, follow, linked_repository};
 use crate::system::small_file;
 
+/// The repository of a linked work tree, if the command can write the workspace and cannot read that repository.
 pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
     let is_unreachable =
         |repository: &String| files.rules.allows(Verb::Write, workspace) && !files.is_readable(repository);
-    let repository = quote(&linked_repository(workspace).filter(is_unreachable)?);
-    Some(format!("git will not work here, since the repository is in {repository}; `import \"std/git\"` grants it"))
+    linked_repository(workspace).filter(is_unreachable)
 }
 
-/// Lines of gitignore(5). Outside any work tree they hold for the name, since one may yet be made. git refuses to add even a
-/// tracked file in an ignored directory, so only the files in one are ignored.
+/// The gitignore(5) lines for a protected path. Outside any work tree they match the file name, since a work tree may
+/// yet be made. git refuses to add even a tracked file in an ignored directory, so only the files in a directory are
+/// ignored.
 fn ignoring(Protected { path, is_directory }: &Protected, files: &Files) -> Option<String> {
     let top = path::ancestors(path::parent(path)?).find(|directory| on_disk(directory).join(".git").exists());
     let named = top.map_or(path.rsplit('/').next()?, |top| &path[path::subject(top).len()..]);
@@ -35,7 +34,7 @@ fn ignoring(Protected { path, is_directory }: &Protected, files: &Files) -> Opti
     })
 }
 
-/// As git-config(1) quotes it.
+/// Quotes a value as git-config(1) does.
 fn as_value(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
@@ -66,15 +65,16 @@ fn is_restricted(policy: &Policy, scope: Scope, file: &str) -> bool {
         .any(|rule| rule.selector.region(Verb::Read).contains(&point))
 }
 
-/// git stops if the user's configuration cannot be read, and cannot commit without the name in it. It also stops half way at
-/// an untracked file that it cannot read or remove. So it may get a configuration of its own in `directory`, which ignores those.
-pub fn configure(
+/// git stops if the user's configuration cannot be read, and cannot commit without the name in it. git also stops half
+/// way at an untracked file that it cannot read or remove. So git may get a configuration of its own in `directory`,
+/// which ignores those files. `directory` is called only then.
+pub fn configure<'d>(
     policy: &Policy,
     scope: Scope,
     Plan { files, protected, .. }: &Plan,
-    directory: Option<&str>,
+    directory: impl Fn() -> Option<&'d str>,
     variables: &mut Variables,
-    kit: &mut Kit,
+    runtime_files: &mut RuntimeFiles,
 ) {
     let variable = |name: &str| variables.get(name).map(PathBuf::from);
     let shared =
@@ -84,21 +84,21 @@ pub fn configure(
     let named = variable("GIT_CONFIG_GLOBAL").map_or_else(usual, |named| [Some(named), None]);
     let found = |named: PathBuf| Some((existing(&named)?, named.to_str()?.to_owned()));
     let configurations: Vec<(String, String)> = named.into_iter().flatten().filter_map(found).collect();
-    // A scratch directory stands in the place of what the host has there.
+    // A scratch directory hides what the host has at that path.
     let is_readable = |file: &str| files.is_readable(file) && !files.is_scratch(file);
     let mut ignored: Vec<u8> =
         protected.iter().filter_map(|it| ignoring(it, files)).flat_map(|lines| names::bytes(&lines)).collect();
     if ignored.is_empty() && configurations.iter().all(|(file, _)| is_readable(file)) {
         return;
     }
-    let Some(directory) = directory else {
+    let Some(directory) = directory() else {
         if !configurations.iter().all(|(file, _)| is_readable(file)) {
             variables.insert("GIT_CONFIG_GLOBAL".to_owned(), "/dev/null".into());
         }
         return;
     };
 
-    let may_tell = |named: &str| {
+    let may_disclose = |named: &str| {
         let Ok(named) = std::path::absolute(named) else { return false };
         let mut names = vec![named.clone()];
         let Ok(real) = follow(&named, |name| names.push(name)) else { return false };
@@ -107,7 +107,7 @@ pub fn configure(
     let mut lines = Vec::new();
     let mut excludes = None;
     for (file, named) in &configurations {
-        let text = small_file(file).ok().filter(|_| is_readable(file) || may_tell(named)).unwrap_or_default();
+        let text = small_file(file).ok().filter(|_| is_readable(file) || may_disclose(named)).unwrap_or_default();
         excludes = excludes_file(&text, Path::new(&policy.anchors.home)).or(excludes);
         if is_readable(file) {
             lines.push(format!("[include]\npath = {}", as_value(file)));
@@ -123,8 +123,8 @@ pub fn configure(
         let own = excludes.or_else(|| shared("ignore")).and_then(existing).filter(|file| is_readable(file));
         ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
         lines.push(format!("[core]\nexcludesFile = {}", as_value(&format!("{directory}/gitignore"))));
-        kit.insert("gitignore".to_owned(), ignored);
+        runtime_files.insert("gitignore".to_owned(), ignored);
     }
-    kit.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());
+    runtime_files.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());
     variables.insert("GIT_CONFIG_GLOBAL".to_owned(), format!("{directory}/gitconfig").into());
 }

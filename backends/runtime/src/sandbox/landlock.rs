@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
@@ -9,27 +10,24 @@ use landlock::{
 };
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
-use polc_syntax::text::quote;
 use polc_targets::files::Rights;
 use polc_targets::landlock::{NetRight, Scoped};
 use polc_targets::launcher::SOCKETS_SINCE;
 
-use super::orders::Orders;
+use super::error::InitError;
+use super::launch_spec::LaunchSpec;
 use crate::kernel::open_without_links;
 use crate::names::on_disk;
 use crate::supervisor::Stream;
+use crate::system::cannot;
 
 pub struct Rulesets {
     pub of_supervisor: RulesetCreated,
-    /// It grants no change to a file, so each must go through the supervisor.
+    /// The command's ruleset grants no change to a file, so each change must go through the supervisor.
     pub of_command: RulesetCreated,
 }
 
-fn refused(error: RulesetError) -> String {
-    format!("the kernel refused the Landlock ruleset: {error}")
-}
-
-/// The supervisor's. It lists a directory before it moves it.
+/// The supervisor's Landlock rights for these verbs. The supervisor lists a directory before it moves the directory.
 fn access(verbs: Rights) -> BitFlags<AccessFs> {
     let each = verbs.verbs().map(|verb| match verb {
         Verb::Read => make_bitflags!(AccessFs::{ReadFile | ReadDir}),
@@ -42,7 +40,8 @@ fn access(verbs: Rights) -> BitFlags<AccessFs> {
     each.fold(BitFlags::EMPTY, |all, more| all | more)
 }
 
-/// The command's. It opens the other end of a pseudo-terminal by an ioctl, which needs the right to write that device.
+/// The command's Landlock rights for these verbs. The command opens the other end of a pseudo-terminal by an ioctl,
+/// which needs the right to write that device.
 fn own_access(granted: &str, verbs: Rights) -> BitFlags<AccessFs> {
     let on_terminals =
         verbs.has(Verb::Write) && path::is_within(granted, "/dev") && path::is_within("/dev/pts", granted);
@@ -67,35 +66,31 @@ fn create(
     ruleset.create()?.add_rules(rules)
 }
 
-pub fn rulesets(orders: &Orders, streams: &[Stream]) -> Result<Rulesets, String> {
-    // Later ones add rights for UDP, which is left to the network around the sandbox.
-    let abi = orders.abi.min(SOCKETS_SINCE);
+pub fn rulesets(spec: &LaunchSpec, streams: &[Stream]) -> Result<Rulesets, InitError> {
+    // Later ABIs add rights for UDP, which is left to the network around the sandbox.
+    let abi = spec.abi.min(SOCKETS_SINCE);
     let version = ABI::from(i32::from(abi));
     let (handled, on_files) = (AccessFs::from_all(version), AccessFs::from_file(version) | AccessFs::ResolveUnix);
-    let ports = [(AccessNet::BindTcp, &orders.listening), (AccessNet::ConnectTcp, &orders.connecting)];
+    let ports = [(AccessNet::BindTcp, &spec.listening), (AccessNet::ConnectTcp, &spec.connecting)];
     let ports =
         ports.into_iter().filter(|_| abi >= NetRight::SINCE).filter_map(|(right, it)| Some((right, it.as_ref()?)));
-    let mut layers = [
-        create(abi, handled, &ports.collect::<Vec<_>>()).map_err(refused)?,
-        create(abi, handled, &[]).map_err(refused)?,
-    ];
+    let mut layers = [create(abi, handled, &ports.collect::<Vec<_>>())?, create(abi, handled, &[])?];
 
-    let granted =
-        orders.files.landlock.iter().map(|(path, verbs)| (&**path, [access(*verbs), own_access(path, *verbs)]));
-    let sockets = orders.sockets.iter().map(|path| (&**path, [AccessFs::ResolveUnix.into(); 2]));
+    let granted = spec.files.landlock.iter().map(|(path, verbs)| (&**path, [access(*verbs), own_access(path, *verbs)]));
+    let sockets = spec.sockets.iter().map(|path| (&**path, [AccessFs::ResolveUnix.into(); 2]));
     let callers = ("/proc", [AccessFs::ReadFile.into(), BitFlags::EMPTY]);
     for (path, rights) in granted.chain(sockets).chain([callers]) {
         let (is_directory, file) =
             match open_without_links(on_disk(path)).and_then(|it| Ok((it.metadata()?.is_dir(), it))) {
                 Ok(opened) => opened,
-                // It has gone since the plan was made, and grants nothing.
+                // The path has gone since the plan was made, and grants nothing.
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => continue,
-                Err(error) => return Err(format!("cannot open {}: {error}", quote(path))),
+                Err(error) => return Err(cannot("open", Path::new(path))(error).into()),
             };
         for (layer, rights) in layers.iter_mut().zip(rights) {
             let rights = rights & if is_directory { handled } else { handled & on_files };
             if !rights.is_empty() {
-                layer.add_rule(PathBeneath::new(&file, rights)).map_err(refused)?;
+                layer.add_rule(PathBeneath::new(&file, rights))?;
             }
         }
     }
@@ -113,7 +108,7 @@ pub fn rulesets(orders: &Orders, streams: &[Stream]) -> Result<Rulesets, String>
     Ok(Rulesets { of_supervisor, of_command })
 }
 
-/// For the calling thread, and those that it starts.
+/// Enforces a ruleset on the calling thread, and on the threads that it starts.
 pub fn enforce(ruleset: RulesetCreated) -> io::Result<()> {
     let status = ruleset.restrict_self().map_err(io::Error::other)?;
     let is_whole = status.ruleset == RulesetStatus::FullyEnforced && status.no_new_privs;

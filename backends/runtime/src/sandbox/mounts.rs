@@ -10,12 +10,13 @@ use nix::mount::{MsFlags, mount};
 use polc_core::pattern::path;
 use polc_targets::launcher::Mount;
 
-use super::orders::{Orders, kit_directory};
+use super::error::InitError;
+use super::launch_spec::{LaunchSpec, runtime_directory};
 use crate::kernel;
 use crate::kernel::mounts::{attach, copy, restrict};
 use crate::names::on_disk;
 use crate::stage::Overlay;
-use crate::system::cannot;
+use crate::system::{FileError, cannot};
 
 fn open_entry(path: &str) -> io::Result<File> {
     kernel::open_entry(on_disk(path))
@@ -25,35 +26,33 @@ fn open_without_links(path: &str) -> io::Result<File> {
     kernel::open_without_links(on_disk(path))
 }
 
-fn fresh(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Result<()> {
+fn mount_new(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Result<()> {
     Ok(mount(Some(kind), &*on_disk(path), Some(kind), flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options))?)
 }
 
-fn failed(verb: &str, path: &str) -> impl Fn(io::Error) -> String {
-    move |error| cannot(verb, Path::new(path))(error)
+fn failed(verb: &'static str, path: &str) -> impl Fn(io::Error) -> FileError {
+    cannot(verb, Path::new(path))
 }
 
-/// Gives the new /proc.
-pub fn show_own_processes() -> Result<File, String> {
-    fresh("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(|error| {
-        format!("cannot mount a new /proc: {error}; a container must leave its own /proc unmasked for that")
-    })?;
-    File::open("/proc").map_err(failed("open", "/proc"))
+/// Mounts a new /proc for the sandbox's pid namespace, and returns it.
+pub fn show_own_processes() -> Result<File, InitError> {
+    mount_new("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(InitError::MountProc)?;
+    Ok(File::open("/proc").map_err(failed("open", "/proc"))?)
 }
 
-pub fn make(orders: &Orders) -> Result<(), String> {
-    let Orders { files, overlays, kit, .. } = orders;
+pub fn make(spec: &LaunchSpec) -> Result<(), InitError> {
+    let LaunchSpec { files, overlays, runtime_files, .. } = spec;
     overlays.iter().try_for_each(|overlay| lay_over(overlay).map_err(failed("stage", &overlay.root)))?;
-    let needs_kit = !kit.is_empty();
-    make_scratches(orders, needs_kit)?;
-    if needs_kit {
-        make_kit(orders).map_err(failed("fill", &kit_directory(files)))?;
+    let has_runtime_files = !runtime_files.is_empty();
+    make_scratches(spec, has_runtime_files)?;
+    if has_runtime_files {
+        mount_runtime_files(spec).map_err(failed("fill", &runtime_directory(files)))?;
     }
 
-    // Each is copied before any is attached, while it still has the flags of the host.
+    // Each source is copied before any is attached, while it still has the host's mount flags.
     let beneath_root = files.mounts.iter().filter(|(path, _)| *path != "/");
     let copies = beneath_root.map(|(path, mount)| Ok((path, source(path, *mount).map_err(failed("open", path))?)));
-    let copies = copies.collect::<Result<Vec<_>, String>>()?;
+    let copies = copies.collect::<Result<Vec<_>, FileError>>()?;
     if !files.mount_at("/").writable {
         open_entry("/").and_then(|root| restrict(&root, libc::MOUNT_ATTR_RDONLY)).map_err(failed("protect", "/"))?;
     }
@@ -68,7 +67,7 @@ fn lay_over(Overlay { root, upper, work }: &Overlay) -> io::Result<()> {
     let layers = [open_without_links(root)?, File::open(upper)?, File::open(work)?];
     let [lower, upper, work] = layers.each_ref().map(kernel::path_of);
     let options = format!("userxattr,lowerdir={lower},upperdir={upper},workdir={work}");
-    fresh("overlay", root, MsFlags::empty(), &options).map_err(|error| match error.raw_os_error() {
+    mount_new("overlay", root, MsFlags::empty(), &options).map_err(|error| match error.raw_os_error() {
         Some(libc::EINVAL) => {
             io::Error::other("the kernel refuses the overlay, as it does if anything is mounted within")
         }
@@ -76,18 +75,18 @@ fn lay_over(Overlay { root, upper, work }: &Overlay) -> io::Result<()> {
     })
 }
 
-fn make_scratches(Orders { files, .. }: &Orders, needs_kit: bool) -> Result<(), String> {
+fn make_scratches(LaunchSpec { files, .. }: &LaunchSpec, has_runtime_files: bool) -> Result<(), FileError> {
     let take = |path: &String| open_without_links(path).and_then(|source| copy(&source)).map_err(failed("open", path));
     let mut carried: BTreeMap<_, _> =
-        files.carried.iter().map(|path| Ok((path, take(path)?))).collect::<Result<_, String>>()?;
+        files.carried.iter().map(|path| Ok((path, take(path)?))).collect::<Result<_, FileError>>()?;
     for (path, scratch) in &files.scratches {
         let is_granted = files.landlock.keys().any(|rule| path::is_within(path, rule) || path::is_within(rule, path));
-        if *path == files.shared_memory && !needs_kit && !is_granted && scratch.directories.is_empty() {
+        if *path == files.shared_memory && !has_runtime_files && !is_granted && scratch.directories.is_empty() {
             continue;
         }
         let size = scratch.bytes.map(|bytes| format!(",size={bytes},nr_inodes={}", bytes / 1_024 + 1_024));
         let mut make = || {
-            fresh("tmpfs", path, MsFlags::empty(), &format!("mode=1777{}", size.as_deref().unwrap_or_default()))?;
+            mount_new("tmpfs", path, MsFlags::empty(), &format!("mode=1777{}", size.as_deref().unwrap_or_default()))?;
             let mut directories = DirBuilder::new();
             directories.recursive(true).mode(0o777);
             for used in &scratch.directories {
@@ -109,12 +108,12 @@ fn make_scratches(Orders { files, .. }: &Orders, needs_kit: bool) -> Result<(), 
     Ok(())
 }
 
-/// A file system of polc's own, with the files that the command is given.
-fn make_kit(Orders { files, kit, .. }: &Orders) -> io::Result<()> {
-    let directory = kit_directory(files);
+/// Mounts a read-only tmpfs with the runtime files.
+fn mount_runtime_files(LaunchSpec { files, runtime_files, .. }: &LaunchSpec) -> io::Result<()> {
+    let directory = runtime_directory(files);
     fs::create_dir(on_disk(&directory))?;
-    fresh("tmpfs", &directory, MsFlags::MS_NOEXEC, "mode=711")?;
-    for (name, content) in kit {
+    mount_new("tmpfs", &directory, MsFlags::MS_NOEXEC, "mode=711")?;
+    for (name, content) in runtime_files {
         fs::write(on_disk(&path::child(&directory, name)), content)?;
     }
     restrict(&open_entry(&directory)?, libc::MOUNT_ATTR_RDONLY)

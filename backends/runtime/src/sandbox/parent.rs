@@ -1,4 +1,4 @@
-//! The side that stays outside: it starts the first process, passes signals in, runs the gate and cleans up.
+//! polc's side of a sandbox: starts the first process, passes signals in, runs the gate and cleans up.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, PipeWriter, Write};
@@ -15,19 +15,20 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use tempfile::TempDir;
 
 use super::cgroups::Cgroups;
+use super::error::SandboxError;
 use super::init::Channels;
-use super::orders::{self, End, Ending, FORWARDED, Orders, Report};
-use super::own_account;
+use super::launch_spec::{self, FORWARDED, LaunchSpec, Report, RunReport, Termination, own_account};
 use super::refusals::Refusals;
-use crate::gate::{Door, Gate};
+use crate::gate::{Gate, Listener};
 use crate::kernel::{self, process, signals};
 
-/// A sandbox's first process, which waits for its orders. It ends when this is dropped, or when polc does.
+/// A sandbox's first process, which waits for its launch spec. The process ends when this is dropped, or when polc
+/// ends.
 pub struct Init {
     pub(super) pid: Pid,
     /// Whether the first process stays for what the command has left in the background.
     is_left_running: bool,
-    orders: PipeWriter,
+    spec: PipeWriter,
     signals: PipeWriter,
     reports: OwnedFd,
 }
@@ -37,9 +38,9 @@ pub struct Running {
     addresses: Vec<SocketAddr>,
     gate: Option<Arc<Gate>>,
     refusals: Refusals,
-    /// The one in whose foreground polc was, before the command could take it.
+    /// The terminal in whose foreground polc was, before the command could take it.
     terminal: Option<OwnedFd>,
-    /// They are dropped after the namespaces, when nothing uses them any more.
+    /// These are dropped after the namespaces, when nothing uses them any more.
     held: (Cgroups, Option<TempDir>),
 }
 
@@ -63,59 +64,63 @@ fn map_accounts(init: Pid) -> io::Result<()> {
 }
 
 impl Init {
-    /// To be called while no other thread is at work. `streams` are the command's input, output and stderr, if not polc's own.
-    pub fn in_namespaces(streams: Option<[OwnedFd; 3]>) -> Result<Self, String> {
+    /// Call this while no other thread is running. `streams` are the command's input, output and stderr, if not polc's
+    /// own.
+    pub fn in_namespaces(streams: Option<[OwnedFd; 3]>) -> Result<Self, SandboxError> {
         let started = Self::fork(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID, streams);
-        started
-            .and_then(|it| map_accounts(it.pid).map(|()| it))
-            .map_err(|error| format!("cannot make namespaces: {error}; {}", super::restricted::advice()))
+        started.and_then(|it| map_accounts(it.pid).map(|()| it)).map_err(SandboxError::Namespaces)
     }
 
-    /// The same, for a sandbox that has no namespaces.
-    pub fn without_namespaces() -> Result<Self, String> {
-        Self::fork(CloneFlags::empty(), None)
-            .map_err(|error| format!("cannot start the supervisor, which needs /proc: {error}"))
+    /// Like [`Self::in_namespaces`], for a sandbox that has no namespaces.
+    pub fn without_namespaces() -> Result<Self, SandboxError> {
+        Self::fork(CloneFlags::empty(), None).map_err(SandboxError::Fork)
     }
 
     fn fork(namespaces: CloneFlags, streams: Option<[OwnedFd; 3]>) -> io::Result<Self> {
-        let ((hears_orders, orders), (hears_signals, signals)) = (io::pipe()?, io::pipe()?);
-        let (reports, tells) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-        let mut kept = vec![hears_orders.as_raw_fd(), hears_signals.as_raw_fd(), tells.as_raw_fd()];
+        let ((spec_reader, spec), (signal_reader, signals)) = (io::pipe()?, io::pipe()?);
+        let (reports, report_writer) =
+            socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+        let mut kept = vec![spec_reader.as_raw_fd(), signal_reader.as_raw_fd(), report_writer.as_raw_fd()];
         kept.extend(streams.iter().flatten().map(AsRawFd::as_raw_fd));
         let has_namespaces = !namespaces.is_empty();
         let inherited = if has_namespaces { Vec::new() } else { process::inherited_descriptors()? };
         kept.extend(&inherited);
-        let channels = Channels { has_namespaces, inherited, signals: hears_signals, reports: tells.into(), streams };
-        // If it were ignored, no child could be waited for.
+        let channels =
+            Channels { has_namespaces, inherited, signals: signal_reader, reports: report_writer.into(), streams };
+        // If SIGCHLD were ignored, no child could be waited for.
         signals::reset(libc::SIGCHLD);
-        let pid = process::fork(namespaces, kept, || channels.serve(hears_orders))?;
-        Ok(Self { pid, is_left_running: false, orders, signals, reports })
+        let pid = process::fork(namespaces, kept, || channels.serve(spec_reader))?;
+        Ok(Self { pid, is_left_running: false, spec, signals, reports })
     }
 
     pub(super) fn forward_signals(&self) {
-        FORWARDED.into_iter().for_each(|signal| signals::forward(signal, self.signals.as_raw_fd()));
+        for signal in FORWARDED {
+            signals::forward(signal, self.signals.as_raw_fd());
+        }
     }
 
-    /// If the first process has failed or gets no orders, its report says so.
-    pub(super) fn order(
+    /// Sends the launch spec. If the first process has failed or does not get the spec, its report says so.
+    pub(super) fn send_spec(
         self,
-        orders: &Orders,
+        spec: &LaunchSpec,
         gate: Option<Arc<Gate>>,
         refusals: Refusals,
         held: (Cgroups, Option<TempDir>),
     ) -> Running {
-        _ = orders::send(&self.orders, orders);
+        _ = launch_spec::send(&self.spec, spec);
         let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
             .into_iter()
             .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
             .and_then(|stream| stream.try_clone_to_owned().ok());
-        Running { init: self, addresses: orders.doors.clone(), gate, refusals, terminal, held }
+        Running { init: self, addresses: spec.listeners.clone(), gate, refusals, terminal, held }
     }
 }
 
 impl Drop for Init {
     fn drop(&mut self) {
-        FORWARDED.into_iter().for_each(|signal| signals::reset(signal as i32));
+        for signal in FORWARDED {
+            signals::reset(signal as i32);
+        }
         if !self.is_left_running {
             _ = kill(self.pid, Signal::SIGKILL);
             while nix::sys::wait::waitpid(self.pid, None) == Err(nix::errno::Errno::EINTR) {}
@@ -124,26 +129,31 @@ impl Drop for Init {
 }
 
 impl Running {
-    /// The last that the first process waits for.
+    /// Sends the seccomp filter, which is the last message that the first process waits for.
     pub(super) fn start_under(self, filter: &[u8]) -> Self {
-        _ = orders::send(&self.init.orders, &filter);
+        _ = launch_spec::send(&self.init.spec, &filter);
         self
     }
 
-    /// Gives what sends the command a signal, from any thread.
-    pub(crate) fn signaller(&self) -> Result<impl Fn(Signal) + use<>, String> {
-        let pipe = self.init.signals.try_clone().map_err(|error| error.to_string())?;
+    /// A function that sends the command a signal, from any thread.
+    pub(crate) fn signaller(&self) -> io::Result<impl Fn(Signal) + use<>> {
+        let pipe = self.init.signals.try_clone()?;
         Ok(move |signal: Signal| _ = (&pipe).write_all(&[signal as u8]))
     }
 
-    /// In namespaces, it returns once nothing is left of the sandbox.
-    pub fn wait(mut self) -> Ending {
+    /// Waits for the command. In namespaces, this returns once no process of the sandbox is left.
+    pub fn wait(mut self) -> RunReport {
         let terminal = self.terminal.take();
-        let ending = self.attend(terminal.is_some()).unwrap_or_else(|why| End::NotConfined(why).into());
-        let ending = Ending { refusals: self.refusals.finish(matches!(ending.end, End::Code(0))), ..ending };
-        if ending.has_left_processes {
+        let run_report = self
+            .receive_reports(terminal.is_some())
+            .unwrap_or_else(|error| Termination::NotConfined(error.to_string()).into());
+        let run_report = RunReport {
+            refusals: self.refusals.finish(matches!(run_report.termination, Termination::Code(0))),
+            ..run_report
+        };
+        if run_report.has_left_processes {
             self.init.is_left_running = true;
-            // They still need git's configuration.
+            // The remaining processes still need git's configuration.
             _ = self.held.1.take().map(TempDir::keep);
         }
         drop(self);
@@ -153,63 +163,63 @@ impl Running {
         {
             _ = SigSet::from(Signal::SIGTTOU).thread_block().and_then(|()| tcsetpgrp(terminal, getpgrp()));
         }
-        ending
+        run_report
     }
 
-    fn attend(&mut self, has_terminal: bool) -> Result<Ending, String> {
-        let (mut doors, mut processes): (Vec<Door>, Option<File>) = (Vec::new(), None);
+    fn receive_reports(&mut self, has_terminal: bool) -> Result<RunReport, SandboxError> {
+        let (mut listeners, mut processes): (Vec<Listener>, Option<File>) = (Vec::new(), None);
         loop {
-            let sources = doors.iter().map(|door| door.listener.as_fd()).chain([self.init.reports.as_fd()]);
+            let sources = listeners.iter().map(|listener| listener.socket.as_fd()).chain([self.init.reports.as_fd()]);
             let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
             if poll(&mut sources, PollTimeout::NONE).is_err() {
                 continue;
             }
             // Most commands never use the gate, so it starts with its first client.
-            if sources[..doors.len()].iter().any(|door| door.any() == Some(true))
+            if sources[..listeners.len()].iter().any(|listener| listener.any() == Some(true))
                 && let Some(gate) = &self.gate
             {
-                gate.serve(std::mem::take(&mut doors), processes.take())?;
+                gate.serve(std::mem::take(&mut listeners), processes.take())?;
                 continue;
             }
             let (message, descriptors) = match kernel::receive(&self.init.reports) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                received => received.map_err(|error| format!("cannot hear from the sandbox: {error}"))?,
+                received => received.map_err(SandboxError::Receive)?,
             };
             match postcard::from_bytes(&message) {
-                Ok(Report::Doors(numbers)) => {
+                Ok(Report::Listeners(numbers)) => {
                     let mut descriptors = descriptors.into_iter();
                     processes = descriptors.next().map(File::from);
-                    let door = |(number, socket): (usize, OwnedFd)| Door {
-                        listener: socket.into(),
-                        leads_to: self.addresses.get(number).copied().filter(|_| number > 0),
+                    let listener = |(number, socket): (usize, OwnedFd)| Listener {
+                        socket: socket.into(),
+                        forwards_to: self.addresses.get(number).copied().filter(|_| number > 0),
                     };
-                    doors = numbers.into_iter().zip(descriptors).map(door).collect();
+                    listeners = numbers.into_iter().zip(descriptors).map(listener).collect();
                 }
                 // With no terminal, whoever stopped the command may wake it alone, and the gate must be there for it.
                 Ok(Report::Stopped(signal)) if signal == libc::SIGTSTP || signal == libc::SIGSTOP && has_terminal => {
-                    // One that no thread has handled yet would stop polc a second time, once the handler is gone.
+                    // A SIGTSTP that no thread has handled yet would stop polc a second time, once the handler is gone.
                     if signals::take(Signal::SIGTSTP.into()) {
-                        self.signaller()?(Signal::SIGTSTP);
+                        self.signaller().map_err(SandboxError::SignalPipe)?(Signal::SIGTSTP);
                     }
-                    signals::suffer(signal);
+                    signals::take_default_action(signal);
                     self.init.forward_signals();
                 }
                 Ok(Report::Stopped(_)) => {}
                 Ok(Report::Refused(refusal)) => self.refusals.add(refusal),
-                Ok(Report::Ended(ending)) => return Ok(ending),
+                Ok(Report::Ended(run_report)) => return Ok(run_report),
                 // The first process was killed, as it may be for want of memory.
-                Err(_) => return Ok(End::SupervisorDied.into()),
+                Err(_) => return Ok(Termination::SupervisorDied.into()),
             }
         }
     }
 }
 
-impl End {
+impl Termination {
     /// Ends this process by the signal that ended the command, if one did.
-    pub fn imitate(&self) {
+    pub fn reraise_signal(&self) {
         if let Self::Signal(signal) = self {
             _ = setrlimit(Resource::RLIMIT_CORE, 0, 0).and_then(|()| nix::sys::prctl::set_dumpable(false));
-            signals::suffer(*signal);
+            signals::take_default_action(*signal);
         }
     }
 }

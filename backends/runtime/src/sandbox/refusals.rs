@@ -1,4 +1,4 @@
-//! What the supervisor refused, put into words for the audit log and for the list at the end.
+//! Words what the supervisor refused, for the audit log and for the summary.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,35 +9,36 @@ use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_syntax::text::quote;
 use polc_targets::launcher;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 use serde_json::{Value, json};
 
 use crate::audit::Summary;
-use crate::monitor::Loaded;
+use crate::monitor::RuntimePolicy;
 use crate::supervisor::{Cause, Refusal};
 
 /// The log is outside the sandbox's limits, and a command can be refused in a loop.
-const MOST_LOGGED: usize = 10_000;
+const MAX_LOGGED: usize = 10_000;
 
 pub type Log = Box<dyn Fn(Value) + Send>;
 
 pub struct Refusals {
-    loaded: Arc<Loaded>,
+    loaded: Arc<RuntimePolicy>,
     scope: Scope,
     arch: Arch,
     /// The calls that the launcher refuses under any policy, each with a phrase for them.
     own_calls: Vec<(Region, &'static str)>,
-    /// Worked out for a verb at its first refusal.
+    /// Computed for a verb at its first refusal.
     restrictions: BTreeMap<Verb, Vec<(Region, Subject)>>,
     log: Log,
     summary: Summary,
-    /// How many of its requests were those with which glibc asks for the machine's addresses, and does without.
+    /// How many refusals were of the netlink socket with which glibc asks for the machine's addresses, and which it
+    /// does without.
     probes: usize,
 }
 
 impl Refusals {
     pub fn new(
-        loaded: Arc<Loaded>,
+        loaded: Arc<RuntimePolicy>,
         scope: Scope,
         arch: Arch,
         own_calls: Vec<(Region, &'static str)>,
@@ -85,7 +86,7 @@ impl Refusals {
                 "polc cannot examine the socket; in a container, allow pidfd_getfd".to_owned(),
             ),
         };
-        if self.summary.total() < MOST_LOGGED {
+        if self.summary.total() < MAX_LOGGED {
             (self.log)(json!({"request": what, "decision": "deny", "reason": reason}));
         }
         self.summary.add(&self.loaded.redactor, &shown.unwrap_or(what), &reason);
@@ -141,7 +142,7 @@ impl Refusals {
 
     /// A few lines on what was refused, if anything was that could matter.
     pub fn finish(&self, has_succeeded: bool) -> Option<String> {
-        if let Some(more @ 1..) = self.summary.total().checked_sub(MOST_LOGGED) {
+        if let Some(more @ 1..) = self.summary.total().checked_sub(MAX_LOGGED) {
             (self.log)(
                 json!({"decision": "deny", "reason": format!("{more} further refusals have no record of their own")}),
             );

@@ -5,15 +5,17 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
 
-use super::changes::examine;
+use super::Stage;
+use super::change::{Change, Content, examine};
+use super::error::StageError;
 use super::journal::sync_directory;
-use super::{Change, Content, Stage};
 use crate::system::cannot;
 
 impl Stage {
-    /// Nothing is made if any has a conflict by now, since a person may have taken long to agree. After another failure
-    /// the earlier ones stand, and the stage still holds the rest. On success, all is on disk.
-    pub fn apply(&mut self, changes: &[&Change]) -> Result<(), String> {
+    /// Applies the changes. Nothing is applied if any change has a conflict by now, since a person may have taken long
+    /// to agree. After another failure the earlier changes stand, and the stage still holds the rest. On success, all
+    /// changes are on disk.
+    pub fn apply(&mut self, changes: &[&Change]) -> Result<(), StageError> {
         for Change { path, before, .. } in changes.iter().copied() {
             let directory = path.parent().and_then(|directory| directory.ancestors().find(|above| above.is_dir()));
             let is_direct =
@@ -24,17 +26,17 @@ impl Stage {
             let is_cleared = || changes.iter().any(|other| other.after.is_none() && path.starts_with(&other.path));
             let found = examine(path).map_err(cannot("examine", path))?;
             if (!is_direct || self.has_conflict(path, found.as_ref())) && (before.is_some() || !is_cleared()) {
-                return Err(cannot("change", path)(io::Error::other("it has changed since the run began")));
+                return Err(StageError::Conflict(path.clone()));
             }
         }
         self.journal.record(&self.directory, changes)?;
         for change in changes {
             if let Err(error) = make(change, &self.journal.temporary) {
                 _ = self.journal.remove_temporary_files();
-                return Err(cannot("change", &change.path)(error));
+                return Err(cannot("change", &change.path)(error).into());
             }
         }
-        // Also those that an interrupted `promote` changed.
+        // This includes the directories that an interrupted `promote` changed.
         self.journal.directories().into_iter().try_for_each(sync_directory)
     }
 }
@@ -52,7 +54,7 @@ fn make(Change { path, before, after, .. }: &Change, temporary: &str) -> io::Res
     };
     match after {
         None if matches!(before, Some(Content::Directory { .. })) => {
-            // It holds something that was left out.
+            // A directory that is not empty holds something that was left out, and stays.
             fs::remove_dir(path)
                 .or_else(|error| if error.kind() == ErrorKind::DirectoryNotEmpty { Ok(()) } else { Err(error) })
         }

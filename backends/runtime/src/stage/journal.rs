@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Change;
-use super::changes::examine;
+use super::change::{Change, examine};
+use super::error::StageError;
 use crate::system::{self, cannot};
 
 const FILE_NAME: &str = "promote.json";
@@ -26,9 +26,10 @@ pub(super) struct Journal {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Intent {
-    /// Whether it is removed, perhaps to make way for another kind of entry.
+    /// Whether the entry is removed, perhaps to make way for another kind of entry.
     removes: bool,
-    /// For a file with several hard links. Replacing one of the others alters its change time, and nothing in this.
+    /// The identity of a file with several hard links. Replacing another of its links alters its ctime, but not this
+    /// identity.
     shared: Option<Identity>,
 }
 
@@ -39,20 +40,20 @@ fn identity(found: &Metadata) -> Identity {
     (found.ino(), found.len(), found.mtime(), found.mtime_nsec())
 }
 
-pub(super) fn sync_directory(directory: &Path) -> Result<(), String> {
+pub(super) fn sync_directory(directory: &Path) -> Result<(), StageError> {
     match File::open(directory).and_then(|directory| directory.sync_all()) {
-        // It may be written but not read, or its file system cannot sync a directory.
+        // The directory may be written but not read, or its file system cannot sync a directory.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
             nix::unistd::sync();
             Ok(())
         }
-        synced => synced.map_err(cannot("sync", directory)),
+        synced => Ok(synced.map_err(cannot("sync", directory))?),
     }
 }
 
 impl Journal {
-    /// An empty one, if nothing has been promoted from this stage.
-    pub fn read(stage: &Path) -> Result<Self, String> {
+    /// The stage's journal, which is empty if nothing has been promoted from the stage.
+    pub fn read(stage: &Path) -> Result<Self, StageError> {
         let path = stage.join(FILE_NAME);
         let read = || match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
@@ -61,11 +62,11 @@ impl Journal {
                 _ => Err(io::Error::other(format!("this polc reads only version {VERSION} of it"))),
             },
         };
-        read().map_err(cannot("read", &path))
+        Ok(read().map_err(cannot("read", &path))?)
     }
 
     /// Adds the changes that are about to be made.
-    pub fn record(&mut self, stage: &Path, changes: &[&Change]) -> Result<(), String> {
+    pub fn record(&mut self, stage: &Path, changes: &[&Change]) -> Result<(), StageError> {
         if self.temporary.is_empty() {
             (self.polc_promote, self.temporary) = (VERSION, format!(".polc-{}.tmp", system::token()?));
         }
@@ -107,7 +108,7 @@ impl Journal {
         directories
     }
 
-    pub fn remove_temporary_files(&self) -> Result<(), String> {
+    pub fn remove_temporary_files(&self) -> Result<(), StageError> {
         for directory in self.directories() {
             let path = directory.join(&self.temporary);
             let removed = match path.symlink_metadata() {

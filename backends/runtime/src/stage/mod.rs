@@ -4,7 +4,9 @@
 //! `promote` adds its journal.
 
 mod apply;
-mod changes;
+mod change;
+mod diff;
+mod error;
 mod journal;
 mod removal;
 
@@ -15,12 +17,12 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use polc_core::pattern::path;
-use polc_syntax::text::{quote, visible};
 use polc_targets::job::Job;
 use polc_targets::launcher::Files;
 use serde::{Deserialize, Serialize};
 
-pub use self::changes::{Change, Content};
+pub use self::change::{Change, Content};
+pub use self::error::StageError;
 use self::journal::Journal;
 use crate::system::{cannot, create_directory};
 
@@ -34,7 +36,7 @@ pub struct Overlay {
     pub work: String,
 }
 
-/// What tells one state of a file from another. The time of a change, unlike that of a write, cannot be set back.
+/// Identifies one state of a file. Unlike the mtime, the ctime cannot be set back.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Stamp {
     #[serde(rename = "directory")]
@@ -58,11 +60,11 @@ impl From<&Metadata> for Stamp {
 struct Manifest {
     polc_stage: u32,
     roots: Vec<String>,
-    /// All that was in those trees at the start.
+    /// Every entry of those trees at the start of the run.
     files: BTreeMap<String, Stamp>,
 }
 
-/// No other process uses it while this lives.
+/// An open stage. It is locked against other processes while this value lives.
 pub struct Stage {
     pub directory: PathBuf,
     manifest: Manifest,
@@ -71,27 +73,24 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn locked(directory: &Path) -> Result<Self, String> {
+    fn locked(directory: &Path) -> Result<Self, StageError> {
         let directory = directory.canonicalize().map_err(cannot("open", directory))?;
         let lock = File::open(&directory).map_err(cannot("open", &directory))?;
-        lock.try_lock().map_err(|_| format!("{} is in use by another polc", quote(&directory.to_string_lossy())))?;
+        lock.try_lock().map_err(|_| StageError::InUse(directory.clone()))?;
         Ok(Self { directory, manifest: Manifest::default(), journal: Journal::default(), _lock: lock })
     }
 
-    pub fn create(directory: &Path) -> Result<Self, String> {
+    pub fn create(directory: &Path) -> Result<Self, StageError> {
         create_directory(directory, 0o700)?;
         let stage = Self::locked(directory)?;
         match fs::read_dir(directory).map_err(cannot("read", directory))?.next() {
             None => Ok(stage),
-            Some(_) => Err(format!(
-                "{} is not empty; promote or discard it, or name another",
-                quote(&directory.to_string_lossy())
-            )),
+            Some(_) => Err(StageError::NotEmpty(directory.to_owned())),
         }
     }
 
     /// Cleans up after a `promote` that was killed. `None` if that had applied everything, and the stage is gone now.
-    pub fn open(directory: &Path) -> Result<Option<Self>, String> {
+    pub fn open(directory: &Path) -> Result<Option<Self>, StageError> {
         let (stage, path) = (Self::locked(directory)?, directory.join(MANIFEST));
         if stage.is_applied() {
             return stage.remove_applied().map(|()| None);
@@ -102,14 +101,9 @@ impl Stage {
                 Err(io::Error::other(format!("this polc reads version {VERSION} of it, not {polc_stage}")))
             }
         };
-        let manifest = read().map_err(|error| {
-            let mut message = cannot("read", &path)(error);
-            if stage.is_remnant() {
-                let name = directory.to_string_lossy();
-                let name = visible(&shlex::try_quote(&name).unwrap_or_default());
-                message += &format!("; to remove what is left of the stage, run `polc promote {name} --discard`");
-            }
-            message
+        let manifest = read().map_err(cannot("read", &path)).map_err(|source| match stage.is_remnant() {
+            true => StageError::Remnant { directory: directory.to_owned(), source },
+            false => StageError::File(source),
         })?;
         let journal = Journal::read(&stage.directory)?;
         journal.remove_temporary_files()?;
@@ -130,7 +124,7 @@ impl Stage {
     }
 
     /// Makes an overlay for each tree of the host that the command can write, and notes what is in it now.
-    pub(crate) fn lay_over(&mut self, files: &Files, job: &Job) -> Result<Vec<Overlay>, String> {
+    pub(crate) fn lay_over(&mut self, files: &Files, job: &Job) -> Result<Vec<Overlay>, StageError> {
         let is_written = |named: &&String| {
             let is_kernels = ["/dev", "/proc"].iter().any(|own| path::is_within(named, own));
             files.mount_at(named).writable
@@ -146,11 +140,11 @@ impl Stage {
             }
             let found = fs::symlink_metadata(root).map_err(cannot("examine", Path::new(root)))?;
             if root == "/" || !found.is_dir() {
-                return Err(format!("{} cannot be staged; only a directory below `/` can", quote(root)));
+                return Err(StageError::NotStageable(root.clone()));
             }
             let [upper, work] = ["upper", "work"].map(|name| self.layer(overlays.len(), name));
             [&upper, &work].into_iter().try_for_each(|layer| create_directory(layer, 0o700))?;
-            // The top of an overlay has the upper layer's mode and owner. Only root can give it away.
+            // The top of an overlay has the upper layer's mode and owner. Only root can change the owner.
             _ = chown(&upper, Some(found.uid()), Some(found.gid()));
             fs::set_permissions(&upper, found.permissions()).map_err(cannot("create", &upper))?;
             let directory = self.directory.clone();
@@ -169,10 +163,7 @@ impl Stage {
         self.manifest.roots = overlays.iter().map(|overlay| overlay.root.clone()).collect();
         let write = |path: PathBuf, text: String| fs::write(&path, text).map_err(cannot("write", &path));
         write(self.policy(), polc_targets::monitor::bundle(job))?;
-        write(
-            self.directory.join(MANIFEST),
-            serde_json::to_string(&self.manifest).map_err(|error| error.to_string())?,
-        )?;
+        write(self.directory.join(MANIFEST), serde_json::to_string(&self.manifest)?)?;
         Ok(overlays)
     }
 }

@@ -6,8 +6,9 @@
 use std::fs;
 use std::path::Path;
 
+use super::error::StageError;
 use super::journal::{Journal, sync_directory};
-use super::{MANIFEST, Stage, changes};
+use super::{MANIFEST, Stage, diff};
 use crate::system::cannot;
 
 const APPLIED: &str = "stage.applied";
@@ -15,23 +16,23 @@ const DISCARDED: &str = "stage.discarded";
 
 impl Stage {
     /// Removes a stage, or what an interrupted `run` or `promote` left of one.
-    pub fn discard_at(directory: &Path) -> Result<(), String> {
+    pub fn discard_at(directory: &Path) -> Result<(), StageError> {
         let stage = Self::locked(directory)?;
         if stage.is_remnant() {
             return stage.discard();
         }
-        // This tells a stage from any other directory.
+        // Opening the directory verifies that it is a stage.
         drop(stage);
         Self::open(directory)?.map_or(Ok(()), Self::discard)
     }
 
-    pub fn discard(self) -> Result<(), String> {
+    pub fn discard(self) -> Result<(), StageError> {
         Journal::read(&self.directory)?.remove_temporary_files()?;
         self.remove_as(DISCARDED)
     }
 
-    /// For a stage whose changes are all in the real tree.
-    pub fn remove_applied(self) -> Result<(), String> {
+    /// Removes a stage whose changes are all in the real tree.
+    pub fn remove_applied(self) -> Result<(), StageError> {
         self.remove_as(APPLIED)
     }
 
@@ -39,7 +40,7 @@ impl Stage {
         self.directory.join(APPLIED).is_file()
     }
 
-    /// Whether it is empty, was being removed, or holds the layers of a run and nothing foreign.
+    /// Whether the directory is empty, was being removed, or holds the layers of a run and nothing foreign.
     pub(super) fn is_remnant(&self) -> bool {
         let Ok(entries) = fs::read_dir(&self.directory) else { return false };
         let names: Vec<String> = entries.flatten().map(|it| it.file_name().to_string_lossy().into_owned()).collect();
@@ -51,7 +52,7 @@ impl Stage {
             || self.layer(0, "upper").is_dir() && names.iter().all(is_own)
     }
 
-    fn remove_as(self, marker: &str) -> Result<(), String> {
+    fn remove_as(self, marker: &str) -> Result<(), StageError> {
         let (manifest, marker) = (self.directory.join(MANIFEST), self.directory.join(marker));
         if manifest.exists() {
             fs::rename(&manifest, &marker).map_err(cannot("remove", &manifest))?;
@@ -60,11 +61,11 @@ impl Stage {
         // The kernel and the command may both have left directories that their owner cannot open.
         let mut pending = vec![self.directory.clone()];
         while let Some(directory) = pending.pop() {
-            let entries = changes::entries(&directory).map_err(cannot("remove", &directory))?;
+            let entries = diff::entries(&directory).map_err(cannot("remove", &directory))?;
             pending
                 .extend(entries.into_iter().filter(|(_, found)| found.is_dir()).map(|(name, _)| directory.join(name)));
         }
-        for (name, found) in changes::entries(&self.directory).map_err(cannot("remove", &self.directory))? {
+        for (name, found) in diff::entries(&self.directory).map_err(cannot("remove", &self.directory))? {
             let path = self.directory.join(name);
             if found.is_dir() {
                 fs::remove_dir_all(&path).map_err(cannot("remove", &path))?;
@@ -72,6 +73,6 @@ impl Stage {
                 fs::remove_file(&path).map_err(cannot("remove", &path))?;
             }
         }
-        fs::remove_dir_all(&self.directory).map_err(cannot("remove", &self.directory))
+        Ok(fs::remove_dir_all(&self.directory).map_err(cannot("remove", &self.directory))?)
     }
 }

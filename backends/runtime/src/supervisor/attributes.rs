@@ -5,9 +5,9 @@ use polc_core::policy::Verb;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 
+use super::answer::{Answer, Cause, Result, errno};
 use super::caller::{Caller, Named};
-use super::resolving::kind;
-use super::{Answer, Cause, Result, errno};
+use super::lookup::kind;
 use crate::kernel::path_of;
 
 const XATTR_SIZE_MAX: u64 = 1 << 16;
@@ -40,7 +40,7 @@ impl Attribute {
 
 impl Caller<'_> {
     pub fn change(&self, named: Named, attribute: Attribute) -> Result<Answer> {
-        let (supervisor, held) = (self.supervisor, self.supervisor.hold_names());
+        let (supervisor, guard) = (self.supervisor, self.supervisor.lock_names_shared());
         let object = self.object(named)?;
         let is_content = matches!(attribute, Attribute::Length(_));
         // git changes the mode of a new `config` to see whether modes are kept.
@@ -48,21 +48,21 @@ impl Caller<'_> {
             object.names.as_ref().is_some_and(|it| supervisor.part_of_new_repository(it).is_some());
         supervisor.require_of_object(Verb::Write, &object, is_in_new_repository && !is_content)?;
         if let Some(names) = &object.names {
-            let what = kind(&object.found);
-            let is_device = matches!(what, FileType::CharacterDevice | FileType::BlockDevice)
+            let file_type = kind(&object.found);
+            let is_device = matches!(file_type, FileType::CharacterDevice | FileType::BlockDevice)
                 && !names.real.starts_with("/dev/pts/");
             if is_device && !is_content && !matches!(attribute, Attribute::Time(..)) {
                 return Err(supervisor.refuse(Verb::Write, names, Cause::OutsideSandbox));
             }
             if is_content {
-                supervisor.keep_git_content(names, what)?
+                supervisor.refuse_git_content(names, file_type)?
             } else {
-                supervisor.keep_others_lock(Verb::Write, names)?
+                supervisor.refuse_foreign_lock(Verb::Write, names)?
             }
         }
 
         // No file can be moved to a name that may not be written, and truncating may wait for a lease.
-        drop(held);
+        drop(guard);
         let (handle, (descriptors, number)) = (&object.handle, supervisor.anchors.through(&object.handle));
         match attribute {
             Attribute::Length(length) => match kind(&object.found) {

@@ -1,11 +1,10 @@
 //! The thread whose call is being answered: its memory, and what /proc says of it.
 //!
-//! If it is killed and its number is used again, this reads another process of the sandbox. That is harmless, since every
-//! decision is on the name that is then used, whoever gave it.
+//! If the thread is killed and its id is reused, this reads another process of the sandbox. That is harmless, since
+//! every decision is on the name that is then used, whoever gave it.
 
 use std::ffi::OsString;
 use std::io::IoSliceMut;
-use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
@@ -14,8 +13,9 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Refusal, Result, Supervisor, errno};
-use crate::names;
+use super::answer::{Refusal, Result, errno};
+use super::lookup::read_link;
+use super::state::Supervisor;
 
 /// No page is smaller.
 const PAGE: u64 = 4_096;
@@ -28,7 +28,7 @@ pub struct At {
     pub path: u64,
 }
 
-/// A file that exists.
+/// How a call names an existing file.
 #[derive(Clone, Copy)]
 pub enum Named {
     Path { at: At, follows: bool, may_be_empty: bool },
@@ -38,7 +38,7 @@ pub enum Named {
 #[derive(Clone, Copy)]
 pub struct Caller<'s> {
     pub supervisor: &'s Arc<Supervisor>,
-    /// Of the notification.
+    /// The id of the notification.
     pub id: u64,
     pub thread: i32,
 }
@@ -58,7 +58,7 @@ impl Caller<'_> {
         }
     }
 
-    /// A C string. No read crosses a page, since the next may not be there.
+    /// Reads a C string. No read crosses a page boundary, since the next page may be unmapped.
     pub fn text(&self, mut address: u64) -> Result<OsString> {
         let mut text = Vec::new();
         while text.len() < libc::PATH_MAX as usize {
@@ -74,7 +74,7 @@ impl Caller<'_> {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// Where one of its links in /proc leads, such as `cwd`.
+    /// The target of one of the thread's links in /proc, such as `cwd`.
     pub fn link(&self, name: &str) -> Result<String> {
         read_link(self.supervisor.anchors.processes(), &format!("{}/{name}", self.thread))
     }
@@ -105,21 +105,16 @@ impl Caller<'_> {
         self.status(["Umask"], 8).map(|[umask]| umask as u32)
     }
 
-    /// Whether a signal that it has not blocked waits for it, and whether one waits for its process.
+    /// Whether an unblocked signal is pending for the thread, and whether one is pending for its process.
     pub fn pending_signals(&self) -> Result<[bool; 2]> {
         let [own, shared, blocked] = self.status(["SigPnd", "ShdPnd", "SigBlk"], 16)?;
         Ok([own, shared].map(|signals| signals & !blocked != 0))
     }
 
-    /// The device number of its controlling terminal, or 0.
+    /// The device number of the thread's controlling terminal, or 0.
     pub fn terminal(&self) -> Result<u64> {
         let stat = self.file("stat")?;
         let field = stat.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(4));
         field.and_then(|number| number.parse::<i32>().ok()).map(|number| u64::from(number as u32)).ok_or(Errno::IO)
     }
-}
-
-pub fn read_link(directory: BorrowedFd, path: &str) -> Result<String> {
-    let text = rustix::fs::readlinkat(directory, &*names::on_disk(path), Vec::new())?;
-    Ok(names::spell(OsString::from_vec(text.into_bytes())))
 }

@@ -7,14 +7,14 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, 
 use polc_core::linux::{self, Arch};
 use polc_syntax::text::Word;
 
+use super::answer::{Answer, Result};
 use super::attributes::{Attribute, Times};
 use super::caller::{At, Caller, Named};
-use super::{Answer, Result};
 
 #[derive(Clone, Copy)]
-pub enum Sent {
+pub enum Notify {
     Always,
-    /// By the flags in this argument.
+    /// Depending on the open flags in this argument.
     ByOpenFlags(u32),
     WithReads,
     WithListen,
@@ -22,11 +22,11 @@ pub enum Sent {
 
 #[derive(Clone, Copy)]
 pub struct Call {
-    pub sent: Sent,
-    pub perform: Perform,
+    pub notify_when: Notify,
+    pub handler: Handler,
 }
 
-type Perform = fn(&Caller, [u64; 6]) -> Result<Answer>;
+type Handler = fn(&Caller, [u64; 6]) -> Result<Answer>;
 
 const FOLLOW: u64 = 0;
 const NO_FOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
@@ -57,9 +57,9 @@ fn path_or_descriptor(directory: u64, name: u64, flags: u64) -> Named {
 }
 
 #[rustfmt::skip]
-const CALLS: &[(&str, Sent, Perform)] = {
+const CALLS: &[(&str, Notify, Handler)] = {
     use Attribute::*;
-    use Sent::*;
+    use Notify::*;
     &[
         ("openat", ByOpenFlags(2), |c, a| c.open(at(a[0], a[1]), a[2] as u32, a[3] as u32)),
         ("open", ByOpenFlags(1), |c, a| c.open(here(a[0]), a[1] as u32, a[2] as u32)),
@@ -107,11 +107,14 @@ const CALLS: &[(&str, Sent, Perform)] = {
     ]
 };
 
-/// Those that this processor has, by number.
+/// The supervised calls that this architecture has, by number.
 pub fn all() -> &'static BTreeMap<u32, Call> {
     static TABLE: LazyLock<BTreeMap<u32, Call>> = LazyLock::new(|| {
-        let numbered = CALLS.iter().filter_map(|&(name, sent, perform)| {
-            Some((linux::syscall(name)?.number(Arch::from_word(std::env::consts::ARCH)?)?, Call { sent, perform }))
+        let numbered = CALLS.iter().filter_map(|&(name, notify_when, handler)| {
+            Some((
+                linux::syscall(name)?.number(Arch::from_word(std::env::consts::ARCH)?)?,
+                Call { notify_when, handler },
+            ))
         });
         numbered.collect()
     });

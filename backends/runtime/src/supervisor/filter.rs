@@ -5,7 +5,7 @@ use libc::{
     SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF,
 };
 
-use super::calls::{self, Sent};
+use super::calls::{self, Notify};
 
 const LOAD: u16 = (BPF_LD | BPF_ABS) as u16;
 const AND: u16 = (BPF_ALU | BPF_AND) as u16;
@@ -18,7 +18,7 @@ const RETURN: u16 = BPF_RET as u16;
 /// Where `struct seccomp_data` has its arguments.
 const ARGUMENTS: u32 = 16;
 
-/// A `struct sock_filter`: the code, the instructions to skip if it holds and if not, and the operand.
+/// A `struct sock_filter`: the opcode, the jump offsets for true and for false, and the operand.
 #[derive(Clone, Copy)]
 struct Instruction(u16, u8, u8, u32);
 
@@ -54,17 +54,17 @@ pub fn with_supervisor(program: &[u8], supervises_reads: bool, supervises_listen
     joined.push(Instruction(LOAD, 0, 0, 0));
     for (number, call) in calls::all() {
         let test = |bits: i32, yes, no| Instruction(IF_ANY_BIT, yes, no, bits as u32);
-        let steps = match call.sent {
-            // A handle opens nothing, and whatever is done through it later comes here.
-            Sent::ByOpenFlags(argument) => {
+        let steps = match call.notify_when {
+            // An `O_PATH` descriptor opens nothing, and whatever is done through it later comes to the supervisor.
+            Notify::ByOpenFlags(argument) => {
                 let changes = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
                 let if_only_reading = u8::from(!supervises_reads);
                 let flags = Instruction(LOAD, 0, 0, ARGUMENTS + 8 * argument);
                 vec![flags, test(libc::O_PATH, 2, 0), test(changes, 0, if_only_reading), notify, allow]
             }
-            Sent::WithReads if !supervises_reads => continue,
-            Sent::WithListen if !supervises_listen => continue,
-            Sent::Always | Sent::WithReads | Sent::WithListen => vec![notify],
+            Notify::WithReads if !supervises_reads => continue,
+            Notify::WithListen if !supervises_listen => continue,
+            Notify::Always | Notify::WithReads | Notify::WithListen => vec![notify],
         };
         joined.push(Instruction(IF_EQUAL, 0, steps.len() as u8, *number));
         joined.extend(steps);
@@ -73,7 +73,8 @@ pub fn with_supervisor(program: &[u8], supervises_reads: bool, supervises_listen
     joined.into_iter().flat_map(Instruction::bytes).collect()
 }
 
-/// Interprets the policy's filter. `None` if it allows the call.
+/// Runs the policy's filter in a classic BPF interpreter. Returns the errno of a refused call, or `None` if the call is
+/// allowed.
 pub(super) fn errno_of(program: &[u8], call: &libc::seccomp_data) -> Option<i32> {
     let word = |offset: u32| match offset {
         0 => call.nr as u32,

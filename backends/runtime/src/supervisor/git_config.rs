@@ -24,7 +24,7 @@ const INERT: &[(&str, &[&str])] = &[
     ("submodule", &["active"]),
 ];
 
-/// These run a program unless they are `false`.
+/// These settings run a program unless they are `false`.
 const INERT_IF_FALSE: [&str; 3] = ["commit.gpgsign", "tag.gpgsign", "core.fsmonitor"];
 
 /// The name of a section from its header, as in `[core]` or `[remote "origin"]`.

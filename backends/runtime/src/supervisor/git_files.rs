@@ -9,19 +9,21 @@ use std::os::fd::OwnedFd;
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_syntax::text::shorten;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::answer::{Cause, Result, errno};
+use super::git_config;
+use super::lookup::{Entry, Names, kind, open_in};
 use super::repositories::Part;
-use super::resolving::{Entry, Names, kind, open_in};
-use super::{Cause, Result, Supervisor, errno, git_config};
+use super::state::Supervisor;
 use crate::names::{self, on_disk};
 
-const LONGEST: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 const LOCK: &str = ".lock";
 
-/// In any spelling, for the file systems that ignore case.
+/// Strips a suffix in any case, for the file systems that ignore case.
 fn without_suffix<'p>(path: &'p str, suffix: &str) -> Option<&'p str> {
     let (start, end) = path.split_at_checked(path.len().checked_sub(suffix.len())?)?;
     end.eq_ignore_ascii_case(suffix).then_some(start)
@@ -33,8 +35,8 @@ pub fn is_lock(path: &str) -> bool {
 
 fn read(file: Result<OwnedFd>) -> Result<String> {
     let mut text = String::new();
-    File::from(file?).take(LONGEST).read_to_string(&mut text).map_err(|_| Errno::ACCESS)?;
-    if text.len() as u64 == LONGEST { Err(Errno::FBIG) } else { Ok(text) }
+    File::from(file?).take(MAX_FILE_BYTES).read_to_string(&mut text).map_err(|_| Errno::ACCESS)?;
+    if text.len() as u64 == MAX_FILE_BYTES { Err(Errno::FBIG) } else { Ok(text) }
 }
 
 fn open(entry: &Entry, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
@@ -51,12 +53,12 @@ impl Supervisor {
         let locked = without_suffix(real, LOCK)?;
         let is_config = without_suffix(locked, "/config").is_some();
         let decision = self.decide(&Names::of(locked.to_owned(), Vec::new()));
-        decision.restrictions_of(Verb::Write).find(|subject| is_config || self.rules.of_git.contains(subject))
+        decision.restrictions_of(Verb::Write).find(|subject| is_config || self.rules.git_statements.contains(subject))
     }
 
     /// The statement that protects the configuration for which a `.git` file stands.
-    fn restriction_behind_git_file(&self, names: &Names, what: FileType) -> Option<Subject> {
-        without_suffix(&names.real, "/.git").filter(|_| what != FileType::Directory)?;
+    fn restriction_behind_git_file(&self, names: &Names, file_type: FileType) -> Option<Subject> {
+        without_suffix(&names.real, "/.git").filter(|_| file_type != FileType::Directory)?;
         self.decide(&names.child("config")).restriction(Verb::Write)
     }
 
@@ -64,26 +66,26 @@ impl Supervisor {
         restriction.map_or(Ok(()), |subject| Err(self.refuse(verb, names, Cause::LeadsToRestricted(subject))))
     }
 
-    /// Refuses to give such a file content. A lock is written only through the descriptor that made it, since by the next
-    /// moment its name may be that of another git's.
-    pub(super) fn keep_git_content(&self, names: &Names, what: FileType) -> Result<()> {
+    /// Refuses to give content to a protected lock or `.git` file. A lock is written only through the descriptor that
+    /// created it, since its name may belong to another git's lock a moment later.
+    pub(super) fn refuse_git_content(&self, names: &Names, file_type: FileType) -> Result<()> {
         let restriction =
-            self.restriction_behind_lock(&names.real).or_else(|| self.restriction_behind_git_file(names, what));
+            self.restriction_behind_lock(&names.real).or_else(|| self.restriction_behind_git_file(names, file_type));
         self.refuse_for(restriction, Verb::Write, names)
     }
 
     /// Refuses any change to a lock that the run did not make.
-    pub(super) fn keep_others_lock(&self, verb: Verb, names: &Names) -> Result<()> {
+    pub(super) fn refuse_foreign_lock(&self, verb: Verb, names: &Names) -> Result<()> {
         self.refuse_for(self.restriction_behind_lock(&names.real).filter(|_| !self.has_made(&names.real)), verb, names)
     }
 
-    /// For an entry of a directory that moves. A `.git` file from before the run may hold a relative path, which would then lead
-    /// elsewhere, and one from an unprotected place may hold anything.
-    pub(super) fn may_carry_git_file(&self, old: &Names, new: &Names, what: FileType) -> Result<()> {
-        match self.restriction_behind_git_file(old, what) {
+    /// Checks an entry of a directory that moves. A `.git` file from before the run may hold a relative path, which
+    /// would then lead elsewhere, and one from an unprotected directory may hold anything.
+    pub(super) fn check_moved_git_file(&self, old: &Names, new: &Names, file_type: FileType) -> Result<()> {
+        match self.restriction_behind_git_file(old, file_type) {
             Some(_) if self.has_made(&old.real) => Ok(()),
             Some(subject) => self.refuse_for(Some(subject), Verb::Delete, old),
-            None => self.keep_git_content(new, what),
+            None => self.refuse_git_content(new, file_type),
         }
     }
 
@@ -107,26 +109,21 @@ impl Supervisor {
         })
     }
 
-    /// What the command gets in the place of such a file that it opens for writing. `None` for any other file. `mode` gives that
-    /// of a new one.
-    pub(super) fn open_git_file(
-        &self,
-        entry: &Entry,
-        flags: OFlags,
-        mode: impl Fn() -> Result<Mode>,
-    ) -> Result<Option<OwnedFd>> {
-        let (names, what) = (&entry.names, entry.found.as_ref().map_or(FileType::RegularFile, kind));
-        let (part, behind) = (self.part_of_new_repository(names), self.restriction_behind_git_file(names, what));
+    /// The descriptor that the command gets instead of a protected git file that it opens for writing. `None` for any
+    /// other file. `mode` is used if the file is created.
+    pub(super) fn open_git_file(&self, entry: &Entry, flags: OFlags, mode: Mode) -> Result<Option<OwnedFd>> {
+        let (names, file_type) = (&entry.names, entry.found.as_ref().map_or(FileType::RegularFile, kind));
+        let (part, behind) = (self.part_of_new_repository(names), self.restriction_behind_git_file(names, file_type));
         let is_protected = || self.is_restricted(names);
         let has = |name| rustix::fs::statat(&entry.directory, name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
         let (is_empty, replaces) = (entry.found.is_none_or(|found| found.st_size == 0), flags.contains(OFlags::TRUNC));
         let content = match part {
-            _ if what != FileType::RegularFile => return Ok(None),
-            // libgit2 creates it empty, between the directories and `HEAD`, before it sets anything.
+            _ if file_type != FileType::RegularFile => return Ok(None),
+            // libgit2 creates an empty `config`, between the directories and `HEAD`, before it sets anything.
             Some(Part::Config) if is_empty && replaces && has("objects") && !has("HEAD") && is_protected() => None,
             Some(Part::CommonDirectory) if replaces && is_protected() => Some("../..\n".to_owned()),
             _ if behind.is_none() => return Ok(None),
-            // An empty one only keeps git from looking further up.
+            // An empty `.git` file only keeps git from looking further up.
             _ if is_empty && !flags.intersects(OFlags::TRUNC | OFlags::EXCL) => None,
             _ => {
                 match self.work_tree_of(&names.real).filter(|_| replaces && (is_empty || self.has_made(&names.real))) {
@@ -137,16 +134,16 @@ impl Supervisor {
         };
         self.require(Verb::Write, names, part.is_some())?;
         let file = match content {
-            // Nothing can be written through it.
-            None => self
-                .require(Verb::Read, names, false)
-                .and_then(|()| open(entry, OFlags::RDONLY | OFlags::CREATE, mode()?)),
+            // The descriptor is read-only, so nothing can be written through it.
+            None => {
+                self.require(Verb::Read, names, false).and_then(|()| open(entry, OFlags::RDONLY | OFlags::CREATE, mode))
+            }
             // What the command writes is discarded.
-            Some(content) => write(entry, OFlags::TRUNC, mode()?, &names::bytes(&content))
+            Some(content) => write(entry, OFlags::TRUNC, mode, &names::bytes(&content))
                 .and_then(|()| rustix::fs::memfd_create("discarded", MemfdFlags::CLOEXEC)),
         }?;
         if entry.found.is_none() {
-            self.note_if_of_git(entry);
+            self.track_if_git_file(entry);
         }
         Ok(Some(file))
     }
@@ -161,13 +158,13 @@ impl Supervisor {
     fn replace_config(&self, lock: &Entry, config: &Entry) -> Result<()> {
         let is_new = self.part_of_new_repository(&config.names) == Some(Part::Config);
         let found = lock.found.ok_or(Errno::NOENT)?;
-        self.may_remove(lock)?;
+        self.check_removal(lock)?;
         self.require(Verb::Read, &lock.names, false)?;
         let [new, old] = [lock, config].map(|entry| read(open(entry, OFlags::RDONLY, Mode::empty())));
         let remove_lock = || rustix::fs::unlinkat(&lock.directory, &lock.leaf, AtFlags::empty());
-        // git writes it anew even where nothing changes, as when a branch is renamed.
+        // git rewrites the configuration even where nothing changes, as when a branch is renamed.
         if new.is_ok() && new == old && self.decide(&config.names).allowed().has(Verb::Read) {
-            return self.forgetting(lock, remove_lock);
+            return self.remove_and_untrack(lock, remove_lock);
         }
         self.require(Verb::Write, &config.names, is_new && kind(&found) == FileType::RegularFile)?;
         self.require(Verb::Write, &lock.names, false)?;
@@ -176,7 +173,7 @@ impl Supervisor {
             return Err(self.refuse(Verb::Write, &config.names, Cause::GitSetting(shorten(&setting, 100))));
         }
         // The command may still have the lock open, so a copy takes its place.
-        self.forgetting(lock, remove_lock)?;
+        self.remove_and_untrack(lock, remove_lock)?;
         write(lock, OFlags::EXCL, Mode::from_bits_retain(found.st_mode & 0o777), text.as_bytes())
             .and_then(|()| rustix::fs::renameat(&lock.directory, &lock.leaf, &config.directory, &config.leaf))
             .inspect_err(|errno| _ = (*errno != Errno::EXIST).then(remove_lock))

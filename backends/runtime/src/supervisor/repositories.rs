@@ -4,24 +4,15 @@
 //! made, the command may therefore have sample hooks, which git never runs, and the files that [`super::git_files`] writes for
 //! it. A policy's own rules on those files hold as they are written.
 
-use std::collections::HashMap;
 use std::os::fd::AsFd;
-use std::sync::Mutex;
 
 use polc_core::pattern::path;
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
-use super::Supervisor;
-use super::resolving::{Entry, Names};
+use super::lookup::{Entry, Names};
+use super::state::{Identity, Supervisor};
 use crate::names::on_disk;
 use crate::system::locked;
-
-/// The device, the inode, and the time of birth, since an inode's number is used again.
-type Identity = (u32, u32, u64, i64, u32);
-
-/// Each `.git`, work tree's directory and lock of a protected file that this run made, with the path that it had then.
-#[derive(Default)]
-pub struct Made(Mutex<HashMap<Identity, String>>);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -44,38 +35,43 @@ fn is_work_trees_directory(real: &str) -> bool {
 }
 
 impl Supervisor {
-    fn identity_if_of_git(&self, entry: &Entry) -> Option<Identity> {
+    fn identity_if_git_file(&self, entry: &Entry) -> Option<Identity> {
         let real = &entry.names.real;
         let is_of_git =
             real.ends_with("/.git") || is_work_trees_directory(real) || self.restriction_behind_lock(real).is_some();
         is_of_git.then(|| identity(&entry.directory, &entry.leaf))?
     }
 
-    /// For an entry that has just been made.
-    pub(super) fn note_if_of_git(&self, entry: &Entry) {
-        if let Some(identity) = self.identity_if_of_git(entry) {
-            locked(&self.repositories.0).insert(identity, entry.names.real.clone());
+    /// Records an entry that has just been created, if it is a `.git`, a work tree's directory or a protected lock.
+    pub(super) fn track_if_git_file(&self, entry: &Entry) {
+        if let Some(identity) = self.identity_if_git_file(entry) {
+            locked(&self.created_git_files).insert(identity, entry.names.real.clone());
         }
     }
 
-    /// Removes an entry, or moves a lock away. Not every file system tells the time of birth, so its identity is forgotten.
-    pub(super) fn forgetting(&self, entry: &Entry, remove: impl FnOnce() -> super::Result<()>) -> super::Result<()> {
-        let identity = self.identity_if_of_git(entry);
+    /// Removes an entry, or moves a lock away, and forgets its identity. Not every file system has birth times, so the
+    /// identity could be reused.
+    pub(super) fn remove_and_untrack(
+        &self,
+        entry: &Entry,
+        remove: impl FnOnce() -> super::Result<()>,
+    ) -> super::Result<()> {
+        let identity = self.identity_if_git_file(entry);
         remove()?;
         if let Some(identity) = identity {
-            locked(&self.repositories.0).remove(&identity);
+            locked(&self.created_git_files).remove(&identity);
         }
         Ok(())
     }
 
     pub(super) fn has_made(&self, real: &str) -> bool {
-        let made = locked(&self.repositories.0);
+        let made = locked(&self.created_git_files);
         !made.is_empty() && identity(CWD, &on_disk(real)).is_some_and(|identity| made.contains_key(&identity))
     }
 
     /// The directories in `.git/worktrees` that this run made.
     pub(super) fn new_work_trees(&self) -> Vec<String> {
-        locked(&self.repositories.0).values().filter(|real| is_work_trees_directory(real)).cloned().collect()
+        locked(&self.created_git_files).values().filter(|real| is_work_trees_directory(real)).cloned().collect()
     }
 
     pub(super) fn part_of_new_repository(&self, names: &Names) -> Option<Part> {
@@ -93,7 +89,7 @@ impl Supervisor {
         (!above.contains("/.git/") && self.has_made(&made)).then_some(part)
     }
 
-    /// Whether the command may give it any content.
+    /// Whether this is a part of a new repository that the command may give any content.
     pub(super) fn is_open_part(&self, names: &Names) -> bool {
         matches!(self.part_of_new_repository(names), Some(Part::SampleHook | Part::BackLink))
     }

@@ -10,10 +10,10 @@ use nix::sys::stat::{Mode, umask};
 use polc_core::policy::Verb;
 use rustix::io::Errno;
 
+use super::answer::{Answer, Refusal, Result, errno};
 use super::caller::Caller;
-use super::{Answer, Refusal, Result, errno};
 use crate::kernel::notify::copy_descriptor;
-use crate::names::{on_disk, spell};
+use crate::names::{encode_name, on_disk};
 
 impl Caller<'_> {
     fn socket(&self, number: i32) -> Result<OwnedFd> {
@@ -34,9 +34,9 @@ impl Caller<'_> {
             // Landlock decides the port, and lets the command itself make no file.
             return Ok(Answer::Continue);
         };
-        // The current directory and the umask are those of all the supervisor's threads.
-        let (socket, _held) = (self.socket(number)?, self.supervisor.hold_names_alone());
-        let entry = self.entry(libc::AT_FDCWD, &spell(OsString::from_vec(path.into())))?;
+        // All the supervisor's threads share the current directory and the umask, so the lock is exclusive.
+        let (socket, _guard) = (self.socket(number)?, self.supervisor.lock_names_exclusive());
+        let entry = self.entry(libc::AT_FDCWD, &encode_name(OsString::from_vec(path.into())))?;
         if entry.found.is_some() {
             return Err(Errno::ADDRINUSE);
         }
@@ -55,7 +55,8 @@ impl Caller<'_> {
         let socket = TcpListener::from(self.socket(number)?);
         self.check_port(&socket)?;
         socket::listen(&socket, Backlog::new(backlog).unwrap_or(Backlog::MAXALLOWABLE)).map_err(errno)?;
-        // A socket that has lost its port, as after a failed `connect`, still tells the old one, and has now got another.
+        // A socket that has lost its port, as after a failed `connect`, still reports the old port, and `listen` has
+        // just bound another.
         self.check_port(&socket).inspect_err(|_| _ = socket::shutdown(socket.as_raw_fd(), socket::Shutdown::Both))?;
         Ok(Answer::Done)
     }
