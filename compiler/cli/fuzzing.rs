@@ -135,7 +135,7 @@ fn read_artifact(name: &str, bytes: &[u8]) {
     files.insert(name.to_owned(), Artifact::File(bytes.to_vec()));
     let Some(Artifact::File(bytes)) = files.get(coverage::FILE_NAME) else { return };
     if let Ok(coverage) = Coverage::parse(&String::from_utf8_lossy(bytes)) {
-        _ = polc_verify::verify(&job(), Output { files: &files, coverage: &coverage, place: None });
+        _ = polc_verify::verify(&job(), Output { files: &files, coverage: &coverage, path_in_root: None });
     }
 }
 

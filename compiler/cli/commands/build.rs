@@ -86,9 +86,10 @@ impl Build {
             );
         }
         progress::step("verifying the artifacts");
-        let report = polc_verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, place: None })?;
+        let report =
+            polc_verify::verify(&job, Output { files: &build.files, coverage: &build.coverage, path_in_root: None })?;
         if !report.findings.is_empty() {
-            report::note(&report::verify::Outcome { report: &report, options: &options, sources }.human());
+            report::note(&report::verify::Verification { report: &report, options: &options, sources }.human());
             return Err(VerificationFailed.into());
         }
         // Some artifacts are policies too, which `check .` and `diff --git` would take for new ones.
