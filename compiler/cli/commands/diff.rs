@@ -1,5 +1,6 @@
+//! `polc diff`.
+
 use clap::{Args, ValueEnum};
-use polc_analysis::diff;
 use polc_core::policy::ScopeNames;
 use polc_syntax::text::quote;
 
@@ -59,10 +60,9 @@ impl Diff {
         for Versions { names, sides, importers } in versions {
             // An imported file's widening shows in its importers. If they all hide it, it may still be deployed by itself.
             let is_shown = |importer: &String| {
-                policies.iter().any(|other| {
-                    other.names.contains(&Some(importer.clone()))
-                        && diff::Verdict::of(other.diff.changes.iter()).needs_review()
-                })
+                policies
+                    .iter()
+                    .any(|other| other.names.contains(&Some(importer.clone())) && other.diff.verdict().needs_review())
             };
             if importers.iter().any(is_shown) {
                 continue;
@@ -80,9 +80,11 @@ impl Diff {
             let is_listed = |importer: &String| {
                 policies.iter().any(|it| it.names.contains(&Some(importer.clone())) && !it.diff.changes.is_empty())
             };
-            let adds_nothing = diff.changes.is_empty()
-                || importers.iter().any(is_listed) && !diff::Verdict::of(diff.changes.iter()).needs_review();
-            policies.extend((importers.is_empty() || !adds_nothing).then_some(Compared { names, diff }));
+            let adds_nothing =
+                diff.changes.is_empty() || importers.iter().any(is_listed) && !diff.verdict().needs_review();
+            if importers.is_empty() || !adds_nothing {
+                policies.push(Compared { names, diff });
+            }
         }
         policies.extend(others.into_iter().map(|other| Compared { diff: other.diff(), names: other.names }));
         let review = Review::new(policies, self.git.is_some());

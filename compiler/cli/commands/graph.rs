@@ -1,3 +1,5 @@
+//! `polc graph`.
+
 use clap::{Args, ValueEnum};
 use polc_analysis::graph;
 use polc_analysis::graph::listing::Listing;

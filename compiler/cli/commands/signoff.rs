@@ -1,9 +1,10 @@
+//! `polc report`.
+
 use std::collections::BTreeSet;
 
 use clap::{Args, ValueEnum};
-use polc_analysis::signoff::SignOff;
-use polc_core::policy::ScopeNames;
-use polc_core::policy::TargetName;
+use polc_core::policy::{ScopeNames, TargetName};
+use polc_report::signoff::SignOff;
 use polc_targets::job::Options;
 
 use super::FINE;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use polc_analysis::checks::{self, CATALOGUE, Check};
 use polc_core::document::Location;
+use polc_report::checks::{self, PAGES, Page};
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 
 use crate::disk::policies::Disk;
@@ -26,11 +26,11 @@ fn check(example: &str) -> (Vec<Diagnostic>, String) {
     (findings, shown.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().to_owned())
 }
 
-fn page(Check { code, finds, about, examples: [bad, good], .. }: &Check) -> String {
+fn page(Page { code, finds, about, examples: [bad, good], .. }: &Page) -> String {
     let language = if is_yaml(bad) { "yaml" } else { "pol" };
     let severity = if code.severity() == Severity::Error { "An error" } else { "A warning" };
     format!(
-        "<!-- Generated from compiler/analysis/src/checks/{}.rs -->\n# {code}\n\n{severity}: {finds}.\n\n{about}\n\n## Example\n\n\
+        "<!-- Generated from compiler/report/src/checks/{}.rs -->\n# {code}\n\n{severity}: {finds}.\n\n{about}\n\n## Example\n\n\
          ```{language}\n{bad}\n```\n\n```text\n{}\n```\n\nThis passes:\n\n```{language}\n{good}\n```\n",
         code.to_string().replace('-', "_"),
         check(bad).1,
@@ -39,19 +39,19 @@ fn page(Check { code, finds, about, examples: [bad, good], .. }: &Check) -> Stri
 
 fn contents() -> String {
     let row =
-        |check: &Check| format!("| [`{0}`]({0}.md) | {1} | {2} |\n", check.code, check.code.severity(), check.finds);
+        |check: &Page| format!("| [`{0}`]({0}.md) | {1} | {2} |\n", check.code, check.code.severity(), check.finds);
     format!(
-        "<!-- Generated from compiler/analysis/src/checks/ -->\n# Checks\n\n\
+        "<!-- Generated from compiler/report/src/checks/ -->\n# Checks\n\n\
          `polc check` runs all of these in every scope. An error also stops `polc build`. A warning can be \
          [waived](../language.md#waivers). No check reports a line of `std`, or a default that another tool's format implies. \
          [How it decides](../analysis.md) has the method and its limits.\n\n| Check | Severity | Finds |\n|---|---|---|\n{}",
-        CATALOGUE.iter().map(row).collect::<String>()
+        PAGES.iter().map(row).collect::<String>()
     )
 }
 
 #[test]
 fn each_bad_example_has_its_finding_and_each_good_one_has_none() {
-    for Check { code, examples: [bad, good], .. } in CATALOGUE {
+    for Page { code, examples: [bad, good], .. } in PAGES {
         let (findings, shown) = check(bad);
         assert!(!findings.is_empty() && findings.iter().all(|finding| finding.code == *code), "{code}\n{shown}");
         assert!(findings.iter().all(|finding| finding.help.is_some()), "{shown}");
@@ -62,7 +62,7 @@ fn each_bad_example_has_its_finding_and_each_good_one_has_none() {
 #[test]
 fn the_pages_are_current() {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/checks");
-    let pages = CATALOGUE.iter().map(|check| (format!("{}.md", check.code), page(check)));
+    let pages = PAGES.iter().map(|check| (format!("{}.md", check.code), page(check)));
     for (name, text) in pages.chain([("README.md".to_owned(), contents())]) {
         if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
             std::fs::write(directory.join(&name), &text).expect("the manual is writable");
@@ -70,5 +70,5 @@ fn the_pages_are_current() {
         let stored = std::fs::read_to_string(directory.join(&name)).unwrap_or_default();
         assert!(stored == text, "docs/checks/{name} is stale; run the tests with INSTA_UPDATE=always");
     }
-    assert_eq!(directory.read_dir().expect("it exists").count(), CATALOGUE.len() + 1);
+    assert_eq!(directory.read_dir().expect("it exists").count(), PAGES.len() + 1);
 }

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use polc_analysis::checks;
-use polc_analysis::finding::Finding;
+use polc_core::ScopedPolicy;
 use polc_core::policy::Policy;
 use polc_formats::secrets::Redaction;
+use polc_report::checks;
+use polc_report::located::LocatedDiagnostic;
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources, Span};
 
-use crate::loading::ScopedPolicy;
-
-/// Findings are told apart by what they say, since lines move and files are renamed.
-pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<Finding> {
+/// The findings that a reviewer has not seen on the old policy. They are compared as they read, since spans and ids
+/// mean nothing across versions: lines move and files are renamed.
+pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<LocatedDiagnostic> {
     let findings =
         |side: &ScopedPolicy| checks::run(&side.policy, &side.sources, side.warnings.clone(), Severity::Warning);
     let key = |finding: &Diagnostic, side: &ScopedPolicy| {
@@ -33,7 +33,9 @@ pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<Finding> {
     let mut known: HashMap<_, usize> = HashMap::new();
     let found = findings(new);
     if !found.is_empty() {
-        findings(old).iter().for_each(|finding| *known.entry(key(finding, old)).or_default() += 1);
+        for finding in findings(old) {
+            *known.entry(key(&finding, old)).or_default() += 1;
+        }
     }
     let mut is_new = |finding: &Diagnostic| {
         known.get_mut(&key(finding, new)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
@@ -41,11 +43,16 @@ pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<Finding> {
     let mut introduced: Vec<Diagnostic> =
         found.into_iter().filter(|finding| finding.code != Code::Unmodelled && is_new(finding)).collect();
     introduced.sort_by_key(|finding| !finding.is_error());
-    Finding::all(&introduced, &new.sources)
+    LocatedDiagnostic::all(&introduced, &new.sources)
 }
 
-/// Holds the new policy to the old assertions that it has dropped. That uses both up.
-pub fn broken_assertions(old: Policy, old_sources: &Sources, new: &mut ScopedPolicy, lost: &[usize]) -> Vec<Finding> {
+/// Tests the new policy against the old assertions that it has dropped. They replace its own assertions.
+pub fn broken_assertions(
+    old: Policy,
+    old_sources: &Sources,
+    new: &mut ScopedPolicy,
+    lost: &[usize],
+) -> Vec<LocatedDiagnostic> {
     if lost.is_empty() {
         return Vec::new();
     }
@@ -63,5 +70,5 @@ pub fn broken_assertions(old: Policy, old_sources: &Sources, new: &mut ScopedPol
         span: failure.span,
         ..redaction.diagnostic(&Diagnostic { span: Span::default(), ..failure })
     };
-    Finding::all(&failures.map(of_the_old).map(without_secrets).collect::<Vec<_>>(), old_sources)
+    LocatedDiagnostic::all(&failures.map(of_the_old).map(without_secrets).collect::<Vec<_>>(), old_sources)
 }

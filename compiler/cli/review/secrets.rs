@@ -1,10 +1,10 @@
-//! A review is posted and passed around, so it shows no secret of another tool's settings.
+//! Takes the secrets of other tools' settings out of a review, which is posted and passed around.
 
+use polc_core::ScopedPolicy;
 use polc_formats::secrets;
 use polc_syntax::source::{FileId, SourceFile};
 
-use crate::loading::ScopedPolicy;
-use crate::review::Diff;
+use super::reviewed::Diff;
 
 /// The sources that are another tool's.
 pub fn settings_files(side: &ScopedPolicy) -> Vec<FileId> {
@@ -28,7 +28,7 @@ pub fn redact(diff: &mut Diff, settings: &[Vec<FileId>; 2]) {
     }
 }
 
-/// Takes the tokens out of all that may quote a rule or a command. Findings come without them.
+/// Takes the tokens out of all that may quote a rule or a command. The findings are redacted already.
 fn redact_quotations(diff: &mut Diff) {
     let mut texts: Vec<&mut String> = Vec::new();
     for change in &mut diff.changes {

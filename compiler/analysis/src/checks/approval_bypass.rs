@@ -1,48 +1,33 @@
+//! `approval-bypass`: a way round the approval that a tool needs.
+
 use polc_core::pattern::Language;
 use polc_core::pattern::host::Hosts;
 use polc_core::policy::{Block, Effect, Pattern, Scope, ToolId, Verb};
 use polc_core::region::{Field, Region};
 use polc_solver::{Formula, Witness};
-use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::text;
 
-use super::Check;
-use super::checker::{Checker, Item};
-use crate::graph::reach::Reach;
+use super::checker::Checker;
+use super::facts::ApprovalBypass;
+use super::finding::{Finding, Role, Step};
+use crate::graph::reachability::Reachability;
+use crate::rule_pattern::RulePattern;
 
-pub const CHECK: Check = Check {
-    code: Code::ApprovalBypass,
-    finds: "a way round the approval that a tool needs",
-    about: "There are two such ways. Another tool that needs no approval may call the tool from its own block. Or what the \
-tool's block grants is also allowed outside it, so the agent need not call the tool at all. The second is reported if all \
-of a target is allowed outside, or if the target names one host and more than reading is allowed there. Another tool's block counts as outside only if the agent chooses its requests, by `does`.
-
-Write the approval as an `ask`, which holds in every block, and keep the outer grants off the tool's targets.",
-    examples: [
-        r#"tool deploy() { allow connect "prod.example.com" }
-allow call deploy with approval
-allow connect "*.example.com""#,
-        r#"tool deploy() { allow connect "prod.example.com" }
-allow call deploy with approval
-allow connect "*.example.com" except "prod.example.com""#,
-    ],
-    run,
-};
-
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     let has_approvals = checker.policy.rules.iter().any(|rule| rule.approver.is_some());
     for grant in checker.grants().filter(|_| has_approvals) {
         let Block::Tool(tool) = grant.rule.block else { continue };
-        let Some(reach) = checker.reach() else { return };
+        let Some(reachability) = checker.reachability() else { return };
         if grant.has(Verb::Call) {
-            reach.scopes_with(grant.rule.block).any(|scope| is_called_inside(checker, reach, grant, scope));
+            reachability
+                .scopes_with(grant.rule.block)
+                .any(|scope| report_inner_call(checker, reachability, grant, scope));
         }
         let tasks = [None].into_iter().chain(checker.policy.tasks.keys().map(Some));
         let asked = asked(checker, Some(&checker.policy.tools[tool].pattern()));
         for task in tasks {
             let asked = checker.model.in_scope(&asked, Scope { task, tool: None });
             if checker.is_possible(grant, &asked)
-                && is_allowed_outside(checker, reach, grant, Scope { task, tool: Some(tool) }, &asked)
+                && report_outer_grant(checker, reachability, grant, Scope { task, tool: Some(tool) }, &asked)
             {
                 break;
             }
@@ -50,7 +35,7 @@ fn run(checker: &Checker) {
     }
 }
 
-/// The calls of a target that wait for approval.
+/// The calls of the pattern's tools that wait for approval.
 fn asked(checker: &Checker, tool: Option<&Pattern>) -> Formula {
     let view = checker.model.view(Verb::Call, tool);
     let named = Formula::all(tool.map(|tool| Formula::of(&tool.region())));
@@ -62,14 +47,19 @@ fn asked(checker: &Checker, tool: Option<&Pattern>) -> Formula {
     ])
 }
 
-fn with_approvals(checker: &Checker, finding: Diagnostic, tool: &Pattern, asked: &Formula) -> Diagnostic {
+fn with_approvals(checker: &Checker, finding: Finding, tool: &Pattern, asked: &Formula) -> Finding {
     let view = checker.model.view(Verb::Call, Some(tool));
     let asking = view.parts.iter().filter(|part| part.needs_approval || part.effect == Effect::Ask);
-    checker.involving(finding, asking, asked, "the approval is required here")
+    checker.involving(finding, asking, asked, Role::RequiresApproval)
 }
 
-fn is_called_inside(checker: &Checker, reach: &Reach, grant: Item, scope: Scope) -> bool {
-    let (model, graph) = (checker.model, checker.graph());
+fn path_to(reachability: &Reachability, scope: Scope) -> Vec<Step> {
+    reachability.path_to(scope).iter().map(|hop| Step::of(hop, Vec::new())).collect()
+}
+
+/// Reports a call that needs approval from the agent and none from within `scope`. Returns whether there is one.
+fn report_inner_call(checker: &Checker, reachability: &Reachability, grant: RulePattern, scope: Scope) -> bool {
+    let model = checker.model;
     let asked = model.in_scope(&asked(checker, grant.near()), Scope { tool: None, ..scope });
     let calls = Formula::all([model.scope(scope), checker.allowed_by(grant, Verb::Call), asked.clone()]);
     if !checker.is_possible(grant, &calls) {
@@ -79,21 +69,23 @@ fn is_called_inside(checker: &Checker, reach: &Reach, grant: Item, scope: Scope)
         let direct = Witness { tool: None, ..witness.clone() };
         witness.answer(checker.policy).effect == Effect::Allow && direct.answer(checker.policy).effect == Effect::Ask
     };
-    let caller = graph.actor(scope);
-    let mut path: Vec<String> = reach.path_to(scope).iter().map(|hop| graph.sentence(hop.scope, hop.grant)).collect();
-    path.push(format!("{caller} may call {}", grant.quoted()));
-    let finding = grant.finding(
-        Code::ApprovalBypass,
-        format!("{} needs approval, but {caller} needs none and may call it", grant.quoted()),
-    );
-    let help = format!("write `ask call {}`, which holds in every block, or ask before {caller} too", grant.quoted());
-    let finding = with_approvals(checker, finding, grant.target, &asked).along(path).help(help);
+    let mut path = path_to(reachability, scope);
+    path.push(Step::Request { scope, verb: Verb::Call, pattern: grant.written(), labels: Vec::new() });
+    let finding = Finding::new(grant.span(), ApprovalBypass::CalledByTool { pattern: grant.written(), caller: scope });
+    let finding = with_approvals(checker, finding, grant.pattern, &asked).along(path);
     checker.report_shown(finding, model.find_witness(Verb::Call, &calls, &confirms));
     true
 }
 
-fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Scope, asked: &Formula) -> bool {
-    let (model, graph) = (checker.model, checker.graph());
+/// Reports requests of a grant in a tool's block that are also allowed outside it. Returns whether there are any.
+fn report_outer_grant(
+    checker: &Checker,
+    reachability: &Reachability,
+    grant: RulePattern,
+    inside: Scope,
+    asked: &Formula,
+) -> bool {
+    let model = checker.model;
     let is_needed_by_any_program = |verb: &Verb| matches!(verb, Verb::Syscall | Verb::Env | Verb::Exec);
     for verb in grant.verbs().filter(|verb| !is_needed_by_any_program(verb)) {
         let verb = if verb == Verb::Connect { Verb::Http } else { verb };
@@ -105,12 +97,12 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
         blocks.sort_unstable();
         blocks.dedup();
         for outside in blocks.into_iter().filter(|tool| *tool != inside.tool).map(|tool| Scope { tool, ..inside }) {
-            if outside.tool.is_some_and(|tool| !is_steered(checker, tool, verb)) {
+            if outside.tool.is_some_and(|tool| !is_chosen_by_arguments(checker, tool, verb)) {
                 continue;
             }
             let allowed = model.in_scope(&model.at_most(&view, grant.near(), Effect::Allow), outside);
             let mut both = meant.and(&allowed);
-            if !reach.unattended.contains_key(&outside) || !checker.is_possible(grant, &both) {
+            if !reachability.unattended.contains_key(&outside) || !checker.is_possible(grant, &both) {
                 continue;
             }
             // An `ask` on a few of the requests leaves the rest as open as they were.
@@ -121,25 +113,24 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
                     continue;
                 }
             }
-            let Some(tool) = inside.tool.map(|tool| &checker.policy.tools[tool]) else { return false };
-            let (name, actor) = (text::shorten(&tool.written, 80), graph.actor(outside));
-            let message = format!("`{name}` needs approval, but {actor} reaches {} without it", grant.quoted());
+            let Some(tool) = inside.tool else { return false };
             let both = both.and(&model.scope(outside));
-            let finding = with_approvals(checker, grant.finding(Code::ApprovalBypass, message), &tool.pattern(), asked);
+            let facts = ApprovalBypass::GrantedOutside { tool, pattern: grant.written(), outside };
+            let finding = with_approvals(
+                checker,
+                Finding::new(grant.span(), facts),
+                &checker.policy.tools[tool].pattern(),
+                asked,
+            );
             let finding = checker.involving(
                 finding,
                 view.parts.iter().filter(|part| part.effect == Effect::Allow),
                 &both,
-                "allowed here",
+                Role::GrantsOutside,
             );
-            let help = format!(
-                "add `except {}` to the outer grant; if it is not meant for the tool alone, remove it from the block",
-                grant.quoted()
-            );
-            let path = reach.path_to(outside).iter().map(|hop| graph.sentence(hop.scope, hop.grant)).collect();
             let shown =
                 model.find_witness(verb, &both, &|witness| witness.answer(checker.policy).effect == Effect::Allow);
-            checker.report_shown(finding.help(help).along(path), shown);
+            checker.report_shown(finding.along(path_to(reachability, outside)), shown);
             return true;
         }
     }
@@ -147,16 +138,16 @@ fn is_allowed_outside(checker: &Checker, reach: &Reach, grant: Item, inside: Sco
 }
 
 /// Whether a tool's arguments say which requests of a verb it makes. Otherwise its own code does.
-fn is_steered(checker: &Checker, tool: ToolId, verb: Verb) -> bool {
+fn is_chosen_by_arguments(checker: &Checker, tool: ToolId, verb: Verb) -> bool {
     let declarations = checker.model.declarations(Some(&checker.policy.tools[tool].pattern()));
     let mut verbs = declarations.into_iter().flat_map(|tool| &checker.policy.tools[tool].does).map(|does| does.verb);
     verbs.any(|done| [verb, Verb::Run, Verb::Exec].contains(&done) || done.is_outbound() && verb.is_outbound())
 }
 
 /// For a grant on one named host, the requests that do more than read.
-fn changes_on_one_host(grant: Item) -> Formula {
+fn changes_on_one_host(grant: RulePattern) -> Formula {
     let names_one = grant
-        .target
+        .pattern
         .endpoint()
         .is_some_and(|endpoint| matches!(&endpoint.hosts, Hosts::Names(names) if names.as_literal().is_some()));
     let method = |method| Region::texts(Field::Method, &Language::literal(method));

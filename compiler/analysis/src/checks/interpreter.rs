@@ -1,27 +1,14 @@
+//! `interpreter`: a `run` restriction that a granted shell, interpreter or wrapper walks around.
+
 use polc_core::pattern;
 use polc_core::policy::{Effect, Verb};
 use polc_core::region::{Field, Region};
 use polc_solver::{Formula, Witness};
 use polc_syntax::diagnostic::Code;
 
-use super::Check;
 use super::checker::Checker;
-
-pub const CHECK: Check = Check {
-    code: Code::Interpreter,
-    finds: "a `run` restriction that a granted shell, interpreter or wrapper walks around",
-    about: "A restriction sees through `sh -c`, but not into a script or into Python. If a grant lets the agent choose the code \
-that such a program runs, the agent can start any command from there. A grant of one fixed script or module is not reported.
-
-Narrow the grant or put an `ask` on it. If the sandbox confines the program well enough, waive the finding and say so.",
-    examples: [
-        r#"allow run "git **", "python3 **"
-ask run "git push **""#,
-        r#"allow run "git **", "python3 -m pytest **"
-ask run "git push **""#,
-    ],
-    run,
-};
+use super::facts::Interpreter;
+use super::finding::{Finding, Role};
 
 /// Commands that run code of the caller's choosing. `CODE` is a word that no fixed grant would name.
 const ESCAPES: &[&str] = &[
@@ -44,7 +31,7 @@ pub fn escapes() -> impl Iterator<Item = Region> {
     })
 }
 
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     let restrictions: Vec<_> = checker.restrictions().filter(|item| item.has(Verb::Run)).collect();
     if restrictions.is_empty() {
         return;
@@ -55,7 +42,7 @@ fn run(checker: &Checker) {
         else {
             continue;
         };
-        let named = grant.target.region();
+        let named = grant.pattern.region();
         // One escape at a time keeps each search small.
         escapes.iter().filter(|escape| named.and(escape).find() != Ok(None)).any(|escape| {
             let requests = Formula::all([
@@ -66,11 +53,8 @@ fn run(checker: &Checker) {
             let is_real = |witness: &Witness| witness.answer(checker.policy).effect == Effect::Allow;
             checker.model.find_witness(Verb::Run, &requests, &is_real).witness().is_some()
                 && checker.report_requests(Code::Interpreter, grant, (Verb::Run, &requests, Effect::Allow), |_| {
-                    let waiver = format!("waive interpreter run {} because \"…\"", grant.quoted());
-                    grant
-                        .finding(Code::Interpreter, format!("{} can run any code, and so any command", grant.quoted()))
-                        .related(restriction.span(), "this does not see what it runs")
-                        .help(format!("grant fixed scripts only, add an `ask`, or rely on the sandbox: {waiver}"))
+                    Finding::new(grant.span(), Interpreter { pattern: grant.written() })
+                        .related(restriction.span(), Role::IsEscaped)
                 })
         });
     }

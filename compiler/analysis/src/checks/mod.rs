@@ -1,4 +1,4 @@
-//! The checks. Each has one file, with the text of its page in the manual and two examples that the tests run.
+//! The checks of `polc check`. Each has one file here, its facts in [`facts`], and its wording in `polc-report`.
 
 mod approval_bypass;
 mod assertion_failed;
@@ -7,8 +7,9 @@ mod dangerous_privilege;
 mod dead_allow;
 mod dead_ask;
 mod exec_without_read;
+pub mod facts;
+mod finding;
 mod flows;
-mod ineffective;
 mod internal_network;
 mod interpreter;
 mod narrow_deny;
@@ -23,7 +24,6 @@ mod trifecta;
 mod unbounded_rule;
 mod unguarded_irreversible;
 mod unguarded_lookup;
-mod unproved;
 mod unreachable_tool;
 mod unsatisfiable;
 mod unused;
@@ -36,84 +36,71 @@ use polc_solver::{Model, Vocabulary};
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::Sources;
 
-pub use self::checker::{Checker, Item};
-pub use self::interpreter::escapes;
-use self::waivers::Waivers;
+pub(crate) use self::checker::Checker;
+pub use self::finding::{Finding, FindingKind, Role, Step};
+pub(crate) use self::interpreter::escapes;
 
-pub struct Check {
-    pub code: Code,
-    /// What it finds, as a phrase.
-    pub finds: &'static str,
-    /// Why that matters and what to do, in Markdown.
-    pub about: &'static str,
-    /// A policy with this finding, and the same without any.
-    pub examples: [&'static str; 2],
-    run: fn(&Checker),
-}
+type Check = (Code, fn(&Checker));
 
-/// `unused` comes last, since it reports the waivers that no other check needed.
-pub const CATALOGUE: &[Check] = &[
-    dead_allow::CHECK,
-    dead_ask::CHECK,
-    unsatisfiable::CHECK,
-    unreachable_tool::CHECK,
-    approval_bypass::CHECK,
-    assertion_failed::CHECK,
-    unproved::CHECK,
-    test_failed::CHECK,
-    redundant::CHECK,
-    trifecta::CHECK,
-    unguarded_irreversible::CHECK,
-    readable_secret::CHECK,
-    writable_config::CHECK,
-    writable_program::CHECK,
-    internal_network::CHECK,
-    interpreter::CHECK,
-    narrow_deny::CHECK,
-    unguarded_lookup::CHECK,
-    dangerous_privilege::CHECK,
-    exec_without_read::CHECK,
-    near_miss::CHECK,
-    repeated_item::CHECK,
-    ineffective::CHECK,
-    unbounded_rule::CHECK,
-    unused::CHECK,
+/// `unused` comes last, since it reports the waivers that no other check needed. Two codes have no entry: the readers
+/// report `ineffective`, and each check reports as `unproved` what it cannot decide.
+const CHECKS: &[Check] = &[
+    (Code::DeadAllow, dead_allow::run),
+    (Code::DeadAsk, dead_ask::run),
+    (Code::Unsatisfiable, unsatisfiable::run),
+    (Code::UnreachableTool, unreachable_tool::run),
+    (Code::ApprovalBypass, approval_bypass::run),
+    (Code::AssertionFailed, assertion_failed::run),
+    (Code::TestFailed, test_failed::run),
+    (Code::Redundant, redundant::run),
+    (Code::Trifecta, trifecta::run),
+    (Code::UnguardedIrreversible, unguarded_irreversible::run),
+    (Code::ReadableSecret, readable_secret::run),
+    (Code::WritableConfig, writable_config::run),
+    (Code::WritableProgram, writable_program::run),
+    (Code::InternalNetwork, internal_network::run),
+    (Code::Interpreter, interpreter::run),
+    (Code::NarrowDeny, narrow_deny::run),
+    (Code::UnguardedLookup, unguarded_lookup::run),
+    (Code::DangerousPrivilege, dangerous_privilege::run),
+    (Code::ExecWithoutRead, exec_without_read::run),
+    (Code::NearMiss, near_miss::run),
+    (Code::RepeatedItem, repeated_item::run),
+    (Code::UnboundedRule, unbounded_rule::run),
+    (Code::Unused, unused::run),
 ];
 
 /// The assertions that fail or are unproved.
-pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
+pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Finding> {
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
-    Checker::new(&model, &vocabulary, sources).only(&[Code::AssertionFailed])
+    run_only(Checker::new(&model, &vocabulary, sources), &[Code::AssertionFailed])
 }
 
-/// Every finding of this severity or a graver one, in the order of their places. `read` are the warnings that reading the
-/// policy gave, which waivers also apply to.
-pub fn run(policy: &Policy, sources: &Sources, read: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+/// Every finding of severity `least` or higher, in the order in which they were found. A statement that is imported
+/// into several blocks may have the same finding for each. `warnings` are those of the resolver and the readers, which
+/// waivers also apply to.
+pub fn run(policy: &Policy, sources: &Sources, warnings: Vec<Diagnostic>, least: Severity) -> Vec<Finding> {
     let vocabulary = Vocabulary::default();
     let model = Model::new(policy, &vocabulary);
     let checker = Checker::new(&model, &vocabulary, sources);
-    checker.run(read, least);
+    run_all(&checker, warnings, least);
     checker.finish()
 }
 
-impl Checker<'_> {
-    pub fn run(&self, read: Vec<Diagnostic>, least: Severity) {
-        for warning in read.into_iter().filter(|warning| warning.code.severity() >= least) {
-            self.report(warning, &[]);
-        }
-        CATALOGUE.iter().filter(|check| check.code.severity() >= least).for_each(|check| (check.run)(self));
+pub(crate) fn run_all(checker: &Checker, warnings: Vec<Diagnostic>, least: Severity) {
+    for warning in warnings.into_iter().filter(|warning| warning.code.severity() >= least) {
+        checker.report(warning.into(), &[]);
     }
+    for (_, check) in CHECKS.iter().filter(|(code, _)| code.severity() >= least) {
+        check(checker);
+    }
+}
 
-    /// The findings of these checks alone, so that what is unproved is known to be theirs.
-    pub fn only(self, codes: &[Code]) -> Vec<Diagnostic> {
-        CATALOGUE.iter().filter(|check| codes.contains(&check.code)).for_each(|check| (check.run)(&self));
-        self.finish()
+/// The findings of these checks alone, so that whatever is unproved is known to be theirs.
+pub(crate) fn run_only(checker: Checker, codes: &[Code]) -> Vec<Finding> {
+    for (_, check) in CHECKS.iter().filter(|(code, _)| codes.contains(code)) {
+        check(&checker);
     }
-
-    #[must_use]
-    pub fn ignoring_waivers(mut self) -> Self {
-        self.waivers = Waivers::none(self.model);
-        self
-    }
+    checker.finish()
 }

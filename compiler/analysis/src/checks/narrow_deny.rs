@@ -1,3 +1,5 @@
+//! `narrow-deny`: a restriction that is narrower than it looks.
+
 mod options;
 
 use polc_core::linux;
@@ -10,35 +12,11 @@ use polc_core::region::Field;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::Authorship;
-use polc_syntax::text::quote;
 
-use super::Check;
-use super::checker::{Checker, Item};
-
-pub const CHECK: Check = Check {
-    code: Code::NarrowDeny,
-    finds: "a restriction that is narrower than it looks",
-    about: r#"Each case is reported only if a request that the restriction seems to cover gets a looser answer.
-
-| Written | Misses | Write |
-|---|---|---|
-| `"*.a.example"` | `x.y.a.example` | `"**.a.example"` |
-| `"git push"`, `"git push *"` | `git push origin main` | `"git push **"` |
-| `"git push --force **"` | `git push origin --force` | `"git push ** --force **"` |
-| `"rm ** -rf **"` | `rm -fr a`, `rm -r -f a` | `"rm ** {-rf,-fr,-r ** -f,-f ** -r} **"` |
-| `"*.key"` | `./sub/a.key` | `"**/*.key"` |
-| `"https://a.example/admin/*"` with no method | `/admin/a/b` | `"https://a.example/admin/**"` |
-| `clone`, `execve`, `unlink`, … | `clone3`, `execveat`, `unlinkat`, … | both |
-
-polc does not know every name that a program has for an option, so restrict `-f` beside `--force`."#,
-    examples: [
-        r#"allow run "git **"
-ask run "git push *""#,
-        r#"allow run "git **"
-ask run "git push **""#,
-    ],
-    run,
-};
+use super::checker::Checker;
+use super::facts::{Missed, NarrowDeny};
+use super::finding::{Finding, Role};
+use crate::rule_pattern::RulePattern;
 
 /// Syscalls that do the same job.
 const SIBLINGS: &[&[&str]] = &[
@@ -61,9 +39,9 @@ const SIBLINGS: &[&[&str]] = &[
     &["setgid", "setregid", "setresgid"],
 ];
 
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     for item in checker.restrictions() {
-        // The advice on options includes that on further words.
+        // The fix for options also covers further words.
         let is_reported = other_options(item).is_some_and(|missed| report(checker, item, missed));
         if let Some(missed) = wider(checker, item).filter(|_| !is_reported) {
             report(checker, item, missed);
@@ -72,20 +50,20 @@ fn run(checker: &Checker) {
 }
 
 /// Another tool's rules cannot say that an option may stand anywhere.
-fn other_options(item: Item) -> Option<(PatternKind, String)> {
+fn other_options(item: RulePattern) -> Option<(PatternKind, Missed)> {
     let is_written_command = item.has(Verb::Run) && item.rule.origin.authorship == Authorship::Written;
-    let (commands, advice) = is_written_command.then(|| options::missed(&item.target.written))??;
-    Some((PatternKind::Texts(Field::Command, commands), advice))
+    let (commands, better) = is_written_command.then(|| options::missed(&item.pattern.written))??;
+    Some((PatternKind::Texts(Field::Command, commands), Missed::OptionOrders(better)))
 }
 
-/// Says whether any of the things gets a looser answer.
-fn report(checker: &Checker, item: Item, (things, advice): (PatternKind, String)) -> bool {
+/// Reports the requests of the wider pattern `kind` that get a looser answer. Returns whether there are any.
+fn report(checker: &Checker, item: RulePattern, (kind, missed): (PatternKind, Missed)) -> bool {
     let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
-    let wider = Pattern { kind: things, ..item.target.clone() };
+    let wider = Pattern { kind, ..item.pattern.clone() };
     let view = model.view(verb, Some(&wider));
     let looser = item.next_looser();
     let (meant, applies) = match verb {
-        // A sibling's arguments are others, and one that has rules of its own has been thought of.
+        // A sibling syscall has other arguments, so the condition is left aside. A sibling with its own rule is meant.
         Verb::Syscall => (
             Formula::of(&wider.region()),
             Formula::any(
@@ -101,18 +79,14 @@ fn report(checker: &Checker, item: Item, (things, advice): (PatternKind, String)
     // A grant that names no more than what is missed is an exception that the author made.
     let is_broad = |part: &polc_solver::Part| {
         verb == Verb::Syscall
-            || model.is_possible(&Formula::of(&part.target.region().and(&item.target.region())), None) != Ok(false)
+            || model.is_possible(&Formula::of(&part.target.region().and(&item.pattern.region())), None) != Ok(false)
     };
-    let missed = Formula::all([model.block(item.rule.block), meant, applies, view.granting(is_broad).at_most(looser)]);
-    checker.report_requests(Code::NarrowDeny, item, (verb, &missed, looser), |left| {
-        let finding =
-            item.finding(Code::NarrowDeny, format!("{} is narrower than it looks", item.quoted())).help(advice);
-        checker.involving(
-            finding,
-            view.parts.iter().filter(|part| part.effect == Effect::Allow),
-            left,
-            "the rest is granted here",
-        )
+    let requests =
+        Formula::all([model.block(item.rule.block), meant, applies, view.granting(is_broad).at_most(looser)]);
+    checker.report_requests(Code::NarrowDeny, item, (verb, &requests, looser), |left| {
+        let finding = Finding::new(item.span(), NarrowDeny { pattern: item.written(), missed });
+        let grants = view.parts.iter().filter(|part| part.effect == Effect::Allow);
+        checker.involving(finding, grants, left, Role::GrantsTheRest)
     })
 }
 
@@ -120,16 +94,15 @@ fn glob(text: &str) -> Option<Language> {
     pattern::names(&PatternText::new(text)).ok()
 }
 
-/// What the author may have meant, and how to say it.
-fn wider(checker: &Checker, item: Item) -> Option<(PatternKind, String)> {
-    let written = &item.target.written;
-    let advice = |what: &str, better: String| format!("{what}; write {}", quote(&better));
-    match &item.target.kind {
+/// The wider pattern that the author may have meant, and how to write it.
+fn wider(checker: &Checker, item: RulePattern) -> Option<(PatternKind, Missed)> {
+    let written = &item.pattern.written;
+    match &item.pattern.kind {
         PatternKind::Texts(Field::Command, commands) if !written.trim_end().ends_with("**") => {
             let better = format!("{} **", written.trim_end().trim_end_matches(" *"));
             Some((
                 PatternKind::Texts(Field::Command, commands.followed_by(&glob("\0?*")?)),
-                advice("a pattern matches all of a command's words", better),
+                Missed::FurtherWords(better),
             ))
         }
         PatternKind::Paths(_)
@@ -138,10 +111,7 @@ fn wider(checker: &Checker, item: Item) -> Option<(PatternKind, String)> {
         {
             let better = format!("**/{}", written.trim_start_matches("./"));
             let globs = PathGlob::parse(&PatternText::new(&better), &checker.policy.anchors).ok()?;
-            Some((
-                PatternKind::Paths(globs),
-                advice("this is in the workspace itself, and in no directory beneath", better),
-            ))
+            Some((PatternKind::Paths(globs), Missed::Subdirectories(better)))
         }
         PatternKind::Endpoint(endpoint)
             if item.rule.origin.authorship == Authorship::Written || item.has(Verb::Connect) =>
@@ -151,11 +121,11 @@ fn wider(checker: &Checker, item: Item) -> Option<(PatternKind, String)> {
             match (&endpoint.hosts, &endpoint.paths) {
                 (Hosts::Names(names), _) if host.starts_with("*.") => {
                     wider.hosts = Hosts::Names(glob("?*.")?.followed_by(names));
-                    Some((PatternKind::Endpoint(wider), advice("`*` is one label", written.replacen("*.", "**.", 1))))
+                    Some((PatternKind::Endpoint(wider), Missed::DeeperSubdomains(written.replacen("*.", "**.", 1))))
                 }
                 (_, Some(paths)) if written.ends_with("/*") && endpoint.methods.is_none() => {
                     wider.paths = Some(paths.followed_by(&glob("/?*")?));
-                    Some((PatternKind::Endpoint(wider), advice("`*` is one part of a path", format!("{written}*"))))
+                    Some((PatternKind::Endpoint(wider), Missed::DeeperUrlPaths(format!("{written}*"))))
                 }
                 _ => None,
             }
@@ -168,10 +138,7 @@ fn wider(checker: &Checker, item: Item) -> Option<(PatternKind, String)> {
                 .filter_map(|name| linux::syscall(name))
                 .map(|syscall| Ranges::one(syscall.index))
                 .collect();
-            Some((
-                PatternKind::Numbers(Field::Syscall, numbers),
-                format!("restrict {} too", polc_syntax::text::list(others, "and")),
-            ))
+            Some((PatternKind::Numbers(Field::Syscall, numbers), Missed::SiblingSyscalls(others.copied().collect())))
         }
         _ => None,
     }

@@ -1,4 +1,4 @@
-//! Holds assertions against the entries of other tools' files that the model lacks.
+//! Tests assertions against the unmodelled entries of other tools' files.
 //!
 //! A proof speaks of the model. Where an unmodelled entry could break the claim in the tool itself, it is `unproved`.
 
@@ -7,21 +7,22 @@ use polc_core::policy::{
     Unmodelled, Verb,
 };
 use polc_solver::{Formula, Model, View};
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
-use polc_syntax::text::{self, Word};
+use polc_syntax::text::Word;
 
 use super::checker::Checker;
+use super::facts::Unproved;
+use super::finding::{Finding, Role};
 
 /// A finding names at most this many entries.
 const MOST_NAMED: usize = 4;
 
 type Grant = PossibleGrant<Selector>;
 
-/// For an assertion that holds in the model.
+/// Reports an assertion that holds in the model as unproved, if an unmodelled entry could break it.
 pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
     let (model, policy) = (checker.model, checker.policy);
-    let grants = beyond_the_model(policy);
+    let grants = unmodelled_grants(policy);
     let of_grant = |grant: &Grant| (grant.span, grant.what.clone());
     let of_entry = |entry: &Unmodelled| (entry.span, entry.what.clone());
     let entries: Vec<(Span, String)> = match &assertion.claim {
@@ -55,19 +56,12 @@ pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
         }
     };
     let Some((_, first)) = entries.first() else { return };
-    let message = format!(
-        "neither proved nor refuted that this assertion holds: polc cannot represent {}, which could break it",
-        text::visible(&text::shorten(first, 200))
-    );
-    let mut finding = Diagnostic::new(Code::Unproved, assertion.origin.span, message)
-        .help("remove that entry, or narrow the assertion to what the entry cannot reach");
-    for (span, _) in entries {
-        finding = finding.related(span, "this could break it");
-    }
+    let mut finding = Finding::new(assertion.origin.span, Unproved::UnmodelledEntry(first.clone()));
+    finding.related.extend(entries.iter().map(|(span, _)| (*span, Role::MayBreak)));
     checker.report(finding, &[]);
 }
 
-fn beyond_the_model(policy: &Policy) -> impl Iterator<Item = &Grant> + Clone {
+fn unmodelled_grants(policy: &Policy) -> impl Iterator<Item = &Grant> + Clone {
     policy.possible_grants.iter().filter(|grant| grant.kind != GrantKind::Subsumed)
 }
 
@@ -85,7 +79,7 @@ fn is_possible(model: &Model, formula: &Formula) -> bool {
     model.is_possible(formula, None) != Ok(false)
 }
 
-/// The requests of a verb near a target that a grant may let through.
+/// The requests of a verb near a pattern that a grant may let through.
 fn let_through(model: &Model, grant: &Grant, verb: Verb, near: Option<&Pattern>) -> Formula {
     let reach = Formula::of(&grant.reach(verb));
     if reach == Formula::FALSE || !grant.yields_to_denials {
@@ -102,39 +96,39 @@ fn may_break_answer(
     guard: Option<&Condition>,
 ) -> bool {
     let verbs = Verb::ALL.iter().copied().filter(|verb| selector.concerns(*verb));
-    verbs.flat_map(|verb| selector.patterns.iter().map(move |target| (verb, target))).any(|(verb, target)| {
+    verbs.flat_map(|verb| selector.patterns.iter().map(move |pattern| (verb, pattern))).any(|(verb, pattern)| {
         if verb == Verb::Run && grant.kind == GrantKind::BuiltIn {
-            return may_run_directly(model, grant, selector, target)
+            return may_run_directly(model, grant, selector, pattern)
                 && is_possible(model, &model.guard(selector, guard, verb, false).no.negated());
         }
-        let mut passing = let_through(model, grant, verb, Some(target));
-        if verb == Verb::Call && grant.yields_to_denials && does_any_of(model, target, grant) {
+        let mut passing = let_through(model, grant, verb, Some(pattern));
+        if verb == Verb::Call && grant.yields_to_denials && does_any_of(model, pattern, grant) {
             // The call itself is granted, and only what its tool does holds it back.
             let bound = if promise == Promise::Never { Effect::Ask } else { Effect::Allow };
-            passing = passing.or(&model.view(verb, Some(target)).at_most(bound));
+            passing = passing.or(&model.view(verb, Some(pattern)).at_most(bound));
         }
         let meant = || {
             let guard = model.guard(selector, guard, verb, false).no.negated();
-            Formula::all([model.selected(selector, target, verb, false), model.fits(verb, Some(target)), guard])
+            Formula::all([model.selected(selector, pattern, verb, false), model.fits(verb, Some(pattern)), guard])
         };
         passing != Formula::FALSE && is_possible(model, &meant().and(&passing))
     })
 }
 
-/// Whether a built-in grant may run a command that a target names. One pattern at a time keeps each search small.
-fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, target: &Pattern) -> bool {
+/// Whether a built-in grant may run a command that a pattern names. One pattern at a time keeps each search small.
+fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, pattern: &Pattern) -> bool {
     let commands = grant.selectors.iter().filter(|reach| reach.concerns(Verb::Run));
     commands.flat_map(|reach| reach.patterns.iter().map(move |one| (reach, one))).any(|(reach, one)| {
-        let both = one.region().and(&target.region());
+        let both = one.region().and(&pattern.region());
         let left = || Formula::of(&both.without(&reach.excepted()).without(&selector.excepted()));
         both.find() != Ok(None)
             && is_possible(model, &left().without(&held_back(&model.view(Verb::Run, Some(one)), grant)))
     })
 }
 
-/// Whether a tool near the target makes requests of a verb that the grant reaches.
-fn does_any_of(model: &Model, target: &Pattern, grant: &Grant) -> bool {
-    let tools = model.declarations(Some(target)).into_iter().map(|tool| &model.policy.tools[tool]);
+/// Whether a tool near the pattern makes requests of a verb that the grant reaches.
+fn does_any_of(model: &Model, pattern: &Pattern, grant: &Grant) -> bool {
+    let tools = model.declarations(Some(pattern)).into_iter().map(|tool| &model.policy.tools[tool]);
     tools.flat_map(|tool| &tool.does).any(|does| grant.concerns(does.verb))
 }
 
@@ -143,7 +137,7 @@ fn may_meet(model: &Model, label: &str) -> bool {
     Verb::ALL.iter().copied().any(|verb| {
         let marked = model.marked(label, verb, None);
         let passing = || {
-            let possible = beyond_the_model(model.policy).map(|grant| let_through(model, grant, verb, None));
+            let possible = unmodelled_grants(model.policy).map(|grant| let_through(model, grant, verb, None));
             Formula::any(possible.chain([model.view(verb, None).at_most(Effect::Ask)]))
         };
         marked != Formula::FALSE && is_possible(model, &marked.and(&passing()))
@@ -161,7 +155,8 @@ fn may_carry(model: &Model, grant: &Grant, labels: [&str; 2]) -> bool {
     })
 }
 
-/// Whether a grant may let through what the ceiling holds back. One that the ceiling has too is held by its denials alone.
+/// Whether a grant may let through what the ceiling holds back. If the ceiling has the same grant, only the
+/// ceiling's denials hold it back.
 fn may_exceed(model: &Model, grant: &Grant, ceiling: &Model, is_shared: bool) -> bool {
     if is_shared && !grant.yields_to_denials {
         return false;

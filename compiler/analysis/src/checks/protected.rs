@@ -8,9 +8,10 @@ use polc_core::policy::{Effect, Pattern, PatternKind, Policy, Rule, Verb};
 use polc_core::region::{Field, Point, Region};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
-use polc_syntax::text::{self, quote};
 
-use super::checker::{Checker, Item};
+use super::checker::Checker;
+use super::finding::{Finding, FindingKind};
+use crate::rule_pattern::RulePattern;
 
 impl Checker<'_> {
     /// `std/protect`, with this policy's workspace and home.
@@ -26,13 +27,13 @@ impl Checker<'_> {
             .filter(move |rule| rule.selector.verbs.contains(&verb) && rule.condition.is_none())
     }
 
-    /// Their paths. A pattern such as `**/.env` is beneath every directory, so only the one in the workspace itself
-    /// counts, and those that a grant names.
+    /// The paths of those denials. A pattern such as `**/.env` matches beneath every directory, so only its match in the
+    /// workspace itself counts, and the matches that a grant names.
     pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Pattern> {
         let rules: Vec<&Rule> = self.protections(verb).filter(|rule| is_wanted(rule)).collect();
-        let targets = rules.iter().flat_map(|rule| &rule.selector.patterns);
-        let written = targets.map(|target| {
-            target.written.strip_prefix("**/").map_or_else(|| target.written.clone(), |name| format!("./{name}"))
+        let patterns = rules.iter().flat_map(|rule| &rule.selector.patterns);
+        let written = patterns.map(|pattern| {
+            pattern.written.strip_prefix("**/").map_or_else(|| pattern.written.clone(), |name| format!("./{name}"))
         });
         let mut paths: Vec<Pattern> = written
             .filter(|written| !written.contains('*'))
@@ -42,7 +43,7 @@ impl Checker<'_> {
         paths.sort_by_key(|path| path.written.len());
         let listed = Region::any(paths.iter().map(Pattern::region));
         let others = Region::any(rules.iter().map(|rule| rule.selector.region(verb).clone())).without(&listed);
-        let named = self.grants().filter(|grant| grant.has(verb)).flat_map(|grant| grant.target.paths());
+        let named = self.grants().filter(|grant| grant.has(verb)).flat_map(|grant| grant.pattern.paths());
         let named: BTreeSet<&str> = named.map(PathGlob::base).collect();
         let is_protected = |base: &&str| others.contains(&Point::default().with_text(Field::Path, path::subject(base)));
         paths.extend(named.into_iter().filter(is_protected).filter_map(|base| self.literal_path(base)));
@@ -50,22 +51,27 @@ impl Checker<'_> {
     }
 
     pub fn literal_path(&self, written: &str) -> Option<Pattern> {
-        let things = PatternKind::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
-        Some(Pattern { span: Default::default(), written: written.to_owned(), kind: things, is_direct: false })
+        let kind = PatternKind::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
+        Some(Pattern { span: Default::default(), written: written.to_owned(), kind, is_direct: false })
     }
 
-    /// One finding for each grant that allows some of these paths. `describe` is given their names.
-    pub fn report_paths(&self, code: Code, verb: Verb, paths: &[Pattern], describe: impl Fn(&str) -> (String, String)) {
-        let mut by_grant: BTreeMap<_, (Item, Vec<&Pattern>)> = BTreeMap::new();
+    /// Reports each grant that allows some of these paths. `facts` is given the paths that it allows.
+    pub fn report_paths<F: Into<FindingKind>>(
+        &self,
+        code: Code,
+        verb: Verb,
+        paths: &[Pattern],
+        facts: fn(Vec<String>) -> F,
+    ) {
+        let mut by_grant: BTreeMap<_, (RulePattern, Vec<&Pattern>)> = BTreeMap::new();
         for path in paths {
             for grant in self.grants_near(verb, path) {
-                let place = grant.rule.selector.patterns.iter().position(|target| std::ptr::eq(target, grant.target));
-                by_grant.entry((grant.place, place)).or_insert((grant, Vec::new())).1.push(path);
+                by_grant.entry(grant.id).or_insert((grant, Vec::new())).1.push(path);
             }
         }
         let mut scratch = HashMap::new();
         for (grant, paths) in by_grant.into_values() {
-            // A scratch directory starts empty and is thrown away, but the workspace stays in sight within one.
+            // A scratch directory starts empty and is thrown away, but a workspace beneath it stays visible.
             let block = grant.rule.block;
             let scratch = scratch.entry(block).or_insert_with(|| {
                 let workspace = &self.policy.anchors.workspace;
@@ -82,17 +88,18 @@ impl Checker<'_> {
                 let is_left = |path: &&&Pattern| {
                     self.model.is_possible(&left.and(&Formula::of(&path.region())), Some(path)) == Ok(true)
                 };
-                let names: Vec<String> = paths.iter().filter(is_left).map(|path| quote(&path.written)).collect();
-                let (message, help) = describe(&text::some_of(names, "path").unwrap_or_default());
-                grant.finding(code, message).help(help)
+                Finding::new(
+                    grant.span(),
+                    facts(paths.iter().filter(is_left).map(|path| path.written.clone()).collect()),
+                )
             });
         }
     }
 
-    /// Whether a path is the system's, and the sandbox an account that cannot read such secrets anyway.
-    pub fn is_closed_by_its_mode(&self, target: &Pattern) -> bool {
+    /// Whether a path is in `/etc` and the sandbox's user is not root, so that file modes keep its secrets closed.
+    pub fn is_closed_by_its_mode(&self, pattern: &Pattern) -> bool {
         let has_user = self.policy.sandbox_in(Default::default()).user.is_some_and(|user| !user.is_root());
-        has_user && target.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
+        has_user && pattern.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
     }
 }
 

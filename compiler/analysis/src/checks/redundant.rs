@@ -1,37 +1,30 @@
+//! `redundant`: a grant or an `except` that changes nothing.
+
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Pattern, Verb};
+use polc_core::policy::{Effect, Verb};
 use polc_solver::{Formula, Part, Source, View};
-use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::source::{Authorship, FileId, Span};
+use polc_syntax::source::{Authorship, FileId};
 
-use super::checker::{Checker, Item, quoted, span_in};
-use super::{Check, dead_allow};
-use crate::finding::ShownBy;
+use super::checker::{Checker, Votes};
+use super::dead_allow;
+use super::facts::{NeedlessException, Redundant};
+use super::finding::{Finding, Role};
+use crate::rule_pattern::{PatternId, RulePattern};
 
-pub const CHECK: Check = Check {
-    code: Code::Redundant,
-    finds: "a grant or an `except` that changes nothing",
-    about: "Removing it would change no answer in any scope, so it misleads a reader about what is narrow and what is broad. An \
-`except` that another grant undoes is the case to look at: what it names is allowed after all. Of two grants that cover \
-each other, the later is reported. Restrictions that repeat one another are not reported.
+pub fn run(checker: &Checker) {
+    let mut votes = Votes::new();
+    let removed = report_grants(checker, &mut votes);
+    report_exceptions(checker, &mut votes, &removed);
+}
 
-Remove it, or narrow the grant that covers it.",
-    examples: [
-        r#"allow read "/srv" except "/srv/app/keys"
-allow read, exec "/srv/app""#,
-        r#"allow read "/srv" except "/srv/app/keys"
-allow exec "/srv/app/bin""#,
-    ],
-    run,
-};
-
-fn run(checker: &Checker) {
-    let mut grants: Vec<Item> = checker.grants().rev().collect();
+/// Returns the redundant patterns. Each is judged without those found before it, so that all can be removed together.
+fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<PatternId> {
+    let mut grants: Vec<RulePattern> = checker.grants().rev().collect();
     // The line to remove is the policy's own, rather than one that other policies import too.
     grants.sort_by_key(|grant| grant.rule.origin.span.file != FileId::ROOT);
-    let mut removed: HashSet<*const Pattern> = HashSet::new();
+    let mut removed = HashSet::new();
     for grant in grants {
         let is_shared = |verb| checker.neighbours(grant, verb).flatten().any(|rule| rule.effect == Effect::Allow);
         if grant.rule.selector.except.is_empty() && !grant.concerned().any(is_shared) {
@@ -40,13 +33,14 @@ fn run(checker: &Checker) {
         let views = |verb| {
             let before = checker
                 .model
-                .view_of(verb, grant.target)
-                .without(|part| removed.contains(&std::ptr::from_ref(part.target)));
-            // Another approval is another answer.
+                .view_of(verb, grant.pattern)
+                .without(|part| PatternId::of_part(checker.policy, part).is_some_and(|id| removed.contains(&id)));
+            // A grant with another approver gives another answer, and so cannot stand in for this grant.
             let is_alike =
                 |part: &Part| part.rule(checker.policy).is_some_and(|rule| rule.approver == grant.rule.approver);
-            let after =
-                before.without(|part| part.is_of(grant.target)).granting(|part| !part.needs_approval || is_alike(part));
+            let after = before
+                .without(|part| part.is_of(grant.pattern))
+                .granting(|part| !part.needs_approval || is_alike(part));
             (before.granting(|part| !part.needs_approval || is_alike(part)), after)
         };
         let is_needless = |verb| {
@@ -57,43 +51,38 @@ fn run(checker: &Checker) {
         if !grant.concerned().all(is_needless) || is_customary(grant) {
             continue;
         }
-        let Some(finding) = finding_on_grant(checker, grant, &views(grant.rule.selector.verbs[0]).1) else { continue };
-        removed.insert(grant.target);
-        // One entry of another format may become several targets, and can only be removed whole.
-        let mut targets = grant.rule.selector.patterns.iter();
+        let Some((facts, finding)) = finding_on_grant(checker, grant, &views(grant.rule.selector.verbs[0]).1) else {
+            continue;
+        };
+        removed.insert(grant.id);
+        // One entry of another format may become several patterns, and can only be removed whole.
         if grant.rule.origin.authorship == Authorship::Written
-            || targets.all(|target| removed.contains(&std::ptr::from_ref(target)))
+            || grant.siblings().all(|other| removed.contains(&other.id))
         {
-            checker.report_on(grant, finding);
+            checker.report_if_unanimous(votes, grant, facts, finding);
         }
     }
+    removed
+}
 
+fn report_exceptions(checker: &Checker, votes: &mut Votes<Redundant>, removed: &HashSet<PatternId>) {
     let granting = checker.files_that_grant();
-    let mut items: Vec<Item> = checker.items(&[Effect::Allow, Effect::Ask, Effect::Deny]).collect();
-    items.retain(|item| {
-        item.rule.origin.authorship == Authorship::Written && !removed.contains(&std::ptr::from_ref(item.target))
-    });
-    items.dedup_by_key(|item| item.place);
-    for item in items {
+    let mut rules: Vec<RulePattern> = checker.patterns(&[Effect::Allow, Effect::Ask, Effect::Deny]).collect();
+    rules.retain(|item| item.rule.origin.authorship == Authorship::Written && !removed.contains(&item.id));
+    rules.dedup_by_key(|item| item.id.rule);
+    for item in rules {
+        let file_grants = granting[item.rule.origin.span.file.index()];
         let mut dropped = Vec::new();
-        for (place, except) in item.rule.selector.except.iter().enumerate().rev() {
-            let Some(why) =
-                needless_exception(checker, item, place, &dropped, granting[item.rule.origin.span.file.index()])
-            else {
-                continue;
-            };
-            dropped.push(place);
-            let finding = Diagnostic::new(
-                Code::Redundant,
-                span_in(&item.rule.origin, except),
-                format!("`except {}` changes nothing: {}", quoted(except), why.0),
-            );
-            checker.report_on(Item { target: except, ..item }, Diagnostic { related: why.1, ..finding }.help(why.2));
+        for (index, except) in item.exceptions().enumerate().rev() {
+            if let Some((facts, finding)) = finding_on_exception(checker, except, index, &dropped, file_grants) {
+                dropped.push(index);
+                checker.report_if_unanimous(votes, except, facts, finding);
+            }
         }
     }
 }
 
-fn changes_nothing(checker: &Checker, item: Item, within: &Formula, before: &View, after: &View) -> bool {
+fn changes_nothing(checker: &Checker, item: RulePattern, within: &Formula, before: &View, after: &View) -> bool {
     let within = within.and(&checker.model.fits(before.verb, item.near()));
     [Effect::Ask, Effect::Allow].into_iter().all(|effect| {
         let (before, after) = (before.at_most(effect), after.at_most(effect));
@@ -102,21 +91,18 @@ fn changes_nothing(checker: &Checker, item: Item, within: &Formula, before: &Vie
 }
 
 /// OpenShell's `GET` includes `HEAD`, but its own presets list both.
-fn is_customary(grant: Item) -> bool {
-    let methods = grant.target.endpoint().and_then(|endpoint| endpoint.methods.as_deref());
+fn is_customary(grant: RulePattern) -> bool {
+    let methods = grant.pattern.endpoint().and_then(|endpoint| endpoint.methods.as_deref());
     grant.rule.origin.authorship == Authorship::Translated && methods.is_some_and(|methods| methods == ["HEAD"])
 }
 
-/// `None` if it is another check's finding.
-fn finding_on_grant<'a>(checker: &Checker<'a>, grant: Item<'a>, others: &View) -> Option<Diagnostic> {
+/// The finding on a grant that changes no answer. `None` if another check reports the reason.
+fn finding_on_grant<'a>(checker: &Checker<'a>, grant: RulePattern<'a>, others: &View) -> Option<(Redundant, Finding)> {
     let verb = others.verb;
     let part = checker.part(grant, verb);
     if checker.is_impossible(grant, &part.matches) {
-        let finding = grant
-            .finding(Code::Redundant, format!("this grants nothing: its `except` takes out all of {}", grant.quoted()));
-        return Some(
-            finding.help("remove the target, or narrow the `except`; an `except` with no port covers every port"),
-        );
+        let facts = Redundant::AllExcepted { pattern: grant.written() };
+        return Some((facts.clone(), Finding::new(grant.span(), facts)));
     }
     let holds = part.holds.and(&checker.model.fits(verb, grant.near()));
     if !checker.is_possible(grant, &holds)
@@ -127,36 +113,26 @@ fn finding_on_grant<'a>(checker: &Checker<'a>, grant: Item<'a>, others: &View) -
     {
         return None;
     }
-    let what = if part.needs_approval { "is granted already, so this asks for nothing" } else { "is granted already" };
-    let finding = grant.finding(Code::Redundant, format!("{} {what}", grant.quoted()));
-    let finding = checker.involving(
-        finding,
-        others.parts.iter().filter(|part| part.effect == Effect::Allow),
-        &holds,
-        "granted here",
-    );
-    let help = if part.needs_approval {
-        "a plain grant wins over one `with approval`; write `ask` to restrict it"
-    } else {
-        "remove it, or narrow the other grant"
-    };
+    let facts = Redundant::AlreadyGranted { pattern: grant.written(), needs_approval: part.needs_approval };
+    let grants = others.parts.iter().filter(|part| part.effect == Effect::Allow);
+    let finding = checker.involving(Finding::new(grant.span(), facts.clone()), grants, &holds, Role::Grants);
     let witness = checker.witness(verb, &holds.and(&others.at_most(Effect::Ask)), |answer| answer != Effect::Deny);
-    Some(finding.help(help).shown_by(witness.as_ref()))
+    Some((facts, finding.shown_by(witness)))
 }
 
-type Why = (&'static str, Vec<(Span, String)>, &'static str);
-
-/// In a library of restrictions, only what the rule itself shows counts: its importers bring the grants.
-fn needless_exception<'a>(
+/// The finding on the `except` at `index`, if it changes no answer once those in `dropped` are gone. In a file that
+/// grants nothing, only the rule itself is looked at, since the file's importers bring the grants.
+fn finding_on_exception<'a>(
     checker: &Checker<'a>,
-    item: Item<'a>,
-    place: usize,
+    except: RulePattern<'a>,
+    index: usize,
     dropped: &[usize],
     file_grants: bool,
-) -> Option<Why> {
-    let (model, selector) = (checker.model, &item.rule.selector);
-    let except = Item { target: &selector.except[place], ..item };
-    let source = Source::Rule(item.place);
+) -> Option<(Redundant, Finding)> {
+    let model = checker.model;
+    let source = Source::Rule(except.id.rule);
+    let facts = |reason| Redundant::Exception { pattern: except.written(), reason };
+    let finding = |reason| Finding::new(except.span(), facts(reason));
     let views = |verb| {
         let view = checker.view(except, verb);
         let with = |dropped: &[usize]| {
@@ -170,15 +146,15 @@ fn needless_exception<'a>(
                     .collect(),
             }
         };
-        let (before, after) = (with(dropped), with(&[dropped, &[place]].concat()));
+        let (before, after) = (with(dropped), with(&[dropped, &[index]].concat()));
         let matched = |view: &View| {
             Formula::any(view.parts.iter().filter(|part| part.source == source).map(|part| part.matches.clone()))
         };
         (matched(&after).without(&matched(&before)), before, after)
     };
-    let views: Vec<_> = item.concerned().map(views).collect();
+    let views: Vec<_> = except.concerned().map(views).collect();
     if views.iter().all(|(freed, ..)| checker.is_impossible(except, freed)) {
-        return Some(("the rule does not match that anyway", Vec::new(), "check its spelling, or remove it"));
+        return Some((facts(NeedlessException::Unmatched), finding(NeedlessException::Unmatched)));
     }
     if !file_grants
         || !views.iter().all(|(freed, before, after)| changes_nothing(checker, except, freed, before, after))
@@ -187,27 +163,12 @@ fn needless_exception<'a>(
     }
     let (freed, before, _) = &views[0];
     let is_open = checker.is_possible(except, &freed.and(&before.at_most(Effect::Ask)));
-    let (effects, label, why, help): (&[Effect], _, _, _) = match (item.rule.effect, is_open) {
-        (Effect::Allow, true) => (
-            &[Effect::Allow],
-            "granted here",
-            "another grant allows it",
-            "an `except` narrows its own rule only; write a `deny`",
-        ),
-        (Effect::Allow, false) => (&[Effect::Deny], "denied here", "it is denied anyway", "remove it"),
-        (_, true) => (
-            &[Effect::Ask, Effect::Allow],
-            "this decides it",
-            "it needs approval anyway",
-            "remove it, or grant it plainly",
-        ),
-        (_, false) => (
-            &[Effect::Deny],
-            "denied here",
-            "it is denied anyway",
-            "an `except` grants nothing; add an `allow`, or remove it",
-        ),
+    let (reason, effects, role): (_, &[Effect], _) = match (except.rule.effect, is_open) {
+        (Effect::Allow, true) => (NeedlessException::GrantedElsewhere, &[Effect::Allow], Role::Grants),
+        (Effect::Allow, false) => (NeedlessException::DeniedElsewhere, &[Effect::Deny], Role::Denies),
+        (_, true) => (NeedlessException::StillAsked, &[Effect::Ask, Effect::Allow], Role::Decides),
+        (_, false) => (NeedlessException::StillDenied, &[Effect::Deny], Role::Denies),
     };
     let others = before.parts.iter().filter(|part| part.source != source && effects.contains(&part.effect));
-    Some((why, checker.involving(except.finding(Code::Redundant, ""), others, freed, label).related, help))
+    Some((facts(reason), checker.involving(finding(reason), others, freed, role)))
 }

@@ -1,3 +1,5 @@
+//! `repeated-item`: a cap that is passed, or a minimum that is met, by repeating an item of a list.
+
 mod origins;
 
 use std::collections::HashSet;
@@ -7,38 +9,15 @@ use polc_core::policy::{
     RelationRef,
 };
 use polc_solver::Formula;
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::value::{Number, Value};
 
 use self::origins::{Origin, Origins, conjuncts};
-use super::Check;
 use super::checker::Checker;
+use super::facts::RepeatedItem;
+use super::finding::{Finding, Role};
 
-pub const CHECK: Check = Check {
-    code: Code::RepeatedItem,
-    finds: "a cap that is passed, or a minimum that is met, by repeating an item of a list",
-    about: "In `sum R.price { returned(_, \"lookup\", _, R), R.id in args.ids }`, the `in` only tests each row that was looked up. \
-So `[1, 1, 1]` costs as much as `[1]`. Take the list apart, and compare each item. If the list is meant as a set, waive it.
-
-The reverse holds for a minimum: `count { X in args.reviewers, staff(X) } >= 2` is met by naming one reviewer twice. \
-[Group the items in a rule](../conditions.md#expressions), and count its rows.
-
-Only lists that the agent writes are reported. A test against a constant list or a tool's result is not, nor is one that \
-picks among earlier calls, such as `called(_, \"send\", A), A.to in args.to`.",
-    examples: [
-        r#"tool merge(reviewers: [string])
-let staff = ["ana", "bo", "cy"]
-allow call merge if count { X in args.reviewers, X in staff } >= 2"#,
-        r#"tool merge(reviewers: [string])
-let staff = ["ana", "bo", "cy"]
-rule distinct(X) if _ = min (1) { X in args.reviewers, X in staff }
-allow call merge if count { distinct(_) } >= 2"#,
-    ],
-    run,
-};
-
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     let policy = checker.policy;
     let rules = policy.rules.iter().map(|it| (&it.origin, it.block, &it.selector, &it.condition, it.effect));
     let labels = policy.labels.iter().map(|it| (&it.origin, it.block, &it.selector, &it.condition, Effect::Deny));
@@ -54,12 +33,12 @@ fn run(checker: &Checker) {
     }
 }
 
-/// Where a literal stands.
+/// The surroundings of a literal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Context {
-    /// The `count` or `sum` whose rows it selects.
+    /// The `count` or `sum` whose rows the literal selects.
     total: Option<Span>,
-    /// Whether a request gains by its being true.
+    /// Whether a request gets a looser answer if the literal is true.
     permits: bool,
 }
 
@@ -67,7 +46,7 @@ struct Search<'c, 'a> {
     checker: &'c Checker<'a>,
     /// Each helper rule, with the origins of its arguments.
     visited: HashSet<(RelationId, Vec<Option<Origin>>, Context)>,
-    findings: Vec<Diagnostic>,
+    findings: Vec<Finding>,
 }
 
 impl Search<'_, '_> {
@@ -93,7 +72,7 @@ impl Search<'_, '_> {
                     let body = conjuncts(&aggregate.body);
                     let inner = origins.without_lookups().extended(&body, &literal.expressions());
                     if counts_items(aggregate, &body, &inner) && is_minimum(aggregate, literals, context.permits) {
-                        self.report_minimum(literal.span);
+                        self.findings.push(Finding::new(literal.span, RepeatedItem::Minimum));
                     }
                     let total = aggregate.aggregator.is_total().then_some(literal.span);
                     self.visit(&body, &inner, Context { total, ..context });
@@ -126,30 +105,11 @@ impl Search<'_, '_> {
     }
 
     fn report_filter(&mut self, span: Span, total: Span) {
-        let text = &self.checker.sources.file(span.file).text;
-        let written = text.get(span.range()).and_then(|written| written.rsplit_once(" in "));
-        let (key, list) = written.map_or(("KEY", "LIST"), |(key, list)| (key.trim(), list.trim()));
-        let is_used = |name: &&str| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == *name);
-        let item = ["Item", "Each", "Listed"].into_iter().find(|name| !is_used(name)).unwrap_or("ListedItem");
-        let message = format!("this only tests each row, so an item that `{list}` repeats counts once");
-        let mut finding = Diagnostic::new(Code::RepeatedItem, span, message);
-        if total.contains(span) {
-            finding = finding.help(format!("to count each item, write `({item} in {list}, {item} == {key})`"));
-        } else {
-            finding.related.push((total, "its rows are counted here".to_owned()));
-            finding = finding.help(format!(
-                "to count each item, move the test into the braces: `{item} in {list}`, and compare `{item}` with the row's key"
-            ));
+        let mut finding = Finding::new(span, RepeatedItem::Filter);
+        if !total.contains(span) {
+            finding.related.push((total, Role::Aggregates));
         }
         self.findings.push(finding);
-    }
-
-    fn report_minimum(&mut self, span: Span) {
-        let finding = Diagnostic::new(Code::RepeatedItem, span, "this minimum can be met by repeating one item");
-        self.findings.push(finding.help(
-            "to count distinct items, move the braces into `rule distinct(X) if _ = min (1) { … }`, and write \
-             `count { distinct(_) }`",
-        ));
     }
 }
 
@@ -158,7 +118,7 @@ fn may_have_repeats(list: &Expr, origins: &Origins) -> bool {
     !matches!(list, Expr::List(_) | Expr::Call(Function::Keys, _)) && origins.of(list) == Some(Origin::Agent)
 }
 
-/// Whether it counts the items of such a list that pass some test. With no test, it is the list's length.
+/// Whether an aggregate counts the items of the agent's list that pass some test. With no test, the count is the list's length.
 fn counts_items(aggregate: &Aggregate, body: &[&Literal], origins: &Origins) -> bool {
     let takes_items = |literal: &&Literal| match &literal.kind {
         LiteralKind::In(_, Expr::Convert(Conversion::Numbered, list)) => may_have_repeats(list, origins),

@@ -1,18 +1,11 @@
+//! `test-failed`: an `expect` that does not hold.
+
 use polc_core::eval;
-use polc_syntax::diagnostic::Code;
 
-use super::Check;
+use super::checker::Checker;
 
-pub const CHECK: Check = Check {
-    code: Code::TestFailed,
-    finds: "an `expect` that does not hold",
-    about: "Each [`test` block](../language.md#tests) runs in the scope where it stands. A failure shows the answer and the \
-rules behind it.",
-    examples: [
-        r#"allow connect "api.example.com"
-test "the database is reachable" { expect allow connect "api.example.com:5432" }"#,
-        r#"allow connect "api.example.com:5432"
-test "the database is reachable" { expect allow connect "api.example.com:5432" }"#,
-    ],
-    run: |checker| eval::run_tests(checker.policy).into_iter().for_each(|failure| checker.report(failure, &[])),
-};
+pub fn run(checker: &Checker) {
+    for failure in eval::run_tests(checker.policy) {
+        checker.report(failure.into(), &[]);
+    }
+}

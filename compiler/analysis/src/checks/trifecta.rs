@@ -1,51 +1,28 @@
+//! `trifecta`: private data, untrusted content and a way out, with nothing in between.
+
 use std::collections::HashSet;
 
 use polc_core::policy::Effect;
 use polc_core::region::OverBudget;
 use polc_solver::Given;
-use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::diagnostic::Code;
 
-use super::Check;
 use super::checker::Checker;
-use super::flows::{describe, remedy, replay, span};
-use crate::finding::ShownBy;
-use crate::graph::flow::{Flow, Question, Spread};
-use crate::graph::reach::{Hop, Reach};
-
-pub const CHECK: Check = Check {
-    code: Code::Trifecta,
-    finds: "private data, untrusted content and a way out, with nothing in between",
-    about: "Text that an attacker wrote can tell an agent to send what it has read. The check looks for a \
-[path](../graph.md#flow) from a request labelled `private` to one labelled `outbound`, through a task that can also take in \
-something `untrusted`. The path may cross tasks through a file that one writes and another reads. A network grant is both \
-`untrusted` and `outbound` unless it is labelled `trusted`.
-
-Put an approval or a taint rule on the way out, split the work into tasks, or label a host `trusted`.",
-    examples: [
-        r#"allow read "./customers"
-allow call read_ticket, send_email
-label private read "./customers"
-label untrusted call read_ticket
-label outbound call send_email"#,
-        r#"allow read "./customers"
-allow call read_ticket, send_email
-label private read "./customers"
-label untrusted call read_ticket
-label outbound call send_email
-ask call send_email if tainted("private"), tainted("untrusted")"#,
-    ],
-    run,
-};
+use super::facts::Trifecta;
+use super::finding::{Finding, Role, Step};
+use super::flows::{self, span};
+use crate::graph::flow::{Flow, FlowQuery, TaintAnalysis};
+use crate::graph::reachability::{Hop, Reachability};
 
 const TAINTS: &[&str] = &["private", "untrusted"];
 
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     let Some(label) = checker.policy.labels.iter().find(|label| label.name == TAINTS[0]) else { return };
-    let Some(reach) = checker.reach() else { return };
-    // A waiver closes one way, and there may be another behind it.
+    let Some(reachability) = checker.reachability() else { return };
+    // A waiver accepts one path, and a longer path may remain, so the search is repeated until no further waiver applies.
     loop {
         let waivers_before = checker.waivers.count_in_use();
-        let Some(leaks) = checker.decided(label.origin.span, leaks(checker, reach)) else { return };
+        let Some(leaks) = checker.decided(label.origin.span, leaks(checker, reachability)) else { return };
         for hop in leaks.iter().flat_map(|leak| leak.flow.hops.iter().chain(&leak.untrusted)) {
             _ = checker.waivers.subtract(
                 Code::Trifecta,
@@ -56,32 +33,35 @@ fn run(checker: &Checker) {
         if checker.waivers.count_in_use() == waivers_before {
             let mut seen = HashSet::new();
             let ends = |flow: &Flow| [flow.source, flow.hops.len() - 1].map(|at| span(checker, &flow.hops[at]));
-            return leaks.iter().filter(|leak| seen.insert(ends(&leak.flow))).for_each(|leak| report(checker, leak));
+            for leak in leaks.iter().filter(|leak| seen.insert(ends(&leak.flow))) {
+                report(checker, leak);
+            }
+            return;
         }
     }
 }
 
 struct Leak<'a> {
     flow: Flow<'a>,
-    /// The way by which untrusted content comes to one of its tasks.
+    /// The path by which untrusted content comes to one of the flow's tasks.
     untrusted: Vec<Hop<'a>>,
     /// The labels that a taint rule would see.
     taints: &'static [&'static str],
 }
 
-fn leaks<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, OverBudget> {
+fn leaks<'a>(checker: &Checker<'a>, reachability: &Reachability<'a>) -> Result<Vec<Leak<'a>>, OverBudget> {
     let exempt = |verb| checker.waivers.in_use(Code::Trifecta, verb);
-    let question = |taints: &'static [&'static str]| Question { from: taints[0], taints, exempt: &exempt };
-    let content = question(&TAINTS[1..]);
-    let content = Spread::of(checker.graph(), reach, &content)?;
+    let query = |taints: &'static [&'static str]| FlowQuery { from: taints[0], taints, exempt: &exempt };
+    let content = query(&TAINTS[1..]);
+    let content = TaintAnalysis::of(checker.graph(), reachability, &content)?;
     let mut leaks = Vec::new();
     // Content that comes through a file with no label leaves no taint.
     for (taints, is_unseen) in [(TAINTS, false), (&TAINTS[..1], true)] {
-        if reach.unattended.keys().all(|scope| content.way_to(scope.task, is_unseen).is_none()) {
+        if reachability.unattended.keys().all(|scope| content.path_to(scope.task, is_unseen).is_none()) {
             break;
         }
-        for flow in Spread::of(checker.graph(), reach, &question(taints))?.flows_to("outbound", &|_| true)? {
-            let untrusted = flow.hops.iter().rev().find_map(|hop| content.way_to(hop.scope.task, is_unseen));
+        for flow in TaintAnalysis::of(checker.graph(), reachability, &query(taints))?.flows_to("outbound", &|_| true)? {
+            let untrusted = flow.hops.iter().rev().find_map(|hop| content.path_to(hop.scope.task, is_unseen));
             leaks.extend(untrusted.map(|untrusted| Leak { flow, untrusted, taints }));
         }
     }
@@ -90,15 +70,12 @@ fn leaks<'a>(checker: &Checker<'a>, reach: &Reach<'a>) -> Result<Vec<Leak<'a>>, 
 
 fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
     let (sink, content) = (&flow.hops[flow.hops.len() - 1], &untrusted[0]);
-    let message = "private data can leave this way, and untrusted content can ask for it";
-    let mut finding =
-        describe(checker, Diagnostic::new(Code::Trifecta, span(checker, sink), message), flow, ["private", "outbound"]);
-    let taken_in = untrusted.iter().enumerate().map(|(place, hop)| {
-        checker.graph().sentence(hop.scope, hop.grant) + if place == 0 { ", which is untrusted" } else { "" }
-    });
-    finding.context.path.splice(0..0, taken_in);
+    let finding = Finding::new(span(checker, sink), Trifecta { fix: flows::fix(flow, taints) });
+    let mut finding = flows::with_path(checker, finding, flow, ["private", "outbound"]);
+    let labels = |index| if index == 0 { vec!["untrusted".to_owned()] } else { Vec::new() };
+    finding.path.splice(0..0, untrusted.iter().enumerate().map(|(index, hop)| Step::of(hop, labels(index))));
     if span(checker, content) != finding.span {
-        finding = finding.related(span(checker, content), "untrusted");
+        finding = finding.related(span(checker, content), Role::OnPath(labels(0)));
     }
     let requests = content.requests.and(&checker.model.scope(content.scope));
     let seen = checker
@@ -106,6 +83,6 @@ fn report(checker: &Checker, Leak { flow, untrusted, taints }: &Leak) {
         .filter(|_| content.scope.task == sink.scope.task);
     let given: Vec<Given> =
         seen.map(|seen| Given::Request { request: seen.request, tool: seen.tool, result: None }).into_iter().collect();
-    let witness = replay(checker, flow, &given).witness();
-    checker.report(finding.help(remedy(flow, taints)).shown_by(witness.as_ref()), &[]);
+    let witness = flows::replay(checker, flow, &given).witness();
+    checker.report(finding.shown_by(witness), &[]);
 }

@@ -1,30 +1,15 @@
+//! `unguarded-lookup`: a restriction that is escaped by never making the lookup, or by omitting an optional argument.
+
 use polc_core::policy::{ArgumentType, Condition, Input, Verb};
 use polc_solver::{Formula, HistoryAssumption};
 use polc_syntax::diagnostic::Code;
 
-use super::Check;
-use super::checker::{Checker, Item};
+use super::checker::Checker;
+use super::facts::UnguardedLookup;
+use super::finding::Finding;
+use crate::rule_pattern::RulePattern;
 
-pub const CHECK: Check = Check {
-    code: Code::UnguardedLookup,
-    finds: "a restriction that is escaped by never making the lookup, or by omitting an optional argument",
-    about: "`deny … if LOOKUP, BAD` denies nothing until the agent has made the lookup, and the agent need not. In the same way, \
-`has args.x, args.x > 100` lets through a call without `x`, for which the tool will choose a value. Optional flags and lists \
-are not reported, since leaving one out is the harmless choice.
-
-Say what must be true: `deny … unless LOOKUP, GOOD`.",
-    examples: [
-        r#"tool cancel(id: string)
-allow call get_booking, cancel
-deny call cancel if returned(_, "get_booking", A, B), A.id == args.id, B.refundable == false"#,
-        r#"tool cancel(id: string)
-allow call get_booking, cancel
-deny call cancel unless returned(_, "get_booking", A, B), A.id == args.id, B.refundable == true"#,
-    ],
-    run,
-};
-
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     for item in checker.restrictions() {
         let Some(condition) = &item.rule.condition else { continue };
         let (model, verb) = (checker.model, item.rule.selector.verbs[0]);
@@ -32,23 +17,15 @@ fn run(checker: &Checker) {
         let part = checker.part(item, verb);
         let fitting = part.matches.and(&model.fits(verb, item.near()));
         let escaped = || fitting.and(&model.at_most(&checker.view(item, verb), item.near(), looser));
-        let at_rest = |formula: &Formula| model.assuming(formula, HistoryAssumption::Empty);
+        let without_history = |formula: &Formula| model.assuming(formula, HistoryAssumption::Empty);
 
-        if model.reads_a_lookup(condition) && checker.is_impossible(item, &at_rest(&fitting.and(&part.holds))) {
+        if model.reads_a_lookup(condition) && checker.is_impossible(item, &without_history(&fitting.and(&part.holds))) {
             // Another rule may demand the lookup in just the cases where this one could apply.
             let could_apply = model.forgetting(&part.holds);
-            checker.report_requests(
-                Code::UnguardedLookup,
-                item,
-                (verb, &at_rest(&escaped()).and(&could_apply), looser),
-                |_| {
-                    let finding = item.finding(
-                        Code::UnguardedLookup,
-                        "this restricts nothing until the agent makes the lookup, and it need not",
-                    );
-                    finding.help("turn it round: `unless LOOKUP, GOOD` also holds when there was no lookup")
-                },
-            );
+            let requests = without_history(&escaped()).and(&could_apply);
+            checker.report_requests(Code::UnguardedLookup, item, (verb, &requests, looser), |_| {
+                Finding::new(item.span(), UnguardedLookup::SkippedLookup)
+            });
         }
         for name in optional_values(checker, item, condition) {
             let is_given = model.has_argument(&name);
@@ -61,13 +38,7 @@ fn run(checker: &Checker) {
                     Code::UnguardedLookup,
                     item,
                     (verb, &escaped().without(&is_given), looser),
-                    |_| {
-                        let finding =
-                            item.finding(Code::UnguardedLookup, format!("a call escapes this by leaving out `{name}`"));
-                        finding.help(format!(
-                            "turn it round, as in `unless has args.{name}, …`, or make the argument required"
-                        ))
-                    },
+                    |_| Finding::new(item.span(), UnguardedLookup::OmittedArgument(name)),
                 );
             }
         }
@@ -75,7 +46,7 @@ fn run(checker: &Checker) {
 }
 
 /// The strings and numbers that a condition asks for with `has`, and that a declaration lets a call omit.
-fn optional_values(checker: &Checker, item: Item, condition: &Condition) -> Vec<String> {
+fn optional_values(checker: &Checker, item: RulePattern, condition: &Condition) -> Vec<String> {
     let tested = condition.uses.tested_fields.iter().filter(|(input, _)| *input == Input::Args && item.has(Verb::Call));
     let is_optional = |name: &&String| {
         checker

@@ -1,31 +1,14 @@
+//! `unsatisfiable`: a condition that can never hold.
+
 use polc_core::policy::{Claim, Condition, Selector};
 use polc_solver::Formula;
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 
-use super::Check;
 use super::checker::Checker;
+use super::facts::Unsatisfiable;
+use super::finding::Finding;
 
-pub const CHECK: Check = Check {
-    code: Code::Unsatisfiable,
-    finds: "a condition that can never hold",
-    about: "A restriction whose condition never holds restricts nothing, and an assertion with one proves nothing. The check \
-covers the guards of rules, labels and assertions, the bodies of helper rules, and groups under `not` and `unless`. It \
-knows the types of a tool's arguments and the widths of a syscall's. A condition that a param switches off is not reported.
-
-A comma means \"and\". Often `or` was meant, or a comparison points the wrong way.",
-    examples: [
-        "tool refund(amount: number)
-allow call refund
-deny call refund if args.amount <= 0, args.amount > 500",
-        "tool refund(amount: number)
-allow call refund
-deny call refund if args.amount <= 0 or args.amount > 500",
-    ],
-    run,
-};
-
-fn run(checker: &Checker) {
+pub fn run(checker: &Checker) {
     let policy = checker.policy;
     let rules = policy.rules.iter().map(|rule| (&rule.origin, &rule.selector, &rule.condition));
     let labels = policy.labels.iter().map(|label| (&label.origin, &label.selector, &label.condition));
@@ -52,8 +35,10 @@ fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>
     let may_be_off = checker.reads_a_param(condition);
     if let Some(selector) = selector {
         let verb = selector.verbs[0];
-        let requests =
-            selector.patterns.iter().map(|target| Formula::of(&target.region()).and(&model.fits(verb, Some(target))));
+        let requests = selector
+            .patterns
+            .iter()
+            .map(|pattern| Formula::of(&pattern.region()).and(&model.fits(verb, Some(pattern))));
         context = Formula::any(requests);
         let holds = context.and(&model.guard(selector, Some(condition), verb, false).yes);
         never_holds = !(may_be_off && holds == Formula::FALSE)
@@ -65,9 +50,7 @@ fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>
         checker.decided(whole, model.contradictions(condition, &context, may_be_off, selector.is_none()))
     };
     for part in parts.into_iter().flatten().filter(|_| !checker.sources.file(whole.file).is_std) {
-        let message =
-            if part.is_some() { "these literals can never hold together" } else { "this condition can never hold" };
-        let finding = Diagnostic::new(Code::Unsatisfiable, part.unwrap_or(whole), message);
-        checker.report(finding.help("a comma means \"and\"; check each comparison, and the declared types"), &[]);
+        let facts = if part.is_some() { Unsatisfiable::Literals } else { Unsatisfiable::Condition };
+        checker.report(Finding::new(part.unwrap_or(whole), facts), &[]);
     }
 }

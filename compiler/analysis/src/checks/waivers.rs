@@ -1,4 +1,4 @@
-//! Holds a policy's waivers against warnings, and remembers which were needed.
+//! Applies a policy's waivers to warnings, and remembers which were needed.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -10,7 +10,7 @@ use polc_syntax::text::Word;
 
 pub struct Waivers<'a> {
     model: &'a Model<'a>,
-    /// Places in the policy's waivers.
+    /// Indices into the policy's waivers.
     by_check: HashMap<Code, Vec<usize>>,
     used: RefCell<BTreeSet<usize>>,
 }
@@ -18,9 +18,11 @@ pub struct Waivers<'a> {
 impl<'a> Waivers<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
         let mut by_check: HashMap<Code, Vec<usize>> = HashMap::new();
-        for (place, waiver) in model.policy.waivers.iter().enumerate() {
-            if let Waived::Check(name) = &waiver.subject {
-                Code::from_word(name).into_iter().for_each(|code| by_check.entry(code).or_default().push(place));
+        for (index, waiver) in model.policy.waivers.iter().enumerate() {
+            if let Waived::Check(name) = &waiver.subject
+                && let Some(code) = Code::from_word(name)
+            {
+                by_check.entry(code).or_default().push(index);
             }
         }
         Self { model, by_check, used: RefCell::default() }
@@ -32,7 +34,7 @@ impl<'a> Waivers<'a> {
 
     fn of(&self, code: Code) -> impl Iterator<Item = (usize, &'a Waiver)> {
         let policy = self.model.policy;
-        self.by_check.get(&code).into_iter().flatten().map(move |place| (*place, &policy.waivers[*place]))
+        self.by_check.get(&code).into_iter().flatten().map(move |index| (*index, &policy.waivers[*index]))
     }
 
     fn accepted(&self, waiver: &Waiver, verb: Verb) -> Formula {
@@ -42,32 +44,34 @@ impl<'a> Waivers<'a> {
 
     /// The waivers that meet some of the requests, with what each accepts.
     fn meeting(&self, code: Code, verb: Verb, requests: &Formula) -> Vec<(usize, Formula)> {
-        let accepted = self.of(code).map(|(place, waiver)| (place, self.accepted(waiver, verb)));
+        let accepted = self.of(code).map(|(index, waiver)| (index, self.accepted(waiver, verb)));
         accepted.filter(|(_, accepted)| self.model.is_possible(&requests.and(accepted), None) == Ok(true)).collect()
     }
 
-    /// What is left of the requests of a finding.
+    /// The requests of a finding that no waiver accepts. The waivers that accept some count as used.
     pub fn subtract(&self, code: Code, verb: Verb, requests: &Formula) -> Formula {
-        let (places, accepted): (Vec<_>, Vec<_>) = self.meeting(code, verb, requests).into_iter().unzip();
-        self.used.borrow_mut().extend(places);
+        let (indices, accepted): (Vec<_>, Vec<_>) = self.meeting(code, verb, requests).into_iter().unzip();
+        self.used.borrow_mut().extend(indices);
         requests.without(&Formula::any(accepted))
     }
 
-    /// Whether all the requests of some verb are accepted. A finding about none needs a waiver with no selector.
+    /// Whether all the requests of some verb are accepted. A finding about no requests needs a waiver with no selector.
     pub fn cover(&self, code: Code, about: &[(Verb, Formula)]) -> bool {
         let blanket = self.of(code).find(|(_, waiver)| waiver.selector.is_none() && waiver.block == Block::Top);
         let covering = |(verb, requests): &(Verb, Formula)| {
-            let (places, accepted): (Vec<_>, Vec<_>) = self.meeting(code, *verb, requests).into_iter().unzip();
+            let (indices, accepted): (Vec<_>, Vec<_>) = self.meeting(code, *verb, requests).into_iter().unzip();
             let is_covered = || self.model.is_possible(&requests.without(&Formula::any(accepted)), None) == Ok(false);
-            (!places.is_empty() && is_covered()).then_some(places)
+            (!indices.is_empty() && is_covered()).then_some(indices)
         };
-        let places = blanket.map(|(place, _)| vec![place]).or_else(|| about.iter().find_map(covering));
-        places.map(|places| self.used.borrow_mut().extend(places)).is_some()
+        let indices = blanket.map(|(index, _)| vec![index]).or_else(|| about.iter().find_map(covering));
+        let Some(indices) = indices else { return false };
+        self.used.borrow_mut().extend(indices);
+        true
     }
 
     /// What the waivers that have been needed so far accept.
     pub fn in_use(&self, code: Code, verb: Verb) -> Formula {
-        let used = self.of(code).filter(|(place, _)| self.used.borrow().contains(place));
+        let used = self.of(code).filter(|(index, _)| self.used.borrow().contains(index));
         Formula::any(used.map(|(_, waiver)| self.accepted(waiver, verb)))
     }
 
@@ -75,8 +79,8 @@ impl<'a> Waivers<'a> {
         self.used.borrow().len()
     }
 
-    pub fn idle(&self) -> Vec<&'a Waiver> {
-        let places: BTreeSet<usize> = self.by_check.values().flatten().copied().collect();
-        places.difference(&self.used.borrow()).map(|place| &self.model.policy.waivers[*place]).collect()
+    pub fn unused(&self) -> Vec<&'a Waiver> {
+        let indices: BTreeSet<usize> = self.by_check.values().flatten().copied().collect();
+        indices.difference(&self.used.borrow()).map(|index| &self.model.policy.waivers[*index]).collect()
     }
 }

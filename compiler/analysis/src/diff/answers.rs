@@ -3,7 +3,7 @@
 //! Rules that are the same on both sides cancel. A looser answer then needs a grant that only the loose side has, a
 //! restriction or an error that only the strict side has, or a declaration that differs. Only those are searched.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use polc_core::policy::{Effect, Pattern, Rule, Scope, Verb};
@@ -11,126 +11,129 @@ use polc_solver::{Formula, Model, Part, SearchResult, View, Witness};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::Word;
 
-use super::{Aspect, Pair, Side, Weakening, phrase};
+use super::action::{self, Action, Subject};
+use super::change::{ChangeKind, Support};
+use super::pair::{Pair, Side, Weakening};
+use crate::rule_pattern::PatternId;
+use crate::unproved::UnprovedReason;
 
 /// One change is shown in at most this many scopes.
 const MOST_SCOPES: usize = 16;
 
-/// Some requests for which the sides may differ, and the statement that makes it so.
-struct Suspect<'a> {
-    /// One for which all the requests hold or fail.
+/// Some requests for which the sides may differ, and the statement that is the cause.
+struct Candidate<'a> {
+    /// A rule whose guard holds or is an error for all of the requests.
     rule: Option<&'a Rule>,
     origin: Origin,
+    /// Whether the statement is the loose side's.
     is_loose: bool,
-    target: Pattern,
-    /// The grant through which the loose side would have to allow them.
-    grant: Option<*const Pattern>,
+    pattern: Pattern,
+    /// The grant through which the loose side would have to allow the requests.
+    grant: Option<PatternId>,
     requests: Formula,
 }
 
-/// What a suspect came to for one verb.
-struct Found<'a> {
-    suspect: Rc<Suspect<'a>>,
+/// A candidate for which a search found a witness, or could not rule one out.
+struct Difference<'a> {
+    candidate: Rc<Candidate<'a>>,
     verbs: Vec<Verb>,
-    /// The strict side's answer, and the loose one's.
+    /// The strict side's answer, and the loose side's.
     answers: (Effect, Effect),
     is_partial: bool,
-    outcome: SearchResult,
+    support: Support,
 }
 
-/// Limits that count are compared by themselves.
+/// What tells the patterns of one statement apart.
+#[derive(PartialEq, Eq, Hash)]
+enum PatternKey {
+    Written(String),
+    /// Another tool's entry may become several patterns on one host, such as one for each scheme.
+    Host(Subject),
+}
+
+/// A side's view without the limits that count, which are compared by themselves.
 pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Pattern>) -> View<'a> {
     side.model.view(verb, near).uncounted()
 }
 
 /// For each verb, the parts of the loose side and of the strict one that may not be the other's too.
-pub fn apart(pair: Pair<'_>) -> Vec<[View<'_>; 2]> {
+pub fn differing_parts(pair: Pair<'_>) -> Vec<[View<'_>; 2]> {
     Verb::ALL.iter().map(|verb| pair.loose.model.views_apart(pair.strict.model, *verb)).collect()
 }
 
-pub fn weakenings<'a>(pair: Pair<'a>, apart: &[[View<'a>; 2]]) -> Vec<Weakening> {
-    let mut found: Vec<Found> = Vec::new();
-    let mut places = std::collections::HashMap::new();
-    for views in apart {
+pub fn weakenings<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weakening> {
+    let mut found: Vec<Difference> = Vec::new();
+    let mut indices = HashMap::new();
+    for views in differing {
         let verb = views[0].verb;
-        for suspect in suspects(pair, views).into_iter().map(Rc::new) {
-            for new in examine(pair, verb, &suspect) {
-                // Another tool's entry may become several targets on one host, such as one for each scheme.
-                let name = if suspect.origin.authorship == Authorship::Written || !verb.is_outbound() {
-                    suspect.target.written.clone()
-                } else {
-                    phrase::subject(verb, &suspect.target)
+        for candidate in candidates(pair, views).into_iter().map(Rc::new) {
+            for new in examine(pair, verb, &candidate) {
+                let Candidate { origin, is_loose, pattern, .. } = &*candidate;
+                let pattern = match origin.authorship == Authorship::Written || !verb.is_outbound() {
+                    true => PatternKey::Written(pattern.written.clone()),
+                    false => PatternKey::Host(Subject::of(pattern)),
                 };
-                let scope = if let SearchResult::Found(witness) = &new.outcome {
-                    Some((witness.task.clone(), witness.tool.clone()))
-                } else {
-                    None
-                };
-                let key =
-                    (suspect.is_loose, suspect.origin.span, suspect.origin.text.clone(), name, new.answers, scope);
-                match places.get(&key).map(|place: &usize| &mut found[*place]) {
+                let scope = new.support.witness().map(|witness| (witness.task.clone(), witness.tool.clone()));
+                let key = (*is_loose, origin.span, origin.text.clone(), pattern, new.answers, scope);
+                // A difference that was found for another verb of the statement takes this verb too.
+                let index = *indices.entry(key).or_insert(found.len());
+                match found.get_mut(index) {
                     Some(known) => {
                         let is_implied =
                             verb.is_outbound() || verb == Verb::Delete && known.verbs.contains(&Verb::Write);
-                        known.verbs.extend((!is_implied && !known.verbs.contains(&verb)).then_some(verb));
+                        if !is_implied && !known.verbs.contains(&verb) {
+                            known.verbs.push(verb);
+                        }
                     }
-                    None => {
-                        places.insert(key, found.len());
-                        found.push(new);
-                    }
+                    None => found.push(new),
                 }
             }
         }
     }
-    // A new grant and a restriction that is gone may open the same request between them.
+    // A new grant and a removed restriction may together allow the same request.
     let mut seen = HashSet::new();
-    found.retain(|found| match &found.outcome {
-        SearchResult::Found(witness) => seen.insert((
-            witness.request.to_string(),
-            witness.task.clone(),
-            witness.tool.clone(),
-            found.answers,
-            found.verbs.clone(),
-        )),
-        _ => true,
+    found.retain(|found| {
+        found.support.witness().is_none_or(|Witness { request, task, tool, .. }| {
+            seen.insert((request.to_string(), task.clone(), tool.clone(), found.answers, found.verbs.clone()))
+        })
     });
     found.into_iter().map(|found| weakening(pair, found)).collect()
 }
 
-fn suspects<'a>(pair: Pair<'a>, apart: &[View<'a>; 2]) -> Vec<Suspect<'a>> {
-    let (verb, [loose, strict]) = (apart[0].verb, apart.each_ref().map(View::uncounted));
+fn candidates<'a>(pair: Pair<'a>, differing: &[View<'a>; 2]) -> Vec<Candidate<'a>> {
+    let (verb, [loose, strict]) = (differing[0].verb, differing.each_ref().map(View::uncounted));
 
-    let mut suspects = Vec::new();
+    let mut candidates = Vec::new();
     for grant in only_in(&loose, &strict).filter(|part| part.effect == Effect::Allow) {
-        suspects.extend(by_exception(pair, verb, grant, true, grant.holds.clone()));
+        candidates.extend(by_exception(pair, verb, grant, true, grant.holds.clone()));
     }
     for part in only_in(&strict, &loose) {
         let restricted = if part.effect == Effect::Allow { part.fails.clone() } else { part.holds.or(&part.fails) };
-        suspects.extend(by_exception(pair, verb, part, false, restricted));
+        candidates.extend(by_exception(pair, verb, part, false, restricted));
     }
     for (side, other, is_loose) in
         [(pair.loose, pair.strict, true), (pair.strict, pair.loose, false)].into_iter().filter(|_| verb == Verb::Call)
     {
         let known: HashSet<_> = other.policy.tools.iter().map(Model::signature).collect();
         for tool in side.policy.tools.iter().filter(|tool| !known.contains(&Model::signature(tool))) {
-            let (target, fits) = (tool.pattern(), |side: Side| side.model.fits(verb, Some(&tool.pattern())));
+            let (pattern, fits) = (tool.pattern(), |side: Side| side.model.fits(verb, Some(&tool.pattern())));
             let does = |side: Side| {
-                side.model.declarations(Some(&target)).into_iter().any(|tool| !side.policy.tools[tool].does.is_empty())
+                side.model.declarations(Some(&pattern)).into_iter().any(|tool| !side.policy.tools[tool].does.is_empty())
             };
             // Unless what the tool does may differ, only a call that did not fit can have gained by its declaration.
             let gained = if does(pair.strict) { Formula::TRUE } else { fits(pair.strict).negated() };
-            suspects.push(Suspect {
+            candidates.push(Candidate {
                 rule: None,
                 origin: tool.origin.clone(),
                 is_loose,
-                requests: Formula::of(&target.region()).and(&gained),
-                target,
+                requests: Formula::of(&pattern.region()).and(&gained),
+                pattern,
                 grant: None,
             });
         }
     }
-    suspects.retain(|suspect| suspect.requests != Formula::FALSE);
-    suspects
+    candidates.retain(|candidate| candidate.requests != Formula::FALSE);
+    candidates
 }
 
 fn only_in<'v, 'a>(view: &'v View<'a>, other: &'v View<'a>) -> impl Iterator<Item = &'v Rc<Part<'a>>> {
@@ -139,15 +142,15 @@ fn only_in<'v, 'a>(view: &'v View<'a>, other: &'v View<'a>) -> impl Iterator<Ite
 }
 
 /// Where the other side has the same rule with further exceptions, each of them is a change of its own.
-fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, requests: Formula) -> Vec<Suspect<'a>> {
+fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, requests: Formula) -> Vec<Candidate<'a>> {
     let (own, other) = if is_loose { (pair.loose, pair.strict) } else { (pair.strict, pair.loose) };
     let rule = part.rule(own.policy);
-    let grant = (is_loose).then_some(std::ptr::from_ref(part.target));
-    let suspect = |target: &Pattern, requests| Suspect {
+    let grant = PatternId::of_part(own.policy, part).filter(|_| is_loose);
+    let candidate = |pattern: &Pattern, requests| Candidate {
         rule,
         origin: part.origin.clone(),
         is_loose,
-        target: target.clone(),
+        pattern: pattern.clone(),
         grant,
         requests,
     };
@@ -156,24 +159,25 @@ fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, req
         near.parts.iter().filter(|twin| twin.effect == part.effect && twin.target.written == part.target.written);
     let rules =
         alike.filter_map(|twin| twin.rule(other.policy)).filter(|rule| rule.origin.authorship == Authorship::Written);
-    let (mut suspects, mut rest) = (Vec::new(), requests);
+    let (mut candidates, mut rest) = (Vec::new(), requests);
     for (selector, except) in
         rules.flat_map(|rule| rule.selector.except.iter().map(|except| (&rule.selector, except))).take(256)
     {
         let freed = Formula::of(&selector.freed_by(except, verb));
-        suspects.push(suspect(except, rest.and(&freed)));
+        candidates.push(candidate(except, rest.and(&freed)));
         rest = rest.without(&freed);
     }
-    suspects.push(suspect(part.target, rest));
-    suspects
+    candidates.push(candidate(part.target, rest));
+    candidates
 }
 
-fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'a>> {
+fn examine<'a>(pair: Pair, verb: Verb, candidate: &Rc<Candidate<'a>>) -> Vec<Difference<'a>> {
     let Pair { loose, strict, .. } = pair;
-    let near = Some(&suspect.target);
+    let near = Some(&candidate.pattern);
     let [here, there] =
-        [loose, strict].map(|side| side.model.view_like(verb, suspect.rule, &suspect.target).uncounted());
-    let through = here.granting(|part| suspect.grant.is_none_or(|grant| std::ptr::eq(part.target, grant)));
+        [loose, strict].map(|side| side.model.view_like(verb, candidate.rule, &candidate.pattern).uncounted());
+    let through =
+        here.granting(|part| candidate.grant.is_none_or(|grant| PatternId::of_part(loose.policy, part) == Some(grant)));
     let loose_gives = |effect| loose.model.at_most(&through, near, effect);
     let strict_gives = |effect| strict.model.at_most_beside(loose.model, &there, near, effect);
     let denied = strict_gives(Effect::Ask).negated();
@@ -195,27 +199,26 @@ fn examine<'a>(pair: Pair, verb: Verb, suspect: &Rc<Suspect<'a>>) -> Vec<Found<'
     let mut found = Vec::new();
     for (answers, differs) in transitions {
         let effects = |witness: &Witness| (witness.answer(strict.policy).effect, witness.answer(loose.policy).effect);
-        let requests = Formula::all([pair.scopes.clone(), suspect.requests.clone(), differs]);
-        for outcome in in_each_scope(
-            loose.model,
-            verb,
-            &requests,
-            &|witness| matches!(effects(witness), (strict, loose) if loose < strict && loose <= answers.1),
-        ) {
-            let answers = if let SearchResult::Found(witness) = &outcome { effects(witness) } else { answers };
+        let requests = Formula::all([pair.scopes.clone(), candidate.requests.clone(), differs]);
+        let confirms =
+            |witness: &Witness| matches!(effects(witness), (strict, loose) if loose < strict && loose <= answers.1);
+        for support in in_each_scope(loose.model, verb, &requests, &confirms) {
+            let answers = support.witness().map_or(answers, effects);
             let named = Formula::all([
-                Formula::of(&suspect.target.region()),
+                Formula::of(&candidate.pattern.region()),
                 loose.model.fits(verb, near),
-                scope_of(pair, &outcome),
+                scope_of(pair, &support),
             ]);
             let is_partial = gives_some(pair, verb, near, &named, answers.1);
-            found.push(Found { suspect: suspect.clone(), verbs: vec![verb], answers, is_partial, outcome });
+            found.push(Difference { candidate: candidate.clone(), verbs: vec![verb], answers, is_partial, support });
         }
     }
-    // Once a widening is shown, that it may go further in the same place tells a reviewer nothing.
-    let is_shown = found.iter().any(|found| matches!(found.outcome, SearchResult::Found(_)));
-    let mut is_first = !is_shown;
-    found.retain(|found| matches!(found.outcome, SearchResult::Found(_)) || std::mem::take(&mut is_first));
+    // Beside a widening with a witness, an unproved one for the same candidate tells a reviewer nothing.
+    if found.iter().any(|found| found.support.witness().is_some()) {
+        found.retain(|found| found.support.witness().is_some());
+    } else {
+        found.truncate(1);
+    }
     found
 }
 
@@ -229,66 +232,63 @@ fn gives_some(pair: Pair, verb: Verb, near: Option<&Pattern>, requests: &Formula
         || is_met(strict.model.at_most_beside(loose.model, &view(strict, verb, near), near, effect)) != Ok(false)
 }
 
-fn scope_of(pair: Pair, outcome: &SearchResult) -> Formula {
-    let SearchResult::Found(witness) = outcome else { return Formula::TRUE };
+fn scope_of(pair: Pair, support: &Support) -> Formula {
+    let Some(witness) = support.witness() else { return Formula::TRUE };
     pair.loose.model.named_scope(witness.task.as_deref(), witness.tool.as_deref())
 }
 
-/// A request at the top level, which stands for every scope. Failing that, one for each scope that has any.
+/// A witness at the top level, which stands for every scope. Failing that, a witness for each scope that has one.
 pub fn in_each_scope(
     model: &Model,
     verb: Verb,
     requests: &Formula,
     confirms: &dyn Fn(&Witness) -> bool,
-) -> Vec<SearchResult> {
+) -> Vec<Support> {
     if model.is_possible(requests, None) == Ok(false) {
         return Vec::new();
     }
-    let mut outcomes = Vec::new();
+    let mut found = Vec::new();
     let mut left = requests.clone();
     for preferred in [model.scope(Scope::default()), model.runner(None), Formula::TRUE] {
-        while outcomes.len() < MOST_SCOPES {
-            let outcome = model.find_witness(verb, &left.and(&preferred), confirms);
-            let SearchResult::Found(witness) = &outcome else {
-                outcomes
-                    .extend((preferred == Formula::TRUE && !matches!(outcome, SearchResult::None)).then_some(outcome));
-                break;
-            };
-            let covered = model.scopes_including(witness.task.as_deref(), witness.tool.as_deref());
-            left = left.without(&covered);
-            outcomes.push(outcome);
+        while found.len() < MOST_SCOPES {
+            match model.find_witness(verb, &left.and(&preferred), confirms) {
+                SearchResult::Found(witness) => {
+                    left = left.without(&model.scopes_including(witness.task.as_deref(), witness.tool.as_deref()));
+                    found.push(Support::Witness(witness));
+                }
+                SearchResult::Unproved(reason) if preferred == Formula::TRUE => {
+                    found.push(Support::Unproved(UnprovedReason::Search(reason)));
+                    break;
+                }
+                SearchResult::Unproved(_) | SearchResult::None => break,
+            }
         }
     }
-    outcomes
+    found
 }
 
-fn weakening(pair: Pair, Found { suspect, verbs, answers, is_partial, outcome }: Found) -> Weakening {
-    let action = phrase::action(&verbs, &suspect.target, is_partial);
-    let (summaries, weight) = match answers {
-        (Effect::Ask, _) => ([format!("needs no approval for {action}"), format!("needs approval for {action}")], 95),
-        (_, Effect::Ask) => {
-            ([format!("allows {action}, with approval"), format!("denies {action}, even with approval")], 50)
-        }
-        _ => ([format!("allows {action}"), format!("denies {action}")], 100),
+fn weakening(pair: Pair, Difference { candidate, verbs, answers, is_partial, support }: Difference) -> Weakening {
+    let percent = match answers {
+        (Effect::Ask, _) => 95,
+        (_, Effect::Ask) => 50,
+        _ => 100,
     };
-    let witness = if let SearchResult::Found(witness) = &outcome { Some(&**witness) } else { None };
-    let gravity = verbs
-        .iter()
-        .map(|verb| {
-            phrase::gravity(*verb, &suspect.target, witness.map(|witness| &witness.request), &pair.loose.policy.anchors)
-        })
-        .max();
-    let mut weakening = Weakening::new(
-        Aspect::Answer,
-        phrase::subject(verbs[0], &suspect.target),
-        gravity.unwrap_or(0) * weight / 100,
-        summaries,
-    );
-    weakening.origins[usize::from(!suspect.is_loose)].push(suspect.origin.clone());
-    for (origins, side) in weakening.origins.iter_mut().zip([pair.loose, pair.strict]) {
-        let Some(answer) = witness.map(|witness| witness.answer(side.policy)) else { continue };
-        let deciding = answer.causes.iter().filter(|cause| cause.effect == answer.effect);
-        origins.extend(deciding.filter_map(|cause| cause.origin(side.policy)).take(3).cloned());
+    let request = support.witness().map(|witness| &witness.request);
+    let severities =
+        verbs.iter().map(|verb| action::severity(*verb, &candidate.pattern, request, &pair.loose.policy.anchors));
+    let severity = severities.max().unwrap_or(0) * percent / 100;
+    let action = Action { verbs, pattern: candidate.pattern.clone(), is_partial };
+    let weakening = Weakening::new(ChangeKind::Answer { action, strict: answers.0, loose: answers.1 }, severity);
+    let mut weakening =
+        if candidate.is_loose { weakening.loose(&candidate.origin) } else { weakening.strict(&candidate.origin) };
+    if let Some(witness) = support.witness() {
+        for (origins, side) in
+            [(&mut weakening.loose_origins, pair.loose), (&mut weakening.strict_origins, pair.strict)]
+        {
+            let answer = witness.answer(side.policy);
+            let deciding = answer.causes.iter().filter(|cause| cause.effect == answer.effect);
+            origins.extend(deciding.filter_map(|cause| cause.origin(side.policy)).take(3).cloned());
+        }
     }
-    Weakening { shown: outcome, ..weakening }
+    Weakening { support, ..weakening }
 }

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 
 use polc_core::policy::{Approval, Approver, Denial, Effect, Policy, Rule, Verb};
-use polc_solver::{Formula, Part, SearchResult, View, Witness};
+use polc_solver::{Formula, Part, View, Witness};
 use polc_syntax::text::Word;
 
+use super::action::Action;
 use super::answers::{in_each_scope, view};
-use super::{Aspect, Pair, Side, Weakening, phrase};
+use super::change::{ChangeKind, Support};
+use super::pair::{Pair, Side, Weakening};
+use crate::rule_pattern::RulePattern;
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
@@ -15,8 +18,8 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     for verb in Verb::ALL.iter().copied() {
         let protects = |rule: &Rule| rule.approver.is_some() || rule.denial == Some(Denial::Kill);
         for part in &pair.strict.model.parts_where(verb, protects) {
-            let Some(rule) =
-                part.rule(pair.strict.policy).filter(|_| !reported.contains(&std::ptr::from_ref(part.target)))
+            let Some(RulePattern { id, rule, .. }) =
+                RulePattern::of_part(pair.strict.policy, part).filter(|it| !reported.contains(&it.id))
             else {
                 continue;
             };
@@ -25,7 +28,9 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
                 (_, Some(Denial::Kill)) if !pair.is_ceiling => no_longer_kills(pair, part),
                 _ => Vec::new(),
             };
-            reported.extend((!weaker.is_empty()).then_some(std::ptr::from_ref(part.target)));
+            if !weaker.is_empty() {
+                reported.insert(id);
+            }
             found.extend(weaker);
         }
     }
@@ -36,18 +41,18 @@ fn approval(policy: &Policy, approver: Approver) -> Option<&Approval> {
     if let Approver::Named(approval) = approver { Some(&policy.approvals[approval]) } else { None }
 }
 
-/// Whether whatever passes the first would pass the second. `None` is whoever started polc, who may be anyone.
+/// Whether every request that passes `one` would pass `other`. `None` is whoever started polc, who may be anyone.
 fn is_as_strict(one: Option<&Approval>, other: Option<&Approval>) -> bool {
     let (Some(one), Some(other)) = (one, other) else { return one.is_none() && other.is_none() };
-    let patience = |approval: &Approval| approval.timeout_seconds.unwrap_or(u64::MAX);
+    let timeout = |approval: &Approval| approval.timeout_seconds.unwrap_or(u64::MAX);
     one.users.iter().all(|user| other.users.contains(user))
         && one.groups.iter().all(|group| other.groups.contains(group))
         && one.quorum >= other.quorum
         && one.lifetime <= other.lifetime
-        && patience(one) <= patience(other)
+        && timeout(one) <= timeout(other)
 }
 
-/// Where a part's approval is needed. A plain grant beside a grant `with approval` does away with it.
+/// The requests that need a part's approval. A plain grant beside a grant `with approval` makes the approval needless.
 pub fn needs(part: &Part, view: &View) -> Formula {
     if part.needs_approval {
         part.holds.without(&view.granting(|grant| !grant.needs_approval).granted())
@@ -60,13 +65,15 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
     let Pair { loose, strict, .. } = pair;
     let (near, wanted) = (Some(part.target), approval(strict.policy, approver));
     let (here, there) = (view(loose, verb, near), view(strict, verb, near));
-    let will_do = |approver: Approver| {
+    let is_strict_enough = |approver: Approver| {
         pair.is_ceiling && wanted.is_none() || is_as_strict(approval(loose.policy, approver), wanted)
     };
-    let stand_ins =
-        here.parts.iter().filter(|other| other.rule(loose.policy).and_then(|rule| rule.approver).is_some_and(will_do));
+    let substitutes = here
+        .parts
+        .iter()
+        .filter(|other| other.rule(loose.policy).and_then(|rule| rule.approver).is_some_and(is_strict_enough));
     let (needed, met): (Formula, Vec<Formula>) =
-        (needs(part, &there), stand_ins.map(|other| needs(other, &here)).collect());
+        (needs(part, &there), substitutes.map(|other| needs(other, &here)).collect());
     if met.contains(&needed) {
         return Vec::new();
     }
@@ -81,19 +88,18 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
     ]);
     let confirms = |witness: &Witness| {
         let (now, then) = (witness.answer(loose.policy), witness.answer(strict.policy));
-        now.effect == Effect::Ask && then.approvers.contains(&approver) && !now.approvers.iter().copied().any(will_do)
+        now.effect == Effect::Ask
+            && then.approvers.contains(&approver)
+            && !now.approvers.iter().copied().any(is_strict_enough)
     };
-    let action = phrase::action(&[verb], part.target, false);
-    let name = wanted.map_or_else(|| "whoever started polc".to_owned(), |approval| phrase::quoted(&approval.name));
-    let weakening = |shown: SearchResult| {
-        let summaries = [
-            format!("lets {action} pass an approval that is weaker than that of {name}, or that others give"),
-            format!("holds {action} to the approval of {name} as it now stands"),
-        ];
-        let mut weakening =
-            Weakening::new(Aspect::Approval, phrase::subject(verb, part.target), 42, summaries).strict(part.origin);
-        weakening.origins[1].extend(wanted.map(|approval| approval.origin.clone()));
-        if let SearchResult::Found(witness) = &shown {
+    let weakening = |support: Support| {
+        let kind = ChangeKind::WeakerApproval {
+            action: Action::all(verb, part.target),
+            approval: wanted.map(|approval| approval.name.clone()),
+        };
+        let mut weakening = Weakening::new(kind, 42).strict(part.origin);
+        weakening.strict_origins.extend(wanted.map(|approval| approval.origin.clone()));
+        if let Some(witness) = support.witness() {
             let answer = witness.answer(loose.policy);
             let asking = answer
                 .causes
@@ -105,9 +111,9 @@ fn weaker_approval(pair: Pair, verb: Verb, part: &Part, approver: Approver) -> V
                 .iter()
                 .filter_map(|approver| approval(loose.policy, *approver))
                 .map(|approval| &approval.origin);
-            weakening.origins[0].extend(asking.chain(approvals).cloned());
+            weakening.loose_origins.extend(asking.chain(approvals).cloned());
         }
-        Weakening { shown, ..weakening }
+        Weakening { support, ..weakening }
     };
     in_each_scope(loose.model, verb, &requests, &confirms).into_iter().map(weakening).collect()
 }
@@ -124,14 +130,9 @@ fn no_longer_kills(pair: Pair, part: &Part) -> Vec<Weakening> {
         witness.answer(pair.strict.policy).denial == Some(Denial::Kill)
             && matches!(witness.answer(loose.policy).denial, Some(Denial::Errno(_)))
     };
-    let action = phrase::action(&[Verb::Syscall], part.target, false);
-    let weakening = |shown| {
-        let summaries = [format!("lets the process live after {action}"), format!("kills the process for {action}")];
-        Weakening {
-            shown,
-            ..Weakening::new(Aspect::Answer, phrase::subject(Verb::Syscall, part.target), 15, summaries)
-                .strict(part.origin)
-        }
+    let weakening = |support| {
+        let kind = ChangeKind::NoKill(Action::all(Verb::Syscall, part.target));
+        Weakening { support, ..Weakening::new(kind, 15).strict(part.origin) }
     };
     in_each_scope(loose.model, Verb::Syscall, &requests, &confirms).into_iter().map(weakening).collect()
 }

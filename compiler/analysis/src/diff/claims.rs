@@ -5,39 +5,41 @@ use polc_core::region::OverBudget;
 use polc_solver::{Formula, Model};
 use polc_syntax::text::Word;
 
+use super::action::Action;
+use super::change::{ChangeKind, WaiverSubject};
 use super::limits::still_relevant;
+use super::pair::{Pair, Side, Weakening};
 use super::settings::{is_gone, same_block};
-use super::{Aspect, Pair, Side, Weakening, answers, approvals, history, limits, phrase, settings};
+use super::{answers, approvals, history, limits, settings};
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
     for assertion in &pair.strict.policy.assertions {
-        let statement = phrase::quoted(&assertion.origin.summary());
-        let summaries = [format!("no longer proves {statement}"), format!("proves {statement}")];
-        let weakening = Weakening::new(Aspect::Assertion, "assertions", 75, summaries).strict(&assertion.origin);
-        found.extend(weakening.within(pair.strict.policy, assertion.block).given(is_lost(pair, assertion)));
+        let kind = ChangeKind::LostAssertion { statement: assertion.origin.summary() };
+        let weakening = Weakening::new(kind, 75).strict(&assertion.origin);
+        found.extend(weakening.within(pair.strict.policy, assertion.block).unless_ruled_out(is_lost(pair, assertion)));
     }
     for waiver in &pair.loose.policy.waivers {
-        let name = match &waiver.subject {
-            Waived::Check(check) => format!("the check {check}"),
-            Waived::Gap(target, _) => format!("a gap in {target}"),
+        let subject = match &waiver.subject {
+            Waived::Check(check) => WaiverSubject::Check(check.clone()),
+            Waived::Gap(backend, _) => WaiverSubject::Gap(*backend),
         };
-        let summaries =
-            [format!("waives {name}, because {}", phrase::quoted(&waiver.because)), format!("waives less of {name}")];
-        let weakening = Weakening::new(Aspect::Waiver, "waivers", 50, summaries).loose(&waiver.origin);
-        found.extend(weakening.within(pair.loose.policy, waiver.block).given(is_new(pair, waiver)));
+        let kind = ChangeKind::NewWaiver { subject, because: waiver.because.clone() };
+        let weakening = Weakening::new(kind, 50).loose(&waiver.origin);
+        found.extend(weakening.within(pair.loose.policy, waiver.block).unless_ruled_out(is_new(pair, waiver)));
     }
     found.extend(labels(pair, pair.strict, false).into_iter().chain(labels(pair, pair.loose, true)));
     found
 }
 
-/// The places of the strict side's assertions that the loose side's do not make up for.
+/// The indices of the strict side's assertions that the loose side's do not make up for.
 pub fn lost_assertions(pair: Pair) -> Vec<usize> {
     (0..pair.strict.policy.assertions.len())
-        .filter(|place| is_lost(pair, &pair.strict.policy.assertions[*place]) != Ok(false))
+        .filter(|index| is_lost(pair, &pair.strict.policy.assertions[*index]) != Ok(false))
         .collect()
 }
 
+/// Three-valued "or": true if any result is, and otherwise an error if any result is.
 fn any_of(results: impl IntoIterator<Item = Result<bool, OverBudget>>) -> Result<bool, OverBudget> {
     let mut found = Ok(false);
     for result in results {
@@ -84,7 +86,7 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
                 promised(strict.model, assertion, verb, *promise),
                 loose.policy.assertions.iter().map(|other| promised(loose.model, other, verb, *promise)).collect(),
             );
-            let fits = Formula::all(selector.patterns.iter().map(|target| loose.model.fits(verb, Some(target))));
+            let fits = Formula::all(selector.patterns.iter().map(|pattern| loose.model.fits(verb, Some(pattern))));
             Ok(!kept.contains(&before)
                 && loose
                     .model
@@ -103,9 +105,9 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
 /// A ceiling that is raised along with the policy proves less than it did.
 fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
     let models = [now, before].map(|policy| Model::new(policy, pair.vocabulary));
-    let [loose, strict] = [&models[0], &models[1]].map(|model| Side { model, policy: model.policy });
+    let [loose, strict] = models.each_ref().map(Side::of);
     let ceilings = Pair { loose, strict, ..pair };
-    answers::weakenings(ceilings, &answers::apart(ceilings)).is_empty()
+    answers::weakenings(ceilings, &answers::differing_parts(ceilings)).is_empty()
         && [approvals::weakenings, limits::weakenings, history::weakenings]
             .into_iter()
             .all(|part| part(ceilings).is_empty())
@@ -135,25 +137,22 @@ fn labels(pair: Pair, side: Side, is_trust: bool) -> Vec<Weakening> {
     let mut found = Vec::new();
     for label in side.policy.labels.iter().filter(|label| (label.name == TRUSTED) == is_trust) {
         let is_moot = label.block != Block::Top && is_gone(side.policy, label.block, other.policy) && !is_trust;
-        for target in label.selector.patterns.iter().filter(|_| !is_moot) {
+        for pattern in label.selector.patterns.iter().filter(|_| !is_moot) {
             let is_missing = any_of(concerned(&label.selector).map(|verb| {
-                let marked =
-                    side.model.labelled(label, target, verb, is_trust).and(&pair.loose.model.fits(verb, Some(target)));
-                let missing = marked.without(&other.model.marked(&label.name, verb, Some(target)));
-                side.model.is_possible(&missing.and(&still_relevant(pair, verb, target)), None)
+                let marked = side
+                    .model
+                    .labelled(label, pattern, verb, is_trust)
+                    .and(&pair.loose.model.fits(verb, Some(pattern)));
+                let missing = marked.without(&other.model.marked(&label.name, verb, Some(pattern)));
+                side.model.is_possible(&missing.and(&still_relevant(pair, verb, pattern)), None)
             }));
-            let verb = label.selector.verbs[0];
-            let (action, name) = (phrase::action(&[verb], target, false), phrase::quoted(&label.name));
-            let (adds, drops) =
-                (format!("labels {action} as {name}"), format!("no longer labels all {action} as {name}"));
-            let weakening = Weakening::new(
-                Aspect::Label,
-                phrase::subject(verb, target),
-                48,
-                if is_trust { [adds, drops] } else { [drops, adds] },
-            );
-            let weakening = if is_trust { weakening.loose(&label.origin) } else { weakening.strict(&label.origin) };
-            found.extend(weakening.within(side.policy, label.block).given(is_missing));
+            let action = Action::all(label.selector.verbs[0], pattern);
+            let weakening = match is_trust {
+                true => Weakening::new(ChangeKind::NewTrust(action), 48).loose(&label.origin),
+                false => Weakening::new(ChangeKind::LostLabel { action, label: label.name.clone() }, 48)
+                    .strict(&label.origin),
+            };
+            found.extend(weakening.within(side.policy, label.block).unless_ruled_out(is_missing));
         }
     }
     found

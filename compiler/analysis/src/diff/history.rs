@@ -4,45 +4,52 @@ use std::collections::{BTreeSet, HashSet};
 
 use polc_core::eval::reachable_labels;
 use polc_core::policy::{Effect, Rule, Scope, Verb};
-use polc_solver::{Formula, SearchResult};
+use polc_solver::Formula;
 use polc_syntax::text::Word;
 
 use super::answers::view;
-use super::readings::{Readings, Record, Sway, is_within_reach, name_of, records};
-use super::{Aspect, Pair, Side, Weakening, approvals, deeds, phrase, refusals};
+use super::change::ChangeKind;
+use super::pair::{Pair, Side, Weakening};
+use super::polarity::{Polarities, Polarity, Record, is_within_reach, name_of, records};
+use super::{approvals, declared_effects, refusals};
+use crate::unproved::UnprovedReason;
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
-    let readings = Readings::of(pair);
-    let approvals = [Sway::More, Sway::Fewer].into_iter().flat_map(|sway| other_approvals(pair, &readings, sway));
-    deeds::weakenings(pair, &readings)
+    let polarities = Polarities::of(pair);
+    let approvals = [Polarity::Positive, Polarity::Negative]
+        .into_iter()
+        .flat_map(|polarity| other_approvals(pair, &polarities, polarity));
+    declared_effects::weakenings(pair, &polarities)
         .chain(approvals)
-        .chain(further_reach(pair, &readings))
-        .chain(lost_reach(pair, &readings))
-        .chain(refusals::weakening(pair, &readings))
+        .chain(new_command_label(pair, &polarities))
+        .chain(lost_command_label(pair, &polarities))
+        .chain(refusals::weakening(pair, &polarities))
         .collect()
 }
 
-fn other_approvals(Pair { loose, strict, .. }: Pair, readings: &Readings, sway: Sway) -> Vec<Weakening> {
-    let [side, other] = if sway == Sway::More { [loose, strict] } else { [strict, loose] };
+fn other_approvals(Pair { loose, strict, .. }: Pair, polarities: &Polarities, polarity: Polarity) -> Vec<Weakening> {
+    let [side, other] = if polarity == Polarity::Positive { [loose, strict] } else { [strict, loose] };
     let names: BTreeSet<&str> = side.policy.rules.iter().filter_map(|rule| name_of(rule, side.policy)).collect();
     let weakening = |name: &str| {
         // Each account that takes part is a record of its own.
         let [own, others] = [side, other].map(|side| side.policy.approvals.iter().find(|it| it.name == name));
         let larger = own.filter(|own| others.is_some_and(|other| own.quorum > other.quorum));
         let origin = larger.map(|it| &it.origin).or_else(|| Some(&asks_only_in(side, other, name)?.origin))?;
-        let name = phrase::quoted(name);
-        let amounts = if sway == Sway::More { ["more", "fewer"] } else { ["fewer", "more"] };
-        let summaries = amounts.map(|amount| format!("records {amount} approvals by {name}, which a condition reads"));
-        let weakening = Weakening {
-            shown: SearchResult::Unproved("its quorum or the requests that need it have changed".to_owned()),
-            ..Weakening::new(Aspect::Approval, format!("the approval {name}"), 42, summaries)
+        let approval = name.to_owned();
+        let weakening = match polarity {
+            Polarity::Positive => Weakening::new(ChangeKind::MoreApprovalRecords { approval }, 42).loose(origin),
+            Polarity::Negative => Weakening::new(ChangeKind::FewerApprovalRecords { approval }, 42).strict(origin),
         };
-        Some(if sway == Sway::More { weakening.loose(origin) } else { weakening.strict(origin) })
+        Some(weakening.unproved(UnprovedReason::ApprovalChanged))
     };
-    names.into_iter().filter(|name| readings.eases(Record::Approval, name, sway)).filter_map(weakening).collect()
+    names
+        .into_iter()
+        .filter(|name| polarities.may_loosen(Record::Approval, name, polarity))
+        .filter_map(weakening)
+        .collect()
 }
 
-/// A rule that needs this approval, and has no twin on the other side.
+/// A rule that needs this approval, and has no equivalent on the other side.
 fn asks_only_in<'a>(side: Side<'a>, other: Side<'a>, name: &str) -> Option<&'a Rule> {
     Verb::ALL.iter().find_map(|verb| {
         let needs = |side: Side<'a>| {
@@ -55,7 +62,7 @@ fn asks_only_in<'a>(side: Side<'a>, other: Side<'a>, name: &str) -> Option<&'a R
 }
 
 /// A command carries the labels of all that is granted and not always denied, whatever the conditions.
-fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
+fn new_command_label(pair: Pair, polarities: &Polarities) -> Option<Weakening> {
     let reach = |side: Side, verb: Verb| {
         let matched = |is_wanted: fn(&Rule) -> bool| {
             Formula::any(side.model.parts_where(verb, is_wanted).iter().map(|part| part.matches.clone()))
@@ -64,23 +71,21 @@ fn further_reach(pair: Pair, readings: &Readings) -> Option<Weakening> {
         matched(|rule| rule.effect == Effect::Allow).without(&denied)
     };
     Verb::ALL.iter().copied().filter(|verb| is_within_reach(*verb)).find_map(|verb| {
-        let opens =
-            |(record, name): &(Record, &str)| *record == Record::Label && readings.eases(*record, name, Sway::More);
-        let name = phrase::quoted(records(pair.loose.policy, verb).find(opens)?.1);
+        let opens = |(record, name): &(Record, &str)| {
+            *record == Record::Label && polarities.may_loosen(*record, name, Polarity::Positive)
+        };
+        let label = records(pair.loose.policy, verb).find(opens)?.1.to_owned();
         let further = pair.sessions.and(&reach(pair.loose, verb)).without(&reach(pair.strict, verb));
-        let summaries = ["gives", "no longer gives"]
-            .map(|it| format!("{it} commands the label {name}, which a condition may accept"));
-        (pair.loose.model.is_possible(&further, None) != Ok(false)).then(|| Weakening {
-            shown: SearchResult::Unproved(format!("they are taken to {verb} more")),
-            ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
-        })
+        let weakening =
+            Weakening::new(ChangeKind::NewCommandLabel { label }, 48).unproved(UnprovedReason::MoreGranted(verb));
+        (pair.loose.model.is_possible(&further, None) != Ok(false)).then_some(weakening)
     })
 }
 
 /// A command loses the label of a file or a host that it is no longer granted, and so may no longer hold a later request
 /// back. Whether the command really cannot reach it is up to a sandbox, which a hook or a monitor does not have.
-fn lost_reach(Pair { loose, strict, sessions, .. }: Pair, readings: &Readings) -> Option<Weakening> {
-    let is_missed = |name: &str| readings.eases(Record::Label, name, Sway::Fewer);
+fn lost_command_label(Pair { loose, strict, sessions, .. }: Pair, polarities: &Polarities) -> Option<Weakening> {
+    let is_missed = |name: &str| polarities.may_loosen(Record::Label, name, Polarity::Negative);
     let runs = Formula::any(
         loose.model.parts_where(Verb::Run, |rule| rule.effect == Effect::Allow).iter().map(|part| part.holds.clone()),
     );
@@ -100,12 +105,8 @@ fn lost_reach(Pair { loose, strict, sessions, .. }: Pair, readings: &Readings) -
             reachable_labels(strict.policy, before).into_iter().find(|it| !kept.contains(it) && is_missed(it))?;
         let commands = Formula::all([sessions.clone(), loose.model.scope(scope), runs.clone()]);
         let unlabelled = commands.without(&loose.model.marked(&lost, Verb::Run, None));
-        let name = phrase::quoted(&lost);
-        let summaries = ["no longer gives", "gives"]
-            .map(|it| format!("{it} commands the label {name}, which holds later requests back"));
-        (loose.model.is_possible(&unlabelled, None) != Ok(false)).then(|| Weakening {
-            shown: SearchResult::Unproved("they are no longer granted anything that has it".to_owned()),
-            ..Weakening::new(Aspect::Label, format!("the label {name}"), 48, summaries)
-        })
+        let weakening =
+            Weakening::new(ChangeKind::LostCommandLabel { label: lost }, 48).unproved(UnprovedReason::LabelNotGranted);
+        (loose.model.is_possible(&unlabelled, None) != Ok(false)).then_some(weakening)
     })
 }

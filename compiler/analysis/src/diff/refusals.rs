@@ -1,24 +1,20 @@
-//! A stricter answer adds a refusal to history, and a condition that sees it may let a later request through for it.
+//! Stricter answers that may loosen later ones: each adds a refusal to history, which a condition can read.
 
 use polc_core::pattern::Language;
 use polc_core::policy::{Effect, Verb};
 use polc_core::region::{Field, Region};
-use polc_solver::{Formula, SearchResult};
+use polc_solver::Formula;
 use polc_syntax::text::Word;
 
-use super::readings::Readings;
-use super::{Aspect, Pair, Side, Weakening, phrase};
+use super::change::ChangeKind;
+use super::pair::{Pair, Side, Weakening};
+use super::polarity::Polarities;
+use crate::unproved::UnprovedReason;
 
-pub fn weakening(pair: Pair, readings: &Readings) -> Option<Weakening> {
-    let tool = readings.easing_refusals().into_iter().find(|tool| may_refuse_more(pair, *tool))?;
-    let requests = tool.map_or("requests".to_owned(), |tool| format!("calls of {}", phrase::quoted(tool)));
-    let summaries = ["more", "fewer"].map(|amount| format!("refuses {amount} {requests}"));
-    Some(Weakening {
-        shown: SearchResult::Unproved(
-            "a condition that sees refusals can let a later request through for that".to_owned(),
-        ),
-        ..Weakening::new(Aspect::Answer, "refused requests", 48, summaries)
-    })
+pub fn weakening(pair: Pair, polarities: &Polarities) -> Option<Weakening> {
+    let tool = polarities.loosening_refusals().into_iter().find(|tool| may_refuse_more(pair, *tool))?;
+    let kind = ChangeKind::MoreRefusals { tool: tool.map(str::to_owned) };
+    Some(Weakening::new(kind, 48).unproved(UnprovedReason::RefusalsAreRead))
 }
 
 /// Whether the loose side gives a stricter answer to some call of this tool, or without one to any request. An `ask`

@@ -7,9 +7,9 @@ use polc_core::policy::{Block, Scope, Verb};
 use polc_syntax::source::Sources;
 use serde::Serialize;
 
-use super::{Asks, Graph, Kind, Link};
+use super::{ApprovalShare, EdgeKind, Graph, NodeKind};
 
-/// The graph without the edges that nothing gets through, and without what the agent then has no way to.
+/// The graph without the edges that nothing gets through, and without the nodes that are then unreachable.
 #[derive(Serialize)]
 pub struct Listing {
     version: u32,
@@ -19,9 +19,9 @@ pub struct Listing {
 
 #[derive(Serialize)]
 pub struct Node {
-    /// Its place among the nodes.
+    /// Its index among the nodes.
     id: usize,
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub name: String,
 }
 
@@ -29,10 +29,10 @@ pub struct Node {
 pub struct Edge {
     pub from: usize,
     pub to: usize,
-    pub kind: Link,
-    /// The rest is for an edge that a grant makes.
+    pub kind: EdgeKind,
+    /// This field and those below are for an edge that a grant makes.
     pub verb: Option<Verb>,
-    pub approval: Asks,
+    pub approval: ApprovalShare,
     pub taint: bool,
     pub file: Option<String>,
     pub line: Option<usize>,
@@ -50,15 +50,14 @@ impl Listing {
                 [edge.from, edge.to].map(|node| (listing.nodes[node].kind, listing.nodes[node].name.clone()));
             (from, to, edge.kind, edge.verb)
         };
-        let mut barriers: HashMap<_, Vec<(Asks, bool)>> = HashMap::new();
-        earlier
-            .edges
-            .iter()
-            .for_each(|edge| barriers.entry(key(earlier, edge)).or_default().push((edge.approval, edge.taint)));
-        for place in 0..self.edges.len() {
-            let edge = &self.edges[place];
+        let mut barriers: HashMap<_, Vec<(ApprovalShare, bool)>> = HashMap::new();
+        for edge in &earlier.edges {
+            barriers.entry(key(earlier, edge)).or_default().push((edge.approval, edge.taint));
+        }
+        for index in 0..self.edges.len() {
+            let edge = &self.edges[index];
             let mut known = barriers.get(&key(&self, edge)).into_iter().flatten();
-            self.edges[place].is_new =
+            self.edges[index].is_new =
                 !known.any(|(approval, taint)| *approval <= edge.approval && *taint <= edge.taint);
         }
         self
@@ -78,7 +77,7 @@ impl Listing {
                 to,
                 kind: weight.link,
                 verb: None,
-                approval: Asks::None,
+                approval: ApprovalShare::None,
                 taint: false,
                 file: None,
                 line: None,
@@ -88,8 +87,10 @@ impl Listing {
             let Some(grant) = weight.grant else {
                 let task = policy
                     .tasks
-                    .position(|task| weight.link == Link::Extend && *task == graph.nodes[edge.source()].name);
-                edges.extend(task.is_none_or(|task| is_shown(Block::Task(task))).then_some(plain));
+                    .position(|task| weight.link == EdgeKind::Extend && *task == graph.nodes[edge.source()].name);
+                if task.is_none_or(|task| is_shown(Block::Task(task))) {
+                    edges.push(plain);
+                }
                 continue;
             };
             let rule = &policy.rules[grant.rule];
@@ -114,15 +115,15 @@ impl Listing {
         }
 
         let kept = reachable(graph, &edges);
-        let places: HashMap<usize, usize> =
+        let new_ids: HashMap<usize, usize> =
             (0..graph.nodes.node_count()).filter(|node| kept.contains(node)).zip(0..).collect();
         let mut nodes: Vec<Node> = (graph.nodes.node_weights().enumerate())
-            .filter_map(|(old, node)| Some(Node { id: *places.get(&old)?, kind: node.kind, name: node.name.clone() }))
+            .filter_map(|(old, node)| Some(Node { id: *new_ids.get(&old)?, kind: node.kind, name: node.name.clone() }))
             .collect();
         nodes.sort_by_key(|node| node.id);
         let edges = edges
             .into_iter()
-            .filter_map(|edge| Some(Edge { from: *places.get(&edge.from)?, to: *places.get(&edge.to)?, ..edge }));
+            .filter_map(|edge| Some(Edge { from: *new_ids.get(&edge.from)?, to: *new_ids.get(&edge.to)?, ..edge }));
         Self { version: 1, nodes, edges: edges.collect() }
     }
 }
@@ -130,13 +131,16 @@ impl Listing {
 /// What the agent and the tasks lead to. A relation also brings what it is derived from.
 fn reachable(graph: &Graph, edges: &[Edge]) -> HashSet<usize> {
     let mut next: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    let is_relation = |node: usize| graph.nodes.raw_nodes()[node].weight.kind == Kind::Relation;
+    let is_relation = |node: usize| graph.nodes.raw_nodes()[node].weight.kind == NodeKind::Relation;
     for edge in edges {
-        let (from, to) =
-            if edge.kind == Link::Derive && is_relation(edge.to) { (edge.to, edge.from) } else { (edge.from, edge.to) };
+        let (from, to) = if edge.kind == EdgeKind::Derive && is_relation(edge.to) {
+            (edge.to, edge.from)
+        } else {
+            (edge.from, edge.to)
+        };
         next.entry(from).or_default().push(to);
     }
-    let tasks = edges.iter().filter(|edge| edge.kind == Link::Extend).map(|edge| edge.from);
+    let tasks = edges.iter().filter(|edge| edge.kind == EdgeKind::Extend).map(|edge| edge.from);
     let (mut pending, mut kept): (Vec<usize>, _) = (tasks.chain([0]).collect(), HashSet::new());
     while let Some(node) = pending.pop() {
         if kept.insert(node) {

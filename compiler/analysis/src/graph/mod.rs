@@ -3,31 +3,30 @@
 mod build;
 pub mod flow;
 pub mod listing;
-pub mod reach;
+pub mod reachability;
 
 use std::collections::HashMap;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use polc_core::policy::{Approver, Block, Effect, Pattern, Policy, RuleId, Scope, Verb};
 use polc_solver::{Formula, Model};
-use polc_syntax::text::{self, quote};
 
 pub struct Graph<'a> {
     pub model: &'a Model<'a>,
     pub nodes: DiGraph<Node, Edge<'a>>,
-    places: HashMap<Node, NodeIndex>,
-    /// Also those that make no edge, since any request can have a label.
+    indices: HashMap<Node, NodeIndex>,
+    /// Includes the grants that make no edge, since any request can have a label.
     grants: HashMap<Block, Vec<Grant<'a>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub name: String,
 }
 
 polc_syntax::words! {
-    pub enum Kind {
+    pub enum NodeKind {
         /// The top level.
         Agent = "agent",
         Task = "task",
@@ -43,7 +42,7 @@ polc_syntax::words! {
 }
 
 polc_syntax::words! {
-    pub enum Link {
+    pub enum EdgeKind {
         /// A task has all that the top level has.
         Extend = "extend",
         Call = "call",
@@ -57,28 +56,27 @@ polc_syntax::words! {
 }
 
 pub struct Edge<'a> {
-    pub link: Link,
-    /// For an edge that lets something happen.
+    pub link: EdgeKind,
+    /// The grant that the edge stands for, if it stands for one.
     pub grant: Option<Grant<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Grant<'a> {
-    /// A place in the policy's rules.
     pub rule: RuleId,
-    pub target: &'a Pattern,
+    pub pattern: &'a Pattern,
     pub verb: Verb,
 }
 
 polc_syntax::words! {
     /// How many of an edge's requests wait for a person.
-    pub enum Asks { None = "none", Some = "some", All = "all" }
+    pub enum ApprovalShare { None = "none", Some = "some", All = "all" }
 }
 
 /// What stands in the way of an edge, in the scope of its own block.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Barrier {
-    pub approval: Asks,
+    pub approval: ApprovalShare,
     pub taint: bool,
 }
 
@@ -89,9 +87,9 @@ impl<'a> Graph<'a> {
 
     fn node_of(&self, block: Block) -> Node {
         match block {
-            Block::Top => Node { kind: Kind::Agent, name: "agent".to_owned() },
-            Block::Task(task) => Node { kind: Kind::Task, name: self.policy().tasks[task].clone() },
-            Block::Tool(tool) => Node { kind: Kind::Tool, name: self.policy().tools[tool].written.clone() },
+            Block::Top => Node { kind: NodeKind::Agent, name: "agent".to_owned() },
+            Block::Task(task) => Node { kind: NodeKind::Task, name: self.policy().tasks[task].clone() },
+            Block::Tool(tool) => Node { kind: NodeKind::Tool, name: self.policy().tools[tool].written.clone() },
         }
     }
 
@@ -100,7 +98,7 @@ impl<'a> Graph<'a> {
             Approver::Operator => "whoever started polc",
             Approver::Named(approval) => &self.policy().approvals[approval].name,
         };
-        Node { kind: Kind::Approval, name: name.to_owned() }
+        Node { kind: NodeKind::Approval, name: name.to_owned() }
     }
 
     /// The grants that stand in a block, in their order.
@@ -119,16 +117,16 @@ impl<'a> Graph<'a> {
 
     /// The requests that this grant lets through with this answer or a looser one.
     pub fn through(&self, grant: Grant, effect: Effect) -> Formula {
-        self.model.through(grant.target, grant.verb, effect)
+        self.model.through(grant.pattern, grant.verb, effect)
     }
 
-    /// The same, of those that lead to a node. A pattern has an edge to each declared tool that it matches.
+    /// The requests that a grant permits and that lead to a node. A pattern has an edge to each declared tool that it matches.
     fn through_to(&self, grant: Grant, node: &Node) -> Formula {
         let permitted = self.through(grant, Effect::Ask);
-        if node.kind != Kind::Tool || node.name == grant.target.written {
+        if node.kind != NodeKind::Tool || node.name == grant.pattern.written {
             return permitted;
         }
-        let declared = self.model.declarations(Some(grant.target)).into_iter().map(|tool| &self.policy().tools[tool]);
+        let declared = self.model.declarations(Some(grant.pattern)).into_iter().map(|tool| &self.policy().tools[tool]);
         permitted.and(&Formula::any(
             declared.filter(|tool| tool.written == node.name).map(|tool| Formula::of(&tool.pattern().region())),
         ))
@@ -136,7 +134,7 @@ impl<'a> Graph<'a> {
 
     /// `None` if nothing gets through. A search that runs out of budget finds no barrier.
     pub fn barrier(&self, grant: Grant, to: &Node) -> Option<Barrier> {
-        let (model, near) = (self.model, Some(grant.target));
+        let (model, near) = (self.model, Some(grant.pattern));
         let scope = Scope::from(self.policy().rules[grant.rule].block);
         let permitted = model.in_scope(&self.through_to(grant, to), scope);
         let view = model.view(grant.verb, near);
@@ -146,41 +144,14 @@ impl<'a> Graph<'a> {
         }
         let approval = match (model.is_possible(&allowed, near), model.is_possible(&permitted.without(&allowed), None))
         {
-            (Ok(false), _) => Asks::All,
-            (_, Ok(true)) => Asks::Some,
-            _ => Asks::None,
+            (Ok(false), _) => ApprovalShare::All,
+            (_, Ok(true)) => ApprovalShare::Some,
+            _ => ApprovalShare::None,
         };
-        let restrictions = view.parts.iter().filter(|part| part.effect != Effect::Allow || part.is_of(grant.target));
+        let restrictions = view.parts.iter().filter(|part| part.effect != Effect::Allow || part.is_of(grant.pattern));
         let mut on_labels = restrictions.filter(|part| model.reads_labels(&part.holds));
         let taint = on_labels
             .any(|part| model.is_possible(&permitted.and(&model.in_scope(&part.matches, scope)), None) == Ok(true));
         Some(Barrier { approval, taint })
-    }
-
-    /// Who acts in a scope, as the subject of a sentence.
-    pub fn actor(&self, scope: Scope) -> String {
-        let policy = self.policy();
-        let name = |name: &str| text::visible(&text::shorten(name, 80));
-        match (scope.task, scope.tool) {
-            (_, Some(tool)) => format!("the tool `{}`", name(&policy.tools[tool].written)),
-            (Some(task), None) => format!("the task `{}`", name(&policy.tasks[task])),
-            (None, None) => "the agent".to_owned(),
-        }
-    }
-
-    /// As in "the task `a` may call `b`".
-    pub fn sentence(&self, scope: Scope, grant: Grant) -> String {
-        let action = match grant.verb {
-            Verb::Connect => "connect to",
-            Verb::Http => "send requests to",
-            Verb::Udp => "send datagrams to",
-            Verb::Socket => "use the socket",
-            Verb::Listen => "listen on",
-            Verb::Env => "read the variable",
-            Verb::Syscall => "make the syscall",
-            Verb::Capability => "use the capability",
-            other => polc_syntax::text::Word::word(other),
-        };
-        format!("{} may {action} {}", self.actor(scope), quote(&text::shorten(&grant.target.written, 120)))
     }
 }

@@ -1,13 +1,14 @@
-//! What one target of a grant comes to in one scope, once the rest of the policy has had its say.
+//! What one pattern of a grant really allows in one scope, given the policy's restrictions and limits.
 
 use std::collections::BTreeSet;
 
 use polc_core::policy::{Block, Effect, Period, Policy, Rule, Scope, Verb};
 use polc_solver::{Formula, Model, Part, Source, Witness};
+use polc_syntax::source::Authorship;
 
-use crate::checks::Item;
+use crate::rule_pattern::RulePattern;
 
-/// Restrictions that are held against one grant. Each takes a search.
+/// One grant is compared with at most this many restrictions. Each takes a search.
 const MOST_RESTRICTIONS: usize = 64;
 
 polc_syntax::words! {
@@ -16,7 +17,7 @@ polc_syntax::words! {
 
 polc_syntax::words! {
     /// The answer to the requests that get through.
-    pub enum Passage {
+    pub enum GrantAnswer {
         Allow = "allow",
         AskForSome = "ask-for-some",
         Ask = "ask",
@@ -26,13 +27,13 @@ polc_syntax::words! {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Opening {
-    pub passage: Passage,
-    /// The denials, asks and limits that meet it.
+pub(super) struct EffectiveGrant {
+    pub answer: GrantAnswer,
+    /// The denials, asks and limits that apply to some of its requests.
     pub restrictions: BTreeSet<Source>,
-    /// Those near it that were not examined.
+    /// How many restrictions near the grant were not examined.
     pub unexamined: usize,
-    /// Whether limits that add up cover all of it.
+    /// Whether limits that add up cover all of its requests.
     pub is_limited: bool,
 }
 
@@ -49,9 +50,13 @@ impl Ability {
 }
 
 /// Unlike the checks, the report also counts what `std` grants and what another tool does by default.
-pub(super) fn all(policy: &Policy) -> impl Iterator<Item = Item<'_>> {
-    let rules = policy.rules.iter_enumerated().filter(|(_, rule)| rule.effect == Effect::Allow);
-    rules.flat_map(|(place, rule)| rule.selector.patterns.iter().map(move |target| Item { place, rule, target }))
+pub(super) fn all(policy: &Policy) -> impl Iterator<Item = RulePattern<'_>> {
+    RulePattern::all(policy, |rule| rule.effect == Effect::Allow)
+}
+
+/// Whether some of the policy was read from another tool's format.
+pub(super) fn is_translated(policy: &Policy) -> bool {
+    policy.rules.iter().any(|rule| rule.origin.authorship != Authorship::Written) || !policy.unmodelled.is_empty()
 }
 
 /// A `connect` grant also lets HTTP requests through, even where a restriction closes the raw connection.
@@ -68,7 +73,7 @@ pub(super) fn block_of(policy: &Policy, source: Source) -> Block {
 }
 
 /// The requests near a grant that count against some limit. A limit `per request` bounds no total.
-pub(super) fn limited(model: &Model, grant: Item, verb: Verb) -> Formula {
+pub(super) fn limited(model: &Model, grant: RulePattern, verb: Verb) -> Formula {
     let adds_up = |part: &Part| match part.source {
         Source::Limit(limit) => model.policy.limits[limit].period != Period::Request,
         Source::Rule(_) => false,
@@ -77,40 +82,46 @@ pub(super) fn limited(model: &Model, grant: Item, verb: Verb) -> Formula {
 }
 
 /// `None` if it is proved that nothing gets through.
-pub(super) fn opening<'a>(model: &Model<'a>, grant: Item<'a>, verb: Verb, scope: Scope) -> Option<Opening> {
+pub(super) fn effective<'a>(
+    model: &Model<'a>,
+    grant: RulePattern<'a>,
+    verb: Verb,
+    scope: Scope,
+) -> Option<EffectiveGrant> {
     let is_possible = |formula: &Formula| model.is_possible(&model.in_scope(formula, scope), grant.near());
-    let permitted = model.through(grant.target, verb, Effect::Ask);
+    let permitted = model.through(grant.pattern, verb, Effect::Ask);
     let is_open = is_possible(&permitted);
     if is_open == Ok(false) {
         return None;
     }
     let view = model.view(verb, grant.near());
     let allowed = model.at_most(&view, grant.near(), Effect::Allow);
-    // The model admits more than can happen, so a person is said to be in the way only if a request shows it.
+    // The model over-approximates, so an approval is reported only if a witness needs it.
     let asks_for_some = || {
         let asked = permitted.without(&allowed);
         let is_asked = |witness: &Witness| witness.answer(model.policy).effect == Effect::Ask;
         is_possible(&asked) == Ok(true)
             && model.find_witness(verb, &asked.and(&model.scope(scope)), &is_asked).witness().is_some()
     };
-    let passage = match (is_open, is_possible(&permitted.and(&allowed))) {
-        (_, Ok(false)) => Passage::Ask,
-        (Err(_), _) | (_, Err(_)) => Passage::Undecided,
-        _ if asks_for_some() => Passage::AskForSome,
-        _ => Passage::Allow,
+    let answer = match (is_open, is_possible(&permitted.and(&allowed))) {
+        (_, Ok(false)) => GrantAnswer::Ask,
+        (Err(_), _) | (_, Err(_)) => GrantAnswer::Undecided,
+        _ if asks_for_some() => GrantAnswer::AskForSome,
+        _ => GrantAnswer::Allow,
     };
 
-    let granted = model.part(Source::Rule(grant.place), grant.target, verb, &[]).holds;
+    let granted = model.part(Source::Rule(grant.id.rule), grant.pattern, verb, &[]).holds;
     let meets = |part: &Part| {
-        let bites = if let Source::Limit(_) = part.source { part.matches.clone() } else { part.holds.or(&part.fails) };
-        // For all that the model knows any command may start a restricted one, which would list each against all.
+        let applies =
+            if let Source::Limit(_) = part.source { part.matches.clone() } else { part.holds.or(&part.fails) };
+        // In the model any command may start a restricted one, which would list every restriction under every grant.
         let named = if verb == Verb::Run { Formula::of(&part.target.region()) } else { Formula::TRUE };
-        is_possible(&Formula::all([granted.clone(), bites, named])) == Ok(true)
+        is_possible(&Formula::all([granted.clone(), applies, named])) == Ok(true)
     };
     let mut near = (view.parts.iter())
         .filter(|part| part.effect != Effect::Allow && scope.includes(block_of(model.policy, part.source)));
     let restrictions = near.by_ref().take(MOST_RESTRICTIONS).filter(|part| meets(part)).map(|it| it.source).collect();
     let limited = limited(model, grant, verb);
     let is_limited = limited != Formula::FALSE && is_possible(&permitted.without(&limited)) == Ok(false);
-    Some(Opening { passage, restrictions, unexamined: near.count(), is_limited })
+    Some(EffectiveGrant { answer, restrictions, unexamined: near.count(), is_limited })
 }

@@ -1,160 +1,59 @@
-//! What someone who signs a policy off needs to know, as data. `report::signoff` turns it into a page.
+//! What someone who signs a policy off needs to know about it, as data. `polc-report` adds the targets' coverage and the
+//! wording.
 
-pub mod coverage;
+mod capped;
 pub mod evidence;
 pub mod grants;
-pub mod owasp;
 pub mod radius;
-pub mod waivers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
 
 use polc_core::ScopedPolicy;
-use polc_core::policy::{Effect, Policy, Scope, TargetName};
-use polc_formats::secrets::Redaction;
+use polc_core::policy::{Block, Scope};
 use polc_solver::{Model, Vocabulary};
-use polc_syntax::diagnostic::{Diagnostic, Severity};
-use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
-use polc_syntax::text;
-use polc_targets::job::Job;
-use serde::Serialize;
+use polc_syntax::diagnostic::Severity;
+use polc_syntax::source::Span;
 
-use self::coverage::Comparison;
+pub use self::capped::{Capped, Statement, shortened};
 use self::evidence::Evidence;
 use self::radius::Radius;
-use self::waivers::Waiver;
-use crate::checks::Checker;
-use crate::finding::Finding;
+use crate::checks::{self, Checker, Finding};
 use crate::graph::Graph;
 use crate::graph::listing::Listing;
 
-const VERSION: u32 = 1;
-const MOST_FINDINGS: usize = 50;
 /// Each edge of the graph takes several searches.
-const MOST_GRAPHED_TARGETS: usize = 2_000;
-/// Of a statement or a pattern, in characters.
-const LONGEST_TEXT: usize = 400;
+const MOST_GRAPHED_PATTERNS: usize = 2_000;
 
-const NOTICE: &str = "This report certifies nothing. It is evidence about what a policy says, for a person to weigh. \
-    It does not show that the policy is deployed, or that it is the right one.";
-
-const NOT_ADDRESSED: &[&str] = &[
-    "Misuse of what is allowed. An agent that is misled or mistaken can do all that its blast radius lists.",
-    "Prompt injection itself. A sandbox bounds what injected text can achieve, and does not keep the model from obeying it.",
-    "Data that leaves through an allowed destination, the model's API and the agent's own answers among them.",
-    "What the agent writes and someone later runs, merges or believes outside the sandbox.",
-    "What a tool or a remote service does once it is called. A declaration is the author's word for it.",
-    "Faults in the kernel, the container runtime, the hardware or polc, and side channels such as timing.",
-    "A tampered model, package or image, and a person who approves without reading.",
-];
-
-#[derive(Serialize)]
-pub struct SignOff {
-    version: u32,
-    pub polc: &'static str,
-    pub policy: String,
-    pub notice: &'static str,
-    pub params: BTreeMap<String, String>,
+pub struct Assessment {
     /// Whether some statement was read from another format, whose own tool may enforce less than polc takes it to say.
     pub is_translated: bool,
-    pub errors: usize,
-    pub warnings: usize,
-    pub findings: Capped<Finding>,
+    pub findings: Vec<Finding>,
+    /// The waivers of checks that silence nothing, each by its span and its block.
+    pub unused_waivers: HashSet<(Span, Block)>,
     pub scopes: Capped<Radius>,
     pub evidence: Vec<Evidence>,
-    pub owasp: &'static [owasp::Risk],
-    pub coverage: Comparison,
-    pub waivers: Vec<Waiver>,
     /// `None` if the policy is too large for one.
     pub graph: Option<Listing>,
-    pub not_addressed: &'static [&'static str],
 }
 
-/// The start of a list that grows with the policy.
-#[derive(Serialize, Clone, PartialEq)]
-pub struct Capped<T> {
-    pub shown: Vec<T>,
-    pub left_out: usize,
-}
-
-#[derive(Serialize, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Statement {
-    pub file: String,
-    pub line: usize,
-    pub text: String,
-}
-
-impl SignOff {
-    pub fn of(ready: &ScopedPolicy, job: &Job, targets: &BTreeSet<TargetName>) -> Self {
-        let ScopedPolicy { policy, sources, .. } = ready;
+impl Assessment {
+    pub fn of(scoped: &ScopedPolicy) -> Self {
+        let ScopedPolicy { policy, sources, .. } = scoped;
         let vocabulary = Vocabulary::default();
         let model = Model::new(policy, &vocabulary);
         let checker = Checker::new(&model, &vocabulary, sources);
-        checker.run(ready.warnings.clone(), Severity::Warning);
-        let idle = checker.waivers.idle();
-        let mut findings = checker.finish();
-        findings.sort_by_key(|finding| !finding.is_error());
-        let errors = findings.iter().filter(|finding| finding.is_error()).count();
+        checks::run_all(&checker, scoped.warnings.clone(), Severity::Warning);
+        let unused = checker.waivers.unused();
 
-        let only = Some(ready.scope).filter(|scope| *scope != Scope::default());
-        let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
-        let is_drawn = grants.map(|rule| rule.selector.patterns.len()).sum::<usize>() <= MOST_GRAPHED_TARGETS;
-        let coverage = Comparison::of(job, targets, errors);
-        let redaction = Redaction::of(sources);
-        let finding = |finding: &Diagnostic| Finding::unredacted(&redaction.diagnostic(finding), sources);
+        let only = Some(scoped.scope).filter(|scope| *scope != Scope::default());
+        let is_drawn = grants::all(policy).count() <= MOST_GRAPHED_PATTERNS;
         Self {
-            version: VERSION,
-            polc: env!("CARGO_PKG_VERSION"),
-            policy: sources.file(FileId::ROOT).name.clone(),
-            notice: NOTICE,
-            params: policy.params.clone(),
-            is_translated: is_translated(policy),
-            errors,
-            warnings: findings.len() - errors,
-            findings: Capped::of(&findings, MOST_FINDINGS, finding),
+            is_translated: grants::is_translated(policy),
+            unused_waivers: unused.iter().map(|waiver| (waiver.origin.span, waiver.block)).collect(),
+            findings: checker.finish(),
             scopes: radius::of_scopes(&model, sources, only),
             evidence: evidence::gather(&Checker::new(&model, &vocabulary, sources)),
-            owasp: owasp::RISKS,
-            waivers: waivers::list(job, &idle, &coverage),
-            coverage,
             graph: is_drawn.then(|| Listing::of(&Graph::whole(&model), sources, only)),
-            not_addressed: NOT_ADDRESSED,
         }
     }
-}
-
-impl<T> Capped<T> {
-    /// Only what is shown is made.
-    fn of<S>(all: impl IntoIterator<Item = S>, most: usize, make: impl FnMut(S) -> T) -> Self {
-        let mut all = all.into_iter();
-        Self { shown: all.by_ref().take(most).map(make).collect(), left_out: all.count() }
-    }
-}
-
-impl<T> Default for Capped<T> {
-    fn default() -> Self {
-        Self { shown: Vec::new(), left_out: 0 }
-    }
-}
-
-impl Statement {
-    fn of(origin: &Origin, sources: &Sources) -> Self {
-        Self::at(origin.span, &origin.summary(), sources)
-    }
-
-    fn at(span: Span, text: &str, sources: &Sources) -> Self {
-        Self { file: sources.file(span.file).name.clone(), line: sources.line(span), text: shortened(text) }
-    }
-
-    pub fn place(&self) -> String {
-        format!("{}:{}", self.file, self.line)
-    }
-}
-
-fn is_translated(policy: &Policy) -> bool {
-    policy.rules.iter().any(|rule| rule.origin.authorship != Authorship::Written) || !policy.unmodelled.is_empty()
-}
-
-fn shortened(text: &str) -> String {
-    text::shorten(text, LONGEST_TEXT)
 }

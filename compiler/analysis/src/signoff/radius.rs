@@ -1,4 +1,4 @@
-//! The blast radius of each scope. A task or a tool is told by how it differs from the top level.
+//! The blast radius of each scope. A task or a tool is described by how it differs from the top level.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,13 +7,13 @@ use polc_solver::{Model, Source};
 use polc_syntax::source::Sources;
 use serde::Serialize;
 
-use super::grants::{self, Ability, Opening, Passage};
-use super::{Capped, Statement, shortened};
-use crate::checks::Item;
+use super::capped::{Capped, Statement, shortened};
+use super::grants::{self, Ability, EffectiveGrant, GrantAnswer};
+use crate::rule_pattern::RulePattern;
 
 const MOST_SCOPES: usize = 50;
-/// Targets of grants, for each block and ability.
-const MOST_TARGETS: usize = 150;
+/// Patterns of grants, for each block and ability.
+const MOST_PATTERNS: usize = 150;
 const MOST_STATEMENTS: usize = 50;
 const MOST_APPROVERS: usize = 20;
 
@@ -26,7 +26,7 @@ pub struct Radius {
     pub access: Vec<Access>,
     /// What the top level has and this scope has not.
     pub withdrawn: Vec<Withdrawn>,
-    /// How many targets of grants were not examined. They may all be open.
+    /// How many patterns of grants were not examined. They may all be open.
     pub left_out: BTreeMap<Ability, usize>,
     pub limits: Capped<Statement>,
     pub sandbox: Capped<Statement>,
@@ -34,15 +34,16 @@ pub struct Radius {
     pub approvals: Capped<Approval>,
 }
 
-/// Targets that fare alike, of one grant or of one file of `std`.
+/// Patterns with the same answer and restrictions, of one grant or of one file of `std`.
 #[derive(Serialize)]
 pub struct Access {
     pub ability: Ability,
     pub verbs: Vec<Verb>,
-    pub targets: Vec<String>,
-    pub answer: Passage,
+    #[serde(rename = "targets")]
+    pub patterns: Vec<String>,
+    pub answer: GrantAnswer,
     pub granted_by: Vec<Statement>,
-    /// Whether the grant says more than its targets: a condition, `except`, `at` or `from`.
+    /// Whether the grant says more than its patterns: a condition, `except`, `at` or `from`.
     pub is_qualified: bool,
     pub is_std: bool,
     pub is_limited: bool,
@@ -52,7 +53,8 @@ pub struct Access {
 #[derive(Serialize)]
 pub struct Withdrawn {
     pub verbs: Vec<Verb>,
-    pub target: String,
+    #[serde(rename = "target")]
+    pub pattern: String,
 }
 
 /// Its source is left out, since a command or a path may say more than a circulated page should.
@@ -73,10 +75,10 @@ pub struct Approval {
     pub lasts: String,
 }
 
-/// A target of a grant, with the verbs that it has of one ability.
-type Entry<'a> = (Ability, Item<'a>, Vec<Verb>);
+/// A pattern of a grant, with the verbs that it has of one ability.
+type Entry<'a> = (Ability, RulePattern<'a>, Vec<Verb>);
 
-struct Survey<'a> {
+struct GrantsByBlock<'a> {
     model: &'a Model<'a>,
     sources: &'a Sources,
     entries: HashMap<Block, Vec<Entry<'a>>>,
@@ -85,63 +87,68 @@ struct Survey<'a> {
 
 /// With `only`, that one scope in full.
 pub fn of_scopes<'a>(model: &'a Model<'a>, sources: &'a Sources, only: Option<Scope>) -> Capped<Radius> {
-    let (policy, survey) = (model.policy, Survey::new(model, sources));
+    let (policy, by_block) = (model.policy, GrantsByBlock::new(model, sources));
     if let Some(scope) = only {
-        return Capped::of([scope], 1, |scope| survey.radius(scope, false));
+        return Capped::of([scope], 1, |scope| by_block.radius(scope, false));
     }
     let tools = policy.tools.keys().filter(|tool| policy.tools[*tool].has_block).map(Block::Tool);
     let blocks = [Block::Top].into_iter().chain(policy.tasks.keys().map(Block::Task)).chain(tools);
-    Capped::of(blocks, MOST_SCOPES, |block| survey.radius(block.into(), block != Block::Top))
+    Capped::of(blocks, MOST_SCOPES, |block| by_block.radius(block.into(), block != Block::Top))
 }
 
-impl<'a> Survey<'a> {
+impl<'a> GrantsByBlock<'a> {
     fn new(model: &'a Model<'a>, sources: &'a Sources) -> Self {
-        let mut all: Vec<Item> = grants::all(model.policy).collect();
+        let mut all: Vec<RulePattern> = grants::all(model.policy).collect();
         all.sort_by_key(|grant| sources.file(grant.rule.origin.span.file).is_std);
-        let mut survey = Self { model, sources, entries: HashMap::new(), left_out: BTreeMap::new() };
+        let mut by_block = Self { model, sources, entries: HashMap::new(), left_out: BTreeMap::new() };
         let mut taken: HashMap<_, usize> = HashMap::new();
         for grant in all {
             let mut abilities: BTreeMap<Ability, Vec<Verb>> = BTreeMap::new();
-            grants::verbs(grant.rule).for_each(|verb| abilities.entry(Ability::of(verb)).or_default().push(verb));
+            for verb in grants::verbs(grant.rule) {
+                abilities.entry(Ability::of(verb)).or_default().push(verb);
+            }
             for (ability, verbs) in abilities {
                 let taken = taken.entry((grant.rule.block, ability)).or_default();
                 *taken += 1;
-                if *taken <= MOST_TARGETS {
-                    survey.entries.entry(grant.rule.block).or_default().push((ability, grant, verbs));
+                if *taken <= MOST_PATTERNS {
+                    by_block.entries.entry(grant.rule.block).or_default().push((ability, grant, verbs));
                 } else {
-                    *survey.left_out.entry((grant.rule.block, ability)).or_default() += 1;
+                    *by_block.left_out.entry((grant.rule.block, ability)).or_default() += 1;
                 }
             }
         }
-        survey
+        by_block
     }
 
     fn radius(&self, scope: Scope, extends_top_level: bool) -> Radius {
         let (model, policy) = (self.model, self.model.policy);
-        let is_told = |block: Block| scope.includes(block) && !(extends_top_level && block == Block::Top);
+        let is_described = |block: Block| scope.includes(block) && !(extends_top_level && block == Block::Top);
         let blocks = scope.tool.map(Block::Tool).into_iter().chain(scope.task.map(Block::Task)).chain([Block::Top]);
         let (mut open, mut withdrawn) = (Vec::new(), Vec::new());
         for (ability, grant, verbs) in blocks.filter_map(|block| self.entries.get(&block)).flatten() {
-            let (mut alike, mut lost) = (BTreeMap::<Opening, Vec<Verb>>::new(), Vec::new());
-            let is_inherited = !is_told(grant.rule.block);
+            let (mut alike, mut lost) = (BTreeMap::<EffectiveGrant, Vec<Verb>>::new(), Vec::new());
+            let is_inherited = !is_described(grant.rule.block);
             for verb in verbs.iter().copied().filter(|verb| !is_inherited || self.may_differ(*grant, *verb, scope)) {
-                match grants::opening(model, *grant, verb, scope) {
-                    here if is_inherited && here == grants::opening(model, *grant, verb, Scope::default()) => {}
-                    Some(opening) => alike.entry(opening).or_default().push(verb),
-                    None => lost.extend(is_inherited.then_some(verb)),
+                match grants::effective(model, *grant, verb, scope) {
+                    here if is_inherited && here == grants::effective(model, *grant, verb, Scope::default()) => {}
+                    Some(effective) => alike.entry(effective).or_default().push(verb),
+                    None if is_inherited => lost.push(verb),
+                    None => {}
                 }
             }
-            open.extend(alike.into_iter().map(|(opening, verbs)| (*ability, *grant, verbs, opening)));
-            withdrawn.extend((!lost.is_empty()).then(|| Withdrawn { verbs: lost, target: written(grant.target) }));
+            open.extend(alike.into_iter().map(|(effective, verbs)| (*ability, *grant, verbs, effective)));
+            if !lost.is_empty() {
+                withdrawn.push(Withdrawn { verbs: lost, pattern: written(grant.pattern) });
+            }
         }
         let mut left_out = BTreeMap::new();
-        for ((_, ability), number) in self.left_out.iter().filter(|((block, _), _)| is_told(*block)) {
+        for ((_, ability), number) in self.left_out.iter().filter(|((block, _), _)| is_described(*block)) {
             *left_out.entry(*ability).or_default() += number;
         }
         let statement = |origin| Statement::of(origin, self.sources);
-        let limits = policy.limits.iter().filter(|limit| is_told(limit.block));
-        let settings = policy.sandbox.iter().filter(|setting| is_told(setting.block));
-        let credentials = policy.credentials.iter().filter(|credential| is_told(credential.block));
+        let limits = policy.limits.iter().filter(|limit| is_described(limit.block));
+        let settings = policy.sandbox.iter().filter(|setting| is_described(setting.block));
+        let credentials = policy.credentials.iter().filter(|credential| is_described(credential.block));
         Radius {
             task: scope.task.map(|task| policy.tasks[task].clone()),
             tool: scope.tool.map(|tool| policy.tools[tool].written.clone()),
@@ -161,42 +168,42 @@ impl<'a> Survey<'a> {
     }
 
     /// Whether a scope's own blocks bear on a grant of the top level. What a call `does` may meet any of their rules.
-    fn may_differ(&self, grant: Item, verb: Verb, scope: Scope) -> bool {
+    fn may_differ(&self, grant: RulePattern, verb: Verb, scope: Scope) -> bool {
         let is_own = |block: Block| block != Block::Top && scope.includes(block);
         let view = self.model.view(verb, grant.near());
         verb == Verb::Call || view.parts.iter().any(|part| is_own(grants::block_of(self.model.policy, part.source)))
     }
 
-    fn merged(&self, open: Vec<(Ability, Item, Vec<Verb>, Opening)>) -> Vec<Access> {
+    fn merged(&self, open: Vec<(Ability, RulePattern, Vec<Verb>, EffectiveGrant)>) -> Vec<Access> {
         let policy = self.model.policy;
-        let (mut rows, mut places) = (Vec::new(), BTreeMap::new());
-        for (ability, Item { place, rule, target }, verbs, opening) in open {
-            let is_placed = target.endpoint().is_some_and(|it| it.at.is_some() || it.programs.is_some());
+        let (mut rows, mut indices) = (Vec::new(), BTreeMap::new());
+        for (ability, RulePattern { id, rule, pattern }, verbs, effective) in open {
+            let is_placed = pattern.endpoint().is_some_and(|it| it.at.is_some() || it.programs.is_some());
             let is_qualified = rule.condition.is_some() || !rule.selector.except.is_empty() || is_placed;
             let file = rule.origin.span.file;
             let is_std = self.sources.file(file).is_std;
-            let grant = (file, (!is_std || is_qualified).then_some(place), is_qualified);
-            let row = *places.entry((grant, verbs.clone(), opening.clone())).or_insert_with(|| {
-                let mut restrictions = Capped::of(opening.restrictions, MOST_STATEMENTS, |source| match source {
+            let grant = (file, (!is_std || is_qualified).then_some(id.rule), is_qualified);
+            let row = *indices.entry((grant, verbs.clone(), effective.clone())).or_insert_with(|| {
+                let mut restrictions = Capped::of(effective.restrictions, MOST_STATEMENTS, |source| match source {
                     Source::Rule(rule) => Statement::of(&policy.rules[rule].origin, self.sources),
                     Source::Limit(limit) => Statement::of(&policy.limits[limit].origin, self.sources),
                 });
-                restrictions.left_out += opening.unexamined;
+                restrictions.left_out += effective.unexamined;
                 rows.push(Access {
                     ability,
                     verbs,
-                    targets: Vec::new(),
-                    answer: opening.passage,
+                    patterns: Vec::new(),
+                    answer: effective.answer,
                     granted_by: Vec::new(),
                     is_qualified,
                     is_std,
-                    is_limited: opening.is_limited,
+                    is_limited: effective.is_limited,
                     restrictions,
                 });
                 rows.len() - 1
             });
             let (row, statement) = (&mut rows[row], Statement::of(&rule.origin, self.sources));
-            row.targets.push(written(target));
+            row.patterns.push(written(pattern));
             if row.granted_by.last() != Some(&statement) {
                 row.granted_by.push(statement);
             }
@@ -207,7 +214,7 @@ impl<'a> Survey<'a> {
 
     fn approval(&self, rule: &Rule) -> Approval {
         let named = match rule.approver {
-            Some(Approver::Named(place)) => Some(&self.model.policy.approvals[place]),
+            Some(Approver::Named(id)) => Some(&self.model.policy.approvals[id]),
             Some(Approver::Operator) | None => None,
         };
         let users = named.iter().flat_map(|approval| &approval.users).map(|name| ("user", name));
@@ -228,23 +235,25 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// The rules that hold some of what is open for a person.
-fn asking<'p>(policy: &'p Policy, open: &[(Ability, Item, Vec<Verb>, Opening)]) -> impl Iterator<Item = &'p Rule> {
-    let mut places = BTreeSet::new();
-    for (_, grant, _, opening) in open {
-        places.extend((opening.passage != Passage::Allow).then_some(grant.place));
-        places.extend(opening.restrictions.iter().filter_map(|source| match source {
+/// The rules that require an approval for some of what is granted.
+fn asking<'p>(
+    policy: &'p Policy,
+    open: &[(Ability, RulePattern, Vec<Verb>, EffectiveGrant)],
+) -> impl Iterator<Item = &'p Rule> {
+    let mut ids = BTreeSet::new();
+    for (_, grant, _, effective) in open {
+        if effective.answer != GrantAnswer::Allow {
+            ids.insert(grant.id.rule);
+        }
+        ids.extend(effective.restrictions.iter().filter_map(|source| match source {
             Source::Rule(rule) => Some(*rule),
             Source::Limit(_) => None,
         }));
     }
-    places
-        .into_iter()
-        .map(|place| &policy.rules[place])
-        .filter(|rule| rule.effect != Effect::Deny && rule.approver.is_some())
+    ids.into_iter().map(|id| &policy.rules[id]).filter(|rule| rule.effect != Effect::Deny && rule.approver.is_some())
 }
 
-fn written(target: &Pattern) -> String {
-    let methods = target.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
-    shortened(&(methods.map(|methods| methods.join(", ") + " ").unwrap_or_default() + &target.written))
+fn written(pattern: &Pattern) -> String {
+    let methods = pattern.endpoint().and_then(|endpoint| endpoint.methods.as_ref());
+    shortened(&(methods.map(|methods| methods.join(", ") + " ").unwrap_or_default() + &pattern.written))
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use polc_analysis::diff::{Age, Change, Direction, Line};
+use polc_analysis::diff::{Direction, Version};
+use polc_report::diff::{Citation, DescribedChange};
 use polc_syntax::source::FileId;
 use polc_syntax::text;
 
-use super::{Compared, Review, evidence, heading, location, pieces, place_of, scoped_summary};
+use super::{Compared, Review, evidence, finding_heading, heading, location, pieces, scoped_summary};
 use crate::report::graph::picture::Picture;
 use crate::report::markup::{escaped, page};
 
@@ -22,30 +23,30 @@ fn sentence(text: &str) -> String {
         .collect()
 }
 
-fn anchor(policy: usize, side: Age, file: FileId, line: usize) -> String {
+fn anchor(policy: usize, side: Version, file: FileId, line: usize) -> String {
     format!("p{policy}-{side}-{}-{line}", file.index())
 }
 
 impl Review {
     pub fn html(&self) -> String {
-        let headline = self.headline();
-        let rest = headline.split_once(": ").map_or("", |(_, rest)| rest);
-        let verdict = self.verdict;
-        let mut out = format!("<h1><span class=\"verdict {verdict}\">{verdict}</span> {}</h1>\n", sentence(rest));
-        for (place, policy) in self.policies.iter().enumerate() {
+        let (verdict, overview) = (self.verdict, sentence(&self.overview()));
+        let mut out = format!("<h1><span class=\"verdict {verdict}\">{verdict}</span> {overview}</h1>\n");
+        for (index, policy) in self.policies.iter().enumerate() {
             _ = writeln!(out, "<h2>{}: {}</h2>", sentence(&policy.title(self.is_search)), policy.verdict());
-            policy.diff.note.iter().for_each(|note| _ = writeln!(out, "<p>Note: {note}.</p>"));
+            if let Some(note) = policy.diff.note {
+                _ = writeln!(out, "<p>Note: {note}.</p>");
+            }
             _ = writeln!(
                 out,
                 "<div class=\"columns\">\n<div>\n{}</div>\n<div class=\"sources\">\n{}</div>\n</div>",
-                changes(place, policy),
-                sources(place, policy)
+                changes(index, policy),
+                sources(index, policy)
             );
             if let Some(graph) = &policy.diff.graph {
                 _ = writeln!(
                     out,
                     "<h3>Dependency graph</h3>\n<p>New edges are red and marked “new”.</p>\n<div class=\"graph\">{}</div>",
-                    Picture::of(&graph).svg()
+                    Picture::of(graph).svg()
                 );
             }
         }
@@ -53,7 +54,7 @@ impl Review {
     }
 }
 
-fn changes(place: usize, policy: &Compared) -> String {
+fn changes(index: usize, policy: &Compared) -> String {
     let mut out = String::new();
     let mut narrowings = String::new();
     for (direction, subjects, hidden) in policy.sections() {
@@ -61,7 +62,9 @@ fn changes(place: usize, policy: &Compared) -> String {
         _ = writeln!(out, "<h3>{}</h3>", heading(direction));
         for changes in subjects {
             _ = writeln!(out, "<section class=\"{direction}\">\n<h4>{}</h4>", sentence(&changes[0].subject));
-            changes.iter().for_each(|one| *out += &change(place, one));
+            for one in changes {
+                *out += &change(index, one);
+            }
             *out += "</section>\n";
         }
         if hidden > 0 {
@@ -75,16 +78,16 @@ fn changes(place: usize, policy: &Compared) -> String {
         _ = writeln!(
             out,
             "<section class=\"unproved\">\n<h4>{}</h4>\n<pre>{}</pre>\n</section>",
-            escaped(&place_of(finding)),
+            escaped(&finding_heading(finding)),
             escaped(&finding.in_full())
         );
     }
     out + &narrowings
 }
 
-fn change(policy: usize, change: &Change) -> String {
-    let link = |line: &Line| {
-        format!("<a href=\"#{}\">{}</a>", anchor(policy, line.side, line.id, line.line), escaped(&location(line)))
+fn change(policy: usize, change: &DescribedChange) -> String {
+    let link = |line: &Citation| {
+        format!("<a href=\"#{}\">{}</a>", anchor(policy, line.side, line.file_id, line.line), escaped(&location(line)))
     };
     let evidence = Some(evidence(change).join("\n"))
         .filter(|lines| !lines.is_empty())
@@ -98,22 +101,22 @@ fn change(policy: usize, change: &Change) -> String {
     )
 }
 
-fn sources(place: usize, policy: &Compared) -> String {
+fn sources(index: usize, policy: &Compared) -> String {
     let mut files: BTreeMap<_, BTreeMap<usize, Direction>> = BTreeMap::new();
     let key = |side, file| (std::cmp::Reverse(side), file);
-    let has_source = !policy.diff.sources[Age::New as usize].files.is_empty();
-    files.extend(
-        policy.names[1].as_ref().filter(|_| has_source).map(|_| (key(Age::New, FileId::ROOT), BTreeMap::new())),
-    );
+    let has_source = !policy.diff.sources[Version::New as usize].files.is_empty();
+    if has_source && policy.names[1].is_some() {
+        files.insert(key(Version::New, FileId::ROOT), BTreeMap::new());
+    }
     for (line, direction) in
         policy.diff.changes.iter().flat_map(|change| change.rules.iter().map(|line| (line, change.direction)))
     {
-        files.entry(key(line.side, line.id)).or_default().entry(line.line).or_insert(direction);
+        files.entry(key(line.side, line.file_id)).or_default().entry(line.line).or_insert(direction);
     }
     let mut out = String::new();
     for ((std::cmp::Reverse(side), id), marked) in files {
         let file = policy.diff.sources[side as usize].file(id);
-        let is_whole = side == Age::New && file.text.lines().count() <= MOST_LINES;
+        let is_whole = side == Version::New && file.text.lines().count() <= MOST_LINES;
         let near: BTreeSet<usize> =
             marked.keys().flat_map(|line| line.saturating_sub(CONTEXT)..=line + CONTEXT).collect();
         _ = writeln!(out, "<h4>{side} {}</h4>\n<table>", escaped(&text::visible(&file.name)));
@@ -124,7 +127,7 @@ fn sources(place: usize, policy: &Compared) -> String {
             }
             let class = marked.get(&number).map(|direction| format!(" class=\"{direction}\"")).unwrap_or_default();
             let shown = escaped(&text::visible(&text::shorten(&line.replace('\t', "    "), 400)));
-            _ = writeln!(out, "<tr id=\"{}\"{class}><th>{number}<td>{shown}", anchor(place, side, id, number));
+            _ = writeln!(out, "<tr id=\"{}\"{class}><th>{number}<td>{shown}", anchor(index, side, id, number));
         }
         out += "</table>\n";
     }

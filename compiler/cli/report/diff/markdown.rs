@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use polc_analysis::diff::Direction;
 
-use super::{Review, evidence, heading, location, pieces, place_of, scoped_summary};
+use super::{Review, evidence, finding_heading, heading, location, pieces, scoped_summary};
 use crate::report::markup::{code, verbatim};
 
 /// GitHub refuses a comment of more than 65,536 characters.
@@ -34,13 +34,17 @@ impl Review {
                         verbatim(&[evidence(change), rules.collect()].concat())
                     ));
                 }
-                section.extend((hidden > 0).then(|| format!("- and {hidden} more\n")));
+                if hidden > 0 {
+                    section.push(format!("- and {hidden} more\n"));
+                }
             }
-            items.extend((!policy.diff.findings.is_empty()).then(|| "\n#### New findings\n\n".to_owned()));
+            if !policy.diff.findings.is_empty() {
+                items.push("\n#### New findings\n\n".to_owned());
+            }
             for finding in &policy.diff.findings {
                 items.push(format!(
                     "- {}\n{}",
-                    code(&place_of(finding)),
+                    code(&finding_heading(finding)),
                     verbatim(&finding.in_full().lines().map(str::to_owned).collect::<Vec<_>>())
                 ));
             }

@@ -5,8 +5,9 @@ mod markdown;
 
 use std::fmt::Write;
 
-use polc_analysis::diff::{Change, Direction, Line, Verdict};
-use polc_analysis::finding::Finding;
+use polc_analysis::diff::{Direction, Verdict};
+use polc_report::diff::{Citation, DescribedChange};
+use polc_report::located::{self, LocatedDiagnostic};
 use polc_syntax::text;
 use serde::Serialize;
 
@@ -30,7 +31,7 @@ pub struct Compared {
 
 impl Compared {
     fn verdict(&self) -> Verdict {
-        Verdict::of(self.diff.changes.iter())
+        self.diff.verdict()
     }
 
     fn name(&self) -> &str {
@@ -49,8 +50,8 @@ impl Compared {
         }
     }
 
-    /// For each direction that has changes: its heading, those shown by subject, and how many are not.
-    fn sections(&self) -> impl Iterator<Item = (Direction, Vec<&[Change]>, usize)> {
+    /// For each direction that has changes: the direction, the shown changes by subject, and how many are left out.
+    fn sections(&self) -> impl Iterator<Item = (Direction, Vec<&[DescribedChange]>, usize)> {
         self.diff.changes.chunk_by(|one, other| one.direction == other.direction).map(|changes| {
             let (shown, hidden) = changes.split_at(changes.len().min(MOST_SHOWN));
             (changes[0].direction, shown.chunk_by(|one, other| one.subject == other.subject).collect(), hidden.len())
@@ -67,16 +68,16 @@ fn heading(direction: Direction) -> &'static str {
 }
 
 /// The summary with its scope. A user's text stands in it only within double quotes.
-fn scoped_summary(change: &Change) -> String {
+fn scoped_summary(change: &DescribedChange) -> String {
     let blocks = [("in the task", &change.task), ("for the tool", &change.tool)]
         .into_iter()
         .filter_map(|(words, name)| Some(format!("{words} {}, ", text::quote(name.as_ref()?))));
     blocks.collect::<String>() + &change.summary
 }
 
-/// The history and the request that show it.
-fn evidence(change: &Change) -> Vec<String> {
-    let given = polc_analysis::finding::history(&change.given).map(|step| format!("given {step}"));
+/// The history and the request that show a change.
+fn evidence(change: &DescribedChange) -> Vec<String> {
+    let given = located::history(&change.given).map(|step| format!("given {step}"));
     let request = change
         .witness
         .as_ref()
@@ -85,22 +86,34 @@ fn evidence(change: &Change) -> Vec<String> {
     given.chain(request).map(|line| text::visible(&text::shorten(&line, 600))).collect()
 }
 
-fn location(line: &Line) -> String {
-    format!("{} {}:{}", line.side, text::visible(&line.file), line.line)
+fn location(citation: &Citation) -> String {
+    format!("{} {}:{}", citation.side, text::visible(&citation.file), citation.line)
 }
 
-fn place_of(finding: &Finding) -> String {
-    format!("{}[{}] {}:{}", finding.severity, finding.code, text::visible(&finding.place.file), finding.place.line)
+fn finding_heading(finding: &LocatedDiagnostic) -> String {
+    format!(
+        "{}[{}] {}:{}",
+        finding.severity,
+        finding.code,
+        text::visible(&finding.location.file),
+        finding.location.line
+    )
 }
 
 impl Review {
     pub fn new(mut policies: Vec<Compared>, is_search: bool) -> Self {
         policies.sort_by_key(|policy| std::cmp::Reverse(policy.verdict().min(Verdict::Widens)));
-        Self { verdict: Verdict::of(policies.iter().flat_map(|policy| &policy.diff.changes)), policies, is_search }
+        let verdict = polc_report::diff::verdict(policies.iter().flat_map(|policy| &policy.diff.changes));
+        Self { verdict, policies, is_search }
     }
 
-    /// All that a hurried reviewer reads. A user's text stands in it only within double quotes.
+    /// All that a hurried reviewer reads.
     fn headline(&self) -> String {
+        format!("{}: {}", self.verdict, self.overview())
+    }
+
+    /// The subjects of the changes, by direction. A user's text stands in it only within double quotes.
+    fn overview(&self) -> String {
         const MOST_NAMED: usize = 6;
         let part = |direction, words: &str, most: usize| {
             let changes = self
@@ -112,7 +125,9 @@ impl Review {
             let mut subjects: Vec<String> =
                 changes.map(|change| change.subject.clone()).filter(|subject| seen.insert(subject.clone())).collect();
             let more = subjects.split_off(subjects.len().min(most)).len();
-            subjects.extend((more > 0).then(|| format!("{more} more")));
+            if more > 0 {
+                subjects.push(format!("{more} more"));
+            }
             (!subjects.is_empty()).then(|| format!("{words} {}", text::list(subjects, "and")))
         };
         let findings = self.policies.iter().map(|policy| policy.diff.findings.len()).sum::<usize>();
@@ -125,7 +140,7 @@ impl Review {
             }),
             (findings > 0).then(|| text::count(findings, "new finding")),
         ];
-        format!("{}: {}", self.verdict, parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
     pub fn human(&self) -> String {
@@ -134,17 +149,21 @@ impl Review {
             if self.is_search {
                 _ = writeln!(out, "\n== {}: {}", policy.title(true), policy.verdict());
             }
-            policy.diff.note.iter().for_each(|note| _ = writeln!(out, "note: {note}"));
+            if let Some(note) = policy.diff.note {
+                _ = writeln!(out, "note: {note}");
+            }
             for (direction, subjects, hidden) in policy.sections() {
                 _ = writeln!(out, "\n{}", heading(direction));
                 for changes in subjects {
                     _ = writeln!(out, "  {}", changes[0].subject);
                     for change in changes {
                         _ = writeln!(out, "    {} {}", ['+', '?', '-'][direction as usize], scoped_summary(change));
-                        evidence(change).iter().for_each(|line| _ = writeln!(out, "        {line}"));
-                        change.rules.iter().for_each(|line| {
-                            _ = writeln!(out, "        {}: {}", location(line), text::shorten(&line.text, 120))
-                        });
+                        for line in evidence(change) {
+                            _ = writeln!(out, "        {line}");
+                        }
+                        for citation in &change.rules {
+                            _ = writeln!(out, "        {}: {}", location(citation), text::shorten(&citation.text, 120));
+                        }
                     }
                 }
                 if hidden > 0 {
@@ -155,7 +174,7 @@ impl Review {
                 out += "\nNew findings\n";
             }
             for finding in policy.diff.findings.iter().take(MOST_SHOWN) {
-                _ = writeln!(out, "  {}: {}", place_of(finding), finding.in_full().replace('\n', "\n        "));
+                _ = writeln!(out, "  {}: {}", finding_heading(finding), finding.in_full().replace('\n', "\n        "));
             }
         }
         out
@@ -163,7 +182,7 @@ impl Review {
 
     pub fn json(&self) -> String {
         #[derive(Serialize)]
-        struct Of<'a, T> {
+        struct InPolicy<'a, T> {
             #[serde(flatten)]
             item: &'a T,
             policy: &'a str,
@@ -178,20 +197,20 @@ impl Review {
         #[derive(Serialize)]
         struct Whole<'a> {
             verdict: Verdict,
-            changes: Vec<Of<'a, Change>>,
-            findings: Vec<Of<'a, Finding>>,
+            changes: Vec<InPolicy<'a, DescribedChange>>,
+            findings: Vec<InPolicy<'a, LocatedDiagnostic>>,
             policies: Vec<Policy<'a>>,
         }
         let policies = || self.policies.iter();
         let mut changes: Vec<_> = policies()
-            .flat_map(|policy| policy.diff.changes.iter().map(|item| Of { item, policy: policy.name() }))
+            .flat_map(|policy| policy.diff.changes.iter().map(|item| InPolicy { item, policy: policy.name() }))
             .collect();
         changes.sort_by_key(|change| change.item.direction);
         let whole = Whole {
             verdict: self.verdict,
             changes,
             findings: policies()
-                .flat_map(|policy| policy.diff.findings.iter().map(|item| Of { item, policy: policy.name() }))
+                .flat_map(|policy| policy.diff.findings.iter().map(|item| InPolicy { item, policy: policy.name() }))
                 .collect(),
             policies: policies()
                 .map(|policy| Policy {

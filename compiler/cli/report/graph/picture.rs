@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use polc_analysis::graph::listing::Listing;
-use polc_analysis::graph::{Asks, Kind, Link};
+use polc_analysis::graph::{ApprovalShare, EdgeKind, NodeKind};
 use polc_syntax::text::{self, Word};
 
 const MOST_LINES: usize = 16;
 
 pub struct Picture {
-    pub boxes: Vec<(Kind, Vec<String>)>,
+    pub boxes: Vec<(NodeKind, Vec<String>)>,
     pub arrows: BTreeMap<(usize, usize, Style), BTreeSet<&'static str>>,
 }
 
@@ -18,28 +18,29 @@ pub struct Picture {
 pub struct Style {
     pub is_new: bool,
     pub is_grant: bool,
-    approval: Asks,
+    approval: ApprovalShare,
     taint: bool,
 }
 
 impl Picture {
     pub fn of(listing: &Listing) -> Self {
-        let mut names: Vec<(Kind, &str)> = listing.nodes.iter().map(|node| (node.kind, &*node.name)).collect();
+        let mut names: Vec<(NodeKind, &str)> = listing.nodes.iter().map(|node| (node.kind, &*node.name)).collect();
         let mut libraries = BTreeMap::new();
         let mut arrows: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for edge in &listing.edges {
-            let library = edge.file.as_deref().filter(|_| edge.is_std && listing.nodes[edge.to].kind == Kind::Files);
+            let library =
+                edge.file.as_deref().filter(|_| edge.is_std && listing.nodes[edge.to].kind == NodeKind::Files);
             let to = library.map_or(edge.to, |name| {
                 *libraries.entry(name).or_insert_with(|| {
-                    names.push((Kind::Files, name));
+                    names.push((NodeKind::Files, name));
                     names.len() - 1
                 })
             });
             let word = match (edge.verb, edge.kind) {
                 (Some(verb), _) => verb.word(),
-                (None, Link::Extend) => "extends",
-                (None, Link::Derive) if listing.nodes[edge.to].kind == Kind::Label => "is",
-                (None, Link::Derive) => "derives",
+                (None, EdgeKind::Extend) => "extends",
+                (None, EdgeKind::Derive) if listing.nodes[edge.to].kind == NodeKind::Label => "is",
+                (None, EdgeKind::Derive) => "derives",
                 (None, _) => "requires",
             };
             let style = Style {
@@ -61,13 +62,14 @@ impl Picture {
         for (node, (kind, name)) in
             names.iter().enumerate().filter(|(node, _)| *node == 0 || !edges_of[*node].is_empty())
         {
-            let own = matches!(kind, Kind::Agent | Kind::Task | Kind::Approval | Kind::Relation).then_some(node);
-            let place = *alike.entry((kind, own, &edges_of[node])).or_insert_with(|| {
+            let own = matches!(kind, NodeKind::Agent | NodeKind::Task | NodeKind::Approval | NodeKind::Relation)
+                .then_some(node);
+            let index = *alike.entry((kind, own, &edges_of[node])).or_insert_with(|| {
                 picture.boxes.push((*kind, Vec::new()));
                 picture.boxes.len() - 1
             });
-            picture.boxes[place].1.push(text::visible(&text::shorten(name, 60)));
-            box_of.insert(node, place);
+            picture.boxes[index].1.push(text::visible(&text::shorten(name, 60)));
+            box_of.insert(node, index);
         }
         for ((from, to, style), words) in &arrows {
             picture.arrows.entry((box_of[from], box_of[to], *style)).or_default().extend(words);
@@ -77,10 +79,12 @@ impl Picture {
 }
 
 /// The text of a box, the kind of thing first.
-pub fn lines(kind: Kind, names: &[String]) -> Vec<String> {
+pub fn lines(kind: NodeKind, names: &[String]) -> Vec<String> {
     match (kind, names) {
-        (Kind::Agent, _) => names.to_vec(),
-        (Kind::Task | Kind::Approval | Kind::Credential | Kind::Relation, [name]) => vec![format!("{kind} {name}")],
+        (NodeKind::Agent, _) => names.to_vec(),
+        (NodeKind::Task | NodeKind::Approval | NodeKind::Credential | NodeKind::Relation, [name]) => {
+            vec![format!("{kind} {name}")]
+        }
         _ if names.len() > MOST_LINES => {
             [&names[..MOST_LINES - 1], &[format!("and {} more", names.len() + 1 - MOST_LINES)]].concat()
         }
@@ -90,24 +94,24 @@ pub fn lines(kind: Kind, names: &[String]) -> Vec<String> {
 
 pub fn caption(style: Style, words: &BTreeSet<&str>) -> String {
     let approval = match style.approval {
-        Asks::None => None,
-        Asks::Some => Some("approval for some"),
-        Asks::All => Some("approval"),
+        ApprovalShare::None => None,
+        ApprovalShare::Some => Some("approval for some"),
+        ApprovalShare::All => Some("approval"),
     };
     let barriers: Vec<&str> = approval.into_iter().chain(style.taint.then_some("taint rule")).collect();
     let words = Vec::from_iter(words.iter().copied()).join(", ");
     if barriers.is_empty() { words } else { format!("{words} ({})", barriers.join(", ")) }
 }
 
-pub fn colour(kind: Kind) -> &'static str {
+pub fn colour(kind: NodeKind) -> &'static str {
     match kind {
-        Kind::Agent | Kind::Task => "#dbe7fb",
-        Kind::Tool | Kind::Commands => "#e7e0f7",
-        Kind::Files => "#eef0f2",
-        Kind::Hosts => "#d9f2ee",
-        Kind::Approval | Kind::Credential => "#fdf0c8",
-        Kind::Label => "#fbdedb",
-        Kind::Relation => "#ffffff",
+        NodeKind::Agent | NodeKind::Task => "#dbe7fb",
+        NodeKind::Tool | NodeKind::Commands => "#e7e0f7",
+        NodeKind::Files => "#eef0f2",
+        NodeKind::Hosts => "#d9f2ee",
+        NodeKind::Approval | NodeKind::Credential => "#fdf0c8",
+        NodeKind::Label => "#fbdedb",
+        NodeKind::Relation => "#ffffff",
     }
 }
 
@@ -115,7 +119,7 @@ pub const GUARDED: &str = "#b26a00";
 
 impl Style {
     pub fn is_guarded(self) -> bool {
-        self.approval != Asks::None || self.taint
+        self.approval != ApprovalShare::None || self.taint
     }
 }
 
@@ -124,20 +128,20 @@ impl Picture {
         // In a label Graphviz reads entities, and escapes after a backslash.
         let escaped = |text: &str| text.replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"");
         let mut out = "digraph policy {\n  rankdir=LR\n  node [fontname=Helvetica fontsize=11 style=filled]\n  edge [fontname=Helvetica fontsize=9]\n".to_owned();
-        for (place, (kind, names)) in self.boxes.iter().enumerate() {
+        for (index, (kind, names)) in self.boxes.iter().enumerate() {
             let shape = match kind {
-                Kind::Agent | Kind::Task => "box style=\"filled,rounded,bold\"",
-                Kind::Tool => "component",
-                Kind::Files => "folder",
-                Kind::Hosts => "box3d",
-                Kind::Commands => "box",
-                Kind::Approval => "octagon",
-                Kind::Credential => "hexagon",
-                Kind::Label => "note",
-                Kind::Relation => "ellipse",
+                NodeKind::Agent | NodeKind::Task => "box style=\"filled,rounded,bold\"",
+                NodeKind::Tool => "component",
+                NodeKind::Files => "folder",
+                NodeKind::Hosts => "box3d",
+                NodeKind::Commands => "box",
+                NodeKind::Approval => "octagon",
+                NodeKind::Credential => "hexagon",
+                NodeKind::Label => "note",
+                NodeKind::Relation => "ellipse",
             };
             let label = lines(*kind, names).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("\\n");
-            _ = writeln!(out, "  n{place} [label=\"{label}\" shape={shape} fillcolor=\"{}\"]", colour(*kind));
+            _ = writeln!(out, "  n{index} [label=\"{label}\" shape={shape} fillcolor=\"{}\"]", colour(*kind));
         }
         for ((from, to, style), words) in &self.arrows {
             let look = match style {
@@ -164,18 +168,18 @@ impl Picture {
                 .collect()
         };
         let mut out = "flowchart LR\n".to_owned();
-        for (place, (kind, names)) in self.boxes.iter().enumerate() {
+        for (index, (kind, names)) in self.boxes.iter().enumerate() {
             let (open, close) = match kind {
-                Kind::Agent | Kind::Task => ("(", ")"),
-                Kind::Tool => ("[[", "]]"),
-                Kind::Files => ("[(", ")]"),
-                Kind::Hosts | Kind::Commands => ("[", "]"),
-                Kind::Approval | Kind::Credential => ("{{", "}}"),
-                Kind::Label => (">", "]"),
-                Kind::Relation => ("([", "])"),
+                NodeKind::Agent | NodeKind::Task => ("(", ")"),
+                NodeKind::Tool => ("[[", "]]"),
+                NodeKind::Files => ("[(", ")]"),
+                NodeKind::Hosts | NodeKind::Commands => ("[", "]"),
+                NodeKind::Approval | NodeKind::Credential => ("{{", "}}"),
+                NodeKind::Label => (">", "]"),
+                NodeKind::Relation => ("([", "])"),
             };
             let label = lines(*kind, names).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("<br>");
-            _ = writeln!(out, "  n{place}{open}\"{label}\"{close}:::{kind}");
+            _ = writeln!(out, "  n{index}{open}\"{label}\"{close}:::{kind}");
         }
         for ((from, to, style), words) in &self.arrows {
             let arrow = match style {

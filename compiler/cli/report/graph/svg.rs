@@ -21,7 +21,7 @@ struct Frame {
 }
 
 impl Picture {
-    /// Each box comes after those that lead to it, as far as cycles let it.
+    /// Longest-path layering: each box comes after the boxes that lead to it, as far as cycles allow.
     fn columns(&self) -> Vec<usize> {
         let mut columns = vec![0; self.boxes.len()];
         for _ in 0..MOST_COLUMNS {
@@ -36,29 +36,32 @@ impl Picture {
         self.arrows.keys().any(|(start, end, _)| (*start, *end) == (from, to))
     }
 
+    /// Orders each column by the barycentre heuristic: a box is level with the mean of the boxes that lead to it.
     fn frames(&self, texts: &[Vec<String>]) -> Vec<Frame> {
         let columns = self.columns();
         let mut entering = vec![Vec::new(); self.boxes.len()];
-        self.arrows.keys().for_each(|(from, to, _)| entering[*to].push(*from));
+        for (from, to, _) in self.arrows.keys() {
+            entering[*to].push(*from);
+        }
         let mut frames = vec![Frame::default(); self.boxes.len()];
         let mut x = 8.0;
         for column in 0..MOST_COLUMNS {
-            let level = |place: &usize| {
-                entering[*place].iter().map(|from| frames[*from].y).sum::<f64>() / entering[*place].len().max(1) as f64
+            let level = |index: &usize| {
+                entering[*index].iter().map(|from| frames[*from].y).sum::<f64>() / entering[*index].len().max(1) as f64
             };
             let mut members: Vec<(f64, usize)> = (0..frames.len())
-                .filter(|place| columns[*place] == column)
-                .map(|place| (level(&place), place))
+                .filter(|index| columns[*index] == column)
+                .map(|index| (level(&index), index))
                 .collect();
             members.sort_by(|one, other| one.0.total_cmp(&other.0));
             let (mut y, mut widest) = (8.0, 0.0_f64);
-            for (level, place) in members {
+            for (level, index) in members {
                 let width =
-                    texts[place].iter().map(|line| line.chars().count()).max().unwrap_or(0) as f64 * CHARACTER + 16.0;
+                    texts[index].iter().map(|line| line.chars().count()).max().unwrap_or(0) as f64 * CHARACTER + 16.0;
                 // Each arrow ends at a height of its own, with its caption above it.
-                let height = texts[place].len().max(entering[place].len()) as f64 * LINE + 10.0;
-                frames[place] = Frame { x, y: level.max(y), width, height };
-                (y, widest) = (frames[place].y + height + 14.0, widest.max(width));
+                let height = texts[index].len().max(entering[index].len()) as f64 * LINE + 10.0;
+                frames[index] = Frame { x, y: level.max(y), width, height };
+                (y, widest) = (frames[index].y + height + 14.0, widest.max(width));
             }
             x += widest + GAP;
         }
@@ -115,12 +118,12 @@ impl Picture {
                 "<rect x=\"{x:.0}\" y=\"{y:.0}\" width=\"{width:.0}\" height=\"{height:.0}\" rx=\"5\" fill=\"{}\" stroke=\"#57606a\"><title>{kind}</title></rect>",
                 colour(*kind)
             );
-            for (place, line) in (1..).zip(lines) {
+            for (index, line) in (1..).zip(lines) {
                 _ = writeln!(
                     out,
                     "<text x=\"{:.0}\" y=\"{:.0}\">{}</text>",
                     x + 8.0,
-                    y + 1.0 + LINE * f64::from(place),
+                    y + 1.0 + LINE * f64::from(index),
                     escaped(line)
                 );
             }

@@ -1,6 +1,6 @@
 //! The section that sets the targets side by side.
 
-use polc_analysis::signoff::coverage::{Comparison, Departure, Grade, Grades, Target};
+use polc_report::signoff::coverage::{Comparison, Departure, Grade, Grades, Target};
 use polc_syntax::text::Word;
 use polc_targets::job::Options;
 
@@ -42,14 +42,16 @@ impl Page {
         self.side_by_side("Verb", &built, &verbs.collect::<Vec<_>>());
         let statements = comparison.statements.shown.iter().map(|row| {
             let line = match &row.text {
-                Some(text) => Line::default().code(text).words(" ").place(&row.place),
-                None => Line::new("all of ").code(&row.place),
+                Some(text) => Line::default().code(text).words(" ").location(&row.location),
+                None => Line::new("all of ").code(&row.location),
             };
             (line, &row.targets)
         });
         self.side_by_side("Statement", &built, &statements.collect::<Vec<_>>());
         self.left_out(comparison.statements.left_out, "statement");
-        comparison.targets.iter().for_each(|target| self.target(target));
+        for target in &comparison.targets {
+            self.target(target);
+        }
     }
 
     fn side_by_side(&mut self, subject: &str, targets: &[&Target], rows: &[(Line, &Grades)]) {
@@ -69,32 +71,34 @@ impl Page {
     fn target(&mut self, target: &Target) {
         self.heading(3, Line::new(&format!("Target: {}", target.name)));
         if let Some(failure) = &target.failure {
-            return self.paragraph(Line::default().badge(Tone::Bad, "cannot be built").words(" ").said(failure));
+            return self.paragraph(Line::default().badge(Tone::Bad, "cannot be built").words(" ").prose(failure));
         }
         let counts = target.counts.iter().rev().map(|(grade, number)| Line::new(&format!("{number} {grade}")));
         self.paragraph(Line::new("Statements: ").then(Line::joined(counts, ", ")).words("."));
         let mut items: Vec<_> = target.departures.shown.iter().map(departure).collect();
         let hidden = target.departures.left_out;
-        items
-            .extend((hidden > 0).then(|| (Line::new(&format!("And {hidden} more, no worse than these.")), Vec::new())));
+        if hidden > 0 {
+            items.push((Line::new(&format!("And {hidden} more, no worse than these.")), Vec::new()));
+        }
         let terms =
             [("Warns: ", &target.warnings), ("Always allows: ", &target.baseline), ("Assumes: ", &target.assumptions)];
         for (kind, terms) in terms {
-            items.extend(terms.shown.iter().map(|term| (Line::new(kind).said(term), Vec::new())));
-            items.extend(
-                (terms.left_out > 0).then(|| (Line::new(&format!("{kind}{} more", terms.left_out)), Vec::new())),
-            );
+            items.extend(terms.shown.iter().map(|term| (Line::new(kind).prose(term), Vec::new())));
+            if terms.left_out > 0 {
+                items.push((Line::new(&format!("{kind}{} more", terms.left_out)), Vec::new()));
+            }
         }
         self.list(items);
     }
 }
 
 fn departure(departure: &Departure) -> (Line, Vec<String>) {
-    let places = Line::joined(departure.places.shown.iter().map(|place| Line::default().place(place)), ", ");
-    let line = badge(departure.status).words(" ").said(&departure.reason).words(" ").then(places);
+    let locations =
+        Line::joined(departure.locations.shown.iter().map(|location| Line::default().location(location)), ", ");
+    let line = badge(departure.status).words(" ").prose(&departure.reason).words(" ").then(locations);
     let witness = departure.witness.iter().map(|witness| format!("request: {witness}"));
     let waived = departure.waived.iter().map(|because| format!("waived:  {because}"));
-    (line.and_more(departure.places.left_out), witness.chain(waived).collect())
+    (line.and_more(departure.locations.left_out), witness.chain(waived).collect())
 }
 
 /// The options that are not at their defaults. They are found through their JSON, so that a new one cannot be missed.

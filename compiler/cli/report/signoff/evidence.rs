@@ -1,7 +1,8 @@
 //! The sections on the hardening list and on the OWASP risks.
 
-use polc_analysis::signoff::SignOff;
-use polc_analysis::signoff::evidence::{Case, Evidence, Status};
+use polc_analysis::signoff::evidence::Status;
+use polc_report::signoff::SignOff;
+use polc_report::signoff::evidence::{DescribedCase, DescribedEvidence};
 use polc_syntax::text::Word;
 
 use super::page::{Line, Page, Tone};
@@ -28,7 +29,7 @@ pub fn badge(status: Status) -> Line {
 }
 
 impl Page {
-    pub(super) fn hardening(&mut self, evidence: &[Evidence]) {
+    pub(super) fn hardening(&mut self, evidence: &[DescribedEvidence]) {
         self.heading(2, "Hardening list for code executors");
         self.paragraph(
             "Each claim is put to the policy for all scopes at once. One that holds is true of a deployment only as far \
@@ -54,8 +55,8 @@ impl Page {
         self.claims(sign_off.evidence.iter().filter(|item| !item.is_hardening));
     }
 
-    fn claims<'e>(&mut self, items: impl Iterator<Item = &'e Evidence> + Clone) {
-        let row = |item: &Evidence| {
+    fn claims<'e>(&mut self, items: impl Iterator<Item = &'e DescribedEvidence> + Clone) {
+        let row = |item: &DescribedEvidence| {
             let reason = item.cases.shown.first().filter(|_| item.status == Status::Unstated);
             let claim = reason
                 .into_iter()
@@ -71,8 +72,8 @@ impl Page {
     }
 }
 
-fn sentence(case: &Case, of_the_item: Status) -> Line {
-    let start = if case.status == of_the_item { Line::default() } else { badge(case.status).words(" ") };
-    let place = case.file.as_ref().zip(case.line).map(|(file, line)| format!("{file}:{line}"));
-    place.into_iter().fold(start.said(&case.message), |line, place| line.words(" ").place(&place))
+fn sentence(case: &DescribedCase, status_of_claim: Status) -> Line {
+    let start = if case.status == status_of_claim { Line::default() } else { badge(case.status).words(" ") };
+    let location = case.file.as_ref().zip(case.line).map(|(file, line)| format!("{file}:{line}"));
+    location.into_iter().fold(start.prose(&case.message), |line, location| line.words(" ").location(&location))
 }

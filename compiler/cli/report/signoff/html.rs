@@ -40,8 +40,8 @@ fn line(line: &Line) -> String {
         Piece::Words(words) => escaped(words),
         Piece::Badge(tone, words) => format!("<span class=\"badge {tone}\">{}</span>", escaped(words)),
         Piece::Code(text) => format!("<code>{}</code>", escaped(text)),
-        Piece::Place(place) => format!("<span class=\"place\">{}</span>", escaped(place)),
-        Piece::Said(text) => format!("<span class=\"said\">{}</span>", escaped(text)),
+        Piece::Location(location) => format!("<span class=\"place\">{}</span>", escaped(location)),
+        Piece::Prose(text) => format!("<span class=\"said\">{}</span>", escaped(text)),
     };
     line.0.iter().map(piece).collect()
 }

@@ -34,8 +34,8 @@ fn line(line: &Line) -> String {
     let piece = |piece: &Piece| match piece {
         Piece::Words(words) | Piece::Badge(Tone::Good | Tone::Plain, words) => words.clone(),
         Piece::Badge(Tone::Doubtful | Tone::Bad, words) => format!("**{words}**"),
-        Piece::Code(text) | Piece::Said(text) => code(text),
-        Piece::Place(place) => format!("({})", code(place)),
+        Piece::Code(text) | Piece::Prose(text) => code(text),
+        Piece::Location(location) => format!("({})", code(location)),
     };
     line.0.iter().map(piece).collect()
 }

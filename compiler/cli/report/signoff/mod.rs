@@ -1,4 +1,4 @@
-//! The page for a sign-off. It is laid out once, as blocks, which Markdown and HTML then only spell.
+//! The page for a sign-off. It is laid out once, as blocks, which Markdown and HTML then only write out.
 
 mod coverage;
 mod evidence;
@@ -7,10 +7,11 @@ mod markdown;
 mod page;
 mod radius;
 
-use polc_analysis::signoff::SignOff;
-use polc_analysis::signoff::coverage::Grade;
 use polc_analysis::signoff::evidence::Status;
-use polc_analysis::signoff::waivers::Waiver;
+use polc_report::signoff::SignOff;
+use polc_report::signoff::coverage::Grade;
+use polc_report::signoff::waivers::Waiver;
+use polc_syntax::diagnostic::Severity;
 use polc_syntax::text::{self, Word};
 
 pub use self::page::Page;
@@ -84,7 +85,7 @@ impl Page {
 
     fn graph(&mut self, sign_off: &SignOff) {
         self.heading(2, "Graph");
-        match sign_off.graph.as_ref().map(|graph| Picture::of(&graph)).filter(|it| it.arrows.len() <= MOST_ARROWS) {
+        match sign_off.graph.as_ref().map(Picture::of).filter(|it| it.arrows.len() <= MOST_ARROWS) {
             Some(picture) => {
                 self.paragraph(
                     "What may call, read, write or reach what. A heavy arrow has an approval or a taint rule on it.",
@@ -114,8 +115,8 @@ impl Page {
             vec![
                 vec![subject],
                 vec![requests],
-                vec![Line::default().said(&waiver.because)],
-                vec![scope, Line::default().place(&waiver.statement.place())],
+                vec![Line::default().prose(&waiver.because)],
+                vec![scope, Line::default().location(&waiver.statement.location())],
                 vec![is_needed],
             ]
         };
@@ -128,10 +129,9 @@ impl Page {
             return self.paragraph("There are none, other than those that are waived.");
         }
         self.list(sign_off.findings.shown.iter().map(|finding| {
-            let tone =
-                if finding.severity == polc_syntax::diagnostic::Severity::Error { Tone::Bad } else { Tone::Doubtful };
-            let line = Line::default().badge(tone, finding.code.word()).words(" ").said(&finding.message).words(" ");
-            (line.place(&format!("{}:{}", finding.place.file, finding.place.line)), finding.evidence.clone())
+            let tone = if finding.severity == Severity::Error { Tone::Bad } else { Tone::Doubtful };
+            let line = Line::default().badge(tone, finding.code.word()).words(" ").prose(&finding.message).words(" ");
+            (line.location(&format!("{}:{}", finding.location.file, finding.location.line)), finding.evidence.clone())
         }));
         self.left_out(sign_off.findings.left_out, "finding");
     }

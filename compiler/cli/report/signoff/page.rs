@@ -28,18 +28,18 @@ pub type Cell = Vec<Line>;
 #[derive(Clone, Default)]
 pub struct Line(pub Vec<Piece>);
 
-/// None holds a line break or an invisible character.
+/// No piece holds a line break or an invisible character.
 #[derive(Clone)]
 pub enum Piece {
-    /// polc's own.
+    /// polc's own words.
     Words(String),
     Badge(Tone, String),
     /// A name, a pattern or a statement.
     Code(String),
     /// A file and a line.
-    Place(String),
+    Location(String),
     /// Prose that a user wrote, or that may quote one.
-    Said(String),
+    Prose(String),
 }
 
 polc_syntax::words! {
@@ -68,12 +68,12 @@ impl Line {
         self.with(Piece::Code, text)
     }
 
-    pub fn place(self, place: &str) -> Self {
-        self.with(Piece::Place, place)
+    pub fn location(self, location: &str) -> Self {
+        self.with(Piece::Location, location)
     }
 
-    pub fn said(self, text: &str) -> Self {
-        self.with(Piece::Said, text)
+    pub fn prose(self, text: &str) -> Self {
+        self.with(Piece::Prose, text)
     }
 
     pub fn then(mut self, rest: Line) -> Self {
@@ -117,7 +117,9 @@ impl Page {
     pub(super) fn list(&mut self, items: impl IntoIterator<Item = (Line, Vec<String>)>) {
         let visible = |(line, lines): (Line, Vec<String>)| (line, lines.iter().map(|it| text::visible(it)).collect());
         let items: Vec<_> = items.into_iter().map(visible).collect();
-        self.blocks.extend((!items.is_empty()).then_some(Block::List(items)));
+        if !items.is_empty() {
+            self.blocks.push(Block::List(items));
+        }
     }
 
     pub(super) fn table<'h>(
@@ -126,7 +128,9 @@ impl Page {
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) {
         let (head, rows) = (head.into_iter().map(str::to_owned).collect(), Vec::from_iter(rows));
-        self.blocks.extend((!rows.is_empty()).then_some(Block::Table { head, rows }));
+        if !rows.is_empty() {
+            self.blocks.push(Block::Table { head, rows });
+        }
     }
 
     pub(super) fn left_out(&mut self, number: usize, noun: &str) {

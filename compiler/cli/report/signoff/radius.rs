@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use polc_analysis::signoff::grants::{Ability, Passage};
+use polc_analysis::signoff::grants::{Ability, GrantAnswer};
 use polc_analysis::signoff::radius::{Access, Approval, Radius};
 use polc_analysis::signoff::{Capped, Statement};
 use polc_core::policy::Verb;
@@ -11,7 +11,7 @@ use polc_syntax::text::{self, Word};
 use super::page::{Cell, Line, Page, Tone};
 
 /// Of one row from `std`, which is the same in every policy. The JSON has them all.
-const MOST_STD_TARGETS: usize = 6;
+const MOST_STD_PATTERNS: usize = 6;
 const MOST_RESTRICTIONS: usize = 8;
 const MOST_UNLIMITED: usize = 12;
 
@@ -28,7 +28,9 @@ impl Page {
             "What gets through once denials, conditions and approvals have had their say. All else is denied. A path \
              covers what is beneath it.",
         );
-        scopes.shown.iter().for_each(|scope| self.scope(scope));
+        for scope in &scopes.shown {
+            self.scope(scope);
+        }
         self.left_out(scopes.left_out, "scope");
     }
 
@@ -56,7 +58,8 @@ impl Page {
         }
         self.table(["Can", "What", "Answer", "Narrowed by"], rows);
 
-        let lost = scope.withdrawn.iter().map(|lost| Line::new(&format!("{} ", verbs(&lost.verbs))).code(&lost.target));
+        let lost =
+            scope.withdrawn.iter().map(|lost| Line::new(&format!("{} ", verbs(&lost.verbs))).code(&lost.pattern));
         let mut rows = Vec::from_iter((!scope.withdrawn.is_empty()).then(|| ("Loses", vec![Line::joined(lost, "; ")])));
         let mut approvals: Cell = scope.approvals.shown.iter().map(approval).collect();
         approvals.extend(more(scope.approvals.left_out));
@@ -75,20 +78,23 @@ fn more(number: usize) -> Option<Line> {
 }
 
 fn quoted(statement: &Statement) -> Line {
-    Line::default().code(&statement.text).words(" ").place(&statement.place())
+    Line::default().code(&statement.text).words(" ").location(&statement.location())
 }
 
 fn row(access: &Access) -> Vec<Cell> {
-    let shown = if access.is_std { access.targets.len().min(MOST_STD_TARGETS) } else { access.targets.len() };
-    let targets = Line::codes(&access.targets[..shown]).and_more(access.targets.len() - shown);
-    let source = access.granted_by.first().map(|grant| if access.is_std { grant.file.clone() } else { grant.place() });
-    let what =
-        Line::new(&format!("{} ", verbs(&access.verbs))).then(targets).words(" ").place(&source.unwrap_or_default());
+    let shown = if access.is_std { access.patterns.len().min(MOST_STD_PATTERNS) } else { access.patterns.len() };
+    let patterns = Line::codes(&access.patterns[..shown]).and_more(access.patterns.len() - shown);
+    let source =
+        access.granted_by.first().map(|grant| if access.is_std { grant.file.clone() } else { grant.location() });
+    let what = Line::new(&format!("{} ", verbs(&access.verbs)))
+        .then(patterns)
+        .words(" ")
+        .location(&source.unwrap_or_default());
     let answer = match access.answer {
-        Passage::Allow => "allowed".into(),
-        Passage::AskForSome => Line::default().badge(Tone::Doubtful, "a person, for some"),
-        Passage::Ask => Line::default().badge(Tone::Doubtful, "a person"),
-        Passage::Undecided => Line::default().badge(Tone::Bad, "undecided"),
+        GrantAnswer::Allow => "allowed".into(),
+        GrantAnswer::AskForSome => Line::default().badge(Tone::Doubtful, "a person, for some"),
+        GrantAnswer::Ask => Line::default().badge(Tone::Doubtful, "a person"),
+        GrantAnswer::Undecided => Line::default().badge(Tone::Bad, "undecided"),
     };
     let qualified = access.granted_by.iter().filter(|_| access.is_qualified);
     let mut narrowed: Cell = qualified.map(|grant| Line::default().code(&grant.text)).collect();
@@ -104,7 +110,9 @@ fn row(access: &Access) -> Vec<Cell> {
     let library = |(file, number)| Line::new(&format!("{} of ", text::count(number, "rule"))).code(file);
     narrowed.extend(libraries.into_iter().map(library));
     let hidden = own.len().saturating_sub(MOST_RESTRICTIONS) + access.restrictions.left_out;
-    narrowed.extend((hidden > 0).then(|| Line::new(&format!("and up to {hidden} more"))));
+    if hidden > 0 {
+        narrowed.push(Line::new(&format!("and up to {hidden} more")));
+    }
     vec![Vec::new(), vec![what], vec![answer], narrowed]
 }
 
@@ -120,13 +128,13 @@ fn spending(scope: &Radius) -> Cell {
     }
     lines.extend(more(scope.credentials.left_out));
     let costs = |access: &&Access| access.verbs.iter().any(|verb| verb.is_outbound() || *verb == Verb::Call);
-    let unlimited = scope.access.iter().filter(costs).filter(|it| !it.is_limited && it.answer != Passage::Ask);
-    let mut targets: Vec<String> = unlimited.flat_map(|access| access.targets.clone()).collect();
-    targets.dedup();
-    let hidden = targets.split_off(targets.len().min(MOST_UNLIMITED)).len();
-    if !targets.is_empty() {
+    let unlimited = scope.access.iter().filter(costs).filter(|it| !it.is_limited && it.answer != GrantAnswer::Ask);
+    let mut patterns: Vec<String> = unlimited.flat_map(|access| access.patterns.clone()).collect();
+    patterns.dedup();
+    let hidden = patterns.split_off(patterns.len().min(MOST_UNLIMITED)).len();
+    if !patterns.is_empty() {
         let start = Line::default().badge(Tone::Doubtful, "no limit statement").words(" covers all use of ");
-        lines.push(start.then(Line::codes(&targets)).and_more(hidden));
+        lines.push(start.then(Line::codes(&patterns)).and_more(hidden));
     }
     lines
 }

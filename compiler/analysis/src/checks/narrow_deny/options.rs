@@ -1,39 +1,13 @@
 //! A command's option that is restricted in one position or one order only.
 
 use polc_core::pattern::{self, Language};
-use polc_syntax::text::{self, quote};
 
 /// Commands whose options end at the first operand: what follows belongs to a script or to another command.
+#[rustfmt::skip]
 const ORDERED: &[&str] = &[
-    "awk",
-    "bash",
-    "bun",
-    "dash",
-    "deno",
-    "docker",
-    "docker compose",
-    "docker exec",
-    "docker run",
-    "env",
-    "fish",
-    "git",
-    "java",
-    "kill",
-    "node",
-    "npx",
-    "perl",
-    "php",
-    "podman",
-    "podman exec",
-    "podman run",
-    "python",
-    "python2",
-    "python3",
-    "ruby",
-    "sh",
-    "sudo",
-    "xargs",
-    "zsh",
+    "awk", "bash", "bun", "dash", "deno", "docker", "docker compose", "docker exec", "docker run", "env", "fish", "git",
+    "java", "kill", "node", "npx", "perl", "php", "podman", "podman exec", "podman run", "python", "python2", "python3",
+    "ruby", "sh", "sudo", "xargs", "zsh",
 ];
 /// Programs that read `-ab` as `-a -b`. Others, such as `find` and `go`, have long options with one dash.
 const CLUSTERING: &[&str] = &[
@@ -52,8 +26,8 @@ const SYNONYMS: &[(&str, &[&str])] = &[
 ];
 const LONGEST_CLUSTER: usize = 3;
 
-/// The commands that a pattern misses though they have the same options, and what to write.
-pub fn missed(written: &str) -> Option<(Language, String)> {
+/// The commands that a pattern misses though they have the same options, and the patterns to write instead.
+pub fn missed(written: &str) -> Option<(Language, Vec<String>)> {
     let (mut missed, mut better) = (Vec::new(), Vec::new());
     for alternative in pattern::alternatives(written).filter(|_| !written.contains(['\'', '"', '\\']))? {
         let words: Vec<&str> = alternative.split_whitespace().collect();
@@ -72,10 +46,7 @@ pub fn missed(written: &str) -> Option<(Language, String)> {
         [only] => only.clone(),
         _ => format!("{{{}}}", missed.join(",")),
     };
-    let better: Vec<String> = better.iter().map(|pattern| quote(pattern)).collect();
-    let advice =
-        format!("options can stand anywhere and in any order; write {}", text::shorten(&better.join(", "), 600));
-    Some((pattern::commands(&commands).ok()?, advice))
+    Some((pattern::commands(&commands).ok()?, better))
 }
 
 /// Patterns for the commands that these words miss, and the patterns that would match them all.
@@ -102,7 +73,9 @@ fn rearranged(words: &[&str]) -> Option<(Vec<String>, Vec<String>)> {
         spellings = orders.iter().map(|order| format!("-{order}")).chain(orders.iter().map(apart)).collect();
     }
     let mut missed: Vec<String> = spellings[1..].iter().map(|other| spelt("", &other.replace(" **", ""))).collect();
-    missed.extend((!is_anywhere).then(|| spelt("[a-z]* **", option)));
+    if !is_anywhere {
+        missed.push(spelt("[a-z]* **", option));
+    }
     if missed.is_empty() {
         return None;
     }

@@ -7,20 +7,19 @@ use polc_core::policy::{
     Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId,
     RelationRef, TestStep, Tool, Variable, Verb,
 };
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
-use polc_syntax::text::{self, quote};
+use polc_syntax::text;
 use polc_syntax::value::Value;
 
-use super::LENGTHS;
 use crate::checks::checker::Checker;
+use crate::checks::facts::{NameKind, NearMiss};
+use crate::checks::finding::Finding;
 
-polc_syntax::words! {
-    enum Kind { Label = "label", Tool = "tool", Role = "role", Approval = "approval", Speaker = "message's role" }
-}
+/// Only names of these lengths are compared.
+pub const LENGTHS: std::ops::RangeInclusive<usize> = 4..=200;
 
 /// For each helper relation, the columns that hold names.
-type Columns = BTreeSet<(RelationId, usize, Kind)>;
+type Columns = BTreeSet<(RelationId, usize, NameKind)>;
 
 /// The author's own conditions, each with the effect of its rule if it has one.
 pub fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<Effect>)> {
@@ -37,7 +36,7 @@ pub fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<E
     all.filter(|(condition, _)| condition.literals.first().is_some_and(is_own)).collect()
 }
 
-/// The literals of a condition that have none within them.
+/// The literals of a condition that contain no other literal.
 pub fn leaves(condition: &Condition) -> Vec<&Literal> {
     let (mut leaves, mut pending) = (Vec::new(), Vec::from_iter(&condition.literals));
     while let Some(literal) = pending.pop() {
@@ -69,40 +68,41 @@ pub fn strings_of_value(value: &Value) -> Vec<&str> {
 }
 
 /// The arguments of a literal that stand for names.
-fn name_arguments<'a>(literal: &'a Literal, columns: &Columns) -> Vec<(Kind, &'a Expr)> {
+fn name_arguments<'a>(literal: &'a Literal, columns: &Columns) -> Vec<(NameKind, &'a Expr)> {
     let LiteralKind::Relation(relation, arguments) = &literal.kind else { return Vec::new() };
-    let places = match relation {
-        RelationRef::Builtin(Builtin::Tainted) => vec![(0, Kind::Label)],
-        RelationRef::Builtin(Builtin::Labeled) => vec![(1, Kind::Label)],
-        RelationRef::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => vec![(1, Kind::Tool)],
-        RelationRef::Builtin(Builtin::Approved) => vec![(1, Kind::Approval)],
-        RelationRef::Builtin(Builtin::Message) => vec![(1, Kind::Speaker)],
-        RelationRef::Builtin(Builtin::Role) => vec![(0, Kind::Role)],
+    let name_columns = match relation {
+        RelationRef::Builtin(Builtin::Tainted) => vec![(0, NameKind::Label)],
+        RelationRef::Builtin(Builtin::Labeled) => vec![(1, NameKind::Label)],
+        RelationRef::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => vec![(1, NameKind::Tool)],
+        RelationRef::Builtin(Builtin::Approved) => vec![(1, NameKind::Approval)],
+        RelationRef::Builtin(Builtin::Message) => vec![(1, NameKind::MessageRole)],
+        RelationRef::Builtin(Builtin::Role) => vec![(0, NameKind::Role)],
         RelationRef::Builtin(_) => Vec::new(),
         RelationRef::Defined(relation) => {
-            let own = columns.range((*relation, 0, Kind::Label)..((relation.index() + 1).into(), 0, Kind::Label));
+            let own =
+                columns.range((*relation, 0, NameKind::Label)..((relation.index() + 1).into(), 0, NameKind::Label));
             own.map(|(_, column, kind)| (*column, *kind)).collect()
         }
     };
-    places.into_iter().filter_map(|(column, kind)| Some((kind, arguments.get(column)?))).collect()
+    name_columns.into_iter().filter_map(|(column, kind)| Some((kind, arguments.get(column)?))).collect()
 }
 
-fn name_variables(leaves: &[&Literal], columns: &Columns) -> BTreeMap<Variable, Kind> {
+fn name_variables(leaves: &[&Literal], columns: &Columns) -> BTreeMap<Variable, NameKind> {
     let arguments = leaves.iter().flat_map(|literal| name_arguments(literal, columns));
     arguments.filter_map(|(kind, expr)| if let Expr::Variable(it) = expr { Some((*it, kind)) } else { None }).collect()
 }
 
-/// A column holds names if a clause passes it on to one that does. This is the least fixed point.
+/// A column holds names if a clause passes it on to a column that does. This computes the least fixed point.
 fn name_columns(policy: &Policy) -> Columns {
     let mut columns = Columns::new();
     loop {
         let before = columns.len();
-        for (place, relation) in policy.relations.iter_enumerated() {
+        for (id, relation) in policy.relations.iter_enumerated() {
             for clause in &relation.clauses {
                 let variables = name_variables(&leaves(&clause.body), &columns);
                 for (column, expr) in clause.head.iter().enumerate() {
                     let kind = if let Expr::Variable(variable) = expr { variables.get(variable) } else { None };
-                    columns.extend(kind.map(|kind| (place, column, *kind)));
+                    columns.extend(kind.map(|kind| (id, column, *kind)));
                 }
             }
         }
@@ -113,14 +113,14 @@ fn name_columns(policy: &Policy) -> Columns {
 }
 
 /// Each name that a condition gives, directly, by comparing a variable with it, or through a table of facts.
-fn names<'a>(policy: &'a Policy, condition: &'a Condition, columns: &Columns) -> Vec<(Kind, &'a str, Span)> {
+fn names<'a>(policy: &'a Policy, condition: &'a Condition, columns: &Columns) -> Vec<(NameKind, &'a str, Span)> {
     let leaves = leaves(condition);
     let variables = name_variables(&leaves, columns);
     let kind_of =
         |expr: &Expr| if let Expr::Variable(variable) = expr { variables.get(variable).copied() } else { None };
     let mut found = Vec::new();
     for literal in leaves {
-        let mut add = |kind: Option<Kind>, names: Vec<&'a str>| {
+        let mut add = |kind: Option<NameKind>, names: Vec<&'a str>| {
             found.extend(kind.into_iter().flat_map(|kind| names.iter().map(move |name| (kind, *name, literal.span))));
         };
         for (kind, expr) in name_arguments(literal, columns) {
@@ -144,20 +144,20 @@ fn names<'a>(policy: &'a Policy, condition: &'a Condition, columns: &Columns) ->
 }
 
 /// The names that the policy defines or uses outside its conditions.
-fn defined_names(policy: &Policy) -> BTreeMap<Kind, BTreeSet<String>> {
+fn defined_names(policy: &Policy) -> BTreeMap<NameKind, BTreeSet<String>> {
     let selectors = (policy.rules.iter().map(|rule| &rule.selector))
         .chain(policy.labels.iter().map(|label| &label.selector))
         .chain(policy.limits.iter().map(|limit| &limit.selector));
     let called = selectors.filter(|it| it.verbs == [Verb::Call]).flat_map(|it| it.patterns.iter().chain(&it.except));
-    let patterns = called.map(|target| &target.written).chain(policy.tools.iter().map(|tool| &tool.written));
+    let patterns = called.map(|pattern| &pattern.written).chain(policy.tools.iter().map(|tool| &tool.written));
     let tools = patterns.filter_map(|written| pattern::alternatives(written)).flatten();
     let labels = policy.labels.iter().map(|label| &*label.name).chain(BUILT_IN_LABELS);
     let approvals = policy.approvals.iter().map(|approval| &*approval.name).chain([Approver::OPERATOR]);
     BTreeMap::from([
-        (Kind::Tool, tools.filter(|name| !name.contains('*')).collect()),
-        (Kind::Label, labels.map(str::to_owned).collect()),
-        (Kind::Approval, approvals.map(str::to_owned).collect()),
-        (Kind::Speaker, ["assistant", "system", "user"].map(str::to_owned).into()),
+        (NameKind::Tool, tools.filter(|name| !name.contains('*')).collect()),
+        (NameKind::Label, labels.map(str::to_owned).collect()),
+        (NameKind::Approval, approvals.map(str::to_owned).collect()),
+        (NameKind::MessageRole, ["assistant", "system", "user"].map(str::to_owned).into()),
     ])
 }
 
@@ -172,19 +172,20 @@ pub fn run(checker: &Checker) {
         return;
     }
     let mut known = defined_names(policy);
-    // Only the host defines roles. A misspelt one in a grant shows at once, so those are right, as is one that is repeated.
+    // Only the host defines roles. A misspelt role in a grant shows at once, so a role counts as correct if a grant has
+    // it, or if it is repeated.
     let mut spans_of_roles: BTreeMap<&str, BTreeSet<Span>> = BTreeMap::new();
-    for ((_, role, span), effect) in uses.iter().filter(|((kind, ..), _)| *kind == Kind::Role) {
+    for ((_, role, span), effect) in uses.iter().filter(|((kind, ..), _)| *kind == NameKind::Role) {
         let spans = spans_of_roles.entry(role).or_default();
         spans.insert(*span);
         if *effect == Some(Effect::Allow) || spans.len() > 1 {
-            known.entry(Kind::Role).or_default().insert((*role).to_owned());
+            known.entry(NameKind::Role).or_default().insert((*role).to_owned());
         }
     }
     let steps = policy.tests.iter().flat_map(|test| &test.steps);
     for (_, step) in steps {
         if let TestStep::Role(role) = step {
-            known.entry(Kind::Role).or_default().insert(role.clone());
+            known.entry(NameKind::Role).or_default().insert(role.clone());
         }
     }
 
@@ -198,11 +199,9 @@ pub fn run(checker: &Checker) {
                 && text::is_one_typo(name, meant)
                 && letters(name) != letters(meant)
         };
-        let is_declared = |tool: &Tool| kind == Kind::Tool && tool.written != "*" && tool.names.matches(name);
+        let is_declared = |tool: &Tool| kind == NameKind::Tool && tool.written != "*" && tool.names.matches(name);
         let Some(meant) = nearest.filter(is_typo).filter(|_| !policy.tools.iter().any(is_declared)) else { continue };
-        let message =
-            format!("{} is one typo from the {kind} {}, which this does not look for", quote(name), quote(meant));
-        let finding = Diagnostic::new(Code::NearMiss, span, message);
-        checker.report(finding.help(format!("did you mean {}?", quote(meant))), &[]);
+        let facts = NearMiss::Name { kind, name: name.to_owned(), meant: meant.to_owned() };
+        checker.report(Finding::new(span, facts), &[]);
     }
 }

@@ -7,52 +7,56 @@ use polc_core::policy::{Effect, Literal, LiteralKind, Pattern, RelationRef, Sele
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_solver::Formula;
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Origin, Span};
-use polc_syntax::text::{self, quote};
+use polc_syntax::text;
 
 use super::conditions::{leaves, own_conditions, strings, strings_of_value};
-use crate::checks::checker::{Checker, quoted, span_in};
+use crate::checks::checker::Checker;
+use crate::checks::facts::{Lookalike, NearMiss};
+use crate::checks::finding::Finding;
+use crate::rule_pattern::span_in;
 
 pub fn run(checker: &Checker) {
-    // One that is only ever written as an escape is meant.
+    // A character that is only ever written as an escape is meant.
     let texts = checker.sources.files.iter().filter(|file| !file.text.is_ascii()).map(|file| &file.text);
     let typed: BTreeSet<char> = texts.flat_map(|text| text.chars()).filter(|c| lookalike(*c).is_some()).collect();
 
-    for (origin, selector, target) in restricting_targets(checker) {
-        let findings = [brackets(checker, selector, target), character_in_target(selector, target, &typed)];
-        for (message, help) in findings.into_iter().flatten() {
-            let finding = Diagnostic::new(Code::NearMiss, span_in(origin, target), message).help(help);
-            checker.report(finding, &[(selector.verbs[0], Formula::of(&target.region()))]);
+    for (origin, selector, patterns) in restricting_patterns(checker) {
+        for pattern in patterns {
+            let found =
+                [brackets(checker, selector, patterns, pattern), character_in_pattern(selector, pattern, &typed)];
+            for facts in found.into_iter().flatten() {
+                let finding = Finding::new(span_in(origin, pattern), facts);
+                checker.report(finding, &[(selector.verbs[0], Formula::of(&pattern.region()))]);
+            }
         }
     }
     if typed.is_empty() {
         return;
     }
     for literal in own_conditions(checker).into_iter().flat_map(|(condition, _)| leaves(condition)) {
-        if let Some((message, help)) = strings_in(checker, literal).into_iter().find_map(|text| character(text, &typed))
-        {
-            checker.report(Diagnostic::new(Code::NearMiss, literal.span, message).help(help), &[]);
+        if let Some(facts) = strings_in(checker, literal).into_iter().find_map(|text| character(text, &typed)) {
+            checker.report(Finding::new(literal.span, facts), &[]);
         }
     }
 }
 
-/// The author's own targets that allow more when they fail to match.
-fn restricting_targets<'a>(checker: &Checker<'a>) -> Vec<(&'a Origin, &'a Selector, &'a Pattern)> {
+/// The author's own lists of patterns that allow more when they fail to match.
+fn restricting_patterns<'a>(checker: &Checker<'a>) -> Vec<(&'a Origin, &'a Selector, &'a Vec<Pattern>)> {
     let policy = checker.policy;
     let rules = policy.rules.iter().map(|rule| {
-        let targets = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.patterns };
-        (&rule.origin, &rule.selector, targets)
+        let patterns = if rule.effect == Effect::Allow { &rule.selector.except } else { &rule.selector.patterns };
+        (&rule.origin, &rule.selector, patterns)
     });
     let limits = policy.limits.iter().map(|limit| (&limit.origin, &limit.selector, &limit.selector.patterns));
     let labels = policy.labels.iter().map(|label| (&label.origin, &label.selector, &label.selector.patterns));
-    let own = rules.chain(limits).chain(labels).filter(|(origin, ..)| checker.is_own(origin));
-    own.flat_map(|(origin, selector, targets)| targets.iter().map(move |target| (origin, selector, target))).collect()
+    rules.chain(limits).chain(labels).filter(|(origin, ..)| checker.is_own(origin)).collect()
 }
 
-fn brackets(checker: &Checker, selector: &Selector, target: &Pattern) -> Option<(String, String)> {
-    let written = &target.written;
-    if target.paths().is_empty() {
+/// `list` is the selector's patterns or its `except`, whichever has `pattern`.
+fn brackets(checker: &Checker, selector: &Selector, list: &[Pattern], pattern: &Pattern) -> Option<NearMiss> {
+    let written = &pattern.written;
+    if pattern.paths().is_empty() {
         return None;
     }
     let (mut escaped, mut rest, mut first) = (String::new(), &**written, None);
@@ -71,13 +75,12 @@ fn brackets(checker: &Checker, selector: &Selector, target: &Pattern) -> Option<
     }
     let inner = first?;
     let pasted = Request::Path(selector.verbs[0], checker.policy.anchors.resolve(written).ok()?).point();
-    let is_matched = [&selector.patterns, &selector.except]
-        .into_iter()
-        .filter(|list| list.iter().any(|other| std::ptr::eq(other, target)))
-        .any(|list| Region::any(list.iter().map(Pattern::region)).contains(&pasted));
-    let message =
-        format!("`[{inner}]` stands for one character, so {} does not match the path of that name", quoted(target));
-    (!is_matched).then(|| (message, format!("write {}", quote(&(escaped + rest)))))
+    let is_matched = Region::any(list.iter().map(Pattern::region)).contains(&pasted);
+    (!is_matched).then(|| NearMiss::Brackets {
+        pattern: written.clone(),
+        class: inner.to_owned(),
+        escaped: escaped + rest,
+    })
 }
 
 /// Whether brackets hold a name, as in `[id]`, `[...slug]` or `Photos [2020]`, and not a class, as in `*.[ch]`,
@@ -99,17 +102,17 @@ fn is_name(before: Option<char>, inner: &str, after: Option<char>) -> bool {
     has_repeats || !is_joined(before) && !is_joined(after) && before != Some('.')
 }
 
-/// What a character is called, and the plain text that it stands in for.
-fn lookalike(c: char) -> Option<(&'static str, &'static str)> {
+/// What kind of lookalike a character is, and the plain text that it stands in for.
+fn lookalike(c: char) -> Option<(Lookalike, &'static str)> {
     Some(match c {
         _ if c.is_ascii() => return None,
-        '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", " "),
-        '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}' => ("a typographic dash", "-"),
-        '\u{2018}'..='\u{201b}' => ("a typographic quote", "'"),
-        '\u{201c}'..='\u{201f}' => ("a typographic quote", "\""),
-        '\u{2026}' => ("an ellipsis", "..."),
-        _ if text::is_invisible(c) => ("an invisible character", ""),
-        _ if c.is_whitespace() => ("a typographic space", " "),
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => (Lookalike::NoBreakSpace, " "),
+        '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}' => (Lookalike::Dash, "-"),
+        '\u{2018}'..='\u{201b}' => (Lookalike::Quote, "'"),
+        '\u{201c}'..='\u{201f}' => (Lookalike::Quote, "\""),
+        '\u{2026}' => (Lookalike::Ellipsis, "..."),
+        _ if text::is_invisible(c) => (Lookalike::Invisible, ""),
+        _ if c.is_whitespace() => (Lookalike::Space, " "),
         _ => return None,
     })
 }
@@ -130,25 +133,19 @@ fn plain(text: &str, typed: &BTreeSet<char>) -> Option<(String, char)> {
         let is_long_option = matches!(c, '\u{2013}' | '\u{2014}') && (out.is_empty() || out.ends_with(' ')) && word > 2;
         out.push_str(if is_long_option { "--" } else { replacement });
     }
-    // Text that is nothing else looks for the character itself.
+    // A text without a letter or a digit is taken to look for the character itself.
     first.filter(|_| text.contains(char::is_alphanumeric)).map(|first| (out, first))
 }
 
-fn character(text: &str, typed: &BTreeSet<char>) -> Option<(String, String)> {
-    let (plain, c) = plain(text, typed)?;
-    let (name, code) = (lookalike(c)?.0, u32::from(c));
-    let shown = |text: &str| quote(&text::shorten(text, 120));
-    let escape: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    Some((
-        format!("{} has {name} (U+{code:04X}), so it does not match the text that it looks like", shown(text)),
-        format!("write {}, or `{escape}` if the character is meant", shown(&plain)),
-    ))
+fn character(text: &str, typed: &BTreeSet<char>) -> Option<NearMiss> {
+    let (plain, character) = plain(text, typed)?;
+    Some(NearMiss::Lookalike { text: text.to_owned(), character, kind: lookalike(character)?.0, plain })
 }
 
-fn character_in_target(selector: &Selector, target: &Pattern, typed: &BTreeSet<char>) -> Option<(String, String)> {
-    let (plain, _) = plain(&target.written, typed)?;
+fn character_in_pattern(selector: &Selector, pattern: &Pattern, typed: &BTreeSet<char>) -> Option<NearMiss> {
+    let (plain, _) = plain(&pattern.written, typed)?;
     let has_both = selector.patterns.iter().chain(&selector.except).any(|other| other.written == plain);
-    character(&target.written, typed).filter(|_| !has_both)
+    character(&pattern.written, typed).filter(|_| !has_both)
 }
 
 /// The constants of a literal, the facts that it reads, and the strings in its text, which include its patterns.

@@ -1,10 +1,10 @@
-//! Who chooses the value of each variable in a condition.
+//! A data-flow analysis of who chooses the value of each variable in a condition.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::policy::{Builtin, Conversion, Expr, Literal, LiteralKind, RelationRef, Variable};
 
-/// A value that has both is the agent's.
+/// The order is that of the lattice: a value with both origins is the agent's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     /// A tool's result with the arguments that it answers, a helper rule's row, or an item of the policy's own list.
@@ -16,7 +16,7 @@ pub enum Origin {
 #[derive(Clone, Default)]
 pub struct Origins {
     variables: BTreeMap<Variable, Origin>,
-    /// Those that an `=` gives their value.
+    /// The variables that get their value from an `=`.
     computed: BTreeSet<Variable>,
 }
 

@@ -1,18 +1,16 @@
-//! Claims about a policy, each put to the model for all scopes at once.
+//! The claims of the sign-off report, each put to the model for all scopes at once.
 
-mod conduct;
+mod case;
 mod files;
-mod inquiry;
 mod network;
 mod process;
+mod prover;
+mod tools;
 
-use polc_core::policy::Verb;
-use polc_syntax::diagnostic::WitnessContext;
 use polc_syntax::text::Word;
-use serde::Serialize;
 
-use self::inquiry::Inquiry;
-use super::Capped;
+pub use self::case::{Case, CaseKind, Exposure, Lacking, Objections, Protections, Status};
+use self::prover::{Obligation, Prover};
 use crate::checks::Checker;
 
 polc_syntax::words! {
@@ -48,55 +46,18 @@ polc_syntax::words! {
     }
 }
 
-polc_syntax::words! {
-    /// An item has the greatest status of its cases.
-    pub enum Status {
-        Holds = "holds",
-        /// The policy has nothing of the kind that the claim is about, such as a label.
-        Unstated = "unstated",
-        /// Only a person's approval stands in the way.
-        Gated = "gated",
-        Waived = "waived",
-        Undecided = "undecided",
-        Fails = "fails",
-    }
-}
-
-#[derive(Serialize)]
 pub struct Evidence {
-    pub id: Topic,
-    pub is_hardening: bool,
-    pub claim: &'static str,
-    pub status: Status,
-    /// Why it does not simply hold, the worst first.
-    pub cases: Capped<Case>,
-}
-
-#[derive(Serialize)]
-pub struct Case {
-    pub status: Status,
-    pub message: String,
-    pub file: Option<String>,
-    pub line: Option<usize>,
-    /// A request that the evaluator has replayed.
-    pub witness: Option<String>,
-    #[serde(flatten)]
-    circumstances: WitnessContext,
-    /// The witness and its circumstances, for a person.
-    #[serde(skip)]
-    pub lines: Vec<String>,
-}
-
-/// A claim, and how to look for what speaks against it.
-struct Question {
-    claim: &'static str,
-    /// The verbs whose grants bear on it.
-    verbs: &'static [Verb],
-    ask: fn(&mut Inquiry),
+    pub topic: Topic,
+    pub objections: Objections,
 }
 
 impl Topic {
-    fn question(self) -> Question {
+    /// Whether it is on the hardening list for code executors.
+    pub fn is_hardening(self) -> bool {
+        self <= Self::PolicyProtected
+    }
+
+    fn obligation(self) -> Obligation {
         match self {
             Self::RestrictedEgress => network::RESTRICTED_EGRESS,
             Self::MetadataClosed => network::METADATA_CLOSED,
@@ -112,30 +73,29 @@ impl Topic {
             Self::SecretVariablesClosed => process::SECRET_VARIABLES_CLOSED,
             Self::ProtectedConfiguration => files::PROTECTED_CONFIGURATION,
             Self::PolicyProtected => files::POLICY_PROTECTED,
-            Self::NoTrifecta => conduct::NO_TRIFECTA,
-            Self::IrreversibleGated => conduct::IRREVERSIBLE_GATED,
-            Self::NoWayAround => conduct::NO_WAY_AROUND,
-            Self::ToolsDeclared => conduct::TOOLS_DECLARED,
-            Self::UseLimited => conduct::USE_LIMITED,
+            Self::NoTrifecta => tools::NO_TRIFECTA,
+            Self::IrreversibleGated => tools::IRREVERSIBLE_GATED,
+            Self::NoWayAround => tools::NO_WAY_AROUND,
+            Self::ToolsDeclared => tools::TOOLS_DECLARED,
+            Self::UseLimited => tools::USE_LIMITED,
             Self::NoInterpreters => process::NO_INTERPRETERS,
             Self::WrittenNotExecuted => files::WRITTEN_NOT_EXECUTED,
             Self::ProgramsProtected => files::PROGRAMS_PROTECTED,
             Self::InstructionsProtected => files::INSTRUCTIONS_PROTECTED,
             Self::NoListeners => network::NO_LISTENERS,
             Self::NoPlainHttp => network::NO_PLAIN_HTTP,
-            Self::ApprovalsSingleUse => conduct::APPROVALS_SINGLE_USE,
-            Self::AssertionsProved => conduct::ASSERTIONS_PROVED,
+            Self::ApprovalsSingleUse => tools::APPROVALS_SINGLE_USE,
+            Self::AssertionsProved => tools::ASSERTIONS_PROVED,
         }
     }
 }
 
-pub fn gather<'a>(checker: &'a Checker<'a>) -> Vec<Evidence> {
-    let answer = |id: &Topic| {
-        let Question { claim, verbs, ask } = id.question();
-        let mut inquiry = Inquiry::new(checker, verbs);
-        ask(&mut inquiry);
-        let (status, cases) = inquiry.finish();
-        Evidence { id: *id, is_hardening: *id <= Topic::PolicyProtected, claim, status, cases }
+pub(super) fn gather<'a>(checker: &'a Checker<'a>) -> Vec<Evidence> {
+    let evidence = |topic: &Topic| {
+        let Obligation { verbs, prove } = topic.obligation();
+        let mut prover = Prover::new(checker, verbs);
+        prove(&mut prover);
+        Evidence { topic: *topic, objections: prover.finish() }
     };
-    Topic::ALL.iter().map(answer).collect()
+    Topic::ALL.iter().map(evidence).collect()
 }

@@ -8,52 +8,34 @@ use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
-use polc_syntax::text::{self, quote};
+use polc_syntax::text;
 
-use super::inquiry::Inquiry;
-use super::{Question, Status};
+use super::case::{CaseKind, Exposure, Lacking, Protections, Status};
+use super::prover::{Obligation, Prover};
 
 const OUTBOUND: &[Verb] = &[Verb::Connect, Verb::Http, Verb::Udp];
-/// What one target may span and still count as naming its destinations. The claim states both.
+/// What one pattern may span and still count as naming its destinations. The claim's wording states both.
 const MOST_SITES: usize = 16;
 const MOST_ADDRESSES: u128 = 256;
 
-pub const RESTRICTED_EGRESS: Question = Question {
-    claim: "Public destinations are named: each target stays beneath 16 registrable domains or within 256 public addresses. \
-        Such a domain may still host strangers, as a cloud's does.",
-    verbs: OUTBOUND,
-    ask: restricted_egress,
-};
+pub const RESTRICTED_EGRESS: Obligation = Obligation { verbs: OUTBOUND, prove: restricted_egress };
 
-pub const METADATA_CLOSED: Question =
-    Question { claim: "No request reaches a cloud's metadata address.", verbs: OUTBOUND, ask: metadata_closed };
+pub const METADATA_CLOSED: Obligation = Obligation { verbs: OUTBOUND, prove: metadata_closed };
 
-pub const PRIVATE_RANGES_CLOSED: Question = Question {
-    claim: "No request reaches a private, loopback or link-local address.",
+pub const PRIVATE_RANGES_CLOSED: Obligation = Obligation {
     verbs: OUTBOUND,
-    ask: |inquiry| {
-        inquiry.waivable_as = Some(Code::InternalNetwork);
-        inquiry.forbid_all(&within(address::public().clone()).negated(), "reaches an address that is not public");
+    prove: |prover| {
+        prover.waivable_as = Some(Code::InternalNetwork);
+        prover.forbid_all(&within(address::public().clone()).negated(), &Exposure::NonPublicAddress);
     },
 };
 
-pub const SCOPED_CREDENTIALS: Question = Question {
-    claim: "Each credential is added only to requests for hosts that it names in full, and only over TLS.",
-    verbs: &[Verb::Http],
-    ask: scoped_credentials,
-};
+pub const SCOPED_CREDENTIALS: Obligation = Obligation { verbs: &[Verb::Http], prove: scoped_credentials };
 
-pub const NO_LISTENERS: Question = Question {
-    claim: "Nothing may listen on a port.",
-    verbs: &[Verb::Listen],
-    ask: |inquiry| inquiry.forbid_all(&Formula::TRUE, "can be listened on"),
-};
+pub const NO_LISTENERS: Obligation =
+    Obligation { verbs: &[Verb::Listen], prove: |prover| prover.forbid_all(&Formula::TRUE, &Exposure::Listening) };
 
-pub const NO_PLAIN_HTTP: Question = Question {
-    claim: "Beyond loopback, no grant is for unencrypted HTTP or port 80.",
-    verbs: &[Verb::Http],
-    ask: no_plain_http,
-};
+pub const NO_PLAIN_HTTP: Obligation = Obligation { verbs: &[Verb::Http], prove: no_plain_http };
 
 fn within(addresses: Ranges) -> Formula {
     Formula::of(&Region::numbers(Field::Address, addresses))
@@ -67,20 +49,22 @@ fn size(addresses: &Ranges) -> u128 {
     addresses.iter().fold(0, |sum, (first, last)| sum.saturating_add(last - first).saturating_add(1))
 }
 
-fn restricted_egress(inquiry: &mut Inquiry) {
-    inquiry.waivable_as = Some(Code::InternalNetwork);
+fn restricted_egress(prover: &mut Prover) {
+    prover.waivable_as = Some(Code::InternalNetwork);
     let public = within(address::public().clone());
     let is_few = |addresses: &Ranges| size(&addresses.intersection(address::public())) <= MOST_ADDRESSES;
-    for (grant, verb) in inquiry.grants() {
-        let Some(endpoint) = grant.target.endpoint().filter(|it| !it.at.as_ref().is_some_and(is_few)) else { continue };
+    for (grant, verb) in prover.grants() {
+        let Some(endpoint) = grant.pattern.endpoint().filter(|it| !it.at.as_ref().is_some_and(is_few)) else {
+            continue;
+        };
         match &endpoint.hosts {
-            Hosts::Any => inquiry.forbid(grant, verb, &public, "reaches hosts that it does not name"),
+            Hosts::Any => prover.forbid(grant, verb, &public, &Exposure::UnnamedHosts),
             Hosts::Addresses(addresses) if !is_few(addresses) => {
-                inquiry.forbid(grant, verb, &public, "reaches a wide range of public addresses");
+                prover.forbid(grant, verb, &public, &Exposure::WideAddressRange);
             }
             Hosts::Names(names) if names.as_literal().is_none() => {
                 let strangers = public.and(&Formula::of(&beyond_a_few_sites(names)));
-                inquiry.forbid(grant, verb, &strangers, "reaches names that strangers can register");
+                prover.forbid(grant, verb, &strangers, &Exposure::RegistrableNames);
             }
             Hosts::Addresses(_) | Hosts::Names(_) | Hosts::Localhost => {}
         }
@@ -102,52 +86,52 @@ fn beyond_a_few_sites(names: &Language) -> Region {
     left
 }
 
-fn metadata_closed(inquiry: &mut Inquiry) {
-    inquiry.waivable_as = Some(Code::InternalNetwork);
-    let rules = inquiry.checker.protections(Verb::Connect);
+fn metadata_closed(prover: &mut Prover) {
+    prover.waivable_as = Some(Code::InternalNetwork);
+    let rules = prover.checker.protections(Verb::Connect);
     let listed = Formula::any(rules.map(|rule| Formula::of(rule.selector.region(Verb::Connect))));
     if listed == Formula::FALSE {
-        return inquiry.note(Status::Undecided, None, "the addresses in std/protect could not be read");
+        return prover.object(Status::Undecided, None, CaseKind::MissingProtections(Protections::Addresses));
     }
     // The best known address makes the plainest witness.
     for addresses in address::parse_range("169.254.169.254").map(within).into_iter().chain([listed]) {
-        inquiry.forbid_all(&addresses, "reaches a metadata address");
+        prover.forbid_all(&addresses, &Exposure::MetadataAddress);
     }
 }
 
-fn scoped_credentials(inquiry: &mut Inquiry) {
-    let (model, policy) = (inquiry.model, inquiry.policy);
+fn scoped_credentials(prover: &mut Prover) {
+    let (model, policy) = (prover.model, prover.policy);
     if policy.credentials.is_empty() {
-        return inquiry.note(Status::Unstated, None, "the policy declares no credential");
+        return prover.unstated(Lacking::Credentials);
     }
     for credential in &policy.credentials {
-        let name = quote(&credential.name);
-        for (selector, target) in credential.applies_to.iter().flat_map(|it| it.patterns.iter().map(move |to| (it, to)))
+        for (selector, pattern) in
+            credential.applies_to.iter().flat_map(|it| it.patterns.iter().map(move |to| (it, to)))
         {
-            let is_one_host = target.endpoint().is_some_and(|endpoint| match &endpoint.hosts {
+            let is_one_host = pattern.endpoint().is_some_and(|endpoint| match &endpoint.hosts {
                 Hosts::Names(names) => names.as_literal().is_some(),
                 Hosts::Addresses(addresses) => size(addresses) == 1,
                 Hosts::Localhost => true,
                 Hosts::Any => false,
             });
-            let sent = model.block(credential.block).and(&model.selected(selector, target, Verb::Http, true));
-            let (unwanted, does) = match is_one_host {
-                true => (sent.and(&unencrypted()), format!("gets the credential {name} without TLS")),
-                false => (sent, format!("gets the credential {name} by a pattern of hosts")),
+            let sent = model.block(credential.block).and(&model.selected(selector, pattern, Verb::Http, true));
+            let (unwanted, exposure) = match is_one_host {
+                true => (sent.and(&unencrypted()), Exposure::CredentialWithoutTls(credential.name.clone())),
+                false => (sent, Exposure::CredentialByHostPattern(credential.name.clone())),
             };
-            for grant in inquiry.grants_near(Verb::Http, target) {
-                inquiry.forbid(grant, Verb::Http, &unwanted, &does);
+            for grant in prover.grants_near(Verb::Http, pattern) {
+                prover.forbid(grant, Verb::Http, &unwanted, &exposure);
             }
         }
     }
 }
 
-fn no_plain_http(inquiry: &mut Inquiry) {
+fn no_plain_http(prover: &mut Prover) {
     let plain = unencrypted().without(&within(address::loopback()));
     // A raw connection can carry anything on any port, so only the customary one speaks against it.
     let on_its_port = plain.and(&Formula::of(&Region::numbers(Field::Port, Ranges::one(80))));
-    for (grant, verb) in inquiry.grants() {
+    for (grant, verb) in prover.grants() {
         let unwanted = if grant.has(Verb::Http) { &plain } else { &on_its_port };
-        inquiry.forbid(grant, verb, unwanted, "takes unencrypted requests");
+        prover.forbid(grant, verb, unwanted, &Exposure::PlainHttp);
     }
 }

@@ -5,10 +5,9 @@ use polc_core::policy::{Resource, Scope, SecretSource, Setting, User, Verb};
 use polc_core::region::{Field, Region};
 use polc_solver::{Formula, Model};
 use polc_syntax::diagnostic::Code;
-use polc_syntax::text;
 
-use super::inquiry::Inquiry;
-use super::{Question, Status};
+use super::case::{CaseKind, Exposure, Lacking, Protections, Status};
+use super::prover::{Obligation, Prover};
 use crate::checks;
 use crate::signoff::grants;
 
@@ -21,108 +20,86 @@ const SECRET_VARIABLES: &[&str] = &[
     "PGPASSWORD", "DATABASE_URL",
 ];
 
-pub const NO_CAPABILITIES: Question = Question {
-    claim: "No Linux capability is granted.",
+pub const NO_CAPABILITIES: Obligation = Obligation {
     verbs: &[Verb::Capability],
-    ask: |inquiry| {
-        inquiry.waivable_as = Some(Code::DangerousPrivilege);
-        inquiry.forbid_all(&Formula::TRUE, "is granted");
+    prove: |prover| {
+        prover.waivable_as = Some(Code::DangerousPrivilege);
+        prover.forbid_all(&Formula::TRUE, &Exposure::Capability);
     },
 };
 
-pub const RISKY_SYSCALLS_CLOSED: Question = Question {
-    claim: "The syscalls of std/protect/syscalls are denied: tracing, mounts, namespaces, io_uring and kernel administration.",
-    verbs: &[Verb::Syscall],
-    ask: risky_syscalls_closed,
-};
+pub const RISKY_SYSCALLS_CLOSED: Obligation = Obligation { verbs: &[Verb::Syscall], prove: risky_syscalls_closed };
 
-pub const QUOTAS: Question = Question {
-    claim: "Memory, processors, processes and running time are bounded in every scope.",
-    verbs: &[],
-    ask: quotas,
-};
+pub const QUOTAS: Obligation = Obligation { verbs: &[], prove: quotas };
 
-pub const NON_ROOT: Question =
-    Question { claim: "Every scope runs as a stated account other than root.", verbs: &[], ask: non_root };
+pub const NON_ROOT: Obligation = Obligation { verbs: &[], prove: non_root };
 
-pub const SECRET_VARIABLES_CLOSED: Question = Question {
-    claim: "No variable is passed in that is a credential's source, is well known to hold a secret, or (LC_* aside) is named like one.",
-    verbs: &[Verb::Env],
-    ask: secret_variables_closed,
-};
+pub const SECRET_VARIABLES_CLOSED: Obligation = Obligation { verbs: &[Verb::Env], prove: secret_variables_closed };
 
-pub const NO_INTERPRETERS: Question = Question {
-    claim: "No granted command line hands a well-known shell or interpreter code of the agent's choosing.",
-    verbs: &[Verb::Run],
-    ask: no_interpreters,
-};
+pub const NO_INTERPRETERS: Obligation = Obligation { verbs: &[Verb::Run], prove: no_interpreters };
 
-fn risky_syscalls_closed(inquiry: &mut Inquiry) {
-    inquiry.waivable_as = Some(Code::DangerousPrivilege);
-    let Some(protections) = inquiry.checker.protecting_policy() else {
-        return inquiry.note(Status::Undecided, None, "the syscalls in std/protect could not be read");
+fn risky_syscalls_closed(prover: &mut Prover) {
+    prover.waivable_as = Some(Code::DangerousPrivilege);
+    let Some(protections) = prover.checker.protecting_policy() else {
+        return prover.object(Status::Undecided, None, CaseKind::MissingProtections(Protections::Syscalls));
     };
-    // Through a model, since some are denied only with certain arguments.
-    let risky = Model::new(protections, inquiry.checker.vocabulary).view(Verb::Syscall, None).denied();
-    inquiry.forbid_all(&risky, "allows a syscall that can undo the sandbox");
+    // This goes through a model, since some syscalls are denied only with certain arguments.
+    let risky = Model::new(protections, prover.checker.vocabulary).view(Verb::Syscall, None).denied();
+    prover.forbid_all(&risky, &Exposure::RiskySyscall);
 }
 
 /// A block can only tighten a quota, so the top level decides.
-fn quotas(inquiry: &mut Inquiry) {
-    let limits = inquiry.policy.sandbox_in(Scope::default()).limits;
-    let missing: Vec<_> = RESOURCES.iter().filter(|resource| !limits.contains_key(resource)).collect();
+fn quotas(prover: &mut Prover) {
+    let limits = prover.policy.sandbox_in(Scope::default()).limits;
+    let missing: Vec<_> = RESOURCES.into_iter().filter(|resource| !limits.contains_key(resource)).collect();
     if !missing.is_empty() {
-        inquiry.note(Status::Fails, None, format!("the top level's sandbox sets no {}", text::list(missing, "or")));
+        prover.object(Status::Fails, None, CaseKind::MissingQuotas(missing));
     }
 }
 
-fn non_root(inquiry: &mut Inquiry) {
-    let (model, policy) = (inquiry.model, inquiry.policy);
+fn non_root(prover: &mut Prover) {
+    let (model, policy) = (prover.model, prover.policy);
     if policy.sandbox_in(Scope::default()).user.is_none() {
-        inquiry.note(Status::Fails, None, "the top level's sandbox sets no user, so whoever starts it decides");
+        prover.object(Status::Fails, None, CaseKind::NoUser);
     }
     let is_zero =
         |user: &User| matches!(user, User::Named(name) if name.split(':').next().map(str::parse) == Some(Ok(0)));
     for entry in &policy.sandbox {
         if matches!(&entry.setting, Setting::User(user) if user.is_root() || is_zero(user)) {
             let about = [(Verb::Capability, model.block(entry.block))];
-            let is_waived = inquiry.checker.waivers.cover(Code::DangerousPrivilege, &about);
+            let is_waived = prover.checker.waivers.cover(Code::DangerousPrivilege, &about);
             let status = if is_waived { Status::Waived } else { Status::Fails };
-            inquiry.note(status, Some(entry.origin.span), "the sandbox runs as root");
+            prover.object(status, Some(entry.origin.span), CaseKind::RunsAsRoot);
         }
     }
 }
 
-fn secret_variables_closed(inquiry: &mut Inquiry) {
-    let sources = inquiry.policy.credentials.iter().filter(|credential| credential.source.0 == SecretSource::Env);
+fn secret_variables_closed(prover: &mut Prover) {
+    let sources = prover.policy.credentials.iter().filter(|credential| credential.source.0 == SecretSource::Env);
     let names = SECRET_VARIABLES.iter().copied().chain(sources.map(|credential| &*credential.source.1));
     let known = Formula::of(&Region::any(names.map(|name| Region::texts(Field::Name, &Language::literal(name)))));
-    inquiry.forbid_all(&known, "passes a secret in");
+    prover.forbid_all(&known, &Exposure::SecretVariable);
     let named = |pattern: &str| pattern::names(&PatternText::new(pattern)).map(|it| Region::texts(Field::Name, &it));
     for word in SECRET_WORDS {
         let either_case: String = word.chars().map(|c| format!("[{c}{}]", c.to_ascii_lowercase())).collect();
         // Any wildcard matches some name with the word in it, and the one for locales is in nearly every policy.
         match (named(&format!("*{either_case}*")), named("LC_*")) {
             (Ok(alike), Ok(locale)) => {
-                inquiry.forbid_all(&Formula::of(&alike.without(&locale)), "passes in a name like a secret's");
+                prover.forbid_all(&Formula::of(&alike.without(&locale)), &Exposure::SecretLikeVariable);
             }
-            (Err(why), _) | (_, Err(why)) => inquiry.note(Status::Undecided, None, why),
+            (Err(error), _) | (_, Err(error)) => prover.object(Status::Undecided, None, CaseKind::InvalidName(error)),
         }
     }
 }
 
-fn no_interpreters(inquiry: &mut Inquiry) {
-    inquiry.waivable_as = Some(Code::Interpreter);
-    let grants = |verb| grants::all(inquiry.policy).any(|grant| grant.has(verb));
+fn no_interpreters(prover: &mut Prover) {
+    prover.waivable_as = Some(Code::Interpreter);
+    let grants = |verb| grants::all(prover.policy).any(|grant| grant.has(verb));
     if !grants(Verb::Run) && grants(Verb::Exec) {
-        return inquiry.note(
-            Status::Unstated,
-            None,
-            "the policy lets programs be executed, and grants no command line",
-        );
+        return prover.unstated(Lacking::CommandLines);
     }
     // One escape at a time keeps each search small.
     for escape in checks::escapes() {
-        inquiry.forbid_all(&Formula::of(&escape), "can run any code");
+        prover.forbid_all(&Formula::of(&escape), &Exposure::AnyCode);
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use polc_analysis::signoff::{Statement, shortened};
 use polc_core::policy::{self, Block, GapSubject, Waived};
+use polc_syntax::source::Span;
 use polc_syntax::text::Word;
 use polc_targets::job::Job;
 use serde::Serialize;
 
-use super::Statement;
 use super::coverage::Comparison;
 
 #[derive(Serialize)]
@@ -25,24 +26,23 @@ pub struct Waiver {
     pub is_needed: Option<bool>,
 }
 
-/// `idle` are those that no check needed.
-pub fn list(job: &Job, idle: &[&policy::Waiver], coverage: &Comparison) -> Vec<Waiver> {
+/// `unused` are the waivers that no check needed.
+pub(super) fn list(job: &Job, unused: &HashSet<(Span, Block)>, coverage: &Comparison) -> Vec<Waiver> {
     let policy = job.policy;
-    let idle: HashSet<_> = idle.iter().map(|waiver| (waiver.origin.span, waiver.block)).collect();
     let describe = |waiver: &policy::Waiver| {
         let span = waiver.origin.span;
         let (waives, target, is_needed) = match &waiver.subject {
-            Waived::Check(name) => (name.clone(), None, Some(!idle.contains(&(span, waiver.block)))),
+            Waived::Check(name) => (name.clone(), None, Some(!unused.contains(&(span, waiver.block)))),
             Waived::Gap(target, _) => {
                 let built = coverage.targets.iter().find(|built| built.name == *target && built.failure.is_none());
-                let judge = built.filter(|_| job.scope.includes(waiver.block));
-                ("gap".to_owned(), Some(target.word()), judge.map(|built| !built.idle_waivers.contains(&span)))
+                let in_scope = built.filter(|_| job.scope.includes(waiver.block));
+                ("gap".to_owned(), Some(target.word()), in_scope.map(|built| !built.unused_waivers.contains(&span)))
             }
         };
         let requests = waiver.selector.as_ref().map(|selector| {
             let verbs: Vec<&str> = selector.verbs.iter().map(|verb| verb.word()).collect();
-            let targets: Vec<&str> = selector.patterns.iter().map(|target| &*target.written).collect();
-            super::shortened(&format!("{} {}", verbs.join(", "), targets.join(", ")))
+            let patterns: Vec<&str> = selector.patterns.iter().map(|pattern| &*pattern.written).collect();
+            shortened(&format!("{} {}", verbs.join(", "), patterns.join(", ")))
         });
         let requests = match &waiver.subject {
             Waived::Gap(_, GapSubject::Setting(key)) => Some(format!("setting {key}")),

@@ -1,4 +1,4 @@
-//! Which scopes can come into play without anyone's approval.
+//! Which scopes can come into play without anyone's approval: reachability in the call graph, as a Datalog query.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,18 +14,18 @@ use super::{Grant, Graph};
 pub struct Hop<'a> {
     pub scope: Scope,
     pub grant: Grant<'a>,
-    /// They are allowed with no approval. It does not speak of scopes.
+    /// Requests that are allowed with no approval. The formula is already specialised to `scope`.
     pub requests: Formula,
 }
 
-pub struct Reach<'a> {
+pub struct Reachability<'a> {
     /// The calls that start a tool's block, by caller and callee.
     pub calls: BTreeMap<(Scope, Scope), Vec<Hop<'a>>>,
     /// Each task's agent, and each block that such calls lead to from there, with the scope that first calls it.
     pub unattended: BTreeMap<Scope, Option<Scope>>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Reachability<'a> {
     pub fn of(graph: &Graph<'a>) -> Result<Self, OverBudget> {
         let (model, policy) = (graph.model, graph.policy());
         let blocks = policy.tools.keys().filter(|tool| policy.tools[*tool].has_block);
@@ -37,7 +37,7 @@ impl<'a> Reach<'a> {
             let Scope { task: own_task, tool } = caller.into();
             for grant in graph.grants_in(caller).into_iter().filter(|grant| grant.verb == Verb::Call) {
                 for callee in
-                    model.declarations(Some(grant.target)).into_iter().filter(|tool| policy.tools[*tool].has_block)
+                    model.declarations(Some(grant.pattern)).into_iter().filter(|tool| policy.tools[*tool].has_block)
                 {
                     let allowed =
                         graph.through(grant, Effect::Allow).and(&Formula::of(&policy.tools[callee].pattern().region()));
@@ -49,7 +49,7 @@ impl<'a> Reach<'a> {
                         let requests = model.in_scope(&allowed, scope);
                         if (*known
                             .entry(requests.clone())
-                            .or_insert_with(|| model.is_possible(&requests, Some(grant.target))))?
+                            .or_insert_with(|| model.is_possible(&requests, Some(grant.pattern))))?
                         {
                             calls.entry((scope, Scope { task, tool: Some(callee) })).or_default().push(Hop {
                                 scope,

@@ -1,26 +1,25 @@
-//! A diagnostic with its places as lines and columns, so that it outlives its sources. It is also what scripts read:
-//! keys may be added, and never change.
+//! A diagnostic with lines and columns in the place of spans, so that it outlives its sources. It is also the JSON that
+//! scripts read: keys may be added, and never change.
 
 use polc_formats::secrets::Redaction;
-use polc_solver::Witness;
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity, WitnessContext};
 use polc_syntax::source::{Sources, Span};
 use polc_syntax::text;
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct LocatedDiagnostic {
     pub code: Code,
     pub severity: Severity,
     pub message: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
     pub witness: Option<String>,
     #[serde(flatten)]
-    pub circumstances: WitnessContext,
+    pub context: WitnessContext,
     pub help: Option<String>,
     pub related: Vec<Related>,
-    /// The witness and its circumstances, for a person.
+    /// The witness and its context, for a person.
     #[serde(skip)]
     pub evidence: Vec<String>,
 }
@@ -29,11 +28,11 @@ pub struct Finding {
 pub struct Related {
     pub message: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub location: Location,
 }
 
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct Location {
     pub file: String,
     pub line: usize,
     pub column: usize,
@@ -42,7 +41,7 @@ pub struct Place {
     pub end_column: usize,
 }
 
-impl Place {
+impl Location {
     fn new(span: Span, sources: &Sources) -> Self {
         let end = Span::new(span.file, span.range().end..span.range().end);
         Self {
@@ -55,7 +54,7 @@ impl Place {
     }
 }
 
-impl Finding {
+impl LocatedDiagnostic {
     /// Without the secrets of another tool's settings.
     pub fn all(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<Self> {
         if diagnostics.is_empty() {
@@ -67,22 +66,24 @@ impl Finding {
 
     /// With any secret that the diagnostic quotes, as suits an editor, which shows the file itself.
     pub fn unredacted(diagnostic: &Diagnostic, sources: &Sources) -> Self {
-        let related =
-            |(span, message): &(Span, String)| Related { message: message.clone(), place: Place::new(*span, sources) };
+        let related = |(span, message): &(Span, String)| Related {
+            message: message.clone(),
+            location: Location::new(*span, sources),
+        };
         Self {
             code: diagnostic.code,
             severity: diagnostic.code.severity(),
             message: diagnostic.message.clone(),
-            place: Place::new(diagnostic.span, sources),
+            location: Location::new(diagnostic.span, sources),
             witness: diagnostic.witness.clone(),
-            circumstances: (*diagnostic.context).clone(),
+            context: (*diagnostic.context).clone(),
             evidence: evidence(diagnostic),
             help: diagnostic.help.clone(),
             related: diagnostic.related.iter().map(related).collect(),
         }
     }
 
-    /// All that it says, as plain lines that are safe to print.
+    /// All that the diagnostic says, as plain lines that are safe to print.
     pub fn in_full(&self) -> String {
         let help = self.help.iter().flat_map(|help| help.lines()).map(|line| format!("help: {}", text::visible(line)));
         [text::visible(&self.message)]
@@ -102,7 +103,9 @@ pub fn evidence(diagnostic: &Diagnostic) -> Vec<String> {
     let flags = [("task", task), ("tool", tool)]
         .into_iter()
         .filter_map(|(flag, name)| Some(format!("--{flag} {}", name.as_ref()?)));
-    lines.extend(flags.reduce(|task, tool| format!("{task} {tool}")).map(|flags| format!("scope:   {flags}")));
+    if let Some(flags) = flags.reduce(|task, tool| format!("{task} {tool}")) {
+        lines.push(format!("scope:   {flags}"));
+    }
     lines.extend(history(given).take(MOST_STEPS).map(|step| format!("given:   {step}")));
     lines.extend(diagnostic.witness.as_ref().map(|witness| format!("request: {}", text::shorten(witness, 400))));
     lines.iter().map(|line| text::visible(line)).collect()
@@ -114,21 +117,4 @@ pub fn history(given: &[String]) -> impl Iterator<Item = String> {
         let times = if steps.len() > 1 { format!("  ({} times)", steps.len()) } else { String::new() };
         text::shorten(&steps[0], 400) + &times
     })
-}
-
-/// Attaches a witness to a diagnostic.
-pub trait ShownBy {
-    #[must_use]
-    fn shown_by<'w>(self, witness: impl Into<Option<&'w Witness>>) -> Self;
-}
-
-impl ShownBy for Diagnostic {
-    fn shown_by<'w>(mut self, witness: impl Into<Option<&'w Witness>>) -> Self {
-        if let Some(Witness { request, task, tool, given }) = witness.into() {
-            self.witness = Some(request.to_string());
-            (self.context.task, self.context.tool) = (task.clone(), tool.clone());
-            self.context.given = given.iter().map(ToString::to_string).collect();
-        }
-        self
-    }
 }

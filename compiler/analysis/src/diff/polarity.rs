@@ -1,4 +1,5 @@
-//! The labels, approvals and refusals that a policy itself writes into history, and how its conditions read them.
+//! Polarity analysis of the labels, approvals and refusals that a policy itself records: whether more of them, or fewer,
+//! can make one of its answers looser.
 //!
 //! Answers are compared after one and the same history. Where the sides would record a session differently, that
 //! comparison still holds if either side gets no looser by the difference.
@@ -11,12 +12,14 @@ use polc_core::policy::{
 };
 use polc_syntax::value::Value;
 
-use super::Pair;
+use super::pair::Pair;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Sway {
-    More,
-    Fewer,
+pub enum Polarity {
+    /// More records can make an answer looser.
+    Positive,
+    /// Fewer records can.
+    Negative,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,40 +30,45 @@ pub enum Record {
     Refusal,
 }
 
-/// Records under one name, or under any, of which more or fewer could make some answer looser.
-type Reading<'a> = (Record, Option<&'a str>, Sway);
+/// A condition reads records of one name, or of any name, with this polarity.
+type Occurrence<'a> = (Record, Option<&'a str>, Polarity);
 
-pub struct Readings<'a>([HashSet<Reading<'a>>; 2]);
+/// The occurrences in the loose side and in the strict one.
+pub struct Polarities<'a>([HashSet<Occurrence<'a>>; 2]);
 
-impl Sway {
+impl Polarity {
     fn reversed(self) -> Self {
-        if self == Self::More { Self::Fewer } else { Self::More }
+        if self == Self::Positive { Self::Negative } else { Self::Positive }
     }
 }
 
-impl<'a> Readings<'a> {
+impl<'a> Polarities<'a> {
     pub fn of(pair: Pair<'a>) -> Self {
-        Self([pair.loose, pair.strict].map(|side| readings(side.policy)))
+        Self([pair.loose, pair.strict].map(|side| occurrences(side.policy)))
     }
 
-    /// Whether both sides could get looser by it.
-    pub fn eases(&self, record: Record, name: &str, sway: Sway) -> bool {
-        self.0.iter().all(|side| [Some(name), None].into_iter().any(|name| side.contains(&(record, name, sway))))
+    /// Whether both sides read these records with this polarity.
+    pub fn may_loosen(&self, record: Record, name: &str, polarity: Polarity) -> bool {
+        self.0.iter().all(|side| [Some(name), None].into_iter().any(|name| side.contains(&(record, name, polarity))))
     }
 
     /// The tools by whose further refusals both sides could get looser. `None` stands for any request.
-    pub fn easing_refusals(&self) -> BTreeSet<Option<&'a str>> {
-        let all = self.0.iter().flatten().filter(|(record, _, sway)| (*record, *sway) == (Record::Refusal, Sway::More));
+    pub fn loosening_refusals(&self) -> BTreeSet<Option<&'a str>> {
+        let all = self
+            .0
+            .iter()
+            .flatten()
+            .filter(|(record, _, polarity)| (*record, *polarity) == (Record::Refusal, Polarity::Positive));
         let is_shared = |tool: Option<&'a str>| {
-            self.0
-                .iter()
-                .all(|side| [tool, None].iter().any(|tool| side.contains(&(Record::Refusal, *tool, Sway::More))))
+            self.0.iter().all(|side| {
+                [tool, None].iter().any(|tool| side.contains(&(Record::Refusal, *tool, Polarity::Positive)))
+            })
         };
         all.map(|(_, tool, _)| *tool).filter(|tool| is_shared(*tool)).collect()
     }
 }
 
-/// What a command can do unseen, or by a redirection.
+/// Whether a command can make requests of this verb that polc does not see, or can make them by a redirection.
 pub fn is_within_reach(verb: Verb) -> bool {
     Verb::FILES.contains(&verb) || verb.is_outbound() || verb == Verb::Socket
 }
@@ -103,7 +111,7 @@ fn refused_tool<'a>(column: &'a Expr, literals: &'a [Literal]) -> Option<&'a str
 
 /// Whether the conjunction gets truer by more rows of an aggregate or by fewer, if it is monotone in them: the aggregate
 /// is a count that is compared at once with a bound.
-fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Sway> {
+fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Polarity> {
     let is_result = |expr: &Expr| matches!(expr, Expr::Variable(variable) if *variable == aggregate.result);
     let has_lower_bound = literals.iter().find_map(|literal| match &literal.kind {
         LiteralKind::Compare(_, Comparison::Equal | Comparison::NotEqual, _) => None,
@@ -113,9 +121,9 @@ fn truer_by(aggregate: &Aggregate, literals: &[Literal]) -> Option<Sway> {
         _ => None,
     });
     match has_lower_bound.filter(|_| aggregate.aggregator == Aggregator::Count)? {
-        true => Some(Sway::More),
+        true => Some(Polarity::Positive),
         // A further row could also make a further group.
-        false => (aggregate.groups.len() == aggregate.needs.len()).then_some(Sway::Fewer),
+        false => (aggregate.groups.len() == aggregate.needs.len()).then_some(Polarity::Negative),
     }
 }
 
@@ -154,59 +162,73 @@ fn is_same_variable(one: &Expr, other: &Expr) -> bool {
     matches!((one, other), (Expr::Variable(one), Expr::Variable(other)) if one == other)
 }
 
-fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
+/// Literals that are still to be visited.
+#[derive(Clone, Copy)]
+struct Conjunction<'a> {
+    literals: &'a [Literal],
+    /// Positive if an answer can get looser by their being true.
+    polarity: Polarity,
+    /// False where only a row's error can make an answer looser. A label can be an error, and a refusal cannot.
+    by_truth: bool,
+    /// True within a negation or an aggregate that may be about an event from outside it.
+    is_nested: bool,
+}
+
+fn occurrences(policy: &Policy) -> HashSet<Occurrence<'_>> {
     let of_rules = policy.rules.iter().map(|rule| (&rule.condition, rule.effect == Effect::Allow));
-    // Whether a label eases or restricts is up to whatever reads it.
+    // Whether a label loosens or restricts depends on the conditions that read it.
     let of_labels = policy.labels.iter().flat_map(|label| [(&label.condition, true), (&label.condition, false)]);
-    // The first flag is false where only a row's error could ease. A label can be an error, and a refusal cannot. The second
-    // is true within a negation or an aggregate that may be about an event from outside it.
-    let mut pending: Vec<(&[Literal], Sway, bool, bool)> = of_rules
-        .chain(of_labels)
-        .filter_map(|(condition, eases)| {
-            Some((&*condition.as_ref()?.literals, if eases { Sway::More } else { Sway::Fewer }, true, false))
-        })
-        .collect();
+    let mut pending = Vec::new();
+    for (condition, loosens) in of_rules.chain(of_labels) {
+        let Some(condition) = condition else { continue };
+        let polarity = if loosens { Polarity::Positive } else { Polarity::Negative };
+        pending.push(Conjunction { literals: &condition.literals, polarity, by_truth: true, is_nested: false });
+    }
     let (mut found, mut seen) = (HashSet::new(), HashSet::new());
     // A refusal also shows as an event that is there, and lacks what a request that went ahead has.
     let (mut finds_any_event, mut tests_for_absence) = (false, false);
-    while let Some((literals, sway, by_truth, is_nested)) = pending.pop() {
+    while let Some(outer) = pending.pop() {
+        let Conjunction { literals, polarity, by_truth, is_nested } = outer;
         for literal in literals {
             if by_truth {
-                finds_any_event |= sway == Sway::More && finds_event_of_any_kind(literal, literals);
-                tests_for_absence |= sway == Sway::Fewer && is_nested && event_that_went_ahead(literal).is_some();
+                finds_any_event |= polarity == Polarity::Positive && finds_event_of_any_kind(literal, literals);
+                tests_for_absence |=
+                    polarity == Polarity::Negative && is_nested && event_that_went_ahead(literal).is_some();
             }
             match &literal.kind {
                 LiteralKind::Relation(RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted), columns) => {
-                    found.insert((Record::Label, columns.last().and_then(name_in), sway));
+                    found.insert((Record::Label, columns.last().and_then(name_in), polarity));
                 }
                 LiteralKind::Relation(RelationRef::Builtin(Builtin::Approved), columns) => {
-                    found.insert((Record::Approval, columns.get(1).and_then(name_in), sway));
+                    found.insert((Record::Approval, columns.get(1).and_then(name_in), polarity));
                 }
                 LiteralKind::Relation(RelationRef::Builtin(Builtin::Refused), columns) if by_truth => {
-                    found.insert((Record::Refusal, columns.last().and_then(|it| refused_tool(it, literals)), sway));
+                    found.insert((Record::Refusal, columns.last().and_then(|it| refused_tool(it, literals)), polarity));
                 }
                 LiteralKind::Relation(RelationRef::Defined(relation), _)
-                    if seen.insert((*relation, sway, by_truth, is_nested)) =>
+                    if seen.insert((*relation, polarity, by_truth, is_nested)) =>
                 {
                     let clauses = policy.relations[*relation].clauses.iter();
-                    pending.extend(clauses.map(|it| (&*it.body.literals, sway, by_truth, is_nested)));
+                    pending.extend(clauses.map(|it| Conjunction { literals: &it.body.literals, ..outer }));
                 }
                 LiteralKind::Not { literals, shared } => {
-                    pending.push((literals, sway.reversed(), by_truth, is_nested || !shared.is_empty()));
+                    let is_nested = is_nested || !shared.is_empty();
+                    pending.push(Conjunction { literals, polarity: polarity.reversed(), by_truth, is_nested });
                 }
                 LiteralKind::Any { alternatives, .. } => {
-                    pending.extend(alternatives.iter().map(|it| (&**it, sway, by_truth, is_nested)));
+                    pending.extend(alternatives.iter().map(|it| Conjunction { literals: it, ..outer }));
                 }
                 LiteralKind::Aggregate(aggregate) => {
-                    let easing =
-                        truer_by(aggregate, literals).map(|it| if it == Sway::More { sway } else { sway.reversed() });
-                    for rows in [Sway::More, Sway::Fewer] {
-                        pending.push((
-                            &aggregate.body,
-                            rows,
-                            by_truth && easing.is_none_or(|easing| easing == rows),
-                            true,
-                        ));
+                    let loosening = truer_by(aggregate, literals)
+                        .map(|it| if it == Polarity::Positive { polarity } else { polarity.reversed() });
+                    for rows in [Polarity::Positive, Polarity::Negative] {
+                        let by_truth = by_truth && loosening.is_none_or(|loosening| loosening == rows);
+                        pending.push(Conjunction {
+                            literals: &aggregate.body,
+                            polarity: rows,
+                            by_truth,
+                            is_nested: true,
+                        });
                     }
                 }
                 _ => {}
@@ -214,7 +236,7 @@ fn readings(policy: &Policy) -> HashSet<Reading<'_>> {
         }
     }
     if finds_any_event && tests_for_absence {
-        found.insert((Record::Refusal, None, Sway::More));
+        found.insert((Record::Refusal, None, Polarity::Positive));
     }
     found
 }

@@ -1,8 +1,9 @@
-//! The accounts of the chosen targets, side by side. Each is built alone, so that none hides another's gaps.
+//! The coverage of the chosen targets, side by side. Each target is built alone, so that none hides another's gaps.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use polc_analysis::signoff::{Capped, shortened};
 use polc_core::policy::{TargetName, Verb};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::Span;
@@ -13,11 +14,9 @@ use polc_targets::job::{Job, Options};
 use polc_targets::ledger::Status;
 use serde::Serialize;
 
-use super::{Capped, shortened};
-
 const MOST_STATEMENTS: usize = 100;
 const MOST_DEPARTURES: usize = 20;
-const MOST_PLACES: usize = 4;
+const MOST_LOCATIONS: usize = 4;
 const MOST_TERMS: usize = 20;
 
 polc_syntax::words! {
@@ -59,7 +58,7 @@ pub struct Target {
     pub baseline: Capped<String>,
     pub warnings: Capped<String>,
     #[serde(skip)]
-    pub idle_waivers: HashSet<Span>,
+    pub unused_waivers: HashSet<Span>,
 }
 
 /// The statements that a target departs from for one reason.
@@ -67,7 +66,8 @@ pub struct Target {
 pub struct Departure {
     pub status: Grade,
     pub reason: String,
-    pub places: Capped<String>,
+    #[serde(rename = "places")]
+    pub locations: Capped<String>,
     /// A request that gets through the gap at one of them.
     pub witness: Option<String>,
     pub waived: Option<String>,
@@ -76,7 +76,8 @@ pub struct Departure {
 /// A statement, or all of a file of `std`.
 #[derive(Serialize)]
 pub struct Row {
-    pub place: String,
+    #[serde(rename = "place")]
+    pub location: String,
     pub text: Option<String>,
     pub targets: Grades,
 }
@@ -100,7 +101,7 @@ impl Comparison {
         let files = job.sources.files.iter();
         let libraries: HashSet<&str> = files.filter(|file| file.is_std).map(|file| &*file.name).collect();
         let (mut targets, mut verbs) = (Vec::new(), BTreeMap::new());
-        let (mut rows, mut places) = (Vec::new(), HashMap::new());
+        let (mut rows, mut indices) = (Vec::new(), HashMap::new());
         let mut unenforced = Verb::ALL.to_vec();
         for name in chosen.iter().copied() {
             let built = match errors {
@@ -116,10 +117,10 @@ impl Comparison {
                     Some(library) => (library.to_owned(), None),
                     None => (entry.place(), Some(entry.text.clone())),
                 };
-                // One word for the default denial of all verbs would say too much, so it counts with its verb only.
+                // The default denial differs between verbs, so it counts under each verb and has no row of its own.
                 if entry.kind != Kind::Default {
-                    let row = *places.entry(key).or_insert_with_key(|(place, text)| {
-                        rows.push(Row { place: place.clone(), text: text.clone(), targets: Grades::new() });
+                    let row = *indices.entry(key).or_insert_with_key(|(location, text)| {
+                        rows.push(Row { location: location.clone(), text: text.clone(), targets: Grades::new() });
                         rows.len() - 1
                     });
                     worsen(&mut rows[row].targets, name, account);
@@ -146,13 +147,19 @@ impl Target {
             let known = worst.entry((&entry.file, entry.line, &entry.text)).or_insert(grade);
             *known = grade.max(*known);
             if grade > Grade::Exact {
-                let (places, witness) = reasons.entry((Reverse(grade), &account.reason, &account.waived)).or_default();
-                places.extend(Some(entry.place()).filter(|place| places.last() != Some(place)));
+                let (locations, witness) =
+                    reasons.entry((Reverse(grade), &account.reason, &account.waived)).or_default();
+                let location = entry.place();
+                if locations.last() != Some(&location) {
+                    locations.push(location);
+                }
                 *witness = witness.or(account.witness.as_deref());
             }
         }
         let mut counts = BTreeMap::new();
-        worst.into_values().for_each(|grade| *counts.entry(grade).or_default() += 1);
+        for grade in worst.into_values() {
+            *counts.entry(grade).or_default() += 1;
+        }
         let terms = |pick: fn(&Terms) -> &Vec<String>| {
             let terms = built.iter().filter_map(|built| built.coverage.targets.get(&name));
             Capped::of(terms.flat_map(pick), MOST_TERMS, |term| shortened(term))
@@ -162,11 +169,11 @@ impl Target {
             name,
             failure: built.as_ref().err().cloned(),
             counts,
-            departures: Capped::of(reasons, MOST_DEPARTURES, |((status, reason, waived), (places, witness))| {
+            departures: Capped::of(reasons, MOST_DEPARTURES, |((status, reason, waived), (locations, witness))| {
                 Departure {
                     status: status.0,
                     reason: shortened(reason),
-                    places: Capped::of(places, MOST_PLACES, |place| place),
+                    locations: Capped::of(locations, MOST_LOCATIONS, |location| location),
                     witness: witness.map(str::to_owned),
                     waived: waived.as_deref().map(shortened),
                 }
@@ -174,7 +181,7 @@ impl Target {
             assumptions: terms(|terms| &terms.assumptions),
             baseline: terms(|terms| &terms.baseline),
             warnings: terms(|terms| &terms.warnings),
-            idle_waivers: diagnostics.filter(|it| it.code == Code::Unused).map(|it| it.span).collect(),
+            unused_waivers: diagnostics.filter(|it| it.code == Code::Unused).map(|it| it.span).collect(),
         }
     }
 }

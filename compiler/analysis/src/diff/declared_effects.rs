@@ -1,51 +1,46 @@
-//! A change in what a tool is declared to do, or in whose block. Its calls may get the same answers, and yet leave other
-//! labels in history or need other approvers.
+//! Changes in a tool's declared effects, or in the block that it runs in. The tool's calls may get the same answers, and
+//! yet leave other labels in history or need other approvers.
 
 use polc_core::pattern::Language;
 use polc_core::policy::{Block, Does, Effect, Policy, Tool, Verb};
 use polc_core::region::{Field, Region};
-use polc_solver::SearchResult;
 use polc_syntax::text::Word;
 
-use super::readings::{Readings, Record, Sway, bears_on, records};
-use super::{Aspect, Pair, Side, Weakening, phrase};
+use super::change::ChangeKind;
+use super::pair::{Pair, Side, Weakening};
+use super::polarity::{Polarities, Polarity, Record, bears_on, records};
+use crate::unproved::UnprovedReason;
 
-pub fn weakenings(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
-    lost(pair, readings).chain(gained(pair, readings))
+pub fn weakenings(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> {
+    lost(pair, polarities).chain(gained(pair, polarities))
 }
 
-fn lost(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+fn lost(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> {
     let Pair { loose, strict, is_ceiling, .. } = pair;
     // A ceiling demands no labels, but its answers may rest on them.
-    let is_missed =
-        move |(record, name)| !is_ceiling || record == Record::Approval || readings.eases(record, name, Sway::Fewer);
+    let is_missed = move |(record, name)| {
+        !is_ceiling || record == Record::Approval || polarities.may_loosen(record, name, Polarity::Negative)
+    };
     only_in(pair, [strict, loose], move |verb| records(strict.policy, verb).any(is_missed)).map(|(tool, verb)| {
-        let name = phrase::quoted(&tool.written);
-        let summaries = ["no longer gives", "gives"]
-            .map(|it| format!("{it} calls of {name} the labels and approvals of what they {verb}"));
-        weakening(&name, summaries).strict(&tool.origin)
+        weakening(ChangeKind::LostEffectRecords { tool: tool.written.clone(), verb }).strict(&tool.origin)
     })
 }
 
 /// A label or an approval can also be what lets a later request through.
-fn gained(pair: Pair, readings: &Readings) -> impl Iterator<Item = Weakening> {
+fn gained(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> {
     let Pair { loose, strict, .. } = pair;
-    let opens = move |(record, name)| readings.eases(record, name, Sway::More);
+    let opens = move |(record, name)| polarities.may_loosen(record, name, Polarity::Positive);
     only_in(pair, [loose, strict], move |verb| records(loose.policy, verb).any(opens)).map(|(tool, verb)| {
-        let name = phrase::quoted(&tool.written);
-        let summaries = ["records", "no longer records"].map(|it| {
-            format!("{it} labels or approvals for what calls of {name} {verb}, which a condition may accept")
-        });
-        weakening(&name, summaries).loose(&tool.origin)
+        weakening(ChangeKind::NewEffectRecords { tool: tool.written.clone(), verb }).loose(&tool.origin)
     })
 }
 
-fn weakening(name: &str, summaries: [String; 2]) -> Weakening {
-    let shown = SearchResult::Unproved("its `does` or its block has changed".to_owned());
-    Weakening { shown, ..Weakening::new(Aspect::Label, format!("the tool {name}"), 48, summaries) }
+fn weakening(kind: ChangeKind) -> Weakening {
+    Weakening::new(kind, 48).unproved(UnprovedReason::DeclarationChanged)
 }
 
-/// The tools that do something that matters on the first side, and not in the same way on the second.
+/// The tools with a declared effect on `side`, of a verb that `matters`, which they lack on `other` or have in another
+/// block there.
 fn only_in<'a>(
     pair: Pair<'a>,
     [side, other]: [Side<'a>; 2],
@@ -58,8 +53,9 @@ fn only_in<'a>(
     };
     let verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|verb| matters(*verb)).collect();
     side.policy.tools.iter().filter_map(move |tool| {
-        let mut deeds = tool.does.iter().filter(|does| verbs.contains(&does.verb));
-        let changed = deeds.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
+        let mut effects = tool.does.iter().filter(|does| verbs.contains(&does.verb));
+        let changed =
+            effects.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
         may_be_called(tool).then_some((tool, changed.verb))
     })
 }
@@ -72,11 +68,11 @@ fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
     policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(|other| shape(other) == shape(does))
 }
 
-/// A tool without a block runs in its caller's, so one that gains or loses a block leaves or meets what stands there.
+/// A tool without a block runs in its caller's, so gaining or losing a block changes the statements that apply to it.
 fn has_moved(Pair { loose, strict, is_ceiling, .. }: Pair, tool: &Tool, verb: Verb) -> bool {
     let [here, there] = [loose, strict].map(|side| side.model.blocks(tool));
     let has_other_blocks = |policy: &Policy, own: &[&Language]| {
-        // Any rule may change what is within a command's reach.
+        // Any rule may change what a command is taken to do.
         let rules = policy.rules.iter().filter(|rule| rule.approver.is_some() || verb == Verb::Run);
         let labels = policy.labels.iter().map(|label| (label.block, &label.selector));
         rules.map(|rule| (rule.block, &rule.selector)).chain(labels).any(|(block, selector)| {

@@ -1,8 +1,7 @@
 //! Which evidence bears on each risk of the OWASP Top 10 for Agentic Applications (2026). The pairing is polc's own.
 
+use polc_analysis::signoff::evidence::Topic::{self, *};
 use serde::Serialize;
-
-use super::evidence::Topic::{self, *};
 
 /// A risk has no status: no policy settles one, and a sum of its evidence would read as if one did.
 #[derive(Serialize)]

@@ -1,8 +1,10 @@
+//! The page of `ineffective`. The reader of each format words its own findings.
+
 use polc_syntax::diagnostic::Code;
 
-use super::Check;
+use super::page::Page;
 
-pub const CHECK: Check = Check {
+pub const PAGE: Page = Page {
     code: Code::Ineffective,
     finds: "in another tool's file, an entry that does not do what it appears to",
     about: "Other tools accept some entries and then ignore them, or let another entry undo them. polc gives the file the \
@@ -19,6 +21,4 @@ filesystem_policy:
   read_only: [/usr, /srv/config]
   read_write: [/srv/app]",
     ],
-    // Only the reader of a format knows this, and it has reported it.
-    run: |_| {},
 };

@@ -1,0 +1,142 @@
+//! Runs each part of the diff in both directions, and turns the weakenings into changes.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use polc_core::policy::{Block, Narrowing, Policy, ScopeNames, TaskId, Unmodelled};
+use polc_solver::{Formula, Model, Vocabulary};
+use polc_syntax::text;
+
+use super::change::{Change, ChangeKind, CitedStatement, Direction, Support, Verdict, Version};
+use super::pair::{Pair, Side, Weakening};
+use super::{answers, approvals, claims, history, limits, restrictions, settings, subsumed};
+
+pub struct Comparison {
+    /// In the order in which they were found.
+    pub changes: Vec<Change>,
+    /// The indices of the old policy's assertions that the new policy's do not imply.
+    pub lost_assertions: Vec<usize>,
+}
+
+impl Comparison {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::of(self.changes.iter().map(|change| (change.direction, change.is_established())))
+    }
+}
+
+/// Compares two policies in the scopes that `only` names, or in all. Fails if neither policy has such a scope.
+pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparison, String> {
+    let vocabulary = Vocabulary::default();
+    let models = [old, new].map(|policy| Model::new(policy, &vocabulary));
+    let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
+    let scopes = scopes(&models, only)?;
+    let [before, after] = models.each_ref().map(Side::of);
+    let widened = Pair {
+        loose: after,
+        strict: before,
+        scopes: &scopes,
+        sessions: &sessions,
+        vocabulary: &vocabulary,
+        is_ceiling: false,
+    };
+    let narrowed = Pair { loose: before, strict: after, ..widened };
+
+    let mut differing = answers::differing_parts(widened);
+    let mut changes = Vec::new();
+    for (pair, loose) in [(widened, Version::New), (narrowed, Version::Old)] {
+        let parts =
+            [approvals::weakenings, limits::weakenings, settings::weakenings, claims::weakenings, history::weakenings];
+        let weakenings = answers::weakenings(pair, &differing)
+            .into_iter()
+            .chain(restrictions::lost_over_possible_grants(pair, &differing))
+            .chain(parts.into_iter().flat_map(|part| part(pair)));
+        changes.extend(weakenings.map(|weakening| change(weakening, loose, [old, new])));
+        for views in &mut differing {
+            views.reverse();
+        }
+    }
+    changes.extend(unmodelled(old, new, Version::Old).into_iter().chain(unmodelled(new, old, Version::New)));
+    if changes.iter().all(|change| change.direction != Direction::Widens) {
+        changes.extend(subsumed::weakenings(widened).into_iter().map(|found| change(found, Version::New, [old, new])));
+    }
+    Ok(Comparison { changes, lost_assertions: claims::lost_assertions(widened) })
+}
+
+/// A name need be known to one side only. On the other side it adds no block.
+fn scopes(models: &[Model; 2], only: &ScopeNames) -> Result<Formula, String> {
+    let either = |task: Option<&str>, tool: Option<&str>| {
+        let [old, new] = models.each_ref().map(|model| {
+            let scope = model.policy.scope(task, tool);
+            scope.map(|scope| if task.is_some() { model.task(scope.task) } else { model.runner(scope.tool) })
+        });
+        new.or_else(|unknown| old.map_err(|_| unknown))
+    };
+    let tasks = only.task.iter().map(|task| either(Some(task), None));
+    let tools = only.tool.iter().map(|tool| either(None, Some(tool)));
+    tasks.chain(tools).collect::<Result<Vec<_>, _>>().map(Formula::all)
+}
+
+/// Gives a task that is gone the name of a new task with the very same statements.
+pub fn follow_renamed_tasks(old: &mut Policy, new: &Policy) {
+    let contents = |policy: &Policy, other: &Policy| {
+        let known: HashSet<&String> = other.tasks.iter().collect();
+        let rules = policy.rules.iter().map(|rule| (rule.block, &rule.origin));
+        let mut tasks: BTreeMap<TaskId, BTreeSet<String>> = BTreeMap::new();
+        for (block, origin) in rules.chain(policy.limits.iter().map(|limit| (limit.block, &limit.origin))) {
+            if let Block::Task(task) = block
+                && !known.contains(&policy.tasks[task])
+            {
+                tasks.entry(task).or_default().insert(origin.summary());
+            }
+        }
+        tasks.into_iter().map(|(task, statements)| (statements, task)).collect::<BTreeMap<_, _>>()
+    };
+    let added = contents(new, old);
+    for (statements, task) in contents(old, new) {
+        if let Some(renamed) = added.get(&statements) {
+            old.tasks[task].clone_from(&new.tasks[*renamed]);
+        }
+    }
+}
+
+/// `policies` are the old one and the new one.
+fn change(weakening: Weakening, loose: Version, policies: [&Policy; 2]) -> Change {
+    let Weakening { kind, severity, support, block, loose_origins, strict_origins } = weakening;
+    let (direction, strict) = match (loose, &support) {
+        (Version::New, Support::Unproved(_)) => (Direction::Unproved, Version::Old),
+        (Version::New, Support::Certain | Support::Witness(_)) => (Direction::Widens, Version::Old),
+        (Version::Old, _) => (Direction::Narrows, Version::New),
+    };
+    let mut statements = Vec::new();
+    for (version, origins) in [(loose, loose_origins), (strict, strict_origins)] {
+        // The grants that stand for a library's importer have no text.
+        for origin in origins.into_iter().filter(|origin| !origin.text.is_empty()) {
+            let mut rules = policies[version as usize].rules.iter();
+            let rule = rules.find(|rule| rule.origin.span == origin.span && rule.origin.text == origin.text);
+            let because = rule.and_then(|rule| Some(rule.because.as_ref()?.written.clone()));
+            statements.push(CitedStatement { version, span: origin.span, text: origin.summary(), because });
+        }
+    }
+    let witness = support.witness();
+    let effects = witness.map(|witness| policies.map(|policy| witness.answer(policy).effect));
+    let scope = witness.map_or(block, |witness| ScopeNames { task: witness.task.clone(), tool: witness.tool.clone() });
+    Change { direction, kind, loose, support, effects, scope, statements, severity }
+}
+
+/// The unmodelled entries that `policy` has and `other` lacks.
+fn unmodelled(policy: &Policy, other: &Policy, version: Version) -> Vec<Change> {
+    let known: HashSet<_> = other.unmodelled.iter().map(|entry| (entry.verb, entry.loss, &entry.what)).collect();
+    let own = policy.unmodelled.iter().filter(|entry| !known.contains(&(entry.verb, entry.loss, &entry.what)));
+    let modelled: HashSet<&String> = other.modelled.iter().collect();
+    let narrowing = if version == Version::New { Narrowing::Added } else { Narrowing::Removed };
+    let change = |entry: &Unmodelled| Change {
+        direction: if entry.narrows_if == Some(narrowing) { Direction::Narrows } else { Direction::Unproved },
+        kind: ChangeKind::UnmodelledEntry(entry.what.clone()),
+        loose: version,
+        support: Support::Certain,
+        effects: None,
+        scope: ScopeNames::default(),
+        statements: vec![CitedStatement { version, span: entry.span, text: text::visible(&entry.what), because: None }],
+        severity: 0,
+    };
+    own.filter(|entry| !modelled.contains(&entry.what)).map(change).collect()
+}

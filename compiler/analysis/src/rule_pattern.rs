@@ -1,0 +1,105 @@
+//! One pattern of one rule, which is the unit that most analyses look at.
+
+use polc_core::policy::{Effect, Pattern, Policy, Rule, RuleId, Verb};
+use polc_solver::{Part, Source};
+use polc_syntax::source::{Origin, Span};
+use polc_syntax::text::Word;
+
+/// Identifies a pattern within a policy.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PatternId {
+    pub rule: RuleId,
+    /// In the rule's patterns, counting on through its `except`.
+    index: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct RulePattern<'a> {
+    pub id: PatternId,
+    pub rule: &'a Rule,
+    pub pattern: &'a Pattern,
+}
+
+impl PatternId {
+    /// `None` for a part of a limit.
+    pub fn of_part(policy: &Policy, part: &Part) -> Option<Self> {
+        RulePattern::of_part(policy, part).map(|it| it.id)
+    }
+}
+
+impl<'a> RulePattern<'a> {
+    /// The patterns of the rules that `is_wanted` picks, without those of any `except`.
+    pub fn all(policy: &'a Policy, is_wanted: impl Fn(&Rule) -> bool) -> impl DoubleEndedIterator<Item = Self> {
+        let rules = policy.rules.iter_enumerated().filter(move |(_, rule)| is_wanted(rule));
+        rules.flat_map(|(id, rule)| Self::of_rule(id, rule))
+    }
+
+    fn of_rule(id: RuleId, rule: &'a Rule) -> impl DoubleEndedIterator<Item = Self> {
+        let patterns = rule.selector.patterns.iter().enumerate();
+        patterns.map(move |(index, pattern)| Self { id: PatternId { rule: id, index }, rule, pattern })
+    }
+
+    /// All the patterns of the rule, this one included.
+    pub fn siblings(self) -> impl Iterator<Item = Self> {
+        Self::of_rule(self.id.rule, self.rule)
+    }
+
+    /// The pattern that a part of the solver's model was made from. `None` for a part of a limit.
+    pub fn of_part(policy: &'a Policy, part: &Part) -> Option<Self> {
+        let Source::Rule(id) = part.source else { return None };
+        let rule = &policy.rules[id];
+        let index = rule.selector.patterns.element_offset(part.target).expect("a part borrows a pattern of its rule");
+        Some(Self { id: PatternId { rule: id, index }, rule, pattern: &rule.selector.patterns[index] })
+    }
+
+    /// The patterns of the rule's `except`.
+    pub fn exceptions(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
+        let selector = &self.rule.selector;
+        selector.except.iter().enumerate().map(move |(index, pattern)| Self {
+            id: PatternId { index: selector.patterns.len() + index, ..self.id },
+            pattern,
+            ..self
+        })
+    }
+
+    pub fn span(self) -> Span {
+        span_in(&self.rule.origin, self.pattern)
+    }
+
+    /// For the solver's `near` arguments, which leave out the rules that cannot overlap a pattern.
+    pub fn near(self) -> Option<&'a Pattern> {
+        Some(self.pattern)
+    }
+
+    pub fn written(self) -> String {
+        self.pattern.written.clone()
+    }
+
+    /// The verbs that the author wrote, without the `delete` that `write` includes.
+    pub fn verbs(self) -> impl Iterator<Item = Verb> {
+        let verbs = &self.rule.selector.verbs;
+        verbs.iter().copied().filter(|verb| *verb != Verb::Delete || !verbs.contains(&Verb::Write))
+    }
+
+    /// Every verb whose requests the rule can match.
+    pub fn concerned(self) -> impl Iterator<Item = Verb> {
+        Verb::ALL.iter().copied().filter(move |verb| self.rule.selector.concerns(*verb))
+    }
+
+    /// The strictest answer that a request can get if it escapes this restriction.
+    pub fn next_looser(self) -> Effect {
+        match self.rule.effect {
+            Effect::Deny => Effect::Ask,
+            Effect::Ask | Effect::Allow => Effect::Allow,
+        }
+    }
+
+    pub fn has(self, verb: Verb) -> bool {
+        self.rule.selector.verbs.contains(&verb)
+    }
+}
+
+/// The span of a pattern within its statement. A pattern from a `let` is elsewhere, and gets the statement's span.
+pub fn span_in(origin: &Origin, pattern: &Pattern) -> Span {
+    if origin.span.contains(pattern.span) { pattern.span } else { origin.span }
+}

@@ -1,0 +1,41 @@
+//! What a review shows of one changed policy or file.
+
+use polc_analysis::diff::Verdict;
+use polc_analysis::graph::listing::Listing;
+use polc_report::diff::DescribedChange;
+use polc_report::located::LocatedDiagnostic;
+use polc_syntax::source::Sources;
+use polc_syntax::text::quote;
+
+pub struct Diff {
+    pub changes: Vec<DescribedChange>,
+    /// What `check` finds in the new policy and not in the old, and the old assertions that the new policy breaks.
+    pub findings: Vec<LocatedDiagnostic>,
+    pub note: Option<&'static str>,
+    /// The old side's files and the new one's.
+    pub sources: [Sources; 2],
+    /// The new policy's graph, with the edges marked that the old one lacks.
+    pub graph: Option<Listing>,
+}
+
+/// A changed file that polc cannot compare by meaning.
+pub struct Unproved {
+    /// The old name and the new one.
+    pub names: [Option<String>; 2],
+    pub summaries: Vec<String>,
+}
+
+impl Diff {
+    pub fn verdict(&self) -> Verdict {
+        polc_report::diff::verdict(&self.changes)
+    }
+}
+
+impl Unproved {
+    /// The result has no sources, so that no report shows the file's text, which may hold secrets.
+    pub fn diff(&self) -> Diff {
+        let subject = quote(self.names.iter().flatten().last().map_or("", String::as_str));
+        let changes = self.summaries.iter().map(|summary| DescribedChange::unproved(subject.clone(), summary.clone()));
+        Diff { changes: changes.collect(), findings: Vec::new(), note: None, sources: Default::default(), graph: None }
+    }
+}

@@ -1,0 +1,47 @@
+//! The page and the messages of `internal-network`.
+
+use polc_analysis::checks::facts::{InternalAddresses, InternalNetwork};
+use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::text::quote;
+
+use super::context::Context;
+use super::page::Page;
+use super::phrase::quoted;
+
+pub const PAGE: Page = Page {
+    code: Code::InternalNetwork,
+    finds: "a network grant that reaches further than it seems to",
+    about: r#"| Case | Why it matters | Fix |
+|---|---|---|
+| A range, or `"**"`, that takes in a cloud's metadata address, or both public and private addresses | Internal services often trust whoever can reach them | Name the hosts, or add `except` |
+| A wildcard over a public suffix, such as `*.com` or `*.github.io` | Anyone can register a name there | Name the site |
+| A restriction on names beside a grant of a public range | A client can connect to the address and give no name | Grant names, or restrict the range too |
+
+A private range that is granted by itself is taken to be meant. The suffixes are those of the Public Suffix List."#,
+    examples: [r#"allow connect "0.0.0.0/0:443""#, r#"allow connect "**.example.com""#],
+};
+
+pub fn describe(facts: &InternalNetwork, context: Context) -> Diagnostic {
+    match facts {
+        InternalNetwork::Reaches { pattern, addresses } => {
+            let what = match addresses {
+                InternalAddresses::Metadata => "a cloud's metadata service",
+                InternalAddresses::LinkLocal => "link-local addresses",
+                InternalAddresses::Private => "private addresses",
+            };
+            let help = "name the hosts that are needed, or add an `except` for the private ranges and import \"std/protect/metadata\"";
+            context.diagnostic(format!("{} also reaches {what}", quoted(pattern))).help(help)
+        }
+        InternalNetwork::PublicSuffix { suffix } => context
+            .diagnostic(format!("{} is a public suffix, so strangers own names beneath it", quote(suffix)))
+            .help("name the hosts that are needed"),
+        InternalNetwork::ByAddress { grant, restriction } => {
+            let (grant, name) = (quoted(grant), quoted(restriction));
+            context
+                .diagnostic(format!(
+                    "{grant} grants addresses, so the restriction on the name {name} can be walked around"
+                ))
+                .help("grant names and no addresses, or restrict the addresses too")
+        }
+    }
+}
