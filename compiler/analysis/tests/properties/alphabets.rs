@@ -6,7 +6,7 @@ use polc_core::request::Request;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::resolved;
+use crate::support::resolved;
 
 type Words = &'static [&'static str];
 
@@ -15,21 +15,21 @@ pub struct Alphabet {
     pub declarations: &'static str,
     /// Grants all the requests.
     pub everything: &'static str,
-    /// A verb, its targets, and literals for its guards.
+    /// A verb, its patterns, and literals for its guards.
     pub selectors: Vec<(&'static str, Words, Words)>,
     pub requests: Vec<String>,
     /// Whether a role and a taint bear on the answers.
     pub has_history: bool,
 }
 
-pub const BLOCKS: [&str; 3] = ["", "task k", "tool w()"];
+const BLOCKS: [&str; 3] = ["", "task k", "tool w()"];
 
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub block: usize,
     pub keyword: &'static str,
     pub verb: &'static str,
-    pub target: &'static str,
+    pub pattern: &'static str,
     pub except: Option<&'static str>,
     pub is_unless: bool,
     pub literals: Vec<&'static str>,
@@ -54,36 +54,42 @@ impl Statement {
             (literals, true) => format!(" unless {literals}"),
         };
         let approval = if self.with_approval { " with approval" } else { "" };
-        format!("{} {} \"{}\"{except}{guard}{approval}", self.keyword, self.verb, self.target)
+        format!("{} {} \"{}\"{except}{guard}{approval}", self.keyword, self.verb, self.pattern)
     }
 }
 
 /// The text of a policy, and the line of each statement.
 pub fn written(start: &str, statements: &[Statement]) -> (String, Vec<usize>) {
-    let (mut lines, mut places) = (vec![start.to_owned()], vec![0; statements.len()]);
+    let (mut lines, mut line_numbers) = (vec![start.to_owned()], vec![0; statements.len()]);
     for (block, head) in BLOCKS.iter().enumerate() {
-        lines.extend((block > 0).then(|| format!("{head} {{")));
-        for (statement, place) in statements.iter().zip(&mut places).filter(|(statement, _)| statement.block == block) {
-            lines.push(statement.text());
-            *place = lines.len();
+        if block > 0 {
+            lines.push(format!("{head} {{"));
         }
-        lines.extend((block > 0).then(|| "}".to_owned()));
+        for (statement, line_number) in
+            statements.iter().zip(&mut line_numbers).filter(|(statement, _)| statement.block == block)
+        {
+            lines.push(statement.text());
+            *line_number = lines.len();
+        }
+        if block > 0 {
+            lines.push("}".to_owned());
+        }
     }
-    (lines.join("\n"), places)
+    (lines.join("\n"), line_numbers)
 }
 
 impl Alphabet {
     pub fn statement(&self, keywords: Words) -> impl Strategy<Value = Statement> + use<> {
-        select(self.selectors.clone()).prop_flat_map(move |(verb, targets, literals)| {
+        select(self.selectors.clone()).prop_flat_map(move |(verb, patterns, literals)| {
             let literals = proptest::sample::subsequence(literals, 0..=literals.len().min(2));
-            let except = proptest::option::weighted(0.25, select(targets));
+            let except = proptest::option::weighted(0.25, select(patterns));
             let block = select(&[0, 0, 0, 1, 2][..]);
-            (block, select(keywords), select(targets), except, any::<bool>(), literals, 0..4).prop_map(
-                move |(block, keyword, target, except, is_unless, literals, approval)| {
+            (block, select(keywords), select(patterns), except, any::<bool>(), literals, 0..4).prop_map(
+                move |(block, keyword, pattern, except, is_unless, literals, approval)| {
                     // A guard on arguments needs some declared tool to be left.
-                    let except = except.filter(|except| verb != "call" || target.len() > except.len());
+                    let except = except.filter(|except| verb != "call" || pattern.len() > except.len());
                     let with_approval = keyword == "allow" && approval == 0;
-                    Statement { block, keyword, verb, target, except, is_unless, literals, with_approval }
+                    Statement { block, keyword, verb, pattern, except, is_unless, literals, with_approval }
                 },
             )
         })
@@ -141,12 +147,12 @@ pub fn paths() -> Alphabet {
 pub fn hosts() -> Alphabet {
     const URLS: Words =
         &["https://a.example", "https://a.example/p/**", "https://*.example:*/p/**", "https://**.example"];
-    let places: [Words; 2] = [&["a", "b", "a.b"], &[".example:443", ".example:22"]];
+    let authorities: [Words; 2] = [&["a", "b", "a.b"], &[".example:443", ".example:22"]];
     let http = product(&[
         &["http GET", "http PUT"],
         &[" \"https://", " \"http://"],
-        places[0],
-        places[1],
+        authorities[0],
+        authorities[1],
         &["/p/a\"", "/q\""],
     ]);
     Alphabet {
@@ -157,7 +163,7 @@ pub fn hosts() -> Alphabet {
             ("http", URLS, &[]),
             ("http GET", URLS, &[]),
         ],
-        requests: [product(&[&["connect \""], places[0], places[1], &["\""]]), http].concat(),
+        requests: [product(&[&["connect \""], authorities[0], authorities[1], &["\""]]), http].concat(),
         has_history: false,
     }
 }
@@ -230,7 +236,7 @@ pub fn histories() -> Alphabet {
     }
 }
 
-pub fn deeds() -> Alphabet {
+pub fn declared_effects() -> Alphabet {
     let request = |path: &String| [format!("read \"{path}\""), format!("call e {{\"path\": \"{path}\"}}")];
     Alphabet {
         declarations: "tool e(path: string) does read args.path",
