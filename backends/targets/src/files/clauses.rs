@@ -8,9 +8,10 @@ use polc_core::policy::{Pattern, Selector, Verb};
 use polc_core::region::Region;
 
 use super::Rights;
+use crate::approximation::UnderApproximation;
+use crate::enforcement::CoverageEntries;
 use crate::job::Job;
-use crate::ledger::{Ledger, Subject};
-use crate::standing::Standing;
+use crate::subject::Subject;
 
 /// A grant or a restriction, for all its verbs at once.
 pub(super) struct Clause {
@@ -22,7 +23,7 @@ pub(super) struct Clause {
 }
 
 pub(super) struct ClauseGlob<'p> {
-    /// A place in [`Clauses::clauses`].
+    /// An index into [`Clauses::clauses`].
     pub clause: usize,
     pub role: Role,
     pub glob: &'p PathGlob,
@@ -43,10 +44,10 @@ impl Role {
     }
 }
 
-/// A pattern covers the path under which this is filed, and all beneath it.
+/// A match: the pattern covers the path that is the hit's key in [`Hits`], and all beneath that path.
 #[derive(Clone, Copy)]
 pub(super) struct Hit {
-    /// A place in [`Clauses::patterns`].
+    /// An index into [`Clauses::patterns`].
     pub pattern: usize,
     pub verbs: Rights,
     /// Whether the pattern reaches the path only through a link or an alias.
@@ -58,31 +59,31 @@ pub(super) type Hits = BTreeMap<String, Vec<Hit>>;
 pub(super) struct Clauses<'p> {
     pub clauses: Vec<Clause>,
     pub patterns: Vec<ClauseGlob<'p>>,
-    /// What [`Standing`] says of each statement.
-    pub ledger: Ledger,
+    /// What [`UnderApproximation`] says of each statement.
+    pub coverage: CoverageEntries,
 }
 
 impl<'p> Clauses<'p> {
     pub fn new(job: &Job<'p>) -> Self {
-        let mut all = Self { clauses: Vec::new(), patterns: Vec::new(), ledger: Ledger::default() };
+        let mut all = Self { clauses: Vec::new(), patterns: Vec::new(), coverage: CoverageEntries::default() };
         let mut statements: BTreeMap<(Subject, bool), (&Selector, Rights)> = BTreeMap::new();
         for verb in Verb::FILES {
-            let standing = Standing::new(job.policy, job.scope, verb);
-            for (parts, is_grant) in [(&standing.grants, true), (&standing.restrictions, false)] {
-                // For a file verb, a part is the whole of its selector.
-                for part in parts {
-                    statements.entry((part.subject, is_grant)).or_insert((part.selector, Rights::NONE)).1 |=
+            let approximation = UnderApproximation::of(job, verb);
+            for (rules, is_grant) in [(&approximation.grants, true), (&approximation.restrictions, false)] {
+                // For a file verb, the region of a static rule is the whole of its selector.
+                for rule in rules {
+                    statements.entry((rule.subject, is_grant)).or_insert((rule.selector, Rights::NONE)).1 |=
                         verb.into();
                 }
             }
-            all.ledger.absorb(standing.ledger);
+            all.coverage.merge(approximation.coverage);
         }
         for ((subject, is_grant), (selector, verbs)) in statements {
             let clause = all.clauses.len();
-            let (target, except) =
+            let (matched, except) =
                 if is_grant { (Role::Grant, Role::GrantExcept) } else { (Role::Restriction, Role::RestrictionExcept) };
-            for (targets, role) in [(&selector.patterns, target), (&selector.except, except)] {
-                all.patterns.extend(targets.iter().flat_map(Pattern::paths).map(|glob| ClauseGlob {
+            for (patterns, role) in [(&selector.patterns, matched), (&selector.except, except)] {
+                all.patterns.extend(patterns.iter().flat_map(Pattern::paths).map(|glob| ClauseGlob {
                     clause,
                     role,
                     glob,
@@ -94,6 +95,8 @@ impl<'p> Clauses<'p> {
         all
     }
 
+    /// Keeps only the grant patterns that `keeps` picks, and adds a grant of `everywhere` on `/`. A kept pattern inherits
+    /// the clauses of the plain paths that were dropped above it.
     pub fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
         static ROOT: LazyLock<PathGlob> = LazyLock::new(|| PathGlob::tree("/"));
         let is_dropped = |it: &mut ClauseGlob| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);
@@ -114,7 +117,7 @@ impl<'p> Clauses<'p> {
         self
     }
 
-    /// With restrictions that are no part of the policy.
+    /// Adds restrictions that are no part of the policy.
     pub fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
         for (glob, verbs) in guarded {
             self.patterns.push(ClauseGlob { clause: self.clauses.len(), role: Role::Restriction, glob });
@@ -132,7 +135,7 @@ impl<'p> Clauses<'p> {
         hits.entry(path.to_owned()).or_default().push(Hit { pattern, verbs: self.of(pattern).verbs, is_linked });
     }
 
-    /// The patterns with wildcards whose role fits, by the directory in which they start.
+    /// The patterns with wildcards whose role satisfies `fits`, by the directory in which they start.
     pub fn globs_by_base(&self, fits: impl Fn(Role) -> bool) -> BTreeMap<&'p str, Vec<usize>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, pattern) in self.patterns.iter().enumerate() {

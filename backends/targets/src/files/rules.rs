@@ -7,23 +7,25 @@ use polc_core::policy::Verb;
 use serde::{Deserialize, Serialize};
 
 use super::clauses::Role;
-use super::{Layout, Rights, beneath};
-use crate::ledger::Subject;
-use crate::tree::Tree;
+use super::{Layout, Rights};
+use crate::links::real;
+use crate::path_map::beneath;
+use crate::subject::Subject;
+use crate::tree::{Tree, TreeError};
 
-/// The patterns by their bases, so a decision looks only at those that start above its path.
+/// The patterns by their bases, so that a decision looks only at the patterns that start at or above its path.
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileRules(BTreeMap<String, Vec<Pattern>>);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Pattern {
-    /// An `except` holds only against the patterns of the same clause.
+    /// An `except` applies only to the patterns of the same clause.
     clause: usize,
     /// [`Subject::Default`] for what polc itself adds.
     subject: Subject,
     role: Role,
     verbs: Rights,
-    /// Whether it stands for a pattern that leads here through a symbolic link.
+    /// Whether this entry stands for a pattern that leads here through a symbolic link.
     is_linked: bool,
     glob: PathGlob,
     required_text: String,
@@ -45,7 +47,7 @@ impl Decision {
         self.restrictions.iter().filter(move |(_, verbs)| verbs.has(verb)).map(|(subject, _)| *subject)
     }
 
-    /// A statement of the policy comes before what polc adds.
+    /// One restriction of the verb. A statement of the policy is preferred to a restriction that polc adds.
     pub fn restriction(&self, verb: Verb) -> Option<Subject> {
         self.restrictions_of(verb).min()
     }
@@ -53,7 +55,7 @@ impl Decision {
 
 impl Layout<'_> {
     /// The patterns as they are written, and again wherever a link in the tree leads them.
-    pub fn rules(&self, tree: &dyn Tree) -> Result<FileRules, String> {
+    pub fn rules(&self, tree: &dyn Tree) -> Result<FileRules, TreeError> {
         let pattern = |index: usize, glob: PathGlob, verbs, is_linked| {
             let (written, subject) = (&self.clauses.patterns[index], self.clauses.of(index).subject);
             let required_text = glob.required_text();
@@ -65,7 +67,7 @@ impl Layout<'_> {
             rules.add(pattern(index, glob.clone(), verbs, false));
             if written.role != Role::Grant
                 && !glob.is_literal()
-                && let Some((real, _)) = super::real(tree, glob.base())?.filter(|(real, _)| real != glob.base())
+                && let Some((real, _)) = real(tree, glob.base())?.filter(|(real, _)| real != glob.base())
             {
                 rules.add(pattern(index, glob.moved_to(&real), verbs, true));
             }
@@ -89,12 +91,12 @@ impl FileRules {
         self.add(Pattern { clause, subject, role, verbs, is_linked: false, glob, required_text: String::new() });
     }
 
-    /// For a file that polc gives the command.
+    /// Adds a grant that is no part of the policy, for a file that polc gives the command.
     pub fn grant(&mut self, path: &str, verbs: Rights) {
         self.add_own(Role::Grant, path, verbs);
     }
 
-    /// For a file of polc's own.
+    /// Adds a restriction that is no part of the policy, for a file of polc's own.
     pub fn restrict(&mut self, path: &str, verbs: Rights) {
         self.add_own(Role::Restriction, path, verbs);
     }
@@ -164,7 +166,7 @@ impl FileRules {
         self.within(directory).any(|it| !it.role.narrows() && !it.glob.is_literal() && it.verbs.has(verb))
     }
 
-    /// A statement that keeps a path beneath this one from being written. A link here would choose what is there.
+    /// A statement that keeps some path beneath `path` from being written. A link at `path` would choose what is there.
     pub fn restriction_through(&self, path: &str) -> Option<Subject> {
         let mut narrowing = self.within(path).filter(|it| it.role.narrows() && it.verbs.has(Verb::Write));
         narrowing.find(|it| it.glob.leads_through(path)).map(|it| it.subject)
