@@ -7,6 +7,7 @@
 pub mod checks;
 pub mod diff;
 pub mod graph;
+pub mod overridden;
 mod rule_pattern;
 pub mod signoff;
 pub mod unproved;

@@ -5,61 +5,31 @@ use polc_solver::{Part, Source};
 use polc_syntax::source::{Origin, Span};
 use polc_syntax::text::Word;
 
-/// Identifies a pattern within a policy.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PatternId {
-    pub rule: RuleId,
-    /// In the rule's patterns, counting on through its `except`.
-    index: usize,
-}
-
 #[derive(Clone, Copy)]
 pub struct RulePattern<'a> {
-    pub id: PatternId,
+    pub rule_id: RuleId,
     pub rule: &'a Rule,
     pub pattern: &'a Pattern,
-}
-
-impl PatternId {
-    /// `None` for a part of a limit.
-    pub fn of_part(policy: &Policy, part: &Part) -> Option<Self> {
-        RulePattern::of_part(policy, part).map(|it| it.id)
-    }
 }
 
 impl<'a> RulePattern<'a> {
     /// The patterns of the rules that `is_wanted` picks, without those of any `except`.
     pub fn all(policy: &'a Policy, is_wanted: impl Fn(&Rule) -> bool) -> impl DoubleEndedIterator<Item = Self> {
         let rules = policy.rules.iter_enumerated().filter(move |(_, rule)| is_wanted(rule));
-        rules.flat_map(|(id, rule)| Self::of_rule(id, rule))
-    }
-
-    fn of_rule(id: RuleId, rule: &'a Rule) -> impl DoubleEndedIterator<Item = Self> {
-        let patterns = rule.selector.patterns.iter().enumerate();
-        patterns.map(move |(index, pattern)| Self { id: PatternId { rule: id, index }, rule, pattern })
-    }
-
-    /// All the patterns of the rule, this one included.
-    pub fn siblings(self) -> impl Iterator<Item = Self> {
-        Self::of_rule(self.id.rule, self.rule)
+        rules.flat_map(|(rule_id, rule)| {
+            rule.selector.patterns.iter().map(move |pattern| Self { rule_id, rule, pattern })
+        })
     }
 
     /// The pattern that a part of the solver's model was made from. `None` for a part of a limit.
-    pub fn of_part(policy: &'a Policy, part: &Part) -> Option<Self> {
-        let Source::Rule(id) = part.source else { return None };
-        let rule = &policy.rules[id];
-        let index = rule.selector.patterns.element_offset(part.target).expect("a part borrows a pattern of its rule");
-        Some(Self { id: PatternId { rule: id, index }, rule, pattern: &rule.selector.patterns[index] })
+    pub fn of_part(policy: &'a Policy, part: &Part<'a>) -> Option<Self> {
+        let Source::Rule(rule_id) = part.source else { return None };
+        Some(Self { rule_id, rule: &policy.rules[rule_id], pattern: part.target })
     }
 
     /// The patterns of the rule's `except`.
     pub fn exceptions(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
-        let selector = &self.rule.selector;
-        selector.except.iter().enumerate().map(move |(index, pattern)| Self {
-            id: PatternId { index: selector.patterns.len() + index, ..self.id },
-            pattern,
-            ..self
-        })
+        self.rule.selector.except.iter().map(move |pattern| Self { pattern, ..self })
     }
 
     pub fn span(self) -> Span {

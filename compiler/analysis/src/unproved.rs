@@ -4,7 +4,7 @@ use polc_core::policy::Verb;
 
 pub enum UnprovedReason {
     /// The solver found no witness, and did not prove that there is none.
-    Search(String),
+    Search(polc_solver::UnprovedReason),
     OverBudget,
     /// A claim of the sign-off report has used up its replays.
     TooManyReplays,

@@ -1,16 +1,18 @@
 //! `polc diff`.
 
 use clap::{Args, ValueEnum};
+use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
 use polc_syntax::text::quote;
 
-use super::{FINDINGS, FINE};
-use crate::arguments::{Input, ScopeArgs};
+use super::exit::{FINDINGS, SUCCESS};
+use crate::arguments::{LoadArgs, ScopeArgs};
+use crate::error::Result;
+use crate::loading::{self, LoadError, LoadedPolicy};
 use crate::report::diff::{Compared, Review};
 use crate::report::{self, progress};
-use crate::review::agents;
 use crate::review::changed::{self, Changed, Versions};
-use crate::{loading, review};
+use crate::review::{self, agents};
 
 /// Say what a change to a policy makes possible, and impossible
 #[derive(Args)]
@@ -34,7 +36,7 @@ pub struct Diff {
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -48,13 +50,24 @@ enum Output {
     Html,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum DiffError {
+    #[error("name the old policy and the new one, or a commit with --git")]
+    NoOperands,
+    /// The cause is no `source`, since its diagnostics are printed already.
+    #[error("on the old side, {0}")]
+    OldSide(LoadError),
+    #[error("{} was built for another --task or --tool than before; compare the policies", quote(.name))]
+    OtherScope { name: String },
+}
+
 impl Diff {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         progress::step("reading both sides");
         let Changed { policies: versions, others } = match (&self.git, &self.paths[..]) {
             (Some(revision), paths) => changed::since(revision, paths, &self.input)?,
             (None, [old, new]) => self.two_files(old, new)?,
-            (None, _) => return Err("name the old policy and the new one, or a commit with --git".into()),
+            (None, _) => return Err(DiffError::NoOperands.into()),
         };
         let mut policies: Vec<Compared> = Vec::new();
         for Versions { names, sides, importers } in versions {
@@ -67,13 +80,9 @@ impl Diff {
             if importers.iter().any(is_shown) {
                 continue;
             }
-            let [old, new] = sides.map(|side| side.ready(&ScopeNames::default()));
-            let (old, new) = (old.map_err(|error| format!("on the old side, {error}"))?, new?);
+            let [old, new] = resolved(sides)?;
             if old.names.task != new.names.task || old.names.tool != new.names.tool {
-                return Err(format!(
-                    "{} was built for another --task or --tool than before; compare the policies",
-                    quote(names[1].as_deref().unwrap_or_default())
-                ));
+                return Err(DiffError::OtherScope { name: names[1].clone().unwrap_or_default() }.into());
             }
             progress::step(&format!("comparing {}", names.iter().flatten().last().map_or("", String::as_str)));
             let diff = review::compare(old, new, &self.scope.names(), self.format == Output::Html)?;
@@ -94,10 +103,10 @@ impl Diff {
             Output::Markdown => review.markdown(),
             Output::Html => review.html(),
         })?;
-        Ok(if review.verdict.needs_review() { FINDINGS } else { FINE })
+        Ok(if review.verdict.needs_review() { FINDINGS } else { SUCCESS })
     }
 
-    fn two_files(&self, old: &String, new: &String) -> Result<Changed, String> {
+    fn two_files(&self, old: &String, new: &String) -> Result<Changed> {
         if self.input.from.is_none()
             && self.input.layer.is_empty()
             && let Some(other) = agents::compare_files([old, new])?
@@ -111,5 +120,19 @@ impl Diff {
             policies: vec![Versions { names, sides: [before?, after?], importers: Vec::new() }],
             others: Vec::new(),
         })
+    }
+}
+
+/// If both sides have errors, the diagnostics of both are shown.
+fn resolved(sides: [LoadedPolicy; 2]) -> Result<[ScopedPolicy; 2]> {
+    match sides.map(|side| side.into_scoped(&ScopeNames::default())) {
+        [Ok(old), new] => Ok([old, new?]),
+        [Err(old), new] => {
+            report::diagnostics_of(&old);
+            if let Err(new) = &new {
+                report::diagnostics_of(new);
+            }
+            Err(DiffError::OldSide(old).into())
+        }
     }
 }

@@ -6,8 +6,9 @@ use polc_analysis::graph::listing::Listing;
 use polc_core::policy::Scope;
 use polc_solver::{Model, Vocabulary};
 
-use super::FINE;
-use crate::arguments::{DEFAULT_POLICY, Input, ScopeArgs};
+use super::exit::SUCCESS;
+use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
+use crate::error::Result;
 use crate::report::graph::picture::Picture;
 use crate::{loading, report};
 
@@ -25,7 +26,7 @@ pub struct Graph {
     scope: ScopeArgs,
 
     #[command(flatten)]
-    input: Input,
+    input: LoadArgs,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -38,18 +39,18 @@ enum Output {
 }
 
 impl Graph {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         report::progress::step(&format!("drawing {}", self.policy));
-        let ready = loading::load(&self.policy, &self.input)?.ready(&self.scope.names())?;
+        let scoped = loading::load(&self.policy, &self.input)?.into_scoped(&self.scope.names())?;
         let vocabulary = Vocabulary::default();
-        let model = Model::new(&ready.policy, &vocabulary);
-        let only = Some(ready.scope).filter(|scope| *scope != Scope::default());
-        let listing = Listing::of(&graph::Graph::whole(&model), &ready.sources, only);
+        let model = Model::new(&scoped.policy, &vocabulary);
+        let only = Some(scoped.scope).filter(|scope| *scope != Scope::default());
+        let listing = Listing::of(&graph::Graph::whole(&model), &scoped.sources, only);
         report::result(&match self.format {
             Output::Dot => Picture::of(&listing).dot(),
             Output::Mermaid => Picture::of(&listing).mermaid(),
             Output::Json => polc_syntax::text::json(&listing, false),
         })?;
-        Ok(FINE)
+        Ok(SUCCESS)
     }
 }

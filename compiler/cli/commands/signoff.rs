@@ -7,9 +7,10 @@ use polc_core::policy::{ScopeNames, TargetName};
 use polc_report::signoff::SignOff;
 use polc_targets::job::Options;
 
-use super::FINE;
-use super::build::{Deployment, Trees};
+use super::deployment::{Deployment, Trees};
+use super::exit::SUCCESS;
 use crate::arguments::DEFAULT_POLICY;
+use crate::error::Result;
 use crate::report::signoff::Page;
 use crate::{loading, report};
 
@@ -41,19 +42,19 @@ enum Output {
 }
 
 impl Report {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         report::progress::step(&format!("gathering the evidence on {}", self.policy));
         let mut options = Options::default();
         self.deployment.apply(&mut options)?;
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
-        let ready = loading::load(&self.policy, &self.deployment.input(&options))?.ready(&names)?;
-        let trees = Trees::settle(&mut options, &ready)?;
-        let sign_off = SignOff::of(&ready, &trees.job(&ready, &options), &BTreeSet::from_iter(self.target));
+        let scoped = loading::load(&self.policy, &self.deployment.input(&options))?.into_scoped(&names)?;
+        let trees = Trees::open_in_scope(&mut options, &scoped)?;
+        let sign_off = SignOff::of(&scoped, &trees.job(&scoped, &options), &BTreeSet::from_iter(self.target));
         report::result(&match self.format {
             Output::Markdown => Page::of(&sign_off).markdown(),
             Output::Html => Page::of(&sign_off).html(),
             Output::Json => polc_syntax::text::json(&sign_off, false),
         })?;
-        Ok(FINE)
+        Ok(SUCCESS)
     }
 }

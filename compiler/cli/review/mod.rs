@@ -10,26 +10,32 @@ use polc_analysis::diff::{self, Comparison};
 use polc_analysis::graph::Graph;
 use polc_analysis::graph::listing::Listing;
 use polc_core::ScopedPolicy;
-use polc_core::policy::ScopeNames;
+use polc_core::policy::{ScopeError, ScopeNames};
+use polc_runtime::system::{self, ThreadError};
 use polc_solver::{Model, Vocabulary};
 
 pub use self::reviewed::{Diff, Unproved};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CompareError {
+    #[error(transparent)]
+    Scope(#[from] ScopeError),
+    #[error(transparent)]
+    Thread(#[from] ThreadError),
+}
 
 pub fn compare(
     mut old: ScopedPolicy,
     mut new: ScopedPolicy,
     only: &ScopeNames,
     with_graph: bool,
-) -> Result<Diff, String> {
+) -> Result<Diff, CompareError> {
     diff::follow_renamed_tasks(&mut old.policy, &new.policy);
     let are_libraries = diff::are_libraries(&old.policy, &new.policy);
     let (mut findings, compared) = if are_libraries {
         (findings::introduced(&old, &new), diff::compare_libraries(&mut old, &mut new, only))
     } else {
-        polc_runtime::system::both(
-            || findings::introduced(&old, &new),
-            || diff::compare(&old.policy, &new.policy, only),
-        )?
+        system::both(|| findings::introduced(&old, &new), || diff::compare(&old.policy, &new.policy, only))?
     };
     let Comparison { changes, lost_assertions } = compared?;
     let changes = polc_report::diff::describe(&changes, [&old.sources, &new.sources]);

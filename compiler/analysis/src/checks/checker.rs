@@ -136,7 +136,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn part(&self, item: RulePattern<'a>, verb: Verb) -> Part<'a> {
-        self.model.part_of(Source::Rule(item.id.rule), item.pattern, verb)
+        self.model.part_of(Source::Rule(item.rule_id), item.pattern, verb)
     }
 
     pub fn view(&self, item: RulePattern, verb: Verb) -> View<'a> {
@@ -148,7 +148,7 @@ impl<'a> Checker<'a> {
         let mut is_own_seen = false;
         let others = self.model.sources_beside(verb, item.pattern);
         let others = others
-            .filter(move |source| *source != Source::Rule(item.id.rule) || std::mem::replace(&mut is_own_seen, true));
+            .filter(move |source| *source != Source::Rule(item.rule_id) || std::mem::replace(&mut is_own_seen, true));
         others.map(|source| self.rule(source))
     }
 

@@ -72,7 +72,7 @@ fn report_members(
 
 fn report_whole_tree(checker: &Checker, grant: RulePattern) {
     let anchors = &checker.policy.anchors;
-    // Where the workspace is the home, writing all of it is the job.
+    // Where the workspace is the home, writing all of the home is intended.
     let trees = [("/", DangerousPrivilege::WritesEveryFile), (&*anchors.home, DangerousPrivilege::WritesWholeHome)]
         .into_iter()
         .filter(|(tree, _)| *tree == "/" || *tree != anchors.workspace);

@@ -10,7 +10,7 @@ use super::finding::{Finding, Role};
 pub fn run(checker: &Checker) {
     for grant in checker.grants().filter(|grant| grant.has(Verb::Exec)) {
         let reads = checker.view(grant, Verb::Read);
-        // A tool's block has what is granted outside it, so the grant's own scope is the one to ask.
+        // A tool's block also has the outer grants, so reading is looked up in the scope of the `exec` grant.
         let scopes = checker.model.scope(grant.rule.block.into());
         let programs = checker.permitted_by(grant, Verb::Exec).and(&scopes);
         let is_never_readable = checker.is_impossible(grant, &programs.and(&reads.at_most(Effect::Ask)));

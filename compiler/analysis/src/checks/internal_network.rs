@@ -107,7 +107,7 @@ fn report_bypass_by_address(
     addresses: &Ranges,
 ) -> bool {
     let Some(endpoint) = restriction.pattern.endpoint() else { return false };
-    // A restriction with no port has all of them, but a granted database port does not undo one on a web site.
+    // A restriction with no port covers every port, but a grant of a database port does not undo a restriction on a web site.
     let is_everywhere =
         endpoint.ports.contains(1) && addresses.iter().map(|(first, last)| last - first).max() < Some(1 << 24);
     let ports = if is_everywhere { [80, 443].map(Ranges::one).into_iter().collect() } else { endpoint.ports.clone() };

@@ -6,7 +6,7 @@ use polc_core::linux;
 use polc_core::pattern::host::Hosts;
 use polc_core::pattern::path::PathGlob;
 use polc_core::pattern::{self, Language, PatternText};
-use polc_core::policy::{Effect, Pattern, PatternKind, Verb};
+use polc_core::policy::{Effect, PatternKind, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::Field;
 use polc_solver::Formula;
@@ -59,11 +59,11 @@ fn other_options(item: RulePattern) -> Option<(PatternKind, Missed)> {
 /// Reports the requests of the wider pattern `kind` that get a looser answer. Returns whether there are any.
 fn report(checker: &Checker, item: RulePattern, (kind, missed): (PatternKind, Missed)) -> bool {
     let (model, selector, verb) = (checker.model, &item.rule.selector, item.rule.selector.verbs[0]);
-    let wider = Pattern { kind, ..item.pattern.clone() };
+    let wider = item.pattern.with_kind(kind);
     let view = model.view(verb, Some(&wider));
     let looser = item.next_looser();
     let (meant, applies) = match verb {
-        // A sibling syscall has other arguments, so the condition is left aside. A sibling with its own rule is meant.
+        // A sibling syscall has other arguments, so the condition is left aside. A sibling that has a rule of its own is not missed.
         Verb::Syscall => (
             Formula::of(&wider.region()),
             Formula::any(

@@ -1,6 +1,7 @@
 //! Tests assertions against the unmodelled entries of other tools' files.
 //!
-//! A proof speaks of the model. Where an unmodelled entry could break the claim in the tool itself, it is `unproved`.
+//! A proof speaks of the model. Where an unmodelled entry could break an assertion in the tool itself, the
+//! assertion is `unproved`.
 
 use polc_core::policy::{
     Assertion, Claim, Condition, Effect, GrantKind, Loss, Pattern, Policy, PossibleGrant, Promise, Selector,

@@ -52,7 +52,7 @@ impl Checker<'_> {
 
     pub fn literal_path(&self, written: &str) -> Option<Pattern> {
         let kind = PatternKind::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
-        Some(Pattern { span: Default::default(), written: written.to_owned(), kind, is_direct: false })
+        Some(Pattern::new(Default::default(), written.to_owned(), kind))
     }
 
     /// Reports each grant that allows some of these paths. `facts` is given the paths that it allows.
@@ -66,7 +66,8 @@ impl Checker<'_> {
         let mut by_grant: BTreeMap<_, (RulePattern, Vec<&Pattern>)> = BTreeMap::new();
         for path in paths {
             for grant in self.grants_near(verb, path) {
-                by_grant.entry(grant.id).or_insert((grant, Vec::new())).1.push(path);
+                let index = grant.rule.selector.patterns.iter().position(|pattern| pattern.id() == grant.pattern.id());
+                by_grant.entry((grant.rule_id, index)).or_insert((grant, Vec::new())).1.push(path);
             }
         }
         let mut scratch = HashMap::new();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Verb};
+use polc_core::policy::{Effect, PatternId, Verb};
 use polc_solver::{Formula, Part, Source, View};
 use polc_syntax::source::{Authorship, FileId};
 
@@ -11,7 +11,7 @@ use super::checker::{Checker, Votes};
 use super::dead_allow;
 use super::facts::{NeedlessException, Redundant};
 use super::finding::{Finding, Role};
-use crate::rule_pattern::{PatternId, RulePattern};
+use crate::rule_pattern::RulePattern;
 
 pub fn run(checker: &Checker) {
     let mut votes = Votes::new();
@@ -31,10 +31,7 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
             continue;
         }
         let views = |verb| {
-            let before = checker
-                .model
-                .view_of(verb, grant.pattern)
-                .without(|part| PatternId::of_part(checker.policy, part).is_some_and(|id| removed.contains(&id)));
+            let before = checker.model.view_of(verb, grant.pattern).without(|part| removed.contains(&part.target.id()));
             // A grant with another approver gives another answer, and so cannot stand in for this grant.
             let is_alike =
                 |part: &Part| part.rule(checker.policy).is_some_and(|rule| rule.approver == grant.rule.approver);
@@ -54,10 +51,10 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
         let Some((facts, finding)) = finding_on_grant(checker, grant, &views(grant.rule.selector.verbs[0]).1) else {
             continue;
         };
-        removed.insert(grant.id);
+        removed.insert(grant.pattern.id());
         // One entry of another format may become several patterns, and can only be removed whole.
         if grant.rule.origin.authorship == Authorship::Written
-            || grant.siblings().all(|other| removed.contains(&other.id))
+            || grant.rule.selector.patterns.iter().all(|pattern| removed.contains(&pattern.id()))
         {
             checker.report_if_unanimous(votes, grant, facts, finding);
         }
@@ -68,8 +65,8 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
 fn report_exceptions(checker: &Checker, votes: &mut Votes<Redundant>, removed: &HashSet<PatternId>) {
     let granting = checker.files_that_grant();
     let mut rules: Vec<RulePattern> = checker.patterns(&[Effect::Allow, Effect::Ask, Effect::Deny]).collect();
-    rules.retain(|item| item.rule.origin.authorship == Authorship::Written && !removed.contains(&item.id));
-    rules.dedup_by_key(|item| item.id.rule);
+    rules.retain(|item| item.rule.origin.authorship == Authorship::Written && !removed.contains(&item.pattern.id()));
+    rules.dedup_by_key(|item| item.rule_id);
     for item in rules {
         let file_grants = granting[item.rule.origin.span.file.index()];
         let mut dropped = Vec::new();
@@ -130,7 +127,7 @@ fn finding_on_exception<'a>(
     file_grants: bool,
 ) -> Option<(Redundant, Finding)> {
     let model = checker.model;
-    let source = Source::Rule(except.id.rule);
+    let source = Source::Rule(except.rule_id);
     let facts = |reason| Redundant::Exception { pattern: except.written(), reason };
     let finding = |reason| Finding::new(except.span(), facts(reason));
     let views = |verb| {

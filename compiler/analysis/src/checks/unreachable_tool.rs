@@ -30,7 +30,7 @@ pub fn run(checker: &Checker) {
         for grant in checker.grants_near(Verb::Call, item.pattern) {
             // Where the rule does not apply, the grant is as good as any other.
             let is_bound = item.rule.block == Block::Top || item.rule.block == grant.rule.block;
-            if !is_bound || item.rule.effect == Effect::Allow && item.id != grant.id {
+            if !is_bound || item.rule.effect == Effect::Allow && item.pattern.id() != grant.pattern.id() {
                 continue;
             }
             // Another grant of the same calls may wait for nothing.
@@ -74,7 +74,7 @@ fn never_called(
         if never.insert(tool.clone()) {
             let (_, awaited) = known.entry(tool.clone()).or_insert_with(|| {
                 let kind = PatternKind::Texts(Field::Name, Language::literal(&tool));
-                let pattern = Pattern { span: Default::default(), written: tool.clone(), kind, is_direct: false };
+                let pattern = Pattern::new(Default::default(), tool.clone(), kind);
                 let permitted = model.at_most(&model.view(Verb::Call, Some(&pattern)), Some(&pattern), Effect::Ask);
                 let calls = permitted.and(&Formula::of(&pattern.region()));
                 (calls.clone(), model.tools_awaited(&calls))
@@ -125,7 +125,7 @@ fn report<'a>(checker: &Checker<'a>, grant: RulePattern<'a>, rule: RulePattern<'
         UnreachableTool::NeedsDenied { tool: tool.clone(), denied: last.clone() }
     };
     let mut finding = Finding::new(grant.span(), facts).along(path);
-    if rule.id.rule != grant.id.rule {
+    if rule.rule_id != grant.rule_id {
         finding = finding.related(rule.rule.origin.span, Role::RequiresEarlierCall);
     }
     checker.report(finding, &[]);

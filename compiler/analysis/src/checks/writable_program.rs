@@ -21,7 +21,7 @@ pub fn run(checker: &Checker) {
     for (grant, program) in programs.into_iter().filter(|(_, program)| seen.insert(program.language().clone())) {
         let facts =
             || WritableProgram::HasNetworkGrant { path: program.base().to_owned(), is_literal: program.is_literal() };
-        let pattern = Pattern { kind: PatternKind::Paths(vec![program.clone()]), ..grant.pattern.clone() };
+        let pattern = grant.pattern.with_kind(PatternKind::Paths(vec![program.clone()]));
         report_writers(checker, grant, &pattern, facts, |_| Formula::TRUE);
     }
 

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Pattern, Rule, Scope, Verb};
+use polc_core::policy::{Effect, Pattern, PatternId, Rule, Scope, Verb};
 use polc_solver::{Formula, Model, Part, SearchResult, View, Witness};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::Word;
@@ -14,7 +14,6 @@ use polc_syntax::text::Word;
 use super::action::{self, Action, Subject};
 use super::change::{ChangeKind, Support};
 use super::pair::{Pair, Side, Weakening};
-use crate::rule_pattern::PatternId;
 use crate::unproved::UnprovedReason;
 
 /// One change is shown in at most this many scopes.
@@ -145,7 +144,7 @@ fn only_in<'v, 'a>(view: &'v View<'a>, other: &'v View<'a>) -> impl Iterator<Ite
 fn by_exception<'a>(pair: Pair<'a>, verb: Verb, part: &Part, is_loose: bool, requests: Formula) -> Vec<Candidate<'a>> {
     let (own, other) = if is_loose { (pair.loose, pair.strict) } else { (pair.strict, pair.loose) };
     let rule = part.rule(own.policy);
-    let grant = PatternId::of_part(own.policy, part).filter(|_| is_loose);
+    let grant = is_loose.then_some(part.target.id());
     let candidate = |pattern: &Pattern, requests| Candidate {
         rule,
         origin: part.origin.clone(),
@@ -176,8 +175,7 @@ fn examine<'a>(pair: Pair, verb: Verb, candidate: &Rc<Candidate<'a>>) -> Vec<Dif
     let near = Some(&candidate.pattern);
     let [here, there] =
         [loose, strict].map(|side| side.model.view_like(verb, candidate.rule, &candidate.pattern).uncounted());
-    let through =
-        here.granting(|part| candidate.grant.is_none_or(|grant| PatternId::of_part(loose.policy, part) == Some(grant)));
+    let through = here.granting(|part| candidate.grant.is_none_or(|grant| part.target.id() == grant));
     let loose_gives = |effect| loose.model.at_most(&through, near, effect);
     let strict_gives = |effect| strict.model.at_most_beside(loose.model, &there, near, effect);
     let denied = strict_gives(Effect::Ask).negated();

@@ -10,7 +10,6 @@ use super::action::Action;
 use super::answers::{in_each_scope, view};
 use super::change::{ChangeKind, Support};
 use super::pair::{Pair, Side, Weakening};
-use crate::rule_pattern::RulePattern;
 
 pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
@@ -18,9 +17,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     for verb in Verb::ALL.iter().copied() {
         let protects = |rule: &Rule| rule.approver.is_some() || rule.denial == Some(Denial::Kill);
         for part in &pair.strict.model.parts_where(verb, protects) {
-            let Some(RulePattern { id, rule, .. }) =
-                RulePattern::of_part(pair.strict.policy, part).filter(|it| !reported.contains(&it.id))
-            else {
+            let Some(rule) = part.rule(pair.strict.policy).filter(|_| !reported.contains(&part.target.id())) else {
                 continue;
             };
             let weaker = match (rule.approver, rule.denial) {
@@ -29,7 +26,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
                 _ => Vec::new(),
             };
             if !weaker.is_empty() {
-                reported.insert(id);
+                reported.insert(part.target.id());
             }
             found.extend(weaker);
         }

@@ -22,7 +22,7 @@ pub fn weakenings(pair: Pair) -> Vec<Weakening> {
     for waiver in &pair.loose.policy.waivers {
         let subject = match &waiver.subject {
             Waived::Check(check) => WaiverSubject::Check(check.clone()),
-            Waived::Gap(backend, _) => WaiverSubject::Gap(*backend),
+            Waived::Gap(target, _) => WaiverSubject::Gap(*target),
         };
         let kind = ChangeKind::NewWaiver { subject, because: waiver.because.clone() };
         let weakening = Weakening::new(kind, 50).loose(&waiver.origin);

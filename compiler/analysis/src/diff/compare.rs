@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use polc_core::policy::{Block, Narrowing, Policy, ScopeNames, TaskId, Unmodelled};
+use polc_core::policy::{Block, Narrowing, Policy, ScopeError, ScopeNames, TaskId, Unmodelled};
 use polc_solver::{Formula, Model, Vocabulary};
 use polc_syntax::text;
 
@@ -24,7 +24,7 @@ impl Comparison {
 }
 
 /// Compares two policies in the scopes that `only` names, or in all. Fails if neither policy has such a scope.
-pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparison, String> {
+pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparison, ScopeError> {
     let vocabulary = Vocabulary::default();
     let models = [old, new].map(|policy| Model::new(policy, &vocabulary));
     let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
@@ -62,7 +62,7 @@ pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparis
 }
 
 /// A name need be known to one side only. On the other side it adds no block.
-fn scopes(models: &[Model; 2], only: &ScopeNames) -> Result<Formula, String> {
+fn scopes(models: &[Model; 2], only: &ScopeNames) -> Result<Formula, ScopeError> {
     let either = |task: Option<&str>, tool: Option<&str>| {
         let [old, new] = models.each_ref().map(|model| {
             let scope = model.policy.scope(task, tool);

@@ -2,7 +2,7 @@
 //! yet leave other labels in history or need other approvers.
 
 use polc_core::pattern::Language;
-use polc_core::policy::{Block, Does, Effect, Policy, Tool, Verb};
+use polc_core::policy::{Block, Does, Effect, Expr, Policy, Tool, Verb};
 use polc_core::region::{Field, Region};
 use polc_syntax::text::Word;
 
@@ -64,8 +64,32 @@ fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
     let covers = |other: &&Tool| {
         other.names == tool.names || tool.names.as_literal().is_some_and(|name| other.names.matches(&name))
     };
-    let shape = |does: &Does| (does.verb, format!("{:?} {:?}", does.method, does.target));
-    policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(|other| shape(other) == shape(does))
+    let is_equal = |other: &Does| {
+        other.verb == does.verb
+            && are_same(other.method.as_slice(), does.method.as_slice())
+            && is_same(&other.target, &does.target)
+    };
+    policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(is_equal)
+}
+
+/// Structural equality.
+fn is_same(one: &Expr, other: &Expr) -> bool {
+    match (one, other) {
+        (Expr::Constant(one), Expr::Constant(other)) => one == other,
+        (Expr::Variable(one), Expr::Variable(other)) => one == other,
+        (Expr::Input(one), Expr::Input(other)) => one == other,
+        (Expr::List(one), Expr::List(other)) => are_same(one, other),
+        (Expr::Index(a, b), Expr::Index(c, d)) => is_same(a, c) && is_same(b, d),
+        (Expr::Negate(one), Expr::Negate(other)) => is_same(one, other),
+        (Expr::Binary(a, one, b), Expr::Binary(c, other, d)) => one == other && is_same(a, c) && is_same(b, d),
+        (Expr::Call(one, a), Expr::Call(other, b)) => one == other && are_same(a, b),
+        (Expr::Convert(one, a), Expr::Convert(other, b)) => one == other && is_same(a, b),
+        _ => false,
+    }
+}
+
+fn are_same(one: &[Expr], other: &[Expr]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_same(one, other))
 }
 
 /// A tool without a block runs in its caller's, so gaining or losing a block changes the statements that apply to it.

@@ -2,7 +2,7 @@
 //! answer of their own.
 
 use polc_core::ScopedPolicy;
-use polc_core::policy::{Effect, Policy, ScopeNames};
+use polc_core::policy::{Effect, Policy, ScopeError, ScopeNames};
 use polc_syntax::source::{Authorship, Origin, Span};
 
 use super::compare::{Comparison, compare};
@@ -31,7 +31,7 @@ pub fn compare_libraries(
     old: &mut ScopedPolicy,
     new: &mut ScopedPolicy,
     only: &ScopeNames,
-) -> Result<Comparison, String> {
+) -> Result<Comparison, ScopeError> {
     let own_rules = [old.policy.rules.len(), new.policy.rules.len()];
     for side in [&mut *old, &mut *new] {
         let resolution = polc_core::resolve_text("nothing", EVERY_GRANT, &Default::default());

@@ -140,7 +140,7 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
         if analysis.is_over_budget.get() { Err(OverBudget) } else { Ok(analysis) }
     }
 
-    /// How the data comes to a task, from its source on. With `is_unseen`, only so that no taint rule there knows of it.
+    /// A path from a source to a task. With `is_unseen`, only a path that leaves the task's history without the label.
     pub fn path_to(&self, task: Option<TaskId>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
         let mut holders = self.holders.iter().filter(|holder| holder.scope.task == task);
         let mut flow = self.flow(*holders.find(|holder| !(is_unseen && holder.is_tainted))?);
@@ -202,7 +202,7 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
     fn labelled(&self, holder: Holder, label: &str) -> Option<Hop<'a>> {
         let (graph, scope) = (self.graph, holder.scope);
         let has_labels = |tool| graph.policy().labels.iter().any(|label| label.block == Block::Tool(tool));
-        // A tool's code is taken to use what its own block names. Its arguments can send it to what the agent has too.
+        // A tool's code is taken to use only its own block's grants, unless arguments can direct it to the agent's.
         let inherits = |tool: &ToolId| has_labels(*tool) || !holder.is_tainted && self.can_be_asked_for(scope, label);
         let inherited = scope.tool.filter(inherits).map(|_| graph.grants_of(Scope { tool: None, ..scope }));
         graph.grants_of(scope).into_iter().chain(inherited.into_iter().flatten()).find_map(|grant| {
@@ -250,7 +250,7 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
                 index.near(Some(write.pattern), Verb::Read).into_iter().find_map(|read| {
                     let readable =
                         self.readable(reader, grants[read]).without(&self.private_files([writer.scope, scope]));
-                    // The reader's session is another, so the writer's history says nothing of it.
+                    // The reader has another session, so the conditions on the reader's history are dropped.
                     let writes = graph.through(write, Effect::Allow).and(&model.forgetting(&readable));
                     Some([self.open(writer, write, &writes)?, Hop { scope, grant: grants[read], requests: readable }])
                 })
@@ -277,7 +277,7 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
         if reader.is_tainted || !self.seeing.contains(&agent) {
             return files;
         }
-        // Where a task could itself have put the data, another task adds nothing to its own earlier sessions.
+        // If the reader's task could write the data to a file itself, a write there by another task gives it nothing new.
         let own = model.in_scope(&model.view(Verb::Write, near).at_most(Effect::Allow), agent);
         files.without(&model.assuming(&own, HistoryAssumption::Tainted(self.query.taints)))
     }

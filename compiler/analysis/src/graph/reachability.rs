@@ -21,7 +21,7 @@ pub struct Hop<'a> {
 pub struct Reachability<'a> {
     /// The calls that start a tool's block, by caller and callee.
     pub calls: BTreeMap<(Scope, Scope), Vec<Hop<'a>>>,
-    /// Each task's agent, and each block that such calls lead to from there, with the scope that first calls it.
+    /// Each task's agent, and each tool block that it reaches by calls with no approval, with the block's first caller.
     pub unattended: BTreeMap<Scope, Option<Scope>>,
 }
 
@@ -82,8 +82,8 @@ impl<'a> Reachability<'a> {
         scopes.windows(2).rev().map(|pair| self.calls[&(pair[1], pair[0])][0].clone()).collect()
     }
 
-    /// The unattended scopes that include a block. An agent stands for the tools that it calls, which have no more of
-    /// what is granted outside their blocks than it has.
+    /// The unattended scopes that include a block. Outside tool blocks, an agent's scope stands for those
+    /// of its tools too, since they have no more of the outer grants than the agent has.
     pub fn scopes_with(&self, block: Block) -> impl Iterator<Item = Scope> {
         let is_own =
             move |scope: &Scope| scope.includes(block) && scope.tool.is_some() == matches!(block, Block::Tool(_));

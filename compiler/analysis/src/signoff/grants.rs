@@ -110,7 +110,7 @@ pub(super) fn effective<'a>(
         _ => GrantAnswer::Allow,
     };
 
-    let granted = model.part(Source::Rule(grant.id.rule), grant.pattern, verb, &[]).holds;
+    let granted = model.part(Source::Rule(grant.rule_id), grant.pattern, verb, &[]).holds;
     let meets = |part: &Part| {
         let applies =
             if let Source::Limit(_) = part.source { part.matches.clone() } else { part.holds.or(&part.fails) };

@@ -21,7 +21,7 @@ const MOST_APPROVERS: usize = 20;
 pub struct Radius {
     pub task: Option<String>,
     pub tool: Option<String>,
-    /// Whether it also has what the top level has, where nothing here says otherwise.
+    /// Whether the scope also has what the top level has, where nothing here says otherwise.
     pub extends_top_level: bool,
     pub access: Vec<Access>,
     /// What the top level has and this scope has not.
@@ -57,7 +57,7 @@ pub struct Withdrawn {
     pub pattern: String,
 }
 
-/// Its source is left out, since a command or a path may say more than a circulated page should.
+/// A credential's source is left out, since a command or a path may say more than a circulated page should.
 #[derive(Serialize)]
 pub struct Credential {
     pub name: String,
@@ -177,12 +177,12 @@ impl<'a> GrantsByBlock<'a> {
     fn merged(&self, open: Vec<(Ability, RulePattern, Vec<Verb>, EffectiveGrant)>) -> Vec<Access> {
         let policy = self.model.policy;
         let (mut rows, mut indices) = (Vec::new(), BTreeMap::new());
-        for (ability, RulePattern { id, rule, pattern }, verbs, effective) in open {
+        for (ability, RulePattern { rule_id, rule, pattern }, verbs, effective) in open {
             let is_placed = pattern.endpoint().is_some_and(|it| it.at.is_some() || it.programs.is_some());
             let is_qualified = rule.condition.is_some() || !rule.selector.except.is_empty() || is_placed;
             let file = rule.origin.span.file;
             let is_std = self.sources.file(file).is_std;
-            let grant = (file, (!is_std || is_qualified).then_some(id.rule), is_qualified);
+            let grant = (file, (!is_std || is_qualified).then_some(rule_id), is_qualified);
             let row = *indices.entry((grant, verbs.clone(), effective.clone())).or_insert_with(|| {
                 let mut restrictions = Capped::of(effective.restrictions, MOST_STATEMENTS, |source| match source {
                     Source::Rule(rule) => Statement::of(&policy.rules[rule].origin, self.sources),
@@ -243,7 +243,7 @@ fn asking<'p>(
     let mut ids = BTreeSet::new();
     for (_, grant, _, effective) in open {
         if effective.answer != GrantAnswer::Allow {
-            ids.insert(grant.id.rule);
+            ids.insert(grant.rule_id);
         }
         ids.extend(effective.restrictions.iter().filter_map(|source| match source {
             Source::Rule(rule) => Some(*rule),

@@ -48,7 +48,7 @@ fn rule(family: usize) -> impl Strategy<Value = String> {
     let effects = select(&["allow §", "allow §", "allow §", "allow § with approval", "ask §", "deny §"][..]);
     let blocks = select(&["§", "§", "§", "task k { § }"][..]);
     (blocks, effects, select(SELECTORS[family]))
-        .prop_map(|(block, effect, selector)| block.reauthority('§', &effect.reauthority('§', selector)))
+        .prop_map(|(block, effect, selector)| block.replace('§', &effect.replace('§', selector)))
 }
 
 /// A task is declared once, so its statements are gathered.

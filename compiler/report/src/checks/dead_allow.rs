@@ -1,7 +1,8 @@
 //! The page and the messages of `dead-allow`.
 
 use polc_analysis::checks::facts::DeadAllow;
-use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::diagnostic::{Code, Diagnostic, Fix};
+use polc_syntax::text::Word;
 
 use super::context::Context;
 use super::page::Page;
@@ -33,5 +34,8 @@ pub fn describe(DeadAllow { verb, pattern }: &DeadAllow, context: Context) -> Di
         }
         false => format!("a denial always wins; add `except {pattern}` to it, or remove the grant"),
     };
-    context.diagnostic(format!("this grants nothing: every `{verb}` of {pattern} is denied")).help(help)
+    context
+        .diagnostic(format!("this grants nothing: every `{verb}` of {pattern} is denied"))
+        .help(help)
+        .with_fix(Fix::remove_verb(verb.word()))
 }

@@ -1,7 +1,7 @@
 //! The page and the messages of `dead-ask`.
 
 use polc_analysis::checks::facts::DeadAsk;
-use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::diagnostic::{Code, Diagnostic, Fix};
 
 use super::context::Context;
 use super::page::Page;
@@ -27,7 +27,7 @@ pub fn describe(facts: &DeadAsk, context: Context) -> Diagnostic {
     let (verb, pattern) = (facts.selector.verb, quoted(&facts.selector.pattern));
     let diagnostic = context.diagnostic(format!("nobody will be asked: nothing grants `{verb}` of {pattern}"));
     match &facts.meant {
-        Some(meant) => diagnostic.help(format!("did you mean {}?", quoted(meant))),
+        Some(meant) => diagnostic.suggest(Fix::string(quoted(meant))),
         None => {
             diagnostic.help(format!("`ask` grants nothing; write `allow {} with approval`", selector(&facts.selector)))
         }

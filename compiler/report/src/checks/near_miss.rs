@@ -1,7 +1,7 @@
 //! The page and the messages of `near-miss`.
 
 use polc_analysis::checks::facts::{Lookalike, NameKind, NearMiss};
-use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::diagnostic::{Code, Diagnostic, Fix};
 use polc_syntax::text::quote;
 
 use super::context::Context;
@@ -37,10 +37,10 @@ pub fn describe(facts: &NearMiss, context: Context) -> Diagnostic {
     match facts {
         NearMiss::Pattern { pattern, meant } => context
             .diagnostic(format!("{} is one typo from {}, which this does not restrict", quoted(pattern), quote(meant)))
-            .help(format!("did you mean {}?", quote(meant))),
+            .suggest(Fix::string(quote(meant))),
         NearMiss::Method { method, meant } => context
             .diagnostic(format!("`{method}` is not a standard method, so this does not restrict `{meant}`"))
-            .help(format!("did you mean `{meant}`?")),
+            .suggest(Fix::word(*meant)),
         NearMiss::HomeVariable { pattern } => context
             .diagnostic("`$HOME` is not expanded, so this names a directory in the workspace")
             .help(format!("write {}", quote(&pattern.replacen("$HOME", "~", 1)))),
@@ -54,7 +54,7 @@ pub fn describe(facts: &NearMiss, context: Context) -> Diagnostic {
             };
             let message =
                 format!("{} is one typo from the {kind} {}, which this does not look for", quote(name), quote(meant));
-            context.diagnostic(message).help(format!("did you mean {}?", quote(meant)))
+            context.diagnostic(message).suggest(Fix::string(quote(meant)))
         }
         NearMiss::Brackets { pattern, class, escaped } => {
             let pattern = quoted(pattern);

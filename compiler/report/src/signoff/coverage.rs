@@ -8,16 +8,15 @@ use polc_core::policy::{TargetName, Verb};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word};
-use polc_targets::build::{self, Build};
-use polc_targets::coverage::{Account, Entry, Kind, Terms};
+use polc_targets::build::{self, Build, BuildError};
+use polc_targets::coverage::{Entry, Kind, Status, TargetEntry, TargetSummary};
 use polc_targets::job::{Job, Options};
-use polc_targets::ledger::Status;
 use serde::Serialize;
 
 const MOST_STATEMENTS: usize = 100;
 const MOST_DEPARTURES: usize = 20;
 const MOST_LOCATIONS: usize = 4;
-const MOST_TERMS: usize = 20;
+const MOST_NOTES: usize = 20;
 
 polc_syntax::words! {
     /// A status of `coverage.json`, with a waived gap told from an open one. Further from the policy is greater.
@@ -82,14 +81,22 @@ pub struct Row {
     pub targets: Grades,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum NotBuilt {
+    #[error("polc check finds {}, and an error stops a build", text::count(*.0, "error"))]
+    CheckErrors(usize),
+    #[error(transparent)]
+    Build(BuildError),
+}
+
 impl Grade {
-    fn of(account: &Account) -> Self {
-        match account.status {
+    fn of(target_entry: &TargetEntry) -> Self {
+        match target_entry.status {
             Status::Elsewhere => Self::Elsewhere,
             Status::Exact => Self::Exact,
             Status::Snapshot => Self::Snapshot,
             Status::Stricter => Self::Stricter,
-            Status::Gap if account.waived.is_some() => Self::Waived,
+            Status::Gap if target_entry.waived.is_some() => Self::Waived,
             Status::Gap => Self::Gap,
         }
     }
@@ -105,17 +112,17 @@ impl Comparison {
         let mut unenforced = Verb::ALL.to_vec();
         for name in chosen.iter().copied() {
             let built = match errors {
-                0 => build::build(job, &BTreeSet::from([name])),
-                _ => Err(format!("polc check finds {}, and an error stops a build", text::count(errors, "error"))),
+                0 => build::build(job, &BTreeSet::from([name])).map_err(NotBuilt::Build),
+                _ => Err(NotBuilt::CheckErrors(errors)),
             };
             if let Ok(built) = &built {
                 let left = built.coverage.unenforced(|_| true);
                 unenforced.retain(|verb| left.contains(verb));
             }
-            for (entry, account) in built.iter().flat_map(|built| accounts(built, name)) {
+            for (entry, target_entry) in built.iter().flat_map(|built| entries(built, name)) {
                 let key = match entry.file.as_deref().filter(|file| libraries.contains(file)) {
                     Some(library) => (library.to_owned(), None),
-                    None => (entry.place(), Some(entry.text.clone())),
+                    None => (entry.location(), Some(entry.text.clone())),
                 };
                 // The default denial differs between verbs, so it counts under each verb and has no row of its own.
                 if entry.kind != Kind::Default {
@@ -123,10 +130,10 @@ impl Comparison {
                         rows.push(Row { location: location.clone(), text: text.clone(), targets: Grades::new() });
                         rows.len() - 1
                     });
-                    worsen(&mut rows[row].targets, name, account);
+                    worsen(&mut rows[row].targets, name, target_entry);
                 }
                 if let Some(verb) = entry.verb {
-                    worsen(verbs.entry(verb).or_default(), name, account);
+                    worsen(verbs.entry(verb).or_default(), name, target_entry);
                 }
             }
             targets.push(Target::of(name, &built));
@@ -138,36 +145,36 @@ impl Comparison {
 }
 
 impl Target {
-    fn of(name: TargetName, built: &Result<Build, String>) -> Self {
-        let all = || built.iter().flat_map(|built| accounts(built, name));
+    fn of(name: TargetName, built: &Result<Build, NotBuilt>) -> Self {
+        let all = || built.iter().flat_map(|built| entries(built, name));
         let mut worst = HashMap::new();
         let mut reasons: BTreeMap<_, (Vec<String>, Option<&str>)> = BTreeMap::new();
-        for (entry, account) in all() {
-            let grade = Grade::of(account);
+        for (entry, target_entry) in all() {
+            let grade = Grade::of(target_entry);
             let known = worst.entry((&entry.file, entry.line, &entry.text)).or_insert(grade);
             *known = grade.max(*known);
             if grade > Grade::Exact {
                 let (locations, witness) =
-                    reasons.entry((Reverse(grade), &account.reason, &account.waived)).or_default();
-                let location = entry.place();
+                    reasons.entry((Reverse(grade), &target_entry.reason, &target_entry.waived)).or_default();
+                let location = entry.location();
                 if locations.last() != Some(&location) {
                     locations.push(location);
                 }
-                *witness = witness.or(account.witness.as_deref());
+                *witness = witness.or(target_entry.witness.as_deref());
             }
         }
         let mut counts = BTreeMap::new();
         for grade in worst.into_values() {
             *counts.entry(grade).or_default() += 1;
         }
-        let terms = |pick: fn(&Terms) -> &Vec<String>| {
-            let terms = built.iter().filter_map(|built| built.coverage.targets.get(&name));
-            Capped::of(terms.flat_map(pick), MOST_TERMS, |term| shortened(term))
+        let notes = |pick: fn(&TargetSummary) -> &Vec<String>| {
+            let summaries = built.iter().filter_map(|built| built.coverage.targets.get(&name));
+            Capped::of(summaries.flat_map(pick), MOST_NOTES, |note| shortened(note))
         };
         let diagnostics = built.iter().flat_map(|built| &built.diagnostics);
         Self {
             name,
-            failure: built.as_ref().err().cloned(),
+            failure: built.as_ref().err().map(ToString::to_string),
             counts,
             departures: Capped::of(reasons, MOST_DEPARTURES, |((status, reason, waived), (locations, witness))| {
                 Departure {
@@ -178,19 +185,19 @@ impl Target {
                     waived: waived.as_deref().map(shortened),
                 }
             }),
-            assumptions: terms(|terms| &terms.assumptions),
-            baseline: terms(|terms| &terms.baseline),
-            warnings: terms(|terms| &terms.warnings),
+            assumptions: notes(|summary| &summary.assumptions),
+            baseline: notes(|summary| &summary.baseline),
+            warnings: notes(|summary| &summary.warnings),
             unused_waivers: diagnostics.filter(|it| it.code == Code::Unused).map(|it| it.span).collect(),
         }
     }
 }
 
-fn accounts(built: &Build, target: TargetName) -> impl Iterator<Item = (&Entry, &Account)> {
+fn entries(built: &Build, target: TargetName) -> impl Iterator<Item = (&Entry, &TargetEntry)> {
     built.coverage.rules.iter().filter_map(move |entry| Some((entry, entry.targets.get(&target)?)))
 }
 
-fn worsen(grades: &mut Grades, target: TargetName, account: &Account) {
+fn worsen(grades: &mut Grades, target: TargetName, target_entry: &TargetEntry) {
     let grade = grades.entry(target).or_insert(Grade::Elsewhere);
-    *grade = Grade::of(account).max(*grade);
+    *grade = Grade::of(target_entry).max(*grade);
 }

@@ -84,7 +84,7 @@ impl Origins {
                 _ => {}
             }
         }
-        // A lookup's values spread first, so that a later `in` which only tests one does not seem to bind it.
+        // A lookup's values spread first, so that a later `in` which only tests a value does not seem to bind it.
         for most in [Origin::Lookup, Origin::Agent] {
             loop {
                 let before = self.variables.clone();

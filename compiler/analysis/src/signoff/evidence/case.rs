@@ -1,5 +1,6 @@
 //! What speaks against a claim.
 
+use polc_core::pattern::PatternError;
 use polc_core::policy::Resource;
 use polc_solver::Witness;
 use polc_syntax::diagnostic::Code;
@@ -59,9 +60,9 @@ pub enum CaseKind {
     MissingProtections(Protections),
     InvalidPath {
         pattern: String,
-        error: String,
+        error: PatternError,
     },
-    InvalidName(String),
+    InvalidName(PatternError),
     /// The policy lacks what the claim is about.
     Lacks(Lacking),
 }

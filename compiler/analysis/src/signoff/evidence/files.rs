@@ -83,7 +83,7 @@ fn paths(prover: &mut Prover, written: &str) -> Option<Pattern> {
     let undecided =
         |error| prover.object(Status::Undecided, None, CaseKind::InvalidPath { pattern: written.to_owned(), error });
     let kind = PatternKind::Paths(globs.map_err(undecided).ok()?);
-    Some(Pattern { span: Span::default(), written: written.to_owned(), kind, is_direct: false })
+    Some(Pattern::new(Span::default(), written.to_owned(), kind))
 }
 
 fn forbid_paths(prover: &mut Prover, verbs: &[Verb], written: &str, exposure: &Exposure) {
@@ -109,7 +109,7 @@ fn forbid_protected(prover: &mut Prover, verbs: &[Verb], is_wanted: fn(&Rule) ->
 fn forbid_region(prover: &mut Prover, verbs: &[Verb], near: &Pattern, part: &Region, exposure: &Exposure) {
     for verb in verbs {
         for grant in prover.grants_near(*verb, near) {
-            // Scratch directories are not left out: some backends have none, and a workspace beneath one stays visible.
+            // Scratch directories are not left out: some targets have none, and a workspace beneath one stays visible.
             prover.forbid(grant, *verb, &Formula::of(part), exposure);
         }
     }

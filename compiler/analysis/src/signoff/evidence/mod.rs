@@ -52,7 +52,7 @@ pub struct Evidence {
 }
 
 impl Topic {
-    /// Whether it is on the hardening list for code executors.
+    /// Whether the claim is on the hardening list for code executors.
     pub fn is_hardening(self) -> bool {
         self <= Self::PolicyProtected
     }

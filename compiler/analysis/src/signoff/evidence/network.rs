@@ -128,7 +128,7 @@ fn scoped_credentials(prover: &mut Prover) {
 
 fn no_plain_http(prover: &mut Prover) {
     let plain = unencrypted().without(&within(address::loopback()));
-    // A raw connection can carry anything on any port, so only the customary one speaks against it.
+    // A raw connection can carry anything on any port, so a `connect` grant counts only if it has port 80.
     let on_its_port = plain.and(&Formula::of(&Region::numbers(Field::Port, Ranges::one(80))));
     for (grant, verb) in prover.grants() {
         let unwanted = if grant.has(Verb::Http) { &plain } else { &on_its_port };

@@ -82,7 +82,7 @@ fn secret_variables_closed(prover: &mut Prover) {
     let named = |pattern: &str| pattern::names(&PatternText::new(pattern)).map(|it| Region::texts(Field::Name, &it));
     for word in SECRET_WORDS {
         let either_case: String = word.chars().map(|c| format!("[{c}{}]", c.to_ascii_lowercase())).collect();
-        // Any wildcard matches some name with the word in it, and the one for locales is in nearly every policy.
+        // Any wildcard matches some name with the word in it, and `LC_*` is in nearly every policy.
         match (named(&format!("*{either_case}*")), named("LC_*")) {
             (Ok(alike), Ok(locale)) => {
                 prover.forbid_all(&Formula::of(&alike.without(&locale)), &Exposure::SecretLikeVariable);

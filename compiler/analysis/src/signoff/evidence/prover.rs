@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use polc_core::policy::{Effect, Pattern, Policy, Verb, Waived};
+use polc_core::policy::{Effect, Pattern, PatternId, Policy, Verb, Waived};
 use polc_solver::{Formula, Model, SearchResult, Witness};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::Span;
@@ -10,7 +10,7 @@ use polc_syntax::text::Word;
 
 use super::case::{Case, CaseKind, Exposure, Lacking, Objections, Status};
 use crate::checks::{self, Checker};
-use crate::rule_pattern::{PatternId, RulePattern};
+use crate::rule_pattern::RulePattern;
 use crate::signoff::grants;
 use crate::unproved::UnprovedReason;
 
@@ -89,7 +89,7 @@ impl<'a> Prover<'a> {
         let model = self.model;
         let may_be = |requests: &Formula| model.is_possible(requests, grant.near()) != Ok(false);
         // The pattern alone rules most grants out, and makes a far smaller search than its view does.
-        if self.failed.contains(&grant.id) || !may_be(&Formula::of(&grant.pattern.region()).and(unwanted)) {
+        if self.failed.contains(&grant.pattern.id()) || !may_be(&Formula::of(&grant.pattern.region()).and(unwanted)) {
             return;
         }
         let through = |effect| model.through(grant.pattern, verb, effect).and(unwanted);
@@ -112,7 +112,7 @@ impl<'a> Prover<'a> {
                 (Err(_), _) => (status, None, None),
             };
             if status == Status::Fails {
-                self.failed.insert(grant.id);
+                self.failed.insert(grant.pattern.id());
             }
             let kind = CaseKind::Grant { pattern: grant.written(), exposure: exposure.clone() };
             return self.objections.cases.push(Case { status, span: Some(grant.span()), kind, witness, unproved });
