@@ -1,12 +1,18 @@
-//! The `gvisor` target's bundle, which is verified as the one that means the same under runc.
+//! The `gvisor` target's bundle, which is verified as the bundle that means the same under runc.
 
 use std::collections::BTreeMap;
 
+use polc_core::policy::{Resource, Setting, Verb};
 use polc_targets::gvisor;
 use polc_targets::job::Artifact;
+use polc_targets::ledger::{Status, Subject};
 
-use super::audit::Audit;
-use super::{Kind, export, oci};
+use crate::checker::Checker;
+use crate::error::VerifyError;
+use crate::gap::{Gap, UNAVOIDABLE};
+use crate::report::{FindingKind, Method};
+use crate::static_rules::may_call;
+use crate::{fresh_build, oci};
 
 /// The entries of the bundle, named from its own directory.
 pub fn bundle(files: &BTreeMap<String, Artifact>) -> BTreeMap<String, Artifact> {
@@ -15,17 +21,44 @@ pub fn bundle(files: &BTreeMap<String, Artifact>) -> BTreeMap<String, Artifact> 
     own.collect()
 }
 
-pub fn verify<'a>(audit: &mut Audit<'a>, bundle: &'a BTreeMap<String, Artifact>) -> Result<(), String> {
-    let (script, config) = (audit.text(gvisor::SCRIPT), audit.json(gvisor::CONFIG));
+pub fn verify<'a>(checker: &mut Checker<'a>, bundle: &'a BTreeMap<String, Artifact>) -> Result<(), VerifyError> {
+    let (script, config) = (checker.text(gvisor::SCRIPT), checker.json(gvisor::CONFIG));
+    checker.set_method(gvisor::SCRIPT, Method::FreshBuild);
     if let Some((script, config)) = script.zip(config.as_ref()) {
-        export::expect_text(audit, gvisor::SCRIPT, script, &gvisor::script(config));
+        fresh_build::compare_gvisor_script(checker, script, config);
     }
     if config.as_ref().is_some_and(|config| !gvisor::has_tmp(config)) {
-        audit.report(Kind::Widens, "nothing is mounted in /tmp, so runsc makes a writable one");
+        checker.report(FindingKind::Widens, "nothing is mounted in /tmp, so runsc makes a writable one");
     }
     let config = config.map(gvisor::from_runsc);
-    let config = config.and_then(|it| audit.understood(serde_json::from_value(it).map_err(|error| error.to_string())));
-    audit.output.files = bundle;
-    export::adopt(audit, &gvisor::losses(audit.job));
-    oci::verify_bundle(audit, config, &gvisor::ASSUMPTIONS)
+    let config = config.and_then(|it| checker.or_unproved(serde_json::from_value(it)));
+    checker.output.files = bundle;
+    check_limits_of_runsc(checker);
+    oci::verify_bundle(checker, config, &gvisor::ASSUMPTIONS)
+}
+
+/// Derives the losses and the gaps that runsc has beyond those of any runtime.
+fn check_limits_of_runsc(checker: &mut Checker) {
+    for verb in [Verb::Connect, Verb::Http, Verb::Udp] {
+        for grant in checker.static_rules(verb).grants {
+            checker.require_status(grant.subject, verb, Status::Stricter, "runsc is started with no network");
+        }
+    }
+    for (subject, setting) in checker.job.settings() {
+        if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = setting {
+            checker.require_status(subject, None, Status::Stricter, "gVisor's own kernel counts against it");
+        }
+    }
+    let mut gaps = oci::gaps_in(checker, Verb::Read, &["/sys"], UNAVOIDABLE);
+    for verb in [Verb::Read, Verb::Write] {
+        gaps.extend(oci::gaps_in(checker, verb, &["/dev/fuse", "/dev/net"], UNAVOIDABLE));
+    }
+    // runsc gives ENOSYS only by leaving the call to a tracer, and a tracer in the sandbox can let the call go ahead.
+    let syscalls = checker.static_rules(Verb::Syscall);
+    if may_call(&syscalls.allowed(), "ptrace") {
+        let refusing = syscalls.restrictions.iter().map(|clause| clause.subject).chain([Subject::Default]);
+        gaps.extend(refusing.map(|subject| Gap::without_request(subject, Some(Verb::Syscall), UNAVOIDABLE)));
+    }
+    gaps.sort_by_key(|gap| (gap.subject, gap.verb));
+    checker.gaps.extend(gaps);
 }

@@ -1,3 +1,5 @@
+//! `polc verify`: compares a build's artifacts with the policy.
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -7,7 +9,7 @@ use polc_core::policy::TargetName;
 use polc_syntax::text;
 use polc_targets::coverage;
 use polc_targets::job::Options;
-use polc_verify::{Finding, Kind, Output, Report};
+use polc_verify::{Finding, FindingKind, Output, Report};
 
 use super::build::{Deployment, Trees};
 use super::{FINDINGS, FINE};
@@ -48,58 +50,61 @@ impl Verify {
         report::progress::step(&format!("verifying {}", self.directory));
         let directory = Path::new(&self.directory);
         let (coverage, files) = (output::read_coverage(directory)?, artifacts::read(directory)?);
-        let output = Output { files: &files, coverage: &coverage, place: None };
+        let output = Output { files: &files, coverage: &coverage, path_in_root: None };
         let claimed = Options { accept_gaps: false, ..coverage.options.clone() };
-        let (ready, options, mut report) = self.attempt(claimed.clone(), output)?;
+        let (scoped, options, mut report) = self.verify_with(claimed.clone(), output)?;
 
-        let mut misstate = |message| {
-            let artifact = coverage::FILE_NAME;
-            report.findings.push(Finding {
-                artifact,
-                kind: Kind::Misstates,
-                message,
-                witness: None,
-                rules: Vec::new(),
-            });
+        let mut misstate = |message: String| {
+            report.findings.push(Finding::new(coverage::FILE_NAME, FindingKind::Misstates, message));
         };
         for target in self.target.iter().filter(|target| !coverage.targets.contains_key(target)) {
             misstate(format!("it does not list the target {target}"));
         }
-        if coverage.params != ready.policy.params {
+        if coverage.params != scoped.policy.params {
             misstate("its `params` are not those in force".to_owned());
         }
         if report.findings.is_empty() {
-            report.findings = self.unconfirmed(claimed, &options, output)?;
+            report.findings = self.check_claimed_options(claimed, &options, output)?;
         }
 
-        let outcome = report::verify::Outcome { report: &report, options: &options, sources: &ready.sources };
+        let verification =
+            report::verify::Verification { report: &report, options: &options, sources: &scoped.sources };
         report::result(&match self.format {
-            Format::Human => outcome.human(),
-            Format::Json => text::json(&outcome.json(), false),
+            Format::Human => verification.human(),
+            Format::Json => text::json(&verification.json(), false),
         })?;
         Ok(if report.findings.is_empty() { FINE } else { FINDINGS })
     }
 
     /// Verifies with these options wherever no flag overrides them.
-    fn attempt(&self, mut options: Options, output: Output) -> Result<(ScopedPolicy, Options, Report), String> {
+    fn verify_with(&self, mut options: Options, output: Output) -> Result<(ScopedPolicy, Options, Report), String> {
         self.deployment.apply(&mut options)?;
         let input = self.deployment.input(&options);
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
-        let ready = loading::load(&self.policy, &input)?.ready(&names)?;
-        let trees = Trees::settle(&mut options, &ready)?;
+        let scoped = loading::load(&self.policy, &input)?.ready(&names)?;
+        let trees = Trees::settle(&mut options, &scoped)?;
         let real = Path::new(&self.directory).canonicalize().ok();
         let within = real.as_ref().zip(options.root.as_ref()).and_then(|(real, root)| real.strip_prefix(root).ok());
-        let place = within.map(|within| format!("/{}", within.to_string_lossy()));
-        let report = polc_verify::verify(&trees.job(&ready, &options), Output { place: place.as_deref(), ..output })?;
-        Ok((ready, options, report))
+        let path_in_root = within.map(|within| format!("/{}", within.to_string_lossy()));
+        let report = polc_verify::verify(
+            &trees.job(&scoped, &options),
+            Output { path_in_root: path_in_root.as_deref(), ..output },
+        )
+        .map_err(|e| e.to_string())?;
+        Ok((scoped, options, report))
     }
 
     /// Some options change what the policy allows, so whoever edits an artifact could edit those to match. They are
-    /// believed only if the artifacts allow nothing too much without them.
-    fn unconfirmed(&self, claimed: Options, in_force: &Options, output: Output) -> Result<Vec<Finding>, String> {
+    /// believed only if the artifacts allow nothing too much without them. Gives a finding for each artifact that does.
+    fn check_claimed_options(
+        &self,
+        claimed: Options,
+        in_force: &Options,
+        output: Output,
+    ) -> Result<Vec<Finding>, String> {
         let Options { set, task, tool, root, rootfs, gate, name, image, gate_image, .. } = Options::default();
-        let doubted = Options { set, task, tool, root, rootfs, gate, name, image, gate_image, ..claimed };
-        let mut confirmed = doubted.clone();
+        let without_claims = Options { set, task, tool, root, rootfs, gate, name, image, gate_image, ..claimed };
+        let mut confirmed = without_claims.clone();
         self.deployment.apply(&mut confirmed)?;
         Trees::open(&mut confirmed)?;
         let given = flags(&confirmed);
@@ -107,13 +112,14 @@ impl Verify {
         if missing.is_empty() {
             return Ok(Vec::new());
         }
-        let (.., report) = self.attempt(doubted, output)?;
+        let (.., report) = self.verify_with(without_claims, output)?;
         let advice = format!(
             "it holds only with options that coverage.json claims; if they are right, repeat them: {}. Without them, ",
             missing.join(" ")
         );
         let mut shown = BTreeSet::new();
-        let widening = report.findings.into_iter().filter(|it| matches!(it.kind, Kind::Widens | Kind::Unproved));
+        let widening =
+            report.findings.into_iter().filter(|it| matches!(it.kind, FindingKind::Widens | FindingKind::Unproved));
         let firsts = widening.filter(|finding| shown.insert(finding.artifact));
         Ok(firsts.map(|finding| Finding { message: format!("{advice}{}", finding.message), ..finding }).collect())
     }

@@ -23,8 +23,8 @@ fn a_wider_path_or_host_is_shown_by_a_request() {
         let text = String::from_utf8(built.bytes(name)).unwrap();
         built.with_bytes(name, text.replace("srv/data", "srv")).shows("widens", "read \"/srv\"");
         if text.contains("b.example") {
-            let verdict = built.with_text(name, "b.example", "c.example");
-            assert!(verdict.findings().iter().any(|it| it["witness"].to_string().contains("c.example")), "{name}");
+            let report = built.with_text(name, "b.example", "c.example");
+            assert!(report.findings().iter().any(|it| it["witness"].to_string().contains("c.example")), "{name}");
         }
     }
     built("wasi").with_text("wasi/run.sh", "--dir /workspace", "--dir /srv").shows("widens", "read \"/srv\"");
@@ -52,7 +52,7 @@ fn no_safeguard_can_be_switched_off_unnoticed() {
         ("codex/hooks.json", "exit 2", "exit 0"),
         ("prompt/note.md", "You may:", "You must:"),
     ] {
-        assert!(!built(name.split('/').next().unwrap()).with_text(name, old, new).has_held(), "{name}");
+        assert!(!built(name.split('/').next().unwrap()).with_text(name, old, new).has_no_finding(), "{name}");
     }
 }
 
@@ -64,10 +64,25 @@ fn a_file_that_is_cut_short_or_added_is_found() {
         let names = listed.as_array().unwrap().iter().map(|name| name.as_str().unwrap());
         for name in names.filter(|name| name.starts_with(target) && name.contains('.') && !name.contains("rootfs")) {
             let bytes = built.bytes(name);
-            assert!(!built.with_bytes(name, &bytes[..bytes.len() / 2]).has_held(), "{name}");
+            assert!(!built.with_bytes(name, &bytes[..bytes.len() / 2]).has_no_finding(), "{name}");
         }
     }
     let docker = built("docker");
     docker.write("docker/compose.override.yaml", "services: {agent: {privileged: true}}");
     docker.verify().says("unproved", "compose.override.yaml");
+}
+
+#[test]
+fn the_output_says_what_is_compared_only_with_a_fresh_build() {
+    let codex = built("codex");
+    codex
+        .run(&["--accept-gaps"])
+        .success()
+        .says("codex/hooks.json: holds")
+        .says("\n  note      compared only with a fresh build\n")
+        .says("\n  note      in part compared only with a fresh build\n");
+    let report = codex.verify().0;
+    let methods: Vec<_> = report["artifacts"].as_array().unwrap().iter().map(|it| &it["method"]).collect();
+    assert_eq!(methods, ["fresh-build", "mixed", "policy", "mixed"]);
+    assert!(!built("landlock").run(&["--accept-gaps"]).success().stdout.contains("fresh build"));
 }

@@ -25,7 +25,7 @@ fn dropping(path: &str) -> impl FnOnce(&mut Value) {
 }
 
 /// One rule for each right and path.
-fn singly(config: &Value) -> Vec<Value> {
+fn one_rule_each(config: &Value) -> Vec<Value> {
     let rules = config["pathBeneath"].as_array().unwrap().iter();
     let pairs = rules.flat_map(|rule| rule["parent"].as_array().unwrap().iter().map(move |path| (rule, path)));
     let single = |(rule, path): (&Value, &Value)| -> Vec<Value> {
@@ -42,7 +42,7 @@ fn singly(config: &Value) -> Vec<Value> {
 #[test]
 fn equivalent_rulesets_hold() {
     let built = Built::new(POLICY, "--target landlock");
-    built.with_json(FILE, |it| it["pathBeneath"] = singly(it).into_iter().rev().collect()).holds();
+    built.with_json(FILE, |it| it["pathBeneath"] = one_rule_each(it).into_iter().rev().collect()).holds();
     built.with_json(FILE, granting("read_file", "/srv/a/deeper/")).holds();
 }
 
@@ -117,10 +117,10 @@ fn a_random_further_right_holds_only_if_the_policy_grants_it() {
     let paths = ["/", "/srv", "/srv/a", "/srv/a/x", "/srv/aa", "/out/y", "/opt", "/opt/tool/z", "/etc"];
     let mutate = |(right, path): (usize, usize)| {
         let request = format!("{} \"{}\"", rights[right].1, paths[path]);
-        let verdict = built.with_json(FILE, granting(rights[right].0, paths[path]));
+        let report = built.with_json(FILE, granting(rights[right].0, paths[path]));
         match &*built.scratch.decisions(&["policy.pol"], std::slice::from_ref(&request))[0] {
-            "allow" => verdict.holds(),
-            _ => verdict.shows("widens", &request),
+            "allow" => report.holds(),
+            _ => report.shows("widens", &request),
         }
         Ok(())
     };

@@ -1,6 +1,6 @@
-//! `polc verify`, shown by editing what a build wrote.
+//! Tests `polc verify` by editing what a build wrote.
 
-mod accounts;
+mod coverage;
 mod export;
 mod landlock;
 mod monitor;
@@ -14,13 +14,14 @@ use serde_json::Value;
 
 use crate::support::{Outcome, Scratch};
 
-/// A build that has passed verification, and each of whose edits is undone once it has been judged.
+/// A build that has passed verification. Each edit of it is undone once the edit has been verified.
 struct Built {
     scratch: Scratch,
     flags: Vec<String>,
 }
 
-struct Verdict(Value);
+/// The JSON that `polc verify` printed.
+struct VerifyReport(Value);
 
 impl Built {
     #[track_caller]
@@ -43,12 +44,12 @@ impl Built {
 
     /// With the flags of the build.
     #[track_caller]
-    fn verify(&self) -> Verdict {
+    fn verify(&self) -> VerifyReport {
         let outcome = self
             .run(&["--format", "json"].into_iter().chain(self.flags.iter().map(String::as_str)).collect::<Vec<_>>());
         let report = outcome.json();
         outcome.expect_code(i32::from(report["verdict"] != "holds"));
-        Verdict(report)
+        VerifyReport(report)
     }
 
     fn bytes(&self, name: &str) -> Vec<u8> {
@@ -64,16 +65,16 @@ impl Built {
     }
 
     #[track_caller]
-    fn with_bytes(&self, name: &str, bytes: impl AsRef<[u8]>) -> Verdict {
+    fn with_bytes(&self, name: &str, bytes: impl AsRef<[u8]>) -> VerifyReport {
         let original = self.bytes(name);
         self.write(name, bytes);
-        let verdict = self.verify();
+        let report = self.verify();
         self.write(name, original);
-        verdict
+        report
     }
 
     #[track_caller]
-    fn with_json(&self, name: &str, edit: impl FnOnce(&mut Value)) -> Verdict {
+    fn with_json(&self, name: &str, edit: impl FnOnce(&mut Value)) -> VerifyReport {
         let mut value = self.json(name);
         edit(&mut value);
         assert_ne!(value, self.json(name), "the edit changes nothing");
@@ -81,25 +82,25 @@ impl Built {
     }
 
     #[track_caller]
-    fn with_text(&self, name: &str, old: &str, new: &str) -> Verdict {
+    fn with_text(&self, name: &str, old: &str, new: &str) -> VerifyReport {
         let text = String::from_utf8(self.bytes(name)).unwrap();
         assert!(text.contains(old), "{old} is not in {text}");
         self.with_bytes(name, text.replacen(old, new, 1))
     }
 }
 
-impl Verdict {
+impl VerifyReport {
     fn findings(&self) -> &[Value] {
         self.0["findings"].as_array().unwrap()
     }
 
-    fn has_held(&self) -> bool {
+    fn has_no_finding(&self) -> bool {
         self.0["verdict"] == "holds"
     }
 
     #[track_caller]
     fn holds(&self) {
-        assert!(self.has_held() && self.findings().is_empty(), "{:#}", self.0);
+        assert!(self.has_no_finding() && self.findings().is_empty(), "{:#}", self.0);
     }
 
     #[track_caller]

@@ -38,12 +38,12 @@ fn another_statement_param_or_scope_is_shown() {
 fn a_random_slip_in_a_statement_never_holds() {
     let built = Built::new(POLICY, "--target monitor");
     let mutate = |(statement, place, letter): (usize, usize, u8)| {
-        let verdict = built.with_json(FILE, |it| {
+        let report = built.with_json(FILE, |it| {
             let mut text = statements(it)[statement]["text"].as_str().unwrap().to_owned();
             text.insert(place % text.len(), letter.into());
             statements(it)[statement]["text"] = json!(text);
         });
-        assert!(!verdict.has_held());
+        assert!(!report.has_no_finding());
         Ok(())
     };
     seeded(30).run(&(0..5_usize, 0..100_usize, b'a'..=b'z'), mutate).unwrap();

@@ -8,16 +8,16 @@ allow udp "192.0.2.53:53"
 allow listen 8080
 waive gap nftables udp "127.0.0.11:53" because "containers start with --dns"
 "#;
-const FORMS: [&str; 4] = ["", " --uid 1000", " --iface agent0", " --iface agent0 --hook docker-user"];
+const ATTACHMENTS: [&str; 4] = ["", " --uid 1000", " --iface agent0", " --iface agent0 --hook docker-user"];
 const TCP: &str = "ip daddr . tcp dport @tcp4 accept";
 
-fn built(form: &str) -> Built {
-    Built::new(POLICY, &format!("--target nftables{form}"))
+fn built(attachment: &str) -> Built {
+    Built::new(POLICY, &format!("--target nftables{attachment}"))
 }
 
 #[test]
 fn equivalent_rulesets_hold() {
-    for built in FORMS.map(built) {
+    for built in ATTACHMENTS.map(built) {
         let text = String::from_utf8(built.bytes(FILE)).unwrap();
         built
             .with_bytes(
@@ -35,7 +35,7 @@ fn equivalent_rulesets_hold() {
 
 #[test]
 fn one_request_more_or_less_is_shown_in_each_form() {
-    for built in FORMS.map(built) {
+    for built in ATTACHMENTS.map(built) {
         built
             .with_text(FILE, "192.0.2.0-192.0.2.8", "192.0.2.0-192.0.2.9")
             .shows("widens", "connect \"192.0.2.9:5432\"");
@@ -88,14 +88,14 @@ fn a_random_further_element_holds_only_if_the_policy_grants_it() {
     let built = built("");
     let mutate = |(network, host, port): (u8, u8, u16)| {
         let request = format!("connect \"192.0.{network}.{host}:{port}\"");
-        let verdict = built.with_text(
+        let report = built.with_text(
             FILE,
             TCP,
             &format!("ip daddr . tcp dport {{ 192.0.{network}.{host} . {port} }} accept\n{TCP}"),
         );
         match &*built.scratch.decisions(&["policy.pol"], std::slice::from_ref(&request))[0] {
-            "allow" => verdict.holds(),
-            _ => verdict.shows("widens", &request),
+            "allow" => report.holds(),
+            _ => report.shows("widens", &request),
         }
         Ok(())
     };

@@ -20,17 +20,17 @@ fn built() -> Built {
     Built::new(POLICY, "--target oci")
 }
 
-fn place(config: &mut Value, destination: &str) -> usize {
+fn index_of(config: &mut Value, destination: &str) -> usize {
     list(&mut config["mounts"]).iter().position(|mount| mount["destination"] == destination).unwrap()
 }
 
 fn mount<'c>(config: &'c mut Value, destination: &str) -> &'c mut Value {
-    let at = place(config, destination);
+    let at = index_of(config, destination);
     &mut config["mounts"][at]
 }
 
 fn take(config: &mut Value, destination: &str) -> Value {
-    let at = place(config, destination);
+    let at = index_of(config, destination);
     list(&mut config["mounts"]).remove(at)
 }
 
@@ -112,7 +112,7 @@ fn the_files_of_the_bundle_count() {
 fn no_random_mount_or_flag_can_be_dropped() {
     let built = built();
     let mutate = |(at, option): (usize, usize)| {
-        let verdict = built.with_json(FILE, |it| {
+        let report = built.with_json(FILE, |it| {
             let mounts = list(&mut it["mounts"]);
             let at = at % mounts.len();
             let options = list(&mut mounts[at]["options"]);
@@ -124,7 +124,7 @@ fn no_random_mount_or_flag_can_be_dropped() {
                 mounts.remove(at)
             };
         });
-        assert!(!verdict.has_held());
+        assert!(!report.has_no_finding());
         Ok(())
     };
     seeded(40).run(&(0..100_usize, 0..10_usize), mutate).unwrap();

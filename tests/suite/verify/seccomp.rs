@@ -149,9 +149,9 @@ fn a_random_flipped_bit_holds_only_if_no_call_changes() {
     let mutate = |bit: usize| {
         let mut mutant = bytes.clone();
         mutant[bit / 8] ^= 1 << (bit % 8);
-        let verdict = built.with_bytes(FILE, &mutant);
+        let report = built.with_bytes(FILE, &mutant);
         let Some(mutant) = Program::loaded(&mutant) else {
-            assert!(!verdict.has_held(), "the kernel would refuse it with bit {bit} flipped");
+            assert!(!report.has_no_finding(), "the kernel would refuse it with bit {bit} flipped");
             return Ok(());
         };
         // The kernel ignores the low half of a return value that is no errno, and kills for one that it does not know.
@@ -163,7 +163,7 @@ fn a_random_flipped_bit_holds_only_if_no_call_changes() {
         let differs = |arch, number, registers| {
             meaning(&original, arch, number, registers) != meaning(&mutant, arch, number, registers)
         };
-        if verdict.has_held() {
+        if report.has_no_finding() {
             held.set(held.get() + 1);
             for number in (0..600).chain([0x3fff_ffff, 0x4000_0000, u32::MAX - 1, u32::MAX]) {
                 for value in [0, 1, 2, 3, 4, 0xffff_ffff, 1 << 32, 1 << 32 | 2, u64::MAX] {
@@ -174,9 +174,9 @@ fn a_random_flipped_bit_holds_only_if_no_call_changes() {
                 }
             }
         }
-        for (number, registers) in verdict.findings().iter().filter_map(call_of) {
+        for (number, registers) in report.findings().iter().filter_map(call_of) {
             shown.set(shown.get() + 1);
-            assert!(differs(own, number, registers), "{}", verdict.0);
+            assert!(differs(own, number, registers), "{}", report.0);
         }
         Ok(())
     };

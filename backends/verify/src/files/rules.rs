@@ -1,4 +1,4 @@
-//! What the file statements say at one path, found through their literal parts.
+//! The file statements, indexed by the literal prefixes of their patterns, and what they say at one path.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,8 @@ use polc_core::region::Region;
 use polc_targets::files::Rights;
 use polc_targets::ledger::Subject;
 
-use super::automaton::{Automaton, Progress};
-use crate::audit::Audit;
+use super::dfa::{DfaState, LazyDfa};
+use crate::static_rules::StaticRules;
 
 pub struct Statement {
     pub subject: Subject,
@@ -31,86 +31,109 @@ pub struct Rules<'p> {
     /// The patterns without wildcards, by their path.
     pub literals: BTreeMap<&'p str, Vec<usize>>,
     /// The others, by their base.
-    pub globs: BTreeMap<&'p str, Progress>,
+    pub globs: BTreeMap<&'p str, DfaState>,
     /// For a real path, the patterns that cover it under another name, each with that name.
     pub linked: BTreeMap<String, Vec<(usize, String)>>,
-    pub automaton: Automaton<'p>,
+    pub dfa: LazyDfa<'p>,
 }
 
-/// Where the deepest of a statement's targets, or of its exceptions, starts to cover a path: the length of that
+/// Where the deepest of a statement's patterns, or of its exceptions, starts to cover a path: the length of that
 /// ancestor's name.
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct Match {
     pub by_name: Option<usize>,
-    /// With the path's other name.
+    /// The same for a match under another name of the path, with that name.
     pub by_link: Option<(usize, String)>,
     pub is_literal: bool,
 }
 
-impl Reach {
+impl Match {
     fn is_some(&self) -> bool {
         self.by_name.is_some() || self.by_link.is_some()
     }
 }
 
-/// A statement with a target that covers the path.
+/// A statement with a pattern that covers the path.
 #[derive(Clone)]
-pub struct Cover {
+pub struct StatementMatch {
     pub statement: usize,
     pub subject: Subject,
     pub is_grant: bool,
     pub verbs: Rights,
-    pub target: Reach,
-    pub except: Reach,
+    pub pattern: Match,
+    pub except: Match,
 }
 
-impl Cover {
-    /// A link never frees what a restriction covers by name.
+impl StatementMatch {
+    /// The match by which the statement can refuse the path: a restriction's pattern, or a grant's `except`.
+    pub fn refusing_match(&self) -> &Match {
+        if self.is_grant { &self.except } else { &self.pattern }
+    }
+
+    /// Whether no `except` frees the path. A link never frees what a restriction covers by name.
     pub fn holds(&self) -> bool {
-        let is_named = !self.is_grant && self.target.by_name.is_some();
+        let is_named = !self.is_grant && self.pattern.by_name.is_some();
         if is_named { self.except.by_name.is_none() } else { !self.except.is_some() }
     }
 }
 
-pub struct Covers {
-    all: Vec<Cover>,
+/// The statements that cover one path.
+pub struct PathMatches {
+    all: Vec<StatementMatch>,
     /// The patterns with wildcards that can still match beneath the path.
-    pub beneath: Vec<Progress>,
+    pub beneath: Vec<DfaState>,
 }
 
-impl Covers {
-    pub fn of(&self, verb: Verb, is_grant: bool) -> impl Iterator<Item = &Cover> {
-        self.all.iter().filter(move |cover| cover.is_grant == is_grant && cover.verbs.has(verb))
+impl PathMatches {
+    pub fn of(&self, verb: Verb, is_grant: bool) -> impl Iterator<Item = &StatementMatch> {
+        self.all.iter().filter(move |hit| hit.is_grant == is_grant && hit.verbs.has(verb))
     }
 
-    pub fn grants(&self, verb: Verb) -> impl Iterator<Item = &Cover> {
-        self.of(verb, true).filter(|cover| cover.holds())
+    pub fn grants(&self, verb: Verb) -> impl Iterator<Item = &StatementMatch> {
+        self.of(verb, true).filter(|hit| hit.holds())
     }
 
-    pub fn restrictions(&self, verb: Verb) -> impl Iterator<Item = &Cover> {
-        self.of(verb, false).filter(|cover| cover.holds())
+    pub fn restrictions(&self, verb: Verb) -> impl Iterator<Item = &StatementMatch> {
+        self.of(verb, false).filter(|hit| hit.holds())
     }
 
     pub fn allows(&self, verb: Verb) -> bool {
         self.grants(verb).next().is_some() && self.restrictions(verb).next().is_none()
     }
+
+    /// The restrictions that hold, and if no grant holds, the grants with the deepest `except`.
+    pub fn refusing(&self, verb: Verb) -> Vec<&StatementMatch> {
+        let mut refusing: Vec<_> = self.restrictions(verb).collect();
+        if self.grants(verb).next().is_none() {
+            let deepest = self.of(verb, true).map(|grant| grant.except.by_name).max();
+            refusing.extend(self.of(verb, true).filter(|grant| Some(grant.except.by_name) == deepest));
+        }
+        refusing
+    }
+
+    /// The other name under which the path is refused, if no statement refuses it under its own.
+    pub fn refused_name(&self, verb: Verb) -> Option<&str> {
+        let matches: Vec<&Match> = self.refusing(verb).into_iter().map(StatementMatch::refusing_match).collect();
+        let (_, name) = matches.iter().find_map(|it| it.by_link.as_ref())?;
+        matches.iter().all(|it| it.by_name.is_none()).then_some(name)
+    }
 }
 
 impl<'p> Rules<'p> {
-    pub fn new(audit: &Audit<'p>) -> Self {
+    pub fn new(rules_for: impl Fn(Verb) -> StaticRules<'p>) -> Self {
         let mut selectors: BTreeMap<(bool, Subject), (&Selector, Rights)> = BTreeMap::new();
         for verb in Verb::FILES {
-            let standing = audit.standing(verb);
-            let parts =
-                standing.grants.iter().map(|it| (true, it)).chain(standing.restrictions.iter().map(|it| (false, it)));
-            for (is_grant, part) in parts {
-                selectors.entry((is_grant, part.subject)).or_insert((part.selector, Rights::NONE)).1 |= verb.into();
+            let rules = rules_for(verb);
+            let clauses =
+                rules.grants.iter().map(|it| (true, it)).chain(rules.restrictions.iter().map(|it| (false, it)));
+            for (is_grant, clause) in clauses {
+                selectors.entry((is_grant, clause.subject)).or_insert((clause.selector, Rights::NONE)).1 |= verb.into();
             }
         }
         let (mut statements, mut patterns) = (Vec::new(), Vec::new());
         for (statement, ((is_grant, subject), (selector, verbs))) in selectors.into_iter().enumerate() {
-            for (is_except, targets) in [(false, &selector.patterns), (true, &selector.except)] {
-                patterns.extend(targets.iter().flat_map(Pattern::paths).map(|glob| RuleGlob {
+            for (is_except, written) in [(false, &selector.patterns), (true, &selector.except)] {
+                patterns.extend(written.iter().flat_map(Pattern::paths).map(|glob| RuleGlob {
                     statement,
                     is_except,
                     glob,
@@ -123,9 +146,9 @@ impl<'p> Rules<'p> {
         for (index, RuleGlob { glob, .. }) in patterns.iter().enumerate() {
             (if glob.is_literal() { &mut literals } else { &mut globs }).entry(glob.base()).or_default().push(index);
         }
-        let mut automaton = Automaton::new(patterns.iter().map(|pattern| pattern.glob).collect());
-        let globs = globs.into_iter().map(|(base, group)| (base, automaton.start(&group))).collect();
-        Self { statements, patterns, literals, globs, linked: BTreeMap::new(), automaton }
+        let mut dfa = LazyDfa::new(patterns.iter().map(|pattern| pattern.glob).collect());
+        let globs = globs.into_iter().map(|(base, group)| (base, dfa.start(&group))).collect();
+        Self { statements, patterns, literals, globs, linked: BTreeMap::new(), dfa }
     }
 
     pub fn statement_of(&self, pattern: usize) -> &Statement {
@@ -137,40 +160,75 @@ impl<'p> Rules<'p> {
         self.statement_of(pattern).is_grant != self.patterns[pattern].is_except
     }
 
-    pub fn is_granting(&self, pattern: usize) -> bool {
+    pub fn is_grant_pattern(&self, pattern: usize) -> bool {
         self.widens(pattern) && !self.patterns[pattern].is_except
     }
 
-    pub fn at(&mut self, path: &str) -> Covers {
-        let mut reaches: BTreeMap<usize, [Reach; 2]> = BTreeMap::new();
-        let mut beneath: Vec<Progress> = Vec::new();
+    fn granted_by(&self, patterns: impl Iterator<Item = usize>, verb: Verb) -> Region {
+        let granting = patterns.filter(|it| self.is_grant_pattern(*it) && self.statement_of(*it).verbs.has(verb));
+        Region::any(granting.map(|it| Region::paths([self.patterns[it].glob]).without(&self.statement_of(it).excepted)))
+    }
+
+    /// What the wildcards that are still live in these states grant.
+    pub fn wildcard_grants(&self, live: &[DfaState], verb: Verb) -> Region {
+        self.granted_by(live.iter().flat_map(|state| self.dfa.patterns(*state)), verb)
+    }
+
+    /// All that is granted at or beneath a directory.
+    fn granted_near(&self, directory: &str, verb: Verb) -> Region {
+        let (literals, globs) = (&self.literals, &self.globs);
+        let inside = path::child(directory, "");
+        let is_inside = |base: &str| base.starts_with(&inside);
+        let literal = path::ancestors(directory).filter_map(|base| literals.get(base));
+        let literal = literal.chain(literals.range(&*inside..).take_while(|it| is_inside(it.0)).map(|it| it.1));
+        let wild = path::ancestors(directory).filter_map(|base| globs.get(base));
+        let wild = wild.chain(globs.range(&*inside..).take_while(|it| is_inside(it.0)).map(|it| it.1));
+        let wild = wild.flat_map(|state| self.dfa.patterns(*state));
+        self.granted_by(literal.flatten().copied().chain(wild), verb)
+    }
+
+    /// For each wildcard that is live in the state and takes the verb away, its statement and what it refuses.
+    pub fn refused_by_wildcards(&self, state: DfaState, verb: Verb) -> impl Iterator<Item = (Subject, Region)> {
+        let live =
+            self.dfa.patterns(state).filter(move |it| !self.widens(*it) && self.statement_of(*it).verbs.has(verb));
+        live.map(move |pattern| {
+            let (statement, glob) = (self.statement_of(pattern), self.patterns[pattern].glob);
+            let spared =
+                if statement.is_grant { self.granted_near(glob.base(), verb) } else { statement.excepted.clone() };
+            (statement.subject, Region::paths([glob]).without(&spared))
+        })
+    }
+
+    pub fn at(&mut self, path: &str) -> PathMatches {
+        let mut matches: BTreeMap<usize, [Match; 2]> = BTreeMap::new();
+        let mut beneath: Vec<DfaState> = Vec::new();
         for ancestor in path::ancestors(path).collect::<Vec<_>>().into_iter().rev() {
             let mut named = self.literals.get(ancestor).cloned().unwrap_or_default();
-            beneath.retain_mut(|progress| {
-                let (matched, next) = self.automaton.enter(*progress, ancestor.rsplit('/').next().unwrap_or(ancestor));
+            beneath.retain_mut(|state| {
+                let (matched, next) = self.dfa.enter(*state, ancestor.rsplit('/').next().unwrap_or(ancestor));
                 named.extend(matched.iter());
-                *progress = next;
-                !self.automaton.is_over(next)
+                *state = next;
+                !self.dfa.is_dead(next)
             });
             beneath.extend(self.globs.get(ancestor));
             let linked = self.linked.get(ancestor).into_iter().flatten().map(|(pattern, name)| (*pattern, Some(name)));
             for (pattern, name) in named.into_iter().map(|pattern| (pattern, None)).chain(linked) {
                 let RuleGlob { statement, is_except, glob } = self.patterns[pattern];
-                let reach = &mut reaches.entry(statement).or_default()[usize::from(is_except)];
-                reach.is_literal |= glob.is_literal();
+                let matched = &mut matches.entry(statement).or_default()[usize::from(is_except)];
+                matched.is_literal |= glob.is_literal();
                 match name {
-                    None => reach.by_name = Some(ancestor.len()),
+                    None => matched.by_name = Some(ancestor.len()),
                     Some(name) => {
                         let rest = &path::subject(path)[path::subject(ancestor).len()..];
-                        reach.by_link = Some((ancestor.len(), format!("{name}{rest}")));
+                        matched.by_link = Some((ancestor.len(), format!("{name}{rest}")));
                     }
                 }
             }
         }
-        let cover = |(statement, [target, except]): (usize, [Reach; 2])| {
+        let hit = |(statement, [pattern, except]): (usize, [Match; 2])| {
             let Statement { subject, is_grant, verbs, .. } = self.statements[statement];
-            target.is_some().then_some(Cover { statement, subject, is_grant, verbs, target, except })
+            pattern.is_some().then_some(StatementMatch { statement, subject, is_grant, verbs, pattern, except })
         };
-        Covers { all: reaches.into_iter().filter_map(cover).collect(), beneath }
+        PathMatches { all: matches.into_iter().filter_map(hit).collect(), beneath }
     }
 }

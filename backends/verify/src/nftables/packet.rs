@@ -1,29 +1,29 @@
-//! All that a ruleset can ask of a packet, as the variables of a diagram.
+//! All that a ruleset can ask of a packet, as the variables of a BDD.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use polc_core::pattern::address;
 use polc_core::ranges::Ranges;
 
-use crate::diagram::{Bits, Diagram, Input, Node};
+use crate::bdd::{Assignment, Bdd, BitVector, Node};
 
-pub const HOOK: Bits = Bits::new(0, 2);
-/// Places in the list of the interfaces' names.
-pub const IN: Bits = HOOK.then(8);
-pub const OUT: Bits = IN.then(8);
-pub const HAS_OWNER: Bits = OUT.then(1);
-pub const OWNER: Bits = HAS_OWNER.then(32);
-pub const STATE: Bits = OWNER.then(3);
-pub const IS_REPLY: Bits = STATE.then(1);
-pub const IS_IPV6: Bits = IS_REPLY.then(1);
-pub const PROTOCOL: Bits = IS_IPV6.then(8);
-pub const IS_RESET: Bits = PROTOCOL.then(1);
-pub const ICMP_TYPE: Bits = IS_RESET.then(8);
-pub const HOP_LIMIT: Bits = ICMP_TYPE.then(8);
-pub const SOURCE_PORT: Bits = HOP_LIMIT.then(16);
-pub const PORT: Bits = SOURCE_PORT.then(16);
-pub const IPV4: Bits = PORT.then(32);
-pub const IPV6: Bits = IPV4.then(128);
+pub const HOOK: BitVector = BitVector::new(0, 2);
+/// Indices into the list of the interfaces' names.
+pub const IN: BitVector = HOOK.then(8);
+pub const OUT: BitVector = IN.then(8);
+pub const HAS_OWNER: BitVector = OUT.then(1);
+pub const OWNER: BitVector = HAS_OWNER.then(32);
+pub const STATE: BitVector = OWNER.then(3);
+pub const IS_REPLY: BitVector = STATE.then(1);
+pub const IS_IPV6: BitVector = IS_REPLY.then(1);
+pub const PROTOCOL: BitVector = IS_IPV6.then(8);
+pub const IS_RESET: BitVector = PROTOCOL.then(1);
+pub const ICMP_TYPE: BitVector = IS_RESET.then(8);
+pub const HOP_LIMIT: BitVector = ICMP_TYPE.then(8);
+pub const SOURCE_PORT: BitVector = HOP_LIMIT.then(16);
+pub const PORT: BitVector = SOURCE_PORT.then(16);
+pub const IPV4: BitVector = PORT.then(32);
+pub const IPV6: BitVector = IPV4.then(128);
 
 pub const HOOKS: [&str; 3] = ["output", "input", "forward"];
 pub const STATES: [&str; 5] = ["new", "established", "related", "invalid", "untracked"];
@@ -42,45 +42,45 @@ const ICMP_TYPES: [(&str, u128); 9] = [
 ];
 
 /// The number that a word stands for in a field.
-pub fn named(field: Bits, word: &str) -> Option<u128> {
-    let place = |words: &[&str]| words.iter().position(|it| *it == word).map(|place| place as u128);
+pub fn named(field: BitVector, word: &str) -> Option<u128> {
+    let index = |words: &[&str]| words.iter().position(|it| *it == word).map(|index| index as u128);
     let listed = |table: &[(&str, u128)]| table.iter().find(|it| it.0 == word).map(|it| it.1);
     match field {
-        HOOK => place(&HOOKS),
-        STATE => place(&STATES),
-        IS_REPLY => place(&DIRECTIONS),
+        HOOK => index(&HOOKS),
+        STATE => index(&STATES),
+        IS_REPLY => index(&DIRECTIONS),
         PROTOCOL => listed(&PROTOCOLS),
         ICMP_TYPE => listed(&ICMP_TYPES),
         _ => None,
     }
 }
 
-pub fn one_of(diagram: &mut Diagram, field: Bits, words: &[&str]) -> Node {
-    diagram.among(field, &words.iter().filter_map(|word| named(field, word)).map(Ranges::one).collect())
+pub fn one_of(bdd: &mut Bdd, field: BitVector, words: &[&str]) -> Node {
+    bdd.among(field, &words.iter().filter_map(|word| named(field, word)).map(Ranges::one).collect())
 }
 
 /// Only these packets have a direction.
-pub fn is_tracked(diagram: &mut Diagram) -> Node {
-    one_of(diagram, STATE, &["new", "established", "related"])
+pub fn is_tracked(bdd: &mut Bdd) -> Node {
+    one_of(bdd, STATE, &["new", "established", "related"])
 }
 
-/// `addresses` are numbered as the policy numbers them, with IPv4 in its mapped place.
-pub fn destined(diagram: &mut Diagram, addresses: &Ranges) -> Node {
+/// `addresses` are numbered as the policy numbers them, with IPv4 in its mapped range.
+pub fn destined(bdd: &mut Bdd, addresses: &Ranges) -> Node {
     let low = |number: u128| number & IPV4.largest();
     let ipv4 = addresses.intersection(&address::ipv4()).iter().map(|(first, last)| (low(first), low(last))).collect();
-    let (ipv4, ipv6) = (diagram.among(IPV4, &ipv4), diagram.among(IPV6, &addresses.without(&address::ipv4())));
-    let is_ipv6 = diagram.is(IS_IPV6, 1);
-    diagram.choose(is_ipv6, ipv6, ipv4)
+    let (ipv4, ipv6) = (bdd.among(IPV4, &ipv4), bdd.among(IPV6, &addresses.without(&address::ipv4())));
+    let is_ipv6 = bdd.is(IS_IPV6, 1);
+    bdd.ite(is_ipv6, ipv6, ipv4)
 }
 
-pub fn destination(packet: &Input) -> u128 {
+pub fn destination(packet: &Assignment) -> u128 {
     match packet.get(IS_IPV6) {
         0 => address::number(Ipv4Addr::from_bits(packet.get(IPV4) as u32).into()),
         _ => packet.get(IPV6),
     }
 }
 
-pub fn describe(packet: &Input, interfaces: &[String]) -> String {
+pub fn describe(packet: &Assignment, interfaces: &[String]) -> String {
     let word = |words: &[&'static str], field| words.get(packet.get(field) as usize).copied().unwrap_or("other");
     let interface = |field| interfaces.get(packet.get(field) as usize).filter(|name| !name.is_empty());
     let protocol = packet.get(PROTOCOL);
@@ -99,7 +99,9 @@ pub fn describe(packet: &Input, interfaces: &[String]) -> String {
             .into_iter()
             .filter_map(|(key, it)| Some(format!("{key} {}", interface(it)?))),
     );
-    parts.extend((packet.get(HAS_OWNER) == 1).then(|| format!("skuid {}", packet.get(OWNER))));
+    if packet.get(HAS_OWNER) == 1 {
+        parts.push(format!("skuid {}", packet.get(OWNER)));
+    }
     let numbers =
         [("dport", PORT), ("sport", SOURCE_PORT), ("type", ICMP_TYPE), ("hoplimit", HOP_LIMIT), ("rst", IS_RESET)];
     parts.extend(

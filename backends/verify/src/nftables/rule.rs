@@ -1,4 +1,4 @@
-//! One rule: the packets that it matches, and its verdict.
+//! Reads one rule: the packets that it matches, and its verdict.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -7,9 +7,9 @@ use polc_core::ranges::Ranges;
 
 use super::packet::{self, *};
 use super::syntax::{Statement, Token};
-use crate::diagram::{Bits, Diagram, Node};
+use crate::bdd::{Bdd, BitVector, Node};
 
-pub enum Verdict<'t> {
+pub enum RuleVerdict<'t> {
     Accept,
     /// `drop` or `reject`.
     Refuse,
@@ -26,12 +26,12 @@ pub struct Set<'t> {
 }
 
 pub struct Reader<'r, 't> {
-    pub diagram: &'r mut Diagram,
-    /// The first is empty, and stands for every interface that nothing names.
+    pub bdd: &'r mut Bdd,
+    /// The names of the interfaces. The first is empty, and stands for every interface that nothing names.
     pub interfaces: &'r mut Vec<String>,
     pub sets: HashMap<&'t str, Set<'t>>,
     pub counters: Vec<&'t str>,
-    pub lookups: HashMap<(&'t str, Vec<Bits>), Node>,
+    pub lookups: HashMap<(&'t str, Vec<BitVector>), Node>,
 }
 
 struct Cursor<'t>(&'t [Token<'t>]);
@@ -54,12 +54,12 @@ impl<'t> Cursor<'t> {
     }
 }
 
-type Equality = (Bits, u128);
+type Equality = (BitVector, u128);
 /// The first number and the last.
-type Span = (u128, u128);
+type Interval = (u128, u128);
 
 /// Each expression with its field, and what a packet must be to have that field.
-const SELECTORS: [(&str, Bits, &[Equality]); 16] = [
+const SELECTORS: [(&str, BitVector, &[Equality]); 16] = [
     ("ip daddr", IPV4, &[(IS_IPV6, 0)]),
     ("ip6 daddr", IPV6, &[(IS_IPV6, 1)]),
     ("ip6 hoplimit", HOP_LIMIT, &[(IS_IPV6, 1)]),
@@ -78,7 +78,7 @@ const SELECTORS: [(&str, Bits, &[Equality]); 16] = [
     ("meta oifname", OUT, &[]),
 ];
 
-fn set_type(field: Bits) -> Option<&'static str> {
+fn set_type(field: BitVector) -> Option<&'static str> {
     match field {
         IPV4 => Some("ipv4_addr"),
         IPV6 => Some("ipv6_addr"),
@@ -87,7 +87,7 @@ fn set_type(field: Bits) -> Option<&'static str> {
     }
 }
 
-fn number(field: Bits, text: &str) -> Option<u128> {
+fn number(field: BitVector, text: &str) -> Option<u128> {
     match field {
         IPV4 => text.parse::<Ipv4Addr>().ok().map(|address| address.to_bits().into()),
         IPV6 => text.parse::<Ipv6Addr>().ok().map(Ipv6Addr::to_bits),
@@ -98,31 +98,31 @@ fn number(field: Bits, text: &str) -> Option<u128> {
 }
 
 impl<'t> Reader<'_, 't> {
-    /// `None` if it holds anything that is not understood.
-    pub fn rule(&mut self, statement: &'t Statement<'t>) -> Option<(Node, Verdict<'t>)> {
+    /// `None` if the rule has anything that is not understood.
+    pub fn rule(&mut self, statement: &'t Statement<'t>) -> Option<(Node, RuleVerdict<'t>)> {
         let mut cursor = Cursor(&statement.tokens);
         let mut tests = Vec::new();
         let verdict = loop {
             if cursor.0.is_empty() || matches!(cursor.0[0], Token::Word("comment")) || cursor.takes("continue") {
-                break Verdict::Continue;
+                break RuleVerdict::Continue;
             } else if cursor.takes("accept") {
-                break Verdict::Accept;
+                break RuleVerdict::Accept;
             } else if cursor.takes("return") {
-                break Verdict::Return;
+                break RuleVerdict::Return;
             } else if cursor.takes("jump") {
-                break Verdict::Jump(cursor.word()?);
+                break RuleVerdict::Jump(cursor.word()?);
             } else if cursor.takes("goto") {
-                break Verdict::Goto(cursor.word()?);
+                break RuleVerdict::Goto(cursor.word()?);
             } else if cursor.takes("reject with tcp reset") {
                 // nft adds this test itself.
-                tests.push(packet::one_of(self.diagram, PROTOCOL, &["tcp"]));
-                break Verdict::Refuse;
+                tests.push(packet::one_of(self.bdd, PROTOCOL, &["tcp"]));
+                break RuleVerdict::Refuse;
             } else if ["drop", "reject with icmpx admin-prohibited", "reject"].iter().any(|words| cursor.takes(words)) {
-                break Verdict::Refuse;
+                break RuleVerdict::Refuse;
             } else if cursor.takes("counter name") {
                 self.counters.contains(&cursor.word()?.trim_matches('"')).then_some(())?;
             } else if cursor.takes("tcp flags & rst == rst") || cursor.takes("tcp flags rst / rst") {
-                tests.extend([packet::one_of(self.diagram, PROTOCOL, &["tcp"]), self.diagram.is(IS_RESET, 1)]);
+                tests.extend([packet::one_of(self.bdd, PROTOCOL, &["tcp"]), self.bdd.is(IS_RESET, 1)]);
             } else if !cursor.takes("counter") {
                 self.test(&mut cursor, &mut tests)?;
             }
@@ -130,15 +130,17 @@ impl<'t> Reader<'_, 't> {
         if cursor.takes("comment") {
             cursor.word()?;
         }
-        cursor.0.is_empty().then(|| (self.diagram.all(&tests), verdict))
+        cursor.0.is_empty().then(|| (self.bdd.all(&tests), verdict))
     }
 
     fn test(&mut self, cursor: &mut Cursor<'t>, tests: &mut Vec<Node>) -> Option<()> {
         let mut fields = Vec::new();
         while fields.is_empty() || cursor.takes(".") {
             let (_, field, needs) = SELECTORS.iter().find(|(words, ..)| cursor.takes(words))?;
-            tests.extend(needs.iter().map(|(field, number)| self.diagram.is(*field, *number)));
-            tests.extend((*field == IS_REPLY).then(|| packet::is_tracked(self.diagram)));
+            tests.extend(needs.iter().map(|(field, number)| self.bdd.is(*field, *number)));
+            if *field == IS_REPLY {
+                tests.push(packet::is_tracked(self.bdd));
+            }
             fields.push(*field);
         }
         let is_negated = cursor.takes("!=");
@@ -156,15 +158,15 @@ impl<'t> Reader<'_, 't> {
                     cursor.takes(".").then_some(())?;
                     each.push(self.values(*field, cursor.word()?)?);
                 }
-                let each: Vec<_> = fields.iter().zip(&each).map(|(field, it)| self.diagram.among(*field, it)).collect();
-                self.diagram.all(&each)
+                let each: Vec<_> = fields.iter().zip(&each).map(|(field, it)| self.bdd.among(*field, it)).collect();
+                self.bdd.all(&each)
             }
         };
-        tests.push(if is_negated { self.diagram.not(matched) } else { matched });
+        tests.push(if is_negated { self.bdd.not(matched) } else { matched });
         Some(())
     }
 
-    fn lookup(&mut self, name: &'t str, fields: Vec<Bits>) -> Option<Node> {
+    fn lookup(&mut self, name: &'t str, fields: Vec<BitVector>) -> Option<Node> {
         if let Some(known) = self.lookups.get(&(name, fields.clone())) {
             return Some(*known);
         }
@@ -175,37 +177,40 @@ impl<'t> Reader<'_, 't> {
         Some(matched)
     }
 
-    /// Elements that differ only in their first field make one part of the diagram.
-    fn elements(&mut self, fields: &[Bits], elements: &[Statement], has_intervals: bool) -> Option<Node> {
-        let mut groups: BTreeMap<Vec<Span>, Vec<Span>> = BTreeMap::new();
+    /// Elements that differ only in their first field make one part of the BDD.
+    fn elements(&mut self, fields: &[BitVector], elements: &[Statement], has_intervals: bool) -> Option<Node> {
+        let mut groups: BTreeMap<Vec<Interval>, Vec<Interval>> = BTreeMap::new();
         for element in elements {
             let mut cursor = Cursor(&element.tokens);
-            let mut spans = Vec::new();
+            let mut intervals = Vec::new();
             for field in fields {
-                (spans.is_empty() || cursor.takes(".")).then_some(())?;
-                spans.push(
+                (intervals.is_empty() || cursor.takes(".")).then_some(())?;
+                intervals.push(
                     self.values(*field, cursor.word()?)?.iter().next().filter(|it| has_intervals || it.0 == it.1)?,
                 );
             }
             cursor.0.is_empty().then_some(())?;
-            groups.entry(spans[1..].to_vec()).or_default().push(spans[0]);
+            groups.entry(intervals[1..].to_vec()).or_default().push(intervals[0]);
         }
         let mut parts = Vec::new();
         for (rest, firsts) in groups {
-            let each = [firsts].into_iter().chain(rest.into_iter().map(|span| vec![span])).map(Ranges::from_iter);
-            let each: Vec<_> = fields.iter().zip(each).map(|(field, it)| self.diagram.among(*field, &it)).collect();
-            parts.push(self.diagram.all(&each));
+            let each =
+                [firsts].into_iter().chain(rest.into_iter().map(|interval| vec![interval])).map(Ranges::from_iter);
+            let each: Vec<_> = fields.iter().zip(each).map(|(field, it)| self.bdd.among(*field, &it)).collect();
+            parts.push(self.bdd.all(&each));
         }
-        Some(self.diagram.any(&parts))
+        Some(self.bdd.any(&parts))
     }
 
     /// A name, a number, a range or a prefix.
-    fn values(&mut self, field: Bits, word: &str) -> Option<Ranges> {
+    fn values(&mut self, field: BitVector, word: &str) -> Option<Ranges> {
         if matches!(field, IN | OUT) {
             let name = Some(word.trim_matches('"')).filter(|name| !name.is_empty() && !name.contains('*'))?;
-            let place = self.interfaces.iter().position(|known| known == name).unwrap_or(self.interfaces.len());
-            self.interfaces.extend((place == self.interfaces.len()).then(|| name.to_owned()));
-            return (place as u128 <= field.largest()).then(|| Ranges::one(place as u128));
+            let index = self.interfaces.iter().position(|known| known == name).unwrap_or(self.interfaces.len());
+            if index == self.interfaces.len() {
+                self.interfaces.push(name.to_owned());
+            }
+            return (index as u128 <= field.largest()).then(|| Ranges::one(index as u128));
         }
         let (first, last) = match (packet::named(field, word), word.split_once('-'), word.split_once('/')) {
             (Some(number), ..) => (number, number),

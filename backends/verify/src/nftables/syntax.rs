@@ -1,8 +1,8 @@
-//! The structure of a file for `nft -f`: statements of words, with blocks in braces.
+//! Parses a file for `nft -f`: statements of words, with blocks in braces.
 
-use polc_syntax::text::quote;
+use super::error::{RulesetError, UnknownStatement};
 
-const MOST_NESTING: usize = 8;
+const MAX_NESTING: usize = 8;
 
 pub enum Token<'t> {
     /// A quoted string keeps its quotes.
@@ -10,7 +10,7 @@ pub enum Token<'t> {
     Block(Vec<Statement<'t>>),
 }
 
-/// Ends at a line break or a semicolon, and in a list of elements at a comma.
+/// A statement ends at a line break or a semicolon, and in a list of elements at a comma.
 pub struct Statement<'t> {
     pub line: usize,
     pub tokens: Vec<Token<'t>>,
@@ -18,7 +18,7 @@ pub struct Statement<'t> {
 
 impl<'t> Statement<'t> {
     /// The words before the block, and the block that ends the statement if one does.
-    pub fn head(&self) -> Result<(Vec<&'t str>, Option<&[Statement<'t>]>), String> {
+    pub fn head(&self) -> Result<(Vec<&'t str>, Option<&[Statement<'t>]>), UnknownStatement> {
         let (tokens, block) = match self.tokens.split_last() {
             Some((Token::Block(block), before)) => (before, Some(&block[..])),
             _ => (&self.tokens[..], None),
@@ -27,13 +27,13 @@ impl<'t> Statement<'t> {
         Ok((tokens.iter().map(word).collect::<Result<_, _>>()?, block))
     }
 
-    pub fn unknown(&self) -> String {
+    pub fn unknown(&self) -> UnknownStatement {
         let shown = self.tokens.iter().take(24).map(|token| if let Token::Word(word) = token { word } else { "{ … }" });
-        format!("line {}: polc does not read `{}`", self.line, shown.collect::<Vec<_>>().join(" "))
+        UnknownStatement { line: self.line, words: shown.map(str::to_owned).collect() }
     }
 }
 
-pub fn parse(text: &str) -> Result<Vec<Statement<'_>>, String> {
+pub fn parse(text: &str) -> Result<Vec<Statement<'_>>, RulesetError> {
     Parser { rest: text, line: 1 }.block(0, false)
 }
 
@@ -49,7 +49,7 @@ impl<'t> Parser<'t> {
         taken
     }
 
-    fn block(&mut self, depth: usize, is_list: bool) -> Result<Vec<Statement<'t>>, String> {
+    fn block(&mut self, depth: usize, is_list: bool) -> Result<Vec<Statement<'t>>, RulesetError> {
         let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-./:@".contains(c);
         let (mut statements, mut tokens) = (Vec::new(), Vec::new());
         loop {
@@ -59,28 +59,29 @@ impl<'t> Parser<'t> {
                 Some(' ' | '\t') => drop(self.take(1)),
                 Some('#') => drop(self.take(length(self.rest, &|c| c == '\n'))),
                 Some('\n') if is_list => self.line += self.take(1).len(),
-                Some('{') if depth < MOST_NESTING && !is_list => {
+                Some('{') if depth < MAX_NESTING && !is_list => {
                     self.take(1);
                     let is_declaration = matches!(tokens.first(), Some(Token::Word("table" | "chain" | "set")))
                         || depth == 1 && matches!(tokens.first(), Some(Token::Word("counter")));
                     tokens.push(Token::Block(self.block(depth + 1, !is_declaration)?));
                 }
                 None | Some('\n' | ';' | '}') | Some(',') if next != Some(',') || is_list => {
-                    statements
-                        .extend((!tokens.is_empty()).then(|| Statement { line, tokens: std::mem::take(&mut tokens) }));
+                    if !tokens.is_empty() {
+                        statements.push(Statement { line, tokens: std::mem::take(&mut tokens) });
+                    }
                     self.line += usize::from(next == Some('\n'));
                     self.take(next.map_or(0, char::len_utf8));
                     match (next, depth) {
                         (None, 0) | (Some('}'), 1..) => return Ok(statements),
-                        (None | Some('}'), _) => return Err(format!("line {line}: the braces do not match")),
-                        (Some(';'), _) if is_list => return Err(format!("line {line}: a list holds a semicolon")),
+                        (None | Some('}'), _) => return Err(RulesetError::UnmatchedBrace { line }),
+                        (Some(';'), _) if is_list => return Err(RulesetError::SemicolonInList { line }),
                         _ => {}
                     }
                 }
                 Some('"') => {
                     let inside = length(&self.rest[1..], &|c| matches!(c, '"' | '\n' | '\\'));
                     if !self.rest[1 + inside..].starts_with('"') {
-                        return Err(format!("line {line}: a string has an escape, or does not end"));
+                        return Err(RulesetError::BadString { line });
                     }
                     tokens.push(Token::Word(self.take(inside + 2)));
                 }
@@ -89,11 +90,8 @@ impl<'t> Parser<'t> {
                     tokens.push(Token::Word(self.take(1 + usize::from(is_pair))));
                 }
                 Some(c) if is_in_word(c) => tokens.push(Token::Word(self.take(length(self.rest, &|c| !is_in_word(c))))),
-                Some('\r') => return Err(format!("line {line} ends in a carriage return, which nft does not read")),
-                other => {
-                    let shown = quote(&String::from_iter(other));
-                    return Err(format!("line {line}: polc does not read {shown} here"));
-                }
+                Some('\r') => return Err(RulesetError::CarriageReturn { line }),
+                character => return Err(RulesetError::BadCharacter { line, character }),
             }
         }
     }

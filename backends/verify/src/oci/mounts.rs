@@ -1,4 +1,4 @@
-//! What the entries of `mounts` leave visible, and with which rights.
+//! Works out what the entries of `mounts` leave visible, and with which rights.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,29 @@ use polc_core::pattern::path;
 use polc_core::policy::{Effect, TargetName, Verb};
 use polc_core::request::Request;
 use polc_syntax::text::quote;
-use polc_targets::files::{Rights, beneath, nearest};
+use polc_targets::files::Rights;
 use polc_targets::job::Artifact;
 use polc_targets::oci::config::{FileSystem, Mount};
 use polc_targets::oci::{EMPTY_FILE, kernel};
 
-use crate::Kind;
-use crate::audit::Audit;
+use super::kernel_files::is_kernel_path;
+use crate::checker::Checker;
+use crate::path_map::{beneath, nearest};
+use crate::report::FindingKind;
+
+#[derive(Debug, thiserror::Error)]
+enum MountError {
+    #[error("polc does not read the option {}", quote(.0))]
+    UnknownOption(String),
+    #[error("its destination is not a plain absolute path")]
+    Destination,
+    #[error("polc does not read a mount on the root")]
+    OnRoot,
+    #[error("polc reads only recursive binds")]
+    PlainBind,
+    #[error("`{EMPTY_FILE}` in the bundle is not an empty file")]
+    MaskNotEmpty,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
@@ -26,14 +42,14 @@ pub enum Content {
 }
 
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct MountPoint {
     pub content: Content,
     /// With a plain option and without its recursive one, or the reverse, a right holds only in part.
     pub possibly: Rights,
     pub surely: Rights,
 }
 
-pub type Places = BTreeMap<String, Place>;
+pub type MountTable = BTreeMap<String, MountPoint>;
 
 /// The flags that are set once the options have been applied in order.
 struct Options<'m> {
@@ -42,7 +58,7 @@ struct Options<'m> {
 }
 
 impl<'m> Options<'m> {
-    fn read(mount: &'m Mount) -> Result<Self, String> {
+    fn read(mount: &'m Mount) -> Result<Self, MountError> {
         const OPPOSITES: [(&str, &str); 8] = [
             ("ro", "rw"),
             ("rro", "rrw"),
@@ -68,7 +84,7 @@ impl<'m> Options<'m> {
                     options.size = bytes.parse().ok().filter(|bytes| *bytes != 0);
                 }
                 (Some(("mode" | "uid" | "gid", number)), _) if !is_bind && is_number(number) => {}
-                _ => return Err(format!("polc does not read the option {}", quote(option))),
+                _ => return Err(MountError::UnknownOption(option.to_owned())),
             }
         }
         Ok(options)
@@ -88,68 +104,79 @@ impl<'m> Options<'m> {
     }
 }
 
-pub fn read(audit: &mut Audit, mounts: &[Mount]) -> Places {
-    let mut places = Places::new();
+pub fn read(checker: &mut Checker, mounts: &[Mount]) -> MountTable {
+    let mut table = MountTable::new();
     for mount in mounts {
         let destination = path::join("/", &mount.destination);
-        let place = if !mount.destination.starts_with('/') || mount.destination.split('/').any(|name| name == "..") {
-            Err("its destination is not a plain absolute path".to_owned())
+        let point = if !mount.destination.starts_with('/') || mount.destination.split('/').any(|name| name == "..") {
+            Err(MountError::Destination)
         } else if destination == "/" {
-            Err("polc does not read a mount on the root".to_owned())
+            Err(MountError::OnRoot)
         } else {
-            place(audit, mount, &destination)
+            read_mount(checker, mount, &destination)
         };
-        let place = place.map_err(|reason| format!("in the mount on {}: {reason}", quote(&mount.destination)));
-        let Some(place) = audit.understood(place) else { continue };
-        let is_writable_bind = |outer: &Place| outer.content == Content::Host && outer.possibly.has(Verb::Write);
-        let is_unchecked = place.content != Content::Host && !places.contains_key(&destination);
-        if audit.target == TargetName::Gvisor {
-            // Its script checks the mount points.
-            if places.contains_key(&destination) {
-                audit.report(Kind::Unproved, format!("runsc may show either mount on {}", quote(&destination)));
+        let point = match point {
+            Ok(point) => point,
+            Err(error) => {
+                checker.report_unproved(format_args!("in the mount on {}: {error}", quote(&mount.destination)));
+                continue;
             }
-        } else if is_unchecked && nearest(&places, &destination).is_some_and(is_writable_bind) {
+        };
+        let is_writable_bind = |outer: &MountPoint| outer.content == Content::Host && outer.possibly.has(Verb::Write);
+        let is_unchecked = point.content != Content::Host && !table.contains_key(&destination);
+        if checker.target == TargetName::Gvisor {
+            // The target's script checks the mount points.
+            if table.contains_key(&destination) {
+                checker
+                    .report(FindingKind::Unproved, format!("runsc may show either mount on {}", quote(&destination)));
+            }
+        } else if is_unchecked && nearest(&table, &destination).is_some_and(is_writable_bind) {
             let message = format!("if {} is missing, the runtime makes it on the host", quote(&destination));
-            audit.report(Kind::Unproved, message);
+            checker.report(FindingKind::Unproved, message);
         }
-        let hidden: Vec<String> = beneath(&places, &destination).map(|(path, _)| path.clone()).collect();
-        hidden.iter().for_each(|path| _ = places.remove(path));
-        places.insert(destination, place);
+        let hidden: Vec<String> = beneath(&table, &destination).map(|(path, _)| path.clone()).collect();
+        for path in &hidden {
+            table.remove(path);
+        }
+        table.insert(destination, point);
     }
     for fixed in kernel::mounts() {
-        if places.get(&fixed.destination).is_none_or(|place| place.content != Content::Kernel) {
-            audit.report(Kind::Unproved, format!("it lacks the container's own {}", fixed.destination));
+        if table.get(&fixed.destination).is_none_or(|point| point.content != Content::Kernel) {
+            checker.report(FindingKind::Unproved, format!("it lacks the container's own {}", fixed.destination));
         }
     }
-    places
+    table
 }
 
-fn place(audit: &mut Audit, mount: &Mount, destination: &str) -> Result<Place, String> {
-    if kernel::owns(destination) || matches!(mount.kind, FileSystem::Proc | FileSystem::Devpts) {
+fn read_mount(checker: &mut Checker, mount: &Mount, destination: &str) -> Result<MountPoint, MountError> {
+    if is_kernel_path(destination) || matches!(mount.kind, FileSystem::Proc | FileSystem::Devpts) {
         let words = |mount: &Mount| BTreeSet::from_iter(mount.options.clone());
         let is_same = |it: &Mount| (&*it.destination, it.kind, words(it)) == (destination, mount.kind, words(mount));
         if !kernel::mounts().iter().any(is_same) {
-            audit.report(Kind::Widens, format!("the mount on {} is not that of the baseline", quote(destination)));
+            checker.report(
+                FindingKind::Widens,
+                format!("the mount on {} is not that of the baseline", quote(destination)),
+            );
         }
-        return Ok(Place { content: Content::Kernel, possibly: Rights::NONE, surely: Rights::NONE });
+        return Ok(MountPoint { content: Content::Kernel, possibly: Rights::NONE, surely: Rights::NONE });
     }
     let options = Options::read(mount)?;
     let is_bind = mount.kind == FileSystem::Bind;
     if is_bind && !options.flags.contains("rbind") {
-        return Err("polc reads only recursive binds".to_owned());
+        return Err(MountError::PlainBind);
     }
     let is_whole = |flag: &str| options.flags.contains(flag) && (!is_bind || options.has_recursive(flag));
     for flag in ["nosuid", "nodev"].into_iter().filter(|flag| !is_whole(flag)) {
-        audit.report(Kind::Widens, format!("the mount on {} is not wholly `{flag}`", quote(destination)));
+        checker.report(FindingKind::Widens, format!("the mount on {} is not wholly `{flag}`", quote(destination)));
     }
     if !options.flags.contains("runbindable") {
         let message = format!("the mount on {} is not `runbindable`, so a later bind can copy it", quote(destination));
-        audit.report(Kind::Widens, message);
+        checker.report(FindingKind::Widens, message);
     }
     let possibly = options.rights(is_whole);
     let surely = options.rights(|flag| options.flags.contains(flag) || options.has_recursive(flag));
 
-    let image = audit.job.options.rootfs.as_deref();
+    let image = checker.job.options.rootfs.as_deref();
     let source = mount.source.trim_end_matches('/');
     let content = if !is_bind {
         Content::Fresh(options.size)
@@ -158,8 +185,8 @@ fn place(audit: &mut Audit, mount: &Mount, destination: &str) -> Result<Place, S
     } else if image.is_some_and(|image| source.strip_prefix(path::subject(image)) == Some(destination)) {
         Content::Image
     } else if source == EMPTY_FILE {
-        if audit.output.files.get(EMPTY_FILE) != Some(&Artifact::File(Vec::new())) {
-            return Err(format!("`{EMPTY_FILE}` in the bundle is not an empty file"));
+        if checker.output.files.get(EMPTY_FILE) != Some(&Artifact::File(Vec::new())) {
+            return Err(MountError::MaskNotEmpty);
         }
         Content::EmptyFile
     } else {
@@ -167,12 +194,12 @@ fn place(audit: &mut Audit, mount: &Mount, destination: &str) -> Result<Place, S
             format!("it shows {} under the name {}", quote(&mount.source), quote(destination)),
             Request::Path(Verb::Read, path::join("/", source)),
         );
-        if audit.is_full(Kind::Widens) || audit.decide(&request).effect == Effect::Allow {
-            audit.report(Kind::Widens, message);
+        if checker.is_full(FindingKind::Widens) || checker.decide(&request).effect == Effect::Allow {
+            checker.report(FindingKind::Widens, message);
         } else {
-            audit.differs(Kind::Widens, &request, "allow", message);
+            checker.report_difference(FindingKind::Widens, &request, "allow", message);
         }
         Content::Host
     };
-    Ok(Place { content, possibly, surely })
+    Ok(MountPoint { content, possibly, surely })
 }

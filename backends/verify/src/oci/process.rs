@@ -1,56 +1,58 @@
-//! The container's process: who it is, what it is given and what limits it.
+//! Compares the container's process with the policy: its isolation, capabilities, variables, limits and user.
 
 use std::collections::BTreeSet;
 
 use polc_core::linux;
 use polc_core::pattern::path;
 use polc_core::policy::{Isolation, Resource, Setting, TargetName, User, Verb};
-use polc_core::region::{Field, Point, Region};
 use polc_core::request::Request;
 use polc_syntax::text::{Word, quote};
 use polc_targets::ledger::{Status, Subject};
 use polc_targets::oci::config::{Account, Capabilities, Config, IdMapping, NamespaceKind};
-use polc_targets::oci::process::{AROUND_MOUNTS, arguments};
+use polc_targets::oci::process::AROUND_MOUNTS;
 use polc_targets::oci::settings::{MOST_PROCESSES, NOBODY};
 use polc_targets::tree::Tree;
 
-use crate::Kind;
-use crate::audit::Audit;
-use crate::files::{Ground, Sight};
-use crate::gaps::Gap;
+use crate::checker::Checker;
+use crate::error::VerifyError;
+use crate::files::{FileKind, TreeView};
+use crate::gap::Gap;
+use crate::report::FindingKind;
+use crate::static_rules::may_call;
 
-pub fn delegate(audit: &mut Audit) {
-    for (subject, _) in audit.job.settings().filter(|it| matches!(it.1, Setting::Limit(Resource::Timeout, _))) {
-        audit.delegated.insert((subject, None));
-        if audit.account(subject, None).is_some_and(|account| account.status != Status::Elsewhere) {
-            audit.misstated(subject, None, "for whatever starts the runtime to enforce");
+/// No runtime ends a container after a time, so `timeout` is left to whatever starts the runtime.
+pub fn delegate_timeout(checker: &mut Checker) {
+    for (subject, _) in checker.job.settings().filter(|it| matches!(it.1, Setting::Limit(Resource::Timeout, _))) {
+        checker.delegated.insert((subject, None));
+        if checker.entry(subject, None).is_some_and(|entry| entry.status != Status::Elsewhere) {
+            checker.report_misstatement(subject, None, "for whatever starts the runtime to enforce");
         }
     }
 }
 
-pub fn verify(audit: &mut Audit, config: &Config) -> Result<(), String> {
-    isolation(audit, config);
-    capabilities(audit, &config.process.capabilities);
-    environment(audit, &config.process.env);
-    limits(audit, config);
-    account(audit, config)
+pub fn verify(checker: &mut Checker, config: &Config) -> Result<(), VerifyError> {
+    check_isolation(checker, config);
+    check_capabilities(checker, &config.process.capabilities);
+    check_environment(checker, &config.process.env);
+    check_limits(checker, config);
+    check_user(checker, config)
 }
 
-fn isolation(audit: &mut Audit, Config { process, linux, .. }: &Config) {
-    let is_rootless = audit.job.options.rootless.is_some();
+fn check_isolation(checker: &mut Checker, Config { process, linux, .. }: &Config) {
+    let is_rootless = checker.job.options.rootless.is_some();
     for &kind in NamespaceKind::ALL {
-        let wanted = usize::from(kind != NamespaceKind::User || is_rootless);
+        let expected = usize::from(kind != NamespaceKind::User || is_rootless);
         match linux.namespaces.iter().filter(|namespace| namespace.kind == kind).count() {
-            count if count == wanted => {}
-            0 => audit.report(Kind::Widens, format!("it shares the host's {kind} namespace")),
-            _ => audit.report(Kind::Unproved, format!("it has a {kind} namespace too many")),
+            count if count == expected => {}
+            0 => checker.report(FindingKind::Widens, format!("it shares the host's {kind} namespace")),
+            _ => checker.report(FindingKind::Unproved, format!("it has a {kind} namespace too many")),
         }
     }
     let denies_devices = linux.resources.as_ref().is_some_and(|it| {
         it.devices.iter().all(|rule| !rule.allow)
             && it.devices.iter().any(|rule| "rwm".chars().all(|c| rule.access.contains(c)))
     });
-    let faults = [
+    let weakenings = [
         (!process.no_new_privileges, "it lets a program gain privileges"),
         (process.terminal, "it gives the process a terminal"),
         (!is_rootless && !denies_devices, "it does not deny devices"),
@@ -58,48 +60,49 @@ fn isolation(audit: &mut Audit, Config { process, linux, .. }: &Config) {
         (path::is_within(&path::join("/", &process.cwd), "/proc"), "it starts in /proc"),
         (path::is_within(&path::join("/", &process.cwd), "/dev/fd"), "it starts in /dev/fd"),
     ];
-    faults.into_iter().filter(|(is_so, _)| *is_so).for_each(|(_, fault)| audit.report(Kind::Widens, fault));
-    if process.args != arguments(audit.job) {
-        audit.report(Kind::Misstates, "its command is not the one in force");
+    for (_, message) in weakenings.into_iter().filter(|(is_present, _)| *is_present) {
+        checker.report(FindingKind::Widens, message);
     }
-    let provided = if audit.target == TargetName::Gvisor { Isolation::Gvisor } else { Isolation::Container };
-    for (subject, setting) in audit.job.settings() {
+    let launcher = checker.job.options.launcher.iter().flat_map(|launcher| launcher.command());
+    if !launcher.chain(checker.job.options.command.iter().cloned()).eq(process.args.iter().cloned()) {
+        checker.report(FindingKind::Misstates, "its command is not the one in force");
+    }
+    let provided = if checker.target == TargetName::Gvisor { Isolation::Gvisor } else { Isolation::Container };
+    for (subject, setting) in checker.job.settings() {
         if matches!(setting, Setting::Isolation(level) if *level > provided) {
-            audit.gaps.push(Gap::without_request(subject, None, "a bundle cannot choose its runtime"));
+            checker.gaps.push(Gap::without_request(subject, None, "a bundle cannot choose its runtime"));
         }
     }
 }
 
-fn capabilities(audit: &mut Audit, sets: &Capabilities) {
+fn check_capabilities(checker: &mut Checker, sets: &Capabilities) {
     let sets = [&sets.bounding, &sets.effective, &sets.permitted, &sets.inheritable, &sets.ambient];
     let is_known = |name: &str| name.starts_with("CAP_") && linux::capability(name).is_some();
     for name in sets.into_iter().flatten().filter(|name| !is_known(name)) {
-        audit.report(Kind::Unproved, format!("polc knows no capability {}", quote(name)));
+        checker.report(FindingKind::Unproved, format!("polc knows no capability {}", quote(name)));
     }
-    let standing = audit.standing(Verb::Capability);
-    let (allowed, syscalls) = (standing.allowed(), audit.standing(Verb::Syscall).allowed());
-    let may_call = |name: &&str| {
-        let given = |index| syscalls.given(&Point::default().with_number(Field::Syscall, index));
-        linux::syscall(name).is_some_and(|syscall| given(syscall.index) != Region::FALSE)
-    };
+    let rules = checker.static_rules(Verb::Capability);
+    let (allowed, syscalls) = (rules.allowed(), checker.static_rules(Verb::Syscall).allowed());
     for (number, name) in linux::CAPABILITIES.iter().enumerate() {
         let request = Request::Capability(number);
         let count = sets.iter().filter(|set| set.contains(&format!("CAP_{name}"))).count();
         if !allowed.contains(&request.point()) {
             if count > 0 {
-                audit.allows(&request);
+                checker.report_allowed(&request);
             }
             continue;
         }
-        let escapes = AROUND_MOUNTS.iter().any(|(capability, calls)| capability == name && calls.iter().any(may_call));
-        for grant in standing.grants.iter().filter(|grant| grant.region.contains(&request.point())) {
-            if count < sets.len() && audit.is_promised(grant.subject, Verb::Capability) {
-                audit.refuses(grant.subject, &request);
+        let escapes = AROUND_MOUNTS
+            .iter()
+            .any(|(capability, calls)| capability == name && calls.iter().any(|call| may_call(&syscalls, call)));
+        for grant in rules.grants.iter().filter(|grant| grant.region.contains(&request.point())) {
+            if count < sets.len() && checker.is_claimed_whole(grant.subject, Verb::Capability) {
+                checker.report_refused(grant.subject, &request);
             } else if escapes && count > 0 {
                 let reason = "with this capability a granted syscall gets around the mounts";
-                audit.gaps.push(Gap::without_request(grant.subject, Some(Verb::Capability), reason));
-            } else if audit.job.options.rootless.is_some() {
-                audit.derive(
+                checker.gaps.push(Gap::without_request(grant.subject, Some(Verb::Capability), reason));
+            } else if checker.job.options.rootless.is_some() {
+                checker.require_status(
                     grant.subject,
                     Verb::Capability,
                     Status::Stricter,
@@ -110,9 +113,9 @@ fn capabilities(audit: &mut Audit, sets: &Capabilities) {
     }
 }
 
-fn environment(audit: &mut Audit, variables: &[String]) {
-    let standing = audit.standing(Verb::Env);
-    let allowed = standing.allowed();
+fn check_environment(checker: &mut Checker, variables: &[String]) {
+    let rules = checker.static_rules(Verb::Env);
+    let allowed = rules.allowed();
     for variable in variables {
         match variable
             .split_once('=')
@@ -120,32 +123,32 @@ fn environment(audit: &mut Audit, variables: &[String]) {
             .map(|(name, _)| Request::Env(name.to_owned()))
         {
             Some(request) if allowed.contains(&request.point()) => {}
-            Some(request) => audit.allows(&request),
-            None => audit.report(Kind::Unproved, "an entry of `env` is not NAME=VALUE"),
+            Some(request) => checker.report_allowed(&request),
+            None => checker.report(FindingKind::Unproved, "an entry of `env` is not NAME=VALUE"),
         }
     }
-    for grant in &standing.grants {
-        audit.derive(grant.subject, Verb::Env, Status::Stricter, "a bundle passes no variable in");
+    for grant in &rules.grants {
+        checker.require_status(grant.subject, Verb::Env, Status::Stricter, "a bundle passes no variable in");
     }
 }
 
-fn limits(audit: &mut Audit, Config { process, linux, .. }: &Config) {
+fn check_limits(checker: &mut Checker, Config { process, linux, .. }: &Config) {
     // To the kernel or the runtime, a number that is not positive means no limit.
     let bounded = |number: i64| u128::try_from(number).ok().filter(|number| *number > 0);
     let open_files = match &process.rlimits[..] {
         [] => None,
         [only] if only.kind == "RLIMIT_NOFILE" => Some(only.soft.max(only.hard).into()),
-        _ => return audit.report(Kind::Unproved, "polc reads no resource limit but one RLIMIT_NOFILE"),
+        _ => return checker.report(FindingKind::Unproved, "polc reads no resource limit but one RLIMIT_NOFILE"),
     };
     let cgroup = linux.resources.as_ref();
-    let strictest = audit.job.policy.sandbox_in(audit.job.scope).limits;
-    for (subject, setting) in audit.job.settings() {
+    let strictest = checker.job.policy.sandbox_in(checker.job.scope).limits;
+    for (subject, setting) in checker.job.settings() {
         let &Setting::Limit(resource, _) = setting else { continue };
-        let (found, most) = match resource {
+        let (actual, most) = match resource {
             Resource::Timeout => continue,
             Resource::Files => (open_files, u64::MAX),
-            _ if audit.job.options.rootless.is_some() => {
-                audit.gaps.push(Gap::without_request(subject, None, "a rootless bundle has no cgroup"));
+            _ if checker.job.options.rootless.is_some() => {
+                checker.gaps.push(Gap::without_request(subject, None, "a rootless bundle has no cgroup"));
                 continue;
             }
             Resource::Memory => {
@@ -158,61 +161,66 @@ fn limits(audit: &mut Audit, Config { process, linux, .. }: &Config) {
             }
             Resource::Processes => (cgroup.and_then(|it| bounded(it.pids.as_ref()?.limit)), MOST_PROCESSES),
         };
-        let wanted = strictest[&resource];
-        match found {
-            Some(found) if found < wanted.min(most).into() => {
-                audit.derive(subject, None, Status::Stricter, &format!("the bundle's limit on {resource} is {found}"));
+        let expected = strictest[&resource];
+        match actual {
+            Some(actual) if actual < expected.min(most).into() => {
+                checker.require_status(
+                    subject,
+                    None,
+                    Status::Stricter,
+                    &format!("the bundle's limit on {resource} is {actual}"),
+                );
             }
-            Some(found) if found <= wanted.into() => {}
-            _ => audit.report_on(Kind::Widens, subject, format!("it does not keep the limit on {resource}")),
+            Some(actual) if actual <= expected.into() => {}
+            _ => checker.report_on(FindingKind::Widens, subject, format!("it does not keep the limit on {resource}")),
         }
     }
 }
 
-fn account(audit: &mut Audit, Config { process, linux, .. }: &Config) -> Result<(), String> {
-    let named = audit.job.settings().filter_map(|(subject, setting)| match setting {
+fn check_user(checker: &mut Checker, Config { process, linux, .. }: &Config) -> Result<(), VerifyError> {
+    let named = checker.job.settings().filter_map(|(subject, setting)| match setting {
         Setting::User(user) => Some((subject, user)),
         _ => None,
     });
     let named: Vec<_> = named.collect();
-    let wanted =
-        named.first().map_or(Ok(Some(NOBODY)), |(_, user)| look_up(user, audit.job.image.or(audit.job.root)))?;
-    let starter = audit.job.options.rootless.map(|(uid, gid)| Account { uid, gid });
-    if wanted.is_none() || starter.is_some_and(|starter| Some(starter) != wanted) {
+    let expected =
+        named.first().map_or(Ok(Some(NOBODY)), |(_, user)| look_up(user, checker.job.image.or(checker.job.root)))?;
+    let starter = checker.job.options.rootless.map(|(uid, gid)| Account { uid, gid });
+    if expected.is_none() || starter.is_some_and(|starter| Some(starter) != expected) {
         let reason = "the bundle cannot run as this user";
-        audit.gaps.extend(named.iter().map(|(subject, _)| Gap::without_request(*subject, None, reason)));
+        checker.gaps.extend(named.iter().map(|(subject, _)| Gap::without_request(*subject, None, reason)));
     }
     let outside = |mappings: &[IdMapping], id: u32| match mappings {
         [] if starter.is_none() => Some(id),
         [IdMapping { container_id, host_id, size: 1 }] if starter.is_some() && *container_id == id => Some(*host_id),
         _ => None,
     };
-    let Account { uid, gid } = starter.or(wanted).unwrap_or(NOBODY);
+    let Account { uid, gid } = starter.or(expected).unwrap_or(NOBODY);
     if (outside(&linux.uid_mappings, process.user.uid), outside(&linux.gid_mappings, process.user.gid))
         != (Some(uid), Some(gid))
     {
         let subject = named.first().map_or(Subject::Default, |(subject, _)| *subject);
-        audit.report_on(Kind::Widens, subject, format!("it does not run as {uid}:{gid} alone"));
+        checker.report_on(FindingKind::Widens, subject, format!("it does not run as {uid}:{gid} alone"));
     }
     Ok(())
 }
 
-fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Option<Account>, String> {
+fn look_up(user: &User, tree: Option<&dyn Tree>) -> Result<Option<Account>, VerifyError> {
     let (written, tree) = match (user, tree) {
         (User::Ids { uid, gid }, _) => return Ok(Some(Account { uid: *uid, gid: *gid })),
         (User::Named(_), None) => return Ok(None),
         (User::Named(written), Some(tree)) => (written, tree),
     };
-    let mut ground = Ground::new(Some(tree), BTreeSet::new());
-    let mut table = |file| match ground.follow(file)?.real {
-        Some(real) if ground.sight(&real)? == Sight::File => Ok(tree.text(&real).unwrap_or_default()),
-        _ => Ok::<_, String>(String::new()),
+    let mut view = TreeView::new(Some(tree), BTreeSet::new());
+    let mut table = |file| match view.follow(file)?.real {
+        Some(real) if view.kind(&real)? == FileKind::File => Ok(tree.text(&real).unwrap_or_default()),
+        _ => Ok::<_, VerifyError>(String::new()),
     };
     let (users, groups) = (table("/etc/passwd")?, table("/etc/group")?);
     // To the kernel the highest id is none.
     let number = |text: &str| text.parse().ok().filter(|id| *id != u32::MAX);
-    let column = |table: &str, name: &str, place| {
-        number(table.lines().find(|row| row.split(':').next() == Some(name))?.split(':').nth(place)?)
+    let column = |table: &str, name: &str, index| {
+        number(table.lines().find(|row| row.split(':').next() == Some(name))?.split(':').nth(index)?)
     };
     let (name, group) = written.split_once(':').map_or((&**written, None), |(name, group)| (name, Some(group)));
     let uid = number(name).or_else(|| column(&users, name, 2));

@@ -1,20 +1,46 @@
-//! Which packets the policy and the target's baseline let pass.
+//! Works out which packets the policy and the target's baseline let pass.
 
 use std::net::SocketAddr;
 
 use polc_core::pattern::{address, host};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Atom, Field, Point, Region, Set};
-use polc_targets::nftables::form::Form;
+use polc_targets::job::Options;
 
 use super::packet::{self, *};
-use crate::diagram::{Diagram, NO, Node, YES};
+use crate::bdd::{Bdd, FALSE, Node, TRUE};
+use crate::static_rules::numbers_in;
 
-/// Places in the list of interfaces.
+/// Where a ruleset is loaded, and how it picks the sandbox's packets.
+pub enum Attachment<'o> {
+    /// In the sandbox's own network namespace.
+    Namespace,
+    /// On a host, for the sockets of one account.
+    Account(u32),
+    /// On a host, for the interface behind which the sandbox is.
+    Interface(&'o str),
+}
+
+impl<'o> Attachment<'o> {
+    pub fn of(options: &'o Options) -> Self {
+        let interface = options.iface.as_deref().map(Self::Interface);
+        options.uid.map(Self::Account).or(interface).unwrap_or(Self::Namespace)
+    }
+
+    pub fn table_name(&self) -> String {
+        match self {
+            Self::Namespace => "polc".to_owned(),
+            Self::Account(uid) => format!("polc_uid_{uid}"),
+            Self::Interface(name) => format!("polc_iface_{name}"),
+        }
+    }
+}
+
+/// Indices into the list of interfaces.
 pub const LOOPBACK: u128 = 1;
 pub const SANDBOX: u128 = 2;
 
-/// What to make of the names and programs in a region, which no packet shows.
+/// How to treat the names and programs in a region, which no packet shows.
 #[derive(Clone, Copy)]
 pub enum Names<'n> {
     /// They are those of this request, or absent.
@@ -24,12 +50,12 @@ pub enum Names<'n> {
 }
 
 /// The addresses and ports of a region.
-pub fn plane(diagram: &mut Diagram, region: &Region, names: Names) -> Node {
-    let truth = |holds| if holds { YES } else { NO };
+pub fn packets_in(bdd: &mut Bdd, region: &Region, names: Names) -> Node {
+    let truth = |holds| if holds { TRUE } else { FALSE };
     match (region, names) {
         (Region::Const(holds), _) => truth(*holds),
-        (Region::Atom(Atom { field: Field::Address, set: Set::Numbers(all) }), _) => packet::destined(diagram, all),
-        (Region::Atom(Atom { field: Field::Port, set: Set::Numbers(all) }), _) => diagram.among(PORT, all),
+        (Region::Atom(Atom { field: Field::Address, set: Set::Numbers(all) }), _) => packet::destined(bdd, all),
+        (Region::Atom(Atom { field: Field::Port, set: Set::Numbers(all) }), _) => bdd.among(PORT, all),
         (Region::Atom(_), Names::Of(point)) => truth(region.contains(point)),
         (Region::Atom(atom), Names::Assumed(holds)) => {
             let is_unnamed = matches!(&atom.set, Set::Texts(it) if it.as_literal().is_some_and(|name| name.is_empty()));
@@ -37,16 +63,16 @@ pub fn plane(diagram: &mut Diagram, region: &Region, names: Names) -> Node {
         }
         (Region::Not(inner), _) => {
             let inner =
-                plane(diagram, inner, if let Names::Assumed(holds) = names { Names::Assumed(!holds) } else { names });
-            diagram.not(inner)
+                packets_in(bdd, inner, if let Names::Assumed(holds) = names { Names::Assumed(!holds) } else { names });
+            bdd.not(inner)
         }
         (Region::Any(parts), _) => {
-            let each: Vec<_> = parts.iter().map(|part| plane(diagram, part, names)).collect();
-            diagram.any(&each)
+            let each: Vec<_> = parts.iter().map(|clause| packets_in(bdd, clause, names)).collect();
+            bdd.any(&each)
         }
         (Region::All(parts), _) => {
-            let each = parts.iter().map(|part| Some(plane(diagram, part, names)).filter(|node| *node != NO));
-            each.collect::<Option<Vec<_>>>().map_or(NO, |each| diagram.all(&each))
+            let each = parts.iter().map(|clause| Some(packets_in(bdd, clause, names)).filter(|node| *node != FALSE));
+            each.collect::<Option<Vec<_>>>().map_or(FALSE, |each| bdd.all(&each))
         }
     }
 }
@@ -58,7 +84,7 @@ pub struct Passing {
     pub listening: Region,
 }
 
-pub struct Wanted {
+pub struct ExpectedPackets {
     pub accepted: Node,
     /// The packets that stand for `connect`, `udp` and `listen` requests.
     pub connects: Node,
@@ -66,8 +92,8 @@ pub struct Wanted {
     pub listens: Node,
 }
 
-pub fn wanted(diagram: &mut Diagram, form: &Form, gate: Option<SocketAddr>, passing: &Passing) -> Wanted {
-    let d = diagram;
+pub fn packets(bdd: &mut Bdd, attachment: &Attachment, gate: Option<SocketAddr>, passing: &Passing) -> ExpectedPackets {
+    let d = bdd;
     let [is_tcp, is_udp] = ["tcp", "udp"].map(|word| one_of(d, PROTOCOL, &[word]));
     let [output, input, forward] = HOOKS.map(|word| one_of(d, HOOK, &[word]));
     let [is_new, is_established, is_related, is_invalid, _] = STATES.map(|word| one_of(d, STATE, &[word]));
@@ -77,63 +103,63 @@ pub fn wanted(diagram: &mut Diagram, form: &Form, gate: Option<SocketAddr>, pass
     let parts = [d.all(&parts), one_of(d, PROTOCOL, &["icmp", "ipv6-icmp"])];
     let parts = [is_related, d.any(&parts)];
     let is_error = d.all(&parts);
-    let with_baseline = |d: &mut Diagram, discovery: Node, otherwise: Node| {
+    let with_baseline = |d: &mut Bdd, discovery: Node, otherwise: Node| {
         let valid = d.any(&[is_error, otherwise]);
         let valid = d.without(valid, is_invalid);
         d.any(&[discovery, valid])
     };
 
-    let to_gate = gate.map_or(NO, |gate| {
+    let to_gate = gate.map_or(FALSE, |gate| {
         let parts = [d.is(PORT, gate.port().into()), packet::destined(d, &Ranges::one(address::number(gate.ip())))];
         d.all(&parts)
     });
     let (listening, answering) =
-        (plane(d, &passing.listening, Names::Assumed(false)), super::ports(&passing.listening));
+        (packets_in(d, &passing.listening, Names::Assumed(false)), numbers_in(&passing.listening));
     let (connected, answering) = (d.any(&[passing.tcp, to_gate]), d.among(SOURCE_PORT, &answering));
-    let (tcp, udp) = (d.choose(is_reply, answering, connected), d.all(&[is_udp, passing.udp]));
-    let sent = d.choose(is_tcp, tcp, udp);
+    let (tcp, udp) = (d.ite(is_reply, answering, connected), d.all(&[is_udp, passing.udp]));
+    let sent = d.ite(is_tcp, tcp, udp);
     let solicited = discovery(d, "nd-router-solicit", &["mld-listener-report", "mld2-listener-report"]);
-    let outbound = with_baseline(d, if matches!(form, Form::Account(_)) { NO } else { solicited }, sent);
+    let outbound = with_baseline(d, if matches!(attachment, Attachment::Account(_)) { FALSE } else { solicited }, sent);
     let (taken, advertised) = (d.all(&[is_tcp, listening]), discovery(d, "nd-router-advert", &["mld-listener-query"]));
     let received = d.any(&[is_reply, taken]);
     let inbound = with_baseline(d, advertised, received);
 
-    let both = |d: &mut Diagram, hooks: &[Node], test: Node| {
+    let both = |d: &mut Bdd, hooks: &[Node], test: Node| {
         let hooks = d.any(hooks);
         d.all(&[hooks, test])
     };
-    let (leaves, arrives, is_barred) = match form {
-        Form::Namespace => {
+    let (leaves, arrives, is_barred) = match attachment {
+        Attachment::Namespace => {
             let (out, into) = (d.is(OUT, LOOPBACK), d.is(IN, LOOPBACK));
             (d.without(output, out), d.without(input, into), forward)
         }
-        Form::Account(uid) => {
+        Attachment::Account(uid) => {
             let parts = [output, d.is(HAS_OWNER, 1), d.is(OWNER, (*uid).into())];
-            (d.all(&parts), NO, NO)
+            (d.all(&parts), FALSE, FALSE)
         }
-        Form::Interface(..) => {
+        Attachment::Interface(..) => {
             let (from, to) = (d.is(IN, SANDBOX), d.is(OUT, SANDBOX));
-            (both(d, &[input, forward], from), both(d, &[output, forward], to), NO)
+            (both(d, &[input, forward], from), both(d, &[output, forward], to), FALSE)
         }
     };
-    let parts = [d.choose(leaves, outbound, YES), d.choose(arrives, inbound, YES), d.not(is_barred)];
+    let parts = [d.ite(leaves, outbound, TRUE), d.ite(arrives, inbound, TRUE), d.not(is_barred)];
     let accepted = d.all(&parts);
 
     let (only_leaves, only_arrives) = (d.without(leaves, arrives), d.without(arrives, leaves));
     let parts = [d.without(is_new, is_reply), d.among(PORT, &host::all_ports()), packet::destined(d, &Ranges::all())];
     let opens = d.all(&parts);
-    let listens = match form {
-        Form::Account(_) => {
+    let listens = match attachment {
+        Attachment::Account(_) => {
             [leaves, is_established, is_reply, is_tcp, d.among(SOURCE_PORT, &host::all_ports())].to_vec()
         }
-        Form::Namespace | Form::Interface(..) => [only_arrives, opens, is_tcp].to_vec(),
+        Attachment::Namespace | Attachment::Interface(..) => [only_arrives, opens, is_tcp].to_vec(),
     };
     let [connects, sends] = [is_tcp, is_udp].map(|protocol| d.all(&[only_leaves, opens, protocol]));
-    Wanted { accepted, connects, sends, listens: d.all(&listens) }
+    ExpectedPackets { accepted, connects, sends, listens: d.all(&listens) }
 }
 
 /// Neighbour discovery with its multicast listener messages, as far as it cannot leave the link.
-fn discovery(d: &mut Diagram, router: &str, listeners: &[&str]) -> Node {
+fn discovery(d: &mut Bdd, router: &str, listeners: &[&str]) -> Node {
     const LINK_MULTICAST: u128 = 0xff02 << 112;
     let parts = [one_of(d, ICMP_TYPE, &[router, "nd-neighbor-solicit", "nd-neighbor-advert"]), d.is(HOP_LIMIT, 255)];
     let neighbours = d.all(&parts);

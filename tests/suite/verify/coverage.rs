@@ -17,7 +17,7 @@ allow call search
 const HOLE: &str = "allow read \"./src\"\ndeny read \"./src/.env\"\n";
 const SECRET: &str = "read \"/workspace/src/.env\"";
 
-fn accounts(coverage: &mut Value) -> impl Iterator<Item = &mut Value> {
+fn entries(coverage: &mut Value) -> impl Iterator<Item = &mut Value> {
     list(&mut coverage["rules"]).iter_mut().flat_map(|entry| entry["targets"].as_object_mut().unwrap().values_mut())
 }
 
@@ -38,7 +38,7 @@ fn no_status_can_be_made_better() {
         &format!("{POLICY}allow env \"PATH\"\nallow read \"/srv\"\nask read \"/srv\"\nallow read \"/opt/*\"\n"),
         ALL,
     );
-    let statuses: Vec<Value> = accounts(&mut built.json("coverage.json")).map(|it| it["status"].clone()).collect();
+    let statuses: Vec<Value> = entries(&mut built.json("coverage.json")).map(|it| it["status"].clone()).collect();
     let stricter: Vec<usize> = (0..statuses.len()).filter(|at| statuses[*at] == "stricter").collect();
     assert!(stricter.len() >= 8, "{statuses:?}");
     let first = |status: &str| statuses.iter().position(|it| it == status).unwrap();
@@ -47,8 +47,8 @@ fn no_status_can_be_made_better() {
         .map(|at| (at, "exact"))
         .chain([(first("elsewhere"), "exact"), (first("exact"), "elsewhere")]);
     for (at, status) in edits {
-        let verdict = built.with_json("coverage.json", |it| accounts(it).nth(at).unwrap()["status"] = json!(status));
-        assert!(!verdict.has_held(), "account {at} as {status}");
+        let report = built.with_json("coverage.json", |it| entries(it).nth(at).unwrap()["status"] = json!(status));
+        assert!(!report.has_no_finding(), "account {at} as {status}");
     }
 }
 
@@ -79,7 +79,7 @@ fn only_the_flag_of_verify_accepts_a_gap() {
     let built = Built::new(HOLE, "--target landlock --accept-gaps");
     built.run(&[]).expect_code(1).says(SECRET).says("--accept-gaps");
     let forge = |key: &'static str, value: &'static str| {
-        move |it: &mut Value| accounts(it).filter(|it| it["status"] == "gap").for_each(|it| it[key] = json!(value))
+        move |it: &mut Value| entries(it).filter(|it| it["status"] == "gap").for_each(|it| it[key] = json!(value))
     };
     for (key, value) in [("status", "exact"), ("waived", "trust me"), ("closed_by", "oci")] {
         built.with_json("coverage.json", forge(key, value)).shows("misstates", SECRET);
@@ -104,12 +104,12 @@ fn a_gap_is_closed_only_by_an_artifact_that_holds() {
     let built = Built::new(HOLE, "--target landlock,oci --accept-gaps");
     built.run(&[]).success().says("1 gap closed by oci");
     let unmask = |it: &mut Value| list(&mut it["mounts"]).retain(|mount| mount["source"] != "empty");
-    let verdict = built.with_json("config.json", unmask);
+    let report = built.with_json("config.json", unmask);
     for artifact in ["landlock.json", "config.json"] {
         assert!(
-            verdict.findings().iter().any(|it| it["artifact"] == artifact && it["witness"] == SECRET),
+            report.findings().iter().any(|it| it["artifact"] == artifact && it["witness"] == SECRET),
             "{}",
-            verdict.0
+            report.0
         );
     }
 }
@@ -134,7 +134,7 @@ fn the_launchers_policy_is_the_policy() {
     let built = Built::new(HOLE, "--target landlock");
     built.with_text("launcher.json", "src/.env", "src/.other").shows("widens", SECRET);
     let hide =
-        |it: &mut Value| accounts(it).filter(|it| it["status"] == "gap").for_each(|it| it["status"] = json!("exact"));
+        |it: &mut Value| entries(it).filter(|it| it["status"] == "gap").for_each(|it| it["status"] = json!("exact"));
     built.with_json("coverage.json", hide).says("misstates", "default denial of `write`");
     fs::remove_file(built.scratch.path("polc-out/launcher.json")).unwrap();
     built.verify().says("unproved", "missing");
