@@ -1,8 +1,9 @@
-//! Conditions as ascent rules.
+//! Lowers conditions to ascent rules.
 //!
-//! A condition has three values and ascent has two, so a tuple holds a `Row`: the variables, and whether it is sure. A
-//! conjunction is one rule until it comes to a part that needs bindings from it. There it is stored in a stage, which the
-//! part starts from. A stage pairs each row with the one that its own part started from.
+//! A condition has three truth values and ascent has two, so a tuple holds a `Row`: the variables, and whether the row
+//! is sure. A conjunction is one rule until it reaches a subquery that needs its bindings. There its rows are stored in
+//! a stage (a supplementary relation, as in magic sets), from which the subquery starts. A stage pairs each row with
+//! the row that its own subquery started from.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,17 +17,21 @@ use polc_syntax::value::Value;
 
 use super::syntax::{self, expression, list, terms};
 
-/// Helper rules that need bindings are spelt out at each use, which can multiply.
+/// A helper relation that needs bindings is inlined at each use, which can multiply the rules.
 const MOST_RULES: usize = 20_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the ascent program would have more than the limit of {MOST_RULES} rules")]
+pub struct TooManyRules;
 
 pub struct Program<'p> {
     policy: &'p Policy,
     declarations: Vec<String>,
     rules: Vec<String>,
-    /// The relations that are computed whole, and whether all of each could be translated.
-    whole: BTreeMap<RelationId, bool>,
-    is_faithful: bool,
-    /// There, a part cannot start from a stage and also be negated: ascent would find no strata.
+    /// The relations that are materialised in full, each with whether all of it could be translated.
+    materialised: BTreeMap<RelationId, bool>,
+    is_exact: bool,
+    /// Within recursion, a subquery cannot start from a stage and also be negated: ascent could not stratify that.
     is_in_recursion: bool,
 }
 
@@ -42,7 +47,7 @@ impl Chain {
         Self { clauses: vec![clause], steps: 0 }
     }
 
-    /// A part that starts from each row of a stage.
+    /// A subquery that starts from each row of a stage.
     fn within(stage: &str, first: &str) -> Self {
         Self::from(format!("{stage}(_, start), let r0 = start.{first}"))
     }
@@ -51,7 +56,7 @@ impl Chain {
         format!("r{}", self.steps)
     }
 
-    /// A call of a method of `Row`, which gives the rows that are left.
+    /// Appends a call of a method of `Row`, which gives the rows that are left.
     fn step(&mut self, call: &str) {
         self.clauses.push(format!("for r{} in {}.{call}", self.steps + 1, self.row()));
         self.steps += 1;
@@ -63,7 +68,7 @@ impl Chain {
         self.step(&format!("join({}, {found})", terms(arguments)));
     }
 
-    /// Binds `rowsN` to all that a source has.
+    /// Binds `rowsN` to all the rows of a source, and returns that name.
     fn collect(&mut self, source: impl Fn(&str) -> String) -> String {
         let (found, rows) = (format!("f{}", self.steps), format!("rows{}", self.steps));
         self.clauses.push(format!("agg {rows} = collect({found}) in {}", source(&found)));
@@ -77,22 +82,27 @@ impl<'p> Program<'p> {
             policy,
             declarations: Vec::new(),
             rules: Vec::new(),
-            whole: BTreeMap::new(),
-            is_faithful: true,
+            materialised: BTreeMap::new(),
+            is_exact: true,
             is_in_recursion: false,
         }
     }
 
-    /// Says whether all of the condition could be translated. What could not is an error.
-    pub fn statement(&mut self, number: usize, summary: &str, condition: Option<&Condition>) -> Result<bool, String> {
-        self.is_faithful = true;
+    /// Returns whether all of the condition could be translated. An untranslated literal evaluates to an error.
+    pub fn statement(
+        &mut self,
+        number: usize,
+        summary: &str,
+        condition: Option<&Condition>,
+    ) -> Result<bool, TooManyRules> {
+        self.is_exact = true;
         let variables = condition.map_or(0, |condition| condition.variable_count);
         let start = Chain::from(format!("matched({number}), let start = Row::new(0), let r0 = Row::new({variables})"));
         let chain =
             self.conjunction(start, condition.map_or(&[], |condition| &condition.literals), vec![false; variables])?;
         self.rules.push(format!("// {}", shorten(summary, 200)));
         self.rule(&format!("holds({number}, {}.is_sure)", chain.row()), &chain)?;
-        Ok(self.is_faithful)
+        Ok(self.is_exact)
     }
 
     pub fn source(&self) -> String {
@@ -120,10 +130,10 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         )
     }
 
-    fn rule(&mut self, head: &str, chain: &Chain) -> Result<(), String> {
+    fn rule(&mut self, head: &str, chain: &Chain) -> Result<(), TooManyRules> {
         self.rules.push(format!("{head} <--\n            {};", chain.clauses.join(",\n            ")));
         if self.rules.len() > MOST_RULES {
-            return Err(format!("the ascent program would have more than the limit of {MOST_RULES} rules"));
+            return Err(TooManyRules);
         }
         Ok(())
     }
@@ -134,19 +144,19 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         stage
     }
 
-    fn store_in(&mut self, stage: &str, chain: &Chain, row: &str) -> Result<(), String> {
+    fn store_in(&mut self, stage: &str, chain: &Chain, row: &str) -> Result<(), TooManyRules> {
         self.rule(&format!("{stage}(start.clone(), {row})"), chain)
     }
 
-    /// Ends a rule in a new stage, and starts the next from it.
-    fn pause(&mut self, chain: &mut Chain) -> Result<String, String> {
+    /// Ends the current rule in a new stage, and starts the next rule from that stage.
+    fn end_in_stage(&mut self, chain: &mut Chain) -> Result<String, TooManyRules> {
         let stage = self.new_stage();
         self.store_in(&stage, chain, &format!("{}.clone()", chain.row()))?;
         *chain = Chain::from(format!("{stage}(start, r0)"));
         Ok(stage)
     }
 
-    fn conjunction(&mut self, mut chain: Chain, literals: &[Literal], bound: Vec<bool>) -> Result<Chain, String> {
+    fn conjunction(&mut self, mut chain: Chain, literals: &[Literal], bound: Vec<bool>) -> Result<Chain, TooManyRules> {
         for (literal, bound) in evaluation_order(literals, bound, &self.policy.relations) {
             self.literal(&mut chain, literal, bound)?;
         }
@@ -154,11 +164,11 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
     }
 
     fn give_up(&mut self, chain: &mut Chain) {
-        self.is_faithful = false;
+        self.is_exact = false;
         chain.step("test(None)");
     }
 
-    fn literal(&mut self, chain: &mut Chain, literal: &Literal, bound: Vec<bool>) -> Result<(), String> {
+    fn literal(&mut self, chain: &mut Chain, literal: &Literal, bound: Vec<bool>) -> Result<(), TooManyRules> {
         let row = chain.row();
         let value = |expr: &Expr| expression(expr, &row);
         let variable =
@@ -204,7 +214,7 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
                 (None, RelationRef::Builtin(_)) => unreachable!("history is stored"),
             },
             LiteralKind::Any { alternatives, .. } => {
-                let (stage, merged) = (self.pause(chain)?, self.new_stage());
+                let (stage, merged) = (self.end_in_stage(chain)?, self.new_stage());
                 for alternative in alternatives {
                     let branch =
                         self.conjunction(Chain::from(format!("{stage}(start, r0)")), alternative, bound.clone())?;
@@ -237,23 +247,23 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         Ok(())
     }
 
-    /// Gives the name of the rows that a conjunction has for the chain's current one.
-    fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, String> {
-        let (stage, found) = (self.pause(chain)?, self.new_stage());
+    /// Lowers a subquery, and returns the name of the rows that it has for the chain's current row.
+    fn nested(&mut self, chain: &mut Chain, literals: &[Literal], bound: Vec<bool>) -> Result<String, TooManyRules> {
+        let (stage, found) = (self.end_in_stage(chain)?, self.new_stage());
         let inner = self.conjunction(Chain::within(&stage, "assured()"), literals, bound)?;
         self.store_in(&found, &inner, &format!("{}.clone()", inner.row()))?;
         Ok(chain.collect(|row| format!("{found}(r0, {row})")))
     }
 
-    /// A helper rule whose caller must bind some of its columns.
+    /// Inlines a helper relation whose caller must bind some of its columns.
     fn call(
         &mut self,
         chain: &mut Chain,
         relation: RelationId,
         arguments: &[Expr],
         bound: &[bool],
-    ) -> Result<(), String> {
-        let (stage, found) = (self.pause(chain)?, self.new_stage());
+    ) -> Result<(), TooManyRules> {
+        let (stage, found) = (self.end_in_stage(chain)?, self.new_stage());
         let relation = &self.policy.relations[relation];
         for Clause { head, body } in &relation.clauses {
             let mut given = vec![false; body.variable_count];
@@ -277,8 +287,8 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         Ok(())
     }
 
-    /// For a relation that is computed whole: its clause, up to the row.
-    fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, String> {
+    /// For a relation that is materialised in full: the text of an atom of it, up to the row.
+    fn stored(&mut self, relation: RelationRef) -> Result<Option<String>, TooManyRules> {
         let index = match relation {
             RelationRef::Builtin(builtin) => return Ok(Some(format!("history(\"{builtin}\", "))),
             RelationRef::Defined(index) if self.policy.relations[index].modes.contains(&Vec::new()) => index,
@@ -286,11 +296,11 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
         };
         let relation = &self.policy.relations[index];
         let name = format!("{}_{}", relation.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), index.index());
-        if let Entry::Vacant(unseen) = self.whole.entry(index) {
+        if let Entry::Vacant(unseen) = self.materialised.entry(index) {
             unseen.insert(true);
             self.declarations.push(format!("relation {name}(Row);"));
-            let outside = (self.is_faithful, self.is_in_recursion);
-            (self.is_faithful, self.is_in_recursion) = (true, !relation.cycle.is_empty());
+            let outside = (self.is_exact, self.is_in_recursion);
+            (self.is_exact, self.is_in_recursion) = (true, !relation.cycle.is_empty());
             if !relation.facts.is_empty() {
                 self.rule(&format!("{name}(fact)"), &Chain::from(format!("for fact in {}", facts(&relation.facts))))?;
             }
@@ -300,20 +310,20 @@ fn evaluate(session: &Session, args: Option<Value>, statements: Vec<usize>) -> V
                 let chain = self.conjunction(start, &body.literals, vec![false; body.variable_count])?;
                 self.rule(&format!("{name}({}.project({}))", chain.row(), terms(head)), &chain)?;
             }
-            if !self.is_faithful {
-                self.whole.extend(
+            if !self.is_exact {
+                self.materialised.extend(
                     relation
                         .cycle
                         .iter()
                         .chain([&index])
-                        .filter(|member| self.whole.contains_key(member))
+                        .filter(|member| self.materialised.contains_key(member))
                         .map(|member| (*member, false))
                         .collect::<Vec<_>>(),
                 );
             }
-            (self.is_faithful, self.is_in_recursion) = outside;
+            (self.is_exact, self.is_in_recursion) = outside;
         }
-        self.is_faithful &= self.whole[&index];
+        self.is_exact &= self.materialised[&index];
         Ok(Some(format!("{name}(")))
     }
 }

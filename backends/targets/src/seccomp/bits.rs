@@ -1,12 +1,12 @@
 //! The values that a mask lets through, numbered in order. `x & 0b1010` is one of 0, 2, 8 and 10, whose ranks are 0 to
-//! 3. Among ranks there are no impossible values, so ranges that only those would part are seen to touch.
+//! 3. Ranks skip the impossible values, so two ranges with only impossible values between them become adjacent.
 
 /// How many of the mask's values are less than `bound`.
 pub fn rank(bound: u128, mask: u64) -> u128 {
     let mask = u128::from(mask);
     let (mut rank, mut rest) = (0, bound);
-    while let Some(place) = rest.checked_ilog2() {
-        let bit = 1 << place;
+    while let Some(position) = rest.checked_ilog2() {
+        let bit = 1 << position;
         // The values that agree with the bound above this bit and have it clear.
         rank += 1 << (mask & (bit - 1)).count_ones();
         if mask & bit == 0 {
@@ -19,8 +19,8 @@ pub fn rank(bound: u128, mask: u64) -> u128 {
 
 /// The mask's value of this rank.
 pub fn value(rank: u64, mask: u32) -> u32 {
-    let places = (0..u32::BITS).filter(|place| mask >> place & 1 == 1);
-    places.enumerate().map(|(index, place)| ((rank >> index & 1) as u32) << place).sum()
+    let positions = (0..u32::BITS).filter(|position| mask >> position & 1 == 1);
+    positions.enumerate().map(|(index, position)| ((rank >> index & 1) as u32) << position).sum()
 }
 
 /// The ranks from `first` to `last` as disjoint tests `x & mask == value`, in the form `(mask, value)`.

@@ -42,7 +42,7 @@ impl Instruction {
     }
 }
 
-/// An instruction's place, counted from the end of the program.
+/// An instruction's position, counted from the end of the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(usize);
 
@@ -50,8 +50,9 @@ pub struct Label(usize);
 #[derive(Default)]
 pub struct Assembler {
     reversed: Vec<Instruction>,
-    /// The latest instruction that does as well as a target that was out of reach.
-    stand_ins: HashMap<Label, Label>,
+    /// For each target that was out of a branch's reach, its latest trampoline: a long jump to it, or a copy of a
+    /// return.
+    trampolines: HashMap<Label, Label>,
 }
 
 impl Assembler {
@@ -62,31 +63,31 @@ impl Assembler {
 
     pub fn branch(&mut self, test: Test, operand: u32, yes: Label, no: Label) -> Label {
         loop {
-            // A stand-in for one target can put the other out of reach.
+            // A trampoline for one target can put the other out of reach.
             match (self.reach(yes), self.reach(no)) {
                 (Some(yes), Some(no)) => return self.prepend(Instruction::Branch { test, operand, yes, no }),
-                (None, _) => self.stand_in_for(yes),
-                (_, None) => self.stand_in_for(no),
+                (None, _) => self.add_trampoline(yes),
+                (_, None) => self.add_trampoline(no),
             }
         }
     }
 
-    /// The instructions that are so far ahead of this one: in the end, its address.
+    /// How many instructions precede the label so far. Once the program is complete, this is the label's address.
     pub fn ahead_of(&self, label: Label) -> usize {
         self.reversed.len() - 1 - label.0
     }
 
     fn reach(&self, target: Label) -> Option<u8> {
         let within_a_byte = |label: &Label| u8::try_from(self.ahead_of(*label)).ok();
-        within_a_byte(&target).or_else(|| self.stand_ins.get(&target).and_then(within_a_byte))
+        within_a_byte(&target).or_else(|| self.trampolines.get(&target).and_then(within_a_byte))
     }
 
-    fn stand_in_for(&mut self, target: Label) {
-        let stand_in = match self.reversed[target.0] {
+    fn add_trampoline(&mut self, target: Label) {
+        let trampoline = match self.reversed[target.0] {
             copy @ Instruction::Return(_) => self.prepend(copy),
             _ => self.prepend(Instruction::Jump(self.ahead_of(target) as u32)),
         };
-        self.stand_ins.insert(target, stand_in);
+        self.trampolines.insert(target, trampoline);
     }
 
     pub fn finish(mut self) -> Vec<Instruction> {

@@ -1,4 +1,5 @@
-//! Compiles the graph to a BPF program: the architecture, a search for the number, the arguments, the returns.
+//! Compiles the decision diagram to a BPF program: the architecture, a search for the number, the arguments, the
+//! returns.
 //!
 //! No argument is loaded before the number is settled. The kernel can then see which syscalls are always allowed, and
 //! does not run the filter for those.
@@ -17,7 +18,7 @@ pub const X32: u32 = 0x4000_0000;
 /// The number with which a tracer skips a call.
 pub const SKIPPED: u32 = u32::MAX;
 
-/// Lone values that are tried one by one. Each takes one comparison that way, and two in a search.
+/// The most single values that are tested one by one. Each takes one comparison that way, and two in a binary search.
 const LONGEST_RUN: usize = 3;
 /// What each syscall adds to the weight of a range of numbers, which is 1 with none.
 const SYSCALL_WEIGHT: usize = 16;
@@ -43,7 +44,18 @@ fn audit_arch(arch: Arch) -> u64 {
     }
 }
 
-pub fn compile(calls: &mut Calls) -> Result<Filter, String> {
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the seccomp filter needs {instructions} instructions, and the kernel takes at most {MOST_INSTRUCTIONS}; use \
+     fewer conditions on arguments, beginning with those on `{largest}`"
+)]
+pub struct FilterTooLarge {
+    pub instructions: usize,
+    /// The syscall that takes the most instructions.
+    pub largest: &'static str,
+}
+
+pub fn compile(calls: &mut Calls) -> Result<Filter, FilterTooLarge> {
     let root = dispatch(calls);
     let numbers: Vec<u64> = calls.calls.iter().map(|call| call.number.into()).collect();
     let filter = lay_out(&calls.graph, root, &numbers);
@@ -51,12 +63,10 @@ pub fn compile(calls: &mut Calls) -> Result<Filter, String> {
         return Ok(filter);
     }
     let largest = calls.calls.iter().max_by_key(|call| calls.graph.size(call.shortest));
-    Err(format!(
-        "the seccomp filter needs {} instructions, and the kernel takes at most {MOST_INSTRUCTIONS}; \
-         use fewer conditions on arguments, beginning with those on `{}`",
-        filter.instructions.len(),
-        largest.map_or("", |call| call.syscall.name),
-    ))
+    Err(FilterTooLarge {
+        instructions: filter.instructions.len(),
+        largest: largest.map_or("", |call| call.syscall.name),
+    })
 }
 
 fn dispatch(Calls { arch, graph, calls }: &mut Calls) -> Id {
@@ -91,13 +101,13 @@ fn lay_out(graph: &Graph, root: Id, numbers: &[u64]) -> Filter {
                 - numbers.partition_point(|number| *number < case.first);
             Arm {
                 first: bits::value(case.first, key.mask),
-                is_lone: case.first == case.last,
+                is_single: case.first == case.last,
                 target: if is_loaded(graph, id, case.next) { past_loads[&case.next] } else { starts[&case.next] },
                 weight: 1 + if key.word == Word::Number { SYSCALL_WEIGHT * syscalls } else { 0 },
             }
         };
         let arms: Vec<Arm> = cases.iter().map(arm).collect();
-        let mut start = match telling_bits(*key, cases) {
+        let mut start = match tested_bits(*key, cases) {
             Some(bits) => assembler.branch(Test::AnyBit, bits, arms[1].target, arms[0].target),
             None => search(&mut assembler, &arms),
         };
@@ -114,17 +124,18 @@ fn lay_out(graph: &Graph, root: Id, numbers: &[u64]) -> Filter {
 }
 
 /// For a masked switch whose second and last case is "any of these bits is set", those bits.
-fn telling_bits(key: Key, cases: &[Case]) -> Option<u32> {
+fn tested_bits(key: Key, cases: &[Case]) -> Option<u32> {
     let [_, second] = cases else { return None };
     (key.mask != u32::MAX && second.first.is_power_of_two())
         .then(|| key.mask & !bits::value(second.first - 1, key.mask))
 }
 
 fn needs_masking(key: Key, cases: &[Case]) -> bool {
-    key.mask != u32::MAX && telling_bits(key, cases).is_none()
+    key.mask != u32::MAX && tested_bits(key, cases).is_none()
 }
 
-/// Whether the parent leaves the child's word in the accumulator. It has to be whole, since the child may hand it on.
+/// Whether the parent leaves the child's word in the accumulator. The word has to be unmasked, since the child may hand
+/// it on.
 fn is_loaded(graph: &Graph, parent: Id, child: Id) -> bool {
     let (Node::Switch(key, cases), Node::Switch(next, _)) = (graph.node(parent), graph.node(child)) else {
         return false;
@@ -135,16 +146,16 @@ fn is_loaded(graph: &Graph, parent: Id, child: Id) -> bool {
 /// A case of a switch, ready to be jumped to.
 struct Arm {
     first: u32,
-    is_lone: bool,
+    is_single: bool,
     target: Label,
     weight: usize,
 }
 
-/// Halves the weight with each comparison, so a range of many syscalls is found early.
+/// A weight-balanced binary search. Each comparison halves the weight, so a range of many syscalls is found early.
 fn search(assembler: &mut Assembler, arms: &[Arm]) -> Label {
-    let background = arms.iter().find(|arm| !arm.is_lone).unwrap_or(&arms[0]).target;
+    let background = arms.iter().find(|arm| !arm.is_single).unwrap_or(&arms[0]).target;
     let others = || arms.iter().filter(|arm| arm.target != background);
-    if others().all(|arm| arm.is_lone) && others().count() <= LONGEST_RUN {
+    if others().all(|arm| arm.is_single) && others().count() <= LONGEST_RUN {
         return others().rev().fold(background, |no, arm| assembler.branch(Test::Equal, arm.first, arm.target, no));
     }
 

@@ -21,7 +21,9 @@ pub fn write(policy: &str, calls: &Calls, filter: &Filter) -> String {
             None => by_address.entry(filter.addresses[&call.shortest]).or_default().push(call.syscall.name),
         }
     }
-    by_action.values_mut().chain(by_address.values_mut()).for_each(|names| names.sort_unstable());
+    for names in by_action.values_mut().chain(by_address.values_mut()) {
+        names.sort_unstable();
+    }
 
     let (length, policy) = (text::count(filter.instructions.len(), "instruction"), text::quote(policy));
     let mut lines = vec![
@@ -83,7 +85,7 @@ fn operand_of(word: Word, operand: u32, calls: &Calls) -> String {
         (Word::Number, X32, Arch::X86_64) => format!("{operand:#x} (x32)"),
         (Word::Number, SKIPPED, _) => format!("{operand:#x} (skipped by a tracer)"),
         (Word::Number, ..) => match calls.calls.binary_search_by_key(&operand, |call| call.number) {
-            Ok(place) => format!("{operand} ({})", calls.calls[place].syscall.name),
+            Ok(index) => format!("{operand} ({})", calls.calls[index].syscall.name),
             Err(_) => operand.to_string(),
         },
         (Word::Argument(..), ..) => format!("{operand:#x}"),
