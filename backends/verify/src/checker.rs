@@ -8,10 +8,10 @@ use polc_core::linux;
 use polc_core::policy::{Denial, Effect, TargetName, Verb};
 use polc_core::request::Request;
 use polc_syntax::text;
-use polc_targets::coverage::{self, Account};
+use polc_targets::coverage::{self, Status, TargetEntry};
 use polc_targets::files::Rights;
 use polc_targets::job::{Artifact, Job};
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 use serde::de::DeserializeOwned;
 
 use crate::claims::{Claims, describe};
@@ -107,7 +107,7 @@ impl<'a> Checker<'a> {
     }
 
     /// What `coverage.json` says of a statement under this target.
-    pub fn entry(&self, subject: Subject, verb: Option<Verb>) -> Option<&'a Account> {
+    pub fn entry(&self, subject: Subject, verb: Option<Verb>) -> Option<&'a TargetEntry> {
         self.claims.entries.get(&(subject, verb))?.targets.get(&self.target)
     }
 

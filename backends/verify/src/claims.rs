@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use polc_core::policy::{Block, Selector, Verb};
 use polc_syntax::source::{Origin, Span};
 use polc_syntax::text::{self, Word};
-use polc_targets::build::LONGEST_TEXT;
-use polc_targets::coverage::{Coverage, Entry, Kind as EntryKind};
+use polc_targets::coverage::{Coverage, Entry, Kind as EntryKind, LONGEST_TEXT};
 use polc_targets::job::Job;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 /// A statement that needs a coverage entry for each of its verbs. A setting has one entry, without a verb.
 pub struct Statement {

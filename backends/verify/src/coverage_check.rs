@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use polc_core::policy::{Loss, TargetName, Verb};
 use polc_syntax::text::{self, Word};
 use polc_targets::catalogue::{self, Role};
+use polc_targets::coverage::Status;
 use polc_targets::job::{Artifact, Job};
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 
 use crate::checker::Checker;
 use crate::gap::Gap;

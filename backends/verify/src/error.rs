@@ -2,24 +2,21 @@
 
 use polc_core::policy::TargetName;
 use polc_syntax::text::quote;
+use polc_targets::catalogue::EmitError;
+use polc_targets::tree::TreeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum VerifyError {
     /// The tree of `--root` or `--rootfs` could not be examined.
-    #[error("{0}")]
-    Tree(String),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
     /// A target refuses the policy or the options in force.
-    #[error("{0}")]
-    Rebuild(String),
+    #[error(transparent)]
+    Rebuild(EmitError),
     #[error(transparent)]
     RebuiltConfig(serde_json::Error),
     #[error("a bundle cannot have a scratch directory at {}", quote(.0))]
     ScratchPath(String),
     #[error("`{0}` has no artifacts to verify")]
     NoArtifacts(TargetName),
-}
-impl From<String> for VerifyError {
-    fn from(it: String) -> Self {
-        Self::Tree(it)
-    }
 }

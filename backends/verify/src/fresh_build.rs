@@ -2,17 +2,19 @@
 //! a fault of the target. This is the only module of the crate that runs a lowering.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 
 use polc_core::policy::Verb;
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_syntax::text::{self, quote};
+use polc_targets::catalogue::EmitError;
+use polc_targets::coverage::Status;
+use polc_targets::enforcement::CoverageEntries;
 use polc_targets::export::Export;
-use polc_targets::export::design::{Design, Place, rights_at};
+use polc_targets::export::config::{PathAccess, SandboxConfig, rights_at};
 use polc_targets::job::Artifact;
-use polc_targets::ledger::{Ledger, Status};
-use polc_targets::nftables::form::Form;
+use polc_targets::nftables::NftablesError;
+use polc_targets::nftables::deployment::Deployment;
 use polc_targets::oci::config::Config;
 use polc_targets::{ascent, catalogue, gvisor, oci};
 use serde_json::Value;
@@ -23,6 +25,10 @@ use crate::error::VerifyError;
 use crate::gap::{Gap, UNAVOIDABLE};
 use crate::path_map::nearest;
 use crate::report::{Finding, FindingKind, Method};
+
+fn refusal(error: impl Into<EmitError>) -> VerifyError {
+    VerifyError::Rebuild(error.into())
+}
 
 /// Runs a comparison whose findings rest on a fresh build.
 fn against_fresh_build(checker: &mut Checker, comparison: impl FnOnce(&mut Checker)) {
@@ -35,7 +41,7 @@ fn against_fresh_build(checker: &mut Checker, comparison: impl FnOnce(&mut Check
 pub fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
     let actual = checker.bytes(ascent::FILE_NAME);
     checker.set_method(ascent::FILE_NAME, Method::FreshBuild);
-    let fresh = ascent::emit(checker.job).map_err(VerifyError::Rebuild)?;
+    let fresh = ascent::emit(checker.job).map_err(refusal)?;
     against_fresh_build(checker, |checker| {
         check_assumptions(checker, fresh.assumptions, Vec::new());
         if actual.is_some_and(|actual| fresh.files[ascent::FILE_NAME] != Artifact::File(actual.to_vec())) {
@@ -43,7 +49,7 @@ pub fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
                 .report(FindingKind::Unproved, "it is not the source that this version of polc writes for the policy");
         }
         for statement in checker.claims.statements.iter().filter(|it| it.verbs.contains(&Some(Verb::Call))) {
-            if let Some(entry) = fresh.ledger.get(statement.subject, Verb::Call) {
+            if let Some(entry) = fresh.coverage.get(statement.subject, Verb::Call) {
                 checker.require_status(statement.subject, Verb::Call, entry.status, &entry.reason);
             }
         }
@@ -51,20 +57,20 @@ pub fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
     Ok(())
 }
 
-/// `parsed` has the documents, if they could be read, with their design. That design must be the fresh one, and writing
+/// `parsed` has the documents, if they could be read, with the configuration that they hold. That must be the fresh one, and writing
 /// it must give the documents again.
 pub fn compare_export(
     checker: &mut Checker,
     export: &Export,
-    parsed: Option<&(Design, Vec<&str>)>,
+    parsed: Option<&(SandboxConfig, Vec<&str>)>,
 ) -> Result<(), VerifyError> {
-    let (expected, fresh) = export.emit(checker.job).map_err(VerifyError::Rebuild)?;
+    let (expected, fresh) = export.emit(checker.job).map_err(refusal)?;
     for name in export.documents {
         checker.set_method(name, Method::FreshBuild);
     }
     against_fresh_build(checker, |checker| {
         if let Some((actual, texts)) = parsed {
-            compare_designs(checker, actual, &expected);
+            compare_configs(checker, actual, &expected);
             for ((name, text), written) in export.documents.iter().zip(texts).zip((export.write)(checker.job, actual)) {
                 expect_text(checker, name, text, &written);
             }
@@ -78,7 +84,7 @@ pub fn compare_export(
                 );
             }
         }
-        compare_coverage(checker, &fresh.ledger);
+        compare_coverage(checker, &fresh.coverage);
         check_assumptions(checker, fresh.assumptions, fresh.baseline);
     });
     Ok(())
@@ -88,7 +94,7 @@ pub fn compare_export(
 /// polc's place.
 pub fn compare_launcher_mounts(checker: &mut Checker, config: &Config) -> Result<(), VerifyError> {
     checker.set_method(checker.artifact(), Method::Mixed);
-    let fresh = oci::emit(checker.job).map_err(VerifyError::Rebuild)?;
+    let fresh = oci::emit(checker.job).map_err(refusal)?;
     let Some(Artifact::File(expected)) = fresh.files.get(oci::FILE_NAME) else { return Ok(()) };
     let expected: Config = serde_json::from_slice(expected).map_err(VerifyError::RebuiltConfig)?;
     against_fresh_build(checker, |checker| {
@@ -101,7 +107,7 @@ pub fn compare_launcher_mounts(checker: &mut Checker, config: &Config) -> Result
         if config.process.env != expected.process.env {
             checker.report(FindingKind::Unproved, "its variables are not those that polc writes");
         }
-        compare_coverage(checker, &fresh.ledger);
+        compare_coverage(checker, &fresh.coverage);
     });
     Ok(())
 }
@@ -112,10 +118,10 @@ pub fn compare_gvisor_script(checker: &mut Checker, script: &str, config: &Value
 
 /// The assumptions and the baseline that the `nftables` target lists. The error is for options that it refuses.
 pub fn nftables_assumptions(checker: &Checker) -> Result<(Vec<String>, Vec<String>), VerifyError> {
-    let form = Form::new(checker.job.options).map_err(VerifyError::Rebuild)?;
-    let gate: Option<SocketAddr> =
-        checker.job.options.gate.map(|gate| form.reachable_gate(gate)).transpose().map_err(VerifyError::Rebuild)?;
-    Ok((form.assumptions(gate), form.baseline(gate)))
+    let deployment = Deployment::new(checker.job.options).map_err(NftablesError::from).map_err(refusal)?;
+    let gate = checker.job.options.gate.map(|gate| deployment.reachable_gate(gate)).transpose();
+    let gate = gate.map_err(NftablesError::from).map_err(refusal)?;
+    Ok((deployment.assumptions(gate), deployment.baseline(gate)))
 }
 
 /// Tools differ from polc in how they read text that polc would not write, so no other spelling counts as the same.
@@ -131,16 +137,16 @@ fn expect_text(checker: &mut Checker, artifact: &'static str, actual: &str, expe
 }
 
 /// Compares `coverage.json` with the fresh coverage entries, whose gaps then need an excuse.
-fn compare_coverage(checker: &mut Checker, ledger: &Ledger) {
-    for (&(subject, verb), entry) in ledger.entries() {
+fn compare_coverage(checker: &mut Checker, fresh: &CoverageEntries) {
+    for (&(subject, verb), entry) in fresh.iter() {
         if !catalogue::governs(checker.target, verb) {
             continue;
         }
         match entry.status {
             Status::Elsewhere => _ = checker.delegated.insert((subject, verb)),
             Status::Gap => {
-                for leak in &entry.leaks {
-                    let gap = match verb.zip(leak.requests.clone()) {
+                for fresh_gap in &entry.gaps {
+                    let gap = match verb.zip(fresh_gap.requests.clone()) {
                         Some((verb, requests)) => Gap::anywhere(subject, verb, UNAVOIDABLE, requests),
                         None => Gap::without_request(subject, verb, UNAVOIDABLE),
                     };
@@ -152,14 +158,14 @@ fn compare_coverage(checker: &mut Checker, ledger: &Ledger) {
     }
 }
 
-fn compare_designs(checker: &mut Checker, actual: &Design, expected: &Design) {
+fn compare_configs(checker: &mut Checker, actual: &SandboxConfig, expected: &SandboxConfig) {
     let before = checker.findings.len();
     if actual == expected {
         return;
     }
-    for path in actual.places.keys().chain(expected.places.keys()).collect::<BTreeSet<_>>() {
-        let [has, should] = [actual, expected].map(|design| rights_at(&design.places, path));
-        let is_private = |design: &Design| matches!(nearest(&design.places, path), Some(Place::Scratch(_)));
+    for path in actual.paths.keys().chain(expected.paths.keys()).collect::<BTreeSet<_>>() {
+        let [has, should] = [actual, expected].map(|config| rights_at(&config.paths, path));
+        let is_private = |config: &SandboxConfig| matches!(nearest(&config.paths, path), Some(PathAccess::Scratch(_)));
         if let Some(verb) = (has - should).verbs().next() {
             checker.report_allowed(&Request::Path(verb, path.clone()));
         } else if let Some(verb) = (should - has).verbs().next() {
@@ -186,23 +192,32 @@ fn compare_designs(checker: &mut Checker, actual: &Design, expected: &Design) {
     }
 }
 
-fn compare_hosts(checker: &mut Checker, actual: &Design, expected: &Design) {
-    let shut = Region::any(actual.denied.iter().map(|door| door.shut()));
-    let has_lost_denials = !actual.denied.is_superset(&expected.denied);
-    let changed =
-        actual.doors.iter().filter(|(door, passage)| has_lost_denials || expected.doors.get(door) != Some(passage));
-    for (door, passage) in changed.take(MAX_FINDINGS) {
+fn compare_hosts(checker: &mut Checker, actual: &SandboxConfig, expected: &SandboxConfig) {
+    let denied = Region::any(actual.denied_hosts.iter().map(|destination| destination.as_denial()));
+    let has_lost_denials = !actual.denied_hosts.is_superset(&expected.denied_hosts);
+    let changed = actual
+        .allowed_hosts
+        .iter()
+        .filter(|(destination, filter)| has_lost_denials || expected.allowed_hosts.get(destination) != Some(filter));
+    for (destination, filter) in changed.take(MAX_FINDINGS) {
         let beyond = |verb| {
-            let point =
-                door.passing(passage, verb).without(&shut).without(&checker.static_rules(verb).allowed()).find();
+            let point = destination
+                .passing(filter, verb)
+                .without(&denied)
+                .without(&checker.static_rules(verb).allowed())
+                .find();
             Some(Request::from_point(verb, &point.ok()??))
         };
         if let Some(request) = [Verb::Connect, Verb::Http].into_iter().find_map(beyond) {
             checker.report_allowed(&request);
         }
     }
-    for door in expected.doors.keys().filter(|door| !actual.doors.contains_key(door)) {
-        checker
-            .report(FindingKind::Narrows, format!("it does not open {}, which the policy grants", quote(&door.host)));
+    for destination in
+        expected.allowed_hosts.keys().filter(|destination| !actual.allowed_hosts.contains_key(destination))
+    {
+        checker.report(
+            FindingKind::Narrows,
+            format!("it does not open {}, which the policy grants", quote(&destination.host)),
+        );
     }
 }

@@ -7,7 +7,7 @@ use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_core::region::{Field, OverBudget, Point, Region};
 use polc_targets::files::Rights;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use crate::path_map::beneath;
 use crate::report::Method;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use polc_core::policy::{Resource, Setting, Verb};
+use polc_targets::coverage::Status;
 use polc_targets::gvisor;
 use polc_targets::job::Artifact;
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 
 use crate::checker::Checker;
 use crate::error::VerifyError;

@@ -8,10 +8,11 @@ use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region};
 use polc_core::request::Request;
 use polc_syntax::text::{self, Word, quote};
+use polc_targets::coverage::Status;
 use polc_targets::files::Rights;
 use polc_targets::landlock::FsRight::{self, *};
 use polc_targets::landlock::{self, Config, NetRight, Scoped};
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 
 use crate::checker::Checker;
 use crate::coverage_check::check_assumptions;

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use polc_core::eval::Session;
-use polc_core::policy::{Amount, Effect, Policy, Rule, Scope, Selector};
+use polc_core::policy::{Amount, Effect, Policy, Rule, Scope, ScopeError, Selector};
 use polc_core::region::Region;
 use polc_core::request::Request;
-use polc_core::{Resolution, resolve};
+use polc_core::{Resolution, ResolveError, resolve};
 use polc_syntax::diagnostic::Diagnostic;
 use polc_syntax::source::{Authorship, FileId, Origin, Sources};
 use polc_syntax::text::{self, quote};
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::coverage::Status;
 use polc_targets::monitor::{self, Bundle};
+use polc_targets::subject::Subject;
 
 use crate::checker::{Checker, MAX_FINDINGS};
 use crate::coverage_check::check_assumptions;
@@ -29,26 +30,25 @@ struct BundledPolicy {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum BundleError {
+enum LoadError {
     #[error("it is not JSON with the key `polc_monitor`")]
     NotABundle,
     #[error("it does not load: {}", .0.as_ref().map_or("", |error| &error.message))]
     Invalid(Option<Box<Diagnostic>>),
-    #[error("{0}")]
-    Todo(String),
-}
-impl From<String> for BundleError {
-    fn from(it: String) -> Self {
-        Self::Todo(it)
-    }
+    #[error(transparent)]
+    Bundle(#[from] monitor::BundleError),
+    #[error(transparent)]
+    Resolve(#[from] ResolveError),
+    #[error(transparent)]
+    Scope(#[from] ScopeError),
 }
 
-fn load(text: &str) -> Result<BundledPolicy, BundleError> {
-    let mut bundle = Bundle::parse(text).ok_or(BundleError::NotABundle)??;
+fn load(text: &str) -> Result<BundledPolicy, LoadError> {
+    let mut bundle = Bundle::parse(text).ok_or(LoadError::NotABundle)??;
     let (root, names) = (bundle.location(0)?, [bundle.task.clone(), bundle.tool.clone()]);
     let Resolution { sources, diagnostics, policy, .. } = resolve(&mut bundle, &root, &BTreeMap::new())?;
     let first_error = diagnostics.into_iter().find(Diagnostic::is_error);
-    let policy = policy.ok_or_else(|| BundleError::Invalid(first_error.map(Box::new)))?;
+    let policy = policy.ok_or_else(|| LoadError::Invalid(first_error.map(Box::new)))?;
     let scope = policy.scope(names[0].as_deref(), names[1].as_deref())?;
     Ok(BundledPolicy { policy, sources, scope, names })
 }

@@ -7,8 +7,9 @@ use polc_core::policy::{TargetName, Verb};
 use polc_core::region::{OverBudget, Region};
 use polc_core::request::Request;
 use polc_targets::catalogue::{self, Role};
+use polc_targets::coverage::Status;
 use polc_targets::files::Rights;
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 
 use crate::checker::Checker;
 use crate::claims::describe;
@@ -93,7 +94,7 @@ fn settle_one(
     let waived = waivers.waived(gap.subject, gap.verb, has_requests);
     let entry = checker.entry(gap.subject, gap.verb).filter(|entry| entry.status == Status::Gap);
     let is_accepted = checker.job.options.accept_gaps;
-    if is_accepted && entry.is_some_and(|entry| entry.waived.is_none() && entry.closed_by.is_none()) {
+    if is_accepted && entry.is_some_and(|entry| entry.is_open_gap()) {
         return Ok(Some(Excuse::Accepted));
     }
     if entry.is_some() {

@@ -7,7 +7,7 @@ use polc_core::linux;
 use polc_core::policy::{Denial, Effect, Policy, Rule, Scope, Selector, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region, Set};
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 /// A request of one verb is allowed if it is in some grant and in no restriction.
 pub struct StaticRules<'p> {

@@ -1,8 +1,7 @@
 //! Reads an artifact with polc's reader of its format, which shares no code with the target that wrote the artifact.
 
-use std::collections::BTreeMap;
-
-use polc_core::document::{Document, Loader, Location};
+use polc_core::ResolveError;
+use polc_core::document::{Document, Loader, LoaderError, Location, NoSuchFile};
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::Policy;
 use polc_formats::Format;
@@ -17,8 +16,8 @@ pub enum ReadError {
     TooLarge,
     #[error("polc's reader of this format refuses it: {}", .0.message)]
     Invalid(Box<Diagnostic>),
-    #[error("{0}")]
-    Load(String),
+    #[error(transparent)]
+    Resolve(#[from] ResolveError),
 }
 
 /// A loader of one file, which imports nothing.
@@ -29,11 +28,11 @@ struct SingleFile<'a> {
 }
 
 impl Loader for SingleFile<'_> {
-    fn locate(&mut self, importer: &Location, path: &str) -> Result<Location, String> {
-        BTreeMap::new().locate(importer, path)
+    fn locate(&mut self, _importer: &Location, _path: &str) -> Result<Location, LoaderError> {
+        Err(NoSuchFile.into())
     }
 
-    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, String> {
+    fn read(&mut self, location: &Location, id: FileId) -> Result<Document, LoaderError> {
         let (place, text) = (location.name.clone(), self.text.to_owned());
         Ok(polc_formats::read(File { place, text, format: self.format, anchors: self.anchors.clone() }, id))
     }
@@ -44,8 +43,7 @@ pub fn read(format: Format, name: &str, text: &str, anchors: &Anchors) -> Result
     let root = Location { name: name.to_owned(), identity: name.to_owned() };
     let params = [("workspace", &anchors.workspace), ("home", &anchors.home)];
     let params = params.map(|(name, value)| (name.to_owned(), value.clone())).into();
-    let resolution =
-        polc_core::resolve(&mut SingleFile { format, text, anchors }, &root, &params).map_err(ReadError::Load)?;
+    let resolution = polc_core::resolve(&mut SingleFile { format, text, anchors }, &root, &params)?;
     resolution.policy.ok_or_else(|| {
         let mut errors = resolution.diagnostics.into_iter().filter(Diagnostic::is_error);
         errors

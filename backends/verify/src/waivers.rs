@@ -6,7 +6,7 @@ use polc_core::pattern::host::Hosts;
 use polc_core::pattern::path;
 use polc_core::policy::{GapSubject, Pattern, Policy, Scope, Selector, TargetName, Verb, Waived};
 use polc_core::region::Region;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use crate::path_map::beneath;
 

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use clap::Args;
-use polc_core::policy::ScopeNames;
-use polc_core::policy::TargetName;
+use polc_core::ScopedPolicy;
+use polc_core::policy::{ScopeNames, TargetName};
 use polc_syntax::text;
 use polc_targets::coverage;
 use polc_targets::job::Options;
 use polc_verify::{Finding, FindingKind, Output, Report};
 
-use super::build::{Deployment, Trees};
-use super::{FINDINGS, FINE};
+use super::deployment::{Deployment, Trees};
+use super::exit::{FINDINGS, SUCCESS};
 use crate::arguments::word;
 use crate::disk::{artifacts, output};
-use crate::loading::{self, ScopedPolicy};
+use crate::error::Result;
+use crate::loading;
 use crate::report::{self, verify::flags};
 
 polc_syntax::words! {
@@ -46,7 +47,7 @@ pub struct Verify {
 }
 
 impl Verify {
-    pub fn run(self) -> Result<u8, String> {
+    pub fn run(self) -> Result<u8> {
         report::progress::step(&format!("verifying {}", self.directory));
         let directory = Path::new(&self.directory);
         let (coverage, files) = (output::read_coverage(directory)?, artifacts::read(directory)?);
@@ -73,35 +74,29 @@ impl Verify {
             Format::Human => verification.human(),
             Format::Json => text::json(&verification.json(), false),
         })?;
-        Ok(if report.findings.is_empty() { FINE } else { FINDINGS })
+        Ok(if report.findings.is_empty() { SUCCESS } else { FINDINGS })
     }
 
     /// Verifies with these options wherever no flag overrides them.
-    fn verify_with(&self, mut options: Options, output: Output) -> Result<(ScopedPolicy, Options, Report), String> {
+    fn verify_with(&self, mut options: Options, output: Output) -> Result<(ScopedPolicy, Options, Report)> {
         self.deployment.apply(&mut options)?;
         let input = self.deployment.input(&options);
         let names = ScopeNames { task: options.task.clone(), tool: options.tool.clone() };
-        let scoped = loading::load(&self.policy, &input)?.ready(&names)?;
-        let trees = Trees::settle(&mut options, &scoped)?;
+        let scoped = loading::load(&self.policy, &input)?.into_scoped(&names)?;
+        let trees = Trees::open_in_scope(&mut options, &scoped)?;
         let real = Path::new(&self.directory).canonicalize().ok();
         let within = real.as_ref().zip(options.root.as_ref()).and_then(|(real, root)| real.strip_prefix(root).ok());
         let path_in_root = within.map(|within| format!("/{}", within.to_string_lossy()));
         let report = polc_verify::verify(
             &trees.job(&scoped, &options),
             Output { path_in_root: path_in_root.as_deref(), ..output },
-        )
-        .map_err(|e| e.to_string())?;
+        )?;
         Ok((scoped, options, report))
     }
 
     /// Some options change what the policy allows, so whoever edits an artifact could edit those to match. They are
     /// believed only if the artifacts allow nothing too much without them. Gives a finding for each artifact that does.
-    fn check_claimed_options(
-        &self,
-        claimed: Options,
-        in_force: &Options,
-        output: Output,
-    ) -> Result<Vec<Finding>, String> {
+    fn check_claimed_options(&self, claimed: Options, in_force: &Options, output: Output) -> Result<Vec<Finding>> {
         let Options { set, task, tool, root, rootfs, gate, name, image, gate_image, .. } = Options::default();
         let without_claims = Options { set, task, tool, root, rootfs, gate, name, image, gate_image, ..claimed };
         let mut confirmed = without_claims.clone();

@@ -8,16 +8,16 @@ allow udp "192.0.2.53:53"
 allow listen 8080
 waive gap nftables udp "127.0.0.11:53" because "containers start with --dns"
 "#;
-const ATTACHMENTS: [&str; 4] = ["", " --uid 1000", " --iface agent0", " --iface agent0 --hook docker-user"];
+const DEPLOYMENTS: [&str; 4] = ["", " --uid 1000", " --iface agent0", " --iface agent0 --hook docker-user"];
 const TCP: &str = "ip daddr . tcp dport @tcp4 accept";
 
-fn built(attachment: &str) -> Built {
-    Built::new(POLICY, &format!("--target nftables{attachment}"))
+fn built(deployment: &str) -> Built {
+    Built::new(POLICY, &format!("--target nftables{deployment}"))
 }
 
 #[test]
 fn equivalent_rulesets_hold() {
-    for built in ATTACHMENTS.map(built) {
+    for built in DEPLOYMENTS.map(built) {
         let text = String::from_utf8(built.bytes(FILE)).unwrap();
         built
             .with_bytes(
@@ -35,7 +35,7 @@ fn equivalent_rulesets_hold() {
 
 #[test]
 fn one_request_more_or_less_is_shown_in_each_form() {
-    for built in ATTACHMENTS.map(built) {
+    for built in DEPLOYMENTS.map(built) {
         built
             .with_text(FILE, "192.0.2.0-192.0.2.8", "192.0.2.0-192.0.2.9")
             .shows("widens", "connect \"192.0.2.9:5432\"");

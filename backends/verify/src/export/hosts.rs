@@ -7,7 +7,7 @@ use polc_core::pattern::host::Hosts;
 use polc_core::policy::{Pattern, Verb};
 use polc_core::region::{Field, OverBudget, Point, Region};
 use polc_core::request::Request;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use crate::checker::Checker;
 use crate::report::FindingKind;

@@ -9,11 +9,10 @@ mod tools;
 
 use polc_core::policy::{Isolation, Policy, Scope, Setting, Verb};
 use polc_core::request::Request;
-use polc_targets::catalogue;
-use polc_targets::export::design::{Design, Place};
+use polc_targets::export::config::{PathAccess, SandboxConfig};
 use polc_targets::export::{Attachment, Export};
 use polc_targets::files::Rights;
-use polc_targets::gvisor;
+use polc_targets::{catalogue, gvisor};
 
 use self::tools::Tool;
 use crate::checker::Checker;
@@ -31,9 +30,9 @@ pub fn verify(checker: &mut Checker, export: &Export) -> Result<(), VerifyError>
     let texts: Option<Vec<&str>> = texts.into_iter().collect();
     let parsed = texts.and_then(|texts| Some((checker.or_unproved((export.read)(&texts))?, texts)));
     fresh_build::compare_export(checker, export, parsed.as_ref())?;
-    if let Some(((design, texts), tool)) = parsed.as_ref().zip(Tool::of(checker.job, checker.target)) {
+    if let Some(((config, texts), tool)) = parsed.as_ref().zip(Tool::of(checker.job, checker.target)) {
         checker.set_method(export.documents[0], Method::Mixed);
-        compare_with_policy(checker, &tool, design, texts[0])?;
+        compare_with_policy(checker, &tool, config, texts[0])?;
     }
     for (name, attachment) in export.attachments {
         match attachment {
@@ -64,17 +63,23 @@ fn verify_profile(checker: &mut Checker, name: &'static str) {
     }
 }
 
-/// `design` is what the parser of the export's own format made of `text`.
-fn compare_with_policy(checker: &mut Checker, tool: &Tool, design: &Design, text: &str) -> Result<(), VerifyError> {
+/// `config` is what the parser of the export's own format made of `text`.
+fn compare_with_policy(
+    checker: &mut Checker,
+    tool: &Tool,
+    config: &SandboxConfig,
+    text: &str,
+) -> Result<(), VerifyError> {
     let allowed = checker.static_rules(Verb::Env).allowed();
-    for request in design.variables.iter().map(|name| Request::Env(name.clone())) {
+    for request in config.variables.iter().map(|name| Request::Env(name.clone())) {
         if !allowed.contains(&request.point()) {
             checker.report_allowed(&request);
         }
     }
     let Some(format) = tool.format else {
-        let host_rights = |place: &Place| if let Place::Host(rights) = place { *rights } else { Rights::NONE };
-        let listed = design.places.iter().map(|(path, place)| (path.clone(), host_rights(place)));
+        let host_rights =
+            |access: &PathAccess| if let PathAccess::Host(rights) = access { *rights } else { Rights::NONE };
+        let listed = config.paths.iter().map(|(path, access)| (path.clone(), host_rights(access)));
         return compare_files(checker, tool, OpenPaths::Listed(listed.collect()));
     };
     match tool_policy::read(format, checker.artifact(), text, &checker.job.policy.anchors) {

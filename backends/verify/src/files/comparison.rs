@@ -8,8 +8,9 @@ use polc_core::policy::Verb;
 use polc_core::region::{Field, Region};
 use polc_core::request::Request;
 use polc_syntax::text::quote;
-use polc_targets::files::links::ALIASES;
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::coverage::Status;
+use polc_targets::links::ALIASES;
+use polc_targets::subject::Subject;
 
 use super::access::{FileAccess, Mechanism};
 use super::dfa::DfaState;

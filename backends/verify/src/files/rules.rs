@@ -6,7 +6,7 @@ use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Pattern, Selector, Verb};
 use polc_core::region::Region;
 use polc_targets::files::Rights;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use super::dfa::{DfaState, LazyDfa};
 use crate::static_rules::StaticRules;

@@ -8,7 +8,7 @@ use polc_core::policy::Verb;
 use polc_core::request::Request;
 use polc_targets::catalogue;
 use polc_targets::files::Rights;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use super::dfa::DfaState;
 use super::expansion::Expansion;

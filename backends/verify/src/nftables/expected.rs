@@ -12,7 +12,7 @@ use crate::bdd::{Bdd, FALSE, Node, TRUE};
 use crate::static_rules::numbers_in;
 
 /// Where a ruleset is loaded, and how it picks the sandbox's packets.
-pub enum Attachment<'o> {
+pub enum Deployment<'o> {
     /// In the sandbox's own network namespace.
     Namespace,
     /// On a host, for the sockets of one account.
@@ -21,7 +21,7 @@ pub enum Attachment<'o> {
     Interface(&'o str),
 }
 
-impl<'o> Attachment<'o> {
+impl<'o> Deployment<'o> {
     pub fn of(options: &'o Options) -> Self {
         let interface = options.iface.as_deref().map(Self::Interface);
         options.uid.map(Self::Account).or(interface).unwrap_or(Self::Namespace)
@@ -92,7 +92,7 @@ pub struct ExpectedPackets {
     pub listens: Node,
 }
 
-pub fn packets(bdd: &mut Bdd, attachment: &Attachment, gate: Option<SocketAddr>, passing: &Passing) -> ExpectedPackets {
+pub fn packets(bdd: &mut Bdd, deployment: &Deployment, gate: Option<SocketAddr>, passing: &Passing) -> ExpectedPackets {
     let d = bdd;
     let [is_tcp, is_udp] = ["tcp", "udp"].map(|word| one_of(d, PROTOCOL, &[word]));
     let [output, input, forward] = HOOKS.map(|word| one_of(d, HOOK, &[word]));
@@ -119,7 +119,7 @@ pub fn packets(bdd: &mut Bdd, attachment: &Attachment, gate: Option<SocketAddr>,
     let (tcp, udp) = (d.ite(is_reply, answering, connected), d.all(&[is_udp, passing.udp]));
     let sent = d.ite(is_tcp, tcp, udp);
     let solicited = discovery(d, "nd-router-solicit", &["mld-listener-report", "mld2-listener-report"]);
-    let outbound = with_baseline(d, if matches!(attachment, Attachment::Account(_)) { FALSE } else { solicited }, sent);
+    let outbound = with_baseline(d, if matches!(deployment, Deployment::Account(_)) { FALSE } else { solicited }, sent);
     let (taken, advertised) = (d.all(&[is_tcp, listening]), discovery(d, "nd-router-advert", &["mld-listener-query"]));
     let received = d.any(&[is_reply, taken]);
     let inbound = with_baseline(d, advertised, received);
@@ -128,16 +128,16 @@ pub fn packets(bdd: &mut Bdd, attachment: &Attachment, gate: Option<SocketAddr>,
         let hooks = d.any(hooks);
         d.all(&[hooks, test])
     };
-    let (leaves, arrives, is_barred) = match attachment {
-        Attachment::Namespace => {
+    let (leaves, arrives, is_barred) = match deployment {
+        Deployment::Namespace => {
             let (out, into) = (d.is(OUT, LOOPBACK), d.is(IN, LOOPBACK));
             (d.without(output, out), d.without(input, into), forward)
         }
-        Attachment::Account(uid) => {
+        Deployment::Account(uid) => {
             let parts = [output, d.is(HAS_OWNER, 1), d.is(OWNER, (*uid).into())];
             (d.all(&parts), FALSE, FALSE)
         }
-        Attachment::Interface(..) => {
+        Deployment::Interface(..) => {
             let (from, to) = (d.is(IN, SANDBOX), d.is(OUT, SANDBOX));
             (both(d, &[input, forward], from), both(d, &[output, forward], to), FALSE)
         }
@@ -148,11 +148,11 @@ pub fn packets(bdd: &mut Bdd, attachment: &Attachment, gate: Option<SocketAddr>,
     let (only_leaves, only_arrives) = (d.without(leaves, arrives), d.without(arrives, leaves));
     let parts = [d.without(is_new, is_reply), d.among(PORT, &host::all_ports()), packet::destined(d, &Ranges::all())];
     let opens = d.all(&parts);
-    let listens = match attachment {
-        Attachment::Account(_) => {
+    let listens = match deployment {
+        Deployment::Account(_) => {
             [leaves, is_established, is_reply, is_tcp, d.among(SOURCE_PORT, &host::all_ports())].to_vec()
         }
-        Attachment::Namespace | Attachment::Interface(..) => [only_arrives, opens, is_tcp].to_vec(),
+        Deployment::Namespace | Deployment::Interface(..) => [only_arrives, opens, is_tcp].to_vec(),
     };
     let [connects, sends] = [is_tcp, is_udp].map(|protocol| d.all(&[only_leaves, opens, protocol]));
     ExpectedPackets { accepted, connects, sends, listens: d.all(&listens) }

@@ -15,10 +15,11 @@ use polc_core::policy::{Effect, Pattern, Selector, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region};
 use polc_core::request::Request;
+use polc_targets::coverage::Status;
 use polc_targets::job::Hook;
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::subject::Subject;
 
-use self::expected::{Attachment, ExpectedPackets, Names, Passing, packets_in};
+use self::expected::{Deployment, ExpectedPackets, Names, Passing, packets_in};
 use self::packet::{PORT, SOURCE_PORT};
 use self::table::TableSpec;
 use crate::bdd::{Assignment, Bdd, FALSE, Node};
@@ -55,7 +56,7 @@ impl<'p> Outbound<'p> {
 pub fn verify(checker: &mut Checker) -> Result<(), VerifyError> {
     let options = checker.job.options;
     let (assumptions, baseline) = fresh_build::nftables_assumptions(checker)?;
-    let (attachment, is_for_docker) = (Attachment::of(options), options.hook == Some(Hook::DockerUser));
+    let (deployment, is_for_docker) = (Deployment::of(options), options.hook == Some(Hook::DockerUser));
     let gate = options.gate.map(|gate| SocketAddr::new(gate.ip().to_canonical(), gate.port()));
     let text = checker.text(polc_targets::nftables::FILE_NAME);
     check_assumptions(checker, assumptions, baseline);
@@ -74,20 +75,20 @@ pub fn verify(checker: &mut Checker) -> Result<(), VerifyError> {
     let mut bdd = Bdd::new();
     let mut interfaces = vec![String::new(), "lo".to_owned(), options.iface.clone().unwrap_or_default()];
     // The chains must come before Docker's own rules.
-    let spec = TableSpec { name: &attachment.table_name(), priority: -i32::from(is_for_docker) };
+    let spec = TableSpec { name: &deployment.table_name(), priority: -i32::from(is_for_docker) };
     let actual = table::accepted(text, &spec, &mut bdd, &mut interfaces);
     let unreachable =
-        if matches!(attachment, Attachment::Account(_)) { Ranges::default() } else { address::loopback() };
+        if matches!(deployment, Deployment::Account(_)) { Ranges::default() } else { address::loopback() };
     let [tcp, udp] = [Verb::Connect, Verb::Udp].map(|verb| Outbound::new(checker, &mut bdd, verb, &unreachable));
     let passing =
         Passing { tcp: tcp.passing, udp: udp.passing, listening: checker.static_rules(Verb::Listen).allowed() };
-    let expected = expected::packets(&mut bdd, &attachment, gate, &passing);
+    let expected = expected::packets(&mut bdd, &deployment, gate, &passing);
     let Some(actual) = checker.or_unproved(bdd.checked(actual)).and_then(|actual| checker.or_unproved(actual)) else {
         return Ok(());
     };
 
     let mut comparison = Comparison { checker, bdd, unreachable };
-    comparison.compare(actual, &expected, &attachment, &interfaces);
+    comparison.compare(actual, &expected, &deployment, &interfaces);
     let to_gate = gate.map(|gate| (address::number(gate.ip()), gate.port().into()));
     comparison.check_exact_grants(&tcp, to_gate);
     comparison.check_exact_grants(&udp, None);
@@ -146,7 +147,7 @@ impl Comparison<'_, '_> {
         d.checked(d.least_model(narrowed)).ok()?
     }
 
-    fn compare(&mut self, actual: Node, expected: &ExpectedPackets, attachment: &Attachment, interfaces: &[String]) {
+    fn compare(&mut self, actual: Node, expected: &ExpectedPackets, deployment: &Deployment, interfaces: &[String]) {
         let sides = [
             (FindingKind::Widens, actual, expected.accepted, "allow"),
             (FindingKind::Narrows, expected.accepted, actual, "deny"),
@@ -162,8 +163,8 @@ impl Comparison<'_, '_> {
             {
                 let packets = self.bdd.all(&[differing_requests, packets]);
                 let Some(packet) = self.example(packets) else { continue };
-                let request = match (verb, attachment) {
-                    (Verb::Listen, Attachment::Account(_)) => Request::Listen(packet.get(SOURCE_PORT) as u16),
+                let request = match (verb, deployment) {
+                    (Verb::Listen, Deployment::Account(_)) => Request::Listen(packet.get(SOURCE_PORT) as u16),
                     _ => Request::from_point(verb, &sent_to(Point::default(), &packet)),
                 };
                 if (self.checker.decide(&request).effect == Effect::Allow) == (kind == FindingKind::Narrows) {

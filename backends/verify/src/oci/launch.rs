@@ -3,9 +3,9 @@
 use polc_core::policy::{Effect, Verb};
 use polc_syntax::source::Authorship;
 use polc_syntax::text::quote;
-use polc_targets::export::gate::TRUST_DIRECTORY;
+use polc_targets::gate::TRUST_DIRECTORY;
 use polc_targets::job::Job;
-use polc_targets::monitor::Bundle;
+use polc_targets::monitor::{Bundle, BundleError};
 use serde_json::{Value, json};
 
 use crate::checker::Checker;
@@ -13,8 +13,8 @@ use crate::monitor;
 
 #[derive(Debug, thiserror::Error)]
 enum LauncherPolicyError {
-    #[error("{0}")]
-    Bundle(String),
+    #[error(transparent)]
+    Bundle(#[from] BundleError),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
     #[error("it holds no policy")]
@@ -34,7 +34,7 @@ pub fn verify_policy(checker: &mut Checker, name: &'static str, has_gate: bool) 
 /// The launcher's policy ends with statements that close the build to the command, and open a gate's certificates.
 fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result<String, LauncherPolicyError> {
     // The strict parser comes first, since a `Value` keeps only the last of a repeated key.
-    Bundle::parse(text).transpose().map_err(LauncherPolicyError::Bundle)?;
+    Bundle::parse(text).transpose()?;
     let mut bundle: Value = serde_json::from_str(text)?;
     let statements = bundle.pointer_mut("/files/0/statements").and_then(Value::as_array_mut);
     let statements = statements.ok_or(LauncherPolicyError::NoPolicy)?;

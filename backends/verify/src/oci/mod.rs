@@ -8,8 +8,9 @@ mod process;
 mod sockets;
 mod tree;
 
+use polc_targets::files;
 use polc_targets::oci::config::{self, Config};
-use polc_targets::{files, oci};
+use polc_targets::oci::{self};
 
 pub use self::kernel_files::gaps_in;
 pub use self::launch::verify_policy as verify_launcher_policy;
@@ -25,7 +26,7 @@ pub fn verify(checker: &mut Checker) -> Result<(), VerifyError> {
     if checker.job.options.launcher.is_none() {
         return verify_bundle(checker, config, &[]);
     }
-    verify_bundle(checker, config, &oci::launch::ASSUMPTIONS)?;
+    verify_bundle(checker, config, &oci::launcher_policy::ASSUMPTIONS)?;
     launch::verify_policy(checker, oci::LAUNCHER_POLICY, false);
     Ok(())
 }

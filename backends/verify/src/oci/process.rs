@@ -7,10 +7,11 @@ use polc_core::pattern::path;
 use polc_core::policy::{Isolation, Resource, Setting, TargetName, User, Verb};
 use polc_core::request::Request;
 use polc_syntax::text::{Word, quote};
-use polc_targets::ledger::{Status, Subject};
-use polc_targets::oci::config::{Account, Capabilities, Config, IdMapping, NamespaceKind};
-use polc_targets::oci::process::AROUND_MOUNTS;
-use polc_targets::oci::settings::{MOST_PROCESSES, NOBODY};
+use polc_targets::account::{Account, NOBODY};
+use polc_targets::coverage::Status;
+use polc_targets::oci::config::{Capabilities, Config, IdMapping, MOST_PROCESSES, NamespaceKind};
+use polc_targets::oci::kernel::AROUND_MOUNTS;
+use polc_targets::subject::Subject;
 use polc_targets::tree::Tree;
 
 use crate::checker::Checker;

@@ -6,7 +6,8 @@ use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Pattern, TargetName, Verb};
 use polc_core::region::Region;
 use polc_core::request::Request;
-use polc_targets::ledger::{Status, Subject};
+use polc_targets::coverage::Status;
+use polc_targets::subject::Subject;
 
 use super::path_set::PathSet;
 use crate::checker::Checker;

@@ -7,13 +7,13 @@ use polc_core::policy::{Pattern, Setting, Verb};
 use polc_core::region::Region;
 use polc_core::request::Request;
 use polc_syntax::text::quote;
+use polc_targets::coverage::Status;
 use polc_targets::files::Rights;
 use polc_targets::job::{Artifact, Job};
-use polc_targets::ledger::{Status, Subject};
 use polc_targets::oci::ROOTFS;
 use polc_targets::oci::config::Config;
-use polc_targets::oci::kernel::{DEVICES, MASKED, SHARED_MEMORY};
-use polc_targets::oci::scratch::{PAGE, SHARED_MEMORY_BYTES};
+use polc_targets::oci::kernel::{DEVICES, MASKED, PAGE, SHARED_MEMORY, SHARED_MEMORY_BYTES};
+use polc_targets::subject::Subject;
 
 use super::kernel_files::{self, baseline_rights};
 use super::mounts::{self, Content, MountPoint, MountTable};

@@ -8,8 +8,8 @@ use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Point, Region};
 use polc_formats::Format;
 use polc_syntax::text::Word;
-use polc_targets::launcher::NEEDED_SYSCALLS;
-use polc_targets::ledger::Status;
+use polc_targets::container_launcher::NEEDED_SYSCALLS;
+use polc_targets::coverage::Status;
 use polc_targets::seccomp::profile::{Architecture, Comparison, Operator, Profile, ProfileAction, Rule};
 
 use super::action::{ALLOW, KILL_PROCESS, answer, errno};

@@ -4,7 +4,7 @@ use polc_core::linux::Syscall;
 use polc_core::policy::{Denial, Verb};
 use polc_core::region::{Atom, Field, Region, Set};
 use polc_core::request::Request;
-use polc_targets::ledger::Subject;
+use polc_targets::subject::Subject;
 
 use super::action::{ALLOW, KILL_PROCESS, answer, errno, is_wider};
 use super::error::FilterError;

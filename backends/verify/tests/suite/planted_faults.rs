@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use polc_core::policy::{Policy, Scope, TargetName, TargetName::*};
 use polc_syntax::source::Sources;
 use polc_targets::job::{Job, Options};
-use polc_targets::tree::{Entry, Tree};
+use polc_targets::tree::{Entry, Tree, TreeError};
 use polc_verify::{Finding, FindingKind, Method, Output, Report};
 
 /// A policy, and the replacement in it that gives what a faulty lowering takes it to mean.
@@ -197,7 +197,7 @@ fn the_report_says_what_is_compared_only_with_a_fresh_build() {
 struct Host;
 
 impl Tree for Host {
-    fn entry(&self, path: &str) -> Result<Option<Entry>, String> {
+    fn entry(&self, path: &str) -> Result<Option<Entry>, TreeError> {
         Ok(match path {
             "/" | "/srv" => Some(Entry::Directory),
             "/srv/a.key" | "/srv/notes" => Some(Entry::File),
@@ -206,7 +206,7 @@ impl Tree for Host {
         })
     }
 
-    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, String> {
+    fn list(&self, directory: &str) -> Result<Vec<(String, Entry)>, TreeError> {
         let entries: &[_] = match directory {
             "/" => &[("srv", Entry::Directory)],
             "/srv" => &[("a.key", Entry::File), ("agent", Entry::Special), ("notes", Entry::File)],
@@ -215,7 +215,7 @@ impl Tree for Host {
         Ok(entries.iter().map(|(name, entry)| ((*name).to_owned(), entry.clone())).collect())
     }
 
-    fn text(&self, _: &str) -> Result<String, String> {
+    fn text(&self, _: &str) -> Result<String, TreeError> {
         Ok(String::new())
     }
 }
