@@ -33,8 +33,9 @@ impl Loader for SingleFile<'_> {
     }
 
     fn read(&mut self, location: &Location, id: FileId) -> Result<Document, LoaderError> {
-        let (place, text) = (location.name.clone(), self.text.to_owned());
-        Ok(polc_formats::read(File { place, text, format: self.format, anchors: self.anchors.clone() }, id))
+        let (path, text) = (location.name.clone(), self.text.to_owned());
+        let file = File { path, text, format: self.format, anchors: self.anchors.clone() };
+        Ok(polc_formats::translate(&[&file], id).pop().ok_or(NoSuchFile)?.document)
     }
 }
 
