@@ -1,18 +1,18 @@
-//! The form in which Claude Code holds a request against its allow rules, as seen by running it.
+//! Normalises a request as Claude Code does before matching its allow rules, as seen by running it.
 
 use std::sync::Arc;
 
 use polc_core::request::Request;
 use polc_syntax::value::Value;
 
-use super::unasked::HARMLESS_VARIABLES;
+use super::unasked::{HARMLESS_VARIABLES, is_number};
 
 /// A command without the variables and wrappers that Claude Code strips.
 pub struct Unwrapped<'c> {
     pub command: &'c str,
-    /// Whether a read-only program still needs no rule behind them.
+    /// Whether a read-only program still needs no rule behind the stripped words.
     pub keeps_read_only: bool,
-    /// Whether the last of them is `xargs`, which only a rule that ends in a wildcard allows.
+    /// Whether the last wrapper is `xargs`, which only a rule that ends in a wildcard allows.
     pub gains_arguments: bool,
 }
 
@@ -37,10 +37,6 @@ pub fn unwrapped(written: &str) -> Option<Unwrapped<'_>> {
 
 fn is_made_of(text: &str, signs: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
-}
-
-pub fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn is_harmless_assignment(word: &str) -> bool {
