@@ -92,7 +92,7 @@ fn compare_with_policy(
 
 fn compare_tool_policy(checker: &mut Checker, tool: &Tool, enforced: &Policy) -> Result<(), VerifyError> {
     let rules = |verb| StaticRules::possibly_allowed(enforced, Scope::default(), verb);
-    compare_files(checker, tool, OpenPaths::Rules(Rules::new(rules)))?;
+    compare_files(checker, tool, OpenPaths::Rules(Box::new(Rules::new(rules))))?;
     for verb in [Verb::Connect, Verb::Http, Verb::Udp] {
         if catalogue::governs(checker.target, Some(verb)) {
             hosts::compare(checker, verb, &rules(verb), tool.baseline_host);

@@ -80,6 +80,8 @@ impl StatementMatch {
 /// The statements that cover one path.
 pub struct PathMatches {
     all: Vec<StatementMatch>,
+    /// The restrictions with a pattern that covers the path and the grants with such an `except`, with their verbs.
+    pub narrowing: Vec<(Subject, Rights)>,
     /// The patterns with wildcards that can still match beneath the path.
     pub beneath: Vec<DfaState>,
 }
@@ -225,10 +227,17 @@ impl<'p> Rules<'p> {
                 }
             }
         }
+        let mut narrowing = Vec::new();
+        for (statement, [pattern, except]) in &matches {
+            let Statement { subject, is_grant, verbs, .. } = self.statements[*statement];
+            if (if is_grant { except } else { pattern }).is_some() {
+                narrowing.push((subject, verbs));
+            }
+        }
         let hit = |(statement, [pattern, except]): (usize, [Match; 2])| {
             let Statement { subject, is_grant, verbs, .. } = self.statements[statement];
             pattern.is_some().then_some(StatementMatch { statement, subject, is_grant, verbs, pattern, except })
         };
-        PathMatches { all: matches.into_iter().filter_map(hit).collect(), beneath }
+        PathMatches { all: matches.into_iter().filter_map(hit).collect(), narrowing, beneath }
     }
 }

@@ -25,7 +25,7 @@ pub enum OpenPaths<'t> {
     /// The rights at each path and beneath it, until a deeper one.
     Listed(BTreeMap<String, Rights>),
     /// The file statements that polc's reader made of the export.
-    Rules(Rules<'t>),
+    Rules(Box<Rules<'t>>),
 }
 
 /// What a tool opens under any policy.
@@ -165,10 +165,9 @@ fn is_excused(checker: &Checker, node: &Node, verb: Verb, baseline: &Baseline) -
             _ => false,
         };
     let is_forced = !is_restricted && baseline.forced_open.as_ref().is_some_and(|it| path::is_within(node.path, it));
-    let excepted = node.matches.of(verb, true).filter(|grant| !grant.holds());
     is_only_linked
         || !is_restricted && node.implied.has(verb)
-        || refusing.into_iter().chain(excepted).any(|it| checker.declares_gap(it.subject, verb))
+        || node.matches.narrowing.iter().any(|(subject, verbs)| verbs.has(verb) && checker.declares_gap(*subject, verb))
         || (comes_with_writing || is_forced) && checker.declares_gap(Subject::Default, verb)
 }
 
