@@ -93,7 +93,7 @@ impl Destination {
             method => vec![method.to_owned()],
         });
         let endpoint = Endpoint {
-            interpretation: interpretation,
+            interpretation,
             hosts,
             ports: self.port.map_or_else(host::all_ports, |port| Ranges::one(port.into())),
             at: None,
