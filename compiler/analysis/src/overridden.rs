@@ -1,5 +1,5 @@
-//! Reads another tool's files, and finds the grants in them that denials override. Such a grant is an error in a policy, but
-//! the other tools accept it, so here it gets a warning and no check reports it.
+//! Reads another tool's files, and finds the grants in them that denials override. Such a grant is an error in a
+//! policy, but the other tools accept it, so here it gets a warning and no check reports it.
 
 use std::collections::BTreeMap;
 

@@ -469,8 +469,16 @@ impl<'s> Reader<'s> {
     pub fn check_keys(&mut self, node: &Node) {
         match &node.value {
             Value::Null | Value::Text(_) => {}
-            Value::List(items) => items.iter().for_each(|item| self.check_keys(item)),
-            Value::Map(_) => self.entries(Some(node)).iter().for_each(|entry| self.check_keys(entry.value)),
+            Value::List(items) => {
+                for item in items {
+                    self.check_keys(item);
+                }
+            }
+            Value::Map(_) => {
+                for entry in self.entries(Some(node)) {
+                    self.check_keys(entry.value);
+                }
+            }
         }
     }
 

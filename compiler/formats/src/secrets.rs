@@ -73,7 +73,7 @@ impl<'s> Redaction<'s> {
 
         let Diagnostic { message, help, related, witness, context, fix, .. } = &mut shown;
         let replacement = fix.iter_mut().map(|fix| &mut fix.replacement);
-let labels = related.iter_mut().map(|(_, label)| label);
+        let labels = related.iter_mut().map(|(_, label)| label);
         let steps = context.path.iter_mut().chain(&mut context.given);
         for text in std::iter::once(message).chain(help).chain(replacement).chain(witness).chain(labels).chain(steps) {
             let mut found = tokens(text);

@@ -1,4 +1,5 @@
-//! The syntax of the policy language: the parser, the AST, its builder and printer, and the formatter. No name is resolved here.
+//! The syntax of the policy language: the parser, the AST, its builder and printer, and the formatter.
+//! No name is resolved here.
 
 pub mod argument_type;
 pub mod ast;

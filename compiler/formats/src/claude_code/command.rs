@@ -61,7 +61,9 @@ pub fn translate(specifier: &str) -> Command {
     // one.
     let may_vanish = is_prefix || words.iter().filter(|word| word.contains("**")).count() == 1;
     let end = words.len() - usize::from(may_vanish);
-    words[..end].iter_mut().filter(|word| *word == "**").for_each(|word| *word = "* **".to_owned());
+    for word in words[..end].iter_mut().filter(|word| *word == "**") {
+        *word = "* **".to_owned();
+    }
     Command::Pattern(words.join(" "))
 }
 

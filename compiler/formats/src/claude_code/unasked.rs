@@ -40,7 +40,8 @@ pub fn grants_read_only_commands(rule: &policy::Rule) -> bool {
     patterns().eq(READ_ONLY_COMMANDS.concat()) || patterns().eq([FIND])
 }
 
-/// An over-approximation of the other commands that Claude Code takes for read-only. It knows each option of these programs.
+/// An over-approximation of the other commands that Claude Code takes for read-only. Claude Code knows each option of
+/// these programs.
 pub fn other_read_only_commands() -> [Selector; 7] {
     [
         run(&["{[[],arch,fd,fdfind,file,help,history,lsof,man,printf,rg,ss,tput,tree,uniq} **"])

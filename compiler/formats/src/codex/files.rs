@@ -116,9 +116,9 @@ impl<'n> Paths<'n> {
 
     /// Turns the entries as they are written into paths.
     pub fn expand(&mut self, layers: &mut [Layer]) {
-        let [variable, default] = [":tmpdir", ":slash_tmp"].map(|key| self.written.get(&(key, ".")));
+        let [variable, slash_tmp] = [":tmpdir", ":slash_tmp"].map(|key| self.written.get(&(key, ".")));
         let access = |entry: Option<&Entry>| entry.map(|entry| entry.access);
-        if let Some(entry) = variable.or(default).filter(|_| access(variable) != access(default)) {
+        if let Some(entry) = variable.or(slash_tmp).filter(|_| access(variable) != access(slash_tmp)) {
             let right = access(variable).map_or("no right of its own".to_owned(), |access| format!("`{access}`"));
             let (verb, loss) = match access(variable) {
                 Some(Access::Write) => (Verb::Write, Loss::Grant),

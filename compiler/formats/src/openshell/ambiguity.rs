@@ -1,6 +1,5 @@
 //! What two endpoints that can match one request must agree on. If they do not, OpenShell refuses the whole policy.
 
-
 use super::endpoint::{Endpoint, Protocol};
 use super::fields::stated;
 use crate::tree::{Node, Value};

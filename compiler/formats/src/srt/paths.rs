@@ -223,8 +223,12 @@ impl<'n> Lists<'n> {
             }
             is_skipped
         };
-        self.allow_write.iter().for_each(|path| _ = is_skipped(path, "allowWrite", Verb::Write, !path.is_literal()));
-        self.allow_read.iter().for_each(|path| _ = is_skipped(path, "allowRead", Verb::Read, path.has_no_start()));
+        for path in &self.allow_write {
+            is_skipped(path, "allowWrite", Verb::Write, !path.is_literal());
+        }
+        for path in &self.allow_read {
+            is_skipped(path, "allowRead", Verb::Read, path.has_no_start());
+        }
         self.deny_write.retain(|path| !is_skipped(path, "denyWrite", Verb::Write, !path.is_literal()));
         self.deny_read.retain(|path| !is_skipped(path, "denyRead", Verb::Read, path.has_no_start()));
         self
