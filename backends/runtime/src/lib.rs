@@ -1,5 +1,5 @@
-//! Enforces policies while an agent runs: the launcher, the gate, the monitor with its approvals and audit log, the MCP proxy and the
-//! hook. This is the only crate with `unsafe` code.
+//! Enforces policies while an agent runs: the launcher, the gate, the monitor with its approvals and audit log, the MCP
+//! proxy and the hook. This is the only crate with `unsafe` code.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 

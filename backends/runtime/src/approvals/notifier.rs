@@ -29,7 +29,7 @@ impl Notifier {
                 *running -= 1;
             }
             if let Err(error) = result {
-                warn(&format!("the notifier failed: {error}"));
+                warn(format!("the notifier failed: {error}"));
             }
         });
     }

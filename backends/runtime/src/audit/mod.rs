@@ -1,7 +1,7 @@
 //! The audit log: JSON Lines in a hash chain.
 //!
-//! A record ends with `,"hash":"…"}`, the SHA-256 of all its bytes before that comma. Its `prev` is the hash of the record
-//! before it, and its `seq` counts from 1.
+//! A record ends with `,"hash":"…"}`, the SHA-256 of all its bytes before that comma. Its `prev` is the hash of the
+//! record before it, and its `seq` counts from 1.
 
 mod chain;
 mod fingerprint;

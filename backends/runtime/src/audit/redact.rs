@@ -1,5 +1,5 @@
-//! Takes secrets out of text: the values of the policy's credentials, well-known shapes of token, and arguments whose names
-//! say that they are secret.
+//! Takes secrets out of text: the values of the policy's credentials, well-known shapes of token, and arguments whose
+//! names say that they are secret.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;

@@ -94,14 +94,14 @@ impl Gate {
         work: impl FnOnce(&mut Transaction) -> Result<T, MonitorError>,
     ) -> Result<T, Failure> {
         let decided = self.begin().and_then(|()| Ok(self.monitor.transaction_deferred(&self.options.session, work)?));
-        let (outcome, commit) = decided.map_err(|error| self.denied(&proxied.request, error))?;
+        let (result, commit) = decided.map_err(|error| self.denied(&proxied.request, error))?;
         if commit.is_pending() {
             let synced = tokio::task::spawn_blocking(move || commit.wait()).await;
             synced
                 .map_err(|error| self.denied(&proxied.request, error))?
                 .map_err(|error| self.denied(&proxied.request, error))?;
         }
-        Ok(outcome)
+        Ok(result)
     }
 
     /// The request at an address, as made by whichever of the client's programs gets the loosest effect.
@@ -197,7 +197,7 @@ impl Gate {
         };
         let (mut waiting, start) = (TicketGuard { gate: self, ticket: Some(ticket.clone()) }, Instant::now());
         proxied.client.permit.keep();
-        warn(&format!("a request waits for approval; see it with `polc approve` ({ticket})"));
+        warn(format!("a request waits for approval; see it with `polc approve` ({ticket})"));
         loop {
             let is_late = start.elapsed() > self.options.approval_timeout;
             let look = |transaction: &mut Transaction| match transaction.is_approved(&ticket)? {

@@ -69,7 +69,8 @@ impl HttpConnection {
             }
             upgrade_to_websocket(&mut headers);
         }
-        // A server that expects no content may leave it unread, and take it for a next request: RFC 9110, section 9.3.1.
+        // A server that expects no content may leave it unread, and take it for a next request: RFC 9110, section
+        // 9.3.1.
         if length != Some(0) && !matches!(&*http.method, "POST" | "PUT" | "PATCH") {
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }

@@ -1,5 +1,5 @@
-//! Whether a gate needs the sandbox's real directories to read a history that it shares. The hook and the MCP proxy record
-//! real paths, and a condition such as `under "./private"` would match none of them in another workspace.
+//! Whether a gate needs the sandbox's real directories to read a history that it shares. The hook and the MCP proxy
+//! record real paths, and a condition such as `under "./private"` would match none of them in another workspace.
 
 use polc_core::pattern::path::is_within;
 use polc_core::policy::{Literal, LiteralKind, Policy, Scope, TextPattern, TextTest};

@@ -32,6 +32,7 @@ impl Listener {
         let listener = Self(unsafe { OwnedFd::from_raw_fd(number) });
         // With synchronous wake-up, the caller and the supervisor take turns on one processor. An older kernel is only
         // slower.
+        // SAFETY: this request takes its flags by value.
         unsafe { libc::ioctl(number, SECCOMP_IOCTL_NOTIF_SET_FLAGS as _, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) };
         listener
     }
@@ -83,8 +84,8 @@ impl Listener {
     /// Installs a copy of the descriptor in the caller, and returns its number there. The call still waits for its
     /// answer.
     ///
-    /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's `close`
-    /// would then release no lock, and a program that it has just written would be busy.
+    /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's
+    /// `close` would then release no lock, and a program that it has just written would be busy.
     pub fn add_file(&self, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
         let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };

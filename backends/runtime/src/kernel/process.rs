@@ -53,7 +53,8 @@ pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
         127
     });
     let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_FILES | CloneFlags::CLONE_VFORK;
-    // SAFETY: this thread, whose thread-local storage the child uses, waits meanwhile. The stack is far larger than the work needs.
+    // SAFETY: this thread, whose thread-local storage the child uses, waits meanwhile. The stack is far larger than the
+    // work needs.
     Ok(unsafe { nix::sched::clone(work, &mut stack, flags, Some(libc::SIGCHLD)) }?)
 }
 

@@ -46,7 +46,7 @@ impl Proxy {
                 self.await_approval(request, call, ticket, Some(self.client.ask("elicitation/create", &form)?))
             }
             None => {
-                system::warn(&format!("a call waits for approval; see it with `polc approve` ({ticket})"));
+                system::warn(format!("a call waits for approval; see it with `polc approve` ({ticket})"));
                 self.await_approval(request, call, ticket, None)
             }
         }

@@ -51,15 +51,16 @@ impl Proxy {
         }
         for envelope in envelopes {
             let stub = envelope.stub();
-            // JSON-RPC answers neither a notification nor a response, whose id could be that of one of the client's requests.
+            // JSON-RPC answers neither a notification nor a response, whose id could be that of one of the client's
+            // requests.
             if envelope.has_method && stub.has("id") || !envelope.has_method && !envelope.has_outcome {
                 self.client.send(&stub.failure(code, &why));
                 continue;
             }
-            warn(&format!("a message from the client was dropped: {why}"));
+            warn(format!("a message from the client was dropped: {why}"));
             if stub.identity("id").is_some() {
                 // Whoever sent the request gets an error instead of the response.
-                let failure = stub.failure(INTERNAL_ERROR, &format!("the client's response cannot be read: {why}"));
+                let failure = stub.failure(INTERNAL_ERROR, format!("the client's response cannot be read: {why}"));
                 self.client.claim(failure).inspect(|failure| self.server.send(failure));
             }
         }

@@ -69,7 +69,7 @@ impl Proxy {
                 }
             }
             Err(why) => {
-                warn(&format!("a line from the server was dropped, since {why}"));
+                warn(format!("a line from the server was dropped, since {why}"));
                 for envelope in &envelopes {
                     self.handle_unreadable(envelope, why);
                 }
@@ -206,7 +206,7 @@ impl Proxy {
         match if is_notice { Ok(()) } else { self.decide_request(&shown) } {
             Ok(()) => self.client.send(&shown),
             Err(reason) if message.has("id") => {
-                self.server.send(&message.failure(REFUSED, &format!("denied: {reason}")))
+                self.server.send(&message.failure(REFUSED, format!("denied: {reason}")))
             }
             Err(_) => {}
         }

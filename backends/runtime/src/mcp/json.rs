@@ -146,7 +146,7 @@ impl Object {
     /// error.
     pub fn denial(&self, reason: impl Display) -> Self {
         if self.get::<String>("method").as_deref() != Some("tools/call") {
-            return self.failure(REFUSED, &format!("denied: {reason}"));
+            return self.failure(REFUSED, format!("denied: {reason}"));
         }
         let result = Object::of(
             json!({"content": [{"type": "text", "text": format!("polc denied this call: {reason}")}], "isError": true}),

@@ -71,7 +71,7 @@ impl Proxy {
                 && state.misspelt.insert(written.clone())
             {
                 let (location, written, near) = (self.loaded.sources.location(span), quote(written), quote(near));
-                warn(&format!("{location}: {written} names no tool of this server; did you mean {near}?"));
+                warn(format!("{location}: {written} names no tool of this server; did you mean {near}?"));
             }
         }
     }
@@ -92,7 +92,7 @@ impl Proxy {
         let found = digest(tool).ok();
         let is_same = found.is_some() && pins.tools.get(name) == found.as_ref();
         if !is_same {
-            warn(&format!("the tool {} is refused, since it is not as it was pinned", quote(name)));
+            warn(format!("the tool {} is refused, since it is not as it was pinned", quote(name)));
             _ = self.transaction(|transaction| {
                 transaction
                     .audit("tool-changed", || json!({"tool": name, "digest": found, "pinned": pins.tools.get(name)}))

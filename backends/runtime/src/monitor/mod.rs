@@ -135,8 +135,8 @@ impl Monitor {
         Ok(())
     }
 
-    /// Runs `work` on an up-to-date session, while no other process can change the session. Unlike [`SharedMonitor`], this
-    /// does not wait for the disk.
+    /// Runs `work` on an up-to-date session, while no other process can change the session. Unlike [`SharedMonitor`],
+    /// this does not wait for the disk.
     pub fn transaction<T, E: From<MonitorError>>(
         &mut self,
         name: &str,

@@ -133,7 +133,7 @@ impl Transaction<'_> {
         self.commit(Entry::Gap { events: self.events() })?;
         self.session.is_skipping = false;
         let files = self.journal.path().map(|path| system::shell_word(&path.with_extension(""))).unwrap_or_default();
-        system::warn(&format!(
+        system::warn(format!(
             "{why}, so this session's limits and conditions on history deny. \
              To forget its history, stop what uses it and run: rm {files}.*"
         ));

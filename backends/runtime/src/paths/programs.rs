@@ -1,9 +1,11 @@
-//! What common programs do with their arguments. A program that is not listed may read or write any path that it is given.
+//! What common programs do with their arguments. A program that is not listed may read or write any path that it is
+//! given.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     Read,
-    /// An input of a test runner, a compiler or an interpreter. Rules take it for a read, though the program could do more.
+    /// An input of a test runner, a compiler or an interpreter. Rules take it for a read, though the program could do
+    /// more.
     Input,
     Execute,
     Write,

@@ -1,7 +1,8 @@
 //! Checks the paths that a call names against the policy's restrictions.
 //!
-//! Most words are no paths, and a program opens files that no word names, so a named path needs no grant. Only one that a
-//! `deny`, an `ask` or a grant with approval matches is added to the call, and is then decided like any other part of it.
+//! Most words are no paths, and a program opens files that no word names, so a named path needs no grant. Only one that
+//! a `deny`, an `ask` or a grant with approval matches is added to the call, and is then decided like any other part of
+//! it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

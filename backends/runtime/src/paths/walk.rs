@@ -54,8 +54,8 @@ impl Walk {
             && !self.overrides(start).is_ok_and(|globs| globs.matched(file, false).is_ignore())
     }
 
-    /// The files and directories beneath `root`, but for those that are not `wanted` and all in them. A glob with a slash
-    /// starts at `start`.
+    /// The files and directories beneath `root`, but for those that are not `wanted` and all in them. A glob with a
+    /// slash starts at `start`.
     pub fn entries(
         &self,
         root: &Path,

@@ -24,8 +24,8 @@ pub enum Network<'g> {
     Direct,
 }
 
-/// The command's variables, each as `NAME=VALUE`, and its runtime files. `directory` gives the directory of those files, if
-/// there can be one, and is called only when a file is needed.
+/// The command's variables, each as `NAME=VALUE`, and its runtime files. `directory` gives the directory of those
+/// files, if there can be one, and is called only when a file is needed.
 pub fn build<'d>(
     loaded: &RuntimePolicy,
     scope: Scope,

@@ -1,4 +1,5 @@
-//! The sandbox's first process, which supervises the command. In a pid namespace, the kernel kills all others when it ends.
+//! The sandbox's first process, which supervises the command. In a pid namespace, the kernel kills all others when it
+//! ends.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, Read};

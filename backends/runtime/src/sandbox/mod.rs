@@ -216,8 +216,8 @@ impl<'a> Sandbox<'a> {
         self.launch(init, &spec, Some(gate), log, None)
     }
 
-    /// With `has_outer_gate`, the command gets the variables that name a gate beside it. `log` takes the kind and the details of
-    /// each record.
+    /// With `has_outer_gate`, the command gets the variables that name a gate beside it. `log` takes the kind and the
+    /// details of each record.
     pub fn start_without_namespaces(
         mut self,
         init: Init,

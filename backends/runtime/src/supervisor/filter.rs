@@ -1,4 +1,5 @@
-//! Joins the policy's seccomp filter with the one that sends calls to the supervisor. A process can have only one listener.
+//! Joins the policy's seccomp filter with the one that sends calls to the supervisor. A process can have only one
+//! listener.
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, SECCOMP_RET_ACTION_FULL,

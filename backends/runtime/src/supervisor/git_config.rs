@@ -1,5 +1,5 @@
-//! Tells whether a git configuration is one that makes git run no command. It accepts only the plain form that git itself
-//! writes, and only the settings that `init`, `clone` and their usual users set.
+//! Tells whether a git configuration is one that makes git run no command. It accepts only the plain form that git
+//! itself writes, and only the settings that `init`, `clone` and their usual users set.
 
 #[rustfmt::skip]
 const INERT: &[(&str, &[&str])] = &[
@@ -35,8 +35,8 @@ fn section_of(header: &str) -> Option<String> {
     (is_plain && name.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| name.to_ascii_lowercase())
 }
 
-/// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since it
-/// may hold anything. A work tree's own file adds to the repository's, so it may say nothing of remotes.
+/// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since
+/// it may hold anything. A work tree's own file adds to the repository's, so it may say nothing of remotes.
 pub fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String> {
     const UNUSUAL: &str = "a line that git does not write";
     let (mut section, mut has_web_url, mut fetches_lazily, mut has_other_url) = (String::new(), false, false, false);
@@ -62,7 +62,8 @@ pub fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String
         if !(is_listed && is_plain || INERT_IF_FALSE.contains(&&*name) && value == "false") {
             return Some(name);
         }
-        // Any git command may fetch a partial clone's objects. From a local path that would run another repository's settings.
+        // Any git command may fetch a partial clone's objects. From a local path that would run another repository's
+        // settings.
         let (is_url, is_lazy) = (name == "remote.url", key == "promisor" || key == "partialclonefilter");
         has_web_url |= is_url && scheme.is_some_and(|scheme| scheme.starts_with("http"));
         has_other_url |= is_url && !scheme.is_some_and(|scheme| scheme.starts_with("http"));

@@ -1,6 +1,6 @@
-//! The files that choose what a protected git configuration is: the lock that git renames over it, a `.git` that is a file, and a
-//! work tree's `commondir`. The command never writes what git outside would read from them. Where git in the sandbox needs
-//! one, the supervisor writes it.
+//! The files that choose what a protected git configuration is: the lock that git renames over it, a `.git` that is a
+//! file, and a work tree's `commondir`. The command never writes what git outside would read from them. Where git in
+//! the sandbox needs one, the supervisor writes it.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -89,8 +89,8 @@ impl Supervisor {
         }
     }
 
-    /// Whether git outside would find only protected settings from a work tree's directory. A repository that the run made could
-    /// be replaced by a link.
+    /// Whether git outside would find only protected settings from a work tree's directory. A repository that the run
+    /// made could be replaced by a link.
     fn is_of_protected_repository(&self, directory: &str) -> bool {
         let repository = path::join(directory, "../..");
         let files = [(directory, "commondir"), (directory, "config"), (&repository, "config"), (&repository, "hooks")];
@@ -148,7 +148,8 @@ impl Supervisor {
         Ok(Some(file))
     }
 
-    /// git renames `config.lock` over `config`. `None` if this is another kind of move, or the configuration is not protected.
+    /// git renames `config.lock` over `config`. `None` if this is another kind of move, or the configuration is not
+    /// protected.
     pub(super) fn install_git_config(&self, lock: &Entry, config: &Entry) -> Option<Result<()>> {
         let is_from_lock = lock.names.real.strip_suffix(LOCK) == Some(&config.names.real);
         let is_protected = is_from_lock && self.restriction_behind_lock(&lock.names.real).is_some();

@@ -5,8 +5,8 @@
 //! path. It lets a call continue only where Landlock or a later check catches a path that another thread changes
 //! meanwhile (a time-of-check to time-of-use race).
 //!
-//! The supervisor has the command's account and runs inside a Landlock ruleset of the grants. The command is in a nested
-//! domain, so it can neither trace the supervisor nor change a file without it.
+//! The supervisor has the command's account and runs inside a Landlock ruleset of the grants. The command is in a
+//! nested domain, so it can neither trace the supervisor nor change a file without it.
 
 mod answer;
 mod attributes;

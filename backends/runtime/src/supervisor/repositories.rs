@@ -1,8 +1,8 @@
 //! Lets git make a repository or a work tree under `std/protect/git`, which denies the very files that it writes then.
 //!
-//! That preset is there so that git outside the sandbox runs nothing that the command wrote. In a git directory that this run
-//! made, the command may therefore have sample hooks, which git never runs, and the files that [`super::git_files`] writes for
-//! it. A policy's own rules on those files hold as they are written.
+//! That preset is there so that git outside the sandbox runs nothing that the command wrote. In a git directory that
+//! this run made, the command may therefore have sample hooks, which git never runs, and the files that
+//! [`super::git_files`] writes for it. A policy's own rules on those files hold as they are written.
 
 use std::os::fd::AsFd;
 

@@ -1,7 +1,7 @@
 //! Path resolution on a caller's behalf, as path_resolution(7) describes it.
 //!
-//! Links are read here and spliced into the path. The kernel is only ever given paths with `RESOLVE_NO_SYMLINKS`, so what
-//! it opens has the name that is decided, whatever is swapped meanwhile.
+//! Links are read here and spliced into the path. The kernel is only ever given paths with `RESOLVE_NO_SYMLINKS`, so
+//! what it opens has the name that is decided, whatever is swapped meanwhile.
 
 use std::os::fd::AsFd;
 

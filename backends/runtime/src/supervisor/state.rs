@@ -36,7 +36,8 @@ pub struct Supervisor {
     pub(super) anchors: Anchors,
     /// Held exclusively during a rename, so that no directory moves between a decision and its operation.
     pub(super) names: RwLock<()>,
-    /// Each `.git`, work tree's directory and lock of a protected file that this run made, with the path that it had then.
+    /// Each `.git`, work tree's directory and lock of a protected file that this run made, with the path that it had
+    /// then.
     pub(super) created_git_files: Mutex<HashMap<Identity, String>>,
     /// For each process that has called `execve`: the calling thread, and the program that the process ran until then.
     pub(super) pending_execs: Mutex<HashMap<i32, (i32, String)>>,

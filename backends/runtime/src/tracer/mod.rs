@@ -94,7 +94,8 @@ impl Tracer {
                 }
                 Event::Foreign => recorder.add_blind_spot(BlindSpot::ForeignArch),
                 Event::Executed { former } => {
-                    // A thread that executes a program takes the id of its process, and its own is never heard of again.
+                    // A thread that executes a program takes the id of its process, and its own is never heard of
+                    // again.
                     threads.remove(&former);
                     threads.insert(thread, None);
                     has_started = true;
