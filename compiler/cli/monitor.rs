@@ -15,7 +15,7 @@
 //! # }
 //! ```
 //!
-//! LoadArgs at the stated limits of nesting can need more stack than a thread has by default. `polc` gives each thread
+//! Input at the stated limits of nesting can need more stack than a thread has by default. `polc` gives each thread
 //! 256 MiB, which costs nothing until it is used.
 
 use std::fmt;

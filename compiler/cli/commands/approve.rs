@@ -93,7 +93,7 @@ impl Approve {
         };
         let directory = state.approvals_or_default()?;
         let output = match self.action.as_ref().unwrap_or(&Action::List) {
-            Action::List => match pending(&directory)?.iter().map(|request| self.show(request)).collect::<Vec<_>>() {
+            Action::List => match pending(&directory)?.iter().map(|pending| self.show(pending)).collect::<Vec<_>>() {
                 requests if matches!(self.format, Output::Json) => requests.concat(),
                 requests if requests.is_empty() => "nothing waits for you\n".to_owned(),
                 requests => requests.join("\n"),
@@ -122,7 +122,7 @@ impl Approve {
         let mut seen = HashSet::new();
         loop {
             let Some(next) =
-                pending(directory)?.into_iter().find(|request| seen.insert(request.request.ticket.clone()))
+                pending(directory)?.into_iter().find(|pending| seen.insert(pending.request.ticket.clone()))
             else {
                 std::thread::sleep(POLL_INTERVAL);
                 continue;
@@ -181,7 +181,7 @@ fn pending(directory: &Path) -> Result<Vec<PendingApproval>> {
 
 fn find(directory: &Path, ticket: &str) -> Result<PendingApproval> {
     let mut found = pending(directory)?;
-    found.retain(|request| request.request.ticket.starts_with(ticket));
+    found.retain(|pending| pending.request.ticket.starts_with(ticket));
     match found.pop() {
         None => Err(ApproveError::UnknownTicket(ticket.to_owned()).into()),
         Some(_) if !found.is_empty() || ticket.len() < MIN_TICKET_LENGTH => {

@@ -98,7 +98,7 @@ impl Check {
         Ok(code)
     }
 
-    fn policies_at(&self, path: &str) -> Vec<Result<Resolution, String>> {
+    fn policies_at(&self, path: &str) -> Vec<Result<Resolution>> {
         let load = |path: &str| {
             progress::step(&format!("reading {path}"));
             Ok(loading::load(path, &self.input)?.resolution)

@@ -42,7 +42,7 @@ pub struct Deployment {
     accept_gaps: bool,
 
     #[command(flatten)]
-    scope: ScopeArgs,
+    pub(super) scope: ScopeArgs,
 
     #[command(flatten)]
     input: LoadArgs,

@@ -45,7 +45,7 @@ pub fn refuse_findings(findings: &[Diagnostic], noun: &'static str, loaded: &Run
 pub fn with_own_files(mut options: SandboxOptions, state: &StateOptions) -> SandboxOptions {
     options.read_only.extend(std::env::current_exe().ok());
     options.hidden.extend(state.paths());
-    setting
+    options
 }
 
 pub fn plan<'a>(

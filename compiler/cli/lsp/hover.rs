@@ -125,7 +125,7 @@ fn extent(pattern: &Pattern) -> String {
 
 /// An example of a request that the rule decides, with the whole policy's answer, and the restrictions that overlap a
 /// grant.
-fn result<'a>(model: &Model<'a>, sources: &Sources, rule_id: RuleId, pattern: &'a Pattern) -> Vec<String> {
+fn example_lines<'a>(model: &Model<'a>, sources: &Sources, rule_id: RuleId, pattern: &'a Pattern) -> Vec<String> {
     let (policy, rule) = (model.policy, &model.policy.rules[rule_id]);
     let holds = |verb| model.part_of(Source::Rule(rule_id), pattern, verb).holds.and(&model.fits(verb, Some(pattern)));
     // A `connect` grant lets HTTP requests through even where a restriction closes the raw connection.

@@ -146,8 +146,11 @@ impl Mcp {
         if !self.accept_gaps {
             sandbox::refuse_findings(&sandbox.gaps(), "gap", sandbox_policy)?;
         }
-        for warning in sandbox.warnings().into_iter().chain(startup::warnings(&self.server, sandbox_policy, scope)) {
-            warn(&warning);
+        for warning in sandbox.warnings() {
+            warn(&warning.to_string());
+        }
+        for warning in startup::warnings(&self.server, sandbox_policy, scope) {
+            warn(&warning.to_string());
         }
         let tool = scope.tool.map(|block| loaded.policy().tools[block].written.clone());
         let gate = gate::Gate::new(monitor.clone(), gate::Options { tool, ..gate_options })?;

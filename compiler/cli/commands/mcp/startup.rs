@@ -35,6 +35,18 @@ enum StartupError {
     BrokenAssertions(#[source] sandbox::NotStarted),
 }
 
+/// Files that the server will be asked to open, and cannot.
+#[derive(Debug, thiserror::Error)]
+pub enum StartupWarning {
+    #[error("the server can open nothing in {pattern}; if it should, add `allow read {pattern}` to the policy")]
+    ClosedDirectory { pattern: String },
+    #[error(
+        "{location}: a sandbox cannot wait for an approval or a condition, so the server is refused these files; put \
+         that on the `call` instead"
+    )]
+    UndecidableRule { location: String },
+}
+
 /// Programs whose first operand is a script, without any version in their names.
 const INTERPRETERS: [&str; 12] =
     ["python", "pypy", "node", "nodejs", "deno", "bun", "ruby", "perl", "php", "java", "sh", "bash"];
@@ -75,8 +87,7 @@ pub fn with_startup_grants(command: &[String], loaded: &RuntimePolicy, scope: Sc
     Ok(Some(extended))
 }
 
-/// Warnings about the files that the server will be asked to open, and cannot.
-pub fn warnings(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<String> {
+pub fn warnings(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<StartupWarning> {
     let (policy, mut warnings) = (loaded.policy(), closed_directories(command, loaded, scope));
     let declared: Vec<Verb> = policy.tools.iter().flat_map(|tool| &tool.does).map(|does| does.verb).collect();
     let is_undecided = |rule: &&Rule| {
@@ -85,18 +96,14 @@ pub fn warnings(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec
             && !loaded.sources.file(rule.origin.span.file).is_std
             && declared.iter().any(|verb| verb.is_file() && rule.selector.concerns(*verb))
     };
-    warnings.extend(policy.rules.iter().filter(is_undecided).map(|rule| {
-        format!(
-            "{}: a sandbox cannot wait for an approval or a condition, so the server is refused these files; put that on \
-             the `call` instead",
-            loaded.sources.location(rule.origin.span)
-        )
-    }));
+    for rule in policy.rules.iter().filter(is_undecided) {
+        warnings.push(StartupWarning::UndecidableRule { location: loaded.sources.location(rule.origin.span) });
+    }
     warnings
 }
 
 /// A warning for each directory that the server is told to serve, and in which it can open nothing.
-fn closed_directories(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<String> {
+fn closed_directories(command: &[String], loaded: &RuntimePolicy, scope: Scope) -> Vec<StartupWarning> {
     let is_open = |directory: &String| {
         let patterns = Verb::FILES
             .into_iter()
@@ -105,9 +112,8 @@ fn closed_directories(command: &[String], loaded: &RuntimePolicy, scope: Scope) 
         let mut bases = patterns.flat_map(|pattern| pattern.paths()).map(|glob| glob.base());
         bases.any(|base| is_within(base, directory) || is_within(directory, base))
     };
-    let warning = |directory: String| {
-        let directory = quote(&escape_glob(&loaded.policy().anchors.abbreviate(&directory)));
-        format!("the server can open nothing in {directory}; if it should, add `allow read {directory}` to the policy")
+    let warning = |directory: String| StartupWarning::ClosedDirectory {
+        pattern: quote(&escape_glob(&loaded.policy().anchors.abbreviate(&directory))),
     };
     directories_of(command).into_iter().filter(|directory| !is_open(directory)).map(warning).collect()
 }

@@ -73,18 +73,18 @@ impl Run {
         if !APPLIED.into_iter().any(is_applied) {
             return Err(ArtifactError::NothingToApply.into());
         }
-        self.check_gaps(&coverage)?;
+        self.check_artifact_gaps(&coverage)?;
         self.note_other_artifacts(&coverage);
-        self.note(&format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
-        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::SandboxOptions).collect();
+        self.note(format!("not enforced: {}", text::list(coverage.unenforced(is_applied), "and")));
+        let settings: Vec<_> = coverage.rules.iter().filter(|entry| entry.kind == Kind::Setting).collect();
         if !settings.is_empty() {
             let settings = text::list(settings.iter().map(|entry| &entry.text), "and");
-            self.note(&format!("not enforced: {}", text::visible(&text::shorten(&settings, 400))));
+            self.note(format!("not enforced: {}", text::visible(&text::shorten(&settings, 400))));
         }
         if let Some(root) = coverage.options.root.as_ref().filter(|root| *root != "/")
             && is_applied(TargetName::Landlock)
         {
-            self.note(&format!(
+            self.note(format!(
                 "landlock.json was fitted to the files under {}; if `/` is another tree, restrictions may not hold",
                 quote(root)
             ));
@@ -95,11 +95,11 @@ impl Run {
     pub(super) fn note_other_artifacts(&self, coverage: &Coverage) {
         let others: Vec<_> = coverage.targets.keys().filter(|target| !APPLIED.contains(target)).collect();
         if !others.is_empty() {
-            self.note(&format!("not applied: the artifacts for {}", text::list(others, "and")));
+            self.note(format!("not applied: the artifacts for {}", text::list(others, "and")));
         }
     }
 
-    fn check_gaps(&self, coverage: &Coverage) -> Result<()> {
+    fn check_artifact_gaps(&self, coverage: &Coverage) -> Result<()> {
         let target_entries = coverage.rules.iter().flat_map(|entry| {
             APPLIED.iter().filter_map(move |target| Some((entry, target, entry.targets.get(target)?)))
         });
@@ -127,7 +127,7 @@ impl Run {
             others: gaps.len() - 1,
         };
         if is_accepted(enforced) {
-            self.note(&gap.to_string());
+            self.note(gap);
             return Ok(());
         }
         Err(ArtifactError::OpenGap { gap }.into())

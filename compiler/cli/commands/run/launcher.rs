@@ -7,10 +7,10 @@ use polc_core::policy::{Effect, TargetName, Verb};
 use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
 use polc_runtime::sandbox::{Init, Sandbox, SandboxOptions};
 use polc_syntax::text::{self, quote};
+use polc_targets::container_launcher;
 use polc_targets::coverage::{self, Coverage};
 use polc_targets::landlock::POLICY_FILE;
 use polc_targets::launcher::Mode;
-use polc_targets::oci;
 use serde_json::json;
 
 use super::arguments::Run;
@@ -25,7 +25,7 @@ impl Run {
     pub(super) fn under_launcher(&self, directory: &Path) -> Result<u8> {
         let init = Init::without_namespaces()?;
         // A container has the policy alone. Its runtime has set up the network and the limits, and keeps the output.
-        let is_in_container = directory == Path::new(oci::launch::DIRECTORY);
+        let is_in_container = directory == Path::new(container_launcher::DIRECTORY);
         let coverage = (!is_in_container).then(|| output::read_coverage(directory)).transpose()?;
         let state = if is_in_container { StateOptions::default() } else { self.create_state()? };
         let (file, options) = (directory.join(POLICY_FILE), coverage.as_ref().map(|coverage| &coverage.options));
@@ -47,7 +47,7 @@ impl Run {
             self.note_unenforced(&loaded, sandbox.denies_syscalls_by_default());
         }
         for warning in sandbox.warnings() {
-            self.note(&warning);
+            self.note(warning);
         }
 
         let session = format!("run-{}", &polc_runtime::system::token()?[..8]);
@@ -83,7 +83,7 @@ impl Run {
             (policy.sandbox.iter().any(|setting| scope.includes(setting.block)), &settings),
         ];
         let unenforced = unenforced.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what);
-        self.note(&format!("not enforced: {}", text::list(unenforced, "and")));
+        self.note(format!("not enforced: {}", text::list(unenforced, "and")));
     }
 }
 

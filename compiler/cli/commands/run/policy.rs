@@ -38,7 +38,7 @@ impl Run {
         }
         self.check_gaps(&sandbox, &loaded)?;
         for warning in sandbox.warnings() {
-            self.note(&warning);
+            self.note(warning);
         }
 
         let gate = Gate::new(monitor.clone(), self.gate.options("run", loaded.scope)?)?;
@@ -59,7 +59,7 @@ impl Run {
         if let Some(stage) = stage {
             match run.termination {
                 Termination::NotConfined(_) | Termination::NotStarted(_) => stage.discard()?,
-                _ => self.note(&format!(
+                _ => self.note(format!(
                     "see what was staged with: polc promote {}",
                     quote(&stage.directory.to_string_lossy())
                 )),
@@ -100,7 +100,7 @@ impl Run {
         match self.state.clone().with_default_directory().and_then(StateOptions::create) {
             Err(error) if directory.is_none() && self.gate.session.is_none() => {
                 if audit.is_none() && !self.dry_run {
-                    self.note(&format!("no audit log is kept: {error}"));
+                    self.note(format!("no audit log is kept: {error}"));
                 }
                 Ok(self.state.clone())
             }
@@ -114,7 +114,7 @@ impl Run {
             return Ok(sandbox::refuse_findings(&gaps, "gap", loaded)?);
         }
         for gap in gaps {
-            self.note(&format!("{}: {}", loaded.sources.location(gap.span), gap.message));
+            self.note(format!("{}: {}", loaded.sources.location(gap.span), gap.message));
         }
         Ok(())
     }

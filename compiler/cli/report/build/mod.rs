@@ -5,5 +5,4 @@ mod lines;
 mod summary;
 
 pub use self::details::{baselines_beside_open_defaults, details};
-pub use self::lines::left_out;
 pub use self::summary::{CONTAINERS, summary};
