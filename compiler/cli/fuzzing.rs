@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use polc_analysis::checks;
 use polc_core::Resolution;
 use polc_core::document::Location;
 use polc_core::editing::Symbols;
@@ -13,7 +12,8 @@ use polc_core::eval::Session;
 use polc_core::policy::{Scope, TargetName};
 use polc_core::request::Request;
 use polc_formats::Format;
-use polc_runtime::monitor::{Loaded, Monitor, Store};
+use polc_report::checks;
+use polc_runtime::monitor::{Monitor, RuntimePolicy, Store};
 use polc_syntax::diagnostic::Severity;
 use polc_syntax::source::{FileId, Span};
 use polc_syntax::text::Word;
@@ -31,9 +31,9 @@ tool sh(command: string, ..) does run args.command  tool get(url: string) does h
 allow call sh, get, look  allow run "git **", "sh **"  ask run "git push **"  deny run "rm **"  limit call get to 2 per hour
 label private call look  deny call get if tainted("private"), returned(_, "look", _, R), R.open == false"#;
 
-static LOADED: LazyLock<Arc<Loaded>> = LazyLock::new(|| {
+static LOADED: LazyLock<Arc<RuntimePolicy>> = LazyLock::new(|| {
     let Resolution { policy, sources, .. } = loading::of_text(POLICY, &BTreeMap::new()).unwrap().resolution;
-    Arc::new(Loaded::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
+    Arc::new(RuntimePolicy::new(policy.unwrap(), sources, Scope::default(), Vec::new()))
 });
 
 /// The first line names the reader: a format, `fmt`, `editor`, `lsp`, `request`, `run`, `url`, `events`, `trace`
@@ -43,21 +43,28 @@ pub fn read(input: &[u8]) {
     let (reader, bytes) = (String::from_utf8_lossy(&input[..end]), &input[end + 1..]);
     let (text, policy) = (String::from_utf8_lossy(bytes), LOADED.policy());
     let decide = |request: Request| _ = Session::new(policy, Scope::default()).decide(&request);
+    let parse_and_decide = |text: &str| {
+        if let Ok(request) = Request::parse(text, &policy.anchors) {
+            decide(request);
+        }
+    };
     match &*reader {
-        "request" => Request::parse(&text, &policy.anchors).into_iter().for_each(decide),
+        "request" => parse_and_decide(&text),
         "run" => decide(Request::Run(text.into_owned())),
-        "url" => Request::parse(&format!("http GET {}", polc_syntax::text::quote(&text)), &policy.anchors)
-            .into_iter()
-            .for_each(decide),
+        "url" => parse_and_decide(&format!("http GET {}", polc_syntax::text::quote(&text))),
         "fmt" => format(&text),
         "editor" => edit(&text),
         "events" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
-            text.lines().for_each(|line| _ = monitor.submit_line(line));
+            for line in text.lines() {
+                _ = monitor.submit_line(line);
+            }
         }
         "trace" => {
             let mut monitor = Monitor::new(LOADED.clone(), Store::Nowhere, None);
-            traces::read(&text).into_iter().flatten().flatten().for_each(|event| _ = monitor.submit(event));
+            for event in traces::read(&text).into_iter().flatten().flatten() {
+                _ = monitor.submit(event);
+            }
         }
         "lsp" => _ = lsp::transport::receive(&mut &*bytes),
         other => match Format::from_word(other) {
@@ -84,19 +91,21 @@ fn format(text: &str) {
     }
 }
 
-/// Asks what an editor would at some places in a policy, and at each of its mistakes.
+/// Makes an editor's queries at some offsets in a policy, and applies the fixes of its diagnostics.
 fn edit(text: &str) {
-    const MOST_PLACES: usize = 16;
+    const MAX_QUERIES: usize = 16;
     let root = Location { name: "policy".to_owned(), identity: "policy".to_owned() };
     let mut files = BTreeMap::from([(root.name.clone(), text.to_owned())]);
     let symbols = Symbols::read(&mut files, &root).unwrap();
-    for offset in (0..=text.len()).rev().step_by(1 + text.len() / MOST_PLACES).filter(|at| text.is_char_boundary(*at)) {
+    for offset in (0..=text.len()).rev().step_by(1 + text.len() / MAX_QUERIES).filter(|at| text.is_char_boundary(*at)) {
         let cursor = Span::new(FileId::ROOT, offset..offset);
         _ = (symbols.completions(cursor), symbols.definitions(cursor));
     }
-    let mistakes = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap().diagnostics;
-    let own = mistakes.iter().filter(|mistake| mistake.span.file == FileId::ROOT).take(MOST_PLACES);
-    own.flat_map(|mistake| symbols.repairs(mistake)).for_each(|repair| _ = repair.applied_to(text));
+    let diagnostics = polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap().diagnostics;
+    let own = diagnostics.iter().filter(|diagnostic| diagnostic.span.file == FileId::ROOT).take(MAX_QUERIES);
+    for repair in own.flat_map(|diagnostic| symbols.repairs(diagnostic)) {
+        _ = repair.applied_to(text);
+    }
 }
 
 fn job() -> Job<'static> {
@@ -124,9 +133,9 @@ fn builds() -> &'static [BTreeMap<String, Artifact>] {
 fn read_artifact(name: &str, bytes: &[u8]) {
     let Some(mut files) = builds().iter().find(|files| files.contains_key(name)).cloned() else { return };
     files.insert(name.to_owned(), Artifact::File(bytes.to_vec()));
-    let Some(Artifact::File(account)) = files.get(coverage::FILE_NAME) else { return };
-    if let Ok(coverage) = Coverage::parse(&String::from_utf8_lossy(account)) {
-        _ = polc_verify::verify(&job(), Output { files: &files, coverage: &coverage, place: None });
+    let Some(Artifact::File(bytes)) = files.get(coverage::FILE_NAME) else { return };
+    if let Ok(coverage) = Coverage::parse(&String::from_utf8_lossy(bytes)) {
+        _ = polc_verify::verify(&job(), Output { files: &files, coverage: &coverage, path_in_root: None });
     }
 }
 
@@ -167,7 +176,12 @@ mod tests {
     #[test]
     fn no_seed_panics_whole_or_cut_short() {
         assert!(super::builds().len() > 15);
-        let read = |seed: Vec<u8>| [1, 2].into_iter().for_each(|share| super::read(&seed[..seed.len() / share]));
-        polc_runtime::system::spawn(move || super::seeds().into_iter().for_each(read)).unwrap().join().unwrap();
+        let read_all = || {
+            for seed in super::seeds() {
+                super::read(&seed);
+                super::read(&seed[..seed.len() / 2]);
+            }
+        };
+        polc_runtime::system::spawn(read_all).unwrap().join().unwrap();
     }
 }

@@ -1,5 +1,5 @@
-//! Enforces policies while an agent runs: the launcher, the gate, the monitor with its approvals and audit log, the MCP proxy and the
-//! hook. This is the only crate with `unsafe` code.
+//! Enforces policies while an agent runs: the launcher, the gate, the monitor with its approvals and audit log, the MCP
+//! proxy and the hook. This is the only crate with `unsafe` code.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
@@ -28,9 +28,11 @@ pub mod stage;
 mod supervisor;
 pub mod system;
 #[cfg(target_os = "linux")]
-pub mod watch;
+pub mod tracer;
 
 #[cfg(target_os = "linux")]
 pub use kernel::access_list;
 #[cfg(target_os = "linux")]
 pub use launch::{Confinement, LaunchError, launch};
+#[cfg(target_os = "linux")]
+pub use ruleset::{ConfinementError, LaunchWarning};

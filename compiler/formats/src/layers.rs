@@ -1,43 +1,24 @@
-//! Files that their tool merges before it acts on any. Each is translated with the others in view.
+//! The input of a reader: one file, or several that their tool merges.
 
-use std::collections::BTreeMap;
-
-use polc_core::document::{Document, Location};
 use polc_core::pattern::path::Anchors;
-use polc_syntax::source::FileId;
 
-use super::Format;
-use super::reader::Reader;
+use crate::format::Format;
+use crate::reader::Reader;
 
 /// A file that is ready for its reader.
 pub struct File {
-    /// Its path, from `~/` if it lies in one of the user's own dot directories, such as `~/.claude`.
-    pub place: String,
+    /// The file's path. It starts with `~/` if the file is in one of the user's own dot directories, such as
+    /// `~/.claude`.
+    pub path: String,
     pub text: String,
     pub format: Format,
-    /// For telling which of two paths lies within the other.
+    /// The workspace and the home, which tell whether one path is within another.
     pub anchors: Anchors,
 }
 
-/// The workspace and the home that `--set` makes.
-pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, String> {
-    let mut settings = settings.clone();
-    settings.retain(|name, _| name == "workspace" || name == "home");
-    let root = Location { name: String::new(), identity: String::new() };
-    let empty = polc_core::resolve(&mut BTreeMap::from([(String::new(), String::new())]), &root, &settings)?;
-    empty.policy.map(|policy| policy.anchors).ok_or_else(|| "the workspace or the home is not a path".to_owned())
-}
-
-/// One of the files that a reader is given, lowest precedence first. What an entry means goes to the `reader` of the layer
-/// in which it stands, and the tool's defaults go to the last one's. A diagnostic cannot point into another layer.
+/// One of the files that a reader is given, lowest precedence first. An entry's translation goes to the `reader` of its
+/// own layer, and the tool's defaults go to that of the last layer. A diagnostic cannot point into another layer.
 pub struct Layer<'s> {
     pub file: &'s File,
     pub reader: Reader<'s>,
-}
-
-/// What `files[own]` means among them. They are all of one [`Format::tool`], or there is only one.
-pub fn read(files: &[&File], own: usize, id: FileId) -> Document {
-    let mut layers: Vec<Layer> = files.iter().map(|file| Layer { file, reader: Reader::new(&file.text, id) }).collect();
-    super::translate(files[own].format, &mut layers);
-    Document { text: files[own].text.clone(), ..layers.swap_remove(own).reader.finish() }
 }

@@ -1,7 +1,7 @@
 //! The audit log: JSON Lines in a hash chain.
 //!
-//! A record ends with `,"hash":"…"}`, the SHA-256 of all its bytes before that comma. Its `prev` is the hash of the record
-//! before it, and its `seq` counts from 1.
+//! A record ends with `,"hash":"…"}`, the SHA-256 of all its bytes before that comma. Its `prev` is the hash of the
+//! record before it, and its `seq` counts from 1.
 
 mod chain;
 mod fingerprint;
@@ -11,9 +11,9 @@ mod summary;
 
 #[cfg(any(fuzzing, test))]
 pub(crate) use chain::seal;
-pub use chain::{Head, Record, Verdict, read};
+pub use chain::{ChainError, ChainReport, Head, ParseHeadError, Record, RecordError, read};
 pub use fingerprint::Fingerprint;
 pub use log::Log;
-pub(crate) use redact::COMMAND_TIMEOUT;
 pub use redact::Redactor;
+pub(crate) use redact::{COMMAND_TIMEOUT, QUOTED_REQUEST};
 pub(crate) use summary::Summary;

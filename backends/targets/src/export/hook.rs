@@ -3,27 +3,31 @@
 use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Effect, TargetName, Verb};
 use polc_core::region::{Field, Point};
-use polc_syntax::text::quote;
 use serde_json::{Map, Value, json};
 
-use super::design::{Design, rights_at};
-use super::script::quoted;
+use super::config::{SandboxConfig, rights_at};
+use super::{ExportError, path_lists};
+use crate::emitted::Emitted;
+use crate::enforcement::{CoverageEntries, Enforcement};
 use crate::files::{Layout, Rights};
-use crate::job::{Emitted, Job};
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::gap_cause::GapCause;
+use crate::gate::coverage::record_as_exact;
+use crate::job::Job;
+use crate::shell::quoted;
+use crate::subject::Subject;
 
 pub const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
 const UNDESCRIBED: &[(&str, Verb)] = &[("PowerShell", Verb::Run), ("Artifact", Verb::Read), ("Workflow", Verb::Read)];
-/// The host must wait longer than the hook does, since it goes ahead when its own time runs out.
+/// The agent must wait longer than the hook does, since the agent lets the call go ahead when its own time runs out.
 const MARGIN_SECONDS: u64 = 30;
 const USUAL_SECONDS: u64 = 50;
 
-/// The value of `hooks`. Only Claude Code tells of a call that failed.
+/// The value of `hooks`. `hears_failures` is for Claude Code, the only agent that reports a failed call.
 pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) -> Value {
     let line = command.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(" ");
-    // Only exit code 2 blocks, and a shell that cannot find polc gives 127.
-    // Codex also wants a reason for it, which a polc that was killed has not given.
+    // Only exit code 2 blocks a call, and a shell that cannot find polc gives 127. Codex also wants a reason on stderr,
+    // which a polc that was killed has not given.
     let line = format!("{line} || {{ echo 'the polc hook failed' >&2; exit 2; }}");
     let hooks = json!([{"type": "command", "command": line, "timeout": timeout_seconds + MARGIN_SECONDS}]);
     let events = ["PreToolUse", "PostToolUse", "UserPromptSubmit"].into_iter();
@@ -56,7 +60,7 @@ impl Installation {
         events(&command.map(str::to_owned), USUAL_SECONDS, self.agent == TargetName::ClaudeCode)
     }
 
-    /// What no command may touch, or it could switch the hook off or approve its own requests.
+    /// The paths that no command may touch, since it could then switch the hook off or approve its own requests.
     pub fn guarded(&self, job: &Job) -> Vec<(PathGlob, Rights)> {
         let changing = Rights::WRITABLE - Rights::READABLE;
         let own = path::child(&job.policy.anchors.home, self.directory);
@@ -64,30 +68,33 @@ impl Installation {
         guarded.map(|(path, rights)| (PathGlob::tree(&path), rights)).into()
     }
 
-    pub fn account(&self, job: &Job, layout: &Layout, design: &Design, out: &mut Emitted) -> Result<(), String> {
+    pub fn record_coverage(
+        &self,
+        job: &Job,
+        layout: &Layout,
+        config: &SandboxConfig,
+        out: &mut Emitted,
+    ) -> Result<(), ExportError> {
         let guarded = self.guarded(job);
-        let is_writable = |path: &&str| rights_at(&design.places, path).has(Verb::Write);
+        let is_writable = |path: &&str| rights_at(&config.paths, path).has(Verb::Write);
         if let Some(path) = guarded.iter().map(|(glob, _)| glob.base()).find(is_writable) {
-            return Err(format!(
-                "the sandbox cannot keep commands from writing {}, which the hook relies on",
-                quote(path)
-            ));
+            return Err(ExportError::HookFilesWritable(path.to_owned()));
         }
         let why = "no command may change the agent's settings or polc's state";
-        super::places::blame_writers(layout, guarded.iter().map(|(glob, _)| glob.base()), why, &mut out.ledger);
-        layout.blame_grants(&mut out.ledger, Verb::Read, [&*Self::state(job)], |_| {
-            Verdict::stricter("no command may read polc's state")
+        path_lists::record_on_write_grants(layout, guarded.iter().map(|(glob, _)| glob.base()), why, &mut out.coverage);
+        layout.record_on_grants(&mut out.coverage, Verb::Read, [&*Self::state(job)], |_| {
+            Enforcement::stricter("no command may read polc's state")
         });
 
-        super::gate::account_as_exact(job, VERBS, &mut out.ledger);
+        record_as_exact(job, VERBS, &mut out.coverage);
         if self.agent == TargetName::ClaudeCode {
-            Self::account_for_own_tools(job, &mut out.ledger);
+            Self::record_own_tools(job, &mut out.coverage);
         }
         Ok(())
     }
 
-    /// The hook holds a tool to the rules of a verb only through its `does`.
-    fn account_for_own_tools(job: &Job, ledger: &mut Ledger) {
+    /// The hook applies the rules of a verb to a tool only through the tool's declared effects.
+    fn record_own_tools(job: &Job, coverage: &mut CoverageEntries) {
         for (tool, verb) in UNDESCRIBED {
             let call = Point::default().with_text(Field::Name, tool);
             let rules =
@@ -95,9 +102,12 @@ impl Installation {
             let is_denied = rules().any(|rule| rule.effect == Effect::Deny && rule.condition.is_none());
             let is_held = job.policy.declarations_of(tool).flat_map(|it| &it.does).any(|does| does.verb == *verb);
             if !is_held && !is_denied && rules().any(|rule| rule.effect == Effect::Allow) {
-                let reason = format!("the tool `{tool}` is granted, and no `does` holds it to these rules");
-                let way_out = format!("add `deny call {tool}`");
-                ledger.record(Subject::Default, *verb, Verdict::gap(reason, None, &[&way_out]));
+                let remedy = format!("add `deny call {tool}`");
+                coverage.record(
+                    Subject::Default,
+                    *verb,
+                    Enforcement::gap(GapCause::UndescribedTool(tool), None, &[&remedy]),
+                );
             }
         }
     }

@@ -1,8 +1,8 @@
-//! The difference of two heaps of rectangles, as disjoint rectangles. nft refuses elements that overlap.
+//! The difference of two sets of rectangles, as disjoint rectangles, since nft refuses elements that overlap.
 //!
-//! A line sweeps over the addresses, and a tree over the ports knows which are open under it. Equal subtrees share a
-//! number, so what changed at an address is found without looking at what did not: the cost is that of the input and
-//! the output, times a logarithm.
+//! This is a sweep-line algorithm. The line moves over the addresses, and a segment tree over the ports knows which are
+//! open under it. The sets of open ports are hash-consed, so what changed at an address is found without looking at
+//! what did not. The cost is that of the input and the output, times a logarithm.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -62,20 +62,20 @@ pub fn difference(kept: &[Rectangle], removed: &[Rectangle], most: usize) -> Opt
     Some(outline.finish())
 }
 
-/// Which ports beneath a node are open: one of the two constants, or a place in [`PortTree::halves`].
-type Pattern = usize;
-const CLOSED: Pattern = 0;
-const OPEN: Pattern = 1;
+/// Which ports beneath a node are open: one of the two constants, or an index into [`PortTree::halves`].
+type PortSet = usize;
+const CLOSED: PortSet = 0;
+const OPEN: PortSet = 1;
 const ROOT: usize = 1;
 
 #[derive(Clone, Copy)]
 struct Node {
-    /// How many rectangles of each heap span this node and not its parent.
+    /// How many rectangles of each set span this node and not its parent.
     kept: i32,
     removed: i32,
-    open: Pattern,
+    open: PortSet,
     /// What is open if a kept rectangle spans an ancestor.
-    open_if_kept: Pattern,
+    open_if_kept: PortSet,
 }
 
 struct PortTree {
@@ -83,8 +83,8 @@ struct PortTree {
     cuts: Vec<u128>,
     /// The children of node `n` are `2n` and `2n + 1`.
     nodes: Vec<Node>,
-    halves: Vec<(Pattern, Pattern)>,
-    patterns: HashMap<(Pattern, Pattern), Pattern>,
+    halves: Vec<(PortSet, PortSet)>,
+    interned: HashMap<(PortSet, PortSet), PortSet>,
 }
 
 #[derive(Default)]
@@ -106,11 +106,11 @@ impl PortTree {
         cuts.dedup();
         let blank = Node { kept: 0, removed: 0, open: CLOSED, open_if_kept: OPEN };
         let halves = vec![(CLOSED, CLOSED), (OPEN, OPEN)];
-        let patterns = halves.iter().copied().zip([CLOSED, OPEN]).collect();
-        Self { nodes: vec![blank; 2 * cuts.len().next_power_of_two()], cuts, halves, patterns }
+        let interned = halves.iter().copied().zip([CLOSED, OPEN]).collect();
+        Self { nodes: vec![blank; 2 * cuts.len().next_power_of_two()], cuts, halves, interned }
     }
 
-    fn open(&self) -> Pattern {
+    fn open(&self) -> PortSet {
         self.nodes[ROOT].open
     }
 
@@ -123,8 +123,8 @@ impl PortTree {
         self.cuts.partition_point(|cut| *cut < first)..self.cuts.partition_point(|cut| *cut <= last)
     }
 
-    fn join(&mut self, halves: (Pattern, Pattern)) -> Pattern {
-        *self.patterns.entry(halves).or_insert_with(|| {
+    fn join(&mut self, halves: (PortSet, PortSet)) -> PortSet {
+        *self.interned.entry(halves).or_insert_with(|| {
             self.halves.push(halves);
             self.halves.len() - 1
         })
@@ -154,7 +154,7 @@ impl PortTree {
         node.open_if_kept = open_if_kept;
     }
 
-    fn compare(&self, before: Pattern, after: Pattern, slots: Range<usize>, changes: &mut Changes) {
+    fn compare(&self, before: PortSet, after: PortSet, slots: Range<usize>, changes: &mut Changes) {
         let ports = (self.cuts[slots.start], self.cuts[slots.end] - 1);
         match (before, after) {
             _ if before == after => {}
@@ -177,7 +177,7 @@ struct Outline {
 }
 
 impl Outline {
-    /// Ends each rectangle that a change overlaps or adjoins, and starts those that take its place.
+    /// Ends each rectangle that a change overlaps or adjoins, and starts the rectangles that replace it.
     fn apply(&mut self, address: u128, Changes { opened, closed }: Changes) {
         let mut ports = opened.clone();
         for (first, last) in opened.iter().chain(&closed) {

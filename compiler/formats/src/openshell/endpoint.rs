@@ -3,7 +3,9 @@
 use polc_syntax::text::Word;
 
 use super::destination::Destination;
-use super::{glob, is_set, refuse, stated, string};
+use super::fields::{is_set, refuse, stated, string};
+use super::glob;
+use super::programs::Programs;
 use crate::reader::{Entry, Fields, Reader};
 use crate::tree::{Node, Value};
 
@@ -54,13 +56,6 @@ polc_syntax::words! {
     enum PersistedQueries { Deny = "deny", AllowRegistered = "allow_registered" }
 }
 
-/// Who may use an endpoint.
-pub enum Programs {
-    Any,
-    /// Patterns for `from`, sorted. With none, nobody may.
-    Only(Vec<String>),
-}
-
 /// An entry of `rules` or `deny_rules`.
 pub struct Matcher<'n> {
     pub node: &'n Node,
@@ -68,13 +63,16 @@ pub struct Matcher<'n> {
 }
 
 pub struct Endpoint<'n> {
-    /// Where to report it.
+    /// The endpoint's index among the file's endpoints, and the index of its policy.
+    pub index: usize,
+    pub policy: usize,
+    /// The node at which diagnostics about the endpoint point.
     pub node: &'n Node,
     pub whole: &'n Node,
     pub fields: Fields<'n>,
     pub programs: &'n Programs,
     pub destination: Destination,
-    /// The requests that it speaks for, if not all.
+    /// The paths of the requests that the endpoint handles. `None` for all.
     pub path: Option<Vec<glob::Glob>>,
     /// Never `tcp`, which is the same as none.
     pub protocol: Option<Protocol>,
@@ -88,8 +86,13 @@ pub struct Endpoint<'n> {
 }
 
 impl<'n> Endpoint<'n> {
-    /// `None` for one that is wrong, or that can never be reached.
-    pub fn read(reader: &mut Reader, node: &'n Node, programs: &'n Programs) -> Option<Self> {
+    /// `None` for an endpoint that has errors or can never be reached.
+    pub fn read(
+        reader: &mut Reader,
+        node: &'n Node,
+        programs: &'n Programs,
+        (index, policy): (usize, usize),
+    ) -> Option<Self> {
         let errors = reader.errors();
         let fields =
             reader.fields(Some(node), &[KEYS, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, PARSER_SETTINGS].concat());
@@ -113,6 +116,8 @@ impl<'n> Endpoint<'n> {
             check_combination(reader, &fields, protocol, is_enforced, allows_every_mcp_method);
         }
         Some(Self {
+            index,
+            policy,
             destination: destination.filter(|_| reader.errors() == errors)?,
             node: fields.value("host").unwrap_or(node),
             protocol: protocol.filter(|protocol| *protocol != Protocol::Tcp),
@@ -145,7 +150,7 @@ impl<'n> Endpoint<'n> {
         self.fields.value("path").and_then(Node::as_text).unwrap_or_default()
     }
 
-    /// Of the endpoints whose `path` matches a request, the one that is greatest in this parses it.
+    /// Among the endpoints whose `path` matches a request, the one with the highest specificity parses it.
     pub fn specificity(&self) -> usize {
         self.written_path().chars().filter(|c| *c != '*').count()
     }
@@ -158,7 +163,7 @@ impl<'n> Endpoint<'n> {
         }
     }
 
-    /// Whether its `path` may have a request in common with the other's, in the choice of a parser.
+    /// Whether the two endpoints' `path`s may match one request when OpenShell chooses a parser.
     pub fn shares_route(&self, reader: &mut Reader, other: &Self) -> Option<bool> {
         let routes = [self.routes(), other.routes()];
         if self.written_path() == other.written_path() || routes.iter().any(|routes| *routes == [glob::EVERY_PATH]) {
