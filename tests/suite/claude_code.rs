@@ -4,15 +4,16 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, available, programs_available, repository};
+use crate::support::{Scratch, repository, require, require_programs};
 
-/// Where `.ci/tools` installs it.
-pub fn program() -> Option<String> {
+/// The path at which `.ci/tools` installs Claude Code.
+pub fn program() -> String {
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
     let path =
         repository().join(format!("target/claude/node_modules/@anthropic-ai/claude-code-linux-{architecture}/claude"));
-    (programs_available(&["python3", "unshare", "ip"]) && available(path.exists(), "Claude Code"))
-        .then(|| path.canonicalize().unwrap().display().to_string())
+    require_programs(&["python3", "unshare", "ip"]);
+    require(path.exists(), "Claude Code");
+    path.canonicalize().unwrap().display().to_string()
 }
 
 /// Add the agent's command to this. It starts in `work`, where the model makes these calls, and the output says which went

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use polc_runtime::sandbox::restricted::Restrictions;
 
-use crate::support::{Scratch, programs_available, repository, run};
+use crate::support::{Scratch, repository, require_programs, run};
 
 const UBUNTU: Restrictions = Restrictions {
     apparmor_restrict_unprivileged_userns: Some(1),
@@ -23,7 +23,7 @@ fn command_in(advice: &str) -> Option<&str> {
     advice.lines().find_map(|line| line.strip_prefix("  "))
 }
 
-/// AppArmor 3 has no `userns` rule, so there the rest of a profile is judged.
+/// AppArmor 3 has no `userns` rule, so there the rest of a profile is checked.
 fn parser_knows_userns() -> bool {
     let version = run(Scratch::new().command("apparmor_parser").arg("--version")).success().stdout;
     !version.contains("version 2.") && !version.contains("version 3.")
@@ -57,6 +57,7 @@ fn each_restriction_is_named_with_its_own_command() {
 }
 
 #[test]
+#[ignore = "needs apparmor_parser"]
 fn the_advised_profile_parses_whatever_the_path_of_polc() {
     for (polc, name) in [
         ("/home/me/.cargo/bin/polc", "home.me..cargo.bin.polc"),
@@ -65,17 +66,14 @@ fn the_advised_profile_parses_whatever_the_path_of_polc() {
         let scratch = Scratch::new();
         with_recording_sudo(&scratch, command_in(&UBUNTU.advice(Path::new(polc))).unwrap());
         assert_eq!(scratch.read("tee.command"), format!("tee /etc/apparmor.d/{name}\n"));
-        if programs_available(&["apparmor_parser"]) {
-            expect_parsed(&scratch, &scratch.read("apparmor_parser.input"));
-        }
+        expect_parsed(&scratch, &scratch.read("apparmor_parser.input"));
     }
 }
 
 #[test]
+#[ignore = "needs apparmor_parser"]
 fn the_package_installs_its_profile_only_where_the_parser_takes_it() {
-    if !programs_available(&["apparmor_parser"]) {
-        return;
-    }
+    require_programs(&["apparmor_parser"]);
     let (scratch, sources) = (Scratch::new(), repository().join("packaging/debian"));
     let profile = std::fs::read_to_string(sources.join("usr.bin.polc")).unwrap();
     expect_parsed(&scratch, &profile);

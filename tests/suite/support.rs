@@ -1,11 +1,11 @@
-//! What every test needs: a scratch directory, the binary, probes, and a voice for what could not be tested.
+//! What every test needs: a scratch directory, the binary, probes, and checks of what the machine offers.
 
 use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -19,14 +19,18 @@ pub fn repository() -> &'static Path {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct Output {
     /// `None` if a signal ended the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Outcome {
+/// The name that the tests under `verify/` import.
+#[cfg(target_os = "linux")]
+pub type Outcome = Output;
+
+impl Output {
     #[track_caller]
     pub fn expect_code(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
@@ -40,8 +44,8 @@ impl Outcome {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        let is_said = self.stdout.contains(text) || self.stderr.contains(text);
-        assert!(is_said, "expected {text:?}\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        let is_found = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(is_found, "expected {text:?}\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
         self
     }
 
@@ -51,9 +55,14 @@ impl Outcome {
     }
 }
 
+pub fn spawn_piped(command: &mut Command) -> Child {
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    child.unwrap_or_else(|error| panic!("cannot start {}: {error}", command.get_program().display()))
+}
+
 /// Runs a command to its end, with this text as its input.
-pub fn run_with_input(command: &mut Command, input: &str) -> Outcome {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+pub fn run_with_input(command: &mut Command, input: &str) -> Output {
+    let mut child = spawn_piped(command);
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|threads| {
         // A command may end without reading.
@@ -61,10 +70,10 @@ pub fn run_with_input(command: &mut Command, input: &str) -> Outcome {
         child.wait_with_output().unwrap()
     });
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Outcome { code: output.status.code(), stdout, stderr }
+    Output { code: output.status.code(), stdout, stderr }
 }
 
-pub fn run(command: &mut Command) -> Outcome {
+pub fn run(command: &mut Command) -> Output {
     run_with_input(command, "")
 }
 
@@ -81,7 +90,7 @@ impl Scratch {
         Self(tempfile::Builder::new().prefix("polc").permissions(mode).tempdir_in(directory).unwrap())
     }
 
-    /// One that holds this `policy.pol`.
+    /// A scratch directory that holds this `policy.pol`.
     pub fn with_policy(policy: &str) -> Self {
         let scratch = Self::new();
         scratch.write("policy.pol", policy);
@@ -117,7 +126,7 @@ impl Scratch {
         command
     }
 
-    /// The same without privileges: as [`NOBODY`] if the tests run as root.
+    /// Like [`Self::command`], without privileges: it runs as [`NOBODY`] if the tests run as root.
     pub fn unprivileged(&self, program: &str) -> Command {
         let mut command = self.command(program);
         if is_root() {
@@ -128,7 +137,7 @@ impl Scratch {
     }
 
     /// Gives all that is in the directory to the account of [`Self::unprivileged`].
-    pub fn hand_over(&self) {
+    pub fn chown_to_unprivileged(&self) {
         if is_root() {
             run(Command::new("chown").args(["-hR", &format!("{NOBODY}:{NOBODY}"), self.root()])).success();
         }
@@ -141,7 +150,7 @@ impl Scratch {
         self.path(name)
     }
 
-    pub fn polc(&self, arguments: &[&str]) -> Outcome {
+    pub fn polc(&self, arguments: &[&str]) -> Output {
         run(self.command(POLC).args(arguments))
     }
 
@@ -165,36 +174,84 @@ pub fn is_root() -> bool {
     tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
 }
 
-/// Past the test harness, which would hide what a passing test prints.
-fn say_not_run(why: &str) {
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    std::io::stderr().write_all(format!("NOT RUN: {test}: {why}\n").as_bytes()).unwrap();
+/// Fails a test whose `#[ignore]` attribute says that it needs this.
+#[track_caller]
+pub fn require(is_present: bool, what: &str) {
+    assert!(is_present, "this test needs {what}");
 }
 
-/// Whether a test can go on. If not, it says so aloud, and fails under `CI=true`.
-#[must_use]
-pub fn available(is_there: bool, what: &str) -> bool {
-    if !is_there {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing, and CI must have it");
-        say_not_run(&format!("{what} is missing"));
-    }
-    is_there
+#[track_caller]
+pub fn require_root() {
+    require(is_root(), "root");
 }
 
-#[must_use]
-pub fn programs_available(programs: &[&str]) -> bool {
+/// A test that expects a command to be refused would pass if the command were merely missing.
+#[track_caller]
+pub fn require_programs(programs: &[&str]) {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let exists = |program: &str| std::env::split_paths(&path).any(|directory| directory.join(program).exists());
-    programs.iter().all(|program| available(exists(program), program))
+    for program in programs {
+        require(std::env::split_paths(&path).any(|directory| directory.join(program).exists()), program);
+    }
+}
+
+/// The programs must be in `/usr/bin`, where `std/base` lets a sandbox run them.
+#[track_caller]
+pub fn require_system_programs(programs: &[&str]) {
+    for program in programs {
+        require_programs(&[&format!("/usr/bin/{program}")]);
+    }
+}
+
+#[track_caller]
+pub fn require_user_namespaces() {
+    require(run(Command::new("unshare").args(["-Urmn", "true"])).code == Some(0), "user namespaces");
+}
+
+/// Writes to stderr directly, since the test harness hides what a passing test prints.
+fn report_skipped_part(reason: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    std::io::stderr().write_all(format!("NOT RUN: a part of {test}: {reason}\n").as_bytes()).unwrap();
+}
+
+/// Guards the part of an ignored test that needs more than the rest, such as a second pass as root.
+/// A skipped part is reported, and fails the test under `CI=true`.
+#[must_use]
+pub fn available(is_present: bool, what: &str) -> bool {
+    if !is_present {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing, and CI must have it");
+        report_skipped_part(&format!("{what} is missing"));
+    }
+    is_present
 }
 
 /// A path among the corpora and schemas that are other people's, and so not in the repository.
-pub fn shared(name: &str) -> Option<PathBuf> {
-    let directory = std::env::var_os("POLC_SHARED");
-    if directory.is_none() {
-        say_not_run("POLC_SHARED is not set");
+/// `.ci/run` recognises the tests that call this by `POLC_SHARED` in their `#[ignore]` attribute.
+#[track_caller]
+pub fn shared(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("POLC_SHARED").expect("this test needs POLC_SHARED")).join(name)
+}
+
+/// Like [`shared`], for one extra check in a test that is useful without it. A skipped check is reported once.
+pub fn shared_if_set(name: &str) -> Option<PathBuf> {
+    thread_local!(static IS_REPORTED: Cell<bool> = const { Cell::new(false) });
+    let is_set = std::env::var_os("POLC_SHARED").is_some();
+    if !is_set && !IS_REPORTED.replace(true) {
+        report_skipped_part(&format!("the check against {name} needs POLC_SHARED"));
     }
-    directory.map(|directory| Path::new(&directory).join(name))
+    is_set.then(|| shared(name))
+}
+
+/// Every path beneath a directory, sorted. Links are not followed.
+pub fn paths_under(directory: impl AsRef<Path>) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        paths.push(entry.path());
+        if entry.file_type().unwrap().is_dir() {
+            paths.extend(paths_under(entry.path()));
+        }
+    }
+    paths.sort();
+    paths
 }
 
 /// Runs the same cases every time, unless `POLC_SEED` and `POLC_CASES` ask for others.
@@ -235,7 +292,7 @@ pub fn buildable(policy: &str) -> Vec<String> {
     }
 }
 
-/// Takes out the target if there is another, or else the verb if there is another.
+/// Removes the dead pattern if the statement has another, or else the dead verb if the statement has another.
 fn without_dead_part(line: &str, error: &Value) -> Option<String> {
     let [start, end] = ["column", "end_column"].map(|key| error[key].as_u64().unwrap() as usize - 1);
     let unlisted = |start: usize, end: usize| {
@@ -249,45 +306,51 @@ fn without_dead_part(line: &str, error: &Value) -> Option<String> {
     })
 }
 
-/// Counts the random policies that restrict a part of what they grant, so that [`buildable`] cannot hollow a test out.
+/// Counts the random policies that restrict a part of what they grant, so that a test fails if [`buildable`] has
+/// removed nearly all restrictions.
 #[derive(Debug, Default)]
-pub struct Carvings {
+pub struct RestrictionCounter {
     policies: Cell<usize>,
-    carved: Cell<usize>,
+    restricted: Cell<usize>,
 }
 
-impl Carvings {
+impl RestrictionCounter {
     pub fn count(&self, policy: &str, requests: &[String]) {
         let allowed = |policy: &str| {
             let decisions = Scratch::with_policy(policy).decisions(&["policy.pol"], requests);
             decisions.iter().filter(|decision| *decision == "allow").count()
         };
         let grants: Vec<&str> = policy.lines().filter(|line| line.starts_with("allow")).collect();
-        let is_carved = (1..allowed(&grants.join("\n"))).contains(&allowed(policy));
+        let is_restricted = (1..allowed(&grants.join("\n"))).contains(&allowed(policy));
         self.policies.set(self.policies.get() + 1);
-        self.carved.set(self.carved.get() + usize::from(is_carved));
+        self.restricted.set(self.restricted.get() + usize::from(is_restricted));
     }
 
     #[track_caller]
     pub fn expect_many(&self) {
         println!("{self:?}");
-        assert!(self.carved.get() * 5 >= self.policies.get(), "too few restrictions inside grants");
+        assert!(self.restricted.get() * 5 >= self.policies.get(), "too few restrictions inside grants");
     }
+}
+
+/// Compiles one source file of the repository, unless the program is up to date, and returns the program's path.
+pub fn compiled(source: &str, compiler: &str, flags: &[&str]) -> String {
+    static COMPILING: Mutex<()> = Mutex::new(());
+    let _only_one = COMPILING.lock();
+    let program = format!("{}/{}", env!("CARGO_TARGET_TMPDIR"), source.replace(['/', '.'], "-"));
+    let source = repository().join(source);
+    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+    if modified(Path::new(&program)) < modified(&source) {
+        let staging = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let built = staging.path().join("program");
+        run(Command::new(compiler).arg(&source).arg("-o").arg(&built).args(flags)).success();
+        fs::rename(built, &program).unwrap();
+    }
+    program
 }
 
 /// The path of `tests/probes/NAME.rs`, compiled statically so that it starts in any sandbox.
 pub fn probe(name: &str) -> String {
-    static COMPILING: Mutex<()> = Mutex::new(());
-    let _only_one = COMPILING.lock();
-    let source = repository().join(format!("tests/probes/{name}.rs"));
-    let program = format!("{}/probe-{name}", env!("CARGO_TARGET_TMPDIR"));
-    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
-    if modified(Path::new(&program)) < modified(&source) {
-        let staging = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let built = staging.path().join(name);
-        let flags = ["--edition=2024", "-Ctarget-feature=+crt-static", "-Cstrip=symbols", "-o"];
-        run(Command::new("rustc").args(flags).arg(&built).arg(&source)).success();
-        fs::rename(built, &program).unwrap();
-    }
-    program
+    let flags = ["--edition=2024", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"];
+    compiled(&format!("tests/probes/{name}.rs"), "rustc", &flags)
 }

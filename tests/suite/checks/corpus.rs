@@ -4,8 +4,9 @@ use super::{findings, line, text};
 use crate::support::{Scratch, shared};
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn the_march_policy_has_its_three_kinds_of_mistake() {
-    let Some(file) = shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml") else { return };
+    let file = shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml");
     let found = findings(&Scratch::new(), file.to_str().unwrap());
     for (words, lines) in
         [("stays writable", &[28][..]), ("without a `protocol`", &[59, 63]), ("no binaries", &[163, 175])]
@@ -16,9 +17,10 @@ fn the_march_policy_has_its_three_kinds_of_mistake() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn no_check_stops_a_shipped_policy() {
     for folder in ["corpus/openshell", "corpus/history"] {
-        let Some(folder) = shared(folder) else { return };
+        let folder = shared(folder);
         let found = findings(&Scratch::new(), folder.to_str().unwrap());
         let mut errors = found.iter().filter(|finding| finding["severity"] == "error");
         assert!(found.iter().any(|finding| finding["code"] == "ineffective"));
@@ -28,8 +30,9 @@ fn no_check_stops_a_shipped_policy() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn within_agrees_with_openshells_own_verdicts() {
-    let Some(boundaries) = shared("corpus/boundaries") else { return };
+    let boundaries = shared("corpus/boundaries");
     let scratch = Scratch::with_policy("import \"./candidate.yaml\"\nassert within \"./boundary.yaml\"");
     for row in std::fs::read_to_string(boundaries.join("EXPECTED.tsv")).unwrap().lines().skip(1) {
         let (pair, verdict) = row.split_once('\t').unwrap();

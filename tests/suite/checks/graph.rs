@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::text;
-use crate::support::{Scratch, programs_available, run_with_input};
+use crate::support::{Scratch, require_programs, run_with_input};
 
 const POLICY: &str = r#"
 approval ops { group "ops" }
@@ -86,14 +86,15 @@ fn boxes(policy: &str) -> Vec<Vec<String>> {
 }
 
 #[test]
+#[ignore = "needs dot"]
 fn graphviz_draws_hostile_names_as_they_are() {
-    if programs_available(&["dot"]) {
-        let files = [r#"/a"]; x -> y; z="b"#, r"/c\\N\\", "/<b>&lt;`d`|e#35;", r"/f\ng\u202e"];
-        assert_eq!(boxes(HOSTILE), [&["agent"][..], &files, &["end --> x"]]);
-    }
+    require_programs(&["dot"]);
+    let files = [r#"/a"]; x -> y; z="b"#, r"/c\\N\\", "/<b>&lt;`d`|e#35;", r"/f\ng\u202e"];
+    assert_eq!(boxes(HOSTILE), [&["agent"][..], &files, &["end --> x"]]);
 }
 
 #[test]
+#[ignore = "needs dot"]
 fn a_hundred_rules_come_to_few_boxes() {
     let rules = |number| {
         format!(
@@ -101,11 +102,9 @@ fn a_hundred_rules_come_to_few_boxes() {
              allow call t{number}\nallow call d{number} with approval\n"
         )
     };
-    if programs_available(&["dot"]) {
-        let boxes = boxes(&("import \"std/base\"\n".to_owned() + &(0..20).map(rules).collect::<String>()));
-        assert!(boxes.len() <= 10 && boxes.iter().all(|lines| lines.len() <= 16), "{boxes:?}");
-        assert!(boxes.concat().contains(&"h0.example".to_owned()));
-    }
+    let boxes = boxes(&("import \"std/base\"\n".to_owned() + &(0..20).map(rules).collect::<String>()));
+    assert!(boxes.len() <= 10 && boxes.iter().all(|lines| lines.len() <= 16), "{boxes:?}");
+    assert!(boxes.concat().contains(&"h0.example".to_owned()));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! `polc check` and `polc graph`.
 
-mod agreement;
-mod alphabets;
 mod corpus;
 mod directories;
 mod flow;

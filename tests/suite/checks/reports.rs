@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, shared};
+use crate::support::{Scratch, shared_if_set};
 
 const NAME: &str = "a b,c:d%0A#é\n::error::x.pol";
 
-/// An error with a related place on several lines, and a warning.
+/// An error with a related location on several lines, and a warning.
 fn hostile() -> Scratch {
     let text = r"x\n::error::forged\r%0A ##[error] [a](https://a.example) {0} \u001b[31m \u202e";
     let scratch = Scratch::new();
@@ -16,7 +16,7 @@ fn hostile() -> Scratch {
 
 fn sarif(scratch: &Scratch, paths: &[&str], code: i32) -> Value {
     let log = scratch.polc(&[&["check", "--format", "sarif"], paths].concat()).expect_code(code).json();
-    if let Some(schema) = shared("schemas/sarif/sarif-schema-2.1.0.json") {
+    if let Some(schema) = shared_if_set("schemas/sarif/sarif-schema-2.1.0.json") {
         let schema = serde_json::from_slice(&std::fs::read(schema).unwrap()).unwrap();
         jsonschema::options().should_validate_formats(true).build(&schema).unwrap().validate(&log).unwrap();
     }

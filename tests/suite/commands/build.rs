@@ -1,4 +1,4 @@
-//! What is the same for every target: the accounts, gaps and their ways out, and the output directory.
+//! What is the same for every target: coverage entries, gaps and their remedies, and the output directory.
 
 use std::path::Path;
 
@@ -9,13 +9,15 @@ use crate::support::{POLC, Scratch, run};
 const NESTED_DENIAL: &str = "allow read \".\"\ndeny read \"./keys\", \"./tokens\"\n";
 const WILDCARDS: &str = "allow read \".\"\ndeny read \"./*.key\", \"./*.token\"\n";
 
-fn account(scratch: &Scratch, line: u64, target: &str) -> Value {
+fn coverage_entry(scratch: &Scratch, line: u64, target: &str) -> Value {
     let coverage = scratch.json("polc-out/coverage.json");
     coverage["rules"].as_array().unwrap().iter().find(|entry| entry["line"] == line).unwrap()["targets"][target].clone()
 }
 
 fn listing(scratch: &Scratch) -> String {
-    run(scratch.command("sh").args(["-c", "find polc-out | sort; cat polc-out/*.* | cksum"])).success().stdout
+    run(scratch.command("sh").args(["-c", "du -a polc-out | cut -f2 | sort; cat polc-out/*.* | cksum"]))
+        .success()
+        .stdout
 }
 
 #[test]
@@ -34,9 +36,9 @@ fn a_gap_stops_the_build_with_a_request_and_the_ways_out() {
 fn an_accepted_gap_is_still_a_gap() {
     let scratch = Scratch::with_policy(NESTED_DENIAL);
     scratch.polc(&["build", "--target", "landlock", "--accept-gaps"]).success().says("OPEN");
-    let account = account(&scratch, 2, "landlock");
-    assert_eq!(account["status"], "gap");
-    assert_eq!(scratch.decisions(&[], &[account["witness"].as_str().unwrap().to_owned()]), ["deny"]);
+    let coverage_entry = coverage_entry(&scratch, 2, "landlock");
+    assert_eq!(coverage_entry["status"], "gap");
+    assert_eq!(scratch.decisions(&[], &[coverage_entry["witness"].as_str().unwrap().to_owned()]), ["deny"]);
 }
 
 #[test]
@@ -44,7 +46,7 @@ fn another_target_closes_a_gap() {
     let scratch = Scratch::with_policy(WILDCARDS);
     scratch.polc(&["build", "--target", "oci,seccomp,monitor"]).expect_code(1);
     scratch.polc(&["build", "--target", "landlock,oci"]).success().says("closed by landlock");
-    assert_eq!(account(&scratch, 2, "oci")["closed_by"], "landlock");
+    assert_eq!(coverage_entry(&scratch, 2, "oci")["closed_by"], "landlock");
 }
 
 #[test]
@@ -77,13 +79,17 @@ fn every_statement_is_accounted_for_by_every_target() {
     let entries = coverage["rules"].as_array().unwrap();
     assert_eq!(entries.len(), 3 + 2 + 1 + 1 + 1 + 1 + 14);
     for entry in entries {
-        let accounts = entry["targets"].as_object().unwrap();
-        assert_eq!(accounts.len(), 5);
-        let is_open = |account: &Value| account["status"] == "gap" && account["closed_by"].is_null();
-        assert!(accounts.values().all(|account| !is_open(account) && account["reason"] != ""), "{entry}");
+        let by_target = entry["targets"].as_object().unwrap();
+        assert_eq!(by_target.len(), 5);
+        let is_open =
+            |coverage_entry: &Value| coverage_entry["status"] == "gap" && coverage_entry["closed_by"].is_null();
+        assert!(
+            by_target.values().all(|coverage_entry| !is_open(coverage_entry) && coverage_entry["reason"] != ""),
+            "{entry}"
+        );
     }
     assert_eq!(
-        [2, 3, 5].map(|line| account(&scratch, line, "landlock")["status"].clone()),
+        [2, 3, 5].map(|line| coverage_entry(&scratch, line, "landlock")["status"].clone()),
         ["stricter", "elsewhere", "elsewhere"]
     );
 }
@@ -135,8 +141,8 @@ fn a_target_does_not_close_a_gap_that_it_has_too() {
     let closer = |policy| {
         let scratch = Scratch::with_policy(policy);
         scratch.polc(&["build", "--target", "landlock,oci", "--accept-gaps"]).success();
-        assert_eq!(account(&scratch, 1, "landlock")["status"], "gap");
-        account(&scratch, 1, "landlock")["closed_by"].take()
+        assert_eq!(coverage_entry(&scratch, 1, "landlock")["status"], "gap");
+        coverage_entry(&scratch, 1, "landlock")["closed_by"].take()
     };
     assert_eq!(closer("allow read \"/srv\" except \"/srv/version\""), "oci");
     assert_eq!(closer("allow read \"/proc\" except \"/proc/version\""), Value::Null);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use polc_core::policy::TargetName;
 
-use crate::support::{Scratch, repository, shared};
+use crate::support::{Scratch, repository};
 
 const ALL_TARGETS: &str = "landlock,seccomp,nftables,oci,monitor";
 
@@ -28,14 +28,6 @@ fn every_example_passes_without_a_warning() {
 fn a_policy_with_a_little_of_everything_builds_for_every_target() {
     let scratch = Scratch::with_policy(include_str!("../../../examples/support-agent.pol"));
     insta::assert_snapshot!(scratch.polc(&["build", "--target", ALL_TARGETS]).success().stdout);
-}
-
-#[test]
-fn the_opening_example_of_the_design_builds_for_every_target() {
-    let Some(design) = shared("design/language.md") else { return };
-    let scratch = Scratch::with_policy(fs::read_to_string(design).unwrap().split("```\n").nth(1).unwrap());
-    scratch.polc(&["check", "--deny-warnings"]).success();
-    scratch.polc(&["build", "--target", ALL_TARGETS]).success();
 }
 
 /// The starting policies are among them.

@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Outcome, Scratch};
+use crate::support::{Output, Scratch};
 
-fn build(policy: &str, flags: &str) -> (Scratch, Outcome) {
+fn build(policy: &str, flags: &str) -> (Scratch, Output) {
     let scratch = Scratch::with_policy(policy);
     let outcome = scratch.polc(&["build"].into_iter().chain(flags.split(' ')).collect::<Vec<_>>());
     (scratch, outcome)
 }
 
-/// Each as the statement's text. A default denial has its verb.
+/// The open gaps, each as its statement's text. A default denial is shown as its verb.
 fn open_gaps(policy: &str, flags: &str) -> BTreeSet<String> {
     let (scratch, outcome) = build(policy, &format!("{flags} --accept-gaps"));
     assert!(!outcome.success().stderr.contains("unused"), "{policy}");
     let coverage = scratch.json("polc-out/coverage.json");
     let mut open = BTreeSet::new();
     for entry in coverage["rules"].as_array().unwrap() {
-        let mut accounts = entry["targets"].as_object().unwrap().values();
-        if accounts.any(|it| it["status"] == "gap" && it["waived"].is_null() && it["closed_by"].is_null()) {
+        let mut by_target = entry["targets"].as_object().unwrap().values();
+        if by_target.any(|it| it["status"] == "gap" && it["waived"].is_null() && it["closed_by"].is_null()) {
             let verb = entry["verb"].as_str().filter(|_| entry["kind"] == "default").unwrap_or("");
             open.insert(format!("{} {}", entry["text"], verb.replace("delete", "write")));
         }

@@ -1,4 +1,4 @@
-//! `polc import`, judged by `polc diff`.
+//! `polc import`, checked against `polc diff`.
 
 use std::fs;
 
@@ -43,8 +43,9 @@ fn what_cannot_be_carried_over_is_listed_with_its_line() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn each_file_of_the_corpus_keeps_its_meaning() {
-    let Some(corpus) = shared("corpus") else { return };
+    let corpus = shared("corpus");
     let folders = [
         "claude-code",
         "codex",

@@ -21,6 +21,7 @@ fn each_kind_passes_without_a_warning_and_is_formatted() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn each_kind_confines_a_command_as_it_is() {
     for (kind, writable) in [
         ("coding-agent", "src"),
@@ -32,7 +33,7 @@ fn each_kind_confines_a_command_as_it_is() {
         scratch.write(&format!("w/{writable}/.keep"), "");
         scratch.write("home/.ssh/key", "the key");
         let program = scratch.install(crate::support::POLC, "polc");
-        scratch.hand_over();
+        scratch.chown_to_unprivileged();
         let polc = |arguments: &[&str]| {
             let mut command = scratch.unprivileged(&program);
             command.current_dir(scratch.path("w")).env("HOME", scratch.path("home")).env_remove("XDG_STATE_HOME");
@@ -82,15 +83,16 @@ fn settings_are_found_and_translated_only_on_request() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_terminal_asks_for_the_kind_and_offers_the_settings() {
     let scratch = Scratch::new();
     scratch.write(".claude/settings.json", CLAUDE_SETTINGS);
-    let Some(terminal) = Terminal::start(&scratch, "$POLC init") else { return };
-    terminal.awaits("which kind of agent?");
-    terminal.types("3");
-    terminal.awaits("into a policy too?");
-    terminal.types("y");
-    terminal.awaits("exit 0");
+    let terminal = Terminal::start(&scratch, "$POLC init");
+    terminal.wait_for("which kind of agent?");
+    terminal.type_line("3");
+    terminal.wait_for("into a policy too?");
+    terminal.type_line("y");
+    terminal.wait_for("exit 0");
     assert!(scratch.read("policy.pol").contains("research agent"));
     assert!(scratch.read("claude-code.imported.pol").contains("npm test"));
 }

@@ -1,9 +1,9 @@
 //! Input that is made to blow up, under a cap on memory and on processor time. Each gets an answer that names a limit.
 
-use crate::support::{Outcome, POLC, Scratch, run_with_input};
+use crate::support::{Output, POLC, Scratch, run_with_input};
 
 /// A process that passes a cap is killed, and so has no exit code.
-fn capped(scratch: &Scratch, arguments: &[&str], input: &str) -> Outcome {
+fn capped(scratch: &Scratch, arguments: &[&str], input: &str) -> Output {
     let mut command = scratch.command("sh");
     run_with_input(
         command.args(["-c", "ulimit -d 1500000; ulimit -t 60; exec \"$@\"", "sh", POLC]).args(arguments),

@@ -1,4 +1,4 @@
-//! The commands as a user meets them.
+//! The commands, from the command line.
 
 mod build;
 mod check;

@@ -1,4 +1,4 @@
-//! `monitor.json`, judged by the commands that take it in place of the policy.
+//! `monitor.json`, checked against the commands that take it in place of the policy.
 
 use crate::support::{POLC, Scratch, repository, run_with_input};
 

@@ -1,4 +1,4 @@
-//! `run` requests, judged by shells: a line in which one runs a denied program, or makes a denied file, is never allowed.
+//! `run` requests, checked against shells: a line in which one runs a denied program, or makes a denied file, is never allowed.
 
 use std::cell::Cell;
 
@@ -6,7 +6,7 @@ use polc_syntax::text::quote;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::{Scratch, programs_available, run, seeded};
+use crate::support::{Scratch, require_programs, run, seeded};
 
 /// `@` is a command line within another, and `'@'` the same, quoted for a second parse.
 #[rustfmt::skip]
@@ -67,10 +67,9 @@ fn leaves_a_mark(scratch: &Scratch, shell: &str, line: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs bash, dash and zsh"]
 fn the_quirks_of_each_shell_hide_nothing() {
-    if !programs_available(&["bash", "dash", "zsh"]) {
-        return;
-    }
+    require_programs(&["bash", "dash", "zsh"]);
     let scratch = with_marking_program();
     let workspace = format!("workspace={}", scratch.root());
     for (shell, lines) in QUIRKS {
@@ -85,10 +84,9 @@ fn the_quirks_of_each_shell_hide_nothing() {
 }
 
 #[test]
+#[ignore = "needs bash"]
 fn what_bash_would_do_is_never_missed() {
-    if !programs_available(&["bash"]) {
-        return;
-    }
+    require_programs(&["bash"]);
     let scratch = with_marking_program();
     let workspace = format!("workspace={}", scratch.root());
     let line = (select(CORES), prop::collection::vec(select(FRAMES), 0..3)).prop_map(|(core, frames)| {

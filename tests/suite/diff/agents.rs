@@ -104,8 +104,9 @@ const FILES: &[[&str; 4]] = &[
 ];
 
 #[test]
+#[ignore = "needs git"]
 fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
-    let Some(scratch) = committed(&FILES.iter().map(|file| (file[0], file[1])).collect::<Vec<_>>()) else { return };
+    let scratch = committed(&FILES.iter().map(|file| (file[0], file[1])).collect::<Vec<_>>());
     let all = sorted(FILES.iter().map(|file| file[0]));
     for [name, _, same, _] in FILES {
         scratch.write(name, same);
@@ -155,9 +156,10 @@ fn two_such_files_are_compared_in_the_same_way() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_key_is_named_and_no_value_is() {
     let servers = |word: &str| format!(r#"{{"mcpServers": {{"db": {{"env": {{"KEY": "{word}", "a {word}": ""}}}}}}}}"#);
-    let Some(scratch) = committed(&[(".mcp.json", &servers("hunter2"))]) else { return };
+    let scratch = committed(&[(".mcp.json", &servers("hunter2"))]);
     for text in [servers("hunter3"), servers("hunter3") + "hunter4"] {
         scratch.write(".mcp.json", &text);
         for format in ["human", "json", "markdown", "html"] {
@@ -211,7 +213,7 @@ const SCRIPTS: &[(&str, &str, bool)] = &[
     ("src/app.js", "", false),
 ];
 
-fn with_scripts() -> Option<Scratch> {
+fn with_scripts() -> Scratch {
     let mut files = vec![
         (".claude/settings.json", SETTINGS),
         (
@@ -232,8 +234,9 @@ fn with_scripts() -> Option<Scratch> {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_script_counts_if_a_command_runs_it_or_a_script_that_counts_loads_it() {
-    let Some(scratch) = with_scripts() else { return };
+    let scratch = with_scripts();
     for (name, text, _) in SCRIPTS {
         scratch.write(name, format!("{text}\nexit 0\n"));
     }
@@ -246,6 +249,7 @@ fn a_script_counts_if_a_command_runs_it_or_a_script_that_counts_loads_it() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_script_counts_behind_each_way_of_starting_it() {
     // A command, the file that changes, and the file that leads to it with its text.
     let cases = [
@@ -263,7 +267,7 @@ fn a_script_counts_behind_each_way_of_starting_it() {
         let hooks = format!(r#"{{"hooks": {{"Stop": [{{"command": "{command}"}}]}}}}"#);
         let files =
             [(".cursor/hooks.json", &*hooks), (between, text), (changed, ""), ("other.sh", ""), ("other.rs", "")];
-        let Some(scratch) = committed(&files) else { return };
+        let scratch = committed(&files);
         for name in [changed, "other.sh", "other.rs"] {
             scratch.write(name, "1");
         }
@@ -272,9 +276,10 @@ fn a_script_counts_behind_each_way_of_starting_it() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_text_file_of_an_agent_counts_only_if_it_lists_packages_or_lies_among_hooks() {
     let lists = [".agent/skills/a/requirements.txt", ".claude/hooks/blocked.txt"];
-    let Some(scratch) = committed(&[("README", "")]) else { return };
+    let scratch = committed(&[("README", "")]);
     for name in lists.into_iter().chain([".claude/skills/a/LICENSE.txt", "hooks/a.txt"]) {
         scratch.write(name, "a");
     }
@@ -282,6 +287,7 @@ fn a_text_file_of_an_agent_counts_only_if_it_lists_packages_or_lies_among_hooks(
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
     let allowed =
         "---\nallowed-tools: Bash(./bin/a.sh:*), Bash(python3 tools/b.py *), Bash(all/*), Bash(npm test)\n---\n";
@@ -298,7 +304,7 @@ fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
         ("tools/b.py", python),
         ("package.json", package),
     ]);
-    let Some(scratch) = committed(&files) else { return };
+    let scratch = committed(&files);
     for name in used.iter().chain(&unused) {
         scratch.write(name, scratch.read(name) + "1\n");
     }
@@ -307,6 +313,7 @@ fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
     let settings = [
         (
@@ -321,7 +328,7 @@ fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
     let used = ["s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh"];
     let scripts = used.into_iter().chain(["s/x.sh", "s/y.sh", "s/z.sh"]);
     let files: Vec<_> = settings.into_iter().chain(scripts.clone().map(|name| (name, ""))).collect();
-    let Some(scratch) = committed(&files) else { return };
+    let scratch = committed(&files);
     for name in scripts {
         scratch.write(name, "id\n");
     }
@@ -331,8 +338,9 @@ fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_script_changes_by_more_than_its_text() {
-    let Some(scratch) = with_scripts() else { return };
+    let scratch = with_scripts();
     std::fs::set_permissions(scratch.path("tools/status"), PermissionsExt::from_mode(0o755)).unwrap();
     std::fs::remove_file(scratch.path("tools/inner")).unwrap();
     symlink("../src/app.js", scratch.path("tools/inner")).unwrap();
@@ -343,8 +351,9 @@ fn a_script_changes_by_more_than_its_text() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn line_ends_that_git_converts_are_no_change() {
-    let Some(scratch) = with_scripts() else { return };
+    let scratch = with_scripts();
     scratch.write(".gitattributes", "*.sh text eol=crlf");
     std::fs::remove_file(scratch.path("hooks/lib.sh")).unwrap();
     git(&scratch, &["checkout", "hooks/lib.sh"]);
@@ -356,10 +365,11 @@ fn line_ends_that_git_converts_are_no_change() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_link_hides_nothing() {
     let skill = "---\nallowed-tools: Read\n---\n";
     let files = [("etc/servers", "{}"), ("etc/agent/settings.json", "{}"), ("etc/prompts/a.md", skill), ("text", "")];
-    let Some(scratch) = committed(&files) else { return };
+    let scratch = committed(&files);
     let links = [(".mcp.json", "etc/servers"), (".claude", "etc/agent"), ("etc/agent/commands", "../prompts")];
     for (name, target) in links.into_iter().chain([("etc/agent/loop", "."), ("p.pol", "text")]) {
         symlink(target, scratch.path(name)).unwrap();
@@ -377,9 +387,10 @@ fn a_link_hides_nothing() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_directory_whose_name_is_not_utf8_hides_nothing() {
     use std::os::unix::ffi::OsStrExt;
-    let Some(scratch) = committed(&[("a", "")]) else { return };
+    let scratch = committed(&[("a", "")]);
     let directory = std::path::Path::new(scratch.root()).join(std::ffi::OsStr::from_bytes(b"\xff"));
     std::fs::create_dir(&directory).unwrap();
     std::fs::write(directory.join("SKILL.md"), "!`id`").unwrap();

@@ -5,14 +5,14 @@ use std::fs;
 use super::{changes, diff_of, replay};
 use crate::support::{Scratch, shared};
 
-fn expected(folder: &str) -> Option<Vec<(String, String)>> {
-    let folder = shared(folder)?;
+fn expected(folder: &str) -> Vec<(String, String)> {
+    let folder = shared(folder);
     let table = fs::read_to_string(folder.join("EXPECTED.tsv")).unwrap();
     let row = |line: &str| {
         let mut columns = line.split('\t');
         (folder.join(columns.next().unwrap()).to_str().unwrap().to_owned(), columns.next().unwrap().to_owned())
     };
-    Some(table.lines().skip(1).map(row).collect())
+    table.lines().skip(1).map(row).collect()
 }
 
 fn copied(old: &str, new: &str) -> Scratch {
@@ -25,8 +25,9 @@ fn copied(old: &str, new: &str) -> Scratch {
 const SIDES: [&str; 2] = ["old.yaml", "new.yaml"];
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn history_is_as_labelled() {
-    for (pair, verdict) in expected("corpus/history").unwrap_or_default() {
+    for (pair, verdict) in expected("corpus/history") {
         let scratch = copied(&format!("{pair}/old.yaml"), &format!("{pair}/new.yaml"));
         if verdict == "invalid" {
             scratch.polc(&["diff", SIDES[0], SIDES[1]]).expect_code(2).says("new.yaml:");
@@ -39,8 +40,9 @@ fn history_is_as_labelled() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn the_first_line_names_the_services_that_were_reopened() {
-    let Some(pair) = shared("corpus/history/11") else { return };
+    let pair = shared("corpus/history/11");
     let [old, new] = SIDES.map(|side| pair.join(side).to_str().unwrap().to_owned());
     let shown = Scratch::new().polc(&["diff", &old, &new]).expect_code(1).stdout;
     let looser = shown.lines().next().unwrap().split("; stricter").next().unwrap();
@@ -51,8 +53,9 @@ fn the_first_line_names_the_services_that_were_reopened() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn boundaries_are_as_their_own_tests_assert() {
-    for (pair, result) in expected("corpus/boundaries").unwrap_or_default() {
+    for (pair, result) in expected("corpus/boundaries") {
         let scratch = copied(&format!("{pair}/boundary.yaml"), &format!("{pair}/candidate.yaml"));
         let diff = diff_of(&scratch, &SIDES);
         let verdicts = if result == "within" { ["equivalent", "narrows"] } else { ["widens", "mixed"] };
@@ -62,8 +65,9 @@ fn boundaries_are_as_their_own_tests_assert() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn nothing_that_is_modelled_is_unproved() {
-    let Some(corpus) = shared("corpus/openshell") else { return };
+    let corpus = shared("corpus/openshell");
     let entries =
         |folder: &std::path::Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
     let mut files: Vec<String> = entries(&corpus)

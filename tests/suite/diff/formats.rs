@@ -2,7 +2,7 @@
 
 use super::two;
 use crate::browser::rendered;
-use crate::support::{Scratch, programs_available};
+use crate::support::{Scratch, require_programs};
 
 const OLD: &str = r#"allow read "./customers"
 label private read "./customers"
@@ -74,10 +74,9 @@ fn a_long_comment_is_cut_and_says_so() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn in_a_browser_hostile_strings_stay_text() {
-    if !programs_available(&["chromium"]) {
-        return;
-    }
+    require_programs(&["chromium"]);
     let scratch = hostile();
     // Without the page's second line of defence, so that the first is what is tested.
     let page = review(&scratch, "<b>`.pol", "html").replace("Content-Security-Policy", "none");

@@ -5,22 +5,23 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::diff_of;
-use crate::support::{Outcome, POLC, Scratch, programs_available, repository, run};
+use crate::support::{Output, POLC, Scratch, repository, require_programs, run};
 
 pub fn git(scratch: &Scratch, arguments: &[&str]) {
     let settings = ["user.name=polc", "user.email=polc@polc.example", "protocol.file.allow=always"];
     run(scratch.command("git").args(settings.iter().flat_map(|setting| ["-c", setting])).args(arguments)).success();
 }
 
-pub fn committed(files: &[(&str, &str)]) -> Option<Scratch> {
+pub fn committed(files: &[(&str, &str)]) -> Scratch {
     let scratch = Scratch::new();
-    files.iter().for_each(|(name, text)| scratch.write(name, text));
-    programs_available(&["git"]).then(|| {
-        [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "first"]]
-            .iter()
-            .for_each(|arguments| git(&scratch, arguments));
-        scratch
-    })
+    for (name, text) in files {
+        scratch.write(name, text);
+    }
+
+    git(&scratch, &["init", "-q"]);
+    git(&scratch, &["add", "."]);
+    git(&scratch, &["commit", "-qm", "first"]);
+    scratch
 }
 
 pub fn verdicts(diff: &Value) -> Vec<String> {
@@ -31,8 +32,9 @@ pub fn verdicts(diff: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn it_finds_what_changed_also_through_an_import() {
-    let Some(scratch) = committed(&[
+    let scratch = committed(&[
         ("a/agent.pol", "import \"../org.pol\" param secret = \"keys\" allow read \".\""),
         ("org.pol", "deny read \"./${secret}\""),
         ("same.pol", "allow read \".\""),
@@ -43,9 +45,7 @@ fn it_finds_what_changed_also_through_an_import() {
             "# A long comment, so that git knows the file by it.\n# And another line of the same.\nallow call t",
         ),
         ("package.json", "{\"name\": \"a\"}"),
-    ]) else {
-        return;
-    };
+    ]);
     scratch.polc(&["diff", "--git", "HEAD"]).success().says("no policy changed");
 
     scratch.write("org.pol", "deny read \"./${secret}/old\"");
@@ -64,8 +64,9 @@ fn it_finds_what_changed_also_through_an_import() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_change_cannot_hide_a_policy() {
-    let Some(scratch) = committed(&[("p.yaml", "tools:\n  allow: [t]\n"), ("real.pol", "")]) else { return };
+    let scratch = committed(&[("p.yaml", "tools:\n  allow: [t]\n"), ("real.pol", "")]);
     std::os::unix::fs::symlink("real.pol", scratch.path("link.pol")).unwrap();
     git(&scratch, &["add", "."]);
     git(&scratch, &["commit", "-qm", "second"]);
@@ -77,9 +78,10 @@ fn a_change_cannot_hide_a_policy() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn no_new_file_is_passed_over_in_silence() {
     use std::os::unix::ffi::OsStrExt;
-    let Some(scratch) = committed(&[("p.pol", ""), ("s.txt", "{}"), (".claude/notes", "")]) else { return };
+    let scratch = committed(&[("p.pol", ""), ("s.txt", "{}"), (".claude/notes", "")]);
     let review = || scratch.polc(&["diff", "--git", "HEAD"]);
     let settings = scratch.path(".claude/settings.json");
     review().success();
@@ -94,8 +96,9 @@ fn no_new_file_is_passed_over_in_silence() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn gits_filters_are_not_run() {
-    let Some(scratch) = committed(&[("p.pol", "allow call t"), (".gitattributes", "* filter=marking")]) else { return };
+    let scratch = committed(&[("p.pol", "allow call t"), (".gitattributes", "* filter=marking")]);
     git(&scratch, &["config", "filter.marking.clean", "touch marked; cat"]);
     git(&scratch, &["mv", "p.pol", "q.pol"]);
     scratch.write("q.pol", "allow call u");
@@ -107,8 +110,9 @@ fn gits_filters_are_not_run() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn it_says_what_it_cannot_do() {
-    let Some(scratch) = committed(&[("p.pol", "")]) else { return };
+    let scratch = committed(&[("p.pol", "")]);
     scratch.polc(&["diff", "--git", "nowhere"]).expect_code(2).says("no commit \"nowhere\"");
     scratch.polc(&["diff", "--git=--output=x"]).expect_code(2).says("no commit");
     scratch.polc(&["diff", "--git", "HEAD", "typo.pol"]).expect_code(2).says("typo.pol");
@@ -116,7 +120,7 @@ fn it_says_what_it_cannot_do() {
 }
 
 /// Runs the action's script, with a `gh` that only keeps the comment.
-pub fn action(scratch: &Scratch, runner: &Scratch, overrides: &[(&str, &str)]) -> Outcome {
+pub fn action(scratch: &Scratch, runner: &Scratch, overrides: &[(&str, &str)]) -> Output {
     runner.write("gh.sh", "#!/bin/sh\ncp \"$5\" \"$RUNNER_TEMP/comment-$3\"\n");
     runner.install(&runner.path("gh.sh"), "bin/gh");
     let path = format!(
@@ -144,8 +148,9 @@ pub fn action(scratch: &Scratch, runner: &Scratch, overrides: &[(&str, &str)]) -
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_action_fails_on_a_widening_and_comments() {
-    let Some(scratch) = committed(&[("p.pol", "allow call t")]) else { return };
+    let scratch = committed(&[("p.pol", "allow call t")]);
     let runner = Scratch::new();
     action(&scratch, &runner, &[]).success();
     assert!(runner.read("output").starts_with("verdict=equivalent\n"));
@@ -163,8 +168,9 @@ fn the_action_fails_on_a_widening_and_comments() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_action_compares_with_the_first_parent_of_the_merge_also_in_a_shallow_clone() {
-    let Some(origin) = committed(&[("old.pol", "allow call a"), ("p.pol", "allow call t")]) else { return };
+    let origin = committed(&[("old.pol", "allow call a"), ("p.pol", "allow call t")]);
     let hash = |name| run(origin.command("git").args(["rev-parse", name])).success().stdout.trim().to_owned();
     let stale = hash("HEAD");
     git(&origin, &["checkout", "-qb", "request"]);
@@ -193,8 +199,9 @@ fn the_action_compares_with_the_first_parent_of_the_merge_also_in_a_shallow_clon
 }
 
 #[test]
+#[ignore = "needs git"]
 fn the_hooks_stop_a_widening_and_a_conflict() {
-    let Some(scratch) = committed(&[("p.pol", "allow call t")]) else { return };
+    let scratch = committed(&[("p.pol", "allow call t")]);
     let hooks = std::fs::read_to_string(repository().join(".pre-commit-hooks.yaml")).unwrap();
     let codes = || -> Vec<Option<i32>> {
         let entries = hooks.lines().filter_map(|line| line.strip_prefix("  entry: polc "));
@@ -208,13 +215,12 @@ fn the_hooks_stop_a_widening_and_a_conflict() {
 }
 
 #[test]
+#[ignore = "needs git and actionlint"]
 fn actionlint_accepts_the_workflow() {
-    if !programs_available(&["actionlint"]) {
-        return;
-    }
+    require_programs(&["actionlint"]);
     let [action, workflow] = ["action.yml", ".github/workflows/policy.yml"]
         .map(|name| (name, std::fs::read_to_string(repository().join(name)).unwrap()));
-    let Some(scratch) = committed(&[(action.0, &action.1), (workflow.0, &workflow.1)]) else { return };
+    let scratch = committed(&[(action.0, &action.1), (workflow.0, &workflow.1)]);
     run(&mut scratch.command("actionlint")).success();
     // It does read the action's inputs.
     scratch.write(workflow.0, workflow.1.replace("deny-warnings", "deny-warning"));
@@ -222,33 +228,35 @@ fn actionlint_accepts_the_workflow() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_tools_file_cannot_slip_out_of_the_review() {
     let (settings, denials) = (".claude/settings.json", r#"{"permissions": {"deny": ["Bash(rm *)"]}}"#);
     let verdict = |before: &str, change: &dyn Fn(&Scratch)| {
-        let scratch = committed(&[(settings, before)])?;
+        let scratch = committed(&[(settings, before)]);
         change(&scratch);
-        Some(diff_of(&scratch, &["--git", "HEAD"])["verdict"].as_str()?.to_owned())
+        diff_of(&scratch, &["--git", "HEAD"])["verdict"].clone()
     };
     let unfamiliar = r#"{"permissions": {"allow": ["Bash", "Shell(ls)"]}}"#;
-    let Some(rewritten) = verdict("{}", &|scratch| scratch.write(settings, unfamiliar)) else { return };
+    let rewritten = verdict("{}", &|scratch| scratch.write(settings, unfamiliar));
     assert_eq!(rewritten, "widens");
-    assert_eq!(verdict(denials, &|scratch| git(scratch, &["rm", "-q", settings])).unwrap(), "unproved");
-    assert_eq!(verdict(denials, &|scratch| git(scratch, &["mv", settings, ".claude/off.json"])).unwrap(), "unproved");
+    assert_eq!(verdict(denials, &|scratch| git(scratch, &["rm", "-q", settings])), "unproved");
+    assert_eq!(verdict(denials, &|scratch| git(scratch, &["mv", settings, ".claude/off.json"])), "unproved");
     let move_down = |scratch: &Scratch| {
         scratch.write("docs/a", "");
         git(scratch, &["mv", ".claude", "docs"]);
     };
-    assert_eq!(verdict(denials, &move_down).unwrap(), "unproved");
+    assert_eq!(verdict(denials, &move_down), "unproved");
     let untrack = |scratch: &Scratch| {
         scratch.write(".gitignore", ".claude");
         git(scratch, &["rm", "-q", "--cached", settings]);
     };
-    assert_eq!(verdict(denials, &untrack).unwrap(), "unproved");
+    assert_eq!(verdict(denials, &untrack), "unproved");
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_change_beyond_what_can_be_read_is_no_pass() {
-    let Some(scratch) = committed(&[("p.pol", "")]) else { return };
+    let scratch = committed(&[("p.pol", "")]);
     scratch.write(".claude/settings.json", b"{\"model\": \"\xff\"}");
     git(&scratch, &["add", "."]);
     git(&scratch, &["commit", "-qm", "not UTF-8"]);
@@ -258,25 +266,28 @@ fn a_change_beyond_what_can_be_read_is_no_pass() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_rules_file_that_becomes_a_link_loses_its_rules() {
     let (name, rules) = (".codex/rules/a.rules", "prefix_rule(pattern = [\"rm\"], decision = \"forbidden\")\n");
-    let Some(scratch) = committed(&[(name, rules), ("copy.rules", rules)]) else { return };
+    let scratch = committed(&[(name, rules), ("copy.rules", rules)]);
     std::fs::remove_file(scratch.path(name)).unwrap();
     std::os::unix::fs::symlink("../../copy.rules", scratch.path(name)).unwrap();
     scratch.polc(&["diff", "--git", "HEAD"]).expect_code(1).says(name);
 }
 
 #[test]
+#[ignore = "needs git"]
 fn an_importer_that_narrows_does_not_hide_a_widening() {
     let files = [("p.pol", r#"import "./base.pol" deny read "/a/s", "/etc""#), ("base.pol", r#"allow read "/a""#)];
-    let Some(scratch) = committed(&files) else { return };
+    let scratch = committed(&files);
     scratch.write("base.pol", r#"allow read "/a/x", "/etc""#);
     assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD"])), ["base.pol base.pol mixed", "p.pol p.pol narrows"]);
 }
 
 #[test]
+#[ignore = "needs git"]
 fn artifacts_are_reviewed_only_where_they_would_be_committed() {
-    let Some(scratch) = committed(&[("policy.pol", "allow syscall read")]) else { return };
+    let scratch = committed(&[("policy.pol", "allow syscall read")]);
     scratch.polc(&["build", "--target", "seccomp"]).success();
     assert_eq!(diff_of(&scratch, &["--git", "HEAD"])["verdict"], "equivalent");
     git(&scratch, &["add", "--force", "polc-out/seccomp.json"]);
@@ -284,8 +295,9 @@ fn artifacts_are_reviewed_only_where_they_would_be_committed() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_killed_review_leaves_no_copy() {
-    let Some(scratch) = committed(&[("policy.pol", "allow call a"), ("tmp/.keep", "")]) else { return };
+    let scratch = committed(&[("policy.pol", "allow call a"), ("tmp/.keep", "")]);
     // Opening a pipe that nobody writes to holds polc while it has its copy.
     run(scratch.command("mkfifo").arg("layer.pol")).success();
     let mut command = scratch.command(POLC);

@@ -19,7 +19,7 @@ const COSMETIC: &[&str] = &[
     "cleanupPeriodDays", "effortLevel", "includeCoAuthoredBy", "language", "statusMessage",
 ];
 
-/// A file's place in a project, and its content.
+/// A file's path in a project, and its content.
 struct Settings {
     name: &'static str,
     value: Value,
@@ -177,8 +177,9 @@ fn only_file_in(directory: &Path) -> PathBuf {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn each_leaf_of_a_real_file_is_modelled_cosmetic_or_reported() {
-    let Some(corpus) = shared("corpus/changes") else { return };
+    let corpus = shared("corpus/changes");
     let index = fs::read_to_string(corpus.join("INDEX.tsv")).unwrap();
     let read = |row: &str| {
         let columns: Vec<&str> = row.split('\t').collect();

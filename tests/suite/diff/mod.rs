@@ -1,7 +1,6 @@
 //! `polc diff`.
 
 mod agents;
-mod brute_force;
 mod corpus;
 mod formats;
 mod git;
@@ -21,7 +20,7 @@ fn two(old: &str, new: &str) -> Scratch {
     scratch
 }
 
-/// The JSON, once the exit code has been held against its verdict.
+/// The diff as JSON, after checking that the exit code matches the verdict.
 fn diff_of(scratch: &Scratch, arguments: &[&str]) -> Value {
     let outcome = scratch.polc(&[&["diff", "--format", "json"], arguments].concat());
     let diff = outcome.json();

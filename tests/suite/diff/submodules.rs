@@ -5,9 +5,9 @@ use super::git::{action, committed, git, verdicts};
 use crate::support::Scratch;
 
 /// A repository that imports from its submodule `org`, and whose last commit moves that to a looser one.
-fn bumped() -> Option<[Scratch; 2]> {
-    let library = committed(&[("limits.pol", "deny call deploy"), ("a/SKILL.md", "Prose."), ("README", "")])?;
-    let scratch = committed(&[("agent/p.pol", "import \"../org/limits.pol\" allow call \"*\"")])?;
+fn bumped() -> [Scratch; 2] {
+    let library = committed(&[("limits.pol", "deny call deploy"), ("a/SKILL.md", "Prose."), ("README", "")]);
+    let scratch = committed(&[("agent/p.pol", "import \"../org/limits.pol\" allow call \"*\"")]);
     git(&scratch, &["submodule", "add", "-q", &format!("file://{}", library.root()), "org"]);
     git(&scratch, &["commit", "-qm", "add"]);
     library.write("limits.pol", "deny call other");
@@ -15,7 +15,7 @@ fn bumped() -> Option<[Scratch; 2]> {
     git(&library, &["commit", "-qam", "loosen"]);
     git(&scratch, &["submodule", "update", "-q", "--remote"]);
     git(&scratch, &["commit", "-qam", "bump"]);
-    Some([scratch, library])
+    [scratch, library]
 }
 
 const BY_MEANING: [&str; 2] = ["agent/p.pol agent/p.pol mixed", "org/a/SKILL.md org/a/SKILL.md unproved"];
@@ -25,8 +25,9 @@ fn since(scratch: &Scratch, revision: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_bump_is_compared_by_meaning_wherever_its_commits_can_be_read() {
-    let Some([scratch, _library]) = bumped() else { return };
+    let [scratch, _library] = bumped();
     assert_eq!(since(&scratch, "HEAD"), [""; 0]);
     assert_eq!(since(&scratch, "HEAD^"), BY_MEANING);
 
@@ -45,8 +46,9 @@ fn a_bump_is_compared_by_meaning_wherever_its_commits_can_be_read() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_bump_that_cannot_be_read_is_unproved() {
-    let Some([origin, _library]) = bumped() else { return };
+    let [origin, _library] = bumped();
     let clone = Scratch::new();
     git(&clone, &["clone", "-q", origin.root(), "."]);
     assert_eq!(since(&clone, "HEAD"), [""; 0]);
@@ -61,8 +63,9 @@ fn a_bump_that_cannot_be_read_is_unproved() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_sparse_checkout_and_the_bits_of_the_index_hide_nothing() {
-    let Some(scratch) = committed(&[("a/p.pol", "allow call t"), ("b/p.pol", "allow call t")]) else { return };
+    let scratch = committed(&[("a/p.pol", "allow call t"), ("b/p.pol", "allow call t")]);
     scratch.write("b/p.pol", "allow call t, u");
     git(&scratch, &["commit", "-qam", "widen"]);
     git(&scratch, &["sparse-checkout", "set", "a"]);
@@ -74,10 +77,11 @@ fn a_sparse_checkout_and_the_bits_of_the_index_hide_nothing() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn check_finds_what_git_tracks_whatever_gitignore_says() {
     let faulty = "allow call t deny call t";
-    let Some(library) = committed(&[("in/b.pol", faulty)]) else { return };
-    let Some(scratch) = committed(&[("top/in/a.pol", faulty), ("top/in/deleted.pol", faulty)]) else { return };
+    let library = committed(&[("in/b.pol", faulty)]);
+    let scratch = committed(&[("top/in/a.pol", faulty), ("top/in/deleted.pol", faulty)]);
     git(&scratch, &["submodule", "add", "-q", library.root(), "top/in/org"]);
     for directory in [".", "top/in/org"] {
         scratch.write(&format!("{directory}/.gitignore"), "in/\n*.pol\n");

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
-use crate::support::{POLC, Scratch, run, run_with_input};
+use crate::support::{POLC, Scratch, require_programs, run, run_with_input};
 
 const UNTIDY: &str = "allow  read \"a\",\"b\"\n\tallow call x\n";
 const TIDY: &str = "allow read \"a\", \"b\"\nallow call x\n";
@@ -26,7 +26,7 @@ fn check_shows_what_would_change_and_writes_nothing() {
 fn a_file_keeps_its_mode_owner_line_ends_and_mark() {
     let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let scratch = Scratch::with_policy(saved(UNTIDY).trim_end());
-    scratch.hand_over();
+    scratch.chown_to_unprivileged();
     fs::set_permissions(scratch.path("policy.pol"), Permissions::from_mode(0o640)).unwrap();
     let metadata = || fs::metadata(scratch.path("policy.pol")).unwrap();
     let before = metadata();
@@ -50,7 +50,9 @@ fn what_cannot_be_formatted_is_left_alone_and_the_rest_goes_ahead() {
         ("other.yaml", b"# only  a comment  ", "only the policy language"),
         ("locked.pol", UNTIDY.as_bytes(), "read-only"),
     ];
-    refused.iter().for_each(|(name, bytes, _)| scratch.write(name, bytes));
+    for (name, bytes, _) in refused {
+        scratch.write(name, bytes);
+    }
     fs::set_permissions(scratch.path("locked.pol"), Permissions::from_mode(0o444)).unwrap();
     for (name, bytes, cause) in refused {
         scratch.write("policy.pol", UNTIDY);
@@ -64,10 +66,9 @@ fn what_cannot_be_formatted_is_left_alone_and_the_rest_goes_ahead() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs setfacl"]
 fn a_file_that_a_new_one_could_not_stand_for_is_left_alone() {
-    if !crate::support::programs_available(&["setfacl"]) {
-        return;
-    }
+    require_programs(&["setfacl"]);
     for (making, cause) in [("ln policy.pol twin", "hard link"), ("setfacl -m u:12345:rw policy.pol", "access control")]
     {
         let scratch = Scratch::with_policy(UNTIDY);

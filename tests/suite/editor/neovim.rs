@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{POLC, Scratch, programs_available, repository};
-use crate::talk::{Talk, eventually};
+use crate::process::{Process, eventually};
+use crate::support::{POLC, Scratch, repository};
 
 const DECLARATIONS: &str = r#"param cache = "/var/cache"
 let mirrors = ["a.example"]
@@ -18,28 +18,30 @@ rule vip(Who) if role(Who)
 "#;
 
 struct Editor {
-    neovim: Talk,
+    neovim: Process,
     scratch: Scratch,
 }
 
 impl Editor {
     /// The first file is opened.
-    fn with(files: &[(&str, &str)]) -> Option<Self> {
-        programs_available(&["nvim"]).then_some(())?;
+    fn with(files: &[(&str, &str)]) -> Self {
         let scratch = Scratch::new();
-        files.iter().for_each(|(name, text)| scratch.write(name, text));
+        for (name, text) in files {
+            scratch.write(name, text);
+        }
         scratch.write("init.lua", &super::blocks(&repository().join("docs/editor.md"), "lua")[0]);
         let mut command = scratch.command("nvim");
         command
             .args(["--headless", "-i", "NONE", "-u", "init.lua", "-l"])
             .arg(repository().join("tests/consumers/neovim.lua"));
-        command.env("PATH", format!("{}:{}", Path::new(POLC).parent()?.display(), std::env::var("PATH").unwrap()));
+        command
+            .env("PATH", format!("{}:{}", Path::new(POLC).parent().unwrap().display(), std::env::var("PATH").unwrap()));
         for name in ["HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"] {
             command.env(name, scratch.root());
         }
-        let mut editor = Self { neovim: Talk::start(&mut command), scratch };
+        let mut editor = Self { neovim: Process::start(&mut command), scratch };
         editor.act(json!(["open", files[0].0]));
-        Some(editor)
+        editor
     }
 
     #[track_caller]
@@ -81,8 +83,9 @@ impl Editor {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn diagnostics_follow_the_typing_and_are_those_of_check() {
-    let Some(mut editor) = Editor::with(&[("policy.pol", "allow read \"./a\" unless")]) else { return };
+    let mut editor = Editor::with(&[("policy.pol", "allow read \"./a\" unless")]);
     editor.diagnostics("policy.pol", &["syntax"]);
     let found = editor.type_in("allow read \"./😀é\"  allow raed \"./b\"").diagnostics("policy.pol", &["unknown-name"]);
     assert_eq!(found[0]["marked"], "raed");
@@ -100,10 +103,11 @@ fn diagnostics_follow_the_typing_and_are_those_of_check() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn an_import_is_read_from_its_buffer_and_checked_as_a_part_of_its_policy() {
     let (part, name) = ("allow connect mirrors", "my parts/é.pol");
     let root = format!("let mirrors = [\"a.example\"]\nimport \"./{name}\"");
-    let Some(mut editor) = Editor::with(&[(name, part), ("policy.pol", &root)]) else { return };
+    let mut editor = Editor::with(&[(name, part), ("policy.pol", &root)]);
     // Alone, the part would lack `mirrors` too.
     let found = editor.type_in(&format!("{part}\nallow raed \"./a\"")).diagnostics(name, &["unknown-name"]);
     assert_eq!(found[0]["marked"], "raed");
@@ -123,8 +127,9 @@ fn an_import_is_read_from_its_buffer_and_checked_as_a_part_of_its_policy() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn hover_tells_what_a_rule_does_and_what_a_build_would_say() {
-    let Some(mut editor) = Editor::with(&[("policy.pol", "")]) else { return };
+    let mut editor = Editor::with(&[("policy.pol", "")]);
     let policy = "allow read \"./src\"\ndeny read \"./src/keys\"\n";
     let beneath = "\"/workspace/src\" and all beneath it";
     editor.hover(&format!("‸{policy}"), &["Grants read:", beneath, ": allow", "restricted by policy.pol:2"]);
@@ -152,8 +157,9 @@ fn hover_tells_what_a_rule_does_and_what_a_build_would_say() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn completion_offers_what_fits_at_the_cursor() {
-    let Some(mut editor) = Editor::with(&[("policy.pol", ""), ("names.pol", DECLARATIONS)]) else { return };
+    let mut editor = Editor::with(&[("policy.pol", ""), ("names.pol", DECLARATIONS)]);
     for (text, fitting, unfitting) in [
         ("al‸", "allow", "read"),
         ("task a { ‸", "allow", "read"),
@@ -195,8 +201,9 @@ fn completion_offers_what_fits_at_the_cursor() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn definitions_are_found_across_files_even_in_a_broken_policy() {
-    let Some(mut editor) = Editor::with(&[("policy.pol", ""), ("names.pol", DECLARATIONS)]) else { return };
+    let mut editor = Editor::with(&[("policy.pol", ""), ("names.pol", DECLARATIONS)]);
     for (text, file, places) in [
         ("import \"./na‸mes.pol\"", "names.pol", &["param cache"][..]),
         ("import ‸\"std/base\"", "std/base.pol", &["version 1"]),
@@ -222,11 +229,12 @@ fn definitions_are_found_across_files_even_in_a_broken_policy() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn formatting_gives_what_fmt_gives() {
     let untidy = "\n\ntask  a{ \n\n\n\tallow read \"😀\",\"b\"# é \n\n\n\n\t\tallow exec \"c\"\n\n}\n\n\n";
     let windows = format!("\u{feff}{}", untidy.replace('\n', "\r\n"));
     let files = [("unix.pol", untidy), ("windows.pol", &windows), ("short.pol", "allow  call a")];
-    let Some(mut editor) = Editor::with(&files) else { return };
+    let mut editor = Editor::with(&files);
     for (name, text) in files {
         editor.act(json!(["open", name]));
         editor.act(json!(["format"]));
@@ -240,8 +248,9 @@ fn formatting_gives_what_fmt_gives() {
 }
 
 #[test]
+#[ignore = "needs nvim"]
 fn a_fix_mends_the_text_and_says_what_it_does_to_the_policy() {
-    let Some(mut editor) = Editor::with(&[("policy.pol", "")]) else { return };
+    let mut editor = Editor::with(&[("policy.pol", "")]);
     let mut case = |text: &str, codes: &[&str], titles: &[&str], after: &str| {
         let (offered, fixed) = editor.fix(text, codes, titles.len());
         assert_eq!((offered, fixed), (json!(titles), json!(after)));

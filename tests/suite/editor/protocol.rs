@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
+use crate::process::TIMEOUT;
 use crate::support::{POLC, Scratch, run, run_with_input};
-use crate::talk::PATIENCE;
 
 const URI: &str = "untitled:1";
 
@@ -60,7 +60,7 @@ impl Session {
 
     #[track_caller]
     fn next(&self, is_it: impl Fn(&Value) -> bool) -> Value {
-        std::iter::from_fn(|| self.messages.recv_timeout(PATIENCE).ok()).find(is_it).expect("no such message came")
+        std::iter::from_fn(|| self.messages.recv_timeout(TIMEOUT).ok()).find(is_it).expect("no such message came")
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! The `bwrap` target under bubblewrap.
 
-use super::{Site, can_start};
+use super::{Fixture, require_consumer};
 
 const POLICY: &str = r#"allow read, write "."
 deny read, write "./key", "./keys"
@@ -11,9 +11,10 @@ allow read, write "/var/tmp"
 sandbox { files 100  scratch "/var/tmp" 1MiB }"#;
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn files_variables_syscalls_and_limits_are_as_the_policy_says() {
-    let Some(site) = Site::started("bwrap", POLICY, &["key", "keys/a", "kept", "open"]) else { return };
-    site.expect(&[
+    let fixture = Fixture::started("bwrap", POLICY, &["key", "keys/a", "kept", "open"]);
+    fixture.expect(&[
         ("grep -q secret open && echo x >open && echo x >new && grep -q secret kept", true),
         ("grep -qs secret key keys/a ../home/.ssh/id", false),
         ("echo x >kept", false),
@@ -28,38 +29,45 @@ fn files_variables_syscalls_and_limits_are_as_the_policy_says() {
         ("head -c 500000 /dev/zero >/var/tmp/a", true),
         ("head -c 900000 /dev/zero >/var/tmp/b", false),
     ]);
-    assert_eq!([site.scratch.read("w/new"), site.scratch.read("w/kept")], ["x\n", "secret\n"]);
+    assert_eq!([fixture.scratch.read("w/new"), fixture.scratch.read("w/kept")], ["x\n", "secret\n"]);
 }
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn the_network_is_its_own() {
-    let Some(site) = Site::started("bwrap", "allow read \".\"\nallow connect \"a.example\"", &[]) else { return };
-    site.expect_after(
+    let fixture = Fixture::started("bwrap", "allow read \".\"\nallow connect \"a.example\"", &[]);
+    fixture.expect_after(
         "ip link add outer type veth",
         &[("grep lo: /proc/net/dev", true), ("grep outer /proc/net/dev", false)],
     );
-    site.expect_status(2, "connect", "stricter");
+    fixture.expect_status(2, "connect", "stricter");
 }
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn the_time_and_the_account_are_held_and_a_cgroups_limits_are_gaps() {
-    if !can_start("bwrap") {
-        return;
-    }
-    let timed = Site::started("bwrap", "allow read \".\"\nsandbox { timeout 2s }", &[]).unwrap();
+    require_consumer("bwrap");
+    let timed = Fixture::started("bwrap", "allow read \".\"\nsandbox { timeout 2s }", &[]);
     assert_eq!(timed.sh("echo before; sleep 100; echo after").expect_code(137).stdout, "before\n");
-    let other = Site::started("bwrap", "allow read \".\"\nsandbox { user 4321:4321 }", &[]).unwrap();
+    let other = Fixture::started("bwrap", "allow read \".\"\nsandbox { user 4321:4321 }", &[]);
     other.sh("true").expect_code(125).says("to run as 4321:4321");
-    Site::new("bwrap", "sandbox { memory 1GiB }", &[]).build(&[]).expect_code(1).says("no cgroup");
+    Fixture::new("bwrap", "sandbox { memory 1GiB }", &[]).build(&[]).expect_code(1).says("no cgroup");
+}
+
+fn grants(count: usize) -> String {
+    (0..count).map(|number| format!("allow read \"/srv/{number}\"\n")).collect()
 }
 
 #[test]
 fn more_mounts_than_bubblewrap_takes_arguments_for_are_refused() {
-    let policy = |count| (0..count).map(|number| format!("allow read \"/srv/{number}\"\n")).collect::<String>();
-    Site::new("bwrap", &policy(3_000), &[]).build(&[]).expect_code(2).says("bubblewrap has room for");
-    if can_start("bwrap") {
-        let site = Site::new("bwrap", &policy(2_850), &[]);
-        site.build(&[]).success();
-        site.expect(&[("true", true)]);
-    }
+    Fixture::new("bwrap", &grants(3_000), &[]).build(&[]).expect_code(2).says("bubblewrap has room for");
+}
+
+#[test]
+#[ignore = "needs bwrap and user namespaces"]
+fn nearly_as_many_mounts_as_bubblewrap_takes_arguments_for_start() {
+    require_consumer("bwrap");
+    let fixture = Fixture::new("bwrap", &grants(2_850), &[]);
+    fixture.build(&[]).success();
+    fixture.expect(&[("true", true)]);
 }

@@ -1,9 +1,9 @@
-//! The `kubernetes` target, judged by a real API server with Pod Security admission on. No kubelet starts the Pods.
+//! The `kubernetes` target, checked against a real API server with Pod Security admission on. No kubelet starts the Pods.
 
 use serde_json::{Value, json};
 
-use super::{Site, can_unshare};
-use crate::support::{Scratch, programs_available, run_with_input};
+use super::Fixture;
+use crate::support::{Scratch, require_programs, require_user_namespaces, run_with_input};
 
 const POLICY: &str = r#"allow read, write ".", "/var/tmp"
 deny read, write "./key", "./keys"
@@ -11,7 +11,7 @@ allow http GET "https://a.example/**"
 credential api { source env "TOKEN"  header "Authorization: Bearer {}"  for http "https://a.example" }
 sandbox { isolation LEVEL  memory 1GiB  cpus 2  timeout 10m  scratch "/var/tmp" 64MiB }"#;
 
-/// It runs in network and process namespaces of its own, and ends with them.
+/// The API server runs in network and process namespaces of its own, and ends with them.
 const CLUSTER: &str = r#"ip link set lo up
 echo 'token,admin,1,system:masters' >tokens.csv
 etcd --data-dir etcd --unsafe-no-fsync >etcd.log 2>&1 &
@@ -30,10 +30,9 @@ done
 "#;
 
 /// What the server answers to each object, given as YAML.
-pub fn submit(objects: &[String]) -> Option<Vec<Value>> {
-    if !can_unshare() || !programs_available(&["kube-apiserver", "etcd", "curl", "ip"]) {
-        return None;
-    }
+pub fn submit(objects: &[String]) -> Vec<Value> {
+    require_user_namespaces();
+    require_programs(&["kube-apiserver", "etcd", "curl", "ip"]);
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     let class = |name| json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": name});
     let before = [
@@ -61,19 +60,20 @@ pub fn submit(objects: &[String]) -> Option<Vec<Value>> {
     }
     let mut cluster = scratch.command("unshare");
     let printed = run_with_input(cluster.args(["-Urnpf", "--kill-child", "sh", "-e"]), &script).success().stdout;
-    Some(serde_json::Deserializer::from_str(&printed).into_iter().skip(before.len()).map(Result::unwrap).collect())
+    serde_json::Deserializer::from_str(&printed).into_iter().skip(before.len()).map(Result::unwrap).collect()
 }
 
-fn built(level: &str) -> Site {
-    let site = Site::new("kubernetes", &POLICY.replace("LEVEL", level), &["key", "keys/a"]);
-    site.build(&["--root", "/", "--name", level]).success();
-    site
+fn built(level: &str) -> Fixture {
+    let fixture = Fixture::new("kubernetes", &POLICY.replace("LEVEL", level), &["key", "keys/a"]);
+    fixture.build(&["--root", "/", "--name", level]).success();
+    fixture
 }
 
 #[test]
+#[ignore = "needs kube-apiserver, etcd, curl, ip and user namespaces"]
 fn the_api_server_admits_every_object_under_the_restricted_standard() {
     let sites = ["container", "gvisor", "microvm"].map(built);
-    let mut objects: Vec<String> = sites.iter().map(|site| site.text("pod.yaml")).collect();
+    let mut objects: Vec<String> = sites.iter().map(|fixture| fixture.text("pod.yaml")).collect();
     let others = sites[0].document("cluster.yaml")["items"].as_array().unwrap().clone();
     objects.extend(others.iter().map(Value::to_string));
     // The standard is enforced on Pods only, so the gate's is submitted as its controller would.
@@ -81,13 +81,13 @@ fn the_api_server_admits_every_object_under_the_restricted_standard() {
     objects.push(
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "gate"}, "spec": template["spec"]}).to_string(),
     );
-    let launched = Site::new("kubernetes", &POLICY.replace("LEVEL", "container"), &[]);
+    let launched = Fixture::new("kubernetes", &POLICY.replace("LEVEL", "container"), &[]);
     launched.build(&["--launcher", "--name", "launched"]).success();
     objects.push(launched.text("pod.yaml"));
     let admitted = objects.len();
     let controls = [("runAsNonRoot: true", "runAsNonRoot: false"), ("workingDir", "workDir")];
     objects.extend(controls.map(|(old, new)| sites[0].text("pod.yaml").replace(old, new)));
-    let Some(answers) = submit(&objects) else { return };
+    let answers = submit(&objects);
 
     assert!(answers[..admitted].iter().all(|answer| answer["kind"] != "Status"), "{answers:#?}");
     let refusals: Vec<&str> = answers[admitted..].iter().map(|answer| answer["message"].as_str().unwrap()).collect();
@@ -107,8 +107,8 @@ fn the_api_server_admits_every_object_under_the_restricted_standard() {
 
 #[test]
 fn what_a_pod_cannot_hold_is_a_gap_and_a_name_must_be_a_label() {
-    Site::new("kubernetes", "sandbox { processes 64 }", &[]).build(&[]).expect_code(1).says("podPidsLimit");
-    let nested = Site::new("kubernetes", "allow read \".\"\ndeny read \"./a\" except \"./a/b\"", &["a/b/c"]);
+    Fixture::new("kubernetes", "sandbox { processes 64 }", &[]).build(&[]).expect_code(1).says("podPidsLimit");
+    let nested = Fixture::new("kubernetes", "allow read \".\"\ndeny read \"./a\" except \"./a/b\"", &["a/b/c"]);
     nested.build(super::ROOTED).expect_code(2).says("inside a hidden directory");
-    Site::new("kubernetes", "", &[]).build(&["--name", "My Agent"]).expect_code(2).says("lower-case");
+    Fixture::new("kubernetes", "", &[]).build(&["--name", "My Agent"]).expect_code(2).says("lower-case");
 }

@@ -1,9 +1,9 @@
-//! The targets that configure other sandboxes, each judged by its consumer where that runs here.
+//! The targets that configure other sandboxes, each tested against its real consumer.
 
-mod accounts;
 mod agents;
 mod agreement;
 mod bwrap;
+mod coverage;
 mod docker;
 mod firecracker;
 mod gvisor;
@@ -15,11 +15,13 @@ mod wasi;
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, POLC, Scratch, available, is_root, programs_available, run, run_with_input};
+use crate::support::{
+    Output, POLC, Scratch, available, is_root, require_programs, require_root, require_user_namespaces, run,
+    run_with_input,
+};
 use crate::workspace;
 
 #[rustfmt::skip]
@@ -31,25 +33,33 @@ const ROOTED: &[&str] = &["--root", "/"];
 const ANYWAY: &[&str] = &["--root", "/", "--accept-gaps"];
 
 /// A policy for one target, whose workspace is the directory `w` of a scratch directory.
-struct Site {
+struct Fixture {
     scratch: Scratch,
     target: &'static str,
 }
 
-fn can_unshare() -> bool {
-    programs_available(&["unshare"])
-        && available(run(Command::new("unshare").args(["-Urmn", "true"])).code == Some(0), "a user namespace")
+/// Fails unless the real consumer of a target can start a command here.
+fn require_consumer(target: &str) {
+    require_user_namespaces();
+    match target {
+        "gvisor" => {
+            require_programs(&["runsc"]);
+            require_root();
+        }
+        "srt" => require_programs(&["srt", "bwrap", "socat", "rg"]),
+        "wasi" => require_programs(&["wasmtime"]),
+        program => require_programs(&[program]),
+    }
 }
 
-/// Whether the real consumer of a target can start a command here.
-fn can_start(target: &str) -> bool {
-    can_unshare()
-        && match target {
-            "gvisor" => programs_available(&["runsc"]) && available(is_root(), "root, to start runsc with,"),
-            "srt" => programs_available(&["srt", "bwrap", "socat", "rg"]),
-            "wasi" => programs_available(&["wasmtime"]),
-            program => programs_available(&[program]),
-        }
+/// The targets whose consumers start a shell. Only root can start runsc.
+fn shell_targets() -> Vec<&'static str> {
+    let mut targets = vec!["bwrap", "gvisor", "srt", "codex"];
+    targets.retain(|target| *target != "gvisor" || available(is_root(), "root, to start runsc with,"));
+    for target in &targets {
+        require_consumer(target);
+    }
+    targets
 }
 
 /// The grant of the directory in which an agent's sandbox is installed, since it starts a helper from there.
@@ -61,25 +71,28 @@ fn installation(target: &str) -> String {
     program.as_ref().and_then(|program| program.ancestors().nth(2)).map(grant).unwrap_or_default()
 }
 
-impl Site {
+impl Fixture {
     /// `std/base` comes last, so that line numbers are those of `policy`. Each file of `entries` says `secret`.
     fn new(target: &'static str, policy: &str, entries: &[&str]) -> Self {
         let scratch = Scratch::with_policy(&format!("{policy}\nimport \"std/base\"\n{}", installation(target)));
         scratch.write("home/.ssh/id", "secret\n");
         fs::create_dir(scratch.path("w")).unwrap();
-        entries.iter().for_each(|entry| workspace::plant(&scratch, entry, "secret\n"));
+        for entry in entries {
+            workspace::plant(&scratch, entry, "secret\n");
+        }
         Self { scratch, target }
     }
 
-    /// One that is built for this machine's files, if its consumer is here.
+    /// A fixture that is built for this machine's files, ready for its consumer.
     #[track_caller]
-    fn started(target: &'static str, policy: &str, entries: &[&str]) -> Option<Self> {
-        let site = can_start(target).then(|| Self::new(target, policy, entries))?;
-        site.build(ROOTED).success();
-        Some(site)
+    fn started(target: &'static str, policy: &str, entries: &[&str]) -> Self {
+        require_consumer(target);
+        let fixture = Self::new(target, policy, entries);
+        fixture.build(ROOTED).success();
+        fixture
     }
 
-    fn polc(&self, command: &[&str], flags: &[&str]) -> Outcome {
+    fn polc(&self, command: &[&str], flags: &[&str]) -> Output {
         let mut polc = self.scratch.command(POLC);
         polc.args(command).args(["--target", self.target]).args(workspace::settings(&self.scratch));
         run(polc
@@ -87,7 +100,7 @@ impl Site {
             .args(flags))
     }
 
-    fn build(&self, flags: &[&str]) -> Outcome {
+    fn build(&self, flags: &[&str]) -> Output {
         self.polc(&["build", "policy.pol", "--out", "out"], flags)
     }
 
@@ -104,8 +117,8 @@ impl Site {
         serde_yaml::from_str(&self.text(artifact)).unwrap()
     }
 
-    /// The statements of `policy.pol`, and the default denial as line 0: line, verb and this target's account.
-    fn accounts(&self) -> Vec<(u64, String, Value)> {
+    /// The statements of `policy.pol`, and the default denial as line 0: line, verb and this target's coverage entry.
+    fn coverage_entries(&self) -> Vec<(u64, String, Value)> {
         let coverage = self.scratch.json("out/coverage.json");
         let own = coverage["rules"]
             .as_array()
@@ -118,13 +131,13 @@ impl Site {
 
     #[track_caller]
     fn expect_status(&self, line: u64, verb: &str, status: &str) -> Value {
-        let (.., account) = self.accounts().into_iter().find(|it| it.0 == line && it.1 == verb).unwrap();
-        assert_eq!(account["status"], status, "{}, line {line}, {verb}: {account}", self.target);
-        account
+        let (.., entry) = self.coverage_entries().into_iter().find(|it| it.0 == line && it.1 == verb).unwrap();
+        assert_eq!(entry["status"], status, "{}, line {line}, {verb}: {entry}", self.target);
+        entry
     }
 
     /// Gives a script to a shell in the real sandbox, which starts after `prelude` in namespaces of its own.
-    fn sh_after(&self, prelude: &str, script: &str) -> Outcome {
+    fn sh_after(&self, prelude: &str, script: &str) -> Output {
         // Codex refuses to set itself up beneath the directory for temporary files.
         let own = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let start = match self.target {
@@ -137,7 +150,7 @@ impl Site {
             other => panic!("{other} starts no shell"),
         };
         if self.target == "gvisor" {
-            self.scratch.hand_over();
+            self.scratch.chown_to_unprivileged();
         }
         let mut command = self.scratch.command("unshare");
         command.args((!is_root()).then_some("-Ur")).args(["--mount", "--net", "sh", "-ec"]);
@@ -147,7 +160,7 @@ impl Site {
         run_with_input(command.env("OUTSIDE", "secret").env("PASSED", "$ 'a\" b"), &script)
     }
 
-    fn sh(&self, script: &str) -> Outcome {
+    fn sh(&self, script: &str) -> Output {
         self.sh_after("", script)
     }
 

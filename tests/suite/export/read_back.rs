@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::accounts::{FILES, Tally, file_policies};
-use super::{ROOTED, Site};
+use super::coverage::{FILES, Tally, file_policies};
+use super::{Fixture, ROOTED};
 use crate::support::{self, seeded};
 use crate::workspace;
 
@@ -44,10 +44,10 @@ fn file_requests() -> Vec<String> {
     workspace::requests(&["read", "write", "delete"], &FILES)
 }
 
-fn by_polc(artifact: &'static str) -> impl Fn(&Site, &[String]) -> Vec<bool> {
-    move |site, requests| {
-        let [workspace, home] = workspace::settings(&site.scratch);
-        let decisions = site.scratch.decisions(&[&site.path(artifact), &workspace, &home], requests);
+fn by_polc(artifact: &'static str) -> impl Fn(&Fixture, &[String]) -> Vec<bool> {
+    move |fixture, requests| {
+        let [workspace, home] = workspace::settings(&fixture.scratch);
+        let decisions = fixture.scratch.decisions(&[&fixture.path(artifact), &workspace, &home], requests);
         decisions.iter().map(|decision| decision == "allow").collect()
     }
 }
@@ -56,13 +56,13 @@ fn holds(
     target: &'static str,
     policies: impl Strategy<Value = String>,
     requests: &[String],
-    reader: impl Fn(&Site, &[String]) -> Vec<bool>,
+    reader: impl Fn(&Fixture, &[String]) -> Vec<bool>,
 ) {
     let tally = Tally::default();
     let outcome = seeded(30).run(&(policies, any::<bool>()), |(policy, is_rooted)| {
-        let site = Site::new(target, &policy, &FILES);
-        site.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
-        tally.judge(&site, &requests.iter().cloned().zip(reader(&site, requests)).collect::<Vec<_>>())
+        let fixture = Fixture::new(target, &policy, &FILES);
+        fixture.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
+        tally.judge(&fixture, &requests.iter().cloned().zip(reader(&fixture, requests)).collect::<Vec<_>>())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
     tally.expect_both();
@@ -94,12 +94,12 @@ fn codex() {
 }
 
 /// In a profile the last rule that matches decides.
-fn by_seatbelt(site: &Site, requests: &[String]) -> Vec<bool> {
-    let profile = site.text("profile.sb");
+fn by_seatbelt(fixture: &Fixture, requests: &[String]) -> Vec<bool> {
+    let profile = fixture.text("profile.sb");
     assert!(profile.contains("\n(deny default)\n"));
     let passes = |request: &String| {
         let (verb, name) = request.split_once(' ').unwrap();
-        let path = site.scratch.path(&format!("w/{}", name.trim_matches('"')));
+        let path = fixture.scratch.path(&format!("w/{}", name.trim_matches('"')));
         let path =
             if path.starts_with("/tmp/") || path.starts_with("/var/") { format!("/private{path}") } else { path };
         let operation = match verb {
@@ -124,35 +124,36 @@ fn seatbelt() {
 
 #[test]
 fn a_seatbelt_profile_opens_the_gates_port_and_no_other() {
-    let site = Site::new("seatbelt", "allow connect \"a.example\"", &[]);
-    site.build(&[]).success();
-    assert!(!site.text("profile.sb").contains("network"));
-    site.expect_status(1, "connect", "stricter");
-    site.build(&["--gate", "127.0.0.1:3128"]).success();
-    assert!(site.text("profile.sb").ends_with("\n(allow network-outbound (remote tcp \"localhost:3128\"))\n"));
-    site.build(&["--gate", "192.0.2.1:3128"]).expect_code(2).says("no host but this one");
+    let fixture = Fixture::new("seatbelt", "allow connect \"a.example\"", &[]);
+    fixture.build(&[]).success();
+    assert!(!fixture.text("profile.sb").contains("network"));
+    fixture.expect_status(1, "connect", "stricter");
+    fixture.build(&["--gate", "127.0.0.1:3128"]).success();
+    assert!(fixture.text("profile.sb").ends_with("\n(allow network-outbound (remote tcp \"localhost:3128\"))\n"));
+    fixture.build(&["--gate", "192.0.2.1:3128"]).expect_code(2).says("no host but this one");
 }
 
 #[test]
 fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
     let policy = "allow read, write \".\"\nallow connect \"a.example\"\nallow http POST \"https://b.example/v1/**\"";
-    let site = Site::new("openshell", policy, &[]);
-    site.build(&[]).expect_code(1).says("either scheme");
-    site.build(&["--accept-gaps"]).success();
-    let document = site.document("policy.yaml");
+    let fixture = Fixture::new("openshell", policy, &[]);
+    fixture.build(&[]).expect_code(1).says("either scheme");
+    fixture.build(&["--accept-gaps"]).success();
+    let document = fixture.document("policy.yaml");
     let endpoint = &document["network_policies"]["polc_1"]["endpoints"][1];
     assert_eq!([&endpoint["protocol"], &endpoint["enforcement"]], ["rest", "enforce"]);
     assert_eq!(document["landlock"]["compatibility"], "hard_requirement");
-    site.scratch.polc(&["check", "--deny-warnings", &site.path("policy.yaml")]).success();
+    fixture.scratch.polc(&["check", "--deny-warnings", &fixture.path("policy.yaml")]).success();
 
     // The policy, with the gap that was declared and the baseline.
     let admitted = "allow http POST \"http://b.example:443/v1/**\"\n\
         allow http GET, POST \"https://inference.local\"\n\
         allow read \"/etc\", \"/app\", \"/var/log\", \"/proc\", \"/tmp\"\n";
-    site.scratch.write("admitted.pol", site.scratch.read("policy.pol") + admitted);
-    let [workspace, home] = workspace::settings(&site.scratch);
+    fixture.scratch.write("admitted.pol", fixture.scratch.read("policy.pol") + admitted);
+    let [workspace, home] = workspace::settings(&fixture.scratch);
     let looser = |old: &str| -> Vec<String> {
-        let diff = site.scratch.polc(&["diff", old, &site.path("policy.yaml"), "--format", "json", &workspace, &home]);
+        let diff =
+            fixture.scratch.polc(&["diff", old, &fixture.path("policy.yaml"), "--format", "json", &workspace, &home]);
         let report = diff.json();
         let changes = report["changes"].as_array().unwrap_or_else(|| panic!("{report:#}")).iter();
         let governed = ["read", "write", "delete", "connect", "http", "udp"];
@@ -168,11 +169,11 @@ fn an_openshell_policy_enforces_and_is_no_wider_by_diff() {
 
 #[test]
 fn openshell_admits_truncation_and_lists_only_what_an_image_is_known_to_have() {
-    let site = Site::new("openshell", "allow read \".\"", &["../image/lib32/", "../image/usr/"]);
-    site.build(&[]).expect_code(1).says("truncating");
+    let fixture = Fixture::new("openshell", "allow read \".\"", &["../image/lib32/", "../image/usr/"]);
+    fixture.build(&[]).expect_code(1).says("truncating");
     let lists = |flags: &[&str], path: &str| {
-        site.build(&[flags, &["--accept-gaps"]].concat()).success();
-        site.document("policy.yaml")["filesystem_policy"]["read_only"].as_array().unwrap().contains(&path.into())
+        fixture.build(&[flags, &["--accept-gaps"]].concat()).success();
+        fixture.document("policy.yaml")["filesystem_policy"]["read_only"].as_array().unwrap().contains(&path.into())
     };
     assert_eq!([lists(&[], "/usr"), lists(&[], "/lib32"), lists(&["--root", "image"], "/lib32")], [true, false, true]);
 }
@@ -181,36 +182,36 @@ fn openshell_admits_truncation_and_lists_only_what_an_image_is_known_to_have() {
 fn one_waiver_accepts_what_openshell_does_not_see_and_no_other_gap() {
     let policy = "allow read, write \".\"\ndeny write \"~/.ssh\", \"/etc/shadow\"";
     let waiver = "waive gap openshell default write because \"…\"";
-    let refused = Site::new("openshell", policy, &[]).build(&[]).expect_code(1).says("mode").says(waiver);
+    let refused = Fixture::new("openshell", policy, &[]).build(&[]).expect_code(1).says("mode").says(waiver);
     assert_eq!(refused.stderr.matches("waive gap").count(), 1);
-    Site::new("openshell", &format!("{policy}\n{waiver}"), &[]).build(&[]).success();
+    Fixture::new("openshell", &format!("{policy}\n{waiver}"), &[]).build(&[]).success();
     let with_wildcard = format!("{policy}\n{waiver}\ndeny write \"**/.env\"");
-    Site::new("openshell", &with_wildcard, &[]).build(&[]).expect_code(1).says("wildcard");
+    Fixture::new("openshell", &with_wildcard, &[]).build(&[]).expect_code(1).says("wildcard");
 }
 
 #[test]
 fn a_build_inside_a_writable_grant_is_read_only_or_is_warned_of() {
     for (target, said) in [("bwrap", "holds this build"), ("docker", "holds this build"), ("srt", "can rewrite")] {
-        let site = Site::new(target, "allow read, write \".\"", &[]);
-        site.polc(&["build", "policy.pol", "--out", "w/out"], &["--accept-gaps"]).success().says(said);
-        site.polc(&["verify", "policy.pol", "w/out"], &["--accept-gaps"]).success();
-        assert!(!site.build(&["--accept-gaps"]).success().stdout.contains(said));
+        let fixture = Fixture::new(target, "allow read, write \".\"", &[]);
+        fixture.polc(&["build", "policy.pol", "--out", "w/out"], &["--accept-gaps"]).success().says(said);
+        fixture.polc(&["verify", "policy.pol", "w/out"], &["--accept-gaps"]).success();
+        assert!(!fixture.build(&["--accept-gaps"]).success().stdout.contains(said));
     }
 }
 
 #[test]
 fn an_exception_holds_under_both_of_a_paths_names_on_macos() {
-    let site = Site::new("seatbelt", "allow read \"/\" except \"/private\"", &[]);
-    site.build(&["--accept-gaps"]).success();
-    assert!(!site.text("profile.sb").contains("(subpath \"/private/var\")"), "{}", site.text("profile.sb"));
+    let fixture = Fixture::new("seatbelt", "allow read \"/\" except \"/private\"", &[]);
+    fixture.build(&["--accept-gaps"]).success();
+    assert!(!fixture.text("profile.sb").contains("(subpath \"/private/var\")"), "{}", fixture.text("profile.sb"));
 }
 
 /// `(deny default)` leaves `process-info*` allowed, and either it or the sysctl tells another process's environment.
 #[test]
 fn a_seatbelt_profile_hides_the_processes_outside() {
-    let site = Site::new("seatbelt", "", &[]);
-    site.build(&[]).success();
-    let profile = site.text("profile.sb");
+    let fixture = Fixture::new("seatbelt", "", &[]);
+    fixture.build(&[]).success();
+    let profile = fixture.text("profile.sb");
     let last = |operation: &str| profile.lines().rfind(|it| it.contains(operation) && !it.contains("same-sandbox"));
     assert!(last(" process-info*").unwrap().starts_with("(deny"));
     assert_eq!(last(" sysctl-read"), Some("(deny sysctl-read (sysctl-name-prefix \"kern.procargs\"))"));
@@ -218,10 +219,10 @@ fn a_seatbelt_profile_hides_the_processes_outside() {
 
 #[test]
 fn no_link_can_take_the_place_of_a_missing_directory_above_a_denial() {
-    let site = Site::new("seatbelt", "allow read, write \".\"\ndeny write \"./a/b\"", &[]);
-    site.build(&[]).success();
-    let profile = site.text("profile.sb");
+    let fixture = Fixture::new("seatbelt", "allow read, write \".\"\ndeny write \"./a/b\"", &[]);
+    fixture.build(&[]).success();
+    let profile = fixture.text("profile.sb");
     let last = profile.lines().rfind(|rule| rule.contains("file-write-create") && rule.ends_with("/w/a\"))"));
     assert!(last.unwrap().starts_with("(deny file-write-create (literal "), "{profile}");
-    site.expect_status(1, "write", "stricter");
+    fixture.expect_status(1, "write", "stricter");
 }

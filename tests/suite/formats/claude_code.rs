@@ -215,8 +215,9 @@ fn a_directory_is_searched_for_settings_but_not_for_their_lookalikes() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn real_settings_have_no_errors_but_for_malformed_rules() {
-    let Some(corpus) = shared("corpus") else { return };
+    let corpus = shared("corpus");
     let scratch = Scratch::new();
     for file in ["claude-code", "srt"].iter().flat_map(|folder| corpus.join(folder).read_dir().unwrap()) {
         let path = file.unwrap().path().to_str().unwrap().to_owned();

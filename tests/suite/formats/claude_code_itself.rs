@@ -23,7 +23,7 @@ fn call(line: &str, scratch: &Scratch) -> Value {
 /// `ROOT` in a rule or a line is the directory that holds the workspace, the home and `out`.
 #[track_caller]
 fn agree(permissions: &str, lines: &[&str]) {
-    let Some(claude) = claude_code::program() else { return };
+    let claude = claude_code::program();
     let scratch = Scratch::new();
     for file in ["work/a", "work/keys/a", "work/src/keys/a", "home/a", "out/a"] {
         scratch.write(file, "old\n");
@@ -35,7 +35,7 @@ fn agree(permissions: &str, lines: &[&str]) {
     let mut command = claude_code::scripted(&scratch, &calls);
     command.args([&claude, "--settings", &scratch.path("settings.json")]);
     if calls.iter().any(|call| call[0] == "Glob") {
-        // It offers the tools that search only on request.
+        // Claude Code offers its search tools only on request.
         command.arg("--tools=Glob,Grep");
     }
     let went_ahead = run(&mut command).success().json();
@@ -51,6 +51,7 @@ fn agree(permissions: &str, lines: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn the_same_commands_and_tools_need_no_rule() {
     let commands = "cat a;cut -c1 a;base64 a;jq . a;ps;id;sleep 0;sort a;sort -o b a;rg old a;rg --pre cat old;date;date +%s;\
                     sed -n 1p a;sed -i s/a/b/ a;git blame a;git branch;git branch -a;git branch b;git stash list;git stash;\
@@ -61,6 +62,7 @@ fn the_same_commands_and_tools_need_no_rule() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_last_wildcard_stands_for_no_word_only_if_it_is_the_only_one() {
     let rules =
         r#""defaultMode": "default", "allow": ["Bash(touch *)"], "deny": ["Bash(touch * b *)", "Bash(touch c *)"]"#;
@@ -68,6 +70,7 @@ fn a_last_wildcard_stands_for_no_word_only_if_it_is_the_only_one() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_rule_without_a_path_governs_the_same_tools() {
     let calls = ["Read a", "Write b", "cat a", "echo x > c", "echo x > ../out/c"];
     for rules in [
@@ -82,6 +85,7 @@ fn a_rule_without_a_path_governs_the_same_tools() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_path_matches_the_same_files() {
     let calls = [
         "Read keys/a",
@@ -103,6 +107,7 @@ fn a_path_matches_the_same_files() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_restriction_sees_past_the_same_disguises() {
     let rules = r#""defaultMode": "default", "allow": ["Bash"],
         "deny": ["Bash(git push *)", "Bash(/usr/bin/touch *)", "Bash(mkdir b*:*)", "Bash(mkdir :*)", "Bash(touch b )"]"#;
@@ -112,6 +117,7 @@ fn a_restriction_sees_past_the_same_disguises() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_grant_sees_past_the_same_wrappers() {
     let wrappers = "timeout 5;timeout 1.5s;timeout -s KILL -k1 5;timeout --signal=INT --foreground 5;timeout .5;timeout 7;\
                     nice;nice -n -5;nice -5;nice -n5;nohup;stdbuf -oL -e0;stdbuf -o L;command -p;builtin;noglob;env;sudo;\
@@ -130,6 +136,7 @@ fn a_grant_sees_past_the_same_wrappers() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_search_without_a_path_starts_in_the_same_directory() {
     let calls = [
         r#"Glob {"pattern": "*"}"#,
@@ -144,6 +151,7 @@ fn a_search_without_a_path_starts_in_the_same_directory() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_grant_and_the_restrictions_within_it_ignore_case() {
     let calls = "Write SRC/b;Write LIB/b;Write SRC/KEYS/b;Write SRC/q/b;Write SRC/.GIT/b;Write ../WORK/src/b;\
                  Read ../home/A;Read ../home/B;echo x > SRC/c";
@@ -154,6 +162,7 @@ fn a_grant_and_the_restrictions_within_it_ignore_case() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn the_same_options_skills_and_edits_need_no_rule() {
     let lines = r#"rg -F -c -i -l -n -v -w old a;rg -z old a;rg -i old ../out/a;rg -i old keys/a;git grep -i -l -n -w old;
         sort -n -r -u a;sort -k1 a;tree -L 2 -a -d;tree -a src;file -b a;sed -n 10,20p a;uniq -c;uniq -d;uniq -u;uniq -c a;
@@ -167,6 +176,7 @@ fn the_same_options_skills_and_edits_need_no_rule() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn the_same_built_in_skills_need_no_rule() {
     let skills = "claude-api dataviz fewer-permission-prompts keybindings-help loop plugin-authoring review run \
                   security-review workflow-authoring";
@@ -175,6 +185,7 @@ fn the_same_built_in_skills_need_no_rule() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn the_same_sites_are_fetched_unasked() {
     let source = std::fs::read_to_string(repository().join("compiler/formats/src/claude_code/unasked.rs")).unwrap();
     let list = source.split_once("DOCUMENTATION_SITES").unwrap().1.split_once("];").unwrap().0;
@@ -196,13 +207,15 @@ fn the_same_sites_are_fetched_unasked() {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn a_grant_of_the_tool_edit_is_not_one_of_write() {
     agree(r#""defaultMode": "default", "allow": ["Edit"]"#, &["Write b"]);
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code and user namespaces"]
 fn check_refuses_exactly_the_files_that_claude_code_drops() {
-    let Some(claude) = claude_code::program() else { return };
+    let claude = claude_code::program();
     let bad_hook = json!([{"hooks": [{"type": "command"}]}]);
     for extra in [
         json!({}),

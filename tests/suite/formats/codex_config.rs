@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Policy;
-use crate::support::{Scratch, available, programs_available, run};
+use crate::support::{Scratch, require_user_namespaces, run};
 
 /// With no approvals, so that an answer shows the sandbox alone. The text starts on line 2.
 fn unattended(text: &str) -> Policy {
@@ -121,11 +121,9 @@ fn the_most_specific_path_decides() {
 }
 
 #[test]
+#[ignore = "needs codex and user namespaces"]
 fn codexs_own_sandbox_gives_those_rights() {
-    let can_nest = || run(std::process::Command::new("unshare").args(["-Urm", "true"])).code == Some(0);
-    if !programs_available(&["codex", "unshare"]) || !available(can_nest(), "a user namespace") {
-        return;
-    }
+    require_user_namespaces();
     // Codex refuses to set itself up beneath the directory for temporary files.
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     std::fs::write(home.path().join("config.toml"), PROFILE).unwrap();

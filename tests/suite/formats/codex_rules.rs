@@ -1,4 +1,4 @@
-//! Codex's `.rules` files. The judge is `codex execpolicy check`, which only evaluates them: no command here is run.
+//! Codex's `.rules` files. The oracle is `codex execpolicy check`, which only evaluates them: no command here is run.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use polc_syntax::text::quote;
 use serde_json::Value;
 
 use super::{Policy, diagnostics};
-use crate::support::{Scratch, programs_available, run, shared};
+use crate::support::{Scratch, require_programs, run, shared};
 
 const RULES: &str = r#"
 """Every construct that polc reads."""
@@ -57,7 +57,7 @@ fn variations(command: &[String]) -> Vec<Vec<String>> {
     all
 }
 
-/// Both on the variations of these commands. Says how often Codex gave each answer.
+/// Compares polc with Codex on the variations of these commands. Returns how often Codex gave each answer.
 #[track_caller]
 fn agrees(scratch: &Scratch, file: &str, commands: Vec<Vec<String>>) -> [usize; 3] {
     let commands = Vec::from_iter(commands.iter().flat_map(|command| variations(command)).collect::<BTreeSet<_>>());
@@ -86,22 +86,23 @@ fn agrees(scratch: &Scratch, file: &str, commands: Vec<Vec<String>>) -> [usize; 
 }
 
 #[test]
+#[ignore = "needs codex"]
 fn answers_are_codexs() {
-    if programs_available(&["codex"]) {
-        let commands = COMMANDS.iter().map(|words| words.iter().map(|word| (*word).to_owned()).collect()).collect();
-        let counts = agrees(&Policy::named("own.rules", RULES).scratch, "own.rules", commands);
-        assert!(counts.iter().all(|count| *count >= 5), "{counts:?}");
-    }
+    require_programs(&["codex"]);
+    let commands = COMMANDS.iter().map(|words| words.iter().map(|word| (*word).to_owned()).collect()).collect();
+    let counts = agrees(&Policy::named("own.rules", RULES).scratch, "own.rules", commands);
+    assert!(counts.iter().all(|count| *count >= 5), "{counts:?}");
 }
 
 #[test]
+#[ignore = "needs codex and POLC_SHARED"]
 fn answers_are_codexs_on_the_corpus() {
-    let Some(directory) = shared("corpus/codex") else { return };
+    let directory = shared("corpus/codex");
     for path in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let (scratch, file) = (Scratch::new(), path.to_str().unwrap());
         let found = diagnostics(&scratch, file);
         assert!(found.iter().all(|diagnostic| diagnostic["severity"] == "warning"), "{found:#?}");
-        if file.ends_with(".rules") && programs_available(&["codex"]) {
+        if file.ends_with(".rules") {
             // The patterns that happen to be JSON, each with its last alternatives.
             let text = std::fs::read_to_string(&path).unwrap();
             let patterns = text.split("pattern").skip(1).filter_map(|rest| {
@@ -148,40 +149,41 @@ fn an_allow_that_a_stricter_rule_covers_is_a_warning() {
         .decides("deny run \"aws s3 ls\"");
 }
 
+/// Rules that Codex refuses, each with polc's error.
+const REFUSED: &[(&str, &str)] = &[
+    ("prefix_rule(['a'], 'deny')", "unknown-name `deny`"),
+    ("prefix_rule(['a'], decison = 'prompt')", "unknown-name `decison`"),
+    ("prefix_rules(['a'])", "unknown-name `prefix_rules`"),
+    ("prefix_rule([])", "invalid-value empty pattern"),
+    ("prefix_rule(['a', []])", "invalid-value empty list"),
+    ("prefix_rule('a')", "type-mismatch a list"),
+    ("prefix_rule(['a', 'b'], 'prompt', match = ['a -x b'])", "test-failed does not match"),
+    ("prefix_rule(['a'], 'prompt', not_match = [['/bin/a', 'b']])", "test-failed matches"),
+    ("prefix_rule(['a'], 'prompt', justification = ' ')", "invalid-value empty justification"),
+    ("prefix_rule(['a' 'b'])", "syntax expected `,`"),
+    ("prefix_rule(['a)", "syntax never closed"),
+    (" prefix_rule(['a'])", "syntax indented"),
+    ("prefix_rule(\t['a'])", "syntax tab"),
+    ("host_executable('a', ['/bin/b'])", "invalid-value does not end in"),
+    ("network_rule('*.a.example', 'https', 'allow')", "invalid-value `host`"),
+];
+
 #[test]
 fn what_codex_refuses_is_an_error() {
-    let has_codex = programs_available(&["codex"]);
-    for (text, expected) in [
-        ("prefix_rule(['a'], 'deny')", "unknown-name `deny`"),
-        ("prefix_rule(['a'], decison = 'prompt')", "unknown-name `decison`"),
-        ("prefix_rules(['a'])", "unknown-name `prefix_rules`"),
-        ("prefix_rule([])", "invalid-value empty pattern"),
-        ("prefix_rule(['a', []])", "invalid-value empty list"),
-        ("prefix_rule('a')", "type-mismatch a list"),
-        ("prefix_rule(['a', 'b'], 'prompt', match = ['a -x b'])", "test-failed does not match"),
-        ("prefix_rule(['a'], 'prompt', not_match = [['/bin/a', 'b']])", "test-failed matches"),
-        ("prefix_rule(['a'], 'prompt', justification = ' ')", "invalid-value empty justification"),
-        ("prefix_rule(['a' 'b'])", "syntax expected `,`"),
-        ("prefix_rule(['a)", "syntax never closed"),
-        (" prefix_rule(['a'])", "syntax indented"),
-        ("prefix_rule(\t['a'])", "syntax tab"),
-        ("host_executable('a', ['/bin/b'])", "invalid-value does not end in"),
-        ("network_rule('*.a.example', 'https', 'allow')", "invalid-value `host`"),
-    ] {
-        let policy = Policy::named("a.rules", text);
-        policy.reports(&[&format!("1 {expected}")]);
-        if has_codex {
-            let mut codex = policy.scratch.command("codex");
-            codex.env("CODEX_HOME", policy.scratch.root()).args([
-                "execpolicy",
-                "check",
-                "--rules",
-                "a.rules",
-                "--",
-                "a",
-            ]);
-            run(&mut codex).expect_code(1).says("failed to parse policy");
-        }
+    for (text, expected) in REFUSED {
+        Policy::named("a.rules", text).reports(&[&format!("1 {expected}")]);
+    }
+}
+
+#[test]
+#[ignore = "needs codex"]
+fn codex_refuses_those_rules() {
+    for (text, _) in REFUSED {
+        let scratch = Scratch::new();
+        scratch.write("a.rules", text);
+        let mut codex = scratch.command("codex");
+        codex.env("CODEX_HOME", scratch.root()).args(["execpolicy", "check", "--rules", "a.rules", "--", "a"]);
+        run(&mut codex).expect_code(1).says("failed to parse policy");
     }
 }
 

@@ -12,8 +12,9 @@ fn yaml_files(directory: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn every_file_is_read_or_refused_for_a_fault_that_it_has() {
-    let Some(corpus) = shared("corpus") else { return };
+    let corpus = shared("corpus");
     let scratch = Scratch::new();
     for folder in ["openshell", "history", "boundaries"] {
         let files = yaml_files(&corpus.join(folder));
@@ -47,8 +48,9 @@ fn every_file_is_read_or_refused_for_a_fault_that_it_has() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn real_changes_have_the_effect_that_they_had_at_run_time() {
-    let Some(history) = shared("corpus/history") else { return };
+    let history = shared("corpus/history");
     for (pair, request, expected) in [
         (1, r#"connect "api.github.com:443" from "/usr/bin/git""#, ["deny", "allow"]),
         (2, r#"write "/sandbox/.openclaw/openclaw.json""#, ["allow", "allow"]),
@@ -68,8 +70,9 @@ fn real_changes_have_the_effect_that_they_had_at_run_time() {
 
 /// The labels are OpenShell's own: a candidate exceeds its boundary if it allows a request that the boundary does not.
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn query_rules_agree_with_openshells_own_verdicts() {
-    let Some(boundaries) = shared("corpus/boundaries") else { return };
+    let boundaries = shared("corpus/boundaries");
     let values =
         ["", "a", "a.b", "a/b", "git-upload-pack", "git-receive-pack", "GIT-UPLOAD-PACK", "a%20b%2Bc%25%26%3D"];
     let pairs = ["service", "Service", "x", ""].iter().flat_map(|key| values.map(|value| format!("{key}={value}")));

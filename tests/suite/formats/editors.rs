@@ -9,7 +9,7 @@ use polc_syntax::text::Word;
 use serde_json::{Value, json};
 
 use super::Policy;
-use crate::support::{available, programs_available, repository, run_with_input};
+use crate::support::{repository, require, require_programs, run_with_input};
 
 /// A token's text, and its scopes from the outermost in.
 type Token = (String, Vec<String>);
@@ -23,18 +23,17 @@ fn files_beneath(directory: &str, extension: &str) -> Vec<PathBuf> {
     entries.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
 }
 
-fn tokenize(texts: &[String]) -> Option<Vec<Vec<Token>>> {
+fn tokenize(texts: &[String]) -> Vec<Vec<Token>> {
     let packages = repository().join("target/mcp");
     let has_tokenizer = packages.join("node_modules/vscode-textmate").exists();
-    if !programs_available(&["node"]) || !available(has_tokenizer, "npm's vscode-textmate") {
-        return None;
-    }
+    require_programs(&["node"]);
+    require(has_tokenizer, "npm's vscode-textmate");
     // Node looks for packages beside the script.
     let script = tempfile::Builder::new().suffix(".mjs").tempfile_in(packages).unwrap();
     std::fs::write(&script, read("tests/consumers/tokenize.mjs")).unwrap();
     let mut node = Command::new("node");
     node.arg(script.path()).arg(repository().join("editors/pol.tmLanguage.json"));
-    Some(serde_json::from_value(run_with_input(&mut node, &json!(texts).to_string()).success().json()).unwrap())
+    serde_json::from_value(run_with_input(&mut node, &json!(texts).to_string()).success().json()).unwrap()
 }
 
 /// For each character but the line breaks: `s` in a string, `#` in a comment, and otherwise a blank. A JSON parser says
@@ -60,6 +59,7 @@ fn strings_and_comments(text: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs node and vscode-textmate"]
 fn strings_and_comments_are_where_the_language_has_them() {
     let files =
         ["examples", "lang/core/std", "lang/tests/meaning"].map(|directory| files_beneath(directory, "pol")).concat();
@@ -70,7 +70,7 @@ fn strings_and_comments_are_where_the_language_has_them() {
         allow call "é😀" # end"##;
     Policy::named("p.pol", corners).decides("allow call \"a#b\"\nallow call \"x \\\" # y\"\nallow call \"é😀\"");
     texts.push(corners.to_owned());
-    let Some(tokenized) = tokenize(&texts) else { return };
+    let tokenized = tokenize(&texts);
     for (text, tokens) in texts.iter().zip(tokenized) {
         let mark = |(token, scopes): &Token| {
             assert!(scopes.iter().all(|scope| !scope.starts_with("invalid")), "{token} in\n{text}");
@@ -101,7 +101,7 @@ fn every_word_of_the_language_is_known_to_the_grammar() {
     let calls = Builtin::words().chain(Function::words()).map(|name| format!("{name}("));
     let known: Vec<String> = words.iter().map(|word| (*word).to_owned()).chain(calls).collect();
     let names: Vec<String> = words.iter().map(|word| format!("{word}_x x-{word}")).collect();
-    let Some(tokenized) = tokenize(&[&known[..], &names].concat()) else { return };
+    let tokenized = tokenize(&[&known[..], &names].concat());
     for (word, tokens) in known.iter().zip(&tokenized) {
         assert!(tokens[0].0 == word.trim_end_matches('(') && !tokens[0].1.is_empty(), "{word}: {tokens:?}");
     }
@@ -111,9 +111,10 @@ fn every_word_of_the_language_is_known_to_the_grammar() {
 }
 
 #[test]
+#[ignore = "needs node and vscode-textmate"]
 fn a_keyword_that_names_an_argument_is_none_and_an_open_string_ends_with_its_line() {
     let texts = ["tool a(test?: int)", "X.allow", "\"open\nallow"].map(str::to_owned);
-    let Some(tokenized) = tokenize(&texts) else { return };
+    let tokenized = tokenize(&texts);
     let scope = |text: usize, word: &str| tokenized[text].iter().find(|(token, _)| token == word).unwrap().1.join(" ");
     assert_eq!(
         [scope(0, "test"), scope(1, "allow"), scope(2, "allow")],
@@ -149,7 +150,7 @@ fn is_accepted(text: &str) -> bool {
     native_findings(text).iter().all(|finding| finding["severity"] != "error")
 }
 
-/// Those of the manual, and the strings in the tests of the native form that are YAML with keys.
+/// The YAML policies of the manual, and the strings in the tests of the native form that are YAML with keys.
 fn written_policies() -> Vec<String> {
     let pages = files_beneath("docs", "md").into_iter().chain(["README.md", "editors/README.md"].map(PathBuf::from));
     let mut texts = Vec::new();

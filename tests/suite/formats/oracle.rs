@@ -1,4 +1,4 @@
-//! Random OpenShell policies, judged by a direct statement of how OpenShell decides, on the glob library that it uses.
+//! Random OpenShell policies, checked against a direct statement of how OpenShell decides, on the glob library that it uses.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

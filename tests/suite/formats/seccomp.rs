@@ -1,4 +1,4 @@
-//! Docker's and OCI's seccomp profiles. The judge is libseccomp, given the entries that Docker and runc would give it.
+//! Docker's and OCI's seccomp profiles. The oracle is libseccomp, given the entries that Docker and runc would give it.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Policy, diagnostics};
 use crate::seccomp::interpreter::{ENOSYS, Program, audit_arch};
-use crate::seccomp::runtime::{self, Layout, list};
+use crate::seccomp::libseccomp::{self, Layout, list};
 use crate::support::{Scratch, seeded, shared};
 
 #[rustfmt::skip]
@@ -60,7 +60,7 @@ pub fn compiled(profile: &str, arch: Arch) -> Program {
 #[track_caller]
 fn agrees(profile: &Value, arch: Arch) {
     let (ours, loaded) = (compiled(&profile.to_string(), arch), as_libseccomp_gets_it(profile, arch));
-    let theirs = runtime::compile(&loaded, arch, Layout::BinaryTree);
+    let theirs = libseccomp::compile(&loaded, arch, Layout::BinaryTree);
     for number in 0..1024 {
         let Some(syscall) = linux::syscalls().iter().find(|syscall| syscall.number(arch) == Some(number)) else {
             assert_eq!(ours.run(audit_arch(arch), number, [0; 6]).action, ENOSYS);
@@ -68,15 +68,15 @@ fn agrees(profile: &Value, arch: Arch) {
         };
         let mut own: Vec<Value> = list(&loaded["syscalls"]).to_vec();
         own.retain(|rule| texts(&rule["names"]).any(|name| name == syscall.name));
-        // One that this libseccomp does not know yet is judged under an old one's name.
-        let stand_in = runtime::number(syscall.name, arch).is_none().then(|| {
+        // A syscall that this libseccomp does not know is compiled under the name of one that it knows.
+        let stand_in = libseccomp::number(syscall.name, arch).is_none().then(|| {
             own.iter_mut().for_each(|rule| rule["names"] = json!(["getpid"]));
             let mut renamed = loaded.clone();
             renamed["syscalls"] = json!(own);
-            runtime::compile(&renamed, arch, Layout::List)
+            libseccomp::compile(&renamed, arch, Layout::List)
         });
         let (judge, its_number) =
-            stand_in.as_ref().map_or((&theirs, number), |judge| (judge, runtime::number("getpid", arch).unwrap()));
+            stand_in.as_ref().map_or((&theirs, number), |judge| (judge, libseccomp::number("getpid", arch).unwrap()));
         let mut calls = vec![[0; 6]];
         for index in 0..6 {
             let tests = own.iter().flat_map(|rule| list(&rule["args"])).filter(|test| test["index"] == index);
@@ -98,8 +98,9 @@ fn agrees(profile: &Value, arch: Arch) {
 }
 
 #[test]
+#[ignore = "needs libseccomp and POLC_SHARED"]
 fn dockers_and_podmans_profiles_agree_with_libseccomp() {
-    let Some(directory) = shared("corpus/seccomp") else { return };
+    let directory = shared("corpus/seccomp");
     let paths: Vec<_> = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(paths.len() >= 2);
     for path in paths {
@@ -111,6 +112,7 @@ fn dockers_and_podmans_profiles_agree_with_libseccomp() {
 
 /// Each syscall's conditional entries share one action, since libseccomp gives no order to those that do not.
 #[test]
+#[ignore = "needs libseccomp"]
 fn random_profiles_agree_with_libseccomp() {
     let action = || {
         let actions = [("ALLOW", 1), ("ALLOW", 1), ("ERRNO", 1), ("ERRNO", 38), ("KILL_PROCESS", 1)];
@@ -143,6 +145,7 @@ fn random_profiles_agree_with_libseccomp() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn a_profile_that_polc_wrote_reads_back_as_the_same_filter() {
     let scratch = Scratch::with_policy(
         "import \"std/base\"\nimport \"std/protect/syscalls\"\ndeny syscall kill if arg0 == 1 with kill",

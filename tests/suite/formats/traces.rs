@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Scratch};
+use crate::support::{Output, Scratch};
 
 const POLICY: &str = r#"allow call look_up, pay
 tool patch(input: string)
 allow call patch if args.input == "small"
 deny call pay unless returned(_, "look_up", _, _)"#;
 
-fn replay(trace: &str) -> Outcome {
+fn replay(trace: &str) -> Output {
     let scratch = Scratch::with_policy(POLICY);
     scratch.write("trace.json", trace);
     scratch.polc(&["replay", "policy.pol", "trace.json", "--format", "json"])

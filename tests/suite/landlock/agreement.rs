@@ -7,14 +7,14 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::Value;
 
-use super::{EACCES, EXDEV, OK, ROOTED, Site, kernel_available, verdict};
-use crate::support::{self, Carvings, POLC};
+use super::{EACCES, EXDEV, Fixture, OK, ROOTED, require_landlock, verdict};
+use crate::support::{self, POLC, RestrictionCounter};
 use crate::workspace::{self, Rule};
 
 const DIRECTORIES: [&str; 5] = [".", "a", "a/b", "c", "c/d"];
 const FILES: [&str; 7] = ["f", ".env", "a/f", "a/.env", "a/b/f", "a/b/g.key", "c/f"];
 const MISSING: [&str; 9] = ["gone", "a/gone", "new", "a/new", "a/b/new", "c/new", "c/d/new", "c/.env", "c/h.key"];
-/// Each with its text and what it leads to.
+/// Each link with its text and the path that it resolves to.
 const LINKS: [(&str, &str, &str); 3] = [("l", "a/b", "a/b"), ("c/k", "../a/f", "a/f"), ("a/j", "WORKSPACE/c/f", "c/f")];
 
 const PLAIN: &[&str] = &[".", ".", ".", "a", "a", "a/b", "c", "c/d", "f", ".env", "a/f", "a/b/f", "gone", "a/gone"];
@@ -95,11 +95,11 @@ const RENAMES: [(&str, &str); 6] =
 /// Whether each request is allowed, and the lines of the rules behind the answer.
 type Answers = HashMap<(&'static str, String), (bool, Vec<u64>)>;
 
-fn explain(site: &Site, file: &str) -> Answers {
+fn explain(fixture: &Fixture, file: &str) -> Answers {
     let requests: Vec<_> = VERBS.iter().flat_map(|verb| everything().map(|path| (*verb, path.to_owned()))).collect();
     let lines: Vec<_> = requests.iter().map(|(verb, path)| format!("{verb} \"{path}\"")).collect();
-    let mut command = site.scratch.command(POLC);
-    command.args(["explain", "--format", "json"]).args(site.settings()).args([file, "-"]);
+    let mut command = fixture.scratch.command(POLC);
+    command.args(["explain", "--format", "json"]).args(fixture.settings()).args([file, "-"]);
     let printed = support::run_with_input(&mut command, &lines.join("\n")).success().stdout;
     let answers = printed.lines().map(|line| {
         let answer: Value = serde_json::from_str(line).unwrap();
@@ -145,10 +145,10 @@ impl Judge<'_> {
         let is_missing = MISSING.contains(&path);
         let is_cause = |rule: &Rule, is_named| if rule.effect == "allow" { is_named } else { rule.except.is_some() };
         // A gap hides whatever else a rule loses.
-        let is_said = ["stricter", "gap"].iter().any(|status| self.reports(verb, path, status, is_cause))
+        let is_found = ["stricter", "gap"].iter().any(|status| self.reports(verb, path, status, is_cause))
             || is_missing && self.reports(verb, path, "snapshot", is_cause);
         let is_assumed = !self.is_rooted && is_missing && !self.allows(verb, parent(path));
-        !self.allows(verb, path) || is_assumed || is_said && self.has_excuse(verb, path)
+        !self.allows(verb, path) || is_assumed || is_found && self.has_excuse(verb, path)
     }
 
     /// `stricter` is no licence. With plain paths, only an edge of what is granted can cost anything.
@@ -166,25 +166,25 @@ impl Judge<'_> {
     }
 }
 
-fn plant(site: &Site) {
+fn plant(fixture: &Fixture) {
     let links = LINKS.map(|(link, text, _)| format!("{link} -> {text}"));
-    site.plant(&FILES.into_iter().chain(["c/d/"]).chain(links.iter().map(String::as_str)).collect::<Vec<_>>());
+    fixture.plant(&FILES.into_iter().chain(["c/d/"]).chain(links.iter().map(String::as_str)).collect::<Vec<_>>());
 }
 
 /// Returns how many operations the kernel allowed, and how many it refused.
-fn check(site: &Site, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), TestCaseError> {
+fn check(fixture: &Fixture, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), TestCaseError> {
     let (is_rooted, accepts_gaps) = (flags.contains(&"--root"), flags.contains(&"--accept-gaps"));
     let policy: String = rules.iter().map(|rule| rule.text()).collect();
     let followed = rules.iter().filter(|rule| rule.effect == "allow").map(|rule| rule.text_for(&resolved(rule.target)));
-    site.set_policy(&policy);
-    site.scratch.write("followed.pol", followed.fold(policy.clone(), |policy, rule| policy + &rule));
-    plant(site);
-    site.build(flags).success();
-    let (answers, through_links) = (explain(site, "policy.pol"), explain(site, "followed.pol"));
-    let judge = Judge { rules, is_rooted, accepts_gaps, coverage: site.coverage(), answers, through_links };
+    fixture.set_policy(&policy);
+    fixture.scratch.write("followed.pol", followed.fold(policy.clone(), |policy, rule| policy + &rule));
+    plant(fixture);
+    fixture.build(flags).success();
+    let (answers, through_links) = (explain(fixture, "policy.pol"), explain(fixture, "followed.pol"));
+    let judge = Judge { rules, is_rooted, accepts_gaps, coverage: fixture.coverage(), answers, through_links };
 
     let trials = trials();
-    let errnos = site.attempt(&trials.iter().map(|trial| vec![trial.operation, trial.operand]).collect::<Vec<_>>());
+    let errnos = fixture.attempt(&trials.iter().map(|trial| vec![trial.operation, trial.operand]).collect::<Vec<_>>());
     for (trial, errno) in trials.iter().zip(&errnos) {
         let agrees = match *errno {
             OK => judge.may_allow(trial.verb, &trial.path),
@@ -194,7 +194,7 @@ fn check(site: &Site, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), 
         prop_assert!(agrees, "{} {} gave {errno} under\n{policy}", trial.operation, trial.operand);
     }
 
-    plant(site);
+    plant(fixture);
     let uses = [("read", "read"), ("append", "write"), ("exec", "exec")];
     let file_in = |old: &str, name: &str| if old == "a/b" { format!("{name}/f") } else { name.to_owned() };
     let mut operations = Vec::new();
@@ -202,7 +202,7 @@ fn check(site: &Site, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), 
         operations.push(["rename", old, new].map(str::to_owned).to_vec());
         operations.extend(uses.map(|(operation, _)| vec![operation.to_owned(), file_in(old, new)]));
     }
-    for ((old, new), errnos) in RENAMES.into_iter().zip(site.attempt(&operations).chunks(1 + uses.len())) {
+    for ((old, new), errnos) in RENAMES.into_iter().zip(fixture.attempt(&operations).chunks(1 + uses.len())) {
         let gains = |verb: &&'static str| judge.allows(verb, new) && !judge.allows(verb, old);
         let is_refusable = || judge.may_refuse("delete", old) || judge.may_refuse("write", new);
         let agrees = match errnos[0] {
@@ -224,39 +224,41 @@ fn check(site: &Site, rules: &[Rule], flags: &[&str]) -> Result<(usize, usize), 
     Ok((allowed, errnos.len() - allowed))
 }
 
-fn agree(site: Site, flags: &[&str]) {
-    if !kernel_available() {
-        return;
-    }
-    let (totals, carvings) = (Cell::new((0, 0)), Carvings::default());
+fn agree(fixture: Fixture, flags: &[&str]) {
+    require_landlock();
+    let (totals, restrictions) = (Cell::new((0, 0)), RestrictionCounter::default());
     let outcome = support::seeded(30).run(&policies(flags.contains(&"--root")), |rules| {
-        let (allowed, refused) = check(&site, &rules, flags)?;
-        carvings.count(&rules.iter().map(Rule::text).collect::<String>(), &workspace::requests(&VERBS, &FILES));
+        let (allowed, refused) = check(&fixture, &rules, flags)?;
+        restrictions.count(&rules.iter().map(Rule::text).collect::<String>(), &workspace::requests(&VERBS, &FILES));
         totals.set((totals.get().0 + allowed, totals.get().1 + refused));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
-    carvings.expect_many();
+    restrictions.expect_many();
     let (allowed, refused) = totals.get();
     assert!(allowed * 10 > refused && refused * 10 > allowed, "{allowed} allowed and {refused} refused");
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn without_a_tree() {
-    agree(Site::new("", &[]), &[]);
+    agree(Fixture::new("", &[]), &[]);
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn with_a_tree() {
-    agree(Site::new("", &[]), ROOTED);
+    agree(Fixture::new("", &[]), ROOTED);
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn without_a_tree_unprivileged_and_with_gaps() {
-    agree(Site::new("", &[]).unprivileged(), &["--accept-gaps"]);
+    agree(Fixture::new("", &[]).unprivileged(), &["--accept-gaps"]);
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn with_a_tree_unprivileged_and_with_gaps() {
-    agree(Site::new("", &[]).unprivileged(), &["--root", "/", "--accept-gaps"]);
+    agree(Fixture::new("", &[]).unprivileged(), &["--root", "/", "--accept-gaps"]);
 }

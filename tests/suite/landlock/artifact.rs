@@ -1,12 +1,12 @@
-//! What is written, and what coverage says of it.
+//! The files that the target writes, and their coverage entries.
 
 use std::fs;
 
 use polc_targets::landlock::Config;
 use serde_json::Value;
 
-use super::{EACCES, OK, ROOTED, Site, kernel_available, verdict};
-use crate::support::{self, Outcome, Scratch};
+use super::{EACCES, Fixture, OK, ROOTED, require_landlock, verdict};
+use crate::support::{self, Output, Scratch};
 
 const AGENT: &str = r#"allow read, exec "/usr"
 allow read "./src", "./tests", "./price[$]"
@@ -18,7 +18,7 @@ allow listen 8080, "9000-9002"
 allow connect "api.example.org"
 "#;
 
-fn build(scratch: &Scratch, flags: &[&str]) -> Outcome {
+fn build(scratch: &Scratch, flags: &[&str]) -> Output {
     scratch.polc(&[&["build", "policy.pol", "--target", "landlock"], flags].concat())
 }
 
@@ -30,8 +30,9 @@ fn snapshot() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn every_abi_passes_the_schema() {
-    let Some(schema) = support::shared("schemas/landlockconfig/landlockconfig.json") else { return };
+    let schema = support::shared("schemas/landlockconfig/landlockconfig.json");
     let schema = jsonschema::validator_for(&serde_json::from_slice(&fs::read(schema).unwrap()).unwrap()).unwrap();
     for policy in ["", AGENT, "import \"std/base\"", "allow listen \"*\"\nallow connect \"**:*\""] {
         let scratch = Scratch::with_policy(policy);
@@ -114,35 +115,35 @@ fn a_waiver_keeps_only_the_grants_in_which_it_covers_every_wildcard() {
 #[test]
 fn the_walk_keeps_out_of_what_is_not_granted() {
     let policy = "allow read \"open\"\nallow exec \"closed\"\ndeny read \"**/.env\", \"open/private\"";
-    let site = Site::new(policy, &["open/.env", "open/private/", "closed/"]).unprivileged();
-    support::run(site.scratch.command("chmod").args(["0", "w/closed", "w/open/private"])).success();
+    let fixture = Fixture::new(policy, &["open/.env", "open/private/", "closed/"]).unprivileged();
+    support::run(fixture.scratch.command("chmod").args(["0", "w/closed", "w/open/private"])).success();
     let build = || {
         let command = ["build", "policy.pol", "--target", "landlock", "--root", "/"];
-        support::run(site.scratch.unprivileged(&site.polc).args(command).args(site.settings()))
+        support::run(fixture.scratch.unprivileged(&fixture.polc).args(command).args(fixture.settings()))
     };
     build().success();
-    site.set_policy(&format!("{policy}\nallow read \"closed\""));
+    fixture.set_policy(&format!("{policy}\nallow read \"closed\""));
     build().expect_code(2).says("closed");
-    support::run(site.scratch.command("chmod").args(["755", "w/closed", "w/open/private"])).success();
+    support::run(fixture.scratch.command("chmod").args(["755", "w/closed", "w/open/private"])).success();
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_shell_runs_under_the_standard_library() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let policy = "import \"std/base\"\nimport \"std/protect\"\nallow read \".\"\nallow read, write \"out\"";
-    let site = Site::new(policy, &["src/main", ".env", ".env.example", "out/copy", "../home/.ssh/id"]);
-    site.build(ROOTED).success();
-    site.expect(&[("read .env.example", OK), ("read .env", EACCES), ("read ../home/.ssh/id", EACCES)]);
+    let fixture = Fixture::new(policy, &["src/main", ".env", ".env.example", "out/copy", "../home/.ssh/id"]);
+    fixture.build(ROOTED).success();
+    fixture.expect(&[("read .env.example", OK), ("read .env", EACCES), ("read ../home/.ssh/id", EACCES)]);
     let script = "cat w/src/main >> w/out/copy 2>/dev/null";
-    site.scratch.polc(&["run", "--artifacts", "polc-out", "--", "/bin/sh", "-c", script]).success();
-    assert_eq!(site.scratch.read("w/out/copy"), "texttext");
+    fixture.scratch.polc(&["run", "--artifacts", "polc-out", "--", "/bin/sh", "-c", script]).success();
+    assert_eq!(fixture.scratch.read("w/out/copy"), "texttext");
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn a_nemoclaw_policy_builds_without_a_gap() {
-    let Some(policy) = support::shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml") else { return };
+    let policy = support::shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml");
     let scratch = Scratch::new();
     scratch.polc(&["build", policy.to_str().unwrap(), "--target", "landlock"]).success();
     let config: Config = serde_json::from_str(&scratch.read("polc-out/landlock.json")).unwrap();

@@ -2,46 +2,43 @@
 
 use serde_json::{Value, json};
 
-use super::{EACCES, OK, ROOTED, Site, kernel_available};
+use super::{EACCES, Fixture, OK, ROOTED, require_landlock};
 use crate::support::Scratch;
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_neighbour_that_links_to_a_hole_is_not_granted() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let entries = [".env", "notes", "x -> .env", "here -> .", "out -> ../policy.pol"];
-    let site = Site::new("allow read \".\"\ndeny read \".env\"", &entries);
-    site.build(ROOTED).success();
-    site.expect(&[("read notes", OK), ("read here/notes", OK), ("read x", EACCES), ("read out", EACCES)]);
+    let fixture = Fixture::new("allow read \".\"\ndeny read \".env\"", &entries);
+    fixture.build(ROOTED).success();
+    fixture.expect(&[("read notes", OK), ("read here/notes", OK), ("read x", EACCES), ("read out", EACCES)]);
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_wildcard_grant_does_not_follow_the_links_that_it_matches() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let entries =
         ["docs/a.md", "docs/b.txt", "docs/c.md -> ../secret", "docs/d -> ../private", "secret", "private/e.md"];
-    let site = Site::new("allow read \"docs/**/*.md\"", &entries);
-    site.build(ROOTED).success();
-    site.expect_status(1, "read", "snapshot");
-    site.expect(&[
+    let fixture = Fixture::new("allow read \"docs/**/*.md\"", &entries);
+    fixture.build(ROOTED).success();
+    fixture.expect_status(1, "read", "snapshot");
+    fixture.expect(&[
         ("read docs/a.md", OK),
         ("read docs/b.txt", EACCES),
         ("read docs/c.md", EACCES),
         ("read docs/d/e.md", EACCES),
     ]);
-    site.build(&[]).success();
-    site.expect_status(1, "read", "stricter");
-    site.expect(&[("read docs/a.md", EACCES)]);
+    fixture.build(&[]).success();
+    fixture.expect_status(1, "read", "stricter");
+    fixture.expect(&[("read docs/a.md", EACCES)]);
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_granted_link_is_followed_unless_it_could_be_a_trick() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let policy = "allow write \"drop\"\nallow read \"fair\"\nallow read \"drop/planted\"\nallow read \"to-vault\"\n\
                   allow read \"loop\"\nallow read \"closed/way\"\ntask t { deny read \"vault\", \"closed\" }";
     let entries = [
@@ -54,54 +51,52 @@ fn a_granted_link_is_followed_unless_it_could_be_a_trick() {
         "loop -> loop",
         "closed/way -> ../private",
     ];
-    let site = Site::new(policy, &entries);
-    site.build(&[ROOTED, &["--task", "t"]].concat()).success().says("the sandbox can write");
-    site.expect(&[("read fair/f", OK), ("read private/f", EACCES), ("read to-vault/f", EACCES)]);
-    site.expect_status(2, "read", "snapshot");
-    (3..=6).for_each(|line| drop(site.expect_status(line, "read", "stricter")));
+    let fixture = Fixture::new(policy, &entries);
+    fixture.build(&[ROOTED, &["--task", "t"]].concat()).success().says("the sandbox can write");
+    fixture.expect(&[("read fair/f", OK), ("read private/f", EACCES), ("read to-vault/f", EACCES)]);
+    fixture.expect_status(2, "read", "snapshot");
+    (3..=6).for_each(|line| drop(fixture.expect_status(line, "read", "stricter")));
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn restrictions_hold_beyond_a_link_in_the_middle_of_a_path() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let entries = ["repo/.git -> ../store", "store/hooks/pre-commit", "store/HEAD", "up -> .."];
     for restricted in ["repo/.git/hooks", "**/.git/hooks", "repo/.git/h*"] {
-        let site = Site::new(&format!("allow read, write \".\"\ndeny write \"{restricted}\""), &entries);
-        site.build(ROOTED).success();
-        site.expect(&[("append store/HEAD", OK), ("append store/hooks/pre-commit", EACCES)]);
+        let fixture = Fixture::new(&format!("allow read, write \".\"\ndeny write \"{restricted}\""), &entries);
+        fixture.build(ROOTED).success();
+        fixture.expect(&[("append store/HEAD", OK), ("append store/hooks/pre-commit", EACCES)]);
     }
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn an_except_that_is_a_link_frees_nothing_else() {
-    if !kernel_available() {
-        return;
-    }
+    require_landlock();
     let policy = "allow read \".\"\ndeny read \"keys\" except \"keys/public\", \"keys/*.pub\"";
     let entries = ["keys/private", "keys/public -> private", "keys/a.pub -> private", "keys/b.pub"];
-    let site = Site::new(policy, &entries);
-    site.build(ROOTED).success();
-    site.expect(&[("read keys/b.pub", OK), ("read keys/private", EACCES), ("read keys/public", EACCES)]);
+    let fixture = Fixture::new(policy, &entries);
+    fixture.build(ROOTED).success();
+    fixture.expect(&[("read keys/b.pub", OK), ("read keys/private", EACCES), ("read keys/public", EACCES)]);
 }
 
 #[test]
 fn links_stay_within_the_root() {
-    let site = Site::new("", &["image/srv/data/f", "image/absolute -> /srv/data", "image/up -> ../../../srv"]);
-    site.scratch.write("policy.pol", "allow read \"/absolute/f\"\nallow write \"/up/data\"");
-    site.build(&["--root", "w/image"]).success();
-    let rules = site.scratch.json("polc-out/landlock.json")["pathBeneath"].take();
+    let fixture = Fixture::new("", &["image/srv/data/f", "image/absolute -> /srv/data", "image/up -> ../../../srv"]);
+    fixture.scratch.write("policy.pol", "allow read \"/absolute/f\"\nallow write \"/up/data\"");
+    fixture.build(&["--root", "w/image"]).success();
+    let rules = fixture.scratch.json("polc-out/landlock.json")["pathBeneath"].take();
     let paths: Vec<&Value> = rules.as_array().unwrap().iter().map(|rule| &rule["parent"]).collect();
     assert_eq!(paths, [&json!(["/srv/data"]), &json!(["/srv/data/f"])]);
 }
 
 #[test]
 fn a_link_that_differs_by_process_is_not_followed() {
-    let site = Site::new("allow read \"/proc/self/status\"", &[]);
-    site.build(ROOTED).success();
-    site.expect_status(1, "read", "stricter");
-    assert!(!site.scratch.read("polc-out/landlock.json").contains("/proc"));
+    let fixture = Fixture::new("allow read \"/proc/self/status\"", &[]);
+    fixture.build(ROOTED).success();
+    fixture.expect_status(1, "read", "stricter");
+    assert!(!fixture.scratch.read("polc-out/landlock.json").contains("/proc"));
 }
 
 #[test]
@@ -127,12 +122,11 @@ fn the_usual_aliases_count_without_a_tree() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_granted_link_cannot_itself_be_deleted() {
-    if !kernel_available() {
-        return;
-    }
-    let site = Site::new("allow write \"data\"\nallow delete \"way\"", &["data/in/f", "way -> data/in"]);
-    site.build(ROOTED).success();
-    site.expect(&[("unlink way/f", OK), ("unlink way", EACCES)]);
-    site.expect_status(2, "delete", "stricter");
+    require_landlock();
+    let fixture = Fixture::new("allow write \"data\"\nallow delete \"way\"", &["data/in/f", "way -> data/in"]);
+    fixture.build(ROOTED).success();
+    fixture.expect(&[("unlink way/f", OK), ("unlink way", EACCES)]);
+    fixture.expect_status(2, "delete", "stricter");
 }

@@ -1,4 +1,4 @@
-//! The `landlock` target, judged by the kernel and by the format's schema.
+//! The `landlock` target, checked against the kernel and by the format's schema.
 
 mod agreement;
 mod artifact;
@@ -11,7 +11,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{self, Outcome, POLC, Scratch};
+use crate::support::{self, Output, POLC, Scratch, require};
 use crate::workspace;
 
 const OK: i32 = 0;
@@ -22,7 +22,7 @@ const EXDEV: i32 = 18;
 const ROOTED: &[&str] = &["--root", "/"];
 
 /// A policy whose workspace is the directory `w` of a scratch directory, and whose home is `home`.
-struct Site {
+struct Fixture {
     scratch: Scratch,
     /// The programs that run it, where any account can reach them.
     polc: String,
@@ -30,20 +30,21 @@ struct Site {
     is_unprivileged: bool,
 }
 
-impl Site {
+impl Fixture {
     fn new(policy: &str, entries: &[&str]) -> Self {
         let scratch = Scratch::new();
-        let probe = scratch.install(&support::probe("files"), "probe");
-        let site = Self { scratch, polc: POLC.to_owned(), probe, is_unprivileged: false };
-        site.set_policy(policy);
-        site.plant(entries);
-        site
+        // A build only needs the path to exist. Linking the real probe needs a static C library.
+        let probe = scratch.install("/dev/null", "probe");
+        let fixture = Self { scratch, polc: POLC.to_owned(), probe, is_unprivileged: false };
+        fixture.set_policy(policy);
+        fixture.plant(entries);
+        fixture
     }
 
     fn unprivileged(mut self) -> Self {
         self.polc = self.scratch.install(POLC, "polc");
         self.is_unprivileged = true;
-        self.scratch.hand_over();
+        self.scratch.chown_to_unprivileged();
         self
     }
 
@@ -56,9 +57,11 @@ impl Site {
     fn plant(&self, entries: &[&str]) {
         fs::remove_dir_all(self.scratch.path("w")).ok();
         fs::create_dir(self.scratch.path("w")).unwrap();
-        entries.iter().for_each(|entry| workspace::plant(&self.scratch, entry, "text"));
+        for entry in entries {
+            workspace::plant(&self.scratch, entry, "text");
+        }
         if self.is_unprivileged {
-            self.scratch.hand_over();
+            self.scratch.chown_to_unprivileged();
         }
     }
 
@@ -66,9 +69,13 @@ impl Site {
         workspace::settings(&self.scratch)
     }
 
-    fn build(&self, flags: &[&str]) -> Outcome {
+    fn build(&self, flags: &[&str]) -> Output {
         let command = ["build", "policy.pol", "--target", "landlock"];
         support::run(self.scratch.command(POLC).args(command).args(self.settings()).args(flags))
+    }
+
+    fn installed_probe(&self) -> String {
+        self.scratch.install(&support::probe("files"), "probe")
     }
 
     /// The errno of each operation of the probe, under the last build. Paths are relative to the workspace.
@@ -78,7 +85,14 @@ impl Site {
         let mut command =
             if self.is_unprivileged { self.scratch.unprivileged(&self.polc) } else { self.scratch.command(&self.polc) };
         command.current_dir(self.scratch.path("w"));
-        command.args(["run", "--artifacts", &self.scratch.path("polc-out"), "--accept-gaps", "--", &self.probe]);
+        command.args([
+            "run",
+            "--artifacts",
+            &self.scratch.path("polc-out"),
+            "--accept-gaps",
+            "--",
+            &self.installed_probe(),
+        ]);
         let printed = support::run(command.args(operations.iter().flatten().map(S::as_ref))).success().stdout;
         let errnos: Vec<i32> = printed.lines().map(|line| line.parse().unwrap()).collect();
         assert_eq!(errnos.len(), operations.len());
@@ -117,8 +131,7 @@ fn verdict<'c>(coverage: &'c Value, line: Option<u64>, verb: &str) -> &'c Value 
     &rule.unwrap_or_else(|| panic!("no entry for line {line:?} and {verb}"))["targets"]["landlock"]
 }
 
-#[must_use]
-fn kernel_available() -> bool {
+fn require_landlock() {
     let abi = support::run(std::process::Command::new(support::probe("files")).args(["abi", "6"])).success().stdout;
-    support::available(abi.trim() == "0", "Landlock ABI 6")
+    require(abi.trim() == "0", "Landlock ABI 6");
 }

@@ -3,18 +3,19 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Site, assert_flagged, grants, has_system};
-use crate::support::run;
+use super::{Fixture, assert_flagged, grants};
+use crate::support::{require_system_programs, run};
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn only_what_succeeded_is_granted_and_by_its_real_name() {
     let files =
         [("w/a", "a"), ("w/log", ""), ("w/mode", ""), ("w/out/old", ""), ("w/trash/x", ""), ("home/real/b", "b")];
-    for site in Site::for_both(&files) {
-        site.sh("ln -s ~/real link");
+    for fixture in Fixture::for_both(&files) {
+        fixture.sh("ln -s ~/real link");
         let script = "cat a link/b; ! cat missing 2>/dev/null; ! mkdir unseen/x 2>/dev/null; test -e unseen
             echo x >>log; chmod 600 mode; (cd out; mkdir d$$; echo x >d$$/f; echo y >/dev/stdout) >/dev/null; rm trash/x";
-        let learnt = site.learn(script);
+        let learnt = fixture.learn(script);
         let expected = [
             "allow read \"./a\"",
             "allow write \"./log\"",
@@ -25,49 +26,52 @@ fn only_what_succeeded_is_granted_and_by_its_real_name() {
         ];
         assert_eq!(grants(&learnt), expected);
         assert!(!learnt.stdout.contains("FLAGGED"), "{learnt:?}");
-        site.sh("touch trash/x");
-        assert_eq!(site.confined(script).success().stdout, "ab");
-        site.refuses(&["cat unseen", "echo x >a", "cat out/old", "touch new", "ls ~/real"]);
+        fixture.sh("touch trash/x");
+        assert_eq!(fixture.confined(script).success().stdout, "ab");
+        fixture.refuses(&["cat unseen", "echo x >a", "cat out/old", "touch new", "ls ~/real"]);
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn scripts_their_interpreters_and_a_loader_are_executable() {
-    let Some(site) = Site::new(&[]) else { return };
+    let fixture = Fixture::new(&[]);
     // The copy of the shell names a copy of its loader, by a relative path no longer than the usual one.
-    site.sh(r#"mkdir bin; loader=$(ldd /bin/sh | grep -o '^\s*/\S*' | tr -d '\t'); cp $loader ld
+    fixture.sh(r#"mkdir bin; loader=$(ldd /bin/sh | grep -o '^\s*/\S*' | tr -d '\t'); cp $loader ld
         own=$(printf "%$((${#loader} - 3))s" | tr ' ' /); sed "s|$loader|.${own}ld|" /bin/sh >bin/shell
         printf '#! %s -e\necho ran\n' "$PWD/bin/shell" >bin/inner; printf '#!bin/inner\n' >outer; chmod +x bin/* outer"#);
-    let learnt = site.keep(site.polc(&["learn", "--", "./outer"]).success());
+    let learnt = fixture.keep(fixture.polc(&["learn", "--", "./outer"]).success());
     let expected = ["bin/inner", "bin/shell", "ld", "outer"].map(|name| format!("allow read, exec \"./{name}\""));
     assert_eq!(grants(&learnt), expected);
-    assert_eq!(site.confined("./outer").success().stdout, "ran\n");
+    assert_eq!(fixture.confined("./outer").success().stdout, "ran\n");
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn what_std_protect_denies_is_flagged_under_any_name() {
     let files = [("w/.env", "x"), ("w/a", ""), ("vault/aws/keys", "x"), ("vault/env", "x"), ("home/.bashrc", "")];
-    for site in Site::for_both(&files) {
-        site.sh("ln -s ../vault/aws ~/.aws; ln -s ../vault/env .env.local; ln -s ~/.ssh/id harmless");
+    for fixture in Fixture::for_both(&files) {
+        fixture.sh("ln -s ../vault/aws ~/.aws; ln -s ../vault/env .env.local; ln -s ~/.ssh/id harmless");
         let scripts = ["cat harmless", "cat .env", "cat ../vault/aws/keys", "cat .env.local", "echo >>~/.bashrc"];
-        let learnt = site.learn(&format!("cat a; {}", scripts.join("; ")));
+        let learnt = fixture.learn(&format!("cat a; {}", scripts.join("; ")));
         assert_eq!(grants(&learnt), ["allow read \"./a\""]);
         for flagged in ["\"~/.ssh/id\"", "\"./.env\"", "vault/aws/keys", "\"./.env.local\"", "write \"~/.bashrc\""] {
             assert_flagged(&learnt, flagged);
         }
         assert_flagged(&learnt, "std/protect denies this, since this is a store of keys");
-        site.confined("cat a").success();
-        site.refuses(&scripts);
+        fixture.confined("cat a").success();
+        fixture.refuses(&scripts);
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn many_siblings_become_their_directory_unless_that_reaches_too_far() {
-    let Some(site) = Site::new(&[("w/mixed/deep/.env", "x")]) else { return };
+    let fixture = Fixture::new(&[("w/mixed/deep/.env", "x")]);
     let each = "for d in many mixed ~ ~/.config ~/data; do for n in 1 2 3 4 5; do";
-    site.sh(&format!("{each} mkdir -p $d; touch $d/$n; done; done"));
+    fixture.sh(&format!("{each} mkdir -p $d; touch $d/$n; done; done"));
     let script = format!("{each} cat $d/$n; done; done");
-    let learnt = site.learn(&format!("{script}; ls ~ / ~/.config; touch ~/gone; rm ~/gone"));
+    let learnt = fixture.learn(&format!("{script}; ls ~ / ~/.config; touch ~/gone; rm ~/gone"));
     let singly = |directory: &'static str| (1..=5).map(move |name| format!("{directory}/{name}"));
     let paths = ["./many".to_owned()].into_iter().chain(["./mixed", "~/.config", "~"].into_iter().flat_map(singly));
     let expected: Vec<_> = paths.chain(["~/data".to_owned()]).map(|path| format!("allow read \"{path}\"")).collect();
@@ -75,49 +79,55 @@ fn many_siblings_become_their_directory_unless_that_reaches_too_far() {
     for flagged in ["`read` on all of \"~\"", "`read` on all of \"/\"", "all of \"~/.config\"", "write \"~/gone\""] {
         assert_flagged(&learnt, flagged);
     }
-    site.confined(&script).success();
-    site.refuses(&["cat ~/diary"]);
+    fixture.confined(&script).success();
+    fixture.refuses(&["cat ~/diary"]);
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn random_names_become_scratch_or_their_directory() {
-    for site in Site::for_both(&[("w/build/old", ""), ("w/a", "a")]) {
+    for fixture in Fixture::for_both(&[("w/build/old", ""), ("w/a", "a")]) {
         let script = "t=$(mktemp); cat a >$t; cat $t; rm $t
             mkdir -p ~/.cache/tool; mktemp ~/.cache/tool/XXXXXX >&2; mktemp build/XXXXXX >&2";
-        let learnt = site.learn(script).says("sandbox { scratch \"/tmp\" }");
+        let learnt = fixture.learn(script).says("sandbox { scratch \"/tmp\" }");
         let paths = ["allow read \"./a\"", "allow read, write \"./build\"", "allow read, write \"~/.cache\""];
         assert_eq!(grants(&learnt)[..3], paths);
         assert_flagged(&learnt, "the run made \"~/.cache\"");
-        assert_eq!(site.confined(script).success().stdout, "a");
-        site.refuses(&["cat unseen", "cat ~/diary", "echo x >a"]);
+        assert_eq!(fixture.confined(script).success().stdout, "a");
+        fixture.refuses(&["cat unseen", "cat ~/diary", "echo x >a"]);
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn no_scratch_directory_hides_what_the_run_needs() {
-    let Some(site) = Site::new(&[("temporary/input", "x")]) else { return };
+    let fixture = Fixture::new(&[("temporary/input", "x")]);
     let polc = |arguments: &[&str]| {
         let script = ["--", "sh", "-ec", "cp $TMPDIR/input $(mktemp)"];
-        run(site.command(&site.polc).args(arguments).args(script).env("TMPDIR", site.scratch.path("temporary")))
+        run(fixture
+            .command(&fixture.polc)
+            .args(arguments)
+            .args(script)
+            .env("TMPDIR", fixture.scratch.path("temporary")))
     };
-    assert_flagged(&site.keep(polc(&["learn", "--env", "TMPDIR"]).success()), "the machine's own");
+    assert_flagged(&fixture.keep(polc(&["learn", "--env", "TMPDIR"]).success()), "the machine's own");
     polc(&["run", "../policy.pol"]).success();
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_rename_between_directories_works_again() {
-    let Some(site) = Site::new(&[("w/mail/new/0", ""), ("w/mail/done/0", "")]).filter(|_| has_system(&["python3"]))
-    else {
-        return;
-    };
+    require_system_programs(&["python3"]);
+    let fixture = Fixture::new(&[("w/mail/new/0", ""), ("w/mail/done/0", "")]);
     // Unlike mv, this does not fall back on a copy.
     let script =
         "echo x >mail/new/m; python3 -I -c 'import os; os.rename(\"mail/new/m\", \"mail/done/m\")'; cat mail/done/m";
-    assert_eq!(grants(&site.learn(script)), ["allow read, write \"./mail\""]);
-    assert_eq!(site.confined(script).success().stdout, "x\n");
+    assert_eq!(grants(&fixture.learn(script)), ["allow read, write \"./mail\""]);
+    assert_eq!(fixture.confined(script).success().stdout, "x\n");
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn hostile_names_stay_text() {
     let names = [
         "*",
@@ -131,21 +141,22 @@ fn hostile_names_stay_text() {
         "~",
         "z (deleted)",
     ];
-    for site in Site::for_both(&[]) {
+    for fixture in Fixture::for_both(&[]) {
         let mut script = String::from("cat");
         // Two levels, so that no directory has many entries.
         for (index, name) in names.iter().enumerate() {
             let directory = format!("d{}/{}", index / 4, index % 4);
-            site.scratch.write(&format!("w/{directory}/{name}"), "x");
-            site.scratch.write(&format!("w/{directory}/a"), "decoy");
+            fixture.scratch.write(&format!("w/{directory}/{name}"), "x");
+            fixture.scratch.write(&format!("w/{directory}/a"), "decoy");
             script += &format!(" '{directory}/{name}'");
         }
-        std::fs::write(std::path::Path::new(&site.scratch.path("w")).join(OsStr::from_bytes(b"bad\xff")), "").unwrap();
-        let learnt = site.learn(&format!("{script} \"$(printf 'bad\\377')\""));
+        std::fs::write(std::path::Path::new(&fixture.scratch.path("w")).join(OsStr::from_bytes(b"bad\xff")), "")
+            .unwrap();
+        let learnt = fixture.learn(&format!("{script} \"$(printf 'bad\\377')\""));
         assert_eq!(grants(&learnt).len(), names.len());
         assert!(!learnt.stdout.contains(['\u{1b}', '\u{202e}']) && !learnt.stderr.contains('\u{1b}'), "{learnt:?}");
         assert_flagged(&learnt, "its name is not UTF-8");
-        assert_eq!(site.confined(&script).success().stdout, "x".repeat(names.len()));
-        site.refuses(&["cat d0/0/a", "cat d0/1/a", "cat d0/2/a", "cat d1/3/a", "cat ~/diary"]);
+        assert_eq!(fixture.confined(&script).success().stdout, "x".repeat(names.len()));
+        fixture.refuses(&["cat d0/0/a", "cat d0/1/a", "cat d0/2/a", "cat d1/3/a", "cat ~/diary"]);
     }
 }

@@ -1,4 +1,4 @@
-//! `polc learn`, judged by the kernel: what it proposes must let the same command work under `polc run`, and no other.
+//! `polc learn`, checked against the kernel: what it proposes must let the same command work under `polc run`, and no other.
 
 mod files;
 mod log;
@@ -6,45 +6,45 @@ mod network;
 mod process;
 mod programs;
 
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Outcome, POLC, Scratch, available, is_root, run};
+use crate::support::{Output, POLC, Scratch, available, is_root, require, run};
 
 /// A workspace `w`, and a home with a key and a diary in it. The policy is kept beside them.
-struct Site {
+struct Fixture {
     scratch: Scratch,
     is_privileged: bool,
     polc: String,
 }
 
-impl Site {
-    fn of(is_privileged: bool, files: &[(&str, &str)]) -> Option<Self> {
+impl Fixture {
+    fn of(is_privileged: bool, files: &[(&str, &str)]) -> Self {
         let scratch = Scratch::new();
         let usual =
             [("home/.ssh/id", "the key"), ("home/diary", "the diary"), ("w/unseen", "unseen"), ("policy.pol", "")];
         usual.iter().chain(files).for_each(|(name, content)| scratch.write(name, content));
         let is_reached = is_privileged || run(scratch.unprivileged("test").args(["-x", POLC])).code == Some(0);
         let polc = if is_reached { POLC.to_owned() } else { scratch.install(POLC, "polc") };
-        let site = Self { scratch, is_privileged, polc };
-        let refusal = site.polc(&["run", "../policy.pol", "--dry-run"]).stderr;
+        let fixture = Self { scratch, is_privileged, polc };
+        let refusal = fixture.polc(&["run", "../policy.pol", "--dry-run"]).stderr;
         let is_able = !refusal.contains("user namespaces") && !refusal.contains("no Landlock");
-        available(is_able, "Landlock with user namespaces").then_some(site)
+        require(is_able, "Landlock with user namespaces");
+        fixture
     }
 
-    fn new(files: &[(&str, &str)]) -> Option<Self> {
+    fn new(files: &[(&str, &str)]) -> Self {
         Self::of(false, files)
     }
 
     fn for_both(files: &[(&str, &str)]) -> impl Iterator<Item = Self> {
-        Self::new(files).into_iter().chain(available(is_root(), "root").then(|| Self::of(true, files)).flatten())
+        std::iter::once(Self::new(files)).chain(available(is_root(), "root").then(|| Self::of(true, files)))
     }
 
-    /// It starts in the workspace, with the site's account and home.
+    /// It starts in the workspace, with the fixture's account and home.
     fn command(&self, program: &str) -> Command {
         let mut command = self.scratch.command(program);
         if !self.is_privileged {
-            self.scratch.hand_over();
+            self.scratch.chown_to_unprivileged();
             command = self.scratch.unprivileged(program);
         }
         command.current_dir(self.scratch.path("w")).env_clear().env("NO_COLOR", "1").env("LC_ALL", "C");
@@ -52,18 +52,18 @@ impl Site {
         command
     }
 
-    fn polc(&self, arguments: &[&str]) -> Outcome {
+    fn polc(&self, arguments: &[&str]) -> Output {
         run(self.command(&self.polc).args(arguments))
     }
 
     #[track_caller]
-    fn sh(&self, script: &str) -> Outcome {
+    fn sh(&self, script: &str) -> Output {
         run(self.command("sh").args(["-ec", script])).success()
     }
 
     /// Keeps what `polc learn` printed as the policy, which must pass `polc check`.
     #[track_caller]
-    fn keep(&self, learnt: Outcome) -> Outcome {
+    fn keep(&self, learnt: Output) -> Output {
         self.scratch.write("policy.pol", &learnt.stdout);
         println!("{}{}", learnt.stdout, learnt.stderr);
         self.polc(&["check", "../policy.pol"]).success();
@@ -71,11 +71,11 @@ impl Site {
     }
 
     #[track_caller]
-    fn learn(&self, script: &str) -> Outcome {
+    fn learn(&self, script: &str) -> Output {
         self.keep(self.polc(&["learn", "--", "sh", "-ec", script]).success())
     }
 
-    fn confined(&self, script: &str) -> Outcome {
+    fn confined(&self, script: &str) -> Output {
         self.polc(&["run", "../policy.pol", "--", "sh", "-ec", script])
     }
 
@@ -86,22 +86,20 @@ impl Site {
             let refused = self.confined(script);
             assert!(matches!(refused.code, Some(1..=123 | 126 | 128)), "{script}: {refused:?}");
         }
-        scripts.iter().for_each(|script| _ = self.sh(script));
+        for script in scripts {
+            self.sh(script);
+        }
     }
 }
 
 /// The statements that allow something, other than reading about processes, which differs between systems.
-fn grants(learnt: &Outcome) -> Vec<&str> {
+fn grants(learnt: &Output) -> Vec<&str> {
     learnt.stdout.lines().filter(|line| line.starts_with("allow") && *line != "allow read \"/proc\"").collect()
 }
 
 /// Both in a comment of the policy and on stderr.
 #[track_caller]
-fn assert_flagged(learnt: &Outcome, text: &str) {
+fn assert_flagged(learnt: &Output, text: &str) {
     let is_in_comment = learnt.stdout.lines().any(|line| line.starts_with('#') && line.contains(text));
     assert!(is_in_comment && learnt.stderr.contains(text), "{text}: {learnt:?}");
-}
-
-fn has_system(programs: &[&str]) -> bool {
-    programs.iter().all(|program| available(Path::new("/usr/bin").join(program).exists(), program))
 }

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
-use super::{Site, assert_flagged, grants, has_system};
-use crate::support::{Outcome, available};
+use super::{Fixture, assert_flagged, grants};
+use crate::support::{Output, available, require_system_programs};
 
 /// The port of a web server that says hello.
 fn serve() -> u16 {
@@ -20,21 +20,24 @@ fn serve() -> u16 {
     port
 }
 
-fn network(learnt: &Outcome) -> Vec<&str> {
+fn network(learnt: &Output) -> Vec<&str> {
     // What a client reads in /etc, and how it asks for routes, depends on its libraries.
     let is_incidental = |line: &str| line.starts_with("allow syscall socket") || line.starts_with("allow read \"/etc/");
     grants(learnt).into_iter().filter(|line| !is_incidental(line)).collect()
 }
 
 #[test]
+#[ignore = "needs curl, Landlock and user namespaces"]
 fn curl_reaches_by_name_what_it_reached_and_nothing_else() {
-    for site in Site::for_both(&[("hosts", "127.0.0.1 a.test b.test c.test\n")]).filter(|_| has_system(&["curl"])) {
+    require_system_programs(&["curl"]);
+    for fixture in Fixture::for_both(&[("hosts", "127.0.0.1 a.test b.test c.test\n")]) {
         let [web, direct, other] = [serve(), serve(), serve()];
         let script = format!(
             "curl -fsS http://a.test:{web}/private-path?k=private-query; curl -fsSp http://b.test:{web}/
             curl -fsS --noproxy '*' http://127.0.0.1:{direct}/"
         );
-        let learnt = site.keep(site.polc(&["learn", "--hosts", "../hosts", "--", "sh", "-ec", &script]).success());
+        let learnt =
+            fixture.keep(fixture.polc(&["learn", "--hosts", "../hosts", "--", "sh", "-ec", &script]).success());
         let expected = [
             format!("allow connect \"127.0.0.1:{direct}\""),
             format!("allow connect \"b.test:{web}\" at \"127.0.0.1\""),
@@ -44,59 +47,66 @@ fn curl_reaches_by_name_what_it_reached_and_nothing_else() {
         assert!(!learnt.stdout.contains("private-") && !learnt.stdout.contains("FLAGGED"), "{learnt:?}");
 
         let confined =
-            |script: &str| site.polc(&["run", "../policy.pol", "--hosts", "../hosts", "--", "sh", "-ec", script]);
+            |script: &str| fixture.polc(&["run", "../policy.pol", "--hosts", "../hosts", "--", "sh", "-ec", script]);
         assert_eq!(confined(&script).success().stdout, "hello".repeat(3));
         for unseen in
             [format!("http://c.test:{web}"), format!("-d x http://a.test:{web}"), format!("http://a.test:{other}")]
         {
             confined(&format!("curl -fsS {unseen}")).expect_code(22).says("the gate refused");
         }
-        site.refuses(&[&format!("curl -fsS --noproxy '*' http://127.0.0.1:{other}/")]);
+        fixture.refuses(&[&format!("curl -fsS --noproxy '*' http://127.0.0.1:{other}/")]);
     }
 }
 
 #[test]
+#[ignore = "needs curl, Landlock and user namespaces"]
 fn a_connection_that_failed_is_not_granted() {
-    let Some(site) = Site::new(&[]).filter(|_| has_system(&["curl"])) else { return };
+    require_system_programs(&["curl"]);
+    let fixture = Fixture::new(&[]);
     // The port of a connected client is taken, and nothing listens on it.
     let client = std::net::TcpStream::connect(("127.0.0.1", serve())).unwrap();
     let closed = client.local_addr().unwrap();
-    let learnt = site.learn(&format!("! curl -fsp http://{closed}/; ! curl -fs --noproxy '*' http://{closed}/"));
+    let learnt = fixture.learn(&format!("! curl -fsp http://{closed}/; ! curl -fs --noproxy '*' http://{closed}/"));
     assert_eq!(network(&learnt), [""; 0]);
     assert_flagged(&learnt, "the server was never reached");
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn its_own_server_needs_a_port_and_no_connection() {
-    let Some(site) = Site::new(&[]).filter(|_| has_system(&["python3"])) else { return };
+    require_system_programs(&["python3"]);
+    let fixture = Fixture::new(&[]);
     let script = |port: u16| {
         let program = format!("s.create_connection((own := s.create_server((\"127.0.0.1\", {port}))).getsockname())");
         format!("python3 -I -c 'import socket as s; {program}'")
     };
-    assert_eq!(network(&site.learn(&script(0))), ["allow listen 1-65535"]);
-    site.confined(&script(0)).success();
+    assert_eq!(network(&fixture.learn(&script(0))), ["allow listen 1-65535"]);
+    fixture.confined(&script(0)).success();
 
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    assert_eq!(network(&site.learn(&script(port))), [format!("allow listen {port}")]);
-    site.confined(&script(port)).success();
-    site.refuses(&[&script(0)]);
+    assert_eq!(network(&fixture.learn(&script(port))), [format!("allow listen {port}")]);
+    fixture.confined(&script(port)).success();
+    fixture.refuses(&[&script(0)]);
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_unix_socket_is_granted_and_a_datagram_is_flagged() {
-    let Some(site) = Site::new(&[]).filter(|_| has_system(&["python3"])) else { return };
-    let _listeners = ["w/seen.sock", "w/other.sock"].map(|name| UnixListener::bind(site.scratch.path(name)).unwrap());
+    require_system_programs(&["python3"]);
+    let fixture = Fixture::new(&[]);
+    let _listeners =
+        ["w/seen.sock", "w/other.sock"].map(|name| UnixListener::bind(fixture.scratch.path(name)).unwrap());
     let receiver = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let port = receiver.local_addr().unwrap().port();
     let python = |program: String| format!("python3 -I -c 'from socket import *; {program}'");
     let connect = |name: &str| python(format!("socket(AF_UNIX).connect(\"{name}\")"));
     let send = python(format!("socket(AF_INET, SOCK_DGRAM).sendto(b\"x\", (\"127.0.0.1\", {port}))"));
-    let learnt = site.learn(&format!("{}; {send}", connect("seen.sock")));
+    let learnt = fixture.learn(&format!("{}; {send}", connect("seen.sock")));
     assert_eq!(network(&learnt), ["allow socket \"./seen.sock\""]);
     assert_flagged(&learnt, &format!("udp \"127.0.0.1:{port}\""));
-    let account = site.polc(&["run", "../policy.pol", "--dry-run"]).stdout;
-    if available(!account.contains("no Unix socket can be opened"), "Landlock ABI 9") {
-        site.confined(&connect("seen.sock")).success();
-        site.refuses(&[&connect("other.sock")]);
+    let dry_run = fixture.polc(&["run", "../policy.pol", "--dry-run"]).stdout;
+    if available(!dry_run.contains("no Unix socket can be opened"), "Landlock ABI 9") {
+        fixture.confined(&connect("seen.sock")).success();
+        fixture.refuses(&[&connect("other.sock")]);
     }
 }

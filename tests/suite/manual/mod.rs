@@ -31,13 +31,13 @@ struct Block {
 impl Page {
     fn blocks(&self) -> Vec<Block> {
         let events: Vec<Event> = Parser::new(&self.text).collect();
-        let block = |(place, event): (usize, &Event)| {
+        let block = |(index, event): (usize, &Event)| {
             let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event else { return None };
-            let lines = events[place + 1..].iter().map_while(|event| match event {
+            let lines = events[index + 1..].iter().map_while(|event| match event {
                 Event::Text(text) => Some(&**text),
                 _ => None,
             });
-            let follows_block = events[..place].last() == Some(&Event::End(TagEnd::CodeBlock));
+            let follows_block = events[..index].last() == Some(&Event::End(TagEnd::CodeBlock));
             Some(Block { language: language.to_string(), text: lines.collect(), follows_block })
         };
         events.iter().enumerate().filter_map(block).collect()
@@ -143,31 +143,36 @@ fn every_synopsis_has_the_flags_of_its_command() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs ip, git, make, dot, bash, the MCP packages of npm, Landlock and user namespaces"]
 fn every_command_on_a_page_works_and_prints_what_is_shown() {
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     // The guide waits for a person, whom a test of its own plays.
     for page in pages().iter().filter(|page| page.name != "docs/guide.md") {
         let blocks = page.blocks();
         let mut scripts = blocks.iter().enumerate().filter(|(_, block)| block.language == "sh").peekable();
-        let Some(project) = scripts.peek().and_then(|_| project::Project::for_page(&page.name)) else { continue };
-        for (place, script) in scripts {
-            let shown = blocks.get(place + 1).filter(|next| next.follows_block && next.language == "text");
-            let fault = project.fault_in(&script.text, shown.map(|shown| shown.text.as_str()));
-            faults.extend(fault.map(|fault| format!("{}:\n{}{fault}", page.name, script.text)));
+        if scripts.peek().is_none() {
+            continue;
+        }
+        let project = project::Project::for_page(&page.name);
+        for (index, script) in scripts {
+            let shown = blocks.get(index + 1).filter(|next| next.follows_block && next.language == "text");
+            let failure = project.failure_of(&script.text, shown.map(|shown| shown.text.as_str()));
+            failures.extend(failure.map(|failure| format!("{}:\n{}{failure}", page.name, script.text)));
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs ip, git, make, dot, bash, the MCP packages of npm, Landlock and user namespaces"]
 fn every_example_in_a_help_works() {
-    let mut faults = Vec::new();
+    let mut failures = Vec::new();
     for help in helps(&[]) {
-        let Some(project) = project::Project::for_page(&help.name) else { return };
+        let project = project::Project::for_page(&help.name);
         for example in examples_in(&help) {
-            faults.extend(project.fault_in(example, None).map(|fault| format!("{example}\n{fault}")));
+            failures.extend(project.failure_of(example, None).map(|failure| format!("{example}\n{failure}")));
         }
     }
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

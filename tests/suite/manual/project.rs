@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{POLC, Scratch, programs_available, repository, run};
+use crate::support::{POLC, Scratch, repository, require_programs, run};
 
 const POLICY: &str = r#"import "std/base"
 allow read "."
@@ -61,8 +61,9 @@ const EARLIER: &[(&str, &str)] = &[
     ("polc verify", "polc build --target landlock --set workspace=\"$PWD\""),
 ];
 
-/// These need privileges, a daemon or another system, or they build polc. Each has a test of its own where that can be.
-const STAND_INS: [&str; 17] = [
+/// Programs that are stubbed: they need privileges, a daemon or another system, or they build polc. Each has a test of
+/// its own where that is possible.
+const STUBS: [&str; 17] = [
     "apt",
     "bwrap",
     "cargo",
@@ -83,7 +84,7 @@ const STAND_INS: [&str; 17] = [
 ];
 
 /// A stand-in still wants the artifacts that it is given to be there.
-const STAND_IN: &str = r#"#!/bin/sh
+const STUB: &str = r#"#!/bin/sh
 for word; do case $word in *polc-out/*) ls -d "${word#*=}" >/dev/null || exit ;; esac; done
 "#;
 
@@ -103,13 +104,13 @@ esac
 pub struct Project(Scratch);
 
 impl Project {
-    pub fn for_page(name: &str) -> Option<Self> {
-        if !programs_available(&["unshare", "ip", "git", "make", "dot"]) {
-            return None;
-        }
+    pub fn for_page(name: &str) -> Self {
+        require_programs(&["unshare", "ip", "git", "make", "dot"]);
         let scratch = Scratch::new();
-        FILES.iter().for_each(|(name, text)| scratch.write(name, text));
-        for (name, script) in STAND_INS.map(|name| (name, STAND_IN)).into_iter().chain([("polc", WRAPPER)]) {
+        for (name, text) in FILES {
+            scratch.write(name, text);
+        }
+        for (name, script) in STUBS.map(|name| (name, STUB)).into_iter().chain([("polc", WRAPPER)]) {
             scratch.write(&format!("bin/{name}"), script);
             fs::set_permissions(scratch.path(&format!("bin/{name}")), fs::Permissions::from_mode(0o755)).unwrap();
         }
@@ -118,12 +119,12 @@ impl Project {
         let name = if name == "polc" { "polc init" } else { name };
         let earlier = EARLIER.iter().find(|(start, _)| name.starts_with(start)).map_or("", |(_, script)| script);
         let commit = "git init -q && git add . && git commit -qm Start --allow-empty && git branch origin/main";
-        assert_eq!(project.fault_in(&format!("{earlier}\n{commit}"), None), None, "{name}");
-        Some(project)
+        assert_eq!(project.failure_of(&format!("{earlier}\n{commit}"), None), None, "{name}");
+        project
     }
 
     /// Only a script whose output is shown may end in findings.
-    pub fn fault_in(&self, script: &str, shown: Option<&str>) -> Option<String> {
+    pub fn failure_of(&self, script: &str, shown: Option<&str>) -> Option<String> {
         let servers = repository().join("target/mcp/node_modules/.bin");
         let mut command = self.0.command("unshare");
         command.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c"]);

@@ -6,8 +6,8 @@ use std::os::unix::process::CommandExt;
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, call, eventually, hosted, json_lines, polc, waiting_card, with};
-use crate::support::{NOBODY, Outcome, POLC, Scratch, available, is_root, programs_available, run};
+use super::{Process, at_home, call, eventually, hosted, json_lines, polc, waiting_request, with};
+use crate::support::{NOBODY, Output, POLC, Scratch, require_programs, require_root, run};
 
 const POLICY: &str = r#"tool refund(amount: number, note?: string)
 allow call refund, read_ticket
@@ -19,11 +19,11 @@ deny call refund if args.amount + sum A.amount { called(_, "refund", A) } > 200 
 const DAEMON: u32 = 1;
 const BIN: u32 = 2;
 
-fn approve(scratch: &Scratch, arguments: &[&str]) -> Outcome {
+fn approve(scratch: &Scratch, arguments: &[&str]) -> Output {
     run(polc(scratch, &["approve"]).args(arguments))
 }
 
-fn approve_as(scratch: &Scratch, uid: u32, arguments: &[&str]) -> Outcome {
+fn approve_as(scratch: &Scratch, uid: u32, arguments: &[&str]) -> Output {
     run(at_home(scratch, &mut scratch.command(&scratch.path("bin/polc")))
         .uid(uid)
         .gid(uid)
@@ -32,13 +32,13 @@ fn approve_as(scratch: &Scratch, uid: u32, arguments: &[&str]) -> Outcome {
 }
 
 #[track_caller]
-fn ticket(monitor: &mut Talk, event: Value) -> String {
+fn ticket(monitor: &mut Process, event: Value) -> String {
     let answer = monitor.ask(event);
     assert_eq!(answer["decision"], "ask", "{answer}");
     answer["ticket"].as_str().unwrap().to_owned()
 }
 
-fn outcome(monitor: &mut Talk, ticket: &str) -> Value {
+fn outcome(monitor: &mut Process, ticket: &str) -> Value {
     monitor.ask(json!({"type": "ticket", "ticket": ticket}))
 }
 
@@ -49,7 +49,7 @@ fn refund(id: u32, amount: u32) -> Value {
 #[test]
 fn an_approval_serves_one_request_once_and_is_decided_again() {
     let scratch = Scratch::with_policy(POLICY);
-    let start = || Talk::start(&mut hosted(&scratch, &["monitor", "--state", "polc"]));
+    let start = || Process::start(&mut hosted(&scratch, &["monitor", "--state", "polc"]));
     let mut monitor = start();
     monitor.ask(call("t", "read_ticket", json!({"number": 4})));
     let tickets = [
@@ -86,15 +86,14 @@ fn an_approval_serves_one_request_once_and_is_decided_again() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_quorum_needs_distinct_people_whom_the_approval_names() {
-    if !available(is_root(), "root, to act as other accounts") {
-        return;
-    }
+    require_root();
     let policy = r#"approval ops { user "nobody" group "daemon" quorum 2 }  allow call deploy with approval by ops
         allow call announce if approved(_, "ops", "daemon")"#;
     let scratch = Scratch::with_policy(policy);
     scratch.install(POLC, "bin/polc");
-    let mut monitor = Talk::start(&mut hosted(&scratch, &["monitor"]));
+    let mut monitor = Process::start(&mut hosted(&scratch, &["monitor"]));
     let ticket = ticket(&mut monitor, call(1, "deploy", json!({})));
     for stranger in [0, BIN] {
         approve_as(&scratch, stranger, &["list"]).success().says("nothing waits");
@@ -116,7 +115,7 @@ fn timeouts_and_lasting_approvals_hold() {
     let policy = r#"approval slow { user "@" lasts 1h }  approval quick { user "@" timeout 1s }
         allow call deploy with approval by slow  allow call restart with approval by quick"#;
     let scratch = Scratch::with_policy(&policy.replace('@', account.trim()));
-    let mut monitor = Talk::start(&mut hosted(&scratch, &["monitor"]));
+    let mut monitor = Process::start(&mut hosted(&scratch, &["monitor"]));
     let late = ticket(&mut monitor, call("r", "restart", json!({})));
     let deploy = |id: usize, site: &str| call(id, "deploy", json!({"site": site}));
     for (id, site, flags) in [(1, "a", &[][..]), (2, "b", &["--for", "1s"])] {
@@ -137,7 +136,7 @@ fn timeouts_and_lasting_approvals_hold() {
 fn the_host_and_what_it_starts_cannot_approve() {
     let scratch = Scratch::with_policy(POLICY);
     let wrapped = ["100", POLC, "monitor", "--state", "polc"];
-    let mut piped = Talk::start(at_home(&scratch, &mut scratch.command("timeout")).args(wrapped));
+    let mut piped = Process::start(at_home(&scratch, &mut scratch.command("timeout")).args(wrapped));
     let first = ticket(&mut piped, refund(1, 60));
     approve(&scratch, &["yes", &first]).expect_code(2).says("started by the agent's host");
     // Also from beneath a program whose name is not UTF-8.
@@ -154,13 +153,13 @@ fn the_host_and_what_it_starts_cannot_approve() {
     };
     assert!(ask(&desk, &vote)["error"].is_string() && piped.ask(&vote)["error"].is_string());
     // Nor through another monitor that shares the session.
-    let mut other = Talk::start(&mut hosted(&scratch, &["monitor", "--state", "polc"]));
+    let mut other = Process::start(&mut hosted(&scratch, &["monitor", "--state", "polc"]));
     assert_eq!(outcome(&mut other, &first)["decision"], "ask");
     approve(&scratch, &["yes", &first]).expect_code(2).says("started by the agent's host");
     assert_eq!(outcome(&mut piped, &first)["decision"], "ask");
 
-    let served = Talk::start(&mut polc(&scratch, &["monitor", "--socket", "events.sock", "--approvals", "desks"]));
-    served.await_note("listening");
+    let served = Process::start(&mut polc(&scratch, &["monitor", "--socket", "events.sock", "--approvals", "desks"]));
+    served.wait_for_stderr("listening");
     approve(&scratch, &["--approvals", "desks"]).success();
     let second = ask(scratch.path("events.sock").as_ref(), &refund(1, 60));
     approve(&scratch, &["--approvals", "desks", "yes", second["ticket"].as_str().unwrap()])
@@ -172,26 +171,25 @@ fn the_host_and_what_it_starts_cannot_approve() {
 fn a_notifier_gets_the_request_as_data_and_without_secrets() {
     let scratch = Scratch::with_policy("allow call deploy with approval");
     let mut monitor =
-        Talk::start(&mut hosted(&scratch, &["monitor", "--notify", "cat >told.tmp && mv told.tmp told.json"]));
+        Process::start(&mut hosted(&scratch, &["monitor", "--notify", "cat >told.tmp && mv told.tmp told.json"]));
     let ticket = ticket(&mut monitor, call(1, "deploy", json!({"site": "$(touch ran)", "password": "opensesame"})));
     let told = eventually(|| std::fs::read_to_string(scratch.path("told.json")).ok());
     assert!(told.contains(&ticket) && told.contains("$(touch ran)") && !told.contains("opensesame"), "{told}");
     assert!(
-        waiting_card(&scratch)["request"].as_str().unwrap().contains("opensesame")
+        waiting_request(&scratch)["request"].as_str().unwrap().contains("opensesame")
             && !std::path::Path::new(&scratch.path("ran")).exists()
     );
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_person_answers_in_a_terminal() {
-    if !programs_available(&["tmux"]) {
-        return;
-    }
+    require_programs(&["tmux"]);
     let scratch = Scratch::with_policy(POLICY);
     let tmux = |arguments: &[&str]| {
         run(at_home(&scratch, &mut scratch.command("tmux")).args(["-S", "tmux.sock"]).args(arguments))
     };
-    let mut monitor = Talk::start(&mut hosted(&scratch, &["monitor"]));
+    let mut monitor = Process::start(&mut hosted(&scratch, &["monitor"]));
     tmux(&["new-session", "-d", "-x", "150", "timeout", "--foreground", "90", POLC, "approve", "watch"]).success();
     for (id, keys, decision) in [(1, "y", "allow"), (2, "n too much", "deny")] {
         let ticket = ticket(&mut monitor, refund(id, 60));

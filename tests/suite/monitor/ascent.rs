@@ -1,4 +1,4 @@
-//! `--target ascent`, compiled by cargo and held against the labels of recorded runs and against the monitor's engine.
+//! `--target ascent`, compiled by cargo and compared with the labels of recorded runs and against the monitor's engine.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::random_sessions::{Dice, HEAD, Kind, statement, steps};
 use super::{consumer, example, json_lines, with};
-use crate::support::{Scratch, run_with_input};
+use crate::support::{Scratch, run_with_input, shared_if_set};
 
 const TEXT_RULES: &str = r#"
 deny call a if has args.id, (args.id matches "(?i)X|\"\\}" or args.id under "~/a*" or args.id like "*/\\n y"), args.n == 2.5
@@ -74,6 +74,7 @@ fn random_policy() -> String {
 }
 
 #[test]
+#[ignore = "needs crates from the registry"]
 fn the_compiled_program_is_a_second_opinion() {
     let policy = random_policy();
     let airline = built(&std::fs::read_to_string(example("airline.pol")).unwrap());
@@ -100,7 +101,8 @@ fn the_compiled_program_is_a_second_opinion() {
     let found: Vec<Value> = answers("random", &steps).into_iter().map(|answer| answer[0].clone()).collect();
     assert_eq!(found, expected.into_iter().flatten().collect::<Vec<_>>());
 
-    let Some((corpus, rows)) = super::replay::airline_runs() else { return };
+    let Some(corpus) = shared_if_set("corpus/airline") else { return };
+    let rows = super::replay::airline_rows(&corpus);
     let mut runs: Vec<&str> = rows.iter().map(|row| &*row[0]).collect();
     runs.dedup();
     let steps: Vec<Value> =

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::random_sessions::Dice;
-use super::{Talk, call, can_unshare, json_lines, polc, unshared, with};
-use crate::support::{Scratch, programs_available, run, run_with_input};
+use super::{Process, call, json_lines, polc, unshared, with};
+use crate::support::{Scratch, require_programs, require_user_namespaces, run, run_with_input};
 
 const MONITOR: [&str; 3] = ["monitor", "--audit", "log"];
 
@@ -64,13 +64,13 @@ fn every_edit_removal_and_reordering_is_found() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_chain_is_as_the_manual_says() {
-    if programs_available(&["python3"]) {
-        let script = "import hashlib, json\nprev = '0' * 64\nfor line in open('log', 'rb'):\n  record = json.loads(line)\n  \
+    require_programs(&["python3"]);
+    let script = "import hashlib, json\nprev = '0' * 64\nfor line in open('log', 'rb'):\n  record = json.loads(line)\n  \
             assert (record['prev'], record['hash']) == (prev, hashlib.sha256(line.rpartition(b',\"hash\":')[0]).hexdigest())\n  prev = record['hash']\nprint(record['seq'])";
-        let scratch = logged("allow call a", &[call(1, "a", json!({"hash": ",\"hash\":\"é\u{202e}"}))]);
-        assert_eq!(run(scratch.command("python3").args(["-c", script])).success().stdout, "2\n");
-    }
+    let scratch = logged("allow call a", &[call(1, "a", json!({"hash": ",\"hash\":\"é\u{202e}"}))]);
+    assert_eq!(run(scratch.command("python3").args(["-c", script])).success().stdout, "2\n");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn two_hundred_kills_of_two_writers_lose_no_acknowledged_record() {
     let writer = |name: u64| {
         let (dice, mut acknowledged) = (&mut Dice(name), Vec::new());
         for round in 0..100 {
-            let mut monitor = Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+            let mut monitor = Process::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
             let (mut input, padding) = (monitor.input.take().unwrap(), "x".repeat(dice.below(20_000)));
             let event = move |number| {
                 with(
@@ -170,11 +170,10 @@ fn an_unfinished_line_is_dropped_but_a_foreign_file_is_left_alone() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_full_disk_is_a_denial() {
     let scratch = Scratch::with_policy("allow call a  limit call a to 1000 per session");
-    if !can_unshare(&scratch) {
-        return;
-    }
+    require_user_namespaces();
     let script =
         "mkdir small && mount -t tmpfs -o size=16k none small && \"$1\" monitor --audit small/log; cp small/log log";
     let input: String = (0..100).map(|id| format!("{}\n", call(id, "a", json!({})))).collect();
@@ -191,7 +190,7 @@ fn a_full_disk_is_a_denial() {
 #[test]
 fn a_writer_that_stays_notices_a_move_another_writer_and_an_edit() {
     let scratch = Scratch::with_policy("allow call a");
-    let mut monitor = Talk::start(&mut polc(&scratch, &MONITOR));
+    let mut monitor = Process::start(&mut polc(&scratch, &MONITOR));
     let mut decide = |id: u32| monitor.ask(call(id, "a", json!({})))["decision"].clone();
     assert_eq!(decide(1), "allow");
     std::fs::rename(scratch.path("log"), scratch.path("old")).unwrap();
@@ -212,7 +211,7 @@ fn a_credential_that_is_replaced_in_its_file_stays_out_of_the_log() {
         credential key { source file "./key"  header "X-Key: {}"  for http "https://api.example" }"#,
     );
     let workspace = format!("workspace={}", scratch.root());
-    let mut monitor = Talk::start(polc(&scratch, &MONITOR).args(["--set", &workspace]));
+    let mut monitor = Process::start(polc(&scratch, &MONITOR).args(["--set", &workspace]));
     for secret in ["first of its kind", "another in its place"] {
         scratch.write("key", secret);
         monitor.ask(call(secret.len(), "a", json!({"text": format!("kept {secret}")})));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Talk, call, polc};
+use super::{Process, call, polc};
 use crate::support::{Scratch, run, run_with_input};
 
 const SOUND: &str = r#"param granted = "look"  allow call "${granted}"
@@ -37,11 +37,11 @@ fn no_command_starts_with_a_failed_assertion() {
 #[test]
 fn a_reload_keeps_the_old_policy_if_the_new_one_fails_its_check() {
     let scratch = Scratch::with_policy(SOUND);
-    let mut monitor = Talk::start(&mut polc(&scratch, &["monitor"]));
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor"]));
     assert_eq!(monitor.ask(call(1, "look", json!({})))["decision"], "allow");
     scratch.write("policy.pol", SOUND.replace("look", "pay"));
     monitor.signal("HUP");
-    monitor.await_note("keeping the old policy");
+    monitor.wait_for_stderr("keeping the old policy");
     assert_eq!(monitor.ask(call(2, "pay", json!({})))["decision"], "deny");
 }
 

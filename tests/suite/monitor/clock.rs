@@ -1,9 +1,9 @@
-//! A wall clock that jumps gives out no budget, extends no approval and holds no session up.
+//! A wall clock that jumps refills no budget, extends no approval and delays no session.
 
 use serde_json::{Value, json};
 
-use super::{Talk, call, hosted, polc};
-use crate::support::{Scratch, programs_available, run};
+use super::{Process, call, hosted, polc};
+use crate::support::{Scratch, run};
 
 /// Adds the seconds in the file `clocks` to the wall clock and to the time since boot.
 const SHIM: &str = r#"#define _GNU_SOURCE
@@ -27,13 +27,11 @@ struct Machine {
 }
 
 impl Machine {
-    fn new(policy: &str) -> Option<Self> {
-        programs_available(&["cc"]).then(|| {
-            let scratch = Scratch::with_policy(policy);
-            scratch.write("shim.c", SHIM);
-            run(scratch.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c", "-ldl"])).success();
-            Self { scratch, ids: 0.into() }
-        })
+    fn new(policy: &str) -> Self {
+        let scratch = Scratch::with_policy(policy);
+        scratch.write("shim.c", SHIM);
+        run(scratch.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c", "-ldl"])).success();
+        Self { scratch, ids: 0.into() }
     }
 
     /// `passed` is the time that has really passed, and `error` how wrong the wall clock is. Each reboot takes the time
@@ -42,12 +40,12 @@ impl Machine {
         self.scratch.write("clocks", format!("{} {}", passed + error, passed + (9 - reboots) * YEAR));
     }
 
-    fn start(&self, flags: &[&str]) -> Talk {
+    fn start(&self, flags: &[&str]) -> Process {
         let mut command = hosted(&self.scratch, &["monitor"]);
-        Talk::start(command.args(flags).env("LD_PRELOAD", self.scratch.path("shim.so")))
+        Process::start(command.args(flags).env("LD_PRELOAD", self.scratch.path("shim.so")))
     }
 
-    fn ask(&self, monitor: &mut Talk, tool: &str) -> Value {
+    fn ask(&self, monitor: &mut Process, tool: &str) -> Value {
         monitor.ask(call(self.ids.replace(self.ids.get() + 1), tool, json!({})))
     }
 }
@@ -56,7 +54,7 @@ impl Machine {
 fn a_budget_follows_the_time_that_has_really_passed() {
     let window = r#"deny call pay if count { called(E, "pay", _), happened(E, T), now - T < 1h } >= 2"#;
     for rule in ["limit call pay to 2 per hour", window] {
-        let Some(machine) = Machine::new(&format!("allow call pay  {rule}")) else { return };
+        let machine = Machine::new(&format!("allow call pay  {rule}"));
         let measured = [
             (0, 0, 0, "allow"),
             (60, YEAR, 0, "allow"),
@@ -91,7 +89,7 @@ fn a_budget_follows_the_time_that_has_really_passed() {
 fn no_approval_lasts_longer_for_a_clock_that_went_back() {
     let policy = "allow call wire with approval";
     for reboots in [0, 1] {
-        let Some(machine) = Machine::new(policy) else { return };
+        let machine = Machine::new(policy);
         machine.set(0, YEAR, 0);
         let mut monitor = machine.start(&["--state", "polc"]);
         let ticket = machine.ask(&mut monitor, "wire")["ticket"].as_str().unwrap().to_owned();
@@ -107,7 +105,7 @@ fn no_approval_lasts_longer_for_a_clock_that_went_back() {
 fn a_ticket_times_out_though_the_clock_went_back() {
     let policy = "approval owner { user \"somebody\"  timeout 10m }  allow call wire with approval by owner";
     for (passed, reboots, expected) in [(60, 0, "ask"), (HOUR, 0, "deny"), (HOUR, 1, "deny")] {
-        let Some(machine) = Machine::new(policy) else { return };
+        let machine = Machine::new(policy);
         machine.set(0, 0, 0);
         let ticket = machine.ask(&mut machine.start(&["--state", "polc"]), "wire")["ticket"].clone();
         machine.set(passed, -YEAR, reboots);

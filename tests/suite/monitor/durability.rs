@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, call, hosted, json_lines, polc, waiting_card, with};
-use crate::support::{POLC, Scratch, programs_available, run, run_with_input};
+use super::{Process, at_home, call, hosted, json_lines, polc, waiting_request, with};
+use crate::support::{POLC, Scratch, paths_under, require_programs, run, run_with_input};
 
 const BUDGET: &str = "allow call pay, look  limit call pay to 100 per session";
 
@@ -24,10 +24,9 @@ fn traced(scratch: &Scratch, arguments: &[&str], input: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn only_what_a_rule_depends_on_is_synced_and_before_its_answer() {
-    if !programs_available(&["strace"]) {
-        return;
-    }
+    require_programs(&["strace"]);
     let scratch = Scratch::with_policy(BUDGET);
     let trace = |flags: &[&str], ids: std::ops::Range<u32>, tool: &str| {
         let input: String = ids.map(|id| format!("{}\n", call(id, tool, json!({})))).collect();
@@ -54,8 +53,8 @@ fn a_monitor_on_a_socket_keeps_its_state_and_its_socket_to_itself() {
     for (id, socket, expected) in [(1, "events", "allow"), (2, "./events", "deny"), (1, "other", "allow")] {
         let mut command = scratch.command("sh");
         at_home(&scratch, &mut command).args(["-c", "umask 0; exec \"$0\" monitor --socket $1", POLC, socket]);
-        let monitor = Talk::start(&mut command);
-        monitor.await_note("listening");
+        let monitor = Process::start(&mut command);
+        monitor.wait_for_stderr("listening");
         assert_eq!(std::fs::metadata(scratch.path(socket)).unwrap().permissions().mode() & 0o777, 0o600);
         let stream = UnixStream::connect(scratch.path(socket)).unwrap();
         writeln!(&stream, "{}", call(id, "pay", json!({}))).unwrap();
@@ -70,11 +69,11 @@ fn a_request_that_waits_is_listed_after_a_restart_and_only_under_its_own_policy(
     let scratch = Scratch::with_policy("allow call wire with approval");
     scratch.write("other.pol", "allow call \"*\" with approval");
     let start = |policy: &str| {
-        let mut monitor = Talk::start(&mut hosted(&scratch, &["monitor", policy, "--state", "polc"]));
+        let mut monitor = Process::start(&mut hosted(&scratch, &["monitor", policy, "--state", "polc"]));
         assert!(monitor.ask("{}")["error"].is_string());
         monitor
     };
-    let stop = |mut monitor: Talk| {
+    let stop = |mut monitor: Process| {
         drop(monitor.input.take());
         monitor.child.wait().unwrap();
     };
@@ -87,13 +86,18 @@ fn a_request_that_waits_is_listed_after_a_restart_and_only_under_its_own_policy(
 
     scratch.write("policy.pol", "allow call wire with approval  allow call look");
     let second = start("policy.pol");
-    assert_eq!(waiting_card(&scratch)["ticket"], ticket);
+    assert_eq!(waiting_request(&scratch)["ticket"], ticket);
     run(&mut polc(&scratch, &["approve", "yes", ticket.as_str().unwrap()])).success();
     stop(second);
     let mut third = start("policy.pol");
     assert_eq!(third.ask(json!({"type": "ticket", "ticket": ticket}))["decision"], "allow");
     run(&mut polc(&scratch, &["approve"])).success().says("nothing waits");
     assert_eq!(std::fs::read_dir(scratch.path("polc/waiting")).unwrap().count(), 0);
+}
+
+fn is_in_state_directory(scratch: &Scratch, text: &str) -> bool {
+    let mut files = paths_under(scratch.path("polc")).into_iter().filter(|path| path.is_file());
+    files.any(|path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text))
 }
 
 #[test]
@@ -122,8 +126,7 @@ fn no_secret_is_on_the_disk_in_clear_and_rules_still_read_it() {
     assert!(hook("PreToolUse", "s", "sign", json!({"with": secrets})).contains("\"ask\""));
     for (id, secret) in secrets.iter().enumerate() {
         assert!(hook("PreToolUse", &id.to_string(), "post", json!({"text": secret})).contains("\"deny\""));
-        let found = run(scratch.command("grep").args(["-rlF", secret, "polc"]));
-        assert_eq!((found.code, &*found.stdout), (Some(1), ""));
+        assert!(!is_in_state_directory(&scratch, secret), "{secret}");
         std::fs::remove_file(super::journal_in(&scratch, "polc").with_extension("cache")).unwrap();
     }
     assert!(hook("PreToolUse", "late", "probe", json!({})).contains("\"deny\""));
@@ -169,12 +172,12 @@ fn the_hook_runs_a_source_command_once_in_a_session_and_redacts_its_value_in_eac
     };
     hook("s", "PreToolUse", 0, "note", "kept zq9x");
     hook("s", "PreToolUse", 1, "sign", &format!("kept {secret}"));
-    // It logs the waiting call again, as withdrawn.
+    // The hook logs the waiting call again, as withdrawn.
     hook("s", "UserPromptSubmit", 2, "", "");
     hook("s", "PreToolUse", 3, "other", &format!("\u{e9}{secret} {}", secret.repeat(40)));
     assert_eq!(scratch.read("runs"), "\n");
     assert!(scratch.read("polc/audit.jsonl").matches("kept [redacted]").count() >= 3);
-    assert_eq!(run(scratch.command("grep").args(["-rE", "orange-badger|kept zq9x", "polc"])).stdout, "");
+    assert!(!is_in_state_directory(&scratch, "orange-badger") && !is_in_state_directory(&scratch, "kept zq9x"));
     hook("next", "PreToolUse", 0, "note", "");
     assert_eq!(scratch.read("runs"), "\n\n");
 }
@@ -203,8 +206,8 @@ fn the_hook_runs_a_source_command_again_after_a_failure_and_after_its_lifetime()
 #[test]
 fn a_result_counts_even_if_its_client_left_without_reading_an_answer() {
     let scratch = Scratch::with_policy(r#"allow call look, ship  deny call ship if returned(_, "look", _, "broken")"#);
-    let monitor = Talk::start(&mut polc(&scratch, &["monitor", "--socket", "events"]));
-    monitor.await_note("listening");
+    let monitor = Process::start(&mut polc(&scratch, &["monitor", "--socket", "events"]));
+    monitor.wait_for_stderr("listening");
     let connect = || UnixStream::connect(scratch.path("events")).unwrap();
     let ask = |event: Value| {
         let (mut stream, mut line) = (connect(), String::new());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{at_home, polc, waiting_card};
+use super::{at_home, polc, waiting_request};
 use crate::support::{POLC, Scratch, repository, run};
 
 #[test]
@@ -24,7 +24,7 @@ fn the_guide_leads_to_an_approved_and_audited_call() {
     std::thread::scope(|threads| {
         let mut command = shell(agent);
         let agent = threads.spawn(move || run(&mut command));
-        run(&mut polc(&scratch, &["approve", "yes", waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+        run(&mut polc(&scratch, &["approve", "yes", waiting_request(&scratch)["ticket"].as_str().unwrap()])).success();
         assert_eq!(agent.join().unwrap().stdout, "the hook has answered\n");
     });
     run(&mut shell(audit)).success().says("approval call Bash").says("ok: 4 records");

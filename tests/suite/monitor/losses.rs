@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Talk, call, can_unshare, eventually, journal_in, json_lines, polc, unshared, with};
-use crate::support::{Outcome, Scratch, run, run_with_input};
+use super::{Process, call, eventually, journal_in, json_lines, polc, unshared, with};
+use crate::support::{Output, Scratch, require_user_namespaces, run, run_with_input};
 
 const POLICY: &str = r#"tool ship(order: string)
 allow call inspect, ship, pay, chat, ping, mail
@@ -36,12 +36,12 @@ fn fresh_id() -> String {
     format!("probe{}", IDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
 }
 
-fn denied_by(monitor: &mut Talk) -> String {
+fn denied_by(monitor: &mut Process) -> String {
     denied(|tool, args| monitor.ask(call(fresh_id(), tool, args))["decision"] == "deny")
 }
 
-fn start(scratch: &Scratch) -> Talk {
-    Talk::start(&mut polc(scratch, &KEPT))
+fn start(scratch: &Scratch) -> Process {
+    Process::start(&mut polc(scratch, &KEPT))
 }
 
 fn submit(scratch: &Scratch, events: &[Value]) {
@@ -89,8 +89,8 @@ fn a_lost_result_spoils_totals_but_not_what_is_known() {
         deny call fails if count { failed(_, "get", _, _) } > 0
         deny call never unless count { returned(_, "get", _, _) } == 1"#,
     );
-    let mut monitor = Talk::start(&mut polc(&scratch, &["monitor"]));
-    let decisions = |monitor: &mut Talk| {
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor"]));
+    let decisions = |monitor: &mut Process| {
         ["known", "total", "fails", "never"]
             .map(|tool| monitor.ask(call(fresh_id(), tool, json!({})))["decision"].clone())
     };
@@ -101,7 +101,7 @@ fn a_lost_result_spoils_totals_but_not_what_is_known() {
     monitor.ask(json!({"type": "result", "call": "b", "vlaue": {"n": 1}}));
     assert_eq!(decisions(&mut monitor), ["allow", "deny", "deny", "deny"]);
     monitor.signal("HUP");
-    monitor.await_note("reloaded");
+    monitor.wait_for_stderr("reloaded");
     assert_eq!(decisions(&mut monitor), ["allow", "deny", "deny", "deny"]);
 }
 
@@ -141,17 +141,16 @@ fn a_monitor_that_runs_finds_what_another_has_recovered_from() {
     std::fs::write(&journal, whole.replacen("\"data\":\"", "\"data\":\"AAAA", 1)).unwrap();
     let mut second = start(&scratch);
     assert_eq!(denied_by(&mut second), "ship7 ship8 chat mail pay");
-    second.await_note("run: rm ");
+    second.wait_for_stderr("run: rm ");
     assert_eq!(denied_by(&mut first), "ship7 ship8 chat mail pay");
     assert_eq!(first.ask(with(call("a", "pay", json!({})), json!({"session": "new"})))["decision"], "allow");
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_result_that_meets_a_full_disk_is_an_error_after_a_restart() {
     let scratch = Scratch::with_policy(POLICY);
-    if !can_unshare(&scratch) {
-        return;
-    }
+    require_user_namespaces();
     scratch.write("call", inspect("i").to_string());
     scratch.write("result", with(result("i"), json!({"value": "x".repeat(9_000)})).to_string());
     // The second time, not even an empty file can be made.
@@ -173,7 +172,7 @@ fn hook_input(scratch: &Scratch, event: &str, id: &str, tool: &str) -> Value {
 
 const HOOK: [&str; 3] = ["hook", "--agent", "claude-code"];
 
-fn hook(scratch: &Scratch, input: &Value) -> Outcome {
+fn hook(scratch: &Scratch, input: &Value) -> Output {
     run_with_input(&mut polc(scratch, &HOOK), &input.to_string())
 }
 
@@ -215,7 +214,7 @@ fn a_hook_that_is_killed_has_lost_its_result_and_one_that_is_slow_has_not() {
     let scratch = Scratch::with_policy(POLICY);
     hook(&scratch, &hook_input(&scratch, "PreToolUse", "i", "inspect")).success();
     // Its input never ends.
-    let mut slow = Talk::start(polc(&scratch, &HOOK).arg("--worker"));
+    let mut slow = Process::start(polc(&scratch, &HOOK).arg("--worker"));
     slow.send(hook_input(&scratch, "PostToolUse", "i", "inspect"));
     eventually(|| std::fs::File::open(notes(&scratch).first()?).unwrap().try_lock().err());
     assert_eq!(denied_by_hook(&scratch), "");

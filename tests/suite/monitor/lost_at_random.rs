@@ -1,4 +1,4 @@
-//! A session that has lost its last event, held against one that has it.
+//! A session that has lost its last event, compared with a session that has the event.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

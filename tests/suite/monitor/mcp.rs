@@ -1,12 +1,12 @@
-//! `polc mcp` on the wire, before a server that does as it is told and logs what reaches it.
+//! `polc mcp` on the wire, in front of a scripted server that logs what reaches it.
 
 mod answers;
 mod arguments;
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, hosted, polc, waiting_card, with};
-use crate::support::{POLC, Scratch, programs_available, repository, run, shared};
+use super::{Process, at_home, hosted, polc, waiting_request, with};
+use crate::support::{POLC, Scratch, repository, require_programs, run, shared_if_set};
 
 const POLICY: &str = r#"allow call look, "resources/read", "new_*"
 allow call send with approval
@@ -18,17 +18,18 @@ fn server() -> String {
     repository().join("tests/consumers/scripted_server.py").to_str().unwrap().to_owned()
 }
 
-fn prepared(policy: &str) -> Option<Scratch> {
-    let scratch = programs_available(&["python3"]).then(|| Scratch::with_policy(policy))?;
+fn prepared(policy: &str) -> Scratch {
+    require_programs(&["python3"]);
+    let scratch = Scratch::with_policy(policy);
     let tools = ["look", "send", "pay", "erase", "resources/read"]
         .map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
     scratch.write("tools.json", json!({"tools": tools, "cacheScope": "public"}).to_string());
     scratch.write("heard", "");
-    Some(scratch)
+    scratch
 }
 
-fn proxy(scratch: &Scratch, flags: &[&str]) -> Talk {
-    Talk::start(hosted(scratch, &["mcp", "--unconfined"]).args(flags).args(["--", "python3", &server()]))
+fn proxy(scratch: &Scratch, flags: &[&str]) -> Process {
+    Process::start(hosted(scratch, &["mcp", "--unconfined"]).args(flags).args(["--", "python3", &server()]))
 }
 
 fn request(method: &str, params: Value) -> Value {
@@ -54,15 +55,16 @@ fn names(list: &Value) -> Vec<&str> {
 }
 
 fn fits(revision: &str, definition: &str, value: &Value) {
-    let Some(path) = shared(&format!("schemas/mcp/schema-{revision}.json")) else { return };
+    let Some(path) = shared_if_set(&format!("schemas/mcp/schema-{revision}.json")) else { return };
     let mut schema: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
     schema["$ref"] = json!(format!("#/$defs/{definition}"));
     jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn nothing_undecided_or_ambiguous_reaches_the_server() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     let list = proxy.ask(request("tools/list", json!({})));
     assert_eq!((names(&list), &list["result"]["cacheScope"]), (vec!["look", "send", "pay"], &json!("private")));
@@ -96,8 +98,9 @@ fn nothing_undecided_or_ambiguous_reaches_the_server() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_server_cannot_sample_or_answer_what_it_was_not_asked() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     proxy.send(with(tool("send", json!({})), json!({"id": 9})));
     let extra = [
@@ -109,14 +112,15 @@ fn the_server_cannot_sample_or_answer_what_it_was_not_asked() {
     assert_eq!(proxy.ask(tool("look", json!({"also_send": extra})))["method"], "roots/list");
     assert_eq!(proxy.next()["id"], 1);
 
-    run(&mut polc(&scratch, &["approve", "yes", waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+    run(&mut polc(&scratch, &["approve", "yes", waiting_request(&scratch)["ticket"].as_str().unwrap()])).success();
     assert_eq!(proxy.next(), json!({"jsonrpc": "2.0", "id": 9, "result": {"content": []}}));
     assert!(scratch.read("heard").contains("nothing grants call \\\"sampling/createMessage"));
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_form_approves_one_call_once() {
-    let Some(scratch) = prepared(&format!("{POLICY} limit call send to 1 per session")) else { return };
+    let scratch = prepared(&format!("{POLICY} limit call send to 1 per session"));
     let mut proxy = proxy(&scratch, &[]);
     let send = |to: &str| {
         tool("send", json!({"to": to, "result": {"resultType": "input_required", "requestState": "the server's own"}}))
@@ -141,17 +145,17 @@ fn a_form_approves_one_call_once() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_form_is_not_offered_to_a_user_whose_word_is_not_enough() {
-    let Some(scratch) = prepared("approval ops { user \"nobody\" } allow call send with approval by ops") else {
-        return;
-    };
+    let scratch = prepared("approval ops { user \"nobody\" } allow call send with approval by ops");
     let response = proxy(&scratch, &["--wait", "1s"]).ask(stateless(tool("send", json!({})), json!({})));
     assert!(response["result"]["content"][0]["text"].as_str().unwrap().contains("nobody approved it in time"));
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_changed_tool_is_hidden_and_refused() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let written =
         run(polc(&scratch, &["init", "--mcp", "--unconfined", "--pins", "pins.json", "--", "python3"]).arg(server()))
             .success()
@@ -173,8 +177,9 @@ fn a_changed_tool_is_hidden_and_refused() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn init_lets_a_server_read_its_modules_and_nothing_else() {
-    let Some(scratch) = prepared("") else { return };
+    let scratch = prepared("");
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     scratch.write("home/notes", "");
     scratch.write("w/.env", "a");
@@ -228,11 +233,12 @@ for message in map(json.loads, sys.stdin):
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_journal_past_the_limit_on_a_files_size_is_an_error() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut command = scratch.command("sh");
     at_home(&scratch, &mut command).args(["-c", "ulimit -f 64; exec \"$@\"", "sh", POLC, "mcp", "--unconfined"]);
-    let mut proxy = Talk::start(command.args(["--", "python3", &server()]));
+    let mut proxy = Process::start(command.args(["--", "python3", &server()]));
     assert!(!is_denied(&proxy.ask(tool("look", json!({})))));
     let answer = proxy.ask(tool("look", json!({"text": "a".repeat(100_000)})));
     assert!(is_denied(&answer) && answer.to_string().contains("too large"), "{answer}");
@@ -240,8 +246,9 @@ fn a_journal_past_the_limit_on_a_files_size_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn secrets_in_results_are_withheld_on_request() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let look = tool(
         "look",
         json!({"result": {"content": [{"type": "text", "text": format!("key ghp_{} end", "a".repeat(36))}]}}),
@@ -254,14 +261,16 @@ fn secrets_in_results_are_withheld_on_request() {
 #[test]
 fn a_server_that_ends_leaves_no_request_hanging() {
     let scratch = Scratch::with_policy(POLICY);
-    let mut proxy = Talk::start(&mut polc(&scratch, &["mcp", "--unconfined", "--", "sh", "-c", "read line; exit 3"]));
+    let mut proxy =
+        Process::start(&mut polc(&scratch, &["mcp", "--unconfined", "--", "sh", "-c", "read line; exit 3"]));
     assert!(proxy.ask(tool("look", json!({})))["error"]["message"].as_str().unwrap().contains("has ended"));
     assert_eq!(proxy.child.wait().unwrap().code(), Some(2));
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_result_is_recorded_wherever_it_stands() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let text = "{\"ok\": 1}";
     for result in [
         json!({"content": [], "structuredContent": {"ok": 1}}),
@@ -276,8 +285,9 @@ fn a_result_is_recorded_wherever_it_stands() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_faulty_notification_or_response_is_not_answered() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     proxy.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized", "Params": {}}));
     proxy.send(json!({"jsonrpc": "2.0", "id": 7, "result": {}, "Error": {}}));
@@ -287,8 +297,9 @@ fn a_faulty_notification_or_response_is_not_answered() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn tasks_are_not_offered_and_a_form_that_no_longer_counts_is_cancelled() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     let offer = json!({"result": {"capabilities": {"tools": {}, "tasks": {"requests": {"tools": {"call": {}}}}}}});
     let greeting = proxy.ask(request("initialize", json!({"capabilities": {"elicitation": {}}, "arguments": offer})));
@@ -298,7 +309,7 @@ fn tasks_are_not_offered_and_a_form_that_no_longer_counts_is_cancelled() {
     let offer = json!({"result": {"capabilities": tasks}});
     let found = proxy.ask(request("server/discover", json!({"_meta": own, "arguments": offer})));
     assert_eq!(found["result"]["capabilities"], json!({"extensions": {"other": {}}}));
-    let heard = crate::talk::json_lines(&scratch.read("heard")).pop().unwrap();
+    let heard = crate::process::json_lines(&scratch.read("heard")).pop().unwrap();
     assert_eq!(heard["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"], found["result"]["capabilities"]);
 
     let form = proxy.ask(tool("send", json!({})));
@@ -306,7 +317,7 @@ fn tasks_are_not_offered_and_a_form_that_no_longer_counts_is_cancelled() {
     assert_eq!(proxy.ask(json!({"jsonrpc": "2.0", "id": form["id"], "result": yes}))["result"], json!({"content": []}));
 
     let form = proxy.ask(tool("send", json!({})));
-    run(&mut polc(&scratch, &["approve", "no", waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+    run(&mut polc(&scratch, &["approve", "no", waiting_request(&scratch)["ticket"].as_str().unwrap()])).success();
     let cancellation = proxy.next();
     fits("2025-11-25", "CancelledNotification", &cancellation);
     assert_eq!(cancellation["params"]["requestId"], form["id"]);
@@ -314,6 +325,7 @@ fn tasks_are_not_offered_and_a_form_that_no_longer_counts_is_cancelled() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_server_asks_for_input_only_where_that_is_decided() {
     let asking = |params: Value| {
         let requests = json!({"a": {"method": "elicitation/create", "params": params}});
@@ -321,7 +333,7 @@ fn a_server_asks_for_input_only_where_that_is_decided() {
     };
     let (form, link) = (asking(json!({"message": "a"})), asking(json!({"mode": "url", "url": "https://a.example"})));
     for (grant, is_refused) in [("", true), ("allow call \"elicitation/create\"", false)] {
-        let Some(scratch) = prepared(&format!("{POLICY}{grant}")) else { return };
+        let scratch = prepared(&format!("{POLICY}{grant}"));
         let mut proxy = proxy(&scratch, &[]);
         assert!(!is_denied(&proxy.ask(stateless(tool("look", form.clone()), json!({})))));
         assert_eq!(is_denied(&proxy.ask(stateless(tool("look", link.clone()), json!({})))), is_refused);
@@ -330,6 +342,7 @@ fn a_server_asks_for_input_only_where_that_is_decided() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_server_cannot_spell_its_way_around_a_decision() {
     let link = r#"{"mode": "url", "url": "https://a.example", "message": "a", "elicitationId": "a"}"#;
     let asking = |start: &str, params: &str| {
@@ -347,7 +360,7 @@ fn a_server_cannot_spell_its_way_around_a_decision() {
         (asking(r#""resultType": "complete""#, link), false),
     ];
     for grant in ["", "allow call \"elicitation/create\""] {
-        let Some(scratch) = prepared(&format!("{POLICY}{grant}")) else { return };
+        let scratch = prepared(&format!("{POLICY}{grant}"));
         let mut proxy = proxy(&scratch, &[]);
         for (response, is_plain) in &responses {
             let heard = proxy.ask(stateless(tool("look", json!({"verbatim": response})), json!({})));
@@ -358,8 +371,9 @@ fn a_server_cannot_spell_its_way_around_a_decision() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_json_librarys_own_key_is_refused_and_the_proxy_goes_on() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &["--withhold-secrets"]);
     let odd = r#"{"tasks": {}, "$serde_json::private::RawValue": "1"}"#;
     for result in [odd.to_owned(), format!(r#"{{"capabilities": {odd}}}"#)] {
@@ -376,8 +390,9 @@ fn the_json_librarys_own_key_is_refused_and_the_proxy_goes_on() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn what_asks_for_nothing_passes_and_no_refusal_quotes_a_secret() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let answer = |flags: &[&str], verbatim: &str| {
         let mut proxy = proxy(&scratch, flags);
         proxy.send(request("resources/list", json!({"arguments": {"verbatim": verbatim}})));
@@ -401,8 +416,9 @@ fn what_asks_for_nothing_passes_and_no_refusal_quotes_a_secret() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_resource_or_capabilities_that_only_the_client_could_read_are_withheld() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     for (key, is_withheld) in [("plain", false), (r"\ud800", true), ("$serde_json::private::RawValue", true)] {
         let result = |fields: String| json!({"verbatim": format!(r#""result": {{{fields}}}"#)});

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{consumer, json_lines, polc};
-use crate::support::{POLC, Scratch, available, programs_available, repository, run};
+use crate::support::{POLC, Scratch, repository, require, require_programs, run};
 
 /// Where `.ci/run` installs them.
-fn packages() -> Option<PathBuf> {
+fn packages() -> PathBuf {
     let directory = repository().join("target/mcp");
-    (programs_available(&["node"]) && available(directory.join("node_modules").exists(), "the MCP packages of npm"))
-        .then_some(directory)
+    require_programs(&["node"]);
+    require(directory.join("node_modules").exists(), "the MCP packages of npm");
+    directory
 }
 
 fn server(packages: &std::path::Path, name: &str) -> String {
@@ -19,8 +20,9 @@ fn server(packages: &std::path::Path, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs node and the MCP packages of npm"]
 fn a_read_on_one_server_taints_a_send_on_another() {
-    let Some(packages) = packages() else { return };
+    let packages = packages();
     let scratch = Scratch::with_policy(
         r#"tool files_read_text_file(path: string, ..) does read args.path
         tool files_write_file(path: string, content: string) does write args.path
@@ -87,8 +89,9 @@ fn a_read_on_one_server_taints_a_send_on_another() {
 }
 
 #[test]
+#[ignore = "needs node and the MCP packages of npm"]
 fn a_real_servers_declarations_pass_the_checks() {
-    let Some(packages) = packages() else { return };
+    let packages = packages();
     for (name, arguments, declaration) in [
         ("filesystem", &["."][..], "tool write_file(content: string, path: string)"),
         ("everything", &[], "tool echo(message: string)"),
@@ -103,8 +106,10 @@ fn a_real_servers_declarations_pass_the_checks() {
 }
 
 #[test]
+#[ignore = "needs node, the MCP packages of npm and npx"]
 fn init_starts_what_npx_has_installed_or_cached_and_downloads_nothing() {
-    let Some(packages) = packages().filter(|_| programs_available(&["npx"])) else { return };
+    require_programs(&["npx"]);
+    let packages = packages();
     let (scratch, name) = (Scratch::new(), "@modelcontextprotocol/server-filesystem");
     scratch.write("w/notes.txt", "");
     let init = |directory: &std::path::Path| {
@@ -121,8 +126,9 @@ fn init_starts_what_npx_has_installed_or_cached_and_downloads_nothing() {
 }
 
 #[test]
+#[ignore = "needs node and the MCP packages of npm"]
 fn the_policy_that_init_writes_lets_the_filesystem_server_work_in_its_directory_alone() {
-    let Some(packages) = packages() else { return };
+    let packages = packages();
     let scratch = Scratch::new();
     for name in ["w/notes.txt", "w/.env", "beside/notes.txt"] {
         scratch.write(name, format!("in {name}"));
@@ -149,6 +155,7 @@ fn the_policy_that_init_writes_lets_the_filesystem_server_work_in_its_directory_
 }
 
 #[test]
+#[ignore = "needs crates from the registry"]
 fn rmcp_goes_through_without_a_handshake() {
     let (peer, scratch) = (
         consumer("rmcp", &[]),

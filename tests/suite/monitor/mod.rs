@@ -24,8 +24,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{POLC, Scratch, available, programs_available, repository, run};
-use crate::talk::{Talk, eventually, json_lines};
+use crate::process::{Process, eventually, json_lines};
+use crate::support::{POLC, Scratch, repository, run};
 
 /// `polc`, with the scratch directory for its home.
 fn polc(scratch: &Scratch, arguments: &[&str]) -> Command {
@@ -38,7 +38,7 @@ fn at_home<'c>(scratch: &Scratch, command: &'c mut Command) -> &'c mut Command {
     command.env("HOME", scratch.path("home")).env("XDG_STATE_HOME", scratch.root()).env_remove("CLAUDE_PROJECT_DIR")
 }
 
-/// The same under a host of its own, so that the test's other children are not on the agent's side.
+/// Like [`polc`], under a host process of its own, so that the test's other children are not on the agent's side.
 fn hosted(scratch: &Scratch, arguments: &[&str]) -> Command {
     scratch.write("host.sh", "cat | \"$@\"\n");
     let mut command = scratch.command("sh");
@@ -51,11 +51,6 @@ fn unshared(scratch: &Scratch, script: &str) -> Command {
     let mut command = scratch.command("unshare");
     at_home(scratch, &mut command).args(["--map-root-user", "--mount", "--net", "sh", "-c", script, "sh", POLC]);
     command
-}
-
-fn can_unshare(scratch: &Scratch) -> bool {
-    programs_available(&["unshare"])
-        && available(run(&mut unshared(scratch, "true")).code == Some(0), "a user namespace")
 }
 
 fn call(id: impl ToString, tool: &str, args: Value) -> Value {
@@ -78,7 +73,7 @@ fn journal_in(scratch: &Scratch, state: &str) -> std::path::PathBuf {
 }
 
 /// The first request that waits for the test's own account.
-fn waiting_card(scratch: &Scratch) -> Value {
+fn waiting_request(scratch: &Scratch) -> Value {
     eventually(|| {
         json_lines(&run(&mut polc(scratch, &["approve", "--format", "json"])).success().stdout).into_iter().next()
     })

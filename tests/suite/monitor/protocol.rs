@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, call, example, json_lines, polc, with};
-use crate::support::{POLC, Scratch, programs_available, run, run_with_input};
+use super::{Process, at_home, call, example, json_lines, polc, with};
+use crate::support::{POLC, Scratch, require_programs, run, run_with_input};
 
 const SHOP: &str = r#"tool refund(order: string, amount: number)
 allow call get_order, refund
@@ -104,7 +104,7 @@ fn roles_tasks_and_a_built_policy_work() {
     let scratch = Scratch::with_policy(r#"task audit { allow call books if role("auditor") }"#);
     scratch.polc(&["build", "--target", "monitor", "--task", "audit"]).success();
     let decision = |arguments: &[&str], roles: &[&str]| {
-        Talk::start(&mut polc(&scratch, arguments)).ask(with(call(1, "books", json!({})), json!({"roles": roles})))["decision"].clone()
+        Process::start(&mut polc(&scratch, arguments)).ask(with(call(1, "books", json!({})), json!({"roles": roles})))["decision"].clone()
     };
     assert_eq!(decision(&["monitor", "--task", "audit"], &["auditor"]), "allow");
     assert_eq!(decision(&["monitor", "polc-out/monitor.json"], &["auditor"]), "allow");
@@ -150,14 +150,14 @@ fn an_embedded_monitor_that_is_dropped_keeps_nothing_open() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_python_example_runs() {
-    if programs_available(&["python3"]) {
-        let scratch = Scratch::new();
-        let outcome =
-            run(at_home(&scratch, &mut scratch.command("python3")).arg(example("tool_loop.py")).env("POLC", POLC))
-                .success();
-        insta::assert_snapshot!(outcome.stdout.replace(&example(""), ""));
-    }
+    require_programs(&["python3"]);
+    let scratch = Scratch::new();
+    let outcome =
+        run(at_home(&scratch, &mut scratch.command("python3")).arg(example("tool_loop.py")).env("POLC", POLC))
+            .success();
+    insta::assert_snapshot!(outcome.stdout.replace(&example(""), ""));
 }
 
 #[test]
@@ -200,7 +200,8 @@ fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
     let events: String = calls.iter().enumerate().map(event).collect();
     let mut monitor = scratch.command(crate::support::POLC);
     let answers = crate::support::run_with_input(monitor.args(["monitor", "--task", "t3"]), &events).success().stdout;
-    let answers: Vec<_> = crate::talk::json_lines(&answers).iter().map(|answer| answer["decision"].clone()).collect();
+    let answers: Vec<_> =
+        crate::process::json_lines(&answers).iter().map(|answer| answer["decision"].clone()).collect();
     assert_eq!(json!(answers), json!(scratch.decisions(&["policy.pol", "--task", "t3"], &requests)));
     assert!(["allow", "ask", "deny"].iter().all(|decision| answers.contains(&json!(decision))));
 

@@ -10,15 +10,16 @@ allow call get, cancel
 deny call cancel unless returned(_, "get", A, R), A.id == args.id, R.open == true because "it must be open"
 "#;
 
-pub fn airline_runs() -> Option<(std::path::PathBuf, Vec<Vec<String>>)> {
-    let corpus = shared("corpus/airline")?;
+pub fn airline_rows(corpus: &std::path::Path) -> Vec<Vec<String>> {
     let expected = std::fs::read_to_string(corpus.join("EXPECTED.tsv")).unwrap();
-    Some((corpus, expected.lines().skip(1).map(|row| row.split('\t').map(str::to_owned).collect()).collect()))
+    expected.lines().skip(1).map(|row| row.split('\t').map(str::to_owned).collect()).collect()
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn the_airline_example_agrees_with_every_label() {
-    let Some((corpus, rows)) = airline_runs() else { return };
+    let corpus = shared("corpus/airline");
+    let rows = airline_rows(&corpus);
     let mut runs: Vec<&str> = rows.iter().map(|row| &*row[0]).collect();
     runs.dedup();
     let mut command = Scratch::new().command(crate::support::POLC);

@@ -5,12 +5,12 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
-use super::{Talk, call, polc, with};
+use super::{Process, call, polc, with};
 use crate::support::Scratch;
 
 const BUDGET: &str = "allow call pay, look  limit call pay to 3 per session";
 
-fn pay(monitor: &mut Talk, id: &str) -> Value {
+fn pay(monitor: &mut Process, id: &str) -> Value {
     monitor.ask(call(id, "pay", json!({})))
 }
 
@@ -21,20 +21,20 @@ fn journal(scratch: &Scratch) -> std::path::PathBuf {
 #[test]
 fn a_kill_does_not_reset_a_budget() {
     let scratch = Scratch::with_policy(BUDGET);
-    let start = || Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    let start = || Process::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
     for id in ["a", "b", "c"] {
         assert_eq!(pay(&mut start(), id)["decision"], "allow");
         std::fs::File::options().append(true).open(journal(&scratch)).unwrap().write_all(b"{\"event\":{\"ev").unwrap();
     }
     assert_eq!(pay(&mut start(), "d")["events"], json!(["a", "b", "c"]));
     assert_eq!(start().ask(with(call("a", "pay", json!({})), json!({"session": "../other"})))["decision"], "allow");
-    assert_eq!(pay(&mut Talk::start(&mut polc(&scratch, &["monitor"])), "d")["decision"], "allow");
+    assert_eq!(pay(&mut Process::start(&mut polc(&scratch, &["monitor"])), "d")["decision"], "allow");
 }
 
 #[test]
 fn a_damaged_journal_denies() {
     let scratch = Scratch::with_policy(BUDGET);
-    let start = || Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    let start = || Process::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
     let mut monitor = start();
     assert_eq!(
         (&pay(&mut monitor, "a")["decision"], &pay(&mut monitor, "b")["decision"]),
@@ -55,17 +55,17 @@ fn a_damaged_journal_denies() {
 fn a_reload_keeps_history_and_a_bad_one_keeps_the_policy() {
     for arguments in [&["monitor"][..], &["monitor", "--state", "kept"]] {
         let scratch = Scratch::with_policy(BUDGET);
-        let mut monitor = Talk::start(&mut polc(&scratch, arguments));
+        let mut monitor = Process::start(&mut polc(&scratch, arguments));
         assert_eq!(monitor.ask(call("l", "look", json!({})))["decision"], "allow");
 
         scratch.write("policy.pol", "deny call");
         monitor.signal("HUP");
-        monitor.await_note("keeping the old policy");
+        monitor.wait_for_stderr("keeping the old policy");
         assert_eq!(pay(&mut monitor, "a")["decision"], "allow");
 
         scratch.write("policy.pol", format!("{BUDGET} label new call look  deny call pay if tainted(\"new\")"));
         monitor.signal("HUP");
-        monitor.await_note("reloaded");
+        monitor.wait_for_stderr("reloaded");
         assert_eq!(pay(&mut monitor, "b")["events"], json!(["l"]));
     }
 }
@@ -74,8 +74,8 @@ fn a_reload_keeps_history_and_a_bad_one_keeps_the_policy() {
 fn clients_of_two_monitors_share_one_budget() {
     let scratch = Scratch::with_policy("allow call pay  limit call pay to 50 per session");
     let serve = |socket| {
-        let monitor = Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept", "--socket", socket]));
-        monitor.await_note("listening");
+        let monitor = Process::start(&mut polc(&scratch, &["monitor", "--state", "kept", "--socket", socket]));
+        monitor.wait_for_stderr("listening");
         monitor
     };
     drop(serve("0.sock"));

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{Talk, call, polc};
-use crate::support::{Scratch, programs_available, repository};
+use super::{Process, call, polc};
+use crate::support::{Scratch, repository};
 
 #[test]
-fn a_session_a_log_and_pins_of_version_1_open() {
+fn a_session_and_a_log_of_version_1_open() {
     let scratch = Scratch::new();
     let stored = |name: &str| std::fs::read(repository().join("tests/stored").join(name)).unwrap();
     let default_session = "37a8eec1ce19687d132fe29051dca629d164e2c4958ba141d5f4133a33f0688f";
@@ -16,22 +16,25 @@ fn a_session_a_log_and_pins_of_version_1_open() {
         "policy.pol",
         r#"allow call look  allow call pay if approved(_, "operator", _), returned(_, "look", _, 7), tainted("private")"#,
     );
-    let mut monitor = Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
     assert_eq!(monitor.ask(call("new", "pay", json!({})))["decision"], "allow");
     scratch.polc(&["audit", "verify", "--state", "kept"]).success();
+}
 
-    if programs_available(&["python3"]) {
-        scratch.write("pins.json", stored("pins-1.json"));
-        scratch.write("tools.json", r#"{"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}"#);
-        scratch.write("policy.pol", "allow call look");
-        let server = repository().join("tests/consumers/scripted_server.py");
-        let mut proxy =
-            Talk::start(polc(&scratch, &["mcp", "--unconfined", "--pins", "pins.json", "--", "python3"]).arg(server));
-        assert_eq!(
-            proxy.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))["result"]["tools"][0]["name"],
-            "look"
-        );
-    }
+#[test]
+#[ignore = "needs python3"]
+fn pins_of_version_1_open() {
+    let scratch = Scratch::new();
+    scratch.write("pins.json", include_str!("../../stored/pins-1.json"));
+    scratch.write("tools.json", r#"{"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}"#);
+    scratch.write("policy.pol", "allow call look");
+    let server = repository().join("tests/consumers/scripted_server.py");
+    let mut proxy =
+        Process::start(polc(&scratch, &["mcp", "--unconfined", "--pins", "pins.json", "--", "python3"]).arg(server));
+    assert_eq!(
+        proxy.ask(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))["result"]["tools"][0]["name"],
+        "look"
+    );
 }
 
 #[test]
@@ -43,7 +46,7 @@ fn a_session_of_version_1_keeps_its_budget_its_open_call_and_its_ticket() {
     let shop = "8d9001d32c6a703d95921a77115050f33dd823d3f1730bd35215dcbecad6dc20";
     let stored = std::fs::read(repository().join("tests/stored/session-1-waiting.jsonl")).unwrap();
     scratch.write(&format!("kept/sessions/{shop}.jsonl"), stored);
-    let start = || Talk::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
+    let start = || Process::start(&mut polc(&scratch, &["monitor", "--state", "kept"]));
     let in_shop = |event| super::with(event, json!({"session": "shop"}));
 
     let mut monitor = start();

@@ -1,4 +1,4 @@
-//! What the target says of each rule, and the options that it refuses.
+//! The target's coverage entry for each rule, and the options that it refuses.
 
 use super::{Built, try_build};
 

@@ -1,19 +1,19 @@
-//! The nftables target, judged by `nft` and by packets between network namespaces.
+//! The nftables target, checked against `nft` and by packets between network namespaces.
 
 mod coverage;
-pub mod lab;
 mod packets;
 mod random;
 mod resolver;
 mod text;
+pub mod topology;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, Scratch};
+use crate::support::{Output, Scratch};
 
 const BUILD: [&str; 4] = ["build", "policy.pol", "--target", "nftables"];
 
-fn try_build(policy: &str, flags: &[&str]) -> Outcome {
+fn try_build(policy: &str, flags: &[&str]) -> Output {
     Scratch::with_policy(policy).polc(&[&BUILD, flags].concat())
 }
 

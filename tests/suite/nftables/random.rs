@@ -10,8 +10,8 @@ use proptest::sample::select;
 use serde_json::Value;
 
 use super::Built;
-use super::lab::{self, Form, HOST, Lab, PORTS, SANDBOX, WORLD};
-use crate::support::{Carvings, POLC, buildable, run_with_input, seeded};
+use super::topology::{self, Form, HOST, PORTS, SANDBOX, Topology, WORLD};
+use crate::support::{POLC, RestrictionCounter, buildable, run_with_input, seeded};
 
 const ADDRESSES: &[&str] = &[
     "192.0.2.2",
@@ -95,16 +95,16 @@ fn explain(built: &Built, requests: &[String]) -> Vec<(String, Vec<u64>)> {
 }
 
 fn packets_agree_with_explain(form: Form) {
-    let Some(lab) = Lab::new() else { return };
-    let lab = RefCell::new(lab);
+    let topology = Topology::new();
+    let topology = RefCell::new(topology);
     // The neighbour on the link comes in by the input hook, and the world by the forward hook.
     let addresses = [&WORLD[..], if form == Form::Uid { &SANDBOX } else { &HOST }].concat();
     let seen = RefCell::new(BTreeMap::new());
-    let carvings = Carvings::default();
+    let counter = RestrictionCounter::default();
     let outcome = seeded(24).run(&policy(), |policy| {
         let built = Built::new(&policy, &[form.flags(), &["--accept-gaps"]].concat());
-        let mut lab = lab.borrow_mut();
-        lab.load(form.table_place(), &built.ruleset);
+        let mut topology = topology.borrow_mut();
+        topology.load(form.table_node(), &built.ruleset);
         let statements: Vec<&str> = policy.lines().collect();
 
         let mut tried = Vec::new();
@@ -112,12 +112,16 @@ fn packets_agree_with_explain(form: Form) {
             // Each request, with whether its packets pass and whether it has a name.
             let mut cases = Vec::new();
             for (address, port) in addresses.iter().flat_map(|address| PORTS.map(|port| (address, port))) {
-                let answer = lab.at(form.agent_place()).ask(&format!("{protocol} {address}:{port}"));
+                let answer = topology.at(form.agent_node()).ask(&format!("{protocol} {address}:{port}"));
                 prop_assert_ne!(&answer, "silent", "{} {}:{}", protocol, address, port);
                 let (passes, request) = (answer == "open", format!("{verb} \"{address}:{port}\""));
                 if verb == "connect" {
                     cases.push((format!("{request} from \"/usr/bin/git\""), passes, false));
-                    cases.push((format!("connect \"a.example:{port}\" at \"{}\"", lab::bare(address)), passes, true));
+                    cases.push((
+                        format!("connect \"a.example:{port}\" at \"{}\"", topology::bare(address)),
+                        passes,
+                        true,
+                    ));
                 }
                 cases.push((request, passes, false));
             }
@@ -136,11 +140,11 @@ fn packets_agree_with_explain(form: Form) {
             }
             tried.extend(requests);
         }
-        carvings.count(&policy, &tried);
+        counter.count(&policy, &tried);
         Ok(())
     });
     outcome.unwrap();
-    carvings.expect_many();
+    counter.expect_many();
     let seen = seen.into_inner();
     println!("(verb, allowed, passes): {seen:?}");
     for verb in ["connect", "udp"] {
@@ -149,16 +153,19 @@ fn packets_agree_with_explain(form: Form) {
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn in_a_namespace() {
     packets_agree_with_explain(Form::Namespace);
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn for_an_account() {
     packets_agree_with_explain(Form::Uid);
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn for_an_interface() {
     packets_agree_with_explain(Form::Forward);
 }
@@ -179,10 +186,9 @@ fn bounds(value: &Value) -> (u128, u128) {
 
 /// No packet can be sent to most addresses, so the sets are read back from the kernel instead.
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn the_loaded_sets_hold_exactly_what_is_allowed_up_to_the_ends_of_the_address_space() {
-    if !lab::can_run_nft() {
-        return;
-    }
+    topology::require_nft();
     const RANGES: &[&str] = &[
         "**",
         "0.0.0.0/0",
@@ -217,13 +223,13 @@ fn the_loaded_sets_hold_exactly_what_is_allowed_up_to_the_ends_of_the_address_sp
     };
     let requests: Vec<String> = points.iter().map(request).collect();
 
-    let (allowed, carvings) = (Cell::new(0), Carvings::default());
+    let (allowed, restrictions) = (Cell::new(0), RestrictionCounter::default());
     let policies = prop::collection::vec(rule("udp", RANGES.to_vec(), &["allow _", "allow _", "deny _"]), 1..12);
     let outcome = seeded(32).run(&policies.prop_map(|lines| buildable(&lines.join("\n")).join("\n")), |policy| {
-        carvings.count(&policy, &requests);
+        restrictions.count(&policy, &requests);
         let built = Built::new(&policy, Form::Uid.flags());
         prop_assert!(built.statuses("udp").iter().all(|status| *status == "exact"));
-        let listing = lab::with_ruleset(&built.ruleset, "nft -f ruleset.nft; nft -j list ruleset");
+        let listing = topology::with_ruleset(&built.ruleset, "nft -f ruleset.nft; nft -j list ruleset");
         let listing: Value = serde_json::from_str(&listing).unwrap();
         let sets = listing["nftables"].as_array().unwrap().iter().filter_map(|item| item["set"]["elem"].as_array());
         let elements: Vec<_> = sets.flatten().map(|it| (bounds(&it["concat"][0]), bounds(&it["concat"][1]))).collect();
@@ -237,6 +243,6 @@ fn the_loaded_sets_hold_exactly_what_is_allowed_up_to_the_ends_of_the_address_sp
         Ok(())
     });
     outcome.unwrap();
-    carvings.expect_many();
+    restrictions.expect_many();
     assert!(allowed.get() > 0);
 }

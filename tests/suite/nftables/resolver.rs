@@ -1,12 +1,11 @@
 //! Docker's resolver, in the shape that it has: a socket on the container's loopback that a process of the host serves.
 
-use super::lab::{INTERFACE, Lab, Place};
+use super::topology::{INTERFACE, Node, Topology};
 use super::{Built, try_build};
-use crate::support::programs_available;
 
 const FLAGS: &[&str] = &["--iface", INTERFACE, "--hook", "docker-user"];
 
-/// It runs on the host, and sends one query to itself from the sandbox. Its arguments are the sandbox's namespace, and
+/// A script that runs on the host, and sends one query to itself from the sandbox. Its arguments are the sandbox's namespace, and
 /// whether it passes the query on from there, as Docker does for a `--dns` server, or from the host.
 const RESOLVER: &str = r#"
 import ctypes, os, socket, sys
@@ -28,17 +27,18 @@ except OSError:
 "#;
 
 #[test]
+#[ignore = "needs nft, ip, python3 and user namespaces"]
 fn dockers_resolver_is_a_gap_that_a_dns_server_of_the_containers_own_closes() {
     let policy = "allow connect \"192.0.2.3\"";
     try_build(policy, FLAGS).expect_code(1).says("--dns").says("127.0.0.11");
-    let Some(lab) = programs_available(&["/usr/bin/python3"]).then(Lab::new).flatten() else { return };
-    let query_from = |place: &str| {
-        let namespace = format!("/proc/{}/ns/net", lab.pid(Place::Sandbox));
-        let mut resolver = lab.command(Place::Host, "/usr/bin/python3");
-        crate::support::run(resolver.args(["-c", RESOLVER, &namespace, place])).success().stdout
+    let topology = Topology::new();
+    let query_from = |node: &str| {
+        let namespace = format!("/proc/{}/ns/net", topology.pid(Node::Sandbox));
+        let mut resolver = topology.command(Node::Host, "/usr/bin/python3");
+        crate::support::run(resolver.args(["-c", RESOLVER, &namespace, node])).success().stdout
     };
     assert_eq!([query_from("host"), query_from("sandbox")], ["x\n", "x\n"]);
     let waived = format!("{policy}\nwaive gap nftables udp \"127.0.0.11:53\" because \"containers start with --dns\"");
-    lab.load(Place::Host, &Built::new(&waived, FLAGS).ruleset);
+    topology.load(Node::Host, &Built::new(&waived, FLAGS).ruleset);
     assert_eq!([query_from("host"), query_from("sandbox")], ["x\n", "refused\n"]);
 }

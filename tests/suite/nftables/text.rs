@@ -1,6 +1,6 @@
 //! The ruleset as a file: what `nft` makes of it.
 
-use super::lab::{self, Form, Lab, Place};
+use super::topology::{self, Form, Node, Topology};
 use super::{BUILD, Built, try_build};
 use crate::support::Scratch;
 
@@ -31,11 +31,10 @@ fn order_and_overlap_change_no_element() {
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn a_policys_text_stays_in_comments() {
-    if !lab::can_run_nft() {
-        return;
-    }
-    let plain = lab::with_ruleset(&Built::new("allow udp \"192.0.2.1:53\"", &[]).ruleset, LIST);
+    topology::require_nft();
+    let plain = topology::with_ruleset(&Built::new("allow udp \"192.0.2.1:53\"", &[]).ruleset, LIST);
     let long = "é".repeat(50_000);
     let reasons =
         [r"\nadd table inet stray\n", r"\r\u0000\u2028\u202e", r#"\" } ; add table inet stray #"#, r"\\", &long];
@@ -47,35 +46,35 @@ fn a_policys_text_stays_in_comments() {
         let ruleset = scratch.read("polc-out/ruleset.nft");
         assert!(ruleset.contains("allow udp"));
         assert!(ruleset.chars().all(|c| matches!(c, '\n' | '\t') || !polc_syntax::text::is_invisible(c)));
-        assert_eq!(lab::with_ruleset(&ruleset, LIST), plain);
+        assert_eq!(topology::with_ruleset(&ruleset, LIST), plain);
     }
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn an_interface_may_be_named_like_a_keyword_or_a_number() {
-    if !lab::can_run_nft() {
-        return;
-    }
+    topology::require_nft();
     for name in ["accept", "1", "0x10", "br-0123456789ab", "eth0.100", "_", "1.2.3.4", "a-"] {
-        let listing = lab::with_ruleset(&Built::new("version 1", &["--iface", name]).ruleset, LIST);
+        let listing = topology::with_ruleset(&Built::new("version 1", &["--iface", name]).ruleset, LIST);
         assert!(listing.contains(&format!("iifname \"{name}\" jump")), "{listing}");
         assert!(listing.contains(&format!("table inet polc_iface_{name} {{")), "{listing}");
     }
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn thousands_of_elements_load_and_filter() {
-    let Some(mut lab) = Lab::new() else { return };
+    let mut topology = Topology::new();
     let rule = |n: u32| {
         let port = 6000 + 2 * (n % 1500);
         format!("allow connect \"[2001:db8::{:x}]:{port}\"\n", 2 * (n / 1500) + 2)
     };
     let built = Built::new(&(0..3000).map(rule).collect::<String>(), &[]);
     assert_eq!(built.ruleset.lines().filter(|line| line.ends_with(',')).count(), 3000);
-    lab.load(Form::Namespace.table_place(), &built.ruleset);
+    topology.load(Form::Namespace.table_node(), &built.ruleset);
     for (endpoint, answer) in [("2]:8000", "open"), ("4]:8000", "open"), ("3]:8000", "refused"), ("4]:8001", "refused")]
     {
-        lab.at(Place::Sandbox).expect(&format!("tcp [2001:db8::{endpoint}"), answer);
+        topology.at(Node::Sandbox).expect(&format!("tcp [2001:db8::{endpoint}"), answer);
     }
 }
 

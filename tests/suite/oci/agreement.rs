@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::Value;
 
-use super::{PORTABLE_BASE, ROOTED, Site, Starter, starters, verdict};
-use crate::support::{self, Carvings};
+use super::{Fixture, PORTABLE_BASE, ROOTED, Starter, starters, verdict};
+use crate::support::{self, RestrictionCounter};
 use crate::workspace::{self, Rule};
 
 const VERBS: [&str; 4] = ["read", "write", "delete", "exec"];
@@ -64,23 +64,23 @@ struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    fn new(site: &Site, rules: &'a [Rule]) -> Self {
+    fn new(fixture: &Fixture, rules: &'a [Rule]) -> Self {
         let paths = || DIRECTORIES.into_iter().chain(FILES).chain(MISSING);
         let requests: Vec<_> = VERBS.into_iter().flat_map(|verb| paths().map(move |path| (verb, path))).collect();
         let input: String = requests.iter().map(|(verb, path)| format!("{verb} \"{path}\"\n")).collect();
-        let mut command = site.scratch.command(support::POLC);
-        command.args(["explain", "--format", "json"]).args(site.settings()).args(["policy.pol", "-"]);
+        let mut command = fixture.scratch.command(support::POLC);
+        command.args(["explain", "--format", "json"]).args(fixture.settings()).args(["policy.pol", "-"]);
         let printed = support::run_with_input(&mut command, &input).success().stdout;
         let answers = printed.lines().map(|line| {
             let answer: Value = serde_json::from_str(line).unwrap();
             let lines = answer["rules"].as_array().unwrap().iter().map(|rule| rule["line"].as_u64().unwrap());
             (answer["decision"] == "allow", lines.collect())
         });
-        let (config, workspace) = (site.config(), site.scratch.path("w/"));
+        let (config, workspace) = (fixture.config(), fixture.scratch.path("w/"));
         let destinations = config["mounts"].as_array().unwrap().iter().map(|it| it["destination"].as_str().unwrap());
         Self {
             rules,
-            coverage: site.coverage(),
+            coverage: fixture.coverage(),
             mount_points: destinations.filter_map(|path| path.strip_prefix(&workspace)).map(str::to_owned).collect(),
             answers: requests.into_iter().zip(answers).collect(),
         }
@@ -131,16 +131,16 @@ impl<'a> Judge<'a> {
 
 fn agree(starter: Starter, is_rooted: bool) {
     let (allowed, refused) = (Cell::new(0), Cell::new(0));
-    let carvings = Carvings::default();
+    let restrictions = RestrictionCounter::default();
     let outcome = support::seeded(12).run(&policies(is_rooted), |rules| {
         let policy: String = rules.iter().map(Rule::text).collect();
-        carvings.count(&policy, &workspace::requests(&VERBS, &FILES));
-        let site = Site::on(PORTABLE_BASE, starter, &policy, &FILES);
-        site.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
-        let judge = Judge::new(&site, &rules);
-        let trials = trials(&site.scratch.path("w"));
+        restrictions.count(&policy, &workspace::requests(&VERBS, &FILES));
+        let fixture = Fixture::on(PORTABLE_BASE, starter, &policy, &FILES);
+        fixture.build(&[if is_rooted { ROOTED } else { &[] }, &["--accept-gaps"]].concat()).success();
+        let judge = Judge::new(&fixture, &rules);
+        let trials = trials(&fixture.scratch.path("w"));
         let commands: Vec<_> = trials.iter().map(|(.., command)| format!("exec 2>/dev/null; {command}")).collect();
-        for ((verb, path, command), worked) in trials.into_iter().zip(site.attempt(&commands)) {
+        for ((verb, path, command), worked) in trials.into_iter().zip(fixture.attempt(&commands)) {
             let is_right = if worked { judge.may_allow(verb, path) } else { judge.may_refuse(verb, path) };
             prop_assert!(is_right, "{starter:?}: `{command}` worked: {worked}\n{policy}");
             let count = if worked { &allowed } else { &refused };
@@ -149,16 +149,18 @@ fn agree(starter: Starter, is_rooted: bool) {
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
-    carvings.expect_many();
+    restrictions.expect_many();
     assert!(allowed.get() * 10 > refused.get() && refused.get() * 10 > allowed.get(), "{allowed:?}, {refused:?}");
 }
 
 #[test]
+#[ignore = "needs runc and user namespaces"]
 fn with_a_tree() {
     starters().into_iter().for_each(|starter| agree(starter, true));
 }
 
 #[test]
+#[ignore = "needs runc and user namespaces"]
 fn without_a_tree() {
     starters().into_iter().for_each(|starter| agree(starter, false));
 }

@@ -5,8 +5,8 @@ use std::fs;
 use polc_targets::oci::config::Config;
 use serde_json::{Value, json};
 
-use super::{ROOTED, Site, Starter, starters};
-use crate::support::{self, Scratch};
+use super::{Fixture, ROOTED, Starter, starters};
+use crate::support::{self, Scratch, paths_under};
 
 const EVERYTHING: &str = r#"allow read "/opt/tools"
 allow read, exec "/opt/tools/bin"
@@ -28,8 +28,18 @@ fn build(scratch: &Scratch, flags: &[&str]) -> String {
 fn the_bundle_is_stable() {
     let scratch = Scratch::with_policy(EVERYTHING);
     let config = build(&scratch, &["--", "/opt/tools/bin/agent", "--once"]);
-    let listed = support::run(scratch.command("find").args(["polc-out", "-printf", "%P %y\n"])).success().stdout;
-    let mut files: Vec<_> = listed.lines().skip(1).collect();
+    let out = scratch.path("polc-out");
+    let entry = |path: &std::path::PathBuf| {
+        let kind = if path.is_symlink() {
+            'l'
+        } else if path.is_dir() {
+            'd'
+        } else {
+            'f'
+        };
+        format!("{} {kind}", path.strip_prefix(&out).unwrap().display())
+    };
+    let mut files: Vec<_> = paths_under(&out).iter().map(entry).collect();
     files.sort_unstable();
     insta::assert_snapshot!(format!("{EVERYTHING}\n{}\n\n{config}", files.join("\n")));
 }
@@ -46,9 +56,10 @@ fn the_config_reads_back_to_the_same_bytes() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn the_config_fits_the_schema() {
     const BASE: &str = "https://schemas.example/";
-    let Some(directory) = support::shared("schemas/oci-runtime-spec") else { return };
+    let directory = support::shared("schemas/oci-runtime-spec");
     let read = |name: &str| serde_json::from_slice::<Value>(&fs::read(directory.join(name)).unwrap()).unwrap();
     let names = fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let siblings = names.filter(|name| name.ends_with(".json")).map(|name| (format!("{BASE}{name}"), read(&name)));
@@ -70,6 +81,7 @@ fn the_config_fits_the_schema() {
 }
 
 #[test]
+#[ignore = "needs runc and user namespaces"]
 fn names_stay_names() {
     let names = ["a,rw", "quote\"'", "new\nline", "back\\slash", "$(true)", "-o", "right\u{202e}left", "esc\u{1b}[0m"];
     let path =
@@ -81,13 +93,15 @@ fn names_stay_names() {
     let entries: Vec<_> =
         names.iter().flat_map(|name| ["f", "secret", "tmp/"].map(|it| format!("{name}/{it}"))).collect();
     for starter in starters() {
-        let site = Site::new(starter, &names.iter().map(rules).collect::<String>(), &[]);
-        entries.iter().for_each(|entry| site.plant(entry));
-        let outcome = site.build(ROOTED).success();
-        for text in [site.scratch.read("out/config.json"), outcome.stdout, outcome.stderr] {
+        let fixture = Fixture::new(starter, &names.iter().map(rules).collect::<String>(), &[]);
+        for entry in &entries {
+            fixture.plant(entry);
+        }
+        let outcome = fixture.build(ROOTED).success();
+        for text in [fixture.scratch.read("out/config.json"), outcome.stdout, outcome.stderr] {
             assert!(!text.chars().any(|c| c != '\n' && polc_syntax::text::is_invisible(c)), "{text:?}");
         }
-        let printed = site
+        let printed = fixture
             .run("cat ./*/f | grep -c text; cat ./*/secret | wc -c; for f in ./*/f; do touch \"$f\" && echo; done; :");
         assert_eq!(printed.success().stdout, format!("{}\n0\n", names.len()));
     }
@@ -99,6 +113,6 @@ fn a_scratch_directory_that_cannot_be_mounted_is_refused() {
         ("sandbox { scratch \"/proc/self\" }", "cannot have a scratch directory"),
         ("allow read \".\"  sandbox { scratch \"./gone\" }", "must exist there"),
     ] {
-        Site::new(Starter::Root, policy, &[]).build(ROOTED).expect_code(2).says(message);
+        Fixture::new(Starter::Root, policy, &[]).build(ROOTED).expect_code(2).says(message);
     }
 }

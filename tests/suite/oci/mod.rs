@@ -1,4 +1,4 @@
-//! The `oci` target, judged by runc and by the schema of the runtime specification.
+//! The `oci` target, checked against runc and by the schema of the runtime specification.
 
 mod agreement;
 mod artifact;
@@ -13,7 +13,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{self, NOBODY, Outcome, Scratch};
+use crate::support::{self, NOBODY, Output, Scratch, available, require, require_programs, require_root};
 use crate::workspace;
 
 const ROOTED: &[&str] = &["--root", "/"];
@@ -33,27 +33,23 @@ enum Starter {
     Rootless,
 }
 
-/// Those of the wanted starters that can run a bundle here.
-fn starters_among(wanted: &[Starter]) -> Vec<Starter> {
-    if !support::programs_available(&["runc", "unshare", "setpriv"]) {
-        return Vec::new();
-    }
-    let can_start = |starter: &Starter| match starter {
-        Starter::Root => support::available(support::is_root(), "root, to start runc with,"),
-        Starter::Rootless => {
-            let unshared = support::run(Scratch::new().unprivileged("unshare").args(["--user", "--mount", "true"]));
-            support::available(unshared.code == Some(0), "a user namespace without privileges")
-        }
-    };
-    wanted.iter().copied().filter(can_start).collect()
+/// Rootless, and also root if the tests run as root.
+fn starters() -> Vec<Starter> {
+    require_programs(&["runc", "unshare", "setpriv"]);
+    let unshared = support::run(Scratch::new().unprivileged("unshare").args(["--user", "--mount", "true"]));
+    require(unshared.code == Some(0), "a user namespace without privileges");
+    let root = available(support::is_root(), "root, to start runc with,").then_some(Starter::Root);
+    root.into_iter().chain([Starter::Rootless]).collect()
 }
 
-fn starters() -> Vec<Starter> {
-    starters_among(&[Starter::Root, Starter::Rootless])
+fn root_starter() -> Starter {
+    require_programs(&["runc", "unshare"]);
+    require_root();
+    Starter::Root
 }
 
 /// A policy whose workspace is the directory `w` of a scratch directory, and whose home is `home`.
-struct Site {
+struct Fixture {
     scratch: Scratch,
     starter: Starter,
     /// Where the bundle is written, within the scratch directory.
@@ -62,7 +58,7 @@ struct Site {
     prelude: &'static str,
 }
 
-impl Site {
+impl Fixture {
     /// The base comes last, so that line numbers are those of `policy`.
     fn on(base: &str, starter: Starter, policy: &str, entries: &[&str]) -> Self {
         Self::within(Scratch::new(), starter, &format!("{policy}\n{base}\n"), entries)
@@ -75,12 +71,14 @@ impl Site {
 
     fn within(scratch: Scratch, starter: Starter, policy: &str, entries: &[&str]) -> Self {
         scratch.write("policy.pol", policy);
-        let site = Self { scratch, starter, bundle: "out", prelude: "" };
+        let fixture = Self { scratch, starter, bundle: "out", prelude: "" };
         for directory in ["w", "home", "state"] {
-            fs::create_dir(site.scratch.path(directory)).unwrap();
+            fs::create_dir(fixture.scratch.path(directory)).unwrap();
         }
-        entries.iter().for_each(|entry| site.plant(entry));
-        site
+        for entry in entries {
+            fixture.plant(entry);
+        }
+        fixture
     }
 
     fn new(starter: Starter, policy: &str, entries: &[&str]) -> Self {
@@ -96,7 +94,7 @@ impl Site {
         workspace::settings(&self.scratch)
     }
 
-    fn build(&self, flags: &[&str]) -> Outcome {
+    fn build(&self, flags: &[&str]) -> Output {
         let mut command = self.scratch.command(support::POLC);
         command.args(["build", "policy.pol", "--target", "oci", "--out", self.bundle]).args(self.settings());
         if self.starter == Starter::Rootless {
@@ -109,8 +107,8 @@ impl Site {
     }
 
     /// Runs the last build, whose command reads this input. runc names the cgroup after the container.
-    fn run(&self, input: &str) -> Outcome {
-        self.scratch.hand_over();
+    fn run(&self, input: &str) -> Output {
+        self.scratch.chown_to_unprivileged();
         let nobody = format!("setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups");
         let (user_namespace, account): (&[&str], &str) = match (self.starter, support::is_root()) {
             (Starter::Root, _) => (&[], ""),

@@ -6,30 +6,32 @@ use polc_syntax::text::{self, quote};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
-use super::specimen::{HOSTILE, Specimen, expect_same, filled, has_text, marked, with_strings};
+use super::hostile_policy::{HOSTILE, HostilePolicy, expect_same, filled, has_text, marked, with_strings};
 use crate::browser::rendered;
-use crate::support::{Scratch, programs_available, run_with_input};
-use crate::talk::json_lines;
+use crate::process::json_lines;
+use crate::support::{Scratch, require_programs, run_with_input};
 
 /// Reads an output as its consumer would: into lines that tell its structure, and the strings that it shows.
 type Reader = fn(&str) -> (String, Vec<String>);
 
-/// Holds what each hostile specimen gives against what its twin does.
-fn compare(outputs: impl Fn(&Specimen) -> Vec<(Reader, String)>) {
-    let read = |specimen: &Specimen| -> Vec<String> {
+/// Compares the output for each hostile policy with the output for its harmless twin.
+fn compare(outputs: impl Fn(&HostilePolicy) -> Vec<(Reader, String)>) {
+    let read = |hostile: &HostilePolicy| -> Vec<String> {
         let structure = |(reader, output): (Reader, String)| {
             let (structure, strings) = reader(&output);
             assert!(strings.iter().any(|string| has_text(string)), "the text is not in {output}");
-            strings.iter().for_each(|string| _ = specimen.disarmed(string));
+            for string in &strings {
+                hostile.disarmed(string);
+            }
             structure
         };
-        outputs(specimen).into_iter().map(structure).collect()
+        outputs(hostile).into_iter().map(structure).collect()
     };
     let mut twins = BTreeMap::new();
-    for specimen in HOSTILE.map(Specimen::new) {
-        let wanted: &Vec<String> = twins.entry(specimen.refused.clone()).or_insert_with(|| read(&specimen.twin()));
-        for (place, (found, wanted)) in read(&specimen).iter().zip(wanted).enumerate() {
-            expect_same(found, wanted, &format!("output {place} with {:?}", specimen.text));
+    for hostile in HOSTILE.map(HostilePolicy::new) {
+        let wanted: &Vec<String> = twins.entry(hostile.refused.clone()).or_insert_with(|| read(&hostile.twin()));
+        for (place, (found, wanted)) in read(&hostile).iter().zip(wanted).enumerate() {
+            expect_same(found, wanted, &format!("output {place} with {:?}", hostile.text));
         }
     }
 }
@@ -157,129 +159,126 @@ fn html(page: &str) -> (String, Vec<String>) {
 }
 
 /// What a command prints in each of these formats, having ended with this code.
-fn formats(specimen: &Specimen, command: &[&str], code: i32, formats: &[(&str, Reader)]) -> Vec<(Reader, String)> {
-    let output = |format| specimen.polc(&[command, &["--format", format]].concat()).expect_code(code).stdout;
+fn formats(hostile: &HostilePolicy, command: &[&str], code: i32, formats: &[(&str, Reader)]) -> Vec<(Reader, String)> {
+    let output = |format| hostile.polc(&[command, &["--format", format]].concat()).expect_code(code).stdout;
     formats.iter().map(|(format, reader)| (*reader, output(*format))).collect()
 }
 
-fn diff(specimen: &Specimen, readers: &[(&str, Reader)]) -> Vec<(Reader, String)> {
-    specimen
-        .scratch
-        .write(&specimen.file("old.pol"), filled(r#"param given = "" allow read "/old/GLOB""#, specimen.text));
-    formats(specimen, &["diff", &specimen.file("old.pol"), &specimen.file("wrong.pol")], 1, readers)
+fn diff(hostile: &HostilePolicy, readers: &[(&str, Reader)]) -> Vec<(Reader, String)> {
+    hostile.scratch.write(&hostile.file("old.pol"), filled(r#"param given = "" allow read "/old/GLOB""#, hostile.text));
+    formats(hostile, &["diff", &hostile.file("old.pol"), &hostile.file("wrong.pol")], 1, readers)
 }
 
-fn report(specimen: &Specimen, readers: &[(&str, Reader)]) -> Vec<(Reader, String)> {
-    formats(specimen, &["report", &specimen.policy(), "--target", "landlock,nftables,bwrap"], 0, readers)
+fn report(hostile: &HostilePolicy, readers: &[(&str, Reader)]) -> Vec<(Reader, String)> {
+    formats(hostile, &["report", &hostile.policy(), "--target", "landlock,nftables,bwrap"], 0, readers)
 }
 
 #[test]
 fn in_check() {
     let readers: [(_, Reader); 4] = [("human", terminal), ("json", json), ("sarif", sarif), ("github", github)];
-    compare(|specimen| formats(specimen, &["check", &specimen.file("wrong.pol")], 1, &readers));
+    compare(|hostile| formats(hostile, &["check", &hostile.file("wrong.pol")], 1, &readers));
 }
 
 #[test]
 fn in_explain_and_replay() {
-    compare(|specimen| {
-        let (policy, text) = (specimen.policy(), marked(specimen.text));
+    compare(|hostile| {
+        let (policy, text) = (hostile.policy(), marked(hostile.text));
         #[rustfmt::skip]
         let requests = [
             r#"read "/srv/RAW""#, r#"read "./RAW/key""#, r#"read "/opt/RAW""#, r#"read "/none/RAW""#, r#"env "xRAW""#,
             r#"read "/of/task""#, r#"read "/of/tool""#, r#"call t {"s": "RAW"}"#, r#"call t {"xRAW": 1}"#,
             r#"call opens {"kind": "xRAW"}"#, r#"call "xRAW""#, r#"connect "a.example:443" from "/xRAW""#,
         ]
-        .map(|request| filled(request, specimen.text));
+        .map(|request| filled(request, hostile.text));
         let events = [
             json!({"type": "message", "id": text, "role": "user", "text": text}),
             json!({"type": "call", "id": format!("1{text}"), "tool": "t", "args": {"s": text}, "agent": text}),
             json!({"type": "call", "id": "2", "tool": format!("x{text}"), "args": {&text: 1}, "session": text}),
             json!({"type": "request", "id": "3", "request": requests[1]}),
         ];
-        specimen.scratch.write(&specimen.file("jsonl"), events.map(|event| format!("{event}\n")).concat());
+        hostile.scratch.write(&hostile.file("jsonl"), events.map(|event| format!("{event}\n")).concat());
         let readers: [(_, Reader); 2] = [("human", terminal), ("json", json)];
         let explain = |(format, reader): (&str, Reader)| {
             let command = ["explain", "--format", format, &policy, "-"];
-            (reader, specimen.polc_with_input(&command, &requests.join("\n")).success().stdout)
+            (reader, hostile.polc_with_input(&command, &requests.join("\n")).success().stdout)
         };
-        [readers.map(explain).into(), formats(specimen, &["replay", &policy, &specimen.file("jsonl")], 1, &readers)]
+        [readers.map(explain).into(), formats(hostile, &["replay", &policy, &hostile.file("jsonl")], 1, &readers)]
             .concat()
     });
 }
 
 #[test]
 fn in_diff() {
-    compare(|specimen| diff(specimen, &[("human", terminal), ("json", json), ("markdown", markdown)]));
+    compare(|hostile| diff(hostile, &[("human", terminal), ("json", json), ("markdown", markdown)]));
 }
 
 #[test]
+#[ignore = "needs dot"]
 fn in_the_graph() {
-    if programs_available(&["dot"]) {
-        let readers: [(_, Reader); 3] = [("dot", dot), ("mermaid", mermaid), ("json", json)];
-        compare(|specimen| formats(specimen, &["graph", &specimen.policy()], 0, &readers));
-    }
+    require_programs(&["dot"]);
+    let readers: [(_, Reader); 3] = [("dot", dot), ("mermaid", mermaid), ("json", json)];
+    compare(|hostile| formats(hostile, &["graph", &hostile.policy()], 0, &readers));
 }
 
 #[test]
 fn in_the_report() {
-    compare(|specimen| report(specimen, &[("json", json), ("markdown", markdown)]));
+    compare(|hostile| report(hostile, &[("json", json), ("markdown", markdown)]));
 }
 
 #[test]
 fn in_the_summary_of_a_build_and_in_verify() {
-    compare(|specimen| {
-        let (policy, text) = (specimen.policy(), marked(specimen.text));
+    compare(|hostile| {
+        let (policy, text) = (hostile.policy(), marked(hostile.text));
         let (out, task) = (format!("./{text}"), format!("--task={text}"));
         let build = ["build", &policy, "--target", "landlock,monitor,bwrap", "--abi=2", &task, "--out", &out];
-        let refusal = specimen.polc(&build).expect_code(1).stderr;
-        let summary = specimen.polc(&[&build[..], &["--accept-gaps", "--", &text]].concat()).success().stdout;
-        let ruleset = specimen.scratch.read(&format!("{out}/landlock.json"));
-        specimen.scratch.write(&format!("{out}/landlock.json"), ruleset.replace("/srv/", "/other/"));
-        specimen.scratch.write(&format!("{out}/bwrap/{text}"), "");
-        let verified = formats(specimen, &["verify", &policy, &out], 1, &[("human", terminal), ("json", json)]);
+        let refusal = hostile.polc(&build).expect_code(1).stderr;
+        let summary = hostile.polc(&[&build[..], &["--accept-gaps", "--", &text]].concat()).success().stdout;
+        let ruleset = hostile.scratch.read(&format!("{out}/landlock.json"));
+        hostile.scratch.write(&format!("{out}/landlock.json"), ruleset.replace("/srv/", "/other/"));
+        hostile.scratch.write(&format!("{out}/bwrap/{text}"), "");
+        let verified = formats(hostile, &["verify", &policy, &out], 1, &[("human", terminal), ("json", json)]);
         [vec![(terminal as Reader, refusal), (terminal, summary)], verified].concat()
     });
 }
 
 /// The browser is slow to start, so it reads all the pages as one. Markup that escaped would still show among them.
 #[test]
+#[ignore = "needs chromium"]
 fn in_a_browser() {
-    if !programs_available(&["chromium"]) {
-        return;
-    }
-    let pages = |specimen: &Specimen| -> String {
-        let both = [diff(specimen, &[("html", html)]), report(specimen, &[("html", html)])];
+    require_programs(&["chromium"]);
+    let pages = |hostile: &HostilePolicy| -> String {
+        let both = [diff(hostile, &[("html", html)]), report(hostile, &[("html", html)])];
         both.concat().into_iter().map(|(_, page)| page).collect::<String>() + "<hr>"
     };
-    let specimens = HOSTILE.map(Specimen::new);
-    let kinds: BTreeMap<_, _> = specimens.iter().map(|specimen| (&specimen.refused, specimen)).collect();
-    let twins: Vec<Specimen> = kinds.values().map(|specimen| specimen.twin()).collect();
+    let specimens = HOSTILE.map(HostilePolicy::new);
+    let kinds: BTreeMap<_, _> = specimens.iter().map(|hostile| (&hostile.refused, hostile)).collect();
+    let twins: Vec<HostilePolicy> = kinds.values().map(|hostile| hostile.twin()).collect();
     let shown =
         rendered(&Scratch::new(), &format!("<hr>{}", twins.iter().chain(&specimens).map(pages).collect::<String>()));
     let shown: Vec<&str> = shown.split("<hr>").skip(1).collect();
     assert_eq!(shown.len(), twins.len() + specimens.len() + 1);
-    for (specimen, page) in specimens.iter().zip(&shown[twins.len()..]) {
-        let twin = twins.iter().position(|twin| twin.refused == specimen.refused).unwrap();
+    for (hostile, page) in specimens.iter().zip(&shown[twins.len()..]) {
+        let twin = twins.iter().position(|twin| twin.refused == hostile.refused).unwrap();
         let ((found, strings), (wanted, _)) = (html(page), html(shown[twin]));
-        expect_same(&found, &wanted, specimen.text);
-        assert!(strings.iter().filter(|string| has_text(&specimen.disarmed(string))).count() > 20);
+        expect_same(&found, &wanted, hostile.text);
+        assert!(strings.iter().filter(|string| has_text(&hostile.disarmed(string))).count() > 20);
     }
 }
 
 /// What is imported decides as the file does, whatever its strings and its name would be in the language.
 #[test]
 fn in_an_import() {
-    for specimen in HOSTILE.map(|text| Specimen::without(text, [].into())) {
-        let (text, file) = (marked(specimen.text), specimen.file("json"));
+    for hostile in HOSTILE.map(|text| HostilePolicy::without(text, [].into())) {
+        let (text, file) = (marked(hostile.text), hostile.file("json"));
         let places = [format!("/srv/{text}"), format!("/srv/{text}/key")];
         let policy = json!({"version": 1, "filesystem_policy": {"read_only": [places[1]], "read_write": [places[0]]}});
         let settings = json!({"permissions": {"allow": ["Bash(ls)"]}, "env": {&text: "1"}, &text: 1});
         for (format, document) in [("openshell", policy), ("claude-code", settings)] {
-            specimen.scratch.write(&file, text::json(&document, false));
-            let imported = specimen.polc(&["import", &file, "--from", format]).success();
-            specimen.scratch.write("imported", &imported.stdout);
+            hostile.scratch.write(&file, text::json(&document, false));
+            let imported = hostile.polc(&["import", &file, "--from", format]).success();
+            hostile.scratch.write("imported", &imported.stdout);
             let requests = places.clone().map(|place| format!("write {}", quote(&place)));
-            let answers = |arguments: &[&str]| specimen.scratch.decisions(arguments, &requests);
+            let answers = |arguments: &[&str]| hostile.scratch.decisions(arguments, &requests);
             assert_eq!(answers(&["imported", "--from", "pol"]), answers(&[&file, "--from", format]), "{imported:?}");
             assert_eq!(answers(&[&file, "--from", format])[0] == "allow", format == "openshell");
             assert!(imported.stderr.lines().all(|line| line.starts_with("not carried over: ")), "{imported:?}");

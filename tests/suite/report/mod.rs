@@ -2,8 +2,8 @@
 
 mod evidence;
 mod hostile;
+pub mod hostile_policy;
 mod page;
-pub mod specimen;
 
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use crate::browser::rendered;
-use crate::support::{Scratch, programs_available};
+use crate::support::{Scratch, require_programs};
 
 const HOSTILE: &str = r#"allow read, write "/<script>document.title=1<|script>", "/a`b|c\n# d\u202e"
 allow call "<img src=x>" with approval because "[x](https://a.example) @ops"
@@ -36,10 +36,9 @@ fn in_markdown_a_users_text_makes_no_markup_and_every_section_is_there() {
 }
 
 #[test]
+#[ignore = "needs chromium"]
 fn in_a_browser_a_users_text_stays_text() {
-    if !programs_available(&["chromium"]) {
-        return;
-    }
+    require_programs(&["chromium"]);
     // Without the page's second line of defence, so that the first is what is tested.
     let (scratch, page) = (Scratch::new(), page("html").replace("Content-Security-Policy", "none"));
     let shown = rendered(&scratch, &page);

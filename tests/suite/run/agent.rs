@@ -17,8 +17,9 @@ fn additions() -> String {
 }
 
 #[test]
+#[ignore = "needs python3, ip, Claude Code, git, Landlock and user namespaces"]
 fn claude_code_commits_and_gets_neither_its_key_nor_the_secrets() {
-    let Some(claude) = claude_code::program() else { return };
+    let claude = claude_code::program();
     let scratch = Scratch::new();
     let claude = scratch.install(&claude, "home/.local/share/claude/claude");
     scratch.write("work/.env", "the secret");
@@ -42,6 +43,7 @@ fn claude_code_commits_and_gets_neither_its_key_nor_the_secrets() {
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn a_program_that_cannot_start_is_named_where_it_really_is() {
     let scratch = Scratch::with_policy("import \"std/base\"");
     let real = scratch.install("/bin/true", "versions/1");

@@ -1,10 +1,10 @@
-//! Random file rules, held against what the kernel then lets a probe do, also to files that are made or replaced meanwhile.
+//! Random file rules, compared with what the kernel then lets a probe do, also to files that are made or replaced meanwhile.
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use super::Site;
-use crate::support::{probe, seeded};
+use super::Fixture;
+use crate::support::{available, is_root, probe, seeded};
 use crate::workspace::{self, Rule};
 
 const FILES: [&str; 7] = ["top", "a/x", "a/k.key", "a/b/x", "a/b/c/x", "d/x", "d/k.key"];
@@ -41,29 +41,31 @@ fn attempts() -> Vec<(&'static str, &'static [&'static str], &'static str)> {
     groups.into_iter().flat_map(each).collect()
 }
 
-fn change_from_outside(site: &Site) {
+fn change_from_outside(fixture: &Fixture) {
     let plant = |file: &&str| format!("echo new >next && chmod 755 next && mv next {file}");
     let planted: Vec<String> = FILES.iter().chain(&MADE_OUTSIDE).map(plant).collect();
-    site.unconfined(&format!("mv d ../home/old && mkdir -p d e/f && {}", planted.join(" && "))).success();
+    fixture.unconfined(&format!("mv d ../home/old && mkdir -p d e/f && {}", planted.join(" && "))).success();
 }
 
 fn agrees_with_explain(is_privileged: bool, has_namespaces: bool) {
-    let is_able = if is_privileged { Site::as_root("", &[]) } else { Site::new("", &[]) }.is_some();
+    if is_privileged && !available(is_root(), "root") {
+        return;
+    }
     let (attempts, counts) = (attempts(), [std::cell::Cell::new(0), std::cell::Cell::new(0)]);
     let check = |(is_broad, mut rules): (bool, Vec<Rule>)| {
         let broad = Rule { effect: "allow", verbs: vec!["read", "write", "exec"], target: ".", except: None };
         rules.extend(is_broad.then_some(broad));
         let rules: String = workspace::buildable(rules).iter().map(Rule::text).collect();
-        let site = Site::of(is_privileged, &format!("allow read, exec \"SITE/probe\"\n{rules}"), &FILES).unwrap();
-        let site = if has_namespaces { site } else { site.without_namespaces() };
-        let program = site.scratch.install(&probe("files"), "probe");
+        let fixture = Fixture::of(is_privileged, &format!("allow read, exec \"SITE/probe\"\n{rules}"), &FILES);
+        let fixture = if has_namespaces { fixture } else { fixture.without_namespaces() };
+        let program = fixture.scratch.install(&probe("files"), "probe");
         let requests =
             attempts.iter().flat_map(|(_, verbs, path)| verbs.iter().map(move |verb| format!("{verb} \"./{path}\"")));
-        let mut decisions = site.scratch.decisions(&["w/policy.pol"], &requests.collect::<Vec<_>>()).into_iter();
+        let mut decisions = fixture.scratch.decisions(&["w/policy.pol"], &requests.collect::<Vec<_>>()).into_iter();
 
         let words: Vec<&str> = attempts.iter().flat_map(|(operation, _, path)| [*operation, *path]).collect();
-        let mut running = site.start(&[], &format!("echo ready; read line; exec {program} {}", words.join(" ")));
-        change_from_outside(&site);
+        let mut running = fixture.start(&[], &format!("echo ready; read line; exec {program} {}", words.join(" ")));
+        change_from_outside(&fixture);
         running.send("");
         let mut not_made = Vec::new();
         for (operation, verbs, path) in &attempts {
@@ -85,19 +87,19 @@ fn agrees_with_explain(is_privileged: bool, has_namespaces: bool) {
         }
         Ok(())
     };
-    if is_able {
-        seeded(24).run(&(proptest::bool::weighted(0.6), proptest::collection::vec(rule(), 1..6)), check).unwrap();
-        assert!(counts.iter().all(|count| count.get() > 200), "{counts:?}");
-    }
+    seeded(24).run(&(proptest::bool::weighted(0.6), proptest::collection::vec(rule(), 1..6)), check).unwrap();
+    assert!(counts.iter().all(|count| count.get() > 200), "{counts:?}");
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn the_kernel_agrees_with_explain_in_namespaces() {
     agrees_with_explain(false, true);
     agrees_with_explain(true, true);
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn the_kernel_agrees_with_explain_without_namespaces() {
     agrees_with_explain(false, false);
     agrees_with_explain(true, false);

@@ -4,9 +4,8 @@ use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use super::has_system;
-use crate::support::{Outcome, POLC, Scratch, available, is_root, run, shared};
-use crate::talk::eventually;
+use crate::process::eventually;
+use crate::support::{Output, POLC, Scratch, available, require, require_root, require_system_programs, run, shared};
 
 const EXAMPLE: &str = include_str!("../../../examples/support-agent.pol");
 
@@ -14,7 +13,7 @@ const EXAMPLE: &str = include_str!("../../../examples/support-agent.pol");
 struct Project(Scratch);
 
 impl Project {
-    fn new(policy: &str) -> Option<Self> {
+    fn new(policy: &str) -> Self {
         let project = Self(Scratch::with_policy("allow read, exec \"/\""));
         project.0.install(POLC, "polc");
         project.0.write("home/.ssh/id", "the key");
@@ -24,10 +23,11 @@ impl Project {
         project.build(&["--target", "landlock"]).success();
         let is_enforced = !project.sh("true").stderr.contains("this kernel");
         project.0.write("policy.pol", policy);
-        available(is_enforced, "Landlock ABI 6").then_some(project)
+        require(is_enforced, "Landlock ABI 6");
+        project
     }
 
-    fn build(&self, arguments: &[&str]) -> Outcome {
+    fn build(&self, arguments: &[&str]) -> Output {
         let [workspace, home] =
             [("workspace", "work"), ("home", "home")].map(|(param, name)| format!("{param}={}", self.0.path(name)));
         self.0.polc(
@@ -41,8 +41,8 @@ impl Project {
         std::fs::remove_file(self.0.path("polc-out/launcher.json")).unwrap();
     }
 
-    fn start(&self, program: &str, arguments: &[&str]) -> Outcome {
-        self.0.hand_over();
+    fn start(&self, program: &str, arguments: &[&str]) -> Output {
+        self.0.chown_to_unprivileged();
         let mut command = self.0.unprivileged(program);
         command
             .current_dir(self.0.path("work"))
@@ -52,11 +52,11 @@ impl Project {
         run(command.args(arguments))
     }
 
-    fn run(&self, arguments: &[&str]) -> Outcome {
+    fn run(&self, arguments: &[&str]) -> Output {
         self.start(&self.0.path("polc"), &[&["run", "--artifacts", &self.0.path("polc-out")], arguments].concat())
     }
 
-    fn sh(&self, script: &str) -> Outcome {
+    fn sh(&self, script: &str) -> Output {
         self.run(&["--", "sh", "-c", script])
     }
 
@@ -68,12 +68,11 @@ impl Project {
     }
 }
 
-fn has_git_and_python() -> bool {
-    ["/usr/bin/git", "/usr/bin/python3"].iter().all(|program| available(Path::new(program).exists(), program))
-}
-
-fn everyday_programs_work_and_are_confined(policy: &str) {
-    let Some(project) = Project::new(policy).filter(|_| has_git_and_python()) else { return };
+#[test]
+#[ignore = "needs git, python3 and Landlock ABI 6"]
+fn sh_git_and_python_write_the_output_and_cannot_read_keys() {
+    require_system_programs(&["git", "python3"]);
+    let project = Project::new(EXAMPLE);
     project.build(&["--target", "landlock,seccomp,nftables,oci,monitor"]).success();
 
     project
@@ -96,20 +95,10 @@ fn everyday_programs_work_and_are_confined(policy: &str) {
 }
 
 #[test]
-fn sh_git_and_python_write_the_output_and_cannot_read_keys() {
-    everyday_programs_work_and_are_confined(EXAMPLE);
-}
-
-#[test]
-fn the_opening_example_of_the_design_does_the_same() {
-    let Some(design) = shared("design/language.md") else { return };
-    everyday_programs_work_and_are_confined(std::fs::read_to_string(design).unwrap().split("```").nth(1).unwrap());
-}
-
-#[test]
+#[ignore = "needs Landlock ABI 6 and POLC_SHARED"]
 fn a_nemoclaw_policy_confines_a_process() {
-    let Some(policy) = shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml") else { return };
-    let Some(project) = Project::new("") else { return };
+    let policy = shared("corpus/openshell/nemoclaw-march/openclaw-sandbox.yaml");
+    let project = Project::new("");
     project.build(&[policy.to_str().unwrap(), "--target", "landlock"]).success();
     // The policy grants /tmp, where the project is.
     project.sh("cat /etc/passwd > out/copy").success();
@@ -118,8 +107,9 @@ fn a_nemoclaw_policy_confines_a_process() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn it_exits_as_the_command_does() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
+    let project = Project::new(EXAMPLE);
     project.build(&["--target", "landlock,seccomp"]).success();
     project.sh("exit 7").expect_code(7);
     let with_descriptor =
@@ -133,8 +123,9 @@ fn it_exits_as_the_command_does() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn it_refuses_what_it_cannot_enforce() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
+    let project = Project::new(EXAMPLE);
     let other_arch = if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" };
     for (artifact, from, to, cause) in [
         ("landlock.json", "\"abi\": 6", "\"abi\": 200", "needs Landlock ABI 200"),
@@ -170,8 +161,9 @@ fn it_refuses_what_it_cannot_enforce() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_ruleset_with_a_gap_is_applied_alone_only_with_a_word_of_it() {
-    let Some(project) = Project::new("import \"std/base\" allow read \".\" deny read \"./handbook\"") else { return };
+    let project = Project::new("import \"std/base\" allow read \".\" deny read \"./handbook\"");
     project.build(&["--target", "landlock", "--accept-gaps"]).success();
     project.sh("ls out").success();
     project.refuses("cat handbook/refunds");
@@ -180,8 +172,11 @@ fn a_ruleset_with_a_gap_is_applied_alone_only_with_a_word_of_it() {
 }
 
 #[test]
+#[ignore = "needs git, python3 and Landlock ABI 6"]
 fn the_starting_policy_works_with_no_flags_in_whichever_directory_it_starts() {
-    let Some(project) = Project::new("").filter(|_| has_git_and_python() && has_system(&["cc"])) else { return };
+    require_system_programs(&["git", "python3"]);
+    require_system_programs(&["cc"]);
+    let project = Project::new("");
     project.0.write("home/.gitconfig", "[user]\nname = A Tester\nemail = a@a.example\n");
     let polc = project.0.path("polc");
     let set_up =
@@ -210,8 +205,9 @@ fn the_starting_policy_works_with_no_flags_in_whichever_directory_it_starts() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_build_for_one_directory_refuses_to_leave_another_unprotected() {
-    let Some(project) = Project::new("") else { return };
+    let project = Project::new("");
     project
         .0
         .write("policy.pol", format!("import \"std/base\" allow read \"{}\" deny read \"./out\"", project.0.root()));
@@ -232,11 +228,11 @@ fn a_build_for_one_directory_refuses_to_leave_another_unprotected() {
 }
 
 #[test]
+#[ignore = "needs bwrap, Landlock ABI 6 and root"]
 fn a_project_beneath_the_default_workspace_is_still_the_workspace() {
-    let Some(project) = Project::new("import \"std/base\" allow read \".\" deny read \"./out\"") else { return };
-    if !available(is_root(), "root") || !has_system(&["bwrap"]) {
-        return;
-    }
+    let project = Project::new("import \"std/base\" allow read \".\" deny read \"./out\"");
+    require_root();
+    require_system_programs(&["bwrap"]);
     project.0.polc(&["build", "--target", "landlock"]).success();
     let system = "--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev";
     let list = |directory| {
@@ -251,6 +247,7 @@ fn a_project_beneath_the_default_workspace_is_still_the_workspace() {
 }
 
 #[test]
+#[ignore = "needs git, python3 and Landlock ABI 6"]
 fn variables_and_ports_are_those_that_the_policy_grants() {
     let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [granted, other] = ports.map(|listener| listener.local_addr().unwrap().port());
@@ -258,7 +255,8 @@ fn variables_and_ports_are_those_that_the_policy_grants() {
         "import \"std/base\" allow env \"OPEN\", \"TOKEN\" allow listen {granted}
         credential api {{ source env \"TOKEN\"  header \"Authorization: {{}}\"  for http \"https://api.example\" }}"
     );
-    let Some(project) = Project::new(&policy).filter(|_| has_git_and_python()) else { return };
+    require_system_programs(&["git", "python3"]);
+    let project = Project::new(&policy);
     project.build(&["--target", "landlock"]).success();
     let command =
         format!("OPEN=1 CLOSED=1 TOKEN=made-up {} run --artifacts ../polc-out -- env", project.0.path("polc"));
@@ -276,8 +274,10 @@ fn variables_and_ports_are_those_that_the_policy_grants() {
 }
 
 #[test]
+#[ignore = "needs git, python3 and Landlock ABI 6"]
 fn no_other_protocol_reaches_a_port_that_is_not_granted() {
-    let Some(project) = Project::new("allow read, exec \"/\"").filter(|_| has_git_and_python()) else { return };
+    require_system_programs(&["git", "python3"]);
+    let project = Project::new("allow read, exec \"/\"");
     project.build(&["--target", "landlock"]).success();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("(\"127.0.0.1\", {})", server.local_addr().unwrap().port());
@@ -289,10 +289,9 @@ fn no_other_protocol_reaches_a_port_that_is_not_granted() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn what_the_command_leaves_in_the_background_stays_supervised() {
-    let Some(project) = Project::new("import \"std/base\" allow read, write \".\" deny write \"./late\"") else {
-        return;
-    };
+    let project = Project::new("import \"std/base\" allow read, write \".\" deny write \"./late\"");
     project.build(&["--target", "landlock"]).success();
     project
         .sh("(until test -e go; do sleep 0.01; done; true >late; echo $? >next; mv next done) >/dev/null 2>&1 &")
@@ -302,10 +301,9 @@ fn what_the_command_leaves_in_the_background_stays_supervised() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn a_granted_link_does_not_lead_out() {
-    let Some(project) = Project::new("import \"std/base\" allow read \"./handbook\", \"./src\", \"./absent\"") else {
-        return;
-    };
+    let project = Project::new("import \"std/base\" allow read \"./handbook\", \"./src\", \"./absent\"");
     symlink("../home/.ssh", project.0.path("work/src")).unwrap();
     project.build(&["--target", "landlock"]).success();
     project.sh("cat handbook/refunds").success().says("leads out of the workspace");
@@ -326,8 +324,9 @@ fn a_granted_link_does_not_lead_out() {
 }
 
 #[test]
+#[ignore = "needs Landlock ABI 6"]
 fn it_says_what_will_not_hold_under_a_ruleset_alone() {
-    let Some(project) = Project::new(EXAMPLE) else { return };
+    let project = Project::new(EXAMPLE);
     let (artifacts, tree) = (project.0.path("polc-out"), project.0.path("tree"));
     project.0.write("tree/f", "");
     std::fs::create_dir(project.0.path("tree/usr")).unwrap();

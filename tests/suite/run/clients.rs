@@ -2,16 +2,17 @@
 
 use std::process::Command;
 
+use super::Fixture;
 use super::web::{Web, server_script};
-use super::{Site, has_system};
-use crate::support::{programs_available, run};
-use crate::talk::{Talk, eventually, json_lines};
+use crate::process::{Process, eventually, json_lines};
+use crate::support::{require_programs, require_system_programs, run};
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_connect_grant_is_a_tunnel_and_there_is_no_other_way_out() {
     let policy = r#"allow connect "a.test:HTTPS", "a.test:HTTP" HERE  allow connect "impostor.test:HTTP"
         deny connect "b.test" because "b is closed""#;
-    for web in Site::for_both("", &[]).filter_map(|site| Web::on(site, policy)) {
+    for web in Fixture::for_both("", &[]).map(|fixture| Web::on(fixture, policy)) {
         web.curl("-v --cacert ca.pem https://a.test:HTTPS/").success().says("hello").says("CN=the tests");
         web.curl("http://A.test.:HTTP/").success();
         web.curl("--socks5-hostname ${ALL_PROXY#http://} --cacert ca.pem https://a.test:HTTPS/").success();
@@ -24,18 +25,24 @@ fn a_connect_grant_is_a_tunnel_and_there_is_no_other_way_out() {
         web.refuses("http://127.0.0.1:HTTP/", "nothing grants");
         web.curl("--noproxy '*' http://127.0.0.1:HTTP/").expect_code(7);
         web.curl("--noproxy '*' http://a.test:HTTP/").expect_code(6).says("tried the network directly");
-        let decisions: Vec<_> =
-            web.site.log().into_iter().filter(|it| it["kind"] == "request").map(|it| it["decision"].clone()).collect();
+        let decisions: Vec<_> = web
+            .fixture
+            .log()
+            .into_iter()
+            .filter(|it| it["kind"] == "request")
+            .map(|it| it["decision"].clone())
+            .collect();
         assert_eq!(decisions, [vec!["allow"; 3], vec!["deny"; 6]].concat());
     }
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn the_tls_name_and_the_host_header_must_be_the_destinations() {
     for policy in
         [r#"allow connect "a.test:*" HERE"#, r#"allow http "https://a.test:HTTPS", "http://a.test:HTTP" HERE"#]
     {
-        let Some(web) = Web::new(policy) else { return };
+        let web = Web::new(policy);
         web.curl("-k https://a.test:HTTPS/ -p http://a.test:HTTP/").success();
         web.refuses("-k --connect-to b.test::a.test: https://b.test:HTTPS/", "TLS name is \"b.test\"");
         web.refuses("-H 'Host: b.test' http://a.test:HTTP/", "Host header is \"b.test\"");
@@ -47,10 +54,11 @@ fn the_tls_name_and_the_host_header_must_be_the_destinations() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn http_rules_hold_inside_tls_on_one_kept_connection() {
     let policy = r#"allow http GET "https://*.test:HTTPS/docs/**" HERE except "https://a.test:HTTPS/docs/private/**"
         deny http "https://a.test" if has query.debug because "no debugging""#;
-    for web in Site::for_both("", &[]).filter_map(|site| Web::on(site, policy)) {
+    for web in Fixture::for_both("", &[]).map(|fixture| Web::on(fixture, policy)) {
         web.curl("-v https://a.test:HTTPS/docs/1 --path-as-is https://a.test:HTTPS/x/../docs/%32")
             .success()
             .says("CN=polc gate");
@@ -71,10 +79,9 @@ fn http_rules_hold_inside_tls_on_one_kept_connection() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn an_upgrade_is_no_way_around_the_rules_on_get() {
-    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE  deny http GET "http://a.test/vault""#) else {
-        return;
-    };
+    let web = Web::new(r#"allow http "http://a.test:HTTP" HERE  deny http GET "http://a.test/vault""#);
     web.refuses("-H 'Upgrade: websocket' http://a.test:HTTP/vault", "could take it for a GET");
     web.set_policy(r#"allow http WEBSOCKET "http://a.test:HTTP" HERE"#);
     let answered =
@@ -83,22 +90,25 @@ fn an_upgrade_is_no_way_around_the_rules_on_get() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_response_streams() {
-    let Some(web) = Web::new(r#"allow http GET "https://a.test:HTTPS" HERE"#) else { return };
-    let running = Talk::start(web.polc("run").args(["--", "curl", "-sN", &web.fill("https://a.test:HTTPS/stream")]));
+    let web = Web::new(r#"allow http GET "https://a.test:HTTPS" HERE"#);
+    let running = Process::start(web.polc("run").args(["--", "curl", "-sN", &web.fill("https://a.test:HTTPS/stream")]));
     assert_eq!(running.line(), "first");
-    web.site.scratch.write("go", "");
+    web.fixture.scratch.write("go", "");
     assert_eq!(running.line(), "second");
 }
 
 #[test]
+#[ignore = "needs python3, curl, git, Landlock and user namespaces"]
 fn git_clones_and_is_refused_a_push() {
     let policy = r#"allow http GET "https://a.test:HTTPS/repo.git/info/refs" HERE
         allow http POST "https://a.test:HTTPS/repo.git/git-upload-pack" HERE
         deny http "https://a.test" if has query.service, query.service == "git-receive-pack" because "no pushing""#;
-    let Some(web) = Web::new(policy).filter(|_| has_system(&["git"])) else { return };
+    require_system_programs(&["git"]);
+    let web = Web::new(policy);
     let commit = "git -c user.name=a -c user.email=a@a.example commit -q --allow-empty -m";
-    let outside = |script: &str| run(web.site.scratch.command("sh").args(["-c", script])).success().stdout;
+    let outside = |script: &str| run(web.fixture.scratch.command("sh").args(["-c", script])).success().stdout;
     outside(&format!("git init -q -b main seed && cd seed && {commit} first && git clone -q --bare . ../repo.git"));
     web.sh(&format!("git clone -q https://a.test:HTTPS/repo.git && cd repo && {commit} second")).success();
     web.sh("git -C repo push").expect_code(128).says("remote: Refused by polc: no pushing");
@@ -109,11 +119,13 @@ fn git_clones_and_is_refused_a_push() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, pip, Landlock and user namespaces"]
 fn pip_and_python_go_through_the_gate() {
     let policy =
         r#"allow http GET "https://a.test:HTTPS/files/**" HERE  allow read, write "/tmp"  sandbox { scratch "/tmp" }"#;
-    let Some(web) = Web::new(policy).filter(|_| has_system(&["pip"])) else { return };
-    let (scratch, wheel) = (&web.site.scratch, "tiny-1-py3-none-any.whl");
+    require_system_programs(&["pip"]);
+    let web = Web::new(policy);
+    let (scratch, wheel) = (&web.fixture.scratch, "tiny-1-py3-none-any.whl");
     scratch.write("files/tiny/index.html", format!("<!DOCTYPE html><a href=\"{wheel}\">{wheel}</a>"));
     scratch.write("tiny.py", "print('installed')");
     scratch.write("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n");
@@ -139,10 +151,12 @@ fn pip_and_python_go_through_the_gate() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, node, Landlock and user namespaces"]
 fn node_goes_through_the_gate_or_nowhere() {
-    let Some(web) = Web::new("").filter(|_| programs_available(&["node"])) else { return };
+    require_programs(&["node"]);
+    let web = Web::new("");
     let node = run(Command::new("node").args(["-p", "process.execPath"])).stdout;
-    let node = web.site.scratch.install(node.trim(), "node");
+    let node = web.fixture.scratch.install(node.trim(), "node");
     web.set_policy(r#"allow http GET "https://a.test:HTTPS/ok" HERE  allow read, exec "SITE/node""#);
     let tunnelled = r#"const proxy = new URL(process.env.HTTPS_PROXY);
         require("http").request({host: proxy.hostname, port: proxy.port, method: "CONNECT", path: "a.test:HTTPS"}).on("connect", (_, socket) =>
@@ -157,14 +171,12 @@ fn node_goes_through_the_gate_or_nowhere() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_granted_port_of_the_host_is_on_the_sandboxs_loopback() {
-    let Some(web) =
-        Web::new(r#"allow connect "localhost:RAW"  allow http GET "http://localhost:HTTP/ok"  allow listen 8000"#)
-    else {
-        return;
-    };
-    let talk = "python3 -c 'import socket; s = socket.create_connection((\"127.0.0.1\", int(\":RAW\"[1:]))); print(s.recv(99)); s.send(b\"hi\"); print(s.recv(9))'";
-    web.sh(talk).success().says("b'welcome\\n'\nb'hi'");
+    let web =
+        Web::new(r#"allow connect "localhost:RAW"  allow http GET "http://localhost:HTTP/ok"  allow listen 8000"#);
+    let exchange = "python3 -c 'import socket; s = socket.create_connection((\"127.0.0.1\", int(\":RAW\"[1:]))); print(s.recv(99)); s.send(b\"hi\"); print(s.recv(9))'";
+    web.sh(exchange).success().says("b'welcome\\n'\nb'hi'");
     web.curl("http://localhost:HTTP/ok http://127.0.0.1:HTTP/ok").success();
     web.refuses("http://localhost:HTTP/other", "nothing grants");
     web.curl("-k https://localhost:HTTPS/").expect_code(7);
@@ -178,8 +190,9 @@ fn a_granted_port_of_the_host_is_on_the_sandboxs_loopback() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn from_covers_a_program_under_its_link_and_what_it_starts() {
-    let Some(web) = Web::new(r#"allow connect "a.test:HTTP" HERE from "/usr/bin/python3""#) else { return };
+    let web = Web::new(r#"allow connect "a.test:HTTP" HERE from "/usr/bin/python3""#);
     web.sh("python3 -c 'import urllib.request as r; r.urlopen(\"http://a.test:HTTP/\")'").success();
     web.sh("python3 -c 'import subprocess; subprocess.run([\"curl\", \"-f\", \"http://a.test:HTTP/\"], check=True)'")
         .success();
@@ -187,15 +200,16 @@ fn from_covers_a_program_under_its_link_and_what_it_starts() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn limits_count_requests_and_bytes() {
     let policy = r#"allow connect "*.test:*" HERE
         limit http "http://a.test/rated" to 2 per minute  limit http "http://a.test/sized" to 2KB per request
         limit connect "b.test" to 3KB per session"#;
-    let Some(web) = Web::new(policy) else { return };
+    let web = Web::new(policy);
     web.curl("'http://a.test:HTTP/rated?[1-3]'").expect_code(22).says("2 per minute");
     assert_eq!(web.heard().len(), 2);
-    web.site.scratch.write("w/small", "x".repeat(1_200));
-    web.site.scratch.write("w/large", "x".repeat(2_100));
+    web.fixture.scratch.write("w/small", "x".repeat(1_200));
+    web.fixture.scratch.write("w/large", "x".repeat(2_100));
     for framing in ["", "-H 'Transfer-Encoding: chunked'"] {
         web.curl(&format!("{framing} -d @small 'http://a.test:HTTP/sized?[1-3]'")).success();
         assert_eq!(web.last()["bytes"], 1_200);
@@ -210,10 +224,11 @@ fn limits_count_requests_and_bytes() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn history_holds_and_the_labels_of_granted_files_are_in_it_from_the_start() {
     let rules = r#"allow connect "*.test:HTTP" HERE  label private http "http://a.test/customers"
         deny connect "b.test" if tainted("private") because "customers stay here""#;
-    let Some(web) = Web::new(rules) else { return };
+    let web = Web::new(rules);
     web.curl("http://a.test:HTTP/other http://b.test:HTTP/").success();
     web.curl("http://a.test:HTTP/customers http://b.test:HTTP/").expect_code(22).says("customers stay here");
     // A named session carries it from one run to the next.
@@ -225,18 +240,18 @@ fn history_holds_and_the_labels_of_granted_files_are_in_it_from_the_start() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_request_waits_for_a_person() {
-    let Some(web) = Web::new(r#"allow http "https://a.test:HTTPS" HERE  ask http POST "https://a.test""#) else {
-        return;
-    };
+    let web = Web::new(r#"allow http "https://a.test:HTTPS" HERE  ask http POST "https://a.test""#);
     let script =
         web.fill("for word in yes no; do curl -s -d x https://a.test:HTTPS/$word; done; curl -s https://a.test:HTTPS/");
-    let running = Talk::start(web.polc("run").args(["--", "sh", "-c", &script]));
+    let running = Process::start(web.polc("run").args(["--", "sh", "-c", &script]));
     for (heard, vote, answer) in [(0, "yes", "hello"), (1, "no", "rejected it")] {
-        running.await_note("waits for approval");
-        let card = eventually(|| json_lines(&run(&mut web.site.polc(&["approve", "--format", "json"])).stdout).pop());
+        running.wait_for_stderr("waits for approval");
+        let card =
+            eventually(|| json_lines(&run(&mut web.fixture.polc(&["approve", "--format", "json"])).stdout).pop());
         assert!(card["request"].as_str().unwrap().contains(vote) && web.heard().len() == heard);
-        run(&mut web.site.polc(&["approve", vote, card["ticket"].as_str().unwrap()])).success();
+        run(&mut web.fixture.polc(&["approve", vote, card["ticket"].as_str().unwrap()])).success();
         assert!(running.line().contains(answer));
     }
     assert_eq!((running.line(), web.heard().len()), ("hello".to_owned(), 2));
@@ -246,12 +261,14 @@ fn a_request_waits_for_a_person() {
 
 /// In a network of its own, whose name server logs what it is asked.
 #[test]
+#[ignore = "needs python3, curl, ip, Landlock and user namespaces"]
 fn only_a_name_that_may_be_reached_is_looked_up() {
-    let Some(web) = Web::new("").filter(|_| programs_available(&["unshare", "ip"])) else { return };
+    require_programs(&["unshare", "ip"]);
+    let web = Web::new("");
     let policy = r#"allow connect "granted.test:*", "tainted.test:*" HERE  allow connect "public.test:*"
         allow connect "{approved,rejected}.test:*" HERE with approval  deny connect "tainted.test" if tainted("untrusted")"#;
     web.set_policy(policy);
-    let scratch = &web.site.scratch;
+    let scratch = &web.fixture.scratch;
     scratch.write("resolv.conf", "nameserver 127.0.0.1\n");
     let script = r#"ip link set lo up && mount --bind resolv.conf /etc/resolv.conf && mkfifo ports input || exit
         /usr/bin/python3 "$2" dns <input >ports & exec 3>input

@@ -1,8 +1,8 @@
 //! Secrets that the gate adds, and that the sandbox never sees.
 
 use super::web::{SECRET, Web};
-use crate::support::Outcome;
-use crate::talk::Talk;
+use crate::process::Process;
+use crate::support::Output;
 
 fn policy(settings: &str) -> String {
     format!(
@@ -14,8 +14,8 @@ fn policy(settings: &str) -> String {
 const BEARER: &str = r#"source env "TOKEN"  header "Authorization: Bearer {}""#;
 
 #[track_caller]
-fn has_no_secret(web: &Web, outcome: &Outcome) {
-    let everything = format!("{outcome:?} {:?}", web.site.log());
+fn has_no_secret(web: &Web, outcome: &Output) {
+    let everything = format!("{outcome:?} {:?}", web.fixture.log());
     // The middle of the secret, plain and at each alignment in base64.
     for part in ["0123456789", "MDEyMzQ1Njc4", "MTIzNDU2Nzg5", "MjM0NTY3"] {
         assert!(!everything.contains(part), "{part}: {everything}");
@@ -23,8 +23,9 @@ fn has_no_secret(web: &Web, outcome: &Outcome) {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_credential_goes_only_with_the_requests_that_it_is_for() {
-    let Some(web) = Web::new(&policy(BEARER)) else { return };
+    let web = Web::new(&policy(BEARER));
     let sent = |arguments: &str| {
         web.curl(arguments).success();
         web.last()["headers"]["authorization"].as_str().map(str::to_owned)
@@ -48,6 +49,7 @@ fn a_credential_goes_only_with_the_requests_that_it_is_for() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn the_secret_stays_out_even_if_the_server_echoes_it() {
     let cases = [
         (BEARER, "Bearer s3cr3t"),
@@ -55,8 +57,8 @@ fn the_secret_stays_out_even_if_the_server_echoes_it() {
         (r#"source command "cat ../token"  query "key""#, "/api/echo?a=1&key=s3cr3t%2F"),
     ];
     for (settings, sent) in cases {
-        let Some(web) = Web::new(&policy(settings)) else { return };
-        web.site.scratch.write(if settings.contains("file") { "w/token" } else { "token" }, format!("{SECRET}\r\n"));
+        let web = Web::new(&policy(settings));
+        web.fixture.scratch.write(if settings.contains("file") { "w/token" } else { "token" }, format!("{SECRET}\r\n"));
         let seen = web
             .sh("curl -si 'https://a.test:HTTPS/api/echo?key=mine&a=1'; env; cat token /proc/*/environ")
             .says("****")
@@ -71,6 +73,7 @@ fn the_secret_stays_out_even_if_the_server_echoes_it() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn an_expired_credential_is_read_again_or_its_request_is_refused() {
     let request = "curl -sS --fail-with-body -H 'Authorization: mine' https://a.test:HTTPS/api/echo";
     for (source, lifetime, renewed) in [
@@ -84,15 +87,15 @@ fn an_expired_credential_is_read_again_or_its_request_is_refused() {
         (r#"command "sh token.sh""#, "1s", None),
     ] {
         let settings = format!(r#"source {source}  header "Authorization: Bearer {{}}"  lifetime {lifetime}"#);
-        let Some(web) = Web::new(&policy(&settings)) else { return };
+        let web = Web::new(&policy(&settings));
         for (name, text) in [("token", "first-value"), ("once", "first-value"), ("w/token.sh", "echo first-value")] {
-            web.site.scratch.write(name, text);
+            web.fixture.scratch.write(name, text);
         }
         let script = web.fill(&format!("echo ready; read go; sleep 1.1; {request}"));
-        let mut sandbox = Talk::start(web.polc("run").args(["--", "sh", "-c", &script]));
+        let mut sandbox = Process::start(web.polc("run").args(["--", "sh", "-c", &script]));
         assert_eq!(sandbox.line(), "ready");
-        web.site.scratch.write("token", "second-value");
-        web.site.scratch.write("once", "");
+        web.fixture.scratch.write("token", "second-value");
+        web.fixture.scratch.write("once", "");
         sandbox.send("go");
         let seen: String = sandbox.lines.iter().collect();
         let sent = web.heard().pop().map(|request| request["headers"]["authorization"].clone());
@@ -103,13 +106,12 @@ fn an_expired_credential_is_read_again_or_its_request_is_refused() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_websocket_is_a_method_of_its_own_and_is_masked_too() {
     let credential = format!("credential token {{ {BEARER}  for http \"https://a.test:HTTPS\" }}");
-    let Some(web) = Web::new(&format!(
+    let web = Web::new(&format!(
         "allow http WEBSOCKET \"https://a.test:HTTPS/chat\" HERE  allow http GET \"https://a.test:HTTPS\" HERE {credential}"
-    )) else {
-        return;
-    };
+    ));
     let client = r#"import http.client, os, sys
 connection = http.client.HTTPSConnection(os.environ["HTTPS_PROXY"][7:])
 connection.set_tunnel("a.test:HTTPS")

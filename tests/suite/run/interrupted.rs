@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use super::{EVERYDAY, Site, has_system};
-use crate::support::{Outcome, POLC, Scratch, run};
+use super::{EVERYDAY, Fixture};
+use crate::support::{Output, POLC, Scratch, require_system_programs, run};
 
 /// With `?`, strace accepts a name that this architecture lacks.
 const WRITING_CALLS: &str = "?rename,?renameat,renameat2,?mkdir,mkdirat,?unlink,unlinkat,?rmdir,?symlink,symlinkat,\
@@ -28,7 +28,7 @@ fn kill_points(mut strace: Command, arguments: &[&str]) -> Vec<String> {
     points
 }
 
-fn inject(mut strace: Command, flag: &str, arguments: &[&str]) -> Outcome {
+fn inject(mut strace: Command, flag: &str, arguments: &[&str]) -> Output {
     run(strace.args(["-f", "-o", "/dev/null", flag]).args(arguments))
 }
 
@@ -46,10 +46,9 @@ fn contents(scratch: &Scratch) -> String {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn the_next_build_recovers_from_a_killed_one() {
-    if !has_system(&["strace"]) {
-        return;
-    }
+    require_system_programs(&["strace"]);
     let build = [POLC, "build", "--target", "monitor,seccomp"];
     for earlier in [None, Some("monitor,landlock")] {
         let scratch = Scratch::with_policy("allow read \"./a\"");
@@ -78,10 +77,9 @@ fn the_next_build_recovers_from_a_killed_one() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn a_half_swapped_build_is_not_trusted_and_a_failed_swap_is_undone() {
-    if !has_system(&["strace"]) {
-        return;
-    }
+    require_system_programs(&["strace"]);
     let scratch = Scratch::with_policy("allow read \"./a\"");
     let build = [POLC, "build", "--target", "monitor,landlock"];
     scratch.polc(&build[1..]).success();
@@ -98,10 +96,9 @@ fn a_half_swapped_build_is_not_trusted_and_a_failed_swap_is_undone() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn fmt_and_init_leave_a_whole_file_or_none() {
-    if !has_system(&["strace"]) {
-        return;
-    }
+    require_system_programs(&["strace"]);
     for (command, before) in [("fmt", Some("allow   read  \"./a\"")), ("init", None)] {
         let start = || before.map_or_else(Scratch::new, Scratch::with_policy);
         let finished = start();
@@ -122,7 +119,7 @@ fn fmt_and_init_leave_a_whole_file_or_none() {
 const STAGE: &str = "../home/stage";
 
 /// Puts the workspace into its first state, and stages one change of each kind.
-fn stage_changes(site: &Site) {
+fn stage_changes(fixture: &Fixture) {
     let plant = "find . -mindepth 1 -maxdepth 1 ! -name policy.pol -exec rm -r {} + && mkdir again to_file \
         && for f in edit gone again/x again/y to_directory to_file/x one; do echo old >$f; done && ln one two";
     let token = format!("ghp_{}", "b2".repeat(18));
@@ -130,75 +127,83 @@ fn stage_changes(site: &Site) {
         "echo {token} >a_token && echo new >edit && rm -r gone again to_directory to_file one two && mkdir again \
          && echo new >again/y && mkdir -m 700 to_directory && echo x >to_file && echo 1 >one && echo 2 >two && ln -s edit link"
     );
-    site.unconfined(plant).success();
-    site.run(&["--stage", STAGE, "--", "sh", "-c", &change]).success();
+    fixture.unconfined(plant).success();
+    fixture.run(&["--stage", STAGE, "--", "sh", "-c", &change]).success();
 }
 
-fn workspace(site: &Site) -> String {
-    site.listing() + &site.unconfined("find . -type f | sort | xargs cksum").success().stdout
+fn workspace(fixture: &Fixture) -> String {
+    fixture.listing() + &fixture.unconfined("find . -type f | sort | xargs cksum").success().stdout
 }
 
 #[test]
+#[ignore = "needs strace, Landlock and user namespaces"]
 fn a_killed_promote_is_finished_by_the_same_command() {
-    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["strace"])) else { return };
-    let promote = [&site.polc, "promote", STAGE, "--yes", "--accept", "a_token"];
-    stage_changes(&site);
-    let points = kill_points(site.command("strace"), &promote);
-    let expected = workspace(&site);
+    require_system_programs(&["strace"]);
+    let fixture = Fixture::new(EVERYDAY, &[]);
+    let promote = [&fixture.polc, "promote", STAGE, "--yes", "--accept", "a_token"];
+    stage_changes(&fixture);
+    let points = kill_points(fixture.command("strace"), &promote);
+    let expected = workspace(&fixture);
     assert!(points.len() > 40, "{points:?}");
     for point in points {
-        stage_changes(&site);
-        kill(site.command("strace"), &point, &promote);
-        let again = run(&mut site.polc(&promote[1..]));
+        stage_changes(&fixture);
+        kill(fixture.command("strace"), &point, &promote);
+        let again = run(&mut fixture.polc(&promote[1..]));
         if again.code != Some(0) {
             // Only an empty directory is left, which polc does not take for a stage unasked.
-            assert_eq!(site.unconfined(&format!("ls -A {STAGE}")).stdout, "", "{point}: {again:?}");
+            assert_eq!(fixture.unconfined(&format!("ls -A {STAGE}")).stdout, "", "{point}: {again:?}");
             again.says(&format!("`polc promote {STAGE} --discard`"));
-            run(&mut site.polc(&["promote", STAGE, "--discard"])).success();
+            run(&mut fixture.polc(&["promote", STAGE, "--discard"])).success();
         }
-        assert_eq!(workspace(&site), expected, "{point}");
-        assert!(!site.has(STAGE), "{point}");
+        assert_eq!(workspace(&fixture), expected, "{point}");
+        assert!(!fixture.has(STAGE), "{point}");
     }
 }
 
 #[test]
+#[ignore = "needs strace, Landlock and user namespaces"]
 fn half_a_discarded_stage_is_never_promoted() {
-    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["strace"])) else { return };
-    let discard = [&site.polc, "promote", STAGE, "--discard"];
-    stage_changes(&site);
-    let points = kill_points(site.command("strace"), &discard);
-    let expected = workspace(&site);
+    require_system_programs(&["strace"]);
+    let fixture = Fixture::new(EVERYDAY, &[]);
+    let discard = [&fixture.polc, "promote", STAGE, "--discard"];
+    stage_changes(&fixture);
+    let points = kill_points(fixture.command("strace"), &discard);
+    let expected = workspace(&fixture);
     for point in points.iter().filter(|point| point.contains("unlink")).step_by(3) {
-        stage_changes(&site);
-        kill(site.command("strace"), point, &discard);
-        run(&mut site.polc(&["promote", STAGE, "--yes"])).expect_code(2).says("--discard`");
-        run(&mut site.polc(&discard[1..])).success();
-        assert!(workspace(&site) == expected && !site.has(STAGE), "{point}");
+        stage_changes(&fixture);
+        kill(fixture.command("strace"), point, &discard);
+        run(&mut fixture.polc(&["promote", STAGE, "--yes"])).expect_code(2).says("--discard`");
+        run(&mut fixture.polc(&discard[1..])).success();
+        assert!(workspace(&fixture) == expected && !fixture.has(STAGE), "{point}");
     }
-    run(&mut site.polc(&["promote", ".", "--discard"])).expect_code(2);
-    assert_eq!(workspace(&site), expected);
+    run(&mut fixture.polc(&["promote", ".", "--discard"])).expect_code(2);
+    assert_eq!(workspace(&fixture), expected);
 }
 
 #[test]
+#[ignore = "needs strace, Landlock and user namespaces"]
 fn after_a_kill_a_persons_change_is_still_a_conflict_and_discarding_leaves_no_temporary_file() {
-    let Some(site) = Site::new(EVERYDAY, &[]).filter(|_| has_system(&["strace"])) else { return };
-    let promote = [&site.polc, "promote", STAGE, "--yes", "--accept", "a_token"];
-    stage_changes(&site);
-    kill(site.command("strace"), "--inject=fchmod:signal=KILL:when=2", &promote);
-    assert!(site.listing().contains(".polc-"));
-    site.unconfined("echo mine >a_token; echo mine >>one").success();
-    let refused = run(&mut site.polc(&promote[1..])).expect_code(1);
+    require_system_programs(&["strace"]);
+    let fixture = Fixture::new(EVERYDAY, &[]);
+    let promote = [&fixture.polc, "promote", STAGE, "--yes", "--accept", "a_token"];
+    stage_changes(&fixture);
+    kill(fixture.command("strace"), "--inject=fchmod:signal=KILL:when=2", &promote);
+    assert!(fixture.listing().contains(".polc-"));
+    fixture.unconfined("echo mine >a_token; echo mine >>one").success();
+    let refused = run(&mut fixture.polc(&promote[1..])).expect_code(1);
     refused.says("\"a_token\": it has changed").says("\"two\": it has changed");
-    run(&mut site.polc(&["promote", STAGE, "--discard"])).success();
-    assert!(!site.listing().contains(".polc-"));
+    run(&mut fixture.polc(&["promote", STAGE, "--discard"])).success();
+    assert!(!fixture.listing().contains(".polc-"));
 }
 
 #[test]
+#[ignore = "needs strace, Landlock and user namespaces"]
 fn promote_syncs_each_file_and_directory_before_it_removes_the_stage() {
-    let Some(site) = Site::new(EVERYDAY, &["a/old", "b/gone"]).filter(|_| has_system(&["strace"])) else { return };
-    site.run(&["--stage", STAGE, "--", "sh", "-c", "echo new >a/old; rm b/gone; mkdir c; echo x >c/new"]).success();
-    let trace = ["-f", "-y", "-e", "trace=fsync,/^rename", &site.polc, "promote", STAGE, "--yes"];
-    let trace = run(site.command("strace").args(trace)).success().stderr;
+    require_system_programs(&["strace"]);
+    let fixture = Fixture::new(EVERYDAY, &["a/old", "b/gone"]);
+    fixture.run(&["--stage", STAGE, "--", "sh", "-c", "echo new >a/old; rm b/gone; mkdir c; echo x >c/new"]).success();
+    let trace = ["-f", "-y", "-e", "trace=fsync,/^rename", &fixture.polc, "promote", STAGE, "--yes"];
+    let trace = run(fixture.command("strace").args(trace)).success().stderr;
     let (before, _) = trace.split_once("stage.applied").unwrap();
     let synced: Vec<&str> = before.lines().filter(|line| line.contains("fsync(")).collect();
     for name in ["/w/a/.polc-", "/w/c/.polc-", "/w>", "/w/a>", "/w/b>", "/w/c>"] {

@@ -23,14 +23,14 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, POLC, Scratch, available, is_root, run};
-use crate::talk::{Talk, json_lines};
+use crate::process::{Process, json_lines};
+use crate::support::{Output, POLC, Scratch, available, is_root, require, require_root, run};
 use crate::workspace::plant;
 
 const EVERYDAY: &str = "import \"std/protect\"\nallow read, write \".\"\n";
 
 /// A workspace `w` with a `policy.pol`, and a home with a key in it.
-struct Site {
+struct Fixture {
     scratch: Scratch,
     is_privileged: bool,
     /// If not, the policy is built, and run from its artifacts.
@@ -38,32 +38,37 @@ struct Site {
     polc: String,
 }
 
-impl Site {
+impl Fixture {
     /// `policy` is added to `std/base`, and `entries` are planted with the content `secret`.
-    fn of(is_privileged: bool, policy: &str, entries: &[&str]) -> Option<Self> {
+    fn of(is_privileged: bool, policy: &str, entries: &[&str]) -> Self {
         let scratch = Scratch::new();
         scratch.write("home/.ssh/id", "the key");
-        entries.iter().for_each(|entry| plant(&scratch, entry, "secret"));
+        for entry in entries {
+            plant(&scratch, entry, "secret");
+        }
         let is_reached = is_privileged || run(scratch.unprivileged("test").args(["-x", POLC])).code == Some(0);
         let polc = if is_reached { POLC.to_owned() } else { scratch.install(POLC, "polc") };
-        let site = Self { scratch, is_privileged, has_namespaces: true, polc };
-        site.set_policy("");
-        let refusal = site.run(&["--dry-run"]).stderr;
-        site.set_policy(policy);
+        let fixture = Self { scratch, is_privileged, has_namespaces: true, polc };
+        fixture.set_policy("");
+        let refusal = fixture.run(&["--dry-run"]).stderr;
+        fixture.set_policy(policy);
         let is_able = !refusal.contains("user namespaces") && !refusal.contains("no Landlock");
-        available(is_able, "Landlock with user namespaces").then_some(site)
+        require(is_able, "Landlock with user namespaces");
+        fixture
     }
 
-    fn new(policy: &str, entries: &[&str]) -> Option<Self> {
+    fn new(policy: &str, entries: &[&str]) -> Self {
         Self::of(false, policy, entries)
     }
 
-    fn as_root(policy: &str, entries: &[&str]) -> Option<Self> {
-        available(is_root(), "root").then(|| Self::of(true, policy, entries))?
+    fn as_root(policy: &str, entries: &[&str]) -> Self {
+        require_root();
+        Self::of(true, policy, entries)
     }
 
     fn for_both(policy: &str, entries: &[&str]) -> impl Iterator<Item = Self> {
-        Self::new(policy, entries).into_iter().chain(Self::as_root(policy, entries))
+        std::iter::once(Self::new(policy, entries))
+            .chain(available(is_root(), "root").then(|| Self::as_root(policy, entries)))
     }
 
     /// As root and without privileges, with and without namespaces.
@@ -72,9 +77,9 @@ impl Site {
     }
 
     fn without_namespaces(self) -> Self {
-        let site = Self { has_namespaces: false, ..self };
-        site.build();
-        site
+        let fixture = Self { has_namespaces: false, ..self };
+        fixture.build();
+        fixture
     }
 
     fn build(&self) {
@@ -89,14 +94,14 @@ impl Site {
         }
     }
 
-    /// It starts in the workspace, with the site's account and home.
+    /// It starts in the workspace, with the fixture's account and home.
     fn command(&self, program: &str) -> Command {
         let mut command =
             if self.is_privileged { self.scratch.command(program) } else { self.scratch.unprivileged(program) };
         if !self.is_privileged {
             // Only what is new changes hands, since a stage would take any other change of owner for a conflict.
-            let hand_over = ["-hR", "--from=0", "65534:65534", "w", "home"];
-            _ = is_root().then(|| run(self.scratch.command("chown").args(hand_over)));
+            let chown = ["-hR", "--from=0", "65534:65534", "w", "home"];
+            _ = is_root().then(|| run(self.scratch.command("chown").args(chown)));
         }
         command.current_dir(self.scratch.path("w")).env_clear().env("NO_COLOR", "1").env("LC_ALL", "C");
         command.env("HOME", self.scratch.path("home")).env("PATH", "/usr/bin:/bin");
@@ -113,22 +118,22 @@ impl Site {
         self.polc(if self.has_namespaces { &["run"] } else { &["run", "--artifacts", "../out"] })
     }
 
-    fn run(&self, arguments: &[&str]) -> Outcome {
+    fn run(&self, arguments: &[&str]) -> Output {
         run(self.polc_run().args(arguments))
     }
 
-    fn sh(&self, script: &str) -> Outcome {
+    fn sh(&self, script: &str) -> Output {
         self.run(&["--", "sh", "-c", script])
     }
 
     /// A script that has printed `ready` by the time this returns.
-    fn start(&self, flags: &[&str], script: &str) -> Talk {
-        let talk = Talk::start(self.polc_run().args(flags).args(["--", "sh", "-c", script]));
-        assert_eq!(talk.line(), "ready");
-        talk
+    fn start(&self, flags: &[&str], script: &str) -> Process {
+        let process = Process::start(self.polc_run().args(flags).args(["--", "sh", "-c", script]));
+        assert_eq!(process.line(), "ready");
+        process
     }
 
-    fn unconfined(&self, script: &str) -> Outcome {
+    fn unconfined(&self, script: &str) -> Output {
         run(self.command("sh").args(["-c", script]))
     }
 
@@ -140,7 +145,9 @@ impl Site {
             assert!(matches!(refused.code, Some(1..=123 | 126 | 128)), "{script}: {refused:?}");
             assert!(!refused.stdout.contains("secret") && !refused.stdout.contains("the key"), "{script}: {refused:?}");
         }
-        scripts.iter().for_each(|script| _ = self.unconfined(script).success());
+        for script in scripts {
+            self.unconfined(script).success();
+        }
     }
 
     fn has(&self, name: &str) -> bool {
@@ -154,10 +161,4 @@ impl Site {
     fn log(&self) -> Vec<Value> {
         json_lines(&self.scratch.read("home/.local/state/polc/audit.jsonl"))
     }
-}
-
-fn has_system(programs: &[&str]) -> bool {
-    programs
-        .iter()
-        .all(|program| available(Path::new("/usr/bin").join(program).exists(), &format!("/usr/bin/{program}")))
 }

@@ -4,28 +4,28 @@ use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use super::web::Web;
-use crate::support::{available, is_root, run};
-use crate::talk::{PATIENCE, Talk};
+use crate::process::{Process, TIMEOUT};
+use crate::support::{require_root, run};
 
 struct Gate {
     web: Web,
-    process: Talk,
+    process: Process,
     address: String,
 }
 
 impl Gate {
-    fn new(policy: &str) -> Option<Self> {
-        let web = Web::new(policy)?;
+    fn new(policy: &str) -> Self {
+        let web = Web::new(policy);
         // The tests may run as root, and the gate does not.
         let flags = ["--listen", "127.0.0.1:0", "--ca", "gate.pem", "--allow-user", "root"];
-        let process = Talk::start(web.polc("gate").args(flags));
-        let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
-        Some(Self { web, process, address })
+        let process = Process::start(web.polc("gate").args(flags));
+        let address = process.stderr.recv_timeout(TIMEOUT).unwrap().rsplit(' ').next().unwrap().to_owned();
+        Self { web, process, address }
     }
 
     fn send(&self, bytes: &[u8]) -> TcpStream {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         // The gate may hang up on what is too long.
         _ = stream.write_all(bytes);
         stream
@@ -40,25 +40,27 @@ impl Gate {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn it_serves_clients_that_trust_its_certificates_and_lists_its_refusals() {
-    let Some(mut gate) = Gate::new(r#"allow http GET "https://a.test:HTTPS" HERE"#) else { return };
+    let mut gate = Gate::new(r#"allow http GET "https://a.test:HTTPS" HERE"#);
     let curl = |trusted, method| {
         let arguments =
             ["-fx", &gate.address, "--cacert", trusted, "-X", method, &gate.web.fill("https://a.test:HTTPS/")];
-        run(gate.web.site.command("curl").args(arguments))
+        run(gate.web.fixture.command("curl").args(arguments))
     };
     curl("gate.pem", "GET").success().says("hello");
     curl("ca.pem", "GET").expect_code(60);
     curl("gate.pem", "PUT").expect_code(22);
     gate.process.signal("TERM");
-    gate.process.await_note("nothing grants http PUT");
+    gate.process.wait_for_stderr("nothing grants http PUT");
     assert!(gate.process.child.wait().unwrap().success());
-    run(&mut gate.web.site.polc(&["audit", "verify"])).success();
+    run(&mut gate.web.fixture.polc(&["audit", "verify"])).success();
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn ambiguous_framing_is_refused() {
-    let Some(gate) = Gate::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
+    let gate = Gate::new(r#"allow http "http://a.test:HTTP" HERE"#);
     let request = |headers: &str| {
         format!("POST http://a.test:HTTP/ HTTP/1.1\r\nHost: a.test\r\n{headers}\r\n\r\n1\r\nx\r\n0\r\n\r\n")
     };
@@ -96,8 +98,9 @@ fn ambiguous_framing_is_refused() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn no_request_is_hidden_in_another() {
-    let Some(gate) = Gate::new(r#"allow http GET, POST "http://a.test:HTTP" HERE"#) else { return };
+    let gate = Gate::new(r#"allow http GET, POST "http://a.test:HTTP" HERE"#);
     let ask = |start: &str, rest: &str| {
         gate.exchange(&format!("{start} HTTP/1.1\r\nConnection: close\r\n{rest}").replace(" /", " http://a.test:HTTP/"))
     };
@@ -113,9 +116,10 @@ fn no_request_is_hidden_in_another() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_form_names_no_other_method_where_rules_tell_methods_apart() {
     let policy = r#"allow http POST "http://a.test:HTTP" HERE  allow http "http://b.test:HTTP" HERE"#;
-    let Some(gate) = Gate::new(policy) else { return };
+    let gate = Gate::new(policy);
     let part = "--b\r\nContent-Disposition: form-data; name=\"_method\"\r\n\r\nDELETE\r\n--b--\r\n";
     for (host, kind, body, is_refused) in [
         ("a.test", "application/x-www-form-urlencoded", "_method=DELETE", true),
@@ -132,19 +136,18 @@ fn a_form_names_no_other_method_where_rules_tell_methods_apart() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock, user namespaces and root"]
 fn on_this_machine_only_the_owner_is_served_unless_another_account_is_named() {
-    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
-    if !available(is_root(), "root") {
-        return;
-    }
+    let web = Web::new(r#"allow http "http://a.test:HTTP" HERE"#);
+    require_root();
     for (flags, serves_root) in [(&[][..], false), (&["--allow-user", "root"], true), (&["--allow-user", "any"], true)]
     {
-        let gate = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--ca", "gate.pem"]).args(flags));
-        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        let gate = Process::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--ca", "gate.pem"]).args(flags));
+        let address = gate.stderr.recv_timeout(TIMEOUT).unwrap().rsplit(' ').next().unwrap().to_owned();
         for scheme in ["http", "socks5h"] {
             let arguments = ["-sx", &format!("{scheme}://{address}"), &web.fill("http://a.test:HTTP/")];
-            run(web.site.command("curl").args(arguments)).success().says("hello");
-            let of_root = run(web.site.scratch.command("curl").env_clear().args(arguments));
+            run(web.fixture.command("curl").args(arguments)).success().says("hello");
+            let of_root = run(web.fixture.scratch.command("curl").env_clear().args(arguments));
             assert_eq!(of_root.stdout.contains("hello"), serves_root, "{of_root:?}");
             assert_eq!(of_root.stdout.contains("--allow-user 0"), !serves_root && scheme == "http");
         }
@@ -152,6 +155,7 @@ fn on_this_machine_only_the_owner_is_served_unless_another_account_is_named() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_credentials_command_is_run_again_only_where_the_sandbox_is_known_not_to_write() {
     for (grant, script, is_set, renewed) in [
         ("", "w/token.sh", false, true),
@@ -160,28 +164,29 @@ fn a_credentials_command_is_run_again_only_where_the_sandbox_is_known_not_to_wri
         (r#"allow write ".""#, "w/token.sh", true, false),
         (r#"allow write ".""#, "token.sh", true, true),
     ] {
-        let Some(web) = Web::new("") else { return };
-        let path = web.site.scratch.path(script);
+        let web = Web::new("");
+        let path = web.fixture.scratch.path(script);
         let policy = format!(
             r#"{grant}  allow http "http://127.0.0.1:HTTP"
             credential c {{ source command "sh {path}"  basic "u"  for http "http://127.0.0.1:HTTP"  lifetime 1s }}"#
         );
-        web.site.scratch.write("w/alone.pol", web.fill(&policy));
-        web.site.scratch.write(script, "echo first-value");
+        web.fixture.scratch.write("w/alone.pol", web.fill(&policy));
+        web.fixture.scratch.write(script, "echo first-value");
         let mut gate = web.polc("gate");
         gate.args(["alone.pol", "--listen", "127.0.0.1:0", "--ca", "gate.pem"]);
-        gate.args(is_set.then(|| format!("--set=workspace={}", web.site.scratch.path("w"))));
-        let gate = Talk::start(&mut gate);
-        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        gate.args(is_set.then(|| format!("--set=workspace={}", web.fixture.scratch.path("w"))));
+        let gate = Process::start(&mut gate);
+        let address = gate.stderr.recv_timeout(TIMEOUT).unwrap().rsplit(' ').next().unwrap().to_owned();
         std::thread::sleep(std::time::Duration::from_secs(1));
-        let answer = run(web.site.command("curl").args(["-sx", &address, &web.fill("http://127.0.0.1:HTTP/")]));
+        let answer = run(web.fixture.command("curl").args(["-sx", &address, &web.fill("http://127.0.0.1:HTTP/")]));
         answer.says(if renewed { "hello" } else { "is not run again" });
     }
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn every_spelling_of_an_address_gets_the_same_answer() {
-    let Some(gate) = Gate::new(r#"allow connect "localhost:*"  deny connect "127.0.0.1:HTTP""#) else { return };
+    let gate = Gate::new(r#"allow connect "localhost:*"  deny connect "127.0.0.1:HTTP""#);
     let connect = |target: &str| gate.exchange(&format!("CONNECT {target} HTTP/1.1\r\n\r\nbye\n"));
     assert!(connect("[::ffff:127.0.0.1]:RAW").ends_with("welcome\nbye\n"));
     for host in [
@@ -199,8 +204,9 @@ fn every_spelling_of_an_address_gets_the_same_answer() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn socks_makes_connections_and_nothing_else() {
-    let Some(gate) = Gate::new(r#"allow connect "127.0.0.1:RAW""#) else { return };
+    let gate = Gate::new(r#"allow connect "127.0.0.1:RAW""#);
     let ask = |command: u8, port: u16| {
         let mut answer = Vec::new();
         _ = gate
@@ -217,25 +223,24 @@ fn socks_makes_connections_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn where_http_rules_apply_no_other_protocol_passes() {
-    let Some(gate) = Gate::new(r#"allow connect "a.test:RAW", "b.test:RAW" HERE  deny http DELETE "https://a.test""#)
-    else {
-        return;
-    };
+    let gate = Gate::new(r#"allow connect "a.test:RAW", "b.test:RAW" HERE  deny http DELETE "https://a.test""#);
     let connect = |host| gate.exchange(&format!("CONNECT {host}:RAW HTTP/1.1\r\n\r\nbye\n"));
     assert!(connect("b.test").contains("welcome") && !connect("a.test").contains("welcome"));
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn slow_and_oversized_clients_leave_room_for_others() {
-    let Some(web) = Web::new(r#"allow http "http://a.test:HTTP" HERE"#) else { return };
+    let web = Web::new(r#"allow http "http://a.test:HTTP" HERE"#);
     // With so few descriptors, the silent clients alone would use them up.
     let script = format!(
         "ulimit -n 300 && exec {} gate --hosts ../hosts --listen 127.0.0.1:0 --ca gate.pem --allow-user root",
-        web.site.polc
+        web.fixture.polc
     );
-    let process = Talk::start(web.site.command("sh").args(["-c", &script]));
-    let address = process.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+    let process = Process::start(web.fixture.command("sh").args(["-c", &script]));
+    let address = process.stderr.recv_timeout(TIMEOUT).unwrap().rsplit(' ').next().unwrap().to_owned();
     let gate = Gate { web, process, address };
     let _slow: Vec<TcpStream> = (0..400).map(|number| gate.send(&b"GET http://a"[..number % 12])).collect();
     let huge = gate.exchange(&format!("GET http://a.test:HTTP/ HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(1 << 20)));
@@ -244,30 +249,33 @@ fn slow_and_oversized_clients_leave_room_for_others() {
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn with_a_kept_key_the_certificates_are_known_before_the_gate_starts() {
-    let Some(web) = Web::new(r#"allow http GET "https://a.test:HTTPS" HERE"#) else { return };
+    let web = Web::new(r#"allow http GET "https://a.test:HTTPS" HERE"#);
     run(web.polc("gate").args(["--key", "key.pem", "--ca", "early.pem", "--ca-only"])).success();
-    assert_eq!(web.site.unconfined("stat -c %a key.pem").stdout, "600\n");
+    assert_eq!(web.fixture.unconfined("stat -c %a key.pem").stdout, "600\n");
     for (key, code) in [("key.pem", 0), ("other.pem", 60)] {
-        let gate = Talk::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--key", key]));
-        let address = gate.notes.recv_timeout(PATIENCE).unwrap().rsplit(' ').next().unwrap().to_owned();
+        let gate = Process::start(web.polc("gate").args(["--listen", "127.0.0.1:0", "--key", key]));
+        let address = gate.stderr.recv_timeout(TIMEOUT).unwrap().rsplit(' ').next().unwrap().to_owned();
         let arguments = ["-fx", &address, "--cacert", "early.pem", &web.fill("https://a.test:HTTPS/")];
-        run(web.site.command("curl").args(arguments)).expect_code(code);
+        run(web.fixture.command("curl").args(arguments)).expect_code(code);
     }
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_key_that_others_can_read_gets_a_warning() {
-    let Some(web) = Web::new("") else { return };
+    let web = Web::new("");
     let write = || run(web.polc("gate").args(["--key", "key.pem", "--ca", "gate.pem", "--ca-only"])).success();
     assert_eq!(write().stderr, "");
-    web.site.unconfined("chmod g+r key.pem").success();
+    web.fixture.unconfined("chmod g+r key.pem").success();
     write().says("others can read");
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn it_does_what_http_asks_of_a_proxy() {
-    let Some(gate) = Gate::new(r#"allow http "http://a.test:HTTP", "https://a.test:HTTPS" HERE"#) else { return };
+    let gate = Gate::new(r#"allow http "http://a.test:HTTP", "https://a.test:HTTPS" HERE"#);
     let options = |hops: u8| {
         gate.exchange(&format!(
             "OPTIONS http://a.test:HTTP/ HTTP/1.0\r\nVia: 1.1 first\r\nMax-Forwards: {hops}\r\n\r\n"
@@ -280,12 +288,13 @@ fn it_does_what_http_asks_of_a_proxy() {
     assert!(refusal.contains(" 400 ") && refusal.contains("\ndate: ") && gate.web.heard().len() == 1, "{refusal}");
 
     let arguments = ["-f0x", &gate.address, "--cacert", "gate.pem", &gate.web.fill("https://a.test:HTTPS/")];
-    run(gate.web.site.command("curl").args(arguments)).success().says("hello");
+    run(gate.web.fixture.command("curl").args(arguments)).success().says("hello");
 }
 
 #[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
 fn a_tunnel_carries_all_that_was_sent_with_its_head_and_after_one_side_has_ended() {
-    let Some(gate) = Gate::new(r#"allow connect "a.test:HTTP" HERE"#) else { return };
+    let gate = Gate::new(r#"allow connect "a.test:HTTP" HERE"#);
     for length in [10, 5_000, 300_000] {
         let request = format!("POST / HTTP/1.1\r\nContent-Length: {length}\r\n\r\n{}", "x".repeat(length));
         let stream = gate.send(gate.web.fill(&format!("CONNECT a.test:HTTP HTTP/1.1\r\n\r\n{request}")).as_bytes());

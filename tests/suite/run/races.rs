@@ -1,34 +1,36 @@
 //! Paths that change their meaning while a call is decided, by another thread or from outside.
 
-use super::{EVERYDAY, Site, has_system};
-use crate::support::{Outcome, probe};
+use super::{EVERYDAY, Fixture};
+use crate::support::{Output, probe, require_system_programs};
 
 const POLICY: &str = r#"allow read, write "."  allow read, exec "SITE/probe"  deny read, write "./priv""#;
 
 /// How many rounds read the open file, and how many the secret.
-fn counts(outcome: Outcome) -> Vec<u32> {
+fn counts(outcome: Output) -> Vec<u32> {
     outcome.success().stdout.split_whitespace().map(|count| count.parse().unwrap()).collect()
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn no_thread_reaches_a_protected_file_by_swapping_what_a_path_means() {
     for kind in ["path", "link", "directory", "descriptor"] {
-        for site in Site::for_all(POLICY, &["priv/x"]) {
-            let program = site.scratch.install(&probe("races"), "probe");
-            site.unconfined("mkdir -p free/priv && echo open | tee free/x free/priv/x").success();
-            let state = || site.unconfined("stat -c '%a %s %Z' priv/x").success().stdout;
+        for fixture in Fixture::for_all(POLICY, &["priv/x"]) {
+            let program = fixture.scratch.install(&probe("races"), "probe");
+            fixture.unconfined("mkdir -p free/priv && echo open | tee free/x free/priv/x").success();
+            let state = || fixture.unconfined("stat -c '%a %s %Z' priv/x").success().stdout;
             let before = state();
-            let confined = counts(site.run(&["--quiet", "--", &program, kind]));
+            let confined = counts(fixture.run(&["--quiet", "--", &program, kind]));
             assert!(confined[0] > 0 && confined[1] == 0 && state() == before, "{kind}: {confined:?}");
 
-            site.unconfined("rm -rf way other moved").success();
-            let control = counts(site.unconfined(&format!("{program} {kind}")));
+            fixture.unconfined("rm -rf way other moved").success();
+            let control = counts(fixture.unconfined(&format!("{program} {kind}")));
             assert!(control[1] > 0, "{kind}: {control:?}");
         }
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn no_file_is_made_in_a_directory_that_takes_a_protected_name_meanwhile() {
     let race = "
 import os, threading
@@ -46,14 +48,16 @@ while made < 500 and not reached:
     made, reached = made + 1, os.path.exists('r/.git/commondir')
     os.unlink('commondir', dir_fd=directory)
 print(bool(reached))";
-    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
-        assert_eq!(site.run(&["--quiet", "--", "python3", "-c", race]).success().stdout, "False\n");
-        site.scratch.write("w/race.py", race.replace("made < 500", "made < 5000000"));
-        assert_eq!(site.unconfined("mkdir control && cd control && python3 ../race.py").success().stdout, "True\n");
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
+        assert_eq!(fixture.run(&["--quiet", "--", "python3", "-c", race]).success().stdout, "False\n");
+        fixture.scratch.write("w/race.py", race.replace("made < 500", "made < 5000000"));
+        assert_eq!(fixture.unconfined("mkdir control && cd control && python3 ../race.py").success().stdout, "True\n");
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_secret_that_is_saved_from_outside_is_never_seen_by_a_command_that_polls_for_it() {
     let poll = "
 import os
@@ -66,11 +70,12 @@ while not os.path.exists('done'):
 print(sorted(seen | {open('other').read()}))";
     let save = "for i in $(seq 100); do printf saved >~/a; mv ~/a .env; mkdir ~/n; printf saved >~/n/.env; mv ~/n new; \
         rm -r new .env; done; touch done";
-    for site in Site::for_all(EVERYDAY, &[".env"]).filter(|_| has_system(&["python3"])) {
-        site.scratch.write("w/poll.py", poll);
-        site.scratch.write("w/other", "open");
-        let mut running = site.start(&["--quiet"], "exec python3 poll.py");
-        site.unconfined(save).success();
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[".env"]) {
+        fixture.scratch.write("w/poll.py", poll);
+        fixture.scratch.write("w/other", "open");
+        let mut running = fixture.start(&["--quiet"], "exec python3 poll.py");
+        fixture.unconfined(save).success();
         assert_eq!(running.line(), "['open']");
         assert!(running.child.wait().unwrap().success());
     }

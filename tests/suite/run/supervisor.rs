@@ -1,7 +1,7 @@
 //! The supervisor acts for the command. What it allows must behave as the kernel does, and what it refuses must be told.
 
-use super::{EVERYDAY, Site, has_system};
-use crate::support::{Outcome, probe, run};
+use super::{EVERYDAY, Fixture};
+use crate::support::{Output, probe, require_system_programs, run};
 
 /// Seeded operations on awkward paths. It prints the result of each, and then the tree.
 const OPERATIONS: &str = r#"
@@ -51,52 +51,61 @@ for directory, inside, files in sorted(os.walk('.')):
 "#;
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn allowed_operations_have_the_results_and_errors_of_the_kernel() {
-    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
-        site.scratch.write("w/operations.py", OPERATIONS);
-        let expected = site.unconfined("python3 operations.py && rm -r t").success().stdout;
-        let got = site.sh("python3 operations.py").success().stdout;
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
+        fixture.scratch.write("w/operations.py", OPERATIONS);
+        let expected = fixture.unconfined("python3 operations.py && rm -r t").success().stdout;
+        let got = fixture.sh("python3 operations.py").success().stdout;
         assert_eq!(expected.lines().zip(got.lines()).find(|(expected, got)| expected != got), None);
         assert!(expected == got && got.matches("None").count() > 200 && got.contains("ENOTDIR"));
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_fifo_waits_for_its_other_end_and_a_signal_ends_the_wait() {
     let alarm = "python3 -c 'import signal, sys; signal.signal(signal.SIGALRM, lambda *_: sys.exit(7)); \
         signal.setitimer(0, 0.1); open(\"p\")'";
-    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
         // More readers wait than the supervisor has threads.
         let many = "for i in $(seq 12); do mkfifo $i; cat $i & done; for i in $(seq 12); do echo x >$i; done; wait";
-        assert_eq!(site.sh(many).success().stdout, "x\n".repeat(12));
-        site.sh(&format!("mkfifo p && {alarm}")).expect_code(7);
+        assert_eq!(fixture.sh(many).success().stdout, "x\n".repeat(12));
+        fixture.sh(&format!("mkfifo p && {alarm}")).expect_code(7);
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_signal_in_mid_call_never_repeats_an_operation() {
     let script = "
 import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False); signal.setitimer(0, 1e-4, 1e-4)
 for _ in range(1000): os.mkdir('d'); os.rmdir('d'); os.close(os.open('f', os.O_CREAT | os.O_EXCL)); os.unlink('f')
 signal.setitimer(0, 0)";
-    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
-        site.run(&["--", "python3", "-c", script]).success();
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
+        fixture.run(&["--", "python3", "-c", script]).success();
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_file_is_closed_when_the_command_has_closed_it() {
     let script = "
 import fcntl, os
 for _ in range(3000):
     file = os.open('lock', os.O_CREAT); fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB); os.close(file)";
-    for site in Site::for_all(EVERYDAY, &[]).filter(|_| has_system(&["python3"])) {
-        site.run(&["--", "python3", "-c", script]).success();
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
+        fixture.run(&["--", "python3", "-c", script]).success();
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn the_callers_own_streams_terminal_and_sockets_work() {
     let policy = format!("{EVERYDAY} allow read, write \"/dev/ptmx\", \"/dev/pts\", \"/dev/tty\"");
     let script = "
@@ -106,16 +115,19 @@ server = socket.socket(socket.AF_UNIX); server.bind('s'); server.listen(); socke
 child, terminal = pty.fork()
 if not child: os.write(os.open('/dev/tty', os.O_WRONLY), b'own terminal'); os._exit(0)
 print(os.read(terminal, 99), file=open('/dev/stdout', 'w'))";
-    for site in Site::for_all(&policy, &[]).filter(|_| has_system(&["python3"])) {
-        site.scratch.write("w/script.py", script);
-        site.sh("python3 script.py | cat").success().says("own terminal");
-        site.refuses(&["python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\".mcp.json\")'"]);
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(&policy, &[]) {
+        fixture.scratch.write("w/script.py", script);
+        fixture.sh("python3 script.py | cat").success().says("own terminal");
+        fixture.refuses(&["python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\".mcp.json\")'"]);
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn a_descriptor_gives_no_more_than_its_name() {
-    for site in Site::for_all(EVERYDAY, &[".mcp.json", ".env", "free"]).filter(|_| has_system(&["python3"])) {
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[".mcp.json", ".env", "free"]) {
         let with = |file, flags, what| format!("python3 -c 'import os; f = os.open(\"{file}\", os.{flags}); {what}'");
         let changes = [
             "os.fchmod(f, 0o600)",
@@ -123,40 +135,42 @@ fn a_descriptor_gives_no_more_than_its_name() {
             "open(f\"/dev/fd/{f}\", \"a\")",
             "os.setxattr(f, \"user.a\", b\"\")",
         ];
-        site.sh(&with("free", "O_RDONLY", changes.join("; "))).success();
+        fixture.sh(&with("free", "O_RDONLY", changes.join("; "))).success();
         for change in changes {
-            site.refuses(&[&with(".mcp.json", "O_RDONLY", change.to_owned())]);
+            fixture.refuses(&[&with(".mcp.json", "O_RDONLY", change.to_owned())]);
         }
         // FS_IOC_SETFLAGS, with FS_NODUMP_FL added.
         let flag =
             "import fcntl; b = bytearray(8); fcntl.ioctl(f, 0x80086601, b); b[0] |= 64; fcntl.ioctl(f, 0x40086602, b)";
-        site.refuses(&[&with(".mcp.json", "O_RDONLY", flag.to_owned())]);
+        fixture.refuses(&[&with(".mcp.json", "O_RDONLY", flag.to_owned())]);
         let (read, link) =
             ("open(f\"/dev/fd/{f}\")", "os.link(f\"/dev/fd/{f}\", \"l\", src_dir_fd=0, follow_symlinks=True)");
-        site.refuses(&[&with(".env", "O_PATH", read.to_owned()), &with(".env", "O_PATH", link.to_owned())]);
+        fixture.refuses(&[&with(".env", "O_PATH", read.to_owned()), &with(".env", "O_PATH", link.to_owned())]);
 
         // Nor once the file has been replaced, and has no name.
         let mut running =
-            site.start(&[], &with(".env", "O_PATH", format!("print(\"ready\", flush=True); input(); {read}")));
-        site.unconfined("rm l .env").success();
+            fixture.start(&[], &with(".env", "O_PATH", format!("print(\"ready\", flush=True); input(); {read}")));
+        fixture.unconfined("rm l .env").success();
         running.send("");
-        running.await_note("PermissionError");
+        running.wait_for_stderr("PermissionError");
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn a_denied_program_is_not_run_as_an_interpreter() {
-    for site in Site::for_all(r#"allow read, write, exec "."  deny read, exec "./tool""#, &[]) {
+    for fixture in Fixture::for_all(r#"allow read, write, exec "."  deny read, exec "./tool""#, &[]) {
         // The probe is static, so it opens nothing before it prints.
         let set_up = "for i in tool open; do cp ../probe $i; echo \"#!$i read\" >by-$i; chmod +x by-$i; done";
-        site.scratch.install(&probe("files"), "probe");
-        site.unconfined(set_up).success();
-        assert_eq!(site.sh("./by-open").success().stdout, "0\n");
-        assert_eq!(site.sh("./by-tool").expect_code(126).says("exec \"./tool\": denied").stdout, "");
+        fixture.scratch.install(&probe("files"), "probe");
+        fixture.unconfined(set_up).success();
+        assert_eq!(fixture.sh("./by-open").success().stdout, "0\n");
+        assert_eq!(fixture.sh("./by-tool").expect_code(126).says("exec \"./tool\": denied").stdout, "");
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn an_open_for_which_the_command_has_no_descriptor_left_changes_nothing() {
     let script = "
 import errno, os, resource
@@ -164,21 +178,24 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
 for name, flags in ('kept', os.O_TRUNC), ('lock', os.O_CREAT | os.O_EXCL):
     try: os.open(name, os.O_WRONLY | flags)
     except OSError as error: print(errno.errorcode[error.errno])";
-    for site in Site::for_all(EVERYDAY, &["kept"]).filter(|_| has_system(&["python3"])) {
-        assert_eq!(site.run(&["--", "python3", "-c", script]).success().stdout, "EMFILE\nEMFILE\n");
-        assert!(site.scratch.read("w/kept") == "secret" && !site.has("lock"));
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &["kept"]) {
+        assert_eq!(fixture.run(&["--", "python3", "-c", script]).success().stdout, "EMFILE\nEMFILE\n");
+        assert!(fixture.scratch.read("w/kept") == "secret" && !fixture.has("lock"));
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn a_granted_directory_outside_the_workspace_does_not_take_its_rights_along() {
-    for site in Site::for_all(r#"allow write "~/d"  allow read "~/d/open""#, &["../home/d/open/f"]) {
-        site.sh("cat ~/d/open/f").success();
-        site.refuses(&["cd ~/d && mv open closed; cat closed/f"]);
+    for fixture in Fixture::for_all(r#"allow write "~/d"  allow read "~/d/open""#, &["../home/d/open/f"]) {
+        fixture.sh("cat ~/d/open/f").success();
+        fixture.refuses(&["cd ~/d && mv open closed; cat closed/f"]);
     }
 }
 
 #[test]
+#[ignore = "needs python3, Landlock and user namespaces"]
 fn the_command_can_neither_reach_nor_replace_its_supervisor() {
     let call = |arguments: &str| {
         format!(
@@ -188,75 +205,85 @@ fn the_command_can_neither_reach_nor_replace_its_supervisor() {
     let seccomp = polc_core::linux::syscall("seccomp").unwrap();
     let number = seccomp.number(polc_syntax::text::Word::from_word(std::env::consts::ARCH).unwrap()).unwrap();
     let policy = r#"allow syscall @all  allow read, write "."  deny read "./priv""#;
-    for site in Site::for_all(policy, &[]).filter(|_| has_system(&["python3"])) {
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(policy, &[]) {
         // PTRACE_SEIZE, and then a filter that is missing, with and without a listener.
-        assert_eq!(site.sh(&call("ptrace(0x4206, '$PPID', 0, 0)")).success().stdout, "-1 1\n");
-        assert_eq!(site.sh(&call(&format!("syscall({number}, 1, 8, None)"))).success().stdout, "-1 1\n");
-        assert_eq!(site.sh(&call(&format!("syscall({number}, 1, 0, None)"))).success().stdout, "-1 14\n");
-        site.sh("kill -KILL $PPID; echo x >still").success();
+        assert_eq!(fixture.sh(&call("ptrace(0x4206, '$PPID', 0, 0)")).success().stdout, "-1 1\n");
+        assert_eq!(fixture.sh(&call(&format!("syscall({number}, 1, 8, None)"))).success().stdout, "-1 1\n");
+        assert_eq!(fixture.sh(&call(&format!("syscall({number}, 1, 0, None)"))).success().stdout, "-1 14\n");
+        fixture.sh("kill -KILL $PPID; echo x >still").success();
         let limit =
             |process| format!("python3 -c 'import resource as r; r.prlimit({process}, r.RLIMIT_FSIZE, (9, 9))'");
-        site.sh(&limit("0".to_owned())).success();
-        site.sh(&limit("'$PPID'".to_owned())).expect_code(1);
+        fixture.sh(&limit("0".to_owned())).success();
+        fixture.sh(&limit("'$PPID'".to_owned())).expect_code(1);
     }
 }
 
 #[test]
+#[ignore = "needs pgrep, Landlock and user namespaces"]
 fn a_dead_supervisor_is_an_error_and_lets_nothing_through() {
-    for site in Site::for_all(EVERYDAY, &[".env"]).filter(|_| has_system(&["pgrep"])) {
-        let before = site.listing();
-        let mut running = site.start(
+    require_system_programs(&["pgrep"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[".env"]) {
+        let before = fixture.listing();
+        let mut running = fixture.start(
             &[],
             "exec 3<&0; (read line <&3; read secret <.env; echo x >made; echo $secret$?) & echo ready; wait",
         );
         let supervisor =
-            run(site.scratch.command("pgrep").args(["-P", &running.child.id().to_string()])).success().stdout;
-        run(site.scratch.command("kill").args(["-KILL", supervisor.trim()])).success();
-        running.await_note("supervisor was killed");
-        if !site.has_namespaces {
+            run(fixture.scratch.command("pgrep").args(["-P", &running.child.id().to_string()])).success().stdout;
+        run(fixture.scratch.command("kill").args(["-KILL", supervisor.trim()])).success();
+        running.wait_for_stderr("supervisor was killed");
+        if !fixture.has_namespaces {
             running.send("");
             assert_eq!(running.line(), "2");
         }
-        assert_eq!((running.child.wait().unwrap().code(), site.listing()), (Some(125), before));
+        assert_eq!((running.child.wait().unwrap().code(), fixture.listing()), (Some(125), before));
     }
 }
 
 #[test]
+#[ignore = "needs Landlock and user namespaces"]
 fn each_refusal_is_logged_and_summarised_with_its_rule() {
     let policy = format!("{EVERYDAY} deny write \"./notes\" because \"they are mine\"");
-    for site in Site::for_all(&policy, &["notes"]).filter(|_| has_system(&["unshare"])) {
-        site.sh("true >notes; true >notes; true >~/new; unshare -U true; true >free")
+    require_system_programs(&["unshare"]);
+    for fixture in Fixture::for_all(&policy, &["notes"]) {
+        fixture
+            .sh("true >notes; true >notes; true >~/new; unshare -U true; true >free")
             .success()
             .says("the sandbox refused 4 requests")
             .says("write \"./notes\": denied by policy.pol:4: they are mine (2 times)")
             .says("write \"~/new\": no rule allows it")
             .says("syscall unshare: denied by std/protect/syscalls:8: a new namespace gives back capabilities");
-        let log = site.log();
+        let log = fixture.log();
         let refusals: Vec<_> = log.iter().filter(|record| record["kind"] == "sandbox").collect();
         assert_eq!((refusals.len(), &refusals[0]["decision"]), (4, &"deny".into()));
-        assert_eq!(refusals[0]["request"], format!("write \"{}\"", site.scratch.path("w/notes")));
+        assert_eq!(refusals[0]["request"], format!("write \"{}\"", fixture.scratch.path("w/notes")));
     }
 }
 
 /// Runs a script in `small`, which is a new file system in a mount namespace of its own.
-fn on_own_file_system(site: &Site, mount: &str, script: &str) -> Outcome {
-    site.scratch.write("w/script", format!("cd small && polc='{} run ../policy.pol --' && {script}", site.polc));
-    site.unconfined(&format!("unshare -m sh -c 'mount {mount} none small && . ./script'")).success()
+fn on_own_file_system(fixture: &Fixture, mount: &str, script: &str) -> Output {
+    fixture.scratch.write("w/script", format!("cd small && polc='{} run ../policy.pol --' && {script}", fixture.polc));
+    fixture.unconfined(&format!("unshare -m sh -c 'mount {mount} none small && . ./script'")).success()
 }
 
 #[test]
+#[ignore = "needs git, Landlock, user namespaces and root"]
 fn a_full_disk_is_the_commands_own_error_and_leaves_the_repository_whole() {
-    let Some(site) = Site::as_root(EVERYDAY, &["small/"]).filter(|_| has_system(&["unshare", "git"])) else { return };
+    require_system_programs(&["unshare", "git"]);
+    let fixture = Fixture::as_root(EVERYDAY, &["small/"]);
     let script = "git init -q; cat /dev/zero >fill; $polc cp /bin/sh new; rm fill new; git status -s && ls -A";
     let outcome =
-        on_own_file_system(&site, "-t tmpfs -o size=1m", script).says("cp: error writing 'new': No space left");
+        on_own_file_system(&fixture, "-t tmpfs -o size=1m", script).says("cp: error writing 'new': No space left");
     assert_eq!(outcome.stdout, ".git\n");
 }
 
 #[test]
+#[ignore = "needs Landlock, user namespaces and root"]
 fn another_spelling_of_a_name_is_refused_unless_the_file_system_is_known_to_tell_case_apart() {
-    let Some(site) = Site::as_root(EVERYDAY, &["small/"]).filter(|_| has_system(&["unshare"])) else { return };
+    require_system_programs(&["unshare"]);
+    let fixture = Fixture::as_root(EVERYDAY, &["small/"]);
     let script = "echo open >.ENV; $polc sh -c 'cat .ENV; true >.MCP.json; ln -s x .Git; true >Other'; ls -A";
-    assert_eq!(on_own_file_system(&site, "-t tmpfs", script).stdout, "open\n.ENV\n.Git\n.MCP.json\nOther\n");
-    assert_eq!(on_own_file_system(&site, "-t ramfs", script).stdout, ".ENV\nOther\n");
+    assert_eq!(on_own_file_system(&fixture, "-t tmpfs", script).stdout, "open\n.ENV\n.Git\n.MCP.json\nOther\n");
+    assert_eq!(on_own_file_system(&fixture, "-t ramfs", script).stdout, ".ENV\nOther\n");
 }

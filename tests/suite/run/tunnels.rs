@@ -4,21 +4,21 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use crate::support::{POLC, Scratch, programs_available, run};
-use crate::talk::{PATIENCE, Talk, eventually};
+use crate::process::{Process, TIMEOUT, eventually};
+use crate::support::{POLC, Scratch, require_programs, run};
 
 const GRANTS: &str = r#"allow connect "127.0.0.1:SINK", "127.0.0.1:SOURCE"
 label private connect "127.0.0.1:SOURCE"
 "#;
 
-struct Lab {
+struct Topology {
     scratch: Scratch,
     sink: TcpListener,
     source: TcpListener,
 }
 
 struct Gate {
-    process: Talk,
+    process: Process,
     address: String,
 }
 
@@ -43,12 +43,12 @@ fn carries((client, server): &mut Ends, text: &str) -> bool {
         .is_ok()
 }
 
-impl Lab {
+impl Topology {
     fn new(rules: &str) -> Self {
         let [sink, source] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let lab = Self { scratch: Scratch::new(), sink, source };
-        lab.scratch.write("policy.pol", lab.fill(&format!("{GRANTS}{rules}")));
-        lab
+        let topology = Self { scratch: Scratch::new(), sink, source };
+        topology.scratch.write("policy.pol", topology.fill(&format!("{GRANTS}{rules}")));
+        topology
     }
 
     fn fill(&self, text: &str) -> String {
@@ -62,8 +62,8 @@ impl Lab {
 
     fn start_gate(&self, polc: &mut Command) -> Gate {
         let flags = ["gate", "--listen", "127.0.0.1:0", "--ca", "gate.pem", "--state", "kept", "--session", "s"];
-        let process = Talk::start(polc.args(flags));
-        let note = process.notes.recv_timeout(PATIENCE).unwrap();
+        let process = Process::start(polc.args(flags));
+        let note = process.stderr.recv_timeout(TIMEOUT).unwrap();
         Gate { address: note.strip_prefix("polc: listening on ").expect(&note).to_owned(), process }
     }
 
@@ -72,7 +72,7 @@ impl Lab {
         client.write_all(opening).unwrap();
         let server = server.accept().unwrap().0;
         for end in [&client, &server] {
-            end.set_read_timeout(Some(PATIENCE)).unwrap();
+            end.set_read_timeout(Some(TIMEOUT)).unwrap();
         }
         (client, server)
     }
@@ -118,11 +118,11 @@ fn nothing_more_goes_out_once_history_from_another_process_denies_it_or_asks() {
             true,
         ),
     ] {
-        let lab = Lab::new(rule);
-        let (gate, other) = (lab.gate(), lab.gate());
-        let mut connections = lab.every_kind(&gate);
+        let topology = Topology::new(rule);
+        let (gate, other) = (topology.gate(), topology.gate());
+        let mut connections = topology.every_kind(&gate);
         assert!(connections.iter_mut().all(|ends| carries(ends, "\0before\n")), "{rule}");
-        lab.tunnel(&other, &lab.source);
+        topology.tunnel(&other, &topology.source);
         assert_eq!(connections.each_mut().map(|ends| carries(ends, "after")), [stays_open; 4], "{rule}");
     }
 }
@@ -134,55 +134,54 @@ fn a_gate_that_looks_for_paths_in_a_shared_history_must_be_told_where_they_start
         ("workspace", r#"called(_, "open", A), A.path under "./private""#),
         ("home", r#"opened()  rule opened() if called(_, "open", A), A.path under "~/private""#),
     ] {
-        let lab = Lab::new(&format!("{deny} {condition}"));
+        let topology = Topology::new(&format!("{deny} {condition}"));
         let gate = || {
-            let mut gate = lab.scratch.command(POLC);
+            let mut gate = topology.scratch.command(POLC);
             gate.args(["gate", "--listen", "127.0.0.1:0", "--state", "kept", "--session", "s"]);
             gate
         };
         run(&mut gate()).expect_code(2).says(&format!("--set {name}=DIR"));
-        Talk::start(gate().arg(format!("--set={name}=/srv/agent"))).await_note("listening on");
+        Process::start(gate().arg(format!("--set={name}=/srv/agent"))).wait_for_stderr("listening on");
     }
-    Lab::new(&format!(r#"{deny} called(_, "open", A), A.path under "/srv/private""#)).gate();
+    Topology::new(&format!(r#"{deny} called(_, "open", A), A.path under "/srv/private""#)).gate();
 }
 
 #[test]
 fn a_silent_tunnel_is_closed_too() {
-    let lab = Lab::new(r#"deny connect "127.0.0.1:SINK" if tainted("private")"#);
-    let gate = lab.gate();
-    let (mut client, _server) = lab.tunnel(&gate, &lab.sink);
-    lab.tunnel(&gate, &lab.source);
+    let topology = Topology::new(r#"deny connect "127.0.0.1:SINK" if tainted("private")"#);
+    let gate = topology.gate();
+    let (mut client, _server) = topology.tunnel(&gate, &topology.sink);
+    topology.tunnel(&gate, &topology.source);
     assert_eq!(client.read(&mut [0]).unwrap(), 0);
     gate.process.signal("TERM");
-    gate.process.await_note("it was cut off");
+    gate.process.wait_for_stderr("it was cut off");
 }
 
 #[test]
 fn the_bytes_of_a_session_are_counted_across_gates_and_restarts() {
-    let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
-    let sends = |gate: &Gate, bytes| carries(&mut lab.tunnel(gate, &lab.sink), &"\0".repeat(bytes));
-    let (first, second) = (lab.gate(), lab.gate());
+    let topology = Topology::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
+    let sends = |gate: &Gate, bytes| carries(&mut topology.tunnel(gate, &topology.sink), &"\0".repeat(bytes));
+    let (first, second) = (topology.gate(), topology.gate());
     assert!(sends(&first, 500) && sends(&second, 500) && !sends(&first, 100));
     drop((first, second));
-    let restarted = lab.gate();
+    let restarted = topology.gate();
     assert!(!sends(&restarted, 25) && sends(&restarted, 24));
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn a_new_count_of_bytes_is_synced_with_its_directory_and_so_are_the_last_bytes() {
-    if !programs_available(&["strace"]) {
-        return;
-    }
-    let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
+    require_programs(&["strace"]);
+    let topology = Topology::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per session"#);
     // With `-D` the gate itself is the child, and so ends with the test.
     let flags = ["-Dfyo", "trace", "-e", "trace=fsync,fdatasync,pwrite64", POLC];
-    let gate = lab.start_gate(lab.scratch.command("strace").args(flags));
+    let gate = topology.start_gate(topology.scratch.command("strace").args(flags));
     let since_last_count = || {
-        let trace = lab.scratch.read("trace");
+        let trace = topology.scratch.read("trace");
         let is_count = |line: &str| line.contains("pwrite64(") && line.contains(".bytes>");
         Vec::from_iter(trace.lines().rev().take_while(|line| !is_count(line))).join("\n")
     };
-    let mut ends = lab.tunnel(&gate, &lab.sink);
+    let mut ends = topology.tunnel(&gate, &topology.sink);
     assert!(carries(&mut ends, "\0"));
     let synced = since_last_count();
     assert!(synced.contains(".bytes>") && synced.contains("/sessions>"), "{synced}");
@@ -196,12 +195,12 @@ fn a_new_count_of_bytes_is_synced_with_its_directory_and_so_are_the_last_bytes()
 fn a_jump_of_the_clock_does_not_reset_a_count_of_bytes() {
     const TWO_HOURS: i64 = 7_200_000;
     for (clocks, has_expired) in [(&["wall"][..], false), (&["wall", "monotonic"], true)] {
-        let lab = Lab::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per hour"#);
-        let gate = lab.gate();
-        let sends = || carries(&mut lab.tunnel(&gate, &lab.sink), &"\0".repeat(1_000));
+        let topology = Topology::new(r#"limit connect "127.0.0.1:SINK" to 1KiB per hour"#);
+        let gate = topology.gate();
+        let sends = || carries(&mut topology.tunnel(&gate, &topology.sink), &"\0".repeat(1_000));
         assert!(sends());
         // As if the count had been saved when these clocks showed two hours less.
-        let mut files = std::fs::read_dir(lab.scratch.path("kept/sessions")).unwrap().map(|it| it.unwrap().path());
+        let mut files = std::fs::read_dir(topology.scratch.path("kept/sessions")).unwrap().map(|it| it.unwrap().path());
         let path = files.find(|path| path.extension().is_some_and(|it| it == "bytes")).unwrap();
         let mut stored: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
         let set_back = |time: &mut serde_json::Value| *time = (time.as_i64().unwrap() - TWO_HOURS).into();
@@ -219,14 +218,14 @@ fn a_jump_of_the_clock_does_not_reset_a_count_of_bytes() {
 
 #[test]
 fn a_request_line_in_pieces_does_not_avoid_the_check_of_its_host() {
-    let lab = Lab::new("");
-    let gate = lab.gate();
+    let topology = Topology::new("");
+    let gate = topology.gate();
     for (start, rest, passes) in [
         ("PROPFIND /", " HTTP/1.1\r\nHost: other.example\r\n\r\n", false),
         ("GET  / HT", "TP/1.1\r\nHost: other.example\r\n\r\n", false),
         ("PING", "\r\nSET a HTTP/1.1\r\n", true),
     ] {
-        let mut ends = lab.tunnel(&gate, &lab.sink);
+        let mut ends = topology.tunnel(&gate, &topology.sink);
         assert!(carries(&mut ends, start));
         assert_eq!(carries(&mut ends, rest), passes, "{start}");
     }

@@ -1,19 +1,19 @@
-//! A site with servers on loopback, under the names `a.test` and `b.test`.
+//! A fixture with servers on loopback, under the names `a.test` and `b.test`.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::Value;
 
-use super::{Site, has_system};
-use crate::support::{Outcome, repository, run};
-use crate::talk::{Talk, json_lines};
+use super::Fixture;
+use crate::process::{Process, json_lines};
+use crate::support::{Output, repository, require_system_programs, run};
 
 pub const SECRET: &str = "s3cr3t/value+0123456789";
 
 pub struct Web {
-    pub site: Site,
+    pub fixture: Fixture,
     /// HTTP, HTTPS, and a server that speaks first.
     pub ports: [u16; 3],
-    _server: Talk,
+    _server: Process,
 }
 
 pub fn server_script() -> String {
@@ -21,26 +21,26 @@ pub fn server_script() -> String {
 }
 
 impl Web {
-    pub fn on(site: Site, policy: &str) -> Option<Self> {
+    pub fn on(fixture: Fixture, policy: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "the tests");
         let (authority, key) =
             (CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
         let names = CertificateParams::new(["a.test", "b.test"].map(str::to_owned)).unwrap();
-        site.scratch.write("server.pem", names.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem());
-        site.scratch.write("w/ca.pem", authority.pem());
-        site.scratch.write("hosts", "\u{feff}# the tests' names\r\n127.0.0.1\ta.test B.test impostor.test\r\n");
-        site.scratch.write("heard", "");
-        let server = has_system(&["python3", "curl"])
-            .then(|| Talk::start(site.scratch.command("/usr/bin/python3").arg(server_script())))?;
-        let web = Self { ports: serde_json::from_value(server.next()).unwrap(), site, _server: server };
+        fixture.scratch.write("server.pem", names.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem());
+        fixture.scratch.write("w/ca.pem", authority.pem());
+        fixture.scratch.write("hosts", "\u{feff}# the tests' names\r\n127.0.0.1\ta.test B.test impostor.test\r\n");
+        fixture.scratch.write("heard", "");
+        require_system_programs(&["python3", "curl"]);
+        let server = Process::start(fixture.scratch.command("/usr/bin/python3").arg(server_script()));
+        let web = Self { ports: serde_json::from_value(server.next()).unwrap(), fixture, _server: server };
         web.set_policy(policy);
-        Some(web)
+        web
     }
 
-    pub fn new(policy: &str) -> Option<Self> {
-        Self::on(Site::new("", &[])?, policy)
+    pub fn new(policy: &str) -> Self {
+        Self::on(Fixture::new("", &[]), policy)
     }
 
     /// With `:HTTP`, `:HTTPS` and `:RAW` as the ports, and `HERE` as the servers' address.
@@ -53,20 +53,20 @@ impl Web {
     }
 
     pub fn set_policy(&self, policy: &str) {
-        self.site.set_policy(&format!("allow read, write \".\"\n{}", self.fill(policy)));
+        self.fixture.set_policy(&format!("allow read, write \".\"\n{}", self.fill(policy)));
     }
 
     pub fn polc(&self, command: &str) -> std::process::Command {
-        let mut polc = self.site.polc(&[command, "--hosts", "../hosts"]);
+        let mut polc = self.fixture.polc(&[command, "--hosts", "../hosts"]);
         polc.env("SSL_CERT_FILE", "ca.pem").env("TOKEN", SECRET).env("COPY", format!("x{SECRET}"));
         polc
     }
 
-    pub fn sh(&self, script: &str) -> Outcome {
+    pub fn sh(&self, script: &str) -> Output {
         run(self.polc("run").args(["--", "sh", "-c", &self.fill(script)]))
     }
 
-    pub fn curl(&self, arguments: &str) -> Outcome {
+    pub fn curl(&self, arguments: &str) -> Output {
         self.sh(&format!("curl -sS --fail-with-body -m 60 {arguments}"))
     }
 
@@ -79,7 +79,7 @@ impl Web {
     }
 
     pub fn heard(&self) -> Vec<Value> {
-        json_lines(&self.site.scratch.read("heard"))
+        json_lines(&self.fixture.scratch.read("heard"))
     }
 
     pub fn last(&self) -> Value {

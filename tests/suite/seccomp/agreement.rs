@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use proptest::sample::subsequence;
 
 use super::interpreter::{ALLOW, KILL_PROCESS, audit_arch};
+use super::libseccomp::{self, Layout};
 use super::policies::{Call, Kind, Rule, Sample, request, sample};
-use super::runtime::{self, Layout};
 use super::{Built, every_name};
-use crate::support::{Carvings, seeded};
+use crate::support::{RestrictionCounter, seeded};
 
 /// Arguments of every width, a call that aarch64 lacks, neighbours, the ends of both tables, and `clone3`.
 const POOL: &[&str] =
@@ -70,9 +70,9 @@ fn check_program(built: &Built, sample: &Sample, calls: &[Call], expected: &[u32
 fn check_profile(built: &Built, calls: &[Call], expected: &[u32]) {
     let (profile, arch, left_out) = (built.profile(), built.arch, left_out(built));
     for layout in [Layout::List, Layout::BinaryTree] {
-        let program = runtime::compile(&profile, arch, layout);
+        let program = libseccomp::compile(&profile, arch, layout);
         for (call @ (syscall, arguments), expected) in calls.iter().zip(expected) {
-            let Some(number) = runtime::number(syscall.name, arch) else { continue };
+            let Some(number) = libseccomp::number(syscall.name, arch) else { continue };
             let action = program.run(audit_arch(arch), number, *arguments).action;
             if left_out.contains(&syscall.name) {
                 assert!(action != ALLOW && (action == KILL_PROCESS || *expected != KILL_PROCESS), "{}", request(call));
@@ -84,19 +84,21 @@ fn check_profile(built: &Built, calls: &[Call], expected: &[u32]) {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn random_policies_agree_with_explain() {
-    let carvings = Carvings::default();
+    let restrictions = RestrictionCounter::default();
     let agrees = |sample: Sample| {
-        sample.count_in(&carvings);
+        sample.count_in(&restrictions);
         check(&sample);
         Ok(())
     };
     seeded(16).run(&sample(POOL, base(), 250), agrees).unwrap();
-    carvings.expect_many();
+    restrictions.expect_many();
 }
 
 /// Without `explain` a case is cheap, so this one tries many more.
 #[test]
+#[ignore = "needs libseccomp"]
 fn the_program_agrees_with_what_libseccomp_makes_of_the_profile() {
     let pool = ["write", "mmap", "fchmod"];
     let agrees = |sample: Sample| {
@@ -114,6 +116,7 @@ fn the_program_agrees_with_what_libseccomp_makes_of_the_profile() {
 
 /// Merged, these rules would need a node for every set of flags.
 #[test]
+#[ignore = "needs libseccomp"]
 fn rules_that_pair_flags_with_values_stay_small() {
     let rule = |bit| Rule {
         kind: Kind::Allow,
@@ -128,9 +131,10 @@ fn rules_that_pair_flags_with_values_stay_small() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn the_table_of_numbers_agrees_with_libseccomp() {
     for &arch in Arch::ALL {
-        let pairs = linux::syscalls().iter().filter_map(|ours| Some((ours, runtime::number(ours.name, arch)?)));
+        let pairs = linux::syscalls().iter().filter_map(|ours| Some((ours, libseccomp::number(ours.name, arch)?)));
         let compared = pairs.inspect(|(ours, theirs)| assert_eq!(ours.number(arch), Some(*theirs), "{}", ours.name));
         assert!(compared.count() > 280);
     }

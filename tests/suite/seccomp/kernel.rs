@@ -8,7 +8,7 @@ use proptest::strategy::Just;
 use super::Built;
 use super::interpreter::{ALLOW, KILL_PROCESS};
 use super::policies::{Call, Sample, request, sample};
-use crate::support::{Carvings, Outcome, available, probe, programs_available, run, run_with_input, seeded};
+use crate::support::{Output, RestrictionCounter, available, probe, require_programs, run, run_with_input, seeded};
 
 const NATIVE: Arch = if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 };
 const SIGSYS: &str = "signal 31";
@@ -59,7 +59,7 @@ impl Sandbox {
     }
 
     /// Runs in a directory that it may write, with the system's own programs.
-    fn script(&self, script: &str) -> Outcome {
+    fn script(&self, script: &str) -> Output {
         let mut command = self.command(Way::FilteredWithoutPrivileges);
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.0.scratch.path("polc-out"));
         run(command.args(["sh", "-ec", &format!("cd; {script}")]))
@@ -72,16 +72,15 @@ fn call(name: &str, arguments: &[u64]) -> String {
 }
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn random_policies_agree_with_explain() {
-    if !programs_available(&["bwrap"]) {
-        return;
-    }
+    require_programs(&["bwrap"]);
     // They change nothing outside the process, and neither the probe nor bwrap needs them.
     let pool = ["getppid", "getegid", "sched_yield", "umask", "sched_get_priority_max"];
     let base = Just(format!("allow syscall @default except {}", pool[1..].join(", ")));
-    let carvings = Carvings::default();
+    let restrictions = RestrictionCounter::default();
     let agrees = |sample: Sample| {
-        sample.count_in(&carvings);
+        sample.count_in(&restrictions);
         let sandbox = Sandbox::new(&sample.text());
         let lines: Vec<String> =
             sample.calls.iter().map(|(syscall, arguments)| call(syscall.name, arguments)).collect();
@@ -100,14 +99,13 @@ fn random_policies_agree_with_explain() {
         Ok(())
     };
     seeded(8).run(&sample(&pool, base, 100), agrees).unwrap();
-    carvings.expect_many();
+    restrictions.expect_many();
 }
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn a_denial_is_an_errno_or_the_end_of_the_whole_process() {
-    if !programs_available(&["bwrap"]) {
-        return;
-    }
+    require_programs(&["bwrap"]);
     let sandbox = Sandbox::new(
         "allow syscall @default except getegid
          deny syscall umask if arg0 >= 1
@@ -127,10 +125,9 @@ fn a_denial_is_an_errno_or_the_end_of_the_whole_process() {
 
 /// The control shows that the kernel makes the same socket whatever the high half holds.
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn the_high_half_of_an_int_changes_nothing() {
-    if !programs_available(&["bwrap"]) {
-        return;
-    }
+    require_programs(&["bwrap"]);
     let sandbox = Sandbox::new("allow syscall @default, socket\ndeny syscall socket if arg0 == AF_INET");
     let (unix, inet, stream, high) = (1, 2, 1, 1 << 32);
     sandbox.expect(&[
@@ -142,10 +139,9 @@ fn the_high_half_of_an_int_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs bwrap and user namespaces"]
 fn long_jumps_load_and_arrive() {
-    if !programs_available(&["bwrap"]) {
-        return;
-    }
+    require_programs(&["bwrap"]);
     let multiples = |step: u64| (0..700).map(|n| (n * step).to_string()).collect::<Vec<_>>().join(", ");
     let sandbox = Sandbox::new(&format!(
         "allow syscall @default except umask, getppid
@@ -167,10 +163,9 @@ fn long_jumps_load_and_arrive() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[ignore = "needs bwrap and user namespaces"]
 fn other_entry_points_are_killed() {
-    if !programs_available(&["bwrap"]) {
-        return;
-    }
+    require_programs(&["bwrap"]);
     let sandbox = Sandbox::new("allow syscall @all");
     let getpid_by = |entry: String| {
         let bare = sandbox.outcomes(Way::Unfiltered, std::slice::from_ref(&entry)).remove(0);
@@ -213,10 +208,9 @@ server.listen(0, "127.0.0.1", async () => {
 "#;
 
 #[test]
+#[ignore = "needs bwrap, git, python3, node, curl and user namespaces"]
 fn everyday_programs_work_under_the_standard_library() {
-    if !programs_available(&["bwrap", "git", "python3", "node", "curl"]) {
-        return;
-    }
+    require_programs(&["bwrap", "git", "python3", "node", "curl"]);
     let sandbox = Sandbox::new("import \"std/base\"\nimport \"std/protect/syscalls\"");
     sandbox
         .script("echo a > f; cp -p f g; tar cf t g; ls -l | sort; sleep 0.01 & wait; echo sh works")

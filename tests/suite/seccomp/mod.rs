@@ -1,11 +1,11 @@
-//! The `seccomp` target: its files, its account of them and its limits. The submodules judge the filters.
+//! The `seccomp` target: its files, its coverage and its limits. The submodules test the filters.
 
 mod agreement;
 #[path = "../../../backends/targets/tests/suite/interpreter.rs"]
 pub mod interpreter;
 mod kernel;
+pub mod libseccomp;
 mod policies;
-pub mod runtime;
 mod size;
 
 use polc_core::linux::{self, Arch};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Scratch, shared};
 use interpreter::{ALLOW, EPERM, KILL_PROCESS, Program, audit_arch};
-use runtime::{Layout, list};
+use libseccomp::{Layout, list};
 
 struct Built {
     scratch: Scratch,
@@ -41,8 +41,8 @@ impl Built {
 
     /// What `seccomp.bpf` returns, and what `seccomp.json` does once libseccomp has compiled it.
     fn actions(&self, name: &str, arguments: [u64; 6]) -> [u32; 2] {
-        let number = runtime::number(name, self.arch).unwrap();
-        [self.program(), runtime::compile(&self.profile(), self.arch, Layout::BinaryTree)]
+        let number = libseccomp::number(name, self.arch).unwrap();
+        [self.program(), libseccomp::compile(&self.profile(), self.arch, Layout::BinaryTree)]
             .map(|program| program.run(audit_arch(self.arch), number, arguments).action)
     }
 
@@ -90,8 +90,9 @@ fn the_same_policy_gives_the_same_bytes() {
 }
 
 #[test]
+#[ignore = "needs POLC_SHARED"]
 fn the_profile_passes_the_oci_schema() {
-    let Some(directory) = shared("schemas/oci-runtime-spec") else { return };
+    let directory = shared("schemas/oci-runtime-spec");
     let read = |name: &str| -> Value {
         let text = std::fs::read_to_string(directory.join(name)).unwrap();
         // With both sets of definitions in one document, every reference is local.
@@ -111,6 +112,7 @@ fn the_profile_passes_the_oci_schema() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn the_standard_library_is_exact_in_both_filters() {
     for &arch in Arch::ALL {
         let built = Built::new("import \"std/base\"\nimport \"std/protect/syscalls\"", arch);
@@ -123,6 +125,7 @@ fn the_standard_library_is_exact_in_both_filters() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn what_the_profile_cannot_hold_is_denied_there_and_reported() {
     let built = Built::new(
         "allow syscall execve
@@ -141,6 +144,7 @@ fn what_the_profile_cannot_hold_is_denied_there_and_reported() {
 
 /// No two of these comparisons share anything, and each needs both halves and a mask.
 #[test]
+#[ignore = "needs libseccomp"]
 fn the_fullest_profile_still_fits_the_kernel() {
     let rule = |(n, name): (u64, &str)| {
         let test = |argument: u64| {
@@ -156,11 +160,12 @@ fn the_fullest_profile_still_fits_the_kernel() {
     assert_eq!(built.warnings(), [""; 0]);
     for layout in [Layout::List, Layout::BinaryTree] {
         // With room for what a runtime adds.
-        assert!((2_400..4_000).contains(&runtime::compile(&built.profile(), Arch::X86_64, layout).length()));
+        assert!((2_400..4_000).contains(&libseccomp::compile(&built.profile(), Arch::X86_64, layout).length()));
     }
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn a_filter_past_the_kernels_limit_is_refused() {
     let policy =
         |values: u32| (0..values).map(|n| format!("allow syscall ioctl if arg1 == {}\n", 2 * n)).collect::<String>();
@@ -179,6 +184,7 @@ fn a_filter_that_lets_nothing_start_is_warned_of() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn a_tasks_rules_are_in_its_own_filter_only() {
     let mut built = Built::new("allow syscall execve\ntask debug { allow syscall ptrace }", Arch::X86_64);
     assert_eq!(built.actions("ptrace", [0; 6]), [EPERM; 2]);
@@ -199,4 +205,15 @@ fn a_second_errno_is_found_among_thousands_of_rules() {
         .expect_code(2)
         .says("two different errnos")
         .says("has 1 error");
+}
+
+#[test]
+fn a_denial_of_clone3_that_would_stop_every_thread_is_warned_of() {
+    for (denial, is_warned) in
+        [("", false), ("with errno ENOSYS", false), ("with errno EPERM", true), ("with kill", true)]
+    {
+        let scratch = Scratch::with_policy(&format!("import \"std/base\"\ndeny syscall clone3 {denial}"));
+        scratch.polc(&["build", "--target", "seccomp"]).success();
+        assert_eq!(scratch.read("polc-out/coverage.json").contains("can start no thread"), is_warned, "{denial}");
+    }
 }

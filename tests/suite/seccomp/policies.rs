@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, errno};
-use crate::support::{self, Carvings, Scratch};
+use crate::support::{self, RestrictionCounter, Scratch};
 
 pub type Call = (&'static Syscall, [u64; 6]);
 
@@ -58,8 +58,8 @@ impl Rule {
         }
     }
 
-    /// What is left of it for a target that can neither ask, count nor see a role.
-    fn standing(&self) -> Option<String> {
+    /// The part of the rule that is left for a target that can neither ask, count nor see a role.
+    fn static_part(&self) -> Option<String> {
         match self.kind {
             Kind::Allow | Kind::Deny | Kind::Errno | Kind::Kill => Some(self.text(self.kind)),
             Kind::Ask | Kind::DenyByRole | Kind::Limit => Some(self.text(Kind::Deny)),
@@ -102,8 +102,8 @@ impl Sample {
         self
     }
 
-    pub fn count_in(&self, carvings: &Carvings) {
-        carvings.count(&self.text(), &self.calls.iter().take(60).map(request).collect::<Vec<_>>());
+    pub fn count_in(&self, restrictions: &RestrictionCounter) {
+        restrictions.count(&self.text(), &self.calls.iter().take(60).map(request).collect::<Vec<_>>());
     }
 
     /// The filter's return value for each call.
@@ -118,12 +118,15 @@ impl Sample {
                 self.rules.iter().filter(|rule| rule.kind == kind).map(|rule| rule.text(kind)).collect();
             if rules.is_empty() { vec![true; calls.len()] } else { allowed_by(rules + "allow syscall @all") }
         };
-        let standing = allowed_by(self.rules.iter().filter_map(Rule::standing).chain([self.base.clone()]).collect());
+        let static_part =
+            allowed_by(self.rules.iter().filter_map(Rule::static_part).chain([self.base.clone()]).collect());
         if self.rules.iter().any(Rule::is_lossy) {
-            assert!(standing.iter().zip(allowed_by(self.text())).all(|(standing, written)| written || !standing));
+            assert!(
+                static_part.iter().zip(allowed_by(self.text())).all(|(static_part, written)| written || !static_part)
+            );
         }
         let (not_killed, no_errno) = (spared_by(Kind::Kill), spared_by(Kind::Errno));
-        let action = |(at, (syscall, _)): (usize, &Call)| match (standing[at], not_killed[at], no_errno[at]) {
+        let action = |(at, (syscall, _)): (usize, &Call)| match (static_part[at], not_killed[at], no_errno[at]) {
             (true, ..) => ALLOW,
             (_, false, _) => KILL_PROCESS,
             (_, _, false) => errno(errno_of(syscall.name).1),

@@ -4,7 +4,7 @@ use polc_core::linux::{self, Arch};
 use serde_json::{Value, json};
 
 use super::interpreter::audit_arch;
-use super::runtime::{self, Layout};
+use super::libseccomp::{self, Layout};
 use crate::formats::seccomp::{as_libseccomp_gets_it, compiled};
 use crate::support::shared;
 
@@ -12,9 +12,9 @@ const ARCH: Arch = Arch::X86_64;
 
 fn compare(title: &str, profile: &Value) {
     let ours = compiled(&profile.to_string(), ARCH);
-    let theirs = runtime::compile(&as_libseccomp_gets_it(profile, ARCH), ARCH, Layout::BinaryTree);
+    let theirs = libseccomp::compile(&as_libseccomp_gets_it(profile, ARCH), ARCH, Layout::BinaryTree);
     let numbers: Vec<u32> =
-        linux::syscalls().iter().filter_map(|syscall| runtime::number(syscall.name, ARCH)).collect();
+        linux::syscalls().iter().filter_map(|syscall| libseccomp::number(syscall.name, ARCH)).collect();
 
     let [ours, theirs] = [("polc", ours), ("libseccomp", theirs)].map(|(compiler, program)| {
         let executed = || numbers.iter().map(|number| program.run(audit_arch(ARCH), *number, [0; 6]).executed);
@@ -29,12 +29,14 @@ fn compare(title: &str, profile: &Value) {
 }
 
 #[test]
+#[ignore = "needs libseccomp and POLC_SHARED"]
 fn dockers_default_profile_is_a_quarter_of_libseccomps() {
-    let Some(path) = shared("corpus/seccomp/moby__profiles--seccomp_default.json") else { return };
+    let path = shared("corpus/seccomp/moby__profiles--seccomp_default.json");
     compare("Docker", &serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap());
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn a_container_profile_is_a_quarter_of_libseccomps() {
     let members = linux::SyscallGroup::Default.members();
     let names = members.numbers().map(|index| linux::syscalls()[index as usize].name).filter(|name| *name != "clone");

@@ -10,45 +10,45 @@ use pulldown_cmark::{Event, Options, Parser};
 use serde_json::{Value, json};
 
 use crate::export::kubernetes;
-use crate::nftables::lab;
-use crate::report::specimen::{
-    HARMLESS, HOSTILE, Specimen, expect_same, expect_visible, has_text, marked, with_strings,
+use crate::nftables::topology;
+use crate::report::hostile_policy::{
+    HARMLESS, HOSTILE, HostilePolicy, expect_same, expect_visible, has_text, marked, with_strings,
 };
-use crate::support::{Outcome, Scratch, programs_available, run};
+use crate::support::{Output, Scratch, require_programs, run};
 
-fn build(specimen: &Specimen, targets: &str) -> Outcome {
-    let (text, policy) = (marked(specimen.text), specimen.policy());
+fn build(hostile: &HostilePolicy, targets: &str) -> Output {
+    let (text, policy) = (marked(hostile.text), hostile.policy());
     let flags = ["--out=out", "--accept-gaps", "--iface=-j", &format!("--task={text}"), "--", &text];
-    specimen.polc(&[&["build", &policy, "--target", targets], &flags[..]].concat())
+    hostile.polc(&[&["build", &policy, "--target", targets], &flags[..]].concat())
 }
 
-/// The specimens that the targets take, each built and with its built twin. They must refuse just those that `is_refused`
+/// The hostile policies that the targets take, each built and with its built twin. They must refuse just those that `is_refused`
 /// picks, and say which text they refuse.
-fn built(targets: &str, is_refused: fn(&str) -> bool) -> Vec<[Rc<Specimen>; 2]> {
+fn built(targets: &str, is_refused: fn(&str) -> bool) -> Vec<[Rc<HostilePolicy>; 2]> {
     let (mut pairs, mut twins) = (Vec::new(), BTreeMap::new());
-    for specimen in HOSTILE.map(Specimen::new) {
-        let outcome = build(&specimen, targets).expect_code(if is_refused(specimen.text) { 2 } else { 0 });
-        if is_refused(specimen.text) {
-            assert!(has_text(&specimen.disarmed(&outcome.stderr)), "{outcome:?}");
+    for hostile in HOSTILE.map(HostilePolicy::new) {
+        let outcome = build(&hostile, targets).expect_code(if is_refused(hostile.text) { 2 } else { 0 });
+        if is_refused(hostile.text) {
+            assert!(has_text(&hostile.disarmed(&outcome.stderr)), "{outcome:?}");
             continue;
         }
-        let coverage = specimen.scratch.json("out/coverage.json");
+        let coverage = hostile.scratch.json("out/coverage.json");
         let names = coverage["files"].as_array().unwrap().iter().map(|name| name.as_str().unwrap());
         for name in names.chain(["coverage.json"]).filter(|name| !name.contains("rootfs/") && !name.ends_with(".bpf")) {
-            expect_visible(&artifact(&specimen, name), name);
+            expect_visible(&artifact(&hostile, name), name);
         }
-        let twin = twins.entry(specimen.refused.clone()).or_insert_with(|| {
-            let twin = specimen.twin();
+        let twin = twins.entry(hostile.refused.clone()).or_insert_with(|| {
+            let twin = hostile.twin();
             build(&twin, targets).success();
             Rc::new(twin)
         });
-        pairs.push([Rc::new(specimen), twin.clone()]);
+        pairs.push([Rc::new(hostile), twin.clone()]);
     }
     pairs
 }
 
-fn artifact(specimen: &Specimen, name: &str) -> String {
-    specimen.scratch.read(&format!("out/{name}"))
+fn artifact(hostile: &HostilePolicy, name: &str) -> String {
+    hostile.scratch.read(&format!("out/{name}"))
 }
 
 /// Every string must be the very text, in no other spelling.
@@ -59,14 +59,14 @@ fn expect_alike(text: &str, found: &Value, wanted: &Value, what: &str) {
     expect_same(&format!("{found:#}"), &format!("{wanted:#}"), &format!("{what} with {text:?}"));
 }
 
-fn compare(pairs: &[[Rc<Specimen>; 2]], name: &str, read: impl Fn(&Specimen, &str) -> Value) {
-    for [specimen, twin] in pairs {
-        expect_alike(specimen.text, &read(specimen, name), &read(twin, name), name);
+fn compare(pairs: &[[Rc<HostilePolicy>; 2]], name: &str, read: impl Fn(&HostilePolicy, &str) -> Value) {
+    for [hostile, twin] in pairs {
+        expect_alike(hostile.text, &read(hostile, name), &read(twin, name), name);
     }
 }
 
-fn json(specimen: &Specimen, name: &str) -> Value {
-    serde_json::from_str(&artifact(specimen, name)).unwrap()
+fn json(hostile: &HostilePolicy, name: &str) -> Value {
+    serde_json::from_str(&artifact(hostile, name)).unwrap()
 }
 
 /// For a consumer that fills in variables, and takes `$$` for a dollar.
@@ -76,15 +76,15 @@ fn without_variables(string: &str) -> String {
 }
 
 /// What a program is given when `sh` runs these arguments, with a stub in the program's place.
-fn arguments_of(program: &str, specimen: &Specimen, shell: &[&str]) -> Value {
+fn arguments_of(program: &str, hostile: &HostilePolicy, shell: &[&str]) -> Value {
     let stub = format!("bin/{program}");
-    specimen.scratch.write("stub", "#!/bin/sh\nprintf '%s\\0' \"$@\"\n");
-    std::fs::set_permissions(specimen.scratch.path("stub"), PermissionsExt::from_mode(0o755)).unwrap();
-    specimen.scratch.install(&specimen.scratch.path("stub"), &stub);
-    let path = format!("{}:/usr/bin:/bin", specimen.scratch.path("bin"));
-    let outcome = run(specimen.scratch.command("sh").args(shell).env("PATH", path)).success();
+    hostile.scratch.write("stub", "#!/bin/sh\nprintf '%s\\0' \"$@\"\n");
+    std::fs::set_permissions(hostile.scratch.path("stub"), PermissionsExt::from_mode(0o755)).unwrap();
+    hostile.scratch.install(&hostile.scratch.path("stub"), &stub);
+    let path = format!("{}:/usr/bin:/bin", hostile.scratch.path("bin"));
+    let outcome = run(hostile.scratch.command("sh").args(shell).env("PATH", path)).success();
     assert_eq!(outcome.stderr, "");
-    outcome.stdout.replace(specimen.scratch.root(), "").split('\0').collect()
+    outcome.stdout.replace(hostile.scratch.root(), "").split('\0').collect()
 }
 
 /// The agents' sandboxes would take these for a pattern.
@@ -117,13 +117,13 @@ fn in_json_and_yaml() {
 }
 
 #[test]
+#[ignore = "needs nft, ip and user namespaces"]
 fn in_comments_alone() {
-    if !lab::can_run_nft() {
-        return;
-    }
+    topology::require_nft();
     for pair in built("firecracker,nftables,seccomp", |_| false) {
         let [found, wanted] = pair.each_ref().map(|it| {
-            let loaded = lab::with_ruleset(&artifact(it, "ruleset.nft"), "nft -f ruleset.nft; nft -s list ruleset");
+            let loaded =
+                topology::with_ruleset(&artifact(it, "ruleset.nft"), "nft -f ruleset.nft; nft -s list ruleset");
             let texts = ["seccomp.txt", "seccomp.json", "firecracker/vm.json"].map(|name| artifact(it, name));
             assert!(has_text(&artifact(it, "ruleset.nft")) && !has_text(&loaded));
             loaded + &it.disarmed(&texts.concat())
@@ -134,20 +134,21 @@ fn in_comments_alone() {
 
 #[test]
 fn in_the_monitors_file() {
-    for [specimen, _] in built("monitor", |_| false) {
+    for [hostile, _] in built("monitor", |_| false) {
         let report = |policy: &str, flags: &[&str]| {
-            let graph = specimen.polc(&[&["graph", "--format=json", policy], flags].concat()).success().json();
+            let graph = hostile.polc(&[&["graph", "--format=json", policy], flags].concat()).success().json();
             graph["nodes"].clone()
         };
-        let task = format!("--task={}", marked(specimen.text));
-        assert_eq!(report("out/monitor.json", &[]), report(&specimen.policy(), &[&task]));
+        let task = format!("--task={}", marked(hostile.text));
+        assert_eq!(report("out/monitor.json", &[]), report(&hostile.policy(), &[&task]));
     }
 }
 
 #[test]
 fn in_scripts() {
-    let script =
-        |program: &'static str| move |it: &Specimen, name: &str| arguments_of(program, it, &[&format!("out/{name}")]);
+    let script = |program: &'static str| {
+        move |it: &HostilePolicy, name: &str| arguments_of(program, it, &[&format!("out/{name}")])
+    };
     compare(&built("bwrap", |_| false), "bwrap/run.sh", script("bwrap"));
     // wasmtime splits its argument at `::`, so such a directory is left out.
     let (split, whole): (Vec<_>, Vec<_>) =
@@ -171,10 +172,9 @@ fn in_the_agents_settings() {
 }
 
 #[test]
+#[ignore = "needs docker-compose"]
 fn in_compose() {
-    if !programs_available(&["docker-compose"]) {
-        return;
-    }
+    require_programs(&["docker-compose"]);
     compare(&built("docker", |_| false), "docker/compose.yaml", |it, name| {
         let mut compose = it.scratch.command("docker-compose");
         let outcome = run(compose.args(["--file", &format!("out/{name}"), "config", "--format", "json"])).success();
@@ -187,21 +187,22 @@ fn in_compose() {
 }
 
 #[test]
+#[ignore = "needs kube-apiserver, etcd, curl, ip and user namespaces"]
 fn in_an_api_server() {
     let pairs = built("kubernetes", |text| text.contains(':'));
-    let renamed = |(number, it): (usize, &Rc<Specimen>)| {
+    let renamed = |(number, it): (usize, &Rc<HostilePolicy>)| {
         artifact(it, "kubernetes/pod.yaml").replace("\n  name: agent\n", &format!("\n  name: pod-{number}\n"))
     };
     let pods: Vec<String> = pairs.iter().flatten().enumerate().map(renamed).collect();
-    let Some(answers) = kubernetes::submit(&pods) else { return };
-    for ([specimen, _], pods) in pairs.iter().zip(answers.chunks(2)) {
+    let answers = kubernetes::submit(&pods);
+    for ([hostile, _], pods) in pairs.iter().zip(answers.chunks(2)) {
         let [found, wanted] = [&pods[0], &pods[1]].map(|pod| {
             assert_eq!(pod["kind"], "Pod", "{pod}");
             let mut container = pod["spec"]["containers"][0].clone();
             container["args"] = with_strings(&container["args"], &without_variables);
             container
         });
-        expect_alike(specimen.text, &found, &wanted, "pod.yaml");
+        expect_alike(hostile.text, &found, &wanted, "pod.yaml");
     }
 }
 
@@ -227,12 +228,12 @@ fn in_a_seatbelt_profile() {
 #[test]
 fn in_the_note() {
     for pair in built("prompt", |_| false) {
-        let [found, wanted] = pair.each_ref().map(|specimen| {
+        let [found, wanted] = pair.each_ref().map(|hostile| {
             let event = |event| match event {
-                Event::Code(text) => format!("code {}\n", specimen.disarmed(&text)),
+                Event::Code(text) => format!("code {}\n", hostile.disarmed(&text)),
                 other => format!("{other:?}\n"),
             };
-            Parser::new_ext(&artifact(specimen, "prompt/note.md"), Options::all()).map(event).collect::<String>()
+            Parser::new_ext(&artifact(hostile, "prompt/note.md"), Options::all()).map(event).collect::<String>()
         });
         expect_same(&found, &wanted, pair[0].text);
     }
@@ -258,7 +259,7 @@ pub fn of(tokens: TokenStream) -> TokenStream {
 #[test]
 fn in_rust() {
     let (pairs, scratch) = (built("ascent", |_| false), Scratch::new());
-    let print = |it: &Rc<Specimen>| {
+    let print = |it: &Rc<HostilePolicy>| {
         let source = artifact(it, "policy.rs");
         // The rest is the same for every policy.
         let own = source.split_inclusive("\n    program.holds\n}").next().unwrap();
@@ -272,10 +273,10 @@ fn in_rust() {
     let printed = run(&mut scratch.command(&scratch.path("main"))).success().stdout;
     let programs: Vec<&str> = printed.split_terminator("\0\0\0").collect();
     assert_eq!(programs.len(), 2 * pairs.len());
-    for ([specimen, _], programs) in pairs.iter().zip(programs.chunks(2)) {
+    for ([hostile, _], programs) in pairs.iter().zip(programs.chunks(2)) {
         // A regular expression has escapes of its own.
         let tokens =
             |program: &str| json!(program.split('\0').filter(|it| !it.starts_with(r"(?:\A")).collect::<Vec<_>>());
-        expect_alike(specimen.text, &tokens(programs[0]), &tokens(programs[1]), "policy.rs");
+        expect_alike(hostile.text, &tokens(programs[0]), &tokens(programs[1]), "policy.rs");
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::export::{ROOTED, Site};
-use crate::report::specimen::{HOSTILE, expect_visible, filled, has_text, marked};
+use crate::export::{Fixture, ROOTED};
+use crate::report::hostile_policy::{HOSTILE, expect_visible, filled, has_text, marked};
 use crate::support::Scratch;
 
 #[test]
@@ -27,10 +27,10 @@ fn a_credentials_variable_cannot_set_another_in_a_container() {
         let build = |source: &str, placeholder: &str| {
             let credential = format!("source env \"{source}\" placeholder env \"{placeholder}\" basic \"u\" FOR");
             let policy = format!("allow http \"https://api.example\"\ncredential c {{ {credential} }}");
-            Site::new(target, &filled(&policy, ""), &[]).build(&[])
+            Fixture::new(target, &filled(&policy, ""), &[]).build(&[])
         };
-        build("TOKEN", "STAND_IN").success();
-        build("A=1", "STAND_IN").expect_code(2).says("\"A=1\"");
+        build("TOKEN", "STUB").success();
+        build("A=1", "STUB").expect_code(2).says("\"A=1\"");
         build("TOKEN", "LD_PRELOAD=/w/a.so ").expect_code(2).says("\"LD_PRELOAD=/w/a.so \"");
     }
 }
@@ -38,13 +38,13 @@ fn a_credentials_variable_cannot_set_another_in_a_container() {
 #[test]
 fn a_params_value_does_not_become_a_pattern_of_openshells() {
     let policy = "param part = \"x\"\nallow read \".\"\nallow http POST \"https://a.example/v1/${part}\"";
-    let site = Site::new("openshell", policy, &[]);
+    let fixture = Fixture::new("openshell", policy, &[]);
     let paths = |value: &str| {
-        site.build(&["--accept-gaps", &format!("--set=part={value}")]).success();
-        site.text("policy.yaml").matches("/v1").count()
+        fixture.build(&["--accept-gaps", &format!("--set=part={value}")]).success();
+        fixture.text("policy.yaml").matches("/v1").count()
     };
     assert_eq!(["a", "*", "**", "{a,b}"].map(paths), [1, 0, 0, 0]);
-    site.expect_status(3, "http", "stricter");
+    fixture.expect_status(3, "http", "stricter");
 }
 
 #[test]
@@ -52,12 +52,12 @@ fn a_url_reaches_openshell_as_it_is_or_not_at_all() {
     let mut kept = 0;
     for text in HOSTILE.into_iter().filter(|text| !text.contains('#')).chain(["a:b,c'$"]) {
         let policy = filled("allow read \".\"\nallow http POST \"https://a.example/GLOB\"", text);
-        let site = Site::new("openshell", &policy, &[]);
-        site.build(&["--accept-gaps"]).success();
-        let rules = &site.document("policy.yaml")["network_policies"]["polc_1"]["endpoints"][0]["rules"];
+        let fixture = Fixture::new("openshell", &policy, &[]);
+        fixture.build(&["--accept-gaps"]).success();
+        let rules = &fixture.document("policy.yaml")["network_policies"]["polc_1"]["endpoints"][0]["rules"];
         if rules.is_null() {
             // The path of a request ends at a question mark, so such a grant has nothing to lose.
-            site.expect_status(2, "http", if text.contains('?') { "exact" } else { "stricter" });
+            fixture.expect_status(2, "http", if text.contains('?') { "exact" } else { "stricter" });
         } else {
             assert_eq!(*rules, json!([{"allow": {"method": "POST", "path": format!("/{}", marked(text))}}]));
             assert!(!text.contains(['*', '?', '[', '{', '\\']), "{text}");
@@ -80,8 +80,8 @@ fn a_directory_that_claude_code_opens_by_itself_cannot_have_the_name_of_a_patter
 #[test]
 fn a_denial_that_an_agents_sandbox_would_take_for_a_pattern_is_a_gap() {
     for target in ["srt", "claude-code", "codex"] {
-        let site = Site::new(target, "allow read, write \".\"\ndeny read, write \"./[[]a]\"", &["[a]"]);
-        site.build(ROOTED).expect_code(1).says("[a]\" stays open");
+        let fixture = Fixture::new(target, "allow read, write \".\"\ndeny read, write \"./[[]a]\"", &["[a]"]);
+        fixture.build(ROOTED).expect_code(1).says("[a]\" stays open");
     }
 }
 

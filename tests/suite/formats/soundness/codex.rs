@@ -1,9 +1,7 @@
 //! Codex's `config.toml` and `.rules`.
 
-use std::process::Command;
-
 use super::{Policy, diagnostics, needs_review, verdict};
-use crate::support::{Scratch, available, programs_available, run};
+use crate::support::{Scratch, require_user_namespaces, run};
 
 const CONFIG: &str = "config.toml";
 const PROJECT: &str = ".codex/config.toml";
@@ -203,21 +201,19 @@ fn one_shared_key_does_not_make_a_file_codexs() {
 
 /// What Codex would tell its model in a trusted project, which names the sandbox and the allowed commands.
 #[cfg(target_os = "linux")]
-fn prompt_in(project: &Scratch) -> Option<String> {
-    let can_isolate = || run(Command::new("unshare").args(["-rn", "true"])).code == Some(0);
-    if !programs_available(&["codex", "unshare"]) || !available(can_isolate(), "a user namespace") {
-        return None;
-    }
+fn prompt_in(project: &Scratch) -> String {
+    require_user_namespaces();
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let trust = format!("[projects.'{}']\ntrust_level = 'trusted'", project.root());
     std::fs::write(home.path().join("config.toml"), trust).unwrap();
     let mut codex = project.command("unshare");
     codex.env("CODEX_HOME", home.path()).args(["-rn", "codex", "debug", "prompt-input"]);
-    Some(run(&mut codex).success().stdout)
+    run(&mut codex).success().stdout
 }
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs codex and user namespaces"]
 fn what_codex_does_not_load_from_a_project_does_not_hold() {
     let scratch = Scratch::new();
     let config = "sandbox_mode = 'workspace-write'\nprofile = 'safe'\n\
@@ -238,12 +234,9 @@ fn what_codex_does_not_load_from_a_project_does_not_hold() {
     }
     std::os::unix::fs::symlink("../../shared/linked.rules", scratch.path(files[1].0)).unwrap();
     let prompt = prompt_in(&scratch);
-    assert!(prompt.as_ref().is_none_or(|prompt| prompt.contains("`sandbox_mode` is `workspace-write`")));
+    assert!(prompt.contains("`sandbox_mode` is `workspace-write`"));
     for (index, (name, is_loaded)) in files.into_iter().enumerate() {
-        assert!(
-            prompt.as_ref().is_none_or(|prompt| prompt.contains(&format!("allowed{index}")) == is_loaded),
-            "{name}"
-        );
+        assert_eq!(prompt.contains(&format!("allowed{index}")), is_loaded, "{name}");
         scratch.write("policy.pol", format!("import \"./{PROJECT}\"\nimport \"./{name}\""));
         for arguments in [&[name][..], &["--layer", name, PROJECT], &["policy.pol"]] {
             let decisions = scratch.decisions(arguments, &["run \"x\"".to_owned()]);

@@ -3,19 +3,19 @@
 use serde_json::json;
 
 use super::{CODEX, after, before, expect, hook, verdict};
-use crate::monitor::{can_unshare, polc, unshared, with};
-use crate::support::{Scratch, programs_available, repository, run};
+use crate::monitor::{polc, unshared, with};
+use crate::support::{Scratch, repository, require_programs, require_user_namespaces, run};
 
 const POLICY: &str = r#"allow call Bash  allow run "test **", "touch always"
 allow run "touch passed*" if returned(_, "Bash", A, _), A.command like "test *"
 allow run "touch failed*" if failed(_, "Bash", A, _), A.command like "test *""#;
 
 #[test]
+#[ignore = "needs codex, python3, ip and user namespaces"]
 fn under_the_real_codex_a_failed_command_has_not_returned() {
     let scratch = Scratch::with_policy(POLICY);
-    if !programs_available(&["codex", "python3", "ip"]) || !can_unshare(&scratch) {
-        return;
-    }
+    require_programs(&["codex", "python3", "ip"]);
+    require_user_namespaces();
     scratch.write("codex/hooks.json", run(polc(&scratch, &CODEX).arg("--print-settings")).success().stdout);
     let commands =
         ["touch failed1", "test -e missing", "touch passed1", "touch failed2", "test -e codex", "touch passed2"];

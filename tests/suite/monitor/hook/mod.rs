@@ -1,4 +1,4 @@
-//! `polc hook`, with the hosts' schemas as judges of what it prints.
+//! `polc hook`, with the hosts' schemas as oracles for what it prints.
 
 mod codex;
 mod named_paths;
@@ -9,14 +9,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{Talk, at_home, example, hosted, polc, waiting_card, with};
-use crate::support::{Outcome, Scratch, run, run_with_input, shared};
+use super::{Process, at_home, example, hosted, polc, waiting_request, with};
+use crate::support::{Output, Scratch, run, run_with_input, shared_if_set};
 
 const CLAUDE: [&str; 3] = ["hook", "--agent", "claude-code"];
 const CODEX: [&str; 3] = ["hook", "--agent", "codex"];
 
 fn fits(schema: &str, value: &Value) {
-    if let Some(path) = shared(&format!("schemas/{schema}")) {
+    if let Some(path) = shared_if_set(&format!("schemas/{schema}")) {
         let schema = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
         jsonschema::validate(&schema, value).unwrap_or_else(|error| panic!("{error}: {value}"));
     }
@@ -32,7 +32,7 @@ fn after(before: &Value, response: Value) -> Value {
     with(before.clone(), json!({"hook_event_name": "PostToolUse", "tool_response": response}))
 }
 
-fn hook(scratch: &Scratch, arguments: &[&str], input: &Value) -> Outcome {
+fn hook(scratch: &Scratch, arguments: &[&str], input: &Value) -> Output {
     run_with_input(&mut polc(scratch, arguments), &format!("{input:#}"))
 }
 
@@ -278,7 +278,8 @@ fn where_the_host_cannot_ask_the_call_waits_for_the_queue() {
         let outcome = std::thread::scope(|threads| {
             let mut command = hosted(&scratch, &CODEX);
             let hook = threads.spawn(move || run_with_input(&mut command, &input));
-            run(&mut polc(&scratch, &["approve", word, waiting_card(&scratch)["ticket"].as_str().unwrap()])).success();
+            run(&mut polc(&scratch, &["approve", word, waiting_request(&scratch)["ticket"].as_str().unwrap()]))
+                .success();
             hook.join().unwrap().success()
         });
         assert!(if is_allowed {
@@ -309,18 +310,22 @@ fn every_failure_blocks() {
         hook(&scratch, &[&CODEX[..], flags].concat(), &input()).expect_code(2);
     }
 
-    // The input never ends. One worker is left to hang, and the other crashes.
-    let mut hanging = Talk::start(polc(&scratch, &CODEX).args(["--timeout", "1s"]));
-    hanging.await_note("no answer within");
+    // The input never ends, so the worker hangs.
+    let mut hanging = Process::start(polc(&scratch, &CODEX).args(["--timeout", "1s"]));
+    hanging.wait_for_stderr("no answer within");
     assert_eq!(hanging.child.wait().unwrap().code(), Some(2));
-    if cfg!(target_os = "linux") {
-        let mut crashing = Talk::start(&mut polc(&scratch, &CODEX));
-        let children =
-            || run(std::process::Command::new("pgrep").args(["-P", &crashing.child.id().to_string()])).stdout;
-        let worker = super::eventually(|| Some(children()).filter(|found| !found.is_empty()));
-        run(scratch.command("sh").args(["-c", &format!("kill -KILL {worker}")])).success();
-        assert_eq!(crashing.child.wait().unwrap().code(), Some(2));
-    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs pgrep"]
+fn a_worker_that_crashes_blocks() {
+    let scratch = Scratch::with_policy("allow call \"*\"");
+    let mut crashing = Process::start(&mut polc(&scratch, &CODEX));
+    let children = || run(std::process::Command::new("pgrep").args(["-P", &crashing.child.id().to_string()])).stdout;
+    let worker = super::eventually(|| Some(children()).filter(|found| !found.is_empty()));
+    run(scratch.command("sh").args(["-c", &format!("kill -KILL {worker}")])).success();
+    assert_eq!(crashing.child.wait().unwrap().code(), Some(2));
 }
 
 #[test]

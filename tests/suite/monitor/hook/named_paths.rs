@@ -39,8 +39,9 @@ fn expect_all(scratch: &Scratch, lines: &[&str], expected: &str) {
     assert!(wrong.is_empty(), "not {expected}: {wrong:#?}");
 }
 
-/// bash is the judge: each of these does print the secret.
+/// bash is the oracle: each of these does print the secret.
 #[test]
+#[ignore = "needs git, bash, grep, sed, awk, find and tar"]
 fn a_command_that_would_print_a_denied_file_is_denied() {
     let scratch = project();
     let lines = [
@@ -98,6 +99,7 @@ fn a_command_that_would_print_a_denied_file_is_denied() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_path_is_found_within_an_argument() {
     let lines = [
         "git commit -F .env",
@@ -121,6 +123,7 @@ fn a_path_is_found_within_an_argument() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_path_that_is_closed_to_writing_may_be_read() {
     let scratch = project();
     let readers = [
@@ -152,6 +155,7 @@ fn a_path_that_is_closed_to_writing_may_be_read() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn prose_patterns_and_other_files_are_no_restricted_paths() {
     let lines = [
         "cat .env.example /etc/hosts",
@@ -178,6 +182,7 @@ fn prose_patterns_and_other_files_are_no_restricted_paths() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_directory_counts_only_if_its_files_are_opened() {
     let scratch = project();
     let closed = [
@@ -214,6 +219,7 @@ fn a_restriction_grants_no_named_path() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn an_ask_and_a_condition_hold_for_a_named_path() {
     let scratch = project();
     expect_all(&scratch, &["wc notes/plans"], "allow");
@@ -241,12 +247,14 @@ fn any_tool_that_does_run_is_held_alike() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn an_expansion_past_the_limit_is_refused() {
     let line = format!("cat {}", "{a,b}".repeat(40));
     expect(&project(), &CLAUDE, &[("Bash", json!({"command": line}), "more than the limit")]);
 }
 
 #[test]
+#[ignore = "needs git"]
 fn git_adds_no_denied_file_that_is_new_to_it() {
     let (scratch, lines) = (
         project(),
@@ -263,8 +271,9 @@ fn git_adds_no_denied_file_that_is_new_to_it() {
     expect_all(&scratch, &lines, "allow");
 }
 
-/// git is the judge: a line is denied just if it stores a secret.
+/// git is the oracle: a line is denied just if it stores a secret.
 #[test]
+#[ignore = "needs git and bash"]
 fn git_is_refused_what_would_store_a_denied_file() {
     let lines = [
         "git stash",
@@ -331,6 +340,7 @@ fn git_is_refused_what_would_store_a_denied_file() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn a_tracked_file_is_found_in_each_kind_of_index() {
     for (format, version) in [("sha1", "2"), ("sha1", "4"), ("sha256", "3"), ("sha256", "4")] {
         let scratch = Scratch::with_policy(r#"allow call Bash  allow run "**"  deny read "**/*.key""#);

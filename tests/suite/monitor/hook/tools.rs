@@ -119,8 +119,9 @@ fn the_root_directory_is_no_default_workspace() {
     assert_eq!(hook(&scratch, &[&CLAUDE[..], &["--set", "workspace=/"]].concat(), &call).success().stdout, "");
 }
 
-/// git is the judge of which pushes rewrite or delete a branch.
+/// git is the oracle for which pushes rewrite or delete a branch.
 #[test]
+#[ignore = "needs git"]
 fn the_starting_policy_denies_each_push_that_loses_a_commit() {
     let scratch = Scratch::with_policy(&std::fs::read_to_string(example("coding-agent.pol")).unwrap());
     let shell = |script: &str| {

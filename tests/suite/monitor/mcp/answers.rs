@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{is_denied, prepared, proxy, request, tool};
 use crate::monitor::polc;
-use crate::talk::Talk;
+use crate::process::Process;
 
 /// `pay` goes ahead until `look` has returned `bad`.
 const POLICY: &str = r#"allow call look, pay
@@ -17,16 +17,17 @@ fn response(result: &str) -> String {
 }
 
 /// The client's line for a call that the server answers with these bytes, and whether `pay` is allowed afterwards.
-fn outcome(bytes: &str) -> Option<(String, bool)> {
-    let scratch = prepared(POLICY)?;
+fn outcome(bytes: &str) -> (String, bool) {
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     proxy.send(tool("look", json!({"bytes": bytes})));
     let line = proxy.line();
     assert!(line.contains(r#""id":1,"#), "{line}");
-    Some((line, !is_denied(&proxy.ask(tool("pay", json!({}))))))
+    (line, !is_denied(&proxy.ask(tool("pay", json!({})))))
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn an_answer_that_cannot_be_passed_on_is_an_error_for_the_client_and_for_the_rules() {
     for (bytes, cause) in [
         (response(r#"{"text": "HUGE"}"#), "longer than the limit"),
@@ -47,12 +48,13 @@ fn an_answer_that_cannot_be_passed_on_is_an_error_for_the_client_and_for_the_rul
         (response(FINE).replace("ID", "null"), "without a request's id"),
         (r#"{"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": "own"}}"#.to_owned(), "own"),
     ] {
-        let Some((line, may_pay)) = outcome(&bytes) else { return };
+        let (line, may_pay) = outcome(&bytes);
         assert!(line.starts_with(r#"{"error":"#) && line.contains(cause) && !may_pay, "{bytes}: {line}");
     }
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn an_answer_in_an_unusual_envelope_is_passed_on_and_recorded() {
     for (result, is_fine) in [(FINE.to_owned(), true), (FINE.replace("fine", "bad"), false)] {
         let usual = response(&result);
@@ -63,7 +65,7 @@ fn an_answer_in_an_unusual_envelope_is_passed_on_and_recorded() {
             usual.replace(r#""jsonrpc": "2.0""#, r#""error": null, "method": null"#),
             format!("sending {usual}\n{{\"level\": 30, \"error\": \"a log\"}}\n{usual}"),
         ] {
-            let Some((line, may_pay)) = outcome(&bytes) else { return };
+            let (line, may_pay) = outcome(&bytes);
             assert_eq!(
                 (line, may_pay),
                 (format!(r#"{{"id":1,"jsonrpc":"2.0","result":{result}}}"#), is_fine),
@@ -74,6 +76,7 @@ fn an_answer_in_an_unusual_envelope_is_passed_on_and_recorded() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_result_that_no_value_stands_for_is_passed_on_and_fails_the_rules_that_read_it() {
     let deep = "[".repeat(5_000) + &"]".repeat(5_000);
     for content in [
@@ -82,14 +85,15 @@ fn a_result_that_no_value_stands_for_is_passed_on_and_fails_the_rules_that_read_
         r#""content": [], "isError": "no""#,
         &format!(r#""structuredContent": {{"a": {deep}}}"#),
     ] {
-        let Some((line, may_pay)) = outcome(&response(&format!("{{{content}}}"))) else { return };
+        let (line, may_pay) = outcome(&response(&format!("{{{content}}}")));
         assert!(line.contains(content) && !may_pay, "{content}: {line}");
     }
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_call_of_a_server_that_dies_is_not_taken_for_one_without_a_result() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let start = || proxy(&scratch, &["--session", "s"]);
     assert!(!is_denied(&start().ask(tool("pay", json!({})))));
     assert!(start().ask(tool("look", json!({"exit": true}))).to_string().contains("has ended"));
@@ -97,13 +101,14 @@ fn the_call_of_a_server_that_dies_is_not_taken_for_one_without_a_result() {
 
     // A process that the server started holds its output open, until its input ends.
     let script = "exec 3<&0; read line; cat <&3 & exit 3";
-    let mut proxy = Talk::start(&mut polc(&scratch, &["mcp", "--unconfined", "--", "sh", "-c", script]));
+    let mut proxy = Process::start(&mut polc(&scratch, &["mcp", "--unconfined", "--", "sh", "-c", script]));
     assert!(proxy.ask(tool("look", json!({}))).to_string().contains("has ended"));
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_message_that_cannot_be_read_is_answered_under_its_own_id() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     let look = tool("look", json!({"a": "VALUE"})).to_string();
     for line in [look.replace("VALUE", &"x".repeat(17 << 20)), look.replace("\"VALUE\"", "NaN"), format!("[{look}]")] {
@@ -115,14 +120,15 @@ fn a_message_that_cannot_be_read_is_answered_under_its_own_id() {
         format!("{}\n{}", r#"{"jsonrpc": "2.0", "id": "own", "method": "ping", "params": NaN}"#, response(FINE));
     assert!(!is_denied(&proxy.ask(tool("look", json!({"bytes": bytes})))));
     proxy.ask(request("ping", json!({})));
-    let errors = crate::talk::json_lines(&scratch.read("heard")).into_iter().filter(|it| it["error"].is_object());
+    let errors = crate::process::json_lines(&scratch.read("heard")).into_iter().filter(|it| it["error"].is_object());
     assert_eq!(errors.map(|error| error["id"].clone()).collect::<Vec<_>>(), ["of the server", "own"]);
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_credential_is_taken_out_of_any_message_and_nothing_else_changes() {
     let credential = r#"credential c { source file "./token"  basic "u"  for http "https://a.example" }"#;
-    let Some(scratch) = prepared(&format!("{POLICY}{credential}")) else { return };
+    let scratch = prepared(&format!("{POLICY}{credential}"));
     scratch.write("token", "first-value");
     let mut proxy = proxy(&scratch, &[]);
     let result = r#"{"z": 1.10000000000000000001, "first-value": "\u0066irst-value", "a": "\ud83d first-value"}"#;
@@ -137,9 +143,10 @@ fn a_credential_is_taken_out_of_any_message_and_nothing_else_changes() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_credential_is_found_in_xml_and_when_it_is_escaped_again() {
     let credential = r#"credential c { source file "./token"  basic "u"  for http "https://a.example" }"#;
-    let Some(scratch) = prepared(&format!("{POLICY}{credential}")) else { return };
+    let scratch = prepared(&format!("{POLICY}{credential}"));
     scratch.write("token", "pass/word+1&");
     let mut proxy = proxy(&scratch, &[]);
     for (text, shown) in [

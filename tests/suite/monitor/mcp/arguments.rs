@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{is_denied, prepared, proxy, request, tool};
-use crate::talk::json_lines;
+use crate::process::json_lines;
 
 const POLICY: &str = r#"tool one(path: string, ..) does read args.path
 tool many(paths: [string]) does read args.paths
@@ -17,8 +17,9 @@ deny call one if args.path == "as written"
 "#;
 
 #[test]
+#[ignore = "needs python3"]
 fn the_server_gets_the_paths_that_were_decided() {
-    let Some(scratch) = prepared(POLICY) else { return };
+    let scratch = prepared(POLICY);
     let mut proxy = proxy(&scratch, &[]);
     let mut sent = |name: &str, arguments: Value| {
         let is_passed = !is_denied(&proxy.ask(tool(name, arguments)));
@@ -41,16 +42,17 @@ fn the_server_gets_the_paths_that_were_decided() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_restricted_name_that_is_one_typo_from_a_listed_tool_gets_one_warning() {
     let policy = r#"allow call "*"  deny call a_erse, a_pay, a_absent, b_pay  limit call a_Send to 1 per session"#;
-    let Some(scratch) = prepared(policy) else { return };
+    let scratch = prepared(policy);
     let mut proxy = proxy(&scratch, &["--prefix", "a_"]);
     for _ in 0..2 {
         proxy.ask(request("tools/list", json!({})));
     }
     drop(proxy.input.take());
     assert_eq!(
-        proxy.notes.iter().collect::<Vec<_>>(),
+        proxy.stderr.iter().collect::<Vec<_>>(),
         [
             r#"polc: policy.pol:1: "a_erse" names no tool of this server; did you mean "a_erase"?"#,
             r#"polc: policy.pol:1: "a_Send" names no tool of this server; did you mean "a_send"?"#

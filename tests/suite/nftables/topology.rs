@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use crate::support::{self, Scratch, run, run_with_input};
+use crate::support::{self, Scratch, require, require_programs, require_root, run, run_with_input};
 
 /// The host's interface towards the sandbox.
 pub const INTERFACE: &str = "sbx-0.a";
@@ -24,7 +24,7 @@ pub const LOOPBACK: [&str; 2] = ["127.0.0.1", "[::1]"];
 pub const PORTS: [u16; 4] = [80, 443, 8000, 8001];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum Node {
     Sandbox,
     Host,
     World,
@@ -44,19 +44,19 @@ impl Form {
     pub fn flags(self) -> &'static [&'static str] {
         match self {
             Self::Namespace => &[],
-            // The only account of the lab's user namespace.
+            // The only account of the topology's user namespace.
             Self::Uid => &["--uid", "0"],
             Self::Forward => &["--iface", INTERFACE, "--hook", "forward"],
             Self::DockerUser => &["--iface", INTERFACE, "--hook", "docker-user"],
         }
     }
 
-    pub fn table_place(self) -> Place {
-        if self == Self::Namespace { Place::Sandbox } else { Place::Host }
+    pub fn table_node(self) -> Node {
+        if self == Self::Namespace { Node::Sandbox } else { Node::Host }
     }
 
-    pub fn agent_place(self) -> Place {
-        if self == Self::Uid { Place::Host } else { Place::Sandbox }
+    pub fn agent_node(self) -> Node {
+        if self == Self::Uid { Node::Host } else { Node::Sandbox }
     }
 }
 
@@ -93,49 +93,53 @@ impl Drop for Probe {
     }
 }
 
-pub fn can_run_nft() -> bool {
-    let works = || run(Scratch::new().unprivileged("unshare").args(["-Urn", "nft", "list", "ruleset"])).code == Some(0);
-    support::programs_available(&["nft", "ip", "unshare", "nsenter"])
-        && support::available(works(), "nftables in a user namespace")
+pub fn require_nft() {
+    require_programs(&["nft", "ip", "unshare", "nsenter"]);
+    let listing = run(Scratch::new().unprivileged("unshare").args(["-Urn", "nft", "list", "ruleset"]));
+    require(listing.code == Some(0), "nftables in a user namespace");
 }
 
-pub struct Lab {
-    /// By [`Place`].
+pub struct Topology {
+    /// By [`Node`].
     probes: Vec<Probe>,
     is_privileged: bool,
     pub program: String,
     scratch: Scratch,
 }
 
-impl Lab {
+impl Topology {
     /// Made and used by an account without privileges.
-    pub fn new() -> Option<Self> {
-        can_run_nft().then(|| Self::wired(false))
+    pub fn new() -> Self {
+        Self::wired(false)
     }
 
-    pub fn as_root() -> Option<Self> {
-        (can_run_nft() && support::available(support::is_root(), "root")).then(|| Self::wired(true))
+    pub fn as_root() -> Self {
+        require_root();
+        Self::wired(true)
     }
 
     fn wired(is_privileged: bool) -> Self {
+        require_nft();
         let scratch = Scratch::new();
         let program = scratch.install(&support::probe("network"), "network");
-        let mut lab = Self { probes: Vec::new(), is_privileged, program, scratch };
+        let mut topology = Self { probes: Vec::new(), is_privileged, program, scratch };
         let flags = if is_privileged { "-n" } else { "-Urn" };
-        lab.probes.push(Probe::start(lab.outside("unshare").args([flags, &lab.program])));
-        for _ in [Place::Host, Place::World] {
-            lab.probes.push(Probe::start(lab.command(Place::Sandbox, "unshare").args(["-n", &lab.program])));
+        topology.probes.push(Probe::start(topology.outside("unshare").args([flags, &topology.program])));
+        for _ in [Node::Host, Node::World] {
+            topology
+                .probes
+                .push(Probe::start(topology.command(Node::Sandbox, "unshare").args(["-n", &topology.program])));
         }
 
         // Addresses are usable at once, and no refusal is lost to the rate limit on ICMP.
         let settings = "cd /proc/sys/net; echo 0 > ipv6/conf/default/accept_dad; echo 0 > ipv4/icmp_ratemask
             echo > ipv6/icmp/ratemask; ip link set lo up";
-        for place in [Place::Sandbox, Place::Host, Place::World] {
-            lab.shell(place, settings);
+        for node in [Node::Sandbox, Node::Host, Node::World] {
+            topology.shell(node, settings);
         }
-        let (sandbox, world) = (lab.pid(Place::Sandbox), lab.pid(Place::World));
-        lab.shell(
-            Place::Host,
+        let (sandbox, world) = (topology.pid(Node::Sandbox), topology.pid(Node::World));
+        topology.shell(
+            Node::Host,
             &format!(
                 "ip link add {INTERFACE} type veth peer name eth0 netns {sandbox}
                 ip link add wan0 type veth peer name eth0 netns {world}
@@ -143,71 +147,71 @@ impl Lab {
             ),
         );
         let uplink = ["192.0.2.1", "[2001:db8::1]"];
-        lab.address(Place::Host, INTERFACE, &HOST, &[]);
-        lab.address(Place::Host, "wan0", &uplink, &[]);
-        lab.address(Place::Sandbox, "eth0", &SANDBOX, &HOST);
-        lab.address(Place::World, "eth0", &WORLD, &uplink);
+        topology.address(Node::Host, INTERFACE, &HOST, &[]);
+        topology.address(Node::Host, "wan0", &uplink, &[]);
+        topology.address(Node::Sandbox, "eth0", &SANDBOX, &HOST);
+        topology.address(Node::World, "eth0", &WORLD, &uplink);
 
-        for (place, addresses) in [(Place::Sandbox, &SANDBOX[..]), (Place::Host, &HOST), (Place::World, &WORLD)] {
+        for (node, addresses) in [(Node::Sandbox, &SANDBOX[..]), (Node::Host, &HOST), (Node::World, &WORLD)] {
             for endpoint in endpoints(&[addresses, &LOOPBACK].concat()) {
-                lab.at(place).expect(&format!("serve {endpoint}"), "open");
+                topology.at(node).expect(&format!("serve {endpoint}"), "open");
             }
         }
-        lab.control();
-        lab
+        topology.control();
+        topology
     }
 
-    fn address(&self, place: Place, interface: &str, addresses: &[&str], routers: &[&str]) {
+    fn address(&self, node: Node, interface: &str, addresses: &[&str], routers: &[&str]) {
         let mut script = format!("ip link set {interface} up\n");
         for address in addresses {
             let length = if address.contains(':') { "64 nodad" } else { "24" };
             script += &format!("ip address add {}/{length} dev {interface}\n", bare(address));
         }
         script.extend(routers.iter().map(|router| format!("ip route add default via {}\n", bare(router))));
-        self.shell(place, &script);
+        self.shell(node, &script);
     }
 
     /// Without a ruleset everything is open, so whatever is refused later is refused by the ruleset.
     pub fn control(&mut self) {
         let everywhere = endpoints(&[&SANDBOX[..], &HOST, &WORLD, &LOOPBACK].concat());
-        for place in [Place::Sandbox, Place::Host, Place::World] {
+        for node in [Node::Sandbox, Node::Host, Node::World] {
             for protocol in ["tcp", "udp"] {
-                everywhere.iter().for_each(|endpoint| self.at(place).expect(&format!("{protocol} {endpoint}"), "open"));
+                everywhere.iter().for_each(|endpoint| self.at(node).expect(&format!("{protocol} {endpoint}"), "open"));
             }
         }
     }
 
-    pub fn pid(&self, place: Place) -> String {
-        self.probes[place as usize].0.id().to_string()
+    pub fn pid(&self, node: Node) -> String {
+        self.probes[node as usize].0.id().to_string()
     }
 
     fn outside(&self, program: &str) -> Command {
         if self.is_privileged { self.scratch.command(program) } else { self.scratch.unprivileged(program) }
     }
 
-    pub fn command(&self, place: Place, program: &str) -> Command {
+    pub fn command(&self, node: Node, program: &str) -> Command {
         let user: &[&str] = if self.is_privileged { &[] } else { &["--user", "--preserve-credentials"] };
         let mut command = self.outside("nsenter");
-        command.args(["--target", &self.pid(place), "--net"]).args(user).arg(program);
+        command.args(["--target", &self.pid(node), "--net"]).args(user).arg(program);
         command
     }
 
     #[track_caller]
-    pub fn shell(&self, place: Place, script: &str) -> String {
-        run(self.command(place, "sh").args(["-ec", script])).success().stdout
+    pub fn shell(&self, node: Node, script: &str) -> String {
+        run(self.command(node, "sh").args(["-ec", script])).success().stdout
     }
 
-    pub fn at(&mut self, place: Place) -> &mut Probe {
-        &mut self.probes[place as usize]
+    pub fn at(&mut self, node: Node) -> &mut Probe {
+        &mut self.probes[node as usize]
     }
 
     /// Neighbours are forgotten, so that they have to be discovered through the ruleset.
     #[track_caller]
-    pub fn load(&self, place: Place, ruleset: &str) {
+    pub fn load(&self, node: Node, ruleset: &str) {
         self.scratch.write("ruleset.nft", ruleset);
-        self.shell(place, "nft -c -f ruleset.nft; nft -f ruleset.nft");
-        for place in [Place::Sandbox, Place::Host] {
-            self.shell(place, "ip neighbour flush all");
+        self.shell(node, "nft -c -f ruleset.nft; nft -f ruleset.nft");
+        for node in [Node::Sandbox, Node::Host] {
+            self.shell(node, "ip neighbour flush all");
         }
     }
 }

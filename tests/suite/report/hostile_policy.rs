@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use polc_syntax::text::{escape_glob, is_invisible, quote, visible};
 use serde_json::Value;
 
-use crate::support::{Outcome, POLC, Scratch, repository, run_with_input};
+use crate::support::{Output, POLC, Scratch, repository, run_with_input};
 
 pub const HARMLESS: &str = "plain";
 
@@ -96,7 +96,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("selector", r#"deny http "https://d.example" except GET "https://d.example/a""#),
 ];
 
-/// Statements that `check` finds fault with, since a finding quotes what it is about.
+/// Statements that `check` reports, since a finding quotes its statement.
 #[rustfmt::skip]
 const MISTAKES: [&str; 8] = [
     r#"allow read "/dead/GLOB"  deny read "/dead""#,
@@ -125,19 +125,19 @@ pub fn filled(statement: &str, text: &str) -> String {
 }
 
 /// The policy in a directory of its own. Its files, its params and its task are named by the text too.
-pub struct Specimen {
+pub struct HostilePolicy {
     pub scratch: Scratch,
     pub text: &'static str,
-    /// The places in [`FIELDS`] of the statements that were refused.
+    /// The indexes in [`FIELDS`] of the statements that were refused.
     pub refused: BTreeSet<usize>,
 }
 
-impl Specimen {
+impl HostilePolicy {
     /// Without the statements that `check` refuses for this text.
     pub fn new(text: &'static str) -> Self {
-        let mut specimen = Self::without(text, BTreeSet::new());
+        let mut hostile = Self::without(text, BTreeSet::new());
         loop {
-            let report = specimen.polc(&["check", "--format", "json", &specimen.policy()]).json();
+            let report = hostile.polc(&["check", "--format", "json", &hostile.policy()]).json();
             let errors = report["diagnostics"].as_array().unwrap().iter().filter(|it| it["severity"] == "error");
             let place = |error: &Value| {
                 let place = error["line"].as_u64().unwrap() as usize - 1;
@@ -146,24 +146,24 @@ impl Specimen {
             };
             let places: BTreeSet<usize> = errors.map(place).collect();
             if places.is_empty() {
-                return specimen;
+                return hostile;
             }
-            specimen = Self::without(text, &specimen.refused | &places);
+            hostile = Self::without(text, &hostile.refused | &places);
         }
     }
 
     pub fn without(text: &'static str, refused: BTreeSet<usize>) -> Self {
-        let specimen = Self { scratch: Scratch::new(), text, refused };
-        let line = |(place, (_, statement)): (usize, &(&str, &str))| match specimen.refused.contains(&place) {
+        let hostile = Self { scratch: Scratch::new(), text, refused };
+        let line = |(place, (_, statement)): (usize, &(&str, &str))| match hostile.refused.contains(&place) {
             true => "\n".to_owned(),
             false => filled(statement, text) + "\n",
         };
         let policy: String = FIELDS.iter().enumerate().map(line).collect();
         let mistakes = MISTAKES.map(|statement| filled(statement, text)).join("\n");
-        specimen.scratch.write(&specimen.file("wrong.pol"), format!("{policy}{mistakes}"));
-        specimen.scratch.write(&specimen.policy(), policy);
-        specimen.scratch.write(&specimen.file("part.pol"), "allow connect \"192.0.2.2:80\"\ndeny read \"/opt/x\"");
-        specimen
+        hostile.scratch.write(&hostile.file("wrong.pol"), format!("{policy}{mistakes}"));
+        hostile.scratch.write(&hostile.policy(), policy);
+        hostile.scratch.write(&hostile.file("part.pol"), "allow connect \"192.0.2.2:80\"\ndeny read \"/opt/x\"");
+        hostile
     }
 
     /// The same statements with a harmless text.
@@ -180,7 +180,7 @@ impl Specimen {
     }
 
     /// Runs a command with the params set. No command may panic, or print what a terminal would act on.
-    pub fn polc_with_input(&self, arguments: &[&str], input: &str) -> Outcome {
+    pub fn polc_with_input(&self, arguments: &[&str], input: &str) -> Output {
         let text = marked(self.text);
         let mut polc = self.scratch.command(POLC);
         polc.arg(arguments[0]).arg(format!("--set=workspace=/w/{text}")).arg(format!("--set=home=/h/{text}"));
@@ -192,7 +192,7 @@ impl Specimen {
         outcome
     }
 
-    pub fn polc(&self, arguments: &[&str]) -> Outcome {
+    pub fn polc(&self, arguments: &[&str]) -> Output {
         self.polc_with_input(arguments, "")
     }
 

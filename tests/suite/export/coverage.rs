@@ -1,4 +1,4 @@
-//! Holds what a target really lets through against what its coverage admits to.
+//! Compares what a target really lets through with the gaps that its coverage entries report.
 
 use std::cell::Cell;
 
@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::Value;
 
-use super::{Site, TARGETS};
+use super::{Fixture, TARGETS};
 use crate::support::{POLC, run_with_input};
 use crate::workspace::{self, Rule};
 
@@ -36,16 +36,16 @@ pub struct Tally([Cell<usize>; 2]);
 impl Tally {
     /// A request that passes against the policy needs a gap in a statement that bears on it, and a refusal against the
     /// policy needs a statement that is not exact.
-    pub fn judge(&self, site: &Site, trials: &[(String, bool)]) -> Result<(), TestCaseError> {
-        let mut explain = site.scratch.command(POLC);
+    pub fn judge(&self, fixture: &Fixture, trials: &[(String, bool)]) -> Result<(), TestCaseError> {
+        let mut explain = fixture.scratch.command(POLC);
         explain
             .args(["explain", "--format", "json"])
-            .args(workspace::settings(&site.scratch))
+            .args(workspace::settings(&fixture.scratch))
             .args(["policy.pol", "-"]);
         let requests: String = trials.iter().map(|(request, _)| format!("{request}\n")).collect();
-        let answers = crate::talk::json_lines(&run_with_input(&mut explain, &requests).success().stdout);
+        let answers = crate::process::json_lines(&run_with_input(&mut explain, &requests).success().stdout);
         assert_eq!(answers.len(), trials.len());
-        let (policy, accounts) = (site.scratch.read("policy.pol"), site.accounts());
+        let (policy, coverage_entries) = (fixture.scratch.read("policy.pol"), fixture.coverage_entries());
         let text = |line: u64| policy.lines().nth(line as usize - 1).unwrap();
         for ((request, has_passed), answer) in trials.iter().zip(answers) {
             self.0[usize::from(*has_passed)].update(|count| count + 1);
@@ -55,12 +55,12 @@ impl Tally {
             let bears = |line: u64| {
                 if line == 0 { !is_granted(&answer) } else { is_behind(line) || text(line).contains("except") }
             };
-            let admits = |(line, of, account): &(u64, String, Value)| match has_passed {
-                true => of == verb && bears(*line) && account["status"] == "gap",
-                false => account["status"] != "exact" && (of == verb || verb == "http" && of == "connect"),
+            let admits = |(line, of, entry): &(u64, String, Value)| match has_passed {
+                true => of == verb && bears(*line) && entry["status"] == "gap",
+                false => entry["status"] != "exact" && (of == verb || verb == "http" && of == "connect"),
             };
-            let is_right = *has_passed == (answer["decision"] == "allow") || accounts.iter().any(admits);
-            prop_assert!(is_right, "{}: {request} passed: {has_passed}\n{policy}", site.target);
+            let is_right = *has_passed == (answer["decision"] == "allow") || coverage_entries.iter().any(admits);
+            prop_assert!(is_right, "{}: {request} passed: {has_passed}\n{policy}", fixture.target);
         }
         Ok(())
     }
@@ -88,11 +88,12 @@ fn a_target_that_isolates_less_than_the_policy_asks_has_a_gap() {
         };
         let mut is_held = true;
         for level in levels {
-            let site = Site::new(target, &format!("sandbox {{ isolation {level} }}\nallow read, write \".\""), &[]);
+            let fixture =
+                Fixture::new(target, &format!("sandbox {{ isolation {level} }}\nallow read, write \".\""), &[]);
             // OpenShell has a gap in the default denial of `write` under any policy.
-            site.build(&[]).expect_code(i32::from(!is_held || target == "openshell"));
-            site.build(&["--accept-gaps"]).success();
-            site.expect_status(1, "", if is_held { "exact" } else { "gap" });
+            fixture.build(&[]).expect_code(i32::from(!is_held || target == "openshell"));
+            fixture.build(&["--accept-gaps"]).success();
+            fixture.expect_status(1, "", if is_held { "exact" } else { "gap" });
             is_held &= level != provided;
         }
     }
@@ -113,9 +114,9 @@ fn every_example_builds_for_every_target_with_an_account_of_each_statement() {
 
 #[test]
 fn one_sandbox_does_not_close_the_gap_of_another() {
-    let site = Site::new("wasi", "allow read, write \".\"\ndeny read \"./key\"", &["key"]);
-    site.build(&["--root", "/", "--target", "bwrap,oci"]).expect_code(1).says("wasi cannot enforce `read`");
-    Site { target: "bwrap", ..site }.build(&["--root", "/"]).success();
+    let fixture = Fixture::new("wasi", "allow read, write \".\"\ndeny read \"./key\"", &["key"]);
+    fixture.build(&["--root", "/", "--target", "bwrap,oci"]).expect_code(1).says("wasi cannot enforce `read`");
+    Fixture { target: "bwrap", ..fixture }.build(&["--root", "/"]).success();
 }
 
 #[test]
@@ -126,9 +127,9 @@ fn a_grant_that_would_reach_something_else_is_not_exact() {
         ("openshell", "allow read, write \"/proc/sys\"", "write", ("policy.yaml", "read_write: [/proc")),
         ("wasi", "allow read, write \"./link\" sandbox { scratch \"./link\" }", "write", ("run.sh", "--dir")),
     ] {
-        let site = Site::new(target, policy, &["real/", "link -> real"]);
-        site.build(super::ANYWAY).success();
-        site.expect_status(1, verb, "stricter");
-        assert!(!site.text(absent.0).contains(absent.1), "{target}");
+        let fixture = Fixture::new(target, policy, &["real/", "link -> real"]);
+        fixture.build(super::ANYWAY).success();
+        fixture.expect_status(1, verb, "stricter");
+        assert!(!fixture.text(absent.0).contains(absent.1), "{target}");
     }
 }

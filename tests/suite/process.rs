@@ -1,37 +1,39 @@
-//! Processes that a test speaks to while they run.
+//! Child processes with which a test exchanges lines while they run.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::support::run;
+use crate::support::{run, spawn_piped};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A process that is spoken to in lines of JSON.
-pub struct Talk {
+/// A child process that reads and writes lines, usually of JSON. It is killed when dropped.
+pub struct Process {
     pub child: Child,
     pub input: Option<ChildStdin>,
     pub lines: Receiver<String>,
-    pub notes: Receiver<String>,
+    pub stderr: Receiver<String>,
 }
 
 pub fn lines_of(stream: impl std::io::Read + Send + 'static) -> Receiver<String> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        BufReader::new(stream).lines().map_while(Result::ok).for_each(|line| _ = sender.send(line))
+        for line in BufReader::new(stream).lines().map_while(Result::ok) {
+            _ = sender.send(line);
+        }
     });
     receiver
 }
 
-impl Talk {
+impl Process {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, notes) = (lines_of(child.stdout.take().unwrap()), lines_of(child.stderr.take().unwrap()));
-        Self { input: child.stdin.take(), child, lines, notes }
+        let mut child = spawn_piped(command);
+        let (lines, stderr) = (lines_of(child.stdout.take().unwrap()), lines_of(child.stderr.take().unwrap()));
+        Self { input: child.stdin.take(), child, lines, stderr }
     }
 
     pub fn send(&mut self, line: impl ToString) {
@@ -40,8 +42,8 @@ impl Talk {
 
     #[track_caller]
     pub fn line(&self) -> String {
-        let line = self.lines.recv_timeout(PATIENCE);
-        line.unwrap_or_else(|_| panic!("no answer: {:?}", self.notes.try_iter().collect::<Vec<_>>()))
+        let line = self.lines.recv_timeout(TIMEOUT);
+        line.unwrap_or_else(|_| panic!("no answer: {:?}", self.stderr.try_iter().collect::<Vec<_>>()))
     }
 
     #[track_caller]
@@ -56,8 +58,8 @@ impl Talk {
     }
 
     #[track_caller]
-    pub fn await_note(&self, text: &str) {
-        while !self.notes.recv_timeout(PATIENCE).expect(text).contains(text) {}
+    pub fn wait_for_stderr(&self, text: &str) {
+        while !self.stderr.recv_timeout(TIMEOUT).expect(text).contains(text) {}
     }
 
     pub fn signal(&self, name: &str) {
@@ -65,7 +67,7 @@ impl Talk {
     }
 }
 
-impl Drop for Talk {
+impl Drop for Process {
     fn drop(&mut self) {
         // Under a host, polc is a grandchild, and ends with its input.
         drop(self.input.take());
@@ -85,7 +87,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = attempt() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "it never happened");
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting for a condition");
         std::thread::sleep(Duration::from_millis(30));
     }
 }
