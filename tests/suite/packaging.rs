@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use polc_runtime::sandbox::restricted::Restrictions;
+use polc_runtime::sandbox::user_namespaces::Restrictions;
 
 use crate::support::{Scratch, repository, require_programs, run};
 
