@@ -26,10 +26,6 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// The name that the tests under `verify/` import.
-#[cfg(target_os = "linux")]
-pub type Outcome = Output;
-
 impl Output {
     #[track_caller]
     pub fn expect_code(self, code: i32) -> Self {

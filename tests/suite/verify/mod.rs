@@ -12,7 +12,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, Scratch};
+use crate::support::{Output, Scratch};
 
 /// A build that has passed verification. Each edit of it is undone once the edit has been verified.
 struct Built {
@@ -38,7 +38,7 @@ impl Built {
         built
     }
 
-    fn run(&self, flags: &[&str]) -> Outcome {
+    fn run(&self, flags: &[&str]) -> Output {
         self.scratch.polc(&[&["verify", "policy.pol", "polc-out"], flags].concat())
     }
 

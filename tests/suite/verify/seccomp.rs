@@ -1,12 +1,11 @@
 use std::cell::Cell;
-use std::io::{Read, Seek};
 
-use libseccomp::{ScmpAction, ScmpArch, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext};
 use polc_core::linux::{self, Arch};
 use serde_json::{Value, json};
 
 use super::{Built, list};
 use crate::seccomp::interpreter::{ALLOW, ENOSYS, EPERM, KILL_PROCESS, Program, audit_arch};
+use crate::seccomp::libseccomp::{self, Layout};
 use crate::support::{available, seeded};
 
 const FILE: &str = "seccomp.bpf";
@@ -57,30 +56,30 @@ fn a_linear_program_holds() {
 }
 
 #[test]
+#[ignore = "needs libseccomp"]
 fn a_program_from_libseccomp_holds() {
-    if !available(ScmpArch::native() == ScmpArch::X8664, "an x86_64 machine") {
+    if !available(cfg!(target_arch = "x86_64"), "an x86_64 machine") {
         return;
     }
-    let mut filter = ScmpFilterContext::new(ScmpAction::Errno(38)).unwrap();
-    filter.set_act_badarch(ScmpAction::KillProcess).unwrap();
-    for (number, action) in actions().filter(|(_, action)| *action != ENOSYS) {
+    let rule = |number: u32, action, arguments: Value| {
         let action = match action {
-            ALLOW => ScmpAction::Allow,
-            KILL_PROCESS => ScmpAction::KillProcess,
-            _ => ScmpAction::Errno(1),
+            ALLOW => "SCMP_ACT_ALLOW",
+            KILL_PROCESS => "SCMP_ACT_KILL_PROCESS",
+            _ => "SCMP_ACT_ERRNO",
         };
-        filter.add_rule(action, number as i32).unwrap();
-    }
-    let masked = |mask: u64, value| [ScmpArgCompare::new(0, ScmpCompareOp::MaskedEqual(mask), value)];
-    filter.add_rule_conditional(ScmpAction::Allow, 41, &masked(0xffff_ffff, 2)).unwrap();
-    for bit in (0..32).map(|place| 1 << place) {
-        filter.add_rule_conditional(ScmpAction::Errno(1), 41, &masked(bit, !2 & bit)).unwrap();
-    }
-    let (mut file, mut bytes) = (tempfile::tempfile().unwrap(), Vec::new());
-    filter.export_bpf(&file).unwrap();
-    file.rewind().unwrap();
-    file.read_to_end(&mut bytes).unwrap();
-    built().with_bytes(FILE, bytes).holds();
+        json!({"names": [number], "action": action, "errnoRet": 1, "args": arguments})
+    };
+    let masked =
+        |mask: u64, value: u64| json!([{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": value}]);
+    let plain = actions().filter(|(_, action)| *action != ENOSYS);
+    let mut rules: Vec<Value> = plain.map(|(number, action)| rule(number, action, json!([]))).collect();
+    rules.push(rule(41, ALLOW, masked(0xffff_ffff, 2)));
+    rules.extend((0..32).map(|shift| rule(41, EPERM, masked(1 << shift, !2 & 1 << shift))));
+    let profile = json!({
+        "defaultAction": "SCMP_ACT_ERRNO", "defaultErrnoRet": 38, "badArchAction": "SCMP_ACT_KILL_PROCESS",
+        "syscalls": rules,
+    });
+    built().with_bytes(FILE, libseccomp::export(&profile, Arch::X86_64, Layout::List)).holds();
 }
 
 #[test]
