@@ -63,6 +63,7 @@ const FILES: &[[&str; 4]] = &[
     [".roo/tag.yaml", "a: !local b", "a:  !local b", "a: !remote b"],
     [".roo/tagged-map.yaml", "a: !local {b: c}", "a: !local\n  b: c", "a: {b: c}"],
     [".roo/tagged-key.yaml", "!local a: b", "{!local a: b}", "!remote a: b"],
+    [".roo/key.yaml", "on: 1.2.3\nb: true", "b: True\non: '1.2.3'", "'on': 1.2.3\nb: true"],
     [".roo/long.yaml", "a: 123456789012345678901234567890", "{a: 123456789012345678901234567890}", "a: 123456789012345678901234567891"],
     [".roo/long.json", "{\"a\": 123456789012345678901234567890}", "{\"a\":123456789012345678901234567890 }",
         "{\"a\": 123456789012345678901234567891}"],
@@ -96,6 +97,7 @@ const FILES: &[[&str; 4]] = &[
     ["p/.claude-plugin/plugin.json", r#"{"name": "p", "hooks": "./etc/h.json"}"#,
         r#"{"name": "p", "version": "2", "hooks": "./etc/h.json"}"#, r#"{"name": "q", "hooks": "./etc/h.json"}"#],
     ["p/bin/git", "exec /usr/bin/git", "exec /usr/bin/git", "exec /usr/bin/id"],
+    ["m/a/bin/git", "exec /usr/bin/git", "exec /usr/bin/git", "exec /usr/bin/id"],
     ["p/etc/h.json", r#"{"hooks": {"Stop": []}}"#, r#"{"hooks": {"Stop": [ ]}}"#, r#"{"hooks": {"Stop": [{"command": "a"}]}}"#],
     ["p/commands/a.md", "---\nallowed-tools: Read\n---\n", "---\nallowed-tools: Read\n---\nA", "---\nallowed-tools: Bash\n---\n"],
     ["m/.claude-plugin/marketplace.json", r#"{"plugins": [{"name": "a", "source": "./a"}, {"name": "b", "source": "./b"}]}"#,
@@ -116,9 +118,15 @@ fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
     for prose in ["CLAUDE.md", ".claude/notes/a.md", ".claude/a.txt", ".cursor/rules/a.mdc", ".claude/skills/a/b.png"] {
         scratch.write(prose, "A note.");
     }
-    for others in
-        [".vscode/launch.json", ".github/dependabot.yml", ".claude/worktrees/a/b.json", "p/src/bin/a", "bin/a"]
-    {
+    for others in [
+        ".vscode/launch.json",
+        ".github/dependabot.yml",
+        ".claude/worktrees/a/b.json",
+        "p/src/bin/a",
+        "bin/a",
+        "p/bin/README.md",
+        "m/bin/a",
+    ] {
         scratch.write(others, r#"{"a": 1}"#);
     }
     scratch.write("docs/commands/a.md", "---\ntools: [hammer]\n---\n");
@@ -140,7 +148,9 @@ fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
 #[test]
 fn two_such_files_are_compared_in_the_same_way() {
     let scratch = Scratch::new();
-    for [name, text, same, other] in FILES.iter().filter(|file| !file[0].starts_with("p/")) {
+    for [name, text, same, other] in
+        FILES.iter().filter(|file| !file[0].starts_with("p/") && !file[0].contains("/bin/"))
+    {
         let [old, new] = ["old", "new"].map(|side| format!("{side}/{name}"));
         scratch.write(&old, text);
         for (text, verdict) in [(same, "equivalent"), (other, "unproved")] {
@@ -315,18 +325,25 @@ fn a_file_counts_that_a_skill_allows_or_that_a_script_reads_from_afar() {
 #[test]
 #[ignore = "needs git"]
 fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
+    #[rustfmt::skip]
     let settings = [
-        (
-            ".claude/settings.json",
-            r#"{"permissions": {"allow": ["Bash(./s/a.sh:*)", "Read(./s/x.sh)"], "deny": ["Bash(./s/y.sh)"]}}"#,
-        ),
+        (".claude/settings.json", r#"{"permissions": {"deny": ["Bash(./s/y.sh)"], "allow": ["Bash(./s/a.sh:*)", "Read(./s/x.sh)",
+            "Bash(./t/*)", "Bash(./u/:*)", "Bash(python v.py*)", "Bash(cp s/x.sh /tmp/)", "Bash(cat s/*)", "Bash(go build .)"]}}"#),
+        (".claude/skills/a/SKILL.md", "---\n!!str allowed-tools: [!!str 'Bash(./s/j.sh)']\n---\n"),
         (".cursor/cli.json", r#"{"permissions": {"allow": ["Shell(./s/b.sh)"]}}"#),
+        (".cursor/permissions.json", r#"{"terminalAllowlist": ["./s/h.sh"]}"#),
         (".gemini/settings.json", r#"{"tools": {"allowed": ["run_shell_command(./s/c.sh)"]}}"#),
+        (".gemini/policies/a.toml", "[[rule]]\ncommandPrefix = './s/i.sh'\ndecision = 'allow'\n[[rule]]\ncommandPrefix = './s/z.sh'\ndecision = 'deny'"),
         ("opencode.json", r#"{"permission": {"bash": {"./s/d.sh *": "allow", "./s/z.sh": "ask"}}}"#),
-        (".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"./s/e.sh": true, "./s/z.sh": false}}"#),
+        (".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"./s/e.sh": true, "./s/z.sh": false,
+            "./s/f.sh": {"approve": true}, "/^bash s\\/g\\.sh$/": true}}"#),
     ];
-    let used = ["s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh"];
-    let scripts = used.into_iter().chain(["s/x.sh", "s/y.sh", "s/z.sh"]);
+    #[rustfmt::skip]
+    let used = [
+        "s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh", "s/f.sh", "s/g.sh", "s/h.sh", "s/i.sh", "s/j.sh", "t/ci/a.sh", "u/a.sh",
+        "v.py",
+    ];
+    let scripts = used.into_iter().chain(["s/x.sh", "s/y.sh", "s/z.sh", "t/README.md", "tt/a.sh", "main.go"]);
     let files: Vec<_> = settings.into_iter().chain(scripts.clone().map(|name| (name, ""))).collect();
     let scratch = committed(&files);
     for name in scripts {

@@ -1,5 +1,6 @@
 //! Changes to the files that configure an agent and that polc does not model. Each such change is unproved.
 
+mod allow_rules;
 mod markdown;
 mod references;
 mod scripts;
@@ -139,6 +140,33 @@ impl<'s> AgentFiles<'s> {
         Ok(self.snapshot.read(name)?.map(|bytes| Settings::read(kind, &bytes)).unwrap_or_default())
     }
 
+    /// Claude Code puts a plugin's `bin` on the `PATH` of its shell. A marketplace's plugins need no manifest of their own.
+    fn plugin_programs(&self, manifest: &str, root: Option<&Value>) -> Vec<Script> {
+        if !file_name(parent(manifest)).eq_ignore_ascii_case(".claude-plugin") {
+            return Vec::new();
+        }
+        let base = parent(parent(manifest));
+        let mut plugins = Vec::new();
+        if file_name(manifest).eq_ignore_ascii_case("plugin.json") {
+            plugins.push(base.to_owned());
+        } else if let Some(Value::List(entries)) = root.and_then(|root| root.get("plugins")) {
+            let prefix = root.and_then(|root| root.get("metadata")?.get("pluginRoot")?.as_text()).unwrap_or(".");
+            for source in entries.iter().filter_map(|entry| entry.get("source")?.as_text()) {
+                plugins.extend([join(base, source), join(&join(base, prefix), source)]);
+            }
+        }
+        let mut programs = Vec::new();
+        for bin in plugins.iter().map(|plugin| join(plugin, "bin")) {
+            let real = self.snapshot.resolve(&bin);
+            for (name, entry) in self.snapshot.beneath(&real).filter(|(name, _)| parent(name) == real) {
+                if entry.is_executable || !table::is_cosmetic(file_name(name)) {
+                    programs.push(Script::file(join(&bin, file_name(name))));
+                }
+            }
+        }
+        programs
+    }
+
     /// Adds each script that this side's commands run, with the agents' files that have those commands.
     fn add_scripts(&self, policies: &BTreeSet<&String>, found: &mut Runners) -> Result<(), DiskError> {
         let finder = Finder::new(self.snapshot);
@@ -149,9 +177,15 @@ impl<'s> AgentFiles<'s> {
         });
         for (name, kind) in self.kinds.iter().map(|(name, kind)| (name, *kind)).chain(recognised) {
             let direct = match kind.syntax {
-                Syntax::Script if kind.is_code() => vec![Script::file(name.clone())],
+                Syntax::Script if kind == table::PLUGIN_CODE => vec![Script::file(name.clone())],
                 Syntax::Script => continue,
-                _ => finder.named_by(name, &self.settings(name, kind)?.commands)?,
+                _ => {
+                    let settings = self.settings(name, kind)?;
+                    let mut scripts = finder.named_by(name, &settings.commands)?;
+                    scripts.extend(finder.allowed_by(name, &settings.allowed_commands)?);
+                    scripts.extend(self.plugin_programs(name, settings.root.as_ref()));
+                    scripts
+                }
             };
             for script in finder.closure(name, direct)? {
                 found.entry(script).or_default().insert(name.clone());

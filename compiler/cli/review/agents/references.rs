@@ -32,6 +32,8 @@ const CONTENT_READERS: &[&str] =
 pub enum Reference {
     /// A path that is run or loaded, perhaps without its extension.
     Run(String),
+    /// Any program whose path starts with this text, at any depth.
+    Prefix(String),
     /// A file from which a program takes its rules.
     Configuration(String),
     /// A path that is only mentioned. It counts if it is a script or data.
@@ -73,6 +75,30 @@ pub fn in_shell(text: &str) -> Vec<Reference> {
             }
         }
     }
+    references
+}
+
+/// The programs and scripts that a permission rule's command starts. The files that it merely passes on do not count,
+/// and neither does a command that names no file, such as `npm test`: those are the project's own.
+pub fn in_allowed_command(command: &str) -> Vec<Reference> {
+    let is_build = command.starts_with("go ") && !command.starts_with("go run ");
+    if is_build || !command.contains(['/', '.']) {
+        return Vec::new();
+    }
+    // After `exec`, a glob such as `scripts/*` is taken for programs.
+    let is_path = command.split(' ').next().is_some_and(|program| program.contains('/'));
+    let mut references = in_shell(&if is_path { format!("exec {command}") } else { command.to_owned() });
+    references.retain(|reference| {
+        matches!(reference, Reference::Run(_) | Reference::Arguments(_) | Reference::Module(_) | Reference::Task(..))
+    });
+    let prefix = |reference: &Reference| {
+        let Reference::Arguments(words) = reference else { return None };
+        let prefix =
+            words.iter().find(|word| !word.starts_with('-') && *word != "run")?.strip_suffix(shell::UNKNOWN)?;
+        (!prefix.trim_matches(['.', '/']).is_empty()).then(|| Reference::Prefix(prefix.to_owned()))
+    };
+    let prefixes: Vec<Reference> = references.iter().filter_map(prefix).collect();
+    references.extend(prefixes);
     references
 }
 

@@ -103,6 +103,12 @@ impl<'s> Finder<'s> {
         Ok(all)
     }
 
+    /// What the commands that an agent's file allows start directly.
+    pub fn allowed_by(&self, file: &str, commands: &[String]) -> Result<Vec<Script>, DiskError> {
+        let references: Vec<Reference> = commands.iter().flat_map(|it| references::in_allowed_command(it)).collect();
+        self.locate(&references, Context { directories: ancestors(file).map(str::to_owned).collect(), home: None })
+    }
+
     /// The transitive closure of these scripts, by depth-first search. `file` is the agent's file that runs them.
     pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeSet<Script>, DiskError> {
         let mut found = BTreeSet::new();
@@ -161,6 +167,7 @@ impl<'s> Finder<'s> {
             match reference {
                 Reference::Directory(_) => {}
                 Reference::Run(path) => names.extend(self.programs(path, &context)),
+                Reference::Prefix(path) => names.extend(self.starting_with(path, &context)),
                 Reference::Configuration(path) => names.extend(self.files(path, &context)),
                 Reference::Mention(path) => names.extend(self.mentioned(path, &context)),
                 Reference::Module(path) => names.extend(self.modules(path, &context)),
@@ -216,6 +223,18 @@ impl<'s> Finder<'s> {
             }
         }
         found.retain(|name| !self.snapshot.is_directory(name));
+        found
+    }
+
+    fn starting_with(&self, prefix: &str, context: &Context) -> Vec<String> {
+        let mut found = Vec::new();
+        for name in candidates(prefix, context) {
+            let start = if prefix.ends_with('/') { format!("{name}/") } else { name };
+            let beneath = self.snapshot.beneath(parent(&start)).map(|(name, _)| name);
+            found.extend(
+                beneath.filter(|name| name.starts_with(&start) && !table::is_cosmetic(file_name(name))).cloned(),
+            );
+        }
         found
     }
 

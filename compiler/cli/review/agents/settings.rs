@@ -7,7 +7,7 @@ use polc_syntax::text::quote;
 
 use super::table::{ACTIVATION_KEYS, Keys, Kind, Syntax};
 use super::value::Value;
-use super::{markdown, wildcard};
+use super::{allow_rules, markdown, wildcard};
 use crate::disk::policies;
 
 /// Lists whose order means nothing.
@@ -22,8 +22,6 @@ const COMMAND_KEYS: &[&str] = &[
     "*command", "*Helper", "*Wrapper", "*Executable", "*AuthRefresh", "awsCredentialExport", "notify", "bash", "powershell",
     "windows", "linux", "osx", "install", "start", "plugin", "*-cmd",
 ];
-/// What Claude Code, Cursor and Gemini CLI call their shell in a permission rule.
-const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell", "Shell", "run_shell_command", "ShellTool"];
 /// A report names keys down to this depth.
 const MAX_KEY_DEPTH: usize = 4;
 
@@ -39,6 +37,8 @@ pub struct Settings {
     pub is_cut_short: bool,
     /// Every command that the file has an agent run, as a shell script.
     pub commands: String,
+    /// The commands that the file lets an agent run without asking.
+    pub allowed_commands: Vec<String>,
     pub root: Option<Value>,
 }
 
@@ -97,6 +97,7 @@ impl Settings {
             self.values.extend(activation.map(|(key, value)| (vec![key.clone()], value.clone())));
         }
         add_commands(kind.keys, &mut Vec::new(), &root, &mut self.commands);
+        add_allowed_commands(&root, &mut self.allowed_commands);
         self.root = Some(root);
     }
 
@@ -201,20 +202,16 @@ fn is_printable(key: &str) -> bool {
     key.len() <= 80 && !is_like_token && key.chars().all(|c| c.is_alphanumeric() || "-_.$@".contains(c))
 }
 
-/// The command of a rule such as `Bash(./check.sh:*)`, as a line of a script. A command that names no
-/// file, such as `npm test`, is the project's own and gives `None`.
-fn command_naming_a_file(rule: &str) -> Option<String> {
-    let (tool, command) = rule.strip_suffix(')')?.split_once('(')?;
-    if !SHELL_TOOLS.contains(&tool) {
-        return None;
+fn add_allowed_commands(value: &Value, commands: &mut Vec<String>) {
+    if let Value::List(items) = value {
+        for item in items {
+            add_allowed_commands(item, commands);
+        }
     }
-    line_naming_a_file(command.strip_suffix(":*").unwrap_or(command))
-}
-
-fn line_naming_a_file(command: &str) -> Option<String> {
-    // After `exec`, a glob such as `scripts/*` is taken for programs.
-    let start = if command.split(' ').next()?.contains('/') { "exec " } else { "" };
-    command.contains(['/', '.']).then(|| format!("{start}{command}\n"))
+    for (key, child) in value.entries() {
+        commands.extend(allow_rules::commands(value, key, child));
+        add_allowed_commands(child, commands);
+    }
 }
 
 /// Writes the commands at and beneath a value as lines of a shell script.
@@ -233,16 +230,6 @@ fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut 
         match (key.as_str(), child) {
             _ if !keys.counts(path) => {}
             ("plugin", _) => script.extend(child.texts().into_iter().map(|file| quoted(file) + "\n")),
-            ("allowed-tools" | "allowedTools" | "allowed_tools" | "allow" | "allowed", _) => {
-                let rules = child.texts().into_iter().flat_map(markdown::tool_rules);
-                script.extend(rules.filter_map(command_naming_a_file));
-            }
-            // OpenCode's permissions and VS Code's automatic approvals have commands as keys.
-            (_, Value::Map(rules)) if key == "bash" || key.ends_with("terminal.autoApprove") => {
-                let is_grant = |rule: &Value| rule.as_text() == Some("allow") || *rule == Value::Literal("true".into());
-                let granted = rules.iter().filter(|(_, rule)| is_grant(rule));
-                script.extend(granted.filter_map(|(command, _)| line_naming_a_file(command)));
-            }
             ("lint-cmd", _) => {
                 // Aider lets a language's name and a colon come first.
                 script.extend(child.texts().into_iter().map(|line| line.replacen(": ", "\n", 1) + "\n"));

@@ -59,11 +59,6 @@ impl Kind {
     const fn at(self, placement: Placement) -> Self {
         Self { placement, ..self }
     }
-
-    /// Whether the agent runs the file itself, so that what the file loads counts too.
-    pub fn is_code(self) -> bool {
-        self.at(Placement::Anywhere) == PLUGIN_CODE
-    }
 }
 
 const ALL: Keys = Keys::AllBut(&["$schema"]);
@@ -175,7 +170,7 @@ pub const CLAUDE_CODE: Kind = Kind::new("Claude Code's settings", Syntax::Json, 
 pub const CODEX: Kind = Kind::new("Codex's settings", Syntax::Toml, ALL).or_policy();
 const EDITOR_SERVERS: Kind = Kind { syntax: Syntax::Jsonc, ..SERVERS };
 pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS);
-const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
+pub const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
 const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEYS);
 
 /// The first row with a pattern for the end of a path decides. A pattern has at most one `**`, before the file's name.
@@ -220,8 +215,6 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".*-plugin/plugin.json", ".*-plugin/marketplace.json", ".agents/plugins/marketplace.json", ".github/plugin/*.json",
         "gemini-extension.json"], PLUGIN),
     (&["settings.json"], CLAUDE_CODE.at(Placement::PluginRoot)),
-    // Claude Code puts this directory on the `PATH` of its shell.
-    (&["bin/*"], PLUGIN_CODE.at(Placement::PluginRoot)),
     (&["monitors/monitors.json"], HOOKS.at(Placement::InPlugin)),
 
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
@@ -293,13 +286,18 @@ pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
     });
     // These text files are not prose: they list packages to install, or a hook's rules.
     let is_list = matches(&["requirements*.txt"], name) || directories.contains(&"hooks") && matches(&["*.txt"], name);
-    if !is_own && !matches(OWN_FILES, name) || matches(COSMETIC_FILES, name) && !is_list {
+    if !is_own && !matches(OWN_FILES, name) || is_cosmetic(name) && !is_list {
         return None;
     }
     let syntaxes =
         [("*.json", Syntax::Json), ("*.jsonc", Syntax::Jsonc), ("*.toml", Syntax::Toml), ("*.y*ml", Syntax::Yaml)];
     let syntax = syntaxes.into_iter().find(|(pattern, _)| wildcard::matches(pattern, name));
     Some(Kind::new("a file that an agent may load", syntax.map_or(Syntax::Script, |(_, syntax)| syntax), ALL))
+}
+
+/// Whether a file of this name is prose, a picture or the like.
+pub fn is_cosmetic(name: &str) -> bool {
+    COSMETIC_FILES.iter().any(|pattern| wildcard::matches(pattern, name))
 }
 
 fn ends_with(parts: &[&str], pattern: &str) -> bool {

@@ -1,13 +1,18 @@
 //! JSON, YAML and TOML as values that keep their types and the order of their keys.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use indexmap::IndexMap;
-use polc_syntax::limits;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_saphyr::{Spanned, Tagged};
 use toml::de::{DeTable, DeValue};
+
+/// As deep as serde_json goes.
+const MAX_JSON_DEPTH: usize = 128;
+/// The key under which a YAML document's root lists what its values do not show.
+const ANNOTATIONS: &str = "(tags)";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
@@ -34,7 +39,13 @@ impl Value {
 
     pub fn from_yaml(text: &str) -> Option<Self> {
         let options = serde_saphyr::options! { strict_booleans: true };
-        Some(from_yaml_node(serde_saphyr::from_str_with_options(text, options).ok()?, text))
+        let mut converter = YamlConverter { source: text, path: Vec::new(), annotations: BTreeSet::new() };
+        let mut root = converter.value(serde_saphyr::from_str_with_options(text, options).ok()?);
+        if !converter.annotations.is_empty() {
+            let Self::Map(entries) = &mut root else { return None };
+            entries.push((ANNOTATIONS.to_owned(), Self::List(converter.annotations.into_iter().collect())));
+        }
+        Some(root)
     }
 
     pub fn from_toml(text: &str) -> Option<Self> {
@@ -65,7 +76,7 @@ impl Value {
 fn from_raw_json(raw: &RawValue, depth: usize) -> Option<Value> {
     let (text, child) = (raw.get(), |raw| from_raw_json(raw, depth + 1));
     match text.as_bytes().first()? {
-        _ if depth > limits::NESTING => None,
+        _ if depth > MAX_JSON_DEPTH => None,
         b'{' => {
             let entries: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
             entries.into_iter().map(|(key, raw)| Some((key, child(raw)?))).collect::<Option<_>>().map(Value::Map)
@@ -79,34 +90,70 @@ fn from_raw_json(raw: &RawValue, depth: usize) -> Option<Value> {
     }
 }
 
-/// A tag becomes the first item of a list, before the value that has it.
-fn from_yaml_node(Tagged(node, tag): YamlNode, source: &str) -> Value {
-    let span = node.defined.span();
-    let bytes = span.byte_offset().zip(span.byte_len());
-    let spelling = bytes.and_then(|(start, length)| source.get(start as usize..(start + length) as usize));
-    let value = match node.value {
-        Yaml::Null => Value::Literal("null".to_owned()),
-        Yaml::Literal(text) => Value::Literal(spelling.map_or(text, str::to_owned)),
-        Yaml::Text(text) if spelling == Some(&text) && is_literal_in_yaml_1_1(&text) => Value::Literal(text),
-        Yaml::Text(text) => Value::Text(text),
-        Yaml::List(items) => Value::List(items.into_iter().map(|item| from_yaml_node(item, source)).collect()),
-        Yaml::Map(entries) => {
-            let name = |Tagged(key, tag): Tagged<String>| tag.map(|tag| tag + " ").unwrap_or_default() + &key;
-            Value::Map(entries.into_iter().map(|(key, node)| (name(key), from_yaml_node(node, source))).collect())
+struct YamlConverter<'s> {
+    source: &'s str,
+    /// The keys and list indexes that lead to the current node.
+    path: Vec<String>,
+    /// Each tag, and each key that YAML 1.1 reads as no string, with its path.
+    annotations: BTreeSet<Value>,
+}
+
+impl<'s> YamlConverter<'s> {
+    fn value(&mut self, Tagged(node, tag): YamlNode) -> Value {
+        self.annotate("value", tag);
+        let spelling = self.spelling(&node);
+        match node.value {
+            Yaml::Null => Value::Literal("null".to_owned()),
+            Yaml::Literal(text) if ["true", "false"].contains(&&*text) => Value::Literal(text),
+            Yaml::Literal(text) => Value::Literal(spelling.map_or(text, str::to_owned)),
+            Yaml::Text(text) if spelling == Some(&text) && is_literal_in_yaml_1_1(&text) => Value::Literal(text),
+            Yaml::Text(text) => Value::Text(text),
+            Yaml::List(items) => {
+                let mut values = Vec::new();
+                for (index, item) in items.into_iter().enumerate() {
+                    self.path.push(index.to_string());
+                    values.push(self.value(item));
+                    self.path.pop();
+                }
+                Value::List(values)
+            }
+            Yaml::Map(entries) => {
+                let mut values = Vec::new();
+                for (Tagged(key, tag), node) in entries {
+                    self.path.push(key.value.clone());
+                    let is_literal = self.spelling(&key) == Some(&key.value) && is_literal_in_yaml_1_1(&key.value);
+                    self.annotate("key", tag.or_else(|| is_literal.then(|| "plain".to_owned())));
+                    values.push((key.value, self.value(node)));
+                    self.path.pop();
+                }
+                Value::Map(values)
+            }
         }
-    };
-    match tag {
-        Some(tag) => Value::List(vec![Value::Literal(tag), value]),
-        None => value,
+    }
+
+    fn spelling<T>(&self, node: &Spanned<T>) -> Option<&'s str> {
+        let span = node.defined.span();
+        let start = span.byte_offset()? as usize;
+        self.source.get(start..start + span.byte_len()? as usize)
+    }
+
+    fn annotate(&mut self, part: &str, annotation: Option<String>) {
+        if let Some(annotation) = annotation {
+            let words = self.path.iter().cloned().chain([part.to_owned(), annotation]);
+            self.annotations.insert(Value::List(words.map(Value::Literal).collect()));
+        }
     }
 }
 
 /// Whether YAML 1.1, which PyYAML implements, may read this plain scalar as a boolean, a number or a time.
 fn is_literal_in_yaml_1_1(text: &str) -> bool {
     let is_boolean = ["y", "n", "yes", "no", "on", "off", "true", "false"].contains(&&*text.to_ascii_lowercase());
-    let is_numeric = text.trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit())
-        && text.chars().all(|c| c.is_ascii_hexdigit() || "xotTZ+-_.: ".contains(c));
-    is_boolean || is_numeric
+    let unsigned = text.trim_start_matches(['+', '-', '.']);
+    let is_digit = |c: char| c.is_ascii_digit() || "eEtTZ+-_.: ".contains(c);
+    let is_decimal = unsigned.chars().all(is_digit) && text.matches('.').count() <= 1;
+    is_boolean
+        || unsigned.starts_with(|c: char| c.is_ascii_digit()) && is_decimal
+        || ["0x", "0o", "0b"].iter().any(|prefix| unsigned.starts_with(prefix))
 }
 
 fn from_toml_table(table: &DeTable) -> Value {
@@ -167,7 +214,7 @@ enum Yaml {
     Literal(String),
     Text(String),
     List(Vec<YamlNode>),
-    Map(Vec<(Tagged<String>, YamlNode)>),
+    Map(Vec<(Tagged<Spanned<String>>, YamlNode)>),
 }
 
 impl<'de> Deserialize<'de> for Yaml {

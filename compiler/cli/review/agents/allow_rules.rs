@@ -1,0 +1,69 @@
+//! The shell commands that an agent's permission rules let it run without asking.
+
+use super::markdown;
+use super::value::Value;
+
+/// What Claude Code, Cursor and Gemini CLI call their shell in a permission rule.
+const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell", "Shell", "run_shell_command", "ShellTool"];
+
+/// The commands that the entry `key` of `parent` allows. Each is a shell pattern, in which `*` stands for any text.
+pub fn commands(parent: &Value, key: &str, value: &Value) -> Vec<String> {
+    let is_allowed = || parent.get("decision").and_then(Value::as_text) == Some("allow");
+    match key {
+        "allowed-tools" | "allowedTools" | "allowed_tools" | "allow" | "allowed" | "core" | "coreTools" => {
+            value.texts().into_iter().flat_map(markdown::tool_rules).filter_map(of_tool_rule).collect()
+        }
+        "terminalAllowlist" | "commandAllowlist" => value.texts().into_iter().map(of_prefix).collect(),
+        // Gemini CLI's policies.
+        "commandPrefix" if is_allowed() => value.texts().into_iter().map(of_prefix).collect(),
+        "commandRegex" if is_allowed() => value.texts().into_iter().map(of_regex).collect(),
+        // OpenCode's permissions and VS Code's automatic approvals have commands as keys.
+        _ if key == "bash" || key.ends_with("terminal.autoApprove") => {
+            value.entries().iter().filter(|(_, rule)| is_grant(rule)).map(|(command, _)| of_key(command)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn is_grant(rule: &Value) -> bool {
+    let rule = rule.get("approve").unwrap_or(rule);
+    rule.as_text() == Some("allow") || *rule == Value::Literal("true".to_owned())
+}
+
+/// A rule such as `Bash(./check.sh:*)`.
+fn of_tool_rule(rule: &str) -> Option<String> {
+    let (tool, command) = rule.strip_suffix(')')?.split_once('(')?;
+    SHELL_TOOLS.contains(&tool).then(|| of_prefix(command))
+}
+
+/// A prefix that ends in a directory allows every program beneath that directory.
+fn of_prefix(prefix: &str) -> String {
+    let prefix = prefix.strip_suffix(":*").unwrap_or(prefix);
+    if prefix.ends_with('/') { format!("{prefix}*") } else { prefix.to_owned() }
+}
+
+/// VS Code takes a key between slashes for a regular expression.
+fn of_key(key: &str) -> String {
+    let regex = key.strip_prefix('/').and_then(|rest| rest.trim_end_matches(['i', 'm', 's', 'u']).strip_suffix('/'));
+    regex.map_or_else(|| of_prefix(key), of_regex)
+}
+
+/// The literal start of a regular expression, followed by `*` unless the match or the word ends there.
+fn of_regex(regex: &str) -> String {
+    let regex = regex.trim_start_matches('^').replace("\\s+", " ").replace("\\s", " ");
+    let (mut literal, mut characters) = (String::new(), regex.chars());
+    while let Some(c) = characters.next() {
+        match c {
+            '$' => return literal,
+            '\\' => match characters.next() {
+                Some('b') => return literal,
+                Some(escaped) if !escaped.is_alphanumeric() => literal.push(escaped),
+                _ => break,
+            },
+            '.' if characters.as_str().starts_with(['*', '+']) => break,
+            '[' | '(' | '|' | '*' | '+' | '?' | '{' => break,
+            _ => literal.push(c),
+        }
+    }
+    literal + "*"
+}
