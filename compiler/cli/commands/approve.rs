@@ -72,7 +72,7 @@ enum Action {
         /// Its ticket, or the start of it
         ticket: String,
 
-        /// What the agent is output
+        /// What the agent is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
