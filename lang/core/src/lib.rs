@@ -1,8 +1,8 @@
 //! What a polc policy means. Nothing here touches a file, the clock or the kernel.
 //!
-//! Text becomes a syntax tree, [`resolve()`] turns that into a [`policy::Policy`], and an [`eval::Session`] answers
-//! requests with it; a [`monitor::Session`] gives the same answers in constant time. A [`region::Region`] is the set of requests that a rule matches; the decision and every analysis
-//! use the same ones.
+//! The syntax tree goes through [`resolve()`] and becomes the IR, a [`policy::Policy`]. An [`eval::Session`] is the
+//! reference evaluator, which answers requests with the IR; `polc-monitor` gives the same answers at a constant cost. A
+//! [`region::Region`] is the set of requests that a rule matches; the decision and every analysis use the same regions.
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
@@ -21,6 +21,7 @@ pub mod resolve;
 mod scoped;
 pub mod secrets;
 mod stdlib;
+pub mod table;
 mod verb;
 
 pub use resolve::{BUILT_IN_PARAMS, Resolution, ResolveError, resolve, resolve_text};

@@ -98,10 +98,10 @@ impl<A: Clone> Logic<A> {
             Self::Atom(atom) => known(atom).map(Self::Const),
             Self::Not(inner) => inner.changed_by(known).map(|inner| inner.negated()),
             Self::All(parts) | Self::Any(parts) => {
-                let (place, changed) =
+                let (index, changed) =
                     parts.iter().enumerate().find_map(|(at, it)| Some((at, it.changed_by(known)?)))?;
-                let later = parts[place + 1..].iter().map(|it| it.changed_by(known).unwrap_or_else(|| it.clone()));
-                let parts = parts[..place].iter().cloned().chain([changed]).chain(later);
+                let later = parts[index + 1..].iter().map(|it| it.changed_by(known).unwrap_or_else(|| it.clone()));
+                let parts = parts[..index].iter().cloned().chain([changed]).chain(later);
                 Some(if matches!(self, Self::All(_)) { Self::all(parts) } else { Self::any(parts) })
             }
         }

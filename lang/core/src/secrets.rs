@@ -8,8 +8,8 @@ use regex_automata::meta::Regex;
 /// What stands for a secret.
 pub const REDACTED: &str = "[redacted]";
 
-/// Each with a text, in lower case, that all its matches hold. Most strings have none, and need no pattern compiled. If
-/// it has a group, only that is the secret.
+/// Each shape, with a lower-case marker that all its matches contain. Most strings have no marker, and need no pattern
+/// compiled. If a pattern has a group, only the group is the secret.
 const SHAPES: [(&str, &str); 19] = [
     ("private key", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[A-Za-z0-9+/=]|(?:[\r\n]|\\+[rn]) *)+)"),
     ("akia", r"AKIA[A-Z0-9]{16}"),
@@ -38,8 +38,10 @@ pub fn well_known_tokens(text: &str) -> Vec<Range<usize>> {
     let lowered = text.to_ascii_lowercase();
     let mut ranges = Vec::new();
     let mut present = [false; 256];
-    lowered.bytes().for_each(|byte| present[usize::from(byte)] = true);
-    // Most texts lack one of a sign's bytes, which is quicker to see than that they lack the sign.
+    for byte in lowered.bytes() {
+        present[usize::from(byte)] = true;
+    }
+    // Most texts lack one of a marker's bytes, which is quicker to check than searching for the marker.
     let has = |sign: &str| sign.bytes().all(|byte| present[usize::from(byte)]) && lowered.contains(sign);
     for ((_, shape), compiled) in SHAPES.iter().zip(&COMPILED).filter(|((sign, _), _)| has(sign)) {
         let compiled = compiled.get_or_init(|| {

@@ -10,24 +10,24 @@ use indexmap::IndexMap;
 use polc_core::eval::Context;
 use polc_core::eval::table::EvalError;
 
-/// An agent, by the order of their first events.
+/// An agent's index, in the order of the agents' first events.
 pub type Chain = usize;
 
 #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Mark {
     /// Set unless some ancestor surely gave a row.
-    pub fault: Option<EvalError>,
+    pub error: Option<EvalError>,
     pub event: usize,
 }
 
-/// By view. Events share one for as long as nothing new is marked.
+/// The marks by view. Events share one map for as long as nothing new is marked.
 type Marks = Arc<BTreeMap<usize, Mark>>;
 
 #[derive(PartialEq, serde::Serialize, serde::Deserialize)]
 struct Clock {
     /// Every event before this one is an ancestor.
     floor: usize,
-    /// And in each of these chains, every event before this one. The event's own chain is left out.
+    /// In each of these chains, every event before the given one is an ancestor too. The event's own chain is left out.
     ends: Box<[(Chain, usize)]>,
 }
 
@@ -45,32 +45,32 @@ pub struct Graph {
     /// How many events come before the first of `nodes`.
     skipped: usize,
     nodes: Vec<Node>,
-    /// Those of the skipped events that are some agent's last.
+    /// The skipped events that are some agent's last event.
     carried: BTreeMap<usize, Node>,
-    /// By chain, with their last events.
+    /// The agents by chain, each with its last event.
     agents: IndexMap<String, usize>,
     /// The events that no other depends on.
     newest: BTreeSet<usize>,
 }
 
-/// Where a request, or the event that is arriving, stands in the graph.
-pub struct Standpoint {
+/// The parents, marks and vector clock of a request, or of the event that is arriving.
+pub struct GraphPosition {
     pub parents: Vec<usize>,
     pub chain: Chain,
     pub marks: Marks,
     clock: Option<Arc<Clock>>,
 }
 
-impl Standpoint {
+impl GraphPosition {
     pub fn descends_from(&self, chain: Chain, event: usize) -> bool {
         let Some(Clock { floor, ends }) = self.clock.as_deref().filter(|_| chain != self.chain) else { return true };
         event < *floor
-            || ends.binary_search_by_key(&chain, |(chain, _)| *chain).is_ok_and(|place| event < ends[place].1)
+            || ends.binary_search_by_key(&chain, |(chain, _)| *chain).is_ok_and(|index| event < ends[index].1)
     }
 
-    /// A sure mark beats a doubtful one, and otherwise the earlier one stays.
+    /// Sets a mark. A mark without an error beats one with an error, and otherwise the earlier mark stays.
     pub fn mark(&mut self, view: usize, mark: &Mark) {
-        let weight = |mark: &Mark| (mark.fault.is_some(), mark.event);
+        let weight = |mark: &Mark| (mark.error.is_some(), mark.event);
         if self.marks.get(&view).is_none_or(|old| weight(mark) < weight(old)) {
             Arc::make_mut(&mut self.marks).insert(view, mark.clone());
         }
@@ -87,25 +87,25 @@ impl Graph {
     }
 
     fn node(&self, event: usize) -> Option<&Node> {
-        event.checked_sub(self.skipped).map_or_else(|| self.carried.get(&event), |place| self.nodes.get(place))
+        event.checked_sub(self.skipped).map_or_else(|| self.carried.get(&event), |index| self.nodes.get(index))
     }
 
     pub fn author(&self, event: usize) -> Option<&str> {
         self.agents.get_index(self.node(event)?.chain).map(|(agent, _)| &**agent)
     }
 
-    /// Drops what only an `after` could name.
+    /// Drops the nodes that only an `after` could name.
     pub fn forget(&mut self) {
         self.carried = self.agents.values().filter_map(|last| Some((*last, self.node(*last)?.clone()))).collect();
         self.skipped = self.next_number();
         self.nodes.clear();
     }
 
-    pub fn standpoint(&self, occasion: &Context, call: Option<usize>) -> Standpoint {
-        let own = self.agents.get_full(&occasion.agent).map(|(chain, _, last)| (chain, *last));
+    pub fn position(&self, context: &Context, call: Option<usize>) -> GraphPosition {
+        let own = self.agents.get_full(&context.agent).map(|(chain, _, last)| (chain, *last));
         // What a forgotten event inherited is not known, so it stands for all events.
         let after =
-            occasion.after.as_ref().filter(|after| after.iter().chain(&call).all(|event| self.node(*event).is_some()));
+            context.after.as_ref().filter(|after| after.iter().chain(&call).all(|event| self.node(*event).is_some()));
         let mut parents = after.cloned().unwrap_or_else(|| self.newest.iter().copied().collect());
         parents.extend(own.map(|(_, last)| last).into_iter().chain(call));
         parents.sort_unstable();
@@ -119,16 +119,18 @@ impl Graph {
         });
         let inherited: Vec<&Marks> = parents.iter().filter_map(|parent| Some(&self.node(*parent)?.marks)).collect();
         let marks = inherited.last().map_or_else(Marks::default, |marks| Marks::clone(marks));
-        let mut standpoint = Standpoint { parents, chain, marks, clock };
+        let mut position = GraphPosition { parents, chain, marks, clock };
         for marks in &inherited {
-            if !Arc::ptr_eq(marks, &standpoint.marks) {
-                marks.iter().for_each(|(view, mark)| standpoint.mark(*view, mark));
+            if !Arc::ptr_eq(marks, &position.marks) {
+                for (view, mark) in marks.iter() {
+                    position.mark(*view, mark);
+                }
             }
         }
-        if let Some(same) = inherited.into_iter().find(|marks| **marks == standpoint.marks) {
-            standpoint.marks = same.clone();
+        if let Some(same) = inherited.into_iter().find(|marks| **marks == position.marks) {
+            position.marks = same.clone();
         }
-        standpoint
+        position
     }
 
     fn clock(&self, own: Chain, parents: &[usize]) -> Clock {
@@ -144,10 +146,12 @@ impl Graph {
         Clock { floor, ends: ends.into_iter().filter(|(chain, end)| *chain != own && *end > floor).collect() }
     }
 
-    pub fn add(&mut self, agent: &str, Standpoint { parents, chain, marks, clock }: Standpoint) {
+    pub fn add(&mut self, agent: &str, GraphPosition { parents, chain, marks, clock }: GraphPosition) {
         let number = self.next_number();
         self.nodes.push(Node { chain, marks, clock });
-        parents.iter().for_each(|parent| _ = self.newest.remove(parent));
+        for parent in parents.iter() {
+            self.newest.remove(parent);
+        }
         self.newest.insert(number);
         self.agents.insert(agent.to_owned(), number);
     }

@@ -17,23 +17,24 @@ use polc_syntax::value::Value;
 use super::engine::Engine;
 use super::program::View;
 
-/// The built-in relations hold this one event, and views those before it.
+/// The delta of incremental evaluation: a database whose built-in relations hold only the arriving event, and whose
+/// views hold the events before it.
 pub struct Arrival<'a> {
-    past: &'a dyn Database,
+    history: &'a dyn Database,
     event: &'a EventRecord<'a>,
     tables: [OnceCell<Arc<Table>>; Builtin::ALL.len()],
 }
 
 impl<'a> Arrival<'a> {
-    pub fn new(past: &'a dyn Database, event: &'a EventRecord<'a>) -> Self {
-        Self { past, event, tables: Default::default() }
+    pub fn new(history: &'a dyn Database, event: &'a EventRecord<'a>) -> Self {
+        Self { history, event, tables: Default::default() }
     }
 
-    /// Gives a relation a doubtful row about the event, in the place of its own. Labels are kept beside it.
-    pub fn suppose(&self, relation: Builtin, columns: &[Option<Value>], fault: &EvalError) {
+    /// Replaces the event's rows in a relation by one row that is an error. For `labeled`, the known labels stay too.
+    pub fn assume_row(&self, relation: Builtin, columns: &[Option<Value>], error: &EvalError) {
         let values = [&[Some(Value::Event(self.event.number))][..], columns].concat();
         let mut rows = if relation == Builtin::Labeled { self.event.rows(relation) } else { Vec::new() };
-        rows.push(Row { values, error: Some(fault.clone()) });
+        rows.push(Row { values, error: Some(error.clone()) });
         _ = self.tables[relation as usize].set(Arc::new(rows.into_iter().collect()));
     }
 
@@ -105,11 +106,11 @@ impl Engine {
 
 impl Database for Arrival<'_> {
     fn policy(&self) -> &Policy {
-        self.past.policy()
+        self.history.policy()
     }
 
     fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup {
-        let RelationRef::Builtin(relation) = relation else { return self.past.stored(relation, wanted) };
+        let RelationRef::Builtin(relation) = relation else { return self.history.stored(relation, wanted) };
         Ok(Some(
             self.tables[relation as usize]
                 .get_or_init(|| Arc::new(self.event.rows(relation).into_iter().collect()))
@@ -118,11 +119,11 @@ impl Database for Arrival<'_> {
     }
 
     fn relations(&self) -> &Relations {
-        self.past.relations()
+        self.history.relations()
     }
 
     fn facts(&self, relation: RelationId) -> Arc<Table> {
-        self.past.facts(relation)
+        self.history.facts(relation)
     }
 
     fn is_planned(&self) -> bool {

@@ -21,9 +21,11 @@ use super::program::{Program, Source, Trigger};
 pub struct Engine {
     pub policy: Policy,
     pub(super) program: Program,
-    /// For each relation of the program: its facts, or all its rows if it is constant. `None` if that is too much work.
+    /// For each relation of the program: its facts, or all its rows if it is constant. `None` for a view, and for a
+    /// constant relation that is too much work to compute.
     pub(super) tables: IdVec<RelationId, Option<Arc<Table>>>,
-    /// The views that an event with a trigger may give rows. Under `None`, those that any event may.
+    /// For each trigger, the views to which an event with that trigger may add rows. Under `None`, the views to which
+    /// any event may.
     pub(super) triggered: HashMap<Option<Trigger>, Vec<usize>>,
     pub(super) declarations: Index<ToolId>,
     pub(super) rules: Indexes<RuleId>,
@@ -49,14 +51,16 @@ impl Engine {
         let tables = program.sources.iter().map(table).collect();
 
         let mut triggered: HashMap<_, Vec<usize>> = HashMap::new();
-        for (place, view) in program.views.iter().enumerate() {
+        for (index, view) in program.views.iter().enumerate() {
             let triggers =
                 view.triggers.as_ref().map_or(vec![None], |triggers| triggers.iter().cloned().map(Some).collect());
-            triggers.into_iter().for_each(|trigger| triggered.entry(trigger).or_default().push(place));
+            for trigger in triggers {
+                triggered.entry(trigger).or_default().push(index);
+            }
         }
         let mut declarations = Index::default();
-        for (place, tool) in policy.tools.iter_enumerated() {
-            declarations.add(tool.names.literal_prefix().as_bytes(), place);
+        for (index, tool) in policy.tools.iter_enumerated() {
+            declarations.add(tool.names.literal_prefix().as_bytes(), index);
         }
         let arguments = ArgumentIndex::of(&policy);
         let rules =
@@ -80,26 +84,28 @@ impl Engine {
     }
 
     /// A superset of the statements that match the request, in order.
-    pub(super) fn candidates<I: Copy + Ord>(&self, statements: &Indexes<I>, act: &PrimitiveRequest) -> Vec<I> {
-        let (by_task, mut places) = (&statements[act.verb() as usize], Vec::new());
-        let call = match &act.request {
+    pub(super) fn candidates<I: Copy + Ord>(&self, statements: &Indexes<I>, primitive: &PrimitiveRequest) -> Vec<I> {
+        let (by_task, mut indexes) = (&statements[primitive.verb() as usize], Vec::new());
+        let call = match &primitive.request {
             Request::Call(tool, arguments) if !by_task.is_empty() => self.arguments.key_of_call(tool, arguments),
             _ => None,
         };
-        for index in
-            [0].into_iter().chain(act.scope.task.map(|task| task.index() + 1)).filter_map(|task| by_task.get(task))
+        for index in [0]
+            .into_iter()
+            .chain(primitive.scope.task.map(|task| task.index() + 1))
+            .filter_map(|task| by_task.get(task))
         {
-            for extent in act.interpretations.iter().chain(&act.aliases) {
+            for extent in primitive.interpretations.iter().chain(&primitive.aliases) {
                 match (extent, &call) {
-                    (_, Some(key)) => index.before(key, &mut places),
-                    (Extent::One(point), None) => index.at(point, &mut places),
-                    (Extent::AnyOf(_), None) => places.extend(index.all()),
+                    (_, Some(key)) => index.before(key, &mut indexes),
+                    (Extent::One(point), None) => index.at(point, &mut indexes),
+                    (Extent::AnyOf(_), None) => indexes.extend(index.all()),
                 }
             }
         }
-        places.sort_unstable();
-        places.dedup();
-        places
+        indexes.sort_unstable();
+        indexes.dedup();
+        indexes
     }
 
     pub(super) fn reachable_labels(&self, scope: Scope) -> Vec<String> {
@@ -114,7 +120,7 @@ impl Engine {
     }
 }
 
-/// By verb, then by task: first what is in none.
+/// Prefix indexes by verb and then by task. The first index of a verb is for the statements in no task.
 pub(super) type Indexes<I> = Vec<Vec<Index<I>>>;
 
 fn indexes<'a, I: Copy + Ord>(
@@ -127,8 +133,10 @@ fn indexes<'a, I: Copy + Ord>(
         for verb in Verb::ALL.iter().filter(|verb| selector.concerns(**verb)) {
             let by_task = &mut indexes[*verb as usize];
             by_task.resize_with(by_task.len().max(task + 1), Index::default);
-            for target in &selector.patterns {
-                arguments.keys(rule, target, *verb).iter().for_each(|key| by_task[task].add(key, id));
+            for pattern in &selector.patterns {
+                for key in arguments.keys(rule, pattern, *verb).iter() {
+                    by_task[task].add(key, id);
+                }
             }
         }
     }

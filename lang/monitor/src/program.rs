@@ -1,4 +1,4 @@
-//! A policy's conditions, rewritten to read views in the place of history.
+//! The compiled program: a policy's conditions, rewritten to read views instead of history.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -8,14 +8,16 @@ use polc_core::policy::{
 };
 use polc_syntax::source::Span;
 
+pub type Variables = BTreeSet<Variable>;
+
 #[derive(Default)]
 pub struct Program {
-    /// What `RelationId::Defined` means in the conditions here.
+    /// What `RelationRef::Defined` refers to in the program's conditions.
     pub relations: IdVec<RelationId, Relation>,
-    /// For each of those.
+    /// Where the rows of each of those relations come from.
     pub sources: IdVec<RelationId, Source>,
     pub views: Vec<View>,
-    /// By their places in the policy.
+    /// The compiled guard of each rule of the policy.
     pub rules: IdVec<RuleId, Option<Guard>>,
     pub labels: IdVec<LabelId, Option<Guard>>,
     /// The tools whose arguments are read together with their results. `None` is every tool.
@@ -37,7 +39,7 @@ pub struct Unbounded {
 
 #[derive(Clone, Copy)]
 pub enum Source {
-    /// Its own clauses, and the facts of this relation of the policy.
+    /// The compiled relation's own clauses, and the facts of this relation of the policy.
     Derived(RelationId),
     /// This relation of the policy, which reads neither history nor the request and is computed once.
     Constant(RelationId),
@@ -53,43 +55,43 @@ pub struct View {
     /// The keys, the listed columns, the payload, and then whatever else tells two rows of one event apart.
     pub columns: Vec<Expr>,
     pub layout: Layout,
-    /// An event that has none of these gives no rows. `None` if any event may.
+    /// An event that has none of these triggers gives no rows. `None` if any event may give rows.
     pub triggers: Option<Vec<Trigger>>,
 }
 
 /// A built-in relation, perhaps with the text of its second column: a tool, a role, a label or an approval.
 pub type Trigger = (Builtin, Option<String>);
 
-/// A reader's arguments are the keys, the listed columns, the payload, and a serial number that keeps rows distinct. It
-/// may stop before the end.
-#[derive(Clone, Copy, Debug)]
+/// The columns of a view. A reader's arguments are the keys, the listed columns, the payload, and a serial number that
+/// keeps rows distinct. A reader may omit trailing arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// Columns that the reader binds.
     pub keys: usize,
-    /// Columns of which it needs every value.
+    /// Columns of which the reader needs every value.
     pub listed: usize,
-    pub keep: Keep,
+    pub reduction: Reduction,
     /// Whether only the request's ancestors count.
     pub is_inherited: bool,
 }
 
-/// What is kept for each value of the keys and the listed columns.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Keep {
-    /// That there is a row. There is no payload.
+/// How the rows with equal keys and listed columns are reduced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// Only the existence of a row is kept. There is no payload.
     One,
     /// The payload is a value and a rank, and the row whose rank is furthest this way is kept.
     Best(Ordering),
     /// The payload is an amount, and their sum is kept.
     Total,
-    /// The same where two events may give one row, which counts once.
+    /// Like `Total`, where two events may give the same row, which counts once.
     DistinctTotal,
-    /// The payload is an amount and a time or an event. The reader binds the second, and gets the sum of the amounts whose
-    /// own compares with it so.
+    /// The payload is an amount and a time or an event. The reader binds the second column, and gets the sum of the
+    /// amounts whose time or event compares with it in this way.
     Window(Comparison),
 }
 
-impl Keep {
+impl Reduction {
     pub fn payload(self) -> usize {
         match self {
             Self::One => 0,
@@ -100,12 +102,12 @@ impl Keep {
 }
 
 impl Layout {
-    /// Whether each event can simply inherit the answer from its parents.
+    /// Whether the view is a single flag that each event can inherit from its parents.
     pub fn is_mark(self) -> bool {
-        self.is_inherited && self.keys + self.listed == 0 && self.keep == Keep::One
+        self.is_inherited && self.keys + self.listed == 0 && self.reduction == Reduction::One
     }
 
     pub fn width(self) -> usize {
-        self.keys + self.listed + self.keep.payload()
+        self.keys + self.listed + self.reduction.payload()
     }
 }

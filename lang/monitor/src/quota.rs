@@ -10,7 +10,8 @@ use super::MOST_EVIDENCE;
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Quota {
     total: u64,
-    /// Times and events, in order. Past the limit's own number, an earlier one can never decide anything.
+    /// The times and numbers of the latest events, in order. Once there are as many as the limit allows, an earlier
+    /// event cannot affect an answer.
     latest: VecDeque<(Decimal, usize)>,
 }
 
@@ -27,7 +28,7 @@ impl Quota {
         }
     }
 
-    /// How many fall within the period, counted no further than the limit needs, and the last few events.
+    /// How many requests fall within the period, counted no further than the limit needs, and the last few events.
     pub fn counted(&self, limit: &Limit, now: Decimal) -> (u64, Vec<usize>) {
         let period = limit.period.seconds();
         let expired =

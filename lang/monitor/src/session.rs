@@ -18,13 +18,13 @@ use polc_core::request::Request;
 use polc_syntax::value::{Decimal, Value};
 
 use super::MOST_EVIDENCE;
-use super::ancestry::{Graph, Mark, Standpoint};
+use super::ancestry::{Graph, GraphPosition, Mark};
 use super::arrival::Arrival;
 use super::engine::Engine;
 use super::lost::{self, Losses, Lost};
-use super::memory::Memory;
 use super::program::Source;
 use super::quota::Quota;
+use super::view_store::ViewStore;
 
 /// Events are numbered from 0 in the order in which they enter.
 pub struct Session {
@@ -32,12 +32,13 @@ pub struct Session {
     state: State,
 }
 
-/// All that a session knows. It means something only to the very engine that made it.
+/// The state of a session. It is only valid for the engine that made it. It is stored with postcard, so the order of
+/// fields and variants is a part of the format.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct State {
     graph: Graph,
     /// By view, once it has a row.
-    memories: HashMap<usize, Memory>,
+    stores: HashMap<usize, ViewStore>,
     /// By limit.
     quotas: HashMap<LimitId, Quota>,
     /// The calls that have no result yet. A host need never send one, so those that are alike are stored once.
@@ -47,11 +48,11 @@ pub struct State {
     losses: Losses,
 }
 
-/// The session from where a request or an event stands.
+/// The session as one request or event sees it.
 struct SessionEnvironment<'a> {
     session: &'a Session,
     context: &'a Context,
-    standpoint: &'a Standpoint,
+    position: &'a GraphPosition,
     evidence: RefCell<Vec<usize>>,
     counts_limits: bool,
 }
@@ -83,34 +84,28 @@ impl Session {
         self.state.graph.author(event)
     }
 
-    fn environment<'a>(&'a self, occasion: &'a Context, standpoint: &'a Standpoint) -> SessionEnvironment<'a> {
-        SessionEnvironment {
-            session: self,
-            context: occasion,
-            standpoint,
-            evidence: RefCell::default(),
-            counts_limits: true,
-        }
+    fn environment<'a>(&'a self, context: &'a Context, position: &'a GraphPosition) -> SessionEnvironment<'a> {
+        SessionEnvironment { session: self, context, position, evidence: RefCell::default(), counts_limits: true }
     }
 
     /// Answers a request, and records nothing.
-    pub fn decide(&self, request: &Request, occasion: &Context) -> Answer {
-        answer::decide(&self.environment(occasion, &self.state.graph.standpoint(occasion, None)), request, occasion)
+    pub fn decide(&self, request: &Request, context: &Context) -> Answer {
+        answer::decide(&self.environment(context, &self.state.graph.position(context, None)), request, context)
     }
 
-    /// The same as if no limit had counted anything yet.
-    pub fn decide_without_limits(&self, request: &Request, occasion: &Context) -> Answer {
-        let standpoint = self.state.graph.standpoint(occasion, None);
+    /// Like [`Self::decide`], as if no limit had counted anything yet.
+    pub fn decide_without_limits(&self, request: &Request, context: &Context) -> Answer {
+        let position = self.state.graph.position(context, None);
         answer::decide(
-            &SessionEnvironment { counts_limits: false, ..self.environment(occasion, &standpoint) },
+            &SessionEnvironment { counts_limits: false, ..self.environment(context, &position) },
             request,
-            occasion,
+            context,
         )
     }
 
     /// The events that a request would depend on directly.
-    pub fn parents(&self, occasion: &Context) -> Vec<usize> {
-        self.state.graph.standpoint(occasion, None).parents
+    pub fn parents(&self, context: &Context) -> Vec<usize> {
+        self.state.graph.position(context, None).parents
     }
 
     /// Whether this event is a call that still lacks its result.
@@ -119,43 +114,43 @@ impl Session {
     }
 
     /// Adds an event to history, and gives its number. The events that it names must have entered.
-    pub fn enter(&mut self, happening: HistoryEvent, occasion: &Context) -> usize {
-        let Ok(number) = self.enter_after(happening, occasion, |_, _, _| Ok::<_, Infallible>(()));
+    pub fn enter(&mut self, history_event: HistoryEvent, context: &Context) -> usize {
+        let Ok(number) = self.enter_after(history_event, context, |_, _, _| Ok::<_, Infallible>(()));
         number
     }
 
-    /// The same, once `prepare` has succeeded. That is given the event's parents and labels, and whether a later answer
-    /// may depend on it.
+    /// Like [`Self::enter`], but only if `prepare` succeeds. `prepare` is given the event's parents and labels, and
+    /// whether a later answer may depend on the event.
     pub fn enter_after<E>(
         &mut self,
-        happening: HistoryEvent,
-        occasion: &Context,
+        history_event: HistoryEvent,
+        context: &Context,
         prepare: impl FnOnce(&[usize], &mut dyn Iterator<Item = &str>, bool) -> Result<(), E>,
     ) -> Result<usize, E> {
         let (engine, number) = (self.engine.clone(), self.state.graph.next_number());
         let mut copy = None;
-        let happening = polc_core::eval::primitive::as_declared(&engine.policy, happening, &mut copy);
-        let answered = if let HistoryEvent::Result(call, _) = happening { Some(call) } else { None };
+        let history_event = polc_core::eval::primitive::as_declared(&engine.policy, history_event, &mut copy);
+        let answered = if let HistoryEvent::Result(call, _) = history_event { Some(call) } else { None };
         let call = answered.and_then(|call| self.state.open_calls.get(&call).cloned());
-        let mut standpoint = self.state.graph.standpoint(occasion, answered);
-        let outlook = self.environment(occasion, &standpoint);
-        let (labels, counts) = match happening {
-            HistoryEvent::Request(request, _) => answer::labels_and_counts(&outlook, request, occasion),
+        let mut position = self.state.graph.position(context, answered);
+        let environment = self.environment(context, &position);
+        let (labels, counts) = match history_event {
+            HistoryEvent::Request(request, _) => answer::labels_and_counts(&environment, request, context),
             _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
         };
         let event = EventRecord {
             number,
-            event: happening,
-            context: occasion,
-            parents: &standpoint.parents,
+            event: history_event,
+            context,
+            parents: &position.parents,
             labels: &labels,
             call: call.as_deref(),
         };
-        let arrival = Arrival::new(&outlook, &event);
+        let arrival = Arrival::new(&environment, &event);
         let found: Vec<_> =
             arrival.views(&engine).into_iter().map(|view| (view, arrival.rows(&engine.program.views[view]))).collect();
 
-        let is_needed = !counts.is_empty() || self.is_needed(&event, &standpoint, &found);
+        let is_needed = !counts.is_empty() || self.is_needed(&event, &position, &found);
         prepare(event.parents, &mut event.all_labels().map(|(label, _)| label), is_needed)?;
 
         if let Some(call) = answered {
@@ -166,26 +161,23 @@ impl Session {
             self.await_result(number, call);
         }
         for limit in counts {
-            let time = occasion.now + occasion.clock_skew;
+            let time = context.now + context.clock_skew;
             self.state.quotas.entry(limit).or_default().count(&engine.policy.limits[limit], time, number);
         }
         for (view, rows) in found {
             let layout = engine.program.views[view].layout;
             match rows {
-                Err(fault) if layout.is_mark() => standpoint.mark(view, &Mark { fault: Some(fault), event: number }),
-                Err(fault) => self.state.memories.entry(view).or_default().doubt(fault, number),
+                Err(error) if layout.is_mark() => position.mark(view, &Mark { error: Some(error), event: number }),
+                Err(error) => self.state.stores.entry(view).or_default().poison(error, number),
                 Ok(table) => table.rows().iter().for_each(|row| match layout.is_mark() {
-                    true => standpoint.mark(view, &Mark { fault: row.error.clone(), event: number }),
-                    false => self.state.memories.entry(view).or_default().absorb(
-                        layout,
-                        row.clone(),
-                        number,
-                        standpoint.chain,
-                    ),
+                    true => position.mark(view, &Mark { error: row.error.clone(), event: number }),
+                    false => {
+                        self.state.stores.entry(view).or_default().insert(layout, row.clone(), number, position.chain)
+                    }
                 }),
             }
         }
-        self.state.graph.add(&occasion.agent, standpoint);
+        self.state.graph.add(&context.agent, position);
         Ok(number)
     }
 
@@ -193,14 +185,14 @@ impl Session {
     fn is_needed(
         &self,
         event: &EventRecord,
-        standpoint: &Standpoint,
+        position: &GraphPosition,
         found: &[(usize, Result<Table, EvalError>)],
     ) -> bool {
         let Engine { program, triggered, .. } = &*self.engine;
-        // That a message or a result gives no row is something that a condition has read in it, too.
+        // A condition that reads a message or a result depends on its content even if that gives no row.
         let has_content = matches!(event.event, HistoryEvent::Message { .. } | HistoryEvent::Result(..));
         let is_read = found.iter().any(|(view, rows)| {
-            let is_marked = standpoint.marks.get(view).is_some_and(|mark| mark.fault.is_none());
+            let is_marked = position.marks.get(view).is_some_and(|mark| mark.error.is_none());
             !is_marked && (has_content || !rows.as_ref().is_ok_and(|table| table.rows().is_empty()))
         });
         // Without its call, a result is refused.
@@ -208,7 +200,7 @@ impl Session {
             let triggers = [Builtin::Returned, Builtin::Failed].map(|it| [(it, None), (it, Some(tool.clone()))]);
             triggers.into_iter().flatten().any(|trigger| triggered.contains_key(&Some(trigger)))
         };
-        // It may hand what another agent has seen on to its own.
+        // The event may pass what another agent has seen on to its own agent.
         let is_link = || {
             let previous = event.number.checked_sub(1).and_then(|previous| self.author(previous));
             (event.context.after.is_some() || previous.is_some_and(|agent| agent != event.context.agent))
@@ -228,39 +220,33 @@ impl Session {
 
     /// Makes an event an error for each condition that would have read it, until it enters after all. `has_labels` says
     /// that the host may have attached any label to it.
-    pub fn lose(&mut self, lost: Lost, has_labels: bool, occasion: &Context) {
-        let (happening, answered) = match &lost {
+    pub fn lose(&mut self, lost: Lost, has_labels: bool, context: &Context) {
+        let (history_event, answered) = match &lost {
             Lost::Result(call) if !self.awaits_result(*call) => return,
             Lost::Result(call) => (HistoryEvent::Result(*call, &CallResult::Lost), Some(*call)),
             Lost::Message { .. } => (HistoryEvent::Message { role: "", text: "" }, None),
         };
         let call = answered.map(|call| &*self.state.open_calls[&call]);
-        let fault = lost::fault(&call.map_or("a message could not be recorded".to_owned(), |call| {
+        let error = lost::error(&call.map_or("a message could not be recorded".to_owned(), |call| {
             format!("a result of `{}` could not be recorded", call.tool)
         }));
-        let (number, standpoint) = (self.events(), self.state.graph.standpoint(occasion, answered));
+        let (number, position) = (self.events(), self.state.graph.position(context, answered));
         let labels = call.map_or_else(Labels::new, |call| call.labels.clone());
-        let event = EventRecord {
-            number,
-            event: happening,
-            context: occasion,
-            parents: &standpoint.parents,
-            labels: &labels,
-            call,
-        };
-        let outlook = self.environment(occasion, &standpoint);
-        let arrival = Arrival::new(&outlook, &event);
-        arrival.suppose(Builtin::Author, &[answered.and_then(|call| self.author(call)).map(Value::text)], &fault);
+        let event =
+            EventRecord { number, event: history_event, context, parents: &position.parents, labels: &labels, call };
+        let environment = self.environment(context, &position);
+        let arrival = Arrival::new(&environment, &event);
+        arrival.assume_row(Builtin::Author, &[answered.and_then(|call| self.author(call)).map(Value::text)], &error);
         if let Lost::Message { role, .. } = &lost {
-            arrival.suppose(Builtin::Message, &[role.as_deref().map(Value::text), None], &fault);
+            arrival.assume_row(Builtin::Message, &[role.as_deref().map(Value::text), None], &error);
         }
         if has_labels {
-            arrival.suppose(Builtin::Labeled, &[None], &fault);
+            arrival.assume_row(Builtin::Labeled, &[None], &error);
         }
 
         let mut rows = Vec::new();
-        for (place, view) in self.engine.program.views.iter().enumerate() {
-            let anything = |fault| vec![Row { values: vec![None; view.columns.len()], error: Some(fault) }];
+        for (index, view) in self.engine.program.views.iter().enumerate() {
+            let anything = |error| vec![Row { values: vec![None; view.columns.len()], error: Some(error) }];
             for row in arrival.rows(view).map_or_else(anything, |table| table.rows().to_vec()) {
                 // A mark that follows from the call's labels is one that the call has left already.
                 if row.error.is_none() && view.layout.is_mark() && call.is_some() {
@@ -268,7 +254,7 @@ impl Session {
                 }
                 // The event has no number, so it may be before or after any other.
                 let values = row.values.into_iter().map(|value| value.filter(|it| *it != Value::Event(number)));
-                rows.push((place, Row { values: values.collect(), error: Some(fault.clone()) }));
+                rows.push((index, Row { values: values.collect(), error: Some(error.clone()) }));
             }
         }
         self.state.losses.last = Some(number);
@@ -280,13 +266,13 @@ impl Session {
         !self.state.losses.is_empty()
     }
 
-    /// For a lost message that has entered after all.
+    /// Forgets the loss of an event that has entered after all.
     pub fn recover(&mut self, lost: &Lost) {
         self.state.losses.remove(lost, &self.engine.program.views);
     }
 
-    /// Any number of events of any kind are missing. What history lacks is then an error and never false, and each limit
-    /// is used up, until its period has passed from this time.
+    /// Records that any number of events of any kind are missing. What history lacks is then an error and never false,
+    /// and each limit is used up until its period has passed from this time.
     pub fn add_gap(&mut self, time: Decimal) {
         self.state.losses.gap = Some(time);
         self.state.losses.last = Some(self.events());
@@ -321,14 +307,14 @@ impl SessionEnvironment<'_> {
                 evidence.push(event);
             }
         };
-        if let Some(Mark { fault, event }) = self.standpoint.marks.get(&view) {
+        if let Some(Mark { error, event }) = self.position.marks.get(&view) {
             cite(*event);
-            return vec![Row { values: Vec::new(), error: fault.clone() }];
+            return vec![Row { values: Vec::new(), error: error.clone() }];
         }
-        let State { memories, losses, .. } = &self.session.state;
+        let State { stores, losses, .. } = &self.session.state;
         let mut rows =
-            memories.get(&view).map_or_else(Vec::new, |memory| memory.read(layout, wanted, self.standpoint, &mut cite));
-        rows.extend(losses.read(view, layout, wanted, self.standpoint));
+            stores.get(&view).map_or_else(Vec::new, |store| store.read(layout, wanted, self.position, &mut cite));
+        rows.extend(losses.read(view, layout, wanted, self.position));
         rows
     }
 }
@@ -351,16 +337,16 @@ impl Database for SessionEnvironment<'_> {
             }
             // Right after a loss, the parent may be the lost event.
             RelationRef::Builtin(Builtin::Parent) if self.session.state.losses.last == Some(self.session.events()) => {
-                let fault = Some(lost::fault("the event before this one could not be recorded"));
-                let parents = self.standpoint.parents.iter().copied().chain([self.session.events()]);
+                let error = Some(lost::error("the event before this one could not be recorded"));
+                let parents = self.position.parents.iter().copied().chain([self.session.events()]);
                 Arc::new(
                     parents
-                        .map(|event| Row { values: vec![Some(Value::Event(event))], error: fault.clone() })
+                        .map(|event| Row { values: vec![Some(Value::Event(event))], error: error.clone() })
                         .collect(),
                 )
             }
             RelationRef::Builtin(Builtin::Parent) => {
-                Table::of_values(self.standpoint.parents.iter().copied().map(Value::Event))
+                Table::of_values(self.position.parents.iter().copied().map(Value::Event))
             }
             RelationRef::Builtin(other) => unreachable!("the compiler leaves `{other}` only in views"),
         }))
@@ -403,10 +389,10 @@ impl Environment for SessionEnvironment<'_> {
     }
 
     fn declarations(&self, tool: &str) -> Vec<ToolId> {
-        let mut places = Vec::new();
-        self.session.engine.declarations.before(tool.as_bytes(), &mut places);
-        places.sort_unstable();
-        places
+        let mut indexes = Vec::new();
+        self.session.engine.declarations.before(tool.as_bytes(), &mut indexes);
+        indexes.sort_unstable();
+        indexes
     }
 
     fn rule_guard(&self, rule: RuleId) -> Option<&Condition> {

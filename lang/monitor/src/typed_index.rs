@@ -1,4 +1,5 @@
-//! A map from values, in which a key of another kind is an error and not a miss. So keys are shelved by their kinds.
+//! A map from values, in which a key of another kind is an error and not a miss. So keys are partitioned by their
+//! kinds.
 
 use indexmap::IndexMap;
 use polc_syntax::value::{Kind, Value};
@@ -24,20 +25,21 @@ impl<T> Default for TypedIndex<T> {
 impl<T> TypedIndex<T> {
     pub fn cell(&mut self, key: &Key, new: impl FnOnce() -> T) -> &mut T {
         let kinds = || key.iter().map(|value| value.as_ref().map(Value::kind));
-        let place = self.0.iter().position(|shelf| shelf.kinds.iter().copied().eq(kinds())).unwrap_or_else(|| {
-            self.0.reserve_exact(1);
-            self.0.push(Partition { kinds: kinds().collect(), cells: IndexMap::new() });
-            self.0.len() - 1
-        });
-        self.0[place].cells.entry(key.into()).or_insert_with(new)
+        let index =
+            self.0.iter().position(|partition| partition.kinds.iter().copied().eq(kinds())).unwrap_or_else(|| {
+                self.0.reserve_exact(1);
+                self.0.push(Partition { kinds: kinds().collect(), cells: IndexMap::new() });
+                self.0.len() - 1
+            });
+        self.0[index].cells.entry(key.into()).or_insert_with(new)
     }
 
-    /// Visits the cells whose keys are not plainly different, unless that takes a look at more than `most` on one shelf.
-    /// Says whether it saw them all.
+    /// Visits the cells whose keys may equal `wanted`, scanning at most `most` keys of each partition. Returns whether
+    /// it saw them all.
     pub fn visit(&self, wanted: &Key, most: usize, mut visit: impl FnMut(&Key, &T)) -> bool {
         let mut is_complete = true;
         for Partition { kinds, cells } in &self.0 {
-            // In each column, what the key has to be, if only one will do.
+            // For each column, the value that the key must have, or `None` if several values fit.
             let pattern = || {
                 kinds.iter().zip(wanted).map(|(kind, value)| match (kind, value) {
                     (None, _) => Some(None),
@@ -46,12 +48,16 @@ impl<T> TypedIndex<T> {
                 })
             };
             if let Some(key) = pattern().collect::<Option<Box<Key>>>() {
-                cells.get_key_value(&key).into_iter().for_each(|(key, cell)| visit(key, cell));
+                if let Some((key, cell)) = cells.get_key_value(&key) {
+                    visit(key, cell);
+                }
                 continue;
             }
             let fits =
                 |key: &Key| pattern().zip(key).all(|(wanted, found)| wanted.is_none_or(|wanted| wanted == *found));
-            cells.iter().take(most).filter(|(key, _)| fits(key)).for_each(|(key, cell)| visit(key, cell));
+            for (key, cell) in cells.iter().take(most).filter(|(key, _)| fits(key)) {
+                visit(key, cell);
+            }
             is_complete &= cells.len() <= most;
         }
         is_complete

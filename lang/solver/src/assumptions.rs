@@ -1,4 +1,4 @@
-//! What the unknowns come to once something is known about the history.
+//! History assumptions: simplifies the uninterpreted predicates of a formula, given something known about the history.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,7 +9,8 @@ use super::lower::Lowering;
 use super::model::Model;
 use super::predicate::Quantified;
 use super::predicate::{Formula, Predicate, Root};
-use super::term::{Head, Term, Vocabulary};
+use super::term::{Head, Term};
+use super::vocabulary::Vocabulary;
 
 #[derive(Clone, Copy)]
 pub enum HistoryAssumption<'a> {
@@ -22,11 +23,12 @@ pub enum HistoryAssumption<'a> {
 }
 
 impl Model<'_> {
-    /// The formula for such histories. Unknowns that they do not settle remain.
+    /// The formula for the histories that satisfy the assumption. Uninterpreted predicates that it does not decide
+    /// remain.
     pub fn assuming(&self, formula: &Formula, past: HistoryAssumption) -> Formula {
         let mut settler = Settler { vocabulary: self.vocabulary, past, empty: HashMap::new() };
         let mut settled = HashMap::new();
-        formula.rewritten(&mut |fact| match (fact, past) {
+        formula.rewritten(&mut |atom| match (atom, past) {
             (Predicate::Amount(slot, comparison, bound), HistoryAssumption::Empty)
                 if matches!(slot.root, Root::Counter(_)) =>
             {
@@ -34,13 +36,13 @@ impl Model<'_> {
             }
             (Predicate::Unknown(unknown, truth), _) => {
                 let simpler = settled.entry(*unknown).or_insert_with(|| {
-                    let form = self.vocabulary.unknowns.get(*unknown);
-                    match settler.conjunction(form.parts()) {
+                    let term = self.vocabulary.unknowns.get(*unknown);
+                    match settler.conjunction(term.parts()) {
                         None => Some(super::Truth::FALSE),
-                        Some(literals) if literals == form.parts() => None,
+                        Some(literals) if literals == term.parts() => None,
                         Some(literals) => {
                             // Putting helper rules in may bring up more that is settled.
-                            let truth = Lowering::new(&self.former, true).conjunction(&literals);
+                            let truth = Lowering::new(&self.term_builder, true).conjunction(&literals);
                             let truth = self.truth_as_sent(&truth, None);
                             Some(super::Truth {
                                 yes: self.assuming(&truth.yes, past),
@@ -55,13 +57,13 @@ impl Model<'_> {
         })
     }
 
-    /// Holds wherever some history, requester and time would make the formula hold, and perhaps elsewhere.
+    /// An over-approximation: holds wherever some history, requester and time would make the formula hold.
     pub fn forgetting(&self, formula: &Formula) -> Formula {
         fn loosened(formula: &Formula, is_positive: bool) -> Formula {
             match formula {
                 Formula::Atom(Predicate::Unknown(..)) => Formula::Const(is_positive),
-                Formula::Atom(fact)
-                    if fact.slot().is_some_and(|slot| matches!(slot.root, Root::Input(Input::Agent | Input::Now))) =>
+                Formula::Atom(atom)
+                    if atom.slot().is_some_and(|slot| matches!(slot.root, Root::Input(Input::Agent | Input::Now))) =>
                 {
                     Formula::Const(is_positive)
                 }
@@ -78,8 +80,8 @@ impl Model<'_> {
     pub fn tools_awaited(&self, formula: &Formula) -> BTreeSet<String> {
         let mut tools = BTreeSet::new();
         let mut has_open_column = false;
-        for form in self.unknowns_in(formula) {
-            self.vocabulary.reaches(&form, &mut |part| {
+        for term in self.unknowns_in(formula) {
+            self.vocabulary.reaches(&term, &mut |part| {
                 let names = part.parts().iter().filter_map(|literal| tools_of(literal, part.parts())).flatten();
                 tools.extend(names);
                 has_open_column |= tool_column(part).is_some_and(|tool| tool.as_text().is_none());
@@ -87,8 +89,8 @@ impl Model<'_> {
             });
         }
         // A helper rule such as `did(Tool)` is given the name by its caller.
-        for form in self.unknowns_in(formula).into_iter().filter(|_| has_open_column) {
-            self.vocabulary.reaches(&form, &mut |part| {
+        for term in self.unknowns_in(formula).into_iter().filter(|_| has_open_column) {
+            self.vocabulary.reaches(&term, &mut |part| {
                 let given = part.parts().iter().filter(|_| matches!(part.head(), Some(Head::Defined(_))));
                 tools.extend(given.filter_map(Term::as_text).map(str::to_owned));
                 false
@@ -98,7 +100,7 @@ impl Model<'_> {
     }
 
     pub(super) fn unknowns_in(&self, formula: &Formula) -> Vec<std::rc::Rc<Term>> {
-        let number = |fact: &Predicate| if let Predicate::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
+        let number = |atom: &Predicate| if let Predicate::Unknown(unknown, _) = atom { Some(*unknown) } else { None };
         let numbers: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
         numbers.into_iter().map(|unknown| self.vocabulary.unknowns.get(unknown)).collect()
     }
@@ -228,8 +230,8 @@ fn zero() -> Term {
 }
 
 /// So that `args.amount + sum … > 500` is a comparison of one value again.
-fn without_zeros(form: &Term) -> Term {
-    form.rewritten(&mut |part| match (part.head()?, part.parts()) {
+fn without_zeros(whole_term: &Term) -> Term {
+    whole_term.rewritten(&mut |part| match (part.head()?, part.parts()) {
         (Head::Binary(Arithmetic::Add | Arithmetic::Subtract), [rest, term])
         | (Head::Binary(Arithmetic::Add), [term, rest])
             if *term == zero() =>

@@ -19,21 +19,21 @@ fn is_named(names: &Language) -> Formula {
 }
 
 impl<'a> Model<'a> {
-    /// The places of the declarations that may match a name of the target.
+    /// The declarations that may match a name of the pattern.
     pub fn declarations(&self, near: Option<&Pattern>) -> Vec<ToolId> {
         let index = self.declarations.get_or_init(|| {
             let mut index = Index::default();
             self.policy
                 .tools
                 .iter_enumerated()
-                .for_each(|(place, tool)| index.insert(&tool.pattern(), Verb::Call, place));
+                .for_each(|(position, tool)| index.insert(&tool.pattern(), Verb::Call, position));
             index
         });
         index.near(near, Verb::Call)
     }
 
     pub(super) fn declared(&self, selector: &Selector) -> Formula {
-        // The resolver lets a condition read arguments only if each target matches some declaration.
+        // The resolver lets a condition read arguments only if each pattern matches some declaration.
         let is_literal = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if names.is_literal());
         if selector.patterns.iter().all(is_literal) {
             return Formula::TRUE;
@@ -50,7 +50,7 @@ impl<'a> Model<'a> {
         Formula::all(tools.map(|tool| is_named(&tool.names).negated().or(&needs(tool))))
     }
 
-    /// A call near the target fits its declarations. True for any other verb.
+    /// A call near the pattern fits its declarations. True for any other verb.
     pub fn fits(&self, verb: Verb, near: Option<&Pattern>) -> Formula {
         self.each_declaration(verb, near, |tool| {
             let parameters = tool.parameters.iter().map(|parameter| {
@@ -82,21 +82,21 @@ impl<'a> Model<'a> {
     /// Whether more than an argument's presence bears on the formula.
     pub fn tests_value_of(&self, formula: &Formula, name: &str) -> bool {
         let argument = Slot::argument(name);
-        let is_test = |fact: &&Predicate| {
-            fact.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps))
-                && !matches!(fact, Predicate::Is(..))
+        let is_test = |atom: &&Predicate| {
+            atom.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps))
+                && !matches!(atom, Predicate::Is(..))
         };
-        let mut is_read = |form: &Term| Slot::of(form).as_ref() == Some(&argument);
+        let mut is_read = |term: &Term| Slot::of(term).as_ref() == Some(&argument);
         formula.facts().iter().any(is_test)
-            || self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_read))
+            || self.unknowns_in(formula).iter().any(|term| self.vocabulary.reaches(term, &mut is_read))
     }
 
-    /// The whole answer to a request near the target is this one or looser.
+    /// The whole answer to a request near the pattern is this one or looser.
     pub fn at_most(&self, view: &View, near: Option<&Pattern>, effect: Effect) -> Formula {
         self.at_most_doing(view, near, effect, |_, _| true)
     }
 
-    /// The same for the requests that one target of a grant lets through.
+    /// The same for the requests that one pattern of a grant lets through.
     pub fn through(&self, grant: &Pattern, verb: Verb, effect: Effect) -> Formula {
         self.at_most(&self.view_of(verb, grant).granting(|part| part.is_of(grant)), Some(grant), effect)
     }
@@ -109,7 +109,7 @@ impl<'a> Model<'a> {
         effect: Effect,
         counts: impl Fn(&Tool, &Does) -> bool,
     ) -> Formula {
-        let deeds = |tool: &'a Tool| {
+        let declared_effects = |tool: &'a Tool| {
             Formula::all(tool.does.iter().filter(|does| counts(tool, does)).map(|does| self.does(tool, does, effect)))
         };
         match effect {
@@ -117,62 +117,65 @@ impl<'a> Model<'a> {
             _ => Formula::all([
                 view.at_most(effect),
                 self.fits(view.verb, near),
-                self.each_declaration(view.verb, near, deeds),
+                self.each_declaration(view.verb, near, declared_effects),
             ]),
         }
     }
 
     fn does(&self, tool: &Tool, does: &Does, effect: Effect) -> Formula {
-        self.of_deed(tool, does, &self.view(does.verb, None).at_most(effect)).unwrap_or_else(|| {
+        self.of_declared_effect(tool, does, &self.view(does.verb, None).at_most(effect)).unwrap_or_else(|| {
             let (target, method) = (term::expression(&does.target), does.method.as_ref().map(term::expression));
-            // Which request it makes is not known, nor whether the answer is the same in another policy.
-            let identity = Value::text(&format!("{} {:p}", does.verb, self.policy));
+            // Neither the request that the effect makes is known, nor whether its answer is the same in another policy.
+            let identity = Value::text(&format!("{} {}", does.verb, self.policy.serial));
             let parts = [Term::Constant(identity), target].into_iter().chain(method);
-            let unknown = Lowering::new(&self.former, true).unknown(&[Term::node(Head::List, parts)]);
+            let unknown = Lowering::new(&self.term_builder, true).unknown(&[Term::node(Head::List, parts)]);
             if effect == Effect::Allow { unknown.yes } else { unknown.yes.or(&unknown.no) }
         })
     }
 
     /// The calls for which a formula holds of what they do. `None` if that is computed.
-    fn of_deed(&self, tool: &Tool, does: &Does, requests: &Formula) -> Option<Formula> {
+    fn of_declared_effect(&self, tool: &Tool, does: &Does, requests: &Formula) -> Option<Formula> {
         let mut requests = self.in_block_of(tool, requests);
         if let Some(method) = &does.method {
             requests = with_method(&requests, &term::expression(method))?;
         }
-        self.of_target(&requests, does.verb, &term::expression(&does.target))
+        self.of_operand(&requests, does.verb, &term::expression(&does.target))
     }
 
-    fn deeds(&self, near: Option<&Pattern>) -> Vec<(&'a Tool, &'a Does)> {
+    fn declared_effects(&self, near: Option<&Pattern>) -> Vec<(&'a Tool, &'a Does)> {
         let tools = self.declarations(near).into_iter().map(|tool| &self.policy.tools[tool]);
         tools.flat_map(|tool| tool.does.iter().map(move |does| (tool, does))).collect()
     }
 
-    /// The calls by which a deed may carry a label, if there can be any.
-    fn marked_deed(&self, label: &str, (tool, does): (&Tool, &Does)) -> Option<Formula> {
+    /// The calls by which a declared effect may carry a label, if there can be any.
+    fn marked_effect(&self, label: &str, (tool, does): (&Tool, &Does)) -> Option<Formula> {
         let requests = Some(self.marked(label, does.verb, None)).filter(|marked| *marked != Formula::FALSE)?;
         let has_none = |slot: Slot| slot.is(&[Sort::List]).without(&slot.child(None).is_present());
         let is_idle = Formula::any(Slot::of(&term::expression(&does.target)).map(has_none));
-        let calls = self.of_deed(tool, does, &requests).unwrap_or(Formula::TRUE);
+        let calls = self.of_declared_effect(tool, does, &requests).unwrap_or(Formula::TRUE);
         Some(is_named(&tool.names).and(&calls).without(&is_idle))
     }
 
-    /// The calls near a target that may have the tool make a request with this label. A command may make any.
+    /// The calls near a pattern that may have the tool make a request with this label. A command may make any.
     pub fn asking_for(&self, label: &str, near: Option<&Pattern>) -> Formula {
-        Formula::any(self.deeds(near).into_iter().filter_map(|(tool, does)| match does.verb {
+        Formula::any(self.declared_effects(near).into_iter().filter_map(|(tool, does)| match does.verb {
             Verb::Run | Verb::Exec => Some(is_named(&tool.names)),
-            _ => self.marked_deed(label, (tool, does)),
+            _ => self.marked_effect(label, (tool, does)),
         }))
     }
 
-    /// The calls near a target that do something labelled `from`, and are themselves, or also do, something labelled `to`.
+    /// The calls near a pattern that do something labelled `from`, and are themselves, or also do, something labelled
+    /// `to`.
     pub fn passing_on(&self, from: &str, to: &str, near: Option<&Pattern>) -> Formula {
-        let deeds = self.deeds(near);
-        Formula::any(deeds.iter().filter_map(|source| {
-            let taken = self.marked_deed(from, *source)?;
-            let others = deeds.iter().filter(|(_, does)| !std::ptr::eq(*does, source.1));
+        let declared_effects = self.declared_effects(near);
+        Formula::any(declared_effects.iter().enumerate().filter_map(|(index, source)| {
+            let taken = self.marked_effect(from, *source)?;
+            let others = declared_effects[..index].iter().chain(&declared_effects[index + 1..]);
             // A request has left by the time that its answer comes.
             let itself = (!source.1.verb.is_outbound()).then(|| self.marked(to, Verb::Call, near));
-            Some(taken.and(&Formula::any(others.filter_map(|deed| self.marked_deed(to, *deed)).chain(itself))))
+            Some(taken.and(&Formula::any(
+                others.filter_map(|declared_effect| self.marked_effect(to, *declared_effect)).chain(itself),
+            )))
         }))
     }
 
@@ -180,18 +183,18 @@ impl<'a> Model<'a> {
     fn in_block_of(&self, tool: &Tool, answer: &Formula) -> Formula {
         let blocks = self.declarations(Some(&tool.pattern())).into_iter().map(|other| &self.policy.tools[other]);
         let has_block = Formula::any(blocks.filter(|other| other.has_block).map(|other| is_called(&other.names)));
-        answer.rewritten(&mut |fact| match fact {
-            Predicate::Runner(names) => Some(is_called(names).or(&Formula::Atom(fact.clone()).without(&has_block))),
+        answer.rewritten(&mut |atom| match atom {
+            Predicate::Runner(names) => Some(is_called(names).or(&Formula::Atom(atom.clone()).without(&has_block))),
             _ => None,
         })
     }
 
-    /// Turns a formula on requests of a verb into one on the argument, or the constant, that is their target.
-    fn of_target(&self, answer: &Formula, verb: Verb, target: &Term) -> Option<Formula> {
+    /// Turns a formula on requests of a verb into one on the argument, or the constant, that is their operand.
+    fn of_operand(&self, answer: &Formula, verb: Verb, target: &Term) -> Option<Formula> {
         if let Some(text) = target.as_text().filter(|_| !matches!(verb, Verb::Run | Verb::Http)) {
             let Ok(request) = Request::simple(verb, text, &self.policy.anchors) else { return Some(Formula::FALSE) };
             let point = request.point();
-            return Some(answer.substitute(&mut |fact| match fact {
+            return Some(answer.substitute(&mut |predicate| match predicate {
                 Predicate::Field(atom) => Formula::Const(point.decides(atom) == Some(true)),
                 other => of_the_call(other),
             }));
@@ -199,11 +202,11 @@ impl<'a> Model<'a> {
         let slot = Slot::of(target).filter(|_| verb != Verb::Listen)?;
         let unknown_program = Point::default().with_text(Field::Program, "");
         let one = |slot: &Slot| {
-            let derived = answer.substitute(&mut |fact| match fact {
+            let derived = answer.substitute(&mut |predicate| match predicate {
                 Predicate::Field(atom) => {
-                    unknown_program.decides(atom).map_or_else(|| slot.derived(verb, fact.clone()), Formula::Const)
+                    unknown_program.decides(atom).map_or_else(|| slot.derived(verb, predicate.clone()), Formula::Const)
                 }
-                Predicate::Exists(_) => slot.derived(verb, fact.clone()),
+                Predicate::Exists(_) => slot.derived(verb, predicate.clone()),
                 other => of_the_call(other),
             });
             slot.is(&[Sort::Text]).without(&slot.malformed(verb)).and(&derived)
@@ -218,14 +221,18 @@ fn is_called(names: &Language) -> Formula {
     Formula::Atom(Predicate::Launched(Atom { field: Field::Name, set: Set::Texts(names.clone()) }))
 }
 
-fn of_the_call(fact: &Predicate) -> Formula {
-    Formula::Atom(if let Predicate::Launched(atom) = fact { Predicate::Field(atom.clone()) } else { fact.clone() })
+fn of_the_call(predicate: &Predicate) -> Formula {
+    Formula::Atom(if let Predicate::Launched(atom) = predicate {
+        Predicate::Field(atom.clone())
+    } else {
+        predicate.clone()
+    })
 }
 
 fn with_method(answer: &Formula, method: &Term) -> Option<Formula> {
     let point = Point::default().with_text(Field::Method, &method.as_text()?.to_ascii_uppercase());
-    Some(answer.rewritten(&mut |fact| {
-        if let Predicate::Field(atom) = fact { point.decides(atom).map(Formula::Const) } else { None }
+    Some(answer.rewritten(&mut |predicate| {
+        if let Predicate::Field(atom) = predicate { point.decides(atom).map(Formula::Const) } else { None }
     }))
 }
 

@@ -15,19 +15,19 @@ use super::witness::{SearchResult, Witness};
 /// Requests that a grant lets through, and to which the other policy gives a stricter answer.
 pub struct Excess<'a> {
     pub grant: Part<'a>,
-    /// Never [`Outcome::None`].
+    /// Never [`SearchResult::None`].
     pub outcome: SearchResult,
 }
 
 impl<'a> Model<'a> {
-    /// One for each target of a grant that goes beyond the other policy, in the scopes given. Both share a vocabulary.
+    /// One for each pattern of a grant that goes beyond the other policy, in the scopes given. Both share a vocabulary.
     /// The other's limits are left to the caller.
     pub fn beyond(&self, other: &Model, scopes: &Formula) -> Vec<Excess<'a>> {
         let mut found: Vec<Excess> = Vec::new();
         let mut reported = std::collections::HashSet::new();
         for verb in Verb::ALL.iter().copied() {
             for grant in self.view(verb, None).parts.iter().filter(|part| part.effect == Effect::Allow) {
-                if reported.contains(&std::ptr::from_ref(grant.target)) {
+                if reported.contains(&grant.target.id()) {
                     continue;
                 }
                 let outcomes = [Effect::Ask, Effect::Allow]
@@ -37,7 +37,7 @@ impl<'a> Model<'a> {
                     outcomes.filter(|outcome| !matches!(outcome, SearchResult::None)).collect();
                 outcomes.sort_by_key(|outcome| !matches!(outcome, SearchResult::Found(_)));
                 if let Some(outcome) = outcomes.into_iter().next() {
-                    reported.insert(std::ptr::from_ref(grant.target));
+                    reported.insert(grant.target.id());
                     found.push(Excess { grant: Part::clone(grant), outcome });
                 }
             }
@@ -83,7 +83,7 @@ impl<'a> Model<'a> {
         own.any(|own| own.does.iter().any(|own| shape(own) == shape(does))) && self.blocks(tool) == other.blocks(tool)
     }
 
-    /// Those in which some calls of a tool, which may be another policy's, would run.
+    /// The scopes in which some calls of a tool, which may be another policy's, would run.
     pub fn blocks(&self, tool: &Tool) -> Vec<&'a Language> {
         self.tools_near(tool).filter(|other| other.has_block).map(|other| &other.names).collect()
     }

@@ -20,20 +20,20 @@ impl Model<'_> {
     /// to fit, where a restriction needs one.
     pub fn guard(&self, selector: &Selector, condition: Option<&Condition>, verb: Verb, permits: bool) -> Truth {
         let Some(condition) = condition else { return Truth::TRUE };
-        let form = self.former.conjunction(&condition.literals);
-        let lowering = || Lowering::new(&self.former, condition.uses.can_fail);
+        let term = self.term_builder.conjunction(&condition.literals);
+        let lowering = || Lowering::new(&self.term_builder, condition.uses.can_fail);
         let reads = |input| condition.uses.inputs.contains_key(&input);
         if condition.uses.inputs.keys().any(|input| input.syscall_argument().is_some()) {
-            return of_syscalls(selector, condition, || lowering().unknown(form.parts()));
+            return of_syscalls(selector, condition, || lowering().unknown(term.parts()));
         }
-        let mut truth = lowering().conjunction(form.parts());
+        let mut truth = lowering().conjunction(term.parts());
         if reads(Input::Args) {
             truth = self.truth_as_sent(&truth, Some(&selector.patterns));
             let declared = self.declared(selector);
             if declared != Formula::TRUE {
                 // Reading the arguments of a tool that is not declared is an error. A helper rule may hide the read.
-                let marked = Term::node(Head::Set, [form, Term::Constant(Value::Null)]);
-                let no = Lowering::new(&self.former, true).unknown(&[marked]);
+                let marked = Term::node(Head::Set, [term, Term::Constant(Value::Null)]);
+                let no = Lowering::new(&self.term_builder, true).unknown(&[marked]);
                 let is_one_test =
                     matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
                 return truth.or_else(&declared, if is_one_test { &Truth::ERROR } else { &no });
@@ -82,31 +82,31 @@ impl Model<'_> {
     fn loosely(&self, literals: &[Literal]) -> Formula {
         let free: HashMap<usize, Term> =
             literals.iter().flat_map(Literal::variables).map(|variable| (variable, Term::Free(variable))).collect();
-        let form = self.former.conjunction(literals);
-        let [tied, loose] = [form.clone(), form.with_variables(&free)]
-            .map(|form| Lowering::new(&self.former, true).conjunction(form.parts()).yes);
+        let term = self.term_builder.conjunction(literals);
+        let [tied, loose] = [term.clone(), term.with_variables(&free)]
+            .map(|term| Lowering::new(&self.term_builder, true).conjunction(term.parts()).yes);
         if free.is_empty() { tied } else { tied.and(&loose) }
     }
 
     /// Whether a condition tests the result of a call that its request names, or a field of some result.
     pub fn reads_a_lookup(&self, condition: &Condition) -> bool {
-        let mut is_lookup = |form: &Term| {
-            let is_used = |variable: usize| form.variables().filter(|other| *other == variable).count() > 1;
-            let results = form.descendants().filter_map(|part| match (part.head()?, part.parts()) {
+        let mut is_lookup = |term: &Term| {
+            let is_used = |variable: usize| term.variables().filter(|other| *other == variable).count() > 1;
+            let results = term.descendants().filter_map(|part| match (part.head()?, part.parts()) {
                 (Head::Builtin(polc_core::policy::Builtin::Returned), [.., result @ Term::Variable(variable)]) => {
                     Some((result, *variable))
                 }
                 _ => None,
             });
             let has_field = |result: &Term| {
-                form.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result)
+                term.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result)
             };
-            matches!(form.head(), Some(Head::Clause | Head::All))
+            matches!(term.head(), Some(Head::Clause | Head::All))
                 && results.collect::<Vec<_>>().into_iter().any(|(result, variable)| {
                     has_field(result) || is_used(variable) && condition.uses.inputs.contains_key(&Input::Args)
                 })
         };
-        self.vocabulary.reaches(&self.former.conjunction(&condition.literals), &mut is_lookup)
+        self.vocabulary.reaches(&self.term_builder.conjunction(&condition.literals), &mut is_lookup)
     }
 }
 

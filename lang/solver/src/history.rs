@@ -1,7 +1,8 @@
-//! Makes up a history under which the unknowns have the values that a solution gives them.
+//! Constructs a history under which the uninterpreted predicates have the values that a solution gives them.
 
 use std::collections::BTreeMap;
 
+use polc_core::policy::ToolFailure;
 use polc_core::policy::{Builtin, Effect, Input, NETWORK_LABELS, TRUSTED, Verb};
 use polc_core::request::Request;
 use polc_syntax::text::Word;
@@ -13,7 +14,6 @@ use super::scenario::{Event, Scenario};
 use super::solve::{Solution, Variable};
 use super::unification::UnificationStore;
 use super::witness::{Given, Witness};
-use polc_core::policy::ToolFailure;
 
 /// A longer history shows a reader nothing.
 const MOST_REPEATS: usize = 200;
@@ -49,9 +49,9 @@ impl Model<'_> {
         let mut found = (0..SEEDS)
             .map(|seed| self.acted_out(&start, solution, &unknowns, seed, &mut labelled))
             .find(|guess| confirms(guess))?;
-        for place in (start.given.len()..found.given.len()).rev() {
+        for index in (start.given.len()..found.given.len()).rev() {
             let mut shorter = found.clone();
-            shorter.given.remove(place);
+            shorter.given.remove(index);
             if confirms(&shorter) {
                 found = shorter;
             }
@@ -69,10 +69,10 @@ impl Model<'_> {
         labelled: &mut BTreeMap<String, Option<Given>>,
     ) -> Witness {
         let session = start.session(self.policy);
-        let mut sketch = UnificationStore::default();
+        let mut store = UnificationStore::default();
         let mut inputs = BTreeMap::from([
-            (Input::Agent, sketch.of(&Value::text(&session.context.agent))),
-            (Input::Now, sketch.of(&Value::Time(session.context.now))),
+            (Input::Agent, store.of(&Value::text(&session.context.agent))),
+            (Input::Now, store.of(&Value::Time(session.context.now))),
         ]);
         if let Request::Call(_, arguments) = &start.request {
             // What the formula speaks of is tried as it was found, and then also as the unknowns would have it.
@@ -83,35 +83,35 @@ impl Model<'_> {
                         || solution.text(&Variable::Text(slot.clone(), 0)).is_some()
                         || solution.derived(&slot, 0).is_some())
             };
-            inputs.insert(Input::Args, sketch.loose(arguments, &mut Vec::new(), &is_fixed));
+            inputs.insert(Input::Args, store.loose(arguments, &mut Vec::new(), &is_fixed));
         }
-        let mut scenario = Scenario::new(self.vocabulary, sketch, inputs, seed);
+        let mut scenario = Scenario::new(self.vocabulary, store, inputs, seed);
         for (fails, unknown) in unknowns {
             if !fails || scenario.choose(4) < 3 {
-                scenario.act_out(&self.vocabulary.unknowns.get(*unknown), !fails);
+                scenario.simulate(&self.vocabulary.unknowns.get(*unknown), !fails);
             }
         }
         scenario.settle();
 
         let mut witness = start.clone();
         if let Request::Call(_, arguments) = &mut witness.request {
-            *arguments = scenario.sketch.value(scenario.inputs[&Input::Args]);
+            *arguments = scenario.store.value(scenario.inputs[&Input::Args]);
         }
         let mut events = std::mem::take(&mut scenario.events);
         if scenario.choose(3) == 1 {
             events.reverse();
         }
-        let sketch = &scenario.sketch;
+        let store = &scenario.store;
         let about = |relation, event: &Event| {
             let is_of_it = |other: &&Event| {
-                other.relation == relation && sketch.root(other.columns[0]) == sketch.root(event.columns[0])
+                other.relation == relation && store.root(other.columns[0]) == store.root(event.columns[0])
             };
-            events.iter().find(is_of_it).map(|other| sketch.value(other.columns[other.columns.len() - 1]))
+            events.iter().find(is_of_it).map(|other| store.value(other.columns[other.columns.len() - 1]))
         };
         let mut ordered: Vec<&Event> = events.iter().collect();
         ordered.sort_by_key(|event| about(Builtin::Parent, event).is_some());
         for event in ordered {
-            let Some(step) = self.step(event, sketch, &witness, labelled) else { continue };
+            let Some(step) = self.step(event, store, &witness, labelled) else { continue };
             let time = about(Builtin::Happened, event)
                 .and_then(|time| if let Value::Time(time) = time { Some(time) } else { None });
             let author = about(Builtin::Author, event).map(|author| text_of(&author));
@@ -129,14 +129,14 @@ impl Model<'_> {
     fn step(
         &self,
         event: &Event,
-        sketch: &UnificationStore,
+        store: &UnificationStore,
         witness: &Witness,
         labelled: &mut BTreeMap<String, Option<Given>>,
     ) -> Option<Given> {
-        let text = |column: usize| text_of(&sketch.value(event.columns[column]));
+        let text = |column: usize| text_of(&store.value(event.columns[column]));
         let object = |column: usize| {
-            Some(sketch.value(event.columns[column]))
-                .filter(|_| !sketch.is_open(event.columns[column]) || sketch.leaf(event.columns[column]).is_some())
+            Some(store.value(event.columns[column]))
+                .filter(|_| !store.is_open(event.columns[column]) || store.leaf(event.columns[column]).is_some())
         };
         let call = |result| {
             let request = Request::Call(text(1), self.fitted(&text(1), object(2).unwrap_or_else(Value::empty_object)));

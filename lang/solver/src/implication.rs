@@ -1,14 +1,16 @@
-//! Proves from their structure that one unknown is never truer than another, in the order false, error, true.
+//! Proves implications between uninterpreted predicates from their structure (conjunctive query containment), in the
+//! order false, error, true.
 //!
-//! That holds if the other's literals can all be found in the one: adding a literal or dropping a clause only takes
-//! bindings away. Under a negation the roles change places.
+//! Condition A implies B if A contains all of B's literals: adding a literal or dropping a clause only takes bindings
+//! away. Under a negation the direction is reversed.
 
 use std::collections::{BTreeSet, HashMap};
 
 use polc_core::policy::{Comparison, TRUSTED};
 use polc_syntax::value::Value;
 
-use super::term::{Definition, Head, Matched, Term, Vocabulary};
+use super::term::{Head, Term};
+use super::vocabulary::{Definition, Matched, Vocabulary};
 
 /// A proof that needs more is not found.
 const MOST_STEPS: usize = 20_000;
@@ -47,9 +49,9 @@ impl Prover<'_> {
         self.fresh
     }
 
-    fn renamed(&mut self, form: &Term) -> Term {
-        let variables: BTreeSet<usize> = form.variables().collect();
-        form.with_variables(&variables.into_iter().map(|variable| (variable, Term::Variable(self.next()))).collect())
+    fn renamed(&mut self, term: &Term) -> Term {
+        let variables: BTreeSet<usize> = term.variables().collect();
+        term.with_variables(&variables.into_iter().map(|variable| (variable, Term::Variable(self.next()))).collect())
     }
 
     /// Whether `wanted` has a binding at least as true as any of `given`.
@@ -68,12 +70,12 @@ impl Prover<'_> {
     }
 
     fn follows_by_cases(&mut self, given: &[Term], wanted: &[Term]) -> bool {
-        let Some((place, cases)) =
-            given.iter().enumerate().find_map(|(place, literal)| Some((place, self.cases(literal, true)?)))
+        let Some((index, cases)) =
+            given.iter().enumerate().find_map(|(index, literal)| Some((index, self.cases(literal, true)?)))
         else {
             return false;
         };
-        cases.into_iter().all(|case| self.follows(&[&given[..place], &given[place + 1..], &case].concat(), wanted))
+        cases.into_iter().all(|case| self.follows(&[&given[..index], &given[index + 1..], &case].concat(), wanted))
     }
 
     /// The conjunctions of which a literal is the disjunction. Facts have none, so with them it is not `whole`.
@@ -170,7 +172,7 @@ impl Prover<'_> {
         if is_weaker { self.matches(&Term::Node(needs.clone(), theirs.clone()), wanted, binding) } else { Vec::new() }
     }
 
-    /// The bindings that make the wanted form the given one. No two variables get one value, so a variable of an
+    /// The bindings that make the wanted term the given one. No two variables get one value, so a variable of an
     /// aggregate's own can never stand for one of its groups.
     fn matches(&mut self, given: &Term, wanted: &Term, binding: &Binding) -> Vec<Binding> {
         match (given, wanted) {
@@ -213,10 +215,10 @@ impl Prover<'_> {
     fn matches_all(&mut self, given: &[Term], wanted: &[Term], is_ordered: bool, binding: &Binding) -> Vec<Binding> {
         let Some((first, rest)) = wanted.split_first() else { return vec![binding.clone()] };
         let mut found = Vec::new();
-        for place in 0..if is_ordered { 1 } else { given.len() } {
-            for longer in self.matches(&given[place], first, binding) {
+        for index in 0..if is_ordered { 1 } else { given.len() } {
+            for longer in self.matches(&given[index], first, binding) {
                 found.extend(self.matches_all(
-                    &[&given[..place], &given[place + 1..]].concat(),
+                    &[&given[..index], &given[index + 1..]].concat(),
                     rest,
                     is_ordered,
                     &longer,
@@ -238,7 +240,7 @@ impl Prover<'_> {
         (fewer.cycle.is_empty() || names(fewer) == names(more))
             && members.chain([(&fewer.facts, &fewer.clauses, &more.facts, &more.clauses)]).all(
                 |(facts, clauses, all_facts, all_clauses)| {
-                    facts.iter().all(|fact| all_facts.binary_search(fact).is_ok())
+                    facts.iter().all(|atom| all_facts.binary_search(atom).is_ok())
                         && clauses.iter().all(|clause| {
                             let columns: Vec<Term> =
                                 clause.parts()[0].parts().iter().map(|_| Term::Free(self.next())).collect();
@@ -262,7 +264,7 @@ impl Prover<'_> {
         let (only_fewer, only_more) = (statements(&(&*fewer - &*more)), statements(&(&*more - &*fewer)));
         let (fewer, more) = (statements(&fewer), statements(&more));
         let reads_labels =
-            |guard: &Term| vocabulary.reaches(guard, &mut |form| matches!(form.head(), Some(Head::Recursive(_))));
+            |guard: &Term| vocabulary.reaches(guard, &mut |term| matches!(term.head(), Some(Head::Recursive(_))));
         if name.is_none() || fewer.iter().chain(&more).any(|label| label.2.as_ref().is_some_and(reads_labels)) {
             return false;
         }

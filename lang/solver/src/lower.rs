@@ -1,22 +1,24 @@
-//! From a condition's form to the formulas that say when it is true and when it is false.
+//! Lowers a condition's term to the formulas that say when it is true and when it is false.
 
 use std::collections::HashMap;
 
 use petgraph::unionfind::UnionFind;
+use polc_core::eval::ValueError;
 use polc_core::eval::operations;
 use polc_core::pattern::{self, Language, PatternText};
 use polc_core::policy::{Builtin, Comparison, Input, TextTest, Verb};
 use polc_syntax::value::Value;
 
 use super::predicate::{Formula, Predicate, Root, Slot, Sort, Truth};
-use super::term::{Head, Pattern, Term, TermBuilder, Vocabulary};
-use polc_core::eval::ValueError;
+use super::term::{Head, Term};
+use super::term_builder::TermBuilder;
+use super::vocabulary::{Pattern, Vocabulary};
 
 /// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
 const MOST_TERMS: usize = 20_000;
 
 pub struct Lowering<'a> {
-    former: &'a TermBuilder<'a>,
+    term_builder: &'a TermBuilder<'a>,
     vocabulary: &'a Vocabulary,
     /// Whether the resolver found that the condition could be an error at all.
     can_fail: bool,
@@ -25,8 +27,8 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(former: &'a TermBuilder<'a>, can_fail: bool) -> Self {
-        Self { former, vocabulary: former.vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
+    pub fn new(term_builder: &'a TermBuilder<'a>, can_fail: bool) -> Self {
+        Self { term_builder, vocabulary: term_builder.vocabulary, can_fail, room: MOST_TERMS, depth: 0 }
     }
 
     pub fn conjunction(&mut self, literals: &[Term]) -> Truth {
@@ -45,7 +47,7 @@ impl<'a> Lowering<'a> {
     /// Literals that are tied to one another by variables, and to nothing else.
     fn component(&mut self, literals: &[Term]) -> Truth {
         let exact = self.spend(literals.len()).and_then(|()| match (definition_in(literals), literals) {
-            (Some((place, variable, value)), _) => Some(self.with_value(literals, place, variable, value)),
+            (Some((index, variable, value)), _) => Some(self.with_value(literals, index, variable, value)),
             (None, [literal]) => self.literal(literal),
             (None, _) => None,
         });
@@ -53,8 +55,10 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn unknown(&self, literals: &[Term]) -> Truth {
-        let number =
-            self.vocabulary.unknowns.number(self.former.identity(&Term::node(Head::All, literals.iter().cloned())));
+        let number = self
+            .vocabulary
+            .unknowns
+            .number(self.term_builder.identity(&Term::node(Head::All, literals.iter().cloned())));
         let is = |truth| Formula::Atom(Predicate::Unknown(number, truth));
         let can_fail = self.can_fail && !literals.iter().all(|literal| self.is_total(literal));
         self.vocabulary.total.borrow_mut().extend((!can_fail).then_some(number));
@@ -75,10 +79,11 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Puts a variable's value in its place. If the value is absent, the others may bind it, and so may still be false.
-    fn with_value(&mut self, literals: &[Term], place: usize, variable: usize, value: &Term) -> Truth {
+    /// Substitutes a variable's value. If the value is absent, the other literals may bind the variable, and so may
+    /// still be false.
+    fn with_value(&mut self, literals: &[Term], index: usize, variable: usize, value: &Term) -> Truth {
         let values = HashMap::from([(variable, value.clone())]);
-        let others = literals.iter().enumerate().filter(|(other, _)| *other != place);
+        let others = literals.iter().enumerate().filter(|(other, _)| *other != index);
         let truth = self.conjunction(&others.map(|(_, other)| other.with_variables(&values)).collect::<Vec<_>>());
         match Slot::of(value).map(|slot| slot.is_present()) {
             None | Some(Formula::TRUE) => truth,
@@ -141,12 +146,12 @@ impl<'a> Lowering<'a> {
             [(column, argument)] => {
                 rows.push(one_of(
                     argument,
-                    &definition.facts.iter().map(|fact| fact[column].clone()).collect::<Vec<_>>(),
+                    &definition.facts.iter().map(|atom| atom[column].clone()).collect::<Vec<_>>(),
                 )?);
             }
             _ => {
-                for fact in &definition.facts {
-                    let equal = |(column, argument): &(usize, &Term)| one_of(argument, &fact[*column..=*column]);
+                for atom in &definition.facts {
+                    let equal = |(column, argument): &(usize, &Term)| one_of(argument, &atom[*column..=*column]);
                     rows.push(Truth::all(given.iter().map(equal).collect::<Option<Vec<_>>>()?));
                 }
             }
@@ -175,8 +180,8 @@ impl<'a> Lowering<'a> {
 pub fn components(literals: &[Term]) -> Vec<Vec<Term>> {
     let mut groups = UnionFind::new(literals.len());
     let mut first_with = HashMap::new();
-    for (place, literal) in literals.iter().enumerate() {
-        literal.variables().for_each(|variable| _ = groups.union(place, *first_with.entry(variable).or_insert(place)));
+    for (index, literal) in literals.iter().enumerate() {
+        literal.variables().for_each(|variable| _ = groups.union(index, *first_with.entry(variable).or_insert(index)));
     }
     let mut components = vec![Vec::new(); literals.len()];
     groups
@@ -190,14 +195,14 @@ pub fn components(literals: &[Term]) -> Vec<Vec<Term>> {
 
 /// A literal `X = VALUE` that alone gives `X` a constant or a value of the request.
 fn definition_in(literals: &[Term]) -> Option<(usize, usize, &Term)> {
-    let binding = |(place, literal): (usize, &'_ Term)| match (literal.head()?, literal.parts()) {
-        (Head::Bind, [Term::Variable(variable), _]) => Some((place, *variable, 1)),
-        (Head::Bind, [_, Term::Variable(variable)]) => Some((place, *variable, 0)),
+    let binding = |(index, literal): (usize, &'_ Term)| match (literal.head()?, literal.parts()) {
+        (Head::Bind, [Term::Variable(variable), _]) => Some((index, *variable, 1)),
+        (Head::Bind, [_, Term::Variable(variable)]) => Some((index, *variable, 0)),
         _ => None,
     };
     let bindings = literals.iter().enumerate().filter_map(binding);
     let ground: Vec<_> = bindings
-        .map(|(place, variable, side)| (place, variable, &literals[place].parts()[side]))
+        .map(|(index, variable, side)| (index, variable, &literals[index].parts()[side]))
         .filter(|(.., value)| value.variables().next().is_none())
         .collect();
     let is_plain =

@@ -7,22 +7,26 @@ use foldhash::HashMap;
 use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
 use polc_core::policy::{
-    Amount, Block, Comparison, Effect, LimitId, Pattern, Policy, Rule, Scope, Selector, TaskId, ToolId, Verb,
+    Amount, Block, Comparison, Effect, LabelId, LimitId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId,
+    ToolId, Verb,
 };
 use polc_core::region::Region;
 use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
 
-use super::labels::LabelIndex;
 use super::launching::launches;
 use super::predicate::{Formula, Root, Slot, Truth};
-use super::term::{TermBuilder, Vocabulary};
+use super::term_builder::TermBuilder;
 use super::view::{Part, Source, View};
+use super::vocabulary::Vocabulary;
+
+/// Each item is a label, and an index among the label's patterns.
+pub type LabelIndex = Index<(LabelId, usize)>;
 
 pub struct Model<'a> {
     pub policy: &'a Policy,
     pub(super) vocabulary: &'a Vocabulary,
-    pub(super) former: TermBuilder<'a>,
+    pub(super) term_builder: TermBuilder<'a>,
     verbs: Vec<OnceCell<Parts<'a>>>,
     arguments: OnceCell<ArgumentIndex>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
@@ -39,11 +43,11 @@ struct Parts<'a> {
     index: Index<usize>,
     /// The same split up, if the policy has tasks. What is in no task is under `None`.
     by_task: HashMap<Option<TaskId>, Index<usize>>,
-    places: HashMap<*const Pattern, usize>,
+    entry_indexes: HashMap<PatternId, usize>,
     entries: Vec<Entry<'a>>,
 }
 
-/// A target of a statement, and its part once that has been asked for.
+/// A pattern of a statement, and its part once that has been asked for.
 type Entry<'a> = (Source, &'a Pattern, OnceCell<Rc<Part<'a>>>);
 
 impl<'a> Model<'a> {
@@ -51,7 +55,7 @@ impl<'a> Model<'a> {
         Self {
             policy,
             vocabulary,
-            former: TermBuilder::new(policy, vocabulary),
+            term_builder: TermBuilder::new(policy, vocabulary),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
             arguments: OnceCell::new(),
             shared: RefCell::default(),
@@ -80,41 +84,41 @@ impl<'a> Model<'a> {
             let rules = self.policy.rules.keys().map(Source::Rule);
             for source in rules.chain(self.policy.limits.keys().map(Source::Limit)) {
                 let (_, block, selector, rule) = self.statement(source);
-                for target in selector.patterns.iter().filter(|_| selector.concerns(verb)) {
+                for pattern in selector.patterns.iter().filter(|_| selector.concerns(verb)) {
                     let entry = parts.entries.len();
-                    for key in self.keys(verb, rule, target) {
+                    for key in self.keys(verb, rule, pattern) {
                         if !self.policy.tasks.is_empty() {
                             parts.by_task.entry(Scope::from(block).task).or_default().add(&key, entry);
                         }
                         parts.index.add(&key, entry);
                     }
-                    parts.places.insert(target, entry);
-                    parts.entries.push((source, target, OnceCell::new()));
+                    parts.entry_indexes.insert(pattern.id(), entry);
+                    parts.entries.push((source, pattern, OnceCell::new()));
                 }
             }
             parts
         })
     }
 
-    fn keys(&self, verb: Verb, rule: Option<&Rule>, target: &Pattern) -> Vec<Vec<u8>> {
-        self.arguments.get_or_init(|| ArgumentIndex::of(self.policy)).keys(rule, target, verb)
+    fn keys(&self, verb: Verb, rule: Option<&Rule>, pattern: &Pattern) -> Vec<Vec<u8>> {
+        self.arguments.get_or_init(|| ArgumentIndex::of(self.policy)).keys(rule, pattern, verb)
     }
 
     fn entry(&self, verb: Verb, entry: usize) -> Rc<Part<'a>> {
-        let (source, target, part) = &self.parts(verb).entries[entry];
-        part.get_or_init(|| Rc::new(self.part(*source, target, verb, &[]))).clone()
+        let (source, pattern, part) = &self.parts(verb).entries[entry];
+        part.get_or_init(|| Rc::new(self.part(*source, pattern, verb, &[]))).clone()
     }
 
     fn view_with(&self, verb: Verb, entries: Vec<usize>) -> View<'a> {
         View { verb, parts: entries.into_iter().map(|entry| self.entry(verb, entry)).collect() }
     }
 
-    /// Without a target, it decides every request of the verb.
+    /// Without a pattern, it decides every request of the verb.
     pub fn view(&self, verb: Verb, near: Option<&Pattern>) -> View<'a> {
         self.view_with(verb, self.parts(verb).index.near(near, verb))
     }
 
-    /// The targets of the grants in [`Self::view`], for which no formula is made.
+    /// The patterns of the grants in [`Self::view`], for which no formula is made.
     pub fn grants_near(&self, verb: Verb, near: Option<&Pattern>) -> impl Iterator<Item = &'a Pattern> {
         let Parts { index, entries, .. } = self.parts(verb);
         let is_grant = |source| self.statement(source).3.is_some_and(|rule| rule.effect == Effect::Allow);
@@ -140,25 +144,25 @@ impl<'a> Model<'a> {
         [(self, here), (other, there)].map(|(model, all)| model.view_with(verb, (start..all.len() - end).collect()))
     }
 
-    /// A smaller view, which decides only the requests for which this target of a rule holds or fails.
-    pub fn view_of(&self, verb: Verb, target: &Pattern) -> View<'a> {
-        self.view_with(verb, self.beside(verb, target))
+    /// A smaller view, which decides only the requests for which this pattern of a rule holds or fails.
+    pub fn view_of(&self, verb: Verb, pattern: &Pattern) -> View<'a> {
+        self.view_with(verb, self.beside(verb, pattern))
     }
 
-    /// The same for a target of a rule that may be another policy's.
-    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, target: &Pattern) -> View<'a> {
-        self.view_with(verb, self.parts(verb).index.near_keys(&self.keys(verb, rule, target)))
+    /// The same for a pattern of a rule that may be another policy's.
+    pub fn view_like(&self, verb: Verb, rule: Option<&Rule>, pattern: &Pattern) -> View<'a> {
+        self.view_with(verb, self.parts(verb).index.near_keys(&self.keys(verb, rule, pattern)))
     }
 
     /// The statements of the parts of [`Self::view_of`], for which no formula is made.
-    pub fn sources_beside(&self, verb: Verb, target: &Pattern) -> impl Iterator<Item = Source> {
-        self.beside(verb, target).into_iter().map(move |entry| self.parts(verb).entries[entry].0)
+    pub fn sources_beside(&self, verb: Verb, pattern: &Pattern) -> impl Iterator<Item = Source> {
+        self.beside(verb, pattern).into_iter().map(move |entry| self.parts(verb).entries[entry].0)
     }
 
-    fn beside(&self, verb: Verb, target: &Pattern) -> Vec<usize> {
-        let Parts { index, by_task, places, entries } = self.parts(verb);
-        let statement = places.get(&std::ptr::from_ref(target)).map(|entry| self.statement(entries[*entry].0));
-        let keys = self.keys(verb, statement.and_then(|(.., rule)| rule), target);
+    fn beside(&self, verb: Verb, pattern: &Pattern) -> Vec<usize> {
+        let Parts { index, by_task, entry_indexes, entries } = self.parts(verb);
+        let statement = entry_indexes.get(&pattern.id()).map(|entry| self.statement(entries[*entry].0));
+        let keys = self.keys(verb, statement.and_then(|(.., rule)| rule), pattern);
         let Some((_, Block::Task(task), ..)) = statement else { return index.near_keys(&keys) };
         let indexes = [None, Some(task)].into_iter().filter_map(|task| by_task.get(&task));
         let mut entries: Vec<usize> = indexes.flat_map(|index| index.near_keys(&keys)).collect();
@@ -166,14 +170,14 @@ impl<'a> Model<'a> {
         entries
     }
 
-    /// What a target of this statement does.
-    pub fn part_of(&self, source: Source, target: &'a Pattern, verb: Verb) -> Part<'a> {
-        let entry = self.parts(verb).places.get(&std::ptr::from_ref(target));
-        entry.map_or_else(|| self.part(source, target, verb, &[]), |entry| Part::clone(&self.entry(verb, *entry)))
+    /// What a pattern of this statement does.
+    pub fn part_of(&self, source: Source, pattern: &'a Pattern, verb: Verb) -> Part<'a> {
+        let entry = self.parts(verb).entry_indexes.get(&pattern.id());
+        entry.map_or_else(|| self.part(source, pattern, verb, &[]), |entry| Part::clone(&self.entry(verb, *entry)))
     }
 
-    /// What a target would do, or would do without some of its statement's exceptions.
-    pub fn part(&self, source: Source, target: &'a Pattern, verb: Verb, dropped: &[usize]) -> Part<'a> {
+    /// What a pattern would do, or would do without some of its statement's exceptions.
+    pub fn part(&self, source: Source, pattern: &'a Pattern, verb: Verb, dropped: &[usize]) -> Part<'a> {
         let (origin, block, selector, rule) = self.statement(source);
         let effect = rule.map_or(Effect::Deny, |rule| rule.effect);
         let permits = effect == Effect::Allow;
@@ -189,9 +193,9 @@ impl<'a> Model<'a> {
             }
             shared
         });
-        let named = selector.named_by(target, verb);
+        let named = selector.named_by(pattern, verb);
         let matched = if verb == Verb::Run {
-            matched_commands(target, &named, &self::freed(selector, verb, dropped), permits)
+            matched_commands(pattern, &named, &self::freed(selector, verb, dropped), permits)
         } else {
             if !dropped.is_empty() {
                 freed = Formula::of(&self::freed(selector, verb, dropped));
@@ -204,7 +208,7 @@ impl<'a> Model<'a> {
         Part {
             source,
             origin,
-            target,
+            target: pattern,
             effect,
             needs_approval: permits && rule.is_some_and(|rule| rule.approver.is_some()),
             holds: matches.and(&truth.yes),
@@ -223,7 +227,7 @@ impl<'a> Model<'a> {
             Amount::Requests(0) => Formula::TRUE,
             Amount::Requests(most) => {
                 let counted =
-                    self.former.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
+                    self.term_builder.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
                 let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
                 Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most)
             }
@@ -231,27 +235,27 @@ impl<'a> Model<'a> {
         Truth { no: is_past.negated(), yes: is_past }
     }
 
-    /// The requests of a verb that one target of a selector matches, read as a grant's is or as a restriction's.
-    pub fn selected(&self, selector: &Selector, target: &Pattern, verb: Verb, permits: bool) -> Formula {
-        match (selector.named_by(target, verb), freed(selector, verb, &[])) {
+    /// The requests of a verb that one pattern of a selector matches, read as a grant's is or as a restriction's.
+    pub fn selected(&self, selector: &Selector, pattern: &Pattern, verb: Verb, permits: bool) -> Formula {
+        match (selector.named_by(pattern, verb), freed(selector, verb, &[])) {
             _ if !selector.concerns(verb) => Formula::FALSE,
-            (named, freed) if verb == Verb::Run => matched_commands(target, &named, &freed, permits),
+            (named, freed) if verb == Verb::Run => matched_commands(pattern, &named, &freed, permits),
             (named, freed) => Formula::of(&named.without(&freed)),
         }
     }
 }
 
 fn freed(selector: &Selector, verb: Verb, dropped: &[usize]) -> Region {
-    let kept = selector.except.iter().enumerate().filter(|(place, _)| !dropped.contains(place));
+    let kept = selector.except.iter().enumerate().filter(|(index, _)| !dropped.contains(index));
     Region::any(kept.map(|(_, except)| selector.freed_by(except, verb)))
 }
 
 /// A grant never sees what a command starts in turn, but its `except` does.
-fn matched_commands(target: &Pattern, named: &Region, freed: &Region, permits: bool) -> Formula {
+fn matched_commands(pattern: &Pattern, named: &Region, freed: &Region, permits: bool) -> Formula {
     let matched = named.without(freed);
     if permits {
         Formula::of(&matched).without(&launches(freed))
-    } else if target.is_direct {
+    } else if pattern.is_direct {
         Formula::of(&matched)
     } else {
         Formula::of(&matched).or(&launches(&matched))

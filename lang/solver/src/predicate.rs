@@ -1,4 +1,4 @@
-//! What formulas speak of.
+//! The atoms of formulas.
 
 use std::rc::Rc;
 
@@ -14,9 +14,9 @@ pub type Formula = Logic<Predicate>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Predicate {
-    /// Of the request's own fields.
+    /// A constraint on the request's own fields.
     Field(Atom),
-    /// Of a command that the request's command starts in turn. Stands only within [`Fact::Exists`].
+    /// A constraint on a command that the request's command starts in turn. Stands only within [`Predicate::Exists`].
     Launched(Atom),
     /// The session's task, if it has one.
     Task(Option<Rc<str>>),
@@ -30,11 +30,12 @@ pub enum Predicate {
     Whole(Slot),
     /// The call has no arguments but these.
     OnlyArguments(Rc<[String]>),
-    /// Of the request of this verb whose target is this text.
+    /// A constraint on the request of this verb whose operand is this text.
     Derived(Slot, Verb, Rc<Predicate>),
-    /// That text is no target for the verb, or is a script with further parts that are refused.
+    /// That text is no operand for the verb, or is a script with further parts that are refused.
     Malformed(Slot, Verb),
-    /// An unknown, by its place in the vocabulary, is true or is false. If it is neither, it is an error.
+    /// An uninterpreted predicate, by its index in the vocabulary, is true or is false. If it is neither, it is an
+    /// error.
     Unknown(usize, bool),
     /// This holds for some value of each repeated query name, or for some command that is started in turn.
     Exists(Rc<Formula>),
@@ -89,8 +90,8 @@ impl Slot {
     }
 
     /// The slot that an expression such as `args.a.b` names.
-    pub fn of(form: &Term) -> Option<Self> {
-        match (form, form.parts()) {
+    pub fn of(term: &Term) -> Option<Self> {
+        match (term, term.parts()) {
             (Term::Input(input), _) if input.syscall_argument().is_none() => Some(Self::new(Root::Input(*input))),
             (Term::Free(variable), _) => Some(Self::new(Root::Free(*variable))),
             (Term::Node(Head::Index, _), [base, key]) => Some(Self::of(base)?.child(Some(key.as_text()?))),
@@ -166,9 +167,9 @@ impl Slot {
         })
     }
 
-    /// All file verbs read their target alike, and `under` does too.
-    pub fn derived(&self, verb: Verb, fact: Predicate) -> Formula {
-        Formula::Atom(Predicate::Derived(self.clone(), reading(verb), Rc::new(fact)))
+    /// All file verbs read their operand alike, and `under` does too.
+    pub fn derived(&self, verb: Verb, atom: Predicate) -> Formula {
+        Formula::Atom(Predicate::Derived(self.clone(), reading(verb), Rc::new(atom)))
     }
 
     pub fn malformed(&self, verb: Verb) -> Formula {
@@ -194,10 +195,11 @@ impl From<Atom> for Predicate {
 pub(super) trait Quantified {
     fn exists(&self) -> Formula;
 
-    /// Like [`Logic::substitute`], but also within [`Fact::Exists`]. A fact for which there is no other stays.
+    /// Like [`Logic::substitute`], but also within [`Predicate::Exists`]. An atom for which there is no replacement
+    /// stays.
     fn rewritten(&self, replace: &mut impl FnMut(&Predicate) -> Option<Formula>) -> Formula;
 
-    /// Every fact, those within others included.
+    /// Every atom, those within others included.
     fn facts(&self) -> Vec<&Predicate>;
 }
 
@@ -207,17 +209,17 @@ impl Quantified for Formula {
     }
 
     fn rewritten(&self, replace: &mut impl FnMut(&Predicate) -> Option<Formula>) -> Self {
-        self.substitute(&mut |fact| match fact {
+        self.substitute(&mut |atom| match atom {
             Predicate::Exists(inner) => inner.rewritten(replace).exists(),
-            _ => replace(fact).unwrap_or_else(|| Self::Atom(fact.clone())),
+            _ => replace(atom).unwrap_or_else(|| Self::Atom(atom.clone())),
         })
     }
 
     fn facts(&self) -> Vec<&Predicate> {
         let mut facts = self.atoms();
         let mut next = 0;
-        while let Some(fact) = facts.get(next) {
-            if let Predicate::Exists(inner) = fact {
+        while let Some(atom) = facts.get(next) {
+            if let Predicate::Exists(inner) = atom {
                 facts.extend(inner.atoms());
             }
             next += 1;

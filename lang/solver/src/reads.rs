@@ -11,9 +11,9 @@ use super::term::{Head, Term};
 /// What stands in the condition itself, not in the helper rules that it reads.
 #[derive(Default)]
 pub struct Reads {
-    /// Places in the policy's relations.
+    /// The defined relations that the condition reads.
     pub relations: BTreeSet<RelationId>,
-    /// Those whose calls it looks for.
+    /// The tools whose calls the condition looks for.
     pub tools: BTreeSet<String>,
     /// `None` stands for a label that is not given by name.
     pub labels: BTreeSet<Option<String>>,
@@ -29,7 +29,7 @@ impl Model<'_> {
                 reads.relations.insert(self.policy.relations[relation].copy_of.unwrap_or(relation));
             }
         }
-        for part in self.former.conjunction(&condition.literals).descendants() {
+        for part in self.term_builder.conjunction(&condition.literals).descendants() {
             reads.tools.extend(part.parts().iter().filter_map(|literal| tools_of(literal, part.parts())).flatten());
             let label = part.parts().last().filter(|_| matches!(part.head(), Some(Head::Labelled(..))));
             reads.labels.extend(label.map(|label| label.as_text().map(str::to_owned)));
@@ -39,7 +39,7 @@ impl Model<'_> {
 
     /// Whether labels on earlier events bear on the formula.
     pub fn reads_labels(&self, formula: &super::Formula) -> bool {
-        let mut is_labelled = |form: &Term| matches!(form.head(), Some(Head::Labelled(..)));
-        self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_labelled))
+        let mut is_labelled = |term: &Term| matches!(term.head(), Some(Head::Labelled(..)));
+        self.unknowns_in(formula).iter().any(|term| self.vocabulary.reaches(term, &mut is_labelled))
     }
 }

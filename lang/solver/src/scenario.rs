@@ -1,4 +1,5 @@
-//! Acts out conditions: makes up the events that their literals speak of, and values that pass their tests.
+//! A randomised search for a history: makes up the events that a condition's literals speak of, and values that pass
+//! their tests.
 //!
 //! It only guesses. Each seed makes other choices, and the evaluator tells whether a guess is any good.
 
@@ -10,8 +11,9 @@ use polc_core::policy::{Aggregator, Builtin, Comparison, Conversion, Input, Text
 use polc_core::region::{Field, Region};
 use polc_syntax::value::{Decimal, Number, Value};
 
-use super::term::{Head, Pattern, Term, Vocabulary};
+use super::term::{Head, Term};
 use super::unification::{Cell, UnificationStore};
+use super::vocabulary::{Pattern, Vocabulary};
 
 const MOST_LITERALS: usize = 600;
 const MOST_ROWS: usize = 40;
@@ -31,7 +33,7 @@ type Frame = HashMap<usize, Cell>;
 
 pub struct Scenario<'a> {
     vocabulary: &'a Vocabulary,
-    pub sketch: UnificationStore,
+    pub store: UnificationStore,
     pub inputs: BTreeMap<Input, Cell>,
     pub events: Vec<Event>,
     /// Literals over cells, each with whether it is to hold.
@@ -46,11 +48,11 @@ pub struct Scenario<'a> {
 
 impl<'a> Scenario<'a> {
     /// Seed 0 takes the first of every choice.
-    pub fn new(vocabulary: &'a Vocabulary, sketch: UnificationStore, inputs: BTreeMap<Input, Cell>, seed: u64) -> Self {
+    pub fn new(vocabulary: &'a Vocabulary, store: UnificationStore, inputs: BTreeMap<Input, Cell>, seed: u64) -> Self {
         let random = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self {
             vocabulary,
-            sketch,
+            store,
             inputs,
             events: Vec::new(),
             tests: Vec::new(),
@@ -69,10 +71,10 @@ impl<'a> Scenario<'a> {
     }
 
     /// What is to be false gets no events of its own. It only shapes those that are there, so that it is not an error.
-    pub fn act_out(&mut self, unknown: &Term, holds: bool) {
+    pub fn simulate(&mut self, unknown: &Term, holds: bool) {
         let mut constants = Vec::new();
-        self.vocabulary.reaches(unknown, &mut |form| {
-            constants.extend(if let Term::Constant(value) = form { Some(value.clone()) } else { None });
+        self.vocabulary.reaches(unknown, &mut |term| {
+            constants.extend(if let Term::Constant(value) = term { Some(value.clone()) } else { None });
             false
         });
         for constant in constants.into_iter().take(MOST_ROWS) {
@@ -115,11 +117,11 @@ impl<'a> Scenario<'a> {
             (Head::Builtin(relation) | Head::Labelled(relation, _), arguments) => {
                 let columns: Vec<Cell> = arguments.iter().map(|argument| self.cell(argument, frame)).collect();
                 let is_alike =
-                    |event: &&Event| event.relation == *relation && self.sketch.agree(&event.columns, &columns);
+                    |event: &&Event| event.relation == *relation && self.store.agree(&event.columns, &columns);
                 let alike = self.events.iter().rev().find(is_alike).map(|event| event.columns.clone());
                 match alike.filter(|_| !adds || self.choose(3) == 1) {
                     Some(known) => {
-                        known.into_iter().zip(columns).for_each(|(known, cell)| self.sketch.join(known, cell))
+                        known.into_iter().zip(columns).for_each(|(known, cell)| self.store.join(known, cell))
                     }
                     None if adds => self.events.push(Event { relation: *relation, columns }),
                     None => return None,
@@ -150,29 +152,29 @@ impl<'a> Scenario<'a> {
                     built?;
                     if *aggregator != Aggregator::Count {
                         let value = self.cell(value, &mut inner);
-                        self.sketch.join(result, value);
+                        self.store.join(result, value);
                     }
                 }
                 if *aggregator == Aggregator::Count {
-                    self.sketch.set(result, Value::Number(rows.into()));
+                    self.store.set(result, Value::Number(rows.into()));
                 }
             }
             (Head::Bind, [left, right]) if is_place(left) && is_place(right) => {
                 let (left, right) = (self.cell(left, frame), self.cell(right, frame));
-                self.sketch.join(left, right);
+                self.store.join(left, right);
             }
             (Head::In, [pair, Term::Node(Head::Convert(Conversion::Numbered), list)]) => {
                 let (pair, list) = (self.cell(pair, frame), self.cell(&list[0], frame));
-                let item = self.sketch.part(pair, &Value::Number(Number::ZERO));
-                self.sketch.push(list, item);
+                let item = self.store.part(pair, &Value::Number(Number::ZERO));
+                self.store.push(list, item);
             }
             (Head::In, [item, list]) if is_place(item) && is_place(list) && !matches!(list, Term::Constant(_)) => {
                 let (item, list) = (self.cell(item, frame), self.cell(list, frame));
-                self.sketch.push(list, item);
+                self.store.push(list, item);
             }
             (Head::Has, [subject, keys @ ..]) if adds => {
-                let place = keys.iter().fold(subject.clone(), |base, key| Term::node(Head::Index, [base, key.clone()]));
-                self.cell(&place, frame);
+                let index = keys.iter().fold(subject.clone(), |base, key| Term::node(Head::Index, [base, key.clone()]));
+                self.cell(&index, frame);
             }
             (Head::Has, _) => return None,
             (head, parts) => {
@@ -213,7 +215,7 @@ impl<'a> Scenario<'a> {
         };
         for (column, cell) in head.iter().zip(columns) {
             let own = self.cell(column, &mut inner);
-            self.sketch.join(own, cell);
+            self.store.join(own, cell);
         }
         let mut body: Vec<&Term> =
             clauses.get(choice).map_or(Vec::new(), |clause| clause.parts()[1].parts().iter().collect());
@@ -221,20 +223,20 @@ impl<'a> Scenario<'a> {
         body.into_iter().try_for_each(|literal| self.literal(literal, &mut inner, adds))
     }
 
-    fn cell(&mut self, form: &Term, frame: &mut Frame) -> Cell {
-        match (form, form.parts()) {
-            (Term::Constant(value), _) => self.sketch.of(value),
-            (Term::Variable(variable), _) => *frame.entry(*variable).or_insert_with(|| self.sketch.blank()),
-            (Term::Input(input), _) => *self.inputs.entry(*input).or_insert_with(|| self.sketch.blank()),
+    fn cell(&mut self, term: &Term, frame: &mut Frame) -> Cell {
+        match (term, term.parts()) {
+            (Term::Constant(value), _) => self.store.of(value),
+            (Term::Variable(variable), _) => *frame.entry(*variable).or_insert_with(|| self.store.blank()),
+            (Term::Input(input), _) => *self.inputs.entry(*input).or_insert_with(|| self.store.blank()),
             (Term::Node(Head::Index, _), [base, Term::Constant(key)]) => {
                 let base = self.cell(base, frame);
-                self.sketch.part(base, key)
+                self.store.part(base, key)
             }
-            _ => self.sketch.blank(),
+            _ => self.store.blank(),
         }
     }
 
-    /// The expression with a [`Form::Free`] for each cell that it reads.
+    /// The expression with a [`Term::Free`] for each cell that it reads.
     fn over_cells(&mut self, expression: &Term, frame: &mut Frame) -> Term {
         expression.rewritten(&mut |part| {
             (is_place(part) && !matches!(part, Term::Constant(_))).then(|| Term::Free(self.cell(part, frame)))
@@ -249,17 +251,17 @@ impl<'a> Scenario<'a> {
             *holds && matches!(test.head(), Some(Head::Bind | Head::Compare(Comparison::Equal)))
         }) {
             if let [Term::Free(left), Term::Free(right)] = test.parts() {
-                self.sketch.join(*left, *right);
+                self.store.join(*left, *right);
             }
         }
         let cells = |test: &Term| -> Vec<Cell> {
-            let root = |part: &Term| if let Term::Free(cell) = part { Some(self.sketch.root(*cell)) } else { None };
+            let root = |part: &Term| if let Term::Free(cell) = part { Some(self.store.root(*cell)) } else { None };
             test.descendants().filter_map(root).collect()
         };
         let read: Vec<Vec<Cell>> = tests.iter().map(|(test, _)| cells(test)).collect();
-        let mut open: Vec<Cell> = read.iter().flatten().copied().filter(|cell| self.sketch.is_open(*cell)).collect();
+        let mut open: Vec<Cell> = read.iter().flatten().copied().filter(|cell| self.store.is_open(*cell)).collect();
         open.dedup();
-        let kinds: HashMap<Cell, _> = open.iter().map(|cell| (*cell, self.sketch.kind(*cell))).collect();
+        let kinds: HashMap<Cell, _> = open.iter().map(|cell| (*cell, self.store.kind(*cell))).collect();
         for cell in open.iter().chain(&open).chain(&open).copied().take(MOST_LITERALS) {
             let (own, beside): (Vec<&(Term, bool)>, Vec<&Vec<Cell>>) =
                 tests.iter().zip(&read).filter(|(_, cells)| cells.contains(&cell)).unzip();
@@ -268,25 +270,25 @@ impl<'a> Scenario<'a> {
             pool.rotate_left(turn);
             let (mut best, mut tried) = (None, BTreeSet::new());
             for value in self
-                .sketch
+                .store
                 .leaf(cell)
                 .into_iter()
                 .chain(pool)
                 .filter(|value| kinds[&cell].is_none_or(|kind| kind == value.kind()) && tried.insert(value.clone()))
             {
-                self.sketch.set(cell, value.clone());
+                self.store.set(cell, value.clone());
                 // A test that cannot be evaluated is further off than one with the wrong outcome.
-                let fault = |(test, holds): &&(Term, bool)| {
+                let error = |(test, holds): &&(Term, bool)| {
                     self.outcome(test).map_or(3, |outcome| if outcome == *holds { 0 } else { 2 })
                 };
                 let least = best.as_ref().map_or(usize::MAX, |(least, _)| *least);
-                let faults = own.iter().try_fold(0, |sum, test| Some(sum + fault(test)).filter(|sum| *sum < least));
+                let faults = own.iter().try_fold(0, |sum, test| Some(sum + error(test)).filter(|sum| *sum < least));
                 best = faults.map(|faults| (faults, value)).or(best);
                 if faults == Some(0) {
                     break;
                 }
             }
-            best.into_iter().for_each(|(_, value)| self.sketch.set(cell, value));
+            best.into_iter().for_each(|(_, value)| self.store.set(cell, value));
         }
     }
 
@@ -301,7 +303,7 @@ impl<'a> Scenario<'a> {
                 _ => {}
             }
         }
-        let others: Vec<Value> = cells.iter().filter_map(|cell| self.sketch.leaf(*cell)).collect();
+        let others: Vec<Value> = cells.iter().filter_map(|cell| self.store.leaf(*cell)).collect();
         let numbers = |values: &[Value]| -> Vec<Number> {
             values
                 .iter()
@@ -317,7 +319,7 @@ impl<'a> Scenario<'a> {
             others.into_iter().chain(rests.into_iter().map(Value::Number)).chain(self.constants.iter().cloned()),
         );
         seeds.extend([Value::Number(Number::ONE), Value::text("other"), Value::Time(Decimal::ZERO)]);
-        let now = self.inputs.get(&Input::Now).and_then(|now| self.sketch.leaf(*now));
+        let now = self.inputs.get(&Input::Now).and_then(|now| self.store.leaf(*now));
         let now = if let Some(Value::Time(now)) = now { now } else { Decimal::ZERO };
         let has_length = tests
             .iter()
@@ -397,7 +399,7 @@ impl<'a> Scenario<'a> {
         let operands = || expression.parts().iter().map(|part| self.value(part)).collect::<Option<Vec<_>>>();
         match expression {
             Term::Constant(value) => Some(value.clone()),
-            Term::Free(cell) => Some(self.sketch.value(*cell)),
+            Term::Free(cell) => Some(self.store.value(*cell)),
             Term::Node(head, _) => match (head, &operands()?[..]) {
                 (Head::Binary(operator), [left, right]) => operations::binary(left, *operator, right).ok(),
                 (Head::Index, [base, key]) => operations::index(base, key).ok(),
@@ -413,8 +415,8 @@ impl<'a> Scenario<'a> {
 }
 
 /// A constant, or somewhere that a value is kept, as opposed to a computed one.
-fn is_place(form: &Term) -> bool {
-    match (form.head(), form.parts()) {
+fn is_place(term: &Term) -> bool {
+    match (term.head(), term.parts()) {
         (Some(Head::Index), [base, Term::Constant(_)]) => is_place(base),
         (head, _) => head.is_none(),
     }

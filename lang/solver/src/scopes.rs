@@ -64,7 +64,7 @@ impl Model<'_> {
     pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
         let (task, names) =
             (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
-        formula.rewritten(&mut |fact| match fact {
+        formula.rewritten(&mut |atom| match atom {
             Predicate::Task(this) => Some(Formula::Const(this.as_deref() == task)),
             Predicate::Runner(these) => Some(Formula::Const(Some(these) == names)),
             _ => None,

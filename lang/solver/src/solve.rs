@@ -18,8 +18,8 @@ use super::predicate::{Formula, Predicate, Root, Slot, Sort};
 
 /// Values of one repeated query name, or commands within one, that a search will consider.
 const MOST_COPIES: usize = 12;
-/// In the place of a number of copies: each [`Fact::Exists`] may be true or false, whatever the others are. That admits
-/// more than can happen, so it only serves to prove that nothing does.
+/// Stands for a number of copies: each [`Predicate::Exists`] may be true or false, whatever the others are. That is an
+/// over-approximation, so it only serves to prove that nothing satisfies a formula.
 const OPAQUE: usize = 0;
 /// Unknowns are compared in pairs, so past this many they are taken to be unrelated.
 const MOST_RELATED: usize = 64;
@@ -35,7 +35,7 @@ pub enum Variable {
     Derived(Slot, Verb, Field, usize),
     Launched(usize),
     Unknown(usize, usize),
-    /// A fact that nothing else bears on.
+    /// An atom that nothing else bears on.
     Flag(Predicate, usize),
     /// The call has an argument that no formula names.
     StrayArgument,
@@ -60,11 +60,11 @@ pub struct Solution {
 }
 
 impl Model<'_> {
-    /// `near` is a target that the formula may well hold for, which is tried before any search.
+    /// `near` is a pattern that the formula may well hold for, which is tried before any search.
     pub fn is_possible(&self, formula: &Formula, near: Option<&Pattern>) -> Result<bool, OverBudget> {
         if let Some(sample) = near.and_then(sample) {
-            let there =
-                formula.assume(|fact| if let Predicate::Field(atom) = fact { sample.decides(atom) } else { None });
+            let there = formula
+                .assume(|predicate| if let Predicate::Field(atom) = predicate { sample.decides(atom) } else { None });
             if self.is_guessed(&there) || self.solve(&there)?.is_some() {
                 return Ok(true);
             }
@@ -93,7 +93,7 @@ impl Model<'_> {
 
     /// What is known of the formula's unknowns: which are never an error, and which are never truer than others.
     fn axioms(&self, formula: &Formula) -> Formula {
-        let number = |fact: &Predicate| if let Predicate::Unknown(unknown, _) = fact { Some(*unknown) } else { None };
+        let number = |atom: &Predicate| if let Predicate::Unknown(unknown, _) = atom { Some(*unknown) } else { None };
         let unknowns: BTreeSet<usize> = formula.facts().into_iter().filter_map(number).collect();
         let is = |unknown: &usize, truth| Formula::Atom(Predicate::Unknown(*unknown, truth));
         let mut axioms = Vec::new();
@@ -127,10 +127,10 @@ impl Model<'_> {
     }
 }
 
-/// A request's leading fields, for a target that names one thing.
-fn sample(target: &Pattern) -> Option<Point> {
+/// A request's leading fields, for a pattern that names one thing.
+fn sample(pattern: &Pattern) -> Option<Point> {
     let empty = Point::default();
-    match &target.kind {
+    match &pattern.kind {
         PatternKind::Paths(globs) => globs.first().map(|glob| empty.with_text(Field::Path, path::subject(glob.base()))),
         PatternKind::Texts(field, texts) => texts.as_literal().map(|text| empty.with_text(*field, &text)),
         PatternKind::Endpoint(endpoint) => match &endpoint.hosts {
@@ -148,10 +148,10 @@ fn sample(target: &Pattern) -> Option<Point> {
     }
 }
 
-/// The [`Fact::Exists`] that may have to be true.
+/// The [`Predicate::Exists`] that may have to be true.
 fn existentials<'f>(formula: &'f Formula, is_positive: bool, found: &mut HashSet<&'f Predicate>) {
     match formula {
-        Logic::Atom(fact @ Predicate::Exists(_)) if is_positive => _ = found.insert(fact),
+        Logic::Atom(atom @ Predicate::Exists(_)) if is_positive => _ = found.insert(atom),
         Logic::Not(inner) => existentials(inner, !is_positive, found),
         Logic::All(parts) | Logic::Any(parts) => parts.iter().for_each(|part| existentials(part, is_positive, found)),
         Logic::Const(_) | Logic::Atom(_) => {}
@@ -163,20 +163,20 @@ impl Fields {
         let mut fields = Self { copies, ..Self::default() };
         let mut bounds: BTreeMap<Slot, BTreeSet<Number>> = BTreeMap::new();
         let mut tasks = BTreeSet::new();
-        for fact in formula.facts() {
-            match fact {
+        for atom in formula.facts() {
+            match atom {
                 Predicate::Task(task) => tasks.extend(task.clone()),
                 Predicate::Amount(slot, _, bound) => _ = bounds.entry(slot.clone()).or_default().insert(bound.clone()),
                 Predicate::Whole(slot) => _ = bounds.entry(slot.clone()).or_default(),
                 Predicate::Unknown(unknown, _) if copies > 1 => {
-                    let mut is_query = |form: &super::term::Term| *form == super::term::Term::Input(Input::Query);
+                    let mut is_query = |term: &super::term::Term| *term == super::term::Term::Input(Input::Query);
                     if model.vocabulary.reaches(&model.vocabulary.unknowns.get(*unknown), &mut is_query) {
                         fields.query_unknowns.insert(*unknown);
                     }
                 }
                 _ => {}
             }
-            let new = fact.slot().filter(|slot| !fields.slots.contains(slot));
+            let new = atom.slot().filter(|slot| !fields.slots.contains(slot));
             fields.slots.extend(std::iter::successors(new.cloned(), Slot::parent));
         }
         fields.tasks = tasks.into_iter().collect();
@@ -201,18 +201,18 @@ impl Fields {
     }
 
     fn region(&mut self, formula: &Formula, copy: usize) -> Region {
-        formula.substitute(&mut |fact| self.fact(fact, copy))
+        formula.substitute(&mut |atom| self.predicate(atom, copy))
     }
 
-    fn fact(&mut self, fact: &Predicate, copy: usize) -> Region {
+    fn predicate(&mut self, predicate: &Predicate, copy: usize) -> Region {
         let copy_of = |slot: &Slot| if slot.is_query() { copy } else { 0 };
         let moved = |field, atom: &Atom| Region::Atom(Atom { field, set: atom.set.clone() });
-        match fact {
+        match predicate {
             Predicate::Field(atom) => Region::Atom(atom.clone()),
             Predicate::Launched(atom) => moved(self.field(Variable::Launched(copy), atom.field), atom),
             Predicate::Task(task) => {
-                let place = task.as_ref().and_then(|task| self.tasks.binary_search(task).ok());
-                self.case(Variable::Task, Ranges::one(place.map_or(0, |place| place as u128 + 1)))
+                let index = task.as_ref().and_then(|task| self.tasks.binary_search(task).ok());
+                self.case(Variable::Task, Ranges::one(index.map_or(0, |index| index as u128 + 1)))
             }
             Predicate::Runner(names) => {
                 let field = self.field(Variable::Runner, Field::Text);
@@ -245,14 +245,18 @@ impl Fields {
                     self.field(Variable::Derived(slot.clone(), *verb, atom.field, copy_of(slot)), atom.field),
                     atom,
                 ),
-                _ => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
+                _ => self.case(Variable::Flag(predicate.clone(), 0), Ranges::one(1)),
             },
-            Predicate::Malformed(slot, _) => self.case(Variable::Flag(fact.clone(), copy_of(slot)), Ranges::one(1)),
+            Predicate::Malformed(slot, _) => {
+                self.case(Variable::Flag(predicate.clone(), copy_of(slot)), Ranges::one(1))
+            }
             Predicate::Unknown(unknown, truth) => {
                 let copy = if self.query_unknowns.contains(unknown) { copy } else { 0 };
                 self.case(Variable::Unknown(*unknown, copy), Ranges::one((*truth).into()))
             }
-            Predicate::Exists(_) if self.copies == OPAQUE => self.case(Variable::Flag(fact.clone(), 0), Ranges::one(1)),
+            Predicate::Exists(_) if self.copies == OPAQUE => {
+                self.case(Variable::Flag(predicate.clone(), 0), Ranges::one(1))
+            }
             Predicate::Exists(inner) => {
                 Region::any((0..self.copies).map(|copy| self.region(inner, copy)).collect::<Vec<_>>())
             }
@@ -301,7 +305,7 @@ fn first(count: usize) -> Ranges {
     Ranges::between(count as u128, u128::MAX).complement()
 }
 
-/// The places, counted from `offset`, of the sorted numbers that compare so.
+/// The indexes, counted from `offset`, of the sorted numbers that satisfy the comparison.
 fn compared(numbers: &[Number], offset: usize, comparison: Comparison, bound: &Number) -> Ranges {
     let (below, above) =
         (numbers.partition_point(|number| number < bound), numbers.partition_point(|number| number <= bound));
@@ -353,7 +357,7 @@ impl Solution {
         whole.iter().chain(fractions).nth(self.case(&Variable::Amount(slot.clone()))?).cloned()
     }
 
-    /// The request of which a slot is the target, if the formula speaks of one.
+    /// The request of which a slot is the operand, if the formula speaks of one.
     pub fn derived(&self, slot: &Slot, copy: usize) -> Option<(Verb, Point)> {
         let of_slot = |(variable, field): (&Variable, &Field)| match variable {
             Variable::Derived(of, verb, like, this) if of == slot && *this == copy => Some((*verb, *like, *field)),

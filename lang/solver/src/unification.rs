@@ -1,10 +1,10 @@
-//! Values that are only partly decided, some of which must be equal.
+//! A unification store (union-find): values that are only partly decided, some of which must be equal.
 
 use std::collections::BTreeMap;
 
 use polc_syntax::value::{Kind, Value};
 
-/// A place in a [`Sketch`].
+/// An index into a [`UnificationStore`].
 pub type Cell = usize;
 
 /// Joining can tie a value to a part of itself.
@@ -85,7 +85,7 @@ impl UnificationStore {
         self.leaf(cell).map(|value| value.kind())
     }
 
-    /// Whether no two cells in the same place have different values chosen.
+    /// Whether no two corresponding cells have different values chosen.
     pub fn agree(&self, these: &[Cell], those: &[Cell]) -> bool {
         let chosen = |cell: &Cell| self.leaf(*cell).filter(|_| !self.is_open(*cell));
         these
@@ -94,7 +94,7 @@ impl UnificationStore {
             .all(|(this, that)| chosen(this).zip(chosen(that)).is_none_or(|(this, that)| this == that))
     }
 
-    /// Makes two cells one. If they cannot be, the first has its way, and the replay will tell.
+    /// Unifies two cells. If they conflict, the first wins, and the replay tells whether the result is usable.
     pub fn join(&mut self, one: Cell, other: Cell) {
         let (one, other) = (self.root(one), self.root(other));
         let rank = |cell: Cell| match &self.0[cell] {
@@ -153,7 +153,7 @@ impl UnificationStore {
                 Value::Object(fields.iter().map(field).collect::<BTreeMap<_, _>>().into())
             }
             Content::List(items) if depth > 0 => {
-                let item = |(place, cell): (usize, &Cell)| self.value_within(*cell, depth - 1, &format!("a{place}"));
+                let item = |(index, cell): (usize, &Cell)| self.value_within(*cell, depth - 1, &format!("a{index}"));
                 Value::List(items.iter().enumerate().map(item).collect())
             }
             _ => self.leaf(cell).unwrap_or_else(|| Value::text(usual)),

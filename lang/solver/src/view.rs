@@ -7,14 +7,14 @@ use polc_syntax::source::Origin;
 
 use super::predicate::Formula;
 
-/// A place in the policy's rules or limits.
+/// A rule or a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Rule(RuleId),
     Limit(LimitId),
 }
 
-/// What one target of a rule or a limit does to the requests of one verb.
+/// What one pattern of a rule or a limit does to the requests of one verb.
 #[derive(Clone)]
 pub struct Part<'a> {
     pub source: Source,
@@ -31,7 +31,7 @@ pub struct Part<'a> {
     pub fails: Formula,
 }
 
-/// The parts that decide the requests of one verb near some target. Its formulas say nothing of other requests.
+/// The parts that decide the requests of one verb near some pattern. Its formulas say nothing of other requests.
 #[derive(Clone)]
 pub struct View<'a> {
     pub verb: Verb,
@@ -101,7 +101,7 @@ impl Part<'_> {
         (self.effect, self.needs_approval, &self.holds, &self.fails)
     }
 
-    pub fn is_of(&self, target: &Pattern) -> bool {
-        self.target.id() == target.id()
+    pub fn is_of(&self, pattern: &Pattern) -> bool {
+        self.target.id() == pattern.id()
     }
 }

@@ -203,28 +203,28 @@ impl Model<'_> {
     fn only(&self, witness: &Witness, formula: &Formula) -> Option<Formula> {
         // Without repeats, or each round would double the formula.
         let (mut facts, mut seen) = (formula.facts(), HashSet::new());
-        facts.retain(|fact| seen.insert(*fact));
-        let mut slots: BTreeSet<Slot> = facts.iter().filter_map(|fact| fact.slot().cloned()).collect();
-        let mut is_outside = |form: &Term| {
-            let fields = form.parts().iter().filter_map(Slot::of).filter(|slot| !slot.steps.is_empty());
+        facts.retain(|atom| seen.insert(*atom));
+        let mut slots: BTreeSet<Slot> = facts.iter().filter_map(|atom| atom.slot().cloned()).collect();
+        let mut is_outside = |term: &Term| {
+            let fields = term.parts().iter().filter_map(Slot::of).filter(|slot| !slot.steps.is_empty());
             slots.extend(fields);
-            let is_whole = form.parts().contains(&Term::Input(Input::Args)) && Slot::of(form).is_none();
-            is_whole || !form.is_of_the_request()
+            let is_whole = term.parts().contains(&Term::Input(Input::Args)) && Slot::of(term).is_none();
+            is_whole || !term.is_of_the_request()
         };
-        if self.unknowns_in(formula).iter().any(|form| self.vocabulary.reaches(form, &mut is_outside)) {
+        if self.unknowns_in(formula).iter().any(|term| self.vocabulary.reaches(term, &mut is_outside)) {
             return None;
         }
         let is_exactly = |field, text: &str| Formula::of(&Region::texts(field, &Language::literal(text)));
-        let in_scope = |fact: &&Predicate| {
-            let holds = match fact {
+        let in_scope = |atom: &&Predicate| {
+            let holds = match atom {
                 Predicate::Task(task) => task.as_deref() == witness.task.as_deref(),
                 Predicate::Runner(names) => witness.tool.as_ref().is_some_and(|tool| names.matches(tool)),
                 _ => return None,
             };
             Some(if holds {
-                Formula::Atom(Predicate::clone(fact))
+                Formula::Atom(Predicate::clone(atom))
             } else {
-                Formula::Atom(Predicate::clone(fact)).negated()
+                Formula::Atom(Predicate::clone(atom)).negated()
             })
         };
         let request = match &witness.request {
@@ -263,7 +263,8 @@ impl Model<'_> {
             }
             Request::Http(mut http) => {
                 http.query = query(solution);
-                // The search picks the path that is sent apart from its reading, so spellings of that are tried too.
+                // The search picks the path that is sent apart from its interpretation, so spellings of the
+                // interpretation are tried too.
                 let reading =
                     solution.point.text(Field::UrlPath).filter(|reading| *reading != http.path).unwrap_or_default();
                 let slashes = reading.rmatch_indices('/').filter(|(at, _)| *at > 0).take(4);
@@ -274,7 +275,7 @@ impl Model<'_> {
             Request::Run(ref outer) => {
                 let inner = (0..solution.fields.copies).filter_map(|copy| solution.text(&Variable::Launched(copy)));
                 let inner: Vec<String> = inner
-                    .map(|words| target_text(Verb::Run, &Point::default().with_text(Field::Command, words)))
+                    .map(|words| operand_text(Verb::Run, &Point::default().with_text(Field::Command, words)))
                     .collect();
                 let nested = if inner.is_empty() { Vec::new() } else { launching::nestings(outer, &inner.join("; ")) };
                 // A bare shell reads any command from its input, but spelling the command out shows more.
@@ -332,7 +333,7 @@ fn well_formed(verb: Verb) -> Formula {
     if verb == Verb::Udp { Formula::of(&Region::texts(Field::Host, &Language::literal(""))) } else { Formula::TRUE }
 }
 
-/// Requests that have one reading only, and commands with no empty word.
+/// Requests that have one interpretation only, and commands with no empty word.
 fn plain_requests(verb: Verb) -> Formula {
     let any_of = |field, pattern| {
         pattern::names(&PatternText::new(pattern)).map_or(Region::FALSE, |texts| Region::texts(field, &texts))
@@ -355,7 +356,7 @@ fn plain_requests(verb: Verb) -> Formula {
 /// An argument that no declaration or condition is likely to name.
 const STRAY: &str = "undeclared_";
 
-/// A text may be constrained as it stands and as the target of a request. Only a replay tells whether one value does
+/// A text may be constrained as it stands and as the operand of a request. Only a replay tells whether one value does
 /// for both, so each is tried.
 fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> Option<Value> {
     let children = || solution.fields.slots.iter().filter(|child| child.parent().as_ref() == Some(slot));
@@ -380,7 +381,7 @@ fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> O
             .find(|(verb, _)| solution.is_set(&Variable::Flag(Predicate::Malformed(slot.clone(), *verb), copy)));
             let target = malformed
                 .map(|(_, text)| text.to_owned())
-                .or_else(|| solution.derived(slot, copy).map(|(verb, point)| target_text(verb, &point)));
+                .or_else(|| solution.derived(slot, copy).map(|(verb, point)| operand_text(verb, &point)));
             Value::text(if prefers_text { text.or(target) } else { target.or(text) }.as_deref().unwrap_or("a"))
         }
         Sort::List => Value::List(children().filter_map(child_value).take(1).collect()),
@@ -394,11 +395,9 @@ fn value(solution: &Solution, slot: &Slot, copy: usize, prefers_text: bool) -> O
     })
 }
 
-/// The request's target, as a tool's argument would give it.
-fn target_text(verb: Verb, point: &Point) -> String {
-    let written = Request::from_point(verb, point).to_string();
-    let quoted = &written[written.find('"').unwrap_or(0)..];
-    serde_json::Deserializer::from_str(quoted).into_iter().next().and_then(Result::ok).unwrap_or_default()
+/// The request's operand, as a tool's argument would give it.
+fn operand_text(verb: Verb, point: &Point) -> String {
+    Request::from_point(verb, point).quoted_operand().unwrap_or_default()
 }
 
 fn query(solution: &Solution) -> Option<String> {

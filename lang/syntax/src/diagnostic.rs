@@ -1,4 +1,4 @@
-//! What polc has to say about a place in a policy.
+//! Diagnostics: errors and warnings at a span of a file.
 
 use std::fmt;
 
@@ -33,7 +33,7 @@ crate::words! {
         ApprovalBypass = "approval-bypass",
         AssertionFailed = "assertion-failed",
         Unproved = "unproved",
-        /// This one and all after it are warnings.
+        /// This code and all after it are warnings.
         Unmodelled = "unmodelled",
         Ineffective = "ineffective",
         Redundant = "redundant",
@@ -56,7 +56,7 @@ crate::words! {
 }
 
 impl Code {
-    /// Those that a waiver can name.
+    /// The names of the warnings, which are the codes that a waiver can name.
     pub fn warnings() -> impl Iterator<Item = &'static str> + Clone {
         Self::ALL.iter().filter(|code| code.severity() == Severity::Warning).map(|code| code.word())
     }
@@ -72,7 +72,7 @@ pub struct Diagnostic {
     pub code: Code,
     pub message: String,
     pub help: Option<String>,
-    /// Other places involved, each with a few words.
+    /// Other spans involved, each with a few words.
     pub related: Vec<(Span, String)>,
     /// A request that shows the finding.
     pub witness: Option<String>,
@@ -124,14 +124,14 @@ impl fmt::Display for Fix {
     }
 }
 
-/// Where and after what a witness shows its finding.
+/// The scope and the history in which a witness shows its finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct WitnessContext {
     pub task: Option<String>,
     pub tool: Option<String>,
-    /// Each as it follows `given` in a test.
+    /// Each step of the history, as it follows `given` in a test.
     pub given: Vec<String>,
-    /// The steps through the dependency graph that lead to it.
+    /// The steps through the dependency graph that lead to the finding.
     pub path: Vec<String>,
 }
 

@@ -13,7 +13,7 @@ use crate::number::ParseError;
 use crate::source::FileId;
 use crate::value::Value;
 
-/// Each level is read once for each level above it.
+/// The depth up to which the fast path is used. It reads each level once for each level above it.
 const QUICK_DEPTH: usize = 16;
 
 /// Why no [`Value`] can stand for a JSON text.
@@ -39,8 +39,8 @@ pub fn parse_json(text: &str) -> Option<Result<Value, JsonError>> {
     quickly.map(Ok).or_else(|| by_grammar(text))
 }
 
-/// Nearly every event is plain JSON, on which the grammar would spend most of a monitor's time. `None` leaves it to the
-/// grammar, which can name the flaw.
+/// The fast path, through serde_json. Nearly every event is valid JSON, on which the grammar would spend most of a
+/// monitor's time. `None` leaves the text to the grammar, which can name the error.
 fn flawless(json: &RawValue, depth: usize) -> Option<Value> {
     let (text, inner) = (json.get(), |json| flawless(json, depth.checked_sub(1)?));
     Some(match text.as_bytes().first()? {

@@ -25,7 +25,7 @@ crate::words! {
 }
 
 impl Comparison {
-    /// The same with its sides swapped.
+    /// The same comparison with its sides swapped.
     #[must_use]
     pub fn flipped(self) -> Self {
         match self {
@@ -76,7 +76,7 @@ crate::words! {
 }
 
 impl Aggregator {
-    /// Whether it has a value over no rows at all.
+    /// Whether the aggregate has a value over no rows at all.
     pub fn is_total(self) -> bool {
         matches!(self, Self::Count | Self::Sum)
     }

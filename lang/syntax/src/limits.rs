@@ -3,7 +3,7 @@
 pub const FILE_BYTES: usize = 16 << 20;
 pub const FILES: usize = 1_000;
 pub const STATEMENTS: usize = 200_000;
-/// Targets in a whole policy, after `let` lists and braces are expanded.
+/// Patterns in a whole policy, after `let` lists and braces are expanded.
 pub const PATTERNS: usize = 1_000_000;
 /// Brackets within brackets, and names or helper rules defined through one another.
 pub const NESTING: usize = 64;
@@ -29,5 +29,5 @@ pub const SEARCH_STEPS: u64 = 20_000_000;
 pub const EVALUATION_STEPS: u64 = 10_000_000;
 /// Combinations of the values of repeated query names that one condition reads.
 pub const QUERY_COMBINATIONS: usize = 1_024;
-/// Commands and redirections in one `run` request, and targets in one call's `does`.
+/// Commands and redirections in one `run` request, and requests in one call's `does`.
 pub const PARTS_OF_REQUEST: usize = 4_096;

@@ -4,7 +4,7 @@ use super::grammar::Rule;
 use super::trace::Lexeme;
 use super::{expected, parser};
 
-/// A place for something that the grammar does not spell out.
+/// A slot for something that the grammar does not spell out.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Slot {
     Statement,

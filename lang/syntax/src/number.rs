@@ -21,12 +21,14 @@ use crate::limits;
 /// Past this many zeros between the digits and the point, a number is shown with an exponent.
 const MOST_ZEROS_SHOWN: i64 = 28;
 
-/// Arithmetic on it never rounds and never overflows. The evaluator applies [`Number::within_limit`] to each result.
+/// An exact rational number. Its arithmetic never rounds and never overflows. The evaluator applies
+/// [`Number::within_limit`] to each result.
 #[derive(Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(into = "String", try_from = "Stored")]
 pub struct Number(Repr);
 
-/// Each number has exactly one representation: the first that can hold it. No mantissa ends in 0, and zero has exponent 0.
+/// Each number has exactly one representation: the first that can hold it. No mantissa ends in 0, and zero has exponent
+/// 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Repr {
     Small(i64, i32),
@@ -115,10 +117,10 @@ impl Number {
     fn from_ratio(ratio: BigRational) -> Self {
         // A denominator made of twos and fives divides a power of ten with at least as many of each.
         let twos = ratio.denom().trailing_zeros().unwrap_or(0);
-        let places = twos.max((ratio.denom().bits() - twos) / 2) as u32;
-        let power = power_of_ten(places);
+        let indexes = twos.max((ratio.denom().bits() - twos) / 2) as u32;
+        let power = power_of_ten(indexes);
         if (&power % ratio.denom()).is_zero() {
-            Self::from_decimal(ratio.numer() * (power / ratio.denom()), -(places as i32))
+            Self::from_decimal(ratio.numer() * (power / ratio.denom()), -(indexes as i32))
         } else {
             Self(Repr::Fraction(Fraction(ratio).into()))
         }
@@ -161,12 +163,12 @@ impl Number {
         matches!(self.0, Repr::Small(_, 0..) | Repr::Large(_, 0..))
     }
 
-    /// Whether JSON can write it.
+    /// Whether JSON can write the number.
     pub fn is_decimal(&self) -> bool {
         !matches!(self.0, Repr::Fraction(_))
     }
 
-    /// How many digits it has without an exponent. For a fraction, those of its longer term.
+    /// How many digits the number has without an exponent. For a fraction, those of its longer term.
     pub fn digits(&self) -> u64 {
         match &self.0 {
             Repr::Small(mantissa, exponent) => {
@@ -236,10 +238,10 @@ impl Number {
     #[must_use]
     pub fn decimal_before(&self, greater: &Self) -> Self {
         let mean = &(self + greater) * &Self::scaled(5, -1);
-        let (mut candidate, mut places) = (mean.clone(), 1);
+        let (mut candidate, mut indexes) = (mean.clone(), 1);
         while self < greater && !(candidate.is_decimal() && candidate > *self) {
-            candidate = &(&mean * &Self::scaled(1, places)).floor() * &Self::scaled(1, -places);
-            places *= 2;
+            candidate = &(&mean * &Self::scaled(1, indexes)).floor() * &Self::scaled(1, -indexes);
+            indexes *= 2;
         }
         candidate
     }

@@ -1,4 +1,4 @@
-//! Reads a file item by item, keeps track of blocks, and carries on after a mistake.
+//! Parses a file item by item, keeps track of blocks, and recovers from syntax errors.
 
 use pest::Parser as _;
 
@@ -30,7 +30,7 @@ pub fn parse_statements(
     Parser { text, offset: 0, placement, wording, room, diagnostics, errors: 0, trace: None }.statements(None)
 }
 
-/// Parses a whole file for how it is written, rather than for what it says.
+/// Parses a whole file for the formatter, which needs its tokens and not its meaning.
 pub(super) fn trace(text: &str) -> (Trace<'_>, Vec<Diagnostic>) {
     let (placement, mut trace) = (Placement::At(FileId::ROOT, 0), Trace::default());
     let mut diagnostics = Vec::from_iter(nesting_error(text, placement));
@@ -144,7 +144,9 @@ impl<'t> Parser<'t, '_> {
                 None
             }
             (Some(token), Some(_)) if token.text == "}" => {
-                self.trace.iter_mut().for_each(|trace| trace.close_block(token));
+                for trace in self.trace.iter_mut() {
+                    trace.close_block(token);
+                }
                 self.offset = token.end();
                 None
             }
@@ -172,7 +174,9 @@ impl<'t> Parser<'t, '_> {
         let placement = self.placement.shifted(self.offset);
         match Grammar::parse(rule, rest) {
             Ok(pairs) => {
-                self.trace.iter_mut().for_each(|trace| trace.item(pairs.clone(), self.offset));
+                for trace in self.trace.iter_mut() {
+                    trace.item(pairs.clone(), self.offset);
+                }
                 let mut nodes = Cursor::new(pairs, placement);
                 let node = nodes.required();
                 let brace = nodes.eat(Rule::open_brace);
@@ -180,7 +184,9 @@ impl<'t> Parser<'t, '_> {
                 Some((node, brace.is_some()))
             }
             Err(error) => {
-                self.trace.iter_mut().for_each(|trace| trace.stop(rule, self.offset, &error));
+                for trace in self.trace.iter_mut() {
+                    trace.stop(rule, self.offset, &error);
+                }
                 self.report(expected::explain(&error, rest, placement));
                 self.skip_item(rule, is_in_block, self.offset + expected::offset(&error));
                 None

@@ -1,5 +1,8 @@
-//! A rough split into tokens, for the jobs that must work on text that does not parse.
+//! A lenient tokenizer, for the jobs that must work on text that does not parse.
 
+use pest::Parser as _;
+
+use crate::grammar::{Grammar, Rule};
 use crate::limits;
 
 #[rustfmt::skip]
@@ -85,4 +88,11 @@ pub fn on_one_line(text: &str) -> String {
         end = token.end();
     }
     line
+}
+
+/// Whether a request can name this tool without quotes.
+pub fn is_bare_operand(text: &str) -> bool {
+    [Rule::name, Rule::quantity]
+        .into_iter()
+        .any(|rule| Grammar::parse(rule, text).is_ok_and(|pairs| pairs.as_str() == text))
 }

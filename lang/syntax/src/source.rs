@@ -1,4 +1,4 @@
-//! The files of a policy, and places in them.
+//! The files of a policy, and spans in them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Showing a user's text without letting it act.
+//! Quoting, shortening and comparing text, so that what a user wrote is safe to show.
 
 use std::fmt::Write;
 
@@ -28,7 +28,9 @@ fn push_visible(out: &mut String, c: char) {
 /// The text with its control and direction-changing characters spelt as JSON escapes.
 pub fn visible(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
-    text.chars().for_each(|c| push_visible(&mut out, c));
+    for c in text.chars() {
+        push_visible(&mut out, c);
+    }
     out
 }
 
@@ -67,7 +69,7 @@ pub fn escape_glob(text: &str) -> String {
     out
 }
 
-/// The known name that `word` is most likely a slip for.
+/// The known name of which `word` is most likely a misspelling.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const MOST_CANDIDATES: usize = 2_000;
     if word.len() > 100 {

@@ -9,9 +9,9 @@ use super::scan::{self, Token};
 
 #[derive(Default)]
 pub struct Trace<'t> {
-    /// Of the items that parsed.
+    /// The tokens of the items that parsed.
     pub lexemes: Vec<Lexeme<'t>>,
-    /// The last item that did not.
+    /// The last item that did not parse.
     pub stop: Option<Stop>,
 }
 
@@ -21,16 +21,16 @@ pub struct Lexeme<'t> {
     pub role: Role,
 }
 
-/// A token's place in the parse tree.
+/// A token's position in the parse tree.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Role {
     pub rule: Rule,
     /// The braces of a block have [`Rule::statement`].
     pub parent: Rule,
     depth: u16,
-    /// It is the first of a statement, a setting or a step of a test.
+    /// Whether the token is the first of a statement, a setting or a step of a test.
     pub starts_item: bool,
-    /// It is the first of a selector or a request.
+    /// Whether the token is the first of a selector or a request.
     pub is_verb: bool,
 }
 
@@ -59,7 +59,9 @@ impl Lexeme<'_> {
 impl<'t> Trace<'t> {
     pub fn item(&mut self, pairs: Pairs<'t, Rule>, offset: usize) {
         let first = self.lexemes.len();
-        pairs.for_each(|pair| self.descend(pair, Rule::statement, 0, offset));
+        for pair in pairs {
+            self.descend(pair, Rule::statement, 0, offset);
+        }
         self.lexemes[first].role.starts_item = true;
     }
 
@@ -82,7 +84,9 @@ impl<'t> Trace<'t> {
             Rule::statement_end => {}
             // `not in` is two words, with any blanks between them.
             Rule::comparison if text.starts_with("not") => {
-                scan::tokens(text, 0).for_each(|word| self.push(word.text, start + word.start, rule, parent, depth));
+                for word in scan::tokens(text, 0) {
+                    self.push(word.text, start + word.start, rule, parent, depth);
+                }
             }
             Rule::open_brace if !matches!(parent, Rule::aggregate | Rule::json_object) => {
                 self.push(text, start, rule, Rule::statement, depth);

@@ -11,7 +11,7 @@ pub const INVALID_STRING: &str = "this string has a control character, or an esc
 
 pub type Lowered<T> = Result<T, Box<Diagnostic>>;
 
-/// How offsets in the text being parsed become places in a file.
+/// How offsets in the text being parsed become spans in a file.
 #[derive(Clone, Copy)]
 pub enum Placement {
     /// The text stands in the file from this offset on.

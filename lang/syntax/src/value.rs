@@ -21,7 +21,7 @@ pub enum Value {
     Time(Decimal),
     /// Seconds.
     Duration(Decimal),
-    /// An event's place in the order of arrival.
+    /// An event's number in the order of arrival.
     Event(usize),
 }
 
@@ -66,7 +66,7 @@ impl Value {
         if let Self::Object(fields) = self { fields.get(name) } else { None }
     }
 
-    /// The steps that arithmetic on it may take, beyond those for a small number.
+    /// The steps that arithmetic on the value may take, beyond those for a small number.
     pub fn arithmetic_cost(&self) -> usize {
         if let Self::Number(number) = self { number.cost() } else { 0 }
     }
@@ -114,8 +114,7 @@ impl fmt::Display for Value {
                 write!(f, "{{{}}}", fields.join(", "))
             }
             Self::Time(seconds) => {
-                match crate::quantity::whole(seconds.floor())
-                    .and_then(|second| jiff::Timestamp::from_second(second).ok())
+                match Number::from(seconds.floor()).whole().and_then(|second| jiff::Timestamp::from_second(second).ok())
                 {
                     Some(time) => write!(f, "{time}"),
                     None => write!(f, "{seconds}s after 1970"),

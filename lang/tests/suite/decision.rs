@@ -16,7 +16,8 @@ enum Guard {
     Errs,
 }
 
-/// A plain grant, one with approval, an `ask` and a `deny`, each with a guard that the call can make true, false or an error.
+/// A plain grant, one with approval, an `ask` and a `deny`, each with a guard that the call can make true, false or an
+/// error.
 const FOUR_RULES: &str = r#"tool t(v: json)
     approval first { user "a" }  approval second { user "b" }
     allow call t if args.v[0] > 0
@@ -25,13 +26,13 @@ const FOUR_RULES: &str = r#"tool t(v: json)
     deny  call t if args.v[3] > 0"#;
 
 fn grounds(answer: &Answer) -> Vec<String> {
-    let ground = |ground: &CauseKind| match ground {
+    let kind = |kind: &CauseKind| match kind {
         CauseKind::Rule(rule) => format!("rule {}", rule.index()),
         CauseKind::Limit(limit) => format!("limit {}", limit.index()),
         CauseKind::Tool(tool) => format!("tool {}", tool.index()),
         CauseKind::Default { unmet, .. } => format!("default {unmet:?}"),
     };
-    answer.causes.iter().map(|cause| ground(&cause.kind)).collect()
+    answer.causes.iter().map(|cause| kind(&cause.kind)).collect()
 }
 
 #[test]
@@ -122,12 +123,12 @@ fn every_combination_of_repeated_query_values_is_tried() {
 #[test]
 fn only_the_query_names_that_are_read_count_towards_the_limit() {
     let policy = policy(r#"allow http "https://a.example" if query.a == query.b"#);
-    let fault = |[a, b, unread]: [usize; 3]| {
+    let error = |[a, b, unread]: [usize; 3]| {
         let query = ["a=1&".repeat(a), "b=1&".repeat(b), "c=1&".repeat(unread)].concat();
         decide(&policy, &format!("http GET \"https://a.example/?{query}\"")).causes[0].error.clone()
     };
-    assert!(fault([32, QUERY_COMBINATIONS / 32, 2]).is_none());
-    assert!(fault([32, QUERY_COMBINATIONS / 32 + 1, 0]).unwrap().message.contains("limit"));
+    assert!(error([32, QUERY_COMBINATIONS / 32, 2]).is_none());
+    assert!(error([32, QUERY_COMBINATIONS / 32 + 1, 0]).unwrap().message.contains("limit"));
 }
 
 #[test]
@@ -187,16 +188,16 @@ fn what_a_host_adds_to_a_call_is_decided_in_the_tools_block_and_from_its_directo
         r#"tool own() { allow read "/a" }  allow call own, other, cat  tool cat(p: string) does read args.p
         allow read "/b""#,
     );
-    let effect = |request: &str, occasion: Context| {
+    let effect = |request: &str, context: Context| {
         let mut session = Session::new(&policy, Scope::default());
-        session.context = occasion;
+        session.context = context;
         session.decide(&Request::parse(request, &policy.anchors).unwrap()).effect
     };
     let also = vec![Request::parse("read \"/a\"", &policy.anchors).unwrap()];
-    let reading = |scope| Context { also: also.clone(), ..Context::new(scope) };
-    assert_eq!(effect("call own", reading(Scope::default())), Effect::Allow);
-    assert_eq!(effect("call other", reading(Scope::default())), Effect::Deny);
-    assert_eq!(effect("call other", reading(policy.scope(None, Some("own")).unwrap())), Effect::Allow);
+    let interpretation = |scope| Context { also: also.clone(), ..Context::new(scope) };
+    assert_eq!(effect("call own", interpretation(Scope::default())), Effect::Allow);
+    assert_eq!(effect("call other", interpretation(Scope::default())), Effect::Deny);
+    assert_eq!(effect("call other", interpretation(policy.scope(None, Some("own")).unwrap())), Effect::Allow);
 
     let from = |directory: &str| Context { directory: Some(directory.to_owned()), ..Context::new(Scope::default()) };
     assert_eq!(["/b", "/c"].map(|it| effect(r#"call cat {"p": "x"}"#, from(it))), [Effect::Allow, Effect::Deny]);

@@ -88,10 +88,10 @@ fn rules(answer: &Answer) -> BTreeSet<RuleId> {
 #[track_caller]
 fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<RuleId>> {
     let engine = Arc::new(Engine::new(policy));
-    let (fast, occasion) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
+    let (fast, context) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
     let applied = |request: &&str| {
         let plain = decide(&engine.policy, request);
-        let answer = fast.decide(&Request::parse(request, &engine.policy.anchors).unwrap(), &occasion);
+        let answer = fast.decide(&Request::parse(request, &engine.policy.anchors).unwrap(), &context);
         assert_eq!((answer.effect, rules(&answer)), (plain.effect, rules(&plain)), "{request}");
         rules(&plain)
     };
@@ -120,7 +120,7 @@ fn no_spelling_of_a_target_or_a_request_hides_a_rule() {
         assert_eq!(BTreeSet::from_iter(denials.iter().flatten()).len(), selectors.len(), "each matches something");
 
         let both = policy(&(lines("allow") + &lines("deny")));
-        for (place, text) in requests.iter().enumerate() {
+        for (index, text) in requests.iter().enumerate() {
             let request = Request::parse(text, &both.anchors).unwrap();
             assert!(verbs.contains(&request.verb()));
             // Rules that meet different readings of a request need not meet each other.
@@ -128,10 +128,10 @@ fn no_spelling_of_a_target_or_a_request_hides_a_rule() {
                 Verb::Run => !text.contains('$'),
                 verb => both.rules[*rule].selector.region(verb).contains(&request.point()),
             };
-            let applied = grants[place]
+            let applied = grants[index]
                 .iter()
                 .copied()
-                .chain(denials[place].iter().map(|rule| RuleId::from(selectors.len() + rule.index())));
+                .chain(denials[index].iter().map(|rule| RuleId::from(selectors.len() + rule.index())));
             the_analysis_misses_none(&both, request.verb(), &applied.filter(holds).collect());
         }
     }
@@ -161,12 +161,14 @@ fn no_text_in_an_argument_hides_one_of_many_rules_on_a_tool() {
         let denials: String = sifted.chain(others.map(str::to_owned)).map(|it| format!("deny call {it}\n")).collect();
         let text = format!("tool t(s: string, other: string, maybe?: string) tool u(s: string)\n{denials}");
         let calls = texts.map(|text| format!(r#"call t {{"s": {}, "other": "x", "maybe": "a"}}"#, quote(text)));
-        let misfits = [r#"call t {"other": "x"}"#, r#"call t {"s": 1, "other": "x"}"#];
-        let requests: Vec<&str> = calls.iter().map(String::as_str).chain(misfits).collect();
+        let mismatches = [r#"call t {"other": "x"}"#, r#"call t {"s": 1, "other": "x"}"#];
+        let requests: Vec<&str> = calls.iter().map(String::as_str).chain(mismatches).collect();
         let analysed = policy(&text);
         let applied = the_monitor_misses_none(policy(&text), &requests);
         assert_eq!(BTreeSet::from_iter(applied.iter().flatten()).len(), analysed.rules.len());
-        applied.iter().for_each(|together| the_analysis_misses_none(&analysed, Verb::Call, together));
+        for together in applied.iter() {
+            the_analysis_misses_none(&analysed, Verb::Call, together);
+        }
     }
 }
 
@@ -202,11 +204,11 @@ fn history_is_looked_up_by_values_of_any_kind() {
     assert_eq!(seen.len(), 3, "true, false and error must all occur");
 
     // Past so many rows, a lookup that lacks one of its values stops scanning, and says that it cannot tell.
-    let (mut fast, occasion) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
+    let (mut fast, context) = (polc_monitor::Session::new(engine.clone()), Context::new(Scope::default()));
     for number in 0..=256 {
-        assert_eq!(gist(fast.decide(&call("-1", "\"1\""), &occasion)), (Effect::Allow, false), "after {number}");
-        fast.enter(HistoryEvent::Request(&call(&number.to_string(), "1"), &[]), &occasion);
+        assert_eq!(gist(fast.decide(&call("-1", "\"1\""), &context)), (Effect::Allow, false), "after {number}");
+        fast.enter(HistoryEvent::Request(&call(&number.to_string(), "1"), &[]), &context);
     }
-    assert_eq!(gist(fast.decide(&call("256", "\"1\""), &occasion)), (Effect::Deny, true));
-    assert_eq!(gist(fast.decide(&call("-1", "1"), &occasion)), (Effect::Allow, false));
+    assert_eq!(gist(fast.decide(&call("256", "\"1\""), &context)), (Effect::Deny, true));
+    assert_eq!(gist(fast.decide(&call("-1", "1"), &context)), (Effect::Allow, false));
 }

@@ -113,7 +113,7 @@ fn copies_of_a_query_count_as_work() {
 fn a_path_past_the_limit_is_refused() {
     let parse = |length: usize| Http::parse("GET", &format!("https://a.example{}", "/".repeat(length)));
     assert!(parse(URL_PATH_BYTES).is_ok());
-    assert!(parse(URL_PATH_BYTES + 1).unwrap_err().contains("limit"));
+    assert!(parse(URL_PATH_BYTES + 1).unwrap_err().to_string().contains("limit"));
 }
 
 #[test]

@@ -31,9 +31,9 @@ impl<'p> Both<'p> {
         Self { plain: eval::Session::new(&engine.policy, scope), fast: polc_monitor::Session::new(engine.clone()) }
     }
 
-    fn enter(&mut self, happening: HistoryEvent) -> usize {
-        let number = self.plain.enter(happening);
-        assert_eq!(self.fast.enter(happening, &self.plain.context), number);
+    fn enter(&mut self, history_event: HistoryEvent) -> usize {
+        let number = self.plain.enter(history_event);
+        assert_eq!(self.fast.enter(history_event, &self.plain.context), number);
         number
     }
 
@@ -120,12 +120,16 @@ fn the_written_examples_get_the_plain_answers() {
                     TestStep::Refused(request) => _ = both.enter(HistoryEvent::Refusal(request)),
                     TestStep::Request { request, approved, result } => {
                         let call = both.enter(HistoryEvent::Request(request, approved.as_slice()));
-                        result.iter().for_each(|result| _ = both.enter(HistoryEvent::Result(call, &result.into())));
+                        for result in result.iter() {
+                            both.enter(HistoryEvent::Result(call, &result.into()));
+                        }
                     }
                     TestStep::Expect { request, .. } => compare(&both, request),
                 }
             }
-            all.iter().step_by(3).for_each(|request| compare(&both, request));
+            for request in all.iter().step_by(3) {
+                compare(&both, request);
+            }
         }
     }
     assert!(compared > 1_000, "{compared}");

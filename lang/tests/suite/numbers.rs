@@ -16,8 +16,8 @@ fn ratio(text: &str) -> BigRational {
         return text.parse().unwrap();
     }
     let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
-    let power = BigRational::from_integer(10.into()).pow(exponent.parse::<i32>().unwrap() - places);
+    let indexes = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
+    let power = BigRational::from_integer(10.into()).pow(exponent.parse::<i32>().unwrap() - indexes);
     mantissa.replace('.', "").parse::<BigRational>().unwrap() * power
 }
 

@@ -1,4 +1,5 @@
-//! Random Datalog policies over history, and random graphs of events for them. Some values are absent or of the wrong kind.
+//! Random Datalog policies over history, and random graphs of events for them. Some values are absent or of the wrong
+//! kind.
 
 #![allow(dead_code)]
 
@@ -185,7 +186,7 @@ pub struct Step {
     pub roles: Vec<String>,
 }
 
-/// One value in `rarity` is at fault.
+/// One value in `rarity` is at error.
 pub fn object(dice: &mut Dice, rarity: usize) -> String {
     let mut field = |name: &str, usual: &[&'static str], odd: &[&'static str]| {
         let choices = if dice.below(rarity) == 0 { odd } else { usual };

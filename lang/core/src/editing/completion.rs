@@ -1,4 +1,5 @@
-//! What may be typed at a place. The grammar says what kind of thing fits, and the tokens before it say which.
+//! Completion. The grammar says what kind of thing may be typed at the cursor, and the tokens before the cursor say
+//! which.
 
 use std::collections::HashSet;
 
@@ -22,7 +23,7 @@ const LONGEST_DETAIL: usize = 160;
 pub struct Completion {
     pub text: String,
     pub kind: Kind,
-    /// The statement that declares it, safe to print.
+    /// The statement that declares the completed name, safe to print.
     pub detail: Option<String>,
 }
 
@@ -38,7 +39,7 @@ struct Offer<'s> {
 }
 
 impl Symbols {
-    /// With the unfinished word before the cursor, which each would replace.
+    /// The completions, with the unfinished word before the cursor, which each would replace.
     pub fn completions(&self, cursor: Span) -> (Span, Vec<Completion>) {
         let (text, offset) = (&*self.sources.file(cursor.file).text, cursor.range().start);
         let line = text[..offset].rfind('\n').map_or(0, |end| end + 1);
@@ -105,7 +106,7 @@ impl<'s> Offer<'s> {
         self.before.iter().find_map(|token| Verb::from_word(token.text))
     }
 
-    /// Gives the offset in the string from which it is completed.
+    /// Returns the offset in the string at which the completed text starts.
     fn in_string(&mut self, string: &str, next: &Next) -> usize {
         self.is_in_string = true;
         let previous = last_two(self.before).1;

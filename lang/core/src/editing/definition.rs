@@ -1,4 +1,4 @@
-//! From a name to where it is declared.
+//! Go to definition: from a name to where it is declared.
 
 use polc_syntax::scan::{self, Token};
 use polc_syntax::source::{Origin, Span};
@@ -7,7 +7,7 @@ use super::{Declaration, Kind, Symbols, are_one_tool, kind_of_argument, last_two
 use crate::resolve::is_variable;
 
 impl Symbols {
-    /// The places that define the name at the cursor, each with the statement that declares it if there is one.
+    /// The spans that define the name at the cursor, each with the statement that declares it if there is one.
     pub fn definitions(&self, cursor: Span) -> Vec<(Span, Option<&Origin>)> {
         self.definitions_at(cursor).unwrap_or_default()
     }
@@ -17,8 +17,8 @@ impl Symbols {
         let offset = cursor.range().start - statement.span.range().start;
         let tokens: Vec<Token> = scan::tokens(&statement.text, 0).collect();
         let is_name = |token: &Token| token.is_word() || token.text.starts_with('"');
-        let place = tokens.iter().rposition(|token| (token.start..=token.end()).contains(&offset) && is_name(token))?;
-        let (before, token) = (&tokens[..place], tokens[place]);
+        let index = tokens.iter().rposition(|token| (token.start..=token.end()).contains(&offset) && is_name(token))?;
+        let (before, token) = (&tokens[..index], tokens[index]);
         let declarations = |kinds: &[Kind], name: &str| {
             let is_it = |it: &&Declaration| it.name == name || it.kind == Kind::Tool && are_one_tool(&it.name, name);
             self.described(kinds.iter().flat_map(|kind| self.declared(*kind)).filter(is_it))
@@ -36,7 +36,7 @@ impl Symbols {
                 _ => declarations(&[Kind::Param], name),
             });
         }
-        let (name, next) = (name_in(token)?, tokens.get(place + 1).map_or("", |next| next.text));
+        let (name, next) = (name_in(token)?, tokens.get(index + 1).map_or("", |next| next.text));
         let has = |words: &[&str]| before.iter().any(|token| words.contains(&token.text));
         let is_in_condition = has(&["if", "unless", "does", "rule", "fact"]);
         Some(match last_two(before) {

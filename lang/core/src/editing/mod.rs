@@ -21,7 +21,7 @@ use crate::resolve::{Outline, load};
 /// The statements of a file and of all that it refers to, and the names that they declare.
 pub struct Symbols {
     pub sources: Sources,
-    /// Each before those in its block.
+    /// Each statement comes before those in its block.
     statements: Vec<Origin>,
     declarations: Vec<Declaration>,
     imported: BTreeSet<FileId>,
@@ -48,7 +48,7 @@ struct Declaration {
     kind: Kind,
     name: String,
     span: Span,
-    /// A place in [`Symbols::statements`].
+    /// An index into [`Symbols::statements`].
     statement: usize,
 }
 
@@ -57,7 +57,9 @@ impl Symbols {
         let files = load(loader, root)?;
         let imported = Outline::of(&files, FileId::ROOT, &mut Vec::new()).files;
         let mut symbols = Self { sources: files.sources, statements: Vec::new(), declarations: Vec::new(), imported };
-        files.statements.iter().for_each(|statements| symbols.add(statements));
+        for statements in files.statements.iter() {
+            symbols.add(statements);
+        }
         Ok(symbols)
     }
 
@@ -66,9 +68,9 @@ impl Symbols {
         self.imported.iter().map(|file| self.sources.file(*file).name.clone()).collect()
     }
 
-    /// The innermost statement around a place.
-    pub fn statement_at(&self, place: Span) -> Option<&Origin> {
-        self.statements.iter().rfind(|statement| statement.span.contains(place))
+    /// The innermost statement around a span.
+    pub fn statement_at(&self, index: Span) -> Option<&Origin> {
+        self.statements.iter().rfind(|statement| statement.span.contains(index))
     }
 
     fn add(&mut self, statements: &[Statement]) {
@@ -142,13 +144,13 @@ fn decoded(string: &str) -> Option<String> {
     serde_json::from_str(string).ok()
 }
 
-/// Of a token of a statement that stands in its place.
+/// The span of a token, in a statement that is written in its file.
 fn span_of(token: Token, statement: &Origin) -> Span {
     let start = statement.span.range().start;
     Span::new(statement.span.file, start + token.start..start + token.end())
 }
 
-/// Either may be a pattern.
+/// Whether two tool names match. Either may be a pattern.
 fn are_one_tool(one: &str, other: &str) -> bool {
     let covers = |pattern: &str, name| {
         pattern.contains(['*', '?', '[', '{'])

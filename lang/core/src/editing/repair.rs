@@ -1,4 +1,5 @@
-//! The edits that a diagnostic suggests. Whoever offers one must first find out what it does to the policy.
+//! Quick fixes: the edits that a diagnostic suggests. The caller must find out what an edit does to the policy before
+//! offering it.
 
 use std::ops::Range;
 
@@ -26,18 +27,20 @@ impl Repair {
 
     pub fn applied_to(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        self.edits.iter().rev().for_each(|(range, new)| text.replace_range(range.clone(), new));
+        for (range, new) in self.edits.iter().rev() {
+            text.replace_range(range.clone(), new);
+        }
         text
     }
 }
 
 /// A statement, and the part of it that a diagnostic points at.
 struct Site<'t> {
-    /// Of the whole file.
+    /// The text of the whole file.
     text: &'t str,
     statement: &'t Origin,
     tokens: Vec<Token<'t>>,
-    /// Places among the tokens.
+    /// Indexes into `tokens`.
     marked: Range<usize>,
 }
 
@@ -71,8 +74,8 @@ impl Site<'_> {
         self.tokens[tokens.start].start..self.tokens[tokens.end - 1].end()
     }
 
-    fn word_at(&self, place: Option<usize>) -> &str {
-        place.and_then(|place| self.tokens.get(place)).map_or("", |token| token.text)
+    fn word_at(&self, index: Option<usize>) -> &str {
+        index.and_then(|index| self.tokens.get(index)).map_or("", |token| token.text)
     }
 
     fn respelling(&self, meant: &str) -> Option<Repair> {
@@ -80,14 +83,14 @@ impl Site<'_> {
             (Some(name), _) if name.ends_with('…') => return None,
             (Some(name), [only]) => (self.range(self.marked.clone()), spelt_like(*only, &name)),
             (Some(_), _) => return None,
-            // A slip in a method is reported at the target after it.
+            // A misspelt method is reported at the pattern after it.
             (None, marked) => marked.iter().chain(&self.tokens[..self.marked.start]).find_map(|it| slip(*it, meant))?,
         };
         let [old, shown] = [&self.text[range.clone()], &new].map(|text| shorten(text, LONGEST_QUOTATION));
         Some(Repair::new(&format!("Change `{old}` to `{shown}`"), vec![(range, new)]))
     }
 
-    /// One item of a list goes with a comma.
+    /// Removes one item of a list, together with its comma.
     fn unlisted(&self, item: Range<usize>) -> Option<Repair> {
         let Range { start, end } = self.range(item.clone());
         let range = match (self.word_at(item.start.checked_sub(1)), self.word_at(Some(item.end))) {
@@ -100,8 +103,8 @@ impl Site<'_> {
 
     /// Takes out tokens and the blanks before them, and keeps the comments between them.
     fn without(&self, tokens: Range<usize>, named: Range<usize>) -> Repair {
-        let edit = |place: usize| {
-            let (token, previous) = (self.tokens[place], self.tokens[place - 1]);
+        let edit = |index: usize| {
+            let (token, previous) = (self.tokens[index], self.tokens[index - 1]);
             let has_comment = self.text[previous.end()..token.start].contains('#');
             (if has_comment { token.start } else { previous.end() }..token.end(), String::new())
         };
@@ -118,15 +121,15 @@ impl Site<'_> {
 
     /// Takes one verb out of a list of verbs.
     fn without_verb(&self, verb: &str) -> Option<Repair> {
-        let place = self.tokens[..self.marked.start].iter().position(|token| token.text == verb)?;
-        self.unlisted(place..place + 1)
+        let index = self.tokens[..self.marked.start].iter().position(|token| token.text == verb)?;
+        self.unlisted(index..index + 1)
     }
 
     fn removal(&self) -> Repair {
         let marked = self.marked.clone();
         let is_method = |token: &Token| token.text == "," || token.text.chars().all(|c| c.is_ascii_uppercase());
         let except = self.tokens[..marked.start].iter().rposition(|token| !is_method(token));
-        let except = except.filter(|place| self.tokens[*place].text == "except");
+        let except = except.filter(|index| self.tokens[*index].text == "except");
         let is_in_rule = matches!(self.tokens[0].text, "allow" | "ask" | "deny") && marked.start > 0;
         match (self.unlisted(marked.clone()).filter(|_| is_in_rule), except) {
             (Some(repair), _) => repair,
@@ -135,7 +138,7 @@ impl Site<'_> {
         }
     }
 
-    /// With its line, if nothing else stands on that.
+    /// Removes the statement, and its line if nothing else is on the line.
     fn without_statement(&self) -> Repair {
         let Range { start, end } = self.statement.span.range();
         let (before, after) = (self.text[..start].trim_end_matches([' ', '\t']), self.skip_blanks(end));
@@ -148,7 +151,7 @@ impl Site<'_> {
         Repair::new(&self.title_for(start..end), vec![(range, String::new())])
     }
 
-    /// An `ask` with one target as `allow … with approval`.
+    /// Rewrites an `ask` with one pattern as `allow … with approval`.
     fn as_grant(&self) -> Option<Repair> {
         if self.marked.start == 0 || self.unlisted(self.marked.clone()).is_some() {
             return None;
@@ -160,7 +163,7 @@ impl Site<'_> {
     }
 }
 
-/// The part of a token that is a slip for a name, and what to write there.
+/// The part of a token that is a misspelling of a name, and what to write there.
 fn slip(token: Token, meant: &str) -> Option<(Range<usize>, String)> {
     let is_slip = |name: &str| text::nearest(name, [meant]).is_some();
     let mut placeholders = token.text.match_indices("${").filter_map(|(at, _)| placeholder_at(token.text, at + 2));
@@ -171,7 +174,7 @@ fn slip(token: Token, meant: &str) -> Option<(Range<usize>, String)> {
     super::name_in(token).filter(|name| is_slip(name)).map(|_| (token.start..token.end(), new))
 }
 
-/// A name, in quotes unless it can take a bare word's place.
+/// A name, in quotes unless it replaces a bare word and can be one.
 fn spelt_like(token: Token, name: &str) -> String {
     if token.is_word() && is_word(name) && !RESERVED.contains(&name) { name.to_owned() } else { quote(name) }
 }

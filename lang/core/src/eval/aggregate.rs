@@ -1,4 +1,4 @@
-//! `count`, `sum`, `min`, `max`, `latest` and `first`.
+//! Evaluates the aggregates `count`, `sum`, `min`, `max`, `latest` and `first`.
 
 use std::cmp::Ordering;
 
@@ -9,8 +9,8 @@ use polc_syntax::value::{Number, Value};
 use super::ValueError;
 use super::operations;
 use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value, unified};
-use super::table::{Row, Table};
 use crate::policy::{Aggregate, Aggregator, Arithmetic, Expr};
+use crate::table::{Row, Table};
 
 impl<'a> QueryEvaluator<'a> {
     pub(super) fn aggregate(
@@ -66,8 +66,8 @@ impl<'a> QueryEvaluator<'a> {
         let outputs = aggregate.value.iter().chain(&aggregate.by).cloned();
         let columns: Vec<Expr> = outputs.chain(aggregate.own.iter().copied().map(Expr::Variable)).collect();
         let table = self.distinct(aggregate, &row, &columns)?;
-        if let Some(fault) = table.rows().iter().find_map(|member| member.error.clone()) {
-            row.error.get_or_insert(fault);
+        if let Some(eval_error) = table.rows().iter().find_map(|member| member.error.clone()) {
+            row.error.get_or_insert(eval_error);
             return Ok(Some(row));
         }
         let combined = match aggregate.aggregator {

@@ -1,4 +1,4 @@
-//! Holds the rules against one act.
+//! Matches the rules against one primitive request.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +8,11 @@ use polc_syntax::value::Value;
 use super::environment::Environment;
 use super::primitive::{Extent, PrimitiveRequest};
 use super::query::{Budget, Inputs, QueryEvaluator, Truth};
-use super::table::{EvalError, Row};
 use super::{Cause, CauseKind};
 use crate::policy::{Because, Condition, Effect, Input, Rule, Verb};
 use crate::region::Region;
 use crate::request::Request;
+use crate::table::{EvalError, Row};
 
 pub struct RuleMatcher<'a> {
     pub environment: &'a dyn Environment,
@@ -28,28 +28,20 @@ pub enum Quantifier {
 }
 
 impl<'a> RuleMatcher<'a> {
-    pub fn cause(&self, effect: Effect, ground: CauseKind) -> Cause {
+    pub fn cause(&self, effect: Effect, kind: CauseKind) -> Cause {
         let PrimitiveRequest { request, scope, .. } = self.primitive;
-        Cause {
-            effect,
-            kind: ground,
-            because: None,
-            error: None,
-            request: request.clone(),
-            scope: *scope,
-            events: Vec::new(),
-        }
+        Cause { effect, kind, because: None, error: None, request: request.clone(), scope: *scope, events: Vec::new() }
     }
 
     /// Every rule that applies, and the default denial if it does.
     pub fn causes(&self) -> Vec<Cause> {
-        let (act, verb, policy) = (self.primitive, self.primitive.verb(), self.environment.policy());
-        let mut solver = QueryEvaluator::new(self.environment, &act.inputs, self.budget);
+        let (primitive, verb, policy) = (self.primitive, self.primitive.verb(), self.environment.policy());
+        let mut evaluator = QueryEvaluator::new(self.environment, &primitive.inputs, self.budget);
         let (mut causes, mut grants, mut unmet) = (Vec::new(), Vec::new(), Vec::new());
         let mut read_by_unmet = Vec::new();
-        for index in self.environment.candidate_rules(act) {
+        for index in self.environment.candidate_rules(primitive) {
             let rule = &policy.rules[index];
-            if !act.scope.includes(rule.block) || !act.may_match(&rule.selector) {
+            if !primitive.scope.includes(rule.block) || !primitive.may_match(&rule.selector) {
                 continue;
             }
             let is_grant = rule.effect == Effect::Allow;
@@ -57,11 +49,11 @@ impl<'a> RuleMatcher<'a> {
                 continue;
             }
             let needs = if is_grant { Quantifier::Every } else { Quantifier::Any };
-            let truth = self.truth(&mut solver, self.environment.rule_guard(index), needs);
+            let truth = self.truth(&mut evaluator, self.environment.rule_guard(index), needs);
             let events = self.environment.take_evidence();
             if !events.is_empty() {
-                // What it remembers would hide from the next rule which events that one reads.
-                solver.forget();
+                // The evaluator's cache would hide which events the next rule reads.
+                evaluator.forget();
             }
             match truth {
                 Truth::False if is_grant => {
@@ -69,10 +61,10 @@ impl<'a> RuleMatcher<'a> {
                     read_by_unmet.extend(events);
                 }
                 Truth::False => {}
-                Truth::Error(fault) => {
+                Truth::Error(eval_error) => {
                     let because = rule.because.as_ref().map(|because| because.written.clone());
                     causes.push(Cause {
-                        error: Some(fault),
+                        error: Some(eval_error),
                         because,
                         events,
                         ..self.cause(Effect::Deny, CauseKind::Rule(index))
@@ -87,8 +79,9 @@ impl<'a> RuleMatcher<'a> {
         }
 
         let outside = |kept: fn(&Rule) -> bool| {
-            // A grant is here only if it meets a reading, so with a single point it covers all.
-            if matches!(act.interpretations[..], [Extent::One(_)]) {
+            // A grant is only listed if it meets an interpretation, so with a single point any grant covers the
+            // request.
+            if matches!(primitive.interpretations[..], [Extent::One(_)]) {
                 return Region::Const(!grants.iter().any(|(rule, _)| kept(rule)));
             }
             Region::any(
@@ -101,10 +94,13 @@ impl<'a> RuleMatcher<'a> {
         let has_failed_grant = causes
             .iter()
             .any(|cause| matches!(cause.kind, CauseKind::Rule(index) if policy.rules[index].effect == Effect::Allow));
-        if let Some(reading) =
-            act.interpretations.iter().find(|reading| reading.meets(&ungranted)).filter(|_| !has_failed_grant)
+        if let Some(interpretation) = primitive
+            .interpretations
+            .iter()
+            .find(|interpretation| interpretation.meets(&ungranted))
+            .filter(|_| !has_failed_grant)
         {
-            let example = match reading {
+            let example = match interpretation {
                 Extent::AnyOf(possible) => {
                     possible.and(&ungranted).find().ok().flatten().map(|point| Request::from_point(verb, &point))
                 }
@@ -119,9 +115,10 @@ impl<'a> RuleMatcher<'a> {
         }
         for (rule, cause) in grants {
             let is_needed = || {
-                act.interpretations
+                primitive
+                    .interpretations
                     .iter()
-                    .any(|reading| reading.meets(&rule.selector.region(verb).and(&not_plainly_granted)))
+                    .any(|interpretation| interpretation.meets(&rule.selector.region(verb).and(&not_plainly_granted)))
             };
             match rule.approver {
                 None => causes.push(cause),
@@ -132,19 +129,24 @@ impl<'a> RuleMatcher<'a> {
         causes
     }
 
-    /// A grant never sees through a disguise, but its `except` does.
+    /// A grant never matches an alias, but its `except` does.
     fn is_granted_by(&self, rule: &Rule) -> bool {
-        let PrimitiveRequest { interpretations: readings, aliases: disguises, .. } = self.primitive;
-        readings.iter().any(|reading| reading.meets(rule.selector.region(self.primitive.verb())))
-            && (disguises.is_empty() || {
+        let PrimitiveRequest { interpretations, aliases, .. } = self.primitive;
+        interpretations.iter().any(|interpretation| interpretation.meets(rule.selector.region(self.primitive.verb())))
+            && (aliases.is_empty() || {
                 let excepted = rule.selector.excepted();
-                !disguises.iter().any(|disguise| disguise.meets(&excepted))
+                !aliases.iter().any(|alias| alias.meets(&excepted))
             })
     }
 
-    pub fn truth(&self, solver: &mut QueryEvaluator<'a>, condition: Option<&'a Condition>, needs: Quantifier) -> Truth {
+    pub fn truth(
+        &self,
+        evaluator: &mut QueryEvaluator<'a>,
+        condition: Option<&'a Condition>,
+        needs: Quantifier,
+    ) -> Truth {
         let Some(condition) = condition else { return Truth::True(Row::default()) };
-        let Some(read_at) = condition.uses.inputs.get(&Input::Query) else { return solver.truth(condition) };
+        let Some(read_at) = condition.uses.inputs.get(&Input::Query) else { return evaluator.truth(condition) };
         if self.primitive.verb() != Verb::Http {
             // A raw connection could carry any query.
             return if needs == Quantifier::Any {
@@ -153,15 +155,16 @@ impl<'a> RuleMatcher<'a> {
                 Truth::False
             };
         }
-        let Some(readings) = self.query_combinations(condition) else {
+        let Some(interpretations) = self.query_combinations(condition) else {
             let message = format!(
                 "the query's repeated names combine in more than the limit of {} ways",
                 limits::QUERY_COMBINATIONS
             );
             return Truth::Error(EvalError { span: *read_at, message: message.into() });
         };
-        let truths =
-            readings.iter().map(|inputs| QueryEvaluator::new(self.environment, inputs, self.budget).truth(condition));
+        let truths = interpretations
+            .iter()
+            .map(|inputs| QueryEvaluator::new(self.environment, inputs, self.budget).truth(condition));
         let weight = |truth: &Truth| match (truth, needs) {
             (Truth::True(_), Quantifier::Any) | (Truth::False, Quantifier::Every) => 0,
             (Truth::Error(_), _) => 1,
@@ -184,8 +187,8 @@ impl<'a> RuleMatcher<'a> {
             let copied = choices * (values.len() - 1) * queries[0].len();
             self.budget.spend(choices * values.len() + copied).ok()?;
             queries.extend((1..values.len()).flat_map(|_| queries.clone()).collect::<Vec<_>>());
-            for (place, query) in queries.iter_mut().enumerate() {
-                query.insert(name.clone(), values[place / choices].clone());
+            for (index, query) in queries.iter_mut().enumerate() {
+                query.insert(name.clone(), values[index / choices].clone());
             }
         }
         let with_query = |query: BTreeMap<String, Value>| {
@@ -198,8 +201,8 @@ impl<'a> RuleMatcher<'a> {
         let mut inputs = self.primitive.inputs.clone();
         let firsts = self.primitive.query.iter().map(|(name, values)| (name.clone(), values[0].clone()));
         inputs.insert(Input::Query, Value::Object(firsts.collect::<BTreeMap<_, _>>().into()));
-        let solver = QueryEvaluator::new(self.environment, &inputs, self.budget);
-        let piece = |piece| match solver.value(piece, row) {
+        let evaluator = QueryEvaluator::new(self.environment, &inputs, self.budget);
+        let piece = |piece| match evaluator.value(piece, row) {
             Ok(Ok(Value::Text(text))) => text.to_string(),
             Ok(Ok(value)) => value.to_string(),
             Ok(Err(_)) | Err(_) => "?".to_owned(),

@@ -1,52 +1,11 @@
-//! What a decision asks of a session. The defaults are the plain answers, which the monitor replaces with prepared ones.
+//! What a decision asks of a session. The defaults serve the reference evaluator; the monitor overrides them with
+//! indexes.
 
-use std::sync::Arc;
-
-use polc_syntax::value::Value;
-
+pub use super::database::{Database, Lookup};
 use super::primitive::PrimitiveRequest;
-use super::query::BudgetExhausted;
-use super::table::{Row, Table};
-use crate::policy::{
-    Condition, LabelId, LimitId, Policy, Relation, RelationId, RelationRef, Relations, RuleId, Scope, ToolId,
-};
+use crate::policy::{Condition, LabelId, LimitId, RuleId, Scope, ToolId};
 
-pub type Lookup = Result<Option<Arc<Table>>, BudgetExhausted>;
-
-/// Where conditions get their rows.
-pub trait Database {
-    fn policy(&self) -> &Policy;
-
-    /// At least the rows that fit `wanted`, or `None` for a relation that has to be derived from its clauses.
-    fn stored(&self, relation: RelationRef, wanted: &[Option<Value>]) -> Lookup;
-
-    fn relations(&self) -> &Relations {
-        &self.policy().relations
-    }
-
-    fn facts(&self, relation: RelationId) -> Arc<Table> {
-        let Relation { facts, table, .. } = &self.relations()[relation];
-        table.get_or_init(|| Arc::new(facts.iter().cloned().map(Row::of).collect())).clone()
-    }
-
-    /// Whether literals already stand in the order in which to take them.
-    fn is_planned(&self) -> bool {
-        false
-    }
-}
-
-/// A session in which nothing has happened, and nobody asks.
-impl Database for Policy {
-    fn policy(&self) -> &Policy {
-        self
-    }
-
-    fn stored(&self, relation: RelationRef, _wanted: &[Option<Value>]) -> Lookup {
-        Ok(matches!(relation, RelationRef::Builtin(_)).then(Arc::default))
-    }
-}
-
-/// A session, as one request sees it.
+/// The evaluation environment: a session, as one request sees it.
 pub trait Environment: Database {
     /// How many requests a limit has counted within its period, and the events of the last few.
     fn counted(&self, limit: LimitId) -> (u64, Vec<usize>);
@@ -80,7 +39,7 @@ pub trait Environment: Database {
     }
 
     fn reachable_labels(&self, scope: Scope) -> Vec<String> {
-        super::labels::reachable_labels(self.policy(), scope)
+        super::reachable::reachable_labels(self.policy(), scope)
     }
 
     /// The events whose rows were read since this was last asked, where that is known.

@@ -4,11 +4,11 @@ use polc_syntax::JsonError;
 use polc_syntax::source::Span;
 use polc_syntax::value::{Decimal, Value};
 
-use super::table::{EvalError, Row};
 use crate::policy::{Builtin, Scope, ToolFailure};
 use crate::request::Request;
+use crate::table::{EvalError, Row};
 
-/// Who makes a request or an event, when, and from what.
+/// Who makes a request or an event, when, and after which events.
 #[derive(Clone, Debug)]
 pub struct Context {
     pub scope: Scope,
@@ -20,7 +20,7 @@ pub struct Context {
     pub roles: Vec<String>,
     /// What the host attaches to an event.
     pub labels: Vec<String>,
-    /// The events that it was computed from, beside its agent's previous one. `None` is all so far.
+    /// The events that this one depends on, beside its agent's previous event. `None` is all events so far.
     pub after: Option<Vec<usize>>,
     /// Where a tool's relative paths start, if not at the workspace.
     pub directory: Option<String>,
@@ -61,14 +61,14 @@ pub enum HistoryEvent<'a> {
 #[derive(Clone, Debug)]
 pub enum CallResult {
     Returned(Value),
-    /// It succeeded, but this is why no value can stand for its JSON.
+    /// The call succeeded, but no value can stand for its JSON, for this reason.
     Unreadable(String),
     Failed(String),
-    /// Nobody knows what it gave, or whether it succeeded.
+    /// The result was not recorded, so it is not known whether the call succeeded.
     Lost,
 }
 
-/// Labels, each with the fault that leaves it in doubt, if one does.
+/// Labels, each with the error that makes it uncertain, if there is one.
 pub type Labels = Vec<(String, Option<EvalError>)>;
 
 /// What a call hands on to its result.
@@ -84,21 +84,21 @@ pub struct EventRecord<'a> {
     pub event: HistoryEvent<'a>,
     pub context: &'a Context,
     pub parents: &'a [usize],
-    /// Those of its request, or of its call.
+    /// The labels of the event's request, or for a result those of its call.
     pub labels: &'a Labels,
-    /// For a result.
+    /// The call that a result belongs to.
     pub call: Option<&'a Call>,
 }
 
 impl EventRecord<'_> {
     pub fn all_labels(&self) -> impl Iterator<Item = (&str, Option<&EvalError>)> {
         let attached = self.context.labels.iter().map(|label| (&**label, None));
-        self.labels.iter().map(|(label, fault)| (&**label, fault.as_ref())).chain(attached)
+        self.labels.iter().map(|(label, error)| (&**label, error.as_ref())).chain(attached)
     }
 
     pub fn as_call(&self) -> Option<Call> {
         let HistoryEvent::Request(Request::Call(tool, arguments), _) = self.event else { return None };
-        let labels = self.all_labels().map(|(label, fault)| (label.to_owned(), fault.cloned())).collect();
+        let labels = self.all_labels().map(|(label, error)| (label.to_owned(), error.cloned())).collect();
         Some(Call { tool: tool.clone(), arguments: arguments.clone(), labels })
     }
 
@@ -113,7 +113,7 @@ impl EventRecord<'_> {
             }
             (Builtin::Labeled, ..) => self
                 .all_labels()
-                .map(|(label, fault)| Row { error: fault.cloned(), ..row(&[Value::text(label)]) })
+                .map(|(label, eval_error)| Row { error: eval_error.cloned(), ..row(&[Value::text(label)]) })
                 .collect(),
             (Builtin::Message, HistoryEvent::Message { role, text }, _) => vec![row(&[role, text].map(Value::text))],
             (Builtin::Refused, HistoryEvent::Refusal(request), _) => vec![row(&[Value::text(&request.to_string())])],
@@ -128,7 +128,7 @@ impl EventRecord<'_> {
             {
                 let mut row = row(&[Value::text(&call.tool), call.arguments.clone()]);
                 let value = outcome.value(&call.tool);
-                // As mere text it would have no fields, and a rule that looks for one would pass over it.
+                // Taken as plain text, the JSON would have no fields, and a rule that looks for a field would miss it.
                 if let Err(why) = &value {
                     row.fail(Span::default(), why);
                 }
@@ -152,7 +152,7 @@ enum ResultError<'a> {
 }
 
 impl CallResult {
-    /// The relations in which it has a row.
+    /// The built-in relations in which this result has a row.
     pub fn relations(&self) -> &'static [Builtin] {
         match self {
             Self::Returned(_) | Self::Unreadable(_) => &[Builtin::Returned],

@@ -1,19 +1,24 @@
-//! The decision, and the plain [`Session`] that defines it.
+//! The reference evaluator, [`Session`], and the decision procedure that the monitor shares with it.
 
 pub mod aggregate;
 pub mod answer;
+mod budget;
+mod database;
 mod decision;
 pub mod environment;
 mod error;
 pub mod event;
+mod expansion;
+mod inputs;
 pub mod labels;
 pub mod operations;
 pub mod primitive;
 pub mod query;
+mod reachable;
 mod relations;
 mod session;
 pub mod shell;
-pub mod table;
+
 mod testing;
 
 use std::collections::BTreeSet;
@@ -25,15 +30,15 @@ pub use self::event::{CallResult, Context, HistoryEvent};
 pub use self::labels::{labels_of_files, reachable_labels};
 pub use self::session::Session;
 pub use self::shell::{launchers_language, literal_words};
-pub use self::table::EvalError;
 pub use self::testing::run_tests;
 use crate::policy::{Approver, Denial, Effect, LimitId, Policy, RuleId, Scope, ToolId};
 use crate::request::Request;
+pub use crate::table::{self, EvalError};
 
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub effect: Effect,
-    /// For a denial, all that denies. Otherwise every rule that applies, those that ask first.
+    /// For a denial, every cause that denies. Otherwise every rule that applies, those that ask first.
     pub causes: Vec<Cause>,
     /// For `ask`: all of them must approve.
     pub approvers: BTreeSet<Approver>,
@@ -46,12 +51,12 @@ pub struct Cause {
     pub effect: Effect,
     pub kind: CauseKind,
     pub because: Option<String>,
-    /// Set if it denies because of an error.
+    /// Set if this cause denies because of an error.
     pub error: Option<EvalError>,
     /// The request, or the part of it that this concerns.
     pub request: Request,
     pub scope: Scope,
-    /// Earlier events that it rests on, by their numbers. Only the monitor tracks them.
+    /// The earlier events that this cause rests on, by their numbers. Only the monitor tracks them.
     pub events: Vec<usize>,
 }
 
@@ -69,12 +74,12 @@ pub enum CauseKind {
     },
 }
 
-/// One thing that a request does.
+/// A primitive request, as callers outside the evaluator see it.
 pub struct RequestPart {
     pub request: Request,
     /// A path as the request spells it.
     pub spellings: Vec<String>,
-    /// If not, the shell computes some of it, and `request` is only how it is shown.
+    /// False if the shell computes some of the request. Then `request` is only for display.
     pub is_literal: bool,
 }
 

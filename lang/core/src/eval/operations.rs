@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use polc_syntax::limits;
-
 use polc_syntax::value::{self, Decimal, Kind, Number, Value};
 
 use super::ValueError;
@@ -68,7 +67,7 @@ fn escaped(value: &Value) -> Value {
     }
 }
 
-/// Lists and joined strings can double at each step of a condition.
+/// Refuses a value that is too large. Lists and joined strings can double at each step of a condition.
 fn bounded(value: Value) -> Result<Value, ValueError> {
     if value.size(limits::VALUE_PARTS) > limits::VALUE_PARTS { Err(ValueError::TooLarge) } else { Ok(value) }
 }
@@ -96,7 +95,7 @@ fn magnitude(value: &Value) -> Option<Number> {
     }
 }
 
-/// A `sum` over no durations is 0, so beside a time or a duration 0 is a duration.
+/// A `sum` over no durations is 0, so 0 counts as a duration when the other operand is a time or a duration.
 fn beside<'v>(value: &'v Value, other: &Value) -> &'v Value {
     static NO_TIME: Value = Value::Duration(Decimal::ZERO);
     let is_zero = matches!(value, Value::Number(number) if number.is_zero());

@@ -1,38 +1,27 @@
-//! What a request amounts to. A call is also what its tool `does`, and a command line is its commands and redirections.
+//! Primitive requests: the parts of a request that rules are matched against.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use polc_syntax::limits;
-use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
-use super::ValueError;
-use super::environment::Environment;
 use super::event::HistoryEvent;
-use super::query::{Budget, Inputs, QueryEvaluator};
-use super::shell::{self, Words};
-use super::table::{EvalError, Row};
-use crate::pattern::path::Anchors;
-use crate::pattern::{address, url};
-use crate::policy::{Does, Input, Policy, Scope, Selector, ToolId, Verb, without_absent};
-use crate::region::{Field, Point, Region};
-use crate::request::RequestError;
-use crate::request::{Http, Request};
+use super::inputs::Inputs;
+use crate::policy::{Policy, Scope, Selector, Verb, without_absent};
+use crate::region::{Point, Region};
+use crate::request::Request;
 
-/// One thing that rules are held against.
+/// One part of a request that rules are matched against.
 pub struct PrimitiveRequest {
-    /// For a command or a path that the shell computes, this is only how it is shown.
+    /// For a command or a path that the shell computes, this is only for display.
     pub request: Request,
     /// For a path from a tool's arguments or a redirection: how it may be spelt, with any `..`.
     pub spellings: Vec<String>,
     pub scope: Scope,
-    /// Each way of reading it. All must be allowed.
+    /// Each way of reading the request. All must be allowed.
     pub interpretations: Vec<Extent>,
-    /// What restrictions, and the `except` of a grant, also take it for.
+    /// The other forms that restrictions, and the `except` of a grant, also take the request for.
     pub aliases: Vec<Extent>,
-    /// For a command: whether it may run any number of times, and the same for each of its disguises.
+    /// For a command: whether it may run any number of times, and the same for each of its aliases.
     pub repetition: (bool, Vec<bool>),
     pub inputs: Inputs,
     pub query: BTreeMap<String, Vec<Value>>,
@@ -45,7 +34,7 @@ pub enum Extent {
 }
 
 impl Extent {
-    /// A search that runs out of budget says that it does.
+    /// Whether the extent intersects the region. True if the search runs out of budget.
     pub fn meets(&self, region: &Region) -> bool {
         match self {
             Self::One(point) => region.contains(point),
@@ -59,7 +48,7 @@ impl PrimitiveRequest {
         self.request.verb()
     }
 
-    /// Whether a restriction, a limit or a label with this selector may concern it.
+    /// Whether a restriction, a limit or a label with this selector may match the request.
     pub fn may_match(&self, selector: &Selector) -> bool {
         let verb = self.verb();
         selector.concerns(verb)
@@ -67,253 +56,25 @@ impl PrimitiveRequest {
                 || self.aliases.iter().any(|extent| extent.meets(selector.alias_region(verb))))
     }
 
-    /// How often a limit that may concern it counts it. `None` if there is no bound.
+    /// How many times a limit with this selector counts the request. `None` if there is no bound.
     pub fn times(&self, selector: &Selector) -> Option<usize> {
-        let ((is_repeated, of_disguises), region) = (&self.repetition, selector.alias_region(self.verb()));
-        let launched = self.aliases.iter().zip(of_disguises).filter(|(extent, _)| extent.meets(region));
+        let ((is_repeated, of_aliases), region) = (&self.repetition, selector.alias_region(self.verb()));
+        let launched = self.aliases.iter().zip(of_aliases).filter(|(extent, _)| extent.meets(region));
         let launched: Vec<bool> = launched.map(|(_, is_repeated)| *is_repeated).collect();
         (!is_repeated && !launched.contains(&true)).then_some(launched.len().max(1))
-    }
-}
-
-/// Why a call cannot be decided, and the declaration that says so.
-pub struct Mismatch {
-    pub tool: ToolId,
-    pub error: EvalError,
-}
-
-pub struct Expansion<'a> {
-    pub environment: &'a dyn Environment,
-    pub policy: &'a Policy,
-    pub anchors: Cow<'a, Anchors>,
-    pub budget: &'a Budget,
-    /// `agent` and `now`.
-    pub context: Inputs,
-    pub primitives: Vec<PrimitiveRequest>,
-    pub mismatches: Vec<Mismatch>,
-}
-
-impl Expansion<'_> {
-    pub fn add(&mut self, request: &Request, scope: Scope) {
-        match request {
-            Request::Path(..)
-            | Request::Network(..)
-            | Request::Listen(_)
-            | Request::Capability(_)
-            | Request::Env(_) => {
-                self.push(request, scope, destinations(request));
-            }
-            Request::Http(http) => self.add_http(request, http, scope),
-            Request::Syscall(_, arguments) => {
-                let act = self.push(request, scope, [request.point()]);
-                for (input, argument) in Input::ALL.iter().zip(arguments) {
-                    act.inputs.insert(*input, Value::Number((*argument).into()));
-                }
-            }
-            Request::Call(tool, arguments) => self.add_call(request, tool, arguments, scope),
-            Request::Run(line) => self.add_run(line, scope),
-        }
-    }
-
-    fn push(
-        &mut self,
-        request: &Request,
-        scope: Scope,
-        points: impl IntoIterator<Item = Point>,
-    ) -> &mut PrimitiveRequest {
-        let readings = points.into_iter().map(Extent::One).collect();
-        self.primitives.push_mut(PrimitiveRequest {
-            request: request.clone(),
-            spellings: Vec::new(),
-            scope,
-            interpretations: readings,
-            aliases: Vec::new(),
-            repetition: (false, Vec::new()),
-            inputs: self.context.clone(),
-            query: BTreeMap::new(),
-        })
-    }
-
-    fn add_http(&mut self, request: &Request, http: &Http, scope: Scope) {
-        let points = |paths: Vec<String>| {
-            let each = |place: Point| paths.iter().map(move |path| place.clone().with_text(Field::UrlPath, path));
-            destinations(request).into_iter().flat_map(each).collect::<Vec<_>>()
-        };
-        let act = self.push(request, scope, points(url::interpretations(&http.path)));
-        act.aliases = points(url::aliases(&http.path)).into_iter().map(Extent::One).collect();
-        for (name, value) in url::query_pairs(http.query.as_deref().unwrap_or_default()) {
-            act.query.entry(name).or_default().push(Value::text(&value));
-        }
-    }
-
-    fn add_call(&mut self, request: &Request, name: &str, arguments: &Value, scope: Scope) {
-        let policy = self.policy;
-        let near = self.environment.declarations(name).into_iter().map(|index| (index, &policy.tools[index]));
-        let declarations: Vec<_> = near.filter(|(_, tool)| tool.names.matches(name)).collect();
-        let present = without_absent(arguments, declarations.iter().map(|(_, tool)| *tool));
-        let arguments = present.as_ref().unwrap_or(arguments);
-        let act = self.push(request, scope, [request.point()]);
-        if !declarations.is_empty() {
-            act.inputs.insert(Input::Args, arguments.clone());
-        }
-        let does_something = declarations.iter().any(|(_, tool)| !tool.does.is_empty());
-        let inputs = if does_something { act.inputs.clone() } else { Inputs::default() };
-        // A tool without a block of its own runs where its caller does.
-        let block = declarations.iter().find(|(_, tool)| tool.has_block).map(|(index, _)| *index);
-        let inside = Scope { tool: block.or(scope.tool), ..scope };
-        for (index, tool) in declarations {
-            let mut problems: Vec<String> = tool
-                .mismatch(arguments)
-                .map(|why| format!("the call does not fit its declaration: {why}"))
-                .into_iter()
-                .collect();
-            for does in &tool.does {
-                match self.requests_of(does, &inputs) {
-                    Ok(requests) => requests.into_iter().for_each(|(request, spelling)| {
-                        self.add(&request, inside);
-                        self.spell(&request, vec![spelling]);
-                    }),
-                    Err(why) => problems.push(format!("what the call would {} cannot be told: {why}", does.verb)),
-                }
-            }
-            let misfit = |why: String| Mismatch {
-                tool: index,
-                error: EvalError { span: tool.origin.span, message: why.into() },
-            };
-            self.mismatches.extend(problems.into_iter().next().map(misfit));
-        }
-    }
-
-    fn spell(&mut self, request: &Request, spellings: Vec<String>) {
-        if let (Request::Path(..), Some(act)) = (request, self.primitives.last_mut()) {
-            act.spellings = spellings;
-        }
-    }
-
-    /// Each with its target as the arguments give it.
-    fn requests_of(&self, does: &Does, inputs: &Inputs) -> Result<Vec<(Request, String)>, EffectError> {
-        let solver = QueryEvaluator::new(self.policy, inputs, self.budget);
-        let texts = |expr| {
-            let value = solver.value(expr, &Row::default()).map_err(|_| EffectError::BudgetExhausted)??;
-            let items = if let Value::List(items) = &value { items } else { std::slice::from_ref(&value) };
-            let text = |item: &Value| match item {
-                Value::Text(text) => Ok(text.to_string()),
-                Value::Number(_) if does.verb == Verb::Listen => Ok(item.to_string()),
-                other => Err(EffectError::NotText(other.kind())),
-            };
-            items.iter().map(text).collect::<Result<Vec<String>, EffectError>>()
-        };
-        let targets = texts(&does.target)?;
-        let methods = does.method.as_ref().map(texts).transpose()?;
-        if targets.len().saturating_mul(methods.as_ref().map_or(1, Vec::len)) > limits::PARTS_OF_REQUEST {
-            return Err(EffectError::TooMany);
-        }
-        match methods {
-            None => targets
-                .into_iter()
-                .map(|target| Ok((Request::simple(does.verb, &target, &self.anchors)?, target)))
-                .collect(),
-            Some(methods) if methods.is_empty() => Err(EffectError::NoMethod),
-            Some(methods) => {
-                let pairs = methods.iter().flat_map(|method| targets.iter().map(move |target| (method, target)));
-                pairs
-                    .map(|(method, target)| Ok((Request::Http(Box::new(Http::parse(method, target)?)), target.clone())))
-                    .collect()
-            }
-        }
-    }
-
-    fn add_run(&mut self, line: &str, scope: Scope) {
-        let extent = |words: &Words| match words.literal() {
-            Some(text) => Extent::One(Point::default().with_text(Field::Command, &text)),
-            None => Extent::AnyOf(Region::texts(Field::Command, &words.language())),
-        };
-        let script = shell::read(line, &self.anchors);
-        for command in script.commands {
-            let reading = extent(&command.words);
-            let request = match &reading {
-                Extent::One(point) if !command.words.0.is_empty() => Request::from_point(Verb::Run, point),
-                _ => Request::Run(command.written),
-            };
-            let act = self.push(&request, scope, []);
-            act.interpretations.push(reading);
-            act.aliases.extend(command.hidden.iter().map(|hidden| extent(&hidden.words)));
-            act.repetition = (command.is_repeated, command.hidden.iter().map(|hidden| hidden.is_repeated).collect());
-        }
-        for redirection in script.redirections {
-            match redirection.paths {
-                Some(paths) => paths
-                    .into_iter()
-                    .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.spellings, scope)),
-                None => self
-                    .push(&Request::Path(redirection.verb, redirection.written), scope, [])
-                    .interpretations
-                    .push(Extent::AnyOf(Region::TRUE)),
-            }
-        }
-    }
-
-    /// bash opens a socket for `/dev/tcp/HOST/PORT`.
-    fn add_redirection(&mut self, verb: Verb, path: String, spellings: &[String], scope: Scope) {
-        for (directory, verb) in [("/dev/tcp/", Verb::Connect), ("/dev/udp/", Verb::Udp)] {
-            let Some((host, port)) = path.strip_prefix(directory).and_then(|rest| rest.split_once('/')) else {
-                continue;
-            };
-            let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-            match Request::simple(verb, &format!("{host}:{port}"), &self.anchors) {
-                Ok(request) => self.add(&request, scope),
-                Err(_) => self
-                    .push(&Request::from_point(verb, &Point::default()), scope, [])
-                    .interpretations
-                    .push(Extent::AnyOf(Region::TRUE)),
-            }
-        }
-        let request = Request::Path(verb, path);
-        self.add(&request, scope);
-        self.spell(&request, spellings.to_vec());
     }
 }
 
 /// An event as history shows it: a call lacks the arguments for which `null` means absent. `copy` holds a changed call.
 pub fn as_declared<'h>(
     policy: &Policy,
-    happening: HistoryEvent<'h>,
+    history_event: HistoryEvent<'h>,
     copy: &'h mut Option<Request>,
 ) -> HistoryEvent<'h> {
-    if let HistoryEvent::Request(Request::Call(tool, arguments), approvals) = happening
+    if let HistoryEvent::Request(Request::Call(tool, arguments), approvals) = history_event
         && let Some(present) = without_absent(arguments, policy.declarations_of(tool))
     {
         return HistoryEvent::Request(copy.insert(Request::Call(tool.clone(), present)), approvals);
     }
-    happening
-}
-
-/// The kernel takes the unspecified address for the loopback.
-fn destinations(request: &Request) -> Vec<Point> {
-    let point = request.point();
-    let loopback =
-        point.number(Field::Address).map(address::from_number).filter(IpAddr::is_unspecified).map(|address| {
-            match address {
-                IpAddr::V4(_) => address::LOOPBACK_V4,
-                IpAddr::V6(_) => address::LOOPBACK_V6,
-            }
-        });
-    std::iter::once(point.clone()).chain(loopback.map(|address| point.with_number(Field::Address, address))).collect()
-}
-
-/// Why the requests of a declared effect cannot be computed from a call's arguments.
-#[derive(Debug, thiserror::Error)]
-enum EffectError {
-    #[error("it takes too much work")]
-    BudgetExhausted,
-    #[error("this is {0}, not a string")]
-    NotText(polc_syntax::value::Kind),
-    #[error("it has more than the limit of {} targets", limits::PARTS_OF_REQUEST)]
-    TooMany,
-    #[error("it names no method")]
-    NoMethod,
-    #[error(transparent)]
-    Value(#[from] ValueError),
-    #[error(transparent)]
-    Request(#[from] RequestError),
+    history_event
 }

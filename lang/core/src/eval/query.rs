@@ -1,61 +1,29 @@
-//! Finds the bindings under which a condition is true or an error.
+//! The query evaluator: a backtracking join that finds the bindings under which a condition is true or an error.
 //!
 //! A computation that fails leaves its variable unbound and marks the row. The other literals are still evaluated, so
 //! false wins in a conjunction whatever their order; those that can never be evaluated are passed over.
 
-use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use polc_syntax::limits;
 use polc_syntax::source::Span;
-use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
 use super::ValueError;
-use super::environment::Database;
+pub use super::budget::{Budget, BudgetExhausted};
+use super::database::Database;
+pub use super::inputs::Inputs;
 use super::operations;
-use super::table::{EvalError, Row};
 use crate::pattern::PatternText;
-use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationRef, TextPattern};
+use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef, TextPattern};
+use crate::table::{EvalError, Row, Table};
 
-/// Negations, aggregates and helper rules within one another.
+/// The greatest nesting depth of negations, aggregates and helper rules.
 const DEEPEST: usize = 4 * limits::NESTING;
 
-/// The work that is left for one decision.
-pub struct Budget(Cell<u64>);
-
-#[derive(Debug)]
-pub struct BudgetExhausted;
-
-impl Budget {
-    pub fn new() -> Self {
-        Self(Cell::new(limits::EVALUATION_STEPS))
-    }
-
-    pub fn spend(&self, steps: usize) -> Result<(), BudgetExhausted> {
-        let left = self.0.get().checked_sub(steps as u64);
-        self.0.set(left.unwrap_or(0));
-        left.map(drop).ok_or(BudgetExhausted)
-    }
-}
-
-/// The values of the request being decided.
-#[derive(Clone, Default)]
-pub struct Inputs([Option<Value>; Input::ALL.len()]);
-
-impl Inputs {
-    pub fn insert(&mut self, input: Input, value: Value) {
-        self.0[input as usize] = Some(value);
-    }
-
-    #[must_use]
-    pub fn with(mut self, input: Input, value: Value) -> Self {
-        self.insert(input, value);
-        self
-    }
-}
-
-/// With the binding that makes it true.
+/// The value of a condition in three-valued logic. `True` holds a binding that makes it true.
 pub enum Truth {
     True(Row),
     False,
@@ -69,22 +37,32 @@ pub enum Wanted {
     Truth,
 }
 
+/// The rows of the defined relations that an evaluator has derived.
+#[derive(Default)]
+pub(super) struct RelationCache<'a> {
+    /// Relations that are complete, and those of the cycle being computed as far as they have got.
+    pub whole: HashMap<RelationId, Arc<Table>>,
+    pub calls: HashMap<(RelationId, Vec<Option<Value>>), Arc<Table>>,
+    /// The deltas of semi-naive evaluation: literals that read only the rows that the last round added.
+    pub deltas: Vec<(&'a Literal, Arc<Table>)>,
+}
+
 pub struct QueryEvaluator<'a> {
     pub(super) database: &'a dyn Database,
     pub(super) budget: &'a Budget,
     inputs: &'a Inputs,
-    pub(super) known: super::relations::Known<'a>,
+    pub(super) cache: RelationCache<'a>,
     depth: usize,
 }
 
 impl<'a> QueryEvaluator<'a> {
     pub fn new(database: &'a dyn Database, inputs: &'a Inputs, budget: &'a Budget) -> Self {
-        Self { database, budget, inputs, known: Default::default(), depth: 0 }
+        Self { database, budget, inputs, cache: Default::default(), depth: 0 }
     }
 
     /// Drops the rows of the relations that it has derived.
     pub fn forget(&mut self) {
-        self.known = Default::default();
+        self.cache = Default::default();
     }
 
     pub fn truth(&mut self, condition: &'a Condition) -> Truth {
@@ -150,8 +128,10 @@ impl<'a> QueryEvaluator<'a> {
         let mut pending = vec![(Row { values: given.to_vec(), error: None }, start)];
         while let Some((mut row, waiting)) = pending.pop() {
             self.budget.spend(1 + waiting.len() / 8)?;
-            let Some(place) = self.next(&waiting, &row) else {
-                waiting.iter().for_each(|literal| row.fail(literal.span, "a value here could not be computed"));
+            let Some(index) = self.next(&waiting, &row) else {
+                for literal in waiting.iter() {
+                    row.fail(literal.span, ValueError::Unbound);
+                }
                 let is_true = row.error.is_none();
                 found.push(row);
                 if is_true && wanted == Wanted::Truth {
@@ -159,9 +139,9 @@ impl<'a> QueryEvaluator<'a> {
                 }
                 continue;
             };
-            let others = || waiting[..place].iter().chain(&waiting[place + 1..]).copied();
-            if let LiteralKind::Any { alternatives, .. } = &waiting[place].kind
-                && !self.is_ready(waiting[place], &row)
+            let others = || waiting[..index].iter().chain(&waiting[index + 1..]).copied();
+            if let LiteralKind::Any { alternatives, .. } = &waiting[index].kind
+                && !self.is_ready(waiting[index], &row)
             {
                 pending.extend(
                     alternatives
@@ -170,7 +150,7 @@ impl<'a> QueryEvaluator<'a> {
                         .map(|alternative| (row.clone(), alternative.iter().chain(others()).collect())),
                 );
             } else {
-                let (rows, rest) = (self.literal(waiting[place], row)?, others().collect::<Rc<[_]>>());
+                let (rows, rest) = (self.literal(waiting[index], row)?, others().collect::<Rc<[_]>>());
                 self.budget.spend(rows.len() * (1 + given.len() / 8))?;
                 pending.extend(rows.into_iter().rev().map(|row| (row, rest.clone())));
             }
@@ -188,11 +168,11 @@ impl<'a> QueryEvaluator<'a> {
                 |literal: &&Literal| matches!(literal.kind, LiteralKind::Any { .. }) || self.is_ready(literal, row);
             return waiting.iter().position(can_go);
         }
-        let ranked = waiting.iter().enumerate().filter_map(|(place, literal)| Some((self.rank(literal, row)?, place)));
-        ranked.min().map(|(_, place)| place)
+        let ranked = waiting.iter().enumerate().filter_map(|(index, literal)| Some((self.rank(literal, row)?, index)));
+        ranked.min().map(|(_, index)| index)
     }
 
-    /// What is cheapest comes first. The order changes how much work is done, and nothing else.
+    /// The join order: the cheapest literal comes first. The order changes how much work is done, and nothing else.
     fn rank(&self, literal: &Literal, row: &Row) -> Option<(u8, usize)> {
         let unbound = || literal.variables().into_iter().filter(|variable| row.values[*variable].is_none()).count();
         if !self.is_ready(literal, row) {
@@ -209,7 +189,7 @@ impl<'a> QueryEvaluator<'a> {
         })
     }
 
-    /// The rows that a literal leaves of one row.
+    /// The rows that result from evaluating a literal on one row.
     fn literal(&mut self, literal: &'a Literal, mut row: Row) -> Result<Vec<Row>, BudgetExhausted> {
         let span = literal.span;
         let holds = match &literal.kind {
@@ -218,7 +198,7 @@ impl<'a> QueryEvaluator<'a> {
             LiteralKind::Not { literals, .. } => match self.truth_of(literals, &row)? {
                 Truth::True(_) => Ok(false),
                 Truth::False => Ok(true),
-                Truth::Error(fault) => Err(fault),
+                Truth::Error(eval_error) => Err(eval_error),
             },
             LiteralKind::Any { alternatives, .. } => {
                 let mut holds = Ok(false);
@@ -226,7 +206,7 @@ impl<'a> QueryEvaluator<'a> {
                     match self.truth_of(alternative, &row)? {
                         Truth::True(_) => return Ok(vec![row]),
                         Truth::False => {}
-                        Truth::Error(fault) => holds = holds.and(Err(fault)),
+                        Truth::Error(eval_error) => holds = holds.and(Err(eval_error)),
                     }
                 }
                 holds
@@ -249,7 +229,7 @@ impl<'a> QueryEvaluator<'a> {
         Ok(match holds {
             Ok(false) => Vec::new(),
             Ok(true) => vec![row],
-            Err(fault) => vec![Row { error: row.error.or(Some(fault)), values: row.values }],
+            Err(eval_error) => vec![Row { error: row.error.or(Some(eval_error)), values: row.values }],
         })
     }
 
@@ -290,7 +270,7 @@ impl<'a> QueryEvaluator<'a> {
         }))
     }
 
-    fn items(&self, list: &Expr, row: &Row) -> Result<Result<std::sync::Arc<[Value]>, ValueError>, BudgetExhausted> {
+    fn items(&self, list: &Expr, row: &Row) -> Result<Result<Arc<[Value]>, ValueError>, BudgetExhausted> {
         Ok(self.value(list, row)?.and_then(|list| match list {
             Value::List(items) => Ok(items),
             other => Err(ValueError::NotList(other.kind())),
@@ -376,7 +356,7 @@ impl<'a> QueryEvaluator<'a> {
         self.budget.spend(1)?;
         Ok(match expr {
             Expr::Constant(_) | Expr::Variable(_) => plain_value(expr, row).ok_or(ValueError::Unbound),
-            Expr::Input(input) => self.inputs.0[*input as usize].clone().ok_or_else(|| match input {
+            Expr::Input(input) => self.inputs.get(*input).cloned().ok_or(match input {
                 Input::Args => ValueError::UndeclaredTool,
                 _ => ValueError::MissingInput(*input),
             }),
@@ -402,12 +382,12 @@ pub fn plain_value(expr: &Expr, row: &Row) -> Option<Value> {
     }
 }
 
-/// The row once these variables and constants have met the columns of `found`, unless that makes it false.
+/// Unifies these variables and constants with the columns of `found`. `None` if that makes the row false.
 pub(super) fn unified(row: &Row, arguments: &[Expr], found: &Row, span: Span) -> Option<Row> {
     let mut row = Row { values: row.values.clone(), error: row.error.clone().or_else(|| found.error.clone()) };
-    // A fault from history has no place in the policy until a literal reads it.
-    if let Some(fault) = row.error.as_mut().filter(|fault| fault.span == Span::default()) {
-        fault.span = span;
+    // An error from history has no span until a literal reads it.
+    if let Some(eval_error) = row.error.as_mut().filter(|eval_error| eval_error.span == Span::default()) {
+        eval_error.span = span;
     }
     for (argument, value) in arguments.iter().zip(&found.values) {
         let Some(value) = value else { continue };

@@ -1,5 +1,5 @@
-//! The rows of defined relations. One that is not recursive is evaluated for the values that its caller gives, and a
-//! recursive one whole, until nothing new follows.
+//! Computes the rows of defined relations. A relation that is not recursive is evaluated top-down, memoised by the
+//! values that its caller gives. A recursive one is evaluated bottom-up to its fixed point, by semi-naive evaluation.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,17 +8,8 @@ use polc_syntax::limits;
 use polc_syntax::value::Value;
 
 use super::query::{BudgetExhausted, QueryEvaluator, Wanted, plain_value};
-use super::table::{Row, Table};
 use crate::policy::{Clause, Literal, LiteralKind, RelationId, RelationRef};
-
-#[derive(Default)]
-pub struct Known<'a> {
-    /// Relations that are complete, and those of the cycle being computed as far as they have got.
-    whole: HashMap<RelationId, Arc<Table>>,
-    calls: HashMap<(RelationId, Vec<Option<Value>>), Arc<Table>>,
-    /// Literals that read only the rows that the last round added.
-    fresh: Vec<(&'a Literal, Arc<Table>)>,
-}
+use crate::table::{Row, Table};
 
 /// The literals of a body that read one of these relations, which is never under a negation or an aggregate.
 fn readers<'a>(literals: &'a [Literal], cycle: &[RelationId]) -> Vec<(&'a Literal, RelationId)> {
@@ -29,6 +20,13 @@ fn readers<'a>(literals: &'a [Literal], cycle: &[RelationId]) -> Vec<(&'a Litera
         _ => literal.parts().into_iter().flat_map(|part| readers(part, cycle)).collect(),
     };
     literals.iter().flat_map(within).collect()
+}
+
+/// Whether both literals are one occurrence of a relation. Copies that the resolver makes of an occurrence match the same
+/// rows in any one derivation, so they may read the delta together.
+fn is_same_atom(a: &Literal, b: &Literal) -> bool {
+    a.span == b.span
+        && matches!((&a.kind, &b.kind), (LiteralKind::Relation(p, xs), LiteralKind::Relation(q, ys)) if p == q && xs == ys)
 }
 
 impl<'a> QueryEvaluator<'a> {
@@ -43,26 +41,26 @@ impl<'a> QueryEvaluator<'a> {
             (None, RelationRef::Defined(index)) => index,
             (stored, _) => return Ok(stored.unwrap_or_default()),
         };
-        let is_reader = |literal: &Literal| reader.is_some_and(|reader| std::ptr::eq(literal, reader));
-        if let Some((_, fresh)) = self.known.fresh.iter().find(|(literal, _)| is_reader(literal)) {
-            return Ok(fresh.clone());
+        let is_reader = |literal: &Literal| reader.is_some_and(|reader| is_same_atom(literal, reader));
+        if let Some((_, delta)) = self.cache.deltas.iter().find(|(literal, _)| is_reader(literal)) {
+            return Ok(delta.clone());
         }
         let relation = &self.database.relations()[index];
-        if !self.known.whole.contains_key(&index) {
+        if !self.cache.whole.contains_key(&index) {
             self.budget.spend(relation.facts.len())?;
             if relation.cycle.is_empty() {
-                self.known.whole.insert(index, self.database.facts(index));
+                self.cache.whole.insert(index, self.database.facts(index));
             } else {
-                self.close(&relation.cycle)?;
+                self.fixed_point(&relation.cycle)?;
             }
         }
-        let whole = self.known.whole[&index].clone();
+        let whole = self.cache.whole[&index].clone();
         if !relation.cycle.is_empty() || relation.clauses.is_empty() {
             return Ok(whole);
         }
 
         let call = (index, wanted.to_vec());
-        if let Some(table) = self.known.calls.get(&call) {
+        if let Some(table) = self.cache.calls.get(&call) {
             return Ok(table.clone());
         }
         let mut rows: Vec<Row> = whole.candidates(wanted).into_iter().cloned().collect();
@@ -71,7 +69,7 @@ impl<'a> QueryEvaluator<'a> {
             rows.extend(self.derive(clause, wanted)?);
         }
         let table = Arc::new(Table::from_iter(rows));
-        self.known.calls.insert(call, table.clone());
+        self.cache.calls.insert(call, table.clone());
         Ok(table)
     }
 
@@ -93,12 +91,12 @@ impl<'a> QueryEvaluator<'a> {
     }
 
     /// Semi-naive evaluation: after the first round, a derivation has to use a row that the round before it added.
-    fn close(&mut self, cycle: &'a [RelationId]) -> Result<(), BudgetExhausted> {
+    fn fixed_point(&mut self, cycle: &'a [RelationId]) -> Result<(), BudgetExhausted> {
         let relations = self.database.relations();
         let clauses =
             || cycle.iter().flat_map(|member| relations[*member].clauses.iter().map(move |clause| (*member, clause)));
         for member in cycle {
-            self.known.whole.insert(*member, self.database.facts(*member));
+            self.cache.whole.insert(*member, self.database.facts(*member));
         }
         let mut derived = Vec::new();
         for (member, clause) in clauses() {
@@ -107,17 +105,17 @@ impl<'a> QueryEvaluator<'a> {
         while !derived.is_empty() {
             let mut added: HashMap<RelationId, Arc<Table>> = HashMap::new();
             for (member, rows) in derived.drain(..) {
-                let whole = Arc::make_mut(self.known.whole.entry(member).or_default());
+                let whole = Arc::make_mut(self.cache.whole.entry(member).or_default());
                 for row in rows.into_iter().filter(|row| whole.insert(row.clone())) {
                     Arc::make_mut(added.entry(member).or_default()).insert(row);
                 }
             }
             for (member, clause) in clauses() {
                 for (literal, read) in readers(&clause.body.literals, cycle) {
-                    let Some(fresh) = added.get(&read) else { continue };
-                    self.known.fresh.push((literal, fresh.clone()));
+                    let Some(delta) = added.get(&read) else { continue };
+                    self.cache.deltas.push((literal, delta.clone()));
                     let rows = self.derive(clause, &[]);
-                    self.known.fresh.pop();
+                    self.cache.deltas.pop();
                     derived.push((member, rows?));
                 }
             }

@@ -1,5 +1,5 @@
-//! The plain session. It keeps every event, holds every rule against every request and scans the whole history, so that
-//! anything faster can be checked against it.
+//! The reference evaluator. It keeps every event, matches every rule against every request and scans the whole history,
+//! so that anything faster can be checked against it.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,17 +13,17 @@ use super::environment::{Database, Environment, Lookup};
 use super::event::{Call, CallResult, Context, EventRecord, HistoryEvent, Labels};
 use super::primitive::{Extent, PrimitiveRequest, as_declared};
 use super::query::{Budget, QueryEvaluator, Truth};
-use super::table::{Row, Table};
 use super::{Answer, RequestPart, answer};
 use crate::policy::ToolFailure;
 use crate::policy::{Builtin, Condition, IdVec, LimitId, Policy, RelationRef, Scope, Selector};
 use crate::request::Request;
+use crate::table::{Row, Table};
 
 /// A policy and what has happened under it.
 #[derive(Clone)]
 pub struct Session<'p> {
     policy: &'p Policy,
-    /// Of the next request or event.
+    /// The context of the next request or event.
     pub context: Context,
     events: Vec<Recorded>,
     relations: BTreeMap<Builtin, Arc<Table>>,
@@ -40,8 +40,8 @@ struct Recorded {
     call: Option<Call>,
 }
 
-/// The session from where the next request or event stands.
-struct Outlook<'a> {
+/// The session as the next request or event sees it.
+struct SessionEnvironment<'a> {
     session: &'a Session<'a>,
     parents: Vec<usize>,
     ancestors: OnceCell<Arc<Table>>,
@@ -62,63 +62,68 @@ impl<'p> Session<'p> {
 
     /// Answers a request, and records nothing.
     pub fn decide(&self, request: &Request) -> Answer {
-        answer::decide(&self.outlook(None), request, &self.context)
+        answer::decide(&self.environment(None), request, &self.context)
     }
 
     /// Whether the request itself, not what it `does`, is matched as a restriction would match it. `None` if it is
     /// matched and the guard is an error. An analysis confirms its claims with this.
     pub fn matches(&self, selector: &Selector, guard: Option<&Condition>, request: &Request) -> Option<bool> {
-        let (knowledge, budget) = (&self.outlook(None), &Budget::new());
-        let acts = answer::expand(knowledge, request, &self.context, budget).primitives;
-        let Some(act) = acts.first().filter(|act| act.may_match(selector)) else { return Some(false) };
-        let mut solver = QueryEvaluator::new(knowledge, &act.inputs, budget);
-        match (RuleMatcher { environment: knowledge, budget, primitive: act }).truth(
-            &mut solver,
-            guard,
-            Quantifier::Any,
-        ) {
+        let (environment, budget) = (&self.environment(None), &Budget::new());
+        let primitives = answer::expand(environment, request, &self.context, budget).primitives;
+        let Some(primitive) = primitives.first().filter(|primitive| primitive.may_match(selector)) else {
+            return Some(false);
+        };
+        let mut evaluator = QueryEvaluator::new(environment, &primitive.inputs, budget);
+        match (RuleMatcher { environment, budget, primitive }).truth(&mut evaluator, guard, Quantifier::Any) {
             Truth::True(_) => Some(true),
             Truth::False => Some(false),
             Truth::Error(_) => None,
         }
     }
 
-    /// The request itself, and then all that it amounts to.
+    /// The request itself, and then its other primitive requests.
     pub fn parts(&self, request: &Request) -> Vec<RequestPart> {
-        let (knowledge, budget) = (self.outlook(None), Budget::new());
-        let part = |PrimitiveRequest { request, spellings, interpretations: readings, .. }| RequestPart {
+        let (environment, budget) = (self.environment(None), Budget::new());
+        let part = |PrimitiveRequest { request, spellings, interpretations, .. }| RequestPart {
             request,
             spellings,
-            is_literal: readings.iter().all(|reading| matches!(reading, Extent::One(_))),
+            is_literal: interpretations.iter().all(|interpretation| matches!(interpretation, Extent::One(_))),
         };
-        answer::expand(&knowledge, request, &self.context, &budget).primitives.into_iter().map(part).collect()
+        answer::expand(&environment, request, &self.context, &budget).primitives.into_iter().map(part).collect()
     }
 
-    fn outlook(&self, call: Option<usize>) -> Outlook<'_> {
+    fn environment(&self, call: Option<usize>) -> SessionEnvironment<'_> {
         let Context { agent, after, .. } = &self.context;
         let mut parents = after.as_ref().map_or_else(|| self.newest.clone(), |after| after.iter().copied().collect());
         parents.extend(self.events.iter().rposition(|event| event.agent == *agent).into_iter().chain(call));
-        Outlook { session: self, parents: Vec::from_iter(parents), ancestors: OnceCell::new(), taints: OnceCell::new() }
+        SessionEnvironment {
+            session: self,
+            parents: Vec::from_iter(parents),
+            ancestors: OnceCell::new(),
+            taints: OnceCell::new(),
+        }
     }
 
     /// Adds an event to history, and gives its number.
-    pub fn enter(&mut self, happening: HistoryEvent) -> usize {
+    pub fn enter(&mut self, history_event: HistoryEvent) -> usize {
         let mut copy = None;
-        let happening = as_declared(self.policy, happening, &mut copy);
-        let answered = if let HistoryEvent::Result(call, _) = happening { Some(call) } else { None };
+        let history_event = as_declared(self.policy, history_event, &mut copy);
+        let answered = if let HistoryEvent::Result(call, _) = history_event { Some(call) } else { None };
         let call = answered.and_then(|call| self.events[call].call.take());
-        let outlook = self.outlook(answered);
-        let (labels, counts) = match happening {
-            HistoryEvent::Request(request, _) => answer::labels_and_counts(&outlook, request, &self.context),
+        let environment = self.environment(answered);
+        let (labels, counts) = match history_event {
+            HistoryEvent::Request(request, _) => answer::labels_and_counts(&environment, request, &self.context),
             _ => (call.as_ref().map_or_else(Labels::new, |call| call.labels.clone()), Vec::new()),
         };
-        let (number, parents, occasion) = (self.events.len(), outlook.parents, &self.context);
-        counts.into_iter().for_each(|limit| self.counted[limit].push(occasion.now));
+        let (number, parents, context) = (self.events.len(), environment.parents, &self.context);
+        for limit in counts {
+            self.counted[limit].push(context.now);
+        }
 
         let event = EventRecord {
             number,
-            event: happening,
-            context: occasion,
+            event: history_event,
+            context,
             parents: &parents,
             labels: &labels,
             call: call.as_ref(),
@@ -131,7 +136,7 @@ impl<'p> Session<'p> {
         let call = event.as_call();
         self.newest.retain(|event| parents.binary_search(event).is_err());
         self.newest.insert(number);
-        self.events.push(Recorded { agent: occasion.agent.clone(), parents, call });
+        self.events.push(Recorded { agent: context.agent.clone(), parents, call });
         number
     }
 
@@ -161,7 +166,7 @@ impl<'p> Session<'p> {
     }
 }
 
-impl Outlook<'_> {
+impl SessionEnvironment<'_> {
     fn recorded(&self, relation: Builtin) -> Arc<Table> {
         self.session.relations.get(&relation).cloned().unwrap_or_default()
     }
@@ -185,7 +190,7 @@ impl Outlook<'_> {
     }
 }
 
-impl Database for Outlook<'_> {
+impl Database for SessionEnvironment<'_> {
     fn policy(&self) -> &Policy {
         self.session.policy
     }
@@ -204,11 +209,11 @@ impl Database for Outlook<'_> {
     }
 }
 
-impl Environment for Outlook<'_> {
+impl Environment for SessionEnvironment<'_> {
     fn counted(&self, limit: LimitId) -> (u64, Vec<usize>) {
-        let Session { policy, context: occasion, counted, .. } = self.session;
+        let Session { policy, context, counted, .. } = self.session;
         let period = policy.limits[limit].period.seconds();
-        let is_recent = |time: &&Decimal| period.is_none_or(|seconds| occasion.now - **time < seconds.into());
+        let is_recent = |time: &&Decimal| period.is_none_or(|seconds| context.now - **time < seconds.into());
         (counted[limit].iter().filter(is_recent).count() as u64, Vec::new())
     }
 }

@@ -27,7 +27,7 @@ fn run_test(policy: &Policy, test: &Test) -> Vec<Diagnostic> {
             TestStep::Refused(request) => session.record_refusal(request),
             TestStep::Expect { expected, request, because } => {
                 let answer = session.decide(request);
-                let Some(message) = disappointment(*expected, because.as_deref(), &answer) else { continue };
+                let Some(message) = failure_message(*expected, because.as_deref(), &answer) else { continue };
                 let failure =
                     Diagnostic::new(Code::TestFailed, *span, format!("test {}: {message}", quote(&test.name)));
                 failures.push(explained(Diagnostic { witness: Some(request.to_string()), ..failure }, policy, &answer));
@@ -37,7 +37,7 @@ fn run_test(policy: &Policy, test: &Test) -> Vec<Diagnostic> {
     failures
 }
 
-fn disappointment(expected: Expected, because: Option<&str>, answer: &Answer) -> Option<String> {
+fn failure_message(expected: Expected, because: Option<&str>, answer: &Answer) -> Option<String> {
     let outcome = |cause: &Cause| match cause.effect {
         Effect::Allow => Expected::Allow,
         Effect::Ask => Expected::Ask,
@@ -54,7 +54,7 @@ fn disappointment(expected: Expected, because: Option<&str>, answer: &Answer) ->
     let wanted = because?;
     let reasons = || {
         fitting.iter().flat_map(|cause| {
-            cause.because.as_deref().into_iter().chain(cause.error.as_ref().map(|fault| &*fault.message))
+            cause.because.as_deref().into_iter().chain(cause.error.as_ref().map(|error| &*error.message))
         })
     };
     if reasons().any(|reason| reason.contains(wanted)) {
@@ -70,9 +70,9 @@ fn disappointment(expected: Expected, because: Option<&str>, answer: &Answer) ->
 
 fn explained(mut failure: Diagnostic, policy: &Policy, answer: &Answer) -> Diagnostic {
     const MOST_SHOWN: usize = 4;
-    let places = |cause: &Cause| -> Vec<(Span, String)> {
+    let indexes = |cause: &Cause| -> Vec<(Span, String)> {
         match (&cause.error, &cause.kind, cause.origin(policy)) {
-            (Some(fault), ..) => vec![(fault.span, fault.message.to_string())],
+            (Some(error), ..) => vec![(error.span, error.message.to_string())],
             (_, CauseKind::Default { unmet, .. }, _) => unmet
                 .iter()
                 .map(|rule| (policy.rules[*rule].origin.span, "the condition of this grant does not hold".to_owned()))
@@ -89,7 +89,7 @@ fn explained(mut failure: Diagnostic, policy: &Policy, answer: &Answer) -> Diagn
     };
     failure
         .related
-        .extend(answer.causes.iter().filter(|cause| cause.effect == answer.effect).flat_map(places).take(MOST_SHOWN));
+        .extend(answer.causes.iter().filter(|cause| cause.effect == answer.effect).flat_map(indexes).take(MOST_SHOWN));
     failure.related.dedup();
     match answer.causes.iter().find(|cause| matches!(cause.kind, CauseKind::Default { .. })) {
         Some(cause) => failure.help(format!("nothing grants {}", text::shorten(&cause.request.to_string(), 200))),

@@ -1,4 +1,4 @@
-//! Tells the many rules on one tool apart by the text that each demands of one argument.
+//! The argument index: tells the many rules on one tool apart by the text that each requires of one argument.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,11 +7,11 @@ use polc_syntax::value::Value;
 use crate::pattern::Language;
 use crate::policy::{Comparison, Expr, LiteralKind, Pattern, PatternKind, Policy, Rule, TextPattern, Verb};
 
-/// This many rules on one tool are all tried, so that a refusal can name each grant that came close.
+/// Up to this many rules on one tool are all tried, so that a refusal can name each grant that came close.
 const FEW: usize = 16;
 
-/// For each tool that has many rules, the argument whose start or end tells the most of them apart. The keys that it gives
-/// continue the tool's own key in an [`super::Index`].
+/// For each tool that has many rules, the argument whose start or end tells the most of them apart. The keys that it
+/// gives continue the tool's own key in an [`super::Index`].
 pub struct ArgumentIndex(HashMap<String, IndexedArgument>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,11 +33,11 @@ impl ArgumentIndex {
         let finest = |(tool, rules): (String, Vec<&Rule>)| {
             let mut keys: BTreeMap<IndexedArgument, BTreeSet<Vec<u8>>> = BTreeMap::new();
             for (argument, texts) in rules.into_iter().flat_map(required_texts) {
-                for sieve in
+                for discriminator in
                     [false, true].map(|is_from_end| IndexedArgument { argument: argument.to_owned(), is_from_end })
                 {
-                    let key = sieve.key_of_texts(&tool, &texts);
-                    keys.entry(sieve).or_default().insert(key);
+                    let key = discriminator.key_of_texts(&tool, &texts);
+                    keys.entry(discriminator).or_default().insert(key);
                 }
             }
             Some((tool, keys.into_iter().max_by_key(|(_, keys)| keys.len())?.0))
@@ -45,25 +45,28 @@ impl ArgumentIndex {
         Self(rules.into_iter().filter(|(_, rules)| rules.len() > FEW).filter_map(finest).collect())
     }
 
-    /// Where an index files a target for the requests of a verb. Only that of a rule can be sifted.
-    pub fn keys(&self, rule: Option<&Rule>, target: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
-        rule.and_then(|rule| self.key_of_rule(rule, target)).map_or_else(|| super::keys(target, verb), |key| vec![key])
+    /// The keys under which an index stores a pattern for the requests of a verb. Only a rule's pattern gets argument
+    /// keys.
+    pub fn keys(&self, rule: Option<&Rule>, pattern: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
+        rule.and_then(|rule| self.key_of_rule(rule, pattern))
+            .map_or_else(|| super::keys(pattern, verb), |key| vec![key])
     }
 
     /// Two rules on a tool hold for one call only if the key of one starts with that of the other.
-    fn key_of_rule(&self, rule: &Rule, target: &Pattern) -> Option<Vec<u8>> {
-        let tool = (!self.0.is_empty() && rule.selector.verbs == [Verb::Call]).then(|| tool_of(target))??;
-        let sieve = self.0.get(&tool)?;
+    fn key_of_rule(&self, rule: &Rule, pattern: &Pattern) -> Option<Vec<u8>> {
+        let tool = (!self.0.is_empty() && rule.selector.verbs == [Verb::Call]).then(|| tool_of(pattern))??;
+        let discriminator = self.0.get(&tool)?;
         required_texts(rule)
-            .find(|(argument, _)| *argument == sieve.argument)
-            .map(|(_, texts)| sieve.key_of_texts(&tool, &texts))
+            .find(|(argument, _)| *argument == discriminator.argument)
+            .map(|(_, texts)| discriminator.key_of_texts(&tool, &texts))
     }
 
-    /// A rule with a key holds for the call only if this starts with that key. A call without such a text does not fit.
+    /// A rule with a key holds for the call only if the call's key starts with the rule's. A call without such a text
+    /// does not fit its declaration.
     pub fn key_of_call(&self, tool: &str, arguments: &Value) -> Option<Vec<u8>> {
-        let sieve = self.0.get(tool)?;
-        let Value::Text(text) = arguments.field(&sieve.argument)? else { return None };
-        Some(sieve.key(tool, text, true))
+        let discriminator = self.0.get(tool)?;
+        let Value::Text(text) = arguments.field(&discriminator.argument)? else { return None };
+        Some(discriminator.key(tool, text, true))
     }
 }
 
@@ -84,13 +87,13 @@ impl IndexedArgument {
     }
 }
 
-fn tool_of(target: &Pattern) -> Option<String> {
-    if let PatternKind::Texts(_, names) = &target.kind { names.as_literal() } else { None }
+fn tool_of(pattern: &Pattern) -> Option<String> {
+    if let PatternKind::Texts(_, names) = &pattern.kind { names.as_literal() } else { None }
 }
 
-/// Each argument that must be among some texts, or the condition is false whatever its other literals come to.
+/// Each argument that must be in some set of texts, or else the condition is false whatever its other literals are.
 fn required_texts(rule: &Rule) -> impl Iterator<Item = (&str, Language)> {
-    let typed = rule.condition.iter().flat_map(|it| it.uses.typed_tests.iter().map(|place| &it.literals[*place]));
+    let typed = rule.condition.iter().flat_map(|it| it.uses.typed_tests.iter().map(|index| &it.literals[*index]));
     typed.filter_map(|literal| {
         literal.tested_argument().zip(match &literal.kind {
             LiteralKind::Text(_, TextPattern::Like(texts)) => Some(texts.clone()),

@@ -1,4 +1,5 @@
-//! Finds the targets that may overlap another, by the literal text that all their matches share.
+//! A prefix index on patterns. It finds the patterns that may overlap another, by the literal text that all their
+//! matches share.
 
 mod arguments;
 mod trie;
@@ -11,7 +12,7 @@ use crate::policy::{Endpoint, Interpretation, Pattern, PatternKind, Verb};
 use crate::ranges::Ranges;
 use crate::region::{Field, Point};
 
-/// Two targets overlap only if a key of one starts with a key of the other.
+/// Two patterns overlap only if a key of one starts with a key of the other.
 pub struct Index<T>(Trie<T>);
 
 const NAMED: u8 = b'n';
@@ -23,21 +24,23 @@ impl<T> Default for Index<T> {
 }
 
 impl<T: Copy + Ord> Index<T> {
-    /// The target is filed for the requests of this verb.
-    pub fn insert(&mut self, target: &Pattern, verb: Verb, item: T) {
-        keys(target, verb).iter().for_each(|key| self.add(key, item));
+    /// Stores an item under the pattern's keys for the requests of this verb.
+    pub fn insert(&mut self, pattern: &Pattern, verb: Verb, item: T) {
+        for key in keys(pattern, verb).iter() {
+            self.add(key, item);
+        }
     }
 
     pub fn add(&mut self, key: &[u8], item: T) {
         self.0.insert(key, item);
     }
 
-    /// Adds the items with a key that this one starts with, in no order.
+    /// Adds the items whose key is a prefix of this key, in no order.
     pub fn before(&self, key: &[u8], found: &mut Vec<T>) {
         self.0.collect(key, false, found);
     }
 
-    /// At least the targets that hold a request, in no order.
+    /// Adds a superset of the items whose patterns match a request, in no order.
     pub fn at(&self, point: &Point, found: &mut Vec<T>) {
         if self.0.is_empty() {
             return;
@@ -62,22 +65,24 @@ impl<T: Copy + Ord> Index<T> {
         self.near_keys(&[Vec::new()])
     }
 
-    /// In order. Without a target, that is all of them.
-    pub fn near(&self, target: Option<&Pattern>, verb: Verb) -> Vec<T> {
-        target.map_or_else(|| self.all(), |target| self.near_keys(&keys(target, verb)))
+    /// The items that may overlap the pattern, in order. Without a pattern, every item.
+    pub fn near(&self, pattern: Option<&Pattern>, verb: Verb) -> Vec<T> {
+        pattern.map_or_else(|| self.all(), |pattern| self.near_keys(&keys(pattern, verb)))
     }
 
     pub fn near_keys(&self, keys: &[Vec<u8>]) -> Vec<T> {
         let mut found = Vec::new();
-        keys.iter().for_each(|key| self.0.collect(key, true, &mut found));
+        for key in keys.iter() {
+            self.0.collect(key, true, &mut found);
+        }
         found.sort_unstable();
         found.dedup();
         found
     }
 }
 
-pub fn keys(target: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
-    match &target.kind {
+pub fn keys(pattern: &Pattern, verb: Verb) -> Vec<Vec<u8>> {
+    match &pattern.kind {
         PatternKind::Paths(globs) => {
             globs.iter().map(|glob| [path::subject(glob.base()), "/"].concat().into()).collect()
         }

@@ -1,13 +1,13 @@
-//! Items under keys of bytes, found by the starts that keys share.
+//! A radix trie: items under keys of bytes, found by prefix.
 
-/// The first node is the root. They stand in one list, so that no walk and no drop recurses.
+/// The first node is the root. The nodes are kept in one list, so that no walk and no drop recurses.
 pub struct Trie<T>(Vec<Node<T>>);
 
 struct Node<T> {
-    /// What its key has beyond its parent's.
+    /// The bytes that this node's key has beyond its parent's.
     label: Box<[u8]>,
     items: Vec<T>,
-    /// By the first byte of their labels.
+    /// Sorted by the first byte of their labels.
     children: Vec<(u8, usize)>,
 }
 
@@ -54,7 +54,7 @@ impl<T: Copy> Trie<T> {
         nodes[at].items.push(item);
     }
 
-    /// Adds the items with a key that this one starts with, and `with_longer` those with a key that starts with this one.
+    /// Adds the items whose key is a prefix of this key, and `with_longer` those whose key has this key as a prefix.
     pub fn collect(&self, mut key: &[u8], with_longer: bool, found: &mut Vec<T>) {
         let Some(mut node) = self.0.first() else { return };
         while let Some(rest) = key.strip_prefix(&*node.label).filter(|rest| !rest.is_empty() || !with_longer) {
@@ -79,13 +79,17 @@ mod tests {
         let keys: Vec<Vec<u8>> = (1..64_u32).map(|number| format!("{number:b}")[1..].into()).collect();
         for step in [2, 5, 11] {
             let (mut trie, stored) =
-                (Trie::default(), Vec::from_iter((0..20).map(|place| place * step % keys.len()).rev()));
-            stored.iter().for_each(|place| trie.insert(&keys[*place], *place));
+                (Trie::default(), Vec::from_iter((0..20).map(|index| index * step % keys.len()).rev()));
+            for index in stored.iter() {
+                trie.insert(&keys[*index], *index);
+            }
             for (key, with_longer) in keys.iter().flat_map(|key| [(key, false), (key, true)]) {
                 let (mut found, mut expected) = (Vec::new(), stored.clone());
                 trie.collect(key, with_longer, &mut found);
                 expected.retain(|it| key.starts_with(&keys[*it]) || with_longer && keys[*it].starts_with(key));
-                [&mut found, &mut expected].into_iter().for_each(|places| places.sort_unstable());
+                for indexes in [&mut found, &mut expected] {
+                    indexes.sort_unstable();
+                }
                 assert_eq!(found, expected);
             }
         }

@@ -14,7 +14,7 @@ pub const ENOSYS: u16 = 38;
 
 #[derive(Debug)]
 pub struct Syscall {
-    /// Its place in [`syscalls`], which is how regions name it whatever the architecture.
+    /// The syscall's index in [`syscalls`], which is how regions name it whatever the architecture.
     pub index: u128,
     pub name: &'static str,
     x86_64: Option<u32>,
@@ -36,7 +36,8 @@ impl Syscall {
         u64::MAX >> (64 - self.widths.get(argument).unwrap_or(&64))
     }
 
-    /// Whether an argument is a 32-bit `int` whose negative values have a meaning: a process group, a priority or `AT_FDCWD`.
+    /// Whether an argument is a 32-bit `int` whose negative values have a meaning: a process group, a priority or
+    /// `AT_FDCWD`.
     pub fn is_signed(&self, argument: usize) -> bool {
         let signed: &[usize] = match self.name {
             "kill" | "wait4" | "statx" | "open_tree" => &[0],
@@ -100,7 +101,7 @@ impl SyscallGroup {
     }
 }
 
-/// In the order of their numbers.
+/// The capabilities, in the order of their numbers.
 #[rustfmt::skip]
 pub const CAPABILITIES: &[&str] = &[
     "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP",

@@ -16,7 +16,7 @@ const WRAPPERS: &[&str] = &[
     "nice", "nocorrect", "noglob", "nohup", "nsenter", "pkexec", "prlimit", "runuser", "setarch", "setpriv", "setsid",
     "stdbuf", "strace", "sudo", "time", "unshare", "watch", "x86_64", "xargs",
 ];
-/// Those that take one operand first. That of `setarch` may be left out.
+/// Wrappers that take one operand before the command. That of `setarch` may be left out.
 const WRAPPERS_WITH_OPERAND: &[&str] = &["chroot", "chrt", "flock", "repeat", "setarch", "taskset", "timeout"];
 
 pub fn is_wrapper(program: &str) -> bool {
@@ -81,8 +81,8 @@ pub fn with_aliases(text: &PatternText, home: &str) -> Result<Language, PatternE
     Ok(LEAD.clone().then(factored(alternatives(text, home)?.into_iter().map(command).collect())).finish())
 }
 
-/// Any of these sequences, with their common start and end written once. A search of the automaton would otherwise have to
-/// tell apart the copies of a final `**`, which doubles its states with each alternative.
+/// Any of these sequences, with their common start and end written once. A search of the automaton would otherwise have
+/// to tell apart the copies of a final `**`, which doubles its states with each alternative.
 fn factored(sequences: Vec<Vec<Steps>>) -> Steps {
     let Some(first) = sequences.first() else { return Steps::either([]) };
     let shortest = sequences.iter().map(Vec::len).min().unwrap_or(0);

@@ -166,7 +166,9 @@ impl Reader<'_> {
                 '[' => self.class()?,
                 value => Token::Char(value),
             };
-            alternatives.iter_mut().for_each(|tokens| tokens.push(token.clone()));
+            for tokens in alternatives.iter_mut() {
+                tokens.push(token.clone());
+            }
         }
         Ok(alternatives)
     }

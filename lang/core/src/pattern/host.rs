@@ -69,7 +69,9 @@ pub fn parse_endpoint(text: &PatternText) -> Result<(Hosts, Option<Ranges>), Pat
 
 fn parse_names(text: &PatternText) -> Result<Hosts, PatternError> {
     let mut lowered = text.clone();
-    lowered.0.iter_mut().for_each(|c| c.value.make_ascii_lowercase());
+    for c in lowered.0.iter_mut() {
+        c.value.make_ascii_lowercase();
+    }
     let alternatives = glob::expand(&lowered, Some('.'))?;
     if alternatives
         .iter()

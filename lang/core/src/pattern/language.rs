@@ -1,4 +1,4 @@
-//! Sets of strings, as small nondeterministic automata. Matching and the region search run the same steps.
+//! Sets of strings, as Thompson NFAs. Matching and the region search both simulate the same NFA.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -11,12 +11,12 @@ pub enum Step {
     Class(Arc<Ranges>),
     /// Any run of characters, the empty one included, that lacks the given one.
     Run(Option<char>),
-    /// Go on both with the next step and with the one this far away.
+    /// An epsilon fork: continues both with the next step and with the step this far away.
     Fork(isize),
     Jump(isize),
 }
 
-/// An automaton being built. Jumps are relative, so pieces join without adjustment.
+/// An NFA fragment in Thompson's construction. Jumps are relative, so fragments join without adjustment.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Steps(Vec<Step>);
 
@@ -131,7 +131,7 @@ impl PartialEq for Language {
     }
 }
 
-/// By its characters alone, which a hasher then takes in one piece.
+/// Hashes the characters alone, so that the hasher takes them in one piece.
 impl Hash for Language {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let code = |step: &Step| if let Step::Char(c) = step { u64::from(*c) } else { 0 };
@@ -141,7 +141,7 @@ impl Hash for Language {
     }
 }
 
-/// The steps that an automaton may be at, sorted. One past the last step means that it accepts.
+/// A sorted set of NFA states. One past the last step is the accepting state.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct States(Vec<usize>);
 
@@ -223,7 +223,7 @@ impl Language {
         leading_text(&self.0[self.0.iter().enumerate().map(after).max().unwrap_or(0)..])
     }
 
-    /// Each match of this one, followed by each match of the other.
+    /// The concatenation of two languages.
     #[must_use]
     pub fn followed_by(&self, next: &Language) -> Self {
         Self(self.0.iter().chain(next.0.iter()).cloned().collect())
@@ -290,7 +290,7 @@ impl Language {
         states.0.iter().filter_map(|at| self.0.get(*at))
     }
 
-    /// Follows every step that takes no character.
+    /// The epsilon closure: follows every step that takes no character.
     fn settle(&self, mut pending: Vec<usize>) -> States {
         if pending.iter().all(|at| matches!(self.0.get(*at), None | Some(Step::Char(_) | Step::Class(_)))) {
             return States(pending);
@@ -324,7 +324,7 @@ fn leading_text(steps: &[Step]) -> String {
     text
 }
 
-/// [`Language::after`] for steps so few that a set of them fits one number, and nothing is allocated.
+/// [`Language::after`] with the states in a bit set, for an NFA so small that nothing need be allocated.
 fn after_in_bits(steps: &[Step], text: &str) -> Option<bool> {
     let settle = |mut pending: u128| {
         let mut states = 0;

@@ -1,4 +1,4 @@
-//! The one glob language, and its reading for each kind of target.
+//! The one glob language, and what it means for each kind of pattern: paths, hosts, URLs, names and commands.
 
 pub mod address;
 pub mod command;

@@ -30,7 +30,7 @@ pub struct UrlPattern {
 }
 
 /// The part of a pattern that spells out a separator which servers read in several ways, such as `%2F`. It also matches
-/// the other readings of a path that it matches, and of no other path.
+/// the other interpretations of a path that it matches, and of no other path.
 #[derive(Clone, Debug)]
 pub struct SpeltSeparators {
     pub sent: Language,
@@ -73,8 +73,8 @@ impl UrlPattern {
 }
 
 impl SpeltSeparators {
-    /// A restriction catches a request by any one reading, so it needs none of this. A literal one has it all the same,
-    /// so that it covers the whole of an equal grant.
+    /// A restriction matches a request by any one interpretation, so it needs no spelt separators. A literal
+    /// restriction gets them all the same, so that it covers the whole of an equal grant.
     fn of(path: &PatternText, permits: bool) -> Option<Self> {
         let written = path.to_string();
         if !written.contains(['%', '\\', '{']) && !written.contains("//") {
@@ -113,7 +113,7 @@ type Spelling = fn(&str) -> String;
 fn spelt_paths(text: &PatternText, spellings: &[Spelling]) -> Result<Language, PatternError> {
     let written = text.to_string();
     if written.split_once('?').is_some_and(|(_, after)| after.contains('=')) || written.contains('#') {
-        return Err(PatternError::QueryInUrl.into());
+        return Err(PatternError::QueryInUrl);
     }
     let mut alternatives = Vec::new();
     let spelt = |tokens: Vec<Token>| {
@@ -270,8 +270,8 @@ fn climbing_without_parameters(path: &str) -> String {
     if path.contains("..") { without_parameters(path) } else { path.to_owned() }
 }
 
-/// Further readings that only restrictions see, since most servers decode `%40` to `@` and some drop `;parameters`.
-/// Grants do not need to cover them, or no grant could name such a path.
+/// Further interpretations that only restrictions see, since most servers decode `%40` to `@` and some drop
+/// `;parameters`. Grants do not need to cover them, or no grant could name such a path.
 pub fn aliases(path: &str) -> Vec<String> {
     if is_unambiguous(path) {
         return Vec::new();

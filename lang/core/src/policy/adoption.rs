@@ -1,19 +1,25 @@
-//! Holds a policy to the assertions of another.
+//! Copies the assertions of one policy into another, so that they can be checked there.
 
 use super::{Block, Claim, Literal, LiteralKind, Policy, RelationRef};
 
 impl Policy {
-    /// Replaces its assertions by those of `other` at these places, whose guards keep their own helper rules. One in a
-    /// block that this policy lacks is left out. Spans in them still refer to the other policy's files.
-    pub fn adopt_assertions(&mut self, other: Policy, places: &[usize]) {
+    /// Replaces this policy's assertions by those of `other` at these indexes, whose guards keep their own helper
+    /// rules. An assertion in a block that this policy lacks is left out. Their spans still refer to the other policy's
+    /// files.
+    pub fn adopt_assertions(&mut self, other: Policy, indexes: &[usize]) {
         let offset = self.relations.len();
         for mut relation in other.relations {
-            relation.cycle.iter_mut().for_each(|member| *member = (member.index() + offset).into());
-            relation.clauses.iter_mut().for_each(|clause| renumber(&mut clause.body.literals, offset));
+            for member in relation.cycle.iter_mut() {
+                *member = (member.index() + offset).into();
+            }
+            for clause in relation.clauses.iter_mut() {
+                renumber(&mut clause.body.literals, offset);
+            }
             self.relations.push(relation);
         }
         self.assertions.clear();
-        for (_, mut assertion) in other.assertions.into_iter().enumerate().filter(|(place, _)| places.contains(place)) {
+        for (_, mut assertion) in other.assertions.into_iter().enumerate().filter(|(index, _)| indexes.contains(index))
+        {
             let block = match assertion.block {
                 Block::Top => Some(Block::Top),
                 Block::Task(task) => self.tasks.position(|own| *own == other.tasks[task]).map(Block::Task),

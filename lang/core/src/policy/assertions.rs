@@ -74,14 +74,14 @@ pub enum Waived {
 }
 
 impl Waived {
-    /// Whether a waiver of this is also one of the other, selectors aside.
+    /// Whether waiving this also waives the other, selectors aside.
     pub fn includes(&self, other: &Self) -> bool {
         self == other
             || matches!((self, other), (Self::Gap(own, GapSubject::Anything), Self::Gap(target, _)) if own == target)
     }
 }
 
-/// Names what has no selector of its own, so that a waiver can accept its gap alone.
+/// The subject of a gap that has no selector of its own, so that a waiver can accept that gap alone.
 #[derive(Debug, PartialEq)]
 pub enum GapSubject {
     /// The waiver's selector, if it has one, says which requests.

@@ -1,4 +1,5 @@
-//! Whether every variable gets a value from somewhere, and which columns of a rule its callers must bind.
+//! Datalog's safety (range restriction) check: whether every variable gets a value, and which columns of a rule its
+//! callers must bind.
 
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
@@ -42,7 +43,8 @@ impl Stuck {
     }
 }
 
-/// Points at the variable if it first stands within `context`, and otherwise at `context`.
+/// The error for an unbound variable. Its span is the variable's first use if that is within `context`, and otherwise
+/// `context`.
 pub fn unbound(variables: &[(String, Span)], variable: Variable, context: Span) -> Diagnostic {
     let (name, first) = &variables[variable];
     let span = if context.range().contains(&first.range().start) { *first } else { context };
@@ -64,7 +66,7 @@ impl<'r> Binder<'r> {
         Self { relations, visits: 0 }
     }
 
-    /// Everything that is bound once each literal that can be evaluated has been.
+    /// The variables that are bound at the fixed point, once every literal that can be evaluated has been.
     pub fn closure(&mut self, literals: &[Literal], mut bound: Vec<bool>) -> Vec<bool> {
         let mut pending: Vec<&Literal> = literals.iter().collect();
         loop {
@@ -72,7 +74,9 @@ impl<'r> Binder<'r> {
             pending.retain(|literal| {
                 self.visits += 1;
                 if literal.is_ready(&|variable| bound[variable], self.relations) {
-                    literal.variables().into_iter().for_each(|variable| bound[variable] = true);
+                    for variable in literal.variables() {
+                        bound[variable] = true;
+                    }
                     return false;
                 }
                 if let (LiteralKind::Any { alternatives, .. }, true) = (&literal.kind, self.visits < MOST_VISITS) {
@@ -163,7 +167,9 @@ impl<'r> Binder<'r> {
                     LiteralKind::In(Expr::Variable(item), list) if is_existing(list, &known) => vec![*item],
                     _ => Vec::new(),
                 };
-                bound.into_iter().for_each(|variable| known[variable] = true);
+                for variable in bound {
+                    known[variable] = true;
+                }
             }
             if known == before {
                 break;

@@ -11,12 +11,12 @@ use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
 use super::{Aggregator, Arithmetic, Comparison, IdSlice, RelationId, TextTest};
-use crate::eval::table::Table;
 use crate::pattern::Language;
 use crate::pattern::path::{Anchors, PathGlob};
 use crate::pattern::{self, PatternError, PatternText};
+use crate::table::Table;
 
-/// A place among the variables of one condition.
+/// An index among the variables of one condition.
 pub type Variable = usize;
 
 #[derive(Debug, Default)]
@@ -27,7 +27,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// Without one, it depends on the request alone.
+    /// Whether some literal reads a relation. If none does, the condition depends on the request alone.
     pub fn reads_relations(&self) -> bool {
         fn has_one(literals: &[Literal]) -> bool {
             literals
@@ -41,7 +41,7 @@ impl Condition {
 /// What a condition reads of the request, through its helper rules too.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
-    /// Each value of the request, with a place where it is read.
+    /// Each input that is read, with a span where it is read.
     pub inputs: BTreeMap<Input, Span>,
     /// The fields of `args` and `query` that are read by name.
     pub fields: BTreeMap<(Input, String), Span>,
@@ -49,11 +49,11 @@ pub struct Uses {
     pub tested_fields: BTreeSet<(Input, String)>,
     /// Whether `query` is used other than by naming a field.
     pub whole_query: bool,
-    /// Whether some request or history could make it an error. In doubt, this is true.
+    /// Whether some request or history could make the condition an error. An over-approximation.
     pub can_fail: bool,
-    /// The places of the literals that no call can make an error, once it fits its declarations.
+    /// The indexes of the literals that no call can make an error, once the call fits its declarations.
     pub typed_tests: Vec<usize>,
-    /// Whether it reads a built-in relation.
+    /// Whether the condition reads a built-in relation.
     pub reads_history: bool,
     pub has_computed_pattern: bool,
     pub escapes: Escapes,
@@ -61,8 +61,10 @@ pub struct Uses {
     pub inlined: BTreeSet<RelationId>,
 }
 
-/// The constants in which a param's value would read as glob syntax, each with that value escaped. They are found by
-/// their address, since the author may have written an equal string as a pattern.
+/// The constants in which a param's value would read as glob syntax, each with that value escaped.
+///
+/// The key is the constant's allocation, not its text, since the author may have written an equal string as a pattern
+/// and a [`Value`] has no room for a mark. Each entry holds its constant, so no key can be reused.
 #[derive(Clone, Debug, Default)]
 pub struct Escapes(BTreeMap<usize, (Arc<str>, Arc<str>)>);
 
@@ -125,7 +127,7 @@ pub struct Aggregate {
     pub by: Option<Expr>,
     pub body: Vec<Literal>,
     pub groups: Vec<Variable>,
-    /// The groups that must be bound from outside. It lists the values of the others itself.
+    /// The groups that must be bound from outside. The aggregate enumerates the values of the other groups.
     pub needs: Vec<Variable>,
     /// The variables, as the author wrote them, over whose distinct bindings it ranges.
     pub own: Vec<Variable>,
@@ -153,7 +155,7 @@ impl TextPattern {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     Constant(Value),
     Variable(Variable),
@@ -204,7 +206,7 @@ impl Expr {
 }
 
 impl Literal {
-    /// The argument that it tests, if it compares just one with a constant or a pattern.
+    /// The tool argument that the literal tests, if it compares just one with a constant or a pattern.
     pub fn tested_argument(&self) -> Option<&str> {
         let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
         | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))) = &self.kind
@@ -233,7 +235,7 @@ impl Literal {
         }
     }
 
-    /// The conjunctions within it.
+    /// The conjunctions nested in the literal.
     pub fn parts(&self) -> Vec<&[Literal]> {
         match &self.kind {
             LiteralKind::Not { literals, .. } => vec![literals],
@@ -293,13 +295,13 @@ pub struct Relation {
     /// The facts, once a decision has needed them.
     pub table: OnceLock<Arc<Table>>,
     pub merges: Merges,
-    /// The places of its copies that take or give patterns.
+    /// The ids of the relation's copies that take or give patterns.
     pub specialised: HashMap<Specialisation, RelationId>,
-    /// For such a copy, the place of the relation that the author wrote.
+    /// For a specialised copy, the relation that the author wrote.
     pub copy_of: Option<RelationId>,
 }
 
-/// What one row of a relation may stand for several of.
+/// Whether one row of a relation may stand for several list items, or several events.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Merges {
     pub items: bool,
@@ -387,7 +389,7 @@ polc_syntax::words! {
 }
 
 impl Input {
-    /// Which argument of a syscall it is.
+    /// The index of the syscall argument that this input is.
     pub fn syscall_argument(self) -> Option<usize> {
         (self <= Self::Arg5).then_some(self as usize)
     }

@@ -1,5 +1,7 @@
 //! Typed indexes into the lists of a [`Policy`](super::Policy). One kind cannot be used for another's list.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 /// A list that only the id `I` can index.
 pub type IdVec<I, T> = typed_index_collections::TiVec<I, T>;
 /// A borrowed [`IdVec`].
@@ -48,4 +50,10 @@ ids! {
     RelationId,
     /// An `approval` block.
     ApprovalId,
+}
+
+/// A number that no earlier call in this process has returned.
+pub(crate) fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }

@@ -1,4 +1,4 @@
-//! A resolved policy: every name bound, every pattern compiled, every condition checked.
+//! The IR: a resolved policy, with every name bound, every pattern compiled and every condition checked.
 
 mod adoption;
 mod assertions;
@@ -34,10 +34,12 @@ pub use settings::*;
 pub use syscall_condition::Bounds;
 pub use tool::*;
 
-/// Only [`crate::resolve()`] makes one, and only from files without errors.
+/// Only [`crate::resolve()`] makes a policy, and only from files without errors.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Policy {
+    /// Tells this policy from every other in the process, even from an equal one.
+    pub serial: u64,
     pub anchors: Anchors,
     /// The value of every param, the built-in ones included.
     pub params: BTreeMap<String, String>,
@@ -62,7 +64,7 @@ pub struct Policy {
     pub unused_names: Vec<(String, Span)>,
 }
 
-/// Where a statement stands.
+/// The block that holds a statement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Block {
     Top,
@@ -128,7 +130,7 @@ impl From<Block> for Scope {
     }
 }
 
-/// Whose word an `ask` needs.
+/// Whose approval an `ask` needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Approver {
     /// Whoever started polc.
@@ -140,7 +142,7 @@ impl Approver {
     /// What history calls an approval by whoever started polc.
     pub const OPERATOR: &str = "operator";
 
-    /// As `approved` reads it.
+    /// The approval's name, as the `approved` relation holds it.
     pub fn name(self, policy: &Policy) -> &str {
         if let Self::Named(approval) = self { &policy.approvals[approval].name } else { Self::OPERATOR }
     }
@@ -231,7 +233,7 @@ pub struct Unmodelled {
     pub narrows_if: Option<Narrowing>,
 }
 
-/// The change to an unmodelled entry by which its tool can only get stricter.
+/// The change to an unmodelled entry that can only make the other tool stricter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Narrowing {
     Added,
@@ -283,7 +285,7 @@ impl Policy {
         blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(id, _)| id)
     }
 
-    /// The block in which this tool runs. The resolver sees to it that there is at most one.
+    /// The block in which this tool runs. The resolver ensures that there is at most one.
     pub fn tool_block(&self, tool: &str) -> Option<ToolId> {
         self.tools.position(|declared| declared.has_block && (declared.written == tool || declared.names.matches(tool)))
     }

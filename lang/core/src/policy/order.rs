@@ -20,8 +20,8 @@ pub fn evaluation_order<'l>(
                 _ => 0,
             }
         };
-        let Some(place) = (0..waiting.len()).min_by_key(|place| rank(waiting[*place])) else { return order };
-        let literal = waiting.remove(place);
+        let Some(index) = (0..waiting.len()).min_by_key(|index| rank(waiting[*index])) else { return order };
+        let literal = waiting.remove(index);
         order.push((literal, bound.clone()));
         bound = Binder::new(relations).closure(std::slice::from_ref(literal), bound);
     }

@@ -1,10 +1,10 @@
-//! What rules, labels, limits, assertions and waivers point at, and the region of requests that it makes.
+//! Selectors and their patterns: the region of requests that a rule, label, limit, assertion or waiver is about.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use polc_syntax::source::Span;
 
+use super::ids::next_serial;
 use crate::pattern::host::{Hosts, LOCALHOST};
 use crate::pattern::path::PathGlob;
 use crate::pattern::url::{Scheme, SpeltSeparators};
@@ -13,14 +13,14 @@ use crate::ranges::Ranges;
 use crate::region::{Field, Region};
 use crate::verb::Verb;
 
-/// How a target is read where it leaves something unsaid: always so that less is possible.
+/// How a pattern is read where it leaves something unsaid. Each statement gets the interpretation that allows less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interpretation {
     /// Narrow, and a name reaches public addresses only.
     Grant,
     /// An omitted port is 443, and a command is taken as spelt.
     Narrow,
-    /// An omitted port is every port, either scheme matches, and a command is seen through its disguises.
+    /// An omitted port is every port, either scheme matches, and a command's aliases match too.
     Wide,
 }
 
@@ -36,11 +36,11 @@ pub struct Selector {
     pub verbs: Vec<Verb>,
     pub patterns: Vec<Pattern>,
     pub except: Vec<Pattern>,
-    /// The requests of those verbs that it matches.
+    /// The requests of those verbs that the selector matches.
     matched: Region,
     /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
     raw_connections: Region,
-    /// The part of `matched` that is also held against what a request may be in disguise.
+    /// The part of `matched` that is also matched against a request's aliases.
     aliased: Region,
 }
 
@@ -54,7 +54,7 @@ pub struct Pattern {
     pub span: Span,
     pub written: String,
     pub kind: PatternKind,
-    /// Whether it is a command's pattern with `^`, which does not see what a command starts in turn.
+    /// Whether this is a command's pattern with `^`, which does not match the commands that a command starts in turn.
     pub is_direct: bool,
 }
 
@@ -89,19 +89,19 @@ pub struct Endpoint {
 }
 
 impl Selector {
-    pub fn new(verbs: Vec<Verb>, reading: Interpretation, targets: Vec<Pattern>, except: Vec<Pattern>) -> Self {
-        let matched = union(&targets).without(&union(&except));
+    pub fn new(verbs: Vec<Verb>, interpretation: Interpretation, patterns: Vec<Pattern>, except: Vec<Pattern>) -> Self {
+        let matched = union(&patterns).without(&union(&except));
         let mut raw_connections = Region::FALSE;
-        if verbs == [Verb::Http] && reading == Interpretation::Wide {
-            raw_connections = Region::any(targets.iter().map(Pattern::raw_connections))
+        if verbs == [Verb::Http] && interpretation == Interpretation::Wide {
+            raw_connections = Region::any(patterns.iter().map(Pattern::raw_connections))
                 .without(&Region::any(except.iter().map(Pattern::freed_connections)));
         }
-        let disguised = if targets.iter().all(|target| !target.is_direct) {
+        let aliased = if patterns.iter().all(|pattern| !pattern.is_direct) {
             matched.clone()
         } else {
-            Region::any(targets.iter().filter(|it| !it.is_direct).map(Pattern::region)).without(&union(&except))
+            Region::any(patterns.iter().filter(|it| !it.is_direct).map(Pattern::region)).without(&union(&except))
         };
-        Self { verbs, patterns: targets, except, matched, raw_connections, aliased: disguised }
+        Self { verbs, patterns, except, matched, raw_connections, aliased }
     }
 
     /// The requests of this verb that the selector matches.
@@ -114,7 +114,7 @@ impl Selector {
         }
     }
 
-    /// The same for what a request may be in disguise, such as the command that `sh -c` starts.
+    /// The region that a request's aliases are matched against, such as the command that `sh -c` starts.
     pub fn alias_region(&self, verb: Verb) -> &Region {
         if self.verbs.contains(&verb) { &self.aliased } else { self.region(verb) }
     }
@@ -123,35 +123,34 @@ impl Selector {
         *self.region(verb) != Region::FALSE
     }
 
-    /// The requests of a verb that concerns it which one of its targets names, before any `except`.
-    pub fn named_by(&self, target: &Pattern, verb: Verb) -> Region {
-        if self.is_raw(verb) { target.raw_connections() } else { target.region() }
+    /// The requests of one of the selector's verbs that its patterns match, before any `except`.
+    pub fn named_by(&self, pattern: &Pattern, verb: Verb) -> Region {
+        if self.is_raw(verb) { pattern.raw_connections() } else { pattern.region() }
     }
 
-    /// The requests of such a verb which one of its exceptions takes out.
+    /// The requests of one of the selector's verbs that its exceptions take out.
     pub fn freed_by(&self, except: &Pattern, verb: Verb) -> Region {
         if self.is_raw(verb) { except.freed_connections() } else { except.region() }
     }
 
-    /// Whether it is about HTTP requests, and the verb opens a connection that could carry any of them.
+    /// Whether the selector is about HTTP requests, and the verb opens a connection that could carry any of them.
     pub fn is_raw(&self, verb: Verb) -> bool {
         verb == Verb::Connect && self.verbs == [Verb::Http]
     }
 
-    /// What its `except` takes out.
+    /// The requests that the selector's `except` takes out.
     pub fn excepted(&self) -> Region {
         union(&self.except)
     }
 }
 
-fn union(targets: &[Pattern]) -> Region {
-    Region::any(targets.iter().map(Pattern::region))
+fn union(patterns: &[Pattern]) -> Region {
+    Region::any(patterns.iter().map(Pattern::region))
 }
 
 impl Pattern {
     pub fn new(span: Span, written: String, kind: PatternKind) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: PatternId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), span, written, kind, is_direct: false }
+        Self { id: PatternId(next_serial()), span, written, kind, is_direct: false }
     }
 
     /// A new pattern with the same span, text and `^`, which matches something else.
@@ -177,7 +176,7 @@ impl Pattern {
         self.endpoint().map_or(Region::FALSE, Endpoint::connections)
     }
 
-    /// An exception frees a raw connection only if it frees every request that the connection could carry.
+    /// An exception covers a raw connection only if it covers every request that the connection could carry.
     fn freed_connections(&self) -> Region {
         let is_whole = |except: &&Endpoint| except.methods.is_none() && except.paths.is_none();
         self.endpoint().filter(is_whole).map_or(Region::FALSE, Endpoint::connections)
@@ -193,7 +192,7 @@ impl Pattern {
 }
 
 impl Endpoint {
-    /// Who connects to where, whatever is then sent.
+    /// The constraints on the program, host, address and port, which do not depend on what is sent.
     fn connections(&self) -> Region {
         static PUBLIC: LazyLock<Region> = LazyLock::new(|| Region::numbers(Field::Address, address::public().clone()));
         let is_exactly = |field, text| Region::texts(field, &Language::literal(text));

@@ -17,7 +17,7 @@ pub struct Approval {
     pub lifetime: ApprovalLifetime,
 }
 
-/// Shorter is less.
+/// A shorter lifetime compares as less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ApprovalLifetime {
     Once,
@@ -97,7 +97,7 @@ polc_syntax::words! {
 }
 
 polc_syntax::words! {
-    /// Stronger is greater.
+    /// Stronger isolation compares as greater.
     pub enum Isolation { Native = "native", Container = "container", Gvisor = "gvisor", Microvm = "microvm" }
 }
 

@@ -9,8 +9,8 @@ use crate::linux::Syscall;
 use crate::ranges::Ranges;
 use crate::region::Region;
 
-/// The calls for which a condition surely holds, and those for which it may. They are equal for a condition that only
-/// compares arguments, or their bits, with constants.
+/// An under-approximation and an over-approximation of the syscalls for which a condition holds. They are equal for a
+/// condition that only compares arguments, or their bits, with constants.
 pub struct Bounds {
     pub surely: Region,
     pub possibly: Region,
@@ -91,7 +91,7 @@ fn compared(comparison: Comparison, bound: u64, orient: fn(Ordering) -> Ordering
 }
 
 impl Literal {
-    /// Whether it compares a syscall's argument with constants, which can never be an error.
+    /// Whether the literal compares a syscall's argument with constants, which can never be an error.
     pub fn is_argument_test(&self) -> bool {
         argument_test(self).is_some()
     }

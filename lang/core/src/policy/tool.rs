@@ -29,7 +29,7 @@ pub struct Parameter {
     pub argument_type: ArgumentType,
 }
 
-/// A request that each call of a tool also makes.
+/// A declared effect: a request that each call of a tool also makes.
 #[derive(Debug)]
 pub struct Does {
     pub verb: Verb,
@@ -39,7 +39,7 @@ pub struct Does {
 }
 
 impl Parameter {
-    /// Whether `null` for it means that it was left out.
+    /// Whether `null` for this parameter means that the argument was left out.
     pub fn takes_null_for_absent(&self) -> bool {
         self.is_optional && !self.argument_type.admits(&Value::Null)
     }
@@ -61,7 +61,7 @@ pub fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = 
 }
 
 impl Tool {
-    /// Its calls, as the target of a selector.
+    /// The pattern that matches the tool's calls.
     pub fn pattern(&self) -> Pattern {
         Pattern::new(self.origin.span, self.written.clone(), PatternKind::Texts(Field::Name, self.names.clone()))
     }

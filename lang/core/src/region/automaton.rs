@@ -1,4 +1,4 @@
-//! A pattern's automaton, made deterministic only as far as searches walk it.
+//! A lazy DFA: the subset construction on a pattern's NFA, carried out only as far as searches walk it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ const MOST_STATES_KEPT: usize = 100_000;
 pub struct Automaton {
     language: Language,
     states: Vec<State>,
-    places: HashMap<States, usize>,
+    indexes: HashMap<States, usize>,
 }
 
 pub struct State {
@@ -24,7 +24,7 @@ pub struct State {
     pub accepts: bool,
     /// The answer for every continuation, once no further character can change it.
     pub verdict: Option<bool>,
-    /// The characters and the classes that it tells apart from the rest.
+    /// The characters and the classes that this state tells apart from the rest.
     pub named: Vec<char>,
     pub classes: Vec<Arc<Ranges>>,
     /// What one step costs. It does not depend on what is cached, so neither does the outcome of a search.
@@ -37,11 +37,11 @@ thread_local! {
 }
 
 impl Automaton {
-    /// Its start is state 0.
+    /// The DFA of a language. Its start state is 0.
     pub fn of(language: &Language) -> Rc<RefCell<Self>> {
         let new = || {
-            let mut automaton = Self { language: language.clone(), states: Vec::new(), places: HashMap::default() };
-            automaton.place(language.start());
+            let mut automaton = Self { language: language.clone(), states: Vec::new(), indexes: HashMap::default() };
+            automaton.intern(language.start());
             Rc::new(RefCell::new(automaton))
         };
         if language.size() < WORTH_KEEPING {
@@ -57,8 +57,8 @@ impl Automaton {
         })
     }
 
-    pub fn state(&self, place: usize) -> &State {
-        &self.states[place]
+    pub fn state(&self, index: usize) -> &State {
+        &self.states[index]
     }
 
     pub fn step(&mut self, from: usize, c: char) -> usize {
@@ -67,15 +67,15 @@ impl Automaton {
             .binary_search_by_key(&c, |(c, _)| *c)
             .map(|at| self.states[from].next[at].1)
             .unwrap_or_else(|at| {
-                let to = self.place(self.language.step(&self.states[from].members, c));
+                let to = self.intern(self.language.step(&self.states[from].members, c));
                 self.states[from].next.insert(at, (c, to));
                 to
             })
     }
 
-    fn place(&mut self, members: States) -> usize {
-        if let Some(place) = self.places.get(&members) {
-            return *place;
+    fn intern(&mut self, members: States) -> usize {
+        if let Some(index) = self.indexes.get(&members) {
+            return *index;
         }
         let (mut named, mut classes, mut weight) = (Vec::new(), Vec::new(), 1);
         for step in self.language.waiting(&members) {
@@ -89,7 +89,7 @@ impl Automaton {
         named.sort_unstable();
         named.dedup();
         let (accepts, verdict) = (self.language.accepts(&members), self.language.decided(&members));
-        self.places.insert(members.clone(), self.states.len());
+        self.indexes.insert(members.clone(), self.states.len());
         self.states.push(State { members, accepts, verdict, named, classes, weight, next: Vec::new() });
         self.states.len() - 1
     }

@@ -1,13 +1,14 @@
-//! Shortcuts that spare a walk of automata. Most questions have an obvious answer, and only the rest need the search.
+//! A heuristic that spares a walk of automata. Most questions have an obvious answer, and only the rest need the
+//! search.
 
 use super::search::{Formula, Found, Search};
 use super::shape::{self, Shape};
-use super::{Atom, Field, Region, Set};
+use super::{Atom, Field, Set};
 use crate::logic::Logic;
 
-/// Patterns of which an example is tried.
+/// The number of patterns of which an example is tried.
 const MOST_EXAMPLES: usize = 3;
-/// Few names have it, so a wildcard's example seldom meets another pattern.
+/// Stands for wildcards in examples. Few names have this letter, so an example seldom matches another pattern.
 const FILLER: char = 'q';
 
 impl Search<'_> {
@@ -45,21 +46,4 @@ fn is_well_shaped(field: Field, text: &str) -> bool {
     let alphabet = shape::alphabet(field);
     let step = |shape: Shape, c: char| shape.step(field, c).filter(|_| alphabet.contains(c.into()));
     text.chars().try_fold(Shape::Empty, step).is_some_and(|shape| shape.is_complete(field))
-}
-
-/// The same region, without the patterns that the literal start of one that must match rules out.
-pub(super) fn without_strangers(region: &Region) -> Region {
-    let Some((field, start)) = longest_start(region) else { return region.clone() };
-    region.assume(|atom| match &atom.set {
-        Set::Texts(language) if atom.field == field && !language.may_start_with(&start) => Some(false),
-        _ => None,
-    })
-}
-
-fn longest_start(region: &Region) -> Option<(Field, String)> {
-    match region {
-        Logic::Atom(Atom { field, set: Set::Texts(language) }) => Some((*field, language.literal_prefix())),
-        Logic::All(parts) => parts.iter().filter_map(longest_start).max_by_key(|(_, start)| start.len()),
-        _ => None,
-    }
 }

@@ -1,6 +1,8 @@
-//! Searches among many patterns on commands. Since a restriction sees through wrappers and options, no prefix rules its
-//! pattern out, and a walk of dozens at once meets too many states. So a search starts with the few that must match, and
-//! takes in another only when what it found falls foul of that one.
+//! Counterexample-guided refinement, for searches among many patterns on commands.
+//!
+//! A restriction sees through wrappers and options, so no prefix rules its pattern out, and the product of dozens of
+//! them has too many states. So a search starts with the few patterns that must match, and adds a constraint only when
+//! the current candidate violates it.
 
 use foldhash::HashMap;
 
@@ -32,12 +34,12 @@ impl Search<'_> {
             let mut decides = |atom: &usize| *known.entry(*atom).or_insert_with(|| point.decides(&self.atoms[*atom]));
             let verdicts = pending.iter().map(|part| part.assume(&mut decides).constant()).enumerate();
             let unmet = verdicts.filter(|(_, verdict)| *verdict != Some(true));
-            let Some((place, _)) =
-                unmet.min_by_key(|(place, verdict)| (verdict.is_none(), pending[*place].atoms().len()))
+            let Some((index, _)) =
+                unmet.min_by_key(|(index, verdict)| (verdict.is_none(), pending[*index].atoms().len()))
             else {
                 return Ok(Some(point));
             };
-            let unmet = pending.remove(place);
+            let unmet = pending.remove(index);
             if self.commands_in(&unmet) <= FEW {
                 kept.push(unmet);
                 continue;
@@ -57,7 +59,7 @@ impl Search<'_> {
     }
 }
 
-/// The parts that must all hold, of which none is a conjunction itself.
+/// The conjuncts of a formula, with nested conjunctions flattened.
 fn flattened(formula: &Formula) -> Vec<Formula> {
     match formula {
         Logic::All(parts) => parts.iter().flat_map(flattened).collect(),
@@ -68,7 +70,7 @@ fn flattened(formula: &Formula) -> Vec<Formula> {
     }
 }
 
-/// The same, each simplified by the others. This cancels the restrictions that both sides of a comparison have.
+/// The conjuncts, each simplified by the others. This cancels the restrictions that both sides of a comparison have.
 fn conjuncts(formula: &Formula) -> Vec<Formula> {
     let mut parts = flattened(formula);
     loop {
@@ -91,7 +93,7 @@ fn conjuncts(formula: &Formula) -> Vec<Formula> {
     }
 }
 
-/// The formula with what is known put in the place of its proper parts.
+/// The formula with each proper subformula whose value is known replaced by that value.
 fn within(formula: &Formula, known: &HashMap<&Formula, bool>) -> Formula {
     let part = |part: &Formula| known.get(part).map_or_else(|| within(part, known), |truth| Logic::Const(*truth));
     match formula {

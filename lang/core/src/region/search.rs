@@ -1,5 +1,5 @@
-//! Finds a member of a region by settling one field at a time. Each way of settling a field leaves a smaller formula,
-//! and a formula that has failed once is never tried again.
+//! Finds a member of a region by backtracking search: it assigns one field at a time, which leaves a smaller formula.
+//! Formulas that are unsatisfiable are memoised.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -7,13 +7,18 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::automaton::Automaton;
-use super::{Atom, Field, OverBudget, Point, Region, Set};
+use super::{Atom, Field, Point, Region, Set};
 use crate::linux;
 use crate::logic::Logic;
 use crate::pattern::{address, host};
 use crate::ranges::Ranges;
 
-/// A region whose atoms are places in [`Search::atoms`].
+/// The search spent its budget. This says nothing about the region, and must never be read as "empty".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the patterns are too intricate to compare within the limit of {} steps", polc_syntax::limits::SEARCH_STEPS)]
+pub struct OverBudget;
+
+/// A region whose atoms are indexes into [`Search::atoms`].
 pub(super) type Formula = Logic<usize>;
 pub(super) type Found = Result<Option<Point>, OverBudget>;
 
@@ -28,14 +33,14 @@ pub(super) struct Search<'a> {
 
 /// A union of more parts than this makes every step of a search slow.
 const WIDE: usize = 64;
-/// Room for so many spares a small search all regrowth.
+/// The initial capacity for atoms, which spares a small search all reallocation.
 const USUAL_ATOMS: usize = 14;
-/// For each atom.
+/// The budget of a guess, for each atom.
 const STEPS_OF_A_GUESS: u64 = 32;
 
 pub(super) fn find(region: &Region, steps: u64) -> Found {
     // Often a region is empty for a reason that has nothing to do with its thousands of alternatives.
-    let region = &super::guess::without_strangers(region);
+    let region = &without_conflicting_patterns(region);
     let loose = loosened(region);
     if loose != *region && search(&loose, Some(steps)) == Ok(None) { Ok(None) } else { search(region, Some(steps)) }
 }
@@ -44,7 +49,7 @@ pub(super) fn guess(region: &Region) -> Option<Point> {
     search(region, None).ok().flatten()
 }
 
-/// A superset of the region, in which wide unions hold everywhere. What stands under a negation is left as it is.
+/// An over-approximation of the region, in which wide unions are true. Subformulas under a negation are unchanged.
 fn loosened(region: &Region) -> Region {
     match region {
         Logic::Any(parts) if parts.len() > WIDE => Region::TRUE,
@@ -54,15 +59,15 @@ fn loosened(region: &Region) -> Region {
     }
 }
 
-/// Without a budget, it only guesses.
+/// Searches within `steps`. With `None`, only guesses.
 fn search(region: &Region, steps: Option<u64>) -> Found {
     if let Some(holds) = region.constant() {
         return Ok(holds.then(Point::default));
     }
     let mut atoms = Vec::with_capacity(USUAL_ATOMS);
-    let mut places = HashMap::with_capacity_and_hasher(USUAL_ATOMS, Default::default());
+    let mut indexes = HashMap::with_capacity_and_hasher(USUAL_ATOMS, Default::default());
     let formula = region.substitute(&mut |atom| {
-        Formula::Atom(*places.entry(atom).or_insert_with(|| {
+        Formula::Atom(*indexes.entry(atom).or_insert_with(|| {
             atoms.push(atom.clone());
             atoms.len() - 1
         }))
@@ -128,7 +133,11 @@ impl Search<'_> {
     /// The distinct atoms of a formula that speak of one field, in order.
     pub fn atoms_on(&self, formula: &Formula, field: Field) -> Vec<usize> {
         let mut atoms = Vec::new();
-        formula.each_atom(&mut |atom| atoms.extend((self.atoms[*atom].field == field).then_some(atom)));
+        formula.each_atom(&mut |atom| {
+            if self.atoms[*atom].field == field {
+                atoms.push(*atom);
+            }
+        });
         atoms.sort_unstable();
         atoms.dedup();
         atoms
@@ -194,5 +203,22 @@ impl Search<'_> {
             None => self.settle_bits(&rest, field, value | 1 << (open - 1), open - 1, seen),
             found => Ok(found),
         }
+    }
+}
+
+/// The same region, with each pattern made false that conflicts with the literal prefix of a pattern that must match.
+fn without_conflicting_patterns(region: &Region) -> Region {
+    let Some((field, start)) = longest_start(region) else { return region.clone() };
+    region.assume(|atom| match &atom.set {
+        Set::Texts(language) if atom.field == field && !language.may_start_with(&start) => Some(false),
+        _ => None,
+    })
+}
+
+fn longest_start(region: &Region) -> Option<(Field, String)> {
+    match region {
+        Logic::Atom(Atom { field, set: Set::Texts(language) }) => Some((*field, language.literal_prefix())),
+        Logic::All(parts) => parts.iter().filter_map(longest_start).max_by_key(|(_, start)| start.len()),
+        _ => None,
     }
 }

@@ -1,10 +1,10 @@
-//! Which strings are possible in each field at all, so that the search never offers `/a/../b` or `a..com`.
+//! A small DFA for the well-formed strings of each field, so that the search never offers `/a/../b` or `a..com`.
 
 use super::Field;
 use crate::pattern::command;
 use crate::ranges::Ranges;
 
-/// How far a string has got.
+/// A state of the DFA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Shape {
     Empty,

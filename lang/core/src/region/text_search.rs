@@ -1,4 +1,4 @@
-//! Settles a text field by walking all its patterns at once, breadth first.
+//! Finds a value for a text field by a breadth-first search of the product of its patterns' DFAs.
 //!
 //! A pattern leaves the walk as soon as its answer is fixed, or as soon as the formula stops depending on it. That
 //! keeps twenty `**/x` patterns from multiplying each other's states.
@@ -21,7 +21,7 @@ const READABLE: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123
 
 #[derive(PartialEq, Eq, Hash)]
 struct Position {
-    /// A place in [`Walk::formulas`].
+    /// An index into [`Walk::formulas`].
     formula: usize,
     /// The state of each of that formula's patterns.
     states: Vec<usize>,
@@ -31,9 +31,9 @@ struct Position {
 /// What is left of the formula as patterns are decided.
 #[derive(Default)]
 struct Walk {
-    /// Each with its atoms on the field, in order.
+    /// Each formula, with its atoms on the field in order.
     formulas: Vec<(Formula, Rc<[usize]>)>,
-    places: HashMap<Formula, usize>,
+    formula_indexes: HashMap<Formula, usize>,
     /// By a formula and the verdicts on its patterns.
     simplified: HashMap<(usize, Vec<Option<bool>>), usize>,
 }
@@ -47,7 +47,7 @@ impl Search<'_> {
         let start = Rc::new(self.position(&mut walk, field, Position { formula: first, states, shape: Shape::Empty }));
         let mut seen = HashSet::from_iter([start.clone()]);
         let mut settled = HashSet::default();
-        // Each string is stored as its last character and the place of the string before it.
+        // Each string is stored as its last character and the index of the string before it.
         let mut trail: Vec<(Option<usize>, char)> = Vec::new();
         let mut queue = VecDeque::from([(start, None)]);
 
@@ -99,7 +99,7 @@ impl Search<'_> {
     }
 
     fn place(&self, walk: &mut Walk, formula: Formula, field: Field) -> usize {
-        *walk.places.entry(formula).or_insert_with_key(|formula| {
+        *walk.formula_indexes.entry(formula).or_insert_with_key(|formula| {
             walk.formulas.push((formula.clone(), self.atoms_on(formula, field).into()));
             walk.formulas.len() - 1
         })
@@ -110,9 +110,9 @@ impl Search<'_> {
         walk.simplified.get(&key).copied().unwrap_or_else(|| {
             let (formula, atoms) = &walk.formulas[formula];
             let simpler = formula.assume(|atom| key.1[atoms.binary_search(atom).ok()?]);
-            let place = self.place(walk, simpler, field);
-            walk.simplified.insert(key, place);
-            place
+            let index = self.place(walk, simpler, field);
+            walk.simplified.insert(key, index);
+            index
         })
     }
 

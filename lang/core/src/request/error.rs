@@ -1,7 +1,6 @@
 //! Why text is not a valid request.
 
 use polc_syntax::diagnostic::Diagnostic;
-
 use polc_syntax::limits;
 
 use crate::pattern::PatternError;

@@ -7,7 +7,6 @@ use std::fmt;
 
 use polc_syntax::ast::{self, ItemKind};
 use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
-
 use polc_syntax::limits;
 use polc_syntax::quantity::Quantity;
 use polc_syntax::text::{Word, escape_glob, quote};
@@ -21,9 +20,8 @@ use crate::pattern::host::{self, LOCALHOST};
 use crate::pattern::path::{self, Anchors};
 use crate::pattern::url::{self, Scheme};
 use crate::pattern::{address, command};
-use crate::verb::Verb;
-
 use crate::region::{Field, Point};
+use crate::verb::Verb;
 
 #[derive(Clone, Debug)]
 pub enum Request {
@@ -52,20 +50,20 @@ impl Request {
             .map_err(RequestError::Syntax)
     }
 
-    /// A request of a verb that needs nothing but a target.
-    pub fn simple(verb: Verb, target: &str, anchors: &Anchors) -> Result<Self, RequestError> {
+    /// A request of a verb that needs nothing but one string.
+    pub fn simple(verb: Verb, operand: &str, anchors: &Anchors) -> Result<Self, RequestError> {
         Ok(match verb {
             Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
-                Self::Path(verb, anchors.resolve(target)?)
+                Self::Path(verb, anchors.resolve(operand)?)
             }
-            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::parse(target, 443)?),
-            Verb::Listen => Self::Listen(host::parse_port(target)?),
-            Verb::Env | Verb::Call if target.is_empty() || target.contains('\0') => {
+            Verb::Connect | Verb::Udp => Self::Network(verb, Destination::parse(operand, 443)?),
+            Verb::Listen => Self::Listen(host::parse_port(operand)?),
+            Verb::Env | Verb::Call if operand.is_empty() || operand.contains('\0') => {
                 return Err(RequestError::InvalidName);
             }
-            Verb::Env => Self::Env(target.to_owned()),
-            Verb::Call => Self::Call(target.to_owned(), Value::empty_object()),
-            Verb::Run => Self::Run(target.to_owned()),
+            Verb::Env => Self::Env(operand.to_owned()),
+            Verb::Call => Self::Call(operand.to_owned(), Value::empty_object()),
+            Verb::Run => Self::Run(operand.to_owned()),
             Verb::Http | Verb::Syscall | Verb::Capability => return Err(RequestError::NeedsMoreThanString(verb)),
         })
     }
@@ -73,17 +71,17 @@ impl Request {
     pub fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
         let invalid =
             |span| move |error: RequestError| Box::new(Diagnostic::new(Code::InvalidValue, span, error.to_string()));
-        let ast::Spanned { value: target, span } = &syntax.target;
+        let ast::Spanned { value: operand, span } = &syntax.target;
         let verb = known_word("verb", &syntax.verb.value, syntax.verb.span)?;
         let mut request = match (verb, &syntax.method) {
             (Verb::Http, Some(method)) => {
-                Self::Http(Box::new(Http::parse(&method.value, target).map_err(invalid(*span))?))
+                Self::Http(Box::new(Http::parse(&method.value, operand).map_err(invalid(*span))?))
             }
             (Verb::Syscall, _) => syscall_request(syntax)?,
-            (Verb::Capability, _) => Self::Capability(linux::capability(target).ok_or_else(|| {
-                Diagnostic::unknown("capability", target, *span, linux::CAPABILITIES.iter().copied())
+            (Verb::Capability, _) => Self::Capability(linux::capability(operand).ok_or_else(|| {
+                Diagnostic::unknown("capability", operand, *span, linux::CAPABILITIES.iter().copied())
             })?),
-            _ => Self::simple(verb, target, anchors).map_err(invalid(*span))?,
+            _ => Self::simple(verb, operand, anchors).map_err(invalid(*span))?,
         };
         let destination = match &mut request {
             Self::Network(Verb::Udp, Destination { name: Some(name), .. }) if name != LOCALHOST => {
@@ -148,11 +146,11 @@ impl Request {
         Self::Syscall(syscall, std::array::from_fn(|index| arguments[index] & syscall.argument_mask(index)))
     }
 
-    /// Its fields, in their normal form. A command line has none until it is parsed.
+    /// The request's fields, in their normal form. A command line has none until it is parsed.
     pub fn point(&self) -> Point {
         let empty = Point::default();
         match self {
-            Self::Path(_, target) => empty.with_text(Field::Path, path::subject(target)),
+            Self::Path(_, operand) => empty.with_text(Field::Path, path::subject(operand)),
             Self::Network(_, destination) => destination.point(),
             Self::Http(http) => {
                 let path = url::normal_path(&http.path);
@@ -194,7 +192,7 @@ impl Request {
         request
     }
 
-    /// Without the address that its name resolved to.
+    /// The same request without the address that its name resolved to.
     #[must_use]
     pub fn unresolved(&self) -> Self {
         self.redirected(|to| to.address = to.name.as_deref().map_or(to.address, usual_address))
@@ -213,9 +211,20 @@ impl Request {
         }
     }
 
+    /// The string that the request has in quotes after its verb and method, if it has one.
+    pub fn quoted_operand(&self) -> Option<String> {
+        match self {
+            Self::Path(_, text) | Self::Env(text) | Self::Run(text) => Some(text.clone()),
+            Self::Network(_, to) => Some(format!("{}:{}", to.host(), to.port)),
+            Self::Http(http) => Some(http.url()),
+            Self::Call(tool, _) => (!polc_syntax::scan::is_bare_operand(tool)).then(|| tool.clone()),
+            Self::Listen(_) | Self::Syscall(..) | Self::Capability(_) => None,
+        }
+    }
+
     /// The selector that matches this request and as little else as a selector can.
     pub fn as_selector(&self) -> String {
-        let target = match self {
+        let operand = match self {
             Self::Path(_, text) | Self::Env(text) => quote(&escape_glob(text)),
             Self::Network(_, destination) => {
                 format!("\"{}:{}\"{}", destination.host(), destination.port, destination.details(escape_glob))
@@ -230,7 +239,7 @@ impl Request {
             Self::Run(command) => quote(&command.replace('$', "'[$]'")),
             Self::Listen(_) | Self::Capability(_) => return self.to_string(),
         };
-        format!("{} {target}", self.verb())
+        format!("{} {operand}", self.verb())
     }
 }
 
@@ -261,11 +270,7 @@ fn syscall_request(syntax: &ast::Request) -> Result<Request, Box<Diagnostic>> {
 }
 
 fn name_or_string(name: &str) -> String {
-    if polc_syntax::parse_request(&format!("call {name}")).is_ok_and(|parsed| parsed.target.value == name) {
-        name.to_owned()
-    } else {
-        quote(name)
-    }
+    if polc_syntax::scan::is_bare_operand(name) { name.to_owned() } else { quote(name) }
 }
 
 /// A word as the shell must be given it.
@@ -281,10 +286,7 @@ impl fmt::Display for Request {
             Self::Path(_, text) | Self::Env(text) | Self::Run(text) => write!(f, "{}", quote(text)),
             Self::Network(_, to) => write!(f, "\"{}:{}\"{}", to.host(), to.port, to.details(str::to_owned)),
             Self::Http(http) => {
-                let url = http.origin()
-                    + &http.path
-                    + &http.query.as_ref().map_or(String::new(), |query| format!("?{query}"));
-                write!(f, "{} {}{}", http.method, quote(&url), http.destination.details(str::to_owned))
+                write!(f, "{} {}{}", http.method, quote(&http.url()), http.destination.details(str::to_owned))
             }
             Self::Listen(port) => write!(f, "{port}"),
             Self::Syscall(syscall, arguments) => {

@@ -24,7 +24,7 @@ pub struct Http {
     pub method: String,
     pub scheme: Scheme,
     pub destination: Destination,
-    /// As it was sent: the decision considers every reading of it.
+    /// The path as it was sent. The decision considers every interpretation of it.
     pub path: String,
     pub query: Option<String>,
 }
@@ -102,6 +102,10 @@ impl Http {
         }
         let destination = Destination::parse(authority, scheme.default_port())?;
         Ok(Self { method: method.to_ascii_uppercase(), scheme, destination, path: path.to_owned(), query })
+    }
+
+    pub(super) fn url(&self) -> String {
+        self.origin() + &self.path + &self.query.as_ref().map_or(String::new(), |query| format!("?{query}"))
     }
 
     pub(super) fn origin(&self) -> String {

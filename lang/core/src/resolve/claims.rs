@@ -17,11 +17,11 @@ use crate::policy::{
 };
 use crate::request::Request;
 
-/// What a waiver of a gap can name in the place of a verb.
+/// The words that a waiver of a gap can have instead of a verb.
 const GAP_KINDS: [&str; 3] = ["setting", "default", "unmodelled"];
 
 impl Resolver<'_> {
-    /// A ceiling is resolved as a policy of its own. Its assertions are its own business, and are not followed.
+    /// A ceiling (`assert within`) is resolved as a separate policy, whose own assertions are ignored.
     pub(super) fn assertions(
         &mut self,
         files: &Files,
@@ -77,7 +77,8 @@ impl Resolver<'_> {
         Some(Claim::Answer { promise, selector: Box::new(selector?), condition })
     }
 
-    /// A flow from a misspelt label would be proved impossible, and say nothing.
+    /// A label must exist: a flow from a misspelt label would be proved impossible, so the assertion would hold
+    /// vacuously.
     fn known_label(&mut self, label: &Text) -> Option<String> {
         let declared = self.outline.scoped.iter().filter_map(|(_, statement)| match &statement.kind {
             StatementKind::Label { name, .. } => Some(&*name.value),
@@ -153,7 +154,7 @@ impl Resolver<'_> {
             let named = selector.as_ref().filter(|_| *is_gap).filter(kind);
             let subject = if *is_gap {
                 let gaps = named.map_or(Some(GapSubject::Anything), |named| resolver.gaps_in(named));
-                resolver.word("target", subject).zip(gaps).map(|(target, gaps)| Waived::Gap(target, gaps))
+                resolver.word("target", subject).zip(gaps).map(|(pattern, gaps)| Waived::Gap(pattern, gaps))
             } else {
                 resolver.warning(subject)
             };
@@ -168,9 +169,9 @@ impl Resolver<'_> {
 
     /// `setting KEY`, `default VERB` and `unmodelled VERB` have the form of a selector.
     fn gaps_in(&mut self, syntax: &ast::Selector) -> Option<GapSubject> {
-        let (kind, targets) = (&*syntax.verbs[0].value, &syntax.patterns);
-        let is_plain = syntax.except.is_empty() && targets.at.is_empty() && targets.from.is_empty();
-        let ([_], [item], true) = (&syntax.verbs[..], &targets.items[..], is_plain) else {
+        let (kind, patterns) = (&*syntax.verbs[0].value, &syntax.patterns);
+        let is_plain = syntax.except.is_empty() && patterns.at.is_empty() && patterns.from.is_empty();
+        let ([_], [item], true) = (&syntax.verbs[..], &patterns.items[..], is_plain) else {
             return self.error(Code::InvalidValue, syntax.span, format!("`{kind}` takes one word here"));
         };
         let word = Text { value: item.text.clone(), span: item.span };

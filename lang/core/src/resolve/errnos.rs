@@ -1,4 +1,4 @@
-//! No call may be given two errnos.
+//! Checks that no two denials give one syscall different errnos.
 
 use std::collections::BTreeMap;
 
@@ -26,13 +26,13 @@ impl Resolver<'_> {
             let matching = with_errno.iter().filter(|rule| rule.selector.region(Verb::Syscall).contains(&point));
             let (rules, calls): (Vec<&Rule>, Vec<Region>) = matching.map(|rule| (*rule, calls(rule))).unzip();
             for group in groups_that_may_meet(&calls) {
-                for (place, &own) in group.iter().enumerate() {
+                for (index, &own) in group.iter().enumerate() {
                     let conflicts_with = |other: &&usize| {
                         rules[**other].denial != rules[own].denial
                             && rules[**other].block.meets(rules[own].block)
                             && calls[own].and(&calls[**other]).find() != Ok(None)
                     };
-                    if let Some(other) = group[..place].iter().find(conflicts_with) {
+                    if let Some(other) = group[..index].iter().find(conflicts_with) {
                         conflicts.entry(rules[own].origin.span).or_insert((syscall.name, rules[*other].origin.span));
                     }
                 }
@@ -45,11 +45,13 @@ impl Resolver<'_> {
     }
 }
 
-/// Places in `calls`, ascending within each group. No call is in two groups, so only pairs within one need a search.
+/// Partitions `calls` into groups of ascending indexes. No syscall request is in two groups, so only pairs within one
+/// group need a search.
 fn groups_that_may_meet(calls: &[Region]) -> Vec<Vec<usize>> {
     let (mut pending, mut settled) = (vec![Vec::from_iter(0..calls.len())], Vec::new());
     while let Some(group) = pending.pop() {
-        // Bits that one member leaves free cannot part the group, so any member's tests are all there is to try.
+        // Bits that one member leaves free cannot split the group, so only the tests of any one member need to be
+        // tried.
         let tests = group.first().map_or(Vec::new(), |first| calls[*first].atoms());
         let mut bits: Vec<Bits> = tests.into_iter().filter_map(|atom| Some(tested(atom)?.0)).collect();
         bits.sort_unstable();
@@ -70,7 +72,7 @@ fn tested(atom: &Atom) -> Option<(Bits, &Ranges)> {
     Some(((atom.field, *mask), numbers))
 }
 
-/// At least the numbers that the bits make in the region, or outside it.
+/// An over-approximation of the values that the masked bits take in the region, or outside the region.
 fn values(region: &Region, is_inside: bool, bits: Bits) -> Ranges {
     match region {
         Region::Const(_) => Ranges::all(),
@@ -91,11 +93,11 @@ fn values(region: &Region, is_inside: bool, bits: Bits) -> Ranges {
     }
 }
 
-/// Parts the group so that members whose values overlap stay together.
+/// Splits the group so that members whose values overlap stay together.
 fn parted(group: &[usize], calls: &[Region], bits: Bits) -> Vec<Vec<usize>> {
     let mut spans = Vec::new();
-    for (member, place) in group.iter().enumerate() {
-        spans.extend(values(&calls[*place], true, bits).iter().map(|(first, last)| (first, last, member)));
+    for (member, index) in group.iter().enumerate() {
+        spans.extend(values(&calls[*index], true, bits).iter().map(|(first, last)| (first, last, member)));
     }
     spans.sort_unstable();
     let mut leaders = Vec::from_iter(0..group.len());
@@ -108,8 +110,8 @@ fn parted(group: &[usize], calls: &[Region], bits: Bits) -> Vec<Vec<usize>> {
         furthest = furthest.max(Some((last, member)));
     }
     let mut parts: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for (member, place) in group.iter().enumerate() {
-        parts.entry(leader(&mut leaders, member)).or_default().push(*place);
+    for (member, index) in group.iter().enumerate() {
+        parts.entry(leader(&mut leaders, member)).or_default().push(*index);
     }
     parts.into_values().collect()
 }

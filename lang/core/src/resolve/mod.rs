@@ -1,4 +1,5 @@
-//! From syntax trees to a policy. Each step reports what is wrong and carries on, so that one run shows every mistake.
+//! Name resolution: from syntax trees to the IR. Each step reports what is wrong and carries on, so that one run shows
+//! every mistake.
 
 mod claims;
 mod condition;
@@ -9,7 +10,10 @@ mod names;
 mod outline;
 mod possible_grants;
 mod relations;
+mod resolver;
 mod rules;
+mod template;
+mod value_type;
 
 mod selector;
 mod settings;
@@ -18,28 +22,24 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polc_syntax::ast::Text;
-use polc_syntax::diagnostic::{Code, Diagnostic, known_word};
-use polc_syntax::source::{FileId, Sources, Span};
-use polc_syntax::text::Word;
+use polc_syntax::diagnostic::Diagnostic;
+use polc_syntax::source::{FileId, Sources};
 
 pub use self::condition::names::is_variable;
 pub use self::error::{OpenError, ResolveError};
 use self::load::Files;
 pub use self::load::load;
-pub use self::names::BUILT_IN_PARAMS;
-use self::names::Let;
 pub use self::outline::Outline;
+use self::resolver::{Resolver, ToolIndex, every};
 pub use self::settings::{APPROVAL_KEYS, CREDENTIAL_KEYS, SANDBOX_KEYS};
+pub use self::template::BUILT_IN_PARAMS;
 pub use self::tools::owner_of;
-use self::types::Type;
 use crate::document::{Loader, Location};
-use crate::pattern::path::Anchors;
-use crate::policy::{IdVec, Policy, Relation, RelationId, Tool, ToolId};
+use crate::policy::{IdVec, Policy};
 
 pub struct Resolution {
     pub sources: Sources,
-    /// In the order of their places.
+    /// Sorted by span.
     pub diagnostics: Vec<Diagnostic>,
     /// `None` if any diagnostic is an error.
     pub policy: Option<Policy>,
@@ -47,8 +47,8 @@ pub struct Resolution {
     pub imported: Vec<String>,
 }
 
-/// Reads a policy and all that it imports. `settings` override params. The error is for what has no place in a file:
-/// a root that cannot be read, or a setting that fits no param.
+/// Reads a policy and all that it imports. `settings` override params. Mistakes in a file become diagnostics; the error
+/// is for a root that cannot be read, or a setting that fits no param.
 pub fn resolve(
     loader: &mut dyn Loader,
     root: &Location,
@@ -92,11 +92,11 @@ fn resolve_file(
         unresolved: BTreeSet::new(),
         mentioned: BTreeSet::new(),
         tools: IdVec::new(),
-        tool_index: tools::Index::default(),
+        tool_index: ToolIndex::default(),
         relations: IdVec::new(),
         relation_ids: HashMap::new(),
         column_types: IdVec::new(),
-        room_for_targets: polc_syntax::limits::PATTERNS,
+        room_for_patterns: polc_syntax::limits::PATTERNS,
     };
     resolver.bind_params(settings);
     resolver.bind_lets();
@@ -105,6 +105,7 @@ fn resolve_file(
     resolver.resolve_does();
     let rules = resolver.rules();
     let policy = Policy {
+        serial: crate::policy::next_serial(),
         limits: resolver.limits(),
         labels: resolver.labels(),
         approvals: resolver.approvals(),
@@ -125,74 +126,6 @@ fn resolve_file(
         relations: resolver.relations,
     };
     Ok((policy, outline.files.clone()))
-}
-
-/// What is known so far. A method that returns `None` has reported why.
-struct Resolver<'a> {
-    diagnostics: &'a mut Vec<Diagnostic>,
-    outline: &'a Outline<'a>,
-    anchors: Anchors,
-    params: BTreeMap<String, String>,
-    lets: BTreeMap<&'a str, Let>,
-    /// Params and lets whose own definition is wrong.
-    unresolved: BTreeSet<&'a str>,
-    /// The params, lets and relations that something has read.
-    mentioned: BTreeSet<String>,
-    tools: IdVec<ToolId, Tool>,
-    tool_index: tools::Index,
-    relations: IdVec<RelationId, Relation>,
-    relation_ids: HashMap<&'a str, RelationId>,
-    column_types: IdVec<RelationId, Vec<Type>>,
-    room_for_targets: usize,
-}
-
-impl Resolver<'_> {
-    fn mention(&mut self, name: &str) {
-        if !self.mentioned.contains(name) {
-            self.mentioned.insert(name.to_owned());
-        }
-    }
-
-    fn unread(&self) -> Vec<(String, Span)> {
-        let params = self.outline.params.values().map(|(name, _)| *name);
-        let relations = self.outline.clauses.iter().map(|clause| &clause.name);
-        let mut seen = BTreeSet::new();
-        let names = params.chain(self.outline.let_names.iter().copied()).chain(relations);
-        let unread = names.filter(|name| !self.mentioned.contains(&name.value) && seen.insert(&name.value));
-        unread.map(|name| (name.value.clone(), name.span)).collect()
-    }
-
-    fn report<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
-        self.diagnostics.push(diagnostic);
-        None
-    }
-
-    fn error<T>(&mut self, code: Code, span: Span, message: impl Into<String>) -> Option<T> {
-        self.report(Diagnostic::new(code, span, message))
-    }
-
-    /// The value, or `None` after reporting the error at this span.
-    fn check<T>(&mut self, code: Code, span: Span, result: Result<T, impl std::error::Error>) -> Option<T> {
-        result.map_or_else(|error| self.error(code, span, error.to_string()), Some)
-    }
-
-    fn word<W: Word>(&mut self, what: &str, text: &Text) -> Option<W> {
-        known_word(what, &text.value, text.span).map_or_else(|unknown| self.report(*unknown), Some)
-    }
-
-    /// Reports an unknown name, unless its definition may be in something that is already reported as broken.
-    fn unknown<T>(&mut self, name: &str, diagnostic: Diagnostic) -> Option<T> {
-        if self.outline.may_lack(name) || self.unresolved.contains(name) { None } else { self.report(diagnostic) }
-    }
-}
-
-/// Like collecting into an `Option`, but goes on after a `None`, so that each item reports its own mistake.
-fn every<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
-    let (items, mut is_whole) = (items.into_iter(), true);
-    // Most lists have one item, and a policy keeps hundreds of thousands.
-    let mut kept = Vec::with_capacity(items.size_hint().0);
-    items.for_each(|item| item.map_or_else(|| is_whole = false, |item| kept.push(item)));
-    is_whole.then_some(kept)
 }
 
 /// Resolves a policy that is in no file. It can import only from `std`.

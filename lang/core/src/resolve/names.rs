@@ -1,4 +1,4 @@
-//! Params, lets and `${…}`.
+//! Binds params and lets, and expands their names and `${…}`.
 
 use std::collections::BTreeMap;
 
@@ -6,65 +6,11 @@ use polc_syntax::ast::{Item, ItemKind};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::limits;
 use polc_syntax::source::Span;
-use polc_syntax::text::Word;
 
 use super::ResolveError;
+use super::template::{BUILT_IN_PARAMS, Expanded, Let, Template, placeholders};
 use super::{Resolver, every};
-use crate::pattern::PatternText;
 use crate::pattern::path::{self, Anchors};
-use crate::policy::Input;
-
-pub const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
-
-/// A string with its params filled in, and marked so that they stay literal text.
-#[derive(Clone, Debug)]
-pub struct Template(Vec<(String, bool)>);
-
-impl Template {
-    pub fn param(value: &str) -> Self {
-        Self(vec![(value.to_owned(), true)])
-    }
-
-    fn joined(&self, written: fn(&str) -> String, param: fn(&str) -> String) -> String {
-        self.0.iter().map(|(text, is_param)| if *is_param { param(text) } else { written(text) }).collect()
-    }
-
-    pub fn plain(&self) -> String {
-        self.joined(|text| text.replace("[$]", "$"), str::to_owned)
-    }
-
-    /// The same as a computed glob, if a param's value has to be escaped there.
-    pub fn escaped(&self) -> Option<String> {
-        let has_syntax =
-            self.0.iter().any(|(text, is_param)| *is_param && text.contains(['*', '?', '[', ']', '{', '}', ',']));
-        has_syntax.then(|| self.joined(|text| text.replace("[$]", "$"), crate::pattern::glob::escape))
-    }
-
-    /// `.` takes line breaks too, or one would carry any text past `.*secret.*`.
-    pub fn regex(&self) -> PatternText {
-        PatternText::new(&format!("(?s){}", self.joined(str::to_owned, regex_syntax::escape)))
-    }
-
-    pub fn glob(&self) -> PatternText {
-        let mut glob = PatternText::default();
-        self.0.iter().for_each(|(text, is_param)| glob.push(text, *is_param));
-        glob
-    }
-}
-
-/// An item with its `let` names expanded and its params filled in.
-#[derive(Clone, Debug)]
-pub struct Expanded {
-    pub kind: ItemKind,
-    pub text: Template,
-    pub span: Span,
-}
-
-#[derive(Clone)]
-pub struct Let {
-    pub items: Vec<Expanded>,
-    pub is_list: bool,
-}
 
 pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, ResolveError> {
     let [workspace, home] = BUILT_IN_PARAMS.map(|(name, default)| {
@@ -75,34 +21,6 @@ pub fn anchors(settings: &BTreeMap<String, String>) -> Result<Anchors, ResolveEr
             .ok_or_else(|| ResolveError::InvalidAnchor { name, value: value.to_owned() })
     });
     Ok(Anchors { workspace: workspace?, home: home? })
-}
-
-/// Why a param or a let cannot have this name.
-pub fn why_unavailable(name: &str) -> Option<String> {
-    if BUILT_IN_PARAMS.iter().any(|(built_in, _)| *built_in == name) {
-        Some(format!("`{name}` is built in; give it a value with `--set {name}=…`"))
-    } else if Input::from_word(name).is_some() || matches!(name, "true" | "false" | "null") {
-        Some(format!("`{name}` already has a meaning in conditions"))
-    } else {
-        (!name.starts_with(char::is_lowercase))
-            .then(|| format!("`{name}` would read as a variable or a constant; start it with a small letter"))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("`${{` is never closed; write `[$]` for a literal `$`")]
-pub struct UnclosedPlaceholder;
-
-/// Splits a string into its text and the names in its `${…}`, which are marked.
-pub fn placeholders(mut text: &str) -> Result<Vec<(&str, bool)>, UnclosedPlaceholder> {
-    let mut pieces = Vec::new();
-    while let Some((before, after)) = text.split_once("${") {
-        let (name, rest) = after.split_once('}').ok_or(UnclosedPlaceholder)?;
-        pieces.extend([(before, false), (name, true)]);
-        text = rest;
-    }
-    pieces.push((text, false));
-    Ok(pieces)
 }
 
 impl<'a> Resolver<'a> {
@@ -144,7 +62,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The names, each after those that it mentions. Names in a cycle are reported and left out.
+    /// Sorts the names topologically: each comes after the names that it mentions. Names in a cycle are reported and
+    /// left out.
     fn in_dependency_order(&mut self, definitions: Vec<(&'a str, Span, Vec<&'a str>)>) -> Vec<&'a str> {
         let spans: BTreeMap<&str, Span> = definitions.iter().map(|(name, span, _)| (*name, *span)).collect();
         let mut graph = petgraph::graphmap::DiGraphMap::<&str, ()>::new();
@@ -217,7 +136,7 @@ impl<'a> Resolver<'a> {
             if self.let_named(item).is_some() {
                 self.mention(&item.text);
             }
-            self.spend_targets(self.let_named(item).map_or(0, |named| named.items.len()), item.span)?;
+            self.spend_patterns(self.let_named(item).map_or(0, |named| named.items.len()), item.span)?;
             match self.let_named(item) {
                 Some(named) => Some(named.items.clone()),
                 None if item.kind == ItemKind::Word && self.unresolved.contains(&*item.text) => None,
@@ -232,9 +151,9 @@ impl<'a> Resolver<'a> {
     }
 
     /// Counts against the limit on what lets and braces may expand to. Only the first excess is reported.
-    pub(super) fn spend_targets(&mut self, count: usize, span: Span) -> Option<()> {
-        let room = self.room_for_targets;
-        self.room_for_targets = room.saturating_sub(count);
+    pub(super) fn spend_patterns(&mut self, count: usize, span: Span) -> Option<()> {
+        let room = self.room_for_patterns;
+        self.room_for_patterns = room.saturating_sub(count);
         match room {
             0 => None,
             _ if count >= room => self.error(

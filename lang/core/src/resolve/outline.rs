@@ -13,7 +13,7 @@ use crate::policy::{Block, IdVec, TaskId, ToolId};
 #[derive(Default)]
 pub struct Outline<'a> {
     pub files: BTreeSet<FileId>,
-    /// What applies in a block. A file imported into two blocks is here twice.
+    /// The statements that apply in a block. A file imported into two blocks is listed twice.
     pub scoped: Vec<(Block, &'a Statement)>,
     pub params: BTreeMap<&'a str, (&'a Text, &'a Text)>,
     pub lets: BTreeMap<&'a str, (&'a [ast::Item], bool)>,
@@ -65,13 +65,13 @@ impl<'a> Walk<'a, '_> {
     fn file(&mut self, file: FileId, block: Block) {
         if self.visited.insert((file, block)) {
             let declares = self.outline.files.insert(file);
-            self.statements(&self.files.statements[file.index()], block, declares);
+            self.statements(&self.files.statements[file.index()], block, declares, true);
         }
     }
 
-    /// Names are global, so only the first visit to a file `declares` them.
-    fn statements(&mut self, statements: &'a [Statement], block: Block, declares: bool) {
-        for statement in statements {
+    /// Names are global, so only the first visit to a file `declares` them. `is_file` is false for the body of a block.
+    fn statements(&mut self, statements: &'a [Statement], block: Block, declares: bool, is_file: bool) {
+        for (index, statement) in statements.iter().enumerate() {
             if self.is_full {
                 return;
             }
@@ -86,7 +86,7 @@ impl<'a> Walk<'a, '_> {
                 }
                 StatementKind::Task { name, .. } if block != Block::Top => self.misplaced(name),
                 StatementKind::Tool(tool) if block != Block::Top && tool.body.is_some() => self.misplaced(&tool.name),
-                StatementKind::Version(number) if block != Block::Top && !self.starts_file(statement) => {
+                StatementKind::Version(number) if block != Block::Top && !(is_file && index == 0) => {
                     self.diagnostics.push(Diagnostic::new(
                         Code::Misplaced,
                         number.span,
@@ -118,12 +118,6 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    fn starts_file(&self, statement: &Statement) -> bool {
-        self.files.statements[statement.origin.span.file.index()]
-            .first()
-            .is_some_and(|first| std::ptr::eq(first, statement))
-    }
-
     fn misplaced(&mut self, name: &Text) {
         let error = Diagnostic::new(
             Code::Misplaced,
@@ -149,14 +143,15 @@ impl<'a> Walk<'a, '_> {
             }
             StatementKind::Task { name, body } if self.is_new("task", name) => {
                 let task = self.outline.tasks.push_and_get_key(name);
-                self.statements(body, Block::Task(task), true);
+                self.statements(body, Block::Task(task), true, false);
             }
             StatementKind::Tool(tool) if self.is_new("tool", &tool.name) => {
                 let id = self.outline.tools.push_and_get_key((&statement.origin, tool));
-                self.statements(tool.body.as_deref().unwrap_or_default(), Block::Tool(id), true);
+                self.statements(tool.body.as_deref().unwrap_or_default(), Block::Tool(id), true, false);
             }
             StatementKind::Clause(clause) => {
-                // If another file could add rows, importing restrictions could widen a policy.
+                // A relation is defined in one file only. If another file could add rows, importing restrictions could
+                // widen a policy.
                 let first = self.names.get(&("relation", &clause.name.value));
                 if first.is_some_and(|first| first.span.file == clause.name.span.file)
                     || self.is_new("relation", &clause.name)
@@ -169,21 +164,20 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn is_new(&mut self, namespace: &'static str, name: &'a Text) -> bool {
-        if let Some(reason) = (namespace == "name").then(|| super::names::why_unavailable(&name.value)).flatten() {
+        if let Some(reason) = (namespace == "name").then(|| super::template::why_unavailable(&name.value)).flatten() {
             self.diagnostics.push(Diagnostic::new(Code::Duplicate, name.span, reason));
             self.outline.broken_names.insert(&name.value);
             return false;
         }
-        let first = *self.names.entry((namespace, &name.value)).or_insert(name);
-        if !std::ptr::eq(first, name) {
-            let how = if namespace == "relation" { "in two files" } else { "twice" };
-            let error = Diagnostic::new(
-                Code::Duplicate,
-                name.span,
-                format!("the {namespace} `{}` is defined {how}", name.value),
-            );
-            self.diagnostics.push(error.related(first.span, "first defined here"));
-        }
-        std::ptr::eq(first, name)
+        let key = (namespace, &*name.value);
+        let Some(first) = self.names.get(&key) else {
+            self.names.insert(key, name);
+            return true;
+        };
+        let how = if namespace == "relation" { "in two files" } else { "twice" };
+        let error =
+            Diagnostic::new(Code::Duplicate, name.span, format!("the {namespace} `{}` is defined {how}", name.value));
+        self.diagnostics.push(error.related(first.span, "first defined here"));
+        false
     }
 }

@@ -1,4 +1,4 @@
-//! `rule` and `fact`: puts relations in strata, and finds each one's modes and column types.
+//! `rule` and `fact`: stratifies the Datalog relations, and infers each relation's modes and column types.
 
 use petgraph::graphmap::DiGraphMap;
 use polc_syntax::ast::{self, Expr, ExprKind, Literal, LiteralKind, Text};
@@ -13,7 +13,8 @@ use super::{Resolver, every};
 use crate::policy::Binder;
 use crate::policy::{Builtin, Condition, Function, IdSlice, IdVec, Merges, Relation, RelationId, Uses};
 
-/// A relation named in a body, and what it stands under if that needs all of its rows.
+/// An edge of the dependency graph: a relation that a body names, and the negation or aggregate around it, if there is
+/// one.
 type Mention<'a> = (&'a Text, Option<&'static str>);
 
 fn mentions<'a>(literal: &'a Literal, barrier: Option<&'static str>, out: &mut Vec<Mention<'a>>) {
@@ -24,7 +25,9 @@ fn mentions<'a>(literal: &'a Literal, barrier: Option<&'static str>, out: &mut V
         LiteralKind::Not(inner) | LiteralKind::NotGroup(inner) => mentions(inner, Some("a negation"), out),
         LiteralKind::Relation(name, arguments) => {
             out.push((name, barrier));
-            arguments.iter().for_each(|argument| mentions_in(argument, out));
+            for argument in arguments.iter() {
+                mentions_in(argument, out);
+            }
         }
         LiteralKind::Has(subject) => mentions_in(subject, out),
         LiteralKind::Test(left, _, right) => [left, right].into_iter().for_each(|side| mentions_in(side, out)),
@@ -41,7 +44,9 @@ fn mentions_in<'a>(expr: &'a Expr, out: &mut Vec<Mention<'a>>) {
         }
         ExprKind::Aggregate(aggregate) => {
             mentions(&aggregate.body, Some("an aggregate"), out);
-            aggregate.value.iter().chain(&aggregate.by).for_each(|part| mentions_in(part, out));
+            for part in aggregate.value.iter().chain(&aggregate.by) {
+                mentions_in(part, out);
+            }
         }
     }
 }
@@ -55,8 +60,12 @@ impl<'a> Resolver<'a> {
             graph.add_node(relation);
             let mut mentioned = Vec::new();
             for clause in clauses {
-                clause.head.iter().for_each(|column| mentions_in(column, &mut mentioned));
-                clause.body.iter().for_each(|body| mentions(body, None, &mut mentioned));
+                for column in clause.head.iter() {
+                    mentions_in(column, &mut mentioned);
+                }
+                for body in clause.body.iter() {
+                    mentions(body, None, &mut mentioned);
+                }
             }
             for (name, barrier) in mentioned {
                 let Some(&callee) = self.relation_ids.get(&*name.value) else { continue };
@@ -65,7 +74,8 @@ impl<'a> Resolver<'a> {
             }
         }
         let mut depths = IdVec::<RelationId, _>::from(vec![0; clauses.len()]);
-        // Each stratum comes after those that it depends on.
+        // Stratification: the strongly connected components of the dependency graph, each after those that it depends
+        // on.
         for mut stratum in petgraph::algo::kosaraju_scc(&graph) {
             stratum.sort_unstable();
             let name = &clauses[stratum[0]][0].name;
@@ -75,7 +85,9 @@ impl<'a> Resolver<'a> {
                 .map(|callee| depths[callee])
                 .max()
                 .unwrap_or(0);
-            stratum.iter().for_each(|member| depths[*member] = depth);
+            for member in stratum.iter() {
+                depths[*member] = depth;
+            }
             if depth == limits::NESTING + 1 || stratum.len() > limits::NESTING {
                 self.error::<()>(
                     Code::TooLarge,
@@ -103,7 +115,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Gives each relation its number, and returns the clauses of each.
+    /// Gives each relation its id, and returns the clauses of each.
     fn declare_relations(&mut self) -> IdVec<RelationId, Vec<&'a ast::Clause>> {
         let mut clauses: IdVec<RelationId, Vec<&ast::Clause>> = IdVec::new();
         for &clause in &self.outline.clauses {
@@ -167,7 +179,7 @@ impl<'a> Resolver<'a> {
             if let Some(column_types) = column_types {
                 self.column_types[relation] = column_types;
             }
-            // After an error, callers are let off rather than blamed.
+            // A relation with an error accepts any caller, so that the error does not cascade.
             self.relations[relation].modes = modes.unwrap_or_else(|| vec![Vec::new()]);
             self.relations[relation].cycle = if is_recursive { stratum.to_vec() } else { Vec::new() };
         }
@@ -186,19 +198,19 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Each clause is analysed beside the others as they were written, and only then are they replaced.
+    /// All clauses are analysed as they were written before any is replaced.
     fn escape_recursive_patterns(&mut self, stratum: &[RelationId], uses: &Uses) {
         let mut bodies = Vec::new();
         for &relation in stratum {
-            for place in 0..self.relations[relation].clauses.len() {
-                let Condition { literals, variable_count, .. } = &self.relations[relation].clauses[place].body;
+            for index in 0..self.relations[relation].clauses.len() {
+                let Condition { literals, variable_count, .. } = &self.relations[relation].clauses[index].body;
                 let mut body =
                     Condition { literals: literals.clone(), variable_count: *variable_count, uses: uses.clone() };
-                bodies.extend(self.escape_patterns(&mut body).map(|()| (relation, place, body)));
+                bodies.extend(self.escape_patterns(&mut body).map(|()| (relation, index, body)));
             }
         }
-        for (relation, place, body) in bodies {
-            self.relations[relation].clauses[place].body = body;
+        for (relation, index, body) in bodies {
+            self.relations[relation].clauses[index].body = body;
         }
     }
 
@@ -224,7 +236,7 @@ impl<'a> Resolver<'a> {
         types
     }
 
-    /// The least sets of columns that a caller can bind.
+    /// Mode inference: the minimal sets of columns that a caller must bind.
     fn modes(&mut self, rules: &[LoweredClause], arity: usize) -> Option<Vec<Vec<usize>>> {
         let relations = &self.relations;
         let check = |rule: &LoweredClause, given: &[usize]| {
@@ -254,7 +266,8 @@ impl<'a> Resolver<'a> {
         Some(modes)
     }
 
-    /// A recursive relation is computed whole, so it must bind its own head, and only to values that exist already.
+    /// A recursive relation is computed bottom-up, so it must bind its own head. It may only bind values that exist
+    /// already, or the fixed point might never be reached.
     fn check_recursive(&mut self, rules: &[LoweredClause]) -> Option<Vec<Vec<usize>>> {
         for LoweredClause { clause, variables, .. } in rules {
             let mut binder = Binder::new(&self.relations);

@@ -1,4 +1,4 @@
-//! `allow`, `ask`, `deny`, `limit` and `label`.
+//! Resolves `allow`, `ask`, `deny`, `limit` and `label` statements.
 
 use polc_syntax::ast::{self, Item, StatementKind, Text, With};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -42,8 +42,8 @@ impl<'a> Resolver<'a> {
 
     fn rule(&mut self, block: Block, origin: &Origin, syntax: &ast::Decision) -> Option<Rule> {
         let effect = syntax.effect;
-        let reading = if effect == Effect::Allow { Interpretation::Grant } else { Interpretation::Wide };
-        let selector = self.selector(&syntax.selector, reading, origin);
+        let interpretation = if effect == Effect::Allow { Interpretation::Grant } else { Interpretation::Wide };
+        let selector = self.selector(&syntax.selector, interpretation, origin);
         let guard = self.guard(syntax.guard.as_ref(), selector.as_ref(), syntax.because.as_ref());
         let denial = self.denial(syntax, selector.as_ref().is_none_or(|selector| selector.verbs == [Verb::Syscall]));
         let approver = self.approver(syntax);

@@ -1,11 +1,11 @@
-//! Selectors: what each verb takes as a target, and what it means.
+//! Resolves selectors: compiles each verb's patterns into the requests that they match.
 
 use polc_syntax::ast::{self, Item, ItemKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::{self, Word};
 
-use super::names::Expanded;
+use super::template::Expanded;
 use super::{Resolver, every};
 use crate::linux::{self, SyscallGroup};
 use crate::pattern::PatternError;
@@ -17,33 +17,34 @@ use crate::policy::{Endpoint, Interpretation, Pattern, PatternKind, Selector, Ve
 use crate::ranges::Ranges;
 use crate::region::Field;
 
-/// What a list of targets has in common.
+/// What a list of patterns has in common.
 struct Shared {
     verb: Verb,
-    reading: Interpretation,
+    interpretation: Interpretation,
     methods: Option<Vec<String>>,
     at: Option<Ranges>,
     programs: Option<Vec<PathGlob>>,
 }
 
-/// How many characters of a compiled pattern count as one more target.
+/// How many characters of a compiled pattern count as one more pattern.
 const STEPS_PER_TARGET: usize = 64;
 
 impl Resolver<'_> {
     pub(super) fn selector(
         &mut self,
         syntax: &ast::Selector,
-        reading: Interpretation,
+        interpretation: Interpretation,
         origin: &Origin,
     ) -> Option<Selector> {
         let mut verbs = self.verbs(&syntax.verbs)?;
         if verbs.contains(&Verb::Write) && !verbs.contains(&Verb::Delete) {
             verbs.push(Verb::Delete);
         }
-        let details = self.check_details(syntax, verbs[0], reading, origin.authorship);
-        let targets = self.targets(&syntax.patterns, verbs[0], reading);
-        let except = every(syntax.except.iter().map(|except| self.targets(except, verbs[0], reading.of_except())));
-        details.and(Some(Selector::new(verbs, reading, targets?, except?.into_iter().flatten().collect())))
+        let details = self.check_details(syntax, verbs[0], interpretation, origin.authorship);
+        let patterns = self.patterns(&syntax.patterns, verbs[0], interpretation);
+        let except =
+            every(syntax.except.iter().map(|except| self.patterns(except, verbs[0], interpretation.of_except())));
+        details.and(Some(Selector::new(verbs, interpretation, patterns?, except?.into_iter().flatten().collect())))
     }
 
     pub(super) fn verbs(&mut self, words: &[Text]) -> Option<Vec<Verb>> {
@@ -60,31 +61,31 @@ impl Resolver<'_> {
         Some(verbs)
     }
 
-    /// Whether `at`, `from` and methods stand where they mean something.
+    /// Checks that `at`, `from` and methods are only used where they mean something.
     fn check_details(
         &mut self,
         syntax: &ast::Selector,
         verb: Verb,
-        reading: Interpretation,
+        interpretation: Interpretation,
         wording: Authorship,
     ) -> Option<()> {
-        let detail = |targets: &ast::Patterns| targets.at.first().or(targets.from.first()).map(|item| item.span);
+        let detail = |patterns: &ast::Patterns| patterns.at.first().or(patterns.from.first()).map(|item| item.span);
         // Elsewhere an `at` after `except` is likely meant for the grant, but `except "**"` alone would leave nothing.
         let names_addresses = |except: &&ast::Patterns| {
             except.from.is_empty()
                 && matches!(&except.items[..], [item] if item.text == "**")
-                && reading == Interpretation::Grant
+                && interpretation == Interpretation::Grant
         };
-        let (on_targets, on_except) = (detail(&syntax.patterns), syntax.except.iter().find_map(detail));
+        let (on_patterns, on_except) = (detail(&syntax.patterns), syntax.except.iter().find_map(detail));
         let misplaced = syntax.except.iter().filter(|except| !names_addresses(except)).find_map(detail);
         let method = syntax.except.iter().find_map(|except| except.methods.first()).filter(|_| verb != Verb::Http);
-        let (span, message) = match (on_targets, on_except, method) {
+        let (span, message) = match (on_patterns, on_except, method) {
             (.., Some(method)) => (method.span, format!("methods are for `http`, not for `{verb}`")),
             (Some(span), ..) | (_, Some(span), _) if !matches!(verb, Verb::Connect | Verb::Http) => {
                 (span, format!("`at` and `from` are for `connect` and `http`, not for `{verb}`"))
             }
             _ if wording == Authorship::Translated => return Some(()),
-            (Some(span), ..) if reading != Interpretation::Grant => {
+            (Some(span), ..) if interpretation != Interpretation::Grant => {
                 (span, "`at` and `from` are for grants only".to_owned())
             }
             _ if let Some(span) = misplaced => (span, "`at` and `from` come before `except`".to_owned()),
@@ -93,7 +94,7 @@ impl Resolver<'_> {
         self.error(Code::Misplaced, span, message)
     }
 
-    fn targets(&mut self, syntax: &ast::Patterns, verb: Verb, reading: Interpretation) -> Option<Vec<Pattern>> {
+    fn patterns(&mut self, syntax: &ast::Patterns, verb: Verb, interpretation: Interpretation) -> Option<Vec<Pattern>> {
         let at = self.list(&syntax.at, |resolver, item| {
             let text = resolver.quoted(item, "an address range")?.to_string();
             let range = address::parse_range(&text).ok_or(PatternError::InvalidAtRange(text));
@@ -102,31 +103,31 @@ impl Resolver<'_> {
         let programs = self.list(&syntax.from, Self::paths);
         let shared = Shared {
             verb,
-            reading,
+            interpretation,
             methods: (!syntax.methods.is_empty())
                 .then(|| syntax.methods.iter().map(|method| method.value.clone()).collect()),
             at: at.clone().filter(|_| !syntax.at.is_empty()).map(Ranges::from_iter),
             programs: programs.clone().filter(|_| !syntax.from.is_empty()).map(|programs| programs.concat()),
         };
         let unambiguous = every(syntax.items.iter().map(|item| self.check_unambiguous(item, verb)));
-        let targets = self.list(&syntax.items, |resolver, item| {
+        let patterns = self.list(&syntax.items, |resolver, item| {
             let marked = direct::strip_marker(&item.text.glob()).filter(|_| verb == Verb::Run);
-            let things = match &marked {
-                Some(text) => resolver.direct_command(text, item, reading)?,
-                None => resolver.things(item, &shared)?,
+            let kind = match &marked {
+                Some(text) => resolver.direct_command(text, item, interpretation)?,
+                None => resolver.pattern_kind(item, &shared)?,
             };
-            resolver.spend_targets(weight(&things), item.span)?;
+            resolver.spend_patterns(weight(&kind), item.span)?;
             let is_direct = marked.is_some();
             let written = marked.unwrap_or_else(|| item.text.glob()).to_string();
-            let mut pattern = Pattern::new(item.span, written, things);
+            let mut pattern = Pattern::new(item.span, written, kind);
             pattern.is_direct = is_direct;
             Some(pattern)
         });
-        at.and(programs).and(unambiguous).and(targets)
+        at.and(programs).and(unambiguous).and(patterns)
     }
 
     fn list<T>(&mut self, items: &[Item], resolve: impl Fn(&mut Self, &Expanded) -> Option<T>) -> Option<Vec<T>> {
-        if self.room_for_targets == 0 {
+        if self.room_for_patterns == 0 {
             return None;
         }
         let resolve_one =
@@ -175,8 +176,8 @@ impl Resolver<'_> {
         self.check(Code::InvalidPattern, item.span, globs)
     }
 
-    fn things(&mut self, item: &Expanded, shared: &Shared) -> Option<PatternKind> {
-        let things = match shared.verb {
+    fn pattern_kind(&mut self, item: &Expanded, shared: &Shared) -> Option<PatternKind> {
+        let kind = match shared.verb {
             Verb::Read | Verb::Write | Verb::Delete | Verb::Exec | Verb::Socket => {
                 return self.paths(item).map(PatternKind::Paths);
             }
@@ -199,17 +200,23 @@ impl Resolver<'_> {
             }
             Verb::Call => names(&self.quoted(item, "a tool's name")?),
             Verb::Run => {
-                let read = if shared.reading == Interpretation::Wide { command::with_aliases } else { command::exact };
+                let read =
+                    if shared.interpretation == Interpretation::Wide { command::with_aliases } else { command::exact };
                 read(&self.quoted(item, "a command")?, &self.anchors.home)
                     .map(|commands| PatternKind::Texts(Field::Command, commands))
             }
         };
-        self.check(Code::InvalidPattern, item.span, things)
+        self.check(Code::InvalidPattern, item.span, kind)
     }
 
     /// `text` is what follows the `^` of a command's pattern.
-    fn direct_command(&mut self, text: &PatternText, item: &Expanded, reading: Interpretation) -> Option<PatternKind> {
-        let commands = match reading {
+    fn direct_command(
+        &mut self,
+        text: &PatternText,
+        item: &Expanded,
+        interpretation: Interpretation,
+    ) -> Option<PatternKind> {
+        let commands = match interpretation {
             Interpretation::Wide => direct::restricted(text, &self.anchors.home),
             Interpretation::Grant | Interpretation::Narrow => Err(PatternError::CaretOutsideRestriction),
         };
@@ -228,7 +235,7 @@ impl Resolver<'_> {
         self.members(item, "syscall", None, linux::syscalls().iter().map(|syscall| syscall.name))
     }
 
-    /// The places in `known` of the names that an item matches. `short_name` stands in for the item if it is given.
+    /// The indexes in `known` of the names that an item matches. `short_name` stands in for the item if it is given.
     fn members<'n>(
         &mut self,
         item: &Expanded,
@@ -257,11 +264,11 @@ impl Resolver<'_> {
     }
 }
 
-/// How many targets' worth of memory a compiled target takes.
-fn weight(things: &PatternKind) -> usize {
+/// The memory that a compiled pattern takes, in units of the limit on patterns.
+fn weight(kind: &PatternKind) -> usize {
     let of = |language: &pattern::Language| language.size() / STEPS_PER_TARGET;
     let of_globs = |globs: &[PathGlob]| globs.iter().map(|glob| 1 + of(glob.language())).sum::<usize>();
-    match things {
+    match kind {
         PatternKind::Paths(globs) => of_globs(globs),
         PatternKind::Endpoint(endpoint) => {
             let names = if let Hosts::Names(names) = &endpoint.hosts { of(names) } else { 0 };
@@ -282,9 +289,9 @@ fn names(text: &PatternText) -> Result<PatternKind, PatternError> {
 
 impl Shared {
     fn endpoint(&self, hosts: Hosts, ports: Option<Ranges>, usual_port: u16) -> Endpoint {
-        let is_wide = self.reading == Interpretation::Wide;
+        let is_wide = self.interpretation == Interpretation::Wide;
         Endpoint {
-            interpretation: self.reading,
+            interpretation: self.interpretation,
             hosts,
             ports: ports.unwrap_or_else(|| if is_wide { host::all_ports() } else { Ranges::one(usual_port.into()) }),
             at: self.at.clone(),
@@ -306,11 +313,12 @@ fn endpoint(text: &PatternText, shared: &Shared) -> Result<PatternKind, PatternE
 }
 
 fn url(text: &PatternText, shared: &Shared) -> Result<PatternKind, PatternError> {
-    let parse = if shared.reading == Interpretation::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
+    let parse =
+        if shared.interpretation == Interpretation::Wide { UrlPattern::parse_widely } else { UrlPattern::parse };
     let UrlPattern { scheme, hosts, ports, paths, separators } = parse(text)?;
     let endpoint = shared.endpoint(hosts, ports, scheme.default_port());
     Ok(PatternKind::Endpoint(Box::new(Endpoint {
-        scheme: (shared.reading != Interpretation::Wide).then_some(scheme),
+        scheme: (shared.interpretation != Interpretation::Wide).then_some(scheme),
         paths,
         separators,
         ..endpoint

@@ -1,4 +1,4 @@
-//! The blocks of `approval`, `credential` and `sandbox`.
+//! Resolves the blocks of `approval`, `credential` and `sandbox`.
 
 use polc_syntax::ast::{self, Item, ItemKind, StatementKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -315,7 +315,7 @@ impl Resolver<'_> {
         {
             return Some(User::Named(written));
         }
-        // The highest id means "leave it as it is" to the kernel.
+        // The kernel takes the highest id to mean "do not change the id".
         let id = |text: &str| text.parse().ok().filter(|id| *id != u32::MAX);
         let (uid, gid) = written.split_once(':').unwrap_or((&written, &written));
         let ids = id(uid).zip(id(gid)).map(|(uid, gid)| User::Ids { uid, gid });

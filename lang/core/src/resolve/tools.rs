@@ -1,13 +1,13 @@
 //! Tool declarations, and whether a condition reads only what its request has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use polc_syntax::ast;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
-use super::{Resolver, every};
+use super::{Resolver, ToolIndex, every};
 use crate::pattern::{self, Language};
 use crate::policy::{
     ArgumentType, Does, Expr, Input, Literal, LiteralKind, Parameter, Pattern, PatternKind, Selector, Tool, ToolId,
@@ -15,14 +15,7 @@ use crate::policy::{
 };
 use crate::region::{Field, Point, Region};
 
-/// The places of the declarations, so that a rule on one tool is not held against them all.
-#[derive(Default)]
-pub struct Index {
-    by_name: HashMap<String, Vec<ToolId>>,
-    patterns: Vec<ToolId>,
-}
-
-/// Whether two sets of names meet. A search that runs out of budget says that they do.
+/// Whether two sets of names intersect. True if the search runs out of budget.
 fn overlap(region: &Region, names: &Language) -> bool {
     match names.as_literal() {
         Some(name) => region.contains(&Point::default().with_text(Field::Name, &name)),
@@ -30,10 +23,10 @@ fn overlap(region: &Region, names: &Language) -> bool {
     }
 }
 
-fn meets(target: &Pattern, names: &Language) -> bool {
-    match &target.kind {
+fn meets(pattern: &Pattern, names: &Language) -> bool {
+    match &pattern.kind {
         PatternKind::Texts(Field::Name, own) if let Some(name) = own.as_literal() => names.matches(&name),
-        _ => overlap(&target.region(), names),
+        _ => overlap(&pattern.region(), names),
     }
 }
 
@@ -63,7 +56,7 @@ impl Resolver<'_> {
                 Some(name) => self.tool_index.by_name.entry(name).or_default().push(self.tools.next_key()),
                 None => self.tool_index.patterns.push(self.tools.next_key()),
             }
-            // A broken declaration keeps its place, since blocks are numbered by it.
+            // A broken declaration stays in the list, since blocks refer to tools by id.
             self.tools.push(Tool {
                 origin: (*origin).clone(),
                 written: text.map_or_else(|| name.value.clone(), |text| text.to_string()),
@@ -111,12 +104,12 @@ impl Resolver<'_> {
             );
         }
         let methods = every(syntax.methods.iter().map(|method| self.does_operand(method, tool, verbs[0]).map(Some)));
-        let target = self.does_operand(&syntax.target, tool, verbs[0])?;
+        let pattern = self.does_operand(&syntax.target, tool, verbs[0])?;
         let methods = methods.map(|methods| if methods.is_empty() { vec![None] } else { methods })?;
         let each = |verb| {
             methods
                 .iter()
-                .map(|method| Does { verb, method: method.clone(), target: target.clone() })
+                .map(|method| Does { verb, method: method.clone(), target: pattern.clone() })
                 .collect::<Vec<_>>()
         };
         Some(verbs.into_iter().flat_map(each).collect())
@@ -124,23 +117,24 @@ impl Resolver<'_> {
 
     /// The declarations of the tools that a selector matches.
     pub(super) fn tools_matching(&self, selector: &Selector) -> Vec<ToolId> {
-        let Index { by_name, patterns } = &self.tool_index;
-        let name =
-            |target: &Pattern| if let PatternKind::Texts(_, names) = &target.kind { names.as_literal() } else { None };
-        let mut places: Vec<ToolId> = match selector.patterns.iter().map(name).collect::<Option<Vec<_>>>() {
+        let ToolIndex { by_name, patterns } = &self.tool_index;
+        let name = |pattern: &Pattern| {
+            if let PatternKind::Texts(_, names) = &pattern.kind { names.as_literal() } else { None }
+        };
+        let mut indexes: Vec<ToolId> = match selector.patterns.iter().map(name).collect::<Option<Vec<_>>>() {
             Some(names) => {
                 names.iter().filter_map(|name| by_name.get(name)).flatten().chain(patterns).copied().collect()
             }
             None => self.tools.keys().collect(),
         };
-        places.sort_unstable();
-        places.dedup();
-        let is_matched = |names: &Language| selector.patterns.iter().any(|target| meets(target, names));
-        places.retain(|place| {
-            let names = &self.tools[*place].names;
+        indexes.sort_unstable();
+        indexes.dedup();
+        let is_matched = |names: &Language| selector.patterns.iter().any(|pattern| meets(pattern, names));
+        indexes.retain(|index| {
+            let names = &self.tools[*index].names;
             if selector.except.is_empty() { is_matched(names) } else { overlap(selector.region(Verb::Call), names) }
         });
-        places
+        indexes
     }
 
     /// Whether requests of this verb have every value that a condition reads.
@@ -156,16 +150,16 @@ impl Resolver<'_> {
 
     pub(super) fn check_declared(&mut self, uses: &Uses, selector: &Selector, tools: &[ToolId]) -> Option<()> {
         let Some(read_at) = uses.inputs.get(&Input::Args) else { return Some(()) };
-        let check = |target: &Pattern| {
-            if tools.iter().any(|tool| meets(target, &self.tools[*tool].names)) {
+        let check = |pattern: &Pattern| {
+            if tools.iter().any(|tool| meets(pattern, &self.tools[*tool].names)) {
                 return Some(());
             }
-            let name = &target.written;
+            let name = &pattern.written;
             let nearest = polc_syntax::text::nearest(name, self.tools.iter().map(|tool| &*tool.written));
             let help = format!("declare it, as in `tool {name}(id: string, ..)`");
             let error = Diagnostic::new(
                 Code::UnknownName,
-                target.span,
+                pattern.span,
                 format!("the tool `{name}` is not declared, so no condition may read its arguments"),
             );
             self.unknown(name, error.related(*read_at, "they are read here").suggest_word(nearest).or_help(help))
@@ -176,7 +170,8 @@ impl Resolver<'_> {
 
     /// See [`Uses::typed_tests`]. A pattern of names may also match a tool that has no declaration.
     pub(super) fn typed_tests(&self, literals: &[Literal], selector: &Selector, tools: &[ToolId]) -> Vec<usize> {
-        let is_one_name = |target: &Pattern| matches!(&target.kind, PatternKind::Texts(_, names) if names.is_literal());
+        let is_one_name =
+            |pattern: &Pattern| matches!(&pattern.kind, PatternKind::Texts(_, names) if names.is_literal());
         if tools.is_empty() || !selector.patterns.iter().all(is_one_name) {
             return Vec::new();
         }
@@ -198,7 +193,7 @@ impl Resolver<'_> {
                 tools.iter().all(|tool| self.tools[*tool].parameter(name).is_some_and(|it| suits(literal, it)))
             })
         };
-        (0..literals.len()).filter(|place| is_typed(&literals[*place])).collect()
+        (0..literals.len()).filter(|index| is_typed(&literals[*index])).collect()
     }
 
     /// Each argument that is read must be declared by every tool, or by one of them if `has` tests it.
@@ -216,7 +211,7 @@ impl Resolver<'_> {
     }
 }
 
-/// The verb whose requests have this value, unless all do.
+/// The verb whose requests have this input. `None` if all requests have it.
 pub fn owner_of(input: Input) -> Option<Verb> {
     match input {
         Input::Args => Some(Verb::Call),

@@ -1,4 +1,5 @@
-//! Finds the type errors that do not depend on a request. What is JSON could be anything, and is checked when used.
+//! Type inference: finds the type errors that do not depend on a request. A JSON value may have any type, and is
+//! checked when the condition is evaluated.
 
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
@@ -7,83 +8,12 @@ use polc_syntax::value::{Kind, Value};
 
 use super::Resolver;
 use super::tools::no_such_argument;
+pub use super::value_type::Type;
 use crate::eval::operations;
 use crate::policy::{
-    Aggregate, Aggregator, ArgumentType, Builtin, Condition, Conversion, Expr, Function, Input, Literal, LiteralKind,
-    RelationRef, TextPattern, ToolId,
+    Aggregate, Aggregator, Builtin, Condition, Conversion, Expr, Function, Input, Literal, LiteralKind, RelationRef,
+    TextPattern, ToolId,
 };
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Type {
-    Any,
-    Is(Kind),
-    Choice(Vec<String>),
-    List(Box<Type>),
-    /// The arguments of a call to one of these declared tools.
-    Arguments(Vec<ToolId>),
-}
-
-impl Type {
-    pub fn of(value: &Value) -> Self {
-        match value {
-            Value::Null => Self::Any,
-            Value::List(items) => Self::List(Box::new(Self::common(items.iter().map(Self::of)))),
-            _ => Self::Is(value.kind()),
-        }
-    }
-
-    pub fn of_constant(expr: &Expr) -> Self {
-        if let Expr::Constant(value) = expr { Self::of(value) } else { Self::Any }
-    }
-
-    fn declared(argument: &ArgumentType) -> Self {
-        match argument {
-            ArgumentType::String => Self::Is(Kind::Text),
-            ArgumentType::Int | ArgumentType::Number => Self::Is(Kind::Number),
-            ArgumentType::Bool => Self::Is(Kind::Bool),
-            ArgumentType::Json => Self::Any,
-            ArgumentType::Choice(choices) => Self::Choice(choices.clone()),
-            ArgumentType::List(item) => Self::List(Box::new(Self::declared(item))),
-        }
-    }
-
-    pub fn kind(&self) -> Option<Kind> {
-        match self {
-            Self::Any => None,
-            Self::Is(kind) => Some(*kind),
-            Self::Choice(_) => Some(Kind::Text),
-            Self::List(_) => Some(Kind::List),
-            Self::Arguments(_) => Some(Kind::Object),
-        }
-    }
-
-    /// The type of a list's items, or the type itself if it is no list.
-    pub fn item(&self) -> Type {
-        match self {
-            Self::List(item) => (**item).clone(),
-            Self::Is(Kind::List) => Self::Any,
-            other => other.clone(),
-        }
-    }
-
-    /// The type of a value that has one type or the other.
-    pub fn either(&self, other: &Type) -> Type {
-        match self.kind() {
-            _ if self == other => self.clone(),
-            Some(kind) if other.kind() == Some(kind) => Self::Is(kind),
-            _ => Self::Any,
-        }
-    }
-
-    fn common(types: impl Iterator<Item = Type>) -> Type {
-        types.reduce(|a, b| a.either(&b)).unwrap_or(Self::Any)
-    }
-
-    /// The two kinds, if both are known and they differ.
-    pub fn clash(&self, other: &Type) -> Option<(Kind, Kind)> {
-        self.kind().zip(other.kind()).filter(|(a, b)| a != b)
-    }
-}
 
 pub fn columns(resolver: &Resolver, relation: RelationRef) -> Vec<Type> {
     use Kind::{Event, Null, Object, Text, Time};
@@ -148,7 +78,7 @@ fn require(found: &Type, wanted: &[Kind], user: &str, span: Span) -> Checked<()>
 
 impl Checker<'_, '_> {
     fn conjunction(&mut self, literals: &[Literal]) {
-        // Order does not matter, so types spread until nothing changes, and only then are mistakes reported.
+        // Literals have no order, so types are propagated to a fixed point, and only then are mistakes reported.
         loop {
             let before = self.variables.clone();
             literals
@@ -252,7 +182,7 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
-    /// Gives a variable that has no type yet this one, and checks anything else against it.
+    /// Gives this type to a variable that has none yet, and checks any other expression against the type.
     fn unify(&mut self, expr: &Expr, other: &Type, span: Span) -> Checked<()> {
         match expr {
             Expr::Variable(variable) if self.variables[*variable] == Type::Any => {
@@ -347,7 +277,7 @@ impl Checker<'_, '_> {
                     })
                     .collect();
                 match tools().next() {
-                    // The fields of `args` itself are checked where their exact place is known.
+                    // The fields of `args` itself are checked elsewhere, where their exact span is known.
                     Some(tool) if types.is_empty() && !matches!(base, Expr::Input(_)) => {
                         return Err(Box::new(no_such_argument(tool, name, span)));
                     }

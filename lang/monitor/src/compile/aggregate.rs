@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use polc_core::policy::{Aggregate, Aggregator, Expr, LiteralKind};
 use polc_syntax::value::{Number, Value};
 
-use super::super::program::Keep;
 use super::group::{Group, binding};
-use super::plan::{Plan, Waiting};
-use super::views::Reading;
+use super::plan::{PendingLiteral, Plan};
+use super::views::Projection;
 use super::{Compiler, Frame, Variables};
+use crate::program::Reduction;
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, frame: &mut Frame, aggregate: &Aggregate, bound: &Variables) -> Aggregate {
@@ -25,8 +25,8 @@ impl Compiler<'_> {
         let groups = aggregate.groups.iter().copied().collect();
         let mut plan = self.plan(&aggregate.body, bound, &groups);
         let mut body = Vec::new();
-        while let Some(place) = plan.waiting.iter().position(|waiting| self.is_settled(waiting, &plan.bound)) {
-            body.push(self.take(frame, &mut plan, place));
+        while let Some(index) = plan.waiting.iter().position(|waiting| self.is_invariant(waiting, &plan.bound)) {
+            body.push(self.take(frame, &mut plan, index));
         }
         let seed = plan.waiting.iter().position(|waiting| self.is_seed(frame, waiting))?;
         let mut group = self.group(frame, &plan, seed);
@@ -39,26 +39,26 @@ impl Compiler<'_> {
 
         let value = aggregate.value.clone().unwrap_or(Expr::Constant(Value::Number(Number::ONE)));
         let rank = aggregate.by.clone().unwrap_or_else(|| value.clone());
-        let left: Vec<usize> = (0..plan.waiting.len()).filter(|place| !group.members.contains(place)).collect();
+        let left: Vec<usize> = (0..plan.waiting.len()).filter(|index| !group.members.contains(index)).collect();
         let is_per_event =
             group.anchor.is_some_and(|anchor| aggregate.own.contains(&anchor) || group.keys.contains(&anchor));
         let (read_value, read_rank, serial) = (frame.fresh(), frame.fresh(), frame.fresh());
-        let (keep, mut stored) = match (aggregate.aggregator, &left[..]) {
-            (Aggregator::Min | Aggregator::First, []) => (Keep::Best(Ordering::Less), vec![value, rank]),
-            (Aggregator::Max | Aggregator::Latest, []) => (Keep::Best(Ordering::Greater), vec![value, rank]),
-            (Aggregator::Count | Aggregator::Sum, []) if is_per_event => (Keep::Total, vec![value]),
-            (Aggregator::Count | Aggregator::Sum, []) if !group.is_inherited => (Keep::DistinctTotal, vec![value]),
+        let (reduction, mut stored) = match (aggregate.aggregator, &left[..]) {
+            (Aggregator::Min | Aggregator::First, []) => (Reduction::Best(Ordering::Less), vec![value, rank]),
+            (Aggregator::Max | Aggregator::Latest, []) => (Reduction::Best(Ordering::Greater), vec![value, rank]),
+            (Aggregator::Count | Aggregator::Sum, []) if is_per_event => (Reduction::Total, vec![value]),
+            (Aggregator::Count | Aggregator::Sum, []) if !group.is_inherited => (Reduction::DistinctTotal, vec![value]),
             (Aggregator::Count | Aggregator::Sum, [test]) if is_per_event && !group.is_inherited => {
-                let (keep, position, limit) = window(&group, &plan, *test)?;
+                let (reduction, position, limit) = window(&group, &plan, *test)?;
                 group.prelude.push(binding(plan.waiting[*test].literal.span, read_rank, &limit));
-                (keep, vec![value, position])
+                (reduction, vec![value, position])
             }
             _ => return None,
         };
-        let read_as = [read_value, read_rank].into_iter().take(keep.payload()).chain([serial]).collect();
+        let read_as = [read_value, read_rank].into_iter().take(reduction.payload()).chain([serial]).collect();
         stored.extend(aggregate.own.iter().filter(|own| !plan.bound.contains(own)).copied().map(Expr::Variable));
         let listed = groups.difference(&plan.bound).copied().collect();
-        body.extend(self.read(frame, group, Reading { listed, keep, stored, read_as }));
+        body.extend(self.read(frame, group, Projection { listed, reduction, stored, read_as }));
         Some(Aggregate {
             aggregator: if aggregate.aggregator.is_total() { Aggregator::Sum } else { aggregate.aggregator },
             value: Some(Expr::Variable(read_value)),
@@ -73,21 +73,25 @@ impl Compiler<'_> {
     }
 
     /// Whether a literal leaves at most one row, which is the same for every event.
-    fn is_settled(&self, Waiting { literal, reach, variables }: &Waiting, bound: &Variables) -> bool {
+    fn is_invariant(
+        &self,
+        PendingLiteral { literal, dependency, variables }: &PendingLiteral,
+        bound: &Variables,
+    ) -> bool {
         let is_single = variables.is_subset(bound) || matches!(literal.kind, LiteralKind::Bind(..));
-        !reach.reads_history()
+        !dependency.reads_history()
             && is_single
             && literal.is_ready(&|variable| bound.contains(&variable), &self.policy.relations)
     }
 }
 
 /// For a test of when an event happened or arrived: what to keep, that time or event, and what it is compared with.
-fn window(group: &Group, plan: &Plan, test: usize) -> Option<(Keep, Expr, Expr)> {
+fn window(group: &Group, plan: &Plan, test: usize) -> Option<(Reduction, Expr, Expr)> {
     let threshold = group.threshold_at(plan, test)?;
     let position = threshold.own.as_variable()?;
     let arrives_in_order = group.times.contains(&position) || group.anchor == Some(position);
     (arrives_in_order && threshold.other.is_computable(&|variable| plan.bound.contains(&variable))).then_some((
-        Keep::Window(threshold.comparison),
+        Reduction::Window(threshold.comparison),
         threshold.own,
         threshold.other,
     ))

@@ -6,8 +6,8 @@ use polc_core::policy::{
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
-use super::plan::{Plan, Waiting};
-use super::reach::Reach;
+use super::dependency::Dependency;
+use super::plan::{PendingLiteral, Plan};
 use super::{Compiler, Frame, Variables};
 
 #[derive(Default)]
@@ -15,26 +15,26 @@ pub struct Group {
     pub span: Span,
     pub anchor: Option<Variable>,
     pub is_inherited: bool,
-    /// Places among the waiting literals, of all that the view takes the place of.
+    /// The indexes of the pending literals that the view replaces.
     pub members: Vec<usize>,
     pub body: Vec<Literal>,
-    /// What the body binds.
+    /// The variables that the body binds.
     pub inner: Variables,
-    /// Those of them that are bound outside too.
+    /// The variables of `inner` that are bound outside too.
     pub keys: Variables,
     /// Literals that compute keys from the request.
     pub prelude: Vec<Literal>,
     /// Variables that hold the time of the event.
     pub times: Variables,
-    /// Variables that hold one of its labels, of which a session has few.
+    /// Variables that hold one of the event's labels, of which a session has few.
     labels: Variables,
-    /// In how many members each variable stands.
+    /// Each variable, once for each member that mentions it.
     mentions: Vec<Variable>,
 }
 
-/// A waiting literal that orders a value of the event against one from elsewhere.
+/// A pending literal that orders a value of the event against a value from elsewhere.
 pub struct Threshold {
-    pub place: usize,
+    pub index: usize,
     pub own: Expr,
     pub comparison: Comparison,
     pub other: Expr,
@@ -49,9 +49,9 @@ impl Group {
         self.mentions.iter().filter(|other| **other == variable).count()
     }
 
-    /// The variables that the body binds for the rest of the conjunction, if one more literal were left out of that.
+    /// The variables that the body binds for the rest of the conjunction, not counting the pending literal `without`.
     pub fn outputs(&self, plan: &Plan, without: Option<usize>) -> Variables {
-        let is_left_out = |variable| without.is_some_and(|place| plan.waiting[place].variables.contains(&variable));
+        let is_left_out = |variable| without.is_some_and(|index| plan.waiting[index].variables.contains(&variable));
         let is_read = |variable: &Variable| {
             plan.is_shared(*variable, self.mentions(*variable) + usize::from(is_left_out(*variable)))
         };
@@ -64,7 +64,7 @@ impl Group {
     }
 
     pub fn is_bounded(&self, plan: &Plan) -> bool {
-        self.lists_few(&self.outputs(plan, self.threshold(plan).map(|threshold| threshold.place)))
+        self.lists_few(&self.outputs(plan, self.threshold(plan).map(|threshold| threshold.index)))
     }
 
     /// Whether an expression is a value of the event.
@@ -78,18 +78,18 @@ impl Group {
     /// The threshold that saves most, since only the best value need be kept for it.
     pub fn threshold(&self, plan: &Plan) -> Option<Threshold> {
         let all = self.outputs(plan, None).len();
-        let places = (0..plan.waiting.len()).filter(|place| !self.members.contains(place));
-        let thresholds = places.filter_map(|place| self.threshold_at(plan, place));
-        let left = thresholds.map(|threshold| (self.outputs(plan, Some(threshold.place)).len(), threshold));
+        let indexes = (0..plan.waiting.len()).filter(|index| !self.members.contains(index));
+        let thresholds = indexes.filter_map(|index| self.threshold_at(plan, index));
+        let left = thresholds.map(|threshold| (self.outputs(plan, Some(threshold.index)).len(), threshold));
         left.filter(|(left, _)| *left < all).min_by_key(|(left, _)| *left).map(|(_, threshold)| threshold)
     }
 
-    pub fn threshold_at(&self, plan: &Plan, place: usize) -> Option<Threshold> {
-        let LiteralKind::Compare(left, comparison, right) = &plan.waiting[place].literal.kind else { return None };
+    pub fn threshold_at(&self, plan: &Plan, index: usize) -> Option<Threshold> {
+        let LiteralKind::Compare(left, comparison, right) = &plan.waiting[index].literal.kind else { return None };
         let sides = [(left, *comparison, right), (right, comparison.flipped(), left)];
         let threshold = |(own, comparison, other): (&Expr, Comparison, &Expr)| {
             let (own, comparison, other) = match (own, other) {
-                // An age against a duration is a time against a time.
+                // `now - TIME < DURATION` becomes a comparison of two times.
                 (Expr::Binary(now, Arithmetic::Subtract, time), Expr::Constant(Value::Duration(_)))
                     if matches!(**now, Expr::Input(Input::Now)) && self.is_time(time) =>
                 {
@@ -100,7 +100,7 @@ impl Group {
             };
             let is_foreign = |variable| !self.inner.contains(&variable) || self.keys.contains(&variable);
             let fits = !comparison.is_equality() && self.computes(&own, plan) && other.is_computable(&is_foreign);
-            fits.then_some(Threshold { place, own, comparison, other })
+            fits.then_some(Threshold { index, own, comparison, other })
         };
         sides.into_iter().find_map(threshold)
     }
@@ -109,8 +109,8 @@ impl Group {
         matches!(expr, Expr::Call(Function::Time, _)) || expr.as_variable().is_some_and(|it| self.times.contains(&it))
     }
 
-    fn admit(&mut self, place: usize, waiting: &Waiting) {
-        self.members.push(place);
+    fn admit(&mut self, index: usize, waiting: &PendingLiteral) {
+        self.members.push(index);
         self.mentions.extend(&waiting.variables);
         match &waiting.literal.kind {
             LiteralKind::Relation(RelationRef::Builtin(Builtin::Happened), columns) => {
@@ -156,23 +156,23 @@ impl Group {
 impl Compiler<'_> {
     /// The largest group that grows from a seed.
     pub(super) fn group(&self, frame: &mut Frame, plan: &Plan, seed: usize) -> Group {
-        let Waiting { literal, reach, .. } = &plan.waiting[seed];
-        let anchor = match (reach, &literal.kind) {
-            (Reach::Events(events), _) => events.first().copied(),
-            (Reach::Anything, LiteralKind::Relation(_, event)) => {
+        let PendingLiteral { literal, dependency, .. } = &plan.waiting[seed];
+        let anchor = match (dependency, &literal.kind) {
+            (Dependency::Events(events), _) => events.first().copied(),
+            (Dependency::Anything, LiteralKind::Relation(_, event)) => {
                 Some(event[0].as_variable().unwrap_or_else(|| frame.fresh()))
             }
             _ => None,
         };
         let mut group = Group { span: literal.span, anchor, inner: anchor.into_iter().collect(), ..Group::default() };
         let mut left: Vec<usize> =
-            [seed].into_iter().chain((0..plan.waiting.len()).filter(|place| *place != seed)).collect();
+            [seed].into_iter().chain((0..plan.waiting.len()).filter(|index| *index != seed)).collect();
         loop {
             let before = left.len();
-            left.retain(|place| {
-                let is_taken = self.extend(frame, plan, &mut group, &plan.waiting[*place], *place == seed);
+            left.retain(|index| {
+                let is_taken = self.extend(frame, plan, &mut group, &plan.waiting[*index], *index == seed);
                 if is_taken {
-                    group.admit(*place, &plan.waiting[*place]);
+                    group.admit(*index, &plan.waiting[*index]);
                 }
                 !is_taken
             });
@@ -183,8 +183,15 @@ impl Compiler<'_> {
         }
     }
 
-    fn extend(&self, frame: &mut Frame, plan: &Plan, group: &mut Group, waiting: &Waiting, is_seed: bool) -> bool {
-        let Waiting { literal, reach, variables } = waiting;
+    fn extend(
+        &self,
+        frame: &mut Frame,
+        plan: &Plan,
+        group: &mut Group,
+        waiting: &PendingLiteral,
+        is_seed: bool,
+    ) -> bool {
+        let PendingLiteral { literal, dependency, variables } = waiting;
         if let LiteralKind::Relation(RelationRef::Builtin(Builtin::Ancestor), event) = &literal.kind {
             let Some(anchor) = group.anchor.filter(|anchor| is_seed || variables.contains(anchor)) else {
                 return false;
@@ -193,19 +200,20 @@ impl Compiler<'_> {
             group.is_inherited = true;
             return true;
         }
-        let is_about_event = is_seed || reach.is_event(group.anchor);
-        let is_atom = matches!(literal.kind, LiteralKind::Relation(relation, _) if self.reaches.is_listable(relation));
+        let is_about_event = is_seed || dependency.is_event(group.anchor);
+        let is_atom =
+            matches!(literal.kind, LiteralKind::Relation(relation, _) if self.dependencies.is_listable(relation));
         // A test of what is bound outside stays there, where it can be false even if the event's own value is an error.
         let reads_outside =
             variables.iter().any(|variable| plan.bound.contains(variable) && group.anchor != Some(*variable));
         let belongs = match is_about_event {
             true => is_atom || !reads_outside,
-            false => *reach == Reach::Nothing && !reads_outside && !variables.is_disjoint(&group.inner),
+            false => *dependency == Dependency::Nothing && !reads_outside && !variables.is_disjoint(&group.inner),
         };
         let Some(after) = belongs.then(|| self.bound_after(frame, literal, &group.inner)).flatten() else {
             return group.join(frame, plan, literal);
         };
-        // What only some alternatives bind could not be handed on.
+        // A variable that only some alternatives bind cannot be a column of the view.
         if variables.difference(&after).any(|variable| plan.is_shared(*variable, 1)) {
             return false;
         }

@@ -1,10 +1,12 @@
-//! Rewrites conditions for the monitor. Each helper rule is compiled for the way in which it is called, each conjunction is
-//! put in order, and its literals about one event become a view.
+//! Compiles conditions for the monitor. Each helper rule is specialised for its adornment (which columns its caller
+//! binds and reads), each conjunction is put in join order, and its literals about one event become a view.
 
 mod aggregate;
+mod dependency;
 mod group;
 mod plan;
-mod reach;
+mod planner;
+mod view_key;
 mod views;
 
 use std::collections::{BTreeSet, HashMap};
@@ -12,29 +14,28 @@ use std::collections::{BTreeSet, HashMap};
 use polc_core::policy::{Clause, Condition, Expr, IdVec, Policy, Relation, RelationId, RelationRef, Variable};
 use polc_syntax::source::Span;
 
-use self::reach::{Reaches, RelationReach};
-use super::program::{Guard, Program, Source, Unbounded};
+use self::dependency::{DependencyAnalysis, RelationDependency};
+use self::view_key::ViewKey;
+use super::program::{Guard, Program, Source, Unbounded, Variables};
 
-type Variables = BTreeSet<Variable>;
-
-/// Past this many ways of calling one relation, the rest share a form that serves any caller.
-const MOST_FORMS: usize = 16;
+/// Past this many adornments of one relation, the rest share a version that serves any caller.
+const MOST_ADORNMENTS: usize = 16;
 
 struct Compiler<'p> {
     policy: &'p Policy,
-    reaches: Reaches<'p>,
+    dependencies: DependencyAnalysis<'p>,
     program: Program,
-    forms: IdVec<RelationId, HashMap<Calling, Form>>,
-    /// The relations for views that several readers can share, by a description of their bodies.
-    shared_views: HashMap<String, Form>,
+    adorned: IdVec<RelationId, HashMap<Adornment, CompiledRelation>>,
+    /// The relations of the views that several readers can share.
+    shared_views: HashMap<ViewKey, CompiledRelation>,
 }
 
-/// A place in the program's relations.
-type Form = (RelationId, Option<Unbounded>);
+/// One of the program's relations, and why its cost grows with history if it does.
+type CompiledRelation = (RelationId, Option<Unbounded>);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Calling {
-    /// Whether it is asked about the event that is arriving.
+struct Adornment {
+    /// Whether the relation is asked about the event that is arriving.
     is_on_arrival: bool,
     given: BTreeSet<usize>,
     /// Columns that the caller does not read.
@@ -43,7 +44,7 @@ struct Calling {
 
 /// The state of compiling one condition.
 struct Frame {
-    moment: Moment,
+    phase: Phase,
     variable_count: usize,
     /// A variable that only views use.
     spare: Option<Variable>,
@@ -51,15 +52,15 @@ struct Frame {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Moment {
+enum Phase {
     Decision,
     /// With the variable for the event, unless a helper rule hides it.
     Arrival(Option<Variable>),
 }
 
 impl Frame {
-    fn new(moment: Moment, condition: &Condition) -> Self {
-        Self { moment, variable_count: condition.variable_count, spare: None, unbounded: None }
+    fn new(phase: Phase, condition: &Condition) -> Self {
+        Self { phase, variable_count: condition.variable_count, spare: None, unbounded: None }
     }
 
     fn fresh(&mut self) -> Variable {
@@ -75,9 +76,9 @@ impl Frame {
 pub fn compile(policy: &Policy) -> Program {
     let mut compiler = Compiler {
         policy,
-        reaches: Reaches::new(&policy.relations),
+        dependencies: DependencyAnalysis::new(&policy.relations),
         program: Program::default(),
-        forms: vec![HashMap::new(); policy.relations.len()].into(),
+        adorned: vec![HashMap::new(); policy.relations.len()].into(),
         shared_views: HashMap::new(),
     };
     let shown = |pieces: &[Expr]| pieces.iter().flat_map(Expr::variables).collect();
@@ -103,7 +104,7 @@ pub fn unbounded_statements(policy: &Policy) -> Vec<Option<Unbounded>> {
 
 impl Compiler<'_> {
     fn guard(&mut self, condition: &Condition, needed: &Variables) -> Guard {
-        let mut frame = Frame::new(Moment::Decision, condition);
+        let mut frame = Frame::new(Phase::Decision, condition);
         let literals = self.conjunction(&mut frame, &condition.literals, &mut Variables::new(), needed);
         let condition = Condition { literals, variable_count: frame.variable_count, uses: condition.uses.clone() };
         Guard { condition, unbounded: frame.unbounded }
@@ -114,60 +115,61 @@ impl Compiler<'_> {
         self.program.relations.push_and_get_key(Relation { modes, ..Relation::default() })
     }
 
-    /// The program's relation that stands for one of the policy's, when it is called so.
-    fn form(&mut self, original: RelationId, mut calling: Calling) -> Form {
-        let (relation, reach) =
-            (&self.policy.relations[original], self.reaches.of_relation(RelationRef::Defined(original)));
+    /// The program's version of one of the policy's relations, for this adornment.
+    fn compile_relation(&mut self, original: RelationId, mut adornment: Adornment) -> CompiledRelation {
+        let (relation, dependency) =
+            (&self.policy.relations[original], self.dependencies.of_relation(RelationRef::Defined(original)));
         let is_recursive = !relation.cycle.is_empty();
-        let is_crowded = self.forms[original].len() >= MOST_FORMS && !self.forms[original].contains_key(&calling);
-        if is_recursive || is_crowded || relation.clauses.is_empty() {
-            calling = Calling { is_on_arrival: calling.is_on_arrival, ..Calling::default() };
+        let has_too_many =
+            self.adorned[original].len() >= MOST_ADORNMENTS && !self.adorned[original].contains_key(&adornment);
+        if is_recursive || has_too_many || relation.clauses.is_empty() {
+            adornment = Adornment { is_on_arrival: adornment.is_on_arrival, ..Adornment::default() };
         }
-        if let Some(form) = self.forms[original].get(&calling) {
-            return form.clone();
+        if let Some(compiled) = self.adorned[original].get(&adornment) {
+            return compiled.clone();
         }
-        if reach == RelationReach::Nothing && (is_recursive || relation.clauses.is_empty()) {
-            let form = (self.add_relation(Source::Constant(original), relation.modes.clone()), None);
-            self.forms[original].insert(calling, form.clone());
-            return form;
+        if dependency == RelationDependency::Nothing && (is_recursive || relation.clauses.is_empty()) {
+            let compiled = (self.add_relation(Source::Constant(original), relation.modes.clone()), None);
+            self.adorned[original].insert(adornment, compiled.clone());
+            return compiled;
         }
 
         let members = if is_recursive { relation.cycle.clone() } else { vec![original] };
-        let mut places = Vec::new();
+        let mut indexes = Vec::new();
         for member in &members {
-            let place = self.add_relation(Source::Derived(*member), self.policy.relations[*member].modes.clone());
-            self.forms[*member].insert(calling.clone(), (place, None));
-            places.push(place);
+            let index = self.add_relation(Source::Derived(*member), self.policy.relations[*member].modes.clone());
+            self.adorned[*member].insert(adornment.clone(), (index, None));
+            indexes.push(index);
         }
         let first = relation.clauses.iter().flat_map(|clause| clause.body.literals.first()).next();
-        let mut unbounded = (is_recursive && reach == RelationReach::Anything).then(|| Unbounded {
+        let mut unbounded = (is_recursive && dependency == RelationDependency::Anything).then(|| Unbounded {
             span: first.map_or_else(Span::default, |literal| literal.span),
             reason: "this recursion walks the history again for each decision",
             remedy: "say what holds of one event, given what holds of those with an `edge` to it, then ask that of `parent(E)`",
         });
-        for (member, place) in members.iter().zip(&places) {
+        for (member, index) in members.iter().zip(&indexes) {
             for clause in &self.policy.relations[*member].clauses {
-                let (clause, cause) = self.clause(clause, &calling);
-                self.program.relations[*place].clauses.push(clause);
+                let (clause, cause) = self.clause(clause, &adornment);
+                self.program.relations[*index].clauses.push(clause);
                 unbounded = unbounded.or(cause);
             }
-            self.program.relations[*place].cycle = if is_recursive { places.clone() } else { Vec::new() };
+            self.program.relations[*index].cycle = if is_recursive { indexes.clone() } else { Vec::new() };
         }
-        for (member, place) in members.iter().zip(places) {
-            self.forms[*member].insert(calling.clone(), (place, unbounded.clone()));
+        for (member, index) in members.iter().zip(indexes) {
+            self.adorned[*member].insert(adornment.clone(), (index, unbounded.clone()));
         }
-        self.forms[original][&calling].clone()
+        self.adorned[original][&adornment].clone()
     }
 
-    fn clause(&mut self, clause: &Clause, calling: &Calling) -> (Clause, Option<Unbounded>) {
-        let moment =
-            if calling.is_on_arrival { Moment::Arrival(self.reaches.anchor_of(clause)) } else { Moment::Decision };
-        let mut frame = Frame::new(moment, &clause.body);
+    fn clause(&mut self, clause: &Clause, adornment: &Adornment) -> (Clause, Option<Unbounded>) {
+        let phase =
+            if adornment.is_on_arrival { Phase::Arrival(self.dependencies.anchor_of(clause)) } else { Phase::Decision };
+        let mut frame = Frame::new(phase, &clause.body);
         let variables = |is_chosen: &dyn Fn(&usize) -> bool| {
             (0..clause.head.len()).filter(is_chosen).filter_map(|column| clause.head[column].as_variable()).collect()
         };
-        let mut bound: Variables = variables(&|column| calling.given.contains(column));
-        let needed: Variables = variables(&|column| !calling.ignored.contains(column));
+        let mut bound: Variables = variables(&|column| adornment.given.contains(column));
+        let needed: Variables = variables(&|column| !adornment.ignored.contains(column));
         let literals = self.conjunction(&mut frame, &clause.body.literals, &mut bound, &needed);
         let body = Condition { literals, variable_count: frame.variable_count, ..Condition::default() };
         (Clause { head: clause.head.clone(), body }, frame.unbounded)

@@ -8,7 +8,7 @@ const LEAST_GAP: usize = 2;
 #[derive(Default)]
 pub struct Line<'t> {
     pub indent: usize,
-    /// Its tokens, or a comment that has the line to itself.
+    /// The line's tokens, or a comment that has the line to itself.
     pub code: String,
     pub verb: Option<Verb>,
     pub comment: Option<Comment<'t>>,
@@ -16,9 +16,9 @@ pub struct Line<'t> {
 
 #[derive(Clone, Copy)]
 pub struct Verb {
-    /// Where it starts in the line's code.
+    /// Where the column starts in the line's code.
     pub at: usize,
-    /// The spaces that stood before it, beyond one.
+    /// The spaces that stood before the column, beyond one.
     pub padding: usize,
 }
 
@@ -68,7 +68,9 @@ pub fn join(mut lines: Vec<Line>) -> String {
 
 fn align_verbs(paragraph: &mut [Line]) {
     let mut verbs: HashMap<usize, usize> = HashMap::new();
-    paragraph.iter().filter_map(Line::verb_column).for_each(|column| *verbs.entry(column).or_default() += 1);
+    for column in paragraph.iter().filter_map(Line::verb_column) {
+        *verbs.entry(column).or_default() += 1;
+    }
     for line in paragraph {
         if let Some(verb) = line.verb.filter(|_| line.verb_column().is_some_and(|column| verbs[&column] > 1)) {
             line.code.insert_str(verb.at, &" ".repeat(verb.padding));

@@ -1,17 +1,16 @@
 //! Indents each line, and spaces its tokens.
 
-use super::BLANKS;
 use super::columns::{Comment, Line, Verb, width};
 use crate::grammar::Rule;
 use crate::trace::Lexeme;
 
 const INDENT: usize = 2;
-/// Lines hang beneath nothing further right than this.
+/// The greatest column beneath which a continued line is aligned.
 const LAST_HANGING_COLUMN: usize = 40;
 
 /// An open bracket, or a condition after `if` or `unless`.
 struct Group {
-    /// The indentation of the lines within it, and of one that starts by closing it.
+    /// The indentation of the lines within the bracket, and of a line that starts by closing it.
     inner: usize,
     outer: usize,
     is_guard: bool,
@@ -31,8 +30,8 @@ struct Layout<'t> {
 pub fn of<'t>(text: &'t str, lexemes: &[Lexeme<'t>]) -> Vec<Line<'t>> {
     let mut layout =
         Layout { text, lines: Vec::new(), blocks: 0, groups: Vec::new(), item_line: 0, awaits_verb: false };
-    for (place, lexeme) in lexemes.iter().enumerate() {
-        layout.place(lexemes[..place].last(), lexeme, lexemes.get(place + 1));
+    for (index, lexeme) in lexemes.iter().enumerate() {
+        layout.place(lexemes[..index].last(), lexeme, lexemes.get(index + 1));
     }
     layout.end_line(lexemes.last(), text.len(), 0);
     layout.lines.pop_if(|line| line.is_blank());
@@ -77,7 +76,7 @@ impl<'t> Layout<'t> {
         !self.text[left.end()..right.start].contains('\n')
     }
 
-    /// Of a line that would start just before this token.
+    /// The indentation of a line that would start just before this token.
     fn indentation(&self, lexeme: &Lexeme) -> usize {
         let is_outermost = lexeme.role.starts_item || lexeme.opens_block() || lexeme.closes_block();
         if is_outermost { self.blocks * INDENT } else { self.continuation() }
@@ -122,8 +121,8 @@ impl<'t> Layout<'t> {
     fn end_line(&mut self, previous: Option<&Lexeme>, end: usize, indent: usize) {
         let mut start = previous.map_or(0, Lexeme::end);
         let mut may_be_blank = previous.is_some_and(|previous| !previous.opens_block());
-        for (place, piece) in self.text[start..end].split_inclusive('\n').enumerate() {
-            let is_trailing = place == 0 && previous.is_some();
+        for (index, piece) in self.text[start..end].split_inclusive('\n').enumerate() {
+            let is_trailing = index == 0 && previous.is_some();
             let comment = piece.find('#').map(|at| {
                 let line = &self.text[self.text[..start].rfind('\n').map_or(0, |end| end + 1)..start + at];
                 let (column, text) = (width(line), piece[at..].trim_end_matches('\n').trim_end_matches(BLANKS));
@@ -132,7 +131,7 @@ impl<'t> Layout<'t> {
             let above = self.lines.last().and_then(|line| line.comment.as_ref()).map(|comment| comment.column);
             match comment {
                 Some(_) if is_trailing => self.line().comment = comment,
-                // A trailing comment that goes on beneath itself.
+                // A trailing comment that continues on the lines beneath it.
                 Some(comment) if above == Some(comment.column) => {
                     self.lines.push(Line { comment: Some(comment), ..Line::default() });
                 }
@@ -163,3 +162,5 @@ fn are_spaced(left: &Lexeme, right: &Lexeme) -> bool {
             | ((open_brace, _), (close_brace, _))
     )
 }
+
+pub(super) const BLANKS: [char; 3] = [' ', '\t', '\r'];

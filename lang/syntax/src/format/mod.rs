@@ -3,6 +3,7 @@
 mod columns;
 mod lines;
 
+use self::lines::BLANKS;
 use super::parser;
 use super::trace::Lexeme;
 use crate::diagnostic::{Code, Diagnostic};
@@ -36,14 +37,12 @@ pub fn format(text: &str) -> Result<String, Vec<Diagnostic>> {
     Ok(formatted)
 }
 
-/// Each with the number of tokens before it.
+/// Each comment, with the number of tokens before it.
 fn comments<'t>(text: &'t str, lexemes: &[Lexeme]) -> impl Iterator<Item = (usize, &'t str)> {
     let starts = std::iter::once(0).chain(lexemes.iter().map(Lexeme::end));
     let ends = lexemes.iter().map(|lexeme| lexeme.start).chain([text.len()]);
-    let lines = starts.zip(ends).enumerate().flat_map(move |(place, (start, end))| {
-        text[start..end].split('\n').map(move |line| (place, line.trim_matches(BLANKS)))
+    let lines = starts.zip(ends).enumerate().flat_map(move |(index, (start, end))| {
+        text[start..end].split('\n').map(move |line| (index, line.trim_matches(BLANKS)))
     });
     lines.filter(|(_, comment)| !comment.is_empty())
 }
-
-const BLANKS: [char; 3] = [' ', '\t', '\r'];

@@ -1,21 +1,22 @@
-//! Where a shell itself takes a word for code. Arithmetic is code too: it runs the substitutions in a subscript.
+//! Finds the words that a shell itself evaluates as code. Arithmetic is code too: it runs the substitutions in a
+//! subscript.
 
 use super::words::Word;
 use crate::pattern::command;
 
-/// What is assigned to them is evaluated: as arithmetic, as a prompt, or when the next shell starts.
+/// Variables whose values a shell evaluates: as arithmetic, as a prompt, or when the next shell starts.
 const EVALUATED_VARIABLES: [&str; 9] =
     ["BASHPID", "BASH_ENV", "HISTCMD", "OPTIND", "PS4", "RANDOM", "SECONDS", "SHELLOPTS", "SRANDOM"];
-/// The next bash defines a function for each variable whose name starts so.
+/// The next bash defines a function for each variable whose name has this prefix.
 const FUNCTION: &str = "BASH_FUNC_";
 
-/// Whether a command could run any other. Its words before `program` are assignments.
+/// Whether a command could run any other command. Its words before `program` are assignments.
 pub fn evaluates_word(words: &[Word], program: usize) -> bool {
     let is_modifier = |word: &&Word| {
         word.start().starts_with('-') || matches!(word.literal(), Some("builtin" | "command" | "nocorrect" | "noglob"))
     };
     let (assignments, command) = words.split_at(program);
-    // As `env` does, a wrapper may set variables. It may be another program that starts it, such as `find`.
+    // A wrapper may set variables, as `env` does. Another program, such as `find`, may be what starts the wrapper.
     let wrapped = command.iter().skip_while(|word| !word.program().is_some_and(command::is_wrapper));
     let builtin = command[command.iter().take_while(is_modifier).count()..].split_first();
     assignments.iter().chain(wrapped).any(assigns_code)
@@ -26,7 +27,7 @@ pub fn is_evaluated(variable: &str) -> bool {
     EVALUATED_VARIABLES.contains(&variable) || variable.starts_with(FUNCTION)
 }
 
-/// Whether the shell could compute from it an assignment to such a variable.
+/// Whether the shell could expand the word to an assignment to a variable whose value is evaluated.
 pub fn may_become_code(word: &Word) -> bool {
     let Word::Computed { start, .. } = word else { return false };
     start.starts_with(FUNCTION) || EVALUATED_VARIABLES.iter().chain([&FUNCTION]).any(|name| name.starts_with(start))

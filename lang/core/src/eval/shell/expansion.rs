@@ -23,7 +23,7 @@ impl Reader<'_> {
         word
     }
 
-    /// Within `[[ ]]` no pattern is a file's.
+    /// Within `[[ ]]` a pattern is not expanded to file names.
     pub(super) fn operand(&mut self, written: &str) {
         self.pieces(written, false);
     }
@@ -80,7 +80,8 @@ impl Reader<'_> {
             let source = written.get(*start_index..*end_index).unwrap_or(written);
             match piece {
                 WordPiece::Text(text) => {
-                    // The parser leaves as text an expansion that it does not understand, and the shell may.
+                    // The parser leaves an expansion that it does not understand as text, but the shell may understand
+                    // it.
                     let rest = written.get(*start_index..).unwrap_or(written);
                     let is_expansion = |(at, _)| {
                         rest.get(at + 1..).is_none_or(|after| after.starts_with(['(', '{', '[', '~', '=', '^']))

@@ -32,7 +32,7 @@ impl Expander<'_> {
         }
         // Each of these ends with a slash, or is empty.
         let mut prefixes = vec![String::new()];
-        for (place, component) in components.iter().enumerate() {
+        for (index, component) in components.iter().enumerate() {
             let mut next = Vec::new();
             for prefix in prefixes {
                 self.spend(1)?;
@@ -44,7 +44,7 @@ impl Expander<'_> {
                         next.extend(matching.map(|(name, _)| format!("{prefix}{name}/")));
                     }
                     Component::Recursive => {
-                        next.extend((place + 1 < components.len()).then(|| prefix.clone()));
+                        next.extend((index + 1 < components.len()).then(|| prefix.clone()));
                         self.descendants(prefix, &mut next)?;
                     }
                 }

@@ -1,7 +1,7 @@
 //! The commands of a line with their words expanded as the shell would expand them on this machine.
 //!
-//! A decision takes a computed word for anything that it could become. This is the opposite estimate, of what the word
-//! does become, and it serves to find the files that a command names.
+//! A decision over-approximates a computed word by anything that it could become. This module instead estimates what
+//! the word does become, in order to find the files that a command names.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,39 +11,30 @@ use polc_syntax::value::Value;
 use super::Reader;
 use super::ShellError;
 use super::launchers::SHELLS;
-use super::recording::WrittenCommand;
+use super::recording::{Form, WrittenCommand};
 use crate::eval::query::{Budget, Inputs, QueryEvaluator};
-use crate::eval::table::Row;
 use crate::pattern::command;
 use crate::pattern::path::Anchors;
 use crate::policy::{Input, Policy, Verb};
 use crate::request::Request;
+use crate::table::Row;
 
 /// Stands in a word for text that is only known when the command runs.
 pub const UNKNOWN: char = '\0';
-/// Words made and directory entries read, for one line.
+/// The limit on words made and directory entries read, for one line.
 const MOST_STEPS: usize = 500_000;
 const MOST_VISITED: usize = 64;
-/// They turn their input into arguments.
+/// Programs that turn their input into arguments.
 const INPUT_READERS: [&str; 5] = ["mapfile", "parallel", "read", "readarray", "xargs"];
 
 /// What expansion needs to know of the machine.
 pub trait ShellEnvironment {
     fn variable(&self, name: &str) -> Option<String>;
 
-    /// Each name, with whether it is a directory and no link. Empty if it cannot be listed.
+    /// Each name in a directory, with whether it is a directory and no link. Empty if the directory cannot be listed.
     fn entries(&self, directory: &str) -> Vec<(String, bool)>;
 
     fn exists(&self, path: &str) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
-    Command,
-    /// Words without a program: assignments, the list of a `for`, or the file of an input redirection.
-    Values,
-    /// Text that could not be parsed, as one word.
-    Unparsed,
 }
 
 /// One command, in one directory in which it may run.
@@ -54,13 +45,13 @@ pub struct Invocation {
     pub words: Vec<String>,
     /// How many of the words are wrappers, such as `sudo` or `timeout 5`. This stops at a wrapper's first option.
     pub wrappers: usize,
-    /// Its here-documents and here-strings.
+    /// The command's here-documents and here-strings.
     pub input: Vec<String>,
-    /// Set if it reads from a pipe, to as much of the text as the line shows.
+    /// If the command reads from a pipe: as much of the piped text as the line shows.
     pub piped: Option<Vec<String>>,
     /// Whether its output or its arguments may become the arguments of another command.
     pub is_forwarded: bool,
-    /// Whether it is given a script, as `sh -c` is, whose commands are invocations of their own.
+    /// Whether the command is given a script, as `sh -c` is, whose commands are invocations of their own.
     pub is_script_parsed: bool,
 }
 
@@ -83,11 +74,11 @@ pub fn command_lines(policy: &Policy, request: &Request) -> Vec<String> {
         _ => return Vec::new(),
     };
     let (inputs, budget) = (Inputs::default().with(Input::Args, arguments.clone()), Budget::new());
-    let solver = QueryEvaluator::new(policy, &inputs, &budget);
+    let evaluator = QueryEvaluator::new(policy, &inputs, &budget);
     let mut lines = Vec::new();
     for does in policy.declarations_of(tool).flat_map(|tool| &tool.does).filter(|does| does.verb == Verb::Run) {
-        // The decision denies a call whose target cannot be computed.
-        let Ok(Ok(value)) = solver.value(&does.target, &Row::default()) else { continue };
+        // The decision denies a call whose declared effect cannot be computed.
+        let Ok(Ok(value)) = evaluator.value(&does.target, &Row::default()) else { continue };
         for item in if let Value::List(items) = &value { items } else { std::slice::from_ref(&value) } {
             if let Value::Text(line) = item {
                 lines.push(line.to_string());
@@ -97,7 +88,7 @@ pub fn command_lines(policy: &Policy, request: &Request) -> Vec<String> {
     lines
 }
 
-/// The line starts in the workspace of `anchors`. An error says which limit it is past.
+/// The invocations of a line, which starts in the workspace of `anchors`.
 pub fn invocations(
     line: &str,
     anchors: &Anchors,
@@ -160,7 +151,7 @@ fn count_wrappers(words: &[String]) -> usize {
 }
 
 impl Invocation {
-    /// What it prints, if that is written in the line.
+    /// What the command prints, if that is written in the line.
     fn output(&self) -> Vec<String> {
         match self.words[self.wrappers..].split_first().map(|(program, rest)| (base_name(program), rest)) {
             Some(("echo" | "printf", arguments)) => arguments.to_vec(),

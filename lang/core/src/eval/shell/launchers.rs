@@ -6,19 +6,19 @@ use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
 
 pub const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
-/// They hand the value of `-c` to a shell.
+/// Programs that hand the value of `-c` to a shell.
 const WITH_COMMAND_OPTION: &[&str] = &["flock", "runuser", "script", "su"];
-/// Without a program to run, they start a shell that reads its input.
+/// Programs that start a shell which reads their input, unless they are given a program to run.
 const SHELL_BY_DEFAULT: &[&str] =
     &["chroot", "i386", "linux32", "linux64", "nsenter", "pkexec", "runuser", "setarch", "unshare", "x86_64"];
 const OTHER_LAUNCHERS: &[&str] =
     &[".", "doas", "env", "eval", "find", "source", "strace", "sudo", "trap", "watch", "xargs"];
-/// They take no value, and do not change where a shell finds its script.
+/// Options that take no value, and do not change where a shell finds its script.
 const PLAIN_SHELL_OPTIONS: &[&str] =
     &["-login", "-no-config", "-no-rcs", "-noediting", "-noprofile", "-norc", "-posix", "-restricted", "-verbose"];
 /// The letters of the options that take no value.
 const FLAGS: [(&str, &str); 2] = [("setarch", "3BFILRSTXZv"), ("sudo", "ABbEHikNnPSs")];
-/// They are names of `setarch` too.
+/// Other names of `setarch`.
 const ARCHITECTURES: [&str; 4] = ["i386", "linux32", "linux64", "x86_64"];
 const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 
@@ -43,7 +43,8 @@ pub fn may_repeat(words: &[Word]) -> bool {
     words.iter().any(|word| matches!(word.program(), Some("find" | "trap" | "watch" | "xargs")))
 }
 
-/// At least every literal command for which [`launched`] finds anything. Analyses take no other to start one.
+/// An over-approximation of the literal commands for which [`launched`] finds anything. Analyses assume that no other
+/// command starts one.
 pub fn language() -> Language {
     let any = || Steps::parts(SEPARATOR);
     let rest_of_word = || Steps::of(Step::Run(Some(SEPARATOR)));
@@ -124,7 +125,7 @@ impl Search {
             "env" | "sudo" if is_likely && may_set_code() => None,
             "eval" => self.script(arguments.strip_prefix(&[Word::Literal("--".into())]).unwrap_or(arguments)),
             "trap" => (1..words.len()).filter(is_no_option).try_for_each(|at| self.script(&words[at..=at])),
-            // It joins its arguments for a shell, from wherever its options end.
+            // This program joins its arguments for a shell, from wherever its options end.
             "watch" => (1..words.len().min(own.len() + 1))
                 .filter(is_no_option)
                 .try_for_each(|start| self.script(&words[start..])),
@@ -133,7 +134,7 @@ impl Search {
                 (!is_likely || !file.is_some_and(may_be_stream)).then_some(())
             }
             "env" => option_values(arguments, 'S', "--split-string").try_for_each(|(value, rest)| {
-                // Its escapes are not a shell's: `\_` ends a word.
+                // The escapes here are not a shell's: `\_` ends a word.
                 (!value.start().contains('\\')).then_some(())?;
                 self.script(&[&[Word::Literal("env".into()), value], rest].concat())
             }),
@@ -144,7 +145,7 @@ impl Search {
             "xargs" if let Some(command) = command_with_braces(arguments) => {
                 self.inner(command.iter().map(filled_in).collect())
             }
-            // Its input may replace any part of the command.
+            // The program's input may replace any part of the command.
             "xargs" if has_option(own, &['I', 'i', 'J']) || own.iter().any(|word| word.start().starts_with("--r")) => {
                 None
             }
@@ -161,7 +162,8 @@ impl Search {
                 if !wants_shell {
                     return Some(());
                 }
-                // It joins the words for that shell. `$` is left unescaped, and an escaped line break is nothing.
+                // The program joins the words for that shell. `$` is left unescaped, and an escaped line break is
+                // dropped.
                 let is_kept =
                     |word: &Word| word.literal().is_some_and(|text| !text.is_empty() && !text.contains(['$', '\n']));
                 arguments.iter().all(is_kept).then_some(())?;
@@ -229,7 +231,7 @@ impl Search {
         while let Some(word) = words.next() {
             match word.literal()?.strip_prefix(['-', '+']) {
                 Some("-version" | "-help") if !has_command => return Some(()),
-                // One option to bash, and `-c` among others to zsh.
+                // This is one option to bash, but zsh reads it as `-c` among other options.
                 Some("rcfile") => return None,
                 Some("-rcfile" | "-init-file") => _ = words.next().filter(|file| !may_be_stream(file))?,
                 Some("" | "-") if has_command => return self.script(std::slice::from_ref(words.next()?)),
@@ -257,14 +259,15 @@ impl Search {
     }
 }
 
-/// Whether it is the name of a shell's setting, and none for `-s`, `-c`, `-i` or `-k`. zsh ignores case and `_` in it.
+/// Whether the word names a shell's setting other than those of `-s`, `-c`, `-i` or `-k`. zsh ignores case and `_` in
+/// the name.
 fn is_plain_setting(name: &str) -> bool {
     let name = name.replace('_', "").to_ascii_lowercase();
     name.bytes().all(|byte| byte.is_ascii_lowercase())
         && !["stdin", "cmdline", "interactive", "keyword"].iter().any(|setting| name.contains(setting))
 }
 
-/// getopt_long(3) takes any start of an option's name.
+/// getopt_long(3) accepts any prefix of an option's name.
 fn abbreviates(name: &str, long: &str) -> bool {
     name.len() > 2 && long.starts_with(name)
 }
@@ -286,7 +289,7 @@ fn may_be_launcher(word: &Word) -> bool {
         && launchers().chain(command::wrappers()).any(|name| name.ends_with(end))
 }
 
-/// The place of the first word that cannot be a wrapper, or an option, value, operand or assignment of one.
+/// The index of the first word that cannot be a wrapper, or a wrapper's option, value, operand or assignment.
 fn last_program(words: &[Word]) -> Option<usize> {
     let (mut may_be_value, mut may_be_operand) = (false, false);
     let first = words.first().and_then(Word::program);

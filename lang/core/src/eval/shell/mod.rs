@@ -1,4 +1,4 @@
-//! What a command line would run and open. Whatever cannot be followed could be any command.
+//! An over-approximation of what a command line would run and open. Whatever cannot be analysed could be any command.
 
 mod builtins;
 mod error;
@@ -7,6 +7,7 @@ mod globbing;
 mod invocations;
 mod launchers;
 mod parsing;
+mod recorder;
 mod recording;
 mod substitution;
 mod words;
@@ -19,17 +20,17 @@ use brush_parser::ast::{
 use polc_syntax::limits;
 
 pub use self::error::ShellError;
-pub use self::invocations::{Form, Invocation, ShellEnvironment, UNKNOWN, command_lines, invocations};
+pub use self::invocations::{Invocation, ShellEnvironment, UNKNOWN, command_lines, invocations};
 use self::launchers::Launched;
 pub use self::launchers::language as launchers_language;
-use self::parsing::parse;
-use self::recording::Recording;
+use self::parsing::{DEEPEST, parse};
+pub use self::recording::Form;
+use self::recording::{Directories, Recording};
 use self::words::Word;
 pub use self::words::Words;
 use crate::pattern::path::{self, Anchors};
 use crate::policy::Verb;
 
-const DEEPEST: usize = 8;
 const MOST_DIRECTORIES: usize = 16;
 /// Each redirection copies the name of its directory.
 const LONGEST_DIRECTORY: usize = 1_024;
@@ -44,7 +45,7 @@ pub struct Script {
 pub struct Command {
     pub written: String,
     pub words: Words,
-    /// What it runs in turn, as `sh -c` does.
+    /// The commands that this one runs in turn, as `sh -c` does.
     pub hidden: Vec<Hidden>,
     /// Whether it may run any number of times, as in a loop or a function.
     pub is_repeated: bool,
@@ -61,7 +62,7 @@ impl Command {
         Self { written, words, hidden: Vec::new(), is_repeated: false }
     }
 
-    /// It and what it runs, as parts of a command that launches it.
+    /// This command and those that it runs, as hidden commands of the command that launches it.
     fn into_hidden(self) -> impl Iterator<Item = Hidden> {
         let Self { words, hidden, is_repeated, .. } = self;
         let inner = hidden.into_iter().map(move |it| Hidden { is_repeated: is_repeated || it.is_repeated, ..it });
@@ -78,9 +79,6 @@ pub struct Redirection {
     pub spellings: Vec<String>,
     is_relative: bool,
 }
-
-/// Where the shell may be; `None` for anywhere.
-type Directories = Option<BTreeSet<String>>;
 
 fn either(a: &Directories, b: &Directories) -> Directories {
     Some(a.as_ref()?.union(b.as_ref()?).cloned().collect::<BTreeSet<_>>()).filter(|all| all.len() <= MOST_DIRECTORIES)
@@ -139,7 +137,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Counts parts, and says whether they are within the limit. Past it, the rest of the line is of no interest.
+    /// Counts parts, and returns whether they are within the limit. Past the limit, the rest of the line is ignored.
     fn has_room(&mut self, parts: usize) -> bool {
         self.parts += parts;
         self.parts <= limits::PARTS_OF_REQUEST
@@ -164,7 +162,9 @@ impl<'a> Reader<'a> {
         };
         self.bytes_left -= line.len();
         self.depth += 1;
-        program.complete_commands.iter().for_each(|list| self.list(list));
+        for list in program.complete_commands.iter() {
+            self.list(list);
+        }
         self.depth -= 1;
     }
 
@@ -181,9 +181,9 @@ impl<'a> Reader<'a> {
                     self.directories.clone_from(&visited);
                 }
                 let is_certain = follows_success && !pipeline.bang && pipeline.seq.len() == 1;
-                for (place, command) in pipeline.seq.iter().enumerate() {
+                for (index, command) in pipeline.seq.iter().enumerate() {
                     let before = self.directories.clone();
-                    self.recording.is_next_piped = place > 0 && matches!(command, ast::Command::Simple(_));
+                    self.recording.is_next_piped = index > 0 && matches!(command, ast::Command::Simple(_));
                     self.command(command);
                     visited = either(&visited, &self.directories);
                     if !is_certain || !matches!(command, ast::Command::Simple(_)) {
@@ -203,7 +203,7 @@ impl<'a> Reader<'a> {
                 self.compound(compound);
             }
             ast::Command::Function(function) => {
-                // It may be called from anywhere, and it may be named `cd`.
+                // A function may be called from any directory, and may be named `cd`.
                 self.recording.has_function = true;
                 self.directories = None;
                 let first = self.script.commands.len();
@@ -224,7 +224,9 @@ impl<'a> Reader<'a> {
             Compound::BraceGroup(ast::BraceGroupCommand { list, .. })
             | Compound::Subshell(ast::SubshellCommand { list, .. }) => self.list(list),
             Compound::ForClause(clause) => {
-                clause.values.iter().flatten().for_each(|value| _ = self.word(&value.value));
+                for value in clause.values.iter().flatten() {
+                    self.word(&value.value);
+                }
                 self.record(Form::Values, clause.values.iter().flatten().map(|value| &*value.value));
                 // Setting PATH and its like changes what every command in the loop does.
                 let name = &clause.variable_name;
@@ -243,13 +245,19 @@ impl<'a> Reader<'a> {
             }
             Compound::CaseClause(clause) => {
                 let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
-                patterns.chain([&clause.value]).for_each(|word| _ = self.word(&word.value));
-                clause.cases.iter().filter_map(|case| case.cmd.as_ref()).for_each(|list| self.list(list));
+                for word in patterns.chain([&clause.value]) {
+                    self.word(&word.value);
+                }
+                for list in clause.cases.iter().filter_map(|case| case.cmd.as_ref()) {
+                    self.list(list);
+                }
             }
             Compound::IfClause(clause) => {
                 let others =
                     clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&clause.condition, &clause.then].into_iter().chain(others).for_each(|list| self.list(list));
+                for list in [&clause.condition, &clause.then].into_iter().chain(others) {
+                    self.list(list);
+                }
             }
             Compound::ArithmeticForClause(ast::ArithmeticForClauseCommand { body, .. }) => {
                 self.unknown(&compound.to_string());
@@ -262,7 +270,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Marks the commands from this place on.
+    /// Marks the commands from this index on as repeated.
     fn mark_repeated(&mut self, first: usize) {
         for command in &mut self.script.commands[first..] {
             command.is_repeated = true;
@@ -272,7 +280,9 @@ impl<'a> Reader<'a> {
     fn repeated(&mut self, lists: &[&ast::CompoundList]) {
         let (before, first) = (self.directories.clone(), self.script.redirections.len());
         let first_command = self.script.commands.len();
-        lists.iter().for_each(|list| self.list(list));
+        for list in lists.iter() {
+            self.list(list);
+        }
         self.mark_repeated(first_command);
         if self.directories != before {
             self.directories = None;
@@ -354,7 +364,7 @@ impl<'a> Reader<'a> {
 
     /// Where a command that succeeds leaves the shell.
     fn after(&self, words: &[Word], before: Directories) -> Directories {
-        // Once the way is lost, `cd` itself may have been redefined.
+        // Once the directory is unknown, `cd` itself may have been redefined.
         let Some((program, arguments)) = words.split_first().filter(|_| before.is_some()) else { return before };
         match (program.literal()?, arguments) {
             ("cd", _) if self.may_set_directories => None,
@@ -395,7 +405,9 @@ impl<'a> Reader<'a> {
     }
 
     fn redirections(&mut self, redirections: Option<&ast::RedirectList>) {
-        redirections.iter().flat_map(|list| &list.0).for_each(|redirection| self.redirection(redirection));
+        for redirection in redirections.iter().flat_map(|list| &list.0) {
+            self.redirection(redirection);
+        }
     }
 
     fn redirection(&mut self, redirection: &ast::IoRedirect) {
@@ -449,7 +461,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// It has no `&>`, so there `a &>file b` runs `a` in the background, and then `b`.
+/// dash has no `&>`, so there `a &>file b` runs `a` in the background, and then `b`.
 fn is_two_commands_to_dash(simple: &ast::SimpleCommand) -> bool {
     let items = simple.suffix.iter().flat_map(|suffix| &suffix.0);
     let mut rest = items.skip_while(|item| !matches!(item, Item::IoRedirect(ast::IoRedirect::OutputAndError(..))));

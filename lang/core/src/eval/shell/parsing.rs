@@ -3,7 +3,8 @@
 use brush_parser::{ParserOptions, Token, ast};
 use polc_syntax::limits;
 
-use super::DEEPEST;
+/// The greatest nesting depth of a line.
+pub const DEEPEST: usize = 8;
 
 /// The parser recurses, and backtracks over parentheses, so a line that is too intricate never reaches it.
 const MOST_OPENERS: usize = 256;

@@ -1,12 +1,23 @@
 //! Keeps the commands of a line as they are written, for a caller that wants to expand their words.
 
-use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind as Kind};
+use std::collections::BTreeSet;
 
-use super::{Directories, Form, Reader};
+/// Where the shell may be; `None` for anywhere.
+pub type Directories = Option<BTreeSet<String>>;
+
+/// What a recorded command consists of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Command,
+    /// Words without a program: assignments, the list of a `for`, or the file of an input redirection.
+    Values,
+    /// Text that could not be parsed, as one word.
+    Unparsed,
+}
 
 #[derive(Default)]
 pub struct Recording {
-    /// `None` if nobody asked for them.
+    /// `None` unless the caller asked for the commands.
     pub commands: Option<Vec<WrittenCommand>>,
     /// How many command substitutions the reader is inside.
     pub substitutions: usize,
@@ -21,54 +32,10 @@ pub struct WrittenCommand {
     pub assignments: Vec<String>,
     pub words: Vec<String>,
     pub here_strings: Vec<String>,
-    /// Each with whether the shell expands it.
+    /// Each document, with whether the shell expands it.
     pub here_documents: Vec<(String, bool)>,
     pub directories: Directories,
     pub is_forwarded: bool,
     pub is_script_parsed: bool,
     pub is_piped: bool,
-}
-
-impl Reader<'_> {
-    pub(super) fn record<'w>(&mut self, form: Form, words: impl IntoIterator<Item = &'w str>) {
-        let Recording { commands: Some(commands), substitutions, has_function, .. } = &mut self.recording else {
-            return;
-        };
-        commands.push(WrittenCommand {
-            form,
-            assignments: Vec::new(),
-            words: words.into_iter().map(str::to_owned).collect(),
-            here_strings: Vec::new(),
-            here_documents: Vec::new(),
-            directories: self.directories.clone(),
-            is_forwarded: *substitutions > 0 || *has_function,
-            is_script_parsed: false,
-            is_piped: false,
-        });
-    }
-
-    pub(super) fn record_command(&mut self, simple: &ast::SimpleCommand, is_script_parsed: bool, is_piped: bool) {
-        self.record(Form::Command, simple.word_or_name.iter().map(|word| &*word.value));
-        let Some(command) = self.recording.commands.as_mut().and_then(|commands| commands.last_mut()) else { return };
-        command.is_script_parsed = is_script_parsed;
-        command.is_piped = is_piped;
-        let before = simple.prefix.iter().flat_map(|prefix| &prefix.0).map(|item| (item, true));
-        let after = simple.suffix.iter().flat_map(|suffix| &suffix.0).map(|item| (item, false));
-        for (item, is_before_program) in before.chain(after) {
-            match item {
-                Item::AssignmentWord(_, word) if is_before_program => command.assignments.push(word.value.clone()),
-                Item::AssignmentWord(_, word) | Item::Word(word) => command.words.push(word.value.clone()),
-                Item::ProcessSubstitution(..) => command.words.push("/dev/stdin".to_owned()),
-                Item::IoRedirect(ast::IoRedirect::HereString(_, word)) => command.here_strings.push(word.value.clone()),
-                Item::IoRedirect(ast::IoRedirect::HereDocument(_, document)) => {
-                    command.here_documents.push((document.doc.value.clone(), document.requires_expansion));
-                }
-                Item::IoRedirect(ast::IoRedirect::File(Some(0), ..)) => command.is_piped = false,
-                Item::IoRedirect(ast::IoRedirect::File(None, kind, _)) => {
-                    command.is_piped &= !matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput);
-                }
-                Item::IoRedirect(_) => {}
-            }
-        }
-    }
 }

@@ -150,9 +150,9 @@ fn unescape(text: &str) -> String {
     out + rest
 }
 
-/// The place of the first braces to close that hold a list or a sequence, and their alternatives.
+/// The range of the first braces to close that hold a list or a sequence, and their alternatives.
 fn expand_first_braces(word: &[Piece]) -> Option<(std::ops::Range<usize>, Vec<Vec<Piece>>)> {
-    // For each open brace: its place, and the places of its commas.
+    // For each open brace: its index, and the indexes of its commas.
     let mut open: Vec<(usize, Vec<usize>)> = Vec::new();
     for (at, piece) in word.iter().enumerate() {
         match piece {

@@ -21,7 +21,7 @@ pub enum Word {
         start: String,
         end: String,
         count: Count,
-        /// Whether it is `$?` or the like, and nothing else.
+        /// Whether the word is `$?` or the like, and nothing else.
         is_number: bool,
     },
 }
@@ -81,7 +81,7 @@ impl Word {
         !matches!(self, Self::Computed { count: Count::Alike | Count::Any, .. })
     }
 
-    /// The name of the program that it would start.
+    /// The name of the program that the word would start.
     pub fn program(&self) -> Option<&str> {
         match self {
             Self::Literal(text) => text.rsplit('/').next(),
@@ -90,7 +90,7 @@ impl Word {
         }
     }
 
-    /// The text that it surely starts with.
+    /// The prefix that the word has in every expansion.
     pub fn start(&self) -> &str {
         let (Self::Literal(start) | Self::Computed { start, .. }) = self;
         start

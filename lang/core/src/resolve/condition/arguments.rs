@@ -24,7 +24,7 @@ impl Lowering<'_, '_> {
             (Expr::Constant(Value::Number(bound)), Expr::Input(input)) => (*input, comparison.flipped(), bound),
             _ => return Some(None),
         };
-        // A bound from 0x7fffffff on speaks of the bits.
+        // A bound of 0x7fffffff or more is compared with the unsigned bits.
         let bound = bound.whole::<i32>().filter(|bound| *bound < i32::MAX && !comparison.is_equality());
         let Some((index, bound)) = input.syscall_argument().zip(bound.map(i64::from)) else { return Some(None) };
         let Some(signed) = self.syscalls.iter().find(|syscall| syscall.is_signed(index)) else { return Some(None) };

@@ -23,19 +23,19 @@ type Variables = BTreeSet<Variable>;
 /// The state of rewriting one aggregate.
 struct Counting {
     aggregator: Aggregator,
-    /// Each variable for an item with its position, and its list. Alternatives share one, so that an item which fits
-    /// both counts once.
-    items: Vec<(Variable, String)>,
-    /// Those of them that the current alternative has bound.
+    /// Each variable for an item with its position, and the list that it ranges over. Alternatives share a variable, so
+    /// that an item which fits both counts once.
+    items: Vec<(Variable, Expr)>,
+    /// The variables of `items` that the current alternative has bound.
     taken: Variables,
 }
 
 /// What the rewriting of a conjunction found.
 #[derive(Default)]
 struct Found {
-    /// The variables that tell its rows apart.
+    /// The variables that tell the conjunction's rows apart.
     distinguishing: Variables,
-    /// Whether it has rows that a helper rule would merge.
+    /// Whether the conjunction has rows that a helper rule would merge.
     has_repeats: bool,
 }
 
@@ -107,7 +107,7 @@ fn outputs(literal: &Literal, relations: &Relations) -> Vec<Variable> {
 /// Which literal of a conjunction gives each variable its value: the first as written, with constants last. To every
 /// other literal the variable is bound, so there `in` is a test, unless that first literal is a lookup.
 struct Binders {
-    places: BTreeMap<Variable, usize>,
+    indexes: BTreeMap<Variable, usize>,
     /// For a variable that a lookup binds, the first later list that it is an item of.
     lists: BTreeMap<Variable, usize>,
     ranks: Vec<(bool, usize, Reverse<usize>)>,
@@ -118,17 +118,17 @@ impl Binders {
         let rank = |it: &Literal| (is_constant(it, relations), it.span.range().end, Reverse(it.span.range().start));
         let ranks: Vec<_> = literals.iter().map(rank).collect();
         let mut order: Vec<usize> = (0..literals.len()).collect();
-        order.sort_by_key(|place| ranks[*place]);
-        let (mut places, mut lists) = (BTreeMap::new(), BTreeMap::new());
-        for place in order {
-            for variable in outputs(&literals[place], relations).into_iter().filter(|it| !given.contains(it)) {
-                let first = *places.entry(variable).or_insert(place);
-                if is_lookup(&literals[first], relations) && takes_items(&literals[place], relations) {
-                    lists.entry(variable).or_insert(place);
+        order.sort_by_key(|index| ranks[*index]);
+        let (mut indexes, mut lists) = (BTreeMap::new(), BTreeMap::new());
+        for index in order {
+            for variable in outputs(&literals[index], relations).into_iter().filter(|it| !given.contains(it)) {
+                let first = *indexes.entry(variable).or_insert(index);
+                if is_lookup(&literals[first], relations) && takes_items(&literals[index], relations) {
+                    lists.entry(variable).or_insert(index);
                 }
             }
         }
-        Self { places, lists, ranks }
+        Self { indexes, lists, ranks }
     }
 
     /// A backward slice: the literals from which these variables get their values, each with those that it binds.
@@ -141,20 +141,20 @@ impl Binders {
         let mut sources: BTreeMap<usize, Variables> = BTreeMap::new();
         let mut pending = Vec::from_iter(wanted.iter().copied());
         while let Some(variable) = pending.pop() {
-            let Some(&place) = self.places.get(&variable) else { continue };
-            if !sources.entry(place).or_default().insert(variable) {
+            let Some(&index) = self.indexes.get(&variable) else { continue };
+            if !sources.entry(index).or_default().insert(variable) {
                 continue;
             }
-            let literal = &literals[place];
-            let is_sibling = |other: &Variable| self.places.get(other) == Some(&place);
+            let literal = &literals[index];
+            let is_sibling = |other: &Variable| self.indexes.get(other) == Some(&index);
             pending.extend(literal.variables().into_iter().filter(|other| !is_sibling(other)));
             // An equality with an earlier value looks this row up by it.
             let is_earlier = |other: usize| {
-                self.ranks[other] < self.ranks[place]
+                self.ranks[other] < self.ranks[index]
                     || is_lookup(literal, relations) && takes_items(&literals[other], relations)
             };
             let keys = equalities.iter().filter(|sides| sides.iter().any(is_sibling));
-            pending.extend(keys.flatten().filter(|key| self.places.get(*key).is_some_and(|it| is_earlier(*it))));
+            pending.extend(keys.flatten().filter(|key| self.indexes.get(*key).is_some_and(|it| is_earlier(*it))));
             for (&key, &list) in self.lists.iter().filter(|(key, _)| is_sibling(key)) {
                 sources.entry(list).or_default().insert(key);
                 pending.extend(literals[list].variables());
@@ -163,11 +163,11 @@ impl Binders {
         sources
     }
 
-    /// The variables that are bound when the literal at `place` is taken.
-    fn before(&self, place: usize, given: &Variables) -> Variables {
+    /// The variables that are bound when the literal at this index is evaluated.
+    fn before(&self, index: usize, given: &Variables) -> Variables {
         let is_other =
-            |variable: &&Variable| [&self.places, &self.lists].iter().all(|it| it.get(*variable) != Some(&place));
-        self.places.keys().filter(is_other).chain(given).copied().collect()
+            |variable: &&Variable| [&self.indexes, &self.lists].iter().all(|it| it.get(*variable) != Some(&index));
+        self.indexes.keys().filter(is_other).chain(given).copied().collect()
     }
 }
 
@@ -182,14 +182,14 @@ fn may_repeat(list: &Expr) -> bool {
 pub(in crate::resolve) fn merges(clause: &Clause, relations: &Relations) -> Merges {
     fn within(literals: &[Literal], given: &Variables, wanted: &Variables, relations: &Relations, merges: &mut Merges) {
         let binders = Binders::of(literals, given, relations);
-        for (place, bound) in binders.sources(literals, wanted, relations) {
-            match &literals[place].kind {
+        for (index, bound) in binders.sources(literals, wanted, relations) {
+            match &literals[index].kind {
                 LiteralKind::In(_, list) => merges.items |= may_repeat(list),
                 LiteralKind::Relation(RelationRef::Builtin(_), _) => merges.events = true,
                 LiteralKind::Relation(RelationRef::Defined(relation), _) => merges.absorb(relations[*relation].merges),
                 LiteralKind::Any { alternatives, .. } => {
                     for alternative in alternatives {
-                        within(alternative, &binders.before(place, given), &bound, relations, merges);
+                        within(alternative, &binders.before(index, given), &bound, relations, merges);
                     }
                 }
                 _ => {}
@@ -234,12 +234,12 @@ impl Lowering<'_, '_> {
         let binders = Binders::of(literals, given, &self.resolver.relations);
         let mut sources = binders.sources(literals, wanted, &self.resolver.relations);
         let mut found = Found::default();
-        for (place, mut literal) in std::mem::take(literals).into_iter().enumerate() {
-            let Some(bound) = sources.remove(&place) else {
+        for (index, mut literal) in std::mem::take(literals).into_iter().enumerate() {
+            let Some(bound) = sources.remove(&index) else {
                 literals.push(literal);
                 continue;
             };
-            let (span, before) = (literal.span, binders.before(place, given));
+            let (span, before) = (literal.span, binders.before(index, given));
             match &mut literal.kind {
                 LiteralKind::In(item, list) if may_repeat(list) => {
                     let (pair, numbered) = self.each_item(item, list, span, counting)?;
@@ -280,20 +280,20 @@ impl Lowering<'_, '_> {
             literals.push(literal);
         }
         if found.has_repeats {
-            literals.sort_by_cached_key(|literal| self.outline_of(literal));
+            literals.sort_by_cached_key(|literal| self.sort_key(literal));
         }
         Some(found)
     }
 
-    /// Whether two events that give a helper rule the same row count twice. A result that is read beside a key is a lookup,
-    /// and repeating a lookup must not add to a sum.
+    /// Whether two events that give a helper rule the same row count twice. A result that is read beside a key is a
+    /// lookup, and repeating a lookup must not add to a sum.
     fn counts_each_event(&self, relation: Builtin, arguments: &[Expr], helper: Helper) -> bool {
         let value = arguments.last().and_then(Expr::as_variable);
         let is_unread = value.is_some_and(|value| value >= helper.first_own && self.variables[value].0 == "_");
         relation != Builtin::Returned || helper.columns == 1 || is_unread
     }
 
-    /// The variable for an item with its position, and the literals that take the place of `item in list`.
+    /// The variable for an item with its position, and the literals that replace `item in list`.
     fn each_item(
         &mut self,
         item: &Expr,
@@ -311,13 +311,12 @@ impl Lowering<'_, '_> {
     }
 
     fn numbered_item(&mut self, list: &Expr, span: Span, counting: &mut Counting) -> Option<Variable> {
-        let list = format!("{list:?}");
-        let shared = counting.items.iter().find(|(pair, other)| *other == list && !counting.taken.contains(pair));
+        let shared = counting.items.iter().find(|(pair, other)| other == list && !counting.taken.contains(pair));
         let pair = match shared {
             Some((pair, _)) => *pair,
             None => {
                 let pair = self.new_variable("_", span)?;
-                counting.items.push((pair, list));
+                counting.items.push((pair, list.clone()));
                 pair
             }
         };
@@ -325,7 +324,7 @@ impl Lowering<'_, '_> {
         Some(pair)
     }
 
-    /// The literals that take the place of a call of a helper rule, if it would merge rows that must each count.
+    /// The literals that replace a call of a helper rule, if the rule would merge rows that must each count.
     fn inline(
         &mut self,
         relation: RelationId,

@@ -1,4 +1,4 @@
-//! Lowers expressions, and computes those that are constant.
+//! Lowers expressions, with constant folding.
 
 use polc_syntax::ast::{self, ExprKind, ItemKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -12,7 +12,7 @@ use crate::eval::operations;
 use crate::linux;
 use crate::policy::{Because, Conversion, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
 use crate::resolve::every;
-use crate::resolve::names::{Expanded, Template, placeholders};
+use crate::resolve::template::{Expanded, Template, placeholders};
 
 impl Lowering<'_, '_> {
     pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
@@ -60,7 +60,7 @@ impl Lowering<'_, '_> {
         self.folded(expr, span)
     }
 
-    /// A string as a value. Should it become a pattern, its params have to stay literal text.
+    /// A string as a value. If the value later becomes a pattern, its params have to stay literal text.
     fn text(&mut self, template: &Template) -> Value {
         let plain = template.plain().into();
         if let Some(glob) = template.escaped() {
@@ -114,7 +114,7 @@ impl Lowering<'_, '_> {
         let Some(named) = self.resolver.lets.get(name).cloned() else {
             return self.word(name, span).map(Expr::Constant);
         };
-        self.resolver.spend_targets(named.items.len(), span)?;
+        self.resolver.spend_patterns(named.items.len(), span)?;
         let mut values = every(named.items.iter().map(|item| self.item(item)))?;
         Some(Expr::Constant(if named.is_list { Value::List(values.into()) } else { values.pop()? }))
     }

@@ -1,4 +1,5 @@
-//! From a condition's syntax to its literals: which variable each name is, and which part of the condition owns it.
+//! Lowers a condition's syntax to literals: decides which variable each name is, and which part of the condition owns
+//! it.
 //!
 //! A variable belongs to the outermost part in which it stands directly. A `not (…)`, an `unless` and an aggregate are
 //! parts of their own, and the head belongs to the outermost one.
@@ -33,7 +34,7 @@ struct Lowering<'r, 'a> {
     resolver: &'r mut Resolver<'a>,
     /// The syscalls of the rule, whose argument widths decide what a negative constant means.
     syscalls: Vec<&'static Syscall>,
-    /// The name and first place of each variable. Those that the resolver adds have no name.
+    /// The name and first span of each variable. Variables that the resolver adds have no name.
     variables: Vec<(String, Span)>,
     parts: Vec<Part>,
     uses: Uses,
@@ -69,7 +70,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The guard and `because` of a statement. Without its selector, they are still searched for mistakes.
+    /// Lowers the guard and `because` of a statement. If the selector did not resolve, they are still checked for
+    /// mistakes.
     pub(super) fn guard(
         &mut self,
         guard: Option<&ast::Literal>,
@@ -125,7 +127,7 @@ impl<'a> Resolver<'a> {
         Some(LoweredClause { clause, column_types, variables })
     }
 
-    /// A column of a `fact`. What it uses is added to `uses`.
+    /// Lowers a column of a `fact`, and adds what the column uses to `uses`.
     pub(super) fn constant(&mut self, syntax: &ast::Expr, uses: &mut Uses) -> Option<Value> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
@@ -140,7 +142,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// A target or a method in a `does`.
+    /// Lowers an operand or a method in a `does`.
     pub(super) fn does_operand(&mut self, syntax: &ast::Expr, tool: ToolId, verb: Verb) -> Option<Expr> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
@@ -164,7 +166,7 @@ impl<'a> Resolver<'a> {
 }
 
 impl Lowering<'_, '_> {
-    /// Opens a part, which owns those of the names that no part around it has.
+    /// Opens a part, which owns each of the names that no enclosing part has.
     fn enter(&mut self, names: Vec<(&str, Span)>) -> Option<()> {
         self.parts.push(Part::default());
         for (name, span) in names {
@@ -206,31 +208,38 @@ impl Lowering<'_, '_> {
         self.literal(syntax, &mut literals)?;
         // Where two literals offer a variable values of different kinds, the one that binds it decides which rows are
         // errors. That must not depend on the order in which they were written.
-        literals.sort_by_cached_key(|literal| self.outline_of(literal));
+        literals.sort_by_cached_key(|literal| self.sort_key(literal));
         Some(literals)
     }
 
-    /// A literal's form, free of anything that the order of literals or statements would change.
-    fn outline_of(&self, literal: &Literal) -> String {
-        let mut outline = match &literal.kind {
+    /// A literal's sort key, which does not depend on the order of literals or statements.
+    fn sort_key(&self, literal: &Literal) -> String {
+        let mut key = match &literal.kind {
             LiteralKind::Relation(RelationRef::Defined(relation), _) => self.resolver.relations[*relation].name.clone(),
             LiteralKind::Relation(RelationRef::Builtin(builtin), _) => builtin.to_string(),
-            other => format!("{:?}", std::mem::discriminant(other)),
+            // The text of these keys decides where they sort among the names of relations.
+            LiteralKind::Not { .. } => "Discriminant(1)".to_owned(),
+            LiteralKind::Any { .. } => "Discriminant(2)".to_owned(),
+            LiteralKind::Compare(..) => "Discriminant(3)".to_owned(),
+            LiteralKind::Bind(..) => "Discriminant(4)".to_owned(),
+            LiteralKind::In(..) => "Discriminant(5)".to_owned(),
+            LiteralKind::Text(..) => "Discriminant(6)".to_owned(),
+            LiteralKind::Has(..) => "Discriminant(7)".to_owned(),
+            LiteralKind::Aggregate(_) => "Discriminant(8)".to_owned(),
         };
         let mut pending = literal.expressions();
         while let Some(expr) = pending.pop() {
             pending.extend(expr.operands());
-            outline += &match expr {
+            key += &match expr {
                 Expr::Variable(variable) => format!(" {}", self.variables[*variable].0),
                 Expr::Constant(value) => format!(" {}", text::shorten(&value.to_string(), 100)),
                 Expr::Input(input) => format!(" {input}"),
                 _ => " (".to_owned(),
             };
         }
-        let mut parts: Vec<String> =
-            literal.parts().into_iter().flatten().map(|inner| self.outline_of(inner)).collect();
+        let mut parts: Vec<String> = literal.parts().into_iter().flatten().map(|inner| self.sort_key(inner)).collect();
         parts.sort();
-        outline + &parts.concat()
+        key + &parts.concat()
     }
 
     /// Adds the literal to `out`, after the literals that compute its aggregates and arguments.
@@ -310,7 +319,8 @@ impl Lowering<'_, '_> {
                 .chain(Builtin::words().map(|word| word as &str));
             let unknown = Diagnostic::unknown("relation", &name.value, name.span, known);
             let is_value = arity == 0
-                && (resolver.lets.contains_key(&*name.value) || super::names::why_unavailable(&name.value).is_some());
+                && (resolver.lets.contains_key(&*name.value)
+                    || super::template::why_unavailable(&name.value).is_some());
             return resolver.unknown(
                 &name.value,
                 if is_value { unknown.help("this is a value; compare it with something") } else { unknown },

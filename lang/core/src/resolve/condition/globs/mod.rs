@@ -1,8 +1,8 @@
 //! Computed patterns, in which only the policy's own text is glob syntax.
 //!
 //! A pattern that is all the policy's is used as it is, and one that is all from outside is escaped. A variable that is
-//! partly each gets a shadow variable, which holds the same text as a glob. A helper rule that takes or gives such a value
-//! is specialised: its copy has a further column for each shadow.
+//! partly each gets a shadow variable, which holds the same text as a glob. A helper rule that takes or gives such a
+//! value is specialised: its copy has a further column for each shadow.
 
 mod origin;
 
@@ -60,7 +60,7 @@ impl<'e> Frame<'e> {
 /// One conjunction that is being rewritten.
 struct Conjunction {
     scope: Scope,
-    /// The variables whose shadows it needs.
+    /// The variables whose shadows the conjunction needs.
     needed: Variables,
     literals: Vec<Literal>,
 }
@@ -70,7 +70,8 @@ fn binding(span: Span, variable: Variable, value: Expr) -> Literal {
 }
 
 impl Resolver<'_> {
-    /// For a guard, or for the body of a recursive rule. Other rules are rewritten for each way in which these call them.
+    /// Rewrites a guard, or the body of a recursive rule. Other rules are specialised for each way in which these call
+    /// them.
     pub(in crate::resolve) fn escape_patterns(&mut self, condition: &mut Condition) -> Option<()> {
         if !condition.uses.has_computed_pattern {
             return Some(());
@@ -106,7 +107,8 @@ impl Resolver<'_> {
 }
 
 impl Rewriter<'_> {
-    /// Also binds the shadows of `exported`. Gives the variables whose shadows its surroundings have to bind.
+    /// Rewrites a conjunction, and binds the shadows of `exported`. Also returns the variables whose shadows the
+    /// enclosing conjunction has to bind.
     fn conjunction(
         &mut self,
         literals: &[Literal],
@@ -120,11 +122,11 @@ impl Rewriter<'_> {
         while self.analysis.visit(literals.len()) {
             let known = current.needed.clone();
             current.literals.clear();
-            for (place, literal) in literals.iter().enumerate() {
+            for (index, literal) in literals.iter().enumerate() {
                 let Scope { origins, binders } = &current.scope;
-                let is_own = |it: &Variable| origins[*it] == Some(Provenance::Mixed) && binders[*it] == Some(place);
+                let is_own = |it: &Variable| origins[*it] == Some(Provenance::Mixed) && binders[*it] == Some(index);
                 let own = known.iter().copied().filter(is_own).collect();
-                self.literal(literal, place, &own, &mut current, frame);
+                self.literal(literal, index, &own, &mut current, frame);
             }
             if current.needed == known {
                 break;
@@ -146,7 +148,7 @@ impl Rewriter<'_> {
     fn literal(
         &mut self,
         literal: &Literal,
-        place: usize,
+        position: usize,
         own: &Variables,
         current: &mut Conjunction,
         frame: &mut Frame,
@@ -228,7 +230,7 @@ impl Rewriter<'_> {
                 } else if callee.cycle.is_empty()
                     && (callee.uses.has_computed_pattern || !own.is_empty())
                     && let Some(inputs) =
-                        self.analysis.inputs(*relation, arguments, place, &current.scope, frame.escapes)
+                        self.analysis.inputs(*relation, arguments, position, &current.scope, frame.escapes)
                 {
                     let column_of =
                         |variable: &Variable| arguments.iter().position(|it| it.as_variable() == Some(*variable));
@@ -281,7 +283,7 @@ impl Rewriter<'_> {
         self.errors.push(error.help("join the parts where the pattern is used, as in `T like \"*\" + Name`"));
     }
 
-    /// The number of the relation's copy for this way of calling it.
+    /// The id of the relation's copy for this way of calling it.
     fn specialised(&mut self, relation: RelationId, specialisation: Specialisation) -> RelationId {
         let original = &self.analysis.relations[relation];
         let key = (relation, specialisation);

@@ -17,7 +17,7 @@ pub type Origins = Vec<Option<Provenance>>;
 /// What is known of the variables within one conjunction.
 pub struct Scope {
     pub origins: Origins,
-    /// The place of the literal that gives each its origin, unless that comes from the surroundings.
+    /// For each variable, the index of the literal that gives it its origin. `None` if the origin comes from outside.
     pub binders: Vec<Option<usize>>,
 }
 
@@ -65,7 +65,7 @@ impl<'r> Analysis<'r> {
         Self { relations, columns: HashMap::new(), visits: 0 }
     }
 
-    /// Counts work, and says whether there was room for it.
+    /// Counts work, and returns whether the work is still within the limit.
     pub fn visit(&mut self, literals: usize) -> bool {
         self.visits += literals;
         self.visits < MOST_VISITS
@@ -76,10 +76,10 @@ impl<'r> Analysis<'r> {
         let mut scope = Scope { origins: outside.clone(), binders: vec![None; outside.len()] };
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) && self.visit(literals.len()) {
-            for (place, literal) in literals.iter().enumerate() {
-                for (variable, origin) in self.offers(literal, place, &scope, escapes) {
+            for (index, literal) in literals.iter().enumerate() {
+                for (variable, origin) in self.offers(literal, index, &scope, escapes) {
                     if origin > scope.origins[variable] {
-                        (scope.origins[variable], scope.binders[variable]) = (origin, Some(place));
+                        (scope.origins[variable], scope.binders[variable]) = (origin, Some(index));
                         has_changed = true;
                     }
                 }
@@ -92,7 +92,7 @@ impl<'r> Analysis<'r> {
     fn offers(
         &mut self,
         literal: &Literal,
-        place: usize,
+        index: usize,
         scope: &Scope,
         escapes: &Escapes,
     ) -> Vec<(Variable, Option<Provenance>)> {
@@ -106,7 +106,7 @@ impl<'r> Analysis<'r> {
                 literal.variables().into_iter().map(|variable| (variable, Some(Provenance::Outside))).collect()
             }
             LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
-                let Some(inputs) = self.inputs(*relation, arguments, place, scope, escapes) else { return Vec::new() };
+                let Some(inputs) = self.inputs(*relation, arguments, index, scope, escapes) else { return Vec::new() };
                 let columns = arguments.iter().zip(self.columns(*relation, &inputs)).zip(&inputs);
                 let outputs = columns.filter(|(_, input)| input.is_none());
                 outputs.filter_map(|((argument, origin), _)| Some((argument.as_variable()?, origin))).collect()
@@ -130,12 +130,12 @@ impl<'r> Analysis<'r> {
         }
     }
 
-    /// The origins of the columns that the call at `place` has to bind, once they are known.
+    /// The origins of the input columns of the call at this index, once they are all known.
     pub fn inputs(
         &self,
         relation: RelationId,
         arguments: &[Expr],
-        place: usize,
+        index: usize,
         scope: &Scope,
         escapes: &Escapes,
     ) -> Option<Origins> {
@@ -143,7 +143,7 @@ impl<'r> Analysis<'r> {
             let mut inputs = vec![None; arguments.len()];
             for column in mode {
                 let argument = &arguments[*column];
-                if argument.as_variable().is_some_and(|variable| scope.binders[variable] == Some(place)) {
+                if argument.as_variable().is_some_and(|variable| scope.binders[variable] == Some(index)) {
                     return None;
                 }
                 inputs[*column] = Some(of_expression(argument, &scope.origins, escapes)?);

@@ -1,4 +1,4 @@
-//! Which events a literal or a relation reads.
+//! A dependency analysis: which events a literal or a relation reads.
 
 use std::collections::BTreeSet;
 
@@ -7,26 +7,28 @@ use polc_core::policy::{
 };
 use polc_syntax::value::Value;
 
-use super::super::program::Trigger;
 use super::Variables;
+use crate::program::Trigger;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reach {
+pub enum Dependency {
     Nothing,
     /// The request, but no history.
     Request,
-    /// The events that these variables stand for, and those that edges lead to them from. It is fixed once they arrive.
+    /// The events that these variables stand for, and the events from which edges lead to them. The value is fixed once
+    /// they have arrived.
     Events(Variables),
-    /// Each of its rows comes from one event that no variable names.
+    /// Each row comes from one event that no variable names.
     SomeEvent,
     Anything,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RelationReach {
+pub enum RelationDependency {
     Nothing,
     Request,
-    /// If it is anchored, each row needs something of that event. Otherwise it may only test the event.
+    /// The event in this column. If the relation is anchored, each row needs a fact of that event; otherwise the
+    /// relation may only test the event.
     Event {
         column: usize,
         is_anchored: bool,
@@ -35,13 +37,13 @@ pub enum RelationReach {
     Anything,
 }
 
-pub struct Reaches<'p> {
+pub struct DependencyAnalysis<'p> {
     relations: &'p Relations,
-    known: IdVec<RelationId, Option<RelationReach>>,
+    known: IdVec<RelationId, Option<RelationDependency>>,
     triggers: IdVec<RelationId, Option<Vec<Trigger>>>,
 }
 
-impl Reach {
+impl Dependency {
     pub fn reads_history(&self) -> bool {
         !matches!(self, Self::Nothing | Self::Request)
     }
@@ -59,7 +61,7 @@ impl Reach {
         }
     }
 
-    /// For a part that ranges over all the values of its other variables.
+    /// The dependency of a nested part, which ranges over all the values of the variables that it does not share.
     fn confined_to(self, shared: &[Variable]) -> Self {
         match self {
             Self::Events(events) if !events.iter().all(|event| shared.contains(event)) => Self::Anything,
@@ -69,7 +71,7 @@ impl Reach {
     }
 }
 
-impl RelationReach {
+impl RelationDependency {
     fn is_per_event(self) -> bool {
         matches!(self, Self::SomeEvent | Self::Event { is_anchored: true, .. })
     }
@@ -87,12 +89,14 @@ impl RelationReach {
     }
 }
 
-impl<'p> Reaches<'p> {
+impl<'p> DependencyAnalysis<'p> {
     pub fn new(relations: &'p Relations) -> Self {
-        let mut reaches =
+        let mut dependencies =
             Self { relations, known: vec![None; relations.len()].into(), triggers: vec![None; relations.len()].into() };
-        relations.keys().for_each(|relation| reaches.settle(relation));
-        reaches
+        for relation in relations.keys() {
+            dependencies.settle(relation);
+        }
+        dependencies
     }
 
     fn settle(&mut self, relation: RelationId) {
@@ -102,8 +106,9 @@ impl<'p> Reaches<'p> {
         let relations = self.relations;
         let cycle = &relations[relation].cycle;
         let members = if cycle.is_empty() { vec![relation] } else { cycle.clone() };
-        let assume = |this: &mut Self, reach| members.iter().for_each(|member| this.known[*member] = Some(reach));
-        assume(self, RelationReach::Nothing);
+        let assume =
+            |this: &mut Self, dependency| members.iter().for_each(|member| this.known[*member] = Some(dependency));
+        assume(self, RelationDependency::Nothing);
         let clauses = || members.iter().flat_map(|member| &relations[*member].clauses);
         let mut pending: Vec<&Literal> = clauses().flat_map(|clause| &clause.body.literals).collect();
         while let Some(literal) = pending.pop() {
@@ -117,67 +122,69 @@ impl<'p> Reaches<'p> {
             members
                 .iter()
                 .map(|member| this.of_clauses(*member))
-                .reduce(RelationReach::or)
-                .unwrap_or(RelationReach::Nothing)
+                .reduce(RelationDependency::or)
+                .unwrap_or(RelationDependency::Nothing)
         };
-        let mut reach = derived(self);
-        if !cycle.is_empty() && !matches!(reach, RelationReach::Nothing | RelationReach::Request) {
+        let mut dependency = derived(self);
+        if !cycle.is_empty() && !matches!(dependency, RelationDependency::Nothing | RelationDependency::Request) {
             // Recursion can be followed event by event if one column of every member names the event.
             let arity = clauses().map(|clause| clause.head.len()).min().unwrap_or(0);
-            let mut guesses = (0..arity).map(|column| RelationReach::Event { column, is_anchored: true });
-            let holds = |guess: &RelationReach| {
+            let mut guesses = (0..arity).map(|column| RelationDependency::Event { column, is_anchored: true });
+            let holds = |guess: &RelationDependency| {
                 assume(self, *guess);
                 derived(self) == *guess
             };
-            reach = guesses.find(holds).unwrap_or(RelationReach::Anything);
+            dependency = guesses.find(holds).unwrap_or(RelationDependency::Anything);
         }
-        assume(self, reach);
-        if reach.is_per_event() {
+        assume(self, dependency);
+        if dependency.is_per_event() {
             let of_clause = |clause: &Clause| self.triggers(&clause.body.literals, self.anchor_of(clause));
             let triggers = relations[relation].clauses.iter().map(of_clause).collect::<Option<Vec<_>>>();
             self.triggers[relation] = triggers.map(|all| Vec::from_iter(BTreeSet::from_iter(all.concat())));
         }
     }
 
-    fn of_clauses(&self, relation: RelationId) -> RelationReach {
+    fn of_clauses(&self, relation: RelationId) -> RelationDependency {
         let Relation { clauses, facts, modes, .. } = &self.relations[relation];
         let each = clauses.iter().map(|Clause { head, body }| match self.of_all(&body.literals) {
-            Reach::Nothing => RelationReach::Nothing,
-            Reach::Request => RelationReach::Request,
-            Reach::SomeEvent => RelationReach::SomeEvent,
-            Reach::Events(events) if let [event] = Vec::from_iter(events.iter().copied())[..] => {
+            Dependency::Nothing => RelationDependency::Nothing,
+            Dependency::Request => RelationDependency::Request,
+            Dependency::SomeEvent => RelationDependency::SomeEvent,
+            Dependency::Events(events) if let [event] = Vec::from_iter(events.iter().copied())[..] => {
                 let is_anchored = body.literals.iter().any(|literal| self.anchors(literal, event));
                 match head.iter().position(|column| column.as_variable() == Some(event)) {
-                    Some(column) => RelationReach::Event { column, is_anchored },
-                    None if is_anchored => RelationReach::SomeEvent,
-                    None => RelationReach::Anything,
+                    Some(column) => RelationDependency::Event { column, is_anchored },
+                    None if is_anchored => RelationDependency::SomeEvent,
+                    None => RelationDependency::Anything,
                 }
             }
-            Reach::Events(_) | Reach::Anything => RelationReach::Anything,
+            Dependency::Events(_) | Dependency::Anything => RelationDependency::Anything,
         });
-        match each.chain(facts.first().map(|_| RelationReach::Nothing)).reduce(RelationReach::or) {
-            Some(RelationReach::SomeEvent) if !modes.contains(&Vec::new()) => RelationReach::Anything,
-            reach => reach.unwrap_or(RelationReach::Nothing),
+        match each.chain(facts.first().map(|_| RelationDependency::Nothing)).reduce(RelationDependency::or) {
+            Some(RelationDependency::SomeEvent) if !modes.contains(&Vec::new()) => RelationDependency::Anything,
+            dependency => dependency.unwrap_or(RelationDependency::Nothing),
         }
     }
 
     /// The variable for the one event that a clause is about.
     pub fn anchor_of(&self, clause: &Clause) -> Option<Variable> {
-        if let Reach::Events(events) = self.of_all(&clause.body.literals) { events.first().copied() } else { None }
+        if let Dependency::Events(events) = self.of_all(&clause.body.literals) { events.first().copied() } else { None }
     }
 
-    pub fn of_relation(&self, relation: RelationRef) -> RelationReach {
+    pub fn of_relation(&self, relation: RelationRef) -> RelationDependency {
         match relation {
-            RelationRef::Defined(relation) => self.known[relation].unwrap_or(RelationReach::Anything),
-            RelationRef::Builtin(Builtin::Role) => RelationReach::Request,
-            RelationRef::Builtin(Builtin::Parent | Builtin::Ancestor | Builtin::Tainted) => RelationReach::Anything,
+            RelationRef::Defined(relation) => self.known[relation].unwrap_or(RelationDependency::Anything),
+            RelationRef::Builtin(Builtin::Role) => RelationDependency::Request,
+            RelationRef::Builtin(Builtin::Parent | Builtin::Ancestor | Builtin::Tainted) => {
+                RelationDependency::Anything
+            }
             RelationRef::Builtin(builtin) => {
-                RelationReach::Event { column: usize::from(builtin == Builtin::Edge), is_anchored: true }
+                RelationDependency::Event { column: usize::from(builtin == Builtin::Edge), is_anchored: true }
             }
         }
     }
 
-    /// Whether all its rows can be listed, each when its event arrives.
+    /// Whether all the relation's rows can be listed, each when its event arrives.
     pub fn is_listable(&self, relation: RelationRef) -> bool {
         let needs_nothing = match relation {
             RelationRef::Defined(relation) => self.relations[relation].modes.contains(&Vec::new()),
@@ -186,31 +193,31 @@ impl<'p> Reaches<'p> {
         needs_nothing && self.of_relation(relation).is_per_event()
     }
 
-    pub fn of(&self, literal: &Literal) -> Reach {
+    pub fn of(&self, literal: &Literal) -> Dependency {
         match &literal.kind {
             LiteralKind::Relation(relation, arguments) => match self.of_relation(*relation) {
-                RelationReach::Nothing => Reach::Nothing,
-                RelationReach::Request => Reach::Request,
-                RelationReach::Event { column, .. } if let Some(event) = arguments[column].as_variable() => {
-                    Reach::Events([event].into())
+                RelationDependency::Nothing => Dependency::Nothing,
+                RelationDependency::Request => Dependency::Request,
+                RelationDependency::Event { column, .. } if let Some(event) = arguments[column].as_variable() => {
+                    Dependency::Events([event].into())
                 }
-                _ if self.is_listable(*relation) => Reach::SomeEvent,
-                _ => Reach::Anything,
+                _ if self.is_listable(*relation) => Dependency::SomeEvent,
+                _ => Dependency::Anything,
             },
             LiteralKind::Not { literals, shared } => self.of_all(literals).confined_to(shared),
             LiteralKind::Any { alternatives, variables } => {
                 let each = alternatives.iter().map(|alternative| self.of_all(alternative).confined_to(variables));
-                each.fold(Reach::Nothing, Reach::and)
+                each.fold(Dependency::Nothing, Dependency::and)
             }
             LiteralKind::Aggregate(aggregate) => self.of_all(&aggregate.body).confined_to(&aggregate.groups),
-            _ if literal.expressions().into_iter().any(Expr::reads_request) => Reach::Request,
-            _ => Reach::Nothing,
+            _ if literal.expressions().into_iter().any(Expr::reads_request) => Dependency::Request,
+            _ => Dependency::Nothing,
         }
     }
 
-    fn of_all(&self, literals: &[Literal]) -> Reach {
-        let reach = literals.iter().map(|literal| self.of(literal)).fold(Reach::Nothing, Reach::and);
-        let Reach::Events(events) = reach else { return reach };
+    fn of_all(&self, literals: &[Literal]) -> Dependency {
+        let dependency = literals.iter().map(|literal| self.of(literal)).fold(Dependency::Nothing, Dependency::and);
+        let Dependency::Events(events) = dependency else { return dependency };
         let edge = |literal: &Literal| match &literal.kind {
             LiteralKind::Relation(RelationRef::Builtin(Builtin::Edge), ends) => {
                 ends[0].as_variable().zip(ends[1].as_variable())
@@ -224,7 +231,7 @@ impl<'p> Reaches<'p> {
         while let Some((from, _)) = edges.iter().find(|(from, to)| earlier.contains(to) && !earlier.contains(from)) {
             earlier.insert(*from);
         }
-        if earlier.is_superset(&events) { Reach::Events(last) } else { Reach::Anything }
+        if earlier.is_superset(&events) { Dependency::Events(last) } else { Dependency::Anything }
     }
 
     /// Whether the literal holds only if the variable is an event that has arrived.
@@ -244,9 +251,9 @@ impl<'p> Reaches<'p> {
     pub fn triggers(&self, literals: &[Literal], anchor: Option<Variable>) -> Option<Vec<Trigger>> {
         let of_literal = |literal: &Literal| {
             let LiteralKind::Relation(relation, arguments) = &literal.kind else { return None };
-            let reach = self.of(literal);
+            let dependency = self.of(literal);
             match relation {
-                _ if !reach.is_event(anchor) && reach != Reach::SomeEvent => None,
+                _ if !dependency.is_event(anchor) && dependency != Dependency::SomeEvent => None,
                 RelationRef::Defined(relation) => self.triggers[*relation].clone(),
                 RelationRef::Builtin(Builtin::Author | Builtin::Happened | Builtin::Edge) => None,
                 RelationRef::Builtin(Builtin::Refused) => Some(vec![(Builtin::Refused, None)]),

@@ -1,4 +1,4 @@
-//! Rows that are true or an error. A row that is false is simply absent.
+//! Tables of three-valued rows. A row is true or an error; a row that is false is absent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,10 +13,16 @@ pub struct EvalError {
     pub message: Arc<str>,
 }
 
+impl EvalError {
+    pub fn new(span: Span, error: impl std::fmt::Display) -> Self {
+        Self { span, message: error.to_string().into() }
+    }
+}
+
 /// The columns of a relation, or the variables of a condition.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Row {
-    /// In a row with a fault, `None` may be any value.
+    /// In a row with an error, `None` may be any value.
     pub values: Vec<Option<Value>>,
     pub error: Option<EvalError>,
 }
@@ -35,13 +41,13 @@ impl Row {
 pub struct Table {
     rows: Vec<Row>,
     /// These two stay empty while there are few rows: hashing a large value costs more than comparing it.
-    places: HashMap<Vec<Option<Value>>, usize>,
+    row_indexes: HashMap<Vec<Option<Value>>, usize>,
     columns: Vec<Column>,
 }
 
 const FEW: usize = 8;
 
-/// The places of rows, by the kind of their value in one column and then by that value.
+/// A hash index on one column: the indexes of rows, by the kind of their value and then by that value.
 type Column = BTreeMap<Option<Kind>, HashMap<Option<Value>, Vec<usize>>>;
 
 impl Table {
@@ -55,37 +61,39 @@ impl Table {
         Arc::new(values.into_iter().map(|value| Row::of([value])).collect())
     }
 
-    /// Whether that is news. Of two derivations of one row, the true one counts.
+    /// Adds a row, and returns whether the table changed. Of two derivations of one row, the true one counts.
     pub fn insert(&mut self, row: Row) -> bool {
-        let place = if self.places.is_empty() {
+        let index = if self.row_indexes.is_empty() {
             self.rows.iter().position(|known| known.values == row.values)
         } else {
-            self.places.get(&row.values).copied()
+            self.row_indexes.get(&row.values).copied()
         };
-        if let Some(place) = place {
-            return row.error.is_none() && self.rows[place].error.take().is_some();
+        if let Some(index) = index {
+            return row.error.is_none() && self.rows[index].error.take().is_some();
         }
         self.rows.push(row);
         if self.rows.len() > FEW {
-            (self.places.len()..self.rows.len()).for_each(|place| self.index(place));
+            for index in self.row_indexes.len()..self.rows.len() {
+                self.index(index);
+            }
         }
         true
     }
 
-    fn index(&mut self, place: usize) {
-        let values = &self.rows[place].values;
+    fn index(&mut self, index: usize) {
+        let values = &self.rows[index].values;
         self.columns.resize_with(values.len(), BTreeMap::new);
         for (column, value) in self.columns.iter_mut().zip(values) {
-            column.entry(value.as_ref().map(Value::kind)).or_default().entry(value.clone()).or_default().push(place);
+            column.entry(value.as_ref().map(Value::kind)).or_default().entry(value.clone()).or_default().push(index);
         }
-        self.places.insert(values.clone(), place);
+        self.row_indexes.insert(values.clone(), index);
     }
 
     pub fn rows(&self) -> &[Row] {
         &self.rows
     }
 
-    /// At least the rows that are not false for these values: a value of another kind is an error, not a mismatch.
+    /// A superset of the rows that are not false for these values. A value of another kind is an error, not a mismatch.
     pub fn candidates(&self, wanted: &[Option<Value>]) -> Vec<&Row> {
         let fitting = self.columns.iter().zip(wanted).filter(|(_, value)| value.is_some()).map(|(column, value)| {
             let kind = value.as_ref().map(Value::kind);
@@ -95,9 +103,9 @@ impl Table {
         let Some(fewest) = fitting.min_by_key(|groups| groups.iter().map(|rows| rows.len()).sum::<usize>()) else {
             return self.rows.iter().collect();
         };
-        let mut places: Vec<usize> = fewest.into_iter().flatten().copied().collect();
-        places.sort_unstable();
-        places.into_iter().map(|place| &self.rows[place]).collect()
+        let mut row_indexes: Vec<usize> = fewest.into_iter().flatten().copied().collect();
+        row_indexes.sort_unstable();
+        row_indexes.into_iter().map(|index| &self.rows[index]).collect()
     }
 }
 
@@ -108,11 +116,5 @@ impl FromIterator<Row> for Table {
             table.insert(row);
         }
         table
-    }
-}
-
-impl EvalError {
-    pub fn new(span: Span, error: impl std::fmt::Display) -> Self {
-        Self { span, message: error.to_string().into() }
     }
 }

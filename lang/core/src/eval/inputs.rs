@@ -1,0 +1,26 @@
+//! The values of the request that a condition can read.
+
+use polc_syntax::text::Word;
+use polc_syntax::value::Value;
+
+use crate::policy::Input;
+
+/// The values of the request being decided.
+#[derive(Clone, Default)]
+pub struct Inputs([Option<Value>; Input::ALL.len()]);
+
+impl Inputs {
+    pub fn insert(&mut self, input: Input, value: Value) {
+        self.0[input as usize] = Some(value);
+    }
+
+    pub fn get(&self, input: Input) -> Option<&Value> {
+        self.0[input as usize].as_ref()
+    }
+
+    #[must_use]
+    pub fn with(mut self, input: Input, value: Value) -> Self {
+        self.insert(input, value);
+        self
+    }
+}

@@ -1,0 +1,91 @@
+//! Strings with their params filled in, the values of lets, and the names that neither may have.
+
+use polc_syntax::ast::ItemKind;
+use polc_syntax::source::Span;
+use polc_syntax::text::Word;
+
+use crate::pattern::PatternText;
+use crate::policy::Input;
+
+pub const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
+
+/// A string with its params filled in, and marked so that they stay literal text.
+#[derive(Clone, Debug)]
+pub struct Template(pub Vec<(String, bool)>);
+
+impl Template {
+    pub fn param(value: &str) -> Self {
+        Self(vec![(value.to_owned(), true)])
+    }
+
+    fn joined(&self, written: fn(&str) -> String, param: fn(&str) -> String) -> String {
+        self.0.iter().map(|(text, is_param)| if *is_param { param(text) } else { written(text) }).collect()
+    }
+
+    pub fn plain(&self) -> String {
+        self.joined(|text| text.replace("[$]", "$"), str::to_owned)
+    }
+
+    /// The string as a computed glob, if a param's value has to be escaped there.
+    pub fn escaped(&self) -> Option<String> {
+        let has_syntax =
+            self.0.iter().any(|(text, is_param)| *is_param && text.contains(['*', '?', '[', ']', '{', '}', ',']));
+        has_syntax.then(|| self.joined(|text| text.replace("[$]", "$"), crate::pattern::glob::escape))
+    }
+
+    /// The string as a regular expression. `.` matches line breaks too; otherwise a line break would get any text past
+    /// `.*secret.*`.
+    pub fn regex(&self) -> PatternText {
+        PatternText::new(&format!("(?s){}", self.joined(str::to_owned, regex_syntax::escape)))
+    }
+
+    pub fn glob(&self) -> PatternText {
+        let mut glob = PatternText::default();
+        for (text, is_param) in &self.0 {
+            glob.push(text, *is_param);
+        }
+        glob
+    }
+}
+
+/// An item with its `let` names expanded and its params filled in.
+#[derive(Clone, Debug)]
+pub struct Expanded {
+    pub kind: ItemKind,
+    pub text: Template,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub struct Let {
+    pub items: Vec<Expanded>,
+    pub is_list: bool,
+}
+
+/// Why a param or a let cannot have this name.
+pub fn why_unavailable(name: &str) -> Option<String> {
+    if BUILT_IN_PARAMS.iter().any(|(built_in, _)| *built_in == name) {
+        Some(format!("`{name}` is built in; give it a value with `--set {name}=…`"))
+    } else if Input::from_word(name).is_some() || matches!(name, "true" | "false" | "null") {
+        Some(format!("`{name}` already has a meaning in conditions"))
+    } else {
+        (!name.starts_with(char::is_lowercase))
+            .then(|| format!("`{name}` would read as a variable or a constant; start it with a small letter"))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`${{` is never closed; write `[$]` for a literal `$`")]
+pub struct UnclosedPlaceholder;
+
+/// Splits a string into its text and the names in its `${…}`, which are marked.
+pub fn placeholders(mut text: &str) -> Result<Vec<(&str, bool)>, UnclosedPlaceholder> {
+    let mut pieces = Vec::new();
+    while let Some((before, after)) = text.split_once("${") {
+        let (name, rest) = after.split_once('}').ok_or(UnclosedPlaceholder)?;
+        pieces.extend([(before, false), (name, true)]);
+        text = rest;
+    }
+    pieces.push((text, false));
+    Ok(pieces)
+}
