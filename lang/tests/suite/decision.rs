@@ -30,7 +30,9 @@ fn grounds(answer: &Answer) -> Vec<String> {
         CauseKind::Rule(rule) => format!("rule {}", rule.index()),
         CauseKind::Limit(limit) => format!("limit {}", limit.index()),
         CauseKind::Tool(tool) => format!("tool {}", tool.index()),
-        CauseKind::Default { unmet, .. } => format!("default {unmet:?}"),
+        CauseKind::Default { unmet, .. } => {
+            format!("default {:?}", Vec::from_iter(unmet.iter().map(|rule| rule.index())))
+        }
     };
     answer.causes.iter().map(|cause| kind(&cause.kind)).collect()
 }
