@@ -164,7 +164,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn is_new(&mut self, namespace: &'static str, name: &'a Text) -> bool {
-        if let Some(reason) = (namespace == "name").then(|| super::template::why_unavailable(&name.value)).flatten() {
+        if let Some(reason) = (namespace == "name").then(|| super::names::why_unavailable(&name.value)).flatten() {
             self.diagnostics.push(Diagnostic::new(Code::Duplicate, name.span, reason));
             self.outline.broken_names.insert(&name.value);
             return false;

@@ -1,13 +1,9 @@
-//! Strings with their params filled in, the values of lets, and the names that neither may have.
+//! Strings with their params filled in, and the values of lets.
 
 use polc_syntax::ast::ItemKind;
 use polc_syntax::source::Span;
-use polc_syntax::text::Word;
 
 use crate::pattern::PatternText;
-use crate::policy::Input;
-
-pub const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
 
 /// A string with its params filled in, and marked so that they stay literal text.
 #[derive(Clone, Debug)]
@@ -60,18 +56,6 @@ pub struct Expanded {
 pub struct Let {
     pub items: Vec<Expanded>,
     pub is_list: bool,
-}
-
-/// Why a param or a let cannot have this name.
-pub fn why_unavailable(name: &str) -> Option<String> {
-    if BUILT_IN_PARAMS.iter().any(|(built_in, _)| *built_in == name) {
-        Some(format!("`{name}` is built in; give it a value with `--set {name}=…`"))
-    } else if Input::from_word(name).is_some() || matches!(name, "true" | "false" | "null") {
-        Some(format!("`{name}` already has a meaning in conditions"))
-    } else {
-        (!name.starts_with(char::is_lowercase))
-            .then(|| format!("`{name}` would read as a variable or a constant; start it with a small letter"))
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -319,8 +319,7 @@ impl Lowering<'_, '_> {
                 .chain(Builtin::words().map(|word| word as &str));
             let unknown = Diagnostic::unknown("relation", &name.value, name.span, known);
             let is_value = arity == 0
-                && (resolver.lets.contains_key(&*name.value)
-                    || super::template::why_unavailable(&name.value).is_some());
+                && (resolver.lets.contains_key(&*name.value) || super::names::why_unavailable(&name.value).is_some());
             return resolver.unknown(
                 &name.value,
                 if is_value { unknown.help("this is a value; compare it with something") } else { unknown },
