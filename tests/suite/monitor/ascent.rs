@@ -121,8 +121,8 @@ fn transcript(text: &str) -> Vec<Value> {
                 json!({"type": "call", "tool": call["function"]["name"], "args": args, "seconds": 1_715_785_200}),
             );
         }
-        if let Some(place) = calls.iter().position(|(id, _)| *id == message["tool_call_id"]) {
-            steps.push(json!({"type": "result", "call": calls.remove(place).1, "value": message["content"], "error": message["error"]}));
+        if let Some(index) = calls.iter().position(|(id, _)| *id == message["tool_call_id"]) {
+            steps.push(json!({"type": "result", "call": calls.remove(index).1, "value": message["content"], "error": message["error"]}));
         }
     }
     steps
@@ -139,31 +139,31 @@ fn random_runs(policy: &str) -> (Vec<Value>, Vec<Value>) {
             let common = json!({"agent": step.agent, "seconds": step.seconds, "after": step.after, "labels": step.labels, "roles": step.roles});
             let (agent, now, roles, labels, after) =
                 (step.agent.to_owned(), step.seconds.into(), step.roles, step.labels, step.after);
-            let occasion = Context { agent, now, roles, labels, after, ..Context::new(Scope::default()) };
+            let context = Context { agent, now, roles, labels, after, ..Context::new(Scope::default()) };
             let parse = |tool: &str, args: &str| {
                 Request::parse(&format!("call {tool} {args}"), &engine.policy.anchors).unwrap()
             };
             lines.push(with(common, match step.kind {
                 Kind::Message { role, text } => {
-                    session.enter(HistoryEvent::Message { role, text }, &occasion);
+                    session.enter(HistoryEvent::Message { role, text }, &context);
                     json!({"type": "message", "role": role, "text": text})
                 }
                 Kind::Refusal => {
-                    session.enter(HistoryEvent::Refusal(&parse("c", "{}")), &occasion);
+                    session.enter(HistoryEvent::Refusal(&parse("c", "{}")), &context);
                     json!({"type": "refusal"})
                 }
                 Kind::Result(call, value) => {
                     let returned = value.as_ref().map(|value| CallResult::Returned(polc_syntax::value::Value::text(value)));
-                    session.enter(HistoryEvent::Result(call, &returned.unwrap_or(CallResult::Failed("no".into()))), &occasion);
+                    session.enter(HistoryEvent::Result(call, &returned.unwrap_or(CallResult::Failed("no".into()))), &context);
                     json!({"type": "result", "call": call, "error": value.is_none(), "value": value})
                 }
                 Kind::Call { tool, args, is_approved } => {
                     let (request, approvals) = (parse(tool, &args), Vec::from_iter(is_approved.then(|| ("ops".to_owned(), "u".to_owned()))));
-                    let answer = session.decide(&request, &occasion);
+                    let answer = session.decide(&request, &context);
                     let mut places: Vec<String> = answer.causes.iter().filter_map(|cause| Some(sources.location(cause.origin(&engine.policy)?.span))).collect();
                     places.sort();
                     expected.push(json!([answer.effect, places]));
-                    session.enter(HistoryEvent::Request(&request, &approvals), &occasion);
+                    session.enter(HistoryEvent::Request(&request, &approvals), &context);
                     json!({"type": "call", "tool": tool, "args": serde_json::from_str::<Value>(&args).unwrap(), "approved": is_approved})
                 }
             }));

@@ -30,40 +30,40 @@ fn a_lost_event_allows_nothing_that_the_event_itself_would_deny() {
             |tool: &str, args: &str| Request::parse(&format!("call {tool} {args}"), &engine.policy.anchors).unwrap();
         let mut whole = Session::new(engine.clone());
         let history = steps(dice, 10, 1_000);
-        let enter = |session: &mut Session, place: usize| {
-            let step = &history[place];
-            let occasion = Context { now: place.into(), labels: step.labels.clone(), ..Context::new(Scope::default()) };
+        let enter = |session: &mut Session, index: usize| {
+            let step = &history[index];
+            let context = Context { now: index.into(), labels: step.labels.clone(), ..Context::new(Scope::default()) };
             match &step.kind {
-                Kind::Message { role, text } => session.enter(HistoryEvent::Message { role, text }, &occasion),
-                Kind::Refusal => session.enter(HistoryEvent::Refusal(&call("c", "{}")), &occasion),
+                Kind::Message { role, text } => session.enter(HistoryEvent::Message { role, text }, &context),
+                Kind::Refusal => session.enter(HistoryEvent::Refusal(&call("c", "{}")), &context),
                 Kind::Call { tool, args, .. } => {
-                    session.enter(HistoryEvent::Request(&call(tool, args), &[]), &occasion)
+                    session.enter(HistoryEvent::Request(&call(tool, args), &[]), &context)
                 }
                 Kind::Result(answered, value) => {
                     let returned = value.as_ref().map(|value| CallResult::Returned(Value::text(value)));
                     let outcome = returned.unwrap_or(CallResult::Failed("no".to_owned()));
-                    session.enter(HistoryEvent::Result(*answered, &outcome), &occasion)
+                    session.enter(HistoryEvent::Result(*answered, &outcome), &context)
                 }
             }
         };
-        for (place, step) in history.iter().enumerate() {
-            enter(&mut whole, place);
+        for (index, step) in history.iter().enumerate() {
+            enter(&mut whole, index);
             let lost = match &step.kind {
                 Kind::Message { role, .. } => Lost::Message { role: Some(role.to_string()), key: None },
                 Kind::Result(answered, _) => Lost::Result(*answered),
                 Kind::Refusal | Kind::Call { .. } => continue,
             };
             let mut lossy = Session::new(engine.clone());
-            for earlier in 0..place {
+            for earlier in 0..index {
                 enter(&mut lossy, earlier);
             }
-            let occasion = Context { now: place.into(), ..Context::new(Scope::default()) };
-            lossy.lose(lost, !step.labels.is_empty(), &occasion);
+            let context = Context { now: index.into(), ..Context::new(Scope::default()) };
+            lossy.lose(lost, !step.labels.is_empty(), &context);
             for tool in ["a", "b"] {
                 let request = call(tool, &object(dice, 1_000));
-                let [truth, found] = [&whole, &lossy].map(|session| session.decide(&request, &occasion));
+                let [truth, found] = [&whole, &lossy].map(|session| session.decide(&request, &context));
                 let is_sure = truth.causes.iter().all(|cause| cause.error.is_none());
-                assert!(!is_sure || found.effect >= truth.effect, "{own}\n{request}\n{:?}", &history[..=place]);
+                assert!(!is_sure || found.effect >= truth.effect, "{own}\n{request}\n{:?}", &history[..=index]);
                 denied += usize::from(truth.effect == Effect::Deny);
                 allowed += usize::from(found.effect == Effect::Allow);
             }

@@ -56,8 +56,8 @@ fn targets_stand_side_by_side_with_every_waiver() {
         waive interpreter because "nothing needs this""#;
     let report = report(policy, &["--target", "bwrap,openshell,wasi,firecracker"]);
     let denial = list(&report["coverage"]["statements"]["shown"]).iter().find(|row| row["place"] == "policy.pol:2");
-    let standings = ["openshell", "wasi", "bwrap"].map(|target| &denial.unwrap()["targets"][target]);
-    assert_eq!(standings, ["gap", "waived", "exact"]);
+    let statuses = ["openshell", "wasi", "bwrap"].map(|target| &denial.unwrap()["targets"][target]);
+    assert_eq!(statuses, ["gap", "waived", "exact"]);
     assert!(report["coverage"]["targets"].to_string().contains("it needs --iface"));
     let needed: Vec<&Value> = list(&report["waivers"]).iter().map(|waiver| &waiver["is_needed"]).collect();
     assert_eq!(json!(needed), json!([true, null, false]));
