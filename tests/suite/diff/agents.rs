@@ -69,7 +69,7 @@ const FILES: &[[&str; 4]] = &[
         "{\"a\": 123456789012345678901234567891}"],
     ["c/.vscode/settings.json", r#"{"chat.agent.unheardOf": 1}"#, r#"{"chat.agent.unheardOf": 1, "chat.agent.maxRequests": 9}"#,
         r#"{"chat.agent.unheardOf": 2}"#],
-    [".claude/agents/d.md", "---\nunheardOf: 1\n---\n", "---\nunheardOf: 1\nauthor: a\n---\n", "---\nunheardOf: 2\n---\n"],
+    [".claude/agents/d.md", "---\nunheardOf: 1\n---\n", "---\nunheardOf: 1\nauthor: a\nmetadata: {2024: !a b}\n---\n", "---\nunheardOf: 2\n---\n"],
     [".claude/hookify.rm.local.md", "---\nenabled: true\n---\n", "---\nenabled: true\n---\nA note.", "---\nenabled: false\n---\n"],
     [".windsurf/workflows/a.md", "---\nauto_execution_mode: 1\n---\n", "---\nauto_execution_mode: 1\n---\nA step.",
         "---\nauto_execution_mode: 3\n---\n"],
@@ -328,7 +328,8 @@ fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
     #[rustfmt::skip]
     let settings = [
         (".claude/settings.json", r#"{"permissions": {"deny": ["Bash(./s/y.sh)"], "allow": ["Bash(./s/a.sh:*)", "Read(./s/x.sh)",
-            "Bash(./t/*)", "Bash(./u/:*)", "Bash(python v.py*)", "Bash(cp s/x.sh /tmp/)", "Bash(cat s/*)", "Bash(go build .)"]}}"#),
+            "Bash(./t/*)", "Bash(./u/:*)", "Bash(python v.py*)", "Bash(cp s/x.sh /tmp/)", "Bash(cat s/*)", "Bash(go build .)",
+            "Bash(cd w && ./a.sh)", "Bash(go vet ./... && ./s/k.sh)", "Bash(node --require=./s/l.js)"]}}"#),
         (".claude/skills/a/SKILL.md", "---\n!!str allowed-tools: [!!str 'Bash(./s/j.sh)']\n---\n"),
         (".cursor/cli.json", r#"{"permissions": {"allow": ["Shell(./s/b.sh)"]}}"#),
         (".cursor/permissions.json", r#"{"terminalAllowlist": ["./s/h.sh"]}"#),
@@ -336,12 +337,12 @@ fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
         (".gemini/policies/a.toml", "[[rule]]\ncommandPrefix = './s/i.sh'\ndecision = 'allow'\n[[rule]]\ncommandPrefix = './s/z.sh'\ndecision = 'deny'"),
         ("opencode.json", r#"{"permission": {"bash": {"./s/d.sh *": "allow", "./s/z.sh": "ask"}}}"#),
         (".vscode/settings.json", r#"{"chat.tools.terminal.autoApprove": {"./s/e.sh": true, "./s/z.sh": false,
-            "./s/f.sh": {"approve": true}, "/^bash s\\/g\\.sh$/": true}}"#),
+            "./s/f.sh": {"approve": true}, "/^(\\./s/m\\.sh|\\./s/n\\.sh)/": true, "/^bash s\\/g\\.sh$/": true}}"#),
     ];
     #[rustfmt::skip]
     let used = [
-        "s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh", "s/f.sh", "s/g.sh", "s/h.sh", "s/i.sh", "s/j.sh", "t/ci/a.sh", "u/a.sh",
-        "v.py",
+        "s/a.sh", "s/b.sh", "s/c.sh", "s/d.sh", "s/e.sh", "s/f.sh", "s/g.sh", "s/h.sh", "s/i.sh", "s/j.sh", "s/k.sh", "s/l.js",
+        "s/m.sh", "s/n.sh", "t/ci/a.sh", "u/a.sh", "v.py", "w/a.sh",
     ];
     let scripts = used.into_iter().chain(["s/x.sh", "s/y.sh", "s/z.sh", "t/README.md", "tt/a.sh", "main.go"]);
     let files: Vec<_> = settings.into_iter().chain(scripts.clone().map(|name| (name, ""))).collect();

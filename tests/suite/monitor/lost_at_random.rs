@@ -36,9 +36,7 @@ fn a_lost_event_allows_nothing_that_the_event_itself_would_deny() {
             match &step.kind {
                 Kind::Message { role, text } => session.enter(HistoryEvent::Message { role, text }, &context),
                 Kind::Refusal => session.enter(HistoryEvent::Refusal(&call("c", "{}")), &context),
-                Kind::Call { tool, args, .. } => {
-                    session.enter(HistoryEvent::Request(&call(tool, args), &[]), &context)
-                }
+                Kind::Call { tool, args, .. } => session.enter(HistoryEvent::Request(&call(tool, args), &[]), &context),
                 Kind::Result(answered, value) => {
                     let returned = value.as_ref().map(|value| CallResult::Returned(Value::text(value)));
                     let outcome = returned.unwrap_or(CallResult::Failed("no".to_owned()));

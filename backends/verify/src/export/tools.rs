@@ -23,7 +23,7 @@ pub struct Tool {
 const PROC_AND_DEV: &[&str] = &["/proc", "/dev"];
 
 impl Tool {
-    /// `None` for an export that opens no path and no host.
+    /// `None` for an export that is compared only with a fresh build.
     pub fn of(job: &Job, target: TargetName) -> Option<Self> {
         let anchors = &job.policy.anchors;
         let readable = |paths: &[&str]| paths.iter().map(|path| ((*path).to_owned(), Rights::READABLE)).collect();

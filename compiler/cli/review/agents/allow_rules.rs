@@ -1,5 +1,7 @@
 //! The shell commands that an agent's permission rules let it run without asking.
 
+use regex_syntax::hir::literal::{Extractor, Literal};
+
 use super::markdown;
 use super::value::Value;
 
@@ -16,10 +18,10 @@ pub fn commands(parent: &Value, key: &str, value: &Value) -> Vec<String> {
         "terminalAllowlist" | "commandAllowlist" => value.texts().into_iter().map(of_prefix).collect(),
         // Gemini CLI's policies.
         "commandPrefix" if is_allowed() => value.texts().into_iter().map(of_prefix).collect(),
-        "commandRegex" if is_allowed() => value.texts().into_iter().map(of_regex).collect(),
+        "commandRegex" if is_allowed() => value.texts().into_iter().flat_map(of_regex).collect(),
         // OpenCode's permissions and VS Code's automatic approvals have commands as keys.
         _ if key == "bash" || key.ends_with("terminal.autoApprove") => {
-            value.entries().iter().filter(|(_, rule)| is_grant(rule)).map(|(command, _)| of_key(command)).collect()
+            value.entries().iter().filter(|(_, rule)| is_grant(rule)).flat_map(|(command, _)| of_key(command)).collect()
         }
         _ => Vec::new(),
     }
@@ -43,27 +45,20 @@ fn of_prefix(prefix: &str) -> String {
 }
 
 /// VS Code takes a key between slashes for a regular expression.
-fn of_key(key: &str) -> String {
+fn of_key(key: &str) -> Vec<String> {
     let regex = key.strip_prefix('/').and_then(|rest| rest.trim_end_matches(['i', 'm', 's', 'u']).strip_suffix('/'));
-    regex.map_or_else(|| of_prefix(key), of_regex)
+    regex.map_or_else(|| vec![of_prefix(key)], of_regex)
 }
 
-/// The literal start of a regular expression, followed by `*` unless the match or the word ends there.
-fn of_regex(regex: &str) -> String {
-    let regex = regex.trim_start_matches('^').replace("\\s+", " ").replace("\\s", " ");
-    let (mut literal, mut characters) = (String::new(), regex.chars());
-    while let Some(c) = characters.next() {
-        match c {
-            '$' => return literal,
-            '\\' => match characters.next() {
-                Some('b') => return literal,
-                Some(escaped) if !escaped.is_alphanumeric() => literal.push(escaped),
-                _ => break,
-            },
-            '.' if characters.as_str().starts_with(['*', '+']) => break,
-            '[' | '(' | '|' | '*' | '+' | '?' | '{' => break,
-            _ => literal.push(c),
-        }
-    }
-    literal + "*"
+/// The literal prefixes of a regular expression's matches.
+fn of_regex(regex: &str) -> Vec<String> {
+    let regex = regex.replace("\\s+", " ").replace("\\s", " ");
+    // JavaScript has lookaheads, which this parser lacks. What stands before the first still gives a prefix.
+    let before_lookahead = || regex_syntax::parse(&format!("{}.*", regex.split("(?").next()?)).ok();
+    let Some(parsed) = regex_syntax::parse(&regex).ok().or_else(before_lookahead) else { return Vec::new() };
+    let command = |literal: &Literal| {
+        let text = String::from_utf8_lossy(literal.as_bytes());
+        if literal.is_exact() { of_prefix(&text) } else { format!("{text}*") }
+    };
+    Extractor::new().extract(&parsed).literals().unwrap_or_default().iter().map(command).collect()
 }

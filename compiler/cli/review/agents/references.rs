@@ -81,15 +81,19 @@ pub fn in_shell(text: &str) -> Vec<Reference> {
 /// The programs and scripts that a permission rule's command starts. The files that it merely passes on do not count,
 /// and neither does a command that names no file, such as `npm test`: those are the project's own.
 pub fn in_allowed_command(command: &str) -> Vec<Reference> {
-    let is_build = command.starts_with("go ") && !command.starts_with("go run ");
-    if is_build || !command.contains(['/', '.']) {
+    if !command.contains(['/', '.']) {
         return Vec::new();
     }
     // After `exec`, a glob such as `scripts/*` is taken for programs.
     let is_path = command.split(' ').next().is_some_and(|program| program.contains('/'));
     let mut references = in_shell(&if is_path { format!("exec {command}") } else { command.to_owned() });
-    references.retain(|reference| {
-        matches!(reference, Reference::Run(_) | Reference::Arguments(_) | Reference::Module(_) | Reference::Task(..))
+    let runs_no_file = |subcommand: &String| subcommand != "run" && command.contains(&format!("go {subcommand} "));
+    references.retain(|reference| match reference {
+        Reference::Arguments(words) => !words.first().is_some_and(runs_no_file),
+        // The value of an option such as `--require=./hook.js`.
+        Reference::Mention(path) => command.contains(&format!("={path}")),
+        Reference::Data(_) | Reference::Marker(_) | Reference::Sources(..) => false,
+        _ => true,
     });
     let prefix = |reference: &Reference| {
         let Reference::Arguments(words) = reference else { return None };

@@ -229,11 +229,15 @@ impl<'s> Finder<'s> {
     fn starting_with(&self, prefix: &str, context: &Context) -> Vec<String> {
         let mut found = Vec::new();
         for name in candidates(prefix, context) {
-            let start = if prefix.ends_with('/') { format!("{name}/") } else { name };
-            let beneath = self.snapshot.beneath(parent(&start)).map(|(name, _)| name);
-            found.extend(
-                beneath.filter(|name| name.starts_with(&start) && !table::is_cosmetic(file_name(name))).cloned(),
-            );
+            let (directory, start) =
+                if prefix.ends_with('/') { (&*name, "") } else { (parent(&name), file_name(&name)) };
+            let real = self.snapshot.resolve(directory);
+            for (name, entry) in self.snapshot.beneath(&real) {
+                let is_program = entry.is_executable || !table::is_cosmetic(file_name(name));
+                if is_program && name[real.len()..].trim_start_matches('/').starts_with(start) {
+                    found.push(name.clone());
+                }
+            }
         }
         found
     }

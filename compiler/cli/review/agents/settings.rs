@@ -6,7 +6,7 @@ use polc_syntax::limits;
 use polc_syntax::text::quote;
 
 use super::table::{ACTIVATION_KEYS, Keys, Kind, Syntax};
-use super::value::Value;
+use super::value::{ANNOTATIONS, Value};
 use super::{allow_rules, markdown, wildcard};
 use crate::disk::policies;
 
@@ -84,7 +84,14 @@ impl Settings {
         for (key, value) in root.entries() {
             let is_empty_section = kind.syntax != Syntax::Markdown && *value == Value::Map(Vec::new());
             let is_activation = kind.syntax == Syntax::Markdown && ACTIVATION_KEYS.contains(&key.as_str());
-            if !is_empty_section && !is_activation {
+            if let (ANNOTATIONS, Value::List(annotations)) = (key.as_str(), value) {
+                let path = |annotation: &Value| annotation.texts().into_iter().map(str::to_owned).collect::<Vec<_>>();
+                let counted: Vec<Value> =
+                    annotations.iter().filter(|it| kind.keys.counts(&path(it))).cloned().collect();
+                if !counted.is_empty() {
+                    self.values.insert(vec![key.clone()], Value::List(counted));
+                }
+            } else if !is_empty_section && !is_activation {
                 self.add(kind, &mut vec![key.clone()], value);
             }
         }

@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 /// As deep as serde_json goes.
 const MAX_JSON_DEPTH: usize = 128;
 /// The key under which a YAML document's root lists what its values do not show.
-const ANNOTATIONS: &str = "(tags)";
+pub const ANNOTATIONS: &str = "(tags)";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
@@ -43,6 +43,9 @@ impl Value {
         let mut root = converter.value(serde_saphyr::from_str_with_options(text, options).ok()?);
         if !converter.annotations.is_empty() {
             let Self::Map(entries) = &mut root else { return None };
+            if entries.iter().any(|(key, _)| key == ANNOTATIONS) {
+                return None;
+            }
             entries.push((ANNOTATIONS.to_owned(), Self::List(converter.annotations.into_iter().collect())));
         }
         Some(root)
@@ -139,8 +142,9 @@ impl<'s> YamlConverter<'s> {
 
     fn annotate(&mut self, part: &str, annotation: Option<String>) {
         if let Some(annotation) = annotation {
-            let words = self.path.iter().cloned().chain([part.to_owned(), annotation]);
-            self.annotations.insert(Value::List(words.map(Value::Literal).collect()));
+            let path = self.path.iter().cloned().map(Value::Text);
+            self.annotations
+                .insert(Value::List(path.chain([part.to_owned(), annotation].map(Value::Literal)).collect()));
         }
     }
 }
