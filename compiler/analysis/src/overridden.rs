@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use polc_core::document::{Document, Loader, LoaderError, Location, NoSuchFile, Piece};
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::{Effect, Pattern, Policy, Rule, Verb};
-use polc_formats::Translation;
 use polc_formats::layers::File;
+use polc_formats::{Overridden, Translation};
 use polc_solver::{Formula, Model, Vocabulary};
-use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, FileId, Span};
 
 /// The document of a file in any format, read by itself.
@@ -22,21 +21,17 @@ pub fn read_layer(files: &[&File], own: usize, id: FileId) -> Document {
     let mut translations = polc_formats::translate(files, id);
     let tool = files[own].format.tool();
     let overridden = tool.map(|_| overridden_grants(&translations, own, &files[0].anchors)).unwrap_or_default();
-    let Translation { mut document, is_full } = translations.swap_remove(own);
-    for (index, is_whole) in overridden {
-        let (Piece::Generated { origin, authorship, .. }, Some(tool)) = (&mut document.pieces[index], tool) else {
+    let mut translation = translations.swap_remove(own);
+    for (index, extent) in overridden {
+        let (Piece::Generated { origin, authorship, .. }, Some(tool)) = (&mut translation.document.pieces[index], tool)
+        else {
             continue;
         };
         *authorship = Authorship::Implied;
-        let extent = if is_whole { "all that this entry allows" } else { "a part of what this entry allows" };
-        let warning =
-            Diagnostic::new(Code::Ineffective, Span::new(id, origin.clone()), format!("a denial overrides {extent}"));
-        let help = format!("{tool} lets no entry make an exception to a denial; narrow that, or remove this");
-        if !is_full {
-            document.diagnostics.push(warning.help(help));
-        }
+        let span = Span::new(id, origin.clone());
+        translation.warn_of_overridden(span, extent, tool);
     }
-    document
+    translation.document
 }
 
 /// Whether it is proved that no request of a verb gets through this pattern of a grant.
@@ -46,8 +41,8 @@ pub fn is_dead(model: &Model, pattern: &Pattern, verb: Verb) -> bool {
     verbs.iter().all(|verb| is_closed(model.through(pattern, *verb, Effect::Ask)))
 }
 
-/// The index of each piece of `translations[own]` that is a grant with a dead part, and whether all its parts are dead.
-fn overridden_grants(translations: &[Translation], own: usize, anchors: &Anchors) -> Vec<(usize, bool)> {
+/// The index of each piece of `translations[own]` that is a grant with a dead part, and how much of it is dead.
+fn overridden_grants(translations: &[Translation], own: usize, anchors: &Anchors) -> Vec<(usize, Overridden)> {
     let Some(policy) = merged_policy(translations, anchors) else { return Vec::new() };
     let start = translations[..own].iter().map(|translation| translation.document.pieces.len()).sum::<usize>();
     let own_pieces = start..start + translations[own].document.pieces.len();
@@ -64,7 +59,7 @@ fn overridden_grants(translations: &[Translation], own: usize, anchors: &Anchors
         let parts = rule.selector.patterns.iter().flat_map(|pattern| verbs().map(move |verb| (pattern, verb)));
         let dead: Vec<bool> = parts.map(|(pattern, verb)| is_dead(&model, pattern, verb)).collect();
         if dead.contains(&true) {
-            overridden.push((index - start, !dead.contains(&false)));
+            overridden.push((index - start, if dead.contains(&false) { Overridden::Part } else { Overridden::Whole }));
         }
     }
     overridden

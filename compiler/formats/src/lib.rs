@@ -26,5 +26,5 @@ mod yaml;
 pub use self::claude_code::answer as claude_code_answer;
 pub use self::detection::{detect, is_policy};
 pub use self::format::Format;
-pub use self::reader::Translation;
+pub use self::reader::{Overridden, Translation};
 pub use self::translation::{precedence, translate};

@@ -1,6 +1,6 @@
 //! The state that all readers share: it takes a tree apart, reports each mistake, and collects the translation.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use polc_core::document::{Document, Piece};
@@ -12,6 +12,7 @@ use polc_syntax::limits;
 use polc_syntax::source::{Authorship, FileId, Span};
 use polc_syntax::text::{self, Word};
 
+use crate::secret_keys::{holds_secrets, resembles_secret_key};
 use crate::selectors::any_request;
 use crate::tree::{Node, Value};
 use crate::{syntax_hints, yaml};
@@ -30,6 +31,8 @@ pub struct Reader<'s> {
     errors: usize,
     statements: usize,
     spent: usize,
+    /// The unknown keys that are one typo from a key that holds secrets.
+    misspelt_secret_keys: HashSet<String>,
 }
 
 /// What a reader makes of one file.
@@ -37,6 +40,27 @@ pub struct Translation {
     pub document: Document,
     /// Whether the file has more errors than are reported. No diagnostic is added to it then.
     pub is_full: bool,
+}
+
+/// How much of a grant the denials override.
+#[derive(Clone, Copy)]
+pub enum Overridden {
+    Whole,
+    Part,
+}
+
+impl Translation {
+    /// Warns that denials override the grant at `span`, in a file for `tool`.
+    pub fn warn_of_overridden(&mut self, span: Span, overridden: Overridden, tool: &str) {
+        let message = match overridden {
+            Overridden::Whole => "a denial overrides all that this entry allows",
+            Overridden::Part => "a denial overrides a part of what this entry allows",
+        };
+        let help = format!("{tool} lets no entry make an exception to a denial; narrow that, or remove this");
+        if !self.is_full {
+            self.document.diagnostics.push(Diagnostic::new(Code::Ineffective, span, message).help(help));
+        }
+    }
 }
 
 /// A key with its value.
@@ -68,7 +92,15 @@ impl<'n> Fields<'n> {
 
 impl<'s> Reader<'s> {
     pub fn new(source: &'s str, file: FileId) -> Self {
-        Self { source, file, document: Document::default(), errors: 0, statements: 0, spent: 0 }
+        Self {
+            source,
+            file,
+            document: Document::default(),
+            errors: 0,
+            statements: 0,
+            spent: 0,
+            misspelt_secret_keys: HashSet::new(),
+        }
     }
 
     pub fn finish(self) -> Translation {
@@ -151,8 +183,22 @@ impl<'s> Reader<'s> {
     /// Warns of a name that the tool ignores. `message` receives a phrase such as "unknown key `a`".
     pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
         let name = node.as_text().unwrap_or_default();
+        self.note_unknown_key(name);
         let unknown = Diagnostic::unknown(what, name, self.span(node), known.iter().copied());
         self.report(Diagnostic { code: Code::Ineffective, message: message(&unknown.message), ..unknown });
+    }
+
+    /// Notes a key that the tool does not read. Call it before describing the key's value, which is a secret if the key
+    /// is a typo for one that holds secrets.
+    pub fn note_unknown_key(&mut self, name: &str) {
+        // A path of keys is tested part by part, also where a dot is within one key.
+        let names = name.split('.').chain([name]).filter(|name| resembles_secret_key(name));
+        self.misspelt_secret_keys.extend(names.map(str::to_owned));
+    }
+
+    /// Whether the values beneath a key may be secrets, by its name or as a typo that [`Self::note_unknown_key`] saw.
+    pub fn holds_secrets(&self, key: &str) -> bool {
+        holds_secrets(key) || self.misspelt_secret_keys.contains(key.trim_matches('"'))
     }
 
     /// Records an entry that the IR cannot represent, and warns of it. `what` must describe all that the entry does,

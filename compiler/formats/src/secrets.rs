@@ -210,16 +210,35 @@ mod tests {
         redacted_file(&SourceFile::new(name.to_owned(), text.to_owned()))
     }
 
+    /// The descriptions of a file's unmodelled entries, which `diff`, `import` and `monitor.json` show.
+    fn described(name: &str, text: &str) -> String {
+        let path = format!("/{name}");
+        let file =
+            File { format: detection::detect(&path, text), path, text: text.to_owned(), anchors: Anchors::default() };
+        let entries = translate(&[&file], FileId::ROOT).into_iter().flat_map(|it| it.document.unmodelled);
+        entries.map(|entry| entry.what + "\n").collect()
+    }
+
     #[test]
     fn values_beneath_a_misspelt_secret_key_are_secret() {
         for (name, text) in [
             (".claude/settings.json", r#"{"evn": {"X": "hunter2hunter2"}}"#),
             (".claude/settings.json", r#"{"sandbox": {"network": {"headres": {"X": ["hunter2hunter2"]}}}}"#),
+            (".claude/settings.json", r#"{"hooks": {"evn": {"X": "hunter2hunter2"}}}"#),
             ("srt-settings.json", r#"{"apiTokne": "hunter2hunter2"}"#),
             (".codex/config.toml", "[shell_environment_policy.sett]\nX = \"hunter2hunter2\"\n"),
         ] {
             assert_eq!(shown(name, text), text.replace("\"hunter2hunter2\"", polc_core::secrets::REDACTED));
+            let description = described(name, text);
+            assert!(description.contains("(digest ") && !description.contains("hunter2"), "{text}: {description}");
+            assert_ne!(description, described(name, &text.replace("hunter2", "hunter3")));
         }
+    }
+
+    #[test]
+    fn a_misspelt_table_of_a_server_is_described_by_digests() {
+        let text = "[mcp_servers.a]\ncommand = \"x\"\nevn = { X = \"hunter2hunter2\" }\n";
+        assert!(described(".codex/config.toml", text).contains("mcp_servers.a.evn.X = (digest "));
     }
 
     #[test]
@@ -230,6 +249,7 @@ mod tests {
             (".claude/settings.json", r#"{"permisions": {"allow": ["Bash(ls:*)"]}}"#),
         ] {
             assert_eq!(shown(name, text), text);
+            assert!(!described(name, text).contains("(digest "), "{text}");
         }
     }
 }

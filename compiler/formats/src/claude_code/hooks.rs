@@ -85,6 +85,7 @@ fn read_event(settings: &mut Settings, event: &str, groups: Located) {
             Some(meant) => settings.reader(groups).misspelt(groups.key, message, meant),
             None => settings.ineffective(groups, message, "write a known event with a list of matchers"),
         }
+        settings.reader(groups).note_unknown_key(event);
         return settings.compare(groups, &path);
     }
     for (index, group) in groups.items().enumerate() {

@@ -52,6 +52,10 @@ pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
     }
     for server in config.get("mcp_servers").map(|servers| servers.entries(layers)).unwrap_or_default() {
         for unknown in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
+            // A misspelt `env` or `http_headers` gets no warning, since it has no bearing on permissions.
+            if unknown.is_table() {
+                unknown.location.reader(layers).note_unknown_key(unknown.name);
+            }
             if FOREIGN_KEYS.contains(&unknown.name)
                 || text::nearest(unknown.name, PERMISSION_KEYS.iter().copied()).is_some()
             {

@@ -8,7 +8,6 @@ use polc_syntax::text::quote;
 
 use super::settings::{Setting, render_key};
 use crate::layers::Layer;
-use crate::secret_keys::holds_secrets;
 use crate::selectors::{any_program, any_request};
 
 /// The only keys whose change a diff ignores: the choice of model, appearance, descriptions and timeouts. `*` stands
@@ -42,7 +41,10 @@ pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &
         return;
     }
     let keys: Vec<String> = path.iter().map(|key| render_key(key)).collect();
-    let what = format!("{} = {}", keys.join("."), setting.render(path.iter().any(|key| holds_secrets(key))));
+    // A table may be merged from several layers, and only the highest of them reports its key.
+    let holds_secrets = |key: &str| layers.iter().any(|layer| layer.reader.holds_secrets(key));
+    let is_secret = path.iter().any(|key| holds_secrets(key));
+    let what = format!("{} = {}", keys.join("."), setting.render(is_secret));
     let reader = setting.location.reader(layers);
     if !setting.is_handled() {
         reader.record_unmodelled(setting.location.node, Verb::Run, Loss::Behaviour, what);

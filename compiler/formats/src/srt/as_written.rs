@@ -4,7 +4,7 @@ use polc_core::policy::{Loss, Verb};
 
 use super::types::{joined, members};
 use crate::reader::Reader;
-use crate::secret_keys::{digest_if_secret, holds_secrets};
+use crate::secret_keys::digest_if_secret;
 use crate::tree::{Node, Value};
 
 /// Makes a diff compare each key beneath `path` by itself, so that a review names the key that changed.
@@ -21,7 +21,7 @@ pub fn compare(reader: &mut Reader, path: &str, node: &Node) {
 
 /// A key with its value.
 pub fn described(reader: &Reader, path: &str, node: &Node) -> String {
-    format!("{path}: {}", shown(reader, node, path.split('.').any(holds_secrets)))
+    format!("{path}: {}", shown(reader, node, path.split('.').any(|key| reader.holds_secrets(key))))
 }
 
 /// A value on one line, whatever its layout and the order of its keys.
@@ -37,7 +37,7 @@ pub fn shown(reader: &Reader, node: &Node, is_secret: bool) -> String {
         }
         Value::Map(_) => {
             let entry = |(name, key, value): (&str, &Node, &Node)| {
-                format!("{key}: {}", shown(reader, value, is_secret || holds_secrets(name)))
+                format!("{key}: {}", shown(reader, value, is_secret || reader.holds_secrets(name)))
             };
             let mut entries: Vec<String> = members(node).into_iter().map(entry).collect();
             entries.sort();

@@ -66,6 +66,7 @@ impl Schema {
             match self.section(section).find(|(name, _)| *name == entry.name).map(|(_, kind)| kind) {
                 None if COMMENTS.contains(&entry.name) => {}
                 None => {
+                    reader.note_unknown_key(entry.name);
                     self.warn_of_unknown_key(reader, section, entry);
                     as_written::compare(reader, &path, value);
                 }
