@@ -115,7 +115,7 @@ fn add_files(event: &mut Event, patch: &str) -> Result<(), UnsafeCall> {
     let directory = event.cwd.clone().unwrap_or_default();
     for (verb, name) in touched {
         let reached = real(&Path::new(&directory).join(name))?.to_string_lossy().into_owned();
-        event.also.extend([join(&directory, name), reached].map(|path| Request::Path(verb, path).to_string()));
+        event.also.extend([join(&directory, name), reached].map(|path| Request::Path(verb, path).into()));
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub fn complete(event: &mut Event, loaded: &RuntimePolicy) -> Result<(), UnsafeC
             return Err(UnsafeCall::ParentAfterWildcard);
         }
         let base = fixed.rfind('/').map(|slash| Anchors { workspace: root, ..anchors }.resolve(&fixed[..=slash]));
-        event.also.extend(base.transpose()?.map(|base| Request::Path(Verb::Read, base).to_string()));
+        event.also.extend(base.transpose()?.map(|base| Request::Path(Verb::Read, base).into()));
         return Ok(());
     }
     let (root, reached) = (Path::new(&root), real(Path::new(&root))?);
@@ -47,7 +47,7 @@ pub fn complete(event: &mut Event, loaded: &RuntimePolicy) -> Result<(), UnsafeC
     for start in starts {
         event
             .also
-            .extend(distinct_files([root, &reached, start], glob.as_deref(), loaded)?.iter().map(Request::to_string));
+            .extend(distinct_files([root, &reached, start], glob.as_deref(), loaded)?.into_iter().map(Into::into));
     }
     Ok(())
 }

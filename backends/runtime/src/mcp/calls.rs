@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::error::Denial;
 use super::json::Object;
 use super::proxy::{GatedCall, Input, Phase, Proxy, Resumption};
-use crate::monitor::{Event, Reply, exact, raw};
+use crate::monitor::{Event, FurtherRequest, Reply, exact, raw};
 use crate::system::token;
 
 const MAX_RESUMPTIONS: usize = 1_024;
@@ -169,7 +169,7 @@ impl Proxy {
 
 /// The paths that a `file:` resource reads: both for servers that parse the URI and for those that only strip its
 /// scheme.
-fn file_reads(uri: &str) -> Result<Vec<String>, Denial> {
+fn file_reads(uri: &str) -> Result<Vec<FurtherRequest>, Denial> {
     // URL parsers drop tabs and line breaks, and blanks around the whole.
     let plain = uri.trim_matches(|c: char| c <= ' ').replace(['\t', '\n', '\r'], "");
     let Some((_, rest)) = plain.split_at_checked(5).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file:")) else {
@@ -182,5 +182,5 @@ fn file_reads(uri: &str) -> Result<Vec<String>, Denial> {
     if plain != uri || !path.starts_with('/') || path.contains('\\') || decoded.split('/').any(|part| part == "..") {
         return Err(Denial::InvalidFileUri);
     }
-    Ok([path, &decoded].map(|path| Request::Path(Verb::Read, path.to_owned()).to_string()).into())
+    Ok([path, &decoded].map(|path| Request::Path(Verb::Read, path.to_owned()).into()).into())
 }

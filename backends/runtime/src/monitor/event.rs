@@ -9,6 +9,7 @@ use polc_syntax::{JsonError, limits, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::further_request::FurtherRequest;
 use super::policy::RuntimePolicy;
 
 polc_syntax::words! {
@@ -103,7 +104,7 @@ pub struct Event {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub also: Vec<String>,
+    pub also: Vec<FurtherRequest>,
 }
 
 /// The typed content of an event.
@@ -270,7 +271,7 @@ impl Event {
             labels: self.labels.clone(),
             after,
             directory: self.cwd.clone(),
-            also: self.also.iter().map(|text| loaded.request(text)).collect::<Result<_, _>>()?,
+            also: self.also.iter().map(|request| request.resolve(loaded)).collect::<Result<_, _>>()?,
             scope: usual.scope,
         })
     }

@@ -15,7 +15,7 @@ use super::programs::Access;
 use super::restrictions::Restrictions;
 use super::walk::Walk;
 use super::{Listings, as_stored, real};
-use crate::monitor::{Body, Event, RuntimePolicy};
+use crate::monitor::{Body, Event, FurtherRequest, RuntimePolicy};
 
 pub struct Protected {
     /// What no tool may change, whatever the policy says.
@@ -91,8 +91,8 @@ impl Protected {
             restrictions.add(path)?;
         }
         event.also.append(&mut restrictions.requests);
-        event.also.sort();
-        event.also.dedup();
+        event.also.sort_by(|one, other| one.text().cmp(other.text()));
+        event.also.dedup_by(|one, other| one.text() == other.text());
 
         // What an undeclared tool does with a path is not known, so the tool may not name one of polc's files.
         if let Request::Call(tool, arguments) = &request
@@ -111,7 +111,7 @@ impl Protected {
         RequestPart { request, spellings, is_literal }: &RequestPart,
         [directory, home]: [&str; 2],
         listings: &mut Listings,
-    ) -> Result<Vec<String>, PathError> {
+    ) -> Result<Vec<FurtherRequest>, PathError> {
         let Request::Path(verb, path) = request else { return Ok(Vec::new()) };
         let is_change = matches!(verb, Verb::Write | Verb::Delete);
         match (is_literal, is_change) {
@@ -138,7 +138,7 @@ impl Protected {
             }
             let reached = reached.to_str().ok_or(PathError::NotUtf8)?;
             if reached != path {
-                requests.push(Request::Path(*verb, reached.to_owned()).to_string());
+                requests.push(Request::Path(*verb, reached.to_owned()).into());
             }
         }
         Ok(requests)

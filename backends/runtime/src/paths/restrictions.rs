@@ -18,7 +18,7 @@ use super::git_index::Indexes;
 use super::named::{Collector, Evidence, NamedPath};
 use super::programs::Access;
 use super::walk::Walk;
-use crate::monitor::{Body, Event, RuntimePolicy};
+use crate::monitor::{Body, Event, FurtherRequest, RuntimePolicy};
 
 /// A tool with one of these in its name is taken to change the paths that it is given.
 const WRITING_WORDS: [&str; 12] =
@@ -31,7 +31,7 @@ pub struct Restrictions<'p> {
     /// answer, and is not added.
     seen: HashSet<(Verb, Vec<bool>)>,
     indexes: Indexes,
-    pub requests: Vec<String>,
+    pub requests: Vec<FurtherRequest>,
 }
 
 impl<'p> Restrictions<'p> {
@@ -131,7 +131,7 @@ impl<'p> Restrictions<'p> {
         let rules = self.policy.rules.iter().map(|rule| &rule.selector);
         let selectors = rules.chain(self.policy.labels.iter().map(|label| &label.selector));
         if self.seen.insert((verb, selectors.map(matches).collect())) {
-            self.requests.push(request(path).to_string());
+            self.requests.push(request(path).into());
         }
     }
 }
