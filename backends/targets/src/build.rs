@@ -143,6 +143,7 @@ impl<'a> Reconciler<'a> {
         }
         let sources = self.job.sources;
         Entry {
+            subject: Some(statement.subject),
             kind: statement.kind,
             file: statement.span.map(|span| sources.portable_name(span.file).to_owned()),
             line: statement.span.map(|span| sources.line(span)),

@@ -6,6 +6,7 @@ use polc_core::policy::{TargetName, Verb};
 use serde::{Deserialize, Serialize};
 
 use crate::job::Options;
+use crate::subject::Subject;
 
 pub const FILE_NAME: &str = "coverage.json";
 pub const VERSION: u32 = 1;
@@ -47,6 +48,9 @@ polc_syntax::words! {
 /// The coverage of one statement, for one of its verbs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
+    /// `None` in an entry that was read from `coverage.json`, since an id holds only for the policy that was built.
+    #[serde(skip)]
+    pub subject: Option<Subject>,
     pub kind: Kind,
     pub file: Option<String>,
     pub line: Option<usize>,

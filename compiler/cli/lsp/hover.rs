@@ -9,6 +9,7 @@ use polc_syntax::source::{Origin, Sources, Span};
 use polc_syntax::text::{self, quote, shorten};
 use polc_targets::coverage::{Entry, Status, TargetEntry};
 use polc_targets::job::{Job, Options};
+use polc_targets::subject::Subject;
 use polc_targets::{build, catalogue};
 use serde_json::{Value, json};
 
@@ -36,10 +37,10 @@ pub fn hover(request: &RequestContext) -> HandlerResult {
             if let Some(rule_id) = policy.rules.position(|rule| rule.origin.span.contains(cursor)) {
                 paragraphs.push(meaning(policy, sources, rule_id, cursor));
             }
-            if let Some((origin, block, verbs)) = enforceable(policy, cursor) {
+            if let Some((subject, block, verbs)) = enforceable(policy, cursor) {
                 let options = &Options::default();
                 let job = Job { policy, sources, scope: block.into(), options, root: None, image: None };
-                paragraphs.push(enforcement(request, &job, origin, &verbs)?);
+                paragraphs.push(enforcement(request, &job, subject, &verbs)?);
             }
         }
         None if symbols.statement_at(cursor).is_some() => {
@@ -188,31 +189,37 @@ fn matches_directly(restricted: &Pattern, verb: Verb) -> Formula {
 }
 
 /// The statement at the cursor, if targets account for it. A `sandbox` setting has no verb.
-fn enforceable(policy: &Policy, cursor: Span) -> Option<(&Origin, Block, Vec<Option<Verb>>)> {
-    let rules = policy.rules.iter().map(|rule| (&rule.origin, rule.block, &*rule.selector.verbs));
-    let limits = policy.limits.iter().map(|limit| (&limit.origin, limit.block, &*limit.selector.verbs));
-    let credentials =
-        policy.credentials.iter().map(|credential| (&credential.origin, credential.block, &[Verb::Http][..]));
-    let settings = policy.sandbox.iter().map(|setting| (&setting.origin, setting.block, &[][..]));
+fn enforceable(policy: &Policy, cursor: Span) -> Option<(Subject, Block, Vec<Option<Verb>>)> {
+    let rules = policy
+        .rules
+        .iter_enumerated()
+        .map(|(id, rule)| (Subject::Rule(id), &rule.origin, rule.block, &*rule.selector.verbs));
+    let limits = policy
+        .limits
+        .iter_enumerated()
+        .map(|(id, limit)| (Subject::Limit(id), &limit.origin, limit.block, &*limit.selector.verbs));
+    let credentials = policy.credentials.iter().enumerate().map(|(index, credential)| {
+        (Subject::Credential(index), &credential.origin, credential.block, &[Verb::Http][..])
+    });
+    let settings = policy
+        .sandbox
+        .iter()
+        .enumerate()
+        .map(|(index, setting)| (Subject::Setting(index), &setting.origin, setting.block, &[][..]));
     let mut statements = rules.chain(limits).chain(credentials).chain(settings);
-    let (origin, block, verbs) = statements.find(|(origin, ..)| origin.span.contains(cursor))?;
-    Some((origin, block, if verbs.is_empty() { vec![None] } else { verbs.iter().copied().map(Some).collect() }))
+    let (subject, _, block, verbs) = statements.find(|(_, origin, ..)| origin.span.contains(cursor))?;
+    Some((subject, block, if verbs.is_empty() { vec![None] } else { verbs.iter().copied().map(Some).collect() }))
 }
 
 /// Each target is built alone, so that none hides another's gaps, and shows its worst coverage entry for the statement.
 fn enforcement(
     request: &RequestContext,
     job: &Job,
-    origin: &Origin,
+    subject: Subject,
     verbs: &[Option<Verb>],
 ) -> Result<Paragraph, RequestError> {
     let governs = |target: &TargetName| verbs.iter().any(|verb| catalogue::governs(*target, *verb));
-    let (file, line, summary) =
-        (job.sources.portable_name(origin.span.file), job.sources.line(origin.span), origin.summary());
-    let is_own = |entry: &&Entry| {
-        (entry.file.as_deref(), entry.line) == (Some(file), Some(line))
-            && entry.text.strip_suffix('…').map_or(entry.text == summary, |start| summary.starts_with(start))
-    };
+    let is_own = |entry: &&Entry| entry.subject == Some(subject);
     let mut groups: BTreeMap<(Status, String), Vec<TargetName>> = BTreeMap::new();
     let mut unbuilt = Vec::new();
     for target in TargetName::built().filter(governs) {

@@ -133,10 +133,14 @@ impl Bundle {
 
     pub fn location(&self, index: usize) -> Result<Location, BundleError> {
         let file = self.files.get(index).ok_or(BundleError::MissingFile)?;
-        Ok(Location {
-            name: file.name.clone(),
-            identity: format!("{}/{index}", if file.std { "std" } else { "bundled" }),
-        })
+        Ok(Location { name: file.name.clone(), identity: file.identity(index) })
+    }
+}
+
+impl File {
+    /// The [`Location::identity`] of the file at `index`.
+    fn identity(&self, index: usize) -> String {
+        format!("{}/{index}", if self.std { "std" } else { "bundled" })
     }
 }
 
@@ -147,8 +151,8 @@ impl Loader for Bundle {
 
     /// Rebuilds a file, with each statement on its original line.
     fn read(&mut self, location: &Location, id: FileId) -> Result<Document, LoaderError> {
-        let index = location.identity.rsplit('/').next().and_then(|index| index.parse::<usize>().ok());
-        let file = index.and_then(|index| self.files.get(index)).ok_or(BundleError::MissingFile)?;
+        let found = self.files.iter().enumerate().find(|(index, file)| file.identity(*index) == location.identity);
+        let (_, file) = found.ok_or(BundleError::MissingFile)?;
         let mut document = Document { pinned_params: self.params.clone(), ..Document::default() };
         for (path, index) in &file.imports {
             document.pinned_references.insert(path.clone(), self.location(*index)?);

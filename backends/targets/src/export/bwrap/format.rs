@@ -10,15 +10,13 @@ use crate::path_map::nearest;
 use crate::shell::{self, word};
 
 const EMPTY: &str = "$here/empty";
+const ISOLATION: [&str; 7] =
+    ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
 
 /// bubblewrap's arguments, quoted for the shell, a few on each line.
-pub(super) fn arguments(config: &SandboxConfig) -> Vec<String> {
-    let mut lines: Vec<String> = [
-        "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session",
-        "--proc /proc --dev /dev",
-    ]
-    .map(str::to_owned)
-    .into();
+pub(super) fn arguments(config: &SandboxConfig) -> Vec<Vec<String>> {
+    let line = |words: &[&str]| -> Vec<String> { words.iter().map(|word| (*word).to_owned()).collect() };
+    let mut lines = vec![line(&ISOLATION), line(&["--proc", "/proc", "--dev", "/dev"])];
     let mut sealed = vec!["/proc", "/dev"];
     for (path, access) in &config.paths {
         let (at, is_outermost) = (word(path), path::ancestors(path).skip(1).all(|it| !config.paths.contains_key(it)));
@@ -27,29 +25,38 @@ pub(super) fn arguments(config: &SandboxConfig) -> Vec<String> {
         // bubblewrap would make a missing mount point in the host's directory, but it stops at a missing source.
         let outer = path::parent(path).and_then(|parent| nearest(&config.paths, parent));
         if outer == Some(&PathAccess::host(true)) && !matches!(access, PathAccess::Host(_)) {
-            lines.push(format!("--ro-bind {at} {at}"));
+            lines.push(line(&["--ro-bind", &at, &at]));
         }
         lines.push(match access {
-            PathAccess::Host(_) if access.is_writable() => format!("--bind{lenient} {at} {at}"),
-            PathAccess::Host(_) => format!("--ro-bind{lenient} {at} {at}"),
-            PathAccess::Scratch(Some(bytes)) => format!("--size {bytes} --tmpfs {at}"),
-            PathAccess::Scratch(None) => format!("--tmpfs {at}"),
-            PathAccess::Mask(FileKind::File) => format!("--ro-bind \"{EMPTY}\" {at}"),
+            PathAccess::Host(_) if access.is_writable() => line(&[&format!("--bind{lenient}"), &at, &at]),
+            PathAccess::Host(_) => line(&[&format!("--ro-bind{lenient}"), &at, &at]),
+            PathAccess::Scratch(Some(bytes)) => line(&["--size", &bytes.to_string(), "--tmpfs", &at]),
+            PathAccess::Scratch(None) => line(&["--tmpfs", &at]),
+            PathAccess::Mask(FileKind::File) => line(&["--ro-bind", &format!("\"{EMPTY}\""), &at]),
             PathAccess::Mask(FileKind::Directory) => {
                 sealed.push(path);
-                format!("--tmpfs {at}")
+                line(&["--tmpfs", &at])
             }
         });
     }
-    lines.extend(config.links.iter().map(|(link, text)| format!("--symlink {} {}", word(text), word(link))));
+    lines.extend(config.links.iter().map(|(link, text)| line(&["--symlink", &word(text), &word(link)])));
     // These are made read-only last, since mount points had to be made in them.
-    lines.extend(sealed.into_iter().chain(["/"]).map(|path| format!("--remount-ro {}", word(path))));
-    lines.push(format!("--chdir {} --seccomp 3 -- \"$@\" 3<\"$here/seccomp.bpf\"", word(&config.directory)));
+    lines.extend(sealed.into_iter().chain(["/"]).map(|path| line(&["--remount-ro", &word(path)])));
+    lines.push(line(&[
+        "--chdir",
+        &word(&config.directory),
+        "--seccomp",
+        "3",
+        "--",
+        "\"$@\"",
+        "3<\"$here/seccomp.bpf\"",
+    ]));
     lines
 }
 
 pub(super) fn write(_: &Job, config: &SandboxConfig) -> Vec<String> {
-    vec![script::write(config, "COMMAND [ARGUMENT...]", &[shell::HERE], "bwrap", arguments(config))]
+    let lines: Vec<String> = arguments(config).iter().map(|words| words.join(" ")).collect();
+    vec![script::write(config, "COMMAND [ARGUMENT...]", &[shell::HERE], "bwrap", lines)]
 }
 
 pub(super) fn read(documents: &[&str]) -> Result<SandboxConfig, ReadError> {

@@ -60,7 +60,7 @@ fn lower(job: &Job, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let network = [Verb::Connect, Verb::Http, Verb::Udp];
     deny_all(job, &network, "the network namespace is empty; `polc run` has a gate", &mut out.coverage);
     deny_all(job, &[Verb::Capability], "all capabilities are dropped", &mut out.coverage);
-    let count: usize = arguments(&config).iter().filter_map(|line| shlex::split(line)).map(|words| words.len()).sum();
+    let count: usize = arguments(&config).iter().map(Vec::len).sum();
     if count > MOST_ARGUMENTS {
         return Err(ExportError::TooManyBwrapArguments { count, limit: MOST_ARGUMENTS });
     }
