@@ -66,8 +66,16 @@ pub fn quoted(path: &Path) -> String {
     quote(&path.to_string_lossy())
 }
 
-/// An I/O error's message, in lower case and without its number.
+/// An I/O error's message without its number. The system's own words are put in lower case. The rest of a custom error
+/// keeps its case, since it may name a file.
 pub fn reason(error: &io::Error) -> String {
     let message = error.to_string();
-    message.split(" (os error").next().unwrap_or(&message).to_lowercase()
+    match message.split_once(" (os error") {
+        Some((start, _)) => {
+            let (context, description) = start.split_at(start.rfind(": ").unwrap_or(0));
+            context.to_owned() + &description.to_lowercase()
+        }
+        None if error.get_ref().is_some() => message,
+        None => message.to_lowercase(),
+    }
 }

@@ -5,16 +5,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use polc_core::ScopedPolicy;
+use polc_core::document::{Document, Loader, LoaderError, Location, NoSuchFile, Piece};
 use polc_core::pattern::path::is_within;
+use polc_core::policy::Verb;
 use polc_runtime::mcp::{self, GeneratedPolicy, Server};
 use polc_runtime::monitor::{RuntimePolicy, SharedMonitor};
 use polc_runtime::paths::existing;
-use polc_syntax::text::{escape_glob, quote};
+use polc_syntax::build::{Generated, allow, select};
+use polc_syntax::source::{Authorship, FileId};
+use polc_syntax::text::escape_glob;
 
 use super::error::McpError;
 use super::proxy::Mcp;
 use crate::error::Result;
-use crate::loading;
+use crate::loading::{self, LoadError, LoadedPolicy};
 
 pub fn unconfined(command: &[String], prefix: &str) -> Result<GeneratedPolicy> {
     Ok(mcp::generate_policy(Server::unconfined(command, None)?, command, prefix)?)
@@ -28,8 +32,10 @@ pub fn confined(command: &[String], prefix: &str) -> Result<GeneratedPolicy> {
     }
     let home = params.get("home").map_or("/", String::as_str);
     let (server, cached) = offline(command, Path::new(home));
-    let ScopedPolicy { policy, sources, scope, .. } =
-        loading::of_text(&policy_for(command, home, cached), &params)?.into_scoped(&Default::default())?;
+    let root = Location { name: "nothing".to_owned(), identity: "nothing".to_owned() };
+    let resolution =
+        polc_core::resolve(&mut policy_for(command, home, cached), &root, &params).map_err(LoadError::from)?;
+    let ScopedPolicy { policy, sources, scope, .. } = LoadedPolicy::from(resolution).into_scoped(&Default::default())?;
 
     let proxy = Mcp::for_server(server);
     let monitor =
@@ -40,17 +46,39 @@ pub fn confined(command: &[String], prefix: &str) -> Result<GeneratedPolicy> {
 }
 
 /// Grants each directory in which a server's modules usually are, unless it holds the whole home directory.
-fn policy_for(command: &[String], home: &str, cached: Option<PathBuf>) -> String {
+fn policy_for(command: &[String], home: &str, cached: Option<PathBuf>) -> Statements {
     let scripts = command.iter().map(Path::new).filter(|path| path.is_file());
     let beside_scripts = scripts.filter_map(|script| Some(script.canonicalize().ok()?.parent()?.to_owned()));
     let usual = [PathBuf::from("."), Path::new(home).join(".local/lib")];
-    let mut text = "import \"std/protect\"\n".to_owned();
+    let mut statements = vec![Generated::import("std/protect")];
     for directory in usual.into_iter().chain(beside_scripts).chain(cached).filter_map(existing) {
         if !is_within(home, &directory) {
-            text += &format!("allow read, exec {}\n", quote(&escape_glob(&directory)));
+            statements.push(allow(select(&[Verb::Read, Verb::Exec], [escape_glob(&directory)])).into());
         }
     }
-    text
+    Statements(statements)
+}
+
+/// Serves one document, which imports only from `std`.
+struct Statements(Vec<Generated>);
+
+impl Loader for Statements {
+    fn locate(&mut self, _importer: &Location, _path: &str) -> std::result::Result<Location, LoaderError> {
+        Err(NoSuchFile.into())
+    }
+
+    /// The document's text is only for messages, which quote a statement's line.
+    fn read(&mut self, _location: &Location, _file: FileId) -> std::result::Result<Document, LoaderError> {
+        let mut document = Document::default();
+        for statement in self.0.drain(..) {
+            let start = document.text.len();
+            document.text += &statement.to_string();
+            let origin = start..document.text.len();
+            document.text.push('\n');
+            document.pieces.push(Piece::Generated { statement, origin, authorship: Authorship::Written });
+        }
+        Ok(document)
+    }
 }
 
 /// The command, with npx told not to wait for a registry. npx cannot use its cache without writing there, so it is also
