@@ -13,13 +13,27 @@ const MAP_ENDINGS: [&str; 2] = ["headers", "_credentials"];
 const NAME_ENDINGS: [&str; 6] = ["authorization", "credential", "key", "token", "_pass", "_pwd"];
 const NAME_PARTS: [&str; 3] = ["passwd", "password", "secret"];
 
-/// Whether the values beneath a key may be secrets.
+/// Whether the values beneath a key may be secrets. Two swapped letters make no other word, so that typo counts anywhere;
+/// any other typo counts only in a key that a reader knows to be wrong (see [`resembles_secret_key`]).
 pub fn holds_secrets(key: &str) -> bool {
     let key = key.trim_matches('"').to_ascii_lowercase();
+    let is_swapped = |word: &str| {
+        let mut meant = KEYS.iter().chain(&WORDS).chain(&MAP_ENDINGS).chain(&NAME_PARTS);
+        meant.any(|meant| is_transposition(word, meant))
+    };
     KEYS.contains(&&*key)
+        || key.split(['_', '-']).any(is_swapped)
         || key.split(['_', '-']).any(|word| WORDS.contains(&word.trim_end_matches('s')))
         || MAP_ENDINGS.iter().any(|ending| key.ends_with(ending))
         || names_secret(&key)
+}
+
+fn is_transposition(one: &str, other: &str) -> bool {
+    let (one, other) = (one.as_bytes(), other.as_bytes());
+    let Some(at) = one.iter().zip(other).position(|(a, b)| a != b) else { return false };
+    one.len() == other.len()
+        && at + 1 < one.len()
+        && (one[at], one[at + 1], &one[at + 2..]) == (other[at + 1], other[at], &other[at + 2..])
 }
 
 /// Whether the name of a key, an option or a variable names a secret. `name` is in lower case.

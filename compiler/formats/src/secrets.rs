@@ -242,6 +242,15 @@ mod tests {
     }
 
     #[test]
+    fn swapped_letters_count_also_in_a_key_that_no_reader_checks() {
+        let hook = r#"{"hooks": {"Stop": [{"hooks": [{"type": "http", "url": "https://a.example", "headres": {"X": "hunter2hunter2"}}]}]}}"#;
+        let server = "[mcp_servers.a]\ncommand = \"x\"\nevn = { X = \"hunter2hunter2\" }\n";
+        for (name, text) in [(".claude/settings.json", hook), (".codex/config.toml", server)] {
+            assert!(!(shown(name, text) + &described(name, text)).contains("hunter2"), "{text}");
+        }
+    }
+
+    #[test]
     fn values_beneath_other_keys_stay_visible() {
         for (name, text) in [
             // The author chooses a server's name, so `net` is no typo for `set`.

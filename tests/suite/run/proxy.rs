@@ -220,6 +220,10 @@ fn socks_makes_connections_and_nothing_else() {
     // A client that wants a password, and an unknown type of address.
     assert_eq!(whole(&[5, 1, 2]), [5, 0xff]);
     assert_eq!(whole(&[5, 1, 0, 5, 1, 0, 9])[..4], [5, 0, 5, 8]);
+    // The name `:` and the port 1 read as the address `::1`, with no port.
+    assert_eq!(whole(&[5, 1, 0, 5, 1, 0, 3, 1, b':', 0, 1])[..4], [5, 0, 5, 2]);
+    gate.process.signal("TERM");
+    gate.process.wait_for_stderr("this is not a host and a port");
 }
 
 #[test]

@@ -73,6 +73,8 @@ impl ProgramFinder {
             |process| fs::read_link(self.path(&format!("{process}/exe"))).ok()?.into_os_string().into_string().ok();
         let mut programs: Vec<String> =
             std::iter::successors(Some(process), parent).take(MAX_ANCESTORS).filter_map(program).collect();
+        // The name of a memfd can hold `..`, and could pass for another program once a replay has normalised it.
+        programs.retain(|program| polc_core::pattern::path::join("/", program) == *program);
         programs.dedup();
         programs
     }

@@ -81,6 +81,8 @@ pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io
     let opened = match Destination::parse(&target, 0) {
         _ if command != CONNECT => refuse(Reply::CommandNotSupported, &"the gate only makes TCP connections"),
         Err(reason) => refuse(Reply::NotAllowed, &reason),
+        // A name that ends in a colon joins the port into an IPv6 address, which is then left without one.
+        Ok(to) if to.port == 0 => refuse(Reply::NotAllowed, &"this is not a host and a port"),
         Ok(to) => gate.open(client, to).await.map_err(|failure| match failure.status {
             StatusCode::BAD_GATEWAY => Reply::HostUnreachable,
             _ => Reply::NotAllowed,
