@@ -10,6 +10,7 @@ use polc_core::pattern::path::{self, Anchors};
 use polc_core::policy::{Effect, Policy, Scope, Verb};
 use polc_core::request::Request;
 use polc_runtime::audit::Redactor;
+use polc_syntax::build::Generated;
 use polc_syntax::text::{escape_glob, quote};
 
 use super::error::LearningError;
@@ -70,6 +71,12 @@ impl Baseline {
     /// Resolves a policy with the same workspace and home, and perhaps another param.
     pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<ScopedPolicy, LearningError> {
         resolve(text, &self.policy.params.clone().into_iter().chain(param).collect())
+    }
+
+    /// The policy that imports this module and nothing else, with the same workspace and home.
+    pub(super) fn importing(&self, module: Option<&str>) -> Result<Policy, LearningError> {
+        let loaded = loading::of_statements(module.map(Generated::import), &self.policy.params)?;
+        Ok(loaded.without_errors()?.into_scoped(&Default::default())?.policy)
     }
 
     pub(super) fn allows(&self, request: &Request) -> bool {

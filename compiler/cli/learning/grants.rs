@@ -1,13 +1,13 @@
 //! Writes the statements that allow the observed requests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use polc_core::eval::Session;
 use polc_core::linux;
 use polc_core::pattern::{address, host, path};
 use polc_core::policy::{Scope, Verb};
-use polc_core::request::{Destination, Request};
+use polc_core::request::{Destination, Http, Request};
 use polc_runtime::paths::linked_repository;
 use polc_syntax::limits;
 use polc_syntax::text::{escape_glob, quote};
@@ -56,12 +56,11 @@ fn is_assignment(word: &str) -> bool {
     name.is_some_and(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
-/// A connection without its program. The address behind a name is kept only if a grant must state it with `at`.
-fn connection(to: &Destination) -> Request {
-    let request = Request::Network(Verb::Connect, Destination { program: None, ..to.clone() });
+/// A destination without its program. The address behind a name is kept only if a grant must state it with `at`.
+fn granted(to: &Destination) -> Destination {
     let is_usual = address::public().contains(to.address)
         || to.name.as_deref() == Some(host::LOCALHOST) && address::loopback().contains(to.address);
-    if is_usual { request.unresolved() } else { request }
+    Destination { program: None, ..if is_usual { to.unresolved() } else { to.clone() } }
 }
 
 /// A selector for a request and those like it. It leaves out a URL's path and a call's arguments, which differ from run
@@ -69,11 +68,8 @@ fn connection(to: &Destination) -> Request {
 pub fn selector(request: &Request, baseline: &Baseline) -> String {
     match request {
         Request::Path(verb, path) => format!("{verb} {}", baseline.pattern(path)),
-        Request::Network(Verb::Connect, to) => connection(to).as_selector(),
-        Request::Http(http) => {
-            let start = format!("http {} \"{}://", http.method, http.scheme);
-            connection(&http.destination).as_selector().replacen("connect \"", &start, 1)
-        }
+        Request::Network(Verb::Connect, to) => Request::Network(Verb::Connect, granted(to)).as_selector(),
+        Request::Http(http) => Http { destination: granted(&http.destination), ..(**http).clone() }.origin_selector(),
         Request::Syscall(syscall, [family, kind, protocol, ..]) if syscall.name == "socket" => {
             let mut names = linux::constants().iter().filter(|(name, _)| name.starts_with("AF_"));
             let name = names.find(|(_, number)| **number as u64 == *family).map(|(name, _)| (*name).to_owned());
@@ -98,22 +94,22 @@ impl Grants {
         });
         let wanted: Vec<Request> = needs.map(Observation::to_grant).collect();
         let connections = wanted.iter().filter(|request| request.verb() == Verb::Connect);
-        let connections: BTreeSet<String> = connections.map(|request| selector(request, baseline)).collect();
+        let connections: HashSet<Destination> = connections.filter_map(Request::destination).map(granted).collect();
 
         let (mut paths, mut others) = (Paths::default(), BTreeMap::<Verb, BTreeSet<String>>::new());
         for request in &wanted {
             match request {
                 Request::Path(verb, path) if verb.is_file() => paths.add(*verb, path),
-                Request::Http(http) if connections.contains(&connection(&http.destination).as_selector()) => {}
+                Request::Http(http) if connections.contains(&granted(&http.destination)) => {}
                 _ => _ = others.entry(request.verb()).or_default().insert(selector(request, baseline)),
             }
         }
-        let tools = observed.tools.map(|module| format!("import {}\n", quote(module))).unwrap_or_default();
-        let declarations = baseline.resolve(&tools, None)?.policy;
+        let declarations = baseline.importing(observed.tools)?;
         let session = Session::new(&declarations, Scope::default());
         let excluded = observed.refused.iter().chain(&observed.approved).flat_map(|request| session.parts(request));
         paths.generalize(&excluded.map(|part| part.request).collect::<Vec<_>>(), baseline);
 
+        let tools = observed.tools.map(|module| format!("import {}\n", quote(module))).unwrap_or_default();
         let mut text = format!("{IMPORTS}{tools}");
         let workspace = &baseline.anchors().workspace;
         let linked = linked_repository(workspace);

@@ -9,7 +9,6 @@ use polc_core::eval::{RequestPart, Session};
 use polc_core::policy::{Effect, Policy, Scope};
 use polc_core::request::{Destination, Request};
 use polc_runtime::audit;
-use polc_syntax::text::quote;
 use serde::Deserialize;
 
 use super::baseline::Baseline;
@@ -137,9 +136,9 @@ fn declarations(
     requests: &[(Disposition, Request, usize)],
     baseline: &Baseline,
 ) -> Result<(Option<&'static str>, Policy), LearningError> {
-    let (mut best, mut most) = ((None, baseline.resolve("", None)?.policy), 0);
+    let (mut best, mut most) = ((None, baseline.importing(None)?), 0);
     for module in TOOLS {
-        let policy = baseline.resolve(&format!("import {}", quote(module)), None)?.policy;
+        let policy = baseline.importing(Some(module))?;
         let allowed = requests.iter().filter(|(disposition, ..)| *disposition != Disposition::Refused);
         let fits: Vec<bool> = allowed
             .filter_map(|(_, request, _)| {

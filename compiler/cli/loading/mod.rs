@@ -7,8 +7,11 @@ mod loaded;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use polc_core::policy::{Effect, Pattern, Policy, ScopeNames};
+use polc_core::document::{Document, Loader, LoaderError, Location, NoSuchFile, Piece};
+use polc_core::policy::{Effect, Pattern, Policy, Rule, ScopeNames};
 use polc_runtime::paths::{self, linked_repository};
+use polc_syntax::build::Generated;
+use polc_syntax::source::{Authorship, FileId};
 use polc_targets::monitor::Bundle;
 
 pub use self::agent_tools::with_agent_tools;
@@ -18,6 +21,9 @@ use crate::arguments::{DEFAULT_POLICY, LoadArgs};
 use crate::disk::policies::{self, Disk};
 use crate::disk::{DiskError, cannot_parse, cannot_read};
 use crate::layering;
+
+/// The name of a policy that is in no file.
+const NO_FILE: &str = "nothing";
 
 pub fn load(path: &str, args: &LoadArgs) -> Result<LoadedPolicy, LoadError> {
     load_with_defaults(path, args, Vec::new())
@@ -56,13 +62,15 @@ pub fn load_here(path: &str, args: &LoadArgs, workspace: Option<&str>) -> Result
     Ok(loaded)
 }
 
-/// Whether a grant has a relative path, or names the `workspace` param. The IR has params filled in, and where the
-/// workspace is `/` nothing in it tells `"${workspace}/a"` from `"/a"`. So the param is looked for in the statement's
-/// text.
+/// Whether a grant has a relative path, or names the `workspace` param in its selector or condition.
 fn grants_in_workspace(policy: &Policy) -> bool {
     let is_relative = |pattern: &Pattern| !pattern.paths().is_empty() && !pattern.written.starts_with(['/', '~']);
+    let names_workspace = |rule: &Rule| {
+        rule.selector.params.contains("workspace")
+            || rule.condition.as_ref().is_some_and(|condition| condition.uses.params.contains("workspace"))
+    };
     let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
-    grants.any(|rule| rule.selector.patterns.iter().any(is_relative) || rule.origin.text.contains("${workspace}"))
+    grants.any(|rule| rule.selector.patterns.iter().any(is_relative) || names_workspace(rule))
 }
 
 /// As [`load_here`], and in a linked work tree also tells `std/git` where the repository is.
@@ -115,5 +123,48 @@ pub fn empty() -> Result<LoadedPolicy, LoadError> {
 
 /// A policy that is in no file.
 pub fn of_text(text: &str, params: &BTreeMap<String, String>) -> Result<LoadedPolicy, LoadError> {
-    Ok(polc_core::resolve_text("nothing", text, params)?.into())
+    Ok(polc_core::resolve_text(NO_FILE, text, params)?.into())
+}
+
+/// A policy of built statements, which can import only from `std`.
+pub fn of_statements(
+    statements: impl IntoIterator<Item = Generated>,
+    params: &BTreeMap<String, String>,
+) -> Result<LoadedPolicy, LoadError> {
+    let piece = |statement| Piece::Generated { statement, origin: 0..0, authorship: Authorship::Implied };
+    let document = Document { pieces: statements.into_iter().map(piece).collect(), ..Document::default() };
+    let root = Location { name: NO_FILE.to_owned(), identity: NO_FILE.to_owned() };
+    Ok(polc_core::resolve(&mut OnlyRoot(Some(document)), &root, params)?.into())
+}
+
+/// A loader that has the root document and no other.
+struct OnlyRoot(Option<Document>);
+
+impl Loader for OnlyRoot {
+    fn locate(&mut self, _importer: &Location, _path: &str) -> Result<Location, LoaderError> {
+        Err(NoSuchFile.into())
+    }
+
+    fn read(&mut self, _location: &Location, _file: FileId) -> Result<Document, LoaderError> {
+        self.0.take().ok_or_else(|| NoSuchFile.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_is_in_the_workspace_however_it_names_the_param() {
+        let params = BTreeMap::from([("workspace".to_owned(), "/".to_owned())]);
+        for (text, expected) in [
+            (r#"allow read "${workspace}""#, true),
+            (r#"let d = "${workspace}"  allow read d"#, true),
+            (r#"let d = "${workspace}"  allow call t if args.path under d"#, true),
+            (r#"let d = "${workspace}"  deny read d  allow read "/srv""#, false),
+        ] {
+            let policy = of_text(text, &params).ok().and_then(|loaded| loaded.resolution.policy).expect(text);
+            assert_eq!(grants_in_workspace(&policy), expected, "{text}");
+        }
+    }
 }

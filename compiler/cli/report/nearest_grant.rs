@@ -43,7 +43,7 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
     if let Some((_, rule, remark)) = grants().filter_map(near_miss).min_by_key(|(rank, ..)| *rank) {
         return Some((rule, Some(remark)));
     }
-    let wanted = request.as_selector();
+    let wanted = compared_text(&request.as_pattern());
     let closeness = |pattern: &Pattern| match request {
         Request::Path(_, wanted) => {
             let shared = |base: &str| base.split('/').zip(wanted.split('/')).take_while(|(a, b)| a == b).count() as f64;
@@ -53,14 +53,18 @@ pub fn find<'p>(cause: &Cause, policy: &'p Policy) -> Option<(&'p Rule, Option<S
                 .map(|glob| shared(glob.base()) + text::similarity(glob.base(), wanted))
                 .fold(0.0, f64::max)
         }
-        _ => {
-            text::similarity(&pattern.written, wanted.split('"').nth(1).or(wanted.split(' ').nth(1)).unwrap_or(&wanted))
-        }
+        _ => text::similarity(&pattern.written, &wanted),
     };
     let usable =
         grants().filter(|rule| cause.scope.includes(rule.block) && (rule.selector.concerns(verb) || !verb.is_file()));
     let scored = usable.map(|rule| (rule, rule.selector.patterns.iter().map(closeness).fold(0.0, f64::max)));
     scored.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(rule, _)| (rule, None))
+}
+
+/// What grants are compared with: a request's pattern up to its first double quote, with a string's escapes.
+fn compared_text(pattern: &str) -> String {
+    let start = pattern.split_inclusive('"').next().unwrap_or_default();
+    text::visible(&start.replace('\\', r"\\").replace('"', r"\"))
 }
 
 /// The `allow` lines that would let a request through. There are none if adding lines would not be enough.

@@ -84,3 +84,20 @@ fn base_only_grants_and_protect_only_restricts() {
     assert!(policy("import \"std/base\"").rules.iter().all(|rule| rule.effect == Effect::Allow));
     assert!(policy("import \"std/protect\"").rules.iter().all(|rule| rule.effect == Effect::Deny));
 }
+
+#[test]
+fn a_statement_records_the_params_that_it_uses() {
+    let policy = policy(
+        r#"param a = "1"  param b = "2"  param c = "3"  param shown = "4"
+        let d = "${workspace}"
+        let e = d, "/e"
+        let f = "${b}"
+        fact known(c)
+        allow read e except "${home}/x"
+        allow call t if args.x == a, args.y like f, known(args.z) because "${shown}""#,
+    );
+    let [read, call] = &policy.rules.raw[..] else { panic!() };
+    assert_eq!(Vec::from_iter(&read.selector.params), ["home", "workspace"]);
+    assert!(call.selector.params.is_empty());
+    assert_eq!(Vec::from_iter(&call.condition.as_ref().unwrap().uses.params), ["a", "b", "c"]);
+}

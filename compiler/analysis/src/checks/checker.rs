@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::rc::Rc;
 
-use polc_core::policy::{Block, Condition, Effect, Literal, Pattern, Policy, Rule, Verb};
+use polc_core::policy::{Block, Condition, Effect, Pattern, Policy, Rule, Verb};
 use polc_core::region::OverBudget;
 use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Vocabulary, Witness};
 use polc_syntax::diagnostic::Code;
@@ -93,11 +93,9 @@ impl<'a> Checker<'a> {
 
     /// Whether a param may bear on a condition, so that what is constant with these settings need not be with others.
     pub fn reads_a_param(&self, condition: &Condition) -> bool {
-        let has_interpolation =
-            |literal: &Literal| self.sources.file(literal.span.file).text[literal.span.range()].contains("${");
         let is_own = |name: &String| !["workspace", "home"].contains(&&**name);
         self.policy.params.keys().any(is_own)
-            && (condition.literals.iter().any(has_interpolation) || !self.model.reads(condition).relations.is_empty())
+            && (!condition.uses.params.is_empty() || !self.model.reads(condition).relations.is_empty())
     }
 
     /// The author's own patterns, of the rules with one of these effects.

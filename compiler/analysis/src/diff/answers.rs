@@ -93,7 +93,7 @@ pub fn weakenings<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weaken
     let mut seen = HashSet::new();
     found.retain(|found| {
         found.support.witness().is_none_or(|Witness { request, task, tool, .. }| {
-            seen.insert((request.to_string(), task.clone(), tool.clone(), found.answers, found.verbs.clone()))
+            seen.insert((request.clone(), task.clone(), tool.clone(), found.answers, found.verbs.clone()))
         })
     });
     found.into_iter().map(|found| weakening(pair, found)).collect()

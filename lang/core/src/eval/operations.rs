@@ -78,13 +78,18 @@ pub fn index(base: &Value, key: &Value) -> Result<Value, ValueError> {
             fields.get(&**name).cloned().ok_or_else(|| ValueError::MissingField(name.clone()))
         }
         (Value::List(items), Value::Number(number)) => {
-            let from_start = |at: isize| if at < 0 { items.len().checked_add_signed(at) } else { Some(at as usize) };
-            let item = number.whole().and_then(from_start).and_then(|at| items.get(at));
+            let item = item_index(items.len(), number).and_then(|at| items.get(at));
             item.cloned().ok_or_else(|| ValueError::MissingItem { length: items.len(), index: Box::new(key.clone()) })
         }
         (_, Value::Text(name)) => Err(ValueError::NoFields(base.kind(), name.clone())),
         _ => Err(ValueError::Index { base: base.kind(), key: key.kind() }),
     }
+}
+
+/// The index that a position in a list stands for. A negative position counts from the end.
+pub fn item_index(length: usize, position: &Number) -> Option<usize> {
+    let at: isize = position.whole()?;
+    if at < 0 { length.checked_add_signed(at) } else { Some(at as usize) }
 }
 
 fn magnitude(value: &Value) -> Option<Number> {

@@ -12,7 +12,7 @@ polc_syntax::words! {
 pub const EPERM: u16 = 1;
 pub const ENOSYS: u16 = 38;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Syscall {
     /// The syscall's index in [`syscalls`], which is how regions name it whatever the architecture.
     pub index: u128,

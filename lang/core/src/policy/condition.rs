@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use polc_syntax::source::Span;
 use polc_syntax::value::Value;
 
-use super::{Aggregator, Arithmetic, Comparison, IdSlice, RelationId, TextTest};
+use super::{Aggregator, Arithmetic, Comparison, Escapes, IdSlice, RelationId, TextTest};
 use crate::pattern::Language;
 use crate::pattern::path::{Anchors, PathGlob};
 use crate::pattern::{self, PatternError, PatternText};
@@ -56,45 +56,18 @@ pub struct Uses {
     /// Whether the condition reads a built-in relation.
     pub reads_history: bool,
     pub has_computed_pattern: bool,
-    pub escapes: Escapes,
+    /// The params that the condition names, directly or through a `let`.
+    pub params: BTreeSet<String>,
     /// The helper rules whose bodies stand in its own aggregates.
     pub inlined: BTreeSet<RelationId>,
-}
-
-/// The constants in which a param's value would read as glob syntax, each with that value escaped.
-///
-/// The key is the constant's allocation, not its text, since the author may have written an equal string as a pattern
-/// and a [`Value`] has no room for a mark. Each entry holds its constant, so no key can be reused.
-#[derive(Clone, Debug, Default)]
-pub struct Escapes(BTreeMap<usize, (Arc<str>, Arc<str>)>);
-
-impl Escapes {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn insert(&mut self, constant: &Arc<str>, glob: Arc<str>) {
-        self.0.insert(constant.as_ptr().addr(), (constant.clone(), glob));
-    }
-
-    pub fn absorb(&mut self, other: &Self) {
-        self.0.extend(other.0.clone());
-    }
-
-    /// A constant as a glob.
-    pub fn apply(&self, value: &Value) -> Value {
-        match value {
-            Value::Text(text) if let Some((_, glob)) = self.0.get(&text.as_ptr().addr()) => Value::Text(glob.clone()),
-            Value::List(items) => Value::List(items.iter().map(|item| self.apply(item)).collect()),
-            _ => value.clone(),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Literal {
     pub span: Span,
     pub kind: LiteralKind,
+    /// One part for each of [`Literal::expressions`].
+    pub(crate) escapes: Escapes,
 }
 
 #[derive(Clone, Debug)]
@@ -206,6 +179,15 @@ impl Expr {
 }
 
 impl Literal {
+    /// A literal in whose constants no param's value needs escaping.
+    pub fn new(span: Span, kind: LiteralKind) -> Self {
+        Self { span, kind, escapes: Escapes::None }
+    }
+
+    pub(crate) fn with_escapes(self, parts: impl IntoIterator<Item = Escapes>) -> Self {
+        Self { escapes: Escapes::of_parts(parts), ..self }
+    }
+
     /// The tool argument that the literal tests, if it compares just one with a constant or a pattern.
     pub fn tested_argument(&self) -> Option<&str> {
         let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
@@ -287,6 +269,10 @@ pub struct Relation {
     pub name: String,
     pub facts: Vec<Vec<Value>>,
     pub clauses: Vec<Clause>,
+    /// One part for each fact, which has one for each column.
+    pub fact_escapes: Escapes,
+    /// One part for each clause, which has one for each column of its head.
+    pub head_escapes: Escapes,
     /// A caller must bind every column of at least one of these.
     pub modes: Vec<Vec<usize>>,
     /// The relations, this one included, that are defined through one another. Empty unless it is recursive.

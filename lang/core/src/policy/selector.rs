@@ -1,5 +1,6 @@
 //! Selectors and their patterns: the region of requests that a rule, label, limit, assertion or waiver is about.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use polc_syntax::source::Span;
@@ -36,6 +37,8 @@ pub struct Selector {
     pub verbs: Vec<Verb>,
     pub patterns: Vec<Pattern>,
     pub except: Vec<Pattern>,
+    /// The params that the selector names, directly or through a `let`.
+    pub params: BTreeSet<String>,
     /// The requests of those verbs that the selector matches.
     matched: Region,
     /// The `http` requests of a `connect` selector are `matched` too; this is the converse, for restrictions.
@@ -101,7 +104,7 @@ impl Selector {
         } else {
             Region::any(patterns.iter().filter(|it| !it.is_direct).map(Pattern::region)).without(&union(&except))
         };
-        Self { verbs, patterns, except, matched, raw_connections, aliased }
+        Self { verbs, patterns, except, params: BTreeSet::new(), matched, raw_connections, aliased }
     }
 
     /// The requests of this verb that the selector matches.

@@ -13,7 +13,6 @@ use polc_syntax::text::{Word, escape_glob, quote};
 use polc_syntax::value::Value;
 
 pub use self::error::RequestError;
-use self::network::usual_address;
 pub use self::network::{Destination, Http};
 use crate::linux::{self, Syscall};
 use crate::pattern::host::{self, LOCALHOST};
@@ -23,7 +22,7 @@ use crate::pattern::{address, command};
 use crate::region::{Field, Point};
 use crate::verb::Verb;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Request {
     /// `read`, `write`, `delete`, `exec` or `socket`.
     Path(Verb, String),
@@ -195,7 +194,7 @@ impl Request {
     /// The same request without the address that its name resolved to.
     #[must_use]
     pub fn unresolved(&self) -> Self {
-        self.redirected(|to| to.address = to.name.as_deref().map_or(to.address, usual_address))
+        self.redirected(|to| *to = to.unresolved())
     }
 
     pub fn verb(&self) -> Verb {
@@ -222,22 +221,29 @@ impl Request {
         }
     }
 
+    /// The pattern of [`Self::as_selector`], before it is quoted.
+    pub fn as_pattern(&self) -> String {
+        match self {
+            Self::Path(_, text) | Self::Env(text) | Self::Call(text, _) => escape_glob(text),
+            Self::Network(_, to) => format!("{}:{}", to.host(), to.port),
+            Self::Http(http) => http.origin() + &escape_glob(&url::normal_path(&http.path)),
+            Self::Listen(port) => port.to_string(),
+            Self::Syscall(syscall, _) => syscall.name.to_owned(),
+            Self::Capability(number) => linux::CAPABILITIES[*number].to_owned(),
+            // A literal `$` stands in single quotes, where it would still be read as the start of a param.
+            Self::Run(command) => command.replace('$', "'[$]'"),
+        }
+    }
+
     /// The selector that matches this request and as little else as a selector can.
     pub fn as_selector(&self) -> String {
+        let pattern = self.as_pattern();
         let operand = match self {
-            Self::Path(_, text) | Self::Env(text) => quote(&escape_glob(text)),
-            Self::Network(_, destination) => {
-                format!("\"{}:{}\"{}", destination.host(), destination.port, destination.details(escape_glob))
-            }
-            Self::Http(http) => {
-                let url = http.origin() + &escape_glob(&url::normal_path(&http.path));
-                format!("{} {}{}", http.method, quote(&url), http.destination.details(escape_glob))
-            }
-            Self::Syscall(syscall, _) => syscall.name.to_owned(),
-            Self::Call(tool, _) => name_or_string(&escape_glob(tool)),
-            // A literal `$` stands in single quotes, where it would still be read as the start of a param.
-            Self::Run(command) => quote(&command.replace('$', "'[$]'")),
-            Self::Listen(_) | Self::Capability(_) => return self.to_string(),
+            Self::Path(..) | Self::Env(_) | Self::Run(_) => quote(&pattern),
+            Self::Network(_, destination) => format!("\"{pattern}\"{}", destination.details(escape_glob)),
+            Self::Http(http) => format!("{} {}{}", http.method, quote(&pattern), http.destination.details(escape_glob)),
+            Self::Call(..) => name_or_string(&pattern),
+            Self::Listen(_) | Self::Syscall(..) | Self::Capability(_) => pattern,
         };
         format!("{} {operand}", self.verb())
     }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use polc_syntax::limits;
-use polc_syntax::text::quote;
+use polc_syntax::text::{escape_glob, quote};
 
 use super::RequestError;
 use crate::pattern::host::{self, LOCALHOST};
@@ -11,7 +11,7 @@ use crate::pattern::url::{self, Scheme};
 use crate::pattern::{address, path};
 use crate::region::{Field, Point};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Destination {
     pub name: Option<String>,
     pub address: u128,
@@ -19,7 +19,7 @@ pub struct Destination {
     pub program: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Http {
     pub method: String,
     pub scheme: Scheme,
@@ -70,6 +70,12 @@ impl Destination {
         }
     }
 
+    /// The same destination without the address that its name resolved to.
+    #[must_use]
+    pub fn unresolved(&self) -> Self {
+        Self { address: self.name.as_deref().map_or(self.address, usual_address), ..self.clone() }
+    }
+
     /// The `at` and `from` that follow the target.
     pub(super) fn details(&self, escape: fn(&str) -> String) -> String {
         let is_unusual = self.name.as_deref().is_some_and(|name| self.address != usual_address(name));
@@ -102,6 +108,12 @@ impl Http {
         }
         let destination = Destination::parse(authority, scheme.default_port())?;
         Ok(Self { method: method.to_ascii_uppercase(), scheme, destination, path: path.to_owned(), query })
+    }
+
+    /// The selector for the request's method, scheme and destination, whatever the path.
+    pub fn origin_selector(&self) -> String {
+        let Self { method, scheme, destination: to, .. } = self;
+        format!("http {method} \"{scheme}://{}:{}\"{}", to.host(), to.port, to.details(escape_glob))
     }
 
     pub(super) fn url(&self) -> String {

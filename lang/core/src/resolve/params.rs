@@ -93,7 +93,7 @@ impl<'a> Resolver<'a> {
                     ),
                 );
             }
-            pieces.push((value, is_name));
+            pieces.push((value, is_name.then(|| piece.to_owned())));
         }
         Some(Template(pieces))
     }

@@ -7,11 +7,11 @@ use polc_syntax::limits;
 use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word};
 
-use super::condition::{LoweredClause, counting};
+use super::condition::{LoweredClause, counting, unzip};
 use super::types::Type;
 use super::{Resolver, every};
 use crate::policy::Binder;
-use crate::policy::{Builtin, Condition, Function, IdSlice, IdVec, Merges, Relation, RelationId, Uses};
+use crate::policy::{Builtin, Condition, Escapes, Function, IdSlice, IdVec, Merges, Relation, RelationId, Uses};
 
 /// An edge of the dependency graph: a relation that a body names, and the negation or aggregate around it, if there is
 /// one.
@@ -168,6 +168,8 @@ impl<'a> Resolver<'a> {
             } else {
                 self.modes(&lowered, self.column_types[relation].len())
             };
+            self.relations[relation].head_escapes =
+                Escapes::of_parts(lowered.iter().map(|rule| rule.head_escapes.clone()));
             for rule in lowered {
                 uses.absorb(&rule.clause.body.uses, Span::default());
                 column_types = Some(match column_types {
@@ -217,8 +219,11 @@ impl<'a> Resolver<'a> {
     /// Stores the relation's facts, and gives the types of their columns.
     fn facts(&mut self, relation: RelationId, clauses: &[&ast::Clause], uses: &mut Uses) -> Option<Vec<Type>> {
         let mut types: Option<Vec<Type>> = None;
+        let mut escapes = Vec::new();
         for fact in clauses.iter().filter(|clause| clause.body.is_none()) {
             let Some(row) = every(fact.head.iter().map(|column| self.constant(column, uses))) else { continue };
+            let (row, of_row) = unzip(row);
+            escapes.push(of_row);
             let found: Vec<Type> = row.iter().map(Type::of).collect();
             let expected = types.get_or_insert_with(|| found.clone());
             for ((expected, found), column) in expected.iter_mut().zip(&found).zip(&fact.head) {
@@ -233,6 +238,7 @@ impl<'a> Resolver<'a> {
             }
             self.relations[relation].facts.push(row);
         }
+        self.relations[relation].fact_escapes = Escapes::of_parts(escapes);
         types
     }
 

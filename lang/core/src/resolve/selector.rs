@@ -1,5 +1,7 @@
 //! Resolves selectors: compiles each verb's patterns into the requests that they match.
 
+use std::collections::BTreeSet;
+
 use polc_syntax::ast::{self, Item, ItemKind, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::{Authorship, Origin};
@@ -41,10 +43,14 @@ impl Resolver<'_> {
             verbs.push(Verb::Delete);
         }
         let details = self.check_details(syntax, verbs[0], interpretation, origin.authorship);
-        let patterns = self.patterns(&syntax.patterns, verbs[0], interpretation);
-        let except =
-            every(syntax.except.iter().map(|except| self.patterns(except, verbs[0], interpretation.of_except())));
-        details.and(Some(Selector::new(verbs, interpretation, patterns?, except?.into_iter().flatten().collect())))
+        let mut params = BTreeSet::new();
+        let patterns = self.patterns(&syntax.patterns, verbs[0], interpretation, &mut params);
+        let except = every(
+            syntax.except.iter().map(|except| self.patterns(except, verbs[0], interpretation.of_except(), &mut params)),
+        );
+        let mut selector = Selector::new(verbs, interpretation, patterns?, except?.into_iter().flatten().collect());
+        selector.params = params;
+        details.map(|()| selector)
     }
 
     pub(super) fn verbs(&mut self, words: &[Text]) -> Option<Vec<Verb>> {
@@ -94,13 +100,19 @@ impl Resolver<'_> {
         self.error(Code::Misplaced, span, message)
     }
 
-    fn patterns(&mut self, syntax: &ast::Patterns, verb: Verb, interpretation: Interpretation) -> Option<Vec<Pattern>> {
-        let at = self.list(&syntax.at, |resolver, item| {
+    fn patterns(
+        &mut self,
+        syntax: &ast::Patterns,
+        verb: Verb,
+        interpretation: Interpretation,
+        params: &mut BTreeSet<String>,
+    ) -> Option<Vec<Pattern>> {
+        let at = self.list(&syntax.at, params, |resolver, item| {
             let text = resolver.quoted(item, "an address range")?.to_string();
             let range = address::parse_range(&text).ok_or(PatternError::InvalidAtRange(text));
             resolver.check(Code::InvalidPattern, item.span, range)
         });
-        let programs = self.list(&syntax.from, Self::paths);
+        let programs = self.list(&syntax.from, params, Self::paths);
         let shared = Shared {
             verb,
             interpretation,
@@ -110,7 +122,7 @@ impl Resolver<'_> {
             programs: programs.clone().filter(|_| !syntax.from.is_empty()).map(|programs| programs.concat()),
         };
         let unambiguous = every(syntax.items.iter().map(|item| self.check_unambiguous(item, verb)));
-        let patterns = self.list(&syntax.items, |resolver, item| {
+        let patterns = self.list(&syntax.items, params, |resolver, item| {
             let marked = direct::strip_marker(&item.text.glob()).filter(|_| verb == Verb::Run);
             let kind = match &marked {
                 Some(text) => resolver.direct_command(text, item, interpretation)?,
@@ -126,12 +138,21 @@ impl Resolver<'_> {
         at.and(programs).and(unambiguous).and(patterns)
     }
 
-    fn list<T>(&mut self, items: &[Item], resolve: impl Fn(&mut Self, &Expanded) -> Option<T>) -> Option<Vec<T>> {
+    /// Expands and resolves the items, and adds the params that they name to `params`.
+    fn list<T>(
+        &mut self,
+        items: &[Item],
+        params: &mut BTreeSet<String>,
+        resolve: impl Fn(&mut Self, &Expanded) -> Option<T>,
+    ) -> Option<Vec<T>> {
         if self.room_for_patterns == 0 {
             return None;
         }
-        let resolve_one =
-            |item: &Item| every(self.expand(std::slice::from_ref(item))?.iter().map(|item| resolve(self, item)));
+        let resolve_one = |item: &Item| {
+            let expanded = self.expand(std::slice::from_ref(item))?;
+            params.extend(expanded.iter().flat_map(|item| item.text.params()));
+            every(expanded.iter().map(|item| resolve(self, item)))
+        };
         let mut all: Vec<T> = every(items.iter().map(resolve_one))?.into_iter().flatten().collect();
         all.shrink_to_fit();
         Some(all)

@@ -5,17 +5,23 @@ use polc_syntax::source::Span;
 
 use crate::pattern::PatternText;
 
-/// A string with its params filled in, and marked so that they stay literal text.
+/// A string with its params filled in, and marked so that they stay literal text: each piece has its text and,
+/// if the text is a param's value, the param's name.
 #[derive(Clone, Debug)]
-pub struct Template(pub Vec<(String, bool)>);
+pub struct Template(pub Vec<(String, Option<String>)>);
 
 impl Template {
-    pub fn param(value: &str) -> Self {
-        Self(vec![(value.to_owned(), true)])
+    pub fn param(name: &str, value: &str) -> Self {
+        Self(vec![(value.to_owned(), Some(name.to_owned()))])
+    }
+
+    /// The names of the params that were filled in.
+    pub fn params(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|(_, name)| name.clone())
     }
 
     fn joined(&self, written: fn(&str) -> String, param: fn(&str) -> String) -> String {
-        self.0.iter().map(|(text, is_param)| if *is_param { param(text) } else { written(text) }).collect()
+        self.0.iter().map(|(text, name)| if name.is_some() { param(text) } else { written(text) }).collect()
     }
 
     pub fn plain(&self) -> String {
@@ -25,7 +31,7 @@ impl Template {
     /// The string as a computed glob, if a param's value has to be escaped there.
     pub fn escaped(&self) -> Option<String> {
         let has_syntax =
-            self.0.iter().any(|(text, is_param)| *is_param && text.contains(['*', '?', '[', ']', '{', '}', ',']));
+            self.0.iter().any(|(text, name)| name.is_some() && text.contains(['*', '?', '[', ']', '{', '}', ',']));
         has_syntax.then(|| self.joined(|text| text.replace("[$]", "$"), crate::pattern::glob::escape))
     }
 
@@ -37,8 +43,8 @@ impl Template {
 
     pub fn glob(&self) -> PatternText {
         let mut glob = PatternText::default();
-        for (text, is_param) in &self.0 {
-            glob.push(text, *is_param);
+        for (text, name) in &self.0 {
+            glob.push(text, name.is_some());
         }
         glob
     }

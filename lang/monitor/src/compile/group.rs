@@ -41,7 +41,7 @@ pub struct Threshold {
 }
 
 pub fn binding(span: Span, variable: Variable, value: &Expr) -> Literal {
-    Literal { span, kind: LiteralKind::Bind(Expr::Variable(variable), value.clone()) }
+    Literal::new(span, LiteralKind::Bind(Expr::Variable(variable), value.clone()))
 }
 
 impl Group {
@@ -144,7 +144,7 @@ impl Group {
             key
         });
         self.body.push(match is_membership {
-            true => Literal { span: literal.span, kind: LiteralKind::In(Expr::Variable(key), own.clone()) },
+            true => Literal::new(literal.span, LiteralKind::In(Expr::Variable(key), own.clone())),
             false => binding(literal.span, key, own),
         });
         self.inner.insert(key);

@@ -189,7 +189,7 @@ impl Compiler<'_> {
             other => other.clone(),
         };
         plan.bound.extend(after.into_iter().flatten());
-        Literal { span: literal.span, kind }
+        Literal::new(literal.span, kind)
     }
 
     /// Whether nothing reads or constrains an argument of a relation.

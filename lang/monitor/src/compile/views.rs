@@ -40,10 +40,8 @@ impl Compiler<'_> {
             group.body.push(binding(span, best, &threshold.own));
             projection.reduction = Reduction::Best(if wants_least { Ordering::Less } else { Ordering::Greater });
             (projection.stored, projection.read_as) = (vec![Expr::Variable(best); 2], vec![best]);
-            let test = Literal {
-                span,
-                kind: LiteralKind::Compare(Expr::Variable(best), threshold.comparison, threshold.other),
-            };
+            let test =
+                Literal::new(span, LiteralKind::Compare(Expr::Variable(best), threshold.comparison, threshold.other));
             let waiting = &mut plan.waiting[threshold.index];
             (waiting.variables, waiting.literal) = (Variables::from_iter(test.variables()), Cow::Owned(test));
             plan.bound.insert(best);
@@ -64,7 +62,7 @@ impl Compiler<'_> {
             remedy: "look the row up by `==` with a value of the request, or reduce the rows with `latest`, `max` or `count`",
         }));
         let mut literals = std::mem::take(&mut group.prelude);
-        literals.push(Literal { span: group.span, kind: self.reader(frame, &group, projection) });
+        literals.push(Literal::new(group.span, self.reader(frame, &group, projection)));
         literals
     }
 
@@ -78,7 +76,7 @@ impl Compiler<'_> {
             label.as_variable().into_iter().partition(|label| plan.bound.contains(label));
         let mut group = Group::default();
         (group.anchor, group.is_inherited, group.keys) = (Some(event), true, keys);
-        group.body.push(Literal { span, kind: labeled });
+        group.body.push(Literal::new(span, labeled));
         self.reader(frame, &group, Projection::listing(listed))
     }
 

@@ -40,7 +40,7 @@ impl Lowering<'_, '_> {
         };
         let test = |comparison, bound: i64| {
             let bits = Expr::Constant(Value::Number((bound as u32).into()));
-            Literal { span, kind: LiteralKind::Compare(Expr::Input(input), comparison, bits) }
+            Literal::new(span, LiteralKind::Compare(Expr::Input(input), comparison, bits))
         };
         let ranges = [(least, most.min(-1)), (least.max(0), most)].into_iter().filter(|(first, last)| first <= last);
         let alternatives =

@@ -13,8 +13,8 @@ use polc_syntax::value::{Number, Value};
 
 use super::{Lowering, Part, names, variables_of};
 use crate::policy::{
-    Aggregator, Builtin, Clause, Conversion, Expr, Literal, LiteralKind, Merges, Relation, RelationId, RelationRef,
-    Relations, Variable,
+    Aggregator, Builtin, Clause, Conversion, Escapes, Expr, Literal, LiteralKind, Merges, Relation, RelationId,
+    RelationRef, Relations, Variable,
 };
 use crate::resolve::every;
 
@@ -211,11 +211,11 @@ impl Lowering<'_, '_> {
     ) -> Option<()> {
         let mut counting = Counting { aggregator, items: Vec::new(), taken: Variables::new() };
         // With no variable of its own, `count { X in LIST }` can only ask how often the list has that item.
-        if let [Literal { span, kind: LiteralKind::In(item, list) }] = &body[..]
+        if let [Literal { span, kind: LiteralKind::In(item, list), escapes }] = &body[..]
             && may_repeat(list)
             && body[0].variables().iter().all(|variable| *variable < result)
         {
-            *body = self.each_item(item, list, *span, &mut counting)?.1;
+            *body = self.each_item(item, list, escapes, *span, &mut counting)?.1;
             return Some(());
         }
         let own = (result..self.variables.len()).collect();
@@ -242,7 +242,7 @@ impl Lowering<'_, '_> {
             let (span, before) = (literal.span, binders.before(index, given));
             match &mut literal.kind {
                 LiteralKind::In(item, list) if may_repeat(list) => {
-                    let (pair, numbered) = self.each_item(item, list, span, counting)?;
+                    let (pair, numbered) = self.each_item(item, list, &literal.escapes, span, counting)?;
                     literals.extend(numbered);
                     found.distinguishing.insert(pair);
                     found.has_repeats = true;
@@ -268,7 +268,7 @@ impl Lowering<'_, '_> {
                 LiteralKind::Relation(RelationRef::Defined(relation), arguments) => {
                     found.distinguishing.extend(arguments.iter().filter_map(Expr::as_variable));
                     if let Some((inlined, inner)) =
-                        self.inline(*relation, arguments, span, &before, &bound, counting)?
+                        self.inline(*relation, (arguments, &literal.escapes), span, &before, &bound, counting)?
                     {
                         literals.extend(inlined);
                         found.absorb(inner);
@@ -298,6 +298,7 @@ impl Lowering<'_, '_> {
         &mut self,
         item: &Expr,
         list: &Expr,
+        escapes: &Escapes,
         span: Span,
         counting: &mut Counting,
     ) -> Option<(Variable, Vec<Literal>)> {
@@ -305,8 +306,10 @@ impl Lowering<'_, '_> {
         let numbered = Expr::Convert(Conversion::Numbered, Box::new(list.clone()));
         let first = Expr::Constant(Value::Number(Number::ZERO));
         let value = Expr::Index(Box::new(Expr::Variable(pair)), Box::new(first));
-        self.push(Literal { span, kind: LiteralKind::In(Expr::Variable(pair), numbered) }, &mut literals);
-        self.push(Literal { span, kind: LiteralKind::Bind(item.clone(), value) }, &mut literals);
+        let each = Literal::new(span, LiteralKind::In(Expr::Variable(pair), numbered));
+        self.push(each.with_escapes([Escapes::None, Escapes::of_parts([escapes.part(1).clone()])]), &mut literals);
+        let binding = Literal::new(span, LiteralKind::Bind(item.clone(), value));
+        self.push(binding.with_escapes([escapes.part(0).clone()]), &mut literals);
         Some((pair, literals))
     }
 
@@ -328,7 +331,7 @@ impl Lowering<'_, '_> {
     fn inline(
         &mut self,
         relation: RelationId,
-        arguments: &[Expr],
+        (arguments, escapes): (&[Expr], &Escapes),
         span: Span,
         given: &Variables,
         wanted: &Variables,
@@ -354,7 +357,7 @@ impl Lowering<'_, '_> {
         let (taken, mut found, mut alternatives) = (counting.taken.clone(), Found::default(), Vec::new());
         for rule in rules {
             let elsewhere = std::mem::replace(&mut counting.taken, taken.clone());
-            let mut literals = self.instantiate(rule, arguments)?;
+            let mut literals = self.instantiate(rule, arguments, escapes)?;
             found.absorb(self.separate(&mut literals, given, wanted, Some(helper), counting)?);
             counting.taken.extend(elsewhere);
             alternatives.push(literals);
@@ -364,7 +367,7 @@ impl Lowering<'_, '_> {
             self.hidden.retain(|variable| *variable < helper.first_own);
             return Some(None);
         }
-        alternatives.extend(every(facts.into_iter().map(|fact| self.instantiate(fact, arguments)))?);
+        alternatives.extend(every(facts.into_iter().map(|fact| self.instantiate(fact, arguments, escapes)))?);
         for variable in (helper.first_own..self.variables.len()).filter(|it| !found.distinguishing.contains(it)) {
             self.hidden.insert(variable);
         }
@@ -373,20 +376,20 @@ impl Lowering<'_, '_> {
             return Some(Some((alternatives.remove(0), found)));
         }
         let variables = variables_of(alternatives.iter().flatten(), Variable::MAX);
-        Some(Some((vec![Literal { span, kind: LiteralKind::Any { alternatives, variables } }], found)))
+        Some(Some((vec![Literal::new(span, LiteralKind::Any { alternatives, variables })], found)))
     }
 
     /// A clause's body, with fresh variables and with the caller's arguments for its head.
-    fn instantiate(&mut self, clause: &ast::Clause, arguments: &[Expr]) -> Option<Vec<Literal>> {
+    fn instantiate(&mut self, clause: &ast::Clause, arguments: &[Expr], escapes: &Escapes) -> Option<Vec<Literal>> {
         let (mut head, mut others) = (Part::default(), Vec::new());
-        for (column, argument) in clause.head.iter().zip(arguments) {
+        for (index, (column, argument)) in clause.head.iter().zip(arguments).enumerate() {
             match (&column.value, argument.as_variable()) {
                 (ExprKind::Name(name), Some(variable))
                     if names::is_variable(name) && !head.variables.contains_key(name) =>
                 {
                     head.variables.insert(name.clone(), variable);
                 }
-                _ => others.push((column, argument)),
+                _ => others.push((column, argument, escapes.part(index))),
             }
         }
         let caller = (std::mem::replace(&mut self.parts, vec![head]), std::mem::take(&mut self.syscalls));
@@ -394,9 +397,10 @@ impl Lowering<'_, '_> {
         let literals =
             self.enter(in_head.chain(clause.body.iter().flat_map(names::in_literal)).collect()).and_then(|()| {
                 let mut literals = clause.body.as_ref().map_or(Some(Vec::new()), |body| self.conjunction(body))?;
-                for (column, argument) in others {
-                    let kind = LiteralKind::Bind(argument.clone(), self.argument(column, &mut literals)?);
-                    self.push(Literal { span: column.span, kind }, &mut literals);
+                for (column, argument, of_argument) in others {
+                    let (term, of_term) = self.argument(column, &mut literals)?;
+                    let binding = Literal::new(column.span, LiteralKind::Bind(argument.clone(), term));
+                    self.push(binding.with_escapes([of_argument.clone(), of_term]), &mut literals);
                 }
                 Some(literals)
             });

@@ -10,27 +10,31 @@ use polc_syntax::value::Value;
 use super::{Lowering, names};
 use crate::eval::operations;
 use crate::linux;
-use crate::policy::{Because, Conversion, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
+use crate::policy::{Because, Conversion, Escapes, Expr, Function, Input, Literal, LiteralKind, TextPattern, TextTest};
 use crate::resolve::every;
 use crate::resolve::template::{Expanded, Template, placeholders};
 
 impl Lowering<'_, '_> {
-    pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
+    pub(super) fn expression(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<(Expr, Escapes)> {
         let span = syntax.span;
         self.count_term(span)?;
-        let expr = match &syntax.value {
+        let (expr, escapes) = match &syntax.value {
             ExprKind::String(text) => {
                 let template = self.resolver.template(text, span)?;
-                Expr::Constant(self.text(&template))
+                constant(self.text(&template))
             }
-            ExprKind::Quantity(text) => {
-                Expr::Constant(self.resolver.check(Code::InvalidValue, span, Quantity::parse(text))?.value())
-            }
+            ExprKind::Quantity(text) => (
+                Expr::Constant(self.resolver.check(Code::InvalidValue, span, Quantity::parse(text))?.value()),
+                Escapes::None,
+            ),
             ExprKind::Name(name) => {
                 self.uses.whole_query |= name == Input::Query.word();
                 self.name(name, span)?
             }
-            ExprKind::List(items) => Expr::List(every(items.iter().map(|item| self.expression(item, out)))?),
+            ExprKind::List(items) => {
+                let (items, escapes) = unzip(every(items.iter().map(|item| self.expression(item, out)))?);
+                (Expr::List(items), escapes)
+            }
             ExprKind::Call(name, arguments) => {
                 let arguments = every(arguments.iter().map(|argument| self.expression(argument, out)));
                 let (function, arguments): (Function, _) = (self.resolver.word("function", name)?, arguments?);
@@ -41,90 +45,101 @@ impl Lowering<'_, '_> {
                         format!("`{function}` does not take {} arguments", arguments.len()),
                     );
                 }
-                Expr::Call(function, arguments)
+                let (arguments, escapes) = unzip(arguments);
+                (Expr::Call(function, arguments), escapes)
             }
             ExprKind::Field(base, field) => {
                 self.index(base, Expr::Constant(Value::text(&field.value)), field.span, out)?
             }
             ExprKind::Index(base, key) => {
-                let lowered = self.expression(key, out)?;
+                let (lowered, _) = self.expression(key, out)?;
                 self.index(base, lowered, key.span, out)?
             }
-            ExprKind::Negate(inner) => Expr::Negate(Box::new(self.expression(inner, out)?)),
+            ExprKind::Negate(inner) => {
+                let (inner, escapes) = self.expression(inner, out)?;
+                (Expr::Negate(Box::new(inner)), Escapes::of_parts([escapes]))
+            }
             ExprKind::Binary(left, operator, right) => {
                 let (left, right) = (self.expression(left, out), self.expression(right, out));
-                Expr::Binary(Box::new(left?), *operator, Box::new(right?))
+                let ((left, of_left), (right, of_right)) = (left?, right?);
+                (Expr::Binary(Box::new(left), *operator, Box::new(right)), Escapes::of_parts([of_left, of_right]))
             }
-            ExprKind::Aggregate(aggregate) => self.aggregate(aggregate, span, out)?,
+            ExprKind::Aggregate(aggregate) => (self.aggregate(aggregate, span, out)?, Escapes::None),
         };
-        self.folded(expr, span)
+        self.folded(expr, escapes, span)
     }
 
     /// A string as a value. If the value later becomes a pattern, its params have to stay literal text.
-    fn text(&mut self, template: &Template) -> Value {
-        let plain = template.plain().into();
-        if let Some(glob) = template.escaped() {
-            self.uses.escapes.insert(&plain, glob.into());
-        }
-        Value::Text(plain)
+    fn text(&mut self, template: &Template) -> (Value, Escapes) {
+        self.uses.params.extend(template.params());
+        let plain = template.plain();
+        let escapes = template.escaped().map_or(Escapes::None, |glob| Escapes::of_text(&plain, &glob));
+        (Value::Text(plain.into()), escapes)
     }
 
-    fn folded(&mut self, expr: Expr, span: Span) -> Option<Expr> {
+    fn folded(&mut self, expr: Expr, escapes: Escapes, span: Span) -> Option<(Expr, Escapes)> {
         let constant = |operand: &&Expr| if let Expr::Constant(value) = operand { Some(value.clone()) } else { None };
         match expr.operands().iter().map(constant).collect::<Option<Vec<Value>>>() {
             Some(operands) if !matches!(expr, Expr::Constant(_) | Expr::Variable(_) | Expr::Input(_)) => {
-                let escapes = &mut self.uses.escapes;
-                let globs = (!escapes.is_empty()).then(|| operands.iter().map(|it| escapes.apply(it)).collect());
-                let value = operations::apply(&expr, operands);
-                if let (Ok(Value::Text(plain)), Some(Ok(Value::Text(glob)))) =
-                    (&value, globs.map(|globs| operations::apply(&expr, globs)))
-                    && *plain != glob
-                {
-                    escapes.insert(plain, glob);
-                }
-                self.resolver.check(Code::TypeMismatch, span, value).map(Expr::Constant)
+                let value =
+                    self.resolver.check(Code::TypeMismatch, span, operations::apply(&expr, operands.clone()))?;
+                let escapes = folded_escapes(&expr, &operands, &escapes, &value);
+                Some((Expr::Constant(value), escapes))
             }
-            _ => Some(expr),
+            _ => Some((expr, escapes)),
         }
     }
 
-    fn index(&mut self, base: &ast::Expr, key: Expr, key_span: Span, out: &mut Vec<Literal>) -> Option<Expr> {
-        let base = match (&base.value, &key) {
+    fn index(
+        &mut self,
+        base: &ast::Expr,
+        key: Expr,
+        key_span: Span,
+        out: &mut Vec<Literal>,
+    ) -> Option<(Expr, Escapes)> {
+        let (base, escapes) = match (&base.value, &key) {
             (ExprKind::Name(name), Expr::Constant(Value::Text(field))) if Input::from_word(name).is_some() => {
                 self.uses.fields.entry((Input::from_word(name)?, field.to_string())).or_insert(key_span);
                 self.name(name, base.span)?
             }
             _ => self.expression(base, out)?,
         };
-        Some(Expr::Index(Box::new(base), Box::new(key)))
+        // A key is never read as a glob.
+        Some((Expr::Index(Box::new(base), Box::new(key)), Escapes::of_parts([escapes, Escapes::None])))
     }
 
-    fn name(&mut self, name: &str, span: Span) -> Option<Expr> {
+    fn name(&mut self, name: &str, span: Span) -> Option<(Expr, Escapes)> {
         if name == "_" {
-            return self.new_variable("_", span).map(Expr::Variable);
+            return Some((Expr::Variable(self.new_variable("_", span)?), Escapes::None));
         }
         if let Some(variable) = self.variable_named(name) {
-            return Some(Expr::Variable(variable));
+            return Some((Expr::Variable(variable), Escapes::None));
         }
         if let Some(input) = Input::from_word(name) {
             self.uses.inputs.entry(input).or_insert(span);
-            return Some(Expr::Input(input));
+            return Some((Expr::Input(input), Escapes::None));
         }
         self.resolver.mention(name);
         let Some(named) = self.resolver.lets.get(name).cloned() else {
-            return self.word(name, span).map(Expr::Constant);
+            return self.word(name, span).map(constant);
         };
         self.resolver.spend_patterns(named.items.len(), span)?;
         let mut values = every(named.items.iter().map(|item| self.item(item)))?;
-        Some(Expr::Constant(if named.is_list { Value::List(values.into()) } else { values.pop()? }))
+        if !named.is_list {
+            return values.pop().map(constant);
+        }
+        let (values, escapes) = unzip(values);
+        Some((Expr::Constant(Value::List(values.into())), escapes))
     }
 
-    fn item(&mut self, item: &Expanded) -> Option<Value> {
+    fn item(&mut self, item: &Expanded) -> Option<(Value, Escapes)> {
+        self.uses.params.extend(item.text.params());
         let text = item.text.plain();
         match item.kind {
-            ItemKind::Number => {
-                self.resolver.check(Code::InvalidValue, item.span, Quantity::parse(&text)).map(Quantity::value)
-            }
+            ItemKind::Number => Some((
+                self.resolver.check(Code::InvalidValue, item.span, Quantity::parse(&text))?.value(),
+                Escapes::None,
+            )),
             ItemKind::Word
                 if names::is_constant(&text)
                     || self.resolver.params.contains_key(&text)
@@ -137,14 +152,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn word(&mut self, name: &str, span: Span) -> Option<Value> {
+    fn word(&mut self, name: &str, span: Span) -> Option<(Value, Escapes)> {
         let resolver = &mut *self.resolver;
         match (name, linux::constants().get(name), resolver.params.get(name)) {
-            ("true" | "false", ..) => Some(Value::Bool(name == "true")),
-            ("null", ..) => Some(Value::Null),
-            (_, Some(number), _) => Some(Value::Number((*number).into())),
+            ("true" | "false", ..) => Some((Value::Bool(name == "true"), Escapes::None)),
+            ("null", ..) => Some((Value::Null, Escapes::None)),
+            (_, Some(number), _) => Some((Value::Number((*number).into()), Escapes::None)),
             (_, _, Some(value)) => {
-                let template = Template::param(value);
+                let template = Template::param(name, value);
                 Some(self.text(&template))
             }
             _ if names::is_constant(name) => {
@@ -167,7 +182,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn presence(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<LiteralKind> {
-        let mut subject = self.expression(syntax, out)?;
+        let (mut subject, _) = self.expression(syntax, out)?;
         let mut keys = Vec::new();
         while let Expr::Index(base, key) = subject {
             keys.insert(0, *key);
@@ -194,7 +209,7 @@ impl Lowering<'_, '_> {
         test: TextTest,
         syntax: &ast::Expr,
         out: &mut Vec<Literal>,
-    ) -> Option<TextPattern> {
+    ) -> Option<(TextPattern, Escapes)> {
         let resolver = &mut *self.resolver;
         let template = match &syntax.value {
             ExprKind::String(text) => Some(resolver.template(text, syntax.span)?),
@@ -202,16 +217,17 @@ impl Lowering<'_, '_> {
                 resolver.mention(name);
                 match resolver.lets.get(&**name).filter(|named| !named.is_list).map(|named| &named.items[..]) {
                     Some([only]) if only.kind == ItemKind::String => Some(only.text.clone()),
-                    _ => resolver.params.get(name).map(|value| Template::param(value)),
+                    _ => resolver.params.get(name).map(|value| Template::param(name, value)),
                 }
             }
             _ => None,
         };
         match (template, test) {
             (Some(template), _) => {
+                self.uses.params.extend(template.params());
                 let text = if test == TextTest::Matches { template.regex() } else { template.glob() };
                 let compiled = TextPattern::compile(test, &text, &resolver.anchors);
-                resolver.check(Code::InvalidPattern, syntax.span, compiled)
+                Some((resolver.check(Code::InvalidPattern, syntax.span, compiled)?, Escapes::None))
             }
             (None, TextTest::Matches) => resolver.error(
                 Code::InvalidPattern,
@@ -222,8 +238,9 @@ impl Lowering<'_, '_> {
                 self.uses.can_fail = true;
                 self.uses.has_computed_pattern = true;
                 // All of it is literal text until `escape_patterns` has found the policy's own parts.
-                let source = Box::new(self.expression(syntax, out)?);
-                Some(TextPattern::Computed(test, Expr::Convert(Conversion::Escaped, source)))
+                let (source, escapes) = self.expression(syntax, out)?;
+                let escaped = Expr::Convert(Conversion::Escaped, Box::new(source));
+                Some((TextPattern::Computed(test, escaped), Escapes::of_parts([escapes])))
             }
         }
     }
@@ -251,7 +268,7 @@ impl Lowering<'_, '_> {
                         error.help("`because` can show what an `if` binds; the variables of an `unless` have no value"),
                     );
                 }
-                _ => self.name(root, *span)?,
+                _ => self.name(root, *span)?.0,
             };
             Some(
                 path.fold(root, |base, field| {
@@ -260,5 +277,45 @@ impl Lowering<'_, '_> {
             )
         };
         Some(Some(Because { written: written.clone(), pieces: every(pieces.into_iter().map(piece))? }))
+    }
+}
+
+fn constant((value, escapes): (Value, Escapes)) -> (Expr, Escapes) {
+    (Expr::Constant(value), escapes)
+}
+
+/// Operands or columns, and the escapes of all of them.
+pub(in crate::resolve) fn unzip<T>(lowered: Vec<(T, Escapes)>) -> (Vec<T>, Escapes) {
+    let (mut items, mut escapes) = (Vec::with_capacity(lowered.len()), Vec::new());
+    for (item, part) in lowered {
+        items.push(item);
+        escapes.push(part);
+    }
+    (items, Escapes::of_parts(escapes))
+}
+
+/// The escapes of the `value` that `expr` folds to, given its constant operands and their escapes.
+fn folded_escapes(expr: &Expr, operands: &[Value], escapes: &Escapes, value: &Value) -> Escapes {
+    // `min` and `max` give the first of their best candidates.
+    let chosen = |candidates: &[Value], escapes: &Escapes| {
+        let index = candidates.iter().position(|candidate| candidate == value);
+        index.map_or(Escapes::None, |index| escapes.part(index).clone())
+    };
+    match (expr, operands) {
+        _ if escapes.is_none() => Escapes::None,
+        (Expr::List(_), _) => escapes.clone(),
+        (Expr::Index(..), [Value::List(items), Value::Number(position)]) => {
+            let index = operations::item_index(items.len(), position);
+            index.map_or(Escapes::None, |index| escapes.part(0).part(index).clone())
+        }
+        (Expr::Call(Function::Min | Function::Max, _), [Value::List(items)]) => chosen(items, escapes.part(0)),
+        (Expr::Call(Function::Min | Function::Max, _), _) => chosen(operands, escapes),
+        _ => {
+            let globs = operands.iter().enumerate().map(|(index, operand)| escapes.part(index).apply(operand));
+            match (value, operations::apply(expr, globs.collect())) {
+                (Value::Text(plain), Ok(Value::Text(glob))) => Escapes::of_text(plain, &glob),
+                _ => Escapes::None,
+            }
+        }
     }
 }

@@ -19,12 +19,13 @@ use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word};
 use polc_syntax::value::{Kind, Value};
 
+pub(super) use self::expression::unzip;
 use super::types::{self, Type};
 use super::{Resolver, every};
 use crate::linux::{self, Syscall};
 use crate::policy::{
-    Aggregate, Because, Builtin, Clause, Condition, Expr, Input, Literal, LiteralKind, RelationRef, Selector, ToolId,
-    Uses, Variable, Verb,
+    Aggregate, Because, Builtin, Clause, Condition, Escapes, Expr, Input, Literal, LiteralKind, RelationRef, Selector,
+    ToolId, Uses, Variable, Verb,
 };
 use crate::policy::{Binder, binding};
 use crate::region::{Field, Point};
@@ -53,6 +54,7 @@ struct Part {
 /// A `rule` that is lowered but whose modes are still to be found.
 pub struct LoweredClause {
     pub clause: Clause,
+    pub head_escapes: Escapes,
     pub column_types: Vec<Type>,
     pub variables: Vec<(String, Span)>,
 }
@@ -94,7 +96,10 @@ impl<'a> Resolver<'a> {
         let mut literals = lowering.conjunction(guard)?;
         literals.shrink_to_fit();
         let bound = lowering.check_bound(&literals, &[]);
+        // A param that only the `because` shows has no bearing on the condition.
+        let params = std::mem::take(&mut lowering.uses.params);
         let because = bound.and_then(|bound| lowering.because(because, &bound));
+        lowering.uses.params = params;
         let mut condition = Condition { literals, variable_count: lowering.variables.len(), uses: lowering.uses };
 
         let selector = selector?;
@@ -115,7 +120,8 @@ impl<'a> Resolver<'a> {
         let head = every(head.iter().map(|column| lowering.argument(column, &mut literals)));
         literals.extend(lowering.conjunction(body)?);
         let Lowering { variables, uses, .. } = lowering;
-        let clause = Clause { head: head?, body: Condition { literals, variable_count: variables.len(), uses } };
+        let (head, head_escapes) = unzip(head?);
+        let clause = Clause { head, body: Condition { literals, variable_count: variables.len(), uses } };
         let known = types::check(self, &clause.body, &[])?;
         let column_types = clause
             .head
@@ -124,17 +130,17 @@ impl<'a> Resolver<'a> {
                 column.as_variable().map_or_else(|| Type::of_constant(column), |variable| known[variable].clone())
             })
             .collect();
-        Some(LoweredClause { clause, column_types, variables })
+        Some(LoweredClause { clause, head_escapes, column_types, variables })
     }
 
     /// Lowers a column of a `fact`, and adds what the column uses to `uses`.
-    pub(super) fn constant(&mut self, syntax: &ast::Expr, uses: &mut Uses) -> Option<Value> {
+    pub(super) fn constant(&mut self, syntax: &ast::Expr, uses: &mut Uses) -> Option<(Value, Escapes)> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
-        let column = lowering.expression(syntax, &mut Vec::new())?;
-        uses.escapes.absorb(&lowering.uses.escapes);
+        let (column, escapes) = lowering.expression(syntax, &mut Vec::new())?;
+        uses.params.extend(lowering.uses.params);
         match column {
-            Expr::Constant(value) => Some(value),
+            Expr::Constant(value) => Some((value, escapes)),
             _ => self.report(
                 Diagnostic::new(Code::InvalidValue, syntax.span, "a fact holds only constants")
                     .help("write text in double quotes, or make this a `rule`"),
@@ -146,7 +152,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn does_operand(&mut self, syntax: &ast::Expr, tool: ToolId, verb: Verb) -> Option<Expr> {
         let mut lowering = self.lowering();
         lowering.enter(names::in_expression(syntax))?;
-        let operand = lowering.expression(syntax, &mut Vec::new())?;
+        let (operand, _) = lowering.expression(syntax, &mut Vec::new())?;
         let Lowering { variables, uses, .. } = lowering;
         if let Some((_, span)) = variables.first() {
             return self.error(Code::UnboundVariable, *span, "`does` can use the call's arguments, but no variables");
@@ -245,6 +251,7 @@ impl Lowering<'_, '_> {
     /// Adds the literal to `out`, after the literals that compute its aggregates and arguments.
     fn literal(&mut self, syntax: &ast::Literal, out: &mut Vec<Literal>) -> Option<()> {
         self.count_term(syntax.span)?;
+        let mut escapes = Escapes::None;
         let kind = match &syntax.value {
             ast::LiteralKind::All(literals) => {
                 return every(literals.iter().map(|literal| self.literal(literal, out))).map(drop);
@@ -257,20 +264,26 @@ impl Lowering<'_, '_> {
             ast::LiteralKind::Not(inner) => self.negation(inner, Vec::new())?,
             ast::LiteralKind::Relation(name, arguments) => {
                 let lowered = every(arguments.iter().map(|argument| self.argument(argument, out)));
-                LiteralKind::Relation(self.relation(name, arguments.len(), syntax.span)?, lowered?)
+                let relation = self.relation(name, arguments.len(), syntax.span)?;
+                let columns;
+                (columns, escapes) = unzip(lowered?);
+                LiteralKind::Relation(relation, columns)
             }
             ast::LiteralKind::Has(subject) => self.presence(subject, out)?,
             ast::LiteralKind::Test(left, Test::Text(test), right) => {
                 let (subject, pattern) = (self.expression(left, out), self.text_pattern(*test, right, out));
-                LiteralKind::Text(subject?, pattern?)
+                let ((subject, of_subject), (pattern, of_pattern)) = (subject?, pattern?);
+                escapes = Escapes::of_parts([of_subject, of_pattern]);
+                LiteralKind::Text(subject, pattern)
             }
             ast::LiteralKind::Test(left, test, right) => {
                 let (left, right) = (self.expression(left, out), self.expression(right, out));
-                let (left, right) = (left?, right?);
+                let ((left, of_left), (right, of_right)) = (left?, right?);
+                escapes = Escapes::of_parts([of_left, of_right]);
                 if let Test::Compare(comparison) = test
                     && let Some(kind) = self.signed_comparison(&left, *comparison, &right, syntax.span)?
                 {
-                    self.push(Literal { span: syntax.span, kind }, out);
+                    self.push(Literal::new(syntax.span, kind), out);
                     return Some(());
                 }
                 let (left, right) = self.fit_to_argument(left, *test, right, syntax.span)?;
@@ -281,7 +294,7 @@ impl Lowering<'_, '_> {
                 }
             }
         };
-        self.push(Literal { span: syntax.span, kind }, out);
+        self.push(Literal { span: syntax.span, kind, escapes }, out);
         Some(())
     }
 
@@ -297,14 +310,15 @@ impl Lowering<'_, '_> {
     }
 
     /// A relation's argument, or a column of a head, as a variable or a constant.
-    fn argument(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<Expr> {
-        let value = self.expression(syntax, out)?;
+    fn argument(&mut self, syntax: &ast::Expr, out: &mut Vec<Literal>) -> Option<(Expr, Escapes)> {
+        let (value, escapes) = self.expression(syntax, out)?;
         if matches!(value, Expr::Constant(_) | Expr::Variable(_)) {
-            return Some(value);
+            return Some((value, escapes));
         }
         let variable = Expr::Variable(self.new_variable("", syntax.span)?);
-        self.push(Literal { span: syntax.span, kind: LiteralKind::Bind(variable.clone(), value) }, out);
-        Some(variable)
+        let binding = Literal::new(syntax.span, LiteralKind::Bind(variable.clone(), value));
+        self.push(binding.with_escapes([Escapes::None, escapes]), out);
+        Some((variable, Escapes::None))
     }
 
     fn relation(&mut self, name: &Text, arity: usize, span: Span) -> Option<RelationRef> {
@@ -372,6 +386,7 @@ impl Lowering<'_, '_> {
         });
         self.parts.pop();
         let (body, value, by) = lowered?;
+        let ((value, of_value), (by, of_by)) = (value.unzip(), by.unzip());
 
         let outputs: Vec<Variable> = value.iter().chain(&by).filter_map(Expr::as_variable).collect();
         let mut groups = variables_of(&body, result);
@@ -388,7 +403,8 @@ impl Lowering<'_, '_> {
         let (hidden, own) = own.into_iter().partition(|variable| self.hidden.contains(variable));
         let aggregate =
             Aggregate { result, aggregator: syntax.aggregator, value, by, body, groups, needs, own, hidden };
-        self.push(Literal { span, kind: LiteralKind::Aggregate(Box::new(aggregate)) }, out);
+        let literal = Literal::new(span, LiteralKind::Aggregate(Box::new(aggregate)));
+        self.push(literal.with_escapes(of_value.into_iter().chain(of_by)), out);
         Some(Expr::Variable(result))
     }
 
@@ -454,6 +470,6 @@ impl Uses {
         self.can_fail |= other.can_fail;
         self.reads_history |= other.reads_history;
         self.has_computed_pattern |= other.has_computed_pattern;
-        self.escapes.absorb(&other.escapes);
+        self.params.extend(other.params.iter().cloned());
     }
 }

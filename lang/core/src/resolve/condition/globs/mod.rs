@@ -34,15 +34,14 @@ struct Rewriter<'r> {
 }
 
 /// The variables of the condition or the clause that is being rewritten.
-struct Frame<'e> {
-    escapes: &'e Escapes,
+struct Frame {
     variable_count: usize,
     shadows: BTreeMap<Variable, Variable>,
 }
 
-impl<'e> Frame<'e> {
-    fn new(variable_count: usize, escapes: &'e Escapes) -> Self {
-        Self { escapes, variable_count, shadows: BTreeMap::new() }
+impl Frame {
+    fn new(variable_count: usize) -> Self {
+        Self { variable_count, shadows: BTreeMap::new() }
     }
 
     fn fresh(&mut self) -> Variable {
@@ -66,7 +65,7 @@ struct Conjunction {
 }
 
 fn binding(span: Span, variable: Variable, value: Expr) -> Literal {
-    Literal { span, kind: LiteralKind::Bind(Expr::Variable(variable), value) }
+    Literal::new(span, LiteralKind::Bind(Expr::Variable(variable), value))
 }
 
 impl Resolver<'_> {
@@ -84,7 +83,7 @@ impl Resolver<'_> {
             numbers: HashMap::new(),
             errors: Vec::new(),
         };
-        let mut frame = Frame::new(condition.variable_count, &condition.uses.escapes);
+        let mut frame = Frame::new(condition.variable_count);
         let unbound = vec![None; condition.variable_count];
         let (literals, _) = rewriter.conjunction(&condition.literals, &unbound, &Variables::new(), &mut frame);
         if !rewriter.analysis.visit(0) {
@@ -116,7 +115,7 @@ impl Rewriter<'_> {
         exported: &Variables,
         frame: &mut Frame,
     ) -> (Vec<Literal>, Variables) {
-        let scope = self.analysis.scope(literals, outside, frame.escapes);
+        let scope = self.analysis.scope(literals, outside);
         let mut current = Conjunction { scope, needed: exported.clone(), literals: Vec::new() };
         // Binding one shadow may need another, so this repeats until none is missing.
         while self.analysis.visit(literals.len()) {
@@ -135,7 +134,7 @@ impl Rewriter<'_> {
         let span = literals.first().map_or_else(Span::default, |first| first.span);
         for &variable in exported {
             if current.scope.origins[variable] != Some(Provenance::Mixed) {
-                let glob = self.glob(&Expr::Variable(variable), span, &mut current, frame);
+                let glob = self.glob(&Expr::Variable(variable), &Escapes::None, span, &mut current, frame);
                 current.literals.push(binding(span, frame.shadow(variable), glob));
             }
         }
@@ -153,12 +152,12 @@ impl Rewriter<'_> {
         current: &mut Conjunction,
         frame: &mut Frame,
     ) {
-        let (span, mut kind) = (literal.span, literal.kind.clone());
+        let Literal { span, mut kind, mut escapes } = literal.clone();
         let is_own = |expr: &Expr| expr.as_variable().filter(|variable| own.contains(variable));
         match &mut kind {
             LiteralKind::Text(_, pattern) => {
                 if let TextPattern::Computed(test, Expr::Convert(Conversion::Escaped, source)) = pattern.clone() {
-                    *pattern = match self.glob(&source, span, current, frame) {
+                    *pattern = match self.glob(&source, escapes.part(1).part(0), span, current, frame) {
                         Expr::Constant(Value::Text(glob)) => {
                             match TextPattern::compile(test, &PatternText::escaped(&glob), self.anchors) {
                                 Ok(compiled) => compiled,
@@ -176,22 +175,23 @@ impl Rewriter<'_> {
                 }
             }
             LiteralKind::Bind(left, right) => {
-                for (target, source) in [(&*left, &*right), (&*right, &*left)] {
+                for (target, source, side) in [(&*left, &*right, 1), (&*right, &*left, 0)] {
                     if let Some(variable) = is_own(target) {
-                        let glob = self.glob(source, span, current, frame);
+                        let glob = self.glob(source, escapes.part(side), span, current, frame);
                         current.literals.push(binding(span, frame.shadow(variable), glob));
                     }
                 }
             }
             LiteralKind::In(item, list) => {
                 if let Some(variable) = is_own(item) {
-                    let (pair, globs) = (frame.fresh(), self.glob(list, span, current, frame));
+                    let (pair, globs) = (frame.fresh(), self.glob(list, escapes.part(1), span, current, frame));
                     let at = |base: Expr, key: Expr| Expr::Index(Box::new(base), Box::new(key));
                     let part = |index: usize| at(Expr::Variable(pair), Expr::Constant(Value::Number(index.into())));
                     current.literals.push(binding(span, variable, part(0)));
                     current.literals.push(binding(span, frame.shadow(variable), at(globs, part(1))));
                     (*item, *list) =
                         (Expr::Variable(pair), Expr::Convert(Conversion::Numbered, Box::new(list.clone())));
+                    escapes = Escapes::of_parts([Escapes::None, Escapes::of_parts([escapes.part(1).clone()])]);
                 }
             }
             LiteralKind::Not { literals, shared } => {
@@ -229,42 +229,54 @@ impl Rewriter<'_> {
                     self.refuse(span, "a recursive rule");
                 } else if callee.cycle.is_empty()
                     && (callee.uses.has_computed_pattern || !own.is_empty())
-                    && let Some(inputs) =
-                        self.analysis.inputs(*relation, arguments, position, &current.scope, frame.escapes)
+                    && let Some(inputs) = self.analysis.inputs(*relation, arguments, position, &current.scope, &escapes)
                 {
                     let column_of =
                         |variable: &Variable| arguments.iter().position(|it| it.as_variable() == Some(*variable));
                     let specialisation = Specialisation { inputs, outputs: own.iter().filter_map(column_of).collect() };
                     let columns = specialisation.mixed_inputs().chain(specialisation.outputs.iter().copied());
-                    let globs: Vec<Expr> =
-                        columns.map(|column| self.glob(&arguments[column], span, current, frame)).collect();
+                    let globs: Vec<Expr> = columns
+                        .map(|column| self.glob(&arguments[column], escapes.part(column), span, current, frame))
+                        .collect();
                     arguments.extend(globs);
                     *relation = self.specialised(*relation, specialisation);
                 }
             }
             LiteralKind::Relation(RelationRef::Builtin(_), _) | LiteralKind::Compare(..) | LiteralKind::Has(..) => {}
         }
-        current.literals.push(Literal { span, kind });
+        current.literals.push(Literal { span, kind, escapes });
     }
 
     /// An expression for the same text as a glob.
-    fn glob(&mut self, expr: &Expr, span: Span, current: &mut Conjunction, frame: &mut Frame) -> Expr {
+    fn glob(
+        &mut self,
+        expr: &Expr,
+        escapes: &Escapes,
+        span: Span,
+        current: &mut Conjunction,
+        frame: &mut Frame,
+    ) -> Expr {
         let escaped = || Expr::Convert(Conversion::Escaped, Box::new(expr.clone()));
-        match origin::of_expression(expr, &current.scope.origins, frame.escapes) {
+        match origin::of_expression(expr, &current.scope.origins, escapes) {
             Some(Provenance::Policy) => return expr.clone(),
             Some(Provenance::Outside) | None => return escaped(),
             Some(Provenance::Mixed) => {}
         }
-        let mut inner = |operand: &Expr| self.glob(operand, span, current, frame);
+        let mut inner =
+            |(index, operand): (usize, &Expr)| self.glob(operand, escapes.part(index), span, current, frame);
         match expr {
-            Expr::List(items) => Expr::List(items.iter().map(inner).collect()),
-            Expr::Index(base, key) => Expr::Index(Box::new(inner(base)), key.clone()),
+            Expr::List(items) => Expr::List(items.iter().enumerate().map(inner).collect()),
+            Expr::Index(base, key) => Expr::Index(Box::new(inner((0, base))), key.clone()),
             Expr::Binary(left, Arithmetic::Add, right) => {
-                Expr::Binary(Box::new(inner(left)), Arithmetic::Add, Box::new(inner(right)))
+                Expr::Binary(Box::new(inner((0, left))), Arithmetic::Add, Box::new(inner((1, right))))
             }
-            Expr::Call(Function::Lower, operands) => Expr::Call(Function::Lower, operands.iter().map(inner).collect()),
-            Expr::Convert(Conversion::Numbered, list) => Expr::Convert(Conversion::Numbered, Box::new(inner(list))),
-            Expr::Constant(value) => Expr::Constant(frame.escapes.apply(value)),
+            Expr::Call(Function::Lower, operands) => {
+                Expr::Call(Function::Lower, operands.iter().enumerate().map(inner).collect())
+            }
+            Expr::Convert(Conversion::Numbered, list) => {
+                Expr::Convert(Conversion::Numbered, Box::new(inner((0, list))))
+            }
+            Expr::Constant(value) => Expr::Constant(escapes.apply(value)),
             Expr::Variable(variable) => {
                 current.needed.insert(*variable);
                 Expr::Variable(frame.shadow(*variable))
@@ -290,7 +302,7 @@ impl Rewriter<'_> {
         if let Some(number) = original.specialised.get(&key.1).or(self.numbers.get(&key)) {
             return *number;
         }
-        let (specialisation, escapes) = (&key.1, &original.uses.escapes);
+        let specialisation = &key.1;
         let (columns, mixed) = (specialisation.inputs.len(), specialisation.mixed_inputs().count());
         let given = (0..columns).filter(|column| specialisation.inputs[*column].is_some());
         let mut copy = Relation {
@@ -300,19 +312,29 @@ impl Rewriter<'_> {
             copy_of: Some(relation),
             ..Relation::default()
         };
-        for clause in &original.clauses {
+        // The original's columns come first in the copy, so their escapes fit its rows too.
+        let mut head_escapes = Vec::new();
+        for (row, clause) in original.clauses.iter().enumerate() {
+            let escapes = original.head_escapes.part(row);
             copy.clauses.push(self.clause(clause, specialisation, escapes));
+            head_escapes.push(escapes.clone());
         }
-        for fact in &original.facts {
+        for (row, fact) in original.facts.iter().enumerate() {
+            let escapes = original.fact_escapes.part(row);
             if mixed == 0 {
-                let globs = specialisation.outputs.iter().map(|column| escapes.apply(&fact[*column]));
+                let globs = specialisation.outputs.iter().map(|column| escapes.part(*column).apply(&fact[*column]));
                 copy.facts.push(fact.iter().cloned().chain(globs).collect());
             } else {
                 // A fact holds whatever the caller's shadows are, which only a clause can say.
                 let clause =
                     Clause { head: fact.iter().cloned().map(Expr::Constant).collect(), body: Condition::default() };
                 copy.clauses.push(self.clause(&clause, specialisation, escapes));
+                head_escapes.push(escapes.clone());
             }
+        }
+        copy.head_escapes = Escapes::of_parts(head_escapes);
+        if mixed == 0 {
+            copy.fact_escapes = original.fact_escapes.clone();
         }
         let number = RelationId::from(self.analysis.relations.len() + self.added.len());
         self.added.push(copy);
@@ -320,8 +342,9 @@ impl Rewriter<'_> {
         number
     }
 
+    /// `escapes` are those of the clause's head.
     fn clause(&mut self, clause: &Clause, specialisation: &Specialisation, escapes: &Escapes) -> Clause {
-        let mut frame = Frame::new(clause.body.variable_count, escapes);
+        let mut frame = Frame::new(clause.body.variable_count);
         let exported = specialisation.outputs.iter().filter_map(|column| clause.head[*column].as_variable()).collect();
         let entry = origin::on_entry(clause, &specialisation.inputs);
         let (literals, _) = self.conjunction(&clause.body.literals, &entry, &exported, &mut frame);
@@ -335,7 +358,7 @@ impl Rewriter<'_> {
         for column in &specialisation.outputs {
             head.push(match &clause.head[*column] {
                 Expr::Variable(variable) => Expr::Variable(frame.shadow(*variable)),
-                Expr::Constant(value) => Expr::Constant(escapes.apply(value)),
+                Expr::Constant(value) => Expr::Constant(escapes.part(*column).apply(value)),
                 other => other.clone(),
             });
         }

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use polc_syntax::value::Value;
-
 use crate::policy::{
     Clause, Escapes, Expr, Literal, LiteralKind, Provenance, Relation, RelationId, RelationRef, Relations, Variable,
 };
@@ -32,18 +30,19 @@ fn join(a: Provenance, b: Provenance) -> Provenance {
     if a == b { a } else { Provenance::Mixed }
 }
 
-fn of_constant(value: &Value, escapes: &Escapes) -> Provenance {
-    if escapes.is_empty() || escapes.apply(value) == *value { Provenance::Policy } else { Provenance::Mixed }
+fn of_constant(escapes: &Escapes) -> Provenance {
+    if escapes.is_none() { Provenance::Policy } else { Provenance::Mixed }
 }
 
 pub fn of_expression(expr: &Expr, origins: &Origins, escapes: &Escapes) -> Option<Provenance> {
     match expr {
-        Expr::Constant(value) => Some(of_constant(value, escapes)),
+        Expr::Constant(_) => Some(of_constant(escapes)),
         Expr::Variable(variable) => origins[*variable],
         Expr::Input(_) => Some(Provenance::Outside),
-        Expr::Index(base, _) => of_expression(base, origins, escapes),
+        Expr::Index(base, _) => of_expression(base, origins, escapes.part(0)),
         _ => {
-            let operands = expr.operands().into_iter().map(|operand| of_expression(operand, origins, escapes));
+            let operands = expr.operands().into_iter().enumerate();
+            let operands = operands.map(|(index, operand)| of_expression(operand, origins, escapes.part(index)));
             operands.collect::<Option<Vec<_>>>()?.into_iter().reduce(join)
         }
     }
@@ -72,12 +71,12 @@ impl<'r> Analysis<'r> {
     }
 
     /// A variable that several literals bind has one value, so it takes the origin that is most the policy's.
-    pub fn scope(&mut self, literals: &[Literal], outside: &Origins, escapes: &Escapes) -> Scope {
+    pub fn scope(&mut self, literals: &[Literal], outside: &Origins) -> Scope {
         let mut scope = Scope { origins: outside.clone(), binders: vec![None; outside.len()] };
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) && self.visit(literals.len()) {
             for (index, literal) in literals.iter().enumerate() {
-                for (variable, origin) in self.offers(literal, index, &scope, escapes) {
+                for (variable, origin) in self.offers(literal, index, &scope) {
                     if origin > scope.origins[variable] {
                         (scope.origins[variable], scope.binders[variable]) = (origin, Some(index));
                         has_changed = true;
@@ -89,19 +88,16 @@ impl<'r> Analysis<'r> {
     }
 
     /// The origins that a literal gives its variables.
-    fn offers(
-        &mut self,
-        literal: &Literal,
-        index: usize,
-        scope: &Scope,
-        escapes: &Escapes,
-    ) -> Vec<(Variable, Option<Provenance>)> {
-        let assigned = |target: &Expr, source: &Expr| {
-            Some((target.as_variable()?, of_expression(source, &scope.origins, escapes)))
+    fn offers(&mut self, literal: &Literal, index: usize, scope: &Scope) -> Vec<(Variable, Option<Provenance>)> {
+        let escapes = &literal.escapes;
+        let assigned = |target: &Expr, source: &Expr, side: usize| {
+            Some((target.as_variable()?, of_expression(source, &scope.origins, escapes.part(side))))
         };
         match &literal.kind {
-            LiteralKind::Bind(left, right) => assigned(left, right).into_iter().chain(assigned(right, left)).collect(),
-            LiteralKind::In(item, list) => Vec::from_iter(assigned(item, list)),
+            LiteralKind::Bind(left, right) => {
+                assigned(left, right, 1).into_iter().chain(assigned(right, left, 0)).collect()
+            }
+            LiteralKind::In(item, list) => Vec::from_iter(assigned(item, list, 1)),
             LiteralKind::Relation(RelationRef::Builtin(_), _) => {
                 literal.variables().into_iter().map(|variable| (variable, Some(Provenance::Outside))).collect()
             }
@@ -112,17 +108,18 @@ impl<'r> Analysis<'r> {
                 outputs.filter_map(|((argument, origin), _)| Some((argument.as_variable()?, origin))).collect()
             }
             LiteralKind::Any { alternatives, variables } => {
-                let scopes: Vec<Scope> =
-                    alternatives.iter().map(|it| self.scope(it, &scope.origins, escapes)).collect();
+                let scopes: Vec<Scope> = alternatives.iter().map(|it| self.scope(it, &scope.origins)).collect();
                 let in_all = |variable: Variable| {
                     scopes.iter().map(|it| it.origins[variable]).collect::<Option<Vec<_>>>()?.into_iter().reduce(join)
                 };
                 variables.iter().map(|variable| (*variable, in_all(*variable))).collect()
             }
             LiteralKind::Aggregate(aggregate) => {
-                let inner = self.scope(&aggregate.body, &scope.origins, escapes).origins;
-                let value =
-                    aggregate.value.as_ref().map_or(Some(Provenance::Outside), |it| of_expression(it, &inner, escapes));
+                let inner = self.scope(&aggregate.body, &scope.origins).origins;
+                let value = aggregate
+                    .value
+                    .as_ref()
+                    .map_or(Some(Provenance::Outside), |it| of_expression(it, &inner, escapes.part(0)));
                 let listed = aggregate.groups.iter().filter(|group| !aggregate.needs.contains(group));
                 listed.map(|group| (*group, inner[*group])).chain([(aggregate.result, value)]).collect()
             }
@@ -146,7 +143,7 @@ impl<'r> Analysis<'r> {
                 if argument.as_variable().is_some_and(|variable| scope.binders[variable] == Some(index)) {
                     return None;
                 }
-                inputs[*column] = Some(of_expression(argument, &scope.origins, escapes)?);
+                inputs[*column] = Some(of_expression(argument, &scope.origins, escapes.part(*column))?);
             }
             Some(inputs)
         })
@@ -178,21 +175,21 @@ impl<'r> Analysis<'r> {
     }
 
     fn add_rows(&mut self, relation: &Relation, inputs: &Origins, columns: &mut Origins) {
-        let escapes = &relation.uses.escapes;
         let mut add = |column: usize, origin: Option<Provenance>| {
             if let Some(origin) = origin.or(relation.cycle.is_empty().then_some(Provenance::Outside)) {
                 columns[column] = Some(columns[column].map_or(origin, |known| join(known, origin)));
             }
         };
-        for fact in relation.facts.iter().take(if escapes.is_empty() { 1 } else { usize::MAX }) {
-            for (column, value) in fact.iter().enumerate() {
-                add(column, Some(of_constant(value, escapes)));
+        let facts = relation.facts.iter().enumerate();
+        for (row, fact) in facts.take(if relation.fact_escapes.is_none() { 1 } else { usize::MAX }) {
+            for column in 0..fact.len() {
+                add(column, Some(of_constant(relation.fact_escapes.part(row).part(column))));
             }
         }
-        for clause in &relation.clauses {
-            let scope = self.scope(&clause.body.literals, &on_entry(clause, inputs), escapes);
+        for (row, clause) in relation.clauses.iter().enumerate() {
+            let scope = self.scope(&clause.body.literals, &on_entry(clause, inputs));
             for (column, term) in clause.head.iter().enumerate() {
-                add(column, of_expression(term, &scope.origins, escapes));
+                add(column, of_expression(term, &scope.origins, relation.head_escapes.part(row).part(column)));
             }
         }
     }
