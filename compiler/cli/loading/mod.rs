@@ -160,7 +160,7 @@ mod tests {
         for (text, expected) in [
             (r#"allow read "${workspace}""#, true),
             (r#"let d = "${workspace}"  allow read d"#, true),
-            (r#"let d = "${workspace}"  allow call t if args.path under d"#, true),
+            (r#"let d = "${workspace}"  tool t(path: string)  allow call t if args.path under d"#, true),
             (r#"let d = "${workspace}"  deny read d  allow read "/srv""#, false),
         ] {
             let policy = of_text(text, &params).ok().and_then(|loaded| loaded.resolution.policy).expect(text);

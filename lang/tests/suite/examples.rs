@@ -90,8 +90,9 @@ fn a_statement_records_the_params_that_it_uses() {
     let policy = policy(
         r#"param a = "1"  param b = "2"  param c = "3"  param shown = "4"
         let d = "${workspace}"
-        let e = d, "/e"
+        let e = [d, "/e"]
         let f = "${b}"
+        tool t(x: string, y: string, z: string)
         fact known(c)
         allow read e except "${home}/x"
         allow call t if args.x == a, args.y like f, known(args.z) because "${shown}""#,
