@@ -66,8 +66,11 @@ pub fn load_here(path: &str, args: &LoadArgs, workspace: Option<&str>) -> Result
 fn grants_in_workspace(policy: &Policy) -> bool {
     let is_relative = |pattern: &Pattern| !pattern.paths().is_empty() && !pattern.written.starts_with(['/', '~']);
     let names_workspace = |rule: &Rule| {
-        rule.selector.params.contains("workspace")
-            || rule.condition.as_ref().is_some_and(|condition| condition.uses.params.contains("workspace"))
+        !rule.selector.params.is_disjoint(&policy.workspace_params)
+            || rule
+                .condition
+                .as_ref()
+                .is_some_and(|condition| !condition.uses.params.is_disjoint(&policy.workspace_params))
     };
     let mut grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow);
     grants.any(|rule| rule.selector.patterns.iter().any(is_relative) || names_workspace(rule))
@@ -160,6 +163,7 @@ mod tests {
         for (text, expected) in [
             (r#"allow read "${workspace}""#, true),
             (r#"let d = "${workspace}"  allow read d"#, true),
+            (r#"param d = "${workspace}"  param e = "${d}"  allow read "${e}""#, true),
             (r#"let d = "${workspace}"  tool t(path: string)  allow call t if args.path under d"#, true),
             (r#"let d = "${workspace}"  deny read d  allow read "/srv""#, false),
         ] {

@@ -127,7 +127,7 @@ fn describe(rule: Rule) -> Option<String> {
         Rule::word | Rule::name | Rule::identifier | Rule::field => "a name",
         Rule::method | Rule::methods => "a method such as GET",
         Rule::selector => "a verb such as `read`",
-        Rule::targets => "a target",
+        Rule::targets => "a pattern",
         Rule::request => "a request such as `read \"/etc/hosts\"`",
         Rule::condition | Rule::literal => "a condition",
         Rule::expression | Rule::operand | Rule::list => "a value",

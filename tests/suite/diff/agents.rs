@@ -63,7 +63,7 @@ const FILES: &[[&str; 4]] = &[
     [".roo/tag.yaml", "a: !local b", "a:  !local b", "a: !remote b"],
     [".roo/tagged-map.yaml", "a: !local {b: c}", "a: !local\n  b: c", "a: {b: c}"],
     [".roo/tagged-key.yaml", "!local a: b", "{!local a: b}", "!remote a: b"],
-    [".roo/key.yaml", "on: 1.2.3\nb: true", "b: True\non: '1.2.3'", "'on': 1.2.3\nb: true"],
+    [".roo/key.yaml", "on: 1.2.3\nb: true", "on: '1.2.3'\nb: True", "'on': 1.2.3\nb: true"],
     [".roo/long.yaml", "a: 123456789012345678901234567890", "{a: 123456789012345678901234567890}", "a: 123456789012345678901234567891"],
     [".roo/long.json", "{\"a\": 123456789012345678901234567890}", "{\"a\":123456789012345678901234567890 }",
         "{\"a\": 123456789012345678901234567891}"],

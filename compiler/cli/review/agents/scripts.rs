@@ -106,7 +106,12 @@ impl<'s> Finder<'s> {
     /// What the commands that an agent's file allows start directly.
     pub fn allowed_by(&self, file: &str, commands: &[String]) -> Result<Vec<Script>, DiskError> {
         let references: Vec<Reference> = commands.iter().flat_map(|it| references::in_allowed_command(it)).collect();
-        self.locate(&references, Context { directories: ancestors(file).map(str::to_owned).collect(), home: None })
+        let context = Context { directories: ancestors(file).map(str::to_owned).collect(), home: None };
+        let mut scripts = self.locate(&references, context)?;
+        scripts.retain(|Script { name, .. }| {
+            extension(name) != "md" || self.snapshot.file(name).is_some_and(|file| file.is_executable)
+        });
+        Ok(scripts)
     }
 
     /// The transitive closure of these scripts, by depth-first search. `file` is the agent's file that runs them.

@@ -34,7 +34,7 @@ enum EffectError {
     BudgetExhausted,
     #[error("this is {0}, not a string")]
     NotText(Kind),
-    #[error("it has more than the limit of {} targets", limits::PARTS_OF_REQUEST)]
+    #[error("it has more than the limit of {} resources", limits::PARTS_OF_REQUEST)]
     TooMany,
     #[error("it names no method")]
     NoMethod,

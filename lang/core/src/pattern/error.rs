@@ -55,7 +55,7 @@ pub enum PatternError {
     LiteralStarAsPort,
     #[error("`{0}` is not an address range such as `192.0.2.0/24` or `[2001:db8::/32]`")]
     InvalidAddressRange(String),
-    #[error("`localhost` stands for the loopback addresses too, so it needs a target of its own")]
+    #[error("`localhost` stands for the loopback addresses too, so it needs a pattern of its own")]
     LocalhostAmongNames,
     #[error("wildcards match names, never addresses; write a range such as `192.0.2.0/24`")]
     WildcardInAddress,

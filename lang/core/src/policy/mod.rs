@@ -13,7 +13,7 @@ mod settings;
 mod syscall_condition;
 mod tool;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use polc_syntax::argument_type::ArgumentType;
 pub use polc_syntax::keywords::*;
@@ -45,6 +45,8 @@ pub struct Policy {
     pub anchors: Anchors,
     /// The value of every param, the built-in ones included.
     pub params: BTreeMap<String, String>,
+    /// `workspace`, and each param whose default value is made from it.
+    pub workspace_params: BTreeSet<String>,
     pub rules: IdVec<RuleId, Rule>,
     pub limits: IdVec<LimitId, Limit>,
     pub labels: IdVec<LabelId, Label>,

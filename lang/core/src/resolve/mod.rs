@@ -89,6 +89,7 @@ fn resolve_file(
         outline: &outline,
         anchors: names::anchors(settings)?,
         params: BTreeMap::new(),
+        workspace_params: BTreeSet::from(["workspace".to_owned()]),
         lets: BTreeMap::new(),
         unresolved: BTreeSet::new(),
         mentioned: BTreeSet::new(),
@@ -123,6 +124,7 @@ fn resolve_file(
         possible_grants: resolver.possible_grants(files),
         anchors: resolver.anchors,
         params: resolver.params,
+        workspace_params: resolver.workspace_params,
         tools: resolver.tools,
         relations: resolver.relations,
     };

@@ -24,9 +24,12 @@ impl<'a> Resolver<'a> {
         for name in self.in_dependency_order(definitions.collect()) {
             let default = params[name].1;
             match self.template(&default.value, default.span) {
-                Some(default) => drop(
-                    self.params.insert(name.to_owned(), settings.get(name).cloned().unwrap_or_else(|| default.plain())),
-                ),
+                Some(default) => {
+                    if !settings.contains_key(name) && default.params().any(|it| self.workspace_params.contains(&it)) {
+                        self.workspace_params.insert(name.to_owned());
+                    }
+                    self.params.insert(name.to_owned(), settings.get(name).cloned().unwrap_or_else(|| default.plain()));
+                }
                 None => drop(self.unresolved.insert(name)),
             }
         }
@@ -147,7 +150,7 @@ impl<'a> Resolver<'a> {
             _ if count >= room => self.error(
                 Code::TooLarge,
                 span,
-                format!("the policy expands to more than the limit of {} targets", limits::PATTERNS),
+                format!("the policy expands to more than the limit of {} patterns", limits::PATTERNS),
             ),
             _ => Some(()),
         }

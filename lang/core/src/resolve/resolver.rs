@@ -26,6 +26,7 @@ pub(super) struct Resolver<'a> {
     pub outline: &'a Outline<'a>,
     pub anchors: Anchors,
     pub params: BTreeMap<String, String>,
+    pub workspace_params: BTreeSet<String>,
     pub lets: BTreeMap<&'a str, Let>,
     /// Params and lets whose own definition is wrong.
     pub unresolved: BTreeSet<&'a str>,
